@@ -1,0 +1,221 @@
+//! All that passes between the core and a front end. Stored events are a stored format:
+//! add variants and defaulted fields, and change none.
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+pub use crate::config::Mode;
+pub use crate::model::{Block, Reply, Usage};
+pub use crate::policy::exit::{ExitKind, Judge};
+
+/// A front end's side of a conversation. Dropping `commands` ends the core, which then closes `events`.
+pub struct Handle {
+    pub commands: mpsc::UnboundedSender<Command>,
+    pub events: mpsc::Receiver<Event>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    /// Starts a turn. One that arrives during a turn waits for its end.
+    Prompt(String),
+    /// Stops the stream, the running command's whole tree and any open question, and drops waiting prompts.
+    Interrupt,
+    Answer {
+        question: u64,
+        allow: bool,
+        note: Option<String>,
+    },
+    /// Applies from the next call on.
+    SetMode(Mode),
+    /// Answered by `Event::Job`.
+    Job(JobAction),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum JobAction {
+    List,
+    Output { id: u32 },
+    Input { id: u32, text: String },
+    Stop { id: u32 },
+}
+
+/// All text in an event is untrusted: a front end makes it inert before showing it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    TurnStarted {
+        turn: u32,
+        prompt: String,
+    },
+    /// Something that the model is told beside the user's words, such as a change of mode. Not shown.
+    Context {
+        text: String,
+    },
+    /// One whole answer. It replaces the deltas before it; after an interrupt it holds the text so far.
+    Reply {
+        reply: Reply,
+    },
+    /// A call begins. Its `Result` always follows, unless the process is killed.
+    Call(Call),
+    Exit(ExitRecord),
+    Result(CallResult),
+    Notice {
+        level: Level,
+        text: String,
+    },
+    Error {
+        message: String,
+        fix: Option<String>,
+    },
+    /// `changed` holds paths, relative to the project when they lie in it.
+    TurnFinished {
+        outcome: Outcome,
+        changed: Vec<String>,
+    },
+
+    /// What the footer shows. Sent at the start and on every change.
+    #[serde(skip)]
+    Status(Status),
+    /// What the status row shows while a turn runs.
+    #[serde(skip)]
+    Activity(String),
+    #[serde(skip)]
+    TextDelta(String),
+    #[serde(skip)]
+    ReasoningDelta(String),
+    /// The stream broke: drop the deltas since the last `Reply`.
+    #[serde(skip)]
+    Discard,
+    /// Live output of a running call. It is rate-limited, so it can have gaps, and may end in mid-line.
+    #[serde(skip)]
+    Output {
+        call: String,
+        text: String,
+    },
+    /// At most one is open at a time. `TurnFinished` closes it, if no answer has.
+    #[serde(skip)]
+    Question(Question),
+    /// Plain text that answers a `Command::Job`.
+    #[serde(skip)]
+    Job(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub arguments: serde_json::Value,
+    /// The whole command for `shell`; otherwise a phrase such as `edit src/lib.rs`.
+    pub title: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExitRecord {
+    pub call: String,
+    pub kind: ExitKind,
+    /// The path, host or command, as a user would write it.
+    pub resource: String,
+    pub judge: Judge,
+    pub allowed: bool,
+    /// One whole sentence for the transcript, such as `you allowed a write to ~/notes, this call only`.
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallResult {
+    pub id: String,
+    pub status: CallStatus,
+    /// What the model is told. At most about 64 KB.
+    pub output: String,
+    /// A few words for the end of the call's line, such as `41 lines`, `exit 2` or `job 1`. May be empty.
+    pub summary: String,
+    pub exit_code: Option<i32>,
+    pub duration_ms: u64,
+    pub diffs: Vec<FileDiff>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallStatus {
+    Ok,
+    Failed,
+    Refused,
+    TimedOut,
+    Interrupted,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileDiff {
+    pub path: String,
+    pub added: usize,
+    pub removed: usize,
+    pub hunks: Vec<Hunk>,
+    /// Lines of the diff that `hunks` leaves out to stay bounded.
+    pub omitted: usize,
+}
+
+/// A changed stretch with its context, before and after. Lines count from 1.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hunk {
+    pub old_start: usize,
+    pub new_start: usize,
+    pub old: String,
+    pub new: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    /// A dim line.
+    Info,
+    Warning,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Interrupted,
+    Failed,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Status {
+    pub mode: Mode,
+    /// Such as `bwrap`, or `no sandbox`.
+    pub sandbox: String,
+    pub contained: bool,
+    /// Such as `no network`.
+    pub network: String,
+    /// Such as `~/p/app`.
+    pub project: String,
+    pub branch: Option<String>,
+    pub model: String,
+    /// Tokens that the last request and its answer took, and the model's window if it is known.
+    pub context_used: u64,
+    pub context_window: Option<u64>,
+    pub running_jobs: usize,
+    /// The user's earlier prompts in this project, oldest first. Only the first `Status` has them.
+    pub earlier_prompts: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Question {
+    pub id: u64,
+    /// Such as `Allow a write outside the project?`.
+    pub title: String,
+    /// The whole command, path or folder. Never shortened.
+    pub action: String,
+    /// Labelled rows that our code found, such as `("opens", "~/notes/report.md, this call only")`.
+    pub facts: Vec<(String, String)>,
+    /// The model's own reason: a claim, to be shown apart from the facts.
+    pub claim: Option<String>,
+    pub warning: Option<String>,
+    /// The edit that a yes would make.
+    pub diff: Option<FileDiff>,
+    /// What `y` and `n` mean, such as `allow` and `deny`.
+    pub yes: String,
+    pub no: String,
+    /// Whether a note can go to the model with the answer.
+    pub takes_note: bool,
+}

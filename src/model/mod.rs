@@ -1,0 +1,5 @@
+//! Three wire protocols behind one trait.
+
+mod types;
+
+pub use types::*;

@@ -1,0 +1,3 @@
+//! What may happen. Nothing here does any I/O.
+
+pub mod exit;

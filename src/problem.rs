@@ -1,0 +1,56 @@
+//! The one error that a user sees: what happened, why, and what to do.
+
+use std::error::Error;
+use std::fmt;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Problem {
+    pub message: String,
+    pub fix: Option<String>,
+    /// The process's exit status when this ends it.
+    pub status: u8,
+}
+
+impl Problem {
+    /// Something failed, or the sandbox is unavailable.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { message: message.into(), fix: None, status: 1 }
+    }
+
+    /// Bad usage, or a config that cannot be loaded or enforced.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self { status: 2, ..Self::failed(message) }
+    }
+
+    /// A failure with the whole chain of its causes.
+    pub fn caused(what: impl fmt::Display, cause: &dyn Error) -> Self {
+        Self::failed(format!("{what}: {}", causes(cause)))
+    }
+
+    pub fn fix(mut self, fix: impl Into<String>) -> Self {
+        self.fix = Some(fix.into());
+        self
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)?;
+        match &self.fix {
+            Some(fix) => write!(f, "\n  fix: {fix}"),
+            None => Ok(()),
+        }
+    }
+}
+
+/// An error and its sources on one line, without those that the line already says.
+pub fn causes(error: &dyn Error) -> String {
+    let mut line = error.to_string();
+    for source in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let text = source.to_string();
+        if !line.contains(&text) {
+            line = format!("{line}: {text}");
+        }
+    }
+    line
+}

@@ -1,0 +1,45 @@
+//! Makes text from a model, a command or a file harmless on a terminal.
+
+use std::borrow::Cow;
+
+/// Shows control, escape, bidi and invisible characters as visible marks. Newlines and tabs stay.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_disguise) {
+        return Cow::Borrowed(text);
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        match character {
+            '\x7f' => shown.push('␡'),
+            c if !is_disguise(c) => shown.push(c),
+            // The Control Pictures block mirrors C0.
+            c if c < ' ' => shown.extend(char::from_u32(0x2400 + u32::from(c))),
+            c => shown.push_str(&format!("<U+{:04X}>", u32::from(c))),
+        }
+    }
+    Cow::Owned(shown)
+}
+
+/// Joiners and variation selectors are left out: emoji and several scripts need them.
+fn is_disguise(character: char) -> bool {
+    match character {
+        '\n' | '\t' => false,
+        '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{feff}' => {
+            true
+        }
+        '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fff9}'..='\u{fffb}' => true,
+        '\u{e0000}'..='\u{e007f}' => true,
+        other => other.is_control(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::inert;
+
+    #[test]
+    fn disguises_become_visible_and_writing_stays() {
+        assert_eq!(inert("a\x1b[2J\r\u{9b}\u{202e}b"), "a␛[2J␍<U+009B><U+202E>b");
+        assert_eq!(inert("日本語\té\n👩‍💻"), "日本語\té\n👩‍💻");
+    }
+}

@@ -1,0 +1,4 @@
+//! The one integration-test binary. Every test drives the real `backstay`.
+#![allow(dead_code)]
+
+mod support;

@@ -1,0 +1,155 @@
+//! A made-up home with a project in it, and the binary set up to see nothing else.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+pub struct World {
+    root: TempDir,
+    pub home: PathBuf,
+    /// `~/app`
+    pub project: PathBuf,
+    /// The whole environment of what this world starts.
+    pub env: Vec<(OsString, OsString)>,
+}
+
+/// The unprivileged run sees the binary at another path than the one it was built at.
+pub fn binary() -> PathBuf {
+    std::env::var_os("BACKSTAY_TEST_BINARY")
+        .map_or_else(|| env!("CARGO_BIN_EXE_backstay").into(), PathBuf::from)
+}
+
+impl World {
+    /// With a registered project.
+    pub fn new() -> Self {
+        let world = Self::unregistered();
+        world.run(&["project", "add"]).ok();
+        world
+    }
+
+    pub fn unregistered() -> Self {
+        let root = tempfile::Builder::new().prefix("backstay-test-").tempdir().unwrap();
+        let home = root.path().canonicalize().unwrap().join("home");
+        let project = home.join("app");
+        fs::create_dir_all(&project).unwrap();
+        let mut world = Self { root, home: home.clone(), project, env: Vec::new() };
+        world.set_env("HOME", home);
+        world.set_env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        world.set_env("LANG", "C.UTF-8");
+        world
+    }
+
+    /// The folder that holds the home.
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.retain(|(known, _)| known != name);
+        self.env.push((name.into(), value.into()));
+    }
+
+    /// `~/x` lies in the home; anything else in the project.
+    pub fn path(&self, path: &str) -> PathBuf {
+        path.strip_prefix("~/").map_or_else(|| self.project.join(path), |rest| self.home.join(rest))
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.path(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    pub fn configure(&self, toml: &str) {
+        self.write("~/.config/backstay/config.toml", toml);
+    }
+
+    /// Any program, in the project, with this world's environment.
+    pub fn program(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.env_clear().envs(self.env.clone()).current_dir(&self.project).stdin(Stdio::null());
+        command
+    }
+
+    pub fn backstay(&self, arguments: &[&str]) -> Command {
+        let mut command = self.program(binary());
+        command.args(arguments);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        self.backstay(arguments).output().unwrap().into()
+    }
+
+    /// A shell line with no sandbox.
+    pub fn outside(&self, line: &str) -> Ran {
+        self.program("bash").args(["-c", line]).output().unwrap().into()
+    }
+
+    /// A shell line in the sandbox.
+    pub fn inside(&self, line: &str) -> Ran {
+        self.run(&["sandbox", "run", "--", "bash", "-c", line])
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        Self {
+            status: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+}
+
+impl Ran {
+    /// Asserts success and gives the standard output.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        assert_eq!(self.status, Some(0), "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// Asserts this exit status and gives the standard error.
+    #[track_caller]
+    pub fn fails(self, status: i32) -> String {
+        assert_eq!(self.status, Some(status), "stdout: {}\nstderr: {}", self.stdout, self.stderr);
+        self.stderr
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
+}
+
+/// Waits for a condition. The deadline only turns a hang into a failure.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
