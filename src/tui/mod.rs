@@ -1,9 +1,28 @@
-//! The full-screen front end.
+//! The full-screen front end. It knows the core only by its commands and events.
+//!
+//! `event_loop`, `screen` and `editor` do the I/O. `app` holds the state as a stack of layers
+//! (dialog, help, composer, transcript), each of which consumes an input or passes it down.
 
+mod app;
+mod composer;
+mod dialog;
+mod editor;
+mod event_loop;
+mod footer;
+mod help;
+mod input;
+mod keys;
+mod layout;
+mod panel;
+mod screen;
 pub mod setup;
+#[cfg(test)]
+mod tests;
+mod theme;
+mod transcript;
 
-use crate::agent::protocol::{FileDiff, Handle};
-use crate::problem::Problem;
+pub use event_loop::run;
+pub use layout::diff::diff_text;
 
 #[derive(Default)]
 pub struct Options {
@@ -11,17 +30,4 @@ pub struct Options {
     pub prompt: Option<String>,
     /// Waits in the composer.
     pub draft: Option<String>,
-}
-
-pub async fn run(_handle: Handle, _options: Options) -> Result<(), Problem> {
-    Err(Problem::failed("this build has no full screen").fix("use backstay exec"))
-}
-
-/// A diff as plain text with line numbers.
-pub fn diff_text(diff: &FileDiff) -> String {
-    let hunks = diff.hunks.iter().flat_map(|hunk| {
-        let old = (hunk.old_start..).zip(hunk.old.lines()).map(|(n, l)| format!("{n} − {l}\n"));
-        old.chain((hunk.new_start..).zip(hunk.new.lines()).map(|(n, l)| format!("{n} + {l}\n")))
-    });
-    crate::text::inert(&hunks.collect::<String>()).into_owned()
 }

@@ -1,7 +1,19 @@
-//! The first-run screen.
+//! The first-run screen: store a key, name a server, or take the tour.
 
+use ratatui::Frame;
+use ratatui::layout::{Margin, Position};
+
+use super::composer::Field;
+use super::input::Input;
+use super::keys::Action;
+use super::layout::{Flow, Para, Rich, paint};
+use super::panel::hints;
+use super::screen::{Screen, Signals};
+use super::theme::{PLAIN, THEME};
+use super::transcript::Entry;
 use crate::problem::Problem;
 
+#[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Choice {
     Key { provider: String, key: String },
     Server { url: String, model: Option<String> },
@@ -9,6 +21,207 @@ pub enum Choice {
     Quit,
 }
 
-pub async fn run(_providers: &[String], _error: Option<&str>) -> Result<Choice, Problem> {
-    Err(Problem::failed("this build has no set-up screen").fix("set BACKSTAY_BASE_URL"))
+const WAYS: [(&str, &str); 4] = [
+    ("Store an API key", "for a hosted model"),
+    ("Name a server", "Ollama, llama.cpp, vLLM or the like"),
+    ("Take the tour", "a scripted model; needs no account"),
+    ("Quit", ""),
+];
+
+/// `error` says why the last choice failed.
+pub async fn run(providers: &[String], error: Option<&str>) -> Result<Choice, Problem> {
+    let mut signals = Signals::listen()?;
+    let mut screen = Screen::enter()?;
+    let mut setup = Setup::new(providers, error);
+    loop {
+        screen.draw(|frame| setup.draw(frame))?;
+        let event = tokio::select! {
+            event = screen.event() => event,
+            _ = signals.next() => None,
+        };
+        let Some(event) = event else { return Ok(Choice::Quit) };
+        match Input::read(event) {
+            Some(Input::Action(Action::Suspend)) => screen = screen.suspend()?,
+            Some(input) => {
+                if let Some(choice) = setup.input(&input) {
+                    return Ok(choice);
+                }
+            }
+            None => {}
+        }
+    }
+}
+
+enum Step {
+    Way,
+    Provider,
+    Key { provider: String },
+    Url,
+    Model { url: String },
+}
+
+pub(super) struct Setup<'a> {
+    providers: &'a [String],
+    error: Option<String>,
+    step: Step,
+    selected: usize,
+    field: Field,
+}
+
+impl<'a> Setup<'a> {
+    pub fn new(providers: &'a [String], error: Option<&str>) -> Self {
+        let error = error.map(str::to_owned);
+        Self { providers, error, step: Step::Way, selected: 0, field: Field::default() }
+    }
+
+    fn options(&self) -> Vec<(&str, &str)> {
+        match self.step {
+            Step::Way => WAYS.to_vec(),
+            Step::Provider => self.providers.iter().map(|name| (name.as_str(), "")).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn input(&mut self, input: &Input) -> Option<Choice> {
+        let options = self.options().len();
+        match input {
+            Input::Action(Action::Cancel) => return Some(Choice::Quit),
+            Input::Action(Action::DeleteOrQuit) if self.field.text().is_empty() => {
+                return Some(Choice::Quit);
+            }
+            Input::Action(Action::Interrupt) => match &self.step {
+                Step::Way => return Some(Choice::Quit),
+                Step::Provider | Step::Url => self.go(Step::Way),
+                Step::Key { .. } => self.go(Step::Provider),
+                Step::Model { url } => {
+                    let url = url.clone();
+                    self.go(Step::Url);
+                    self.field.set(&url);
+                }
+            },
+            Input::Action(Action::Send) => return self.accept(),
+            Input::Action(Action::Up) if options > 0 => {
+                self.selected = (self.selected + options - 1) % options
+            }
+            Input::Action(Action::Down | Action::Complete) if options > 0 => {
+                self.selected = (self.selected + 1) % options;
+            }
+            Input::Character(digit) if options > 0 => {
+                self.selected =
+                    (digit.to_digit(10)? as usize).checked_sub(1).filter(|&at| at < options)?;
+                return self.accept();
+            }
+            _ if options > 0 => {}
+            Input::Action(Action::Newline) => return self.accept(),
+            Input::Paste(text) => drop(self.field.handle(&Input::Paste(text.trim().to_owned()))),
+            other => drop(self.field.handle(other)),
+        }
+        None
+    }
+
+    fn go(&mut self, step: Step) {
+        self.field =
+            if matches!(step, Step::Key { .. }) { Field::masked() } else { Field::default() };
+        (self.step, self.selected, self.error) = (step, 0, None);
+    }
+
+    fn accept(&mut self) -> Option<Choice> {
+        let text = self.field.text().trim().to_owned();
+        let is_word = !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic());
+        match &self.step {
+            Step::Way => match self.selected {
+                0 => self.go(Step::Provider),
+                1 => self.go(Step::Url),
+                2 => return Some(Choice::Tour),
+                _ => return Some(Choice::Quit),
+            },
+            Step::Provider => {
+                self.go(Step::Key { provider: self.providers.get(self.selected)?.clone() })
+            }
+            Step::Key { provider } if is_word => {
+                return Some(Choice::Key { provider: provider.clone(), key: text });
+            }
+            Step::Key { .. } => self.error = Some("a key is one word, with no spaces".into()),
+            Step::Url
+                if is_word && (text.starts_with("http://") || text.starts_with("https://")) =>
+            {
+                self.go(Step::Model { url: text });
+            }
+            Step::Url => self.error = Some("an address starts with http:// or https://".into()),
+            Step::Model { url } => {
+                return Some(Choice::Server {
+                    url: url.clone(),
+                    model: Some(text).filter(|name| !name.is_empty()),
+                });
+            }
+        }
+        None
+    }
+
+    fn heading(&self) -> Vec<Para> {
+        let (question, detail) = match &self.step {
+            Step::Way => ("No model is set up yet. How would you like to start?".into(), ""),
+            Step::Provider => ("Whose key is it?".into(), ""),
+            Step::Key { provider } => (
+                format!("Paste your {provider} key."),
+                "It goes to the system keyring or, without one, to a file that only you can read.",
+            ),
+            Step::Url => (
+                "What is the server's address?".into(),
+                "With its /v1, such as http://localhost:11434/v1",
+            ),
+            Step::Model { .. } => {
+                ("Which model?".into(), "Leave it empty to take one that the server lists.")
+            }
+        };
+        let mut paras =
+            vec![Para::default(), Para::indented(2, "Welcome to Backstay", THEME.accent.bold())];
+        if let Some(message) = self.error.clone() {
+            paras.push(Para::default());
+            paras.extend(Entry::Error { message, fix: None }.paras(true));
+        }
+        paras.extend([Para::default(), Para::indented(2, &question, PLAIN)]);
+        paras.extend(Para::text(Rich::blank(2), detail, THEME.dim));
+        paras.push(Para::default());
+        paras
+    }
+
+    pub fn draw(&self, frame: &mut Frame) {
+        let area = frame.area().inner(Margin::new(1, 0));
+        let columns = usize::from(area.width);
+        let mut lines = Para::lines(&self.heading(), columns);
+        let pointer = Rich::new("› ", THEME.accent.bold());
+        let options = self.options();
+        let (mut focus, mut caret) = (lines.len(), None);
+        for (index, (name, detail)) in options.iter().enumerate() {
+            let chosen = index == self.selected;
+            let mark = if chosen { pointer.clone() } else { Rich::blank(2) };
+            let name = Rich::new(&format!("{name:<18}"), if chosen { THEME.strong } else { PLAIN });
+            let gutter = mark.with(&format!("{} ", index + 1), THEME.dim);
+            focus = if chosen { lines.len() } else { focus };
+            lines.extend(Para::lines(
+                &[Para::new(gutter, name.with(detail, THEME.dim), Flow::Prose)],
+                columns,
+            ));
+        }
+        if options.is_empty() {
+            let shown = self.field.shown(columns.saturating_sub(2));
+            (focus, caret) = (focus + shown.caret.0, Some(shown.caret.1));
+            lines.extend(Para::lines(
+                &Para::marked(pointer, shown.lines.into_iter(), Flow::Clipped),
+                columns,
+            ));
+        }
+        let back = ("esc", if matches!(self.step, Step::Way) { "quit" } else { "back" });
+        let keys = [("↑↓", "choose"), ("enter", "go on"), back];
+        lines.push(Rich::default());
+        let keys = hints(&keys[usize::from(options.is_empty())..], columns.saturating_sub(2));
+        lines.extend(keys.iter().map(|line| Rich::blank(2).then(line)));
+        let top = (focus + 1).saturating_sub(area.height.into());
+        paint(lines.iter().skip(top), area, frame.buffer_mut());
+        if let Some(column) = caret.filter(|_| !area.is_empty()) {
+            let x = (area.x + 2).saturating_add(column as u16).min(area.right());
+            frame.set_cursor_position(Position::new(x, (focus - top) as u16));
+        }
+    }
 }

@@ -1,0 +1,152 @@
+//! Shares the screen among the layers, from the foot up.
+
+use std::time::Instant;
+
+use ratatui::Frame;
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect};
+
+use super::{App, SPINNER_STEP};
+use crate::tui::keys::{self, Action};
+use crate::tui::layout::{Para, Rich, count, paint};
+use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::{footer, help};
+
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+const MOST_QUEUED: usize = 3;
+
+/// Takes up to `rows` from the bottom of `area`.
+fn take(area: &mut Rect, rows: usize) -> Rect {
+    let height = rows.min(area.height.into()) as u16;
+    area.height -= height;
+    Rect { y: area.bottom(), height, ..*area }
+}
+
+impl App {
+    pub fn draw(&mut self, frame: &mut Frame, now: Instant) {
+        let whole = frame.area();
+        let mut area = whole.inner(Margin::new(u16::from(whole.width >= 20), 0));
+        let columns = usize::from(area.width);
+        self.columns = area.width;
+        let buffer = frame.buffer_mut();
+
+        let footer_area = take(&mut area, usize::from(whole.height >= 4));
+        if let Some(status) = &self.status {
+            footer::line(status, columns).paint(footer_area, buffer);
+        }
+        let draft = self.composer.lay_out(area.width);
+        let most = if self.dialog.is_some() { 2 } else { usize::from(whole.height / 3).max(1) };
+        let draft_area = take(&mut area, draft.lines.len().min(most));
+        let caret = self.composer.draw(&draft, self.placeholder(), draft_area, buffer);
+
+        let mut lines = vec![self.rule(columns)];
+        lines.extend(self.queue_lines(columns));
+        lines.extend(self.status_lines(columns, now));
+        let rows = lines.len().min(usize::from(area.height / 2));
+        paint(&lines[lines.len() - rows..], take(&mut area, rows), buffer);
+
+        let caret = self.draw_top(area, caret, now, buffer);
+        if let Some(caret) = caret.filter(|_| !whole.is_empty()) {
+            frame
+                .set_cursor_position((caret.x.min(whole.width - 1), caret.y.min(whole.height - 1)));
+        }
+    }
+
+    /// The transcript and any box over it. Gives the caret of whatever takes the next letter.
+    fn draw_top(
+        &mut self,
+        mut area: Rect,
+        draft: Position,
+        now: Instant,
+        buffer: &mut Buffer,
+    ) -> Option<Position> {
+        let mut caret = Some(draft);
+        if let Some(dialog) = &mut self.dialog {
+            let (covered, note) = dialog.draw(now, area, buffer);
+            caret = note.or(dialog.deaf_until(now).and(caret));
+            take(&mut area, covered.height.into());
+        } else if let Some(help) = &mut self.help {
+            let covered = help.draw(area, buffer);
+            take(&mut area, covered.height.into());
+        }
+        if !self.transcript.has_prompt() {
+            let welcome = Para::lines(&help::welcome(self.status.as_ref()), area.width.into());
+            // Whatever was said before the first prompt matters more than a greeting.
+            let needed = self.view.height_within(&mut self.transcript, area);
+            if welcome.len() + needed <= area.height.into() {
+                paint(&welcome, area, buffer);
+                let rows = usize::from(area.height) - welcome.len();
+                area = take(&mut area, rows);
+            }
+        }
+        self.view.draw(&mut self.transcript, area, buffer);
+        caret
+    }
+
+    fn placeholder(&self) -> &'static str {
+        match (&self.dialog, &self.turn) {
+            (Some(_), _) => "",
+            (None, Some(_)) => "Type to queue the next message",
+            (None, None) if self.transcript.has_prompt() => "",
+            (None, None) => "Describe a change, or ask about the code",
+        }
+    }
+
+    fn rule(&self, columns: usize) -> Rich {
+        let mut label = Rich::default();
+        if self.view.is_scrolled() {
+            label.push(&format!(" ↓ more below · {} ", keys::name(Action::Bottom)), THEME.accent);
+            label.push("──", THEME.dim);
+        }
+        Rich::new(&"─".repeat(columns.saturating_sub(label.width())), THEME.dim).then(&label)
+    }
+
+    fn queue_lines(&self, columns: usize) -> Vec<Rich> {
+        let line = |prompt: &String| {
+            let start = &prompt[..prompt.floor_char_boundary(columns * 4)];
+            Rich::new("  queued: ", THEME.dim)
+                .with(&start.replace('\n', " ↵ "), PLAIN)
+                .clipped(columns)
+        };
+        let mut lines: Vec<_> = self.queued.iter().take(MOST_QUEUED).map(line).collect();
+        if self.queued.len() > MOST_QUEUED {
+            let more = count(self.queued.len() - MOST_QUEUED, "more message");
+            lines.push(Rich::new(&format!("  and {more}"), THEME.dim));
+        }
+        lines
+    }
+
+    /// What the turn is doing, then a remark or the commands that the draft could become.
+    fn status_lines(&self, columns: usize, now: Instant) -> Vec<Rich> {
+        let mut lines = Vec::new();
+        if let Some(turn) = self.turn.as_ref().filter(|_| self.dialog.is_none()) {
+            let elapsed = now.saturating_duration_since(turn.started);
+            let step = (elapsed.as_millis() / SPINNER_STEP.as_millis()) as usize;
+            let time = match elapsed.as_secs() {
+                seconds @ 0..60 => format!("{seconds}s"),
+                seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
+            };
+            let right = Rich::new(
+                &format!("  {time} · {} stops", keys::name(Action::Interrupt)),
+                THEME.dim,
+            );
+            let activity = if turn.stopping { "stopping" } else { &turn.activity };
+            let left = Rich::new(SPINNER[step % SPINNER.len()], THEME.accent)
+                .with(&format!(" {}", activity.replace('\n', " ↵ ")), PLAIN);
+            lines.push(
+                left.clipped(columns.saturating_sub(right.width()).max(12)).spread(&right, columns),
+            );
+        }
+        if let Some(remark) = &self.remark {
+            lines.extend(Para::lines(&Para::text(Rich::blank(2), remark, THEME.accent), columns));
+            return lines;
+        }
+        for (index, command) in self.composer.completions().into_iter().enumerate() {
+            // Tab and Enter take the first.
+            let style = if index == 0 { THEME.accent.bold() } else { PLAIN };
+            let name = Rich::new(&format!("  {:<8}", command.word()), style);
+            lines.push(name.with(command.help, THEME.dim).clipped(columns));
+        }
+        lines
+    }
+}

@@ -1,0 +1,89 @@
+//! What the slash commands do.
+
+use super::{App, Effect};
+use crate::agent::protocol::{Command, JobAction, Mode};
+use crate::tui::help::{self, Help};
+use crate::tui::keys::{self, Action};
+use crate::tui::layout::{count, markdown};
+use crate::tui::transcript::Entry;
+
+const MODES: [Mode; 3] = [Mode::Auto, Mode::Cautious, Mode::Plan];
+
+/// A prompt may begin with a path, such as `/etc/hosts is wrong`.
+pub fn is_command(text: &str) -> bool {
+    split(text)
+        .0
+        .strip_prefix('/')
+        .is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
+}
+
+fn split(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+}
+
+impl App {
+    /// An error is a line for the user, who keeps the draft.
+    pub(super) fn run_command(&mut self, text: &str) -> Result<(), String> {
+        let (word, rest) = split(text);
+        let Some(command) = keys::commands(word).next() else {
+            return Err(format!(
+                "no command {word} · /help lists them · a space before it sends it"
+            ));
+        };
+        let usage = || format!("usage: {}", command.triggers[0]);
+        match (command.action, rest) {
+            (Action::Help, _) => self.help = Some(Help::new(self.columns)),
+            (Action::Quit, "") => self.effects.push_back(Effect::Quit),
+            (Action::Mode, "") => self.list_modes(),
+            (Action::Mode, name) => {
+                self.set_mode(
+                    MODES.into_iter().find(|mode| mode.name() == name).ok_or_else(usage)?,
+                );
+            }
+            (Action::Jobs, _) => self.send(Command::Job(job_action(rest).ok_or_else(usage)?)),
+            (Action::Copy, "" | "answer") => {
+                let answer = self.transcript.answers().find(|answer| !answer.trim().is_empty());
+                self.copy("answer", answer.map(str::to_owned))?;
+            }
+            (Action::Copy, "code") => {
+                let code = self.transcript.answers().find_map(markdown::last_code_block);
+                self.copy("code block", code)?;
+            }
+            (Action::Copy, "command") => {
+                self.copy("command", self.transcript.last_command().map(str::to_owned))?;
+            }
+            _ => return Err(usage()),
+        }
+        Ok(())
+    }
+
+    fn list_modes(&mut self) {
+        let lines = MODES.map(|mode| {
+            let current = if mode == self.mode() { " (now)" } else { "" };
+            format!("- **{}**{current}: {}", mode.name(), help::describe(mode))
+        });
+        self.transcript.push(Entry::Guide(lines.join("\n")));
+    }
+
+    fn copy(&mut self, what: &str, text: Option<String>) -> Result<(), String> {
+        let text = text.ok_or_else(|| format!("there is no {what} to copy yet"))?;
+        // A terminal never says whether it obeyed.
+        let size = count(text.chars().count(), "character");
+        self.remark = Some(format!("asked the terminal to copy the {what} ({size})"));
+        self.effects.push_back(Effect::Copy(text));
+        Ok(())
+    }
+}
+
+fn job_action(arguments: &str) -> Option<JobAction> {
+    let (verb, rest) = split(arguments);
+    let (id, text) = split(rest);
+    match (verb, id.parse(), text) {
+        ("" | "list", _, _) if rest.is_empty() => Some(JobAction::List),
+        ("output", Ok(id), "") => Some(JobAction::Output { id }),
+        ("stop", Ok(id), "") => Some(JobAction::Stop { id }),
+        ("input", Ok(id), text) => Some(JobAction::Input { id, text: format!("{text}\n") }),
+        _ => None,
+    }
+}

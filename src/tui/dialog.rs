@@ -1,0 +1,178 @@
+//! The modal question. Only a deliberate `y` says yes: never a key meant for the draft, nor a paste.
+
+use std::time::{Duration, Instant};
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use super::composer::Field;
+use super::input::{Handled, Input};
+use super::keys::Action;
+use super::layout::{Flow, Para, Rich, diff};
+use super::panel::{Panel, hints};
+use super::theme::{PLAIN, THEME};
+use crate::agent::protocol::{Command, Question};
+
+/// A key this soon after the dialog opens was on its way before the dialog could be read.
+const AFTER_OPENING: Duration = Duration::from_millis(400);
+/// The pause in typing after which keys answer.
+const AFTER_TYPING: Duration = Duration::from_millis(800);
+const NOTE_ROWS: usize = 3;
+
+pub struct Dialog {
+    question: Question,
+    panel: Panel,
+    listens_from: Instant,
+    note: Field,
+    writing_note: bool,
+    answer: Option<bool>,
+}
+
+impl Dialog {
+    pub fn new(question: Question, now: Instant, last_typed: Option<Instant>) -> Self {
+        let mut dialog = Self {
+            panel: Panel::new(&question.title, THEME.warning, body(&question)),
+            question,
+            listens_from: now + AFTER_OPENING,
+            note: Field::default(),
+            writing_note: false,
+            answer: None,
+        };
+        if let Some(typed) = last_typed {
+            dialog.wait_for_pause(typed);
+        }
+        dialog
+    }
+
+    pub fn wait_for_pause(&mut self, typed: Instant) {
+        self.listens_from = self.listens_from.max(typed + AFTER_TYPING);
+    }
+
+    /// When it will begin to take keys, if it does not yet.
+    pub fn deaf_until(&self, now: Instant) -> Option<Instant> {
+        (now < self.listens_from && !self.writing_note).then_some(self.listens_from)
+    }
+
+    pub fn answer(&self) -> Option<Command> {
+        let note = Some(self.note.text().trim().to_owned()).filter(|note| !note.is_empty());
+        self.answer.map(|allow| Command::Answer { question: self.question.id, allow, note })
+    }
+
+    pub fn handle(&mut self, input: &Input, now: Instant) -> Handled {
+        if self.writing_note {
+            return self.write_note(input);
+        }
+        let listening = self.deaf_until(now).is_none();
+        match input {
+            Input::Action(Action::Interrupt) => self.answer = Some(false),
+            Input::Character('y' | 'Y') if listening => self.answer = Some(true),
+            Input::Character('n' | 'N') if listening => self.answer = Some(false),
+            Input::Action(Action::Complete) if listening && self.question.takes_note => {
+                self.writing_note = true;
+            }
+            _ => return self.panel.handle(input),
+        }
+        Handled::Consumed
+    }
+
+    fn write_note(&mut self, input: &Input) -> Handled {
+        match input.action() {
+            Some(Action::Send | Action::Complete) => self.writing_note = false,
+            Some(Action::Interrupt) => self.answer = Some(false),
+            Some(Action::Cancel) if self.note.text().is_empty() => self.writing_note = false,
+            Some(Action::Suspend | Action::Redraw) => return Handled::Passed,
+            _ => drop(self.note.handle(input).or(|| self.panel.handle(input))),
+        }
+        Handled::Consumed
+    }
+
+    /// Gives the box, and the caret while a note is being written.
+    pub fn draw(
+        &mut self,
+        now: Instant,
+        area: Rect,
+        buffer: &mut Buffer,
+    ) -> (Rect, Option<Position>) {
+        const LABEL: &str = "note  ";
+        let columns = usize::from(Panel::columns(area));
+        let note = self.note.shown(columns.saturating_sub(LABEL.len()));
+        let top = (note.caret.0 + 1).saturating_sub(NOTE_ROWS);
+        let mut foot = Vec::new();
+        if self.writing_note || !self.note.text().is_empty() {
+            for line in note.lines.iter().skip(top).take(NOTE_ROWS) {
+                let label = if foot.is_empty() {
+                    Rich::new(LABEL, THEME.dim)
+                } else {
+                    Rich::blank(LABEL.len())
+                };
+                foot.push(label.then(line));
+            }
+        }
+        foot.extend(self.hints(now, columns));
+        let (outer, foot) = self.panel.draw(&foot, area, buffer);
+        let origin = Position::new(foot.x + LABEL.len() as u16, foot.y);
+        (outer, self.writing_note.then(|| note.cursor(origin, top)))
+    }
+
+    fn hints(&self, now: Instant, columns: usize) -> Vec<Rich> {
+        let Question { yes, no, takes_note, .. } = &self.question;
+        if self.writing_note {
+            return hints(
+                &[("enter", "keep the note"), ("esc", &format!("{no} with it"))],
+                columns,
+            );
+        }
+        let note = if self.note.text().is_empty() { "add a note" } else { "edit the note" };
+        let keys = [("y", yes.as_str()), ("n", no), ("tab", note)];
+        let mut lines = hints(&keys[..if *takes_note { 3 } else { 2 }], columns);
+        if self.deaf_until(now).is_some() {
+            // As many rows as the keys will take, so that the box does not jump.
+            lines.fill(Rich::default());
+            lines[0] = Rich::new("keys answer after a pause…", THEME.dim);
+        }
+        lines
+    }
+}
+
+fn body(question: &Question) -> Vec<Para> {
+    let mut paras = Vec::new();
+    if let Some(warning) = &question.warning {
+        paras.extend(Para::text(Rich::new("! ", THEME.bad.bold()), warning, THEME.bad.bold()));
+        paras.push(Para::default());
+    }
+    // A mark tells a real line break from a wrap, and the bar keeps a command from posing as a fact.
+    let bar = Rich::new("┃ ", THEME.accent);
+    for line in question.action.split_inclusive('\n') {
+        let text = match line.strip_suffix('\n') {
+            Some(line) => Rich::exact(line, THEME.strong).with("↵", THEME.dim),
+            None => Rich::exact(line, THEME.strong),
+        };
+        Para { rest: bar.clone(), ..Para::new(bar.clone(), text, Flow::Verbatim) }
+            .add_to(&mut paras);
+    }
+    if !question.facts.is_empty() {
+        paras.push(Para::default());
+    }
+    let labels = question.facts.iter().map(|(label, _)| Rich::new(label, THEME.dim));
+    let widest = labels.clone().map(|label| label.width()).max().unwrap_or(0);
+    for (label, (_, fact)) in labels.zip(&question.facts) {
+        let label = label.spread(&Rich::default(), widest + 2);
+        Para::new(label, Rich::exact(fact, PLAIN), Flow::Prose).add_to(&mut paras);
+    }
+    if let Some(claim) = &question.claim {
+        let words = claim.split_whitespace().collect::<Vec<_>>().join(" ");
+        let quoted =
+            Rich::new("the model says: ", THEME.dim).with(&format!("“{words}”"), THEME.claim);
+        paras.push(Para::default());
+        Para {
+            rest: Rich::new("> ", THEME.dim),
+            ..Para::new(Rich::new("> ", THEME.dim), quoted, Flow::Prose)
+        }
+        .add_to(&mut paras);
+    }
+    if let Some(change) = &question.diff {
+        paras.push(Para::default());
+        paras.extend(diff::paras(change, 0));
+    }
+    paras
+}

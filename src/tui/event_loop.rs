@@ -1,0 +1,108 @@
+//! Joins the app to the terminal and the core. It sleeps until something happens, and any number of
+//! changes within a frame's time make one frame.
+
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal;
+use tokio::time::{sleep_until, timeout};
+
+use super::Options;
+use super::app::{App, Effect};
+use super::editor::Editor;
+use super::input::Input;
+use super::layout::highlight;
+use super::screen::{Screen, Signals};
+use super::transcript::Entry;
+use crate::agent::protocol::Handle;
+use crate::problem::Problem;
+
+const FRAME: Duration = Duration::from_millis(16);
+/// Keys closer together than this were not typed.
+const BURST: Duration = Duration::from_millis(8);
+
+/// Shows a conversation until the user leaves, then waits for the core to end.
+pub async fn run(mut handle: Handle, options: Options) -> Result<(), Problem> {
+    let mut signals = Signals::listen()?;
+    let ended = converse(App::new(options), &mut handle, &mut signals).await;
+    let Handle { commands, mut events } = handle;
+    drop(commands);
+    while events.recv().await.is_some() {}
+    ended
+}
+
+async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Result<(), Problem> {
+    let mut screen = Screen::enter()?;
+    let mut drawn: Option<Instant> = None;
+    let mut due = Some(Instant::now());
+    loop {
+        while let Some(effect) = app.effects.pop_front() {
+            match effect {
+                // A core that has ended closes its events, which is noticed below.
+                Effect::Send(command) => drop(core.commands.send(command)),
+                Effect::Copy(text) => screen.copy(&text)?,
+                Effect::Redraw => screen.forget()?,
+                Effect::Suspend => screen = screen.suspend()?,
+                Effect::Quit => return Ok(()),
+                Effect::Edit => {
+                    drop(screen);
+                    if !edit(&mut app, core, signals).await {
+                        return Ok(());
+                    }
+                    screen = Screen::enter()?;
+                }
+            }
+        }
+        let now = Instant::now();
+        if due.is_some_and(|due| due <= now) {
+            screen.draw(|frame| app.draw(frame, now))?;
+            (drawn, due) = (Some(Instant::now()), app.next_change(now));
+        }
+        tokio::select! {
+            biased;
+            _ = signals.next() => return Ok(()),
+            event = screen.event() => {
+                let Some(event) = event else { return Ok(()) };
+                let mut inputs = Vec::from_iter(Input::read(event));
+                if app.is_asking() && let Ok(Some(event)) = timeout(BURST, screen.event()).await {
+                    inputs.extend(Input::read(event));
+                }
+                app.inputs(&inputs, Instant::now());
+            }
+            event = core.events.recv() => match event {
+                Some(event) => app.event(event, Instant::now()),
+                None => return Err(Problem::failed("the conversation ended unexpectedly")),
+            },
+            () = highlight::progress() => app.transcript.forget_layout(),
+            () = sleep_until(due.unwrap_or(now).into()), if due.is_some() => {}
+        }
+        let next_frame = drawn.map_or(now, |drawn| drawn + FRAME);
+        due = Some(due.map_or(next_frame, |due| due.min(next_frame)));
+    }
+}
+
+/// Runs the editor while the turn goes on. False if we were told to end meanwhile.
+async fn edit(app: &mut App, core: &mut Handle, signals: &mut Signals) -> bool {
+    let mut carry_on = true;
+    let edited = match Editor::open(app.composer.field.text()) {
+        Err(problem) => Err(problem),
+        Ok(mut editor) => loop {
+            tokio::select! {
+                biased;
+                // Ctrl-C in the editor reaches us too, and is not meant for us.
+                signal = signals.next() => if signal != Signal::SIGINT {
+                    carry_on = false;
+                    editor.terminate();
+                },
+                edited = editor.finished() => break edited,
+                Some(event) = core.events.recv() => app.event(event, Instant::now()),
+            }
+        },
+    };
+    match edited {
+        Ok(text) => app.composer.field.set(&text),
+        Err(Problem { message, fix, .. }) => app.transcript.push(Entry::Error { message, fix }),
+    }
+    // A question that came meanwhile has not been seen yet.
+    app.typed(Instant::now());
+    carry_on
+}

@@ -1,0 +1,93 @@
+//! The last row: how the conversation is set up. A narrow screen loses the least important part first.
+
+use super::layout::{Rich, count};
+use super::theme::{PLAIN, THEME};
+use crate::agent::protocol::{Mode, Status};
+
+/// Each step gives up a little more than the one before.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Squeeze {
+    None,
+    ShortContext,
+    ShortProject,
+    ShortModel,
+    NoBranch,
+    NoNetwork,
+    NoProject,
+    NoModel,
+}
+
+pub fn line(status: &Status, columns: usize) -> Rich {
+    use Squeeze::*;
+    [None, ShortContext, ShortProject, ShortModel, NoBranch, NoNetwork, NoProject, NoModel]
+        .into_iter()
+        .find_map(|squeeze| {
+            let (left, middle, right) =
+                (safety(status, squeeze), place(status, squeeze), model(status, squeeze));
+            let spare = columns.checked_sub(left.width() + middle.width() + right.width())?;
+            let needed = if middle.is_empty() { 2 } else { 4 };
+            (spare >= needed)
+                .then(|| left.then(&Rich::blank(spare / 2)).then(&middle).spread(&right, columns))
+        })
+        .unwrap_or_else(|| safety(status, NoModel).clipped(columns))
+}
+
+fn safety(status: &Status, squeeze: Squeeze) -> Rich {
+    let style = if status.mode == Mode::Auto { PLAIN } else { THEME.accent.bold() };
+    let mut line = Rich::new(status.mode.name(), style).with(" · ", THEME.dim);
+    if status.contained {
+        line.push(&status.sandbox, THEME.dim);
+    } else {
+        line.push(&format!(" ! {} ", status.sandbox.to_uppercase()), THEME.alarm);
+    }
+    if squeeze < Squeeze::NoNetwork && !status.network.is_empty() {
+        line.push(&format!(" · {}", status.network), THEME.dim);
+    }
+    if status.running_jobs > 0 {
+        line = line.with(" · ", THEME.dim).with(&count(status.running_jobs, "job"), THEME.accent);
+    }
+    line
+}
+
+fn place(status: &Status, squeeze: Squeeze) -> Rich {
+    if squeeze >= Squeeze::NoProject {
+        return Rich::default();
+    }
+    let project =
+        if squeeze < Squeeze::ShortProject { &status.project } else { last_part(&status.project) };
+    match status.branch.as_ref().filter(|_| squeeze < Squeeze::NoBranch) {
+        Some(branch) => Rich::exact(&format!("{project} ({branch})"), THEME.dim),
+        None => Rich::exact(project, THEME.dim),
+    }
+}
+
+fn model(status: &Status, squeeze: Squeeze) -> Rich {
+    let mut line = match squeeze {
+        Squeeze::NoModel => Rich::default(),
+        _ if squeeze >= Squeeze::ShortModel => {
+            Rich::new(last_part(&status.model), THEME.dim).clipped(20)
+        }
+        _ => Rich::new(&status.model, THEME.dim),
+    };
+    let used = status.context_used;
+    if used == 0 {
+        return line;
+    }
+    let percent =
+        status.context_window.and_then(|window| used.saturating_mul(100).checked_div(window));
+    let (amount, unit) = match percent {
+        Some(0) => ("<1%".to_owned(), " of context"),
+        Some(percent) => (format!("{percent}%"), " of context"),
+        None if used < 1000 => (used.to_string(), " tokens"),
+        None => (format!("{:.1}k", used as f64 / 1000.0), " tokens"),
+    };
+    if !line.is_empty() {
+        line.push(" · ", THEME.dim);
+    }
+    let style = if percent >= Some(80) { THEME.warning.bold() } else { THEME.dim };
+    line.with(&amount, style).with(if squeeze == Squeeze::None { unit } else { "" }, style)
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path)
+}

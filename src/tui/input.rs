@@ -1,0 +1,70 @@
+//! What the user did, in the terms that layers share.
+
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseEventKind};
+
+use super::keys::{self, Action};
+
+const WHEEL_ROWS: isize = 3;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Input {
+    Character(char),
+    Action(Action),
+    Paste(String),
+    /// Rows down.
+    Wheel(isize),
+}
+
+/// A layer consumes an input or passes it to the layer beneath.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Handled {
+    Consumed,
+    Passed,
+}
+
+impl Handled {
+    pub fn or(self, beneath: impl FnOnce() -> Self) -> Self {
+        if self == Self::Passed { beneath() } else { self }
+    }
+}
+
+impl Input {
+    pub fn read(event: Event) -> Option<Self> {
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => match key.code {
+                KeyCode::Char(character) if (key.modifiers - KeyModifiers::SHIFT).is_empty() => {
+                    Some(Self::Character(character))
+                }
+                _ => keys::action(&key).map(Self::Action),
+            },
+            // Terminals send a pasted newline as a carriage return.
+            Event::Paste(text) => Some(Self::Paste(text.replace("\r\n", "\n").replace('\r', "\n"))),
+            Event::Mouse(mouse) => match mouse.kind {
+                MouseEventKind::ScrollUp => Some(Self::Wheel(-WHEEL_ROWS)),
+                MouseEventKind::ScrollDown => Some(Self::Wheel(WHEEL_ROWS)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn action(&self) -> Option<Action> {
+        match self {
+            Self::Action(action) => Some(*action),
+            _ => None,
+        }
+    }
+
+    /// How many rows down this scrolls a window of `height` rows.
+    pub fn scroll(&self, height: usize) -> Option<isize> {
+        let page = height.saturating_sub(2).max(1) as isize;
+        match self {
+            Self::Wheel(rows) => Some(*rows),
+            Self::Action(Action::PageUp) => Some(-page),
+            Self::Action(Action::PageDown) => Some(page),
+            Self::Action(Action::LineUp) => Some(-1),
+            Self::Action(Action::LineDown) => Some(1),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The one table of keys and slash commands. Dispatch, hints, completion and `/help` all read it.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Send,
+    Newline,
+    Complete,
+    Up,
+    Down,
+    Left,
+    Right,
+    WordLeft,
+    WordRight,
+    LineStart,
+    LineEnd,
+    Backspace,
+    Delete,
+    DeleteOrQuit,
+    CutWordLeft,
+    CutWordRight,
+    CutToStart,
+    CutToEnd,
+    Yank,
+    Editor,
+    PageUp,
+    PageDown,
+    LineUp,
+    LineDown,
+    Top,
+    Bottom,
+    Unfold,
+    Redraw,
+    Interrupt,
+    Cancel,
+    Suspend,
+    NextMode,
+    Help,
+    Mode,
+    Jobs,
+    Copy,
+    Quit,
+}
+
+pub struct Binding {
+    pub action: Action,
+    /// Names of keys, or one slash command with its usage.
+    pub triggers: &'static [&'static str],
+    pub help: &'static str,
+}
+
+const fn bind(action: Action, triggers: &'static [&'static str], help: &'static str) -> Binding {
+    Binding { action, triggers, help }
+}
+
+#[rustfmt::skip]
+pub const GROUPS: &[(&str, &[Binding])] = &[
+    ("Commands", &[
+        bind(Action::Help, &["/help"], "show keys and commands"),
+        bind(Action::Mode, &["/mode [auto|cautious|plan]"], "show or set the mode"),
+        bind(Action::Jobs, &["/jobs [output|input|stop N]"], "list background jobs, or act on one"),
+        bind(Action::Copy, &["/copy [answer|code|command]"], "copy the last one from its source"),
+        bind(Action::Quit, &["/quit"], "leave"),
+    ]),
+    ("Conversation", &[
+        bind(Action::Send, &["enter"], "send; during a turn, queue"),
+        bind(Action::Interrupt, &["esc"], "stop the turn and its command"),
+        bind(Action::NextMode, &["shift-tab"], "next mode: auto, cautious, plan"),
+        bind(Action::Cancel, &["ctrl-c"], "clear the draft, else stop; twice to leave"),
+        bind(Action::DeleteOrQuit, &["ctrl-d"], "delete; with no draft, leave"),
+        bind(Action::Suspend, &["ctrl-z"], "suspend to the shell"),
+    ]),
+    ("Reading", &[
+        bind(Action::Unfold, &["ctrl-o"], "unfold a paste, else all output"),
+        bind(Action::PageUp, &["pgup"], "scroll up a page; the wheel works too"),
+        bind(Action::PageDown, &["pgdn"], "scroll down a page"),
+        bind(Action::LineUp, &["shift-up"], "scroll up a line"),
+        bind(Action::LineDown, &["shift-down"], "scroll down a line"),
+        bind(Action::Top, &["ctrl-home"], "go to the start"),
+        bind(Action::Bottom, &["ctrl-end"], "go to the end and follow it"),
+        bind(Action::Redraw, &["ctrl-l"], "draw the screen again"),
+    ]),
+    ("Writing", &[
+        bind(Action::Newline, &["ctrl-j", "alt-enter", "shift-enter"], "new line; so is \\ then enter"),
+        bind(Action::Editor, &["ctrl-g"], "edit the draft in $VISUAL or $EDITOR"),
+        bind(Action::Complete, &["tab"], "complete a command"),
+        bind(Action::Up, &["up", "ctrl-p"], "row above, then earlier prompts"),
+        bind(Action::Down, &["down", "ctrl-n"], "row below, then later prompts"),
+        bind(Action::Left, &["left", "ctrl-b"], "back a character"),
+        bind(Action::Right, &["right", "ctrl-f"], "forward a character"),
+        bind(Action::WordLeft, &["alt-b", "ctrl-left", "alt-left"], "back a word"),
+        bind(Action::WordRight, &["alt-f", "ctrl-right", "alt-right"], "forward a word"),
+        bind(Action::LineStart, &["home", "ctrl-a"], "start of the line"),
+        bind(Action::LineEnd, &["end", "ctrl-e"], "end of the line"),
+        bind(Action::Backspace, &["backspace", "ctrl-h"], "delete back"),
+        bind(Action::Delete, &["delete"], "delete forward"),
+        bind(Action::CutWordLeft, &["ctrl-w", "alt-backspace"], "cut the word before"),
+        bind(Action::CutWordRight, &["alt-d"], "cut the word after"),
+        bind(Action::CutToStart, &["ctrl-u"], "cut to the start of the line"),
+        bind(Action::CutToEnd, &["ctrl-k"], "cut to the end of the line"),
+        bind(Action::Yank, &["ctrl-y"], "put back what was last cut"),
+    ]),
+];
+
+fn bindings() -> impl Iterator<Item = &'static Binding> {
+    GROUPS.iter().flat_map(|group| group.1)
+}
+
+impl Binding {
+    /// `/jobs` for `/jobs [output|input|stop N]`.
+    pub fn word(&self) -> &'static str {
+        self.triggers[0].split(' ').next().unwrap_or_default()
+    }
+}
+
+/// The slash commands that start with `start`.
+pub fn commands(start: &str) -> impl Iterator<Item = &'static Binding> {
+    bindings().filter(move |binding| start.starts_with('/') && binding.word().starts_with(start))
+}
+
+/// What a hint calls the action.
+pub fn name(action: Action) -> &'static str {
+    bindings().find(|binding| binding.action == action).map_or("", Binding::word)
+}
+
+pub fn action(key: &KeyEvent) -> Option<Action> {
+    let base = match key.code {
+        KeyCode::Char(character) => &character.to_lowercase().to_string(),
+        KeyCode::BackTab => return lookup("shift-tab"),
+        KeyCode::Enter => "enter",
+        KeyCode::Esc => "esc",
+        KeyCode::Tab => "tab",
+        KeyCode::Backspace => "backspace",
+        KeyCode::Delete => "delete",
+        KeyCode::Up => "up",
+        KeyCode::Down => "down",
+        KeyCode::Left => "left",
+        KeyCode::Right => "right",
+        KeyCode::Home => "home",
+        KeyCode::End => "end",
+        KeyCode::PageUp => "pgup",
+        KeyCode::PageDown => "pgdn",
+        _ => return None,
+    };
+    let held = |modifier, name| if key.modifiers.contains(modifier) { name } else { "" };
+    let chord = [held(KeyModifiers::CONTROL, "ctrl-"), held(KeyModifiers::ALT, "alt-")].concat();
+    // Shift is often still down from the last capital.
+    lookup(&format!("{chord}{}{base}", held(KeyModifiers::SHIFT, "shift-")))
+        .or_else(|| lookup(&format!("{chord}{base}")))
+}
+
+fn lookup(name: &str) -> Option<Action> {
+    bindings().find(|binding| binding.triggers.contains(&name)).map(|binding| binding.action)
+}

@@ -1,0 +1,87 @@
+//! Inline diffs: line numbers, a sign, and the changed words marked.
+
+use std::time::{Duration, Instant};
+
+use similar::{ChangeTag, TextDiff};
+
+use super::{Flow, Para, Rich, count};
+use crate::agent::protocol::{FileDiff, Hunk};
+use crate::tui::theme::{PLAIN, THEME};
+
+/// Past this, a diff is coarser but still right.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// `+3 −1`
+pub fn totals(added: usize, removed: usize) -> Rich {
+    Rich::new(&format!("+{added}"), THEME.added).with(&format!(" −{removed}"), THEME.removed)
+}
+
+pub fn paras(diff: &FileDiff, indent: usize) -> Vec<Para> {
+    let deadline = Instant::now() + PATIENCE;
+    let last_line = |hunk: &Hunk| {
+        let end =
+            |start: usize, text: &str| start.saturating_add(text.lines().count()).saturating_sub(1);
+        end(hunk.old_start, &hunk.old).max(end(hunk.new_start, &hunk.new))
+    };
+    let digits = diff.hunks.iter().map(last_line).max().unwrap_or(0).to_string().len();
+    let mut paras = Vec::new();
+    for hunk in &diff.hunks {
+        if !paras.is_empty() {
+            paras.push(Para::indented(indent + digits - 1, "⋮", THEME.dim));
+        }
+        add_hunk(hunk, indent + digits, deadline, &mut paras);
+    }
+    if diff.omitted > 0 {
+        let text = format!("{} of the diff left out", count(diff.omitted, "more line"));
+        paras.push(Para::indented(indent, &text, THEME.dim));
+    }
+    paras
+}
+
+fn add_hunk(hunk: &Hunk, margin: usize, deadline: Instant, paras: &mut Vec<Para>) {
+    // Only `\n` ends a line, as in the line numbers that came with the hunk.
+    let old: Vec<_> = hunk.old.split_inclusive('\n').collect();
+    let new: Vec<_> = hunk.new.split_inclusive('\n').collect();
+    // A carriage return is shown only where it tells lines apart.
+    let all_crlf =
+        old.iter().chain(&new).all(|line| !line.ends_with('\n') || line.ends_with("\r\n"));
+    let ending = if all_crlf { "\r" } else { "" };
+    let ends_differ =
+        !old.is_empty() && !new.is_empty() && hunk.old.ends_with('\n') != hunk.new.ends_with('\n');
+    let diff = TextDiff::configure().deadline(deadline).diff_slices(&old, &new);
+    for change in diff.iter_all_inline_changes_deadline(Some(deadline)) {
+        let (sign, style) = match change.tag() {
+            ChangeTag::Equal => (" ", PLAIN),
+            ChangeTag::Delete => ("−", THEME.removed),
+            ChangeTag::Insert => ("+", THEME.added),
+        };
+        let number = match change.new_index() {
+            Some(index) => hunk.new_start.saturating_add(index),
+            None => hunk.old_start.saturating_add(change.old_index().unwrap_or(0)),
+        };
+        let whole: String = change.values().iter().map(|part| part.1).collect();
+        let ended = whole.strip_suffix('\n');
+        let mut left =
+            ended.map_or(&*whole, |line| line.strip_suffix(ending).unwrap_or(line)).len();
+        let mut body = Rich::default();
+        for &(changed, text) in change.values() {
+            let length = text.len().min(left);
+            body.push(
+                &text[..length],
+                if changed { style.patch(THEME.changed_word) } else { style },
+            );
+            left -= length;
+        }
+        if ends_differ && ended.is_none() {
+            body.push(" (no final newline)", THEME.dim);
+        }
+        let gutter = Rich::new(&format!("{number:>margin$} "), THEME.dim).with(sign, style);
+        Para::new(gutter.with(" ", PLAIN), body, Flow::Verbatim).add_to(paras);
+    }
+}
+
+/// A diff as plain, inert text with line numbers. Every line ends in a newline.
+pub fn diff_text(diff: &FileDiff) -> String {
+    let line = |para: &Para| format!("{}{}", para.first.text(), para.body.text());
+    paras(diff, 0).iter().map(|para| format!("{}\n", line(para).trim_end())).collect()
+}

@@ -1,0 +1,18 @@
+//! From source text to rows. Text becomes `Para`s, which know no width; only those in view are wrapped.
+
+pub mod diff;
+pub mod highlight;
+pub mod markdown;
+pub mod output;
+mod para;
+mod rich;
+mod table;
+pub mod wrap;
+
+pub use para::{Flow, Para, paint};
+pub use rich::Rich;
+
+/// `1 line`, `2 lines`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

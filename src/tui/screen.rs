@@ -1,0 +1,181 @@
+//! The real terminal: taking it over, painting whole frames, and giving it back however we end.
+
+use std::cell::RefCell;
+use std::io::{self, IsTerminal, Write};
+use std::rc::Rc;
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use crossterm::event::{Event, EventStream};
+use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use futures_util::StreamExt;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use ratatui::backend::CrosstermBackend;
+use ratatui::style::Color;
+use ratatui::{Frame, Terminal};
+use tokio::signal::unix::{self, SignalKind};
+
+use crate::problem::Problem;
+
+/// The alternate screen, bracketed paste, mouse buttons and wheel (but not motion, which would wake
+/// us for nothing), and the keyboard protocol that tells Shift-Enter from Enter.
+const ENTER: &str = "\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1000h\x1b[?1006h\x1b[>1u";
+const LEAVE: &str = "\x1b[<u\x1b[?1006l\x1b[?1000l\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Collects a frame. The back end flushes several times in one, which would show it half drawn.
+#[derive(Clone, Default)]
+struct Pending(Rc<RefCell<Vec<u8>>>);
+
+impl Write for Pending {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Screen {
+    terminal: Terminal<CrosstermBackend<Pending>>,
+    pending: Pending,
+    events: EventStream,
+    colours: bool,
+}
+
+impl Screen {
+    pub fn enter() -> Result<Self, Problem> {
+        if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
+            let problem =
+                Problem::usage("the full screen needs a terminal for its input and output");
+            return Err(problem.fix("use backstay exec PROMPT in a script or a pipe"));
+        }
+        static HOOK: Once = Once::new();
+        HOOK.call_once(|| {
+            let report = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                give_back();
+                report(panic);
+            }));
+        });
+        let pending = Pending::default();
+        let screen = Self {
+            terminal: Terminal::new(CrosstermBackend::new(pending.clone())).map_err(broken)?,
+            pending,
+            events: EventStream::new(),
+            colours: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+        };
+        enable_raw_mode().map_err(broken)?;
+        TAKEN.store(true, Ordering::SeqCst);
+        write(ENTER).map_err(broken)?;
+        Ok(screen)
+    }
+
+    /// `None` when the terminal has gone.
+    pub async fn event(&mut self) -> Option<Event> {
+        self.events.next().await?.ok()
+    }
+
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<(), Problem> {
+        if !TAKEN.load(Ordering::SeqCst) {
+            return Err(Problem::failed("another thread crashed; its message is above"));
+        }
+        let colours = self.colours;
+        let drawn = self.terminal.draw(|frame| {
+            paint(frame);
+            if !colours {
+                frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
+            }
+        });
+        drawn.map_err(broken)?;
+        let frame = basic_colours(&String::from_utf8_lossy(&self.pending.0.take()));
+        write(&format!("\x1b[?2026h{frame}\x1b[?2026l")).map_err(broken)
+    }
+
+    /// Makes the next frame paint every cell.
+    pub fn forget(&mut self) -> Result<(), Problem> {
+        let size = self.terminal.size().map_err(broken)?;
+        self.terminal.resize(size.into()).map_err(broken)
+    }
+
+    /// Asks the terminal to set its clipboard (OSC 52).
+    pub fn copy(&mut self, text: &str) -> Result<(), Problem> {
+        write(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))).map_err(broken)
+    }
+
+    /// Stops as Ctrl-Z would, and takes the terminal again when the shell continues us.
+    pub fn suspend(self) -> Result<Self, Problem> {
+        drop(self);
+        // If the signal cannot be sent, there is nothing to do but carry on.
+        let _ = kill(Pid::from_raw(0), Signal::SIGTSTP);
+        Self::enter()
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+fn give_back() {
+    if TAKEN.swap(false, Ordering::SeqCst) {
+        // These fail only when the terminal has gone.
+        let _ = write(LEAVE);
+        let _ = disable_raw_mode();
+    }
+}
+
+fn write(text: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    out.write_all(text.as_bytes())?;
+    out.flush()
+}
+
+fn broken(error: io::Error) -> Problem {
+    Problem::caused("cannot use the terminal", &error)
+}
+
+/// The back end names even the basic colours in their 256-colour form, which a 16-colour terminal
+/// misreads. Shown text is inert, so every escape in a frame is the back end's own.
+fn basic_colours(frame: &str) -> String {
+    let mut parts = frame.split("\x1b[38;5;");
+    let mut basic = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let is_basic = matches!(part.as_bytes(), [b'0'..=b'7', b';' | b'm', ..]);
+        basic.extend([if is_basic { "\x1b[3" } else { "\x1b[38;5;" }, part]);
+    }
+    basic
+}
+
+/// The signals that ask us to end.
+pub struct Signals {
+    terminate: unix::Signal,
+    hang_up: unix::Signal,
+    interrupt: unix::Signal,
+}
+
+impl Signals {
+    pub fn listen() -> Result<Self, Problem> {
+        let listen = |kind| {
+            unix::signal(kind).map_err(|error| Problem::caused("cannot listen for signals", &error))
+        };
+        Ok(Self {
+            terminate: listen(SignalKind::terminate())?,
+            hang_up: listen(SignalKind::hangup())?,
+            interrupt: listen(SignalKind::interrupt())?,
+        })
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.terminate.recv() => Signal::SIGTERM,
+            _ = self.hang_up.recv() => Signal::SIGHUP,
+            _ = self.interrupt.recv() => Signal::SIGINT,
+        }
+    }
+}

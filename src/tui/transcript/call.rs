@@ -1,0 +1,182 @@
+//! The block of one call: its whole title, how it ended, its exits, and its diff or output.
+
+use super::entry::exit_paras;
+use crate::agent::protocol::{Call, CallResult, CallStatus, ExitRecord};
+use crate::tui::keys::{self, Action};
+use crate::tui::layout::output::{Tail, settled};
+use crate::tui::layout::{Flow, Para, Rich, count, diff};
+use crate::tui::theme::{PLAIN, THEME};
+
+const INDENT: usize = 4;
+const FOLDED_OUTPUT: usize = 4;
+const FOLDED_FAILURE: usize = 8;
+const FOLDED_DIFF: usize = 30;
+/// A folded diff cuts lines longer than this many bytes.
+const LONG_LINE: usize = 600;
+
+pub struct CallBlock {
+    pub id: String,
+    pub tool: String,
+    pub title: String,
+    pub exits: Vec<ExitRecord>,
+    pub live: Tail,
+    pub result: Option<CallResult>,
+}
+
+impl CallBlock {
+    pub fn new(Call { id, tool, title, .. }: Call) -> Self {
+        Self { id, tool, title, exits: Vec::new(), live: Tail::default(), result: None }
+    }
+
+    pub fn finish(&mut self, result: CallResult) {
+        self.live = Tail::default();
+        self.result = Some(result);
+    }
+
+    /// Ends a call whose result will never come.
+    pub fn abandon(&mut self) {
+        self.result = Some(CallResult {
+            id: self.id.clone(),
+            status: CallStatus::Interrupted,
+            output: std::mem::take(&mut self.live).text,
+            summary: String::new(),
+            exit_code: None,
+            duration_ms: 0,
+            diffs: Vec::new(),
+        });
+    }
+
+    pub fn size(&self) -> usize {
+        let kept = self.result.iter().map(|result| {
+            let hunks = result.diffs.iter().flat_map(|diff| &diff.hunks);
+            result.output.len() + hunks.map(|hunk| hunk.old.len() + hunk.new.len()).sum::<usize>()
+        });
+        self.title.len() + kept.sum::<usize>()
+    }
+
+    pub fn paras(&self, unfolded: bool) -> Vec<Para> {
+        let mark = match self.result.as_ref().map(|result| result.status) {
+            None => Rich::new("○ ", THEME.accent),
+            Some(CallStatus::Ok) => Rich::new("● ", THEME.good),
+            Some(CallStatus::Interrupted) => Rich::new("● ", THEME.dim),
+            Some(_) => Rich::new("● ", THEME.bad),
+        };
+        let title =
+            self.title.trim_end_matches('\n').split('\n').map(|line| Rich::exact(line, PLAIN));
+        let mut paras = Para::marked(mark, title, Flow::Verbatim);
+        if let (Some(last), Some(result)) = (paras.last_mut(), &self.result) {
+            last.right = self.ending(result);
+        }
+        paras.extend(self.exits.iter().flat_map(exit_paras));
+        match &self.result {
+            Some(result) if !result.diffs.is_empty() => {
+                self.add_diffs(result, unfolded, &mut paras)
+            }
+            Some(result) => {
+                let shown = if unfolded { usize::MAX } else { self.folded_lines(result) };
+                add_output(&result.output, 0, shown, &mut paras);
+            }
+            None => {
+                let shown = if unfolded { usize::MAX } else { FOLDED_OUTPUT };
+                add_output(&self.live.text, self.live.dropped_lines, shown, &mut paras);
+            }
+        }
+        paras
+    }
+
+    fn folded_lines(&self, result: &CallResult) -> usize {
+        let only_looks = matches!(&*self.tool, "read_file" | "search" | "list_files");
+        match result.status {
+            CallStatus::Ok if only_looks => 0,
+            // The exit's line already says it in the user's terms.
+            CallStatus::Refused if !self.exits.is_empty() => 0,
+            CallStatus::Failed | CallStatus::TimedOut => FOLDED_FAILURE,
+            _ => FOLDED_OUTPUT,
+        }
+    }
+
+    fn ending(&self, result: &CallResult) -> Rich {
+        if result.status == CallStatus::Ok && !result.diffs.is_empty() {
+            let sums =
+                result.diffs.iter().fold((0, 0), |(a, r), diff| (a + diff.added, r + diff.removed));
+            return diff::totals(sums.0, sums.1);
+        }
+        let (mark, word, style) = match result.status {
+            CallStatus::Ok => ("✓", "", THEME.good),
+            CallStatus::Failed => ("✗", "", THEME.bad),
+            CallStatus::Refused => ("✗", "refused", THEME.bad),
+            CallStatus::TimedOut => ("✗", "timed out", THEME.bad),
+            CallStatus::Interrupted => ("■", "interrupted", THEME.dim),
+        };
+        let ran =
+            self.tool == "shell" && result.duration_ms > 0 && result.status != CallStatus::Refused;
+        let time = if ran || result.duration_ms >= 1000 {
+            duration(result.duration_ms)
+        } else {
+            String::new()
+        };
+        let word = if result.summary.contains(word) { "" } else { word };
+        let parts: Vec<_> =
+            [word, &result.summary, &time].into_iter().filter(|part| !part.is_empty()).collect();
+        Rich::new(mark, style).with(format!(" {}", parts.join(" · ")).trim_end(), THEME.dim)
+    }
+
+    fn add_diffs(&self, result: &CallResult, unfolded: bool, paras: &mut Vec<Para>) {
+        let mut lines = Vec::new();
+        for diff in &result.diffs {
+            if result.diffs.len() > 1 || !self.title.contains(&diff.path) {
+                let path = Rich::exact(&diff.path, THEME.strong);
+                lines.push(Para::new(Rich::blank(INDENT), path, Flow::Verbatim));
+            }
+            lines.extend(diff::paras(diff, INDENT));
+        }
+        if !unfolded {
+            let hidden =
+                if lines.len() > FOLDED_DIFF + 1 { lines.split_off(FOLDED_DIFF).len() } else { 0 };
+            for line in lines.iter_mut().filter(|line| line.body.text().len() > LONG_LINE) {
+                line.flow = Flow::Clipped;
+            }
+            lines.extend((hidden > 0).then(|| fold(INDENT, hidden, "more line")));
+        }
+        paras.extend(lines);
+    }
+}
+
+/// The last `shown` lines, since that is where a command says how it went.
+fn add_output(text: &str, dropped: usize, shown: usize, paras: &mut Vec<Para>) {
+    if shown == 0 {
+        return;
+    }
+    let text = text.trim_end().trim_start_matches('\n');
+    let total = text.lines().count();
+    // A line that stands for one line would save nothing.
+    let skipped = Some(total.saturating_sub(shown)).filter(|&skipped| skipped > 1).unwrap_or(0);
+    if skipped > 0 {
+        paras.push(fold(INDENT, skipped + dropped, "more line"));
+    } else if dropped > 0 {
+        paras.push(Para::indented(
+            INDENT,
+            &format!("… {}", count(dropped, "earlier line")),
+            THEME.dim,
+        ));
+    }
+    for line in text.lines().skip(skipped) {
+        let line = Rich::new(&settled(line), THEME.dim);
+        let cut = shown != usize::MAX && line.text().len() > LONG_LINE / 2;
+        Para::new(Rich::blank(INDENT), line, if cut { Flow::Clipped } else { Flow::Verbatim })
+            .add_to(paras);
+    }
+}
+
+/// `… 41 more lines · ctrl-o`
+pub fn fold(indent: usize, hidden: usize, noun: &str) -> Para {
+    let text = format!("… {} · {}", count(hidden, noun), keys::name(Action::Unfold));
+    Para::indented(indent, &text, THEME.dim)
+}
+
+fn duration(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        0..60 => format!("{:.1}s", (milliseconds as f64 / 1000.0).max(0.1)),
+        seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
+    }
+}

@@ -1,0 +1,215 @@
+//! The conversation so far: a fold over events, of bounded size.
+
+mod call;
+mod entry;
+mod view;
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+use std::rc::Rc;
+
+use call::CallBlock;
+pub use entry::Entry;
+pub use view::View;
+
+use crate::agent::protocol::{Block, Event, Level, Outcome};
+use crate::tui::layout::Para;
+use crate::tui::theme::THEME;
+
+/// Past this many bytes, the oldest entries leave the screen. They stay in the store.
+const BUDGET: usize = 24 * 1024 * 1024;
+
+#[derive(Default)]
+pub struct Transcript {
+    entries: VecDeque<Entry>,
+    /// The number of the first entry. Numbers do not shift when old entries go.
+    first: usize,
+    size: usize,
+    /// Entries that deltas made, which the next `Reply` replaces.
+    streamed: Vec<usize>,
+    running: HashMap<String, usize>,
+    unfolded: bool,
+    /// The paras of the entries in and near view.
+    laid_out: HashMap<usize, Rc<[Para]>>,
+}
+
+impl Transcript {
+    pub fn apply(&mut self, event: Event) {
+        match event {
+            Event::TurnStarted { prompt, .. } => self.push(Entry::Prompt(prompt)),
+            Event::TextDelta(text) => self.stream(Entry::Answer(text)),
+            Event::ReasoningDelta(text) => self.stream(Entry::Reasoning(text)),
+            Event::Discard => self.replace_streamed(Vec::new()),
+            Event::Reply { reply } => {
+                let entries = reply.blocks.into_iter().filter_map(|block| match block {
+                    Block::Text { text, .. } if !text.trim().is_empty() => {
+                        Some(Entry::Answer(text))
+                    }
+                    Block::Reasoning { text, .. } if !text.trim().is_empty() => {
+                        Some(Entry::Reasoning(text))
+                    }
+                    _ => None,
+                });
+                self.replace_streamed(entries.collect());
+            }
+            Event::Call(call) => {
+                self.running.insert(call.id.clone(), self.numbers().end);
+                self.push(Entry::Call(Box::new(CallBlock::new(call))));
+            }
+            Event::Output { call, text } => self.change_call(&call, |call| call.live.push(&text)),
+            Event::Exit(exit) if self.running.contains_key(&exit.call) => {
+                self.change_call(&exit.call.clone(), |call| call.exits.push(exit));
+            }
+            Event::Exit(exit) => self.push(Entry::Exit(exit)),
+            Event::Result(result) => {
+                let id = result.id.clone();
+                self.change_call(&id, |call| call.finish(result));
+                self.running.remove(&id);
+            }
+            Event::Notice { level, text } => self.push(Entry::Notice(level, text)),
+            Event::Error { message, fix } => self.push(Entry::Error { message, fix }),
+            Event::Job(text) => self.push(Entry::Listing(text)),
+            Event::TurnFinished { outcome, changed } => self.finish_turn(outcome, changed),
+            Event::Context { .. } | Event::Status(_) | Event::Activity(_) | Event::Question(_) => {}
+        }
+    }
+
+    pub fn finish_turn(&mut self, outcome: Outcome, changed: Vec<String>) {
+        for id in self.running.keys().cloned().collect::<Vec<_>>() {
+            self.change_call(&id, CallBlock::abandon);
+        }
+        self.running.clear();
+        self.streamed.clear();
+        if outcome == Outcome::Interrupted {
+            self.push(Entry::Notice(Level::Info, "interrupted".into()));
+        }
+        if !changed.is_empty() {
+            self.push(Entry::Changed(changed));
+        }
+    }
+
+    pub fn push(&mut self, entry: Entry) {
+        self.size += entry.size();
+        self.entries.push_back(entry);
+        while self.size > BUDGET && self.entries.len() > 1 {
+            self.size -= self.entries.pop_front().map_or(0, |entry| entry.size());
+            self.first += 1;
+            self.laid_out.remove(&self.first);
+        }
+    }
+
+    pub fn toggle_folds(&mut self) {
+        self.unfolded = !self.unfolded;
+        self.forget_layout();
+    }
+
+    pub fn forget_layout(&mut self) {
+        self.laid_out.clear();
+    }
+
+    pub fn has_prompt(&self) -> bool {
+        self.first > 0 || self.entries.iter().any(|entry| matches!(entry, Entry::Prompt(_)))
+    }
+
+    /// Newest first.
+    pub fn answers(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().rev().filter_map(|entry| match entry {
+            Entry::Answer(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    pub fn last_command(&self) -> Option<&str> {
+        self.entries.iter().rev().find_map(|entry| match entry {
+            Entry::Call(call) if call.tool == "shell" => Some(call.title.as_str()),
+            _ => None,
+        })
+    }
+
+    fn numbers(&self) -> Range<usize> {
+        self.first..self.first + self.entries.len()
+    }
+
+    fn entry(&self, number: usize) -> Option<&Entry> {
+        self.entries.get(number.checked_sub(self.first)?)
+    }
+
+    fn change(&mut self, number: usize, change: impl FnOnce(&mut Entry)) {
+        if let Some(entry) = number.checked_sub(self.first).and_then(|at| self.entries.get_mut(at))
+        {
+            self.size -= entry.size();
+            change(entry);
+            self.size += entry.size();
+            self.laid_out.remove(&number);
+        }
+    }
+
+    fn change_call(&mut self, id: &str, change: impl FnOnce(&mut CallBlock)) {
+        let Some(&number) = self.running.get(id) else { return };
+        self.change(number, |entry| {
+            if let Entry::Call(call) = entry {
+                change(call);
+            }
+        });
+    }
+
+    fn stream(&mut self, delta: Entry) {
+        let same_kind = |entry| std::mem::discriminant(entry) == std::mem::discriminant(&delta);
+        let open =
+            self.streamed.last().filter(|&&number| self.entry(number).is_some_and(same_kind));
+        match (open.copied(), &delta) {
+            (Some(number), Entry::Answer(more) | Entry::Reasoning(more)) => {
+                self.change(number, |entry| {
+                    if let Entry::Answer(text) | Entry::Reasoning(text) = entry {
+                        text.push_str(more);
+                    }
+                })
+            }
+            _ => {
+                self.streamed.push(self.numbers().end);
+                self.push(delta);
+            }
+        }
+    }
+
+    /// In place, so that a reader who has scrolled into the stream stays where they are.
+    fn replace_streamed(&mut self, entries: Vec<Entry>) {
+        let mut entries = entries.into_iter();
+        for number in std::mem::take(&mut self.streamed) {
+            let whole = entries.next().unwrap_or(Entry::Answer(String::new()));
+            self.change(number, |entry| *entry = whole);
+            self.laid_out.remove(&(number + 1));
+        }
+        entries.for_each(|entry| self.push(entry));
+    }
+
+    /// An entry's paras with the gap above them. Empty for an entry that shows nothing.
+    fn paras(&mut self, number: usize) -> Rc<[Para]> {
+        if let Some(paras) = self.laid_out.get(&number) {
+            return paras.clone();
+        }
+        let Some(entry) = self.entry(number) else { return Rc::default() };
+        let mut paras = entry.paras(self.unfolded);
+        let earlier = number.checked_sub(1).and_then(|number| self.entry(number));
+        if !paras.is_empty() && !earlier.is_some_and(|earlier| entry.follows_closely(earlier)) {
+            paras.insert(0, Para::default());
+        }
+        if number == self.first && number > 0 {
+            let text = "… the start of this conversation is saved, but too long to show";
+            paras.insert(0, Para::indented(2, text, THEME.dim));
+        }
+        self.laid_out.entry(number).insert_entry(paras.into()).get().clone()
+    }
+}
+
+#[cfg(test)]
+impl Transcript {
+    /// The bytes held, and how many entries are laid out.
+    pub fn footprint(&self) -> (usize, usize) {
+        let live = self.entries.iter().map(|entry| match entry {
+            Entry::Call(call) => call.live.text.capacity(),
+            _ => 0,
+        });
+        (self.size + live.sum::<usize>(), self.laid_out.len())
+    }
+}
