@@ -16,7 +16,9 @@ use super::transcript::Entry;
 use crate::agent::protocol::Handle;
 use crate::problem::Problem;
 
+/// The least time between frames, and the same when a key waits for its echo.
 const FRAME: Duration = Duration::from_millis(16);
+const ECHO: Duration = Duration::from_millis(2);
 /// Keys closer together than this were not typed.
 const BURST: Duration = Duration::from_millis(8);
 
@@ -57,6 +59,7 @@ async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Res
             screen.draw(|frame| app.draw(frame, now))?;
             (drawn, due) = (Some(Instant::now()), app.next_change(now));
         }
+        let mut gap = FRAME;
         tokio::select! {
             biased;
             _ = signals.next() => return Ok(()),
@@ -67,6 +70,7 @@ async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Res
                     inputs.extend(Input::read(event));
                 }
                 app.inputs(&inputs, Instant::now());
+                gap = ECHO;
             }
             event = core.events.recv() => match event {
                 Some(event) => app.event(event, Instant::now()),
@@ -75,7 +79,7 @@ async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Res
             () = highlight::progress() => app.transcript.forget_layout(),
             () = sleep_until(due.unwrap_or(now).into()), if due.is_some() => {}
         }
-        let next_frame = drawn.map_or(now, |drawn| drawn + FRAME);
+        let next_frame = drawn.map_or(now, |drawn| drawn + gap);
         due = Some(due.map_or(next_frame, |due| due.min(next_frame)));
     }
 }

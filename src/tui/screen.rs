@@ -179,3 +179,31 @@ impl Signals {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    /// Runs itself again inside a pty, where it takes the screen and panics.
+    #[test]
+    fn a_panic_restores_the_terminal_before_its_message() {
+        if std::env::var_os("PANIC_ON_SCREEN").is_some() {
+            let _screen = Screen::enter().unwrap();
+            panic!("on purpose");
+        }
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["--nocapture", "a_panic_restores_the_terminal"]);
+        command.env("PANIC_ON_SCREEN", "1");
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let settings = pty.master.get_termios();
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let output = io::read_to_string(pty.master.try_clone_reader().unwrap()).unwrap();
+        assert!(!child.wait().unwrap().success());
+        let places = [ENTER, LEAVE, "on purpose"].map(|part| output.find(part).expect(&output));
+        assert!(places.is_sorted(), "{output:?}");
+        assert_eq!(pty.master.get_termios(), settings);
+    }
+}

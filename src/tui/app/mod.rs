@@ -83,9 +83,9 @@ impl App {
                 self.help = None;
                 self.dialog = Some(Dialog::new(question, now, self.last_typed));
             }
-            Event::TurnStarted { ref prompt, .. } => {
+            Event::TurnStarted { .. } => {
                 self.abandon_turn();
-                if self.status.is_some() && self.queued.front() == Some(prompt) {
+                if self.status.is_some() {
                     self.queued.pop_front();
                 }
                 self.turn =
