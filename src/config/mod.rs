@@ -1,7 +1,18 @@
 //! Raw settings become resolved settings, once.
 
+mod check;
+pub mod credentials;
 mod dirs;
+mod edit;
+mod file;
+mod keys;
+mod load;
+mod parse;
 mod settings;
 
+pub use check::server_url;
 pub use dirs::Dirs;
+pub use edit::{change, set};
+pub use keys::get;
+pub use load::{Flags, Variables, load, variable};
 pub use settings::*;

@@ -12,13 +12,34 @@ pub struct Settings {
     pub network: NetworkSettings,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSettings {
     pub name: Option<String>,
     pub base_url: Option<String>,
     pub api: Option<Api>,
     pub context_window: Option<u64>,
+    pub max_output_tokens: Option<u64>,
+    /// Passed on as written, since each provider has its own levels.
+    pub reasoning_effort: Option<String>,
+    pub retries: u32,
+    /// How long a server may send no event. Unset: it depends on whether the server is local.
+    pub timeout_s: Option<u64>,
+}
+
+impl Default for ModelSettings {
+    fn default() -> Self {
+        Self {
+            name: None,
+            base_url: None,
+            api: None,
+            context_window: None,
+            max_output_tokens: None,
+            reasoning_effort: None,
+            retries: 5,
+            timeout_s: None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -27,6 +48,16 @@ pub enum Api {
     Chat,
     Responses,
     Anthropic,
+}
+
+impl Api {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Anthropic => "anthropic",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -23,6 +23,15 @@ pub fn binary() -> PathBuf {
         .map_or_else(|| env!("CARGO_BIN_EXE_backstay").into(), PathBuf::from)
 }
 
+/// Holds the real cargo and rustc: rustup's proxies find no toolchain in a made-up home.
+fn search_path() -> OsString {
+    std::env::var_os("BACKSTAY_TEST_PATH").unwrap_or_else(|| {
+        let mut path = Path::new(env!("CARGO")).parent().unwrap().as_os_str().to_owned();
+        path.push(":/usr/local/bin:/usr/bin:/bin");
+        path
+    })
+}
+
 impl World {
     /// With a registered project.
     pub fn new() -> Self {
@@ -38,7 +47,9 @@ impl World {
         fs::create_dir_all(&project).unwrap();
         let mut world = Self { root, home: home.clone(), project, env: Vec::new() };
         world.set_env("HOME", home);
-        world.set_env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        world.set_env("PATH", search_path());
+        // Whatever listens on this machine's usual model ports is none of a test's business.
+        world.set_env("BACKSTAY_LOCAL_SERVERS", "");
         world.set_env("LANG", "C.UTF-8");
         world
     }

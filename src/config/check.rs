@@ -1,0 +1,109 @@
+//! What a value must be beyond its type.
+
+use std::net::Ipv6Addr;
+
+use reqwest::Url;
+use serde_json::Value;
+
+/// Far above any use, and low enough that no conversion to bytes or to a deadline overflows.
+const MAX_NUMBER: u64 = 1_000_000_000;
+
+/// Why a value is wrong, and the fix.
+pub type Flaw = (String, &'static str);
+
+/// Checks one value, or one item of a list.
+pub fn value(key: &str, value: &Value) -> Result<(), Flaw> {
+    match (key, value) {
+        ("model.retries", Value::Number(number)) => {
+            require(number.as_u64() <= Some(100), value, "is too large", "use at most 100")
+        }
+        (_, Value::Number(number)) => {
+            let fits = number.as_u64().is_some_and(|number| (1..=MAX_NUMBER).contains(&number));
+            require(fits, value, "is out of range", "use a number from 1 to 1000000000")
+        }
+        (_, Value::String(text)) => {
+            require(!text.trim().is_empty(), value, "is empty", "give a value, or remove it")?;
+            let plain = !text.contains('\0');
+            require(plain, value, "holds a NUL character", "remove that character")?;
+            self::text(key, text, value)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
+    let rooted = text.starts_with('/') || text == "~" || text.starts_with("~/");
+    let root_fix = "start it with / or ~/";
+    if key.starts_with("sandbox.") || key.starts_with("network.") {
+        // A mask with a stray space would match nothing, and say nothing.
+        require(text == text.trim(), value, "has a space at one end", "remove the space")?;
+    }
+    match key {
+        "model.base_url" => server_url(text).map(drop),
+        "sandbox.caches" if text == "default" => Ok(()),
+        "sandbox.bwrap" => {
+            require(text.starts_with('/'), value, "is not an absolute path", "start it with /")
+        }
+        "sandbox.write_roots" | "sandbox.caches" => {
+            require(rooted, value, "is a relative path", root_fix)
+        }
+        "sandbox.mask" | "sandbox.unmask" => {
+            let expands = text.starts_with("$HOME") || text.starts_with("${");
+            require(!expands, value, "names a variable, which is not expanded", root_fix)?;
+            match globset::Glob::new(text) {
+                Err(error) if !rooted => Err((
+                    format!("{value} is not a glob: {}", error.kind()),
+                    "write it as in .gitignore, such as \"secrets/*.json\"",
+                )),
+                _ => Ok(()),
+            }
+        }
+        "sandbox.env_keep" => {
+            let named = !text.contains(|c: char| c == '=' || c == '$' || c.is_whitespace());
+            let flaw = ("an item is not a variable's name".to_owned(), "give only the name");
+            named.then_some(()).ok_or(flaw)
+        }
+        "network.allow" => {
+            let fix = "write it like \"example.com:443\"";
+            require(is_host_and_port(text), value, "is not a host and a port", fix)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn require(holds: bool, value: &Value, flaw: &str, fix: &'static str) -> Result<(), Flaw> {
+    if holds { Ok(()) } else { Err((format!("{value} {flaw}"), fix)) }
+}
+
+fn is_host_and_port(text: &str) -> bool {
+    let Some((host, port)) = text.rsplit_once(':') else { return false };
+    let is_label = |label: &str| {
+        !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+    };
+    let is_host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
+        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
+        None => host.strip_prefix("*.").unwrap_or(host).split('.').all(is_label),
+    };
+    is_host && !port.starts_with('+') && port.parse::<u16>().is_ok_and(|port| port != 0)
+}
+
+/// A model server's address in the one spelling under which its key is stored.
+/// A flaw never quotes the text, which may hold a password.
+pub fn server_url(text: &str) -> Result<String, Flaw> {
+    let example = "write it like http://localhost:11434/v1";
+    let url = Url::parse(text.trim()).map_err(|error| (format!("not a URL: {error}"), example))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(("the URL does not start with http:// or https://".into(), example));
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        let fix = "remove them, and store the server's key with `backstay login`";
+        return Err(("the URL holds a user name or password".into(), fix));
+    }
+    if url.query().is_some() || url.fragment().is_some() {
+        return Err(("the URL has a part after ? or #".into(), example));
+    }
+    // People paste the address of the endpoint as often as that of the server.
+    let url = url.as_str().trim_end_matches('/');
+    let endpoints = ["/chat/completions", "/responses", "/messages"];
+    Ok(endpoints.iter().find_map(|endpoint| url.strip_suffix(endpoint)).unwrap_or(url).to_owned())
+}

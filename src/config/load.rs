@@ -1,0 +1,104 @@
+//! Flags beat the environment, which beats the file.
+
+use clap::ValueEnum;
+
+use super::{Backend, Dirs, Mode, Settings, check, file, keys, parse};
+use crate::problem::Problem;
+
+#[derive(Debug, Clone, Default)]
+pub struct Flags {
+    pub mode: Option<Mode>,
+    pub sandbox: Option<Backend>,
+    pub model: Option<String>,
+}
+
+/// The environment, as a function so that a test can give its own.
+pub type Variables<'a> = &'a (dyn Fn(&str) -> Option<String> + Sync);
+
+/// A variable of this process, without the white space that a paste leaves around it.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).map(|value| value.to_string_lossy().trim().to_owned())
+}
+
+pub fn load(dirs: &Dirs, flags: &Flags) -> Result<Settings, Problem> {
+    let settings = parse::parse(&text(dirs)?)
+        .map_err(|fault| fault.in_file(&dirs.show(&dirs.config_file())))?;
+    overlay(settings, &variable, flags)
+}
+
+/// Empty when there is no config file.
+pub(super) fn text(dirs: &Dirs) -> Result<String, Problem> {
+    let path = dirs.config_file();
+    file::read(&path).map(Option::unwrap_or_default).map_err(|error| {
+        Problem::usage(format!("cannot read {}: {error}", dirs.show(&path)))
+            .fix("make it a readable TOML file in UTF-8, or remove it to use the defaults")
+    })
+}
+
+fn overlay(
+    mut settings: Settings,
+    variables: Variables,
+    flags: &Flags,
+) -> Result<Settings, Problem> {
+    let variable = |name| variables(name).filter(|value| !value.is_empty());
+    let model = &mut settings.model;
+    if let Some(url) = variable("BACKSTAY_BASE_URL") {
+        check::server_url(&url)
+            .map_err(|(flaw, fix)| Problem::usage(format!("BACKSTAY_BASE_URL: {flaw}")).fix(fix))?;
+        model.base_url = Some(url);
+    }
+    if let Some(api) = variable("BACKSTAY_API") {
+        model.api = Some(choice("BACKSTAY_API", &api)?);
+    }
+    if flags.model.as_ref().is_some_and(|name| name.trim().is_empty()) {
+        return Err(Problem::usage("--model is empty").fix("name a model, or leave the flag out"));
+    }
+    model.name = flags.model.clone().or_else(|| variable("BACKSTAY_MODEL")).or(model.name.take());
+    match (flags.sandbox, variable("BACKSTAY_SANDBOX")) {
+        (Some(backend), _) => settings.sandbox.backend = backend,
+        (None, Some(name)) => settings.sandbox.backend = choice("BACKSTAY_SANDBOX", &name)?,
+        (None, None) => {}
+    }
+    settings.permissions.mode = flags.mode.unwrap_or(settings.permissions.mode);
+    Ok(settings)
+}
+
+fn choice<T: ValueEnum>(name: &str, value: &str) -> Result<T, Problem> {
+    T::from_str(value, true).map_err(|_| {
+        let choices: Vec<_> = T::value_variants().iter().filter_map(T::to_possible_value).collect();
+        let shown = choices.iter().filter(|choice| !choice.is_hide_set());
+        let names: Vec<&str> = shown.map(|choice| choice.get_name()).collect();
+        Problem::usage(format!("{name} cannot be {value:?}")).fix(keys::choice_hint(value, &names))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, value: &str, flags: &Flags) -> Result<Settings, Problem> {
+        let file = parse::parse("model.name = 'file'").unwrap();
+        overlay(file, &|asked| (asked == name).then(|| value.to_owned()), flags)
+    }
+
+    #[test]
+    fn flags_beat_the_environment_which_beats_the_file() {
+        let flag = Flags { model: Some("flag".into()), ..Flags::default() };
+        let name = |value, flags| with("BACKSTAY_MODEL", value, flags).unwrap().model.name.unwrap();
+        let none = Flags::default();
+        assert_eq!(
+            [name("env", &flag), name("env", &none), name("", &none)],
+            ["flag", "env", "file"]
+        );
+    }
+
+    #[test]
+    fn a_bad_variable_is_named() {
+        let problem = with("BACKSTAY_API", "antropic", &Flags::default()).unwrap_err();
+        assert_eq!(problem.status, 2);
+        assert_eq!(
+            problem.to_string(),
+            "BACKSTAY_API cannot be \"antropic\"\n  fix: did you mean `anthropic`?"
+        );
+    }
+}

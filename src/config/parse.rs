@@ -1,0 +1,242 @@
+//! The config file's text becomes settings, or a fault with its line and key.
+
+use serde::Deserialize;
+use serde_json::Value;
+use toml::de::{DeTable, DeValue, Deserializer};
+
+use super::{Settings, check, keys};
+use crate::problem::Problem;
+
+const VERSION: u64 = 1;
+
+/// Never quotes a line of the file, where a user may have pasted a key.
+#[derive(Debug)]
+pub struct Fault {
+    pub line: usize,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Fault {
+    pub fn in_file(self, file: &str) -> Problem {
+        Problem::usage(format!("{file}:{}: {}", self.line, self.message)).fix(self.fix)
+    }
+}
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
+pub fn parse(text: &str) -> Result<Settings, Fault> {
+    let source = Source(text.trim_start_matches('\u{feff}'));
+    let mut root = DeTable::parse(source.0).map_err(|error| source.syntax(&error))?;
+    source.take_version(root.get_mut())?;
+    let mut places = Vec::new();
+    source.walk("", root.get_ref(), &keys::tree(&Settings::default()), &mut places)?;
+    places.sort_by_key(|place| place.start);
+    let settings = Settings::deserialize(Deserializer::from(root))
+        .map_err(|error| source.mistyped(&error, &places))?;
+    let tree = keys::tree(&settings);
+    for Place { key, start, items } in &places {
+        let values = match keys::find(&tree, key) {
+            Some(Value::Array(values)) => items.iter().zip(values).collect(),
+            value => Vec::from_iter(value.map(|value| (start, value))),
+        };
+        for (&start, value) in values {
+            check::value(key, value)
+                .map_err(|(flaw, fix)| source.fault(start, format!("`{key}`: {flaw}"), fix))?;
+        }
+    }
+    Ok(settings)
+}
+
+/// Where a key, and each item of its list, starts.
+struct Place {
+    key: String,
+    start: usize,
+    items: Vec<usize>,
+}
+
+struct Source<'a>(&'a str);
+
+impl Source<'_> {
+    fn fault(&self, offset: usize, message: String, fix: impl Into<String>) -> Fault {
+        Fault { line: line_at(self.0, offset), message, fix: fix.into() }
+    }
+
+    fn syntax(&self, error: &toml::de::Error) -> Fault {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = self.0.lines().nth(line_at(self.0, offset) - 1).unwrap_or_default();
+        let name = line.split_once('=').map(|(name, _)| name.trim()).filter(|name| {
+            name.len() < 32 && name.chars().all(|c| c.is_ascii_lowercase() || "_.".contains(c))
+        });
+        let name = name.map(|name| format!("`{name}`: ")).unwrap_or_default();
+        let fix = if line.contains(['“', '”', '‘', '’']) {
+            "use straight quotes"
+        } else if error.message().contains("duplicate") {
+            "keep only one of the two"
+        } else {
+            "a line is a [section] or key = value, with text in \"quotes\" and lists in [brackets]"
+        };
+        self.fault(offset, format!("{name}{}", error.message()), fix)
+    }
+
+    /// Comes first, because a newer format's keys would otherwise be reported as mistakes.
+    fn take_version(&self, root: &mut DeTable) -> Result<(), Fault> {
+        let Some(version) = root.remove("version") else { return Ok(()) };
+        let number = version.get_ref().as_integer().and_then(|number| number.as_str().parse().ok());
+        let (message, fix) = match number {
+            Some(VERSION) => return Ok(()),
+            Some(newer) if newer > VERSION => (
+                format!("`version` is {newer}, and this Backstay reads version {VERSION}"),
+                "update Backstay".to_owned(),
+            ),
+            _ => ("`version` names no known format".into(), format!("write version = {VERSION}")),
+        };
+        Err(self.fault(version.span().start, message, fix))
+    }
+
+    fn walk(
+        &self,
+        prefix: &str,
+        table: &DeTable,
+        shape: &Value,
+        places: &mut Vec<Place>,
+    ) -> Result<(), Fault> {
+        for (name, value) in table {
+            let (key, start) = (keys::join(prefix, name.get_ref()), name.span().start);
+            match (shape.get(name.get_ref().as_ref()), value.get_ref()) {
+                (None, _) => {
+                    return Err(self.fault(
+                        start,
+                        format!("unknown key `{key}`"),
+                        keys::hint(&key),
+                    ));
+                }
+                (Some(section @ Value::Object(_)), DeValue::Table(table)) => {
+                    self.walk(&key, table, section, places)?;
+                }
+                (Some(Value::Object(section)), _) => {
+                    let first = section.keys().next().map_or("", String::as_str);
+                    let fix = format!("write [{key}], and below it keys such as `{first}`");
+                    return Err(self.fault(start, format!("`{key}` is a section"), fix));
+                }
+                (Some(_), value) => {
+                    let items = value.as_array().into_iter().flat_map(|items| items.iter());
+                    let items = items.map(|item| item.span().start).collect();
+                    places.push(Place { key, start, items });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn mistyped(&self, error: &toml::de::Error, places: &[Place]) -> Fault {
+        let offset = error.span().map_or(0, |span| span.start);
+        let place = places.iter().rfind(|place| place.start <= offset).or(places.first());
+        let key = place.map_or("", |place| &place.key);
+        let message = error.message();
+        // Serde keeps an enum's choices nowhere but in this sentence.
+        let variant = message.strip_prefix("unknown variant `");
+        if let Some((value, choices)) = variant.and_then(|rest| rest.rsplit_once("`, expected")) {
+            let choices: Vec<&str> = choices.split('`').skip(1).step_by(2).collect();
+            let message = format!("`{key}` cannot be {value:?}");
+            return self.fault(offset, message, keys::choice_hint(value, &choices));
+        }
+        let (wanted, fix) = match message.rsplit_once("expected ").map(|(_, wanted)| wanted) {
+            Some("a sequence") => ("a list", "write it in brackets, like [\"one\", \"two\"]"),
+            Some("u64" | "u32") => ("a whole number, 0 or more", "write digits, with no quotes"),
+            Some("a boolean") => ("true or false", "write it with no quotes"),
+            _ => ("text", "write it in \"quotes\""),
+        };
+        self.fault(offset, format!("`{key}` takes {wanted}"), fix)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Mode;
+
+    #[test]
+    fn a_fault_names_its_line_its_key_and_the_fix() {
+        let cases = [
+            ("[sandbox]\n\nwrite_root = []", 3, "`sandbox.write_root`", "`sandbox.write_roots`"),
+            ("[permisions]\nmode = 'plan'", 1, "`permisions`", "`permissions`"),
+            ("mode = 'plan'", 1, "`mode`", "`permissions.mode` or `network.mode`"),
+            ("[sandbox]\nprocesses = 9", 2, "`sandbox.processes`", "`sandbox.limits.processes`"),
+            ("[permissions]\nmode = 'Plan'", 2, "`permissions.mode`", "mean `plan`"),
+            ("network.mode = 'all'", 1, "`network.mode`", "proxy, none"),
+            ("[permissions]\nmode = plan", 2, "`mode`", "quotes"),
+            ("[permissions]\nmode = “plan”", 2, "`mode`", "straight"),
+            ("model = 'big'", 1, "`model` is a section", "`name`"),
+            ("[sandbox]\nenv = 'clean'\nmask = '.env'", 3, "`sandbox.mask` takes a list", "["),
+            ("[sandbox]\nwrite_roots = [\n'/a',\n'b',\n]", 4, "\"b\" is a relative", "~/"),
+            ("sandbox.caches = ['default', 'x']", 1, "\"x\" is a relative", "~/"),
+            ("sandbox.bwrap = 'bin/bwrap'", 1, "not an absolute", "/"),
+            ("sandbox.mask = ['a[']", 1, "not a glob", ".gitignore"),
+            ("sandbox.mask = ['$HOME/x']", 1, "not expanded", "~/"),
+            ("sandbox.limits.tmp_mb = 0", 1, "`sandbox.limits.tmp_mb`", "from 1"),
+            ("sandbox.limits.tmp_mb = -1", 1, "whole number", "digits"),
+            ("network.allow = ['example.com']", 1, "`network.allow`", ":443"),
+            ("network.allow = ['https://example.com:443']", 1, "`network.allow`", ":443"),
+            ("network.allow = ['example.com:70000']", 1, "`network.allow`", ":443"),
+            ("model.base_url = 'localhost:8080'", 1, "http://", "/v1"),
+            ("version = 2\n[future]\nx = 1", 1, "`version` is 2", "update"),
+        ];
+        for (text, line, message, fix) in cases {
+            let fault = parse(text).unwrap_err();
+            let right = fault.message.contains(message) && fault.fix.contains(fix);
+            assert!(right && fault.line == line, "{text:?} gave {fault:?}");
+        }
+    }
+
+    #[test]
+    fn a_pasted_secret_is_not_repeated() {
+        for text in [
+            "[model]\napi_key = 'hunter2'",
+            "[model]\napi_key = hunter2",
+            "model.base_url = 'https://me:hunter2@example.com/v1'",
+            "sandbox.env_keep = ['TOKEN=hunter2']",
+        ] {
+            assert!(!format!("{:?}", parse(text).unwrap_err()).contains("hunter2"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_are_fine() {
+        let text = "\u{feff}version = 1\r\n[permissions]\r\nmode = \"plan\"\r\n";
+        assert_eq!(parse(text).unwrap().permissions.mode, Mode::Plan);
+    }
+
+    /// In the example, `key = value` is a default and `# key = value` a key that is unset.
+    #[test]
+    fn the_example_has_every_key_and_its_default() {
+        let example = include_str!("../../config.example.toml");
+        assert_eq!(parse(example).unwrap(), Settings::default());
+        let all_set: Vec<&str> = example
+            .lines()
+            .map(|line| match line.strip_prefix("# ").and_then(|rest| rest.split_once(" = ")) {
+                Some((name, _)) if !name.contains(' ') => &line[2..],
+                _ => line,
+            })
+            .collect();
+        let all_set = all_set.join("\n");
+        parse(&all_set).unwrap();
+        let written: Value = toml::from_str(&all_set).unwrap();
+        for (key, _) in keys::leaves("", &keys::tree(&Settings::default())) {
+            assert!(keys::find(&written, &key).is_some(), "the example lacks {key}");
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn no_damage_to_a_file_panics(at in 0usize..3000, junk in "\\PC{0,4}|[\\[\\]=\"'\n.{}]{1,3}") {
+            let mut text = include_str!("../../config.example.toml").to_owned();
+            text.insert_str(text.floor_char_boundary(at), &junk);
+            if let Err(fault) = parse(&text) {
+                assert!(fault.line <= text.lines().count() + 1 && !fault.fix.is_empty());
+            }
+        }
+    }
+}
