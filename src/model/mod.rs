@@ -1,5 +1,19 @@
 //! Three wire protocols behind one trait.
 
+mod catalog;
+mod client;
+mod cut;
+mod endpoint;
+mod failure;
+mod http;
+mod providers;
+mod setup;
+mod sse;
 mod types;
+mod wire;
 
+pub use client::connect;
+pub use endpoint::{Endpoint, resolve};
+pub use providers::providers;
+pub use setup::{name_server, server_named, store_key};
 pub use types::*;

@@ -1,0 +1,54 @@
+//! The models that a server lists.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::http::{self, Server};
+use crate::problem::Problem;
+
+pub const WAIT: Duration = Duration::from_secs(20);
+const MAX_BYTES: usize = 16 << 20;
+/// Lists do not say what a model is for, but names do.
+const NOT_FOR_CHAT: [&str; 4] = ["embed", "rerank", "whisper", "tts"];
+/// As OpenRouter, vLLM, Anthropic and llama.cpp name it.
+const WINDOWS: [&str; 4] =
+    ["/context_length", "/max_model_len", "/max_input_tokens", "/meta/n_ctx"];
+
+pub struct Listed {
+    pub id: String,
+    pub context_window: Option<u64>,
+}
+
+pub async fn list(server: &Server, wait: Duration) -> Result<Vec<Listed>, Problem> {
+    let fetch = async { http::body(server.send("models", None).await?, MAX_BYTES).await };
+    let unlisted = |cause: &str| {
+        Problem::failed(format!("{}/models {cause}", server.url))
+            .fix("check the address, which usually ends in /v1, or name a model with --model")
+    };
+    let text = tokio::time::timeout(wait, fetch)
+        .await
+        .map_err(|_| unlisted(&format!("did not answer in {} s", wait.as_secs())))?
+        .map_err(|failure| failure.problem)?;
+    let list: Value = serde_json::from_str(&text).unwrap_or_default();
+    let models = match list.get("data").unwrap_or(&list) {
+        Value::Array(models) => models.as_slice(),
+        // Ollama, before a model is pulled.
+        Value::Null if list.is_object() => &[],
+        _ => return Err(unlisted("is not a list of models")),
+    };
+    let listed = models.iter().filter_map(|model| {
+        let id = model["id"].as_str().filter(|id| (1..=512).contains(&id.len()))?.to_owned();
+        let window = WINDOWS.iter().find_map(|field| model.pointer(field)?.as_u64());
+        Some(Listed { id, context_window: window.filter(|&tokens| tokens > 0) })
+    });
+    Ok(listed.collect())
+}
+
+/// The model with this name or, with no name, the first that can chat.
+pub fn find<'a>(models: &'a [Listed], name: Option<&str>) -> Option<&'a Listed> {
+    models.iter().find(|model| match name {
+        Some(name) => model.id == name || model.id.strip_suffix(":latest") == Some(name),
+        None => !NOT_FOR_CHAT.iter().any(|word| model.id.to_lowercase().contains(word)),
+    })
+}

@@ -1,0 +1,229 @@
+//! Asks a server for one answer, within deadlines and a bounded number of attempts.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::failure::{Failure, Remedy};
+use super::http::{self, Server};
+use super::wire::{self, Fault, Outgoing, Reader};
+use super::{Endpoint, Model, Progress, Reply, Request, cut, providers};
+use crate::config::{ModelSettings, Settings};
+use crate::problem::Problem;
+
+const HOSTED_WAIT: Duration = Duration::from_secs(600);
+/// On a CPU, reading a long prompt takes many minutes, and nothing is sent meanwhile.
+const NEARBY_WAIT: Duration = Duration::from_secs(3600);
+/// Silence for this long is worth a word to the user.
+const LONG_SILENCE: Duration = Duration::from_secs(90);
+/// For the usage that follows a finished answer.
+const TRAILER_WAIT: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+
+/// Makes no request yet.
+pub fn connect(endpoint: Endpoint, settings: &Settings) -> Arc<dyn Model> {
+    let usual = if http::is_nearby(&endpoint.base_url) { NEARBY_WAIT } else { HOSTED_WAIT };
+    Arc::new(Client {
+        server: endpoint.server(),
+        origin: format!("{} {} {}", endpoint.api.name(), endpoint.base_url, endpoint.model),
+        patience: settings.model.timeout_s.map_or(usual, Duration::from_secs),
+        settings: settings.model.clone(),
+        endpoint,
+        learned: Mutex::default(),
+    })
+}
+
+struct Client {
+    endpoint: Endpoint,
+    server: Server,
+    origin: String,
+    patience: Duration,
+    settings: ModelSettings,
+    learned: Mutex<Learned>,
+}
+
+#[derive(Default)]
+struct Learned {
+    refused_fields: Vec<&'static str>,
+    /// A conversation, and how many of its messages hold reasoning that the server rejects.
+    stale: (String, usize),
+    warned: Vec<&'static str>,
+}
+
+type Sink = UnboundedSender<Progress>;
+
+impl Model for Client {
+    fn name(&self) -> &str {
+        &self.endpoint.model
+    }
+
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request<'a>,
+        progress: Sink,
+    ) -> BoxFuture<'a, Result<Reply, Problem>> {
+        Box::pin(async move {
+            let url = &self.server.url;
+            if self.server.exposes_key() {
+                self.warn_once(&progress, "plain", format!("the key goes to {url} unencrypted"));
+            }
+            let mut reply = self.persist(request, &progress).await?;
+            reply.origin.clone_from(&self.origin);
+            wire::make_ids_unique(&mut reply, request.messages);
+            if providers::at(url).is_none() && cut::was_cut(request, &reply) {
+                let warning = format!(
+                    "the server cut the prompt to {} tokens, so the model missed part of the \
+                     conversation. Give it a larger context (Ollama: OLLAMA_CONTEXT_LENGTH; \
+                     llama.cpp: --ctx-size), or start a new conversation",
+                    reply.usage.input
+                );
+                self.warn_once(&progress, "cut", warning);
+            }
+            Ok(reply)
+        })
+    }
+}
+
+impl Client {
+    async fn persist(&self, request: &Request<'_>, progress: &Sink) -> Result<Reply, Problem> {
+        let mut attempt = 0;
+        loop {
+            let body = self.body(request);
+            let Failure { mut problem, remedy } = match self.attempt(&body, progress).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            let retries = self.settings.retries;
+            let (of, wait) = match remedy {
+                Remedy::Retry(wait) => (retries, wait.unwrap_or_else(|| backoff(attempt))),
+                Remedy::RetryOnce => (retries.min(1), backoff(attempt)),
+                // Each amendment can be made once only, so these end without a count.
+                remedy if self.amend(&remedy, request, &body) => {
+                    (retries.max(attempt + 1), Duration::ZERO)
+                }
+                _ => return Err(problem),
+            };
+            attempt += 1;
+            if attempt > of {
+                if attempt > 1 {
+                    problem.message += &format!(" (gave up after {attempt} attempts)");
+                }
+                return Err(problem);
+            }
+            progress.send(Progress::Retrying { attempt, of, wait, cause: problem.message }).ok();
+            sleep(wait).await;
+        }
+    }
+
+    fn body(&self, request: &Request) -> Value {
+        let learned = self.learned();
+        let (conversation, stale) = &learned.stale;
+        let outgoing = Outgoing {
+            request,
+            model: &self.endpoint.model,
+            origin: &self.origin,
+            stale: if conversation == request.cache_key { *stale } else { 0 },
+            max_output: self.settings.max_output_tokens,
+            context_window: self.endpoint.context_window,
+            effort: self.settings.reasoning_effort.as_deref(),
+            quirk: providers::at(&self.server.url).and_then(|provider| provider.quirk),
+        };
+        let mut body = wire::encode(self.endpoint.api, &outgoing);
+        for field in &learned.refused_fields {
+            wire::do_without(&mut body, field);
+        }
+        body
+    }
+
+    /// Learns from a rejection, and tells whether the request is now another one.
+    fn amend(&self, remedy: &Remedy, request: &Request, body: &Value) -> bool {
+        match remedy {
+            Remedy::DropReasoning => {
+                self.learned().stale = (request.cache_key.to_owned(), request.messages.len());
+            }
+            Remedy::Amend(words) => {
+                self.learned().refused_fields.extend(wire::refused_field(body, words));
+            }
+            _ => return false,
+        }
+        self.body(request) != *body
+    }
+
+    async fn attempt(&self, body: &Value, progress: &Sink) -> Result<Reply, Failure> {
+        let mut heard = Instant::now();
+        let sending = self.server.send(wire::path(self.endpoint.api), Some(body));
+        let mut response = self.within(heard, progress, sending).await??;
+        let mut reader = Reader::new(self.endpoint.api);
+        let mut report = |update| drop(progress.send(update));
+        while !reader.has_ended() {
+            let chunk = if reader.is_whole() {
+                let trailer = timeout_at(heard + TRAILER_WAIT, response.chunk()).await;
+                trailer.ok().and_then(Result::ok).flatten()
+            } else {
+                self.within(heard, progress, response.chunk()).await?.map_err(Failure::broken)?
+            };
+            let Some(chunk) = chunk else { break };
+            if reader.feed(&chunk, &mut report).map_err(|fault| self.explain(fault))? {
+                heard = Instant::now();
+            }
+        }
+        reader.finish(&mut report).map_err(|fault| self.explain(fault))
+    }
+
+    /// Waits until the server has been silent for too long since `heard`.
+    async fn within<T>(
+        &self,
+        heard: Instant,
+        progress: &Sink,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Failure> {
+        let (url, limit) = (&self.server.url, self.patience.as_secs());
+        let mut work = std::pin::pin!(work);
+        if self.patience > LONG_SILENCE {
+            if let Ok(done) = timeout_at(heard + LONG_SILENCE, &mut work).await {
+                return Ok(done);
+            }
+            let warning = format!("{url} is slow to answer; waiting for up to {limit} s");
+            self.warn_once(progress, "slow", warning);
+        }
+        let stalled = |_| Failure::stalled(url, self.patience);
+        timeout_at(heard + self.patience, work).await.map_err(stalled)
+    }
+
+    fn explain(&self, fault: Fault) -> Failure {
+        let url = &self.server.url;
+        match fault {
+            Fault::Cut(cause) => Failure::cut(cause),
+            Fault::Reported(error) => self.server.refusal(None, &error.to_string(), None),
+            Fault::TooLarge => Failure::lasting(
+                Problem::failed(format!("{url} sent an answer too large to be a real one"))
+                    .fix("set model.max_output_tokens, so that a model stuck in a loop stops"),
+            ),
+            Fault::Foreign => Failure::lasting(
+                Problem::failed(format!("{url} sent no {} event stream", self.endpoint.api.name()))
+                    .fix("check that the URL has its /v1, and that model.api is the server's"),
+            ),
+        }
+    }
+
+    fn warn_once(&self, progress: &Sink, topic: &'static str, warning: String) {
+        let warned = &mut self.learned().warned;
+        if !warned.contains(&topic) {
+            warned.push(topic);
+            progress.send(Progress::Warning(warning)).ok();
+        }
+    }
+
+    fn learned(&self) -> MutexGuard<'_, Learned> {
+        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Doubles from about a second. The jitter keeps many clients from coming back in step.
+fn backoff(failures: u32) -> Duration {
+    Duration::from_secs(1 << failures.min(8)).min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0)
+}

@@ -1,0 +1,223 @@
+//! Why an attempt failed, whether another can help, and what the user can do.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::problem::{Problem, causes};
+
+/// A server that asks for a longer wait has in effect said no.
+const MAX_WAIT: Duration = Duration::from_secs(300);
+const MAX_QUOTED: usize = 500;
+
+// No status tells these apart from their neighbours, so the providers' own words must.
+const SPENT: [&str; 8] = [
+    "insufficient_quota",
+    "billing_",
+    "credit balance",
+    "insufficient balance",
+    "spend limit",
+    "usage limits",
+    "perday",
+    "per-day",
+];
+const OVERFLOW: [&str; 8] = [
+    "context_length",
+    "context length",
+    "context window",
+    "context size",
+    "context limit",
+    "prompt is too long",
+    "input token count",
+    "request_too_large",
+];
+const STALE_REASONING: [&str; 4] =
+    ["signature", "encrypted_content", "encrypted content", "required following item"];
+const REASONING: [&str; 4] = ["thinking", "thought", "reasoning", "encrypted"];
+
+#[derive(Debug)]
+pub struct Failure {
+    pub problem: Problem,
+    pub remedy: Remedy,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Remedy {
+    None,
+    /// It seldom passes by itself, or each attempt is slow to fail.
+    RetryOnce,
+    /// After the wait that the server named, if it did.
+    Retry(Option<Duration>),
+    /// The server no longer accepts the reasoning that was replayed.
+    DropReasoning,
+    /// The server disliked the request. Its words, in lower case, may name a field that can go.
+    Amend(String),
+}
+
+impl Failure {
+    pub fn lasting(problem: Problem) -> Self {
+        Self { problem, remedy: Remedy::None }
+    }
+
+    /// The answer began and did not end.
+    pub fn cut(cause: &str) -> Self {
+        let problem = Problem::failed(format!("the model's answer broke off: {cause}"))
+            .fix("check the connection and the server's log, then send the message again");
+        Self { problem, remedy: Remedy::Retry(None) }
+    }
+
+    pub fn broken(error: reqwest::Error) -> Self {
+        Self::cut(&causes(&error.without_url()))
+    }
+
+    pub fn stalled(url: &str, wait: Duration) -> Self {
+        let problem = Problem::failed(format!("{url} sent no answer for {} s", wait.as_secs()))
+            .fix("if the server is only slow, raise model.timeout_s");
+        Self { problem, remedy: Remedy::RetryOnce }
+    }
+
+    pub fn unreached(url: &str, error: reqwest::Error) -> Self {
+        let connecting = error.is_connect();
+        let problem = Problem::caused(format_args!("cannot reach {url}"), &error.without_url());
+        if problem.message.contains("certificate") {
+            let fix = "if a private authority signed it, point SSL_CERT_FILE at that authority";
+            return Self::lasting(problem.fix(fix));
+        }
+        let fix = "check that the server is running, its address, and HTTPS_PROXY and NO_PROXY";
+        let remedy = if connecting { Remedy::RetryOnce } else { Remedy::Retry(None) };
+        Self { problem: problem.fix(fix), remedy }
+    }
+}
+
+pub struct Refusal<'a> {
+    pub url: &'a str,
+    /// `None` for an error in mid-stream.
+    pub status: Option<u16>,
+    pub text: &'a str,
+    pub wait: Option<Duration>,
+    pub key_source: Option<&'a str>,
+}
+
+impl Refusal<'_> {
+    pub fn judge(&self) -> Failure {
+        let json: Value = serde_json::from_str(self.text).unwrap_or_default();
+        // Gemini wraps its error in a list.
+        let outer = json.get(0).unwrap_or(&json);
+        let error = outer.get("error").unwrap_or(outer);
+        let words = self.text.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
+        let status = self.status.map(u64::from).or(error["code"].as_u64()).unwrap_or_else(|| {
+            if says(&["invalid_request", "invalid_prompt", "policy"]) { 400 } else { 500 }
+        });
+        let when = self.status.map_or("in mid-answer".to_owned(), |code| format!("HTTP {code}"));
+        let problem = |what: &str, fix: &str| {
+            Problem::failed(format!("{} {what} ({when}){}", self.url, self.quote(error))).fix(fix)
+        };
+        let lasting = |what, fix: &str| Failure::lasting(problem(what, fix));
+        match status {
+            300..400 => lasting("redirects, which is never followed", "name the new address"),
+            407 => lasting("is behind a proxy login", "put user:password@ in the proxy variable"),
+            _ if status == 402 || says(&SPENT) => {
+                lasting("says that the quota is spent", "add credit, or use another --model")
+            }
+            _ if matches!(status, 401 | 403) || says(&["api key not valid", "valid api key"]) => {
+                lasting("refused access", &self.key_fix())
+            }
+            _ if status == 413 || (status != 429 && says(&OVERFLOW)) => lasting(
+                "says that the conversation is too long for the model's context",
+                "start a new conversation, or give a local server a larger context",
+            ),
+            _ if says(&STALE_REASONING) && says(&REASONING) => Failure {
+                problem: problem("rejected earlier reasoning", "start a new conversation"),
+                remedy: Remedy::DropReasoning,
+            },
+            404 | 405 => lasting(
+                "has no such model or path",
+                "check the model's name, that the URL has its /v1, and model.api",
+            ),
+            408 | 409 | 425 | 429 | 500 | 502.. => {
+                let what = if status == 429 { "is limiting the rate" } else { "is failing" };
+                if let Some(wait) = self.wait.filter(|&wait| wait > MAX_WAIT) {
+                    let minutes = wait.as_secs().div_ceil(60);
+                    return lasting(what, &format!("try again in {minutes} minutes"));
+                }
+                let problem = problem(what, "try again in a while");
+                Failure { problem, remedy: Remedy::Retry(self.wait) }
+            }
+            _ => {
+                let fix = if says(&["max_tokens", "max_output_tokens"]) {
+                    "set model.max_output_tokens to what the model allows"
+                } else {
+                    "check that the model can call tools, and `backstay config get model`"
+                };
+                let problem = problem("rejected the request", fix);
+                Failure { problem, remedy: Remedy::Amend(words) }
+            }
+        }
+    }
+
+    fn key_fix(&self) -> String {
+        let login = format!("run `backstay login {}`", self.url);
+        match self.key_source {
+            Some(source) if source.ends_with("_KEY") => format!("check the key in {source}"),
+            Some(source) => format!("check the key in {source}; to replace it, {login}"),
+            None => format!("no key was sent: {login}, or set BACKSTAY_API_KEY"),
+        }
+    }
+
+    /// The server's own explanation, on one bounded line.
+    fn quote(&self, error: &Value) -> String {
+        let said = [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str);
+        // OpenRouter keeps the words of the provider behind it apart from its own.
+        let inner = error["metadata"]["raw"].as_str().unwrap_or_default();
+        let words = said.unwrap_or(self.text).split_whitespace().chain(inner.split_whitespace());
+        let line = words.collect::<Vec<_>>().join(" ");
+        match line.floor_char_boundary(MAX_QUOTED) {
+            0 => String::new(),
+            end if end < line.len() => format!(": {}…", &line[..end]),
+            _ => format!(": {line}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn judged(status: Option<u16>, text: &str, wait: Option<Duration>) -> Failure {
+        Refusal { url: "http://server.test/v1", status, text, wait, key_source: None }.judge()
+    }
+
+    #[test]
+    fn each_refusal_gets_its_name_and_remedy() {
+        let (stop, retry) = (&Remedy::None, &Remedy::Retry(None));
+        let cases = [
+            (Some(429), r#"{"error":{"code":"insufficient_quota","message":"x"}}"#, "spent", stop),
+            (Some(400), r#"{"error":{"message":"Your credit balance is too low"}}"#, "spent", stop),
+            (Some(429), r#"[{"error":{"message":"quota per minute"}}]"#, "): quota per", retry),
+            (Some(529), r#"{"error":{"type":"overloaded_error"}}"#, "overloaded", retry),
+            (Some(502), "<h1>Bad\n gateway</h1>", "Bad gateway", retry),
+            (None, r#"{"error":{"type":"overloaded_error"}}"#, "mid-answer", retry),
+            (None, r#"{"error":{"code":402,"message":"x"}}"#, "spent", stop),
+            (None, r#"{"code":"context_length_exceeded"}"#, "too long", stop),
+            (Some(500), r#"{"error":"exceeds the available context size"}"#, "too long", stop),
+            (Some(401), "", "refused access (HTTP 401)", stop),
+            (Some(307), "moved to elsewhere", "never followed", stop),
+            (Some(400), "bad `signature` in `thinking`", "reasoning", &Remedy::DropReasoning),
+            (Some(422), "No X", "rejected", &Remedy::Amend("no x".into())),
+        ];
+        for (status, text, message, remedy) in cases {
+            let failure = judged(status, text, None);
+            let right = failure.problem.message.contains(message) && failure.remedy == *remedy;
+            assert!(right, "{text} gave {failure:?}");
+        }
+    }
+
+    #[test]
+    fn waits_and_quotes_are_bounded() {
+        let failure = judged(Some(429), &"é".repeat(9000), Some(Duration::from_secs(3600)));
+        assert_eq!(failure.remedy, Remedy::None);
+        assert_eq!(failure.problem.fix.unwrap(), "try again in 60 minutes");
+        assert!(failure.problem.message.len() < 700);
+    }
+}

@@ -1,0 +1,79 @@
+//! What the set-up screen and `login` do.
+
+use super::endpoint::{Search, checked, key_name};
+use super::{catalog, http, providers};
+use crate::config::credentials::{self, Key};
+use crate::config::{self, Dirs, ModelSettings};
+use crate::problem::Problem;
+
+/// The name under which the key of this provider, or of the server at this URL, is stored.
+pub fn server_named(name: &str) -> Result<String, Problem> {
+    let known = providers::hosted();
+    if let Some(provider) = known.iter().find(|known| known.name.eq_ignore_ascii_case(name)) {
+        return Ok(provider.url.clone());
+    }
+    if name.contains("://") {
+        return checked(name, "the server").map(|url| key_name(&url));
+    }
+    // The text is not repeated, since people put the key itself here.
+    let names: Vec<String> = known.iter().map(|provider| provider.name.to_lowercase()).collect();
+    Err(Problem::usage("that is neither a known provider nor a URL")
+        .fix(format!("name one of {}, or a server's URL with its /v1", names.join(", "))))
+}
+
+/// Gives a sentence that says where the key went.
+pub fn store_key(dirs: &Dirs, provider: &str, key: &str) -> Result<String, Problem> {
+    credentials::store(dirs, &server_named(provider)?, &Key::new(key, "the key")?)
+}
+
+/// Checks that the server answers, and makes it the configured one.
+pub async fn name_server(dirs: &Dirs, url: &str, model: Option<&str>) -> Result<String, Problem> {
+    let url = completed(url)?;
+    let name = model.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
+    let settings = ModelSettings { name, ..ModelSettings::default() };
+    let search = Search { settings: &settings, dirs, variables: &config::variable };
+    let endpoint = search.unnamed(&url, "the config", search.key(&url).await?);
+    let models = catalog::list(&endpoint.server(), catalog::WAIT).await?;
+    let endpoint = search.finish(endpoint, &models)?;
+    // An earlier server's protocol and window would be wrong for this one.
+    let window = endpoint.context_window.map(|tokens| tokens.to_string());
+    config::change(
+        dirs,
+        &[
+            ("model.base_url", Some(&url)),
+            ("model.name", Some(&endpoint.model)),
+            ("model.api", Some(endpoint.api.name())),
+            ("model.context_window", window.as_deref()),
+        ],
+    )?;
+    let unlisted = catalog::find(&models, Some(&endpoint.model)).is_none();
+    let caveat = if unlisted { ", although the server does not list it" } else { "" };
+    let file = dirs.show(&dirs.config_file());
+    Ok(format!("Saved {} at {url} in {file}{caveat}.", endpoint.model))
+}
+
+/// Adds the scheme and the `/v1` that people leave out.
+fn completed(typed: &str) -> Result<String, Problem> {
+    let mut url = typed.trim().to_owned();
+    if !url.contains("://") {
+        let scheme = if http::is_nearby(&format!("http://{url}")) { "http" } else { "https" };
+        url = format!("{scheme}://{url}");
+    }
+    let url = checked(&url, "the server")?;
+    Ok(if url.matches('/').count() == 2 { url + "/v1" } else { url })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_typed_address_is_completed() {
+        for (typed, url) in [
+            (" localhost:11434 ", "http://localhost:11434/v1"),
+            ("192.168.1.9:8080/v1/", "http://192.168.1.9:8080/v1"),
+            ("models.test", "https://models.test/v1"),
+            ("https://models.test/api/v2/chat/completions", "https://models.test/api/v2"),
+        ] {
+            assert_eq!(super::completed(typed).unwrap(), url);
+        }
+    }
+}

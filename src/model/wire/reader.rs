@@ -1,0 +1,157 @@
+//! Turns a stream's bytes into a whole answer, or into no answer at all.
+
+use serde_json::Value;
+
+use super::{anthropic, chat_stream, object, responses, text};
+use crate::config::Api;
+use crate::model::{Block, Progress, Reply, Stop, sse};
+
+/// The longest real answers, at some 300 bytes of framing for a token, stay well below this.
+const MAX_STREAM_BYTES: usize = 128 << 20;
+const MAX_OPENING_BYTES: usize = 64 * 1024;
+pub(super) const MAX_BLOCKS: usize = 1024;
+
+#[derive(Debug, PartialEq)]
+pub enum Fault {
+    Cut(&'static str),
+    /// The server's own error.
+    Reported(Value),
+    TooLarge,
+    /// A web page, say, or an answer that was not streamed.
+    Foreign,
+}
+
+pub(super) type Report<'a> = &'a mut (dyn FnMut(Progress) + Send);
+
+pub(super) trait Decoder: Send {
+    /// Tells whether the event was more than a keep-alive.
+    fn event(&mut self, event: &Value, report: Report) -> Result<bool, Fault>;
+
+    /// Whether the server has said that the answer is over.
+    fn is_whole(&self) -> bool;
+
+    /// Whether nothing more is of use.
+    fn has_ended(&self) -> bool;
+
+    /// The server sent `[DONE]`.
+    fn closed(&mut self) {}
+
+    fn reply(self: Box<Self>) -> Reply;
+}
+
+pub struct Reader {
+    parser: sse::Parser,
+    decoder: Box<dyn Decoder>,
+    received: usize,
+    /// The body so far, until it proves to be an event stream.
+    opening: Option<Vec<u8>>,
+    closed: bool,
+}
+
+impl Reader {
+    pub fn new(api: Api) -> Self {
+        let decoder: Box<dyn Decoder> = match api {
+            Api::Chat => Box::<chat_stream::Stream>::default(),
+            Api::Responses => Box::<responses::Stream>::default(),
+            Api::Anthropic => Box::<anthropic::Stream>::default(),
+        };
+        let parser = sse::Parser::default();
+        Self { parser, decoder, received: 0, opening: Some(Vec::new()), closed: false }
+    }
+
+    /// Tells whether the bytes held more than keep-alives.
+    pub fn feed(&mut self, bytes: &[u8], report: Report) -> Result<bool, Fault> {
+        self.received += bytes.len();
+        if self.received > MAX_STREAM_BYTES {
+            return Err(Fault::TooLarge);
+        }
+        if let Some(opening) = self.opening.as_mut().filter(|held| held.len() < MAX_OPENING_BYTES) {
+            opening.extend_from_slice(bytes);
+        }
+        let mut alive = false;
+        for event in self.parser.feed(bytes).map_err(|_| Fault::TooLarge)? {
+            alive |= self.event(&event, report)?;
+        }
+        Ok(alive)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.decoder.is_whole()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.closed || self.decoder.has_ended()
+    }
+
+    pub fn finish(mut self, report: Report) -> Result<Reply, Fault> {
+        if let Some(event) = self.parser.finish()
+            && let Err(fault @ Fault::Reported(_)) = self.event(&event, report)
+        {
+            return Err(fault);
+        }
+        if self.decoder.is_whole() {
+            return Ok(without_half_calls(self.decoder.reply()));
+        }
+        let opening = self.opening.unwrap_or_default();
+        Err(match serde_json::from_slice::<Value>(&opening) {
+            Ok(body) if !body["error"].is_null() => Fault::Reported(body),
+            _ if matches!(opening.trim_ascii().first(), Some(b'<' | b'{')) => Fault::Foreign,
+            _ => Fault::Cut("the stream ended early"),
+        })
+    }
+
+    fn event(&mut self, event: &sse::Event, report: Report) -> Result<bool, Fault> {
+        self.opening = None;
+        let data = event.data.trim();
+        if self.has_ended() || data.is_empty() || event.name == "ping" {
+            return Ok(false);
+        }
+        if data == "[DONE]" {
+            self.closed = true;
+            self.decoder.closed();
+            return Ok(true);
+        }
+        let mut value = match serde_json::from_str(data) {
+            Ok(value @ Value::Object(_)) => value,
+            _ if event.name == "error" => return Err(Fault::Reported(data.into())),
+            // To skip it could take a piece out of the middle of a command.
+            _ => return Err(Fault::Cut("an event is not a JSON object")),
+        };
+        if value["type"].is_null() && !event.name.is_empty() {
+            value["type"] = event.name.as_str().into();
+        }
+        if text(&value["type"]) == "error" || !value["error"].is_null() {
+            return Err(Fault::Reported(value));
+        }
+        self.decoder.event(&value, report)
+    }
+}
+
+fn without_half_calls(mut reply: Reply) -> Reply {
+    let stop = reply.stop;
+    // A server may close the JSON of the call that the limit cut, so the last one is never trusted.
+    if stop == Stop::Length && matches!(reply.blocks.last(), Some(Block::ToolCall(_))) {
+        reply.blocks.pop();
+    }
+    reply.blocks.retain_mut(|block| match (block, stop) {
+        (Block::ToolCall(call), Stop::Finished) => {
+            if call.arguments.trim().is_empty() {
+                call.arguments = "{}".to_owned();
+            }
+            true
+        }
+        (Block::ToolCall(call), Stop::Length) => object(&call.arguments).is_some(),
+        (Block::ToolCall(_), _) => false,
+        (Block::Text { text, .. }, _) => !text.is_empty(),
+        (Block::Reasoning { text, provider }, _) => !(text.is_empty() && provider.is_null()),
+    });
+    reply
+}
+
+/// Reports a piece of text that has something in it, and tells whether it had.
+pub(super) fn show(report: Report, kind: fn(String) -> Progress, piece: &str) -> bool {
+    if !piece.is_empty() {
+        report(kind(piece.to_owned()));
+    }
+    !piece.is_empty()
+}
