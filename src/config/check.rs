@@ -64,7 +64,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             named.then_some(()).ok_or(flaw)
         }
         "network.allow" => {
-            let fix = "write it like \"example.com:443\"";
+            let fix = "write it like \"example.com:443\", with no wildcard";
             require(is_host_and_port(text), value, "is not a host and a port", fix)
         }
         _ => Ok(()),
@@ -82,7 +82,7 @@ fn is_host_and_port(text: &str) -> bool {
     };
     let is_host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
         Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => host.strip_prefix("*.").unwrap_or(host).split('.').all(is_label),
+        None => host.strip_suffix('.').unwrap_or(host).split('.').all(is_label),
     };
     is_host && !port.starts_with('+') && port.parse::<u16>().is_ok_and(|port| port != 0)
 }

@@ -1,1 +1,235 @@
+use serde_json::{Value, json};
 
+use super::*;
+use crate::model::providers::Quirk;
+use crate::model::{Block, Message, Reply, Request, Stop, ToolCall, ToolResult, Usage};
+
+fn sse(events: &[Value]) -> String {
+    events.iter().map(|event| format!("data: {event}\n\n")).collect()
+}
+
+fn read(api: Api, pieces: &[&[u8]]) -> Result<Reply, Fault> {
+    let mut reader = Reader::new(api);
+    for piece in pieces {
+        reader.feed(piece, &mut drop)?;
+    }
+    reader.finish(&mut drop)
+}
+
+fn whole(api: Api, events: &[Value]) -> Reply {
+    read(api, &[sse(events).as_bytes()]).unwrap()
+}
+
+fn delta(delta: Value) -> Value {
+    json!({"choices": [{"delta": delta}]})
+}
+
+fn piece(index: Option<u64>, id: Option<&str>, name: Option<&str>, arguments: &str) -> Value {
+    let function = json!({"name": name, "arguments": arguments});
+    delta(json!({"tool_calls": [{"index": index, "id": id, "function": function}]}))
+}
+
+fn finish(reason: &str) -> Value {
+    json!({"choices": [{"finish_reason": reason}]})
+}
+
+fn calls(reply: &Reply) -> Vec<String> {
+    reply.calls().map(|call| format!("{}{}", call.name, call.arguments)).collect()
+}
+
+/// Sealed reasoning, some text and two calls.
+fn sample(api: Api) -> Vec<Value> {
+    let start = |index: u8, block| json!({"type": "content_block_start", "index": index, "content_block": block});
+    let add =
+        |index: u8, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
+    let done = |item| json!({"type": "response.output_item.done", "item": item});
+    let detail = |field: &str, text: &str| {
+        delta(json!({"reasoning_details": [{"type": "reasoning.text", "index": 0, field: text}]}))
+    };
+    match api {
+        Api::Chat => vec![
+            detail("text", "h"),
+            detail("text", "m"),
+            detail("signature", "SEAL"),
+            delta(json!({"content": "né", "tool_calls": []})),
+            piece(Some(0), Some("t.a:0"), Some("a"), "{\"x\":"),
+            piece(Some(1), Some("b"), Some("b"), ""),
+            piece(Some(0), None, None, "1}"),
+            json!({"choices": [{"finish_reason": "tool_calls"}], "usage": {
+                "prompt_tokens": 10, "completion_tokens": 3,
+                "prompt_tokens_details": {"cached_tokens": 4},
+            }}),
+        ],
+        Api::Responses => vec![
+            done(json!({"type": "reasoning", "summary": [], "encrypted_content": "SEAL"})),
+            done(json!({"type": "message", "phase": "commentary", "content": [{"text": "né"}]})),
+            done(
+                json!({"type": "function_call", "call_id": "t.a:0", "name": "a", "arguments": "{\"x\":1}"}),
+            ),
+            done(json!({"type": "function_call", "call_id": "b", "name": "b"})),
+            json!({"type": "response.completed", "response": {"usage": {
+                "input_tokens": 10, "output_tokens": 3,
+                "input_tokens_details": {"cached_tokens": 4},
+            }}}),
+        ],
+        Api::Anthropic => vec![
+            json!({"type": "message_start", "message": {"usage": {
+                "input_tokens": 1, "cache_creation_input_tokens": 5, "cache_read_input_tokens": 4,
+            }}}),
+            start(0, json!({"type": "thinking", "thinking": ""})),
+            add(0, json!({"thinking": "hm"})),
+            add(0, json!({"signature": "SEAL"})),
+            start(1, json!({"type": "text", "text": "né"})),
+            start(2, json!({"type": "tool_use", "id": "t.a:0", "name": "a", "input": {}})),
+            add(2, json!({"partial_json": "{\"x\":"})),
+            add(2, json!({"partial_json": "1}"})),
+            start(3, json!({"type": "tool_use", "id": "b", "name": "b"})),
+            json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"},
+                   "usage": {"output_tokens": 3}}),
+        ],
+    }
+}
+
+const APIS: [Api; 3] = [Api::Chat, Api::Responses, Api::Anthropic];
+
+#[test]
+fn a_stream_reads_the_same_in_any_pieces_and_gives_nothing_when_cut() {
+    for api in APIS {
+        let expected = whole(api, &sample(api));
+        assert_eq!(calls(&expected), ["a{\"x\":1}", "b{}"], "{api:?}");
+        assert_eq!(Vec::from_iter(expected.texts()), ["né"]);
+        assert_eq!(expected.usage, Usage { input: 10, cached: 4, output: 3 });
+        let stream = sse(&sample(api));
+        for at in 0..stream.trim_end().len() {
+            let (head, tail) = stream.as_bytes().split_at(at);
+            assert_eq!(read(api, &[head, tail]).as_ref(), Ok(&expected), "{api:?} split at {at}");
+            assert!(matches!(read(api, &[head]), Err(Fault::Cut(_))), "{api:?} cut at {at}");
+        }
+    }
+}
+
+#[test]
+fn two_calls_are_told_apart_without_ids_or_indexes() {
+    let (a, none) = (Some("a"), None);
+    let forms = [
+        vec![piece(None, none, a, "{"), piece(None, none, none, "}"), piece(None, none, a, "{}")],
+        vec![piece(Some(0), Some("1"), a, ""), piece(Some(0), Some("2"), a, "")],
+        vec![piece(Some(0), Some("1"), a, "{}"), piece(Some(1), Some("1"), a, "{}")],
+        vec![
+            piece(None, Some("1"), a, "{"),
+            piece(None, Some("2"), a, "{}"),
+            piece(None, Some("1"), a, "}"),
+        ],
+        vec![
+            piece(Some(0), none, a, "{}"),
+            piece(Some(0), none, a, ""),
+            piece(Some(1), none, a, ""),
+        ],
+    ];
+    for mut events in forms {
+        events.push(finish("stop"));
+        assert_eq!(calls(&whole(Api::Chat, &events)), ["a{}", "a{}"], "{events:?}");
+    }
+}
+
+#[test]
+fn a_call_that_may_be_half_is_never_given() {
+    let (first, half) =
+        (piece(Some(0), None, Some("a"), "{}"), piece(Some(1), None, Some("b"), "{"));
+    let limited = whole(Api::Chat, &[first.clone(), half.clone(), finish("length")]);
+    assert_eq!((calls(&limited), limited.stop), (vec!["a{}".to_owned()], Stop::Length));
+    assert!(calls(&whole(Api::Chat, &[first.clone(), finish("content_filter")])).is_empty());
+    for stream in [
+        sse(std::slice::from_ref(&half)) + "data: [DONE]\n\n",
+        sse(&[first.clone(), finish("tool_calls"), half]),
+        sse(&[first]) + "data: {broken\n\n" + &sse(&[finish("stop")]),
+    ] {
+        assert!(matches!(read(Api::Chat, &[stream.as_bytes()]), Err(Fault::Cut(_))), "{stream}");
+    }
+}
+
+#[test]
+fn keep_alives_are_no_sign_of_progress_and_a_page_is_no_stream() {
+    let idle =
+        ": hi\n\n".to_owned() + &sse(&[json!({"type": "ping"}), delta(json!({"content": ""}))]);
+    for api in APIS {
+        assert_eq!(Reader::new(api).feed(idle.as_bytes(), &mut drop), Ok(false));
+        assert_eq!(read(api, &[b"<html>\n\n</html>"]), Err(Fault::Foreign));
+        assert!(matches!(read(api, &[b"{\"error\": \"no\"}"]), Err(Fault::Reported(_))));
+    }
+}
+
+fn sent(api: Api, reply: &Reply, origin: &str, quirk: Option<Quirk>) -> Value {
+    let result = |call: &ToolCall| ToolResult {
+        call_id: call.id.clone(),
+        output: "".into(),
+        is_error: false,
+    };
+    let messages = [
+        Message::User { results: Vec::new(), text: "go".into() },
+        Message::Assistant(Reply { origin: "maker".into(), ..reply.clone() }),
+        Message::User { results: reply.calls().map(result).collect(), text: String::new() },
+    ];
+    let request = &Request { system: "be good", tools: &[], messages: &messages, cache_key: "k" };
+    let (stale, max_output, context_window, effort) = (0, Some(9), None, None);
+    let model = "anthropic/any";
+    encode(
+        api,
+        &Outgoing { request, model, origin, stale, max_output, context_window, effort, quirk },
+    )
+}
+
+#[test]
+fn sealed_reasoning_and_odd_ids_go_only_to_their_maker() {
+    for api in APIS {
+        let reply = whole(api, &sample(api));
+        let own = sent(api, &reply, "maker", None).to_string();
+        assert!(own.contains("SEAL") && own.matches("t.a:0").count() == 2, "{own}");
+        assert!(own.contains(if api == Api::Responses { "commentary" } else { "\"hm\"" }), "{own}");
+        for other in APIS.map(|other| sent(other, &reply, "another", None).to_string()) {
+            assert!(!other.contains("SEAL") && !other.contains("t.a:0"), "{other}");
+            assert_eq!(other.matches(":\"call_").count(), 2, "{other}");
+        }
+    }
+}
+
+#[test]
+fn each_providers_quirk_is_met() {
+    let extra = json!({"google": {"thought_signature": "SEAL"}});
+    let call = json!({"id": "c", "function": {"name": "a"}, "extra_content": extra});
+    let events = [delta(json!({"reasoning_content": "hm", "tool_calls": [call]})), finish("stop")];
+    let reply = whole(Api::Chat, &events);
+    let messages = |origin, quirk| sent(Api::Chat, &reply, origin, Some(quirk))["messages"].take();
+    let signature = |origin| {
+        let call = &messages(origin, Quirk::SignedCalls)[2]["tool_calls"][0];
+        call["extra_content"]["google"]["thought_signature"].clone()
+    };
+    assert_eq!(["maker", "other"].map(signature), ["SEAL", "skip_thought_signature_validator"]);
+    let reasoning =
+        |origin| messages(origin, Quirk::ReasoningContent)[2]["reasoning_content"].take();
+    assert_eq!(["maker", "other"].map(reasoning), ["hm", ""]);
+    assert_eq!(messages("maker", Quirk::CacheMarks).to_string().matches("ephemeral").count(), 2);
+}
+
+#[test]
+fn the_output_limit_takes_its_newer_name_when_a_server_asks() {
+    let mut body = sent(Api::Chat, &Reply::default(), "maker", None);
+    assert_eq!(refused_field(&body, "max_tokens is too large"), None);
+    let field = refused_field(&body, "use 'max_completion_tokens' instead").unwrap();
+    do_without(&mut body, field);
+    assert_eq!((body.get("max_tokens"), &body["max_completion_tokens"]), (None, &json!(9)));
+}
+
+#[test]
+fn missing_repeated_and_path_like_ids_are_replaced() {
+    let reply = |ids: &[&str]| {
+        let call = |id: &&str| {
+            let (name, arguments, provider) = Default::default();
+            Block::ToolCall(ToolCall { id: (*id).to_owned(), name, arguments, provider })
+        };
+        Reply { blocks: ids.iter().map(call).collect(), ..Reply::default() }
+    };
+    let mut new = reply(&["new", "new", "old", "", "../x"]);
+    make_ids_unique(&mut new, &[Message::Assistant(reply(&["old"]))]);
+    assert_eq!(Vec::from_iter(new.calls().map(|call| call.id.len())), [3, 9, 9, 9, 9]);
+}

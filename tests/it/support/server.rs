@@ -114,6 +114,11 @@ impl ModelServer {
         self.0.state().script.push_back(step);
     }
 
+    /// Drops the steps that are left.
+    pub fn replace(&self, script: Vec<Step>) {
+        self.0.state().script = script.into();
+    }
+
     /// The body of every completion request so far.
     pub fn requests(&self) -> Vec<Value> {
         self.0.state().requests.clone()
