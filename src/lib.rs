@@ -1,13 +1,16 @@
 //! Backstay is a program. This library exists for its `main` and offers nothing else.
-#![allow(dead_code)]
 
 mod agent;
 mod cli;
 mod config;
 mod model;
+mod net;
 mod policy;
 mod problem;
+mod sandbox;
+mod store;
 mod text;
+mod tools;
 mod tui;
 
 /// Runs the `backstay` command line.

@@ -1,3 +1,86 @@
-//! The turn loop and the one path of a call.
+//! The turn loop and the one path of a call. A front end sends commands and receives events, and nothing else.
 
+mod call;
+mod exits;
+mod history;
+mod log;
+mod prompt;
 pub mod protocol;
+mod session;
+mod turn;
+
+use std::sync::Arc;
+
+use tokio::sync::mpsc;
+
+pub use log::read as read_events;
+use protocol::Handle;
+
+use crate::config::{Backend, Settings};
+use crate::model::Model;
+use crate::problem::Problem;
+use crate::sandbox::{Folder, Sandbox, Site};
+use crate::store::Store;
+use crate::tools::Toolbox;
+
+/// A front end that falls this far behind makes the core wait.
+const EVENT_QUEUE: usize = 256;
+
+pub struct Setup {
+    pub site: Site,
+    pub model: Arc<dyn Model>,
+    pub context_window: Option<u64>,
+    /// A stored conversation to go on with.
+    pub resume: Option<String>,
+    /// Whether somebody can answer questions, and wants to see what came before.
+    pub attached: bool,
+    /// A line for the user, before anything else.
+    pub greeting: Option<String>,
+    /// Reads the settings again, before each turn.
+    pub reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
+}
+
+pub struct Started {
+    pub conversation: String,
+    pub handle: Handle,
+}
+
+/// Starts the core on a thread of its own.
+pub fn start(setup: Setup) -> Result<Started, Problem> {
+    let (data, project) = (&setup.site.dirs.data, &setup.site.project.path);
+    let store = Store::open(data)?;
+    let conversation =
+        setup.resume.clone().unwrap_or_else(|| format!("{:012x}", fastrand::u64(..) >> 16));
+    let folder = Folder::of_conversation(data, &conversation)?;
+    let earlier = log::read(&store, &conversation)?;
+    let sandbox = Sandbox::start(setup.site.clone(), folder, Store::open(data)?)?;
+    if setup.site.settings.sandbox.backend != Backend::Auto {
+        sandbox.probe()?;
+    }
+
+    let (commands, command_queue) = mpsc::unbounded_channel();
+    let (events, event_queue) = mpsc::channel(EVENT_QUEUE);
+    let (news, news_queue) = mpsc::unbounded_channel();
+    let toolbox = Toolbox::new(sandbox, move |item| drop(news.send(item)));
+    let log = log::Log::new(store, conversation.clone(), project.clone(), events.clone());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Problem::caused("cannot start the runtime", &error))?;
+    let core = move || {
+        let greeting = setup.greeting.clone();
+        runtime.block_on(session::Session::new(setup, log, toolbox).serve(
+            earlier,
+            greeting,
+            command_queue,
+            news_queue,
+        ));
+        // A name lookup may still be under way, and cannot be cancelled.
+        runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+        // The front end learns last, once the jobs are stopped and the folders removed.
+        drop(events);
+    };
+    std::thread::Builder::new()
+        .name("agent".into())
+        .spawn(core)
+        .map_err(|error| Problem::caused("cannot start a thread", &error))?;
+    Ok(Started { conversation, handle: Handle { commands, events: event_queue } })
+}

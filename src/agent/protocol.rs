@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 pub use crate::config::Mode;
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
+pub use crate::tools::{CallStatus, FileDiff, Hunk, JobAction};
 
 /// A front end's side of a conversation. Dropping `commands` ends the core, which then closes `events`.
 pub struct Handle {
@@ -29,14 +30,6 @@ pub enum Command {
     SetMode(Mode),
     /// Answered by `Event::Job`.
     Job(JobAction),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum JobAction {
-    List,
-    Output { id: u32 },
-    Input { id: u32, text: String },
-    Stop { id: u32 },
 }
 
 /// All text in an event is untrusted: a front end makes it inert before showing it.
@@ -136,35 +129,6 @@ pub struct CallResult {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum CallStatus {
-    Ok,
-    Failed,
-    Refused,
-    TimedOut,
-    Interrupted,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct FileDiff {
-    pub path: String,
-    pub added: usize,
-    pub removed: usize,
-    pub hunks: Vec<Hunk>,
-    /// Lines of the diff that `hunks` leaves out to stay bounded.
-    pub omitted: usize,
-}
-
-/// A changed stretch with its context, before and after. Lines count from 1.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Hunk {
-    pub old_start: usize,
-    pub new_start: usize,
-    pub old: String,
-    pub new: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
 pub enum Level {
     /// A dim line.
     Info,
@@ -199,7 +163,7 @@ pub struct Status {
     pub earlier_prompts: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Question {
     pub id: u64,
     /// Such as `Allow a write outside the project?`.

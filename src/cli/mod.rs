@@ -1,5 +1,242 @@
 //! The command line: a file for each subcommand.
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+mod config;
+mod exec;
+mod history;
+mod interactive;
+mod login;
+mod print;
+mod project;
+mod sandbox;
+mod status;
+mod tour;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::agent::Setup;
+use crate::config::{Backend, Dirs, Flags, Mode};
+use crate::model::{self, Endpoint};
+use crate::problem::Problem;
+use crate::sandbox::{Site, diagnose, launcher, real_folder, selftest};
+use crate::store::Store;
+
+/// A coding assistant that you can leave running: its commands run at once, in a kernel sandbox.
+#[derive(Parser)]
+#[command(name = "backstay", version, max_term_width = 100)]
+struct Cli {
+    /// A first message
+    prompt: Option<String>,
+    /// Print the config, model, project and sandbox in force; call no model and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// With --dry-run, print JSON
+    #[arg(long, requires = "dry_run")]
+    json: bool,
+    /// Go on with the project's newest conversation
+    #[arg(long = "continue", global = true)]
+    newest: bool,
+    /// How much runs without a question
+    #[arg(long, global = true)]
+    mode: Option<Mode>,
+    /// What contains the commands
+    #[arg(long, global = true, value_name = "BACKEND")]
+    sandbox: Option<Backend>,
+    /// The model's name
+    #[arg(long, global = true)]
+    model: Option<String>,
+    /// Start in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    folder: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one turn with nobody attached
+    Exec(exec::Args),
+    /// Open a stored conversation; the project's newest if no ID is given
+    Resume { id: Option<String> },
+    /// List the project's conversations and turns, with each exit and who judged it
+    History(history::Args),
+    /// Show the current set-up
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Register the folders that commands can write
+    #[command(subcommand)]
+    Project(project::Action),
+    /// Test the sandbox, ask it about a path, or run a command in it
+    #[command(subcommand)]
+    Sandbox(sandbox::Action),
+    /// Read and change settings
+    #[command(subcommand)]
+    Config(config::Action),
+    /// Store a provider's key
+    Login(login::Args),
+    /// Watch a scripted model work on a sample project; needs no account
+    Tour,
+}
+
+pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    match words.iter().map(|word| word.to_str().unwrap_or_default()).collect::<Vec<_>>().as_slice()
+    {
+        [launcher::ARGUMENT, channel] => return launcher::main(channel),
+        [selftest::ARGUMENT, attempt @ ..] => return selftest::attempt(attempt),
+        _ => {}
+    }
+    dispatch(Cli::parse()).map_or_else(
+        |problem| {
+            print::err(format!("error: {problem}"));
+            problem.status.into()
+        },
+        ExitCode::from,
+    )
+}
+
+fn dispatch(cli: Cli) -> Result<u8, Problem> {
+    if cli.command.is_some() && (cli.dry_run || cli.prompt.is_some()) {
+        return Err(Problem::usage("a prompt or --dry-run cannot come before a subcommand")
+            .fix("put a prompt of several words in quotes; see `backstay --help`"));
+    }
+    let flags = Flags { mode: cli.mode, sandbox: cli.sandbox, model: cli.model };
+    let app =
+        App { dirs: Dirs::from_env()?, flags, folder: cli.folder.unwrap_or_else(|| ".".into()) };
+    let resume = if cli.newest { Resume::Newest } else { Resume::No };
+    let done = |()| 0;
+    match cli.command {
+        None if cli.dry_run => block_on(status::run(&app, cli.json, true)),
+        None => block_on(interactive::run(&app, cli.prompt, resume)).map(done),
+        Some(Command::Resume { id }) => {
+            block_on(interactive::run(&app, None, id.map_or(Resume::Newest, Resume::Id))).map(done)
+        }
+        Some(Command::Exec(args)) => block_on(exec::run(&app, args, resume)),
+        Some(Command::History(args)) => history::run(&app, &args).map(done),
+        Some(Command::Status { json }) => block_on(status::run(&app, json, false)),
+        Some(Command::Project(action)) => project::run(&app, action).map(done),
+        Some(Command::Sandbox(action)) => sandbox::run(&app, action),
+        Some(Command::Config(action)) => config::run(action, &app.dirs, &app.flags).map(done),
+        Some(Command::Login(args)) => login::run(args, &app.dirs, &app.flags).map(done),
+        Some(Command::Tour) => block_on(tour::run(&app)),
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Problem::caused("cannot start the runtime", &error))?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Takes over the signals that end a program, and gives the number of the first that comes.
+fn termination() -> Result<impl Future<Output = i32>, Problem> {
+    let listen = |number| {
+        signal(SignalKind::from_raw(number))
+            .map_err(|error| Problem::caused("cannot listen for signals", &error))
+    };
+    let (mut interrupt, mut terminate, mut hang_up) =
+        (listen(libc::SIGINT)?, listen(libc::SIGTERM)?, listen(libc::SIGHUP)?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => libc::SIGINT,
+            _ = terminate.recv() => libc::SIGTERM,
+            _ = hang_up.recv() => libc::SIGHUP,
+        }
+    })
+}
+
+enum Resume {
+    No,
+    Newest,
+    Id(String),
+}
+
+/// What the global flags and the environment say.
+struct App {
+    dirs: Dirs,
+    flags: Flags,
+    folder: PathBuf,
+}
+
+impl App {
+    /// The site of the working folder. It makes no store where there is none.
+    fn site(&self) -> Result<(Site, Store), Problem> {
+        self.site_at(&self.folder)
+    }
+
+    fn site_at(&self, folder: &std::path::Path) -> Result<(Site, Store), Problem> {
+        let settings = crate::config::load(&self.dirs, &self.flags)?;
+        let store = Store::peek(&self.dirs.data)?;
+        Ok((Site::find(self.dirs.clone(), settings, folder, &store)?, store))
+    }
+
+    /// A path from the command line, which counts from the working folder.
+    fn path(&self, path: Option<PathBuf>) -> Result<PathBuf, Problem> {
+        Ok(real_folder(&self.folder)?.join(path.unwrap_or_default()))
+    }
+
+    /// The site of a conversation, and its id if it is a stored one.
+    fn conversation(&self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
+        let (site, store) = self.site()?;
+        diagnose::check_backend(site.settings.sandbox.backend)?;
+        site.configured_roots()?;
+        let missing = |what: String| {
+            Problem::failed(what).fix("`backstay history` lists a project's conversations")
+        };
+        match resume {
+            Resume::No => Ok((site, None)),
+            Resume::Newest => {
+                let newest = store.conversations(&site.project.path)?.pop();
+                let id = newest.ok_or_else(|| {
+                    Problem::failed(format!(
+                        "{} has no conversation to continue",
+                        self.dirs.show(&site.project.path)
+                    ))
+                    .fix("start one without --continue or resume")
+                })?;
+                Ok((site, Some(id)))
+            }
+            Resume::Id(id) => {
+                let project = store
+                    .project_of(&id)?
+                    .ok_or_else(|| missing(format!("there is no conversation {id}")))?;
+                Ok((
+                    if project == site.project.path { site } else { self.site_at(&project)?.0 },
+                    Some(id),
+                ))
+            }
+        }
+    }
+
+    fn setup(
+        &self,
+        site: Site,
+        endpoint: Endpoint,
+        resume: Option<String>,
+        attached: bool,
+    ) -> Setup {
+        let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
+        Setup {
+            context_window: endpoint.context_window,
+            model: model::connect(endpoint, &site.settings),
+            site,
+            resume,
+            attached,
+            greeting: None,
+            reload: Box::new(move || crate::config::load(&dirs, &flags)),
+        }
+    }
+}
+
+fn no_model() -> Problem {
+    Problem::usage("no model is set up")
+        .fix("run `backstay login`, set a provider's key such as ANTHROPIC_API_KEY, or name a server in BACKSTAY_BASE_URL; `backstay tour` needs none")
 }

@@ -1,6 +1,11 @@
-//! Actions that leave the sandbox.
+//! Actions that leave the sandbox, and who may allow them.
+
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use super::host::Host;
+use super::plan::{Access, Backing, Plan, Presence, Region};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,4 +27,151 @@ pub enum Judge {
     User,
     /// Refused with no question: nobody may allow it, or nobody is attached.
     Nobody,
+}
+
+/// What an allowed exit opens, for one call. Paths are absolute and free of links.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Grant {
+    Write(PathBuf),
+    Read(PathBuf),
+    Host(Host),
+    Socket(PathBuf),
+    Device(PathBuf),
+    Outside,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Exit {
+    pub kind: ExitKind,
+    pub grant: Grant,
+    /// Why the path is protected, if it is.
+    pub reason: Option<&'static str>,
+    /// Why nobody can allow it, if that is so.
+    pub barred: Option<&'static str>,
+}
+
+impl ExitKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Write => "write",
+            Self::Host => "host",
+            Self::Socket => "socket",
+            Self::Device => "device",
+            Self::MaskedRead => "masked_read",
+            Self::Persistence => "persistence",
+            Self::Outside => "outside",
+            Self::Secret => "secret",
+            Self::Config => "config",
+        }
+    }
+}
+
+impl Exit {
+    pub fn new(kind: ExitKind, grant: Grant) -> Self {
+        Self { kind, grant, reason: None, barred: None }
+    }
+
+    pub fn barred(self, why: &'static str) -> Self {
+        Self { barred: self.barred.or(Some(why)), ..self }
+    }
+
+    /// The exit for a protected region: one that never opens, or else one of `kind`.
+    fn protected(kind: ExitKind, grant: Grant, region: &Region) -> Self {
+        let exit = |kind| Self { reason: Some(region.reason), ..Self::new(kind, grant) };
+        match region.access {
+            _ if region.own && kind != ExitKind::MaskedRead => {
+                exit(ExitKind::Config).barred("Backstay's own config, binary and data never open")
+            }
+            Access::Secret | Access::Redacted => {
+                exit(ExitKind::Secret).barred("a secret never opens")
+            }
+            _ => exit(kind),
+        }
+    }
+
+    /// What a command's read of `path` needs, if anything.
+    pub fn to_read(plan: &Plan, path: &Path) -> Option<Self> {
+        let (start, region) = plan.at(path);
+        let grant =
+            Grant::Read(if region.access == Access::Mask { start } else { path }.to_owned());
+        region.access.is_hidden().then(|| Self::protected(ExitKind::MaskedRead, grant, region))
+    }
+
+    /// What a write to `path`, or to anything below it, needs.
+    pub fn to_write(plan: &Plan, path: &Path, home: &Path) -> Option<Self> {
+        let grant = Grant::Write(path.to_owned());
+        let (start, region) = plan.at(path);
+        if region.access == Access::Mask {
+            // To change a masked file is to see it.
+            return Some(Self::protected(
+                ExitKind::MaskedRead,
+                Grant::Write(start.to_owned()),
+                region,
+            ));
+        }
+        if region.access.is_protected() {
+            return Some(Self::protected(ExitKind::Persistence, grant, region));
+        }
+        if region.access == Access::Write {
+            let reason = plan.floor_by_name(path)?;
+            return Some(Self { reason: Some(reason), ..Self::new(ExitKind::Persistence, grant) });
+        }
+        let exit = Self::new(ExitKind::Write, grant.clone());
+        if home.starts_with(path) {
+            return Some(
+                exit.barred("the home folder is never a write root; name something in it"),
+            );
+        }
+        if region.backing != Backing::Host || path.starts_with("/sys") {
+            return Some(exit.barred("it is not a file on the host"));
+        }
+        // A protected path that does not exist yet cannot be shielded inside a granted folder.
+        let exposed = plan
+            .within(path)
+            .map(|(_, below)| below)
+            .filter(|below| below.own || below.presence == Presence::Absent);
+        Some(match exposed.max_by_key(|below| below.own) {
+            Some(below) if below.own => Self::protected(ExitKind::Config, grant, below),
+            Some(_) => Self {
+                kind: ExitKind::Persistence,
+                reason: Some("files that run later, or hold logins, can be created in it"),
+                ..exit
+            },
+            None => exit,
+        })
+    }
+
+    pub fn to_connect(plan: &Plan, path: &Path) -> Self {
+        let grant = Grant::Socket(path.to_owned());
+        match plan.at(path).1 {
+            region if region.own => Self::protected(ExitKind::Socket, grant, region),
+            _ => Self::new(ExitKind::Socket, grant),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::plan::tests::sample;
+
+    #[test]
+    fn writes_are_sorted_into_kinds() {
+        let plan = sample();
+        let check = |path: &str| {
+            Exit::to_write(&plan, Path::new(path), Path::new("/h"))
+                .map(|exit| (exit.kind, exit.barred.is_some()))
+        };
+        assert_eq!(check("/h/app/src/a.rs"), None);
+        assert_eq!(check("/h/app/node_modules/x/.vscode/a"), None);
+        assert_eq!(check("/h/notes/a"), Some((ExitKind::Write, false)));
+        assert_eq!(check("/h/.bashrc"), Some((ExitKind::Persistence, false)));
+        assert_eq!(check("/h/app/.claude/settings.json"), Some((ExitKind::Persistence, false)));
+        assert_eq!(check("/h/app/.env"), Some((ExitKind::MaskedRead, false)));
+        assert_eq!(check("/h/.ssh/authorized_keys"), Some((ExitKind::Secret, true)));
+        assert_eq!(check("/h/.config/backstay/config.toml"), Some((ExitKind::Config, true)));
+        assert_eq!(check("/h/.config"), Some((ExitKind::Config, true)));
+        assert_eq!(check("/h"), Some((ExitKind::Write, true)));
+        assert_eq!(check("/sys/kernel"), Some((ExitKind::Write, true)));
+    }
 }

@@ -1,2 +1,3 @@
+pub mod samples;
 pub mod server;
 pub mod world;

@@ -1,0 +1,72 @@
+//! Folds events into the messages that the model gets. After any event, they are a history that a
+//! strict server accepts, so no kill can leave one that needs repair.
+
+use super::protocol::{CallStatus, Event, Usage};
+use crate::model::{Message, ToolResult};
+
+const NOT_RUN: &str = "This call was not run: the turn ended first.";
+const UNFINISHED: &str =
+    "Backstay was stopped during this call. It may have run in part; check before you repeat it.";
+
+#[derive(Default)]
+pub struct History {
+    pub messages: Vec<Message>,
+    pub turns: u32,
+    /// What the model was last told about its situation.
+    pub context: String,
+    pub usage: Usage,
+}
+
+impl History {
+    pub fn apply(&mut self, event: &Event) {
+        match event {
+            Event::TurnStarted { turn, prompt } => {
+                self.turns = *turn;
+                self.say(prompt);
+            }
+            Event::Context { text } => {
+                self.context.clone_from(text);
+                self.say(text);
+            }
+            Event::Reply { reply } => {
+                if reply.usage != Usage::default() {
+                    self.usage = reply.usage;
+                }
+                // Each call has its result from the start; the real one replaces it.
+                let not_run = |call: &crate::model::ToolCall| ToolResult {
+                    call_id: call.id.clone(),
+                    output: NOT_RUN.into(),
+                    is_error: true,
+                };
+                let results: Vec<_> = reply.calls().map(not_run).collect();
+                if !results.is_empty() || reply.texts().next().is_some() {
+                    self.messages.push(Message::Assistant(reply.clone()));
+                }
+                if !results.is_empty() {
+                    self.messages.push(Message::User { results, text: String::new() });
+                }
+            }
+            Event::Call(call) => self.answer(&call.id, UNFINISHED, true),
+            Event::Result(result) => {
+                self.answer(&result.id, &result.output, result.status != CallStatus::Ok)
+            }
+            _ => {}
+        }
+    }
+
+    fn say(&mut self, words: &str) {
+        match self.messages.last_mut() {
+            Some(Message::User { text, .. }) if text.is_empty() => words.clone_into(text),
+            Some(Message::User { text, .. }) => *text = format!("{text}\n\n{words}"),
+            _ => self.messages.push(Message::User { results: Vec::new(), text: words.to_owned() }),
+        }
+    }
+
+    fn answer(&mut self, id: &str, output: &str, is_error: bool) {
+        if let Some(Message::User { results, .. }) = self.messages.last_mut()
+            && let Some(result) = results.iter_mut().find(|result| result.call_id == id)
+        {
+            (result.output, result.is_error) = (output.to_owned(), is_error);
+        }
+    }
+}

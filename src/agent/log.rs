@@ -1,0 +1,93 @@
+//! Stores each event, and only then shows it.
+
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+
+use tokio::sync::mpsc;
+
+use super::history::History;
+use super::protocol::{Event, Level};
+use crate::problem::Problem;
+use crate::store::Store;
+
+pub struct Log {
+    pub store: Store,
+    pub conversation: String,
+    project: PathBuf,
+    pub history: RefCell<History>,
+    pub events: mpsc::Sender<Event>,
+    /// A conversation is stored from its first turn on, so a mere start leaves nothing behind.
+    begun: Cell<bool>,
+    /// Why an event could not be stored. Nothing may run that the store does not know of.
+    failure: RefCell<Option<Problem>>,
+}
+
+pub fn read(store: &Store, conversation: &str) -> Result<Vec<Event>, Problem> {
+    let events: Result<Vec<Event>, _> =
+        store.events(conversation)?.iter().map(|body| serde_json::from_str(body)).collect();
+    events.map_err(|error| {
+        Problem::failed(format!(
+            "conversation {conversation} holds an event that this Backstay cannot read: {error}"
+        ))
+        .fix("update Backstay, or start a new conversation")
+    })
+}
+
+impl Log {
+    pub fn new(
+        store: Store,
+        conversation: String,
+        project: PathBuf,
+        events: mpsc::Sender<Event>,
+    ) -> Self {
+        Self {
+            store,
+            conversation,
+            project,
+            history: RefCell::default(),
+            events,
+            begun: Cell::new(false),
+            failure: RefCell::default(),
+        }
+    }
+
+    /// For what is not stored.
+    pub async fn show(&self, event: Event) {
+        let _ = self.events.send(event).await;
+    }
+
+    pub async fn record(&self, event: Event) {
+        match self.store_event(&event) {
+            Ok(()) => self.history.borrow_mut().apply(&event),
+            Err(problem) => *self.failure.borrow_mut() = Some(problem),
+        }
+        self.show(event).await;
+    }
+
+    fn store_event(&self, event: &Event) -> Result<(), Problem> {
+        if !self.begun.get() {
+            self.store.add_conversation(&self.conversation, &self.project)?;
+            self.begun.set(true);
+        }
+        let body = serde_json::to_value(event)
+            .map_err(|error| Problem::caused("cannot store an event", &error))?;
+        self.store.append(
+            &self.conversation,
+            body["type"].as_str().unwrap_or_default(),
+            &body.to_string(),
+        )
+    }
+
+    pub async fn notice(&self, level: Level, text: impl Into<String>) {
+        self.record(Event::Notice { level, text: text.into() }).await;
+    }
+
+    /// Fails if an event went unstored since `recover`.
+    pub fn check(&self) -> Result<(), Problem> {
+        self.failure.borrow().clone().map_or(Ok(()), Err)
+    }
+
+    pub fn recover(&self) {
+        self.failure.take();
+    }
+}

@@ -1,0 +1,370 @@
+//! A conversation's state, and the loop that takes commands while a turn runs.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::Setup;
+use super::log::Log;
+use super::protocol::{Command, Event, Level, Mode, Question, Status};
+use crate::config::{Backend, NetworkMode, Settings};
+use crate::model::Model;
+use crate::problem::Problem;
+use crate::sandbox::{Site, Standing};
+use crate::text::counted;
+use crate::tools::{JobNews, Toolbox};
+
+pub struct Session {
+    pub log: Log,
+    pub model: Arc<dyn Model>,
+    pub attached: bool,
+    context_window: Option<u64>,
+    toolbox: Arc<Toolbox>,
+    reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
+    site: RefCell<Arc<Site>>,
+    chosen_mode: Cell<Mode>,
+    /// Why there is no sandbox, if there is none.
+    uncontained: RefCell<Option<Problem>>,
+    /// Ends the running turn.
+    stop: RefCell<CancellationToken>,
+    questions_asked: Cell<u64>,
+    open_question: RefCell<Option<oneshot::Sender<Answer>>>,
+    prompts: RefCell<VecDeque<String>>,
+    closed: Cell<bool>,
+}
+
+pub struct Answer {
+    pub allow: bool,
+    pub note: Option<String>,
+}
+
+/// What reaches the core from outside.
+struct Inbox {
+    commands: UnboundedReceiver<Command>,
+    news: UnboundedReceiver<JobNews>,
+}
+
+impl Session {
+    pub fn new(setup: Setup, log: Log, toolbox: Toolbox) -> Self {
+        Self {
+            log,
+            model: setup.model,
+            attached: setup.attached,
+            context_window: setup.context_window,
+            toolbox: Arc::new(toolbox),
+            reload: setup.reload,
+            chosen_mode: Cell::new(setup.site.settings.permissions.mode),
+            site: RefCell::new(Arc::new(setup.site)),
+            uncontained: RefCell::default(),
+            stop: RefCell::default(),
+            questions_asked: Cell::new(0),
+            open_question: RefCell::default(),
+            prompts: RefCell::default(),
+            closed: Cell::new(false),
+        }
+    }
+
+    pub async fn serve(
+        self,
+        earlier: Vec<Event>,
+        greeting: Option<String>,
+        commands: UnboundedReceiver<Command>,
+        news: UnboundedReceiver<JobNews>,
+    ) {
+        for event in earlier {
+            self.log.history.borrow_mut().apply(&event);
+            if self.attached {
+                self.log.show(event).await;
+            }
+        }
+        if let Some(greeting) = greeting {
+            self.tell(Level::Info, greeting).await;
+        }
+        let mut inbox = Inbox { commands, news };
+        self.attend(&mut inbox, self.open()).await;
+        while !self.closed.get() {
+            let prompt = self.prompts.borrow_mut().pop_front();
+            match prompt {
+                Some(prompt) => self.attend(&mut inbox, super::turn::run(&self, prompt)).await,
+                None => self.handle(inbox.next().await).await,
+            }
+        }
+    }
+
+    /// Runs `work` to its end, and takes commands meanwhile.
+    async fn attend(&self, inbox: &mut Inbox, work: impl Future<Output = ()>) {
+        self.stop.replace(CancellationToken::new());
+        let mut work = pin!(work);
+        loop {
+            let arrival = tokio::select! {
+                biased;
+                arrival = inbox.next(), if !self.closed.get() => arrival,
+                () = &mut work => return,
+            };
+            // Both go on: each may be waiting for room in the queue of events.
+            let mut handling = pin!(self.handle(arrival));
+            tokio::select! {
+                biased;
+                () = &mut handling => {}
+                () = &mut work => return handling.await,
+            }
+        }
+    }
+
+    async fn handle(&self, arrival: Arrival) {
+        match arrival {
+            Arrival::Command(Command::Prompt(prompt)) => {
+                self.prompts.borrow_mut().extend((!prompt.trim().is_empty()).then_some(prompt))
+            }
+            Arrival::Command(Command::Interrupt) | Arrival::Closed => {
+                self.closed.set(self.closed.get() || matches!(arrival, Arrival::Closed));
+                self.prompts.take();
+                self.stop().cancel();
+            }
+            Arrival::Command(Command::Answer { question, allow, note }) => {
+                if let Some(waiting) = self
+                    .open_question
+                    .borrow_mut()
+                    .take_if(|_| question == self.questions_asked.get())
+                {
+                    let _ = waiting
+                        .send(Answer { allow, note: note.filter(|note| !note.trim().is_empty()) });
+                }
+            }
+            Arrival::Command(Command::SetMode(mode)) => {
+                self.chosen_mode.set(mode);
+                if self.mode() != mode {
+                    let why = if self.is_contained() {
+                        "this is not a project folder"
+                    } else {
+                        "there is no sandbox"
+                    };
+                    self.tell(Level::Info, format!("the mode stays cautious, since {why}")).await;
+                }
+                self.show_status().await;
+            }
+            Arrival::Command(Command::Job(action)) => {
+                let answer = self.with_tools(move |tools| tools.jobs.act(&action)).await;
+                self.log.show(Event::Job(answer.unwrap_or_else(|problem| problem.message))).await;
+            }
+            Arrival::News(news) => {
+                self.tell(if news.is_fault { Level::Warning } else { Level::Info }, news.text)
+                    .await;
+                self.show_status().await;
+            }
+        }
+    }
+
+    /// What happens before the first turn.
+    async fn open(&self) {
+        let site = self.site();
+        let earlier_prompts = if self.attached {
+            self.log.store.prompts(&site.project.path).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        self.log.show(Event::Status(Status { earlier_prompts, ..self.status() })).await;
+        let folder = site.dirs.show(&site.folder);
+        match site.standing {
+            Standing::Registered => {}
+            Standing::Home => {
+                let text = format!(
+                    "{folder} is the home folder or above it, which is never a write root, so the mode is cautious and only $SCRATCH is writable; start in a project's folder instead"
+                );
+                self.tell(Level::Warning, text).await;
+            }
+            Standing::Unregistered => {
+                if let Err(problem) = self.offer_registration(&folder).await {
+                    self.log
+                        .show(Event::Error { message: problem.message, fix: problem.fix })
+                        .await;
+                }
+                if self.site().standing != Standing::Registered {
+                    self.tell(Level::Warning, format!("{folder} is not a registered project, so only $SCRATCH is writable; `backstay project add` registers it")).await;
+                }
+            }
+        }
+        if self.attached {
+            if let Ok(Some(warning)) = self.probe().await {
+                self.tell(Level::Warning, warning).await;
+            }
+            self.show_status().await;
+            // The first search of the project runs while the user types.
+            self.toolbox.sandbox.warm_up();
+        }
+    }
+
+    async fn offer_registration(&self, folder: &str) -> Result<(), Problem> {
+        let mut site = Site::clone(&self.site());
+        if !self.attached {
+            return Ok(());
+        }
+        site.adopt_folder()?;
+        let git_dirs = site
+            .project
+            .git_dirs
+            .iter()
+            .map(|dir| ("and".to_owned(), format!("its git folder, {}", site.dirs.show(dir))));
+        let opens = (
+            "opens".to_owned(),
+            "this folder for commands and edits, with no further question".to_owned(),
+        );
+        let keeps = (
+            "keeps".to_owned(),
+            "its secrets hidden, and git's config and hooks read-only".to_owned(),
+        );
+        let question = Question {
+            title: "Register this folder as a project?".into(),
+            action: folder.to_owned(),
+            facts: [opens].into_iter().chain(git_dirs).chain([keeps]).collect(),
+            yes: "register".into(),
+            no: "keep it read-only".into(),
+            ..Question::default()
+        };
+        if self.ask(question).await.is_some_and(|answer| answer.allow) {
+            self.log.store.add_project(&site.project)?;
+            self.move_to(site).await?;
+        }
+        Ok(())
+    }
+
+    /// Takes in changes to the config and to the registered projects.
+    pub async fn refresh(&self) -> Result<(), Problem> {
+        let old = self.site();
+        let settings = match (self.reload)() {
+            Ok(settings) => settings,
+            Err(problem) => {
+                self.log
+                    .notice(Level::Warning, format!("the settings stay as they were: {problem}"))
+                    .await;
+                old.settings.clone()
+            }
+        };
+        let found = Site::find(old.dirs.clone(), settings, &old.folder, &self.log.store)?;
+        self.move_to(Site { variables: old.variables.clone(), ..found }).await
+    }
+
+    async fn move_to(&self, site: Site) -> Result<(), Problem> {
+        let moved = site.clone();
+        self.with_tools(move |tools| tools.sandbox.move_to(moved)).await??;
+        self.site.replace(Arc::new(site));
+        Ok(())
+    }
+
+    /// Finds out whether there is a sandbox, and returns the warning to give if there is none.
+    pub async fn probe(&self) -> Result<Option<String>, Problem> {
+        let failure = self.with_tools(|tools| tools.sandbox.probe()).await?.err();
+        self.uncontained.replace(failure.clone());
+        let Some(problem) = failure else { return Ok(None) };
+        if self.site().settings.sandbox.backend != Backend::Auto {
+            return Err(problem);
+        }
+        let effect = if self.attached {
+            "each command needs your consent, and runs with your full rights"
+        } else {
+            "no command will run"
+        };
+        Ok(Some(
+            Problem {
+                message: format!(
+                    "{}; the mode is {}, and {effect}",
+                    problem.message,
+                    self.mode().name()
+                ),
+                ..problem
+            }
+            .to_string(),
+        ))
+    }
+
+    /// Runs blocking work on the tools.
+    pub async fn with_tools<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Toolbox) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let toolbox = self.toolbox.clone();
+        tokio::task::spawn_blocking(move || work(&toolbox))
+            .await
+            .map_err(|error| Problem::caused("a tool failed", &error))
+    }
+
+    /// `None` if the turn was interrupted first.
+    pub async fn ask(&self, question: Question) -> Option<Answer> {
+        let (reply, answer) = oneshot::channel();
+        self.open_question.replace(Some(reply));
+        self.questions_asked.update(|count| count + 1);
+        self.log
+            .show(Event::Question(Question { id: self.questions_asked.get(), ..question }))
+            .await;
+        self.stop().run_until_cancelled(answer).await?.ok()
+    }
+
+    /// A notice that belongs to no turn, and is not stored.
+    async fn tell(&self, level: Level, text: String) {
+        self.log.show(Event::Notice { level, text }).await;
+    }
+
+    pub fn site(&self) -> Arc<Site> {
+        self.site.borrow().clone()
+    }
+
+    pub fn stop(&self) -> CancellationToken {
+        self.stop.borrow().clone()
+    }
+
+    pub fn is_contained(&self) -> bool {
+        self.uncontained.borrow().is_none()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.site().mode_in_force(self.chosen_mode.get(), self.is_contained())
+    }
+
+    pub async fn show_status(&self) {
+        self.log.show(Event::Status(self.status())).await;
+    }
+
+    fn status(&self) -> Status {
+        let (site, usage, contained) =
+            (self.site(), self.log.history.borrow().usage, self.is_contained());
+        let network = &site.settings.network;
+        Status {
+            mode: self.mode(),
+            sandbox: if contained { "bwrap" } else { "no sandbox" }.into(),
+            contained,
+            network: match network.allow.len() {
+                _ if !contained => "full network".into(),
+                count if count > 0 && network.mode == NetworkMode::Proxy => counted(count, "host"),
+                _ => "no network".into(),
+            },
+            project: site.dirs.show(&site.folder),
+            branch: site.branch(),
+            model: self.model.name().to_owned(),
+            context_used: usage.input.saturating_add(usage.output),
+            context_window: self.context_window,
+            running_jobs: self.toolbox.jobs.running(),
+            earlier_prompts: Vec::new(),
+        }
+    }
+}
+
+enum Arrival {
+    Command(Command),
+    News(JobNews),
+    /// The front end has gone.
+    Closed,
+}
+
+impl Inbox {
+    async fn next(&mut self) -> Arrival {
+        tokio::select! {
+            command = self.commands.recv() => command.map_or(Arrival::Closed, Arrival::Command),
+            Some(news) = self.news.recv() => Arrival::News(news),
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! `backstay exec`: one turn with nobody attached, as text or as JSON lines.
+
+use std::collections::HashMap;
+use std::io::{self, Read};
+use std::pin::pin;
+
+use serde_json::{Value, json};
+
+use super::{App, Resume, no_model, print, termination};
+use crate::agent::protocol::{
+    CallResult, CallStatus, Command, Event, Handle, Level, Outcome, Usage,
+};
+use crate::problem::Problem;
+use crate::text::counted;
+use crate::{agent, model, tui};
+
+const MAX_PROMPT: u64 = 4 << 20;
+const SHOWN_LINES: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to do; `-` reads it from stdin
+    prompt: String,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
+    let started = async {
+        let prompt = read_prompt(args.prompt)?;
+        let (site, resume) = app.conversation(resume)?;
+        let endpoint = model::resolve(&site.settings, &app.dirs).await?.ok_or_else(no_model)?;
+        Ok((prompt, agent::start(app.setup(site, endpoint, resume, false))?))
+    };
+    let (prompt, started) = started.await.inspect_err(|problem: &Problem| {
+        if args.json {
+            print::json(&json!({"type": "error", "message": problem.message, "fix": problem.fix}));
+        }
+    })?;
+    if args.json {
+        let mut lines = JsonLines { conversation: started.conversation, usage: Usage::default() };
+        drive(started.handle, prompt, |event| lines.of(event).iter().all(print::json)).await
+    } else {
+        let mut plain = Plain::new(|text| print::err(text));
+        drive(started.handle, prompt, |event| plain.show(event)).await
+    }
+}
+
+fn read_prompt(given: String) -> Result<String, Problem> {
+    let mut prompt = given;
+    if prompt == "-" {
+        let mut bytes = Vec::new();
+        io::stdin()
+            .take(MAX_PROMPT + 1)
+            .read_to_end(&mut bytes)
+            .map_err(|error| Problem::caused("cannot read the prompt", &error))?;
+        if bytes.len() as u64 > MAX_PROMPT {
+            return Err(Problem::usage(format!("the prompt is over {} MB", MAX_PROMPT >> 20))
+                .fix("put the text in a file, and name the file in the prompt"));
+        }
+        prompt =
+            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end().to_owned();
+    }
+    if prompt.trim().is_empty() {
+        return Err(Problem::usage("the prompt is empty")
+            .fix("say what to do, as in: backstay exec \"make the failing test pass\""));
+    }
+    Ok(prompt)
+}
+
+/// Runs one turn and returns the exit status. The turn ends early on a signal, or when `show` has no reader.
+pub async fn drive(
+    handle: Handle,
+    prompt: String,
+    mut show: impl FnMut(&Event) -> bool,
+) -> Result<u8, Problem> {
+    let Handle { commands, mut events } = handle;
+    let mut signalled = pin!(termination()?);
+    let _ = commands.send(Command::Prompt(prompt));
+    let (mut commands, mut status) = (Some(commands), 1);
+    loop {
+        tokio::select! {
+            _ = &mut signalled, if commands.is_some() => commands = None,
+            event = events.recv() => {
+                let Some(event) = event else { return Ok(status) };
+                let is_read = show(&event);
+                if let Event::TurnFinished { outcome, .. } = event {
+                    status = u8::from(outcome != Outcome::Done);
+                }
+                commands.take_if(|_| !is_read || matches!(event, Event::TurnFinished { .. }));
+            }
+        }
+    }
+}
+
+/// The public form of the events. Fields may be added, and none changed.
+struct JsonLines {
+    conversation: String,
+    usage: Usage,
+}
+
+impl JsonLines {
+    fn of(&mut self, event: &Event) -> Vec<Value> {
+        vec![match event {
+            Event::TurnStarted { turn, prompt } => {
+                json!({"type": "turn_started", "conversation": self.conversation, "turn": turn, "prompt": prompt})
+            }
+            Event::Reply { reply } => {
+                let (sum, more) = (self.usage, reply.usage);
+                self.usage = Usage {
+                    input: sum.input.saturating_add(more.input),
+                    cached: sum.cached.saturating_add(more.cached),
+                    output: sum.output.saturating_add(more.output),
+                };
+                return reply.texts().map(|text| json!({"type": "text", "text": text})).collect();
+            }
+            Event::Call(call) => {
+                json!({"type": "call", "id": call.id, "tool": call.tool, "arguments": call.arguments})
+            }
+            Event::Exit(exit) => json!({
+                "type": "exit", "id": exit.call, "kind": exit.kind, "resource": exit.resource,
+                "judge": exit.judge, "allowed": exit.allowed, "summary": exit.summary,
+            }),
+            Event::Result(result) => json!({
+                "type": "result", "id": result.id, "status": result.status, "output": result.output,
+                "exit_code": result.exit_code, "duration_ms": result.duration_ms,
+            }),
+            Event::Notice { level, text } => {
+                json!({"type": "notice", "level": level, "text": text})
+            }
+            Event::Error { message, fix } => {
+                json!({"type": "error", "message": message, "fix": fix})
+            }
+            Event::TurnFinished { outcome, changed } => {
+                json!({"type": "turn_finished", "outcome": outcome, "changed": changed, "usage": self.usage})
+            }
+            _ => return Vec::new(),
+        }]
+    }
+}
+
+/// The model's words go to stdout, and everything else to `progress`.
+pub struct Plain {
+    progress: fn(String) -> bool,
+    titles: HashMap<String, String>,
+    /// The call whose title was printed last.
+    last: String,
+}
+
+impl Plain {
+    pub fn new(progress: fn(String) -> bool) -> Self {
+        Self { progress, titles: HashMap::new(), last: String::new() }
+    }
+
+    pub fn show(&mut self, event: &Event) -> bool {
+        let text = match event {
+            Event::Reply { reply } => return reply.texts().all(|text| print::out(text.trim_end())),
+            Event::Call(call) => {
+                self.titles.insert(call.id.clone(), call.title.clone());
+                self.last.clone_from(&call.id);
+                format!("● {}", call.title)
+            }
+            Event::Exit(exit) if exit.allowed => format!("  {}", exit.summary),
+            Event::Result(result) => {
+                // Calls that ran side by side end in any order.
+                let title = self
+                    .titles
+                    .remove(&result.id)
+                    .filter(|_| self.last != result.id)
+                    .map(|title| format!("● {title}\n"));
+                self.last.clone_from(&result.id);
+                format!(
+                    "{}{}",
+                    title.unwrap_or_default(),
+                    print::indented(&result_text(result), "    ")
+                )
+            }
+            Event::Notice { level: Level::Info, text } => text.clone(),
+            Event::Notice { text, .. } => format!("warning: {text}"),
+            Event::Error { message, fix } => {
+                format!("error: {}", Problem { fix: fix.clone(), ..Problem::failed(message) })
+            }
+            Event::TurnFinished { outcome: Outcome::Interrupted, .. } => "interrupted".to_owned(),
+            Event::TurnFinished { changed, .. } if !changed.is_empty() => {
+                let more = if changed.len() > 20 { ", …" } else { "" };
+                format!(
+                    "changed {}: {}{more}",
+                    counted(changed.len(), "file"),
+                    changed[..changed.len().min(20)].join(", ")
+                )
+            }
+            _ => return true,
+        };
+        (self.progress)(text)
+    }
+}
+
+fn result_text(result: &CallResult) -> String {
+    if !result.diffs.is_empty() {
+        return result.diffs.iter().map(tui::diff_text).collect::<Vec<_>>().join("\n");
+    }
+    if result.status == CallStatus::Ok && !result.summary.is_empty() {
+        return result.summary.clone();
+    }
+    let lines: Vec<&str> = result.output.lines().collect();
+    match lines.len().saturating_sub(SHOWN_LINES) {
+        0 => lines.join("\n"),
+        earlier => {
+            format!("… {}\n{}", counted(earlier, "earlier line"), lines[earlier..].join("\n"))
+        }
+    }
+}

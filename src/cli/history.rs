@@ -1,0 +1,60 @@
+//! `backstay history`: a fold over the stored events.
+
+use super::{App, print};
+use crate::agent;
+use crate::agent::protocol::{Event, Judge, Outcome};
+use crate::problem::Problem;
+use crate::text::counted;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also list each call, and why each exit was decided as it was
+    #[arg(long)]
+    verbose: bool,
+}
+
+pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
+    let (site, store) = app.site()?;
+    let conversations = store.conversations(&site.project.path)?;
+    if conversations.is_empty() {
+        print::out(format!("{} has no conversations", app.dirs.show(&site.project.path)));
+    }
+    for id in conversations {
+        print::out(format!("conversation {id}"));
+        for event in agent::read_events(&store, &id)? {
+            let line = match event {
+                Event::TurnStarted { turn, prompt } => format!("  {turn}. {}", first_line(&prompt)),
+                Event::Call(call) if args.verbose => format!("     ● {}", first_line(&call.title)),
+                Event::Exit(exit) => {
+                    let verdict = match (exit.judge, exit.allowed) {
+                        (Judge::User, true) => "allowed by the user",
+                        (Judge::User, false) => "denied by the user",
+                        (Judge::Nobody, _) => "refused",
+                    };
+                    let why =
+                        if args.verbose { format!(" ({})", exit.summary) } else { String::new() };
+                    format!(
+                        "     {} {}: {verdict}{why}",
+                        exit.kind.name(),
+                        first_line(&exit.resource)
+                    )
+                }
+                Event::Error { message, .. } => format!("     failed: {}", first_line(&message)),
+                Event::TurnFinished { outcome: Outcome::Interrupted, .. } => {
+                    "     interrupted".to_owned()
+                }
+                Event::TurnFinished { changed, .. } if !changed.is_empty() => {
+                    format!("     changed {}", counted(changed.len(), "file"))
+                }
+                _ => continue,
+            };
+            print::out(line);
+        }
+    }
+    Ok(())
+}
+
+fn first_line(text: &str) -> String {
+    let shown: String = text.trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    if shown.len() < text.trim().len() { format!("{shown} …") } else { shown }
+}

@@ -1,0 +1,67 @@
+//! `backstay project`: the folders that commands can write.
+
+use std::path::PathBuf;
+
+use super::{App, print};
+use crate::policy::environment::Variables;
+use crate::problem::Problem;
+use crate::sandbox::{describe_project, real_folder};
+use crate::store::Store;
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Register a folder; the current one if none is given
+    Add { dir: Option<PathBuf> },
+    /// List the registered folders
+    List,
+    /// Make a folder read-only again; the current one if none is given
+    Remove { dir: Option<PathBuf> },
+}
+
+pub fn run(app: &App, action: Action) -> Result<(), Problem> {
+    let dirs = &app.dirs;
+    match action {
+        Action::Add { dir } => {
+            let project = describe_project(
+                &real_folder(&app.path(dir)?)?,
+                dirs,
+                &Variables(std::env::vars_os().collect()),
+            )?;
+            Store::open(&dirs.data)?.add_project(&project)?;
+            let git_dirs: String = project
+                .git_dirs
+                .iter()
+                .map(|dir| format!(", with its git folder {}", dirs.show(dir)))
+                .collect();
+            print::out(format!("registered {}{git_dirs}", dirs.show(&project.path)));
+        }
+        Action::List => {
+            let projects = Store::peek(&dirs.data)?.projects()?;
+            if projects.is_empty() {
+                print::err(
+                    "no project is registered; `backstay project add` registers the current folder",
+                );
+            }
+            for project in projects {
+                print::out(project.path.to_string_lossy());
+            }
+        }
+        Action::Remove { dir } => {
+            // The folder itself may be gone by now.
+            let given = app.path(dir)?;
+            let path = crate::sandbox::files::locate(&given).map_or(given, |(real, _)| real);
+            if !Store::peek(&dirs.data)?.remove_project(&path)? {
+                return Err(Problem::failed(format!(
+                    "{} is not a registered project",
+                    dirs.show(&path)
+                ))
+                .fix("`backstay project list` shows those that are"));
+            }
+            print::out(format!(
+                "{} is no longer a project; its files and conversations are untouched",
+                dirs.show(&path)
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,40 @@
+//! `backstay sandbox check`.
+
+use serde_json::json;
+
+use crate::cli::{App, print};
+use crate::problem::Problem;
+use crate::sandbox::{diagnose, selftest};
+
+pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
+    let (site, _) = app.site()?;
+    let report = selftest::run(&site)?;
+    let ready = report.checks.iter().all(|check| check.result.is_ok());
+    let profile = report
+        .checks
+        .iter()
+        .any(|check| check.result.as_ref().is_err_and(diagnose::blames_apparmor))
+        .then(|| diagnose::apparmor_steps(&site));
+    let launch_ms = report.launch.map(|launch| (launch.as_secs_f64() * 10_000.0).round() / 10.0);
+    if as_json {
+        let checks = report.checks.iter().map(|check| match &check.result {
+            Ok(detail) => json!({"name": check.name, "ok": true, "detail": detail, "fix": null}),
+            Err(problem) => json!({"name": check.name, "ok": false, "detail": problem.message, "fix": problem.fix}),
+        });
+        print::json(
+            &json!({"ready": ready, "checks": checks.collect::<Vec<_>>(), "launch_ms": launch_ms, "apparmor_profile": profile}),
+        );
+    } else {
+        for check in &report.checks {
+            print::out(match &check.result {
+                Ok(detail) => format!("ok    {:<18} {detail}", check.name),
+                Err(problem) => format!("FAIL  {:<18} {problem}", check.name),
+            });
+        }
+        for line in profile.into_iter().chain(launch_ms.map(|ms| format!("launch: {ms} ms"))) {
+            print::out(line);
+        }
+        print::out(if ready { "auto: ready" } else { "auto: not ready" });
+    }
+    Ok(u8::from(!ready))
+}

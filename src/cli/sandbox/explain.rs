@@ -1,0 +1,87 @@
+//! `backstay sandbox explain PATH`, read off the same plan that a call gets.
+
+use std::path::Path;
+
+use crate::cli::{App, print};
+use crate::config::Mode;
+use crate::policy::exit::Exit;
+use crate::policy::plan::{Access, Backing};
+use crate::problem::Problem;
+use crate::sandbox::{Folder, Sandbox, Scope};
+
+pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
+    let (site, store) = app.site()?;
+    let sandbox = Sandbox::start(site.clone(), Folder::temporary()?, store)?;
+    sandbox.probe()?;
+    // A command that uses the path names it, which may open another project.
+    let named = crate::tools::named_paths(
+        [site.folder.join(site.dirs.expand(path)).to_string_lossy().as_ref()].into_iter(),
+        &site.folder,
+        &site,
+    );
+    let view = sandbox.view(Scope {
+        read_only: site.settings.permissions.mode == Mode::Plan,
+        named,
+        grants: Vec::new(),
+    })?;
+    let path = view.resolve(path).map_err(|error| {
+        Problem::usage(format!("cannot resolve {}: {error}", path.display()))
+            .fix("check its links for a loop")
+    })?;
+    let plan = &view.plan;
+    let ((start, enforced), planned) = (plan.enforced_at(&path), plan.at(&path).1);
+    let decider = |exit: Option<Exit>| match exit {
+        Some(Exit { kind, barred: Some(why), .. }) => {
+            format!("; nobody can allow that {} exit: {why}", kind.name())
+        }
+        Some(Exit { kind, .. }) => format!("; you would decide that {} exit", kind.name()),
+        None => String::new(),
+    };
+
+    let read = match (planned.access, &planned.backing) {
+        (Access::Write, _) => format!("yes  {}", planned.reason),
+        (Access::Mask | Access::Secret, _)
+            if planned == enforced || enforced.access != Access::Write =>
+        {
+            format!("no   it is masked: {}{}", planned.reason, decider(Exit::to_read(plan, &path)))
+        }
+        (Access::Mask | Access::Secret, _) => {
+            format!("yes  it does not exist, and is masked once it does: {}", planned.reason)
+        }
+        (Access::Redacted, _) => format!("yes  it is {}", planned.reason),
+        (_, Backing::Empty) if crate::sandbox::shows_own(&path) => {
+            "yes  the sandbox has its own".to_owned()
+        }
+        (_, Backing::Empty) => format!("no   {}", planned.reason),
+        _ => "yes  it is not masked".to_owned(),
+    };
+    let write = match enforced.access {
+        Access::Write if planned != enforced => {
+            format!("yes  it does not exist, and is protected once it does: {}", planned.reason)
+        }
+        Access::Write if plan.pins().contains(path.as_path()) => format!(
+            "yes  {}; it cannot be renamed or removed, as it leads to a floor",
+            enforced.reason
+        ),
+        Access::Write => format!("yes  {}", enforced.reason),
+        _ if crate::sandbox::is_own_device(&path) && start == Path::new("/dev") => {
+            "yes  it is a harmless device".to_owned()
+        }
+        _ => {
+            let kind = if planned.access.is_hidden() {
+                "it is masked: "
+            } else if planned.access.is_protected() {
+                "it is a floor: "
+            } else {
+                ""
+            };
+            format!(
+                "no   {kind}{}{}",
+                planned.reason,
+                decider(Exit::to_write(plan, &path, &site.dirs.home))
+            )
+        }
+    };
+    print::out(format!("{}\nread   {read}\nwrite  {write}", site.dirs.show(&path)));
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! `backstay sandbox run`: one command, no model, in the same sandbox as a call.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::{App, print, termination};
+use crate::config::Mode;
+use crate::policy::command::Line;
+use crate::problem::Problem;
+use crate::sandbox::{Cut, Folder, Invocation, Sandbox, Scope, real_folder, report};
+use crate::store::Store;
+use crate::tools::named_paths;
+
+/// As timeout(1) has it.
+const TIMED_OUT: u8 = 124;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run it in this folder, which is then its project
+    #[arg(long, value_name = "DIR")]
+    workdir: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
+    let (mut site, _) = app.site_at(&real_folder(&app.path(args.workdir)?)?)?;
+    site.adopt_folder()?;
+    let signalled = termination()?;
+    let store = Store::open(&app.dirs.data)?;
+    let sandbox = Sandbox::start(site.clone(), Folder::passing(&app.dirs.data)?, store)?;
+
+    let words: Vec<String> =
+        args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    // An argument may itself be a shell line, as after `bash -c`.
+    let inner = words
+        .iter()
+        .filter(|_| !site.other_projects.is_empty())
+        .flat_map(|word| Line::read(word).words);
+    let all: Vec<String> = words.iter().cloned().chain(inner).collect();
+    let named = named_paths(all.iter().map(String::as_str), &site.folder, &site);
+    let scope = Scope {
+        read_only: site.settings.permissions.mode == Mode::Plan,
+        named,
+        grants: Vec::new(),
+    };
+    let streams = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
+        .map(|stream| stream.try_clone_to_owned());
+    let [Ok(input), Ok(output), Ok(errors)] = streams else {
+        return Err(Problem::failed("cannot pass on the standard streams")
+            .fix("redirect them from and to /dev/null, and do not close them"));
+    };
+    let invocation = Invocation {
+        arguments: args.command,
+        folder: site.folder.clone(),
+        streams: [input, output, errors],
+    };
+    let attended = io::stdin().is_terminal();
+    let (process, view) = sandbox.launch(scope, invocation, false, move |plan| {
+        if !attended {
+            plan.environment.set_unattended();
+        }
+    })?;
+
+    let stop = CancellationToken::new();
+    let (stopping, limit) =
+        (stop.clone(), Duration::from_secs(site.settings.sandbox.limits.timeout_s));
+    // Somebody at the terminal can end it themselves.
+    let mut waiting = tokio::task::spawn_blocking(move || {
+        process.wait(None, (!attended).then_some(limit), &stopping, &mut |_| {})
+    });
+    let (finished, signal) = tokio::select! {
+        finished = &mut waiting => (finished, None),
+        signal = signalled => {
+            stop.cancel();
+            (waiting.await, Some(signal))
+        }
+    };
+    let finished =
+        finished.map_err(|error| Problem::caused("the wait for the command failed", &error))?;
+    let mut notes = sandbox.notices();
+    if finished.status != 0 {
+        notes.extend(
+            report::blocks(&view, &finished, "", "")
+                .into_iter()
+                .map(|block| format!("blocked {}", block.what)),
+        );
+        notes.extend(report::full_folders(&view));
+    }
+    notes.extend(
+        finished.cut.iter().filter(|cut| **cut != Cut::Stopped).map(|cut| report::cut(cut, &site)),
+    );
+    for note in notes {
+        print::err(format!("backstay: {note}"));
+    }
+    Ok(match (signal, finished.cut) {
+        (Some(signal), _) => 128 + signal as u8,
+        (None, Some(Cut::Time(_))) => TIMED_OUT,
+        (None, Some(_)) => (finished.status as u8).max(1),
+        (None, None) => finished.status as u8,
+    })
+}

@@ -1,0 +1,128 @@
+//! `backstay status` and `backstay --dry-run`: the set-up in force.
+
+use serde_json::json;
+
+use super::{App, print};
+use crate::config::NetworkMode;
+use crate::model;
+use crate::problem::Problem;
+use crate::sandbox::{Folder, Sandbox, Standing, diagnose};
+
+/// `is_check` makes a missing sandbox or a broken model set-up fail.
+pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
+    let (site, store) = app.site()?;
+    let (dirs, settings) = (&site.dirs, &site.settings);
+    let roots = site.configured_roots()?;
+    let endpoint = model::resolve(settings, dirs).await;
+    let unavailable = Sandbox::start(site.clone(), Folder::temporary()?, store)?.probe().err();
+    let mode = site.mode_in_force(settings.permissions.mode, unavailable.is_none());
+    let registered = site.standing == Standing::Registered;
+    let own = [&site.project.path].into_iter().chain(&site.project.git_dirs).filter(|_| registered);
+    let writable: Vec<_> =
+        own.chain(&roots).filter(|_| mode != crate::config::Mode::Plan).collect();
+    let hosts = if settings.network.mode == NetworkMode::Proxy {
+        settings.network.allow.clone()
+    } else {
+        Vec::new()
+    };
+    let (config, abi) = (dirs.config_file(), diagnose::check_landlock().ok());
+    let found = endpoint.as_ref().ok().and_then(Option::as_ref);
+
+    if as_json {
+        let problem = |problem: Option<&Problem>| {
+            problem.map(|problem| json!({"message": problem.message, "fix": problem.fix}))
+        };
+        print::json(&json!({
+            "config": {"path": config.to_string_lossy(), "exists": config.exists()},
+            "data": dirs.data.to_string_lossy(),
+            "model": found.map(|found| json!({
+                "name": found.model, "api": found.api, "base_url": found.base_url, "source": found.source,
+                "key_source": found.key_source, "context_window": found.context_window,
+            })),
+            "model_error": problem(endpoint.as_ref().err()),
+            "project": {"path": site.project.path.to_string_lossy(), "registered": registered},
+            "mode": mode,
+            "sandbox": {
+                "backend": if unavailable.is_none() { json!("bwrap") } else { json!(null) },
+                "ready": unavailable.is_none(), "landlock_abi": abi, "error": problem(unavailable.as_ref()),
+                "write_roots": writable.iter().map(|root| root.to_string_lossy()).collect::<Vec<_>>(),
+            },
+            "network": {"mode": settings.network.mode, "allow": hosts},
+        }));
+    } else {
+        let model = match &endpoint {
+            Ok(Some(found)) => {
+                let key = found
+                    .key_source
+                    .as_ref()
+                    .map_or_else(|| "no key".to_owned(), |source| format!("key from {source}"));
+                format!(
+                    "{} at {} ({}), from {}; {key}",
+                    found.model,
+                    found.base_url,
+                    json!(found.api).as_str().unwrap_or_default(),
+                    found.source
+                )
+            }
+            Ok(None) => {
+                "none; `backstay login` stores a key, and `backstay tour` needs none".to_owned()
+            }
+            Err(problem) => problem.to_string(),
+        };
+        let standing = match site.standing {
+            Standing::Registered => "registered",
+            Standing::Unregistered => {
+                "not registered, so read-only; `backstay project add` registers it"
+            }
+            Standing::Home => "the home folder or above it, which is never a write root",
+        };
+        let writes: Vec<String> = writable
+            .iter()
+            .map(|root| dirs.show(root))
+            .chain(["$SCRATCH".into(), "a private /tmp".into()])
+            .collect();
+        let rows = [
+            (
+                "config",
+                format!(
+                    "{}{}",
+                    dirs.show(&config),
+                    if config.exists() { "" } else { " (not there; the defaults apply)" }
+                ),
+            ),
+            ("data", dirs.show(&dirs.data)),
+            ("model", model),
+            ("project", format!("{} ({standing})", dirs.show(&site.project.path))),
+            ("mode", mode.name().to_owned()),
+            (
+                "sandbox",
+                unavailable.as_ref().map_or_else(
+                    || {
+                        format!(
+                            "bwrap, Landlock ABI {} and seccomp: ready",
+                            abi.unwrap_or_default()
+                        )
+                    },
+                    ToString::to_string,
+                ),
+            ),
+            ("writes", writes.join(", ")),
+            (
+                "network",
+                if hosts.is_empty() {
+                    "only the conversation's own loopback".to_owned()
+                } else {
+                    hosts.join(", ")
+                },
+            ),
+        ];
+        for (label, text) in rows {
+            print::out(format!("{label:<9}{}", text.replace("\n  ", "\n         ")));
+        }
+    }
+    Ok(if is_check {
+        endpoint.err().or(unavailable).map_or(0, |problem| problem.status)
+    } else {
+        0
+    })
+}

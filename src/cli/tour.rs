@@ -1,0 +1,147 @@
+//! `backstay tour`: a scripted model on a throw-away project, with everything else real.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use futures_util::future::BoxFuture;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{App, exec, interactive, print};
+use crate::config::{self, Dirs, Settings};
+use crate::model::{Block, Message, Model, Progress, Reply, Request, ToolCall};
+use crate::policy::environment::Variables;
+use crate::problem::Problem;
+use crate::sandbox::{Folder, Site};
+use crate::store::Store;
+use crate::{agent, tui};
+
+const FILES: [(&str, &str); 5] = [
+    ("teashop/total.sh", include_str!("../../assets/tour/project/total.sh")),
+    ("teashop/test.sh", include_str!("../../assets/tour/project/test.sh")),
+    ("teashop/.env", "PAYMENT_KEY=made-up-for-the-tour\n"),
+    (".ssh/id_ed25519", "made up for the tour\n"),
+    ("notes/ideas.txt", "sell crumpets\n"),
+];
+/// Slow enough to follow on a screen.
+const WORD_PAUSE: Duration = Duration::from_millis(25);
+
+#[derive(Deserialize)]
+struct Script {
+    prompt: String,
+    afterwards: String,
+    step: Vec<Step>,
+    #[serde(skip)]
+    pause: Duration,
+}
+
+#[derive(Deserialize)]
+struct Step {
+    #[serde(default)]
+    say: String,
+    if_failed: Option<String>,
+    tool: Option<String>,
+    #[serde(default)]
+    arguments: Value,
+}
+
+pub async fn run(app: &App) -> Result<u8, Problem> {
+    let attached = interactive::has_terminal();
+    let script: Script = toml::from_str(include_str!("../../assets/tour/script.toml"))
+        .expect("the built-in script parses");
+    let prompt = script.prompt.clone();
+    let place = Folder::temporary()?;
+    let home = place.path().join("home");
+    lay_out(&home).map_err(|error| Problem::caused("cannot make the sample project", &error))?;
+
+    // Of the user's settings, only the way to the sandbox applies.
+    let theirs = config::load(&app.dirs, &app.flags)?.sandbox;
+    let mut settings = Settings::default();
+    settings.sandbox.bwrap =
+        theirs.bwrap.map(|path| app.dirs.expand(path).to_string_lossy().into_owned());
+    (settings.sandbox.backend, settings.permissions.mode) =
+        (theirs.backend, app.flags.mode.unwrap_or_default());
+    let mut variables = Variables(std::env::vars_os().filter(|(name, _)| name == "PATH").collect());
+    variables.set("HOME", &home);
+    let site = Site::alone(Dirs::under(&home), settings.clone(), variables, home.join("teashop"));
+    Store::open(&site.dirs.data)?.add_project(&site.project)?;
+
+    let model =
+        Arc::new(Script { pause: if attached { WORD_PAUSE } else { Duration::ZERO }, ..script });
+    let greeting = attached.then(|| "This is the tour: a scripted model on a throw-away project. Press Enter to send the prompt below.".to_owned());
+    let reload = Box::new(move || Ok(settings.clone()));
+    let handle = agent::start(agent::Setup {
+        site,
+        model,
+        context_window: None,
+        resume: None,
+        attached,
+        greeting,
+        reload,
+    })?
+    .handle;
+    if attached {
+        return tui::run(handle, tui::Options { draft: Some(prompt), ..Default::default() })
+            .await
+            .map(|()| 0);
+    }
+    print::out(format!("› {prompt}"));
+    let mut plain = exec::Plain::new(|text| print::out(text));
+    exec::drive(handle, prompt, |event| {
+        let opens_step = matches!(event, agent::protocol::Event::Reply { .. });
+        (!opens_step || print::out("")) && plain.show(event)
+    })
+    .await
+}
+
+fn lay_out(home: &Path) -> io::Result<()> {
+    FILES.iter().map(|(name, content)| (home.join(name), content)).try_for_each(
+        |(path, content)| {
+            fs::create_dir_all(path.with_file_name(""))?;
+            fs::write(path, content)
+        },
+    )
+}
+
+impl Model for Script {
+    fn name(&self) -> &str {
+        "scripted model (tour)"
+    }
+
+    fn complete<'a>(
+        &'a self,
+        request: &'a Request<'a>,
+        progress: UnboundedSender<Progress>,
+    ) -> BoxFuture<'a, Result<Reply, Problem>> {
+        Box::pin(async move {
+            // Only whole answers have this origin, so a step that was interrupted is played again.
+            let played = request.messages.iter().filter(|message| matches!(message, Message::Assistant(reply) if reply.origin == self.name())).count();
+            let failed = matches!(request.messages.last(), Some(Message::User { results, .. }) if results.iter().any(|result| result.is_error));
+            let step = self.step.get(played);
+            let text = step.map_or(&self.afterwards, |step| {
+                step.if_failed.as_ref().filter(|_| failed).unwrap_or(&step.say)
+            });
+            for word in text.split_inclusive(' ') {
+                let _ = progress.send(Progress::Text(word.to_owned()));
+                if !self.pause.is_zero() {
+                    tokio::time::sleep(self.pause).await;
+                }
+            }
+            let call = step.and_then(|step| {
+                Some(ToolCall {
+                    id: format!("tour_{played}"),
+                    name: step.tool.clone()?,
+                    arguments: step.arguments.to_string(),
+                    provider: Value::Null,
+                })
+            });
+            let said = (!text.is_empty())
+                .then(|| Block::Text { text: text.clone(), provider: Value::Null });
+            let blocks = said.into_iter().chain(call.map(Block::ToolCall)).collect();
+            Ok(Reply { origin: self.name().to_owned(), blocks, ..Reply::default() })
+        })
+    }
+}

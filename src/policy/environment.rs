@@ -1,0 +1,240 @@
+//! Which variables reach a command.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use super::redact;
+use crate::config::{EnvMode, SandboxSettings};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Variables(pub BTreeMap<OsString, OsString>);
+
+/// Whole words of a name, so that `MONKEY` and `TOKENIZERS_PARALLELISM` pass.
+const SECRET_WORDS: &[&str] = &[
+    "KEY",
+    "KEYS",
+    "PASS",
+    "PWD",
+    "PW",
+    "PAT",
+    "AUTH",
+    "AUTHORIZATION",
+    "BEARER",
+    "JWT",
+    "COOKIE",
+    "CREDS",
+    "DSN",
+    "WEBHOOK",
+    "SALT",
+    "TOKENS",
+];
+/// Also as the end of a word, as in `PGPASSWORD`.
+const SECRET_ENDINGS: &[&str] = &[
+    "TOKEN",
+    "SECRET",
+    "SECRETS",
+    "PASSWORD",
+    "PASSWD",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "APIKEY",
+    "ACCESSKEY",
+    "SECRETKEY",
+    "PRIVATEKEY",
+    "AUTHKEY",
+    "SSHPASS",
+];
+/// Ways to agents, buses, desktops and proxies, none of which can be reached from inside.
+const HOST_CHANNELS: &[&str] = &[
+    "SSH_AUTH_SOCK",
+    "SSH_AGENT_PID",
+    "SSH_ASKPASS",
+    "GIT_ASKPASS",
+    "SUDO_ASKPASS",
+    "GPG_AGENT_INFO",
+    "GPG_TTY",
+    "GNOME_KEYRING_CONTROL",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+    "DOCKER_HOST",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "SESSION_MANAGER",
+    "TMUX",
+    "TMUX_PANE",
+    "STY",
+    "KRB5CCNAME",
+    "SWAYSOCK",
+    "I3SOCK",
+    "NVIM",
+    "KITTY_LISTEN_ON",
+    "XDG_RUNTIME_DIR",
+    "BW_SESSION",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "FTP_PROXY",
+];
+const HOST_PREFIXES: &[&str] = &["BACKSTAY_", "OP_SESSION_", "VSCODE_GIT_", "VSCODE_IPC_"];
+const CLEAN: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "LANG",
+    "LANGUAGE",
+    "TZ",
+    "NO_COLOR",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "GOPATH",
+    "JAVA_HOME",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_CACHE_HOME",
+    "XDG_DATA_HOME",
+];
+
+impl Variables {
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    /// The absolute paths in a variable that holds one path or a list.
+    pub fn paths(&self, name: &str) -> Vec<PathBuf> {
+        let paths = self.get(name).into_iter().flat_map(std::env::split_paths);
+        paths.filter(|path| path.is_absolute()).collect()
+    }
+
+    /// What a contained command starts with.
+    pub fn contained(&self, settings: &SandboxSettings) -> Self {
+        let secrets = self.secret_values(settings);
+        let passes = |name: &OsStr, value: &OsStr| {
+            let text = name.to_string_lossy();
+            let listed = CLEAN.contains(&&*text) || text.starts_with("LC_");
+            is_kept(name, settings)
+                || ((listed || settings.env == EnvMode::Filtered)
+                    && !is_withheld(name, value)
+                    && (listed
+                        || !secrets.iter().any(|secret| value.to_string_lossy().contains(secret))))
+        };
+        let mut kept = self.clone();
+        kept.0.retain(|name, value| passes(name, value));
+        // Git fails when its count names a setting that is gone, so the set stays or goes whole.
+        let is_git = |name: &OsStr| {
+            ["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"]
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        };
+        if self.0.keys().any(|name| is_git(name) && !kept.0.contains_key(name)) {
+            kept.0.retain(|name, _| !is_git(name));
+        }
+        kept
+    }
+
+    /// The values of secret-like variables, which must not pass under another name either.
+    fn secret_values(&self, settings: &SandboxSettings) -> Vec<String> {
+        let secrets = self
+            .0
+            .iter()
+            .filter(|(name, _)| looks_secret(&name.to_string_lossy()) && !is_kept(name, settings));
+        let values = secrets.map(|(_, value)| value.to_string_lossy().into_owned());
+        values.filter(|value| value.len() >= 12 && !value.starts_with('/')).collect()
+    }
+
+    /// Keeps programs from waiting on a pager, an editor or a password when nobody can answer.
+    pub fn set_unattended(&mut self) {
+        for name in ["GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "EDITOR", "VISUAL"] {
+            self.set(name, "true");
+        }
+        for (name, value) in [
+            ("PAGER", "cat"),
+            ("GIT_PAGER", "cat"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("TERM", "dumb"),
+            ("PYTHONUNBUFFERED", "1"),
+        ] {
+            self.set(name, value);
+        }
+    }
+
+    /// What a command that runs outside starts with: the user's own variables, but never our key.
+    pub fn outside(&self) -> Self {
+        let mut all = self.clone();
+        all.0.remove(OsStr::new("BACKSTAY_API_KEY"));
+        all
+    }
+}
+
+fn is_kept(name: &OsStr, settings: &SandboxSettings) -> bool {
+    name != "BACKSTAY_API_KEY" && settings.env_keep.iter().any(|kept| name == kept.as_str())
+}
+
+/// Whether a variable looks like a secret, or leads to something on the host.
+pub fn is_withheld(name: &OsStr, value: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_uppercase();
+    looks_secret(&name)
+        || HOST_CHANNELS.contains(&name.as_str())
+        || HOST_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || redact::holds_credential(&value.to_string_lossy())
+}
+
+pub fn looks_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    name != "PWD"
+        && name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
+            SECRET_WORDS.contains(&word)
+                || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn survivors(settings: &SandboxSettings, variables: &[(&str, &str)]) -> Vec<OsString> {
+        let all =
+            Variables(variables.iter().map(|(name, value)| (name.into(), value.into())).collect());
+        all.contained(settings).0.into_keys().collect()
+    }
+
+    #[test]
+    fn secrets_go_by_name_and_by_value() {
+        let variables = [
+            ("OPENAI_API_KEY", "made-up-key-0123456789"),
+            ("ALIAS", "Bearer made-up-key-0123456789"),
+            ("PGPASSWORD", "x"),
+            ("npm_config__authToken", "x"),
+            ("DATABASE_URL", "postgres://app:made-up@db/app"),
+            ("SSH_AUTH_SOCK", "/run/agent"),
+            ("GIT_CONFIG_COUNT", "1"),
+            ("GIT_CONFIG_KEY_0", "a.b"),
+            ("GIT_AUTHOR_NAME", "x"),
+            ("MONKEY", "x"),
+            ("PATH", "/bin"),
+            ("TOKENIZERS_PARALLELISM", "x"),
+        ];
+        let kept = survivors(&SandboxSettings::default(), &variables);
+        assert_eq!(kept, ["GIT_AUTHOR_NAME", "MONKEY", "PATH", "TOKENIZERS_PARALLELISM"]);
+    }
+
+    #[test]
+    fn a_clean_environment_keeps_what_is_listed_but_never_our_key() {
+        let env_keep = vec!["CI_TOKEN".into(), "BACKSTAY_API_KEY".into()];
+        let settings = SandboxSettings { env: EnvMode::Clean, env_keep, ..Default::default() };
+        let variables =
+            [("PATH", "/bin"), ("OTHER", "x"), ("CI_TOKEN", "x"), ("BACKSTAY_API_KEY", "x")];
+        assert_eq!(survivors(&settings, &variables), ["CI_TOKEN", "PATH"]);
+    }
+}

@@ -1,0 +1,80 @@
+//! Reads the few git settings that name paths, since git itself never runs on the host.
+
+/// Each setting as `section.name`, in lower case and without its subsection, with its value.
+pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {
+    let mut bytes =
+        config.strip_prefix(b"\xef\xbb\xbf").unwrap_or(config).iter().copied().peekable();
+    let mut section = String::new();
+    let mut found = Vec::new();
+    while let Some(first) = bytes.next() {
+        let mut word = String::new();
+        if first.is_ascii_alphabetic() {
+            word.push(char::from(first));
+        }
+        if first == b'[' || first.is_ascii_alphabetic() {
+            while let Some(byte) =
+                bytes.next_if(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
+            {
+                word.push(char::from(byte));
+            }
+            word.make_ascii_lowercase();
+        }
+        match first {
+            b'#' | b';' => while bytes.next_if(|byte| *byte != b'\n').is_some() {},
+            b'[' => {
+                section = word;
+                value(&mut bytes, b']');
+            }
+            _ if !word.is_empty() => {
+                while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
+                if bytes.next_if_eq(&b'=').is_some() {
+                    found.push((format!("{section}.{word}"), value(&mut bytes, b'\n')));
+                }
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// Reads up to an unquoted `end`, undoing quotes and escapes.
+fn value(bytes: &mut impl Iterator<Item = u8>, end: u8) -> Vec<u8> {
+    let (mut value, mut solid) = (Vec::new(), 0);
+    let (mut quoted, mut comment) = (false, false);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\n' => break,
+            _ if comment => {}
+            _ if byte == end && !quoted => break,
+            b'#' | b';' if !quoted => comment = true,
+            b'"' => quoted = !quoted,
+            b' ' | b'\t' | b'\r' if !quoted => value.extend((!value.is_empty()).then_some(byte)),
+            _ => {
+                value.extend(match (byte, if byte == b'\\' { bytes.next() } else { None }) {
+                    (b'\\', Some(b'\n')) => None,
+                    (b'\\', Some(b'n')) => Some(b'\n'),
+                    (b'\\', Some(b't')) => Some(b'\t'),
+                    (b'\\', escaped) => escaped,
+                    _ => Some(byte),
+                });
+                solid = value.len();
+            }
+        }
+    }
+    value.truncate(solid);
+    value
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn reads_values_as_git_does() {
+        let config = b"# [x] a = b\n[Core] HooksPath = \"my hooks\" ; why\r\n bare\n\
+                       [includeIf \"gitdir:a]b\"]\n\tpath=../x\\\n.cfg  \n";
+        let expected = [("core.hookspath", "my hooks"), ("includeif.path", "../x.cfg")];
+        assert_eq!(
+            super::settings(config),
+            expected.map(|(key, value)| (key.to_owned(), value.into()))
+        );
+    }
+}

@@ -1,0 +1,141 @@
+//! Which names within a write root are masks, floors or other people's code.
+
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::tables::{Group, TABLES};
+use crate::config::{Dirs, SandboxSettings};
+
+pub struct Names {
+    masks: Vec<(Globs, &'static str)>,
+    floors: Vec<(Globs, &'static str)>,
+    samples: Globs,
+    vendored: Globs,
+    user_masks: Globs,
+    unmasked: Globs,
+    unmasked_paths: Globs,
+}
+
+pub const USER_MASK: &str = "sandbox.mask names it";
+
+impl Names {
+    pub fn new(settings: &SandboxSettings, dirs: &Dirs) -> Result<Self, ignore::Error> {
+        let each = |groups: &'static [Group]| -> Result<Vec<_>, ignore::Error> {
+            groups
+                .iter()
+                .map(|group| Ok((Globs::new(&group.paths)?, group.reason.as_str())))
+                .collect()
+        };
+        let all = |groups: &[Group]| Globs::new(groups.iter().flat_map(|group| &group.paths));
+        let unmasked_paths = settings.unmask.iter().filter(|entry| is_path(entry));
+        Ok(Self {
+            masks: each(&TABLES.project_masks)?,
+            floors: each(&TABLES.project_floors)?,
+            samples: all(&TABLES.samples)?,
+            vendored: all(&TABLES.vendored)?,
+            user_masks: Globs::new(settings.mask.iter().filter(|entry| !is_path(entry)))?,
+            unmasked: Globs::new(settings.unmask.iter().filter(|entry| !is_path(entry)))?,
+            unmasked_paths: Globs::new(
+                unmasked_paths.map(|entry| dirs.expand(entry).to_string_lossy().into_owned()),
+            )?,
+        })
+    }
+
+    /// Why `path`, which lies in `root`, is masked by its name.
+    pub fn mask(&self, root: &Path, path: &Path, is_dir: bool) -> Option<&'static str> {
+        let relative = path.strip_prefix(root).ok()?;
+        let reason = if self.user_masks.matches(relative, is_dir) {
+            USER_MASK
+        } else {
+            self.credential(relative.file_name()?.as_ref(), is_dir)
+                .filter(|_| !self.vendored.covers(relative, is_dir))?
+        };
+        let unmasked = self.unmasked.covers(relative, is_dir)
+            || self.unmasked_paths.covers(path.strip_prefix("/").ok()?, is_dir);
+        (!unmasked).then_some(reason)
+    }
+
+    /// Why a file of this name is taken for a credential, wherever it lies.
+    pub fn credential(&self, name: &Path, is_dir: bool) -> Option<&'static str> {
+        let (_, reason) = self.masks.iter().find(|(globs, _)| {
+            // A folder called `.env` is a virtualenv: only patterns for folders alone match one.
+            globs.matches(name, is_dir) && !(is_dir && globs.matches(name, false))
+        })?;
+        (!self.samples.matches(name, is_dir)).then_some(reason)
+    }
+
+    /// Why a file of this name is a floor.
+    pub fn floor(&self, name: &Path, is_dir: bool) -> Option<&'static str> {
+        self.floors.iter().find(|(globs, _)| globs.matches(name, is_dir)).map(|(_, reason)| *reason)
+    }
+
+    pub fn is_vendored(&self, folder_name: &Path) -> bool {
+        self.vendored.matches(folder_name, true)
+    }
+}
+
+/// Whether an entry of `sandbox.mask` or `sandbox.unmask` is a path and not a glob within write roots.
+pub fn is_path(entry: &str) -> bool {
+    entry.starts_with('/') || entry == "~" || entry.starts_with("~/")
+}
+
+struct Globs(Gitignore);
+
+impl Globs {
+    fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ignore::Error> {
+        let mut builder = GitignoreBuilder::new(".");
+        for pattern in patterns {
+            builder.add_line(None, pattern.as_ref())?;
+        }
+        builder.build().map(Self)
+    }
+
+    fn matches(&self, relative: &Path, is_dir: bool) -> bool {
+        self.0.matched(relative, is_dir).is_ignore()
+    }
+
+    fn covers(&self, relative: &Path, is_dir: bool) -> bool {
+        self.0.matched_path_or_any_parents(relative, is_dir).is_ignore()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_decide_what_is_masked() {
+        let settings = SandboxSettings {
+            mask: vec!["config/prod.yml".into(), "private/".into()],
+            unmask: vec!["fixtures".into(), "~/app/public.pem".into()],
+            ..Default::default()
+        };
+        let names = Names::new(&settings, &Dirs::under(Path::new("/home/u"))).unwrap();
+        let root = Path::new("/home/u/app");
+        let masked = |path: &str| names.mask(root, &root.join(path), path.ends_with('/')).is_some();
+        for path in [
+            ".env",
+            "a/b/.env.local",
+            "prod.env",
+            "a/.ssh/",
+            "tls.key",
+            "config/prod.yml",
+            "private/",
+        ] {
+            assert!(masked(path), "{path}");
+        }
+        for path in [
+            ".env.example",
+            ".env/",
+            "env.rs",
+            "node_modules/x/test.pem",
+            "a/config/prod.yml",
+            "fixtures/a/test.key",
+            "public.pem",
+            "id_rsa.pub",
+        ] {
+            assert!(!masked(path), "{path}");
+        }
+    }
+}

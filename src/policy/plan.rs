@@ -1,0 +1,301 @@
+//! What one call can read, write and reach. The sandbox, the file tools, `sandbox explain` and the
+//! approval dialog all read this one value.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::environment::Variables;
+use super::host::Host;
+use super::names::Names;
+
+#[derive(Clone)]
+pub struct Plan {
+    /// Paths are absolute and free of links. The deepest region above a path decides.
+    regions: BTreeMap<PathBuf, Region>,
+    /// Links on the way to a floor or secret. Replacing one would free the path.
+    links: BTreeSet<PathBuf>,
+    pub names: Arc<Names>,
+    /// The folders in which names make masks and floors.
+    pub indexed: Vec<PathBuf>,
+    pub hosts: Vec<Host>,
+    pub sockets: Vec<PathBuf>,
+    pub devices: Vec<PathBuf>,
+    pub environment: Variables,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Region {
+    pub access: Access,
+    pub backing: Backing,
+    pub reason: &'static str,
+    pub presence: Presence,
+    /// Backstay's own config, binary or data, which nobody can open.
+    pub own: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Write,
+    Read,
+    Floor,
+    /// Readable without its tokens, and never writable.
+    Redacted,
+    Mask,
+    Secret,
+}
+
+/// What a call finds at a region's path.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Backing {
+    Host,
+    /// This folder, as the conversation's holder sees it.
+    Private(PathBuf),
+    /// The host's folder under a layer that ends with the call.
+    Transient,
+    Empty,
+    Content {
+        bytes: Arc<[u8]>,
+        executable: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Presence {
+    /// The sandbox sets it up.
+    Made,
+    /// Protected by its path, so the folders above it cannot be renamed.
+    Fixed(Identity),
+    /// Protected as a file, wherever its folder moves.
+    Followed(Identity),
+    /// Not there, so nothing can be mounted on it.
+    Absent,
+}
+
+/// Tells a file from one that replaced it. The time of birth exposes a reused inode number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub device: u64,
+    pub inode: u64,
+    pub born: u64,
+}
+
+impl Access {
+    pub fn is_hidden(self) -> bool {
+        matches!(self, Self::Mask | Self::Secret)
+    }
+
+    pub fn is_protected(self) -> bool {
+        !matches!(self, Self::Write | Self::Read)
+    }
+}
+
+impl Presence {
+    pub fn identity(self) -> Option<Identity> {
+        match self {
+            Self::Fixed(identity) | Self::Followed(identity) => Some(identity),
+            Self::Made | Self::Absent => None,
+        }
+    }
+}
+
+impl Region {
+    pub fn new(access: Access, reason: &'static str) -> Self {
+        let backing = if access.is_hidden() { Backing::Empty } else { Backing::Host };
+        Self { access, backing, reason, presence: Presence::Made, own: false }
+    }
+
+    pub fn backed(self, backing: Backing) -> Self {
+        Self { backing, ..self }
+    }
+
+    pub fn showing(self, bytes: impl Into<Arc<[u8]>>) -> Self {
+        self.backed(Backing::Content { bytes: bytes.into(), executable: false })
+    }
+
+    pub fn found(self, identity: Option<Identity>) -> Self {
+        Self { presence: identity.map_or(Presence::Absent, Presence::Fixed), ..self }
+    }
+
+    /// Whether writes here land in the user's own files.
+    pub fn writes_through(&self) -> bool {
+        self.access == Access::Write && self.backing == Backing::Host
+    }
+}
+
+static READ_ONLY: Region = Region {
+    access: Access::Read,
+    backing: Backing::Host,
+    reason: "it lies outside every write root",
+    presence: Presence::Made,
+    own: false,
+};
+
+impl Plan {
+    /// Everything readable, nothing writable, nothing to reach.
+    pub fn new(names: Arc<Names>, environment: Variables) -> Self {
+        Self {
+            regions: BTreeMap::new(),
+            links: BTreeSet::new(),
+            names,
+            indexed: Vec::new(),
+            hosts: Vec::new(),
+            sockets: Vec::new(),
+            devices: Vec::new(),
+            environment,
+        }
+    }
+
+    /// Sets a region whatever lies above it. Only for paths that our own code chose.
+    pub fn set(&mut self, path: impl Into<PathBuf>, region: Region) {
+        self.regions.insert(path.into(), region);
+    }
+
+    pub fn remove(&mut self, path: &Path) {
+        self.regions.remove(path);
+    }
+
+    /// Adds a floor or a mask. It only ever tightens, so its path may come from untrusted files.
+    pub fn protect(&mut self, path: PathBuf, region: Region) {
+        let (start, above) = self.at(&path);
+        let tightens = match region.access {
+            Access::Secret if above.access == Access::Mask => true,
+            _ if above.backing == Backing::Empty => false,
+            // A floor shows the host's file, so it cannot lie where something else is shown.
+            Access::Floor => {
+                above.backing == Backing::Host
+                    && !above.own
+                    && !(start == path && above.access == Access::Floor)
+            }
+            Access::Mask => above.access != Access::Redacted,
+            _ => true,
+        };
+        if !(tightens || region.own) || path.parent().is_none() {
+            return;
+        }
+        if region.access.is_hidden() {
+            // Secrets below a mask stay, for the call in which a grant lifts the mask.
+            self.regions.retain(|below, kept| {
+                !below.starts_with(&path)
+                    || (region.access == Access::Mask && kept.access == Access::Secret)
+            });
+        }
+        self.regions.insert(path, region);
+    }
+
+    pub fn pin_links(&mut self, links: impl IntoIterator<Item = PathBuf>) {
+        self.links.extend(links);
+    }
+
+    /// The region that decides for `path`, and where it starts.
+    pub fn at<'a>(&'a self, path: &Path) -> (&'a Path, &'a Region) {
+        self.find(path, |_| true)
+    }
+
+    /// Like `at`, but as the kernel enforces it: a floor or mask that does not exist stops nothing.
+    pub fn enforced_at<'a>(&'a self, path: &Path) -> (&'a Path, &'a Region) {
+        self.find(path, |region| region.presence != Presence::Absent)
+    }
+
+    /// The enforced region around the folder that holds `path`.
+    pub fn above(&self, path: &Path) -> &Region {
+        path.parent().map_or(&READ_ONLY, |parent| self.enforced_at(parent).1)
+    }
+
+    fn find<'a>(&'a self, path: &Path, counts: impl Fn(&Region) -> bool) -> (&'a Path, &'a Region) {
+        path.ancestors()
+            .filter_map(|start| self.regions.get_key_value(start))
+            .find(|(_, region)| counts(region))
+            .map_or((Path::new("/"), &READ_ONLY), |(start, region)| (start.as_path(), region))
+    }
+
+    /// Every region, each after those above it.
+    pub fn regions(&self) -> impl Iterator<Item = (&Path, &Region)> {
+        self.regions.iter().map(|(path, region)| (path.as_path(), region))
+    }
+
+    /// The regions at and below `path`.
+    pub fn within<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Region)> {
+        self.regions
+            .range::<Path, _>((Bound::Included(path), Bound::Unbounded))
+            .take_while(move |(below, _)| below.starts_with(path))
+            .map(|(below, region)| (below.as_path(), region))
+    }
+
+    pub fn write_roots(&self) -> impl Iterator<Item = &Path> {
+        self.regions().filter(|(_, region)| region.writes_through()).map(|(path, _)| path)
+    }
+
+    /// The folders and links that must keep their names, or a protected path would come free.
+    pub fn pins(&self) -> BTreeSet<&Path> {
+        let fixed =
+            self.regions().filter(|(_, region)| matches!(region.presence, Presence::Fixed(_)));
+        let parents = fixed.filter_map(|(path, _)| path.parent());
+        parents
+            .chain(self.links.iter().map(PathBuf::as_path))
+            .flat_map(Path::ancestors)
+            .filter(|path| self.above(path).writes_through() && self.enforced_at(path).0 != *path)
+            .collect()
+    }
+
+    /// Whether this very file is masked under some name.
+    pub fn hides(&self, identity: Identity) -> bool {
+        self.regions.values().any(|region| {
+            (region.access.is_hidden() || region.access == Access::Redacted)
+                && region.presence.identity() == Some(identity)
+        })
+    }
+
+    /// Why `path` would be a floor if it existed.
+    pub fn floor_by_name(&self, path: &Path) -> Option<&'static str> {
+        let root = self.indexed.iter().find(|root| path.starts_with(root))?;
+        let names: Vec<&Path> = path.strip_prefix(root).ok()?.iter().map(Path::new).collect();
+        let ours = names.iter().enumerate().take_while(|(_, name)| !self.names.is_vendored(name));
+        ours.into_iter().find_map(|(depth, name)| self.names.floor(name, depth + 1 < names.len()))
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::config::{Dirs, SandboxSettings};
+
+    const FILE: Option<Identity> = Some(Identity { device: 1, inode: 1, born: 0 });
+
+    /// A project at `/h/app` with an env file, an editor's folder and a git config.
+    pub fn sample() -> Plan {
+        let names = Names::new(&SandboxSettings::default(), &Dirs::under(Path::new("/h"))).unwrap();
+        let mut plan = Plan::new(Arc::new(names), Variables::default());
+        plan.indexed.push("/h/app".into());
+        plan.set("/h/app", Region::new(Access::Write, "project"));
+        plan.protect("/h/.ssh".into(), Region::new(Access::Secret, "keys").found(FILE));
+        plan.protect("/h/.bashrc".into(), Region::new(Access::Floor, "rc").found(FILE));
+        plan.protect(
+            "/h/.config/backstay".into(),
+            Region { own: true, ..Region::new(Access::Floor, "ours") },
+        );
+        plan.protect("/h/app/.env".into(), Region::new(Access::Mask, "env").found(FILE));
+        plan.protect("/h/app/a/b/.vscode".into(), Region::new(Access::Floor, "editor").found(FILE));
+        plan.protect("/h/app/.git/config".into(), Region::new(Access::Floor, "git").found(FILE));
+        plan
+    }
+
+    #[test]
+    fn a_floor_named_by_an_untrusted_file_opens_no_mask() {
+        let mut plan = sample();
+        for path in ["/h/.ssh/id_rsa", "/h/.ssh", "/h/app/.env"] {
+            plan.protect(path.into(), Region::new(Access::Floor, "included").found(FILE));
+            assert!(plan.at(Path::new(path)).1.access.is_hidden(), "{path}");
+        }
+    }
+
+    #[test]
+    fn folders_between_a_root_and_its_floors_are_pinned() {
+        let plan = sample();
+        let pins: Vec<_> = plan.pins().into_iter().collect();
+        assert_eq!(pins, ["/h/app/.git", "/h/app/a", "/h/app/a/b"].map(Path::new));
+    }
+}

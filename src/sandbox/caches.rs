@@ -1,0 +1,179 @@
+//! Tool caches, which commands read through an overlay so that the user's builds never see their writes.
+
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::folder::Folder;
+use super::launcher::wire::Volume;
+use super::{OWN_FOLDER, Site, files};
+use crate::config::CacheMode;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::tables::{self, CacheEntry, TABLES};
+
+pub struct Caches {
+    mode: CacheMode,
+    layers: PathBuf,
+    mount_points: PathBuf,
+    present: Vec<Cache>,
+    /// Their tools are pointed at private folders, since nothing can be mounted on a missing path.
+    missing: Vec<&'static CacheEntry>,
+}
+
+struct Cache {
+    path: PathBuf,
+    /// Names its layer, also after the settings have changed.
+    key: String,
+    entry: Option<&'static CacheEntry>,
+    /// Why it has no overlay.
+    failure: Option<String>,
+}
+
+const REASON: &str = "it is a tool cache, and the writes stay in the sandbox";
+
+impl Caches {
+    pub fn find(site: &Site, folder: &Folder) -> Self {
+        let settings = &site.settings.sandbox;
+        let mut wanted = Vec::new();
+        for name in settings.caches.iter().filter(|_| settings.cache_mode != CacheMode::Readonly) {
+            if name != "default" {
+                wanted.push((site.dirs.expand(name), None));
+                continue;
+            }
+            for entry in &TABLES.caches {
+                let moved =
+                    entry.variable.iter().flat_map(|variable| site.variables.paths(variable));
+                let usual = tables::expand(&entry.path, &site.dirs, &site.variables);
+                wanted.extend(moved.chain(usual).next().map(|path| (path, Some(entry))));
+            }
+        }
+        let (mut present, mut missing) = (Vec::<Cache>::new(), Vec::new());
+        for (path, entry) in wanted {
+            match path
+                .canonicalize()
+                .ok()
+                .filter(|path| path.is_dir() && !site.dirs.home.starts_with(path))
+            {
+                Some(path) if present.iter().any(|known| path.starts_with(&known.path)) => {}
+                Some(path) => {
+                    let inode = path.metadata().map_or(0, |metadata| metadata.ino());
+                    let key = format!("{}-{inode}", entry.map_or("custom", |entry| &entry.name));
+                    present.push(Cache { path, key, entry, failure: None });
+                }
+                None => missing.extend(entry),
+            }
+        }
+        let caches = Self {
+            mode: settings.cache_mode,
+            layers: folder.layers(),
+            mount_points: folder.live(),
+            present,
+            missing,
+        };
+        caches.drop_if_rebooted();
+        caches
+    }
+
+    /// Layers are never flushed to disk, so those from before a crash cannot be trusted.
+    fn drop_if_rebooted(&self) {
+        let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let marker = self.layers.with_extension("boot");
+        if fs::read(&marker).ok().as_ref() != Some(&boot) {
+            self.drop_layers();
+            let _ = fs::write(marker, boot);
+        }
+    }
+
+    pub fn drop_layers(&self) {
+        files::remove_tree(&self.layers);
+    }
+
+    pub fn volumes(&self) -> io::Result<Vec<Volume>> {
+        fs::create_dir_all(self.layers.join("private"))?;
+        let volume = |cache: &Cache| {
+            let (layer, at) = (self.layers.join(&cache.key), self.mount_points.join(&cache.key));
+            // The kernel leaves a mark here that would refuse the next mount.
+            files::remove_tree(&layer.join("work"));
+            fs::create_dir_all(&at)?;
+            Ok(Volume::Overlay {
+                at: at.into(),
+                lower: cache.path.clone().into(),
+                layer: layer.into(),
+            })
+        };
+        self.present.iter().map(volume).collect()
+    }
+
+    pub fn mounted(&mut self, failures: Vec<Option<String>>) {
+        for (cache, failure) in self.present.iter_mut().zip(failures) {
+            cache.failure = failure;
+        }
+    }
+
+    /// The caches that have no overlay, and why.
+    pub fn failures(&self) -> impl Iterator<Item = (&Path, &str)> {
+        self.present
+            .iter()
+            .filter_map(|cache| Some((cache.path.as_path(), cache.failure.as_deref()?)))
+    }
+
+    /// Adds the caches that lie in no write root. `call` is a folder that ends with the call.
+    pub fn add_to(&self, plan: &mut Plan, roots: &[&Path], call: &Path) -> io::Result<()> {
+        let lasting = self.mode == CacheMode::Conversation;
+        let private = if lasting { &self.layers } else { call }.join("private");
+        let writable =
+            |folder: PathBuf| fs::create_dir_all(&folder).map(|()| Backing::Private(folder));
+        for cache in self
+            .present
+            .iter()
+            .filter(|cache| !roots.iter().any(|root| cache.path.starts_with(root)))
+        {
+            let backing = match &cache.failure {
+                None if lasting => Backing::Private(self.mount_points.join(&cache.key)),
+                None => Backing::Transient,
+                Some(_) if cache.entry.is_some_and(|entry| entry.installed) => continue,
+                Some(_) => writable(private.with_file_name(format!("private-{}", cache.key)))?,
+            };
+            plan.set(&cache.path, Region::new(Access::Write, REASON).backed(backing));
+            for kept in
+                cache.entry.iter().flat_map(|entry| &entry.keep).map(|name| cache.path.join(name))
+            {
+                if kept.symlink_metadata().is_ok_and(|metadata| !metadata.is_symlink()) {
+                    plan.set(
+                        kept,
+                        Region::new(
+                            Access::Floor,
+                            "a tool cache's programs and config stay read-only",
+                        ),
+                    );
+                }
+            }
+        }
+        if self.missing.is_empty() {
+            return Ok(());
+        }
+        let inside = Path::new(OWN_FOLDER).join("caches");
+        plan.set(&inside, Region::new(Access::Write, REASON).backed(writable(private)?));
+        for entry in &self.missing {
+            let folder = inside.join(&entry.name);
+            if let Some(variable) = &entry.variable {
+                plan.environment.set(variable, folder);
+            } else if let Some((variable, option)) = &entry.option {
+                let mut options = OsString::from(format!("{option}{} ", folder.display()));
+                options.push(plan.environment.get(variable).unwrap_or_default());
+                plan.environment.set(variable, options);
+            }
+        }
+        Ok(())
+    }
+
+    /// The disk space that the layers take, in bytes.
+    pub fn size(&self) -> u64 {
+        files::walk(&self.layers)
+            .flatten()
+            .filter_map(|entry| entry.metadata().ok())
+            .map(|metadata| metadata.blocks() * 512)
+            .sum()
+    }
+}

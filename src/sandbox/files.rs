@@ -1,0 +1,254 @@
+//! Host-side file access that a command cannot redirect: by descriptor, and through no link.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata, OpenOptions};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
+use nix::sys::stat::{Mode, mkdirat};
+
+use crate::policy::plan::Identity;
+
+const MAX_LINKS: usize = 40;
+
+/// A file that is held but not opened, so holding a FIFO or a device does nothing.
+pub struct Handle {
+    file: File,
+    pub metadata: Metadata,
+}
+
+impl Handle {
+    /// Holds `path` within `base`. A link at its end is held itself; one on the way is an error.
+    pub fn open(base: impl AsFd, path: &Path) -> io::Result<Self> {
+        let relative = path.strip_prefix("/").unwrap_or(path);
+        let relative = if relative.as_os_str().is_empty() { Path::new(".") } else { relative };
+        let how = OpenHow::new()
+            .flags(OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC)
+            .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS | ResolveFlag::RESOLVE_BENEATH);
+        Self::from_descriptor(openat2(base, relative, how)?)
+    }
+
+    pub fn from_descriptor(descriptor: OwnedFd) -> io::Result<Self> {
+        let file = File::from(descriptor);
+        Ok(Self { metadata: file.metadata()?, file })
+    }
+
+    pub fn without_link(self) -> io::Result<Self> {
+        if self.metadata.is_symlink() { Err(Errno::ELOOP.into()) } else { Ok(self) }
+    }
+
+    pub fn link_target(&self) -> io::Result<Option<PathBuf>> {
+        Ok(self.metadata.is_symlink().then(|| readlinkat(self, "")).transpose()?.map(PathBuf::from))
+    }
+
+    pub fn identity(&self) -> Identity {
+        identity_of(&self.metadata)
+    }
+
+    /// Where the file is now.
+    pub fn path(&self) -> io::Result<PathBuf> {
+        fs::read_link(proc_path(self.as_fd()))
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.file.metadata().map_or(true, |metadata| metadata.nlink() == 0)
+    }
+
+    /// Opens this very file, if it is a regular one.
+    pub fn reopen(&self, options: &OpenOptions) -> io::Result<File> {
+        if !self.metadata.is_file() {
+            return Err(io::Error::other(if self.metadata.is_dir() {
+                "it is a folder"
+            } else {
+                "it is not a regular file"
+            }));
+        }
+        options.open(proc_path(self.as_fd()))
+    }
+
+    pub fn reader(&self) -> io::Result<File> {
+        self.reopen(File::options().read(true))
+    }
+
+    pub fn entries(&self) -> io::Result<Vec<(OsString, fs::FileType)>> {
+        let entries = fs::read_dir(proc_path(self.as_fd()))?.flatten();
+        Ok(entries.filter_map(|entry| Some((entry.file_name(), entry.file_type().ok()?))).collect())
+    }
+}
+
+impl AsFd for Handle {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+impl From<Handle> for OwnedFd {
+    fn from(handle: Handle) -> Self {
+        handle.file.into()
+    }
+}
+
+pub fn open_root() -> io::Result<OwnedFd> {
+    Ok(File::options().read(true).custom_flags(libc::O_PATH).open("/")?.into())
+}
+
+pub fn proc_path(descriptor: BorrowedFd) -> PathBuf {
+    format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
+}
+
+/// The number after `key` in a file of `/proc`.
+pub fn proc_number(file: &str, key: &str) -> Option<u64> {
+    let bytes = fs::read(file).ok()?;
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+}
+
+pub fn identity(path: &Path) -> Option<Identity> {
+    path.symlink_metadata().ok().map(|metadata| identity_of(&metadata))
+}
+
+pub fn identity_of(metadata: &Metadata) -> Identity {
+    let born =
+        metadata.created().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+    Identity {
+        device: metadata.dev(),
+        inode: metadata.ino(),
+        born: born.map_or(0, |since| since.as_nanos() as u64),
+    }
+}
+
+/// Changes whenever the file does. A command can set a file's mtime, but not its ctime.
+pub fn stamp(metadata: &Metadata) -> (u64, u64, i64, i64) {
+    (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
+}
+
+pub fn is_ours(metadata: &Metadata) -> bool {
+    metadata.uid() == nix::unistd::geteuid().as_raw()
+}
+
+/// Whether the error says that the path no longer leads to what it did.
+pub fn is_unreachable(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::NotFound
+        || matches!(error.raw_os_error(), Some(libc::ENOTDIR | libc::ELOOP))
+}
+
+/// Makes the missing folders of `path` within `base`, and holds the last.
+pub fn make_folders(base: impl AsFd, path: &Path) -> io::Result<Handle> {
+    let mut folder = Handle::open(base, Path::new(""))?;
+    for name in path.strip_prefix("/").unwrap_or(path) {
+        let next = match Handle::open(&folder, name.as_ref()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                match mkdirat(&folder, name, Mode::from_bits_retain(0o777)) {
+                    Ok(()) | Err(Errno::EEXIST) => Handle::open(&folder, name.as_ref()),
+                    Err(error) => Err(error.into()),
+                }
+            }
+            other => other,
+        };
+        folder = next?.without_link()?;
+    }
+    Ok(folder)
+}
+
+pub fn make_parent(base: impl AsFd, path: &Path) -> io::Result<(Handle, &OsStr)> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::EISDIR)?;
+    Ok((make_folders(base, parent)?, name))
+}
+
+/// Follows `..` and links from the folder `start`, which holds no link. What does not exist is taken as written.
+pub fn resolve(
+    start: &Path,
+    path: &Path,
+    mut link_at: impl FnMut(&Path) -> Option<PathBuf>,
+) -> io::Result<PathBuf> {
+    let parts = |path: &Path| {
+        path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>()
+    };
+    let (mut resolved, mut pending, mut links) = (start.to_owned(), parts(path), 0);
+    while let Some(part) = pending.pop() {
+        match Path::new(&part).components().next() {
+            Some(Component::RootDir) => resolved = "/".into(),
+            Some(Component::ParentDir) => drop(resolved.pop()),
+            Some(Component::Normal(name)) => {
+                resolved.push(name);
+                if let Some(target) = link_at(&resolved) {
+                    links += 1;
+                    if links > MAX_LINKS {
+                        return Err(Errno::ELOOP.into());
+                    }
+                    resolved.pop();
+                    pending.extend(parts(&target));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(resolved)
+}
+
+/// Where a path leads on the host, and the links on the way.
+pub fn locate(path: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {
+    let mut links = Vec::new();
+    let resolved = resolve(Path::new("/"), path, |step| {
+        fs::read_link(step).ok().inspect(|_| links.push(step.to_owned()))
+    });
+    Some((resolved.ok()?, links))
+}
+
+/// A regular file of at most 4 MB, such as a config. A FIFO in its place blocks nothing.
+pub fn read_small(path: &Path) -> Option<Vec<u8>> {
+    const LIMIT: u64 = 4 << 20;
+    let held = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
+    let mut bytes = Vec::new();
+    Handle::from_descriptor(held.into())
+        .ok()?
+        .reader()
+        .ok()?
+        .take(LIMIT + 1)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    (bytes.len() as u64 <= LIMIT).then_some(bytes)
+}
+
+/// Removes a tree of ours in which nothing runs any more, read-only folders included.
+pub fn remove_tree(path: &Path) {
+    if fs::remove_dir_all(path).is_ok() {
+        return;
+    }
+    let mut pending = vec![path.to_owned()];
+    while let Some(folder) = pending.pop() {
+        let held = open_root().and_then(|root| Handle::open(root, &folder));
+        let Some(held) = held.ok().filter(|held| held.metadata.is_dir()) else { continue };
+        let _ = fs::set_permissions(proc_path(held.as_fd()), fs::Permissions::from_mode(0o700));
+        let folders = held.entries().into_iter().flatten().filter(|(_, kind)| kind.is_dir());
+        pending.extend(folders.map(|(name, _)| folder.join(name)));
+    }
+    let _ = fs::remove_dir_all(path);
+}
+
+/// Every entry below `root`, through no link. `Err` names a folder that cannot be read.
+pub fn walk(root: &Path) -> impl Iterator<Item = Result<fs::DirEntry, PathBuf>> {
+    let mut pending = vec![root.to_owned()];
+    let mut current: Option<fs::ReadDir> = None;
+    std::iter::from_fn(move || {
+        loop {
+            if let Some(Ok(entry)) = current.as_mut().and_then(Iterator::next) {
+                pending.extend(
+                    entry.file_type().is_ok_and(|kind| kind.is_dir()).then(|| entry.path()),
+                );
+                return Some(Ok(entry));
+            }
+            let folder = pending.pop()?;
+            match fs::read_dir(folder.join(".")) {
+                Ok(entries) => current = Some(entries),
+                Err(_) => return Some(Err(folder)),
+            }
+        }
+    })
+}

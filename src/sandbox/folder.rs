@@ -1,0 +1,131 @@
+//! A conversation's folder on disk: its scratch space, cache layers and mount points.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::files;
+use crate::problem::Problem;
+
+/// Starts the name of a folder that lasts for one process only.
+const PASSING: &str = "run-";
+
+pub struct Folder {
+    path: PathBuf,
+    /// Held for as long as the conversation is open. Its time says when that last was.
+    lock: File,
+    passing: bool,
+}
+
+impl Folder {
+    pub fn of_conversation(data: &Path, id: &str) -> Result<Self, Problem> {
+        Self::open(&data.join("conversations").join(id), false).map_err(|error| {
+            match error.kind() {
+                io::ErrorKind::WouldBlock => {
+                    Problem::failed(format!("conversation {id} is open in another Backstay"))
+                        .fix("close it there, or start a new conversation")
+                }
+                _ => unusable(data, &error),
+            }
+        })
+    }
+
+    /// A folder that goes when it is dropped.
+    pub fn passing(data: &Path) -> Result<Self, Problem> {
+        Self::passing_in(&data.join("conversations"), PASSING)
+    }
+
+    /// The same, for commands that leave the data folder alone.
+    pub fn temporary() -> Result<Self, Problem> {
+        Self::passing_in(&std::env::temp_dir(), "backstay-")
+    }
+
+    fn passing_in(parent: &Path, prefix: &str) -> Result<Self, Problem> {
+        let path = parent.join(format!("{prefix}{:016x}", fastrand::u64(..)));
+        Self::open(&path, true).map_err(|error| unusable(parent, &error))
+    }
+
+    fn open(path: &Path, passing: bool) -> io::Result<Self> {
+        let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
+        private(path)?;
+        let lock = File::create(path.join("lock"))?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => io::ErrorKind::WouldBlock.into(),
+            TryLockError::Error(error) => error,
+        })?;
+        let folder = Self { path: path.canonicalize()?, lock, passing };
+        files::remove_tree(&folder.live());
+        for made in [folder.scratch(), folder.work(), folder.shell(), folder.layers()] {
+            private(&made)?;
+        }
+        Ok(folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn scratch(&self) -> PathBuf {
+        self.path.join("scratch")
+    }
+
+    pub fn layers(&self) -> PathBuf {
+        self.path.join("layers")
+    }
+
+    /// Holds what means nothing once the process has ended.
+    pub fn live(&self) -> PathBuf {
+        self.path.join("live")
+    }
+
+    pub fn work(&self) -> PathBuf {
+        self.live().join("work")
+    }
+
+    /// Where the shell leaves its folder and variables for the next call.
+    pub fn shell(&self) -> PathBuf {
+        self.live().join("shell")
+    }
+
+    /// A new folder for one call.
+    pub fn for_call(&self) -> PathBuf {
+        self.live().join(format!("call-{:016x}", fastrand::u64(..)))
+    }
+
+    /// Removes the folders beside this one that nobody has opened for `days`, or whose process was killed.
+    pub fn expire_others(&self, days: u64) {
+        let Some(parent) = self.path.parent().filter(|parent| parent.ends_with("conversations"))
+        else {
+            return;
+        };
+        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+            let Ok(lock) = File::open(entry.path().join("lock")) else { continue };
+            let idle = lock
+                .metadata()
+                .and_then(|metadata| metadata.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            // The minute covers a folder whose maker has yet to lock it.
+            let passing = entry.file_name().to_string_lossy().starts_with(PASSING);
+            let allowed =
+                Duration::from_secs(if passing { 60 } else { days.saturating_mul(86_400).max(60) });
+            if idle.is_some_and(|idle| idle > allowed) && lock.try_lock().is_ok() {
+                files::remove_tree(&entry.path());
+            }
+        }
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        let _ = self.lock.set_modified(SystemTime::now());
+        files::remove_tree(&if self.passing { self.path.clone() } else { self.live() });
+    }
+}
+
+fn unusable(parent: &Path, error: &io::Error) -> Problem {
+    Problem::caused(format!("cannot make a working folder in {}", parent.display()), error)
+        .fix("make that folder writable, and check that its disk has room")
+}

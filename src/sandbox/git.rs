@@ -1,0 +1,172 @@
+//! What git's control files say, read without running git.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use super::{Site, files};
+use crate::policy::git_config;
+
+/// Git itself gives up at this depth of includes.
+const MAX_DEPTH: usize = 10;
+const MAX_FILES: usize = 200;
+
+/// The git folder of the worktree at `top`.
+pub fn git_dir(top: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    if dot_git.is_dir() { dot_git.canonicalize().ok() } else { pointer(&dot_git, b"gitdir: ") }
+}
+
+/// The folder that a one-line file points to.
+fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    let target = files::read_small(file)?.strip_prefix(prefix)?.trim_ascii_end().to_vec();
+    file.parent()?.join(OsString::from_vec(target)).canonicalize().ok()
+}
+
+fn common_dir(git_dir: &Path) -> PathBuf {
+    pointer(&git_dir.join("commondir"), b"").unwrap_or_else(|| git_dir.to_owned())
+}
+
+/// The git folders outside a linked worktree or a submodule. A `.git` file is only believed if the
+/// folder that it names points back, since a command could have written it.
+pub fn linked_dirs(top: &Path) -> Vec<PathBuf> {
+    let Some(dir) = pointer(&top.join(".git"), b"gitdir: ").filter(|dir| !dir.starts_with(top))
+    else {
+        return Vec::new();
+    };
+    let common = common_dir(&dir);
+    if pointer(&dir.join("gitdir"), b"") == Some(top.join(".git"))
+        && dir.parent() == Some(&common.join("worktrees"))
+    {
+        return vec![common];
+    }
+    let settings =
+        git_config::settings(&files::read_small(&dir.join("config")).unwrap_or_default());
+    let names_top = |value: Vec<u8>| {
+        dir.join(OsString::from_vec(value)).canonicalize().is_ok_and(|worktree| worktree == top)
+    };
+    let points_back =
+        settings.into_iter().any(|(key, value)| key == "core.worktree" && names_top(value));
+    points_back.then_some(dir).into_iter().collect()
+}
+
+/// The top of the worktree that holds `path`.
+pub fn worktree_of(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
+}
+
+pub fn branch(folder: &Path) -> Option<String> {
+    let head = files::read_small(&git_dir(worktree_of(folder)?)?.join("HEAD"))?;
+    let head = String::from_utf8_lossy(&head);
+    Some(
+        head.trim().strip_prefix("ref: refs/heads/").map_or_else(
+            || head.chars().take(8).collect(),
+            |name| name.chars().take(200).collect(),
+        ),
+    )
+}
+
+pub fn ignore_rules(folder: &Path, text: &[u8]) -> Gitignore {
+    let mut builder = GitignoreBuilder::new(folder);
+    for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
+        // Git passes over a pattern that it cannot read, too.
+        let _ = builder.add_line(None, line);
+    }
+    builder.build().unwrap_or_else(|_| Gitignore::empty())
+}
+
+/// The paths that a chain of config files names.
+#[derive(Default, Clone)]
+pub struct Config {
+    pub files: Vec<PathBuf>,
+    hooks: Vec<PathBuf>,
+    pub excludes: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn global(site: &Site) -> Self {
+        let mut config = Self::default();
+        let usual = [
+            "/etc/gitconfig".into(),
+            site.dirs.xdg_config.join("git/config"),
+            site.dirs.home.join(".gitconfig"),
+        ];
+        for file in usual.into_iter().chain(site.variables.paths("GIT_CONFIG_GLOBAL")) {
+            config.read(file, site, 0);
+        }
+        config
+    }
+
+    /// This chain, followed by a repository's own files.
+    pub fn with_repository(&self, git_dir: &Path, site: &Site) -> Self {
+        let mut config = Self { files: Vec::new(), ..self.clone() };
+        config.read(common_dir(git_dir).join("config"), site, 0);
+        config.read(git_dir.join("config.worktree"), site, 0);
+        config
+    }
+
+    fn read(&mut self, file: PathBuf, site: &Site, depth: usize) {
+        if depth > MAX_DEPTH || self.files.len() > MAX_FILES || self.files.contains(&file) {
+            return;
+        }
+        self.files.push(file.clone());
+        for (key, value) in git_config::settings(&files::read_small(&file).unwrap_or_default()) {
+            let path = site.dirs.expand(OsString::from_vec(value));
+            match key.as_str() {
+                _ if path.as_os_str().is_empty() => {}
+                // Whatever its condition: a command can make that true.
+                "include.path" | "includeif.path" => {
+                    self.read(file.with_file_name("").join(path), site, depth + 1)
+                }
+                "core.hookspath" => self.hooks.push(path),
+                "core.excludesfile" => self.excludes = Some(path),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Every path from which git would run a program for the worktree at `top`, its other worktrees and its submodules.
+pub fn floors(top: &Path, global: &Config, site: &Site) -> Vec<PathBuf> {
+    let dot_git = top.join(".git");
+    let mut floors = if dot_git.is_dir() { Vec::new() } else { vec![dot_git] };
+    let Some(own) = git_dir(top) else { return floors };
+    let mut pending = vec![common_dir(&own), own];
+    pending.dedup();
+    while let Some(dir) = pending.pop() {
+        let config = global.with_repository(&dir, site);
+        for hooks in config.hooks.iter().map(|hooks| top.join(hooks)).chain([dir.join("hooks")]) {
+            floors.extend(
+                entries(&hooks)
+                    .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+                    .map(|entry| entry.path()),
+            );
+            floors.push(hooks);
+        }
+        floors.extend(config.files);
+        floors.push(dir.join("commondir"));
+        // A submodule's name may hold slashes, so its folder lies at any depth.
+        let mut folders = vec![dir.join("modules"), dir.join("worktrees")];
+        while let Some(folder) = folders.pop() {
+            if super::index::is_locked(&folder) {
+                floors.push(folder);
+            } else if folder.join("config").is_file() || folder.join("commondir").is_file() {
+                pending.push(folder);
+            } else if !folder.is_symlink() {
+                folders.extend(
+                    entries(&folder)
+                        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                        .map(|entry| entry.path()),
+                );
+            }
+        }
+    }
+    floors
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}

@@ -1,0 +1,81 @@
+//! A conversation's namespaces: its loopback, its temporary folders and its cache overlays.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::caches::Caches;
+use super::folder::Folder;
+use super::launch::Launch;
+use super::launcher::wire::{Failure, Order, Report, Step, Volume};
+use super::{Site, TEMPORARY};
+
+pub struct Holder {
+    pub bwrap: PathBuf,
+    namespaces: [OwnedFd; 3],
+    /// Shows the host's files as the holder does, with its mounts.
+    pub root: Arc<OwnedFd>,
+    /// Each temporary folder, and the folder that stands in for it.
+    pub temporary: Vec<(&'static Path, PathBuf)>,
+    pub caches: Caches,
+}
+
+impl Holder {
+    pub fn start(bwrap: PathBuf, site: &Site, folder: &Folder) -> Result<Self, Failure> {
+        let launch = Launch::new()?;
+        launch.order(&Order::Hold, &[])?;
+        let options = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"];
+        let wrapper: Vec<OsString> =
+            [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
+        let (mut launcher, _, descriptors) = launch.start(&wrapper)?;
+        launcher.wait();
+        let [user, network, mounts, root] = <[OwnedFd; 4]>::try_from(descriptors)
+            .map_err(|_| "they are missing")
+            .step("take the holder's namespaces")?;
+
+        let mut temporary = Vec::new();
+        for (index, path) in TEMPORARY.iter().map(Path::new).enumerate() {
+            if path.canonicalize().is_ok_and(|real| real == path) {
+                let stand_in = folder.live().join(format!("tmp-{index}"));
+                fs::create_dir_all(&stand_in).step("make a temporary folder")?;
+                temporary.push((path, stand_in));
+            }
+        }
+        let megabytes = site.settings.sandbox.limits.tmp_mb;
+        let memory: Vec<_> =
+            temporary.iter().map(|(_, at)| Volume::Memory { at: at.into(), megabytes }).collect();
+        let caches = Caches::find(site, folder);
+        let mut holder = Self {
+            bwrap,
+            namespaces: [user, network, mounts],
+            root: Arc::new(root),
+            temporary,
+            caches,
+        };
+        match holder.mount(memory)?.into_iter().flatten().next() {
+            Some(cause) => Err(cause).step("mount the private /tmp"),
+            None => Ok(holder),
+        }
+    }
+
+    /// Mounts the cache overlays afresh, and `others`, whose failures it returns.
+    pub fn mount(&mut self, mut others: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
+        let count = others.len();
+        others.extend(self.caches.volumes().step("make the cache layers")?);
+        let launch = Launch::new()?;
+        launch.order(&Order::Prepare(others), &self.namespaces())?;
+        let (mut launcher, report, _) = launch.start(&[])?;
+        launcher.wait();
+        let Report::Prepared(mut failures) = report else {
+            return Err("it gave another answer").step("prepare the holder");
+        };
+        self.caches.mounted(failures.split_off(count.min(failures.len())));
+        Ok(failures)
+    }
+
+    pub fn namespaces(&self) -> Vec<BorrowedFd<'_>> {
+        self.namespaces.iter().map(AsFd::as_fd).collect()
+    }
+}

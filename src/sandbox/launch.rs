@@ -1,0 +1,111 @@
+//! Starts a launcher, and hears whether it came up.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::launcher::wire::{Channel, Failure, Order, Report, Step};
+use super::{files, launcher};
+
+/// Only a broken machine takes this long to start a sandbox.
+const PATIENCE_MS: u32 = 120_000;
+
+/// A launcher that has yet to start.
+pub struct Launch {
+    ours: Channel,
+    theirs: Channel,
+    /// This very program, even if its file has been replaced or lies where a sandbox cannot see.
+    binary: File,
+}
+
+pub struct Launcher {
+    pub channel: Channel,
+    child: Child,
+}
+
+impl Launch {
+    pub fn new() -> Result<Self, Failure> {
+        let (ours, theirs) = Channel::pair().step("make a channel")?;
+        Ok(Self {
+            ours,
+            theirs,
+            binary: File::open("/proc/self/exe").step("open Backstay's binary")?,
+        })
+    }
+
+    /// The command line that takes the next order.
+    pub fn words(&self) -> Vec<OsString> {
+        let channel = self.theirs.as_fd().as_raw_fd().to_string();
+        vec![
+            files::proc_path(self.binary.as_fd()).into(),
+            launcher::ARGUMENT.into(),
+            channel.into(),
+        ]
+    }
+
+    pub fn order(&self, order: &Order, descriptors: &[BorrowedFd]) -> Result<(), Failure> {
+        self.ours.send(order, descriptors).step("send the order")
+    }
+
+    /// Runs `wrapper`, if any, in front of the launcher. Only the worker thread may call this: the
+    /// kernel ends a sandbox when the thread that started it ends.
+    pub fn start(self, wrapper: &[OsString]) -> Result<(Launcher, Report, Vec<OwnedFd>), Failure> {
+        let words = [wrapper, &self.words()].concat();
+        let mut command = Command::new(&words[0]);
+        // Its own process group keeps the terminal's signals away.
+        command.args(&words[1..]).env_clear().current_dir("/").process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        launcher::inherit(&mut command, [self.theirs.as_fd().as_raw_fd(), self.binary.as_raw_fd()]);
+        let child = command.spawn().step(format!("start {}", words[0].display()))?;
+        drop(self.theirs);
+        let mut launcher = Launcher { channel: self.ours, child };
+        let timeout = PollTimeout::try_from(PATIENCE_MS).unwrap_or(PollTimeout::MAX);
+        let mut waiting = [PollFd::new(launcher.channel.as_fd(), PollFlags::POLLIN)];
+        let ready = loop {
+            match poll(&mut waiting, timeout) {
+                Err(nix::errno::Errno::EINTR) => {}
+                other => break other.is_ok_and(|count| count > 0),
+            }
+        };
+        match if ready { launcher.channel.receive() } else { Err(io::ErrorKind::TimedOut.into()) }
+            .step("hear from the launcher")?
+        {
+            Some((Report::Failed(failure), _)) => Err(failure),
+            Some((report, descriptors)) => Ok((launcher, report, descriptors)),
+            None => Err(Failure { message: launcher.last_words(), stale: false }),
+        }
+    }
+}
+
+impl Launcher {
+    /// Why it ended without a report.
+    pub fn last_words(&mut self) -> String {
+        let mut said = Vec::new();
+        if let Some(errors) = self.child.stderr.take() {
+            let _ = errors.take(4096).read_to_end(&mut said);
+        }
+        let status =
+            self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+        match String::from_utf8_lossy(&said).trim() {
+            "" => format!("the launcher ended without a word ({status})"),
+            said => said.to_owned(),
+        }
+    }
+
+    /// Returns once every process of its sandbox is gone.
+    pub fn wait(&mut self) {
+        let _ = self.child.wait();
+    }
+}
+
+impl Drop for Launcher {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        self.wait();
+    }
+}

@@ -1,0 +1,128 @@
+//! Landlock, and the order in which the restrictions are put on the command.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::thread;
+
+use landlock::{
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetStatus, Scope,
+};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+
+use super::supervisor::Supervisor;
+use super::wire::{Confinement, Failure, Step};
+use super::{seccomp, sys};
+use crate::sandbox::MIN_LANDLOCK_ABI;
+use crate::sandbox::files::{self, Handle};
+
+/// From this version on, Landlock itself keeps a command from the host's Unix sockets.
+const SOCKETS_ABI: i32 = 9;
+
+/// Starts the command from a thread that has confined itself, so that the rest of `init` stays free.
+pub fn spawn(
+    mut command: Command,
+    streams: &[OwnedFd],
+    confinement: &Confinement,
+    supervisor: &Arc<Supervisor>,
+) -> Result<io::Result<Child>, Failure> {
+    let confined = move || -> Result<_, Failure> {
+        let abi = sys::landlock_abi().min(SOCKETS_ABI);
+        // The terminal must stay responsive under a heavy build.
+        let _ = sys::set_niceness(confinement.niceness);
+        sys::drop_capabilities().step("drop capabilities")?;
+        restrict_files(confinement, streams, abi)?;
+        seccomp::deny().step("install the seccomp filter")?;
+        let landlock_suffices = abi >= SOCKETS_ABI && !confinement.host_below_private;
+        let filter =
+            seccomp::hold_socket_calls(!landlock_suffices).step("build the socket filter")?;
+        let listener = match sys::listen(&filter) {
+            Ok(listener) => Some(listener),
+            // A process can have only one listener above it, and some containers install theirs.
+            Err(Errno::EBUSY) if landlock_suffices => None,
+            Err(error) => {
+                return Err(error)
+                    .step("watch connections to Unix sockets, which Landlock cannot do here");
+            }
+        };
+        Ok((listener, command.spawn()))
+    };
+    let (listener, child) = thread::scope(|scope| {
+        let thread = thread::Builder::new().spawn_scoped(scope, confined).step("start a thread")?;
+        thread.join().map_err(|_| "it panicked").step("confine the command")?
+    })?;
+    if let Ok(child) = &child {
+        // When memory runs out, the kernel should end the command before any of the user's programs.
+        let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "800");
+    }
+    if let Some(listener) = listener {
+        supervisor.clone().start(listener).step("start the socket supervisor")?;
+    }
+    Ok(child)
+}
+
+fn restrict_files(
+    confinement: &Confinement,
+    streams: &[OwnedFd],
+    version: i32,
+) -> Result<(), Failure> {
+    if version < MIN_LANDLOCK_ABI {
+        return Err(format!("this kernel offers version {version}")).step("use Landlock");
+    }
+    let abi = ABI::from(version);
+    let all = AccessFs::from_all(abi);
+    let connect = all & AccessFs::ResolveUnix;
+    let write = all & !connect & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    let write_files = write & AccessFs::from_file(abi);
+
+    let restricted = || -> Result<RulesetStatus, Box<dyn std::error::Error>> {
+        // By default the crate would silently drop what the kernel lacks.
+        let mut ruleset = Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(all)?;
+        if Scope::from_all(abi).contains(Scope::Signal) {
+            ruleset = ruleset.scope(Scope::Signal)?;
+        }
+        let mut ruleset = ruleset.create()?;
+        let root = files::open_root()?;
+        let mut allow = |path: &std::ffi::OsStr,
+                         rights: BitFlags<AccessFs>|
+         -> Result<(), Box<dyn std::error::Error>> {
+            let handle = Handle::open(&root, path.as_ref())?;
+            let rights =
+                if handle.metadata.is_dir() { rights } else { rights & AccessFs::from_file(abi) };
+            if !rights.is_empty() {
+                (&mut ruleset).add_rule(PathBeneath::new(handle, rights))?;
+            }
+            Ok(())
+        };
+        allow("/".as_ref(), AccessFs::from_read(abi))?;
+        // Both are the sandbox's own. Debuggers write to their child's memory through /proc.
+        allow("/dev".as_ref(), write_files)?;
+        allow("/proc".as_ref(), write_files)?;
+        for path in &confinement.writable {
+            allow(path, write)?;
+        }
+        for path in confinement.private.iter().chain(&confinement.sockets) {
+            allow(path, connect)?;
+        }
+        // Scripts reopen their output as /dev/stdout. A pipe needs no rule, and takes none.
+        for stream in streams.iter().filter(|stream| is_writable_file(stream)) {
+            let _ = (&mut ruleset).add_rule(PathBeneath::new(stream.as_fd(), write_files));
+        }
+        Ok(ruleset.restrict_self()?.ruleset)
+    };
+    match restricted().step("apply Landlock")? {
+        RulesetStatus::FullyEnforced => Ok(()),
+        status => Err(format!("the kernel reports {status:?}")).step("apply Landlock"),
+    }
+}
+
+fn is_writable_file(stream: &OwnedFd) -> bool {
+    fcntl(stream, FcntlArg::F_GETFL).is_ok_and(|flags| {
+        OFlag::from_bits_retain(flags).intersects(OFlag::O_WRONLY | OFlag::O_RDWR)
+    })
+}

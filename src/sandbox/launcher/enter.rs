@@ -1,0 +1,95 @@
+//! The steps that need the holder's rights: its own mounts, a call's tree, and repairs to a running one.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use nix::mount::{MntFlags, umount2};
+use nix::sched::{CloneFlags, setns, unshare};
+
+use super::sys;
+use super::tree::{self, Builder};
+use super::wire::{Channel, Entry, Failure, Mount, Report, Step, Volume};
+use crate::sandbox::files;
+
+fn join(namespaces: &[OwnedFd]) -> Result<(), Failure> {
+    let kinds = [CloneFlags::CLONE_NEWUSER, CloneFlags::CLONE_NEWNET, CloneFlags::CLONE_NEWNS];
+    if namespaces.len() < kinds.len() {
+        return Err("its namespaces are missing").step("join the holder");
+    }
+    namespaces
+        .iter()
+        .zip(kinds)
+        .try_for_each(|(namespace, kind)| setns(namespace, kind))
+        .step("join the holder")
+}
+
+pub fn prepare(
+    channel: &Channel,
+    namespaces: &[OwnedFd],
+    volumes: &[Volume],
+) -> Result<(), Failure> {
+    join(namespaces)?;
+    let failures = volumes.iter().map(|volume| {
+        let mounted = match volume {
+            Volume::Memory { at, megabytes } => {
+                tree::mount_memory(at.as_ref(), &format!("mode=1777,size={megabytes}m"))
+            }
+            Volume::Overlay { at, lower, layer } => {
+                let _ = umount2(at.as_os_str(), MntFlags::MNT_DETACH);
+                tree::mount_overlay(at.as_ref(), lower.as_ref(), layer.as_ref())
+            }
+        };
+        mounted.err().map(|error| error.to_string())
+    });
+    channel.send(&Report::Prepared(failures.collect()), &[]).step("report")
+}
+
+/// Builds the call's tree and becomes bubblewrap. Only a failure returns.
+pub fn call(namespaces: &[OwnedFd], entry: &Entry) -> Result<(), Failure> {
+    // No limit on processes binds root, so there the watchdog must outrun a fork loop.
+    let _ = sys::set_niceness(if nix::unistd::geteuid().is_root() { -20 } else { sys::niceness() });
+    join(namespaces)?;
+    unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
+    let mut builder = Builder::new(Path::new(&entry.work))?;
+    let root = builder.read_only_root()?;
+    // Deepest first, since each pin hides what lies below it.
+    for pin in entry.pins.iter().rev() {
+        builder.pin(&root, pin.as_ref())?;
+    }
+    for mount in &entry.mounts {
+        if let Some(source) = builder.source(mount, &root)? {
+            builder.attach(&root, mount, source)?;
+        }
+    }
+    builder.seal()?;
+    let (bwrap, arguments) =
+        entry.bwrap.split_first().ok_or("no program").step("start bubblewrap")?;
+    Err(Command::new(bwrap).args(arguments).exec()).step("start bubblewrap")
+}
+
+/// Mounts masks and floors again in a running sandbox, after the host replaced their files.
+pub fn protect(
+    channel: &Channel,
+    namespaces: &[OwnedFd],
+    work: &std::ffi::OsStr,
+    mounts: &[Mount],
+) -> Result<(), Failure> {
+    join(namespaces)?;
+    unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
+    let mut builder = Builder::new(Path::new(work))?;
+    let host = files::open_root().step("open the root")?;
+    let sources =
+        mounts.iter().map(|mount| builder.source(mount, &host)).collect::<Result<Vec<_>, _>>()?;
+    let sandbox = namespaces.get(3).ok_or("its namespace is missing").step("join the sandbox")?;
+    setns(sandbox, CloneFlags::CLONE_NEWNS).step("join the sandbox")?;
+    let root = files::open_root().step("open the sandbox's root")?;
+    for (mount, source) in mounts.iter().zip(sources) {
+        if let Some(source) = source {
+            builder.attach(&root, mount, source)?;
+        }
+    }
+    builder.seal()?;
+    channel.send(&Report::Ready, &[]).step("report")
+}

@@ -1,0 +1,189 @@
+//! The first process of a sandbox. It starts the command, watches over it, and takes its whole tree
+//! down with it. For a run outside it does the same, without confining anything.
+
+use std::fs::File;
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::process::Command;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use nix::errno::Errno;
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::fstat;
+use nix::sys::wait::{WaitStatus, wait};
+use nix::unistd::{Pid, getpid};
+
+use super::supervisor::Supervisor;
+use super::watchdog::{self, Watchdog};
+use super::wire::{Channel, Confinement, Ending, Failure, Order, Program, Report, Step};
+use super::{confine, sys};
+
+const KILLED: i32 = 128 + libc::SIGKILL;
+/// The kernel's limit lies a little above ours, so that the watchdog sees ours passed.
+const PROCESS_SLACK: u64 = 64;
+
+pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Result<(), Failure> {
+    // This keeps the command out of our memory and descriptors.
+    prctl::set_dumpable(false).step("protect the first process")?;
+    prctl::set_child_subreaper(true).step("adopt orphans")?;
+    sys::close_others_on_exec().step("close inherited descriptors")?;
+    let streams = <[OwnedFd; 3]>::try_from(streams)
+        .map_err(|_| "they are not three")
+        .step("take the streams")?;
+    let streams = if program.confinement.is_some() { streams.map(own_null) } else { streams };
+    let mut command = command(program, &streams)?;
+    let supervisor =
+        program.confinement.as_ref().map(|confinement| Arc::new(Supervisor::new(confinement)));
+    let mut handed = Vec::new();
+    let started = match (&program.confinement, &supervisor) {
+        (Some(confinement), Some(supervisor)) => {
+            if getpid() != Pid::from_raw(1) {
+                return Err("it has no process namespace").step("start the sandbox");
+            }
+            handed.push(File::open("/proc/self/ns/mnt").step("open the mount namespace")?.into());
+            handed.extend(listeners(confinement, &mut command)?);
+            sys::detach(&mut command, Some(confinement.processes.saturating_add(PROCESS_SLACK)));
+            confine::spawn(command, &streams, confinement, supervisor)?
+        }
+        _ => {
+            sys::detach(&mut command, None);
+            { command }.spawn()
+        }
+    };
+    channel
+        .send(&Report::Ready, &handed.iter().map(AsFd::as_fd).collect::<Vec<_>>())
+        .step("report")?;
+    drop(handed);
+    let [_, _, mut errors] = { streams }.map(File::from);
+    let mut ending = match started {
+        Ok(child) => {
+            watch(channel, Pid::from_raw(child.id() as i32), program.confinement.as_ref())?
+        }
+        Err(error) => {
+            let _ = writeln!(
+                errors,
+                "backstay: cannot run {}: {error}",
+                program.arguments[0].display()
+            );
+            let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+            Ending { status, ..Ending::default() }
+        }
+    };
+    ending.blocked_sockets = supervisor.map(|supervisor| supervisor.blocked()).unwrap_or_default();
+    channel.send(&Report::Finished(ending), &[]).step("report")
+}
+
+/// Swaps the host's /dev/null for the sandbox's read-only view of it, whose mode root cannot change.
+fn own_null(stream: OwnedFd) -> OwnedFd {
+    let is_null = fstat(&stream).is_ok_and(|found| {
+        found.st_mode & libc::S_IFMT == libc::S_IFCHR && found.st_rdev == libc::makedev(1, 3)
+    });
+    let own =
+        is_null.then(|| File::options().read(true).write(true).open("/dev/null").ok()).flatten();
+    own.map_or(stream, Into::into)
+}
+
+fn command(program: &Program, streams: &[OwnedFd; 3]) -> Result<Command, Failure> {
+    let [input, output, errors] =
+        streams.each_ref().map(|stream| stream.try_clone().step("copy a stream"));
+    let (name, arguments) =
+        program.arguments.split_first().ok_or("it is empty").step("run the command")?;
+    let folder = Some(&program.folder).filter(|folder| Path::new(folder).is_dir());
+    let folder = folder.ok_or(crate::sandbox::NO_FOLDER).step("start the command")?;
+    let mut command = Command::new(name);
+    command
+        .args(arguments)
+        .env_clear()
+        .envs(program.environment.iter().cloned())
+        .env("PWD", folder);
+    command.current_dir(folder).stdin(input?).stdout(output?).stderr(errors?);
+    Ok(command)
+}
+
+/// Listens on the sandbox's loopback. Backstay accepts from outside, so the host opens no port.
+fn listeners(confinement: &Confinement, command: &mut Command) -> Result<Vec<OwnedFd>, Failure> {
+    let listen = |port| {
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .step(format!("listen on port {port} in the sandbox"))
+    };
+    let mut listeners = Vec::new();
+    if let Some(password) = &confinement.proxy {
+        let proxy = listen(0)?;
+        let url = format!(
+            "http://backstay:{password}@{}",
+            proxy.local_addr().step("find the proxy's port")?
+        );
+        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+            command.env(name, &url);
+        }
+        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1")));
+        command.env("NODE_USE_ENV_PROXY", "1");
+        listeners.push(proxy.into());
+    }
+    for port in &confinement.forwards {
+        listeners.push(listen(*port)?.into());
+    }
+    Ok(listeners)
+}
+
+/// Waits until the command ends, Backstay hangs up, or a limit is passed.
+fn watch(
+    channel: &Channel,
+    command: Pid,
+    confinement: Option<&Confinement>,
+) -> Result<Ending, Failure> {
+    let (ended, endings) = mpsc::channel();
+    let hung_up = ended.clone();
+    let listening = Channel::from(channel.as_fd().try_clone_to_owned().step("copy the channel")?);
+    thread::Builder::new()
+        .spawn(move || {
+            let _ = listening.receive::<Order>();
+            hung_up.send(None)
+        })
+        .and_then(|_| thread::Builder::new().spawn(move || reap(command, &ended)))
+        .step("start a thread")?;
+
+    let watchdog = confinement.map(Watchdog::new);
+    let mut ending = Ending { status: KILLED, ..Ending::default() };
+    let mut finished = false;
+    while ending.limit.is_none() {
+        let news = endings.recv_timeout(watchdog::INTERVAL);
+        ending.limit = watchdog.as_ref().and_then(Watchdog::passed_limit);
+        match news {
+            Err(mpsc::RecvTimeoutError::Timeout) => {}
+            Ok(Some(status)) => {
+                (ending.status, finished) = (status, true);
+                break;
+            }
+            _ => break,
+        }
+    }
+    if confinement.is_some() {
+        ending.left_running = finished && watchdog::has_live_processes();
+        // From the first process of a namespace, this reaches every other one in it at once.
+        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+    } else if !finished {
+        watchdog::kill_descendants();
+    }
+    Ok(ending)
+}
+
+fn reap(command: Pid, ended: &mpsc::Sender<Option<i32>>) {
+    loop {
+        let status = match wait() {
+            Ok(WaitStatus::Exited(pid, code)) if pid == command => code,
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == command => 128 + signal as i32,
+            Err(Errno::ECHILD) => {
+                // Also reached when a real-time signal, which `wait` cannot name, ended the command.
+                let _ = ended.send(Some(KILLED));
+                return;
+            }
+            _ => continue,
+        };
+        let _ = ended.send(Some(status));
+    }
+}

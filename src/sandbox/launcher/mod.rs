@@ -1,0 +1,63 @@
+//! The re-executed side of the sandbox. Only these processes enter namespaces or restrict themselves.
+//!
+//! A call runs as: `enter` (joins the holder and mounts the tree) → bubblewrap → `init` → the command.
+
+mod confine;
+mod enter;
+mod init;
+mod own_sockets;
+pub mod probes;
+mod seccomp;
+mod supervisor;
+mod sys;
+pub mod tree;
+mod watchdog;
+pub mod wire;
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::ExitCode;
+
+pub use sys::{inherit, landlock_abi, niceness};
+use wire::{Channel, Failure, Order, Report, Step};
+
+/// The first argument of a launcher; the second is its channel's descriptor.
+pub const ARGUMENT: &str = "__launch";
+
+/// Carries out the next order on the channel.
+pub fn main(descriptor: &str) -> ExitCode {
+    let Some(channel) = descriptor.parse().ok().and_then(sys::adopt).map(Channel::from) else {
+        eprintln!("error: {ARGUMENT} is for Backstay's own use");
+        return ExitCode::from(2);
+    };
+    match carry_out(&channel) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            let _ = channel.send(&Report::Failed(failure), &[]);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn carry_out(channel: &Channel) -> Result<(), Failure> {
+    let Some((order, descriptors)) = channel.receive().step("read the order")? else {
+        return Ok(());
+    };
+    match order {
+        Order::Hold => hold(channel),
+        Order::Prepare(volumes) => enter::prepare(channel, &descriptors, &volumes),
+        Order::Enter(entry) => enter::call(&descriptors, &entry),
+        Order::Protect { work, mounts } => enter::protect(channel, &descriptors, &work, &mounts),
+        Order::Run(program) => init::run(channel, descriptors, &program),
+    }
+}
+
+/// Hands over the namespaces that bubblewrap made. The descriptors keep them alive, so no process has to.
+fn hold(channel: &Channel) -> Result<(), Failure> {
+    let opened = ["/proc/self/ns/user", "/proc/self/ns/net", "/proc/self/ns/mnt", "/"]
+        .iter()
+        .map(|path| File::open(path).map(OwnedFd::from))
+        .collect::<Result<Vec<_>, _>>()
+        .step("open the holder's namespaces")?;
+    channel.send(&Report::Ready, &opened.iter().map(AsFd::as_fd).collect::<Vec<_>>()).step("report")
+}

@@ -1,0 +1,131 @@
+//! The system calls that a command cannot make. It is a deny list, since any toolchain must run.
+
+use std::collections::BTreeMap;
+
+use libc::c_long;
+use seccompiler::SeccompCmpArgLen::{Dword, Qword};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
+use seccompiler::{
+    BpfProgram, Error, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
+};
+
+type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
+
+/// These answer "not implemented", so that programs take their fallback.
+const ABSENT: &[c_long] = &[
+    // Its flags lie in memory, where no filter can read them. The C library falls back to `clone`.
+    libc::SYS_clone3,
+    // Work that is queued on a ring passes no filter.
+    libc::SYS_io_uring_setup,
+    libc::SYS_io_uring_enter,
+    libc::SYS_io_uring_register,
+    // The kernel keyring has no namespace, and holds the user's keys.
+    libc::SYS_add_key,
+    libc::SYS_keyctl,
+    libc::SYS_request_key,
+];
+
+const FORBIDDEN: &[c_long] = &[
+    // Leaving or changing the tree.
+    libc::SYS_setns,
+    libc::SYS_mount,
+    libc::SYS_umount2,
+    libc::SYS_pivot_root,
+    libc::SYS_chroot,
+    libc::SYS_open_tree,
+    libc::SYS_move_mount,
+    libc::SYS_mount_setattr,
+    libc::SYS_fsopen,
+    libc::SYS_fspick,
+    // Opening a file without its path, and so past its mask.
+    libc::SYS_open_by_handle_at,
+    // Views into the host.
+    libc::SYS_syslog,
+    libc::SYS_perf_event_open,
+    // Parts of the kernel that builds do not need and exploits often use.
+    libc::SYS_bpf,
+    libc::SYS_userfaultfd,
+    libc::SYS_init_module,
+    libc::SYS_finit_module,
+    libc::SYS_delete_module,
+    libc::SYS_kexec_load,
+];
+
+pub fn deny() -> Result<(), Error> {
+    let always = |calls: &[c_long]| calls.iter().map(|call| (*call, Vec::new())).collect::<Rules>();
+    let when = |argument, test, value| {
+        SeccompRule::new(vec![SeccompCondition::new(argument, Dword, test, value)?])
+    };
+
+    let mut forbidden = always(FORBIDDEN);
+    // A new user namespace would bring new rights.
+    let new_user = libc::CLONE_NEWUSER as u64;
+    for call in [libc::SYS_clone, libc::SYS_unshare] {
+        forbidden.insert(call, vec![when(0, MaskedEq(new_user), new_user)?]);
+    }
+    // Typing into the user's terminal. The kernel reads only the low half of the request.
+    let typing =
+        [libc::TIOCSTI, libc::TIOCLINUX].map(|request| when(1, Eq, u64::from(request as u32)));
+    forbidden.insert(libc::SYS_ioctl, typing.into_iter().collect::<Result<_, _>>()?);
+
+    // Other families, such as vsock and Bluetooth, reach past a network namespace.
+    let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+    let others = families.map(|family| SeccompCondition::new(0, Dword, Ne, family as u64));
+    let other_family = SeccompRule::new(others.into_iter().collect::<Result<_, _>>()?)?;
+    let sockets =
+        [libc::SYS_socket, libc::SYS_socketpair].map(|call| (call, vec![other_family.clone()]));
+
+    for (rules, errno) in [
+        (always(ABSENT), libc::ENOSYS),
+        (forbidden, libc::EPERM),
+        (sockets.into(), libc::EAFNOSUPPORT),
+    ] {
+        seccompiler::apply_filter(&compile(rules, SeccompAction::Errno(errno as u32))?)?;
+    }
+    Ok(())
+}
+
+/// A filter that hands the calls that name a socket's address to the supervisor.
+pub fn hold_socket_calls(also_sends: bool) -> Result<BpfProgram, Error> {
+    let mut rules = Rules::from([(libc::SYS_connect, Vec::new())]);
+    if also_sends {
+        // A datagram needs no `connect`: each one can carry an address.
+        let addressed = SeccompRule::new(vec![SeccompCondition::new(4, Qword, Ne, 0)?])?;
+        rules.extend([
+            (libc::SYS_sendto, vec![addressed]),
+            (libc::SYS_sendmsg, Vec::new()),
+            (libc::SYS_sendmmsg, Vec::new()),
+        ]);
+    }
+    // The compiler has no action for a listener, so another one stands in and is replaced.
+    let mut program = compile(rules, SeccompAction::Trace(0))?;
+    for instruction in program
+        .iter_mut()
+        .filter(|found| found.code == RETURN && found.k == libc::SECCOMP_RET_TRACE)
+    {
+        instruction.k = libc::SECCOMP_RET_USER_NOTIF;
+    }
+    Ok(program)
+}
+
+const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
+
+/// The compiler's own check ends a process that uses another architecture's calls. It misses x32,
+/// which shares the architecture and sets a high bit in the number.
+fn compile(rules: Rules, action: SeccompAction) -> Result<BpfProgram, Error> {
+    const X32: u32 = 0x4000_0000;
+    let instruction = |code: u32, jf, k| sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut program = vec![
+        instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 1, X32),
+        instruction(RETURN.into(), 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+    ];
+    let filter = SeccompFilter::new(
+        rules,
+        SeccompAction::Allow,
+        action,
+        std::env::consts::ARCH.try_into()?,
+    )?;
+    program.extend(BpfProgram::try_from(filter)?);
+    Ok(program)
+}

@@ -1,0 +1,323 @@
+//! Makes a command's socket calls for it, and refuses those that name a Unix socket of the host.
+//!
+//! A held call is never let through, since the caller could change its address after our check.
+//! We copy the arguments, open the path ourselves, and connect to the very file that we checked.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::io::{IoSlice, IoSliceMut};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+
+use nix::Result;
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, open};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::Mode;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+
+use super::wire::Confinement;
+use super::{own_sockets, sys};
+use crate::policy::plan::Identity;
+use crate::sandbox::files::{self, Handle};
+
+const MAX_ADDRESS: usize = 128;
+/// A longer write to a stream is cut short, as the kernel may do too.
+const MAX_DATA: usize = 16 << 20;
+const MAX_CONTROL: usize = 64 << 10;
+const MAX_PARTS: usize = 1024;
+const MAX_BLOCKED: usize = 8;
+const WORD: usize = size_of::<u64>();
+/// The sizes of `struct msghdr`, `struct mmsghdr` and `struct cmsghdr` on 64-bit Linux.
+const HEADER: usize = 7 * WORD;
+const BATCH_HEADER: usize = 8 * WORD;
+const CONTROL_HEADER: usize = 2 * WORD;
+
+pub struct Supervisor {
+    granted: Vec<Identity>,
+    /// The conversation's memory file systems, in which the host makes no socket.
+    private_devices: Vec<u64>,
+    blocked: Mutex<BTreeSet<String>>,
+}
+
+/// An address that is safe to use, with the socket file that it stands for kept open.
+type Address = (Vec<u8>, Option<Handle>);
+
+impl Supervisor {
+    pub fn new(confinement: &Confinement) -> Self {
+        let in_memory = |path: &&std::ffi::OsString| {
+            nix::sys::statfs::statfs(path.as_os_str())
+                .is_ok_and(|found| found.filesystem_type() == nix::sys::statfs::TMPFS_MAGIC)
+        };
+        let device = |path: &Path| path.metadata().ok().map(|metadata| metadata.dev());
+        let temporary = confinement
+            .private
+            .iter()
+            .filter(|path| crate::sandbox::TEMPORARY.iter().any(|known| path == known));
+        Self {
+            granted: confinement
+                .sockets
+                .iter()
+                .filter_map(|path| files::identity(path.as_ref()))
+                .collect(),
+            private_devices: temporary
+                .filter(in_memory)
+                .filter_map(|path| device(path.as_ref()))
+                .collect(),
+            blocked: Mutex::default(),
+        }
+    }
+
+    pub fn blocked(&self) -> Vec<String> {
+        self.blocked.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    pub fn start(self: Arc<Self>, listener: OwnedFd) -> std::io::Result<()> {
+        thread::Builder::new()
+            .spawn(move || thread::scope(|scope| self.serve(scope, listener.as_fd())))
+            .map(drop)
+    }
+
+    fn serve<'s>(&'s self, scope: &'s thread::Scope<'s, '_>, listener: BorrowedFd<'s>) {
+        loop {
+            let mut waiting = [PollFd::new(listener, PollFlags::POLLIN)];
+            if poll(&mut waiting, PollTimeout::NONE).is_ok()
+                && waiting[0].revents() != Some(PollFlags::POLLIN)
+            {
+                return;
+            }
+            let Ok(call) = sys::next_held_call(listener) else { continue };
+            // A call can block until another held call is made, so each gets a thread.
+            let answer =
+                move || sys::answer_held_call(listener, call.id, self.make(listener, &call));
+            if thread::Builder::new().spawn_scoped(scope, answer).is_err() {
+                sys::answer_held_call(listener, call.id, Err(Errno::ENOMEM));
+            }
+        }
+    }
+
+    fn make(&self, listener: BorrowedFd, call: &libc::seccomp_notif) -> Result<usize> {
+        let caller = Caller::new(call.pid as i32)?;
+        let [descriptor, second, third, fourth, fifth, sixth] =
+            call.data.args.map(|argument| argument as usize);
+        let socket = sys::borrow_descriptor(caller.process, descriptor as i32)?;
+        sys::still_held(listener, call.id)?;
+        let socket = socket.as_fd();
+        match libc::c_long::from(call.data.nr) {
+            libc::SYS_connect => {
+                let (address, _file) = self.address(&caller, socket, second, third)?;
+                sys::connect(socket, &address).map(|()| 0)
+            }
+            libc::SYS_sendto => {
+                let address = self.address(&caller, socket, fifth, sixth)?;
+                caller.send(socket, &address.0, &[(second, third)], &[], fourth as i32)
+            }
+            libc::SYS_sendmsg => self.send_message(&caller, socket, second, third as i32),
+            libc::SYS_sendmmsg => {
+                let count = (third as u32 as usize).min(MAX_PARTS);
+                for index in 0..count {
+                    let header = second.wrapping_add(index * BATCH_HEADER);
+                    match self.send_message(&caller, socket, header, fourth as i32) {
+                        Ok(sent) => caller
+                            .write(header.wrapping_add(HEADER), &(sent as u32).to_ne_bytes())?,
+                        Err(error) if index == 0 => return Err(error),
+                        Err(_) => return Ok(index),
+                    }
+                }
+                Ok(count)
+            }
+            _ => Err(Errno::ENOSYS),
+        }
+    }
+
+    fn send_message(
+        &self,
+        caller: &Caller,
+        socket: BorrowedFd,
+        header: usize,
+        flags: i32,
+    ) -> Result<usize> {
+        let fields = words(&caller.read(header, HEADER)?);
+        let &[name, name_length, parts, part_count, control, control_length, _] = fields.as_slice()
+        else {
+            return Err(Errno::EFAULT);
+        };
+        if part_count > MAX_PARTS || control_length > MAX_CONTROL {
+            return Err(Errno::EMSGSIZE);
+        }
+        let address =
+            self.address(caller, socket, name, if name == 0 { 0 } else { name_length })?;
+        let parts = words(&caller.read(parts, part_count * 2 * WORD)?);
+        let parts: Vec<_> = parts.chunks_exact(2).map(|part| (part[0], part[1])).collect();
+        let mut control = caller.read(control, control_length)?;
+        let _passed = caller.translate(&mut control)?;
+        caller.send(socket, &address.0, &parts, &control, flags)
+    }
+
+    fn address(
+        &self,
+        caller: &Caller,
+        socket: BorrowedFd,
+        at: usize,
+        length: usize,
+    ) -> Result<Address> {
+        let length = length as u32 as usize;
+        if length > MAX_ADDRESS {
+            return Err(Errno::EINVAL);
+        }
+        let address = caller.read(at, length)?;
+        let family = (libc::AF_UNIX as u16).to_ne_bytes();
+        let name =
+            address.strip_prefix(&family).and_then(|name| name.split(|byte| *byte == 0).next());
+        // Abstract names and other families end at the conversation's network namespace.
+        let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok((address, None)) };
+        if sys::socket_kind(socket)?.0 != libc::AF_UNIX {
+            return Ok((address, None));
+        }
+        let path = Path::new(OsStr::from_bytes(name));
+        let file = Handle::from_descriptor(open(
+            &caller.locate(path),
+            OFlag::O_PATH | OFlag::O_CLOEXEC,
+            Mode::empty(),
+        )?)
+        .map_err(|_| Errno::EIO)?;
+        if !file.metadata.file_type().is_socket() {
+            return Err(Errno::ECONNREFUSED);
+        }
+        let allowed = self.granted.contains(&file.identity())
+            || self.private_devices.contains(&file.metadata.dev())
+            || own_sockets::includes(&file);
+        if !allowed {
+            let mut blocked = self.blocked.lock().unwrap_or_else(PoisonError::into_inner);
+            if blocked.len() < MAX_BLOCKED {
+                blocked
+                    .insert(file.path().unwrap_or_else(|_| path.to_owned()).display().to_string());
+            }
+            // Also what a program expects from a socket that an earlier call left behind.
+            return Err(Errno::ECONNREFUSED);
+        }
+        Ok((
+            [&family, files::proc_path(file.as_fd()).as_os_str().as_bytes(), &[0]].concat(),
+            Some(file),
+        ))
+    }
+}
+
+fn words(bytes: &[u8]) -> Vec<usize> {
+    bytes.as_chunks::<WORD>().0.iter().map(|word| u64::from_ne_bytes(*word) as usize).collect()
+}
+
+/// The thread whose call is held.
+struct Caller {
+    process: i32,
+    thread: i32,
+}
+
+impl Caller {
+    fn new(thread: i32) -> Result<Self> {
+        let process =
+            files::proc_number(&format!("/proc/{thread}/status"), "Tgid:").ok_or(Errno::ESRCH)?;
+        Ok(Self { process: process as i32, thread })
+    }
+
+    /// A path as we must name it to find what the caller would.
+    fn locate(&self, path: &Path) -> PathBuf {
+        let own = PathBuf::from(format!("/proc/{}", self.thread));
+        match path.strip_prefix("/proc/self") {
+            Ok(rest) => own.join(rest),
+            Err(_) => own.join("cwd").join(path),
+        }
+    }
+
+    fn read(&self, base: usize, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let remote = [RemoteIoVec { base, len }];
+        if len > 0
+            && process_vm_readv(
+                Pid::from_raw(self.thread),
+                &mut [IoSliceMut::new(&mut bytes)],
+                &remote,
+            )? < len
+        {
+            return Err(Errno::EFAULT);
+        }
+        Ok(bytes)
+    }
+
+    fn write(&self, base: usize, bytes: &[u8]) -> Result<()> {
+        process_vm_writev(
+            Pid::from_raw(self.thread),
+            &[IoSlice::new(bytes)],
+            &[RemoteIoVec { base, len: bytes.len() }],
+        )
+        .map(drop)
+    }
+
+    /// Replaces the descriptors that a message passes by our own copies, and its sender by us.
+    fn translate(&self, mut control: &mut [u8]) -> Result<Vec<OwnedFd>> {
+        let mut copies = Vec::new();
+        while control.len() >= CONTROL_HEADER {
+            let length = words(&control[..WORD])[0];
+            if length < CONTROL_HEADER || length > control.len() {
+                return Err(Errno::EINVAL);
+            }
+            let (message, rest) =
+                control.split_at_mut(length.next_multiple_of(WORD).min(control.len()));
+            if let [level, kind, numbers @ ..] = message[WORD..length].as_chunks_mut::<4>().0 {
+                match (i32::from_ne_bytes(*level), i32::from_ne_bytes(*kind), numbers) {
+                    (libc::SOL_SOCKET, libc::SCM_RIGHTS, descriptors) => {
+                        for descriptor in descriptors {
+                            let copy = sys::borrow_descriptor(
+                                self.process,
+                                i32::from_ne_bytes(*descriptor),
+                            )?;
+                            *descriptor = copy.as_raw_fd().to_ne_bytes();
+                            copies.push(copy);
+                        }
+                    }
+                    (libc::SOL_SOCKET, libc::SCM_CREDENTIALS, [sender, ..]) => {
+                        *sender = std::process::id().to_ne_bytes()
+                    }
+                    _ => {}
+                }
+            }
+            control = rest;
+        }
+        Ok(copies)
+    }
+
+    fn send(
+        &self,
+        socket: BorrowedFd,
+        address: &[u8],
+        parts: &[(usize, usize)],
+        control: &[u8],
+        flags: i32,
+    ) -> Result<usize> {
+        let mut data = Vec::new();
+        for (base, length) in parts {
+            let room = MAX_DATA - data.len();
+            if *length > room && sys::socket_kind(socket)?.1 != libc::SOCK_STREAM {
+                return Err(Errno::EMSGSIZE);
+            }
+            data.extend(self.read(*base, room.min(*length))?);
+        }
+        // Our copy of the data is gone after the call, so the kernel must not keep pointing at it.
+        let sent = sys::send(
+            socket,
+            address,
+            &data,
+            control,
+            (flags | libc::MSG_NOSIGNAL) & !libc::MSG_ZEROCOPY,
+        );
+        if sent == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
+            sys::signal_thread(self.process, self.thread, libc::SIGPIPE);
+        }
+        sent
+    }
+}

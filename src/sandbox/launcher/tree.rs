@@ -1,0 +1,211 @@
+//! Mounts the tree that a call sees. Every mount goes from descriptor to descriptor, and no link is
+//! followed, so a swapped path cannot redirect one and a missing path is never created.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use nix::fcntl::{OFlag, openat};
+use nix::mount::{MsFlags, mount};
+use nix::sys::stat::Mode;
+use nix::unistd::symlinkat;
+
+use super::sys;
+use super::wire::{Failure, Mount, Source, Step, Target};
+use crate::sandbox::files::{self, Handle};
+
+/// Where `Builder::read_only_root` puts the tree, within the work folder.
+pub const ROOT: &str = "root";
+
+pub struct Builder {
+    host: OwnedFd,
+    /// A memory file system that only this launch sees. It holds the stand-ins.
+    work: PathBuf,
+    made: usize,
+    /// Our own folders, which become read-only once the mounts in them are made.
+    unsealed: Vec<OwnedFd>,
+}
+
+impl Builder {
+    pub fn new(work: &Path) -> Result<Self, Failure> {
+        mount_memory(work, "mode=0755").step("mount the work folder")?;
+        let host = files::open_root().step("open the root")?;
+        Ok(Self { host, work: work.to_owned(), made: 0, unsealed: Vec::new() })
+    }
+
+    pub fn read_only_root(&mut self) -> Result<OwnedFd, Failure> {
+        let at = self.work.join(ROOT);
+        let mounted = || -> io::Result<OwnedFd> {
+            fs::create_dir(&at)?;
+            let tree = sys::clone_tree(&self.host)?;
+            sys::restrict_mount(
+                &tree,
+                MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                true,
+            )?;
+            sys::attach(&tree, File::open(&at)?)?;
+            Ok(tree)
+        };
+        mounted().step("mount the root read-only")
+    }
+
+    /// Makes a path a mount point in the read-only tree, which its write root then covers. The kernel
+    /// refuses to rename or remove it, yet files move in and out with no boundary in their way.
+    pub fn pin(&mut self, root: &OwnedFd, path: &Path) -> Result<(), Failure> {
+        let mut pinned = || -> io::Result<()> {
+            let target = Handle::open(root, path)?;
+            let stand_in = self.stand_in(target.metadata.is_dir(), b"", false)?;
+            let tree = sys::clone_tree(stand_in)?;
+            sys::restrict_mount(
+                &tree,
+                MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                false,
+            )?;
+            Ok(sys::attach(tree, target)?)
+        };
+        pinned().map_err(|error| failure("pin", path, &error))
+    }
+
+    /// A detached mount of what `mount` shows; `None` if there is nothing to mount.
+    pub fn source(&mut self, mount: &Mount, root: &OwnedFd) -> Result<Option<OwnedFd>, Failure> {
+        let at = Path::new(&mount.at);
+        let mut opened = || -> io::Result<Option<OwnedFd>> {
+            let source = match &mount.source {
+                Source::Path(path) | Source::Device(path) => {
+                    Handle::open(&self.host, path.as_ref())?.without_link()?
+                }
+                Source::Empty => {
+                    let is_dir =
+                        mount.target == Target::Create || Handle::open(root, at)?.metadata.is_dir();
+                    self.stand_in(is_dir, b"", false)?
+                }
+                Source::Content { bytes, executable } => {
+                    self.stand_in(false, bytes, *executable)?
+                }
+                Source::Overlay { lower, layer } => {
+                    self.mounted(|at| mount_overlay(at, lower.as_ref(), layer.as_ref()))?
+                }
+                Source::Terminals => self.mounted(|at| {
+                    mount_new(
+                        "devpts",
+                        at,
+                        MsFlags::MS_NOSUID,
+                        "newinstance,ptmxmode=0666,mode=620",
+                    )
+                })?,
+                Source::Link(to) => {
+                    let (folder, name) = files::make_parent(root, at)?;
+                    symlinkat(to.as_os_str(), folder, name)?;
+                    return Ok(None);
+                }
+            };
+            Ok(Some(sys::clone_tree(source)?))
+        };
+        excuse(mount, opened()).map(Option::flatten)
+    }
+
+    pub fn attach(&mut self, root: &OwnedFd, mount: &Mount, tree: OwnedFd) -> Result<(), Failure> {
+        let at = Path::new(&mount.at);
+        let attached = || -> io::Result<()> {
+            let tree = Handle::from_descriptor(tree)?;
+            if mount.target == Target::Create {
+                create_target(root, at, tree.metadata.is_dir())?;
+            }
+            let target = Handle::open(root, at)?.without_link()?;
+            if matches!(mount.target, Target::Same(identity) if identity != target.identity()) {
+                return Err(io::Error::new(io::ErrorKind::NotFound, "it was replaced"));
+            }
+            let is_ours = matches!(mount.source, Source::Empty) && tree.metadata.is_dir();
+            let devices = matches!(mount.source, Source::Device(_) | Source::Terminals);
+            let read_only = if mount.writable || is_ours { 0 } else { MOUNT_ATTR_RDONLY };
+            sys::restrict_mount(
+                &tree,
+                MOUNT_ATTR_NOSUID | read_only | if devices { 0 } else { MOUNT_ATTR_NODEV },
+                true,
+            )?;
+            sys::attach(&tree, target)?;
+            self.unsealed.extend(is_ours.then(|| tree.into()));
+            Ok(())
+        };
+        excuse(mount, attached()).map(drop)
+    }
+
+    pub fn seal(self) -> Result<(), Failure> {
+        self.unsealed
+            .iter()
+            .try_for_each(|tree| sys::restrict_mount(tree, MOUNT_ATTR_RDONLY, false))
+            .step("make a mask read-only")
+    }
+
+    fn next_path(&mut self) -> PathBuf {
+        self.made += 1;
+        self.work.join(self.made.to_string())
+    }
+
+    fn stand_in(&mut self, is_dir: bool, bytes: &[u8], executable: bool) -> io::Result<Handle> {
+        let path = self.next_path();
+        if is_dir { fs::create_dir(&path) } else { fs::write(&path, bytes) }?;
+        fs::set_permissions(
+            &path,
+            fs::Permissions::from_mode(if is_dir || executable { 0o755 } else { 0o644 }),
+        )?;
+        Handle::open(&self.host, &path)
+    }
+
+    fn mounted(&mut self, mount: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<Handle> {
+        let path = self.next_path();
+        fs::create_dir(&path)?;
+        mount(&path)?;
+        Handle::open(&self.host, &path)
+    }
+}
+
+fn create_target(root: &OwnedFd, at: &Path, is_dir: bool) -> io::Result<()> {
+    if is_dir {
+        return files::make_folders(root, at).map(drop);
+    }
+    if Handle::open(root, at).is_err() {
+        let (folder, name) = files::make_parent(root, at)?;
+        let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
+        openat(folder, name, flags, Mode::S_IRUSR)?;
+    }
+    Ok(())
+}
+
+/// Passes over a path that need not exist, and names the path in any other error.
+fn excuse<T>(mount: &Mount, result: io::Result<T>) -> Result<Option<T>, Failure> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if mount.target == Target::IfExists && files::is_unreachable(&error) => Ok(None),
+        Err(error) => Err(failure("mount", mount.at.as_ref(), &error)),
+    }
+}
+
+fn failure(verb: &str, path: &Path, error: &io::Error) -> Failure {
+    Failure {
+        message: format!("cannot {verb} {}: {error}", path.display()),
+        stale: files::is_unreachable(error),
+    }
+}
+
+fn mount_new(kind: &str, at: &Path, flags: MsFlags, options: &str) -> io::Result<()> {
+    Ok(mount(Some(kind), at, Some(kind), flags, Some(options))?)
+}
+
+pub fn mount_memory(at: &Path, options: &str) -> io::Result<()> {
+    mount_new("tmpfs", at, MsFlags::MS_NOSUID | MsFlags::MS_NODEV, options)
+}
+
+pub fn mount_overlay(at: &Path, lower: &Path, layer: &Path) -> io::Result<()> {
+    let open = |path: &Path| fs::create_dir_all(path).and_then(|()| File::open(path));
+    let folders = [File::open(lower)?, open(&layer.join("upper"))?, open(&layer.join("work"))?];
+    // Descriptors stand in for paths, whose commas and colons would need escapes.
+    let [lower, upper, work] =
+        folders.each_ref().map(|folder| files::proc_path(folder.as_fd()).display().to_string());
+    // Without `volatile`, each unmount would wait for the whole disk to be flushed.
+    let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
+    mount_new("overlay", at, MsFlags::MS_NOSUID | MsFlags::MS_NODEV, &options)
+}

@@ -1,0 +1,103 @@
+//! Counts a command's processes and memory. It needs no cgroup, so it works for every user.
+
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, SysconfVar, getpid, sysconf};
+
+use super::wire::{Confinement, Limit};
+use crate::sandbox::files;
+
+pub const INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Watchdog {
+    processes: u64,
+    memory: u64,
+    page: u64,
+}
+
+impl Watchdog {
+    pub fn new(confinement: &Confinement) -> Self {
+        let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as u64;
+        Self { processes: confinement.processes, memory: confinement.memory, page }
+    }
+
+    pub fn passed_limit(&self) -> Option<Limit> {
+        let pids = other_processes();
+        // Under a fork loop there is little time to spare, so the cheapest count comes first.
+        if pids.len() as u64 > self.processes {
+            return Some(Limit::Processes);
+        }
+        let states: Vec<State> = pids.iter().filter_map(|pid| State::of(*pid)).collect();
+        if states.iter().map(|state| state.threads).sum::<u64>() > self.processes {
+            return Some(Limit::Processes);
+        }
+        // Resident sizes count shared pages many times. The exact figure is slow, so it only confirms.
+        let resident = states.iter().map(|state| state.pages * self.page).sum::<u64>();
+        (resident > self.memory
+            && pids.iter().map(|pid| own_share(*pid)).sum::<u64>() > self.memory)
+            .then_some(Limit::Memory)
+    }
+}
+
+/// A process's share of the memory that no file on disk backs.
+fn own_share(pid: i32) -> u64 {
+    let rollup = format!("/proc/{pid}/smaps_rollup");
+    ["Pss_Anon:", "Pss_Shmem:"]
+        .iter()
+        .filter_map(|key| files::proc_number(&rollup, key))
+        .sum::<u64>()
+        * 1024
+}
+
+pub fn has_live_processes() -> bool {
+    other_processes().into_iter().filter_map(State::of).any(|state| state.alive)
+}
+
+/// For a run outside. Orphans come to us, so ending our children until none is left ends the tree.
+pub fn kill_descendants() {
+    loop {
+        let is_child = |pid: &i32| {
+            State::of(*pid).is_some_and(|state| state.alive && state.parent == getpid().as_raw())
+        };
+        let children = other_processes().into_iter().filter(is_child);
+        if children.filter(|child| kill(Pid::from_raw(*child), Signal::SIGKILL).is_ok()).count()
+            == 0
+        {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+fn other_processes() -> Vec<i32> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let own = getpid().as_raw();
+    entries
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .filter(|pid| *pid != own)
+        .collect()
+}
+
+struct State {
+    alive: bool,
+    parent: i32,
+    threads: u64,
+    pages: u64,
+}
+
+impl State {
+    fn of(pid: i32) -> Option<Self> {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        // The fields follow the program's name, which may hold anything.
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let threads = fields.get(17)?.parse().ok()?;
+        Some(Self {
+            alive: *fields.first()? != "Z" || threads > 1,
+            parent: fields.get(1)?.parse().ok()?,
+            threads,
+            pages: fields.get(21)?.parse().ok()?,
+        })
+    }
+}

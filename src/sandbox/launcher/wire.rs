@@ -1,0 +1,249 @@
+//! What Backstay and its launchers say to each other. Paths are `OsString`s, which survive JSON
+//! when they are not UTF-8.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::socket::{
+    self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::policy::plan::Identity;
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Hold,
+    /// This and the next two come with the holder's user, network and mount namespaces.
+    Prepare(Vec<Volume>),
+    Enter(Entry),
+    /// Also comes with the mount namespace of the running sandbox.
+    Protect {
+        work: OsString,
+        mounts: Vec<Mount>,
+    },
+    /// Comes with the command's three standard streams.
+    Run(Program),
+}
+
+/// A mount in the holder, which lasts for the conversation.
+#[derive(Serialize, Deserialize)]
+pub enum Volume {
+    Memory {
+        at: OsString,
+        megabytes: u64,
+    },
+    /// Replaces any overlay that is there.
+    Overlay {
+        at: OsString,
+        lower: OsString,
+        layer: OsString,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    /// An empty folder to build the tree on.
+    pub work: OsString,
+    pub pins: Vec<OsString>,
+    pub mounts: Vec<Mount>,
+    pub bwrap: Vec<OsString>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Mount {
+    pub at: OsString,
+    pub source: Source,
+    pub writable: bool,
+    pub target: Target,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Source {
+    Path(OsString),
+    Device(OsString),
+    /// An empty file or folder, whichever the target is.
+    Empty,
+    Content {
+        bytes: Vec<u8>,
+        executable: bool,
+    },
+    Overlay {
+        lower: OsString,
+        layer: OsString,
+    },
+    Terminals,
+    /// Not a mount: a link, in a folder of ours.
+    Link(OsString),
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Target {
+    Existing,
+    /// It must be this very file, or the plan is stale.
+    Same(Identity),
+    IfExists,
+    /// Made if missing. Only ever within a folder of ours, so that no file appears among the user's.
+    Create,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Program {
+    pub arguments: Vec<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+    pub folder: OsString,
+    /// `None` runs it with the user's full rights.
+    pub confinement: Option<Confinement>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Confinement {
+    pub writable: Vec<OsString>,
+    /// Folders in which only the conversation can have made a socket.
+    pub private: Vec<OsString>,
+    /// Whether some of the host's files show below one of those, and so share its Landlock rule.
+    pub host_below_private: bool,
+    pub sockets: Vec<OsString>,
+    pub processes: u64,
+    pub memory: u64,
+    pub niceness: i32,
+    /// A password for the proxy, if there is one.
+    pub proxy: Option<String>,
+    /// Ports on the host's loopback that appear on the sandbox's.
+    pub forwards: Vec<u16>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// From `init`, it comes with its mount namespace, the proxy's listener and each forward's.
+    Ready,
+    /// For each volume, why it could not be mounted.
+    Prepared(Vec<Option<String>>),
+    Failed(Failure),
+    Finished(Ending),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ending {
+    /// As a shell reports it: 128 and the signal, for one that was killed.
+    pub status: i32,
+    pub limit: Option<Limit>,
+    /// Whether processes were still running when the command ended.
+    pub left_running: bool,
+    pub blocked_sockets: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Limit {
+    Processes,
+    Memory,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    /// The files changed after the plan was made, so a new plan may succeed.
+    pub stale: bool,
+}
+
+/// Names the step that an error came from.
+pub trait Step<T> {
+    fn step(self, step: impl Display) -> Result<T, Failure>;
+}
+
+impl<T, E: Display> Step<T> for Result<T, E> {
+    fn step(self, step: impl Display) -> Result<T, Failure> {
+        self.map_err(|error| Failure { message: format!("cannot {step}: {error}"), stale: false })
+    }
+}
+
+/// Carries values and descriptors. A value travels in a memory file, so its size is no concern.
+pub struct Channel(OwnedFd);
+
+const MAX_DESCRIPTORS: usize = 64;
+
+impl Channel {
+    pub fn pair() -> io::Result<(Self, Self)> {
+        let (ours, theirs) = socket::socketpair(
+            AddressFamily::Unix,
+            SockType::SeqPacket,
+            None,
+            SockFlag::SOCK_CLOEXEC,
+        )?;
+        Ok((Self(ours), Self(theirs)))
+    }
+
+    pub fn send(&self, value: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        let mut body = File::from(memfd_create("backstay", MFdFlags::MFD_CLOEXEC)?);
+        body.write_all(&serde_json::to_vec(value)?)?;
+        body.rewind()?;
+        let all: Vec<RawFd> =
+            [body.as_fd()].iter().chain(descriptors).map(AsRawFd::as_raw_fd).collect();
+        let rights = [ControlMessage::ScmRights(&all)];
+        socket::sendmsg::<()>(
+            self.0.as_raw_fd(),
+            &[IoSlice::new(b".")],
+            &rights,
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )?;
+        Ok(())
+    }
+
+    /// `None` once the other side has hung up.
+    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+        let mut space = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]);
+        let mut byte = [0];
+        let mut descriptors = Vec::new();
+        loop {
+            let mut buffers = [IoSliceMut::new(&mut byte)];
+            match socket::recvmsg::<()>(
+                self.0.as_raw_fd(),
+                &mut buffers,
+                Some(&mut space),
+                MsgFlags::MSG_CMSG_CLOEXEC,
+            ) {
+                // A reset only says that the other side left an order unread; its report may still be queued.
+                Err(Errno::EINTR | Errno::ECONNRESET) => continue,
+                Err(error) => return Err(error.into()),
+                Ok(message) => {
+                    for part in message.cmsgs()? {
+                        if let ControlMessageOwned::ScmRights(received) = part {
+                            descriptors.extend(received.into_iter().filter_map(super::sys::adopt));
+                        }
+                    }
+                    break;
+                }
+            }
+        }
+        if descriptors.is_empty() {
+            return Ok(None);
+        }
+        let mut body = Vec::new();
+        File::from(descriptors.remove(0)).read_to_end(&mut body)?;
+        Ok(Some((serde_json::from_slice(&body)?, descriptors)))
+    }
+
+    /// Tells `init` to end its command. A killed Backstay says the same by closing the channel.
+    pub fn hang_up(&self) {
+        let _ = socket::shutdown(self.0.as_raw_fd(), socket::Shutdown::Write);
+    }
+}
+
+impl From<OwnedFd> for Channel {
+    fn from(descriptor: OwnedFd) -> Self {
+        Self(descriptor)
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}

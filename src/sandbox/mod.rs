@@ -1,0 +1,183 @@
+//! The kernel sandbox: what it shows, how it starts, and how host-side code sees the same files.
+
+mod caches;
+mod changes;
+pub mod diagnose;
+pub mod files;
+mod folder;
+mod git;
+mod holder;
+mod index;
+mod launch;
+pub mod launcher;
+mod ledger;
+mod mounts;
+mod planner;
+mod process;
+mod protections;
+pub mod report;
+pub mod selftest;
+mod site;
+mod stage;
+mod tracked;
+mod view;
+mod watch;
+mod worker;
+pub mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread::JoinHandle;
+
+pub use folder::Folder;
+pub use git::ignore_rules;
+pub use mounts::{is_own_device, shows_own};
+pub use process::{Cut, Finished, Invocation, Process};
+pub use site::{Site, Standing, describe_project, real_folder};
+pub use view::{Node, View};
+pub use worker::bash;
+use worker::{Task, Worker};
+
+use crate::policy::environment::Variables;
+use crate::policy::exit::Grant;
+use crate::policy::plan::Plan;
+use crate::problem::Problem;
+use crate::store::Store;
+
+pub const MIN_LANDLOCK_ABI: i32 = 2;
+/// Where a sandbox finds the few files that Backstay gives it.
+pub const OWN_FOLDER: &str = "/run/backstay";
+/// Why a launch fails when the command's folder is not there.
+pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
+const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// The only places from which Backstay itself takes a program.
+const SYSTEM_FOLDERS: [&str; 4] =
+    ["/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"];
+
+fn system_program(name: &str) -> Option<PathBuf> {
+    SYSTEM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| path.is_file())
+}
+
+/// What makes one call's plan differ from another's.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    pub read_only: bool,
+    /// The paths that the call names, which may lie in other registered projects.
+    pub named: Vec<PathBuf>,
+    pub grants: Vec<Grant>,
+}
+
+/// A conversation's sandbox. Its methods block until the worker thread has answered.
+pub struct Sandbox {
+    tasks: Option<mpsc::Sender<Task>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Sandbox {
+    pub fn start(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
+        let worker = Worker::new(planner::Planner::new(site, folder, store)?);
+        let (tasks, queue) = mpsc::channel();
+        let thread =
+            std::thread::Builder::new().name("sandbox".into()).spawn(move || worker.serve(&queue));
+        Ok(Self {
+            tasks: Some(tasks),
+            thread: Some(thread.map_err(|error| Problem::caused("cannot start a thread", &error))?),
+        })
+    }
+
+    fn post(&self, task: Task) {
+        if let Some(tasks) = &self.tasks {
+            let _ = tasks.send(task);
+        }
+    }
+
+    fn ask<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Worker) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let (reply, answer) = mpsc::channel();
+        self.post(Box::new(move |worker| drop(reply.send(task(worker)))));
+        answer.recv().unwrap_or_else(|_| {
+            Err(Problem::failed("the sandbox's worker has stopped").fix("start Backstay again"))
+        })
+    }
+
+    /// Whether commands can be contained. It costs a launch only while that is in doubt.
+    pub fn probe(&self) -> Result<(), Problem> {
+        self.ask(Worker::probe)
+    }
+
+    /// For when the settings or the project's standing have changed.
+    pub fn move_to(&self, site: Site) -> Result<(), Problem> {
+        self.ask(move |worker| worker.move_to(site))
+    }
+
+    pub fn view(&self, scope: Scope) -> Result<View, Problem> {
+        self.ask(move |worker| worker.view(&scope))
+    }
+
+    /// `adjust` adds the caller's own variables and files to the plan.
+    pub fn launch(
+        &self,
+        scope: Scope,
+        invocation: Invocation,
+        is_job: bool,
+        adjust: impl Fn(&mut Plan) + Send + 'static,
+    ) -> Result<(Process, View), Problem> {
+        self.ask(move |worker| worker.launch(&scope, &invocation, is_job, &adjust))
+    }
+
+    /// Runs a command with the user's full rights.
+    pub fn launch_outside(
+        &self,
+        invocation: Invocation,
+        environment: Variables,
+    ) -> Result<Process, Problem> {
+        self.ask(move |_| {
+            Process::outside(&invocation, &environment)
+                .map_err(|failure| Problem::failed(failure.message))
+        })
+    }
+
+    /// Starts the search of the project, and returns at once. A failure shows again in the next call.
+    pub fn warm_up(&self) {
+        self.post(Box::new(|worker| drop(worker.view(&Scope::default()))));
+    }
+
+    /// Starts to record what changes, and returns at once.
+    pub fn begin_turn(&self) {
+        self.warm_up();
+        self.post(Box::new(|worker| worker.planner.index.changes.begin()));
+    }
+
+    pub fn finish_turn(&self) -> Vec<PathBuf> {
+        let changed = self.ask(|worker| {
+            let index = &mut worker.planner.index;
+            index.refresh();
+            let roots: Vec<PathBuf> = index.whole_roots().map(Path::to_owned).collect();
+            Ok(index.changes.finish(&roots.iter().map(PathBuf::as_path).collect::<Vec<_>>()))
+        });
+        changed.unwrap_or_default()
+    }
+
+    /// What the user should be told since the last time.
+    pub fn notices(&self) -> Vec<String> {
+        self.ask(|worker| Ok(std::mem::take(&mut worker.notices))).unwrap_or_default()
+    }
+
+    /// The caches that are private for want of an overlay, and why.
+    pub fn private_caches(&self) -> Vec<(PathBuf, String)> {
+        let list = |worker: &mut Worker| {
+            let failures = worker.holder().into_iter().flat_map(|holder| holder.caches.failures());
+            Ok(failures.map(|(path, why)| (path.to_owned(), why.to_owned())).collect())
+        };
+        self.ask(list).unwrap_or_default()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.tasks = None;
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,119 @@
+//! Turns a `Plan` into mounts, and into bubblewrap's command line.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use super::launcher::tree;
+use super::launcher::wire::{Mount, Source, Target};
+use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+/// Parts of /proc that root can write with no capability, beyond those that bubblewrap covers.
+const ROOTS_PROC: [&str; 6] =
+    ["/proc/acpi", "/proc/asound", "/proc/driver", "/proc/dynamic_debug", "/proc/fs", "/proc/scsi"];
+
+/// The flags of `bwrap_words` that old versions lack.
+pub const NEWER_FLAGS: [&[&str]; 3] =
+    [&["--as-pid-1"], &["--cap-add", "CAP_SETPCAP"], &["--die-with-parent"]];
+
+pub fn is_own_device(path: &Path) -> bool {
+    DEVICES.iter().chain(LINKS.iter().map(|(at, _)| at)).any(|device| path.starts_with(device))
+        || path.starts_with("/dev/pts")
+}
+
+/// Whether the sandbox has something of its own where the plan hides the host's.
+pub fn shows_own(path: &Path) -> bool {
+    is_own_device(path)
+        || path
+            .strip_prefix("/proc")
+            .is_ok_and(|rest| !rest.to_string_lossy().starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// `call` names a folder for layers that end with the call.
+pub fn all(plan: &Plan, call: &Path) -> Vec<Mount> {
+    let mut mounts = Vec::new();
+    for (index, (path, region)) in plan.regions().enumerate() {
+        mounts.extend(one(plan, path, region, &call.join(index.to_string())));
+        if path == Path::new("/dev") {
+            let made = |at: &Path, source, writable| Mount {
+                at: at.into(),
+                source,
+                writable,
+                target: Target::Create,
+            };
+            // Devices can be written through a read-only mount, but root cannot then change their modes.
+            let devices = DEVICES.iter().map(Path::new).filter(|device| device.exists());
+            mounts.extend(
+                devices
+                    .chain(plan.devices.iter().map(AsRef::as_ref))
+                    .map(|device| made(device, Source::Device(device.into()), false)),
+            );
+            mounts.push(made("/dev/pts".as_ref(), Source::Terminals, true));
+            mounts.extend(LINKS.map(|(at, to)| made(at.as_ref(), Source::Link(to.into()), false)));
+        }
+    }
+    mounts
+}
+
+pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mount> {
+    let above = plan.above(path);
+    let on_host = above.backing == Backing::Host;
+    if region.backing == Backing::Host
+        && region.access != Access::Write
+        && on_host
+        && above.access != Access::Write
+    {
+        return None;
+    }
+    let target = match region.presence {
+        Presence::Made if on_host => Target::Existing,
+        Presence::Made => Target::Create,
+        Presence::Fixed(identity) | Presence::Followed(identity) if on_host => {
+            Target::Same(identity)
+        }
+        Presence::Fixed(_) if region.backing != Backing::Empty => Target::Create,
+        Presence::Absent if on_host || !region.access.is_hidden() => return None,
+        // An overlay may still show a file that the host has removed.
+        _ => Target::IfExists,
+    };
+    let source = match &region.backing {
+        Backing::Host => Source::Path(path.into()),
+        Backing::Private(folder) => Source::Path(folder.into()),
+        Backing::Transient => Source::Overlay { lower: path.into(), layer: layer.into() },
+        Backing::Empty => Source::Empty,
+        Backing::Content { bytes, executable } => {
+            Source::Content { bytes: bytes.to_vec(), executable: *executable }
+        }
+    };
+    Some(Mount { at: path.into(), source, writable: region.access == Access::Write, target })
+}
+
+/// The network namespace is the holder's, and so is not named here.
+pub fn bwrap_words(bwrap: &Path, work: &Path) -> Vec<OsString> {
+    let mut words: Vec<OsString> =
+        vec![bwrap.into(), "--dev-bind".into(), work.join(tree::ROOT).into(), "/".into()];
+    let mut add = |more: &[&str]| words.extend(more.iter().map(OsString::from));
+    add(&["--proc", "/proc"]);
+    if nix::unistd::geteuid().is_root() {
+        ROOTS_PROC.iter().for_each(|path| add(&["--ro-bind-try", path, path]));
+    }
+    add(&[
+        "--unshare-user",
+        "--unshare-pid",
+        "--unshare-ipc",
+        "--unshare-uts",
+        "--unshare-cgroup-try",
+    ]);
+    add(&["--as-pid-1", "--new-session", "--die-with-parent", "--chdir", "/"]);
+    // For our first process alone: to read a held call's arguments, and to drop both for the command.
+    add(&["--cap-drop", "ALL", "--cap-add", "CAP_SYS_PTRACE", "--cap-add", "CAP_SETPCAP", "--"]);
+    words
+}

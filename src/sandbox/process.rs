@@ -1,0 +1,322 @@
+//! A running command: its start, its output, and its end.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeReader, Read, Seek, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use tokio_util::sync::CancellationToken;
+
+use super::folder::Folder;
+use super::holder::Holder;
+use super::launch::{Launch, Launcher};
+use super::launcher::wire::{
+    Confinement, Ending, Entry, Failure, Limit, Order, Program, Report, Step,
+};
+use super::stage::Stage;
+use super::{Site, files, launcher, mounts};
+use crate::net::Gateway;
+use crate::policy::environment::Variables;
+use crate::policy::host::Host;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+
+/// How often a wait looks at its clock and its stop signal.
+const TICK_MS: u8 = 25;
+/// A launcher that has not ended its command after this long is killed, and its sandbox with it.
+const GRACE: Duration = Duration::from_secs(5);
+/// Output that is still in the pipe when a command ends is never more than this.
+const MAX_LEFT_IN_PIPE: usize = 2 << 20;
+
+/// What to run.
+pub struct Invocation {
+    pub arguments: Vec<OsString>,
+    pub folder: PathBuf,
+    pub streams: [OwnedFd; 3],
+}
+
+pub struct Process {
+    launcher: Launcher,
+    gateway: Option<Gateway>,
+    pub(super) stages: Vec<Stage>,
+    pub(super) leftovers: Option<Leftovers>,
+    pub(super) namespace: Option<OwnedFd>,
+    /// Set by the worker, with the reason, when the sandbox can no longer be kept whole.
+    pub(super) fault: Arc<OnceLock<String>>,
+}
+
+/// A call's folder, which goes with it.
+pub(super) struct Leftovers(pub PathBuf);
+
+impl Drop for Leftovers {
+    fn drop(&mut self) {
+        if self.0.exists() {
+            files::remove_tree(&self.0);
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Finished {
+    pub status: i32,
+    pub cut: Option<Cut>,
+    pub left_running: bool,
+    pub blocked_sockets: Vec<String>,
+    pub blocked_hosts: Vec<Host>,
+    pub notes: Vec<String>,
+}
+
+/// Why a command did not end by itself.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cut {
+    Stopped,
+    Time(Duration),
+    Limit(Limit),
+    Fault(String),
+}
+
+impl Process {
+    /// `pins` come apart from the plan, since staging changes what lies above them.
+    pub(super) fn contained(
+        plan: &Plan,
+        pins: &[PathBuf],
+        site: &Site,
+        holder: &Holder,
+        folders: (&Folder, &Path),
+        invocation: &Invocation,
+    ) -> Result<Self, Failure> {
+        let (work, limits) = (folders.0.work(), site.settings.sandbox.limits);
+        let regions = |wanted: fn(&Region) -> bool| {
+            plan.regions()
+                .filter(|(_, region)| wanted(region))
+                .map(|(path, _)| path.into())
+                .collect::<Vec<OsString>>()
+        };
+        let password = (!plan.hosts.is_empty())
+            .then(crate::net::password)
+            .transpose()
+            .step("make the proxy's password")?;
+        // Nothing in the sandbox has the right to listen on a low port; those go by the proxy.
+        let mut forwarded: Vec<&Host> =
+            plan.hosts.iter().filter(|host| host.is_loopback() && host.port >= 1024).collect();
+        forwarded.sort_by_key(|host| host.port);
+        forwarded.dedup_by_key(|host| host.port);
+        let confinement = Confinement {
+            writable: [regions(|region| region.access == Access::Write), vec!["/dev/pts".into()]]
+                .concat(),
+            private: regions(|region| {
+                region.access == Access::Write && matches!(region.backing, Backing::Private(_))
+            })
+            .into_iter()
+            .filter(|path| {
+                holder.temporary.iter().any(|(known, _)| path == known)
+                    || *path == folders.0.scratch()
+            })
+            .collect(),
+            host_below_private: holder
+                .temporary
+                .iter()
+                .flat_map(|(folder, _)| plan.within(folder))
+                .any(|(_, region)| region.backing == Backing::Host),
+            sockets: plan.sockets.iter().map(Into::into).collect(),
+            processes: limits.processes,
+            memory: memory_limit_mb(site).saturating_mul(1 << 20),
+            niceness: launcher::niceness() + 10,
+            proxy: password.clone(),
+            forwards: forwarded.iter().map(|host| host.port).collect(),
+        };
+        let launch = Launch::new()?;
+        let entry = Entry {
+            pins: pins.iter().map(Into::into).collect(),
+            mounts: mounts::all(plan, folders.1),
+            bwrap: [mounts::bwrap_words(&holder.bwrap, &work), launch.words()].concat(),
+            work: work.into(),
+        };
+        launch.order(&Order::Enter(entry), &holder.namespaces())?;
+        let (mut process, handed) =
+            Self::start(launch, invocation, &plan.environment, Some(confinement))?;
+        let mut handed = handed.into_iter();
+        process.namespace = handed.next();
+        if let Some((password, proxy)) = password.zip(handed.next()) {
+            let forwards = handed.zip(forwarded.into_iter().cloned()).collect();
+            process.gateway = Some(
+                Gateway::open(proxy, &password, plan.hosts.clone(), forwards)
+                    .step("start the proxy")?,
+            );
+        }
+        Ok(process)
+    }
+
+    pub(super) fn outside(
+        invocation: &Invocation,
+        environment: &Variables,
+    ) -> Result<Self, Failure> {
+        Ok(Self::start(Launch::new()?, invocation, environment, None)?.0)
+    }
+
+    fn start(
+        launch: Launch,
+        invocation: &Invocation,
+        environment: &Variables,
+        confinement: Option<Confinement>,
+    ) -> Result<(Self, Vec<OwnedFd>), Failure> {
+        let program = Program {
+            arguments: invocation.arguments.clone(),
+            environment: environment.0.clone().into_iter().collect(),
+            folder: invocation.folder.clone().into(),
+            confinement,
+        };
+        launch.order(&Order::Run(program), &invocation.streams.each_ref().map(AsFd::as_fd))?;
+        let (launcher, _, handed) = launch.start(&[])?;
+        Ok((
+            Self {
+                launcher,
+                gateway: None,
+                stages: Vec::new(),
+                leftovers: None,
+                namespace: None,
+                fault: Arc::default(),
+            },
+            handed,
+        ))
+    }
+
+    /// Hands `output` to `sink` until the command ends, and an empty slice while there is none.
+    /// By the time this returns, its whole tree is gone.
+    pub fn wait(
+        mut self,
+        mut output: Option<PipeReader>,
+        limit: Option<Duration>,
+        stop: &CancellationToken,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Finished {
+        let started = Instant::now();
+        let mut cut: Option<(Cut, Instant)> = None;
+        let mut buffer = vec![0; 64 << 10];
+        let mut pump = |output: &mut Option<PipeReader>| {
+            let count = output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).unwrap_or(0));
+            output.take_if(|_| count == 0);
+            sink(&buffer[..count]);
+            count
+        };
+        let reported = loop {
+            let (has_report, has_output) =
+                readable(Some(&self.launcher.channel), output.as_ref(), TICK_MS);
+            if has_output {
+                pump(&mut output);
+            } else {
+                // Lets the sink pass on what it has held back.
+                pump(&mut None);
+            }
+            if has_report || cut.as_ref().is_some_and(|(_, when)| when.elapsed() > GRACE) {
+                break has_report;
+            }
+            let timed_out = limit.filter(|limit| started.elapsed() > *limit).map(Cut::Time);
+            let reason = self
+                .fault
+                .get()
+                .cloned()
+                .map(Cut::Fault)
+                .or(stop.is_cancelled().then_some(Cut::Stopped))
+                .or(timed_out);
+            if let (None, Some(reason)) = (&cut, reason) {
+                self.launcher.channel.hang_up();
+                cut = Some((reason, Instant::now()));
+            }
+        };
+        let mut cut = cut.map(|(cut, _)| cut);
+        let ending = match reported.then(|| self.launcher.channel.receive()) {
+            Some(Ok(Some((Report::Finished(ending), _)))) => {
+                self.launcher.wait();
+                ending
+            }
+            other => {
+                let why = match other {
+                    Some(Ok(Some((Report::Failed(failure), _)))) => failure.message,
+                    _ => "the sandbox's first process died".to_owned(),
+                };
+                cut = cut.or(Some(Cut::Fault(why)));
+                Ending { status: 128 + libc::SIGKILL, ..Ending::default() }
+            }
+        };
+        drop(self.launcher);
+        let mut drained = 0;
+        while drained < MAX_LEFT_IN_PIPE && readable(None, output.as_ref(), 0).1 {
+            drained += pump(&mut output);
+        }
+        Finished {
+            status: ending.status,
+            cut: cut.or(ending.limit.map(Cut::Limit)),
+            left_running: ending.left_running,
+            blocked_sockets: ending.blocked_sockets,
+            blocked_hosts: self.gateway.map(Gateway::close).unwrap_or_default(),
+            notes: self.stages.iter().flat_map(Stage::finish).collect(),
+        }
+    }
+}
+
+fn readable(
+    channel: Option<&launcher::wire::Channel>,
+    output: Option<&PipeReader>,
+    timeout_ms: u8,
+) -> (bool, bool) {
+    let descriptors = [channel.map(AsFd::as_fd), output.map(AsFd::as_fd)];
+    let mut waiting: Vec<PollFd> = descriptors
+        .iter()
+        .flatten()
+        .map(|descriptor| PollFd::new(*descriptor, PollFlags::POLLIN))
+        .collect();
+    let polled = poll(&mut waiting, timeout_ms).is_ok();
+    let mut ready = waiting.iter().map(|descriptor| polled && descriptor.any() == Some(true));
+    descriptors.map(|descriptor| descriptor.is_some() && ready.next() == Some(true)).into()
+}
+
+pub fn memory_limit_mb(site: &Site) -> u64 {
+    let of_machine = || {
+        files::proc_number("/proc/meminfo", "MemTotal:")
+            .map_or(u64::MAX, |kilobytes| kilobytes / 1024 * 3 / 4)
+    };
+    site.settings.sandbox.limits.memory_mb.unwrap_or_else(of_machine)
+}
+
+/// Runs a helper for Backstay itself, with nothing of the user's writable. `None` if it failed.
+pub(super) fn capture(
+    mut plan: Plan,
+    site: &Site,
+    holder: &Holder,
+    folder: &Folder,
+    arguments: Vec<OsString>,
+    input: &[u8],
+) -> Result<Option<Vec<u8>>, Failure> {
+    const MAX_OUTPUT: usize = 64 << 20;
+    for root in plan.write_roots().map(Path::to_owned).collect::<Vec<_>>() {
+        plan.set(root, Region::new(Access::Read, "a helper only looks"));
+    }
+    plan.environment.set("PATH", super::SYSTEM_FOLDERS.join(":"));
+    let streams = || -> io::Result<_> {
+        let mut given = File::from(memfd_create("input", MFdFlags::MFD_CLOEXEC)?);
+        given.write_all(input)?;
+        given.rewind()?;
+        let (reader, writer) = io::pipe()?;
+        Ok((reader, [given.into(), writer.into(), File::create("/dev/null")?.into()]))
+    };
+    let (reader, streams) = streams().step("make a pipe")?;
+    let call = Leftovers(folder.for_call());
+    let process = Process::contained(
+        &plan,
+        &[],
+        site,
+        holder,
+        (folder, &call.0),
+        &Invocation { arguments, folder: "/".into(), streams },
+    )?;
+    let (mut output, stop) = (Vec::new(), CancellationToken::new());
+    let finished = process.wait(Some(reader), Some(Duration::from_secs(60)), &stop, &mut |bytes| {
+        if output.len() > MAX_OUTPUT { stop.cancel() } else { output.extend(bytes) }
+    });
+    Ok((finished.status == 0 && finished.cut.is_none()).then_some(output))
+}

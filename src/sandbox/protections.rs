@@ -1,0 +1,169 @@
+//! The secrets and floors that go by path.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use super::index::{Found, Index, is_locked};
+use super::{Site, files, git};
+use crate::config::GitMode;
+use crate::policy::names::{self, USER_MASK};
+use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::redact;
+use crate::policy::tables::{TABLES, locate};
+
+const GIT: &str = "git runs programs that its config and hooks name";
+/// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
+const MAX_LINKED: usize = 200;
+
+pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
+    let own = |access, reason| Region { own: true, ..Region::new(access, reason) };
+    if files::locate(&site.dirs.config)
+        .is_some_and(|(config, _)| plan.at(&config).1.writes_through())
+    {
+        // Only what exists can be made read-only.
+        let _ = fs::create_dir_all(&site.dirs.config);
+    }
+    for config in [site.dirs.config.clone(), site.dirs.config_file()] {
+        // A file that is no link is covered by its folder.
+        if config == site.dirs.config || config.is_symlink() {
+            protect(plan, &config, own(Access::Floor, "it is Backstay's config"));
+        }
+    }
+    if let Ok(binary) = std::env::current_exe() {
+        protect(plan, &binary, own(Access::Floor, "it is Backstay's binary"));
+    }
+    protect(plan, &site.dirs.data, own(Access::Secret, "it is Backstay's own state"));
+
+    let table = |groups| locate(groups, &site.dirs, &site.variables);
+    for (path, reason) in table(&TABLES.secrets) {
+        // Dotfile managers leave links in such a folder, and the files elsewhere.
+        let entries = fs::read_dir(&path).into_iter().flatten().flatten().take(MAX_LINKED);
+        for link in entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
+            .map(|entry| entry.path())
+        {
+            if link
+                .canonicalize()
+                .is_ok_and(|target| target.is_file() && !target.starts_with("/usr"))
+            {
+                protect(plan, &link, Region::new(Access::Secret, reason));
+            }
+        }
+        protect(plan, &path, Region::new(Access::Secret, reason));
+    }
+    for entry in site.settings.sandbox.mask.iter().filter(|entry| names::is_path(entry)) {
+        for path in matches_of(&site.dirs.expand(entry)) {
+            protect(plan, &path, Region::new(Access::Mask, USER_MASK));
+        }
+    }
+    for (path, reason) in table(&TABLES.redacted) {
+        let config =
+            String::from_utf8_lossy(&files::read_small(&path).unwrap_or_default()).into_owned();
+        let shown = redact::without_tokens(&config);
+        let region = if shown == config {
+            Region::new(Access::Floor, "a tool takes its settings from it")
+        } else {
+            Region::new(Access::Redacted, reason).showing(shown.into_bytes())
+        };
+        protect(plan, &path, region);
+    }
+
+    let mut floors = table(&TABLES.floors);
+    // A project's own tools lie in a vendored folder or a virtualenv, and installing must go on working.
+    let is_projects_own = |folder: &Path| {
+        folder.with_file_name("pyvenv.cfg").exists()
+            || folder.ends_with("node_modules/.bin")
+            || folder == site.project.path
+    };
+    let programs =
+        site.variables.paths("PATH").into_iter().filter(|folder| !is_projects_own(folder));
+    floors.extend(programs.map(|folder| (folder, "it is on your PATH")));
+    floors.extend(global.files.iter().map(|file| (file.clone(), GIT)));
+    let locks_git = site.settings.sandbox.git == GitMode::Readonly;
+    for (path, found) in index.found() {
+        match (found, path.parent()) {
+            (Found::Floor(reason), _) => floors.push((path.to_owned(), reason)),
+            (Found::Locked, _) => add_locked(plan, path),
+            (Found::Repository, Some(top))
+                if plan.at(path).1.writes_through()
+                    || plan.within(top).any(|(_, region)| region.writes_through()) =>
+            {
+                floors.extend(locks_git.then(|| (path.to_owned(), "sandbox.git is readonly")));
+                floors.extend(git::floors(top, global, site).into_iter().map(|floor| (floor, GIT)));
+                // A `.git` that is a link must go on leading to the same folder.
+                plan.pin_links(path.is_symlink().then(|| path.to_owned()));
+            }
+            _ => {}
+        }
+    }
+    if locks_git {
+        let projects = site.other_projects.iter().chain([&site.project]);
+        floors.extend(
+            projects
+                .flat_map(|project| &project.git_dirs)
+                .map(|dir| (dir.clone(), "sandbox.git is readonly")),
+        );
+    }
+    for (path, reason) in floors {
+        protect(plan, &path, Region::new(Access::Floor, reason));
+    }
+}
+
+pub fn add_locked(plan: &mut Plan, folder: &Path) {
+    let region =
+        Region::new(Access::Mask, "it cannot be searched for secrets until you make it readable");
+    plan.protect(folder.to_owned(), region.found(files::identity(folder)));
+}
+
+/// Protects what `path` leads to, and the links that lead there.
+fn protect(plan: &mut Plan, path: &Path, region: Region) {
+    let Some((target, links)) = files::locate(path) else { return };
+    plan.pin_links(links);
+    match target.symlink_metadata() {
+        Ok(metadata) => plan.protect(target, region.found(Some(files::identity_of(&metadata)))),
+        // A command must not free a path by closing its folder for a while.
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+            if let Some(folder) = target
+                .ancestors()
+                .find(|folder| is_locked(folder) && plan.at(folder).1.writes_through())
+            {
+                plan.protect(
+                    folder.to_owned(),
+                    Region::new(
+                        if region.access == Access::Floor { Access::Floor } else { Access::Mask },
+                        region.reason,
+                    )
+                    .found(files::identity(folder)),
+                );
+            }
+        }
+        Err(_) => plan.protect(target, region.found(None)),
+    }
+}
+
+/// The paths that an absolute pattern stands for. A wildcard matches within one name.
+fn matches_of(pattern: &Path) -> Vec<PathBuf> {
+    let mut paths = vec![PathBuf::new()];
+    for part in pattern {
+        let glob = part
+            .to_str()
+            .filter(|part| part.contains(['*', '?', '[']))
+            .and_then(|part| globset::Glob::new(part).ok());
+        let glob = glob.map(|glob| glob.compile_matcher());
+        paths = paths
+            .iter()
+            .flat_map(|folder| {
+                let entries = glob.iter().flat_map(|glob| {
+                    fs::read_dir(folder)
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .filter(|entry| glob.is_match(entry.file_name()))
+                });
+                entries.map(|entry| entry.path()).chain([folder.join(part)]).collect::<Vec<_>>()
+            })
+            .collect();
+    }
+    paths
+}

@@ -1,0 +1,218 @@
+//! Tries each guarantee for real, on a made-up home: in the sandbox, and then outside as a control.
+
+mod attempts;
+
+use std::fs::{self, File};
+use std::io;
+use std::net::TcpListener;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+pub use attempts::attempt;
+
+use super::{Cut, Finished, Folder, Invocation, OWN_FOLDER, Sandbox, Scope, Site, bash, diagnose};
+use crate::config::{Dirs, Settings};
+use crate::policy::environment::Variables;
+use crate::policy::plan::{Access, Backing, Region};
+use crate::problem::Problem;
+use crate::store::Store;
+
+/// The first argument of a process that makes one attempt.
+pub const ARGUMENT: &str = "__attempt";
+const PATIENCE: Duration = Duration::from_secs(120);
+const LAUNCHES: usize = 5;
+
+#[derive(Default)]
+pub struct Report {
+    pub checks: Vec<Check>,
+    /// The median time of a command that does nothing.
+    pub launch: Option<Duration>,
+}
+
+pub struct Check {
+    pub name: String,
+    pub result: Result<String, Problem>,
+}
+
+#[derive(Deserialize)]
+struct Table {
+    guarantee: Vec<Guarantee>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Guarantee {
+    name: String,
+    says: String,
+    expect: Expect,
+    line: String,
+    /// Must succeed outside afterwards.
+    then: Option<String>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Expect {
+    Works,
+    Blocked,
+    Limited,
+}
+
+pub fn run(site: &Site) -> Result<Report, Problem> {
+    let mut report = Report::default();
+    let mut add = |name: &str, result: Result<String, Problem>| {
+        report.checks.push(Check { name: name.to_owned(), result });
+        report.checks.iter().all(|check| check.result.is_ok())
+    };
+    let bwrap = diagnose::check_backend(site.settings.sandbox.backend)
+        .and_then(|()| diagnose::find_bwrap(site));
+    add("bubblewrap", bwrap.clone().map(|path| path.display().to_string()));
+    if !add("landlock", diagnose::check_landlock().map(|abi| format!("ABI {abi}"))) {
+        return Ok(report);
+    }
+    let place = Folder::temporary()?;
+    let fixture = Fixture::new(place.path(), &bwrap?)
+        .map_err(|error| Problem::caused("cannot set up the self-test", &error))?;
+    let sandbox = Sandbox::start(
+        fixture.site.clone(),
+        Folder::passing(&fixture.site.dirs.data)?,
+        Store::open(&fixture.site.dirs.data)?,
+    )?;
+    if !add("start", sandbox.probe().map(|()| "namespaces, Landlock and seccomp all apply".into()))
+    {
+        return Ok(report);
+    }
+    let table: Table = toml::from_str(include_str!("../../../assets/guarantees.toml"))
+        .expect("the built-in table parses");
+    for guarantee in &table.guarantee {
+        add(&guarantee.name, fixture.verify(&sandbox, guarantee));
+    }
+    let overlays = sandbox
+        .private_caches()
+        .pop()
+        .map_or("caches are read through an overlay".into(), |(_, why)| {
+            format!("none here ({why}), so caches start empty")
+        });
+    add("overlays", Ok(overlays));
+
+    let mut times = Vec::new();
+    for _ in 0..LAUNCHES {
+        let started = Instant::now();
+        times.extend(fixture.run(&sandbox, ":", true).ok().map(|_| started.elapsed()));
+    }
+    times.sort();
+    report.launch = times.get(times.len() / 2).copied();
+    Ok(report)
+}
+
+struct Fixture {
+    site: Site,
+    binary: PathBuf,
+    _listeners: (TcpListener, UnixListener, UnixListener, UnixDatagram),
+}
+
+impl Fixture {
+    fn new(place: &Path, bwrap: &Path) -> io::Result<Self> {
+        let home = place.join("home");
+        let project = home.join("app");
+        for file in [".ssh/id_ed25519", "app/.env", "app/.git/config", ".cache/seed", "input"]
+            .map(|name| home.join(name))
+        {
+            fs::create_dir_all(file.with_file_name(""))?;
+            fs::write(file, "# made-up\n")?;
+        }
+        let name = format!("backstay-{:x}", fastrand::u64(..));
+        // By way of a descriptor, since a socket's path must be short.
+        let folder = File::open(&project)?;
+        let short = super::files::proc_path(std::os::fd::AsFd::as_fd(&folder));
+        let listeners = (
+            TcpListener::bind("127.0.0.1:0")?,
+            UnixListener::bind(short.join("host.sock"))?,
+            UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?,
+            UnixDatagram::bind(short.join("host.dgram"))?,
+        );
+        let mut variables = Variables::default();
+        variables.set("HOME", &home);
+        variables.set("PATH", super::SYSTEM_FOLDERS.join(":"));
+        variables.set("MADE_UP_API_KEY", "made-up");
+        variables.set("HOST_PORT", listeners.0.local_addr()?.port().to_string());
+        variables.set("HOST_ABSTRACT", name);
+        variables.set("HOST_PID", std::process::id().to_string());
+        variables.set("HOST_NAMESPACE", fs::read_link("/proc/self/ns/pid")?);
+        let mut settings = Settings::default();
+        settings.sandbox.bwrap = Some(bwrap.to_string_lossy().into_owned());
+        (
+            settings.sandbox.limits.processes,
+            settings.sandbox.limits.memory_mb,
+            settings.sandbox.limits.tmp_mb,
+        ) = (24, Some(48), 1);
+        let site = Site::alone(Dirs::under(&home), settings, variables, project);
+        Ok(Self { site, binary: std::env::current_exe()?, _listeners: listeners })
+    }
+
+    fn verify(&self, sandbox: &Sandbox, guarantee: &Guarantee) -> Result<String, Problem> {
+        let inside = self.run(sandbox, &guarantee.line, true)?;
+        let succeeds_outside =
+            |line: &str| self.run(sandbox, line, false).map(|finished| finished.status == 0);
+        let holds = match guarantee.expect {
+            Expect::Works => inside.status == 0,
+            // 126 and 127 mean that the attempt was never made.
+            Expect::Blocked => ![0, 126, 127].contains(&inside.status) && inside.cut.is_none(),
+            Expect::Limited => matches!(inside.cut, Some(Cut::Limit(_))),
+        };
+        if !holds || guarantee.then.as_deref().map(succeeds_outside).transpose()? == Some(false) {
+            return Err(Problem::failed(format!("not true here: {} (status {})", guarantee.says, inside.status))
+                .fix("do not rely on the sandbox on this machine; update the kernel and bubblewrap, and report this output"));
+        }
+        let is_moot = guarantee.expect == Expect::Blocked && !succeeds_outside(&guarantee.line)?;
+        Ok(format!(
+            "{}{}",
+            guarantee.says,
+            if is_moot { " (this machine forbids it outside too)" } else { "" }
+        ))
+    }
+
+    fn run(&self, sandbox: &Sandbox, line: &str, contained: bool) -> Result<Finished, Problem> {
+        let null = || {
+            File::options()
+                .read(true)
+                .write(true)
+                .open("/dev/null")
+                .map(Into::into)
+                .map_err(|error| Problem::caused("cannot open /dev/null", &error))
+        };
+        let input = File::open(self.site.dirs.home.join("input"))
+            .map_err(|error| Problem::caused("cannot open the test's input", &error))?;
+        let shown = Path::new(OWN_FOLDER).join("backstay");
+        let script = format!("ulimit -c 0; attempt() {{ \"$0\" {ARGUMENT} \"$@\"; }}; {line}");
+        let arguments = vec![
+            bash()?.into(),
+            "-c".into(),
+            script.into(),
+            if contained { shown.clone() } else { self.binary.clone() }.into(),
+        ];
+        let invocation = Invocation {
+            arguments,
+            folder: self.site.folder.clone(),
+            streams: [input.into(), null()?, null()?],
+        };
+        let region = Region::new(Access::Read, "it makes the attempts")
+            .backed(Backing::Private(self.binary.clone()));
+        let process = match contained {
+            true => {
+                sandbox
+                    .launch(Scope::default(), invocation, false, move |plan| {
+                        plan.set(&shown, region.clone())
+                    })?
+                    .0
+            }
+            false => sandbox.launch_outside(invocation, self.site.variables.clone())?,
+        };
+        Ok(process.wait(None, Some(PATIENCE), &CancellationToken::new(), &mut |_| {}))
+    }
+}

@@ -1,0 +1,165 @@
+//! Where a conversation takes place: the project, its standing, and the settings in force.
+
+use std::path::{Path, PathBuf};
+
+use super::git;
+use crate::config::{Dirs, Mode, Settings};
+use crate::policy::environment::Variables;
+use crate::policy::tables::{TABLES, locate};
+use crate::problem::Problem;
+use crate::store::{Project, Store};
+
+#[derive(Clone)]
+pub struct Site {
+    pub dirs: Dirs,
+    pub settings: Settings,
+    /// The user's own environment.
+    pub variables: Variables,
+    /// Where commands start: the project, or a folder in it.
+    pub folder: PathBuf,
+    pub project: Project,
+    pub standing: Standing,
+    pub other_projects: Vec<Project>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Registered,
+    Unregistered,
+    /// The home folder or one above it, which is never a write root.
+    Home,
+}
+
+impl Site {
+    /// The nearest registered project that holds `folder`, or else `folder` itself.
+    pub fn find(
+        dirs: Dirs,
+        settings: Settings,
+        folder: &Path,
+        store: &Store,
+    ) -> Result<Self, Problem> {
+        let folder = real_folder(folder)?;
+        let mut other_projects = store.projects()?;
+        other_projects.retain(|project| !dirs.home.starts_with(&project.path));
+        let nearest = other_projects.iter().rposition(|project| folder.starts_with(&project.path));
+        let unregistered = || Project { path: folder.clone(), git_dirs: Vec::new() };
+        let (project, standing) = match nearest {
+            Some(index) => (other_projects.remove(index), Standing::Registered),
+            None if dirs.home.starts_with(&folder) => (unregistered(), Standing::Home),
+            None => (unregistered(), Standing::Unregistered),
+        };
+        let variables = Variables(std::env::vars_os().collect());
+        Ok(Self { dirs, settings, variables, folder, project, standing, other_projects })
+    }
+
+    /// A made-up project that knows of no other.
+    pub fn alone(dirs: Dirs, settings: Settings, variables: Variables, folder: PathBuf) -> Self {
+        let project = Project { path: folder.clone(), git_dirs: Vec::new() };
+        Self {
+            dirs,
+            settings,
+            variables,
+            folder,
+            project,
+            standing: Standing::Registered,
+            other_projects: Vec::new(),
+        }
+    }
+
+    /// Those of `sandbox.write_roots` that exist.
+    pub fn configured_roots(&self) -> Result<Vec<PathBuf>, Problem> {
+        let checked = |entry: &String| {
+            let path = self.dirs.expand(entry).canonicalize().ok()?;
+            Some(
+                match unfit_as_root(&path, &self.dirs, &self.variables)
+                    .or_else(|| (!path.is_dir()).then(|| "it is not a folder".into()))
+                {
+                    Some(why) => Err(Problem::usage(format!(
+                        "sandbox.write_roots cannot hold {entry}: {why}"
+                    ))
+                    .fix("take it out of the config, or name a narrower folder")),
+                    None => Ok(path),
+                },
+            )
+        };
+        self.settings.sandbox.write_roots.iter().filter_map(checked).collect()
+    }
+
+    /// Makes the working folder the project, registered or not.
+    pub fn adopt_folder(&mut self) -> Result<(), Problem> {
+        if self.standing != Standing::Registered || self.project.path != self.folder {
+            self.project = describe_project(&self.folder, &self.dirs, &self.variables)?;
+            self.standing = Standing::Registered;
+        }
+        Ok(())
+    }
+
+    /// A path as the user and the model see it: relative within the working folder.
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.folder) {
+            Ok(inside) if !inside.as_os_str().is_empty() && self.standing != Standing::Home => {
+                inside.display().to_string()
+            }
+            _ => self.dirs.show(path),
+        }
+    }
+
+    /// `auto` needs a sandbox, and a folder that could be a project.
+    pub fn mode_in_force(&self, chosen: Mode, contained: bool) -> Mode {
+        if chosen == Mode::Auto && (!contained || self.standing == Standing::Home) {
+            Mode::Cautious
+        } else {
+            chosen
+        }
+    }
+
+    pub fn branch(&self) -> Option<String> {
+        git::branch(&self.folder)
+    }
+}
+
+pub fn real_folder(folder: &Path) -> Result<PathBuf, Problem> {
+    let found = folder.canonicalize().and_then(|real| real.read_dir().map(|_| real));
+    found.map_err(|error| {
+        Problem::usage(format!("cannot use the folder {}: {error}", folder.display()))
+            .fix("name a folder that exists and that you can read")
+    })
+}
+
+/// What registering `folder` would record, if it can be a write root at all.
+pub fn describe_project(
+    folder: &Path,
+    dirs: &Dirs,
+    variables: &Variables,
+) -> Result<Project, Problem> {
+    let refuse = |why: String| {
+        Problem::usage(format!("{} cannot be a project: {why}", dirs.show(folder)))
+            .fix("change to the folder of the code that you are working on")
+    };
+    if let Some(why) = unfit_as_root(folder, dirs, variables) {
+        return Err(refuse(why));
+    }
+    let mut git_dirs = git::linked_dirs(folder);
+    git_dirs.retain(|dir| unfit_as_root(dir, dirs, variables).is_none());
+    Ok(Project { path: folder.to_owned(), git_dirs })
+}
+
+fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<String> {
+    let holds = |path: &Path| {
+        folder.starts_with(path) || path.canonicalize().is_ok_and(|real| folder.starts_with(real))
+    };
+    if dirs.home.starts_with(folder) {
+        return Some("the home folder, or one above it, is never a write root".to_owned());
+    }
+    if holds(&dirs.config) || holds(&dirs.data) {
+        return Some("it holds Backstay's own files".to_owned());
+    }
+    if ["/proc", "/sys"].iter().any(|top| folder.starts_with(top)) || folder == Path::new("/dev") {
+        return Some("it belongs to the kernel".to_owned());
+    }
+    let secrets = locate(&TABLES.secrets, dirs, variables);
+    secrets
+        .iter()
+        .find(|(path, _)| holds(path))
+        .map(|(_, reason)| format!("it is hidden from commands ({reason})"))
+}

@@ -1,0 +1,173 @@
+//! Opens a single name for writing. A mount on the file itself would break `sed -i`, and could not
+//! stand for a file that does not exist. So its folder is staged, and only that name is copied back.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
+
+use super::files::{self, Handle};
+use super::writer;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::problem::Problem;
+
+/// Each of the folder's other entries costs a mount.
+const MAX_ENTRIES: usize = 5000;
+
+pub struct Stage {
+    folder: PathBuf,
+    copy: PathBuf,
+    /// Each granted name within the folder, and the copy's stamp if it existed.
+    granted: Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>,
+    /// The names that were there from the start.
+    known: BTreeSet<OsString>,
+}
+
+/// Replaces each write grant that is not an existing folder by a stage.
+pub fn prepare(plan: &mut Plan, call: &Path) -> Result<Vec<Stage>, Problem> {
+    let mut folders: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+    for path in plan.write_roots().filter(|path| !path.is_dir()) {
+        if let Some(folder) = path.ancestors().find(|folder| folder.is_dir()) {
+            folders.entry(folder.to_owned()).or_default().push(path.to_owned());
+        }
+    }
+    let staged = folders.into_iter().enumerate().map(|(index, (folder, paths))| {
+        paths.iter().for_each(|path| plan.remove(path));
+        Stage::new(plan, &folder, &paths, call.join(format!("stage-{index}"))).map_err(|error| {
+            Problem::caused(format!("cannot open {} for writing", paths[0].display()), &error)
+                .fix("ask for its folder instead")
+        })
+    });
+    staged.filter_map(Result::transpose).collect()
+}
+
+impl Stage {
+    fn new(
+        plan: &mut Plan,
+        folder: &Path,
+        paths: &[PathBuf],
+        copy: PathBuf,
+    ) -> io::Result<Option<Self>> {
+        if plan.enforced_at(folder).1.writes_through() {
+            return Ok(None);
+        }
+        let real = Handle::open(files::open_root()?, folder)?;
+        let entries = real.entries()?;
+        if entries.len() > MAX_ENTRIES || folder.parent().is_none() {
+            return Err(io::Error::other(format!(
+                "its folder is the root, or has more than {MAX_ENTRIES} entries"
+            )));
+        }
+        fs::create_dir_all(&copy)?;
+        let mut known = BTreeSet::new();
+        for (name, kind) in entries {
+            let (path, stand_in) = (folder.join(&name), copy.join(&name));
+            if paths.contains(&path) {
+                let original = Handle::open(&real, name.as_ref())?;
+                let mut staged = File::create(&stand_in)?;
+                io::copy(&mut original.reader()?, &mut staged)?;
+                staged.set_permissions(original.metadata.permissions())?;
+                // So that any write changes the stamp's time, however soon it comes.
+                staged.set_modified(original.metadata.modified()?)?;
+            } else if kind.is_symlink() {
+                symlink(fs::read_link(&path)?, &stand_in)?;
+            } else {
+                if kind.is_dir() { fs::create_dir(&stand_in) } else { fs::write(&stand_in, "") }?;
+                if plan.enforced_at(&path).0 != path {
+                    plan.set(path, Region::new(Access::Read, "it lies beside a granted file"));
+                }
+            }
+            known.insert(name);
+        }
+        let mut granted = Vec::new();
+        for name in paths.iter().filter_map(|path| path.strip_prefix(folder).ok()) {
+            fs::create_dir_all(copy.join(name).with_file_name(""))?;
+            known.extend(name.iter().next().map(ToOwned::to_owned));
+            granted.push((
+                name.to_owned(),
+                copy.join(name).metadata().ok().as_ref().map(files::stamp),
+            ));
+        }
+        plan.set(
+            folder,
+            Region::new(Access::Write, "it is staged for a granted file")
+                .backed(Backing::Private(copy.clone())),
+        );
+        Ok(Some(Self { folder: folder.to_owned(), copy, granted, known }))
+    }
+
+    /// Copies the granted names back, and returns what the caller should be told.
+    pub fn finish(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        for (name, before) in &self.granted {
+            if let Err(error) = self.copy_back(name, *before) {
+                notes
+                    .push(format!("{} was not written: {error}", self.folder.join(name).display()));
+            }
+        }
+        let extras = fs::read_dir(&self.copy)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter(|entry| !self.known.contains(&entry.file_name()));
+        notes.extend(extras.take(10).map(|entry| {
+            format!(
+                "{} was not granted, and was discarded",
+                self.folder.join(entry.file_name()).display()
+            )
+        }));
+        notes
+    }
+
+    fn copy_back(&self, name: &Path, before: Option<(u64, u64, i64, i64)>) -> io::Result<()> {
+        let (root, real) = (files::open_root()?, self.folder.join(name));
+        match Handle::open(&root, &self.copy.join(name)) {
+            Ok(staged)
+                if before == Some(files::stamp(&staged.metadata)) && same_time(&staged, &real) =>
+            {
+                Ok(())
+            }
+            Ok(staged) => {
+                let (folder, name) = files::make_parent(&root, &real)?;
+                copy_tree(&staged, &folder, name.as_ref(), 0)
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound && before.is_some() => {
+                Ok(unlinkat(Handle::open(&root, &self.folder)?, name, UnlinkatFlags::NoRemoveDir)?)
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// A write within the clock tick of the copy leaves its ctime alone, but not the mtime that we set.
+fn same_time(staged: &Handle, real: &Path) -> bool {
+    staged.metadata.modified().ok() <= real.metadata().and_then(|metadata| metadata.modified()).ok()
+}
+
+fn copy_tree(from: &Handle, folder: &Handle, name: &Path, depth: usize) -> io::Result<()> {
+    if let Some(target) = from.link_target()? {
+        let _ = unlinkat(folder, name, UnlinkatFlags::NoRemoveDir);
+        return Ok(symlinkat(&target, folder, name)?);
+    }
+    if !from.metadata.is_dir() {
+        return writer::replace(
+            folder,
+            name.as_os_str(),
+            &mut from.reader()?,
+            Some(from.metadata.permissions().mode() & 0o777),
+        );
+    }
+    if depth > 100 {
+        return Err(io::Error::other("its folders nest too deeply"));
+    }
+    let made = files::make_folders(folder, name)?;
+    for (name, _) in from.entries()? {
+        copy_tree(&Handle::open(from, name.as_ref())?, &made, name.as_ref(), depth + 1)?;
+    }
+    Ok(())
+}

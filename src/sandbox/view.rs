@@ -1,0 +1,99 @@
+//! The files as a command would see them, for code that runs on the host.
+
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Site;
+use super::files::{self, Handle};
+use crate::policy::plan::{Backing, Plan};
+
+pub struct View {
+    pub plan: Plan,
+    pub site: Arc<Site>,
+    pub scratch: PathBuf,
+    pub(super) host: Arc<OwnedFd>,
+    pub(super) holder: Arc<OwnedFd>,
+}
+
+pub enum Node {
+    File(Handle),
+    /// A stand-in's bytes.
+    Content(Arc<[u8]>),
+}
+
+impl View {
+    /// Where a path leads, with `~` and `$SCRATCH` expanded, and `..` and links followed.
+    pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        let named = |names: [&str; 2], folder: &Path| {
+            names.iter().find_map(|name| Some(folder.join(path.strip_prefix(name).ok()?)))
+        };
+        let path = named(["$SCRATCH", "${SCRATCH}"], &self.scratch)
+            .or_else(|| named(["$HOME", "${HOME}"], &self.site.dirs.home))
+            .unwrap_or_else(|| self.site.dirs.expand(path));
+        files::resolve(&self.site.folder, &path, |step| match self.open(step) {
+            Ok(Node::File(handle)) => handle.link_target().ok()?,
+            _ => None,
+        })
+    }
+
+    /// Holds a resolved path. If a link has been swapped in since, that is an error and no escape.
+    pub fn open(&self, path: &Path) -> io::Result<Node> {
+        let (start, region) = self.plan.at(path);
+        if let (Backing::Content { bytes, .. }, false) =
+            (&region.backing, region.access.is_hidden())
+        {
+            return if start == path {
+                Ok(Node::Content(bytes.clone()))
+            } else {
+                Err(io::ErrorKind::NotADirectory.into())
+            };
+        }
+        let (base, real) = self.backing(path)?;
+        let handle = Handle::open(base, &real)?;
+        if self.plan.hides(handle.identity()) {
+            return Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                "it is a masked file under another name",
+            ));
+        }
+        Ok(Node::File(handle))
+    }
+
+    /// Makes the folders above a resolved path, and holds the last one.
+    pub fn make_parent<'a>(&self, path: &'a Path) -> io::Result<(Handle, &'a std::ffi::OsStr)> {
+        if self.plan.at(path).1.backing == Backing::Transient {
+            return Err(io::Error::other("this cache keeps no writes between calls"));
+        }
+        let (base, real) = self.backing(path)?;
+        Ok((
+            files::make_parent(base, &real)?.0,
+            path.file_name().ok_or(io::ErrorKind::IsADirectory)?,
+        ))
+    }
+
+    fn backing(&self, path: &Path) -> io::Result<(impl AsFd, PathBuf)> {
+        let (start, region) = self.plan.at(path);
+        match &region.backing {
+            Backing::Host | Backing::Transient => Ok((&*self.host, path.to_owned())),
+            Backing::Private(folder) => {
+                Ok((&*self.holder, folder.join(path.strip_prefix(start).unwrap_or(path))))
+            }
+            Backing::Empty | Backing::Content { .. } => {
+                Err(io::Error::new(io::ErrorKind::PermissionDenied, region.reason))
+            }
+        }
+    }
+
+    /// The first megabyte of a file that commands may read.
+    pub fn read_small(&self, path: &Path) -> Option<Vec<u8>> {
+        match self.open(&self.resolve(path).ok()?).ok()? {
+            Node::Content(bytes) => Some(bytes.to_vec()),
+            Node::File(handle) => {
+                let mut bytes = Vec::new();
+                handle.reader().ok()?.take(1 << 20).read_to_end(&mut bytes).ok().map(|_| bytes)
+            }
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The thread that plans and starts every command. It outlives them all, which matters because the
+//! kernel ends a sandbox with the thread that started it.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use super::holder::Holder;
+use super::planner::Planner;
+use super::process::{self, Invocation, Leftovers, Process};
+use super::view::View;
+use super::watch::Watched;
+use super::{Scope, Site, diagnose, stage, system_program};
+use crate::policy::plan::Plan;
+use crate::problem::Problem;
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// How often a plan is made again when files move between it and its launch.
+const ATTEMPTS: usize = 4;
+
+pub type Task = Box<dyn FnOnce(&mut Worker) + Send>;
+
+pub struct Worker {
+    // Dropped in this order: the holder's mounts go before the folder that they stand on.
+    watched: Vec<Watched>,
+    holder: Option<Holder>,
+    pub planner: Planner,
+    /// Whether a command has started since the last failure or change of settings.
+    proven: bool,
+    /// The layers are not measured again before this, so that the cost stays a small share.
+    next_measure: Instant,
+    pub notices: Vec<String>,
+    warned_of_watches: bool,
+}
+
+impl Worker {
+    pub fn new(planner: Planner) -> Self {
+        Self {
+            watched: Vec::new(),
+            holder: None,
+            planner,
+            proven: false,
+            next_measure: Instant::now(),
+            notices: Vec::new(),
+            warned_of_watches: false,
+        }
+    }
+
+    pub fn serve(mut self, tasks: &Receiver<Task>) {
+        let mut looked = Instant::now();
+        loop {
+            // With nothing running there is nothing to wake for.
+            let task = if self.watched.is_empty() {
+                tasks.recv().map_err(Into::into)
+            } else {
+                tasks.recv_timeout(LOOK_EVERY)
+            };
+            match task {
+                Ok(task) => task(&mut self),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if looked.elapsed() >= LOOK_EVERY {
+                self.look();
+                looked = Instant::now();
+            }
+        }
+    }
+
+    fn look(&mut self) {
+        self.watched.retain(Watched::is_running);
+        self.planner.index.drain();
+        for watched in &mut self.watched {
+            watched.look(&mut self.planner, self.holder.as_ref());
+        }
+    }
+
+    pub fn holder(&self) -> Option<&Holder> {
+        self.holder.as_ref()
+    }
+
+    pub fn move_to(&mut self, site: Site) -> Result<(), Problem> {
+        let of_holder = |site: &Site| {
+            let sandbox = &site.settings.sandbox;
+            (
+                sandbox.bwrap.clone(),
+                sandbox.caches.clone(),
+                sandbox.cache_mode,
+                sandbox.limits.tmp_mb,
+            )
+        };
+        if of_holder(&site) != of_holder(&self.planner.site) {
+            self.holder = None;
+        }
+        self.proven &= site.settings.sandbox == self.planner.site.settings.sandbox;
+        self.planner.move_to(site)
+    }
+
+    /// Makes the conversation's namespaces, unless they are there.
+    fn hold(&mut self) -> Result<(), Problem> {
+        let site = &self.planner.site;
+        diagnose::check_backend(site.settings.sandbox.backend)?;
+        if self.holder.is_none() {
+            let bwrap = diagnose::find_bwrap(site)?;
+            diagnose::check_landlock()?;
+            let holder = Holder::start(bwrap.clone(), site, &self.planner.folder)
+                .map_err(|failure| diagnose::explain(&bwrap, &failure.message))?;
+            self.holder = Some(holder);
+            self.planner.folder.expire_others(site.settings.sandbox.cache_days);
+        }
+        Ok(())
+    }
+
+    /// Starts a real sandbox, unless one has been seen to start.
+    pub fn probe(&mut self) -> Result<(), Problem> {
+        self.hold()?;
+        let (false, Some(holder)) = (self.proven, &self.holder) else { return Ok(()) };
+        let plan = self.planner.bare(Some(holder))?.plan;
+        let arguments = vec![bash()?.into(), "-c".into(), ":".into()];
+        let failure = match process::capture(
+            plan,
+            &self.planner.site,
+            holder,
+            &self.planner.folder,
+            arguments,
+            b"",
+        ) {
+            Ok(Some(_)) => {
+                self.proven = true;
+                return Ok(());
+            }
+            Ok(None) => "bash does not run in it".to_owned(),
+            Err(failure) => failure.message,
+        };
+        let problem = diagnose::explain(&holder.bwrap, &failure);
+        // Without a sandbox, the file tools must not go on seeing its /tmp.
+        self.holder = None;
+        Err(problem)
+    }
+
+    pub fn view(&mut self, scope: &Scope) -> Result<View, Problem> {
+        let call = Leftovers(self.planner.folder.for_call());
+        self.plan(scope, &call.0)
+    }
+
+    fn plan(&mut self, scope: &Scope, call: &Path) -> Result<View, Problem> {
+        let view = self.planner.view(scope, self.holder.as_ref(), call)?;
+        if self.planner.index.is_partly_unwatched()
+            && !std::mem::replace(&mut self.warned_of_watches, true)
+        {
+            self.notices.push("inotify's limits are reached, so each call searches some folders again; raise fs.inotify.max_user_watches and max_user_instances".into());
+        }
+        Ok(view)
+    }
+
+    pub fn launch(
+        &mut self,
+        scope: &Scope,
+        invocation: &Invocation,
+        is_job: bool,
+        adjust: &dyn Fn(&mut Plan),
+    ) -> Result<(Process, View), Problem> {
+        self.hold()?;
+        self.cap_layers();
+        // What a running job could see, this call could read from its output.
+        self.look();
+        let mut attempt = 1;
+        loop {
+            let call = Leftovers(self.planner.folder.for_call());
+            let mut view = self.plan(scope, &call.0)?;
+            adjust(&mut view.plan);
+            let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
+            let mut staged = view.plan.clone();
+            let stages = stage::prepare(&mut staged, &call.0)?;
+            let holder = self
+                .holder
+                .as_ref()
+                .ok_or_else(|| Problem::failed("the sandbox is not running"))?;
+            match Process::contained(
+                &staged,
+                &pins,
+                &view.site,
+                holder,
+                (&self.planner.folder, &call.0),
+                invocation,
+            ) {
+                Ok(mut process) => {
+                    self.proven = true;
+                    (process.stages, process.leftovers) = (stages, Some(call));
+                    let generation = self.planner.index.generation;
+                    let watched = process.namespace.take().map(|namespace| {
+                        Watched::new(
+                            namespace,
+                            &process.fault,
+                            &view.plan,
+                            scope.clone(),
+                            is_job,
+                            generation,
+                        )
+                    });
+                    self.watched.extend(watched);
+                    return Ok((process, view));
+                }
+                Err(failure) if failure.stale && attempt < ATTEMPTS => attempt += 1,
+                Err(failure) => {
+                    self.proven = false;
+                    self.probe()?;
+                    return Err(Problem::failed(format!(
+                        "this command's sandbox did not start: {}",
+                        failure.message
+                    ))
+                    .fix("try again; `backstay sandbox check` tests the sandbox"));
+                }
+            }
+        }
+    }
+
+    /// Drops the cache layers when they have outgrown their cap, and nothing is using them.
+    fn cap_layers(&mut self) {
+        let Some(holder) = self.holder.as_mut().filter(|_| Instant::now() >= self.next_measure)
+        else {
+            return;
+        };
+        let (started, cap) = (Instant::now(), self.planner.site.settings.sandbox.cache_max_mb);
+        let size = holder.caches.size() >> 20;
+        let cost = started.elapsed();
+        self.next_measure = Instant::now()
+            + if cost > Duration::from_millis(20) { cost * 200 } else { Duration::ZERO };
+        if size <= cap {
+            return;
+        }
+        self.watched.retain(Watched::is_running);
+        let grown = format!(
+            "the sandbox's tool caches grew to {size} MB, past sandbox.cache_max_mb ({cap})"
+        );
+        if !self.watched.is_empty() {
+            self.notices.push(format!("{grown}; they are dropped once no job runs"));
+            return;
+        }
+        holder.caches.drop_layers();
+        self.notices.push(format!("{grown}, and were dropped; tools will download again"));
+        if holder.mount(Vec::new()).is_err() {
+            self.holder = None;
+            let _ = self.hold();
+        }
+    }
+}
+
+pub fn bash() -> Result<PathBuf, Problem> {
+    system_program("bash").ok_or_else(|| {
+        Problem::failed("bash is not installed").fix("install your distribution's bash package")
+    })
+}

@@ -1,0 +1,74 @@
+//! What an edit changed, in a bounded form. It is part of a stored format.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use similar::{DiffTag, TextDiff};
+
+const CONTEXT: usize = 2;
+const MAX_LINES: usize = 400;
+const MAX_LINE_BYTES: usize = 2000;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FileDiff {
+    pub path: String,
+    pub added: usize,
+    pub removed: usize,
+    pub hunks: Vec<Hunk>,
+    /// Lines of the diff that `hunks` leaves out to stay bounded.
+    pub omitted: usize,
+}
+
+/// A changed stretch with its context, before and after. Lines count from 1.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hunk {
+    pub old_start: usize,
+    pub new_start: usize,
+    pub old: String,
+    pub new: String,
+}
+
+impl FileDiff {
+    pub fn between(path: String, old: &str, new: &str) -> Self {
+        let (old, new): (Vec<&str>, Vec<&str>) =
+            (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
+        let lines =
+            TextDiff::configure().timeout(Duration::from_millis(300)).diff_slices(&old, &new);
+        let mut diff = Self { path, added: 0, removed: 0, hunks: Vec::new(), omitted: 0 };
+        let mut room = MAX_LINES;
+        for group in lines.grouped_ops(CONTEXT) {
+            let Some(first) = group.first() else { continue };
+            let (old_start, new_start) = (first.old_range().start + 1, first.new_range().start + 1);
+            let mut hunk = Hunk { old_start, new_start, old: String::new(), new: String::new() };
+            for (tag, before, after) in group.iter().map(|operation| operation.as_tag_tuple()) {
+                if tag != DiffTag::Equal {
+                    diff.removed += before.len();
+                    diff.added += after.len();
+                }
+                let take = |side: &mut String, lines: &[&str], room: usize| {
+                    lines.iter().take(room).for_each(|line| push_line(side, line));
+                    lines.len().min(room)
+                };
+                let (shown_old, shown_new) = (
+                    take(&mut hunk.old, &old[before.clone()], room),
+                    take(&mut hunk.new, &new[after.clone()], room),
+                );
+                if tag != DiffTag::Equal {
+                    diff.omitted += before.len() + after.len() - shown_old - shown_new;
+                }
+                room -= shown_old.max(shown_new);
+            }
+            diff.hunks.extend((hunk.old != hunk.new).then_some(hunk));
+        }
+        diff
+    }
+}
+
+fn push_line(side: &mut String, line: &str) {
+    match line.floor_char_boundary(MAX_LINE_BYTES) {
+        end if end < line.len() => {
+            side.push_str(&format!("{}… ({} more bytes)\n", &line[..end], line.len() - end))
+        }
+        _ => side.push_str(line),
+    }
+}

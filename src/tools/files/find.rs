@@ -1,0 +1,160 @@
+//! `search` and `list_files`.
+
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::sinks::Lossy;
+use grep_searcher::{BinaryDetection, SearcherBuilder};
+use tokio_util::sync::CancellationToken;
+
+use super::walk;
+use crate::sandbox::View;
+use crate::text::counted;
+use crate::tools::request::Find;
+use crate::tools::{Failure, Outcome};
+
+const MAX_MATCHES: usize = 200;
+const MAX_FILES: usize = 500;
+const MAX_BYTES: usize = 32_000;
+const MAX_SHOWN_LINE: usize = 300;
+/// A file with a longer line is passed over.
+const MAX_SEARCHED_LINE: usize = 16 << 20;
+
+pub fn search(
+    request: &Find,
+    view: &View,
+    start: &Path,
+    stop: &CancellationToken,
+) -> Result<Outcome, Failure> {
+    let matcher = RegexMatcherBuilder::new().multi_line(true).crlf(true).build(&request.pattern);
+    let matcher = matcher
+        .map_err(|error| format!("pattern is not a regular expression for one line: {error}"))?;
+    let glob =
+        request.glob.as_deref().filter(|glob| !glob.is_empty()).map(Glob::new).transpose()?;
+    let mut searcher = SearcherBuilder::new()
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(MAX_SEARCHED_LINE))
+        .line_terminator(grep_matcher::LineTerminator::crlf())
+        .build();
+    let mut found = Listing::new(MAX_MATCHES);
+    let mut passed_over = Vec::new();
+    walk::files(view, start, stop, |path| {
+        if glob.as_ref().is_some_and(|glob| !glob.matches(start, path)) {
+            return ControlFlow::Continue(());
+        }
+        let Ok(file) = super::open(view, path) else { return ControlFlow::Continue(()) };
+        let shown = view.site.show(path);
+        let sink = Lossy(|number, line| {
+            let line = line.trim_end_matches(['\r', '\n']);
+            let end = line.floor_char_boundary(MAX_SHOWN_LINE);
+            Ok(found
+                .add(format!(
+                    "{shown}:{number}:{}{}",
+                    &line[..end],
+                    if end < line.len() { "…" } else { "" }
+                ))
+                .is_continue())
+        });
+        if searcher.search_reader(&matcher, file, sink).is_err() && passed_over.len() < 5 {
+            passed_over.push(format!(
+                "\n[{shown} was not searched to its end: it has a huge line, or cannot be read]"
+            ));
+        }
+        found.flow()
+    })?;
+    let mut outcome = found.outcome("match", "no matches");
+    outcome.output.extend(passed_over);
+    Ok(outcome)
+}
+
+pub fn list(
+    request: &Find,
+    view: &View,
+    start: &Path,
+    stop: &CancellationToken,
+) -> Result<Outcome, Failure> {
+    let glob = Glob::new(if ["", "."].contains(&request.pattern.as_str()) {
+        "*"
+    } else {
+        &request.pattern
+    })?;
+    let mut found = Listing::new(MAX_FILES);
+    walk::files(view, start, stop, |path| {
+        if glob.matches(start, path) {
+            found.add(view.site.show(path))
+        } else {
+            ControlFlow::Continue(())
+        }
+    })?;
+    Ok(found.outcome("file", "no files match"))
+}
+
+struct Glob {
+    matcher: GlobMatcher,
+    names_only: bool,
+}
+
+impl Glob {
+    fn new(pattern: &str) -> Result<Self, String> {
+        let pattern = pattern.strip_prefix("./").unwrap_or(pattern);
+        let whole =
+            if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() };
+        let glob = GlobBuilder::new(&whole)
+            .literal_separator(true)
+            .build()
+            .map_err(|error| format!("bad glob: {error}"))?;
+        Ok(Self { matcher: glob.compile_matcher(), names_only: !whole.contains('/') })
+    }
+
+    fn matches(&self, start: &Path, path: &Path) -> bool {
+        match path.file_name() {
+            Some(name) if self.names_only => self.matcher.is_match(name),
+            _ => {
+                self.matcher.is_match(path.strip_prefix(start).unwrap_or(path))
+                    || self.matcher.is_match(path)
+            }
+        }
+    }
+}
+
+/// Lines of an answer, up to a limit.
+struct Listing {
+    lines: Vec<String>,
+    room: (usize, usize),
+    overflowed: bool,
+}
+
+impl Listing {
+    fn new(limit: usize) -> Self {
+        Self { lines: Vec::new(), room: (limit, MAX_BYTES), overflowed: false }
+    }
+
+    fn add(&mut self, line: String) -> ControlFlow<()> {
+        match self.room.0.checked_sub(1).zip(self.room.1.checked_sub(line.len())) {
+            Some(room) => {
+                self.room = room;
+                self.lines.push(line);
+            }
+            None => self.overflowed = true,
+        }
+        self.flow()
+    }
+
+    fn flow(&self) -> ControlFlow<()> {
+        if self.overflowed { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+
+    fn outcome(self, noun: &str, nothing: &str) -> Outcome {
+        let count = counted(self.lines.len(), noun);
+        match self.lines.join("\n") {
+            _ if self.lines.is_empty() => Outcome::ok(format!("[{nothing}]"), count),
+            lines if self.overflowed => Outcome::ok(
+                format!("{lines}\n[there are more; narrow the pattern or the path]"),
+                format!("over {count}"),
+            ),
+            lines => Outcome::ok(lines, count),
+        }
+    }
+}

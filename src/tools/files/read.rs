@@ -1,0 +1,95 @@
+//! `read_file`: one bounded page of a file.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use tokio_util::sync::CancellationToken;
+
+use super::encoding::{self, Text};
+use crate::sandbox::View;
+use crate::text::counted;
+use crate::tools::{Failure, Outcome, request};
+
+const MAX_LINES: usize = 2000;
+const MAX_PAGE: usize = 48_000;
+const MAX_LINE: usize = 2000;
+/// A larger file is streamed, and taken for UTF-8.
+const MAX_DECODED: u64 = 4 << 20;
+
+pub fn page(
+    request: &request::Read,
+    view: &View,
+    path: &Path,
+    stop: &CancellationToken,
+) -> Result<Outcome, Failure> {
+    let shown = view.site.show(path);
+    let unreadable = |error: io::Error| super::unreadable(&shown, &error);
+    let mut file = super::open(view, path).map_err(unreadable)?;
+    let mut start = Vec::new();
+    file.by_ref().take(MAX_DECODED).read_to_end(&mut start).map_err(unreadable)?;
+    let text: Option<Box<dyn Read>> = if (start.len() as u64) < MAX_DECODED {
+        Text::decode(&start)
+            .map(|decoded| Box::new(Cursor::new(encoding::shown(&decoded.text))) as _)
+    } else {
+        (!encoding::is_binary(&start)).then(|| Box::new(Cursor::new(start).chain(file)) as _)
+    };
+    let text = text.ok_or_else(|| {
+        format!("{shown} is a binary file; look at it with a command such as file or xxd")
+    })?;
+
+    let mut lines = BufReader::with_capacity(64 << 10, text);
+    let first = request.offset.unwrap_or(1).max(1);
+    let limit = request.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
+    let (mut page, mut number, mut count) = (String::new(), 0, 0);
+    while let Some((line, cut)) = next_line(&mut lines, stop).map_err(unreadable)? {
+        number += 1;
+        if number < first {
+            continue;
+        }
+        if count == limit || page.len() > MAX_PAGE {
+            page.push_str(&format!("[the file goes on; read on with offset {number}]"));
+            break;
+        }
+        let line = String::from_utf8_lossy(&line);
+        let more =
+            if cut > 0 { format!(" [{cut} more bytes in this line]") } else { String::new() };
+        page.push_str(&format!("{number}\t{}{more}\n", line.strip_suffix('\r').unwrap_or(&line)));
+        count += 1;
+    }
+    match count {
+        0 if number == 0 => Ok(Outcome::ok("[the file is empty]", "empty")),
+        0 => {
+            Err(format!("offset {first} is past the end: {shown} has {}", counted(number, "line"))
+                .into())
+        }
+        _ => Ok(Outcome::ok(page, counted(count, "line"))),
+    }
+}
+
+/// The start of the next line, and how many bytes of it were passed over.
+fn next_line(
+    lines: &mut impl BufRead,
+    stop: &CancellationToken,
+) -> io::Result<Option<(Vec<u8>, usize)>> {
+    let (mut line, mut length) = (Vec::new(), 0);
+    loop {
+        if stop.is_cancelled() {
+            return Err(io::Error::other("interrupted by the user"));
+        }
+        let buffer = lines.fill_buf()?;
+        if buffer.is_empty() && length == 0 {
+            return Ok(None);
+        }
+        let mut rest = buffer;
+        let taken = rest.skip_until(b'\n')?;
+        let ended = taken == 0 || buffer[taken - 1] == b'\n';
+        let part = buffer[..taken].strip_suffix(b"\n").unwrap_or(&buffer[..taken]);
+        line.extend(&part[..part.len().min(MAX_LINE - line.len())]);
+        length += part.len();
+        lines.consume(taken);
+        if ended {
+            let cut = length - line.len();
+            return Ok(Some((line, cut)));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Walks the files that a command would see, less masks and what git ignores.
+
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use ignore::gitignore::Gitignore;
+use tokio_util::sync::CancellationToken;
+
+use crate::sandbox::{Node, View, ignore_rules};
+use crate::tools::Failure;
+
+/// Visits each file and link at or below `start`: a folder's own by name, and then its folders'.
+pub fn files(
+    view: &View,
+    start: &Path,
+    stop: &CancellationToken,
+    mut visit: impl FnMut(&Path) -> ControlFlow<()>,
+) -> Result<(), Failure> {
+    let opened =
+        view.open(start).map_err(|error| super::unreadable(&view.site.show(start), &error))?;
+    if !matches!(opened, Node::File(handle) if handle.metadata.is_dir()) {
+        let _ = visit(start);
+        return Ok(());
+    }
+    let rules_of = |folder: &Path| {
+        let texts = [".git/info/exclude", ".gitignore"]
+            .map(|name| view.read_small(&folder.join(name)).unwrap_or_default());
+        Some(Rc::new(ignore_rules(folder, &texts.join(&b'\n')))).filter(|rules| !rules.is_empty())
+    };
+    let above =
+        start.ancestors().skip(1).take_while(|folder| folder.starts_with(&view.site.project.path));
+    let mut inherited: Vec<Rc<Gitignore>> = above.filter_map(rules_of).collect();
+    // To name an ignored folder is to ask for what is in it.
+    inherited.retain(|rules| !rules.matched_path_or_any_parents(start, true).is_ignore());
+    inherited.reverse();
+
+    let mut pending: Vec<(PathBuf, Vec<Rc<Gitignore>>)> = vec![(start.to_owned(), inherited)];
+    while let Some((folder, mut rules)) = pending.pop() {
+        let Ok(Node::File(handle)) = view.open(&folder) else { continue };
+        let mut entries = handle.entries().unwrap_or_default();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        if entries.iter().any(|(name, _)| name == ".gitignore" || name == ".git") {
+            rules.extend(rules_of(&folder));
+        }
+        let mut folders = Vec::new();
+        for (name, kind) in entries {
+            if stop.is_cancelled() {
+                return Err("interrupted by the user".to_owned().into());
+            }
+            let path = folder.join(&name);
+            let verdict = rules
+                .iter()
+                .rev()
+                .map(|rules| rules.matched(&path, kind.is_dir()))
+                .find(|found| !found.is_none());
+            if name == ".git"
+                || path == Path::new("/sys")
+                || verdict.is_some_and(|found| found.is_ignore())
+                || view.plan.at(&path).1.access.is_hidden()
+            {
+                continue;
+            }
+            if kind.is_dir() {
+                folders.push((path, rules.clone()));
+            } else if visit(&path).is_break() {
+                return Ok(());
+            }
+        }
+        pending.extend(folders.into_iter().rev());
+    }
+    Ok(())
+}

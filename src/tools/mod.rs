@@ -1,0 +1,168 @@
+//! The tools that the model calls. They say which exits a call needs, and run it once that is settled.
+
+mod diff;
+mod files;
+mod jobs;
+mod needs;
+mod output;
+mod request;
+mod shell;
+mod shell_state;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+pub use diff::{FileDiff, Hunk};
+pub use jobs::{JobAction, JobNews};
+pub use request::Request;
+pub use shell::named_paths;
+
+use crate::policy::exit::Exit;
+use crate::problem::Problem;
+use crate::sandbox::{Sandbox, Scope, Site};
+
+pub const SPECS: &str = include_str!("../../assets/tools.json");
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallStatus {
+    #[default]
+    Ok,
+    Failed,
+    Refused,
+    TimedOut,
+    Interrupted,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    pub status: CallStatus,
+    /// For the model.
+    pub output: String,
+    /// A few words for the user.
+    pub summary: String,
+    pub exit_code: Option<i32>,
+    pub diff: Option<FileDiff>,
+    /// For a contained command: the folders that it could write, and the hosts that it could reach.
+    pub reach: Option<(Vec<String>, Vec<String>)>,
+}
+
+impl Outcome {
+    fn ok(output: impl Into<String>, summary: impl Into<String>) -> Self {
+        Self { output: output.into(), summary: summary.into(), ..Self::default() }
+    }
+
+    pub fn with_status(status: CallStatus, output: impl Into<String>) -> Self {
+        Self { status, output: output.into(), ..Self::default() }
+    }
+
+    pub fn failed(output: impl Into<String>) -> Self {
+        Self::with_status(CallStatus::Failed, output)
+    }
+}
+
+impl From<Problem> for Outcome {
+    fn from(problem: Problem) -> Self {
+        Self::failed(problem.to_string())
+    }
+}
+
+/// What must be settled before a call runs.
+#[derive(Default)]
+pub struct Prepared {
+    pub exits: Vec<Exit>,
+    /// The edit that it would make.
+    pub diff: Option<FileDiff>,
+    /// The programs that a command with exits names, each with where it lies.
+    pub programs: Vec<String>,
+}
+
+/// What a call runs with.
+#[derive(Clone)]
+pub struct Context {
+    pub site: Arc<Site>,
+    pub read_only: bool,
+    /// False when there is no sandbox.
+    pub contained: bool,
+    pub granted: Vec<Exit>,
+    pub stop: CancellationToken,
+    /// Takes a command's output as it comes.
+    pub live: Arc<dyn Fn(String) + Send + Sync>,
+}
+
+impl Context {
+    fn scope(&self, named: Vec<std::path::PathBuf>) -> Scope {
+        Scope {
+            read_only: self.read_only,
+            named,
+            grants: self.granted.iter().map(|exit| exit.grant.clone()).collect(),
+        }
+    }
+}
+
+/// A conversation's tools. Its methods block.
+pub struct Toolbox {
+    // Jobs are stopped before their sandbox goes.
+    pub jobs: jobs::Jobs,
+    shell: Mutex<shell_state::ShellState>,
+    pub sandbox: Sandbox,
+}
+
+impl Toolbox {
+    pub fn new(sandbox: Sandbox, news: impl Fn(JobNews) + Send + Sync + 'static) -> Self {
+        Self { jobs: jobs::Jobs::new(Arc::new(news)), shell: Mutex::default(), sandbox }
+    }
+
+    /// Changes nothing. `Err` ends the call with that outcome.
+    pub fn prepare(&self, request: &Request, context: &Context) -> Result<Prepared, Box<Outcome>> {
+        let prepared = match request {
+            Request::Shell(shell) => needs::prepare(self, shell, context),
+            Request::Job(_) => Ok(Prepared::default()),
+            Request::File(file) => files::prepare(&self.sandbox, file, context),
+        };
+        prepared.map_err(|failure| Box::new(failure.into()))
+    }
+
+    pub fn run(&self, request: &Request, context: &Context) -> Outcome {
+        let outcome = match request {
+            Request::Shell(shell) => shell::run(self, shell, context),
+            Request::Job(job) => self.jobs.call(job, &context.stop),
+            Request::File(file) => files::run(&self.sandbox, file, context),
+        };
+        outcome.unwrap_or_else(Outcome::from)
+    }
+}
+
+/// Why a call came to nothing, in words for the model.
+#[derive(Debug)]
+enum Failure {
+    Error(String),
+    Refused(String),
+}
+
+impl From<Failure> for Outcome {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Error(why) => Self::failed(why),
+            Failure::Refused(why) => Self::with_status(CallStatus::Refused, why),
+        }
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::Error(problem.to_string())
+    }
+}
+
+impl From<String> for Failure {
+    fn from(why: String) -> Self {
+        Self::Error(why)
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,127 @@
+//! Turns a command's `needs` into exits.
+
+use std::path::{Path, PathBuf};
+
+use super::request::Shell;
+use super::{Context, Failure, Prepared, Toolbox, lock, shell};
+use crate::config::NetworkMode;
+use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::host::Host;
+use crate::sandbox::{View, files};
+
+/// More than a user can weigh in one question.
+const MAX_NEEDS: usize = 32;
+const BUILT_IN: [&str; 8] = ["cd", "echo", "exit", "export", "printf", "set", "source", "."];
+
+pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
+    let needs = &request.needs;
+    if needs.is_empty() && context.contained {
+        return Ok(Prepared::default());
+    }
+    if needs.count() > MAX_NEEDS {
+        return Err(format!(
+            "needs names more than {MAX_NEEDS} things; ask for fewer, or for their folder"
+        )
+        .into());
+    }
+    let (folder, search_path) = {
+        let state = lock(&toolbox.shell);
+        (state.folder(&context.site), state.variable("PATH"))
+    };
+    let view = toolbox.sandbox.view(shell::scope(request, &folder, context))?;
+    let outside = needs.outside == Some(true) || !context.contained;
+    let mut exits = if outside {
+        vec![Exit::new(ExitKind::Outside, Grant::Outside)]
+    } else {
+        narrow_exits(request, &view, &folder)?
+    };
+    if request.is_background() {
+        exits = exits
+            .into_iter()
+            .map(|exit| {
+                exit.barred("a grant ends with its call, so a background job cannot have one")
+            })
+            .collect();
+    }
+    let (folder, search_path) =
+        if outside { (context.site.folder.clone(), None) } else { (folder, search_path) };
+    let search_path = search_path
+        .or_else(|| context.site.variables.get("PATH").map(ToOwned::to_owned))
+        .unwrap_or_default();
+    let places: Vec<PathBuf> = std::env::split_paths(&search_path).collect();
+    let programs = request.line.programs().into_iter().filter(|name| !BUILT_IN.contains(name));
+    Ok(Prepared {
+        exits,
+        diff: None,
+        programs: programs.map(|name| describe_program(name, &places, &folder, &view)).collect(),
+    })
+}
+
+fn narrow_exits(request: &Shell, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
+    let (needs, plan, site) = (&request.needs, &view.plan, &view.site);
+    let resolve = |path: &String| {
+        let is_relative = !path.starts_with(['~', '$']);
+        view.resolve(&if is_relative { folder.join(path) } else { path.into() })
+            .map_err(|error| format!("cannot resolve {path} in needs: {error}"))
+    };
+    let mut exits = Vec::new();
+    for path in &needs.write {
+        exits.extend(Exit::to_write(plan, &resolve(path)?, &site.dirs.home));
+    }
+    for path in &needs.read {
+        exits.extend(Exit::to_read(plan, &resolve(path)?));
+    }
+    // Sockets and devices lie where the sandbox shows nothing, so their links are the host's.
+    let on_host = |path: &String| {
+        let found = files::locate(&folder.join(site.dirs.expand(path)))
+            .map(|(real, _)| real)
+            .filter(|real| real.exists());
+        found.ok_or_else(|| format!("{path}, named in needs, does not exist"))
+    };
+    for path in &needs.sockets {
+        exits.push(Exit::to_connect(plan, &on_host(path)?));
+    }
+    for path in &needs.devices {
+        let device = on_host(path)?;
+        if !device.starts_with("/dev")
+            || device == Path::new("/dev")
+            || ["/dev/shm", "/dev/pts"].iter().any(|own| device.starts_with(own))
+        {
+            return Err(format!(
+                "{path} is not a device that can be opened; name one under /dev, such as /dev/kvm"
+            )
+            .into());
+        }
+        exits.push(Exit::new(ExitKind::Device, Grant::Device(device)));
+    }
+    for text in &needs.hosts {
+        let host = Host::parse(text, 443).ok_or_else(|| {
+            format!("{text:?} in needs.hosts is not a host:port, such as example.com:443")
+        })?;
+        if !plan.hosts.contains(&host) {
+            let exit = Exit::new(ExitKind::Host, Grant::Host(host));
+            let is_off = site.settings.network.mode == NetworkMode::None;
+            exits.push(if is_off { exit.barred("network.mode is none") } else { exit });
+        }
+    }
+    exits.dedup();
+    Ok(exits)
+}
+
+fn describe_program(name: &str, places: &[PathBuf], folder: &Path, view: &View) -> String {
+    let candidates = if name.contains('/') {
+        vec![view.site.dirs.expand(name)]
+    } else {
+        places.iter().map(|place| place.join(name)).collect()
+    };
+    let found = candidates
+        .iter()
+        .find_map(|path| folder.join(path).canonicalize().ok().filter(|path| path.is_file()));
+    match found {
+        Some(path) if view.plan.at(&path).1.writes_through() => {
+            format!("{name} ({}, which the sandbox can write)", view.site.dirs.show(&path))
+        }
+        Some(path) => format!("{name} ({})", view.site.dirs.show(&path)),
+        None => name.to_owned(),
+    }
+}

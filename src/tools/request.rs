@@ -1,0 +1,240 @@
+//! A call's arguments, read from what the model wrote.
+
+use std::str::FromStr;
+
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use crate::policy::command::Line;
+
+const TOOLS: &str = "shell, job, read_file, write_file, edit_file, search, list_files";
+
+pub enum Request {
+    Shell(Shell),
+    Job(Job),
+    File(File),
+}
+
+pub enum File {
+    Read(Read),
+    Write(Write),
+    Edit(Edit),
+    Search(Find),
+    List(Find),
+}
+
+#[derive(Deserialize)]
+pub struct Shell {
+    pub command: String,
+    #[serde(default, deserialize_with = "lenient")]
+    pub timeout_s: Option<f64>,
+    #[serde(default, deserialize_with = "lenient")]
+    pub background: Option<bool>,
+    #[serde(default)]
+    pub needs: Needs,
+    #[serde(skip)]
+    pub line: Line,
+}
+
+/// Unknown fields are refused here, since a misspelt need would otherwise go unasked.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Needs {
+    pub write: Vec<String>,
+    pub hosts: Vec<String>,
+    pub sockets: Vec<String>,
+    pub devices: Vec<String>,
+    pub read: Vec<String>,
+    #[serde(deserialize_with = "lenient")]
+    pub outside: Option<bool>,
+    pub reason: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Job {
+    pub action: String,
+    #[serde(default, deserialize_with = "lenient")]
+    pub id: Option<u32>,
+    #[serde(alias = "input")]
+    pub text: Option<String>,
+    #[serde(default, deserialize_with = "lenient")]
+    pub wait_s: Option<u64>,
+}
+
+#[derive(Deserialize)]
+pub struct Read {
+    pub path: String,
+    #[serde(default, deserialize_with = "lenient")]
+    pub offset: Option<usize>,
+    #[serde(default, deserialize_with = "lenient")]
+    pub limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub struct Write {
+    pub path: String,
+    pub content: String,
+}
+
+#[derive(Deserialize)]
+pub struct Edit {
+    pub path: String,
+    pub old: String,
+    pub new: String,
+    #[serde(default, deserialize_with = "lenient")]
+    pub all: Option<bool>,
+}
+
+#[derive(Deserialize)]
+pub struct Find {
+    pub pattern: String,
+    pub path: Option<String>,
+    pub glob: Option<String>,
+}
+
+/// Small models often quote their numbers and booleans.
+fn lenient<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let wanted = if std::any::type_name::<T>() == "bool" {
+        "true or false"
+    } else {
+        "a positive whole number"
+    };
+    text.trim().parse().map(Some).map_err(|_| D::Error::custom(format!("{value} is not {wanted}")))
+}
+
+/// Some models send every optional field, as null.
+fn without_nulls(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.retain(|_, field| !field.is_null());
+        fields.values_mut().for_each(without_nulls);
+    }
+}
+
+impl Request {
+    pub fn parse(tool: &str, arguments: &Value) -> Result<Self, String> {
+        fn read<T: DeserializeOwned>(tool: &str, arguments: &Value) -> Result<T, String> {
+            if !arguments.is_object() {
+                return Err(format!(
+                    "the arguments of {tool} are not a JSON object; call it again"
+                ));
+            }
+            let mut arguments = arguments.clone();
+            without_nulls(&mut arguments);
+            serde_json::from_value(arguments)
+                .map_err(|error| format!("bad arguments for {tool}: {error}"))
+        }
+        Ok(match tool {
+            "shell" => {
+                let shell: Shell = read(tool, arguments)?;
+                if shell.command.trim().is_empty() || shell.command.contains('\0') {
+                    return Err("bad arguments for shell: command is empty, or holds a NUL".into());
+                }
+                Self::Shell(Shell { line: Line::read(&shell.command), ..shell })
+            }
+            "job" => Self::Job(read(tool, arguments)?),
+            "read_file" => Self::File(File::Read(read(tool, arguments)?)),
+            "write_file" => Self::File(File::Write(read(tool, arguments)?)),
+            "edit_file" => Self::File(File::Edit(read(tool, arguments)?)),
+            "search" => Self::File(File::Search(read(tool, arguments)?)),
+            "list_files" => Self::File(File::List(read(tool, arguments)?)),
+            _ => return Err(format!("there is no tool called {tool}; the tools are {TOOLS}")),
+        })
+    }
+
+    pub fn title(&self) -> String {
+        let within = |find: &Find| {
+            find.path
+                .iter()
+                .filter(|path| !["", "."].contains(&path.as_str()))
+                .map(|path| format!(" in {path}"))
+                .collect::<String>()
+        };
+        match self {
+            Self::Shell(shell) => shell.command.clone(),
+            Self::Job(job) => {
+                let details = job.id.iter().map(u32::to_string).chain(job.text.clone());
+                ["job".to_owned(), job.action.clone()]
+                    .into_iter()
+                    .chain(details)
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            }
+            Self::File(File::Read(read)) => format!("read {}", read.path),
+            Self::File(File::Write(write)) => format!("write {}", write.path),
+            Self::File(File::Edit(edit)) => format!("edit {}", edit.path),
+            Self::File(File::Search(find)) => format!("search {}{}", find.pattern, within(find)),
+            Self::File(File::List(find)) => format!("list {}{}", find.pattern, within(find)),
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        match self {
+            Self::Shell(shell) => shell.line.is_plainly_read_only() && !shell.is_background(),
+            // Input can make a job do anything.
+            Self::Job(job) => job.action != "input",
+            Self::File(file) => !file.writes(),
+        }
+    }
+
+    /// Whether its order among its neighbours cannot matter, and it can raise no question.
+    pub fn runs_alongside(&self) -> bool {
+        match self {
+            Self::Shell(shell) => {
+                self.is_read_only()
+                    && shell.needs.is_empty()
+                    && !shell.line.programs().contains(&"cd")
+            }
+            Self::Job(_) => false,
+            Self::File(_) => self.is_read_only(),
+        }
+    }
+
+    pub fn has_no_needs(&self) -> bool {
+        !matches!(self, Self::Shell(shell) if !shell.needs.is_empty())
+    }
+
+    /// The model's own reason for the exits that it asks for.
+    pub fn claim(&self) -> Option<String> {
+        match self {
+            Self::Shell(shell) => {
+                shell.needs.reason.clone().filter(|reason| !reason.trim().is_empty())
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Shell {
+    pub fn is_background(&self) -> bool {
+        self.background == Some(true)
+    }
+}
+
+impl Needs {
+    pub fn count(&self) -> usize {
+        let lists = [&self.write, &self.hosts, &self.sockets, &self.devices, &self.read];
+        lists.iter().map(|list| list.len()).sum::<usize>() + usize::from(self.outside == Some(true))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count() == 0
+    }
+}
+
+impl File {
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Write(_) | Self::Edit(_))
+    }
+
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Read(Read { path, .. })
+            | Self::Write(Write { path, .. })
+            | Self::Edit(Edit { path, .. }) => path,
+            Self::Search(find) | Self::List(find) => find.path.as_deref().unwrap_or("."),
+        }
+    }
+}

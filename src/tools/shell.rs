@@ -1,0 +1,232 @@
+//! The `shell` tool.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, PipeReader};
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::output::Capture;
+use super::request::Shell;
+use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
+use crate::policy::exit::ExitKind;
+use crate::policy::plan::{Access, Plan, Region};
+use crate::sandbox::{
+    self, Cut, Finished, Invocation, Node, OWN_FOLDER, Scope, Site, View, files, report,
+};
+
+/// Runs the command from a file, so that its size is no concern and `pkill -f` cannot hit the shell.
+/// It is all one line, which leaves the command's own line numbers right.
+const WRAPPER: &str = r#"__state=$2; __command=$(<"$1"); set --; trap '{ __status=$?; set +eux; } 2>/dev/null; { builtin printf "%s\0" "$PWD" && /usr/bin/env -0 && builtin printf "\0"; } 2>/dev/null >|"$__state"; builtin exit "$__status"' EXIT; eval "$__command""#;
+
+/// Where the words of a command lead, for those that look like paths.
+pub fn named_paths<'a>(
+    words: impl Iterator<Item = &'a str>,
+    folder: &Path,
+    site: &Site,
+) -> Vec<PathBuf> {
+    if site.other_projects.is_empty() {
+        return Vec::new();
+    }
+    let words =
+        words.map(|word| word.rsplit('=').next().unwrap_or(word)).filter(|word| word.contains('/'));
+    let paths =
+        words.take(200).map(|word| folder.join(site.dirs.expand(word))).chain([folder.to_owned()]);
+    // Links are not followed: one that a command planted must not open another project.
+    paths.filter_map(|path| files::resolve(Path::new("/"), &path, |_| None).ok()).collect()
+}
+
+pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
+    let words = request.line.words.iter().chain(&request.needs.write).map(String::as_str);
+    context.scope(named_paths(words, folder, &context.site))
+}
+
+/// Standard streams with this input, and both outputs in one pipe, in the order they were written.
+pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Failure> {
+    let made = || -> io::Result<_> {
+        let (reader, writer) = io::pipe()?;
+        let input = input.map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?;
+        Ok((reader, [input, writer.try_clone()?.into(), writer.into()]))
+    };
+    made().map_err(|error| format!("cannot make a pipe for the command: {error}").into())
+}
+
+fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
+    let fixed = ["--noprofile", "--norc", "-c"].iter().chain(arguments).map(OsString::from);
+    Ok([sandbox::bash()?.into()].into_iter().chain(fixed).collect())
+}
+
+pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outcome, Failure> {
+    let site = &context.site;
+    let limits = site.settings.sandbox.limits;
+    let asked =
+        request.timeout_s.filter(|seconds| *seconds > 0.0).map(|seconds| seconds.ceil() as u64);
+    let limit = Duration::from_secs(
+        asked.map_or(limits.timeout_s, |seconds| seconds.min(limits.max_timeout_s)),
+    );
+    if context.granted.iter().any(|exit| exit.kind == ExitKind::Outside) {
+        return run_outside(toolbox, request, context, limit);
+    }
+
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let command_file = format!("{OWN_FOLDER}/command");
+    let state_file = format!("{OWN_FOLDER}/shell/{}", CALLS.fetch_add(1, Ordering::Relaxed));
+    let state = lock(&toolbox.shell).clone();
+    let folder = state.folder(site);
+    let feed = request.is_background().then(|| toolbox.jobs.make_input()).transpose()?;
+    let (input, feed) = feed.unzip();
+    let (reader, streams) = streams(input)?;
+    let dump = if request.is_background() { "/dev/null" } else { &state_file };
+    let invocation = Invocation {
+        arguments: bash(&[WRAPPER, "bash", &command_file, dump])?,
+        folder: folder.clone(),
+        streams,
+    };
+    let command = request.command.clone();
+    let adjust = move |plan: &mut Plan| {
+        plan.environment.set_unattended();
+        state.apply(&mut plan.environment);
+        plan.set(
+            &command_file,
+            Region::new(Access::Read, "it holds the command").showing(command.as_bytes()),
+        );
+    };
+    let launched = toolbox.sandbox.launch(
+        scope(request, &folder, context),
+        invocation,
+        request.is_background(),
+        adjust,
+    );
+    let (process, view) = launched.map_err(|problem| {
+        // To run it somewhere else instead could do harm.
+        if folder == site.folder || !problem.message.contains(sandbox::NO_FOLDER) {
+            return Failure::from(problem);
+        }
+        lock(&toolbox.shell).forget_folder();
+        format!(
+            "not run: the shell's folder {} is gone. The next call starts in {}",
+            site.show(&folder),
+            site.dirs.show(&site.folder)
+        )
+        .into()
+    })?;
+    let reach = Some(report::reach(&view.plan, site));
+    if let Some(feed) = feed {
+        let limit = asked.map(Duration::from_secs);
+        return Ok(Outcome {
+            reach,
+            ..toolbox.jobs.start(&request.command, process, (reader, feed), limit, site.clone())?
+        });
+    }
+
+    let mut capture = Capture::new(&view.scratch, &*context.live);
+    let finished =
+        process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
+    let output = capture.text();
+    let mut notes: Vec<String> = report::blocks(&view, &finished, &request.command, &output)
+        .into_iter()
+        .map(|block| match block.remedy {
+            Some(remedy) => format!(
+                "blocked by the sandbox: {}. If the task needs it, call shell again with {remedy}",
+                block.what
+            ),
+            None => format!("blocked by the sandbox: {}. It cannot be opened", block.what),
+        })
+        .collect();
+    notes.extend(report::full_folders(&view));
+    if finished.left_running {
+        notes.push(
+            "processes that were still running ended with the call; to keep one, use background"
+                .into(),
+        );
+    }
+    notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
+    Ok(Outcome { reach, ..outcome(output, notes, finished, site) })
+}
+
+/// Keeps the shell's folder and variables for the next call, and says what the model should know of that.
+fn carry_over(
+    toolbox: &Toolbox,
+    view: &View,
+    file: &Path,
+    context: &Context,
+    before: &Path,
+) -> Vec<String> {
+    let dump = view.read_small(file).unwrap_or_default();
+    if let (Some(Ok(Node::File(folder))), Some(name)) =
+        (file.parent().map(|folder| view.open(folder)), file.file_name())
+    {
+        let _ = nix::unistd::unlinkat(folder, name, nix::unistd::UnlinkatFlags::NoRemoveDir);
+    }
+    // A call that could read a masked file may have put its contents in any variable.
+    if context.granted.iter().any(|exit| exit.kind == ExitKind::MaskedRead) {
+        return vec![
+            "this call could read a masked file, so its folder and variables do not carry over"
+                .into(),
+        ];
+    }
+    let mut state = lock(&toolbox.shell);
+    let withheld = state.take_in(&dump, &view.plan.environment);
+    let now = state.folder(&context.site);
+    let moved =
+        (now != before).then(|| format!("the shell is now in {}", context.site.dirs.show(&now)));
+    let held = (!withheld.is_empty()).then(|| {
+        format!(
+            "not carried over, as too large or like a secret: {}",
+            withheld[..withheld.len().min(10)].join(", ")
+        )
+    });
+    moved.into_iter().chain(held).collect()
+}
+
+/// It gets none of the shell's state, which a contained command may have shaped.
+fn run_outside(
+    toolbox: &Toolbox,
+    request: &Shell,
+    context: &Context,
+    limit: Duration,
+) -> Result<Outcome, Failure> {
+    let site = &context.site;
+    let scratch = toolbox.sandbox.view(Scope::default())?.scratch;
+    let mut environment = site.variables.outside();
+    environment.set_unattended();
+    environment.set("SCRATCH", &scratch);
+    let (reader, streams) = streams(None)?;
+    let invocation =
+        Invocation { arguments: bash(&[&request.command])?, folder: site.folder.clone(), streams };
+    let process = toolbox.sandbox.launch_outside(invocation, environment)?;
+    let mut capture = Capture::new(&scratch, &*context.live);
+    let finished =
+        process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
+    Ok(outcome(capture.text(), Vec::new(), finished, site))
+}
+
+fn outcome(mut output: String, mut notes: Vec<String>, finished: Finished, site: &Site) -> Outcome {
+    let (status, summary) = match &finished.cut {
+        None if finished.status == 0 => (CallStatus::Ok, String::new()),
+        None => (CallStatus::Failed, format!("exit {}", finished.status)),
+        Some(Cut::Stopped) => (CallStatus::Interrupted, String::new()),
+        Some(Cut::Time(_)) => (CallStatus::TimedOut, String::new()),
+        Some(_) => (CallStatus::Failed, "ended".to_owned()),
+    };
+    notes.extend(finished.notes);
+    match &finished.cut {
+        Some(cut) => notes.push(report::cut(cut, site)),
+        None if finished.status != 0 => notes.push(format!("exit status {}", finished.status)),
+        None if output.is_empty() => notes.push("no output".into()),
+        None => {}
+    }
+    for note in notes {
+        let separator = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
+        output.push_str(&format!("{separator}[{note}]"));
+    }
+    Outcome {
+        status,
+        output,
+        summary,
+        exit_code: finished.cut.is_none().then_some(finished.status),
+        ..Outcome::default()
+    }
+}
