@@ -73,6 +73,12 @@ impl Source<'_> {
         let name = name.map(|name| format!("`{name}`: ")).unwrap_or_default();
         let fix = if line.contains(['“', '”', '‘', '’']) {
             "use straight quotes"
+        } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            "the line holds a no-break or other special space: type a plain one"
+        } else if line.contains('\r') {
+            "end each line with LF or CRLF, not with CR alone"
+        } else if line.starts_with("```") {
+            "remove the Markdown fence around the settings"
         } else if error.message().contains("duplicate") {
             "keep only one of the two"
         } else {
@@ -169,6 +175,9 @@ mod tests {
             ("network.mode = 'all'", 1, "`network.mode`", "proxy, none"),
             ("[permissions]\nmode = plan", 2, "`mode`", "quotes"),
             ("[permissions]\nmode = “plan”", 2, "`mode`", "straight"),
+            ("[permissions]\nmode\u{a0}= 'plan'", 2, "`mode`", "no-break"),
+            ("[permissions]\rmode = 'plan'", 1, "", "CR alone"),
+            ("```toml\n[model]\n```", 1, "", "fence"),
             ("model = 'big'", 1, "`model` is a section", "`name`"),
             ("[sandbox]\nenv = 'clean'\nmask = '.env'", 3, "`sandbox.mask` takes a list", "["),
             ("[sandbox]\nwrite_roots = [\n'/a',\n'b',\n]", 4, "\"b\" is a relative", "~/"),
