@@ -4,3 +4,5 @@
 mod config;
 mod models;
 mod support;
+mod tui_terminal;
+mod tui;

@@ -1,3 +1,4 @@
 pub mod samples;
 pub mod server;
+pub mod terminal;
 pub mod world;
