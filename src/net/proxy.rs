@@ -37,7 +37,8 @@ pub async fn serve(mut client: TcpStream, routes: &Routes) -> io::Result<()> {
             Ok(Some(parsed)) => break parsed,
             Ok(None) => {}
             Err(()) => {
-                return refuse(client, "400 Bad Request", "this is not a request for a proxy").await;
+                return refuse(client, "400 Bad Request", "this is not a request for a proxy")
+                    .await;
             }
         }
     };

@@ -146,9 +146,10 @@ impl Jobs {
                 job.read()
             }
             other => {
-                return Err(
-                    format!("job has no action {other:?}; use list, output, input or stop").into()
-                );
+                return Err(format!(
+                    "job has no action {other:?}; use list, output, input or stop"
+                )
+                .into());
             }
         };
         Ok(Outcome::ok(output, ""))

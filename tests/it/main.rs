@@ -4,5 +4,5 @@
 mod config;
 mod models;
 mod support;
-mod tui_terminal;
 mod tui;
+mod tui_terminal;

@@ -26,7 +26,8 @@ fn edit() -> Step {
 #[test]
 fn the_first_start_asks_to_register_the_folder_and_a_prompt_waits_for_it() {
     let mut world = World::unregistered();
-    let server = ModelServer::start(Api::Chat, vec![Step::shell("touch made"), Step::text("Made it.")]);
+    let server =
+        ModelServer::start(Api::Chat, vec![Step::shell("touch made"), Step::text("Made it.")]);
     server.attach(&mut world);
     let mut terminal = Terminal::backstay(&world, &["make a file"]);
     terminal.wait_for_dialog();
@@ -136,16 +137,19 @@ fn esc_ends_a_command_with_its_children_and_the_conversation_goes_on() {
 
 #[test]
 fn jobs_can_be_listed_fed_read_and_stopped() {
-    let command = "while read -r line; do echo \"got $line\" | tee -a heard; done";
+    let command = "while read -r line; do echo \"got $line\"; done";
     let start = Step::call("shell", json!({"command": command, "background": true}));
     let (world, _server) = scripted(vec![start, Step::text("It runs.")]);
     let mut terminal = Terminal::backstay(&world, &["listen"]);
     terminal.wait_for_end("It runs.");
     terminal.wait_for("· 1 job");
-    terminal.submit("/jobs").wait_until("the list", |screen| screen.matches("while read").count() == 2);
+    terminal
+        .submit("/jobs")
+        .wait_until("the list", |screen| screen.matches("while read").count() == 2);
     terminal.submit("/jobs input 1 hello");
-    eventually("the job hears", || world.outside("cat heard").stdout == "got hello\n");
-    terminal.submit("/jobs output 1").wait_for("got hello");
+    eventually("the job answers", || {
+        terminal.submit("/jobs output 1").screen().contains("got hello")
+    });
     terminal.submit("/jobs stop 1").wait_until("no job", |screen| !screen.contains("· 1 job"));
 }
 
@@ -155,12 +159,14 @@ fn a_continued_conversation_shows_its_past_and_recalls_its_prompts() {
     world.run(&["exec", "the old prompt"]).ok();
     let mut terminal = Terminal::backstay(&world, &["--continue"]);
     assert_has(&terminal.wait_for_end("Before."), "● echo seen");
-    terminal.send("\x1b[A").wait_until("a recall", |screen| screen.matches("› the old prompt").count() == 2);
+    terminal
+        .send("\x1b[A")
+        .wait_until("a recall", |screen| screen.matches("› the old prompt").count() == 2);
 }
 
-fn fixes_the_failing_test(sample: fn(&mut World) -> Vec<Step>) {
-    let (mut world, server) = scripted(Vec::new());
-    sample(&mut world).into_iter().for_each(|step| server.push(step));
+fn fixes_the_failing_test(sample: fn(&World) -> Vec<Step>) {
+    let (world, server) = scripted(Vec::new());
+    sample(&world).into_iter().for_each(|step| server.push(step));
     let mut terminal = Terminal::start(&world, &world.backstay(&[]), 120, 80);
     terminal.wait_for("~/app");
     let screen = terminal.submit("make the failing test pass").wait_for_end("changed ");
@@ -170,11 +176,20 @@ fn fixes_the_failing_test(sample: fn(&mut World) -> Vec<Step>) {
 }
 
 #[test]
+fn the_tour_plays_from_its_draft_to_its_end() {
+    let world = World::unregistered();
+    let mut terminal = Terminal::start(&world, &world.backstay(&["tour"]), 100, 40);
+    terminal.wait_for("scripted model");
+    terminal.send(ENTER).wait_for_dialog();
+    assert_has(&terminal.send("y").wait_for_end("changed "), "you allowed");
+}
+
+#[test]
 fn a_turn_fixes_a_cargo_project() {
-    fixes_the_failing_test(|world| samples::cargo_project(world));
+    fixes_the_failing_test(samples::cargo_project);
 }
 
 #[test]
 fn a_turn_fixes_a_python_project() {
-    fixes_the_failing_test(|world| samples::python_project(world));
+    fixes_the_failing_test(samples::python_project);
 }

@@ -21,7 +21,7 @@ fn output_streams_then_folds_to_its_end_and_opens() {
 fn every_ending_is_told_in_words_or_marks() {
     for (status, summary, expected) in [
         (CallStatus::Failed, "exit 2", "✗ exit 2 · 1.4s"),
-        (CallStatus::Refused, "", "✗ refused"),
+        (CallStatus::Refused, "", "✗ refused\n"),
         (CallStatus::TimedOut, "timed out", "✗ timed out · 1.4s"),
         (CallStatus::Interrupted, "", "■ interrupted"),
     ] {

@@ -74,7 +74,7 @@ impl CallBlock {
             }
             Some(result) => {
                 let shown = if unfolded { usize::MAX } else { self.folded_lines(result) };
-                add_output(&result.output, 0, shown, &mut paras);
+                add_output(without_ending(result), 0, shown, &mut paras);
             }
             None => {
                 let shown = if unfolded { usize::MAX } else { FOLDED_OUTPUT };
@@ -108,13 +108,10 @@ impl CallBlock {
             CallStatus::TimedOut => ("✗", "timed out", THEME.bad),
             CallStatus::Interrupted => ("■", "interrupted", THEME.dim),
         };
-        let ran =
-            self.tool == "shell" && result.duration_ms > 0 && result.status != CallStatus::Refused;
-        let time = if ran || result.duration_ms >= 1000 {
-            duration(result.duration_ms)
-        } else {
-            String::new()
-        };
+        // A refused call spent its time waiting for the user.
+        let timed = result.status != CallStatus::Refused
+            && result.duration_ms >= if self.tool == "shell" { 1 } else { 1000 };
+        let time = if timed { duration(result.duration_ms) } else { String::new() };
         let word = if result.summary.contains(word) { "" } else { word };
         let parts: Vec<_> =
             [word, &result.summary, &time].into_iter().filter(|part| !part.is_empty()).collect();
@@ -139,6 +136,17 @@ impl CallBlock {
             lines.extend((hidden > 0).then(|| fold(INDENT, hidden, "more line")));
         }
         paras.extend(lines);
+    }
+}
+
+/// The output without a last line that tells the model what the call's own line tells the user.
+fn without_ending(result: &CallResult) -> &str {
+    match result.exit_code {
+        Some(0) if result.output == "[no output]" => "",
+        Some(code @ 1..) => {
+            result.output.strip_suffix(&format!("[exit status {code}]")).unwrap_or(&result.output)
+        }
+        _ => &result.output,
     }
 }
 

@@ -1,5 +1,7 @@
 //! The things that a transcript holds, kept as source text, and how each looks.
 
+use std::path::Path;
+
 use super::call::{CallBlock, fold};
 use crate::agent::protocol::{ExitRecord, Level};
 use crate::tui::layout::{Flow, Para, Rich, count, markdown, output};
@@ -105,8 +107,14 @@ pub fn exit_paras(exit: &ExitRecord) -> Vec<Para> {
 
 fn changed(paths: &[String], unfolded: bool) -> Vec<Para> {
     let shown = if unfolded { paths.len() } else { paths.len().min(FOLDED_PATHS) };
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    let short = |path: &String| {
+        let inside = home.as_ref().and_then(|home| Path::new(path).strip_prefix(home).ok());
+        inside.map_or_else(|| path.clone(), |rest| format!("~/{}", rest.display()))
+    };
+    let names: Vec<_> = paths[..shown].iter().map(short).collect();
     let line = Rich::new(&format!("changed {}: ", count(paths.len(), "file")), PLAIN)
-        .then(&Rich::exact(&paths[..shown].join(", "), THEME.dim));
+        .then(&Rich::exact(&names.join(", "), THEME.dim));
     let mut paras = Vec::new();
     Para::new(Rich::blank(2), line, Flow::Prose).add_to(&mut paras);
     paras.extend((shown < paths.len()).then(|| fold(2, paths.len() - shown, "more file")));

@@ -226,26 +226,17 @@ impl Drop for Terminal {
     }
 }
 
-/// Masks durations and token counts. They are right-aligned, so the gaps beside them vary too.
+/// Masks durations and drops the token count. Both are right-aligned, so the gaps beside them go too.
 fn without_measures(line: &str) -> String {
-    let is_measure = |word: &str| {
-        let number =
-            word.strip_suffix(['s', 'm', 'k', '%']).map(|number| number.trim_start_matches('<'));
-        number.is_some_and(|number| number.parse::<f64>().is_ok())
-    };
-    if !line.split(' ').any(is_measure) && !line.ends_with(" tokens") {
-        return line.to_owned();
-    }
-    let mask = |word| {
-        if is_measure(word) || (line.ends_with(" tokens") && word.parse::<u32>().is_ok()) {
-            "#"
-        } else {
-            word
+    let kept = match (line.split_once("  scripted"), line.rsplit_once(' ')) {
+        (Some((start, _)), _) => format!("{start}  scripted"),
+        (_, Some((start, last)))
+            if last.strip_suffix('s').is_some_and(|time| time.parse::<f64>().is_ok()) =>
+        {
+            format!("{start} TIME")
         }
+        _ => return line.to_owned(),
     };
-    let parts = line.split("  ").map(str::trim).filter(|part| !part.is_empty());
-    let parts: Vec<_> =
-        parts.map(|part| part.split(' ').map(mask).collect::<Vec<_>>().join(" ")).collect();
-    let indent = &line[..line.len() - line.trim_start().len()];
-    format!("{indent}{}", parts.join("    ").replace("# #", "#"))
+    let parts: Vec<_> = kept.split("  ").map(str::trim).filter(|part| !part.is_empty()).collect();
+    format!(" {}", parts.join("    "))
 }
