@@ -145,7 +145,10 @@ async fn settle_and_run(
     let (asked, asking) = (request.clone(), context.clone());
     let prepared =
         session.with_tools(move |tools| tools.prepare(&asked, &asking)).await.map_err(failed)??;
-    let consent = exits::settle(session, call, request, prepared, mode).await?;
+    let consent = exits::settle(session, call, request, prepared, mode).await;
+    // The time that the user takes is not the call's.
+    *started = Instant::now();
+    let consent = consent?;
     session.log.check().map_err(failed)?;
     if context.stop.is_cancelled() {
         return Err(Box::new(Outcome::with_status(
@@ -155,7 +158,6 @@ async fn settle_and_run(
     }
     if consent.was_asked {
         session.log.show(activity).await;
-        *started = Instant::now();
     }
 
     context.granted = consent.granted;

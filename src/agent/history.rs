@@ -2,9 +2,10 @@
 //! strict server accepts, so no kill can leave one that needs repair.
 
 use super::protocol::{CallStatus, Event, Usage};
-use crate::model::{Message, ToolResult};
+use crate::model::{Message, Stop, ToolResult};
 
 const NOT_RUN: &str = "This call was not run: the turn ended first.";
+const CUT: &str = "<backstay>Your answer was cut at the output limit, and a call that it cut was not run. Work in smaller steps.</backstay>";
 const UNFINISHED: &str =
     "Backstay was stopped during this call. It may have run in part; check before you repeat it.";
 
@@ -44,6 +45,9 @@ impl History {
                 }
                 if !results.is_empty() {
                     self.messages.push(Message::User { results, text: String::new() });
+                }
+                if reply.stop == Stop::Length {
+                    self.say(CUT);
                 }
             }
             Event::Call(call) => self.answer(&call.id, UNFINISHED, true),

@@ -75,6 +75,9 @@ async fn steps(session: &Session, reach: &mut Reach) -> Result<(), Problem> {
         let reply = ask_model(session).await?;
         let calls: Vec<call::Pending> = reply.calls().map(call::Pending::new).collect();
         let remark = match reply.stop {
+            Stop::Length if !calls.is_empty() => {
+                Some("the answer was cut at the model's output limit")
+            }
             Stop::Length => {
                 Some("the answer was cut at the model's output limit; say `continue` to go on")
             }

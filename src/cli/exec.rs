@@ -42,7 +42,7 @@ pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
         let mut lines = JsonLines { conversation: started.conversation, usage: Usage::default() };
         drive(started.handle, prompt, |event| lines.of(event).iter().all(print::json)).await
     } else {
-        let mut plain = Plain::new(|text| print::err(text));
+        let mut plain = Plain::new(print::err);
         drive(started.handle, prompt, |event| plain.show(event)).await
     }
 }

@@ -89,7 +89,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
             .map(|()| 0);
     }
     print::out(format!("› {prompt}"));
-    let mut plain = exec::Plain::new(|text| print::out(text));
+    let mut plain = exec::Plain::new(print::out);
     exec::drive(handle, prompt, |event| {
         let opens_step = matches!(event, agent::protocol::Event::Reply { .. });
         (!opens_step || print::out("")) && plain.show(event)

@@ -182,7 +182,7 @@ mod tests {
             ("[sandbox]\nenv = 'clean'\nmask = '.env'", 3, "`sandbox.mask` takes a list", "["),
             ("[sandbox]\nwrite_roots = [\n'/a',\n'b',\n]", 4, "\"b\" is a relative", "~/"),
             ("sandbox.caches = ['default', 'x']", 1, "\"x\" is a relative", "~/"),
-            ("sandbox.bwrap = 'bin/bwrap'", 1, "not an absolute", "/"),
+            ("sandbox.bwrap = 'bin/bwrap'", 1, "is a relative path", "/"),
             ("sandbox.mask = ['a[']", 1, "not a glob", ".gitignore"),
             ("sandbox.mask = ['$HOME/x']", 1, "not expanded", "~/"),
             ("sandbox.limits.tmp_mb = 0", 1, "`sandbox.limits.tmp_mb`", "from 1"),

@@ -135,7 +135,8 @@ impl Caches {
                 Some(_) if cache.entry.is_some_and(|entry| entry.installed) => continue,
                 Some(_) => writable(private.with_file_name(format!("private-{}", cache.key)))?,
             };
-            plan.set(&cache.path, Region::new(Access::Write, REASON).backed(backing));
+            let reason = cache.entry.map_or(REASON, |entry| &entry.reason);
+            plan.set(&cache.path, Region::new(Access::Write, reason).backed(backing));
             for kept in
                 cache.entry.iter().flat_map(|entry| &entry.keep).map(|name| cache.path.join(name))
             {

@@ -124,7 +124,9 @@ pub fn identity_of(metadata: &Metadata) -> Identity {
 }
 
 /// Changes whenever the file does. A command can set a file's mtime, but not its ctime.
-pub fn stamp(metadata: &Metadata) -> (u64, u64, i64, i64) {
+pub type Stamp = (u64, u64, i64, i64);
+
+pub fn stamp(metadata: &Metadata) -> Stamp {
     (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
 }
 
@@ -232,6 +234,11 @@ pub fn remove_tree(path: &Path) {
     let _ = fs::remove_dir_all(path);
 }
 
+/// Fails for a folder that can be listed but not entered, too.
+pub fn list(folder: &Path) -> io::Result<fs::ReadDir> {
+    folder.join(".").symlink_metadata().and_then(|_| fs::read_dir(folder))
+}
+
 /// Every entry below `root`, through no link. `Err` names a folder that cannot be read.
 pub fn walk(root: &Path) -> impl Iterator<Item = Result<fs::DirEntry, PathBuf>> {
     let mut pending = vec![root.to_owned()];
@@ -245,7 +252,7 @@ pub fn walk(root: &Path) -> impl Iterator<Item = Result<fs::DirEntry, PathBuf>> 
                 return Some(Ok(entry));
             }
             let folder = pending.pop()?;
-            match fs::read_dir(folder.join(".")) {
+            match list(&folder) {
                 Ok(entries) => current = Some(entries),
                 Err(_) => return Some(Err(folder)),
             }

@@ -188,7 +188,7 @@ impl Index {
                 Some(Err(Errno::EACCES)) => {}
                 _ => drop(self.unwatched.insert(folder.clone())),
             }
-            let entries = match fs::read_dir(folder.join(".")) {
+            let entries = match files::list(&folder) {
                 Ok(entries) => entries,
                 Err(_) => {
                     if self.descends(&folder) && is_locked(&folder) {
@@ -246,6 +246,6 @@ impl Index {
 
 /// Whether the folder is closed to us, yet ours, so that `chmod` would open it.
 pub fn is_locked(folder: &Path) -> bool {
-    fs::read_dir(folder.join(".")).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+    files::list(folder).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         && folder.symlink_metadata().is_ok_and(|metadata| files::is_ours(&metadata))
 }

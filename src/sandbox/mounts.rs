@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use super::launcher::tree;
 use super::launcher::wire::{Mount, Source, Target};
@@ -16,9 +17,23 @@ const LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
     ("/dev/ptmx", "pts/ptmx"),
 ];
-/// Parts of /proc that root can write with no capability, beyond those that bubblewrap covers.
-const ROOTS_PROC: [&str; 6] =
-    ["/proc/acpi", "/proc/asound", "/proc/driver", "/proc/dynamic_debug", "/proc/fs", "/proc/scsi"];
+/// The parts of /proc that belong to the machine and may take writes. Root owns them, and needs no
+/// capability to change a setting there, so for root they are made read-only.
+static MACHINE_SETTINGS: LazyLock<Vec<OsString>> = LazyLock::new(|| {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let shared = entries
+        .filter(|entry| !entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit));
+    let writable = shared.filter(|entry| {
+        entry.metadata().is_ok_and(|found| {
+            found.is_dir() || (found.is_file() && !found.permissions().readonly())
+        })
+    });
+    let mut paths: Vec<OsString> =
+        writable.map(|entry| entry.path().into()).chain(["/proc/sys".into()]).collect();
+    paths.sort();
+    paths.dedup();
+    paths
+});
 
 /// The flags of `bwrap_words` that old versions lack.
 pub const NEWER_FLAGS: [&[&str]; 3] =
@@ -100,11 +115,15 @@ pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mo
 pub fn bwrap_words(bwrap: &Path, work: &Path) -> Vec<OsString> {
     let mut words: Vec<OsString> =
         vec![bwrap.into(), "--dev-bind".into(), work.join(tree::ROOT).into(), "/".into()];
-    let mut add = |more: &[&str]| words.extend(more.iter().map(OsString::from));
-    add(&["--proc", "/proc"]);
+    words.extend(["--proc".into(), "/proc".into()]);
     if nix::unistd::geteuid().is_root() {
-        ROOTS_PROC.iter().for_each(|path| add(&["--ro-bind-try", path, path]));
+        words.extend(
+            MACHINE_SETTINGS
+                .iter()
+                .flat_map(|path| ["--ro-bind".into(), path.clone(), path.clone()]),
+        );
     }
+    let mut add = |more: &[&str]| words.extend(more.iter().map(OsString::from));
     add(&[
         "--unshare-user",
         "--unshare-pid",

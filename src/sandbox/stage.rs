@@ -22,7 +22,7 @@ pub struct Stage {
     folder: PathBuf,
     copy: PathBuf,
     /// Each granted name within the folder, and the copy's stamp if it existed.
-    granted: Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>,
+    granted: Vec<(PathBuf, Option<files::Stamp>)>,
     /// The names that were there from the start.
     known: BTreeSet<OsString>,
 }
@@ -123,7 +123,7 @@ impl Stage {
         notes
     }
 
-    fn copy_back(&self, name: &Path, before: Option<(u64, u64, i64, i64)>) -> io::Result<()> {
+    fn copy_back(&self, name: &Path, before: Option<files::Stamp>) -> io::Result<()> {
         let (root, real) = (files::open_root()?, self.folder.join(name));
         match Handle::open(&root, &self.copy.join(name)) {
             Ok(staged)

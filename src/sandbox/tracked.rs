@@ -13,7 +13,7 @@ use super::view::View;
 use super::{OWN_FOLDER, files, git};
 use crate::policy::plan::{Access, Backing, Region};
 
-type Stamps = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
+type Stamps = Vec<(PathBuf, Option<files::Stamp>)>;
 /// Runs a command in a read-only sandbox with this input, and returns its output if it succeeded.
 pub type Capture<'a> = &'a dyn Fn(Vec<OsString>, &[u8]) -> Option<Vec<u8>>;
 

@@ -128,8 +128,12 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let mut notes: Vec<String> = report::blocks(&view, &finished, &request.command, &output)
         .into_iter()
         .map(|block| match block.remedy {
-            Some(remedy) => format!(
+            Some(remedy) if !(context.read_only && remedy.starts_with("needs.write")) => format!(
                 "blocked by the sandbox: {}. If the task needs it, call shell again with {remedy}",
+                block.what
+            ),
+            Some(_) => format!(
+                "blocked by the sandbox: {}. In this mode the project is read-only",
                 block.what
             ),
             None => format!("blocked by the sandbox: {}. It cannot be opened", block.what),

@@ -1,8 +1,14 @@
 //! The one integration-test binary. Every test drives the real `backstay`.
 #![allow(dead_code)]
 
+mod commands;
 mod config;
+mod file_tools;
+mod layout;
 mod models;
+mod sandbox;
+mod shell_tool;
 mod support;
 mod tui;
 mod tui_terminal;
+mod turns;

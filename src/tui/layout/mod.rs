@@ -13,6 +13,4 @@ pub use para::{Flow, Para, paint};
 pub use rich::Rich;
 
 /// `1 line`, `2 lines`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+pub use crate::text::counted as count;

@@ -1,4 +1,5 @@
 pub mod samples;
 pub mod server;
+pub mod talk;
 pub mod terminal;
 pub mod world;

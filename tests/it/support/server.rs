@@ -64,6 +64,7 @@ struct State {
     requests: Vec<Value>,
     rejections: Vec<String>,
     hang_ups: usize,
+    patient: bool,
 }
 
 impl ModelServer {
@@ -96,6 +97,12 @@ impl ModelServer {
     /// From now on a request that carries any key is rejected.
     pub fn keyless(self) -> Self {
         self.0.state().key = None;
+        self
+    }
+
+    /// From now on a request waits for its step to be pushed.
+    pub fn patient(self) -> Self {
+        self.0.state().patient = true;
         self
     }
 
@@ -224,6 +231,13 @@ impl Shared {
         };
         let signer = format!("{}/{}", self.address, body["model"].as_str().unwrap_or(""));
         let verdict = strict::check(self.api, &body, &signer);
+        let must_wait = |state: &State| state.patient && state.script.is_empty();
+        while verdict.is_ok() && must_wait(&self.state()) {
+            if self.stopped.load(Ordering::SeqCst) {
+                return Ok(());
+            }
+            thread::sleep(std::time::Duration::from_millis(2));
+        }
         let (step, number) = {
             let mut state = self.state();
             state.requests.push(body);

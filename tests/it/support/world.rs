@@ -164,3 +164,37 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(10));
     }
 }
+
+impl World {
+    /// Makes the project a repository, with all that is in it committed.
+    pub fn init_git(&self) {
+        let identity = "[user]\nname = Test\nemail = test@example.invalid\n";
+        self.write(
+            "~/.gitconfig",
+            format!(
+                "{identity}[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n"
+            ),
+        );
+        self.outside("git init -q && git add -A && git commit -qm first --allow-empty").ok();
+    }
+
+    /// Asserts that a line fails in the sandbox, and then that it works outside.
+    #[track_caller]
+    pub fn only_outside(&self, line: &str) {
+        let inside = self.inside(line);
+        assert!(
+            inside.status != Some(0) && !inside.stderr.contains("\n  fix: "),
+            "{line}: {inside:?}"
+        );
+        let outside = self.outside(line);
+        assert_eq!(outside.status, Some(0), "the control run of {line}: {outside:?}");
+    }
+
+    /// Every name below a folder, with a checksum for each file.
+    pub fn listing(&self, folder: &str) -> String {
+        self.outside(&format!(
+            "cd {folder} && find . | sort && find . -type f -exec cksum {{}} + | sort"
+        ))
+        .ok()
+    }
+}

@@ -1,0 +1,78 @@
+//! `project`, `status`, `--dry-run` and `tour`.
+
+use serde_json::{Value, json};
+
+use crate::support::server::{Api, ModelServer};
+use crate::support::world::{World, assert_has, assert_lacks};
+
+#[test]
+fn projects_are_added_listed_and_removed() {
+    let world = World::unregistered();
+    world.write("sub/file", "");
+    assert_eq!(world.run(&["project", "add"]).ok(), "registered ~/app\n");
+    world.run(&["project", "add", "."]).ok();
+    assert_eq!(world.run(&["project", "list"]).ok(), format!("{}\n", world.project.display()));
+    assert_has(&world.run(&["-C", "sub", "status"]).ok(), "~/app (registered)");
+    world.run(&["project", "remove"]).ok();
+    assert_has(&world.run(&["project", "remove"]).fails(1), "not a registered project");
+    assert_has(&world.run(&["project", "add", "missing"]).fails(2), "missing");
+    world.write("~/.ssh/config", "");
+    assert_has(&world.run(&["project", "add", "../.ssh"]).fails(2), "SSH keys");
+}
+
+#[test]
+fn a_dry_run_calls_no_model_and_changes_nothing() {
+    let mut world = World::unregistered();
+    let server = ModelServer::start(Api::Responses, Vec::new());
+    server.attach(&mut world);
+    for registered in [false, true] {
+        let before = world.listing("~");
+        let text = world.run(&["--dry-run", "--mode", "plan", "--model", "other"]).ok();
+        assert_has(&text, &format!("other at {}", server.url()));
+        let printed = world.run(&["--dry-run", "--json"]).ok();
+        assert_lacks(&(text + &printed), crate::support::server::KEY);
+        let report: Value = serde_json::from_str(&printed).unwrap();
+        let found = json!([
+            report["model"]["api"],
+            report["mode"],
+            report["project"]["registered"],
+            report["sandbox"]["ready"]
+        ]);
+        assert_eq!(found, json!(["responses", "auto", registered, true]));
+        assert_eq!(world.listing("~"), before);
+        world.run(&["project", "add"]).ok();
+    }
+    assert!(server.requests().is_empty());
+}
+
+#[test]
+fn bad_usage_says_what_to_do() {
+    let world = World::new();
+    assert_has(&world.run(&[]).fails(2), "backstay exec");
+    assert_has(&world.run(&["exec", "go"]).fails(2), "no model is set up");
+    assert_has(&world.run(&["exec", "--continue", "go"]).fails(1), "no conversation to continue");
+    assert_has(&world.run(&["resume", "unknown"]).fails(1), "backstay history");
+    assert_has(&world.run(&["-C", "missing", "status"]).fails(2), "missing");
+    world.configure("[sandbox]\nwrite_roots = [\"~\"]\n");
+    assert_has(&world.run(&["--dry-run"]).fails(2), "never a write root");
+}
+
+#[test]
+fn the_tour_prints_as_text_and_leaves_nothing() {
+    let mut world = World::unregistered();
+    world.write("~/tmp/kept", "");
+    world.set_env("TMPDIR", world.path("~/tmp"));
+    let before = world.listing("~");
+    let tour = world.run(&["tour"]).ok();
+    for part in [
+        "scripted model",
+        "FAIL: 2 teas",
+        "+   total=$((total + price * count))",
+        "ok: the total is 1400",
+        "0 .env",
+        "refused a write to ~/notes/result.txt",
+    ] {
+        assert_has(&tour, part);
+    }
+    assert_eq!(world.listing("~"), before);
+}

@@ -1,0 +1,92 @@
+//! The source keeps to the layers in `docs/architecture.md`.
+
+use std::path::{Path, PathBuf};
+
+/// Each module, and what it may import besides `problem` and `text`.
+const LAYERS: [(&str, &[&str]); 12] = [
+    ("cli", &["agent", "config", "model", "policy", "sandbox", "store", "tools", "tui"]),
+    ("tui", &["agent::protocol"]),
+    ("agent", &["config", "model", "policy", "sandbox", "store", "tools"]),
+    ("tools", &["config", "policy", "sandbox"]),
+    ("model", &["config"]),
+    ("sandbox", &["config", "net", "policy", "store"]),
+    ("net", &["policy"]),
+    ("policy", &["config"]),
+    ("store", &[]),
+    ("config", &[]),
+    ("problem", &[]),
+    ("text", &[]),
+];
+
+/// Each source file's path within `src`, and its text without its unit tests.
+fn sources() -> Vec<(PathBuf, String)> {
+    // Tests start in the package's folder.
+    let files = ignore::Walk::new("src").flatten().map(ignore::DirEntry::into_path);
+    let sources: Vec<_> = files
+        .filter(|path| {
+            path.extension().is_some_and(|extension| extension == "rs")
+                && !path.to_string_lossy().contains("/tests")
+        })
+        .map(|path| {
+            let text = std::fs::read_to_string(&path).unwrap();
+            let text = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned();
+            (path.strip_prefix("src").unwrap().to_owned(), text)
+        })
+        .collect();
+    assert!(sources.len() > LAYERS.len());
+    sources
+}
+
+#[test]
+fn imports_go_one_way() {
+    for (path, text) in sources()
+        .into_iter()
+        .filter(|(path, _)| !["lib.rs", "main.rs"].map(Path::new).contains(&path.as_path()))
+    {
+        let module = Path::new(path.iter().next().unwrap()).file_stem().unwrap().to_str().unwrap();
+        let (_, below) = LAYERS
+            .iter()
+            .find(|(name, _)| *name == module)
+            .unwrap_or_else(|| panic!("{module} has no layer"));
+        for import in text.split("crate::").skip(1) {
+            let group = import.strip_prefix('{').and_then(|group| group.split('}').next());
+            for name in group
+                .map_or_else(|| vec![import], |group| group.split(',').map(str::trim).collect())
+            {
+                let allowed = below
+                    .iter()
+                    .chain(&[module, "problem", "text"])
+                    .any(|allowed| name.starts_with(allowed));
+                assert!(allowed, "{} imports {}", path.display(), name.lines().next().unwrap());
+            }
+        }
+    }
+}
+
+#[test]
+fn policy_does_no_io_and_only_the_launcher_is_unsafe() {
+    for (path, text) in sources() {
+        assert!(
+            !text.contains("allow(unsafe_code)") || path.starts_with("sandbox/launcher"),
+            "{}",
+            path.display()
+        );
+        for io in [
+            "std::fs",
+            "std::process",
+            "env::var",
+            "nix::",
+            "tokio::",
+            ".exists()",
+            ".is_dir()",
+            ".canonicalize()",
+            ".metadata()",
+        ] {
+            assert!(
+                !(path.starts_with("policy") && text.contains(io)),
+                "{} uses {io}",
+                path.display()
+            );
+        }
+    }
+}

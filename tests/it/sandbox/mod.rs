@@ -1,0 +1,8 @@
+//! The kernel sandbox. `make test-kernels` runs this module on older kernels, too.
+
+mod caches;
+mod containment;
+mod floors;
+mod masks;
+mod probe;
+mod work;
