@@ -112,10 +112,10 @@ fn no_new_rights_and_no_side_doors() {
         world.only_outside(&format!("ulimit -c 0; ./attempt __attempt {attempt}"));
     }
     // Root owns these, and would need no capability to change them. 666 is the mode that they have.
-    assert_eq!(
-        world.inside("find /proc/sys /sys/kernel -type f -writable 2> /dev/null").stdout,
-        ""
-    );
+    let settings = "find /proc/sys /sys/kernel -type f ! -name ns_last_pid -writable 2> /dev/null";
+    assert_eq!(world.inside(settings).stdout, "");
+    // This one is the sandbox's own. Its mode admits everyone, and the kernel checks the write itself.
+    world.inside("echo 500 > /proc/sys/kernel/ns_last_pid").fails(1);
     world.inside("chmod 666 /dev/null || chmod 666 /proc/self/fd/0").fails(1);
 }
 
