@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,7 @@ use crate::problem::Problem;
 
 /// Each of the folder's other entries costs a mount.
 const MAX_ENTRIES: usize = 5000;
+const MAX_NAMED: usize = 10;
 
 pub struct Stage {
     folder: PathBuf,
@@ -86,7 +88,6 @@ impl Stage {
         let mut granted = Vec::new();
         for name in paths.iter().filter_map(|path| path.strip_prefix(folder).ok()) {
             fs::create_dir_all(copy.join(name).with_file_name(""))?;
-            known.extend(name.iter().next().map(ToOwned::to_owned));
             granted.push((
                 name.to_owned(),
                 copy.join(name).metadata().ok().as_ref().map(files::stamp),
@@ -109,18 +110,27 @@ impl Stage {
                     .push(format!("{} was not written: {error}", self.folder.join(name).display()));
             }
         }
-        let extras = fs::read_dir(&self.copy)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| !self.known.contains(&entry.file_name()));
-        notes.extend(extras.take(10).map(|entry| {
-            format!(
-                "{} was not granted, and was discarded",
-                self.folder.join(entry.file_name()).display()
-            )
+        notes.extend(self.extras().take(MAX_NAMED).map(|name| {
+            format!("{} was not granted, and was discarded", self.folder.join(name).display())
         }));
         notes
+    }
+
+    /// What the command made in the stage, or in a new folder on the way to a granted name.
+    fn extras(&self) -> impl Iterator<Item = PathBuf> {
+        let granted = || self.granted.iter().map(|(name, _)| name);
+        let folders: BTreeSet<&Path> =
+            granted().flat_map(|name| name.ancestors().skip(1)).collect();
+        let entries = folders.into_iter().flat_map(|folder| {
+            let opened =
+                files::open_root().and_then(|root| Handle::open(root, &self.copy.join(folder)));
+            let entries = opened.and_then(|opened| opened.entries()).unwrap_or_default();
+            entries.into_iter().map(move |(name, _)| folder.join(name))
+        });
+        entries.filter(move |name| {
+            !self.known.contains(name.as_os_str())
+                && !granted().any(|granted| granted.starts_with(name) || name.starts_with(granted))
+        })
     }
 
     fn copy_back(&self, name: &Path, before: Option<files::Stamp>) -> io::Result<()> {
@@ -169,5 +179,7 @@ fn copy_tree(from: &Handle, folder: &Handle, name: &Path, depth: usize) -> io::R
     for (name, _) in from.entries()? {
         copy_tree(&Handle::open(from, name.as_ref())?, &made, name.as_ref(), depth + 1)?;
     }
-    Ok(())
+    // A tool that closes its folder to others has a reason to.
+    let mode = from.metadata.permissions().mode() & 0o777;
+    fs::set_permissions(files::proc_path(made.as_fd()), fs::Permissions::from_mode(mode))
 }

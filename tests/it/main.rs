@@ -4,6 +4,7 @@
 mod commands;
 mod config;
 mod file_tools;
+mod grants;
 mod layout;
 mod models;
 mod sandbox;

@@ -1,7 +1,5 @@
 //! `sandbox check`, `sandbox explain`, and what happens with no sandbox.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::Value;
 
 use crate::support::talk::Talk;
@@ -16,20 +14,6 @@ fn the_self_test_passes() {
     assert_eq!(world.listing("~"), ".\n./app\n");
 }
 
-/// Configures a script in bubblewrap's place. It logs each start.
-fn stand_in_bwrap(world: &World, script: &str) {
-    let path = world.write("~/tools/bwrap", "");
-    // Written by another process, or a fork on another test's thread could hold it open and busy.
-    world
-        .outside(&format!(
-            "cat > ~/tools/bwrap <<'END'\n#!/bin/sh\necho \"$1\" >> '{}.log'\n{script}\nEND",
-            path.display()
-        ))
-        .ok();
-    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
-    world.configure("[sandbox]\nbwrap = \"~/tools/bwrap\"\n");
-}
-
 #[test]
 fn each_failure_has_its_cause_and_a_fix() {
     let world = World::new();
@@ -41,8 +25,7 @@ fn each_failure_has_its_cause_and_a_fix() {
     };
     world.configure("[sandbox]\nbwrap = \"~/tools/bwrap\"\n");
     assert_has(&check(), "bubblewrap");
-    stand_in_bwrap(
-        &world,
+    world.stand_in_bwrap(
         "case $* in *--as-pid-1*) echo 'was?' >&2; exit 1;; esac; exec bwrap \"$@\"",
     );
     assert_has(&check(), "too old to have --as-pid-1");
@@ -81,7 +64,7 @@ fn bwrap_never_comes_from_the_path() {
 fn without_a_sandbox_nothing_runs() {
     let mut world = World::new();
     world.write("a.txt", "readable");
-    stand_in_bwrap(&world, "echo 'unheard-of words' >&2; exit 1");
+    world.stand_in_bwrap("echo 'unheard-of words' >&2; exit 1");
     let mut talk = Talk::start(&mut world);
     for command in ["ls", "touch ran", "cat a.txt"] {
         talk.shell(command).refused("outside");

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -188,6 +189,19 @@ impl World {
         );
         let outside = self.outside(line);
         assert_eq!(outside.status, Some(0), "the control run of {line}: {outside:?}");
+    }
+
+    /// Configures a script in bubblewrap's place. It logs each start.
+    pub fn stand_in_bwrap(&self, script: &str) {
+        let path = self.write("~/tools/bwrap", "");
+        // Written by another process, or a fork on another test's thread could hold it open and busy.
+        self.outside(&format!(
+            "cat > ~/tools/bwrap <<'END'\n#!/bin/sh\necho \"$1\" >> '{}.log'\n{script}\nEND",
+            path.display()
+        ))
+        .ok();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+        self.configure("[sandbox]\nbwrap = \"~/tools/bwrap\"\n");
     }
 
     /// Every name below a folder, with a checksum for each file.
