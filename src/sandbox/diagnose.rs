@@ -82,6 +82,15 @@ fn landlock_verdict(abi: i32) -> Result<i32, Problem> {
     }
 }
 
+/// Without the module no host socket opens, but a command's own may stay closed too.
+pub fn check_unix_diag() -> Result<(), Problem> {
+    if launcher::own_sockets::can_be_listed() {
+        return Ok(());
+    }
+    Err(Problem::failed("the kernel's unix_diag module does not answer, so a command's own Unix sockets cannot be told from the host's, and are refused outside /tmp")
+        .fix("sudo modprobe unix_diag, and name it in /etc/modules-load.d; a kernel of your own needs CONFIG_UNIX_DIAG"))
+}
+
 fn install_command(os_release: &str) -> &'static str {
     let ids = os_release
         .lines()

@@ -5,7 +5,7 @@
 mod confine;
 mod enter;
 mod init;
-mod own_sockets;
+pub mod own_sockets;
 pub mod probes;
 mod seccomp;
 mod supervisor;

@@ -23,6 +23,11 @@ pub fn includes(file: &Handle) -> bool {
     wanted.zip(bound_files()).is_some_and(|(wanted, bound)| bound.contains(&wanted))
 }
 
+/// Whether the kernel answers at all. That takes its `unix_diag` module.
+pub fn can_be_listed() -> bool {
+    bound_files().is_some()
+}
+
 /// The file system's own device number. On btrfs and overlays, `stat` reports another.
 fn device(file: &Handle) -> Option<u32> {
     let mount =
@@ -61,8 +66,9 @@ fn bound_files() -> Option<Vec<(u32, u32)>> {
         let mut messages = &buffer[..received];
         while !messages.is_empty() {
             let length = (long(messages, 0)? as usize).max(NETLINK_HEADER);
-            if short(messages, 4)? != SOCK_DIAG_BY_FAMILY {
-                return Some(bound);
+            let kind = short(messages, 4)?;
+            if kind != SOCK_DIAG_BY_FAMILY {
+                return (i32::from(kind) == libc::NLMSG_DONE).then_some(bound);
             }
             let mut attributes = messages.get(NETLINK_HEADER + SOCKET_HEADER..length)?;
             while let Some(size) = short(attributes, 0) {

@@ -53,6 +53,8 @@ struct Guarantee {
     line: String,
     /// Must succeed outside afterwards.
     then: Option<String>,
+    #[serde(default)]
+    needs_unix_diag: bool,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -165,6 +167,9 @@ impl Fixture {
             Expect::Blocked => ![0, 126, 127].contains(&inside.status) && inside.cut.is_none(),
             Expect::Limited => matches!(inside.cut, Some(Cut::Limit(_))),
         };
+        if !holds && guarantee.needs_unix_diag {
+            diagnose::check_unix_diag()?;
+        }
         if !holds || guarantee.then.as_deref().map(succeeds_outside).transpose()? == Some(false) {
             return Err(Problem::failed(format!("not true here: {} (status {})", guarantee.says, inside.status))
                 .fix("do not rely on the sandbox on this machine; update the kernel and bubblewrap, and report this output"));
