@@ -137,12 +137,13 @@ impl Refusal<'_> {
             ),
             408 | 409 | 425 | 429 | 500 | 502.. => {
                 let what = if status == 429 { "is limiting the rate" } else { "is failing" };
-                if let Some(wait) = self.wait.filter(|&wait| wait > MAX_WAIT) {
+                let wait = self.wait.or_else(|| retry_delay(error));
+                if let Some(wait) = wait.filter(|&wait| wait > MAX_WAIT) {
                     let minutes = wait.as_secs().div_ceil(60);
                     return lasting(what, &format!("try again in {minutes} minutes"));
                 }
                 let problem = problem(what, "try again in a while");
-                Failure { problem, remedy: Remedy::Retry(self.wait) }
+                Failure { problem, remedy: Remedy::Retry(wait) }
             }
             _ => {
                 let fix = if says(&["max_tokens", "max_output_tokens"]) {
@@ -180,6 +181,13 @@ impl Refusal<'_> {
     }
 }
 
+/// Gemini names its wait in the error, as in `"37s"`, and sends no `Retry-After`.
+fn retry_delay(error: &Value) -> Option<Duration> {
+    let delay = error["details"].as_array()?.iter().find_map(|part| part["retryDelay"].as_str())?;
+    // The delay is rounded down to whole seconds.
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse::<f64>().ok()? + 1.0).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -211,6 +219,13 @@ mod tests {
             let right = failure.problem.message.contains(message) && failure.remedy == *remedy;
             assert!(right, "{text} gave {failure:?}");
         }
+    }
+
+    #[test]
+    fn a_wait_can_come_in_the_error_itself() {
+        let text = r#"[{"error":{"code":429,"details":[{"links":[]},{"retryDelay":"37s"}]}}]"#;
+        let wait = Some(Duration::from_secs(38));
+        assert_eq!(judged(Some(429), text, None).remedy, Remedy::Retry(wait));
     }
 
     #[test]

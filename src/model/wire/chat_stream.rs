@@ -36,8 +36,10 @@ impl Decoder for Stream {
         }
         let choice = &event["choices"][0];
         let alive = self.delta(&choice["delta"], report)?;
-        self.stop = match text(&choice["finish_reason"]) {
+        // Gemini adds its own reason after a colon.
+        self.stop = match text(&choice["finish_reason"]).split(':').next().unwrap_or_default() {
             "" => return Ok(alive),
+            "function_call_filter" => return Err(Fault::Cut("the model wrote a malformed call")),
             "error" | "abort" | "insufficient_system_resource" => {
                 return Err(match &choice["error"] {
                     Value::Null => Fault::Cut("the server gave up on it"),

@@ -233,3 +233,12 @@ fn missing_repeated_and_path_like_ids_are_replaced() {
     make_ids_unique(&mut new, &[Message::Assistant(reply(&["old"]))]);
     assert_eq!(Vec::from_iter(new.calls().map(|call| call.id.len())), [3, 9, 9, 9, 9]);
 }
+
+#[test]
+fn geminis_finish_reasons_are_not_taken_for_a_finished_answer() {
+    let filtered = [piece(None, None, Some("a"), "{}"), finish("content_filter: RECITATION")];
+    let reply = whole(Api::Chat, &filtered);
+    assert_eq!((reply.stop, reply.calls().count()), (Stop::Refusal, 0));
+    let malformed = sse(&[finish("function_call_filter: MALFORMED_FUNCTION_CALL")]);
+    assert!(matches!(read(Api::Chat, &[malformed.as_bytes()]), Err(Fault::Cut(_))));
+}
