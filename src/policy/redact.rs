@@ -1,5 +1,6 @@
 //! Takes the tokens out of a tool's config, and leaves its other settings working.
 
+use std::iter::Peekable;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -18,17 +19,22 @@ static XML_SECRET: LazyLock<Regex> = LazyLock::new(|| {
 static INLINE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"((?i-u:token|password|secret)"?[ \t]*(?:=|:|value=)[ \t]*)(?:"[^"]*"|'[^']*')"#)
 });
+/// Conda puts a channel's token into its path.
+static PATH_TOKEN: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(://[^/ \t]+(?:/conda)?)/t/[^/ \t]+/"));
+static CAMEL_CASE: LazyLock<Regex> = LazyLock::new(|| pattern("([a-z])([A-Z])"));
 
 pub fn without_tokens(config: &str) -> String {
     let is_xml = config.trim_start_matches('\u{feff}').trim_start().starts_with('<');
     let config = if is_xml { XML_SECRET.replace_all(config, "$1$2") } else { config.into() };
+    let config = PATH_TOKEN.replace_all(&config, "$1/");
     let mut kept = String::new();
-    for line in config.split_inclusive('\n') {
-        let line = without_user_info(line);
+    let mut lines = config.split_inclusive('\n').peekable();
+    while let Some(whole) = lines.next() {
+        let line = without_user_info(whole);
         if !is_xml && sets_secret(&line) {
-            continue;
-        }
-        if line.contains(['{', '<']) {
+            skip_value(whole, &mut lines);
+        } else if line.contains(['{', '<']) {
             kept.push_str(&INLINE_SECRET.replace_all(&line, "$1\"\""));
         } else {
             kept.push_str(&line);
@@ -37,23 +43,55 @@ pub fn without_tokens(config: &str) -> String {
     kept
 }
 
+/// Passes over the rest of the value that `first` begins. Half of one would leak, or not parse.
+fn skip_value<'a>(first: &'a str, lines: &mut Peekable<impl Iterator<Item = &'a str>>) {
+    if first.trim_start().starts_with(['#', ';']) {
+        return;
+    }
+    let value = first.split_once('=').map_or("", |(_, value)| value.trim());
+    let brackets = [("\"\"\"", "\"\"\""), ("'''", "'''"), ("[", "]")];
+    let open = brackets.into_iter().find(|(opening, closing)| {
+        value.strip_prefix(opening).is_some_and(|rest| !rest.contains(closing))
+    });
+    if let Some((_, closing)) = open {
+        lines.find(|line| line.contains(closing));
+        return;
+    }
+    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '\t']).len();
+    let starts_below = first.trim_end().trim_end_matches('-').ends_with(['=', ':', '|', '>']);
+    let hangs = |line: &str| starts_below && indent(line) > indent(first);
+    let mut last = first;
+    while let Some(line) = lines.next_if(|line| last.trim_end().ends_with('\\') || hangs(line)) {
+        last = line;
+    }
+}
+
 /// Whether a line of INI, TOML, YAML or properties gives a secret its value.
 fn sets_secret(line: &str) -> bool {
     let line = line.trim();
-    let Some((key, value)) = line.split_once('=').or_else(|| line.split_once([' ', '\t'])) else {
+    if line.starts_with('[') || line.ends_with('{') {
         return false;
-    };
-    // npm scopes a key by its registry: `//host/:_authToken`.
-    let key = key.trim().trim_end_matches(':');
-    let name = key.rsplit(':').next().unwrap_or(key);
-    let opens_block = line.starts_with('[') || value.trim_end().ends_with('{');
-    let is_login = name.to_ascii_lowercase().ends_with("authident")
-        || value.to_ascii_lowercase().contains("authorization:")
-        || (name.starts_with("BUNDLE_")
-            && name.contains("__")
-            && value.contains(':')
-            && !value.contains("://"));
-    !opens_block && (looks_secret(name) || is_login)
+    }
+    // npm scopes a key by its registry, as in `//host/:_authToken=`, and others part it from its
+    // value by a colon.
+    let scoped = line.split_once('=').or_else(|| line.split_once([' ', '\t']));
+    let scoped = scoped.and_then(|(key, _)| key.trim().trim_end_matches(':').rsplit(':').next());
+    let leading = line.split_once(['=', ':']).map(|(key, _)| key.trim());
+    let leading = leading.filter(|key| !key.contains(['/', '@']));
+    scoped.into_iter().chain(leading).any(names_secret)
+        || line.to_ascii_lowercase().contains("authorization:")
+}
+
+fn names_secret(name: &str) -> bool {
+    // Bundler files a login under its host's name, with `__` for each dot.
+    let is_bundler_host = name
+        .strip_prefix("BUNDLE_")
+        .and_then(|name| name.split_once("__"))
+        .is_some_and(|(group, _)| !["BUILD", "LOCAL", "MIRROR"].contains(&group));
+    let lower = name.to_ascii_lowercase();
+    is_bundler_host
+        || ["authident", "smtppass", ".login"].iter().any(|ending| lower.ends_with(ending))
+        || looks_secret(&CAMEL_CASE.replace_all(name, "${1}_$2"))
 }
 
 /// The ranges of `user:password@` in the URLs of a text. A lone user name counts on the web, where it is a token.
@@ -122,6 +160,35 @@ mod tests {
         ];
         for (config, shown) in cases {
             assert_eq!(without_tokens(config), shown);
+        }
+    }
+
+    #[test]
+    fn a_secret_goes_whole_however_it_is_written() {
+        for secret in [
+            "signingKey=SECRET\n",
+            "nexusPass = SECRET\n",
+            "sonar.login=SECRET\n",
+            "password:SECRET\n",
+            "password: SECRET==\n",
+            "password =\n  SECRET\n",
+            "signingKey=SE\\\nCR\\\nET\n",
+            "token = \"\"\"\nSECRET\n\"\"\"\n",
+            "credential-provider = [\n  \"cargo:token\",\n]\n",
+            "BUNDLE_GEMS__R__TEST: \"SECRET\"\n",
+        ] {
+            assert_eq!(without_tokens(&format!("a = 1\n{secret}b = 2\n")), "a = 1\nb = 2\n");
+        }
+        assert_eq!(without_tokens("- https://r.test/t/SECRET/a\n"), "- https://r.test/a\n");
+        for above in ["\tsigningKey = SECRET\n", "# my key:\n"] {
+            assert_eq!(without_tokens(&format!("{above}    name = a\n")), "    name = a\n");
+        }
+        for setting in [
+            "@auth:registry=https://r.test/\n",
+            "BUNDLE_BUILD__PG: \"--with-pg\"\n",
+            "npmRegistryServer: \"https://auth.r.test\"\n",
+        ] {
+            assert_eq!(without_tokens(setting), setting);
         }
     }
 }
