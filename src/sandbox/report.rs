@@ -1,5 +1,6 @@
 //! Puts into words what the sandbox did to a command.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::launcher::wire::Limit;
@@ -83,7 +84,8 @@ pub fn blocks(view: &View, finished: &Finished, command: &str, output: &str) -> 
         .filter(|(_, region)| region.access.is_protected() && region.presence != Presence::Absent)
     {
         let shown = view.site.show(path);
-        let names = |text: &str| mentions(text, &shown) || mentions(text, &path.to_string_lossy());
+        let forms = [shown.clone(), view.site.dirs.show(path), path.to_string_lossy().into_owned()];
+        let names = |text: &str| forms.iter().any(|form| mentions(text, form));
         // A folder above a floor cannot be moved either.
         let is_pinned = matches!(region.presence, Presence::Fixed(_)) && said(&busy);
         let above =
@@ -105,7 +107,10 @@ pub fn blocks(view: &View, finished: &Finished, command: &str, output: &str) -> 
     if blocks.len() == before && said(&read_only) {
         blocks.push(match complaints.lines().find_map(|line| read_only_path(view, line)) {
             Some(path) => needing(format!("a write to {path}"), "write", &path),
-            None => needing("a write to a read-only path".into(), "write", "that path"),
+            None => Block {
+                what: "a write to a read-only path".into(),
+                remedy: Some("needs.write naming that path".into()),
+            },
         });
     }
     let offline = [
@@ -125,7 +130,43 @@ pub fn blocks(view: &View, finished: &Finished, command: &str, output: &str) -> 
     if finished.status != 0 && finished.blocked_hosts.is_empty() && said(&offline) {
         blocks.push(needing("the network".into(), "hosts", "host:port"));
     }
+    if said(&["onnection refused", "ECONNREFUSED", "t connect to server"]) {
+        for port in host_ports_named(&view.plan, [command, output]).into_iter().take(MAX_NAMED) {
+            let host = format!("localhost:{port}");
+            let what =
+                format!("the host's server on {host}, since the sandbox has its own loopback");
+            blocks.push(needing(what, "hosts", &host));
+        }
+    }
+    if said(&["failed to write commit object", "unable to sign the tag"])
+        && said(&["failed to sign", "Couldn't load public key", "Couldn't get agent socket"])
+    {
+        blocks.push(Block {
+            what: "git's signing, whose keys and agents are hidden; --no-gpg-sign commits unsigned"
+                .into(),
+            remedy: Some("needs.outside = true".into()),
+        });
+    }
     blocks
+}
+
+/// The numbers in the texts that are ports on which the host listens, and that a grant would forward.
+fn host_ports_named(plan: &Plan, texts: [&str; 2]) -> BTreeSet<u16> {
+    const LISTENING: &str = "0A";
+    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(std::fs::read_to_string);
+    let listening: BTreeSet<u16> = (tables.iter().flatten().flat_map(|table| table.lines()))
+        .filter_map(|row| {
+            let mut fields = row.split_whitespace();
+            let (local, state) = (fields.nth(1)?, fields.nth(1)?);
+            u16::from_str_radix(local.rsplit_once(':')?.1, 16).ok().filter(|_| state == LISTENING)
+        })
+        .collect();
+    let is_open = |port| plan.hosts.iter().any(|host| host.is_loopback() && host.port == port);
+    let numbers = texts.into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
+    numbers
+        .filter_map(|number| number.parse().ok())
+        .filter(|port| *port >= 1024 && listening.contains(port) && !is_open(*port))
+        .collect()
 }
 
 /// The last absolute path in an error message, if the sandbox cannot write it.
@@ -180,10 +221,17 @@ fn is_name_part(character: char) -> bool {
     character.is_alphanumeric() || "._-".contains(character)
 }
 
-/// Whether `text` holds the path, or one below it, and not merely a longer name.
+/// Whether `text` holds the path, or one below it, and not merely a longer name or a namesake in
+/// another folder.
 fn mentions(text: &str, path: &str) -> bool {
     text.match_indices(path).any(|(at, _)| {
-        !text[..at].ends_with(is_name_part) && !text[at + path.len()..].starts_with(is_name_part)
+        let (before, after) = (&text[..at], &text[at + path.len()..]);
+        let folder = before.strip_suffix('/').filter(|_| !path.starts_with('/'));
+        let is_elsewhere = folder.is_some_and(|folder| {
+            let parent = folder.trim_end_matches(is_name_part);
+            !(matches!(&folder[parent.len()..], "" | "." | "..") || parent.ends_with('$'))
+        });
+        !(is_elsewhere || before.ends_with(is_name_part) || after.starts_with(is_name_part))
     })
 }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::server::{Api, ModelServer};
+use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has, assert_lacks};
 
 #[test]
@@ -75,4 +76,37 @@ fn the_tour_prints_as_text_and_leaves_nothing() {
         assert_has(&tour, part);
     }
     assert_eq!(world.listing("~"), before);
+}
+
+#[test]
+fn a_block_names_the_file_that_was_met_and_not_its_namesake() {
+    let mut world = World::new();
+    world.write(".env", "A=made-up");
+    world.write("api/.env", "B=made-up");
+    let mut talk = Talk::start(&mut world);
+    let said = talk.shell("rm api/.env").is("failed");
+    assert_has(&said, r#"needs.write = ["api/.env"]"#);
+    assert_lacks(&said, r#"[".env"]"#);
+    for line in ["cat ./.env", "cat $PWD/.env", "cat ~/app/.env"] {
+        assert_has(&talk.shell(line).ok(), r#"needs.read = [".env"]"#);
+    }
+}
+
+#[test]
+fn a_server_on_the_hosts_loopback_is_named_with_the_grant_that_reaches_it() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    let said = talk.shell(&format!(": </dev/tcp/127.0.0.1/{port}")).is("failed");
+    assert_has(&said, &format!(r#"needs.hosts = ["localhost:{port}"]"#));
+}
+
+#[test]
+fn a_commit_that_cannot_be_signed_says_why() {
+    let mut world = World::new();
+    world.init_git();
+    let mut talk = Talk::start(&mut world);
+    let said = talk.shell("git -c gpg.program=false commit -S --allow-empty -m a").is("failed");
+    assert_has(&said, "git's signing, whose keys and agents are hidden");
 }
