@@ -11,6 +11,9 @@ use crate::sandbox::Site;
 
 /// Bash or the launcher sets these anew for each call.
 const PER_CALL: [&str; 5] = ["PWD", "SHLVL", "_", "SCRATCH", "NODE_USE_ENV_PROXY"];
+/// The host's values never get in, so these can only lead to something that a job serves, like Xvfb.
+const OWN_CHANNELS: [&str; 4] =
+    ["DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 /// The kernel starts no program with a larger variable, and limits their sum too.
 const MAX_VALUE: usize = 100_000;
 const MAX_TOTAL: usize = 500_000;
@@ -76,7 +79,8 @@ impl ShellState {
                 continue;
             }
             if value.is_some_and(|value| {
-                is_withheld(name, value) || name.len() + value.len() > MAX_VALUE.min(room)
+                (is_withheld(name, value) && !OWN_CHANNELS.contains(&&*text))
+                    || name.len() + value.len() > MAX_VALUE.min(room)
             }) {
                 withheld.push(text.into_owned());
                 continue;
@@ -85,5 +89,18 @@ impl ShellState {
             self.changes.insert(name.clone(), value.cloned());
         }
         withheld
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_display_in_the_sandbox_carries_over_and_a_token_does_not() {
+        let mut state = ShellState::default();
+        let dump = b"/app\0DISPLAY=:99\0CI_TOKEN=made-up\0\0";
+        assert_eq!(state.take_in(dump, &Variables::default()), ["CI_TOKEN"]);
+        assert_eq!(state.variable("DISPLAY"), Some(":99".into()));
     }
 }
