@@ -12,6 +12,7 @@ use nix::fcntl::{OFlag, openat};
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::Mode;
 use nix::unistd::symlinkat;
+use xattr::FileExt;
 
 use super::sys;
 use super::wire::{Failure, Mount, Source, Step, Target};
@@ -202,10 +203,19 @@ pub fn mount_memory(at: &Path, options: &str) -> io::Result<()> {
 pub fn mount_overlay(at: &Path, lower: &Path, layer: &Path) -> io::Result<()> {
     let open = |path: &Path| fs::create_dir_all(path).and_then(|()| File::open(path));
     let folders = [File::open(lower)?, open(&layer.join("upper"))?, open(&layer.join("work"))?];
+    keeps_attributes(&folders[2])?;
     // Descriptors stand in for paths, whose commas and colons would need escapes.
     let [lower, upper, work] =
         folders.each_ref().map(|folder| files::proc_path(folder.as_fd()).display().to_string());
     // Without `volatile`, each unmount would wait for the whole disk to be flushed.
     let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
     mount_new("overlay", at, MsFlags::MS_NOSUID | MsFlags::MS_NODEV, &options)
+}
+
+/// The kernel mounts an overlay without them too, and then cannot replace a folder in it.
+fn keeps_attributes(folder: &File) -> io::Result<()> {
+    const NAME: &str = "user.backstay";
+    folder.set_xattr(NAME, b"").and_then(|()| folder.remove_xattr(NAME)).map_err(|error| {
+        io::Error::other(format!("Backstay's data folder keeps no user attributes: {error}"))
+    })
 }

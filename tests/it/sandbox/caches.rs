@@ -135,6 +135,20 @@ fn without_an_overlay_the_cache_is_private() {
 }
 
 #[test]
+fn where_an_overlay_would_half_work_the_cache_is_private() {
+    let world = World::new();
+    world.write("~/.cache/tool/seed", "");
+    world.write("~/data/mount-point", "");
+    // A ramfs keeps no user attributes, like a tmpfs before Linux 6.6.
+    let inside = "rm -rf ~/.cache/tool && mkdir ~/.cache/tool && ls ~/.cache/tool";
+    let script = "mount -t ramfs ramfs ~/data && XDG_DATA_HOME=~/data exec \"$0\" sandbox run -- bash -c \"$1\"";
+    let mut run = world.program("unshare");
+    run.args(["-rm", "bash", "-c", script]).arg(binary()).arg(inside);
+    assert_eq!(Ran::from(run.output().unwrap()).ok(), "");
+    assert!(world.path("~/.cache/tool/seed").exists());
+}
+
+#[test]
 fn layers_have_a_cap_and_expire() {
     let mut world = World::new();
     world.write("~/.cache/seed", "");
