@@ -11,7 +11,6 @@ use landlock::{
     RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::supervisor::Supervisor;
 use super::wire::{Confinement, Failure, Step};
@@ -110,7 +109,7 @@ fn restrict_files(
             allow(path, connect)?;
         }
         // Scripts reopen their output as /dev/stdout. A pipe needs no rule, and takes none.
-        for stream in streams.iter().filter(|stream| is_writable_file(stream)) {
+        for stream in streams.iter().filter(|stream| super::streams::is_writable(stream)) {
             let _ = (&mut ruleset).add_rule(PathBeneath::new(stream.as_fd(), write_files));
         }
         Ok(ruleset.restrict_self()?.ruleset)
@@ -119,10 +118,4 @@ fn restrict_files(
         RulesetStatus::FullyEnforced => Ok(()),
         status => Err(format!("the kernel reports {status:?}")).step("apply Landlock"),
     }
-}
-
-fn is_writable_file(stream: &OwnedFd) -> bool {
-    fcntl(stream, FcntlArg::F_GETFL).is_ok_and(|flags| {
-        OFlag::from_bits_retain(flags).intersects(OFlag::O_WRONLY | OFlag::O_RDWR)
-    })
 }

@@ -13,10 +13,10 @@ use std::thread;
 use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::stat::fstat;
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
+use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
 use super::wire::{Channel, Confinement, Ending, Failure, Order, Program, Report, Step};
@@ -31,10 +31,15 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
     prctl::set_dumpable(false).step("protect the first process")?;
     prctl::set_child_subreaper(true).step("adopt orphans")?;
     sys::close_others_on_exec().step("close inherited descriptors")?;
+    let streams = match program.confinement {
+        Some(_) => {
+            streams.into_iter().map(shield).collect::<Result<_, _>>().step("take the streams")?
+        }
+        None => streams,
+    };
     let streams = <[OwnedFd; 3]>::try_from(streams)
         .map_err(|_| "they are not three")
         .step("take the streams")?;
-    let streams = if program.confinement.is_some() { streams.map(own_null) } else { streams };
     let mut command = command(program, &streams)?;
     let supervisor =
         program.confinement.as_ref().map(|confinement| Arc::new(Supervisor::new(confinement)));
@@ -75,16 +80,6 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
     };
     ending.blocked_sockets = supervisor.map(|supervisor| supervisor.blocked()).unwrap_or_default();
     channel.send(&Report::Finished(ending), &[]).step("report")
-}
-
-/// Swaps the host's /dev/null for the sandbox's read-only view of it, whose mode root cannot change.
-fn own_null(stream: OwnedFd) -> OwnedFd {
-    let is_null = fstat(&stream).is_ok_and(|found| {
-        found.st_mode & libc::S_IFMT == libc::S_IFCHR && found.st_rdev == libc::makedev(1, 3)
-    });
-    let own =
-        is_null.then(|| File::options().read(true).write(true).open("/dev/null").ok()).flatten();
-    own.map_or(stream, Into::into)
 }
 
 fn command(program: &Program, streams: &[OwnedFd; 3]) -> Result<Command, Failure> {
@@ -152,7 +147,9 @@ fn watch(
     let mut finished = false;
     while ending.limit.is_none() {
         let news = endings.recv_timeout(watchdog::INTERVAL);
-        ending.limit = watchdog.as_ref().and_then(Watchdog::passed_limit);
+        // An error ends this process, and so the sandbox: no command runs on unwatched.
+        let passed = watchdog.as_ref().map(Watchdog::passed_limit).transpose();
+        ending.limit = passed.step("count the command's processes")?.flatten();
         match news {
             Err(mpsc::RecvTimeoutError::Timeout) => {}
             Ok(Some(status)) => {

@@ -8,6 +8,7 @@ mod init;
 pub mod own_sockets;
 pub mod probes;
 mod seccomp;
+mod streams;
 mod supervisor;
 mod sys;
 pub mod tree;

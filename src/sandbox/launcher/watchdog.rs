@@ -1,5 +1,6 @@
 //! Counts a command's processes and memory. It needs no cgroup, so it works for every user.
 
+use std::io;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -22,8 +23,11 @@ impl Watchdog {
         Self { processes: confinement.processes, memory: confinement.memory, page }
     }
 
-    pub fn passed_limit(&self) -> Option<Limit> {
-        let pids = other_processes();
+    pub fn passed_limit(&self) -> io::Result<Option<Limit>> {
+        Ok(self.judge(&other_processes()?))
+    }
+
+    fn judge(&self, pids: &[i32]) -> Option<Limit> {
         // Under a fork loop there is little time to spare, so the cheapest count comes first.
         if pids.len() as u64 > self.processes {
             return Some(Limit::Processes);
@@ -51,7 +55,7 @@ fn own_share(pid: i32) -> u64 {
 }
 
 pub fn has_live_processes() -> bool {
-    other_processes().into_iter().filter_map(State::of).any(|state| state.alive)
+    other_processes().into_iter().flatten().filter_map(State::of).any(|state| state.alive)
 }
 
 /// For a run outside. Orphans come to us, so ending our children until none is left ends the tree.
@@ -60,7 +64,7 @@ pub fn kill_descendants() {
         let is_child = |pid: &i32| {
             State::of(*pid).is_some_and(|state| state.alive && state.parent == getpid().as_raw())
         };
-        let children = other_processes().into_iter().filter(is_child);
+        let children = other_processes().into_iter().flatten().filter(is_child);
         if children.filter(|child| kill(Pid::from_raw(*child), Signal::SIGKILL).is_ok()).count()
             == 0
         {
@@ -70,13 +74,11 @@ pub fn kill_descendants() {
     }
 }
 
-fn other_processes() -> Vec<i32> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+fn other_processes() -> io::Result<Vec<i32>> {
+    let entries = std::fs::read_dir("/proc")?.flatten();
     let own = getpid().as_raw();
-    entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .filter(|pid| *pid != own)
-        .collect()
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(pids.filter(|pid| *pid != own).collect())
 }
 
 struct State {

@@ -19,6 +19,7 @@ pub fn attempt(words: &[&str]) -> ExitCode {
             .and_then(|address| UnixStream::connect_addr(&address))
             .map(drop),
         ["own-sockets", path] => own_sockets(path),
+        ["truncate", path] => nix::unistd::truncate(*path, 0).map_err(Into::into),
         ["user-namespace"] => unshare(CloneFlags::CLONE_NEWUSER).map_err(Into::into),
         ["typing"] => probes::typing(),
         ["io-uring"] => probes::io_uring(),

@@ -133,6 +133,30 @@ fn no_descriptor_is_inherited() {
 }
 
 #[test]
+fn a_file_given_as_input_is_only_read() {
+    let world = World::new();
+    let content = "line\n".repeat(50_000);
+    world.write("~/input", &content);
+    let truncate = python("os.truncate('/dev/stdin', 0)");
+    world.write("try.sh", format!("wc -l; test -f /dev/stdin && echo x >> /dev/stdin; {truncate}"));
+    let run = format!("'{}' sandbox run -- bash try.sh", binary().display());
+    let inside = world.outside(&format!("{{ read -r _; {run}; }} < ~/input"));
+    assert_eq!((inside.stdout.as_str(), inside.status), ("49999\n", Some(1)));
+    assert!(world.read("~/input") == content);
+    world.outside("bash try.sh < ~/input").ok();
+    assert_eq!(world.read("~/input"), "");
+}
+
+#[test]
+fn a_command_does_not_run_on_when_it_cannot_be_watched() {
+    let world = World::new();
+    // The first process then has no descriptor with which to look at the others.
+    let ran = world.inside("prlimit --pid 1 --nofile=0 && sleep 100 && touch ran");
+    assert!(ran.status != Some(0) && !world.path("ran").exists());
+    assert_has(&ran.stderr, "backstay: stopped: ");
+}
+
+#[test]
 fn no_key_reaches_a_command() {
     let mut world = World::new();
     for (name, value) in [
