@@ -160,7 +160,8 @@ fn a_job_keeps_its_masks_and_floors_when_the_host_replaces_them() {
     world.write(".mcp.json", "{}");
     world.init_git();
     let mut talk = Talk::start(&mut world);
-    talk.job(r#"while read -r line; do echo "<$(eval "$line" 2>&1)>"; done"#).ok();
+    // Each answer is one line, so that it arrives in one piece.
+    talk.job(r#"while read -r line; do echo "<$(eval "$line" 2>&1 | tr '\n' ' ')>"; done"#).ok();
     world.outside("sed -i s/KEY/NEW/ .env; sed -i s/p/P/ ~/.netrc; git config a.b c; echo made-up > late.env; mkdir ~/.aws; echo made-up > ~/.aws/credentials").ok();
     // A launch first brings every running sandbox up to date.
     talk.shell("true").ok();
