@@ -1,4 +1,4 @@
-.PHONY: run test test-live lint
+.PHONY: run test test-kernels test-live lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -7,6 +7,10 @@ run:
 # Installs what is missing and runs every test. As root, it also runs them unprivileged.
 test:
 	@scripts/test
+
+# The sandbox on Linux 6.1 and 6.12, in QEMU. FILTER=NAME picks tests.
+test-kernels:
+	@scripts/test-kernels $(FILTER)
 
 # One real turn against the server that BACKSTAY_BASE_URL names.
 test-live:
@@ -17,3 +21,5 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts)
+	target/tools/pip-ruff/bin/ruff check --no-cache tests
+	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests
