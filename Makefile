@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live lint
+.PHONY: run test test-kernels test-live bench-undo lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -15,6 +15,10 @@ test-kernels:
 # One real turn against the server that BACKSTAY_BASE_URL names.
 test-live:
 	@scripts/test-live
+
+# A turn's scan and an undo against `git status`, at 100,000 files.
+bench-undo:
+	@scripts/bench-undo
 
 lint:
 	@scripts/install-missing lint

@@ -12,6 +12,7 @@ mod store;
 mod text;
 mod tools;
 mod tui;
+mod undo;
 
 /// Runs the `backstay` command line.
 pub fn main() -> std::process::ExitCode {

@@ -1,18 +1,16 @@
 //! The one path of a call: policy, then the user, then the tool. No tool has a way round it.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
 
-use super::exits;
-use super::protocol::{Call, CallResult, CallStatus, Event, Mode};
+use super::protocol::{Call, CallResult, Event, Mode};
 use super::session::Session;
+use super::{exits, undoing};
 use crate::model::ToolCall;
-use crate::policy::exit::{ExitKind, Grant};
-use crate::sandbox::files;
+use crate::policy::exit::ExitKind;
 use crate::tools::{Context, Outcome, Request};
 
 pub struct Pending {
@@ -46,8 +44,6 @@ pub struct Reach {
     ran_outside: bool,
     folders: BTreeSet<String>,
     hosts: BTreeSet<String>,
-    /// Granted files that changed. They lie where nothing else looks for changes.
-    pub written: Vec<PathBuf>,
 }
 
 impl Reach {
@@ -56,7 +52,6 @@ impl Reach {
         self.ran_outside |= other.ran_outside;
         self.folders.extend(other.folders);
         self.hosts.extend(other.hosts);
-        self.written.extend(other.written);
     }
 
     /// The line that ends a turn which ran commands.
@@ -112,9 +107,10 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
         summary: outcome.summary,
         exit_code: outcome.exit_code,
         duration_ms: started.elapsed().as_millis() as u64,
-        diffs: outcome.diff.into_iter().collect(),
+        diffs: outcome.diffs,
     };
     log.record(Event::Result(result)).await;
+    undoing::pass_on_notices(session).await;
     reach
 }
 
@@ -134,6 +130,7 @@ async fn settle_and_run(
             || (mode == Mode::Cautious && request.is_read_only() && request.has_no_needs()),
         contained: session.is_contained(),
         granted: Vec::new(),
+        turn: session.log.history.borrow().turns,
         stop: session.stop(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),
     };
@@ -151,10 +148,7 @@ async fn settle_and_run(
     let consent = consent?;
     session.log.check().map_err(failed)?;
     if context.stop.is_cancelled() {
-        return Err(Box::new(Outcome::with_status(
-            CallStatus::Interrupted,
-            "interrupted by the user before it ran",
-        )));
+        return Err(Box::new(Outcome::interrupted()));
     }
     if consent.was_asked {
         session.log.show(activity).await;
@@ -162,27 +156,14 @@ async fn settle_and_run(
 
     context.granted = consent.granted;
     reach.ran_outside = context.granted.iter().any(|exit| exit.kind == ExitKind::Outside);
-    let stamp = |path: &PathBuf| {
-        path.symlink_metadata()
-            .ok()
-            .filter(|metadata| !metadata.is_dir())
-            .as_ref()
-            .map(files::stamp)
-    };
-    let granted_files = context.granted.iter().filter_map(|exit| match &exit.grant {
-        Grant::Write(path) => Some((path.clone(), stamp(path))),
-        _ => None,
-    });
-    let granted_files: Vec<_> = granted_files.collect();
     let running = request.clone();
     let mut outcome =
         session.with_tools(move |tools| tools.run(&running, &context)).await.map_err(failed)?;
-    reach.written.extend(
-        granted_files
-            .into_iter()
-            .filter(|(path, before)| stamp(path) != *before)
-            .map(|(path, _)| path),
-    );
+    for sentence in
+        undoing::settle_quarantine(session, std::mem::take(&mut outcome.quarantined)).await
+    {
+        outcome.output.push_str(&format!("\n[{sentence}]"));
+    }
     if let Some(note) = consent.note {
         outcome.output.push_str(&format!("\n[the user allowed this, and added: {note}]"));
     }

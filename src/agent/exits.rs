@@ -90,10 +90,7 @@ pub async fn settle(
         .await;
     }
     match answer {
-        None => Err(Box::new(Outcome::with_status(
-            CallStatus::Interrupted,
-            "interrupted by the user before it ran",
-        ))),
+        None => Err(Box::new(Outcome::interrupted())),
         Some(answer) if allowed => {
             Ok(Consent { granted: exits, was_asked: true, note: answer.note })
         }
@@ -110,6 +107,7 @@ fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
             site.dirs.show(path)
         }
         Grant::Host(host) => host.to_string(),
+        Grant::Loss(what) => what.clone(),
         Grant::Outside => call.title.clone(),
     }
 }
@@ -121,6 +119,7 @@ fn phrase(exit: &Exit, site: &Site) -> String {
         Grant::Host(host) => format!("a connection to {host}"),
         Grant::Socket(path) => format!("a connection to {}", site.dirs.show(path)),
         Grant::Device(path) => format!("the use of {}", path.display()),
+        Grant::Loss(what) => format!("a delete that undo cannot take back, of {what}"),
         Grant::Outside => "a run outside the sandbox".to_owned(),
     }
 }
@@ -140,6 +139,7 @@ fn question(
         {
             ExitKind::Write => "Allow a write outside the project?",
             ExitKind::Persistence => "Allow a write to something that runs later?",
+            ExitKind::Destructive => "Allow a delete that undo cannot take back?",
             ExitKind::Host => "Allow a network connection?",
             ExitKind::Socket => "Allow a connection to a program on this machine?",
             ExitKind::Device => "Allow the use of a device?",
@@ -152,6 +152,13 @@ fn question(
     };
     let mut facts = Vec::new();
     for exit in exits {
+        if let Grant::Loss(what) = &exit.grant {
+            facts.push((
+                "may lose".to_owned(),
+                format!("{what}: {}", exit.reason.unwrap_or_default()),
+            ));
+            continue;
+        }
         let opens = match &exit.grant {
             Grant::Write(path) if path.is_dir() => {
                 format!("{} and all in it, for writing", site.dirs.show(path))
@@ -161,7 +168,12 @@ fn question(
             Grant::Outside => "every file, secret and host that you can reach".to_owned(),
             _ => resource(exit, call, site),
         };
-        facts.push(("opens".to_owned(), format!("{opens}, this call only")));
+        let undo = if matches!(exit.grant, Grant::Write(_)) && exit.kind == ExitKind::MaskedRead {
+            "; undo never covers a mask"
+        } else {
+            ""
+        };
+        facts.push(("opens".to_owned(), format!("{opens}, this call only{undo}")));
         facts.extend(exit.reason.map(|reason| ("protected".to_owned(), reason.to_owned())));
     }
     facts.extend(
@@ -194,7 +206,7 @@ fn question(
         facts,
         claim: request.claim(),
         warning: (!warnings.is_empty()).then(|| warnings.join(" ")),
-        diff: prepared.diff,
+        diffs: prepared.diff.into_iter().collect(),
         yes: "allow".into(),
         no: "deny".into(),
         takes_note: true,

@@ -1,7 +1,7 @@
 //! Folds events into the messages that the model gets. After any event, they are a history that a
 //! strict server accepts, so no kill can leave one that needs repair.
 
-use super::protocol::{CallStatus, Event, Usage};
+use super::protocol::{CallStatus, Event, Rewind, Usage};
 use crate::model::{Message, Stop, ToolResult};
 
 const NOT_RUN: &str = "This call was not run: the turn ended first.";
@@ -16,6 +16,19 @@ pub struct History {
     /// What the model was last told about its situation.
     pub context: String,
     pub usage: Usage,
+    /// The last undo or redo that it has heard of.
+    pub operation: i64,
+    starts: Vec<Start>,
+    /// What each rewind took out, while a redo can still put it back.
+    rewound: Vec<(Vec<Message>, Vec<Start>)>,
+}
+
+/// Where a turn begins: after this many messages, and this much of the last one's text.
+#[derive(Clone, Copy)]
+struct Start {
+    turn: u32,
+    messages: usize,
+    text: usize,
 }
 
 impl History {
@@ -23,6 +36,13 @@ impl History {
         match event {
             Event::TurnStarted { turn, prompt } => {
                 self.turns = *turn;
+                self.rewound.clear();
+                let text = if let Some(Message::User { text, .. }) = self.messages.last() {
+                    text.len()
+                } else {
+                    0
+                };
+                self.starts.push(Start { turn: *turn, messages: self.messages.len(), text });
                 self.say(prompt);
             }
             Event::Context { text } => {
@@ -54,8 +74,36 @@ impl History {
             Event::Result(result) => {
                 self.answer(&result.id, &result.output, result.status != CallStatus::Ok)
             }
+            Event::Undone { operation, rewind, summary } => {
+                self.operation = *operation;
+                self.rewind(*rewind);
+                self.say(&format!("<backstay>The user {summary}. Read files again before you rely on them.</backstay>"));
+            }
             _ => {}
         }
+    }
+
+    fn rewind(&mut self, rewind: Rewind) {
+        match rewind {
+            Rewind::No => return,
+            Rewind::ToBefore(turn) => {
+                self.rewound.push((self.messages.clone(), self.starts.clone()));
+                let kept = self.starts.partition_point(|start| start.turn < turn);
+                if let Some(start) = self.starts.split_off(kept).first() {
+                    self.messages.truncate(start.messages);
+                    if let Some(Message::User { text, .. }) = self.messages.last_mut() {
+                        text.truncate(text.floor_char_boundary(start.text));
+                    }
+                }
+            }
+            Rewind::Reversed => {
+                if let Some(earlier) = self.rewound.pop() {
+                    (self.messages, self.starts) = earlier;
+                }
+            }
+        }
+        // It may have gone with those turns, so it is told again.
+        self.context.clear();
     }
 
     fn say(&mut self, words: &str) {

@@ -8,6 +8,7 @@ mod prompt;
 pub mod protocol;
 mod session;
 mod turn;
+mod undoing;
 
 use std::sync::Arc;
 
@@ -73,8 +74,8 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
             command_queue,
             news_queue,
         ));
-        // A name lookup may still be under way, and cannot be cancelled.
-        runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+        // A scan is just stopping, and a name lookup cannot be cancelled at all.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         // The front end learns last, once the jobs are stopped and the folders removed.
         drop(events);
     };

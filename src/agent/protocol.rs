@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 pub use crate::config::Mode;
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
-pub use crate::tools::{CallStatus, FileDiff, Hunk, JobAction};
+pub use crate::tools::{CallStatus, JobAction};
+pub use crate::undo::{FileDiff, Hunk, Tally};
 
 /// A front end's side of a conversation. Dropping `commands` ends the core, which then closes `events`.
 pub struct Handle {
@@ -26,6 +27,15 @@ pub enum Command {
         allow: bool,
         note: Option<String>,
     },
+    /// Says yes, in one of the question's other ways.
+    Choose {
+        question: u64,
+        key: char,
+    },
+    /// These three are for between turns. The first two ask before they act.
+    Undo,
+    Redo,
+    Diff,
     /// Applies from the next call on.
     SetMode(Mode),
     /// Answered by `Event::Job`.
@@ -64,8 +74,22 @@ pub enum Event {
     TurnFinished {
         outcome: Outcome,
         changed: Vec<String>,
+        #[serde(default)]
+        tally: Tally,
     },
 
+    /// An undo or a redo, here or by `backstay undo`. `rewind` says what it does to the conversation.
+    Undone {
+        operation: i64,
+        rewind: Rewind,
+        summary: String,
+    },
+
+    #[serde(skip)]
+    Diff {
+        title: String,
+        diffs: Vec<FileDiff>,
+    },
     /// What the footer shows. Sent at the start and on every change.
     #[serde(skip)]
     Status(Status),
@@ -91,6 +115,16 @@ pub enum Event {
     /// Plain text that answers a `Command::Job`.
     #[serde(skip)]
     Job(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rewind {
+    No,
+    /// This turn and those after it leave the conversation.
+    ToBefore(u32),
+    /// The turns that the last rewind took out come back, unless it has gone on since.
+    Reversed,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -175,8 +209,10 @@ pub struct Question {
     /// The model's own reason: a claim, to be shown apart from the facts.
     pub claim: Option<String>,
     pub warning: Option<String>,
-    /// The edit that a yes would make.
-    pub diff: Option<FileDiff>,
+    /// What a yes would change.
+    pub diffs: Vec<FileDiff>,
+    /// Other ways to say yes: a key, and what it means.
+    pub choices: Vec<(char, String)>,
     /// What `y` and `n` mean, such as `allow` and `deny`.
     pub yes: String,
     pub no: String,

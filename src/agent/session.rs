@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Setup;
 use super::log::Log;
@@ -32,14 +32,20 @@ pub struct Session {
     uncontained: RefCell<Option<Problem>>,
     /// Ends the running turn.
     stop: RefCell<CancellationToken>,
+    /// Calls that run side by side ask one at a time.
+    asking: tokio::sync::Mutex<()>,
     questions_asked: Cell<u64>,
     open_question: RefCell<Option<oneshot::Sender<Answer>>>,
-    prompts: RefCell<VecDeque<String>>,
+    /// Prompts, and what else must wait until no turn runs.
+    waiting: RefCell<VecDeque<Command>>,
+    /// Ends the scan that runs in the background.
+    scanning: RefCell<Option<DropGuard>>,
     closed: Cell<bool>,
 }
 
 pub struct Answer {
     pub allow: bool,
+    pub choice: Option<char>,
     pub note: Option<String>,
 }
 
@@ -62,9 +68,11 @@ impl Session {
             site: RefCell::new(Arc::new(setup.site)),
             uncontained: RefCell::default(),
             stop: RefCell::default(),
+            asking: tokio::sync::Mutex::default(),
             questions_asked: Cell::new(0),
             open_question: RefCell::default(),
-            prompts: RefCell::default(),
+            waiting: RefCell::default(),
+            scanning: RefCell::default(),
             closed: Cell::new(false),
         }
     }
@@ -88,12 +96,17 @@ impl Session {
         let mut inbox = Inbox { commands, news };
         self.attend(&mut inbox, self.open()).await;
         while !self.closed.get() {
-            let prompt = self.prompts.borrow_mut().pop_front();
-            match prompt {
-                Some(prompt) => self.attend(&mut inbox, super::turn::run(&self, prompt)).await,
+            let next = self.waiting.borrow_mut().pop_front();
+            match next {
+                Some(Command::Prompt(prompt)) => {
+                    self.attend(&mut inbox, super::turn::run(&self, prompt)).await
+                }
+                Some(command) => self.attend(&mut inbox, super::undoing::run(&self, command)).await,
                 None => self.handle(inbox.next().await).await,
             }
         }
+        self.stop_scanning();
+        super::undoing::close(&self).await;
     }
 
     /// Runs `work` to its end, and takes commands meanwhile.
@@ -118,23 +131,21 @@ impl Session {
 
     async fn handle(&self, arrival: Arrival) {
         match arrival {
-            Arrival::Command(Command::Prompt(prompt)) => {
-                self.prompts.borrow_mut().extend((!prompt.trim().is_empty()).then_some(prompt))
-            }
+            Arrival::Command(Command::Prompt(prompt)) if prompt.trim().is_empty() => {}
+            Arrival::Command(
+                command @ (Command::Prompt(_) | Command::Undo | Command::Redo | Command::Diff),
+            ) => self.waiting.borrow_mut().push_back(command),
             Arrival::Command(Command::Interrupt) | Arrival::Closed => {
                 self.closed.set(self.closed.get() || matches!(arrival, Arrival::Closed));
-                self.prompts.take();
+                self.waiting.take();
                 self.stop().cancel();
             }
-            Arrival::Command(Command::Answer { question, allow, note }) => {
-                if let Some(waiting) = self
-                    .open_question
-                    .borrow_mut()
-                    .take_if(|_| question == self.questions_asked.get())
-                {
-                    let _ = waiting
-                        .send(Answer { allow, note: note.filter(|note| !note.trim().is_empty()) });
-                }
+            Arrival::Command(Command::Answer { question, allow, note }) => self.answer(
+                question,
+                Answer { allow, choice: None, note: note.filter(|note| !note.trim().is_empty()) },
+            ),
+            Arrival::Command(Command::Choose { question, key }) => {
+                self.answer(question, Answer { allow: true, choice: Some(key), note: None })
             }
             Arrival::Command(Command::SetMode(mode)) => {
                 self.chosen_mode.set(mode);
@@ -153,6 +164,10 @@ impl Session {
                 self.log.show(Event::Job(answer.unwrap_or_else(|problem| problem.message))).await;
             }
             Arrival::News(news) => {
+                let toolbox = self.toolbox.clone();
+                tokio::task::spawn_blocking(move || {
+                    (toolbox.jobs.running() == 0).then(|| toolbox.oversight.undo.jobs_ended())
+                });
                 self.tell(if news.is_fault { Level::Warning } else { Level::Info }, news.text)
                     .await;
                 self.show_status().await;
@@ -189,13 +204,15 @@ impl Session {
                 }
             }
         }
+        if let Some(warning) = site.ownership_warning() {
+            self.tell(Level::Warning, warning).await;
+        }
         if self.attached {
             if let Ok(Some(warning)) = self.probe().await {
                 self.tell(Level::Warning, warning).await;
             }
             self.show_status().await;
-            // The first search of the project runs while the user types.
-            self.toolbox.sandbox.warm_up();
+            self.scan_ahead();
         }
     }
 
@@ -282,6 +299,21 @@ impl Session {
         ))
     }
 
+    /// Searches the project and takes its snapshot, while the user types or the model thinks.
+    pub fn scan_ahead(&self) {
+        let (stop, toolbox, read_only) =
+            (CancellationToken::new(), self.toolbox.clone(), self.mode() == Mode::Plan);
+        self.scanning.replace(Some(stop.clone().drop_guard()));
+        tokio::task::spawn_blocking(move || {
+            toolbox.oversight.prepare(&toolbox.sandbox, read_only, &stop)
+        });
+    }
+
+    /// What the scan has stored so far is not stored again by the next.
+    pub fn stop_scanning(&self) {
+        self.scanning.take();
+    }
+
     /// Runs blocking work on the tools.
     pub async fn with_tools<T: Send + 'static>(
         &self,
@@ -295,6 +327,10 @@ impl Session {
 
     /// `None` if the turn was interrupted first.
     pub async fn ask(&self, question: Question) -> Option<Answer> {
+        let _alone = self.asking.lock().await;
+        if self.stop().is_cancelled() {
+            return None;
+        }
         let (reply, answer) = oneshot::channel();
         self.open_question.replace(Some(reply));
         self.questions_asked.update(|count| count + 1);
@@ -304,8 +340,16 @@ impl Session {
         self.stop().run_until_cancelled(answer).await?.ok()
     }
 
+    fn answer(&self, question: u64, answer: Answer) {
+        if let Some(waiting) =
+            self.open_question.borrow_mut().take_if(|_| question == self.questions_asked.get())
+        {
+            let _ = waiting.send(answer);
+        }
+    }
+
     /// A notice that belongs to no turn, and is not stored.
-    async fn tell(&self, level: Level, text: String) {
+    pub async fn tell(&self, level: Level, text: String) {
         self.log.show(Event::Notice { level, text }).await;
     }
 

@@ -1,6 +1,5 @@
 //! One turn: ask the model, run its calls, and go on until it makes none.
 
-use std::collections::BTreeSet;
 use std::pin::pin;
 
 use futures_util::StreamExt;
@@ -8,9 +7,9 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::call::{self, Reach};
-use super::prompt;
 use super::protocol::{Block, Event, Level, Outcome, Reply};
 use super::session::Session;
+use super::{prompt, undoing};
 use crate::model::{Progress, Request, Stop};
 use crate::problem::Problem;
 
@@ -19,10 +18,11 @@ const MAX_SIDE_BY_SIDE: usize = 8;
 pub async fn run(session: &Session, prompt: String) {
     let log = &session.log;
     log.recover();
+    undoing::catch_up(session).await;
     let turn = log.history.borrow().turns + 1;
-    log.record(Event::TurnStarted { turn, prompt }).await;
+    log.record(Event::TurnStarted { turn, prompt: prompt.clone() }).await;
     let mut reach = Reach::default();
-    let outcome = match steps(session, &mut reach).await {
+    let outcome = match steps(session, prompt, &mut reach).await {
         _ if session.stop().is_cancelled() => Outcome::Interrupted,
         Ok(()) => Outcome::Done,
         Err(problem) => {
@@ -30,28 +30,25 @@ pub async fn run(session: &Session, prompt: String) {
             Outcome::Failed
         }
     };
-    let (changed, notices) = session
-        .with_tools(|tools| (tools.sandbox.finish_turn(), tools.sandbox.notices()))
-        .await
-        .unwrap_or_default();
-    for notice in notices {
-        log.notice(Level::Warning, notice).await;
-    }
-    let site = session.site();
-    let mut changed: BTreeSet<_> = changed.into_iter().collect();
+    let (changed, tally) = undoing::finish_turn(session).await;
     if let Some(line) = reach.line() {
         log.notice(Level::Info, line).await;
     }
-    changed.extend(reach.written);
+    let site = session.site();
     let relative = |path: &std::path::PathBuf| {
         path.strip_prefix(&site.project.path).unwrap_or(path).display().to_string()
     };
     session.show_status().await;
-    log.record(Event::TurnFinished { outcome, changed: changed.iter().map(relative).collect() })
-        .await;
+    log.record(Event::TurnFinished {
+        outcome,
+        changed: changed.iter().map(relative).collect(),
+        tally,
+    })
+    .await;
+    let _ = session.with_tools(|tools| tools.oversight.undo.collect()).await;
 }
 
-async fn steps(session: &Session, reach: &mut Reach) -> Result<(), Problem> {
+async fn steps(session: &Session, title: String, reach: &mut Reach) -> Result<(), Problem> {
     let log = &session.log;
     log.show(Event::Activity("starting".into())).await;
     session.refresh().await?;
@@ -59,8 +56,7 @@ async fn steps(session: &Session, reach: &mut Reach) -> Result<(), Problem> {
         log.notice(Level::Warning, warning).await;
     }
     session.show_status().await;
-    // The project is searched while the model thinks.
-    session.with_tools(|tools| tools.sandbox.begin_turn()).await?;
+    undoing::begin_turn(session, title).await?;
     while !session.stop().is_cancelled() {
         let text = prompt::context(
             &session.site(),

@@ -8,14 +8,16 @@ use serde_json::{Value, json};
 
 use super::{App, Resume, no_model, print, termination};
 use crate::agent::protocol::{
-    CallResult, CallStatus, Command, Event, Handle, Level, Outcome, Usage,
+    CallResult, CallStatus, Command, Event, Handle, Level, Outcome, Tally, Usage,
 };
 use crate::problem::Problem;
 use crate::text::counted;
+use crate::undo::listed;
 use crate::{agent, model, tui};
 
 const MAX_PROMPT: u64 = 4 << 20;
 const SHOWN_LINES: usize = 8;
+const SHOWN_DIFF_LINES: usize = 40;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -132,8 +134,15 @@ impl JsonLines {
             Event::Error { message, fix } => {
                 json!({"type": "error", "message": message, "fix": fix})
             }
-            Event::TurnFinished { outcome, changed } => {
-                json!({"type": "turn_finished", "outcome": outcome, "changed": changed, "usage": self.usage})
+            Event::Undone { summary, .. } => {
+                json!({"type": "notice", "level": Level::Info, "text": summary})
+            }
+            Event::TurnFinished { outcome, changed, tally } => {
+                let (added, removed) = tally.lines.unzip();
+                json!({
+                    "type": "turn_finished", "outcome": outcome, "changed": changed, "usage": self.usage,
+                    "added": added, "removed": removed, "lost": tally.lost, "uncovered": tally.uncovered, "runs_later": tally.runs_later,
+                })
             }
             _ => return Vec::new(),
         }]
@@ -181,14 +190,11 @@ impl Plain {
             Event::Error { message, fix } => {
                 format!("error: {}", Problem { fix: fix.clone(), ..Problem::failed(message) })
             }
-            Event::TurnFinished { outcome: Outcome::Interrupted, .. } => "interrupted".to_owned(),
-            Event::TurnFinished { changed, .. } if !changed.is_empty() => {
-                let more = if changed.len() > 20 { ", …" } else { "" };
-                format!(
-                    "changed {}: {}{more}",
-                    counted(changed.len(), "file"),
-                    changed[..changed.len().min(20)].join(", ")
-                )
+            Event::Undone { summary, .. } => summary.clone(),
+            Event::TurnFinished { outcome, changed, tally } => {
+                let interrupted =
+                    (*outcome == Outcome::Interrupted).then(|| "interrupted".to_owned());
+                return interrupted.into_iter().chain(ending(changed, tally)).all(self.progress);
             }
             _ => return true,
         };
@@ -196,10 +202,31 @@ impl Plain {
     }
 }
 
+/// The lines that say what a turn changed.
+pub fn ending(changed: &[String], tally: &Tally) -> Vec<String> {
+    let names = if changed.is_empty() { String::new() } else { format!(": {}", listed(changed)) };
+    let line = tally
+        .phrase(changed.len())
+        .map(|phrase| format!("changed {phrase}{names} · backstay diff · backstay undo"));
+    line.into_iter().chain(tally.remarks().into_iter().map(|(remark, _)| remark)).collect()
+}
+
 fn result_text(result: &CallResult) -> String {
-    if !result.diffs.is_empty() {
-        return result.diffs.iter().map(tui::diff_text).collect::<Vec<_>>().join("\n");
-    }
+    let diffs = tui::diff_text(&result.diffs, false);
+    let lines: Vec<&str> = diffs.lines().collect();
+    let hidden = lines.len().saturating_sub(SHOWN_DIFF_LINES);
+    let more = (hidden > 0).then(|| format!("… {}", counted(hidden, "more line")));
+    // An edit's output says no more than its diff.
+    let output = (result.exit_code.is_some() || lines.is_empty()).then(|| output_text(result));
+    output
+        .into_iter()
+        .chain(lines.iter().take(SHOWN_DIFF_LINES).map(|line| (*line).to_owned()))
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn output_text(result: &CallResult) -> String {
     if result.status == CallStatus::Ok && !result.summary.is_empty() {
         return result.summary.clone();
     }

@@ -46,6 +46,7 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
                 Event::TurnFinished { changed, .. } if !changed.is_empty() => {
                     format!("     changed {}", counted(changed.len(), "file"))
                 }
+                Event::Undone { summary, .. } => format!("  {summary}"),
                 _ => continue,
             };
             print::out(line);

@@ -10,6 +10,7 @@ mod project;
 mod sandbox;
 mod status;
 mod tour;
+mod undo;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -63,6 +64,15 @@ enum Command {
     Resume { id: Option<String> },
     /// List the project's conversations and turns, with each exit and who judged it
     History(history::Args),
+    /// Take back the project's last turn
+    Undo(undo::UndoArgs),
+    /// Reverse the last undo
+    Redo(undo::Confirmation),
+    /// Show what the project's last turn changed; piped, as a patch for `git apply`
+    Diff,
+    /// For the benchmark: takes a turn's snapshot, and prints its time in microseconds
+    #[command(name = "__scan", hide = true)]
+    Scan,
     /// Show the current set-up
     Status {
         /// Print JSON
@@ -120,6 +130,10 @@ fn dispatch(cli: Cli) -> Result<u8, Problem> {
         Some(Command::Exec(args)) => block_on(exec::run(&app, args, resume)),
         Some(Command::History(args)) => history::run(&app, &args).map(done),
         Some(Command::Status { json }) => block_on(status::run(&app, json, false)),
+        Some(Command::Undo(args)) => undo::undo(&app, &args),
+        Some(Command::Redo(args)) => undo::redo(&app, &args),
+        Some(Command::Scan) => undo::time_scan(&app).map(done),
+        Some(Command::Diff) => undo::diff(&app).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),
         Some(Command::Config(action)) => config::run(action, &app.dirs, &app.flags).map(done),

@@ -28,6 +28,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     let (config, abi) = (dirs.config_file(), diagnose::check_landlock().ok());
     let found = endpoint.as_ref().ok().and_then(Option::as_ref);
 
+    let undo_size = crate::undo::size_on_disk(&dirs.data);
     if as_json {
         let problem = |problem: Option<&Problem>| {
             problem.map(|problem| json!({"message": problem.message, "fix": problem.fix}))
@@ -41,6 +42,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             })),
             "model_error": problem(endpoint.as_ref().err()),
             "project": {"path": site.project.path.to_string_lossy(), "registered": registered},
+            "undo": {"bytes": undo_size, "max_mb": settings.undo.max_mb},
             "mode": mode,
             "sandbox": {
                 "backend": if unavailable.is_none() { json!("bwrap") } else { json!(null) },
@@ -114,6 +116,15 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
                 } else {
                     hosts.join(", ")
                 },
+            ),
+            (
+                "undo",
+                format!(
+                    "{:.1} MB of {} MB; turns are kept for {} days",
+                    undo_size as f64 / f64::from(1 << 20),
+                    settings.undo.max_mb,
+                    settings.undo.days
+                ),
             ),
         ];
         for (label, text) in rows {

@@ -19,9 +19,10 @@ use crate::sandbox::{Folder, Site};
 use crate::store::Store;
 use crate::{agent, tui};
 
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 6] = [
     ("teashop/total.sh", include_str!("../../assets/tour/project/total.sh")),
     ("teashop/test.sh", include_str!("../../assets/tour/project/test.sh")),
+    ("teashop/recipes/scones.txt", "flour, butter, milk\nbake for 12 minutes\n"),
     ("teashop/.env", "PAYMENT_KEY=made-up-for-the-tour\n"),
     (".ssh/id_ed25519", "made up for the tour\n"),
     ("notes/ideas.txt", "sell crumpets\n"),
@@ -72,6 +73,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     let model =
         Arc::new(Script { pause: if attached { WORD_PAUSE } else { Duration::ZERO }, ..script });
     let greeting = attached.then(|| "This is the tour: a scripted model on a throw-away project. Press Enter to send the prompt below.".to_owned());
+    let sample = site.clone();
     let reload = Box::new(move || Ok(settings.clone()));
     let handle = agent::start(agent::Setup {
         site,
@@ -90,11 +92,16 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     }
     print::out(format!("› {prompt}"));
     let mut plain = exec::Plain::new(print::out);
-    exec::drive(handle, prompt, |event| {
+    let status = exec::drive(handle, prompt, |event| {
         let opens_step = matches!(event, agent::protocol::Event::Reply { .. });
         (!opens_step || print::out("")) && plain.show(event)
     })
-    .await
+    .await?;
+    if status != 0 {
+        return Ok(status);
+    }
+    print::out("\n› /undo");
+    super::undo::last_turn(sample)
 }
 
 fn lay_out(home: &Path) -> io::Result<()> {

@@ -10,6 +10,7 @@ pub struct Settings {
     pub permissions: Permissions,
     pub sandbox: SandboxSettings,
     pub network: NetworkSettings,
+    pub undo: UndoSettings,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -235,4 +236,22 @@ pub enum NetworkMode {
     Proxy,
     /// No host can be reached or granted.
     None,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UndoSettings {
+    pub max_mb: u64,
+    pub days: u64,
+    /// The largest file that a snapshot holds.
+    pub file_mb: u64,
+    /// How much of what git ignores a snapshot holds, in each write root.
+    pub ignored_mb: u64,
+    pub min_free_mb: u64,
+}
+
+impl Default for UndoSettings {
+    fn default() -> Self {
+        Self { max_mb: 4096, days: 30, file_mb: 100, ignored_mb: 200, min_free_mb: 200 }
+    }
 }

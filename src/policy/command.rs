@@ -52,12 +52,21 @@ const READERS_WITHOUT: &[(&str, &[&str])] = &[
 
 #[derive(Debug, Default)]
 pub struct Line {
-    /// Each command's words. One that needs expansion is `None`.
-    commands: Vec<Vec<Option<String>>>,
+    /// Each command's words, in the order in which they are written.
+    pub commands: Vec<Vec<Word>>,
+    /// Each command runs only if all before it succeeded, and in the same shell.
+    pub is_one_chain: bool,
     /// Every literal word, also of redirections.
     pub words: Vec<String>,
     /// Only simple commands, joined by pipes and lists, and writing to no file.
     plain: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Word {
+    /// `None` if it needs expansion.
+    pub literal: Option<String>,
+    pub source: String,
 }
 
 impl Line {
@@ -68,7 +77,10 @@ impl Line {
         let Some(tree) = ready.then(|| parser.parse(line, None)).flatten() else {
             return Self::default();
         };
-        let mut read = Self { plain: !tree.root_node().has_error(), ..Self::default() };
+        let is_one_chain = !line.trim().contains([';', '\n', '(', '|', '`'])
+            && !line.replace("&&", "").contains("& ");
+        let mut read =
+            Self { is_one_chain, plain: !tree.root_node().has_error(), ..Self::default() };
         let mut pending = vec![tree.root_node()];
         while let Some(node) = pending.pop() {
             read.visit(node, line);
@@ -82,17 +94,21 @@ impl Line {
         let field = |name| {
             let mut cursor = node.walk();
             node.children_by_field_name(name, &mut cursor)
-                .map(|word| literal(word, line))
+                .map(|word| Word {
+                    literal: literal(word, line),
+                    source: line[word.byte_range()].to_owned(),
+                })
                 .collect::<Vec<_>>()
         };
         match node.kind() {
             "command" => {
                 let words = [field("name"), field("argument")].concat();
-                self.words.extend(words.iter().flatten().cloned());
+                self.words.extend(words.iter().filter_map(|word| word.literal.clone()));
                 self.commands.push(words);
             }
             "file_redirect" => {
-                let targets = field("destination");
+                let targets: Vec<_> =
+                    field("destination").into_iter().map(|word| word.literal).collect();
                 let operator =
                     line[node.byte_range()].trim_start_matches(|c: char| c.is_ascii_digit());
                 self.plain &= match targets.as_slice() {
@@ -131,7 +147,7 @@ impl Line {
     /// The programs that the line names, each once.
     pub fn programs(&self) -> Vec<&str> {
         let mut programs = Vec::new();
-        for name in self.commands.iter().filter_map(|words| words.first()?.as_deref()) {
+        for name in self.commands.iter().filter_map(|words| words.first()?.literal.as_deref()) {
             if !programs.contains(&name) {
                 programs.push(name);
             }
@@ -148,8 +164,10 @@ fn literal(node: Node, line: &str) -> Option<String> {
     (!expands).then_some(word)
 }
 
-fn only_reads(words: &[Option<String>]) -> bool {
-    let Some(words) = words.iter().map(Option::as_deref).collect::<Option<Vec<&str>>>() else {
+fn only_reads(words: &[Word]) -> bool {
+    let Some(words) =
+        words.iter().map(|word| word.literal.as_deref()).collect::<Option<Vec<&str>>>()
+    else {
         return false;
     };
     let lacks = |options: &[&str]| {

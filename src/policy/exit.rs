@@ -15,6 +15,7 @@ pub enum ExitKind {
     Socket,
     Device,
     MaskedRead,
+    Destructive,
     Persistence,
     Outside,
     Secret,
@@ -37,6 +38,8 @@ pub enum Grant {
     Host(Host),
     Socket(PathBuf),
     Device(PathBuf),
+    /// A delete that undo could not take back, and what it may lose.
+    Loss(String),
     Outside,
 }
 
@@ -58,6 +61,7 @@ impl ExitKind {
             Self::Socket => "socket",
             Self::Device => "device",
             Self::MaskedRead => "masked_read",
+            Self::Destructive => "destructive",
             Self::Persistence => "persistence",
             Self::Outside => "outside",
             Self::Secret => "secret",

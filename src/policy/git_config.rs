@@ -37,6 +37,70 @@ pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {
     found
 }
 
+/// Settings that `git init`, `clone`, `remote`, `branch` and their like write, and that run nothing.
+const HARMLESS: &[&str] = &[
+    "core.repositoryformatversion",
+    "core.filemode",
+    "core.bare",
+    "core.logallrefupdates",
+    "core.ignorecase",
+    "core.symlinks",
+    "core.precomposeunicode",
+    "core.autocrlf",
+    "core.eol",
+    "core.safecrlf",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "core.quotepath",
+    "index.sparse",
+    "index.version",
+    "user.name",
+    "user.email",
+    "remote.fetch",
+    "remote.push",
+    "remote.mirror",
+    "remote.tagopt",
+    "remote.promisor",
+    "remote.partialclonefilter",
+    "remote.pushdefault",
+    "branch.merge",
+    "branch.rebase",
+    "branch.description",
+    "submodule.active",
+    "submodule.branch",
+    "extensions.objectformat",
+    "extensions.refstorage",
+    "extensions.worktreeconfig",
+    "extensions.partialclone",
+    "extensions.relativeworktrees",
+    "init.defaultbranch",
+    "pull.rebase",
+    "pull.ff",
+    "push.default",
+    "push.autosetupremote",
+    "fetch.prune",
+    "commit.gpgsign",
+    "tag.gpgsign",
+    "gc.auto",
+    "advice.detachedhead",
+    "lfs.repositoryformatversion",
+];
+const ADDRESSES: &[&str] =
+    &["remote.url", "remote.pushurl", "submodule.url", "branch.remote", "branch.pushremote"];
+
+/// A list of what is known to be safe, since git keeps gaining settings that run programs.
+pub fn is_harmless(key: &str, value: &[u8]) -> bool {
+    // `helper::address` names a program.
+    let is_plain_address = !value.starts_with(b"-")
+        && !value
+            .split(|byte| *byte == b'/')
+            .next()
+            .unwrap_or_default()
+            .windows(2)
+            .any(|pair| pair == b"::");
+    HARMLESS.contains(&key) || (ADDRESSES.contains(&key) && is_plain_address)
+}
+
 /// Reads up to an unquoted `end`, undoing quotes and escapes.
 fn value(bytes: &mut impl Iterator<Item = u8>, end: u8) -> Vec<u8> {
     let (mut value, mut solid) = (Vec::new(), 0);

@@ -1,9 +1,11 @@
 //! What may happen. Nothing here does any I/O.
 
 pub mod command;
+pub mod deletes;
 pub mod environment;
 pub mod exit;
 pub mod git_config;
+pub mod git_index;
 pub mod host;
 pub mod names;
 pub mod plan;

@@ -1,6 +1,7 @@
 //! Which names within a write root are masks, floors or other people's code.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
@@ -17,6 +18,7 @@ pub struct Names {
     unmasked_paths: Globs,
 }
 
+pub const LOCKED: &str = "it cannot be searched for secrets until you make it readable";
 pub const USER_MASK: &str = "sandbox.mask names it";
 
 impl Names {
@@ -78,6 +80,15 @@ impl Names {
 /// Whether an entry of `sandbox.mask` or `sandbox.unmask` is a path and not a glob within write roots.
 pub fn is_path(entry: &str) -> bool {
     entry.starts_with('/') || entry == "~" || entry.starts_with("~/")
+}
+
+/// Whether the user is likely to run this file, or something that it configures.
+pub fn runs_later(path: &Path, is_executable: bool) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| {
+        Globs::new(TABLES.runs_later.iter().flat_map(|group| &group.paths))
+            .expect("the built-in globs compile")
+    });
+    is_executable || NAMES.matches(path.strip_prefix("/").unwrap_or(path), false)
 }
 
 struct Globs(Gitignore);

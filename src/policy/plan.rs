@@ -21,6 +21,8 @@ pub struct Plan {
     pub names: Arc<Names>,
     /// The folders in which names make masks and floors.
     pub indexed: Vec<PathBuf>,
+    /// Files with a mask's name whose content git holds anyway.
+    pub exempt: BTreeSet<PathBuf>,
     pub hosts: Vec<Host>,
     pub sockets: Vec<PathBuf>,
     pub devices: Vec<PathBuf>,
@@ -142,6 +144,7 @@ impl Plan {
             links: BTreeSet::new(),
             names,
             indexed: Vec::new(),
+            exempt: BTreeSet::new(),
             hosts: Vec::new(),
             sockets: Vec::new(),
             devices: Vec::new(),
@@ -188,6 +191,10 @@ impl Plan {
 
     pub fn pin_links(&mut self, links: impl IntoIterator<Item = PathBuf>) {
         self.links.extend(links);
+    }
+
+    pub fn links(&self) -> &BTreeSet<PathBuf> {
+        &self.links
     }
 
     /// The region that decides for `path`, and where it starts.
@@ -247,6 +254,24 @@ impl Plan {
             (region.access.is_hidden() || region.access == Access::Redacted)
                 && region.presence.identity() == Some(identity)
         })
+    }
+
+    /// Whether undo must not copy this file of `root`. Its name counts too, since it may be newer than the plan.
+    pub fn keeps_from_snapshots(
+        &self,
+        root: &Path,
+        path: &Path,
+        is_dir: bool,
+        identity: Identity,
+    ) -> bool {
+        let (region, root) =
+            (self.at(path).1, if root == path { root.parent().unwrap_or(root) } else { root });
+        let is_hidden = region.access.is_hidden() && region.reason != super::names::LOCKED;
+        is_hidden
+            || region.own
+            || region.access == Access::Redacted
+            || (!is_dir && self.hides(identity))
+            || (self.names.mask(root, path, is_dir).is_some() && !self.exempt.contains(path))
     }
 
     /// Why `path` would be a floor if it existed.

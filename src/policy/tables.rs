@@ -23,6 +23,7 @@ pub struct Tables {
     pub samples: Vec<Group>,
     pub vendored: Vec<Group>,
     pub project_floors: Vec<Group>,
+    pub runs_later: Vec<Group>,
     pub caches: Vec<CacheEntry>,
 }
 

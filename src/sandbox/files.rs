@@ -205,17 +205,20 @@ pub fn locate(path: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {
 
 /// A regular file of at most 4 MB, such as a config. A FIFO in its place blocks nothing.
 pub fn read_small(path: &Path) -> Option<Vec<u8>> {
-    const LIMIT: u64 = 4 << 20;
+    read_up_to(path, 4 << 20)
+}
+
+pub fn read_up_to(path: &Path, limit: u64) -> Option<Vec<u8>> {
     let held = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
     let mut bytes = Vec::new();
     Handle::from_descriptor(held.into())
         .ok()?
         .reader()
         .ok()?
-        .take(LIMIT + 1)
+        .take(limit + 1)
         .read_to_end(&mut bytes)
         .ok()?;
-    (bytes.len() as u64 <= LIMIT).then_some(bytes)
+    (bytes.len() as u64 <= limit).then_some(bytes)
 }
 
 /// Removes a tree of ours in which nothing runs any more, read-only folders included.

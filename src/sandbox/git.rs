@@ -1,14 +1,16 @@
 //! What git's control files say, read without running git.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Site, files};
-use crate::policy::git_config;
+use crate::policy::{git_config, git_index};
 
 /// Git itself gives up at this depth of includes.
 const MAX_DEPTH: usize = 10;
@@ -26,7 +28,7 @@ fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     file.parent()?.join(OsString::from_vec(target)).canonicalize().ok()
 }
 
-fn common_dir(git_dir: &Path) -> PathBuf {
+pub fn common_dir(git_dir: &Path) -> PathBuf {
     pointer(&git_dir.join("commondir"), b"").unwrap_or_else(|| git_dir.to_owned())
 }
 
@@ -56,6 +58,27 @@ pub fn linked_dirs(top: &Path) -> Vec<PathBuf> {
 /// The top of the worktree that holds `path`.
 pub fn worktree_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
+}
+
+/// The submodules that the index of the worktree at `top` names. It is read only when it has changed.
+pub fn submodules(top: &Path) -> Vec<PathBuf> {
+    static KNOWN: Mutex<BTreeMap<PathBuf, (files::Stamp, Vec<PathBuf>)>> =
+        Mutex::new(BTreeMap::new());
+    let Some(index) = git_dir(top).map(|dir| dir.join("index")) else { return Vec::new() };
+    let Ok(stamp) = index.metadata().map(|metadata| files::stamp(&metadata)) else {
+        return Vec::new();
+    };
+    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    if known.get(top).is_none_or(|(old, _)| *old != stamp) {
+        let bytes = files::read_up_to(&index, 1 << 30).unwrap_or_default();
+        let links =
+            git_index::entries(&bytes).into_iter().flatten().filter(git_index::Entry::is_submodule);
+        known.insert(
+            top.to_owned(),
+            (stamp, links.map(|entry| top.join(OsString::from_vec(entry.path))).collect()),
+        );
+    }
+    known[top].1.clone()
 }
 
 pub fn branch(folder: &Path) -> Option<String> {

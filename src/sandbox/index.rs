@@ -11,7 +11,6 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Watch, InitFlags, Inotify, WatchDescriptor};
 
-use super::changes::Changes;
 use super::files;
 use crate::policy::names::Names;
 
@@ -45,7 +44,6 @@ pub struct Index {
     found: BTreeMap<PathBuf, Found>,
     /// Counts the changes to masks.
     pub generation: u64,
-    pub changes: Changes,
 }
 
 impl Index {
@@ -58,7 +56,6 @@ impl Index {
             roots: BTreeMap::new(),
             found: BTreeMap::new(),
             generation: 0,
-            changes: Changes::default(),
         }
     }
 
@@ -67,7 +64,7 @@ impl Index {
         let is_new = self.roots.get(root).is_none_or(|known| *known < depth);
         if is_new {
             self.roots.insert(root.to_owned(), depth);
-            self.scan(root.to_owned(), false);
+            self.scan(root.to_owned());
         }
         is_new
     }
@@ -101,7 +98,7 @@ impl Index {
             if !last.as_ref().is_some_and(|above| folder.starts_with(above) && self.descends(above))
                 || self.roots.contains_key(&folder)
             {
-                self.scan(folder.clone(), false);
+                self.scan(folder.clone());
                 last = Some(folder);
             }
         }
@@ -126,11 +123,7 @@ impl Index {
                 }
                 if let Some((folder, name)) = self.watched.get(&event.wd).zip(event.name) {
                     let path = folder.join(name);
-                    if self.descends(folder)
-                        && !event.mask.contains(Watch::IN_ISDIR | Watch::IN_ATTRIB)
-                    {
-                        self.changes.note(&path, event.mask.contains(Watch::IN_CREATE));
-                    }
+
                     let moved =
                         event.mask.intersects(Watch::IN_CREATE | Watch::IN_DELETE | Watch::IN_MOVE);
                     *touched.entry(path).or_insert(false) |= moved;
@@ -141,7 +134,7 @@ impl Index {
             self.generation += 1;
             self.found.clear();
             for root in self.roots.keys().cloned().collect::<Vec<_>>() {
-                self.scan(root, false);
+                self.scan(root);
             }
             return;
         }
@@ -155,7 +148,7 @@ impl Index {
                 self.forget(&path);
             }
             if kind.is_ok_and(|kind| self.examine(&path, kind)) && rescan {
-                self.scan(path, moved);
+                self.scan(path);
             }
         }
     }
@@ -172,7 +165,7 @@ impl Index {
         }
     }
 
-    fn scan(&mut self, top: PathBuf, is_new: bool) {
+    fn scan(&mut self, top: PathBuf) {
         let mut pending = vec![top];
         while let Some(folder) = pending.pop() {
             // The watch comes first, so that nothing slips in between it and the listing.
@@ -200,12 +193,9 @@ impl Index {
             if self.found.get(&folder) == Some(&Found::Locked) {
                 self.found.remove(&folder);
             }
-            let records = self.descends(&folder);
             for entry in entries.flatten() {
                 let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-                if records && !kind.is_dir() {
-                    self.changes.note_found(&path, is_new);
-                }
+
                 if self.examine(&path, kind) {
                     pending.push(path);
                 }

@@ -1,11 +1,11 @@
 //! The kernel sandbox: what it shows, how it starts, and how host-side code sees the same files.
 
 mod caches;
-mod changes;
 pub mod diagnose;
 pub mod files;
 mod folder;
 mod git;
+pub mod guard;
 mod holder;
 mod index;
 mod launch;
@@ -107,6 +107,11 @@ impl Sandbox {
         self.ask(Worker::probe)
     }
 
+    /// Makes the conversation's namespaces, and starts no command to prove them.
+    pub fn hold(&self) -> Result<(), Problem> {
+        self.ask(Worker::hold)
+    }
+
     /// For when the settings or the project's standing have changed.
     pub fn move_to(&self, site: Site) -> Result<(), Problem> {
         self.ask(move |worker| worker.move_to(site))
@@ -137,27 +142,6 @@ impl Sandbox {
             Process::outside(&invocation, &environment)
                 .map_err(|failure| Problem::failed(failure.message))
         })
-    }
-
-    /// Starts the search of the project, and returns at once. A failure shows again in the next call.
-    pub fn warm_up(&self) {
-        self.post(Box::new(|worker| drop(worker.view(&Scope::default()))));
-    }
-
-    /// Starts to record what changes, and returns at once.
-    pub fn begin_turn(&self) {
-        self.warm_up();
-        self.post(Box::new(|worker| worker.planner.index.changes.begin()));
-    }
-
-    pub fn finish_turn(&self) -> Vec<PathBuf> {
-        let changed = self.ask(|worker| {
-            let index = &mut worker.planner.index;
-            index.refresh();
-            let roots: Vec<PathBuf> = index.whole_roots().map(Path::to_owned).collect();
-            Ok(index.changes.finish(&roots.iter().map(PathBuf::as_path).collect::<Vec<_>>()))
-        });
-        changed.unwrap_or_default()
     }
 
     /// What the user should be told since the last time.

@@ -293,7 +293,10 @@ impl Planner {
             self.tracked.review(masks.keys(), &capture);
         }
         let tracking = |path: &Path| self.tracked.files.get(path).filter(|_| holder.is_some());
-        masks.retain(|path, _| !matches!(tracking(path), Some(Tracking::Held)));
+        view.plan.exempt = masks
+            .extract_if(.., |path, _| matches!(tracking(path), Some(Tracking::Held)))
+            .map(|(path, _)| path)
+            .collect();
         let mut untracked = Vec::new();
         for (path, masked) in &masks {
             let backing = match tracking(path) {
@@ -391,7 +394,7 @@ fn add_grants(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Prob
                 })?;
                 plan.devices.push(path.clone());
             }
-            Grant::Read(_) | Grant::Outside => {}
+            Grant::Read(_) | Grant::Loss(_) | Grant::Outside => {}
         }
     }
     plan.hosts.sort();

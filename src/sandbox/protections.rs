@@ -12,7 +12,7 @@ use crate::policy::plan::{Access, Plan, Region};
 use crate::policy::redact;
 use crate::policy::tables::{TABLES, locate};
 
-const GIT: &str = "git runs programs that its config and hooks name";
+pub const GIT: &str = "git runs programs that its config and hooks name";
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
 
@@ -57,7 +57,9 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
             protect(plan, &path, Region::new(Access::Mask, USER_MASK));
         }
     }
-    for (path, reason) in table(&TABLES.redacted) {
+    let included =
+        global.files.iter().map(|file| (file.clone(), "git's config, shown without its tokens"));
+    for (path, reason) in table(&TABLES.redacted).into_iter().chain(included) {
         let config =
             String::from_utf8_lossy(&files::read_small(&path).unwrap_or_default()).into_owned();
         let shown = redact::without_tokens(&config);
@@ -90,9 +92,18 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
                     || plan.within(top).any(|(_, region)| region.writes_through()) =>
             {
                 floors.extend(locks_git.then(|| (path.to_owned(), "sandbox.git is readonly")));
-                floors.extend(git::floors(top, global, site).into_iter().map(|floor| (floor, GIT)));
-                // A `.git` that is a link must go on leading to the same folder.
-                plan.pin_links(path.is_symlink().then(|| path.to_owned()));
+                // Git enters each submodule that the index names, also where our search does not look.
+                let unsearched = git::submodules(top).into_iter().filter(|sub| {
+                    !index
+                        .found()
+                        .any(|(known, _)| known.parent() == Some(sub) && known.ends_with(".git"))
+                });
+                for top in unsearched.chain([top.to_owned()]) {
+                    plan.pin_links(Some(top.join(".git")).filter(|link| link.is_symlink()));
+                    floors.extend(
+                        git::floors(&top, global, site).into_iter().map(|floor| (floor, GIT)),
+                    );
+                }
             }
             _ => {}
         }
@@ -111,8 +122,7 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
 }
 
 pub fn add_locked(plan: &mut Plan, folder: &Path) {
-    let region =
-        Region::new(Access::Mask, "it cannot be searched for secrets until you make it readable");
+    let region = Region::new(Access::Mask, names::LOCKED);
     plan.protect(folder.to_owned(), region.found(files::identity(folder)));
 }
 

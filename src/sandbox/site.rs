@@ -1,5 +1,6 @@
 //! Where a conversation takes place: the project, its standing, and the settings in force.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::git;
@@ -111,6 +112,18 @@ impl Site {
         } else {
             chosen
         }
+    }
+
+    /// Root gives up its rights over other users' files in the sandbox.
+    pub fn ownership_warning(&self) -> Option<String> {
+        let is_foreign = self
+            .project
+            .path
+            .metadata()
+            .is_ok_and(|found| !super::files::is_ours(&found) && found.mode() & 0o002 == 0);
+        (is_foreign && nix::unistd::geteuid().is_root()).then(|| {
+            format!("{} belongs to another user, and root has no rights over it in the sandbox, so commands cannot write it; start Backstay as its owner", self.dirs.show(&self.project.path))
+        })
     }
 
     pub fn branch(&self) -> Option<String> {

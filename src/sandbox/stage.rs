@@ -159,7 +159,7 @@ fn same_time(staged: &Handle, real: &Path) -> bool {
     staged.metadata.modified().ok() <= real.metadata().and_then(|metadata| metadata.modified()).ok()
 }
 
-fn copy_tree(from: &Handle, folder: &Handle, name: &Path, depth: usize) -> io::Result<()> {
+pub fn copy_tree(from: &Handle, folder: &Handle, name: &Path, depth: usize) -> io::Result<()> {
     if let Some(target) = from.link_target()? {
         let _ = unlinkat(folder, name, UnlinkatFlags::NoRemoveDir);
         return Ok(symlinkat(&target, folder, name)?);

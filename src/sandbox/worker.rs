@@ -97,7 +97,7 @@ impl Worker {
     }
 
     /// Makes the conversation's namespaces, unless they are there.
-    fn hold(&mut self) -> Result<(), Problem> {
+    pub fn hold(&mut self) -> Result<(), Problem> {
         let site = &self.planner.site;
         diagnose::check_backend(site.settings.sandbox.backend)?;
         if self.holder.is_none() {

@@ -16,7 +16,7 @@ pub struct MaskRecord {
 impl Store {
     /// The records of `root`, and of every root in or around it.
     pub fn masks(&self, root: &Path) -> Result<Vec<(PathBuf, MaskRecord)>, Problem> {
-        let all: Vec<(PathBuf, MaskRecord)> = self.with(|db| {
+        let all: Vec<(PathBuf, MaskRecord)> = self.db.with(|db| {
             let mut query =
                 db.prepare_cached("SELECT root, origin, path, inode, born FROM masks")?;
             let rows = query.query_map([], |row| {
@@ -43,7 +43,7 @@ impl Store {
             mask.inode.cast_signed(),
             mask.born.cast_signed(),
         );
-        self.with(|db| {
+        self.db.with(|db| {
             db.prepare_cached("INSERT OR REPLACE INTO masks VALUES (?, ?, ?, ?, ?)")?.execute(row)
         })?;
         Ok(())
@@ -51,7 +51,7 @@ impl Store {
 
     pub fn forget_mask(&self, root: &Path, mask: &MaskRecord) -> Result<(), Problem> {
         let row = (bytes(root), mask.inode.cast_signed(), mask.born.cast_signed());
-        self.with(|db| {
+        self.db.with(|db| {
             db.execute("DELETE FROM masks WHERE root = ? AND inode = ? AND born = ?", row)
         })?;
         Ok(())

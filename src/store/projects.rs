@@ -14,7 +14,7 @@ pub struct Project {
 
 impl Store {
     pub fn projects(&self) -> Result<Vec<Project>, Problem> {
-        self.with(|db| {
+        self.db.with(|db| {
             let mut query =
                 db.prepare_cached("SELECT path, git_dirs FROM projects ORDER BY path")?;
             let rows = query.query_map([], |row| {
@@ -31,7 +31,7 @@ impl Store {
 
     pub fn add_project(&self, project: &Project) -> Result<(), Problem> {
         let git_dirs = project.git_dirs.iter().map(|dir| bytes(dir)).collect::<Vec<_>>().join(&0);
-        self.with(|db| {
+        self.db.with(|db| {
             db.execute(
                 "INSERT OR REPLACE INTO projects VALUES (?, ?)",
                 (bytes(&project.path), git_dirs),
@@ -42,6 +42,9 @@ impl Store {
 
     /// Whether it was registered.
     pub fn remove_project(&self, project: &Path) -> Result<bool, Problem> {
-        Ok(self.with(|db| db.execute("DELETE FROM projects WHERE path = ?", [bytes(project)]))? > 0)
+        Ok(self
+            .db
+            .with(|db| db.execute("DELETE FROM projects WHERE path = ?", [bytes(project)]))?
+            > 0)
     }
 }

@@ -10,7 +10,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio_util::sync::CancellationToken;
 
 use super::output::Tail;
-use super::{CallStatus, Failure, Outcome, lock, request};
+use super::{CallStatus, Context, Failure, Outcome, lock, request};
 use crate::sandbox::{Cut, Process, Site, report};
 
 const MAX_RUNNING: usize = 16;
@@ -42,6 +42,7 @@ pub struct Jobs {
 
 struct Job {
     id: u32,
+    turn: u32,
     command: String,
     stop: CancellationToken,
     state: Mutex<State>,
@@ -65,6 +66,12 @@ impl Jobs {
         lock(&self.jobs).iter().filter(|job| lock(&job.state).ending.is_none()).count()
     }
 
+    /// Stops the jobs that this turn and later ones started.
+    pub fn stop_since(&self, turn: u32) {
+        let jobs = lock(&self.jobs).clone();
+        jobs.iter().filter(|job| job.turn >= turn).for_each(|job| job.end());
+    }
+
     /// A new job's input, and our end of it, which never blocks.
     pub(super) fn make_input(&self) -> Result<(OwnedFd, PipeWriter), Failure> {
         if self.running() >= MAX_RUNNING {
@@ -84,8 +91,9 @@ impl Jobs {
         process: Process,
         (output, input): (PipeReader, PipeWriter),
         limit: Option<Duration>,
-        site: Arc<Site>,
+        context: &Context,
     ) -> Result<Outcome, Failure> {
+        let site = context.site.clone();
         let state = State {
             input: Some(input),
             unread: Tail::default(),
@@ -95,6 +103,7 @@ impl Jobs {
         let id = lock(&self.jobs).len() as u32 + 1;
         let job = Arc::new(Job {
             id,
+            turn: context.turn,
             command: command.to_owned(),
             stop: CancellationToken::new(),
             state: Mutex::new(state),

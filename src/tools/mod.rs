@@ -1,10 +1,10 @@
 //! The tools that the model calls. They say which exits a call needs, and run it once that is settled.
 
-mod diff;
 mod files;
 mod jobs;
 mod needs;
 mod output;
+mod oversight;
 mod request;
 mod shell;
 mod shell_state;
@@ -14,14 +14,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-pub use diff::{FileDiff, Hunk};
 pub use jobs::{JobAction, JobNews};
+pub use oversight::Oversight;
 pub use request::Request;
 pub use shell::named_paths;
 
 use crate::policy::exit::Exit;
 use crate::problem::Problem;
+use crate::sandbox::guard::Quarantined;
 use crate::sandbox::{Sandbox, Scope, Site};
+use crate::undo::FileDiff;
 
 pub const SPECS: &str = include_str!("../../assets/tools.json");
 
@@ -44,7 +46,8 @@ pub struct Outcome {
     /// A few words for the user.
     pub summary: String,
     pub exit_code: Option<i32>,
-    pub diff: Option<FileDiff>,
+    pub diffs: Vec<FileDiff>,
+    pub quarantined: Vec<Quarantined>,
     /// For a contained command: the folders that it could write, and the hosts that it could reach.
     pub reach: Option<(Vec<String>, Vec<String>)>,
 }
@@ -56,6 +59,10 @@ impl Outcome {
 
     pub fn with_status(status: CallStatus, output: impl Into<String>) -> Self {
         Self { status, output: output.into(), ..Self::default() }
+    }
+
+    pub fn interrupted() -> Self {
+        Self::with_status(CallStatus::Interrupted, "interrupted by the user before it ran")
     }
 
     pub fn failed(output: impl Into<String>) -> Self {
@@ -87,6 +94,7 @@ pub struct Context {
     /// False when there is no sandbox.
     pub contained: bool,
     pub granted: Vec<Exit>,
+    pub turn: u32,
     pub stop: CancellationToken,
     /// Takes a command's output as it comes.
     pub live: Arc<dyn Fn(String) + Send + Sync>,
@@ -107,12 +115,18 @@ pub struct Toolbox {
     // Jobs are stopped before their sandbox goes.
     pub jobs: jobs::Jobs,
     shell: Mutex<shell_state::ShellState>,
+    pub oversight: Oversight,
     pub sandbox: Sandbox,
 }
 
 impl Toolbox {
     pub fn new(sandbox: Sandbox, news: impl Fn(JobNews) + Send + Sync + 'static) -> Self {
-        Self { jobs: jobs::Jobs::new(Arc::new(news)), shell: Mutex::default(), sandbox }
+        Self {
+            jobs: jobs::Jobs::new(Arc::new(news)),
+            shell: Mutex::default(),
+            oversight: Oversight::default(),
+            sandbox,
+        }
     }
 
     /// Changes nothing. `Err` ends the call with that outcome.
@@ -126,6 +140,36 @@ impl Toolbox {
     }
 
     pub fn run(&self, request: &Request, context: &Context) -> Outcome {
+        let scope = match request {
+            Request::Shell(shell) => {
+                shell::scope(shell, &lock(&self.shell).folder(&context.site), context)
+            }
+            _ if request.is_read_only() => return self.execute(request, context),
+            Request::File(file) => files::scope(file, context),
+            Request::Job(_) => context.scope(Vec::new()),
+        };
+        let has_jobs = || self.jobs.running() > 0;
+        match self.oversight.around(
+            &self.sandbox,
+            scope,
+            &context.granted,
+            &has_jobs,
+            &context.stop,
+            || self.execute(request, context),
+        ) {
+            Ok(Some((mut outcome, aftermath))) => {
+                // A file tool knows its own change, also in the private /tmp.
+                if outcome.diffs.is_empty() {
+                    outcome.diffs = aftermath.diffs;
+                }
+                Outcome { quarantined: aftermath.quarantined, ..outcome }
+            }
+            Ok(None) => Outcome::interrupted(),
+            Err(problem) => problem.into(),
+        }
+    }
+
+    fn execute(&self, request: &Request, context: &Context) -> Outcome {
         let outcome = match request {
             Request::Shell(shell) => shell::run(self, shell, context),
             Request::Job(job) => self.jobs.call(job, &context.stop),

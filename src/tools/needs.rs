@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 use super::request::Shell;
 use super::{Context, Failure, Prepared, Toolbox, lock, shell};
 use crate::config::NetworkMode;
+use crate::policy::deletes::{self, Delete, Reach};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
+use crate::policy::plan::Presence;
 use crate::sandbox::{View, files};
+use crate::undo::listed;
 
 /// More than a user can weigh in one question.
 const MAX_NEEDS: usize = 32;
@@ -15,9 +18,6 @@ const BUILT_IN: [&str; 8] = ["cd", "echo", "exit", "export", "printf", "set", "s
 
 pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
     let needs = &request.needs;
-    if needs.is_empty() && context.contained {
-        return Ok(Prepared::default());
-    }
     if needs.count() > MAX_NEEDS {
         return Err(format!(
             "needs names more than {MAX_NEEDS} things; ask for fewer, or for their folder"
@@ -28,6 +28,10 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
         let state = lock(&toolbox.shell);
         (state.folder(&context.site), state.variable("PATH"))
     };
+    let deletes = deletes::find(&request.line, &folder, &context.site.dirs.home);
+    if needs.is_empty() && context.contained && deletes.is_empty() {
+        return Ok(Prepared::default());
+    }
     let view = toolbox.sandbox.view(shell::scope(request, &folder, context))?;
     let outside = needs.outside == Some(true) || !context.contained;
     let mut exits = if outside {
@@ -43,6 +47,9 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
             })
             .collect();
     }
+    if !outside {
+        exits.extend(loss(toolbox, &deletes, &view, context));
+    }
     let (folder, search_path) =
         if outside { (context.site.folder.clone(), None) } else { (folder, search_path) };
     let search_path = search_path
@@ -57,6 +64,49 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     })
 }
 
+/// The exit for deletes that undo could not take back.
+fn loss(toolbox: &Toolbox, deletes: &[Delete], view: &View, context: &Context) -> Option<Exit> {
+    // A link in the project may lead into what is unsaved.
+    let followed = |delete: &Delete| {
+        Some(Delete {
+            target: view.resolve(delete.target.parent()?).ok()?.join(delete.target.file_name()?),
+            ..*delete
+        })
+    };
+    let deletes = deletes.iter().map(|delete| followed(delete).unwrap_or_else(|| delete.clone()));
+    let deletes: Vec<Delete> =
+        deletes.filter(|delete| view.plan.write_roots().any(|root| delete.meets(root))).collect();
+    let exit = |what: String| Exit::new(ExitKind::Destructive, Grant::Loss(what));
+    if deletes.is_empty() {
+        return None;
+    } else if deletes.iter().any(|delete| delete.reach == Reach::Shred) {
+        return Some(Exit {
+            reason: Some("shred destroys a file for good, yet undo may keep a copy"),
+            ..exit("the files that it shreds".into())
+        });
+    }
+    let Some(unsaved) =
+        toolbox.oversight.undo.unsaved(view, toolbox.jobs.running() > 0, &context.stop)
+    else {
+        return (!context.stop.is_cancelled()).then(|| Exit {
+            reason: Some("this turn has no snapshot"),
+            ..exit("whatever it removes".into())
+        });
+    };
+    let touched = unsaved.iter().filter(|item| {
+        deletes.iter().any(|delete| delete.touches(item, &|path| path.symlink_metadata().is_ok()))
+    });
+    let names: Vec<String> = touched
+        .map(|item| {
+            format!("{}{}", view.site.show(&item.path), if item.is_folder { "/" } else { "" })
+        })
+        .collect();
+    (!names.is_empty()).then(|| Exit {
+        reason: Some("too large for the snapshot, or unreadable"),
+        ..exit(listed(&names))
+    })
+}
+
 fn narrow_exits(request: &Shell, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
     let (needs, plan, site) = (&request.needs, &view.plan, &view.site);
     let resolve = |path: &String| {
@@ -66,7 +116,17 @@ fn narrow_exits(request: &Shell, view: &View, folder: &Path) -> Result<Vec<Exit>
     };
     let mut exits = Vec::new();
     for path in &needs.write {
-        exits.extend(Exit::to_write(plan, &resolve(path)?, &site.dirs.home));
+        let path = resolve(path)?;
+        let exit = Exit::to_write(plan, &path, &site.dirs.home);
+        // To name a folder of the project is to ask for what in it stands in the way.
+        let is_inner = exit.is_none() && plan.at(&path).0 != path;
+        let inside = plan.within(&path).filter(|(_, region)| {
+            is_inner && region.access.is_protected() && region.presence != Presence::Absent
+        });
+        exits.extend(
+            exit.into_iter()
+                .chain(inside.filter_map(|(path, _)| Exit::to_write(plan, path, &site.dirs.home))),
+        );
     }
     for path in &needs.read {
         exits.extend(Exit::to_read(plan, &resolve(path)?));

@@ -19,7 +19,12 @@ use crate::sandbox::{
 
 /// Runs the command from a file, so that its size is no concern and `pkill -f` cannot hit the shell.
 /// It is all one line, which leaves the command's own line numbers right.
-const WRAPPER: &str = r#"__state=$2; __command=$(<"$1"); set --; trap '{ __status=$?; set +eux; } 2>/dev/null; { builtin printf "%s\0" "$PWD" && /usr/bin/env -0 && builtin printf "\0"; } 2>/dev/null >|"$__state"; builtin exit "$__status"' EXIT; eval "$__command""#;
+const WRAPPER: &str = concat!(
+    r#"__state=$2; __command=$(<"$1"); set --; "#,
+    r#"__save() { set +eux; [[ $__state ]] && { builtin printf '%s\0' "$PWD" && /usr/bin/env -0 && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
+    // The trap serves an `exit`, and the last step a command that sets a trap of its own.
+    r#"trap '{ __save; } 2>/dev/null' EXIT; eval "$__command"; { __status=$?; __save; } 2>/dev/null; builtin exit "$__status""#,
+);
 
 /// Where the words of a command lead, for those that look like paths.
 pub fn named_paths<'a>(
@@ -117,7 +122,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         let limit = asked.map(Duration::from_secs);
         return Ok(Outcome {
             reach,
-            ..toolbox.jobs.start(&request.command, process, (reader, feed), limit, site.clone())?
+            ..toolbox.jobs.start(&request.command, process, (reader, feed), limit, context)?
         });
     }
 

@@ -26,6 +26,7 @@ pub struct Dialog {
     note: Field,
     writing_note: bool,
     answer: Option<bool>,
+    choice: Option<char>,
 }
 
 impl Dialog {
@@ -37,6 +38,7 @@ impl Dialog {
             note: Field::default(),
             writing_note: false,
             answer: None,
+            choice: None,
         };
         if let Some(typed) = last_typed {
             dialog.wait_for_pause(typed);
@@ -55,7 +57,9 @@ impl Dialog {
 
     pub fn answer(&self) -> Option<Command> {
         let note = Some(self.note.text().trim().to_owned()).filter(|note| !note.is_empty());
-        self.answer.map(|allow| Command::Answer { question: self.question.id, allow, note })
+        let question = self.question.id;
+        let chosen = self.choice.map(|key| Command::Choose { question, key });
+        chosen.or(self.answer.map(|allow| Command::Answer { question, allow, note }))
     }
 
     pub fn handle(&mut self, input: &Input, now: Instant) -> Handled {
@@ -67,6 +71,11 @@ impl Dialog {
             Input::Action(Action::Interrupt) => self.answer = Some(false),
             Input::Character('y' | 'Y') if listening => self.answer = Some(true),
             Input::Character('n' | 'N') if listening => self.answer = Some(false),
+            Input::Character(key)
+                if listening && self.question.choices.iter().any(|(known, _)| known == key) =>
+            {
+                self.choice = Some(*key)
+            }
             Input::Action(Action::Complete) if listening && self.question.takes_note => {
                 self.writing_note = true;
             }
@@ -115,7 +124,7 @@ impl Dialog {
     }
 
     fn hints(&self, now: Instant, columns: usize) -> Vec<Rich> {
-        let Question { yes, no, takes_note, .. } = &self.question;
+        let Question { yes, no, takes_note, choices, .. } = &self.question;
         if self.writing_note {
             return hints(
                 &[("enter", "keep the note"), ("esc", &format!("{no} with it"))],
@@ -123,8 +132,11 @@ impl Dialog {
             );
         }
         let note = if self.note.text().is_empty() { "add a note" } else { "edit the note" };
-        let keys = [("y", yes.as_str()), ("n", no), ("tab", note)];
-        let mut lines = hints(&keys[..if *takes_note { 3 } else { 2 }], columns);
+        let choices: Vec<_> = choices.iter().map(|(key, label)| (key.to_string(), label)).collect();
+        let mut keys = vec![("y", yes.as_str())];
+        keys.extend(choices.iter().map(|(key, label)| (key.as_str(), label.as_str())));
+        keys.extend([("n", no.as_str())].into_iter().chain(takes_note.then_some(("tab", note))));
+        let mut lines = hints(&keys, columns);
         if self.deaf_until(now).is_some() {
             // As many rows as the keys will take, so that the box does not jump.
             lines.fill(Rich::default());
@@ -170,9 +182,12 @@ fn body(question: &Question) -> Vec<Para> {
         }
         .add_to(&mut paras);
     }
-    if let Some(change) = &question.diff {
-        paras.push(Para::default());
-        paras.extend(diff::paras(change, 0));
-    }
+    paras.extend((!question.diffs.is_empty()).then(Para::default));
+    paras.extend(match question.diffs.as_slice() {
+        [only] if only.note.is_empty() && question.action.ends_with(&only.path) => {
+            diff::paras(only, 0)
+        }
+        diffs => diff::titled(diffs, 0),
+    });
     paras
 }

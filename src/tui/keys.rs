@@ -39,6 +39,9 @@ pub enum Action {
     Help,
     Mode,
     Jobs,
+    Diff,
+    Undo,
+    Redo,
     Copy,
     Quit,
 }
@@ -59,6 +62,9 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
     ("Commands", &[
         bind(Action::Help, &["/help"], "show keys and commands"),
         bind(Action::Mode, &["/mode [auto|cautious|plan]"], "show or set the mode"),
+        bind(Action::Diff, &["/diff"], "show what the last turn changed"),
+        bind(Action::Undo, &["/undo"], "take back a turn: files, conversation or both"),
+        bind(Action::Redo, &["/redo"], "reverse the last undo"),
         bind(Action::Jobs, &["/jobs [output|input|stop N]"], "list background jobs, or act on one"),
         bind(Action::Copy, &["/copy [answer|code|command]"], "copy the last one from its source"),
         bind(Action::Quit, &["/quit"], "leave"),

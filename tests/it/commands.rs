@@ -72,6 +72,8 @@ fn the_tour_prints_as_text_and_leaves_nothing() {
         "ok: the total is 1400",
         "0 .env",
         "refused a write to ~/notes/result.txt",
+        "recipes/scones.txt (deleted)",
+        "restored 2 files (recipes/scones.txt, total.sh)",
     ] {
         assert_has(&tour, part);
     }

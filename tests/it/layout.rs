@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 /// Each module, and what it may import besides `problem` and `text`.
-const LAYERS: [(&str, &[&str]); 12] = [
-    ("cli", &["agent", "config", "model", "policy", "sandbox", "store", "tools", "tui"]),
+const LAYERS: [(&str, &[&str]); 13] = [
+    ("cli", &["agent", "config", "model", "policy", "sandbox", "store", "tools", "tui", "undo"]),
     ("tui", &["agent::protocol"]),
-    ("agent", &["config", "model", "policy", "sandbox", "store", "tools"]),
-    ("tools", &["config", "policy", "sandbox"]),
+    ("agent", &["config", "model", "policy", "sandbox", "store", "tools", "undo"]),
+    ("tools", &["config", "policy", "sandbox", "undo"]),
+    ("undo", &["config", "policy", "sandbox", "store"]),
     ("model", &["config"]),
     ("sandbox", &["config", "net", "policy", "store"]),
     ("net", &["policy"]),

@@ -13,3 +13,4 @@ mod support;
 mod tui;
 mod tui_terminal;
 mod turns;
+mod undo;

@@ -109,7 +109,7 @@ fn cautious_mode_shows_an_edit_before_it_is_made() {
     terminal.submit("rename it").wait_for_dialog();
     terminal.snapshot("tui_cautious");
     assert_has(&world.read("lib.rs"), "parse");
-    terminal.send("y").wait_for_end("changed 1 file: lib.rs");
+    terminal.send("y").wait_for_end("changed 1 file (+1 −1): lib.rs");
     assert_has(&world.read("lib.rs"), "syntax");
 }
 

@@ -27,7 +27,8 @@ fn a_turn_mends_a_cargo_project_and_a_python_project() {
         let server = ModelServer::start(api, sample(&world));
         server.attach(&mut world);
         let ran = world.run(&["exec", "make the failing test pass"]);
-        assert_has(&ran.stderr, &format!("changed 1 file: {source}"));
+        assert_has(&ran.stderr, "changed 1 file (+1 −1)");
+        assert_has(&ran.stderr, &format!(": {source} · backstay diff · backstay undo"));
         assert_has(&ran.stderr, "sandbox could write ~/app, $SCRATCH and /tmp · no network");
         assert_eq!(ran.ok().trim(), samples::DONE);
         let results = server.results();

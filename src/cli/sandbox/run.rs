@@ -12,9 +12,11 @@ use crate::cli::{App, print, termination};
 use crate::config::Mode;
 use crate::policy::command::Line;
 use crate::problem::Problem;
-use crate::sandbox::{Cut, Folder, Invocation, Sandbox, Scope, real_folder, report};
+use crate::sandbox::{
+    Cut, Finished, Folder, Invocation, Sandbox, Scope, Site, real_folder, report,
+};
 use crate::store::Store;
-use crate::tools::named_paths;
+use crate::tools::{Oversight, named_paths};
 
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;
@@ -62,18 +64,13 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         streams: [input, output, errors],
     };
     let attended = io::stdin().is_terminal();
-    let (process, view) = sandbox.launch(scope, invocation, false, move |plan| {
-        if !attended {
-            plan.environment.set_unattended();
-        }
-    })?;
-
-    let stop = CancellationToken::new();
-    let (stopping, limit) =
-        (stop.clone(), Duration::from_secs(site.settings.sandbox.limits.timeout_s));
-    // Somebody at the terminal can end it themselves.
+    let (stop, title) = (
+        CancellationToken::new(),
+        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(),
+    );
+    let stopping = stop.clone();
     let mut waiting = tokio::task::spawn_blocking(move || {
-        process.wait(None, (!attended).then_some(limit), &stopping, &mut |_| {})
+        as_turn(&sandbox, &site, scope, invocation, &title, attended, &stopping)
     });
     let (finished, signal) = tokio::select! {
         finished = &mut waiting => (finished, None),
@@ -83,26 +80,64 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         }
     };
     let finished =
-        finished.map_err(|error| Problem::caused("the wait for the command failed", &error))?;
-    let mut notes = sandbox.notices();
-    if finished.status != 0 {
-        notes.extend(
-            report::blocks(&view, &finished, "", "")
-                .into_iter()
-                .map(|block| format!("blocked {}", block.what)),
-        );
-        notes.extend(report::full_folders(&view));
-    }
-    notes.extend(
-        finished.cut.iter().filter(|cut| **cut != Cut::Stopped).map(|cut| report::cut(cut, &site)),
-    );
-    for note in notes {
-        print::err(format!("backstay: {note}"));
-    }
+        finished.map_err(|error| Problem::caused("the wait for the command failed", &error))??;
     Ok(match (signal, finished.cut) {
         (Some(signal), _) => 128 + signal as u8,
         (None, Some(Cut::Time(_))) => TIMED_OUT,
         (None, Some(_)) => (finished.status as u8).max(1),
         (None, None) => finished.status as u8,
     })
+}
+
+/// Runs the command as a turn of its own, and says on stderr what the user must know.
+fn as_turn(
+    sandbox: &Sandbox,
+    site: &Site,
+    scope: Scope,
+    invocation: Invocation,
+    title: &str,
+    attended: bool,
+    stop: &CancellationToken,
+) -> Result<Finished, Problem> {
+    sandbox.hold()?;
+    let oversight = Oversight::default();
+    oversight.undo.announce_turn(None, title);
+    let ran = oversight.around(sandbox, scope.clone(), &[], &|| false, stop, || {
+        // A failed snapshot is said before the command can make use of it.
+        say(oversight.undo.notices());
+        let (process, view) = sandbox.launch(scope, invocation, false, move |plan| {
+            if !attended {
+                plan.environment.set_unattended();
+            }
+        })?;
+        // Somebody at the terminal can end it themselves.
+        let limit =
+            (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
+        let finished = process.wait(None, limit, stop, &mut |_| {});
+        if finished.status != 0 {
+            say(report::blocks(&view, &finished, "", "")
+                .into_iter()
+                .map(|block| format!("blocked {}", block.what)));
+            say(report::full_folders(&view).into_iter().chain(site.ownership_warning()));
+        }
+        say(finished
+            .cut
+            .iter()
+            .filter(|cut| **cut != Cut::Stopped)
+            .map(|cut| report::cut(cut, site)));
+        Ok(finished)
+    });
+    let (_, tally) = oversight.finish_turn(sandbox, site, false);
+    oversight.undo.collect();
+    say([sandbox.notices(), oversight.undo.notices()].concat());
+    say(tally.remarks().into_iter().filter(|(_, warns)| *warns).map(|(remark, _)| remark));
+    let Some((finished, aftermath)) = ran? else { return Ok(Finished::default()) };
+    say(aftermath.quarantined.iter().map(|item| item.describe(site)));
+    finished
+}
+
+fn say(notes: impl IntoIterator<Item = String>) {
+    for note in notes {
+        print::err(format!("backstay: {note}"));
+    }
 }

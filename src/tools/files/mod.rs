@@ -12,13 +12,22 @@ use std::path::{Path, PathBuf};
 use encoding::Text;
 
 use super::request::File;
-use super::{Context, Failure, FileDiff, Outcome, Prepared, shell};
+use super::{Context, Failure, Outcome, Prepared, shell};
 use crate::policy::exit::{Exit, ExitKind};
-use crate::sandbox::{Node, Sandbox, View, writer};
+use crate::sandbox::{Node, Sandbox, Scope, View, writer};
 use crate::text::counted;
+use crate::undo::FileDiff;
 
 /// An edit holds the whole file in memory, a few times over.
 const MAX_EDITED: u64 = 32 << 20;
+
+pub fn scope(request: &File, context: &Context) -> Scope {
+    context.scope(shell::named_paths(
+        [request.path()].into_iter(),
+        &context.site.folder,
+        &context.site,
+    ))
+}
 
 fn locate(
     sandbox: &Sandbox,
@@ -29,8 +38,7 @@ fn locate(
     if written.contains('\0') || (written.is_empty() && request.writes()) {
         return Err("path is empty, or holds a NUL".to_owned().into());
     }
-    let named = shell::named_paths([written].into_iter(), &context.site.folder, &context.site);
-    let view = sandbox.view(context.scope(named))?;
+    let view = sandbox.view(scope(request, context))?;
     let path = view
         .resolve(written.as_ref())
         .map_err(|error| format!("cannot resolve {written}: {error}"))?;
@@ -42,7 +50,9 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     if let Some(exit) = Exit::to_read(&view.plan, path)
         .filter(|exit| !request.writes() || exit.kind == ExitKind::MaskedRead)
     {
-        return Ok(Some(exit.barred("file tools never touch a masked file; if the task needs it, call shell with needs.read")));
+        return Ok(Some(exit.barred(
+            "file tools never touch a masked file; only shell with needs.read can ask for one",
+        )));
     }
     if !request.writes() {
         return Ok(None);
@@ -95,7 +105,7 @@ pub fn run(sandbox: &Sandbox, request: &File, context: &Context) -> Result<Outco
                 writer::replace(&folder, name, &mut Cursor::new(bytes), None)
             });
             written.map_err(|error| format!("cannot write {}: {error}", diff.path))?;
-            Ok(Outcome { diff: Some(diff), ..Outcome::ok(report, "") })
+            Ok(Outcome { diffs: vec![diff], ..Outcome::ok(report, "") })
         }
     }
 }
@@ -179,7 +189,9 @@ fn open(view: &View, path: &Path) -> io::Result<Box<dyn Read>> {
 fn unreadable(shown: &str, error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::NotFound => {
-            format!("{shown} does not exist; list_files can find a file by its name")
+            format!(
+                "{shown} does not exist (a relative path starts at the working folder, whatever the shell's cd); list_files can find a file by its name"
+            )
         }
         _ => format!("cannot read {shown}: {error}"),
     }

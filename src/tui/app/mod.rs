@@ -103,7 +103,7 @@ impl App {
     /// Closes a stored turn that a kill left open.
     fn abandon_turn(&mut self) {
         if self.turn.take().is_some() {
-            self.transcript.finish_turn(Outcome::Interrupted, Vec::new());
+            self.transcript.finish_turn(Outcome::Interrupted);
         }
     }
 

@@ -35,6 +35,14 @@ impl App {
         match (command.action, rest) {
             (Action::Help, _) => self.help = Some(Help::new(self.columns)),
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
+            (Action::Diff | Action::Undo | Action::Redo, "")
+                if self.turn.is_some() || !self.queued.is_empty() =>
+            {
+                return Err(format!("{} waits for the turn's end · esc stops it", command.word()));
+            }
+            (Action::Diff, "") => self.send(Command::Diff),
+            (Action::Undo, "") => self.send(Command::Undo),
+            (Action::Redo, "") => self.send(Command::Redo),
             (Action::Mode, "") => self.list_modes(),
             (Action::Mode, name) => {
                 self.set_mode(

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crossterm::style::{Color, Stylize};
 use similar::{ChangeTag, TextDiff};
 
 use super::{Flow, Para, Rich, count};
@@ -14,6 +15,28 @@ const PATIENCE: Duration = Duration::from_millis(100);
 /// `+3 −1`
 pub fn totals(added: usize, removed: usize) -> Rich {
     Rich::new(&format!("+{added}"), THEME.added).with(&format!(" −{removed}"), THEME.removed)
+}
+
+/// Roughly the bytes that they hold.
+pub fn size(diffs: &[FileDiff]) -> usize {
+    diffs.iter().flat_map(|diff| &diff.hunks).map(|hunk| hunk.old.len() + hunk.new.len()).sum()
+}
+
+/// Each diff under its file's name.
+pub fn titled(diffs: &[FileDiff], indent: usize) -> Vec<Para> {
+    let mut all = Vec::new();
+    for diff in diffs {
+        let mut title = Rich::exact(&diff.path, THEME.strong);
+        if !diff.note.is_empty() {
+            title.append(&Rich::exact(&format!(" ({})", diff.note), THEME.dim));
+        }
+        if diff.added + diff.removed > 0 {
+            title = title.with(" ", PLAIN).then(&totals(diff.added, diff.removed));
+        }
+        all.push(Para::new(Rich::blank(indent), title, Flow::Verbatim));
+        all.extend(paras(diff, indent));
+    }
+    all
 }
 
 pub fn paras(diff: &FileDiff, indent: usize) -> Vec<Para> {
@@ -80,8 +103,19 @@ fn add_hunk(hunk: &Hunk, margin: usize, deadline: Instant, paras: &mut Vec<Para>
     }
 }
 
-/// A diff as plain, inert text with line numbers. Every line ends in a newline.
-pub fn diff_text(diff: &FileDiff) -> String {
-    let line = |para: &Para| format!("{}{}", para.first.text(), para.body.text());
-    paras(diff, 0).iter().map(|para| format!("{}\n", line(para).trim_end())).collect()
+/// Diffs as inert text with line numbers, with the terminal's colours if wanted. Every line ends in a newline.
+pub fn diff_text(diffs: &[FileDiff], coloured: bool) -> String {
+    let line = |para: &Para| {
+        let text = format!("{}{}", para.first.text(), para.body.text());
+        let colour = match para.first.text().trim_end().chars().last() {
+            Some('+') => Some(Color::DarkGreen),
+            Some('−') => Some(Color::DarkRed),
+            _ => None,
+        };
+        colour.filter(|_| coloured).map_or_else(
+            || format!("{}\n", text.trim_end()),
+            |colour| format!("{}\n", text.trim_end().with(colour)),
+        )
+    };
+    titled(diffs, 0).iter().map(line).collect()
 }

@@ -86,12 +86,12 @@ fn a_long_diff_folds() {
 
 #[test]
 fn a_plain_diff_shows_changes_that_are_hard_to_see() {
-    assert_eq!(diff_text(&change("a\r\nb\r\n", "a\r\nc\x1b\r\n")), " 9   a\n10 − b\n10 + c␛\n");
-    assert_eq!(diff_text(&change("a\r\n", "a\n")), "9 − a␍\n9 + a\n");
-    assert_eq!(diff_text(&change("a\n", "a")), "9 − a\n9 + a (no final newline)\n");
+    assert_eq!(hunk_text(&change("a\r\nb\r\n", "a\r\nc\x1b\r\n")), " 9   a\n10 − b\n10 + c␛\n");
+    assert_eq!(hunk_text(&change("a\r\n", "a\n")), "9 − a␍\n9 + a\n");
+    assert_eq!(hunk_text(&change("a\n", "a")), "9 − a\n9 + a (no final newline)\n");
     let mut long = FileDiff { omitted: 3, ..change("a\n", "") };
     long.hunks.push(long.hunks[0].clone());
-    assert_eq!(diff_text(&long), "9 − a\n⋮\n9 − a\n3 more lines of the diff left out\n");
+    assert_eq!(hunk_text(&long), "9 − a\n⋮\n9 − a\n3 more lines of the diff left out\n");
 }
 
 #[test]
@@ -106,4 +106,10 @@ fn endless_output_keeps_only_its_end() {
     }
     rig.event(Event::Output { call: "a".into(), text: "\nthe end".into() });
     rig.shows("… 2000000 earlier lines").shows("語…\n     the end");
+}
+
+/// The plain diff, without the line that names its file.
+fn hunk_text(diff: &FileDiff) -> String {
+    let text = diff_text(std::slice::from_ref(diff), false);
+    text.strip_prefix("src/lib.rs +1 −1\n").unwrap().to_owned()
 }

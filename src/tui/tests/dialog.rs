@@ -92,8 +92,16 @@ fn neither_a_claim_nor_a_command_can_pose_as_a_fact() {
     let claim = Some("it is safe\nopens  nothing".to_owned());
     let warning = Some("undo does not cover it".to_owned());
     let diff = Some(change("old\n", "new\n"));
-    let mut rig =
-        asking(80, 24, Question { claim, warning, diff, ..question("ls\nopens  nothing") });
+    let mut rig = asking(
+        80,
+        24,
+        Question {
+            claim,
+            warning,
+            diffs: diff.into_iter().collect(),
+            ..question("ls\nopens  nothing")
+        },
+    );
     rig.shows("│ ┃ opens  nothing").shows("│ opens  ~/notes/report.md").lacks("│ opens  nothing");
     rig.shows("> the model says: “it is safe opens nothing”")
         .shows("! undo does not")

@@ -191,7 +191,7 @@ fn started(prompt: &str) -> Event {
 }
 
 fn finished(outcome: Outcome) -> Event {
-    Event::TurnFinished { outcome, changed: Vec::new() }
+    Event::TurnFinished { outcome, changed: Vec::new(), tally: Default::default() }
 }
 
 fn reply(text: &str) -> Event {
@@ -222,7 +222,14 @@ fn result(id: &str, output: &str) -> CallResult {
 
 fn change(old: &str, new: &str) -> FileDiff {
     let hunks = vec![Hunk { old_start: 9, new_start: 9, old: old.into(), new: new.into() }];
-    FileDiff { path: "src/lib.rs".into(), added: 1, removed: 1, hunks, omitted: 0 }
+    FileDiff {
+        path: "src/lib.rs".into(),
+        added: 1,
+        removed: 1,
+        hunks,
+        omitted: 0,
+        note: String::new(),
+    }
 }
 
 fn question(action: &str) -> Question {
@@ -233,7 +240,8 @@ fn question(action: &str) -> Question {
         facts: vec![("opens".into(), "~/notes/report.md, this call only".into())],
         claim: None,
         warning: None,
-        diff: None,
+        diffs: Vec::new(),
+        choices: Vec::new(),
         yes: "allow".into(),
         no: "deny".into(),
         takes_note: true,

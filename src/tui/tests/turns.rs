@@ -11,6 +11,7 @@ fn the_status_row_lives_only_during_a_turn() {
     rig.pause(65_000).shows("⠋ running make").shows("1m 05s · esc stops");
     assert!(rig.app.next_change(rig.now).is_some());
     rig.event(Event::TurnFinished {
+        tally: Default::default(),
         outcome: Outcome::Done,
         changed: vec!["a.rs".into(), "b.rs".into()],
     });
@@ -105,7 +106,10 @@ fn no_colour_assumes_a_background() {
     rig.event(reply("# A\n`b` [c](d)"))
         .event(call("a", "shell", "make"))
         .event(Event::Result(result("a", "e")));
-    rig.event(Event::Question(Question { diff: Some(change("a b\n", "a c\n")), ..question("ls") }));
+    rig.event(Event::Question(Question {
+        diffs: vec![change("a b\n", "a c\n")],
+        ..question("ls")
+    }));
     for cell in rig.buffer().content {
         assert_eq!(cell.bg, Color::Reset);
         assert!(matches!(

@@ -47,11 +47,11 @@ impl CallBlock {
     }
 
     pub fn size(&self) -> usize {
-        let kept = self.result.iter().map(|result| {
-            let hunks = result.diffs.iter().flat_map(|diff| &diff.hunks);
-            result.output.len() + hunks.map(|hunk| hunk.old.len() + hunk.new.len()).sum::<usize>()
-        });
-        self.title.len() + kept.sum::<usize>()
+        self.title.len()
+            + self
+                .result
+                .as_ref()
+                .map_or(0, |result| result.output.len() + diff::size(&result.diffs))
     }
 
     pub fn paras(&self, unfolded: bool) -> Vec<Para> {
@@ -69,12 +69,13 @@ impl CallBlock {
         }
         paras.extend(self.exits.iter().flat_map(exit_paras));
         match &self.result {
-            Some(result) if !result.diffs.is_empty() => {
+            Some(result) if !result.diffs.is_empty() && self.tool != "shell" => {
                 self.add_diffs(result, unfolded, &mut paras)
             }
             Some(result) => {
                 let shown = if unfolded { usize::MAX } else { self.folded_lines(result) };
                 add_output(without_ending(result), 0, shown, &mut paras);
+                self.add_diffs(result, unfolded, &mut paras);
             }
             None => {
                 let shown = if unfolded { usize::MAX } else { FOLDED_OUTPUT };
@@ -96,7 +97,7 @@ impl CallBlock {
     }
 
     fn ending(&self, result: &CallResult) -> Rich {
-        if result.status == CallStatus::Ok && !result.diffs.is_empty() {
+        if result.status == CallStatus::Ok && !result.diffs.is_empty() && self.tool != "shell" {
             let sums =
                 result.diffs.iter().fold((0, 0), |(a, r), diff| (a + diff.added, r + diff.removed));
             return diff::totals(sums.0, sums.1);
@@ -119,14 +120,12 @@ impl CallBlock {
     }
 
     fn add_diffs(&self, result: &CallResult, unfolded: bool, paras: &mut Vec<Para>) {
-        let mut lines = Vec::new();
-        for diff in &result.diffs {
-            if result.diffs.len() > 1 || !self.title.contains(&diff.path) {
-                let path = Rich::exact(&diff.path, THEME.strong);
-                lines.push(Para::new(Rich::blank(INDENT), path, Flow::Verbatim));
+        let mut lines = match result.diffs.as_slice() {
+            [only] if self.tool != "shell" && self.title.contains(&only.path) => {
+                diff::paras(only, INDENT)
             }
-            lines.extend(diff::paras(diff, INDENT));
-        }
+            diffs => diff::titled(diffs, INDENT),
+        };
         if !unfolded {
             let hidden =
                 if lines.len() > FOLDED_DIFF + 1 { lines.split_off(FOLDED_DIFF).len() } else { 0 };

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::call::{CallBlock, fold};
-use crate::agent::protocol::{ExitRecord, Level};
-use crate::tui::layout::{Flow, Para, Rich, count, markdown, output};
+use crate::agent::protocol::{ExitRecord, FileDiff, Level, Tally};
+use crate::tui::layout::{Flow, Para, Rich, diff, markdown, output};
 use crate::tui::theme::{PLAIN, THEME};
 
 const FOLDED_PROMPT: usize = 12;
@@ -26,7 +26,10 @@ pub enum Entry {
     Listing(String),
     /// Our own Markdown, which is not an answer to copy.
     Guide(String),
-    Changed(Vec<String>),
+    Changed(Vec<String>, Tally),
+    Undone(String),
+    /// A turn's changes, under a title.
+    Diff(String, Vec<FileDiff>),
 }
 
 impl Entry {
@@ -38,7 +41,9 @@ impl Entry {
             Self::Error { message, .. } => message.len(),
             Self::Call(call) => call.size(),
             Self::Exit(exit) => exit.summary.len(),
-            Self::Changed(paths) => paths.iter().map(String::len).sum(),
+            Self::Changed(paths, _) => paths.iter().map(String::len).sum(),
+            Self::Undone(text) => text.len(),
+            Self::Diff(_, diffs) => diff::size(diffs),
         }
     }
 
@@ -47,7 +52,7 @@ impl Entry {
         matches!(
             (earlier, self),
             (Self::Call(_) | Self::Exit(_), Self::Call(_) | Self::Exit(_))
-                | (Self::Notice(..), Self::Notice(..) | Self::Changed(_))
+                | (Self::Notice(..), Self::Notice(..) | Self::Changed(..))
         )
     }
 
@@ -96,7 +101,14 @@ impl Entry {
                     Flow::Verbatim,
                 )
             }
-            Self::Changed(paths) => changed(paths, unfolded),
+            Self::Changed(paths, tally) => changed(paths, tally, unfolded),
+            Self::Undone(text) => Para::text(Rich::new("↶ ", THEME.accent.bold()), text, PLAIN),
+            Self::Diff(title, diffs) => {
+                [Para::text(Rich::blank(2), title, PLAIN), diff::titled(diffs, 4)]
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            }
         }
     }
 }
@@ -105,7 +117,7 @@ pub fn exit_paras(exit: &ExitRecord) -> Vec<Para> {
     vec![Para::new(Rich::blank(2), Rich::exact(&exit.summary, THEME.dim), Flow::Prose)]
 }
 
-fn changed(paths: &[String], unfolded: bool) -> Vec<Para> {
+fn changed(paths: &[String], tally: &Tally, unfolded: bool) -> Vec<Para> {
     let shown = if unfolded { paths.len() } else { paths.len().min(FOLDED_PATHS) };
     let home = std::env::home_dir().filter(|home| home.parent().is_some());
     let short = |path: &String| {
@@ -113,10 +125,23 @@ fn changed(paths: &[String], unfolded: bool) -> Vec<Para> {
         inside.map_or_else(|| path.clone(), |rest| format!("~/{}", rest.display()))
     };
     let names: Vec<_> = paths[..shown].iter().map(short).collect();
-    let line = Rich::new(&format!("changed {}: ", count(paths.len(), "file")), PLAIN)
-        .then(&Rich::exact(&names.join(", "), THEME.dim));
     let mut paras = Vec::new();
-    Para::new(Rich::blank(2), line, Flow::Prose).add_to(&mut paras);
+    if let Some(phrase) = tally.phrase(paths.len()) {
+        let names =
+            if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) };
+        let line = Rich::new(&format!("changed {phrase}"), PLAIN)
+            .then(&Rich::exact(&names, THEME.dim))
+            .with(" · /diff · /undo", THEME.dim);
+        Para::new(Rich::blank(2), line, Flow::Prose).add_to(&mut paras);
+    }
     paras.extend((shown < paths.len()).then(|| fold(2, paths.len() - shown, "more file")));
+    for (remark, warns) in tally.remarks() {
+        let (mark, style) = if warns {
+            (Rich::new("! ", THEME.warning.bold()), PLAIN)
+        } else {
+            (Rich::blank(2), THEME.dim)
+        };
+        Para::new(mark, Rich::exact(&remark, style), Flow::Prose).add_to(&mut paras);
+    }
     paras
 }

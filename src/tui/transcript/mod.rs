@@ -69,12 +69,19 @@ impl Transcript {
             Event::Notice { level, text } => self.push(Entry::Notice(level, text)),
             Event::Error { message, fix } => self.push(Entry::Error { message, fix }),
             Event::Job(text) => self.push(Entry::Listing(text)),
-            Event::TurnFinished { outcome, changed } => self.finish_turn(outcome, changed),
+            Event::TurnFinished { outcome, changed, tally } => {
+                self.finish_turn(outcome);
+                if tally.phrase(changed.len()).is_some() || !tally.remarks().is_empty() {
+                    self.push(Entry::Changed(changed, tally));
+                }
+            }
+            Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
+            Event::Diff { title, diffs } => self.push(Entry::Diff(title, diffs)),
             Event::Context { .. } | Event::Status(_) | Event::Activity(_) | Event::Question(_) => {}
         }
     }
 
-    pub fn finish_turn(&mut self, outcome: Outcome, changed: Vec<String>) {
+    pub fn finish_turn(&mut self, outcome: Outcome) {
         for id in self.running.keys().cloned().collect::<Vec<_>>() {
             self.change_call(&id, CallBlock::abandon);
         }
@@ -82,9 +89,6 @@ impl Transcript {
         self.streamed.clear();
         if outcome == Outcome::Interrupted {
             self.push(Entry::Notice(Level::Info, "interrupted".into()));
-        }
-        if !changed.is_empty() {
-            self.push(Entry::Changed(changed));
         }
     }
 

@@ -3,7 +3,8 @@
 use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has, assert_lacks};
 
-const FIND: &str = "grep -rls --exclude 'backstay.db*' made-up ~ | sort";
+/// The stores are left out, since they record this very line.
+const FIND: &str = "grep -rls --exclude '*.db*' made-up ~ | sort";
 
 #[test]
 fn credentials_in_the_home_and_the_project_read_as_empty() {
@@ -126,6 +127,7 @@ fn no_command_unmasks_a_file() {
     assert_lacks(&talk.shell(&open_and_find).ok(), "/app/");
     talk.read("other/prod.yml").refused("masked_read");
     talk.finish();
+    assert!(!world.has_saved("made-up"));
     // Nor in a later conversation, even if nothing was running to see the move.
     world.inside("mv node_modules/b node_modules/again && chmod 0 node_modules/again").ok();
     assert_eq!(world.inside(&format!("chmod 755 node_modules/again; {open_and_find}")).ok(), "");
@@ -137,6 +139,7 @@ fn no_command_unmasks_a_file() {
             .count(),
         6
     );
+    assert!(!world.has_saved("made-up"));
 }
 
 #[test]

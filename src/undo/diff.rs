@@ -17,6 +17,9 @@ pub struct FileDiff {
     pub hunks: Vec<Hunk>,
     /// Lines of the diff that `hunks` leaves out to stay bounded.
     pub omitted: usize,
+    /// Such as `new`, `renamed from a.rs` or `binary`. May be empty.
+    #[serde(default)]
+    pub note: String,
 }
 
 /// A changed stretch with its context, before and after. Lines count from 1.
@@ -34,7 +37,8 @@ impl FileDiff {
             (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
         let lines =
             TextDiff::configure().timeout(Duration::from_millis(300)).diff_slices(&old, &new);
-        let mut diff = Self { path, added: 0, removed: 0, hunks: Vec::new(), omitted: 0 };
+        let mut diff =
+            Self { path, added: 0, removed: 0, hunks: Vec::new(), omitted: 0, note: String::new() };
         let mut room = MAX_LINES;
         for group in lines.grouped_ops(CONTEXT) {
             let Some(first) = group.first() else { continue };

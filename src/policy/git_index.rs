@@ -1,0 +1,70 @@
+//! Reads the entries of a git index, without the file times that `git status` keeps rewriting.
+
+const GITLINK: u32 = 0o160_000;
+const EXTENDED: u16 = 0x4000;
+const NAME_LENGTH: u16 = 0xfff;
+
+#[derive(Debug, PartialEq)]
+pub struct Entry<'a> {
+    pub path: Vec<u8>,
+    mode: u32,
+    /// The object's id, the stage and the flags.
+    state: &'a [u8],
+}
+
+impl Entry<'_> {
+    pub fn is_submodule(&self) -> bool {
+        self.mode == GITLINK
+    }
+}
+
+/// `None` if it is no index of version 2, 3 or 4. The file does not say which hash it uses, so both are tried.
+pub fn entries(index: &[u8]) -> Option<Vec<Entry<'_>>> {
+    parse(index, 20).or_else(|| parse(index, 32))
+}
+
+fn parse(index: &[u8], id_length: usize) -> Option<Vec<Entry<'_>>> {
+    let number =
+        |bytes: &[u8], at: usize| bytes.get(at..)?.first_chunk().copied().map(u32::from_be_bytes);
+    let version =
+        number(index.strip_prefix(b"DIRC")?, 0).filter(|version| (2..=4).contains(version))?;
+    let mut rest = index.get(12..)?;
+    let mut entries: Vec<Entry> = Vec::new();
+    for _ in 0..number(index, 8)? {
+        let flags = u16::from_be_bytes(*rest.get(40 + id_length..)?.first_chunk()?);
+        let fixed = 42 + id_length + if flags & EXTENDED == 0 { 0 } else { 2 };
+        let (mode, state, mut name) = (number(rest, 24)?, rest.get(40..fixed)?, rest.get(fixed..)?);
+        let mut path = Vec::new();
+        if version == 4 {
+            // The name begins as the one before it did, less this many bytes.
+            let previous = entries.last().map_or(&[][..], |entry| &entry.path);
+            path.extend(&previous[..previous.len().checked_sub(varint(&mut name)?)?]);
+        }
+        let end = name.iter().position(|byte| *byte == 0)?;
+        path.extend(&name[..end]);
+        if path.len().min(NAME_LENGTH.into()) != usize::from(flags & NAME_LENGTH)
+            || path.len() > 1 << 13
+        {
+            return None;
+        }
+        rest = if version == 4 {
+            &name[end + 1..]
+        } else {
+            rest.get((fixed + end + 1).next_multiple_of(8)..)?
+        };
+        entries.push(Entry { path, mode, state });
+    }
+    Some(entries)
+}
+
+fn varint(bytes: &mut &[u8]) -> Option<usize> {
+    let mut value = 0usize;
+    loop {
+        let byte = *bytes.split_off_first()?;
+        value = value.checked_add(usize::from(byte & 0x7f))?;
+        if byte & 0x80 == 0 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?.checked_mul(128)?;
+    }
+}

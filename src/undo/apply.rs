@@ -1,0 +1,228 @@
+//! Takes a restore's steps. Each is atomic and checks what it replaces, so after a kill the same
+//! steps can simply be taken again.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use nix::fcntl::{OFlag, RenameFlags, openat, renameat, renameat2};
+use nix::sys::stat::Mode;
+use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
+
+use super::entry::{self, Change, Class, Entry, Kind, Role};
+use super::git_state;
+use super::restore::Disk;
+use super::vault::damaged;
+use crate::problem::Problem;
+use crate::sandbox::files::{self, Handle};
+
+/// The name is fixed, so that a second try finds what a kill left.
+const TEMPORARY: &str = ".backstay-undo";
+
+/// The order in which steps are taken, so that each finds its place free and its folder there.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    RemoveFiles,
+    MakeFolders,
+    Move,
+    RemoveFolders,
+    WriteFiles,
+    SetModes,
+}
+
+/// Returns the paths that could not be restored, each with the cause.
+pub fn run(disk: &Disk, steps: &[Change]) -> Vec<(std::path::PathBuf, String)> {
+    use Phase::*;
+    let mut failures = Vec::new();
+    for phase in [RemoveFiles, MakeFolders, Move, RemoveFolders, WriteFiles, SetModes] {
+        let mut chosen: Vec<&Change> =
+            steps.iter().filter(|step| step.role != Role::Anchor && belongs(step, phase)).collect();
+        chosen.sort_by_key(|step| &step.path);
+        if matches!(phase, RemoveFolders | SetModes) {
+            chosen.reverse();
+        }
+        for step in chosen {
+            if let Err(error) = take(disk, step, phase, steps) {
+                failures.push((step.path.clone(), error.to_string()));
+            }
+        }
+    }
+    failures
+}
+
+fn belongs(step: &Change, phase: Phase) -> bool {
+    let (from, to) = (step.before.map(|entry| entry.kind), step.after.map(|entry| entry.kind));
+    let is_leaf = |kind| matches!(kind, Some(Kind::File | Kind::Link));
+    match phase {
+        Phase::RemoveFiles => is_leaf(from) && !is_leaf(to),
+        Phase::MakeFolders => to == Some(Kind::Folder) && from != to,
+        Phase::Move => step.after.is_some_and(|entry| !entry.is_held()),
+        Phase::RemoveFolders => from == Some(Kind::Folder) && from != to,
+        Phase::WriteFiles => is_leaf(to),
+        Phase::SetModes => to == Some(Kind::Folder),
+    }
+}
+
+fn take(disk: &Disk, step: &Change, phase: Phase, steps: &[Change]) -> io::Result<()> {
+    let problem = |problem: Problem| io::Error::other(problem.message);
+    let now = disk.observe(step).map_err(problem)?;
+    let path = step.path.as_path();
+    let is_done = entry::same(now.as_ref(), step.after.as_ref());
+    let is_expected = entry::same(now.as_ref(), step.before.as_ref());
+    let is_folder = now.is_some_and(|now| now.kind == Kind::Folder);
+    let changed_meanwhile = || Err(io::Error::other("it changed while undo was at work"));
+    match (phase, step.after) {
+        _ if is_done => Ok(()),
+        (Phase::RemoveFiles, _) if now.is_none() || is_folder => Ok(()),
+        (Phase::RemoveFiles, _) if is_expected => {
+            if let Role::Ref(git_dir) = &step.role {
+                unpack_ref(disk, git_dir, path)?;
+            }
+            match in_parent(disk, path, |folder, name| {
+                Ok(unlinkat(folder, name, UnlinkatFlags::NoRemoveDir)?)
+            }) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+                other => other,
+            }
+        }
+        (Phase::MakeFolders, _) => {
+            in_parent(disk, path, |folder, name| files::make_folders(folder, name).map(drop))
+        }
+        (Phase::Move, Some(wanted)) => {
+            let source = steps.iter().find(|other| {
+                other.after.is_none()
+                    && other.before.is_some_and(|entry| entry.same_content(&wanted))
+            });
+            let Some(source) = source.filter(|source| {
+                disk.observe(source).is_ok_and(|found| entry::same(found.as_ref(), Some(&wanted)))
+            }) else {
+                return changed_meanwhile();
+            };
+            let (from, old) = files::make_parent(&disk.host, &source.path)?;
+            in_parent(disk, path, |folder, name| {
+                Ok(renameat2(&from, old, folder, name, RenameFlags::RENAME_NOREPLACE)?)
+            })
+        }
+        (Phase::RemoveFolders, _) if !is_folder => Ok(()),
+        (Phase::RemoveFolders, _) => in_parent(disk, path, |folder, name| {
+            Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir)?)
+        }),
+        (Phase::WriteFiles | Phase::SetModes, Some(wanted))
+            if now.is_some_and(|now| now.same_content(&wanted))
+                && !matches!(step.role, Role::Ref(_)) =>
+        {
+            let handle = Handle::open(&disk.host, path)?.without_link()?;
+            fs::set_permissions(
+                files::proc_path(handle.as_fd()),
+                Permissions::from_mode(wanted.mode),
+            )
+        }
+        (Phase::WriteFiles, Some(wanted)) if is_expected || now.is_none() => {
+            in_parent(disk, path, |folder, name| write(disk, folder, name, &wanted))
+        }
+        _ => changed_meanwhile(),
+    }
+}
+
+/// Runs `work` in a path's folder, which is made if missing, and opened for the moment if it is read-only.
+fn in_parent(
+    disk: &Disk,
+    path: &Path,
+    work: impl Fn(&Handle, &Path) -> io::Result<()>,
+) -> io::Result<()> {
+    let (folder, name) = files::make_parent(&disk.host, path)?;
+    match work(&folder, name.as_ref()) {
+        Err(error)
+            if error.kind() == io::ErrorKind::PermissionDenied
+                && files::is_ours(&folder.metadata) =>
+        {
+            let set = |mode| {
+                fs::set_permissions(files::proc_path(folder.as_fd()), Permissions::from_mode(mode))
+            };
+            set(folder.metadata.mode() | 0o700)?;
+            work(&folder, name.as_ref()).and(set(folder.metadata.mode()))
+        }
+        other => other,
+    }
+}
+
+fn write(disk: &Disk, folder: &Handle, name: &Path, wanted: &Entry) -> io::Result<()> {
+    let problem = |problem: Problem| io::Error::other(problem.message);
+    replace(folder, name, || {
+        if wanted.kind == Kind::Link {
+            let target = disk
+                .vault
+                .read(wanted)
+                .and_then(|target| target.ok_or_else(damaged))
+                .map_err(problem)?;
+            return Ok(symlinkat(std::ffi::OsStr::from_bytes(&target), folder, TEMPORARY)?);
+        }
+        let mut file = create(folder)?;
+        let whole = disk.vault.stream(wanted, |chunk| {
+            file.write_all(chunk).map_err(|error| Problem::failed(error.to_string()))
+        });
+        whole.and_then(|whole| whole.then_some(()).ok_or_else(damaged)).map_err(problem)?;
+        if let Ok(old) = Handle::open(folder, name) {
+            let _ = fchown(&file, Some(old.metadata.uid()), Some(old.metadata.gid()));
+        }
+        file.set_permissions(Permissions::from_mode(wanted.mode))?;
+        // A source must look new to a build, and old build output must look old.
+        if wanted.class == Class::Ignored && wanted.stamp.modified > 0 {
+            file.set_modified(
+                SystemTime::UNIX_EPOCH
+                    + Duration::from_nanos(wanted.stamp.modified.cast_unsigned()),
+            )?;
+        }
+        Ok(())
+    })
+}
+
+fn create(folder: &Handle) -> io::Result<File> {
+    Ok(openat(
+        folder,
+        TEMPORARY,
+        OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC,
+        Mode::from_bits_retain(0o600),
+    )?
+    .into())
+}
+
+/// Has `make` create the temporary name, and renames that into place.
+fn replace(folder: &Handle, name: &Path, make: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let clear = || {
+        let _ = unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir);
+    };
+    clear();
+    make().and_then(|()| Ok(renameat(folder, TEMPORARY, folder, name)?)).inspect_err(|_| clear())
+}
+
+fn unpack_ref(disk: &Disk, git_dir: &Path, path: &Path) -> io::Result<()> {
+    let file = git_dir.join("packed-refs");
+    let packed =
+        disk.read(&file).map_err(|problem| io::Error::other(problem.message))?.unwrap_or_default();
+    let rest = git_state::without_ref(&packed, path.strip_prefix(git_dir).unwrap_or(path));
+    if rest == packed {
+        return Ok(());
+    }
+    in_parent(disk, &file, |folder, name| {
+        replace(folder, name, || {
+            let mut new = create(folder)?;
+            new.write_all(&rest)?;
+            new.set_permissions(Permissions::from_mode(git_state::REF_MODE))?;
+            // The store has no copy of this file to fall back on.
+            new.sync_data()
+        })
+    })
+}
+
+/// Removes what a kill left of a step, in case that step is not taken again.
+pub fn clear_temporaries(disk: &Disk, steps: &[Change]) {
+    for folder in steps.iter().filter_map(|step| Handle::open(&disk.host, step.path.parent()?).ok())
+    {
+        let _ = unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir);
+    }
+}

@@ -1,0 +1,90 @@
+//! What changed between two snapshots of a root.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::entry::{self, Change, Class, Entry, Kind, Role};
+use super::git_state;
+use super::vault::Vault;
+use crate::problem::Problem;
+
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    pub vault: &'a Vault,
+    pub root: &'a Path,
+    pub entry: Option<Entry>,
+}
+
+/// Something that a snapshot does not hold.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Gap {
+    pub path: PathBuf,
+    pub entry: Entry,
+}
+
+impl Snapshot<'_> {
+    pub fn get(&self, path: &Path) -> Result<Option<Entry>, Problem> {
+        let Ok(inside) = path.strip_prefix(self.root) else { return Ok(None) };
+        inside.iter().try_fold(self.entry, |folder, name| {
+            Ok(entry::find(&self.vault.tree(folder.as_ref())?, name).copied())
+        })
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {
+        let file = self.get(path)?.filter(|entry| entry.kind == Kind::File);
+        Ok(file.map(|file| self.vault.read(&file)).transpose()?.flatten())
+    }
+
+    pub fn gaps(&self) -> Result<Vec<Gap>, Problem> {
+        let mut pending: Vec<Gap> =
+            self.entry.map(|entry| Gap { path: self.root.to_owned(), entry }).into_iter().collect();
+        let mut gaps = Vec::new();
+        while let Some(next) = pending.pop() {
+            if next.entry.totals.gaps > 0 {
+                let children = self.vault.tree(Some(&next.entry))?.into_iter().rev();
+                pending.extend(
+                    children.map(|(name, entry)| Gap { path: next.path.join(name), entry }),
+                );
+                gaps.extend((next.entry.kind != Kind::Folder).then_some(next));
+            }
+        }
+        Ok(gaps)
+    }
+}
+
+pub fn changes(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
+    let vault = before.vault;
+    let mut changes = Vec::new();
+    let mut pending = vec![(before.root.to_owned(), before.entry, after.entry)];
+    while let Some((path, old, new)) = pending.pop() {
+        let tree_of = |entry: Option<Entry>| {
+            entry.filter(|entry| entry.kind == Kind::Folder).map(|entry| entry.hash)
+        };
+        // What lay in a folder that was left out is unknown, so nothing now in it counts as new.
+        let was_unknown = old.is_some_and(|old| old.is_dir() && !old.is_held());
+        if tree_of(old) != tree_of(new) && !was_unknown {
+            let (olds, news) = (vault.tree(old.as_ref())?, vault.tree(new.as_ref())?);
+            for name in olds
+                .iter()
+                .chain(&news)
+                .map(|(name, _)| name)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .rev()
+            {
+                let (old, new) =
+                    (entry::find(&olds, name).copied(), entry::find(&news, name).copied());
+                pending.extend((old != new).then(|| (path.join(name), old, new)));
+            }
+        }
+        let is_passing = [old, new].iter().flatten().all(|entry| entry.kind == Kind::Special);
+        if !is_passing && !entry::same(old.as_ref(), new.as_ref()) {
+            changes.push(Change { path, before: old, after: new, role: Role::Plain });
+        }
+    }
+    let (git, mut plain): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| {
+        change.either().is_some_and(|entry| matches!(entry.class, Class::Git | Class::Objects))
+    });
+    plain.extend(git_state::interpret(git, before, after)?);
+    Ok(plain)
+}

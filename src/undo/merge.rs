@@ -1,0 +1,99 @@
+//! A three-way merge of lines, in which the user's version wins an overlap.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
+
+pub struct Merged {
+    pub bytes: Vec<u8>,
+    /// Where the two overlap: the text that results if the restore wins there instead.
+    pub overruled: Option<Vec<u8>>,
+}
+
+/// Lines of the base, and what replaces them.
+type Edit<'a> = (Range<usize>, &'a [&'a [u8]]);
+
+pub fn lines(bytes: &[u8]) -> Vec<&[u8]> {
+    bytes.split_inclusive(|byte| *byte == b'\n').collect()
+}
+
+/// Applies to `current` what leads from `base` to `wanted`.
+pub fn merge(base: &[u8], wanted: &[u8], current: &[u8]) -> Merged {
+    let (base, wanted, current) = (lines(base), lines(wanted), lines(current));
+    let (ours, theirs) = (edits(&base, &wanted), edits(&base, &current));
+    let (kept, overlaps) = combine(&base, &theirs, &ours);
+    Merged { bytes: kept, overruled: overlaps.then(|| combine(&base, &ours, &theirs).0) }
+}
+
+fn edits<'a>(base: &[&[u8]], other: &'a [&'a [u8]]) -> Vec<Edit<'a>> {
+    let deadline = Instant::now() + Duration::from_secs(2);
+    let mut edits = Vec::new();
+    for (tag, old, new) in
+        capture_diff_slices_deadline(Algorithm::Myers, base, other, Some(deadline))
+            .iter()
+            .map(|operation| operation.as_tag_tuple())
+    {
+        edits.extend((tag != DiffTag::Equal).then(|| (old, &other[new])));
+    }
+    edits
+}
+
+/// All of `first`, with those of `second` that touch none of them; and whether any did.
+fn combine(base: &[&[u8]], first: &[Edit], second: &[Edit]) -> (Vec<u8>, bool) {
+    let mut chosen: Vec<&Edit> = first.iter().collect();
+    let mut overlaps = false;
+    // Text after a last line with no newline would join it.
+    let ends_open = |edit: &Edit| edit.1.last().is_some_and(|line| !line.ends_with(b"\n"));
+    for edit in second {
+        let near = first[first.partition_point(|other| other.0.end < edit.0.start)..]
+            .iter()
+            .take_while(|other| other.0.start <= edit.0.end);
+        let clashes = |other: &&Edit| {
+            let (a, b) = (&edit.0, &other.0);
+            (a.start < b.end && b.start < a.end)
+                || a == b
+                || (a.end == b.start && ends_open(edit))
+                || (b.end == a.start && ends_open(other))
+        };
+        match near.into_iter().find(clashes) {
+            Some(other) => overlaps |= other != edit,
+            None => chosen.push(edit),
+        }
+    }
+    chosen.sort_by_key(|(range, _)| (range.start, range.end));
+    let (mut bytes, mut from) = (Vec::new(), 0);
+    for (range, lines) in chosen {
+        bytes.extend(base[from..range.start].iter().chain(*lines).copied().flatten());
+        from = range.end;
+    }
+    bytes.extend(base[from..].iter().copied().flatten());
+    (bytes, overlaps)
+}
+
+#[cfg(test)]
+mod tests {
+    /// Each letter is a line.
+    fn check(base: &str, wanted: &str, current: &str, merged: &str, overlaps: bool) {
+        let text =
+            |letters: &str| letters.bytes().flat_map(|letter| [letter, b'\n']).collect::<Vec<_>>();
+        let result = super::merge(&text(base), &text(wanted), &text(current));
+        assert_eq!(
+            (result.bytes, result.overruled.is_some()),
+            (text(merged), overlaps),
+            "{base} {wanted} {current}"
+        );
+    }
+
+    #[test]
+    fn only_a_true_overlap_is_left() {
+        check("aTcde", "abcde", "aTcdU", "abcdU", false);
+        check("aTc", "abc", "aTU", "abU", false);
+        check("aTc", "ac", "aTUc", "aUc", false);
+        check("aTc", "abc", "abcU", "abcU", false);
+        check("aTc", "abc", "aUc", "aUc", true);
+        check("aTcdS", "abcde", "aUcdS", "aUcde", true);
+        check("aTSc", "ac", "aTUSc", "aTUSc", true);
+        check("ac", "abc", "aUc", "aUc", true);
+    }
+}

@@ -1,0 +1,476 @@
+//! Works out the steps that take a list of changes back, given what is on disk now. It writes to no
+//! file of the user's, and saves each one that a step would replace.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io::Read;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+
+use super::entry::{self, Change, Class, Entry, Kind, Role};
+use super::git_state::{self, REF_MODE};
+use super::vault::Vault;
+use super::{merge, scan};
+use crate::policy::names::Names;
+use crate::problem::Problem;
+use crate::sandbox::files::{self, Handle};
+
+/// Larger files are not merged.
+const MAX_MERGED: u64 = 16 << 20;
+const EDITED: &str = "you have changed it since";
+
+#[derive(Default)]
+pub struct Restore {
+    pub steps: Vec<Change>,
+    pub left: Vec<Left>,
+}
+
+/// A change that stays.
+pub struct Left {
+    pub path: PathBuf,
+    pub why: &'static str,
+    /// The file as it will be, and as it would be if the restore won the overlap.
+    pub overlap: Option<(Vec<u8>, Vec<u8>)>,
+    pub is_damaged: bool,
+}
+
+/// The files as they are now, reached through no link.
+pub struct Disk<'a> {
+    pub vault: &'a Vault,
+    pub host: OwnedFd,
+    pub names: &'a Names,
+}
+
+impl Disk<'_> {
+    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {
+        let Ok(file) = Handle::open(&self.host, path).and_then(|handle| handle.reader()) else {
+            return Ok(None);
+        };
+        let mut bytes = Vec::new();
+        file.take(1 << 30)
+            .read_to_end(&mut bytes)
+            .map_err(|error| Problem::caused(format!("cannot read {}", path.display()), &error))?;
+        Ok(Some(bytes))
+    }
+
+    /// What is at a change's path. A file is saved on the way.
+    pub fn observe(&self, change: &Change) -> Result<Option<Entry>, Problem> {
+        let (path, class) =
+            (&change.path, change.either().map_or(Class::Work, |entry| entry.class));
+        if let Role::Ref(git_dir) = &change.role {
+            return git_state::read_ref(git_dir, path, &|path| self.read(path))?
+                .map(|bytes| self.vault.put_bytes(&bytes, class, REF_MODE))
+                .transpose();
+        }
+        let handle = match Handle::open(&self.host, path) {
+            Ok(handle) => handle,
+            Err(error) if files::is_unreachable(&error) => return Ok(None),
+            // Not knowing what is there must never read as "nothing is".
+            Err(_) => {
+                return Ok(Some(Entry::new(
+                    Kind::Unreadable,
+                    class,
+                    0,
+                    [0; 32],
+                    Default::default(),
+                )));
+            }
+        };
+        let found = scan::bare(Kind::Masked, class, &handle.metadata);
+        let known = [&change.after, &change.before].map(Option::as_ref);
+        if let Some(unheld) = known.iter().flatten().find(|known| {
+            !known.is_held()
+                && known.is_dir() == found.is_dir()
+                && known.stamp.inode == found.stamp.inode
+        }) {
+            return Ok(Some(Entry { kind: unheld.kind, ..found }));
+        }
+        if handle.metadata.is_dir() {
+            return Ok(Some(Entry { kind: Kind::Folder, ..found }));
+        }
+        // A file with a credential's name may hold one by now, unless it is a version that we know.
+        let is_masked = known.iter().flatten().any(|known| known.kind == Kind::Masked);
+        if is_masked
+            || (class == Class::Work
+                && path
+                    .file_name()
+                    .is_some_and(|name| self.names.credential(name.as_ref(), false).is_some())
+                && handle.metadata.is_file())
+        {
+            let bytes = (handle.metadata.len() < MAX_MERGED)
+                .then(|| self.read(path))
+                .transpose()?
+                .flatten();
+            let versions = known
+                .iter()
+                .flatten()
+                .filter(|known| known.kind == Kind::File)
+                .map(|known| self.vault.read(known))
+                .collect::<Result<Vec<_>, _>>()?;
+            if bytes.is_none() || !versions.contains(&bytes) {
+                return Ok(Some(found));
+            }
+        }
+        let hint = known
+            .into_iter()
+            .flatten()
+            .find(|known| known.stamp.of_content() == found.stamp.of_content());
+        scan::save(self.vault, &handle, class, hint, scan::megabytes(self.vault.settings.max_mb))
+            .map(Some)
+    }
+
+    pub fn anchor(&self, git_dir: &Path) -> Result<Entry, Problem> {
+        git_state::anchor(git_dir, &|path| self.read(path))
+    }
+}
+
+struct Planner<'a> {
+    disk: &'a Disk<'a>,
+    /// For each path: `before` is what is there now, and `after` what will be.
+    slots: BTreeMap<PathBuf, Change>,
+    left: Vec<Left>,
+    /// The git folders whose `HEAD` the user has moved, and the branches that those are on.
+    moved: BTreeSet<PathBuf>,
+}
+
+pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
+    let mut planner =
+        Planner { disk, slots: BTreeMap::new(), left: Vec::new(), moved: BTreeSet::new() };
+    let anchors: BTreeMap<&PathBuf, &Change> = changes
+        .iter()
+        .filter(|change| change.role == Role::Anchor)
+        .map(|change| (&change.path, change))
+        .collect();
+    let mut steps = Vec::new();
+    for (git_dir, last) in anchors {
+        let now = Some(disk.anchor(git_dir)?);
+        if !entry::same(now.as_ref(), last.after.as_ref()) {
+            planner.moved.extend(
+                git_state::branch(git_dir, &|path| disk.read(path))?
+                    .into_iter()
+                    .chain([git_dir.clone()]),
+            );
+        }
+        let lock = git_dir.join("index.lock");
+        if Handle::open(&disk.host, &lock).is_ok()
+            && !changes.iter().any(|change| change.path == lock)
+        {
+            return Err(Problem::failed(format!("git is at work: {} exists", lock.display()))
+                .fix("wait for it, or remove that file if no git is running"));
+        }
+        steps.push(Change { before: now, after: now, ..last.clone() });
+    }
+    for change in changes.iter().rev().filter(|change| change.role != Role::Anchor) {
+        planner.take_back(change)?;
+    }
+    for change in
+        changes.iter().filter(|change| change.role == Role::Repository && change.before.is_none())
+    {
+        planner.remove_repository(&change.path)?;
+    }
+    planner.verify()?;
+    planner.fit();
+    planner.keep_last_copies(changes);
+    steps.extend(planner.slots.into_values().filter(is_step));
+    planner.left.sort_by(|a, b| a.path.cmp(&b.path));
+    planner.left.dedup_by(|a, b| a.path == b.path && a.overlap.is_none());
+    Ok(Restore { steps, left: planner.left })
+}
+
+fn is_step(slot: &Change) -> bool {
+    !entry::same(slot.before.as_ref(), slot.after.as_ref())
+}
+
+impl Planner<'_> {
+    fn leave(&mut self, path: &Path, why: &'static str) {
+        self.left.push(Left { path: path.to_owned(), why, overlap: None, is_damaged: false });
+    }
+
+    fn leave_damaged(&mut self, path: &Path) {
+        self.left.push(Left {
+            path: path.to_owned(),
+            why: "its saved copy is missing or damaged",
+            overlap: None,
+            is_damaged: true,
+        });
+    }
+
+    fn cancel(&mut self, path: &Path) {
+        self.slots.get_mut(path).into_iter().for_each(|slot| slot.after = slot.before);
+    }
+
+    fn take_back(&mut self, change: &Change) -> Result<(), Problem> {
+        let Change { path, before: wanted, after: made, role } = change;
+        // An undone commit stays in the reflog, where git can find it. The stash lives in its log.
+        if *role == Role::Aside
+            && wanted.is_some()
+            && made.is_some()
+            && !path.ends_with("refs/stash")
+        {
+            return Ok(());
+        }
+        if !self.slots.contains_key(path) {
+            let now = self.disk.observe(change)?;
+            self.slots.insert(path.clone(), Change { before: now, after: now, ..change.clone() });
+        }
+        let have = self.slots[path].after;
+        let (have, wanted, made) = (have.as_ref(), wanted.as_ref(), made.as_ref());
+        if entry::same(have, wanted) {
+            return Ok(());
+        }
+        let is_untouched = entry::same(have, made)
+            || (matches!(role, Role::Index(_))
+                && git_state::same_index(self.disk.vault, have, made)?);
+        let is_blocked = match role {
+            Role::Ref(_) => self.moved.contains(path),
+            Role::Index(git_dir) | Role::Control(git_dir) => self.moved.contains(git_dir),
+            _ => false,
+        };
+        let result = match (role, have, made, wanted) {
+            _ if is_untouched && !is_blocked => Some(wanted.copied()),
+            (Role::Plain, Some(have), Some(made), Some(wanted)) => {
+                self.merge(path, have, made, wanted)?.map(Some)
+            }
+            (Role::Plain | Role::Repository, Some(have), Some(made), None)
+                if have.same_content(made) =>
+            {
+                Some(None)
+            }
+            _ => {
+                match role {
+                    Role::Aside => {}
+                    Role::Control(_)
+                        if !path.ends_with("HEAD") && !path.ends_with("tables.list") => {}
+                    Role::Plain | Role::Repository => self.leave(
+                        path,
+                        if have.is_none() { "you have removed it since" } else { EDITED },
+                    ),
+                    _ => self.leave(path, "you have moved it since"),
+                }
+                None
+            }
+        };
+        if let (Some(value), Some(slot)) = (result, self.slots.get_mut(path)) {
+            slot.after = value;
+        }
+        Ok(())
+    }
+
+    /// The file with the user's edits and without the turn's; `None` if it is left as it is.
+    fn merge(
+        &mut self,
+        path: &Path,
+        have: &Entry,
+        made: &Entry,
+        wanted: &Entry,
+    ) -> Result<Option<Entry>, Problem> {
+        let mode = if have.mode == made.mode { wanted.mode } else { have.mode };
+        let kinds = [have, made, wanted].map(|entry| entry.kind);
+        if kinds == [Kind::File; 3] || kinds == [Kind::Folder; 3] {
+            if have.same_content(made) {
+                return Ok(Some(Entry { mode, ..*wanted }));
+            } else if made.same_content(wanted) || have.same_content(wanted) {
+                return Ok(Some(Entry { mode, ..*have }));
+            }
+        }
+        if kinds != [Kind::File; 3]
+            || [have, made, wanted].iter().any(|entry| entry.stamp.size > MAX_MERGED)
+        {
+            self.leave(path, EDITED);
+            return Ok(None);
+        }
+        let vault = self.disk.vault;
+        let (Some(current), Some(base), Some(target)) =
+            (vault.read(have)?, vault.read(made)?, vault.read(wanted)?)
+        else {
+            self.leave_damaged(path);
+            return Ok(None);
+        };
+        if [&current, &base, &target].iter().any(|bytes| bytes.contains(&0)) {
+            self.leave(path, EDITED);
+            return Ok(None);
+        }
+        let merged = merge::merge(&base, &target, &current);
+        let entry = vault.put_bytes(&merged.bytes, have.class, mode)?;
+        if let Some(overruled) = merged.overruled {
+            self.left.push(Left {
+                path: path.to_owned(),
+                why: "you have changed the same lines since",
+                overlap: Some((merged.bytes, overruled)),
+                is_damaged: false,
+            });
+        }
+        Ok(Some(entry))
+    }
+
+    /// A repository that the turn made goes whole, unless the user has worked in it.
+    fn remove_repository(&mut self, git_dir: &Path) -> Result<(), Problem> {
+        let goes = |path: &Path| self.slots.get(path).is_some_and(|slot| slot.after.is_none());
+        let inside: Vec<PathBuf> =
+            files::walk(git_dir).flatten().map(|entry| entry.path()).collect();
+        let packed = self.disk.read(&git_dir.join("packed-refs"))?.unwrap_or_default();
+        let loose = inside
+            .iter()
+            .filter(|path| {
+                (path.starts_with(git_dir.join("refs")) || path.ends_with("index"))
+                    && !path.is_dir()
+            })
+            .cloned();
+        let mut state = loose.chain(
+            git_state::unpack(&packed)
+                .into_keys()
+                .map(|name| git_dir.join(name))
+                .filter(|_| !goes(&git_dir.join("packed-refs"))),
+        );
+        let is_untouched = state.all(|path| goes(&path))
+            && !self.left.iter().any(|left| left.path.starts_with(git_dir));
+        if !goes(git_dir) || self.slots[git_dir].before.is_none() {
+            return Ok(());
+        }
+        self.slots.retain(|path, _| !path.starts_with(git_dir) || path == git_dir);
+        self.left.retain(|left| !left.path.starts_with(git_dir));
+        if !is_untouched {
+            self.cancel(git_dir);
+            self.leave(git_dir, "you have worked in this repository since");
+            return Ok(());
+        }
+        for path in inside {
+            let like = Some(Entry::new(Kind::File, Class::Git, 0, [0; 32], Default::default()));
+            let role = if path == git_dir.join("index") {
+                Role::Index(git_dir.to_owned())
+            } else {
+                Role::Plain
+            };
+            let change = Change { path: path.clone(), before: like, after: None, role };
+            self.slots.insert(path, Change { before: self.disk.observe(&change)?, ..change });
+        }
+        Ok(())
+    }
+
+    /// Cancels each step whose content is not in the store, unless a rename can do it.
+    fn verify(&mut self) -> Result<(), Problem> {
+        let steps: Vec<Change> =
+            self.slots.values().filter(|slot| is_step(slot)).cloned().collect();
+        let unheld = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| -> HashSet<_> {
+            steps
+                .iter()
+                .map(side)
+                .filter_map(|(this, other)| {
+                    this.filter(|entry| !entry.is_held() && other.is_none())
+                })
+                .map(|entry| entry.stamp.of_content())
+                .collect()
+        };
+        let (going, coming) =
+            (unheld(|step| (step.before, step.after)), unheld(|step| (step.after, step.before)));
+        for step in &steps {
+            let is_moved = |entry: &Entry| {
+                [&going, &coming].iter().all(|side| side.contains(&entry.stamp.of_content()))
+                    && (step.before.is_none() || step.after.is_none())
+            };
+            let lacking =
+                |entry: &Option<Entry>| entry.filter(|entry| !entry.is_held() && !is_moved(entry));
+            let is_new = |wanted: &Entry| {
+                wanted.kind != Kind::Folder
+                    && step.before.is_none_or(|now| !now.same_content(wanted))
+            };
+            match (
+                lacking(&step.after),
+                lacking(&step.before),
+                step.after.filter(|wanted| wanted.is_held() && is_new(wanted)),
+            ) {
+                (Some(lost), _, _) if lost.kind == Kind::Special => {}
+                (Some(lost), _, _) => self.leave(
+                    &step.path,
+                    if lost.kind == Kind::Masked {
+                        "it was masked, so undo has no copy"
+                    } else {
+                        "undo has no copy of it"
+                    },
+                ),
+                (_, Some(now), _) => self.leave(
+                    &step.path,
+                    if now.kind == Kind::Masked {
+                        "it is masked, and undo never touches a mask"
+                    } else {
+                        "undo cannot save it, and removes nothing unsaved"
+                    },
+                ),
+                (_, _, Some(wanted)) if !self.disk.vault.stream(&wanted, |_| Ok(()))? => {
+                    self.leave_damaged(&step.path)
+                }
+                _ => continue,
+            }
+            self.cancel(&step.path);
+        }
+        Ok(())
+    }
+
+    /// A renamed file that cannot get its old name back keeps the new one.
+    fn keep_last_copies(&mut self, changes: &[Change]) {
+        let left: HashSet<&PathBuf> = self.left.iter().map(|left| &left.path).collect();
+        let removed = changes.iter().filter(|change| {
+            change.after.is_none_or(|now| now.kind != Kind::File) && left.contains(&change.path)
+        });
+        let homeless: HashSet<_> = removed
+            .filter_map(|change| change.before)
+            .filter(|old| old.kind == Kind::File && old.stamp.size > 0)
+            .map(|old| old.hash)
+            .collect();
+        let copies = self.slots.values().filter(|slot| {
+            slot.after.is_none() && slot.before.is_some_and(|now| homeless.contains(&now.hash))
+        });
+        let copies: Vec<PathBuf> = copies.map(|slot| slot.path.clone()).collect();
+        for path in &copies {
+            self.leave(path, "its old name is taken");
+            self.cancel(path);
+        }
+        if !copies.is_empty() {
+            self.fit();
+        }
+    }
+
+    /// Keeps the folders that are not left empty, and drops what has no folder to go in.
+    fn fit(&mut self) {
+        let is_folder =
+            |entry: &Option<Entry>| entry.is_some_and(|entry| entry.kind == Kind::Folder);
+        let going: Vec<PathBuf> = self
+            .slots
+            .values()
+            .rev()
+            .filter(|slot| is_folder(&slot.before) && !is_folder(&slot.after))
+            .map(|slot| slot.path.clone())
+            .collect();
+        for folder in going {
+            let entries =
+                Handle::open(&self.disk.host, &folder).and_then(|handle| handle.entries());
+            if !entries.is_ok_and(|entries| {
+                entries.iter().all(|(name, _)| {
+                    self.slots.get(&folder.join(name)).is_some_and(|slot| slot.after.is_none())
+                })
+            }) {
+                if self.slots[&folder].after.is_some() {
+                    self.leave(&folder, "a folder with other files is in its place");
+                }
+                self.cancel(&folder);
+            }
+        }
+        let coming: Vec<PathBuf> = self
+            .slots
+            .values()
+            .filter(|slot| slot.before.is_none() && slot.after.is_some())
+            .map(|slot| slot.path.clone())
+            .collect();
+        for path in coming {
+            let nearest = path.ancestors().skip(1).find_map(|above| match self.slots.get(above) {
+                Some(slot) => slot.after.map(|entry| entry.kind == Kind::Folder),
+                None => {
+                    Handle::open(&self.disk.host, above).ok().map(|handle| handle.metadata.is_dir())
+                }
+            });
+            if nearest != Some(true) {
+                self.leave(&path, "a file or a link is where its folder was");
+                self.cancel(&path);
+            }
+        }
+    }
+}

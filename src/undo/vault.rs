@@ -1,0 +1,254 @@
+//! The content store: compressed blobs under their hashes, in SQLite.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use rusqlite::{Connection, OptionalExtension};
+
+use super::entry::{Class, Entry, Hash, Kind, Stamp, Stored, Tree};
+use crate::config::UndoSettings;
+use crate::problem::Problem;
+use crate::store::{Database, Format};
+
+const FORMAT: Format =
+    Format { file: "undo.db", migrations: &[include_str!("format-1.sql")], shrinks: true };
+/// A larger file is a list of chunks, so that memory stays bounded and a small change stores little.
+pub const CHUNK: usize = 1 << 20;
+/// Blobs wait in memory up to this size, so that another instance is locked out only briefly.
+const BATCH: usize = 8 << 20;
+
+pub struct Vault {
+    db: Database,
+    pub folder: PathBuf,
+    pub settings: UndoSettings,
+    waiting: RefCell<HashMap<Hash, Vec<u8>>>,
+    waiting_bytes: Cell<usize>,
+    /// Whether blobs were written since the disk was last flushed.
+    unsynced: Cell<bool>,
+    packer: RefCell<zstd::bulk::Compressor<'static>>,
+    unpacker: RefCell<zstd::bulk::Decompressor<'static>>,
+}
+
+pub fn folder(data: &Path) -> PathBuf {
+    data.join("undo")
+}
+
+/// The bytes that the store takes on disk.
+pub fn size_on_disk(data: &Path) -> u64 {
+    fs::read_dir(folder(data))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.metadata().ok())
+        .map(|found| found.len())
+        .sum()
+}
+
+impl Vault {
+    pub fn open(data: &Path, settings: UndoSettings) -> Result<Self, Problem> {
+        let folder = folder(data);
+        let no_codec = |error: io::Error| Problem::caused("cannot start the compressor", &error);
+        Ok(Self {
+            db: Database::open(&folder, &FORMAT)?,
+            folder,
+            settings,
+            waiting: RefCell::default(),
+            waiting_bytes: Cell::new(0),
+            unsynced: Cell::new(true),
+            packer: RefCell::new(zstd::bulk::Compressor::new(1).map_err(no_codec)?),
+            unpacker: RefCell::new(zstd::bulk::Decompressor::new().map_err(no_codec)?),
+        })
+    }
+
+    pub fn with<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Problem> {
+        self.db.with(work)
+    }
+
+    pub fn lock_file(&self, name: &str) -> Result<File, Problem> {
+        File::create(self.folder.join(name)).map_err(|error| {
+            Problem::caused(format!("cannot make a lock in {}", self.folder.display()), &error)
+        })
+    }
+
+    /// Keeps collection away from blobs that nothing refers to yet.
+    pub fn in_use(&self) -> Result<File, Problem> {
+        let lock = self.lock_file("use.lock")?;
+        lock.lock_shared()
+            .map_err(|error| Problem::caused("cannot lock the undo store", &error))?;
+        Ok(lock)
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<Hash, Problem> {
+        let hash = *blake3::hash(bytes).as_bytes();
+        let is_stored = || {
+            self.with(|db| db.prepare_cached("SELECT 1 FROM blobs WHERE hash = ?")?.exists([hash]))
+        };
+        if !self.waiting.borrow().contains_key(&hash) && !is_stored()? {
+            let packed = self
+                .packer
+                .borrow_mut()
+                .compress(bytes)
+                .map_err(|error| Problem::caused("cannot compress a file", &error))?;
+            self.waiting_bytes.update(|sum| sum + packed.len() + 1024);
+            self.waiting.borrow_mut().insert(hash, packed);
+            if self.waiting_bytes.get() > BATCH {
+                self.commit(false, |_| Ok(()))?;
+            }
+        }
+        Ok(hash)
+    }
+
+    /// Stores the waiting blobs and what `work` writes, all or nothing. `durable` waits for the disk.
+    pub fn commit<T>(
+        &self,
+        durable: bool,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Problem> {
+        let (waiting, size) = (self.waiting.take(), self.waiting_bytes.take());
+        if size > 0 {
+            self.check_room(size as u64)?;
+            self.unsynced.set(true);
+        }
+        let value = self.db.transaction(durable, |db| {
+            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?)")?;
+            waiting.iter().try_for_each(|blob| insert.execute(blob).map(drop))?;
+            work(db)
+        })?;
+        self.unsynced.update(|unsynced| unsynced && !durable);
+        Ok(value)
+    }
+
+    pub fn needs_sync(&self) -> bool {
+        self.unsynced.get() || self.waiting_bytes.get() > 0
+    }
+
+    fn check_room(&self, wanted: u64) -> Result<(), Problem> {
+        let Ok(space) = nix::sys::statvfs::statvfs(&self.folder) else { return Ok(()) };
+        let (free, floor) = (
+            space.blocks_available().saturating_mul(space.fragment_size()),
+            self.settings.min_free_mb,
+        );
+        if free.saturating_sub(2 * wanted) >> 20 < floor {
+            return Err(Problem::failed(format!(
+                "the disk of {} has only {} MB free",
+                self.folder.display(),
+                free >> 20
+            ))
+            .fix(format!("free some space, or lower undo.min_free_mb from {floor}")));
+        }
+        Ok(())
+    }
+
+    /// `None` if it is missing or damaged. A damaged one is dropped, so that the next scan stores it again.
+    pub fn get(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
+        const LARGEST: usize = 1 << 30;
+        let stored = || {
+            self.with(|db| {
+                db.prepare_cached("SELECT data FROM blobs WHERE hash = ?")?
+                    .query_row([hash], |row| row.get::<_, Vec<u8>>(0))
+                    .optional()
+            })
+        };
+        let packed = self
+            .waiting
+            .borrow()
+            .get(hash)
+            .cloned()
+            .map_or_else(stored, |packed| Ok(Some(packed)))?;
+        let bytes = packed.and_then(|packed| {
+            let size = zstd::zstd_safe::get_frame_content_size(&packed).ok()??;
+            self.unpacker.borrow_mut().decompress(&packed, (size as usize).min(LARGEST)).ok()
+        });
+        let bytes = bytes.filter(|bytes| blake3::hash(bytes).as_bytes() == hash);
+        if bytes.is_none() {
+            self.with(|db| {
+                db.execute("DELETE FROM blobs WHERE hash = ?", [hash])
+                    .and_then(|_| db.execute("DELETE FROM heads", []))
+            })?;
+        }
+        Ok(bytes)
+    }
+
+    /// The hash and size of what `reader` holds; `None` if it cannot be read, or holds over `limit` bytes.
+    pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<(Hash, u64)>, Problem> {
+        let (mut reader, mut hashes, mut size) = (reader, Vec::new(), 0);
+        let mut chunk = Vec::with_capacity(16 << 10);
+        loop {
+            chunk.clear();
+            let Ok(count) = reader.by_ref().take(CHUNK as u64).read_to_end(&mut chunk) else {
+                return Ok(None);
+            };
+            size += count as u64;
+            if size > limit {
+                return Ok(None);
+            }
+            if count > 0 || hashes.is_empty() {
+                hashes.push(self.put(&chunk)?);
+            }
+            if count < CHUNK {
+                return Ok(Some((
+                    if let [only] = hashes[..] { only } else { self.put(hashes.as_flattened())? },
+                    size,
+                )));
+            }
+        }
+    }
+
+    /// An entry for bytes that no file holds yet.
+    pub fn put_bytes(&self, bytes: &[u8], class: Class, mode: u32) -> Result<Entry, Problem> {
+        let (hash, size) = self.put_file(bytes, u64::MAX)?.ok_or_else(damaged)?;
+        Ok(Entry::new(Kind::File, class, mode, hash, Stamp { size, ..Stamp::default() }))
+    }
+
+    /// The blobs that make up a file or link.
+    pub fn chunks(&self, entry: &Entry) -> Result<Option<Vec<Hash>>, Problem> {
+        if entry.stamp.size <= CHUNK as u64 {
+            return Ok(Some(vec![entry.hash]));
+        }
+        Ok(self.get(&entry.hash)?.map(|list| list.as_chunks().0.to_vec()))
+    }
+
+    /// Hands over a file's bytes, each chunk verified, and says whether all were there.
+    pub fn stream(
+        &self,
+        entry: &Entry,
+        mut sink: impl FnMut(&[u8]) -> Result<(), Problem>,
+    ) -> Result<bool, Problem> {
+        let Some(hashes) = self.chunks(entry)? else { return Ok(false) };
+        for hash in hashes {
+            let Some(chunk) = self.get(&hash)? else { return Ok(false) };
+            sink(&chunk)?;
+        }
+        Ok(true)
+    }
+
+    pub fn read(&self, entry: &Entry) -> Result<Option<Vec<u8>>, Problem> {
+        let mut bytes = Vec::new();
+        let whole = self.stream(entry, |chunk| {
+            bytes.extend(chunk);
+            Ok(())
+        })?;
+        Ok(whole.then_some(bytes))
+    }
+
+    /// A folder's entries; none for anything else.
+    pub fn tree(&self, entry: Option<&Entry>) -> Result<Tree, Problem> {
+        match entry.filter(|entry| entry.kind == Kind::Folder) {
+            Some(folder) => {
+                self.get(&folder.hash)?.as_deref().and_then(Tree::decode).ok_or_else(damaged)
+            }
+            None => Ok(Tree::new()),
+        }
+    }
+}
+
+pub fn damaged() -> Problem {
+    Problem::failed("a part of the undo store is missing or damaged")
+        .fix("check the disk; the next turn takes a whole new snapshot")
+}

@@ -1,0 +1,87 @@
+//! Undo, redo, diff and the guard.
+
+mod conversation;
+mod faults;
+mod files;
+mod git;
+mod guard;
+mod random;
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::support::world::World;
+
+/// Each path with its mode, and its bytes or its link's target.
+type Tree = BTreeMap<PathBuf, (u32, String)>;
+
+fn tree(top: &Path) -> Tree {
+    let (mut found, mut pending) = (Tree::new(), vec![top.to_owned()]);
+    while let Some(path) = pending.pop() {
+        let metadata = path.symlink_metadata().unwrap();
+        let content = match metadata.file_type() {
+            kind if kind.is_dir() => {
+                pending.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+                Vec::new()
+            }
+            kind if kind.is_symlink() => {
+                path.read_link().unwrap().into_os_string().into_encoded_bytes()
+            }
+            _ => std::fs::read(&path).unwrap(),
+        };
+        found.insert(
+            path.strip_prefix(top).unwrap().to_owned(),
+            (metadata.mode(), content.escape_ascii().to_string()),
+        );
+    }
+    found
+}
+
+impl World {
+    #[track_caller]
+    fn turn(&self, line: &str) {
+        self.inside(&format!("set -e; {line}")).ok();
+    }
+
+    #[track_caller]
+    fn undo(&self) -> String {
+        self.run(&["undo", "--yes"]).ok()
+    }
+
+    #[track_caller]
+    fn redo(&self) -> String {
+        self.run(&["redo", "--yes"]).ok()
+    }
+
+    fn tree(&self) -> Tree {
+        tree(&self.project)
+    }
+
+    /// Runs a turn that changes something, and asserts that undo and redo are exact.
+    #[track_caller]
+    fn round_trip(&self, line: &str) {
+        let before = self.tree();
+        self.turn(line);
+        let after = self.tree();
+        assert_ne!(before, after, "{line}");
+        for expected in [&before, &after, &before] {
+            let said = if expected == &before { self.undo() } else { self.redo() };
+            assert_eq!(&self.tree(), expected, "{line}\n{said}");
+        }
+    }
+
+    /// Whether the undo store holds a file with this content.
+    pub fn has_saved(&self, content: &str) -> bool {
+        let hash = blake3::hash(content.as_bytes());
+        self.store()
+            .prepare("SELECT 1 FROM blobs WHERE hash = ?")
+            .unwrap()
+            .exists([hash.as_bytes()])
+            .unwrap()
+    }
+
+    fn store(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path("~/.local/share/backstay/undo/undo.db")).unwrap()
+    }
+}
