@@ -168,10 +168,10 @@ fn question(
             Grant::Outside => "every file, secret and host that you can reach".to_owned(),
             _ => resource(exit, call, site),
         };
-        let undo = if matches!(exit.grant, Grant::Write(_)) && exit.kind == ExitKind::MaskedRead {
-            "; undo never covers a mask"
-        } else {
-            ""
+        let undo = match (&exit.grant, exit.kind) {
+            (Grant::Write(_), ExitKind::MaskedRead) => "; undo never covers a mask",
+            (Grant::Write(_), _) => "; saved first for undo",
+            _ => "",
         };
         facts.push(("opens".to_owned(), format!("{opens}, this call only{undo}")));
         facts.extend(exit.reason.map(|reason| ("protected".to_owned(), reason.to_owned())));

@@ -70,7 +70,7 @@ pub enum Event {
         message: String,
         fix: Option<String>,
     },
-    /// `changed` holds paths, relative to the project when they lie in it.
+    /// `changed` holds paths, relative to the project when they lie in it, and with `~` for the home.
     TurnFinished {
         outcome: Outcome,
         changed: Vec<String>,

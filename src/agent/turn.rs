@@ -36,7 +36,8 @@ pub async fn run(session: &Session, prompt: String) {
     }
     let site = session.site();
     let relative = |path: &std::path::PathBuf| {
-        path.strip_prefix(&site.project.path).unwrap_or(path).display().to_string()
+        path.strip_prefix(&site.project.path)
+            .map_or_else(|_| site.dirs.show(path), |inside| inside.display().to_string())
     };
     session.show_status().await;
     log.record(Event::TurnFinished {

@@ -6,12 +6,13 @@ use super::protocol::{Command, Event, Level, Question, Rewind, Tally};
 use super::session::Session;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
-use crate::undo::{self, History, Preview, Wish};
+use crate::undo::{self, History, NewTurn, Preview, Wish};
 
 pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem> {
-    let turn = (session.log.conversation.clone(), session.log.history.borrow().turns);
+    let conversation = Some((session.log.conversation.clone(), session.log.history.borrow().turns));
+    let turn = NewTurn { project: session.site().project.path.clone(), conversation, title };
     session.stop_scanning();
-    session.with_tools(move |tools| tools.oversight.undo.announce_turn(Some(turn), &title)).await?;
+    session.with_tools(move |tools| tools.oversight.undo.announce_turn(turn)).await?;
     session.scan_ahead();
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site};
 use crate::store::Store;
 use crate::tui;
-use crate::undo::{FileDiff, History, Undo, Wish};
+use crate::undo::{FileDiff, History, NewTurn, Undo, Wish};
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
@@ -167,7 +167,11 @@ pub fn time_scan(app: &App) -> Result<(), Problem> {
     let sandbox = start_sandbox(&site)?;
     let view = sandbox.view(Scope::default())?;
     let started = Instant::now();
-    undo.announce_turn(None, "a timed scan");
+    undo.announce_turn(NewTurn {
+        project: site.project.path.clone(),
+        conversation: None,
+        title: "a timed scan".into(),
+    });
     undo.prepare(&view, &CancellationToken::new());
     let took = started.elapsed();
     undo.finish_turn(&site, &|| Ok(view.plan.clone()), None);

@@ -56,6 +56,8 @@ pub struct Line {
     pub commands: Vec<Vec<Word>>,
     /// Each command runs only if all before it succeeded, and in the same shell.
     pub is_one_chain: bool,
+    /// The variables that `mktemp` gives their values.
+    pub temporaries: Vec<String>,
     /// Every literal word, also of redirections.
     pub words: Vec<String>,
     /// Only simple commands, joined by pipes and lists, and writing to no file.
@@ -105,6 +107,14 @@ impl Line {
                 let words = [field("name"), field("argument")].concat();
                 self.words.extend(words.iter().filter_map(|word| word.literal.clone()));
                 self.commands.push(words);
+            }
+            "variable_assignment" => {
+                self.plain = false;
+                let assigned = line[node.byte_range()].split_once('=');
+                let from_mktemp = assigned.filter(|(_, value)| {
+                    value.trim_start_matches(['"', '$', '(', '`']).starts_with("mktemp")
+                });
+                self.temporaries.extend(from_mktemp.map(|(name, _)| name.to_owned()));
             }
             "file_redirect" => {
                 let targets: Vec<_> =

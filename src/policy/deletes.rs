@@ -48,10 +48,17 @@ pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
     let mut finder = Finder {
         home,
         folders: vec![folder.to_owned()],
-        makes_temporaries: line.programs().contains(&"mktemp"),
+        temporaries: vec!["SCRATCH".into(), "TMPDIR".into()],
+        moves: Vec::new(),
         found: Vec::new(),
     };
     finder.line(line, 0);
+    // To delete the place that something was moved to is to delete that thing.
+    for (from, to) in finder.moves.into_iter().rev() {
+        if finder.found.iter().any(|delete| delete.meets(&to)) {
+            finder.found.push(Delete { target: from, reach: Reach::Tree });
+        }
+    }
     finder.found
 }
 
@@ -59,12 +66,16 @@ struct Finder<'a> {
     home: &'a Path,
     /// Every folder that the shell may be in. A `cd` can fail, or end with its subshell.
     folders: Vec<PathBuf>,
-    makes_temporaries: bool,
+    /// Variables that name a temporary place.
+    temporaries: Vec<String>,
+    /// Each `mv` so far: from where, and to where.
+    moves: Vec<(PathBuf, PathBuf)>,
     found: Vec<Delete>,
 }
 
 impl Finder<'_> {
     fn line(&mut self, line: &Line, depth: usize) {
+        self.temporaries.extend(line.temporaries.iter().cloned());
         for words in &line.commands {
             let name = |word: &Word| {
                 word.literal
@@ -122,6 +133,14 @@ impl Finder<'_> {
                     if is_one_chain { moved } else { [self.folders.clone(), moved].concat() };
                 self.folders.truncate(32);
             }
+            "mv" => {
+                let mut places: Vec<_> =
+                    operands().map(|word| self.places(word).unwrap_or_default()).collect();
+                for to in places.pop().unwrap_or_default() {
+                    self.moves
+                        .extend(places.iter().flatten().map(|from| (from.clone(), to.clone())));
+                }
+            }
             "rm" | "unlink" | "shred" => {
                 let reach = if program == "shred" {
                     Reach::Shred
@@ -156,6 +175,11 @@ impl Finder<'_> {
                 let reach = match action.map(|(_, action)| *action) {
                     Some("clean") if has(&['n'], "--dry-run") => return,
                     Some("clean") if has(&['x', 'X'], "-x") => Reach::Worktree,
+                    Some("restore") if has(&['S'], "--staged") && !has(&['W'], "--worktree") => {
+                        return;
+                    }
+                    Some("stash") if has(&['a'], "--all") => Reach::Worktree,
+                    Some("stash") if has(&['u'], "--include-untracked") => Reach::Unignored,
                     Some("clean" | "restore") => Reach::Unignored,
                     Some("reset") if has(&[], "--hard") => Reach::Unignored,
                     Some("checkout" | "switch")
@@ -169,11 +193,24 @@ impl Finder<'_> {
                     Some("gc") if has(&[], "--prune") => Reach::Objects,
                     _ => return,
                 };
-                // Only `clean` keeps to the folder that it runs in.
-                if action.is_some_and(|(at, action)| at == 0 && *action == "clean") {
-                    self.add_here(reach)
+                // With an option such as `-C` before it, its paths count from somewhere else.
+                let paths: Vec<&Word> = match action {
+                    Some((0, &"restore")) => operands().skip(1).collect(),
+                    Some((0, &"checkout")) => arguments.iter().skip(options + 1).collect(),
+                    _ => Vec::new(),
+                };
+                // Git's own patterns reach further than the shell's.
+                let is_plain = |word: &&Word| {
+                    word.literal
+                        .as_deref()
+                        .is_some_and(|path| !is_glob(path) && !path.starts_with(':'))
+                };
+                if !paths.is_empty() && paths.iter().all(is_plain) {
+                    paths.into_iter().for_each(|word| self.add(Some(word), reach));
+                } else if action == Some((0, &"clean")) {
+                    self.add_here(reach);
                 } else {
-                    self.add(None, reach)
+                    self.add(None, reach);
                 }
             }
             "sh" | "bash" if depth < MAX_NESTING && has(&['c'], "-c") => {
@@ -187,12 +224,16 @@ impl Finder<'_> {
 
     /// Where a word may lead; `None` if it needs expansion.
     fn places(&self, word: &Word) -> Option<Vec<PathBuf>> {
-        let source = word.source.trim_start_matches('"');
-        let is_temporary = ["$SCRATCH", "${SCRATCH}", "$TMPDIR", "/tmp/"]
-            .iter()
-            .any(|start| source.starts_with(start))
-            || (self.makes_temporaries && source.starts_with('$'));
-        let Some(text) = &word.literal else { return is_temporary.then(Vec::new) };
+        let source = word.source.replace(['"', '{', '}'], "");
+        let (variable, rest) = source
+            .strip_prefix('$')
+            .map_or(("", ""), |named| named.split_once('/').unwrap_or((named, "")));
+        let is_temporary =
+            source.starts_with("/tmp/") || self.temporaries.iter().any(|known| known == variable);
+        let here = (variable == "PWD" && !rest.contains(['$', '`'])).then(|| format!("./{rest}"));
+        let Some(text) = word.literal.as_ref().or(here.as_ref()) else {
+            return is_temporary.then(Vec::new);
+        };
         let path = Path::new(text)
             .strip_prefix("~")
             .map_or_else(|_| text.into(), |rest| self.home.join(rest));
@@ -307,6 +348,11 @@ mod tests {
             ("make clean; git clean -nx; git status; git checkout main", ""),
             ("d=$(mktemp -d); rm -rf \"$d\" $SCRATCH/x", ""),
             ("cd src && rm -rf *", ""),
+            ("git checkout -- a; git restore --staged .; rm -rf \"$PWD/build\"; mv target old", ""),
+            ("git restore data", "big.bin"),
+            ("d=$(mktemp -d); D=target; rm -rf $D", "target big.bin objects"),
+            ("mv target old && rm -r old", "target"),
+            ("git stash -a", "target big.bin"),
             ("cd src; rm -rf *", "target big.bin"),
             ("rm -r ./target", "target"),
             ("rm target/debug/app", "target"),

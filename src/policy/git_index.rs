@@ -10,6 +10,7 @@ pub struct Entry<'a> {
     mode: u32,
     /// The object's id, the stage and the flags.
     state: &'a [u8],
+    pub id: &'a [u8],
 }
 
 impl Entry<'_> {
@@ -52,7 +53,7 @@ fn parse(index: &[u8], id_length: usize) -> Option<Vec<Entry<'_>>> {
         } else {
             rest.get((fixed + end + 1).next_multiple_of(8)..)?
         };
-        entries.push(Entry { path, mode, state });
+        entries.push(Entry { path, mode, state, id: &state[..id_length] });
     }
     Some(entries)
 }

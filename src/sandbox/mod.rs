@@ -30,7 +30,7 @@ use std::sync::mpsc;
 use std::thread::JoinHandle;
 
 pub use folder::Folder;
-pub use git::ignore_rules;
+pub use git::{git_dir, ignore_rules};
 pub use mounts::{is_own_device, shows_own};
 pub use process::{Cut, Finished, Invocation, Process};
 pub use site::{Site, Standing, describe_project, real_folder};

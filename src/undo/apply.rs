@@ -13,9 +13,9 @@ use nix::fcntl::{OFlag, RenameFlags, openat, renameat, renameat2};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 
+use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git_state;
-use super::restore::Disk;
 use super::vault::damaged;
 use crate::problem::Problem;
 use crate::sandbox::files::{self, Handle};

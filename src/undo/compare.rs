@@ -1,12 +1,14 @@
 //! What changed between two snapshots of a root.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git_state;
 use super::vault::Vault;
 use crate::problem::Problem;
+use crate::sandbox::files;
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
@@ -45,14 +47,17 @@ impl Snapshot<'_> {
                 pending.extend(
                     children.map(|(name, entry)| Gap { path: next.path.join(name), entry }),
                 );
-                gaps.extend((next.entry.kind != Kind::Folder).then_some(next));
+                gaps.extend(
+                    (next.entry.kind != Kind::Folder || next.entry.is_closed()).then_some(next),
+                );
             }
         }
         Ok(gaps)
     }
 }
 
-pub fn changes(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
+/// `since` is when `before` was taken.
+pub fn changes(before: Snapshot, after: Snapshot, since: i64) -> Result<Vec<Change>, Problem> {
     let vault = before.vault;
     let mut changes = Vec::new();
     let mut pending = vec![(before.root.to_owned(), before.entry, after.entry)];
@@ -85,6 +90,31 @@ pub fn changes(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem
     let (git, mut plain): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| {
         change.either().is_some_and(|entry| matches!(entry.class, Class::Git | Class::Objects))
     });
+    if before.entry.is_some_and(|root| root.totals.gaps > 0) {
+        mark_arrivals(&mut plain, since);
+    }
     plain.extend(git_state::interpret(git, before, after)?);
     Ok(plain)
+}
+
+/// Finds the files that are new to the snapshot, yet older than it, and were not renamed within it.
+fn mark_arrivals(changes: &mut [Change], since: i64) {
+    let known: HashSet<u64> =
+        changes.iter().filter_map(|change| Some(change.before?.stamp.inode)).collect();
+    for change in changes {
+        let Some(new) = change
+            .after
+            .filter(|new| new.kind != Kind::Folder && !known.contains(&new.stamp.inode))
+        else {
+            continue;
+        };
+        let Ok(found) = change.path.symlink_metadata() else { continue };
+        // Where the file system keeps no time of birth, an old mtime must do.
+        let born = Some(files::identity_of(&found).born.cast_signed())
+            .filter(|born| *born != 0)
+            .unwrap_or(new.stamp.modified);
+        if born < since && found.nlink() == 1 && new.is_held() {
+            change.role = Role::Arrival;
+        }
+    }
 }

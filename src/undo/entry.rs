@@ -83,6 +83,8 @@ pub enum Role {
     Control(PathBuf),
     /// A reflog or an object: restored if untouched since, and otherwise left without a word.
     Aside,
+    /// An older file that was moved here from where no snapshot reaches, so this is its only copy.
+    Arrival,
     /// No file: the entries' hashes say where the git folder's `HEAD` stood.
     Anchor,
 }
@@ -128,6 +130,11 @@ impl Entry {
 
     pub fn is_dir(&self) -> bool {
         self.mode & libc::S_IFMT == libc::S_IFDIR
+    }
+
+    /// A folder that its owner cannot look into, so that what it holds may be out of date.
+    pub fn is_closed(&self) -> bool {
+        self.kind == Kind::Folder && self.mode & 0o500 != 0o500 && self.totals.gaps > 0
     }
 
     /// The same but for the mode. A folder's content is its entries' business.
@@ -290,6 +297,7 @@ impl Stored for Change {
             Role::Control(dir) => (4, Some(dir)),
             Role::Aside => (5, None),
             Role::Anchor => (6, None),
+            Role::Arrival => (7, None),
         };
         out.push(tag);
         [&self.path]
@@ -311,6 +319,7 @@ impl Stored for Change {
             4 => Role::Control(path()?),
             5 => Role::Aside,
             6 => Role::Anchor,
+            7 => Role::Arrival,
             _ => return None,
         };
         let (before, after) = Stored::read(bytes)?;

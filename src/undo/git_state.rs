@@ -48,7 +48,7 @@ pub fn read_ref(git_dir: &Path, path: &Path, read: Reader) -> Result<Option<Vec<
     Ok(path.strip_prefix(git_dir).ok().and_then(|name| unpack(&packed).remove(name)))
 }
 
-fn common_dir(git_dir: &Path) -> &Path {
+pub fn common_dir(git_dir: &Path) -> &Path {
     git_dir
         .parent()
         .filter(|parent| parent.ends_with("worktrees"))

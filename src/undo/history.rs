@@ -4,10 +4,11 @@ use std::fs::File;
 
 use tokio_util::sync::CancellationToken;
 
+use super::disk::Disk;
 use super::entry::{Change, Role, Stored};
 use super::recorder::Recorder;
 use super::records::{Operation, Turn};
-use super::restore::{self, Disk, Restore};
+use super::restore::{self, Restore};
 use super::vault::Vault;
 use super::{FileDiff, LazyPlan, apply, patch, show};
 use crate::policy::names::Names;

@@ -4,10 +4,12 @@ mod apply;
 mod collect;
 mod compare;
 mod diff;
+mod disk;
 mod entry;
 mod git_state;
 mod history;
 mod merge;
+mod objects;
 mod patch;
 mod recorder;
 mod records;
@@ -52,11 +54,20 @@ pub struct Undo {
 #[derive(Default)]
 struct State {
     recorder: Option<Recorder>,
-    /// The turn that is about to be recorded: its conversation and number, and its title.
-    announced: Option<(Option<(String, u32)>, String)>,
+    announced: Option<NewTurn>,
     /// Why this turn is no longer recorded.
     failure: Option<Problem>,
     ran_unrecorded: bool,
+}
+
+/// A turn that is about to be recorded.
+#[derive(Clone)]
+pub struct NewTurn {
+    /// The project whose `undo` finds it.
+    pub project: PathBuf,
+    /// The conversation, and the turn's number in it.
+    pub conversation: Option<(String, u32)>,
+    pub title: String,
 }
 
 /// The roots that a running call can write.
@@ -114,13 +125,9 @@ impl Undo {
         }
         let announced = state.announced.clone();
         let result = state.recorder(site).and_then(|recorder| {
-            if let Some((conversation, title)) = announced.filter(|_| recorder.turn.is_none()) {
+            if let Some(turn) = announced.filter(|_| recorder.turn.is_none()) {
                 self.notify(History::open(recorder, site, plan, stop)?.notices);
-                recorder.begin(
-                    &site.project.path,
-                    conversation.as_ref().map(|(id, number)| (id.as_str(), *number)),
-                    &title,
-                )?;
+                recorder.begin(&turn)?;
             }
             step(recorder)
         });
@@ -138,11 +145,12 @@ impl Undo {
     }
 
     /// The turn is stored with its first snapshot, so this does no I/O.
-    pub fn announce_turn(&self, conversation: Option<(String, u32)>, title: &str) {
-        let title = title.trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    pub fn announce_turn(&self, turn: NewTurn) {
+        let title =
+            turn.title.trim().lines().next().unwrap_or_default().chars().take(200).collect();
         let mut state = self.state();
         (state.announced, state.failure, state.ran_unrecorded) =
-            (Some((conversation, title)), None, false);
+            (Some(NewTurn { title, ..turn }), None, false);
     }
 
     /// Takes the snapshots ahead of need: at launch, and while the model thinks.

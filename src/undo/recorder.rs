@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
+use super::NewTurn;
 use super::compare::{self, Gap, Snapshot};
 use super::entry::{Change, Entry};
 use super::records;
@@ -33,6 +34,7 @@ struct Base {
     /// How many running calls can write it.
     writers: usize,
     was_exposed: bool,
+    taken_at: i64,
 }
 
 /// The outermost write roots. For one that does not exist, the first missing folder on the way.
@@ -60,12 +62,7 @@ impl Recorder {
         self.owner.as_ref().map(|(name, _)| name.as_str())
     }
 
-    pub fn begin(
-        &mut self,
-        project: &Path,
-        conversation: Option<(&str, u32)>,
-        title: &str,
-    ) -> Result<(), Problem> {
+    pub fn begin(&mut self, turn: &NewTurn) -> Result<(), Problem> {
         let _using = self.vault.in_use()?;
         if self.owner.is_none() {
             let name = format!("owner-{:016x}", fastrand::u64(..));
@@ -73,8 +70,9 @@ impl Recorder {
             lock.lock().map_err(|error| Problem::caused("cannot lock the undo store", &error))?;
             self.owner = Some((name, lock));
         }
-        let (conversation, number) = conversation.unzip();
-        let row = (bytes(project), conversation, number.unwrap_or(0), title, self.owner());
+        let (conversation, number) = turn.conversation.clone().unzip();
+        let row =
+            (bytes(&turn.project), conversation, number.unwrap_or(0), &turn.title, self.owner());
         let insert = "INSERT INTO turns (project, conversation, number, title, at, owner) VALUES (?, ?, ?, ?, unixepoch(), ?)";
         self.turn = Some(
             self.vault
@@ -113,7 +111,13 @@ impl Recorder {
             if self.turn.is_some() {
                 self.bases.insert(
                     root.clone(),
-                    Base { entry, touched: Some(BTreeSet::new()), writers: 0, was_exposed: false },
+                    Base {
+                        entry,
+                        touched: Some(BTreeSet::new()),
+                        writers: 0,
+                        was_exposed: false,
+                        taken_at: scan::coarse_now(),
+                    },
                 );
             }
         }
@@ -172,12 +176,14 @@ impl Recorder {
             let Some(base) = self.bases.get_mut(root) else { continue };
             let (old, touched, is_ours) =
                 (base.entry, base.touched.take(), base.writers > 0 || has_jobs);
+            let since = base.taken_at;
             let now_writing = base.writers.saturating_add_signed(writers);
             let new = self.scan(root, old, touched, false, plan, stop)?;
             if is_ours && old != new {
                 changes.extend(compare::changes(
                     Snapshot { vault: &self.vault, root, entry: old },
                     Snapshot { vault: &self.vault, root, entry: new },
+                    since,
                 )?);
             }
             updates.push((root, new, now_writing));
@@ -191,7 +197,13 @@ impl Recorder {
         for (root, entry, writers) in updates {
             self.bases.insert(
                 root.clone(),
-                Base { entry, touched: Some(BTreeSet::new()), writers, was_exposed: true },
+                Base {
+                    entry,
+                    touched: Some(BTreeSet::new()),
+                    writers,
+                    was_exposed: true,
+                    taken_at: scan::coarse_now(),
+                },
             );
         }
         Ok(changes)
@@ -223,6 +235,8 @@ impl Recorder {
         stop: &CancellationToken,
     ) -> Result<bool, Problem> {
         let bases = self.vault.exposed_bases(turn)?;
+        let began = "SELECT (at + 1) * 1000000000 FROM turns WHERE id = ?";
+        let since = self.vault.with(|db| db.query_row(began, [turn], |row| row.get(0)))?;
         let plan = (!bases.is_empty()).then(plan).transpose()?;
         let mut changes = Vec::new();
         for ((root, old), plan) in bases.iter().zip(plan.iter().cycle()) {
@@ -230,6 +244,7 @@ impl Recorder {
             changes.extend(compare::changes(
                 Snapshot { vault: &self.vault, root, entry: *old },
                 Snapshot { vault: &self.vault, root, entry: new },
+                since,
             )?);
         }
         self.vault.commit(true, |db| {

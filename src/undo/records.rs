@@ -144,7 +144,11 @@ impl Vault {
         for change in Vec::<Change>::decode(&lists.concat()).ok_or_else(damaged)? {
             let key = (change.path.clone(), change.role == Role::Anchor);
             match last.get(&key).map(|at: &usize| &mut joined[*at]) {
-                Some(earlier) if entry::same(earlier.after.as_ref(), change.before.as_ref()) => {
+                Some(earlier)
+                    if earlier.role != Role::Arrival
+                        && change.role != Role::Arrival
+                        && entry::same(earlier.after.as_ref(), change.before.as_ref()) =>
+                {
                     earlier.after = change.after
                 }
                 _ => {

@@ -12,7 +12,8 @@ use ignore::gitignore::Gitignore;
 use nix::time::{ClockId, clock_gettime};
 use tokio_util::sync::CancellationToken;
 
-use super::entry::{self, Class, Entry, Kind, Stamp, Stored, Tree};
+use super::compare::Snapshot;
+use super::entry::{self, Class, Entry, Kind, Stamp, Stored, Totals, Tree};
 use super::vault::Vault;
 use super::watch::Watcher;
 use crate::policy::plan::Plan;
@@ -44,6 +45,8 @@ struct Walk<'a> {
     room: u64,
     started: i64,
     met_hard_link: bool,
+    /// The inode and ctime of each folder that is left out, and must stay so under a new name.
+    left_out: Vec<(u64, i64)>,
 }
 
 /// The snapshot, and whether a changed file has other names, whose folders saw no event.
@@ -51,7 +54,15 @@ pub fn take(scan: Scan, old: Option<&Entry>) -> Result<(Option<Entry>, bool), Pr
     let (settings, root) = (scan.vault.settings, scan.root);
     let used = old.map_or(0, |entry| entry.totals.ignored_bytes);
     let ignored_room = megabytes(settings.ignored_mb).saturating_sub(used);
+    let gaps = if scan.reconsiders {
+        Vec::new()
+    } else {
+        Snapshot { vault: scan.vault, root, entry: old.copied() }.gaps()?
+    };
+    let folders = gaps.iter().filter(|gap| gap.entry.is_dir() && gap.entry.kind == Kind::TooLarge);
+    let left_out = folders.map(|gap| (gap.entry.stamp.inode, gap.entry.stamp.changed)).collect();
     let mut walk = Walk {
+        left_out,
         scan,
         rules: Vec::new(),
         ignored_room,
@@ -79,7 +90,7 @@ pub fn megabytes(count: u64) -> u64 {
 }
 
 /// File times come from this clock.
-fn coarse_now() -> i64 {
+pub fn coarse_now() -> i64 {
     clock_gettime(ClockId::CLOCK_REALTIME_COARSE)
         .map_or(0, |now| now.tv_sec() * 1_000_000_000 + now.tv_nsec())
 }
@@ -171,7 +182,11 @@ impl Walk<'_> {
             bare(Kind::Unreadable, class, metadata)
         } else if !metadata.is_dir() {
             self.file(handle, class, old)?
-        } else if opens_class && !self.has_room_for(path, class, same_inode) {
+        } else if self.was_left_out(handle)
+            || (opens_class && !self.has_room_for(path, class, same_inode))
+        {
+            // A change at its top is seen, at least.
+            self.scan.watcher.add(path);
             bare(Kind::TooLarge, class, metadata)
         } else {
             // A folder that was made anew in the same place may still hold the same files.
@@ -208,6 +223,14 @@ impl Walk<'_> {
         self.met_hard_link |= handle.metadata.nlink() > 1
             && old.is_some_and(|old| !old.same_content(&entry) || old.mode != entry.mode);
         Ok(entry)
+    }
+
+    /// A folder that was born later has only been given the same inode number.
+    fn was_left_out(&self, folder: &Handle) -> bool {
+        let identity = folder.identity();
+        self.left_out.iter().any(|(inode, changed)| {
+            *inode == identity.inode && identity.born.cast_signed() <= *changed
+        })
     }
 
     fn has_room_for(&self, path: &Path, class: Class, known: Option<&Entry>) -> bool {
@@ -251,12 +274,17 @@ impl Walk<'_> {
         let mut entry = bare(Kind::Folder, class, &handle.metadata);
         let Ok(mut names) = Handle::open(handle, ".".as_ref()).and_then(|_| handle.entries())
         else {
-            // Closing a folder changes nothing in it.
+            // What a closed folder held is kept, and it counts as a gap until it opens.
             let closed =
                 old.filter(|old| old.kind == Kind::Folder && old.stamp.inode == entry.stamp.inode);
             return Ok(closed.map_or_else(
                 || bare(Kind::Unreadable, class, &handle.metadata),
-                |old| Entry { mode: entry.mode, stamp: entry.stamp, ..*old },
+                |old| Entry {
+                    mode: entry.mode,
+                    stamp: entry.stamp,
+                    totals: Totals { gaps: old.totals.gaps.max(1), ..old.totals },
+                    ..*old
+                },
             ));
         };
         names.sort_by(|a, b| a.0.cmp(&b.0));

@@ -94,7 +94,7 @@ pub fn files(changes: &[Change]) -> Vec<FileChange> {
         entry.filter(|entry| entry.kind != Kind::Folder && entry.kind != Kind::Special)
     };
     for change in changes.iter().filter(|change| {
-        change.role == Role::Plain
+        matches!(change.role, Role::Plain | Role::Arrival)
             && change.either().is_some_and(|entry| entry.class == Class::Work)
     }) {
         by_path.entry(&change.path).or_insert((as_file(change.before), None)).1 =

@@ -125,6 +125,9 @@ impl Watcher {
                 );
                 // The watch comes first, so that nothing slips in between it and the look.
                 self.add(&path);
+                let left_out =
+                    tree.iter().filter(|(_, child)| child.is_dir() && child.kind == Kind::TooLarge);
+                left_out.for_each(|(name, _)| self.add(&path.join(name)));
                 let _ = sender.send((path, entry, tree));
             }
             drop(sender);

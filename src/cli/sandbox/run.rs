@@ -17,6 +17,7 @@ use crate::sandbox::{
 };
 use crate::store::Store;
 use crate::tools::{Oversight, named_paths};
+use crate::undo::NewTurn;
 
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;
@@ -33,6 +34,8 @@ pub struct Args {
 
 pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     let (mut site, _) = app.site_at(&real_folder(&app.path(args.workdir)?)?)?;
+    // In a folder of a registered project, that project is where `undo` will look.
+    let project = site.project.path.clone();
     site.adopt_folder()?;
     let signalled = termination()?;
     let store = Store::open(&app.dirs.data)?;
@@ -70,7 +73,15 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     );
     let stopping = stop.clone();
     let mut waiting = tokio::task::spawn_blocking(move || {
-        as_turn(&sandbox, &site, scope, invocation, &title, attended, &stopping)
+        as_turn(
+            &sandbox,
+            &site,
+            scope,
+            invocation,
+            NewTurn { project, conversation: None, title },
+            attended,
+            &stopping,
+        )
     });
     let (finished, signal) = tokio::select! {
         finished = &mut waiting => (finished, None),
@@ -95,13 +106,13 @@ fn as_turn(
     site: &Site,
     scope: Scope,
     invocation: Invocation,
-    title: &str,
+    turn: NewTurn,
     attended: bool,
     stop: &CancellationToken,
 ) -> Result<Finished, Problem> {
     sandbox.hold()?;
     let oversight = Oversight::default();
-    oversight.undo.announce_turn(None, title);
+    oversight.undo.announce_turn(turn);
     let ran = oversight.around(sandbox, scope.clone(), &[], &|| false, stop, || {
         // A failed snapshot is said before the command can make use of it.
         say(oversight.undo.notices());

@@ -1,7 +1,5 @@
 //! The things that a transcript holds, kept as source text, and how each looks.
 
-use std::path::Path;
-
 use super::call::{CallBlock, fold};
 use crate::agent::protocol::{ExitRecord, FileDiff, Level, Tally};
 use crate::tui::layout::{Flow, Para, Rich, diff, markdown, output};
@@ -119,12 +117,7 @@ pub fn exit_paras(exit: &ExitRecord) -> Vec<Para> {
 
 fn changed(paths: &[String], tally: &Tally, unfolded: bool) -> Vec<Para> {
     let shown = if unfolded { paths.len() } else { paths.len().min(FOLDED_PATHS) };
-    let home = std::env::home_dir().filter(|home| home.parent().is_some());
-    let short = |path: &String| {
-        let inside = home.as_ref().and_then(|home| Path::new(path).strip_prefix(home).ok());
-        inside.map_or_else(|| path.clone(), |rest| format!("~/{}", rest.display()))
-    };
-    let names: Vec<_> = paths[..shown].iter().map(short).collect();
+    let names = &paths[..shown];
     let mut paras = Vec::new();
     if let Some(phrase) = tally.phrase(paths.len()) {
         let names =

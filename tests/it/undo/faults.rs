@@ -114,7 +114,7 @@ fn two_hundred_kills_lose_nothing() {
         })
     };
     let start = |arguments: &[&str]| {
-        world.backstay(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        world.backstay(arguments).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
     };
     let (mut in_snapshot, mut in_call, mut in_restore) = (0, 0, 0);
     let mut span = Duration::ZERO;
@@ -143,7 +143,7 @@ fn two_hundred_kills_lose_nothing() {
             run
         };
         victim.kill().unwrap();
-        // The pipes close when the last process of its sandbox has gone.
+        // The pipe closes when the last process of its sandbox has gone.
         victim.wait_with_output().unwrap();
         in_snapshot += usize::from(kill % 2 == 1 && world.tree() == before);
         let next = world.run(&["diff"]);

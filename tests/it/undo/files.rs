@@ -185,3 +185,24 @@ fn other_write_roots_are_covered() {
     world.undo();
     assert_eq!(world.read("~/lib/a") + &world.read("~/extra/a"), "oldold");
 }
+
+#[test]
+fn a_run_in_a_folder_of_the_project_is_the_projects_turn() {
+    let world = World::new();
+    world.write("sub/a", "old");
+    world.run(&["-C", "sub", "sandbox", "run", "--", "rm", "a"]).ok();
+    world.run(&["-C", "sub", "undo", "--yes"]).ok();
+    assert_eq!(world.read("sub/a"), "old");
+}
+
+#[test]
+fn what_comes_out_of_a_left_out_folder_is_never_removed() {
+    let world = World::new();
+    world.configure("[undo]\nignored_mb = 1\n");
+    world.outside("mkdir -p data/raw; echo only > data/raw/x.csv; head -c 2M /dev/zero > data/big; echo /data > .gitignore").ok();
+    world.round_trip("mv data dataset");
+    world.turn("mv data/raw/x.csv .; echo new > made");
+    assert_has(&world.undo(), "leaves x.csv: it came out of a folder");
+    assert!(world.read("x.csv") == "only\n" && !world.path("made").exists());
+    assert_has(&world.inside("rm data/big").stderr, "undo cannot bring back: data/");
+}

@@ -119,3 +119,45 @@ fn undo_waits_for_the_users_git_and_clears_the_turns_stale_lock() {
     world.undo();
     assert!(!world.path(".git/index.lock").exists());
 }
+
+#[test]
+fn no_restore_leaves_a_ref_without_its_objects() {
+    let prune = "git reflog expire --expire=now --all; git gc -q --prune=now";
+    let sound = "git fsck --no-dangling --no-progress && git log --all > /dev/null";
+    let world = repository();
+    world.outside("git commit -qam mine; git checkout -qb x; git commit -qm x --allow-empty; git checkout -q main; git gc -q").ok();
+    world.turn(&format!("git branch -qD x; {prune}"));
+    world.undo();
+    world.outside("git checkout -q x; git commit -qm more --allow-empty").ok();
+    world.redo();
+    world.outside(sound).ok();
+
+    world.turn("echo new > c; git add c; git commit -qm turn");
+    world.undo();
+    world.outside(prune).ok();
+    let said = world.redo();
+    assert_has(&said, "refs/heads/x: git has since pruned");
+    assert_has(&said, "index: git has since pruned");
+    world.outside(sound).ok();
+}
+
+#[test]
+fn a_worktree_that_the_user_works_in_keeps_its_branch_and_its_link() {
+    let world = repository();
+    world.turn("git worktree add -q wt -b f; git branch x");
+    world.outside("git -C wt commit -qm user --allow-empty; git worktree add -q ../other x").ok();
+    world.undo();
+    assert_eq!(
+        world.outside("git -C wt log -1 --format=%s; git -C ../other log -1 --format=%s").ok(),
+        "user\nsecond\n"
+    );
+}
+
+#[test]
+fn the_users_hook_keeps_a_new_repository() {
+    let world = World::new();
+    world.turn("git init -q");
+    world.write(".git/hooks/pre-commit", "mine");
+    assert_has(&world.undo(), "you have worked in this repository since");
+    assert_eq!(world.read(".git/hooks/pre-commit"), "mine");
+}

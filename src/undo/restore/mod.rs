@@ -1,18 +1,16 @@
 //! Works out the steps that take a list of changes back, given what is on disk now. It writes to no
 //! file of the user's, and saves each one that a step would replace.
 
+mod repository;
+
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io::Read;
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
+use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
-use super::git_state::{self, REF_MODE};
-use super::vault::Vault;
-use super::{merge, scan};
-use crate::policy::names::Names;
+use super::{git_state, merge};
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
+use crate::sandbox::files::Handle;
 
 /// Larger files are not merged.
 const MAX_MERGED: u64 = 16 << 20;
@@ -33,96 +31,6 @@ pub struct Left {
     pub is_damaged: bool,
 }
 
-/// The files as they are now, reached through no link.
-pub struct Disk<'a> {
-    pub vault: &'a Vault,
-    pub host: OwnedFd,
-    pub names: &'a Names,
-}
-
-impl Disk<'_> {
-    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {
-        let Ok(file) = Handle::open(&self.host, path).and_then(|handle| handle.reader()) else {
-            return Ok(None);
-        };
-        let mut bytes = Vec::new();
-        file.take(1 << 30)
-            .read_to_end(&mut bytes)
-            .map_err(|error| Problem::caused(format!("cannot read {}", path.display()), &error))?;
-        Ok(Some(bytes))
-    }
-
-    /// What is at a change's path. A file is saved on the way.
-    pub fn observe(&self, change: &Change) -> Result<Option<Entry>, Problem> {
-        let (path, class) =
-            (&change.path, change.either().map_or(Class::Work, |entry| entry.class));
-        if let Role::Ref(git_dir) = &change.role {
-            return git_state::read_ref(git_dir, path, &|path| self.read(path))?
-                .map(|bytes| self.vault.put_bytes(&bytes, class, REF_MODE))
-                .transpose();
-        }
-        let handle = match Handle::open(&self.host, path) {
-            Ok(handle) => handle,
-            Err(error) if files::is_unreachable(&error) => return Ok(None),
-            // Not knowing what is there must never read as "nothing is".
-            Err(_) => {
-                return Ok(Some(Entry::new(
-                    Kind::Unreadable,
-                    class,
-                    0,
-                    [0; 32],
-                    Default::default(),
-                )));
-            }
-        };
-        let found = scan::bare(Kind::Masked, class, &handle.metadata);
-        let known = [&change.after, &change.before].map(Option::as_ref);
-        if let Some(unheld) = known.iter().flatten().find(|known| {
-            !known.is_held()
-                && known.is_dir() == found.is_dir()
-                && known.stamp.inode == found.stamp.inode
-        }) {
-            return Ok(Some(Entry { kind: unheld.kind, ..found }));
-        }
-        if handle.metadata.is_dir() {
-            return Ok(Some(Entry { kind: Kind::Folder, ..found }));
-        }
-        // A file with a credential's name may hold one by now, unless it is a version that we know.
-        let is_masked = known.iter().flatten().any(|known| known.kind == Kind::Masked);
-        if is_masked
-            || (class == Class::Work
-                && path
-                    .file_name()
-                    .is_some_and(|name| self.names.credential(name.as_ref(), false).is_some())
-                && handle.metadata.is_file())
-        {
-            let bytes = (handle.metadata.len() < MAX_MERGED)
-                .then(|| self.read(path))
-                .transpose()?
-                .flatten();
-            let versions = known
-                .iter()
-                .flatten()
-                .filter(|known| known.kind == Kind::File)
-                .map(|known| self.vault.read(known))
-                .collect::<Result<Vec<_>, _>>()?;
-            if bytes.is_none() || !versions.contains(&bytes) {
-                return Ok(Some(found));
-            }
-        }
-        let hint = known
-            .into_iter()
-            .flatten()
-            .find(|known| known.stamp.of_content() == found.stamp.of_content());
-        scan::save(self.vault, &handle, class, hint, scan::megabytes(self.vault.settings.max_mb))
-            .map(Some)
-    }
-
-    pub fn anchor(&self, git_dir: &Path) -> Result<Entry, Problem> {
-        git_state::anchor(git_dir, &|path| self.read(path))
-    }
-}
-
 struct Planner<'a> {
     disk: &'a Disk<'a>,
     /// For each path: `before` is what is there now, and `after` what will be.
@@ -141,7 +49,7 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
         .map(|change| (&change.path, change))
         .collect();
     let mut steps = Vec::new();
-    for (git_dir, last) in anchors {
+    for (&git_dir, &last) in &anchors {
         let now = Some(disk.anchor(git_dir)?);
         if !entry::same(now.as_ref(), last.after.as_ref()) {
             planner.moved.extend(
@@ -149,6 +57,17 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
                     .into_iter()
                     .chain([git_dir.clone()]),
             );
+        }
+        // A worktree that the user has added since holds on to its branch too.
+        let added = Handle::open(&disk.host, &git_dir.join("worktrees"))
+            .and_then(|folder| folder.entries())
+            .unwrap_or_default();
+        for dir in added
+            .iter()
+            .map(|(name, _)| git_dir.join("worktrees").join(name))
+            .filter(|dir| !anchors.contains_key(dir))
+        {
+            planner.moved.extend(git_state::branch(&dir, &|path| disk.read(path))?);
         }
         let lock = git_dir.join("index.lock");
         if Handle::open(&disk.host, &lock).is_ok()
@@ -168,6 +87,7 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
         planner.remove_repository(&change.path)?;
     }
     planner.verify()?;
+    planner.verify_objects()?;
     planner.fit();
     planner.keep_last_copies(changes);
     steps.extend(planner.slots.into_values().filter(is_step));
@@ -208,6 +128,16 @@ impl Planner<'_> {
         {
             return Ok(());
         }
+        // Nor does a redo take away the objects that its undo brought back: a commit may need them by now.
+        if *role == Role::Aside
+            && wanted.is_none()
+            && made.is_some_and(|made| made.class == Class::Objects)
+        {
+            return Ok(());
+        }
+        if made.is_some_and(|made| made.is_closed()) {
+            self.leave(path, "it was closed, so what changed in it is not known");
+        }
         if !self.slots.contains_key(path) {
             let now = self.disk.observe(change)?;
             self.slots.insert(path.clone(), Change { before: now, after: now, ..change.clone() });
@@ -226,6 +156,10 @@ impl Planner<'_> {
             _ => false,
         };
         let result = match (role, have, made, wanted) {
+            (Role::Arrival, ..) => {
+                self.leave(path, "it came out of a folder that undo does not hold");
+                None
+            }
             _ if is_untouched && !is_blocked => Some(wanted.copied()),
             (Role::Plain, Some(have), Some(made), Some(wanted)) => {
                 self.merge(path, have, made, wanted)?.map(Some)
@@ -300,50 +234,6 @@ impl Planner<'_> {
             });
         }
         Ok(Some(entry))
-    }
-
-    /// A repository that the turn made goes whole, unless the user has worked in it.
-    fn remove_repository(&mut self, git_dir: &Path) -> Result<(), Problem> {
-        let goes = |path: &Path| self.slots.get(path).is_some_and(|slot| slot.after.is_none());
-        let inside: Vec<PathBuf> =
-            files::walk(git_dir).flatten().map(|entry| entry.path()).collect();
-        let packed = self.disk.read(&git_dir.join("packed-refs"))?.unwrap_or_default();
-        let loose = inside
-            .iter()
-            .filter(|path| {
-                (path.starts_with(git_dir.join("refs")) || path.ends_with("index"))
-                    && !path.is_dir()
-            })
-            .cloned();
-        let mut state = loose.chain(
-            git_state::unpack(&packed)
-                .into_keys()
-                .map(|name| git_dir.join(name))
-                .filter(|_| !goes(&git_dir.join("packed-refs"))),
-        );
-        let is_untouched = state.all(|path| goes(&path))
-            && !self.left.iter().any(|left| left.path.starts_with(git_dir));
-        if !goes(git_dir) || self.slots[git_dir].before.is_none() {
-            return Ok(());
-        }
-        self.slots.retain(|path, _| !path.starts_with(git_dir) || path == git_dir);
-        self.left.retain(|left| !left.path.starts_with(git_dir));
-        if !is_untouched {
-            self.cancel(git_dir);
-            self.leave(git_dir, "you have worked in this repository since");
-            return Ok(());
-        }
-        for path in inside {
-            let like = Some(Entry::new(Kind::File, Class::Git, 0, [0; 32], Default::default()));
-            let role = if path == git_dir.join("index") {
-                Role::Index(git_dir.to_owned())
-            } else {
-                Role::Plain
-            };
-            let change = Change { path: path.clone(), before: like, after: None, role };
-            self.slots.insert(path, Change { before: self.disk.observe(&change)?, ..change });
-        }
-        Ok(())
     }
 
     /// Cancels each step whose content is not in the store, unless a rename can do it.
