@@ -62,7 +62,7 @@ pub fn hint(key: &str) -> String {
     };
     match meant {
         Some(meant) => format!("did you mean `{meant}`?"),
-        None => "remove it; `backstay config get` lists every key".to_owned(),
+        None => "leave it out; `backstay config get` lists every key".to_owned(),
     }
 }
 

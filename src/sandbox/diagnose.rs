@@ -135,10 +135,18 @@ pub fn explain(bwrap: &Path, failure: &str) -> Problem {
     let setting =
         |name: &str| files::proc_number(&format!("/proc/sys/{}", name.replacen('.', "/", 1)), "");
     let switches = [("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)];
+    if !accepts(&[]) {
+        return cannot_start(format!(
+            "{} is not a working bubblewrap ({failure})",
+            bwrap.display()
+        ))
+        .fix("reinstall bubblewrap, or correct sandbox.bwrap");
+    }
     let machine = Machine {
-        lacking_flag: accepts(&[])
-            .then(|| mounts::NEWER_FLAGS.iter().find(|flags| !accepts(flags)).map(|flags| flags[0]))
-            .flatten(),
+        lacking_flag: mounts::NEWER_FLAGS
+            .iter()
+            .find(|flags| !accepts(flags))
+            .map(|flags| flags[0]),
         namespaces_off: switches.into_iter().find(|(name, _)| setting(name) == Some(0)),
         apparmor_restricts: setting("kernel.apparmor_restrict_unprivileged_userns") == Some(1),
         in_container: ["/.dockerenv", "/run/.containerenv"]
