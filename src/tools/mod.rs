@@ -157,14 +157,14 @@ impl Toolbox {
             &context.stop,
             || self.execute(request, context),
         ) {
-            Ok(Some((mut outcome, aftermath))) => {
+            Ok((outcome, aftermath)) => {
+                let mut outcome = outcome.unwrap_or_else(Outcome::interrupted);
                 // A file tool knows its own change, also in the private /tmp.
                 if outcome.diffs.is_empty() {
                     outcome.diffs = aftermath.diffs;
                 }
                 Outcome { quarantined: aftermath.quarantined, ..outcome }
             }
-            Ok(None) => Outcome::interrupted(),
             Err(problem) => problem.into(),
         }
     }

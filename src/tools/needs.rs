@@ -9,7 +9,7 @@ use crate::policy::deletes::{self, Delete, Reach};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
 use crate::policy::plan::Presence;
-use crate::sandbox::{View, files};
+use crate::sandbox::{Scope, View, files};
 use crate::undo::listed;
 
 /// More than a user can weigh in one question.
@@ -47,8 +47,15 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
             })
             .collect();
     }
-    if !outside {
-        exits.extend(loss(toolbox, &deletes, &view, context));
+    if !outside && !deletes.is_empty() {
+        // A delete also reaches into the folders that this call asks for.
+        let asked =
+            exits.iter().filter(|exit| exit.kind == ExitKind::Write && exit.barred.is_none());
+        let scope = Scope {
+            grants: asked.map(|exit| exit.grant.clone()).collect(),
+            ..shell::scope(request, &folder, context)
+        };
+        exits.extend(loss(toolbox, &deletes, &toolbox.sandbox.view(scope)?, context));
     }
     let (folder, search_path) =
         if outside { (context.site.folder.clone(), None) } else { (folder, search_path) };

@@ -25,7 +25,7 @@ pub struct Aftermath {
 }
 
 impl Oversight {
-    /// `None` if the user interrupted the wait for the snapshot, and `work` never ran.
+    /// The value is `None` if the user interrupted the wait for the snapshot, and `work` never ran.
     pub fn around<T>(
         &self,
         sandbox: &Sandbox,
@@ -34,7 +34,7 @@ impl Oversight {
         has_jobs: &dyn Fn() -> bool,
         stop: &CancellationToken,
         work: impl FnOnce() -> T,
-    ) -> Result<Option<(T, Aftermath)>, Problem> {
+    ) -> Result<(Option<T>, Aftermath), Problem> {
         // A grant lifts a mask for the command, and never for the snapshot.
         scope.grants.retain(|grant| {
             matches!(grant, Grant::Write(_))
@@ -53,7 +53,7 @@ impl Oversight {
         let look = || sandbox.view(scope.clone());
         let before = look()?;
         let Some(ticket) = self.undo.before_call(&before, has_jobs(), stop) else {
-            return Ok(None);
+            return Ok((None, Aftermath { diffs: Vec::new(), quarantined }));
         };
         paths.iter().for_each(|path| self.accept_path(path));
         let baseline = Baseline::new(before.plan.clone(), paths);
@@ -74,7 +74,7 @@ impl Oversight {
                 .get_or_insert_with(|| Baseline::new(after.plan.clone(), Vec::new()));
         }
         let diffs = self.undo.after_call(ticket, &after.unwrap_or(before), has_jobs());
-        Ok(Some((value, Aftermath { diffs, quarantined })))
+        Ok((Some(value), Aftermath { diffs, quarantined }))
     }
 
     /// Quarantines what jobs have planted since the last look.

@@ -142,9 +142,9 @@ fn as_turn(
     oversight.undo.collect();
     say([sandbox.notices(), oversight.undo.notices()].concat());
     say(tally.remarks().into_iter().filter(|(_, warns)| *warns).map(|(remark, _)| remark));
-    let Some((finished, aftermath)) = ran? else { return Ok(Finished::default()) };
+    let (finished, aftermath) = ran?;
     say(aftermath.quarantined.iter().map(|item| item.describe(site)));
-    finished
+    finished.unwrap_or_else(|| Ok(Finished::default()))
 }
 
 fn say(notes: impl IntoIterator<Item = String>) {
