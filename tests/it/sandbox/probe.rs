@@ -29,7 +29,7 @@ fn each_failure_has_its_cause_and_a_fix() {
         "case $* in *--as-pid-1*) echo 'was?' >&2; exit 1;; esac; exec bwrap \"$@\"",
     );
     assert_has(&check(), "too old to have --as-pid-1");
-    stand_in_bwrap(&world, "exit 1");
+    world.stand_in_bwrap("exit 1");
     assert_has(&check(), "is not a working bubblewrap");
     world.outside("chmod u+s ~/tools/bwrap").ok();
     assert_has(&check(), "is setuid");
