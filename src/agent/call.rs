@@ -133,6 +133,7 @@ async fn settle_and_run(
         turn: session.log.history.borrow().turns,
         stop: session.stop(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),
+        doorman: crate::sandbox::Doorman::new().0,
     };
     let first_line = call.title.lines().next().unwrap_or_default();
     let activity =

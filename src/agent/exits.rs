@@ -107,7 +107,8 @@ fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
             site.dirs.show(path)
         }
         Grant::Host(host) => host.to_string(),
-        Grant::Loss(what) => what.clone(),
+        Grant::Loss(what) | Grant::Upload(what) => what.clone(),
+        Grant::Login(login) => login.to_string(),
         Grant::Outside => call.title.clone(),
     }
 }
@@ -120,6 +121,8 @@ fn phrase(exit: &Exit, site: &Site) -> String {
         Grant::Socket(path) => format!("a connection to {}", site.dirs.show(path)),
         Grant::Device(path) => format!("the use of {}", path.display()),
         Grant::Loss(what) => format!("a delete that undo cannot take back, of {what}"),
+        Grant::Upload(what) => format!("an upload of {what}"),
+        Grant::Login(login) => format!("the use of {login}"),
         Grant::Outside => "a run outside the sandbox".to_owned(),
     }
 }
@@ -143,10 +146,11 @@ fn question(
             ExitKind::Host => "Allow a network connection?",
             ExitKind::Socket => "Allow a connection to a program on this machine?",
             ExitKind::Device => "Allow the use of a device?",
-            ExitKind::Outside => "Run this outside the sandbox?",
+
             ExitKind::MaskedRead | ExitKind::Secret | ExitKind::Config => {
                 "Let this command see a masked file?"
             }
+            _ => "Run this outside the sandbox?",
         },
         _ => "Open the sandbox for this call?",
     };
@@ -176,10 +180,20 @@ fn question(
         facts.push(("opens".to_owned(), format!("{opens}, this call only{undo}")));
         facts.extend(exit.reason.map(|reason| ("protected".to_owned(), reason.to_owned())));
     }
-    facts.extend(
-        (!prepared.programs.is_empty())
-            .then(|| ("programs".to_owned(), prepared.programs.join(", "))),
-    );
+    facts.extend((!prepared.programs.is_empty()).then(|| {
+        (
+            "programs".to_owned(),
+            prepared
+                .programs
+                .iter()
+                .map(|program| match &program.path {
+                    Some(path) => format!("{} ({})", program.name, site.dirs.show(path)),
+                    None => program.name.clone(),
+                })
+                .collect::<Vec<_>>()
+                .join(", "),
+        )
+    }));
     let warnings = [
         (
             ExitKind::Outside,

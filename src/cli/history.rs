@@ -29,6 +29,9 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
                     let verdict = match (exit.judge, exit.allowed) {
                         (Judge::User, true) => "allowed by the user",
                         (Judge::User, false) => "denied by the user",
+                        (Judge::Rule, _) => "allowed by a rule",
+                        (Judge::Reviewer, true) => "allowed by the reviewer",
+                        (Judge::Reviewer, false) => "refused by the reviewer",
                         (Judge::Nobody, _) => "refused",
                     };
                     let why =

@@ -60,7 +60,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             let flaw = ("an item is not a variable's name".to_owned(), "give only the name");
             named.then_some(()).ok_or(flaw)
         }
-        "network.allow" => {
+        "network.allow" | "network.install_hosts" => {
             let fix = "write it like \"example.com:443\", with no wildcard";
             require(is_host_and_port(text), value, "is not a host and a port", fix)
         }

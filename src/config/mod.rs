@@ -8,6 +8,7 @@ mod file;
 mod keys;
 mod load;
 mod parse;
+mod rules;
 mod settings;
 
 pub use check::server_url;
@@ -15,4 +16,5 @@ pub use dirs::Dirs;
 pub use edit::{change, set};
 pub use keys::get;
 pub use load::{Flags, Variables, load, variable};
+pub use rules::Rule;
 pub use settings::*;

@@ -3,11 +3,14 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::Rule;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub model: ModelSettings,
     pub permissions: Permissions,
+    pub reviewer: ReviewerSettings,
     pub sandbox: SandboxSettings,
     pub network: NetworkSettings,
     pub undo: UndoSettings,
@@ -91,6 +94,22 @@ impl Mode {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+pub struct ReviewerSettings {
+    pub enabled: bool,
+    /// Another model of the same server. Unset: the conversation's.
+    pub model: Option<String>,
+    /// Unset: it depends on whether the server is local.
+    pub timeout_s: Option<u64>,
+}
+
+impl Default for ReviewerSettings {
+    fn default() -> Self {
+        Self { enabled: true, model: None, timeout_s: None }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
     pub backend: Backend,
     /// An absolute path to bubblewrap, when it is not in a system folder.
@@ -114,6 +133,7 @@ pub struct SandboxSettings {
     /// Variables that reach commands although they look secret, or although `env` is `clean`.
     pub env_keep: Vec<String>,
     pub git: GitMode,
+    pub allow: Vec<Rule>,
     pub limits: Limits,
 }
 
@@ -133,6 +153,7 @@ impl Default for SandboxSettings {
             env: EnvMode::default(),
             env_keep: Vec::new(),
             git: GitMode::default(),
+            allow: Vec::new(),
             limits: Limits::default(),
         }
     }
@@ -226,6 +247,8 @@ pub struct NetworkSettings {
     pub mode: NetworkMode,
     /// `host:port`s that every command can reach.
     pub allow: Vec<String>,
+    /// The only public hosts that a lone package install reaches unasked. Unset: any.
+    pub install_hosts: Option<Vec<String>>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The only route from a sandbox to the network. Its listeners live on the sandbox's loopback and
 //! are served from here, so the host opens no port.
 
+mod doorman;
 mod proxy;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,8 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub use doorman::{Doorman, Knock};
 
 use crate::policy::host::Host;
 

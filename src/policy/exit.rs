@@ -16,8 +16,15 @@ pub enum ExitKind {
     Device,
     MaskedRead,
     Destructive,
+    Upload,
     Persistence,
+    SyncedWrite,
+    AboveRoot,
+    Desktop,
+    Bus,
+    Privilege,
     Outside,
+    SecretUse,
     Secret,
     Config,
 }
@@ -25,6 +32,8 @@ pub enum ExitKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Judge {
+    Rule,
+    Reviewer,
     User,
     /// Refused with no question: nobody may allow it, or nobody is attached.
     Nobody,
@@ -40,7 +49,34 @@ pub enum Grant {
     Device(PathBuf),
     /// A delete that undo could not take back, and what it may lose.
     Loss(String),
+    /// Consent to send something away, and what: `commits to origin`. Its host is an exit of its own.
+    Upload(String),
+    Login(Login),
+    /// No sandbox. Exits of several kinds need this: `privilege`, `desktop`, a crontab.
     Outside,
+}
+
+/// A login that a call may use and cannot copy a key from.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Login {
+    SshAgent,
+    /// What git's credential helper holds for this host.
+    Git(Host),
+    /// The token of `gh`.
+    Gh,
+    /// The key that git signs with.
+    Signing,
+}
+
+impl std::fmt::Display for Login {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::SshAgent => write!(f, "your SSH agent"),
+            Self::Git(host) => write!(f, "your git login for {host}"),
+            Self::Gh => write!(f, "your gh login"),
+            Self::Signing => write!(f, "your git signing key"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -51,6 +87,10 @@ pub struct Exit {
     pub reason: Option<&'static str>,
     /// Why nobody can allow it, if that is so.
     pub barred: Option<&'static str>,
+    /// Why only the user can allow it, where its kind alone would let the reviewer.
+    pub for_user: Option<&'static str>,
+    /// Words by which a user would ask for it, beside the name of its path: `push`, `cron`.
+    pub called: Vec<String>,
 }
 
 impl ExitKind {
@@ -62,7 +102,14 @@ impl ExitKind {
             Self::Device => "device",
             Self::MaskedRead => "masked_read",
             Self::Destructive => "destructive",
+            Self::Upload => "upload",
             Self::Persistence => "persistence",
+            Self::SyncedWrite => "synced_write",
+            Self::AboveRoot => "above_root",
+            Self::Desktop => "desktop",
+            Self::Bus => "bus",
+            Self::Privilege => "privilege",
+            Self::SecretUse => "secret_use",
             Self::Outside => "outside",
             Self::Secret => "secret",
             Self::Config => "config",
@@ -72,7 +119,15 @@ impl ExitKind {
 
 impl Exit {
     pub fn new(kind: ExitKind, grant: Grant) -> Self {
-        Self { kind, grant, reason: None, barred: None }
+        Self { kind, grant, reason: None, barred: None, for_user: None, called: Vec::new() }
+    }
+
+    pub fn to_borrow(login: Login) -> Self {
+        Self::new(ExitKind::Socket, Grant::Login(login)).for_user("it acts in your name")
+    }
+
+    pub fn for_user(self, why: &'static str) -> Self {
+        Self { for_user: self.for_user.or(Some(why)), ..self }
     }
 
     pub fn barred(self, why: &'static str) -> Self {

@@ -10,4 +10,5 @@ pub mod host;
 pub mod names;
 pub mod plan;
 pub mod redact;
+pub mod rules;
 pub mod tables;

@@ -29,6 +29,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
+pub use crate::net::{Doorman, Knock};
 pub use folder::Folder;
 pub use git::{git_dir, ignore_rules};
 pub use mounts::{is_own_device, shows_own};

@@ -394,7 +394,11 @@ fn add_grants(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Prob
                 })?;
                 plan.devices.push(path.clone());
             }
-            Grant::Read(_) | Grant::Loss(_) | Grant::Outside => {}
+            Grant::Read(_)
+            | Grant::Loss(_)
+            | Grant::Upload(_)
+            | Grant::Login(_)
+            | Grant::Outside => {}
         }
     }
     plan.hosts.sort();

@@ -9,6 +9,7 @@ mod request;
 mod shell;
 mod shell_state;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
@@ -20,9 +21,10 @@ pub use request::Request;
 pub use shell::named_paths;
 
 use crate::policy::exit::Exit;
+use crate::policy::host::Host;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
-use crate::sandbox::{Sandbox, Scope, Site};
+use crate::sandbox::{Doorman, Sandbox, Scope, Site};
 use crate::undo::FileDiff;
 
 pub const SPECS: &str = include_str!("../../assets/tools.json");
@@ -82,8 +84,21 @@ pub struct Prepared {
     pub exits: Vec<Exit>,
     /// The edit that it would make.
     pub diff: Option<FileDiff>,
-    /// The programs that a command with exits names, each with where it lies.
-    pub programs: Vec<String>,
+    /// The programs and scripts that a command names.
+    pub programs: Vec<Program>,
+    /// Whether some of the line cannot be read, as a script or `make` cannot.
+    pub opaque: bool,
+    /// For a lone package install: the user's own mirrors.
+    pub install: Option<Vec<Host>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Program {
+    pub name: String,
+    /// Where it really lies, if it is found.
+    pub path: Option<PathBuf>,
+    /// Whether the sandbox wrote it, or could have.
+    pub untrusted: bool,
 }
 
 /// What a call runs with.
@@ -98,10 +113,12 @@ pub struct Context {
     pub stop: CancellationToken,
     /// Takes a command's output as it comes.
     pub live: Arc<dyn Fn(String) + Send + Sync>,
+    /// Decides the exits that come up while a command runs.
+    pub doorman: Doorman,
 }
 
 impl Context {
-    fn scope(&self, named: Vec<std::path::PathBuf>) -> Scope {
+    fn scope(&self, named: Vec<PathBuf>) -> Scope {
         Scope {
             read_only: self.read_only,
             named,

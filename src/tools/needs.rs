@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::request::Shell;
-use super::{Context, Failure, Prepared, Toolbox, lock, shell};
+use super::{Context, Failure, Prepared, Program, Toolbox, lock, shell};
 use crate::config::NetworkMode;
 use crate::policy::deletes::{self, Delete, Reach};
 use crate::policy::exit::{Exit, ExitKind, Grant};
@@ -66,8 +66,8 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     let programs = request.line.programs().into_iter().filter(|name| !BUILT_IN.contains(name));
     Ok(Prepared {
         exits,
-        diff: None,
         programs: programs.map(|name| describe_program(name, &places, &folder, &view)).collect(),
+        ..Prepared::default()
     })
 }
 
@@ -175,7 +175,7 @@ fn narrow_exits(request: &Shell, view: &View, folder: &Path) -> Result<Vec<Exit>
     Ok(exits)
 }
 
-fn describe_program(name: &str, places: &[PathBuf], folder: &Path, view: &View) -> String {
+fn describe_program(name: &str, places: &[PathBuf], folder: &Path, view: &View) -> Program {
     let candidates = if name.contains('/') {
         vec![view.site.dirs.expand(name)]
     } else {
@@ -184,11 +184,6 @@ fn describe_program(name: &str, places: &[PathBuf], folder: &Path, view: &View) 
     let found = candidates
         .iter()
         .find_map(|path| folder.join(path).canonicalize().ok().filter(|path| path.is_file()));
-    match found {
-        Some(path) if view.plan.at(&path).1.writes_through() => {
-            format!("{name} ({}, which the sandbox can write)", view.site.dirs.show(&path))
-        }
-        Some(path) => format!("{name} ({})", view.site.dirs.show(&path)),
-        None => name.to_owned(),
-    }
+    let untrusted = found.as_ref().is_some_and(|path| view.plan.at(path).1.writes_through());
+    Program { name: name.to_owned(), path: found, untrusted }
 }

@@ -83,7 +83,7 @@ pub fn prepare(sandbox: &Sandbox, request: &File, context: &Context) -> Result<P
         true => Some(change(request, &view, &path)?.diff),
         false => None,
     };
-    Ok(Prepared { exits: exit.into_iter().collect(), diff, programs: Vec::new() })
+    Ok(Prepared { exits: exit.into_iter().collect(), diff, ..Prepared::default() })
 }
 
 pub fn run(sandbox: &Sandbox, request: &File, context: &Context) -> Result<Outcome, Failure> {
