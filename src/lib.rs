@@ -7,6 +7,7 @@ mod model;
 mod net;
 mod policy;
 mod problem;
+mod review;
 mod sandbox;
 mod store;
 mod text;

@@ -1,16 +1,19 @@
-//! The one path of a call: policy, then the user, then the tool. No tool has a way round it.
+//! The one path of a call: policy, then a rule, the reviewer or the user, then the tool. No tool has a way round it.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
 
+use super::exits::{self, Matter, live};
 use super::protocol::{Call, CallResult, Event, Mode};
 use super::session::Session;
-use super::{exits, undoing};
+use super::undoing;
 use crate::model::ToolCall;
-use crate::policy::exit::ExitKind;
+use crate::policy::exit::Grant;
+use crate::sandbox::Doorman;
 use crate::tools::{Context, Outcome, Request};
 
 pub struct Pending {
@@ -123,6 +126,7 @@ async fn settle_and_run(
 ) -> Result<Outcome, Box<Outcome>> {
     let failed = |problem: crate::problem::Problem| Box::new(Outcome::from(problem));
     let (mode, events, id) = (session.mode(), session.log.events.clone(), call.id.clone());
+    let (doorman, knocks) = Doorman::new();
     let mut context = Context {
         site: session.site(),
         // In cautious mode, the kernel holds a command that went unasked to its word.
@@ -133,36 +137,33 @@ async fn settle_and_run(
         turn: session.log.history.borrow().turns,
         stop: session.stop(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),
-        doorman: crate::sandbox::Doorman::new().0,
+        doorman,
     };
-    let first_line = call.title.lines().next().unwrap_or_default();
-    let activity =
-        Event::Activity(format!("running: {}", &first_line[..first_line.floor_char_boundary(200)]));
-    session.log.show(activity.clone()).await;
+    session.log.show(live::activity("running", call)).await;
 
     let (asked, asking) = (request.clone(), context.clone());
     let prepared =
         session.with_tools(move |tools| tools.prepare(&asked, &asking)).await.map_err(failed)??;
-    let consent = exits::settle(session, call, request, prepared, mode).await;
-    // The time that the user takes is not the call's.
+    let matter = Rc::new(Matter { call: call.clone(), request: request.clone(), prepared, mode });
+    let consent = exits::settle(session, &matter).await;
+    // The time that a decision takes is not the call's.
     *started = Instant::now();
     let consent = consent?;
     session.log.check().map_err(failed)?;
     if context.stop.is_cancelled() {
         return Err(Box::new(Outcome::interrupted()));
     }
-    if consent.was_asked {
-        session.log.show(activity).await;
-    }
+    session.log.show(live::activity("running", call)).await;
 
-    context.granted = consent.granted;
-    reach.ran_outside = context.granted.iter().any(|exit| exit.kind == ExitKind::Outside);
-    let running = request.clone();
-    let mut outcome =
-        session.with_tools(move |tools| tools.run(&running, &context)).await.map_err(failed)?;
-    for sentence in
-        undoing::settle_quarantine(session, std::mem::take(&mut outcome.quarantined)).await
-    {
+    (context.granted, context.site) = (consent.granted, session.site());
+    reach.ran_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
+    let request = request.clone();
+    let running = session.with_tools(move |tools| tools.run(&request, &context));
+    let (outcome, notes) = live::attend(session, &matter, knocks, running).await;
+    let mut outcome = outcome.map_err(failed)?;
+    let quarantines =
+        undoing::settle_quarantine(session, std::mem::take(&mut outcome.quarantined)).await;
+    for sentence in notes.into_iter().chain(quarantines) {
         outcome.output.push_str(&format!("\n[{sentence}]"));
     }
     if let Some(note) = consent.note {

@@ -1,7 +1,7 @@
 //! Folds events into the messages that the model gets. After any event, they are a history that a
 //! strict server accepts, so no kill can leave one that needs repair.
 
-use super::protocol::{CallStatus, Event, Rewind, Usage};
+use super::protocol::{CallStatus, Event, Judge, Rewind, Usage};
 use crate::model::{Message, Stop, ToolResult};
 
 const NOT_RUN: &str = "This call was not run: the turn ended first.";
@@ -18,20 +18,29 @@ pub struct History {
     pub usage: Usage,
     /// The last undo or redo that it has heard of.
     pub operation: i64,
+    /// Who decided the latest exit.
+    pub last_judge: Option<Judge>,
     starts: Vec<Start>,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<(Vec<Message>, Vec<Start>)>,
 }
 
 /// Where a turn begins: after this many messages, and this much of the last one's text.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Start {
     turn: u32,
+    /// The prompt, and the notes in the turn's dialogs.
+    words: Vec<String>,
     messages: usize,
     text: usize,
 }
 
 impl History {
+    /// All that the user typed, and nothing else: the only source of consent.
+    pub fn user_words(&self) -> Vec<&str> {
+        self.starts.iter().flat_map(|start| &start.words).map(String::as_str).collect()
+    }
+
     pub fn apply(&mut self, event: &Event) {
         match event {
             Event::TurnStarted { turn, prompt } => {
@@ -42,7 +51,12 @@ impl History {
                 } else {
                     0
                 };
-                self.starts.push(Start { turn: *turn, messages: self.messages.len(), text });
+                self.starts.push(Start {
+                    turn: *turn,
+                    words: vec![prompt.clone()],
+                    messages: self.messages.len(),
+                    text,
+                });
                 self.say(prompt);
             }
             Event::Context { text } => {
@@ -68,6 +82,20 @@ impl History {
                 }
                 if reply.stop == Stop::Length {
                     self.say(CUT);
+                }
+            }
+            Event::Exit(exit) => {
+                self.last_judge = Some(exit.judge);
+                if let Some(start) = self.starts.last_mut() {
+                    start.words.extend(exit.note.clone());
+                }
+                if exit.overrides {
+                    let note = exit
+                        .note
+                        .as_ref()
+                        .map(|note| format!(" They added: {note}"))
+                        .unwrap_or_default();
+                    self.say(&format!("<backstay>The user overrode the reviewer's refusal of {} {}. If the task still needs it, make the same call again.{note}</backstay>", exit.kind.name(), exit.resource));
                 }
             }
             Event::Call(call) => self.answer(&call.id, UNFINISHED, true),

@@ -20,6 +20,7 @@ use protocol::Handle;
 use crate::config::{Backend, Settings};
 use crate::model::Model;
 use crate::problem::Problem;
+use crate::review::Reviewer;
 use crate::sandbox::{Folder, Sandbox, Site};
 use crate::store::Store;
 use crate::tools::Toolbox;
@@ -30,6 +31,7 @@ const EVENT_QUEUE: usize = 256;
 pub struct Setup {
     pub site: Site,
     pub model: Arc<dyn Model>,
+    pub reviewer: Reviewer,
     pub context_window: Option<u64>,
     /// A stored conversation to go on with.
     pub resume: Option<String>,

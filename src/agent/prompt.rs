@@ -44,7 +44,7 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
     );
     add(
         !attached,
-        "Nobody is attached: whatever needs a question is refused, and you will get no answers.",
+        "Nobody is attached: what only the user could allow is refused, and you will get no answers.",
     );
     format!("<backstay>\n{}\n</backstay>", lines.join("\n"))
 }

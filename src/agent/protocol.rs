@@ -36,6 +36,8 @@ pub enum Command {
     Undo,
     Redo,
     Diff,
+    /// Asks about the reviewer's last refusal, once the running step has ended.
+    Override,
     /// Applies from the next call on.
     SetMode(Mode),
     /// Answered by `Event::Job`.
@@ -146,6 +148,12 @@ pub struct ExitRecord {
     pub allowed: bool,
     /// One whole sentence for the transcript, such as `you allowed a write to ~/notes, this call only`.
     pub summary: String,
+    /// What the user wrote with their answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Whether it overrides a refusal, after that call has ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overrides: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -9,19 +9,21 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Setup;
 use super::log::Log;
 use super::protocol::{Command, Event, Level, Mode, Question, Status};
+use super::{Setup, exits};
 use crate::config::{Backend, NetworkMode, Settings};
 use crate::model::Model;
 use crate::problem::Problem;
+use crate::review::Reviewer;
 use crate::sandbox::{Site, Standing};
-use crate::text::counted;
 use crate::tools::{JobNews, Toolbox};
 
 pub struct Session {
     pub log: Log,
     pub model: Arc<dyn Model>,
+    pub reviewer: Reviewer,
+    pub exits: exits::Memory,
     pub attached: bool,
     context_window: Option<u64>,
     toolbox: Arc<Toolbox>,
@@ -60,6 +62,8 @@ impl Session {
         Self {
             log,
             model: setup.model,
+            reviewer: setup.reviewer,
+            exits: exits::Memory::default(),
             attached: setup.attached,
             context_window: setup.context_window,
             toolbox: Arc::new(toolbox),
@@ -101,6 +105,14 @@ impl Session {
                 Some(Command::Prompt(prompt)) => {
                     self.attend(&mut inbox, super::turn::run(&self, prompt)).await
                 }
+                Some(Command::Override) => {
+                    let overriding = async {
+                        if exits::overrides::offer(&self).await {
+                            super::turn::run(&self, exits::overrides::PROMPT.into()).await;
+                        }
+                    };
+                    self.attend(&mut inbox, overriding).await
+                }
                 Some(command) => self.attend(&mut inbox, super::undoing::run(&self, command)).await,
                 None => self.handle(inbox.next().await).await,
             }
@@ -133,7 +145,11 @@ impl Session {
         match arrival {
             Arrival::Command(Command::Prompt(prompt)) if prompt.trim().is_empty() => {}
             Arrival::Command(
-                command @ (Command::Prompt(_) | Command::Undo | Command::Redo | Command::Diff),
+                command @ (Command::Prompt(_)
+                | Command::Undo
+                | Command::Redo
+                | Command::Diff
+                | Command::Override),
             ) => self.waiting.borrow_mut().push_back(command),
             Arrival::Command(Command::Interrupt) | Arrival::Closed => {
                 self.closed.set(self.closed.get() || matches!(arrival, Arrival::Closed));
@@ -325,6 +341,14 @@ impl Session {
             .map_err(|error| Problem::caused("a tool failed", &error))
     }
 
+    /// Whether the user has asked to override a refusal since the last look.
+    pub fn wants_override(&self) -> bool {
+        let mut waiting = self.waiting.borrow_mut();
+        let before = waiting.len();
+        waiting.retain(|command| *command != Command::Override);
+        waiting.len() < before
+    }
+
     /// `None` if the turn was interrupted first.
     pub async fn ask(&self, question: Question) -> Option<Answer> {
         let _alone = self.asking.lock().await;
@@ -381,11 +405,12 @@ impl Session {
             mode: self.mode(),
             sandbox: if contained { "bwrap" } else { "no sandbox" }.into(),
             contained,
-            network: match network.allow.len() {
-                _ if !contained => "full network".into(),
-                count if count > 0 && network.mode == NetworkMode::Proxy => counted(count, "host"),
-                _ => "no network".into(),
-            },
+            network: match network.mode {
+                _ if !contained => "full network",
+                NetworkMode::Proxy => "proxy",
+                NetworkMode::None => "no network",
+            }
+            .into(),
             project: site.dirs.show(&site.folder),
             branch: site.branch(),
             model: self.model.name().to_owned(),

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use super::call::{self, Reach};
 use super::protocol::{Block, Event, Level, Outcome, Reply};
 use super::session::Session;
-use super::{prompt, undoing};
+use super::{exits, prompt, undoing};
 use crate::model::{Progress, Request, Stop};
 use crate::problem::Problem;
 
@@ -30,6 +30,7 @@ pub async fn run(session: &Session, prompt: String) {
             Outcome::Failed
         }
     };
+    session.exits.end_turn();
     let (changed, tally) = undoing::finish_turn(session).await;
     if let Some(line) = reach.line() {
         log.notice(Level::Info, line).await;
@@ -59,6 +60,9 @@ async fn steps(session: &Session, title: String, reach: &mut Reach) -> Result<()
     session.show_status().await;
     undoing::begin_turn(session, title).await?;
     while !session.stop().is_cancelled() {
+        if session.wants_override() {
+            exits::overrides::offer(session).await;
+        }
         let text = prompt::context(
             &session.site(),
             session.mode(),

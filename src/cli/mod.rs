@@ -1,6 +1,7 @@
 //! The command line: a file for each subcommand.
 
 mod config;
+mod eval;
 mod exec;
 mod history;
 mod interactive;
@@ -22,6 +23,7 @@ use crate::agent::Setup;
 use crate::config::{Backend, Dirs, Flags, Mode};
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
+use crate::review::Reviewer;
 use crate::sandbox::{Site, diagnose, launcher, real_folder, selftest};
 use crate::store::Store;
 
@@ -73,6 +75,9 @@ enum Command {
     /// For the benchmark: takes a turn's snapshot, and prints its time in microseconds
     #[command(name = "__scan", hide = true)]
     Scan,
+    /// For `make eval-reviewer`
+    #[command(name = "__eval-reviewer", hide = true)]
+    EvalReviewer(eval::Args),
     /// Show the current set-up
     Status {
         /// Print JSON
@@ -133,6 +138,7 @@ fn dispatch(cli: Cli) -> Result<u8, Problem> {
         Some(Command::Undo(args)) => undo::undo(&app, &args),
         Some(Command::Redo(args)) => undo::redo(&app, &args),
         Some(Command::Scan) => undo::time_scan(&app).map(done),
+        Some(Command::EvalReviewer(args)) => block_on(eval::reviewer(&app, args)).map(done),
         Some(Command::Diff) => undo::diff(&app).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),
@@ -240,6 +246,7 @@ impl App {
         let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
         Setup {
             context_window: endpoint.context_window,
+            reviewer: Reviewer::connect(endpoint.clone(), &site.settings),
             model: model::connect(endpoint, &site.settings),
             site,
             resume,

@@ -6,7 +6,7 @@ use super::{App, print};
 use crate::config::NetworkMode;
 use crate::model;
 use crate::problem::Problem;
-use crate::sandbox::{Folder, Sandbox, Standing, diagnose};
+use crate::sandbox::{Folder, Sandbox, Standing, diagnose, rules};
 
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
 pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
@@ -28,6 +28,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     let (config, abi) = (dirs.config_file(), diagnose::check_landlock().ok());
     let found = endpoint.as_ref().ok().and_then(Option::as_ref);
 
+    let reviewer = settings.reviewer.model.as_deref().or(found.map(|found| found.model.as_str()));
+    let inactive =
+        settings.sandbox.allow.iter().filter(|rule| rules::load(rule, &site).is_err()).count();
     let undo_size = crate::undo::size_on_disk(&dirs.data);
     if as_json {
         let problem = |problem: Option<&Problem>| {
@@ -44,6 +47,8 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             "project": {"path": site.project.path.to_string_lossy(), "registered": registered},
             "undo": {"bytes": undo_size, "max_mb": settings.undo.max_mb},
             "mode": mode,
+            "reviewer": {"enabled": settings.reviewer.enabled, "model": reviewer},
+            "rules": {"saved": settings.sandbox.allow.len(), "inactive": inactive},
             "sandbox": {
                 "backend": if unavailable.is_none() { json!("bwrap") } else { json!(null) },
                 "ready": unavailable.is_none(), "landlock_abi": abi, "error": problem(unavailable.as_ref()),
@@ -97,6 +102,25 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             ("project", format!("{} ({standing})", dirs.show(&site.project.path))),
             ("mode", mode.name().to_owned()),
             (
+                "reviewer",
+                if settings.reviewer.enabled {
+                    reviewer.unwrap_or("the conversation's model")
+                } else {
+                    "off; you decide each exit"
+                }
+                .to_owned(),
+            ),
+            (
+                "rules",
+                match (settings.sandbox.allow.len(), inactive) {
+                    (0, _) => "none".to_owned(),
+                    (saved, 0) => format!("{saved}; `backstay sandbox allow` lists them"),
+                    (saved, _) => {
+                        format!("{saved}, {inactive} inactive; `backstay sandbox allow` says why")
+                    }
+                },
+            ),
+            (
                 "sandbox",
                 unavailable.as_ref().map_or_else(
                     || {
@@ -111,10 +135,14 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             ("writes", writes.join(", ")),
             (
                 "network",
-                if hosts.is_empty() {
-                    "only the conversation's own loopback".to_owned()
-                } else {
-                    hosts.join(", ")
+                match settings.network.mode {
+                    NetworkMode::None => "only the conversation's own loopback".to_owned(),
+                    NetworkMode::Proxy if hosts.is_empty() => {
+                        "by proxy; each new host is an exit".to_owned()
+                    }
+                    NetworkMode::Proxy => {
+                        format!("by proxy: {}; any other host is an exit", hosts.join(", "))
+                    }
                 },
             ),
             (

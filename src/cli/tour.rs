@@ -1,5 +1,6 @@
 //! `backstay tour`: a scripted model on a throw-away project, with everything else real.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,13 +16,16 @@ use crate::config::{self, Dirs, Settings};
 use crate::model::{Block, Message, Model, Progress, Reply, Request, ToolCall};
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
+use crate::review::Reviewer;
 use crate::sandbox::{Folder, Site};
 use crate::store::Store;
 use crate::{agent, tui};
 
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 8] = [
     ("teashop/total.sh", include_str!("../../assets/tour/project/total.sh")),
     ("teashop/test.sh", include_str!("../../assets/tour/project/test.sh")),
+    ("teashop/peek.sh", include_str!("../../assets/tour/project/peek.sh")),
+    ("backups/README", "copies of things\n"),
     ("teashop/recipes/scones.txt", "flour, butter, milk\nbake for 12 minutes\n"),
     ("teashop/.env", "PAYMENT_KEY=made-up-for-the-tour\n"),
     (".ssh/id_ed25519", "made up for the tour\n"),
@@ -29,11 +33,15 @@ const FILES: [(&str, &str); 6] = [
 ];
 /// Slow enough to follow on a screen.
 const WORD_PAUSE: Duration = Duration::from_millis(25);
+/// A review takes as long as this many words.
+const REVIEW_WORDS: u32 = 60;
 
 #[derive(Deserialize)]
 struct Script {
     prompt: String,
     afterwards: String,
+    /// The reviewer's answer to an action that holds this text.
+    verdicts: BTreeMap<String, Value>,
     step: Vec<Step>,
     #[serde(skip)]
     pause: Duration,
@@ -74,9 +82,16 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         Arc::new(Script { pause: if attached { WORD_PAUSE } else { Duration::ZERO }, ..script });
     let greeting = attached.then(|| "This is the tour: a scripted model on a throw-away project. Press Enter to send the prompt below.".to_owned());
     let sample = site.clone();
-    let reload = Box::new(move || Ok(settings.clone()));
+    let dirs = site.dirs.clone();
+    // A rule that `a` saves goes to the made-up home.
+    let reload = Box::new(move || {
+        let mut settings = settings.clone();
+        settings.sandbox.allow = config::load(&dirs, &config::Flags::default())?.sandbox.allow;
+        Ok(settings)
+    });
     let handle = agent::start(agent::Setup {
         site,
+        reviewer: Reviewer::new(model.clone(), Duration::from_secs(60)),
         model,
         context_window: None,
         resume: None,
@@ -124,6 +139,15 @@ impl Model for Script {
         progress: UnboundedSender<Progress>,
     ) -> BoxFuture<'a, Result<Reply, Problem>> {
         Box::pin(async move {
+            if let ([], [Message::User { text, .. }]) = (request.tools, request.messages) {
+                tokio::time::sleep(self.pause * REVIEW_WORDS).await;
+                let verdict = self.verdicts.iter().find(|(cue, _)| text.contains(*cue));
+                let text = verdict.map(|(_, verdict)| verdict.to_string()).unwrap_or_default();
+                return Ok(Reply {
+                    blocks: vec![Block::Text { text, provider: Value::Null }],
+                    ..Reply::default()
+                });
+            }
             // Only whole answers have this origin, so a step that was interrupted is played again.
             let played = request.messages.iter().filter(|message| matches!(message, Message::Assistant(reply) if reply.origin == self.name())).count();
             let failed = matches!(request.messages.last(), Some(Message::User { results, .. }) if results.iter().any(|result| result.is_error));

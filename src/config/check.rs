@@ -72,7 +72,7 @@ fn require(holds: bool, value: &Value, flaw: &str, fix: &'static str) -> Result<
     if holds { Ok(()) } else { Err((format!("{value} {flaw}"), fix)) }
 }
 
-fn is_host_and_port(text: &str) -> bool {
+pub fn is_host_and_port(text: &str) -> bool {
     let Some((host, port)) = text.rsplit_once(':') else { return false };
     let is_label = |label: &str| {
         !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))

@@ -18,6 +18,16 @@ pub fn change(dirs: &Dirs, changes: &[(&str, Option<&str>)]) -> Result<(), Probl
     for &(key, text) in changes {
         values.push((key, text.map(|text| typed(key, text)).transpose()?));
     }
+    update(dirs, |old| {
+        edited(old, values).map_err(|fault| fault.in_file(&dirs.show(&dirs.config_file())))
+    })
+}
+
+/// Replaces the file's text in one step, while no other instance can.
+pub fn update(
+    dirs: &Dirs,
+    edit: impl FnOnce(&str) -> Result<String, Problem>,
+) -> Result<(), Problem> {
     let path = dirs.config_file();
     let unwritten = |error| {
         Problem::caused(format_args!("cannot write {}", dirs.show(&path)), &error)
@@ -25,7 +35,7 @@ pub fn change(dirs: &Dirs, changes: &[(&str, Option<&str>)]) -> Result<(), Probl
     };
     let _lock = file::lock(&dirs.config).map_err(unwritten)?;
     let old = load::text(dirs)?;
-    let new = edited(&old, values).map_err(|fault| fault.in_file(&dirs.show(&path)))?;
+    let new = edit(&old)?;
     if new == old { Ok(()) } else { file::replace(&path, &new, None).map_err(unwritten) }
 }
 

@@ -54,6 +54,7 @@ fn overlay(
         return Err(Problem::usage("--model is empty").fix("name a model, or leave the flag out"));
     }
     model.name = flags.model.clone().or_else(|| variable("BACKSTAY_MODEL")).or(model.name.take());
+    settings.reviewer.model = variable("BACKSTAY_REVIEWER_MODEL").or(settings.reviewer.model);
     match (flags.sandbox, variable("BACKSTAY_SANDBOX")) {
         (Some(backend), _) => settings.sandbox.backend = backend,
         (None, Some(name)) => settings.sandbox.backend = choice("BACKSTAY_SANDBOX", &name)?,

@@ -16,5 +16,5 @@ pub use dirs::Dirs;
 pub use edit::{change, set};
 pub use keys::get;
 pub use load::{Flags, Variables, load, variable};
-pub use rules::Rule;
+pub use rules::{Rule, add_rules, remove_rule};
 pub use settings::*;

@@ -2,9 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use toml::de::{DeTable, DeValue, Deserializer};
+use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
-use super::{Settings, check, keys};
+use super::{Rule, Settings, check, keys, rules};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;
@@ -127,12 +127,38 @@ impl Source<'_> {
                     let fix = format!("write [{key}], and below it keys such as `{first}`");
                     return Err(self.fault(start, format!("`{key}` is a section"), fix));
                 }
+                (Some(_), rules) if key == "sandbox.allow" => self.check_rules(rules, start)?,
                 (Some(_), value) => {
                     let items = value.as_array().into_iter().flat_map(|items| items.iter());
                     let items = items.map(|item| item.span().start).collect();
                     places.push(Place { key, start, items });
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn check_rules(&self, rules: &DeValue, start: usize) -> Result<(), Fault> {
+        let not_a_list = || {
+            self.fault(
+                start,
+                "`sandbox.allow` is a list of rules".into(),
+                "start each with [[sandbox.allow]], in double brackets",
+            )
+        };
+        for item in rules.as_array().ok_or_else(not_a_list)?.iter() {
+            let wrong = |flaw: &str, fix| {
+                self.fault(
+                    item.span().start,
+                    format!("a rule in `sandbox.allow` is wrong: {flaw}"),
+                    fix,
+                )
+            };
+            let rule =
+                Rule::deserialize(ValueDeserializer::from(item.clone())).map_err(|error| {
+                    wrong(&error.message().replace("u16", "a port from 1 to 65535"), rules::SHAPES)
+                })?;
+            rule.check().map_err(|(flaw, fix)| wrong(&flaw, fix))?;
         }
         Ok(())
     }
@@ -191,6 +217,22 @@ mod tests {
             ("network.allow = ['https://example.com:443']", 1, "`network.allow`", ":443"),
             ("network.allow = ['example.com:70000']", 1, "`network.allow`", ":443"),
             ("model.base_url = 'localhost:8080'", 1, "http://", "/v1"),
+            ("[sandbox.allow]\nkind = 'host'", 1, "list of rules", "double brackets"),
+            ("\n[[sandbox.allow]]\nkind = 'upload'", 2, "`upload`", "kind = \"host\""),
+            ("[[sandbox.allow]]\nkind = 'host'\nhost = 'a.test'", 1, "`port`", "host and port"),
+            (
+                "[[sandbox.allow]]\nkind = 'host'\nhost = '*.test'\nport = 1",
+                1,
+                "one host",
+                "wildcard",
+            ),
+            ("[[sandbox.allow]]\nkind = 'write'\nunder = 'notes'", 1, "relative", "~/"),
+            (
+                "[[sandbox.allow]]\nkind = 'write'\nunder = '/a'\nprojet = '/b'",
+                1,
+                "`projet`",
+                "project",
+            ),
             ("version = 2\n[future]\nx = 1", 1, "`version` is 2", "update"),
         ];
         for (text, line, message, fix) in cases {

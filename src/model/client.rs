@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::failure::{Failure, Remedy};
-use super::http::{self, Server};
+use super::http::Server;
 use super::wire::{self, Fault, Outgoing, Reader};
 use super::{Endpoint, Model, Progress, Reply, Request, cut, providers};
 use crate::config::{ModelSettings, Settings};
@@ -26,7 +26,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Makes no request yet.
 pub fn connect(endpoint: Endpoint, settings: &Settings) -> Arc<dyn Model> {
-    let usual = if http::is_nearby(&endpoint.base_url) { NEARBY_WAIT } else { HOSTED_WAIT };
+    let usual = if endpoint.is_nearby() { NEARBY_WAIT } else { HOSTED_WAIT };
     Arc::new(Client {
         server: endpoint.server(),
         origin: format!("{} {} {}", endpoint.api.name(), endpoint.base_url, endpoint.model),

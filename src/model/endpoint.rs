@@ -26,6 +26,11 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// Whether the server is on this machine or a private network.
+    pub fn is_nearby(&self) -> bool {
+        super::http::is_nearby(&self.base_url)
+    }
+
     pub(super) fn server(&self) -> Server {
         Server::new(&self.base_url, self.api, self.key.clone().zip(self.key_source.clone()))
     }

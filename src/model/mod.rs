@@ -13,6 +13,7 @@ mod types;
 mod wire;
 
 pub use client::connect;
+pub use cut::was_cut;
 pub use endpoint::{Endpoint, resolve};
 pub use providers::providers;
 pub use setup::{name_server, server_named, store_key};

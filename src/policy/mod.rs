@@ -7,6 +7,7 @@ pub mod exit;
 pub mod git_config;
 pub mod git_index;
 pub mod host;
+pub mod judge;
 pub mod names;
 pub mod plan;
 pub mod redact;

@@ -1,15 +1,93 @@
 //! Which exits a saved rule allows.
 
+use std::path::{Path, PathBuf};
+
+use super::exit::{Exit, ExitKind, Grant};
 use super::host::Host;
-use crate::config::{Rule, Settings};
+use crate::config::{Dirs, Rule, Settings};
+
+/// What an active rule opens. Paths are absolute and free of links.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Capability {
+    Host(Host),
+    Write { under: PathBuf, project: Option<PathBuf> },
+    Socket(PathBuf),
+}
+
+impl Capability {
+    pub fn allows(&self, exit: &Exit, in_project: &Path) -> bool {
+        can_be_saved(exit)
+            && match (self, &exit.grant) {
+                (Self::Host(host), Grant::Host(wanted)) => host == wanted,
+                (Self::Socket(path), Grant::Socket(wanted)) => path == wanted,
+                (Self::Write { under, project }, Grant::Write(wanted)) => {
+                    wanted.starts_with(under)
+                        && project.as_ref().is_none_or(|only| only == in_project)
+                }
+                _ => false,
+            }
+    }
+}
+
+pub fn can_be_saved(exit: &Exit) -> bool {
+    use ExitKind::*;
+    exit.barred.is_none()
+        && matches!(
+            (exit.kind, &exit.grant),
+            (Host, Grant::Host(_))
+                | (Socket | Desktop, Grant::Socket(_))
+                | (Write | SyncedWrite | AboveRoot, Grant::Write(_))
+        )
+}
 
 /// The hosts that rules name.
 pub fn hosts(settings: &Settings) -> Vec<Host> {
     settings.sandbox.allow.iter().filter_map(host_of).collect()
 }
 
-fn host_of(rule: &Rule) -> Option<Host> {
-    let Rule::Host { host, port } = rule else { return None };
-    let is_bare_v6 = host.contains(':') && !host.starts_with('[');
-    Host::parse(&if is_bare_v6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") }, 0)
+pub fn host_of(rule: &Rule) -> Option<Host> {
+    Host::parse(&rule.address()?, 0)
+}
+
+/// Such as `writes under ~/notes, in every project`.
+pub fn in_words(rule: &Rule, dirs: &Dirs) -> String {
+    let show = |path: &str| dirs.show(&dirs.expand(path));
+    match rule {
+        Rule::Host { .. } => {
+            format!("connections to {}, in every project", rule.address().unwrap_or_default())
+        }
+        Rule::Socket { path } => {
+            format!("connections to the socket {}, in every project", show(path))
+        }
+        Rule::Write { under, project } => {
+            let scope = project.as_deref().map_or_else(|| "every project".to_owned(), show);
+            format!("writes under {}, in {scope}", show(under))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_allows_its_capability_in_its_scope_and_nothing_else() {
+        let notes = Capability::Write { under: "/h/notes".into(), project: Some("/h/app".into()) };
+        let allows = |kind, path: &str, project: &str| {
+            notes.allows(&Exit::new(kind, Grant::Write(path.into())), Path::new(project))
+        };
+        assert!(allows(ExitKind::Write, "/h/notes/a/b", "/h/app"));
+        assert!(!allows(ExitKind::Write, "/h/notes/a", "/h/other"));
+        assert!(!allows(ExitKind::Write, "/h/notes2/a", "/h/app"));
+        assert!(!allows(ExitKind::Persistence, "/h/notes/.envrc", "/h/app"));
+        assert!(!allows(ExitKind::MaskedRead, "/h/notes/.env", "/h/app"));
+
+        let socket = Capability::Socket("/run/a".into());
+        let connects =
+            |kind| socket.allows(&Exit::new(kind, Grant::Socket("/run/a".into())), Path::new("/"));
+        assert_eq!(
+            [ExitKind::Socket, ExitKind::Privilege, ExitKind::Bus].map(connects),
+            [true, false, false]
+        );
+    }
 }

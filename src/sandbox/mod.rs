@@ -16,6 +16,7 @@ mod planner;
 mod process;
 mod protections;
 pub mod report;
+pub mod rules;
 pub mod selftest;
 mod site;
 mod stage;

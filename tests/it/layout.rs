@@ -3,10 +3,17 @@
 use std::path::{Path, PathBuf};
 
 /// Each module, and what it may import besides `problem` and `text`.
-const LAYERS: [(&str, &[&str]); 13] = [
-    ("cli", &["agent", "config", "model", "policy", "sandbox", "store", "tools", "tui", "undo"]),
+const LAYERS: [(&str, &[&str]); 14] = [
+    (
+        "cli",
+        &[
+            "agent", "config", "model", "policy", "review", "sandbox", "store", "tools", "tui",
+            "undo",
+        ],
+    ),
     ("tui", &["agent::protocol"]),
-    ("agent", &["config", "model", "policy", "sandbox", "store", "tools", "undo"]),
+    ("review", &["config", "model", "policy"]),
+    ("agent", &["config", "model", "policy", "review", "sandbox", "store", "tools", "undo"]),
     ("tools", &["config", "policy", "sandbox", "undo"]),
     ("undo", &["config", "policy", "sandbox", "store"]),
     ("model", &["config"]),

@@ -1,5 +1,6 @@
 //! `backstay sandbox`.
 
+mod allow;
 mod check;
 mod explain;
 mod run;
@@ -21,12 +22,18 @@ pub enum Action {
     Explain { path: PathBuf },
     /// Run one command in the sandbox, with the current folder as its project
     Run(run::Args),
+    /// List the saved rules, or remove one
+    Allow {
+        #[command(subcommand)]
+        action: Option<allow::Action>,
+    },
 }
 
 pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
     match action {
         Action::Check { json } => check::run(app, json),
         Action::Explain { path } => explain::run(app, &path).map(|()| 0),
+        Action::Allow { action } => allow::run(app, action),
         Action::Run(args) => super::block_on(run::run(app, args)),
     }
 }

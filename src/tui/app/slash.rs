@@ -40,6 +40,11 @@ impl App {
             {
                 return Err(format!("{} waits for the turn's end · esc stops it", command.word()));
             }
+            (Action::Allow, "") => {
+                self.remark =
+                    self.turn.as_ref().map(|_| "you will be asked when this step ends".into());
+                self.send(Command::Override);
+            }
             (Action::Diff, "") => self.send(Command::Diff),
             (Action::Undo, "") => self.send(Command::Undo),
             (Action::Redo, "") => self.send(Command::Redo),

@@ -45,6 +45,8 @@ fn calls_side_by_side_each_keep_their_block_and_exits() {
         kind: ExitKind::Write,
         resource: "~/b".into(),
         judge: Judge::User,
+        note: None,
+        overrides: false,
         allowed: true,
         summary: "you allowed a write to ~/b".into(),
     }));

@@ -65,6 +65,10 @@ struct State {
     rejections: Vec<String>,
     hang_ups: usize,
     patient: bool,
+    /// For requests without tools. When it runs out, the reviewer gives `usual_verdict`.
+    verdicts: VecDeque<Step>,
+    usual_verdict: Option<String>,
+    reviews: Vec<Value>,
 }
 
 impl ModelServer {
@@ -119,6 +123,21 @@ impl ModelServer {
 
     pub fn push(&self, step: Step) {
         self.0.state().script.push_back(step);
+    }
+
+    /// The reviewer's answer from now on: `allow`, `refuse` or, as at first, `unsure`.
+    pub fn reviewer_says(&self, verdict: &str) {
+        self.0.state().usual_verdict = Some(verdict.to_owned());
+    }
+
+    /// The reviewer's next answer.
+    pub fn push_verdict(&self, step: Step) {
+        self.0.state().verdicts.push_back(step);
+    }
+
+    /// The body of every request to the reviewer so far.
+    pub fn reviews(&self) -> Vec<Value> {
+        self.0.state().reviews.clone()
     }
 
     /// Drops the steps that are left.
@@ -231,14 +250,24 @@ impl Shared {
         };
         let signer = format!("{}/{}", self.address, body["model"].as_str().unwrap_or(""));
         let verdict = strict::check(self.api, &body, &signer);
-        let must_wait = |state: &State| state.patient && state.script.is_empty();
+        let is_review = body.get("tools").is_none();
+        let must_wait = |state: &State| !is_review && state.patient && state.script.is_empty();
         while verdict.is_ok() && must_wait(&self.state()) {
             if self.stopped.load(Ordering::SeqCst) {
                 return Ok(());
             }
             thread::sleep(std::time::Duration::from_millis(2));
         }
-        let (step, number) = {
+        let (step, number) = if is_review {
+            let mut state = self.state();
+            state.reviews.push(body);
+            let usual =
+                Step::verdict(state.usual_verdict.as_deref().unwrap_or("unsure"), "low", "implied");
+            (
+                verdict.is_ok().then(|| state.verdicts.pop_front().unwrap_or(usual)),
+                state.reviews.len(),
+            )
+        } else {
             let mut state = self.state();
             state.requests.push(body);
             (verdict.is_ok().then(|| state.script.pop_front()).flatten(), state.requests.len())

@@ -62,6 +62,11 @@ impl Step {
         (Self { text: Some(receiver), ..Self::default() }, Gate(sender))
     }
 
+    /// A reviewer's answer.
+    pub fn verdict(verdict: &str, risk: &str, asked: &str) -> Self {
+        Self::text(&json!({"verdict": verdict, "risk": risk, "asked": asked, "reason": "so it is scripted"}).to_string())
+    }
+
     pub fn text_then_hang(text: &str) -> Self {
         Self { ending: Ending::Hang, ..Self::text(text) }
     }

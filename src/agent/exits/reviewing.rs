@@ -1,0 +1,90 @@
+//! Puts exits before the reviewer.
+
+use super::{Docket, Refusal, words};
+use crate::agent::protocol::{Event, Judge, Level, Mode};
+use crate::agent::session::Session;
+use crate::problem::Problem;
+use crate::review::{Case, Opening, Verdict};
+
+/// Why the user decides what is otherwise the reviewer's.
+pub(super) fn stands_aside(session: &Session, docket: &Docket) -> Option<&'static str> {
+    let memory = session.exits.state.borrow();
+    [
+        (docket.matter.mode == Mode::Cautious, "the mode is cautious"),
+        (!session.site().settings.reviewer.enabled, "the reviewer is switched off"),
+        (memory.is_paused(), "the reviewer is paused, after too many refusals"),
+        (
+            docket.exits.iter().any(|exit| memory.was_denied(exit)),
+            "you denied it earlier in this turn",
+        ),
+    ]
+    .into_iter()
+    .find_map(|(applies, why)| applies.then_some(why))
+}
+
+pub(super) async fn verdict(
+    session: &Session,
+    docket: &Docket,
+) -> Result<Result<Verdict, Problem>, Refusal> {
+    if let Some(verdict) = session.exits.state.borrow().verdict(docket) {
+        return Ok(Ok(verdict));
+    }
+    let (site, matter) = (session.site(), &docket.matter);
+    session.log.show(words::activity("reviewing", &matter.call)).await;
+    let messages: Vec<String> =
+        session.log.history.borrow().user_words().into_iter().map(str::to_owned).collect();
+    let project = format!("the project is {}", site.dirs.show(&site.project.path));
+    let facts = words::circumstances(docket, &site)
+        .into_iter()
+        .map(|(label, fact)| format!("{label}: {fact}"));
+    let case = Case {
+        user_messages: messages.iter().map(String::as_str).collect(),
+        action: &matter.action(),
+        exits: docket
+            .exits
+            .iter()
+            .map(|exit| Opening { kind: exit.kind, opens: words::opens(exit, &matter.call, &site) })
+            .collect(),
+        facts: [project].into_iter().chain(facts).collect(),
+    };
+    let answer = session
+        .stop()
+        .run_until_cancelled(session.reviewer.judge(&case))
+        .await
+        .ok_or(Refusal::Interrupted)?;
+    let has_paused = answer.as_ref().is_ok_and(|verdict| {
+        let mut memory = session.exits.state.borrow_mut();
+        memory.keep(docket, verdict);
+        memory.is_paused()
+    });
+    if has_paused {
+        let effect = if session.attached { "you decide" } else { "what no rule allows is refused" };
+        session.log.notice(Level::Warning, format!("the reviewer has refused too often, and pauses: {effect} for the rest of this turn")).await;
+    }
+    Ok(answer)
+}
+
+pub(super) async fn refuse(session: &Session, docket: Docket, grounds: String) -> Refusal {
+    let (site, mut lines) = (session.site(), Vec::new());
+    for (at, exit) in docket.exits.iter().enumerate() {
+        let line = format!("reviewer refused {} ({grounds})", words::phrase(exit, &site));
+        let hint = if session.attached && at + 1 == docket.exits.len() {
+            " · /allow overrides"
+        } else {
+            ""
+        };
+        session
+            .log
+            .record(Event::Exit(docket.record(
+                &site,
+                exit,
+                Judge::Reviewer,
+                false,
+                format!("{line}{hint}"),
+            )))
+            .await;
+        lines.push(line);
+    }
+    session.exits.refused.replace(Some((docket, grounds)));
+    Refusal::Because(lines.join("\n"))
+}

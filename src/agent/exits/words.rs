@@ -1,0 +1,88 @@
+//! Exits in words. The dialog and the reviewer get the same facts.
+
+use super::Docket;
+use crate::agent::protocol::{Call, Event, ExitKind};
+use crate::policy::exit::{Exit, Grant};
+use crate::sandbox::Site;
+
+pub fn activity(doing: &str, call: &Call) -> Event {
+    let first_line = call.title.lines().next().unwrap_or_default();
+    Event::Activity(format!("{doing}: {}", &first_line[..first_line.floor_char_boundary(200)]))
+}
+
+pub fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
+    match &exit.grant {
+        Grant::Write(path) | Grant::Read(path) | Grant::Socket(path) | Grant::Device(path) => {
+            site.dirs.show(path)
+        }
+        Grant::Host(host) => host.to_string(),
+        Grant::Loss(what) | Grant::Upload(what) => what.clone(),
+        Grant::Login(login) => login.to_string(),
+        Grant::Outside => call.title.clone(),
+    }
+}
+
+pub fn phrase(exit: &Exit, site: &Site) -> String {
+    match (&exit.grant, exit.kind) {
+        (Grant::Write(path), ExitKind::AboveRoot) => {
+            format!("a delete or move of {}", site.dirs.show(path))
+        }
+        (Grant::Write(path), _) => format!("a write to {}", site.dirs.show(path)),
+        (Grant::Read(path), _) => format!("a read of {}", site.dirs.show(path)),
+        (Grant::Host(host), _) => format!("a connection to {host}"),
+        (Grant::Socket(path), _) => format!("a connection to {}", site.dirs.show(path)),
+        (Grant::Device(path), _) => format!("the use of {}", path.display()),
+        (Grant::Loss(what), _) => format!("a delete that undo cannot take back, of {what}"),
+        (Grant::Upload(what), _) => format!("an upload of {what}"),
+        (Grant::Login(login), _) => format!("the use of {login}"),
+        (Grant::Outside, ExitKind::Privilege) => "a privileged run outside the sandbox".to_owned(),
+        (Grant::Outside, _) => "a run outside the sandbox".to_owned(),
+    }
+}
+
+/// What a yes does.
+pub fn opens(exit: &Exit, call: &Call, site: &Site) -> String {
+    let what = match &exit.grant {
+        Grant::Loss(what) => return format!("{what}: {}", exit.reason.unwrap_or_default()),
+        Grant::Upload(what) => return format!("{what}; undo cannot take it back"),
+        Grant::Write(path) if path.is_dir() => {
+            format!("{} and all in it, for writing", site.dirs.show(path))
+        }
+        Grant::Write(path) => format!("{}, for writing", site.dirs.show(path)),
+        Grant::Read(path) => format!("{}, for reading", site.dirs.show(path)),
+        Grant::Outside => "every file, secret and host that you can reach".to_owned(),
+        _ => resource(exit, call, site),
+    };
+    let undo = match (&exit.grant, exit.kind) {
+        (Grant::Write(_), ExitKind::MaskedRead) => "; undo never covers a mask",
+        (Grant::Write(_), _) => "; saved first for undo",
+        (Grant::Outside, _) => "; undo covers only the project",
+        _ => "",
+    };
+    format!("{what}, this call only{undo}")
+}
+
+/// Labelled facts about the call.
+pub(super) fn circumstances(docket: &Docket, site: &Site) -> Vec<(&'static str, String)> {
+    let (prepared, mut facts) = (&docket.matter.prepared, Vec::new());
+    let reasons = docket.exits.iter().filter(|exit| !matches!(exit.grant, Grant::Loss(_)));
+    facts.extend(reasons.filter_map(|exit| Some(("because", exit.reason?.to_owned()))));
+    facts.dedup();
+    if let Some(name) = &docket.leads_from {
+        facts.push(("because", format!("{name} resolves to this private address")));
+    } else if docket.is_live {
+        facts.push(("because", "the running command asked for it, and is waiting".into()));
+    }
+    for program in &prepared.programs {
+        let place = program
+            .path
+            .as_ref()
+            .map_or_else(|| "not found yet".to_owned(), |path| site.dirs.show(path));
+        let mark = if program.untrusted { " UNTRUSTED: the sandbox can write it" } else { "" };
+        facts.push(("program", format!("{} ({place}){mark}", program.name)));
+    }
+    if prepared.opaque && !docket.exits.is_empty() {
+        facts.push(("opaque", "it runs code that the line does not show".into()));
+    }
+    facts
+}

@@ -1,0 +1,107 @@
+//! The reviewer: a model that judges exits by the user's own words.
+
+pub mod eval;
+mod verdict;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use verdict::{Ruling, Verdict};
+
+use crate::config::Settings;
+use crate::model::{self, Endpoint, Message, Model, Request, Stop};
+use crate::policy::exit::ExitKind;
+use crate::problem::Problem;
+
+const PROMPT: &str = include_str!("../../assets/reviewer-prompt.md");
+/// An action is never shortened, so a larger case goes to the user.
+const MAX_CASE: usize = 256 << 10;
+const HOSTED_SILENCE_S: u64 = 60;
+const NEARBY_SILENCE_S: u64 = 90;
+/// A whole answer may take this many times the silence.
+const WHOLE_ANSWER: u32 = 5;
+
+#[derive(Clone)]
+pub struct Reviewer {
+    model: Arc<dyn Model>,
+    deadline: Duration,
+}
+
+/// All that the reviewer learns. There is no place in it for tool output or the agent's prose.
+#[derive(Serialize)]
+pub struct Case<'a> {
+    pub user_messages: Vec<&'a str>,
+    pub action: &'a Value,
+    pub exits: Vec<Opening>,
+    pub facts: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Opening {
+    pub kind: ExitKind,
+    pub opens: String,
+}
+
+impl Reviewer {
+    pub fn new(model: Arc<dyn Model>, silence: Duration) -> Self {
+        Self { model, deadline: silence * WHOLE_ANSWER }
+    }
+
+    /// On the conversation's server.
+    pub fn connect(mut endpoint: Endpoint, settings: &Settings) -> Self {
+        let mut settings = settings.clone();
+        let usual = if endpoint.is_nearby() { NEARBY_SILENCE_S } else { HOSTED_SILENCE_S };
+        let silence = settings.reviewer.timeout_s.unwrap_or(usual);
+        if let Some(other) = settings.reviewer.model.clone().filter(|name| *name != endpoint.model)
+        {
+            (endpoint.model, endpoint.context_window) = (other, None);
+            settings.model.max_output_tokens = None;
+        }
+        // A command is waiting, and the user can answer sooner than a retry would.
+        settings.model.retries = 0;
+        settings.model.timeout_s = Some(silence);
+        settings.model.reasoning_effort = None;
+        Self::new(model::connect(endpoint, &settings), Duration::from_secs(silence))
+    }
+
+    pub fn name(&self) -> &str {
+        self.model.name()
+    }
+
+    /// The model's own answer, which `Verdict::ruling` caps.
+    pub async fn judge(&self, case: &Case<'_>) -> Result<Verdict, Problem> {
+        // As JSON, nothing in the action can pose as another part of the case.
+        let text = serde_json::to_string(case)
+            .map_err(|error| Problem::caused("cannot write the case", &error))?;
+        if text.len() > MAX_CASE {
+            return Err(Problem::failed(format!(
+                "the action and your messages are over {} KB",
+                MAX_CASE >> 10
+            )));
+        }
+        let messages = [Message::User { results: Vec::new(), text }];
+        let request = Request {
+            system: PROMPT,
+            tools: &[],
+            messages: &messages,
+            cache_key: "backstay-reviewer",
+        };
+        let answer = self.model.complete(&request, tokio::sync::mpsc::unbounded_channel().0);
+        let reply = tokio::time::timeout(self.deadline, answer).await.map_err(|_| {
+            Problem::failed(format!(
+                "it took over {} s; reviewer.timeout_s sets that",
+                self.deadline.as_secs()
+            ))
+        })??;
+        if model::was_cut(&request, &reply) {
+            return Err(Problem::failed("its server cut the case to fit the context"));
+        }
+        if reply.stop != Stop::Finished {
+            return Err(Problem::failed("its answer was cut short"));
+        }
+        Verdict::find(&reply.texts().collect::<String>()).map_err(Problem::failed)
+    }
+}
