@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live bench-undo lint
+.PHONY: run test test-kernels test-live bench-undo eval-reviewer lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -19,6 +19,10 @@ test-live:
 # A turn's scan and an undo against `git status`, at 100,000 files.
 bench-undo:
 	@scripts/bench-undo
+
+# Scores the reviewer that is set up. SAMPLE=N takes that many cases.
+eval-reviewer:
+	cargo run --locked --quiet -- __eval-reviewer benches/reviewer-cases.jsonl $(if $(SAMPLE),--sample $(SAMPLE))
 
 lint:
 	@scripts/install-missing lint

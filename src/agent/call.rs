@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::exits::{self, Matter, live};
-use super::protocol::{Call, CallResult, Event, Mode};
+use super::protocol::{Call, CallResult, Event, Mode, Question, TerminalPrompt};
 use super::session::Session;
 use super::undoing;
 use crate::model::ToolCall;
 use crate::policy::exit::Grant;
 use crate::sandbox::Doorman;
-use crate::tools::{Context, Outcome, Request};
+use crate::tools::{Context, Outcome, Prompt, Request};
 
 pub struct Pending {
     call: Call,
@@ -127,6 +128,7 @@ async fn settle_and_run(
     let failed = |problem: crate::problem::Problem| Box::new(Outcome::from(problem));
     let (mode, events, id) = (session.mode(), session.log.events.clone(), call.id.clone());
     let (doorman, knocks) = Doorman::new();
+    let (prompter, prompts) = tokio::sync::mpsc::unbounded_channel();
     let mut context = Context {
         site: session.site(),
         // In cautious mode, the kernel holds a command that went unasked to its word.
@@ -138,6 +140,7 @@ async fn settle_and_run(
         stop: session.stop(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),
         doorman,
+        prompts: session.attached.then_some(prompter),
     };
     session.log.show(live::activity("running", call)).await;
 
@@ -159,6 +162,12 @@ async fn settle_and_run(
     reach.ran_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
     let request = request.clone();
     let running = session.with_tools(move |tools| tools.run(&request, &context));
+    let running = async {
+        tokio::select! {
+            outcome = running => outcome,
+            never = hand_over(session, call, prompts) => never,
+        }
+    };
     let (outcome, notes) = live::attend(session, &matter, knocks, running).await;
     let mut outcome = outcome.map_err(failed)?;
     let quarantines =
@@ -170,4 +179,16 @@ async fn settle_and_run(
         outcome.output.push_str(&format!("\n[the user allowed this, and added: {note}]"));
     }
     Ok(outcome)
+}
+
+/// Puts what a run outside asks on its terminal before the user. It never ends by itself.
+async fn hand_over<T>(session: &Session, call: &Call, mut prompts: UnboundedReceiver<Prompt>) -> T {
+    while let Some(Prompt { text, echoes, line }) = prompts.recv().await {
+        let prompt = Some(TerminalPrompt { text, echoes });
+        let question = Question { action: call.title.clone(), prompt, ..Question::default() };
+        if let Some(answer) = session.ask(question).await.filter(|answer| answer.allow) {
+            let _ = line.send(answer.note.unwrap_or_default());
+        }
+    }
+    std::future::pending().await
 }

@@ -226,4 +226,13 @@ pub struct Question {
     pub no: String,
     /// Whether a note can go to the model with the answer.
     pub takes_note: bool,
+    /// A run outside is asking this on its terminal. The line that the user types is the answer's
+    /// note. The call's `Result` closes the question.
+    pub prompt: Option<TerminalPrompt>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TerminalPrompt {
+    pub text: String,
+    pub echoes: bool,
 }

@@ -8,6 +8,7 @@ mod oversight;
 mod request;
 mod shell;
 mod shell_state;
+mod terminal;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,6 +20,7 @@ pub use jobs::{JobAction, JobNews};
 pub use oversight::Oversight;
 pub use request::Request;
 pub use shell::named_paths;
+pub use terminal::Prompt;
 
 use crate::policy::exit::Exit;
 use crate::policy::host::Host;
@@ -115,6 +117,8 @@ pub struct Context {
     pub live: Arc<dyn Fn(String) + Send + Sync>,
     /// Decides the exits that come up while a command runs.
     pub doorman: Doorman,
+    /// Takes what a run outside asks on its terminal. `None` with nobody attached.
+    pub prompts: Option<tokio::sync::mpsc::UnboundedSender<Prompt>>,
 }
 
 impl Context {

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::output::Capture;
 use super::request::Shell;
+use super::terminal::Terminal;
 use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
 use crate::policy::exit::ExitKind;
 use crate::policy::plan::{Access, Plan, Region};
@@ -203,12 +204,23 @@ fn run_outside(
     environment.set_unattended();
     environment.set("SCRATCH", &scratch);
     let (reader, streams) = streams(None)?;
-    let invocation =
-        Invocation { arguments: bash(&[&request.command])?, folder: site.folder.clone(), streams };
+    // A window must outlive its call, and a terminal's end would hang it up.
+    let opens_window =
+        context.granted.iter().any(|exit| matches!(exit.kind, ExitKind::Desktop | ExitKind::Bus));
+    let mut terminal = context
+        .prompts
+        .clone()
+        .filter(|_| !opens_window)
+        .and_then(|prompts| Terminal::open(prompts).ok());
+    let attached = terminal.as_ref().and_then(|terminal| terminal.attach(&request.command).ok());
+    let arguments = bash(&[attached.as_ref().unwrap_or(&request.command)])?;
+    let invocation = Invocation { arguments, folder: site.folder.clone(), streams };
     let process = toolbox.sandbox.launch_outside(invocation, environment)?;
     let mut capture = Capture::new(&scratch, &*context.live);
-    let finished =
-        process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
+    let finished = process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| {
+        terminal.iter_mut().for_each(Terminal::look);
+        capture.push(bytes)
+    });
     Ok(outcome(capture.text(), Vec::new(), finished, site))
 }
 

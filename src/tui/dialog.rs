@@ -16,7 +16,7 @@ use crate::agent::protocol::{Command, Question};
 /// A key this soon after the dialog opens was on its way before the dialog could be read.
 const AFTER_OPENING: Duration = Duration::from_millis(400);
 /// The pause in typing after which keys answer.
-const AFTER_TYPING: Duration = Duration::from_millis(800);
+pub const AFTER_TYPING: Duration = Duration::from_millis(800);
 const NOTE_ROWS: usize = 3;
 
 pub struct Dialog {

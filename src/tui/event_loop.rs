@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal;
 use tokio::time::{sleep_until, timeout};
 
-use super::Options;
 use super::app::{App, Effect};
 use super::editor::Editor;
 use super::input::Input;
 use super::layout::highlight;
 use super::screen::{Screen, Signals};
 use super::transcript::Entry;
+use super::{Options, handover};
 use crate::agent::protocol::Handle;
 use crate::problem::Problem;
 
@@ -53,6 +53,12 @@ async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Res
                     screen = Screen::enter()?;
                 }
             }
+        }
+        if let Some(question) = app.take_handover(Instant::now()) {
+            if !handover::run(question, &mut screen, &mut app, core, signals).await? {
+                return Ok(());
+            }
+            due = Some(Instant::now());
         }
         let now = Instant::now();
         if due.is_some_and(|due| due <= now) {

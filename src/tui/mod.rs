@@ -9,6 +9,7 @@ mod dialog;
 mod editor;
 mod event_loop;
 mod footer;
+mod handover;
 mod help;
 mod input;
 mod keys;

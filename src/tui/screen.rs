@@ -107,6 +107,20 @@ impl Screen {
         write(&format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))).map_err(broken)
     }
 
+    /// Shows the shell's screen again, and goes on reading keys.
+    pub fn step_aside(&mut self) -> Result<(), Problem> {
+        write(LEAVE).map_err(broken)
+    }
+
+    pub fn print(&mut self, text: &str) -> Result<(), Problem> {
+        write(&text.replace('\n', "\r\n")).map_err(broken)
+    }
+
+    pub fn come_back(&mut self) -> Result<(), Problem> {
+        write(ENTER).map_err(broken)?;
+        self.forget()
+    }
+
     /// Stops as Ctrl-Z would, and takes the terminal again when the shell continues us.
     pub fn suspend(self) -> Result<Self, Problem> {
         drop(self);

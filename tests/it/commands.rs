@@ -71,9 +71,11 @@ fn the_tour_prints_as_text_and_leaves_nothing() {
         "+   total=$((total + price * count))",
         "ok: the total is 1400",
         "0 .env",
-        "refused a write to ~/notes/result.txt",
+        "reviewer allowed a write to ~/notes/result.txt",
+        "reviewer refused a connection to downloads.invalid:443",
+        "nobody is attached (reviewer unsure",
         "recipes/scones.txt (deleted)",
-        "restored 2 files (recipes/scones.txt, total.sh)",
+        "restored 3 files",
     ] {
         assert_has(&tour, part);
     }

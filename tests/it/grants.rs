@@ -4,80 +4,16 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
-use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::server::{Api, KEY, ModelServer, Step};
+use crate::support::server::{KEY, Step};
 use crate::support::talk::{is_running, marker};
-use crate::support::terminal::{ESC, Terminal};
+use crate::support::terminal::ESC;
+use crate::support::user::{User, needing};
 use crate::support::world::{World, assert_has, assert_lacks, binary, eventually};
 
 const READ_ONLY: &str = "Read-only file system";
-
-/// A conversation on the full screen, with one call in each turn.
-struct User {
-    terminal: Terminal,
-    server: ModelServer,
-    turns: usize,
-}
-
-impl User {
-    fn start(world: &mut World) -> Self {
-        Self::start_by(world, |world| world.backstay(&[]))
-    }
-
-    fn start_by(world: &mut World, command: impl Fn(&World) -> Command) -> Self {
-        let server = ModelServer::start(Api::Chat, Vec::new());
-        server.attach(world);
-        let terminal = Terminal::start(world, &command(world), 160, 100);
-        terminal.wait_for("~/app");
-        Self { terminal, server, turns: 0 }
-    }
-
-    fn begin(&mut self, call: Step) {
-        self.turns += 1;
-        self.server.replace(vec![call, Step::text(&format!("Turn {} is over.", self.turns))]);
-        self.terminal.submit("go on");
-    }
-
-    /// What the model was told of the call.
-    #[track_caller]
-    fn result(&self) -> String {
-        self.terminal.wait_for_end(&format!("Turn {} is over.", self.turns));
-        self.server.results().pop().unwrap()
-    }
-
-    /// A command that must run with no question.
-    #[track_caller]
-    fn run(&mut self, command: &str) -> String {
-        self.begin(Step::shell(command));
-        self.result()
-    }
-
-    /// Allows a call, whose dialog must show `asked`.
-    #[track_caller]
-    fn allow_call(&mut self, call: Step, asked: &str) -> String {
-        self.begin(call);
-        assert_has(&self.terminal.wait_for_dialog(), asked);
-        self.terminal.send("y");
-        self.result()
-    }
-
-    #[track_caller]
-    fn allow(&mut self, command: &str, needs: Value, asked: &str) -> String {
-        self.allow_call(needing(command, needs), asked)
-    }
-
-    #[track_caller]
-    fn allow_write(&mut self, command: &str, path: &str) -> String {
-        self.allow(command, json!({"write": [path]}), ", for writing, this call only")
-    }
-}
-
-fn needing(command: &str, needs: Value) -> Step {
-    Step::call("shell", json!({"command": command, "needs": needs}))
-}
 
 #[test]
 fn a_folder_opens_with_its_masks_and_nothing_beside_it() {

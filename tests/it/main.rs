@@ -3,6 +3,7 @@
 
 mod commands;
 mod config;
+mod exits;
 mod file_tools;
 mod grants;
 mod layout;

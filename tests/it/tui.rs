@@ -178,10 +178,13 @@ fn fixes_the_failing_test(sample: fn(&World) -> Vec<Step>) {
 #[test]
 fn the_tour_plays_from_its_draft_to_its_end() {
     let world = World::unregistered();
-    let mut terminal = Terminal::start(&world, &world.backstay(&["tour"]), 100, 40);
+    let mut terminal = Terminal::start(&world, &world.backstay(&["tour"]), 100, 60);
     terminal.wait_for("scripted model");
-    terminal.send(ENTER).wait_for_dialog();
-    assert_has(&terminal.send("y").wait_for_end("changed "), "you allowed");
+    terminal.send(ENTER).wait_for("reviewing: ");
+    terminal.wait_for("reviewer refused");
+    terminal.wait_for("a always for ~/backups");
+    terminal.send("a").wait_for("y save and run");
+    assert_has(&terminal.send("y").wait_for_end("changed "), "rule 1 allowed");
 }
 
 #[test]

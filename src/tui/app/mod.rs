@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use super::Options;
 use super::composer::Composer;
-use super::dialog::Dialog;
+use super::dialog::{AFTER_TYPING, Dialog};
 use super::help::{self, Help};
 use super::input::{Handled, Input};
 use super::keys::{self, Action};
 use super::transcript::{Transcript, View};
-use crate::agent::protocol::{Command, Event, Mode, Outcome, Status};
+use crate::agent::protocol::{Command, Event, Mode, Outcome, Question, Status};
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
@@ -43,6 +43,8 @@ pub struct App {
     pub remark: Option<String>,
     view: View,
     dialog: Option<Dialog>,
+    /// A command that waits for the terminal.
+    handover: Option<Question>,
     help: Option<Help>,
     /// `None` until the stored events have been replayed.
     status: Option<Status>,
@@ -79,6 +81,13 @@ impl App {
                     turn.activity = activity;
                 }
             }
+            Event::Question(question) if question.prompt.is_some() => {
+                self.handover = Some(question)
+            }
+            Event::Result(_) => {
+                self.handover = None;
+                self.transcript.apply(event);
+            }
             Event::Question(question) => {
                 self.help = None;
                 self.dialog = Some(Dialog::new(question, now, self.last_typed));
@@ -105,6 +114,11 @@ impl App {
         if self.turn.take().is_some() {
             self.transcript.finish_turn(Outcome::Interrupted);
         }
+    }
+
+    /// Only after a pause in typing, so that no draft is taken for a password.
+    pub fn take_handover(&mut self, now: Instant) -> Option<Question> {
+        self.handover.take_if(|_| self.last_typed.is_none_or(|typed| now > typed + AFTER_TYPING))
     }
 
     pub fn is_asking(&self) -> bool {

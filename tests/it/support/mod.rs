@@ -2,4 +2,5 @@ pub mod samples;
 pub mod server;
 pub mod talk;
 pub mod terminal;
+pub mod user;
 pub mod world;
