@@ -184,6 +184,11 @@ impl Exit {
         if region.backing != Backing::Host || path.starts_with("/sys") {
             return Some(exit.barred("it is not a file on the host"));
         }
+        if let Some((access, reason)) = plan.protection_by_name(path) {
+            let kind =
+                if access == Access::Mask { ExitKind::MaskedRead } else { ExitKind::Persistence };
+            return Some(Self { kind, reason: Some(reason), ..exit });
+        }
         // A protected path that does not exist yet cannot be shielded inside a granted folder.
         let exposed = plan
             .within(path)
@@ -224,6 +229,8 @@ mod tests {
         assert_eq!(check("/h/app/src/a.rs"), None);
         assert_eq!(check("/h/app/node_modules/x/.vscode/a"), None);
         assert_eq!(check("/h/notes/a"), Some((ExitKind::Write, false)));
+        assert_eq!(check("/h/other/.git/hooks/a"), Some((ExitKind::Persistence, false)));
+        assert_eq!(check("/h/other/.env"), Some((ExitKind::MaskedRead, false)));
         assert_eq!(check("/h/.bashrc"), Some((ExitKind::Persistence, false)));
         assert_eq!(check("/h/app/.claude/settings.json"), Some((ExitKind::Persistence, false)));
         assert_eq!(check("/h/app/.env"), Some((ExitKind::MaskedRead, false)));

@@ -274,6 +274,25 @@ impl Plan {
             || (self.names.mask(root, path, is_dir).is_some() && !self.exempt.contains(path))
     }
 
+    /// What its name alone says of a path outside every write root, where nothing is indexed.
+    pub fn protection_by_name(&self, path: &Path) -> Option<(Access, &'static str)> {
+        let names: Vec<&Path> = path.iter().map(Path::new).collect();
+        let ours = names.iter().enumerate().take_while(|(_, name)| !self.names.is_vendored(name));
+        ours.into_iter().find_map(|(depth, name)| {
+            let below = names.get(depth + 1);
+            let is_git = *name == ".git"
+                && below.is_none_or(|below| {
+                    ["config", "hooks", "modules", "worktrees"].map(Path::new).contains(below)
+                });
+            let floor = is_git.then_some("git runs programs that its config and hooks name");
+            let floor = floor.or_else(|| self.names.floor(name, true));
+            let mask = || {
+                self.names.credential(name, below.is_some()).map(|reason| (Access::Mask, reason))
+            };
+            floor.map(|reason| (Access::Floor, reason)).or_else(mask)
+        })
+    }
+
     /// Why `path` would be a floor if it existed.
     pub fn floor_by_name(&self, path: &Path) -> Option<&'static str> {
         let root = self.indexed.iter().find(|root| path.starts_with(root))?;
