@@ -7,6 +7,7 @@ use tokio::sync::mpsc;
 pub use crate::config::Mode;
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
+pub use crate::sandbox::PortAction;
 pub use crate::tools::{CallStatus, JobAction};
 pub use crate::undo::{FileDiff, Hunk, Tally};
 
@@ -42,6 +43,8 @@ pub enum Command {
     SetMode(Mode),
     /// Answered by `Event::Job`.
     Job(JobAction),
+    /// So is this.
+    Ports(PortAction),
 }
 
 /// All text in an event is untrusted: a front end makes it inert before showing it.

@@ -179,6 +179,13 @@ impl Session {
                 let answer = self.with_tools(move |tools| tools.jobs.act(&action)).await;
                 self.log.show(Event::Job(answer.unwrap_or_else(|problem| problem.message))).await;
             }
+            Arrival::Command(Command::Ports(action)) => {
+                let answer =
+                    self.with_tools(move |tools| tools.sandbox.ports(action)).await.flatten();
+                self.log
+                    .show(Event::Job(answer.unwrap_or_else(|problem| problem.to_string())))
+                    .await;
+            }
             Arrival::News(news) => {
                 let toolbox = self.toolbox.clone();
                 tokio::task::spawn_blocking(move || {

@@ -24,7 +24,7 @@ use crate::config::{Backend, Dirs, Flags, Mode};
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
 use crate::review::Reviewer;
-use crate::sandbox::{Site, diagnose, launcher, real_folder, selftest};
+use crate::sandbox::{Site, diagnose, helper, launcher, real_folder, selftest};
 use crate::store::Store;
 
 /// A coding assistant that you can leave running: its commands run at once, in a kernel sandbox.
@@ -100,6 +100,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    if let Some(status) = helper::main() {
+        return status;
+    }
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     match words.iter().map(|word| word.to_str().unwrap_or_default()).collect::<Vec<_>>().as_slice()
     {

@@ -1,39 +1,74 @@
-//! The only route from a sandbox to the network. Its listeners live on the sandbox's loopback and
-//! are served from here, so the host opens no port.
+//! The only route from a sandbox to the network. Its listeners live in the sandbox and are served
+//! from here, so the host opens no port.
 
+mod agent;
 mod doorman;
+mod gate;
+pub mod own;
+mod plain;
 mod proxy;
+mod publish;
+mod route;
+mod scrub;
+mod socks;
+#[cfg(test)]
+mod tests;
+mod upstream;
 
-use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::JoinHandle;
+use std::os::unix::net::UnixListener;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use doorman::{Doorman, Knock};
-
-use crate::policy::host::Host;
+pub use gate::{Gate, Traffic, Trouble, Why};
+pub use publish::publish;
+pub use scrub::Scrubber;
+pub use upstream::Upstream;
 
 const MAX_CONNECTIONS: usize = 256;
-const DIAL_TIMEOUT: Duration = Duration::from_secs(30);
+const BUFFER: usize = 256 << 10;
 
-/// One call's proxy and forwarded ports. Every connection ends with it.
+type Client = BufReader<TcpStream>;
+type Server = Box<dyn Stream>;
+
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+/// What one command's gateway is made of.
+pub struct Setup {
+    /// Jobs share the loopback, and must not borrow a call's hosts.
+    pub password: String,
+    pub gate: Gate,
+    pub upstream: Upstream,
+    pub lender: Arc<dyn own::Lender>,
+    /// The socket that the command sees, and the user's SSH agent.
+    pub agent: Option<(UnixListener, PathBuf)>,
+}
+
+/// One command's proxy and lent logins. Every connection ends with it.
 pub struct Gateway {
     routes: Arc<Routes>,
-    open: DropGuard,
-    thread: JoinHandle<()>,
+    _open: DropGuard,
 }
 
 struct Routes {
-    /// Jobs share the loopback, and must not borrow a call's hosts.
-    authorization: String,
-    allowed: Vec<Host>,
-    blocked: Mutex<BTreeSet<Host>>,
+    password: String,
+    gate: Gate,
+    upstream: Upstream,
+    internet: Box<dyn route::Internet>,
+    lender: Arc<dyn own::Lender>,
+    /// The tokens that were lent.
+    lent: Mutex<Vec<Vec<u8>>>,
+    closing: CancellationToken,
 }
 
 pub fn password() -> io::Result<String> {
@@ -43,84 +78,116 @@ pub fn password() -> io::Result<String> {
 }
 
 impl Gateway {
-    pub fn open(
+    pub fn open(proxy: OwnedFd, setup: Setup) -> io::Result<Self> {
+        Self::open_to(Box::new(route::Real), proxy, setup)
+    }
+
+    fn open_to(
+        internet: Box<dyn route::Internet>,
         proxy: OwnedFd,
-        password: &str,
-        allowed: Vec<Host>,
-        forwards: Vec<(OwnedFd, Host)>,
+        setup: Setup,
     ) -> io::Result<Self> {
-        let routes = Arc::new(Routes {
-            authorization: proxy::authorization(password),
-            allowed,
-            blocked: Mutex::default(),
-        });
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        for (listener, host) in forwards
-            .into_iter()
-            .map(|(listener, host)| (listener, Some(host)))
-            .chain([(proxy, None)])
-        {
-            runtime.spawn(accept(listener, host, routes.clone()));
-        }
+        let Setup { password, gate, upstream, lender, agent } = setup;
         let closing = CancellationToken::new();
-        let open = closing.clone().drop_guard();
-        let thread = std::thread::Builder::new().name("proxy".into()).spawn(move || {
-            runtime.block_on(closing.cancelled());
-            // A name lookup cannot be cancelled, and is not worth waiting for.
-            runtime.shutdown_background();
-        })?;
-        Ok(Self { routes, open, thread })
-    }
-
-    /// Returns the hosts that were refused.
-    pub fn close(self) -> Vec<Host> {
-        drop(self.open);
-        let _ = self.thread.join();
-        self.routes.blocked.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
-    }
-}
-
-/// Serves a port that is forwarded to `host`, or else the proxy.
-async fn accept(listener: OwnedFd, host: Option<Host>, routes: Arc<Routes>) -> io::Result<()> {
-    let listener = std::net::TcpListener::from(listener);
-    listener.set_nonblocking(true)?;
-    let listener = TcpListener::from_std(listener)?;
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    loop {
-        let place = room.clone().acquire_owned().await;
-        let Ok((mut client, _)) = listener.accept().await else {
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        let (host, routes) = (host.clone(), routes.clone());
-        tokio::spawn(async move {
-            let _place = place;
-            client.set_nodelay(true)?;
-            match host {
-                Some(host) => splice(&mut client, &mut dial(&host).await?).await,
-                None => proxy::serve(client, &routes).await,
-            }
+        let routes = Arc::new(Routes {
+            password,
+            gate,
+            upstream,
+            internet,
+            lender,
+            lent: Mutex::default(),
+            closing: closing.clone(),
         });
+        let gateway = Self { routes: routes.clone(), _open: closing.clone().drop_guard() };
+        if let Some((listener, real)) = agent {
+            agent::listen(listener, real, routes.clone())?;
+        }
+        listen(proxy.into(), closing, move |client| proxy::serve(client, routes.clone()))?;
+        Ok(gateway)
+    }
+
+    pub fn gate(&self) -> &Gate {
+        &self.routes.gate
+    }
+
+    /// Takes the lent tokens out of the command's output.
+    pub fn scrub(&self, scrubber: &mut Scrubber, output: &[u8]) -> Vec<u8> {
+        scrubber.pass(output, &lock(&self.routes.lent))
     }
 }
 
-/// Resolves once, and dials only the addresses that passed the check.
-async fn dial(host: &Host) -> io::Result<TcpStream> {
-    let connect = async {
-        let found = tokio::net::lookup_host((host.name.as_str(), host.port)).await?;
-        let addresses: Vec<_> = found.filter(|address| host.may_dial(address.ip())).collect();
-        if addresses.is_empty() {
-            return Err(io::Error::other(
-                "its name leads only to private addresses, which must be granted by address",
-            ));
-        }
-        TcpStream::connect(addresses.as_slice()).await
-    };
-    let stream = tokio::time::timeout(DIAL_TIMEOUT, connect).await??;
-    stream.set_nodelay(true)?;
-    Ok(stream)
+/// One thread serves every command, so that a call pays for none.
+fn runtime() -> io::Result<&'static Handle> {
+    static RUNTIME: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        std::thread::Builder::new()
+            .name("proxy".into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(handle)
+    });
+    RUNTIME.as_ref().map_err(|error| io::Error::other(error.to_string()))
 }
 
-async fn splice(client: &mut TcpStream, server: &mut TcpStream) -> io::Result<()> {
-    tokio::io::copy_bidirectional_with_sizes(client, server, 64 << 10, 64 << 10).await.map(drop)
+fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
+    listener: std::net::TcpListener,
+    closing: CancellationToken,
+    serve: impl Fn(TcpStream) -> F + Send + Sync + 'static,
+) -> io::Result<()> {
+    let _within = runtime()?.enter();
+    listener.set_nonblocking(true)?;
+    let (listener, serve) = (Arc::new(TcpListener::from_std(listener)?), Arc::new(serve));
+    serve_each(closing, move || {
+        let (listener, serve) = (listener.clone(), serve.clone());
+        async move {
+            let (client, _) = listener.accept().await?;
+            client.set_nodelay(true)?;
+            Ok(serve(client))
+        }
+    });
+    Ok(())
+}
+
+/// Runs what `accept` yields for each client, a bounded number at a time, until `closing`.
+fn serve_each<A, F>(closing: CancellationToken, accept: impl Fn() -> A + Send + 'static)
+where
+    A: Future<Output = io::Result<F>> + Send,
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    tokio::spawn(closing.clone().run_until_cancelled_owned(async move {
+        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        loop {
+            let place = room.clone().acquire_owned().await;
+            let Ok(serving) = accept().await else {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            tokio::spawn(closing.clone().run_until_cancelled_owned(async move {
+                let _place = place;
+                serving.await
+            }));
+        }
+    }));
+}
+
+async fn splice(mut client: impl Stream, mut server: impl Stream) -> io::Result<()> {
+    tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER / 4, BUFFER)
+        .await
+        .map(drop)
+}
+
+/// Ends once the client has closed its side. It reads nothing.
+async fn hung_up(client: &TcpStream) {
+    while client
+        .ready(tokio::io::Interest::READABLE)
+        .await
+        .is_ok_and(|ready| !ready.is_read_closed())
+    {
+        // Unread data keeps it ready.
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

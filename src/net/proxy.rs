@@ -1,124 +1,108 @@
-//! An HTTP proxy for one connection: `CONNECT`, or one plain request.
+//! One connection to the proxy: which protocol it speaks, and the HTTP one.
 
 use std::io;
-use std::sync::PoisonError;
+use std::sync::Arc;
 
 use base64::Engine;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use base64::engine::general_purpose::STANDARD;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use super::{Routes, dial, splice};
+use super::plain::{self, Plain};
+use super::route::Manner;
+use super::{Client, Routes, Trouble, Why, own, socks, splice};
 use crate::policy::host::Host;
-
-const MAX_HEAD: usize = 64 << 10;
-const MAX_BLOCKED: usize = 8;
-
-pub fn authorization(password: &str) -> String {
-    format!(
-        "Basic {}",
-        base64::engine::general_purpose::STANDARD.encode(format!("backstay:{password}"))
-    )
-}
 
 struct Request {
     host: Host,
-    authorized: bool,
-    /// What the server gets first. `None` for a tunnel.
-    head: Option<Vec<u8>>,
+    password: Vec<u8>,
+    /// `None` for a tunnel.
+    plain: Option<Plain>,
 }
 
-pub async fn serve(mut client: TcpStream, routes: &Routes) -> io::Result<()> {
-    let mut received = Vec::new();
-    let (request, length) = loop {
-        if received.len() > MAX_HEAD || client.read_buf(&mut received).await? == 0 {
-            return Ok(());
-        }
-        match parse(&received, &routes.authorization) {
-            Ok(Some(parsed)) => break parsed,
-            Ok(None) => {}
-            Err(()) => {
-                return refuse(client, "400 Bad Request", "this is not a request for a proxy")
-                    .await;
-            }
-        }
-    };
-    let host = request.host;
-    if !request.authorized {
-        let status =
-            "407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm=\"backstay\"";
-        return refuse(client, status, "use the login in HTTPS_PROXY").await;
+impl Routes {
+    /// Hashes compare in constant time.
+    pub(super) fn is_password(&self, given: &[u8]) -> bool {
+        blake3::hash(given) == blake3::hash(self.password.as_bytes())
     }
-    if !routes.allowed.contains(&host) {
-        let message = format!("blocked by the sandbox: {host} is not allowed for this call");
-        {
-            let mut blocked = routes.blocked.lock().unwrap_or_else(PoisonError::into_inner);
-            if blocked.len() < MAX_BLOCKED {
-                blocked.insert(host);
-            }
-        }
-        return refuse(client, "403 Forbidden", &message).await;
-    }
-    let mut server = match dial(&host).await {
-        Ok(server) => server,
-        Err(error) => {
-            return refuse(client, "502 Bad Gateway", &format!("cannot reach {host}: {error}"))
-                .await;
-        }
-    };
-    match request.head {
-        Some(head) => server.write_all(&head).await?,
-        None => client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?,
-    }
-    server.write_all(&received[length..]).await?;
-    splice(&mut client, &mut server).await
 }
 
-/// The request and the length of its head, once all of the head has come.
-fn parse(received: &[u8], authorization: &str) -> Result<Option<(Request, usize)>, ()> {
-    let mut headers = [httparse::EMPTY_HEADER; 200];
+pub async fn serve(client: TcpStream, routes: Arc<Routes>) -> io::Result<()> {
+    let mut client = BufReader::new(client);
+    let mut is_known = false;
+    loop {
+        match client.fill_buf().await?.first() {
+            None => return Ok(()),
+            Some(&own::MARK) => match own::purpose(&mut client, &routes).await? {
+                own::Purpose::Proxy => is_known = true,
+                purpose => return own::serve(client, routes, purpose).await,
+            },
+            Some(&socks::VERSION) => return socks::serve(client, &routes, is_known).await,
+            Some(_) => return serve_http(client, &routes, is_known).await,
+        }
+    }
+}
+
+async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::Result<()> {
+    let Some(request) = parse(&plain::read_head(&mut client).await?) else {
+        return answer(client, 400, "Bad Request", "this is not a valid request for a proxy").await;
+    };
+    if !(is_known || routes.is_password(&request.password)) {
+        return answer(
+            client,
+            407,
+            "Proxy Authentication Required",
+            "use the login in HTTPS_PROXY",
+        )
+        .await;
+    }
+    let manner = if request.plain.is_some() { Manner::Plain } else { Manner::Tunnel };
+    match (routes.reach(&request.host, manner, client.get_ref()).await, request.plain) {
+        (Err(trouble), _) => refuse(client, &trouble).await,
+        (Ok((server, proxy)), Some(plain)) => {
+            plain.relay(client, server, proxy, &request.host, routes).await
+        }
+        (Ok((server, _)), None) => {
+            client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
+            splice(client, server).await
+        }
+    }
+}
+
+fn parse(head: &[u8]) -> Option<Request> {
+    let mut headers = [httparse::EMPTY_HEADER; plain::MAX_HEADERS];
     let mut parsed = httparse::Request::new(&mut headers);
-    let httparse::Status::Complete(length) = parsed.parse(received).map_err(drop)? else {
-        return Ok(None);
-    };
-    let (method, target) = parsed.method.zip(parsed.path).ok_or(())?;
-    let authorized = parsed.headers.iter().any(|header| {
-        header.name.eq_ignore_ascii_case("proxy-authorization")
-            && header.value == authorization.as_bytes()
+    parsed.parse(head).ok().filter(httparse::Status::is_complete)?;
+    let password = plain::values(parsed.headers, "proxy-authorization").find_map(|value| {
+        let login = STANDARD.decode(value.split_once(' ')?.1.trim()).ok()?;
+        login.splitn(2, |byte| *byte == b':').nth(1).map(<[u8]>::to_vec)
     });
-    if method == "CONNECT" {
-        return Ok(Some((
-            Request { host: Host::parse(target, 443).ok_or(())?, authorized, head: None },
-            length,
-        )));
-    }
-    let rest = target.strip_prefix("http://").ok_or(())?;
-    let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    let slash = if path.starts_with('/') { "" } else { "/" };
-    // The connection closes after one answer, since the client's next request may be for another host.
-    let mut head = format!(
-        "{method} {slash}{path} HTTP/1.{}\r\nHost: {authority}\r\nConnection: close\r\n",
-        parsed.version.unwrap_or(1)
-    )
-    .into_bytes();
-    for header in parsed.headers.iter() {
-        if !["host", "connection", "proxy-connection", "proxy-authorization"]
-            .contains(&header.name.to_ascii_lowercase().as_str())
-        {
-            head.extend([header.name.as_bytes(), b": ", header.value, b"\r\n"].concat());
-        }
-    }
-    head.extend(b"\r\n");
-    Ok(Some((
-        Request { host: Host::parse(authority, 80).ok_or(())?, authorized, head: Some(head) },
-        length,
-    )))
+    let (host, plain) = match parsed.method? {
+        "CONNECT" => (Host::parse(parsed.path?, 443)?, None),
+        _ => Plain::of(&parsed).map(|(host, plain)| (host, Some(plain)))?,
+    };
+    Some(Request { host, password: password.unwrap_or_default(), plain })
 }
 
-async fn refuse(mut client: TcpStream, status: &str, message: &str) -> io::Result<()> {
+pub async fn refuse(client: Client, trouble: &Trouble) -> io::Result<()> {
+    match trouble.why {
+        Why::Failed(_) => answer(client, 502, "Bad Gateway", &trouble.to_string()).await,
+        _ => answer(client, 403, "Forbidden", &trouble.to_string()).await,
+    }
+}
+
+async fn answer(mut client: Client, status: u16, name: &str, message: &str) -> io::Result<()> {
+    // Of a tunnel's refusal, most clients show no more than the first line.
+    let printable = |c: char| if c.is_ascii_graphic() { c } else { ' ' };
+    let line: String = message.chars().map(printable).take(400).collect();
+    let challenge =
+        if status == 407 { "Proxy-Authenticate: Basic realm=\"backstay\"\r\n" } else { "" };
     let length = message.len() + 1;
     let answer = format!(
-        "HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{message}\n"
+        "HTTP/1.1 {status} {name} ({line})\r\n{challenge}Content-Type: text/plain; charset=utf-8\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{message}\n"
     );
     client.write_all(answer.as_bytes()).await?;
-    client.shutdown().await
+    client.shutdown().await?;
+    // To close on an unread body would reset the connection, and lose the answer.
+    tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
 }

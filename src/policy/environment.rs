@@ -111,6 +111,15 @@ impl Variables {
         self.0.insert(name.into(), value.into());
     }
 
+    /// Adds a git setting that beats every config file.
+    pub fn set_git(&mut self, name: &str, value: impl Into<OsString>) {
+        let count = self.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
+        let count: usize = count.unwrap_or(0);
+        self.set(format!("GIT_CONFIG_KEY_{count}"), name);
+        self.set(format!("GIT_CONFIG_VALUE_{count}"), value);
+        self.set("GIT_CONFIG_COUNT", count.saturating_add(1).to_string());
+    }
+
     /// The absolute paths in a variable that holds one path or a list.
     pub fn paths(&self, name: &str) -> Vec<PathBuf> {
         let paths = self.get(name).into_iter().flat_map(std::env::split_paths);

@@ -10,6 +10,7 @@ use super::caches::Caches;
 use super::folder::Folder;
 use super::launch::Launch;
 use super::launcher::wire::{Failure, Order, Report, Step, Volume};
+use super::ports::Ports;
 use super::{Site, TEMPORARY};
 
 pub struct Holder {
@@ -20,6 +21,8 @@ pub struct Holder {
     /// Each temporary folder, and the folder that stands in for it.
     pub temporary: Vec<(&'static Path, PathBuf)>,
     pub caches: Caches,
+    /// Started when the user first asks.
+    pub ports: Option<Ports>,
 }
 
 impl Holder {
@@ -53,6 +56,7 @@ impl Holder {
             root: Arc::new(root),
             temporary,
             caches,
+            ports: None,
         };
         match holder.mount(memory)?.into_iter().flatten().next() {
             Some(cause) => Err(cause).step("mount the private /tmp"),

@@ -6,13 +6,17 @@ pub mod files;
 mod folder;
 mod git;
 pub mod guard;
+pub mod helper;
 mod holder;
 mod index;
 mod launch;
 pub mod launcher;
 mod ledger;
+mod lender;
 mod mounts;
+mod network;
 mod planner;
+mod ports;
 mod process;
 mod protections;
 pub mod report;
@@ -21,6 +25,8 @@ pub mod selftest;
 mod site;
 mod stage;
 mod tracked;
+mod traffic;
+mod trusted;
 mod view;
 mod watch;
 mod worker;
@@ -34,6 +40,7 @@ pub use crate::net::{Doorman, Knock};
 pub use folder::Folder;
 pub use git::{git_dir, ignore_rules};
 pub use mounts::{is_own_device, shows_own};
+pub use ports::PortAction;
 pub use process::{Cut, Finished, Invocation, Process};
 pub use site::{Site, Standing, describe_project, real_folder};
 pub use view::{Node, View};
@@ -51,6 +58,9 @@ pub const MIN_LANDLOCK_ABI: i32 = 2;
 pub const OWN_FOLDER: &str = "/run/backstay";
 /// Why a launch fails when the command's folder is not there.
 pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
+/// They hold the proxy's address and password.
+pub const PROXY_VARIABLES: [&str; 6] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// The only places from which Backstay itself takes a program.
 const SYSTEM_FOLDERS: [&str; 4] =
@@ -67,6 +77,15 @@ pub struct Scope {
     /// The paths that the call names, which may lie in other registered projects.
     pub named: Vec<PathBuf>,
     pub grants: Vec<Grant>,
+}
+
+/// What a command is to the conversation.
+pub enum Role {
+    /// It can ask for hosts and logins as it runs.
+    Call(Doorman),
+    Job,
+    /// No turn is there to judge its exits.
+    Alone,
 }
 
 /// A conversation's sandbox. Its methods block until the worker thread has answered.
@@ -128,10 +147,15 @@ impl Sandbox {
         &self,
         scope: Scope,
         invocation: Invocation,
-        is_job: bool,
+        role: Role,
         adjust: impl Fn(&mut Plan) + Send + 'static,
     ) -> Result<(Process, View), Problem> {
-        self.ask(move |worker| worker.launch(&scope, &invocation, is_job, &adjust))
+        self.ask(move |worker| worker.launch(&scope, &invocation, &role, &adjust))
+    }
+
+    /// The answer is for the user.
+    pub fn ports(&self, action: PortAction) -> Result<String, Problem> {
+        self.ask(move |worker| worker.ports(action))
     }
 
     /// Runs a command with the user's full rights.

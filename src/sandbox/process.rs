@@ -16,13 +16,13 @@ use super::folder::Folder;
 use super::holder::Holder;
 use super::launch::{Launch, Launcher};
 use super::launcher::wire::{
-    Confinement, Ending, Entry, Failure, Limit, Order, Program, Report, Step,
+    Confinement, Ending, Entry, Failure, Limit, Order, Program, Proxy, Report, Step,
 };
 use super::stage::Stage;
+use super::traffic::Observer;
 use super::{Site, files, launcher, mounts};
-use crate::net::Gateway;
+use crate::net::{self, Gateway, Traffic};
 use crate::policy::environment::Variables;
-use crate::policy::host::Host;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 
 /// How often a wait looks at its clock and its stop signal.
@@ -42,6 +42,8 @@ pub struct Invocation {
 pub struct Process {
     launcher: Launcher,
     gateway: Option<Gateway>,
+    /// Whether blocks go into its output as they happen, since no result follows.
+    pub(super) names_blocks: bool,
     pub(super) stages: Vec<Stage>,
     pub(super) leftovers: Option<Leftovers>,
     pub(super) namespace: Option<OwnedFd>,
@@ -66,7 +68,7 @@ pub struct Finished {
     pub cut: Option<Cut>,
     pub left_running: bool,
     pub blocked_sockets: Vec<String>,
-    pub blocked_hosts: Vec<Host>,
+    pub traffic: Traffic,
     pub notes: Vec<String>,
 }
 
@@ -88,6 +90,7 @@ impl Process {
         holder: &Holder,
         folders: (&Folder, &Path),
         invocation: &Invocation,
+        network: Option<(Proxy, net::Setup)>,
     ) -> Result<Self, Failure> {
         let (work, limits) = (folders.0.work(), site.settings.sandbox.limits);
         let regions = |wanted: fn(&Region) -> bool| {
@@ -96,15 +99,7 @@ impl Process {
                 .map(|(path, _)| path.into())
                 .collect::<Vec<OsString>>()
         };
-        let password = (!plan.hosts.is_empty())
-            .then(crate::net::password)
-            .transpose()
-            .step("make the proxy's password")?;
-        // Nothing in the sandbox has the right to listen on a low port; those go by the proxy.
-        let mut forwarded: Vec<&Host> =
-            plan.hosts.iter().filter(|host| host.is_loopback() && host.port >= 1024).collect();
-        forwarded.sort_by_key(|host| host.port);
-        forwarded.dedup_by_key(|host| host.port);
+        let (proxy, setup) = network.unzip();
         let confinement = Confinement {
             writable: [regions(|region| region.access == Access::Write), vec!["/dev/pts".into()]]
                 .concat(),
@@ -126,8 +121,7 @@ impl Process {
             processes: limits.processes,
             memory: memory_limit_mb(site).saturating_mul(1 << 20),
             niceness: launcher::niceness() + 10,
-            proxy: password.clone(),
-            forwards: forwarded.iter().map(|host| host.port).collect(),
+            proxy,
         };
         let launch = Launch::new()?;
         let entry = Entry {
@@ -141,12 +135,8 @@ impl Process {
             Self::start(launch, invocation, &plan.environment, Some(confinement))?;
         let mut handed = handed.into_iter();
         process.namespace = handed.next();
-        if let Some((password, proxy)) = password.zip(handed.next()) {
-            let forwards = handed.zip(forwarded.into_iter().cloned()).collect();
-            process.gateway = Some(
-                Gateway::open(proxy, &password, plan.hosts.clone(), forwards)
-                    .step("start the proxy")?,
-            );
+        if let Some((listener, setup)) = handed.next().zip(setup) {
+            process.gateway = Some(Gateway::open(listener, setup).step("start the proxy")?);
         }
         Ok(process)
     }
@@ -176,6 +166,7 @@ impl Process {
             Self {
                 launcher,
                 gateway: None,
+                names_blocks: false,
                 stages: Vec::new(),
                 leftovers: None,
                 namespace: None,
@@ -194,28 +185,28 @@ impl Process {
         stop: &CancellationToken,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Finished {
-        let started = Instant::now();
+        let mut observer = Observer::new(self.gateway.take(), self.names_blocks);
         let mut cut: Option<(Cut, Instant)> = None;
         let mut buffer = vec![0; 64 << 10];
-        let mut pump = |output: &mut Option<PipeReader>| {
+        let mut pump = |output: &mut Option<PipeReader>, observer: &mut Observer| {
             let count = output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).unwrap_or(0));
             output.take_if(|_| count == 0);
-            sink(&buffer[..count]);
+            sink(&observer.pass(&buffer[..count]));
             count
         };
         let reported = loop {
             let (has_report, has_output) =
                 readable(Some(&self.launcher.channel), output.as_ref(), TICK_MS);
             if has_output {
-                pump(&mut output);
+                pump(&mut output, &mut observer);
             } else {
                 // Lets the sink pass on what it has held back.
-                pump(&mut None);
+                pump(&mut None, &mut observer);
             }
             if has_report || cut.as_ref().is_some_and(|(_, when)| when.elapsed() > GRACE) {
                 break has_report;
             }
-            let timed_out = limit.filter(|limit| started.elapsed() > *limit).map(Cut::Time);
+            let timed_out = limit.filter(|limit| observer.time_used() > *limit).map(Cut::Time);
             let reason = self
                 .fault
                 .get()
@@ -246,14 +237,16 @@ impl Process {
         drop(self.launcher);
         let mut drained = 0;
         while drained < MAX_LEFT_IN_PIPE && readable(None, output.as_ref(), 0).1 {
-            drained += pump(&mut output);
+            drained += pump(&mut output, &mut observer);
         }
+        let (rest, traffic) = observer.finish();
+        sink(&rest);
         Finished {
             status: ending.status,
             cut: cut.or(ending.limit.map(Cut::Limit)),
             left_running: ending.left_running,
             blocked_sockets: ending.blocked_sockets,
-            blocked_hosts: self.gateway.map(Gateway::close).unwrap_or_default(),
+            traffic,
             notes: self.stages.iter().flat_map(Stage::finish).collect(),
         }
     }
@@ -313,6 +306,7 @@ pub(super) fn capture(
         holder,
         (folder, &call.0),
         &Invocation { arguments, folder: "/".into(), streams },
+        None,
     )?;
     let (mut output, stop) = (Vec::new(), CancellationToken::new());
     let finished = process.wait(Some(reader), Some(Duration::from_secs(60)), &stop, &mut |bytes| {

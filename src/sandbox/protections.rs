@@ -62,6 +62,9 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
     for (path, reason) in table(&TABLES.redacted).into_iter().chain(included) {
         let config =
             String::from_utf8_lossy(&files::read_small(&path).unwrap_or_default()).into_owned();
+        // Git's only names a key, and in lower case it does not look like one.
+        let is_gits = global.files.contains(&path);
+        let config = if is_gits { config.replace("signingKey", "signingkey") } else { config };
         let shown = redact::without_tokens(&config);
         let region = if shown == config {
             Region::new(Access::Floor, "a tool takes its settings from it")

@@ -3,8 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::launcher::porter;
 use super::launcher::wire::Limit;
+pub use super::traffic::notes as network;
 use super::{Cut, Finished, Node, Site, TEMPORARY, View, process};
+use crate::policy::host::Host;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 
 const MAX_NAMED: usize = 5;
@@ -65,9 +68,6 @@ pub fn blocks(view: &View, finished: &Finished, command: &str, output: &str) -> 
             socket,
         ));
     }
-    for host in &finished.blocked_hosts {
-        blocks.push(needing(format!("a connection to {host}"), "hosts", &host.to_string()));
-    }
     let said = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
     let (read_only, busy) =
         (["Read-only file system", "read-only file system", "EROFS"], ["resource busy", "EBUSY"]);
@@ -113,23 +113,6 @@ pub fn blocks(view: &View, finished: &Finished, command: &str, output: &str) -> 
             },
         });
     }
-    let offline = [
-        "Could not resolve host",
-        "failure in name resolution",
-        "Network is unreachable",
-        "network is unreachable",
-        "EAI_AGAIN",
-        "ENOTFOUND",
-        "ENETUNREACH",
-        "failed to lookup address",
-        "Name or service not known",
-        "Couldn't resolve host",
-        "UnknownHostException",
-        "dial tcp: lookup",
-    ];
-    if finished.status != 0 && finished.blocked_hosts.is_empty() && said(&offline) {
-        blocks.push(needing("the network".into(), "hosts", "host:port"));
-    }
     if said(&["onnection refused", "ECONNREFUSED", "t connect to server"]) {
         for port in host_ports_named(&view.plan, [command, output]).into_iter().take(MAX_NAMED) {
             let host = format!("localhost:{port}");
@@ -138,29 +121,12 @@ pub fn blocks(view: &View, finished: &Finished, command: &str, output: &str) -> 
             blocks.push(needing(what, "hosts", &host));
         }
     }
-    if said(&["failed to write commit object", "unable to sign the tag"])
-        && said(&["failed to sign", "Couldn't load public key", "Couldn't get agent socket"])
-    {
-        blocks.push(Block {
-            what: "git's signing, whose keys and agents are hidden; --no-gpg-sign commits unsigned"
-                .into(),
-            remedy: Some("needs.outside = true".into()),
-        });
-    }
     blocks
 }
 
 /// The numbers in the texts that are ports on which the host listens, and that a grant would forward.
 fn host_ports_named(plan: &Plan, texts: [&str; 2]) -> BTreeSet<u16> {
-    const LISTENING: &str = "0A";
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(std::fs::read_to_string);
-    let listening: BTreeSet<u16> = (tables.iter().flatten().flat_map(|table| table.lines()))
-        .filter_map(|row| {
-            let mut fields = row.split_whitespace();
-            let (local, state) = (fields.nth(1)?, fields.nth(1)?);
-            u16::from_str_radix(local.rsplit_once(':')?.1, 16).ok().filter(|_| state == LISTENING)
-        })
-        .collect();
+    let listening = porter::listening();
     let is_open = |port| plan.hosts.iter().any(|host| host.is_loopback() && host.port == port);
     let numbers = texts.into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
     numbers
@@ -239,10 +205,14 @@ fn mentions_whole(text: &str, path: &str) -> bool {
     mentions(&text.replace(&format!("{path}/"), "_"), path)
 }
 
-/// The user's folders that a plan can write, and the hosts that it reaches.
-pub fn reach(plan: &Plan, site: &Site) -> (Vec<String>, Vec<String>) {
+/// The user's folders that a plan can write, and these hosts.
+pub fn reach<'a>(
+    plan: &Plan,
+    site: &Site,
+    hosts: impl IntoIterator<Item = &'a Host>,
+) -> (Vec<String>, Vec<String>) {
     (
         plan.write_roots().map(|root| site.dirs.show(root)).collect(),
-        plan.hosts.iter().map(ToString::to_string).collect(),
+        hosts.into_iter().map(ToString::to_string).collect(),
     )
 }

@@ -146,14 +146,7 @@ pub fn ignore_untracked(view: &mut View, untracked: &[PathBuf], global: &git::Co
     }
     let file = format!("{OWN_FOLDER}/git/config");
     show(view, &file, includes);
-    let environment = &mut view.plan.environment;
-    let count: usize = environment
-        .get("GIT_CONFIG_COUNT")
-        .and_then(|count| count.to_str()?.parse().ok())
-        .unwrap_or(0);
-    environment.set(format!("GIT_CONFIG_KEY_{count}"), "include.path");
-    environment.set(format!("GIT_CONFIG_VALUE_{count}"), file);
-    environment.set("GIT_CONFIG_COUNT", count.saturating_add(1).to_string());
+    view.plan.environment.set_git("include.path", file);
 }
 
 fn show(view: &mut View, path: &str, bytes: Vec<u8>) {

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use super::holder::Holder;
 use super::planner::Planner;
+use super::ports::{PortAction, Ports};
 use super::process::{self, Invocation, Leftovers, Process};
 use super::view::View;
 use super::watch::Watched;
-use super::{Scope, Site, diagnose, stage, system_program};
+use super::{Role, Scope, Site, diagnose, network, stage, system_program};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 
@@ -157,7 +158,7 @@ impl Worker {
         &mut self,
         scope: &Scope,
         invocation: &Invocation,
-        is_job: bool,
+        role: &Role,
         adjust: &dyn Fn(&mut Plan),
     ) -> Result<(Process, View), Problem> {
         self.hold()?;
@@ -169,6 +170,9 @@ impl Worker {
             let call = Leftovers(self.planner.folder.for_call());
             let mut view = self.plan(scope, &call.0)?;
             adjust(&mut view.plan);
+            let folders = (&self.planner.folder, call.0.as_path());
+            let network = network::fit(&mut view.plan, &view.site, folders, role, &scope.grants)
+                .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
             let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
             let mut staged = view.plan.clone();
             let stages = stage::prepare(&mut staged, &call.0)?;
@@ -181,11 +185,14 @@ impl Worker {
                 &pins,
                 &view.site,
                 holder,
-                (&self.planner.folder, &call.0),
+                folders,
                 invocation,
+                Some(network),
             ) {
                 Ok(mut process) => {
                     self.proven = true;
+                    let is_job = matches!(role, Role::Job);
+                    process.names_blocks = is_job;
                     (process.stages, process.leftovers) = (stages, Some(call));
                     let generation = self.planner.index.generation;
                     let watched = process.namespace.take().map(|namespace| {
@@ -213,6 +220,18 @@ impl Worker {
                 }
             }
         }
+    }
+
+    pub fn ports(&mut self, action: PortAction) -> Result<String, Problem> {
+        self.hold()?;
+        let holder =
+            self.holder.as_mut().ok_or_else(|| Problem::failed("the sandbox is not running"))?;
+        let ports = match holder.ports.take() {
+            Some(ports) => ports,
+            None => Ports::start(&holder.namespaces())
+                .map_err(|failure| Problem::failed(failure.message))?,
+        };
+        holder.ports.insert(ports).act(action)
     }
 
     /// Drops the cache layers when they have outgrown their cap, and nothing is using them.

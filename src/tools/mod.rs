@@ -52,7 +52,7 @@ pub struct Outcome {
     pub exit_code: Option<i32>,
     pub diffs: Vec<FileDiff>,
     pub quarantined: Vec<Quarantined>,
-    /// For a contained command: the folders that it could write, and the hosts that it could reach.
+    /// For a contained command: the folders that it could write, and the hosts that it reached.
     pub reach: Option<(Vec<String>, Vec<String>)>,
 }
 

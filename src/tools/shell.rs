@@ -15,14 +15,15 @@ use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
 use crate::policy::exit::ExitKind;
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
-    self, Cut, Finished, Invocation, Node, OWN_FOLDER, Scope, Site, View, files, report,
+    self, Cut, Finished, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View, files, report,
 };
 
 /// Runs the command from a file, so that its size is no concern and `pkill -f` cannot hit the shell.
 /// It is all one line, which leaves the command's own line numbers right.
 const WRAPPER: &str = concat!(
     r#"__state=$2; __command=$(<"$1"); set --; "#,
-    r#"__save() { set +eux; [[ $__state ]] && { builtin printf '%s\0' "$PWD" && /usr/bin/env -0 && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
+    // Jobs can read the state, so the proxy's password stays out of it.
+    r#"__save() { set +eux; builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy; [[ $__state ]] && { builtin printf '%s\0' "$PWD" && /usr/bin/env -0 && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
     // The trap serves an `exit`, and the last step a command that sets a trap of its own.
     r#"trap '{ __save; } 2>/dev/null' EXIT; eval "$__command"; { __status=$?; __save; } 2>/dev/null; builtin exit "$__status""#,
 );
@@ -102,7 +103,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let launched = toolbox.sandbox.launch(
         scope(request, &folder, context),
         invocation,
-        request.is_background(),
+        if request.is_background() { Role::Job } else { Role::Call(context.doorman.clone()) },
         adjust,
     );
     let (process, view) = launched.map_err(|problem| {
@@ -118,11 +119,11 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         )
         .into()
     })?;
-    let reach = Some(report::reach(&view.plan, site));
     if let Some(feed) = feed {
         let limit = asked.map(Duration::from_secs);
         return Ok(Outcome {
-            reach,
+            // It may reach them at any time from now on.
+            reach: Some(report::reach(&view.plan, site, &view.plan.hosts)),
             ..toolbox.jobs.start(&request.command, process, (reader, feed), limit, context)?
         });
     }
@@ -145,6 +146,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
             None => format!("blocked by the sandbox: {}. It cannot be opened", block.what),
         })
         .collect();
+    notes.extend(report::network(site, &finished, &output));
     notes.extend(report::full_folders(&view));
     if finished.left_running {
         notes.push(
@@ -153,6 +155,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         );
     }
     notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
+    let reach = Some(report::reach(&view.plan, site, &finished.traffic.reached));
     Ok(Outcome { reach, ..outcome(output, notes, finished, site) })
 }
 

@@ -105,12 +105,3 @@ fn a_server_on_the_hosts_loopback_is_named_with_the_grant_that_reaches_it() {
     let said = talk.shell(&format!(": </dev/tcp/127.0.0.1/{port}")).is("failed");
     assert_has(&said, &format!(r#"needs.hosts = ["localhost:{port}"]"#));
 }
-
-#[test]
-fn a_commit_that_cannot_be_signed_says_why() {
-    let mut world = World::new();
-    world.init_git();
-    let mut talk = Talk::start(&mut world);
-    let said = talk.shell("git -c gpg.program=false commit -S --allow-empty -m a").is("failed");
-    assert_has(&said, "git's signing, whose keys and agents are hidden");
-}

@@ -213,7 +213,7 @@ fn a_loopback_port_is_forwarded_and_no_other() {
         let output = user.allow(&command, needs, "Allow a network connection?");
         assert!(output.starts_with("answered\nclosed\n"), "{output}");
     }
-    assert_has(&user.run(&format!("{command}; echo ${{http_proxy-none}}")), "closed\nclosed\nnone");
+    assert_has(&user.run(&command), "closed\nclosed\n");
     assert_eq!(world.outside(&command).ok(), "answered\nanswered\n");
 }
 

@@ -106,7 +106,7 @@ fn a_block_is_named_with_the_need_that_opens_it() {
         &talk.shell("curl -s --unix-socket ~/s.sock http://localhost/").is("failed"),
         "needs.sockets",
     );
-    assert_has(&talk.shell("curl -sS http://name.invalid/").is("failed"), "needs.hosts");
+    assert_has(&talk.shell("h=name.invalid; : </dev/tcp/$h/80").is("failed"), "needs.hosts");
     assert_eq!(world.read("config/.env"), "KEY=made-up");
     talk.finish();
 }

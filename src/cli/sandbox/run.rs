@@ -13,7 +13,7 @@ use crate::config::Mode;
 use crate::policy::command::Line;
 use crate::problem::Problem;
 use crate::sandbox::{
-    Cut, Finished, Folder, Invocation, Sandbox, Scope, Site, real_folder, report,
+    Cut, Finished, Folder, Invocation, Role, Sandbox, Scope, Site, real_folder, report,
 };
 use crate::store::Store;
 use crate::tools::{Oversight, named_paths};
@@ -116,7 +116,7 @@ fn as_turn(
     let ran = oversight.around(sandbox, scope.clone(), &[], &|| false, stop, || {
         // A failed snapshot is said before the command can make use of it.
         say(oversight.undo.notices());
-        let (process, view) = sandbox.launch(scope, invocation, false, move |plan| {
+        let (process, view) = sandbox.launch(scope, invocation, Role::Alone, move |plan| {
             if !attended {
                 plan.environment.set_unattended();
             }
@@ -125,6 +125,7 @@ fn as_turn(
         let limit =
             (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
         let finished = process.wait(None, limit, stop, &mut |_| {});
+        say(finished.traffic.troubles.iter().map(ToString::to_string));
         if finished.status != 0 {
             say(report::blocks(&view, &finished, "", "")
                 .into_iter()

@@ -13,7 +13,7 @@ use super::tree::{self, Builder};
 use super::wire::{Channel, Entry, Failure, Mount, Report, Step, Volume};
 use crate::sandbox::files;
 
-fn join(namespaces: &[OwnedFd]) -> Result<(), Failure> {
+pub fn join(namespaces: &[OwnedFd]) -> Result<(), Failure> {
     let kinds = [CloneFlags::CLONE_NEWUSER, CloneFlags::CLONE_NEWNET, CloneFlags::CLONE_NEWNS];
     if namespaces.len() < kinds.len() {
         return Err("its namespaces are missing").step("join the holder");

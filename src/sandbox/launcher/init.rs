@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::process::Command;
@@ -16,11 +16,14 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
+use super::forward::Forwards;
 use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
-use super::wire::{Channel, Confinement, Ending, Failure, Order, Program, Report, Step};
+use super::wire::{Channel, Confinement, Ending, Failure, Order, Program, Proxy, Report, Step};
 use super::{confine, sys};
+use crate::net::own;
+use crate::sandbox::PROXY_VARIABLES;
 
 const KILLED: i32 = 128 + libc::SIGKILL;
 /// The kernel's limit lies a little above ours, so that the watchdog sees ours passed.
@@ -41,8 +44,12 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
         .map_err(|_| "they are not three")
         .step("take the streams")?;
     let mut command = command(program, &streams)?;
-    let supervisor =
-        program.confinement.as_ref().map(|confinement| Arc::new(Supervisor::new(confinement)));
+    let proxy = program.confinement.as_ref().and_then(|confinement| confinement.proxy.as_ref());
+    let (listener, forwards) = proxy.map(|proxy| listen(proxy, &mut command)).transpose()?.unzip();
+    let supervisor = program
+        .confinement
+        .as_ref()
+        .map(|confinement| Arc::new(Supervisor::new(confinement, forwards)));
     let mut handed = Vec::new();
     let started = match (&program.confinement, &supervisor) {
         (Some(confinement), Some(supervisor)) => {
@@ -50,7 +57,7 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
                 return Err("it has no process namespace").step("start the sandbox");
             }
             handed.push(File::open("/proc/self/ns/mnt").step("open the mount namespace")?.into());
-            handed.extend(listeners(confinement, &mut command)?);
+            handed.extend(listener);
             sys::detach(&mut command, Some(confinement.processes.saturating_add(PROCESS_SLACK)));
             confine::spawn(command, &streams, confinement, supervisor)?
         }
@@ -100,29 +107,17 @@ fn command(program: &Program, streams: &[OwnedFd; 3]) -> Result<Command, Failure
 }
 
 /// Listens on the sandbox's loopback. Backstay accepts from outside, so the host opens no port.
-fn listeners(confinement: &Confinement, command: &mut Command) -> Result<Vec<OwnedFd>, Failure> {
-    let listen = |port| {
-        TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-            .step(format!("listen on port {port} in the sandbox"))
-    };
-    let mut listeners = Vec::new();
-    if let Some(password) = &confinement.proxy {
-        let proxy = listen(0)?;
-        let url = format!(
-            "http://backstay:{password}@{}",
-            proxy.local_addr().step("find the proxy's port")?
-        );
-        for name in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-            command.env(name, &url);
-        }
-        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1")));
-        command.env("NODE_USE_ENV_PROXY", "1");
-        listeners.push(proxy.into());
+fn listen(proxy: &Proxy, command: &mut Command) -> Result<(OwnedFd, Forwards), Failure> {
+    let listener = TcpListener::bind((own::ADDRESS, 0)).step("listen for the proxy")?;
+    let address = listener.local_addr().step("find the proxy's port")?;
+    command.env(own::VARIABLE, format!("{}:{}", proxy.password, address.port()));
+    if proxy.has_network {
+        let url = format!("http://backstay:{}@{address}", proxy.password);
+        command.envs(PROXY_VARIABLES.map(|name| (name, &url)));
+        command
+            .envs(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,0.0.0.0,::1")));
     }
-    for port in &confinement.forwards {
-        listeners.push(listen(*port)?.into());
-    }
-    Ok(listeners)
+    Ok((listener.into(), Forwards::new(proxy, address.port())))
 }
 
 /// Waits until the command ends, Backstay hangs up, or a limit is passed.

@@ -4,8 +4,10 @@
 
 mod confine;
 mod enter;
+mod forward;
 mod init;
 pub mod own_sockets;
+pub mod porter;
 pub mod probes;
 mod seccomp;
 mod streams;
@@ -19,7 +21,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
-pub use sys::{inherit, landlock_abi, niceness};
+pub use sys::{detach, inherit, landlock_abi, niceness};
 use wire::{Channel, Failure, Order, Report, Step};
 
 /// The first argument of a launcher; the second is its channel's descriptor.
@@ -49,6 +51,7 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Prepare(volumes) => enter::prepare(channel, &descriptors, &volumes),
         Order::Enter(entry) => enter::call(&descriptors, &entry),
         Order::Protect { work, mounts } => enter::protect(channel, &descriptors, &work, &mounts),
+        Order::Porter => enter::join(&descriptors).and_then(|()| porter::serve(channel)),
         Order::Run(program) => init::run(channel, descriptors, &program),
     }
 }

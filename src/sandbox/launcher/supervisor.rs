@@ -21,6 +21,7 @@ use nix::sys::stat::Mode;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
+use super::forward::Forwards;
 use super::wire::Confinement;
 use super::{own_sockets, sys};
 use crate::policy::plan::Identity;
@@ -43,13 +44,14 @@ pub struct Supervisor {
     /// The conversation's memory file systems, in which the host makes no socket.
     private_devices: Vec<u64>,
     blocked: Mutex<BTreeSet<String>>,
+    forwards: Option<Forwards>,
 }
 
 /// An address that is safe to use, with the socket file that it stands for kept open.
 type Address = (Vec<u8>, Option<Handle>);
 
 impl Supervisor {
-    pub fn new(confinement: &Confinement) -> Self {
+    pub fn new(confinement: &Confinement, forwards: Option<Forwards>) -> Self {
         let in_memory = |path: &&std::ffi::OsString| {
             nix::sys::statfs::statfs(path.as_os_str())
                 .is_ok_and(|found| found.filesystem_type() == nix::sys::statfs::TMPFS_MAGIC)
@@ -70,6 +72,7 @@ impl Supervisor {
                 .filter_map(|path| device(path.as_ref()))
                 .collect(),
             blocked: Mutex::default(),
+            forwards,
         }
     }
 
@@ -111,7 +114,9 @@ impl Supervisor {
         match libc::c_long::from(call.data.nr) {
             libc::SYS_connect => {
                 let (address, _file) = self.address(&caller, socket, second, third)?;
-                sys::connect(socket, &address).map(|()| 0)
+                let forwarded =
+                    self.forwards.as_ref().and_then(|all| all.connect(socket, &address));
+                forwarded.unwrap_or_else(|| sys::connect(socket, &address)).map(|()| 0)
             }
             libc::SYS_sendto => {
                 let address = self.address(&caller, socket, fifth, sixth)?;

@@ -28,6 +28,8 @@ pub enum Order {
         work: OsString,
         mounts: Vec<Mount>,
     },
+    /// Comes with the holder's namespaces too.
+    Porter,
     /// Comes with the command's three standard streams.
     Run(Program),
 }
@@ -113,15 +115,21 @@ pub struct Confinement {
     pub processes: u64,
     pub memory: u64,
     pub niceness: i32,
-    /// A password for the proxy, if there is one.
-    pub proxy: Option<String>,
-    /// Ports on the host's loopback that appear on the sandbox's.
-    pub forwards: Vec<u16>,
+    pub proxy: Option<Proxy>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Proxy {
+    pub password: String,
+    /// Otherwise it only lends logins.
+    pub has_network: bool,
+    /// The `host:port`s that a plain connection reaches.
+    pub forwards: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// From `init`, it comes with its mount namespace, the proxy's listener and each forward's.
+    /// From `init`, it comes with its mount namespace and the proxy's listener.
     Ready,
     /// For each volume, why it could not be mounted.
     Prepared(Vec<Option<String>>),

@@ -211,7 +211,7 @@ impl Fixture {
         let process = match contained {
             true => {
                 sandbox
-                    .launch(Scope::default(), invocation, false, move |plan| {
+                    .launch(Scope::default(), invocation, super::Role::Alone, move |plan| {
                         plan.set(&shown, region.clone())
                     })?
                     .0

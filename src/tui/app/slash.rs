@@ -1,7 +1,7 @@
 //! What the slash commands do.
 
 use super::{App, Effect};
-use crate::agent::protocol::{Command, JobAction, Mode};
+use crate::agent::protocol::{Command, JobAction, Mode, PortAction};
 use crate::tui::help::{self, Help};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::{count, markdown};
@@ -55,6 +55,7 @@ impl App {
                 );
             }
             (Action::Jobs, _) => self.send(Command::Job(job_action(rest).ok_or_else(usage)?)),
+            (Action::Ports, _) => self.send(Command::Ports(port_action(rest).ok_or_else(usage)?)),
             (Action::Copy, "" | "answer") => {
                 let answer = self.transcript.answers().find(|answer| !answer.trim().is_empty());
                 self.copy("answer", answer.map(str::to_owned))?;
@@ -97,6 +98,15 @@ fn job_action(arguments: &str) -> Option<JobAction> {
         ("output", Ok(id), "") => Some(JobAction::Output { id }),
         ("stop", Ok(id), "") => Some(JobAction::Stop { id }),
         ("input", Ok(id), text) => Some(JobAction::Input { id, text: format!("{text}\n") }),
+        _ => None,
+    }
+}
+
+fn port_action(arguments: &str) -> Option<PortAction> {
+    match split(arguments.trim_end()) {
+        ("" | "list", "") => Some(PortAction::List),
+        ("publish", port) | (port, "") => port.parse().ok().map(PortAction::Publish),
+        ("unpublish", port) => port.parse().ok().map(PortAction::Unpublish),
         _ => None,
     }
 }

@@ -1,0 +1,217 @@
+//! What one command may reach and borrow. Each question is asked once, however many connections wait.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared, WeakShared};
+
+use super::{Doorman, lock};
+use crate::policy::exit::{Exit, ExitKind, Grant, Login};
+use crate::policy::host::Host;
+
+/// A command must not bury the user in questions, nor us in their answers.
+pub(super) const MAX_PENDING: usize = 16;
+const MAX_ASKED: usize = 512;
+const MAX_TROUBLES: usize = 8;
+
+type Asking = BoxFuture<'static, Result<(), String>>;
+
+pub struct Gate {
+    granted: Vec<Grant>,
+    /// Without one, only what is granted passes.
+    doorman: Option<Doorman>,
+    has_network: bool,
+    asked: Mutex<Vec<(Grant, State)>>,
+    traffic: Mutex<Traffic>,
+}
+
+enum State {
+    /// The connections that wait own the knock, so it ends with the last of them.
+    Waiting(WeakShared<Asking>),
+    Answered(Result<(), String>),
+}
+
+#[derive(Debug, Default)]
+pub struct Traffic {
+    pub reached: BTreeSet<Host>,
+    pub troubles: Vec<Trouble>,
+}
+
+/// A host or a login that a command wanted and did not get.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Trouble {
+    pub wanted: Grant,
+    pub why: Why,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Why {
+    Refused(String),
+    /// It is not granted, and this command has no judge.
+    Unjudged,
+    /// The client left before the answer came.
+    GaveUp,
+    /// It was allowed, and did not work.
+    Failed(String),
+}
+
+impl Gate {
+    pub fn new(granted: Vec<Grant>, doorman: Option<Doorman>, has_network: bool) -> Self {
+        Self { granted, doorman, has_network, asked: Mutex::default(), traffic: Mutex::default() }
+    }
+
+    /// Whether some connection waits for a decision.
+    pub fn is_waiting(&self) -> bool {
+        lock(&self.asked).iter().any(|(_, state)| state.knock().is_some())
+    }
+
+    /// The troubles so far, after the first `known`.
+    pub fn troubles_since(&self, known: usize) -> Vec<Trouble> {
+        lock(&self.traffic).troubles.iter().skip(known).cloned().collect()
+    }
+
+    /// For when the command has ended.
+    pub fn traffic(&self) -> Traffic {
+        for (wanted, state) in lock(&self.asked).iter() {
+            if let State::Waiting(_) = state {
+                self.note(wanted.clone(), Why::GaveUp);
+            }
+        }
+        std::mem::take(&mut lock(&self.traffic))
+    }
+
+    pub(super) fn holds(&self, host: &Host) -> bool {
+        self.granted.contains(&Grant::Host(host.clone()))
+    }
+
+    pub(super) fn reached(&self, host: &Host) {
+        lock(&self.traffic).reached.insert(host.clone());
+    }
+
+    pub(super) fn note(&self, wanted: Grant, why: Why) -> Trouble {
+        let (trouble, troubles) = (Trouble { wanted, why }, &mut lock(&self.traffic).troubles);
+        if troubles.len() < MAX_TROUBLES && !troubles.contains(&trouble) {
+            troubles.push(trouble.clone());
+        }
+        trouble
+    }
+
+    /// `gone` ends when the client no longer waits.
+    pub(super) async fn admit(
+        &self,
+        host: &Host,
+        leads_from: Option<&Host>,
+        is_tunnel: bool,
+        gone: impl Future<Output = ()>,
+    ) -> Result<(), Trouble> {
+        let exit = Exit::new(ExitKind::Host, Grant::Host(host.clone()));
+        if !self.has_network {
+            return Err(self.note(exit.grant, Why::Refused("network.mode is none".into())));
+        }
+        self.decide(exit, leads_from, is_tunnel, gone).await
+    }
+
+    pub(super) async fn lend(
+        &self,
+        login: Login,
+        gone: impl Future<Output = ()>,
+    ) -> Result<(), Trouble> {
+        self.decide(Exit::to_borrow(login), None, false, gone).await
+    }
+
+    async fn decide(
+        &self,
+        exit: Exit,
+        leads_from: Option<&Host>,
+        is_tunnel: bool,
+        gone: impl Future<Output = ()>,
+    ) -> Result<(), Trouble> {
+        let wanted = exit.grant.clone();
+        if self.granted.contains(&wanted) {
+            return Ok(());
+        }
+        let Some(doorman) = self.doorman.clone() else {
+            return Err(self.note(wanted, Why::Unjudged));
+        };
+        let from = leads_from.cloned();
+        let knock = async move { doorman.knock(exit, from, is_tunnel).await };
+        let answer = match self.join(&wanted, knock.boxed()) {
+            Err(known) => known,
+            Ok(knock) => {
+                let answer = tokio::select! {
+                    biased;
+                    answer = knock => answer,
+                    () = gone => return Err(Trouble { wanted, why: Why::GaveUp }),
+                };
+                for (_, state) in lock(&self.asked).iter_mut().filter(|(known, _)| *known == wanted)
+                {
+                    *state = State::Answered(answer.clone());
+                }
+                answer
+            }
+        };
+        answer.map_err(|reason| {
+            let led = leads_from.map(|name| format!("{name} leads to this private address; "));
+            self.note(wanted, Why::Refused(led.unwrap_or_default() + &reason))
+        })
+    }
+
+    /// The knock to wait for, which is `new` unless one is under way; or else the answer.
+    fn join(&self, wanted: &Grant, new: Asking) -> Result<Shared<Asking>, Result<(), String>> {
+        let mut asked = lock(&self.asked);
+        match asked
+            .iter()
+            .find(|(known, _)| known == wanted)
+            .map(|(_, state)| (state, state.knock()))
+        {
+            Some((State::Answered(answer), _)) => return Err(answer.clone()),
+            Some((_, Some(knock))) => return Ok(knock),
+            _ => {}
+        }
+        let pending = asked.iter().filter(|(_, state)| state.knock().is_some()).count();
+        if pending >= MAX_PENDING || asked.len() >= MAX_ASKED {
+            return Err(Err("the command asks for too many hosts at once".into()));
+        }
+        let knock = new.shared();
+        asked.retain(|(known, _)| known != wanted);
+        asked.extend(knock.downgrade().map(|weak| (wanted.clone(), State::Waiting(weak))));
+        Ok(knock)
+    }
+}
+
+impl State {
+    fn knock(&self) -> Option<Shared<Asking>> {
+        match self {
+            Self::Waiting(knock) => knock.upgrade(),
+            Self::Answered(_) => None,
+        }
+    }
+}
+
+impl std::fmt::Display for Trouble {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (what, lacks) = match &self.wanted {
+            Grant::Host(host) => (
+                format!("a connection to {host}"),
+                "a job or `sandbox run` reaches only the hosts in network.allow and in host rules",
+            ),
+            Grant::Login(login) => (
+                format!("the use of {login}"),
+                "a login is lent to a call, never to a job or `sandbox run`",
+            ),
+            _ => ("an exit".to_owned(), "it is not granted"),
+        };
+        match &self.why {
+            Why::Refused(reason) if reason.contains(&what) => {
+                write!(f, "blocked by the sandbox: {reason}")
+            }
+            Why::Refused(reason) => {
+                write!(f, "blocked by the sandbox: {what} was refused: {reason}")
+            }
+            Why::Unjudged => write!(f, "blocked by the sandbox: {what} is not allowed: {lacks}"),
+            Why::GaveUp => write!(f, "the command gave up while {what} waited for a decision"),
+            Why::Failed(cause) => write!(f, "{what} is allowed, and failed: {cause}"),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! What Backstay's own code in a sandbox says to the proxy: a mark, the password, and a line of JSON.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddrV4};
+use std::sync::Arc;
+
+use base64::Engine;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
+use tokio_util::sync::CancellationToken;
+
+use super::route::Manner;
+use super::{Client, Routes, Trouble, Why, hung_up, lock, splice};
+use crate::policy::exit::{Grant, Login};
+use crate::policy::host::Host;
+
+/// Proxies listen here, apart from the servers that commands start.
+pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+/// Leads each command to its own proxy, for programs that cannot give a password.
+pub const DOOR: SocketAddrV4 = SocketAddrV4::new(ADDRESS, 808);
+/// Holds `password:port`.
+pub const VARIABLE: &str = "BACKSTAY_PROXY";
+/// Neither HTTP nor SOCKS starts with it.
+pub(super) const MARK: u8 = 1;
+const MAX_LINE: u64 = 8 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub enum Purpose {
+    /// A request follows that needs no password of its own.
+    Proxy,
+    /// The connection is for this host, and expects no word from us.
+    Forward(String),
+    /// The same, after an `Answer`.
+    Tunnel(String),
+    Borrow(Loan),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Loan {
+    Git {
+        is_https: bool,
+        host: String,
+        path: Option<String>,
+        user: Option<String>,
+    },
+    Gh,
+    Gpg {
+        key: String,
+        object: Vec<u8>,
+    },
+    /// The key is a path, or a public key.
+    SshSignature {
+        key: String,
+        object: Vec<u8>,
+    },
+}
+
+pub type Answer = Result<Lent, String>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Lent {
+    /// A user's name, a variable's name, or a signature.
+    pub text: String,
+    pub token: String,
+}
+
+/// Uses the user's logins, on the host. It blocks, until `stop` at the latest.
+pub trait Lender: Send + Sync {
+    fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer;
+}
+
+impl Purpose {
+    pub fn opening(&self, password: &str) -> Vec<u8> {
+        let line = serde_json::to_vec(self).unwrap_or_default();
+        [&[MARK], password.as_bytes(), &line, b"\n"].concat()
+    }
+}
+
+impl Loan {
+    pub fn login(&self) -> Option<Login> {
+        Some(match self {
+            Self::Git { is_https, host, .. } => {
+                Login::Git(Host::parse(host, if *is_https { 443 } else { 80 })?)
+            }
+            Self::Gh => Login::Gh,
+            Self::Gpg { .. } | Self::SshSignature { .. } => Login::Signing,
+        })
+    }
+}
+
+pub(super) async fn purpose(client: &mut Client, routes: &Routes) -> io::Result<Purpose> {
+    let mut start = vec![0; 1 + routes.password.len()];
+    client.read_exact(&mut start).await?;
+    if !routes.is_password(&start[1..]) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    let mut line = Vec::new();
+    client.take(MAX_LINE).read_until(b'\n', &mut line).await?;
+    Ok(serde_json::from_slice(&line)?)
+}
+
+pub(super) async fn serve(
+    mut client: Client,
+    routes: Arc<Routes>,
+    purpose: Purpose,
+) -> io::Result<()> {
+    let read = |host: &str| Host::parse(host, 0).ok_or(io::ErrorKind::InvalidInput);
+    let (answer, server) = match purpose {
+        Purpose::Proxy => return Ok(()),
+        Purpose::Forward(host) => {
+            return match routes.reach(&read(&host)?, Manner::Forward, client.get_ref()).await {
+                Ok((server, _)) => splice(client, server).await,
+                Err(_) => Ok(()),
+            };
+        }
+        Purpose::Tunnel(host) => {
+            match routes.reach(&read(&host)?, Manner::Tunnel, client.get_ref()).await {
+                Ok((server, _)) => (Ok(Lent::default()), Some(server)),
+                Err(trouble) => (Err(trouble), None),
+            }
+        }
+        Purpose::Borrow(loan) => {
+            let login = loan.login().ok_or(io::ErrorKind::InvalidInput)?;
+            (borrow(&client, &routes, login, loan).await, None)
+        }
+    };
+    let answer: Answer = answer.map_err(|trouble| trouble.to_string());
+    client.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat()).await?;
+    match server {
+        Some(server) => splice(client, server).await,
+        None => Ok(()),
+    }
+}
+
+async fn borrow(
+    client: &Client,
+    routes: &Routes,
+    login: Login,
+    loan: Loan,
+) -> Result<Lent, Trouble> {
+    routes.gate.lend(login.clone(), hung_up(client.get_ref())).await?;
+    let (lender, stop) = (routes.lender.clone(), routes.closing.clone());
+    let lent = tokio::task::spawn_blocking(move || lender.lend(&loan, &stop)).await;
+    let lent = lent
+        .unwrap_or_else(|error| Err(error.to_string()))
+        .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause)))?;
+    let mut known = lock(&routes.lent);
+    if !lent.token.is_empty() && !known.iter().any(|token| token == lent.token.as_bytes()) {
+        // A trace shows it as it is sent.
+        let sent = base64::engine::general_purpose::STANDARD
+            .encode(format!("{}:{}", lent.text, lent.token));
+        known.extend([lent.token.clone().into(), sent.into()]);
+    }
+    Ok(lent)
+}

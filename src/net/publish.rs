@@ -1,0 +1,25 @@
+//! Serves a sandbox's port on the host's loopback.
+
+use std::io;
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+/// `dial` connects within the sandbox, and may block. The port closes when the guard is dropped.
+pub fn publish(
+    listener: TcpListener,
+    dial: impl Fn() -> io::Result<TcpStream> + Send + Sync + 'static,
+) -> io::Result<DropGuard> {
+    let (closing, dial) = (CancellationToken::new(), Arc::new(dial));
+    super::listen(listener, closing.clone(), move |client| {
+        let dial = dial.clone();
+        async move {
+            let server = tokio::task::spawn_blocking(move || dial()).await??;
+            server.set_nonblocking(true)?;
+            server.set_nodelay(true)?;
+            super::splice(client, tokio::net::TcpStream::from_std(server)?).await
+        }
+    })?;
+    Ok(closing.drop_guard())
+}

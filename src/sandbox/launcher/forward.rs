@@ -1,0 +1,103 @@
+//! Leads a command's connection to its own proxy, where it was meant for a forwarded port.
+//!
+//! Nothing listens on such a port. So a job cannot use a call's, and any number of commands can
+//! have the same one.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use nix::Result;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::socket::{
+    AddressFamily, MsgFlags, SockFlag, SockType, SockaddrIn, SockaddrIn6, SockaddrStorage, bind,
+    connect, send, setsockopt, socket, sockopt,
+};
+
+use super::sys;
+use super::wire::Proxy;
+use crate::net::own::{self, Purpose};
+use crate::policy::host::Host;
+
+pub struct Forwards {
+    hosts: Vec<Host>,
+    password: String,
+    port: u16,
+}
+
+impl Forwards {
+    pub fn new(proxy: &Proxy, port: u16) -> Self {
+        let hosts = proxy.forwards.iter().filter_map(|host| Host::parse(host, 0)).collect();
+        Self { hosts, password: proxy.password.clone(), port }
+    }
+
+    /// `None` if the connection is an ordinary one. `address` is a `struct sockaddr`.
+    pub fn connect(&self, socket: BorrowedFd, address: &[u8]) -> Option<Result<()>> {
+        let wanted = read(address)?;
+        let purpose = self.purpose(SocketAddr::new(wanted.ip().to_canonical(), wanted.port()))?;
+        (sys::socket_kind(socket).ok()?.1 == libc::SOCK_STREAM)
+            .then(|| self.lead(socket, wanted.is_ipv4(), &purpose))
+    }
+
+    fn purpose(&self, wanted: SocketAddr) -> Option<Purpose> {
+        if wanted == own::DOOR.into() {
+            return Some(Purpose::Proxy);
+        }
+        let is_local = wanted.ip().is_loopback() && wanted.ip() != own::ADDRESS;
+        let mut on_port = self.hosts.iter().filter(|host| host.port == wanted.port());
+        let exact = on_port.clone().find(|host| host.address() == Some(wanted.ip()));
+        let host = exact.or_else(|| on_port.find(|host| is_local && host.is_loopback()))?;
+        // The conversation's own server comes first.
+        (!(is_local && is_served(wanted))).then(|| Purpose::Forward(host.to_string()))
+    }
+
+    fn lead(&self, socket: BorrowedFd, is_ipv4: bool, purpose: &Purpose) -> Result<()> {
+        let raw = socket.as_raw_fd();
+        let connected = if is_ipv4 {
+            connect(raw, &SockaddrIn::from(SocketAddrV4::new(own::ADDRESS, self.port)))
+        } else {
+            connect(
+                raw,
+                &SockaddrIn6::from(SocketAddrV6::new(
+                    own::ADDRESS.to_ipv6_mapped(),
+                    self.port,
+                    0,
+                    0,
+                )),
+            )
+        };
+        match connected {
+            // Our words must go first, so even a caller that would not wait does.
+            Err(Errno::EINPROGRESS) => {
+                poll(&mut [PollFd::new(socket, PollFlags::POLLOUT)], PollTimeout::NONE)?;
+            }
+            other => other?,
+        }
+        send(raw, &purpose.opening(&self.password), MsgFlags::MSG_NOSIGNAL).map(drop)
+    }
+}
+
+fn read(address: &[u8]) -> Option<SocketAddr> {
+    let family = u16::from_ne_bytes(*address.first_chunk()?);
+    let port = u16::from_be_bytes(*address.get(2..)?.first_chunk()?);
+    let ip = match family.into() {
+        libc::AF_INET => IpAddr::from(*address.get(4..)?.first_chunk::<4>()?),
+        libc::AF_INET6 => IpAddr::from(*address.get(8..)?.first_chunk::<16>()?),
+        _ => return None,
+    };
+    Some(SocketAddr::new(ip, port))
+}
+
+/// With `SO_REUSEADDR`, a bind fails only beside a listener, and stands in nobody's way.
+fn is_served(wanted: SocketAddr) -> bool {
+    let try_bind = |address: SocketAddr| {
+        let family = if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 };
+        let probe = socket(family, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        setsockopt(&probe, sockopt::ReuseAddr, &true)?;
+        bind(probe.as_raw_fd(), &SockaddrStorage::from(address))
+    };
+    // A client that tries `::1` first must go on to find a server on the other address.
+    [wanted, (Ipv4Addr::LOCALHOST, wanted.port()).into()]
+        .map(try_bind)
+        .contains(&Err(Errno::EADDRINUSE))
+}

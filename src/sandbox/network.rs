@@ -1,0 +1,234 @@
+//! Fits a command out for the proxy: the files and variables that send its tools there.
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixListener;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use super::folder::Folder;
+use super::launcher::wire::Proxy;
+use super::lender::Logins;
+use super::{OWN_FOLDER, Role, Site, files, helper};
+use crate::config::NetworkMode;
+use crate::net::{self, Gate, Upstream, own};
+use crate::policy::environment::Variables;
+use crate::policy::exit::Grant;
+use crate::policy::host::Host;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::rules;
+
+const SSH_CONFIGS: [&str; 2] = ["/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"];
+const CA_VARIABLES: [&str; 10] = [
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "CARGO_HTTP_CAINFO",
+    "PIP_CERT",
+    "AWS_CA_BUNDLE",
+    "NIX_SSL_CERT_FILE",
+    "npm_config_cafile",
+];
+
+/// Changes the plan, and returns what the launcher and the gateway need. `call` is its folder.
+pub fn fit(
+    plan: &mut Plan,
+    site: &Arc<Site>,
+    (folder, call): (&Folder, &Path),
+    role: &Role,
+    grants: &[Grant],
+) -> io::Result<(Proxy, net::Setup)> {
+    let has_network = site.settings.network.mode == NetworkMode::Proxy;
+    let by_rule = if has_network { rules::hosts(&site.settings) } else { Vec::new() };
+    let doorman = match role {
+        Role::Call(doorman) => Some(doorman.clone()),
+        // A call knocks for these, so that the rule is named.
+        Role::Job | Role::Alone => {
+            plan.hosts.extend(by_rule.iter().cloned());
+            None
+        }
+    };
+    plan.hosts.retain(|_| has_network);
+    let is_forwarded = |host: &&Host| host.is_loopback() || host.address().is_some();
+    let forwards =
+        plan.hosts.iter().chain(&by_rule).filter(is_forwarded).map(Host::to_string).collect();
+    let logins =
+        grants.iter().filter(|grant| doorman.is_some() && matches!(grant, Grant::Login(_)));
+    let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
+
+    let kit = make_kit(folder, site)?;
+    show(plan, helper::FOLDER, &kit);
+    if let Some(binary) = binary() {
+        show(plan, helper::BINARY, &binary);
+        add_logins(plan);
+        if has_network {
+            add_ssh(plan, &kit);
+        }
+    }
+    if has_network {
+        add_runtimes(&mut plan.environment);
+    }
+    show_certificates(plan, site);
+    let agent = doorman.as_ref().and(site.variables.paths("SSH_AUTH_SOCK").pop());
+    let agent =
+        agent.map(|real| add_agent(plan, call).map(|listener| (listener, real))).transpose()?;
+
+    let password = net::password()?;
+    let setup = net::Setup {
+        password: password.clone(),
+        gate: Gate::new(granted, doorman, has_network),
+        upstream: Upstream::of(&site.variables),
+        lender: Arc::new(Logins::new(site.clone(), plan.clone())),
+        agent,
+    };
+    Ok((Proxy { password, has_network, forwards }, setup))
+}
+
+fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {
+    let region = Region::new(Access::Read, "it leads programs to the proxy");
+    plan.set(at, region.backed(Backing::Private(real.to_owned())));
+}
+
+/// After an upgrade, the new binary stands in for the running one.
+fn binary() -> Option<PathBuf> {
+    let path = std::env::current_exe().ok()?;
+    let replaced =
+        path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from);
+    Some(replaced.unwrap_or(path)).filter(|path| path.is_file() && !path.is_symlink())
+}
+
+/// One folder for the conversation, since each mount costs every call.
+fn make_kit(folder: &Folder, site: &Site) -> io::Result<PathBuf> {
+    let kit = folder.live().join("net");
+    if kit.join("backstay").exists() {
+        return Ok(kit);
+    }
+    files::remove_tree(&kit);
+    fs::create_dir_all(kit.join("bin"))?;
+    for name in helper::NAMES {
+        symlink(helper::BINARY, kit.join(name))?;
+    }
+    fs::write(kit.join("fetch.cjs"), include_str!("../../assets/node-fetch.cjs"))?;
+    fs::write(kit.join("ssh_config"), ssh_config(site))?;
+    fs::write(kit.join("backstay"), "")?;
+    Ok(kit)
+}
+
+/// The first value of a setting counts, so ours come first.
+fn ssh_config(site: &Site) -> String {
+    let system =
+        SSH_CONFIGS.iter().find_map(|path| fs::read_to_string(path).ok()).unwrap_or_default();
+    // In the sandbox root's files seem to be a stranger's, and ssh refuses to include those.
+    let kept = system
+        .lines()
+        .filter(|line| !line.trim_start().to_ascii_lowercase().starts_with("include"));
+    let known = site.dirs.home.join(".ssh/known_hosts");
+    let known = known.to_str().filter(|path| !path.contains(['"', '%', '$', '\\', '\n']));
+    let ours = [
+        format!("ProxyCommand {}/connect %h %p", helper::FOLDER),
+        format!("UserKnownHostsFile \"{}\"", known.unwrap_or("~/.ssh/known_hosts")),
+        "UpdateHostKeys no".to_owned(),
+    ];
+    ours.iter().map(String::as_str).chain(kept).flat_map(|line| [line, "\n"]).collect()
+}
+
+/// The system's config reaches git, scp and rsync alike.
+fn add_ssh(plan: &mut Plan, kit: &Path) {
+    let found = SSH_CONFIGS.iter().find_map(|path| Path::new(path).canonicalize().ok());
+    match found.filter(|path| {
+        plan.at(path).1.access == Access::Read && plan.above(path).backing == Backing::Host
+    }) {
+        Some(path) => show(plan, path, &kit.join("ssh_config")),
+        None => {
+            let command = format!("ssh -F {}/ssh_config", helper::FOLDER);
+            plan.environment.0.entry("GIT_SSH_COMMAND".into()).or_insert(command.into());
+        }
+    }
+}
+
+fn add_logins(plan: &mut Plan) {
+    let (environment, folder) = (&mut plan.environment, helper::FOLDER);
+    // The user's own helpers find nothing in here, and one could store what was lent.
+    environment.set_git("credential.helper", "");
+    environment.set_git("credential.helper", format!("{folder}/credential"));
+    environment.set_git("gpg.openpgp.program", format!("{folder}/gpg"));
+    environment.set_git("gpg.ssh.program", format!("{folder}/ssh-keygen"));
+    let (mut path, ours): (Vec<PathBuf>, _) = (
+        environment.get("PATH").iter().flat_map(std::env::split_paths).collect(),
+        Path::new(folder).join("bin"),
+    );
+    path.retain(|folder| *folder != ours);
+    if let Some(at) =
+        path.iter().position(|folder| folder.is_absolute() && folder.join("gh").is_file())
+    {
+        path.insert(at, ours);
+        environment.0.extend(std::env::join_paths(path).map(|path| ("PATH".into(), path)));
+    }
+}
+
+/// Node and the JVM do not read the usual variables.
+fn add_runtimes(environment: &mut Variables) {
+    environment.set("NODE_USE_ENV_PROXY", "1");
+    let (host, port) = (own::DOOR.ip(), own::DOOR.port());
+    let java = ["http", "https"]
+        .map(|kind| format!("-D{kind}.proxyHost={host} -D{kind}.proxyPort={port}"));
+    for (name, options) in [
+        ("NODE_OPTIONS", format!("--require {}/fetch.cjs", helper::FOLDER)),
+        ("JAVA_TOOL_OPTIONS", java.join(" ")),
+    ] {
+        let mut value = environment.get(name).map(OsString::from).unwrap_or_default();
+        if !value.to_string_lossy().contains(&options) {
+            value.push(if value.is_empty() { options } else { format!(" {options}") });
+            environment.set(name, value);
+        }
+    }
+}
+
+/// A CA's file may be masked for its name, or lie in the host's `/tmp`. Only its certificates are shown.
+fn show_certificates(plan: &mut Plan, site: &Site) {
+    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
+    const END: &str = "-----END CERTIFICATE-----";
+    for name in CA_VARIABLES {
+        let users =
+            site.variables.get(name).filter(|value| plan.environment.get(name) == Some(value));
+        let Some(real) = users.and_then(|path| Path::new(path).canonicalize().ok()) else {
+            continue;
+        };
+        if plan.at(&real).1.backing == Backing::Host {
+            continue;
+        }
+        let text = files::read_up_to(&real, 8 << 20).unwrap_or_default();
+        let text = String::from_utf8_lossy(&text);
+        let bodies = text.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
+        let bundle: String = bodies
+            .filter(|body| !body.contains('-'))
+            .map(|body| format!("{BEGIN}{body}{END}\n"))
+            .collect();
+        if !bundle.is_empty() {
+            let at = format!("{OWN_FOLDER}/ca/{name}.crt");
+            plan.set(
+                &at,
+                Region::new(Access::Read, "it holds public certificates")
+                    .showing(bundle.into_bytes()),
+            );
+            plan.environment.set(name, at);
+        }
+    }
+}
+
+/// The socket is mounted for this call alone, so no job can find it.
+fn add_agent(plan: &mut Plan, call: &Path) -> io::Result<UnixListener> {
+    fs::create_dir_all(call)?;
+    // A socket's path has room for only about a hundred bytes.
+    let folder = fs::File::open(call)?;
+    let listener = UnixListener::bind(files::proc_path(folder.as_fd()).join("agent"))?;
+    let at = Path::new(OWN_FOLDER).join("agent");
+    show(plan, &at, &call.join("agent"));
+    plan.environment.set("SSH_AUTH_SOCK", &at);
+    plan.sockets.push(at);
+    Ok(listener)
+}
