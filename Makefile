@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live bench-undo eval-reviewer lint
+.PHONY: run test test-kernels test-live bench-undo bench-explain eval-reviewer lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -23,6 +23,10 @@ bench-undo:
 # Scores the reviewer that is set up. SAMPLE=N takes that many cases.
 eval-reviewer:
 	cargo run --locked --quiet -- __eval-reviewer benches/reviewer-cases.jsonl $(if $(SAMPLE),--sample $(SAMPLE))
+
+# The time to find the exits of each line of FILE. No line is run.
+bench-explain:
+	@scripts/bench-explain "$(FILE)"
 
 lint:
 	@scripts/install-missing lint

@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::Glob;
 
-use super::command::{Line, Word};
+use super::command::{Arguments, Command, Form, Line, Word, find_starts};
 
 /// Something in a write root that undo does not hold.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,239 +39,115 @@ pub enum Reach {
     Shred,
 }
 
-const WRAPPERS: [&str; 9] =
-    ["command", "env", "exec", "nice", "nohup", "sudo", "time", "timeout", "xargs"];
-const MAX_NESTING: usize = 4;
-
 /// The deletes that the line spells out. What a script or `make` does is not guessed at.
 pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
-    let mut finder = Finder {
-        home,
-        folders: vec![folder.to_owned()],
-        temporaries: vec!["SCRATCH".into(), "TMPDIR".into()],
-        moves: Vec::new(),
-        found: Vec::new(),
-    };
-    finder.line(line, 0);
+    let (mut found, mut moves) = (Vec::new(), Vec::new());
+    for command in &line.commands {
+        let places = |word: &Word| places(word, command, folder, home);
+        let words = command.words.get(1..).unwrap_or_default();
+        if command.name() == "mv" {
+            let operands = Arguments::with_valued(words, "").operands;
+            let mut places: Vec<_> =
+                operands.iter().map(|word| places(word).unwrap_or_default()).collect();
+            moves.push((places.pop().unwrap_or_default(), places.concat()));
+        }
+        let Some((targets, reach)) = targets(command.name(), words) else { continue };
+        for word in targets {
+            let reach =
+                if word.form == Form::Below && reach == Reach::File { Reach::Tree } else { reach };
+            match places(&word) {
+                Some(targets) => {
+                    found.extend(targets.into_iter().map(|target| Delete { target, reach }))
+                }
+                None => found.push(Delete {
+                    target: "/".into(),
+                    reach: if reach == Reach::File { Reach::Files } else { reach },
+                }),
+            }
+        }
+    }
     // To delete the place that something was moved to is to delete that thing.
-    for (from, to) in finder.moves.into_iter().rev() {
-        if finder.found.iter().any(|delete| delete.meets(&to)) {
-            finder.found.push(Delete { target: from, reach: Reach::Tree });
+    for (to, from) in moves.into_iter().rev() {
+        if found.iter().any(|delete| to.iter().any(|to| delete.meets(to))) {
+            found.extend(from.into_iter().map(|target| Delete { target, reach: Reach::Tree }));
         }
     }
-    finder.found
+    found
 }
 
-struct Finder<'a> {
-    home: &'a Path,
-    /// Every folder that the shell may be in. A `cd` can fail, or end with its subshell.
-    folders: Vec<PathBuf>,
-    /// Variables that name a temporary place.
-    temporaries: Vec<String>,
-    /// Each `mv` so far: from where, and to where.
-    moves: Vec<(PathBuf, PathBuf)>,
-    found: Vec<Delete>,
+fn targets(program: &str, words: &[Word]) -> Option<(Vec<Word>, Reach)> {
+    match program {
+        "shred" => Some((Arguments::with_valued(words, "-n -s").operands, Reach::Shred)),
+        "rm" | "unlink" => {
+            let arguments = Arguments::with_valued(words, "");
+            let is_tree = arguments.has(["-r", "-R", "--recursive"]);
+            Some((arguments.operands, if is_tree { Reach::Tree } else { Reach::File }))
+        }
+        "find" if words.iter().any(|word| word.text == "-delete") => {
+            Some((find_starts(words), Reach::Tree))
+        }
+        "git" => git_targets(words),
+        _ => None,
+    }
 }
 
-impl Finder<'_> {
-    fn line(&mut self, line: &Line, depth: usize) {
-        self.temporaries.extend(line.temporaries.iter().cloned());
-        for words in &line.commands {
-            let name = |word: &Word| {
-                word.literal
-                    .as_deref()
-                    .and_then(|text| text.rsplit('/').next())
-                    .unwrap_or_default()
-                    .to_owned()
-            };
-            let is_wrapped =
-                words.first().is_some_and(|word| WRAPPERS.contains(&name(word).as_str()));
-            let known = |word: &Word| {
-                ["rm", "unlink", "shred", "find", "git", "sh", "bash"]
-                    .contains(&name(word).as_str())
-            };
-            let start = if is_wrapped { words.iter().position(known) } else { Some(0) };
-            if let Some([program, arguments @ ..]) = start.map(|start| &words[start..]) {
-                let is_fed =
-                    words.iter().take(start.unwrap_or(0)).any(|word| name(word) == "xargs");
-                self.command(&name(program), arguments, is_fed, line.is_one_chain, depth);
-            }
+fn git_targets(words: &[Word]) -> Option<(Vec<Word>, Reach)> {
+    let arguments = Arguments::with_valued(words, "-C -c");
+    let has = |options: &str| arguments.has(options.split(' '));
+    let at = |text: &str| words.iter().position(|word| word.text == text);
+    let action = arguments.text(0);
+    let reach = match action {
+        "clean" if has("-n --dry-run") => return None,
+        "clean" if has("-x -X") => Reach::Worktree,
+        "restore" if has("-S --staged") && !has("-W --worktree") => return None,
+        "stash" if has("-a --all") => Reach::Worktree,
+        "stash" if has("-u --include-untracked") => Reach::Unignored,
+        "clean" | "restore" => Reach::Unignored,
+        "reset" if has("--hard") => Reach::Unignored,
+        "checkout" | "switch" if has("-f --force") || at("--").or(at(".")).is_some() => {
+            Reach::Unignored
         }
-    }
+        "prune" => Reach::Objects,
+        "gc" if has("--prune") => Reach::Objects,
+        _ => return None,
+    };
+    // With an option such as `-C` before it, its paths count from somewhere else.
+    let paths = match (at(action), action) {
+        (Some(0), "restore") => arguments.operands[1..].to_vec(),
+        (Some(0), "checkout") => at("--").map(|at| words[at + 1..].to_vec()).unwrap_or_default(),
+        (Some(0), "clean") => vec![Word::new(".", Form::Plain)],
+        _ => Vec::new(),
+    };
+    // Git's own patterns reach further than the shell's.
+    let is_plain =
+        |word: &Word| word.known().is_some_and(|path| !is_glob(path) && !path.starts_with(':'));
+    let is_told = !paths.is_empty() && paths.iter().all(is_plain);
+    Some((if is_told { paths } else { vec![Word::unknown()] }, reach))
+}
 
-    fn command(
-        &mut self,
-        program: &str,
-        arguments: &[Word],
-        is_fed: bool,
-        is_one_chain: bool,
-        depth: usize,
-    ) {
-        let texts: Vec<&str> =
-            arguments.iter().map(|word| word.literal.as_deref().unwrap_or_default()).collect();
-        let options = texts.iter().position(|text| *text == "--").unwrap_or(texts.len());
-        let has = |letters: &[char], long: &str| {
-            texts[..options].iter().any(|text| {
-                text.starts_with(long)
-                    || (text.starts_with('-') && !text.starts_with("--") && text.contains(letters))
-            })
-        };
-        let operands = || {
-            arguments
-                .iter()
-                .enumerate()
-                .filter(|(at, _)| *at > options || !texts[*at].starts_with('-'))
-                .map(|(_, word)| word)
-        };
-        match program {
-            "cd" | "pushd" => {
-                let moved = operands().next().map_or_else(
-                    || vec![self.home.to_owned()],
-                    |word| self.places(word).unwrap_or_else(|| vec!["/".into()]),
-                );
-                self.folders =
-                    if is_one_chain { moved } else { [self.folders.clone(), moved].concat() };
-                self.folders.truncate(32);
-            }
-            "mv" => {
-                let mut places: Vec<_> =
-                    operands().map(|word| self.places(word).unwrap_or_default()).collect();
-                for to in places.pop().unwrap_or_default() {
-                    self.moves
-                        .extend(places.iter().flatten().map(|from| (from.clone(), to.clone())));
-                }
-            }
-            "rm" | "unlink" | "shred" => {
-                let reach = if program == "shred" {
-                    Reach::Shred
-                } else if has(&['r', 'R'], "--recursive") {
-                    Reach::Tree
-                } else {
-                    Reach::File
-                };
-                operands().for_each(|word| self.add(Some(word), reach));
-                if is_fed {
-                    self.add(None, reach);
-                }
-            }
-            "find" if texts.iter().any(|text| ["-delete", "rm", "shred"].contains(text)) => {
-                let starts: Vec<&Word> = arguments
-                    .iter()
-                    .take_while(|word| !word.source.starts_with(['-', '!', '\\']))
-                    .collect();
-                let reach = if texts.contains(&"shred") { Reach::Shred } else { Reach::Tree };
-                if starts.is_empty() {
-                    self.add_here(reach)
-                } else {
-                    starts.into_iter().for_each(|word| self.add(Some(word), reach))
-                }
-            }
-            "git" => {
-                let is_global_value = |at: usize| at > 0 && ["-C", "-c"].contains(&texts[at - 1]);
-                let action = texts
-                    .iter()
-                    .enumerate()
-                    .find(|(at, text)| !text.starts_with('-') && !is_global_value(*at));
-                let reach = match action.map(|(_, action)| *action) {
-                    Some("clean") if has(&['n'], "--dry-run") => return,
-                    Some("clean") if has(&['x', 'X'], "-x") => Reach::Worktree,
-                    Some("restore") if has(&['S'], "--staged") && !has(&['W'], "--worktree") => {
-                        return;
-                    }
-                    Some("stash") if has(&['a'], "--all") => Reach::Worktree,
-                    Some("stash") if has(&['u'], "--include-untracked") => Reach::Unignored,
-                    Some("clean" | "restore") => Reach::Unignored,
-                    Some("reset") if has(&[], "--hard") => Reach::Unignored,
-                    Some("checkout" | "switch")
-                        if has(&['f'], "--force")
-                            || texts.contains(&"--")
-                            || texts.contains(&".") =>
-                    {
-                        Reach::Unignored
-                    }
-                    Some("prune") => Reach::Objects,
-                    Some("gc") if has(&[], "--prune") => Reach::Objects,
-                    _ => return,
-                };
-                // With an option such as `-C` before it, its paths count from somewhere else.
-                let paths: Vec<&Word> = match action {
-                    Some((0, &"restore")) => operands().skip(1).collect(),
-                    Some((0, &"checkout")) => arguments.iter().skip(options + 1).collect(),
-                    _ => Vec::new(),
-                };
-                // Git's own patterns reach further than the shell's.
-                let is_plain = |word: &&Word| {
-                    word.literal
-                        .as_deref()
-                        .is_some_and(|path| !is_glob(path) && !path.starts_with(':'))
-                };
-                if !paths.is_empty() && paths.iter().all(is_plain) {
-                    paths.into_iter().for_each(|word| self.add(Some(word), reach));
-                } else if action == Some((0, &"clean")) {
-                    self.add_here(reach);
-                } else {
-                    self.add(None, reach);
-                }
-            }
-            "sh" | "bash" if depth < MAX_NESTING && has(&['c'], "-c") => {
-                if let Some(script) = operands().next().and_then(|word| word.literal.as_deref()) {
-                    self.line(&Line::read(script), depth + 1);
-                }
-            }
-            _ => {}
-        }
+/// Where a word may lead; `None` if the line does not tell.
+fn places(word: &Word, command: &Command, start: &Path, home: &Path) -> Option<Vec<PathBuf>> {
+    if word.form == Form::Temporary {
+        return Some(Vec::new());
     }
-
-    /// Where a word may lead; `None` if it needs expansion.
-    fn places(&self, word: &Word) -> Option<Vec<PathBuf>> {
-        let source = word.source.replace(['"', '{', '}'], "");
-        let (variable, rest) = source
-            .strip_prefix('$')
-            .map_or(("", ""), |named| named.split_once('/').unwrap_or((named, "")));
-        let is_temporary =
-            source.starts_with("/tmp/") || self.temporaries.iter().any(|known| known == variable);
-        let here = (variable == "PWD" && !rest.contains(['$', '`'])).then(|| format!("./{rest}"));
-        let Some(text) = word.literal.as_ref().or(here.as_ref()) else {
-            return is_temporary.then(Vec::new);
-        };
-        let path = Path::new(text)
-            .strip_prefix("~")
-            .map_or_else(|_| text.into(), |rest| self.home.join(rest));
-        let lexical = |folder: &PathBuf| {
-            folder.join(&path).components().fold(PathBuf::new(), |mut done, part| {
-                if part == Component::ParentDir {
-                    done.pop();
-                } else {
-                    done.push(part)
-                }
-                done
-            })
-        };
-        // From a folder that is not known, a relative path can lead anywhere.
-        (path.is_absolute() || !self.folders.iter().any(|folder| folder == Path::new("/"))).then(
-            || match path.is_absolute() {
-                true => vec![lexical(&"/".into())],
-                false => self.folders.iter().map(lexical).collect(),
-            },
-        )
-    }
-
-    fn add(&mut self, word: Option<&Word>, reach: Reach) {
-        match word.and_then(|word| self.places(word)) {
-            Some(targets) => {
-                self.found.extend(targets.into_iter().map(|target| Delete { target, reach }))
+    let place = |folder: &Option<PathBuf>| {
+        let path = word.path_from(folder.as_deref())?;
+        let path =
+            path.strip_prefix("~").map_or_else(|_| start.join(&path), |rest| home.join(rest));
+        Some(path.components().fold(PathBuf::new(), |mut done, part| {
+            if part == Component::ParentDir {
+                done.pop();
+            } else {
+                done.push(part)
             }
-            None => self.found.push(Delete {
-                target: "/".into(),
-                reach: if reach == Reach::File { Reach::Files } else { reach },
-            }),
-        }
-    }
-
-    fn add_here(&mut self, reach: Reach) {
-        self.found
-            .extend(self.folders.iter().map(|folder| Delete { target: folder.clone(), reach }));
-    }
+            done
+        }))
+    };
+    let is_in_scratch = |folder: &&Option<PathBuf>| {
+        folder.as_ref().is_some_and(|it| it.starts_with("$SCRATCH"))
+            && !word.text.starts_with(['/', '~'])
+    };
+    command.folders.possible.iter().filter(|folder| !is_in_scratch(folder)).map(place).collect()
 }
 
 impl Delete {
@@ -350,7 +226,11 @@ mod tests {
             ("cd src && rm -rf *", ""),
             ("git checkout -- a; git restore --staged .; rm -rf \"$PWD/build\"; mv target old", ""),
             ("git restore data", "big.bin"),
-            ("d=$(mktemp -d); D=target; rm -rf $D", "target big.bin objects"),
+            ("d=$(mktemp -d); D=target; rm -rf $D", "target"),
+            ("D=src; test -d a && D=target; rm -rf $D", "target big.bin objects"),
+            ("D=src; for D in *; do rm -rf $D; done", "target big.bin objects"),
+            ("(cd src); rm -r target", "target"),
+            ("sh <<EOF\ntimeout 5 rm -r target\nEOF", "target"),
             ("mv target old && rm -r old", "target"),
             ("git stash -a", "target big.bin"),
             ("cd src; rm -rf *", "target big.bin"),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::command::table;
 use super::host::Host;
 use super::plan::{Access, Backing, Plan, Presence, Region};
 
@@ -91,6 +92,8 @@ pub struct Exit {
     pub for_user: Option<&'static str>,
     /// Words by which a user would ask for it, beside the name of its path: `push`, `cron`.
     pub called: Vec<String>,
+    /// The granted folder is itself to be removed or moved.
+    pub takes_folder: bool,
 }
 
 impl ExitKind {
@@ -119,7 +122,20 @@ impl ExitKind {
 
 impl Exit {
     pub fn new(kind: ExitKind, grant: Grant) -> Self {
-        Self { kind, grant, reason: None, barred: None, for_user: None, called: Vec::new() }
+        Self {
+            kind,
+            grant,
+            reason: None,
+            barred: None,
+            for_user: None,
+            called: Vec::new(),
+            takes_folder: false,
+        }
+    }
+
+    pub fn to_reach(host: Host, is_offline: bool) -> Self {
+        let exit = Self::new(ExitKind::Host, Grant::Host(host));
+        if is_offline { exit.barred("network.mode is none") } else { exit }
     }
 
     pub fn to_borrow(login: Login) -> Self {
@@ -175,7 +191,17 @@ impl Exit {
             let reason = plan.floor_by_name(path)?;
             return Some(Self { reason: Some(reason), ..Self::new(ExitKind::Persistence, grant) });
         }
-        let exit = Self::new(ExitKind::Write, grant.clone());
+        let holds_root = plan.within(path).any(|(_, below)| below.writes_through());
+        let exit = match synced(plan, path) {
+            Some(reason) => {
+                Self { reason: Some(reason), ..Self::new(ExitKind::SyncedWrite, grant.clone()) }
+            }
+            None if holds_root && !home.starts_with(path) => Self {
+                reason: Some("it holds a project"),
+                ..Self::new(ExitKind::AboveRoot, grant.clone())
+            },
+            None => Self::new(ExitKind::Write, grant.clone()),
+        };
         if home.starts_with(path) {
             return Some(
                 exit.barred("the home folder is never a write root; name something in it"),
@@ -196,12 +222,12 @@ impl Exit {
             .filter(|below| below.own || below.presence == Presence::Absent);
         Some(match exposed.max_by_key(|below| below.own) {
             Some(below) if below.own => Self::protected(ExitKind::Config, grant, below),
-            Some(_) => Self {
+            Some(_) if exit.kind == ExitKind::Write => Self {
                 kind: ExitKind::Persistence,
                 reason: Some("files that run later, or hold logins, can be created in it"),
                 ..exit
             },
-            None => exit,
+            _ => exit,
         })
     }
 
@@ -209,9 +235,24 @@ impl Exit {
         let grant = Grant::Socket(path.to_owned());
         match plan.at(path).1 {
             region if region.own => Self::protected(ExitKind::Socket, grant, region),
-            _ => Self::new(ExitKind::Socket, grant),
+            _ => match table::socket(&path.to_string_lossy()) {
+                Some(socket) => {
+                    Self { reason: Some(&socket.reason), ..Self::new(socket.exit, grant) }
+                        .for_user(&socket.reason)
+                }
+                None => Self::new(ExitKind::Socket, grant),
+            },
         }
     }
+}
+
+/// Why a write to `path` would be copied to other machines.
+fn synced(plan: &Plan, path: &Path) -> Option<&'static str> {
+    let holds = |folder: &Path| match folder.as_os_str().as_encoded_bytes().strip_suffix(b"*") {
+        Some(start) => path.as_os_str().as_encoded_bytes().starts_with(start),
+        None => path.starts_with(folder),
+    };
+    plan.synced.iter().find(|(folder, _)| holds(folder)).map(|(_, reason)| *reason)
 }
 
 #[cfg(test)]

@@ -2,9 +2,39 @@
 
 /// Each setting as `section.name`, in lower case and without its subsection, with its value.
 pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {
+    let valued = |(section, _, name, value): Entry| Some((format!("{section}.{name}"), value?));
+    entries(config).into_iter().filter_map(valued).collect()
+}
+
+/// Each setting as `section.subsection.name`. One with no value is true.
+pub fn full_settings(config: &[u8]) -> Vec<(String, String)> {
+    let full = |(section, subsection, name, value): Entry| {
+        let subsection =
+            String::from_utf8_lossy(subsection.strip_prefix(b".").unwrap_or(&subsection))
+                .into_owned();
+        let key = if subsection.is_empty() {
+            [section, name].join(".")
+        } else {
+            [section, subsection, name].join(".")
+        };
+        (
+            key,
+            value.map_or_else(
+                || "true".into(),
+                |value| String::from_utf8_lossy(&value).into_owned(),
+            ),
+        )
+    };
+    entries(config).into_iter().map(full).collect()
+}
+
+/// Section, subsection, name and value.
+type Entry = (String, Vec<u8>, String, Option<Vec<u8>>);
+
+fn entries(config: &[u8]) -> Vec<Entry> {
     let mut bytes =
         config.strip_prefix(b"\xef\xbb\xbf").unwrap_or(config).iter().copied().peekable();
-    let mut section = String::new();
+    let (mut section, mut subsection) = (String::new(), Vec::new());
     let mut found = Vec::new();
     while let Some(first) = bytes.next() {
         let mut word = String::new();
@@ -23,13 +53,12 @@ pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {
             b'#' | b';' => while bytes.next_if(|byte| *byte != b'\n').is_some() {},
             b'[' => {
                 section = word;
-                value(&mut bytes, b']');
+                subsection = value(&mut bytes, b']');
             }
             _ if !word.is_empty() => {
                 while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
-                if bytes.next_if_eq(&b'=').is_some() {
-                    found.push((format!("{section}.{word}"), value(&mut bytes, b'\n')));
-                }
+                let value = bytes.next_if_eq(&b'=').map(|_| value(&mut bytes, b'\n'));
+                found.push((section.clone(), subsection.clone(), word, value));
             }
             _ => {}
         }

@@ -2,14 +2,17 @@
 
 pub mod command;
 pub mod deletes;
+pub mod effects;
 pub mod environment;
 pub mod exit;
 pub mod git_config;
 pub mod git_index;
 pub mod host;
+pub mod install;
 pub mod judge;
 pub mod names;
 pub mod plan;
+pub mod predict;
 pub mod redact;
 pub mod rules;
 pub mod tables;

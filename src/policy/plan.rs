@@ -23,6 +23,10 @@ pub struct Plan {
     pub indexed: Vec<PathBuf>,
     /// Files with a mask's name whose content git holds anyway.
     pub exempt: BTreeSet<PathBuf>,
+    /// Folders that a service copies to other machines, with the reason.
+    pub synced: Vec<(PathBuf, &'static str)>,
+    /// Granted folders that may themselves be removed or renamed.
+    pub removable: Vec<PathBuf>,
     pub hosts: Vec<Host>,
     pub sockets: Vec<PathBuf>,
     pub devices: Vec<PathBuf>,
@@ -145,6 +149,8 @@ impl Plan {
             names,
             indexed: Vec::new(),
             exempt: BTreeSet::new(),
+            synced: Vec::new(),
+            removable: Vec::new(),
             hosts: Vec::new(),
             sockets: Vec::new(),
             devices: Vec::new(),

@@ -19,6 +19,7 @@ pub struct Tables {
     pub openings: Vec<Group>,
     pub redacted: Vec<Group>,
     pub floors: Vec<Group>,
+    pub synced: Vec<Group>,
     pub project_masks: Vec<Group>,
     pub samples: Vec<Group>,
     pub vendored: Vec<Group>,

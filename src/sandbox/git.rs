@@ -10,6 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Site, files};
+use crate::policy::predict::Repository;
 use crate::policy::{git_config, git_index};
 
 /// Git itself gives up at this depth of includes.
@@ -90,6 +91,18 @@ pub fn branch(folder: &Path) -> Option<String> {
             |name| name.chars().take(200).collect(),
         ),
     )
+}
+
+/// The settings that git would find from `folder`.
+pub fn repository(folder: &Path, site: &Site) -> Repository {
+    let (global, dir) = (Config::global(site), worktree_of(folder).and_then(git_dir));
+    let own = dir.as_ref().map(|dir| global.with_repository(dir, site).files).unwrap_or_default();
+    let texts = global.files.iter().chain(&own).filter_map(|file| files::read_small(file));
+    Repository {
+        config: dir.map(|dir| common_dir(&dir).join("config")),
+        branch: branch(folder),
+        settings: texts.flat_map(|text| git_config::full_settings(&text)).collect(),
+    }
 }
 
 pub fn ignore_rules(folder: &Path, text: &[u8]) -> Gitignore {

@@ -13,6 +13,7 @@ mod launch;
 pub mod launcher;
 mod ledger;
 mod lender;
+mod mirror;
 mod mounts;
 mod network;
 mod planner;
@@ -38,7 +39,7 @@ use std::thread::JoinHandle;
 
 pub use crate::net::{Doorman, Knock};
 pub use folder::Folder;
-pub use git::{git_dir, ignore_rules};
+pub use git::{git_dir, ignore_rules, repository};
 pub use mounts::{is_own_device, shows_own};
 pub use ports::PortAction;
 pub use process::{Cut, Finished, Invocation, Process};
@@ -61,7 +62,7 @@ pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
 /// They hold the proxy's address and password.
 pub const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
-const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// The only places from which Backstay itself takes a program.
 const SYSTEM_FOLDERS: [&str; 4] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"];

@@ -74,6 +74,14 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
         protect(plan, &path, region);
     }
 
+    for (path, reason) in table(&TABLES.synced) {
+        let named = path.to_string_lossy();
+        let real = files::locate(named.trim_end_matches('*').as_ref())
+            .filter(|(_, links)| !links.is_empty());
+        plan.synced.extend(real.map(|(real, _)| (real, reason)));
+        plan.synced.push((path, reason));
+    }
+
     let mut floors = table(&TABLES.floors);
     // A project's own tools lie in a vendored folder or a virtualenv, and installing must go on working.
     let is_projects_own = |folder: &Path| {

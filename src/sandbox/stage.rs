@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 
 use super::files::{self, Handle};
+use super::mirror::Mirror;
 use super::writer;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::problem::Problem;
@@ -27,13 +28,17 @@ pub struct Stage {
     granted: Vec<(PathBuf, Option<files::Stamp>)>,
     /// The names that were there from the start.
     known: BTreeSet<OsString>,
+    mirrors: Vec<Mirror>,
 }
 
-/// Replaces each write grant that is not an existing folder by a stage.
+/// Replaces each write grant that is not an existing folder, or is one that may go, by a stage.
 pub fn prepare(plan: &mut Plan, call: &Path) -> Result<Vec<Stage>, Problem> {
     let mut folders: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
-    for path in plan.write_roots().filter(|path| !path.is_dir()) {
-        if let Some(folder) = path.ancestors().find(|folder| folder.is_dir()) {
+    let is_staged = |path: &&Path| {
+        !path.is_dir() || path.is_symlink() || plan.removable.iter().any(|it| it == path)
+    };
+    for path in plan.write_roots().filter(is_staged) {
+        if let Some(folder) = path.ancestors().skip(1).find(|folder| folder.is_dir()) {
             folders.entry(folder.to_owned()).or_default().push(path.to_owned());
         }
     }
@@ -65,10 +70,12 @@ impl Stage {
             )));
         }
         fs::create_dir_all(&copy)?;
-        let mut known = BTreeSet::new();
+        let (mut known, mut mirrors) = (BTreeSet::new(), Vec::new());
         for (name, kind) in entries {
             let (path, stand_in) = (folder.join(&name), copy.join(&name));
-            if paths.contains(&path) {
+            if paths.contains(&path) && kind.is_dir() {
+                mirrors.push(Mirror::new(plan, &path, &stand_in)?);
+            } else if paths.contains(&path) && !kind.is_symlink() {
                 let original = Handle::open(&real, name.as_ref())?;
                 let mut staged = File::create(&stand_in)?;
                 io::copy(&mut original.reader()?, &mut staged)?;
@@ -86,11 +93,16 @@ impl Stage {
             known.insert(name);
         }
         let mut granted = Vec::new();
-        for name in paths.iter().filter_map(|path| path.strip_prefix(folder).ok()) {
+        let is_mirrored = |path: &PathBuf| mirrors.iter().any(|mirror| mirror.path() == path);
+        for name in paths
+            .iter()
+            .filter(|path| !is_mirrored(path))
+            .filter_map(|path| path.strip_prefix(folder).ok())
+        {
             fs::create_dir_all(copy.join(name).with_file_name(""))?;
             granted.push((
                 name.to_owned(),
-                copy.join(name).metadata().ok().as_ref().map(files::stamp),
+                copy.join(name).symlink_metadata().ok().as_ref().map(files::stamp),
             ));
         }
         plan.set(
@@ -98,7 +110,7 @@ impl Stage {
             Region::new(Access::Write, "it is staged for a granted file")
                 .backed(Backing::Private(copy.clone())),
         );
-        Ok(Some(Self { folder: folder.to_owned(), copy, granted, known }))
+        Ok(Some(Self { folder: folder.to_owned(), copy, granted, known, mirrors }))
     }
 
     /// Copies the granted names back, and returns what the caller should be told.
@@ -108,6 +120,13 @@ impl Stage {
             if let Err(error) = self.copy_back(name, *before) {
                 notes
                     .push(format!("{} was not written: {error}", self.folder.join(name).display()));
+            }
+        }
+        // A folder that was moved stays where it was, if its new place could not be written.
+        let is_complete = notes.is_empty();
+        for mirror in self.mirrors.iter().filter(|_| is_complete) {
+            if let Err(error) = mirror.finish() {
+                notes.push(format!("{} was only partly changed: {error}", mirror.path().display()));
             }
         }
         notes.extend(self.extras().take(MAX_NAMED).map(|name| {
@@ -137,12 +156,17 @@ impl Stage {
         let (root, real) = (files::open_root()?, self.folder.join(name));
         match Handle::open(&root, &self.copy.join(name)) {
             Ok(staged)
-                if before == Some(files::stamp(&staged.metadata)) && same_time(&staged, &real) =>
+                if before == Some(files::stamp(&staged.metadata))
+                    && (staged.metadata.is_symlink() || same_time(&staged, &real)) =>
             {
                 Ok(())
             }
             Ok(staged) => {
                 let (folder, name) = files::make_parent(&root, &real)?;
+                // The command replaced a link, or a file by a folder.
+                if before.is_some() && (real.is_symlink() || staged.metadata.is_dir()) {
+                    unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)?;
+                }
                 copy_tree(&staged, &folder, name.as_ref(), 0)
             }
             Err(error) if error.kind() == io::ErrorKind::NotFound && before.is_some() => {

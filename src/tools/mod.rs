@@ -1,28 +1,33 @@
 //! The tools that the model calls. They say which exits a call needs, and run it once that is settled.
 
+mod facts;
 mod files;
+mod install;
 mod jobs;
 mod needs;
 mod output;
 mod oversight;
+mod prepare;
+mod programs;
 mod request;
 mod shell;
 mod shell_state;
 mod terminal;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use jobs::{JobAction, JobNews};
 pub use oversight::Oversight;
+pub use prepare::Explainer;
 pub use request::Request;
 pub use shell::named_paths;
 pub use terminal::Prompt;
 
-use crate::policy::exit::Exit;
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::host::Host;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
@@ -129,6 +134,15 @@ impl Context {
             grants: self.granted.iter().map(|exit| exit.grant.clone()).collect(),
         }
     }
+
+    /// The granted folders that the call may remove, and not only fill or empty.
+    fn removable(&self) -> Vec<PathBuf> {
+        let path = |exit: &Exit| match &exit.grant {
+            Grant::Write(path) if exit.takes_folder => Some(path.clone()),
+            _ => None,
+        };
+        self.granted.iter().filter_map(path).collect()
+    }
 }
 
 /// A conversation's tools. Its methods block.
@@ -136,6 +150,7 @@ pub struct Toolbox {
     // Jobs are stopped before their sandbox goes.
     pub jobs: jobs::Jobs,
     shell: Mutex<shell_state::ShellState>,
+    outset: OnceLock<Option<install::Outset>>,
     pub oversight: Oversight,
     pub sandbox: Sandbox,
 }
@@ -145,6 +160,7 @@ impl Toolbox {
         Self {
             jobs: jobs::Jobs::new(Arc::new(news)),
             shell: Mutex::default(),
+            outset: OnceLock::new(),
             oversight: Oversight::default(),
             sandbox,
         }
@@ -153,7 +169,7 @@ impl Toolbox {
     /// Changes nothing. `Err` ends the call with that outcome.
     pub fn prepare(&self, request: &Request, context: &Context) -> Result<Prepared, Box<Outcome>> {
         let prepared = match request {
-            Request::Shell(shell) => needs::prepare(self, shell, context),
+            Request::Shell(shell) => prepare::prepare(self, shell, context),
             Request::Job(_) => Ok(Prepared::default()),
             Request::File(file) => files::prepare(&self.sandbox, file, context),
         };
@@ -169,6 +185,9 @@ impl Toolbox {
             Request::File(file) => files::scope(file, context),
             Request::Job(_) => context.scope(Vec::new()),
         };
+        if !request.is_read_only() {
+            self.outset();
+        }
         let has_jobs = || self.jobs.running() > 0;
         match self.oversight.around(
             &self.sandbox,
@@ -188,6 +207,12 @@ impl Toolbox {
             }
             Err(problem) => problem.into(),
         }
+    }
+
+    /// It must be asked for before the conversation's first change.
+    fn outset(&self) -> Option<&install::Outset> {
+        let note = || install::Outset::recall_or_note(&self.sandbox.view(Scope::default()).ok()?);
+        self.outset.get_or_init(note).as_ref()
     }
 
     fn execute(&self, request: &Request, context: &Context) -> Outcome {

@@ -1,78 +1,26 @@
-//! Turns a command's `needs` into exits.
+//! Turns a command's `needs`, and deletes that undo does not cover, into exits.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::request::Shell;
-use super::{Context, Failure, Prepared, Program, Toolbox, lock, shell};
+use super::request::Needs;
+use super::{Context, Failure, Toolbox};
 use crate::config::NetworkMode;
-use crate::policy::deletes::{self, Delete, Reach};
+use crate::policy::deletes::{Delete, Reach};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
 use crate::policy::plan::Presence;
-use crate::sandbox::{Scope, View, files};
+use crate::sandbox::{View, files};
 use crate::undo::listed;
 
-/// More than a user can weigh in one question.
-const MAX_NEEDS: usize = 32;
-const BUILT_IN: [&str; 8] = ["cd", "echo", "exit", "export", "printf", "set", "source", "."];
-
-pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
-    let needs = &request.needs;
-    if needs.count() > MAX_NEEDS {
-        return Err(format!(
-            "needs names more than {MAX_NEEDS} things; ask for fewer, or for their folder"
-        )
-        .into());
+pub fn shredding() -> Exit {
+    Exit {
+        reason: Some("shred destroys a file for good, yet undo may keep a copy"),
+        ..Exit::new(ExitKind::Destructive, Grant::Loss("the files that it shreds".into()))
     }
-    let (folder, search_path) = {
-        let state = lock(&toolbox.shell);
-        (state.folder(&context.site), state.variable("PATH"))
-    };
-    let deletes = deletes::find(&request.line, &folder, &context.site.dirs.home);
-    if needs.is_empty() && context.contained && deletes.is_empty() {
-        return Ok(Prepared::default());
-    }
-    let view = toolbox.sandbox.view(shell::scope(request, &folder, context))?;
-    let outside = needs.outside == Some(true) || !context.contained;
-    let mut exits = if outside {
-        vec![Exit::new(ExitKind::Outside, Grant::Outside)]
-    } else {
-        narrow_exits(request, &view, &folder)?
-    };
-    if request.is_background() {
-        exits = exits
-            .into_iter()
-            .map(|exit| {
-                exit.barred("a grant ends with its call, so a background job cannot have one")
-            })
-            .collect();
-    }
-    if !outside && !deletes.is_empty() {
-        // A delete also reaches into the folders that this call asks for.
-        let asked =
-            exits.iter().filter(|exit| exit.kind == ExitKind::Write && exit.barred.is_none());
-        let scope = Scope {
-            grants: asked.map(|exit| exit.grant.clone()).collect(),
-            ..shell::scope(request, &folder, context)
-        };
-        exits.extend(loss(toolbox, &deletes, &toolbox.sandbox.view(scope)?, context));
-    }
-    let (folder, search_path) =
-        if outside { (context.site.folder.clone(), None) } else { (folder, search_path) };
-    let search_path = search_path
-        .or_else(|| context.site.variables.get("PATH").map(ToOwned::to_owned))
-        .unwrap_or_default();
-    let places: Vec<PathBuf> = std::env::split_paths(&search_path).collect();
-    let programs = request.line.programs().into_iter().filter(|name| !BUILT_IN.contains(name));
-    Ok(Prepared {
-        exits,
-        programs: programs.map(|name| describe_program(name, &places, &folder, &view)).collect(),
-        ..Prepared::default()
-    })
 }
 
 /// The exit for deletes that undo could not take back.
-fn loss(toolbox: &Toolbox, deletes: &[Delete], view: &View, context: &Context) -> Option<Exit> {
+pub fn loss(toolbox: &Toolbox, deletes: &[Delete], view: &View, context: &Context) -> Option<Exit> {
     // A link in the project may lead into what is unsaved.
     let followed = |delete: &Delete| {
         Some(Delete {
@@ -87,10 +35,7 @@ fn loss(toolbox: &Toolbox, deletes: &[Delete], view: &View, context: &Context) -
     if deletes.is_empty() {
         return None;
     } else if deletes.iter().any(|delete| delete.reach == Reach::Shred) {
-        return Some(Exit {
-            reason: Some("shred destroys a file for good, yet undo may keep a copy"),
-            ..exit("the files that it shreds".into())
-        });
+        return Some(shredding());
     }
     let Some(unsaved) =
         toolbox.oversight.undo.unsaved(view, toolbox.jobs.running() > 0, &context.stop)
@@ -114,8 +59,8 @@ fn loss(toolbox: &Toolbox, deletes: &[Delete], view: &View, context: &Context) -
     })
 }
 
-fn narrow_exits(request: &Shell, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
-    let (needs, plan, site) = (&request.needs, &view.plan, &view.site);
+pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
+    let (plan, site) = (&view.plan, &view.site);
     let resolve = |path: &String| {
         let is_relative = !path.starts_with(['~', '$']);
         view.resolve(&if is_relative { folder.join(path) } else { path.into() })
@@ -146,7 +91,18 @@ fn narrow_exits(request: &Shell, view: &View, folder: &Path) -> Result<Vec<Exit>
         found.ok_or_else(|| format!("{path}, named in needs, does not exist"))
     };
     for path in &needs.sockets {
-        exits.push(Exit::to_connect(plan, &on_host(path)?));
+        let socket = on_host(path)?;
+        let is_agent = site
+            .variables
+            .paths("SSH_AUTH_SOCK")
+            .iter()
+            .any(|agent| agent.canonicalize().is_ok_and(|real| real == socket));
+        let exit = Exit::to_connect(plan, &socket);
+        exits.push(if is_agent {
+            exit.for_user("a credential agent acts in your name")
+        } else {
+            exit
+        });
     }
     for path in &needs.devices {
         let device = on_host(path)?;
@@ -166,24 +122,9 @@ fn narrow_exits(request: &Shell, view: &View, folder: &Path) -> Result<Vec<Exit>
             format!("{text:?} in needs.hosts is not a host:port, such as example.com:443")
         })?;
         if !plan.hosts.contains(&host) {
-            let exit = Exit::new(ExitKind::Host, Grant::Host(host));
-            let is_off = site.settings.network.mode == NetworkMode::None;
-            exits.push(if is_off { exit.barred("network.mode is none") } else { exit });
+            exits.push(Exit::to_reach(host, site.settings.network.mode == NetworkMode::None));
         }
     }
     exits.dedup();
     Ok(exits)
-}
-
-fn describe_program(name: &str, places: &[PathBuf], folder: &Path, view: &View) -> Program {
-    let candidates = if name.contains('/') {
-        vec![view.site.dirs.expand(name)]
-    } else {
-        places.iter().map(|place| place.join(name)).collect()
-    };
-    let found = candidates
-        .iter()
-        .find_map(|path| folder.join(path).canonicalize().ok().filter(|path| path.is_file()));
-    let untrusted = found.as_ref().is_some_and(|path| view.plan.at(path).1.writes_through());
-    Program { name: name.to_owned(), path: found, untrusted }
 }

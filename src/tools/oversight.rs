@@ -59,7 +59,7 @@ impl Oversight {
         let baseline = Baseline::new(before.plan.clone(), paths);
         let value = work();
         let leaves_jobs = has_jobs();
-        let after = if granted.iter().any(|exit| exit.kind == ExitKind::Outside) {
+        let after = if granted.iter().any(|exit| exit.grant == Grant::Outside) {
             // With the user's full rights, a command may write whatever it likes.
             self.accept_all(sandbox, leaves_jobs);
             look()

@@ -179,7 +179,7 @@ impl Request {
         }
     }
 
-    /// Whether its order among its neighbours cannot matter, and it can raise no question.
+    /// Whether its order among its neighbours cannot matter.
     pub fn runs_alongside(&self) -> bool {
         match self {
             Self::Shell(shell) => {

@@ -12,7 +12,7 @@ use super::output::Capture;
 use super::request::Shell;
 use super::terminal::Terminal;
 use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
-use crate::policy::exit::ExitKind;
+use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
     self, Cut, Finished, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View, files, report,
@@ -73,7 +73,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let limit = Duration::from_secs(
         asked.map_or(limits.timeout_s, |seconds| seconds.min(limits.max_timeout_s)),
     );
-    if context.granted.iter().any(|exit| exit.kind == ExitKind::Outside) {
+    if context.granted.iter().any(|exit| exit.grant == Grant::Outside) {
         return run_outside(toolbox, request, context, limit);
     }
 
@@ -91,10 +91,11 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         folder: folder.clone(),
         streams,
     };
-    let command = request.command.clone();
+    let (command, removable) = (request.command.clone(), context.removable());
     let adjust = move |plan: &mut Plan| {
         plan.environment.set_unattended();
         state.apply(&mut plan.environment);
+        plan.removable.clone_from(&removable);
         plan.set(
             &command_file,
             Region::new(Access::Read, "it holds the command").showing(command.as_bytes()),

@@ -38,6 +38,11 @@ impl ShellState {
         self.changes.get(OsStr::new(name)).cloned().flatten()
     }
 
+    /// The names that calls have set or unset.
+    pub fn changed(&self) -> impl Iterator<Item = &OsStr> {
+        self.changes.keys().map(OsString::as_os_str)
+    }
+
     pub fn apply(&self, environment: &mut Variables) {
         for (name, value) in &self.changes {
             match value {

@@ -7,6 +7,7 @@ mod exits;
 mod file_tools;
 mod grants;
 mod layout;
+mod lines;
 mod models;
 mod sandbox;
 mod shell_tool;

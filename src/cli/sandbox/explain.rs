@@ -5,9 +5,26 @@ use std::path::Path;
 use crate::cli::{App, print};
 use crate::config::Mode;
 use crate::policy::exit::Exit;
+use crate::policy::judge::{Decider, decider};
 use crate::policy::plan::{Access, Backing};
 use crate::problem::Problem;
-use crate::sandbox::{Folder, Sandbox, Scope};
+use crate::sandbox::{Folder, Sandbox, Scope, Site, rules};
+
+/// Who would decide an exit that no message has named, and why.
+pub fn judge(exit: &Exit, site: &Site) -> (&'static str, String) {
+    let project = &site.project.path;
+    let named = Exit { called: vec!["it".into()], ..exit.clone() };
+    match (decider(exit, &[], project), rules::matching(exit, site)) {
+        (Decider::Nobody(why), _) => ("nobody", why.into()),
+        (_, Some((number, _))) => ("rule", format!("rule {number}")),
+        _ if !site.settings.reviewer.enabled => ("user", "the reviewer is switched off".into()),
+        (Decider::Reviewer, _) => ("reviewer", String::new()),
+        _ if decider(&named, &["it"], project) == Decider::Reviewer => {
+            ("user", "the reviewer does only if your messages name it".into())
+        }
+        (Decider::User(why), _) => ("user", why.into()),
+    }
+}
 
 pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
     let (site, store) = app.site()?;
@@ -31,10 +48,15 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
     let plan = &view.plan;
     let ((start, enforced), planned) = (plan.enforced_at(&path), plan.at(&path).1);
     let decider = |exit: Option<Exit>| match exit {
-        Some(Exit { kind, barred: Some(why), .. }) => {
-            format!("; nobody can allow that {} exit: {why}", kind.name())
+        Some(exit) => {
+            let kind = exit.kind.name();
+            match judge(&exit, &site) {
+                ("nobody", why) => format!("; nobody can allow that {kind} exit: {why}"),
+                ("rule", why) => format!("; {why} allows that {kind} exit"),
+                ("reviewer", _) => format!("; the reviewer would decide that {kind} exit"),
+                (_, why) => format!("; you would decide that {kind} exit: {why}"),
+            }
         }
-        Some(Exit { kind, .. }) => format!("; you would decide that {} exit", kind.name()),
         None => String::new(),
     };
 

@@ -3,6 +3,7 @@
 mod allow;
 mod check;
 mod explain;
+mod explain_commands;
 mod run;
 
 use std::path::PathBuf;
@@ -18,8 +19,17 @@ pub enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Say whether a command can read and write a path, and why
-    Explain { path: PathBuf },
+    /// Say whether a command can read and write a path, or which exits command lines have
+    Explain {
+        #[arg(required_unless_present = "commands", conflicts_with_all = ["commands", "json"])]
+        path: Option<PathBuf>,
+        /// Read a command from each line of FILE (- is the standard input), and run none
+        #[arg(long, value_name = "FILE")]
+        commands: Option<PathBuf>,
+        /// Print a JSON object for each line
+        #[arg(long, requires = "commands")]
+        json: bool,
+    },
     /// Run one command in the sandbox, with the current folder as its project
     Run(run::Args),
     /// List the saved rules, or remove one
@@ -32,7 +42,10 @@ pub enum Action {
 pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
     match action {
         Action::Check { json } => check::run(app, json),
-        Action::Explain { path } => explain::run(app, &path).map(|()| 0),
+        Action::Explain { commands: Some(file), json, .. } => {
+            explain_commands::run(app, &file, json).map(|()| 0)
+        }
+        Action::Explain { path, .. } => explain::run(app, &path.unwrap_or_default()).map(|()| 0),
         Action::Allow { action } => allow::run(app, action),
         Action::Run(args) => super::block_on(run::run(app, args)),
     }

@@ -235,6 +235,7 @@ fn change(old: &str, new: &str) -> FileDiff {
 fn question(action: &str) -> Question {
     Question {
         id: 7,
+        prompt: Default::default(),
         title: "Allow a write outside the project?".into(),
         action: action.into(),
         facts: vec![("opens".into(), "~/notes/report.md, this call only".into())],

@@ -1,0 +1,91 @@
+//! `backstay sandbox explain --commands FILE`: the exits of each line. Nothing is run.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::explain::judge;
+use crate::cli::{App, print};
+use crate::policy::exit::{Exit, Grant};
+use crate::problem::Problem;
+use crate::sandbox::{Folder, Sandbox, Scope, Site, Standing};
+use crate::tools::{Explainer, Prepared};
+
+/// More than the analysis reads, so a line that is cut here comes out as opaque.
+const MAX_KEPT: u64 = 1 << 20;
+
+pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
+    let unreadable = |error: io::Error| {
+        Problem::usage(format!("cannot read {}: {error}", file.display()))
+            .fix("name a file with one command on each line, or - for the standard input")
+    };
+    let mut input: Box<dyn BufRead> = match file == Path::new("-") {
+        true => Box::new(io::stdin().lock()),
+        false => Box::new(BufReader::new(
+            File::open(app.path(Some(file.to_owned()))?).map_err(unreadable)?,
+        )),
+    };
+    let (mut site, store) = app.site()?;
+    if site.standing == Standing::Unregistered {
+        // A folder that cannot be a project is explained as it stands.
+        let _ = site.adopt_folder();
+    }
+    let sandbox = Sandbox::start(site.clone(), Folder::temporary()?, store)?;
+    // Without namespaces the plan only lacks /tmp and the caches, which are known by their paths.
+    let _ = sandbox.hold();
+    let view = sandbox.view(Scope::default())?;
+    let explainer = Explainer::new(&view);
+    let mut bytes = Vec::new();
+    loop {
+        bytes.clear();
+        if input.by_ref().take(MAX_KEPT).read_until(b'\n', &mut bytes).map_err(unreadable)? == 0 {
+            return Ok(());
+        }
+        if bytes.len() as u64 == MAX_KEPT && !bytes.ends_with(b"\n") {
+            input.skip_until(b'\n').map_err(unreadable)?;
+        }
+        let line = String::from_utf8_lossy(&bytes);
+        let line = line.trim_end_matches(['\n', '\r']);
+        let found = explainer.explain(line);
+        let is_heard = if as_json {
+            print::json(&in_json(&found, &site))
+        } else {
+            print::out(in_words(line, &found, &site))
+        };
+        if !is_heard {
+            return Ok(());
+        }
+    }
+}
+
+fn resource(exit: &Exit, site: &Site) -> String {
+    match &exit.grant {
+        Grant::Write(path) | Grant::Read(path) | Grant::Socket(path) | Grant::Device(path) => {
+            site.show(path)
+        }
+        Grant::Host(host) => host.to_string(),
+        Grant::Loss(what) | Grant::Upload(what) => what.clone(),
+        Grant::Login(login) => login.to_string(),
+        Grant::Outside => "a run outside".to_owned(),
+    }
+}
+
+fn in_json(found: &Prepared, site: &Site) -> Value {
+    let exit = |exit: &Exit| {
+        let (judge, why) = judge(exit, site);
+        json!({"kind": exit.kind, "resource": resource(exit, site), "judge": judge, "why": why})
+    };
+    json!({"exits": found.exits.iter().map(exit).collect::<Vec<_>>(), "opaque": found.opaque})
+}
+
+fn in_words(line: &str, found: &Prepared, site: &Site) -> String {
+    let exit = |exit: &Exit| {
+        format!("{} {} ({})", exit.kind.name(), resource(exit, site), judge(exit, site).0)
+    };
+    let mut parts: Vec<String> = found.exits.iter().map(exit).collect();
+    parts.extend(found.opaque.then(|| "opaque".to_owned()));
+    let verdict = if parts.is_empty() { "no exit".to_owned() } else { parts.join(", ") };
+    format!("{}  =>  {verdict}", &line[..line.floor_char_boundary(200)])
+}

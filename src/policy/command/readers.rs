@@ -1,0 +1,73 @@
+//! The commands that plainly change nothing.
+
+use super::Word;
+
+const READERS: &[&str] = &[
+    "basename",
+    "cat",
+    "cd",
+    "cmp",
+    "comm",
+    "cut",
+    "df",
+    "diff",
+    "dirname",
+    "du",
+    "echo",
+    "false",
+    "file",
+    "grep",
+    "head",
+    "id",
+    "jq",
+    "ls",
+    "nl",
+    "od",
+    "pwd",
+    "readlink",
+    "realpath",
+    "sha256sum",
+    "stat",
+    "tail",
+    "test",
+    "tr",
+    "true",
+    "uname",
+    "wc",
+    "which",
+    "whoami",
+];
+const GIT_READERS: &[&str] =
+    &["blame", "describe", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status"];
+/// Programs that only read, unless one of these options is given.
+const READERS_WITHOUT: &[(&str, &[&str])] = &[
+    ("find", &["-delete", "-exec", "-ok", "-fprint", "-fls"]),
+    ("rg", &["--pre", "--hostname-bin"]),
+    ("sort", &["-o", "--o", "--co"]),
+    ("tree", &["-o"]),
+];
+
+pub fn only_reads(words: &[Word]) -> bool {
+    let Some(words) = words.iter().map(Word::known).collect::<Option<Vec<&str>>>() else {
+        return false;
+    };
+    let lacks = |options: &[&str]| {
+        !words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
+    };
+    match words.as_slice() {
+        ["git", action, ..] => {
+            GIT_READERS.contains(action) && lacks(&["--output", "--ext-diff", "--open", "-O"])
+        }
+        ["sed", "-n", script, files @ ..] => {
+            let prints_lines = script
+                .strip_suffix('p')
+                .is_some_and(|range| range.bytes().all(|b| b"0123456789,$".contains(&b)));
+            prints_lines && !files.iter().any(|file| file.starts_with('-'))
+        }
+        [program, ..] => {
+            READERS.contains(program)
+                || READERS_WITHOUT.iter().any(|(name, options)| name == program && lacks(options))
+        }
+        [] => false,
+    }
+}

@@ -1,0 +1,158 @@
+//! Git's exits, which follow from the repository's config.
+
+use std::path::{Path, PathBuf};
+
+use super::Predictor;
+use crate::policy::effects::{Address, GitEffect, Scheme};
+use crate::policy::exit::{Exit, Login};
+
+/// What git would find from one folder. Without a repository it holds the user's settings alone.
+#[derive(Default, Clone)]
+pub struct Repository {
+    pub config: Option<PathBuf>,
+    pub branch: Option<String>,
+    /// Each `section.subsection.name` with its value, in the order in which git reads them.
+    pub settings: Vec<(String, String)>,
+}
+
+impl Repository {
+    fn all<'a>(&'a self, key: &str) -> Vec<&'a str> {
+        self.settings
+            .iter()
+            .filter(|(name, _)| name == key)
+            .map(|(_, value)| value.as_str())
+            .collect()
+    }
+
+    fn usual_remote(&self, pushes: bool) -> &str {
+        let of_branch =
+            |name| format!("branch.{}.{name}", self.branch.as_deref().unwrap_or_default());
+        let keys = [of_branch("pushremote"), "remote.pushdefault".into(), of_branch("remote")];
+        keys[if pushes { 0 } else { 2 }..]
+            .iter()
+            .find_map(|key| self.all(key).pop())
+            .unwrap_or("origin")
+    }
+
+    /// The URLs of a remote that the config names, as git would rewrite them.
+    fn urls(&self, remote: &str, pushes: bool) -> Vec<String> {
+        let own = if pushes { self.all(&format!("remote.{remote}.pushurl")) } else { Vec::new() };
+        if !own.is_empty() {
+            return own.into_iter().map(|url| self.rewritten(url, false)).collect();
+        }
+        let urls =
+            self.all(&format!("remote.{remote}.url")).into_iter().take(if pushes { 8 } else { 1 });
+        urls.map(|url| self.rewritten(url, pushes)).collect()
+    }
+
+    fn rewritten(&self, url: &str, pushes: bool) -> String {
+        let by = |name: &str| {
+            let fitting = self.settings.iter().filter_map(|(key, start)| {
+                Some((key.strip_prefix("url.")?.strip_suffix(name)?, url.strip_prefix(start)?))
+            });
+            fitting.min_by_key(|(_, rest)| rest.len()).map(|(base, rest)| format!("{base}{rest}"))
+        };
+        by(".pushinsteadof")
+            .filter(|_| pushes)
+            .or_else(|| by(".insteadof"))
+            .unwrap_or_else(|| url.to_owned())
+    }
+
+    fn has_helper(&self, address: &Address) -> bool {
+        let is_for_host = |key: &str| {
+            key == "credential.helper" || key.to_lowercase().contains(&address.host.name)
+        };
+        let mut helpers = (self.settings.iter()).filter(|(key, _)| {
+            key.starts_with("credential.") && key.ends_with(".helper") && is_for_host(key)
+        });
+        // An empty value drops those before it.
+        helpers.next_back().is_some_and(|(_, helper)| !helper.is_empty())
+    }
+
+    fn is_on(&self, key: &str) -> bool {
+        self.all(key)
+            .pop()
+            .is_some_and(|value| ["true", "yes", "on", "1"].contains(&&*value.to_lowercase()))
+    }
+}
+
+impl Predictor<'_> {
+    pub(super) fn git(&mut self, folder: &Path, effect: &GitEffect) {
+        let Some(folder) = self.facts.resolve(folder) else { return };
+        let repository = self.facts.repository(&folder);
+        match effect {
+            GitEffect::Configure { called } => {
+                let config = repository.config.and_then(|config| self.facts.resolve(&config));
+                if let Some(exit) = config.and_then(|config| self.to_write(&config)) {
+                    self.add(Exit {
+                        called: called.split(' ').map(str::to_owned).collect(),
+                        ..exit
+                    });
+                }
+            }
+            GitEffect::Sign { setting } if setting.is_none_or(|key| repository.is_on(key)) => {
+                self.borrow(Login::Signing)
+            }
+            GitEffect::Sign { .. } => {}
+            GitEffect::Remote { name, pushes } => {
+                let name = name.as_deref().unwrap_or_else(|| repository.usual_remote(*pushes));
+                self.remote(&repository, &folder, name, *pushes);
+            }
+        }
+    }
+
+    fn remote(&mut self, repository: &Repository, folder: &Path, name: &str, pushes: bool) {
+        let push = |it: &mut Self, to: String| {
+            it.upload(
+                format!("commits to {to}"),
+                ["push", "publish", "upload", "pr", "pull request"].map(str::to_owned).into(),
+            )
+        };
+        let mut urls = repository.urls(name, pushes);
+        let is_configured = !urls.is_empty();
+        if !is_configured {
+            // Such as a remote that the line itself adds. Its host is asked for when git connects.
+            if !name.contains([':', '/']) && !name.starts_with('.') {
+                return if pushes {
+                    push(self, if name.is_empty() { "a remote" } else { name }.to_owned())
+                };
+            }
+            urls.push(repository.rewritten(name, pushes));
+        }
+        for url in urls {
+            let local = url
+                .strip_prefix("file://")
+                .or_else(|| (!url.split('/').next()?.contains(':')).then_some(&url));
+            if let Some(path) = local {
+                let path = if path.starts_with('~') { path.into() } else { folder.join(path) };
+                if let Some(exit) =
+                    self.facts.resolve(&path).filter(|_| pushes).and_then(|it| self.to_write(&it))
+                {
+                    self.add(Exit { called: vec!["push".into()], ..exit });
+                }
+                continue;
+            }
+            let address = Address::of_remote(&url, 22);
+            // The config is the user's, so a loopback port in it is one of the host's.
+            if address.as_ref().is_some_and(|address| !is_configured && self.is_own(&address.host))
+            {
+                continue;
+            }
+            if pushes {
+                // Never the URL, which may hold a token.
+                let to = match &address {
+                    Some(address) if is_configured => format!("{name} ({})", address.host),
+                    Some(address) => address.host.to_string(),
+                    None => "a remote".to_owned(),
+                };
+                push(self, to);
+            }
+            if let Some(address) = address {
+                self.connect(&address);
+                if pushes && address.scheme == Scheme::Web && repository.has_helper(&address) {
+                    self.borrow(Login::Git(address.host));
+                }
+            }
+        }
+    }
+}

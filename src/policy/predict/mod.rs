@@ -1,0 +1,174 @@
+//! The exits that a line's effects are, under one plan. Only what the line surely does counts:
+//! with nobody attached, a false prediction is a refusal.
+
+mod git;
+mod outside;
+mod paths;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+pub use git::Repository;
+
+use super::command::Line;
+use super::command::table::Entry;
+use super::effects::{Address, Effect, Effects, Scheme};
+use super::exit::{Exit, ExitKind, Grant, Login};
+use super::host::Host;
+use super::plan::Plan;
+
+/// What a prediction may ask about the machine. Paths are resolved, but for `resolve`'s own.
+pub trait Facts {
+    /// Where a path leads, from the folder in which the line starts.
+    fn resolve(&self, path: &Path) -> Option<PathBuf>;
+    /// `None` if nothing is there.
+    fn is_folder(&self, path: &Path) -> Option<bool>;
+    fn names_in(&self, folder: &Path) -> Vec<OsString>;
+    /// Whether it is the sandbox's own to write, whatever the plan says: `/dev/null`, a cache that is not there yet.
+    fn is_free(&self, path: &Path) -> bool;
+    fn repository(&self, folder: &Path) -> Repository;
+    /// One of the user's own variables.
+    fn variable(&self, name: &str) -> Option<String>;
+    /// One that an earlier call exported.
+    fn exported(&self, name: &str) -> Option<String>;
+}
+
+pub struct Predictor<'a> {
+    pub plan: &'a Plan,
+    pub home: &'a Path,
+    pub facts: &'a dyn Facts,
+    pub is_offline: bool,
+    /// What is known so far, starting with the call's `needs`.
+    pub exits: Vec<Exit>,
+    /// The hosts that rules name. A loopback port among them is the host's.
+    pub ruled: Vec<Host>,
+}
+
+impl Predictor<'_> {
+    pub fn predict(&mut self, line: &Line, effects: &Effects) {
+        let asked = self.exits.clone();
+        for effect in &effects.list {
+            match effect {
+                Effect::Read(place) => self.read(place),
+                Effect::Write(place) => self.write(place),
+                Effect::Make(place) => self.make(place),
+                Effect::Remove(place) => self.remove(place),
+                Effect::Shred => {}
+                Effect::Put { to, names, is_folder, follows_link } => {
+                    self.put(to, names, *is_folder, *follows_link)
+                }
+                Effect::Connect(address) if self.is_own(&address.host) => {}
+                Effect::Connect(address) => self.connect(address),
+                Effect::Upload { to: Some(host), .. } if self.is_own(host) => {}
+                Effect::Upload { what, called, .. } => self.upload(what.clone(), called.clone()),
+                Effect::Borrow(login) => self.borrow(login.clone()),
+                Effect::Leave(entry) => self.leave(entry, line, &asked),
+                Effect::Git { folder, effect } => self.git(folder, effect),
+            }
+        }
+    }
+
+    /// Keeps one exit for each thing, the stricter one, and none for what another opens anyway.
+    pub fn add(&mut self, exit: Exit) {
+        let covers = |wide: &Exit, narrow: &Exit| match (&wide.grant, &narrow.grant) {
+            (Grant::Write(folder), Grant::Write(path)) => {
+                let is_no_stricter = narrow.kind == ExitKind::Write
+                    || (narrow.kind == wide.kind
+                        && (folder == path || wide.kind != ExitKind::Persistence));
+                path.starts_with(folder)
+                    && is_no_stricter
+                    && (wide.barred.is_some() || narrow.barred.is_none())
+                    && (wide.takes_folder || !narrow.takes_folder || folder != path)
+            }
+            (Grant::Write(folder), Grant::Read(path)) => folder == path && wide.kind == narrow.kind,
+            _ => {
+                wide.grant == narrow.grant
+                    && wide.kind == narrow.kind
+                    && (wide.for_user.is_some() || narrow.for_user.is_none())
+            }
+        };
+        match self.exits.iter_mut().find(|known| covers(known, &exit)) {
+            Some(known) if known.called.is_empty() => known.called = exit.called,
+            Some(_) => {}
+            None => {
+                self.exits.retain(|known| !covers(&exit, known));
+                self.exits.push(exit);
+            }
+        }
+    }
+
+    fn is_open(&self, host: &Host, among: &[Host]) -> bool {
+        among.iter().any(|open| {
+            open == host || (open.is_loopback() && host.is_loopback() && open.port == host.port)
+        })
+    }
+
+    fn asked_hosts(&self) -> Vec<Host> {
+        let host = |exit: &Exit| {
+            if let Grant::Host(host) = &exit.grant { Some(host.clone()) } else { None }
+        };
+        self.exits.iter().filter_map(host).collect()
+    }
+
+    /// A loopback port is the sandbox's own, unless the host's is forwarded to it.
+    fn is_own(&self, host: &Host) -> bool {
+        let is_local = host.is_loopback()
+            || ["0.0.0.0", "::"].contains(&&*host.name)
+            || host.name.ends_with(".localhost");
+        is_local
+            && ![&self.plan.hosts, &self.ruled, &self.asked_hosts()]
+                .iter()
+                .any(|hosts| self.is_open(host, hosts))
+    }
+
+    fn connect(&mut self, Address { host, scheme }: &Address) {
+        if !self.is_open(host, &self.plan.hosts) && !self.is_open(host, &self.asked_hosts()) {
+            // The rule's own spelling of the loopback, so that it matches.
+            let ruled =
+                self.ruled.iter().find(|ruled| self.is_open(host, std::slice::from_ref(ruled)));
+            self.add(Exit::to_reach(ruled.unwrap_or(host).clone(), self.is_offline));
+        }
+        if *scheme == Scheme::Ssh && self.facts.variable("SSH_AUTH_SOCK").is_some() {
+            self.borrow(Login::SshAgent);
+        }
+    }
+
+    fn upload(&mut self, what: String, called: Vec<String>) {
+        self.add(Exit { called, ..Exit::new(ExitKind::Upload, Grant::Upload(what)) });
+    }
+
+    fn borrow(&mut self, login: Login) {
+        if !self.is_offline || login == Login::Signing {
+            self.add(Exit::to_borrow(login));
+        }
+    }
+
+    fn leave(&mut self, entry: &'static Entry, line: &Line, asked: &[Exit]) {
+        let Some(kind) = entry.exit else { return };
+        if let Some(channel) = &entry.channel {
+            let assigned = line.assigned.iter().rfind(|(name, _)| name == channel);
+            let value = assigned
+                .map(|(_, value)| value.text.clone())
+                .or_else(|| self.facts.exported(channel));
+            // As with Xvfb in a job. The host's first display is never the sandbox's.
+            let is_own = value.is_some_and(|value| {
+                !value.starts_with(":0")
+                    && !value.contains("/run/")
+                    && Some(value) != self.facts.variable(channel)
+            });
+            let by_socket = |exit: &Exit| {
+                matches!(exit.grant, Grant::Socket(_)) && exit.kind != ExitKind::Socket
+            };
+            if (is_own && kind != ExitKind::Privilege) || asked.iter().any(by_socket) {
+                return;
+            }
+        }
+        let reason = Some(entry.reason.as_str());
+        let called = entry.called.iter().map(str::to_owned).collect();
+        let for_user = reason.filter(|_| entry.for_user);
+        self.add(Exit { reason, called, for_user, ..Exit::new(kind, Grant::Outside) });
+    }
+}
+
+#[cfg(test)]
+mod tests;

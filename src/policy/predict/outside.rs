@@ -1,0 +1,122 @@
+//! What a run outside the sandbox may be. No kernel stands behind these checks.
+
+use std::path::{Path, PathBuf};
+
+use super::Predictor;
+use crate::policy::command::{Line, Word};
+use crate::policy::effects::Effects;
+use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::plan::{Access, Presence};
+
+const NOT_SINGLE: &str = "a run outside must be a single command, with no list, pipe or substitution; \
+    split the line, and run the other parts in calls of their own";
+/// Any other variable may make a program load code.
+const HARMLESS_VARIABLES: [&str; 6] =
+    ["LANG", "LC_ALL", "TZ", "DISPLAY", "NO_COLOR", "DEBIAN_FRONTEND"];
+
+impl Predictor<'_> {
+    pub fn leaves(&self) -> bool {
+        self.exits.iter().any(|exit| exit.grant == Grant::Outside)
+    }
+
+    /// Turns the exits into those of a run outside. `doubt` is why the sandbox could have shaped what runs.
+    pub fn go_outside(
+        &mut self,
+        line: &Line,
+        effects: &Effects,
+        doubt: Option<&'static str>,
+        must_be_single: bool,
+    ) {
+        // It opens everything. Of the rest, only what a stricter judge must see is kept.
+        for mut exit in std::mem::take(&mut self.exits) {
+            match (exit.kind, &exit.grant) {
+                (ExitKind::Secret | ExitKind::Config, _)
+                | (_, Grant::Outside | Grant::Upload(_)) => {}
+                (ExitKind::MaskedRead, Grant::Write(path)) => {
+                    exit.grant = Grant::Read(path.clone())
+                }
+                (ExitKind::MaskedRead, _) => {}
+                (
+                    ExitKind::Persistence | ExitKind::SyncedWrite | ExitKind::AboveRoot,
+                    Grant::Write(path),
+                ) => {
+                    let name = path
+                        .file_name()
+                        .map(|name| name.to_string_lossy().trim_start_matches('.').to_owned());
+                    exit.called.extend(name);
+                    exit.for_user =
+                        exit.barred.take().map(|_| "it reaches your whole home, or more");
+                    exit.grant = Grant::Outside;
+                }
+                _ if exit.for_user.is_some() || exit.kind == ExitKind::Privilege => {
+                    exit.grant = Grant::Outside
+                }
+                _ => continue,
+            }
+            self.add(exit);
+        }
+        let holds_secret = self.refuse_named(line);
+        let words = || {
+            line.commands.iter().flat_map(|it| it.words.iter().chain(&it.reads).chain(&it.writes))
+        };
+        let doubts = [
+            (effects.hides_code, "it runs code that cannot be read"),
+            (words().any(Word::is_unknown), "some of its words are only known when it runs"),
+            (
+                line.assigned.iter().any(|(name, _)| !HARMLESS_VARIABLES.contains(&&**name)),
+                "it sets a variable, which can make a program load other code",
+            ),
+            (holds_secret, "it names a folder that holds secrets"),
+        ];
+        let doubt =
+            doubt.or_else(|| doubts.into_iter().find_map(|(applies, why)| applies.then_some(why)));
+        for exit in self.exits.iter_mut().filter(|exit| exit.grant == Grant::Outside) {
+            exit.for_user = exit.for_user.or(doubt);
+            exit.barred =
+                exit.barred.or((must_be_single && !line.is_single()).then_some(NOT_SINGLE));
+        }
+    }
+
+    /// Adds an exit for each protected path that the line names. True if it names a folder above a secret.
+    fn refuse_named(&mut self, line: &Line) -> bool {
+        let mut holds_secret = false;
+        if line.commands.iter().any(|command| command.name() == "backstay") {
+            let exit = Exit::new(ExitKind::Config, Grant::Outside);
+            self.add(exit.barred("outside the sandbox, Backstay could change its own config"));
+        }
+        let mut folders: Vec<&Path> =
+            line.commands.iter().filter_map(|it| it.folders.likely.as_deref()).collect();
+        folders.dedup();
+        folders.truncate(8);
+        // Also within a word: `--key=PATH`, `PATH:/mnt`, `open('PATH')`.
+        let parts = line.words.iter().flat_map(|word| {
+            let inner = word.split(|c: char| "=@:,;'\"()<>|".contains(c) || c.is_whitespace());
+            inner
+                .filter(move |part| part.len() < word.len() && part.contains(['/', '.']))
+                .chain([word.as_str()])
+        });
+        for part in parts.filter(|part| !part.is_empty()) {
+            let part =
+                part.strip_prefix("./").filter(|rest| rest.starts_with("~/")).unwrap_or(part);
+            let named: Vec<PathBuf> = match part.starts_with(['/', '~', '$']) {
+                true => vec![part.into()],
+                false => folders.iter().map(|folder| folder.join(part)).collect(),
+            };
+            let all = named
+                .iter()
+                .flat_map(|path| self.matches(path).unwrap_or_else(|| vec![path.clone()]));
+            for path in all.filter_map(|path| self.facts.resolve(&path)).collect::<Vec<_>>() {
+                let region = self.plan.at(&path).1;
+                let is_closed = region.own || region.access == Access::Redacted;
+                let exit = self
+                    .hidden(&path)
+                    .or_else(|| Exit::to_write(self.plan, &path, self.home).filter(|_| is_closed));
+                holds_secret |= (self.plan.within(&path)).any(|(_, below)| {
+                    below.access == Access::Secret && below.presence != Presence::Absent
+                });
+                exit.into_iter().for_each(|exit| self.add(exit));
+            }
+        }
+        holds_secret
+    }
+}

@@ -1,0 +1,130 @@
+//! A granted folder that may itself be removed or renamed. A mount point cannot be, so the command
+//! gets a twin of it in the stage, and what it does to the twin is then done to the folder.
+
+use std::collections::BTreeSet;
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use super::files::{self, Handle};
+use super::stage::copy_tree;
+use crate::policy::plan::Plan;
+
+const MAX_ENTRIES: usize = 500_000;
+/// Files are linked where they can be, and copied from another disk.
+const MAX_COPIED: u64 = 2 << 30;
+
+pub struct Mirror {
+    real: PathBuf,
+    twin: PathBuf,
+    /// Each entry after its folder, as the twin had it.
+    entries: Vec<(PathBuf, Metadata)>,
+    /// What stays protected in there.
+    kept: BTreeSet<PathBuf>,
+}
+
+impl Mirror {
+    pub fn new(plan: &Plan, real: &Path, twin: &Path) -> io::Result<Self> {
+        let mut mirror = Self {
+            real: real.into(),
+            twin: twin.into(),
+            entries: Vec::new(),
+            kept: BTreeSet::new(),
+        };
+        let (mut pending, mut copied) = (vec![PathBuf::new()], 0);
+        while let Some(name) = pending.pop() {
+            let (from, to) = mirror.both(&name);
+            let found = from.symlink_metadata()?;
+            let is_region = plan.enforced_at(&from).0 == from;
+            if found.is_symlink() {
+                symlink(fs::read_link(&from)?, &to)?;
+            } else if found.is_dir() {
+                fs::create_dir(&to)?;
+                if !is_region {
+                    pending.extend(
+                        fs::read_dir(&from)?.flatten().map(|entry| name.join(entry.file_name())),
+                    );
+                    fs::set_permissions(
+                        &to,
+                        std::os::unix::fs::PermissionsExt::from_mode(found.mode() | 0o700),
+                    )?;
+                }
+            } else if is_region {
+                fs::write(&to, "")?;
+            } else if fs::hard_link(&from, &to).is_err() {
+                copied += found.len();
+                if copied > MAX_COPIED || !found.is_file() {
+                    return Err(io::Error::other(
+                        "it lies on another disk, and is too large to copy or holds special files",
+                    ));
+                }
+                fs::copy(&from, &to)?;
+                fs::File::open(&to)?.set_modified(found.modified()?)?;
+            }
+            if is_region || plan.links().contains(&from) {
+                mirror.kept.insert(name);
+            } else {
+                mirror.entries.push((name, to.symlink_metadata()?));
+            }
+            if mirror.entries.len() > MAX_ENTRIES {
+                return Err(io::Error::other(format!("it has more than {MAX_ENTRIES} entries")));
+            }
+        }
+        Ok(mirror)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.real
+    }
+
+    fn both(&self, name: &Path) -> (PathBuf, PathBuf) {
+        (self.real.join(name).components().collect(), self.twin.join(name).components().collect())
+    }
+
+    /// Removes what the command removed or replaced, and then adds what it made.
+    pub fn finish(&self) -> io::Result<()> {
+        let root = files::open_root()?;
+        let held = |path: &Path| match Handle::open(&root, path) {
+            Err(error) if files::is_unreachable(&error) => Ok(None),
+            opened => opened.map(Some),
+        };
+        let mut failure = None;
+        for (name, was) in self.entries.iter().rev() {
+            let (real, twin) = self.both(name);
+            let Some(original) = held(&real)? else { continue };
+            let stands = held(&twin)?.is_some_and(|Handle { metadata: now, .. }| {
+                let stamp = |it: &Metadata| (it.ino(), it.len(), it.modified().ok());
+                let is_linked =
+                    (now.dev(), now.ino()) == (original.metadata.dev(), original.metadata.ino());
+                (now.is_dir() && was.is_dir()) || is_linked || stamp(&now) == stamp(was)
+            });
+            if !stands {
+                let (folder, name) = files::make_parent(&root, &real)?;
+                let how = if was.is_dir() {
+                    UnlinkatFlags::RemoveDir
+                } else {
+                    UnlinkatFlags::NoRemoveDir
+                };
+                failure = failure.or(unlinkat(folder, name, how).err());
+            }
+        }
+        let mut pending = vec![PathBuf::new()];
+        while let Some(name) = pending.pop() {
+            let (real, twin) = self.both(&name);
+            match (held(&twin)?.filter(|_| !self.kept.contains(&name)), held(&real)?) {
+                (Some(made), None) => {
+                    let (folder, name) = files::make_parent(&root, &real)?;
+                    copy_tree(&made, &folder, name.as_ref(), 0)?;
+                }
+                (Some(twin), Some(real)) if twin.metadata.is_dir() && real.metadata.is_dir() => {
+                    pending.extend(twin.entries()?.into_iter().map(|(entry, _)| name.join(entry)));
+                }
+                _ => {}
+            }
+        }
+        failure.map_or(Ok(()), |errno| Err(errno.into()))
+    }
+}

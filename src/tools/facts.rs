@@ -1,0 +1,146 @@
+//! The facts about this machine that a prediction asks for, as a command would find them.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use super::shell_state::ShellState;
+use crate::config::WriteProjects;
+use crate::policy::plan::Backing;
+use crate::policy::predict::{Facts, Repository};
+use crate::policy::tables::{self, TABLES};
+use crate::sandbox::files::Handle;
+use crate::sandbox::{self, Node, Site, Standing, TEMPORARY, View};
+
+pub struct Machine<'a> {
+    pub view: &'a View,
+    pub places: &'a Places,
+    pub shell: &'a ShellState,
+    /// Where the line starts.
+    pub folder: &'a Path,
+}
+
+/// Where commands of this conversation can write. It is known without a plan, and in any mode.
+pub struct Places {
+    roots: Vec<PathBuf>,
+    caches: Vec<PathBuf>,
+    /// The caches' own programs and config, which stay read-only.
+    kept: Vec<PathBuf>,
+    /// A home or project in `/tmp` shows through the private one.
+    shown: Vec<PathBuf>,
+    own: [PathBuf; 2],
+}
+
+impl Places {
+    pub fn of(site: &Site) -> Self {
+        let own = Some(&site.project).filter(|_| site.standing != Standing::Home);
+        let projects = own.into_iter().chain(&site.other_projects);
+        let mut roots: Vec<PathBuf> =
+            projects.flat_map(|it| it.git_dirs.iter().chain([&it.path])).cloned().collect();
+        roots.extend(site.configured_roots().unwrap_or_default());
+        let (mut caches, mut kept) = (Vec::new(), Vec::new());
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        for name in &site.settings.sandbox.caches {
+            if name != "default" {
+                caches.push(real(site.dirs.expand(name)));
+                continue;
+            }
+            for entry in &TABLES.caches {
+                let moved =
+                    entry.variable.iter().flat_map(|variable| site.variables.paths(variable));
+                let path = moved
+                    .chain(tables::expand(&entry.path, &site.dirs, &site.variables))
+                    .next()
+                    .map(real);
+                let present =
+                    path.iter().flat_map(|path| entry.keep.iter().map(|name| path.join(name)));
+                kept.extend(
+                    present.filter(|path| path.symlink_metadata().is_ok_and(|it| !it.is_symlink())),
+                );
+                caches.extend(path);
+            }
+        }
+        let top = |place: &PathBuf| {
+            let is_top = |folder: &&Path| {
+                folder.parent().is_some_and(|it| TEMPORARY.map(Path::new).contains(&it))
+            };
+            place.ancestors().find(is_top).map(Path::to_owned)
+        };
+        let shown = roots.iter().chain([&site.dirs.home]).filter_map(top).collect();
+        let own = [real(site.dirs.data.join("conversations")), sandbox::OWN_FOLDER.into()];
+        Self { roots, caches, kept, shown, own }
+    }
+
+    pub fn is_in_root(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root))
+    }
+
+    pub fn is_in_cache(&self, path: &Path) -> bool {
+        let within = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
+        within(&self.caches) && !within(&self.kept)
+    }
+
+    fn is_temporary(&self, path: &Path) -> bool {
+        TEMPORARY.iter().any(|folder| path.starts_with(folder))
+            && !self.shown.iter().any(|top| path.starts_with(top))
+    }
+
+    /// In a write root, `/tmp`, `$SCRATCH` or a cache.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.is_in_root(path)
+            || self.is_in_cache(path)
+            || self.is_temporary(path)
+            || self.own.iter().any(|it| path.starts_with(it))
+    }
+}
+
+impl Machine<'_> {
+    pub fn open(&self, path: &Path) -> Option<Handle> {
+        if let Ok(Node::File(handle)) = self.view.open(path) { Some(handle) } else { None }
+    }
+}
+
+impl Facts for Machine<'_> {
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let is_anchored = ["~", "$SCRATCH", "$HOME"].iter().any(|start| path.starts_with(start));
+        self.view.resolve(&if is_anchored { path.to_owned() } else { self.folder.join(path) }).ok()
+    }
+
+    fn is_folder(&self, path: &Path) -> Option<bool> {
+        match self.view.plan.at(path).1.backing {
+            Backing::Empty | Backing::Content { .. } => {
+                path.symlink_metadata().ok().map(|it| it.is_dir())
+            }
+            _ => self.open(path).map(|handle| handle.metadata.is_dir()),
+        }
+    }
+
+    fn names_in(&self, folder: &Path) -> Vec<OsString> {
+        let entries = self.open(folder).and_then(|folder| folder.entries().ok());
+        entries.into_iter().flatten().map(|(name, _)| name).collect()
+    }
+
+    fn is_free(&self, path: &Path) -> bool {
+        let site = &self.view.site;
+        // No grant mends a folder that is not registered; the kernel's refusal names the cause.
+        sandbox::shows_own(path)
+            || self.places.is_temporary(path)
+            || self.places.is_in_cache(path)
+            || (site.standing == Standing::Unregistered && path.starts_with(&site.project.path))
+            || (site.standing == Standing::Registered
+                && site.settings.sandbox.write_projects != WriteProjects::None
+                && self.places.is_in_root(path))
+    }
+
+    fn repository(&self, folder: &Path) -> Repository {
+        sandbox::repository(folder, &self.view.site)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = self.view.site.variables.get(name).filter(|value| !value.is_empty());
+        value.map(|value| value.to_string_lossy().into_owned())
+    }
+
+    fn exported(&self, name: &str) -> Option<String> {
+        self.shell.variable(name).map(|value| value.to_string_lossy().into_owned())
+    }
+}

@@ -1,0 +1,210 @@
+//! Everything that a command needs settled: its `needs`, and what its line says that it will do.
+
+use std::path::Path;
+
+use super::facts::{Machine, Places};
+use super::install::Check;
+use super::programs::Finder;
+use super::request::Shell;
+use super::shell_state::ShellState;
+use super::{Context, Failure, Prepared, Toolbox, lock, needs, shell};
+use crate::config::NetworkMode;
+use crate::policy::command::Line;
+use crate::policy::effects::{Effect, Effects};
+use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::install::Install;
+use crate::policy::plan::Presence;
+use crate::policy::predict::Predictor;
+use crate::policy::{deletes, rules};
+use crate::sandbox::{Scope, Site, View};
+
+/// More than a user can weigh in one question.
+const MAX_EXITS: usize = 32;
+const NO_GRANTS: &str = "a grant ends with its call, so a background job cannot have one";
+const ELSEWHERE: &str = "a run outside starts in the working folder, and the shell is in another; \
+    cd back first, or use absolute paths and set needs.outside";
+
+pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
+    let (site, line, needs) = (&*context.site, &request.line, &request.needs);
+    if needs.count() > MAX_EXITS {
+        return Err(format!(
+            "needs names more than {MAX_EXITS} things; ask for fewer, or for their folder"
+        )
+        .into());
+    }
+    let is_sent_outside = needs.outside == Some(true) || !context.contained;
+    let state = if is_sent_outside { ShellState::default() } else { lock(&toolbox.shell).clone() };
+    let (folder, effects, places) = (state.folder(site), Effects::of(line), Places::of(site));
+    let deletes = deletes::find(line, &folder, &site.dirs.home);
+    let is_online = site.settings.network.mode != NetworkMode::None;
+    let install =
+        Install::read(line).filter(|_| is_online && !request.is_background() && !context.read_only);
+    if needs.is_empty()
+        && context.contained
+        && effects.list.is_empty()
+        && deletes.is_empty()
+        && install.is_none()
+    {
+        let search_path = search_path(&state, site);
+        let finder = Finder {
+            site,
+            places: &places,
+            folder: &folder,
+            search_path: &search_path,
+            machine: None,
+        };
+        return Ok(Prepared {
+            programs: finder.all(&effects),
+            opaque: effects.opaque,
+            ..Prepared::default()
+        });
+    }
+
+    let scope = shell::scope(request, &folder, context);
+    // What a mode keeps read-only is no exit: the kernel's refusal says why.
+    let view = toolbox.sandbox.view(Scope { read_only: false, ..scope.clone() })?;
+    let asked = match is_sent_outside {
+        true if context.contained => vec![Exit::new(ExitKind::Outside, Grant::Outside)],
+        true => vec![Exit::new(ExitKind::Outside, Grant::Outside).for_user("there is no sandbox")],
+        false if scope.read_only && !needs.is_empty() => {
+            needs::exits(needs, &toolbox.sandbox.view(scope.clone())?, &folder)?
+        }
+        false => needs::exits(needs, &view, &folder)?,
+    };
+    let machine = Machine { view: &view, places: &places, shell: &state, folder: &folder };
+    let mut prepared = analyse(line, &effects, &machine, asked, context.contained, true);
+    // With anything more open to it, its scripts could send that to any host.
+    let is_narrow =
+        prepared.exits.iter().all(|exit| matches!(exit.kind, ExitKind::Host | ExitKind::Write));
+    if let (Some(install), [program], true) = (&install, effects.runs.as_slice(), is_narrow) {
+        let search_path = search_path(&state, site);
+        let finder = Finder {
+            site,
+            places: &places,
+            folder: &folder,
+            search_path: &search_path,
+            machine: Some(&machine),
+        };
+        let check =
+            |outset| Check { machine: &machine, finder: &finder, outset }.mirrors(install, program);
+        prepared.install = toolbox.outset().and_then(check);
+    }
+    let exits = &mut prepared.exits;
+    if request.is_background() {
+        let ruled = rules::hosts(&site.settings);
+        exits.retain(|exit| {
+            exit.barred.is_some()
+                || !matches!(&exit.grant, Grant::Host(host) if ruled.contains(host))
+        });
+        exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(NO_GRANTS)));
+    }
+    let leaves = exits.iter().any(|exit| exit.grant == Grant::Outside);
+    if leaves && folder != site.folder {
+        exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(ELSEWHERE)));
+    }
+    let is_possible = exits.iter().all(|exit| exit.barred.is_none());
+    if !leaves && is_possible && (!deletes.is_empty() || exits.iter().any(|exit| exit.takes_folder))
+    {
+        // A delete also reaches into the folders that this call asks for.
+        let opened = exits.iter().filter(|exit| {
+            matches!(exit.grant, Grant::Write(_)) && exit.kind != ExitKind::MaskedRead
+        });
+        let grants: Vec<Grant> = opened.map(|exit| exit.grant.clone()).collect();
+        let is_same = grants.is_empty() && !scope.read_only;
+        let granted =
+            if is_same { view } else { toolbox.sandbox.view(Scope { grants, ..scope })? };
+        exits.extend(in_the_way(exits, &granted));
+        exits.extend(needs::loss(toolbox, &deletes, &granted, context));
+    }
+    if exits.len() > MAX_EXITS {
+        return Err(format!("the line leaves the sandbox in more than {MAX_EXITS} ways; split it, or name a folder in needs.write").into());
+    }
+    Ok(prepared)
+}
+
+fn search_path(state: &ShellState, site: &Site) -> std::ffi::OsString {
+    state
+        .variable("PATH")
+        .or_else(|| site.variables.get("PATH").map(ToOwned::to_owned))
+        .unwrap_or_default()
+}
+
+fn analyse(
+    line: &Line,
+    effects: &Effects,
+    machine: &Machine,
+    asked: Vec<Exit>,
+    contained: bool,
+    lists_programs: bool,
+) -> Prepared {
+    let site = &*machine.view.site;
+    let mut predictor = Predictor {
+        plan: &machine.view.plan,
+        home: &site.dirs.home,
+        facts: machine,
+        is_offline: site.settings.network.mode == NetworkMode::None,
+        exits: asked,
+        ruled: rules::hosts(&site.settings),
+    };
+    predictor.predict(line, effects);
+    // A run outside gets none of the shell's state.
+    let search_path = search_path(
+        &if predictor.leaves() { ShellState::default() } else { machine.shell.clone() },
+        site,
+    );
+    let finder = Finder {
+        site,
+        places: machine.places,
+        folder: machine.folder,
+        search_path: &search_path,
+        machine: Some(machine),
+    };
+    let programs =
+        if lists_programs || predictor.leaves() { finder.all(effects) } else { Vec::new() };
+    if predictor.leaves() {
+        predictor.go_outside(line, effects, finder.doubt(effects, &programs), contained);
+    }
+    Prepared { exits: predictor.exits, programs, opaque: effects.opaque, ..Prepared::default() }
+}
+
+/// The floors and masks within folders that are to go. They are only known once the folder is granted.
+fn in_the_way(exits: &[Exit], granted: &View) -> Vec<Exit> {
+    let mut found = Vec::new();
+    for exit in exits.iter().filter(|exit| exit.takes_folder) {
+        let Grant::Write(folder) = &exit.grant else { continue };
+        let name = folder.file_name().map(|name| name.to_string_lossy().into_owned());
+        for (path, region) in granted.plan.within(folder) {
+            if region.access.is_protected() && region.presence != Presence::Absent {
+                let inner = Exit::to_write(&granted.plan, path, &granted.site.dirs.home);
+                found.extend(
+                    inner.map(|inner| Exit { called: name.iter().cloned().collect(), ..inner }),
+                );
+            }
+        }
+    }
+    found
+}
+
+/// Tells the exits of lines that are never run.
+pub struct Explainer<'a> {
+    view: &'a View,
+    places: Places,
+}
+
+impl<'a> Explainer<'a> {
+    pub fn new(view: &'a View) -> Self {
+        Self { view, places: Places::of(&view.site) }
+    }
+
+    pub fn explain(&self, text: &str) -> Prepared {
+        let (line, shell) = (Line::read(text), ShellState::default());
+        let (effects, folder): (_, &Path) = (Effects::of(&line), &self.view.site.folder);
+        let machine = Machine { view: self.view, places: &self.places, shell: &shell, folder };
+        let mut prepared = analyse(&line, &effects, &machine, Vec::new(), true, false);
+        // Other deletes are `destructive` only by what a turn's snapshot lacks.
+        if effects.list.iter().any(|effect| matches!(effect, Effect::Shred)) {
+            prepared.exits.push(needs::shredding());
+        }
+        prepared
+    }
+}

@@ -1,0 +1,6 @@
+//! The exits that are found in a command line.
+
+mod explain;
+mod granted;
+mod install;
+mod registry;
