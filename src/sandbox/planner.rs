@@ -16,7 +16,7 @@ use super::{OWN_FOLDER, Scope, Site, Standing, files, git, process, protections}
 use crate::config::{NetworkMode, WriteProjects};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
-use crate::policy::names::Names;
+use crate::policy::names::{Names, USER_MASK};
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::tables::{self, TABLES};
 use crate::problem::Problem;
@@ -279,8 +279,11 @@ impl Planner {
             presence: Presence::Followed(masked.identity),
             ..Region::new(Access::Mask, masked.reason)
         };
-        masks.retain(|path, _| {
-            !matches!(view.plan.at(path).1.access, Access::Secret | Access::Redacted | Access::Mask)
+        masks.retain(|path, masked| {
+            let region = view.plan.at(path).1;
+            // The user's `.npmrc` has a mask's name, but was read and holds no token.
+            let is_clean = region.reason == protections::TOOL_CONFIG && masked.reason != USER_MASK;
+            !is_clean && !matches!(region.access, Access::Secret | Access::Redacted | Access::Mask)
         });
         if let Some(holder) = holder {
             let capture = |arguments, input: &[u8]| {

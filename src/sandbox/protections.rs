@@ -13,6 +13,7 @@ use crate::policy::redact;
 use crate::policy::tables::{TABLES, locate};
 
 pub const GIT: &str = "git runs programs that its config and hooks name";
+pub const TOOL_CONFIG: &str = "a tool takes its settings from it";
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
 
@@ -67,7 +68,7 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
         let config = if is_gits { config.replace("signingKey", "signingkey") } else { config };
         let shown = redact::without_tokens(&config);
         let region = if shown == config {
-            Region::new(Access::Floor, "a tool takes its settings from it")
+            Region::new(Access::Floor, TOOL_CONFIG)
         } else {
             Region::new(Access::Redacted, reason).showing(shown.into_bytes())
         };
