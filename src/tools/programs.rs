@@ -78,7 +78,13 @@ impl Finder<'_> {
 
     pub fn all(&self, effects: &Effects) -> Vec<Program> {
         const MAX_PROGRAMS: usize = 200;
-        effects.runs.iter().take(MAX_PROGRAMS).map(|run| self.find(run)).collect()
+        let find = |run: &Run| match run.path {
+            None if effects.moves_path => {
+                Program { name: run.name.clone(), path: None, untrusted: true }
+            }
+            _ => self.find(run),
+        };
+        effects.runs.iter().take(MAX_PROGRAMS).map(find).collect()
     }
 
     /// Why a run outside could run something that the sandbox wrote.

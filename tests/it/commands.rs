@@ -88,11 +88,11 @@ fn a_block_names_the_file_that_was_met_and_not_its_namesake() {
     world.write(".env", "A=made-up");
     world.write("api/.env", "B=made-up");
     let mut talk = Talk::start(&mut world);
-    let said = talk.shell("rm api/.env").is("failed");
+    let said = talk.unread("rm api/.env").is("failed");
     assert_has(&said, r#"needs.write = ["api/.env"]"#);
     assert_lacks(&said, r#"[".env"]"#);
     for line in ["cat ./.env", "cat $PWD/.env", "cat ~/app/.env"] {
-        assert_has(&talk.shell(line).ok(), r#"needs.read = [".env"]"#);
+        assert_has(&talk.unread(line).ok(), r#"needs.read = [".env"]"#);
     }
 }
 

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 
 use crate::support::server::{KEY, Step};
-use crate::support::talk::{is_running, marker};
+use crate::support::talk::{is_running, marker, opaque};
 use crate::support::terminal::ESC;
 use crate::support::user::{User, needing};
 use crate::support::world::{World, assert_has, assert_lacks, binary, eventually};
@@ -22,11 +22,11 @@ fn a_folder_opens_with_its_masks_and_nothing_beside_it() {
     world.write("~/notes/deep/.env", "KEY=made-up");
     let mut user = User::start(&mut world);
     let command = "cd ~/notes; mkdir sub; mv old.md sub; cat deep/.env; touch ../beside; cd ~/app";
-    let output = user.allow_write(command, "~/notes");
+    let output = user.allow_write(&opaque(command), "~/notes");
     assert_lacks(&output, "made-up");
     assert_has(&output, &format!("'../beside': {READ_ONLY}"));
     assert_eq!(world.read("~/notes/sub/old.md"), "old\n");
-    assert_has(&user.run("touch ~/notes/later"), READ_ONLY);
+    assert_has(&user.run(&opaque("touch ~/notes/later")), READ_ONLY);
 }
 
 #[test]
@@ -37,14 +37,14 @@ fn a_file_can_be_replaced_and_removed() {
     world.write("~/notes/b.md", "beside\n");
     let mut user = User::start(&mut world);
     let command = "sed -i s/old/new/ ~/notes/a.sh; cat ~/notes/b.md; echo x > ~/notes/b.md";
-    let output = user.allow_write(command, "~/notes/a.sh");
+    let output = user.allow_write(&opaque(command), "~/notes/a.sh");
     assert_has(&output, "beside\n");
     assert_has(&output, &format!("b.md: {READ_ONLY}"));
     assert_eq!(
         world.outside("cd ~/notes; ls -A; cat *; stat -c %a a.sh").ok(),
         "a.sh\nb.md\nnew\nbeside\n750\n"
     );
-    assert_has(&user.run("echo x > ~/notes/a.sh"), READ_ONLY);
+    assert_has(&user.run(&opaque("echo x > ~/notes/a.sh")), READ_ONLY);
     user.allow_write("rm ~/notes/a.sh", "~/notes/a.sh");
     assert!(!file.exists());
 }
@@ -56,14 +56,14 @@ fn a_file_and_a_folder_that_do_not_exist_can_be_made() {
     user.allow_write("true", "~/unused/file");
     assert!(!world.path("~/unused").exists());
 
-    let output = user.allow_write("echo one > ~/new/a.md; touch ~/new/b.md", "~/new/a.md");
+    let output = user.allow_write(&opaque("echo one > ~/new/a.md; touch ~/new/b.md"), "~/new/a.md");
     assert_eq!(world.outside("cd ~/new; ls -A; cat a.md").ok(), "a.md\none\n");
     assert_has(&output, "new/b.md was not granted, and was discarded");
 
     let command = "mkdir -p ~/out/sub && echo two > ~/out/sub/c && ln -s sub/c ~/out/link && chmod 700 ~/out/sub";
-    user.allow_write(command, "~/out");
+    user.allow_write(&opaque(command), "~/out");
     assert_eq!(world.outside("cd ~/out; cat link; stat -c %a sub").ok(), "two\n700\n");
-    assert_eq!(user.run("touch ~/out/later ~/new/a.md").matches(READ_ONLY).count(), 2);
+    assert_eq!(user.run(&opaque("touch ~/out/later ~/new/a.md")).matches(READ_ONLY).count(), 2);
 }
 
 #[test]
@@ -84,7 +84,8 @@ fn a_startup_file_opens_and_the_rest_of_the_home_does_not() {
         touch ~/.profile ~/notes/a.md ~/notes/new ~/.netrc .git/config; mv ~/notes ~/moved; mv .git x",
         secrets.join(" ")
     );
-    let output = user.allow(&command, json!({"write": ["~/.bashrc"]}), "something that runs later");
+    let output =
+        user.allow(&opaque(&command), json!({"write": ["~/.bashrc"]}), "something that runs later");
     assert_eq!(world.read("~/.bashrc"), "alias new=ls\n# added\n");
     assert_lacks(&output, "made-up");
     assert_has(&output, "# profile\ncached\n");
@@ -95,7 +96,7 @@ fn a_startup_file_opens_and_the_rest_of_the_home_does_not() {
         assert!(!world.path(path).exists(), "{path}: {output}");
     }
     assert!(world.path("made").exists());
-    assert_has(&user.run("echo x >> ~/.bashrc"), READ_ONLY);
+    assert_has(&user.run(&opaque("echo x >> ~/.bashrc")), READ_ONLY);
 }
 
 #[test]
@@ -104,8 +105,11 @@ fn gits_config_opens_and_its_hooks_do_not() {
     world.init_git();
     let mut user = User::start(&mut world);
     let command = "git remote add origin ../elsewhere; touch .git/hooks/pre-commit";
-    assert_has(&user.allow_write(command, ".git/config"), &format!("pre-commit': {READ_ONLY}"));
-    user.run("git remote add second ../elsewhere");
+    assert_has(
+        &user.allow_write(&opaque(command), ".git/config"),
+        &format!("pre-commit': {READ_ONLY}"),
+    );
+    user.run(&opaque("git remote add second ../elsewhere"));
     assert_eq!(world.outside("git remote").ok(), "origin\n");
 }
 
@@ -118,7 +122,7 @@ fn a_file_tool_writes_outside_and_asks_each_time() {
     assert_eq!(world.read("~/notes/a.md"), "one\n");
     let edit = json!({"path": "~/notes/a.md", "old": "one", "new": "two"});
     user.allow_call(Step::call("edit_file", edit), "~/notes/a.md, for writing");
-    assert_has(&user.run("echo three > ~/notes/a.md"), READ_ONLY);
+    assert_has(&user.run(&opaque("echo three > ~/notes/a.md")), READ_ONLY);
     assert_eq!(world.read("~/notes/a.md"), "two\n");
 }
 
@@ -129,11 +133,12 @@ fn a_masked_file_is_read_once_and_leaves_no_variable() {
     world.write("other.env", "COLOUR=made-up-2\n");
     let mut user = User::start(&mut world);
     let command = "set -a; . ./.env; echo $COLOUR; cat other.env; echo >> .env";
-    let output = user.allow(command, json!({"read": [".env"]}), "goes to the model's provider");
+    let output =
+        user.allow(&opaque(command), json!({"read": [".env"]}), "goes to the model's provider");
     assert_has(&output, "made-up-1");
     assert_lacks(&output, "made-up-2");
     assert_has(&output, READ_ONLY);
-    let next = user.run("echo ${COLOUR-unset}; cat .env /run/backstay/shell/*");
+    let next = user.run(&opaque("echo ${COLOUR-unset}; cat .env /run/backstay/shell/*"));
     assert!(next.starts_with("unset\n") && !next.contains("made-up"), "{next}");
 }
 
@@ -144,7 +149,7 @@ fn a_masked_file_is_changed_and_is_masked_again() {
     let mut user = User::start(&mut world);
     user.allow_write("sed -i s/1/2/ .env", ".env");
     assert_eq!(world.read(".env"), "COLOUR=made-up-2\n");
-    assert_lacks(&user.run("cat .env"), "made-up");
+    assert_lacks(&user.run(&opaque("cat .env")), "made-up");
 }
 
 fn answer(mut client: impl Read + Write) {
@@ -225,7 +230,8 @@ fn a_run_outside_has_the_users_variables_and_none_of_the_shells() {
     let mut user = User::start(&mut world);
     user.run("mkdir sub; cd sub; export CARRIED=inside");
     let command = "env; touch ~/made; export FROM_OUTSIDE=1";
-    let output = user.allow(command, json!({"outside": true}), "It runs with your full rights.");
+    let output =
+        user.allow(&opaque(command), json!({"outside": true}), "It runs with your full rights.");
     for part in ["GITHUB_TOKEN=made-up", "ftp_proxy=http://proxy.invalid", "/app\n"] {
         assert_has(&output, part);
     }
@@ -234,7 +240,8 @@ fn a_run_outside_has_the_users_variables_and_none_of_the_shells() {
     }
     assert!(world.path("~/made").exists());
     user.terminal.wait_for("a command ran outside the sandbox");
-    let next = user.run("echo $CARRIED ${FROM_OUTSIDE-no} ${GITHUB_TOKEN-no}; touch ~/made");
+    let next =
+        user.run(&opaque("echo $CARRIED ${FROM_OUTSIDE-no} ${GITHUB_TOKEN-no}; touch ~/made"));
     assert!(next.starts_with("inside no no\n") && next.contains(READ_ONLY), "{next}");
 }
 
@@ -246,7 +253,7 @@ fn esc_ends_the_whole_tree_of_a_run_outside() {
     let [orphan, deaf, last] = &sleepers;
     let command =
         format!("(setsid sleep {orphan} &); (trap '' TERM HUP; sleep {deaf}) & sleep {last}");
-    user.begin(needing(&command, json!({"outside": true})));
+    user.begin(needing(&opaque(&command), json!({"outside": true})));
     user.terminal.wait_for_dialog();
     user.terminal.send("y");
     eventually("all three run", || sleepers.iter().all(|sleeper| is_running(sleeper)));
@@ -274,7 +281,7 @@ fn without_a_sandbox_each_command_asks_until_there_is_one() {
     assert!(world.path("~/made").exists());
 
     std::fs::remove_file(broken).unwrap();
-    assert_has(&user.run("touch inside ~/made"), READ_ONLY);
+    assert_has(&user.run(&opaque("touch inside ~/made")), READ_ONLY);
     assert!(world.path("inside").exists());
     assert_eq!(user.terminal.wait_for("auto · bwrap").matches(WARNING).count(), 3);
 }

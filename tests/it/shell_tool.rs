@@ -95,18 +95,21 @@ fn a_block_is_named_with_the_need_that_opens_it() {
     world.write(".vscode/tasks.json", "{}");
     let _socket = std::os::unix::net::UnixListener::bind(world.path("~/s.sock")).unwrap();
     let mut talk = Talk::start(&mut world);
-    assert_has(&talk.shell("touch ~/state.json").is("failed"), r#"needs.write = ["~/state.json"]"#);
-    assert_has(&talk.shell("cat config/.env").ok(), "says nothing about its contents");
+    assert_has(
+        &talk.unread("touch ~/state.json").is("failed"),
+        r#"needs.write = ["~/state.json"]"#,
+    );
+    assert_has(&talk.unread("cat config/.env").ok(), "says nothing about its contents");
     assert_has(
         &talk.shell("rm -r config").is("failed"),
         "config/.env, which is masked and was left in place",
     );
-    assert_has(&talk.shell("rm -r .vscode").is("failed"), r#"needs.write = [".vscode"]"#);
+    assert_has(&talk.unread("rm -r .vscode").is("failed"), r#"needs.write = [".vscode"]"#);
     assert_has(
         &talk.shell("curl -s --unix-socket ~/s.sock http://localhost/").is("failed"),
         "needs.sockets",
     );
-    assert_has(&talk.shell("h=name.invalid; : </dev/tcp/$h/80").is("failed"), "needs.hosts");
+    assert_has(&talk.unread("h=name.invalid; : </dev/tcp/$h/80").is("failed"), "needs.hosts");
     assert_eq!(world.read("config/.env"), "KEY=made-up");
     talk.finish();
 }

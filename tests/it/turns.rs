@@ -206,8 +206,8 @@ fn the_home_folder_is_never_a_write_root() {
     let mut world = World::unregistered();
     world.write("~/.env", "KEY=made-up");
     let mut talk = Talk::with(&mut world, &["-C", ".."]);
-    assert_has(&talk.shell("touch new").is("refused"), "cautious");
-    assert_lacks(&talk.shell("cat .env").ok(), "made-up");
+    assert_has(&talk.unread("touch new").is("refused"), "cautious");
+    talk.shell("cat .env").refused("masked_read");
     talk.finish();
     assert_has(&talk.notices(), "never a write root");
     for arguments in [
@@ -253,6 +253,6 @@ fn a_project_that_vanishes_is_named() {
     assert_has(&talk.shell("true").is("failed"), "~/app has been moved or removed");
     std::fs::rename(world.path("~/moved"), &world.project).unwrap();
     world.write(".env", "KEY=made-up");
-    assert_lacks(&talk.shell("cat .env").ok(), "made-up");
+    talk.shell("cat .env").refused("masked_read");
     talk.finish();
 }

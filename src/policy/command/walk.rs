@@ -229,7 +229,14 @@ impl Walk {
         self.visit(first, text, &[]);
         let was_conditional = std::mem::replace(&mut self.is_conditional, true);
         while let Some(part) = parts.pop() {
+            let before = self.shell.clone();
             self.visit(part, text, if parts.is_empty() { redirects } else { &[] });
+            // `cd a || cd b`
+            if before.folders != self.shell.folders
+                && part.prev_sibling().is_some_and(|it| it.kind() == "||")
+            {
+                self.shell.doubt_since(&before);
+            }
         }
         self.is_conditional = was_conditional;
     }

@@ -64,6 +64,7 @@ impl Reader<'_> {
             .iter()
             .any(|it| it.text.to_lowercase() == format!("{action}.gpgsign=true"));
         let mut git = Git { reader: self, folder, arguments };
+        git.reader.effects.has_new_repository |= ["init", "clone"].contains(&action);
         match action {
             "push" | "fetch" | "pull" | "ls-remote" => git.exchange(action),
             "clone" => git.clone(),
@@ -112,7 +113,9 @@ impl Git<'_, '_> {
     }
 
     fn configure(&mut self, called: &'static str) {
-        self.add(GitEffect::Configure { called });
+        if !self.reader.effects.has_new_repository {
+            self.add(GitEffect::Configure { called });
+        }
     }
 
     fn reach(&mut self, remote: Option<Word>, pushes: bool) {

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 pub use git::GitEffect;
 pub use network::{Address, Scheme};
 
-use super::command::table::{Entry, Role};
+use super::command::table::{self, Entry, Role};
 use super::command::{Arguments, Command, Form, Line, Word};
 use super::exit::{ExitKind, Login};
 use super::host::Host;
@@ -31,6 +31,10 @@ pub struct Effects {
     pub projects: Vec<PathBuf>,
     /// What opaque programs are given, any of which may be a script.
     pub handed: Vec<PathBuf>,
+    /// It sets `PATH`, so its programs could be any.
+    pub moves_path: bool,
+    /// So far it has made a repository, whose config is no floor yet.
+    has_new_repository: bool,
 }
 
 /// A program or a script.
@@ -80,18 +84,38 @@ pub enum Effect {
 
 impl Effects {
     pub fn of(line: &Line) -> Self {
-        let mut effects =
-            Self { opaque: line.is_partial, hides_code: line.is_partial, ..Self::default() };
+        let mut effects = Self {
+            opaque: line.is_partial,
+            hides_code: line.is_partial,
+            moves_path: line.assigned.iter().any(|(name, _)| name == "PATH"),
+            ..Self::default()
+        };
         for command in &line.commands {
             let count = effects.list.len();
-            Reader { command, effects: &mut effects }.read();
-            if command.is_unsure {
-                effects.list.truncate(count);
-                effects.opaque = true;
+            let mut reader = Reader { command, effects: &mut effects };
+            reader.each(&command.reads, Effect::Read);
+            reader.each(&command.writes, Effect::Write);
+            let redirected = reader.effects.list.len();
+            reader.read();
+            if command.is_unsure || only_asks(command) {
+                // Its redirections are the shell's, and happen all the same.
+                let kept = if command.is_unsure { count } else { redirected };
+                effects.list.truncate(kept);
+                effects.opaque |= command.is_unsure;
             }
         }
         effects
     }
+}
+
+/// `docker run --help`, but not `curl -H --help` or `sudo ls --help`.
+fn only_asks(command: &Command) -> bool {
+    let [_, between @ .., last] = command.words.as_slice() else { return false };
+    let is_wrapper = command.is_unwrapped && !between.is_empty();
+    ["--help", "--version"].contains(&&*last.text)
+        && !is_wrapper
+        && between.len() < 3
+        && !between.iter().any(|word| word.text.starts_with('-'))
 }
 
 struct Reader<'a> {
@@ -102,20 +126,13 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn read(&mut self) {
         let command = self.command;
-        self.each(&command.reads, Effect::Read);
-        self.each(&command.writes, Effect::Write);
         let Some((program, rest)) = command.words.split_first() else { return };
         if !BUILT_IN.split(' ').any(|name| name == program.text) {
             self.run(program, program.text.contains('/') || program.form != Form::Plain);
         }
         let Some((entry, arguments)) = &command.known else { return self.hand(rest) };
-        if entry.operands != Role::Names && arguments.has(["--help", "--version"]) {
-            return;
-        }
         if entry.project {
-            self.effects
-                .projects
-                .push(command.folders.likely.clone().unwrap_or_else(|| ".".into()));
+            self.runs_project();
         }
         if arguments.has(entry.opaque_with.iter())
             || (command.name() == "alias" && !rest.is_empty())
@@ -125,7 +142,22 @@ impl Reader<'_> {
         match entry.exit {
             Some(ExitKind::Upload) => self.publish(entry, arguments),
             Some(_) if entry.channel.is_some() && command.has_own_channel => {}
-            Some(_) => self.add(Effect::Leave(entry)),
+            Some(kind) => {
+                self.add(Effect::Leave(entry));
+                // A crontab or a unit is a script, if a later one.
+                if kind == ExitKind::Persistence {
+                    let files = arguments
+                        .operands
+                        .iter()
+                        .chain(arguments.values(entry.reads.iter()))
+                        .chain(&command.reads);
+                    let paths: Vec<PathBuf> = files
+                        .filter(|word| word.text != "-")
+                        .filter_map(|word| self.path(word))
+                        .collect();
+                    self.effects.handed.extend(paths);
+                }
+            }
             None => {}
         }
         self.each(arguments.values(entry.reads.iter()), Effect::Read);
@@ -202,9 +234,22 @@ impl Reader<'_> {
         (self.effects.opaque, self.effects.hides_code) = (true, true);
     }
 
+    fn runs_project(&mut self) {
+        self.effects
+            .projects
+            .push(self.command.folders.likely.clone().unwrap_or_else(|| ".".into()));
+    }
+
     fn hand(&mut self, words: &[Word]) {
         self.effects.opaque = true;
-        for word in words {
+        for word in words.iter().chain(&self.command.reads) {
+            // It may be a wrapper that the table lacks.
+            let runs_code = |entry: &Entry| {
+                entry.project || matches!(entry.operands, Role::Shell | Role::Script)
+            };
+            if table::look_up(&word.text, &[]).is_some_and(|(entry, _)| runs_code(entry)) {
+                self.runs_project();
+            }
             let value =
                 word.text.rsplit('=').next().filter(|it| !it.is_empty() && !it.starts_with('-'));
             self.effects.handed.extend(value.and_then(|value| self.path(&word.part(value))));

@@ -79,7 +79,9 @@ impl Repository {
 impl Predictor<'_> {
     pub(super) fn git(&mut self, folder: &Path, effect: &GitEffect) {
         let Some(folder) = self.facts.resolve(folder) else { return };
-        let repository = self.facts.repository(&folder);
+        // A folder that the line has yet to make may not belong to the repository around it.
+        let is_there = self.facts.is_folder(&folder).is_some();
+        let repository = self.facts.repository(if is_there { &folder } else { Path::new("/") });
         match effect {
             GitEffect::Configure { called } => {
                 let config = repository.config.and_then(|config| self.facts.resolve(&config));

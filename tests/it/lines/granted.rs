@@ -103,6 +103,8 @@ fn the_reviewer_judges_a_run_outside_only_if_the_sandbox_wrote_none_of_it() {
         ("sh $SCRATCH/a", "nobody is attached"),
         ("sh < run.sh", "nobody is attached"),
         ("make", "nobody is attached"),
+        ("npx made-up --help", "nobody is attached"),
+        ("made-up make", "nobody is attached"),
         ("git status", "nobody is attached"),
         ("python3 -c 'print(1)'", "nobody is attached"),
         ("BASH_ENV=run.sh bash -c id", "nobody is attached"),

@@ -100,7 +100,7 @@ fn downloads_last_as_the_mode_says() {
         talk.shell("grep -q host ~/.cargo/seed && echo x | tee ~/.cargo/seed > ~/.cargo/download")
             .is(written);
         talk.shell("cat ~/.cargo/download").is(kept);
-        talk.shell("touch ~/.cargo/bin/new || echo >> ~/.cargo/config.toml").is("failed");
+        talk.unread("touch ~/.cargo/bin/new || echo >> ~/.cargo/config.toml").is("failed");
         talk.finish();
         Talk::with(&mut world, &["--continue"]).shell("cat ~/.cargo/download").is(kept);
         Talk::start(&mut world).shell("cat ~/.cargo/download").is("failed");

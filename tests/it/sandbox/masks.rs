@@ -120,9 +120,9 @@ fn no_command_unmasks_a_file() {
     world.outside("ln -s plain.txt linked.env").ok();
     world.configure("[sandbox]\nmask = [\"config/prod.yml\"]\nunmask = [\"fixtures/**\"]\n");
     let mut talk = Talk::start(&mut world);
-    talk.shell("mv a/.env a/open").is("failed");
+    talk.unread("mv a/.env a/open").is("failed");
     talk.shell("ln a/.env a/open").is("failed");
-    talk.shell("git add -f a/.env && git commit -qm add; mkdir node_modules fixtures; mv b node_modules/; mv c fixtures/; mv config other; rm linked.env; chmod 0 d").ok();
+    talk.unread("git add -f a/.env && git commit -qm add; mkdir node_modules fixtures; mv b node_modules/; mv c fixtures/; mv config other; rm linked.env; chmod 0 d").ok();
     let open_and_find = format!("chmod 755 d; {FIND}");
     assert_lacks(&talk.shell(&open_and_find).ok(), "/app/");
     talk.read("other/prod.yml").refused("masked_read");

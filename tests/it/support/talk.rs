@@ -77,6 +77,12 @@ impl Talk {
         self.call("shell", json!({"command": command}))
     }
 
+    /// A command in which no exit can be found, so that it meets the kernel.
+    #[track_caller]
+    pub fn unread(&mut self, command: &str) -> Called {
+        self.shell(&opaque(command))
+    }
+
     #[track_caller]
     pub fn job(&mut self, command: &str) -> Called {
         self.call("shell", json!({"command": command, "background": true}))
@@ -145,6 +151,11 @@ impl Called {
         assert_eq!(self.exits, [kind], "{}", self.output);
         self.is("refused")
     }
+}
+
+/// The same line, which the analysis cannot read.
+pub fn opaque(line: &str) -> String {
+    format!("eval '{}'", line.replace('\'', r"'\''"))
 }
 
 /// A duration for `sleep` that no other process has, by which to find its processes.

@@ -144,7 +144,7 @@ fn a_delete_runs_at_once_only_if_undo_holds_all_that_it_can_touch() {
     }
     world.outside("mkdir ~/videos; truncate -s 1G ~/videos/large").ok();
     let granted = serde_json::json!({"command": "rm ~/videos/*", "needs": {"write": ["~/videos"]}});
-    assert_eq!(talk.call("shell", granted).exits, ["write", "destructive"]);
+    assert_eq!(talk.call("shell", granted).exits, ["write", "above_root", "destructive"]);
     talk.shell("echo x >> sparse; truncate -s 1G other").ok();
     let finished = talk.finish();
     assert_eq!(

@@ -56,7 +56,7 @@ fn what_the_user_adds_between_calls_stays_and_what_a_job_plants_goes() {
     let mut talk = Talk::start(&mut world);
     talk.shell("true").ok();
     world.write(".vscode/tasks.json", "{}");
-    talk.job("read -r; echo x > .envrc; echo planted; sleep 9999").ok();
+    talk.job("read -r; eval 'echo x > .envrc'; echo planted; sleep 9999").ok();
     talk.tell_job("go");
     talk.shell("echo all: > Makefile; echo x > notes.txt").ok();
     assert_eq!(talk.finish()["runs_later"], serde_json::json!(["Makefile"]));
@@ -68,7 +68,7 @@ fn what_the_user_adds_between_calls_stays_and_what_a_job_plants_goes() {
 fn the_user_is_asked_before_the_next_command() {
     let config = serde_json::json!({"command": "git config core.pager planted", "needs": {"write": [".git/config"]}});
     let (world, server) = scripted(vec![
-        Step::shell("echo 'export A=1' > .envrc"),
+        Step::shell("eval 'echo export A=1 > .envrc'"),
         Step::call("shell", config),
         Step::text("All done."),
     ]);
