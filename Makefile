@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live bench-undo bench-explain eval-reviewer lint
+.PHONY: run test test-kernels test-live bench-undo bench-explain bench-proxy eval-reviewer lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -28,6 +28,10 @@ eval-reviewer:
 bench-explain:
 	@scripts/bench-explain "$(FILE)"
 
+# A download through the proxy against the direct rate.
+bench-proxy:
+	@scripts/bench-proxy
+
 lint:
 	@scripts/install-missing lint
 	cargo fmt --check
@@ -35,3 +39,5 @@ lint:
 	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts)
 	target/tools/pip-ruff/bin/ruff check --no-cache tests
 	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests
+	target/tools/npm/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --module node16 \
+		--skipLibCheck --typeRoots target/tools/npm/node_modules/@types --types node assets/*.cjs

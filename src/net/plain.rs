@@ -106,7 +106,7 @@ impl Plain {
     }
 }
 
-async fn pass_body(
+pub async fn pass_body(
     from: &mut (impl AsyncBufRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
     length: Option<u64>,

@@ -1,1 +1,194 @@
+//! Address checks and waiting, against a made-up internet. Nothing is dialled.
 
+use std::net::{IpAddr, SocketAddr};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::*;
+use crate::policy::environment::Variables;
+use crate::policy::exit::Grant;
+use crate::policy::host::Host;
+
+/// Every name has these addresses. It logs each lookup and dial.
+struct Fake(Vec<IpAddr>, Arc<Mutex<Vec<String>>>);
+
+impl route::Internet for Fake {
+    fn resolve<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>> {
+        lock(&self.1).push(name.to_owned());
+        std::future::ready(Ok(self.0.clone())).boxed()
+    }
+
+    fn dial(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Server>> {
+        lock(&self.1).push(address.to_string());
+        let (ours, mut theirs) = tokio::io::duplex(64);
+        tokio::spawn(async move {
+            let (mut reading, mut writing) = tokio::io::split(&mut theirs);
+            tokio::io::copy(&mut reading, &mut writing).await
+        });
+        std::future::ready(Ok(Box::new(ours) as Server)).boxed()
+    }
+}
+
+impl own::Lender for Fake {
+    fn lend(&self, _: &own::Loan, _: &CancellationToken) -> own::Answer {
+        Err("it has none".into())
+    }
+}
+
+struct Bench {
+    gateway: Gateway,
+    address: SocketAddr,
+    knocks: UnboundedReceiver<Knock>,
+    log: Arc<Mutex<Vec<String>>>,
+}
+
+fn host(text: &str) -> Grant {
+    Grant::Host(Host::parse(text, 443).unwrap())
+}
+
+impl Bench {
+    fn new(granted: &[&str], addresses: &[&str]) -> Self {
+        Self::behind(Upstream::default(), granted, addresses)
+    }
+
+    fn behind(upstream: Upstream, granted: &[&str], addresses: &[&str]) -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let (address, log) = (listener.local_addr().unwrap(), Arc::default());
+        let fake =
+            || Fake(addresses.iter().map(|text| text.parse().unwrap()).collect(), Arc::clone(&log));
+        let (doorman, knocks) = Doorman::new();
+        let gate = Gate::new(granted.iter().copied().map(host).collect(), Some(doorman), true);
+        let setup =
+            Setup { password: "pw".into(), gate, upstream, lender: Arc::new(fake()), agent: None };
+        let gateway = Gateway::open_to(Box::new(fake()), listener.into(), setup).unwrap();
+        Self { gateway, address, knocks, log }
+    }
+
+    async fn connect(&self, host: &str) -> Client {
+        let mut client = TcpStream::connect(self.address).await.unwrap();
+        let request =
+            format!("CONNECT {host} HTTP/1.1\r\nProxy-Authorization: Basic YTpwdw==\r\n\r\n");
+        client.write_all(request.as_bytes()).await.unwrap();
+        BufReader::new(client)
+    }
+
+    async fn knock(&mut self, for_host: &str) -> Knock {
+        let knock = self.knocks.recv().await.unwrap();
+        assert_eq!(knock.exit.grant, host(for_host));
+        knock
+    }
+}
+
+async fn status(client: &mut Client) -> u16 {
+    plain::status_of(&plain::read_head(client).await.unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn only_the_checked_address_is_dialled_and_it_ends_with_the_call() {
+    let bench = Bench::new(&["a.test"], &["10.0.0.1", "::ffff:127.0.0.1", "203.0.113.9"]);
+    let mut client = bench.connect("A.test.:443").await;
+    assert_eq!(status(&mut client).await, 200);
+    assert_eq!(*lock(&bench.log), ["a.test", "203.0.113.9:443"]);
+    client.write_all(b"x").await.unwrap();
+    assert_eq!(client.read_u8().await.unwrap(), b'x');
+    drop(bench);
+    assert!(client.fill_buf().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn a_refused_name_is_never_looked_up() {
+    let mut bench = Bench::new(&[], &["203.0.113.9"]);
+    let mut client = bench.connect("a.test").await;
+    bench.knock("a.test").await.answer.send(Err("no\r\nX: y".into())).unwrap();
+    assert!(!plain::read_head(&mut client).await.unwrap().windows(3).any(|part| part == b"\nX:"));
+    assert_eq!(status(&mut bench.connect("a.test").await).await, 403);
+    assert!(lock(&bench.log).is_empty() && bench.knocks.is_empty());
+}
+
+#[tokio::test]
+async fn a_private_address_is_asked_about_unless_it_is_named() {
+    for private in ["10.0.0.1", "169.254.0.1", "127.0.0.1", "fe80::1", "64:ff9b::a00:1", "0.0.0.0"]
+    {
+        let named = Host::at(private.parse().unwrap(), 443).to_string();
+        for (answer, expected) in [(Err("no".into()), 403), (Ok(()), 200)] {
+            let mut bench = Bench::new(&["a.test"], &[private]);
+            let mut client = bench.connect("a.test").await;
+            let knock = bench.knock(&named).await;
+            assert_eq!(knock.leads_from.map(Grant::Host), Some(host("a.test")));
+            knock.answer.send(answer).unwrap();
+            assert_eq!(status(&mut client).await, expected);
+            assert_eq!(lock(&bench.log).contains(&named), expected == 200);
+        }
+        let bench = Bench::new(&["a.test", &named], &[private]);
+        assert_eq!(status(&mut bench.connect("a.test").await).await, 200);
+    }
+}
+
+#[tokio::test]
+async fn behind_a_company_proxy_any_private_address_is_asked_about() {
+    let mut variables = Variables::default();
+    variables.set("ALL_PROXY", "socks5h://203.0.113.1");
+    let mut bench =
+        Bench::behind(Upstream::of(&variables), &["a.test"], &["203.0.113.9", "10.0.0.1"]);
+    let mut client = bench.connect("a.test").await;
+    drop(bench.knock("10.0.0.1").await);
+    assert_eq!(status(&mut client).await, 403);
+    assert_eq!(*lock(&bench.log), ["a.test"]);
+}
+
+#[tokio::test]
+async fn a_socks_proxy_is_spoken_to_with_its_login() {
+    let bench = Bench::new(&["a.test"], &["203.0.113.9"]);
+    for (password, name, works) in [("pw", "a.test", true), ("wrong", "a.test", false)] {
+        let mut server: Server = Box::new(TcpStream::connect(bench.address).await.unwrap());
+        let connected =
+            socks::connect(&mut server, &Host::new(name, 443).unwrap(), Some(("a", password)))
+                .await;
+        assert_eq!(connected.is_ok(), works);
+    }
+    assert_eq!(*lock(&bench.log), ["a.test", "203.0.113.9:443"]);
+}
+
+#[tokio::test]
+async fn a_knock_ends_with_its_last_client() {
+    let mut bench = Bench::new(&[], &[]);
+    let client = bench.connect("0x7f.1:80").await;
+    let mut knock = bench.knock("127.0.0.1:80").await;
+    assert!(bench.gateway.gate().is_waiting());
+    drop(client);
+    knock.answer.closed().await;
+    assert!(!bench.gateway.gate().is_waiting());
+    assert_eq!(bench.gateway.gate().traffic().troubles[0].why, Why::GaveUp);
+    let _again = bench.connect("2130706433:80").await;
+    bench.knock("127.0.0.1:80").await;
+}
+
+#[tokio::test]
+async fn only_so_many_hosts_wait() {
+    let (mut bench, mut waiting) = (Bench::new(&[], &[]), Vec::new());
+    for name in (0..gate::MAX_PENDING).map(|number| format!("h{number}.test")) {
+        waiting.push((bench.connect(&name).await, bench.knock(&name).await));
+    }
+    assert_eq!(status(&mut bench.connect("one-more.test").await).await, 403);
+}
+
+#[tokio::test]
+async fn a_second_request_never_follows_the_first() {
+    let bench = Bench::new(&["a.test:80"], &["203.0.113.9"]);
+    let send = async |rest: &str| {
+        let mut client = TcpStream::connect(bench.address).await.unwrap();
+        let head = "POST http://a.test HTTP/1.1\r\nProxy-Authorization: Basic YTpwdw==\r\n";
+        client.write_all(format!("{head}{rest}").as_bytes()).await.unwrap();
+        status(&mut BufReader::new(client)).await
+    };
+    assert_eq!(send("Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n").await, 400);
+    assert_eq!(send("Content-Length: 1\r\nContent-Length: 2\r\n\r\n").await, 400);
+    for (length, body) in [(Some(3), "abc"), (None, "3\r\nabc\r\n0\r\n\r\n")] {
+        let (sent, mut passed) = (format!("{body}GET http://b.test/ HTTP/1.1\r\n\r\n"), Vec::new());
+        plain::pass_body(&mut sent.as_bytes(), &mut passed, length).await.unwrap();
+        assert_eq!(passed, body.as_bytes());
+    }
+}

@@ -73,7 +73,11 @@ pub fn fit(
         add_runtimes(&mut plan.environment);
     }
     show_certificates(plan, site);
+    // In a write root, a command could put a link to another of the host's sockets in its place.
     let agent = doorman.as_ref().and(site.variables.paths("SSH_AUTH_SOCK").pop());
+    let agent = agent
+        .and_then(|path| path.canonicalize().ok())
+        .filter(|real| !plan.at(real).1.writes_through());
     let agent =
         agent.map(|real| add_agent(plan, call).map(|listener| (listener, real))).transpose()?;
 
@@ -138,6 +142,11 @@ fn ssh_config(site: &Site) -> String {
 
 /// The system's config reaches git, scp and rsync alike.
 fn add_ssh(plan: &mut Plan, kit: &Path) {
+    // Ssh runs its `ProxyCommand` with this shell, and a service account has none.
+    let shell = plan.environment.get("SHELL").map(Path::new);
+    if shell.is_some_and(|shell| shell.ends_with("nologin") || shell.ends_with("false")) {
+        plan.environment.set("SHELL", "/bin/sh");
+    }
     let found = SSH_CONFIGS.iter().find_map(|path| Path::new(path).canonicalize().ok());
     match found.filter(|path| {
         plan.at(path).1.access == Access::Read && plan.above(path).backing == Backing::Host

@@ -63,8 +63,7 @@ pub fn notes(site: &Site, finished: &Finished, output: &str) -> Vec<String> {
         Why::Refused(_) => format!(
             "{trouble}. Do not ask for it again or look for another way; go on without it, or tell the user"
         ),
-        Why::GaveUp => format!("{trouble}. If that has been allowed since, run the command again"),
-        Why::Unjudged | Why::Failed(_) => trouble.to_string(),
+        Why::Unjudged | Why::GaveUp | Why::Failed(_) => trouble.to_string(),
     };
     let mut notes: Vec<String> = finished.traffic.troubles.iter().map(advise).collect();
     if finished.status == 0 || !notes.is_empty() {

@@ -9,6 +9,7 @@ mod grants;
 mod layout;
 mod lines;
 mod models;
+mod network;
 mod sandbox;
 mod shell_tool;
 mod support;
