@@ -195,13 +195,17 @@ impl Recorder {
             records::add_changes(db, turn, &changes)
         })?;
         for (root, entry, writers) in updates {
+            // A folder that was only looked at, for a call that was then refused, was never open.
+            let was_exposed = writers > 0
+                || has_jobs
+                || self.bases.get(root).is_some_and(|base| base.was_exposed);
             self.bases.insert(
                 root.clone(),
                 Base {
                     entry,
                     touched: Some(BTreeSet::new()),
                     writers,
-                    was_exposed: true,
+                    was_exposed,
                     taken_at: scan::coarse_now(),
                 },
             );

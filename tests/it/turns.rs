@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::support::samples;
 use crate::support::server::{Api, ModelServer, Step};
 use crate::support::talk::{Talk, is_running, marker};
-use crate::support::world::{World, assert_has, assert_lacks, eventually};
+use crate::support::world::{World, assert_has, eventually};
 
 #[test]
 fn a_turn_mends_a_cargo_project_and_a_python_project() {

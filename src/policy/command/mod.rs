@@ -3,6 +3,7 @@
 mod arguments;
 mod readers;
 mod shell;
+mod simple;
 pub mod table;
 mod walk;
 mod word;

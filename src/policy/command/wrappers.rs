@@ -19,7 +19,7 @@ impl Walk {
             && let Some(first) = command.words.get_mut(1)
             && first.known().is_some_and(|it| it.bytes().all(|b| b.is_ascii_alphabetic()))
         {
-            let valued = first.text.contains('f').then_some("f").unwrap_or_default();
+            let valued = if first.text.contains('f') { "f" } else { "" };
             first.text = format!("-{}{valued}", first.text.replace('f', ""));
         }
         let (name, rest) = (command.name().to_owned(), command.words.get(1..).unwrap_or_default());
@@ -40,7 +40,7 @@ impl Walk {
         };
         let (at, outer) = (self.line.commands.len(), command.clone());
         self.line.commands.push(command);
-        let mut unwrap = |walk: &mut Self| {
+        let unwrap = |walk: &mut Self| {
             walk.depth += 1;
             let is_unwrapped = walk.unwrap(&outer, entry, &arguments);
             walk.line.commands[at].is_unwrapped = is_unwrapped;
@@ -49,7 +49,7 @@ impl Walk {
         if ["command", "builtin"].contains(&name.as_str()) {
             unwrap(self)
         } else {
-            self.apart(&mut unwrap)
+            self.apart(unwrap)
         }
     }
 
