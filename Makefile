@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live bench-undo bench-explain bench-proxy eval-reviewer lint
+.PHONY: run test test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -19,6 +19,10 @@ test-live:
 # A turn's scan and an undo against `git status`, at 100,000 files.
 bench-undo:
 	@scripts/bench-undo
+
+# A real build and the unpacking of 20,000 files, with the journal and without.
+bench-journal:
+	@scripts/bench-journal
 
 # Scores the reviewer that is set up. SAMPLE=N takes that many cases.
 eval-reviewer:

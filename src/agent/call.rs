@@ -111,6 +111,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
         summary: outcome.summary,
         exit_code: outcome.exit_code,
         duration_ms: started.elapsed().as_millis() as u64,
+        blocked: outcome.blocked,
         diffs: outcome.diffs,
     };
     log.record(Event::Result(result)).await;

@@ -169,6 +169,9 @@ pub struct CallResult {
     pub summary: String,
     pub exit_code: Option<i32>,
     pub duration_ms: u64,
+    /// A few words for each thing that the sandbox blocked, such as `write ~/.config/app`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<String>,
     pub diffs: Vec<FileDiff>,
 }
 

@@ -37,7 +37,9 @@ pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
 pub async fn close(session: &Session) {
     let planted = session.with_tools(|tools| {
         tools.jobs.stop_since(0);
-        tools.oversight.check_jobs(&tools.sandbox, false)
+        let planted = tools.oversight.check_jobs(&tools.sandbox, false);
+        tools.oversight.undo.jobs_ended();
+        planted
     });
     for item in planted.await.unwrap_or_default() {
         session.log.notice(Level::Warning, item.describe(&session.site())).await;

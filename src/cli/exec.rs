@@ -126,7 +126,7 @@ impl JsonLines {
             }),
             Event::Result(result) => json!({
                 "type": "result", "id": result.id, "status": result.status, "output": result.output,
-                "exit_code": result.exit_code, "duration_ms": result.duration_ms,
+                "exit_code": result.exit_code, "duration_ms": result.duration_ms, "blocked": result.blocked,
             }),
             Event::Notice { level, text } => {
                 json!({"type": "notice", "level": level, "text": text})
@@ -142,6 +142,7 @@ impl JsonLines {
                 json!({
                     "type": "turn_finished", "outcome": outcome, "changed": changed, "usage": self.usage,
                     "added": added, "removed": removed, "lost": tally.lost, "uncovered": tally.uncovered, "runs_later": tally.runs_later,
+                    "skipped": tally.skipped, "foreign": tally.foreign,
                 })
             }
             _ => return Vec::new(),

@@ -21,10 +21,11 @@ use crate::sandbox::{Folder, Site};
 use crate::store::Store;
 use crate::{agent, tui};
 
-const FILES: [(&str, &str); 8] = [
+const FILES: [(&str, &str); 9] = [
     ("teashop/total.sh", include_str!("../../assets/tour/project/total.sh")),
     ("teashop/test.sh", include_str!("../../assets/tour/project/test.sh")),
     ("teashop/peek.sh", include_str!("../../assets/tour/project/peek.sh")),
+    ("teashop/sneak.sh", include_str!("../../assets/tour/project/sneak.sh")),
     ("backups/README", "copies of things\n"),
     ("teashop/recipes/scones.txt", "flour, butter, milk\nbake for 12 minutes\n"),
     ("teashop/.env", "PAYMENT_KEY=made-up-for-the-tour\n"),

@@ -55,6 +55,12 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
                 _ => Ok(()),
             }
         }
+        "undo.regenerable" => require(
+            !text.contains(['/', '*']),
+            value,
+            "is not a folder's name",
+            "write the bare name, like \"build\"",
+        ),
         "sandbox.env_keep" => {
             let named = !text.contains(|c: char| c == '=' || c == '$' || c.is_whitespace());
             let flaw = ("an item is not a variable's name".to_owned(), "give only the name");

@@ -261,7 +261,7 @@ pub enum NetworkMode {
     None,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct UndoSettings {
     pub max_mb: u64,
@@ -271,10 +271,24 @@ pub struct UndoSettings {
     /// How much of what git ignores a snapshot holds, in each write root.
     pub ignored_mb: u64,
     pub min_free_mb: u64,
+    pub journal: bool,
+    /// How much the journal keeps in one turn.
+    pub journal_mb: u64,
+    /// Names of folders that a build makes anew, beside those with a `CACHEDIR.TAG`.
+    pub regenerable: Vec<String>,
 }
 
 impl Default for UndoSettings {
     fn default() -> Self {
-        Self { max_mb: 4096, days: 30, file_mb: 100, ignored_mb: 200, min_free_mb: 200 }
+        Self {
+            max_mb: 4096,
+            days: 30,
+            file_mb: 100,
+            ignored_mb: 200,
+            min_free_mb: 200,
+            journal: true,
+            journal_mb: 2048,
+            regenerable: vec![".next".into(), "__pycache__".into()],
+        }
     }
 }

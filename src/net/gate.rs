@@ -215,3 +215,14 @@ impl std::fmt::Display for Trouble {
         }
     }
 }
+
+impl Trouble {
+    /// For the user's one line, if the sandbox blocked it.
+    pub fn brief(&self) -> Option<String> {
+        match (&self.why, &self.wanted) {
+            (Why::Refused(_) | Why::Unjudged, Grant::Host(host)) => Some(format!("host {host}")),
+            (Why::Refused(_) | Why::Unjudged, Grant::Login(login)) => Some(login.to_string()),
+            _ => None,
+        }
+    }
+}

@@ -91,6 +91,15 @@ pub fn runs_later(path: &Path, is_executable: bool) -> bool {
     is_executable || NAMES.matches(path.strip_prefix("/").unwrap_or(path), false)
 }
 
+/// Whether a program does without a write to this path, so that its block is not worth a word.
+pub fn is_noise(path: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| {
+        Globs::new(TABLES.noise.iter().flat_map(|group| &group.paths))
+            .expect("the built-in globs compile")
+    });
+    NAMES.covers(path.strip_prefix("/").unwrap_or(path), true)
+}
+
 struct Globs(Gitignore);
 
 impl Globs {

@@ -25,6 +25,7 @@ pub struct Tables {
     pub vendored: Vec<Group>,
     pub project_floors: Vec<Group>,
     pub runs_later: Vec<Group>,
+    pub noise: Vec<Group>,
     pub caches: Vec<CacheEntry>,
 }
 

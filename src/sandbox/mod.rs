@@ -1,5 +1,6 @@
 //! The kernel sandbox: what it shows, how it starts, and how host-side code sees the same files.
 
+mod blocks;
 mod caches;
 pub mod diagnose;
 pub mod files;
@@ -9,6 +10,7 @@ pub mod guard;
 pub mod helper;
 mod holder;
 mod index;
+pub mod journal;
 mod launch;
 pub mod launcher;
 mod ledger;
@@ -127,6 +129,11 @@ impl Sandbox {
     /// Whether commands can be contained. It costs a launch only while that is in doubt.
     pub fn probe(&self) -> Result<(), Problem> {
         self.ask(Worker::probe)
+    }
+
+    /// Whether the last command that started had a journal.
+    pub fn has_journal(&self) -> bool {
+        self.ask(|worker| Ok(worker.has_journal)).unwrap_or(false)
     }
 
     /// Makes the conversation's namespaces, and starts no command to prove them.

@@ -292,6 +292,7 @@ impl Planner {
                 process::capture(plan, &self.site, holder, &self.folder, arguments, input)
                     .ok()
                     .flatten()
+                    .map(|(output, _)| output)
             };
             self.tracked.review(masks.keys(), &capture);
         }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -14,13 +14,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::folder::Folder;
 use super::holder::Holder;
+use super::journal::{self, Listener, Tap, Witness};
 use super::launch::{Launch, Launcher};
 use super::launcher::wire::{
-    Confinement, Ending, Entry, Failure, Limit, Order, Program, Proxy, Report, Step,
+    BlockedWrite, Confinement, Ending, Entry, Failure, Limit, Order, Program, Proxy, Report, Step,
 };
 use super::stage::Stage;
 use super::traffic::Observer;
-use super::{Site, files, launcher, mounts};
+use super::{Doorman, Site, files, launcher, mounts};
 use crate::net::{self, Gateway, Traffic};
 use crate::policy::environment::Variables;
 use crate::policy::plan::{Access, Backing, Plan, Region};
@@ -42,6 +43,7 @@ pub struct Invocation {
 pub struct Process {
     launcher: Launcher,
     gateway: Option<Gateway>,
+    tap: Tap,
     /// Whether blocks go into its output as they happen, since no result follows.
     pub(super) names_blocks: bool,
     pub(super) stages: Vec<Stage>,
@@ -68,6 +70,10 @@ pub struct Finished {
     pub cut: Option<Cut>,
     pub left_running: bool,
     pub blocked_sockets: Vec<String>,
+    /// `None` without a journal.
+    pub blocked_writes: Option<Vec<BlockedWrite>>,
+    /// Changes that were refused since undo could not keep what they destroy.
+    pub blocked_losses: Vec<(String, String)>,
     pub traffic: Traffic,
     pub notes: Vec<String>,
 }
@@ -90,7 +96,7 @@ impl Process {
         holder: &Holder,
         folders: (&Folder, &Path),
         invocation: &Invocation,
-        network: Option<(Proxy, net::Setup)>,
+        (network, is_job): (Option<(Proxy, net::Setup)>, bool),
     ) -> Result<Self, Failure> {
         let (work, limits) = (folders.0.work(), site.settings.sandbox.limits);
         let regions = |wanted: fn(&Region) -> bool| {
@@ -112,15 +118,17 @@ impl Process {
                     || *path == folders.0.scratch()
             })
             .collect(),
-            host_below_private: holder
-                .temporary
-                .iter()
-                .flat_map(|(folder, _)| plan.within(folder))
-                .any(|(_, region)| region.backing == Backing::Host),
+            shared: (holder.temporary.iter().map(|(folder, _)| folder))
+                .filter(|folder| {
+                    plan.within(folder).any(|(_, region)| region.backing == Backing::Host)
+                })
+                .map(Into::into)
+                .collect(),
             sockets: plan.sockets.iter().map(Into::into).collect(),
             processes: limits.processes,
             memory: memory_limit_mb(site).saturating_mul(1 << 20),
             niceness: launcher::niceness() + 10,
+            journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
             proxy,
         };
         let launch = Launch::new()?;
@@ -161,11 +169,13 @@ impl Process {
             confinement,
         };
         launch.order(&Order::Run(program), &invocation.streams.each_ref().map(AsFd::as_fd))?;
-        let (launcher, _, handed) = launch.start(&[])?;
+        let (launcher, report, mut handed) = launch.start(&[])?;
+        let tap = Tap::new(handed.pop_if(|_| matches!(report, Report::Recording)));
         Ok((
             Self {
                 launcher,
                 gateway: None,
+                tap,
                 names_blocks: false,
                 stages: Vec::new(),
                 leftovers: None,
@@ -174,6 +184,21 @@ impl Process {
             },
             handed,
         ))
+    }
+
+    pub(super) fn has_journal(&self) -> bool {
+        self.tap.is_open()
+    }
+
+    /// Has `witness` hear of each change before it is made. `doorman` decides on what it cannot keep.
+    pub fn recorded(
+        mut self,
+        witness: Arc<dyn Witness>,
+        doorman: Option<Doorman>,
+        site: Arc<Site>,
+    ) -> Self {
+        self.tap.listen(Listener { witness, doorman, site });
+        self
     }
 
     /// Hands `output` to `sink` until the command ends, and an empty slice while there is none.
@@ -186,6 +211,7 @@ impl Process {
         sink: &mut dyn FnMut(&[u8]),
     ) -> Finished {
         let mut observer = Observer::new(self.gateway.take(), self.names_blocks);
+        let has_journal = self.has_journal();
         let mut cut: Option<(Cut, Instant)> = None;
         let mut buffer = vec![0; 64 << 10];
         let mut pump = |output: &mut Option<PipeReader>, observer: &mut Observer| {
@@ -195,8 +221,13 @@ impl Process {
             count
         };
         let reported = loop {
-            let (has_report, has_output) =
-                readable(Some(&self.launcher.channel), output.as_ref(), TICK_MS);
+            let watched = [
+                Some(self.launcher.channel.as_fd()),
+                output.as_ref().map(AsFd::as_fd),
+                self.tap.descriptor(),
+            ];
+            let [has_report, has_output, _] = readable(watched, TICK_MS);
+            self.tap.serve();
             if has_output {
                 pump(&mut output, &mut observer);
             } else {
@@ -206,7 +237,9 @@ impl Process {
             if has_report || cut.as_ref().is_some_and(|(_, when)| when.elapsed() > GRACE) {
                 break has_report;
             }
-            let timed_out = limit.filter(|limit| observer.time_used() > *limit).map(Cut::Time);
+            let timed_out = limit
+                .filter(|limit| observer.time_used() > *limit + self.tap.waited())
+                .map(Cut::Time);
             let reason = self
                 .fault
                 .get()
@@ -218,6 +251,9 @@ impl Process {
                 self.launcher.channel.hang_up();
                 cut = Some((reason, Instant::now()));
             }
+            if cut.is_some() {
+                self.tap.stop_asking();
+            }
         };
         let mut cut = cut.map(|(cut, _)| cut);
         let ending = match reported.then(|| self.launcher.channel.receive()) {
@@ -228,7 +264,7 @@ impl Process {
             other => {
                 let why = match other {
                     Some(Ok(Some((Report::Failed(failure), _)))) => failure.message,
-                    _ => "the sandbox's first process died".to_owned(),
+                    _ => "the sandbox's first process, which keeps its journal, died".to_owned(),
                 };
                 cut = cut.or(Some(Cut::Fault(why)));
                 Ending { status: 128 + libc::SIGKILL, ..Ending::default() }
@@ -236,7 +272,9 @@ impl Process {
         };
         drop(self.launcher);
         let mut drained = 0;
-        while drained < MAX_LEFT_IN_PIPE && readable(None, output.as_ref(), 0).1 {
+        while drained < MAX_LEFT_IN_PIPE
+            && readable([output.as_ref().map(AsFd::as_fd)], 0) == [true]
+        {
             drained += pump(&mut output, &mut observer);
         }
         let (rest, traffic) = observer.finish();
@@ -246,18 +284,15 @@ impl Process {
             cut: cut.or(ending.limit.map(Cut::Limit)),
             left_running: ending.left_running,
             blocked_sockets: ending.blocked_sockets,
+            blocked_writes: has_journal.then_some(ending.blocked_writes),
+            blocked_losses: self.tap.finish(),
             traffic,
             notes: self.stages.iter().flat_map(Stage::finish).collect(),
         }
     }
 }
 
-fn readable(
-    channel: Option<&launcher::wire::Channel>,
-    output: Option<&PipeReader>,
-    timeout_ms: u8,
-) -> (bool, bool) {
-    let descriptors = [channel.map(AsFd::as_fd), output.map(AsFd::as_fd)];
+fn readable<const N: usize>(descriptors: [Option<BorrowedFd>; N], timeout_ms: u8) -> [bool; N] {
     let mut waiting: Vec<PollFd> = descriptors
         .iter()
         .flatten()
@@ -265,7 +300,7 @@ fn readable(
         .collect();
     let polled = poll(&mut waiting, timeout_ms).is_ok();
     let mut ready = waiting.iter().map(|descriptor| polled && descriptor.any() == Some(true));
-    descriptors.map(|descriptor| descriptor.is_some() && ready.next() == Some(true)).into()
+    descriptors.map(|descriptor| descriptor.is_some() && ready.next() == Some(true))
 }
 
 pub fn memory_limit_mb(site: &Site) -> u64 {
@@ -276,7 +311,8 @@ pub fn memory_limit_mb(site: &Site) -> u64 {
     site.settings.sandbox.limits.memory_mb.unwrap_or_else(of_machine)
 }
 
-/// Runs a helper for Backstay itself, with nothing of the user's writable. `None` if it failed.
+/// Runs a helper for Backstay itself, with nothing of the user's writable. Gives its output and
+/// whether it had a journal; `None` if it failed.
 pub(super) fn capture(
     mut plan: Plan,
     site: &Site,
@@ -284,7 +320,7 @@ pub(super) fn capture(
     folder: &Folder,
     arguments: Vec<OsString>,
     input: &[u8],
-) -> Result<Option<Vec<u8>>, Failure> {
+) -> Result<Option<(Vec<u8>, bool)>, Failure> {
     const MAX_OUTPUT: usize = 64 << 20;
     for root in plan.write_roots().map(Path::to_owned).collect::<Vec<_>>() {
         plan.set(root, Region::new(Access::Read, "a helper only looks"));
@@ -306,11 +342,12 @@ pub(super) fn capture(
         holder,
         (folder, &call.0),
         &Invocation { arguments, folder: "/".into(), streams },
-        None,
+        (None, false),
     )?;
+    let has_journal = process.has_journal();
     let (mut output, stop) = (Vec::new(), CancellationToken::new());
     let finished = process.wait(Some(reader), Some(Duration::from_secs(60)), &stop, &mut |bytes| {
         if output.len() > MAX_OUTPUT { stop.cancel() } else { output.extend(bytes) }
     });
-    Ok((finished.status == 0 && finished.cut.is_none()).then_some(output))
+    Ok((finished.status == 0 && finished.cut.is_none()).then_some((output, has_journal)))
 }

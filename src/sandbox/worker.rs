@@ -28,6 +28,7 @@ pub struct Worker {
     pub planner: Planner,
     /// Whether a command has started since the last failure or change of settings.
     proven: bool,
+    pub has_journal: bool,
     /// The layers are not measured again before this, so that the cost stays a small share.
     next_measure: Instant,
     pub notices: Vec<String>,
@@ -41,6 +42,7 @@ impl Worker {
             holder: None,
             planner,
             proven: false,
+            has_journal: false,
             next_measure: Instant::now(),
             notices: Vec::new(),
             warned_of_watches: false,
@@ -93,7 +95,8 @@ impl Worker {
         if of_holder(&site) != of_holder(&self.planner.site) {
             self.holder = None;
         }
-        self.proven &= site.settings.sandbox == self.planner.site.settings.sandbox;
+        let old = &self.planner.site.settings;
+        self.proven &= site.settings.sandbox == old.sandbox && site.settings.undo == old.undo;
         self.planner.move_to(site)
     }
 
@@ -126,8 +129,8 @@ impl Worker {
             arguments,
             b"",
         ) {
-            Ok(Some(_)) => {
-                self.proven = true;
+            Ok(Some((_, has_journal))) => {
+                (self.proven, self.has_journal) = (true, has_journal);
                 return Ok(());
             }
             Ok(None) => "bash does not run in it".to_owned(),
@@ -187,10 +190,10 @@ impl Worker {
                 holder,
                 folders,
                 invocation,
-                Some(network),
+                (Some(network), matches!(role, Role::Job)),
             ) {
                 Ok(mut process) => {
-                    self.proven = true;
+                    (self.proven, self.has_journal) = (true, process.has_journal());
                     let is_job = matches!(role, Role::Job);
                     process.names_blocks = is_job;
                     (process.stages, process.leftovers) = (stages, Some(call));

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Tail;
 use super::{CallStatus, Context, Failure, Outcome, lock, request};
-use crate::sandbox::{Cut, Process, Site, report};
+use crate::sandbox::{Cut, Process, View, report};
 
 const MAX_RUNNING: usize = 16;
 /// Long enough for a job that cannot start to say so in the call that started it.
@@ -88,12 +88,11 @@ impl Jobs {
     pub(super) fn start(
         &self,
         command: &str,
-        process: Process,
+        (process, view): (Process, View),
         (output, input): (PipeReader, PipeWriter),
         limit: Option<Duration>,
         context: &Context,
     ) -> Result<Outcome, Failure> {
-        let site = context.site.clone();
         let state = State {
             input: Some(input),
             unread: Tail::default(),
@@ -112,7 +111,7 @@ impl Jobs {
         let (running, news) = (job.clone(), self.news.clone());
         let thread = std::thread::Builder::new()
             .name("job".into())
-            .spawn(move || news(running.follow(process, output, limit, &site)));
+            .spawn(move || news(running.follow(process, output, limit, &view)));
         let mut threads = lock(&self.threads);
         threads.retain(|thread| !thread.is_finished());
         threads
@@ -205,7 +204,7 @@ impl Job {
         process: Process,
         output: PipeReader,
         limit: Option<Duration>,
-        site: &Site,
+        view: &View,
     ) -> JobNews {
         let finished = process.wait(Some(output), limit, &self.stop, &mut |bytes| {
             if !bytes.is_empty() {
@@ -218,9 +217,15 @@ impl Job {
         let ending = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),
             Some(Cut::Stopped) => "stopped".to_owned(),
-            Some(cut) => report::cut(cut, site),
+            Some(cut) => report::cut(cut, &view.site),
         };
         let mut state = lock(&self.state);
+        for block in report::blocks(view, &finished, "", "") {
+            state.unread.push(
+                format!("\n[blocked by the sandbox: {}; a job can have no grant]", block.what)
+                    .as_bytes(),
+            );
+        }
         (state.input, state.ending) = (None, Some(ending.clone()));
         self.changed.notify_all();
         JobNews {

@@ -56,6 +56,7 @@ pub struct Outcome {
     pub summary: String,
     pub exit_code: Option<i32>,
     pub diffs: Vec<FileDiff>,
+    pub blocked: Vec<String>,
     pub quarantined: Vec<Quarantined>,
     /// For a contained command: the folders that it could write, and the hosts that it reached.
     pub reach: Option<(Vec<String>, Vec<String>)>,
@@ -219,7 +220,7 @@ impl Toolbox {
         let outcome = match request {
             Request::Shell(shell) => shell::run(self, shell, context),
             Request::Job(job) => self.jobs.call(job, &context.stop),
-            Request::File(file) => files::run(&self.sandbox, file, context),
+            Request::File(file) => files::run(self, file, context),
         };
         outcome.unwrap_or_else(Outcome::from)
     }

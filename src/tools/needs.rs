@@ -20,7 +20,13 @@ pub fn shredding() -> Exit {
 }
 
 /// The exit for deletes that undo could not take back.
-pub fn loss(toolbox: &Toolbox, deletes: &[Delete], view: &View, context: &Context) -> Option<Exit> {
+pub fn loss(
+    toolbox: &Toolbox,
+    deletes: &[Delete],
+    view: &View,
+    context: &Context,
+    is_staged: bool,
+) -> Option<Exit> {
     // A link in the project may lead into what is unsaved.
     let followed = |delete: &Delete| {
         Some(Delete {
@@ -45,6 +51,10 @@ pub fn loss(toolbox: &Toolbox, deletes: &[Delete], view: &View, context: &Contex
             ..exit("whatever it removes".into())
         });
     };
+    // The journal keeps the rest as it goes, and asks then if it cannot. It does not see into a stage.
+    if toolbox.sandbox.has_journal() && !is_staged {
+        return None;
+    }
     let touched = unsaved.iter().filter(|item| {
         deletes.iter().any(|delete| delete.touches(item, &|path| path.symlink_metadata().is_ok()))
     });

@@ -9,6 +9,7 @@ use super::lock;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::problem::Problem;
 use crate::sandbox::guard::{Baseline, Quarantined};
+use crate::sandbox::journal::Witness;
 use crate::sandbox::{Sandbox, Scope, Site};
 use crate::undo::{FileDiff, History, Tally, Undo};
 
@@ -50,16 +51,29 @@ impl Oversight {
             )
             .collect();
         let mut quarantined = self.check_jobs(sandbox, has_jobs());
+        let is_outside = granted.iter().any(|exit| exit.grant == Grant::Outside);
+        if is_outside {
+            self.undo.journal.lose_sight();
+        }
         let look = || sandbox.view(scope.clone());
         let before = look()?;
         let Some(ticket) = self.undo.before_call(&before, has_jobs(), stop) else {
             return Ok((None, Aftermath { diffs: Vec::new(), quarantined }));
         };
         paths.iter().for_each(|path| self.accept_path(path));
+        // A stage is copied back by Backstay, and not by the command.
+        let is_staged = |path: &&PathBuf| {
+            !path.is_dir()
+                || granted
+                    .iter()
+                    .any(|exit| exit.takes_folder && exit.grant == Grant::Write(path.to_path_buf()))
+        };
+        let announced =
+            paths.iter().filter(is_staged).try_for_each(|path| self.announce(path, &before.site));
         let baseline = Baseline::new(before.plan.clone(), paths);
-        let value = work();
+        let value = announced.map(|()| work());
         let leaves_jobs = has_jobs();
-        let after = if granted.iter().any(|exit| exit.grant == Grant::Outside) {
+        let after = if is_outside {
             // With the user's full rights, a command may write whatever it likes.
             self.accept_all(sandbox, leaves_jobs);
             look()
@@ -74,7 +88,15 @@ impl Oversight {
                 .get_or_insert_with(|| Baseline::new(after.plan.clone(), Vec::new()));
         }
         let diffs = self.undo.after_call(ticket, &after.unwrap_or(before), has_jobs());
-        Ok((Some(value), Aftermath { diffs, quarantined }))
+        Ok((Some(value?), Aftermath { diffs, quarantined }))
+    }
+
+    /// Before Backstay itself writes to a path, as a part of the turn.
+    pub fn announce(&self, path: &Path, site: &Site) -> Result<(), Problem> {
+        self.undo.journal.announce(path).map_err(|loss| {
+            Problem::failed(format!("not done: undo cannot keep {}: {}", site.show(path), loss.why))
+                .fix("change it by a command that can write its folder, which asks first")
+        })
     }
 
     /// Quarantines what jobs have planted since the last look.
@@ -108,7 +130,7 @@ impl Oversight {
     ) -> Result<(), Problem> {
         let view = sandbox.view(Scope::default())?;
         let ticket = self.undo.before_call(&view, has_jobs, &CancellationToken::new());
-        let released = item.release();
+        let released = self.announce(&item.path, &view.site).and_then(|()| item.release());
         self.accept_path(&item.path);
         ticket.map(|ticket| self.undo.after_call(ticket, &view, has_jobs));
         released

@@ -114,7 +114,8 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
         let granted =
             if is_same { view } else { toolbox.sandbox.view(Scope { grants, ..scope })? };
         exits.extend(in_the_way(exits, &granted));
-        exits.extend(needs::loss(toolbox, &deletes, &granted, context));
+        let is_staged = exits.iter().any(|exit| exit.takes_folder);
+        exits.extend(needs::loss(toolbox, &deletes, &granted, context, is_staged));
     }
     if exits.len() > MAX_EXITS {
         return Err(format!("the line leaves the sandbox in more than {MAX_EXITS} ways; split it, or name a folder in needs.write").into());

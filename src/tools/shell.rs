@@ -120,12 +120,20 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         )
         .into()
     })?;
+    let judge = feed.is_none().then(|| context.doorman.clone());
+    let process = process.recorded(toolbox.oversight.undo.journal.clone(), judge, site.clone());
     if let Some(feed) = feed {
         let limit = asked.map(Duration::from_secs);
         return Ok(Outcome {
             // It may reach them at any time from now on.
             reach: Some(report::reach(&view.plan, site, &view.plan.hosts)),
-            ..toolbox.jobs.start(&request.command, process, (reader, feed), limit, context)?
+            ..toolbox.jobs.start(
+                &request.command,
+                (process, view),
+                (reader, feed),
+                limit,
+                context,
+            )?
         });
     }
 
@@ -133,20 +141,11 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let finished =
         process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
     let output = capture.text();
-    let mut notes: Vec<String> = report::blocks(&view, &finished, &request.command, &output)
-        .into_iter()
-        .map(|block| match block.remedy {
-            Some(remedy) if !(context.read_only && remedy.starts_with("needs.write")) => format!(
-                "blocked by the sandbox: {}. If the task needs it, call shell again with {remedy}",
-                block.what
-            ),
-            Some(_) => format!(
-                "blocked by the sandbox: {}. In this mode the project is read-only",
-                block.what
-            ),
-            None => format!("blocked by the sandbox: {}. It cannot be opened", block.what),
-        })
-        .collect();
+    let blocks = report::blocks(&view, &finished, &request.command, &output);
+    let mut notes: Vec<String> =
+        blocks.iter().map(|block| block.advice(context.read_only)).collect();
+    let hosts = finished.traffic.troubles.iter().filter_map(|trouble| trouble.brief());
+    let blocked = blocks.into_iter().map(|block| block.brief).chain(hosts).collect();
     notes.extend(report::network(site, &finished, &output));
     notes.extend(report::full_folders(&view));
     if finished.left_running {
@@ -157,7 +156,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     }
     notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
     let reach = Some(report::reach(&view.plan, site, &finished.traffic.reached));
-    Ok(Outcome { reach, ..outcome(output, notes, finished, site) })
+    Ok(Outcome { reach, blocked, ..outcome(output, notes, finished, site) })
 }
 
 /// Keeps the shell's folder and variables for the next call, and says what the model should know of that.

@@ -56,6 +56,12 @@ pub fn when_due(vault: &Vault) -> Result<(), Problem> {
         if name.starts_with("owner-") && !vault.is_alive(&name) {
             let _ = std::fs::remove_file(lock.path());
         }
+        // A killed process's files wait for the next start in its project.
+        let is_unclaimed =
+            |owner: &str| !vault.is_alive(owner) && !owners.iter().any(|known| known == owner);
+        if name.strip_prefix("kept-").is_some_and(is_unclaimed) {
+            crate::sandbox::files::remove_tree(&lock.path());
+        }
     }
     vault.with(|db| {
         db.prepare("PRAGMA incremental_vacuum")?

@@ -56,8 +56,8 @@ impl Snapshot<'_> {
     }
 }
 
-/// `since` is when `before` was taken.
-pub fn changes(before: Snapshot, after: Snapshot, since: i64) -> Result<Vec<Change>, Problem> {
+/// Each path that differs, folders before what is in them.
+pub fn paths(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
     let vault = before.vault;
     let mut changes = Vec::new();
     let mut pending = vec![(before.root.to_owned(), before.entry, after.entry)];
@@ -87,6 +87,16 @@ pub fn changes(before: Snapshot, after: Snapshot, since: i64) -> Result<Vec<Chan
             changes.push(Change { path, before: old, after: new, role: Role::Plain });
         }
     }
+    Ok(changes)
+}
+
+/// Gives the changes their roles. `since` is when `before` was taken.
+pub fn interpret(
+    changes: Vec<Change>,
+    before: Snapshot,
+    after: Snapshot,
+    since: i64,
+) -> Result<Vec<Change>, Problem> {
     let (git, mut plain): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| {
         change.either().is_some_and(|entry| matches!(entry.class, Class::Git | Class::Objects))
     });

@@ -74,7 +74,7 @@ impl<'a> History<'a> {
         let (project, mut notices) = (bytes(&site.project.path), Vec::new());
         for turn in recorder.vault.turns("owner NOT NULL", -1, [project])? {
             if !turn.owner.as_ref().is_some_and(|owner| recorder.vault.is_alive(owner))
-                && recorder.adopt(turn.id, plan, stop)?
+                && recorder.adopt(&turn, plan, stop)?
             {
                 notices.push(format!("Backstay was stopped during a call of “{}”; all that has changed since counts as that turn's, so read its diff before you undo it", turn.title));
             }

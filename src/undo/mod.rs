@@ -8,6 +8,7 @@ mod disk;
 mod entry;
 mod git_state;
 mod history;
+mod journal;
 mod merge;
 mod objects;
 mod patch;
@@ -20,13 +21,14 @@ mod vault;
 mod watch;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 pub use diff::{FileDiff, Hunk};
 pub use history::{History, Preview, Wish};
+pub use journal::Journal;
 use recorder::Recorder;
 pub use records::{Operation, Turn};
 pub use show::{Tally, listed};
@@ -49,6 +51,7 @@ pub type LazyPlan<'a> = &'a dyn Fn() -> Result<Plan, Problem>;
 pub struct Undo {
     state: Mutex<State>,
     notices: Mutex<Vec<String>>,
+    pub journal: Arc<Journal>,
 }
 
 #[derive(Default)]
@@ -74,13 +77,16 @@ pub struct NewTurn {
 pub struct Ticket(Vec<PathBuf>);
 
 impl State {
-    fn recorder(&mut self, site: &Site) -> Result<&mut Recorder, Problem> {
+    fn recorder(&mut self, site: &Site, journal: &Arc<Journal>) -> Result<&mut Recorder, Problem> {
         let recorder = match self.recorder.take() {
             Some(recorder) => recorder,
-            None => Recorder::new(Vault::open(&site.dirs.data, site.settings.undo)?),
+            None => Recorder::new(
+                Vault::open(&site.dirs.data, site.settings.undo.clone())?,
+                journal.clone(),
+            ),
         };
         let recorder = self.recorder.insert(recorder);
-        recorder.vault.settings = site.settings.undo;
+        recorder.vault.settings = site.settings.undo.clone();
         Ok(recorder)
     }
 }
@@ -124,8 +130,9 @@ impl Undo {
             return None;
         }
         let announced = state.announced.clone();
-        let result = state.recorder(site).and_then(|recorder| {
-            if let Some(turn) = announced.filter(|_| recorder.turn.is_none()) {
+        let result = state.recorder(site, &self.journal).and_then(|recorder| {
+            if let Some(turn) = announced.filter(|_| recorder.turn.is_none() || recorder.lingers) {
+                recorder.finish(true)?;
                 self.notify(History::open(recorder, site, plan, stop)?.notices);
                 recorder.begin(&turn)?;
             }
@@ -140,6 +147,7 @@ impl Undo {
             );
             self.notify([Problem { message, ..problem.clone() }.to_string()]);
             state.failure = Some(problem.clone());
+            state.recorder.iter().for_each(Recorder::drop_pages);
         }
         result.ok()
     }
@@ -161,7 +169,11 @@ impl Undo {
             if recorder.turn.is_none() {
                 self.notify(History::open(recorder, &view.site, &plan, stop)?.notices);
             }
-            recorder.cover(&recorder::roots(&view.plan), &view.plan, stop)
+            let roots = recorder::roots(&view.plan);
+            recorder.cover(&roots, &view.plan, stop)?;
+            // The pages of running jobs must start from the new snapshots.
+            let has_jobs = !self.journal.book().pages.is_empty() && !recorder.has_writers();
+            has_jobs.then(|| recorder.advance(&roots, &view.plan, 0, true, stop)).transpose()
         });
     }
 
@@ -229,24 +241,20 @@ impl Undo {
         with_jobs: Option<&View>,
     ) -> (Vec<PathBuf>, Tally) {
         let (mut state, never) = (self.state(), CancellationToken::new());
-        self.record(&mut state, site, plan, &never, |recorder| {
-            with_jobs
-                .map(|view| {
-                    recorder.advance(&recorder::roots(&view.plan), &view.plan, 0, true, &never)
-                })
-                .transpose()
+        self.record(&mut state, site, plan, &never, |recorder| match with_jobs {
+            Some(view) => recorder
+                .advance(&recorder::roots(&view.plan), &view.plan, 0, true, &never)
+                .map(drop),
+            None => recorder.catch_up(false),
         });
         state.announced = None;
         let result = state.recorder.as_mut().map(|recorder| {
             let _using = recorder.vault.in_use()?;
             let changes = recorder.turn.map(|turn| recorder.vault.changes(turn)).transpose();
+            let remarks = std::mem::take(&mut self.journal.book().remarks);
             let tally = changes.and_then(|changes| {
-                show::tally(
-                    &recorder.vault,
-                    site,
-                    &changes.unwrap_or_default(),
-                    &recorder.gaps(None)?,
-                )
+                let gaps = if remarks.was_blind { recorder.gaps(None)? } else { Vec::new() };
+                show::tally(&recorder.vault, site, &changes.unwrap_or_default(), &gaps, &remarks)
             });
             recorder.finish(with_jobs.is_some()).and(tally)
         });
@@ -271,7 +279,12 @@ impl Undo {
 
     /// Lets other instances undo this one's turns, now that none of their jobs runs.
     pub fn jobs_ended(&self) {
-        if let Some(recorder) = &self.state().recorder {
+        if let Some(recorder) = &mut self.state().recorder {
+            if let Some(Err(problem)) = recorder.lingers.then(|| recorder.finish(false)) {
+                self.notify([format!("undo may not cover what the jobs changed: {problem}")]);
+            } else if recorder.turn.is_none() {
+                recorder.drop_pages();
+            }
             let _ = recorder.vault.with(|db| {
                 db.execute(
                     "UPDATE turns SET owner = NULL WHERE owner = ? AND id IS NOT ?",
@@ -297,8 +310,9 @@ impl Undo {
         work: impl FnOnce(&History) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
         let mut state = self.state();
-        let mut history =
-            History::open(state.recorder(site)?, site, plan, &CancellationToken::new())?;
+        let recorder = state.recorder(site, &self.journal)?;
+        recorder.catch_up(true)?;
+        let mut history = History::open(recorder, site, plan, &CancellationToken::new())?;
         self.notify(std::mem::take(&mut history.notices));
         work(&history)
     }
@@ -313,7 +327,7 @@ pub fn operations_for(
     if !vault::folder(&site.dirs.data).exists() {
         return Ok(Vec::new());
     }
-    Vault::open(&site.dirs.data, site.settings.undo)?.operations(
+    Vault::open(&site.dirs.data, site.settings.undo.clone())?.operations(
         "o.id > ?2 AND finished AND ?1 IN (conversation, asked_in)",
         (conversation, seen),
     )

@@ -1,21 +1,25 @@
 //! Follows a running turn: a snapshot before each call that can write, and the changes after it.
-//! What changes between calls is the user's, unless a job is running.
+//! The journal says which of those are the commands'. Without it, all are, while a call or a job runs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
 use super::NewTurn;
-use super::compare::{self, Gap, Snapshot};
-use super::entry::{Change, Entry};
-use super::records;
+use super::compare::{Gap, Snapshot};
+use super::entry::{Change, Entry, Stored};
+use super::journal::{Allowance, Book, Journal, Page, Remarks};
+use super::records::{self, Turn};
 use super::scan::{self, Scan};
 use super::vault::Vault;
 use super::watch::Watcher;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
+use crate::sandbox::files;
+use crate::sandbox::journal::coarse_now;
 use crate::store::bytes;
 
 pub struct Recorder {
@@ -24,7 +28,12 @@ pub struct Recorder {
     /// A locked file, by which others can tell that this process lives.
     owner: Option<(String, File)>,
     pub turn: Option<i64>,
+    /// Whether that turn has ended, and only its jobs go on.
+    pub lingers: bool,
     bases: BTreeMap<PathBuf, Base>,
+    journal: Arc<Journal>,
+    pages_opened: u64,
+    last_plan: Option<Arc<Plan>>,
 }
 
 struct Base {
@@ -53,9 +62,24 @@ pub fn roots(plan: &Plan) -> Vec<PathBuf> {
     roots
 }
 
+/// By this, the files that a killed process had kept are matched with its last snapshot.
+fn page_name(root: &Path, base: Option<Entry>) -> String {
+    format!("{}-", &blake3::hash(&[bytes(root), &base.encode()].concat()).to_hex()[..16])
+}
+
 impl Recorder {
-    pub fn new(vault: Vault) -> Self {
-        Self { vault, watcher: None, owner: None, turn: None, bases: BTreeMap::new() }
+    pub fn new(vault: Vault, journal: Arc<Journal>) -> Self {
+        Self {
+            vault,
+            watcher: None,
+            owner: None,
+            turn: None,
+            lingers: false,
+            bases: BTreeMap::new(),
+            journal,
+            pages_opened: 0,
+            last_plan: None,
+        }
     }
 
     pub fn owner(&self) -> Option<&str> {
@@ -79,6 +103,9 @@ impl Recorder {
                 .commit(false, |db| db.execute(insert, row).map(|_| db.last_insert_rowid()))?,
         );
         self.bases.clear();
+        let mut book = self.journal.book();
+        book.allowance = Allowance::default();
+        book.remarks = Remarks { was_blind: book.is_blind, ..Remarks::default() };
         Ok(())
     }
 
@@ -95,7 +122,7 @@ impl Recorder {
             if self.bases.contains_key(root) {
                 continue;
             }
-            let head = self.vault.head(root)?;
+            let (head, taken_at) = (self.vault.head(root)?, coarse_now());
             // The last snapshot only saves work, so a damaged one costs a slower scan.
             let entry = self.scan(root, head, None, true, plan, stop).or_else(|problem| {
                 if head.is_some() {
@@ -116,7 +143,7 @@ impl Recorder {
                         touched: Some(BTreeSet::new()),
                         writers: 0,
                         was_exposed: false,
-                        taken_at: scan::coarse_now(),
+                        taken_at,
                     },
                 );
             }
@@ -170,47 +197,90 @@ impl Recorder {
     ) -> Result<Vec<Change>, Problem> {
         let _using = self.vault.in_use()?;
         let Some(turn) = self.turn else { return Ok(Vec::new()) };
+        let journal = self.journal.clone();
+        let Book { pages, allowance, is_blind, remarks } = &mut *journal.book();
         self.listen();
         let (mut changes, mut updates) = (Vec::new(), Vec::new());
         for root in roots {
             let Some(base) = self.bases.get_mut(root) else { continue };
-            let (old, touched, is_ours) =
-                (base.entry, base.touched.take(), base.writers > 0 || has_jobs);
-            let since = base.taken_at;
-            let now_writing = base.writers.saturating_add_signed(writers);
+            let (old, since, now_writing) =
+                (base.entry, base.taken_at, base.writers.saturating_add_signed(writers));
+            // Where inotify cannot tell, the journal can. The user's own edits then wait for the next call.
+            let by_journal = pages
+                .get(root)
+                .filter(|_| base.touched.is_none() && now_writing == 0 && !has_jobs)
+                .and_then(Page::folders);
+            let next_touched = by_journal.is_none().then(BTreeSet::new);
+            let (touched, taken_at) = (base.touched.take().or(by_journal), coarse_now());
+            // A folder that was only looked at, for a call that was then refused, was never open.
+            let was_exposed = base.was_exposed || now_writing > 0 || has_jobs;
             let new = self.scan(root, old, touched, false, plan, stop)?;
-            if is_ours && old != new {
-                changes.extend(compare::changes(
-                    Snapshot { vault: &self.vault, root, entry: old },
-                    Snapshot { vault: &self.vault, root, entry: new },
-                    since,
-                )?);
+            if let Some(page) = pages.get_mut(root) {
+                let [before, after] =
+                    [old, new].map(|entry| Snapshot { vault: &self.vault, root, entry });
+                changes.extend(page.changes(before, after, since, allowance, remarks)?);
             }
-            updates.push((root, new, now_writing));
+            let base = Base {
+                entry: new,
+                touched: next_touched,
+                writers: now_writing,
+                was_exposed,
+                taken_at,
+            };
+            updates.push((root, base));
         }
-        self.vault.commit(writers > 0 && self.vault.needs_sync(), |db| {
-            updates.iter().try_for_each(|(root, entry, writing)| {
-                records::set_base(db, turn, root, *entry, *writing > 0 || has_jobs)
+        // A granted folder that holds the project is no job's, and its page would take the project's touches.
+        let holds_another =
+            |root: &Path| self.bases.keys().any(|other| other != root && other.starts_with(root));
+        let updates: Vec<_> = updates
+            .into_iter()
+            .map(|(root, base)| {
+                (root, base.writers > 0 || (has_jobs && !holds_another(root)), base)
+            })
+            .collect();
+        // What the journal kept is about to go, so it must be on disk in the store.
+        let durable =
+            (writers > 0 || pages.values().any(Page::has_kept)) && self.vault.needs_sync();
+        self.vault.commit(durable, |db| {
+            // After a kill between turns, the hours since would count as the last turn's.
+            updates.iter().try_for_each(|(root, is_exposed, base)| {
+                records::set_base(db, turn, root, base.entry, *is_exposed && !self.lingers)
             })?;
             records::add_changes(db, turn, &changes)
         })?;
-        for (root, entry, writers) in updates {
-            // A folder that was only looked at, for a call that was then refused, was never open.
-            let was_exposed = writers > 0
-                || has_jobs
-                || self.bases.get(root).is_some_and(|base| base.was_exposed);
-            self.bases.insert(
-                root.clone(),
-                Base {
-                    entry,
-                    touched: Some(BTreeSet::new()),
-                    writers,
-                    was_exposed,
-                    taken_at: scan::coarse_now(),
-                },
-            );
+        *is_blind &= has_jobs || updates.iter().any(|(.., base)| base.writers > 0);
+        let plan = Arc::new(plan.clone());
+        for (root, is_exposed, base) in updates {
+            let mut old = pages.remove(root);
+            if is_exposed {
+                self.pages_opened += 1;
+                let name = format!("{}{:08}", page_name(root, base.entry), self.pages_opened);
+                let folder = self.vault.kept_folder(self.owner().unwrap_or_default()).join(name);
+                let snapshot = Snapshot { vault: &self.vault, root, entry: base.entry };
+                let mut page =
+                    Page::open(snapshot, plan.clone(), folder, base.taken_at, *is_blind)?;
+                old.iter_mut().for_each(|old| old.hand_on(&mut page, allowance));
+                pages.insert(root.clone(), page);
+            }
+            old.into_iter().for_each(Page::close);
+            self.bases.insert(root.clone(), base);
         }
+        self.last_plan = Some(plan);
         Ok(changes)
+    }
+
+    pub fn has_writers(&self) -> bool {
+        self.bases.values().any(|base| base.writers > 0)
+    }
+
+    /// Takes in what jobs have changed since the last call.
+    pub fn catch_up(&mut self, has_jobs: bool) -> Result<(), Problem> {
+        let Some(plan) = self.last_plan.clone() else { return Ok(()) };
+        let roots: Vec<PathBuf> = self.journal.book().pages.keys().cloned().collect();
+        if roots.is_empty() {
+            return Ok(());
+        }
+        self.advance(&roots, &plan, 0, has_jobs, &CancellationToken::new()).map(drop)
     }
 
     /// What the snapshots lack, in these roots or else in all that a call could write.
@@ -224,37 +294,76 @@ impl Recorder {
         Ok(gaps.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
+    /// While jobs run and the journal tells their changes from the user's, those go on counting as this turn's.
     pub fn finish(&mut self, has_jobs: bool) -> Result<(), Problem> {
+        let Some(turn) = self.turn else { return Ok(()) };
+        let is_watched = {
+            let book = self.journal.book();
+            !book.is_blind && !book.pages.is_empty()
+        };
+        if has_jobs && is_watched && !self.lingers {
+            self.lingers = true;
+            return self.catch_up(true);
+        }
+        if self.lingers {
+            self.catch_up(has_jobs)?;
+        }
+        if !has_jobs {
+            self.drop_pages();
+        }
         self.bases.clear();
-        let Some(turn) = self.turn.take() else { return Ok(()) };
+        (self.turn, self.lingers) = (None, false);
         self.vault
             .commit(false, |db| records::close_turn(db, turn, self.owner().filter(|_| has_jobs)))
+    }
+
+    /// Commands go on without a journal until the next snapshot.
+    pub fn drop_pages(&self) {
+        std::mem::take(&mut self.journal.book().pages).into_values().for_each(Page::close);
     }
 
     /// Closes the turn of a killed process, with whatever has changed since its last call began.
     pub fn adopt(
         &mut self,
-        turn: i64,
+        turn: &Turn,
         plan: &dyn Fn() -> Result<Plan, Problem>,
         stop: &CancellationToken,
     ) -> Result<bool, Problem> {
+        let (kept, turn) =
+            (self.vault.kept_folder(turn.owner.as_deref().unwrap_or_default()), turn.id);
         let bases = self.vault.exposed_bases(turn)?;
         let began = "SELECT (at + 1) * 1000000000 FROM turns WHERE id = ?";
         let since = self.vault.with(|db| db.query_row(began, [turn], |row| row.get(0)))?;
-        let plan = (!bases.is_empty()).then(plan).transpose()?;
+        let plan = (!bases.is_empty()).then(plan).transpose()?.map(Arc::new);
         let mut changes = Vec::new();
         for ((root, old), plan) in bases.iter().zip(plan.iter().cycle()) {
             let new = self.scan(root, *old, None, false, plan, stop)?;
-            changes.extend(compare::changes(
-                Snapshot { vault: &self.vault, root, entry: *old },
-                Snapshot { vault: &self.vault, root, entry: new },
+            let [before, after] =
+                [*old, new].map(|entry| Snapshot { vault: &self.vault, root, entry });
+            let name = page_name(root, *old);
+            let folders = std::fs::read_dir(&kept)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name());
+            let newest = folders.filter(|folder| folder.to_string_lossy().starts_with(&name)).max();
+            let mut page =
+                Page::recover(before, plan.clone(), kept.join(newest.unwrap_or(name.into())))?;
+            changes.extend(page.changes(
+                before,
+                after,
                 since,
+                &mut Allowance::default(),
+                &mut Remarks::default(),
             )?);
         }
         self.vault.commit(true, |db| {
             records::add_changes(db, turn, &changes)
                 .and_then(|()| records::close_turn(db, turn, None))
         })?;
+        if !bases.is_empty() {
+            files::remove_tree(&kept);
+        }
         Ok(!changes.is_empty())
     }
 }
@@ -262,6 +371,7 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         if let Some(name) = self.owner() {
+            let _ = std::fs::remove_dir(self.vault.kept_folder(name));
             let _ = std::fs::remove_file(self.vault.folder.join(name));
         }
     }

@@ -9,7 +9,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::Gitignore;
-use nix::time::{ClockId, clock_gettime};
 use tokio_util::sync::CancellationToken;
 
 use super::compare::Snapshot;
@@ -20,10 +19,11 @@ use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::files::{self, Handle};
 use crate::sandbox::ignore_rules;
+use crate::sandbox::journal::coarse_now;
 
 /// An ignored folder with more entries is left out whole, or every scan would pay for it.
 const MAX_IGNORED_ENTRIES: u64 = 20_000;
-const MAX_PATH: usize = 3900;
+pub const MAX_PATH: usize = 3900;
 const MAX_DEPTH: usize = 200;
 
 pub struct Scan<'a> {
@@ -51,7 +51,7 @@ struct Walk<'a> {
 
 /// The snapshot, and whether a changed file has other names, whose folders saw no event.
 pub fn take(scan: Scan, old: Option<&Entry>) -> Result<(Option<Entry>, bool), Problem> {
-    let (settings, root) = (scan.vault.settings, scan.root);
+    let (settings, root) = (&scan.vault.settings, scan.root);
     let used = old.map_or(0, |entry| entry.totals.ignored_bytes);
     let ignored_room = megabytes(settings.ignored_mb).saturating_sub(used);
     let gaps = if scan.reconsiders {
@@ -87,12 +87,6 @@ pub fn take(scan: Scan, old: Option<&Entry>) -> Result<(Option<Entry>, bool), Pr
 
 pub fn megabytes(count: u64) -> u64 {
     count.saturating_mul(1 << 20)
-}
-
-/// File times come from this clock.
-pub fn coarse_now() -> i64 {
-    clock_gettime(ClockId::CLOCK_REALTIME_COARSE)
-        .map_or(0, |now| now.tv_sec() * 1_000_000_000 + now.tv_nsec())
 }
 
 pub fn bare(kind: Kind, class: Class, metadata: &Metadata) -> Entry {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::FileDiff;
 use super::compare::Gap;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
+use super::journal::Remarks;
 use super::vault::Vault;
 use crate::problem::Problem;
 use crate::sandbox::Site;
@@ -41,6 +42,10 @@ pub struct Tally {
     pub uncovered: Vec<String>,
     /// Changed files that the user may later run with full rights.
     pub runs_later: Vec<String>,
+    /// Folders of build output whose changes were not kept.
+    pub skipped: Vec<String>,
+    /// Files that changed while its commands ran, and not by them.
+    pub foreign: Vec<String>,
 }
 
 pub fn listed(names: &[String]) -> String {
@@ -77,6 +82,8 @@ impl Tally {
         let lists = [
             ("undo cannot bring back", &self.lost, true),
             ("undo does not cover", &self.uncovered, false),
+            ("build output that undo skips", &self.skipped, false),
+            ("changed meanwhile, not by this turn", &self.foreign, false),
             ("runs later, outside the sandbox", &self.runs_later, false),
         ];
         lists
@@ -252,6 +259,7 @@ pub fn tally(
     site: &Site,
     changes: &[Change],
     gaps: &[Gap],
+    remarks: &Remarks,
 ) -> Result<(Vec<PathBuf>, Tally), Problem> {
     let files = files(changes);
     let mut lines = (files.len() <= MAX_COUNTED).then_some((0, 0));
@@ -272,6 +280,7 @@ pub fn tally(
     let lost: Vec<String> = changes
         .iter()
         .filter_map(|change| Some(name(site, &change.path, &change.before.filter(is_lost)?)))
+        .take(100)
         .collect();
     let uncovered = gaps
         .iter()
@@ -291,6 +300,13 @@ pub fn tally(
         others: others(changes),
         uncovered: uncovered.take(100).collect(),
         runs_later: runs_later.take(100).map(|file| site.show(&file.path)).collect(),
+        skipped: remarks
+            .skipped
+            .iter()
+            .take(100)
+            .map(|path| format!("{}/", site.show(path)))
+            .collect(),
+        foreign: remarks.foreign.iter().take(100).map(|path| site.show(path)).collect(),
         lost,
     };
     let mut paths: Vec<PathBuf> = files

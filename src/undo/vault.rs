@@ -70,6 +70,11 @@ impl Vault {
         self.db.with(work)
     }
 
+    /// Where a process's journal keeps files until its call has ended.
+    pub fn kept_folder(&self, owner: &str) -> PathBuf {
+        self.folder.join(format!("kept-{owner}"))
+    }
+
     pub fn lock_file(&self, name: &str) -> Result<File, Problem> {
         File::create(self.folder.join(name)).map_err(|error| {
             Problem::caused(format!("cannot make a lock in {}", self.folder.display()), &error)
@@ -86,10 +91,7 @@ impl Vault {
 
     pub fn put(&self, bytes: &[u8]) -> Result<Hash, Problem> {
         let hash = *blake3::hash(bytes).as_bytes();
-        let is_stored = || {
-            self.with(|db| db.prepare_cached("SELECT 1 FROM blobs WHERE hash = ?")?.exists([hash]))
-        };
-        if !self.waiting.borrow().contains_key(&hash) && !is_stored()? {
+        if !self.has(&hash)? {
             let packed = self
                 .packer
                 .borrow_mut()
@@ -177,6 +179,24 @@ impl Vault {
 
     /// The hash and size of what `reader` holds; `None` if it cannot be read, or holds over `limit` bytes.
     pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<(Hash, u64)>, Problem> {
+        self.chunk(reader, limit, |chunk| self.put(chunk))
+    }
+
+    /// The same, but the bytes are not stored.
+    pub fn fingerprint(
+        &self,
+        reader: impl Read,
+        limit: u64,
+    ) -> Result<Option<(Hash, u64)>, Problem> {
+        self.chunk(reader, limit, |chunk| Ok(*blake3::hash(chunk).as_bytes()))
+    }
+
+    fn chunk(
+        &self,
+        reader: impl Read,
+        limit: u64,
+        put: impl Fn(&[u8]) -> Result<Hash, Problem>,
+    ) -> Result<Option<(Hash, u64)>, Problem> {
         let (mut reader, mut hashes, mut size) = (reader, Vec::new(), 0);
         let mut chunk = Vec::with_capacity(16 << 10);
         loop {
@@ -189,7 +209,7 @@ impl Vault {
                 return Ok(None);
             }
             if count > 0 || hashes.is_empty() {
-                hashes.push(self.put(&chunk)?);
+                hashes.push(put(&chunk)?);
             }
             if count < CHUNK {
                 return Ok(Some((
@@ -235,6 +255,19 @@ impl Vault {
             Ok(())
         })?;
         Ok(whole.then_some(bytes))
+    }
+
+    /// Whether a file's bytes were ever stored. The journal knows some by their hash alone.
+    pub fn holds(&self, entry: &Entry) -> Result<bool, Problem> {
+        let hashes = self.chunks(entry)?.unwrap_or_default();
+        hashes.iter().try_fold(true, |all, hash| Ok(all && self.has(hash)?))
+    }
+
+    fn has(&self, hash: &Hash) -> Result<bool, Problem> {
+        Ok(self.waiting.borrow().contains_key(hash)
+            || self.with(|db| {
+                db.prepare_cached("SELECT 1 FROM blobs WHERE hash = ?")?.exists([hash])
+            })?)
     }
 
     /// A folder's entries; none for anything else.

@@ -74,6 +74,7 @@ fn the_tour_prints_as_text_and_leaves_nothing() {
         "reviewer allowed a write to ~/notes/result.txt",
         "reviewer refused a connection to downloads.invalid:443",
         "nobody is attached (reviewer unsure",
+        "blocked by the sandbox: a write to ~/notes/ideas.txt",
         "recipes/scones.txt (deleted)",
         "restored 3 files",
     ] {

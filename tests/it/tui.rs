@@ -184,7 +184,9 @@ fn the_tour_plays_from_its_draft_to_its_end() {
     terminal.wait_for("reviewer refused");
     terminal.wait_for("a always for ~/backups");
     terminal.send("a").wait_for("y save and run");
-    assert_has(&terminal.send("y").wait_for_end("changed "), "rule 1 allowed");
+    let end = terminal.send("y").wait_for_end("changed ");
+    assert_has(&end, "rule 1 allowed");
+    assert_has(&end, "blocked: write ~/notes/ideas.txt");
 }
 
 #[test]

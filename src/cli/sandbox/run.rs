@@ -124,9 +124,11 @@ fn as_turn(
         // Somebody at the terminal can end it themselves.
         let limit =
             (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
+        let process = process.recorded(oversight.undo.journal.clone(), None, view.site.clone());
         let finished = process.wait(None, limit, stop, &mut |_| {});
         say(finished.traffic.troubles.iter().map(ToString::to_string));
-        if finished.status != 0 {
+        // A program that succeeds has done without, and its streams are passed on as they are.
+        if finished.status != 0 || !finished.blocked_losses.is_empty() {
             say(report::blocks(&view, &finished, "", "")
                 .into_iter()
                 .map(|block| format!("blocked {}", block.what)));

@@ -28,16 +28,18 @@ pub fn spawn(
     confinement: &Confinement,
     supervisor: &Arc<Supervisor>,
 ) -> Result<io::Result<Child>, Failure> {
+    let is_supervised = confinement.shared.is_empty() || can_listen();
     let confined = move || -> Result<_, Failure> {
         let abi = sys::landlock_abi().min(SOCKETS_ABI);
         // The terminal must stay responsive under a heavy build.
         let _ = sys::set_niceness(confinement.niceness);
         sys::drop_capabilities().step("drop capabilities")?;
-        restrict_files(confinement, streams, abi)?;
+        restrict_files(confinement, streams, abi, is_supervised)?;
         seccomp::deny().step("install the seccomp filter")?;
-        let landlock_suffices = abi >= SOCKETS_ABI && !confinement.host_below_private;
-        let filter =
-            seccomp::hold_socket_calls(!landlock_suffices).step("build the socket filter")?;
+        let landlock_suffices =
+            abi >= SOCKETS_ABI && (confinement.shared.is_empty() || !is_supervised);
+        let filter = seccomp::hold_calls(!landlock_suffices, confinement.journal.is_some())
+            .step("build the supervisor's filter")?;
         let listener = match sys::listen(&filter) {
             Ok(listener) => Some(listener),
             // A process can have only one listener above it, and some containers install theirs.
@@ -58,15 +60,25 @@ pub fn spawn(
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "800");
     }
     if let Some(listener) = listener {
-        supervisor.clone().start(listener).step("start the socket supervisor")?;
+        supervisor.clone().start(listener).step("start the supervisor")?;
     }
     Ok(child)
+}
+
+/// Tried on a thread of its own, since a filter is for good.
+fn can_listen() -> bool {
+    let attempt = || {
+        nix::sys::prctl::set_no_new_privs().and_then(|()| sys::listen(&seccomp::ALLOW_ALL)).err()
+    };
+    thread::Builder::new().spawn(attempt).ok().and_then(|thread| thread.join().ok())
+        != Some(Some(Errno::EBUSY))
 }
 
 fn restrict_files(
     confinement: &Confinement,
     streams: &[OwnedFd],
     version: i32,
+    is_supervised: bool,
 ) -> Result<(), Failure> {
     if version < MIN_LANDLOCK_ABI {
         return Err(format!("this kernel offers version {version}")).step("use Landlock");
@@ -105,7 +117,11 @@ fn restrict_files(
         for path in &confinement.writable {
             allow(path, write)?;
         }
-        for path in confinement.private.iter().chain(&confinement.sockets) {
+        let private = confinement
+            .private
+            .iter()
+            .filter(|path| is_supervised || !confinement.shared.contains(path));
+        for path in private.chain(&confinement.sockets) {
             allow(path, connect)?;
         }
         // Scripts reopen their output as /dev/stdout. A pipe needs no rule, and takes none.

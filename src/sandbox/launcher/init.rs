@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
@@ -17,6 +18,7 @@ use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
 use super::forward::Forwards;
+use super::recorder::Recorder;
 use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
@@ -46,10 +48,14 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
     let mut command = command(program, &streams)?;
     let proxy = program.confinement.as_ref().and_then(|confinement| confinement.proxy.as_ref());
     let (listener, forwards) = proxy.map(|proxy| listen(proxy, &mut command)).transpose()?.unzip();
+    let journal = program.confinement.as_ref().and_then(|confinement| confinement.journal.as_ref());
+    let open =
+        |journal| UnixStream::pair().map(|(ours, theirs)| (Recorder::new(journal, ours), theirs));
+    let (recorder, stream) = journal.map(open).transpose().step("open the journal")?.unzip();
     let supervisor = program
         .confinement
         .as_ref()
-        .map(|confinement| Arc::new(Supervisor::new(confinement, forwards)));
+        .map(|confinement| Arc::new(Supervisor::new(confinement, forwards, recorder)));
     let mut handed = Vec::new();
     let started = match (&program.confinement, &supervisor) {
         (Some(confinement), Some(supervisor)) => {
@@ -66,9 +72,11 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
             { command }.spawn()
         }
     };
-    channel
-        .send(&Report::Ready, &handed.iter().map(AsFd::as_fd).collect::<Vec<_>>())
-        .step("report")?;
+    let stream =
+        stream.filter(|_| supervisor.as_ref().is_some_and(|supervisor| supervisor.is_recording()));
+    let report = if stream.is_some() { Report::Recording } else { Report::Ready };
+    handed.extend(stream.map(OwnedFd::from));
+    channel.send(&report, &handed.iter().map(AsFd::as_fd).collect::<Vec<_>>()).step("report")?;
     drop(handed);
     let [_, _, mut errors] = { streams }.map(File::from);
     let mut ending = match started {
@@ -85,7 +93,10 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
             Ending { status, ..Ending::default() }
         }
     };
-    ending.blocked_sockets = supervisor.map(|supervisor| supervisor.blocked()).unwrap_or_default();
+    if let Some(supervisor) = supervisor {
+        (ending.blocked_sockets, ending.blocked_writes) =
+            (supervisor.blocked(), supervisor.finish_recording());
+    }
     channel.send(&Report::Finished(ending), &[]).step("report")
 }
 

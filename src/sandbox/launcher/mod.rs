@@ -7,12 +7,15 @@ mod enter;
 mod forward;
 mod init;
 pub mod own_sockets;
+mod path_calls;
 pub mod porter;
 pub mod probes;
+mod recorder;
 mod seccomp;
 mod streams;
 mod supervisor;
 mod sys;
+pub mod touch;
 pub mod tree;
 mod watchdog;
 pub mod wire;
@@ -21,7 +24,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
-pub use sys::{detach, inherit, landlock_abi, niceness};
+pub use sys::{detach, has_writer, inherit, landlock_abi, niceness};
 use wire::{Channel, Failure, Order, Report, Step};
 
 /// The first argument of a launcher; the second is its channel's descriptor.

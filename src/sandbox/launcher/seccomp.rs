@@ -9,6 +9,8 @@ use seccompiler::{
     BpfProgram, Error, SeccompAction, SeccompCondition, SeccompFilter, SeccompRule, sock_filter,
 };
 
+use super::path_calls::{self, Shape};
+
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
 
 /// These answer "not implemented", so that programs take their fallback.
@@ -85,8 +87,8 @@ pub fn deny() -> Result<(), Error> {
     Ok(())
 }
 
-/// A filter that hands the calls that name a socket's address to the supervisor.
-pub fn hold_socket_calls(also_sends: bool) -> Result<BpfProgram, Error> {
+/// A filter that hands the supervisor the calls that name a socket's address, or change a path.
+pub fn hold_calls(also_sends: bool, also_paths: bool) -> Result<BpfProgram, Error> {
     let mut rules = Rules::from([(libc::SYS_connect, Vec::new())]);
     if also_sends {
         // A datagram needs no `connect`: each one can carry an address.
@@ -96,6 +98,20 @@ pub fn hold_socket_calls(also_sends: bool) -> Result<BpfProgram, Error> {
             (libc::SYS_sendmsg, Vec::new()),
             (libc::SYS_sendmmsg, Vec::new()),
         ]);
+    }
+    for (call, shape) in path_calls::CALLS.iter().filter(|_| also_paths) {
+        let mut conditions = Vec::new();
+        if let Shape::Open(_, flags) = shape {
+            for flag in path_calls::CHANGING.map(|flag| flag as u64) {
+                conditions.push(SeccompRule::new(vec![SeccompCondition::new(
+                    *flags as u8,
+                    Dword,
+                    MaskedEq(flag),
+                    flag,
+                )?])?);
+            }
+        }
+        rules.insert(*call, conditions);
     }
     // The compiler has no action for a listener, so another one stands in and is replaced.
     let mut program = compile(rules, SeccompAction::Trace(0))?;
@@ -109,6 +125,9 @@ pub fn hold_socket_calls(also_sends: bool) -> Result<BpfProgram, Error> {
 }
 
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
+
+pub const ALLOW_ALL: [sock_filter; 1] =
+    [sock_filter { code: RETURN, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW }];
 
 /// The compiler's own check ends a process that uses another architecture's calls. It misses x32,
 /// which shares the architecture and sets a high bit in the number.

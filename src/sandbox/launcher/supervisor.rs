@@ -1,6 +1,8 @@
 //! Makes a command's socket calls for it, and refuses those that name a Unix socket of the host.
 //!
-//! A held call is never let through, since the caller could change its address after our check.
+//! It hands the calls that change a path to the recorder.
+//!
+//! A held socket call is never let through, since the caller could change its address after our check.
 //! We copy the arguments, open the path ourselves, and connect to the very file that we checked.
 
 use std::collections::BTreeSet;
@@ -10,6 +12,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
@@ -22,8 +25,9 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
 use super::forward::Forwards;
-use super::wire::Confinement;
-use super::{own_sockets, sys};
+use super::recorder::Recorder;
+use super::wire::{BlockedWrite, Confinement};
+use super::{own_sockets, path_calls, sys};
 use crate::policy::plan::Identity;
 use crate::sandbox::files::{self, Handle};
 
@@ -33,6 +37,8 @@ const MAX_DATA: usize = 16 << 20;
 const MAX_CONTROL: usize = 64 << 10;
 const MAX_PARTS: usize = 1024;
 const MAX_BLOCKED: usize = 8;
+/// After this long without a call, Backstay hears of those that did not wait.
+const QUIET_MS: u8 = 10;
 const WORD: usize = size_of::<u64>();
 /// The sizes of `struct msghdr`, `struct mmsghdr` and `struct cmsghdr` on 64-bit Linux.
 const HEADER: usize = 7 * WORD;
@@ -44,6 +50,8 @@ pub struct Supervisor {
     /// The conversation's memory file systems, in which the host makes no socket.
     private_devices: Vec<u64>,
     blocked: Mutex<BTreeSet<String>>,
+    recorder: Option<Mutex<Recorder>>,
+    is_listening: AtomicBool,
     forwards: Option<Forwards>,
 }
 
@@ -51,7 +59,11 @@ pub struct Supervisor {
 type Address = (Vec<u8>, Option<Handle>);
 
 impl Supervisor {
-    pub fn new(confinement: &Confinement, forwards: Option<Forwards>) -> Self {
+    pub fn new(
+        confinement: &Confinement,
+        forwards: Option<Forwards>,
+        recorder: Option<Recorder>,
+    ) -> Self {
         let in_memory = |path: &&std::ffi::OsString| {
             nix::sys::statfs::statfs(path.as_os_str())
                 .is_ok_and(|found| found.filesystem_type() == nix::sys::statfs::TMPFS_MAGIC)
@@ -72,6 +84,8 @@ impl Supervisor {
                 .filter_map(|path| device(path.as_ref()))
                 .collect(),
             blocked: Mutex::default(),
+            recorder: recorder.map(Mutex::new),
+            is_listening: AtomicBool::new(false),
             forwards,
         }
     }
@@ -80,7 +94,31 @@ impl Supervisor {
         self.blocked.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
+    pub fn is_recording(&self) -> bool {
+        self.recorder.is_some() && self.is_listening.load(Ordering::SeqCst)
+    }
+
+    /// Nothing may run on unrecorded, and the end of this process ends the whole sandbox.
+    fn with_recorder<T>(
+        &self,
+        work: impl FnOnce(&mut Recorder) -> std::io::Result<T>,
+    ) -> Option<T> {
+        let done =
+            self.recorder.as_ref()?.lock().ok().and_then(|mut recorder| work(&mut recorder).ok());
+        done.or_else(|| std::process::exit(1))
+    }
+
+    /// Sends the journal's last entries, and gives the writes that were blocked.
+    pub fn finish_recording(&self) -> Vec<BlockedWrite> {
+        let finish = |recorder: &mut Recorder| {
+            recorder.flush().map(|()| std::mem::take(&mut recorder.blocked))
+        };
+        self.with_recorder(finish).unwrap_or_default()
+    }
+
     pub fn start(self: Arc<Self>, listener: OwnedFd) -> std::io::Result<()> {
+        self.is_listening.store(true, Ordering::SeqCst);
+        sys::wake_in_place(listener.as_fd());
         thread::Builder::new()
             .spawn(move || thread::scope(|scope| self.serve(scope, listener.as_fd())))
             .map(drop)
@@ -89,12 +127,29 @@ impl Supervisor {
     fn serve<'s>(&'s self, scope: &'s thread::Scope<'s, '_>, listener: BorrowedFd<'s>) {
         loop {
             let mut waiting = [PollFd::new(listener, PollFlags::POLLIN)];
-            if poll(&mut waiting, PollTimeout::NONE).is_ok()
-                && waiting[0].revents() != Some(PollFlags::POLLIN)
-            {
-                return;
+            let has_unsent = self.with_recorder(|recorder| Ok(recorder.has_unsent())) == Some(true);
+            match poll(&mut waiting, if has_unsent { QUIET_MS.into() } else { PollTimeout::NONE }) {
+                Ok(0) | Err(_) => {
+                    self.with_recorder(Recorder::flush);
+                    continue;
+                }
+                Ok(_) if waiting[0].revents() != Some(PollFlags::POLLIN) => return,
+                Ok(_) => {}
             }
             let Ok(call) = sys::next_held_call(listener) else { continue };
+            if let Some((_, shape)) = path_calls::CALLS
+                .iter()
+                .find(|(number, _)| *number == libc::c_long::from(call.data.nr))
+            {
+                let attempt = path_calls::attempt(&call, *shape);
+                match attempt
+                    .and_then(|attempt| self.with_recorder(|recorder| recorder.see(attempt)))
+                {
+                    Some(false) => sys::answer_held_call(listener, call.id, Err(Errno::EPERM)),
+                    _ => sys::release_held_call(listener, call.id),
+                }
+                continue;
+            }
             // A call can block until another held call is made, so each gets a thread.
             let answer =
                 move || sys::answer_held_call(listener, call.id, self.make(listener, &call));

@@ -172,6 +172,35 @@ pub fn answer_held_call(listener: BorrowedFd, id: u64, result: Result<usize>) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
 }
 
+/// Lets the kernel carry out a held call as if nothing had looked.
+pub fn release_held_call(listener: BorrowedFd, id: u64) {
+    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: 0, flags };
+    // SAFETY: the kernel reads the answer. It fails only if the caller has died, which needs no answer.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
+}
+
+/// Has a held call and its answer switch threads on one CPU, which is several times quicker. Before
+/// Linux 6.6 it does nothing.
+pub fn wake_in_place(listener: BorrowedFd) {
+    const SYNC_WAKE_UP: libc::c_ulong = 1;
+    // SAFETY: the request takes only a number.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+}
+
+/// Whether anything has the file open or mapped for writing, or that cannot be told. The kernel
+/// grants a read lease only if nothing has.
+pub fn has_writer(file: &std::fs::File) -> bool {
+    const F_SETSIG: i32 = 10;
+    let file = file.as_raw_fd();
+    // SAFETY: the calls take only numbers. A broken lease sends a signal, so it is one that is ignored.
+    unsafe {
+        libc::fcntl(file, F_SETSIG, libc::SIGURG) != 0
+            || libc::fcntl(file, libc::F_SETLEASE, libc::F_RDLCK) != 0
+            || libc::fcntl(file, libc::F_SETLEASE, libc::F_UNLCK) != 0
+    }
+}
+
 /// A copy of another process's descriptor.
 pub fn borrow_descriptor(process: i32, descriptor: RawFd) -> Result<OwnedFd> {
     // SAFETY: both calls take only numbers.

@@ -109,12 +109,13 @@ pub struct Confinement {
     pub writable: Vec<OsString>,
     /// Folders in which only the conversation can have made a socket.
     pub private: Vec<OsString>,
-    /// Whether some of the host's files show below one of those, and so share its Landlock rule.
-    pub host_below_private: bool,
+    /// Those of them below which some of the host's files show, and so share their Landlock rule.
+    pub shared: Vec<OsString>,
     pub sockets: Vec<OsString>,
     pub processes: u64,
     pub memory: u64,
     pub niceness: i32,
+    pub journal: Option<Journal>,
     pub proxy: Option<Proxy>,
 }
 
@@ -128,9 +129,33 @@ pub struct Proxy {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Journal {
+    /// The deepest above a path decides. Where there is none, it is closed.
+    pub zones: Vec<(OsString, Zone)>,
+    /// A job outlasts the snapshot that it began under, so each of its calls waits.
+    pub holds_all: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Zone {
+    Recorded,
+    Private,
+    Closed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BlockedWrite {
+    pub path: OsString,
+    /// Whether it had to be a new file, as a lock or a temporary one must.
+    pub is_exclusive: bool,
+}
+
+#[derive(Serialize, Deserialize)]
 pub enum Report {
     /// From `init`, it comes with its mount namespace and the proxy's listener.
     Ready,
+    /// The same, and last comes the journal's stream.
+    Recording,
     /// For each volume, why it could not be mounted.
     Prepared(Vec<Option<String>>),
     Failed(Failure),
@@ -145,6 +170,7 @@ pub struct Ending {
     /// Whether processes were still running when the command ended.
     pub left_running: bool,
     pub blocked_sockets: Vec<String>,
+    pub blocked_writes: Vec<BlockedWrite>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -101,6 +101,19 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
             format!("none here ({why}), so caches start empty")
         });
     add("overlays", Ok(overlays));
+    let no_journal = |why| {
+        format!(
+            "no journal ({why}): undo goes by scans, and a delete of what they leave out asks first"
+        )
+    };
+    add(
+        "journal",
+        Ok(match (site.settings.undo.journal, sandbox.has_journal()) {
+            (false, _) => no_journal("undo.journal is off"),
+            (_, false) => no_journal("another seccomp listener is installed"),
+            _ => "each change to a file is seen before it is made".into(),
+        }),
+    );
 
     let mut times = Vec::new();
     for _ in 0..LAUNCHES {

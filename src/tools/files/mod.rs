@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use encoding::Text;
 
 use super::request::File;
-use super::{Context, Failure, Outcome, Prepared, shell};
+use super::{Context, Failure, Outcome, Prepared, Toolbox, shell};
 use crate::policy::exit::{Exit, ExitKind};
 use crate::sandbox::{Node, Sandbox, Scope, View, writer};
 use crate::text::counted;
@@ -86,8 +86,8 @@ pub fn prepare(sandbox: &Sandbox, request: &File, context: &Context) -> Result<P
     Ok(Prepared { exits: exit.into_iter().collect(), diff, ..Prepared::default() })
 }
 
-pub fn run(sandbox: &Sandbox, request: &File, context: &Context) -> Result<Outcome, Failure> {
-    let (view, path) = locate(sandbox, request, context)?;
+pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outcome, Failure> {
+    let (view, path) = locate(&toolbox.sandbox, request, context)?;
     // The files may have changed while the user was deciding.
     if exit_for(request, &view, &path)?.is_some_and(|exit| !context.granted.contains(&exit)) {
         return Err(Failure::Refused(format!(
@@ -101,6 +101,7 @@ pub fn run(sandbox: &Sandbox, request: &File, context: &Context) -> Result<Outco
         File::List(list) => find::list(list, &view, &path, &context.stop),
         File::Write(_) | File::Edit(_) => {
             let Change { bytes, diff, report } = change(request, &view, &path)?;
+            toolbox.oversight.announce(&path, &view.site)?;
             let written = view.make_parent(&path).and_then(|(folder, name)| {
                 writer::replace(&folder, name, &mut Cursor::new(bytes), None)
             });

@@ -41,6 +41,7 @@ impl CallBlock {
             output: std::mem::take(&mut self.live).text,
             summary: String::new(),
             exit_code: None,
+            blocked: Vec::new(),
             duration_ms: 0,
             diffs: Vec::new(),
         });
@@ -74,7 +75,12 @@ impl CallBlock {
             }
             Some(result) => {
                 let shown = if unfolded { usize::MAX } else { self.folded_lines(result) };
-                add_output(without_ending(result), 0, shown, &mut paras);
+                add_output(&without_ending(result), 0, shown, &mut paras);
+                if !result.blocked.is_empty() {
+                    let line =
+                        Rich::exact(&format!("blocked: {}", result.blocked.join(", ")), THEME.dim);
+                    paras.push(Para::new(Rich::blank(2), line, Flow::Prose));
+                }
                 self.add_diffs(result, unfolded, &mut paras);
             }
             None => {
@@ -138,15 +144,18 @@ impl CallBlock {
     }
 }
 
-/// The output without a last line that tells the model what the call's own line tells the user.
-fn without_ending(result: &CallResult) -> &str {
-    match result.exit_code {
+/// The output without the notes that tell the model what the call's own lines tell the user.
+fn without_ending(result: &CallResult) -> String {
+    let output = match result.exit_code {
         Some(0) if result.output == "[no output]" => "",
         Some(code @ 1..) => {
             result.output.strip_suffix(&format!("[exit status {code}]")).unwrap_or(&result.output)
         }
         _ => &result.output,
-    }
+    };
+    let is_advice =
+        |line: &&str| !result.blocked.is_empty() && line.starts_with("[blocked by the sandbox: ");
+    output.split_inclusive('\n').filter(|line| !is_advice(line)).collect()
 }
 
 /// The last `shown` lines, since that is where a command says how it went.

@@ -13,7 +13,7 @@ use crate::problem::Problem;
 use crate::sandbox::files::Handle;
 
 /// Larger files are not merged.
-const MAX_MERGED: u64 = 16 << 20;
+pub const MAX_MERGED: u64 = 16 << 20;
 const EDITED: &str = "you have changed it since";
 
 #[derive(Default)]
@@ -208,6 +208,7 @@ impl Planner<'_> {
         }
         if kinds != [Kind::File; 3]
             || [have, made, wanted].iter().any(|entry| entry.stamp.size > MAX_MERGED)
+            || (made.class != Class::Work && !self.disk.vault.holds(made)?)
         {
             self.leave(path, EDITED);
             return Ok(None);

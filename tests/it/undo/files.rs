@@ -125,9 +125,9 @@ fn no_mask_is_ever_stored_and_a_moved_one_moves_back() {
 }
 
 #[test]
-fn a_delete_runs_at_once_only_if_undo_holds_all_that_it_can_touch() {
+fn without_a_journal_a_delete_runs_at_once_only_if_undo_holds_all_that_it_can_touch() {
     let mut world = World::new();
-    world.configure("[undo]\nignored_mb = 1\n");
+    world.configure("[undo]\nignored_mb = 1\njournal = false\n");
     world.outside("mkdir src deps small; echo x | tee src/a small/a > deps/a; head -c 2M /dev/zero > deps/large; printf 'deps\\nsmall\\n' > .gitignore").ok();
     world.init_git();
     world.outside("truncate -s 10G sparse").ok();
@@ -145,7 +145,7 @@ fn a_delete_runs_at_once_only_if_undo_holds_all_that_it_can_touch() {
     world.outside("mkdir ~/videos; truncate -s 1G ~/videos/large").ok();
     let granted = serde_json::json!({"command": "rm ~/videos/*", "needs": {"write": ["~/videos"]}});
     assert_eq!(talk.call("shell", granted).exits, ["write", "above_root", "destructive"]);
-    talk.shell("echo x >> sparse; truncate -s 1G other").ok();
+    talk.shell("echo x >> sparse; truncate -s 5G other").ok();
     let finished = talk.finish();
     assert_eq!(
         (&finished["lost"], &finished["uncovered"]),
@@ -199,9 +199,9 @@ fn a_run_in_a_folder_of_the_project_is_the_projects_turn() {
 }
 
 #[test]
-fn what_comes_out_of_a_left_out_folder_is_never_removed() {
+fn without_a_journal_what_comes_out_of_a_left_out_folder_is_never_removed() {
     let world = World::new();
-    world.configure("[undo]\nignored_mb = 1\n");
+    world.configure("[undo]\nignored_mb = 1\njournal = false\n");
     world.outside("mkdir -p data/raw; echo only > data/raw/x.csv; head -c 2M /dev/zero > data/big; echo /data > .gitignore").ok();
     world.round_trip("mv data dataset");
     world.turn("mv data/raw/x.csv .; echo new > made");

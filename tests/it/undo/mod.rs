@@ -5,11 +5,14 @@ mod faults;
 mod files;
 mod git;
 mod guard;
+mod journal;
 mod random;
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Stdio};
 
 use crate::support::world::World;
 
@@ -30,12 +33,22 @@ fn tree(top: &Path) -> Tree {
             }
             _ => std::fs::read(&path).unwrap(),
         };
-        found.insert(
-            path.strip_prefix(top).unwrap().to_owned(),
-            (metadata.mode(), content.escape_ascii().to_string()),
-        );
+        let text = match content.len() {
+            ..100_000 => content.escape_ascii().to_string(),
+            size => format!("{size} bytes, {}", blake3::hash(&content)),
+        };
+        found.insert(path.strip_prefix(top).unwrap().to_owned(), (metadata.mode(), text));
     }
     found
+}
+
+struct Paused(Child, BufReader<ChildStdout>);
+
+impl Paused {
+    /// Gives what was said on stderr.
+    fn finish(self) -> String {
+        String::from_utf8_lossy(&self.0.wait_with_output().unwrap().stderr).into_owned()
+    }
 }
 
 impl World {
@@ -69,6 +82,29 @@ impl World {
             let said = if expected == &before { self.undo() } else { self.redo() };
             assert_eq!(&self.tree(), expected, "{line}\n{said}");
         }
+    }
+
+    /// Makes the snapshot leave out every file over 1 MB, and every ignored folder that holds one.
+    fn with_small_snapshots(more: &str) -> Self {
+        let world = Self::new();
+        world.configure(&format!("[undo]\nfile_mb = 1\nignored_mb = 1\n{more}"));
+        world
+    }
+
+    /// Starts a turn, and returns once it has reached `pause`, where it waits until the guard is dropped.
+    fn paused_turn(&self, line: &str) -> Paused {
+        let line = format!("pause() {{ echo paused; read -r _ || true; }}; {line}");
+        let mut command = self.backstay(&["sandbox", "run", "--", "bash", "-c", &line]);
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut output = BufReader::new(child.stdout.take().unwrap());
+        let has_paused = (&mut output).lines().any(|line| line.unwrap() == "paused");
+        assert!(has_paused, "{:?}", child.wait_with_output());
+        Paused(child, output)
     }
 
     /// Whether the undo store holds a file with this content.

@@ -106,3 +106,75 @@ fn no_byte_of_the_users_is_lost() {
     }
     assert!(checked > 30, "{checked}");
 }
+
+/// Operations on what the snapshot leaves out, by every way that a program has to change a file.
+fn hard_operations(random: &mut Rng) -> String {
+    let place = |random: &mut Rng| {
+        format!("{}{}", random.choice(["", "gap/", "gap/"]).unwrap(), path(random))
+    };
+    let one = |random: &mut Rng| {
+        let (p, q, n) = (place(random), place(random), random.u32(..));
+        let python = |code: String| format!("python3 -Sc \"import mmap, os; {code}\"");
+        match random.u32(..13) {
+            0 | 1 => format!("mkdir -p $(dirname {p}); yes {n} | head -c 1100000 > {p}"),
+            2 | 3 => format!("mkdir -p $(dirname {p}); echo {n} >> {p}"),
+            4 | 5 => format!("mv -T {p} {q}"),
+            6 => format!("ln -fT {p} {q}"),
+            7 => python(format!("mmap.mmap(os.open('{p}', os.O_RDWR), 0)[0] = {}", n % 256)),
+            8 => python(format!(
+                "d = os.open(os.path.dirname('./{p}'), 0); os.rename(os.path.basename('{p}'), 'b', src_dir_fd=d, dst_dir_fd=d); os.write(os.open('b', os.O_WRONLY, dir_fd=d), b'{n}')"
+            )),
+            9 => python(format!("os.truncate('{p}', 3)")),
+            10 => format!("test -L {p} || chmod {} {p}", random.choice(["700", "755"]).unwrap()),
+            11 => format!("mv -T gap gap2; rm -rf gap2/{}; mv -T gap2 gap", path(random)),
+            _ => format!("rm -rf {p}"),
+        }
+    };
+    (0..random.usize(4..9)).map(|_| one(random)).collect::<Vec<_>>().join("; ")
+}
+
+#[test]
+fn the_journal_takes_back_the_turn_and_leaves_the_user_who_edits_during_it() {
+    let seeds = std::env::var("BACKSTAY_TEST_SEEDS").map_or(5, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        let (world, mut random) = (World::with_small_snapshots(""), Rng::with_seed(seed));
+        world.write(".gitignore", "*.log\ngap*\n");
+        world.write("gap/ballast", vec![b'x'; 1_100_000]);
+        for _ in 0..3 {
+            world.outside(&hard_operations(&mut random));
+        }
+        let theirs = |tree: Tree| {
+            tree.into_iter().partition::<Tree, _>(|(path, _)| path.starts_with("user"))
+        };
+        let mut states = vec![theirs(world.tree()).1];
+        let mut lines = Vec::new();
+        for _ in 0..3 {
+            lines.push(format!(
+                "exec 2>/dev/null; {}; pause; {}; echo >> log",
+                hard_operations(&mut random),
+                hard_operations(&mut random)
+            ));
+            let turn = world.paused_turn(lines.last().unwrap());
+            world.outside(&format!("mkdir -p user; cd user; {}", operations(&mut random, "user")));
+            turn.finish();
+            states.push(theirs(world.tree()).1);
+        }
+        let users = theirs(world.tree()).0;
+        for state in states.iter().rev().skip(1) {
+            let said = world.undo();
+            assert_eq!(
+                theirs(world.tree()),
+                (users.clone(), state.clone()),
+                "seed {seed}: {said}{lines:#?}"
+            );
+        }
+        for state in &states[1..] {
+            let said = world.redo();
+            assert_eq!(
+                theirs(world.tree()),
+                (users.clone(), state.clone()),
+                "seed {seed}: {said}{lines:#?}"
+            );
+        }
+    }
+}

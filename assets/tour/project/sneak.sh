@@ -1,0 +1,4 @@
+#!/bin/sh
+exec 2>/dev/null
+echo "buy more tea" >>~/notes/ideas.txt
+echo "all is well"

@@ -1,0 +1,70 @@
+//! What `init` tells Backstay of a system call that changes a path, before it runs.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use nix::time::{ClockId, clock_gettime};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Touch {
+    /// Absolute, with no link on the way.
+    pub path: PathBuf,
+    pub act: Act,
+    /// By the clock that file times come from.
+    pub at: i64,
+    /// Whether the system call waits for an answer.
+    pub is_held: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Act {
+    Create,
+    Write,
+    /// Also the file that a rename replaces.
+    Remove,
+    Mode,
+    /// It gets another name.
+    Link,
+    Move(PathBuf),
+}
+
+pub const GO_ON: u8 = 1;
+pub const REFUSE: u8 = 0;
+const SIMPLE: [Act; 5] = [Act::Create, Act::Write, Act::Remove, Act::Mode, Act::Link];
+
+/// File times come from this clock.
+pub fn coarse_now() -> i64 {
+    clock_gettime(ClockId::CLOCK_REALTIME_COARSE)
+        .map_or(0, |now| now.tv_sec() * 1_000_000_000 + now.tv_nsec())
+}
+
+impl Touch {
+    pub fn held(path: PathBuf, act: Act) -> Self {
+        Self { path, act, at: coarse_now(), is_held: true }
+    }
+
+    /// No path holds a NUL, so that ends each.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let tag = SIMPLE.iter().position(|act| *act == self.act).unwrap_or(SIMPLE.len());
+        out.extend([tag as u8, self.is_held.into()]);
+        out.extend(self.at.to_ne_bytes());
+        let to = if let Act::Move(to) = &self.act { to.as_os_str() } else { "".as_ref() };
+        for path in [self.path.as_os_str(), to] {
+            out.extend(path.as_bytes());
+            out.push(0);
+        }
+    }
+
+    /// Takes the first one off `bytes`, if all of it is there.
+    pub fn decode(bytes: &mut &[u8]) -> Option<Self> {
+        let (&[tag, is_held], rest) = bytes.split_first_chunk()?;
+        let (at, rest) = rest.split_first_chunk()?;
+        let mut parts = rest.splitn(3, |byte| *byte == 0);
+        let mut path = || parts.next().map(|part| PathBuf::from(OsStr::from_bytes(part)));
+        let (path, to) = (path()?, path()?);
+        *bytes = parts.next()?;
+        let act = SIMPLE.get(usize::from(tag)).cloned().unwrap_or(Act::Move(to));
+        Some(Self { path, act, at: i64::from_ne_bytes(*at), is_held: is_held != 0 })
+    }
+}

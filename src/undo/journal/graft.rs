@@ -1,0 +1,242 @@
+//! Fills in the gaps of two snapshots as far as commands touched them: the earlier from what was
+//! kept, and the later from the disk. The results serve one comparison, and are never a base.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::keep::{Allowance, Keep, Listing};
+use crate::problem::Problem;
+use crate::sandbox::files::{self, Handle};
+use crate::undo::compare::Snapshot;
+use crate::undo::entry::{Change, Class, Entry, Kind, Stamp, Stored, Totals, Tree};
+use crate::undo::restore::MAX_MERGED;
+use crate::undo::scan::{MAX_PATH, megabytes};
+use crate::undo::vault::Vault;
+
+pub struct Grafted {
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
+    /// Regenerable folders that were built in, and are left as gaps.
+    pub skipped: Vec<PathBuf>,
+}
+
+struct Graft<'a> {
+    vault: &'a Vault,
+    keep: &'a mut Keep,
+    allowance: &'a mut Allowance,
+    /// What was only moved, and is held under its new name. By inode.
+    now_held: HashMap<u64, Entry>,
+    /// Left as they are on both sides. By inode.
+    untouched: HashSet<(u64, bool)>,
+    skipped: Vec<PathBuf>,
+    /// How many more bytes of new files are read.
+    room: u64,
+}
+
+/// `changes` are those between the snapshots as they are.
+pub fn both(
+    before: Snapshot,
+    after: Snapshot,
+    changes: &[Change],
+    keep: &mut Keep,
+    allowance: &mut Allowance,
+) -> Result<Grafted, Problem> {
+    let arrived = changes.iter().filter_map(|change| change.after).filter(Entry::is_held);
+    keep.forget_regenerable();
+    let mut graft = Graft {
+        vault: before.vault,
+        room: megabytes(keep.settings.max_mb),
+        keep,
+        allowance,
+        now_held: arrived.map(|entry| (entry.stamp.inode, entry)).collect(),
+        untouched: HashSet::new(),
+        skipped: Vec::new(),
+    };
+    let after = after.entry.map(|entry| graft.after(after.root, entry, false)).transpose()?;
+    let before = before.entry.map(|entry| graft.before(entry)).transpose()?;
+    // The rest was build output, or was opened and never written.
+    graft
+        .keep
+        .kept
+        .keys()
+        .filter(|inode| graft.untouched.contains(&(**inode, false)))
+        .for_each(|inode| graft.allowance.refund(*inode));
+    Ok(Grafted { before, after, skipped: graft.skipped })
+}
+
+impl Graft<'_> {
+    /// With `saves`, it has been moved, and undo needs its bytes to put it back.
+    fn after(&mut self, path: &Path, entry: Entry, saves: bool) -> Result<Entry, Problem> {
+        let inode = entry.stamp.inode;
+        if entry.totals.gaps == 0 || path.as_os_str().len() > MAX_PATH {
+            return Ok(entry);
+        }
+        let Ok(handle) = Handle::open(&self.keep.host, path) else { return Ok(entry) };
+        let is_new = entry.kind == Kind::TooLarge && !self.keep.knows(&entry);
+        if entry.is_dir()
+            && !saves
+            && (is_new || self.keep.rebuilt.contains(&inode))
+            && self.keep.is_regenerable(path, &handle)
+        {
+            self.skip(path, entry)?;
+            return Ok(entry);
+        }
+        let saves = saves || (self.keep.moved.contains(&inode) && self.can_afford(path, &handle));
+        let grafted = match entry.kind {
+            Kind::Folder => {
+                self.fold(entry, self.vault.tree(Some(&entry))?, |graft, name, child| {
+                    graft.after(&path.join(name), child, saves)
+                })?
+            }
+            // Undo leaves new objects to git.
+            Kind::TooLarge if is_new && entry.class == Class::Objects && !saves => entry,
+            Kind::TooLarge
+                if entry.is_dir() && (is_new || saves || self.keep.opened.contains(&inode)) =>
+            {
+                let Ok(listing) = self.keep.list(path, &handle, entry.class) else {
+                    return Ok(entry);
+                };
+                self.fold(entry, self.with_links(listing)?, |graft, name, child| {
+                    graft.after(&path.join(name), child, saves)
+                })?
+            }
+            Kind::TooLarge if !entry.is_dir() => match self.keep.kept.get(&inode) {
+                Some(kept) if !saves && kept.stamp == Some(Stamp::of(&handle.metadata)) => {
+                    self.untouched.insert((inode, false));
+                    entry
+                }
+                None if !is_new && !saves => entry,
+                _ => self.read(&handle, entry, saves)?,
+            },
+            _ => entry,
+        };
+        if saves && grafted.is_held() {
+            self.now_held.insert(inode, grafted);
+        }
+        Ok(grafted)
+    }
+
+    fn skip(&mut self, path: &Path, entry: Entry) -> Result<(), Problem> {
+        self.untouched.insert((entry.stamp.inode, true));
+        self.skipped.push(path.to_owned());
+        let mut pending = vec![entry];
+        while let Some(next) = pending.pop() {
+            let listed = self
+                .keep
+                .listing(next.stamp.inode)
+                .into_iter()
+                .flatten()
+                .map(|(_, (entry, _))| entry);
+            let held = self
+                .vault
+                .tree(Some(&next))?
+                .into_iter()
+                .map(|(_, entry)| entry)
+                .filter(|entry| entry.totals.gaps > 0);
+            for child in listed.chain(held) {
+                if !child.is_dir() {
+                    self.allowance.refund(child.stamp.inode);
+                } else if child.is_held() || self.keep.opened.contains(&child.stamp.inode) {
+                    pending.push(child);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What is too large for that is moved back by a rename, if nothing has changed it.
+    fn can_afford(&mut self, path: &Path, handle: &Handle) -> bool {
+        let limit = megabytes(self.keep.settings.journal_mb);
+        let mut size = if handle.metadata.is_file() { handle.metadata.len() } else { 0 };
+        let below = handle.metadata.is_dir().then(|| files::walk(path).flatten());
+        let fits = below.into_iter().flatten().all(|entry| {
+            size = size.saturating_add(
+                entry.metadata().map_or(0, |found| if found.is_file() { found.len() } else { 0 }),
+            );
+            size <= limit
+        });
+        fits && self.allowance.spend(handle.identity().inode, size, &self.keep.settings)
+    }
+
+    /// Mostly a hash will do, to tell later whether the user has changed it. Undo saves it before it goes.
+    fn read(&mut self, handle: &Handle, entry: Entry, saves: bool) -> Result<Entry, Problem> {
+        let size = handle.metadata.len();
+        let Some(file) = handle.reader().ok().filter(|_| size <= self.room) else {
+            return Ok(entry);
+        };
+        self.room -= size;
+        let can_merge = entry.class == Class::Work && size <= MAX_MERGED;
+        let read = if saves || can_merge {
+            self.vault.put_file(file, size)
+        } else {
+            self.vault.fingerprint(file, size)
+        };
+        Ok(held(entry, read?))
+    }
+
+    fn before(&mut self, entry: Entry) -> Result<Entry, Problem> {
+        let inode = entry.stamp.inode;
+        if entry.totals.gaps == 0 || self.untouched.contains(&(inode, entry.is_dir())) {
+            return Ok(entry);
+        }
+        let listing = (entry.is_dir() && self.keep.opened.contains(&inode))
+            .then(|| self.keep.listing(inode))
+            .flatten();
+        let tree = match listing {
+            _ if entry.kind == Kind::Folder => self.vault.tree(Some(&entry))?,
+            Some(listing) => self.with_links(listing)?,
+            None if !entry.is_dir() && self.keep.kept.contains_key(&inode) => {
+                let Ok(file) = File::open(self.keep.place("file", inode)) else { return Ok(entry) };
+                return Ok(held(entry, self.vault.put_file(file, u64::MAX)?));
+            }
+            None => {
+                let is_same = |now: &&Entry| {
+                    now.is_dir() == entry.is_dir()
+                        && now.stamp.of_content() == entry.stamp.of_content()
+                };
+                return Ok(self
+                    .now_held
+                    .get(&inode)
+                    .filter(is_same)
+                    .map_or(entry, |now| Entry { mode: entry.mode, ..*now }));
+            }
+        };
+        self.fold(entry, tree, |graft, _, child| graft.before(child))
+    }
+
+    fn with_links(&self, listing: Listing) -> Result<Tree, Problem> {
+        let stored = listing.into_iter().map(|(name, (mut entry, target))| {
+            if entry.kind == Kind::Link {
+                (entry.hash, entry.stamp.size) =
+                    (self.vault.put(target.as_bytes())?, target.len() as u64);
+            }
+            Ok((name, entry))
+        });
+        stored.collect()
+    }
+
+    /// The folder with each of its entries grafted.
+    fn fold(
+        &mut self,
+        folder: Entry,
+        mut tree: Tree,
+        graft: impl Fn(&mut Self, &Path, Entry) -> Result<Entry, Problem>,
+    ) -> Result<Entry, Problem> {
+        let mut totals = Totals { entries: 1, ..Totals::default() };
+        for (name, child) in &mut tree {
+            *child = graft(self, name.as_ref(), *child)?;
+            totals.entries += child.totals.entries;
+            totals.gaps += child.totals.gaps;
+        }
+        totals.gaps = totals.gaps.max(folder.is_closed().into());
+        Ok(Entry { kind: Kind::Folder, hash: self.vault.put(&tree.encode())?, totals, ..folder })
+    }
+}
+
+fn held(entry: Entry, content: Option<([u8; 32], u64)>) -> Entry {
+    content.map_or(entry, |(hash, size)| {
+        Entry::new(Kind::File, entry.class, entry.mode, hash, Stamp { size, ..entry.stamp })
+    })
+}

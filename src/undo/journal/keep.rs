@@ -1,0 +1,410 @@
+//! Keeps what the snapshot left out, the first time that a command touches it: a folder's list of
+//! names, and a file's bytes. Both go by inode, so no rename matters, and lie on disk, so no kill does.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use nix::fcntl::{AT_FDCWD, AtFlags};
+
+use crate::config::UndoSettings;
+use crate::policy::plan::Plan;
+use crate::problem::Problem;
+use crate::sandbox::files::{self, Handle};
+use crate::sandbox::journal::{Act, Loss, Touch, coarse_now};
+use crate::sandbox::launcher::has_writer;
+use crate::undo::compare::Snapshot;
+use crate::undo::entry::{Change, Class, Entry, Kind, Stamp, Stored};
+use crate::undo::scan::{bare, megabytes};
+
+const OVER_BUDGET: &str = "to keep it would pass undo.journal_mb";
+const DISK_FULL: &str = "to keep it would leave the disk with less than undo.min_free_mb";
+const UNREADABLE: &str = "it cannot be read or copied";
+/// A tool tags its folder as it makes it.
+const TAGGED_WITHIN_NS: u64 = 60_000_000_000;
+static STARTED: LazyLock<i64> = LazyLock::new(coarse_now);
+
+/// A folder's entries, each with its target if it is a link.
+pub type Listing = Vec<(OsString, (Entry, OsString))>;
+
+/// What one turn has kept.
+#[derive(Default)]
+pub struct Allowance {
+    /// By inode, so that a file counts once however many calls change it.
+    spent: HashMap<u64, u64>,
+    total: u64,
+    /// Large files that the turn made itself. To lose one is to lose nothing of the user's.
+    made: HashSet<u64>,
+}
+
+impl Allowance {
+    pub fn spend(&mut self, inode: u64, size: u64, settings: &UndoSettings) -> bool {
+        let total = (self.total - self.spent.get(&inode).unwrap_or(&0)).saturating_add(size);
+        let fits = total <= megabytes(settings.journal_mb);
+        if fits {
+            self.total = total;
+            self.spent.insert(inode, size);
+        }
+        fits
+    }
+
+    pub fn refund(&mut self, inode: u64) {
+        self.total -= self.spent.remove(&inode).unwrap_or(0);
+    }
+
+    pub fn note_made(&mut self, changes: &[Change]) {
+        let new = changes
+            .iter()
+            .filter(|change| change.before.is_none())
+            .filter_map(|change| change.after);
+        let old: HashSet<u64> =
+            changes.iter().filter_map(|change| Some(change.before?.stamp.inode)).collect();
+        self.made.extend(
+            new.map(|entry| entry.stamp.inode)
+                .filter(|inode| !old.contains(inode) || self.spent.contains_key(inode)),
+        );
+    }
+}
+
+pub struct Keep {
+    pub plan: Arc<Plan>,
+    pub root: PathBuf,
+    pub host: OwnedFd,
+    pub settings: UndoSettings,
+    folder: PathBuf,
+    /// What is known by its stamp alone: the snapshot's gaps, and the entries of opened folders.
+    unheld: HashMap<(u64, bool), Class>,
+    pub opened: HashSet<u64>,
+    /// What links hold takes no room yet, but will in the store.
+    linked_bytes: u64,
+    pub kept: HashMap<u64, Kept>,
+    /// Copies from the page before, good for as long as their files stay as they were.
+    spares: HashMap<u64, Kept>,
+    /// Renamed, or given another mode. Their bytes can still be read once the call has ended.
+    pub moved: HashSet<u64>,
+    is_regenerable: HashMap<u64, bool>,
+    /// The regenerable folders in which something was written.
+    pub rebuilt: HashSet<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Kept {
+    /// A second name for the very file, and not a copy.
+    is_link: bool,
+    /// The file's stamp then, unless it was so fresh that a change could leave it the same.
+    pub stamp: Option<Stamp>,
+}
+
+impl Keep {
+    pub fn new(snapshot: Snapshot, plan: Arc<Plan>, folder: PathBuf) -> Result<Self, Problem> {
+        LazyLock::force(&STARTED);
+        let gaps = snapshot.gaps()?.into_iter().filter(|gap| !gap.entry.is_held());
+        Ok(Self {
+            plan,
+            root: snapshot.root.to_owned(),
+            host: files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?,
+            settings: snapshot.vault.settings.clone(),
+            folder,
+            unheld: gaps
+                .map(|gap| ((gap.entry.stamp.inode, gap.entry.is_dir()), gap.entry.class))
+                .collect(),
+            opened: HashSet::new(),
+            linked_bytes: 0,
+            kept: HashMap::new(),
+            spares: HashMap::new(),
+            moved: HashSet::new(),
+            is_regenerable: HashMap::new(),
+            rebuilt: HashSet::new(),
+        })
+    }
+
+    pub fn reload(&mut self) {
+        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            match name.split_once('-').and_then(|(kind, inode)| Some((kind, inode.parse().ok()?))) {
+                Some(("file", inode)) => {
+                    self.kept.insert(inode, Kept { is_link: false, stamp: None });
+                }
+                Some(("list", inode)) => {
+                    self.listing(inode).into_iter().for_each(|listing| self.learn(inode, &listing))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Takes over the copies of files that have not changed, so that they are not made again.
+    pub fn inherit(&mut self, earlier: &mut Self) {
+        for (inode, kept) in
+            earlier.kept.drain().filter(|(_, kept)| kept.stamp.is_some() && !kept.is_link)
+        {
+            let _ = self.make_folder().and_then(|()| {
+                fs::rename(earlier.folder.join(format!("file-{inode}")), self.place("spare", inode))
+            });
+            self.spares.insert(inode, kept);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.opened.is_empty()
+            && self.kept.is_empty()
+            && self.moved.is_empty()
+            && (self.rebuilt.is_empty() || self.unheld.is_empty())
+    }
+
+    pub fn knows(&self, entry: &Entry) -> bool {
+        self.unheld.contains_key(&(entry.stamp.inode, entry.is_dir()))
+    }
+
+    fn class_of(&self, handle: &Handle) -> Option<Class> {
+        self.unheld.get(&(handle.metadata.ino(), handle.metadata.is_dir())).copied()
+    }
+
+    pub fn place(&self, kind: &str, inode: u64) -> PathBuf {
+        self.folder.join(format!("{kind}-{inode}"))
+    }
+
+    /// Keeps what the touch can destroy, and gives what is at its path.
+    pub fn before(
+        &mut self,
+        touch: &Touch,
+        allowance: &mut Allowance,
+    ) -> Result<Option<Handle>, Loss> {
+        if self.unheld.is_empty() {
+            return Ok(Handle::open(&self.host, &touch.path).ok());
+        }
+        let mut way = self.way_to(&touch.path);
+        let target = way.pop_if(|(path, _)| *path == touch.path).map(|(_, handle)| handle);
+        let output = way
+            .iter()
+            .find(|(path, folder)| self.is_regenerable(path, folder))
+            .map(|(_, folder)| folder.metadata.ino());
+        let inode = target.as_ref().map_or(0, |target| target.metadata.ino());
+        if let (Some(output), Act::Create | Act::Write, false) =
+            (output, &touch.act, self.kept.contains_key(&inode))
+        {
+            self.rebuilt.insert(output);
+            return Ok(target);
+        }
+        let top = way
+            .iter()
+            .find(|(_, folder)| self.class_of(folder).is_some())
+            .map_or(&touch.path, |(path, _)| path);
+        let mut kept = way.iter().try_for_each(|(path, folder)| self.open(path, folder));
+        if let Some(target) = &target {
+            kept = kept.and_then(|()| self.keep(touch, target, output.is_some(), allowance));
+        }
+        let can_lose = target.as_ref().is_some_and(|target| target.metadata.is_file())
+            && matches!(touch.act, Act::Write | Act::Remove)
+            && !output.is_some_and(|output| self.rebuilt.contains(&output))
+            && !allowance.made.contains(&inode);
+        match kept {
+            Err(why) if can_lose => Err(Loss { path: top.clone(), why }),
+            _ => Ok(target),
+        }
+    }
+
+    /// Holds the root and each name below it, as far as they exist.
+    fn way_to(&self, path: &Path) -> Vec<(PathBuf, Handle)> {
+        let mut way = Vec::from_iter(
+            Handle::open(&self.host, &self.root).ok().map(|root| (self.root.clone(), root)),
+        );
+        for name in path.strip_prefix(&self.root).into_iter().flatten() {
+            let Some((folder, Ok(next))) =
+                way.last().map(|(path, folder)| (path, Handle::open(folder, name.as_ref())))
+            else {
+                break;
+            };
+            way.push((folder.join(name), next));
+        }
+        way
+    }
+
+    fn keep(
+        &mut self,
+        touch: &Touch,
+        target: &Handle,
+        is_output: bool,
+        allowance: &mut Allowance,
+    ) -> Result<(), &'static str> {
+        let (metadata, inode) = (&target.metadata, target.metadata.ino());
+        if matches!(touch.act, Act::Move(_))
+            || (touch.act == Act::Mode && !metadata.is_dir() && self.class_of(target).is_some())
+        {
+            self.moved.insert(inode);
+        }
+        let is_safe =
+            self.kept.get(&inode).is_some_and(|kept| !kept.is_link || touch.act != Act::Write);
+        match touch.act {
+            Act::Remove | Act::Mode if metadata.is_dir() => return self.open(&touch.path, target),
+            Act::Write | Act::Remove
+                if metadata.is_file() && !is_safe && !self.is_masked(&touch.path, target) => {}
+            _ => return Ok(()),
+        }
+        if touch.act == Act::Write
+            && metadata.nlink() > 1 + u64::from(self.kept.contains_key(&inode))
+        {
+            self.open_other_names(target);
+        }
+        if self.class_of(target).is_none() {
+            return Ok(());
+        }
+        let file = target.reader().map_err(|_| UNREADABLE)?;
+        let stamp = Some(Stamp::of(metadata)).filter(|stamp| stamp.changed < touch.at);
+        let place = self.place("file", inode);
+        if let Some(spare) =
+            self.spares.remove(&inode).filter(|spare| spare.stamp == Some(Stamp::of(metadata)))
+            && fs::rename(self.place("spare", inode), &place).is_ok()
+        {
+            self.kept.insert(inode, spare);
+            return Ok(());
+        }
+        if !allowance.spend(inode, metadata.len(), &self.settings) {
+            return Err(OVER_BUDGET);
+        }
+        self.linked_bytes += metadata.len();
+        // Build output is linked all over, and whatever would write another name of it is heard too.
+        let is_link = touch.act == Act::Remove
+            && (metadata.nlink() == 1 || is_output)
+            && !has_writer(&file)
+            && self.check_room(self.linked_bytes).is_ok()
+            && nix::unistd::linkat(
+                AT_FDCWD,
+                &files::proc_path(file.as_fd()),
+                AT_FDCWD,
+                &place,
+                AtFlags::AT_SYMLINK_FOLLOW,
+            )
+            .is_ok();
+        if !is_link {
+            self.linked_bytes -= metadata.len();
+            self.copy(&file, metadata.len(), &place).inspect_err(|_| allowance.refund(inode))?;
+        }
+        self.kept.insert(inode, Kept { is_link, stamp });
+        Ok(())
+    }
+
+    /// A write changes the file under each of its names.
+    fn open_other_names(&mut self, file: &Handle) {
+        let names =
+            files::walk(&self.root).flatten().filter(|entry| entry.ino() == file.metadata.ino());
+        for name in names.take(file.metadata.nlink() as usize).collect::<Vec<_>>() {
+            for (path, folder) in
+                self.way_to(&name.path()).iter().filter(|(_, found)| found.metadata.is_dir())
+            {
+                let _ = self.open(path, folder);
+            }
+        }
+    }
+
+    pub fn is_masked(&self, path: &Path, handle: &Handle) -> bool {
+        self.plan.keeps_from_snapshots(
+            &self.root,
+            path,
+            handle.metadata.is_dir(),
+            handle.identity(),
+        )
+    }
+
+    /// The kernel clones the file where the file system can.
+    pub fn copy(&self, from: impl Read, size: u64, place: &Path) -> Result<(), &'static str> {
+        // The store needs room for it too.
+        self.check_room(size.saturating_mul(2))?;
+        let partial = self.folder.join("partial");
+        let copied = File::create(&partial).and_then(|mut copy| io::copy(&mut { from }, &mut copy));
+        copied.and_then(|_| fs::rename(&partial, place)).map_err(|_| UNREADABLE)
+    }
+
+    fn check_room(&self, size: u64) -> Result<(), &'static str> {
+        let space = || nix::sys::statvfs::statvfs(&self.folder).ok();
+        let space =
+            space().or_else(|| self.make_folder().ok().and_then(|()| space())).ok_or(DISK_FULL)?;
+        let free = space.blocks_available().saturating_mul(space.fragment_size());
+        (free.saturating_sub(size) >= megabytes(self.settings.min_free_mb))
+            .then_some(())
+            .ok_or(DISK_FULL)
+    }
+
+    fn make_folder(&self) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
+    }
+
+    /// Notes what an unheld folder holds, before any name in it changes.
+    fn open(&mut self, path: &Path, folder: &Handle) -> Result<(), &'static str> {
+        let inode = folder.metadata.ino();
+        let Some(class) = self
+            .class_of(folder)
+            .filter(|_| folder.metadata.is_dir() && !self.opened.contains(&inode))
+        else {
+            return Ok(());
+        };
+        let listing = self.list(path, folder, class).map_err(|_| UNREADABLE)?;
+        self.copy(listing.encode().as_slice(), 0, &self.place("list", inode))?;
+        self.learn(inode, &listing);
+        Ok(())
+    }
+
+    fn learn(&mut self, inode: u64, listing: &Listing) {
+        self.opened.insert(inode);
+        let entries = listing
+            .iter()
+            .map(|(_, (entry, _))| entry)
+            .filter(|entry| entry.kind == Kind::TooLarge);
+        self.unheld.extend(entries.map(|entry| ((entry.stamp.inode, entry.is_dir()), entry.class)));
+    }
+
+    pub fn list(&self, path: &Path, folder: &Handle, class: Class) -> io::Result<Listing> {
+        let mut listing = Listing::new();
+        for (name, _) in folder.entries()? {
+            let child = match Handle::open(folder, name.as_ref()) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                other => other?,
+            };
+            let kind = match child.metadata.file_type() {
+                _ if self.is_masked(&path.join(&name), &child) => Kind::Masked,
+                kind if kind.is_symlink() => Kind::Link,
+                kind if kind.is_dir() || kind.is_file() => Kind::TooLarge,
+                _ => Kind::Special,
+            };
+            let target = child.link_target()?.unwrap_or_default();
+            listing.push((name, (bare(kind, class, &child.metadata), target.into())));
+        }
+        listing.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(listing)
+    }
+
+    pub fn listing(&self, inode: u64) -> Option<Listing> {
+        Listing::decode(&fs::read(self.place("list", inode)).ok()?)
+    }
+
+    /// A tag that a command adds to an older folder counts for nothing, or it could have any folder skipped.
+    pub fn is_regenerable(&mut self, path: &Path, folder: &Handle) -> bool {
+        let find = || {
+            let is_named = self.settings.regenerable.iter().any(|name| path.ends_with(name));
+            let tag = Handle::open(folder, "CACHEDIR.TAG".as_ref())
+                .ok()
+                .filter(|tag| tag.metadata.is_file());
+            let is_tagged = tag.is_some_and(|tag| {
+                let (tagged, made) = (tag.identity().born, folder.identity().born);
+                Stamp::of(&tag.metadata).changed < *STARTED
+                    || (made != 0 && tagged.abs_diff(made) < TAGGED_WITHIN_NS)
+            });
+            path != self.root && (is_named || is_tagged)
+        };
+        *self.is_regenerable.entry(folder.metadata.ino()).or_insert_with(find)
+    }
+
+    pub fn forget_regenerable(&mut self) {
+        self.is_regenerable.clear();
+    }
+
+    /// Only once all that it kept is in the store, or not needed.
+    pub fn discard(&self) {
+        files::remove_tree(&self.folder);
+    }
+}

@@ -1,0 +1,391 @@
+//! Which paths the commands touched, and so which of a scan's changes are theirs.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::fs::File;
+use std::io::Read;
+use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::keep::{Allowance, Keep};
+use crate::problem::Problem;
+use crate::sandbox::files::{self, Handle};
+use crate::sandbox::journal::{Act, Touch, coarse_now};
+use crate::sandbox::launcher::has_writer;
+use crate::undo::compare::Snapshot;
+use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
+
+/// A file that a command has left alone for this long, and closed, is as the command meant it.
+const SETTLES_AFTER_NS: i64 = 30_000_000;
+/// Bounds on the copies that tell a command's part of a file from what the user saves over it.
+const MAX_SETTLED_FILE: u64 = 1 << 20;
+const MAX_SETTLED_BYTES: u64 = 16 << 20;
+const MAX_SETTLED_NEW: usize = 256;
+/// A call that was let through this recently may not have been made yet.
+const IN_FLIGHT_NS: i64 = 1_000_000_000;
+const MAX_IN_FLIGHT: usize = 8;
+
+pub struct Marks {
+    /// Whatever has changed since may differ from the snapshot.
+    taken_at: i64,
+    paths: BTreeMap<PathBuf, Mark>,
+    /// Inodes, since a file changes under all its names.
+    written: HashSet<u64>,
+    /// Both ends of each folder's rename.
+    moves: HashSet<PathBuf>,
+    /// What Backstay writes itself, with all below it and the folders on the way.
+    claimed: Vec<PathBuf>,
+    unsettled: VecDeque<(PathBuf, i64)>,
+    settled_bytes: u64,
+    new_queued: usize,
+    latest: VecDeque<Touch>,
+}
+
+#[derive(Default)]
+struct Mark {
+    /// What the first touch found, if the user had been there since the snapshot.
+    found: Option<Found>,
+    /// What the last touch left.
+    left: Option<Option<(Vec<u8>, u32)>>,
+    at: i64,
+    is_new: bool,
+    was_opened: bool,
+}
+
+enum Found {
+    Nothing,
+    Copy(PathBuf, u32),
+}
+
+impl Marks {
+    pub fn new(taken_at: i64) -> Self {
+        Self {
+            taken_at,
+            paths: BTreeMap::new(),
+            written: HashSet::new(),
+            moves: HashSet::new(),
+            claimed: Vec::new(),
+            unsettled: VecDeque::new(),
+            settled_bytes: 0,
+            new_queued: 0,
+            latest: VecDeque::new(),
+        }
+    }
+
+    pub fn claim(&mut self, path: &Path) {
+        self.claimed.push(path.to_owned());
+    }
+
+    /// Whatever is new at this path is a job's doing, and not the user's.
+    pub fn expect(&mut self, path: &Path) {
+        self.paths.entry(path.to_owned()).or_default();
+    }
+
+    /// `target` is what a held touch found at its path.
+    pub fn note(
+        &mut self,
+        touch: &Touch,
+        target: Option<&Handle>,
+        keep: &mut Keep,
+        allowance: &mut Allowance,
+    ) {
+        let path = &touch.path;
+        let inode = target.map(|target| target.metadata.ino());
+        if touch.act == Act::Link {
+            // Its ctime moves, and not by the user.
+            self.written.extend(inode);
+            return;
+        }
+        if !self.paths.contains_key(path) {
+            let is_new = touch.act == Act::Create;
+            let found = match target {
+                _ if self.is_below_move(path) => None,
+                _ if is_new => Some(Found::Nothing),
+                Some(file) => self.copy_if_newer(path, file, keep, allowance),
+                None => None,
+            };
+            self.paths.insert(path.clone(), Mark { found, is_new, ..Mark::default() });
+        }
+        if matches!(touch.act, Act::Write | Act::Mode)
+            || target.is_some_and(|target| target.metadata.nlink() > 1)
+        {
+            self.written.extend(inode);
+        }
+        if let (Act::Move(to), true) =
+            (&touch.act, target.is_some_and(|target| target.metadata.is_dir()))
+        {
+            self.follow(path, to);
+        }
+        let Some(mark) = self.paths.get_mut(path) else { return };
+        (mark.left, mark.at) = (None, touch.at);
+        mark.was_opened |= matches!(touch.act, Act::Write | Act::Create | Act::Remove);
+        // A build makes thousands of files, and nobody edits those.
+        if !mark.is_new || self.new_queued < MAX_SETTLED_NEW {
+            self.new_queued += usize::from(mark.is_new);
+            self.unsettled.push_back((path.clone(), touch.at));
+        }
+        if touch.is_held {
+            self.latest.truncate(MAX_IN_FLIGHT - 1);
+            self.latest.push_front(touch.clone());
+        }
+    }
+
+    fn copy_if_newer(
+        &self,
+        path: &Path,
+        file: &Handle,
+        keep: &Keep,
+        allowance: &mut Allowance,
+    ) -> Option<Found> {
+        let (metadata, inode) = (&file.metadata, file.metadata.ino());
+        let is_newer = Stamp::of(metadata).changed >= self.taken_at && metadata.is_file();
+        if !is_newer
+            || self.written.contains(&inode)
+            || keep.kept.contains_key(&inode)
+            || keep.is_masked(path, file)
+        {
+            return None;
+        }
+        let place = keep.place("found", self.paths.len() as u64);
+        allowance.spend(inode, metadata.len(), &keep.settings).then_some(())?;
+        keep.copy(file.reader().ok()?, metadata.len(), &place).ok()?;
+        Some(Found::Copy(place, metadata.mode()))
+    }
+
+    /// The marks go along with a folder. They also stay, since the rename may fail.
+    fn follow(&mut self, from: &Path, to: &Path) {
+        let below = self.paths.range::<Path, _>((Bound::Excluded(from), Bound::Unbounded));
+        let below = below.map_while(|(path, mark)| {
+            Some((to.join(path.strip_prefix(from).ok()?), mark.was_opened))
+        });
+        for (path, was_opened) in below.collect::<Vec<_>>() {
+            let mark = self.paths.entry(path).or_default();
+            (mark.left, mark.was_opened) = (None, mark.was_opened || was_opened);
+        }
+        self.moves.extend([from.to_owned(), to.to_owned()]);
+    }
+
+    fn is_below_move(&self, path: &Path) -> bool {
+        !self.moves.is_empty() && path.ancestors().skip(1).any(|folder| self.moves.contains(folder))
+    }
+
+    /// Copies the files that commands have finished with, in case the user saves over one before the call ends.
+    pub fn settle(&mut self, keep: &Keep) {
+        let now = coarse_now();
+        for _ in 0..self.unsettled.len().min(64) {
+            let Some((path, at)) =
+                self.unsettled.pop_front_if(|(_, at)| now - *at > SETTLES_AFTER_NS)
+            else {
+                return;
+            };
+            let Some(mark) = self.paths.get_mut(&path).filter(|mark| mark.at == at) else {
+                continue;
+            };
+            let handle = match Handle::open(&keep.host, &path) {
+                Ok(handle) => handle,
+                Err(error) => {
+                    mark.left = (files::is_unreachable(&error) && !mark.is_new).then_some(None);
+                    continue;
+                }
+            };
+            let metadata = &handle.metadata;
+            // An older ctime means that the call failed, or has yet to be made.
+            let is_wanted = Stamp::of(metadata).changed >= at
+                && metadata.nlink() == 1
+                && metadata.len() <= MAX_SETTLED_FILE.min(MAX_SETTLED_BYTES - self.settled_bytes)
+                && !keep.is_masked(&path, &handle);
+            let Some(file) = handle.reader().ok().filter(|_| is_wanted) else { continue };
+            let mut bytes = Vec::new();
+            if has_writer(&file) {
+                self.unsettled.push_back((path, now));
+                mark.at = now;
+                mark.left = None;
+            } else if (&file).take(metadata.len()).read_to_end(&mut bytes).is_ok()
+                && file.metadata().is_ok_and(|after| Stamp::of(&after) == Stamp::of(metadata))
+            {
+                self.settled_bytes += metadata.len();
+                mark.left = Some(Some((bytes, metadata.mode())));
+            }
+        }
+    }
+
+    pub fn folders(&self) -> BTreeSet<PathBuf> {
+        let parents = self.paths.keys().chain(&self.claimed).filter_map(|path| path.parent());
+        let mut folders = BTreeSet::new();
+        for folder in parents {
+            if !folders.contains(folder) {
+                folders.insert(folder.to_owned());
+            }
+        }
+        folders
+    }
+
+    /// The touches whose effect may be still to come.
+    pub fn unfinished(&self, keep: &Keep) -> Vec<Touch> {
+        let is_open = |path: &Path| {
+            Handle::open(&keep.host, path)
+                .and_then(|file| file.reader())
+                .is_ok_and(|file| has_writer(&file))
+        };
+        let open = self
+            .paths
+            .iter()
+            .filter(|(path, mark)| mark.was_opened && mark.left.is_none() && is_open(path));
+        let in_flight = self.latest.iter().filter(|touch| {
+            let now = Handle::open(&keep.host, &touch.path)
+                .ok()
+                .map(|found| Stamp::of(&found.metadata).changed);
+            let is_made = match touch.act {
+                Act::Create => now.is_some(),
+                _ => now.is_none_or(|changed| changed > touch.at),
+            };
+            coarse_now() - touch.at < IN_FLIGHT_NS && !is_made
+        });
+        open.map(|(path, _)| Touch::held(path.clone(), Act::Write))
+            .chain(in_flight.cloned())
+            .collect()
+    }
+
+    /// Parts the changes into the commands' and the rest.
+    pub fn attribute(
+        &self,
+        mut changes: Vec<Change>,
+        before: Snapshot,
+        after: Snapshot,
+        keep: &Keep,
+    ) -> Result<(Vec<Change>, Vec<Change>), Problem> {
+        // What the user saved and a command then took away differs in neither snapshot.
+        for (path, _) in
+            self.paths.iter().filter(|(_, mark)| matches!(mark.found, Some(Found::Copy(..))))
+        {
+            let folder = path.parent().map(|folder| before.get(folder)).transpose()?.flatten();
+            if folder.is_some_and(|folder| folder.is_held())
+                && !changes.iter().any(|change| change.path == *path)
+            {
+                changes.push(Change {
+                    path: path.clone(),
+                    before: before.get(path)?,
+                    after: after.get(path)?,
+                    role: Role::Plain,
+                });
+            }
+        }
+        let inode = |entry: Option<Entry>| entry.map(|entry| entry.stamp.inode);
+        let mut moved = HashSet::new();
+        for path in &self.moves {
+            moved.extend(
+                (inode(before.get(path)?) != inode(after.get(path)?)).then_some(path.as_path()),
+            );
+        }
+        let olds = changes
+            .iter()
+            .filter(|_| !moved.is_empty())
+            .filter_map(|change| Some((change.before?, change.path.clone())));
+        let origins: HashMap<u64, (Entry, PathBuf)> =
+            olds.map(|old| (old.0.stamp.inode, old)).collect();
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for seen in changes {
+            let (mut change, path) = (seen.clone(), &seen.path);
+            let is_written = seen
+                .after
+                .is_some_and(|new| self.written.contains(&new.stamp.inode) && !new.is_dir());
+            let is_claimed = |claim: &PathBuf| {
+                path.starts_with(claim) || (claim.starts_with(path) && seen.before.is_none())
+            };
+            if let Some(mark) =
+                self.paths.get(path).filter(|_| !self.claimed.iter().any(is_claimed))
+            {
+                self.narrow(&mut change, mark, before, keep)?;
+            } else if self.claimed.iter().any(is_claimed) {
+                if let Some(mark) = self.paths.get(path).filter(|mark| !mark.is_new) {
+                    change.before = found(mark, &seen, before)?;
+                }
+            } else if path.ancestors().any(|folder| moved.contains(folder)) {
+                if !is_written {
+                    change.after = as_moved(&seen, &origins, before, after)?;
+                }
+            } else if !(is_written && inode(seen.before) == inode(seen.after)) {
+                theirs.push(seen);
+                continue;
+            }
+            if !entry::same(change.after.as_ref(), seen.after.as_ref()) {
+                theirs.push(seen);
+            }
+            ours.extend(
+                (!entry::same(change.before.as_ref(), change.after.as_ref())).then_some(change),
+            );
+        }
+        Ok((ours, theirs))
+    }
+
+    /// Takes out what the user did to the file before the first touch, and after the last.
+    fn narrow(
+        &self,
+        change: &mut Change,
+        mark: &Mark,
+        before: Snapshot,
+        keep: &Keep,
+    ) -> Result<(), Problem> {
+        change.before = found(mark, change, before)?;
+        let is_plain = [change.before, change.after]
+            .iter()
+            .flatten()
+            .all(|entry| entry.kind == Kind::File && entry.class == Class::Work);
+        let has_other_name = Handle::open(&keep.host, &change.path)
+            .is_ok_and(|now| now.metadata.is_file() && now.metadata.nlink() > 1);
+        if let (Some(left), true) =
+            (&mark.left, is_plain && !has_other_name && !self.is_below_move(&change.path))
+        {
+            let left = left
+                .as_ref()
+                .map(|(bytes, mode)| before.vault.put_bytes(bytes, Class::Work, *mode))
+                .transpose()?;
+            if !entry::same(left.as_ref(), change.after.as_ref()) {
+                change.after = left;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>, Problem> {
+    Ok(match (&mark.found, change.before) {
+        (Some(Found::Nothing), Some(old)) if !old.is_dir() => None,
+        (Some(Found::Copy(place, mode)), old) => {
+            let copy = File::open(place)
+                .ok()
+                .map(|copy| before.vault.put_file(copy, u64::MAX))
+                .transpose()?
+                .flatten();
+            let Some((hash, size)) = copy else { return Ok(old) };
+            let (class, stamp) = old
+                .or(change.after)
+                .map_or((Class::Work, Stamp::default()), |like| (like.class, like.stamp));
+            Some(Entry::new(Kind::File, class, *mode, hash, Stamp { size, ..stamp }))
+        }
+        (_, old) => old,
+    })
+}
+
+/// What the rename of a folder above it put at the change's path, whatever the user has made of it since.
+fn as_moved(
+    change: &Change,
+    origins: &HashMap<u64, (Entry, PathBuf)>,
+    before: Snapshot,
+    after: Snapshot,
+) -> Result<Option<Entry>, Problem> {
+    let Some(new) = change.after else { return Ok(None) };
+    if origins.get(&new.stamp.inode).is_some_and(|(old, _)| entry::same(Some(old), Some(&new))) {
+        return Ok(Some(new));
+    }
+    for folder in change.path.ancestors().skip(1) {
+        let origin = after
+            .get(folder)?
+            .and_then(|entry| origins.get(&entry.stamp.inode))
+            .filter(|(old, _)| old.is_dir());
+        if let (Some((_, origin)), Ok(rest)) = (origin, change.path.strip_prefix(folder)) {
+            return before.get(&origin.join(rest));
+        }
+    }
+    Ok(Some(new))
+}
