@@ -112,7 +112,7 @@ fn explain_gives_the_reason_and_the_judge() {
     );
     assert_has(
         &explain("../notes"),
-        "write  no   it lies outside every write root; you would decide that write exit",
+        "write  no   it lies outside every write root; the reviewer would decide that write exit",
     );
     assert_lacks(&explain("/etc/passwd"), "read   no");
 }
