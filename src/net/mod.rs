@@ -8,6 +8,7 @@ pub mod own;
 mod plain;
 mod proxy;
 mod publish;
+mod pump;
 mod route;
 mod scrub;
 mod socks;
@@ -26,6 +27,7 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
+use tokio_util::either::Either;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use doorman::{Doorman, Knock};
@@ -35,10 +37,10 @@ pub use scrub::Scrubber;
 pub use upstream::Upstream;
 
 const MAX_CONNECTIONS: usize = 256;
-const BUFFER: usize = 256 << 10;
 
 type Client = BufReader<TcpStream>;
-type Server = Box<dyn Stream>;
+/// A bare socket, or a stream through a company proxy.
+type Server = Either<TcpStream, Box<dyn Stream>>;
 
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
@@ -168,12 +170,6 @@ where
             }));
         }
     }));
-}
-
-async fn splice(mut client: impl Stream, mut server: impl Stream) -> io::Result<()> {
-    tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER / 4, BUFFER)
-        .await
-        .map(drop)
 }
 
 /// Ends once the client has closed its side. It reads nothing.

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, hung_up, lock, splice};
+use super::{Client, Routes, Trouble, Why, hung_up, lock, pump};
 use crate::policy::exit::{Grant, Login};
 use crate::policy::host::Host;
 
@@ -109,7 +109,7 @@ pub(super) async fn serve(
         Purpose::Proxy => return Ok(()),
         Purpose::Forward(host) => {
             return match routes.reach(&read(&host)?, Manner::Forward, client.get_ref()).await {
-                Ok((server, _)) => splice(client, server).await,
+                Ok((server, _)) => pump::join(client, server).await,
                 Err(_) => Ok(()),
             };
         }
@@ -127,7 +127,7 @@ pub(super) async fn serve(
     let answer: Answer = answer.map_err(|trouble| trouble.to_string());
     client.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat()).await?;
     match server {
-        Some(server) => splice(client, server).await,
+        Some(server) => pump::join(client, server).await,
         None => Ok(()),
     }
 }

@@ -6,9 +6,10 @@ use std::io;
 use tokio::io::{
     AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
 };
+use tokio::net::tcp::WriteHalf;
 
 use super::upstream::{self, Proxy};
-use super::{BUFFER, Client, Routes, Scrubber, Server, Why, proxy};
+use super::{Client, Routes, Scrubber, Server, Why, proxy, pump};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 
@@ -60,7 +61,7 @@ impl Plain {
     pub async fn relay(
         self,
         mut client: Client,
-        server: Server,
+        mut server: Server,
         proxy: Option<Proxy>,
         host: &Host,
         routes: &Routes,
@@ -69,7 +70,7 @@ impl Plain {
         let login = proxy.as_ref().map(Proxy::authorization).unwrap_or_default();
         let target = if proxy.is_some() { format!("http://{authority}{path}") } else { path };
         let head = format!("{method} {target} HTTP/1.{version}\r\nHost: {authority}\r\n{login}");
-        let (answers, mut requests) = tokio::io::split(server);
+        let (answers, mut requests) = pump::halves(&mut server);
         let mut body = BufReader::new(io::Cursor::new(client.buffer().to_vec()));
         let buffered = client.buffer().len();
         client.consume(buffered);
@@ -84,12 +85,7 @@ impl Plain {
             requests.shutdown().await?;
             std::future::pending().await
         };
-        let answering = pass_answer(
-            BufReader::with_capacity(BUFFER, answers),
-            &mut writing,
-            &login,
-            proxy.is_some(),
-        );
+        let answering = pass_answer(answers, &mut writing, &login, proxy.is_some());
         let passed = tokio::select! {
             sent = sending => sent,
             passed = answering => passed,
@@ -134,8 +130,8 @@ pub async fn pass_body(
 
 /// The inner error is one that came before the answer, and that the client can still be told.
 async fn pass_answer(
-    mut from: impl AsyncBufRead + Unpin,
-    to: &mut (impl AsyncWrite + Unpin),
+    mut from: pump::Source<'_>,
+    to: &mut WriteHalf<'_>,
     login: &str,
     is_from_proxy: bool,
 ) -> io::Result<io::Result<()>> {
@@ -155,7 +151,7 @@ async fn pass_answer(
         }
     }
     if secrets.is_empty() {
-        return tokio::io::copy_buf(&mut from, to).await.map(|_| Ok(()));
+        return pump::pour(from, to).await.map(Ok);
     }
     loop {
         let bytes = from.fill_buf().await?;

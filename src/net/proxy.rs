@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use super::plain::{self, Plain};
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, own, socks, splice};
+use super::{Client, Routes, Trouble, Why, own, pump, socks};
 use crate::policy::host::Host;
 
 struct Request {
@@ -64,7 +64,7 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
         }
         (Ok((server, _)), None) => {
             client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
-            splice(client, server).await
+            pump::join(client, server).await
         }
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::{Client, Server, pump};
+
 /// `dial` connects within the sandbox, and may block. The port closes when the guard is dropped.
 pub fn publish(
     listener: TcpListener,
@@ -18,7 +20,8 @@ pub fn publish(
             let server = tokio::task::spawn_blocking(move || dial()).await??;
             server.set_nonblocking(true)?;
             server.set_nodelay(true)?;
-            super::splice(client, tokio::net::TcpStream::from_std(server)?).await
+            let server = Server::Left(tokio::net::TcpStream::from_std(server)?);
+            pump::join(Client::new(client), server).await
         }
     })?;
     Ok(closing.drop_guard())

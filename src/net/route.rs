@@ -38,7 +38,7 @@ impl Internet for Real {
         async move {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true)?;
-            Ok(Box::new(stream) as Server)
+            Ok(Server::Left(stream))
         }
         .boxed()
     }

@@ -28,7 +28,7 @@ impl route::Internet for Fake {
             let (mut reading, mut writing) = tokio::io::split(&mut theirs);
             tokio::io::copy(&mut reading, &mut writing).await
         });
-        std::future::ready(Ok(Box::new(ours) as Server)).boxed()
+        std::future::ready(Ok(Server::Right(Box::new(ours)))).boxed()
     }
 }
 
@@ -143,7 +143,7 @@ async fn behind_a_company_proxy_any_private_address_is_asked_about() {
 async fn a_socks_proxy_is_spoken_to_with_its_login() {
     let bench = Bench::new(&["a.test"], &["203.0.113.9"]);
     for (password, name, works) in [("pw", "a.test", true), ("wrong", "a.test", false)] {
-        let mut server: Server = Box::new(TcpStream::connect(bench.address).await.unwrap());
+        let mut server = Server::Left(TcpStream::connect(bench.address).await.unwrap());
         let connected =
             socks::connect(&mut server, &Host::new(name, 443).unwrap(), Some(("a", password)))
                 .await;

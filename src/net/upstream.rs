@@ -103,7 +103,7 @@ impl Proxy {
         let secured = connector.connect(name, server).await.map_err(|error| {
             io::Error::other(format!("{error}; SSL_CERT_FILE can name a private CA"))
         })?;
-        Ok(Box::new(secured))
+        Ok(Server::Right(Box::new(secured)))
     }
 
     pub async fn tunnel(&self, mut server: Server, host: &Host) -> io::Result<Server> {
@@ -117,7 +117,8 @@ impl Proxy {
         server.flush().await?;
         let mut server = BufReader::new(server);
         match status_of(&read_head(&mut server).await?)? {
-            200..300 => Ok(Box::new(server)),
+            200..300 if server.buffer().is_empty() => Ok(server.into_inner()),
+            200..300 => Ok(Server::Right(Box::new(server))),
             status => Err(refusal(status)),
         }
     }
