@@ -231,7 +231,8 @@ impl Exit {
         })
     }
 
-    pub fn to_connect(plan: &Plan, path: &Path) -> Self {
+    /// `agent` is where the user's SSH agent listens, which its name need not tell.
+    pub fn to_connect(plan: &Plan, path: &Path, agent: Option<&Path>) -> Self {
         let grant = Grant::Socket(path.to_owned());
         match plan.at(path).1 {
             region if region.own => Self::protected(ExitKind::Socket, grant, region),
@@ -240,6 +241,8 @@ impl Exit {
                     Self { reason: Some(&socket.reason), ..Self::new(socket.exit, grant) }
                         .for_user(&socket.reason)
                 }
+                None if agent == Some(path) => Self::new(ExitKind::Socket, grant)
+                    .for_user("a credential agent acts in your name"),
                 None => Self::new(ExitKind::Socket, grant),
             },
         }

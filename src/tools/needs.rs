@@ -102,17 +102,9 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
     };
     for path in &needs.sockets {
         let socket = on_host(path)?;
-        let is_agent = site
-            .variables
-            .paths("SSH_AUTH_SOCK")
-            .iter()
-            .any(|agent| agent.canonicalize().is_ok_and(|real| real == socket));
-        let exit = Exit::to_connect(plan, &socket);
-        exits.push(if is_agent {
-            exit.for_user("a credential agent acts in your name")
-        } else {
-            exit
-        });
+        let agent =
+            site.variables.paths("SSH_AUTH_SOCK").pop().and_then(|agent| agent.canonicalize().ok());
+        exits.push(Exit::to_connect(plan, &socket, agent.as_deref()));
     }
     for path in &needs.devices {
         let device = on_host(path)?;

@@ -39,20 +39,15 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     let is_online = site.settings.network.mode != NetworkMode::None;
     let install =
         Install::read(line).filter(|_| is_online && !request.is_background() && !context.read_only);
+    let search_path = search_path(&state, site);
+    let finder =
+        Finder { site, places: &places, folder: &folder, search_path: &search_path, machine: None };
     if needs.is_empty()
         && context.contained
         && effects.list.is_empty()
         && deletes.is_empty()
         && install.is_none()
     {
-        let search_path = search_path(&state, site);
-        let finder = Finder {
-            site,
-            places: &places,
-            folder: &folder,
-            search_path: &search_path,
-            machine: None,
-        };
         return Ok(Prepared {
             programs: finder.all(&effects),
             opaque: effects.opaque,
@@ -77,14 +72,7 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     let is_narrow =
         prepared.exits.iter().all(|exit| matches!(exit.kind, ExitKind::Host | ExitKind::Write));
     if let (Some(install), [program], true) = (&install, effects.runs.as_slice(), is_narrow) {
-        let search_path = search_path(&state, site);
-        let finder = Finder {
-            site,
-            places: &places,
-            folder: &folder,
-            search_path: &search_path,
-            machine: Some(&machine),
-        };
+        let finder = Finder { machine: Some(&machine), ..finder };
         let check =
             |outset| Check { machine: &machine, finder: &finder, outset }.mirrors(install, program);
         prepared.install = toolbox.outset().and_then(check);

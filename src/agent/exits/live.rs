@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use super::words::activity;
 use super::{Docket, Matter, Refusal, decide, may_install_from, words};
-use crate::agent::protocol::{Event, Judge};
+use crate::agent::protocol::Judge;
 use crate::agent::session::Session;
 use crate::policy::exit::Grant;
 use crate::sandbox::{Knock, rules};
@@ -61,10 +61,7 @@ impl Porter<'_> {
                 "a lone package install reached {}",
                 words::resource(exit, &self.matter.call, &site)
             );
-            session
-                .log
-                .record(Event::Exit(docket.record(&site, exit, Judge::Rule, true, summary)))
-                .await;
+            docket.log(session, exit, Judge::Rule, true, summary).await;
             Ok(None)
         } else if rules::matching(exit, &site).is_some() {
             decide(session, docket).await.map(|consent| consent.note)

@@ -103,7 +103,11 @@ impl Matter {
 
 fn may_install_from(host: &Host, site: &Site) -> bool {
     let only = site.settings.network.install_hosts.as_ref();
-    only.is_none_or(|only| only.iter().any(|entry| Host::parse(entry, 443).as_ref() == Some(host)))
+    only.is_none_or(|only| is_listed(host, only))
+}
+
+fn is_listed(host: &Host, entries: &[String]) -> bool {
+    entries.iter().any(|entry| Host::parse(entry, 443).as_ref() == Some(host))
 }
 
 /// Before the call runs.
@@ -112,13 +116,7 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
     let mut exits = matter.prepared.exits.clone();
     if site.settings.network.mode == NetworkMode::Proxy && !matter.is_background() {
         // Granted ahead, since one on the host's loopback needs its port forwarded.
-        let is_open = |host: &Host| {
-            site.settings
-                .network
-                .allow
-                .iter()
-                .any(|entry| Host::parse(entry, 443).as_ref() == Some(host))
-        };
+        let is_open = |host: &Host| is_listed(host, &site.settings.network.allow);
         let mirrors = matter.prepared.install.iter().flatten().filter(|mirror| !is_open(mirror));
         exits.extend(mirrors.map(|mirror| Exit::new(ExitKind::Host, Grant::Host(mirror.clone()))));
     }
@@ -169,7 +167,7 @@ async fn decide(session: &Session, mut docket: Docket) -> Result<Consent, Refusa
         judge_open(session, Docket { exits: open, ..docket.clone() }, for_user).await?
     };
     for (exit, (judge, summary)) in settled {
-        session.log.record(Event::Exit(docket.record(&site, exit, judge, true, summary))).await;
+        docket.log(session, exit, judge, true, summary).await;
     }
     Ok(Consent { granted: docket.exits, note })
 }
@@ -193,16 +191,7 @@ async fn judge_open(
                                 "reviewer allowed {}, this call only ({grounds})",
                                 words::phrase(exit, &site)
                             );
-                            session
-                                .log
-                                .record(Event::Exit(docket.record(
-                                    &site,
-                                    exit,
-                                    Judge::Reviewer,
-                                    true,
-                                    summary,
-                                )))
-                                .await;
+                            docket.log(session, exit, Judge::Reviewer, true, summary).await;
                         }
                         return Ok(None);
                     }
@@ -281,16 +270,25 @@ impl Docket {
         }
     }
 
+    async fn log(
+        &self,
+        session: &Session,
+        exit: &Exit,
+        judge: Judge,
+        allowed: bool,
+        summary: String,
+    ) {
+        let record = self.record(&session.site(), exit, judge, allowed, summary);
+        session.log.record(Event::Exit(record)).await;
+    }
+
     /// A refusal with no judge.
     async fn refuse(&self, session: &Session, exits: Vec<(&Exit, String)>) -> Refusal {
         let (site, mut lines) = (session.site(), Vec::new());
         for (exit, why) in exits {
             let protected = exit.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
             let line = format!("refused {}{protected}: {why}", words::phrase(exit, &site));
-            session
-                .log
-                .record(Event::Exit(self.record(&site, exit, Judge::Nobody, false, line.clone())))
-                .await;
+            self.log(session, exit, Judge::Nobody, false, line.clone()).await;
             lines.push(line);
         }
         Refusal::Because(lines.join("\n"))

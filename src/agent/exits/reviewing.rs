@@ -1,7 +1,7 @@
 //! Puts exits before the reviewer.
 
 use super::{Docket, Refusal, words};
-use crate::agent::protocol::{Event, Judge, Level, Mode};
+use crate::agent::protocol::{Judge, Level, Mode};
 use crate::agent::session::Session;
 use crate::problem::Problem;
 use crate::review::{Case, Opening, Verdict};
@@ -73,16 +73,7 @@ pub(super) async fn refuse(session: &Session, docket: Docket, grounds: String) -
         } else {
             ""
         };
-        session
-            .log
-            .record(Event::Exit(docket.record(
-                &site,
-                exit,
-                Judge::Reviewer,
-                false,
-                format!("{line}{hint}"),
-            )))
-            .await;
+        docket.log(session, exit, Judge::Reviewer, false, format!("{line}{hint}")).await;
         lines.push(line);
     }
     session.exits.refused.replace(Some((docket, grounds)));

@@ -24,7 +24,8 @@ pub fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
 
 pub fn phrase(exit: &Exit, site: &Site) -> String {
     match (&exit.grant, exit.kind) {
-        (Grant::Write(path), ExitKind::AboveRoot) => {
+        // With a reason and no folder to take, it is a plain write to a folder above the project.
+        (Grant::Write(path), ExitKind::AboveRoot) if exit.takes_folder || exit.reason.is_none() => {
             format!("a delete or move of {}", site.dirs.show(path))
         }
         (Grant::Write(path), _) => format!("a write to {}", site.dirs.show(path)),
@@ -51,6 +52,7 @@ pub fn opens(exit: &Exit, call: &Call, site: &Site) -> String {
         Grant::Write(path) => format!("{}, for writing", site.dirs.show(path)),
         Grant::Read(path) => format!("{}, for reading", site.dirs.show(path)),
         Grant::Outside => "every file, secret and host that you can reach".to_owned(),
+        Grant::Host(host) if host.is_loopback() => format!("{host}, a server on this machine"),
         _ => resource(exit, call, site),
     };
     let undo = match (&exit.grant, exit.kind) {

@@ -33,6 +33,8 @@ pub struct Effects {
     pub handed: Vec<PathBuf>,
     /// It sets `PATH`, so its programs could be any.
     pub moves_path: bool,
+    /// It says for itself which hosts skip the proxy, so the others reach the host's loopback.
+    pub unproxied: Option<String>,
     /// So far it has made a repository, whose config is no floor yet.
     has_new_repository: bool,
 }
@@ -68,6 +70,7 @@ pub enum Effect {
         follows_link: bool,
     },
     Connect(Address),
+    Socket(Place),
     Upload {
         what: String,
         to: Option<Host>,
@@ -88,6 +91,11 @@ impl Effects {
             opaque: line.is_partial,
             hides_code: line.is_partial,
             moves_path: line.assigned.iter().any(|(name, _)| name == "PATH"),
+            unproxied: (line
+                .assigned
+                .iter()
+                .rfind(|(name, _)| name.eq_ignore_ascii_case("no_proxy")))
+            .map(|(_, value)| value.text.clone()),
             ..Self::default()
         };
         for command in &line.commands {

@@ -107,7 +107,11 @@ impl Reader<'_> {
         let urls: Vec<&Word> =
             arguments.operands.iter().chain(arguments.values(["--url"])).collect();
         self.effects.opaque |= urls.is_empty() || sent.iter().any(Word::is_unknown);
+        if let Some(hosts) = arguments.value(["--noproxy"]) {
+            self.effects.unproxied = Some(hosts.text.clone());
+        }
         if arguments.has(["--unix-socket", "--abstract-unix-socket"]) {
+            self.each(arguments.values(["--unix-socket"]), Effect::Socket);
             return;
         }
         let is_rerouted = is_curl
@@ -222,7 +226,10 @@ impl Reader<'_> {
     }
 
     pub fn connect(&mut self, arguments: &Arguments) {
-        if arguments.has(["-U", "--unixsock"]) || arguments.operands.is_empty() {
+        if arguments.has(["-U", "--unixsock"]) {
+            return self.each(arguments.operands.first(), Effect::Socket);
+        }
+        if arguments.operands.is_empty() {
             return;
         }
         let usual =

@@ -130,6 +130,7 @@ impl Predictor<'_> {
                 if let Some(exit) =
                     self.facts.resolve(&path).filter(|_| pushes).and_then(|it| self.to_write(&it))
                 {
+                    push(self, name.to_owned());
                     self.add(Exit { called: vec!["push".into()], ..exit });
                 }
                 continue;

@@ -14,7 +14,7 @@ use super::command::Line;
 use super::command::table::Entry;
 use super::effects::{Address, Effect, Effects, Scheme};
 use super::exit::{Exit, ExitKind, Grant, Login};
-use super::host::Host;
+use super::host::{Host, UNPROXIED};
 use super::plan::Plan;
 
 /// What a prediction may ask about the machine. Paths are resolved, but for `resolve`'s own.
@@ -59,7 +59,9 @@ impl Predictor<'_> {
                 }
                 Effect::Connect(address) if self.is_own(&address.host) => {}
                 Effect::Connect(address) => self.connect(address),
-                Effect::Upload { to: Some(host), .. } if self.is_own(host) => {}
+                Effect::Socket(place) => self.socket(place),
+                Effect::Upload { to: Some(host), .. }
+                    if self.is_own(host) && skips_proxy(host, effects) => {}
                 Effect::Upload { what, called, .. } => self.upload(what.clone(), called.clone()),
                 Effect::Borrow(login) => self.borrow(login.clone()),
                 Effect::Leave(entry) => self.leave(entry, line, &asked),
@@ -168,6 +170,13 @@ impl Predictor<'_> {
         let for_user = reason.filter(|_| entry.for_user);
         self.add(Exit { reason, called, for_user, ..Exit::new(kind, Grant::Outside) });
     }
+}
+
+/// Through the proxy, a loopback port is the host's.
+fn skips_proxy(host: &Host, effects: &Effects) -> bool {
+    let covers =
+        |name: &str| name == "*" || name == host.name || host.name.ends_with(&format!(".{name}"));
+    effects.unproxied.as_deref().unwrap_or(UNPROXIED).split(',').map(str::trim).any(covers)
 }
 
 #[cfg(test)]

@@ -13,6 +13,8 @@ const NOT_SINGLE: &str = "a run outside must be a single command, with no list, 
 /// Any other variable may make a program load code.
 const HARMLESS_VARIABLES: [&str; 6] =
     ["LANG", "LC_ALL", "TZ", "DISPLAY", "NO_COLOR", "DEBIAN_FRONTEND"];
+/// They read the working folder when they are given none.
+const SEARCHERS: [&str; 7] = ["grep", "egrep", "fgrep", "rgrep", "rg", "ag", "ack"];
 
 impl Predictor<'_> {
     pub fn leaves(&self) -> bool {
@@ -66,7 +68,7 @@ impl Predictor<'_> {
                 line.assigned.iter().any(|(name, _)| !HARMLESS_VARIABLES.contains(&&**name)),
                 "it sets a variable, which can make a program load other code",
             ),
-            (holds_secret, "it names a folder that holds secrets"),
+            (holds_secret, "it reaches into a folder that holds secrets or masked files"),
         ];
         let doubt =
             doubt.or_else(|| doubts.into_iter().find_map(|(applies, why)| applies.then_some(why)));
@@ -77,7 +79,7 @@ impl Predictor<'_> {
         }
     }
 
-    /// Adds an exit for each protected path that the line names. True if it names a folder above a secret.
+    /// Adds an exit for each protected path that the line names. True if it names a folder above a hidden one.
     fn refuse_named(&mut self, line: &Line) -> bool {
         let mut holds_secret = false;
         if line.commands.iter().any(|command| command.name() == "backstay") {
@@ -95,7 +97,8 @@ impl Predictor<'_> {
                 .filter(move |part| part.len() < word.len() && part.contains(['/', '.']))
                 .chain([word.as_str()])
         });
-        for part in parts.filter(|part| !part.is_empty()) {
+        let searches = line.commands.iter().any(|command| SEARCHERS.contains(&command.name()));
+        for part in parts.filter(|part| !part.is_empty()).chain(searches.then_some(".")) {
             let part =
                 part.strip_prefix("./").filter(|rest| rest.starts_with("~/")).unwrap_or(part);
             let named: Vec<PathBuf> = match part.starts_with(['/', '~', '$']) {
@@ -112,7 +115,7 @@ impl Predictor<'_> {
                     .hidden(&path)
                     .or_else(|| Exit::to_write(self.plan, &path, self.home).filter(|_| is_closed));
                 holds_secret |= (self.plan.within(&path)).any(|(_, below)| {
-                    below.access == Access::Secret && below.presence != Presence::Absent
+                    below.access.is_hidden() && below.presence != Presence::Absent
                 });
                 exit.into_iter().for_each(|exit| self.add(exit));
             }

@@ -110,6 +110,16 @@ impl Predictor<'_> {
         true
     }
 
+    /// One in a folder that commands can write may well be the sandbox's own.
+    pub(super) fn socket(&mut self, place: &Place) {
+        let path = self.facts.resolve(&place.path).filter(|_| place.form == Form::Plain);
+        if let Some(path) = path.filter(|path| !self.is_writable(path)) {
+            let agent = self.facts.variable("SSH_AUTH_SOCK");
+            let agent = agent.and_then(|agent| self.facts.resolve(agent.as_ref()));
+            self.add(Exit::to_connect(self.plan, &path, agent.as_deref()));
+        }
+    }
+
     fn is_writable(&self, path: &Path) -> bool {
         self.plan.at(path).1.access == Access::Write || self.facts.is_free(path)
     }

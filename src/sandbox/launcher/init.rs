@@ -125,8 +125,7 @@ fn listen(proxy: &Proxy, command: &mut Command) -> Result<(OwnedFd, Forwards), F
     if proxy.has_network {
         let url = format!("http://backstay:{}@{address}", proxy.password);
         command.envs(PROXY_VARIABLES.map(|name| (name, &url)));
-        command
-            .envs(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,0.0.0.0,::1")));
+        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, crate::policy::host::UNPROXIED)));
     }
     Ok((listener.into(), Forwards::new(proxy, address.port())))
 }

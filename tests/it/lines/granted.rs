@@ -109,6 +109,8 @@ fn the_reviewer_judges_a_run_outside_only_if_the_sandbox_wrote_none_of_it() {
         ("python3 -c 'print(1)'", "nobody is attached"),
         ("BASH_ENV=run.sh bash -c id", "nobody is attached"),
         ("cat .env", "nobody is attached"),
+        ("grep -r KEY", "nobody is attached"),
+        ("tar cf - .", "nobody is attached"),
         ("id; id", "split the line"),
         ("echo $(id)", "split the line"),
         ("cat ~/.ssh/id_rsa", "a secret never opens"),
@@ -143,8 +145,26 @@ fn needs_are_sorted_by_what_they_open() {
         talk.call("shell", json!({"command": "true", "needs": {"sockets": [format!("~/{name}")]}}))
             .refused(kind);
     }
-    talk.call("shell", json!({"command": "true", "needs": {"write": [".."]}}))
-        .refused("above_root");
+    let above = talk.call("shell", json!({"command": "true", "needs": {"write": [".."]}}));
+    assert_has(&above.refused("above_root"), "a write to ~/code");
     talk.write("~/Dropbox/a", "").refused("synced_write");
     assert!(talk.server.reviews().is_empty());
+}
+
+#[test]
+fn a_socket_that_the_line_names_is_opened_for_it() {
+    use std::io::{Read, Write};
+    let mut world = World::new();
+    let listener = UnixListener::bind(world.home.join("app.sock")).unwrap();
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let _ = client.read(&mut [0; 4096]);
+            let _ = client.write_all(b"HTTP/1.0 200 OK\r\n\r\nhello");
+        }
+    });
+    let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("allow");
+    let called = talk.shell("curl -sS --unix-socket ~/app.sock http://app/");
+    assert_eq!(called.exits, ["socket"]);
+    assert_eq!(called.ok(), "hello");
 }

@@ -127,3 +127,14 @@ fn an_ordinary_task_asks_nothing_and_calls_no_reviewer() {
     assert!(talk.server.reviews().is_empty());
     assert_has(&world.outside("git log -1 --stat").ok(), "site/index.html");
 }
+
+/// What changed the manifest may have been one of the first package's scripts.
+#[test]
+fn a_manifest_that_an_install_changed_takes_the_usual_path() {
+    let mut world = project();
+    world.write("package.json", "{}");
+    let mut talk = Talk::start(&mut world);
+    assert!(is_lone(&mut talk, "npm install dep"));
+    let again = talk.shell("npm install --force dep@latest");
+    assert!(again.exits.is_empty(), "{again:?}");
+}
