@@ -22,6 +22,7 @@ mod planner;
 mod ports;
 mod process;
 mod protections;
+pub mod registries;
 pub mod report;
 pub mod rules;
 pub mod selftest;

@@ -11,7 +11,7 @@ use std::{fs, io};
 use super::folder::Folder;
 use super::launcher::wire::Proxy;
 use super::lender::Logins;
-use super::{OWN_FOLDER, Role, Site, files, helper};
+use super::{OWN_FOLDER, Role, Site, files, helper, registries};
 use crate::config::NetworkMode;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
@@ -54,8 +54,13 @@ pub fn fit(
     };
     plan.hosts.retain(|_| has_network);
     let is_forwarded = |host: &&Host| host.is_loopback() || host.address().is_some();
-    let forwards =
-        plan.hosts.iter().chain(&by_rule).filter(is_forwarded).map(Host::to_string).collect();
+    // To forward is not to grant: an install that is not lone knocks, as it would for any other mirror.
+    let mirrors = match has_network && doorman.is_some() {
+        true => registries::on_loopback(site, |path| !plan.at(path).1.writes_through()),
+        false => Vec::new(),
+    };
+    let known = plan.hosts.iter().chain(&by_rule).chain(&mirrors);
+    let forwards = known.filter(is_forwarded).map(Host::to_string).collect();
     let logins =
         grants.iter().filter(|grant| doorman.is_some() && matches!(grant, Grant::Login(_)));
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();

@@ -15,7 +15,7 @@ use crate::policy::install::{self, Install, Installer};
 use crate::policy::plan::Backing;
 use crate::policy::predict::Facts;
 use crate::policy::tables;
-use crate::sandbox::{View, files};
+use crate::sandbox::{View, files, registries};
 
 /// The kernel stamps files by a clock that lags by up to one tick.
 const TICK: Duration = Duration::from_millis(11);
@@ -91,7 +91,10 @@ impl Check<'_> {
                 || helpers.iter().chain([program]).any(|run| self.is_untrusted(run))
                 || install.packages.iter().any(is_folder_package)
                 || self.inputs(install)?.iter().any(|input| self.is_changed(input));
-        (!is_shaped).then(|| self.configured(installer))
+        let is_users = |path: &Path| !machine.places.is_in_root(path);
+        (!is_shaped).then(|| {
+            Vec::from_iter(registries::configured(installer, &machine.view.site, is_users))
+        })
     }
 
     fn is_untrusted(&self, run: &Run) -> bool {
@@ -232,31 +235,5 @@ impl Check<'_> {
             }
         }
         Some(members)
-    }
-
-    fn configured(&self, installer: &Installer) -> Vec<Host> {
-        let (site, places) = (&self.machine.view.site, self.machine.places);
-        let mut mirrors = BTreeSet::new();
-        for config in installer
-            .configs
-            .iter()
-            .flat_map(|config| tables::expand(config, &site.dirs, &site.variables))
-        {
-            let is_users = |(real, links): &(PathBuf, Vec<PathBuf>)| {
-                !links.iter().chain([real]).any(|it| places.is_in_root(it))
-            };
-            let text = files::locate(&config)
-                .filter(is_users)
-                .and_then(|(real, _)| files::read_small(&real));
-            mirrors.extend(
-                installer.mirrors_in_config(&String::from_utf8_lossy(&text.unwrap_or_default())),
-            );
-        }
-        for (name, value) in &site.variables.0 {
-            mirrors.extend(
-                installer.mirrors_in_variable(&name.to_string_lossy(), &value.to_string_lossy()),
-            );
-        }
-        mirrors.into_iter().collect()
     }
 }

@@ -135,6 +135,18 @@ fn a_manifest_that_an_install_changed_takes_the_usual_path() {
     world.write("package.json", "{}");
     let mut talk = Talk::start(&mut world);
     assert!(is_lone(&mut talk, "npm install dep"));
-    let again = talk.shell("npm install --force dep@latest");
-    assert!(again.exits.is_empty(), "{again:?}");
+    talk.server.reviewer_says("allow");
+    assert_has(&talk.shell("npm install other").is("failed"), "404");
+    assert_eq!(talk.server.reviews().len(), 1);
+}
+
+#[test]
+fn the_usual_path_to_a_mirror_on_loopback_is_one_decision() {
+    let mut world = project();
+    let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("allow");
+    let called = talk.shell("cargo run -q");
+    assert_eq!(called.exits, ["host"]);
+    assert_has(&called.ok(), "installed");
+    assert_eq!(talk.server.reviews().len(), 1);
 }
