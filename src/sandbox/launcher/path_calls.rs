@@ -1,17 +1,19 @@
 //! The system calls that change a path, and the files that their arguments name.
 
+use std::cell::RefCell;
 use std::ffi::OsStr;
 use std::fs;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libc::c_long;
 use nix::fcntl::{AtFlags, OFlag, open, readlinkat};
-use nix::sys::stat::{Mode, fstatat};
+use nix::sys::stat::{Mode, fstat, fstatat};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use super::touch::coarse_now;
 use crate::sandbox::files;
 
 const MAX_LINKS: usize = 40;
@@ -95,6 +97,25 @@ pub struct Target {
     pub kind: Option<u32>,
 }
 
+/// The path of the folder that the last call named. Asking the kernel costs more than all the rest,
+/// so its answer is trusted for one tick of the clock.
+#[derive(Default)]
+pub struct LastFolder(RefCell<Option<(Sighting, PathBuf)>>);
+
+/// A folder's device and inode, and the time.
+type Sighting = (u64, u64, i64);
+
+impl LastFolder {
+    fn path_of(&self, folder: &OwnedFd) -> Option<PathBuf> {
+        let found = fstat(folder).ok()?;
+        let (now, mut last) = ((found.st_dev, found.st_ino, coarse_now()), self.0.borrow_mut());
+        if last.as_ref().is_none_or(|(then, _)| *then != now) {
+            *last = Some((now, fs::read_link(files::proc_path(folder.as_fd())).ok()?));
+        }
+        last.as_ref().map(|(_, path)| path.clone())
+    }
+}
+
 /// What a call is about to try.
 pub enum Attempt {
     Open {
@@ -104,7 +125,10 @@ pub enum Attempt {
     },
     Make(Target),
     Remove(Target),
-    Mode(Target),
+    Mode {
+        file: Target,
+        is_open: bool,
+    },
     Rename {
         from: Target,
         to: Target,
@@ -118,9 +142,9 @@ pub enum Attempt {
 }
 
 /// `None` if it changes no path, or is bound to fail.
-pub fn attempt(call: &libc::seccomp_notif, shape: Shape) -> Option<Attempt> {
+pub fn attempt(call: &libc::seccomp_notif, shape: Shape, last: &LastFolder) -> Option<Attempt> {
     let flags = |index: Option<usize>| index.map_or(0, |index| call.data.args[index] as i32);
-    let find = |name, follows| target(call, name, follows);
+    let find = |name, follows| target(call, name, follows, last);
     let open = |name, flags: i32| {
         let creates = flags & libc::O_CREAT != 0;
         let is_exclusive = creates && flags & libc::O_EXCL != 0;
@@ -129,7 +153,7 @@ pub fn attempt(call: &libc::seccomp_notif, shape: Shape) -> Option<Attempt> {
         let file = find(changes.then_some(name)?, !is_exclusive && flags & libc::O_NOFOLLOW == 0)?;
         Some(Attempt::Open { file, creates, is_exclusive })
     };
-    Some(match shape {
+    let attempt = match shape {
         Shape::Open(name, index) => open(name, flags(Some(index)))?,
         Shape::OpenHow => {
             let mut flags = [0; 8];
@@ -141,7 +165,7 @@ pub fn attempt(call: &libc::seccomp_notif, shape: Shape) -> Option<Attempt> {
         }
         Shape::Make(name) => Attempt::Make(find(name, false)?),
         Shape::Remove(name) => Attempt::Remove(find(name, false)?),
-        Shape::Mode(name) => Attempt::Mode(find(name, true)?),
+        Shape::Mode(name) => Attempt::Mode { file: find(name, true)?, is_open: name.1.is_none() },
         Shape::Rename(from, to, index) => Attempt::Rename {
             from: find(from, false)?,
             to: find(to, false)?,
@@ -151,7 +175,14 @@ pub fn attempt(call: &libc::seccomp_notif, shape: Shape) -> Option<Attempt> {
             from: find(from, flags(index) & libc::AT_SYMLINK_FOLLOW != 0),
             to: find(to, false)?,
         },
-    })
+    };
+    if matches!(
+        &attempt,
+        Attempt::Rename { .. } | Attempt::Remove(Target { kind: Some(libc::S_IFDIR), .. })
+    ) {
+        last.0.take();
+    }
+    Some(attempt)
 }
 
 fn read(call: &libc::seccomp_notif, base: usize, into: &mut [u8]) -> Option<usize> {
@@ -177,7 +208,12 @@ fn read_path(call: &libc::seccomp_notif, base: usize) -> Option<PathBuf> {
     None
 }
 
-fn target(call: &libc::seccomp_notif, Name(folder, path): Name, follows: bool) -> Option<Target> {
+fn target(
+    call: &libc::seccomp_notif,
+    Name(folder, path): Name,
+    follows: bool,
+    last: &LastFolder,
+) -> Option<Target> {
     let own = PathBuf::from(format!("/proc/{}", call.pid));
     let start = match folder.map_or(libc::AT_FDCWD, |index| call.data.args[index] as i32) {
         libc::AT_FDCWD => own.join("cwd"),
@@ -185,16 +221,19 @@ fn target(call: &libc::seccomp_notif, Name(folder, path): Name, follows: bool) -
     };
     let written =
         path.map_or(Some(PathBuf::new()), |index| read_path(call, call.data.args[index] as usize))?;
-    let mut path = if written.as_os_str().is_empty() {
-        fs::read_link(start).ok()?
-    } else {
-        start.join(written)
-    };
+    if written.as_os_str().is_empty() {
+        let path = fs::read_link(start).ok()?;
+        let is_named = path.is_absolute() && !path.as_os_str().as_bytes().ends_with(b" (deleted)");
+        // Only that it is there matters to the calls that take a descriptor.
+        return is_named.then_some(Target { path, kind: Some(0) });
+    }
+    let mut path = start.join(written);
     for _ in 0..MAX_LINKS {
         // These mean the caller, and for us would mean us.
-        for (itself, meant) in [("/proc/self", ""), ("/proc/thread-self", ""), ("/dev/fd", "fd")] {
-            if let Ok(rest) = path.strip_prefix(itself) {
-                path = own.join(meant).join(rest);
+        for (itself, meant) in [("/proc/self/", ""), ("/proc/thread-self/", ""), ("/dev/fd/", "fd")]
+        {
+            if let Some(rest) = path.as_os_str().as_bytes().strip_prefix(itself.as_bytes()) {
+                path = own.join(meant).join(OsStr::from_bytes(rest));
             }
         }
         let Some(name) = path.file_name() else {
@@ -206,7 +245,7 @@ fn target(call: &libc::seccomp_notif, Name(folder, path): Name, follows: bool) -
             Mode::empty(),
         )
         .ok()?;
-        let place = fs::read_link(files::proc_path(folder.as_fd())).ok()?;
+        let place = last.path_of(&folder)?;
         let kind = fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW)
             .ok()
             .map(|found| found.st_mode & libc::S_IFMT);

@@ -3,6 +3,7 @@
 //! the kernel, where the mounts and Landlock decide.
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -18,13 +19,15 @@ const MAX_BLOCKED: usize = 32;
 
 pub struct Recorder {
     stream: UnixStream,
-    zones: HashMap<PathBuf, Zone>,
+    /// Paths are keys by their bytes, which hash much quicker than their parts.
+    zones: HashMap<OsString, Zone>,
     holds_all: bool,
     unsent: Vec<u8>,
     /// Nothing needs keeping of what this command made, so those calls do not wait.
-    made: HashSet<PathBuf>,
+    made: HashSet<OsString>,
     /// Nor does a new name in a folder that Backstay has heard of.
-    announced: HashSet<PathBuf>,
+    announced: HashSet<OsString>,
+    last_made: OsString,
     pub blocked: Vec<BlockedWrite>,
 }
 
@@ -37,6 +40,7 @@ impl Recorder {
             unsent: Vec::new(),
             made: HashSet::new(),
             announced: HashSet::new(),
+            last_made: OsString::new(),
             blocked: Vec::new(),
         }
     }
@@ -58,11 +62,14 @@ impl Recorder {
             }
             Attempt::Make(new) if !is_there(&new) => touches.push((new.path, Act::Create)),
             Attempt::Remove(old) if is_there(&old) => touches.push((old.path, Act::Remove)),
-            Attempt::Mode(old) if is_there(&old) => touches.push((old.path, Act::Mode)),
+            // It is still making the file, as an archiver does.
+            Attempt::Mode { file, is_open: true } if self.last_made == file.path.as_os_str() => {}
+            Attempt::Mode { file, .. } if is_there(&file) => touches.push((file.path, Act::Mode)),
             Attempt::Link { from, to } if !is_there(&to) => {
                 let from =
                     from.filter(|from| is_there(from) && self.zone(&from.path) == Zone::Recorded);
-                let is_old = from.as_ref().is_some_and(|from| !self.made.contains(&from.path));
+                let is_old =
+                    from.as_ref().is_some_and(|from| !self.made.contains(from.path.as_os_str()));
                 let new = to.path.clone();
                 let goes_on = self.tell(
                     from.map(|from| (from.path, Act::Link))
@@ -71,7 +78,7 @@ impl Recorder {
                     false,
                 )?;
                 if is_old {
-                    self.made.remove(&new);
+                    self.made.remove(new.as_os_str());
                 }
                 return Ok(goes_on);
             }
@@ -92,7 +99,7 @@ impl Recorder {
             Some(_) => Act::Remove,
             None => Act::Create,
         };
-        let is_ours = self.made.contains(&from.path) && !exchanges;
+        let is_ours = self.made.contains(from.path.as_os_str()) && !exchanges;
         let moves_folder = [from.kind, to.kind].contains(&Some(libc::S_IFDIR));
         if moves_folder {
             // What was known by path now lies elsewhere, and only Backstay follows that.
@@ -104,8 +111,8 @@ impl Recorder {
             false,
         )?;
         if !is_ours || moves_folder {
-            self.made.remove(&to.path);
-            self.made.remove(&from.path);
+            self.made.remove(to.path.as_os_str());
+            self.made.remove(from.path.as_os_str());
         }
         Ok(goes_on)
     }
@@ -133,13 +140,15 @@ impl Recorder {
             self.made.clear();
             self.announced.clear();
         }
+        self.last_made.clear();
         let is_known = match (&act, path.parent()) {
             _ if self.holds_all => false,
             (Act::Create, Some(folder)) => {
-                self.made.insert(path.clone());
-                self.made.contains(folder) || !self.announced.insert(folder.to_owned())
+                self.made.insert(path.clone().into());
+                self.last_made.push(&path);
+                self.made.contains(folder.as_os_str()) || !self.announced.insert(folder.into())
             }
-            _ => self.made.contains(&path),
+            _ => self.made.contains(path.as_os_str()),
         };
         Touch { path, act, at: coarse_now(), is_held: !is_known }.encode(&mut self.unsent);
         if !is_known || self.unsent.len() > MAX_UNSENT {
@@ -159,11 +168,14 @@ impl Recorder {
     pub fn flush(&mut self) -> io::Result<()> {
         self.stream.write_all(&self.unsent)?;
         self.unsent.clear();
+        self.last_made.clear();
         Ok(())
     }
 
     fn zone(&self, path: &Path) -> Zone {
-        path.ancestors().find_map(|start| self.zones.get(start).copied()).unwrap_or(Zone::Closed)
+        path.ancestors()
+            .find_map(|start| self.zones.get(start.as_os_str()).copied())
+            .unwrap_or(Zone::Closed)
     }
 
     fn note_block(&mut self, path: PathBuf, is_exclusive: bool) {

@@ -125,6 +125,7 @@ impl Supervisor {
     }
 
     fn serve<'s>(&'s self, scope: &'s thread::Scope<'s, '_>, listener: BorrowedFd<'s>) {
+        let last_folder = path_calls::LastFolder::default();
         loop {
             let mut waiting = [PollFd::new(listener, PollFlags::POLLIN)];
             let has_unsent = self.with_recorder(|recorder| Ok(recorder.has_unsent())) == Some(true);
@@ -141,7 +142,7 @@ impl Supervisor {
                 .iter()
                 .find(|(number, _)| *number == libc::c_long::from(call.data.nr))
             {
-                let attempt = path_calls::attempt(&call, *shape);
+                let attempt = path_calls::attempt(&call, *shape, &last_folder);
                 match attempt
                     .and_then(|attempt| self.with_recorder(|recorder| recorder.see(attempt)))
                 {
