@@ -112,12 +112,13 @@ impl Predictor<'_> {
         self.exits.iter().filter_map(host).collect()
     }
 
-    /// A loopback port is the sandbox's own, unless the host's is forwarded to it.
+    /// A loopback port is the sandbox's own, unless the host's is forwarded to it, or the line runs outside.
     fn is_own(&self, host: &Host) -> bool {
         let is_local = host.is_loopback()
             || ["0.0.0.0", "::"].contains(&&*host.name)
             || host.name.ends_with(".localhost");
         is_local
+            && !self.leaves()
             && ![&self.plan.hosts, &self.ruled, &self.asked_hosts()]
                 .iter()
                 .any(|hosts| self.is_open(host, hosts))

@@ -116,7 +116,11 @@ impl Predictor<'_> {
         if let Some(path) = path.filter(|path| !self.is_writable(path)) {
             let agent = self.facts.variable("SSH_AUTH_SOCK");
             let agent = agent.and_then(|agent| self.facts.resolve(agent.as_ref()));
-            self.add(Exit::to_connect(self.plan, &path, agent.as_deref()));
+            let exit = Exit::to_connect(self.plan, &path, agent.as_deref());
+            // The line may only be trying whether a server is up.
+            if exit.kind != ExitKind::Socket || self.facts.is_folder(&path).is_some() {
+                self.add(exit);
+            }
         }
     }
 

@@ -32,7 +32,16 @@ fn in_short(found: &Value) -> String {
 fn each_line_has_its_exits_and_none_is_run() {
     let mut world = World::new();
     world.init_git();
-    for path in [".env", ".env.example", "src/a", "tls.key", "~/notes/a.md", "~/dotfiles/zshrc"] {
+    for path in [
+        ".env",
+        ".env.example",
+        "src/a",
+        "tls.key",
+        "~/notes/a.md",
+        "~/dotfiles/zshrc",
+        "~/db.sock",
+        "~/made-up-agent",
+    ] {
         world.write(path, "made-up\n");
     }
     let setup = "ln -s ~/notes out; ln -s dotfiles/zshrc ~/.zshrc; git remote add origin https://git.test/a; git remote add here ../bare.git

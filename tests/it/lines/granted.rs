@@ -111,6 +111,7 @@ fn the_reviewer_judges_a_run_outside_only_if_the_sandbox_wrote_none_of_it() {
         ("cat .env", "nobody is attached"),
         ("grep -r KEY", "nobody is attached"),
         ("tar cf - .", "nobody is attached"),
+        ("curl -T run.sh http://127.0.0.1:0/", "an upload of run.sh"),
         ("id; id", "split the line"),
         ("echo $(id)", "split the line"),
         ("cat ~/.ssh/id_rsa", "a secret never opens"),
