@@ -99,7 +99,9 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
             .unwrap_or_else(|outcome| *outcome),
         Err(why) => Outcome::failed(why),
     };
-    if let Some((folders, hosts)) = outcome.reach {
+    let is_local = session.site().settings.sandbox.backend == crate::config::Backend::Local;
+    reach.ran_outside |= is_local && outcome.reach.is_some();
+    if let Some((folders, hosts)) = outcome.reach.filter(|_| !is_local) {
         reach.ran_contained = true;
         reach.folders.extend(folders);
         reach.hosts.extend(hosts);

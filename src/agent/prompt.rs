@@ -1,21 +1,35 @@
 //! What the model is told. The system prompt and the tools never change, so that providers can cache
 //! them; what does change comes with the user's messages.
 
-use std::sync::LazyLock;
-
-use crate::config::{Mode, NetworkMode};
+use crate::config::{Backend, Mode, NetworkMode};
 use crate::model::ToolSpec;
 use crate::sandbox::{Site, Standing};
 
 pub const SYSTEM: &str = include_str!("../../assets/system-prompt.md");
 
-pub static TOOLS: LazyLock<Vec<ToolSpec>> =
-    LazyLock::new(|| serde_json::from_str(crate::tools::SPECS).expect("the built-in tools parse"));
+pub fn tools(site: &Site, has_python: bool) -> Vec<ToolSpec> {
+    let mut tools: Vec<ToolSpec> =
+        serde_json::from_str(crate::tools::SPECS).expect("the built-in tools parse");
+    if has_python {
+        let mut python: ToolSpec =
+            serde_json::from_str(crate::tools::python::SPEC).expect("the built-in tool parses");
+        let folders = site.settings.python.writable.join(", ");
+        python.description = python
+            .description
+            .replace("FOLDERS", if folders.is_empty() { "nothing else" } else { &folders });
+        tools.push(python);
+    }
+    tools
+}
 
 pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> String {
-    let mut lines = vec![format!("Working folder: {} (Linux)", site.folder.display())];
+    let mut lines =
+        vec![format!("Working folder: {} (Linux)", site.inside(&site.folder).display())];
     let mut add = |applies: bool, line: &str| lines.extend(applies.then(|| line.to_owned()));
-    add(site.project.path != site.folder, &format!("Project: {}", site.project.path.display()));
+    add(
+        site.project.path != site.folder,
+        &format!("Project: {}", site.inside(&site.project.path).display()),
+    );
     add(
         true,
         match mode {
@@ -35,6 +49,29 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
     add(
         !contained,
         "The sandbox cannot run here, so each command needs the user's consent. Prefer the file tools.",
+    );
+    let (backend, docker) = (site.settings.sandbox.backend, &site.settings.docker);
+    add(
+        backend == Backend::Local,
+        "There is no sandbox: commands run on the user's machine with their full rights, and see secrets. Take care.",
+    );
+    add(
+        backend == Backend::Docker,
+        &format!(
+            "Commands run in a container of {}, which has only that image's programs and the project.",
+            docker.image
+        ),
+    );
+    add(
+        backend == Backend::Docker && docker.blank_all,
+        "There, .git reads as empty, so git cannot be used.",
+    );
+    add(
+        backend == Backend::Docker && docker.writable.is_some(),
+        &format!(
+            "Of the project, commands can write only: {}",
+            docker.writable.as_deref().unwrap_or_default().join(", ")
+        ),
     );
     let network = &site.settings.network;
     add(network.mode == NetworkMode::None, "The network is switched off; no host can be granted.");

@@ -1,6 +1,6 @@
 //! A conversation's state, and the loop that takes commands while a turn runs.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::log::Log;
 use super::protocol::{Command, Event, Level, Mode, Question, Status};
 use super::{Setup, exits};
-use crate::config::{Backend, NetworkMode, Settings};
-use crate::model::Model;
+use crate::config::{Backend, NetworkMode, PythonBackend, PythonSettings, Settings};
+use crate::model::{Model, ToolSpec};
 use crate::problem::Problem;
 use crate::review::Reviewer;
 use crate::sandbox::{Site, Standing};
@@ -24,6 +24,8 @@ pub struct Session {
     pub model: Arc<dyn Model>,
     pub reviewer: Reviewer,
     pub exits: exits::Memory,
+    /// Chosen at the first turn, and then kept, so that providers can cache them.
+    pub tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
     context_window: Option<u64>,
     toolbox: Arc<Toolbox>,
@@ -64,6 +66,7 @@ impl Session {
             model: setup.model,
             reviewer: setup.reviewer,
             exits: exits::Memory::default(),
+            tools: OnceCell::new(),
             attached: setup.attached,
             context_window: setup.context_window,
             toolbox: Arc::new(toolbox),
@@ -322,6 +325,24 @@ impl Session {
         ))
     }
 
+    pub async fn choose_tools(&self) -> Result<(), Problem> {
+        if self.tools.get().is_some() {
+            return Ok(());
+        }
+        let (site, checked) = (self.site(), self.site());
+        let python = self.with_tools(move |_| crate::tools::python::check(&checked)).await?;
+        let settings = &site.settings.python;
+        // Most users have no engine and never asked for the tool, and need not hear of it.
+        if let (Err(problem), true) = (
+            &python,
+            *settings != PythonSettings::default() && settings.backend != PythonBackend::Off,
+        ) {
+            self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
+        }
+        self.tools.get_or_init(|| super::prompt::tools(&site, python.is_ok()));
+        Ok(())
+    }
+
     /// Searches the project and takes its snapshot, while the user types or the model thinks.
     pub fn scan_ahead(&self) {
         let (stop, toolbox, read_only) =
@@ -407,13 +428,17 @@ impl Session {
     fn status(&self) -> Status {
         let (site, usage, contained) =
             (self.site(), self.log.history.borrow().usage, self.is_contained());
-        let network = &site.settings.network;
+        let (network, backend) = (&site.settings.network, site.settings.sandbox.backend);
+        let contained = contained && backend != Backend::Local;
         Status {
             mode: self.mode(),
-            sandbox: if contained { "bwrap" } else { "no sandbox" }.into(),
+            sandbox: if contained { backend.name() } else { "no sandbox" }.into(),
             contained,
             network: match network.mode {
                 _ if !contained => "full network",
+                _ if backend == Backend::Docker && site.settings.docker.network != "none" => {
+                    "full network"
+                }
                 NetworkMode::Proxy => "proxy",
                 NetworkMode::None => "no network",
             }

@@ -57,6 +57,7 @@ async fn steps(session: &Session, title: String, reach: &mut Reach) -> Result<()
     if let Some(warning) = session.probe().await? {
         log.notice(Level::Warning, warning).await;
     }
+    session.choose_tools().await?;
     session.show_status().await;
     undoing::begin_turn(session, title).await?;
     while !session.stop().is_cancelled() {
@@ -120,7 +121,7 @@ async fn ask_model(session: &Session) -> Result<Reply, Problem> {
     let messages = std::mem::take(&mut log.history.borrow_mut().messages);
     let request = Request {
         system: prompt::SYSTEM,
-        tools: &prompt::TOOLS,
+        tools: session.tools.get().map_or(&[], Vec::as_slice),
         messages: &messages,
         cache_key: &log.conversation,
     };

@@ -24,7 +24,7 @@ use crate::config::{Backend, Dirs, Flags, Mode};
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
 use crate::review::Reviewer;
-use crate::sandbox::{Site, diagnose, helper, launcher, real_folder, selftest};
+use crate::sandbox::{Site, helper, launcher, real_folder, selftest};
 use crate::store::Store;
 
 /// A coding assistant that you can leave running: its commands run at once, in a kernel sandbox.
@@ -107,6 +107,9 @@ pub fn main() -> ExitCode {
     match words.iter().map(|word| word.to_str().unwrap_or_default()).collect::<Vec<_>>().as_slice()
     {
         [launcher::ARGUMENT, channel] => return launcher::main(channel),
+        [launcher::keeper::ARGUMENT, socket, program, arguments @ ..] => {
+            return launcher::keeper::main(socket, program, arguments);
+        }
         [selftest::ARGUMENT, attempt @ ..] => return selftest::attempt(attempt),
         _ => {}
     }
@@ -209,7 +212,7 @@ impl App {
     /// The site of a conversation, and its id if it is a stored one.
     fn conversation(&self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
         let (site, store) = self.site()?;
-        diagnose::check_backend(site.settings.sandbox.backend)?;
+        sandbox::make_ready(&site)?;
         site.configured_roots()?;
         let missing = |what: String| {
             Problem::failed(what).fix("`backstay history` lists a project's conversations")

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{App, print};
-use crate::config::NetworkMode;
+use crate::config::{Backend, NetworkMode};
 use crate::model;
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Standing, diagnose, rules};
@@ -50,7 +50,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             "reviewer": {"enabled": settings.reviewer.enabled, "model": reviewer},
             "rules": {"saved": settings.sandbox.allow.len(), "inactive": inactive},
             "sandbox": {
-                "backend": if unavailable.is_none() { json!("bwrap") } else { json!(null) },
+                "backend": if unavailable.is_none() { json!(settings.sandbox.backend.name()) } else { json!(null) },
                 "ready": unavailable.is_none(), "landlock_abi": abi, "error": problem(unavailable.as_ref()),
                 "write_roots": writable.iter().map(|root| root.to_string_lossy()).collect::<Vec<_>>(),
             },
@@ -123,11 +123,15 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             (
                 "sandbox",
                 unavailable.as_ref().map_or_else(
-                    || {
-                        format!(
+                    || match settings.sandbox.backend {
+                        Backend::Docker => format!("docker, with {}: ready", settings.docker.image),
+                        Backend::Local => {
+                            "local: no sandbox; commands have your full rights".to_owned()
+                        }
+                        _ => format!(
                             "bwrap, Landlock ABI {} and seccomp: ready",
                             abi.unwrap_or_default()
-                        )
+                        ),
                     },
                     ToString::to_string,
                 ),

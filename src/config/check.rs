@@ -1,6 +1,7 @@
 //! What a value must be beyond its type.
 
 use std::net::Ipv6Addr;
+use std::path::Component;
 
 use reqwest::Url;
 use serde_json::Value;
@@ -17,6 +18,7 @@ pub fn value(key: &str, value: &Value) -> Result<(), Flaw> {
         ("model.retries", Value::Number(number)) => {
             require(number.as_u64() <= Some(100), value, "is too large", "use at most 100")
         }
+        ("docker.max_writable_size" | "python.max_writable_size", Value::Number(_)) => Ok(()),
         (_, Value::Number(number)) => {
             let fits = number.as_u64().is_some_and(|number| (1..=MAX_NUMBER).contains(&number));
             require(fits, value, "is out of range", "use a number from 1 to 1000000000")
@@ -60,6 +62,50 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             value,
             "is not a folder's name",
             "write the bare name, like \"build\"",
+        ),
+        "docker.user" => {
+            let is_user = super::user_ids(text).is_some_and(|(user, _)| user != 0);
+            require(
+                is_user,
+                value,
+                "is no user other than root",
+                "write the numbers, like \"1000:1000\"",
+            )
+        }
+        "docker.workspace" => {
+            let is_free = text.starts_with('/')
+                && text.len() > 1
+                && !text.contains("..")
+                && !["/run", "/proc", "/dev", "/sys", "/tmp"]
+                    .iter()
+                    .any(|top| std::path::Path::new(text).starts_with(top));
+            require(
+                is_free,
+                value,
+                "is no place for the project",
+                "use an absolute path, like \"/workspace\"",
+            )
+        }
+        "docker.writable" | "python.writable" => {
+            let mut parts = std::path::Path::new(text)
+                .components()
+                .filter(|part| *part != Component::CurDir)
+                .peekable();
+            let is_inside = parts.peek().is_some()
+                && !text.starts_with('~')
+                && parts.all(|part| matches!(part, Component::Normal(_)));
+            require(
+                is_inside,
+                value,
+                "is not a folder within the project",
+                "use a relative path, like \"out\"",
+            )
+        }
+        "docker.max_writable_size" | "python.max_writable_size" => require(
+            super::Size::Written(text.into()).bytes().is_some(),
+            value,
+            "is not a size",
+            "write it like \"100MB\"",
         ),
         "sandbox.env_keep" => {
             let named = !text.contains(|c: char| c == '=' || c == '$' || c.is_whitespace());

@@ -1,6 +1,7 @@
 //! Raw settings become resolved settings, once.
 
 mod check;
+mod containers;
 pub mod credentials;
 mod dirs;
 mod edit;
@@ -12,6 +13,7 @@ mod rules;
 mod settings;
 
 pub use check::server_url;
+pub use containers::*;
 pub use dirs::Dirs;
 pub use edit::{change, set};
 pub use keys::get;

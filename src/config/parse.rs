@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
-use super::{Rule, Settings, check, keys, rules};
+use super::{DockerMode, Rule, Settings, check, keys, rules};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;
@@ -47,7 +47,16 @@ pub fn parse(text: &str) -> Result<Settings, Fault> {
                 .map_err(|(flaw, fix)| source.fault(start, format!("`{key}`: {flaw}"), fix))?;
         }
     }
-    Ok(settings)
+    let cap = places.iter().find(|place| place.key == "docker.max_writable_size");
+    match (cap, settings.docker.mode, &settings.docker.writable) {
+        (Some(cap), DockerMode::Exec, _) => Err(source.fault(
+            cap.start,
+            "`docker.max_writable_size` cannot be enforced in `exec` mode, whose container outlives the call".into(),
+            "set docker.mode = \"run\"",
+        )),
+        (Some(cap), _, None) => Err(source.fault(cap.start, "`docker.max_writable_size` has no folders to limit".into(), "name them in docker.writable")),
+        _ => Ok(settings),
+    }
 }
 
 /// Where a key, and each item of its list, starts.
@@ -233,6 +242,15 @@ mod tests {
                 "`projet`",
                 "project",
             ),
+            (
+                "[docker]\nwritable = ['out']\nmax_writable_size = '1MB'",
+                3,
+                "`exec` mode",
+                "\"run\"",
+            ),
+            ("docker.user = '0:0'", 1, "other than root", "1000"),
+            ("python.writable = ['../out']", 1, "within the project", "out"),
+            ("python.max_writable_size = 'big'", 1, "not a size", "100MB"),
             ("version = 2\n[future]\nx = 1", 1, "`version` is 2", "update"),
         ];
         for (text, line, message, fix) in cases {
@@ -272,7 +290,7 @@ mod tests {
                 _ => line,
             })
             .collect();
-        let all_set = all_set.join("\n");
+        let all_set = all_set.join("\n").replace("mode = \"exec\"", "mode = \"run\"");
         parse(&all_set).unwrap();
         let written: Value = toml::from_str(&all_set).unwrap();
         for (key, _) in keys::leaves("", &keys::tree(&Settings::default())) {

@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::Rule;
+use super::{DockerSettings, PythonSettings, Rule};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,6 +14,16 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     pub network: NetworkSettings,
     pub undo: UndoSettings,
+    pub docker: DockerSettings,
+    pub python: PythonSettings,
+}
+
+impl Settings {
+    /// Whether `.git`, samples and tracked credential files are masked too.
+    pub fn blanks_all(&self) -> bool {
+        self.sandbox.is_for_python
+            || (self.sandbox.backend == Backend::Docker && self.docker.blank_all)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -135,6 +145,9 @@ pub struct SandboxSettings {
     pub git: GitMode,
     pub allow: Vec<Rule>,
     pub limits: Limits,
+    /// Set for `run_python`, whose temporary folders are small, fresh and hold no programs.
+    #[serde(skip)]
+    pub is_for_python: bool,
 }
 
 impl Default for SandboxSettings {
@@ -155,11 +168,12 @@ impl Default for SandboxSettings {
             git: GitMode::default(),
             allow: Vec::new(),
             limits: Limits::default(),
+            is_for_python: false,
         }
     }
 }
 
-/// Only `auto` and `bwrap` can run. The rest are known so that they get a plain answer.
+/// The hidden ones cannot run. They are known so that they get a plain answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Backend {
@@ -168,9 +182,7 @@ pub enum Backend {
     Bwrap,
     #[value(hide = true)]
     Landlock,
-    #[value(hide = true)]
     Docker,
-    #[value(hide = true)]
     Local,
     #[value(hide = true)]
     Seatbelt,
@@ -178,6 +190,21 @@ pub enum Backend {
     Cloud,
     #[value(hide = true)]
     None,
+}
+
+impl Backend {
+    /// Of what runs: `auto` is `bwrap`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto | Self::Bwrap => "bwrap",
+            Self::Landlock => "landlock",
+            Self::Docker => "docker",
+            Self::Local => "local",
+            Self::Seatbelt => "seatbelt",
+            Self::Cloud => "cloud",
+            Self::None => "none",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

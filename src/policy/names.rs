@@ -44,6 +44,11 @@ impl Names {
         })
     }
 
+    /// Masks samples too.
+    pub fn without_samples(self) -> Self {
+        Self { samples: Globs(Gitignore::empty()), ..self }
+    }
+
     /// Why `path`, which lies in `root`, is masked by its name.
     pub fn mask(&self, root: &Path, path: &Path, is_dir: bool) -> Option<&'static str> {
         let relative = path.strip_prefix(root).ok()?;

@@ -17,11 +17,11 @@ fn cannot_start(cause: impl std::fmt::Display) -> Problem {
 
 /// Refuses the back ends that this version does not have.
 pub fn check_backend(backend: Backend) -> Result<(), Problem> {
-    if matches!(backend, Backend::Auto | Backend::Bwrap) {
+    if matches!(backend, Backend::Auto | Backend::Bwrap | Backend::Docker | Backend::Local) {
         return Ok(());
     }
-    Err(Problem::failed(format!("the {} sandbox is not available", format!("{backend:?}").to_lowercase()))
-        .fix("use --sandbox bwrap, or --sandbox auto, which asks before each command when bwrap cannot run"))
+    Err(Problem::failed(format!("the {} sandbox is not available", backend.name()))
+        .fix("use --sandbox bwrap or docker, or --sandbox auto, which asks before each command when bwrap cannot run"))
 }
 
 pub fn find_bwrap(site: &Site) -> Result<PathBuf, Problem> {

@@ -226,15 +226,25 @@ pub fn remove_tree(path: &Path) {
     if fs::remove_dir_all(path).is_ok() {
         return;
     }
+    unlock_tree(path);
+    let _ = fs::remove_dir_all(path);
+}
+
+/// Lets their owner list and change the folders at and below `path`.
+pub fn unlock_tree(path: &Path) {
     let mut pending = vec![path.to_owned()];
     while let Some(folder) = pending.pop() {
         let held = open_root().and_then(|root| Handle::open(root, &folder));
         let Some(held) = held.ok().filter(|held| held.metadata.is_dir()) else { continue };
-        let _ = fs::set_permissions(proc_path(held.as_fd()), fs::Permissions::from_mode(0o700));
+        if held.metadata.mode() & 0o700 != 0o700 {
+            let _ = fs::set_permissions(
+                proc_path(held.as_fd()),
+                fs::Permissions::from_mode(held.metadata.mode() | 0o700),
+            );
+        }
         let folders = held.entries().into_iter().flatten().filter(|(_, kind)| kind.is_dir());
         pending.extend(folders.map(|(name, _)| folder.join(name)));
     }
-    let _ = fs::remove_dir_all(path);
 }
 
 /// Fails for a folder that can be listed but not entered, too.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -57,9 +57,18 @@ impl Folder {
         })?;
         let folder = Self { path: path.canonicalize()?, lock, passing };
         files::remove_tree(&folder.live());
-        for made in [folder.scratch(), folder.work(), folder.shell(), folder.layers()] {
+        for made in [
+            folder.scratch(),
+            folder.work(),
+            folder.shell(),
+            folder.layers(),
+            folder.temporary_files(),
+            folder.given(),
+        ] {
             private(&made)?;
         }
+        // A container's user may be another. The folders above keep everyone else out.
+        fs::set_permissions(folder.given(), fs::Permissions::from_mode(0o755))?;
         Ok(folder)
     }
 
@@ -87,6 +96,16 @@ impl Folder {
     /// Where the shell leaves its folder and variables for the next call.
     pub fn shell(&self) -> PathBuf {
         self.live().join("shell")
+    }
+
+    /// Stands in for `/tmp` where no holder has one in memory.
+    pub fn temporary_files(&self) -> PathBuf {
+        self.live().join("tmp")
+    }
+
+    /// Holds files for commands that cannot have them mounted one by one.
+    pub fn given(&self) -> PathBuf {
+        self.live().join("given")
     }
 
     /// A new folder for one call.

@@ -47,8 +47,14 @@ impl Holder {
             }
         }
         let megabytes = site.settings.sandbox.limits.tmp_mb;
-        let memory: Vec<_> =
-            temporary.iter().map(|(_, at)| Volume::Memory { at: at.into(), megabytes }).collect();
+        let memory: Vec<_> = temporary
+            .iter()
+            .map(|(_, at)| Volume::Memory {
+                at: at.into(),
+                megabytes,
+                holds_programs: !site.settings.sandbox.is_for_python,
+            })
+            .collect();
         let caches = Caches::find(site, folder);
         let mut holder = Self {
             bwrap,

@@ -25,7 +25,8 @@ pub struct Launch {
 
 pub struct Launcher {
     pub channel: Channel,
-    child: Child,
+    /// `None` in a container, whose keeper is its parent.
+    child: Option<Child>,
 }
 
 impl Launch {
@@ -63,7 +64,20 @@ impl Launch {
         launcher::inherit(&mut command, [self.theirs.as_fd().as_raw_fd(), self.binary.as_raw_fd()]);
         let child = command.spawn().step(format!("start {}", words[0].display()))?;
         drop(self.theirs);
-        let mut launcher = Launcher { channel: self.ours, child };
+        Launcher { channel: self.ours, child: Some(child) }.hear()
+    }
+
+    /// Has a container's keeper start it.
+    pub fn start_by(self, keeper: &Channel) -> Result<(Launcher, Report, Vec<OwnedFd>), Failure> {
+        keeper.send(&(), &[self.theirs.as_fd()]).step("reach the container")?;
+        drop(self.theirs);
+        Launcher { channel: self.ours, child: None }.hear()
+    }
+}
+
+impl Launcher {
+    fn hear(self) -> Result<(Self, Report, Vec<OwnedFd>), Failure> {
+        let mut launcher = self;
         let timeout = PollTimeout::try_from(PATIENCE_MS).unwrap_or(PollTimeout::MAX);
         let mut waiting = [PollFd::new(launcher.channel.as_fd(), PollFlags::POLLIN)];
         let ready = loop {
@@ -80,17 +94,19 @@ impl Launch {
             None => Err(Failure { message: launcher.last_words(), stale: false }),
         }
     }
-}
 
-impl Launcher {
     /// Why it ended without a report.
     pub fn last_words(&mut self) -> String {
+        let Some(child) = &mut self.child else {
+            return "the container could not start a process; it may be at its limit of them"
+                .into();
+        };
         let mut said = Vec::new();
-        if let Some(errors) = self.child.stderr.take() {
+        if let Some(errors) = child.stderr.take() {
             let _ = errors.take(4096).read_to_end(&mut said);
         }
         let status =
-            self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+            child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
         match String::from_utf8_lossy(&said).trim() {
             "" => format!("the launcher ended without a word ({status})"),
             said => said.to_owned(),
@@ -99,13 +115,13 @@ impl Launcher {
 
     /// Returns once every process of its sandbox is gone.
     pub fn wait(&mut self) {
-        let _ = self.child.wait();
+        let _ = self.child.as_mut().map(Child::wait);
     }
 }
 
 impl Drop for Launcher {
     fn drop(&mut self) {
-        let _ = self.child.kill();
+        let _ = self.child.as_mut().map(Child::kill);
         self.wait();
     }
 }

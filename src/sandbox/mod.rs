@@ -3,6 +3,8 @@
 mod blocks;
 mod caches;
 pub mod diagnose;
+pub mod docker;
+mod elsewhere;
 pub mod files;
 mod folder;
 mod git;
@@ -60,6 +62,8 @@ use crate::store::Store;
 pub const MIN_LANDLOCK_ABI: i32 = 2;
 /// Where a sandbox finds the few files that Backstay gives it.
 pub const OWN_FOLDER: &str = "/run/backstay";
+/// Where a container finds the files that are made for one command.
+const GIVEN_FOLDER: &str = "/run/backstay/given";
 /// Why a launch fails when the command's folder is not there.
 pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
 /// They hold the proxy's address and password.
@@ -70,7 +74,7 @@ pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 const SYSTEM_FOLDERS: [&str; 4] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"];
 
-fn system_program(name: &str) -> Option<PathBuf> {
+pub fn system_program(name: &str) -> Option<PathBuf> {
     SYSTEM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| path.is_file())
 }
 
@@ -108,6 +112,12 @@ impl Sandbox {
             tasks: Some(tasks),
             thread: Some(thread.map_err(|error| Problem::caused("cannot start a thread", &error))?),
         })
+    }
+
+    /// One that has no conversation's folder, and goes when it is dropped.
+    pub fn passing(site: Site) -> Result<Self, Problem> {
+        let (folder, store) = (Folder::passing(&site.dirs.data)?, Store::open(&site.dirs.data)?);
+        Self::start(site, folder, store)
     }
 
     fn post(&self, task: Task) {

@@ -103,7 +103,7 @@ fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {
 }
 
 /// After an upgrade, the new binary stands in for the running one.
-fn binary() -> Option<PathBuf> {
+pub(super) fn binary() -> Option<PathBuf> {
     let path = std::env::current_exe().ok()?;
     let replaced =
         path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from);

@@ -13,7 +13,7 @@ use super::ledger::{Ledger, Masked};
 use super::tracked::{self, Tracked, Tracking};
 use super::view::View;
 use super::{OWN_FOLDER, Scope, Site, Standing, files, git, process, protections};
-use crate::config::{NetworkMode, WriteProjects};
+use crate::config::{Backend, NetworkMode, WriteProjects};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 use crate::policy::names::{Names, USER_MASK};
@@ -46,7 +46,9 @@ impl Planner {
 
     pub fn move_to(&mut self, site: Site) -> Result<(), Problem> {
         let (old, new) = (&self.site.settings.sandbox, &site.settings.sandbox);
-        if (&old.mask, &old.unmask) != (&new.mask, &new.unmask) {
+        if (&old.mask, &old.unmask) != (&new.mask, &new.unmask)
+            || self.site.settings.blanks_all() != site.settings.blanks_all()
+        {
             self.index = index_for(&site)?;
             self.ledger.reset();
         }
@@ -66,7 +68,12 @@ impl Planner {
         ] {
             plan.set(path, Region::new(Access::Read, reason).backed(Backing::Empty));
         }
-        for (path, stand_in) in holder.iter().flat_map(|holder| &holder.temporary) {
+        let temporary = match site.settings.sandbox.backend {
+            Backend::Docker => vec![(Path::new("/tmp"), self.folder.temporary_files())],
+            Backend::Local => vec![(Path::new("/tmp"), "/tmp".into())],
+            _ => holder.map(|holder| holder.temporary.clone()).unwrap_or_default(),
+        };
+        for (path, stand_in) in &temporary {
             let region =
                 Region::new(Access::Write, "it is the conversation's private temporary folder");
             plan.set(path, region.backed(Backing::Private(stand_in.clone())));
@@ -117,7 +124,8 @@ impl Planner {
             protections::add_locked(plan, folder);
         }
         self.open_up(plan);
-        let untracked = self.add_masks(&mut view, holder)?;
+        let untracked =
+            self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()))?;
         tracked::ignore_untracked(&mut view, &untracked, &global);
         add_grants(&mut view.plan, &site, &scope.grants)?;
         Ok(view)
@@ -328,7 +336,11 @@ fn index_for(site: &Site) -> Result<Index, Problem> {
         Problem::usage(format!("sandbox.mask or sandbox.unmask holds a bad glob: {error}"))
             .fix("correct it in the config")
     })?;
-    Ok(Index::new(Arc::new(names)))
+    Ok(Index::new(Arc::new(if site.settings.blanks_all() {
+        names.without_samples()
+    } else {
+        names
+    })))
 }
 
 fn is_real_folder(path: &Path) -> bool {

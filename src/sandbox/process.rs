@@ -12,12 +12,14 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio_util::sync::CancellationToken;
 
+use super::docker::Container;
 use super::folder::Folder;
 use super::holder::Holder;
 use super::journal::{self, Listener, Tap, Witness};
 use super::launch::{Launch, Launcher};
 use super::launcher::wire::{
-    BlockedWrite, Confinement, Ending, Entry, Failure, Limit, Order, Program, Proxy, Report, Step,
+    BlockedWrite, Confinement, Ending, Entry, Failure, Guest, Limit, Order, Program, Proxy, Report,
+    Step,
 };
 use super::stage::Stage;
 use super::traffic::Observer;
@@ -47,7 +49,8 @@ pub struct Process {
     /// Whether blocks go into its output as they happen, since no result follows.
     pub(super) names_blocks: bool,
     pub(super) stages: Vec<Stage>,
-    pub(super) leftovers: Option<Leftovers>,
+    pub(super) leftovers: Vec<Leftovers>,
+    container: Option<Arc<Container>>,
     pub(super) namespace: Option<OwnedFd>,
     /// Set by the worker, with the reason, when the sandbox can no longer be kept whole.
     pub(super) fault: Arc<OnceLock<String>>,
@@ -140,7 +143,7 @@ impl Process {
         };
         launch.order(&Order::Enter(entry), &holder.namespaces())?;
         let (mut process, handed) =
-            Self::start(launch, invocation, &plan.environment, Some(confinement))?;
+            Self::start(launch, None, invocation, &plan.environment, (Some(confinement), None))?;
         let mut handed = handed.into_iter();
         process.namespace = handed.next();
         if let Some((listener, setup)) = handed.next().zip(setup) {
@@ -153,23 +156,44 @@ impl Process {
         invocation: &Invocation,
         environment: &Variables,
     ) -> Result<Self, Failure> {
-        Ok(Self::start(Launch::new()?, invocation, environment, None)?.0)
+        Ok(Self::start(Launch::new()?, None, invocation, environment, (None, None))?.0)
+    }
+
+    /// A command whose tree ends with it, and which we do not confine ourselves.
+    pub(super) fn guest(
+        container: Option<Arc<Container>>,
+        invocation: &Invocation,
+        environment: &Variables,
+        guest: Guest,
+        network: Option<net::Setup>,
+    ) -> Result<Self, Failure> {
+        let (mut process, handed) =
+            Self::start(Launch::new()?, container, invocation, environment, (None, Some(guest)))?;
+        if let Some((listener, setup)) = handed.into_iter().next().zip(network) {
+            process.gateway = Some(Gateway::open(listener, setup).step("start the proxy")?);
+        }
+        Ok(process)
     }
 
     fn start(
         launch: Launch,
+        container: Option<Arc<Container>>,
         invocation: &Invocation,
         environment: &Variables,
-        confinement: Option<Confinement>,
+        (confinement, guest): (Option<Confinement>, Option<Guest>),
     ) -> Result<(Self, Vec<OwnedFd>), Failure> {
         let program = Program {
             arguments: invocation.arguments.clone(),
             environment: environment.0.clone().into_iter().collect(),
             folder: invocation.folder.clone().into(),
             confinement,
+            guest,
         };
         launch.order(&Order::Run(program), &invocation.streams.each_ref().map(AsFd::as_fd))?;
-        let (launcher, report, mut handed) = launch.start(&[])?;
+        let (launcher, report, mut handed) = match &container {
+            Some(container) => launch.start_by(&container.keeper)?,
+            None => launch.start(&[])?,
+        };
         let tap = Tap::new(handed.pop_if(|_| matches!(report, Report::Recording)));
         Ok((
             Self {
@@ -178,7 +202,8 @@ impl Process {
                 tap,
                 names_blocks: false,
                 stages: Vec::new(),
-                leftovers: None,
+                leftovers: Vec::new(),
+                container,
                 namespace: None,
                 fault: Arc::default(),
             },
@@ -264,13 +289,19 @@ impl Process {
             other => {
                 let why = match other {
                     Some(Ok(Some((Report::Failed(failure), _)))) => failure.message,
-                    _ => "the sandbox's first process, which keeps its journal, died".to_owned(),
+                    _ if has_journal => {
+                        "the sandbox's first process, which keeps its journal, died".to_owned()
+                    }
+                    _ => "the process that watches over it died".to_owned(),
                 };
+                // In a container, what a dead launcher had started would run on.
+                self.container.iter().for_each(|container| container.spoil());
                 cut = cut.or(Some(Cut::Fault(why)));
                 Ending { status: 128 + libc::SIGKILL, ..Ending::default() }
             }
         };
         drop(self.launcher);
+        let is_container = self.container.take().is_some();
         let mut drained = 0;
         while drained < MAX_LEFT_IN_PIPE
             && readable([output.as_ref().map(AsFd::as_fd)], 0) == [true]
@@ -279,6 +310,7 @@ impl Process {
         }
         let (rest, traffic) = observer.finish();
         sink(&rest);
+        let killed = is_container && cut.is_none() && ending.status == 128 + libc::SIGKILL;
         Finished {
             status: ending.status,
             cut: cut.or(ending.limit.map(Cut::Limit)),
@@ -287,7 +319,12 @@ impl Process {
             blocked_writes: has_journal.then_some(ending.blocked_writes),
             blocked_losses: self.tap.finish(),
             traffic,
-            notes: self.stages.iter().flat_map(Stage::finish).collect(),
+            notes: (self.stages.iter().flat_map(Stage::finish))
+                .chain(
+                    killed
+                        .then(|| "killed, most likely at the limit of docker.memory_mb".to_owned()),
+                )
+                .collect(),
         }
     }
 }

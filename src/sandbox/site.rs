@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::git;
-use crate::config::{Dirs, Mode, Settings};
+use crate::config::{Backend, Dirs, Mode, Settings};
 use crate::policy::environment::Variables;
 use crate::policy::tables::{TABLES, locate};
 use crate::problem::Problem;
@@ -105,6 +105,26 @@ impl Site {
         }
     }
 
+    /// Where commands find a path of the host. In a container, the project has another place.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        self.workspace()
+            .and_then(|workspace| moved(path, &self.project.path, workspace))
+            .unwrap_or_else(|| path.to_owned())
+    }
+
+    /// The reverse of `inside`.
+    pub fn on_host(&self, path: &Path) -> PathBuf {
+        let workspace = self.workspace().filter(|_| !path.starts_with(&self.project.path));
+        workspace
+            .and_then(|workspace| moved(path, workspace, &self.project.path))
+            .unwrap_or_else(|| path.to_owned())
+    }
+
+    fn workspace(&self) -> Option<&Path> {
+        (self.settings.sandbox.backend == Backend::Docker)
+            .then(|| self.settings.docker.workspace.as_ref())
+    }
+
     /// `auto` needs a sandbox, and a folder that could be a project.
     pub fn mode_in_force(&self, chosen: Mode, contained: bool) -> Mode {
         if chosen == Mode::Auto && (!contained || self.standing == Standing::Home) {
@@ -116,6 +136,17 @@ impl Site {
 
     /// Root gives up its rights over other users' files in the sandbox.
     pub fn ownership_warning(&self) -> Option<String> {
+        match self.settings.sandbox.backend {
+            Backend::Local => return None,
+            Backend::Docker => {
+                let (user, found) =
+                    (super::docker::user(self).0, self.project.path.metadata().ok()?);
+                return (found.uid() == 0 && found.mode() & 0o002 == 0).then(|| {
+                    format!("{} is root's, and commands in a container never run as root, so they run as user {user} and cannot write it; give it to another user", self.dirs.show(&self.project.path))
+                });
+            }
+            _ => {}
+        }
         let is_foreign = self
             .project
             .path
@@ -129,6 +160,10 @@ impl Site {
     pub fn branch(&self) -> Option<String> {
         git::branch(&self.folder)
     }
+}
+
+fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    Some(to.join(path.strip_prefix(from).ok()?).components().collect())
 }
 
 pub fn real_folder(folder: &Path) -> Result<PathBuf, Problem> {

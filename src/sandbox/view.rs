@@ -32,8 +32,11 @@ impl View {
         let path = named(["$SCRATCH", "${SCRATCH}"], &self.scratch)
             .or_else(|| named(["$HOME", "${HOME}"], &self.site.dirs.home))
             .unwrap_or_else(|| self.site.dirs.expand(path));
+        let path = self.site.on_host(&path);
         files::resolve(&self.site.folder, &path, |step| match self.open(step) {
-            Ok(Node::File(handle)) => handle.link_target().ok()?,
+            Ok(Node::File(handle)) => {
+                handle.link_target().ok()?.map(|target| self.site.on_host(&target))
+            }
             _ => None,
         })
     }

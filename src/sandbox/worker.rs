@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use super::docker::Dock;
+use super::elsewhere::{self, Start};
 use super::holder::Holder;
 use super::planner::Planner;
 use super::ports::{PortAction, Ports};
@@ -12,6 +14,7 @@ use super::process::{self, Invocation, Leftovers, Process};
 use super::view::View;
 use super::watch::Watched;
 use super::{Role, Scope, Site, diagnose, network, stage, system_program};
+use crate::config::Backend;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 
@@ -25,6 +28,7 @@ pub struct Worker {
     // Dropped in this order: the holder's mounts go before the folder that they stand on.
     watched: Vec<Watched>,
     holder: Option<Holder>,
+    dock: Option<Dock>,
     pub planner: Planner,
     /// Whether a command has started since the last failure or change of settings.
     proven: bool,
@@ -40,6 +44,7 @@ impl Worker {
         Self {
             watched: Vec::new(),
             holder: None,
+            dock: None,
             planner,
             proven: false,
             has_journal: false,
@@ -86,6 +91,7 @@ impl Worker {
         let of_holder = |site: &Site| {
             let sandbox = &site.settings.sandbox;
             (
+                sandbox.backend,
                 sandbox.bwrap.clone(),
                 sandbox.caches.clone(),
                 sandbox.cache_mode,
@@ -96,6 +102,11 @@ impl Worker {
             self.holder = None;
         }
         let old = &self.planner.site.settings;
+        if (&site.settings.docker, site.settings.sandbox.backend)
+            != (&old.docker, old.sandbox.backend)
+        {
+            (self.dock, self.proven) = (None, false);
+        }
         self.proven &= site.settings.sandbox == old.sandbox && site.settings.undo == old.undo;
         self.planner.move_to(site)
     }
@@ -104,7 +115,11 @@ impl Worker {
     pub fn hold(&mut self) -> Result<(), Problem> {
         let site = &self.planner.site;
         diagnose::check_backend(site.settings.sandbox.backend)?;
-        if self.holder.is_none() {
+        let backend = site.settings.sandbox.backend;
+        if backend == Backend::Docker && self.dock.is_none() {
+            self.dock = Some(Dock::open(site, &self.planner.folder)?);
+            self.planner.folder.expire_others(site.settings.sandbox.cache_days);
+        } else if self.holder.is_none() && matches!(backend, Backend::Auto | Backend::Bwrap) {
             let bwrap = diagnose::find_bwrap(site)?;
             diagnose::check_landlock()?;
             let holder = Holder::start(bwrap.clone(), site, &self.planner.folder)
@@ -118,6 +133,9 @@ impl Worker {
     /// Starts a real sandbox, unless one has been seen to start.
     pub fn probe(&mut self) -> Result<(), Problem> {
         self.hold()?;
+        if self.dock.is_some() && !self.proven {
+            return self.probe_container();
+        }
         let (false, Some(holder)) = (self.proven, &self.holder) else { return Ok(()) };
         let plan = self.planner.bare(Some(holder))?.plan;
         let arguments = vec![bash()?.into(), "-c".into(), ":".into()];
@@ -140,6 +158,32 @@ impl Worker {
         // Without a sandbox, the file tools must not go on seeing its /tmp.
         self.holder = None;
         Err(problem)
+    }
+
+    fn probe_container(&mut self) -> Result<(), Problem> {
+        let null = || {
+            std::fs::File::open("/dev/null")
+                .map(Into::into)
+                .map_err(|error| Problem::caused("cannot open /dev/null", &error))
+        };
+        let invocation = Invocation {
+            arguments: vec![bash()?.into(), "-c".into(), ":".into()],
+            folder: "/".into(),
+            streams: [null()?, null()?, null()?],
+        };
+        let site = self.planner.site.clone();
+        let scope = Scope {
+            read_only: site.settings.permissions.mode == crate::config::Mode::Plan,
+            ..Scope::default()
+        };
+        let (process, _) = self.launch(&scope, &invocation, &Role::Alone, &|_| {})?;
+        let finished =
+            process.wait(None, Some(Duration::from_secs(60)), &Default::default(), &mut |_| {});
+        self.proven = finished.status == 0;
+        self.proven.then_some(()).ok_or_else(|| {
+            Problem::failed(format!("the Docker sandbox cannot start: bash ended with status {} in {}", finished.status, site.settings.docker.image))
+                .fix("use an image for this machine's architecture, and check docker.memory_mb and docker.processes")
+        })
     }
 
     pub fn view(&mut self, scope: &Scope) -> Result<View, Problem> {
@@ -165,6 +209,18 @@ impl Worker {
         adjust: &dyn Fn(&mut Plan),
     ) -> Result<(Process, View), Problem> {
         self.hold()?;
+        if self.holder.is_none() {
+            let call = Leftovers(self.planner.folder.for_call());
+            let mut view = self.plan(scope, &call.0)?;
+            let start = Start { folder: &self.planner.folder, scope, invocation, role, adjust };
+            let mut process = match (&mut self.dock, view.site.settings.sandbox.backend) {
+                (Some(dock), _) => start.in_container(&mut view, dock, call)?,
+                (None, Backend::Local) => start.on_host(&mut view)?,
+                _ => return Err(Problem::failed("the sandbox is not running")),
+            };
+            (self.has_journal, process.names_blocks) = (false, matches!(role, Role::Job));
+            return Ok((process, view));
+        }
         self.cap_layers();
         // What a running job could see, this call could read from its output.
         self.look();
@@ -173,6 +229,9 @@ impl Worker {
             let call = Leftovers(self.planner.folder.for_call());
             let mut view = self.plan(scope, &call.0)?;
             adjust(&mut view.plan);
+            if view.site.settings.blanks_all() {
+                elsewhere::blank_git(&mut view.plan);
+            }
             let folders = (&self.planner.folder, call.0.as_path());
             let network = network::fit(&mut view.plan, &view.site, folders, role, &scope.grants)
                 .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
@@ -196,7 +255,7 @@ impl Worker {
                     (self.proven, self.has_journal) = (true, process.has_journal());
                     let is_job = matches!(role, Role::Job);
                     process.names_blocks = is_job;
-                    (process.stages, process.leftovers) = (stages, Some(call));
+                    (process.stages, process.leftovers) = (stages, vec![call]);
                     let generation = self.planner.index.generation;
                     let watched = process.namespace.take().map(|namespace| {
                         Watched::new(
@@ -227,8 +286,10 @@ impl Worker {
 
     pub fn ports(&mut self, action: PortAction) -> Result<String, Problem> {
         self.hold()?;
-        let holder =
-            self.holder.as_mut().ok_or_else(|| Problem::failed("the sandbox is not running"))?;
+        let holder = self
+            .holder
+            .as_mut()
+            .ok_or_else(|| Problem::failed("only the bwrap sandbox has ports to publish"))?;
         let ports = match holder.ports.take() {
             Some(ports) => ports,
             None => Ports::start(&holder.namespaces())

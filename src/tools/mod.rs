@@ -9,10 +9,12 @@ mod output;
 mod oversight;
 mod prepare;
 mod programs;
+pub mod python;
 mod request;
 mod shell;
 mod shell_state;
 mod terminal;
+mod writable;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -171,7 +173,7 @@ impl Toolbox {
     pub fn prepare(&self, request: &Request, context: &Context) -> Result<Prepared, Box<Outcome>> {
         let prepared = match request {
             Request::Shell(shell) => prepare::prepare(self, shell, context),
-            Request::Job(_) => Ok(Prepared::default()),
+            Request::Job(_) | Request::Python(_) => Ok(Prepared::default()),
             Request::File(file) => files::prepare(&self.sandbox, file, context),
         };
         prepared.map_err(|failure| Box::new(failure.into()))
@@ -184,7 +186,7 @@ impl Toolbox {
             }
             _ if request.is_read_only() => return self.execute(request, context),
             Request::File(file) => files::scope(file, context),
-            Request::Job(_) => context.scope(Vec::new()),
+            Request::Job(_) | Request::Python(_) => context.scope(Vec::new()),
         };
         if !request.is_read_only() {
             self.outset();
@@ -219,6 +221,7 @@ impl Toolbox {
     fn execute(&self, request: &Request, context: &Context) -> Outcome {
         let outcome = match request {
             Request::Shell(shell) => shell::run(self, shell, context),
+            Request::Python(python) => python::run(self, python, context),
             Request::Job(job) => self.jobs.call(job, &context.stop),
             Request::File(file) => files::run(self, file, context),
         };

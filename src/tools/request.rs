@@ -14,6 +14,12 @@ pub enum Request {
     Shell(Shell),
     Job(Job),
     File(File),
+    Python(Python),
+}
+
+#[derive(Deserialize)]
+pub struct Python {
+    pub code: String,
 }
 
 pub enum File {
@@ -134,6 +140,7 @@ impl Request {
                 }
                 Self::Shell(Shell { line: Line::read(&shell.command), ..shell })
             }
+            "run_python" => Self::Python(read(tool, arguments)?),
             "job" => Self::Job(read(tool, arguments)?),
             "read_file" => Self::File(File::Read(read(tool, arguments)?)),
             "write_file" => Self::File(File::Write(read(tool, arguments)?)),
@@ -154,6 +161,7 @@ impl Request {
         };
         match self {
             Self::Shell(shell) => shell.command.clone(),
+            Self::Python(python) => format!("python\n{}", python.code),
             Self::Job(job) => {
                 let details = job.id.iter().map(u32::to_string).chain(job.text.clone());
                 ["job".to_owned(), job.action.clone()]
@@ -176,6 +184,7 @@ impl Request {
             // Input can make a job do anything.
             Self::Job(job) => job.action != "input",
             Self::File(file) => !file.writes(),
+            Self::Python(_) => false,
         }
     }
 
@@ -187,7 +196,7 @@ impl Request {
                     && shell.needs.is_empty()
                     && !shell.line.programs().contains(&"cd")
             }
-            Self::Job(_) => false,
+            Self::Job(_) | Self::Python(_) => false,
             Self::File(_) => self.is_read_only(),
         }
     }

@@ -11,7 +11,9 @@ use std::time::Duration;
 use super::output::Capture;
 use super::request::Shell;
 use super::terminal::Terminal;
+use super::writable::Writable;
 use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
+use crate::config::Backend;
 use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
@@ -23,7 +25,7 @@ use crate::sandbox::{
 const WRAPPER: &str = concat!(
     r#"__state=$2; __command=$(<"$1"); set --; "#,
     // Jobs can read the state, so the proxy's password stays out of it.
-    r#"__save() { set +eux; builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy; [[ $__state ]] && { builtin printf '%s\0' "$PWD" && /usr/bin/env -0 && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
+    r#"__save() { set +eux; builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy; [[ $__state ]] && { builtin printf '%s\0' "$PWD" && { /usr/bin/env -0 || for __name in $(compgen -e); do builtin printf '%s=%s\0' "$__name" "${!__name}"; done; } && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
     // The trap serves an `exit`, and the last step a command that sets a trap of its own.
     r#"trap '{ __save; } 2>/dev/null' EXIT; eval "$__command"; { __status=$?; __save; } 2>/dev/null; builtin exit "$__status""#,
 );
@@ -77,6 +79,13 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         return run_outside(toolbox, request, context, limit);
     }
 
+    if site.settings.sandbox.backend == Backend::Local
+        && context.read_only
+        && !request.line.is_plainly_read_only()
+    {
+        return Err(Failure::Refused("refused: with no sandbox to keep the project read-only, only plainly read-only commands run in this mode".into()));
+    }
+
     static CALLS: AtomicU64 = AtomicU64::new(0);
     let command_file = format!("{OWN_FOLDER}/command");
     let state_file = format!("{OWN_FOLDER}/shell/{}", CALLS.fetch_add(1, Ordering::Relaxed));
@@ -92,7 +101,21 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         streams,
     };
     let (command, removable) = (request.command.clone(), context.removable());
+    let docker = &site.settings.docker;
+    let writable =
+        docker.writable.as_ref().filter(|_| site.settings.sandbox.backend == Backend::Docker);
+    if writable.is_some() && docker.max_writable_size.is_some() && request.is_background() {
+        return Err("with docker.max_writable_size there are no jobs, since what one writes could not be trimmed".to_owned().into());
+    }
+    let owner = Some(sandbox::docker::user(site));
+    let writable = writable
+        .map(|names| {
+            Writable::open(names, docker.max_writable_size.as_ref(), owner, toolbox, context)
+        })
+        .transpose()?;
+    let (restriction, place) = (writable.clone(), site.clone());
     let adjust = move |plan: &mut Plan| {
+        restriction.iter().for_each(|writable| writable.restrict(plan, &place));
         plan.environment.set_unattended();
         state.apply(&mut plan.environment);
         plan.removable.clone_from(&removable);
@@ -148,6 +171,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let blocked = blocks.into_iter().map(|block| block.brief).chain(hosts).collect();
     notes.extend(report::network(site, &finished, &output));
     notes.extend(report::full_folders(&view));
+    notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));
     if finished.left_running {
         notes.push(
             "processes that were still running ended with the call; to keep one, use background"
@@ -227,7 +251,12 @@ fn run_outside(
     Ok(outcome(capture.text(), Vec::new(), finished, site))
 }
 
-fn outcome(mut output: String, mut notes: Vec<String>, finished: Finished, site: &Site) -> Outcome {
+pub fn outcome(
+    mut output: String,
+    mut notes: Vec<String>,
+    finished: Finished,
+    site: &Site,
+) -> Outcome {
     let (status, summary) = match &finished.cut {
         None if finished.status == 0 => (CallStatus::Ok, String::new()),
         None => (CallStatus::Failed, format!("exit {}", finished.status)),

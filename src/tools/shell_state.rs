@@ -27,7 +27,7 @@ pub struct ShellState {
 
 impl ShellState {
     pub fn folder(&self, site: &Site) -> PathBuf {
-        self.folder.clone().unwrap_or_else(|| site.folder.clone())
+        self.folder.as_ref().map_or_else(|| site.folder.clone(), |folder| site.on_host(folder))
     }
 
     pub fn forget_folder(&mut self) {

@@ -1,6 +1,7 @@
 //! The one integration-test binary. Every test drives the real `backstay`.
 #![allow(dead_code)]
 
+mod backends;
 mod commands;
 mod config;
 mod exits;

@@ -37,6 +37,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     // In a folder of a registered project, that project is where `undo` will look.
     let project = site.project.path.clone();
     site.adopt_folder()?;
+    super::make_ready(&site)?;
     let signalled = termination()?;
     let store = Store::open(&app.dirs.data)?;
     let sandbox = Sandbox::start(site.clone(), Folder::passing(&app.dirs.data)?, store)?;
@@ -126,6 +127,7 @@ fn as_turn(
             (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
         let process = process.recorded(oversight.undo.journal.clone(), None, view.site.clone());
         let finished = process.wait(None, limit, stop, &mut |_| {});
+        say(finished.notes.clone());
         say(finished.traffic.troubles.iter().map(ToString::to_string));
         // A program that succeeds has done without, and its streams are passed on as they are.
         if finished.status != 0 || !finished.blocked_losses.is_empty() {

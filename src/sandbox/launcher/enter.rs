@@ -33,8 +33,17 @@ pub fn prepare(
     join(namespaces)?;
     let failures = volumes.iter().map(|volume| {
         let mounted = match volume {
-            Volume::Memory { at, megabytes } => {
-                tree::mount_memory(at.as_ref(), &format!("mode=1777,size={megabytes}m"))
+            Volume::Memory { at, megabytes, holds_programs } => {
+                tree::mount_memory(at.as_ref(), &format!("mode=1777,size={megabytes}m")).and_then(
+                    |()| match holds_programs {
+                        true => Ok(()),
+                        false => Ok(super::sys::restrict_mount(
+                            std::fs::File::open(at)?,
+                            libc::MOUNT_ATTR_NOEXEC,
+                            false,
+                        )?),
+                    },
+                )
             }
             Volume::Overlay { at, lower, layer } => {
                 let _ = umount2(at.as_os_str(), MntFlags::MNT_DETACH);

@@ -3,8 +3,12 @@
 //! Nothing listens on such a port. So a job cannot use a call's, and any number of commands can
 //! have the same one.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use std::io::{self, Write};
+use std::net::{
+    IpAddr, Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6, TcpListener, TcpStream,
+};
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::thread;
 
 use nix::Result;
 use nix::errno::Errno;
@@ -37,6 +41,33 @@ impl Forwards {
         let purpose = self.purpose(SocketAddr::new(wanted.ip().to_canonical(), wanted.port()))?;
         (sys::socket_kind(socket).ok()?.1 == libc::SOCK_STREAM)
             .then(|| self.lead(socket, wanted.is_ipv4(), &purpose))
+    }
+
+    /// Without a supervisor, as in a container, something must really listen on each loopback port.
+    pub fn relay(self) {
+        for host in self.hosts.iter().filter(|host| host.is_loopback()) {
+            // A job's own server, or its forward, may have the port.
+            let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, host.port)) else {
+                continue;
+            };
+            let (opening, port) =
+                (Purpose::Forward(host.to_string()).opening(&self.password), self.port);
+            let relay = move |client: TcpStream| {
+                let mut proxy = TcpStream::connect((own::ADDRESS, port))?;
+                proxy.write_all(&opening)?;
+                for (mut from, mut to) in
+                    [(client.try_clone()?, proxy.try_clone()?), (proxy, client)]
+                {
+                    thread::Builder::new().spawn(move || {
+                        io::copy(&mut from, &mut to).and(to.shutdown(Shutdown::Write))
+                    })?;
+                }
+                io::Result::Ok(())
+            };
+            let _ = thread::Builder::new().spawn(move || {
+                listener.incoming().flatten().for_each(|client| drop(relay(client)))
+            });
+        }
     }
 
     fn purpose(&self, wanted: SocketAddr) -> Option<Purpose> {

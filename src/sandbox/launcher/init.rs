@@ -22,7 +22,7 @@ use super::recorder::Recorder;
 use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
-use super::wire::{Channel, Confinement, Ending, Failure, Order, Program, Proxy, Report, Step};
+use super::wire::{Channel, Ending, Failure, Order, Program, Proxy, Report, Step};
 use super::{confine, sys};
 use crate::net::own;
 use crate::sandbox::PROXY_VARIABLES;
@@ -47,7 +47,9 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
         .step("take the streams")?;
     let mut command = command(program, &streams)?;
     let proxy = program.confinement.as_ref().and_then(|confinement| confinement.proxy.as_ref());
-    let (listener, forwards) = proxy.map(|proxy| listen(proxy, &mut command)).transpose()?.unzip();
+    let proxy = proxy.or(program.guest.as_ref().and_then(|guest| guest.proxy.as_ref()));
+    let (listener, mut forwards) =
+        proxy.map(|proxy| listen(proxy, &mut command)).transpose()?.unzip();
     let journal = program.confinement.as_ref().and_then(|confinement| confinement.journal.as_ref());
     let open =
         |journal| UnixStream::pair().map(|(ours, theirs)| (Recorder::new(journal, ours), theirs));
@@ -55,7 +57,7 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
     let supervisor = program
         .confinement
         .as_ref()
-        .map(|confinement| Arc::new(Supervisor::new(confinement, forwards, recorder)));
+        .map(|confinement| Arc::new(Supervisor::new(confinement, forwards.take(), recorder)));
     let mut handed = Vec::new();
     let started = match (&program.confinement, &supervisor) {
         (Some(confinement), Some(supervisor)) => {
@@ -68,6 +70,8 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
             confine::spawn(command, &streams, confinement, supervisor)?
         }
         _ => {
+            handed.extend(listener);
+            forwards.into_iter().for_each(Forwards::relay);
             sys::detach(&mut command, None);
             { command }.spawn()
         }
@@ -80,9 +84,7 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
     drop(handed);
     let [_, _, mut errors] = { streams }.map(File::from);
     let mut ending = match started {
-        Ok(child) => {
-            watch(channel, Pid::from_raw(child.id() as i32), program.confinement.as_ref())?
-        }
+        Ok(child) => watch(channel, Pid::from_raw(child.id() as i32), program)?,
         Err(error) => {
             let _ = writeln!(
                 errors,
@@ -107,7 +109,22 @@ fn command(program: &Program, streams: &[OwnedFd; 3]) -> Result<Command, Failure
         program.arguments.split_first().ok_or("it is empty").step("run the command")?;
     let folder = Some(&program.folder).filter(|folder| Path::new(folder).is_dir());
     let folder = folder.ok_or(crate::sandbox::NO_FOLDER).step("start the command")?;
+    let search_path =
+        program.environment.iter().find(|(variable, _)| variable == "PATH").map(|(_, path)| path);
+    let is_missing = || {
+        !search_path
+            .into_iter()
+            .flat_map(std::env::split_paths)
+            .any(|folder| folder.join(name).is_file())
+    };
+    let spare = program
+        .guest
+        .as_ref()
+        .and_then(|guest| guest.spare_bash.split_first())
+        .filter(|_| name == "bash" && is_missing());
+    let (name, first) = spare.unwrap_or((name, &[]));
     let mut command = Command::new(name);
+    command.args(first);
     command
         .args(arguments)
         .env_clear()
@@ -131,11 +148,8 @@ fn listen(proxy: &Proxy, command: &mut Command) -> Result<(OwnedFd, Forwards), F
 }
 
 /// Waits until the command ends, Backstay hangs up, or a limit is passed.
-fn watch(
-    channel: &Channel,
-    command: Pid,
-    confinement: Option<&Confinement>,
-) -> Result<Ending, Failure> {
+fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, Failure> {
+    let confinement = program.confinement.as_ref();
     let (ended, endings) = mpsc::channel();
     let hung_up = ended.clone();
     let listening = Channel::from(channel.as_fd().try_clone_to_owned().step("copy the channel")?);
@@ -168,8 +182,8 @@ fn watch(
         ending.left_running = finished && watchdog::has_live_processes();
         // From the first process of a namespace, this reaches every other one in it at once.
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-    } else if !finished {
-        watchdog::kill_descendants();
+    } else if !finished || program.guest.is_some() {
+        ending.left_running = watchdog::kill_descendants() && finished;
     }
     Ok(ending)
 }

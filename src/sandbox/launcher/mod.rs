@@ -6,6 +6,7 @@ mod confine;
 mod enter;
 mod forward;
 mod init;
+pub mod keeper;
 pub mod own_sockets;
 mod path_calls;
 pub mod porter;

@@ -59,7 +59,9 @@ pub fn has_live_processes() -> bool {
 }
 
 /// For a run outside. Orphans come to us, so ending our children until none is left ends the tree.
-pub fn kill_descendants() {
+/// Says whether there were any.
+pub fn kill_descendants() -> bool {
+    let mut had_any = false;
     loop {
         let is_child = |pid: &i32| {
             State::of(*pid).is_some_and(|state| state.alive && state.parent == getpid().as_raw())
@@ -68,8 +70,9 @@ pub fn kill_descendants() {
         if children.filter(|child| kill(Pid::from_raw(*child), Signal::SIGKILL).is_ok()).count()
             == 0
         {
-            return;
+            return had_any;
         }
+        had_any = true;
         std::thread::sleep(Duration::from_millis(2));
     }
 }

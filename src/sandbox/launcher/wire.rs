@@ -40,6 +40,7 @@ pub enum Volume {
     Memory {
         at: OsString,
         megabytes: u64,
+        holds_programs: bool,
     },
     /// Replaces any overlay that is there.
     Overlay {
@@ -102,6 +103,15 @@ pub struct Program {
     pub folder: OsString,
     /// `None` runs it with the user's full rights.
     pub confinement: Option<Confinement>,
+    pub guest: Option<Guest>,
+}
+
+/// For a command that we do not confine, and whose tree still ends with it.
+#[derive(Serialize, Deserialize)]
+pub struct Guest {
+    pub proxy: Option<Proxy>,
+    /// Runs bash where the image has none.
+    pub spare_bash: Vec<OsString>,
 }
 
 #[derive(Serialize, Deserialize)]

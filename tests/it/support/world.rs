@@ -51,6 +51,7 @@ impl World {
         world.set_env("PATH", search_path());
         // Whatever listens on this machine's usual model ports is none of a test's business.
         world.set_env("BACKSTAY_LOCAL_SERVERS", "");
+        world.set_env("DOCKER_HOST", format!("unix://{}/no-engine", world.home.display()));
         world.set_env("LANG", "C.UTF-8");
         world
     }

@@ -1,0 +1,168 @@
+//! Starts a command where no holder mounts its tree: in a container, or with no sandbox at all.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::docker::Dock;
+use super::folder::Folder;
+use super::launcher::wire::Guest;
+use super::process::{Invocation, Leftovers, Process};
+use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, files, network, stage};
+use crate::config::Backend;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::problem::Problem;
+
+/// What is the same for every back end.
+pub struct Start<'a> {
+    pub folder: &'a Folder,
+    pub scope: &'a Scope,
+    pub invocation: &'a Invocation,
+    pub role: &'a Role,
+    pub adjust: &'a dyn Fn(&mut Plan),
+}
+
+/// Masks every repository's `.git` for commands alone: undo and the guard must still see it.
+pub fn blank_git(plan: &mut Plan) {
+    let floors = plan.regions().filter(|(_, region)| region.access == Access::Floor);
+    let found =
+        floors.filter_map(|(path, _)| path.ancestors().find(|above| above.ends_with(".git")));
+    for git in found.map(Path::to_owned).collect::<std::collections::BTreeSet<_>>() {
+        if let Some(identity) = files::identity(&git).filter(|_| !git.is_symlink()) {
+            plan.protect(
+                git,
+                Region::new(
+                    Access::Mask,
+                    "git's data holds every credential that was ever committed",
+                )
+                .found(Some(identity)),
+            );
+        }
+    }
+}
+
+impl Start<'_> {
+    /// Writes out the files that the plan shows in our own folder, and points the arguments at them.
+    fn unmounted(&self, view: &View) -> Result<(Invocation, Leftovers), Problem> {
+        let name = format!("call-{:016x}", fastrand::u64(..));
+        let given = Leftovers(self.folder.given().join(&name));
+        let is_container = view.site.settings.sandbox.backend == Backend::Docker;
+        let seen_at =
+            if is_container { Path::new(GIVEN_FOLDER).join(&name) } else { given.0.clone() };
+        let place = |argument: &OsString| -> io::Result<OsString> {
+            let path = Path::new(argument);
+            let (start, region) = view.plan.at(path);
+            Ok(match (&region.backing, path.file_name()) {
+                _ if !start.starts_with(OWN_FOLDER) => argument.clone(),
+                (Backing::Content { bytes, .. }, Some(name)) => {
+                    fs::create_dir_all(&given.0)?;
+                    fs::set_permissions(&given.0, Permissions::from_mode(0o755))?;
+                    fs::write(given.0.join(name), bytes)?;
+                    fs::set_permissions(given.0.join(name), Permissions::from_mode(0o644))?;
+                    seen_at.join(name).into()
+                }
+                (Backing::Private(real), _) if !is_container => {
+                    real.join(path.strip_prefix(start).unwrap_or(path)).into()
+                }
+                _ => argument.clone(),
+            })
+        };
+        let made = || -> io::Result<Invocation> {
+            let [input, output, errors] =
+                self.invocation.streams.each_ref().map(|stream| stream.try_clone());
+            Ok(Invocation {
+                arguments: self
+                    .invocation
+                    .arguments
+                    .iter()
+                    .map(place)
+                    .collect::<io::Result<_>>()?,
+                folder: view.site.inside(&self.invocation.folder),
+                streams: [input?, output?, errors?],
+            })
+        };
+        Ok((
+            made().map_err(|error| Problem::caused("cannot write the command's files", &error))?,
+            given,
+        ))
+    }
+
+    pub fn on_host(&self, view: &mut View) -> Result<Process, Problem> {
+        let mut variables = view.site.variables.outside();
+        variables.set("SCRATCH", &view.scratch);
+        view.plan.environment = variables;
+        (self.adjust)(&mut view.plan);
+        let (invocation, given) = self.unmounted(view)?;
+        let guest = Guest { proxy: None, spare_bash: Vec::new() };
+        let mut process = Process::guest(None, &invocation, &view.plan.environment, guest, None)
+            .map_err(|failure| Problem::failed(failure.message))?;
+        process.leftovers.push(given);
+        Ok(process)
+    }
+
+    pub fn in_container(
+        &self,
+        view: &mut View,
+        dock: &mut Dock,
+        call: Leftovers,
+    ) -> Result<Process, Problem> {
+        let site = view.site.clone();
+        view.plan.environment = dock.variables(&site, &view.plan.environment);
+        (self.adjust)(&mut view.plan);
+        if site.settings.blanks_all() {
+            blank_git(&mut view.plan);
+        }
+        // The helpers that it adds to the plan need the host's libraries, so only its hosts are taken.
+        let mut fitted = view.plan.clone();
+        let (proxy, mut setup) =
+            network::fit(&mut fitted, &site, (self.folder, &call.0), self.role, &self.scope.grants)
+                .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
+        setup.agent = None;
+        let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
+        let mut staged = view.plan.clone();
+        let stages = stage::prepare(&mut staged, &call.0)?;
+        dock.hand_over(&call.0);
+        let container = dock.container(&staged, &pins, &site, self.folder)?;
+        view.plan.hosts = fitted.hosts;
+
+        let (mut invocation, given) = self.unmounted(view)?;
+        if invocation
+            .arguments
+            .first()
+            .is_some_and(|program| super::bash().is_ok_and(|bash| bash == *program))
+        {
+            invocation.arguments[0] = "bash".into();
+        }
+        for stream in invocation.streams.iter().filter(|_| nix::unistd::geteuid().is_root()) {
+            // Or the container's user could not reopen root's pipe as /dev/stdout.
+            if nix::sys::stat::fstat(stream)
+                .is_ok_and(|found| found.st_mode & libc::S_IFMT == libc::S_IFIFO)
+                && !matches!(self.role, Role::Alone)
+            {
+                let _ = std::os::unix::fs::fchown(stream, Some(dock.user.0), None);
+            }
+        }
+        let guest = Guest {
+            proxy: Some(proxy).filter(|proxy| proxy.has_network),
+            spare_bash: dock.kit.bash(),
+        };
+        let mut process = Process::guest(
+            Some(container),
+            &invocation,
+            &view.plan.environment,
+            guest,
+            Some(setup),
+        )
+        .map_err(|failure| {
+            Problem::failed(format!(
+                "this command did not start in its container: {}",
+                failure.message
+            ))
+        })?;
+        process.stages = stages;
+        process.leftovers.extend([call, given]);
+        Ok(process)
+    }
+}

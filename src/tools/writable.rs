@@ -1,0 +1,132 @@
+//! A read-only project with a few writable folders, which are tidied after each call.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use super::{Context, Failure, Toolbox};
+use crate::config::Size;
+use crate::policy::plan::{Access, Identity, Plan, Region};
+use crate::sandbox::files::{self, Handle};
+use crate::sandbox::{Site, Standing};
+use crate::undo::listed;
+
+#[derive(Clone)]
+pub struct Writable {
+    folders: Vec<PathBuf>,
+    cap: Option<u64>,
+    /// By inode and by path: neither a rename nor a rewrite makes a file this call's.
+    earlier: (HashSet<Identity>, HashSet<PathBuf>),
+}
+
+impl Writable {
+    /// Makes the folders, for `owner` if root does, and notes what is in them.
+    pub fn open(
+        names: &[String],
+        cap: Option<&Size>,
+        owner: Option<(u32, u32)>,
+        toolbox: &Toolbox,
+        context: &Context,
+    ) -> Result<Self, Failure> {
+        let site = &context.site;
+        let names =
+            names.iter().filter(|_| !context.read_only && site.standing == Standing::Registered);
+        let mut folders: Vec<PathBuf> =
+            names.map(|name| site.project.path.join(name).components().collect()).collect();
+        folders.sort();
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        let view = toolbox.sandbox.view(Default::default())?;
+        for folder in &folders {
+            if !view.plan.at(folder).1.writes_through()
+                || view.plan.floor_by_name(folder).is_some()
+                || folder.iter().any(|name| name == ".git")
+            {
+                return Err(format!(
+                    "{} is protected, and cannot be a writable folder",
+                    site.show(folder)
+                )
+                .into());
+            }
+            let is_new = folder.symlink_metadata().is_err();
+            if is_new {
+                toolbox.oversight.announce(folder, site)?;
+            }
+            let made = files::open_root().and_then(|root| files::make_folders(root, folder));
+            if !made.is_ok_and(|made| made.metadata.is_dir()) {
+                return Err(format!(
+                    "the writable folder {} is a link or a file, or cannot be made",
+                    site.show(folder)
+                )
+                .into());
+            }
+            if let (Some((user, group)), true) = (owner, is_new && nix::unistd::geteuid().is_root())
+            {
+                let _ = std::os::unix::fs::lchown(folder, Some(user), Some(group));
+            }
+        }
+        let earlier =
+            entries(&folders).map(|(path, found)| (files::identity_of(&found), path)).unzip();
+        Ok(Self { folders, cap: cap.and_then(Size::bytes), earlier })
+    }
+
+    /// Closes the project, but for these folders. A grant within it stays open.
+    pub fn restrict(&self, plan: &mut Plan, site: &Site) {
+        for root in [&site.project.path].into_iter().chain(&site.project.git_dirs) {
+            if plan.at(root).1.writes_through() {
+                plan.set(
+                    root,
+                    Region::new(Access::Read, "only its writable folders can be written"),
+                );
+            }
+        }
+        for folder in &self.folders {
+            plan.set(folder, Region::new(Access::Write, "it is a writable folder"));
+        }
+    }
+
+    /// Removes what is no file or folder, then this call's largest files until all fit. Gives notes for the model.
+    pub fn tidy(&self, toolbox: &Toolbox, site: &Site) -> Vec<String> {
+        let remove = |path: &Path| {
+            let held = |folder| Handle::open(files::open_root().ok()?, folder).ok();
+            let Some((folder, name)) = path.parent().and_then(held).zip(path.file_name()) else {
+                return false;
+            };
+            toolbox.oversight.announce(path, site).is_ok()
+                && unlinkat(folder, name, UnlinkatFlags::NoRemoveDir).is_ok()
+        };
+        self.folders.iter().for_each(|folder| files::unlock_tree(folder));
+        let (mut regular, odd): (Vec<_>, Vec<_>) =
+            entries(&self.folders).partition(|(_, found)| found.is_file());
+        let odd: Vec<String> =
+            odd.iter().filter(|(path, _)| remove(path)).map(|(path, _)| site.show(path)).collect();
+        let mut notes =
+            Vec::from_iter((!odd.is_empty()).then(|| {
+                format!("removed, as neither a regular file nor a folder: {}", listed(&odd))
+            }));
+        let Some(cap) = self.cap else { return notes };
+        let mut size = regular.iter().fold(0u64, |sum, (_, found)| sum.saturating_add(found.len()));
+        regular.retain(|(path, found)| {
+            !self.earlier.0.contains(&files::identity_of(found)) && !self.earlier.1.contains(path)
+        });
+        regular.sort_by(|a, b| (b.1.len(), &a.0).cmp(&(a.1.len(), &b.0)));
+        let mut trimmed = Vec::new();
+        for (path, found) in regular {
+            if size > cap && found.len() > 0 && remove(&path) {
+                size = size.saturating_sub(found.len());
+                trimmed.push(format!("{} ({} bytes)", site.show(&path), found.len()));
+            }
+        }
+        notes.extend((!trimmed.is_empty()).then(|| format!("removed, since the writable folders may hold only {cap} bytes (max_writable_size): {}", listed(&trimmed))));
+        notes.extend((size > cap).then(|| format!("the writable folders hold {size} bytes of earlier calls' files, over their limit of {cap}; remove some")));
+        notes
+    }
+}
+
+/// All below the folders but folders.
+fn entries(folders: &[PathBuf]) -> impl Iterator<Item = (PathBuf, fs::Metadata)> {
+    let all = folders.iter().flat_map(|folder| files::walk(folder)).flatten();
+    all.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?)))
+        .filter(|(_, found)| !found.is_dir())
+}

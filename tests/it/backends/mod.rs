@@ -1,0 +1,52 @@
+//! The back ends beside bubblewrap, and `run_python`.
+
+mod docker;
+mod engine;
+mod local;
+mod python;
+
+use std::os::unix::fs::MetadataExt;
+
+use crate::support::world::World;
+
+impl World {
+    /// A project that a container's user can write, and the engine that `scripts/with-engine` started.
+    pub fn with_engine() -> Self {
+        let mut world = Self::new();
+        world.set_env(
+            "DOCKER_HOST",
+            std::env::var("BACKSTAY_TEST_ENGINE").expect("`make test` starts an engine"),
+        );
+        world.give_away();
+        world
+    }
+
+    /// `more` goes into the `[docker]` section.
+    pub fn in_docker(more: &str) -> Self {
+        let world = Self::with_engine();
+        world.configure(&format!(
+            "[sandbox]\nbackend = \"docker\"\n[docker]\nimage = \"backstay-test-bare\"\n{more}"
+        ));
+        world
+    }
+
+    /// Containers never run as root, so root's project gets another owner.
+    pub fn give_away(&self) {
+        if nix::unistd::geteuid().is_root() {
+            self.outside("chown -hR 4321:4321 .").ok();
+        }
+    }
+
+    fn owner(&self) -> String {
+        let found = self.project.metadata().unwrap();
+        format!("{}:{}", found.uid(), found.gid())
+    }
+
+    /// The ids of the containers that show this project.
+    fn containers(&self) -> Vec<String> {
+        let listed = self
+            .outside(&format!("docker ps -aq --filter volume='{}'", self.project.display()))
+            .ok();
+        listed.lines().map(str::to_owned).collect()
+    }
+}
