@@ -52,6 +52,10 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
     );
     let (backend, docker) = (site.settings.sandbox.backend, &site.settings.docker);
     add(
+        backend == Backend::Landlock,
+        "/tmp is read-only here; use $TMPDIR. Secrets cannot be opened, and masked files in the project must not be.",
+    );
+    add(
         backend == Backend::Local,
         "There is no sandbox: commands run on the user's machine with their full rights, and see secrets. Take care.",
     );

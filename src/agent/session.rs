@@ -432,7 +432,12 @@ impl Session {
         let contained = contained && backend != Backend::Local;
         Status {
             mode: self.mode(),
-            sandbox: if contained { backend.name() } else { "no sandbox" }.into(),
+            sandbox: match backend {
+                _ if !contained => "no sandbox",
+                Backend::Landlock => "landlock: no project masks or floors",
+                _ => backend.name(),
+            }
+            .into(),
             contained,
             network: match network.mode {
                 _ if !contained => "full network",

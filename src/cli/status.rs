@@ -125,7 +125,8 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
                 unavailable.as_ref().map_or_else(
                     || match settings.sandbox.backend {
                         Backend::Docker => format!("docker, with {}: ready", settings.docker.image),
-                        Backend::Local => {
+                        Backend::Landlock => format!("Landlock ABI {} and seccomp, with no namespaces: ready; `backstay sandbox check` lists what it cannot enforce", abi.unwrap_or_default()),
+ Backend::Local => {
                             "local: no sandbox; commands have your full rights".to_owned()
                         }
                         _ => format!(

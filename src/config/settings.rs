@@ -180,7 +180,6 @@ pub enum Backend {
     #[default]
     Auto,
     Bwrap,
-    #[value(hide = true)]
     Landlock,
     Docker,
     Local,

@@ -9,7 +9,7 @@ use super::{MIN_LANDLOCK_ABI, Site, files, launcher, mounts, system_program};
 use crate::config::Backend;
 use crate::problem::Problem;
 
-const APPARMOR_FIX: &str = "`backstay sandbox check` prints a profile to install";
+const APPARMOR_FIX: &str = "`backstay sandbox check` prints a profile to install, or use --sandbox landlock (weaker: see check)";
 
 fn cannot_start(cause: impl std::fmt::Display) -> Problem {
     Problem::failed(format!("the sandbox cannot start: {cause}"))
@@ -17,7 +17,7 @@ fn cannot_start(cause: impl std::fmt::Display) -> Problem {
 
 /// Refuses the back ends that this version does not have.
 pub fn check_backend(backend: Backend) -> Result<(), Problem> {
-    if matches!(backend, Backend::Auto | Backend::Bwrap | Backend::Docker | Backend::Local) {
+    if !matches!(backend, Backend::Seatbelt | Backend::Cloud | Backend::None) {
         return Ok(());
     }
     Err(Problem::failed(format!("the {} sandbox is not available", backend.name()))

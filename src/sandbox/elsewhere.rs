@@ -1,4 +1,5 @@
-//! Starts a command where no holder mounts its tree: in a container, or with no sandbox at all.
+//! Starts a command where no holder mounts its tree: in a container, under Landlock alone, or with
+//! no sandbox at all.
 
 use std::ffi::OsString;
 use std::fs::{self, Permissions};
@@ -8,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use super::docker::Dock;
 use super::folder::Folder;
-use super::launcher::wire::Guest;
+use super::launcher::wire::{Guest, Proxy};
 use super::process::{Invocation, Leftovers, Process};
-use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, files, network, stage};
+use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, files, network, stage, unshared};
 use crate::config::Backend;
+use crate::net;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::problem::Problem;
 
@@ -63,9 +65,11 @@ impl Start<'_> {
                     fs::set_permissions(given.0.join(name), Permissions::from_mode(0o644))?;
                     seen_at.join(name).into()
                 }
-                (Backing::Private(real), _) if !is_container => {
-                    real.join(path.strip_prefix(start).unwrap_or(path)).into()
-                }
+                (Backing::Private(real), _) if !is_container => real
+                    .join(path.strip_prefix(start).unwrap_or(path))
+                    .components()
+                    .collect::<PathBuf>()
+                    .into(),
                 _ => argument.clone(),
             })
         };
@@ -102,6 +106,41 @@ impl Start<'_> {
         Ok(process)
     }
 
+    pub fn under_landlock(&self, view: &mut View, call: Leftovers) -> Result<Process, Problem> {
+        let site = view.site.clone();
+        unshared::redirect(&mut view.plan, &site, self.folder)
+            .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
+        (self.adjust)(&mut view.plan);
+        let network = self.network(view, &call.0)?;
+        let (invocation, given) = self.unmounted(view)?;
+        let (plan, placeholders) = unshared::in_place(&view.plan, &site, self.folder)?;
+        let mut process =
+            Process::unshared(&plan, &site, &invocation, network, matches!(self.role, Role::Job))
+                .map_err(|failure| {
+                Problem::failed(format!(
+                    "this command's sandbox did not start: {}",
+                    failure.message
+                ))
+            })?;
+        (process.placeholders, process.leftovers) = (placeholders, vec![call, given]);
+        Ok(process)
+    }
+
+    /// The helpers for logins, Node and the JVM need mounts and the host's libraries, so only the proxy is taken.
+    fn network(&self, view: &mut View, call: &Path) -> Result<(Proxy, net::Setup), Problem> {
+        let mut fitted = view.plan.clone();
+        let (proxy, setup) = network::fit(
+            &mut fitted,
+            &view.site,
+            (self.folder, call),
+            self.role,
+            &self.scope.grants,
+        )
+        .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
+        view.plan.hosts = fitted.hosts;
+        Ok((proxy, net::Setup { agent: None, ..setup }))
+    }
+
     pub fn in_container(
         &self,
         view: &mut View,
@@ -114,18 +153,12 @@ impl Start<'_> {
         if site.settings.blanks_all() {
             blank_git(&mut view.plan);
         }
-        // The helpers that it adds to the plan need the host's libraries, so only its hosts are taken.
-        let mut fitted = view.plan.clone();
-        let (proxy, mut setup) =
-            network::fit(&mut fitted, &site, (self.folder, &call.0), self.role, &self.scope.grants)
-                .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
-        setup.agent = None;
+        let (proxy, setup) = self.network(view, &call.0)?;
         let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.0)?;
-        dock.hand_over(&call.0);
+        super::docker::hand_over(&call.0, dock.user);
         let container = dock.container(&staged, &pins, &site, self.folder)?;
-        view.plan.hosts = fitted.hosts;
 
         let (mut invocation, given) = self.unmounted(view)?;
         if invocation

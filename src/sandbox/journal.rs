@@ -66,7 +66,7 @@ pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
         (path.into(), zone)
     });
     let own = ["/dev/pts", "/sys"].map(|path| (path.into(), Zone::Private));
-    Journal { zones: zones.chain(own).collect(), holds_all: is_job }
+    Journal { zones: zones.chain(own).collect(), holds_all: is_job, refuses: false }
 }
 
 impl Tap {

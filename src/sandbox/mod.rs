@@ -33,6 +33,7 @@ mod stage;
 mod tracked;
 mod traffic;
 mod trusted;
+mod unshared;
 mod view;
 mod watch;
 mod worker;

@@ -8,7 +8,7 @@ use super::launcher::tree;
 use super::launcher::wire::{Mount, Source, Target};
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 
-const DEVICES: [&str; 6] =
+pub const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),

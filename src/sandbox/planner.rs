@@ -250,6 +250,14 @@ impl Planner {
             Region::new(Access::Write, "it is the conversation's scratch folder")
                 .backed(Backing::Private(scratch.clone())),
         );
+        if site.settings.sandbox.backend == Backend::Landlock {
+            let own_tmp = self.folder.temporary_files();
+            plan.set(
+                &own_tmp,
+                Region::new(Access::Write, "it is the conversation's $TMPDIR")
+                    .backed(Backing::Private(own_tmp.clone())),
+            );
+        }
         let environment = &mut plan.environment;
         environment.set("SCRATCH", scratch);
         environment.set("BACKSTAY_CONTAINED", "1");

@@ -18,12 +18,12 @@ use super::holder::Holder;
 use super::journal::{self, Listener, Tap, Witness};
 use super::launch::{Launch, Launcher};
 use super::launcher::wire::{
-    BlockedWrite, Confinement, Ending, Entry, Failure, Guest, Limit, Order, Program, Proxy, Report,
-    Step,
+    BlockedWrite, Confinement, Ending, Entry, Failure, Guest, Journal, Limit, Order, Program,
+    Proxy, Report, Step,
 };
 use super::stage::Stage;
 use super::traffic::Observer;
-use super::{Doorman, Site, files, launcher, mounts};
+use super::{Doorman, Site, files, launcher, mounts, unshared};
 use crate::net::{self, Gateway, Traffic};
 use crate::policy::environment::Variables;
 use crate::policy::plan::{Access, Backing, Plan, Region};
@@ -50,6 +50,7 @@ pub struct Process {
     pub(super) names_blocks: bool,
     pub(super) stages: Vec<Stage>,
     pub(super) leftovers: Vec<Leftovers>,
+    pub(super) placeholders: Vec<unshared::Placeholder>,
     container: Option<Arc<Container>>,
     pub(super) namespace: Option<OwnedFd>,
     /// Set by the worker, with the reason, when the sandbox can no longer be kept whole.
@@ -132,6 +133,7 @@ impl Process {
             memory: memory_limit_mb(site).saturating_mul(1 << 20),
             niceness: launcher::niceness() + 10,
             journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
+            unshared: None,
             proxy,
         };
         let launch = Launch::new()?;
@@ -157,6 +159,49 @@ impl Process {
         environment: &Variables,
     ) -> Result<Self, Failure> {
         Ok(Self::start(Launch::new()?, None, invocation, environment, (None, None))?.0)
+    }
+
+    /// `plan` has each folder at its real place.
+    pub(super) fn unshared(
+        plan: &Plan,
+        site: &Site,
+        invocation: &Invocation,
+        (proxy, setup): (Proxy, net::Setup),
+        is_job: bool,
+    ) -> Result<Self, Failure> {
+        let writable = || {
+            plan.regions().filter(|(path, region)| region.access == Access::Write && path.exists())
+        };
+        let is_private = |(path, region): &(&Path, &Region)| {
+            region.backing != Backing::Host && !path.starts_with("/dev")
+        };
+        let confinement = Confinement {
+            writable: writable().map(|(path, _)| path.into()).collect(),
+            private: writable().filter(is_private).map(|(path, _)| path.into()).collect(),
+            shared: Vec::new(),
+            sockets: plan.sockets.iter().map(Into::into).collect(),
+            processes: u64::MAX,
+            memory: u64::MAX,
+            niceness: launcher::niceness() + 10,
+            journal: site
+                .settings
+                .undo
+                .journal
+                .then(|| Journal { refuses: true, ..journal::order(plan, is_job) }),
+            unshared: Some(unshared::rules(plan)),
+            proxy: Some(proxy),
+        };
+        let (mut process, handed) = Self::start(
+            Launch::new()?,
+            None,
+            invocation,
+            &plan.environment,
+            (Some(confinement), None),
+        )?;
+        if let Some(listener) = handed.into_iter().nth(1) {
+            process.gateway = Some(Gateway::open(listener, setup).step("start the proxy")?);
+        }
+        Ok(process)
     }
 
     /// A command whose tree ends with it, and which we do not confine ourselves.
@@ -203,6 +248,7 @@ impl Process {
                 names_blocks: false,
                 stages: Vec::new(),
                 leftovers: Vec::new(),
+                placeholders: Vec::new(),
                 container,
                 namespace: None,
                 fault: Arc::default(),

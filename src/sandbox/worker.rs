@@ -119,6 +119,8 @@ impl Worker {
         if backend == Backend::Docker && self.dock.is_none() {
             self.dock = Some(Dock::open(site, &self.planner.folder)?);
             self.planner.folder.expire_others(site.settings.sandbox.cache_days);
+        } else if backend == Backend::Landlock {
+            diagnose::check_landlock()?;
         } else if self.holder.is_none() && matches!(backend, Backend::Auto | Backend::Bwrap) {
             let bwrap = diagnose::find_bwrap(site)?;
             diagnose::check_landlock()?;
@@ -133,8 +135,10 @@ impl Worker {
     /// Starts a real sandbox, unless one has been seen to start.
     pub fn probe(&mut self) -> Result<(), Problem> {
         self.hold()?;
-        if self.dock.is_some() && !self.proven {
-            return self.probe_container();
+        if matches!(self.planner.site.settings.sandbox.backend, Backend::Docker | Backend::Landlock)
+            && !self.proven
+        {
+            return self.probe_elsewhere();
         }
         let (false, Some(holder)) = (self.proven, &self.holder) else { return Ok(()) };
         let plan = self.planner.bare(Some(holder))?.plan;
@@ -160,7 +164,7 @@ impl Worker {
         Err(problem)
     }
 
-    fn probe_container(&mut self) -> Result<(), Problem> {
+    fn probe_elsewhere(&mut self) -> Result<(), Problem> {
         let null = || {
             std::fs::File::open("/dev/null")
                 .map(Into::into)
@@ -181,8 +185,8 @@ impl Worker {
             process.wait(None, Some(Duration::from_secs(60)), &Default::default(), &mut |_| {});
         self.proven = finished.status == 0;
         self.proven.then_some(()).ok_or_else(|| {
-            Problem::failed(format!("the Docker sandbox cannot start: bash ended with status {} in {}", finished.status, site.settings.docker.image))
-                .fix("use an image for this machine's architecture, and check docker.memory_mb and docker.processes")
+            Problem::failed(format!("the {} sandbox cannot start: bash ended with status {} in it", site.settings.sandbox.backend.name(), finished.status))
+                .fix("`backstay sandbox check` tests it; an image must be for this machine's architecture")
         })
     }
 
@@ -215,10 +219,12 @@ impl Worker {
             let start = Start { folder: &self.planner.folder, scope, invocation, role, adjust };
             let mut process = match (&mut self.dock, view.site.settings.sandbox.backend) {
                 (Some(dock), _) => start.in_container(&mut view, dock, call)?,
+                (None, Backend::Landlock) => start.under_landlock(&mut view, call)?,
                 (None, Backend::Local) => start.on_host(&mut view)?,
                 _ => return Err(Problem::failed("the sandbox is not running")),
             };
-            (self.has_journal, process.names_blocks) = (false, matches!(role, Role::Job));
+            (self.has_journal, process.names_blocks) =
+                (process.has_journal(), matches!(role, Role::Job));
             return Ok((process, view));
         }
         self.cap_layers();

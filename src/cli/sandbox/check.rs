@@ -9,6 +9,7 @@ use crate::sandbox::{diagnose, selftest};
 pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
     let (site, _) = app.site()?;
     let report = selftest::run(&site)?;
+    let backend = site.settings.sandbox.backend;
     let ready = report.checks.iter().all(|check| check.result.is_ok());
     let profile = report
         .checks
@@ -22,7 +23,7 @@ pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
             Err(problem) => json!({"name": check.name, "ok": false, "detail": problem.message, "fix": problem.fix}),
         });
         print::json(
-            &json!({"ready": ready, "checks": checks.collect::<Vec<_>>(), "launch_ms": launch_ms, "apparmor_profile": profile}),
+            &json!({"ready": ready, "backend": backend.name(), "checks": checks.collect::<Vec<_>>(), "not_enforced": report.lacking.iter().map(|(name, detail)| json!({"name": name, "detail": detail})).collect::<Vec<_>>(), "launch_ms": launch_ms, "apparmor_profile": profile}),
         );
     } else {
         for check in &report.checks {
@@ -30,6 +31,9 @@ pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
                 Ok(detail) => format!("ok    {:<18} {detail}", check.name),
                 Err(problem) => format!("FAIL  {:<18} {problem}", check.name),
             });
+        }
+        for (name, instead) in &report.lacking {
+            print::out(format!("no    {name:<18} {instead}"));
         }
         for line in profile.into_iter().chain(launch_ms.map(|ms| format!("launch: {ms} ms"))) {
             print::out(line);

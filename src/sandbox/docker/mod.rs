@@ -54,6 +54,17 @@ pub fn user(site: &Site) -> (u32, u32) {
         .unwrap_or((NOBODY, NOBODY))
 }
 
+/// Root's own files would be closed to the container's user.
+pub fn hand_over(top: &Path, user: (u32, u32)) {
+    if nix::unistd::geteuid().is_root() {
+        for path in
+            [top.to_owned()].into_iter().chain(files::walk(top).flatten().map(|entry| entry.path()))
+        {
+            let _ = std::os::unix::fs::lchown(path, Some(user.0), Some(user.1));
+        }
+    }
+}
+
 impl Dock {
     pub fn open(site: &Site, folder: &Folder) -> Result<Self, Problem> {
         let engine = Engine::find(site)?;
@@ -72,21 +83,9 @@ impl Dock {
             containers: Vec::new(),
         };
         for own in [folder.scratch(), folder.shell(), folder.temporary_files()] {
-            dock.hand_over(&own);
+            hand_over(&own, dock.user);
         }
         Ok(dock)
-    }
-
-    /// Root's own files would be closed to the container's user.
-    pub fn hand_over(&self, top: &Path) {
-        if nix::unistd::geteuid().is_root() {
-            for path in [top.to_owned()]
-                .into_iter()
-                .chain(files::walk(top).flatten().map(|entry| entry.path()))
-            {
-                let _ = std::os::unix::fs::lchown(path, Some(self.user.0), Some(self.user.1));
-            }
-        }
     }
 
     /// The image's variables, since the host's name programs that it does not have.

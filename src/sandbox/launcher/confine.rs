@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::thread;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
-    RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,
+    Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
 };
 use nix::errno::Errno;
 
@@ -20,6 +20,8 @@ use crate::sandbox::files::{self, Handle};
 
 /// From this version on, Landlock itself keeps a command from the host's Unix sockets.
 const SOCKETS_ABI: i32 = 9;
+/// From this version on, it can limit TCP by port.
+const TCP_ABI: i32 = 4;
 
 /// Starts the command from a thread that has confined itself, so that the rest of `init` stays free.
 pub fn spawn(
@@ -28,18 +30,38 @@ pub fn spawn(
     confinement: &Confinement,
     supervisor: &Arc<Supervisor>,
 ) -> Result<io::Result<Child>, Failure> {
-    let is_supervised = confinement.shared.is_empty() || can_listen();
+    let is_unshared = confinement.unshared.is_some();
+    let has_listener = (confinement.shared.is_empty() && !is_unshared) || can_listen();
+    // A container's own filter may forbid what the supervisor needs to connect for a command.
+    let is_supervised = has_listener
+        && (!is_unshared || sys::borrow_descriptor(std::process::id() as i32, 2).is_ok());
+    let proxy_port = supervisor.proxy_port();
     let confined = move || -> Result<_, Failure> {
         let abi = sys::landlock_abi().min(SOCKETS_ABI);
         // The terminal must stay responsive under a heavy build.
         let _ = sys::set_niceness(confinement.niceness);
         sys::drop_capabilities().step("drop capabilities")?;
-        restrict_files(confinement, streams, abi, is_supervised)?;
+        restrict_files(confinement, streams, abi, is_supervised, proxy_port)?;
         seccomp::deny().step("install the seccomp filter")?;
-        let landlock_suffices =
-            abi >= SOCKETS_ABI && (confinement.shared.is_empty() || !is_supervised);
-        let filter = seccomp::hold_calls(!landlock_suffices, confinement.journal.is_some())
-            .step("build the supervisor's filter")?;
+        if is_unshared {
+            let unwatched =
+                [(libc::AF_UNIX, SOCKETS_ABI), (libc::AF_INET, TCP_ABI), (libc::AF_INET6, TCP_ABI)];
+            let shut: Vec<i32> = unwatched
+                .into_iter()
+                .filter(|(_, from)| !is_supervised && abi < *from)
+                .map(|(family, _)| family)
+                .collect();
+            seccomp::deny_routes(&shut, shut.contains(&libc::AF_UNIX))
+                .step("install the network filter")?;
+        }
+        let landlock_suffices = if is_unshared {
+            !is_supervised
+        } else {
+            abi >= SOCKETS_ABI && (confinement.shared.is_empty() || !is_supervised)
+        };
+        let filter =
+            seccomp::hold_calls(is_supervised, !landlock_suffices, confinement.journal.is_some())
+                .step("build the supervisor's filter")?;
         let listener = match sys::listen(&filter) {
             Ok(listener) => Some(listener),
             // A process can have only one listener above it, and some containers install theirs.
@@ -79,6 +101,7 @@ fn restrict_files(
     streams: &[OwnedFd],
     version: i32,
     is_supervised: bool,
+    proxy_port: Option<u16>,
 ) -> Result<(), Failure> {
     if version < MIN_LANDLOCK_ABI {
         return Err(format!("this kernel offers version {version}")).step("use Landlock");
@@ -97,7 +120,19 @@ fn restrict_files(
         if Scope::from_all(abi).contains(Scope::Signal) {
             ruleset = ruleset.scope(Scope::Signal)?;
         }
+        let limits_tcp = confinement.unshared.is_some() && version >= TCP_ABI;
+        if limits_tcp {
+            ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+        }
+        if confinement.unshared.is_some()
+            && Scope::from_all(abi).contains(Scope::AbstractUnixSocket)
+        {
+            ruleset = ruleset.scope(Scope::AbstractUnixSocket)?;
+        }
         let mut ruleset = ruleset.create()?;
+        if let Some(port) = proxy_port.filter(|_| limits_tcp) {
+            (&mut ruleset).add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
+        }
         let root = files::open_root()?;
         let mut allow = |path: &std::ffi::OsStr,
                          rights: BitFlags<AccessFs>|
@@ -110,10 +145,21 @@ fn restrict_files(
             }
             Ok(())
         };
-        allow("/".as_ref(), AccessFs::from_read(abi))?;
-        // Both are the sandbox's own. Debuggers write to their child's memory through /proc.
-        allow("/dev".as_ref(), write_files)?;
-        allow("/proc".as_ref(), write_files)?;
+        if let Some(unshared) = &confinement.unshared {
+            allow("/".as_ref(), AccessFs::ReadDir.into())?;
+            let readable = unshared.readable.iter().map(|path| (path, AccessFs::from_read(abi)));
+            // One that has just gone stays shut.
+            for (path, rights) in
+                readable.chain(unshared.devices.iter().map(|path| (path, write_files)))
+            {
+                let _ = allow(path, rights);
+            }
+        } else {
+            allow("/".as_ref(), AccessFs::from_read(abi))?;
+            // Both are the sandbox's own. Debuggers write to their child's memory through /proc.
+            allow("/dev".as_ref(), write_files)?;
+            allow("/proc".as_ref(), write_files)?;
+        }
         for path in &confinement.writable {
             allow(path, write)?;
         }

@@ -27,12 +27,13 @@ pub struct Forwards {
     hosts: Vec<Host>,
     password: String,
     port: u16,
+    pub has_own_loopback: bool,
 }
 
 impl Forwards {
     pub fn new(proxy: &Proxy, port: u16) -> Self {
         let hosts = proxy.forwards.iter().filter_map(|host| Host::parse(host, 0)).collect();
-        Self { hosts, password: proxy.password.clone(), port }
+        Self { hosts, password: proxy.password.clone(), port, has_own_loopback: true }
     }
 
     /// `None` if the connection is an ordinary one. `address` is a `struct sockaddr`.
@@ -41,6 +42,16 @@ impl Forwards {
         let purpose = self.purpose(SocketAddr::new(wanted.ip().to_canonical(), wanted.port()))?;
         (sys::socket_kind(socket).ok()?.1 == libc::SOCK_STREAM)
             .then(|| self.lead(socket, wanted.is_ipv4(), &purpose))
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn is_proxy(&self, address: &[u8]) -> bool {
+        read(address).is_some_and(|wanted| {
+            wanted.ip().to_canonical() == own::ADDRESS && wanted.port() == self.port
+        })
     }
 
     /// Without a supervisor, as in a container, something must really listen on each loopback port.
@@ -78,8 +89,9 @@ impl Forwards {
         let mut on_port = self.hosts.iter().filter(|host| host.port == wanted.port());
         let exact = on_port.clone().find(|host| host.address() == Some(wanted.ip()));
         let host = exact.or_else(|| on_port.find(|host| is_local && host.is_loopback()))?;
-        // The conversation's own server comes first.
-        (!(is_local && is_served(wanted))).then(|| Purpose::Forward(host.to_string()))
+        // The conversation's own server comes first. On the host's loopback, it cannot have that port.
+        (!(is_local && self.has_own_loopback && is_served(wanted)))
+            .then(|| Purpose::Forward(host.to_string()))
     }
 
     fn lead(&self, socket: BorrowedFd, is_ipv4: bool, purpose: &Purpose) -> Result<()> {
@@ -108,7 +120,7 @@ impl Forwards {
     }
 }
 
-fn read(address: &[u8]) -> Option<SocketAddr> {
+pub fn read(address: &[u8]) -> Option<SocketAddr> {
     let family = u16::from_ne_bytes(*address.first_chunk()?);
     let port = u16::from_be_bytes(*address.get(2..)?.first_chunk()?);
     let ip = match family.into() {

@@ -61,12 +61,16 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
     let mut handed = Vec::new();
     let started = match (&program.confinement, &supervisor) {
         (Some(confinement), Some(supervisor)) => {
-            if getpid() != Pid::from_raw(1) {
+            let has_namespaces = confinement.unshared.is_none();
+            if has_namespaces && getpid() != Pid::from_raw(1) {
                 return Err("it has no process namespace").step("start the sandbox");
             }
             handed.push(File::open("/proc/self/ns/mnt").step("open the mount namespace")?.into());
             handed.extend(listener);
-            sys::detach(&mut command, Some(confinement.processes.saturating_add(PROCESS_SLACK)));
+            sys::detach(
+                &mut command,
+                has_namespaces.then(|| confinement.processes.saturating_add(PROCESS_SLACK)),
+            );
             confine::spawn(command, &streams, confinement, supervisor)?
         }
         _ => {
@@ -149,7 +153,8 @@ fn listen(proxy: &Proxy, command: &mut Command) -> Result<(OwnedFd, Forwards), F
 
 /// Waits until the command ends, Backstay hangs up, or a limit is passed.
 fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, Failure> {
-    let confinement = program.confinement.as_ref();
+    let confinement =
+        program.confinement.as_ref().filter(|confinement| confinement.unshared.is_none());
     let (ended, endings) = mpsc::channel();
     let hung_up = ended.clone();
     let listening = Channel::from(channel.as_fd().try_clone_to_owned().step("copy the channel")?);
@@ -182,7 +187,7 @@ fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, F
         ending.left_running = finished && watchdog::has_live_processes();
         // From the first process of a namespace, this reaches every other one in it at once.
         let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
-    } else if !finished || program.guest.is_some() {
+    } else if !finished || program.guest.is_some() || program.confinement.is_some() {
         ending.left_running = watchdog::kill_descendants() && finished;
     }
     Ok(ending)

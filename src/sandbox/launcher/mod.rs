@@ -5,6 +5,7 @@
 mod confine;
 mod enter;
 mod forward;
+mod host_network;
 mod init;
 pub mod keeper;
 pub mod own_sockets;

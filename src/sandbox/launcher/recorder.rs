@@ -22,6 +22,7 @@ pub struct Recorder {
     /// Paths are keys by their bytes, which hash much quicker than their parts.
     zones: HashMap<OsString, Zone>,
     holds_all: bool,
+    refuses: bool,
     unsent: Vec<u8>,
     /// Nothing needs keeping of what this command made, so those calls do not wait.
     made: HashSet<OsString>,
@@ -37,6 +38,7 @@ impl Recorder {
             stream,
             zones: journal.zones.iter().map(|(path, zone)| (path.into(), *zone)).collect(),
             holds_all: journal.holds_all,
+            refuses: journal.refuses,
             unsent: Vec::new(),
             made: HashSet::new(),
             announced: HashSet::new(),
@@ -127,7 +129,7 @@ impl Recorder {
                 Zone::Recorded if !self.record(path.clone(), act)? => return Ok(false),
                 Zone::Closed => {
                     self.note_block(path, is_exclusive);
-                    break;
+                    return Ok(!self.refuses);
                 }
                 _ => {}
             }

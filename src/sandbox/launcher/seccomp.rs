@@ -87,9 +87,54 @@ pub fn deny() -> Result<(), Error> {
     Ok(())
 }
 
+/// For the host's network: leaves only plain TCP, which must `connect`. With no supervisor, it also
+/// shuts each family that this version of Landlock cannot watch.
+pub fn deny_routes(shut_families: &[i32], shuts_datagrams: bool) -> Result<(), Error> {
+    let is =
+        |argument, test, value: i32| SeccompCondition::new(argument, Dword, test, value as u64);
+    let kind = |wanted| is(1, MaskedEq(0xf), wanted);
+    let (mut sockets, mut pairs) = (Vec::new(), Vec::new());
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        for other in (0..16).filter(|kind| *kind != libc::SOCK_STREAM) {
+            sockets.push(SeccompRule::new(vec![is(0, Eq, family)?, kind(other)?])?);
+        }
+        sockets.push(SeccompRule::new(vec![
+            is(0, Eq, family)?,
+            is(2, Ne, 0)?,
+            is(2, Ne, libc::IPPROTO_TCP)?,
+        ])?);
+    }
+    // Other kinds of netlink reach host processes.
+    sockets.push(SeccompRule::new(vec![
+        is(0, Eq, libc::AF_NETLINK)?,
+        is(2, Ne, libc::NETLINK_ROUTE)?,
+    ])?);
+    for family in shut_families {
+        sockets.push(SeccompRule::new(vec![is(0, Eq, *family)?])?);
+    }
+    // One end of such a pair can still send to any address.
+    for datagram in [libc::SOCK_DGRAM, libc::SOCK_RAW].into_iter().filter(|_| shuts_datagrams) {
+        pairs.push(SeccompRule::new(vec![kind(datagram)?])?);
+    }
+    let mut rules = Rules::from([(libc::SYS_socket, sockets)]);
+    rules.extend((!pairs.is_empty()).then_some((libc::SYS_socketpair, pairs)));
+    // With this flag a send connects, and Landlock does not see it.
+    for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
+        rules.insert(
+            call,
+            vec![SeccompRule::new(vec![is(
+                flags,
+                MaskedEq(libc::MSG_FASTOPEN as u64),
+                libc::MSG_FASTOPEN,
+            )?])?],
+        );
+    }
+    seccompiler::apply_filter(&compile(rules, SeccompAction::Errno(libc::EACCES as u32))?)
+}
+
 /// A filter that hands the supervisor the calls that name a socket's address, or change a path.
-pub fn hold_calls(also_sends: bool, also_paths: bool) -> Result<BpfProgram, Error> {
-    let mut rules = Rules::from([(libc::SYS_connect, Vec::new())]);
+pub fn hold_calls(connects: bool, also_sends: bool, also_paths: bool) -> Result<BpfProgram, Error> {
+    let mut rules = Rules::from_iter(connects.then_some((libc::SYS_connect, Vec::new())));
     if also_sends {
         // A datagram needs no `connect`: each one can carry an address.
         let addressed = SeccompRule::new(vec![SeccompCondition::new(4, Qword, Ne, 0)?])?;

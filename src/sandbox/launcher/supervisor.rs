@@ -27,7 +27,7 @@ use nix::unistd::Pid;
 use super::forward::Forwards;
 use super::recorder::Recorder;
 use super::wire::{BlockedWrite, Confinement};
-use super::{own_sockets, path_calls, sys};
+use super::{host_network, own_sockets, path_calls, sys};
 use crate::policy::plan::Identity;
 use crate::sandbox::files::{self, Handle};
 
@@ -53,6 +53,8 @@ pub struct Supervisor {
     recorder: Option<Mutex<Recorder>>,
     is_listening: AtomicBool,
     forwards: Option<Forwards>,
+    /// Without namespaces, the folders in which a socket is taken for the conversation's own.
+    unshared: Option<Vec<PathBuf>>,
 }
 
 /// An address that is safe to use, with the socket file that it stands for kept open.
@@ -86,12 +88,23 @@ impl Supervisor {
             blocked: Mutex::default(),
             recorder: recorder.map(Mutex::new),
             is_listening: AtomicBool::new(false),
-            forwards,
+            forwards: forwards.map(|mut forwards| {
+                forwards.has_own_loopback = confinement.unshared.is_none();
+                forwards
+            }),
+            unshared: confinement
+                .unshared
+                .as_ref()
+                .map(|_| confinement.private.iter().map(Into::into).collect()),
         }
     }
 
     pub fn blocked(&self) -> Vec<String> {
         self.blocked.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+    }
+
+    pub fn proxy_port(&self) -> Option<u16> {
+        self.forwards.as_ref().map(Forwards::port)
     }
 
     pub fn is_recording(&self) -> bool {
@@ -105,7 +118,12 @@ impl Supervisor {
     ) -> Option<T> {
         let done =
             self.recorder.as_ref()?.lock().ok().and_then(|mut recorder| work(&mut recorder).ok());
-        done.or_else(|| std::process::exit(1))
+        done.or_else(|| {
+            if self.unshared.is_some() {
+                super::watchdog::kill_descendants();
+            }
+            std::process::exit(1)
+        })
     }
 
     /// Sends the journal's last entries, and gives the writes that were blocked.
@@ -169,13 +187,17 @@ impl Supervisor {
         let socket = socket.as_fd();
         match libc::c_long::from(call.data.nr) {
             libc::SYS_connect => {
-                let (address, _file) = self.address(&caller, socket, second, third)?;
+                let (address, file) = self.address(&caller, socket, second, third)?;
                 let forwarded =
                     self.forwards.as_ref().and_then(|all| all.connect(socket, &address));
-                forwarded.unwrap_or_else(|| sys::connect(socket, &address)).map(|()| 0)
+                let direct = || {
+                    self.check_route(&address, &file).and_then(|()| sys::connect(socket, &address))
+                };
+                forwarded.unwrap_or_else(direct).map(|()| 0)
             }
             libc::SYS_sendto => {
                 let address = self.address(&caller, socket, fifth, sixth)?;
+                self.check_route(&address.0, &address.1)?;
                 caller.send(socket, &address.0, &[(second, third)], &[], fourth as i32)
             }
             libc::SYS_sendmsg => self.send_message(&caller, socket, second, third as i32),
@@ -196,6 +218,16 @@ impl Supervisor {
         }
     }
 
+    /// A socket file has been checked already, and a network namespace ends every other route.
+    fn check_route(&self, address: &[u8], file: &Option<Handle>) -> Result<()> {
+        let is_proxy = self.forwards.as_ref().is_some_and(|forwards| forwards.is_proxy(address));
+        if self.unshared.is_none() || file.is_some() || is_proxy {
+            Ok(())
+        } else {
+            host_network::check(address)
+        }
+    }
+
     fn send_message(
         &self,
         caller: &Caller,
@@ -213,6 +245,7 @@ impl Supervisor {
         }
         let address =
             self.address(caller, socket, name, if name == 0 { 0 } else { name_length })?;
+        self.check_route(&address.0, &address.1)?;
         let parts = words(&caller.read(parts, part_count * 2 * WORD)?);
         let parts: Vec<_> = parts.chunks_exact(2).map(|part| (part[0], part[1])).collect();
         let mut control = caller.read(control, control_length)?;
@@ -251,8 +284,15 @@ impl Supervisor {
             return Err(Errno::ECONNREFUSED);
         }
         let allowed = self.granted.contains(&file.identity())
-            || self.private_devices.contains(&file.metadata.dev())
-            || own_sockets::includes(&file);
+            || match &self.unshared {
+                Some(private) => file
+                    .path()
+                    .is_ok_and(|path| private.iter().any(|folder| path.starts_with(folder))),
+                None => {
+                    self.private_devices.contains(&file.metadata.dev())
+                        || own_sockets::includes(&file)
+                }
+            };
         if !allowed {
             let mut blocked = self.blocked.lock().unwrap_or_else(PoisonError::into_inner);
             if blocked.len() < MAX_BLOCKED {

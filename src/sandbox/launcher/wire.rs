@@ -126,6 +126,8 @@ pub struct Confinement {
     pub memory: u64,
     pub niceness: i32,
     pub journal: Option<Journal>,
+    /// Set when there is no namespace, and so no mount does a part of the work.
+    pub unshared: Option<Unshared>,
     pub proxy: Option<Proxy>,
 }
 
@@ -139,11 +141,21 @@ pub struct Proxy {
 }
 
 #[derive(Serialize, Deserialize)]
+pub struct Unshared {
+    /// Beside these and the writable paths, only folders can be listed.
+    pub readable: Vec<OsString>,
+    pub devices: Vec<OsString>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Journal {
     /// The deepest above a path decides. Where there is none, it is closed.
     pub zones: Vec<(OsString, Zone)>,
     /// A job outlasts the snapshot that it began under, so each of its calls waits.
     pub holds_all: bool,
+    /// Where no mount keeps a floor, a change to what is closed is refused here. That stops a
+    /// mistake, and not a command that races its own system calls.
+    pub refuses: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -15,8 +15,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use attempts::attempt;
 
+use super::docker::{self, Engine, Kit};
 use super::{Cut, Finished, Folder, Invocation, OWN_FOLDER, Sandbox, Scope, Site, bash, diagnose};
-use crate::config::{Dirs, Settings};
+use crate::config::{Backend, Dirs, DockerSettings, Settings};
 use crate::policy::environment::Variables;
 use crate::policy::plan::{Access, Backing, Region};
 use crate::problem::Problem;
@@ -30,6 +31,8 @@ const LAUNCHES: usize = 5;
 #[derive(Default)]
 pub struct Report {
     pub checks: Vec<Check>,
+    /// The guarantees that this back end does not give, each with what holds instead.
+    pub lacking: Vec<(String, String)>,
     /// The median time of a command that does nothing.
     pub launch: Option<Duration>,
 }
@@ -55,6 +58,8 @@ struct Guarantee {
     then: Option<String>,
     #[serde(default)]
     needs_unix_diag: bool,
+    #[serde(default)]
+    not_in: std::collections::HashMap<String, String>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -71,28 +76,47 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         report.checks.push(Check { name: name.to_owned(), result });
         report.checks.iter().all(|check| check.result.is_ok())
     };
-    let bwrap = diagnose::check_backend(site.settings.sandbox.backend)
-        .and_then(|()| diagnose::find_bwrap(site));
-    add("bubblewrap", bwrap.clone().map(|path| path.display().to_string()));
-    if !add("landlock", diagnose::check_landlock().map(|abi| format!("ABI {abi}"))) {
+    let (backend, mut bwrap) = (site.settings.sandbox.backend, None);
+    let is_bwrap = !matches!(backend, Backend::Landlock | Backend::Docker | Backend::Local);
+    if is_bwrap {
+        let found = diagnose::check_backend(backend).and_then(|()| diagnose::find_bwrap(site));
+        add("bubblewrap", found.clone().map(|path| path.display().to_string()));
+        bwrap = found.ok();
+    }
+    let can_start = match backend {
+        Backend::Local => true,
+        Backend::Docker => add("engine", Engine::find(site).map(|engine| engine.address)),
+        _ => add("landlock", diagnose::check_landlock().map(|abi| format!("ABI {abi}"))),
+    };
+    if !can_start {
         return Ok(report);
     }
     let place = Folder::temporary()?;
-    let fixture = Fixture::new(place.path(), &bwrap?)
+    let fixture = Fixture::new(place.path(), site, bwrap.as_deref())
         .map_err(|error| Problem::caused("cannot set up the self-test", &error))?;
     let sandbox = Sandbox::start(
         fixture.site.clone(),
         Folder::passing(&fixture.site.dirs.data)?,
         Store::open(&fixture.site.dirs.data)?,
     )?;
-    if !add("start", sandbox.probe().map(|()| "namespaces, Landlock and seccomp all apply".into()))
-    {
+    let layers = match backend {
+        Backend::Landlock => "Landlock and seccomp apply, and no namespace".to_owned(),
+        Backend::Docker => format!("a container of {} runs", site.settings.docker.image),
+        Backend::Local => "there is no sandbox: commands have your full rights".to_owned(),
+        _ => "namespaces, Landlock and seccomp all apply".to_owned(),
+    };
+    if !add("start", sandbox.probe().map(|()| layers)) {
         return Ok(report);
     }
     let table: Table = toml::from_str(include_str!("../../../assets/guarantees.toml"))
         .expect("the built-in table parses");
+    let mut lacking = Vec::new();
     for guarantee in &table.guarantee {
-        add(&guarantee.name, fixture.verify(&sandbox, guarantee));
+        let none = (backend == Backend::Local).then(|| format!("not enforced: {}", guarantee.says));
+        match guarantee.not_in.get(backend.name()).cloned().or(none) {
+            Some(instead) => lacking.push((guarantee.name.clone(), instead)),
+            None => drop(add(&guarantee.name, fixture.verify(&sandbox, guarantee))),
+        }
     }
     let overlays = sandbox
         .private_caches()
@@ -100,7 +124,9 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         .map_or("caches are read through an overlay".into(), |(_, why)| {
             format!("none here ({why}), so caches start empty")
         });
-    add("overlays", Ok(overlays));
+    if is_bwrap {
+        add("overlays", Ok(overlays));
+    }
     let no_journal = |why| {
         format!(
             "no journal ({why}): undo goes by scans, and a delete of what they leave out asks first"
@@ -110,6 +136,9 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         "journal",
         Ok(match (site.settings.undo.journal, sandbox.has_journal()) {
             (false, _) => no_journal("undo.journal is off"),
+            _ if matches!(backend, Backend::Docker | Backend::Local) => {
+                no_journal("this back end has none")
+            }
             (_, false) => no_journal("another seccomp listener is installed"),
             _ => "each change to a file is seen before it is made".into(),
         }),
@@ -121,6 +150,7 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         times.extend(fixture.run(&sandbox, ":", true).ok().map(|_| started.elapsed()));
     }
     times.sort();
+    report.lacking = lacking;
     report.launch = times.get(times.len() / 2).copied();
     Ok(report)
 }
@@ -132,7 +162,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    fn new(place: &Path, bwrap: &Path) -> io::Result<Self> {
+    fn new(place: &Path, theirs: &Site, bwrap: Option<&Path>) -> io::Result<Self> {
         let home = place.join("home");
         let project = home.join("app");
         for file in [".ssh/id_ed25519", "app/.env", "app/.git/config", ".cache/seed", "input"]
@@ -160,13 +190,31 @@ impl Fixture {
         variables.set("HOST_PID", std::process::id().to_string());
         variables.set("HOST_NAMESPACE", fs::read_link("/proc/self/ns/pid")?);
         let mut settings = Settings::default();
-        settings.sandbox.bwrap = Some(bwrap.to_string_lossy().into_owned());
+        settings.sandbox.bwrap = bwrap.map(|bwrap| bwrap.to_string_lossy().into_owned());
+        settings.sandbox.backend = theirs.settings.sandbox.backend;
+        settings.sandbox.env_keep =
+            ["HOST_PORT", "HOST_ABSTRACT", "HOST_PID", "HOST_NAMESPACE"].map(String::from).into();
+        let host = (settings.sandbox.backend == Backend::Docker)
+            .then(|| Engine::find(theirs).ok())
+            .flatten()
+            .map(|engine| engine.address);
+        // With its own `.git` in view, so that the floors are tried.
+        settings.docker = DockerSettings {
+            host,
+            blank_all: false,
+            writable: None,
+            max_writable_size: None,
+            ..theirs.settings.docker.clone()
+        };
         (
             settings.sandbox.limits.processes,
             settings.sandbox.limits.memory_mb,
             settings.sandbox.limits.tmp_mb,
         ) = (24, Some(48), 1);
         let site = Site::alone(Dirs::under(&home), settings, variables, project);
+        if site.settings.sandbox.backend == Backend::Docker {
+            docker::hand_over(&home, docker::user(&site));
+        }
         Ok(Self { site, binary: std::env::current_exe()?, _listeners: listeners })
     }
 
@@ -207,7 +255,13 @@ impl Fixture {
         let input = File::open(self.site.dirs.home.join("input"))
             .map_err(|error| Problem::caused("cannot open the test's input", &error))?;
         let shown = Path::new(OWN_FOLDER).join("backstay");
-        let script = format!("ulimit -c 0; attempt() {{ \"$0\" {ARGUMENT} \"$@\"; }}; {line}");
+        let backend = self.site.settings.sandbox.backend;
+        let ours = if contained && backend == Backend::Docker {
+            Kit::gather()?.command("backstay").join(" ")
+        } else {
+            "\"$0\"".to_owned()
+        };
+        let script = format!("ulimit -c 0; attempt() {{ {ours} {ARGUMENT} \"$@\"; }}; {line}");
         let arguments = vec![
             bash()?.into(),
             "-c".into(),

@@ -2,6 +2,8 @@
 
 mod docker;
 mod engine;
+mod guarantees;
+mod landlock;
 mod local;
 mod python;
 
