@@ -138,6 +138,7 @@ async fn settle_and_run(
         read_only: mode == Mode::Plan
             || (mode == Mode::Cautious && request.is_read_only() && request.has_no_needs()),
         contained: session.is_contained(),
+        is_rehearsal: session.is_rehearsing(),
         granted: Vec::new(),
         turn: session.log.history.borrow().turns,
         stop: session.stop(),
@@ -173,6 +174,12 @@ async fn settle_and_run(
     };
     let (outcome, notes) = live::attend(session, &matter, knocks, running).await;
     let mut outcome = outcome.map_err(failed)?;
+    if !outcome.wanted.is_empty() {
+        exits::foreseeing::withhold(session, &matter, &outcome.wanted, false).await;
+        outcome
+            .output
+            .push_str("\n[this is a rehearsal, which grants no exit, so do not ask for these]");
+    }
     let quarantines =
         undoing::settle_quarantine(session, std::mem::take(&mut outcome.quarantined)).await;
     for sentence in notes.into_iter().chain(quarantines) {

@@ -18,6 +18,8 @@ pub struct Log {
     pub events: mpsc::Sender<Event>,
     /// A conversation is stored from its first turn on, so a mere start leaves nothing behind.
     begun: Cell<bool>,
+    /// A dry run stores nothing.
+    pub is_dry: bool,
     /// Why an event could not be stored. Nothing may run that the store does not know of.
     failure: RefCell<Option<Problem>>,
 }
@@ -47,6 +49,7 @@ impl Log {
             history: RefCell::default(),
             events,
             begun: Cell::new(false),
+            is_dry: false,
             failure: RefCell::default(),
         }
     }
@@ -65,6 +68,9 @@ impl Log {
     }
 
     fn store_event(&self, event: &Event) -> Result<(), Problem> {
+        if self.is_dry {
+            return Ok(());
+        }
         if !self.begun.get() {
             self.store.add_conversation(&self.conversation, &self.project)?;
             self.begun.set(true);

@@ -6,6 +6,7 @@ mod history;
 mod log;
 mod prompt;
 pub mod protocol;
+mod rehearsing;
 mod session;
 mod turn;
 mod undoing;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc;
 
+pub use exits::foreseeing::of_command as foresee_exit;
 pub use log::read as read_events;
 use protocol::Handle;
 
@@ -37,6 +39,8 @@ pub struct Setup {
     pub resume: Option<String>,
     /// Whether somebody can answer questions, and wants to see what came before.
     pub attached: bool,
+    /// Nothing of the conversation is kept.
+    pub is_dry: bool,
     /// A line for the user, before anything else.
     pub greeting: Option<String>,
     /// Reads the settings again, before each turn.
@@ -51,12 +55,17 @@ pub struct Started {
 /// Starts the core on a thread of its own.
 pub fn start(setup: Setup) -> Result<Started, Problem> {
     let (data, project) = (&setup.site.dirs.data, &setup.site.project.path);
-    let store = Store::open(data)?;
+    let open = || if setup.is_dry { Store::peek(data) } else { Store::open(data) };
+    let store = open()?;
     let conversation =
         setup.resume.clone().unwrap_or_else(|| format!("{:012x}", fastrand::u64(..) >> 16));
-    let folder = Folder::of_conversation(data, &conversation)?;
+    let folder = if setup.is_dry {
+        Folder::traceless(data)?
+    } else {
+        Folder::of_conversation(data, &conversation)?
+    };
     let earlier = log::read(&store, &conversation)?;
-    let sandbox = Sandbox::start(setup.site.clone(), folder, Store::open(data)?)?;
+    let sandbox = Sandbox::start(setup.site.clone(), folder, open()?)?;
     if setup.site.settings.sandbox.backend != Backend::Auto {
         sandbox.probe()?;
     }
@@ -65,7 +74,8 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     let (events, event_queue) = mpsc::channel(EVENT_QUEUE);
     let (news, news_queue) = mpsc::unbounded_channel();
     let toolbox = Toolbox::new(sandbox, move |item| drop(news.send(item)));
-    let log = log::Log::new(store, conversation.clone(), project.clone(), events.clone());
+    let mut log = log::Log::new(store, conversation.clone(), project.clone(), events.clone());
+    log.is_dry = setup.is_dry;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Problem::caused("cannot start the runtime", &error))?;
     let core = move || {

@@ -8,7 +8,7 @@ pub use crate::config::Mode;
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
 pub use crate::sandbox::PortAction;
-pub use crate::tools::{CallStatus, JobAction};
+pub use crate::tools::{CallStatus, JobAction, Rehearsed};
 pub use crate::undo::{FileDiff, Hunk, Tally};
 
 /// A front end's side of a conversation. Dropping `commands` ends the core, which then closes `events`.
@@ -21,6 +21,8 @@ pub struct Handle {
 pub enum Command {
     /// Starts a turn. One that arrives during a turn waits for its end.
     Prompt(String),
+    /// Starts a turn on a throw-away copy, and then asks whether to apply it.
+    Rehearse(String),
     /// Stops the stream, the running command's whole tree and any open question, and drops waiting prompts.
     Interrupt,
     Answer {
@@ -95,6 +97,9 @@ pub enum Event {
         title: String,
         diffs: Vec<FileDiff>,
     },
+    /// A rehearsal's result, when nobody is attached.
+    #[serde(skip)]
+    Rehearsed(Rehearsed),
     /// What the footer shows. Sent at the start and on every change.
     #[serde(skip)]
     Status(Status),
@@ -206,6 +211,7 @@ pub struct Status {
     /// Tokens that the last request and its answer took, and the model's window if it is known.
     pub context_used: u64,
     pub context_window: Option<u64>,
+    pub is_rehearsal: bool,
     pub running_jobs: usize,
     /// The user's earlier prompts in this project, oldest first. Only the first `Status` has them.
     pub earlier_prompts: Vec<String>,

@@ -27,6 +27,9 @@ pub struct Session {
     /// Chosen at the first turn, and then kept, so that providers can cache them.
     pub tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
+    pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
+    /// The exits that the rehearsal would have needed.
+    pub withheld: RefCell<Vec<super::protocol::ExitRecord>>,
     context_window: Option<u64>,
     toolbox: Arc<Toolbox>,
     reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
@@ -68,6 +71,8 @@ impl Session {
             exits: exits::Memory::default(),
             tools: OnceCell::new(),
             attached: setup.attached,
+            rehearsal: RefCell::default(),
+            withheld: RefCell::default(),
             context_window: setup.context_window,
             toolbox: Arc::new(toolbox),
             reload: setup.reload,
@@ -106,12 +111,15 @@ impl Session {
             let next = self.waiting.borrow_mut().pop_front();
             match next {
                 Some(Command::Prompt(prompt)) => {
-                    self.attend(&mut inbox, super::turn::run(&self, prompt)).await
+                    self.attend(&mut inbox, super::turn::run(&self, prompt, false)).await
+                }
+                Some(Command::Rehearse(prompt)) => {
+                    self.attend(&mut inbox, super::turn::run(&self, prompt, true)).await
                 }
                 Some(Command::Override) => {
                     let overriding = async {
                         if exits::overrides::offer(&self).await {
-                            super::turn::run(&self, exits::overrides::PROMPT.into()).await;
+                            super::turn::run(&self, exits::overrides::PROMPT.into(), false).await;
                         }
                     };
                     self.attend(&mut inbox, overriding).await
@@ -149,6 +157,7 @@ impl Session {
             Arrival::Command(Command::Prompt(prompt)) if prompt.trim().is_empty() => {}
             Arrival::Command(
                 command @ (Command::Prompt(_)
+                | Command::Rehearse(_)
                 | Command::Undo
                 | Command::Redo
                 | Command::Diff
@@ -413,6 +422,10 @@ impl Session {
         self.stop.borrow().clone()
     }
 
+    pub fn is_rehearsing(&self) -> bool {
+        self.rehearsal.borrow().is_some()
+    }
+
     pub fn is_contained(&self) -> bool {
         self.uncontained.borrow().is_none()
     }
@@ -444,6 +457,7 @@ impl Session {
                 _ if backend == Backend::Docker && site.settings.docker.network != "none" => {
                     "full network"
                 }
+                _ if self.is_rehearsing() => "no network",
                 NetworkMode::Proxy => "proxy",
                 NetworkMode::None => "no network",
             }
@@ -453,6 +467,7 @@ impl Session {
             model: self.model.name().to_owned(),
             context_used: usage.input.saturating_add(usage.output),
             context_window: self.context_window,
+            is_rehearsal: self.is_rehearsing(),
             running_jobs: self.toolbox.jobs.running(),
             earlier_prompts: Vec::new(),
         }

@@ -9,20 +9,22 @@ use tokio::sync::mpsc;
 use super::call::{self, Reach};
 use super::protocol::{Block, Event, Level, Outcome, Reply};
 use super::session::Session;
-use super::{exits, prompt, undoing};
+use super::{exits, prompt, rehearsing, undoing};
 use crate::model::{Progress, Request, Stop};
 use crate::problem::Problem;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
 
-pub async fn run(session: &Session, prompt: String) {
+pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let log = &session.log;
     log.recover();
     undoing::catch_up(session).await;
     let turn = log.history.borrow().turns + 1;
     log.record(Event::TurnStarted { turn, prompt: prompt.clone() }).await;
     let mut reach = Reach::default();
-    let outcome = match steps(session, prompt, &mut reach).await {
+    let stepped = steps(session, prompt.clone(), is_rehearsal, &mut reach).await;
+    let rehearsed = rehearsing::finish(session, prompt).await;
+    let outcome = match stepped.and(rehearsed.as_ref().map(drop).map_err(Problem::clone)) {
         _ if session.stop().is_cancelled() => Outcome::Interrupted,
         Ok(()) => Outcome::Done,
         Err(problem) => {
@@ -31,8 +33,10 @@ pub async fn run(session: &Session, prompt: String) {
         }
     };
     session.exits.end_turn();
-    let (changed, tally) = undoing::finish_turn(session).await;
-    if let Some(line) = reach.line() {
+    // A dry run does not even open undo's store.
+    let (changed, tally) =
+        if log.is_dry { Default::default() } else { undoing::finish_turn(session).await };
+    if let Some(line) = reach.line().filter(|_| !is_rehearsal) {
         log.notice(Level::Info, line).await;
     }
     let site = session.site();
@@ -41,16 +45,20 @@ pub async fn run(session: &Session, prompt: String) {
             .map_or_else(|_| site.dirs.show(path), |inside| inside.display().to_string())
     };
     session.show_status().await;
-    log.record(Event::TurnFinished {
-        outcome,
-        changed: changed.iter().map(relative).collect(),
-        tally,
-    })
-    .await;
+    let (changed, tally) = match rehearsed {
+        Ok(Some(rehearsed)) => (rehearsed.changed, rehearsed.tally),
+        _ => (changed.iter().map(relative).collect(), tally),
+    };
+    log.record(Event::TurnFinished { outcome, changed, tally }).await;
     let _ = session.with_tools(|tools| tools.oversight.undo.collect()).await;
 }
 
-async fn steps(session: &Session, title: String, reach: &mut Reach) -> Result<(), Problem> {
+async fn steps(
+    session: &Session,
+    title: String,
+    is_rehearsal: bool,
+    reach: &mut Reach,
+) -> Result<(), Problem> {
     let log = &session.log;
     log.show(Event::Activity("starting".into())).await;
     session.refresh().await?;
@@ -59,9 +67,13 @@ async fn steps(session: &Session, title: String, reach: &mut Reach) -> Result<()
     }
     session.choose_tools().await?;
     session.show_status().await;
-    undoing::begin_turn(session, title).await?;
+    if is_rehearsal {
+        rehearsing::begin(session).await?;
+    } else {
+        undoing::begin_turn(session, title).await?;
+    }
     while !session.stop().is_cancelled() {
-        if session.wants_override() {
+        if !is_rehearsal && session.wants_override() {
             exits::overrides::offer(session).await;
         }
         let text = prompt::context(

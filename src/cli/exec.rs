@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use serde_json::{Value, json};
 
-use super::{App, Resume, no_model, print, termination};
+use super::{App, Resume, no_model, print, rehearsal, termination};
 use crate::agent::protocol::{
     CallResult, CallStatus, Command, Event, Handle, Level, Outcome, Tally, Usage,
 };
@@ -25,21 +25,29 @@ pub struct Args {
     prompt: String,
     /// Print one JSON object a line
     #[arg(long)]
-    json: bool,
+    pub json: bool,
+    #[command(flatten)]
+    pub rehearsal: rehearsal::Flags,
 }
 
 pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
     let started = async {
+        args.rehearsal.check()?;
         let prompt = read_prompt(args.prompt)?;
         let (site, resume) = app.conversation(resume)?;
         let endpoint = model::resolve(&site.settings, &app.dirs).await?.ok_or_else(no_model)?;
-        Ok((prompt, agent::start(app.setup(site, endpoint, resume, false))?))
+        let setup = app.setup(site, endpoint, resume, false);
+        Ok((prompt, agent::start(agent::Setup { is_dry: args.rehearsal.dry_run, ..setup })?))
     };
     let (prompt, started) = started.await.inspect_err(|problem: &Problem| {
         if args.json {
             print::json(&json!({"type": "error", "message": problem.message, "fix": problem.fix}));
         }
     })?;
+    if args.rehearsal.dry_run {
+        return rehearse(started, prompt, args.json, &args.rehearsal).await;
+    }
+    let prompt = Command::Prompt(prompt);
     if args.json {
         let mut lines = JsonLines { conversation: started.conversation, usage: Usage::default() };
         drive(started.handle, prompt, |event| lines.of(event).iter().all(print::json)).await
@@ -47,6 +55,40 @@ pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
         let mut plain = Plain::new(print::err);
         drive(started.handle, prompt, |event| plain.show(event)).await
     }
+}
+
+async fn rehearse(
+    started: agent::Started,
+    prompt: String,
+    json: bool,
+    flags: &rehearsal::Flags,
+) -> Result<u8, Problem> {
+    let mut lines = JsonLines { conversation: started.conversation, usage: Usage::default() };
+    let (mut plain, mut report, mut has_result) =
+        (Plain::new(print::err), rehearsal::Report::default(), false);
+    let show = |event: &Event| {
+        match event {
+            Event::Exit(exit) => report.exits.push(exit.clone()),
+            Event::Rehearsed(result) => (report.result, has_result) = (result.clone(), true),
+            _ => {}
+        }
+        let is_last = matches!(event, Event::TurnFinished { .. });
+        if !json {
+            // Its line would say that files have changed.
+            return is_last || plain.show(event);
+        }
+        lines.of(event).into_iter().all(|mut line| {
+            if is_last {
+                line["rehearsal"] = report.json();
+            }
+            print::json(&line)
+        })
+    };
+    let status = drive(started.handle, Command::Rehearse(prompt), show).await?;
+    if has_result && !json {
+        report.print();
+    }
+    Ok(flags.status(&report, status))
 }
 
 fn read_prompt(given: String) -> Result<String, Problem> {
@@ -74,12 +116,12 @@ fn read_prompt(given: String) -> Result<String, Problem> {
 /// Runs one turn and returns the exit status. The turn ends early on a signal, or when `show` has no reader.
 pub async fn drive(
     handle: Handle,
-    prompt: String,
+    prompt: Command,
     mut show: impl FnMut(&Event) -> bool,
 ) -> Result<u8, Problem> {
     let Handle { commands, mut events } = handle;
     let mut signalled = pin!(termination()?);
-    let _ = commands.send(Command::Prompt(prompt));
+    let _ = commands.send(prompt);
     let (mut commands, mut status) = (Some(commands), 1);
     loop {
         tokio::select! {

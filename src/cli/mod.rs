@@ -8,6 +8,7 @@ mod interactive;
 mod login;
 mod print;
 mod project;
+mod rehearsal;
 mod sandbox;
 mod status;
 mod tour;
@@ -122,7 +123,10 @@ pub fn main() -> ExitCode {
     )
 }
 
-fn dispatch(cli: Cli) -> Result<u8, Problem> {
+fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
+    if let (true, Some(Command::Exec(args))) = (cli.dry_run, &mut cli.command) {
+        (args.rehearsal.dry_run, args.json, cli.dry_run) = (true, args.json || cli.json, false);
+    }
     if cli.command.is_some() && (cli.dry_run || cli.prompt.is_some()) {
         return Err(Problem::usage("a prompt or --dry-run cannot come before a subcommand")
             .fix("put a prompt of several words in quotes; see `backstay --help`"));
@@ -257,6 +261,7 @@ impl App {
             site,
             resume,
             attached,
+            is_dry: false,
             greeting: None,
             reload: Box::new(move || crate::config::load(&dirs, &flags)),
         }

@@ -91,6 +91,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         Ok(settings)
     });
     let handle = agent::start(agent::Setup {
+        is_dry: false,
         site,
         reviewer: Reviewer::new(model.clone(), Duration::from_secs(60)),
         model,
@@ -108,7 +109,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     }
     print::out(format!("› {prompt}"));
     let mut plain = exec::Plain::new(print::out);
-    let status = exec::drive(handle, prompt, |event| {
+    let status = exec::drive(handle, agent::protocol::Command::Prompt(prompt), |event| {
         let opens_step = matches!(event, agent::protocol::Event::Reply { .. });
         (!opens_step || print::out("")) && plain.show(event)
     })

@@ -31,6 +31,8 @@ pub struct Plan {
     pub sockets: Vec<PathBuf>,
     pub devices: Vec<PathBuf>,
     pub environment: Variables,
+    /// The write roots are throw-away copies, and nothing opens.
+    pub is_rehearsal: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -154,6 +156,7 @@ impl Plan {
             hosts: Vec::new(),
             sockets: Vec::new(),
             devices: Vec::new(),
+            is_rehearsal: false,
             environment,
         }
     }

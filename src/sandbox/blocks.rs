@@ -127,7 +127,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
 }
 
 /// A write that the journal saw, with the start of the region that stopped it. `None` if it would fail anywhere.
-fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
+pub(super) fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
     let (path, site) = (Path::new(&write.path), &view.site);
     let (start, region) = view.plan.enforced_at(path);
     if region.access.is_protected() {
@@ -159,7 +159,7 @@ fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
 }
 
 /// What to ask for in place of a lock or a temporary file: the file that it stands for, or else its folder.
-fn final_name(path: &Path, home: &Path) -> PathBuf {
+pub(super) fn final_name(path: &Path, home: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if let Some(stem) =
         [".lock", ".tmp", ".new", ".part"].iter().find_map(|ending| name.strip_suffix(ending))

@@ -17,6 +17,8 @@ pub struct Folder {
     /// Held for as long as the conversation is open. Its time says when that last was.
     lock: File,
     passing: bool,
+    /// The folders above it that were made for it, and go with it if they are empty.
+    made: Vec<PathBuf>,
 }
 
 impl Folder {
@@ -37,6 +39,16 @@ impl Folder {
         Self::passing_in(&data.join("conversations"), PASSING)
     }
 
+    /// The same, and it leaves no folder above it behind either.
+    pub fn traceless(data: &Path) -> Result<Self, Problem> {
+        let parent = data.join("conversations");
+        let made =
+            parent.ancestors().take_while(|above| !above.exists()).map(Path::to_owned).collect();
+        let mut folder = Self::passing(data)?;
+        folder.made = made;
+        Ok(folder)
+    }
+
     /// The same, for commands that leave the data folder alone.
     pub fn temporary() -> Result<Self, Problem> {
         Self::passing_in(&std::env::temp_dir(), "backstay-")
@@ -55,7 +67,7 @@ impl Folder {
             TryLockError::WouldBlock => io::ErrorKind::WouldBlock.into(),
             TryLockError::Error(error) => error,
         })?;
-        let folder = Self { path: path.canonicalize()?, lock, passing };
+        let folder = Self { path: path.canonicalize()?, lock, passing, made: Vec::new() };
         files::remove_tree(&folder.live());
         for made in [
             folder.scratch(),
@@ -141,6 +153,7 @@ impl Drop for Folder {
     fn drop(&mut self) {
         let _ = self.lock.set_modified(SystemTime::now());
         files::remove_tree(&if self.passing { self.path.clone() } else { self.live() });
+        let _ = self.made.iter().try_for_each(fs::remove_dir);
     }
 }
 

@@ -155,10 +155,31 @@ fn harmful_setting(config: &Path, old: &[u8]) -> Option<String> {
             .is_ok()
             .then(|| "it is a git config that cannot be checked".to_owned());
     };
+    harmful_in(config, &text, old)
+}
+
+/// Why the guard would move a new file, as far as its path and its bytes tell.
+pub fn foresee(plan: &Plan, path: &Path, read: impl Fn() -> Vec<u8>) -> Option<String> {
+    let region = plan.at(path).1;
+    let in_git = path.iter().any(|part| part == ".git");
+    let is_in = |name| path.parent().is_some_and(|folder| folder.ends_with(name));
+    let is_ref = path.iter().any(|part| part == "refs");
+    if is_git_config(path) && (region.reason == GIT || (in_git && !is_ref)) {
+        return harmful_in(path, &read(), b"");
+    }
+    if (in_git || region.reason == GIT) && is_in("hooks") && !is_ref {
+        let is_active = path.extension().is_none_or(|extension| extension != "sample");
+        return is_active.then(|| "git runs it as a hook".to_owned());
+    }
+    let by_path = (region.access == Access::Floor).then_some(region.reason);
+    by_path.or_else(|| plan.floor_by_name(path)).map(str::to_owned)
+}
+
+fn harmful_in(config: &Path, text: &[u8], old: &[u8]) -> Option<String> {
     let (known, in_submodule) =
         (git_config::settings(old), config.iter().any(|part| part == "modules"));
     let mut added =
-        git_config::settings(&text).into_iter().filter(|setting| !known.contains(setting));
+        git_config::settings(text).into_iter().filter(|setting| !known.contains(setting));
     let (key, _) = added.find(|(key, value)| {
         !(git_config::is_harmless(key, value) || (in_submodule && key == "core.worktree"))
     })?;

@@ -23,6 +23,7 @@ pub struct Holder {
     pub caches: Caches,
     /// Started when the user first asks.
     pub ports: Option<Ports>,
+    pub rehearsal: Option<Arc<super::Rehearsal>>,
 }
 
 impl Holder {
@@ -63,6 +64,7 @@ impl Holder {
             temporary,
             caches,
             ports: None,
+            rehearsal: None,
         };
         match holder.mount(memory)?.into_iter().flatten().next() {
             Some(cause) => Err(cause).step("mount the private /tmp"),
@@ -74,14 +76,20 @@ impl Holder {
     pub fn mount(&mut self, mut others: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
         let count = others.len();
         others.extend(self.caches.volumes().step("make the cache layers")?);
+        let mut failures = self.prepare(others)?;
+        self.caches.mounted(failures.split_off(count.min(failures.len())));
+        Ok(failures)
+    }
+
+    /// Mounts the volumes, and gives why each failed.
+    pub fn prepare(&self, volumes: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
         let launch = Launch::new()?;
-        launch.order(&Order::Prepare(others), &self.namespaces())?;
+        launch.order(&Order::Prepare(volumes), &self.namespaces())?;
         let (mut launcher, report, _) = launch.start(&[])?;
         launcher.wait();
-        let Report::Prepared(mut failures) = report else {
+        let Report::Prepared(failures) = report else {
             return Err("it gave another answer").step("prepare the holder");
         };
-        self.caches.mounted(failures.split_off(count.min(failures.len())));
         Ok(failures)
     }
 

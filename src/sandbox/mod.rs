@@ -25,6 +25,7 @@ mod ports;
 mod process;
 mod protections;
 pub mod registries;
+pub mod rehearsal;
 pub mod report;
 pub mod rules;
 pub mod selftest;
@@ -49,6 +50,7 @@ pub use git::{git_dir, ignore_rules, repository};
 pub use mounts::{is_own_device, shows_own};
 pub use ports::PortAction;
 pub use process::{Cut, Finished, Invocation, Process};
+pub use rehearsal::Rehearsal;
 pub use site::{Site, Standing, describe_project, real_folder};
 pub use view::{Node, View};
 pub use worker::bash;
@@ -153,6 +155,16 @@ impl Sandbox {
         self.ask(Worker::hold)
     }
 
+    /// From here on, every view and launch has throw-away write roots.
+    pub fn begin_rehearsal(&self) -> Result<std::sync::Arc<Rehearsal>, Problem> {
+        self.ask(Worker::begin_rehearsal)
+    }
+
+    /// Its layers go with the last `Rehearsal` or `View` that holds them.
+    pub fn end_rehearsal(&self) {
+        self.post(Box::new(Worker::end_rehearsal));
+    }
+
     /// For when the settings or the project's standing have changed.
     pub fn move_to(&self, site: Site) -> Result<(), Problem> {
         self.ask(move |worker| worker.move_to(site))
@@ -184,7 +196,10 @@ impl Sandbox {
         invocation: Invocation,
         environment: Variables,
     ) -> Result<Process, Problem> {
-        self.ask(move |_| {
+        self.ask(move |worker| {
+            if worker.is_rehearsing() {
+                return Err(Problem::failed("a rehearsal runs nothing outside the sandbox"));
+            }
             Process::outside(&invocation, &environment)
                 .map_err(|failure| Problem::failed(failure.message))
         })

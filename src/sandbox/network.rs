@@ -61,6 +61,10 @@ pub fn fit(
     };
     let known = plan.hosts.iter().chain(&by_rule).chain(&mirrors);
     let forwards = known.filter(is_forwarded).map(Host::to_string).collect();
+    // A rehearsal keeps the forwards, so that the gate hears of each connection and refuses it.
+    if plan.is_rehearsal {
+        plan.hosts.clear();
+    }
     let logins =
         grants.iter().filter(|grant| doorman.is_some() && matches!(grant, Grant::Login(_)));
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();

@@ -86,7 +86,14 @@ impl Planner {
         let host =
             Arc::new(files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?);
         let holder = holder.map_or_else(|| host.clone(), |holder| holder.root.clone());
-        Ok(View { plan, site: site.clone(), scratch: self.folder.scratch(), host, holder })
+        Ok(View {
+            plan,
+            site: site.clone(),
+            scratch: self.folder.scratch(),
+            host,
+            holder,
+            rehearsal: None,
+        })
     }
 
     /// `call` names a folder for what ends with the call.
@@ -334,7 +341,10 @@ impl Planner {
                 held.contains_key(path) || view.plan.indexed.contains(&masked.root)
             })
             .collect();
-        self.ledger.keep(movable)?;
+        // A rehearsal moves no real file, and leaves no record.
+        if holder.is_none_or(|holder| holder.rehearsal.is_none()) {
+            self.ledger.keep(movable)?;
+        }
         Ok(untracked)
     }
 }

@@ -137,9 +137,16 @@ impl Process {
             proxy,
         };
         let launch = Launch::new()?;
+        let mut mounts = mounts::all(plan, folders.1);
+        let swaps = match (plan.is_rehearsal, &holder.rehearsal) {
+            (false, _) => Vec::new(),
+            (true, Some(rehearsal)) => rehearsal.swap(&mut mounts),
+            (true, None) => return Err("its layers are gone").step("rehearse"),
+        };
         let entry = Entry {
+            swaps,
             pins: pins.iter().map(Into::into).collect(),
-            mounts: mounts::all(plan, folders.1),
+            mounts,
             bwrap: [mounts::bwrap_words(&holder.bwrap, &work), launch.words()].concat(),
             work: work.into(),
         };

@@ -15,6 +15,7 @@ pub struct View {
     pub scratch: PathBuf,
     pub(super) host: Arc<OwnedFd>,
     pub(super) holder: Arc<OwnedFd>,
+    pub rehearsal: Option<Arc<super::Rehearsal>>,
 }
 
 pub enum Node {
@@ -55,7 +56,9 @@ impl View {
         }
         let (base, real) = self.backing(path)?;
         let handle = Handle::open(base, &real)?;
-        if self.plan.hides(handle.identity()) {
+        // In an overlay a file has another identity.
+        let real = self.rehearsal.as_ref().and_then(|_| files::identity(path));
+        if real.into_iter().chain([handle.identity()]).any(|identity| self.plan.hides(identity)) {
             return Err(io::Error::new(
                 io::ErrorKind::PermissionDenied,
                 "it is a masked file under another name",
@@ -69,6 +72,7 @@ impl View {
         if self.plan.at(path).1.backing == Backing::Transient {
             return Err(io::Error::other("this cache keeps no writes between calls"));
         }
+        self.rehearsal.iter().for_each(|rehearsal| rehearsal.touch(path));
         let (base, real) = self.backing(path)?;
         Ok((
             files::make_parent(base, &real)?.0,
@@ -79,7 +83,12 @@ impl View {
     fn backing(&self, path: &Path) -> io::Result<(impl AsFd, PathBuf)> {
         let (start, region) = self.plan.at(path);
         match &region.backing {
-            Backing::Host | Backing::Transient => Ok((&*self.host, path.to_owned())),
+            Backing::Host | Backing::Transient => {
+                match self.rehearsal.as_ref().and_then(|rehearsal| rehearsal.place(path)) {
+                    Some(place) => Ok((&*self.holder, place)),
+                    None => Ok((&*self.host, path.to_owned())),
+                }
+            }
             Backing::Private(folder) => {
                 Ok((&*self.holder, folder.join(path.strip_prefix(start).unwrap_or(path))))
             }

@@ -100,7 +100,8 @@ impl Watched {
                 });
             // A new mount hides those below it, so they are made again too.
             let is_below = covered.is_some_and(|folder| path.starts_with(folder));
-            if fell || is_below {
+            // In a rehearsal, a write root's mount would be the real one.
+            if (fell || is_below) && !(holder.rehearsal.is_some() && region.writes_through()) {
                 covered = covered.filter(|_| is_below).or(Some(path));
                 mounts.extend(mounts::one(&plan, path, region, &call.0).map(|mount| {
                     match mount.target {

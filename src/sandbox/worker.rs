@@ -2,6 +2,7 @@
 //! kernel ends a sandbox with the thread that started it.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use super::ports::{PortAction, Ports};
 use super::process::{self, Invocation, Leftovers, Process};
 use super::view::View;
 use super::watch::Watched;
-use super::{Role, Scope, Site, diagnose, network, stage, system_program};
+use super::{Rehearsal, Role, Scope, Site, diagnose, network, stage, system_program};
 use crate::config::Backend;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -29,6 +30,8 @@ pub struct Worker {
     watched: Vec<Watched>,
     holder: Option<Holder>,
     dock: Option<Dock>,
+    /// Kept apart from the holder's, so that losing the holder does not end it.
+    rehearsal: Option<Arc<Rehearsal>>,
     pub planner: Planner,
     /// Whether a command has started since the last failure or change of settings.
     proven: bool,
@@ -51,6 +54,7 @@ impl Worker {
             next_measure: Instant::now(),
             notices: Vec::new(),
             warned_of_watches: false,
+            rehearsal: None,
         }
     }
 
@@ -190,13 +194,41 @@ impl Worker {
         })
     }
 
+    pub fn begin_rehearsal(&mut self) -> Result<Arc<Rehearsal>, Problem> {
+        if !matches!(self.planner.site.settings.sandbox.backend, Backend::Auto | Backend::Bwrap) {
+            return Err(Problem::failed("cannot rehearse, since only the bwrap sandbox has overlays").fix("use --sandbox bwrap"));
+        }
+        self.probe()?;
+        let holder =
+            self.holder.as_mut().ok_or_else(|| Problem::failed("the sandbox is not running"))?;
+        let rehearsal = Arc::new(Rehearsal::new(&self.planner.site, holder)?);
+        (holder.rehearsal, self.rehearsal) = (Some(rehearsal.clone()), Some(rehearsal.clone()));
+        self.view(&Scope::default()).map(|_| rehearsal).inspect_err(|_| self.end_rehearsal())
+    }
+
+    pub fn end_rehearsal(&mut self) {
+        self.rehearsal = None;
+        self.holder.iter_mut().for_each(|holder| holder.rehearsal = None);
+    }
+
+    pub fn is_rehearsing(&self) -> bool {
+        self.rehearsal.is_some()
+    }
+
     pub fn view(&mut self, scope: &Scope) -> Result<View, Problem> {
         let call = Leftovers(self.planner.folder.for_call());
         self.plan(scope, &call.0)
     }
 
     fn plan(&mut self, scope: &Scope, call: &Path) -> Result<View, Problem> {
-        let view = self.planner.view(scope, self.holder.as_ref(), call)?;
+        let mut view = self.planner.view(scope, self.holder.as_ref(), call)?;
+        if let Some(rehearsal) = &self.rehearsal {
+            if !scope.grants.is_empty() {
+                return Err(Problem::failed("a rehearsal grants no exit"));
+            }
+            rehearsal.cover(&mut view.plan, &view.site, self.holder.as_ref())?;
+            view.rehearsal = Some(rehearsal.clone());
+        }
         if self.planner.index.is_partly_unwatched()
             && !std::mem::replace(&mut self.warned_of_watches, true)
         {

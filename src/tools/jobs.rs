@@ -214,6 +214,7 @@ impl Job {
                 self.changed.notify_all();
             }
         });
+        view.rehearsal.iter().for_each(|rehearsal| rehearsal.note_job(view, &finished));
         let ending = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),
             Some(Cut::Stopped) => "stopped".to_owned(),

@@ -10,6 +10,7 @@ mod oversight;
 mod prepare;
 mod programs;
 pub mod python;
+mod rehearsal;
 mod request;
 mod shell;
 mod shell_state;
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 pub use jobs::{JobAction, JobNews};
 pub use oversight::Oversight;
 pub use prepare::Explainer;
+pub use rehearsal::Rehearsed;
 pub use request::Request;
 pub use shell::named_paths;
 pub use terminal::Prompt;
@@ -60,6 +62,8 @@ pub struct Outcome {
     pub diffs: Vec<FileDiff>,
     pub blocked: Vec<String>,
     pub quarantined: Vec<Quarantined>,
+    /// In a rehearsal: the exits that would have opened what blocked the command.
+    pub wanted: Vec<Exit>,
     /// For a contained command: the folders that it could write, and the hosts that it reached.
     pub reach: Option<(Vec<String>, Vec<String>)>,
 }
@@ -118,6 +122,7 @@ pub struct Context {
     pub read_only: bool,
     /// False when there is no sandbox.
     pub contained: bool,
+    pub is_rehearsal: bool,
     pub granted: Vec<Exit>,
     pub turn: u32,
     pub stop: CancellationToken,
@@ -180,6 +185,9 @@ impl Toolbox {
     }
 
     pub fn run(&self, request: &Request, context: &Context) -> Outcome {
+        if context.is_rehearsal {
+            return self.execute(request, context);
+        }
         let scope = match request {
             Request::Shell(shell) => {
                 shell::scope(shell, &lock(&self.shell).folder(&context.site), context)
@@ -210,6 +218,12 @@ impl Toolbox {
             }
             Err(problem) => problem.into(),
         }
+    }
+
+    /// Gives what puts the shell's folder and variables back as they are now.
+    pub fn mark_shell(&self) -> impl FnOnce(&Self) + Send + use<> {
+        let state = lock(&self.shell).clone();
+        move |tools| *lock(&tools.shell) = state
     }
 
     /// It must be asked for before the conversation's first change.

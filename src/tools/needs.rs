@@ -42,6 +42,8 @@ pub fn loss(
         return None;
     } else if deletes.iter().any(|delete| delete.reach == Reach::Shred) {
         return Some(shredding());
+    } else if context.is_rehearsal {
+        return None;
     }
     let Some(unsaved) =
         toolbox.oversight.undo.unsaved(view, toolbox.jobs.running() > 0, &context.stop)

@@ -144,7 +144,12 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         .into()
     })?;
     let judge = feed.is_none().then(|| context.doorman.clone());
-    let process = process.recorded(toolbox.oversight.undo.journal.clone(), judge, site.clone());
+    let limits = || view.rehearsal.iter().flat_map(|rehearsal| rehearsal.limits());
+    let known_limits = limits().count();
+    let process = match view.rehearsal.clone() {
+        Some(rehearsal) => process.recorded(rehearsal, None, site.clone()),
+        None => process.recorded(toolbox.oversight.undo.journal.clone(), judge, site.clone()),
+    };
     if let Some(feed) = feed {
         let limit = asked.map(Duration::from_secs);
         return Ok(Outcome {
@@ -172,6 +177,12 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     notes.extend(report::network(site, &finished, &output));
     notes.extend(report::full_folders(&view));
     notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));
+    notes.extend(limits().skip(known_limits));
+    let wanted = if context.is_rehearsal {
+        sandbox::rehearsal::wanted(&view, &finished)
+    } else {
+        Vec::new()
+    };
     if finished.left_running {
         notes.push(
             "processes that were still running ended with the call; to keep one, use background"
@@ -180,7 +191,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     }
     notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
     let reach = Some(report::reach(&view.plan, site, &finished.traffic.reached));
-    Ok(Outcome { reach, blocked, ..outcome(output, notes, finished, site) })
+    Ok(Outcome { reach, blocked, wanted, ..outcome(output, notes, finished, site) })
 }
 
 /// Keeps the shell's folder and variables for the next call, and says what the model should know of that.

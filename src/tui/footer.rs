@@ -40,6 +40,9 @@ fn safety(status: &Status, squeeze: Squeeze) -> Rich {
     } else {
         line.push(&format!(" ! {} ", status.sandbox.to_uppercase()), THEME.alarm);
     }
+    if status.is_rehearsal {
+        line = line.with(" · ", THEME.dim).with("rehearsal", THEME.accent.bold());
+    }
     if squeeze < Squeeze::NoNetwork && !status.network.is_empty() {
         line.push(&format!(" · {}", status.network), THEME.dim);
     }

@@ -44,6 +44,7 @@ pub enum Action {
     Allow,
     Undo,
     Redo,
+    Rehearse,
     Copy,
     Quit,
 }
@@ -68,6 +69,7 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
         bind(Action::Allow, &["/allow"], "override the reviewer's last refusal"),
         bind(Action::Undo, &["/undo"], "take back a turn: files, conversation or both"),
         bind(Action::Redo, &["/redo"], "reverse the last undo"),
+        bind(Action::Rehearse, &["/rehearse PROMPT"], "try a turn on a copy, then apply or drop it"),
         bind(Action::Jobs, &["/jobs [output|input|stop N]"], "list background jobs, or act on one"),
         bind(Action::Ports, &["/ports [publish|unpublish N]"], "let your browser reach a job's port"),
         bind(Action::Copy, &["/copy [answer|code|command]"], "copy the last one from its source"),

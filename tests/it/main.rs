@@ -11,6 +11,7 @@ mod layout;
 mod lines;
 mod models;
 mod network;
+mod rehearsal;
 mod sandbox;
 mod shell_tool;
 mod support;

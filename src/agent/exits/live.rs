@@ -56,7 +56,10 @@ impl Porter<'_> {
             is_live: true,
             leads_from: knock.leads_from.clone(),
         };
-        let answered = if self.is_install_host(&knock) {
+        let answered = if session.is_rehearsing() {
+            let is_install = self.is_install_host(&knock);
+            Err(super::foreseeing::withhold(session, self.matter, &docket.exits, is_install).await)
+        } else if self.is_install_host(&knock) {
             let summary = format!(
                 "a lone package install reached {}",
                 words::resource(exit, &self.matter.call, &site)

@@ -1,6 +1,7 @@
 //! Decides a call's exits: nobody, then a rule, then the reviewer or the user.
 
 mod asking;
+pub mod foreseeing;
 pub mod live;
 mod memory;
 pub mod overrides;
@@ -126,6 +127,9 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
 
 async fn decide(session: &Session, mut docket: Docket) -> Result<Consent, Refusal> {
     let (site, matter) = (session.site(), docket.matter.clone());
+    if session.is_rehearsing() && !docket.exits.is_empty() {
+        return Err(foreseeing::withhold(session, &matter, &docket.exits, false).await);
+    }
     for exit in &mut docket.exits {
         let changes_things =
             matches!(exit.grant, Grant::Write(_) | Grant::Upload(_) | Grant::Outside);

@@ -4,6 +4,7 @@ mod allow;
 mod check;
 mod explain;
 mod explain_commands;
+mod rehearse;
 mod run;
 
 use std::io::{IsTerminal, Write};

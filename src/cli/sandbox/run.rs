@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::{App, print, termination};
+use crate::cli::{App, print, rehearsal, termination};
 use crate::config::Mode;
 use crate::policy::command::Line;
 use crate::problem::Problem;
@@ -27,20 +27,30 @@ pub struct Args {
     /// Run it in this folder, which is then its project
     #[arg(long, value_name = "DIR")]
     workdir: Option<PathBuf>,
+    #[command(flatten)]
+    rehearsal: rehearsal::Flags,
+    /// With --dry-run, print JSON, and send the command's own output to stderr
+    #[arg(long, requires = "dry_run")]
+    json: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
 
 pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
-    let (mut site, _) = app.site_at(&real_folder(&app.path(args.workdir)?)?)?;
+    args.rehearsal.check()?;
+    let (mut site, peeked) = app.site_at(&real_folder(&app.path(args.workdir)?)?)?;
     // In a folder of a registered project, that project is where `undo` will look.
     let project = site.project.path.clone();
     site.adopt_folder()?;
     super::make_ready(&site)?;
     let signalled = termination()?;
-    let store = Store::open(&app.dirs.data)?;
-    let sandbox = Sandbox::start(site.clone(), Folder::passing(&app.dirs.data)?, store)?;
+    let (data, is_dry) = (&app.dirs.data, args.rehearsal.dry_run);
+    let (store, folder) = match is_dry {
+        true => (peeked, Folder::traceless(data)?),
+        false => (Store::open(data)?, Folder::passing(data)?),
+    };
+    let sandbox = Sandbox::start(site.clone(), folder, store)?;
 
     let words: Vec<String> =
         args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -56,8 +66,10 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         named,
         grants: Vec::new(),
     };
-    let streams = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
-        .map(|stream| stream.try_clone_to_owned());
+    let (output, errors) = (io::stdout(), io::stderr());
+    let output = if args.json { errors.as_fd() } else { output.as_fd() };
+    let streams =
+        [io::stdin().as_fd(), output, errors.as_fd()].map(|stream| stream.try_clone_to_owned());
     let [Ok(input), Ok(output), Ok(errors)] = streams else {
         return Err(Problem::failed("cannot pass on the standard streams")
             .fix("redirect them from and to /dev/null, and do not close them"));
@@ -74,6 +86,11 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     );
     let stopping = stop.clone();
     let mut waiting = tokio::task::spawn_blocking(move || {
+        if is_dry {
+            let (finished, report) =
+                super::rehearse::run(&sandbox, scope, invocation, &title, attended, &stopping)?;
+            return Ok((finished, Some(report)));
+        }
         as_turn(
             &sandbox,
             &site,
@@ -83,6 +100,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
             attended,
             &stopping,
         )
+        .map(|finished| (finished, None))
     });
     let (finished, signal) = tokio::select! {
         finished = &mut waiting => (finished, None),
@@ -91,14 +109,24 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
             (waiting.await, Some(signal))
         }
     };
-    let finished =
+    let (finished, report) =
         finished.map_err(|error| Problem::caused("the wait for the command failed", &error))??;
-    Ok(match (signal, finished.cut) {
+    let status = match (signal, finished.cut) {
         (Some(signal), _) => 128 + signal as u8,
         (None, Some(Cut::Time(_))) => TIMED_OUT,
         (None, Some(_)) => (finished.status as u8).max(1),
         (None, None) => finished.status as u8,
-    })
+    };
+    let Some(report) = report else { return Ok(status) };
+    if args.json {
+        let mut object = report.json();
+        object["status"] = status.into();
+        print::json(&object);
+    } else {
+        say(report.result.warnings());
+        report.print();
+    }
+    Ok(args.rehearsal.status(&report, status))
 }
 
 /// Runs the command as a turn of its own, and says on stderr what the user must know.
@@ -152,7 +180,7 @@ fn as_turn(
     finished.unwrap_or_else(|| Ok(Finished::default()))
 }
 
-fn say(notes: impl IntoIterator<Item = String>) {
+pub(super) fn say(notes: impl IntoIterator<Item = String>) {
     for note in notes {
         print::err(format!("backstay: {note}"));
     }

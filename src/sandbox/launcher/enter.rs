@@ -61,6 +61,14 @@ pub fn call(namespaces: &[OwnedFd], entry: &Entry) -> Result<(), Failure> {
     let _ = sys::set_niceness(if nix::unistd::geteuid().is_root() { -20 } else { sys::niceness() });
     join(namespaces)?;
     unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
+    for (layer, root) in &entry.swaps {
+        let swapped = || -> std::io::Result<()> {
+            let host = files::open_root()?;
+            let open = |path: &Path| files::Handle::open(&host, path)?.without_link();
+            Ok(sys::attach(sys::clone_tree(open(layer.as_ref())?)?, open(root.as_ref())?)?)
+        };
+        swapped().step("put the rehearsal's layer in place")?;
+    }
     let mut builder = Builder::new(Path::new(&entry.work))?;
     let root = builder.read_only_root()?;
     // Deepest first, since each pin hides what lies below it.

@@ -54,6 +54,8 @@ pub enum Volume {
 pub struct Entry {
     /// An empty folder to build the tree on.
     pub work: OsString,
+    /// A rehearsal's layers, each with the write root that it stands in for.
+    pub swaps: Vec<(OsString, OsString)>,
     pub pins: Vec<OsString>,
     pub mounts: Vec<Mount>,
     pub bwrap: Vec<OsString>,

@@ -101,7 +101,9 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
         File::List(list) => find::list(list, &view, &path, &context.stop),
         File::Write(_) | File::Edit(_) => {
             let Change { bytes, diff, report } = change(request, &view, &path)?;
-            toolbox.oversight.announce(&path, &view.site)?;
+            if view.rehearsal.is_none() {
+                toolbox.oversight.announce(&path, &view.site)?;
+            }
             let written = view.make_parent(&path).and_then(|(folder, name)| {
                 writer::replace(&folder, name, &mut Cursor::new(bytes), None)
             });

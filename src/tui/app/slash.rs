@@ -35,7 +35,8 @@ impl App {
         match (command.action, rest) {
             (Action::Help, _) => self.help = Some(Help::new(self.columns)),
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
-            (Action::Diff | Action::Undo | Action::Redo, "")
+            (Action::Rehearse, "") => return Err(usage()),
+            (Action::Diff | Action::Undo | Action::Redo, "") | (Action::Rehearse, _)
                 if self.turn.is_some() || !self.queued.is_empty() =>
             {
                 return Err(format!("{} waits for the turn's end · esc stops it", command.word()));
@@ -45,6 +46,7 @@ impl App {
                     self.turn.as_ref().map(|_| "you will be asked when this step ends".into());
                 self.send(Command::Override);
             }
+            (Action::Rehearse, prompt) => self.send(Command::Rehearse(prompt.to_owned())),
             (Action::Diff, "") => self.send(Command::Diff),
             (Action::Undo, "") => self.send(Command::Undo),
             (Action::Redo, "") => self.send(Command::Redo),

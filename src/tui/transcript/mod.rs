@@ -77,7 +77,11 @@ impl Transcript {
             }
             Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
             Event::Diff { title, diffs } => self.push(Entry::Diff(title, diffs)),
-            Event::Context { .. } | Event::Status(_) | Event::Activity(_) | Event::Question(_) => {}
+            Event::Context { .. }
+            | Event::Rehearsed(_)
+            | Event::Status(_)
+            | Event::Activity(_)
+            | Event::Question(_) => {}
         }
     }
 
