@@ -279,3 +279,21 @@ fn an_apply_keeps_no_planted_file_unasked() {
     terminal.send("y").wait_for("Keep this file");
     assert!(world.path("plain").exists() && !world.path(".vscode/tasks.json").exists());
 }
+
+#[test]
+fn an_apply_spares_what_came_meanwhile_and_follows_no_link() {
+    let work = "rm -r old; echo ours > sub/new; echo ours > dropped";
+    let (world, _server) = scripted(vec![Step::shell(work), Step::text("Done.")]);
+    for path in ["old/a", "sub/keep", "dropped", "~/mine/work", "~/elsewhere/keep"] {
+        world.write(path, "text\n");
+    }
+    let mut terminal = Terminal::start(&world, &world.backstay(&[]), 100, 50);
+    terminal.wait_for("bwrap");
+    terminal.submit("/rehearse go").wait_for_dialog();
+    world
+        .outside("mv ~/mine old; echo K=1 > old/.env; rm -r sub dropped; ln -s ~/elsewhere sub")
+        .ok();
+    terminal.send("y").wait_for_end("applied the rehearsal, and left");
+    let found = world.outside("find . ~/elsewhere ! -type d -printf '%P\\n' | sort").ok();
+    assert_eq!(found, "keep\nold/.env\nold/mine/work\nsub\n");
+}

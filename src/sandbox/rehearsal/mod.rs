@@ -187,6 +187,10 @@ impl Rehearsal {
             || self.state().touched.get(path).is_some_and(|then| *then != stamp)
     }
 
+    pub fn has_touched(&self, path: &Path) -> bool {
+        self.state().touched.contains_key(path)
+    }
+
     pub fn note_job(&self, view: &View, finished: &Finished) {
         let exits = wanted(view, finished);
         self.state().of_jobs.extend(exits);

@@ -56,10 +56,14 @@ fn is_open(plan: &Plan, path: &Path) -> bool {
 /// Each folder comes before what is in it. What cannot be read is noted as a limit.
 pub fn find(rehearsal: &Rehearsal, plan: &Plan) -> Vec<Change> {
     let mut changes = Vec::new();
-    // The flag says that the layer hides all that the real folder holds.
-    let mut pending: Vec<_> =
-        rehearsal.layers().into_iter().map(|layer| (layer.root, layer.upper, false)).collect();
-    while let Some((path, source, is_hidden)) = pending.pop() {
+    // The flags say that the layer hides all that the real folder holds, and that this folder may
+    // have been moved there meanwhile, which the times of its files would not show.
+    let mut pending: Vec<_> = rehearsal
+        .layers()
+        .into_iter()
+        .map(|layer| (layer.root, layer.upper, false, false))
+        .collect();
+    while let Some((path, source, is_hidden, may_be_new)) = pending.pop() {
         let (start, region) = plan.at(&path);
         if start == path && region.access.is_hidden() && region.presence != Presence::Absent {
             continue;
@@ -79,9 +83,15 @@ pub fn find(rehearsal: &Rehearsal, plan: &Plan) -> Vec<Change> {
             for folder in new_folder.into_iter().chain(old_folder.filter(|_| hides)) {
                 names.extend(folder.entries()?.into_iter().map(|(name, _)| name));
             }
-            pending.extend(names.iter().map(|name| (path.join(name), source.join(name), hides)));
+
             let [before, after] = [old, new].map(|held| held.map(|held| held.metadata));
-            let is_outdated = rehearsal.is_outdated(&path, before.as_ref());
+            let is_outdated = rehearsal.is_outdated(&path, before.as_ref())
+                || (may_be_new && before.is_some() && !rehearsal.has_touched(&path));
+            pending.extend(
+                names
+                    .iter()
+                    .map(|name| (path.join(name), source.join(name), hides, hides && is_outdated)),
+            );
             let change =
                 Change { path: path.clone(), source: source.clone(), before, after, is_outdated };
             if is_open(plan, &path) && differs(&change) {
