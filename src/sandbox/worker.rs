@@ -196,7 +196,10 @@ impl Worker {
 
     pub fn begin_rehearsal(&mut self) -> Result<Arc<Rehearsal>, Problem> {
         if !matches!(self.planner.site.settings.sandbox.backend, Backend::Auto | Backend::Bwrap) {
-            return Err(Problem::failed("cannot rehearse, since only the bwrap sandbox has overlays").fix("use --sandbox bwrap"));
+            return Err(Problem::failed(
+                "cannot rehearse, since only the bwrap sandbox has overlays",
+            )
+            .fix("use --sandbox bwrap"));
         }
         self.probe()?;
         let holder =

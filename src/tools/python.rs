@@ -67,6 +67,13 @@ pub(super) fn run(
     request: &Python,
     context: &Context,
 ) -> Result<Outcome, Failure> {
+    if context.is_rehearsal {
+        // Its sandbox is its own, and would show the real files.
+        let limit = "run_python does not run in a rehearsal; use python3 in shell";
+        let view = toolbox.sandbox.view(Scope::default())?;
+        view.rehearsal.iter().for_each(|rehearsal| rehearsal.note_limit(limit.into()));
+        return Err(Failure::Refused(format!("refused: {limit}")));
+    }
     let site = strict(&context.site)?;
     let (backend, python) = (site.settings.sandbox.backend, &site.settings.python);
     if backend == Backend::Local && context.read_only {

@@ -297,3 +297,15 @@ fn an_apply_spares_what_came_meanwhile_and_follows_no_link() {
     let found = world.outside("find . ~/elsewhere ! -type d -printf '%P\\n' | sort").ok();
     assert_eq!(found, "keep\nold/.env\nold/mine/work\nsub\n");
 }
+
+#[test]
+fn what_has_no_overlay_does_not_run_for_real() {
+    let code = json!({"code": "open('out/made', 'w').write('x')"});
+    let (world, _server) = scripted(vec![Step::call("run_python", code), Step::text("Done.")]);
+    world.configure("[python]\nbackend = \"bwrap\"\nwritable = [\"out\"]\n");
+    let before = files(&world);
+    let ran = world.run(&["exec", "--dry-run", "go"]);
+    assert_has(&ran.stderr, "a limit of the rehearsal: run_python");
+    assert_has(&rehearse(&world, &["--sandbox", "local"], "touch made").fails(1), "only the bwrap");
+    assert_eq!(files(&world), before);
+}
