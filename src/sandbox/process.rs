@@ -241,7 +241,10 @@ impl Process {
             confinement,
             guest,
         };
-        launch.order(&Order::Run(program), &invocation.streams.each_ref().map(AsFd::as_fd))?;
+        launch.order(
+            &Order::Run(Box::new(program)),
+            &invocation.streams.each_ref().map(AsFd::as_fd),
+        )?;
         let (launcher, report, mut handed) = match &container {
             Some(container) => launch.start_by(&container.keeper)?,
             None => launch.start(&[])?,

@@ -31,7 +31,7 @@ pub enum Order {
     /// Comes with the holder's namespaces too.
     Porter,
     /// Comes with the command's three standard streams.
-    Run(Program),
+    Run(Box<Program>),
 }
 
 /// A mount in the holder, which lasts for the conversation.
