@@ -106,7 +106,7 @@ fn a_block_is_named_with_the_need_that_opens_it() {
     );
     assert_has(&talk.unread("rm -r .vscode").is("failed"), r#"needs.write = [".vscode"]"#);
     assert_has(
-        &talk.shell("curl -s --unix-socket ~/s.sock http://localhost/").is("failed"),
+        &talk.unread("curl -s --unix-socket ~/s.sock http://localhost/").is("failed"),
         "needs.sockets",
     );
     assert_has(&talk.unread("h=name.invalid; : </dev/tcp/$h/80").is("failed"), "needs.hosts");
