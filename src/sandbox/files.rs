@@ -230,20 +230,29 @@ pub fn remove_tree(path: &Path) {
     let _ = fs::remove_dir_all(path);
 }
 
-/// Lets their owner list and change the folders at and below `path`.
+/// Lets its owner list and change a folder, and holds it.
+pub fn unlock(folder: &Path) -> Option<Handle> {
+    let held =
+        Handle::open(open_root().ok()?, folder).ok().filter(|held| held.metadata.is_dir())?;
+    let mode = held.metadata.mode();
+    if mode & 0o700 != 0o700 {
+        fs::set_permissions(proc_path(held.as_fd()), fs::Permissions::from_mode(mode | 0o700))
+            .ok()?;
+    }
+    Some(held)
+}
+
+/// The same for each folder at and below `path`.
 pub fn unlock_tree(path: &Path) {
     let mut pending = vec![path.to_owned()];
     while let Some(folder) = pending.pop() {
-        let held = open_root().and_then(|root| Handle::open(root, &folder));
-        let Some(held) = held.ok().filter(|held| held.metadata.is_dir()) else { continue };
-        if held.metadata.mode() & 0o700 != 0o700 {
-            let _ = fs::set_permissions(
-                proc_path(held.as_fd()),
-                fs::Permissions::from_mode(held.metadata.mode() | 0o700),
-            );
-        }
-        let folders = held.entries().into_iter().flatten().filter(|(_, kind)| kind.is_dir());
-        pending.extend(folders.map(|(name, _)| folder.join(name)));
+        let entries = unlock(&folder).and_then(|held| held.entries().ok()).unwrap_or_default();
+        pending.extend(
+            entries
+                .into_iter()
+                .filter(|(_, kind)| kind.is_dir())
+                .map(|(name, _)| folder.join(name)),
+        );
     }
 }
 

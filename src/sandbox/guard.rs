@@ -57,6 +57,12 @@ impl Baseline {
     ) -> (Vec<Quarantined>, Result<View, Problem>) {
         let mut moved: Vec<Quarantined> = Vec::new();
         let mut view = look();
+        for _ in 0..ROUNDS {
+            if !view.as_ref().is_ok_and(|view| self.unlock(view)) {
+                break;
+            }
+            view = look();
+        }
         for round in 0..ROUNDS {
             let Ok(current) = &view else { break };
             let mut found = self.planted(current);
@@ -84,6 +90,17 @@ impl Baseline {
             view = look();
         }
         (moved, view)
+    }
+
+    /// A folder that the call closed around a floor counts as a floor whole, and may be the user's
+    /// entire repository. Opened again, it can be searched. Says whether there was one.
+    fn unlock(&self, view: &View) -> bool {
+        let closed = view.plan.regions().filter(|(path, region)| {
+            region.access == Access::Floor
+                && self.plan.enforced_at(path).1.writes_through()
+                && super::index::is_locked(path)
+        });
+        closed.filter_map(|(path, _)| files::unlock(path)).count() > 0
     }
 
     /// Links and git configs come first: they can name the user's own files as floors.

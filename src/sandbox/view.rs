@@ -5,8 +5,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Site;
 use super::files::{self, Handle};
+use super::{Site, docker};
+use crate::config::Backend;
 use crate::policy::plan::{Backing, Plan};
 
 pub struct View {
@@ -33,7 +34,11 @@ impl View {
         let path = named(["$SCRATCH", "${SCRATCH}"], &self.scratch)
             .or_else(|| named(["$HOME", "${HOME}"], &self.site.dirs.home))
             .unwrap_or_else(|| self.site.dirs.expand(path));
-        let path = self.site.on_host(&path);
+        let in_container = self.site.settings.sandbox.backend == Backend::Docker;
+        let path = match path.strip_prefix(docker::SCRATCH) {
+            Ok(rest) if in_container => self.scratch.join(rest),
+            _ => self.site.on_host(&path),
+        };
         files::resolve(&self.site.folder, &path, |step| match self.open(step) {
             Ok(Node::File(handle)) => {
                 handle.link_target().ok()?.map(|target| self.site.on_host(&target))

@@ -101,6 +101,9 @@ pub fn of(
     if site.settings.sandbox.is_for_python {
         binds.remove(Path::new("/tmp"));
     }
+    if let Some(scratch) = binds.remove(&folder.scratch()) {
+        binds.insert(super::SCRATCH.into(), scratch);
+    }
     make_mount_points(&binds, site)?;
 
     let ours =

@@ -28,7 +28,9 @@ use crate::problem::Problem;
 
 const NOBODY: u32 = 65534;
 /// The user's variables that mean the same in any image.
-const PASSED: [&str; 7] = ["HOME", "USER", "LOGNAME", "TERM", "TZ", "NO_COLOR", "SCRATCH"];
+const PASSED: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "TZ", "NO_COLOR"];
+/// Where `$SCRATCH` appears.
+pub const SCRATCH: &str = "/scratch";
 
 /// A conversation's containers.
 pub struct Dock {
@@ -103,6 +105,7 @@ impl Dock {
                     .map(|name| (name.into(), format!("/tmp/cache/{}", cache.name).into())),
             );
         }
+        variables.set("SCRATCH", SCRATCH);
         let kept = site.settings.sandbox.env_keep.iter().map(String::as_str);
         for name in PASSED.into_iter().chain(kept).chain(["BACKSTAY_CONTAINED"]) {
             variables.0.extend(contained.get(name).map(|value| (name.into(), value.into())));

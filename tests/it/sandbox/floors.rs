@@ -30,7 +30,7 @@ fn closing_a_folder_for_a_while_frees_no_floor() {
     let world = World::new();
     world.write("a/.vscode/tasks.json", "");
     world.init_git();
-    world.inside("chmod 0 .git a").ok();
+    assert_eq!(world.inside("chmod 0 .git a").stderr, "");
     world.only_outside("chmod 755 .git; echo >> .git/config");
     world.only_outside("chmod 755 a; echo >> a/.vscode/tasks.json");
 }

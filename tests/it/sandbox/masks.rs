@@ -124,7 +124,7 @@ fn no_command_unmasks_a_file() {
     talk.shell("ln a/.env a/open").is("failed");
     talk.unread("git add -f a/.env && git commit -qm add; mkdir node_modules fixtures; mv b node_modules/; mv c fixtures/; mv config other; rm linked.env; chmod 0 d").ok();
     let open_and_find = format!("chmod 755 d; {FIND}");
-    assert_lacks(&talk.shell(&open_and_find).ok(), "/app/");
+    assert_lacks(&talk.unread(&open_and_find).ok(), "/app/");
     talk.read("other/prod.yml").refused("masked_read");
     talk.finish();
     assert!(!world.has_saved("made-up"));
