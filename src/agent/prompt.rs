@@ -42,8 +42,16 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
             }
         },
     );
+    let allowed = site.policy.iter().flat_map(|policy| policy.allowed(site));
     add(
-        site.standing != Standing::Registered,
+        site.policy.is_some(),
+        &format!(
+            "A policy file is in force, and `needs` cannot widen it. You can read the working folder and the system's programs, write $TMPDIR{}. Nothing else is there.",
+            allowed.map(|entry| format!("; {entry}")).collect::<String>()
+        ),
+    );
+    add(
+        site.standing != Standing::Registered && site.policy.is_none(),
         "This folder is not a registered project, so it is read-only.",
     );
     add(

@@ -220,7 +220,14 @@ impl Session {
         };
         self.log.show(Event::Status(Status { earlier_prompts, ..self.status() })).await;
         let folder = site.dirs.show(&site.folder);
+        // Without a screen, they have gone to stderr.
+        for remark in
+            site.policy.iter().filter(|_| self.attached).flat_map(|policy| policy.remarks())
+        {
+            self.tell(Level::Warning, remark).await;
+        }
         match site.standing {
+            _ if site.policy.is_some() => {}
             Standing::Registered => {}
             Standing::Home => {
                 let text = format!(
@@ -298,7 +305,8 @@ impl Session {
             }
         };
         let found = Site::find(old.dirs.clone(), settings, &old.folder, &self.log.store)?;
-        self.move_to(Site { variables: old.variables.clone(), ..found }).await
+        self.move_to(Site { variables: old.variables.clone(), policy: old.policy.clone(), ..found })
+            .await
     }
 
     async fn move_to(&self, site: Site) -> Result<(), Problem> {

@@ -6,6 +6,7 @@ mod exec;
 mod history;
 mod interactive;
 mod login;
+mod policy;
 mod print;
 mod project;
 mod rehearsal;
@@ -25,6 +26,7 @@ use crate::config::{Backend, Dirs, Flags, Mode};
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
 use crate::review::Reviewer;
+use crate::sandbox::policy_file::Proof;
 use crate::sandbox::{Site, helper, launcher, real_folder, selftest};
 use crate::store::Store;
 
@@ -55,6 +57,8 @@ struct Cli {
     /// Start in this folder
     #[arg(short = 'C', global = true, value_name = "DIR")]
     folder: Option<PathBuf>,
+    #[command(flatten)]
+    policy: policy::Flags,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -132,8 +136,12 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
             .fix("put a prompt of several words in quotes; see `backstay --help`"));
     }
     let flags = Flags { mode: cli.mode, sandbox: cli.sandbox, model: cli.model };
-    let app =
-        App { dirs: Dirs::from_env()?, flags, folder: cli.folder.unwrap_or_else(|| ".".into()) };
+    let app = App {
+        dirs: Dirs::from_env()?,
+        flags,
+        policy: cli.policy,
+        folder: cli.folder.unwrap_or_else(|| ".".into()),
+    };
     let resume = if cli.newest { Resume::Newest } else { Resume::No };
     let done = |()| 0;
     match cli.command {
@@ -193,6 +201,7 @@ enum Resume {
 struct App {
     dirs: Dirs,
     flags: Flags,
+    policy: policy::Flags,
     folder: PathBuf,
 }
 
@@ -215,8 +224,14 @@ impl App {
 
     /// The site of a conversation, and its id if it is a stored one.
     fn conversation(&self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
-        let (site, store) = self.site()?;
+        let (mut site, id) = self.find_conversation(resume)?;
+        self.apply_policy(&mut site, Proof::Launch)?;
         sandbox::make_ready(&site)?;
+        Ok((site, id))
+    }
+
+    fn find_conversation(&self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
+        let (site, store) = self.site()?;
         site.configured_roots()?;
         let missing = |what: String| {
             Problem::failed(what).fix("`backstay history` lists a project's conversations")

@@ -10,7 +10,7 @@ use crate::sandbox::{Folder, Sandbox, Standing, diagnose, rules};
 
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
 pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
-    let (site, store) = app.site()?;
+    let (site, store) = app.site_under_policy()?;
     let (dirs, settings) = (&site.dirs, &site.settings);
     let roots = site.configured_roots()?;
     let endpoint = model::resolve(settings, dirs).await;
@@ -18,9 +18,14 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     let mode = site.mode_in_force(settings.permissions.mode, unavailable.is_none());
     let registered = site.standing == Standing::Registered;
     let own = [&site.project.path].into_iter().chain(&site.project.git_dirs).filter(|_| registered);
-    let writable: Vec<_> =
-        own.chain(&roots).filter(|_| mode != crate::config::Mode::Plan).collect();
-    let hosts = if settings.network.mode == NetworkMode::Proxy {
+    let mut writable: Vec<_> = match &site.policy {
+        Some(policy) => policy.write_roots().collect(),
+        None => own.chain(&roots).collect(),
+    };
+    writable.retain(|_| mode != crate::config::Mode::Plan);
+    let hosts = if let Some(policy) = &site.policy {
+        policy.network.allow.iter().map(ToString::to_string).collect()
+    } else if settings.network.mode == NetworkMode::Proxy {
         settings.network.allow.clone()
     } else {
         Vec::new()

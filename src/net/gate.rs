@@ -1,6 +1,7 @@
 //! What one command may reach and borrow. Each question is asked once, however many connections wait.
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::Mutex;
 
 use futures_util::FutureExt;
@@ -8,6 +9,7 @@ use futures_util::future::{BoxFuture, Shared, WeakShared};
 
 use super::{Doorman, lock};
 use crate::policy::exit::{Exit, ExitKind, Grant, Login};
+use crate::policy::file::net::Network;
 use crate::policy::host::Host;
 
 /// A command must not bury the user in questions, nor us in their answers.
@@ -22,6 +24,8 @@ pub struct Gate {
     /// Without one, only what is granted passes.
     doorman: Option<Doorman>,
     has_network: bool,
+    /// If there is one, it alone decides on hosts.
+    policy: Option<Network>,
     asked: Mutex<Vec<(Grant, State)>>,
     traffic: Mutex<Traffic>,
 }
@@ -58,7 +62,29 @@ pub enum Why {
 
 impl Gate {
     pub fn new(granted: Vec<Grant>, doorman: Option<Doorman>, has_network: bool) -> Self {
-        Self { granted, doorman, has_network, asked: Mutex::default(), traffic: Mutex::default() }
+        Self {
+            granted,
+            doorman,
+            has_network,
+            policy: None,
+            asked: Mutex::default(),
+            traffic: Mutex::default(),
+        }
+    }
+
+    pub fn under(self, policy: Option<Network>) -> Self {
+        Self { policy, ..self }
+    }
+
+    /// An allowed name must not lead to a denied address.
+    pub(super) fn check_addresses(&self, host: &Host, found: &[IpAddr]) -> Result<(), Trouble> {
+        let is_denied =
+            |policy: &Network| found.iter().any(|it| policy.denies(&Host::at(*it, host.port)));
+        if self.policy.as_ref().is_some_and(is_denied) {
+            let why = Why::Refused("the policy's net.deny names its address".into());
+            return Err(self.note(Grant::Host(host.clone()), why));
+        }
+        Ok(())
     }
 
     /// Whether some connection waits for a decision.
@@ -108,6 +134,11 @@ impl Gate {
         let exit = Exit::new(ExitKind::Host, Grant::Host(host.clone()));
         if !self.has_network {
             return Err(self.note(exit.grant, Why::Refused("network.mode is none".into())));
+        }
+        if let Some(policy) = &self.policy {
+            return policy
+                .admit(host)
+                .map_err(|why| self.note(exit.grant, Why::Refused(why.into())));
         }
         self.decide(exit, leads_from, is_tunnel, gone).await
     }

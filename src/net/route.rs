@@ -78,6 +78,7 @@ impl Routes {
             Some(_) => self.resolve(host, PATIENCE_BEHIND_PROXY).await.unwrap_or_default(),
             None => self.resolve(host, PATIENCE).await.map_err(failed)?,
         };
+        self.gate.check_addresses(host, &found)?;
         let is_named = |address: &IpAddr| {
             let by_name = Host { name: "localhost".into(), port: host.port };
             self.gate.holds(&Host::at(*address, host.port))

@@ -5,6 +5,7 @@ pub mod deletes;
 pub mod effects;
 pub mod environment;
 pub mod exit;
+pub mod file;
 pub mod git_config;
 pub mod git_index;
 pub mod host;

@@ -31,6 +31,8 @@ pub struct Plan {
     pub sockets: Vec<PathBuf>,
     pub devices: Vec<PathBuf>,
     pub environment: Variables,
+    /// Set under a policy file: the only places of the host from which programs run.
+    pub executable: Option<Vec<PathBuf>>,
     /// The write roots are throw-away copies, and nothing opens.
     pub is_rehearsal: bool,
 }
@@ -158,6 +160,7 @@ impl Plan {
             devices: Vec::new(),
             is_rehearsal: false,
             environment,
+            executable: None,
         }
     }
 
@@ -239,6 +242,10 @@ impl Plan {
             .range::<Path, _>((Bound::Included(path), Bound::Unbounded))
             .take_while(move |(below, _)| below.starts_with(path))
             .map(|(below, region)| (below.as_path(), region))
+    }
+
+    pub fn may_execute(&self, path: &Path) -> bool {
+        self.executable.as_ref().is_none_or(|all| all.iter().any(|start| path.starts_with(start)))
     }
 
     pub fn write_roots(&self) -> impl Iterator<Item = &Path> {

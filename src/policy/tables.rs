@@ -26,6 +26,7 @@ pub struct Tables {
     pub project_floors: Vec<Group>,
     pub runs_later: Vec<Group>,
     pub noise: Vec<Group>,
+    pub runtime: Vec<Group>,
     pub caches: Vec<CacheEntry>,
 }
 

@@ -21,6 +21,7 @@ mod mirror;
 mod mounts;
 mod network;
 mod planner;
+pub mod policy_file;
 mod ports;
 mod process;
 mod protections;

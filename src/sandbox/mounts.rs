@@ -85,6 +85,8 @@ pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mo
         && region.access != Access::Write
         && on_host
         && above.access != Access::Write
+        // Under a policy, the mount also says whether programs run there.
+        && (plan.executable.is_none() || region.access != Access::Read)
     {
         return None;
     }
@@ -100,7 +102,8 @@ pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mo
         _ => Target::IfExists,
     };
     let source = match &region.backing {
-        Backing::Host => Source::Path(path.into()),
+        Backing::Host if plan.may_execute(path) => Source::Path(path.into()),
+        Backing::Host => Source::Data(path.into()),
         Backing::Private(folder) => Source::Path(folder.into()),
         Backing::Transient => Source::Overlay { lower: path.into(), layer: layer.into() },
         Backing::Empty => Source::Empty,

@@ -43,8 +43,12 @@ pub fn fit(
     grants: &[Grant],
 ) -> io::Result<(Proxy, net::Setup)> {
     let has_network = site.settings.network.mode == NetworkMode::Proxy;
-    let by_rule = if has_network { rules::hosts(&site.settings) } else { Vec::new() };
+    let policy = site.policy.as_ref().map(|policy| policy.network.clone());
+    let by_rule =
+        if has_network && policy.is_none() { rules::hosts(&site.settings) } else { Vec::new() };
     let doorman = match role {
+        // Nobody widens a policy, so there is nobody to ask.
+        _ if policy.is_some() => None,
         Role::Call(doorman) => Some(doorman.clone()),
         // A call knocks for these, so that the rule is named.
         Role::Job | Role::Alone => {
@@ -93,12 +97,12 @@ pub fn fit(
     let password = net::password()?;
     let setup = net::Setup {
         password: password.clone(),
-        gate: Gate::new(granted, doorman, has_network),
+        gate: Gate::new(granted, doorman, has_network).under(policy.clone()),
         upstream: Upstream::of(&site.variables),
         lender: Arc::new(Logins::new(site.clone(), plan.clone())),
         agent,
     };
-    Ok((Proxy { password, has_network, forwards }, setup))
+    Ok((Proxy { password, has_network, forwards, policy: policy.filter(|_| has_network) }, setup))
 }
 
 fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {

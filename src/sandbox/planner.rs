@@ -46,6 +46,10 @@ impl Planner {
 
     pub fn move_to(&mut self, site: Site) -> Result<(), Problem> {
         let (old, new) = (&self.site.settings.sandbox, &site.settings.sandbox);
+        if site.policy.is_some() && old.backend != new.backend {
+            return Err(Problem::usage("the back end cannot change under a policy file")
+                .fix("put sandbox.backend back, or start Backstay again"));
+        }
         if (&old.mask, &old.unmask) != (&new.mask, &new.unmask)
             || self.site.settings.blanks_all() != site.settings.blanks_all()
         {
@@ -104,14 +108,22 @@ impl Planner {
         call: &Path,
     ) -> Result<View, Problem> {
         let site = self.site.clone();
-        let roots = self.roots(scope)?;
+        let mut roots = self.roots(scope)?;
+        let places = site.policy.as_ref().map(|policy| policy.places(&site, scope.read_only));
+        if let Some(places) = &places {
+            let is_searched = |(path, region): &Root| {
+                *path == site.folder || (region.writes_through() && path.is_dir())
+            };
+            roots = places.clone().into_iter().filter(is_searched).collect();
+        }
         self.refresh(&roots, scope)?;
+        roots = places.map_or(roots, Vec::from_iter);
         let mut view = self.bare(holder)?;
         let plan = &mut view.plan;
         plan.indexed = self.index.whole_roots().map(Path::to_owned).collect();
         let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
         show_surroundings(plan, paths.iter().copied().chain([site.dirs.home.as_path()]));
-        if let Some(holder) = holder {
+        if let (Some(holder), None) = (holder, &site.policy) {
             holder
                 .caches
                 .add_to(plan, &paths, call)
@@ -134,7 +146,12 @@ impl Planner {
         let untracked =
             self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()))?;
         tracked::ignore_untracked(&mut view, &untracked, &global);
-        add_grants(&mut view.plan, &site, &scope.grants)?;
+        match &site.policy {
+            Some(policy) => policy
+                .close(&mut view.plan, &site)
+                .map_err(|error| Problem::caused("cannot list /", &error))?,
+            None => add_grants(&mut view.plan, &site, &scope.grants)?,
+        }
         Ok(view)
     }
 

@@ -139,7 +139,7 @@ pub fn add_locked(plan: &mut Plan, folder: &Path) {
 }
 
 /// Protects what `path` leads to, and the links that lead there.
-fn protect(plan: &mut Plan, path: &Path, region: Region) {
+pub fn protect(plan: &mut Plan, path: &Path, region: Region) {
     let Some((target, links)) = files::locate(path) else { return };
     plan.pin_links(links);
     match target.symlink_metadata() {

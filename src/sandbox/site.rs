@@ -2,8 +2,10 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::git;
+use super::policy_file::Policy;
 use crate::config::{Backend, Dirs, Mode, Settings};
 use crate::policy::environment::Variables;
 use crate::policy::tables::{TABLES, locate};
@@ -21,6 +23,8 @@ pub struct Site {
     pub project: Project,
     pub standing: Standing,
     pub other_projects: Vec<Project>,
+    /// It takes the place of the write roots and the allowed hosts.
+    pub policy: Option<Arc<Policy>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +54,16 @@ impl Site {
             None => (unregistered(), Standing::Unregistered),
         };
         let variables = Variables(std::env::vars_os().collect());
-        Ok(Self { dirs, settings, variables, folder, project, standing, other_projects })
+        Ok(Self {
+            dirs,
+            settings,
+            variables,
+            folder,
+            project,
+            standing,
+            other_projects,
+            policy: None,
+        })
     }
 
     /// A made-up project that knows of no other.
@@ -64,6 +77,7 @@ impl Site {
             project,
             standing: Standing::Registered,
             other_projects: Vec::new(),
+            policy: None,
         }
     }
 

@@ -33,6 +33,10 @@ pub struct Stage {
 
 /// Replaces each write grant that is not an existing folder, or is one that may go, by a stage.
 pub fn prepare(plan: &mut Plan, call: &Path) -> Result<Vec<Stage>, Problem> {
+    if plan.executable.is_some() {
+        // A stage shows what lies beside a file, and under a policy that is not there.
+        return Ok(Vec::new());
+    }
     let mut folders: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
     let is_staged = |path: &&Path| {
         !path.is_dir() || path.is_symlink() || plan.removable.iter().any(|it| it == path)

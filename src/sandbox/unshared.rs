@@ -130,11 +130,13 @@ pub fn in_place(
     }
     placed.set(folder.given(), Region::new(Access::Read, "it holds the command"));
     placed.set("/proc", Region::new(Access::Read, "programs look at themselves there"));
-    placed.set(
-        "/dev/shm",
-        Region::new(Access::Write, "programs share memory there")
-            .backed(Backing::Private("/dev/shm".into())),
-    );
+    if site.policy.is_none() {
+        placed.set(
+            "/dev/shm",
+            Region::new(Access::Write, "programs share memory there")
+                .backed(Backing::Private("/dev/shm".into())),
+        );
+    }
     Ok((placed, placeholders))
 }
 
@@ -160,5 +162,17 @@ pub fn rules(plan: &Plan) -> Unshared {
         .filter(|path| !ways.contains(path.as_path()) && !is_hidden(plan.at(path).1));
     let devices =
         mounts::DEVICES.iter().map(OsString::from).chain(plan.devices.iter().map(Into::into));
-    Unshared { readable: readable.map(Into::into).collect(), devices: devices.collect() }
+    let shown = |wanted: &dyn Fn(&Region) -> bool| -> Vec<OsString> {
+        plan.regions().filter(|(_, region)| wanted(region)).map(|(path, _)| path.into()).collect()
+    };
+    // Only a policy keeps a command from the root.
+    let is_open = plan.may_execute(Path::new("/"));
+    let private = shown(&|region| matches!(region.backing, Backing::Private(_)));
+    Unshared {
+        readable: readable.map(Into::into).collect(),
+        listable: if is_open { vec!["/".into()] } else { shown(&|region| !is_hidden(region)) },
+        executable: (plan.executable.as_ref())
+            .map(|places| places.iter().map(Into::into).chain(private).collect()),
+        devices: devices.collect(),
+    }
 }

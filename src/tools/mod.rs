@@ -181,7 +181,11 @@ impl Toolbox {
             Request::Job(_) | Request::Python(_) => Ok(Prepared::default()),
             Request::File(file) => files::prepare(&self.sandbox, file, context),
         };
-        prepared.map_err(|failure| Box::new(failure.into()))
+        let mut prepared = prepared.map_err(|failure| Box::new(Outcome::from(failure)))?;
+        if let Some(policy) = &context.site.policy {
+            policy.settle(&mut prepared.exits);
+        }
+        Ok(prepared)
     }
 
     pub fn run(&self, request: &Request, context: &Context) -> Outcome {

@@ -11,6 +11,7 @@ mod layout;
 mod lines;
 mod models;
 mod network;
+mod policy_files;
 mod rehearsal;
 mod sandbox;
 mod shell_tool;

@@ -27,7 +27,7 @@ pub fn judge(exit: &Exit, site: &Site) -> (&'static str, String) {
 }
 
 pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
-    let (site, store) = app.site()?;
+    let (site, store) = app.site_under_policy()?;
     let sandbox = Sandbox::start(site.clone(), Folder::temporary()?, store)?;
     sandbox.probe()?;
     // A command that uses the path names it, which may open another project.

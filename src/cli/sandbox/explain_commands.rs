@@ -27,7 +27,7 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
             File::open(app.path(Some(file.to_owned()))?).map_err(unreadable)?,
         )),
     };
-    let (mut site, store) = app.site()?;
+    let (mut site, store) = app.site_under_policy()?;
     if site.standing == Standing::Unregistered {
         // A folder that cannot be a project is explained as it stands.
         let _ = site.adopt_folder();

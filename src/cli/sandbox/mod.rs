@@ -39,6 +39,8 @@ pub enum Action {
     },
     /// Run one command in the sandbox, with the current folder as its project
     Run(run::Args),
+    /// Check a policy file, and run nothing
+    Validate { file: PathBuf },
     /// List the saved rules, or remove one
     Allow {
         #[command(subcommand)]
@@ -82,6 +84,7 @@ pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
             explain_commands::run(app, &file, json).map(|()| 0)
         }
         Action::Explain { path, .. } => explain::run(app, &path.unwrap_or_default()).map(|()| 0),
+        Action::Validate { file } => super::policy::validate(app, &file).map(|()| 0),
         Action::Allow { action } => allow::run(app, action),
         Action::Run(args) => super::block_on(run::run(app, args)),
     }

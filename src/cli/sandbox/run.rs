@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -12,6 +13,8 @@ use crate::cli::{App, print, rehearsal, termination};
 use crate::config::Mode;
 use crate::policy::command::Line;
 use crate::problem::Problem;
+use crate::sandbox::journal::Witness;
+use crate::sandbox::policy_file::{Learner, Proof};
 use crate::sandbox::{
     Cut, Finished, Folder, Invocation, Role, Sandbox, Scope, Site, real_folder, report,
 };
@@ -32,6 +35,9 @@ pub struct Args {
     /// With --dry-run, print JSON, and send the command's own output to stderr
     #[arg(long, requires = "dry_run")]
     json: bool,
+    /// Write the policy that the command's writes and hosts would need
+    #[arg(long, value_name = "FILE", conflicts_with = "dry_run")]
+    learn: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -43,6 +49,8 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     // In a folder of a registered project, that project is where `undo` will look.
     let project = site.project.path.clone();
     site.adopt_folder()?;
+    app.apply_policy(&mut site, Proof::Launch)?;
+    let learner = args.learn.map(|file| Learner::new(&app.path(Some(file))?)).transpose()?;
     super::make_ready(&site)?;
     let signalled = termination()?;
     let (data, is_dry) = (&app.dirs.data, args.rehearsal.dry_run);
@@ -96,7 +104,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
             &site,
             scope,
             invocation,
-            NewTurn { project, conversation: None, title },
+            (NewTurn { project, conversation: None, title }, learner),
             attended,
             &stopping,
         )
@@ -135,7 +143,7 @@ fn as_turn(
     site: &Site,
     scope: Scope,
     invocation: Invocation,
-    turn: NewTurn,
+    (turn, learner): (NewTurn, Option<Learner>),
     attended: bool,
     stop: &CancellationToken,
 ) -> Result<Finished, Problem> {
@@ -153,7 +161,9 @@ fn as_turn(
         // Somebody at the terminal can end it themselves.
         let limit =
             (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
-        let process = process.recorded(oversight.undo.journal.clone(), None, view.site.clone());
+        let journal: Arc<dyn Witness> = oversight.undo.journal.clone();
+        let witness = learner.iter().fold(journal, |journal, learner| learner.beside(journal));
+        let process = process.recorded(witness, None, view.site.clone());
         let finished = process.wait(None, limit, stop, &mut |_| {});
         say(finished.notes.clone());
         say(finished.traffic.troubles.iter().map(ToString::to_string));
@@ -169,7 +179,7 @@ fn as_turn(
             .iter()
             .filter(|cut| **cut != Cut::Stopped)
             .map(|cut| report::cut(cut, site)));
-        Ok(finished)
+        Ok::<_, Problem>((finished, view))
     });
     let (_, tally) = oversight.finish_turn(sandbox, site, false);
     oversight.undo.collect();
@@ -177,7 +187,11 @@ fn as_turn(
     say(tally.remarks().into_iter().filter(|(_, warns)| *warns).map(|(remark, _)| remark));
     let (finished, aftermath) = ran?;
     say(aftermath.quarantined.iter().map(|item| item.describe(site)));
-    finished.unwrap_or_else(|| Ok(Finished::default()))
+    let Some((finished, view)) = finished.transpose()? else { return Ok(Finished::default()) };
+    if let Some(learner) = learner {
+        say(learner.finish(&view, &finished)?);
+    }
+    Ok(finished)
 }
 
 pub(super) fn say(notes: impl IntoIterator<Item = String>) {

@@ -15,6 +15,7 @@ use nix::errno::Errno;
 use super::supervisor::Supervisor;
 use super::wire::{Confinement, Failure, Step};
 use super::{seccomp, sys};
+use crate::policy::file::net::Network;
 use crate::sandbox::MIN_LANDLOCK_ABI;
 use crate::sandbox::files::{self, Handle};
 
@@ -71,6 +72,14 @@ pub fn spawn(
                     .step("watch connections to Unix sockets, which Landlock cannot do here");
             }
         };
+        let policy = confinement.proxy.as_ref().and_then(|proxy| proxy.policy.as_ref());
+        let can_connect = listener.is_some() && is_supervised;
+        if policy.is_some_and(Network::opens_ports) && !can_connect {
+            return Err(
+                "this kernel or container does not let the supervisor connect for a command",
+            )
+            .step("open the policy's ports");
+        }
         Ok((listener, command.spawn()))
     };
     let (listener, child) = thread::scope(|scope| {
@@ -109,7 +118,9 @@ fn restrict_files(
     let abi = ABI::from(version);
     let all = AccessFs::from_all(abi);
     let connect = all & AccessFs::ResolveUnix;
-    let write = all & !connect & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    let executable = confinement.unshared.as_ref().and_then(|it| it.executable.as_ref());
+    let withheld = if executable.is_some() { AccessFs::Execute.into() } else { BitFlags::EMPTY };
+    let write = all & !connect & !withheld & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     let write_files = write & AccessFs::from_file(abi);
 
     let restricted = || -> Result<RulesetStatus, Box<dyn std::error::Error>> {
@@ -146,8 +157,10 @@ fn restrict_files(
             Ok(())
         };
         if let Some(unshared) = &confinement.unshared {
-            allow("/".as_ref(), AccessFs::ReadDir.into())?;
-            let readable = unshared.readable.iter().map(|path| (path, AccessFs::from_read(abi)));
+            let read = AccessFs::from_read(abi) & !withheld;
+            let readable = (unshared.readable.iter().map(|path| (path, read)))
+                .chain(unshared.listable.iter().map(|path| (path, AccessFs::ReadDir.into())))
+                .chain(executable.into_iter().flatten().map(|path| (path, withheld)));
             // One that has just gone stays shut.
             for (path, rights) in
                 readable.chain(unshared.devices.iter().map(|path| (path, write_files)))

@@ -21,10 +21,12 @@ use nix::sys::socket::{
 use super::sys;
 use super::wire::Proxy;
 use crate::net::own::{self, Purpose};
+use crate::policy::file::net::Network;
 use crate::policy::host::Host;
 
 pub struct Forwards {
     hosts: Vec<Host>,
+    policy: Option<Network>,
     password: String,
     port: u16,
     pub has_own_loopback: bool,
@@ -33,7 +35,13 @@ pub struct Forwards {
 impl Forwards {
     pub fn new(proxy: &Proxy, port: u16) -> Self {
         let hosts = proxy.forwards.iter().filter_map(|host| Host::parse(host, 0)).collect();
-        Self { hosts, password: proxy.password.clone(), port, has_own_loopback: true }
+        Self {
+            hosts,
+            policy: proxy.policy.clone(),
+            password: proxy.password.clone(),
+            port,
+            has_own_loopback: true,
+        }
     }
 
     /// `None` if the connection is an ordinary one. `address` is a `struct sockaddr`.
@@ -88,7 +96,11 @@ impl Forwards {
         let is_local = wanted.ip().is_loopback() && wanted.ip() != own::ADDRESS;
         let mut on_port = self.hosts.iter().filter(|host| host.port == wanted.port());
         let exact = on_port.clone().find(|host| host.address() == Some(wanted.ip()));
-        let host = exact.or_else(|| on_port.find(|host| is_local && host.is_loopback()))?;
+        let direct = Host::at(wanted.ip(), wanted.port());
+        let is_admitted = wanted.ip() != own::ADDRESS
+            && self.policy.as_ref().is_some_and(|policy| policy.admit(&direct).is_ok());
+        let host = exact.or_else(|| on_port.find(|host| is_local && host.is_loopback()));
+        let host = host.or(is_admitted.then_some(&direct))?;
         // The conversation's own server comes first. On the host's loopback, it cannot have that port.
         (!(is_local && self.has_own_loopback && is_served(wanted)))
             .then(|| Purpose::Forward(host.to_string()))

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use nix::fcntl::{OFlag, openat};
 use nix::mount::{MsFlags, mount};
 use nix::sys::stat::Mode;
@@ -75,7 +75,7 @@ impl Builder {
         let at = Path::new(&mount.at);
         let mut opened = || -> io::Result<Option<OwnedFd>> {
             let source = match &mount.source {
-                Source::Path(path) | Source::Device(path) => {
+                Source::Path(path) | Source::Data(path) | Source::Device(path) => {
                     Handle::open(&self.host, path.as_ref())?.without_link()?
                 }
                 Source::Empty => {
@@ -122,9 +122,10 @@ impl Builder {
             let is_ours = matches!(mount.source, Source::Empty) && tree.metadata.is_dir();
             let devices = matches!(mount.source, Source::Device(_) | Source::Terminals);
             let read_only = if mount.writable || is_ours { 0 } else { MOUNT_ATTR_RDONLY };
+            let inert = if matches!(mount.source, Source::Data(_)) { MOUNT_ATTR_NOEXEC } else { 0 };
             sys::restrict_mount(
                 &tree,
-                MOUNT_ATTR_NOSUID | read_only | if devices { 0 } else { MOUNT_ATTR_NODEV },
+                MOUNT_ATTR_NOSUID | read_only | inert | if devices { 0 } else { MOUNT_ATTR_NODEV },
                 true,
             )?;
             sys::attach(&tree, target)?;

@@ -15,6 +15,7 @@ use nix::sys::socket::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::policy::file::net::Network;
 use crate::policy::plan::Identity;
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +73,8 @@ pub struct Mount {
 #[derive(Serialize, Deserialize)]
 pub enum Source {
     Path(OsString),
+    /// A path from which no program runs.
+    Data(OsString),
     Device(OsString),
     /// An empty file or folder, whichever the target is.
     Empty,
@@ -140,12 +143,16 @@ pub struct Proxy {
     pub has_network: bool,
     /// The `host:port`s that a plain connection reaches.
     pub forwards: Vec<String>,
+    /// A plain connection also reaches whatever this policy admits.
+    pub policy: Option<Network>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Unshared {
-    /// Beside these and the writable paths, only folders can be listed.
     pub readable: Vec<OsString>,
+    pub listable: Vec<OsString>,
+    /// `None` lets whatever is readable run.
+    pub executable: Option<Vec<OsString>>,
     pub devices: Vec<OsString>,
 }
 

@@ -1,0 +1,68 @@
+//! `--policy` and the flags that go with it, and `sandbox validate`.
+
+use std::path::{Path, PathBuf};
+
+use super::{App, print};
+use crate::problem::Problem;
+use crate::sandbox::Site;
+use crate::sandbox::policy_file::{Proof, enforce};
+use crate::store::Store;
+
+#[derive(clap::Args, Default)]
+#[group(id = "policy_flags")]
+pub struct Flags {
+    /// Let commands and file tools reach only what this policy file allows
+    #[arg(long, global = true, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Run with what can be enforced of the policy, and list what cannot
+    #[arg(long, global = true, conflicts_with_all = ["enforce", "enforce_net", "fail_closed"])]
+    audit: bool,
+    /// Accepted for scripts that pass it; a policy is always enforced
+    #[arg(long, global = true, hide_short_help = true)]
+    enforce: bool,
+    /// The same
+    #[arg(long, global = true, hide_short_help = true)]
+    enforce_net: bool,
+    /// The same
+    #[arg(long, global = true, hide_short_help = true)]
+    fail_closed: bool,
+}
+
+impl App {
+    /// For a subcommand that only reports.
+    pub(super) fn site_under_policy(&self) -> Result<(Site, Store), Problem> {
+        let (mut site, store) = self.site()?;
+        self.apply_policy(&mut site, Proof::Plan)?;
+        Ok((site, store))
+    }
+
+    /// Reads the policy file, if one is named. It must come before the first command, and only once.
+    pub(super) fn apply_policy(&self, site: &mut Site, proof: Proof) -> Result<(), Problem> {
+        let Some(file) = &self.policy.policy else { return Ok(()) };
+        let remarks = enforce(site, &self.path(Some(file.clone()))?, self.policy.audit, proof)?;
+        say(remarks);
+        Ok(())
+    }
+}
+
+pub fn validate(app: &App, file: &Path) -> Result<(), Problem> {
+    let (mut site, _) = app.site()?;
+    let remarks = enforce(&mut site, &app.path(Some(file.into()))?, app.policy.audit, Proof::Plan)?;
+    say(remarks);
+    let is_whole = site.policy.as_ref().is_some_and(|policy| policy.is_whole());
+    print::out(format!(
+        "{} {}",
+        file.display(),
+        if is_whole { "is valid" } else { "cannot be enforced in full" }
+    ));
+    for entry in site.policy.iter().flat_map(|policy| policy.allowed(&site)) {
+        print::out(format!("  {entry}"));
+    }
+    Ok(())
+}
+
+fn say(remarks: Vec<String>) {
+    for remark in remarks {
+        print::err(format!("backstay: {remark}"));
+    }
+}

@@ -1,0 +1,137 @@
+//! Whether this machine and its back end can enforce a policy.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Policy, Rule, refusal};
+use crate::config::{Backend, NetworkMode};
+use crate::policy::plan::{Access, Backing, Plan, Presence};
+use crate::problem::Problem;
+use crate::sandbox::{Folder, Invocation, Role, Sandbox, Scope, Site, system_program};
+use crate::store::Store;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Proof {
+    /// Nothing is started.
+    Plan,
+    /// A sandbox is started under the policy, with a program that does nothing.
+    Launch,
+}
+
+/// Puts the file in force at `site`, and gives what the user should be told. With `audits`, what
+/// cannot be enforced is only listed.
+pub fn enforce(
+    site: &mut Site,
+    file: &Path,
+    audits: bool,
+    proof: Proof,
+) -> Result<Vec<String>, Problem> {
+    let mut policy = Policy::load(file, site)?;
+    let (backend, name) = (site.settings.sandbox.backend, site.show(file));
+    let has_kernel = !matches!(backend, Backend::Docker | Backend::Local);
+    if !has_kernel {
+        let backend = backend.name();
+        policy.gaps.push(format!("{name}: the {backend} back end enforces no part of a policy"));
+    }
+    if let (NetworkMode::None, Some(origin)) = (site.settings.network.mode, &policy.network_origin)
+    {
+        policy
+            .gaps
+            .push(format!("{origin}: network.mode is none, so no connection can be allowed"));
+    }
+    if backend == Backend::Landlock {
+        policy.drop_nested_denies(site);
+    }
+    if has_kernel && (audits || policy.gaps.is_empty()) {
+        policy.try_out(site, audits, proof).map_err(|problem| Problem {
+            fix: problem.fix,
+            ..refusal(format!("{name}: {}", problem.message))
+        })?;
+    }
+    if let (false, Some(gap)) = (audits, policy.gaps.first()) {
+        return Err(refusal(gap)
+            .fix("change the policy or the back end; --audit runs with the rest, and lists each such line"));
+    }
+    let remarks = policy.remarks();
+    site.policy = has_kernel.then(|| Arc::new(policy));
+    Ok(remarks)
+}
+
+impl Policy {
+    fn try_out(&mut self, site: &Site, audits: bool, proof: Proof) -> Result<(), Problem> {
+        let under = |policy: &Self| Site { policy: Some(Arc::new(policy.clone())), ..site.clone() };
+        let data = &site.dirs.data;
+        let sandbox = Sandbox::start(under(self), Folder::traceless(data)?, Store::peek(data)?)?;
+        let plan = sandbox.view(Scope::default())?.plan;
+        self.warn_of_outranked(&plan, site);
+        if site.settings.sandbox.backend == Backend::Landlock {
+            self.find_open_masks(&plan, site);
+        }
+        if proof == Proof::Plan || !(audits || self.gaps.is_empty()) {
+            return Ok(());
+        }
+        sandbox.move_to(under(self))?;
+        let null = || {
+            let opened = File::open("/dev/null").map(Into::into);
+            opened.map_err(|error| Problem::caused("cannot open /dev/null", &error))
+        };
+        let invocation = Invocation {
+            arguments: vec![system_program("true").unwrap_or_else(|| "/bin/true".into()).into()],
+            folder: site.folder.clone(),
+            streams: [null()?, null()?, null()?],
+        };
+        let (process, _) = sandbox.launch(Scope::default(), invocation, Role::Alone, |_| {})?;
+        process.wait(None, Some(Duration::from_secs(60)), &Default::default(), &mut |_| {});
+        Ok(())
+    }
+
+    fn warn_of_outranked(&mut self, plan: &Plan, site: &Site) {
+        for Rule { origin, path, rights, .. } in &self.allow {
+            let (shown, region) = (site.show(path), plan.at(path).1);
+            if region.access.is_hidden() || (rights.write && region.access.is_protected()) {
+                let stays = if region.access.is_hidden() { "hidden" } else { "read-only" };
+                self.warnings.push(format!("{origin}: {shown} stays {stays}: {}", region.reason));
+            } else if !rights.write && region.writes_through() {
+                self.warnings.push(format!(
+                    "{origin}: another entry makes {shown} writable; `write` in fs.deny takes that away"
+                ));
+            }
+        }
+    }
+
+    /// Landlock only allows, so nothing can be taken out of a folder that it has opened.
+    fn drop_nested_denies(&mut self, site: &Site) {
+        let is_nested = |deny: &mut Rule| {
+            let mut around = self.allow.iter().filter(|it| deny.rights.read || it.rights.write);
+            around.any(|allow| deny.path.starts_with(&allow.path) && deny.path != allow.path)
+        };
+        for Rule { origin, path, .. } in self.deny.extract_if(.., is_nested) {
+            let shown = site.show(&path);
+            self.gaps.push(format!(
+                "{origin}: the landlock back end cannot deny {shown} within an allow"
+            ));
+        }
+    }
+
+    /// Not even an audit opens a secret, so an allow that holds one is dropped.
+    fn find_open_masks(&mut self, plan: &Plan, site: &Site) {
+        self.allow.retain(|Rule { origin, path, rights, .. }| {
+            let masks = plan.within(path).filter(|(path, region)| {
+                rights.write
+                    && region.access.is_protected()
+                    && region.backing != Backing::Host
+                    && region.presence != Presence::Absent
+                    && plan.above(path).writes_through()
+            });
+            let worst = masks.max_by_key(|(_, region)| region.access != Access::Mask);
+            let Some((mask, region)) = worst else { return true };
+            let mask = site.show(mask);
+            self.gaps.push(format!(
+                "{origin}: the landlock back end cannot mask {mask} in a write root"
+            ));
+            region.access == Access::Mask
+        });
+    }
+}
