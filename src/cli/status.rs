@@ -82,6 +82,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             Err(problem) => problem.to_string(),
         };
         let standing = match site.standing {
+            _ if site.policy.is_some() => "under a policy file",
             Standing::Registered => "registered",
             Standing::Unregistered => {
                 "not registered, so read-only; `backstay project add` registers it"
@@ -147,6 +148,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
                 "network",
                 match settings.network.mode {
                     NetworkMode::None => "only the conversation's own loopback".to_owned(),
+                    NetworkMode::Proxy if site.policy.is_some() => {
+                        format!("only what the policy allows: [{}]", hosts.join(", "))
+                    }
                     NetworkMode::Proxy if hosts.is_empty() => {
                         "by proxy; each new host is an exit".to_owned()
                     }

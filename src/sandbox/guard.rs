@@ -119,7 +119,7 @@ impl Baseline {
             .collect();
         let mut rest = Vec::new();
         for (path, region) in view.plan.regions() {
-            if region.access != Access::Floor
+            if (region.access != Access::Floor && region.reason != super::policy_file::DENIED)
                 || !matches!(region.presence, Presence::Fixed(_))
                 || !was_open(path)
             {

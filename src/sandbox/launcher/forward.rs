@@ -5,7 +5,8 @@
 
 use std::io::{self, Write};
 use std::net::{
-    IpAddr, Ipv4Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6, TcpListener, TcpStream,
+    IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6, TcpListener,
+    TcpStream,
 };
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::thread;
@@ -15,12 +16,12 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{
     AddressFamily, MsgFlags, SockFlag, SockType, SockaddrIn, SockaddrIn6, SockaddrStorage, bind,
-    connect, send, setsockopt, socket, sockopt,
+    connect, recv, send, setsockopt, socket, sockopt,
 };
 
 use super::sys;
 use super::wire::Proxy;
-use crate::net::own::{self, Purpose};
+use crate::net::own::{self, Answer, Purpose};
 use crate::policy::file::net::Network;
 use crate::policy::host::Host;
 
@@ -96,14 +97,21 @@ impl Forwards {
         let is_local = wanted.ip().is_loopback() && wanted.ip() != own::ADDRESS;
         let mut on_port = self.hosts.iter().filter(|host| host.port == wanted.port());
         let exact = on_port.clone().find(|host| host.address() == Some(wanted.ip()));
-        let direct = Host::at(wanted.ip(), wanted.port());
+        let mut direct = Host::at(wanted.ip(), wanted.port());
+        if wanted.ip() == Ipv6Addr::LOCALHOST {
+            // A client tries it first, and the server may be on the other address.
+            direct.name = "localhost".into();
+        }
         let is_admitted = wanted.ip() != own::ADDRESS
             && self.policy.as_ref().is_some_and(|policy| policy.admit(&direct).is_ok());
         let host = exact.or_else(|| on_port.find(|host| is_local && host.is_loopback()));
         let host = host.or(is_admitted.then_some(&direct))?;
         // The conversation's own server comes first. On the host's loopback, it cannot have that port.
-        (!(is_local && self.has_own_loopback && is_served(wanted)))
-            .then(|| Purpose::Forward(host.to_string()))
+        (!(is_local && self.has_own_loopback && is_served(wanted))).then(|| match self.policy {
+            // No question can hold up the answer, so the caller can wait to hear of a closed port.
+            Some(_) => Purpose::Tunnel(host.to_string()),
+            None => Purpose::Forward(host.to_string()),
+        })
     }
 
     fn lead(&self, socket: BorrowedFd, is_ipv4: bool, purpose: &Purpose) -> Result<()> {
@@ -128,8 +136,30 @@ impl Forwards {
             }
             other => other?,
         }
-        send(raw, &purpose.opening(&self.password), MsgFlags::MSG_NOSIGNAL).map(drop)
+        send(raw, &purpose.opening(&self.password), MsgFlags::MSG_NOSIGNAL)?;
+        if matches!(purpose, Purpose::Tunnel(_)) { hear_answer(socket) } else { Ok(()) }
     }
+}
+
+/// A byte at a time, since what follows the line is the server's.
+fn hear_answer(socket: BorrowedFd) -> Result<()> {
+    const MAX_LINE: usize = 4096;
+    let (mut line, mut byte) = (Vec::new(), [0]);
+    while byte != *b"\n" && line.len() < MAX_LINE {
+        match recv(socket.as_raw_fd(), &mut byte, MsgFlags::MSG_DONTWAIT) {
+            Ok(1) => line.extend(byte),
+            Err(Errno::EAGAIN | Errno::EINTR) => {
+                let _ = poll(&mut [PollFd::new(socket, PollFlags::POLLIN)], PollTimeout::NONE);
+            }
+            _ => break,
+        }
+    }
+    if matches!(serde_json::from_slice::<Answer>(&line), Ok(Ok(_))) {
+        return Ok(());
+    }
+    // An address of no family disconnects the socket, so that the caller can try again with it.
+    let _ = sys::connect(socket, &[0; 16]);
+    Err(Errno::ECONNREFUSED)
 }
 
 pub fn read(address: &[u8]) -> Option<SocketAddr> {

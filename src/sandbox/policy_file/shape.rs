@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::Policy;
+use super::{DENIED, Policy};
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::tables::{TABLES, locate};
 use crate::sandbox::{OWN_FOLDER, Site, files, protections};
 
 const ABSENT: &str = "the policy does not allow it";
-const DENIED: &str = "the policy denies it";
 
 impl Policy {
     /// Each path that is there for commands.
@@ -104,6 +103,14 @@ impl Policy {
             }
         }
         plan.environment.set("TMPDIR", "/tmp");
+        // Git stops at a config that it can see and cannot open, which is how Landlock hides one.
+        let configs = [site.dirs.home.join(".gitconfig"), site.dirs.xdg_config.join("git/config")];
+        if configs.iter().all(|config| plan.at(config).1.backing == Backing::Empty) {
+            plan.environment.0.entry("GIT_CONFIG_GLOBAL".into()).or_insert("/dev/null".into());
+        }
+        if plan.at(Path::new("/etc/gitconfig")).1.backing == Backing::Empty {
+            plan.environment.set("GIT_CONFIG_NOSYSTEM", "1");
+        }
         Ok(())
     }
 

@@ -96,3 +96,36 @@ fn a_learnt_policy_lets_the_same_command_run() {
         assert_eq!(world.read("p.yaml"), learnt);
     }
 }
+
+#[test]
+fn a_denied_path_that_a_command_creates_is_quarantined() {
+    let world = furnished();
+    world.write("p.yaml", "fs: { allow: [out], deny: [out/later] }");
+    let ran = under(&world, "bwrap", &[], "touch out/later out/new");
+    assert_has(&ran.stderr, "out/later was moved to quarantine");
+    assert!(!world.path("out/later").exists() && world.path("out/new").exists());
+}
+
+#[test]
+fn git_reads_the_working_folder_without_its_configs() {
+    for backend in BACKENDS {
+        let world = furnished();
+        world.write("p.yaml", "");
+        world.init_git();
+        assert_has(&under(&world, backend, &[], "git log --oneline").ok(), "first");
+    }
+}
+
+#[test]
+fn an_allowed_port_on_which_nothing_listens_refuses() {
+    // Bound and not listening, so that nothing else can take the port.
+    let closed = tokio::net::TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let port = closed.local_addr().unwrap().port();
+    for backend in BACKENDS {
+        let world = furnished();
+        world.write("p.yaml", format!("net: {{ allow: [{port}] }}"));
+        let ran = under(&world, backend, &[], &format!("exec 3<>/dev/tcp/127.0.0.1/{port}"));
+        assert_has(&ran.fails(1), "connect: Connection refused");
+    }
+}
