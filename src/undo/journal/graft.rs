@@ -2,7 +2,6 @@
 //! kept, and the later from the disk. The results serve one comparison, and are never a base.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -188,7 +187,7 @@ impl Graft<'_> {
             _ if entry.kind == Kind::Folder => self.vault.tree(Some(&entry))?,
             Some(listing) => self.with_links(listing)?,
             None if !entry.is_dir() && self.keep.kept.contains_key(&inode) => {
-                let Ok(file) = File::open(self.keep.place("file", inode)) else { return Ok(entry) };
+                let Some(file) = self.keep.open_kept(&entry) else { return Ok(entry) };
                 return Ok(held(entry, self.vault.put_file(file, u64::MAX)?));
             }
             None => {

@@ -85,8 +85,10 @@ pub struct Keep {
     pub kept: HashMap<u64, Kept>,
     /// Copies from the page before, good for as long as their files stay as they were.
     spares: HashMap<u64, Kept>,
-    /// Renamed, or given another mode. Their bytes can still be read once the call has ended.
+    /// Renamed, or given another mode or name. Their bytes can still be read once the call has ended.
     pub moved: HashSet<u64>,
+    /// From where to where something went that may be, or hold, a gap.
+    carried: Vec<(PathBuf, PathBuf)>,
     is_regenerable: HashMap<u64, bool>,
     /// The regenerable folders in which something was written.
     pub rebuilt: HashSet<u64>,
@@ -94,8 +96,8 @@ pub struct Keep {
 
 #[derive(Clone, Copy)]
 pub struct Kept {
-    /// A second name for the very file, and not a copy.
-    is_link: bool,
+    /// Its stamp then, if this is a second name for the very file, and not a copy.
+    linked: Option<Stamp>,
     /// The file's stamp then, unless it was so fresh that a change could leave it the same.
     pub stamp: Option<Stamp>,
 }
@@ -118,6 +120,7 @@ impl Keep {
             kept: HashMap::new(),
             spares: HashMap::new(),
             moved: HashSet::new(),
+            carried: Vec::new(),
             is_regenerable: HashMap::new(),
             rebuilt: HashSet::new(),
         })
@@ -128,7 +131,7 @@ impl Keep {
             let name = entry.file_name().to_string_lossy().into_owned();
             match name.split_once('-').and_then(|(kind, inode)| Some((kind, inode.parse().ok()?))) {
                 Some(("file", inode)) => {
-                    self.kept.insert(inode, Kept { is_link: false, stamp: None });
+                    self.kept.insert(inode, Kept { linked: None, stamp: None });
                 }
                 Some(("list", inode)) => {
                     self.listing(inode).into_iter().for_each(|listing| self.learn(inode, &listing))
@@ -141,7 +144,7 @@ impl Keep {
     /// Takes over the copies of files that have not changed, so that they are not made again.
     pub fn inherit(&mut self, earlier: &mut Self) {
         for (inode, kept) in
-            earlier.kept.drain().filter(|(_, kept)| kept.stamp.is_some() && !kept.is_link)
+            earlier.kept.drain().filter(|(_, kept)| kept.stamp.is_some() && kept.linked.is_none())
         {
             let _ = self.make_folder().and_then(|()| {
                 fs::rename(earlier.folder.join(format!("file-{inode}")), self.place("spare", inode))
@@ -185,9 +188,8 @@ impl Keep {
             .find(|(path, folder)| self.is_regenerable(path, folder))
             .map(|(_, folder)| folder.metadata.ino());
         let inode = target.as_ref().map_or(0, |target| target.metadata.ino());
-        if let (Some(output), Act::Create | Act::Write, false) =
-            (output, &touch.act, self.kept.contains_key(&inode))
-        {
+        let is_followed = self.kept.contains_key(&inode) || self.moved.contains(&inode);
+        if let (Some(output), Act::Create | Act::Write, false) = (output, &touch.act, is_followed) {
             self.rebuilt.insert(output);
             return Ok(target);
         }
@@ -234,12 +236,22 @@ impl Keep {
     ) -> Result<(), &'static str> {
         let (metadata, inode) = (&target.metadata, target.metadata.ino());
         if matches!(touch.act, Act::Move(_))
-            || (touch.act == Act::Mode && !metadata.is_dir() && self.class_of(target).is_some())
+            || ((touch.act == Act::Mode || (touch.act == Act::Link && !is_output))
+                && !metadata.is_dir()
+                && self.class_of(target).is_some())
         {
             self.moved.insert(inode);
         }
-        let is_safe =
-            self.kept.get(&inode).is_some_and(|kept| !kept.is_link || touch.act != Act::Write);
+        if let (Act::Move(to), false) = (&touch.act, is_output)
+            && (metadata.is_dir() || self.class_of(target).is_some())
+        {
+            self.carried.push((touch.path.clone(), to.clone()));
+            self.forget_regenerable();
+        }
+        let is_safe = self
+            .kept
+            .get(&inode)
+            .is_some_and(|kept| kept.linked.is_none() || touch.act != Act::Write);
         match touch.act {
             Act::Remove | Act::Mode if metadata.is_dir() => return self.open(&touch.path, target),
             Act::Write | Act::Remove
@@ -285,7 +297,7 @@ impl Keep {
             self.linked_bytes -= metadata.len();
             self.copy(&file, metadata.len(), &place).inspect_err(|_| allowance.refund(inode))?;
         }
-        self.kept.insert(inode, Kept { is_link, stamp });
+        self.kept.insert(inode, Kept { linked: is_link.then(|| Stamp::of(metadata)), stamp });
         Ok(())
     }
 
@@ -383,6 +395,7 @@ impl Keep {
     }
 
     /// A tag that a command adds to an older folder counts for nothing, or it could have any folder skipped.
+    /// Nor can a build make again what was moved in from elsewhere.
     pub fn is_regenerable(&mut self, path: &Path, folder: &Handle) -> bool {
         let find = || {
             let is_named = self.settings.regenerable.iter().any(|name| path.ends_with(name));
@@ -394,13 +407,24 @@ impl Keep {
                 Stamp::of(&tag.metadata).changed < *STARTED
                     || (made != 0 && tagged.abs_diff(made) < TAGGED_WITHIN_NS)
             });
-            path != self.root && (is_named || is_tagged)
+            let is_import = |(from, to): &(PathBuf, PathBuf)| {
+                to != path && to.starts_with(path) && !from.starts_with(path)
+            };
+            path != self.root && (is_named || is_tagged) && !self.carried.iter().any(is_import)
         };
         *self.is_regenerable.entry(folder.metadata.ino()).or_insert_with(find)
     }
 
     pub fn forget_regenerable(&mut self) {
         self.is_regenerable.clear();
+    }
+
+    /// A file that only a link holds can still be written, through a descriptor that was open for reading.
+    pub fn open_kept(&self, entry: &Entry) -> Option<File> {
+        let inode = entry.stamp.inode;
+        let (kept, file) = (self.kept.get(&inode)?, File::open(self.place("file", inode)).ok()?);
+        let now = Stamp::of(&file.metadata().ok()?);
+        kept.linked.is_none_or(|then| then.of_content() == now.of_content()).then_some(file)
     }
 
     /// Only once all that it kept is in the store, or not needed.

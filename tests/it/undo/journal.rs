@@ -128,6 +128,39 @@ fn a_build_is_skipped_and_said_but_a_delete_of_its_output_is_kept() {
 }
 
 #[test]
+fn what_is_moved_or_linked_into_build_output_is_not_build_output() {
+    let world = with_gaps("");
+    world.round_trip("mkdir target; touch target/CACHEDIR.TAG; mv video.bin node_modules target");
+    world.write("target/CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
+    world.outside(&format!("{BIG} > target/app")).ok();
+    world.round_trip(
+        "mv data.db node_modules target; cd target; : > data.db; : > node_modules/a/big",
+    );
+    let before = world.tree();
+    world.turn("ln data.db target/alias; : > target/alias; rm target/alias");
+    world.undo();
+    assert_eq!(world.tree(), before);
+}
+
+#[test]
+fn a_new_name_for_a_left_out_file_goes_after_a_later_turn_is_undone() {
+    let world = with_gaps("");
+    let before = world.tree();
+    world.turn("ln data.db alias");
+    world.turn("echo x >> alias");
+    world.undo();
+    world.undo();
+    assert_eq!(world.tree(), before);
+}
+
+#[test]
+fn a_file_written_after_its_removal_is_never_passed_off_as_the_original() {
+    let world = with_gaps("");
+    world.turn("exec 3< data.db; rm data.db; echo x > /dev/fd/3");
+    assert_has(&world.undo(), "data.db: undo has no copy");
+}
+
+#[test]
 fn what_the_user_saves_during_a_call_is_not_the_turns() {
     let world = with_gaps("");
     world.outside("mkdir docs; seq 20 | tee docs/c docs/d src/e >/dev/null").ok();
