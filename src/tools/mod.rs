@@ -24,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use jobs::{JobAction, JobNews};
+pub use needs::refuse_loss;
 pub use oversight::Oversight;
 pub use prepare::Explainer;
 pub use rehearsal::Rehearsed;

@@ -19,7 +19,7 @@ use crate::sandbox::{
     Cut, Finished, Folder, Invocation, Role, Sandbox, Scope, Site, real_folder, report,
 };
 use crate::store::Store;
-use crate::tools::{Oversight, named_paths};
+use crate::tools::{Oversight, named_paths, refuse_loss};
 use crate::undo::NewTurn;
 
 /// As timeout(1) has it.
@@ -149,7 +149,12 @@ fn as_turn(
 ) -> Result<Finished, Problem> {
     sandbox.hold()?;
     let oversight = Oversight::default();
+    let line = turn.title.clone();
     oversight.undo.announce_turn(turn);
+    if let Err(refusal) = refuse_loss(&line, sandbox, site, &oversight.undo, &scope, stop) {
+        oversight.finish_turn(sandbox, site, false);
+        return Err(refusal);
+    }
     let ran = oversight.around(sandbox, scope.clone(), &[], &|| false, stop, || {
         // A failed snapshot is said before the command can make use of it.
         say(oversight.undo.notices());

@@ -92,6 +92,25 @@ impl Recorder {
         self.tell(touches, is_exclusive)
     }
 
+    /// With no mounts between them, a rename or a link could take a file out of its root's record, or
+    /// bring in a folder of files that nobody heard of. Programs copy instead, as they do between mounts.
+    pub fn crosses_roots(&self, attempt: &Attempt) -> bool {
+        let (from, to, swaps) = match attempt {
+            Attempt::Rename { from, to, flags } => (from, to, flags & libc::RENAME_EXCHANGE != 0),
+            Attempt::Link { from: Some(from), to } => (from, to, false),
+            _ => return false,
+        };
+        let is_start = |above: &&Path| self.zones.get(above.as_os_str()) == Some(&Zone::Recorded);
+        let roots = [from, to].map(|end| end.path.ancestors().filter(is_start).last());
+        match (self.zone(&from.path), self.zone(&to.path)) {
+            _ if from.kind.is_none() => false,
+            (Zone::Recorded, Zone::Recorded) => roots[0] != roots[1],
+            (Zone::Recorded, Zone::Private) => true,
+            (Zone::Private, Zone::Recorded) => swaps || from.kind == Some(libc::S_IFDIR),
+            _ => false,
+        }
+    }
+
     fn rename(&mut self, from: Target, to: Target, flags: u32) -> io::Result<bool> {
         let (exchanges, spares) =
             (flags & libc::RENAME_EXCHANGE != 0, flags & libc::RENAME_NOREPLACE != 0);

@@ -161,11 +161,15 @@ impl Supervisor {
                 .find(|(number, _)| *number == libc::c_long::from(call.data.nr))
             {
                 let attempt = path_calls::attempt(&call, *shape, &last_folder);
-                match attempt
-                    .and_then(|attempt| self.with_recorder(|recorder| recorder.see(attempt)))
-                {
-                    Some(false) => sys::answer_held_call(listener, call.id, Err(Errno::EPERM)),
-                    _ => sys::release_held_call(listener, call.id),
+                let refusal = attempt.and_then(|attempt| {
+                    self.with_recorder(|recorder| match recorder.crosses_roots(&attempt) {
+                        true => Ok(Some(Errno::EXDEV)),
+                        false => Ok((!recorder.see(attempt)?).then_some(Errno::EPERM)),
+                    })
+                });
+                match refusal.flatten() {
+                    Some(error) => sys::answer_held_call(listener, call.id, Err(error)),
+                    None => sys::release_held_call(listener, call.id),
                 }
                 continue;
             }

@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -127,6 +127,8 @@ impl Keep {
     }
 
     pub fn reload(&mut self) {
+        let moved = fs::read_to_string(self.folder.join("moved")).unwrap_or_default();
+        self.moved.extend(moved.lines().filter_map(|inode| inode.parse::<u64>().ok()));
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             match name.split_once('-').and_then(|(kind, inode)| Some((kind, inode.parse().ok()?))) {
@@ -240,7 +242,7 @@ impl Keep {
                 && !metadata.is_dir()
                 && self.class_of(target).is_some())
         {
-            self.moved.insert(inode);
+            self.note_moved(target);
         }
         if let (Act::Move(to), false) = (&touch.act, is_output)
             && (metadata.is_dir() || self.class_of(target).is_some())
@@ -299,6 +301,17 @@ impl Keep {
         }
         self.kept.insert(inode, Kept { linked: is_link.then(|| Stamp::of(metadata)), stamp });
         Ok(())
+    }
+
+    /// On disk too, or after a kill a gap under its new name would pass for something that the turn made.
+    fn note_moved(&mut self, target: &Handle) {
+        let inode = target.metadata.ino();
+        if self.moved.insert(inode) && (target.metadata.is_dir() || self.class_of(target).is_some())
+        {
+            let log = || File::options().create(true).append(true).open(self.folder.join("moved"));
+            let _ =
+                self.make_folder().and_then(|()| log()?.write_all(format!("{inode}\n").as_bytes()));
+        }
     }
 
     /// A write changes the file under each of its names.

@@ -36,6 +36,8 @@ pub struct Marks {
     /// What Backstay writes itself, with all below it and the folders on the way.
     claimed: Vec<PathBuf>,
     unsettled: VecDeque<(PathBuf, i64)>,
+    /// Touched, and so far unchanged.
+    idle: VecDeque<(PathBuf, i64)>,
     settled_bytes: u64,
     new_queued: usize,
     latest: VecDeque<Touch>,
@@ -43,7 +45,7 @@ pub struct Marks {
 
 #[derive(Default)]
 struct Mark {
-    /// What the first touch found, if the user had been there since the snapshot.
+    /// What the first touch found, since the user may have been there after the snapshot.
     found: Option<Found>,
     /// What the last touch left.
     left: Option<Option<(Vec<u8>, u32)>>,
@@ -55,6 +57,8 @@ struct Mark {
 enum Found {
     Nothing,
     Copy(PathBuf, u32),
+    /// Nothing newer than the snapshot, which has it by another name if the user has renamed it.
+    Known(Stamp),
 }
 
 impl Marks {
@@ -66,6 +70,7 @@ impl Marks {
             moves: HashSet::new(),
             claimed: Vec::new(),
             unsettled: VecDeque::new(),
+            idle: VecDeque::new(),
             settled_bytes: 0,
             new_queued: 0,
             latest: VecDeque::new(),
@@ -101,7 +106,10 @@ impl Marks {
             let found = match target {
                 _ if self.is_below_move(path) => None,
                 _ if is_new => Some(Found::Nothing),
-                Some(file) => self.copy_if_newer(path, file, keep, allowance),
+                Some(file) if file.metadata.is_dir() => None,
+                Some(file) => self
+                    .copy_if_newer(path, file, keep, allowance)
+                    .or(Some(Found::Known(Stamp::of(&file.metadata)))),
                 None => None,
             };
             self.paths.insert(path.clone(), Mark { found, is_new, ..Mark::default() });
@@ -172,9 +180,10 @@ impl Marks {
     /// Copies the files that commands have finished with, in case the user saves over one before the call ends.
     pub fn settle(&mut self, keep: &Keep) {
         let now = coarse_now();
-        for _ in 0..self.unsettled.len().min(64) {
-            let Some((path, at)) =
-                self.unsettled.pop_front_if(|(_, at)| now - *at > SETTLES_AFTER_NS)
+        for _ in 0..(self.unsettled.len() + self.idle.len()).min(64) {
+            let next = self.idle.pop_front_if(|(_, at)| now - *at >= IN_FLIGHT_NS);
+            let Some((path, at)) = next
+                .or_else(|| self.unsettled.pop_front_if(|(_, at)| now - *at > SETTLES_AFTER_NS))
             else {
                 return;
             };
@@ -189,9 +198,12 @@ impl Marks {
                 }
             };
             let metadata = &handle.metadata;
-            // An older ctime means that the call failed, or has yet to be made.
-            let is_wanted = Stamp::of(metadata).changed >= at
-                && metadata.nlink() == 1
+            // An older ctime means that the call changed nothing, or has yet to be made.
+            if Stamp::of(metadata).changed < at && now - at < IN_FLIGHT_NS {
+                self.idle.push_back((path, at));
+                continue;
+            }
+            let is_wanted = metadata.nlink() == 1
                 && metadata.len() <= MAX_SETTLED_FILE.min(MAX_SETTLED_BYTES - self.settled_bytes)
                 && !keep.is_masked(&path, &handle);
             let Some(file) = handle.reader().ok().filter(|_| is_wanted) else { continue };
@@ -254,22 +266,19 @@ impl Marks {
         after: Snapshot,
         keep: &Keep,
     ) -> Result<(Vec<Change>, Vec<Change>), Problem> {
+        let renamed = self.renamed_by_user(&changes, before)?;
         // What the user saved and a command then took away differs in neither snapshot.
-        for (path, _) in
-            self.paths.iter().filter(|(_, mark)| matches!(mark.found, Some(Found::Copy(..))))
-        {
-            let folder = path.parent().map(|folder| before.get(folder)).transpose()?.flatten();
-            if folder.is_some_and(|folder| folder.is_held())
-                && !changes.iter().any(|change| change.path == *path)
-            {
-                changes.push(Change {
-                    path: path.clone(),
-                    before: before.get(path)?,
-                    after: after.get(path)?,
-                    role: Role::Plain,
-                });
+        let listed: HashSet<&PathBuf> = changes.iter().map(|change| &change.path).collect();
+        let mut unseen = Vec::new();
+        for (path, mark) in &self.paths {
+            let is_users =
+                matches!(mark.found, Some(Found::Copy(..))) || renamed.contains_key(path);
+            if is_users && !listed.contains(path) && !is_in_gap(path, before)? {
+                let (before, after) = (before.get(path)?, after.get(path)?);
+                unseen.push(Change { path: path.clone(), before, after, role: Role::Plain });
             }
         }
+        changes.extend(unseen);
         let inode = |entry: Option<Entry>| entry.map(|entry| entry.stamp.inode);
         let mut moved = HashSet::new();
         for path in &self.moves {
@@ -295,6 +304,7 @@ impl Marks {
             if let Some(mark) =
                 self.paths.get(path).filter(|_| !self.claimed.iter().any(is_claimed))
             {
+                change.before = renamed.get(path).copied().or(change.before);
                 self.narrow(&mut change, mark, before, keep)?;
             } else if self.claimed.iter().any(is_claimed) {
                 if let Some(mark) = self.paths.get(path).filter(|mark| !mark.is_new) {
@@ -316,6 +326,30 @@ impl Marks {
             );
         }
         Ok((ours, theirs))
+    }
+
+    /// The files that a command found under a name which the user had given them, as the snapshot has them.
+    fn renamed_by_user(
+        &self,
+        changes: &[Change],
+        before: Snapshot,
+    ) -> Result<HashMap<&PathBuf, Entry>, Problem> {
+        let untouched = changes.iter().filter(|change| !self.paths.contains_key(&change.path));
+        let olds: HashMap<_, Entry> = untouched
+            .filter_map(|change| change.before)
+            .map(|old| (old.stamp.of_content(), old))
+            .collect();
+        let mut renamed = HashMap::new();
+        for (path, mark) in &self.paths {
+            if let Some(Found::Known(stamp)) = mark.found
+                && let Some(old) = olds.get(&stamp.of_content())
+                && before.get(path)?.is_none_or(|there| there.stamp.inode != stamp.inode)
+                && !is_in_gap(path, before)?
+            {
+                renamed.insert(path, *old);
+            }
+        }
+        Ok(renamed)
     }
 
     /// Takes out what the user did to the file before the first touch, and after the last.
@@ -346,6 +380,16 @@ impl Marks {
         }
         Ok(())
     }
+}
+
+/// Whether the snapshot cannot say what was at this path.
+fn is_in_gap(path: &Path, snapshot: Snapshot) -> Result<bool, Problem> {
+    for folder in path.ancestors().skip(1) {
+        if let Some(nearest) = snapshot.get(folder)? {
+            return Ok(!nearest.is_held());
+        }
+    }
+    Ok(true)
 }
 
 fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>, Problem> {

@@ -207,5 +207,6 @@ fn without_a_journal_what_comes_out_of_a_left_out_folder_is_never_removed() {
     world.turn("mv data/raw/x.csv .; echo new > made");
     assert_has(&world.undo(), "leaves x.csv: it came out of a folder");
     assert!(world.read("x.csv") == "only\n" && !world.path("made").exists());
-    assert_has(&world.inside("rm data/big").stderr, "undo cannot bring back: data/");
+    world.write("tidy", "rm data/big\n");
+    assert_has(&world.inside("sh tidy").stderr, "undo cannot bring back: data/");
 }

@@ -188,6 +188,51 @@ fn what_the_user_saves_during_a_call_is_not_the_turns() {
 }
 
 #[test]
+fn what_the_user_makes_or_renames_and_a_command_then_destroys_comes_back() {
+    let world = with_gaps("");
+    let turn =
+        world.paused_turn("mkdir out; pause; rm -r notes out film.bin lib/a; echo x > lib/b");
+    world.outside("mkdir -p notes/new; echo idea | tee notes/new/n out/mine; mv video.bin film.bin; mv src lib").ok();
+    let mut expected = world.tree();
+    turn.finish();
+    world.undo();
+    let mut found = world.tree();
+    // The undo makes the user's folders anew, with whatever mode is usual.
+    [&mut expected, &mut found]
+        .into_iter()
+        .for_each(|tree| tree.retain(|path, _| !world.path(path.to_str().unwrap()).is_dir()));
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn a_file_that_a_command_opened_and_did_not_change_stays_the_users() {
+    let world = with_gaps("");
+    let turn = world.paused_turn(": >> src/a; rm src/b; sleep 3; pause");
+    world.write("src/a", "user\n");
+    turn.finish();
+    world.undo();
+    assert_eq!(world.read("src/a"), "user\n");
+}
+
+#[test]
+fn without_mounts_a_move_to_or_from_a_temporary_folder_is_undone() {
+    let world = with_gaps("[sandbox]\nbackend = \"landlock\"\n");
+    world.round_trip("d=$(mktemp -d); echo a > $d/file; mv $d new");
+    world.round_trip("mv node_modules data.db $TMPDIR");
+}
+
+#[test]
+fn without_a_journal_a_lone_command_does_not_delete_what_undo_lacks() {
+    let world = with_gaps("journal = false\n");
+    assert_has(
+        &world.inside("rm -rf node_modules").fails(1),
+        "could not take back a delete of node_modules/",
+    );
+    assert!(world.path("node_modules/a/big").exists());
+    world.round_trip("rm -r src");
+}
+
+#[test]
 fn a_jobs_writes_are_the_turns_and_the_users_beside_it_are_not() {
     let mut world = with_gaps("");
     let before = world.tree();
@@ -229,7 +274,9 @@ fn a_job_that_writes_after_its_turn_is_undone_with_it() {
 fn a_kill_in_mid_call_loses_nothing_that_was_kept_and_nothing_runs_on() {
     let world = with_gaps("");
     let before = world.tree();
-    let mut turn = world.paused_turn("rm -r node_modules/a; : > data.db; pause; rm video.bin");
+    let mut turn = world.paused_turn(
+        "mv node_modules/a vendored; rm -r node_modules/b; : > data.db; pause; rm video.bin",
+    );
     turn.0.kill().unwrap();
     // Its output closes when the last process of the sandbox is gone.
     std::io::copy(&mut turn.1, &mut std::io::sink()).unwrap();
