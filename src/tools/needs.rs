@@ -23,13 +23,13 @@ pub fn shredding() -> Exit {
     }
 }
 
-/// The exit for deletes that undo could not take back.
+/// The exit for deletes that undo could not take back. The journal sees neither into a stage nor a run outside.
 pub fn loss(
     toolbox: &Toolbox,
     deletes: &[Delete],
     view: &View,
     context: &Context,
-    is_staged: bool,
+    is_unseen: bool,
 ) -> Option<Exit> {
     let deletes = in_write_roots(deletes, view);
     let exit = |what: String| Exit::new(ExitKind::Destructive, Grant::Loss(what));
@@ -48,8 +48,8 @@ pub fn loss(
             ..exit("whatever it removes".into())
         });
     };
-    // The journal keeps the rest as it goes, and asks then if it cannot. It does not see into a stage.
-    if toolbox.sandbox.has_journal() && !is_staged {
+    // The journal keeps the rest as it goes, and asks then if it cannot.
+    if toolbox.sandbox.has_journal() && !is_unseen {
         return None;
     }
     let names = reached(&deletes, &unsaved, view);

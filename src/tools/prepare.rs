@@ -91,8 +91,9 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
         exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(ELSEWHERE)));
     }
     let is_possible = exits.iter().all(|exit| exit.barred.is_none());
-    if !leaves && is_possible && (!deletes.is_empty() || exits.iter().any(|exit| exit.takes_folder))
-    {
+    if leaves && is_possible {
+        exits.extend(needs::loss(toolbox, &deletes, &view, context, true));
+    } else if is_possible && (!deletes.is_empty() || exits.iter().any(|exit| exit.takes_folder)) {
         // A delete also reaches into the folders that this call asks for.
         let opened = exits.iter().filter(|exit| {
             matches!(exit.grant, Grant::Write(_)) && exit.kind != ExitKind::MaskedRead

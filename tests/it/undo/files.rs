@@ -125,6 +125,21 @@ fn no_mask_is_ever_stored_and_a_moved_one_moves_back() {
 }
 
 #[test]
+fn a_run_outside_has_no_journal_so_its_delete_of_what_undo_lacks_is_an_exit() {
+    let mut world = World::new();
+    world.write("small", "saved");
+    world.outside("truncate -s 10G sparse").ok();
+    let mut talk = Talk::start(&mut world);
+    let mut exits = |line: &str| {
+        talk.call("shell", serde_json::json!({"command": line, "needs": {"outside": true}})).exits
+    };
+    assert_eq!(exits("rm small"), ["outside"]);
+    assert_eq!(exits("rm sparse"), ["outside", "destructive"]);
+    talk.finish();
+    assert!(world.path("sparse").exists());
+}
+
+#[test]
 fn without_a_journal_a_delete_runs_at_once_only_if_undo_holds_all_that_it_can_touch() {
     let mut world = World::new();
     world.configure("[undo]\nignored_mb = 1\njournal = false\n");
