@@ -1,8 +1,9 @@
 //! Finds the engine, and says why it cannot be reached.
 
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bollard::errors::Error;
 use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
@@ -14,6 +15,7 @@ use crate::sandbox::Site;
 const PATIENCE_S: u64 = 120;
 /// An engine that is up answers its first request at once.
 const FIRST_ANSWER_S: u64 = 5;
+const MAX_INFO_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub struct Engine {
@@ -59,6 +61,15 @@ fn address(site: &Site) -> Result<String, Problem> {
         })
 }
 
+/// Podman 4.3 says that it is rootless only in a field of its own, which bollard drops.
+fn info_of(socket: &Path) -> Option<serde_json::Value> {
+    let mut stream = UnixStream::connect(socket).ok()?;
+    stream.set_read_timeout(Some(Duration::from_secs(FIRST_ANSWER_S))).ok()?;
+    stream.write_all(b"GET /info HTTP/1.0\r\nHost: engine\r\n\r\n").ok()?;
+    let answer = io::read_to_string(stream.take(MAX_INFO_BYTES)).ok()?;
+    serde_json::from_str(answer.split_once("\r\n\r\n")?.1).ok()
+}
+
 impl Engine {
     pub fn find(site: &Site) -> Result<Self, Problem> {
         let mut engine =
@@ -84,7 +95,7 @@ impl Engine {
         }
         let asked = engine.run(async |docker| {
             let docker = docker
-                .with_timeout(std::time::Duration::from_secs(FIRST_ANSWER_S))
+                .with_timeout(Duration::from_secs(FIRST_ANSWER_S))
                 .negotiate_version()
                 .await?;
             Ok((docker.client_version(), docker.info().await?.security_options))
@@ -94,7 +105,8 @@ impl Engine {
                 .fix("check that `docker info` works")
         })?;
         engine.version = version;
-        engine.is_rootless = options.iter().flatten().any(|option| option.contains("rootless"));
+        engine.is_rootless = options.iter().flatten().any(|option| option.contains("rootless"))
+            || engine.socket().and_then(info_of).is_some_and(|info| info["Rootless"] == true);
         Ok(engine)
     }
 

@@ -9,11 +9,7 @@ use serde_json::{Value, json};
 use crate::support::world::{World, assert_has};
 
 /// Serves `~/engine.sock`, and gives the request lines. It has the image once that was pulled.
-fn stand_in(
-    world: &mut World,
-    pull: Vec<Value>,
-    options: &'static [&str],
-) -> Arc<Mutex<Vec<String>>> {
+fn stand_in(world: &mut World, pull: Vec<Value>, info: Value) -> Arc<Mutex<Vec<String>>> {
     let listener = UnixListener::bind(world.path("~/engine.sock")).unwrap();
     world.set_env("DOCKER_HOST", format!("unix://{}", world.path("~/engine.sock").display()));
     let requests = Arc::new(Mutex::new(Vec::<String>::new()));
@@ -34,9 +30,7 @@ fn stand_in(
             let is_pulled = seen.iter().any(|line| line.contains("/images/create"));
             let (status, answer) = match line {
                 _ if line.contains("/version") => (200, json!({"ApiVersion": "1.41"}).to_string()),
-                _ if line.contains("/info") => {
-                    (200, json!({"SecurityOptions": options}).to_string())
-                }
+                _ if line.contains("/info") => (200, info.to_string()),
                 _ if line.contains("/images/create") => {
                     (200, pull.iter().map(|item| format!("{item}\r\n")).collect())
                 }
@@ -88,7 +82,7 @@ fn a_missing_image_is_pulled_with_a_bar_and_an_engine_elsewhere_is_named() {
     let requests = stand_in(
         &mut world,
         vec![part(10), part(20), json!({"id": "a", "status": "Pull complete"})],
-        &["name=rootless"],
+        json!({"SecurityOptions": ["name=rootless"]}),
     );
     assert_has(&world.run(&["--sandbox", "docker", "--dry-run"]).stdout, "has no image sample");
     let said = start(&world);
@@ -106,12 +100,25 @@ fn a_missing_image_is_pulled_with_a_bar_and_an_engine_elsewhere_is_named() {
 }
 
 #[test]
+fn only_an_engine_that_says_it_is_rootless_gets_its_root_as_the_user() {
+    for is_rootless in [true, false] {
+        let mut world = World::new();
+        world.give_away();
+        let pull = vec![json!({"status": "Pull complete"})];
+        let requests = stand_in(&mut world, pull, json!({"Rootless": is_rootless}));
+        start(&world);
+        let user = if is_rootless { "0:0".into() } else { world.owner() };
+        assert_has(&requests.lock().unwrap().join("\n"), &format!(r#""User":"{user}""#));
+    }
+}
+
+#[test]
 fn an_image_that_cannot_be_pulled_is_named() {
     let mut world = World::new();
     stand_in(
         &mut world,
         vec![json!({"errorDetail": {"message": "manifest unknown"}, "error": "manifest unknown"})],
-        &[],
+        json!({}),
     );
     assert_has(&start(&world), "no image debian:stable-slim, and cannot pull it: manifest unknown");
 }
