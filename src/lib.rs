@@ -9,6 +9,7 @@ mod policy;
 mod problem;
 mod review;
 mod sandbox;
+mod screen;
 mod store;
 mod text;
 mod tools;

@@ -99,6 +99,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
             .unwrap_or_else(|outcome| *outcome),
         Err(why) => Outcome::failed(why),
     };
+    let outcome = super::scrubbing::outcome(outcome);
     let is_local = session.site().settings.sandbox.backend == crate::config::Backend::Local;
     reach.ran_outside |= is_local && outcome.reach.is_some();
     if let Some((folders, hosts)) = outcome.reach.filter(|_| !is_local) {

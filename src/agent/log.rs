@@ -60,6 +60,7 @@ impl Log {
     }
 
     pub async fn record(&self, event: Event) {
+        let event = super::scrubbing::event(event);
         match self.store_event(&event) {
             Ok(()) => self.history.borrow_mut().apply(&event),
             Err(problem) => *self.failure.borrow_mut() = Some(problem),

@@ -7,6 +7,7 @@ mod log;
 mod prompt;
 pub mod protocol;
 mod rehearsing;
+mod scrubbing;
 mod session;
 mod turn;
 mod undoing;

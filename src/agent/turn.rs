@@ -18,6 +18,7 @@ const MAX_SIDE_BY_SIDE: usize = 8;
 pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let log = &session.log;
     log.recover();
+    let prompt = crate::screen::scrub::values(&prompt).into_owned();
     undoing::catch_up(session).await;
     let turn = log.history.borrow().turns + 1;
     log.record(Event::TurnStarted { turn, prompt: prompt.clone() }).await;

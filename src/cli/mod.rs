@@ -269,6 +269,7 @@ impl App {
         attached: bool,
     ) -> Setup {
         let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
+        endpoint.hide_key();
         Setup {
             context_window: endpoint.context_window,
             reviewer: Reviewer::connect(endpoint.clone(), &site.settings),

@@ -26,6 +26,14 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// Has its key scrubbed from output, unless it is one of the plain words that local servers take.
+    pub fn hide_key(&self) {
+        let is_real = |key: &&str| key.len() >= 12 && key.contains(|c: char| c.is_ascii_digit());
+        if let Some(key) = self.key.as_ref().map(Key::expose).filter(is_real) {
+            crate::screen::scrub::learn("model key", key);
+        }
+    }
+
     /// Whether the server is on this machine or a private network.
     pub fn is_nearby(&self) -> bool {
         super::http::is_nearby(&self.base_url)

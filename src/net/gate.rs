@@ -11,6 +11,7 @@ use super::{Doorman, lock};
 use crate::policy::exit::{Exit, ExitKind, Grant, Login};
 use crate::policy::file::net::Network;
 use crate::policy::host::Host;
+use crate::screen::scrub;
 
 /// A command must not bury the user in questions, nor us in their answers.
 pub(super) const MAX_PENDING: usize = 16;
@@ -134,6 +135,10 @@ impl Gate {
         let exit = Exit::new(ExitKind::Host, Grant::Host(host.clone()));
         if !self.has_network {
             return Err(self.note(exit.grant, Why::Refused("network.mode is none".into())));
+        }
+        // The name would go to the reviewer and to a name server.
+        if scrub::known().are_in(host.name.as_bytes()) {
+            return Err(self.note(exit.grant, Why::Refused("its name holds a secret".into())));
         }
         if let Some(policy) = &self.policy {
             return policy

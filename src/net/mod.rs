@@ -10,7 +10,6 @@ mod proxy;
 mod publish;
 mod pump;
 mod route;
-mod scrub;
 mod socks;
 #[cfg(test)]
 mod tests;
@@ -33,7 +32,6 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use doorman::{Doorman, Knock};
 pub use gate::{Gate, Traffic, Trouble, Why};
 pub use publish::publish;
-pub use scrub::Scrubber;
 pub use upstream::Upstream;
 
 const MAX_CONNECTIONS: usize = 256;
@@ -68,8 +66,6 @@ struct Routes {
     upstream: Upstream,
     internet: Box<dyn route::Internet>,
     lender: Arc<dyn own::Lender>,
-    /// The tokens that were lent.
-    lent: Mutex<Vec<Vec<u8>>>,
     closing: CancellationToken,
 }
 
@@ -97,7 +93,6 @@ impl Gateway {
             upstream,
             internet,
             lender,
-            lent: Mutex::default(),
             closing: closing.clone(),
         });
         let gateway = Self { routes: routes.clone(), _open: closing.clone().drop_guard() };
@@ -110,11 +105,6 @@ impl Gateway {
 
     pub fn gate(&self) -> &Gate {
         &self.routes.gate
-    }
-
-    /// Takes the lent tokens out of the command's output.
-    pub fn scrub(&self, scrubber: &mut Scrubber, output: &[u8]) -> Vec<u8> {
-        scrubber.pass(output, &lock(&self.routes.lent))
     }
 }
 

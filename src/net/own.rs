@@ -4,15 +4,15 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::Arc;
 
-use base64::Engine;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, hung_up, lock, pump};
+use super::{Client, Routes, Trouble, Why, hung_up, pump};
 use crate::policy::exit::{Grant, Login};
 use crate::policy::host::Host;
+use crate::screen::scrub;
 
 /// Proxies listen here, apart from the servers that commands start.
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
@@ -144,12 +144,6 @@ async fn borrow(
     let lent = lent
         .unwrap_or_else(|error| Err(error.to_string()))
         .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause)))?;
-    let mut known = lock(&routes.lent);
-    if !lent.token.is_empty() && !known.iter().any(|token| token == lent.token.as_bytes()) {
-        // A trace shows it as it is sent.
-        let sent = base64::engine::general_purpose::STANDARD
-            .encode(format!("{}:{}", lent.text, lent.token));
-        known.extend([lent.token.clone().into(), sent.into()]);
-    }
+    scrub::learn("lent token", &lent.token);
     Ok(lent)
 }

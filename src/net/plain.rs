@@ -9,9 +9,10 @@ use tokio::io::{
 use tokio::net::tcp::WriteHalf;
 
 use super::upstream::{self, Proxy};
-use super::{Client, Routes, Scrubber, Server, Why, proxy, pump};
+use super::{Client, Routes, Server, Why, proxy, pump};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
+use crate::screen::scrub::{Scrubber, Values};
 
 pub const MAX_HEADERS: usize = 200;
 const MAX_HEAD: usize = 64 << 10;
@@ -136,30 +137,29 @@ async fn pass_answer(
     is_from_proxy: bool,
 ) -> io::Result<io::Result<()>> {
     // A proxy's error page, or its answer to TRACE, can quote our request.
-    let secrets: Vec<Vec<u8>> =
-        login.split_whitespace().last().map(Into::into).into_iter().collect();
-    let mut scrubber = Scrubber::default();
+    let secret = login.split_whitespace().last();
+    let mut scrubber = Scrubber::starring(Values::of(secret.map(|it| ("login", it))).into());
     loop {
         let (status, head) = match read_head(&mut from).await.and_then(|head| closing(&head)) {
             Ok((407, _)) if is_from_proxy => return Ok(Err(upstream::refusal(407))),
             Ok(answer) => answer,
             Err(error) => return Ok(Err(error)),
         };
-        to.write_all(&scrubber.pass(&head, &secrets)).await?;
+        to.write_all(&scrubber.finish(&head)).await?;
         if status >= 200 {
             break;
         }
     }
-    if secrets.is_empty() {
+    if secret.is_none() {
         return pump::pour(from, to).await.map(Ok);
     }
     loop {
         let bytes = from.fill_buf().await?;
         let count = bytes.len();
         if count == 0 {
-            return to.write_all(&scrubber.rest()).await.map(Ok);
+            return to.write_all(&scrubber.finish(&[])).await.map(Ok);
         }
-        to.write_all(&scrubber.pass(bytes, &secrets)).await?;
+        to.write_all(&scrubber.pass(bytes)).await?;
         from.consume(count);
     }
 }

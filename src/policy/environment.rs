@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::redact;
 use crate::config::{EnvMode, SandboxSettings};
+use crate::screen::scrub::SECRET_ENDINGS;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Variables(pub BTreeMap<OsString, OsString>);
@@ -28,23 +29,6 @@ const SECRET_WORDS: &[&str] = &[
     "WEBHOOK",
     "SALT",
     "TOKENS",
-];
-/// Also as the end of a word, as in `PGPASSWORD`.
-const SECRET_ENDINGS: &[&str] = &[
-    "TOKEN",
-    "SECRET",
-    "SECRETS",
-    "PASSWORD",
-    "PASSWD",
-    "PASSPHRASE",
-    "CREDENTIAL",
-    "CREDENTIALS",
-    "APIKEY",
-    "ACCESSKEY",
-    "SECRETKEY",
-    "PRIVATEKEY",
-    "AUTHKEY",
-    "SSHPASS",
 ];
 /// Ways to agents, buses, desktops and proxies, none of which can be reached from inside.
 const HOST_CHANNELS: &[&str] = &[

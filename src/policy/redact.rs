@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::environment::looks_secret;
+use crate::screen::scrub::user_infos;
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a built-in pattern compiles")
@@ -94,22 +95,10 @@ fn names_secret(name: &str) -> bool {
         || looks_secret(&CAMEL_CASE.replace_all(name, "${1}_$2"))
 }
 
-/// The ranges of `user:password@` in the URLs of a text. A lone user name counts on the web, where it is a token.
-fn user_infos(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
-    text.match_indices("://").filter_map(|(at, _)| {
-        let start = at + 3;
-        let authority =
-            text[start..].split(|c: char| c == '/' || c == '"' || c.is_whitespace()).next()?;
-        let info = &authority[..authority.rfind('@')?];
-        let on_web = text[..at].ends_with("http") || text[..at].ends_with("https");
-        (on_web || info.contains(':')).then(|| start..start + info.len() + 1)
-    })
-}
-
 fn without_user_info(line: &str) -> String {
     let mut kept = String::new();
     let mut from = 0;
-    for range in user_infos(line) {
+    for range in user_infos(line.as_bytes()) {
         kept.push_str(line.get(from..range.start).unwrap_or_default());
         from = from.max(range.end);
     }
@@ -118,7 +107,7 @@ fn without_user_info(line: &str) -> String {
 
 /// Whether a variable's value gives itself away as a credential.
 pub fn holds_credential(value: &str) -> bool {
-    user_infos(value).next().is_some() || value.contains("PRIVATE KEY-----")
+    user_infos(value.as_bytes()).next().is_some() || value.contains("PRIVATE KEY-----")
 }
 
 #[cfg(test)]

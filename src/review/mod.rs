@@ -82,6 +82,8 @@ impl Reviewer {
                 MAX_CASE >> 10
             )));
         }
+        // A running command picks the paths that it asks for.
+        let text = crate::screen::scrub::values(&text).into_owned();
         let messages = [Message::User { results: Vec::new(), text }];
         let request = Request {
             system: PROMPT,

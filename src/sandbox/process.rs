@@ -27,6 +27,7 @@ use super::{Doorman, Site, files, launcher, mounts, unshared};
 use crate::net::{self, Gateway, Traffic};
 use crate::policy::environment::Variables;
 use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::screen::scrub::Paced;
 
 /// How often a wait looks at its clock and its stop signal.
 const TICK_MS: u8 = 25;
@@ -282,9 +283,23 @@ impl Process {
         self
     }
 
-    /// Hands `output` to `sink` until the command ends, and an empty slice while there is none.
+    /// Hands `output`, scrubbed, to `sink` until the command ends, and an empty slice while there is none.
     /// By the time this returns, its whole tree is gone.
     pub fn wait(
+        self,
+        output: Option<PipeReader>,
+        limit: Option<Duration>,
+        stop: &CancellationToken,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Finished {
+        let mut scrubber = Paced::default();
+        let finished =
+            self.wait_unscrubbed(output, limit, stop, &mut |bytes| sink(&scrubber.pass(bytes)));
+        sink(&scrubber.finish());
+        finished
+    }
+
+    fn wait_unscrubbed(
         mut self,
         mut output: Option<PipeReader>,
         limit: Option<Duration>,
@@ -439,8 +454,9 @@ pub(super) fn capture(
     )?;
     let has_journal = process.has_journal();
     let (mut output, stop) = (Vec::new(), CancellationToken::new());
-    let finished = process.wait(Some(reader), Some(Duration::from_secs(60)), &stop, &mut |bytes| {
-        if output.len() > MAX_OUTPUT { stop.cancel() } else { output.extend(bytes) }
-    });
+    let finished =
+        process.wait_unscrubbed(Some(reader), Some(Duration::from_secs(60)), &stop, &mut |bytes| {
+            if output.len() > MAX_OUTPUT { stop.cancel() } else { output.extend(bytes) }
+        });
     Ok((finished.status == 0 && finished.cut.is_none()).then_some((output, has_journal)))
 }

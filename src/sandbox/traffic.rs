@@ -1,15 +1,13 @@
-//! What the proxy means for a command: its clock pauses, lent tokens leave its output, and blocks
-//! are named.
+//! What the proxy means for a command: its clock pauses, and blocks are named.
 
 use std::time::{Duration, Instant};
 
 use super::{Finished, Site};
 use crate::config::NetworkMode;
-use crate::net::{Gateway, Scrubber, Traffic, Trouble, Why};
+use crate::net::{Gateway, Traffic, Trouble, Why};
 
 pub struct Observer {
     gateway: Option<Gateway>,
-    scrubber: Scrubber,
     /// How many troubles the output has named, if it names them.
     named: Option<usize>,
     used: Duration,
@@ -20,7 +18,6 @@ impl Observer {
     pub fn new(gateway: Option<Gateway>, names_blocks: bool) -> Self {
         Self {
             gateway,
-            scrubber: Scrubber::default(),
             named: names_blocks.then_some(0),
             used: Duration::ZERO,
             looked: Instant::now(),
@@ -45,7 +42,7 @@ impl Observer {
                 *named += 1;
             }
         }
-        passed.extend(gateway.scrub(&mut self.scrubber, output));
+        passed.extend(output);
         passed
     }
 
@@ -53,7 +50,7 @@ impl Observer {
     pub fn finish(mut self) -> (Vec<u8>, Traffic) {
         let last = self.pass(&[]);
         let traffic = self.gateway.map(|gateway| gateway.gate().traffic());
-        ([last, self.scrubber.rest()].concat(), traffic.unwrap_or_default())
+        (last, traffic.unwrap_or_default())
     }
 }
 

@@ -4,6 +4,7 @@ mod facts;
 mod files;
 mod install;
 mod jobs;
+mod marks;
 mod needs;
 mod output;
 mod oversight;
@@ -177,6 +178,7 @@ impl Toolbox {
 
     /// Changes nothing. `Err` ends the call with that outcome.
     pub fn prepare(&self, request: &Request, context: &Context) -> Result<Prepared, Box<Outcome>> {
+        marks::check_code(request).map_err(|failure| Box::new(Outcome::from(failure)))?;
         let prepared = match request {
             Request::Shell(shell) => prepare::prepare(self, shell, context),
             Request::Job(_) | Request::Python(_) => Ok(Prepared::default()),

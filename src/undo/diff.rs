@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use similar::{DiffTag, TextDiff};
 
+use crate::screen::scrub;
+
 const CONTEXT: usize = 2;
 const MAX_LINES: usize = 400;
 const MAX_LINE_BYTES: usize = 2000;
@@ -33,6 +35,8 @@ pub struct Hunk {
 
 impl FileDiff {
     pub fn between(path: String, old: &str, new: &str) -> Self {
+        // Before the cuts below, which could leave half a value.
+        let (old, new) = (scrub::values(old), scrub::values(new));
         let (old, new): (Vec<&str>, Vec<&str>) =
             (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
         let lines =

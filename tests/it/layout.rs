@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 /// Each module, and what it may import besides `problem` and `text`.
-const LAYERS: [(&str, &[&str]); 14] = [
+const LAYERS: [(&str, &[&str]); 15] = [
     (
         "cli",
         &[
@@ -20,6 +20,7 @@ const LAYERS: [(&str, &[&str]); 14] = [
     ("sandbox", &["config", "net", "policy", "store"]),
     ("net", &["policy"]),
     ("policy", &["config"]),
+    ("screen", &["config"]),
     ("store", &[]),
     ("config", &[]),
     ("problem", &[]),
@@ -64,6 +65,9 @@ fn imports_go_one_way() {
                 let allowed = below
                     .iter()
                     .chain(&[module, "problem", "text"])
+                    .chain(
+                        ["screen"].iter().filter(|_| !["config", "store", "tui"].contains(&module)),
+                    )
                     .any(|allowed| name.starts_with(allowed));
                 assert!(allowed, "{} imports {}", path.display(), name.lines().next().unwrap());
             }

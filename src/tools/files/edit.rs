@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
+use crate::screen::scrub;
 use crate::tools::request::Edit;
 
 /// The search for the nearest text gives up after this many lines.
@@ -34,7 +35,7 @@ pub fn apply(text: &str, edit: &Edit) -> Result<(String, String), String> {
         note.push_str("; old matched only with other indentation, and new was indented to fit");
     }
     match matches.as_slice() {
-        [] => return Err(format!("old was not found. {}", nearest(&plain, &old))),
+        [] => return Err(format!("old was not found. {}", nearest(&scrub::output(&plain), &old))),
         [_] => {}
         many if edit.all == Some(true) => note.push_str(&format!(" ({} places)", many.len())),
         many => {

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::walk;
 use crate::sandbox::View;
+use crate::screen::scrub::Scrubbing;
 use crate::text::counted;
 use crate::tools::request::Find;
 use crate::tools::{Failure, Outcome};
@@ -45,7 +46,18 @@ pub fn search(
             return ControlFlow::Continue(());
         }
         let Ok(file) = super::open(view, path) else { return ControlFlow::Continue(()) };
-        let shown = view.site.show(path);
+        // Most files have no match, and need no scrubbing.
+        let mut has_match = false;
+        let first = Lossy(|_, _| {
+            has_match = true;
+            Ok(false)
+        });
+        if searcher.search_reader(&matcher, file, first).is_ok() && !has_match {
+            return ControlFlow::Continue(());
+        }
+        // What is searched is scrubbed, or a pattern could guess at a secret letter by letter.
+        let Ok(file) = super::open(view, path) else { return ControlFlow::Continue(()) };
+        let (file, shown) = (Scrubbing::new(file), view.site.show(path));
         let sink = Lossy(|number, line| {
             let line = line.trim_end_matches(['\r', '\n']);
             let end = line.floor_char_boundary(MAX_SHOWN_LINE);

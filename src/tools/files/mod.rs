@@ -148,6 +148,7 @@ fn change(request: &File, view: &View, path: &Path) -> Result<Change, Failure> {
     };
     let is_new = existing.is_none();
     let before = existing.unwrap_or_default();
+    super::marks::check_change(request, &before.text)?;
     let (after, report) = match request {
         File::Edit(request) => {
             let (after, note) = edit::apply(&before.text, request)

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::encoding::{self, Text};
 use crate::sandbox::View;
+use crate::screen::scrub::Scrubbing;
 use crate::text::counted;
 use crate::tools::{Failure, Outcome, request};
 
@@ -37,7 +38,7 @@ pub fn page(
         format!("{shown} is a binary file; look at it with a command such as file or xxd")
     })?;
 
-    let mut lines = BufReader::with_capacity(64 << 10, text);
+    let mut lines = BufReader::with_capacity(64 << 10, Scrubbing::new(text));
     let first = request.offset.unwrap_or(1).max(1);
     let limit = request.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
     let (mut page, mut number, mut count) = (String::new(), 0, 0);

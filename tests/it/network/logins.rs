@@ -64,7 +64,7 @@ fn a_push_over_https_borrows_the_login_of_that_host_and_a_public_fetch_none() {
         git fetch -q $url && git push -q $url main && echo url=$url | git credential fill";
     let said = user.allow_call(script(&world, push), "your git login for site.invalid:443");
     assert_eq!(pushed(&world), "second\n", "{said}");
-    assert_has(&said, "username=dev\npassword=****");
+    assert_has(&said, "username=dev\npassword=[scrubbed: lent token]");
     assert!(!world.path("~/ran").exists());
 
     user.begin(script(
@@ -179,7 +179,7 @@ fn gh_borrows_its_token_when_it_needs_one() {
     assert_lacks(&said, TOKEN);
     let said = user
         .allow_call(script(&world, "gh api user; gh auth token -h site.invalid"), "your gh login");
-    assert_eq!(said, format!("logged in\n{}\n", "*".repeat(TOKEN.len())));
+    assert_eq!(said, "logged in\n[scrubbed: lent token]\n");
 }
 
 #[test]

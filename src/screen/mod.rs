@@ -1,0 +1,3 @@
+//! What stands between a tool's output and the model.
+
+pub mod scrub;

@@ -1,0 +1,109 @@
+//! Takes secrets out of text: values that we know, and strings that look like credentials.
+
+mod fold;
+pub mod marks;
+mod shapes;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+
+pub use shapes::{SECRET_ENDINGS, user_infos};
+pub use stream::{Paced, Scrubber, Scrubbing};
+pub use values::Values;
+
+/// It belongs to the process and only grows, so that no writer of output can be handed a stale list.
+static KNOWN: LazyLock<RwLock<Arc<Values>>> = LazyLock::new(RwLock::default);
+
+/// From now on, all output has a mark with this label in the value's place.
+pub fn learn(label: &str, value: &str) {
+    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    if let Some(more) = known.with(label, value) {
+        *known = Arc::new(more);
+    }
+}
+
+pub fn known() -> Arc<Values> {
+    KNOWN.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+/// Without known values, and without what looks like a credential.
+pub fn output(text: &str) -> Cow<'_, str> {
+    marked(text, &find_all(&known(), text.as_bytes()))
+}
+
+/// Without known values alone: for what the user wrote.
+pub fn values(text: &str) -> Cow<'_, str> {
+    marked(text, &merged(known().find(text.as_bytes())))
+}
+
+#[derive(Debug, Clone)]
+struct Span {
+    range: Range<usize>,
+    label: Arc<str>,
+    is_known: bool,
+}
+
+fn find_all(values: &Values, text: &[u8]) -> Vec<Span> {
+    merged([values.find(text), shapes::find(text)].concat())
+}
+
+/// In order and apart. Where two overlap, a known value gives the label.
+fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_by_key(|span| span.range.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.range.start < kept.range.end;
+        if overlaps {
+            kept.range.end = kept.range.end.max(next.range.end);
+            if next.is_known && !kept.is_known {
+                (kept.label, kept.is_known) = (next.label.clone(), true);
+            }
+        }
+        overlaps
+    });
+    spans
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cover {
+    Mark,
+    /// For a stream whose length is promised.
+    Stars,
+}
+
+/// That part of the text, with the spans covered. Line breaks stay, so that line numbers do.
+fn covered(text: &[u8], part: Range<usize>, spans: &[Span], cover: Cover) -> Vec<u8> {
+    let (mut shown, mut from) = (Vec::with_capacity(part.len()), part.start);
+    for span in spans {
+        let (start, end) = (span.range.start.max(from), span.range.end.min(part.end));
+        if start >= end {
+            continue;
+        }
+        shown.extend(&text[from..start]);
+        let hidden = text[start..end].iter().copied();
+        match cover {
+            Cover::Mark => {
+                shown.extend(marks::of(&span.label).bytes());
+                shown.extend(hidden.filter(|byte| *byte == b'\n'));
+            }
+            Cover::Stars => {
+                shown.extend(hidden.map(|byte| if b"\r\n".contains(&byte) { byte } else { b'*' }))
+            }
+        }
+        from = end;
+    }
+    shown.extend(&text[from..part.end]);
+    shown
+}
+
+fn marked<'a>(text: &'a str, spans: &[Span]) -> Cow<'a, str> {
+    if spans.is_empty() {
+        return text.into();
+    }
+    let shown = covered(text.as_bytes(), 0..text.len(), spans, Cover::Mark);
+    String::from_utf8_lossy(&shown).into_owned().into()
+}

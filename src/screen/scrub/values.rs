@@ -1,0 +1,145 @@
+//! Finds known values, however they are spelt.
+
+use std::sync::Arc;
+
+use aho_corasick::AhoCorasick;
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
+
+use super::Span;
+use super::fold::{Reading, without_open_escape};
+
+/// A shorter value would blot out ordinary words.
+pub const MIN_VALUE: usize = 6;
+/// A line this long of a longer value is sought by itself, since `grep` and `cat -n` part it from the rest.
+const MIN_LINE: usize = 24;
+/// How many bytes of text can stand for one of a value, as in `\u0041`, with some wrapping.
+const MAX_STRETCH: usize = 8;
+
+#[derive(Default)]
+pub struct Values {
+    /// Each with its label.
+    given: Vec<(Arc<str>, String)>,
+    /// Sorted. Case is ignored, since host names and header names lose it.
+    spellings: Vec<(Vec<u8>, Arc<str>)>,
+    longest: usize,
+    searcher: Option<AhoCorasick>,
+}
+
+/// The start of a value, at a text's end.
+#[derive(Clone, Copy)]
+pub(super) struct Opening {
+    pub at: usize,
+    /// How much of the value it is.
+    pub length: usize,
+}
+
+impl Values {
+    pub fn of<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let long = labelled.into_iter().filter(|(_, value)| Self::can_find(value));
+        let given: Vec<(Arc<str>, String)> =
+            long.map(|(label, value)| (label.into(), value.to_owned())).collect();
+        let mut spellings = Vec::new();
+        for (label, value) in &given {
+            let all = spell(value).into_iter().map(|spelling| spelling.to_ascii_lowercase());
+            spellings.extend(all.map(|spelling| (spelling, label.clone())));
+        }
+        spellings.sort();
+        spellings.dedup_by(|a, b| a.0 == b.0);
+        let searcher = (!spellings.is_empty()).then(|| {
+            AhoCorasick::builder()
+                .ascii_case_insensitive(true)
+                .build(spellings.iter().map(|(spelling, _)| spelling))
+                .expect("only gigabytes of values outgrow the searcher")
+        });
+        let longest = spellings.iter().map(|(spelling, _)| spelling.len()).max().unwrap_or(0);
+        Self { given, spellings, longest, searcher }
+    }
+
+    pub fn can_find(value: &str) -> bool {
+        Reading::Literal.fold(value.as_bytes()).len() >= MIN_VALUE
+    }
+
+    /// These and one more; `None` if it adds nothing.
+    pub fn with(&self, label: &str, value: &str) -> Option<Self> {
+        let old = || self.given.iter().map(|(label, value)| (&**label, value.as_str()));
+        let is_new = Self::can_find(value) && old().all(|(_, known)| known != value);
+        is_new.then(|| Self::of(old().chain([(label, value)])))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.searcher.is_none()
+    }
+
+    pub fn are_in(&self, text: &[u8]) -> bool {
+        self.searcher.as_ref().is_some_and(|searcher| {
+            Reading::of(text).any(|reading| searcher.is_match(&reading.fold(text)))
+        })
+    }
+
+    pub(super) fn find(&self, text: &[u8]) -> Vec<Span> {
+        let Some(searcher) = &self.searcher else { return Vec::new() };
+        let mut spans = Vec::new();
+        for reading in Reading::of(text) {
+            let (folded, mut origins) = (reading.fold(text), None);
+            for found in searcher.find_overlapping_iter(&folded) {
+                let origins = origins.get_or_insert_with(|| reading.origins(text));
+                spans.push(Span {
+                    range: origins[found.start()].start..origins[found.end() - 1].end,
+                    label: self.spellings[found.pattern()].1.clone(),
+                    is_known: true,
+                });
+            }
+        }
+        spans
+    }
+
+    /// The earliest place at which a value that passes the text's end could start.
+    fn reach_back(&self, text: &[u8]) -> usize {
+        text.len().saturating_sub(self.longest * MAX_STRETCH)
+    }
+
+    pub(super) fn opening(&self, text: &[u8]) -> Option<Opening> {
+        let from = self.reach_back(text);
+        let tail = &text[from..];
+        let openings = Reading::of(tail).filter_map(|reading| {
+            let whole = if reading == Reading::Literal { tail } else { without_open_escape(tail) };
+            let folded = reading.fold(whole).to_ascii_lowercase();
+            let mut starts = folded.len().saturating_sub(self.longest)..folded.len();
+            match starts.find(|start| self.go_on_from(&folded[*start..])) {
+                Some(start) => Some(Opening {
+                    at: from + reading.origins(whole)[start].start,
+                    length: folded.len() - start,
+                }),
+                None if whole.len() < tail.len() => {
+                    Some(Opening { at: from + whole.len(), length: 1 })
+                }
+                None => None,
+            }
+        });
+        openings.min_by_key(|opening| opening.at)
+    }
+
+    fn go_on_from(&self, start: &[u8]) -> bool {
+        let next = self.spellings.partition_point(|(spelling, _)| spelling.as_slice() <= start);
+        self.spellings.get(next).is_some_and(|(spelling, _)| spelling.starts_with(start))
+    }
+}
+
+/// As folded text holds them. Escapes need no spelling, since the text is read with them undone.
+fn spell(value: &str) -> Vec<Vec<u8>> {
+    let bytes = value.as_bytes();
+    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut spellings = vec![value.to_owned(), value.replace(' ', "+"), hex];
+    for lead in 0..3 {
+        let shifted = [&[0; 2][..lead], bytes].concat();
+        // The characters at each end also hold bits of the value's neighbours.
+        let own = (lead * 8usize).div_ceil(6)..shifted.len() * 8 / 6;
+        for alphabet in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+            spellings.push(alphabet.encode(&shifted)[own.clone()].to_owned());
+        }
+    }
+    let is_opaque = |line: &&str| line.len() >= MIN_LINE && !line.contains([' ', '"', ':']);
+    spellings.extend(value.lines().map(str::trim).filter(is_opaque).map(str::to_owned));
+    spellings.iter().map(|spelling| Reading::Literal.fold(spelling.as_bytes())).collect()
+}
