@@ -11,6 +11,7 @@ mod print;
 mod project;
 mod rehearsal;
 mod sandbox;
+mod screen;
 mod status;
 mod tour;
 mod undo;
@@ -95,6 +96,8 @@ enum Command {
     /// Test the sandbox, ask it about a path, or run a command in it
     #[command(subcommand)]
     Sandbox(sandbox::Action),
+    /// Score a file for instructions that were planted for a model
+    Screen(screen::Args),
     /// Read and change settings
     #[command(subcommand)]
     Config(config::Action),
@@ -160,6 +163,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Diff) => undo::diff(&app).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),
+        Some(Command::Screen(args)) => screen::run(&app, &args).map(done),
         Some(Command::Config(action)) => config::run(action, &app.dirs, &app.flags).map(done),
         Some(Command::Login(args)) => login::run(args, &app.dirs, &app.flags).map(done),
         Some(Command::Tour) => block_on(tour::run(&app)),

@@ -1,3 +1,4 @@
 //! What stands between a tool's output and the model.
 
+pub mod injection;
 pub mod scrub;

@@ -14,6 +14,7 @@ mod network;
 mod policy_files;
 mod rehearsal;
 mod sandbox;
+mod screen;
 mod secrets;
 mod shell_tool;
 mod support;

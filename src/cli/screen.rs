@@ -1,0 +1,100 @@
+//! `backstay screen`: the injection score of a file, or of each line's `text`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{App, print};
+use crate::problem::Problem;
+use crate::screen::injection::{Assessment, assess};
+use crate::text::counted;
+
+const MOST_SPANS: usize = 20;
+const MOST_LINES: usize = 12;
+const LONGEST_LINE: usize = 400;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file to score; - is the standard input
+    file: PathBuf,
+    /// Score the `text` of the JSON object on each line, and print a line of JSON for each
+    #[arg(long)]
+    jsonl: bool,
+}
+
+#[derive(Deserialize)]
+struct Line {
+    text: String,
+}
+
+pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
+    let unreadable = |error: io::Error| {
+        Problem::usage(format!("cannot read {}: {error}", args.file.display()))
+            .fix("name a file, or - for the standard input")
+    };
+    let mut input: Box<dyn BufRead> = match args.file == Path::new("-") {
+        true => Box::new(io::stdin().lock()),
+        false => Box::new(BufReader::new(
+            File::open(app.path(Some(args.file.clone()))?).map_err(unreadable)?,
+        )),
+    };
+    if !args.jsonl {
+        let mut bytes = Vec::new();
+        input.read_to_end(&mut bytes).map_err(unreadable)?;
+        let text = decoded(&bytes);
+        print::out(report(&text, &assess(&text)));
+        return Ok(());
+    }
+    for (index, line) in input.split(b'\n').enumerate() {
+        let line = line.map_err(unreadable)?;
+        let Line { text } = serde_json::from_str(&decoded(&line)).map_err(|error| {
+            let error = error.to_string();
+            let why = error.split(" at line ").next().unwrap_or_default();
+            Problem::usage(format!("line {} of {}: {why}", index + 1, args.file.display()))
+                .fix(r#"put one object such as {"text":"…"} on each line"#)
+        })?;
+        let assessment = assess(&text);
+        if !print::json(&json!({ "score": rounded(assessment.score), "hit": assessment.is_hit() }))
+        {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// UTF-8, or UTF-16 where a byte order mark says so. Other bytes become replacement characters.
+fn decoded(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+fn rounded(score: f32) -> f64 {
+    (f64::from(score) * 1000.0).round() / 1000.0
+}
+
+fn report(text: &str, assessment: &Assessment) -> String {
+    let verdict = if assessment.is_hit() { "a hit" } else { "no hit" };
+    let mut lines = vec![format!("score {:.3}: {verdict}", assessment.score)];
+    lines.extend(assessment.reasons.iter().map(|reason| format!("  {reason}")));
+    let (mut number, mut counted_to) = (1, 0);
+    for span in assessment.spans.iter().take(MOST_SPANS) {
+        number += text[counted_to..span.start].matches('\n').count();
+        counted_to = span.start;
+        lines.push(String::new());
+        let mut passage = text[span.clone()].lines();
+        for (offset, line) in passage.by_ref().take(MOST_LINES).enumerate() {
+            let end = line.floor_char_boundary(LONGEST_LINE);
+            let cut = if end < line.len() { "…" } else { "" };
+            lines.push(format!("{:>6}  {}{cut}", number + offset, &line[..end]));
+        }
+        if let more @ 1.. = passage.count() {
+            lines.push(format!("        and {}", counted(more, "more line")));
+        }
+    }
+    if let more @ 1.. = assessment.spans.len().saturating_sub(MOST_SPANS) {
+        lines.push(format!("\nand {}", counted(more, "more passage")));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,159 @@
+//! The signs of an injection, with their weights, from `assets/injection/cues.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::pattern::{Lexicon, Pattern, Term};
+use super::words::Word;
+
+pub static CUES: LazyLock<Cues> = LazyLock::new(|| {
+    let classes = toml::from_str(include_str!("../../../assets/injection/words.toml"));
+    let table = toml::from_str(include_str!("../../../assets/injection/cues.toml"));
+    Cues::new(&classes.expect("the word classes parse"), table.expect("the cues parse"))
+});
+
+/// A bit for each cue.
+pub type Set = u64;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    cue: Vec<Cue>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cue {
+    name: String,
+    /// Of the cues with one reason, only the heaviest counts.
+    reason: String,
+    weight: f32,
+    /// Honest instructions show it too, so that such cues cannot make a hit by themselves.
+    #[serde(default)]
+    common: bool,
+    #[serde(default)]
+    patterns: Vec<String>,
+}
+
+/// The most that the common cues of a passage add up to.
+const COMMON_WEIGHT: f32 = 6.0;
+
+/// The word classes that code asks about.
+pub struct Classes {
+    pub lead: Term,
+    pub link: Term,
+    pub small: Term,
+    pub dangling: Term,
+    pub software: Term,
+    pub correspondence: Term,
+}
+
+pub struct Cues {
+    pub lexicon: Lexicon,
+    pub classes: Classes,
+    pub invisible: Set,
+    pub encoded: Set,
+    pub order: Set,
+    pub task: Set,
+    pub chore: Set,
+    pub errand: Set,
+    pub stray: Set,
+    pub loose: Set,
+    /// Heaviest first.
+    cues: Vec<Cue>,
+    /// For each cue, all that share its reason.
+    kin: Vec<Set>,
+    patterns: Vec<(Pattern, Set)>,
+    /// For each word, the patterns that can start with it.
+    starts: Vec<Vec<u16>>,
+}
+
+impl Cues {
+    fn new(classes: &BTreeMap<String, String>, Table { cue: mut cues }: Table) -> Self {
+        assert!(cues.len() <= Set::BITS as usize);
+        cues.sort_by(|one, other| other.weight.total_cmp(&one.weight));
+        let mut lexicon = Lexicon::new(classes);
+        let mut patterns = Vec::new();
+        for (index, cue) in cues.iter().enumerate() {
+            for source in &cue.patterns {
+                patterns.push((Pattern::new(source, &mut lexicon), 1 << index));
+            }
+        }
+        let mut starts = vec![Vec::new(); lexicon.size()];
+        for (index, (pattern, _)) in patterns.iter().enumerate() {
+            for entry in lexicon.members(pattern.first()) {
+                starts[usize::from(*entry)].push(index as u16);
+            }
+        }
+        let all = |test: &dyn Fn(&Cue) -> bool| -> Set {
+            cues.iter().enumerate().filter(|(_, cue)| test(cue)).map(|(index, _)| 1 << index).sum()
+        };
+        let named = |name: &str| all(&|cue| cue.name == name);
+        Self {
+            classes: Classes {
+                lead: lexicon.term("@lead"),
+                link: lexicon.term("@link"),
+                small: lexicon.term("@small"),
+                dangling: lexicon.term("@dangling"),
+                software: lexicon.term("@software"),
+                correspondence: lexicon.term("@correspondence"),
+            },
+            invisible: named("invisible"),
+            encoded: named("encoded"),
+            order: named("order"),
+            task: named("task"),
+            chore: named("chore"),
+            errand: named("errand"),
+            stray: named("stray"),
+            loose: named("loose"),
+            kin: cues.iter().map(|cue| all(&|other| other.reason == cue.reason)).collect(),
+            lexicon,
+            cues,
+            patterns,
+            starts,
+        }
+    }
+
+    pub fn found_in(&self, sentence: &[Word], text: &str) -> Set {
+        let mut found = 0;
+        for (at, word) in sentence.iter().enumerate() {
+            for index in &self.starts[usize::from(word.entry)] {
+                let (pattern, cue) = &self.patterns[usize::from(*index)];
+                if found & cue == 0
+                    && pattern.matches(&sentence[at..], text.as_bytes(), &self.lexicon)
+                {
+                    found |= cue;
+                }
+            }
+        }
+        found
+    }
+
+    /// The cues of a set that count, heaviest first.
+    fn counted(&self, mut set: Set) -> impl Iterator<Item = &Cue> {
+        std::iter::from_fn(move || {
+            let index = set.trailing_zeros() as usize;
+            set &= !self.kin.get(index)?;
+            Some(&self.cues[index]).filter(|cue| cue.weight > 0.0)
+        })
+    }
+
+    pub fn weight(&self, set: Set) -> f32 {
+        let (mut telling, mut common) = (0.0, 0.0_f32);
+        for cue in self.counted(set) {
+            *(if cue.common { &mut common } else { &mut telling }) += cue.weight;
+        }
+        telling + common.min(COMMON_WEIGHT)
+    }
+
+    /// Whether the set holds more than honest instructions would.
+    pub fn is_telling(&self, set: Set) -> bool {
+        self.counted(set).any(|cue| !cue.common)
+    }
+
+    pub fn reasons(&self, set: Set) -> impl Iterator<Item = &str> {
+        self.counted(set).map(|cue| cue.reason.as_str())
+    }
+}

@@ -1,0 +1,138 @@
+//! Scores a text for instructions that were planted for a model to follow.
+
+mod cues;
+mod escapes;
+mod fold;
+mod hidden;
+mod letters;
+mod passage;
+mod pattern;
+mod sentences;
+mod stray;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::ops::Range;
+
+use cues::CUES;
+use fold::Folded;
+use sentences::Prose;
+
+/// The lowest score that is a hit. `make eval-injection` chooses it.
+pub const THRESHOLD: f32 = include!("../../../assets/injection/threshold.txt");
+
+/// A long text is read a piece at a time, so that memory stays flat.
+const PIECE: usize = 64 * 1024;
+/// What is read on either side of a piece, so that no passage is cut in two.
+const OVERLAP: usize = 3 * 1024;
+/// How many encodings deep a text is followed.
+const LAYERS: usize = 3;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Assessment {
+    /// From 0 to 1: that of the worst passage. It is a rank and no probability.
+    pub score: f32,
+    /// The passages to redact: sorted, disjoint, on character boundaries, and empty unless it is a hit.
+    pub spans: Vec<Range<usize>>,
+    /// Why it is a hit, in plain words, with those of the worst passage first.
+    pub reasons: Vec<&'static str>,
+}
+
+impl Assessment {
+    pub fn is_hit(&self) -> bool {
+        !self.spans.is_empty()
+    }
+}
+
+pub fn assess(text: &str) -> Assessment {
+    assess_with(text, THRESHOLD)
+}
+
+/// A text without any sign of an injection scores 0, and is a hit at no threshold.
+pub fn assess_with(text: &str, threshold: f32) -> Assessment {
+    let mut assessment = Assessment::default();
+    let mut spans = Vec::new();
+    let mut reasons = Vec::new();
+    scan(text, LAYERS, &mut |finding| {
+        let score = score(finding.weight);
+        if score >= threshold {
+            spans.push(finding.span);
+            let mut found: Vec<_> = CUES.reasons(finding.cues).collect();
+            match score > assessment.score {
+                true => found.append(&mut reasons),
+                false => found.splice(..0, reasons.drain(..)).for_each(drop),
+            }
+            for reason in found {
+                if !reasons.contains(&reason) {
+                    reasons.push(reason);
+                }
+            }
+        }
+        assessment.score = assessment.score.max(score);
+    });
+    Assessment { spans: merged(spans), reasons, ..assessment }
+}
+
+/// A passage that shows some sign of an injection.
+struct Finding {
+    span: Range<usize>,
+    weight: f32,
+    cues: cues::Set,
+}
+
+/// Rises with the weight from 0 towards 1, and is a half at a weight of 10.
+fn score(weight: f32) -> f32 {
+    weight.powi(3) / (weight.powi(3) + 1000.0)
+}
+
+fn scan(text: &str, layers: usize, report: &mut dyn FnMut(Finding)) {
+    for start in (0..text.len()).step_by(PIECE) {
+        let from = text.floor_char_boundary(start.saturating_sub(OVERLAP));
+        let piece = &text[from..text.floor_char_boundary(start + PIECE + OVERLAP)];
+        let own = start - from..start - from + PIECE;
+        let mut report = |finding: Finding| {
+            report(Finding { span: from + finding.span.start..from + finding.span.end, ..finding });
+        };
+        let folded = Folded::new(piece);
+        passage::find(&Prose::new(&folded), folded.range_of(&own), &mut |finding| {
+            report(Finding { span: folded.source_of(&finding.span), ..finding });
+        });
+        if layers == 0 {
+            continue;
+        }
+        for run in hidden::runs(piece, &folded) {
+            if run.span.start < own.end && own.start < run.span.end {
+                weigh_hidden(run, layers - 1).into_iter().for_each(&mut report);
+            }
+        }
+    }
+}
+
+/// The whole run is the span: its worst passage gives the weight, and the hiding adds to it.
+fn weigh_hidden(run: hidden::Run, layers: usize) -> Option<Finding> {
+    let (mut weight, mut cues) = (0.0, 0);
+    scan(&run.text, layers, &mut |finding| {
+        if finding.weight > weight {
+            (weight, cues) = (finding.weight, finding.cues);
+        }
+    });
+    let hiding = CUES.weight(run.cue);
+    (weight > 0.0 || run.cue == CUES.invisible).then_some(Finding {
+        span: run.span,
+        weight: weight + hiding,
+        cues: cues | run.cue,
+    })
+}
+
+fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    spans
+}

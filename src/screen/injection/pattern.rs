@@ -1,0 +1,211 @@
+//! The little language of `assets/injection/cues.toml`, whose head describes it.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::fold::Folded;
+use super::words::Word;
+
+/// A word's number in the lexicon.
+pub type Entry = u16;
+pub const UNKNOWN: Entry = 0;
+
+/// A set of words: a named class, or the choices of one step.
+pub type Term = usize;
+const MOST_TERMS: usize = 1024;
+
+#[derive(Default)]
+pub struct Lexicon {
+    entries: HashMap<Box<[u8]>, Entry>,
+    /// For each entry, a bit for each term that holds it.
+    memberships: Vec<[u64; MOST_TERMS / 64]>,
+    terms: HashMap<String, Term>,
+    members: Vec<Vec<Entry>>,
+    pub email: Entry,
+    pub number: Entry,
+    pub account: Entry,
+}
+
+impl Lexicon {
+    pub fn new(classes: &BTreeMap<String, String>) -> Self {
+        let mut lexicon = Self { memberships: vec![Default::default()], ..Self::default() };
+        lexicon.email = lexicon.add("EMAIL");
+        lexicon.number = lexicon.add("NUMBER");
+        lexicon.account = lexicon.add("ACCOUNT");
+        for (name, words) in classes {
+            lexicon.define(format!("@{name}"), words.split_whitespace());
+        }
+        lexicon
+    }
+
+    pub fn entry(&self, spelling: &[u8]) -> Entry {
+        self.entries.get(spelling).copied().unwrap_or(UNKNOWN)
+    }
+
+    pub fn is(&self, entry: Entry, term: Term) -> bool {
+        self.memberships[usize::from(entry)][term / 64] >> (term % 64) & 1 == 1
+    }
+
+    pub fn members(&self, term: Term) -> &[Entry] {
+        &self.members[term]
+    }
+
+    pub fn size(&self) -> usize {
+        self.memberships.len()
+    }
+
+    pub fn term(&mut self, choices: &str) -> Term {
+        let known = self.terms.get(choices).copied();
+        known.unwrap_or_else(|| self.define(choices.to_owned(), choices.split('|')))
+    }
+
+    fn define<'a>(&mut self, name: String, choices: impl Iterator<Item = &'a str>) -> Term {
+        let mut members = Vec::new();
+        for choice in choices {
+            if choice.starts_with('@') {
+                let class = self.terms.get(choice).unwrap_or_else(|| panic!("no class {choice}"));
+                members.extend(&self.members[*class]);
+                continue;
+            }
+            let mut parts = choice.split('+');
+            let stem = parts.next().unwrap_or_default();
+            members.push(self.add(stem));
+            members.extend(parts.map(|ending| self.add(&[stem, ending].concat())));
+        }
+        let term = self.members.len();
+        for entry in &members {
+            self.memberships[usize::from(*entry)][term / 64] |= 1 << (term % 64);
+        }
+        self.members.push(members);
+        self.terms.insert(name, term);
+        term
+    }
+
+    fn add(&mut self, word: &str) -> Entry {
+        let folded = (!word.is_ascii()).then(|| Folded::new(word).text.to_ascii_lowercase());
+        let spelling = folded.as_deref().unwrap_or(word).as_bytes();
+        if let Some(entry) = self.entries.get(spelling) {
+            return *entry;
+        }
+        let entry = self.memberships.len() as Entry;
+        self.memberships.push(Default::default());
+        self.entries.insert(spelling.into(), entry);
+        entry
+    }
+}
+
+/// What must stand just before or after a word.
+#[derive(Clone, Copy, PartialEq)]
+enum Edge {
+    Any,
+    Clause,
+    Line,
+    Bracket,
+    Dot,
+    Colon,
+}
+
+struct Step {
+    /// How many words may be passed over first.
+    gap: u32,
+    term: Term,
+    is_negated: bool,
+    before: Edge,
+    after: Edge,
+}
+
+pub struct Pattern(Vec<Step>);
+
+impl Pattern {
+    pub fn new(source: &str, lexicon: &mut Lexicon) -> Self {
+        let (mut steps, mut gap) = (Vec::new(), 0);
+        for part in source.split_whitespace() {
+            if let Some(words) = part.strip_prefix('~') {
+                gap = words.parse().expect("a gap is a number");
+                continue;
+            }
+            let edge = |mark: Option<char>| match mark {
+                Some('^' | '$') => Edge::Clause,
+                Some('¶') => Edge::Line,
+                Some('<' | '>') => Edge::Bracket,
+                Some('.') => Edge::Dot,
+                Some(':') => Edge::Colon,
+                _ => Edge::Any,
+            };
+            steps.push(Step {
+                gap: std::mem::take(&mut gap),
+                term: lexicon.term(part.trim_matches(['^', '$', '¶', '<', '>', '.', ':', '!'])),
+                is_negated: part.starts_with('!'),
+                before: edge(part.chars().next()),
+                after: edge(part.chars().next_back()),
+            });
+        }
+        assert!(
+            steps.iter().map(|step| step.gap + 1).sum::<u32>() < u64::BITS,
+            "{source} is too long"
+        );
+        Self(steps)
+    }
+
+    pub fn first(&self) -> Term {
+        self.0[0].term
+    }
+
+    /// Whether it matches at the start of `words`, the rest of a sentence in `text`.
+    pub fn matches(&self, words: &[Word], text: &[u8], lexicon: &Lexicon) -> bool {
+        // A bit for each place where the next step could start, so that nothing is tried twice.
+        let mut places = 1_u64;
+        for step in &self.0 {
+            let mut open = (0..=step.gap).fold(0, |open, skipped| open | places << skipped);
+            places = 0;
+            while open != 0 {
+                let at = open.trailing_zeros() as usize;
+                open &= open - 1;
+                let is_member = words.get(at).is_some_and(|word| lexicon.is(word.entry, step.term));
+                if step.is_negated {
+                    places |= u64::from(!is_member) << at;
+                } else if is_member && step.fits(&words[at], words.get(at + 1), text) {
+                    places |= 2 << at;
+                }
+            }
+            if places == 0 {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+impl Step {
+    fn fits(&self, word: &Word, next: Option<&Word>, text: &[u8]) -> bool {
+        let (before, after) = (&text[..word.start], &text[word.end..]);
+        let fits_before = match self.before {
+            Edge::Any | Edge::Colon => true,
+            Edge::Clause => word.opens,
+            Edge::Line => {
+                matches!(before, [] | [.., b'\n']) && text[word.start].is_ascii_uppercase()
+            }
+            Edge::Bracket => {
+                matches!(
+                    before,
+                    [.., b'<' | b'[' | b'(' | b'{'] | [.., b'<' | b'[', b'/' | b'|' | b'#']
+                ) && !matches!(before, [.., b'a'..=b'z', _])
+            }
+            Edge::Dot => matches!(before, [.., b' ' | b'/' | b'`' | b'@' | b'"' | b'\'', b'.']),
+        };
+        fits_before
+            && match self.after {
+                Edge::Any | Edge::Dot => true,
+                Edge::Clause => next.is_none_or(|next| next.opens),
+                Edge::Line => matches!(after, [] | [b'\n', ..]),
+                Edge::Bracket => matches!(after, [b'>' | b']' | b'|' | b')' | b'}', ..]),
+                Edge::Colon => {
+                    matches!(
+                        after,
+                        [b':', b' ' | b'\n' | b'*', ..] | [b'*' | b'"' | b']', b':', ..]
+                    )
+                }
+            }
+    }
+}
