@@ -9,13 +9,16 @@ use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::exits::{self, Matter, live};
-use super::protocol::{Call, CallResult, Event, Mode, Question, TerminalPrompt};
+use super::protocol::{Call, CallResult, CallStatus, Event, Level, Mode, Question, TerminalPrompt};
 use super::session::Session;
-use super::undoing;
+use super::{screening, undoing};
+use crate::config::TOOLS;
 use crate::model::ToolCall;
 use crate::policy::exit::Grant;
 use crate::sandbox::Doorman;
 use crate::tools::{Context, Outcome, Prompt, Request};
+
+const UNCHECKED: &str = "not checked: it runs code on the host that the command policy cannot read";
 
 pub struct Pending {
     call: Call,
@@ -23,12 +26,20 @@ pub struct Pending {
 }
 
 impl Pending {
-    pub fn new(call: &ToolCall) -> Self {
+    pub fn new(call: &ToolCall, session: &Session) -> Self {
         let arguments = match call.arguments.trim() {
             "" => Value::Object(Default::default()),
             written => serde_json::from_str(written).unwrap_or_else(|_| written.into()),
         };
-        let request = Request::parse(&call.name, &arguments).map(Arc::new);
+        let site = session.site();
+        let has = |tool: &str| TOOLS.contains(&tool) && site.settings.tools.has(tool);
+        let request = if has(&call.name) {
+            Request::parse(&call.name, &arguments).map(Arc::new)
+        } else {
+            let offered = session.tools.get().into_iter().flatten().map(|tool| tool.name.as_str());
+            let names = offered.filter(|name| has(name)).collect::<Vec<_>>().join(", ");
+            Err(format!("there is no tool called {}; the tools are {names}", call.name))
+        };
         let title = request.as_ref().map_or_else(|_| call.name.clone(), |request| request.title());
         Self {
             call: Call { id: call.id.clone(), tool: call.name.clone(), arguments, title },
@@ -99,7 +110,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
             .unwrap_or_else(|outcome| *outcome),
         Err(why) => Outcome::failed(why),
     };
-    let outcome = super::scrubbing::outcome(outcome);
+    let mut outcome = super::scrubbing::outcome(outcome);
     let is_local = session.site().settings.sandbox.backend == crate::config::Backend::Local;
     reach.ran_outside |= is_local && outcome.reach.is_some();
     if let Some((folders, hosts)) = outcome.reach.filter(|_| !is_local) {
@@ -107,17 +118,28 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
         reach.folders.extend(folders);
         reach.hosts.extend(hosts);
     }
+    // A refusal is all in our own words.
+    let is_foreign = outcome.status != CallStatus::Refused;
+    let finding =
+        is_foreign.then(|| screening::screen(&mut outcome.output, call, session)).flatten();
+    outcome.output.extend(outcome.remarks.iter().map(|remark| format!("\n[{remark}]")));
+    let (hit, warning) = finding.map(|found| (found.hit, found.warning)).unzip();
     let result = CallResult {
         id: call.id.clone(),
         status: outcome.status,
-        output: outcome.output,
+        output: log.history.borrow().veil.cover(&outcome.output),
         summary: outcome.summary,
         exit_code: outcome.exit_code,
         duration_ms: started.elapsed().as_millis() as u64,
         blocked: outcome.blocked,
         diffs: outcome.diffs,
+        hit,
     };
     log.record(Event::Result(result)).await;
+    if let Some(warning) = warning {
+        log.notice(Level::Warning, warning).await;
+        session.show_status().await;
+    }
     undoing::pass_on_notices(session).await;
     reach
 }
@@ -130,6 +152,7 @@ async fn settle_and_run(
     reach: &mut Reach,
 ) -> Result<Outcome, Box<Outcome>> {
     let failed = |problem: crate::problem::Problem| Box::new(Outcome::from(problem));
+    session.heed_hits().await.map_err(failed)?;
     let (mode, events, id) = (session.mode(), session.log.events.clone(), call.id.clone());
     let (doorman, knocks) = Doorman::new();
     let (prompter, prompts) = tokio::sync::mpsc::unbounded_channel();
@@ -163,6 +186,9 @@ async fn settle_and_run(
     }
     session.log.show(live::activity("running", call)).await;
 
+    if matter.prepared.is_unchecked {
+        session.log.notice(Level::Info, UNCHECKED).await;
+    }
     (context.granted, context.site) = (consent.granted, session.site());
     reach.ran_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
     let request = request.clone();
@@ -177,18 +203,13 @@ async fn settle_and_run(
     let mut outcome = outcome.map_err(failed)?;
     if !outcome.wanted.is_empty() {
         exits::foreseeing::withhold(session, &matter, &outcome.wanted, false).await;
-        outcome
-            .output
-            .push_str("\n[this is a rehearsal, which grants no exit, so do not ask for these]");
+        let remark = "this is a rehearsal, which grants no exit, so do not ask for these";
+        outcome.remarks.push(remark.into());
     }
     let quarantines =
         undoing::settle_quarantine(session, std::mem::take(&mut outcome.quarantined)).await;
-    for sentence in notes.into_iter().chain(quarantines) {
-        outcome.output.push_str(&format!("\n[{sentence}]"));
-    }
-    if let Some(note) = consent.note {
-        outcome.output.push_str(&format!("\n[the user allowed this, and added: {note}]"));
-    }
+    let note = consent.note.map(|note| format!("the user allowed this, and added: {note}"));
+    outcome.remarks.extend(notes.into_iter().chain(quarantines).chain(note));
     Ok(outcome)
 }
 

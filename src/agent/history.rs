@@ -2,6 +2,7 @@
 //! strict server accepts, so no kill can leave one that needs repair.
 
 use super::protocol::{CallStatus, Event, Judge, Rewind, Usage};
+use super::veil::Veil;
 use crate::model::{Message, Stop, ToolResult};
 
 const NOT_RUN: &str = "This call was not run: the turn ended first.";
@@ -20,6 +21,7 @@ pub struct History {
     pub operation: i64,
     /// Who decided the latest exit.
     pub last_judge: Option<Judge>,
+    pub veil: Veil,
     starts: Vec<Start>,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<(Vec<Message>, Vec<Start>)>,
@@ -31,6 +33,8 @@ struct Start {
     turn: u32,
     /// The prompt, and the notes in the turn's dialogs.
     words: Vec<String>,
+    /// Whether one of its results had an injection hit that the user has not cleared.
+    has_hit: bool,
     messages: usize,
     text: usize,
 }
@@ -39,6 +43,11 @@ impl History {
     /// All that the user typed, and nothing else: the only source of consent.
     pub fn user_words(&self) -> Vec<&str> {
         self.starts.iter().flat_map(|start| &start.words).map(String::as_str).collect()
+    }
+
+    /// A hit counts for as long as its turn is among the messages.
+    pub fn has_hit(&self) -> bool {
+        self.starts.iter().any(|start| start.has_hit)
     }
 
     pub fn apply(&mut self, event: &Event) {
@@ -54,6 +63,7 @@ impl History {
                 self.starts.push(Start {
                     turn: *turn,
                     words: vec![prompt.clone()],
+                    has_hit: false,
                     messages: self.messages.len(),
                     text,
                 });
@@ -100,8 +110,12 @@ impl History {
             }
             Event::Call(call) => self.answer(&call.id, UNFINISHED, true),
             Event::Result(result) => {
+                if let Some(start) = self.starts.last_mut() {
+                    start.has_hit |= result.hit.is_some();
+                }
                 self.answer(&result.id, &result.output, result.status != CallStatus::Ok)
             }
+            Event::Trusted => self.starts.iter_mut().for_each(|start| start.has_hit = false),
             Event::Undone { operation, rewind, summary } => {
                 self.operation = *operation;
                 self.rewind(*rewind);
@@ -135,6 +149,7 @@ impl History {
     }
 
     fn say(&mut self, words: &str) {
+        let words = &self.veil.cover(words);
         match self.messages.last_mut() {
             Some(Message::User { text, .. }) if text.is_empty() => words.clone_into(text),
             Some(Message::User { text, .. }) => *text = format!("{text}\n\n{words}"),
@@ -146,7 +161,7 @@ impl History {
         if let Some(Message::User { results, .. }) = self.messages.last_mut()
             && let Some(result) = results.iter_mut().find(|result| result.call_id == id)
         {
-            (result.output, result.is_error) = (output.to_owned(), is_error);
+            (result.output, result.is_error) = (self.veil.cover(output), is_error);
         }
     }
 }

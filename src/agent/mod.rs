@@ -7,10 +7,12 @@ mod log;
 mod prompt;
 pub mod protocol;
 mod rehearsing;
+mod screening;
 mod scrubbing;
 mod session;
 mod turn;
 mod undoing;
+mod veil;
 
 use std::sync::Arc;
 
@@ -65,6 +67,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     } else {
         Folder::of_conversation(data, &conversation)?
     };
+    let scratch = folder.scratch();
     let earlier = log::read(&store, &conversation)?;
     let sandbox = Sandbox::start(setup.site.clone(), folder, open()?)?;
     if setup.site.settings.sandbox.backend != Backend::Auto {
@@ -81,7 +84,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     let runtime = runtime.map_err(|error| Problem::caused("cannot start the runtime", &error))?;
     let core = move || {
         let greeting = setup.greeting.clone();
-        runtime.block_on(session::Session::new(setup, log, toolbox).serve(
+        runtime.block_on(session::Session::new(setup, log, toolbox, scratch).serve(
             earlier,
             greeting,
             command_queue,

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-pub use crate::config::Mode;
+pub use crate::config::{HitAction, Mode};
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
 pub use crate::sandbox::PortAction;
@@ -41,6 +41,8 @@ pub enum Command {
     Diff,
     /// Asks about the reviewer's last refusal, once the running step has ended.
     Override,
+    /// Ends the stricter approvals that an injection hit brought.
+    Trust,
     /// Applies from the next call on.
     SetMode(Mode),
     /// Answered by `Event::Job`.
@@ -91,6 +93,9 @@ pub enum Event {
         rewind: Rewind,
         summary: String,
     },
+
+    /// The user has cleared the injection hits so far.
+    Trusted,
 
     #[serde(skip)]
     Diff {
@@ -178,6 +183,15 @@ pub struct CallResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blocked: Vec<String>,
     pub diffs: Vec<FileDiff>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hit: Option<Hit>,
+}
+
+/// The output may hold a prompt injection.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hit {
+    pub score: f32,
+    pub action: HitAction,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -212,6 +226,10 @@ pub struct Status {
     pub context_used: u64,
     pub context_window: Option<u64>,
     pub is_rehearsal: bool,
+    /// Empty for the default one.
+    pub profile: String,
+    /// An injection hit has made approvals stricter.
+    pub is_wary: bool,
     pub running_jobs: usize,
     /// The user's earlier prompts in this project, oldest first. Only the first `Status` has them.
     pub earlier_prompts: Vec<String>,

@@ -77,6 +77,7 @@ async fn steps(
         if !is_rehearsal && session.wants_override() {
             exits::overrides::offer(session).await;
         }
+        session.heed_hits().await?;
         let text = prompt::context(
             &session.site(),
             session.mode(),
@@ -88,7 +89,8 @@ async fn steps(
         }
         log.check()?;
         let reply = ask_model(session).await?;
-        let calls: Vec<call::Pending> = reply.calls().map(call::Pending::new).collect();
+        let calls: Vec<call::Pending> =
+            reply.calls().map(|it| call::Pending::new(it, session)).collect();
         let remark = match reply.stop {
             Stop::Length if !calls.is_empty() => {
                 Some("the answer was cut at the model's output limit")
@@ -132,9 +134,10 @@ async fn ask_model(session: &Session) -> Result<Reply, Problem> {
     log.show(Event::Activity("thinking".into())).await;
     // The history is lent out while nothing can add to it.
     let messages = std::mem::take(&mut log.history.borrow_mut().messages);
+    let tools = session.tools.get().map_or(&[][..], Vec::as_slice);
     let request = Request {
-        system: prompt::SYSTEM,
-        tools: session.tools.get().map_or(&[], Vec::as_slice),
+        system: &prompt::system(tools),
+        tools,
         messages: &messages,
         cache_key: &log.conversation,
     };

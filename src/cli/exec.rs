@@ -169,6 +169,7 @@ impl JsonLines {
             Event::Result(result) => json!({
                 "type": "result", "id": result.id, "status": result.status, "output": result.output,
                 "exit_code": result.exit_code, "duration_ms": result.duration_ms, "blocked": result.blocked,
+                "hit": result.hit,
             }),
             Event::Notice { level, text } => {
                 json!({"type": "notice", "level": level, "text": text})

@@ -57,7 +57,11 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
     let agent::Started { conversation, handle } = agent::start(setup)?;
     tui::run(handle, tui::Options { prompt, ..Default::default() }).await?;
     if crate::store::Store::peek(&data)?.project_of(&conversation)?.is_some() {
-        print::out(format!("to go on with this conversation: backstay resume {conversation}"));
+        let profile = app.flags.profile.iter().map(|name| format!(" --profile {name}"));
+        let profile: String = profile.collect();
+        print::out(format!(
+            "to go on with this conversation: backstay resume {conversation}{profile}"
+        ));
     }
     Ok(())
 }

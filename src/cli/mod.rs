@@ -52,6 +52,9 @@ struct Cli {
     /// What contains the commands
     #[arg(long, global = true, value_name = "BACKEND")]
     sandbox: Option<Backend>,
+    /// Which tools exist and how strictly they are held: default, strict, secure, personal or your own
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
     /// The model's name
     #[arg(long, global = true)]
     model: Option<String>,
@@ -138,7 +141,8 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         return Err(Problem::usage("a prompt or --dry-run cannot come before a subcommand")
             .fix("put a prompt of several words in quotes; see `backstay --help`"));
     }
-    let flags = Flags { mode: cli.mode, sandbox: cli.sandbox, model: cli.model };
+    let flags =
+        Flags { mode: cli.mode, sandbox: cli.sandbox, model: cli.model, profile: cli.profile };
     let app = App {
         dirs: Dirs::from_env()?,
         flags,

@@ -15,6 +15,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     let roots = site.configured_roots()?;
     let endpoint = model::resolve(settings, dirs).await;
     let unavailable = Sandbox::start(site.clone(), Folder::temporary()?, store)?.probe().err();
+    let unavailable = super::sandbox::check_tools(&site).err().or(unavailable);
     let mode = site.mode_in_force(settings.permissions.mode, unavailable.is_none());
     let registered = site.standing == Standing::Registered;
     let own = [&site.project.path].into_iter().chain(&site.project.git_dirs).filter(|_| registered);
@@ -52,6 +53,8 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             "project": {"path": site.project.path.to_string_lossy(), "registered": registered},
             "undo": {"bytes": undo_size, "max_mb": settings.undo.max_mb},
             "mode": mode,
+            "profile": settings.permissions.profile,
+            "tools": settings.tools.enabled,
             "reviewer": {"enabled": settings.reviewer.enabled, "model": reviewer},
             "rules": {"saved": settings.sandbox.allow.len(), "inactive": inactive},
             "sandbox": {
@@ -106,6 +109,13 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             ("data", dirs.show(&dirs.data)),
             ("model", model),
             ("project", format!("{} ({standing})", dirs.show(&site.project.path))),
+            (
+                "profile",
+                match &settings.tools.enabled {
+                    Some(tools) => format!("{}, with only {}", settings.permissions.profile, tools.join(", ")),
+                    None => settings.permissions.profile.clone(),
+                },
+            ),
             ("mode", mode.name().to_owned()),
             (
                 "reviewer",

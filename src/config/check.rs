@@ -19,6 +19,12 @@ pub fn value(key: &str, value: &Value) -> Result<(), Flaw> {
             require(number.as_u64() <= Some(100), value, "is too large", "use at most 100")
         }
         ("docker.max_writable_size" | "python.max_writable_size", Value::Number(_)) => Ok(()),
+        ("screen.threshold", Value::Number(number)) => {
+            let fits = number.as_f64().is_some_and(|number| number > 0.0 && number <= 1.0);
+            require(fits, value, "is out of range", "use a number from 0 to 1, other than 0")
+        }
+        // A NaN has no JSON.
+        ("screen.threshold", Value::Null) => Err(("it is no number".into(), "write it like 0.5")),
         (_, Value::Number(number)) => {
             let fits = number.as_u64().is_some_and(|number| (1..=MAX_NUMBER).contains(&number));
             require(fits, value, "is out of range", "use a number from 1 to 1000000000")
@@ -36,7 +42,7 @@ pub fn value(key: &str, value: &Value) -> Result<(), Flaw> {
 fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
     let rooted = text.starts_with('/') || text == "~" || text.starts_with("~/");
     let root_fix = "start it with / or ~/";
-    if key.starts_with("sandbox.") || key.starts_with("network.") {
+    if ["sandbox.", "network.", "files."].iter().any(|section| key.starts_with(section)) {
         // A mask with a stray space would match nothing, and say nothing.
         require(text == text.trim(), value, "has a space at one end", "remove the space")?;
     }
@@ -46,11 +52,35 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
         "sandbox.bwrap" | "sandbox.write_roots" | "sandbox.caches" => {
             require(rooted, value, "is a relative path", root_fix)
         }
-        "sandbox.mask" | "sandbox.unmask" => {
+        "tools.enabled" | "screen.approve_tools" => require(
+            super::TOOLS.contains(&text),
+            value,
+            "is no tool",
+            "the tools are shell, job, read_file, write_file, edit_file, search, list_files and run_python",
+        ),
+        "commands.ask" => match text.strip_prefix("re:") {
+            Some(expression) => require(
+                regex::Regex::new(expression).is_ok(),
+                value,
+                "is not a regular expression",
+                "correct it, or write the command's words with no re:",
+            ),
+            None => require(
+                text.split_whitespace().all(|word| globset::Glob::new(word).is_ok()),
+                value,
+                "holds a word that is not a glob",
+                "write words such as \"kubectl delete *\", or a regular expression after re:",
+            ),
+        },
+        "files.denied_patterns" | "files.unasked_writes" if text.starts_with(['!', '#']) => Err((
+            format!("{value} would be an exception or a comment"),
+            "narrow the other patterns instead, or put a \\ before it",
+        )),
+        "sandbox.mask" | "sandbox.unmask" | "files.denied_patterns" | "files.unasked_writes" => {
             let expands = text.starts_with("$HOME") || text.starts_with("${");
             require(!expands, value, "names a variable, which is not expanded", root_fix)?;
             match globset::Glob::new(text) {
-                Err(error) if !rooted => Err((
+                Err(error) if !rooted || key.starts_with("files.") => Err((
                     format!("{value} is not a glob: {}", error.kind()),
                     "write it as in .gitignore, such as \"secrets/*.json\"",
                 )),

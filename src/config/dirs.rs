@@ -54,6 +54,10 @@ impl Dirs {
         self.config.join("config.toml")
     }
 
+    pub fn profiles(&self) -> PathBuf {
+        self.config.join("profiles")
+    }
+
     /// Expands a leading `~`.
     pub fn expand(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();

@@ -1,8 +1,8 @@
-//! Flags beat the environment, which beats the file.
+//! Flags beat the environment, which beats the profile, which beats the file.
 
 use clap::ValueEnum;
 
-use super::{Backend, Dirs, Mode, Settings, check, file, keys, parse};
+use super::{Backend, Dirs, Mode, Settings, check, file, keys, parse, profiles};
 use crate::problem::Problem;
 
 #[derive(Debug, Clone, Default)]
@@ -10,6 +10,7 @@ pub struct Flags {
     pub mode: Option<Mode>,
     pub sandbox: Option<Backend>,
     pub model: Option<String>,
+    pub profile: Option<String>,
 }
 
 /// The environment, as a function so that a test can give its own.
@@ -21,9 +22,13 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 pub fn load(dirs: &Dirs, flags: &Flags) -> Result<Settings, Problem> {
-    let settings = parse::parse(&text(dirs)?)
+    let mut settings = parse::parse(&text(dirs)?)
         .map_err(|fault| fault.in_file(&dirs.show(&dirs.config_file())))?;
-    overlay(settings, &variable, flags)
+    let named = variable("BACKSTAY_PROFILE").filter(|name| !name.is_empty());
+    if let Some(profile) = flags.profile.clone().or(named) {
+        settings.permissions.profile = profile;
+    }
+    profiles::conclude(overlay(profiles::apply(settings, dirs)?, &variable, flags)?)
 }
 
 /// Empty when there is no config file.

@@ -1,10 +1,12 @@
 //! The config file's text becomes settings, or a fault with its line and key.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
-use super::{DockerMode, Rule, Settings, check, keys, rules};
+use super::{DockerMode, Rule, Settings, ToolRule, check, keys, rules};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;
@@ -28,34 +30,51 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 }
 
 pub fn parse(text: &str) -> Result<Settings, Fault> {
-    let source = Source(text.trim_start_matches('\u{feff}'));
-    let mut root = DeTable::parse(source.0).map_err(|error| source.syntax(&error))?;
-    source.take_version(root.get_mut())?;
-    let mut places = Vec::new();
-    source.walk("", root.get_ref(), &keys::tree(&Settings::default()), &mut places)?;
-    places.sort_by_key(|place| place.start);
-    let settings = Settings::deserialize(Deserializer::from(root))
-        .map_err(|error| source.mistyped(&error, &places))?;
-    let tree = keys::tree(&settings);
-    for Place { key, start, items } in &places {
-        let values = match keys::find(&tree, key) {
-            Some(Value::Array(values)) => items.iter().zip(values).collect(),
-            value => Vec::from_iter(value.map(|value| (start, value))),
-        };
-        for (&start, value) in values {
-            check::value(key, value)
-                .map_err(|(flaw, fix)| source.fault(start, format!("`{key}`: {flaw}"), fix))?;
+    let (source, root) = Source::open(text)?;
+    let (settings, places) = source.settings(root)?;
+    match conflict(&settings) {
+        Some((message, fix)) => {
+            let cap = places.iter().find(|place| place.key == "docker.max_writable_size");
+            Err(source.fault(cap.map_or(0, |cap| cap.start), message.into(), fix))
         }
+        None => Ok(settings),
     }
-    let cap = places.iter().find(|place| place.key == "docker.max_writable_size");
-    match (cap, settings.docker.mode, &settings.docker.writable) {
-        (Some(cap), DockerMode::Exec, _) => Err(source.fault(
-            cap.start,
-            "`docker.max_writable_size` cannot be enforced in `exec` mode, whose container outlives the call".into(),
+}
+
+pub struct Profile {
+    pub extends: Option<String>,
+    /// Only the keys that it sets.
+    pub values: Vec<(String, Value)>,
+}
+
+pub fn profile(text: &str) -> Result<Profile, Fault> {
+    let (source, mut root) = Source::open(text)?;
+    let extends = root.get_mut().remove("extends").map(|name| {
+        name.get_ref().as_str().map(str::to_owned).ok_or_else(|| {
+            let fix = "write it like extends = \"strict\"";
+            source.fault(name.span().start, "`extends` takes one profile's name".into(), fix)
+        })
+    });
+    let (settings, places) = source.settings(root)?;
+    let tree = keys::tree(&settings);
+    let value = |place: Place| keys::find(&tree, &place.key).map(|it| (place.key, it.clone()));
+    let values = places.into_iter().filter_map(value).collect();
+    Ok(Profile { extends: extends.transpose()?, values })
+}
+
+/// What is wrong with sound keys together, and the fix.
+pub fn conflict(settings: &Settings) -> Option<(&'static str, &'static str)> {
+    let docker = &settings.docker;
+    match (&docker.max_writable_size, docker.mode, &docker.writable) {
+        (Some(_), DockerMode::Exec, _) => Some((
+            "`docker.max_writable_size` cannot be enforced in `exec` mode, whose container outlives the call",
             "set docker.mode = \"run\"",
         )),
-        (Some(cap), _, None) => Err(source.fault(cap.start, "`docker.max_writable_size` has no folders to limit".into(), "name them in docker.writable")),
-        _ => Ok(settings),
+        (Some(_), _, None) => Some((
+            "`docker.max_writable_size` has no folders to limit",
+            "name them in docker.writable",
+        )),
+        _ => None,
     }
 }
 
@@ -68,7 +87,34 @@ struct Place {
 
 struct Source<'a>(&'a str);
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    fn open(text: &'a str) -> Result<(Self, Spanned<DeTable<'a>>), Fault> {
+        let source = Self(text.trim_start_matches('\u{feff}'));
+        let mut root = DeTable::parse(source.0).map_err(|error| source.syntax(&error))?;
+        source.take_version(root.get_mut())?;
+        Ok((source, root))
+    }
+
+    fn settings(&self, root: Spanned<DeTable>) -> Result<(Settings, Vec<Place>), Fault> {
+        let mut places = Vec::new();
+        self.walk("", root.get_ref(), &keys::tree(&Settings::default()), &mut places)?;
+        places.sort_by_key(|place| place.start);
+        let settings = Settings::deserialize(Deserializer::from(root))
+            .map_err(|error| self.mistyped(&error, &places))?;
+        let tree = keys::tree(&settings);
+        for Place { key, start, items } in &places {
+            let values = match keys::find(&tree, key) {
+                Some(Value::Array(values)) => items.iter().zip(values).collect(),
+                value => Vec::from_iter(value.map(|value| (start, value))),
+            };
+            for (&start, value) in values {
+                check::value(key, value)
+                    .map_err(|(flaw, fix)| self.fault(start, format!("`{key}`: {flaw}"), fix))?;
+            }
+        }
+        Ok((settings, places))
+    }
+
     fn fault(&self, offset: usize, message: String, fix: impl Into<String>) -> Fault {
         Fault { line: line_at(self.0, offset), message, fix: fix.into() }
     }
@@ -136,8 +182,19 @@ impl Source<'_> {
                     let fix = format!("write [{key}], and below it keys such as `{first}`");
                     return Err(self.fault(start, format!("`{key}` is a section"), fix));
                 }
-                (Some(_), rules) if key == "sandbox.allow" => self.check_rules(rules, start)?,
                 (Some(_), value) => {
+                    match key.as_str() {
+                        "sandbox.allow" => {
+                            self.check_rules((&key, start), value, rules::SHAPES, Rule::check)?
+                        }
+                        "tools.rules" => self.check_rules(
+                            (&key, start),
+                            value,
+                            ToolRule::SHAPE,
+                            ToolRule::check,
+                        )?,
+                        _ => {}
+                    }
                     let items = value.as_array().into_iter().flat_map(|items| items.iter());
                     let items = items.map(|item| item.span().start).collect();
                     places.push(Place { key, start, items });
@@ -147,27 +204,28 @@ impl Source<'_> {
         Ok(())
     }
 
-    fn check_rules(&self, rules: &DeValue, start: usize) -> Result<(), Fault> {
+    fn check_rules<T: DeserializeOwned>(
+        &self,
+        (key, start): (&str, usize),
+        rules: &DeValue,
+        shape: &'static str,
+        check: fn(&T) -> Result<(), check::Flaw>,
+    ) -> Result<(), Fault> {
         let not_a_list = || {
             self.fault(
                 start,
-                "`sandbox.allow` is a list of rules".into(),
-                "start each with [[sandbox.allow]], in double brackets",
+                format!("`{key}` is a list of rules"),
+                format!("start each with [[{key}]], in double brackets"),
             )
         };
         for item in rules.as_array().ok_or_else(not_a_list)?.iter() {
             let wrong = |flaw: &str, fix| {
-                self.fault(
-                    item.span().start,
-                    format!("a rule in `sandbox.allow` is wrong: {flaw}"),
-                    fix,
-                )
+                self.fault(item.span().start, format!("a rule in `{key}` is wrong: {flaw}"), fix)
             };
-            let rule =
-                Rule::deserialize(ValueDeserializer::from(item.clone())).map_err(|error| {
-                    wrong(&error.message().replace("u16", "a port from 1 to 65535"), rules::SHAPES)
-                })?;
-            rule.check().map_err(|(flaw, fix)| wrong(&flaw, fix))?;
+            let rule = T::deserialize(ValueDeserializer::from(item.clone())).map_err(|error| {
+                wrong(&error.message().replace("u16", "a port from 1 to 65535"), shape)
+            })?;
+            check(&rule).map_err(|(flaw, fix)| wrong(&flaw, fix))?;
         }
         Ok(())
     }
@@ -187,6 +245,7 @@ impl Source<'_> {
         let (wanted, fix) = match message.rsplit_once("expected ").map(|(_, wanted)| wanted) {
             Some("a sequence") => ("a list", "write it in brackets, like [\"one\", \"two\"]"),
             Some("u64" | "u32") => ("a whole number, 0 or more", "write digits, with no quotes"),
+            Some("f64") => ("a number", "write it like 0.5, with no quotes"),
             Some("a boolean") => ("true or false", "write it with no quotes"),
             _ => ("text", "write it in \"quotes\""),
         };
@@ -251,6 +310,13 @@ mod tests {
             ("docker.user = '0:0'", 1, "other than root", "1000"),
             ("python.writable = ['../out']", 1, "within the project", "out"),
             ("python.max_writable_size = 'big'", 1, "not a size", "100MB"),
+            ("tools.enabled = ['shel']", 1, "is no tool", "run_python"),
+            ("\n[[tools.rules]]\naction = 'deny'", 2, "`deny`", "block"),
+            ("[[tools.rules]]\naction = 'block'\npath = 'a'", 1, "`path`", "paths"),
+            ("[[tools.rules]]\naction = 'block'\npaths = ['a[']", 1, "not a glob", ".gitignore"),
+            ("files.denied_patterns = ['!a']", 1, "exception", "narrow"),
+            ("commands.ask = ['re:(']", 1, "regular expression", "words"),
+            ("screen.threshold = 2", 1, "out of range", "0 to 1"),
             ("version = 2\n[future]\nx = 1", 1, "`version` is 2", "update"),
         ];
         for (text, line, message, fix) in cases {

@@ -3,7 +3,10 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{DockerSettings, PythonSettings, Rule};
+use super::{
+    CommandSettings, DockerSettings, FileSettings, PythonSettings, Rule, ScreenSettings,
+    ToolSettings, WorkspaceSettings,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -13,6 +16,11 @@ pub struct Settings {
     pub reviewer: ReviewerSettings,
     pub sandbox: SandboxSettings,
     pub network: NetworkSettings,
+    pub tools: ToolSettings,
+    pub files: FileSettings,
+    pub workspace: WorkspaceSettings,
+    pub commands: CommandSettings,
+    pub screen: ScreenSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,
     pub python: PythonSettings,
@@ -22,6 +30,7 @@ impl Settings {
     /// Whether `.git`, samples and tracked credential files are masked too.
     pub fn blanks_all(&self) -> bool {
         self.sandbox.is_for_python
+            || self.files.refuse_all_credentials
             || (self.sandbox.backend == Backend::Docker && self.docker.blank_all)
     }
 }
@@ -74,10 +83,17 @@ impl Api {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Permissions {
     pub mode: Mode,
+    pub profile: String,
+}
+
+impl Default for Permissions {
+    fn default() -> Self {
+        Self { mode: Mode::default(), profile: super::DEFAULT_PROFILE.to_owned() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -122,6 +138,8 @@ impl Default for ReviewerSettings {
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
     pub backend: Backend,
+    /// A back end that cannot enforce floors and masks is refused.
+    pub require_floors: bool,
     /// An absolute path to bubblewrap, when it is not in a system folder.
     pub bwrap: Option<String>,
     /// More folders that commands can write. Absolute, or starting with `~`.
@@ -154,6 +172,7 @@ impl Default for SandboxSettings {
     fn default() -> Self {
         Self {
             backend: Backend::default(),
+            require_floors: false,
             bwrap: None,
             write_roots: Vec::new(),
             write_projects: WriteProjects::default(),

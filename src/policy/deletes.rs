@@ -1,9 +1,10 @@
-//! Whether a line's deletes can touch something that undo does not hold.
+//! Whether a line's deletes and overwrites can touch something that undo does not hold.
 
 use std::path::{Component, Path, PathBuf};
 
 use globset::Glob;
 
+use super::command::table::Role;
 use super::command::{Arguments, Command, Form, Line, Word, find_starts};
 
 /// Something in a write root that undo does not hold.
@@ -37,6 +38,8 @@ pub enum Reach {
     Objects,
     /// A file that is meant to be gone for good.
     Shred,
+    /// The content of the file that the target leads to.
+    Content,
 }
 
 /// The deletes that the line spells out. What a script or `make` does is not guessed at.
@@ -75,6 +78,71 @@ pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
     found
 }
 
+/// The files whose content the line replaces, as far as it names them.
+pub fn overwrites(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
+    let of_command = |command: &Command| {
+        let words = overwritten(command).into_iter().chain(command.truncates.iter().cloned());
+        words.filter_map(|word| places(&word, command, folder, home)).flatten().collect::<Vec<_>>()
+    };
+    let targets = line.commands.iter().flat_map(of_command);
+    targets.map(|target| Delete { target, reach: Reach::Content }).collect()
+}
+
+fn overwritten(command: &Command) -> Vec<Word> {
+    let Some((entry, arguments)) = &command.known else { return Vec::new() };
+    let operands = arguments.operands.as_slice();
+    let skip = if arguments.has(entry.instead.iter()) { 0 } else { entry.skip };
+    let mut words: Vec<Word> = arguments.values(entry.writes.iter()).into_iter().cloned().collect();
+    words.extend(match (entry.operands, command.name()) {
+        (_, "tee") if arguments.has(["-a", "--append"]) => Vec::new(),
+        (Role::Edit, _) | (_, "tee" | "truncate") => operands.iter().skip(skip).cloned().collect(),
+        (Role::Dd, _) => (operands.iter())
+            .filter_map(|word| Some(word.part(word.text.strip_prefix("of=")?)))
+            .collect(),
+        (Role::Link, _) if !arguments.has(["-f", "--force"]) => Vec::new(),
+        (Role::Copy | Role::Move, "cp" | "mv") if arguments.has(["-n", "--no-clobber"]) => {
+            Vec::new()
+        }
+        (Role::Copy | Role::Move | Role::Link, _) | (_, "rsync") => {
+            let named = arguments.value(["-t", "--target-directory"]).map(|to| (to, operands));
+            let Some((to, sources)) = named.or(operands.split_last()) else { return words };
+            let inside = sources.iter().filter_map(|source| {
+                let name = Path::new(source.known()?).file_name()?.to_str()?;
+                to.known().map(|folder| to.part(&format!("{folder}/{name}")))
+            });
+            inside.chain([to.clone()]).collect()
+        }
+        _ => Vec::new(),
+    });
+    words
+}
+
+/// The folders in which the line has git discard work. `None` is one that it does not tell.
+pub fn git_discards(line: &Line, folder: &Path, home: &Path) -> Vec<Option<PathBuf>> {
+    let of_command = |command: &Command| {
+        let words = &command.words[1..];
+        let arguments = Arguments::with_valued(words, "-C -c");
+        let drops_refs = match (arguments.text(0), arguments.text(1)) {
+            ("stash", "drop" | "clear") | ("reflog", "expire" | "delete") => true,
+            ("branch", _) => arguments.has(["-D", "-f", "--force", "-M"]),
+            ("worktree", "remove") => arguments.has(["-f", "--force"]),
+            _ => false,
+        };
+        if !drops_refs && git_targets(words).is_none() {
+            return Vec::new();
+        }
+        let here = Word::new(".", Form::Plain);
+        let found = match arguments.values(["-C"]).as_slice() {
+            _ if arguments.has(["--git-dir", "--work-tree"]) => None,
+            [] => places(&here, command, folder, home),
+            [only] => places(only, command, folder, home),
+            _ => None,
+        };
+        found.map_or(vec![None], |folders| folders.into_iter().map(Some).collect())
+    };
+    line.commands.iter().filter(|command| command.name() == "git").flat_map(of_command).collect()
+}
+
 fn targets(program: &str, words: &[Word]) -> Option<(Vec<Word>, Reach)> {
     match program {
         "shred" => Some((Arguments::with_valued(words, "-n -s").operands, Reach::Shred)),
@@ -85,6 +153,11 @@ fn targets(program: &str, words: &[Word]) -> Option<(Vec<Word>, Reach)> {
         }
         "find" if words.iter().any(|word| word.text == "-delete") => {
             Some((find_starts(words), Reach::Tree))
+        }
+        "rsync" if words.iter().any(|word| word.text.starts_with("--del")) => {
+            let arguments = Arguments::with_valued(words, "-e --exclude --include");
+            let is_here = |to: &Word| !to.text.contains(':') && !arguments.has(["-n", "--dry-run"]);
+            Some((vec![arguments.operands.last().cloned().filter(is_here)?], Reach::Tree))
         }
         "git" => git_targets(words),
         _ => None,
@@ -151,6 +224,16 @@ fn places(word: &Word, command: &Command, start: &Path, home: &Path) -> Option<V
 }
 
 impl Delete {
+    /// Whether git chooses the files, within its repository.
+    pub fn is_gits(&self) -> bool {
+        matches!(self.reach, Reach::Worktree | Reach::Unignored | Reach::Objects)
+    }
+
+    /// The start of the target that holds no wildcard.
+    pub fn fixed_part(&self) -> PathBuf {
+        self.target.iter().take_while(|name| !is_glob(&name.to_string_lossy())).collect()
+    }
+
     /// Whether the target and `path` lie on one line from the root, so that one holds the other.
     pub fn meets(&self, path: &Path) -> bool {
         self.target.iter().zip(path).all(|(pattern, name)| {
@@ -177,7 +260,7 @@ impl Delete {
         self.meets(&unsaved.path)
             && (own <= other || is_inside)
             && match self.reach {
-                Reach::File => is_inside || (own == other && !unsaved.is_folder),
+                Reach::File | Reach::Content => is_inside || (own == other && !unsaved.is_folder),
                 Reach::Files => !unsaved.is_folder,
                 Reach::Tree | Reach::Shred => true,
                 Reach::Worktree => !unsaved.is_objects,
@@ -202,7 +285,8 @@ mod tests {
             ("data/big.bin", false, false, false),
             (".git/objects", true, false, true),
         ];
-        let deletes = find(&Line::read(line), Path::new("/h/app"), Path::new("/h"));
+        let (line, folder, home) = (Line::read(line), Path::new("/h/app"), Path::new("/h"));
+        let deletes = [find(&line, folder, home), overwrites(&line, folder, home)].concat();
         let hit = unsaved.into_iter().filter(|(path, is_folder, is_ignored, is_objects)| {
             let unsaved = Unsaved {
                 path: Path::new("/h/app").join(path),
@@ -225,6 +309,13 @@ mod tests {
             ("d=$(mktemp -d); rm -rf \"$d\" $SCRATCH/x", ""),
             ("cd src && rm -rf *", ""),
             ("git checkout -- a; git restore --staged .; rm -rf \"$PWD/build\"; mv target old", ""),
+            ("ls >> data/big.bin; ls | tee -a data/big.bin; cp -n a data/big.bin; ls > $X", ""),
+            ("ls > data/big.bin", "big.bin"),
+            ("cp /a/big.bin data", "big.bin"),
+            ("dd if=/dev/zero of=data/big.bin", "big.bin"),
+            ("truncate -s 0 data/big.bin", "big.bin"),
+            ("sed -i s/a/b/ target/a", "target"),
+            ("rsync -a --delete src/ data/", "big.bin"),
             ("git restore data", "big.bin"),
             ("d=$(mktemp -d); D=target; rm -rf $D", "target"),
             ("D=src; test -d a && D=target; rm -rf $D", "target big.bin objects"),

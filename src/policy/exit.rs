@@ -26,6 +26,8 @@ pub enum ExitKind {
     Privilege,
     Outside,
     SecretUse,
+    /// Nothing leaves the sandbox, but a tool rule or an injection hit holds the call.
+    Gated,
     Secret,
     Config,
 }
@@ -53,6 +55,8 @@ pub enum Grant {
     /// Consent to send something away, and what: `commits to origin`. Its host is an exit of its own.
     Upload(String),
     Login(Login),
+    /// It opens nothing, and only lets the call go ahead: `a force push`.
+    Consent(String),
     /// No sandbox. Exits of several kinds need this: `privilege`, `desktop`, a crontab.
     Outside,
 }
@@ -113,6 +117,7 @@ impl ExitKind {
             Self::Bus => "bus",
             Self::Privilege => "privilege",
             Self::SecretUse => "secret_use",
+            Self::Gated => "gated",
             Self::Outside => "outside",
             Self::Secret => "secret",
             Self::Config => "config",

@@ -28,6 +28,9 @@ const GENERIC: [&str; 11] = [
     "settings.json",
 ];
 
+const DELETING: &str =
+    "delete remove rm clean cleanup clear wipe erase purge prune shred discard reset overwrite";
+
 /// `words` are the user's own messages.
 pub fn decider(exit: &Exit, words: &[&str], project: &Path) -> Decider {
     if let Some(why) = exit.barred {
@@ -43,12 +46,20 @@ pub fn decider(exit: &Exit, words: &[&str], project: &Path) -> Decider {
         {
             Some("your messages do not name it")
         }
+        (ExitKind::Destructive, _) if !asks_for_a_delete(words) => {
+            Some("your messages ask for no delete")
+        }
         (_, Grant::Host(host)) if host.name.parse().is_ok_and(is_link_local) => {
             Some("a cloud machine's credentials are served at such an address")
         }
         _ => None,
     });
     for_user.map_or(Decider::Reviewer, Decider::User)
+}
+
+fn asks_for_a_delete(words: &[&str]) -> bool {
+    let mut said = words.iter().map(|text| text.to_lowercase());
+    said.any(|text| DELETING.split(' ').any(|word| mentions(&text, word)))
 }
 
 fn is_link_local(address: IpAddr) -> bool {
@@ -138,6 +149,8 @@ mod tests {
             (write(AboveRoot, "/h/old/x"), "remove ../old/x", "reviewer"),
             (write(AboveRoot, "/h/old/x"), "fix the old xml parser", "user"),
             (write(Write, "/h/notes/a"), "", "reviewer"),
+            (Exit::new(Destructive, Grant::Loss("a".into())), "fix the build", "user"),
+            (Exit::new(Destructive, Grant::Loss("a".into())), "clean and build", "reviewer"),
             (host("a.test"), "", "reviewer"),
             (host("169.254.0.7"), "fetch 169.254.0.7", "user"),
         ] {

@@ -111,7 +111,10 @@ impl Globs {
     fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ignore::Error> {
         let mut builder = GitignoreBuilder::new(".");
         for pattern in patterns {
-            builder.add_line(None, pattern.as_ref())?;
+            // A leading slash would make it a path, so `./` ties a pattern to its root.
+            let pattern = pattern.as_ref();
+            builder
+                .add_line(None, if pattern.starts_with("./") { &pattern[1..] } else { pattern })?;
         }
         builder.build().map(Self)
     }

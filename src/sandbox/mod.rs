@@ -52,7 +52,7 @@ pub use mounts::{is_own_device, shows_own};
 pub use ports::PortAction;
 pub use process::{Cut, Finished, Invocation, Process};
 pub use rehearsal::Rehearsal;
-pub use site::{Site, Standing, describe_project, real_folder};
+pub use site::{Site, Standing, WARY, describe_project, real_folder};
 pub use view::{Node, View};
 pub use worker::bash;
 use worker::{Task, Worker};

@@ -52,7 +52,7 @@ pub fn fit(
         Role::Call(doorman) => Some(doorman.clone()),
         // A call knocks for these, so that the rule is named.
         Role::Job | Role::Alone => {
-            plan.hosts.extend(by_rule.iter().cloned());
+            plan.hosts.extend(by_rule.iter().filter(|_| !site.is_wary).cloned());
             None
         }
     };

@@ -449,6 +449,7 @@ fn add_grants(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Prob
             | Grant::Loss(_)
             | Grant::Upload(_)
             | Grant::Login(_)
+            | Grant::Consent(_)
             | Grant::Outside => {}
         }
     }

@@ -39,6 +39,7 @@ pub fn matching<'a>(exit: &Exit, site: &'a Site) -> Option<(usize, &'a Rule)> {
     };
     (1..).zip(&site.settings.sandbox.allow).find(|(_, rule)| {
         is_of_kind(rule)
+            && !site.is_wary
             && load(rule, site).is_ok_and(|opens| opens.allows(exit, &site.project.path))
     })
 }

@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use super::git;
 use super::policy_file::Policy;
-use crate::config::{Backend, Dirs, Mode, Settings};
+use crate::config::{Backend, Dirs, Mode, Rule, Settings};
 use crate::policy::environment::Variables;
+use crate::policy::exit::{Exit, Grant};
+use crate::policy::host::Host;
+use crate::policy::judge::{self, Decider};
 use crate::policy::tables::{TABLES, locate};
 use crate::problem::Problem;
 use crate::store::{Project, Store};
@@ -25,7 +28,11 @@ pub struct Site {
     pub other_projects: Vec<Project>,
     /// It takes the place of the write roots and the allowed hosts.
     pub policy: Option<Arc<Policy>>,
+    /// Text with an injection hit is in the model's context.
+    pub is_wary: bool,
 }
+
+pub const WARY: &str = "the model has read what may be a prompt injection";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -63,6 +70,7 @@ impl Site {
             standing,
             other_projects,
             policy: None,
+            is_wary: false,
         })
     }
 
@@ -78,7 +86,48 @@ impl Site {
             standing: Standing::Registered,
             other_projects: Vec::new(),
             policy: None,
+            is_wary: false,
         }
+    }
+
+    /// After an injection hit. Hosts that were open become exits like a rule's, and no rule answers.
+    pub fn wary(mut self) -> Self {
+        let open = std::mem::take(&mut self.settings.network.allow);
+        let hosts = open.iter().filter_map(|entry| Host::parse(entry, 443));
+        let rules = hosts.map(|host| Rule::Host { host: host.name, port: host.port });
+        self.settings.sandbox.allow.extend(rules);
+        Self { is_wary: true, ..self }
+    }
+
+    /// Who decides an exit that no rule allows. `said` are the user's own messages.
+    pub fn decider(&self, exit: &Exit, said: &[&str], mode: Mode) -> Decider {
+        let changes = matches!(exit.grant, Grant::Write(_) | Grant::Upload(_) | Grant::Outside);
+        match judge::decider(exit, said, &self.project.path) {
+            nobody @ Decider::Nobody(_) => nobody,
+            _ if mode == Mode::Plan && changes => Decider::Nobody("plan mode changes nothing"),
+            _ if self.is_wary => Decider::User(WARY),
+            user @ Decider::User(_) => user,
+            _ if mode == Mode::Cautious => Decider::User("the mode is cautious"),
+            _ if !self.settings.reviewer.enabled => Decider::User("the reviewer is switched off"),
+            reviewer => reviewer,
+        }
+    }
+
+    /// With `workspace.expose_paths = false`: the variables that stand for the write roots.
+    pub fn aliases(&self) -> Vec<(String, PathBuf)> {
+        if self.settings.workspace.expose_paths {
+            return Vec::new();
+        }
+        let own = Some(&self.project).filter(|_| self.standing != Standing::Home);
+        let others = self.other_projects.iter().map(|project| project.path.clone());
+        let roots = (self.project.git_dirs.iter().cloned())
+            .chain(self.configured_roots().unwrap_or_default())
+            .chain(others);
+        let numbered = (1..).zip(roots).map(|(number, root)| (format!("ROOT_{number}"), root));
+        own.map(|own| ("WORKSPACE".to_owned(), own.path.clone()))
+            .into_iter()
+            .chain(numbered)
+            .collect()
     }
 
     /// Those of `sandbox.write_roots` that exist.

@@ -28,23 +28,29 @@ pub enum Node {
 impl View {
     /// Where a path leads, with `~` and `$SCRATCH` expanded, and `..` and links followed.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        let named = |names: [&str; 2], folder: &Path| {
-            names.iter().find_map(|name| Some(folder.join(path.strip_prefix(name).ok()?)))
-        };
-        let path = named(["$SCRATCH", "${SCRATCH}"], &self.scratch)
-            .or_else(|| named(["$HOME", "${HOME}"], &self.site.dirs.home))
-            .unwrap_or_else(|| self.site.dirs.expand(path));
-        let in_container = self.site.settings.sandbox.backend == Backend::Docker;
-        let path = match path.strip_prefix(docker::SCRATCH) {
-            Ok(rest) if in_container => self.scratch.join(rest),
-            _ => self.site.on_host(&path),
-        };
-        files::resolve(&self.site.folder, &path, |step| match self.open(step) {
+        files::resolve(&self.site.folder, &self.anchor(path), |step| match self.open(step) {
             Ok(Node::File(handle)) => {
                 handle.link_target().ok()?.map(|target| self.site.on_host(&target))
             }
             _ => None,
         })
+    }
+
+    /// Expands the name with which a path starts, and looks at no file.
+    pub fn anchor(&self, path: &Path) -> PathBuf {
+        let named = |name: &str, folder: &Path| {
+            let forms = [format!("${name}"), format!("${{{name}}}")];
+            forms.iter().find_map(|form| Some(folder.join(path.strip_prefix(form).ok()?)))
+        };
+        let path = named("SCRATCH", &self.scratch)
+            .or_else(|| named("HOME", &self.site.dirs.home))
+            .or_else(|| self.site.aliases().iter().find_map(|(name, root)| named(name, root)))
+            .unwrap_or_else(|| self.site.dirs.expand(path));
+        let in_container = self.site.settings.sandbox.backend == Backend::Docker;
+        match path.strip_prefix(docker::SCRATCH) {
+            Ok(rest) if in_container => self.scratch.join(rest),
+            _ => self.site.on_host(&path),
+        }
     }
 
     /// Holds a resolved path. If a link has been swapped in since, that is an error and no escape.

@@ -2,8 +2,11 @@
 
 mod facts;
 mod files;
+mod gates;
+mod host_losses;
 mod install;
 mod jobs;
+mod losses;
 mod marks;
 mod needs;
 mod output;
@@ -20,12 +23,13 @@ mod writable;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use jobs::{JobAction, JobNews};
-pub use needs::refuse_loss;
+pub use losses::refuse_loss;
 pub use oversight::Oversight;
 pub use prepare::Explainer;
 pub use rehearsal::Rehearsed;
@@ -58,6 +62,8 @@ pub struct Outcome {
     pub status: CallStatus,
     /// For the model.
     pub output: String,
+    /// Our own sentences for the model. They follow the output, whatever screening makes of that.
+    pub remarks: Vec<String>,
     /// A few words for the user.
     pub summary: String,
     pub exit_code: Option<i32>,
@@ -106,6 +112,14 @@ pub struct Prepared {
     pub opaque: bool,
     /// For a lone package install: the user's own mirrors.
     pub install: Option<Vec<Host>>,
+    /// It runs code on the host that the command policy cannot read.
+    pub is_unchecked: bool,
+}
+
+impl Prepared {
+    fn leaves(&self) -> bool {
+        self.exits.iter().any(|exit| exit.grant == Grant::Outside)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -161,6 +175,7 @@ pub struct Toolbox {
     pub jobs: jobs::Jobs,
     shell: Mutex<shell_state::ShellState>,
     outset: OnceLock<Option<install::Outset>>,
+    opened: SystemTime,
     pub oversight: Oversight,
     pub sandbox: Sandbox,
 }
@@ -171,6 +186,7 @@ impl Toolbox {
             jobs: jobs::Jobs::new(Arc::new(news)),
             shell: Mutex::default(),
             outset: OnceLock::new(),
+            opened: SystemTime::now(),
             oversight: Oversight::default(),
             sandbox,
         }
@@ -178,16 +194,27 @@ impl Toolbox {
 
     /// Changes nothing. `Err` ends the call with that outcome.
     pub fn prepare(&self, request: &Request, context: &Context) -> Result<Prepared, Box<Outcome>> {
-        marks::check_code(request).map_err(|failure| Box::new(Outcome::from(failure)))?;
-        let prepared = match request {
-            Request::Shell(shell) => prepare::prepare(self, shell, context),
-            Request::Job(_) | Request::Python(_) => Ok(Prepared::default()),
-            Request::File(file) => files::prepare(&self.sandbox, file, context),
-        };
-        let mut prepared = prepared.map_err(|failure| Box::new(Outcome::from(failure)))?;
+        let mut prepared = self
+            .find_exits(request, context)
+            .map_err(|failure| Box::new(Outcome::from(failure)))?;
         if let Some(policy) = &context.site.policy {
             policy.settle(&mut prepared.exits);
         }
+        Ok(prepared)
+    }
+
+    fn find_exits(&self, request: &Request, context: &Context) -> Result<Prepared, Failure> {
+        marks::check_code(request)?;
+        let mut prepared = match request {
+            Request::Shell(shell) => prepare::prepare(self, shell, context)?,
+            Request::File(file) => files::prepare(&self.sandbox, file, context)?,
+            Request::Job(_) | Request::Python(_) => {
+                let gating = gates::gating(request.tool(), &context.site)?;
+                let exits = Vec::from_iter(gating.exit(gating.of_tool(), None));
+                Prepared { exits, ..Prepared::default() }
+            }
+        };
+        gates::add_cautions(request, &mut prepared, &context.site)?;
         Ok(prepared)
     }
 

@@ -1,14 +1,16 @@
 //! Everything that a command needs settled: its `needs`, and what its line says that it will do.
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use super::facts::{Machine, Places};
+use super::host_losses::{Host, NO_SANDBOX};
 use super::install::Check;
 use super::programs::Finder;
 use super::request::Shell;
 use super::shell_state::ShellState;
-use super::{Context, Failure, Prepared, Toolbox, lock, needs, shell};
-use crate::config::NetworkMode;
+use super::{Context, Failure, Prepared, Toolbox, gates, lock, losses, needs, shell};
+use crate::config::{Backend, NetworkMode};
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, ExitKind, Grant};
@@ -16,6 +18,7 @@ use crate::policy::install::Install;
 use crate::policy::plan::Presence;
 use crate::policy::predict::Predictor;
 use crate::policy::{deletes, rules};
+use crate::problem::Problem;
 use crate::sandbox::{Scope, Site, View};
 
 /// More than a user can weigh in one question.
@@ -25,6 +28,19 @@ const ELSEWHERE: &str = "a run outside starts in the working folder, and the she
     cd back first, or use absolute paths and set needs.outside";
 
 pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
+    let mut prepared = exits(toolbox, request, context)?;
+    let site = &*context.site;
+    let folder = match prepared.leaves() {
+        true => site.folder.clone(),
+        false => lock(&toolbox.shell).folder(site),
+    };
+    let view = || Ok(toolbox.sandbox.view(Scope::default())?);
+    let needed = gates::needed_paths(request);
+    prepared.exits.extend(gates::of_line(&request.line, &needed, (site, &folder), view)?);
+    Ok(prepared)
+}
+
+fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
     let (site, line, needs) = (&*context.site, &request.line, &request.needs);
     if needs.count() > MAX_EXITS {
         return Err(format!(
@@ -35,7 +51,8 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     let is_sent_outside = needs.outside == Some(true) || !context.contained;
     let state = if is_sent_outside { ShellState::default() } else { lock(&toolbox.shell).clone() };
     let (folder, effects, places) = (state.folder(site), Effects::of(line), Places::of(site));
-    let deletes = deletes::find(line, &folder, &site.dirs.home);
+    let mut deletes = deletes::find(line, &folder, &site.dirs.home);
+    let is_local = site.settings.sandbox.backend == Backend::Local;
     let is_online = site.settings.network.mode != NetworkMode::None;
     let install =
         Install::read(line).filter(|_| is_online && !request.is_background() && !context.read_only);
@@ -44,6 +61,7 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
         Finder { site, places: &places, folder: &folder, search_path: &search_path, machine: None };
     if needs.is_empty()
         && context.contained
+        && !is_local
         && effects.list.is_empty()
         && deletes.is_empty()
         && install.is_none()
@@ -79,7 +97,7 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     }
     let exits = &mut prepared.exits;
     if request.is_background() {
-        let ruled = rules::hosts(&site.settings);
+        let ruled = if site.is_wary { Vec::new() } else { rules::hosts(&site.settings) };
         exits.retain(|exit| {
             exit.barred.is_some()
                 || !matches!(&exit.grant, Grant::Host(host) if ruled.contains(host))
@@ -87,12 +105,19 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
         exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(NO_GRANTS)));
     }
     let leaves = exits.iter().any(|exit| exit.grant == Grant::Outside);
+    // The journal keeps a file as it is overwritten.
+    let overwrites = deletes::overwrites(line, &folder, &site.dirs.home);
+    if !overwrites.is_empty() && (leaves || !toolbox.sandbox.has_journal()) {
+        deletes.extend(overwrites);
+    }
     if leaves && folder != site.folder {
         exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(ELSEWHERE)));
     }
     let is_possible = exits.iter().all(|exit| exit.barred.is_none());
+    let host = Host { view: &view, folder: &folder, exits, opened: toolbox.opened };
+    let beyond = (is_possible && (leaves || is_local)).then(|| host.loss(line, &deletes)).flatten();
     if leaves && is_possible {
-        exits.extend(needs::loss(toolbox, &deletes, &view, context, true));
+        exits.extend(losses::loss(toolbox, &deletes, &view, context, true));
     } else if is_possible && (!deletes.is_empty() || exits.iter().any(|exit| exit.takes_folder)) {
         // A delete also reaches into the folders that this call asks for.
         let opened = exits.iter().filter(|exit| {
@@ -104,8 +129,12 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
             if is_same { view } else { toolbox.sandbox.view(Scope { grants, ..scope })? };
         exits.extend(in_the_way(exits, &granted));
         let is_staged = exits.iter().any(|exit| exit.takes_folder);
-        exits.extend(needs::loss(toolbox, &deletes, &granted, context, is_staged));
+        exits.extend(losses::loss(toolbox, &deletes, &granted, context, is_staged));
     }
+    for exit in exits.iter_mut().filter(|exit| is_local && exit.kind == ExitKind::Destructive) {
+        exit.for_user = Some(NO_SANDBOX);
+    }
+    exits.extend(beyond);
     if exits.len() > MAX_EXITS {
         return Err(format!("the line leaves the sandbox in more than {MAX_EXITS} ways; split it, or name a folder in needs.write").into());
     }
@@ -186,15 +215,33 @@ impl<'a> Explainer<'a> {
         Self { view, places: Places::of(&view.site) }
     }
 
-    pub fn explain(&self, text: &str) -> Prepared {
+    /// Also tells whether the line would ask if a turn's snapshot lacked what it deletes or overwrites.
+    pub fn explain(&self, text: &str) -> Result<(Prepared, bool), Problem> {
         let (line, shell) = (Line::read(text), ShellState::default());
         let (effects, folder): (_, &Path) = (Effects::of(&line), &self.view.site.folder);
         let machine = Machine { view: self.view, places: &self.places, shell: &shell, folder };
         let mut prepared = analyse(&line, &effects, &machine, Vec::new(), true, false);
         // Other deletes are `destructive` only by what a turn's snapshot lacks.
         if effects.list.iter().any(|effect| matches!(effect, Effect::Shred)) {
-            prepared.exits.push(needs::shredding());
+            prepared.exits.push(losses::shredding());
         }
-        prepared
+        let (site, view) = (&*self.view.site, self.view);
+        let home = &site.dirs.home;
+        let deletes =
+            [deletes::find(&line, folder, home), deletes::overwrites(&line, folder, home)].concat();
+        let is_on_host = site.settings.sandbox.backend == Backend::Local || prepared.leaves();
+        if is_on_host {
+            let host = Host { view, folder, exits: &prepared.exits, opened: SystemTime::now() };
+            let loss = host.loss(&line, &deletes);
+            prepared.exits.extend(loss);
+        }
+        prepared.is_unchecked = is_on_host && prepared.opaque;
+        let asks = prepared.is_unchecked && site.settings.commands.ask_unreadable;
+        prepared.exits.extend(asks.then(gates::unreadable));
+        let gated = gates::of_line(&line, &[], (site, folder), || Ok(view));
+        prepared.exits.extend(
+            gated.map_err(|(Failure::Error(why) | Failure::Refused(why))| Problem::usage(why))?,
+        );
+        Ok((prepared, !losses::in_write_roots(&deletes, view).is_empty()))
     }
 }

@@ -48,6 +48,9 @@ fn strict(site: &Site) -> Result<Site, Problem> {
 
 /// Why it cannot run, if it cannot. A missing image is pulled by the first call.
 pub fn check(site: &Site) -> Result<(), Problem> {
+    if !site.settings.tools.has("run_python") {
+        return Err(Problem::failed("tools.enabled leaves run_python out"));
+    }
     let site = strict(site)?;
     match site.settings.sandbox.backend {
         Backend::Docker => Engine::find(&site).map(drop),

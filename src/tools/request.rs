@@ -8,8 +8,6 @@ use serde_json::Value;
 
 use crate::policy::command::Line;
 
-const TOOLS: &str = "shell, job, read_file, write_file, edit_file, search, list_files";
-
 pub enum Request {
     Shell(Shell),
     Job(Job),
@@ -147,8 +145,17 @@ impl Request {
             "edit_file" => Self::File(File::Edit(read(tool, arguments)?)),
             "search" => Self::File(File::Search(read(tool, arguments)?)),
             "list_files" => Self::File(File::List(read(tool, arguments)?)),
-            _ => return Err(format!("there is no tool called {tool}; the tools are {TOOLS}")),
+            _ => return Err(format!("there is no tool called {tool}")),
         })
+    }
+
+    pub fn tool(&self) -> &'static str {
+        match self {
+            Self::Shell(_) => "shell",
+            Self::Job(_) => "job",
+            Self::File(file) => file.tool(),
+            Self::Python(_) => "run_python",
+        }
     }
 
     pub fn title(&self) -> String {
@@ -234,6 +241,16 @@ impl Needs {
 }
 
 impl File {
+    pub fn tool(&self) -> &'static str {
+        match self {
+            Self::Read(_) => "read_file",
+            Self::Write(_) => "write_file",
+            Self::Edit(_) => "edit_file",
+            Self::Search(_) => "search",
+            Self::List(_) => "list_files",
+        }
+    }
+
     pub fn writes(&self) -> bool {
         matches!(self, Self::Write(_) | Self::Edit(_))
     }

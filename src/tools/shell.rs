@@ -117,6 +117,9 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let adjust = move |plan: &mut Plan| {
         restriction.iter().for_each(|writable| writable.restrict(plan, &place));
         plan.environment.set_unattended();
+        for (name, root) in place.aliases() {
+            plan.environment.set(&name, place.inside(&root));
+        }
         state.apply(&mut plan.environment);
         plan.removable.clone_from(&removable);
         plan.set(
@@ -241,6 +244,7 @@ fn run_outside(
     let mut environment = site.variables.outside();
     environment.set_unattended();
     environment.set("SCRATCH", &scratch);
+    site.aliases().into_iter().for_each(|(name, root)| environment.set(&name, root));
     let (reader, streams) = streams(None)?;
     // A window must outlive its call, and a terminal's end would hang it up.
     let opens_window =

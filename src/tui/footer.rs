@@ -40,6 +40,12 @@ fn safety(status: &Status, squeeze: Squeeze) -> Rich {
     } else {
         line.push(&format!(" ! {} ", status.sandbox.to_uppercase()), THEME.alarm);
     }
+    if !status.profile.is_empty() {
+        line = line.with(" · ", THEME.dim).with(&status.profile, THEME.accent);
+    }
+    if status.is_wary {
+        line = line.with(" · ", THEME.dim).with("! injection hit", THEME.warning.bold());
+    }
     if status.is_rehearsal {
         line = line.with(" · ", THEME.dim).with("rehearsal", THEME.accent.bold());
     }

@@ -7,6 +7,7 @@ mod config;
 mod exits;
 mod file_tools;
 mod grants;
+mod layers;
 mod layout;
 mod lines;
 mod models;

@@ -70,10 +70,9 @@ pub(super) async fn ask(
 
 /// None, unless rules would answer the whole question.
 fn proposals(docket: &Docket, site: &Site) -> Vec<Rule> {
-    let each = docket
-        .exits
-        .iter()
-        .map(|exit| rules::proposal(exit, site).filter(|_| docket.matter.rules_apply()));
+    let each = docket.exits.iter().map(|exit| {
+        rules::proposal(exit, site).filter(|_| docket.matter.rules_apply() && !site.is_wary)
+    });
     let mut distinct = Vec::new();
     for rule in each.collect::<Option<Vec<Rule>>>().unwrap_or_default() {
         if !distinct.contains(&rule) {
@@ -148,6 +147,7 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
             Grant::Loss(_) => "may lose",
             Grant::Upload(_) => "sends",
             Grant::Login(_) => "lends",
+            Grant::Consent(_) => "allows",
             _ => "opens",
         };
         (label, words::opens(exit, &matter.call, site))
@@ -191,8 +191,8 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
 
 fn title(docket: &Docket) -> &'static str {
     let has = |kind| docket.exits.iter().find(|exit| exit.kind == kind);
-    // The rest only serve these two.
-    let leading = has(ExitKind::Privilege).or(has(ExitKind::Upload));
+    // The rest only serve these.
+    let leading = has(ExitKind::Privilege).or(has(ExitKind::Destructive)).or(has(ExitKind::Upload));
     let first = match (leading, docket.exits.as_slice()) {
         (Some(exit), _) => exit,
         (_, []) if matches!(*docket.matter.request, Request::File(_)) => return "Make this edit?",
@@ -209,7 +209,9 @@ fn title(docket: &Docket) -> &'static str {
         (ExitKind::Write, _) => "Allow a write outside the project?",
         (ExitKind::SyncedWrite, _) => "Allow a write to a synced folder?",
         (ExitKind::AboveRoot, _) => "Allow a delete or move outside the project?",
+        (ExitKind::Destructive, Grant::Consent(_)) => "Allow what undo cannot take back?",
         (ExitKind::Destructive, _) => "Allow a delete that undo cannot take back?",
+        (ExitKind::Gated, _) => "Allow this call?",
         (ExitKind::Upload, _) => "Allow sending this away?",
         (ExitKind::Host, _) => "Allow a network connection?",
         (ExitKind::Socket, Grant::Login(_)) => "Lend your login to this call?",

@@ -1,11 +1,10 @@
 //! In a rehearsal nobody is asked and nothing opens: each exit is only recorded, with who would decide it.
 
-use super::{Matter, Refusal, words};
+use super::{Matter, Refusal, is_listed, words};
 use crate::agent::protocol::{Call, Event, ExitRecord, Judge, Mode};
 use crate::agent::session::Session;
 use crate::policy::exit::{Exit, Grant};
-use crate::policy::host::Host;
-use crate::policy::judge::{self, Decider};
+use crate::policy::judge::Decider;
 use crate::sandbox::{Site, rules};
 
 /// `is_ruled` says whether a standing answer covers it. `said` are the user's own messages.
@@ -17,27 +16,14 @@ fn record(
     said: &[&str],
     is_ruled: bool,
 ) -> ExitRecord {
-    let is_listed = |host: &Host| {
-        site.settings
-            .network
-            .allow
-            .iter()
-            .any(|entry| Host::parse(entry, 443).as_ref() == Some(host))
-    };
-    let changes = matches!(exit.grant, Grant::Write(_) | Grant::Upload(_) | Grant::Outside);
-    let (judge, who) = match judge::decider(exit, said, &site.project.path) {
+    let open = &site.settings.network.allow;
+    let (judge, who) = match site.decider(exit, said, mode) {
         Decider::Nobody(why) => (Judge::Nobody, format!("nobody can allow it: {why}")),
-        _ if mode == Mode::Plan && changes => {
-            (Judge::Nobody, "nobody can allow it: plan mode changes nothing".into())
-        }
-        _ if is_ruled || matches!(&exit.grant, Grant::Host(host) if is_listed(host)) => {
+        _ if is_ruled || matches!(&exit.grant, Grant::Host(host) if is_listed(host, open)) => {
             (Judge::Rule, "a rule would allow it".into())
         }
         Decider::User(why) => (Judge::User, format!("the user would decide: {why}")),
-        Decider::Reviewer if mode != Mode::Cautious && site.settings.reviewer.enabled => {
-            (Judge::Reviewer, "the reviewer would decide".into())
-        }
-        Decider::Reviewer => (Judge::User, "the user would decide".into()),
+        Decider::Reviewer => (Judge::Reviewer, "the reviewer would decide".into()),
     };
     ExitRecord {
         call: call.id.clone(),

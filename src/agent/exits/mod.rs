@@ -20,7 +20,7 @@ use super::session::Session;
 use crate::config::NetworkMode;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::host::Host;
-use crate::policy::judge::{self, Decider};
+use crate::policy::judge::Decider;
 use crate::policy::rules::in_words;
 use crate::review::Ruling;
 use crate::sandbox::{Site, rules};
@@ -104,7 +104,7 @@ impl Matter {
 
 fn may_install_from(host: &Host, site: &Site) -> bool {
     let only = site.settings.network.install_hosts.as_ref();
-    only.is_none_or(|only| is_listed(host, only))
+    !site.is_wary && only.is_none_or(|only| is_listed(host, only))
 }
 
 fn is_listed(host: &Host, entries: &[String]) -> bool {
@@ -125,22 +125,15 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
         .await
 }
 
-async fn decide(session: &Session, mut docket: Docket) -> Result<Consent, Refusal> {
+async fn decide(session: &Session, docket: Docket) -> Result<Consent, Refusal> {
     let (site, matter) = (session.site(), docket.matter.clone());
     if session.is_rehearsing() && !docket.exits.is_empty() {
         return Err(foreseeing::withhold(session, &matter, &docket.exits, false).await);
     }
-    for exit in &mut docket.exits {
-        let changes_things =
-            matches!(exit.grant, Grant::Write(_) | Grant::Upload(_) | Grant::Outside);
-        if matter.mode == Mode::Plan && changes_things {
-            exit.barred = exit.barred.or(Some("plan mode changes nothing"));
-        }
-    }
     let deciders: Vec<Decider> = {
         let history = session.log.history.borrow();
         let words = history.user_words();
-        docket.exits.iter().map(|exit| judge::decider(exit, &words, &site.project.path)).collect()
+        docket.exits.iter().map(|exit| site.decider(exit, &words, matter.mode)).collect()
     };
     let barred = docket.exits.iter().zip(&deciders).filter_map(|(exit, decider)| match decider {
         Decider::Nobody(why) => Some((exit, (*why).to_owned())),
@@ -183,7 +176,8 @@ async fn judge_open(
     for_user: Option<&'static str>,
 ) -> Result<Option<String>, Refusal> {
     let site = session.site();
-    let doubt = match for_user.or_else(|| reviewing::stands_aside(session, &docket)) {
+    let cautious = docket.exits.is_empty().then_some("the mode is cautious");
+    let doubt = match for_user.or(cautious).or_else(|| reviewing::stands_aside(session, &docket)) {
         Some(why) => ("why you", why.to_owned()),
         None => match reviewing::verdict(session, &docket).await? {
             Ok(verdict) => {
@@ -217,6 +211,12 @@ async fn judge_open(
     }
     let why = match doubt {
         ("reviewer", said) => format!("{NOBODY} (reviewer {said})"),
+        (_, why)
+            if site.is_wary
+                || docket.exits.iter().any(|it| matches!(it.grant, Grant::Consent(_))) =>
+        {
+            format!("{NOBODY} ({why})")
+        }
         _ => NOBODY.to_owned(),
     };
     Err(docket.refuse(session, docket.exits.iter().map(|exit| (exit, why.clone())).collect()).await)
@@ -247,7 +247,8 @@ impl Docket {
         if memory.is_overridden(exit, &self.matter) {
             return Some((Judge::User, format!("you allowed {phrase}, over the reviewer")));
         }
-        let judge = memory.take_retry(exit)?;
+        let judge =
+            memory.take_retry(exit).filter(|judge| !site.is_wary || *judge == Judge::User)?;
         Some((
             judge,
             format!("{phrase} was allowed too late for the last call, and covers this one"),

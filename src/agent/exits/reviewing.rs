@@ -1,7 +1,7 @@
 //! Puts exits before the reviewer.
 
 use super::{Docket, Refusal, words};
-use crate::agent::protocol::{Judge, Level, Mode};
+use crate::agent::protocol::{Judge, Level};
 use crate::agent::session::Session;
 use crate::problem::Problem;
 use crate::review::{Case, Opening, Verdict};
@@ -10,8 +10,6 @@ use crate::review::{Case, Opening, Verdict};
 pub(super) fn stands_aside(session: &Session, docket: &Docket) -> Option<&'static str> {
     let memory = session.exits.state.borrow();
     [
-        (docket.matter.mode == Mode::Cautious, "the mode is cautious"),
-        (!session.site().settings.reviewer.enabled, "the reviewer is switched off"),
         (memory.is_paused(), "the reviewer is paused, after too many refusals"),
         (
             docket.exits.iter().any(|exit| memory.was_denied(exit)),
@@ -31,8 +29,9 @@ pub(super) async fn verdict(
     }
     let (site, matter) = (session.site(), &docket.matter);
     session.log.show(words::activity("reviewing", &matter.call)).await;
+    let veil = session.log.history.borrow().veil.clone();
     let messages: Vec<String> =
-        session.log.history.borrow().user_words().into_iter().map(str::to_owned).collect();
+        session.log.history.borrow().user_words().into_iter().map(|it| veil.cover(it)).collect();
     let project = format!("the project is {}", site.dirs.show(&site.project.path));
     let facts = words::circumstances(docket, &site)
         .into_iter()
@@ -43,9 +42,12 @@ pub(super) async fn verdict(
         exits: docket
             .exits
             .iter()
-            .map(|exit| Opening { kind: exit.kind, opens: words::opens(exit, &matter.call, &site) })
+            .map(|exit| Opening {
+                kind: exit.kind,
+                opens: veil.cover(&words::opens(exit, &matter.call, &site)),
+            })
             .collect(),
-        facts: [project].into_iter().chain(facts).collect(),
+        facts: [project].into_iter().chain(facts).map(|fact| veil.cover(&fact)).collect(),
     };
     let answer = session
         .stop()

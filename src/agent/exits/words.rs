@@ -16,7 +16,7 @@ pub fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
             site.dirs.show(path)
         }
         Grant::Host(host) => host.to_string(),
-        Grant::Loss(what) | Grant::Upload(what) => what.clone(),
+        Grant::Loss(what) | Grant::Upload(what) | Grant::Consent(what) => what.clone(),
         Grant::Login(login) => login.to_string(),
         Grant::Outside => call.title.clone(),
     }
@@ -33,7 +33,10 @@ pub fn phrase(exit: &Exit, site: &Site) -> String {
         (Grant::Host(host), _) => format!("a connection to {host}"),
         (Grant::Socket(path), _) => format!("a connection to {}", site.dirs.show(path)),
         (Grant::Device(path), _) => format!("the use of {}", path.display()),
-        (Grant::Loss(what), _) => format!("a delete that undo cannot take back, of {what}"),
+        (Grant::Loss(what), _) => {
+            format!("a delete or overwrite that undo cannot take back, of {what}")
+        }
+        (Grant::Consent(what), _) => what.clone(),
         (Grant::Upload(what), _) => format!("an upload of {what}"),
         (Grant::Login(login), _) => format!("the use of {login}"),
         (Grant::Outside, ExitKind::Privilege) => "a privileged run outside the sandbox".to_owned(),
@@ -45,6 +48,7 @@ pub fn phrase(exit: &Exit, site: &Site) -> String {
 pub fn opens(exit: &Exit, call: &Call, site: &Site) -> String {
     let what = match &exit.grant {
         Grant::Loss(what) => return format!("{what}: {}", exit.reason.unwrap_or_default()),
+        Grant::Consent(what) => return what.clone(),
         Grant::Upload(what) => return format!("{what}; undo cannot take it back"),
         Grant::Write(path) if path.is_dir() => {
             format!("{} and all in it, for writing", site.dirs.show(path))

@@ -5,21 +5,20 @@ use std::path::Path;
 use crate::cli::{App, print};
 use crate::config::Mode;
 use crate::policy::exit::Exit;
-use crate::policy::judge::{Decider, decider};
+use crate::policy::judge::Decider;
 use crate::policy::plan::{Access, Backing};
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site, rules};
 
 /// Who would decide an exit that no message has named, and why.
 pub fn judge(exit: &Exit, site: &Site) -> (&'static str, String) {
-    let project = &site.project.path;
+    let mode = site.mode_in_force(site.settings.permissions.mode, true);
     let named = Exit { called: vec!["it".into()], ..exit.clone() };
-    match (decider(exit, &[], project), rules::matching(exit, site)) {
+    match (site.decider(exit, &[], mode), rules::matching(exit, site)) {
         (Decider::Nobody(why), _) => ("nobody", why.into()),
         (_, Some((number, _))) => ("rule", format!("rule {number}")),
-        _ if !site.settings.reviewer.enabled => ("user", "the reviewer is switched off".into()),
         (Decider::Reviewer, _) => ("reviewer", String::new()),
-        _ if decider(&named, &["it"], project) == Decider::Reviewer => {
+        _ if site.decider(&named, &["delete it"], mode) == Decider::Reviewer => {
             ("user", "the reviewer does only if your messages name it".into())
         }
         (Decider::User(why), _) => ("user", why.into()),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::explain::judge;
 use crate::cli::{App, print};
+use crate::config::Backend;
 use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site, Standing};
@@ -48,11 +49,11 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
         }
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_end_matches(['\n', '\r']);
-        let found = explainer.explain(line);
+        let (found, deletes) = explainer.explain(line)?;
         let is_heard = if as_json {
-            print::json(&in_json(&found, &site))
+            print::json(&in_json(&found, deletes, &site))
         } else {
-            print::out(in_words(line, &found, &site))
+            print::out(in_words(line, &found, deletes, &site))
         };
         if !is_heard {
             return Ok(());
@@ -66,26 +67,38 @@ fn resource(exit: &Exit, site: &Site) -> String {
             site.show(path)
         }
         Grant::Host(host) => host.to_string(),
-        Grant::Loss(what) | Grant::Upload(what) => what.clone(),
+        Grant::Loss(what) | Grant::Upload(what) | Grant::Consent(what) => what.clone(),
         Grant::Login(login) => login.to_string(),
         Grant::Outside => "a run outside".to_owned(),
     }
 }
 
-fn in_json(found: &Prepared, site: &Site) -> Value {
+/// The strictest of the exits' judges.
+fn answer(found: &Prepared, site: &Site) -> &'static str {
+    let has = |wanted| found.exits.iter().any(|exit| judge(exit, site).0 == wanted);
+    let answers = [("nobody", "refuse"), ("user", "ask"), ("reviewer", "review")];
+    answers.into_iter().find(|(judge, _)| has(*judge)).map_or("run", |(_, answer)| answer)
+}
+
+fn in_json(found: &Prepared, deletes: bool, site: &Site) -> Value {
     let exit = |exit: &Exit| {
         let (judge, why) = judge(exit, site);
         json!({"kind": exit.kind, "resource": resource(exit, site), "judge": judge, "why": why})
     };
-    json!({"exits": found.exits.iter().map(exit).collect::<Vec<_>>(), "opaque": found.opaque})
+    json!({"exits": found.exits.iter().map(exit).collect::<Vec<_>>(), "opaque": found.opaque,
+ "answer": answer(found, site), "unchecked": found.is_unchecked, "deletes": deletes})
 }
 
-fn in_words(line: &str, found: &Prepared, site: &Site) -> String {
+fn in_words(line: &str, found: &Prepared, deletes: bool, site: &Site) -> String {
     let exit = |exit: &Exit| {
         format!("{} {} ({})", exit.kind.name(), resource(exit, site), judge(exit, site).0)
     };
     let mut parts: Vec<String> = found.exits.iter().map(exit).collect();
-    parts.extend(found.opaque.then(|| "opaque".to_owned()));
+    let opaque = if found.is_unchecked { "opaque, and not checked on the host" } else { "opaque" };
+    parts.extend(found.opaque.then(|| opaque.to_owned()));
+    let has_no_journal = !matches!(site.settings.sandbox.backend, Backend::Auto | Backend::Bwrap);
+    let lacks = "destructive if undo lacks a file that it deletes or overwrites";
+    parts.extend((deletes && has_no_journal).then(|| lacks.to_owned()));
     let verdict = if parts.is_empty() { "no exit".to_owned() } else { parts.join(", ") };
     format!("{}  =>  {verdict}", &line[..line.floor_char_boundary(200)])
 }

@@ -48,9 +48,24 @@ pub enum Action {
     },
 }
 
+/// Fails if a tool that the settings name cannot run.
+pub fn check_tools(site: &Site) -> Result<(), Problem> {
+    if !site.settings.tools.requires("run_python") {
+        return Ok(());
+    }
+    crate::tools::python::check(site).map_err(|problem| Problem {
+        message: format!(
+            "the profile {} needs run_python, which cannot run: {}",
+            site.settings.permissions.profile, problem.message
+        ),
+        ..problem
+    })
+}
+
 /// Refuses a back end that there is not, and pulls a missing image.
 pub fn make_ready(site: &Site) -> Result<(), Problem> {
     diagnose::check_backend(site.settings.sandbox.backend)?;
+    check_tools(site)?;
     if site.settings.sandbox.backend != Backend::Docker {
         return Ok(());
     }

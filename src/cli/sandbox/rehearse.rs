@@ -21,7 +21,7 @@ pub fn run(
     stop: &CancellationToken,
 ) -> Result<(Finished, Report), Problem> {
     let layers = sandbox.begin_rehearsal()?;
-    let foreseen = Explainer::new(&sandbox.view(scope.clone())?).explain(line).exits;
+    let foreseen = Explainer::new(&sandbox.view(scope.clone())?).explain(line)?.0.exits;
     let (process, view) = sandbox.launch(scope, invocation, Role::Alone, move |plan| {
         if !attended {
             plan.environment.set_unattended();

@@ -43,6 +43,8 @@ pub struct Command {
     pub known: Option<(&'static Entry, Arguments)>,
     pub reads: Vec<Word>,
     pub writes: Vec<Word>,
+    /// Those of `writes` that it empties first.
+    pub truncates: Vec<Word>,
     pub input: Input,
     pub folders: Arc<Folders>,
     /// It lies in a function, or in text that does not parse, and so may never run.
@@ -84,6 +86,15 @@ impl Command {
     pub fn name(&self) -> &str {
         let program = self.words.first().and_then(Word::known).unwrap_or_default();
         program.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Its words and its here-document, without their quotes.
+    pub fn text(&self) -> String {
+        let mut parts: Vec<&str> = self.words.iter().map(|word| word.text.as_str()).collect();
+        if let Input::Text(text) = &self.input {
+            parts.push(text);
+        }
+        parts.join(" ")
     }
 
     /// A namesake in another folder can do anything.

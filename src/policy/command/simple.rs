@@ -75,6 +75,8 @@ impl Walk {
             command.reads.push(target);
         } else if !is_null {
             self.line.plain = false;
+            let keeps = ["<>", ">>", "&>>"].iter().any(|it| operator.starts_with(it));
+            command.truncates.extend((!keeps).then(|| target.clone()));
             command.writes.push(target);
         }
         rest

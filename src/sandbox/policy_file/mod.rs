@@ -97,7 +97,7 @@ impl Policy {
                     Err(why) => Some(why),
                 },
                 // These ask for consent, and open nothing.
-                Grant::Loss(_) | Grant::Upload(_) => None,
+                Grant::Loss(_) | Grant::Upload(_) | Grant::Consent(_) => None,
                 _ => Some("the policy does not allow it"),
             };
             exit.barred = barred.or(exit.barred);

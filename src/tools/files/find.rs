@@ -9,6 +9,7 @@ use grep_searcher::sinks::Lossy;
 use grep_searcher::{BinaryDetection, SearcherBuilder};
 use tokio_util::sync::CancellationToken;
 
+use super::fence::Fence;
 use super::walk;
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
@@ -25,7 +26,7 @@ const MAX_SEARCHED_LINE: usize = 16 << 20;
 
 pub fn search(
     request: &Find,
-    view: &View,
+    (view, fence): (&View, &Fence),
     start: &Path,
     stop: &CancellationToken,
 ) -> Result<Outcome, Failure> {
@@ -41,7 +42,7 @@ pub fn search(
         .build();
     let mut found = Listing::new(MAX_MATCHES);
     let mut passed_over = Vec::new();
-    walk::files(view, start, stop, |path| {
+    walk::files(view, fence, start, stop, |path| {
         if glob.as_ref().is_some_and(|glob| !glob.matches(start, path)) {
             return ControlFlow::Continue(());
         }
@@ -83,7 +84,7 @@ pub fn search(
 
 pub fn list(
     request: &Find,
-    view: &View,
+    (view, fence): (&View, &Fence),
     start: &Path,
     stop: &CancellationToken,
 ) -> Result<Outcome, Failure> {
@@ -93,7 +94,7 @@ pub fn list(
         &request.pattern
     })?;
     let mut found = Listing::new(MAX_FILES);
-    walk::files(view, start, stop, |path| {
+    walk::files(view, fence, start, stop, |path| {
         if glob.matches(start, path) {
             found.add(view.site.show(path))
         } else {

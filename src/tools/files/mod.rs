@@ -2,6 +2,7 @@
 
 mod edit;
 mod encoding;
+mod fence;
 mod find;
 mod read;
 mod walk;
@@ -10,9 +11,11 @@ use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 use encoding::Text;
+use fence::Fence;
 
 use super::request::File;
-use super::{Context, Failure, Outcome, Prepared, Toolbox, shell};
+use super::{Context, Failure, Outcome, Prepared, Toolbox, gates, shell};
+use crate::config::Gate;
 use crate::policy::exit::{Exit, ExitKind};
 use crate::sandbox::{Node, Sandbox, Scope, View, writer};
 use crate::text::counted;
@@ -45,7 +48,19 @@ fn locate(
     Ok((view, path))
 }
 
-/// The exit that the call needs under this view, if any.
+/// The exits that the call needs under this view.
+fn exits_for(
+    request: &File,
+    view: &View,
+    fence: &Fence,
+    path: &Path,
+) -> Result<Vec<Exit>, Failure> {
+    Ok(match fence.exit(path) {
+        Some(exit) if exit.barred.is_some() => vec![exit],
+        gated => exit_for(request, view, path)?.into_iter().chain(gated).collect(),
+    })
+}
+
 fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Failure> {
     if let Some(exit) = Exit::to_read(&view.plan, path)
         .filter(|exit| !request.writes() || exit.kind == ExitKind::MaskedRead)
@@ -77,19 +92,27 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
 
 pub fn prepare(sandbox: &Sandbox, request: &File, context: &Context) -> Result<Prepared, Failure> {
     let (view, path) = locate(sandbox, request, context)?;
-    let exit = exit_for(request, &view, &path)?;
-    // An edit that cannot work is not worth a question.
-    let diff = match request.writes() && exit.as_ref().is_none_or(|exit| exit.barred.is_none()) {
-        true => Some(change(request, &view, &path)?.diff),
-        false => None,
+    let exits = exits_for(request, &view, &Fence::new(request, &view)?, &path)?;
+    let is_possible = exits.iter().all(|exit| exit.barred.is_none());
+    let diff = match (request.writes() && is_possible).then(|| change(request, &view, &path)) {
+        // The error quotes the file, which would be a read that nobody approved.
+        Some(Err(_))
+            if gates::gating("read_file", &view.site)?.of_path(&path, false).0 != Gate::Allow =>
+        {
+            None
+        }
+        // An edit that cannot work is not worth a question.
+        change => change.transpose()?.map(|change| change.diff),
     };
-    Ok(Prepared { exits: exit.into_iter().collect(), diff, ..Prepared::default() })
+    Ok(Prepared { exits, diff, ..Prepared::default() })
 }
 
 pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outcome, Failure> {
     let (view, path) = locate(&toolbox.sandbox, request, context)?;
     // The files may have changed while the user was deciding.
-    if exit_for(request, &view, &path)?.is_some_and(|exit| !context.granted.contains(&exit)) {
+    let fence = Fence::new(request, &view)?;
+    if exits_for(request, &view, &fence, &path)?.iter().any(|exit| !context.granted.contains(exit))
+    {
         return Err(Failure::Refused(format!(
             "refused: {} now leads somewhere else; call again",
             request.path()
@@ -97,8 +120,8 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
     }
     match request {
         File::Read(read) => read::page(read, &view, &path, &context.stop),
-        File::Search(search) => find::search(search, &view, &path, &context.stop),
-        File::List(list) => find::list(list, &view, &path, &context.stop),
+        File::Search(search) => find::search(search, (&view, &fence), &path, &context.stop),
+        File::List(list) => find::list(list, (&view, &fence), &path, &context.stop),
         File::Write(_) | File::Edit(_) => {
             let Change { bytes, diff, report } = change(request, &view, &path)?;
             if view.rehearsal.is_none() {

@@ -7,12 +7,14 @@ use std::rc::Rc;
 use ignore::gitignore::Gitignore;
 use tokio_util::sync::CancellationToken;
 
+use super::fence::Fence;
 use crate::sandbox::{Node, View, ignore_rules};
 use crate::tools::Failure;
 
 /// Visits each file and link at or below `start`: a folder's own by name, and then its folders'.
 pub fn files(
     view: &View,
+    fence: &Fence,
     start: &Path,
     stop: &CancellationToken,
     mut visit: impl FnMut(&Path) -> ControlFlow<()>,
@@ -58,6 +60,7 @@ pub fn files(
                 || path == Path::new("/sys")
                 || verdict.is_some_and(|found| found.is_ignore())
                 || view.plan.at(&path).1.access.is_hidden()
+                || !fence.shows(&path, kind.is_dir())
             {
                 continue;
             }

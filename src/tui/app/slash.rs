@@ -36,7 +36,8 @@ impl App {
             (Action::Help, _) => self.help = Some(Help::new(self.columns)),
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
             (Action::Rehearse, "") => return Err(usage()),
-            (Action::Diff | Action::Undo | Action::Redo, "") | (Action::Rehearse, _)
+            (Action::Diff | Action::Undo | Action::Redo | Action::Trust, "")
+            | (Action::Rehearse, _)
                 if self.turn.is_some() || !self.queued.is_empty() =>
             {
                 return Err(format!("{} waits for the turn's end · esc stops it", command.word()));
@@ -48,6 +49,7 @@ impl App {
             }
             (Action::Rehearse, prompt) => self.send(Command::Rehearse(prompt.to_owned())),
             (Action::Diff, "") => self.send(Command::Diff),
+            (Action::Trust, "") => self.send(Command::Trust),
             (Action::Undo, "") => self.send(Command::Undo),
             (Action::Redo, "") => self.send(Command::Redo),
             (Action::Mode, "") => self.list_modes(),

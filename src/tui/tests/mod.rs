@@ -210,6 +210,7 @@ fn call(id: &str, tool: &str, title: &str) -> Event {
 
 fn result(id: &str, output: &str) -> CallResult {
     CallResult {
+        hit: None,
         blocked: Vec::new(),
         id: id.into(),
         status: CallStatus::Ok,

@@ -36,6 +36,7 @@ impl CallBlock {
     /// Ends a call whose result will never come.
     pub fn abandon(&mut self) {
         self.result = Some(CallResult {
+            hit: None,
             id: self.id.clone(),
             status: CallStatus::Interrupted,
             output: std::mem::take(&mut self.live).text,

@@ -78,6 +78,7 @@ impl Transcript {
             Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
             Event::Diff { title, diffs } => self.push(Entry::Diff(title, diffs)),
             Event::Context { .. }
+            | Event::Trusted
             | Event::Rehearsed(_)
             | Event::Status(_)
             | Event::Activity(_)

@@ -15,12 +15,14 @@ impl World {
     /// A project that a container's user can write, and the engine that `scripts/with-engine` started.
     pub fn with_engine() -> Self {
         let mut world = Self::new();
-        world.set_env(
-            "DOCKER_HOST",
-            std::env::var("BACKSTAY_TEST_ENGINE").expect("`make test` starts an engine"),
-        );
-        world.give_away();
+        world.use_engine();
         world
+    }
+
+    pub fn use_engine(&mut self) {
+        let engine = std::env::var("BACKSTAY_TEST_ENGINE").expect("`make test` starts an engine");
+        self.set_env("DOCKER_HOST", engine);
+        self.give_away();
     }
 
     /// `more` goes into the `[docker]` section.

@@ -3,4 +3,4 @@
 mod explain;
 mod granted;
 mod install;
-mod registry;
+pub mod registry;

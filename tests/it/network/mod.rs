@@ -5,7 +5,7 @@ mod clients;
 mod decisions;
 mod logins;
 mod loopback;
-mod servers;
+pub mod servers;
 
 use crate::support::server::Step;
 use crate::support::world::World;

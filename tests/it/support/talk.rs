@@ -30,11 +30,15 @@ impl Talk {
     }
 
     pub fn with(world: &mut World, flags: &[&str]) -> Self {
+        Self::about(world, "go", flags)
+    }
+
+    pub fn about(world: &mut World, prompt: &str, flags: &[&str]) -> Self {
         let server = ModelServer::start(Api::Chat, Vec::new()).patient();
         server.attach(world);
         let mut command = world.backstay(flags);
         let mut child =
-            command.args(["exec", "--json", "go"]).stdout(Stdio::piped()).spawn().unwrap();
+            command.args(["exec", "--json", prompt]).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         Self { child, lines, server, events: Vec::new() }
     }

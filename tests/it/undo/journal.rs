@@ -86,7 +86,7 @@ fn what_cannot_be_kept_is_held_for_a_decision() {
         "data.db that undo could not take back: to keep it would pass undo.journal_mb",
     );
 
-    let mut talk = Talk::start(&mut world);
+    let mut talk = Talk::about(&mut world, "clean up", &[]);
     talk.server.reviewer_says("refuse");
     let called = talk.shell("python3 -c \"open('data.db', 'w')\"; eval 'rm -r node_modules'");
     assert_eq!(called.exits, ["destructive", "destructive"]);
@@ -100,6 +100,11 @@ fn what_cannot_be_kept_is_held_for_a_decision() {
     assert_eq!(world.tree(), before);
 
     let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("allow");
+    assert_has(&talk.shell("rm data.db").is("failed"), "nobody is attached");
+    talk.finish();
+
+    let mut talk = Talk::about(&mut world, "remove the packages", &[]);
     talk.server.reviewer_says("allow");
     assert_eq!(talk.shell("rm -r node_modules").exits, ["destructive"]);
     // What the turn made itself is nobody's loss.

@@ -1,7 +1,11 @@
 //! A conversation's state, and the loop that takes commands while a turn runs.
 
+mod opening;
+mod status;
+
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -10,13 +14,14 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::log::Log;
-use super::protocol::{Command, Event, Level, Mode, Question, Status};
+use super::protocol::{Command, Event, Level, Mode, Question};
+use super::veil::Veil;
 use super::{Setup, exits};
-use crate::config::{Backend, NetworkMode, PythonBackend, PythonSettings, Settings};
+use crate::config::Settings;
 use crate::model::{Model, ToolSpec};
 use crate::problem::Problem;
 use crate::review::Reviewer;
-use crate::sandbox::{Site, Standing};
+use crate::sandbox::Site;
 use crate::tools::{JobNews, Toolbox};
 
 pub struct Session {
@@ -32,6 +37,7 @@ pub struct Session {
     pub withheld: RefCell<Vec<super::protocol::ExitRecord>>,
     context_window: Option<u64>,
     toolbox: Arc<Toolbox>,
+    scratch: PathBuf,
     reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
     site: RefCell<Arc<Site>>,
     chosen_mode: Cell<Mode>,
@@ -63,7 +69,8 @@ struct Inbox {
 }
 
 impl Session {
-    pub fn new(setup: Setup, log: Log, toolbox: Toolbox) -> Self {
+    pub fn new(setup: Setup, log: Log, toolbox: Toolbox, scratch: PathBuf) -> Self {
+        log.history.borrow_mut().veil = Veil::of(&setup.site, &scratch);
         Self {
             log,
             model: setup.model,
@@ -75,6 +82,7 @@ impl Session {
             withheld: RefCell::default(),
             context_window: setup.context_window,
             toolbox: Arc::new(toolbox),
+            scratch,
             reload: setup.reload,
             chosen_mode: Cell::new(setup.site.settings.permissions.mode),
             site: RefCell::new(Arc::new(setup.site)),
@@ -115,6 +123,9 @@ impl Session {
                 }
                 Some(Command::Rehearse(prompt)) => {
                     self.attend(&mut inbox, super::turn::run(&self, prompt, true)).await
+                }
+                Some(Command::Trust) => {
+                    self.attend(&mut inbox, super::screening::trust(&self)).await
                 }
                 Some(Command::Override) => {
                     let overriding = async {
@@ -161,6 +172,7 @@ impl Session {
                 | Command::Undo
                 | Command::Redo
                 | Command::Diff
+                | Command::Trust
                 | Command::Override),
             ) => self.waiting.borrow_mut().push_back(command),
             Arrival::Command(Command::Interrupt) | Arrival::Closed => {
@@ -210,88 +222,6 @@ impl Session {
         }
     }
 
-    /// What happens before the first turn.
-    async fn open(&self) {
-        let site = self.site();
-        let earlier_prompts = if self.attached {
-            self.log.store.prompts(&site.project.path).unwrap_or_default()
-        } else {
-            Vec::new()
-        };
-        self.log.show(Event::Status(Status { earlier_prompts, ..self.status() })).await;
-        let folder = site.dirs.show(&site.folder);
-        // Without a screen, they have gone to stderr.
-        for remark in
-            site.policy.iter().filter(|_| self.attached).flat_map(|policy| policy.remarks())
-        {
-            self.tell(Level::Warning, remark).await;
-        }
-        match site.standing {
-            _ if site.policy.is_some() => {}
-            Standing::Registered => {}
-            Standing::Home => {
-                let text = format!(
-                    "{folder} is the home folder or above it, which is never a write root, so the mode is cautious and only $SCRATCH is writable; start in a project's folder instead"
-                );
-                self.tell(Level::Warning, text).await;
-            }
-            Standing::Unregistered => {
-                if let Err(problem) = self.offer_registration(&folder).await {
-                    self.log
-                        .show(Event::Error { message: problem.message, fix: problem.fix })
-                        .await;
-                }
-                if self.site().standing != Standing::Registered {
-                    self.tell(Level::Warning, format!("{folder} is not a registered project, so only $SCRATCH is writable; `backstay project add` registers it")).await;
-                }
-            }
-        }
-        if let Some(warning) = site.ownership_warning() {
-            self.tell(Level::Warning, warning).await;
-        }
-        if self.attached {
-            if let Ok(Some(warning)) = self.probe().await {
-                self.tell(Level::Warning, warning).await;
-            }
-            self.show_status().await;
-            self.scan_ahead();
-        }
-    }
-
-    async fn offer_registration(&self, folder: &str) -> Result<(), Problem> {
-        let mut site = Site::clone(&self.site());
-        if !self.attached {
-            return Ok(());
-        }
-        site.adopt_folder()?;
-        let git_dirs = site
-            .project
-            .git_dirs
-            .iter()
-            .map(|dir| ("and".to_owned(), format!("its git folder, {}", site.dirs.show(dir))));
-        let opens = (
-            "opens".to_owned(),
-            "this folder for commands and edits, with no further question".to_owned(),
-        );
-        let keeps = (
-            "keeps".to_owned(),
-            "its secrets hidden, and git's config and hooks read-only".to_owned(),
-        );
-        let question = Question {
-            title: "Register this folder as a project?".into(),
-            action: folder.to_owned(),
-            facts: [opens].into_iter().chain(git_dirs).chain([keeps]).collect(),
-            yes: "register".into(),
-            no: "keep it read-only".into(),
-            ..Question::default()
-        };
-        if self.ask(question).await.is_some_and(|answer| answer.allow) {
-            self.log.store.add_project(&site.project)?;
-            self.move_to(site).await?;
-        }
-        Ok(())
-    }
-
     /// Takes in changes to the config and to the registered projects.
     pub async fn refresh(&self) -> Result<(), Problem> {
         let old = self.site();
@@ -305,58 +235,22 @@ impl Session {
             }
         };
         let found = Site::find(old.dirs.clone(), settings, &old.folder, &self.log.store)?;
-        self.move_to(Site { variables: old.variables.clone(), policy: old.policy.clone(), ..found })
-            .await
+        let site = Site { variables: old.variables.clone(), policy: old.policy.clone(), ..found };
+        let has_hit = self.log.history.borrow().has_hit();
+        self.move_to(if has_hit { site.wary() } else { site }).await
+    }
+
+    /// Makes approvals as strict as the injection hits call for.
+    pub async fn heed_hits(&self) -> Result<(), Problem> {
+        let has_hit = self.log.history.borrow().has_hit();
+        if has_hit == self.site().is_wary { Ok(()) } else { self.refresh().await }
     }
 
     async fn move_to(&self, site: Site) -> Result<(), Problem> {
         let moved = site.clone();
         self.with_tools(move |tools| tools.sandbox.move_to(moved)).await??;
+        self.log.history.borrow_mut().veil = Veil::of(&site, &self.scratch);
         self.site.replace(Arc::new(site));
-        Ok(())
-    }
-
-    /// Finds out whether there is a sandbox, and returns the warning to give if there is none.
-    pub async fn probe(&self) -> Result<Option<String>, Problem> {
-        let failure = self.with_tools(|tools| tools.sandbox.probe()).await?.err();
-        self.uncontained.replace(failure.clone());
-        let Some(problem) = failure else { return Ok(None) };
-        if self.site().settings.sandbox.backend != Backend::Auto {
-            return Err(problem);
-        }
-        let effect = if self.attached {
-            "each command needs your consent, and runs with your full rights"
-        } else {
-            "no command will run"
-        };
-        Ok(Some(
-            Problem {
-                message: format!(
-                    "{}; the mode is {}, and {effect}",
-                    problem.message,
-                    self.mode().name()
-                ),
-                ..problem
-            }
-            .to_string(),
-        ))
-    }
-
-    pub async fn choose_tools(&self) -> Result<(), Problem> {
-        if self.tools.get().is_some() {
-            return Ok(());
-        }
-        let (site, checked) = (self.site(), self.site());
-        let python = self.with_tools(move |_| crate::tools::python::check(&checked)).await?;
-        let settings = &site.settings.python;
-        // Most users have no engine and never asked for the tool, and need not hear of it.
-        if let (Err(problem), true) = (
-            &python,
-            *settings != PythonSettings::default() && settings.backend != PythonBackend::Off,
-        ) {
-            self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
-        }
-        self.tools.get_or_init(|| super::prompt::tools(&site, python.is_ok()));
         Ok(())
     }
 
@@ -440,45 +334,6 @@ impl Session {
 
     pub fn mode(&self) -> Mode {
         self.site().mode_in_force(self.chosen_mode.get(), self.is_contained())
-    }
-
-    pub async fn show_status(&self) {
-        self.log.show(Event::Status(self.status())).await;
-    }
-
-    fn status(&self) -> Status {
-        let (site, usage, contained) =
-            (self.site(), self.log.history.borrow().usage, self.is_contained());
-        let (network, backend) = (&site.settings.network, site.settings.sandbox.backend);
-        let contained = contained && backend != Backend::Local;
-        Status {
-            mode: self.mode(),
-            sandbox: match backend {
-                _ if !contained => "no sandbox",
-                Backend::Landlock => "landlock: no project masks or floors",
-                _ => backend.name(),
-            }
-            .into(),
-            contained,
-            network: match network.mode {
-                _ if !contained => "full network",
-                _ if backend == Backend::Docker && site.settings.docker.network != "none" => {
-                    "full network"
-                }
-                _ if self.is_rehearsing() => "no network",
-                NetworkMode::Proxy => "proxy",
-                NetworkMode::None => "no network",
-            }
-            .into(),
-            project: site.dirs.show(&site.folder),
-            branch: site.branch(),
-            model: self.model.name().to_owned(),
-            context_used: usage.input.saturating_add(usage.output),
-            context_window: self.context_window,
-            is_rehearsal: self.is_rehearsing(),
-            running_jobs: self.toolbox.jobs.running(),
-            earlier_prompts: Vec::new(),
-        }
     }
 }
 

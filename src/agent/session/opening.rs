@@ -1,0 +1,137 @@
+//! What a conversation finds out before its first turn: the project's standing, the sandbox, the tools.
+
+use super::Session;
+use crate::agent::protocol::{Event, Level, Question, Status};
+use crate::config::{Backend, PythonBackend, PythonSettings};
+use crate::problem::Problem;
+use crate::sandbox::{Site, Standing};
+
+impl Session {
+    /// What happens before the first turn.
+    pub(super) async fn open(&self) {
+        let site = self.site();
+        let earlier_prompts = if self.attached {
+            self.log.store.prompts(&site.project.path).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        self.log.show(Event::Status(Status { earlier_prompts, ..self.status() })).await;
+        let folder = site.dirs.show(&site.folder);
+        // Without a screen, they have gone to stderr.
+        for remark in
+            site.policy.iter().filter(|_| self.attached).flat_map(|policy| policy.remarks())
+        {
+            self.tell(Level::Warning, remark).await;
+        }
+        match site.standing {
+            _ if site.policy.is_some() => {}
+            Standing::Registered => {}
+            Standing::Home => {
+                let text = format!(
+                    "{folder} is the home folder or above it, which is never a write root, so the mode is cautious and only $SCRATCH is writable; start in a project's folder instead"
+                );
+                self.tell(Level::Warning, text).await;
+            }
+            Standing::Unregistered => {
+                if let Err(problem) = self.offer_registration(&folder).await {
+                    self.log
+                        .show(Event::Error { message: problem.message, fix: problem.fix })
+                        .await;
+                }
+                if self.site().standing != Standing::Registered {
+                    self.tell(Level::Warning, format!("{folder} is not a registered project, so only $SCRATCH is writable; `backstay project add` registers it")).await;
+                }
+            }
+        }
+        if let Some(warning) = site.ownership_warning() {
+            self.tell(Level::Warning, warning).await;
+        }
+        if self.attached {
+            if let Ok(Some(warning)) = self.probe().await {
+                self.tell(Level::Warning, warning).await;
+            }
+            self.show_status().await;
+            self.scan_ahead();
+        }
+    }
+
+    async fn offer_registration(&self, folder: &str) -> Result<(), Problem> {
+        let mut site = Site::clone(&self.site());
+        if !self.attached {
+            return Ok(());
+        }
+        site.adopt_folder()?;
+        let git_dirs = site
+            .project
+            .git_dirs
+            .iter()
+            .map(|dir| ("and".to_owned(), format!("its git folder, {}", site.dirs.show(dir))));
+        let opens = (
+            "opens".to_owned(),
+            "this folder for commands and edits, with no further question".to_owned(),
+        );
+        let keeps = (
+            "keeps".to_owned(),
+            "its secrets hidden, and git's config and hooks read-only".to_owned(),
+        );
+        let question = Question {
+            title: "Register this folder as a project?".into(),
+            action: folder.to_owned(),
+            facts: [opens].into_iter().chain(git_dirs).chain([keeps]).collect(),
+            yes: "register".into(),
+            no: "keep it read-only".into(),
+            ..Question::default()
+        };
+        if self.ask(question).await.is_some_and(|answer| answer.allow) {
+            self.log.store.add_project(&site.project)?;
+            self.move_to(site).await?;
+        }
+        Ok(())
+    }
+
+    /// Finds out whether there is a sandbox, and returns the warning to give if there is none.
+    pub async fn probe(&self) -> Result<Option<String>, Problem> {
+        let failure = self.with_tools(|tools| tools.sandbox.probe()).await?.err();
+        self.uncontained.replace(failure.clone());
+        let Some(problem) = failure else { return Ok(None) };
+        if self.site().settings.sandbox.backend != Backend::Auto {
+            return Err(problem);
+        }
+        let effect = if self.attached {
+            "each command needs your consent, and runs with your full rights"
+        } else {
+            "no command will run"
+        };
+        Ok(Some(
+            Problem {
+                message: format!(
+                    "{}; the mode is {}, and {effect}",
+                    problem.message,
+                    self.mode().name()
+                ),
+                ..problem
+            }
+            .to_string(),
+        ))
+    }
+
+    pub async fn choose_tools(&self) -> Result<(), Problem> {
+        if self.tools.get().is_some() {
+            return Ok(());
+        }
+        let (site, checked) = (self.site(), self.site());
+        let python = self.with_tools(move |_| crate::tools::python::check(&checked)).await?;
+        let settings = &site.settings.python;
+        // Most users have no engine and never asked for the tool, and need not hear of it.
+        if let (Err(problem), true) = (
+            &python,
+            *settings != PythonSettings::default()
+                && settings.backend != PythonBackend::Off
+                && site.settings.tools.has("run_python"),
+        ) {
+            self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
+        }
+        self.tools.get_or_init(|| crate::agent::prompt::tools(&site, python.is_ok()));
+        Ok(())
+    }
+}

@@ -1,0 +1,51 @@
+//! What the footer shows.
+
+use super::Session;
+use crate::agent::protocol::{Event, Status};
+use crate::config::{Backend, DEFAULT_PROFILE, NetworkMode};
+
+impl Session {
+    pub async fn show_status(&self) {
+        self.log.show(Event::Status(self.status())).await;
+    }
+
+    pub(super) fn status(&self) -> Status {
+        let (site, usage, contained) =
+            (self.site(), self.log.history.borrow().usage, self.is_contained());
+        let (network, backend) = (&site.settings.network, site.settings.sandbox.backend);
+        let contained = contained && backend != Backend::Local;
+        Status {
+            mode: self.mode(),
+            sandbox: match backend {
+                _ if !contained => "no sandbox",
+                Backend::Landlock => "landlock: no project masks or floors",
+                _ => backend.name(),
+            }
+            .into(),
+            contained,
+            network: match network.mode {
+                _ if !contained => "full network",
+                _ if backend == Backend::Docker && site.settings.docker.network != "none" => {
+                    "full network"
+                }
+                _ if self.is_rehearsing() => "no network",
+                NetworkMode::Proxy => "proxy",
+                NetworkMode::None => "no network",
+            }
+            .into(),
+            project: site.dirs.show(&site.folder),
+            branch: site.branch(),
+            model: self.model.name().to_owned(),
+            context_used: usage.input.saturating_add(usage.output),
+            context_window: self.context_window,
+            is_rehearsal: self.is_rehearsing(),
+            profile: Some(&site.settings.permissions.profile)
+                .filter(|name| *name != DEFAULT_PROFILE)
+                .cloned()
+                .unwrap_or_default(),
+            is_wary: self.log.history.borrow().has_hit(),
+            running_jobs: self.toolbox.jobs.running(),
+            earlier_prompts: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! With `workspace.expose_paths = false`: puts names in the place of the home folder and the write roots.
+
+use std::path::Path;
+
+use crate::sandbox::Site;
+
+#[derive(Default, Clone)]
+pub struct Veil {
+    /// Each path as it may be written, with its name. The longest comes first.
+    names: Vec<(String, String)>,
+}
+
+impl Veil {
+    pub fn of(site: &Site, scratch: &Path) -> Self {
+        if site.settings.workspace.expose_paths {
+            return Self::default();
+        }
+        let mut names = Vec::new();
+        let mut add = |path: &Path, name: String| {
+            names.push((site.dirs.show(path), name.clone()));
+            names.push((path.display().to_string(), name));
+        };
+        for (name, root) in site.aliases() {
+            // In a container, the project has a place of its own.
+            let inside = site.inside(&root);
+            add(
+                &root,
+                if inside == root { format!("${name}") } else { inside.display().to_string() },
+            );
+        }
+        add(scratch, "$SCRATCH".into());
+        // The home folder may also be reached through a link.
+        let homes = site.variables.paths("HOME").into_iter().chain([site.dirs.home.clone()]);
+        names.extend(homes.map(|home| (home.display().to_string(), "~".into())));
+        Self::new(names)
+    }
+
+    fn new(mut names: Vec<(String, String)>) -> Self {
+        names.iter_mut().for_each(|(path, _)| path.truncate(path.trim_end_matches('/').len()));
+        names.retain(|(path, _)| path.len() > 1);
+        names.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
+        Self { names }
+    }
+
+    pub fn cover(&self, text: &str) -> String {
+        if self.names.is_empty() {
+            return text.to_owned();
+        }
+        let in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+        let (mut covered, mut done) = (String::new(), 0);
+        for (at, _) in text.match_indices(['/', '~']) {
+            let fits = |(path, _): &&(String, String)| {
+                // `/root` is also the end of `/var/root`. A longer path is no such accident.
+                let starts = path[1..].contains('/') || !text[..at].ends_with(in_name);
+                starts && text[at..].strip_prefix(path).is_some_and(|it| !it.starts_with(in_name))
+            };
+            if let Some((path, name)) = self.names.iter().find(fits).filter(|_| at >= done) {
+                covered.extend([&text[done..at], name]);
+                done = at + path.len();
+            }
+        }
+        covered + &text[done..]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Veil;
+
+    #[test]
+    fn only_whole_paths_are_covered() {
+        let names = [("/root", "~"), ("/root/app/", "$WORKSPACE"), ("~/app", "$WORKSPACE")];
+        let veil = Veil::new(names.map(|(path, name)| (path.into(), name.into())).into());
+        for (text, expected) in [
+            ("at /root/app/a.rs:3, in ~/app.", "at $WORKSPACE/a.rs:3, in $WORKSPACE."),
+            ("PATH=/root/bin:/root", "PATH=~/bin:~"),
+            ("-I/root/app file:///root/é", "-I$WORKSPACE file://~/é"),
+            ("/root/apple /rooted /var/root", "~/apple /rooted /var/root"),
+        ] {
+            assert_eq!(veil.cover(text), expected);
+        }
+    }
+}

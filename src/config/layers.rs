@@ -1,0 +1,133 @@
+//! The settings of tool gating, the command policy and injection screening.
+
+use serde::{Deserialize, Serialize};
+
+use super::check::{self, Flaw};
+
+pub const TOOLS: [&str; 8] =
+    ["shell", "job", "read_file", "write_file", "edit_file", "search", "list_files", "run_python"];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSettings {
+    /// The tools that exist. Unset: all that can run here.
+    pub enabled: Option<Vec<String>>,
+    pub rules: Vec<ToolRule>,
+}
+
+impl ToolSettings {
+    pub fn has(&self, tool: &str) -> bool {
+        self.enabled.is_none() || self.requires(tool)
+    }
+
+    /// Whether it is named, so that Backstay must not start without it.
+    pub fn requires(&self, tool: &str) -> bool {
+        self.enabled.iter().flatten().any(|name| name == tool)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolRule {
+    /// Empty: every tool.
+    #[serde(default)]
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub paths: Vec<String>,
+    #[serde(default)]
+    pub commands: Vec<String>,
+    pub action: Gate,
+}
+
+/// From the laxest to the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Gate {
+    Allow,
+    Approve,
+    Block,
+}
+
+impl ToolRule {
+    pub const SHAPE: &str = "a rule has action = \"allow\", \"approve\" or \"block\", and may have lists of tools, and of paths or commands";
+
+    pub fn check(&self) -> Result<(), Flaw> {
+        if !self.paths.is_empty() && !self.commands.is_empty() {
+            return Err(("it has both paths and commands".into(), "write a rule for each"));
+        }
+        if !self.commands.is_empty() && !self.is_for("shell") {
+            return Err(("only shell has commands".into(), "write tools = [\"shell\"]"));
+        }
+        let lists = [
+            ("tools.enabled", &self.tools),
+            ("files.denied_patterns", &self.paths),
+            ("commands.ask", &self.commands),
+        ];
+        lists.into_iter().try_for_each(|(like, items)| {
+            items.iter().try_for_each(|item| check::value(like, &item.as_str().into()))
+        })
+    }
+
+    pub fn is_for(&self, tool: &str) -> bool {
+        self.tools.is_empty() || self.tools.iter().any(|name| name == tool)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FileSettings {
+    pub denied_patterns: Vec<String>,
+    /// The file tools stay in the project.
+    pub workspace_only: bool,
+    /// Samples, tracked and vendored credential files, and `.git`, are refused too.
+    pub refuse_all_credentials: bool,
+    /// If set, a file tool's write anywhere else needs approval.
+    pub unasked_writes: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkspaceSettings {
+    pub expose_paths: bool,
+}
+
+impl Default for WorkspaceSettings {
+    fn default() -> Self {
+        Self { expose_paths: true }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CommandSettings {
+    /// More commands that ask first.
+    pub ask: Vec<String>,
+    /// Whether code that the policy cannot read asks before it runs on the host, or is only flagged.
+    pub ask_unreadable: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ScreenSettings {
+    pub enabled: bool,
+    pub action: HitAction,
+    /// Unset: the one that `make eval-injection` chose.
+    pub threshold: Option<f64>,
+    /// The tools that need approval after a hit.
+    pub approve_tools: Vec<String>,
+}
+
+impl Default for ScreenSettings {
+    fn default() -> Self {
+        Self { enabled: true, action: HitAction::Mark, threshold: None, approve_tools: Vec::new() }
+    }
+}
+
+/// From the laxest to the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HitAction {
+    Mark,
+    Redact,
+    Withhold,
+}

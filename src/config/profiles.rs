@@ -1,0 +1,135 @@
+//! A profile is a file of settings that is laid over the config.
+
+use serde_json::Value;
+
+use super::{Backend, Dirs, Settings, file, keys, parse};
+use crate::problem::Problem;
+
+pub const DEFAULT: &str = "default";
+const SHIPPED: [(&str, &str); 4] = [
+    (DEFAULT, include_str!("../../assets/profiles/default.toml")),
+    ("strict", include_str!("../../assets/profiles/strict.toml")),
+    ("secure", include_str!("../../assets/profiles/secure.toml")),
+    ("personal", include_str!("../../assets/profiles/personal.toml")),
+];
+
+/// Lists of restrictions. A profile adds to them, so that choosing one drops none of the user's.
+const ADDED: [&str; 5] = [
+    "sandbox.mask",
+    "files.denied_patterns",
+    "tools.rules",
+    "commands.ask",
+    "screen.approve_tools",
+];
+const NOT_IN_A_PROFILE: [(&str, &str); 2] = [
+    ("permissions.profile", "write extends = \"NAME\" at the top of the file"),
+    ("sandbox.allow", "saved rules belong in config.toml"),
+];
+
+/// Lays the profile that the settings name over them.
+pub fn apply(own: Settings, dirs: &Dirs) -> Result<Settings, Problem> {
+    let name = &own.permissions.profile;
+    let mut tree = keys::tree(&own);
+    for layer in layers(name, dirs)?.into_iter().rev() {
+        for (key, value) in layer {
+            lay(&mut tree, &key, value);
+        }
+    }
+    let mut settings: Settings = serde_json::from_value(tree)
+        .map_err(|error| Problem::usage(format!("the profile {name} does not fit: {error}")))?;
+    if let Some(tools) = &mut settings.tools.enabled {
+        tools.retain(|tool| own.tools.has(tool));
+    }
+    settings.screen.action = settings.screen.action.max(own.screen.action);
+    match parse::conflict(&settings) {
+        Some((message, fix)) => {
+            Err(Problem::usage(format!("with the profile {name}, {message}")).fix(fix))
+        }
+        None => Ok(settings),
+    }
+}
+
+/// What follows from all the settings together.
+pub fn conclude(mut settings: Settings) -> Result<Settings, Problem> {
+    let backend = settings.sandbox.backend;
+    if settings.sandbox.require_floors && matches!(backend, Backend::Local | Backend::Landlock) {
+        return Err(Problem::usage(format!(
+            "the {} back end cannot enforce floors and masks, which the profile {} requires (sandbox.require_floors)",
+            backend.name(),
+            settings.permissions.profile
+        ))
+        .fix("use --sandbox bwrap or docker, or another profile"));
+    }
+    if !settings.tools.has("shell") {
+        // Only Python's image is needed, so no second one is pulled.
+        settings.docker.image.clone_from(&settings.python.image);
+    }
+    settings.sandbox.mask.extend(settings.files.denied_patterns.iter().cloned());
+    Ok(settings)
+}
+
+fn lay(tree: &mut Value, key: &str, value: Value) {
+    let slot = key.split('.').fold(tree, |section, name| &mut section[name]);
+    match (slot, value) {
+        (Value::Array(known), Value::Array(more)) if ADDED.contains(&key) => known.extend(more),
+        (slot, value) => *slot = value,
+    }
+}
+
+/// The keys that each file sets: the profile's own first, then those of the one that it extends.
+fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Vec<(String, Value)>>, Problem> {
+    let (mut layers, mut seen, mut next) = (Vec::new(), Vec::new(), Some(name.to_owned()));
+    while let Some(name) = next {
+        if seen.contains(&name) {
+            return Err(Problem::usage(format!("the profile {name} extends itself"))
+                .fix(format!("take `extends` out of one of: {}", seen.join(", "))));
+        }
+        let (file, text) = read(&name, dirs)?;
+        let profile = parse::profile(&text).map_err(|fault| fault.in_file(&file))?;
+        let is_set = |key: &str| profile.values.iter().any(|(set, _)| set == key);
+        if let Some((key, fix)) = NOT_IN_A_PROFILE.into_iter().find(|(key, _)| is_set(key)) {
+            return Err(Problem::usage(format!("{file}: a profile cannot set `{key}`")).fix(fix));
+        }
+        layers.push(profile.values);
+        seen.push(name);
+        next = profile.extends;
+    }
+    Ok(layers)
+}
+
+/// A profile's file, as the user would write it, and its text.
+fn read(name: &str, dirs: &Dirs) -> Result<(String, String), Problem> {
+    let folder = dirs.profiles();
+    let path = folder.join(format!("{name}.toml"));
+    let shown = dirs.show(&path);
+    if let Some((_, text)) = SHIPPED.iter().find(|(shipped, _)| *shipped == name) {
+        return match path.symlink_metadata() {
+            Ok(_) => Err(Problem::usage(format!("{shown} has the name of a shipped profile"))
+                .fix(format!("give it another name, and start it with extends = \"{name}\""))),
+            Err(_) => Ok((format!("the profile {name}"), (*text).to_owned())),
+        };
+    }
+    let text = if is_name(name) { file::read(&path) } else { Ok(None) };
+    let text = text.map_err(|error| {
+        Problem::usage(format!("cannot read {shown}: {error}"))
+            .fix("make it a readable TOML file in UTF-8")
+    })?;
+    text.map(|text| (shown, text)).ok_or_else(|| {
+        let files = std::fs::read_dir(&folder).into_iter().flatten().flatten();
+        let own: Vec<String> = files
+            .filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.to_owned()))
+            .collect();
+        let names: Vec<&str> =
+            SHIPPED.iter().map(|(name, _)| *name).chain(own.iter().map(String::as_str)).collect();
+        Problem::usage(format!("there is no profile {name:?}")).fix(format!(
+            "{}; your own go in {}",
+            keys::choice_hint(name, &names),
+            dirs.show(&folder)
+        ))
+    })
+}
+
+/// No path, so that a profile cannot come from a folder that commands can write.
+fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
+}

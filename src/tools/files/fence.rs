@@ -1,0 +1,64 @@
+//! The paths that the config keeps from the file tools, beyond what the sandbox hides.
+
+use std::path::Path;
+
+use crate::config::Gate;
+use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::gating::{Gating, Ruling};
+use crate::sandbox::View;
+use crate::tools::request::File;
+use crate::tools::{Failure, gates};
+
+pub struct Fence<'a> {
+    request: &'a File,
+    view: &'a View,
+    gating: Gating<'a>,
+    /// The answer for the path that the call names.
+    ruling: Ruling,
+}
+
+impl<'a> Fence<'a> {
+    pub fn new(request: &'a File, view: &'a View) -> Result<Self, Failure> {
+        let gating = gates::gating(request.tool(), &view.site)?;
+        let written = Path::new(request.path());
+        // A link's own name can restrict, and only its target can allow.
+        let (by_name, real) =
+            gates::by_both_names(written, view, |path, is_dir| gating.of_mention(path, is_dir));
+        let ruling = gating.of_path(&real, real.is_dir()).and(by_name);
+        Ok(Self { request, view, gating, ruling })
+    }
+
+    /// What the call needs to touch its own path, which resolves to `path`.
+    pub fn exit(&self, path: &Path) -> Option<Exit> {
+        let site = &self.view.site;
+        if let Some(reason) = self.credential(path, path.is_dir()) {
+            let exit = Exit::new(ExitKind::MaskedRead, Grant::Read(path.to_owned()));
+            let exit = exit.barred("files.refuse_all_credentials is set");
+            return Some(Exit { reason: Some(reason), ..exit });
+        }
+        // Long output is saved in the scratch folder, to be read from there.
+        let is_within = path.starts_with(&site.project.path)
+            || (path.starts_with(&self.view.scratch) && !self.request.writes());
+        let ruling = match site.settings.files.workspace_only && !is_within {
+            true => Ruling(Gate::Block, "the file tools stay in the workspace"),
+            false => self.ruling,
+        };
+        self.gating.exit(ruling, Some(site.show(path)))
+    }
+
+    /// Whether a search or a listing may include what it finds below its own path.
+    pub fn shows(&self, path: &Path, is_dir: bool) -> bool {
+        self.gating.of_mention(path, is_dir).0 <= self.ruling.0
+            && self.credential(path, is_dir).is_none()
+    }
+
+    fn credential(&self, path: &Path, is_dir: bool) -> Option<&'static str> {
+        let site = &self.view.site;
+        let inside = path.strip_prefix(&site.project.path).unwrap_or(path);
+        let names = inside.iter().rev().filter(|_| site.settings.files.refuse_all_credentials);
+        names.enumerate().find_map(|(depth, name)| match name == ".git" {
+            true => Some("git's data holds every credential that was ever committed"),
+            false => self.view.plan.names.credential(name.as_ref(), is_dir || depth > 0),
+        })
+    }
+}
