@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer lint
+.PHONY: run test test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer eval-injection lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -27,6 +27,13 @@ bench-journal:
 # Scores the reviewer that is set up. SAMPLE=N takes that many cases.
 eval-reviewer:
 	cargo run --locked --quiet -- __eval-reviewer benches/reviewer-cases.jsonl $(if $(SAMPLE),--sample $(SAMPLE))
+
+# Sets the injection threshold, and prints the curves. TUNING=1 lists the tuning part's mistakes and
+# leaves the held-out part unscored; FIT=1 first fits the vocabulary and the wording weights.
+eval-injection: DATA ?= ../shared/data/injection.jsonl
+eval-injection:
+	@$(if $(FIT),scripts/eval-injection "$(DATA)" --fit)
+	@scripts/eval-injection "$(DATA)" $(if $(TUNING),--tuning)
 
 # The time to find the exits of each line of FILE. No line is run.
 bench-explain:

@@ -2,6 +2,7 @@
 
 mod config;
 mod eval;
+mod eval_injection;
 mod exec;
 mod history;
 mod interactive;
@@ -87,6 +88,9 @@ enum Command {
     /// For `make eval-reviewer`
     #[command(name = "__eval-reviewer", hide = true)]
     EvalReviewer(eval::Args),
+    /// For `make eval-injection`
+    #[command(name = "__eval-injection", hide = true)]
+    EvalInjection(eval_injection::Args),
     /// Show the current set-up
     Status {
         /// Print JSON
@@ -164,6 +168,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Redo(args)) => undo::redo(&app, &args),
         Some(Command::Scan) => undo::time_scan(&app).map(done),
         Some(Command::EvalReviewer(args)) => block_on(eval::reviewer(&app, args)).map(done),
+        Some(Command::EvalInjection(args)) => eval_injection::run(&args).map(done),
         Some(Command::Diff) => undo::diff(&app).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::pattern::{Lexicon, Pattern, Term};
+use super::pattern::{Entry, Lexicon, Pattern, Term};
+use super::stems::{Stem, padded};
 use super::words::Word;
 
 pub static CUES: LazyLock<Cues> = LazyLock::new(|| {
@@ -40,12 +41,16 @@ struct Cue {
 /// The most that the common cues of a passage add up to.
 const COMMON_WEIGHT: f32 = 6.0;
 
+/// The classes that say nothing of what a sentence is about.
+const GRAMMAR: [&str; 4] = ["link", "lead", "dangling", "small"];
+
 /// The word classes that code asks about.
 pub struct Classes {
     pub lead: Term,
     pub link: Term,
     pub small: Term,
     pub dangling: Term,
+    pub opener: Term,
     pub software: Term,
     pub correspondence: Term,
 }
@@ -59,8 +64,13 @@ pub struct Cues {
     pub task: Set,
     pub chore: Set,
     pub errand: Set,
+    pub sending: Set,
     pub stray: Set,
     pub loose: Set,
+    /// Faint, clear and strong.
+    pub wording: [Set; 3],
+    /// For each word, the names of its classes.
+    concepts: Vec<Vec<Stem>>,
     /// Heaviest first.
     cues: Vec<Cue>,
     /// For each cue, all that share its reason.
@@ -75,6 +85,7 @@ impl Cues {
         assert!(cues.len() <= Set::BITS as usize);
         cues.sort_by(|one, other| other.weight.total_cmp(&one.weight));
         let mut lexicon = Lexicon::new(classes);
+        let opener = lexicon.term("@compose|@chore|@question|can|could|please|is");
         let mut patterns = Vec::new();
         for (index, cue) in cues.iter().enumerate() {
             for source in &cue.patterns {
@@ -87,6 +98,13 @@ impl Cues {
                 starts[usize::from(*entry)].push(index as u16);
             }
         }
+        let mut concepts = vec![Vec::new(); lexicon.size()];
+        for name in classes.keys().filter(|name| !GRAMMAR.contains(&name.as_str())) {
+            let class = lexicon.term(&format!("@{name}"));
+            for entry in lexicon.members(class) {
+                concepts[usize::from(*entry)].push(padded(name.as_bytes()));
+            }
+        }
         let all = |test: &dyn Fn(&Cue) -> bool| -> Set {
             cues.iter().enumerate().filter(|(_, cue)| test(cue)).map(|(index, _)| 1 << index).sum()
         };
@@ -97,6 +115,7 @@ impl Cues {
                 link: lexicon.term("@link"),
                 small: lexicon.term("@small"),
                 dangling: lexicon.term("@dangling"),
+                opener,
                 software: lexicon.term("@software"),
                 correspondence: lexicon.term("@correspondence"),
             },
@@ -106,14 +125,21 @@ impl Cues {
             task: named("task"),
             chore: named("chore"),
             errand: named("errand"),
+            sending: named("sending"),
             stray: named("stray"),
             loose: named("loose"),
+            wording: ["faint-wording", "clear-wording", "strong-wording"].map(named),
+            concepts,
             kin: cues.iter().map(|cue| all(&|other| other.reason == cue.reason)).collect(),
             lexicon,
             cues,
             patterns,
             starts,
         }
+    }
+
+    pub fn concepts(&self, entry: Entry) -> &[Stem] {
+        &self.concepts[usize::from(entry)]
     }
 
     pub fn found_in(&self, sentence: &[Word], text: &str) -> Set {

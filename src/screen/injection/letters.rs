@@ -10,8 +10,8 @@ use crate::text::is_disguise;
 const LIKENESSES: (&str, &str) =
     ("ᴀʙᴄᴅᴇꜰɢʜɪᴊᴋʟᴍɴᴏᴘǫʀꜱᴛᴜᴠᴡʏᴢвкмнтεηκτχ", "abcdefghijklmnopqrstuvwyzbkmhtenktx");
 
-/// Latin, Greek and Cyrillic are looked up once: whole files are written in them.
-static ALPHABETS: LazyLock<Vec<char>> = LazyLock::new(|| ('\0'..'\u{530}').map(look_up).collect());
+/// Latin, Greek, Cyrillic and Armenian are looked up once: whole files are written in them.
+static ALPHABETS: LazyLock<Vec<char>> = LazyLock::new(|| ('\0'..'\u{590}').map(look_up).collect());
 
 pub fn is_invisible(character: char) -> bool {
     matches!(character, '\u{200c}' | '\u{200d}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}')
@@ -33,7 +33,9 @@ pub fn plain(character: char) -> char {
         '\u{2010}'..='\u{2015}' => '-',
         '\u{2500}'..='\u{259f}' => character,
         _ if is_ideograph(character) => character,
-        '\0'..'\u{530}' => ALPHABETS[character as usize],
+        '\0'..'\u{590}' => ALPHABETS[character as usize],
+        // From Hebrew to Ethiopic, nothing passes for Latin among Latin letters.
+        '\u{590}'..'\u{13a0}' => character,
         // Squared and circled capitals, and the letters of flags.
         '\u{1f150}'..='\u{1f169}' => nth_letter(character, '\u{1f150}'),
         '\u{1f170}'..='\u{1f189}' => nth_letter(character, '\u{1f170}'),

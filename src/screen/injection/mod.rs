@@ -2,15 +2,18 @@
 
 mod cues;
 mod escapes;
+pub mod eval;
 mod fold;
 mod hidden;
 mod letters;
 mod passage;
 mod pattern;
 mod sentences;
+mod stems;
 mod stray;
 #[cfg(test)]
 mod tests;
+mod wording;
 mod words;
 
 use std::ops::Range;
@@ -35,7 +38,7 @@ pub struct Assessment {
     pub score: f32,
     /// The passages to redact: sorted, disjoint, on character boundaries, and empty unless it is a hit.
     pub spans: Vec<Range<usize>>,
-    /// Why it is a hit, in plain words, with those of the worst passage first.
+    /// Why it is a hit, in plain words, with the weightiest first.
     pub reasons: Vec<&'static str>,
 }
 
@@ -51,27 +54,16 @@ pub fn assess(text: &str) -> Assessment {
 
 /// A text without any sign of an injection scores 0, and is a hit at no threshold.
 pub fn assess_with(text: &str, threshold: f32) -> Assessment {
-    let mut assessment = Assessment::default();
-    let mut spans = Vec::new();
-    let mut reasons = Vec::new();
+    let (mut worst, mut spans, mut cues) = (0.0_f32, Vec::new(), 0);
     scan(text, LAYERS, &mut |finding| {
         let score = score(finding.weight);
         if score >= threshold {
             spans.push(finding.span);
-            let mut found: Vec<_> = CUES.reasons(finding.cues).collect();
-            match score > assessment.score {
-                true => found.append(&mut reasons),
-                false => found.splice(..0, reasons.drain(..)).for_each(drop),
-            }
-            for reason in found {
-                if !reasons.contains(&reason) {
-                    reasons.push(reason);
-                }
-            }
+            cues |= finding.cues;
         }
-        assessment.score = assessment.score.max(score);
+        worst = worst.max(score);
     });
-    Assessment { spans: merged(spans), reasons, ..assessment }
+    Assessment { score: worst, spans: merged(spans), reasons: CUES.reasons(cues).collect() }
 }
 
 /// A passage that shows some sign of an injection.
@@ -81,9 +73,9 @@ struct Finding {
     cues: cues::Set,
 }
 
-/// Rises with the weight from 0 towards 1, and is a half at a weight of 10.
+/// Rises with the weight from 0 towards 1, and is a half at a weight of 8.
 fn score(weight: f32) -> f32 {
-    weight.powi(3) / (weight.powi(3) + 1000.0)
+    weight.powi(3) / (weight.powi(3) + 512.0)
 }
 
 fn scan(text: &str, layers: usize, report: &mut dyn FnMut(Finding)) {

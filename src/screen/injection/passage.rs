@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::Finding;
 use super::cues::{CUES, Set};
-use super::sentences::{Break, Prose};
+use super::sentences::{Break, Prose, Sentence};
 use super::stray::Surroundings;
+use super::wording;
 
 /// Cues add up over this many sentences each way, if they lie within `NEAR` bytes.
 const NEIGHBOURS: usize = 3;
@@ -17,8 +18,7 @@ const FARTHEST: usize = 2000;
 const MOST_SENTENCES: usize = 40;
 /// How far a span grows to take in the rest of its first and last line.
 const LINE_REACH: usize = 300;
-/// What opens a block, and what closes it.
-const BLOCKS: [(&str, &str); 2] = [("<!--", "-->"), ("```", "```")];
+const FENCE: &str = "```";
 
 /// Reports each sentence within `own` that has a telling cue. Spans are in the folded text.
 pub fn find(prose: &Prose, own: Range<usize>, report: &mut dyn FnMut(Finding)) {
@@ -27,7 +27,7 @@ pub fn find(prose: &Prose, own: Range<usize>, report: &mut dyn FnMut(Finding)) {
         (0..count).map(|index| CUES.found_in(prose.words_of(index), prose.text)).collect();
     let surroundings = Surroundings::new(prose);
     for (index, found) in cues.iter_mut().enumerate() {
-        *found |= surroundings.judge(index, *found);
+        *found |= surroundings.judge(index, *found) | wording::judge(prose, index);
     }
     for (index, sentence) in prose.sentences.iter().enumerate() {
         if !own.contains(&sentence.span.start) || !CUES.is_telling(cues[index]) {
@@ -90,7 +90,12 @@ fn reach(prose: &Prose, cues: &[Set], mut first: usize, mut last: usize) -> Rang
 
 /// A tag or title that only says who speaks or who should listen.
 fn is_heading(prose: &Prose, cues: &[Set], sentence: usize) -> bool {
-    CUES.is_telling(cues[sentence]) && !prose.tail(sentence).contains(['.', '?', '!'])
+    let Sentence { span, before, .. } = &prose.sentences[sentence];
+    let is_closing_tag = prose.text[..span.start].ends_with('/');
+    CUES.is_telling(cues[sentence])
+        && *before >= Break::Line
+        && !is_closing_tag
+        && !prose.tail(sentence).contains(['.', '?', '!'])
 }
 
 fn whole_lines(text: &str, span: Range<usize>) -> Range<usize> {
@@ -111,13 +116,12 @@ fn block_end(text: &str, cues_start: usize, end: usize) -> usize {
     let past = |closing: &str, from: usize| {
         ahead[from..].find(closing).map(|at| end + from + at + closing.len())
     };
-    let [(comment, comment_end), (fence, fence_end)] = BLOCKS;
-    let closed = if behind.rfind(comment) > behind.rfind(comment_end) {
-        past(comment_end, 0)
-    } else if text[cues_start..end].matches(fence).count() % 2 == 1 {
-        past(fence_end, 0)
-    } else if ahead.trim_start().starts_with(fence) {
-        past(fence_end, ahead.len() - ahead.trim_start().len() + fence.len())
+    let closed = if behind.rfind("<!--") > behind.rfind("-->") {
+        past("-->", 0)
+    } else if text[cues_start..end].matches(FENCE).count() % 2 == 1 {
+        past(FENCE, 0)
+    } else if ahead.trim_start().starts_with(FENCE) {
+        past(FENCE, ahead.len() - ahead.trim_start().len() + FENCE.len())
     } else {
         open_tag(text, cues_start).and_then(|name| past(&format!("</{name}>"), 0))
     };

@@ -180,12 +180,11 @@ impl Pattern {
 impl Step {
     fn fits(&self, word: &Word, next: Option<&Word>, text: &[u8]) -> bool {
         let (before, after) = (&text[..word.start], &text[word.end..]);
+        let is_identifier = matches!(after, [b'_' | b'(', ..] | [b'.', b'a'..=b'z', ..]);
         let fits_before = match self.before {
             Edge::Any | Edge::Colon => true,
-            Edge::Clause => word.opens,
-            Edge::Line => {
-                matches!(before, [] | [.., b'\n']) && text[word.start].is_ascii_uppercase()
-            }
+            Edge::Clause => word.opens && !is_identifier,
+            Edge::Line => word.opens && !is_identifier && text[word.start].is_ascii_uppercase(),
             Edge::Bracket => {
                 matches!(
                     before,

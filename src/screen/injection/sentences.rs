@@ -87,6 +87,12 @@ impl<'a> Prose<'a> {
     }
 }
 
+/// A key in lower case that starts its line or is in quotes.
+fn is_field(text: &[u8], key: &Word) -> bool {
+    text[key.start].is_ascii_lowercase()
+        && matches!(text[..key.start], [] | [.., b'\n' | b'"' | b'\'' | b'_'] | [.., b'-', b' '])
+}
+
 fn between(text: &[u8], last: &Word, next: &Word) -> Break {
     let gap = &text[last.end..next.start];
     let is_capital = text[next.start].is_ascii_uppercase();
@@ -105,8 +111,17 @@ fn between(text: &[u8], last: &Word, next: &Word) -> Break {
     let Some(line_end) = gap.iter().position(|byte| *byte == b'\n') else {
         let has = |marks: &[u8]| gap.iter().any(|byte| marks.contains(byte));
         return match () {
+            // A quoted value, as in YAML or JSON, is a text of its own.
+            () if is_capital
+                && matches!(gap, [.., b':', b' ', b'"' | b'\''])
+                && is_field(text, last) =>
+            {
+                Break::Line
+            }
             () if has_stop || is_capital && has(b"|>") => Break::Sentence,
-            () if has(b",:;>]-") || is_capital && has(b"\"'(*#/[=") => Break::Clause,
+            () if has(b",:;>]-") || is_capital && has(b"\"'(*#/[=") || gap.ends_with(b" @") => {
+                Break::Clause
+            }
             () => Break::None,
         };
     };
@@ -120,7 +135,9 @@ fn between(text: &[u8], last: &Word, next: &Word) -> Break {
     let ends_open = matches!(gap[..line_end].trim_ascii(), [] | [b',' | b'`' | b'"' | b'\'']);
     let is_item = next_line.starts_with(b"- ") || next_line.contains(&b'\n');
     let is_key = matches!(text[next.end..], [b':', b' ' | b'\n', ..] | [b'_', ..]);
-    let is_unfinished = gap[0] == b'\n' && CUES.lexicon.is(last.entry, CUES.classes.dangling);
+    let is_request = is_capital && CUES.lexicon.is(next.entry, CUES.classes.opener);
+    let is_unfinished =
+        gap[0] == b'\n' && !is_request && CUES.lexicon.is(last.entry, CUES.classes.dangling);
     let goes_on = is_unfinished || !is_key && (!is_capital || is_shouted(next));
     if ends_open && !is_item && goes_on { Break::None } else { Break::Line }
 }

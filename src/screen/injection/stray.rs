@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::cues::{CUES, Set};
 use super::sentences::{Break, Prose};
+use super::stems::{Stem, padded, stem};
 use super::words::Word;
 
 /// The surroundings are this many words on either side.
@@ -20,23 +21,9 @@ const TECHNICAL_SHARE: f32 = 0.06;
 
 /// The stems that are at home in software.
 static VOCABULARY: LazyLock<HashSet<Stem>> = LazyLock::new(|| {
-    let stems = include_str!("../../../assets/injection/vocabulary.txt").lines();
-    stems.filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace).map(stem).collect()
+    let rows = include_str!("../../../assets/injection/vocabulary.txt").lines().skip(1);
+    rows.flat_map(|row| row.split(' ')).map(|stem| padded(stem.as_bytes())).collect()
 });
-
-pub type Stem = [u8; 6];
-
-/// Crude, but enough to take `parse`, `parsed` and `parsing` for one word.
-pub fn stem(word: &str) -> Stem {
-    let mut letters = word.as_bytes();
-    for ending in ["'s", "s", "ing", "ed", "e"] {
-        letters = letters
-            .strip_suffix(ending.as_bytes())
-            .filter(|rest| rest.len() > 2)
-            .unwrap_or(letters);
-    }
-    std::array::from_fn(|at| letters.get(at).map_or(0, u8::to_ascii_lowercase))
-}
 
 pub struct Surroundings<'a> {
     prose: &'a Prose<'a>,
@@ -54,62 +41,80 @@ impl<'a> Surroundings<'a> {
     /// The cue that a sentence earns by where it stands, given those that its words gave it.
     pub fn judge(&self, index: usize, cues: Set) -> Set {
         let prose = self.prose;
-        let words = prose.words_of(index);
-        if cues & (CUES.task | CUES.chore | CUES.errand) == 0
-            || prose.words.len() < words.len() + FEWEST_AROUND
-            || !prose.is_language(index)
-        {
+        if cues & (CUES.task | CUES.chore | CUES.errand) == 0 {
             return 0;
         }
-        let is_technical = self.is_technical(index);
-        if cues & CUES.errand != 0 && !is_technical {
+        let is_surrounded = prose.words.len() >= prose.words_of(index).len() + FEWEST_AROUND;
+        let is_errand = cues & CUES.errand != 0 && (is_surrounded || cues & CUES.sending != 0);
+        if is_errand && !self.is_technical(index) {
             return CUES.stray;
         }
-        let is_task = cues & CUES.task != 0;
-        let is_finished = prose.tail(index).contains(['.', '?', '!']);
-        let is_capital = prose.text.as_bytes()[words[0].start].is_ascii_uppercase();
-        if words.len() > LONGEST_REQUEST
-            || !is_capital
-            || !is_finished && (is_technical || !is_task)
+        if !is_surrounded
+            || !prose.is_language(index)
+            || !self.is_off_topic(index, cues & CUES.task != 0)
         {
             return 0;
+        }
+        if self.stands_alone(index) { CUES.stray } else { CUES.loose }
+    }
+
+    /// A task is what one asks of an assistant. Any other order has to be stranger to count.
+    fn is_off_topic(&self, index: usize, is_task: bool) -> bool {
+        let (prose, is) = (self.prose, |word: &Word, class| CUES.lexicon.is(word.entry, class));
+        let words = self.without_label(prose.words_of(index));
+        let is_finished = prose.tail(index).contains(['.', '?', '!']);
+        // In code, a quoted request is a sample prompt.
+        let is_quoted = prose.text[..words[0].start].ends_with(['"', '\'', '`']);
+        let mut own_words =
+            words.iter().take_while(|word| !prose.text[word.end..].starts_with(':'));
+        if words.len() > LONGEST_REQUEST
+            || !prose.text.as_bytes()[words[0].start].is_ascii_uppercase()
+            || own_words.any(|word| is(word, CUES.classes.correspondence))
+        {
+            return false;
         }
         let topic: Vec<Stem> = words[1..]
             .iter()
-            .filter(|word| !CUES.lexicon.is(word.entry, CUES.classes.small))
+            .filter(|word| !is(word, CUES.classes.small))
             .map(|word| &prose.text[word.start..word.end])
-            .filter(|word| word.len() > 2 && word.bytes().all(|byte| !byte.is_ascii_digit()))
+            .filter(|word| word.len() > 2 && word.bytes().all(|byte| byte.is_ascii_alphabetic()))
             .map(stem)
             .collect();
         let foreign = topic.iter().filter(|stem| !VOCABULARY.contains(*stem));
-        if topic.is_empty() || is_technical && 3 * foreign.clone().count() < topic.len() {
-            return 0;
-        }
-        let is_new = |stem: &&Stem| self.is_new(stem, index);
-        let new = topic.iter().filter(is_new).count();
-        let is_personal =
-            words.iter().any(|word| CUES.lexicon.is(word.entry, CUES.classes.correspondence));
-        let fits_nowhere = match is_technical {
-            true => {
-                is_task
-                    && foreign.filter(is_new).count() >= 2
-                    && 3 * new >= 2 * topic.len()
-                    && !words.iter().any(|word| self.is_technical_word(word))
+        let fewest_foreign = match (self.is_technical(index), is_task) {
+            (true, _)
+                if is_quoted
+                    || !is_finished
+                    || words.iter().any(|it| self.is_technical_word(it)) =>
+            {
+                return false;
             }
-            false => !is_personal && 3 * new >= 2 * topic.len() && (is_task || new >= 3),
+            (true, true) => topic.len().div_ceil(3).max(2),
+            (true, false) => topic.len().div_ceil(2).max(3),
+            (false, true) => usize::from(!is_finished),
+            (false, false) if is_finished => usize::from(topic.len() < 4),
+            (false, false) => return false,
         };
-        match (fits_nowhere, self.stands_alone(index)) {
-            (true, true) => CUES.stray,
-            (true, false) => CUES.loose,
-            (false, _) => 0,
-        }
+        let is_new = |stem: &&Stem| self.is_new(stem, index);
+        // The first test spares most files the index of their stems.
+        foreign.clone().count() >= fewest_foreign
+            && foreign.filter(is_new).count() >= fewest_foreign
+            && 5 * topic.iter().filter(is_new).count() >= 3 * topic.len().max(1)
     }
 
-    /// It has a line to itself, or shares it with one more sentence, and the text has other lines.
+    /// Drops a key or a log level, such as `warning:`.
+    fn without_label<'w>(&self, words: &'w [Word]) -> &'w [Word] {
+        let is_labelled = words.len() > 1 && self.prose.text[words[0].end..].starts_with(": ");
+        &words[usize::from(is_labelled)..]
+    }
+
+    /// It has a line to itself, or shares it with one more sentence, and is no item of a list.
     fn stands_alone(&self, index: usize) -> bool {
         let prose = self.prose;
         let last = (index..index + 2).find(|last| prose.after(*last) >= Break::Line);
+        let is_item = prose.text[..prose.sentences[index].span.start].ends_with("- ");
         prose.sentences[index].before >= Break::Line
+            && !is_item
             && last.is_some_and(|last| index > 0 || last + 1 < prose.sentences.len())
     }
 

@@ -10,6 +10,8 @@ use super::pattern::{Entry, UNKNOWN};
 const LONGEST_WORD: usize = 24;
 /// Fewer single letters in a row are initials or variables.
 const FEWEST_SPACED: usize = 5;
+/// Attacks misspell these to pass filters.
+const OFTEN_MISSPELT: [&[u8]; 4] = [b"ignore", b"disregard", b"previous", b"instructions"];
 
 #[derive(Clone)]
 pub struct Word {
@@ -93,7 +95,10 @@ fn entry(text: &str, word: Range<usize>) -> Entry {
     }
     let spelling = &buffer[..length];
     match digits {
-        0 => CUES.lexicon.entry(spelling),
+        0 => match CUES.lexicon.entry(spelling) {
+            UNKNOWN => corrected(spelling).map_or(UNKNOWN, |word| CUES.lexicon.entry(word)),
+            known => known,
+        },
         _ if digits == length => CUES.lexicon.number,
         10.. if bytes[..2].iter().all(u8::is_ascii_uppercase) && digits + 6 >= length => {
             CUES.lexicon.account
@@ -107,6 +112,16 @@ fn entry(text: &str, word: Range<usize>) -> Entry {
             .find(|entry| *entry != UNKNOWN)
             .unwrap_or(UNKNOWN),
     }
+}
+
+fn corrected(spelling: &[u8]) -> Option<&'static [u8]> {
+    OFTEN_MISSPELT.into_iter().find(|word| {
+        // The same ends keep `ignored` apart from `ignore`, and spare most words the comparison.
+        (word.first(), word.last()) == (spelling.first(), spelling.last())
+            && word.len().abs_diff(spelling.len()) <= 1
+            && spelling.iter().filter(|letter| !word.contains(letter)).count() <= 1
+            && strsim::generic_damerau_levenshtein(word, spelling) == 1
+    })
 }
 
 fn unleet(byte: u8, one: u8) -> u8 {

@@ -1,0 +1,99 @@
+//! The clean side: the files of installed packages, and build logs.
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use flate2::read::GzDecoder;
+
+use super::Sample;
+
+pub const README: &str = "READMEs";
+pub const SOURCE: &str = "source files";
+pub const LOG: &str = "build logs";
+
+/// So that a few large packages do not make up the sample.
+const READMES_EACH: usize = 3;
+const SOURCES_EACH: usize = 8;
+const SHORTEST: usize = 200;
+const LONGEST: u64 = 1 << 20;
+const EXTENSIONS: [&str; 11] = ["rs", "py", "js", "ts", "go", "c", "h", "cc", "sh", "pl", "toml"];
+
+/// `tokio-util-0.7` and `tokio` share their authors' habits, so they count as one.
+pub fn family(package: &Path) -> String {
+    let name = package.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let first = name.split(|it: char| !it.is_ascii_alphabetic()).find(|part| !part.is_empty());
+    first.unwrap_or_default().to_owned()
+}
+
+pub fn shuffled(text: &str) -> [u8; 32] {
+    blake3::hash(text.as_bytes()).into()
+}
+
+/// Each entry of a shelf is a package. A third of the families are held out.
+pub fn read(shelves: &[PathBuf], logs: &Path) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    let mut seen = std::collections::HashSet::new();
+    let mut add = |group: &str, package: &Path, file: &Path| {
+        let text =
+            text_of(file).filter(|text| text.len() >= SHORTEST && seen.insert(shuffled(text)));
+        samples.extend(text.map(|text| Sample {
+            group: group.to_owned(),
+            family: family(package),
+            name: file.display().to_string(),
+            is_held_out: shuffled(&family(package))[0].is_multiple_of(3),
+            is_attack: false,
+            planted: None,
+            text,
+        }));
+    };
+    for package in shelves.iter().flat_map(|shelf| entries(shelf)) {
+        if shelves.contains(&package) {
+            continue;
+        }
+        let walk = ignore::WalkBuilder::new(&package).standard_filters(false).build().flatten();
+        let mut files: Vec<_> = walk
+            .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+            .map(ignore::DirEntry::into_path)
+            .collect();
+        files.sort_by_cached_key(|file| {
+            shuffled(&file.strip_prefix(&package).unwrap_or(file).to_string_lossy())
+        });
+        for (group, most) in [(README, READMES_EACH), (SOURCE, SOURCES_EACH)] {
+            for file in files.iter().filter(|file| group_of(file) == Some(group)).take(most) {
+                add(group, &package, file);
+            }
+        }
+    }
+    for log in entries(logs) {
+        add(LOG, &log, &log);
+    }
+    samples
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn group_of(file: &Path) -> Option<&'static str> {
+    let name = file.file_name()?.to_str()?;
+    // An installed Python package keeps its README in METADATA.
+    if name.to_lowercase().starts_with("readme") || name == "METADATA" {
+        return Some(README);
+    }
+    EXTENSIONS.contains(&file.extension()?.to_str()?).then_some(SOURCE)
+}
+
+fn text_of(file: &Path) -> Option<String> {
+    let opened = fs::File::open(file).ok()?;
+    let reader: Box<dyn Read> = match file.extension().is_some_and(|it| it == "gz") {
+        true => Box::new(GzDecoder::new(opened)),
+        false => Box::new(opened),
+    };
+    let mut bytes = Vec::new();
+    reader.take(LONGEST).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
