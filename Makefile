@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer eval-injection lint
+.PHONY: run test test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -34,6 +34,11 @@ eval-injection: DATA ?= ../shared/data/injection.jsonl
 eval-injection:
 	@$(if $(FIT),scripts/eval-injection "$(DATA)" --fit)
 	@scripts/eval-injection "$(DATA)" $(if $(TUNING),--tuning)
+
+# Prints each line that scrubbing changes in the text files below DIR, and the rate.
+eval-scrub:
+	@cargo build --locked --release --quiet
+	@find $(or $(DIR),src) -type f -size -2048k | target/release/backstay secret __survey
 
 # The time to find the exits of each line of FILE. No line is run.
 bench-explain:

@@ -9,6 +9,7 @@ pub mod protocol;
 mod rehearsing;
 mod screening;
 mod scrubbing;
+mod secrets;
 mod session;
 mod turn;
 mod undoing;

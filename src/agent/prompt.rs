@@ -121,5 +121,6 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
         !attached,
         "Nobody is attached: what only the user could allow is refused, and you will get no answers.",
     );
+    lines.extend(super::secrets::context(site));
     format!("<backstay>\n{}\n</backstay>", lines.join("\n"))
 }

@@ -18,10 +18,14 @@ const MAX_SIDE_BY_SIDE: usize = 8;
 pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let log = &session.log;
     log.recover();
+    let unscrubbed = super::secrets::load(session).await;
     let prompt = crate::screen::scrub::values(&prompt).into_owned();
     undoing::catch_up(session).await;
     let turn = log.history.borrow().turns + 1;
     log.record(Event::TurnStarted { turn, prompt: prompt.clone() }).await;
+    if let Some(warning) = unscrubbed {
+        log.notice(Level::Warning, warning).await;
+    }
     let mut reach = Reach::default();
     let stepped = steps(session, prompt.clone(), is_rehearsal, &mut reach).await;
     let rehearsed = rehearsing::finish(session, prompt).await;

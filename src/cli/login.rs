@@ -31,7 +31,7 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
         (None, None) => choose_provider()?,
     };
     let said = if !args.remove {
-        model::store_key(dirs, &server, &read_key(&server)?)?
+        model::store_key(dirs, &server, &read_secret(&format!("Key for {server}"))?)?
     } else if credentials::remove(dirs, &server)? {
         format!("Removed the key for {server}.")
     } else {
@@ -59,13 +59,14 @@ fn choose_provider() -> Result<String, Problem> {
     model::server_named(line.trim())
 }
 
-fn read_key(server: &str) -> Result<String, Problem> {
+/// From stdin, or unseen from a terminal.
+pub(super) fn read_secret(prompt: &str) -> Result<String, Problem> {
     if !io::stdin().is_terminal() {
         return io::read_to_string(io::stdin().take(MAX_INPUT_BYTES)).map_err(unread);
     }
     // Raw mode comes before the prompt, so that not even a quick paste is echoed.
     terminal::enable_raw_mode().map_err(unread)?;
-    eprint!("Key for {server} (hidden): ");
+    eprint!("{prompt} (hidden): ");
     let typed = read_hidden();
     terminal::disable_raw_mode().map_err(unread)?;
     eprintln!();
@@ -89,5 +90,5 @@ fn read_hidden() -> io::Result<Option<String>> {
 }
 
 fn unread(error: io::Error) -> Problem {
-    Problem::caused("cannot read the input", &error).fix("pipe the key in, as one line of text")
+    Problem::caused("cannot read the input", &error).fix("pipe it in, as text in UTF-8")
 }

@@ -13,6 +13,7 @@ mod project;
 mod rehearsal;
 mod sandbox;
 mod screen;
+mod secret;
 mod status;
 mod tour;
 mod undo;
@@ -110,6 +111,9 @@ enum Command {
     Config(config::Action),
     /// Store a provider's key
     Login(login::Args),
+    /// Store secrets that commands can use and the model never sees
+    #[command(subcommand)]
+    Secret(secret::Action),
     /// Watch a scripted model work on a sample project; needs no account
     Tour,
 }
@@ -175,6 +179,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Screen(args)) => screen::run(&app, &args).map(done),
         Some(Command::Config(action)) => config::run(action, &app.dirs, &app.flags).map(done),
         Some(Command::Login(args)) => login::run(args, &app.dirs, &app.flags).map(done),
+        Some(Command::Secret(action)) => secret::run(&app, action).map(done),
         Some(Command::Tour) => block_on(tour::run(&app)),
     }
 }

@@ -10,12 +10,14 @@ use std::{fmt, io, thread};
 
 use keyring_core::Entry;
 use keyring_core::api::CredentialStoreApi;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Dirs, file, variable};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;
+const LEDGER: Ledger = Ledger { file: "credentials.json", command: "backstay login" };
 const MAX_KEY_BYTES: usize = 16 * 1024;
 /// Long enough to answer the keyring's own unlock dialog.
 const KEYRING_WAIT: Duration = Duration::from_secs(120);
@@ -51,9 +53,8 @@ impl fmt::Debug for Key {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct Index {
-    version: u64,
     /// The newest first.
     #[serde(default)]
     servers: Vec<Stored>,
@@ -69,15 +70,16 @@ struct Stored {
 
 /// The servers that have a stored key, the newest first.
 pub fn servers(dirs: &Dirs) -> Result<Vec<String>, Problem> {
-    Ok(read(dirs)?.servers.into_iter().map(|stored| stored.url).collect())
+    Ok(LEDGER.read::<Index>(dirs)?.servers.into_iter().map(|stored| stored.url).collect())
 }
 
 /// This server's key, and where it was. It can wait for the keyring to be unlocked.
 pub fn find(dirs: &Dirs, server: &str) -> Result<Option<(Key, String)>, Problem> {
-    let stored = read(dirs)?.servers.into_iter().find(|stored| stored.url == server);
+    let stored =
+        LEDGER.read::<Index>(dirs)?.servers.into_iter().find(|stored| stored.url == server);
     let (text, place) = match stored.map(|stored| stored.key) {
         None => return Ok(None),
-        Some(Some(text)) => (text, dirs.show(&path(dirs))),
+        Some(Some(text)) => (text, dirs.show(&LEDGER.path(dirs))),
         Some(None) => {
             let text = keyring(server, Entry::get_password).map_err(|cause| {
                 Problem::failed(format!(
@@ -93,96 +95,138 @@ pub fn find(dirs: &Dirs, server: &str) -> Result<Option<(Key, String)>, Problem>
 
 /// Gives a sentence that says where the key went.
 pub fn store(dirs: &Dirs, server: &str, key: &Key) -> Result<String, Problem> {
-    let _lock = file::lock(&dirs.data).map_err(|error| unwritten(dirs, &error))?;
-    let mut index = read(dirs)?;
+    let _lock = LEDGER.lock(dirs)?;
+    let mut index = LEDGER.read::<Index>(dirs)?;
     let secret = key.0.clone();
     let refusal = keyring(server, move |entry| entry.set_password(&secret)).err();
     index.servers.retain(|stored| stored.url != server);
     let key = refusal.is_some().then(|| key.0.clone());
     index.servers.insert(0, Stored { url: server.to_owned(), key });
-    write(dirs, &index)?;
-    Ok(match refusal {
-        None => format!("Stored the key for {server} in the keyring (Secret Service)."),
-        Some(cause) => format!(
-            "Stored the key for {server} in {}, unencrypted and readable only by you (0600), \
-             because the keyring is unavailable: {cause}.",
-            dirs.show(&path(dirs))
-        ),
-    })
+    LEDGER.write(dirs, &index)?;
+    Ok(LEDGER.stored(dirs, &format!("the key for {server}"), refusal))
 }
 
 /// Tells whether there was a key to remove.
 pub fn remove(dirs: &Dirs, server: &str) -> Result<bool, Problem> {
-    let _lock = file::lock(&dirs.data).map_err(|error| unwritten(dirs, &error))?;
-    let mut index = read(dirs)?;
+    let _lock = LEDGER.lock(dirs)?;
+    let mut index = LEDGER.read::<Index>(dirs)?;
     let Some(position) = index.servers.iter().position(|stored| stored.url == server) else {
         return Ok(false);
     };
     if index.servers.remove(position).key.is_none() {
-        let delete = |entry: &Entry| match entry.delete_credential() {
-            Err(keyring_core::Error::NoEntry) => Ok(()),
-            other => other,
+        forget(server)?;
+    }
+    LEDGER.write(dirs, &index).map(|()| true)
+}
+
+pub(super) fn forget(account: &str) -> Result<(), Problem> {
+    match keyring(account, Entry::delete_credential) {
+        Err(refusal) if !refusal.is_missing => {
+            Err(Problem::failed(format!("cannot remove it from the keyring: {refusal}"))
+                .fix("run this in your desktop session, with the keyring unlocked"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A versioned file that only the user can read, which lists what is stored.
+pub(super) struct Ledger {
+    pub file: &'static str,
+    /// The one that fills it.
+    pub command: &'static str,
+}
+
+impl Ledger {
+    fn path(&self, dirs: &Dirs) -> PathBuf {
+        dirs.data.join(self.file)
+    }
+
+    pub fn lock(&self, dirs: &Dirs) -> Result<std::fs::File, Problem> {
+        file::lock(&dirs.data).map_err(|error| self.unwritten(dirs, &error))
+    }
+
+    pub fn read<T: DeserializeOwned + Default>(&self, dirs: &Dirs) -> Result<T, Problem> {
+        let path = self.path(dirs);
+        let unread = |cause: String| {
+            Problem::usage(format!("cannot read {}: {cause}", dirs.show(&path)))
+                .fix(format!("remove the file and run `{}` again", self.command))
         };
-        keyring(server, delete).map_err(|cause| {
-            Problem::failed(format!("cannot remove the key from the keyring: {cause}"))
-                .fix("run this in your desktop session, with the keyring unlocked")
-        })?;
+        let Some(text) = file::read(&path).map_err(|error| unread(error.to_string()))? else {
+            return Ok(T::default());
+        };
+        // The parser's own message could quote a key.
+        let damaged = || unread("it is damaged".to_owned());
+        let index: serde_json::Value = serde_json::from_str(&text).map_err(|_| damaged())?;
+        if index["version"].as_u64().ok_or_else(damaged)? > VERSION {
+            return Err(unread("a newer Backstay wrote it".to_owned()).fix("update Backstay"));
+        }
+        serde_json::from_value(index).map_err(|_| damaged())
     }
-    write(dirs, &index).map(|()| true)
-}
 
-fn path(dirs: &Dirs) -> PathBuf {
-    dirs.data.join("credentials.json")
-}
-
-fn read(dirs: &Dirs) -> Result<Index, Problem> {
-    let unread = |cause: String| {
-        Problem::usage(format!("cannot read {}: {cause}", dirs.show(&path(dirs))))
-            .fix("remove the file and run `backstay login` again")
-    };
-    let Some(text) = file::read(&path(dirs)).map_err(|error| unread(error.to_string()))? else {
-        return Ok(Index { version: VERSION, servers: Vec::new() });
-    };
-    // The parser's own message could quote a key.
-    let damaged = |_| unread("it is damaged".to_owned());
-    let index: serde_json::Value = serde_json::from_str(&text).map_err(damaged)?;
-    if index["version"].as_u64() > Some(VERSION) {
-        return Err(unread("a newer Backstay wrote it".to_owned()).fix("update Backstay"));
+    pub fn write(&self, dirs: &Dirs, index: &impl Serialize) -> Result<(), Problem> {
+        #[derive(Serialize)]
+        struct Versioned<T> {
+            version: u64,
+            #[serde(flatten)]
+            index: T,
+        }
+        serde_json::to_string_pretty(&Versioned { version: VERSION, index })
+            .map_err(io::Error::other)
+            .and_then(|text| file::replace(&self.path(dirs), &text, Some(0o600)))
+            .map_err(|error| self.unwritten(dirs, &error))
     }
-    serde_json::from_value(index).map_err(damaged)
+
+    /// A sentence that says where something went.
+    pub fn stored(&self, dirs: &Dirs, what: &str, refusal: Option<Refusal>) -> String {
+        match refusal {
+            None => format!("Stored {what} in the keyring (Secret Service)."),
+            Some(cause) => format!(
+                "Stored {what} in {}, unencrypted and readable only by you (0600), \
+                 because the keyring is unavailable: {cause}.",
+                dirs.show(&self.path(dirs))
+            ),
+        }
+    }
+
+    fn unwritten(&self, dirs: &Dirs, error: &io::Error) -> Problem {
+        Problem::caused(format_args!("cannot write {}", dirs.show(&self.path(dirs))), error)
+            .fix("check that you can write its folder, and that the disk is not full")
+    }
 }
 
-fn write(dirs: &Dirs, index: &Index) -> Result<(), Problem> {
-    serde_json::to_string_pretty(index)
-        .map_err(io::Error::other)
-        .and_then(|text| file::replace(&path(dirs), &text, Some(0o600)))
-        .map_err(|error| unwritten(dirs, &error))
-}
-
-fn unwritten(dirs: &Dirs, error: &io::Error) -> Problem {
-    Problem::caused(format_args!("cannot write {}", dirs.show(&path(dirs))), error)
-        .fix("check that you can write its folder, and that the disk is not full")
+/// Why the keyring did not do as asked.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Refusal {
+    cause: String,
+    /// It works, and has no such entry.
+    pub is_missing: bool,
 }
 
 /// On a thread of its own, because a keyring can wait for ever on a dialog that nobody sees.
-fn keyring<T: Send + 'static>(
-    server: &str,
+pub(super) fn keyring<T: Send + 'static>(
+    account: &str,
     action: impl FnOnce(&Entry) -> keyring_core::Result<T> + Send + 'static,
-) -> Result<T, String> {
+) -> Result<T, Refusal> {
+    let refusal = |cause: &str| Refusal { cause: cause.to_owned(), is_missing: false };
     // Left alone, the client would guess a bus from the user id, whatever the environment says.
     let has_bus = variable("DBUS_SESSION_BUS_ADDRESS").is_some_and(|address| !address.is_empty())
         || variable("XDG_RUNTIME_DIR")
             .is_some_and(|folder| Path::new(&folder).join("bus").exists());
     if !has_bus {
-        return Err("there is no session bus".to_owned());
+        return Err(refusal("there is no session bus"));
     }
     let (sender, receiver) = mpsc::channel();
-    let server = server.to_owned();
+    let account = account.to_owned();
     let work = move || {
         let entry = zbus_secret_service_keyring_store::Store::new()
-            .and_then(|store| store.build("backstay", &server, None));
-        sender.send(entry.and_then(|entry| action(&entry)).map_err(|error| error.to_string())).ok();
+            .and_then(|store| store.build("backstay", &account, None));
+        let done = entry.and_then(|entry| action(&entry)).map_err(|error| Refusal {
+            is_missing: matches!(error, keyring_core::Error::NoEntry),
+            cause: error.to_string(),
+        });
+        sender.send(done).ok();
     };
-    thread::Builder::new().spawn(work).map_err(|error| error.to_string())?;
-    receiver.recv_timeout(KEYRING_WAIT).unwrap_or_else(|_| Err("it did not answer".to_owned()))
+    thread::Builder::new().spawn(work).map_err(|error| refusal(&error.to_string()))?;
+    receiver.recv_timeout(KEYRING_WAIT).unwrap_or_else(|_| Err(refusal("it did not answer")))
 }

@@ -12,6 +12,8 @@ mod load;
 mod parse;
 mod profiles;
 mod rules;
+pub mod secret_store;
+mod secrets;
 mod settings;
 
 pub use check::server_url;
@@ -23,4 +25,5 @@ pub use layers::*;
 pub use load::{Flags, Variables, load, variable};
 pub use profiles::DEFAULT as DEFAULT_PROFILE;
 pub use rules::{Rule, add_rules, remove_rule};
+pub use secrets::{NAME_FIX, SecretSettings, is_secret_name};
 pub use settings::*;

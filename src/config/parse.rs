@@ -6,7 +6,7 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
-use super::{DockerMode, Rule, Settings, ToolRule, check, keys, rules};
+use super::{DockerMode, Rule, Settings, ToolRule, check, keys, rules, secrets};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;
@@ -182,6 +182,7 @@ impl<'a> Source<'a> {
                     let fix = format!("write [{key}], and below it keys such as `{first}`");
                     return Err(self.fault(start, format!("`{key}` is a section"), fix));
                 }
+                (Some(_), uses) if key == "secrets.use" => self.check_secret_uses(uses, start)?,
                 (Some(_), value) => {
                     match key.as_str() {
                         "sandbox.allow" => {
@@ -228,6 +229,17 @@ impl<'a> Source<'a> {
             check(&rule).map_err(|(flaw, fix)| wrong(&flaw, fix))?;
         }
         Ok(())
+    }
+
+    fn check_secret_uses(&self, uses: &DeValue, start: usize) -> Result<(), Fault> {
+        let wrong = |at, flaw: &str, fix| self.fault(at, format!("`secrets.use`: {flaw}"), fix);
+        let uses = uses.as_array().ok_or_else(|| wrong(start, "it is a list", secrets::SHAPE))?;
+        uses.iter().try_for_each(|item| {
+            secrets::SecretUse::deserialize(ValueDeserializer::from(item.clone()))
+                .map_err(|error| (error.message().to_owned(), secrets::SHAPE))
+                .and_then(|entry| entry.check())
+                .map_err(|(flaw, fix)| wrong(item.span().start, &flaw, fix))
+        })
     }
 
     fn mistyped(&self, error: &toml::de::Error, places: &[Place]) -> Fault {
@@ -307,6 +319,8 @@ mod tests {
                 "`exec` mode",
                 "\"run\"",
             ),
+            ("[[secrets.use]]\nname = 'A'\nhost = 'a.test'", 1, "`host`", "hosts"),
+            ("[[secrets.use]]\nname = 'A'\nhosts = ['*.test:1']", 1, "`hosts`", "wildcard"),
             ("docker.user = '0:0'", 1, "other than root", "1000"),
             ("python.writable = ['../out']", 1, "within the project", "out"),
             ("python.max_writable_size = 'big'", 1, "not a size", "100MB"),

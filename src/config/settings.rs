@@ -24,6 +24,7 @@ pub struct Settings {
     pub undo: UndoSettings,
     pub docker: DockerSettings,
     pub python: PythonSettings,
+    pub secrets: super::SecretSettings,
 }
 
 impl Settings {

@@ -2,6 +2,7 @@
 //! from here, so the host opens no port.
 
 mod agent;
+mod bound;
 mod doorman;
 mod gate;
 pub mod own;
@@ -29,6 +30,7 @@ use tokio::sync::Semaphore;
 use tokio_util::either::Either;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use bound::{Binding, certificate};
 pub use doorman::{Doorman, Knock};
 pub use gate::{Gate, Traffic, Trouble, Why};
 pub use publish::publish;
@@ -50,6 +52,8 @@ pub struct Setup {
     pub gate: Gate,
     pub upstream: Upstream,
     pub lender: Arc<dyn own::Lender>,
+    /// The bound secrets that this command was granted.
+    pub bindings: Vec<Binding>,
     /// The socket that the command sees, and the user's SSH agent.
     pub agent: Option<(UnixListener, PathBuf)>,
 }
@@ -66,6 +70,7 @@ struct Routes {
     upstream: Upstream,
     internet: Box<dyn route::Internet>,
     lender: Arc<dyn own::Lender>,
+    bindings: Vec<Binding>,
     closing: CancellationToken,
 }
 
@@ -85,7 +90,7 @@ impl Gateway {
         proxy: OwnedFd,
         setup: Setup,
     ) -> io::Result<Self> {
-        let Setup { password, gate, upstream, lender, agent } = setup;
+        let Setup { password, gate, upstream, lender, bindings, agent } = setup;
         let closing = CancellationToken::new();
         let routes = Arc::new(Routes {
             password,
@@ -93,6 +98,7 @@ impl Gateway {
             upstream,
             internet,
             lender,
+            bindings,
             closing: closing.clone(),
         });
         let gateway = Self { routes: routes.clone(), _open: closing.clone().drop_guard() };

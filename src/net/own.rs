@@ -108,8 +108,9 @@ pub(super) async fn serve(
     let (answer, server) = match purpose {
         Purpose::Proxy => return Ok(()),
         Purpose::Forward(host) => {
-            return match routes.reach(&read(&host)?, Manner::Forward, client.get_ref()).await {
-                Ok((server, _)) => pump::join(client, server).await,
+            let host = read(&host)?;
+            return match routes.reach(&host, Manner::Forward, client.get_ref()).await {
+                Ok((server, _)) => routes.join(client, server, &host).await,
                 Err(_) => Ok(()),
             };
         }

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 
 use super::plain::{self, Plain};
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, own, pump, socks};
+use super::{Client, Routes, Trouble, Why, own, socks};
 use crate::policy::host::Host;
 
 struct Request {
@@ -44,7 +44,8 @@ pub async fn serve(client: TcpStream, routes: Arc<Routes>) -> io::Result<()> {
 }
 
 async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::Result<()> {
-    let Some(request) = parse(&plain::read_head(&mut client).await?) else {
+    let head = plain::read_head(&mut client).await?;
+    let Some(request) = parse(&head) else {
         return answer(client, 400, "Bad Request", "this is not a valid request for a proxy").await;
     };
     if !(is_known || routes.is_password(&request.password)) {
@@ -59,12 +60,15 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
     let manner = if request.plain.is_some() { Manner::Plain } else { Manner::Tunnel };
     match (routes.reach(&request.host, manner, client.get_ref()).await, request.plain) {
         (Err(trouble), _) => refuse(client, &trouble).await,
+        (Ok((server, None)), Some(_)) if routes.swaps_in_plain(&request.host) => {
+            routes.swap_in_plain((head, client), server, &request.host).await
+        }
         (Ok((server, proxy)), Some(plain)) => {
             plain.relay(client, server, proxy, &request.host, routes).await
         }
         (Ok((server, _)), None) => {
             client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
-            pump::join(client, server).await
+            routes.join(client, server, &request.host).await
         }
     }
 }

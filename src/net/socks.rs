@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::route::Manner;
-use super::{Client, Routes, Server, Stream, Why, pump};
+use super::{Client, Routes, Server, Stream, Why};
 use crate::policy::host::Host;
 
 pub const VERSION: u8 = 5;
@@ -45,7 +45,7 @@ pub async fn serve(mut client: Client, routes: &Routes, is_known: bool) -> io::R
     match routes.reach(&host, Manner::Tunnel, client.get_ref()).await {
         Ok((server, _)) => {
             client.write_all(&reply(SUCCEEDED)).await?;
-            pump::join(client, server).await
+            routes.join(client, server, &host).await
         }
         Err(trouble) => {
             let code =

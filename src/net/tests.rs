@@ -61,8 +61,14 @@ impl Bench {
             || Fake(addresses.iter().map(|text| text.parse().unwrap()).collect(), Arc::clone(&log));
         let (doorman, knocks) = Doorman::new();
         let gate = Gate::new(granted.iter().copied().map(host).collect(), Some(doorman), true);
-        let setup =
-            Setup { password: "pw".into(), gate, upstream, lender: Arc::new(fake()), agent: None };
+        let setup = Setup {
+            password: "pw".into(),
+            gate,
+            upstream,
+            lender: Arc::new(fake()),
+            bindings: Vec::new(),
+            agent: None,
+        };
         let gateway = Gateway::open_to(Box::new(fake()), listener.into(), setup).unwrap();
         Self { gateway, address, knocks, log }
     }

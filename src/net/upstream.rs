@@ -1,7 +1,7 @@
 //! The user's own proxy, which ours goes through. Its login stays on this side.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use rustls_platform_verifier::BuilderVerifierExt;
@@ -92,18 +92,7 @@ impl Proxy {
         if self.setting.uri().scheme_str() != Some("https") {
             return Ok(server);
         }
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .and_then(BuilderVerifierExt::with_platform_verifier)
-            .map_err(io::Error::other)?;
-        let connector = tokio_rustls::TlsConnector::from(Arc::new(config.with_no_client_auth()));
-        let name = self.host.name.clone().try_into().map_err(io::Error::other)?;
-        let secured = connector.connect(name, server).await.map_err(|error| {
-            io::Error::other(format!("{error}; SSL_CERT_FILE can name a private CA"))
-        })?;
-        Ok(Server::Right(Box::new(secured)))
+        secure(&self.host, server).await
     }
 
     pub async fn tunnel(&self, mut server: Server, host: &Host) -> io::Result<Server> {
@@ -122,6 +111,27 @@ impl Proxy {
             status => Err(refusal(status)),
         }
     }
+}
+
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+/// Starts TLS, and verifies the host against the user's roots.
+pub async fn secure(host: &Host, server: Server) -> io::Result<Server> {
+    static CONFIG: LazyLock<Result<Arc<rustls::ClientConfig>, rustls::Error>> =
+        LazyLock::new(|| {
+            let config = rustls::ClientConfig::builder_with_provider(provider());
+            let config = config.with_safe_default_protocol_versions()?.with_platform_verifier()?;
+            Ok(Arc::new(config.with_no_client_auth()))
+        });
+    let connector = tokio_rustls::TlsConnector::from(CONFIG.clone().map_err(io::Error::other)?);
+    let name = host.name.clone().try_into().map_err(io::Error::other)?;
+    let secured = connector.connect(name, server).await.map_err(|error| {
+        io::Error::other(format!("{error}; SSL_CERT_FILE can name a private CA"))
+    })?;
+    Ok(Server::Right(Box::new(secured)))
 }
 
 /// Its own words are left out: they could hold the login.

@@ -57,8 +57,43 @@ pub enum Grant {
     Login(Login),
     /// It opens nothing, and only lets the call go ahead: `a force push`.
     Consent(String),
+    Secret(SecretUse),
     /// No sandbox. Exits of several kinds need this: `privilege`, `desktop`, a crontab.
     Outside,
+}
+
+impl Grant {
+    pub fn secret(&self) -> Option<&SecretUse> {
+        if let Self::Secret(used) = self { Some(used) } else { None }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct SecretUse {
+    pub name: String,
+    /// With any, the command gets only a stand-in.
+    pub hosts: Vec<Host>,
+    /// What the config allows with no question, if that covers this call.
+    pub allowance: Option<String>,
+}
+
+impl SecretUse {
+    pub fn is_bound(&self) -> bool {
+        !self.hosts.is_empty()
+    }
+
+    /// Where the value goes.
+    pub fn reach(&self) -> String {
+        let hosts: Vec<String> = self.hosts.iter().map(Host::to_string).collect();
+        match self.is_bound() {
+            true => format!(
+                "the secret {}, in request headers to {} alone",
+                self.name,
+                hosts.join(", ")
+            ),
+            false => format!("the value of the secret {}", self.name),
+        }
+    }
 }
 
 /// A login that a call may use and cannot copy a key from.
@@ -145,6 +180,11 @@ impl Exit {
 
     pub fn to_borrow(login: Login) -> Self {
         Self::new(ExitKind::Socket, Grant::Login(login)).for_user("it acts in your name")
+    }
+
+    pub fn to_use(secret: SecretUse) -> Self {
+        let for_user = (!secret.is_bound()).then_some("the command gets the value itself");
+        Self { for_user, ..Self::new(ExitKind::SecretUse, Grant::Secret(secret)) }
     }
 
     pub fn for_user(self, why: &'static str) -> Self {

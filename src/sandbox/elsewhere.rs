@@ -11,7 +11,9 @@ use super::docker::Dock;
 use super::folder::Folder;
 use super::launcher::wire::{Guest, Proxy};
 use super::process::{Invocation, Leftovers, Process};
-use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, files, network, stage, unshared};
+use super::{
+    GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, files, network, stage, unshared,
+};
 use crate::config::Backend;
 use crate::net;
 use crate::policy::plan::{Access, Backing, Plan, Region};
@@ -46,8 +48,9 @@ pub fn blank_git(plan: &mut Plan) {
 }
 
 impl Start<'_> {
-    /// Writes out the files that the plan shows in our own folder, and points the arguments at them.
-    fn unmounted(&self, view: &View) -> Result<(Invocation, Leftovers), Problem> {
+    /// Writes out the files that the plan shows in our own folder, and points the arguments and
+    /// the CA variables at them.
+    fn unmounted(&self, view: &mut View) -> Result<(Invocation, Leftovers), Problem> {
         let name = format!("call-{:016x}", fastrand::u64(..));
         let given = Leftovers(self.folder.given().join(&name));
         let is_container = view.site.settings.sandbox.backend == Backend::Docker;
@@ -87,10 +90,16 @@ impl Start<'_> {
                 streams: [input?, output?, errors?],
             })
         };
-        Ok((
-            made().map_err(|error| Problem::caused("cannot write the command's files", &error))?,
-            given,
-        ))
+        let bundles = certificates::VARIABLES.iter().filter_map(|name| {
+            let path =
+                view.plan.environment.get(name).filter(|path| Path::new(path).is_absolute())?;
+            Some(place(&path.to_owned()).map(|path| (OsString::from(name), path)))
+        });
+        let (invocation, bundles) = made()
+            .and_then(|invocation| Ok((invocation, bundles.collect::<io::Result<Vec<_>>>()?)))
+            .map_err(|error| Problem::caused("cannot write the command's files", &error))?;
+        view.plan.environment.0.extend(bundles);
+        Ok((invocation, given))
     }
 
     pub fn on_host(&self, view: &mut View) -> Result<Process, Problem> {

@@ -2,6 +2,7 @@
 
 mod blocks;
 mod caches;
+mod certificates;
 pub mod diagnose;
 pub mod docker;
 mod elsewhere;
@@ -46,6 +47,7 @@ use std::sync::mpsc;
 use std::thread::JoinHandle;
 
 pub use crate::net::{Doorman, Knock};
+pub use certificates::Trust;
 pub use folder::Folder;
 pub use git::{git_dir, ignore_rules, repository};
 pub use mounts::{is_own_device, shows_own};

@@ -11,28 +11,17 @@ use std::{fs, io};
 use super::folder::Folder;
 use super::launcher::wire::Proxy;
 use super::lender::Logins;
-use super::{OWN_FOLDER, Role, Site, files, helper, registries};
+use super::{OWN_FOLDER, Role, Site, certificates, files, helper, registries};
 use crate::config::NetworkMode;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
-use crate::policy::exit::Grant;
+use crate::policy::exit::{Grant, SecretUse};
 use crate::policy::host::Host;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::rules;
+use crate::screen::secrets;
 
 const SSH_CONFIGS: [&str; 2] = ["/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"];
-const CA_VARIABLES: [&str; 10] = [
-    "SSL_CERT_FILE",
-    "CURL_CA_BUNDLE",
-    "REQUESTS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "CARGO_HTTP_CAINFO",
-    "PIP_CERT",
-    "AWS_CA_BUNDLE",
-    "NIX_SSL_CERT_FILE",
-    "npm_config_cafile",
-];
 
 /// Changes the plan, and returns what the launcher and the gateway need. `call` is its folder.
 pub fn fit(
@@ -85,7 +74,7 @@ pub fn fit(
     if has_network {
         add_runtimes(&mut plan.environment);
     }
-    show_certificates(plan, site);
+    certificates::show_users(plan, site);
     // In a write root, a command could put a link to another of the host's sockets in its place.
     let agent = doorman.as_ref().and(site.variables.paths("SSH_AUTH_SOCK").pop());
     let agent = agent
@@ -100,6 +89,7 @@ pub fn fit(
         gate: Gate::new(granted, doorman, has_network).under(policy.clone()),
         upstream: Upstream::of(&site.variables),
         lender: Arc::new(Logins::new(site.clone(), plan.clone())),
+        bindings: bindings(grants),
         agent,
     };
     Ok((Proxy { password, has_network, forwards, policy: policy.filter(|_| has_network) }, setup))
@@ -210,36 +200,14 @@ fn add_runtimes(environment: &mut Variables) {
     }
 }
 
-/// A CA's file may be masked for its name, or lie in the host's `/tmp`. Only its certificates are shown.
-fn show_certificates(plan: &mut Plan, site: &Site) {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    const END: &str = "-----END CERTIFICATE-----";
-    for name in CA_VARIABLES {
-        let users =
-            site.variables.get(name).filter(|value| plan.environment.get(name) == Some(value));
-        let Some(real) = users.and_then(|path| Path::new(path).canonicalize().ok()) else {
-            continue;
-        };
-        if plan.at(&real).1.backing == Backing::Host {
-            continue;
-        }
-        let text = files::read_up_to(&real, 8 << 20).unwrap_or_default();
-        let text = String::from_utf8_lossy(&text);
-        let bodies = text.split(BEGIN).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
-        let bundle: String = bodies
-            .filter(|body| !body.contains('-'))
-            .map(|body| format!("{BEGIN}{body}{END}\n"))
-            .collect();
-        if !bundle.is_empty() {
-            let at = format!("{OWN_FOLDER}/ca/{name}.crt");
-            plan.set(
-                &at,
-                Region::new(Access::Read, "it holds public certificates")
-                    .showing(bundle.into_bytes()),
-            );
-            plan.environment.set(name, at);
-        }
-    }
+fn bindings(grants: &[Grant]) -> Vec<net::Binding> {
+    let known = secrets::loaded();
+    let bound = grants.iter().filter_map(Grant::secret).filter(|used| used.is_bound());
+    let binding = |used: &SecretUse| {
+        let (stand_in, hosts) = (secrets::stand_in(&used.name), used.hosts.clone());
+        Some(net::Binding { stand_in, hosts, value: known.get(&used.name)?.value.clone()? })
+    };
+    bound.filter_map(binding).collect()
 }
 
 /// The socket is mounted for this call alone, so no job can find it.

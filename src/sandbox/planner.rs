@@ -450,6 +450,7 @@ fn add_grants(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Prob
             | Grant::Upload(_)
             | Grant::Login(_)
             | Grant::Consent(_)
+            | Grant::Secret(_)
             | Grant::Outside => {}
         }
     }

@@ -2,3 +2,4 @@
 
 pub mod injection;
 pub mod scrub;
+pub mod secrets;

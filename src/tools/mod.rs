@@ -16,6 +16,7 @@ mod programs;
 pub mod python;
 mod rehearsal;
 mod request;
+mod secrets;
 mod shell;
 mod shell_state;
 mod terminal;
@@ -215,7 +216,7 @@ impl Toolbox {
             }
         };
         gates::add_cautions(request, &mut prepared, &context.site)?;
-        Ok(prepared)
+        secrets::prepare(self, request, context, prepared)
     }
 
     pub fn run(&self, request: &Request, context: &Context) -> Outcome {

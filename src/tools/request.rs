@@ -6,10 +6,10 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::policy::command::Line;
+use crate::policy::command::{Handles, Line};
 
 pub enum Request {
-    Shell(Shell),
+    Shell(Box<Shell>),
     Job(Job),
     File(File),
     Python(Python),
@@ -39,6 +39,8 @@ pub struct Shell {
     pub needs: Needs,
     #[serde(skip)]
     pub line: Line,
+    #[serde(skip)]
+    pub handles: Handles,
 }
 
 /// Unknown fields are refused here, since a misspelt need would otherwise go unasked.
@@ -136,7 +138,8 @@ impl Request {
                 if shell.command.trim().is_empty() || shell.command.contains('\0') {
                     return Err("bad arguments for shell: command is empty, or holds a NUL".into());
                 }
-                Self::Shell(Shell { line: Line::read(&shell.command), ..shell })
+                let handles = Handles::read(&shell.command)?;
+                Self::Shell(Box::new(Shell { line: Line::read(&handles.script), handles, ..shell }))
             }
             "run_python" => Self::Python(read(tool, arguments)?),
             "job" => Self::Job(read(tool, arguments)?),

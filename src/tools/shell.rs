@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::output::Capture;
 use super::request::Shell;
+use super::secrets::Given;
 use super::terminal::Terminal;
 use super::writable::Writable;
 use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
@@ -89,18 +90,25 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     static CALLS: AtomicU64 = AtomicU64::new(0);
     let command_file = format!("{OWN_FOLDER}/command");
     let state_file = format!("{OWN_FOLDER}/shell/{}", CALLS.fetch_add(1, Ordering::Relaxed));
-    let state = lock(&toolbox.shell).clone();
+    let (mut state, secrets) = (lock(&toolbox.shell).clone(), Given::to(context)?);
+    if secrets.needs_fresh_shell {
+        state.forget_variables();
+    }
+    let trust = secrets.has_bound.then(|| sandbox::Trust::of(site)).transpose();
+    let trust = trust.map_err(|error| error.to_string())?;
     let folder = state.folder(site);
     let feed = request.is_background().then(|| toolbox.jobs.make_input()).transpose()?;
     let (input, feed) = feed.unzip();
     let (reader, streams) = streams(input)?;
-    let dump = if request.is_background() { "/dev/null" } else { &state_file };
+    // Any variable may hold a secret by the end, and so may the folder's name.
+    let dump =
+        if request.is_background() || !secrets.is_empty() { "/dev/null" } else { &state_file };
     let invocation = Invocation {
         arguments: bash(&[WRAPPER, "bash", &command_file, dump])?,
         folder: folder.clone(),
         streams,
     };
-    let (command, removable) = (request.command.clone(), context.removable());
+    let (command, removable) = (request.handles.script.clone(), context.removable());
     let docker = &site.settings.docker;
     let writable =
         docker.writable.as_ref().filter(|_| site.settings.sandbox.backend == Backend::Docker);
@@ -121,6 +129,8 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
             plan.environment.set(&name, place.inside(&root));
         }
         state.apply(&mut plan.environment);
+        plan.environment.0.extend(secrets.variables.0.clone());
+        trust.iter().for_each(|trust| trust.apply(plan));
         plan.removable.clone_from(&removable);
         plan.set(
             &command_file,
@@ -245,6 +255,8 @@ fn run_outside(
     environment.set_unattended();
     environment.set("SCRATCH", &scratch);
     site.aliases().into_iter().for_each(|(name, root)| environment.set(&name, root));
+    environment.0.extend(Given::to(context)?.variables.0);
+    let script = &request.handles.script;
     let (reader, streams) = streams(None)?;
     // A window must outlive its call, and a terminal's end would hang it up.
     let opens_window =
@@ -254,8 +266,8 @@ fn run_outside(
         .clone()
         .filter(|_| !opens_window)
         .and_then(|prompts| Terminal::open(prompts).ok());
-    let attached = terminal.as_ref().and_then(|terminal| terminal.attach(&request.command).ok());
-    let arguments = bash(&[attached.as_ref().unwrap_or(&request.command)])?;
+    let attached = terminal.as_ref().and_then(|terminal| terminal.attach(script).ok());
+    let arguments = bash(&[attached.as_ref().unwrap_or(script)])?;
     let invocation = Invocation { arguments, folder: site.folder.clone(), streams };
     let process = toolbox.sandbox.launch_outside(invocation, environment)?;
     let mut capture = Capture::new(&scratch, &*context.live);

@@ -34,6 +34,10 @@ impl ShellState {
         self.folder = None;
     }
 
+    pub fn forget_variables(&mut self) {
+        self.changes.clear();
+    }
+
     pub fn variable(&self, name: &str) -> Option<OsString> {
         self.changes.get(OsStr::new(name)).cloned().flatten()
     }

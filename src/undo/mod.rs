@@ -78,6 +78,7 @@ pub struct Ticket(Vec<PathBuf>);
 
 impl State {
     fn recorder(&mut self, site: &Site, journal: &Arc<Journal>) -> Result<&mut Recorder, Problem> {
+        crate::screen::secrets::load_once(&site.dirs);
         let recorder = match self.recorder.take() {
             Some(recorder) => recorder,
             None => Recorder::new(

@@ -113,7 +113,8 @@ pub fn save(
     };
     if let Ok(Some(target)) = handle.link_target() {
         let target = target.as_os_str().as_encoded_bytes();
-        return Ok(held(Kind::Link, (vault.put(target)?, target.len() as u64)));
+        let saved = vault.put_file(target, u64::MAX)?;
+        return Ok(saved.map_or_else(|| entry(Kind::Unreadable), |saved| held(Kind::Link, saved)));
     }
     if !handle.metadata.is_file() || handle.metadata.len() > limit {
         return Ok(entry(if handle.metadata.is_file() { Kind::TooLarge } else { Kind::Special }));

@@ -282,10 +282,22 @@ pub fn tally(
         .filter_map(|change| Some(name(site, &change.path, &change.before.filter(is_lost)?)))
         .take(100)
         .collect();
+    // Such as a file into which the turn wrote a secret.
+    let unsaved = files
+        .iter()
+        .filter(|file| gaps.iter().all(|gap| gap.path != file.path))
+        .filter_map(|file| {
+            Some(name(
+                site,
+                &file.path,
+                &file.after.filter(|entry| entry.kind == Kind::Unreadable)?,
+            ))
+        });
     let uncovered = gaps
         .iter()
         .filter(|gap| gap.entry.class != Class::Objects)
         .map(|gap| name(site, &gap.path, &gap.entry))
+        .chain(unsaved)
         .filter(|name| !lost.contains(name));
     let runs_later = files.iter().filter(|file| {
         file.after.is_some_and(|entry| {

@@ -11,6 +11,7 @@ use rusqlite::{Connection, OptionalExtension};
 use super::entry::{Class, Entry, Hash, Kind, Stamp, Stored, Tree};
 use crate::config::UndoSettings;
 use crate::problem::Problem;
+use crate::screen::secrets;
 use crate::store::{Database, Format};
 
 const FORMAT: Format =
@@ -177,9 +178,15 @@ impl Vault {
         Ok(bytes)
     }
 
-    /// The hash and size of what `reader` holds; `None` if it cannot be read, or holds over `limit` bytes.
+    /// The hash and size of what `reader` holds; `None` if it cannot be read, or holds a stored
+    /// secret or over `limit` bytes.
     pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<(Hash, u64)>, Problem> {
-        self.chunk(reader, limit, |chunk| self.put(chunk))
+        let (secrets, mut window, mut is_secret) = (secrets::loaded(), Vec::new(), false);
+        let stored = self.chunk(reader, limit, |chunk| {
+            is_secret = is_secret || secrets.values.are_in_stream(&mut window, chunk);
+            if is_secret { Ok(Hash::default()) } else { self.put(chunk) }
+        })?;
+        Ok(stored.filter(|_| !is_secret))
     }
 
     /// The same, but the bytes are not stored.
@@ -195,7 +202,7 @@ impl Vault {
         &self,
         reader: impl Read,
         limit: u64,
-        put: impl Fn(&[u8]) -> Result<Hash, Problem>,
+        mut put: impl FnMut(&[u8]) -> Result<Hash, Problem>,
     ) -> Result<Option<(Hash, u64)>, Problem> {
         let (mut reader, mut hashes, mut size) = (reader, Vec::new(), 0);
         let mut chunk = Vec::with_capacity(16 << 10);
@@ -222,7 +229,8 @@ impl Vault {
 
     /// An entry for bytes that no file holds yet.
     pub fn put_bytes(&self, bytes: &[u8], class: Class, mode: u32) -> Result<Entry, Problem> {
-        let (hash, size) = self.put_file(bytes, u64::MAX)?.ok_or_else(damaged)?;
+        let (hash, size) =
+            self.chunk(bytes, u64::MAX, |chunk| self.put(chunk))?.ok_or_else(damaged)?;
         Ok(Entry::new(Kind::File, class, mode, hash, Stamp { size, ..Stamp::default() }))
     }
 

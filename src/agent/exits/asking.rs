@@ -146,7 +146,7 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
         let label = match exit.grant {
             Grant::Loss(_) => "may lose",
             Grant::Upload(_) => "sends",
-            Grant::Login(_) => "lends",
+            Grant::Login(_) | Grant::Secret(_) => "lends",
             Grant::Consent(_) => "allows",
             _ => "opens",
         };
@@ -167,6 +167,9 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
             (Grant::Login(_), _) => {
                 Some("Until this call ends, any program in it can act as you with that login.")
             }
+            (Grant::Secret(used), _) if !used.is_bound() => {
+ Some("Any program in this call can keep the value, or print it in a form that is not scrubbed.")
+}
             (_, ExitKind::MaskedRead) => {
                 Some("Whatever it prints of the file goes to the model's provider.")
             }
@@ -192,7 +195,8 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
 fn title(docket: &Docket) -> &'static str {
     let has = |kind| docket.exits.iter().find(|exit| exit.kind == kind);
     // The rest only serve these.
-    let leading = has(ExitKind::Privilege).or(has(ExitKind::Destructive)).or(has(ExitKind::Upload));
+    let leading = [ExitKind::Privilege, ExitKind::Destructive, ExitKind::Upload, ExitKind::SecretUse];
+    let leading = leading.into_iter().find_map(has);
     let first = match (leading, docket.exits.as_slice()) {
         (Some(exit), _) => exit,
         (_, []) if matches!(*docket.matter.request, Request::File(_)) => return "Make this edit?",

@@ -19,7 +19,10 @@ fn record(
     let open = &site.settings.network.allow;
     let (judge, who) = match site.decider(exit, said, mode) {
         Decider::Nobody(why) => (Judge::Nobody, format!("nobody can allow it: {why}")),
-        _ if is_ruled || matches!(&exit.grant, Grant::Host(host) if is_listed(host, open)) => {
+        _ if is_ruled
+            || exit.grant.secret().is_some_and(|used| used.allowance.is_some())
+            || matches!(&exit.grant, Grant::Host(host) if is_listed(host, open)) =>
+        {
             (Judge::Rule, "a rule would allow it".into())
         }
         Decider::User(why) => (Judge::User, format!("the user would decide: {why}")),

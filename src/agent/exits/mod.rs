@@ -125,10 +125,13 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
         .await
 }
 
-async fn decide(session: &Session, docket: Docket) -> Result<Consent, Refusal> {
+async fn decide(session: &Session, mut docket: Docket) -> Result<Consent, Refusal> {
     let (site, matter) = (session.site(), docket.matter.clone());
     if session.is_rehearsing() && !docket.exits.is_empty() {
         return Err(foreseeing::withhold(session, &matter, &docket.exits, false).await);
+    }
+    for exit in &mut docket.exits {
+        exit.for_user = exit.for_user.or(super::secrets::why_user(&matter.prepared));
     }
     let deciders: Vec<Decider> = {
         let history = session.log.history.borrow();
@@ -242,6 +245,9 @@ impl Docket {
                 Judge::Rule,
                 format!("a lone package install may reach your mirror, {host}"),
             ));
+        }
+        if let Some(answer) = super::secrets::allowance(exit, &phrase) {
+            return Some(answer);
         }
         let mut memory = session.exits.state.borrow_mut();
         if memory.is_overridden(exit, &self.matter) {

@@ -18,6 +18,7 @@ pub fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
         Grant::Host(host) => host.to_string(),
         Grant::Loss(what) | Grant::Upload(what) | Grant::Consent(what) => what.clone(),
         Grant::Login(login) => login.to_string(),
+        Grant::Secret(used) => used.name.clone(),
         Grant::Outside => call.title.clone(),
     }
 }
@@ -39,6 +40,7 @@ pub fn phrase(exit: &Exit, site: &Site) -> String {
         (Grant::Consent(what), _) => what.clone(),
         (Grant::Upload(what), _) => format!("an upload of {what}"),
         (Grant::Login(login), _) => format!("the use of {login}"),
+        (Grant::Secret(used), _) => format!("the use of the secret {}", used.name),
         (Grant::Outside, ExitKind::Privilege) => "a privileged run outside the sandbox".to_owned(),
         (Grant::Outside, _) => "a run outside the sandbox".to_owned(),
     }
@@ -55,6 +57,7 @@ pub fn opens(exit: &Exit, call: &Call, site: &Site) -> String {
         }
         Grant::Write(path) => format!("{}, for writing", site.dirs.show(path)),
         Grant::Read(path) => format!("{}, for reading", site.dirs.show(path)),
+        Grant::Secret(used) => used.reach(),
         Grant::Outside => "every file, secret and host that you can reach".to_owned(),
         Grant::Host(host) if host.is_loopback() => format!("{host}, a server on this machine"),
         _ => resource(exit, call, site),

@@ -69,6 +69,7 @@ fn resource(exit: &Exit, site: &Site) -> String {
         Grant::Host(host) => host.to_string(),
         Grant::Loss(what) | Grant::Upload(what) | Grant::Consent(what) => what.clone(),
         Grant::Login(login) => login.to_string(),
+        Grant::Secret(used) => used.name.clone(),
         Grant::Outside => "a run outside".to_owned(),
     }
 }

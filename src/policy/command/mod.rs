@@ -1,6 +1,7 @@
 //! What can be told from a shell line without running it. It saves questions; the kernel enforces.
 
 mod arguments;
+mod handles;
 mod readers;
 mod shell;
 mod simple;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use arguments::Arguments;
+pub use handles::Handles;
 use table::Entry;
 pub use word::{Form, Word};
 pub use wrappers::find_starts;

@@ -59,7 +59,7 @@ pub fn read(text: &str) -> Line {
     walk.line
 }
 
-fn parse(text: &str) -> Option<Tree> {
+pub fn parse(text: &str) -> Option<Tree> {
     thread_local!(static PARSER: RefCell<Parser> = RefCell::new(Parser::new()));
     PARSER.with_borrow_mut(|parser| {
         if parser.language().is_none() {

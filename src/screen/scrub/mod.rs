@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 pub use shapes::{SECRET_ENDINGS, user_infos};
 pub use stream::{Paced, Scrubber, Scrubbing};
-pub use values::Values;
+pub use values::{MIN_VALUE, Values};
 
 /// It belongs to the process and only grows, so that no writer of output can be handed a stale list.
 static KNOWN: LazyLock<RwLock<Arc<Values>>> = LazyLock::new(RwLock::default);

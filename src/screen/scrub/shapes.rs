@@ -78,12 +78,14 @@ static AUTHORIZATION: LazyLock<Regex> = LazyLock::new(|| {
 });
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     let names = SECRET_ENDINGS.join("|").replace("KEY", "[_-]?KEY");
-    pattern(&format!(
-        r#"(?i)({names}|_PASS|_PWD)\\?["']?([ \t]*(?::=|=>|[:=])[ \t]*)(\\?["'])?([!#-&(-\[\]-_a-~]{{8,}})"#
-    ))
+    pattern(&format!(r#"(?i)({names}|_PASS|_PWD)\\?["']?([ \t]*(?::=|=>|[:=])[ \t]*)(\\?["'])?"#))
 });
 
 pub(super) fn find(text: &[u8]) -> Vec<Span> {
+    // A command with no output does not pay for compiling the patterns.
+    if text.is_empty() {
+        return Vec::new();
+    }
     let keys = KEY.find_iter(text).map(|key| (key.range(), "key"));
     let blocks = blocks(text).filter_map(|block| Some((block.start..block.end?, "private key")));
     let headers = AUTHORIZATION.captures_iter(text).filter_map(|found| found.get(1));
@@ -92,7 +94,7 @@ pub(super) fn find(text: &[u8]) -> Vec<Span> {
     (keys.chain(blocks))
         .chain(headers.map(|value| (value.range(), "credential")))
         .chain(passwords.map(|range| (range, "password")))
-        .chain(assignments(text).map(|range| (range, "credential")))
+        .chain(assignments(text).into_iter().map(|range| (range, "credential")))
         .map(|(range, label)| Span { range, label: label.into(), is_known: false })
         .collect()
 }
@@ -111,23 +113,23 @@ struct Block {
 }
 
 fn blocks(text: &[u8]) -> impl Iterator<Item = Block> {
-    BLOCK_START.find_iter(text).map(|header| {
-        let (mut end, mut at) = (None, header.end());
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let header = BLOCK_START.find_at(text, at)?;
+        let mut block = Block { start: header.start(), end: None, is_open: false };
+        at = header.end();
         loop {
             // A part is sought only nearby, or many first lines would each search all the rest.
             let near = &text[..text.len().min(at + 2 * MAX_KEY_GAP)];
             let part = BLOCK_PART.find_at(near, at).filter(|part| part.start() <= at + MAX_KEY_GAP);
             let Some(part) = part.and_then(|part| BLOCK_PART.find_at(text, part.start())) else {
-                return Block { start: header.start(), end, is_open: near.len() == text.len() };
+                return Some(Block { is_open: near.len() == text.len(), ..block });
             };
+            at = part.end();
             if part.as_bytes().starts_with(b"-") {
-                return Block {
-                    start: header.start(),
-                    end: end.map(|_| part.end()),
-                    is_open: false,
-                };
+                return Some(Block { end: block.end.map(|_| at), ..block });
             }
-            (end, at) = (Some(part.end()), part.end());
+            block.end = Some(at);
         }
     })
 }
@@ -164,38 +166,50 @@ fn is_login(value: &[u8]) -> bool {
     str::from_utf8(value).is_ok_and(|value| !is_placeholder(value) && !is_wordy(value))
 }
 
-fn assignments(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
-    ASSIGNMENT.captures_iter(text).filter_map(|found| {
-        let (name, is_quoted, whole) = (found.get(1)?, found.get(3).is_some(), found.get(4)?);
-        let is_variable = &found[2] == b"=" && !name.as_bytes().iter().any(u8::is_ascii_lowercase);
-        let mut value = str::from_utf8(whole.as_bytes()).ok()?;
-        if !is_quoted && !is_variable {
-            value = value.split(['&', ';', ',']).next()?;
-        }
-        let is_password = name.as_bytes().to_ascii_lowercase().windows(4).any(|it| it == b"pass");
-        let is_whole =
-            !is_quoted || matches!(text.get(whole.end()), None | Some(b'"' | b'\'' | b'\\'));
-        // Elsewhere a bare word is likely to be code.
-        let is_data =
-            is_quoted || is_variable || is_setting(text, name.start(), whole.range(), value);
-        let is_real = match (is_password || is_variable) && is_data {
+fn assignments(text: &[u8]) -> Vec<Range<usize>> {
+    let (mut values, mut read) = (Vec::new(), 0);
+    while let Some(found) = ASSIGNMENT.captures_at(text, read) {
+        let (start, end) = (found.get_match().start(), found.get_match().end());
+        let (name, sign, is_quoted) = (&found[1], &found[2], found.get(3).is_some());
+        let is_variable = sign == b"=" && !name.iter().any(u8::is_ascii_lowercase);
+        let stops: &[u8] = if is_quoted || is_variable { b"\"'`\\" } else { b"\"'`\\&;," };
+        let is_part = |byte: &&u8| byte.is_ascii_graphic() && !stops.contains(byte);
+        read = end + text[end..].iter().take_while(is_part).count();
+        let value = str::from_utf8(&text[end..read]).unwrap_or_default();
+        let value = if is_quoted { value } else { value.trim_end_matches([';', ',']) };
+        let next = text.get(read);
+
+        let is_whole = !is_quoted || matches!(next, None | Some(b'"' | b'\'' | b'\\'));
+        let is_code = !is_quoted
+            && !is_variable
+            && (value.contains(['.', ':', '['])
+                || (sign.len() > 1 && matches!(next, Some(b',' | b';'))));
+        // As in YAML and INI. Elsewhere a bare word must look random.
+        let is_setting = matches!(next, None | Some(b'\r' | b'\n')) && starts_line(text, start);
+        let is_password = name.to_ascii_lowercase().windows(4).any(|part| part == b"pass");
+        let is_real = match is_variable || (is_password && (is_quoted || is_setting)) {
             true => !is_wordy(value) && value.contains(|c: char| c.is_ascii_alphabetic()),
-            false => is_random(value) && (is_data || !value.contains(['.', ':', '[', '!', '*'])),
+            false => is_random(value),
         };
-        let is_public = text[..name.start()].ends_with(b"PublicKey");
-        (value.len() >= 8 && is_whole && is_real && !is_public && !is_placeholder(value))
-            .then(|| whole.start()..whole.start() + value.len())
-    })
+        let is_public = text[..start].ends_with(b"PublicKey");
+        if value.len() >= 8
+            && is_whole
+            && is_real
+            && !is_code
+            && !is_public
+            && !is_placeholder(value)
+        {
+            values.push(end..end + value.len());
+        }
+    }
+    values
 }
 
-/// A line that is one name and one value, as in YAML and INI.
-fn is_setting(text: &[u8], name: usize, whole: Range<usize>, value: &str) -> bool {
-    let before = text[name.saturating_sub(80)..name].rsplit(|byte| *byte == b'\n').next();
+/// Whether only the start of its name stands before this place in the line.
+fn starts_line(text: &[u8], at: usize) -> bool {
+    let before = text[at.saturating_sub(80)..at].rsplit(|byte| *byte == b'\n').next();
     let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
     before.unwrap_or_default().trim_ascii_start().iter().all(is_name)
-        && value.len() == whole.len()
-        && !value.contains(['.', '[', ':'])
-        && matches!(text.get(whole.end), None | Some(b'\r' | b'\n'))
 }
 
 /// A variable, a template, code, a path, a version or a sample.

@@ -65,7 +65,7 @@ fn credentials() -> Vec<(String, String)> {
         ("export AWS_SECRET_ACCESS_KEY='@@'", &random(40)),
         ("  password: @@", "S3cret-made-up"),
         ("{\"apiKey\":\"@@\",\"a\":1}", &random(32)),
-        ("GET /a?access_token=@@&b=1", &random(20)),
+        ("GET /a?page_token=2&access_token=@@&b=1", &random(20)),
         ("X-Api-Key: @@", &random(20)),
     ];
     let placed = placed.map(|(text, secret)| (text.replacen("@@", secret, 1), secret.to_owned()));
@@ -121,6 +121,7 @@ fn hashes_and_ordinary_source_stay() {
         "let token = lexer.next_token_utf8();",
         "    password: Option<Utf8String>,",
         "    secret: Ed25519SecretKey,",
+        "    PrivateKey: testP256PrivateKey,",
         "password = self.password2",
         "token = \"string_literal\"",
         "PASSWORD=$DB_PASSWORD_1 TOKEN=${CI_TOKEN_2} API_KEY=your-key-here-1",
@@ -172,6 +173,13 @@ fn a_pause_shows_a_prompt_and_at_most_three_bytes_of_a_value() {
         shown.extend([scrubber.pass(&[byte]), scrubber.pause()].concat());
     }
     assert_eq!(String::from_utf8(shown).unwrap(), format!("'am: mad{MARK}"));
+}
+
+#[test]
+fn a_file_is_searched_across_its_chunks() {
+    let file = [".".repeat((64 << 10) - 4), VALUE.to_owned()].concat();
+    assert!(values().are_in_file(|| Ok(file.as_bytes())));
+    assert!(!values().are_in_file(|| Ok(&file.as_bytes()[..file.len() - 1])));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Finds known values, however they are spelt.
 
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
@@ -75,6 +76,28 @@ impl Values {
         self.searcher.as_ref().is_some_and(|searcher| {
             Reading::of(text).any(|reading| searcher.is_match(&reading.fold(text)))
         })
+    }
+
+    /// For a stream, chunk by chunk. `window` starts empty, and keeps what the next call needs.
+    pub fn are_in_stream(&self, window: &mut Vec<u8>, chunk: &[u8]) -> bool {
+        if self.is_empty() {
+            return false;
+        }
+        window.drain(..self.reach_back(window));
+        window.extend_from_slice(chunk);
+        self.are_in(window)
+    }
+
+    /// It opens nothing if there are no values. A file that cannot be read holds none.
+    pub fn are_in_file<R: Read>(&self, open: impl FnOnce() -> io::Result<R>) -> bool {
+        let Some(Ok(mut file)) = (!self.is_empty()).then(open) else { return false };
+        let (mut window, mut chunk) = (Vec::new(), vec![0; 64 << 10]);
+        while let Ok(count @ 1..) = file.read(&mut chunk) {
+            if self.are_in_stream(&mut window, &chunk[..count]) {
+                return true;
+            }
+        }
+        false
     }
 
     pub(super) fn find(&self, text: &[u8]) -> Vec<Span> {

@@ -25,12 +25,17 @@ use crate::undo::scan::{bare, megabytes};
 const OVER_BUDGET: &str = "to keep it would pass undo.journal_mb";
 const DISK_FULL: &str = "to keep it would leave the disk with less than undo.min_free_mb";
 const UNREADABLE: &str = "it cannot be read or copied";
+const SECRET: &str = "it holds a stored secret, and undo keeps none";
 /// A tool tags its folder as it makes it.
 const TAGGED_WITHIN_NS: u64 = 60_000_000_000;
 static STARTED: LazyLock<i64> = LazyLock::new(coarse_now);
 
 /// A folder's entries, each with its target if it is a link.
 pub type Listing = Vec<(OsString, (Entry, OsString))>;
+
+pub fn holds_secret(file: &Handle) -> bool {
+    crate::screen::secrets::loaded().values.are_in_file(|| file.reader())
+}
 
 /// What one turn has kept.
 #[derive(Default)]
@@ -267,6 +272,9 @@ impl Keep {
         }
         if self.class_of(target).is_none() {
             return Ok(());
+        }
+        if holds_secret(target) {
+            return Err(SECRET);
         }
         let file = target.reader().map_err(|_| UNREADABLE)?;
         let stamp = Some(Stamp::of(metadata)).filter(|stamp| stamp.changed < touch.at);

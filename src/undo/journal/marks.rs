@@ -151,6 +151,7 @@ impl Marks {
             || self.written.contains(&inode)
             || keep.kept.contains_key(&inode)
             || keep.is_masked(path, file)
+            || super::keep::holds_secret(file)
         {
             return None;
         }

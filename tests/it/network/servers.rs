@@ -32,12 +32,12 @@ pub fn listen(serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'stati
     port
 }
 
-fn read_head(from: &mut impl BufRead) -> String {
+pub fn read_head(from: &mut impl BufRead) -> String {
     let lines = from.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     lines.map(|line| line + "\n").collect()
 }
 
-fn header<'a>(head: &'a str, name: &str) -> &'a str {
+pub fn header<'a>(head: &'a str, name: &str) -> &'a str {
     let mut fields = head.lines().filter_map(|line| line.split_once(": "));
     fields.find(|(known, _)| known.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
 }
@@ -102,7 +102,7 @@ pub fn web(world: &World) -> u16 {
 }
 
 /// Makes a CA, in `~/ca.pem`, and what a server needs to be trusted by it.
-fn certify(world: &World) -> Arc<rustls::ServerConfig> {
+pub fn certify(world: &World) -> Arc<rustls::ServerConfig> {
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
     world
         .outside(&format!(

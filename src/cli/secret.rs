@@ -1,0 +1,151 @@
+//! `backstay secret`
+
+use std::io::{self, BufRead};
+use std::time::Instant;
+
+use super::{App, login, print};
+use crate::config::{self, NAME_FIX, is_secret_name, secret_store};
+use crate::policy::host::Host;
+use crate::problem::Problem;
+use crate::screen::scrub::{self, MIN_VALUE, Values};
+use crate::screen::secrets::{self, HANDLE};
+
+const MAX_VALUE: usize = 16 << 10;
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Store a value, read from stdin; the model writes $SECRET:NAME for it
+    Set {
+        name: String,
+        /// Keep the value out of the sandbox, and put it into request headers for this host only
+        #[arg(long = "host", value_name = "HOST[:PORT]")]
+        hosts: Vec<String>,
+    },
+    /// List the names, and the hosts that each is bound to
+    List,
+    /// Remove a secret
+    Remove { name: String },
+    /// For `make eval-scrub`: prints the lines that scrubbing changes in the files named on stdin
+    #[command(name = "__survey", hide = true)]
+    Survey,
+}
+
+pub fn run(app: &App, action: Action) -> Result<(), Problem> {
+    match action {
+        Action::Set { name, hosts } => set(app, &name, &hosts),
+        Action::List => list(app),
+        Action::Remove { name } if secret_store::remove(&app.dirs, &name)? => {
+            print::out(format!("Removed {name}."));
+            Ok(())
+        }
+        Action::Remove { name } => {
+            Err(Problem::failed(format!("there is no secret called {name}"))
+                .fix("`backstay secret list` lists them"))
+        }
+        Action::Survey => {
+            survey();
+            Ok(())
+        }
+    }
+}
+
+fn set(app: &App, name: &str, hosts: &[String]) -> Result<(), Problem> {
+    // It is not quoted, since it may be `NAME=value`.
+    if !is_secret_name(name) {
+        return Err(Problem::usage("that is not a name for a secret")
+            .fix(format!("{NAME_FIX}; the value is read from stdin")));
+    }
+    let host = |text: &String| {
+        Host::parse(text, 443).map(|host| host.to_string()).ok_or_else(|| {
+            Problem::usage(format!("--host {text} is not a host"))
+                .fix("write it like example.com or localhost:8080, with no scheme or wildcard")
+        })
+    };
+    let hosts = hosts.iter().map(host).collect::<Result<Vec<_>, _>>()?;
+    let settings = config::load(&app.dirs, &app.flags)?.secrets;
+    let typed = login::read_secret(&format!("Value of {name}"))?;
+    let value = typed.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    if let Some((flaw, fix)) = flaw(value, !hosts.is_empty()) {
+        return Err(Problem::usage(format!("the value {flaw}")).fix(fix));
+    }
+    print::out(secret_store::store(&app.dirs, name, value, hosts)?);
+    for stored in secret_store::list(&app.dirs)?.iter().filter(|stored| stored.name == name) {
+        print::out(format!("{HANDLE}{name} {}.", reach(&secrets::hosts(stored, &settings))));
+    }
+    Ok(())
+}
+
+fn flaw(value: &str, is_bound: bool) -> Option<(String, &'static str)> {
+    Some(if value.is_empty() {
+        ("is empty".into(), "pipe it in, or run this in a terminal")
+    } else if !Values::can_find(value) {
+        let flaw =
+            format!("has under {MIN_VALUE} characters, so scrubbing it would blot out other words");
+        (flaw, "use a longer one")
+    } else if value.len() > MAX_VALUE {
+        (format!("is over {} KB", MAX_VALUE >> 10), "keep it in a masked file instead")
+    } else if value.contains('\0') {
+        ("holds a NUL, which no variable can".into(), "store it as base64")
+    } else if is_bound && value.contains(char::is_control) {
+        ("holds a line break or control character, which no header can".into(), "leave out --host")
+    } else {
+        return None;
+    })
+}
+
+fn reach(hosts: &[String]) -> String {
+    match hosts {
+        [] => "is not bound, so a command that uses it gets the value".to_owned(),
+        hosts => format!("is bound to {}", hosts.join(", ")),
+    }
+}
+
+fn list(app: &App) -> Result<(), Problem> {
+    let settings = config::load(&app.dirs, &app.flags)?.secrets;
+    let all = secret_store::list(&app.dirs)?;
+    if all.is_empty() {
+        print::err("No secrets are stored; `backstay secret set NAME` adds one.");
+    }
+    let width = all.iter().map(|stored| stored.name.len()).max().unwrap_or(0);
+    for stored in &all {
+        let hosts = secrets::hosts(stored, &settings);
+        let mut facts = vec![
+            if stored.is_in_keyring() { "in the keyring" } else { "in a file" }.to_owned(),
+            if hosts.is_empty() {
+                "not bound".into()
+            } else {
+                format!("bound to {}", hosts.join(", "))
+            },
+        ];
+        let uses = || settings.of(&stored.name);
+        let commands: Vec<&str> = uses().flat_map(|it| &it.commands).map(String::as_str).collect();
+        if !hosts.is_empty() && uses().any(|entry| entry.any_command) {
+            facts.push("no question for any command".into());
+        } else if !commands.is_empty() {
+            facts.push(format!("no question for {}", commands.join(", ")));
+        }
+        print::out(format!("{:width$}  {}", stored.name, facts.join("; ")));
+    }
+    Ok(())
+}
+
+fn survey() {
+    // Every conversation knows a key.
+    scrub::learn("model key", &blake3::hash(b"made up").to_hex());
+    let (mut files, mut changed, mut bytes, mut seconds) = (0, 0, 0, 0.0);
+    for path in io::stdin().lock().lines().map_while(Result::ok) {
+        let Ok(text) = std::fs::read_to_string(&path) else { continue };
+        let started = Instant::now();
+        let shown = scrub::output(&text);
+        seconds += started.elapsed().as_secs_f64();
+        (files, changed, bytes) =
+            (files + 1, changed + usize::from(shown != text), bytes + text.len());
+        let lines = text.lines().zip(shown.lines()).filter(|(was, is)| was != is && !is.is_empty());
+        for (_, line) in lines {
+            print::out(format!("{path}: {}", &line[..line.floor_char_boundary(200)]));
+        }
+    }
+    let megabytes = bytes as f64 / 1e6;
+    let rate = megabytes / seconds;
+    print::out(format!("{changed} of {files} files changed; {megabytes:.1} MB at {rate:.0} MB/s"));
+}

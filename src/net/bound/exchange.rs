@@ -1,0 +1,152 @@
+//! One request to a bound host, and its answer.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full, StreamBody};
+use hyper::body::{Bytes, Frame, Incoming};
+use hyper::client::conn::http1::SendRequest;
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::{Method, Request, Response, StatusCode};
+use tokio::sync::Mutex;
+
+use super::Binding;
+use crate::net::Trouble;
+use crate::policy::host::Host;
+use crate::screen::scrub::{Scrubber, Values};
+
+type Answer = Response<UnsyncBoxBody<Bytes, hyper::Error>>;
+
+/// They are for the proxy, or ask for what could not be scrubbed. A server that is not asked to upgrade goes on in HTTP/1.1.
+const DROPPED: [&str; 6] =
+    ["proxy-authorization", "proxy-connection", "expect", "te", "upgrade", "http2-settings"];
+
+pub struct Exchange {
+    host: Host,
+    default_port: u16,
+    bindings: Vec<Binding>,
+    values: Arc<Values>,
+    /// Or why there is no way to the host.
+    sender: Result<Mutex<SendRequest<Incoming>>, String>,
+}
+
+impl Exchange {
+    pub fn new(
+        host: Host,
+        default_port: u16,
+        bindings: Vec<Binding>,
+        sender: Result<Mutex<SendRequest<Incoming>>, String>,
+    ) -> Self {
+        let values = Values::of(bindings.iter().map(|binding| ("", binding.value.as_str()))).into();
+        Self { host, default_port, bindings, values, sender }
+    }
+
+    pub async fn pass(&self, mut request: Request<Incoming>) -> Result<Answer, String> {
+        let mut sender = self.sender.as_ref()?.lock().await;
+        self.check(&request)?;
+        if let Some(path) = request.uri().path_and_query().cloned() {
+            *request.uri_mut() = path.into();
+        }
+        let headers = request.headers_mut();
+        DROPPED.iter().for_each(|name| drop(headers.remove(*name)));
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        for value in headers.values_mut() {
+            *value = self.swap(value)?;
+        }
+        let sent = async {
+            sender.ready().await?;
+            sender.send_request(request).await
+        };
+        self.scrub(sent.await.map_err(|error| error.to_string())?)
+    }
+
+    fn check(&self, request: &Request<Incoming>) -> Result<(), String> {
+        // One server may serve many sites, and would hand the value to whichever the request names.
+        let is_ours =
+            |name: &str| Host::parse(name, self.default_port).as_ref() == Some(&self.host);
+        let named: Vec<_> = request.headers().get_all(header::HOST).iter().collect();
+        if !matches!(named[..], [only] if only.to_str().is_ok_and(is_ours))
+            || request.uri().authority().is_some_and(|name| !is_ours(name.as_str()))
+        {
+            return Err("a secret is bound to it, so a request's Host header must name it".into());
+        }
+        let upgrade = request.headers().get(header::UPGRADE).is_some_and(|to| to != "h2c");
+        if upgrade || [Method::CONNECT, Method::TRACE].contains(request.method()) {
+            return Err("a secret is bound to it, so this call cannot use WebSockets, CONNECT or TRACE there".into());
+        }
+        Ok(())
+    }
+
+    fn swap(&self, header: &HeaderValue) -> Result<HeaderValue, String> {
+        let Ok(text) = str::from_utf8(header.as_bytes()) else { return Ok(header.clone()) };
+        let swap = |text: &str| {
+            let each = |text: String, it: &Binding| text.replace(&it.stand_in, &it.value);
+            self.bindings.iter().fold(text.to_owned(), each)
+        };
+        let login = text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
+        let login =
+            login.and_then(|(_, code)| String::from_utf8(STANDARD.decode(code.trim()).ok()?).ok());
+        let swapped = match login {
+            Some(login) if swap(&login) != login => {
+                format!("Basic {}", STANDARD.encode(swap(&login)))
+            }
+            _ => swap(text),
+        };
+        HeaderValue::from_bytes(swapped.as_bytes()).map_err(|_| {
+            "its secret holds a line break or control character, which no header can".into()
+        })
+    }
+
+    /// Lengths stay as they are. The reason phrase and any trailers are left out.
+    fn scrub(&self, answer: Response<Incoming>) -> Result<Answer, String> {
+        let (head, body) = answer.into_parts();
+        let is_only = |name, plain: &str| {
+            let mut codings = head.headers.get_all(name).iter();
+            codings.all(|it| it.is_empty() || it.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
+        };
+        if !is_only(header::CONTENT_ENCODING, "identity")
+            || !is_only(header::TRANSFER_ENCODING, "chunked")
+        {
+            return Err("it compressed its answer though asked not to, so the answer could not be checked for the secret".into());
+        }
+        let (mut scrubber, mut headers) =
+            (Scrubber::starring(self.values.clone()), HeaderMap::new());
+        for (name, value) in &head.headers {
+            let name = HeaderName::from_bytes(&scrubber.finish(name.as_ref())).ok();
+            if let Some((name, value)) =
+                name.zip(HeaderValue::from_bytes(&scrubber.finish(value.as_bytes())).ok())
+            {
+                headers.try_append(name, value).map_err(|error| error.to_string())?;
+            }
+        }
+        let mut answer = Response::new(scrubbed(body, scrubber));
+        (*answer.status_mut(), *answer.version_mut(), *answer.headers_mut()) =
+            (head.status, head.version, headers);
+        Ok(answer)
+    }
+}
+
+fn scrubbed(body: Incoming, scrubber: Scrubber) -> UnsyncBoxBody<Bytes, hyper::Error> {
+    let frames = futures_util::stream::unfold(Some((body, scrubber)), |state| async {
+        let (mut body, mut scrubber) = state?;
+        let data = |bytes: Vec<u8>| Ok(Frame::data(Bytes::from(bytes)));
+        let passed = match tokio::time::timeout(Scrubber::PAUSE, body.frame()).await {
+            Err(_) => scrubber.pause(),
+            Ok(Some(Ok(frame))) => scrubber.pass(&frame.into_data().unwrap_or_default()),
+            Ok(Some(Err(error))) => return Some((Err(error), None)),
+            Ok(None) => return Some((data(scrubber.finish(&[])), None)),
+        };
+        Some((data(passed), Some((body, scrubber))))
+    });
+    StreamBody::new(frames).boxed_unsync()
+}
+
+pub fn refusal(trouble: &Trouble) -> Answer {
+    let body = Full::from(format!("{trouble}\n")).map_err(|never| match never {});
+    let mut answer = Response::new(body.boxed_unsync());
+    *answer.status_mut() = StatusCode::BAD_GATEWAY;
+    answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    answer
+}

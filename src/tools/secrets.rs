@@ -1,0 +1,188 @@
+//! A command's handles: the exits that they are, and the variables that they become.
+
+use super::facts::{Machine, Places};
+use super::programs::Finder;
+use super::request::{Request, Shell};
+use super::shell_state::ShellState;
+use super::{Context, Failure, Prepared, Toolbox, lock};
+use crate::config::{Backend, DockerMode, NetworkMode};
+use crate::policy::command::{Form, Handles};
+use crate::policy::effects::Effects;
+use crate::policy::environment::Variables;
+use crate::policy::exit::{Exit, Grant, SecretUse};
+use crate::policy::host::Host;
+use crate::sandbox::Scope;
+use crate::screen::secrets::{self, HANDLE, Secrets};
+
+/// Adds an exit for each secret that the call uses.
+pub fn prepare(
+    toolbox: &Toolbox,
+    request: &Request,
+    context: &Context,
+    mut prepared: Prepared,
+) -> Result<Prepared, Failure> {
+    let shell = match request {
+        Request::Shell(shell) if !shell.handles.names.is_empty() => shell,
+        Request::Python(python) if Handles::are_in(&python.code) => {
+            return Err(format!("not run: run_python has no network, and gets no secret; {HANDLE}NAME works only in shell").into());
+        }
+        _ => return Ok(prepared),
+    };
+    let (settings, known) = (&context.site.settings.secrets, secrets::loaded());
+    if !settings.enabled {
+        return Err(format!("not run: secret handles are switched off, so {HANDLE}NAME stands for nothing; go on without it").into());
+    }
+    let is_outside = prepared.exits.iter().any(|exit| exit.grant == Grant::Outside);
+    for name in &shell.handles.names {
+        let secret = known.get(name).ok_or_else(|| unknown(name, &known))?;
+        value_of(name, &known)?;
+        let host = |text: &String| {
+            Host::parse(text, 443)
+                .ok_or_else(|| format!("not run: {name} is bound to {text}, which is not a host"))
+        };
+        let hosts = secret.hosts(settings).iter().map(host).collect::<Result<Vec<_>, _>>()?;
+        let (allowance, reason) = match allowance(toolbox, shell, context, name, !hosts.is_empty())?
+        {
+            Allowance::Given(words) => (Some(words), None),
+            Allowance::Withheld(why) => (None, why),
+        };
+        let barred = obstacle(toolbox, shell, context, !hosts.is_empty(), is_outside);
+        // An install reaches hosts unasked, and its scripts could send the value there.
+        prepared.install.take_if(|_| hosts.is_empty());
+        let exit = Exit::to_use(SecretUse { name: name.clone(), hosts, allowance });
+        prepared.exits.push(Exit { barred, reason, ..exit });
+    }
+    Ok(prepared)
+}
+
+fn unknown(name: &str, known: &Secrets) -> String {
+    let names: Vec<&str> = known.list.iter().map(|secret| secret.name()).collect();
+    let others = match names.as_slice() {
+        [] => "none is stored".to_owned(),
+        names => format!("the names are {}", names.join(", ")),
+    };
+    format!(
+        "not run: there is no secret called {name}; {others}. The user can add one with `backstay secret set {name}`"
+    )
+}
+
+fn value_of<'a>(name: &str, known: &'a Secrets) -> Result<&'a str, String> {
+    known.get(name).and_then(|secret| secret.value.as_deref()).ok_or_else(|| {
+        format!("not run: the value of {name} cannot be read; the user must unlock the keyring, or store it again")
+    })
+}
+
+/// Why nobody can allow the use.
+fn obstacle(
+    toolbox: &Toolbox,
+    shell: &Shell,
+    context: &Context,
+    is_bound: bool,
+    is_outside: bool,
+) -> Option<&'static str> {
+    let settings = &context.site.settings;
+    let backend = settings.sandbox.backend;
+    // In a container a job can also read the call's environment, and with it the proxy's password.
+    let shares_processes = (backend == Backend::Landlock && !is_bound)
+        || (backend == Backend::Docker && settings.docker.mode == DockerMode::Exec);
+    [
+        (shell.is_background(), "a grant ends with its call, so a background job cannot have one"),
+        (
+            is_bound && (is_outside || backend == Backend::Local),
+            "only the sandbox's proxy can put a bound secret in, and this command would not go through it",
+        ),
+        (is_bound && settings.network.mode == NetworkMode::None, "network.mode is none"),
+        (
+            shares_processes && toolbox.jobs.running() > 0,
+            "on this back end a job can look at a call's processes; stop the jobs first",
+        ),
+    ]
+    .into_iter()
+    .find_map(|(applies, why)| applies.then_some(why))
+}
+
+enum Allowance {
+    /// What the config allows, in words.
+    Given(String),
+    /// With the reason, if the config names the command.
+    Withheld(Option<&'static str>),
+}
+
+fn allowance(
+    toolbox: &Toolbox,
+    shell: &Shell,
+    context: &Context,
+    name: &str,
+    is_bound: bool,
+) -> Result<Allowance, Failure> {
+    let (site, line) = (&*context.site, &shell.line);
+    let entries = || site.settings.secrets.of(name);
+    if is_bound && entries().any(|entry| entry.any_command) {
+        return Ok(Allowance::Given("any command".into()));
+    }
+    let is_run = |allowed: &&String| {
+        line.commands.iter().any(|command| {
+            let mut words = command.words.iter();
+            allowed.split_whitespace().all(|wanted| {
+                words.next().is_some_and(|word| word.form == Form::Plain && word.text == wanted)
+            })
+        })
+    };
+    let Some(allowed) = entries().flat_map(|entry| &entry.commands).find(is_run) else {
+        return Ok(Allowance::Withheld(None));
+    };
+    let effects = Effects::of(line);
+    if !shell.handles.is_lone
+        || !line.is_single()
+        || line.commands.len() > 1
+        || effects.hides_code
+        || effects.moves_path
+    {
+        return Ok(Allowance::Withheld(Some(
+            "the config allows that command only alone: with no other command, redirection, expansion or variable",
+        )));
+    }
+    // It will run without the variables that earlier calls set.
+    let (places, state) = (Places::of(site), ShellState::default());
+    let (view, folder) =
+        (toolbox.sandbox.view(Scope::default())?, lock(&toolbox.shell).folder(site));
+    let machine = Machine { view: &view, places: &places, shell: &state, folder: &folder };
+    let search_path = site.variables.get("PATH").unwrap_or_default();
+    let finder =
+        Finder { site, places: &places, folder: &folder, search_path, machine: Some(&machine) };
+    Ok(match finder.doubt(&effects, &finder.all(&effects)) {
+        None => Allowance::Given(allowed.clone()),
+        doubt => Allowance::Withheld(doubt),
+    })
+}
+
+/// What a call that was granted its secrets runs with.
+#[derive(Default)]
+pub struct Given {
+    pub variables: Variables,
+    pub has_bound: bool,
+    /// The config's trust is in a program, which an exported function or `LD_PRELOAD` would replace.
+    pub needs_fresh_shell: bool,
+}
+
+impl Given {
+    pub fn to(context: &Context) -> Result<Self, Failure> {
+        let mut given = Self::default();
+        for used in context.granted.iter().filter_map(|exit| exit.grant.secret()) {
+            let value = match used.is_bound() {
+                true => secrets::stand_in(&used.name),
+                false => value_of(&used.name, &secrets::loaded())?.to_owned(),
+            };
+            given.variables.set(secrets::variable(&used.name), value);
+            given.has_bound |= used.is_bound();
+            let is_open_to_all = used.is_bound()
+                && context.site.settings.secrets.of(&used.name).any(|entry| entry.any_command);
+            given.needs_fresh_shell |= used.allowance.is_some() && !is_open_to_all;
+        }
+        Ok(given)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.variables.0.is_empty()
+    }
+}
