@@ -1,6 +1,7 @@
 //! The one path of a call: policy, then a rule, the reviewer or the user, then the tool. No tool has a way round it.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,9 +10,12 @@ use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::exits::{self, Matter, live};
-use super::protocol::{Call, CallResult, CallStatus, Event, Level, Mode, Question, TerminalPrompt};
+use super::protocol::{
+    Call, CallResult, CallStatus, Event, Level, Mode, PlanStep, Question, StepStatus,
+    TerminalPrompt,
+};
 use super::session::Session;
-use super::{screening, undoing};
+use super::{screening, task, undoing};
 use crate::config::TOOLS;
 use crate::model::ToolCall;
 use crate::policy::exit::Grant;
@@ -21,30 +25,46 @@ use crate::tools::{Context, Outcome, Prompt, Request};
 const UNCHECKED: &str = "not checked: it runs code on the host that the command policy cannot read";
 
 pub struct Pending {
-    call: Call,
+    pub call: Call,
     request: Result<Arc<Request>, String>,
+    /// A remark for the model.
+    pub if_it_fails: Option<&'static str>,
+}
+
+pub struct Ended {
+    pub result: CallResult,
+    pub reach: Reach,
+    pub folder: Option<PathBuf>,
 }
 
 impl Pending {
-    pub fn new(call: &ToolCall, session: &Session) -> Self {
+    pub fn new(call: &ToolCall, task: Option<&str>, session: &Session) -> Self {
         let arguments = match call.arguments.trim() {
             "" => Value::Object(Default::default()),
             written => serde_json::from_str(written).unwrap_or_else(|_| written.into()),
         };
         let site = session.site();
-        let has = |tool: &str| TOOLS.contains(&tool) && site.settings.tools.has(tool);
+        let has = |tool: &str| {
+            TOOLS.contains(&tool)
+                && site.settings.tools.has(tool)
+                && !(task.is_some() && task::WITHHELD.contains(&tool))
+        };
         let request = if has(&call.name) {
             Request::parse(&call.name, &arguments).map(Arc::new)
         } else {
-            let offered = session.tools.get().into_iter().flatten().map(|tool| tool.name.as_str());
+            let offered = session.tools().into_iter().map(|tool| tool.name);
             let names = offered.filter(|name| has(name)).collect::<Vec<_>>().join(", ");
             Err(format!("there is no tool called {}; the tools are {names}", call.name))
         };
         let title = request.as_ref().map_or_else(|_| call.name.clone(), |request| request.title());
-        Self {
-            call: Call { id: call.id.clone(), tool: call.name.clone(), arguments, title },
-            request,
-        }
+        // A task's model may pick an id that the conversation has used.
+        let id = task.map_or(call.id.clone(), |task| format!("{task}/{}", call.id));
+        let (tool, task) = (call.name.clone(), task.map(str::to_owned));
+        Self { call: Call { id, tool, arguments, title, task }, request, if_it_fails: None }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.request.as_ref().is_ok_and(|request| request.is_read_only())
     }
 
     pub fn runs_alongside(&self) -> bool {
@@ -95,12 +115,13 @@ impl Reach {
     }
 }
 
-pub async fn run(session: &Session, pending: &Pending) -> Reach {
+/// `None` if it never began.
+pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
     let (log, call) = (&session.log, &pending.call);
     let mut reach = Reach::default();
     // The history already answers a call that never began.
     if session.stop().is_cancelled() || log.check().is_err() {
-        return reach;
+        return None;
     }
     log.record(Event::Call(call.clone())).await;
     let mut started = Instant::now();
@@ -118,10 +139,12 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
         reach.folders.extend(folders);
         reach.hosts.extend(hosts);
     }
-    // A refusal is all in our own words.
-    let is_foreign = outcome.status != CallStatus::Refused;
+    // A refusal is all in our own words, and a skill is meant to instruct.
+    let is_foreign = outcome.status != CallStatus::Refused && call.tool != "skill";
     let finding =
         is_foreign.then(|| screening::screen(&mut outcome.output, call, session)).flatten();
+    let has_failed = outcome.status != CallStatus::Ok;
+    outcome.remarks.extend(pending.if_it_fails.filter(|_| has_failed).map(str::to_owned));
     outcome.output.extend(outcome.remarks.iter().map(|remark| format!("\n[{remark}]")));
     let (hit, warning) = finding.map(|found| (found.hit, found.warning)).unzip();
     let result = CallResult {
@@ -135,13 +158,13 @@ pub async fn run(session: &Session, pending: &Pending) -> Reach {
         diffs: outcome.diffs,
         hit,
     };
-    log.record(Event::Result(result)).await;
+    log.record(Event::Result(result.clone())).await;
     if let Some(warning) = warning {
         log.notice(Level::Warning, warning).await;
         session.show_status().await;
     }
     undoing::pass_on_notices(session).await;
-    reach
+    Some(Ended { result, reach, folder: outcome.folder })
 }
 
 async fn settle_and_run(
@@ -186,6 +209,11 @@ async fn settle_and_run(
     }
     session.log.show(live::activity("running", call)).await;
 
+    match &**request {
+        Request::Task(it) => return Ok(Box::pin(task::run(session, call, &it.prompt, reach)).await),
+        Request::Plan(plan) => return Ok(show_plan(session, &plan.steps).await),
+        _ => {}
+    }
     if matter.prepared.is_unchecked {
         session.log.notice(Level::Info, UNCHECKED).await;
     }
@@ -211,6 +239,13 @@ async fn settle_and_run(
     let note = consent.note.map(|note| format!("the user allowed this, and added: {note}"));
     outcome.remarks.extend(notes.into_iter().chain(quarantines).chain(note));
     Ok(outcome)
+}
+
+async fn show_plan(session: &Session, steps: &[PlanStep]) -> Outcome {
+    session.log.record(Event::Plan { steps: steps.to_vec() }).await;
+    session.show_status().await;
+    let done = steps.iter().filter(|step| step.status == StepStatus::Completed).count();
+    Outcome::ok("the user sees the plan", format!("{done} of {} done", steps.len()))
 }
 
 /// Puts what a run outside asks on its terminal before the user. It never ends by itself.

@@ -1,7 +1,10 @@
 //! Folds events into the messages that the model gets. After any event, they are a history that a
 //! strict server accepts, so no kill can leave one that needs repair.
 
-use super::protocol::{CallStatus, Event, Judge, Rewind, Usage};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::protocol::{CallStatus, Event, Judge, PlanStep, Rewind, Usage};
 use super::veil::Veil;
 use crate::model::{Message, Stop, ToolResult};
 
@@ -12,59 +15,93 @@ const UNFINISHED: &str =
 
 #[derive(Default)]
 pub struct History {
-    pub messages: Vec<Message>,
+    pub thread: Thread,
     pub turns: u32,
     /// What the model was last told about its situation.
     pub context: String,
+    /// Of the last answer, while the messages have only grown since.
     pub usage: Usage,
+    /// Of every request, by model.
+    pub spent: BTreeMap<String, Usage>,
     /// The last undo or redo that it has heard of.
     pub operation: i64,
     /// Who decided the latest exit.
     pub last_judge: Option<Judge>,
     pub veil: Veil,
-    starts: Vec<Start>,
     /// What each rewind took out, while a redo can still put it back.
-    rewound: Vec<(Vec<Message>, Vec<Start>)>,
+    rewound: Vec<Thread>,
+}
+
+/// What a rewind takes back.
+#[derive(Default, Clone)]
+pub struct Thread {
+    pub messages: Vec<Message>,
+    pub plan: Vec<PlanStep>,
+    starts: Vec<Start>,
+    /// The instructions among the messages: their turn, their source and their text.
+    told: Vec<(u32, String, String)>,
+    /// As it was before its last compaction.
+    uncompacted: Option<Arc<Thread>>,
 }
 
 /// Where a turn begins: after this many messages, and this much of the last one's text.
 #[derive(Clone)]
 struct Start {
     turn: u32,
-    /// The prompt, and the notes in the turn's dialogs.
+    /// The prompt, what was said during the turn, and the notes in its dialogs.
     words: Vec<String>,
-    /// Whether one of its results had an injection hit that the user has not cleared.
-    has_hit: bool,
+    /// The calls whose results had an injection hit that the user has not cleared.
+    hits: Vec<String>,
     messages: usize,
     text: usize,
+    plan: Vec<PlanStep>,
 }
 
 impl History {
     /// All that the user typed, and nothing else: the only source of consent.
     pub fn user_words(&self) -> Vec<&str> {
-        self.starts.iter().flat_map(|start| &start.words).map(String::as_str).collect()
+        self.thread.starts.iter().flat_map(|start| &start.words).map(String::as_str).collect()
     }
 
-    /// A hit counts for as long as its turn is among the messages.
+    /// Each turn's number and prompt.
+    pub fn prompts(&self) -> impl DoubleEndedIterator<Item = (u32, &str)> {
+        self.thread
+            .starts
+            .iter()
+            .filter_map(|start| Some((start.turn, start.words.first()?.as_str())))
+    }
+
+    pub fn hits(&self) -> impl Iterator<Item = &str> {
+        self.thread.starts.iter().flat_map(|start| &start.hits).map(String::as_str)
+    }
+
+    /// A hit counts for as long as its result is among the messages.
     pub fn has_hit(&self) -> bool {
-        self.starts.iter().any(|start| start.has_hit)
+        self.hits().next().is_some()
+    }
+
+    /// The instructions that the model has, each source's latest only.
+    pub fn instructions(&self) -> BTreeMap<&str, &str> {
+        self.thread.told.iter().map(|(_, source, text)| (source.as_str(), text.as_str())).collect()
     }
 
     pub fn apply(&mut self, event: &Event) {
+        count(&mut self.spent, event);
         match event {
             Event::TurnStarted { turn, prompt } => {
                 self.turns = *turn;
                 self.rewound.clear();
-                let text = if let Some(Message::User { text, .. }) = self.messages.last() {
+                let text = if let Some(Message::User { text, .. }) = self.thread.messages.last() {
                     text.len()
                 } else {
                     0
                 };
-                self.starts.push(Start {
+                self.thread.starts.push(Start {
                     turn: *turn,
                     words: vec![prompt.clone()],
-                    has_hit: false,
-                    messages: self.messages.len(),
+                    hits: Vec::new(),
+                    plan: self.thread.plan.clone(),
+                    messages: self.thread.messages.len(),
                     text,
                 });
                 self.say(prompt);
@@ -73,6 +110,23 @@ impl History {
                 self.context.clone_from(text);
                 self.say(text);
             }
+            Event::Steered { text } => {
+                self.thread
+                    .starts
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|it| it.words.push(text.clone()));
+                self.say(text);
+            }
+            Event::Instructions { source, text } => {
+                self.thread.told.push((self.turns, source.clone(), text.clone()));
+                self.say(&format!(
+                    "<instructions from={source:?}>\n{}\n</instructions>",
+                    text.trim()
+                ));
+            }
+            Event::Plan { steps } => self.thread.plan.clone_from(steps),
+            Event::Compacted { text, kept } => self.compact(text, *kept),
             Event::Reply { reply } => {
                 if reply.usage != Usage::default() {
                     self.usage = reply.usage;
@@ -85,10 +139,10 @@ impl History {
                 };
                 let results: Vec<_> = reply.calls().map(not_run).collect();
                 if !results.is_empty() || reply.texts().next().is_some() {
-                    self.messages.push(Message::Assistant(reply.clone()));
+                    self.thread.messages.push(Message::Assistant(reply.clone()));
                 }
                 if !results.is_empty() {
-                    self.messages.push(Message::User { results, text: String::new() });
+                    self.thread.messages.push(Message::User { results, text: String::new() });
                 }
                 if reply.stop == Stop::Length {
                     self.say(CUT);
@@ -96,7 +150,7 @@ impl History {
             }
             Event::Exit(exit) => {
                 self.last_judge = Some(exit.judge);
-                if let Some(start) = self.starts.last_mut() {
+                if let Some(start) = self.thread.starts.last_mut() {
                     start.words.extend(exit.note.clone());
                 }
                 if exit.overrides {
@@ -110,12 +164,12 @@ impl History {
             }
             Event::Call(call) => self.answer(&call.id, UNFINISHED, true),
             Event::Result(result) => {
-                if let Some(start) = self.starts.last_mut() {
-                    start.has_hit |= result.hit.is_some();
+                if let Some(start) = self.thread.starts.last_mut() {
+                    start.hits.extend(result.hit.as_ref().map(|_| result.id.clone()));
                 }
                 self.answer(&result.id, &result.output, result.status != CallStatus::Ok)
             }
-            Event::Trusted => self.starts.iter_mut().for_each(|start| start.has_hit = false),
+            Event::Trusted => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
             Event::Undone { operation, rewind, summary } => {
                 self.operation = *operation;
                 self.rewind(*rewind);
@@ -125,43 +179,90 @@ impl History {
         }
     }
 
+    fn compact(&mut self, text: &str, kept: usize) {
+        let thread = &mut self.thread;
+        thread.uncompacted = Some(Arc::new(thread.clone()));
+        let tail = thread.messages.split_off(thread.messages.len().saturating_sub(kept));
+        let is_kept = |id: &String| {
+            tail.iter().any(|message| {
+                matches!(message, Message::User { results, .. } if results.iter().any(|it| it.call_id == *id))
+            })
+        };
+        thread.starts.iter_mut().for_each(|start| start.hits.retain(is_kept));
+        thread.messages = vec![Message::User { results: Vec::new(), text: self.veil.cover(text) }];
+        thread.messages.extend(tail);
+        thread.told.clear();
+        (self.context, self.usage) = Default::default();
+    }
+
     fn rewind(&mut self, rewind: Rewind) {
         match rewind {
             Rewind::No => return,
             Rewind::ToBefore(turn) => {
-                self.rewound.push((self.messages.clone(), self.starts.clone()));
-                let kept = self.starts.partition_point(|start| start.turn < turn);
-                if let Some(start) = self.starts.split_off(kept).first() {
-                    self.messages.truncate(start.messages);
-                    if let Some(Message::User { text, .. }) = self.messages.last_mut() {
-                        text.truncate(text.floor_char_boundary(start.text));
-                    }
-                }
+                self.rewound.push(self.thread.clone());
+                self.thread.cut_before(turn);
             }
             Rewind::Reversed => {
                 if let Some(earlier) = self.rewound.pop() {
-                    (self.messages, self.starts) = earlier;
+                    self.thread = earlier;
                 }
             }
         }
+        self.usage = Usage::default();
         // It may have gone with those turns, so it is told again.
         self.context.clear();
     }
 
     fn say(&mut self, words: &str) {
         let words = &self.veil.cover(words);
-        match self.messages.last_mut() {
+        match self.thread.messages.last_mut() {
             Some(Message::User { text, .. }) if text.is_empty() => words.clone_into(text),
             Some(Message::User { text, .. }) => *text = format!("{text}\n\n{words}"),
-            _ => self.messages.push(Message::User { results: Vec::new(), text: words.to_owned() }),
+            _ => self
+                .thread
+                .messages
+                .push(Message::User { results: Vec::new(), text: words.to_owned() }),
         }
     }
 
     fn answer(&mut self, id: &str, output: &str, is_error: bool) {
-        if let Some(Message::User { results, .. }) = self.messages.last_mut()
+        if let Some(Message::User { results, .. }) = self.thread.messages.last_mut()
             && let Some(result) = results.iter_mut().find(|result| result.call_id == id)
         {
             (result.output, result.is_error) = (self.veil.cover(output), is_error);
         }
+    }
+}
+
+/// Adds the tokens of the request that an event stands for to its model's.
+pub fn count(spent: &mut BTreeMap<String, Usage>, event: &Event) {
+    let (model, usage) = match event {
+        Event::Reply { reply } => (reply.model(), reply.usage),
+        Event::Spent { model, usage } => (model.as_str(), *usage),
+        _ => return,
+    };
+    if usage != Usage::default() {
+        let sum = spent.entry(model.to_owned()).or_default();
+        *sum = sum.plus(usage);
+    }
+}
+
+impl Thread {
+    fn cut_before(&mut self, turn: u32) {
+        // A summary that holds something of that turn must go too.
+        let has_turn =
+            |thread: &mut Arc<Self>| thread.starts.last().is_some_and(|it| it.turn >= turn);
+        while let Some(earlier) = self.uncompacted.take_if(has_turn) {
+            *self = Arc::unwrap_or_clone(earlier);
+        }
+        let kept = self.starts.partition_point(|start| start.turn < turn);
+        if let Some(start) = self.starts.drain(kept..).next() {
+            self.messages.truncate(start.messages);
+            if let Some(Message::User { text, .. }) = self.messages.last_mut() {
+                text.truncate(text.floor_char_boundary(start.text));
+            }
+            self.plan = start.plan;
+        }
+        self.told.retain(|(told_in, ..)| *told_in < turn);
     }
 }

@@ -1,12 +1,13 @@
 //! Stores each event, and only then shows it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tokio::sync::mpsc;
 
 use super::history::History;
-use super::protocol::{Event, Level};
+use super::protocol::{Event, Level, Usage};
 use crate::problem::Problem;
 use crate::store::Store;
 
@@ -15,6 +16,8 @@ pub struct Log {
     pub conversation: String,
     project: PathBuf,
     pub history: RefCell<History>,
+    /// By model, since this process opened the conversation.
+    pub spent_here: RefCell<BTreeMap<String, Usage>>,
     pub events: mpsc::Sender<Event>,
     /// A conversation is stored from its first turn on, so a mere start leaves nothing behind.
     begun: Cell<bool>,
@@ -47,11 +50,17 @@ impl Log {
             conversation,
             project,
             history: RefCell::default(),
+            spent_here: RefCell::default(),
             events,
             begun: Cell::new(false),
             is_dry: false,
             failure: RefCell::default(),
         }
+    }
+
+    /// Shows a problem that belongs to no turn.
+    pub async fn complain(&self, Problem { message, fix, .. }: Problem) {
+        self.show(Event::Error { message, fix }).await;
     }
 
     /// For what is not stored.
@@ -61,6 +70,7 @@ impl Log {
 
     pub async fn record(&self, event: Event) {
         let event = super::scrubbing::event(event);
+        super::history::count(&mut self.spent_here.borrow_mut(), &event);
         match self.store_event(&event) {
             Ok(()) => self.history.borrow_mut().apply(&event),
             Err(problem) => *self.failure.borrow_mut() = Some(problem),
@@ -87,6 +97,12 @@ impl Log {
 
     pub async fn notice(&self, level: Level, text: impl Into<String>) {
         self.record(Event::Notice { level, text: text.into() }).await;
+    }
+
+    pub async fn spend(&self, model: &str, usage: Usage) {
+        if usage != Usage::default() {
+            self.record(Event::Spent { model: model.to_owned(), usage }).await;
+        }
     }
 
     /// Fails if an event went unstored since `recover`.

@@ -1,9 +1,16 @@
 //! The turn loop and the one path of a call. A front end sends commands and receives events, and nothing else.
 
+mod batch;
+mod budget;
 mod call;
+mod compaction;
+mod conversations;
 mod exits;
+mod export;
+mod guidance;
 mod history;
 mod log;
+mod models;
 mod prompt;
 pub mod protocol;
 mod rehearsing;
@@ -11,22 +18,22 @@ mod screening;
 mod scrubbing;
 mod secrets;
 mod session;
+mod stream;
+mod task;
 mod turn;
 mod undoing;
 mod veil;
 
-use std::sync::Arc;
+use tokio::sync::{mpsc, oneshot};
 
-use tokio::sync::mpsc;
-
+pub use budget::Budget;
 pub use exits::foreseeing::of_command as foresee_exit;
 pub use log::read as read_events;
+pub use models::Models;
 use protocol::Handle;
 
 use crate::config::{Backend, Settings};
-use crate::model::Model;
 use crate::problem::Problem;
-use crate::review::Reviewer;
 use crate::sandbox::{Folder, Sandbox, Site};
 use crate::store::Store;
 use crate::tools::Toolbox;
@@ -36,9 +43,8 @@ const EVENT_QUEUE: usize = 256;
 
 pub struct Setup {
     pub site: Site,
-    pub model: Arc<dyn Model>,
-    pub reviewer: Reviewer,
-    pub context_window: Option<u64>,
+    pub models: Models,
+    pub budget: Budget,
     /// A stored conversation to go on with.
     pub resume: Option<String>,
     /// Whether somebody can answer questions, and wants to see what came before.
@@ -54,6 +60,8 @@ pub struct Setup {
 pub struct Started {
     pub conversation: String,
     pub handle: Handle,
+    /// The models in use when it ended.
+    pub left_with: oneshot::Receiver<Models>,
 }
 
 /// Starts the core on a thread of its own.
@@ -61,8 +69,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     let (data, project) = (&setup.site.dirs.data, &setup.site.project.path);
     let open = || if setup.is_dry { Store::peek(data) } else { Store::open(data) };
     let store = open()?;
-    let conversation =
-        setup.resume.clone().unwrap_or_else(|| format!("{:012x}", fastrand::u64(..) >> 16));
+    let conversation = setup.resume.clone().unwrap_or_else(conversations::new_id);
     let folder = if setup.is_dry {
         Folder::traceless(data)?
     } else {
@@ -83,14 +90,16 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     log.is_dry = setup.is_dry;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Problem::caused("cannot start the runtime", &error))?;
+    let (leave, left_with) = oneshot::channel();
     let core = move || {
         let greeting = setup.greeting.clone();
-        runtime.block_on(session::Session::new(setup, log, toolbox, scratch).serve(
+        let models = runtime.block_on(session::Session::new(setup, log, toolbox, scratch).serve(
             earlier,
             greeting,
             command_queue,
             news_queue,
         ));
+        let _ = leave.send(models);
         // A scan is just stopping, and a name lookup cannot be cancelled at all.
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
         // The front end learns last, once the jobs are stopped and the folders removed.
@@ -100,5 +109,5 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
         .name("agent".into())
         .spawn(core)
         .map_err(|error| Problem::caused("cannot start a thread", &error))?;
-    Ok(Started { conversation, handle: Handle { commands, events: event_queue } })
+    Ok(Started { conversation, handle: Handle { commands, events: event_queue }, left_with })
 }

@@ -13,10 +13,11 @@ pub fn system(tools: &[ToolSpec]) -> String {
     include_str!("../../assets/system-prompt.md").replace("LIMITS", limits)
 }
 
-pub fn tools(site: &Site, has_python: bool) -> Vec<ToolSpec> {
+pub fn tools(site: &Site, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
     let mut tools: Vec<ToolSpec> =
         serde_json::from_str(crate::tools::SPECS).expect("the built-in tools parse");
-    tools.retain(|tool| site.settings.tools.has(&tool.name));
+    tools
+        .retain(|tool| site.settings.tools.has(&tool.name) && (has_skills || tool.name != "skill"));
     if has_python {
         let mut python: ToolSpec =
             serde_json::from_str(crate::tools::python::SPEC).expect("the built-in tool parses");

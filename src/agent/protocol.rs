@@ -8,7 +8,7 @@ pub use crate::config::{HitAction, Mode};
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
 pub use crate::sandbox::PortAction;
-pub use crate::tools::{CallStatus, JobAction, Rehearsed};
+pub use crate::tools::{CallStatus, JobAction, PlanStep, Rehearsed, StepStatus};
 pub use crate::undo::{FileDiff, Hunk, Tally};
 
 /// A front end's side of a conversation. Dropping `commands` ends the core, which then closes `events`.
@@ -21,6 +21,8 @@ pub struct Handle {
 pub enum Command {
     /// Starts a turn. One that arrives during a turn waits for its end.
     Prompt(String),
+    /// Reaches the model before its next step. With no turn running, it starts one.
+    Steer(String),
     /// Starts a turn on a throw-away copy, and then asks whether to apply it.
     Rehearse(String),
     /// Stops the stream, the running command's whole tree and any open question, and drops waiting prompts.
@@ -35,6 +37,22 @@ pub enum Command {
         question: u64,
         key: char,
     },
+    /// Takes one of the question's options.
+    Pick {
+        question: u64,
+        option: usize,
+    },
+    /// Summarises the conversation so far, with what the user wants kept.
+    Compact(String),
+    /// Writes the conversation to this file, as Markdown. Empty: to one in the working folder.
+    Export(String),
+    /// These three end in `Event::Switch`, the last two after a question.
+    New,
+    Resume,
+    Fork,
+    /// Switches to this one. Empty: asks which.
+    Model(String),
+    Effort(String),
     /// These three are for between turns. The first two ask before they act.
     Undo,
     Redo,
@@ -62,6 +80,29 @@ pub enum Event {
     /// Something that the model is told beside the user's words, such as a change of mode. Not shown.
     Context {
         text: String,
+    },
+    /// What the user said during a turn.
+    Steered {
+        text: String,
+    },
+    /// What a file tells the agent. It is never the user's own word, and so no consent for an exit.
+    Instructions {
+        source: String,
+        text: String,
+    },
+    /// The whole checklist.
+    Plan {
+        steps: Vec<PlanStep>,
+    },
+    /// `text` takes the place of all but the last `kept` messages.
+    Compacted {
+        text: String,
+        kept: usize,
+    },
+    /// The tokens of a request that has no `Reply` here: a review, a summary or a task's step.
+    Spent {
+        model: String,
+        usage: Usage,
     },
     /// One whole answer. It replaces the deltas before it; after an interrupt it holds the text so far.
     Reply {
@@ -108,6 +149,12 @@ pub enum Event {
     /// What the footer shows. Sent at the start and on every change.
     #[serde(skip)]
     Status(Status),
+    /// Work that is no turn has begun, or with `None` ended. It can be interrupted.
+    #[serde(skip)]
+    Busy(Option<String>),
+    /// The front end is to close this conversation, and open another.
+    #[serde(skip)]
+    Switch(Switch),
     /// What the status row shows while a turn runs.
     #[serde(skip)]
     Activity(String),
@@ -132,6 +179,14 @@ pub enum Event {
     Job(String),
 }
 
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Switch {
+    /// `None` for a new one.
+    pub conversation: Option<String>,
+    pub draft: Option<String>,
+    pub greeting: Option<String>,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Rewind {
@@ -149,6 +204,9 @@ pub struct Call {
     pub arguments: serde_json::Value,
     /// The whole command for `shell`; otherwise a phrase such as `edit src/lib.rs`.
     pub title: String,
+    /// The id of the `task` call within which it is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -225,6 +283,13 @@ pub struct Status {
     /// Tokens that the last request and its answer took, and the model's window if it is known.
     pub context_used: u64,
     pub context_window: Option<u64>,
+    pub effort: Option<String>,
+    /// Of every request so far, with their cost in dollars if each price is known.
+    pub spent: Usage,
+    pub cost: Option<f64>,
+    pub plan: Vec<PlanStep>,
+    /// The Markdown commands, with their descriptions.
+    pub commands: Vec<(String, String)>,
     pub is_rehearsal: bool,
     /// Empty for the default one.
     pub profile: String,
@@ -251,6 +316,8 @@ pub struct Question {
     pub diffs: Vec<FileDiff>,
     /// Other ways to say yes: a key, and what it means.
     pub choices: Vec<(char, String)>,
+    /// If there are any, the question is only which of them, and `Command::Pick` answers it.
+    pub options: Vec<Pick>,
     /// What `y` and `n` mean, such as `allow` and `deny`.
     pub yes: String,
     pub no: String,
@@ -259,6 +326,14 @@ pub struct Question {
     /// A run outside is asking this on its terminal. The line that the user types is the answer's
     /// note. The call's `Result` closes the question.
     pub prompt: Option<TerminalPrompt>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pick {
+    pub label: String,
+    pub detail: String,
+    /// More text by which a search finds it.
+    pub hidden: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -47,6 +47,10 @@ pub fn screen(output: &mut String, call: &Call, session: &Session) -> Option<Fin
     Some(Finding { hit: Hit { score: assessment.score, action }, warning })
 }
 
+pub fn is_hit(text: &str, session: &Session) -> bool {
+    assess(text, &session.site().settings.screen).is_some()
+}
+
 fn assess(text: &str, settings: &ScreenSettings) -> Option<Assessment> {
     let threshold = settings.threshold.map_or(injection::THRESHOLD, |chosen| chosen as f32);
     settings.enabled.then(|| injection::assess_with(text, threshold)).filter(Assessment::is_hit)

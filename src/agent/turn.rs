@@ -1,19 +1,17 @@
 //! One turn: ask the model, run its calls, and go on until it makes none.
 
-use std::pin::pin;
+use std::path::PathBuf;
 
-use futures_util::StreamExt;
-use serde_json::Value;
-use tokio::sync::mpsc;
-
-use super::call::{self, Reach};
-use super::protocol::{Block, Event, Level, Outcome, Reply};
+use super::batch::{self, Progress};
+use super::compaction::{self, Cause};
+use super::protocol::{Event, Level, Outcome, Reply};
 use super::session::Session;
-use super::{exits, prompt, rehearsing, undoing};
-use crate::model::{Progress, Request, Stop};
+use super::{exits, guidance, prompt, rehearsing, stream, undoing};
+use crate::model::{self, Request, Stop};
 use crate::problem::Problem;
 
-const MAX_SIDE_BY_SIDE: usize = 8;
+/// A second one has less room than the first.
+const COMPACTIONS_PER_STEP: usize = 2;
 
 pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let log = &session.log;
@@ -26,8 +24,8 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     if let Some(warning) = unscrubbed {
         log.notice(Level::Warning, warning).await;
     }
-    let mut reach = Reach::default();
-    let stepped = steps(session, prompt.clone(), is_rehearsal, &mut reach).await;
+    let mut progress = Progress::default();
+    let stepped = steps(session, prompt.clone(), is_rehearsal, &mut progress).await;
     let rehearsed = rehearsing::finish(session, prompt).await;
     let outcome = match stepped.and(rehearsed.as_ref().map(drop).map_err(Problem::clone)) {
         _ if session.stop().is_cancelled() => Outcome::Interrupted,
@@ -41,14 +39,17 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     // A dry run does not even open undo's store.
     let (changed, tally) =
         if log.is_dry { Default::default() } else { undoing::finish_turn(session).await };
-    if let Some(line) = reach.line().filter(|_| !is_rehearsal) {
+    if let Some(line) = progress.reach.line().filter(|_| !is_rehearsal) {
         log.notice(Level::Info, line).await;
     }
     let site = session.site();
-    let relative = |path: &std::path::PathBuf| {
+    let relative = |path: &PathBuf| {
         path.strip_prefix(&site.project.path)
             .map_or_else(|_| site.dirs.show(path), |inside| inside.display().to_string())
     };
+    if session.attached {
+        session.list_commands().await;
+    }
     session.show_status().await;
     let (changed, tally) = match rehearsed {
         Ok(Some(rehearsed)) => (rehearsed.changed, rehearsed.tally),
@@ -62,7 +63,7 @@ async fn steps(
     session: &Session,
     title: String,
     is_rehearsal: bool,
-    reach: &mut Reach,
+    progress: &mut Progress,
 ) -> Result<(), Problem> {
     let log = &session.log;
     log.show(Event::Activity("starting".into())).await;
@@ -71,16 +72,75 @@ async fn steps(
         log.notice(Level::Warning, warning).await;
     }
     session.choose_tools().await?;
+    session.learn_of_model().await;
     session.show_status().await;
     if is_rehearsal {
         rehearsing::begin(session).await?;
     } else {
-        undoing::begin_turn(session, title).await?;
+        undoing::begin_turn(session, title.clone()).await?;
     }
+    guidance::tell(session, &mut progress.folders).await?;
+    let command = guidance::command(session, &title).await?;
     while !session.stop().is_cancelled() {
         if !is_rehearsal && session.wants_override() {
             exits::overrides::offer(session).await;
         }
+        session.budget.take_step(session)?;
+        let reply = next_reply(session, progress, command.as_ref()).await?;
+        let calls: Vec<_> = reply.calls().cloned().collect();
+        let remark = remark(&reply);
+        if reply.stop != Stop::Interrupted || !reply.blocks.is_empty() {
+            log.record(Event::Reply { reply }).await;
+        }
+        if let Some(remark) = remark {
+            log.notice(Level::Warning, remark).await;
+        }
+        log.check()?;
+        if calls.is_empty() && session.steering.borrow().is_empty() {
+            break;
+        }
+        batch::run(session, &calls, None, progress).await?;
+        session.show_status().await;
+    }
+    Ok(())
+}
+
+fn remark(reply: &Reply) -> Option<&'static str> {
+    let has_calls = reply.calls().next().is_some();
+    match reply.stop {
+        Stop::Length if has_calls => Some("the answer was cut at the model's output limit"),
+        Stop::Length => {
+            Some("the answer was cut at the model's output limit; say `continue` to go on")
+        }
+        Stop::Refusal => Some("the provider declined to answer"),
+        Stop::Finished if !has_calls && reply.texts().next().is_none() => {
+            Some("the model gave an empty answer")
+        }
+        _ => None,
+    }
+}
+
+/// `command` holds the text of the Markdown command that started the turn.
+async fn next_reply(
+    session: &Session,
+    progress: &mut Progress,
+    command: Option<&(String, String)>,
+) -> Result<Reply, Problem> {
+    let log = &session.log;
+    for text in session.steering.take() {
+        log.record(Event::Steered { text }).await;
+    }
+    let mut is_compacted =
+        compaction::is_due(session) && compaction::run(session, Cause::Filling).await?;
+    let mut overflows = 0;
+    loop {
+        if is_compacted || progress.folders.has_new() {
+            guidance::tell(session, &mut progress.folders).await?;
+        }
+        if let Some((source, text)) = command.filter(|_| is_compacted || !progress.has_asked) {
+            log.record(Event::Instructions { source: source.clone(), text: text.clone() }).await;
+        }
+        progress.has_asked = true;
         session.heed_hits().await?;
         let text = prompt::context(
             &session.site(),
@@ -92,122 +152,32 @@ async fn steps(
             log.record(Event::Context { text }).await;
         }
         log.check()?;
-        let reply = ask_model(session).await?;
-        let calls: Vec<call::Pending> =
-            reply.calls().map(|it| call::Pending::new(it, session)).collect();
-        let remark = match reply.stop {
-            Stop::Length if !calls.is_empty() => {
-                Some("the answer was cut at the model's output limit")
+        match ask_model(session).await {
+            Err(problem) if model::is_overflow(&problem) && overflows < COMPACTIONS_PER_STEP => {
+                (overflows, is_compacted) =
+                    (overflows + 1, compaction::run(session, Cause::Overflow).await?);
+                if !is_compacted {
+                    return Err(problem);
+                }
             }
-            Stop::Length => {
-                Some("the answer was cut at the model's output limit; say `continue` to go on")
-            }
-            Stop::Refusal => Some("the provider declined to answer"),
-            Stop::Finished if calls.is_empty() && reply.texts().next().is_none() => {
-                Some("the model gave an empty answer")
-            }
-            _ => None,
-        };
-        if reply.stop != Stop::Interrupted || !reply.blocks.is_empty() {
-            log.record(Event::Reply { reply }).await;
+            reply => return reply,
         }
-        if let Some(remark) = remark {
-            log.notice(Level::Warning, remark).await;
-        }
-        log.check()?;
-        if calls.is_empty() {
-            break;
-        }
-        // Without a sandbox every command is a question, and questions come one at a time.
-        let alongside = |call: &call::Pending| call.runs_alongside() && session.is_contained();
-        for batch in calls.chunk_by(|a, b| alongside(a) && alongside(b)) {
-            let mut running = futures_util::stream::iter(batch)
-                .map(|call| call::run(session, call))
-                .buffer_unordered(MAX_SIDE_BY_SIDE);
-            while let Some(more) = running.next().await {
-                reach.extend(more);
-            }
-        }
-        session.show_status().await;
     }
-    Ok(())
 }
 
 async fn ask_model(session: &Session) -> Result<Reply, Problem> {
     let log = &session.log;
     log.show(Event::Activity("thinking".into())).await;
     // The history is lent out while nothing can add to it.
-    let messages = std::mem::take(&mut log.history.borrow_mut().messages);
-    let tools = session.tools.get().map_or(&[][..], Vec::as_slice);
+    let messages = std::mem::take(&mut log.history.borrow_mut().thread.messages);
+    let tools = session.tools();
     let request = Request {
-        system: &prompt::system(tools),
-        tools,
+        system: &prompt::system(&tools),
+        tools: &tools,
         messages: &messages,
         cache_key: &log.conversation,
     };
-    let reply = stream(session, &request).await;
-    log.history.borrow_mut().messages = messages;
+    let reply = stream::aloud(session, &request).await;
+    log.history.borrow_mut().thread.messages = messages;
     reply
-}
-
-async fn stream(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
-    let (log, stop) = (&session.log, session.stop());
-    let (progress, mut reports) = mpsc::unbounded_channel();
-    let mut completion = pin!(session.model.complete(request, progress));
-    let (mut text, mut result, mut activity) = (String::new(), None, String::new());
-    loop {
-        let report = match result {
-            Some(_) => reports.try_recv().ok(),
-            None => tokio::select! {
-                biased;
-                () = stop.cancelled() => {
-                    let said = (!text.trim().is_empty()).then_some(Block::Text { text, provider: Value::Null });
-                    return Ok(Reply { blocks: said.into_iter().collect(), stop: Stop::Interrupted, ..Reply::default() });
-                }
-                Some(report) = reports.recv() => Some(report),
-                done = &mut completion => {
-                    result = Some(done);
-                    continue;
-                }
-            },
-        };
-        let (event, now) = match report {
-            None => break,
-            Some(Progress::Text(piece)) => {
-                text.push_str(&piece);
-                (Some(Event::TextDelta(piece)), "writing".to_owned())
-            }
-            Some(Progress::Reasoning(piece)) => {
-                (Some(Event::ReasoningDelta(piece)), "thinking".to_owned())
-            }
-            Some(Progress::Calling(tool)) => (None, format!("preparing {tool}")),
-            Some(Progress::Warning(warning)) => {
-                log.notice(Level::Warning, warning).await;
-                continue;
-            }
-            Some(Progress::Retrying { attempt, of, wait, cause }) => {
-                text.clear();
-                log.show(Event::Discard).await;
-                let seconds = wait.as_secs_f32().ceil();
-                log.notice(
-                    Level::Warning,
-                    format!("{cause}; trying again in {seconds} s ({attempt} of {of})"),
-                )
-                .await;
-                (None, format!("waiting {seconds} s to try again"))
-            }
-        };
-        if now != activity {
-            log.show(Event::Activity(now.clone())).await;
-            activity = now;
-        }
-        if let Some(event) = event {
-            log.show(event).await;
-        }
-    }
-    let result = result.unwrap_or_else(|| Err(Problem::failed("the model's stream ended early")));
-    if result.is_err() {
-        log.show(Event::Discard).await;
-    }
-    result
 }

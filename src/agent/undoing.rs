@@ -144,9 +144,7 @@ pub async fn run(session: &Session, command: Command) {
     match done {
         Ok(None) => {}
         Ok(Some(remark)) => session.tell(Level::Info, remark.to_owned()).await,
-        Err(problem) => {
-            session.log.show(Event::Error { message: problem.message, fix: problem.fix }).await
-        }
+        Err(problem) => session.log.complain(problem).await,
     }
     catch_up(session).await;
     session.show_status().await;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{App, Resume, no_model, print, rehearsal, termination};
 use crate::agent::protocol::{
-    CallResult, CallStatus, Command, Event, Handle, Level, Outcome, Tally, Usage,
+    CallResult, CallStatus, Command, Event, Handle, Level, Outcome, PlanStep, Tally, Usage,
 };
 use crate::problem::Problem;
 use crate::text::counted;
@@ -26,8 +26,21 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+    /// Fail rather than make more than N requests to the model
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_steps: Option<u32>,
+    /// Fail rather than make another request once this many dollars are spent
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    max_cost: Option<f64>,
     #[command(flatten)]
     pub rehearsal: rehearsal::Flags,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("write an amount above 0, like 2.50")
 }
 
 pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
@@ -37,7 +50,11 @@ pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
         let (site, resume) = app.conversation(resume)?;
         let endpoint = model::resolve(&site.settings, &app.dirs).await?.ok_or_else(no_model)?;
         let setup = app.setup(site, endpoint, resume, false);
-        Ok((prompt, agent::start(agent::Setup { is_dry: args.rehearsal.dry_run, ..setup })?))
+        let budget = agent::Budget::new(args.max_steps, args.max_cost);
+        Ok((
+            prompt,
+            agent::start(agent::Setup { is_dry: args.rehearsal.dry_run, budget, ..setup })?,
+        ))
     };
     let (prompt, started) = started.await.inspect_err(|problem: &Problem| {
         if args.json {
@@ -151,16 +168,15 @@ impl JsonLines {
                 json!({"type": "turn_started", "conversation": self.conversation, "turn": turn, "prompt": prompt})
             }
             Event::Reply { reply } => {
-                let (sum, more) = (self.usage, reply.usage);
-                self.usage = Usage {
-                    input: sum.input.saturating_add(more.input),
-                    cached: sum.cached.saturating_add(more.cached),
-                    output: sum.output.saturating_add(more.output),
-                };
+                self.usage = self.usage.plus(reply.usage);
                 return reply.texts().map(|text| json!({"type": "text", "text": text})).collect();
             }
+            Event::Spent { usage, .. } => {
+                self.usage = self.usage.plus(*usage);
+                return Vec::new();
+            }
             Event::Call(call) => {
-                json!({"type": "call", "id": call.id, "tool": call.tool, "arguments": call.arguments})
+                json!({"type": "call", "id": call.id, "tool": call.tool, "arguments": call.arguments, "task": call.task})
             }
             Event::Exit(exit) => json!({
                 "type": "exit", "id": exit.call, "kind": exit.kind, "resource": exit.resource,
@@ -213,6 +229,10 @@ impl Plain {
                 self.titles.insert(call.id.clone(), call.title.clone());
                 self.last.clone_from(&call.id);
                 format!("● {}", call.title)
+            }
+            Event::Plan { steps } => {
+                let line = |step: &PlanStep| format!("    {} {}", step.status.mark(), step.step);
+                steps.iter().map(line).collect::<Vec<_>>().join("\n")
             }
             Event::Exit(exit) if exit.allowed => format!("  {}", exit.summary),
             Event::Result(result) => {

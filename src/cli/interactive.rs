@@ -3,7 +3,11 @@
 use std::io::{self, IsTerminal};
 
 use super::{App, Resume, no_model, print, tour};
+use crate::agent::protocol::Command;
+use crate::model::Endpoint;
 use crate::problem::Problem;
+use crate::sandbox::Site;
+use crate::store::Store;
 use crate::tui::setup::Choice;
 use crate::{agent, config, model, tui};
 
@@ -12,15 +16,48 @@ pub fn has_terminal() -> bool {
 }
 
 pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
-    let (mut site, resume) = app.conversation(resume)?;
+    let picks = matches!(resume, Resume::Pick);
+    let (mut site, mut resume) = app.conversation(resume)?;
     if !has_terminal() {
         return Err(Problem::usage("the full-screen assistant needs a terminal")
             .fix("use `backstay exec PROMPT` for one turn without one"));
     }
+    let Some((endpoint, mut greeting)) = find_model(app, &mut site).await? else { return Ok(()) };
+    let first = (picks && resume.is_none()).then_some(Command::Resume);
+    let mut options = tui::Options { prompt, first, ..Default::default() };
+    let mut models = agent::Models::connect(endpoint.clone(), &site.settings);
+    let conversation = loop {
+        let setup =
+            agent::Setup { greeting, models, ..app.setup(site, endpoint.clone(), resume, true) };
+        let agent::Started { conversation, handle, left_with } = agent::start(setup)?;
+        let Some(switch) = tui::run(handle, options).await? else { break conversation };
+        (site, resume) = app.conversation(switch.conversation.map_or(Resume::No, Resume::Id))?;
+        // What /model and /effort chose holds for the next conversation too.
+        models = left_with
+            .await
+            .unwrap_or_else(|_| agent::Models::connect(endpoint.clone(), &site.settings));
+        (greeting, options) =
+            (switch.greeting, tui::Options { draft: switch.draft, ..Default::default() });
+    };
+    if Store::peek(&app.dirs.data)?.project_of(&conversation)?.is_some() {
+        let profile: String =
+            app.flags.profile.iter().map(|name| format!(" --profile {name}")).collect();
+        print::out(format!(
+            "to go on with this conversation: backstay resume {conversation}{profile}"
+        ));
+    }
+    Ok(())
+}
+
+/// Shows the set-up screen until there is a model, and gives a line on what that did. `None` if the user leaves.
+async fn find_model(
+    app: &App,
+    site: &mut Site,
+) -> Result<Option<(Endpoint, Option<String>)>, Problem> {
     let (mut error, mut stored) = (None, None);
-    let endpoint = loop {
+    loop {
         match model::resolve(&site.settings, &app.dirs).await {
-            Ok(Some(endpoint)) => break endpoint,
+            Ok(Some(endpoint)) => return Ok(Some((endpoint, stored))),
             Ok(None) if stored.is_some() => return Err(no_model()),
             Ok(None) => {}
             Err(problem) if stored.take().is_some() => error = Some(problem.to_string()),
@@ -28,8 +65,15 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
         }
         let providers: Vec<String> =
             model::providers().iter().map(|provider| provider.name.clone()).collect();
-        let saved = match tui::setup::run(&providers, error.take().as_deref()).await? {
-            Choice::Quit => return Ok(()),
+        let roots = site.configured_roots()?;
+        let projects = site.other_projects.iter().chain([&site.project]).map(|it| &it.path);
+        let writable: Vec<_> =
+            projects.chain(&roots).filter(|it| !app.dirs.home.starts_with(it)).collect();
+        let installed =
+            model::local::installed(&|path| writable.iter().any(|it| path.starts_with(it)));
+        let servers: Vec<String> = installed.iter().map(|it| it.name().to_owned()).collect();
+        let saved = match tui::setup::run(&providers, &servers, error.take().as_deref()).await? {
+            Choice::Quit => return Ok(None),
             Choice::Tour => {
                 tour::run(app).await?;
                 continue;
@@ -42,6 +86,10 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
                         .await;
                 stored.unwrap_or_else(|error| Err(Problem::caused("cannot store the key", &error)))
             }
+            Choice::Start(at) => {
+                print::err(format!("starting {}…", servers[at]));
+                installed[at].start(&site.settings, &app.dirs).await
+            }
             Choice::Server { url, model } => {
                 model::name_server(&app.dirs, &url, model.as_deref()).await
             }
@@ -51,17 +99,5 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
             Err(problem) => error = Some(problem.to_string()),
         }
         site.settings = config::load(&app.dirs, &app.flags)?;
-    };
-    let data = site.dirs.data.clone();
-    let setup = agent::Setup { greeting: stored, ..app.setup(site, endpoint, resume, true) };
-    let agent::Started { conversation, handle } = agent::start(setup)?;
-    tui::run(handle, tui::Options { prompt, ..Default::default() }).await?;
-    if crate::store::Store::peek(&data)?.project_of(&conversation)?.is_some() {
-        let profile = app.flags.profile.iter().map(|name| format!(" --profile {name}"));
-        let profile: String = profile.collect();
-        print::out(format!(
-            "to go on with this conversation: backstay resume {conversation}{profile}"
-        ));
     }
-    Ok(())
 }

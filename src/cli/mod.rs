@@ -24,11 +24,10 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::agent::Setup;
+use crate::agent::{Budget, Models, Setup};
 use crate::config::{Backend, Dirs, Flags, Mode};
-use crate::model::{self, Endpoint};
+use crate::model::Endpoint;
 use crate::problem::Problem;
-use crate::review::Reviewer;
 use crate::sandbox::policy_file::Proof;
 use crate::sandbox::{Site, helper, launcher, real_folder, selftest};
 use crate::store::Store;
@@ -60,6 +59,12 @@ struct Cli {
     /// The model's name
     #[arg(long, global = true)]
     model: Option<String>,
+    /// One of model.providers, or a built-in one such as openai
+    #[arg(long, global = true, value_name = "NAME")]
+    provider: Option<String>,
+    /// How hard the model thinks, in its provider's words
+    #[arg(long, global = true, value_name = "LEVEL")]
+    effort: Option<String>,
     /// Start in this folder
     #[arg(short = 'C', global = true, value_name = "DIR")]
     folder: Option<PathBuf>,
@@ -73,7 +78,7 @@ struct Cli {
 enum Command {
     /// Run one turn with nobody attached
     Exec(exec::Args),
-    /// Open a stored conversation; the project's newest if no ID is given
+    /// Open a stored conversation; with no ID, pick one of the project's
     Resume { id: Option<String> },
     /// List the project's conversations and turns, with each exit and who judged it
     History(history::Args),
@@ -149,8 +154,14 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         return Err(Problem::usage("a prompt or --dry-run cannot come before a subcommand")
             .fix("put a prompt of several words in quotes; see `backstay --help`"));
     }
-    let flags =
-        Flags { mode: cli.mode, sandbox: cli.sandbox, model: cli.model, profile: cli.profile };
+    let flags = Flags {
+        mode: cli.mode,
+        sandbox: cli.sandbox,
+        model: cli.model,
+        profile: cli.profile,
+        provider: cli.provider,
+        effort: cli.effort,
+    };
     let app = App {
         dirs: Dirs::from_env()?,
         flags,
@@ -162,9 +173,12 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
     match cli.command {
         None if cli.dry_run => block_on(status::run(&app, cli.json, true)),
         None => block_on(interactive::run(&app, cli.prompt, resume)).map(done),
-        Some(Command::Resume { id }) => {
-            block_on(interactive::run(&app, None, id.map_or(Resume::Newest, Resume::Id))).map(done)
-        }
+        Some(Command::Resume { id }) => block_on(interactive::run(
+            &app,
+            None,
+            id.map_or(if cli.newest { Resume::Newest } else { Resume::Pick }, Resume::Id),
+        ))
+        .map(done),
         Some(Command::Exec(args)) => block_on(exec::run(&app, args, resume)),
         Some(Command::History(args)) => history::run(&app, &args).map(done),
         Some(Command::Status { json }) => block_on(status::run(&app, json, false)),
@@ -212,6 +226,8 @@ fn termination() -> Result<impl Future<Output = i32>, Problem> {
 enum Resume {
     No,
     Newest,
+    /// The user picks one, unless there is only one.
+    Pick,
     Id(String),
 }
 
@@ -256,7 +272,8 @@ impl App {
         };
         match resume {
             Resume::No => Ok((site, None)),
-            Resume::Newest => {
+            Resume::Pick if store.conversations(&site.project.path)?.len() > 1 => Ok((site, None)),
+            Resume::Newest | Resume::Pick => {
                 let newest = store.conversations(&site.project.path)?.pop();
                 let id = newest.ok_or_else(|| {
                     Problem::failed(format!(
@@ -289,9 +306,8 @@ impl App {
         let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
         endpoint.hide_key();
         Setup {
-            context_window: endpoint.context_window,
-            reviewer: Reviewer::connect(endpoint.clone(), &site.settings),
-            model: model::connect(endpoint, &site.settings),
+            models: Models::connect(endpoint, &site.settings),
+            budget: Budget::default(),
             site,
             resume,
             attached,

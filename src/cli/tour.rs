@@ -93,9 +93,8 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     let handle = agent::start(agent::Setup {
         is_dry: false,
         site,
-        reviewer: Reviewer::new(model.clone(), Duration::from_secs(60)),
-        model,
-        context_window: None,
+        models: agent::Models::fixed(model.clone(), Reviewer::new(model, Duration::from_secs(60))),
+        budget: agent::Budget::default(),
         resume: None,
         attached,
         greeting,
@@ -105,7 +104,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     if attached {
         return tui::run(handle, tui::Options { draft: Some(prompt), ..Default::default() })
             .await
-            .map(|()| 0);
+            .map(|_| 0);
     }
     print::out(format!("› {prompt}"));
     let mut plain = exec::Plain::new(print::out);

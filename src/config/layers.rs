@@ -4,8 +4,19 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
 
-pub const TOOLS: [&str; 8] =
-    ["shell", "job", "read_file", "write_file", "edit_file", "search", "list_files", "run_python"];
+pub const TOOLS: [&str; 11] = [
+    "shell",
+    "job",
+    "read_file",
+    "write_file",
+    "edit_file",
+    "search",
+    "list_files",
+    "run_python",
+    "plan",
+    "task",
+    "skill",
+];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -11,6 +11,8 @@ pub struct Flags {
     pub sandbox: Option<Backend>,
     pub model: Option<String>,
     pub profile: Option<String>,
+    pub provider: Option<String>,
+    pub effort: Option<String>,
 }
 
 /// The environment, as a function so that a test can give its own.
@@ -50,11 +52,15 @@ fn overlay(
     if let Some(url) = variable("BACKSTAY_BASE_URL") {
         check::server_url(&url)
             .map_err(|(flaw, fix)| Problem::usage(format!("BACKSTAY_BASE_URL: {flaw}")).fix(fix))?;
-        model.base_url = Some(url);
+        (model.base_url, model.provider) = (Some(url), None);
     }
     if let Some(api) = variable("BACKSTAY_API") {
         model.api = Some(choice("BACKSTAY_API", &api)?);
     }
+    if let Some(provider) = &flags.provider {
+        model.move_to(provider);
+    }
+    model.reasoning_effort = flags.effort.clone().or(model.reasoning_effort.take());
     if flags.model.as_ref().is_some_and(|name| name.trim().is_empty()) {
         return Err(Problem::usage("--model is empty").fix("name a model, or leave the flag out"));
     }

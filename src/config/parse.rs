@@ -6,7 +6,7 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
-use super::{DockerMode, Rule, Settings, ToolRule, check, keys, rules, secrets};
+use super::{DockerMode, NamedProvider, Price, Rule, Settings, ToolRule, check, keys, rules, secrets};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;
@@ -194,6 +194,15 @@ impl<'a> Source<'a> {
                             ToolRule::SHAPE,
                             ToolRule::check,
                         )?,
+                        "model.providers" => self.check_rules(
+                            (&key, start),
+                            value,
+                            NamedProvider::SHAPE,
+                            NamedProvider::check,
+                        )?,
+                        "model.prices" => {
+                            self.check_rules((&key, start), value, Price::SHAPE, Price::check)?
+                        }
                         _ => {}
                     }
                     let items = value.as_array().into_iter().flat_map(|items| items.iter());
@@ -212,16 +221,20 @@ impl<'a> Source<'a> {
         shape: &'static str,
         check: fn(&T) -> Result<(), check::Flaw>,
     ) -> Result<(), Fault> {
+        let (one, many) = match key.starts_with("model.") {
+            true => ("an entry", "entries"),
+            false => ("a rule", "rules"),
+        };
         let not_a_list = || {
             self.fault(
                 start,
-                format!("`{key}` is a list of rules"),
+                format!("`{key}` is a list of {many}"),
                 format!("start each with [[{key}]], in double brackets"),
             )
         };
         for item in rules.as_array().ok_or_else(not_a_list)?.iter() {
             let wrong = |flaw: &str, fix| {
-                self.fault(item.span().start, format!("a rule in `{key}` is wrong: {flaw}"), fix)
+                self.fault(item.span().start, format!("{one} in `{key}` is wrong: {flaw}"), fix)
             };
             let rule = T::deserialize(ValueDeserializer::from(item.clone())).map_err(|error| {
                 wrong(&error.message().replace("u16", "a port from 1 to 65535"), shape)

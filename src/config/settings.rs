@@ -4,8 +4,8 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CommandSettings, DockerSettings, FileSettings, PythonSettings, Rule, ScreenSettings,
-    ToolSettings, WorkspaceSettings,
+    CommandSettings, DockerSettings, FileSettings, NamedProvider, Price, PythonSettings, Rule,
+    ScreenSettings, ToolSettings, WorkspaceSettings,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,7 @@ pub struct Settings {
     pub workspace: WorkspaceSettings,
     pub commands: CommandSettings,
     pub screen: ScreenSettings,
+    pub instructions: InstructionSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,
     pub python: PythonSettings,
@@ -40,6 +41,8 @@ impl Settings {
 #[serde(default, deny_unknown_fields)]
 pub struct ModelSettings {
     pub name: Option<String>,
+    /// One of `providers`, or a built-in one. It takes the place of `base_url`.
+    pub provider: Option<String>,
     pub base_url: Option<String>,
     pub api: Option<Api>,
     pub context_window: Option<u64>,
@@ -49,12 +52,28 @@ pub struct ModelSettings {
     pub retries: u32,
     /// How long a server may send no event. Unset: it depends on whether the server is local.
     pub timeout_s: Option<u64>,
+    pub providers: Vec<NamedProvider>,
+    pub prices: Vec<Price>,
+}
+
+impl ModelSettings {
+    /// Drops what was said of another server and its model.
+    pub fn move_to(&mut self, provider: &str) {
+        if self.provider.as_deref() != Some(provider) {
+            (self.name, self.base_url, self.api) = (None, None, None);
+            (self.context_window, self.max_output_tokens) = (None, None);
+            self.provider = Some(provider.to_owned());
+        }
+    }
 }
 
 impl Default for ModelSettings {
     fn default() -> Self {
         Self {
             name: None,
+            provider: None,
+            providers: Vec::new(),
+            prices: Vec::new(),
             base_url: None,
             api: None,
             context_window: None,
@@ -63,6 +82,19 @@ impl Default for ModelSettings {
             retries: 5,
             timeout_s: None,
         }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct InstructionSettings {
+    /// Whether `AGENTS.md`, skills and Markdown commands are read.
+    pub enabled: bool,
+}
+
+impl Default for InstructionSettings {
+    fn default() -> Self {
+        Self { enabled: true }
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::http::{self, Server};
+use crate::config::Price;
 use crate::problem::Problem;
 
 pub const WAIT: Duration = Duration::from_secs(20);
@@ -18,6 +19,26 @@ const WINDOWS: [&str; 4] =
 pub struct Listed {
     pub id: String,
     pub context_window: Option<u64>,
+    pub price: Option<Price>,
+}
+
+impl Listed {
+    pub fn can_chat(&self) -> bool {
+        !NOT_FOR_CHAT.iter().any(|word| self.id.to_lowercase().contains(word))
+    }
+}
+
+/// As OpenRouter gives it: text, in dollars for one token. A negative one means that it varies.
+fn price(model: &str, pricing: &Value) -> Option<Price> {
+    let of = |field: &str| Some(pricing[field].as_str()?.parse::<f64>().ok()? * 1e6);
+    let price = Price {
+        model: model.to_owned(),
+        input: of("prompt")?,
+        output: of("completion")?,
+        cache_read: of("input_cache_read"),
+        cache_write: of("input_cache_write"),
+    };
+    price.check().is_ok().then_some(price)
 }
 
 pub async fn list(server: &Server, wait: Duration) -> Result<Vec<Listed>, Problem> {
@@ -40,7 +61,11 @@ pub async fn list(server: &Server, wait: Duration) -> Result<Vec<Listed>, Proble
     let listed = models.iter().filter_map(|model| {
         let id = model["id"].as_str().filter(|id| (1..=512).contains(&id.len()))?.to_owned();
         let window = WINDOWS.iter().find_map(|field| model.pointer(field)?.as_u64());
-        Some(Listed { id, context_window: window.filter(|&tokens| tokens > 0) })
+        Some(Listed {
+            price: price(&id, &model["pricing"]),
+            id,
+            context_window: window.filter(|&tokens| tokens > 0),
+        })
     });
     Ok(listed.collect())
 }
@@ -49,6 +74,6 @@ pub async fn list(server: &Server, wait: Duration) -> Result<Vec<Listed>, Proble
 pub fn find<'a>(models: &'a [Listed], name: Option<&str>) -> Option<&'a Listed> {
     models.iter().find(|model| match name {
         Some(name) => model.id == name || model.id.strip_suffix(":latest") == Some(name),
-        None => !NOT_FOR_CHAT.iter().any(|word| model.id.to_lowercase().contains(word)),
+        None => model.can_chat(),
     })
 }

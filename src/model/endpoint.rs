@@ -8,7 +8,7 @@ use super::catalog::{self, Listed};
 use super::http::Server;
 use super::providers::{self, LocalServer, Provider};
 use crate::config::credentials::{self, Key};
-use crate::config::{self, Api, Dirs, ModelSettings, Settings, Variables};
+use crate::config::{self, Api, Dirs, ModelSettings, Price, Settings, Variables};
 use crate::problem::Problem;
 
 const PROBE_WAIT: Duration = Duration::from_secs(2);
@@ -22,6 +22,8 @@ pub struct Endpoint {
     pub source: String,
     pub key_source: Option<String>,
     pub context_window: Option<u64>,
+    /// As the server lists it.
+    pub price: Option<Price>,
     pub(super) key: Option<Key>,
 }
 
@@ -37,6 +39,25 @@ impl Endpoint {
     /// Whether the server is on this machine or a private network.
     pub fn is_nearby(&self) -> bool {
         super::http::is_nearby(&self.base_url)
+    }
+
+    /// The models that its server offers for chat.
+    pub async fn models(&self, wait: Duration) -> Result<Vec<Listed>, Problem> {
+        let models = catalog::list(&self.server(), wait).await?;
+        Ok(models.into_iter().filter(Listed::can_chat).collect())
+    }
+
+    /// Whether it is a known provider's, whose list of models is worth asking for unbidden.
+    pub fn is_hosted(&self) -> bool {
+        providers::at(&self.base_url).is_some()
+    }
+
+    /// Takes from the server's list what is not known yet.
+    pub fn learn(&mut self, models: &[Listed]) {
+        if let Some(listed) = catalog::find(models, Some(&self.model)) {
+            self.context_window = self.context_window.or(listed.context_window);
+            self.price = listed.price.clone();
+        }
     }
 
     pub(super) fn server(&self) -> Server {
@@ -57,6 +78,9 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     async fn run(&self) -> Result<Option<Endpoint>, Problem> {
+        if let Some(name) = &self.settings.provider {
+            return self.of_provider(name).await.map(Some);
+        }
         if let Some(url) = &self.settings.base_url {
             let variable = "BACKSTAY_BASE_URL";
             let source = self.variable(variable).map_or("the config", |_| variable);
@@ -90,9 +114,44 @@ impl Search<'_> {
         }
     }
 
+    async fn of_provider(&self, name: &str) -> Result<Endpoint, Problem> {
+        let source = format!("the provider {name}");
+        let mut settings = ModelSettings { base_url: None, ..self.settings.clone() };
+        let Some(own) = self.settings.providers.iter().find(|own| own.name == name) else {
+            let hosted = providers::hosted();
+            let known = hosted.iter().find(|known| known.name.eq_ignore_ascii_case(name));
+            let known = known.ok_or_else(|| {
+                let own = self.settings.providers.iter().map(|own| own.name.clone());
+                let names: Vec<_> =
+                    own.chain(hosted.iter().map(|it| it.name.to_lowercase())).collect();
+                Problem::usage(format!("there is no provider {name:?}"))
+                    .fix(format!("use one of {}, or add a [[model.providers]]", names.join(", ")))
+            })?;
+            let url = self.moved(known).map_or(known.url.clone(), |(url, _)| url);
+            return Search { settings: &settings, ..*self }
+                .at(&checked(&url, &source)?, &source)
+                .await;
+        };
+        settings.api = own.api.or(settings.api);
+        settings.name = settings.name.or(own.model.clone());
+        let (search, url) =
+            (Search { settings: &settings, ..*self }, checked(&own.base_url, &source)?);
+        let Some(variable) = &own.key_variable else { return search.at(&url, &source).await };
+        // Its name is not repeated, since it may be a key that was pasted there.
+        let key = self.variable(variable).ok_or_else(|| {
+            Problem::usage(format!("the key_variable of {source} is not set"))
+                .fix("export it, or leave key_variable out and use `backstay login URL`")
+        })?;
+        let key = (Key::new(&key, variable)?, variable.clone());
+        search.completed(search.unnamed(&url, &source, Some(key))).await
+    }
+
     async fn at(&self, url: &str, source: &str) -> Result<Endpoint, Problem> {
-        let endpoint = self.unnamed(url, source, self.key(url).await?);
-        let models = if self.settings.name.is_some() || providers::at(url).is_some() {
+        self.completed(self.unnamed(url, source, self.key(url).await?)).await
+    }
+
+    async fn completed(&self, endpoint: Endpoint) -> Result<Endpoint, Problem> {
+        let models = if self.settings.name.is_some() || endpoint.is_hosted() {
             Vec::new()
         } else {
             catalog::list(&endpoint.server(), catalog::WAIT).await?
@@ -114,6 +173,7 @@ impl Search<'_> {
             source: source.to_owned(),
             key_source,
             context_window: self.settings.context_window,
+            price: None,
             key,
         }
     }
@@ -130,9 +190,9 @@ impl Search<'_> {
                 .fix("load one in the server, or name one with --model")
         })?;
         let known = usual.filter(|provider| provider.model == name).and_then(|p| p.context_window);
-        endpoint.context_window =
-            endpoint.context_window.or(listed.and_then(|model| model.context_window)).or(known);
         endpoint.model = name.to_owned();
+        endpoint.learn(models);
+        endpoint.context_window = endpoint.context_window.or(known);
         Ok(endpoint)
     }
 
@@ -184,7 +244,12 @@ impl Search<'_> {
             None => providers::local().to_vec(),
             Some(list) => (list.split(',').filter(|url| !url.trim().is_empty()))
                 .map(|url| {
-                    Ok(LocalServer { name: "a server".into(), url: checked(url, variable)? })
+                    Ok(LocalServer {
+                        name: "a server".into(),
+                        url: checked(url, variable)?,
+                        start: None,
+                        needs: None,
+                    })
                 })
                 .collect::<Result<_, Problem>>()?,
         };

@@ -35,6 +35,13 @@ const STALE_REASONING: [&str; 4] =
     ["signature", "encrypted_content", "encrypted content", "required following item"];
 const REASONING: [&str; 4] = ["thinking", "thought", "reasoning", "encrypted"];
 
+const OVERFLOW_FIX: &str = "start a new conversation, or give a local server a larger context";
+
+/// Whether the server said that the request does not fit the model's context.
+pub fn is_overflow(problem: &Problem) -> bool {
+    problem.fix.as_deref() == Some(OVERFLOW_FIX)
+}
+
 #[derive(Debug)]
 pub struct Failure {
     pub problem: Problem,
@@ -125,7 +132,7 @@ impl Refusal<'_> {
             }
             _ if status == 413 || (status != 429 && says(&OVERFLOW)) => lasting(
                 "says that the conversation is too long for the model's context",
-                "start a new conversation, or give a local server a larger context",
+                OVERFLOW_FIX,
             ),
             _ if says(&STALE_REASONING) && says(&REASONING) => Failure {
                 problem: problem("rejected earlier reasoning", "start a new conversation"),

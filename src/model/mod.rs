@@ -6,15 +6,18 @@ mod cut;
 mod endpoint;
 mod failure;
 mod http;
+pub mod local;
 mod providers;
 mod setup;
 mod sse;
 mod types;
 mod wire;
 
+pub use catalog::Listed;
 pub use client::connect;
 pub use cut::was_cut;
 pub use endpoint::{Endpoint, resolve};
+pub use failure::is_overflow;
 pub use providers::providers;
 pub use setup::{name_server, server_named, store_key};
 pub use types::*;

@@ -44,6 +44,9 @@ pub(super) enum Quirk {
 pub(super) struct LocalServer {
     pub name: String,
     pub url: String,
+    /// The command that starts it, and what gives it a model.
+    pub start: Option<Vec<String>>,
+    pub needs: Option<String>,
 }
 
 impl Provider {

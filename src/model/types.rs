@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
+use crate::config::Price;
 use crate::problem::Problem;
 
 pub trait Model: Send + Sync {
@@ -95,6 +96,32 @@ pub struct Usage {
     pub input: u64,
     pub cached: u64,
     pub output: u64,
+    /// The part of the prompt that was written to a cache, where that has a price of its own.
+    #[serde(default)]
+    pub cache_written: u64,
+}
+
+impl Usage {
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(more.input),
+            cached: self.cached.saturating_add(more.cached),
+            output: self.output.saturating_add(more.output),
+            cache_written: self.cache_written.saturating_add(more.cache_written),
+        }
+    }
+
+    /// In dollars.
+    pub fn cost(self, price: &Price) -> f64 {
+        let fresh = self.input.saturating_sub(self.cached).saturating_sub(self.cache_written);
+        let parts = [
+            (fresh, price.input),
+            (self.cached, price.cache_read.unwrap_or(price.input)),
+            (self.cache_written, price.cache_write.unwrap_or(price.input)),
+            (self.output, price.output),
+        ];
+        parts.into_iter().map(|(tokens, dollars)| tokens as f64 * dollars / 1e6).sum()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -127,6 +154,11 @@ pub enum Progress {
 }
 
 impl Reply {
+    /// The name of the model that made it.
+    pub fn model(&self) -> &str {
+        self.origin.splitn(3, ' ').nth(2).unwrap_or_default()
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.blocks.iter().filter_map(|block| match block {
             Block::ToolCall(call) => Some(call),

@@ -3,7 +3,7 @@
 pub mod eval;
 mod verdict;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use serde_json::Value;
 pub use verdict::{Ruling, Verdict};
 
 use crate::config::Settings;
-use crate::model::{self, Endpoint, Message, Model, Request, Stop};
+use crate::model::{self, Endpoint, Message, Model, Request, Stop, Usage};
 use crate::policy::exit::ExitKind;
 use crate::problem::Problem;
 
@@ -28,6 +28,8 @@ const WHOLE_ANSWER: u32 = 5;
 pub struct Reviewer {
     model: Arc<dyn Model>,
     deadline: Duration,
+    /// Since it was last taken.
+    spent: Arc<Mutex<Usage>>,
 }
 
 /// All that the reviewer learns. There is no place in it for tool output or the agent's prose.
@@ -47,7 +49,7 @@ pub struct Opening {
 
 impl Reviewer {
     pub fn new(model: Arc<dyn Model>, silence: Duration) -> Self {
-        Self { model, deadline: silence * WHOLE_ANSWER }
+        Self { model, deadline: silence * WHOLE_ANSWER, spent: Arc::default() }
     }
 
     /// On the conversation's server.
@@ -69,6 +71,10 @@ impl Reviewer {
 
     pub fn name(&self) -> &str {
         self.model.name()
+    }
+
+    pub fn take_spent(&self) -> Usage {
+        std::mem::take(&mut self.spent.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// The model's own answer, which `Verdict::ruling` caps.
@@ -98,6 +104,8 @@ impl Reviewer {
                 self.deadline.as_secs()
             ))
         })??;
+        let spent = self.take_spent().plus(reply.usage);
+        *self.spent.lock().unwrap_or_else(PoisonError::into_inner) = spent;
         if model::was_cut(&request, &reply) {
             return Err(Problem::failed("its server cut the case to fit the context"));
         }

@@ -60,7 +60,11 @@ impl Site {
             None if dirs.home.starts_with(&folder) => (unregistered(), Standing::Home),
             None => (unregistered(), Standing::Unregistered),
         };
-        let variables = Variables(std::env::vars_os().collect());
+        let mut variables = Variables(std::env::vars_os().collect());
+        // Its name need not look secret.
+        for name in settings.model.providers.iter().filter_map(|it| it.key_variable.as_ref()) {
+            variables.0.remove(std::ffi::OsStr::new(name));
+        }
         Ok(Self {
             dirs,
             settings,

@@ -9,7 +9,57 @@ use crate::problem::Problem;
 
 const EARLIER_PROMPTS: u32 = 500;
 
+/// How much of a conversation's prompts can be searched.
+const SEARCHED: u32 = 20_000;
+
+pub struct Overview {
+    pub id: String,
+    /// Milliseconds since its last turn began.
+    pub age: i64,
+    pub turns: u32,
+    /// In their order, each on a line of its own.
+    pub prompts: String,
+}
+
 impl Store {
+    /// The project's conversations; the newest comes first.
+    pub fn overviews(&self, project: &Path) -> Result<Vec<Overview>, Problem> {
+        self.db.with(|db| {
+            let mut query = db.prepare(
+                "SELECT id, max(at), count(*),
+                    substr(group_concat(coalesce(body ->> 'prompt', ''), char(10) ORDER BY number), 1, ?)
+                 FROM conversations JOIN events ON conversation = id
+                 WHERE project = ? AND kind = 'turn_started' AND json_valid(body)
+                 GROUP BY id ORDER BY max(number) DESC",
+            )?;
+            let rows = query.query_map((SEARCHED, bytes(project)), |row| {
+                let age = now_ms() - row.get::<_, i64>(1)?;
+                Ok(Overview { id: row.get(0)?, age, turns: row.get(2)?, prompts: row.get(3)? })
+            });
+            rows?.collect()
+        })
+    }
+
+    /// Makes a conversation of all that came before this turn of another.
+    pub fn fork(&self, from: &str, turn: u32, to: &str) -> Result<(), Problem> {
+        self.db.with(|db| {
+            let all = db.unchecked_transaction()?;
+            all.execute(
+                "INSERT INTO conversations SELECT ?2, project FROM conversations WHERE id = ?1",
+                (from, to),
+            )?;
+            all.execute(
+                "INSERT INTO events (conversation, at, kind, body)
+                 SELECT ?2, at, kind, body FROM events WHERE conversation = ?1 AND number < (
+                    SELECT number FROM events
+                    WHERE conversation = ?1 AND kind = 'turn_started' AND body ->> 'turn' = ?3
+                 ) ORDER BY number",
+                (from, to, turn),
+            )?;
+            all.commit()
+        })
+    }
+
     pub fn add_conversation(&self, id: &str, project: &Path) -> Result<(), Problem> {
         self.db.with(|db| {
             db.execute("INSERT OR IGNORE INTO conversations VALUES (?, ?)", (id, bytes(project)))

@@ -98,7 +98,7 @@ pub fn add_cautions(
         Request::Shell(_) => is_local || prepared.leaves(),
         Request::Job(_) => is_local && !request.is_read_only(),
         Request::Python(_) => settings.python.backend == PythonBackend::Local,
-        Request::File(_) => false,
+        _ => false,
     };
     prepared.is_unchecked =
         is_on_host && (prepared.opaque || !matches!(request, Request::Shell(_)));

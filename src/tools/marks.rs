@@ -16,7 +16,7 @@ pub fn check_code(request: &Request) -> Result<(), Failure> {
         Request::Shell(shell) => ("the command", shell.command.as_str()),
         Request::Python(python) => ("the code", python.code.as_str()),
         Request::Job(job) => ("the input", job.text.as_deref().unwrap_or_default()),
-        Request::File(_) => return Ok(()),
+        _ => return Ok(()),
     };
     let fix = "Leave it out: have the program read the value from where it is.";
     marks::first(text).map_or(Ok(()), |mark| Err(refusal(mark, place, fix)))

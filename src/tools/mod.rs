@@ -6,6 +6,7 @@ mod gates;
 mod host_losses;
 mod install;
 mod jobs;
+pub mod knowledge;
 mod losses;
 mod marks;
 mod needs;
@@ -34,7 +35,7 @@ pub use losses::refuse_loss;
 pub use oversight::Oversight;
 pub use prepare::Explainer;
 pub use rehearsal::Rehearsed;
-pub use request::Request;
+pub use request::{PlanStep, Request, StepStatus};
 pub use shell::named_paths;
 pub use terminal::Prompt;
 
@@ -68,6 +69,8 @@ pub struct Outcome {
     /// A few words for the user.
     pub summary: String,
     pub exit_code: Option<i32>,
+    /// Where it worked, so that the guides of that folder apply.
+    pub folder: Option<PathBuf>,
     pub diffs: Vec<FileDiff>,
     pub blocked: Vec<String>,
     pub quarantined: Vec<Quarantined>,
@@ -78,7 +81,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn ok(output: impl Into<String>, summary: impl Into<String>) -> Self {
+    pub fn ok(output: impl Into<String>, summary: impl Into<String>) -> Self {
         Self { output: output.into(), summary: summary.into(), ..Self::default() }
     }
 
@@ -209,7 +212,7 @@ impl Toolbox {
         let mut prepared = match request {
             Request::Shell(shell) => prepare::prepare(self, shell, context)?,
             Request::File(file) => files::prepare(&self.sandbox, file, context)?,
-            Request::Job(_) | Request::Python(_) => {
+            _ => {
                 let gating = gates::gating(request.tool(), &context.site)?;
                 let exits = Vec::from_iter(gating.exit(gating.of_tool(), None));
                 Prepared { exits, ..Prepared::default() }
@@ -229,7 +232,7 @@ impl Toolbox {
             }
             _ if request.is_read_only() => return self.execute(request, context),
             Request::File(file) => files::scope(file, context),
-            Request::Job(_) | Request::Python(_) => context.scope(Vec::new()),
+            _ => context.scope(Vec::new()),
         };
         if !request.is_read_only() {
             self.outset();
@@ -273,6 +276,12 @@ impl Toolbox {
             Request::Python(python) => python::run(self, python, context),
             Request::Job(job) => self.jobs.call(job, &context.stop),
             Request::File(file) => files::run(self, file, context),
+            Request::Skill(skill) => {
+                knowledge::Library { toolbox: self, site: &context.site }.load_skill(&skill.name)
+            }
+            Request::Plan(_) | Request::Task(_) => {
+                Err("the agent runs this tool".to_owned().into())
+            }
         };
         outcome.unwrap_or_else(Outcome::from)
     }

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, Error};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::policy::command::{Handles, Line};
@@ -13,7 +13,58 @@ pub enum Request {
     Job(Job),
     File(File),
     Python(Python),
+    Skill(Skill),
+    /// The agent itself carries out these two, once they have passed the gates.
+    Plan(Plan),
+    Task(Task),
 }
+
+#[derive(Deserialize)]
+pub struct Skill {
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Task {
+    pub prompt: String,
+}
+
+#[derive(Deserialize)]
+pub struct Plan {
+    #[serde(alias = "plan")]
+    pub steps: Vec<PlanStep>,
+}
+
+/// A stored format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlanStep {
+    #[serde(alias = "content")]
+    pub step: String,
+    #[serde(default)]
+    pub status: StepStatus,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    #[default]
+    Pending,
+    InProgress,
+    #[serde(alias = "done")]
+    Completed,
+}
+
+impl StepStatus {
+    pub fn mark(self) -> &'static str {
+        match self {
+            Self::Pending => "[ ]",
+            Self::InProgress => "[>]",
+            Self::Completed => "[x]",
+        }
+    }
+}
+
+const MAX_STEPS: usize = 50;
 
 #[derive(Deserialize)]
 pub struct Python {
@@ -142,6 +193,19 @@ impl Request {
                 Self::Shell(Box::new(Shell { line: Line::read(&handles.script), handles, ..shell }))
             }
             "run_python" => Self::Python(read(tool, arguments)?),
+            "skill" => Self::Skill(read(tool, arguments)?),
+            "task" => match read(tool, arguments)? {
+                Task { prompt } if prompt.trim().is_empty() => {
+                    return Err("bad arguments for task: prompt is empty".into());
+                }
+                task => Self::Task(task),
+            },
+            "plan" => match read(tool, arguments)? {
+                Plan { steps } if steps.len() > MAX_STEPS => {
+                    return Err(format!("a plan has at most {MAX_STEPS} steps"));
+                }
+                plan => Self::Plan(plan),
+            },
             "job" => Self::Job(read(tool, arguments)?),
             "read_file" => Self::File(File::Read(read(tool, arguments)?)),
             "write_file" => Self::File(File::Write(read(tool, arguments)?)),
@@ -158,6 +222,9 @@ impl Request {
             Self::Job(_) => "job",
             Self::File(file) => file.tool(),
             Self::Python(_) => "run_python",
+            Self::Skill(_) => "skill",
+            Self::Plan(_) => "plan",
+            Self::Task(_) => "task",
         }
     }
 
@@ -172,6 +239,9 @@ impl Request {
         match self {
             Self::Shell(shell) => shell.command.clone(),
             Self::Python(python) => format!("python\n{}", python.code),
+            Self::Skill(skill) => format!("skill {}", skill.name),
+            Self::Plan(_) => "plan".to_owned(),
+            Self::Task(task) => format!("task: {}", task.prompt.trim()),
             Self::Job(job) => {
                 let details = job.id.iter().map(u32::to_string).chain(job.text.clone());
                 ["job".to_owned(), job.action.clone()]
@@ -195,6 +265,8 @@ impl Request {
             Self::Job(job) => job.action != "input",
             Self::File(file) => !file.writes(),
             Self::Python(_) => false,
+            // A task's own calls are each judged.
+            Self::Skill(_) | Self::Plan(_) | Self::Task(_) => true,
         }
     }
 
@@ -206,8 +278,8 @@ impl Request {
                     && shell.needs.is_empty()
                     && !shell.line.programs().contains(&"cd")
             }
-            Self::Job(_) | Self::Python(_) => false,
             Self::File(_) => self.is_read_only(),
+            _ => false,
         }
     }
 

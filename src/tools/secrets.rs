@@ -116,6 +116,9 @@ fn allowance(
     is_bound: bool,
 ) -> Result<Allowance, Failure> {
     let (site, line) = (&*context.site, &shell.line);
+    if site.is_wary {
+        return Ok(Allowance::Withheld(None));
+    }
     let entries = || site.settings.secrets.of(name);
     if is_bound && entries().any(|entry| entry.any_command) {
         return Ok(Allowance::Given("any command".into()));

@@ -204,7 +204,8 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     }
     notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
     let reach = Some(report::reach(&view.plan, site, &finished.traffic.reached));
-    Ok(Outcome { reach, blocked, wanted, ..outcome(output, notes, finished, site) })
+    let folder = Some(lock(&toolbox.shell).folder(site));
+    Ok(Outcome { reach, blocked, wanted, folder, ..outcome(output, notes, finished, site) })
 }
 
 /// Keeps the shell's folder and variables for the next call, and says what the model should know of that.

@@ -13,7 +13,7 @@ use super::layout::highlight;
 use super::screen::{Screen, Signals};
 use super::transcript::Entry;
 use super::{Options, handover};
-use crate::agent::protocol::Handle;
+use crate::agent::protocol::{Handle, Switch};
 use crate::problem::Problem;
 
 /// The least time between frames, and the same when a key waits for its echo.
@@ -22,8 +22,8 @@ const ECHO: Duration = Duration::from_millis(2);
 /// Keys closer together than this were not typed.
 const BURST: Duration = Duration::from_millis(8);
 
-/// Shows a conversation until the user leaves, then waits for the core to end.
-pub async fn run(mut handle: Handle, options: Options) -> Result<(), Problem> {
+/// Shows a conversation until the user leaves, then waits for the core to end. Gives the one to open next.
+pub async fn run(mut handle: Handle, options: Options) -> Result<Option<Switch>, Problem> {
     let mut signals = Signals::listen()?;
     let ended = converse(App::new(options), &mut handle, &mut signals).await;
     let Handle { commands, mut events } = handle;
@@ -32,7 +32,11 @@ pub async fn run(mut handle: Handle, options: Options) -> Result<(), Problem> {
     ended
 }
 
-async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Result<(), Problem> {
+async fn converse(
+    mut app: App,
+    core: &mut Handle,
+    signals: &mut Signals,
+) -> Result<Option<Switch>, Problem> {
     let mut screen = Screen::enter()?;
     let mut drawn: Option<Instant> = None;
     let mut due = Some(Instant::now());
@@ -44,11 +48,12 @@ async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Res
                 Effect::Copy(text) => screen.copy(&text)?,
                 Effect::Redraw => screen.forget()?,
                 Effect::Suspend => screen = screen.suspend()?,
-                Effect::Quit => return Ok(()),
+                Effect::Quit => return Ok(None),
+                Effect::Switch(switch) => return Ok(Some(switch)),
                 Effect::Edit => {
                     drop(screen);
                     if !edit(&mut app, core, signals).await {
-                        return Ok(());
+                        return Ok(None);
                     }
                     screen = Screen::enter()?;
                 }
@@ -56,7 +61,7 @@ async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Res
         }
         if let Some(question) = app.take_handover(Instant::now()) {
             if !handover::run(question, &mut screen, &mut app, core, signals).await? {
-                return Ok(());
+                return Ok(None);
             }
             due = Some(Instant::now());
         }
@@ -68,9 +73,9 @@ async fn converse(mut app: App, core: &mut Handle, signals: &mut Signals) -> Res
         let mut gap = FRAME;
         tokio::select! {
             biased;
-            _ = signals.next() => return Ok(()),
+            _ = signals.next() => return Ok(None),
             event = screen.event() => {
-                let Some(event) = event else { return Ok(()) };
+                let Some(event) = event else { return Ok(None) };
                 let mut inputs = Vec::from_iter(Input::read(event));
                 if app.is_asking() && let Ok(Some(event)) = timeout(BURST, screen.event()).await {
                     inputs.extend(Input::read(event));

@@ -2,13 +2,15 @@
 
 use super::layout::{Rich, count};
 use super::theme::{PLAIN, THEME};
-use crate::agent::protocol::{Mode, Status};
+use crate::agent::protocol::{Mode, Status, Usage};
 
 /// Each step gives up a little more than the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Squeeze {
     None,
+    NoTokens,
     ShortContext,
+    NoUnknownCost,
     ShortProject,
     ShortModel,
     NoBranch,
@@ -19,17 +21,28 @@ enum Squeeze {
 
 pub fn line(status: &Status, columns: usize) -> Rich {
     use Squeeze::*;
-    [None, ShortContext, ShortProject, ShortModel, NoBranch, NoNetwork, NoProject, NoModel]
-        .into_iter()
-        .find_map(|squeeze| {
-            let (left, middle, right) =
-                (safety(status, squeeze), place(status, squeeze), model(status, squeeze));
-            let spare = columns.checked_sub(left.width() + middle.width() + right.width())?;
-            let needed = if middle.is_empty() { 2 } else { 4 };
-            (spare >= needed)
-                .then(|| left.then(&Rich::blank(spare / 2)).then(&middle).spread(&right, columns))
-        })
-        .unwrap_or_else(|| safety(status, NoModel).clipped(columns))
+    [
+        None,
+        NoTokens,
+        ShortContext,
+        NoUnknownCost,
+        ShortProject,
+        ShortModel,
+        NoBranch,
+        NoNetwork,
+        NoProject,
+        NoModel,
+    ]
+    .into_iter()
+    .find_map(|squeeze| {
+        let (left, middle, right) =
+            (safety(status, squeeze), place(status, squeeze), model(status, squeeze));
+        let spare = columns.checked_sub(left.width() + middle.width() + right.width())?;
+        let needed = if middle.is_empty() { 2 } else { 4 };
+        (spare >= needed)
+            .then(|| left.then(&Rich::blank(spare / 2)).then(&middle).spread(&right, columns))
+    })
+    .unwrap_or_else(|| safety(status, NoModel).clipped(columns))
 }
 
 fn safety(status: &Status, squeeze: Squeeze) -> Rich {
@@ -78,23 +91,60 @@ fn model(status: &Status, squeeze: Squeeze) -> Rich {
         }
         _ => Rich::new(&status.model, THEME.dim),
     };
-    let used = status.context_used;
-    if used == 0 {
-        return line;
+    if let Some(effort) = status.effort.as_ref().filter(|_| squeeze < Squeeze::ShortModel) {
+        line.push(&format!(" ({effort})"), THEME.dim);
     }
+    let parts = [context(status, squeeze), spending(status, squeeze), cost(status, squeeze)];
+    for part in parts.into_iter().flatten() {
+        line.push(if line.is_empty() { "" } else { " · " }, THEME.dim);
+        line.append(&part);
+    }
+    line
+}
+
+fn context(status: &Status, squeeze: Squeeze) -> Option<Rich> {
+    let used = Some(status.context_used).filter(|used| *used > 0)?;
     let percent =
         status.context_window.and_then(|window| used.saturating_mul(100).checked_div(window));
     let (amount, unit) = match percent {
         Some(0) => ("<1%".to_owned(), " of context"),
         Some(percent) => (format!("{percent}%"), " of context"),
-        None if used < 1000 => (used.to_string(), " tokens"),
-        None => (format!("{:.1}k", used as f64 / 1000.0), " tokens"),
+        None => (tokens(used), " tokens"),
     };
-    if !line.is_empty() {
-        line.push(" · ", THEME.dim);
-    }
     let style = if percent >= Some(80) { THEME.warning.bold() } else { THEME.dim };
-    line.with(&amount, style).with(if squeeze == Squeeze::None { unit } else { "" }, style)
+    Some(
+        Rich::new(&amount, style)
+            .with(if squeeze < Squeeze::ShortContext { unit } else { "" }, style),
+    )
+}
+
+fn spending(status: &Status, squeeze: Squeeze) -> Option<Rich> {
+    let Usage { input, cached, output, .. } = status.spent;
+    let hits =
+        cached.saturating_mul(100).checked_div(input).filter(|_| squeeze == Squeeze::None)?;
+    Some(Rich::new(
+        &format!("{} in, {hits}% cached, {} out", tokens(input), tokens(output)),
+        THEME.dim,
+    ))
+}
+
+fn cost(status: &Status, squeeze: Squeeze) -> Option<Rich> {
+    let text = match status.cost {
+        _ if status.spent == Usage::default() => return None,
+        Some(dollars) if dollars > 0.0 && dollars < 0.005 => "<$0.01".to_owned(),
+        Some(dollars) => format!("${dollars:.2}"),
+        None if squeeze < Squeeze::NoUnknownCost => "cost unknown".to_owned(),
+        None => return None,
+    };
+    Some(Rich::new(&text, THEME.dim))
+}
+
+fn tokens(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
 }
 
 fn last_part(path: &str) -> &str {

@@ -9,12 +9,14 @@ mod dialog;
 mod editor;
 mod event_loop;
 mod footer;
+mod fuzzy;
 mod handover;
 mod help;
 mod input;
 mod keys;
 mod layout;
 mod panel;
+mod picker;
 mod screen;
 pub mod setup;
 #[cfg(test)]
@@ -29,6 +31,8 @@ pub use layout::diff::diff_text;
 pub struct Options {
     /// Sent at once.
     pub prompt: Option<String>,
+    /// So is this.
+    pub first: Option<crate::agent::protocol::Command>,
     /// Waits in the composer.
     pub draft: Option<String>,
 }

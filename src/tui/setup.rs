@@ -15,8 +15,16 @@ use crate::problem::Problem;
 
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Choice {
-    Key { provider: String, key: String },
-    Server { url: String, model: Option<String> },
+    Key {
+        provider: String,
+        key: String,
+    },
+    Server {
+        url: String,
+        model: Option<String>,
+    },
+    /// The place of a server that is installed.
+    Start(usize),
     Tour,
     Quit,
 }
@@ -29,10 +37,14 @@ const WAYS: [(&str, &str); 4] = [
 ];
 
 /// `error` says why the last choice failed.
-pub async fn run(providers: &[String], error: Option<&str>) -> Result<Choice, Problem> {
+pub async fn run(
+    providers: &[String],
+    servers: &[String],
+    error: Option<&str>,
+) -> Result<Choice, Problem> {
     let mut signals = Signals::listen()?;
     let mut screen = Screen::enter()?;
-    let mut setup = Setup::new(providers, error);
+    let mut setup = Setup::new(providers, error).offering(servers);
     loop {
         screen.draw(|frame| setup.draw(frame))?;
         let event = tokio::select! {
@@ -62,6 +74,8 @@ enum Step {
 
 pub(super) struct Setup<'a> {
     providers: &'a [String],
+    /// The ways that come before the usual ones.
+    starts: Vec<String>,
     error: Option<String>,
     step: Step,
     selected: usize,
@@ -71,12 +85,29 @@ pub(super) struct Setup<'a> {
 impl<'a> Setup<'a> {
     pub fn new(providers: &'a [String], error: Option<&str>) -> Self {
         let error = error.map(str::to_owned);
-        Self { providers, error, step: Step::Way, selected: 0, field: Field::default() }
+        Self {
+            providers,
+            starts: Vec::new(),
+            error,
+            step: Step::Way,
+            selected: 0,
+            field: Field::default(),
+        }
+    }
+
+    fn offering(self, servers: &[String]) -> Self {
+        Self { starts: servers.iter().map(|name| format!("Start {name}")).collect(), ..self }
     }
 
     fn options(&self) -> Vec<(&str, &str)> {
         match self.step {
-            Step::Way => WAYS.to_vec(),
+            Step::Way => {
+                let starts = self
+                    .starts
+                    .iter()
+                    .map(|way| (way.as_str(), "it is installed, and serves no model now"));
+                starts.chain(WAYS).collect()
+            }
             Step::Provider => self.providers.iter().map(|name| (name.as_str(), "")).collect(),
             _ => Vec::new(),
         }
@@ -129,7 +160,10 @@ impl<'a> Setup<'a> {
         let text = self.field.text().trim().to_owned();
         let is_word = !text.is_empty() && text.chars().all(|c| c.is_ascii_graphic());
         match &self.step {
-            Step::Way => match self.selected {
+            Step::Way if self.selected < self.starts.len() => {
+                return Some(Choice::Start(self.selected));
+            }
+            Step::Way => match self.selected - self.starts.len() {
                 0 => self.go(Step::Provider),
                 1 => self.go(Step::Url),
                 2 => return Some(Choice::Tour),

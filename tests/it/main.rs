@@ -4,6 +4,7 @@
 mod backends;
 mod commands;
 mod config;
+mod daily;
 mod exits;
 mod file_tools;
 mod grants;

@@ -91,11 +91,11 @@ fn a_denied_exit_does_not_run_and_its_note_reaches_the_model() {
 #[test]
 fn typing_and_pasting_over_a_dialog_allow_nothing() {
     let (world, server) = copying_out();
-    server.push(Step::text("Any day it is."));
     let mut terminal = Terminal::backstay(&world, &["file the report"]);
     terminal.wait_for_dialog();
     terminal.submit("any day").paste("y").wait_for("› y");
-    assert_has(&terminal.wait_for_dialog(), "queued: any day");
+    assert_has(&terminal.wait_for_dialog(), "at the next step: any day");
+    server.replace(vec![Step::text("Any day it is.")]);
     terminal.send(ESC).wait_for_end("Any day it is.");
     assert!(!world.path("~/notes/report.md").exists());
 }

@@ -47,6 +47,7 @@ pub fn of_command(exit: &Exit, line: &str, site: &Site) -> ExitRecord {
         tool: "shell".into(),
         arguments: Default::default(),
         title: line.into(),
+        task: None,
     };
     let is_ruled = rules::matching(exit, site).is_some();
     record(exit, &call, site, site.settings.permissions.mode, &[line], is_ruled)

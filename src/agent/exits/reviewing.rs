@@ -49,11 +49,10 @@ pub(super) async fn verdict(
             .collect(),
         facts: [project].into_iter().chain(facts).map(|fact| veil.cover(&fact)).collect(),
     };
-    let answer = session
-        .stop()
-        .run_until_cancelled(session.reviewer.judge(&case))
-        .await
-        .ok_or(Refusal::Interrupted)?;
+    let reviewer = session.models.borrow().reviewer.clone();
+    let answer = session.stop().run_until_cancelled(reviewer.judge(&case)).await;
+    session.log.spend(reviewer.name(), reviewer.take_spent()).await;
+    let answer = answer.ok_or(Refusal::Interrupted)?;
     let has_paused = answer.as_ref().is_ok_and(|verdict| {
         let mut memory = session.exits.state.borrow_mut();
         memory.keep(docket, verdict);

@@ -14,28 +14,31 @@ use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::log::Log;
-use super::protocol::{Command, Event, Level, Mode, Question};
+use super::protocol::{Command, Event, Level, Mode, Pick, Question, Switch};
 use super::veil::Veil;
-use super::{Setup, exits};
+use super::{Budget, Models, Setup, compaction, conversations, exits, export, models};
 use crate::config::Settings;
-use crate::model::{Model, ToolSpec};
+use crate::model::ToolSpec;
 use crate::problem::Problem;
-use crate::review::Reviewer;
 use crate::sandbox::Site;
+use crate::tools::knowledge::Library;
 use crate::tools::{JobNews, Toolbox};
 
 pub struct Session {
     pub log: Log,
-    pub model: Arc<dyn Model>,
-    pub reviewer: Reviewer,
+    pub models: RefCell<Models>,
+    pub budget: Budget,
+    /// What the user has said during the turn, and the model has yet to hear.
+    pub steering: RefCell<Vec<String>>,
     pub exits: exits::Memory,
     /// Chosen at the first turn, and then kept, so that providers can cache them.
-    pub tools: OnceCell<Vec<ToolSpec>>,
+    tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
     pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
     /// The exits that the rehearsal would have needed.
     pub withheld: RefCell<Vec<super::protocol::ExitRecord>>,
-    context_window: Option<u64>,
+    /// The Markdown commands, for the menu.
+    commands: RefCell<Vec<(String, String)>>,
     toolbox: Arc<Toolbox>,
     scratch: PathBuf,
     reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
@@ -56,10 +59,12 @@ pub struct Session {
     closed: Cell<bool>,
 }
 
+#[derive(Default)]
 pub struct Answer {
     pub allow: bool,
     pub choice: Option<char>,
     pub note: Option<String>,
+    pub option: Option<usize>,
 }
 
 /// What reaches the core from outside.
@@ -73,14 +78,15 @@ impl Session {
         log.history.borrow_mut().veil = Veil::of(&setup.site, &scratch);
         Self {
             log,
-            model: setup.model,
-            reviewer: setup.reviewer,
+            models: RefCell::new(setup.models),
+            budget: setup.budget,
+            steering: RefCell::default(),
             exits: exits::Memory::default(),
             tools: OnceCell::new(),
             attached: setup.attached,
             rehearsal: RefCell::default(),
             withheld: RefCell::default(),
-            context_window: setup.context_window,
+            commands: RefCell::default(),
             toolbox: Arc::new(toolbox),
             scratch,
             reload: setup.reload,
@@ -103,7 +109,7 @@ impl Session {
         greeting: Option<String>,
         commands: UnboundedReceiver<Command>,
         news: UnboundedReceiver<JobNews>,
-    ) {
+    ) -> Models {
         for event in earlier {
             self.log.history.borrow_mut().apply(&event);
             if self.attached {
@@ -116,6 +122,11 @@ impl Session {
         let mut inbox = Inbox { commands, news };
         self.attend(&mut inbox, self.open()).await;
         while !self.closed.get() {
+            // What came too late for its turn starts the next.
+            let unheard = Some(self.steering.take()).filter(|said| !said.is_empty());
+            for text in unheard.into_iter().flatten().rev() {
+                self.waiting.borrow_mut().push_front(Command::Prompt(text));
+            }
             let next = self.waiting.borrow_mut().pop_front();
             match next {
                 Some(Command::Prompt(prompt)) => {
@@ -123,9 +134,6 @@ impl Session {
                 }
                 Some(Command::Rehearse(prompt)) => {
                     self.attend(&mut inbox, super::turn::run(&self, prompt, true)).await
-                }
-                Some(Command::Trust) => {
-                    self.attend(&mut inbox, super::screening::trust(&self)).await
                 }
                 Some(Command::Override) => {
                     let overriding = async {
@@ -135,12 +143,42 @@ impl Session {
                     };
                     self.attend(&mut inbox, overriding).await
                 }
-                Some(command) => self.attend(&mut inbox, super::undoing::run(&self, command)).await,
+                Some(command) => self.attend(&mut inbox, self.between_turns(command)).await,
                 None => self.handle(inbox.next().await).await,
             }
         }
         self.stop_scanning();
         super::undoing::close(&self).await;
+        self.models.into_inner()
+    }
+
+    async fn between_turns(&self, command: Command) {
+        let busy = async |doing: &str| self.log.show(Event::Busy(Some(doing.to_owned()))).await;
+        let done = match command {
+            Command::Compact(focus) => {
+                busy("compacting the conversation").await;
+                compaction::on_request(self, &focus).await
+            }
+            Command::Model(wanted) => {
+                busy("asking for the list of models").await;
+                models::choose(self, &wanted).await
+            }
+            Command::Effort(wanted) => models::choose_effort(self, &wanted).await,
+            Command::Export(file) => export::run(self, &file).await,
+            Command::Resume => conversations::resume(self).await,
+            Command::Fork => conversations::fork(self).await,
+            Command::New => return self.log.show(Event::Switch(Switch::default())).await,
+            Command::Trust => return super::screening::trust(self).await,
+            other => {
+                super::undoing::run(self, other).await;
+                Ok(())
+            }
+        };
+        self.log.show(Event::Busy(None)).await;
+        if let Err(problem) = done {
+            self.log.complain(problem).await;
+        }
+        self.show_status().await;
     }
 
     /// Runs `work` to its end, and takes commands meanwhile.
@@ -165,7 +203,9 @@ impl Session {
 
     async fn handle(&self, arrival: Arrival) {
         match arrival {
-            Arrival::Command(Command::Prompt(prompt)) if prompt.trim().is_empty() => {}
+            Arrival::Command(Command::Prompt(text) | Command::Steer(text))
+                if text.trim().is_empty() => {}
+            Arrival::Command(Command::Steer(text)) => self.steering.borrow_mut().push(text),
             Arrival::Command(
                 command @ (Command::Prompt(_)
                 | Command::Rehearse(_)
@@ -173,20 +213,35 @@ impl Session {
                 | Command::Redo
                 | Command::Diff
                 | Command::Trust
+                | Command::Compact(_)
+                | Command::Export(_)
+                | Command::New
+                | Command::Resume
+                | Command::Fork
+                | Command::Model(_)
+                | Command::Effort(_)
                 | Command::Override),
             ) => self.waiting.borrow_mut().push_back(command),
             Arrival::Command(Command::Interrupt) | Arrival::Closed => {
                 self.closed.set(self.closed.get() || matches!(arrival, Arrival::Closed));
                 self.waiting.take();
+                self.steering.take();
                 self.stop().cancel();
             }
             Arrival::Command(Command::Answer { question, allow, note }) => self.answer(
                 question,
-                Answer { allow, choice: None, note: note.filter(|note| !note.trim().is_empty()) },
+                Answer {
+                    allow,
+                    note: note.filter(|note| !note.trim().is_empty()),
+                    ..Answer::default()
+                },
             ),
-            Arrival::Command(Command::Choose { question, key }) => {
-                self.answer(question, Answer { allow: true, choice: Some(key), note: None })
-            }
+            Arrival::Command(Command::Choose { question, key }) => self
+                .answer(question, Answer { allow: true, choice: Some(key), ..Answer::default() }),
+            Arrival::Command(Command::Pick { question, option }) => self.answer(
+                question,
+                Answer { allow: true, option: Some(option), ..Answer::default() },
+            ),
             Arrival::Command(Command::SetMode(mode)) => {
                 self.chosen_mode.set(mode);
                 if self.mode() != mode {
@@ -280,6 +335,19 @@ impl Session {
             .map_err(|error| Problem::caused("a tool failed", &error))
     }
 
+    pub async fn with_library<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Library) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let site = self.site();
+        self.with_tools(move |toolbox| work(&Library { toolbox, site: &site })).await
+    }
+
+    /// Those that the model is offered.
+    pub fn tools(&self) -> Vec<ToolSpec> {
+        self.tools.get().cloned().unwrap_or_default()
+    }
+
     /// Whether the user has asked to override a refusal since the last look.
     pub fn wants_override(&self) -> bool {
         let mut waiting = self.waiting.borrow_mut();
@@ -301,6 +369,13 @@ impl Session {
             .show(Event::Question(Question { id: self.questions_asked.get(), ..question }))
             .await;
         self.stop().run_until_cancelled(answer).await?.ok()
+    }
+
+    /// Asks which of these, and gives its place.
+    pub async fn pick(&self, title: &str, options: Vec<Pick>) -> Option<usize> {
+        let count = options.len();
+        let question = Question { title: title.to_owned(), options, ..Question::default() };
+        self.ask(question).await?.option.filter(|at| *at < count)
     }
 
     fn answer(&self, question: u64, answer: Answer) {

@@ -34,9 +34,7 @@ impl Session {
             }
             Standing::Unregistered => {
                 if let Err(problem) = self.offer_registration(&folder).await {
-                    self.log
-                        .show(Event::Error { message: problem.message, fix: problem.fix })
-                        .await;
+                    self.log.complain(problem).await;
                 }
                 if self.site().standing != Standing::Registered {
                     self.tell(Level::Warning, format!("{folder} is not a registered project, so only $SCRATCH is writable; `backstay project add` registers it")).await;
@@ -50,9 +48,16 @@ impl Session {
             if let Ok(Some(warning)) = self.probe().await {
                 self.tell(Level::Warning, warning).await;
             }
+            self.list_commands().await;
             self.show_status().await;
             self.scan_ahead();
         }
+    }
+
+    pub async fn list_commands(&self) {
+        let commands = self.with_library(|library| library.commands()).await.unwrap_or_default();
+        self.commands
+            .replace(commands.into_iter().map(|(name, it)| (name, it.description)).collect());
     }
 
     async fn offer_registration(&self, folder: &str) -> Result<(), Problem> {
@@ -131,7 +136,8 @@ impl Session {
         ) {
             self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
         }
-        self.tools.get_or_init(|| crate::agent::prompt::tools(&site, python.is_ok()));
+        let has_skills = self.with_library(|library| !library.skills().is_empty()).await?;
+        self.tools.get_or_init(|| crate::agent::prompt::tools(&site, python.is_ok(), has_skills));
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! What the footer shows.
 
 use super::Session;
-use crate::agent::protocol::{Event, Status};
+use crate::agent::protocol::{Event, Status, Usage};
 use crate::config::{Backend, DEFAULT_PROFILE, NetworkMode};
 
 impl Session {
@@ -10,8 +10,8 @@ impl Session {
     }
 
     pub(super) fn status(&self) -> Status {
-        let (site, usage, contained) =
-            (self.site(), self.log.history.borrow().usage, self.is_contained());
+        let (history, models) = (self.log.history.borrow(), self.models.borrow());
+        let (site, usage, contained) = (self.site(), history.usage, self.is_contained());
         let (network, backend) = (&site.settings.network, site.settings.sandbox.backend);
         let contained = contained && backend != Backend::Local;
         Status {
@@ -35,15 +35,20 @@ impl Session {
             .into(),
             project: site.dirs.show(&site.folder),
             branch: site.branch(),
-            model: self.model.name().to_owned(),
+            model: models.model.name().to_owned(),
+            effort: models.effort.clone(),
+            spent: history.spent.values().fold(Usage::default(), |sum, more| sum.plus(*more)),
+            cost: models.cost(&history.spent, &site.settings),
+            plan: history.thread.plan.clone(),
+            commands: self.commands.borrow().clone(),
             context_used: usage.input.saturating_add(usage.output),
-            context_window: self.context_window,
+            context_window: models.context_window(),
             is_rehearsal: self.is_rehearsing(),
             profile: Some(&site.settings.permissions.profile)
                 .filter(|name| *name != DEFAULT_PROFILE)
                 .cloned()
                 .unwrap_or_default(),
-            is_wary: self.log.history.borrow().has_hit(),
+            is_wary: history.has_hit(),
             running_jobs: self.toolbox.jobs.running(),
             earlier_prompts: Vec::new(),
         }

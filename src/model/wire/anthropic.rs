@@ -134,7 +134,12 @@ impl Decoder for Stream {
         let [fresh, written, cached, output] = self.tokens;
         Reply {
             blocks: self.parts.into_iter().filter_map(Part::block).collect(),
-            usage: Usage { input: fresh + written + cached, cached, output },
+            usage: Usage {
+                input: fresh + written + cached,
+                cached,
+                output,
+                cache_written: written,
+            },
             stop: self.stop.unwrap_or_default(),
             ..Reply::default()
         }

@@ -32,6 +32,7 @@ impl Decoder for Stream {
                 cached: count(&usage["prompt_tokens_details"]["cached_tokens"])
                     .max(count(&usage["prompt_cache_hit_tokens"])),
                 output: count(&usage["completion_tokens"]),
+                cache_written: count(&usage["prompt_tokens_details"]["cache_write_tokens"]),
             };
         }
         let choice = &event["choices"][0];

@@ -133,6 +133,7 @@ impl Stream {
             input: count(&usage["input_tokens"]),
             cached: count(&usage["input_tokens_details"]["cached_tokens"]),
             output: count(&usage["output_tokens"]),
+            cache_written: 0,
         };
         self.stop = Some(match text(&response["incomplete_details"]["reason"]) {
             "content_filter" => Stop::Refusal,

@@ -98,7 +98,7 @@ fn a_stream_reads_the_same_in_any_pieces_and_gives_nothing_when_cut() {
         let expected = whole(api, &sample(api));
         assert_eq!(calls(&expected), ["a{\"x\":1}", "b{}"], "{api:?}");
         assert_eq!(Vec::from_iter(expected.texts()), ["né"]);
-        assert_eq!(expected.usage, Usage { input: 10, cached: 4, output: 3 });
+        assert_eq!(expected.usage, Usage { input: 10, cached: 4, output: 3, ..expected.usage });
         let stream = sse(&sample(api));
         for at in 0..stream.trim_end().len() {
             let (head, tail) = stream.as_bytes().split_at(at);

@@ -118,7 +118,7 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
             request.path()
         )));
     }
-    match request {
+    let outcome = match request {
         File::Read(read) => read::page(read, &view, &path, &context.stop),
         File::Search(search) => find::search(search, (&view, &fence), &path, &context.stop),
         File::List(list) => find::list(list, (&view, &fence), &path, &context.stop),
@@ -133,7 +133,9 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
             written.map_err(|error| format!("cannot write {}: {error}", diff.path))?;
             Ok(Outcome { diffs: vec![diff], ..Outcome::ok(report, "") })
         }
-    }
+    };
+    let folder = if path.is_dir() { Some(path.as_path()) } else { path.parent() };
+    Ok(Outcome { folder: folder.map(Path::to_owned), ..outcome? })
 }
 
 struct Change {

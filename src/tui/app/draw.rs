@@ -6,10 +6,12 @@ use ratatui::Frame;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
-use super::{App, SPINNER_STEP};
+use super::{App, SPINNER_STEP, Waiting};
+use crate::agent::protocol::StepStatus;
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::{Para, Rich, count, paint};
 use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::transcript::plan_line;
 use crate::tui::{footer, help};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
@@ -40,6 +42,7 @@ impl App {
         let caret = self.composer.draw(&draft, self.placeholder(), draft_area, buffer);
 
         let mut lines = vec![self.rule(columns)];
+        lines.extend(self.plan_lines(columns, usize::from(area.height / 4)));
         lines.extend(self.queue_lines(columns));
         lines.extend(self.status_lines(columns, now));
         let rows = lines.len().min(usize::from(area.height / 2));
@@ -65,6 +68,10 @@ impl App {
             let (covered, note) = dialog.draw(now, area, buffer);
             caret = note.or(dialog.deaf_until(now).and(caret));
             take(&mut area, covered.height.into());
+        } else if let Some((_, picker)) = &mut self.picker {
+            let (covered, search) = picker.draw(area, buffer);
+            caret = Some(search);
+            take(&mut area, covered.height.into());
         } else if let Some(help) = &mut self.help {
             let covered = help.draw(area, buffer);
             take(&mut area, covered.height.into());
@@ -85,8 +92,9 @@ impl App {
 
     fn placeholder(&self) -> &'static str {
         match (&self.dialog, &self.turn) {
+            _ if self.picker.is_some() => "",
             (Some(_), _) => "",
-            (None, Some(_)) => "Type to queue the next message",
+            (None, Some(_)) => "Type: enter steers this turn, tab queues the next",
             (None, None) if self.transcript.has_prompt() => "",
             (None, None) => "Describe a change, or ask about the code",
         }
@@ -101,10 +109,24 @@ impl App {
         Rich::new(&"─".repeat(columns.saturating_sub(label.width())), THEME.dim).then(&label)
     }
 
+    /// The checklist around its current step, while a turn works on it.
+    fn plan_lines(&self, columns: usize, rows: usize) -> Vec<Rich> {
+        let Some(status) =
+            self.status.as_ref().filter(|_| self.turn.is_some() && self.dialog.is_none())
+        else {
+            return Vec::new();
+        };
+        let open = status.plan.iter().position(|step| step.status != StepStatus::Completed);
+        let Some(open) = open else { return Vec::new() };
+        let first = open.saturating_sub(1).min(status.plan.len().saturating_sub(rows));
+        let steps = status.plan.iter().skip(first).take(rows);
+        steps.map(|step| Rich::blank(2).then(&plan_line(step)).clipped(columns)).collect()
+    }
+
     fn queue_lines(&self, columns: usize) -> Vec<Rich> {
-        let line = |prompt: &String| {
+        let line = |Waiting { text: prompt, steers }: &Waiting| {
             let start = &prompt[..prompt.floor_char_boundary(columns * 4)];
-            Rich::new("  queued: ", THEME.dim)
+            Rich::new(if *steers { "  at the next step: " } else { "  queued: " }, THEME.dim)
                 .with(&start.replace('\n', " ↵ "), PLAIN)
                 .clipped(columns)
         };
@@ -119,7 +141,9 @@ impl App {
     /// What the turn is doing, then a remark or the commands that the draft could become.
     fn status_lines(&self, columns: usize, now: Instant) -> Vec<Rich> {
         let mut lines = Vec::new();
-        if let Some(turn) = self.turn.as_ref().filter(|_| self.dialog.is_none()) {
+        if let Some(turn) =
+            self.turn.as_ref().filter(|_| self.dialog.is_none() && self.picker.is_none())
+        {
             let elapsed = now.saturating_duration_since(turn.started);
             let step = (elapsed.as_millis() / SPINNER_STEP.as_millis()) as usize;
             let time = match elapsed.as_secs() {

@@ -13,8 +13,9 @@ use super::dialog::{AFTER_TYPING, Dialog};
 use super::help::{self, Help};
 use super::input::{Handled, Input};
 use super::keys::{self, Action};
+use super::picker::Picker;
 use super::transcript::{Transcript, View};
-use crate::agent::protocol::{Command, Event, Mode, Outcome, Question, Status};
+use crate::agent::protocol::{Command, Event, Mode, Outcome, Question, Status, Switch};
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
@@ -26,12 +27,19 @@ pub enum Effect {
     Suspend,
     Redraw,
     Quit,
+    Switch(Switch),
 }
 
 struct Turn {
     started: Instant,
     activity: String,
     stopping: bool,
+}
+
+struct Waiting {
+    text: String,
+    /// It is for the running turn, and not for the next.
+    steers: bool,
 }
 
 #[derive(Default)]
@@ -46,11 +54,13 @@ pub struct App {
     /// A command that waits for the terminal.
     handover: Option<Question>,
     help: Option<Help>,
+    /// With the id of its question.
+    picker: Option<(u64, Picker)>,
     /// `None` until the stored events have been replayed.
     status: Option<Status>,
     turn: Option<Turn>,
-    /// Prompts that the core has and has not begun.
-    queued: VecDeque<String>,
+    /// Messages that the core has and the model has not.
+    queued: VecDeque<Waiting>,
     last_typed: Option<Instant>,
     about_to_quit: bool,
     columns: u16,
@@ -64,6 +74,7 @@ impl App {
             app.composer.add_earlier(vec![prompt.clone()]);
             app.prompt(prompt);
         }
+        app.effects.extend(options.first.map(Effect::Send));
         app
     }
 
@@ -84,6 +95,21 @@ impl App {
             Event::Question(question) if question.prompt.is_some() => {
                 self.handover = Some(question)
             }
+            Event::Question(question) if !question.options.is_empty() => {
+                self.help = None;
+                self.picker = Some((question.id, Picker::new(question.title, question.options)));
+            }
+            Event::Busy(activity) => {
+                self.turn =
+                    activity.map(|activity| Turn { started: now, activity, stopping: false });
+                self.picker = None;
+            }
+            Event::Switch(switch) => self.effects.push_back(Effect::Switch(switch)),
+            Event::Steered { .. } => {
+                let heard = self.queued.iter().position(|waiting| waiting.steers);
+                heard.filter(|_| self.status.is_some()).map(|at| self.queued.remove(at));
+                self.transcript.apply(event);
+            }
             Event::Result(_) => {
                 self.handover = None;
                 self.transcript.apply(event);
@@ -95,7 +121,9 @@ impl App {
             Event::TurnStarted { .. } => {
                 self.abandon_turn();
                 if self.status.is_some() {
-                    self.queued.pop_front();
+                    // What came too late to steer its turn starts the next.
+                    self.queued.remove(self.queued.iter().position(|it| it.steers).unwrap_or(0));
+                    self.queued.iter_mut().for_each(|waiting| waiting.steers = false);
                 }
                 self.turn =
                     Some(Turn { started: now, activity: "thinking".into(), stopping: false });
@@ -129,7 +157,9 @@ impl App {
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
         match (&self.dialog, &self.turn) {
             (Some(dialog), _) => dialog.deaf_until(now),
-            (None, turn) => turn.as_ref().map(|_| now + SPINNER_STEP),
+            (None, turn) => {
+                turn.as_ref().filter(|_| self.picker.is_none()).map(|_| now + SPINNER_STEP)
+            }
         }
     }
 
@@ -149,6 +179,7 @@ impl App {
         self.remark = None;
         let about_to_quit = std::mem::take(&mut self.about_to_quit);
         self.dialog_layer(input, now)
+            .or(|| self.picker_layer(input))
             .or(|| self.help_layer(input))
             .or(|| self.composer_layer(input, now))
             .or(|| self.view.handle(input, &mut self.transcript))
@@ -161,6 +192,19 @@ impl App {
         if let Some(answer) = dialog.answer() {
             self.dialog = None;
             self.send(answer);
+        }
+        handled
+    }
+
+    fn picker_layer(&mut self, input: &Input) -> Handled {
+        let Some((question, picker)) = &mut self.picker else { return Handled::Passed };
+        let (handled, question) = (picker.handle(input), *question);
+        if let Some(outcome) = picker.outcome {
+            self.picker = None;
+            self.send(match outcome {
+                Some(option) => Command::Pick { question, option },
+                None => Command::Answer { question, allow: false, note: None },
+            });
         }
         handled
     }
@@ -189,7 +233,8 @@ impl App {
     fn base_layer(&mut self, input: &Input, about_to_quit: bool) -> Handled {
         let busy = self.turn.is_some() || (!self.queued.is_empty() && self.dialog.is_none());
         match input.action() {
-            Some(Action::Send) => self.submit(),
+            Some(Action::Send) => self.submit(self.turn.is_some()),
+            Some(Action::Complete) if self.turn.is_some() => self.submit(false),
             Some(Action::Interrupt | Action::Cancel) if busy && !about_to_quit => {
                 // A second Ctrl-C leaves even if the turn will not stop.
                 self.about_to_quit = input.action() == Some(Action::Cancel)
@@ -215,13 +260,16 @@ impl App {
         Handled::Consumed
     }
 
-    fn submit(&mut self) {
+    fn submit(&mut self, steers: bool) {
         self.view.follow();
         let text = self.composer.field.text().trim_end().to_owned();
         if text.is_empty() {
             return;
         }
-        if !slash::is_command(&text) {
+        if !slash::is_command(&text) && steers {
+            self.queued.push_back(Waiting { text: text.clone(), steers });
+            self.send(Command::Steer(text));
+        } else if !slash::is_command(&text) {
             self.prompt(text);
         } else if let Err(complaint) = self.run_command(&text) {
             self.remark = Some(complaint);
@@ -231,7 +279,7 @@ impl App {
     }
 
     fn prompt(&mut self, text: String) {
-        self.queued.push_back(text.clone());
+        self.queued.push_back(Waiting { text: text.clone(), steers: false });
         self.send(Command::Prompt(text));
     }
 
@@ -243,7 +291,7 @@ impl App {
             turn.stopping = true;
         }
         if !self.queued.is_empty() {
-            let mut parts: Vec<_> = self.queued.drain(..).collect();
+            let mut parts: Vec<_> = self.queued.drain(..).map(|it| it.text).collect();
             parts.push(self.composer.field.text().to_owned());
             self.composer.field.set(parts.join("\n").trim_end());
         }

@@ -14,7 +14,7 @@ pub fn is_command(text: &str) -> bool {
     split(text)
         .0
         .strip_prefix('/')
-        .is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
+        .is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)))
 }
 
 fn split(text: &str) -> (&str, &str) {
@@ -26,7 +26,13 @@ impl App {
     /// An error is a line for the user, who keeps the draft.
     pub(super) fn run_command(&mut self, text: &str) -> Result<(), String> {
         let (word, rest) = split(text);
-        let Some(command) = keys::commands(word).next() else {
+        let exact = keys::commands(word).find(|command| command.word() == word);
+        let written = self.status.iter().flat_map(|status| &status.commands);
+        if exact.is_none() && written.into_iter().any(|(name, _)| *name == word[1..]) {
+            self.prompt(text.to_owned());
+            return Ok(());
+        }
+        let Some(command) = exact.or_else(|| keys::commands(word).next()) else {
             return Err(format!(
                 "no command {word} · /help lists them · a space before it sends it"
             ));
@@ -37,9 +43,15 @@ impl App {
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
             (Action::Rehearse, "") => return Err(usage()),
             (Action::Diff | Action::Undo | Action::Redo | Action::Trust, "")
-            | (Action::Rehearse, _)
-                if self.turn.is_some() || !self.queued.is_empty() =>
-            {
+            | (Action::New | Action::Resume | Action::Fork, "")
+            | (
+                Action::Rehearse
+                | Action::Compact
+                | Action::Export
+                | Action::Model
+                | Action::Effort,
+                _,
+            ) if self.turn.is_some() || !self.queued.is_empty() => {
                 return Err(format!("{} waits for the turn's end · esc stops it", command.word()));
             }
             (Action::Allow, "") => {
@@ -49,6 +61,13 @@ impl App {
             }
             (Action::Rehearse, prompt) => self.send(Command::Rehearse(prompt.to_owned())),
             (Action::Diff, "") => self.send(Command::Diff),
+            (Action::New, "") => self.send(Command::New),
+            (Action::Resume, "") => self.send(Command::Resume),
+            (Action::Fork, "") => self.send(Command::Fork),
+            (Action::Compact, focus) => self.send(Command::Compact(focus.to_owned())),
+            (Action::Export, file) => self.send(Command::Export(file.to_owned())),
+            (Action::Model, name) => self.send(Command::Model(name.to_owned())),
+            (Action::Effort, level) => self.send(Command::Effort(level.to_owned())),
             (Action::Trust, "") => self.send(Command::Trust),
             (Action::Undo, "") => self.send(Command::Undo),
             (Action::Redo, "") => self.send(Command::Redo),

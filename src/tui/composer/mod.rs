@@ -34,9 +34,10 @@ impl Composer {
             Some(Action::Up) => self.step(-1),
             Some(Action::Down) => self.step(1),
             Some(Action::Complete) => {
-                if let Some(command) = self.completions().first() {
-                    self.field.set(&format!("{} ", command.word()));
-                }
+                let Some(command) = self.completions().into_iter().next() else {
+                    return Handled::Passed;
+                };
+                self.field.set(&format!("{} ", command.word()));
             }
             _ => return self.field.handle(input),
         }

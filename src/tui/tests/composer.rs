@@ -82,7 +82,7 @@ fn the_cursor_is_on_the_next_character_at_every_width() {
 
 #[test]
 fn every_key_in_the_table_reaches_its_action_and_is_in_the_help() {
-    let mut rig = Rig::new(100, 70);
+    let mut rig = Rig::new(100, 100);
     rig.write("/help").press("enter");
     for binding in GROUPS.iter().flat_map(|group| group.1) {
         rig.shows(binding.help);

@@ -25,7 +25,8 @@ fn typing_when_it_opens_goes_to_the_draft() {
     let mut rig = Rig::in_turn(80, 24);
     rig.write("a").event(Event::Question(question("cp a b"))).write("ny day");
     rig.shows("› any day").shows("after a pause").lacks("y allow");
-    assert_eq!(rig.press("enter").shows("queued: any day").effects(), [prompted("any day")]);
+    let steered = Effect::Send(Command::Steer("any day".into()));
+    assert_eq!(rig.press("enter").shows("at the next step: any day").effects(), [steered]);
     assert_eq!(rig.pause(1000).press("y").effects(), answered(true, None));
 }
 

@@ -201,6 +201,7 @@ fn reply(text: &str) -> Event {
 
 fn call(id: &str, tool: &str, title: &str) -> Event {
     Event::Call(Call {
+        task: None,
         id: id.into(),
         tool: tool.into(),
         arguments: Default::default(),
@@ -236,6 +237,7 @@ fn change(old: &str, new: &str) -> FileDiff {
 
 fn question(action: &str) -> Question {
     Question {
+        options: Vec::new(),
         id: 7,
         prompt: Default::default(),
         title: "Allow a write outside the project?".into(),

@@ -22,11 +22,7 @@ fn the_status_row_lives_only_during_a_turn() {
 #[test]
 fn prompts_queue_visibly_and_an_interrupt_gives_them_back() {
     let mut rig = Rig::in_turn(60, 20);
-    rig.write("one")
-        .press("enter")
-        .write("two")
-        .press("enter")
-        .shows("queued: one\n   queued: two");
+    rig.write("one").press("tab").write("two").press("tab").shows("queued: one\n   queued: two");
     rig.event(finished(Outcome::Done)).event(started("one")).shows("› one").lacks("queued: one");
     rig.write("three").press("esc").lacks("queued").shows("stopping");
     assert_eq!(rig.effects(), [prompted("one"), prompted("two"), Effect::Send(Command::Interrupt)]);
@@ -35,7 +31,8 @@ fn prompts_queue_visibly_and_an_interrupt_gives_them_back() {
 
 #[test]
 fn a_replay_shows_what_a_kill_left_open_as_interrupted() {
-    let options = Options { prompt: Some("again".into()), draft: Some("later".into()) };
+    let options =
+        Options { prompt: Some("again".into()), draft: Some("later".into()), first: None };
     let mut rig = Rig::starting(60, 30, options);
     rig.event(started("again")).event(call("a", "shell", "make"));
     rig.event(started("second"))

@@ -1,7 +1,7 @@
 //! The block of one call: its whole title, how it ended, its exits, and its diff or output.
 
 use super::entry::exit_paras;
-use crate::agent::protocol::{Call, CallResult, CallStatus, ExitRecord};
+use crate::agent::protocol::{Call, CallResult, CallStatus, ExitRecord, PlanStep, StepStatus};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::output::{Tail, settled};
 use crate::tui::layout::{Flow, Para, Rich, count, diff};
@@ -20,12 +20,32 @@ pub struct CallBlock {
     pub title: String,
     pub exits: Vec<ExitRecord>,
     pub live: Tail,
+    pub plan: Vec<PlanStep>,
+    is_in_task: bool,
     pub result: Option<CallResult>,
 }
 
+pub fn plan_line(step: &PlanStep) -> Rich {
+    let style = match step.status {
+        StepStatus::Pending => PLAIN,
+        StepStatus::InProgress => THEME.strong,
+        StepStatus::Completed => THEME.dim,
+    };
+    Rich::exact(&format!("{} {}", step.status.mark(), step.step), style)
+}
+
 impl CallBlock {
-    pub fn new(Call { id, tool, title, .. }: Call) -> Self {
-        Self { id, tool, title, exits: Vec::new(), live: Tail::default(), result: None }
+    pub fn new(Call { id, tool, title, task, .. }: Call) -> Self {
+        Self {
+            id,
+            tool,
+            title,
+            exits: Vec::new(),
+            plan: Vec::new(),
+            is_in_task: task.is_some(),
+            live: Tail::default(),
+            result: None,
+        }
     }
 
     pub fn finish(&mut self, result: CallResult) {
@@ -65,11 +85,14 @@ impl CallBlock {
         };
         let title =
             self.title.trim_end_matches('\n').split('\n').map(|line| Rich::exact(line, PLAIN));
+        let mark = if self.is_in_task { Rich::new("↳ ", THEME.dim).then(&mark) } else { mark };
         let mut paras = Para::marked(mark, title, Flow::Verbatim);
         if let (Some(last), Some(result)) = (paras.last_mut(), &self.result) {
             last.right = self.ending(result);
         }
         paras.extend(self.exits.iter().flat_map(exit_paras));
+        let step = |step| Para::new(Rich::blank(INDENT), plan_line(step), Flow::Prose);
+        paras.extend(self.plan.iter().map(step));
         match &self.result {
             Some(result) if !result.diffs.is_empty() && self.tool != "shell" => {
                 self.add_diffs(result, unfolded, &mut paras)
@@ -93,7 +116,8 @@ impl CallBlock {
     }
 
     fn folded_lines(&self, result: &CallResult) -> usize {
-        let only_looks = matches!(&*self.tool, "read_file" | "search" | "list_files");
+        let only_looks =
+            matches!(&*self.tool, "read_file" | "search" | "list_files" | "plan" | "skill");
         match result.status {
             CallStatus::Ok if only_looks => 0,
             // The exit's line already says it in the user's terms.

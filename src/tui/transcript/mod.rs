@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use call::CallBlock;
+pub use call::plan_line;
 pub use entry::Entry;
 pub use view::View;
 
@@ -36,7 +37,9 @@ pub struct Transcript {
 impl Transcript {
     pub fn apply(&mut self, event: Event) {
         match event {
-            Event::TurnStarted { prompt, .. } => self.push(Entry::Prompt(prompt)),
+            Event::TurnStarted { prompt, .. } | Event::Steered { text: prompt } => {
+                self.push(Entry::Prompt(prompt))
+            }
             Event::TextDelta(text) => self.stream(Entry::Answer(text)),
             Event::ReasoningDelta(text) => self.stream(Entry::Reasoning(text)),
             Event::Discard => self.replace_streamed(Vec::new()),
@@ -77,7 +80,20 @@ impl Transcript {
             }
             Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
             Event::Diff { title, diffs } => self.push(Entry::Diff(title, diffs)),
-            Event::Context { .. }
+            Event::Plan { steps } => {
+                let id = self
+                    .running
+                    .iter()
+                    .max_by_key(|(_, number)| **number)
+                    .map(|(id, _)| id.clone());
+                self.change_call(&id.unwrap_or_default(), |call| call.plan = steps);
+            }
+            Event::Instructions { .. }
+            | Event::Compacted { .. }
+            | Event::Spent { .. }
+            | Event::Busy(_)
+            | Event::Switch(_)
+            | Event::Context { .. }
             | Event::Trusted
             | Event::Rehearsed(_)
             | Event::Status(_)

@@ -1,0 +1,81 @@
+//! Runs the calls of one answer, and notices a model that only repeats what fails.
+
+use futures_util::StreamExt;
+
+use super::call::{self, Pending, Reach};
+use super::guidance::Folders;
+use super::protocol::{CallResult, CallStatus};
+use super::session::Session;
+use crate::model::ToolCall;
+use crate::problem::Problem;
+
+const MAX_SIDE_BY_SIDE: usize = 8;
+/// The model is told at this failure of one call, and the turn ends at that one.
+const WARNED_AT: usize = 3;
+const STOPPED_AT: usize = 5;
+
+/// What a turn or a task has come to so far.
+#[derive(Default)]
+pub struct Progress {
+    pub reach: Reach,
+    pub folders: Folders,
+    pub has_asked: bool,
+    /// The calls that have failed since anything last changed.
+    failures: Vec<(String, serde_json::Value)>,
+}
+
+/// `task` is the id of the call within which they are made.
+pub async fn run(
+    session: &Session,
+    calls: &[ToolCall],
+    task: Option<&str>,
+    progress: &mut Progress,
+) -> Result<Vec<CallResult>, Problem> {
+    let mut calls: Vec<Pending> = calls.iter().map(|it| Pending::new(it, task, session)).collect();
+    for pending in calls.iter_mut().filter(|it| progress.failures_of(it) + 1 >= WARNED_AT) {
+        pending.if_it_fails = Some(
+            "this very call keeps failing, and nothing has changed in between; the turn ends if you go on, so try another way or say what blocks you",
+        );
+    }
+    // Without a sandbox every command is a question, and questions come one at a time.
+    let alongside = |call: &Pending| call.runs_alongside() && session.is_contained();
+    let mut results = Vec::new();
+    for batch in calls.chunk_by(|a, b| alongside(a) && alongside(b)) {
+        let run = async |pending| (pending, call::run(session, pending).await);
+        let mut running =
+            futures_util::stream::iter(batch).map(run).buffer_unordered(MAX_SIDE_BY_SIDE);
+        while let Some((pending, ended)) = running.next().await {
+            let Some(ended) = ended else { continue };
+            progress.reach.extend(ended.reach);
+            progress.folders.extend(ended.folder);
+            progress.count(pending, &ended.result);
+            results.push(ended.result);
+        }
+    }
+    match calls.iter().find(|pending| progress.failures_of(pending) >= STOPPED_AT) {
+        Some(stuck) => Err(Problem::failed(format!(
+            "stopped a loop: this call failed {STOPPED_AT} times with nothing changed in between: {}",
+            stuck.call.title.lines().next().unwrap_or_default()
+        ))
+        .fix("tell the model how to go on")),
+        None => Ok(results),
+    }
+}
+
+impl Progress {
+    fn failures_of(&self, Pending { call, .. }: &Pending) -> usize {
+        self.failures
+            .iter()
+            .filter(|(tool, given)| *tool == call.tool && *given == call.arguments)
+            .count()
+    }
+
+    fn count(&mut self, pending: &Pending, result: &CallResult) {
+        let has_failed = result.status != CallStatus::Ok;
+        if !result.diffs.is_empty() || (!has_failed && !pending.is_read_only()) {
+            self.failures.clear();
+        } else if has_failed && result.status != CallStatus::Interrupted {
+            self.failures.push((pending.call.tool.clone(), pending.call.arguments.clone()));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! One request to the model, shown as it comes and ended by an interrupt.
+
+use std::pin::pin;
+
+use serde_json::Value;
+use tokio::sync::mpsc;
+
+use super::protocol::{Block, Event, Level, Reply};
+use super::session::Session;
+use crate::model::{Progress, Request, Stop};
+use crate::problem::Problem;
+
+pub async fn aloud(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
+    stream(session, request, true).await
+}
+
+/// For an answer that is not for the user. Only its tokens are recorded.
+pub async fn quietly(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
+    let reply = stream(session, request, false).await?;
+    session.log.spend(reply.model(), reply.usage).await;
+    Ok(reply)
+}
+
+async fn stream(
+    session: &Session,
+    request: &Request<'_>,
+    is_shown: bool,
+) -> Result<Reply, Problem> {
+    let (log, stop) = (&session.log, session.stop());
+    let (progress, mut reports) = mpsc::unbounded_channel();
+    let model = session.models.borrow().model.clone();
+    let mut completion = pin!(model.complete(request, progress));
+    let (mut text, mut result, mut activity) = (String::new(), None, String::new());
+    loop {
+        let report = match result {
+            Some(_) => reports.try_recv().ok(),
+            None => tokio::select! {
+                biased;
+                () = stop.cancelled() => {
+                    let said = (!text.trim().is_empty()).then_some(Block::Text { text, provider: Value::Null });
+                    return Ok(Reply { blocks: said.into_iter().collect(), stop: Stop::Interrupted, ..Reply::default() });
+                }
+                Some(report) = reports.recv() => Some(report),
+                done = &mut completion => {
+                    result = Some(done);
+                    continue;
+                }
+            },
+        };
+        let (event, now) = match report {
+            None => break,
+            Some(Progress::Text(piece)) => {
+                text.push_str(&piece);
+                (Some(Event::TextDelta(piece)), "writing".to_owned())
+            }
+            Some(Progress::Reasoning(piece)) => {
+                (Some(Event::ReasoningDelta(piece)), "thinking".to_owned())
+            }
+            Some(Progress::Calling(tool)) => (None, format!("preparing {tool}")),
+            Some(Progress::Warning(warning)) => {
+                log.notice(Level::Warning, warning).await;
+                continue;
+            }
+            Some(Progress::Retrying { attempt, of, wait, cause }) => {
+                text.clear();
+                log.show(Event::Discard).await;
+                let seconds = wait.as_secs_f32().ceil();
+                log.notice(
+                    Level::Warning,
+                    format!("{cause}; trying again in {seconds} s ({attempt} of {of})"),
+                )
+                .await;
+                (None, format!("waiting {seconds} s to try again"))
+            }
+        };
+        if !is_shown {
+            continue;
+        }
+        if now != activity {
+            log.show(Event::Activity(now.clone())).await;
+            activity = now;
+        }
+        if let Some(event) = event {
+            log.show(event).await;
+        }
+    }
+    let result = result.unwrap_or_else(|| Err(Problem::failed("the model's stream ended early")));
+    if result.is_err() {
+        log.show(Event::Discard).await;
+    }
+    result
+}

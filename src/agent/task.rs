@@ -1,0 +1,97 @@
+//! The `task` tool: a fresh context whose calls take the same path, in the same turn.
+
+use super::batch::{self, Progress};
+use super::call::Reach;
+use super::history::History;
+use super::protocol::{Call, CallResult, CallStatus, Event};
+use super::session::Session;
+use super::{compaction, prompt, stream};
+use crate::model::{self, Request, Stop};
+use crate::problem::Problem;
+use crate::text::counted;
+use crate::tools::Outcome;
+
+/// A task can start no other, and the checklist is the conversation's.
+pub const WITHHELD: [&str; 2] = ["task", "plan"];
+const MAX_STEPS: usize = 100;
+const MAX_REPORT: usize = 32 << 10;
+const BRIEF: &str = "<backstay>Another assistant has handed you this task, and is not the user. Do just that, and end with a full report: it sees only your last message.</backstay>";
+
+pub async fn run(session: &Session, call: &Call, prompt: &str, reach: &mut Reach) -> Outcome {
+    let mut progress = Progress::default();
+    let outcome = work(session, call, prompt, &mut progress).await;
+    reach.extend(progress.reach);
+    match outcome {
+        _ if session.stop().is_cancelled() => Outcome::with_status(
+            CallStatus::Interrupted,
+            "interrupted by the user; it may be done in part",
+        ),
+        Ok(outcome) => outcome,
+        Err(problem) => Outcome::failed(format!(
+            "the task ended early, and may be done in part: {}",
+            problem.message
+        )),
+    }
+}
+
+async fn work(
+    session: &Session,
+    call: &Call,
+    prompt: &str,
+    progress: &mut Progress,
+) -> Result<Outcome, Problem> {
+    let mut history = History::default();
+    history.veil = session.log.history.borrow().veil.clone();
+    history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
+    let mut tools = session.tools();
+    tools.retain(|tool| !WITHHELD.contains(&&*tool.name));
+    let (system, cache_key) =
+        (prompt::system(&tools), format!("{}-task", session.log.conversation));
+    let mut calls_made = 0;
+    for step in 0..MAX_STEPS {
+        if step == 0 || progress.folders.has_new() {
+            for (source, text) in progress.folders.instructions(session).await? {
+                if !history.instructions().contains_key(&*source) {
+                    history.apply(&Event::Instructions { source, text });
+                }
+            }
+        }
+        let text = prompt::context(
+            &session.site(),
+            session.mode(),
+            session.is_contained(),
+            session.attached,
+        );
+        if text != history.context {
+            history.apply(&Event::Context { text });
+        }
+        session.budget.take_step(session)?;
+        session.log.show(Event::Activity("working on a task".into())).await;
+        let messages = &history.thread.messages;
+        let request = Request { system: &system, tools: &tools, messages, cache_key: &cache_key };
+        let reply = match stream::quietly(session, &request).await {
+            Err(problem)
+                if model::is_overflow(&problem)
+                    && compaction::shed(&mut history.thread.messages) =>
+            {
+                continue;
+            }
+            reply => reply?,
+        };
+        let calls: Vec<_> = reply.calls().cloned().collect();
+        if calls.is_empty() || reply.stop == Stop::Interrupted {
+            let report = reply.texts().collect::<Vec<_>>().join("\n");
+            let report = &report[..report.floor_char_boundary(MAX_REPORT)];
+            return Ok(Outcome::ok(report, counted(calls_made, "call")));
+        }
+        history.apply(&Event::Reply { reply });
+        calls_made += calls.len();
+        for result in batch::run(session, &calls, Some(&call.id), progress).await? {
+            let id = result.id.rsplit('/').next().unwrap_or_default().to_owned();
+            history.apply(&Event::Result(CallResult { id, ..result }));
+        }
+        session.log.check()?;
+        session.show_status().await;
+    }
+    Err(Problem::failed(format!("it took over {MAX_STEPS} steps")))
+}

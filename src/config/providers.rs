@@ -1,0 +1,59 @@
+//! The user's own model servers, and what their models cost.
+
+use serde::{Deserialize, Serialize};
+
+use super::Api;
+use super::check::{self, Flaw};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NamedProvider {
+    pub name: String,
+    pub base_url: String,
+    pub api: Option<Api>,
+    /// The variable that holds its key. Unset: the key that `backstay login` stored, if any.
+    pub key_variable: Option<String>,
+    /// Unset: the first that it lists.
+    pub model: Option<String>,
+}
+
+impl NamedProvider {
+    pub const SHAPE: &str =
+        "a provider has a name and a base_url, and may have an api, a key_variable and a model";
+
+    pub fn check(&self) -> Result<(), Flaw> {
+        let is_word = |text: &str, more: &str| {
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
+        };
+        if !is_word(&self.name, "-_.") {
+            return Err(("its name is not one word".into(), "write it like \"work\""));
+        }
+        if self.key_variable.as_ref().is_some_and(|name| !is_word(name, "_")) {
+            let fix = "give the variable's name, and never the key itself";
+            return Err(("key_variable is no variable's name".into(), fix));
+        }
+        check::server_url(&self.base_url).map(drop)
+    }
+}
+
+/// In dollars for a million tokens.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub model: String,
+    pub input: f64,
+    pub output: f64,
+    /// These two are `input` if they are unset.
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+}
+
+impl Price {
+    pub const SHAPE: &str = "a price has a model, and dollars for a million tokens of input and output; it may have cache_read and cache_write";
+
+    pub fn check(&self) -> Result<(), Flaw> {
+        let all = [Some(self.input), Some(self.output), self.cache_read, self.cache_write];
+        let is_sound = all.into_iter().flatten().all(|dollars| (0.0..1e9).contains(&dollars));
+        is_sound.then_some(()).ok_or(("a price is out of range".into(), "use a number from 0 up"))
+    }
+}

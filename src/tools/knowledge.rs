@@ -1,0 +1,194 @@
+//! What the user and the project have written for the agent: `AGENTS.md`, skills and Markdown commands.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Failure, Outcome, Toolbox, gates};
+use crate::config::Gate;
+use crate::sandbox::{Scope, Site, Standing, files};
+use crate::screen::scrub;
+
+const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
+/// Where a project keeps its skills and commands. The first that has a name wins.
+const PROJECT_FOLDERS: [&str; 3] = [".backstay", ".agents", ".claude"];
+const MAX_TEXT: usize = 32 << 10;
+const MAX_DESCRIPTION: usize = 300;
+const MAX_ENTRIES: usize = 200;
+const INIT: &str = include_str!("../../assets/init-command.md");
+
+/// A skill or a command.
+pub struct Entry {
+    pub description: String,
+    pub body: String,
+    /// `None` for a built-in one.
+    pub file: Option<PathBuf>,
+}
+
+pub struct Library<'a> {
+    pub toolbox: &'a Toolbox,
+    pub site: &'a Site,
+}
+
+impl Library<'_> {
+    /// The user's guide, then each from the project's top down to these folders. Gives their names and texts.
+    pub fn guides(&self, folders: &[PathBuf]) -> Vec<(String, String)> {
+        let site = self.site;
+        let above = folders.iter().flat_map(|folder| folder.ancestors());
+        let mut within: Vec<&Path> = above
+            .filter(|it| it.starts_with(&site.project.path) && site.standing != Standing::Home)
+            .collect();
+        within.sort();
+        within.dedup();
+        let guide = |folder: &Path| {
+            let file = GUIDES.iter().map(|name| folder.join(name)).find(|file| file.exists())?;
+            Some((site.show(&file), self.read(&file).filter(|text| !text.trim().is_empty())?))
+        };
+        [site.dirs.config.as_path()].into_iter().chain(within).filter_map(guide).collect()
+    }
+
+    pub fn skills(&self) -> BTreeMap<String, Entry> {
+        self.entries("skills", |found| {
+            Some((found.file_name()?.to_str()?.to_owned(), found.join("SKILL.md")))
+        })
+    }
+
+    pub fn commands(&self) -> BTreeMap<String, Entry> {
+        let mut commands = self.entries("commands", |found| {
+            Some((found.file_name()?.to_str()?.strip_suffix(".md")?.to_owned(), found.to_owned()))
+        });
+        commands.insert("init".into(), Entry::parse(INIT, None));
+        commands
+    }
+
+    /// The `skill` tool.
+    pub(super) fn load_skill(&self, name: &str) -> Result<Outcome, Failure> {
+        let mut skills = self.skills();
+        let Some(Entry { body, file, .. }) = skills.remove(name) else {
+            let names = skills.into_keys().collect::<Vec<_>>().join(", ");
+            return Err(format!("there is no skill called {name}; the skills are: {names}").into());
+        };
+        let folder = file.as_deref().and_then(Path::parent).map(|it| self.site.show(it));
+        Ok(Outcome::ok(format!("{body}\n[its files are in {}]", folder.unwrap_or_default()), ""))
+    }
+
+    /// The user's own come first, so that a project cannot replace one.
+    fn entries(
+        &self,
+        kind: &str,
+        name_and_file: fn(&Path) -> Option<(String, PathBuf)>,
+    ) -> BTreeMap<String, Entry> {
+        let (dirs, project) = (&self.site.dirs, &self.site.project.path);
+        let own = [dirs.config.clone(), dirs.home.join(".agents")];
+        let folders = own.into_iter().chain(PROJECT_FOLDERS.map(|name| project.join(name)));
+        let mut entries = BTreeMap::new();
+        for folder in folders {
+            let listed = std::fs::read_dir(folder.join(kind)).into_iter().flatten().flatten();
+            for (name, file) in listed.take(MAX_ENTRIES).filter_map(|it| name_and_file(&it.path()))
+            {
+                let is_word = !name.is_empty()
+                    && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+                if is_word
+                    && !entries.contains_key(&name)
+                    && let Some(text) = self.read(&file)
+                {
+                    entries.insert(name, Entry::parse(&text, Some(file)));
+                }
+            }
+        }
+        entries
+    }
+
+    /// A project's file is read as `read_file` would, so that no link brings a secret to the model.
+    fn read(&self, file: &Path) -> Option<String> {
+        if !self.site.settings.instructions.enabled || !file.exists() {
+            return None;
+        }
+        let bytes = if file.starts_with(&self.site.dirs.config) {
+            files::read_small(file)?
+        } else {
+            let view = self.toolbox.sandbox.view(Scope::default()).ok()?;
+            let gating = gates::gating("read_file", self.site).ok()?;
+            let (ruling, real) =
+                gates::by_both_names(file, &view, |it, _| gating.of_mention(it, false));
+            // A link in a project could also bring any of the user's own files.
+            let project = &self.site.project.path;
+            let stays = real.starts_with(project) || !file.starts_with(project);
+            view.read_small(file).filter(|_| stays && ruling.0 == Gate::Allow)?
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        let text = scrub::output(text.trim_start_matches('\u{feff}'));
+        let end = text.floor_char_boundary(MAX_TEXT);
+        let cut = if end < text.len() {
+            "\n[cut here, at 32 KB; read the file for the rest]"
+        } else {
+            ""
+        };
+        Some(format!("{}{cut}", &text[..end]))
+    }
+}
+
+impl Entry {
+    /// Of its front matter, only `description` counts. Without one, its first line serves.
+    fn parse(text: &str, file: Option<PathBuf>) -> Self {
+        let text = text.replace("\r\n", "\n");
+        let split = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---"));
+        let (front, body) = split.unwrap_or(("", &text));
+        let mut lines = front.lines().skip_while(|line| !line.starts_with("description:"));
+        let first = lines.next().and_then(|line| line.strip_prefix("description:"));
+        let written = first.map(|first| {
+            let rest = lines.take_while(|line| line.starts_with([' ', '\t']));
+            let parts = [first.trim().trim_start_matches(['>', '|', '-'])].into_iter().chain(rest);
+            parts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+        });
+        let body = body.trim();
+        let description = written.as_deref().or(body.lines().next()).unwrap_or_default();
+        let description = description.trim_matches(['"', '\'', '#', ' ']);
+        let description =
+            description[..description.floor_char_boundary(MAX_DESCRIPTION)].to_owned();
+        Self { description, body: body.to_owned(), file }
+    }
+
+    /// A command's text, with `$ARGUMENTS` and `$1` to `$9` filled in.
+    pub fn with_arguments(&self, arguments: &str) -> String {
+        let words = shlex::split(arguments)
+            .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
+        let mut pieces = self.body.split('$');
+        let mut text = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let number =
+                piece.get(..1).and_then(|digit| digit.parse::<usize>().ok()?.checked_sub(1));
+            text.extend(
+                match (piece.strip_prefix("ARGUMENTS"), number.and_then(|at| words.get(at))) {
+                    (Some(rest), _) => [arguments, rest],
+                    (_, Some(word)) => [word.as_str(), &piece[1..]],
+                    _ => ["$", piece],
+                },
+            );
+        }
+        text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Entry;
+
+    #[test]
+    fn a_description_is_read_in_the_usual_forms() {
+        for text in [
+            "---\nname: a\ndescription: Does a thing\n---\nbody",
+            "---\r\ndescription: \"Does a thing\"\r\nname: a\r\n---\r\nbody",
+            "---\ndescription: >-\n  Does a\n  thing\nname: a\n---\nbody",
+            "# Does a thing\nbody",
+        ] {
+            let entry = Entry::parse(text, None);
+            assert!(entry.description == "Does a thing" && entry.body.ends_with("body"), "{text}");
+        }
+    }
+
+    #[test]
+    fn arguments_are_filled_in_once() {
+        let entry = Entry::parse("$2, $1; $ARGUMENTS; $HOME $3", None);
+        assert_eq!(entry.with_arguments("'a $2' b"), "b, a $2; 'a $2' b; $HOME $3");
+    }
+}

@@ -1,0 +1,15 @@
+//! Ranks texts by what the user has typed.
+
+use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Config, Matcher, Utf32Str};
+
+/// The places of those that match, the best first. Equals keep their order.
+pub fn rank<'a>(query: &str, texts: impl Iterator<Item = &'a str>) -> Vec<usize> {
+    let pattern = Pattern::new(query, CaseMatching::Smart, Normalization::Smart, AtomKind::Fuzzy);
+    let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+    let score =
+        |(at, text)| Some((at, pattern.score(Utf32Str::new(text, &mut buffer), &mut matcher)?));
+    let mut scored: Vec<(usize, u32)> = texts.enumerate().filter_map(score).collect();
+    scored.sort_by_key(|(_, score)| std::cmp::Reverse(*score));
+    scored.into_iter().map(|(at, _)| at).collect()
+}

@@ -1,0 +1,37 @@
+//! What a user does every day, each at the full screen.
+
+mod conversations;
+mod knowledge;
+mod long_work;
+mod models;
+
+use serde_json::Value;
+
+use crate::support::server::{ModelServer, Step};
+use crate::support::user::User;
+
+/// The messages of the server's latest request, as text.
+fn last_request(server: &ModelServer) -> String {
+    let body = server.requests().pop().expect("the server got no request");
+    let messages: &Value = body.get("messages").unwrap_or(&body["input"]);
+    messages.to_string()
+}
+
+impl User {
+    /// A turn of these steps and a last word.
+    #[track_caller]
+    fn turn(&mut self, prompt: &str, mut steps: Vec<Step>) -> String {
+        let end = format!("Over {}.", fastrand::u32(..));
+        steps.push(Step::text(&end));
+        self.server.replace(steps);
+        self.terminal.submit(prompt).wait_for_end(&end)
+    }
+
+    /// Types into a picker, and takes its first row.
+    #[track_caller]
+    fn pick(&mut self, title: &str, search: &str) {
+        self.terminal.wait_for(title);
+        self.terminal.send(search).wait_for(&format!("search: {search}"));
+        self.terminal.send("\r").wait_until("the picker closes", |screen| !screen.contains(title));
+    }
+}
