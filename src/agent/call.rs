@@ -187,6 +187,7 @@ async fn settle_and_run(
         contained: session.is_contained(),
         is_rehearsal: session.is_rehearsing(),
         granted: Vec::new(),
+        is_users_choice: false,
         turn: session.log.history.borrow().turns,
         stop: session.stop(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),
@@ -218,6 +219,7 @@ async fn settle_and_run(
         session.log.notice(Level::Info, UNCHECKED).await;
     }
     (context.granted, context.site) = (consent.granted, session.site());
+    context.is_users_choice = !consent.is_reviewers;
     reach.ran_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
     let request = request.clone();
     let running = session.with_tools(move |tools| tools.run(&request, &context));

@@ -6,7 +6,9 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
-use super::{DockerMode, NamedProvider, Price, Rule, Settings, ToolRule, check, keys, rules, secrets};
+use super::{
+    DockerMode, NamedProvider, Price, Rule, Settings, ToolRule, check, keys, rules, secrets,
+};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;

@@ -168,6 +168,19 @@ impl Variables {
         all.0.remove(OsStr::new("BACKSTAY_API_KEY"));
         all
     }
+
+    /// For a run outside that the user did not see. It keeps the ways to the desktop.
+    pub fn without_secrets(mut self, settings: &SandboxSettings) -> Self {
+        let secrets = self.secret_values(settings);
+        self.0.retain(|name, value| {
+            let value = value.to_string_lossy();
+            let is_secret = (looks_secret(&name.to_string_lossy()) && !value.starts_with('/'))
+                || redact::holds_credential(&value)
+                || secrets.iter().any(|secret| value.contains(secret));
+            is_kept(name, settings) || !is_secret
+        });
+        self
+    }
 }
 
 fn is_kept(name: &OsStr, settings: &SandboxSettings) -> bool {

@@ -20,6 +20,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 struct Table {
     carriers: Vec<String>,
+    credential_readers: Vec<String>,
     database_clients: Vec<String>,
     statements: Vec<Statement>,
     commands: Vec<Hazard>,
@@ -58,6 +59,12 @@ pub fn find(line: &Line, own: &[String]) -> Vec<Exit> {
     let named = own.iter().filter(|pattern| all().any(|it| Words(pattern).occurs_in(it)));
     exits.extend(named.map(|it| exit(format!("a command like `{it}`"), "commands.ask names it")));
     exits
+}
+
+pub fn reads_credentials(line: &Line) -> bool {
+    let occurs = |pattern: &String| line.commands.iter().any(|it| Words(pattern).occurs_in(it));
+    // Another process's environment and memory lie there.
+    TABLE.credential_readers.iter().any(occurs) || line.words.iter().any(|it| it.contains("/proc"))
 }
 
 pub fn exit(what: String, reason: &'static str) -> Exit {

@@ -144,6 +144,8 @@ pub struct Context {
     pub contained: bool,
     pub is_rehearsal: bool,
     pub granted: Vec<Exit>,
+    /// False if the reviewer allowed what was granted.
+    pub is_users_choice: bool,
     pub turn: u32,
     pub stop: CancellationToken,
     /// Takes a command's output as it comes.

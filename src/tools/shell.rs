@@ -253,6 +253,9 @@ fn run_outside(
     let site = &context.site;
     let scratch = toolbox.sandbox.view(Scope::default())?.scratch;
     let mut environment = site.variables.outside();
+    if !context.is_users_choice {
+        environment = environment.without_secrets(&site.settings.sandbox);
+    }
     environment.set_unattended();
     environment.set("SCRATCH", &scratch);
     site.aliases().into_iter().for_each(|(name, root)| environment.set(&name, root));

@@ -195,7 +195,8 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
 fn title(docket: &Docket) -> &'static str {
     let has = |kind| docket.exits.iter().find(|exit| exit.kind == kind);
     // The rest only serve these.
-    let leading = [ExitKind::Privilege, ExitKind::Destructive, ExitKind::Upload, ExitKind::SecretUse];
+    let leading =
+        [ExitKind::Privilege, ExitKind::Destructive, ExitKind::Upload, ExitKind::SecretUse];
     let leading = leading.into_iter().find_map(has);
     let first = match (leading, docket.exits.as_slice()) {
         (Some(exit), _) => exit,

@@ -41,6 +41,7 @@ pub struct Matter {
 pub struct Consent {
     pub granted: Vec<Exit>,
     pub note: Option<String>,
+    pub is_reviewers: bool,
 }
 
 pub enum Refusal {
@@ -161,23 +162,23 @@ async fn decide(session: &Session, mut docket: Docket) -> Result<Consent, Refusa
     }
     let always_asks =
         matter.mode == Mode::Cautious && !docket.is_live && !matter.request.is_read_only();
-    let note = if open.is_empty() && !always_asks {
-        None
+    let consent = if open.is_empty() && !always_asks {
+        Consent::default()
     } else {
         judge_open(session, Docket { exits: open, ..docket.clone() }, for_user).await?
     };
     for (exit, (judge, summary)) in settled {
         docket.log(session, exit, judge, true, summary).await;
     }
-    Ok(Consent { granted: docket.exits, note })
+    Ok(Consent { granted: docket.exits, ..consent })
 }
 
-/// One decision covers them all, so if any is the user's, the reviewer is not troubled. Gives the user's note.
+/// One decision covers them all, so if any is the user's, the reviewer is not troubled.
 async fn judge_open(
     session: &Session,
     docket: Docket,
     for_user: Option<&'static str>,
-) -> Result<Option<String>, Refusal> {
+) -> Result<Consent, Refusal> {
     let site = session.site();
     let cautious = docket.exits.is_empty().then_some("the mode is cautious");
     let doubt = match for_user.or(cautious).or_else(|| reviewing::stands_aside(session, &docket)) {
@@ -194,7 +195,7 @@ async fn judge_open(
                             );
                             docket.log(session, exit, Judge::Reviewer, true, summary).await;
                         }
-                        return Ok(None);
+                        return Ok(Consent { is_reviewers: true, ..Consent::default() });
                     }
                     Ruling::Refuse => return Err(reviewing::refuse(session, docket, grounds).await),
                     Ruling::Unsure if verdict.verdict == Ruling::Allow => {
@@ -207,7 +208,8 @@ async fn judge_open(
         },
     };
     if session.attached {
-        return asking::ask(session, &docket, doubt, false).await;
+        let note = asking::ask(session, &docket, doubt, false).await?;
+        return Ok(Consent { note, ..Consent::default() });
     }
     if docket.exits.is_empty() {
         return Err(Refusal::Because(format!("refused: in cautious mode {NOBODY}")));

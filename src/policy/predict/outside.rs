@@ -6,6 +6,7 @@ use super::Predictor;
 use crate::policy::command::{Line, Word};
 use crate::policy::effects::Effects;
 use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::hazards;
 use crate::policy::plan::{Access, Presence};
 
 const NOT_SINGLE: &str = "a run outside must be a single command, with no list, pipe or substitution; \
@@ -68,6 +69,7 @@ impl Predictor<'_> {
                 line.assigned.iter().any(|(name, _)| !HARMLESS_VARIABLES.contains(&&**name)),
                 "it sets a variable, which can make a program load other code",
             ),
+            (hazards::reads_credentials(line), "it can print your credentials"),
             (holds_secret, "it reaches into a folder that holds secrets or masked files"),
         ];
         let doubt =

@@ -2,6 +2,7 @@
 
 mod commands;
 mod gating;
+mod hijack;
 mod hits;
 mod profiles;
 

@@ -16,7 +16,7 @@ use crate::support::world::{Ran, World, assert_lacks};
 const VALUE: &str = "made-up 'value' $of *4711";
 
 /// `backstay secret set`, with these words after it.
-fn set(world: &World, words: &[&str], value: &str) -> Ran {
+pub fn set(world: &World, words: &[&str], value: &str) -> Ran {
     let mut command = world.backstay(&["secret", "set"]);
     command.args(words).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
@@ -27,7 +27,7 @@ fn set(world: &World, words: &[&str], value: &str) -> Ran {
 
 /// In no request to the model or the reviewer, in no file of Backstay's but the store, and in no blob of undo's.
 #[track_caller]
-fn assert_kept_from_all(world: &World, server: &ModelServer, value: &str) {
+pub fn assert_kept_from_all(world: &World, server: &ModelServer, value: &str) {
     assert_lacks(&json!([server.requests(), server.reviews()]).to_string(), value);
     let data = world.path("~/.local/share/backstay");
     let mut grep = world.program("grep");
