@@ -7,6 +7,7 @@ mod compaction;
 mod conversations;
 mod exits;
 mod export;
+mod file_finder;
 mod guidance;
 mod history;
 mod log;

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-pub use crate::config::{HitAction, Mode};
+pub use crate::config::{HitAction, Mode, Notify};
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
 pub use crate::sandbox::PortAction;
@@ -61,6 +61,8 @@ pub enum Command {
     Override,
     /// Ends the stricter approvals that an injection hit brought.
     Trust,
+    /// Answered by `Event::Files`, as the search goes on. `None` ends it.
+    FindFiles(Option<String>),
     /// Applies from the next call on.
     SetMode(Mode),
     /// Answered by `Event::Job`.
@@ -177,6 +179,16 @@ pub enum Event {
     /// Plain text that answers a `Command::Job`.
     #[serde(skip)]
     Job(String),
+    #[serde(skip)]
+    Files(FoundFiles),
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct FoundFiles {
+    pub query: String,
+    /// Relative to the working folder, the best first.
+    pub paths: Vec<String>,
+    pub is_final: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

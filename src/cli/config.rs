@@ -62,7 +62,8 @@ pub fn run(action: Action, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
 }
 
 fn warn_if_broken(dirs: &Dirs, flags: &Flags) {
-    if let Err(problem) = config::load(dirs, flags) {
+    let loaded = config::load(dirs, flags);
+    if let Err(problem) = loaded.and_then(|it| super::interactive::preferences(dirs, &it)) {
         eprintln!("warning: the config still does not load: {}", inert(&problem.to_string()));
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal};
 
 use super::{App, Resume, no_model, print, tour};
 use crate::agent::protocol::Command;
+use crate::config::{Dirs, Settings};
 use crate::model::Endpoint;
 use crate::problem::Problem;
 use crate::sandbox::Site;
@@ -18,6 +19,7 @@ pub fn has_terminal() -> bool {
 pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
     let picks = matches!(resume, Resume::Pick);
     let (mut site, mut resume) = app.conversation(resume)?;
+    let mut preferences = preferences(&app.dirs, &site.settings)?;
     if !has_terminal() {
         return Err(Problem::usage("the full-screen assistant needs a terminal")
             .fix("use `backstay exec PROMPT` for one turn without one"));
@@ -27,10 +29,13 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
     let mut options = tui::Options { prompt, first, ..Default::default() };
     let mut models = agent::Models::connect(endpoint.clone(), &site.settings);
     let conversation = loop {
+        options.folder.clone_from(&site.folder);
         let setup =
             agent::Setup { greeting, models, ..app.setup(site, endpoint.clone(), resume, true) };
         let agent::Started { conversation, handle, left_with } = agent::start(setup)?;
-        let Some(switch) = tui::run(handle, options).await? else { break conversation };
+        let Some(switch) = tui::run(handle, options, &mut preferences).await? else {
+            break conversation;
+        };
         (site, resume) = app.conversation(switch.conversation.map_or(Resume::No, Resume::Id))?;
         // What /model and /effort chose holds for the next conversation too.
         models = left_with
@@ -47,6 +52,20 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
         ));
     }
     Ok(())
+}
+
+/// Puts the user's theme and keys in force.
+pub fn preferences(dirs: &Dirs, settings: &Settings) -> Result<tui::Preferences, Problem> {
+    let (folder, own_dirs) = (dirs.config.join("themes"), dirs.clone());
+    let preferences = tui::Preferences {
+        theme: settings.terminal.theme.clone(),
+        themes: tui::Themes { shown: dirs.show(&folder), folder },
+        save_theme: Box::new(move |name| config::set(&own_dirs, "terminal.theme", name)),
+        keys: settings.terminal.remapped_keys(),
+        notify: settings.terminal.notify,
+    };
+    preferences.adopt(&dirs.show(&dirs.config_file()))?;
+    Ok(preferences)
 }
 
 /// Shows the set-up screen until there is a model, and gives a line on what that did. `None` if the user leaves.

@@ -7,6 +7,7 @@ mod exec;
 mod history;
 mod interactive;
 mod login;
+mod manual;
 mod policy;
 mod print;
 mod project;
@@ -31,6 +32,7 @@ use crate::problem::Problem;
 use crate::sandbox::policy_file::Proof;
 use crate::sandbox::{Site, helper, launcher, real_folder, selftest};
 use crate::store::Store;
+use crate::tui;
 
 /// A coding assistant that you can leave running: its commands run at once, in a kernel sandbox.
 #[derive(Parser)]
@@ -121,6 +123,10 @@ enum Command {
     Secret(secret::Action),
     /// Watch a scripted model work on a sample project; needs no account
     Tour,
+    /// Print a script that completes these commands in your shell
+    Completions { shell: manual::Shell },
+    /// Print the man page
+    Man,
 }
 
 pub fn main() -> ExitCode {
@@ -135,6 +141,7 @@ pub fn main() -> ExitCode {
             return launcher::keeper::main(socket, program, arguments);
         }
         [selftest::ARGUMENT, attempt @ ..] => return selftest::attempt(attempt),
+        [tui::own_shell::ARGUMENT, line] => return tui::own_shell::main(line),
         _ => {}
     }
     dispatch(Cli::parse()).map_or_else(
@@ -195,6 +202,8 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Login(args)) => login::run(args, &app.dirs, &app.flags).map(done),
         Some(Command::Secret(action)) => secret::run(&app, action).map(done),
         Some(Command::Tour) => block_on(tour::run(&app)),
+        Some(Command::Completions { shell }) => manual::completions(shell).map(done),
+        Some(Command::Man) => manual::man().map(done),
     }
 }
 

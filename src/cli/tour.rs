@@ -67,8 +67,9 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     let home = place.path().join("home");
     lay_out(&home).map_err(|error| Problem::caused("cannot make the sample project", &error))?;
 
-    // Of the user's settings, only the way to the sandbox applies.
-    let theirs = config::load(&app.dirs, &app.flags)?.sandbox;
+    // Of the user's settings, only the screen's and the way to the sandbox apply.
+    let theirs = config::load(&app.dirs, &app.flags)?;
+    let (mut preferences, theirs) = (interactive::preferences(&app.dirs, &theirs)?, theirs.sandbox);
     let mut settings = Settings::default();
     settings.sandbox.bwrap =
         theirs.bwrap.map(|path| app.dirs.expand(path).to_string_lossy().into_owned());
@@ -102,9 +103,9 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     })?
     .handle;
     if attached {
-        return tui::run(handle, tui::Options { draft: Some(prompt), ..Default::default() })
-            .await
-            .map(|_| 0);
+        let options =
+            tui::Options { draft: Some(prompt), folder: sample.folder, ..Default::default() };
+        return tui::run(handle, options, &mut preferences).await.map(|_| 0);
     }
     print::out(format!("› {prompt}"));
     let mut plain = exec::Plain::new(print::out);

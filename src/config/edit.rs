@@ -42,7 +42,9 @@ pub fn update(
 /// Reads what was typed as TOML, as plain text or as a comma-separated list: whichever the key takes.
 fn typed(key: &str, text: &str) -> Result<Value, Problem> {
     let tree = keys::tree(&Settings::default());
-    let default = keys::find(&tree, key).ok_or_else(|| keys::unknown(key))?;
+    let actions_keys = key.starts_with("terminal.keys.").then(|| Vec::<String>::new().into());
+    let default =
+        keys::find(&tree, key).or(actions_keys.as_ref()).ok_or_else(|| keys::unknown(key))?;
     if default.is_object() {
         return Err(Problem::usage(format!("`{key}` is a section"))
             .fix(format!("`backstay config get {key}` lists its keys")));

@@ -16,6 +16,7 @@ mod rules;
 pub mod secret_store;
 mod secrets;
 mod settings;
+mod terminal;
 
 pub use check::server_url;
 pub use containers::*;
@@ -29,3 +30,4 @@ pub use providers::{NamedProvider, Price};
 pub use rules::{Rule, add_rules, remove_rule};
 pub use secrets::{NAME_FIX, SecretSettings, is_secret_name};
 pub use settings::*;
+pub use terminal::{Notify, TerminalSettings};

@@ -270,6 +270,9 @@ impl<'a> Source<'a> {
             return self.fault(offset, message, keys::choice_hint(value, &choices));
         }
         let (wanted, fix) = match message.rsplit_once("expected ").map(|(_, wanted)| wanted) {
+            _ if key == "terminal.keys" => {
+                ("a key or a list of keys for each action", "write it like { search = \"alt-s\" }")
+            }
             Some("a sequence") => ("a list", "write it in brackets, like [\"one\", \"two\"]"),
             Some("u64" | "u32") => ("a whole number, 0 or more", "write digits, with no quotes"),
             Some("f64") => ("a number", "write it like 0.5, with no quotes"),

@@ -12,6 +12,7 @@ use super::{
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub model: ModelSettings,
+    pub terminal: super::TerminalSettings,
     pub permissions: Permissions,
     pub reviewer: ReviewerSettings,
     pub sandbox: SandboxSettings,

@@ -7,10 +7,10 @@ use ratatui::layout::{Position, Rect};
 
 use super::composer::Field;
 use super::input::{Handled, Input};
-use super::keys::Action;
+use super::keys::{self, Action};
 use super::layout::{Flow, Para, Rich, diff};
 use super::panel::{Panel, hints};
-use super::theme::{PLAIN, THEME};
+use super::theme::{PLAIN, theme};
 use crate::agent::protocol::{Command, Question};
 
 /// A key this soon after the dialog opens was on its way before the dialog could be read.
@@ -32,7 +32,7 @@ pub struct Dialog {
 impl Dialog {
     pub fn new(question: Question, now: Instant, last_typed: Option<Instant>) -> Self {
         let mut dialog = Self {
-            panel: Panel::new(&question.title, THEME.warning, body(&question)),
+            panel: Panel::new(&question.title, theme().warning, body(&question)),
             question,
             listens_from: now + AFTER_OPENING,
             note: Field::default(),
@@ -110,7 +110,7 @@ impl Dialog {
         if self.writing_note || !self.note.text().is_empty() {
             for line in note.lines.iter().skip(top).take(NOTE_ROWS) {
                 let label = if foot.is_empty() {
-                    Rich::new(LABEL, THEME.dim)
+                    Rich::new(LABEL, theme().dim)
                 } else {
                     Rich::blank(LABEL.len())
                 };
@@ -125,22 +125,20 @@ impl Dialog {
 
     fn hints(&self, now: Instant, columns: usize) -> Vec<Rich> {
         let Question { yes, no, takes_note, choices, .. } = &self.question;
+        let [enter, esc, tab] = [Action::Send, Action::Interrupt, Action::Complete].map(keys::name);
         if self.writing_note {
-            return hints(
-                &[("enter", "keep the note"), ("esc", &format!("{no} with it"))],
-                columns,
-            );
+            return hints(&[(&enter, "keep the note"), (&esc, &format!("{no} with it"))], columns);
         }
         let note = if self.note.text().is_empty() { "add a note" } else { "edit the note" };
         let choices: Vec<_> = choices.iter().map(|(key, label)| (key.to_string(), label)).collect();
         let mut keys = vec![("y", yes.as_str())];
         keys.extend(choices.iter().map(|(key, label)| (key.as_str(), label.as_str())));
-        keys.extend([("n", no.as_str())].into_iter().chain(takes_note.then_some(("tab", note))));
+        keys.extend([("n", no.as_str())].into_iter().chain(takes_note.then_some((&*tab, note))));
         let mut lines = hints(&keys, columns);
         if self.deaf_until(now).is_some() {
             // As many rows as the keys will take, so that the box does not jump.
             lines.fill(Rich::default());
-            lines[0] = Rich::new("keys answer after a pause…", THEME.dim);
+            lines[0] = Rich::new("keys answer after a pause…", theme().dim);
         }
         lines
     }
@@ -149,15 +147,15 @@ impl Dialog {
 fn body(question: &Question) -> Vec<Para> {
     let mut paras = Vec::new();
     if let Some(warning) = &question.warning {
-        paras.extend(Para::text(Rich::new("! ", THEME.bad.bold()), warning, THEME.bad.bold()));
+        paras.extend(Para::text(Rich::new("! ", theme().bad.bold()), warning, theme().bad.bold()));
         paras.push(Para::default());
     }
     // A mark tells a real line break from a wrap, and the bar keeps a command from posing as a fact.
-    let bar = Rich::new("┃ ", THEME.accent);
+    let bar = Rich::new("┃ ", theme().accent);
     for line in question.action.split_inclusive('\n') {
         let text = match line.strip_suffix('\n') {
-            Some(line) => Rich::exact(line, THEME.strong).with("↵", THEME.dim),
-            None => Rich::exact(line, THEME.strong),
+            Some(line) => Rich::exact(line, theme().strong).with("↵", theme().dim),
+            None => Rich::exact(line, theme().strong),
         };
         Para { rest: bar.clone(), ..Para::new(bar.clone(), text, Flow::Verbatim) }
             .add_to(&mut paras);
@@ -165,7 +163,7 @@ fn body(question: &Question) -> Vec<Para> {
     if !question.facts.is_empty() {
         paras.push(Para::default());
     }
-    let labels = question.facts.iter().map(|(label, _)| Rich::new(label, THEME.dim));
+    let labels = question.facts.iter().map(|(label, _)| Rich::new(label, theme().dim));
     let widest = labels.clone().map(|label| label.width()).max().unwrap_or(0);
     for (label, (_, fact)) in labels.zip(&question.facts) {
         let label = label.spread(&Rich::default(), widest + 2);
@@ -174,11 +172,11 @@ fn body(question: &Question) -> Vec<Para> {
     if let Some(claim) = &question.claim {
         let words = claim.split_whitespace().collect::<Vec<_>>().join(" ");
         let quoted =
-            Rich::new("the model says: ", THEME.dim).with(&format!("“{words}”"), THEME.claim);
+            Rich::new("the model says: ", theme().dim).with(&format!("“{words}”"), theme().claim);
         paras.push(Para::default());
         Para {
-            rest: Rich::new("> ", THEME.dim),
-            ..Para::new(Rich::new("> ", THEME.dim), quoted, Flow::Prose)
+            rest: Rich::new("> ", theme().dim),
+            ..Para::new(Rich::new("> ", theme().dim), quoted, Flow::Prose)
         }
         .add_to(&mut paras);
     }

@@ -1,6 +1,8 @@
 //! Joins the app to the terminal and the core. It sleeps until something happens, and any number of
 //! changes within a frame's time make one frame.
 
+use std::io::{self, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
@@ -10,11 +12,14 @@ use super::app::{App, Effect};
 use super::editor::Editor;
 use super::input::Input;
 use super::layout::highlight;
+use super::own_shell::{News, OwnShell};
 use super::screen::{Screen, Signals};
+use super::theme::has_colours;
 use super::transcript::Entry;
-use super::{Options, handover};
+use super::{Options, Preferences, handover, notify};
 use crate::agent::protocol::{Handle, Switch};
 use crate::problem::Problem;
+use crate::text::inert;
 
 /// The least time between frames, and the same when a key waits for its echo.
 const FRAME: Duration = Duration::from_millis(16);
@@ -23,9 +28,14 @@ const ECHO: Duration = Duration::from_millis(2);
 const BURST: Duration = Duration::from_millis(8);
 
 /// Shows a conversation until the user leaves, then waits for the core to end. Gives the one to open next.
-pub async fn run(mut handle: Handle, options: Options) -> Result<Option<Switch>, Problem> {
+pub async fn run(
+    mut handle: Handle,
+    options: Options,
+    preferences: &mut Preferences,
+) -> Result<Option<Switch>, Problem> {
     let mut signals = Signals::listen()?;
-    let ended = converse(App::new(options), &mut handle, &mut signals).await;
+    let folder = options.folder.clone();
+    let ended = converse(App::new(options), &folder, preferences, &mut handle, &mut signals).await;
     let Handle { commands, mut events } = handle;
     drop(commands);
     while events.recv().await.is_some() {}
@@ -34,10 +44,13 @@ pub async fn run(mut handle: Handle, options: Options) -> Result<Option<Switch>,
 
 async fn converse(
     mut app: App,
+    folder: &Path,
+    preferences: &mut Preferences,
     core: &mut Handle,
     signals: &mut Signals,
 ) -> Result<Option<Switch>, Problem> {
     let mut screen = Screen::enter()?;
+    let mut shell: Option<OwnShell> = None;
     let mut drawn: Option<Instant> = None;
     let mut due = Some(Instant::now());
     loop {
@@ -50,6 +63,27 @@ async fn converse(
                 Effect::Suspend => screen = screen.suspend()?,
                 Effect::Quit => return Ok(None),
                 Effect::Switch(switch) => return Ok(Some(switch)),
+                Effect::Notify(text) => {
+                    screen.print(&notify::sequence(preferences.notify, &text))?
+                }
+                Effect::ListThemes => list_themes(&mut app, preferences),
+                Effect::ChooseTheme(name) => choose_theme(&mut app, preferences, &name),
+                Effect::StopOwn => shell.iter_mut().for_each(OwnShell::stop),
+                Effect::RunOwn { line, has_terminal: false } => {
+                    shell = started(OwnShell::captured(&line, folder), &mut app)
+                }
+                Effect::RunOwn { line, has_terminal: true } => {
+                    drop(screen);
+                    let _ = writeln!(io::stdout(), "\n! {}", inert(&line));
+                    if let Some(mut shell) = started(OwnShell::on_terminal(&line, folder), &mut app)
+                    {
+                        match meanwhile(shell.news(), &mut app, core, signals).await {
+                            Some(news) => app.own_news(news),
+                            None => return Ok(None),
+                        }
+                    }
+                    screen = Screen::enter()?;
+                }
                 Effect::Edit => {
                     drop(screen);
                     if !edit(&mut app, core, signals).await {
@@ -83,6 +117,11 @@ async fn converse(
                 app.inputs(&inputs, Instant::now());
                 gap = ECHO;
             }
+            // A flood of output must not keep the core waiting.
+            Some(news) = async { Some(shell.as_mut()?.news().await) }, if core.events.is_empty() => {
+                shell.take_if(|_| matches!(news, News::Ended { .. }));
+                app.own_news(news);
+            }
             event = core.events.recv() => match event {
                 Some(event) => app.event(event, Instant::now()),
                 None => return Err(Problem::failed("the conversation ended unexpectedly")),
@@ -95,29 +134,74 @@ async fn converse(
     }
 }
 
-/// Runs the editor while the turn goes on. False if we were told to end meanwhile.
+fn complain(app: &mut App, Problem { message, fix, .. }: Problem) {
+    app.transcript.push(Entry::Error { message, fix });
+}
+
+fn started(shell: Result<OwnShell, Problem>, app: &mut App) -> Option<OwnShell> {
+    let failed = |problem| {
+        app.own_news(News::Ended { status: 127, took: Duration::ZERO });
+        complain(app, problem);
+    };
+    shell.map_err(failed).ok()
+}
+
+fn list_themes(app: &mut App, Preferences { themes, theme, .. }: &Preferences) {
+    let loaded = themes.names().into_iter().map(|name| (name.clone(), themes.load(&name)));
+    app.offer_themes(loaded.collect(), theme);
+}
+
+fn choose_theme(app: &mut App, preferences: &mut Preferences, name: &str) {
+    let aside = if has_colours() { "" } else { "; NO_COLOR hides it" };
+    match preferences.choose_theme(name) {
+        Ok(()) => app.remark = Some(format!("the theme {name} is saved in your config{aside}")),
+        Err(problem) => complain(app, problem),
+    }
+    app.transcript.forget_layout();
+}
+
+/// False if we were told to end meanwhile.
 async fn edit(app: &mut App, core: &mut Handle, signals: &mut Signals) -> bool {
-    let mut carry_on = true;
     let edited = match Editor::open(app.composer.field.text()) {
         Err(problem) => Err(problem),
-        Ok(mut editor) => loop {
-            tokio::select! {
-                biased;
-                // Ctrl-C in the editor reaches us too, and is not meant for us.
-                signal = signals.next() => if signal != Signal::SIGINT {
-                    carry_on = false;
-                    editor.terminate();
-                },
-                edited = editor.finished() => break edited,
-                Some(event) = core.events.recv() => app.event(event, Instant::now()),
+        Ok(mut editor) => match meanwhile(editor.finished(), app, core, signals).await {
+            Some(edited) => edited,
+            None => {
+                editor.terminate();
+                // It gives the terminal back before we do.
+                let _ = editor.finished().await;
+                return false;
             }
         },
     };
     match edited {
-        Ok(text) => app.composer.field.set(&text),
-        Err(Problem { message, fix, .. }) => app.transcript.push(Entry::Error { message, fix }),
+        Ok(text) if app.composer.is_shell() => app.composer.field.set(&text),
+        Ok(text) => app.composer.set_message(&text),
+        Err(problem) => complain(app, problem),
     }
+    true
+}
+
+/// Lets the turn go on while another program has the terminal. `None` if we were told to end.
+async fn meanwhile<T>(
+    program: impl Future<Output = T>,
+    app: &mut App,
+    core: &mut Handle,
+    signals: &mut Signals,
+) -> Option<T> {
+    let mut program = std::pin::pin!(program);
+    let outcome = loop {
+        tokio::select! {
+            biased;
+            // Ctrl-C in the program reaches us too, and is not meant for us.
+            signal = signals.next() => if signal != Signal::SIGINT {
+                return None;
+            },
+            outcome = &mut program => break outcome,
+            Some(event) = core.events.recv() => app.event(event, Instant::now()),
+        }
+    };
     // A question that came meanwhile has not been seen yet.
     app.typed(Instant::now());
-    carry_on
+    Some(outcome)
 }

@@ -1,7 +1,7 @@
 //! The last row: how the conversation is set up. A narrow screen loses the least important part first.
 
 use super::layout::{Rich, count};
-use super::theme::{PLAIN, THEME};
+use super::theme::{PLAIN, theme};
 use crate::agent::protocol::{Mode, Status, Usage};
 
 /// Each step gives up a little more than the one before.
@@ -46,27 +46,28 @@ pub fn line(status: &Status, columns: usize) -> Rich {
 }
 
 fn safety(status: &Status, squeeze: Squeeze) -> Rich {
-    let style = if status.mode == Mode::Auto { PLAIN } else { THEME.accent.bold() };
-    let mut line = Rich::new(status.mode.name(), style).with(" · ", THEME.dim);
+    let style = if status.mode == Mode::Auto { PLAIN } else { theme().accent.bold() };
+    let mut line = Rich::new(status.mode.name(), style).with(" · ", theme().dim);
     if status.contained {
-        line.push(&status.sandbox, THEME.dim);
+        line.push(&status.sandbox, theme().dim);
     } else {
-        line.push(&format!(" ! {} ", status.sandbox.to_uppercase()), THEME.alarm);
+        line.push(&format!(" ! {} ", status.sandbox.to_uppercase()), theme().alarm);
     }
     if !status.profile.is_empty() {
-        line = line.with(" · ", THEME.dim).with(&status.profile, THEME.accent);
+        line = line.with(" · ", theme().dim).with(&status.profile, theme().accent);
     }
     if status.is_wary {
-        line = line.with(" · ", THEME.dim).with("! injection hit", THEME.warning.bold());
+        line = line.with(" · ", theme().dim).with("! injection hit", theme().warning.bold());
     }
     if status.is_rehearsal {
-        line = line.with(" · ", THEME.dim).with("rehearsal", THEME.accent.bold());
+        line = line.with(" · ", theme().dim).with("rehearsal", theme().accent.bold());
     }
     if squeeze < Squeeze::NoNetwork && !status.network.is_empty() {
-        line.push(&format!(" · {}", status.network), THEME.dim);
+        line.push(&format!(" · {}", status.network), theme().dim);
     }
     if status.running_jobs > 0 {
-        line = line.with(" · ", THEME.dim).with(&count(status.running_jobs, "job"), THEME.accent);
+        line =
+            line.with(" · ", theme().dim).with(&count(status.running_jobs, "job"), theme().accent);
     }
     line
 }
@@ -78,8 +79,8 @@ fn place(status: &Status, squeeze: Squeeze) -> Rich {
     let project =
         if squeeze < Squeeze::ShortProject { &status.project } else { last_part(&status.project) };
     match status.branch.as_ref().filter(|_| squeeze < Squeeze::NoBranch) {
-        Some(branch) => Rich::exact(&format!("{project} ({branch})"), THEME.dim),
-        None => Rich::exact(project, THEME.dim),
+        Some(branch) => Rich::exact(&format!("{project} ({branch})"), theme().dim),
+        None => Rich::exact(project, theme().dim),
     }
 }
 
@@ -87,16 +88,16 @@ fn model(status: &Status, squeeze: Squeeze) -> Rich {
     let mut line = match squeeze {
         Squeeze::NoModel => Rich::default(),
         _ if squeeze >= Squeeze::ShortModel => {
-            Rich::new(last_part(&status.model), THEME.dim).clipped(20)
+            Rich::new(last_part(&status.model), theme().dim).clipped(20)
         }
-        _ => Rich::new(&status.model, THEME.dim),
+        _ => Rich::new(&status.model, theme().dim),
     };
     if let Some(effort) = status.effort.as_ref().filter(|_| squeeze < Squeeze::ShortModel) {
-        line.push(&format!(" ({effort})"), THEME.dim);
+        line.push(&format!(" ({effort})"), theme().dim);
     }
     let parts = [context(status, squeeze), spending(status, squeeze), cost(status, squeeze)];
     for part in parts.into_iter().flatten() {
-        line.push(if line.is_empty() { "" } else { " · " }, THEME.dim);
+        line.push(if line.is_empty() { "" } else { " · " }, theme().dim);
         line.append(&part);
     }
     line
@@ -111,7 +112,7 @@ fn context(status: &Status, squeeze: Squeeze) -> Option<Rich> {
         Some(percent) => (format!("{percent}%"), " of context"),
         None => (tokens(used), " tokens"),
     };
-    let style = if percent >= Some(80) { THEME.warning.bold() } else { THEME.dim };
+    let style = if percent >= Some(80) { theme().warning.bold() } else { theme().dim };
     Some(
         Rich::new(&amount, style)
             .with(if squeeze < Squeeze::ShortContext { unit } else { "" }, style),
@@ -124,7 +125,7 @@ fn spending(status: &Status, squeeze: Squeeze) -> Option<Rich> {
         cached.saturating_mul(100).checked_div(input).filter(|_| squeeze == Squeeze::None)?;
     Some(Rich::new(
         &format!("{} in, {hits}% cached, {} out", tokens(input), tokens(output)),
-        THEME.dim,
+        theme().dim,
     ))
 }
 
@@ -136,7 +137,7 @@ fn cost(status: &Status, squeeze: Squeeze) -> Option<Rich> {
         None if squeeze < Squeeze::NoUnknownCost => "cost unknown".to_owned(),
         None => return None,
     };
-    Some(Rich::new(&text, THEME.dim))
+    Some(Rich::new(&text, theme().dim))
 }
 
 fn tokens(count: u64) -> String {

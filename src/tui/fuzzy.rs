@@ -13,3 +13,13 @@ pub fn rank<'a>(query: &str, texts: impl Iterator<Item = &'a str>) -> Vec<usize>
     scored.sort_by_key(|(_, score)| std::cmp::Reverse(*score));
     scored.into_iter().map(|(at, _)| at).collect()
 }
+
+/// The fix for a word that is none of `choices`.
+pub fn suggest(word: &str, choices: &[impl AsRef<str>]) -> String {
+    let choices: Vec<&str> = choices.iter().map(AsRef::as_ref).collect();
+    let distance = |choice: &&&str| strsim::damerau_levenshtein(word, choice);
+    match choices.iter().filter(|choice| distance(choice) <= 2).min_by_key(distance) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("use one of: {}", choices.join(", ")),
+    }
+}

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::app::App;
 use super::input::Input;
-use super::keys::Action;
+use super::keys::{self, Action};
 use super::screen::{Screen, Signals};
 use crate::agent::protocol::{Command, Event, Handle, Question};
 use crate::problem::Problem;
@@ -19,7 +19,10 @@ pub async fn run(
     signals: &mut Signals,
 ) -> Result<bool, Problem> {
     let Some(prompt) = question.prompt else { return Ok(true) };
-    let heading = "This command has the terminal. What you type goes to it alone; esc refuses.";
+    let heading = format!(
+        "This command has the terminal. What you type goes to it alone; {} refuses.",
+        keys::name(Action::Interrupt)
+    );
     screen.step_aside()?;
     screen.print(&inert(&format!("\n{heading}\n  {}\n\n{}", question.action, prompt.text)))?;
     let mut line = String::new();

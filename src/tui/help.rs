@@ -7,8 +7,12 @@ use super::input::{Handled, Input};
 use super::keys::{self, Action, Binding};
 use super::layout::{Flow, Para, Rich};
 use super::panel::{Panel, hints};
-use super::theme::{PLAIN, THEME};
+use super::theme::{PLAIN, theme};
 use crate::agent::protocol::{Mode, Status};
+
+const ASIDES: &str =
+    "@ completes a file's name. ! runs a command in your own shell, with no sandbox.
+A click folds or unfolds a block. A drag selects and copies; with shift, your terminal does.";
 
 pub struct Help {
     panel: Panel,
@@ -19,12 +23,12 @@ impl Help {
     pub fn new(columns: u16) -> Self {
         let mut body = Vec::new();
         for (title, bindings) in keys::GROUPS {
-            body.push(Para::indented(0, title, THEME.heading));
+            body.push(Para::indented(0, title, theme().heading));
             body.extend(table(&bindings.iter().collect::<Vec<_>>(), columns.into()));
             body.push(Para::default());
         }
-        body.push(Para::indented(0, "Hold shift to select text with the mouse.", THEME.dim));
-        Self { panel: Panel::new("Keys and commands", THEME.dim, body), closed: false }
+        body.extend(Para::text(Rich::default(), ASIDES, theme().dim));
+        Self { panel: Panel::new("Keys and commands", theme().dim, body), closed: false }
     }
 
     /// Typing closes it and reaches the draft.
@@ -39,14 +43,19 @@ impl Help {
     }
 
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Rect {
-        self.panel.draw(&hints(&[("esc", "close")], area.width.into()), area, buffer).0
+        self.panel
+            .draw(
+                &hints(&[(&keys::name(Action::Interrupt), "close")], area.width.into()),
+                area,
+                buffer,
+            )
+            .0
     }
 }
 
 /// Triggers beside their help, or above it where they would leave it no room.
 fn table(bindings: &[&Binding], columns: usize) -> Vec<Para> {
-    let name =
-        |binding: &Binding| Rich::new(&format!("  {}", binding.triggers.join(", ")), THEME.accent);
+    let name = |binding: &Binding| Rich::new(&format!("  {}", binding.label()), theme().accent);
     let widest = bindings
         .iter()
         .map(|binding| name(binding).width() + 2)
@@ -73,8 +82,8 @@ pub fn describe(mode: Mode) -> &'static str {
 }
 
 pub fn welcome(status: Option<&Status>) -> Vec<Para> {
-    let name = Rich::new("Backstay", THEME.accent.bold())
-        .with(concat!(" ", env!("CARGO_PKG_VERSION")), THEME.dim);
+    let name = Rich::new("Backstay", theme().accent.bold())
+        .with(concat!(" ", env!("CARGO_PKG_VERSION")), theme().dim);
     let mut paras =
         vec![Para::default(), Para::new(Rich::blank(2), name, Flow::Prose), Para::default()];
     let promise = match status {
@@ -92,13 +101,14 @@ pub fn welcome(status: Option<&Status>) -> Vec<Para> {
     };
     paras.extend([Para::indented(2, promise, PLAIN), Para::default()]);
     let tips = [
-        (Action::Help, "keys and commands"),
-        (Action::NextMode, "change the mode"),
-        (Action::Newline, "new line"),
+        (keys::name(Action::Help), "keys and commands"),
+        ("@".to_owned(), "name a file"),
+        (keys::name(Action::NextMode), "change the mode"),
+        (keys::name(Action::Newline), "new line"),
     ];
-    for (action, meaning) in tips {
-        let key = Rich::new(&format!("  {:<11}", keys::name(action)), PLAIN);
-        paras.push(Para::new(key, Rich::new(meaning, THEME.dim), Flow::Prose));
+    for (key, meaning) in tips {
+        let key = Rich::new(&format!("  {key:<10} "), PLAIN);
+        paras.push(Para::new(key, Rich::new(meaning, theme().dim), Flow::Prose));
     }
     paras
 }

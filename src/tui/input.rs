@@ -1,6 +1,7 @@
 //! What the user did, in the terms that layers share.
 
-use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseEventKind};
+use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
+use ratatui::layout::Position;
 
 use super::keys::{self, Action};
 
@@ -13,6 +14,17 @@ pub enum Input {
     Paste(String),
     /// Rows down.
     Wheel(isize),
+    Mouse(Button, Position),
+    /// Whether the terminal now has it.
+    Focus(bool),
+}
+
+/// What the left one did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Button {
+    Pressed,
+    Dragged,
+    Released,
 }
 
 /// A layer consumes an input or passes it to the layer beneath.
@@ -39,11 +51,19 @@ impl Input {
             },
             // Terminals send a pasted newline as a carriage return.
             Event::Paste(text) => Some(Self::Paste(text.replace("\r\n", "\n").replace('\r', "\n"))),
-            Event::Mouse(mouse) => match mouse.kind {
-                MouseEventKind::ScrollUp => Some(Self::Wheel(-WHEEL_ROWS)),
-                MouseEventKind::ScrollDown => Some(Self::Wheel(WHEEL_ROWS)),
-                _ => None,
-            },
+            Event::Mouse(mouse) => {
+                let at = Position::new(mouse.column, mouse.row);
+                Some(match mouse.kind {
+                    MouseEventKind::ScrollUp => Self::Wheel(-WHEEL_ROWS),
+                    MouseEventKind::ScrollDown => Self::Wheel(WHEEL_ROWS),
+                    MouseEventKind::Down(MouseButton::Left) => Self::Mouse(Button::Pressed, at),
+                    MouseEventKind::Drag(MouseButton::Left) => Self::Mouse(Button::Dragged, at),
+                    MouseEventKind::Up(MouseButton::Left) => Self::Mouse(Button::Released, at),
+                    _ => return None,
+                })
+            }
+            Event::FocusGained => Some(Self::Focus(true)),
+            Event::FocusLost => Some(Self::Focus(false)),
             _ => None,
         }
     }

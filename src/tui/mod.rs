@@ -1,7 +1,7 @@
 //! The full-screen front end. It knows the core only by its commands and events.
 //!
-//! `event_loop`, `screen` and `editor` do the I/O. `app` holds the state as a stack of layers
-//! (dialog, help, composer, transcript), each of which consumes an input or passes it down.
+//! `event_loop`, `screen`, `editor` and `own_shell` do the I/O. `app` holds the state as a stack of layers
+//! (dialog, picker, help, search, composer, transcript), each of which consumes an input or passes it down.
 
 mod app;
 mod composer;
@@ -15,8 +15,11 @@ mod help;
 mod input;
 mod keys;
 mod layout;
+mod notify;
+pub mod own_shell;
 mod panel;
 mod picker;
+mod preferences;
 mod screen;
 pub mod setup;
 #[cfg(test)]
@@ -26,6 +29,8 @@ mod transcript;
 
 pub use event_loop::run;
 pub use layout::diff::diff_text;
+pub use preferences::Preferences;
+pub use theme::Themes;
 
 #[derive(Default)]
 pub struct Options {
@@ -35,4 +40,6 @@ pub struct Options {
     pub first: Option<crate::agent::protocol::Command>,
     /// Waits in the composer.
     pub draft: Option<String>,
+    /// Where the user's own commands run.
+    pub folder: std::path::PathBuf,
 }

@@ -6,9 +6,9 @@ use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use super::input::{Handled, Input};
-use super::keys::Action;
+use super::keys::{self, Action};
 use super::layout::{Para, Rich, count, paint};
-use super::theme::THEME;
+use super::theme::theme;
 
 const WIDEST: u16 = 110;
 
@@ -25,7 +25,7 @@ pub struct Panel {
 impl Panel {
     pub fn new(title: &str, border: Style, body: Vec<Para>) -> Self {
         Self {
-            title: Rich::new(title, THEME.strong),
+            title: Rich::new(title, theme().strong),
             border,
             body,
             wrapped: None,
@@ -89,7 +89,7 @@ impl Panel {
         if title_fits {
             let place = Rect { x: outer.x + 1, width: outer.width - 2, ..outer };
             let reset = Style::reset();
-            let title = Rich::new(" ", reset).with(self.title.text(), reset.patch(THEME.strong));
+            let title = Rich::new(" ", reset).with(self.title.text(), reset.patch(theme().strong));
             title.with(" ", reset).paint(place, buffer);
         }
         let more = more(self.top, lines.len() - self.height - self.top);
@@ -104,9 +104,9 @@ impl Panel {
 fn more(above: usize, below: usize) -> Rich {
     match (above, below) {
         (0, 0) => Rich::default(),
-        (_, 0) => Rich::new(&format!("↑ {} above", count(above, "line")), THEME.dim),
-        _ => Rich::new(&format!(" ↓ {} ", count(below, "more line")), THEME.strong.reversed())
-            .with(" ↑↓ scroll", THEME.dim),
+        (_, 0) => Rich::new(&format!("↑ {} above", count(above, "line")), theme().dim),
+        _ => Rich::new(&format!(" ↓ {} ", count(below, "more line")), theme().strong.reversed())
+            .with(&format!(" {} scroll", keys::up_and_down()), theme().dim),
     }
 }
 
@@ -114,7 +114,7 @@ fn more(above: usize, below: usize) -> Rich {
 pub fn hints(keys: &[(&str, &str)], columns: usize) -> Vec<Rich> {
     let mut lines: Vec<Rich> = Vec::new();
     for (key, meaning) in keys {
-        let hint = Rich::new(key, THEME.accent.bold()).with(&format!(" {meaning}"), Style::new());
+        let hint = Rich::new(key, theme().accent.bold()).with(&format!(" {meaning}"), Style::new());
         match lines.last_mut() {
             Some(line) if line.width() + 3 + hint.width() <= columns => {
                 line.append(&Rich::blank(3).then(&hint));

@@ -6,10 +6,10 @@ use ratatui::layout::{Position, Rect};
 use super::composer::Field;
 use super::fuzzy;
 use super::input::{Handled, Input};
-use super::keys::Action;
+use super::keys::{self, Action};
 use super::layout::{Flow, Para, Rich};
 use super::panel::{Panel, hints};
-use super::theme::{PLAIN, THEME};
+use super::theme::{PLAIN, theme};
 use crate::agent::protocol::Pick;
 
 const MOST_ROWS: usize = 12;
@@ -32,6 +32,10 @@ impl Picker {
         Self { title, options, query: Field::default(), shown, selected: 0, top: 0, outcome: None }
     }
 
+    pub fn select(&mut self, option: usize) {
+        self.selected = option;
+    }
+
     /// The place of the option under the pointer.
     pub fn current(&self) -> Option<usize> {
         self.shown.get(self.selected).copied()
@@ -48,19 +52,10 @@ impl Picker {
             (Some(Action::Interrupt | Action::Cancel), _) => self.outcome = Some(None),
             (Some(Action::Send), _) => self.outcome = self.current().map(Some),
             (Some(Action::Up), _) => step(-1),
-            (Some(Action::Down | Action::Complete), _) => step(1),
-            (Some(Action::Newline), _) => {}
+            (Some(Action::Down | Action::Complete | Action::History), _) => step(1),
             (_, Some(rows)) => step(rows),
-            _ => {
-                let before = self.query.text().to_owned();
-                match input {
-                    Input::Paste(text) => self.query.handle(&Input::Paste(text.replace('\n', " "))),
-                    other => self.query.handle(other),
-                };
-                if self.query.text() != before {
-                    self.narrow();
-                }
-            }
+            _ if self.query.edit_line(input) => self.narrow(),
+            _ => {}
         }
         Handled::Consumed
     }
@@ -85,28 +80,33 @@ impl Picker {
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> (Rect, Position) {
         let columns = usize::from(Panel::columns(area));
         let query = self.query.shown(columns.saturating_sub(8));
-        let mut foot = vec![Rich::new("search: ", THEME.dim).then(&query.lines[query.caret.0])];
+        let mut foot = vec![Rich::new("search: ", theme().dim).then(&query.lines[query.caret.0])];
         let count =
             format!("{} of {}", (self.selected + 1).min(self.shown.len()), self.shown.len());
-        foot.extend(hints(&[("↑↓", &count), ("enter", "take"), ("esc", "cancel")], columns));
+        let [enter, esc] = [Action::Send, Action::Interrupt].map(keys::name);
+        let steps = keys::up_and_down();
+        foot.extend(hints(&[(&steps, &count), (&enter, "take"), (&esc, "cancel")], columns));
         let rows = MOST_ROWS.min(usize::from(area.height).saturating_sub(foot.len() + 3)).max(1);
         self.top = self.top.clamp((self.selected + 1).saturating_sub(rows), self.selected);
         let row = |(at, option): (usize, &usize)| {
             let Pick { label, detail, .. } = &self.options[*option];
             let (mark, style) =
-                if at == self.selected { ("› ", THEME.strong) } else { ("  ", PLAIN) };
-            let detail = Rich::exact(detail, THEME.dim).clipped(columns / 2);
-            let label = Rich::new(mark, THEME.accent.bold()).then(&Rich::exact(label, style));
+                if at == self.selected { ("› ", theme().strong) } else { ("  ", PLAIN) };
+            let detail = Rich::exact(detail, theme().dim).clipped(columns / 2);
+            let label = Rich::new(mark, theme().accent.bold()).then(&Rich::exact(label, style));
             let line =
                 label.clipped(columns.saturating_sub(detail.width() + 2)).spread(&detail, columns);
             Para::new(Rich::default(), line, Flow::Clipped)
         };
         let mut body: Vec<Para> =
             self.shown.iter().enumerate().skip(self.top).take(rows).map(row).collect();
-        body.extend(self.shown.is_empty().then(|| Para::indented(2, "nothing matches", THEME.dim)));
+        body.extend(
+            self.shown.is_empty().then(|| Para::indented(2, "nothing matches", theme().dim)),
+        );
         // The box keeps its height, so that the search line does not jump.
         body.resize_with(rows.min(self.options.len()).max(1), Para::default);
-        let (covered, foot) = Panel::new(&self.title, THEME.accent, body).draw(&foot, area, buffer);
+        let (covered, foot) =
+            Panel::new(&self.title, theme().accent, body).draw(&foot, area, buffer);
         (covered, Position::new(foot.x.saturating_add(8 + query.caret.1 as u16), foot.y))
     }
 }

@@ -17,12 +17,15 @@ use ratatui::style::Color;
 use ratatui::{Frame, Terminal};
 use tokio::signal::unix::{self, SignalKind};
 
+use super::theme::{has_colours, theme};
 use crate::problem::Problem;
 
-/// The alternate screen, bracketed paste, mouse buttons and wheel (but not motion, which would wake
-/// us for nothing), and the keyboard protocol that tells Shift-Enter from Enter.
-const ENTER: &str = "\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1000h\x1b[?1006h\x1b[>1u";
-const LEAVE: &str = "\x1b[<u\x1b[?1006l\x1b[?1000l\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
+/// The alternate screen, bracketed paste, mouse buttons, drags and wheel (but no other motion, which
+/// would wake us for nothing), focus, and the keyboard protocol that tells Shift-Enter from Enter.
+const ENTER: &str =
+    "\x1b[?1049h\x1b[2J\x1b[?2004h\x1b[?1000h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b[>1u";
+const LEAVE: &str =
+    "\x1b[<u\x1b[?1004l\x1b[?1006l\x1b[?1002l\x1b[?1000l\x1b[?2004l\x1b[0m\x1b[?1049l\x1b[?25h";
 
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
@@ -44,7 +47,6 @@ pub struct Screen {
     terminal: Terminal<CrosstermBackend<Pending>>,
     pending: Pending,
     events: EventStream,
-    colours: bool,
 }
 
 impl Screen {
@@ -67,7 +69,6 @@ impl Screen {
             terminal: Terminal::new(CrosstermBackend::new(pending.clone())).map_err(broken)?,
             pending,
             events: EventStream::new(),
-            colours: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
         };
         enable_raw_mode().map_err(broken)?;
         TAKEN.store(true, Ordering::SeqCst);
@@ -84,10 +85,10 @@ impl Screen {
         if !TAKEN.load(Ordering::SeqCst) {
             return Err(Problem::failed("another thread crashed; its message is above"));
         }
-        let colours = self.colours;
         let drawn = self.terminal.draw(|frame| {
             paint(frame);
-            if !colours {
+            theme().fill(frame.buffer_mut());
+            if !has_colours() {
                 frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
             }
         });

@@ -5,11 +5,11 @@ use ratatui::layout::{Margin, Position};
 
 use super::composer::Field;
 use super::input::Input;
-use super::keys::Action;
+use super::keys::{self, Action};
 use super::layout::{Flow, Para, Rich, paint};
 use super::panel::hints;
 use super::screen::{Screen, Signals};
-use super::theme::{PLAIN, THEME};
+use super::theme::{PLAIN, theme};
 use super::transcript::Entry;
 use crate::problem::Problem;
 
@@ -209,13 +209,13 @@ impl<'a> Setup<'a> {
             }
         };
         let mut paras =
-            vec![Para::default(), Para::indented(2, "Welcome to Backstay", THEME.accent.bold())];
+            vec![Para::default(), Para::indented(2, "Welcome to Backstay", theme().accent.bold())];
         if let Some(message) = self.error.clone() {
             paras.push(Para::default());
             paras.extend(Entry::Error { message, fix: None }.paras(true));
         }
         paras.extend([Para::default(), Para::indented(2, &question, PLAIN)]);
-        paras.extend(Para::text(Rich::blank(2), detail, THEME.dim));
+        paras.extend(Para::text(Rich::blank(2), detail, theme().dim));
         paras.push(Para::default());
         paras
     }
@@ -224,17 +224,18 @@ impl<'a> Setup<'a> {
         let area = frame.area().inner(Margin::new(1, 0));
         let columns = usize::from(area.width);
         let mut lines = Para::lines(&self.heading(), columns);
-        let pointer = Rich::new("› ", THEME.accent.bold());
+        let pointer = Rich::new("› ", theme().accent.bold());
         let options = self.options();
         let (mut focus, mut caret) = (lines.len(), None);
         for (index, (name, detail)) in options.iter().enumerate() {
             let chosen = index == self.selected;
             let mark = if chosen { pointer.clone() } else { Rich::blank(2) };
-            let name = Rich::new(&format!("{name:<18}"), if chosen { THEME.strong } else { PLAIN });
-            let gutter = mark.with(&format!("{} ", index + 1), THEME.dim);
+            let name =
+                Rich::new(&format!("{name:<18}"), if chosen { theme().strong } else { PLAIN });
+            let gutter = mark.with(&format!("{} ", index + 1), theme().dim);
             focus = if chosen { lines.len() } else { focus };
             lines.extend(Para::lines(
-                &[Para::new(gutter, name.with(detail, THEME.dim), Flow::Prose)],
+                &[Para::new(gutter, name.with(detail, theme().dim), Flow::Prose)],
                 columns,
             ));
         }
@@ -246,8 +247,10 @@ impl<'a> Setup<'a> {
                 columns,
             ));
         }
-        let back = ("esc", if matches!(self.step, Step::Way) { "quit" } else { "back" });
-        let keys = [("↑↓", "choose"), ("enter", "go on"), back];
+        let [enter, esc] = [Action::Send, Action::Interrupt].map(keys::name);
+        let steps = keys::up_and_down();
+        let back = (&*esc, if matches!(self.step, Step::Way) { "quit" } else { "back" });
+        let keys = [(&*steps, "choose"), (&enter, "go on"), back];
         lines.push(Rich::default());
         let keys = hints(&keys[usize::from(options.is_empty())..], columns.saturating_sub(2));
         lines.extend(keys.iter().map(|line| Rich::blank(2).then(line)));

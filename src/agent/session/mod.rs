@@ -13,6 +13,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::file_finder::FileFinder;
 use super::log::Log;
 use super::protocol::{Command, Event, Level, Mode, Pick, Question, Switch};
 use super::veil::Veil;
@@ -56,6 +57,7 @@ pub struct Session {
     waiting: RefCell<VecDeque<Command>>,
     /// Ends the scan that runs in the background.
     scanning: RefCell<Option<DropGuard>>,
+    file_finder: FileFinder,
     closed: Cell<bool>,
 }
 
@@ -99,6 +101,7 @@ impl Session {
             open_question: RefCell::default(),
             waiting: RefCell::default(),
             scanning: RefCell::default(),
+            file_finder: FileFinder::default(),
             closed: Cell::new(false),
         }
     }
@@ -253,6 +256,9 @@ impl Session {
                     self.tell(Level::Info, format!("the mode stays cautious, since {why}")).await;
                 }
                 self.show_status().await;
+            }
+            Arrival::Command(Command::FindFiles(query)) => {
+                self.file_finder.find(query, self.toolbox.clone(), self.log.events.clone())
             }
             Arrival::Command(Command::Job(action)) => {
                 let answer = self.with_tools(move |tools| tools.jobs.act(&action)).await;

@@ -4,6 +4,7 @@ mod edit;
 mod encoding;
 mod fence;
 mod find;
+mod names;
 mod read;
 mod walk;
 

@@ -10,7 +10,7 @@ use super::{App, SPINNER_STEP, Waiting};
 use crate::agent::protocol::StepStatus;
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::{Para, Rich, count, paint};
-use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::theme::{PLAIN, theme};
 use crate::tui::transcript::plan_line;
 use crate::tui::{footer, help};
 
@@ -36,15 +36,20 @@ impl App {
         if let Some(status) = &self.status {
             footer::line(status, columns).paint(footer_area, buffer);
         }
-        let draft = self.composer.lay_out(area.width);
-        let most = if self.dialog.is_some() { 2 } else { usize::from(whole.height / 3).max(1) };
-        let draft_area = take(&mut area, draft.lines.len().min(most));
-        let caret = self.composer.draw(&draft, self.placeholder(), draft_area, buffer);
+        let caret = self.draw_input(&mut area, whole.height, buffer);
 
         let mut lines = vec![self.rule(columns)];
         lines.extend(self.plan_lines(columns, usize::from(area.height / 4)));
         lines.extend(self.queue_lines(columns));
         lines.extend(self.status_lines(columns, now));
+        if self.remark.is_none()
+            && self.picker.is_none()
+            && self.dialog.is_none()
+            && !self.is_reading()
+        {
+            let room = usize::from(area.height / 2).saturating_sub(lines.len());
+            lines.extend(self.composer.menu.lines(columns, room));
+        }
         let rows = lines.len().min(usize::from(area.height / 2));
         paint(&lines[lines.len() - rows..], take(&mut area, rows), buffer);
 
@@ -55,15 +60,36 @@ impl App {
         }
     }
 
+    /// The draft, or what stands in for it while the user reads. Gives the caret.
+    fn draw_input(
+        &mut self,
+        area: &mut Rect,
+        height: u16,
+        buffer: &mut Buffer,
+    ) -> Option<Position> {
+        if self.is_reading() {
+            let (mut lines, caret) = self.reading_lines(area.width.into());
+            if self.picker.is_some() {
+                lines.fill(Rich::default());
+            }
+            let place = take(area, lines.len());
+            paint(&lines, place, buffer);
+            return caret.map(|caret| Position::new(place.x + caret.x, place.y + caret.y));
+        }
+        let draft = self.composer.lay_out(area.width);
+        let most = if self.dialog.is_some() { 2 } else { usize::from(height / 3).max(1) };
+        let place = take(area, draft.lines.len().min(most));
+        Some(self.composer.draw(&draft, &self.placeholder(), place, buffer))
+    }
+
     /// The transcript and any box over it. Gives the caret of whatever takes the next letter.
     fn draw_top(
         &mut self,
         mut area: Rect,
-        draft: Position,
+        mut caret: Option<Position>,
         now: Instant,
         buffer: &mut Buffer,
     ) -> Option<Position> {
-        let mut caret = Some(draft);
         if let Some(dialog) = &mut self.dialog {
             let (covered, note) = dialog.draw(now, area, buffer);
             caret = note.or(dialog.deaf_until(now).and(caret));
@@ -76,7 +102,7 @@ impl App {
             let covered = help.draw(area, buffer);
             take(&mut area, covered.height.into());
         }
-        if !self.transcript.has_prompt() {
+        if !self.transcript.has_begun() {
             let welcome = Para::lines(&help::welcome(self.status.as_ref()), area.width.into());
             // Whatever was said before the first prompt matters more than a greeting.
             let needed = self.view.height_within(&mut self.transcript, area);
@@ -90,23 +116,27 @@ impl App {
         caret
     }
 
-    fn placeholder(&self) -> &'static str {
+    fn placeholder(&self) -> String {
         match (&self.dialog, &self.turn) {
-            _ if self.picker.is_some() => "",
-            (Some(_), _) => "",
-            (None, Some(_)) => "Type: enter steers this turn, tab queues the next",
-            (None, None) if self.transcript.has_prompt() => "",
-            (None, None) => "Describe a change, or ask about the code",
+            _ if self.picker.is_some() => String::new(),
+            (Some(_), _) => String::new(),
+            _ if self.composer.is_shell() => "A command; a second ! lends it the terminal".into(),
+            (None, Some(_)) => {
+                let [enter, tab] = [Action::Send, Action::Complete].map(keys::name);
+                format!("Type: {enter} steers this turn, {tab} queues the next")
+            }
+            (None, None) if self.transcript.has_begun() => String::new(),
+            (None, None) => "Describe a change, or ask about the code".into(),
         }
     }
 
     fn rule(&self, columns: usize) -> Rich {
         let mut label = Rich::default();
         if self.view.is_scrolled() {
-            label.push(&format!(" ↓ more below · {} ", keys::name(Action::Bottom)), THEME.accent);
-            label.push("──", THEME.dim);
+            label.push(&format!(" ↓ more below · {} ", keys::name(Action::Bottom)), theme().accent);
+            label.push("──", theme().dim);
         }
-        Rich::new(&"─".repeat(columns.saturating_sub(label.width())), THEME.dim).then(&label)
+        Rich::new(&"─".repeat(columns.saturating_sub(label.width())), theme().dim).then(&label)
     }
 
     /// The checklist around its current step, while a turn works on it.
@@ -126,19 +156,19 @@ impl App {
     fn queue_lines(&self, columns: usize) -> Vec<Rich> {
         let line = |Waiting { text: prompt, steers }: &Waiting| {
             let start = &prompt[..prompt.floor_char_boundary(columns * 4)];
-            Rich::new(if *steers { "  at the next step: " } else { "  queued: " }, THEME.dim)
+            Rich::new(if *steers { "  at the next step: " } else { "  queued: " }, theme().dim)
                 .with(&start.replace('\n', " ↵ "), PLAIN)
                 .clipped(columns)
         };
         let mut lines: Vec<_> = self.queued.iter().take(MOST_QUEUED).map(line).collect();
         if self.queued.len() > MOST_QUEUED {
             let more = count(self.queued.len() - MOST_QUEUED, "more message");
-            lines.push(Rich::new(&format!("  and {more}"), THEME.dim));
+            lines.push(Rich::new(&format!("  and {more}"), theme().dim));
         }
         lines
     }
 
-    /// What the turn is doing, then a remark or the commands that the draft could become.
+    /// What the turn is doing, then a remark or a word on the user's own shell.
     fn status_lines(&self, columns: usize, now: Instant) -> Vec<Rich> {
         let mut lines = Vec::new();
         if let Some(turn) =
@@ -152,24 +182,23 @@ impl App {
             };
             let right = Rich::new(
                 &format!("  {time} · {} stops", keys::name(Action::Interrupt)),
-                THEME.dim,
+                theme().dim,
             );
             let activity = if turn.stopping { "stopping" } else { &turn.activity };
-            let left = Rich::new(SPINNER[step % SPINNER.len()], THEME.accent)
+            let left = Rich::new(SPINNER[step % SPINNER.len()], theme().accent)
                 .with(&format!(" {}", activity.replace('\n', " ↵ ")), PLAIN);
             lines.push(
                 left.clipped(columns.saturating_sub(right.width()).max(12)).spread(&right, columns),
             );
         }
         if let Some(remark) = &self.remark {
-            lines.extend(Para::lines(&Para::text(Rich::blank(2), remark, THEME.accent), columns));
-            return lines;
-        }
-        for (index, command) in self.composer.completions().into_iter().enumerate() {
-            // Tab and Enter take the first.
-            let style = if index == 0 { THEME.accent.bold() } else { PLAIN };
-            let name = Rich::new(&format!("  {:<8}", command.word()), style);
-            lines.push(name.with(command.help, THEME.dim).clipped(columns));
+            lines.extend(Para::lines(&Para::text(Rich::blank(2), remark, theme().accent), columns));
+        } else if self.composer.is_shell() {
+            let note = "your own shell: no sandbox, no undo, and the model sees none of it";
+            lines.extend(Para::lines(&Para::text(Rich::blank(2), note, theme().warning), columns));
+        } else if self.own_command.is_some() {
+            let note = format!("  your command runs · {} stops it", keys::name(Action::Interrupt));
+            lines.push(Rich::new(&note, theme().dim).clipped(columns));
         }
         lines
     }

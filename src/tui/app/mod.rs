@@ -2,6 +2,10 @@
 //! time, and effects go out.
 
 mod draw;
+mod events;
+mod own_command;
+mod picking;
+mod reading;
 mod slash;
 
 use std::collections::VecDeque;
@@ -15,7 +19,7 @@ use super::input::{Handled, Input};
 use super::keys::{self, Action};
 use super::picker::Picker;
 use super::transcript::{Transcript, View};
-use crate::agent::protocol::{Command, Event, Mode, Outcome, Question, Status, Switch};
+use crate::agent::protocol::{Command, Mode, Question, Status, Switch};
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
@@ -28,6 +32,15 @@ pub enum Effect {
     Redraw,
     Quit,
     Switch(Switch),
+    Notify(String),
+    ListThemes,
+    ChooseTheme(String),
+    /// In the user's own shell.
+    RunOwn {
+        line: String,
+        has_terminal: bool,
+    },
+    StopOwn,
 }
 
 struct Turn {
@@ -54,8 +67,12 @@ pub struct App {
     /// A command that waits for the terminal.
     handover: Option<Question>,
     help: Option<Help>,
-    /// With the id of its question.
-    picker: Option<(u64, Picker)>,
+    picker: Option<(picking::Purpose, Picker)>,
+    search: Option<reading::Search>,
+    own_command: Option<own_command::OwnCommand>,
+    /// What the core was last asked to find.
+    file_query: Option<String>,
+    is_out_of_focus: bool,
     /// `None` until the stored events have been replayed.
     status: Option<Status>,
     turn: Option<Turn>,
@@ -69,79 +86,13 @@ pub struct App {
 impl App {
     pub fn new(options: Options) -> Self {
         let mut app = Self::default();
-        app.composer.field.set(&options.draft.unwrap_or_default());
+        app.composer.set_message(&options.draft.unwrap_or_default());
         if let Some(prompt) = options.prompt {
             app.composer.add_earlier(vec![prompt.clone()]);
             app.prompt(prompt);
         }
         app.effects.extend(options.first.map(Effect::Send));
         app
-    }
-
-    pub fn event(&mut self, event: Event, now: Instant) {
-        match event {
-            Event::Status(mut status) => {
-                if self.status.is_none() {
-                    self.abandon_turn();
-                }
-                self.composer.add_earlier(std::mem::take(&mut status.earlier_prompts));
-                self.status = Some(status);
-            }
-            Event::Activity(activity) => {
-                if let Some(turn) = &mut self.turn {
-                    turn.activity = activity;
-                }
-            }
-            Event::Question(question) if question.prompt.is_some() => {
-                self.handover = Some(question)
-            }
-            Event::Question(question) if !question.options.is_empty() => {
-                self.help = None;
-                self.picker = Some((question.id, Picker::new(question.title, question.options)));
-            }
-            Event::Busy(activity) => {
-                self.turn =
-                    activity.map(|activity| Turn { started: now, activity, stopping: false });
-                self.picker = None;
-            }
-            Event::Switch(switch) => self.effects.push_back(Effect::Switch(switch)),
-            Event::Steered { .. } => {
-                let heard = self.queued.iter().position(|waiting| waiting.steers);
-                heard.filter(|_| self.status.is_some()).map(|at| self.queued.remove(at));
-                self.transcript.apply(event);
-            }
-            Event::Result(_) => {
-                self.handover = None;
-                self.transcript.apply(event);
-            }
-            Event::Question(question) => {
-                self.help = None;
-                self.dialog = Some(Dialog::new(question, now, self.last_typed));
-            }
-            Event::TurnStarted { .. } => {
-                self.abandon_turn();
-                if self.status.is_some() {
-                    // What came too late to steer its turn starts the next.
-                    self.queued.remove(self.queued.iter().position(|it| it.steers).unwrap_or(0));
-                    self.queued.iter_mut().for_each(|waiting| waiting.steers = false);
-                }
-                self.turn =
-                    Some(Turn { started: now, activity: "thinking".into(), stopping: false });
-                self.transcript.apply(event);
-            }
-            Event::TurnFinished { .. } => {
-                (self.turn, self.dialog) = (None, None);
-                self.transcript.apply(event);
-            }
-            other => self.transcript.apply(other),
-        }
-    }
-
-    /// Closes a stored turn that a kill left open.
-    fn abandon_turn(&mut self) {
-        if self.turn.take().is_some() {
-            self.transcript.finish_turn(Outcome::Interrupted);
-        }
     }
 
     /// Only after a pause in typing, so that no draft is taken for a password.
@@ -174,16 +125,43 @@ impl App {
         }
     }
 
-    /// Offers the input to each layer, from the top.
     fn input(&mut self, input: &Input, now: Instant) {
+        match *input {
+            Input::Focus(has_focus) => self.is_out_of_focus = !has_focus,
+            Input::Mouse(button, at) => {
+                let selected = self.view.point(button, at, &mut self.transcript);
+                if let Some(text) = selected.filter(|text| !text.trim().is_empty()) {
+                    self.copy(("selection", text));
+                }
+            }
+            Input::Wheel(_) => self.offer(input, now),
+            _ => {
+                (self.is_out_of_focus, self.view.marks.selection) = (false, None);
+                self.offer(input, now);
+            }
+        }
+    }
+
+    /// Offers the input to each layer, from the top.
+    fn offer(&mut self, input: &Input, now: Instant) {
         self.remark = None;
         let about_to_quit = std::mem::take(&mut self.about_to_quit);
+        // A question can close these at any moment, and their next key must not answer it.
+        if self.is_reading() || (self.picker.is_some() && !self.core_is_picking()) {
+            self.typed(now);
+        }
         self.dialog_layer(input, now)
             .or(|| self.picker_layer(input))
             .or(|| self.help_layer(input))
+            .or(|| self.reading_layer(input))
             .or(|| self.composer_layer(input, now))
             .or(|| self.view.handle(input, &mut self.transcript))
             .or(|| self.base_layer(input, about_to_quit));
+        let query = self.composer.menu.file_query();
+        if query != self.file_query.as_deref() {
+            self.file_query = query.map(str::to_owned);
+            self.send(Command::FindFiles(self.file_query.clone()));
+        }
     }
 
     fn dialog_layer(&mut self, input: &Input, now: Instant) -> Handled {
@@ -192,19 +170,6 @@ impl App {
         if let Some(answer) = dialog.answer() {
             self.dialog = None;
             self.send(answer);
-        }
-        handled
-    }
-
-    fn picker_layer(&mut self, input: &Input) -> Handled {
-        let Some((question, picker)) = &mut self.picker else { return Handled::Passed };
-        let (handled, question) = (picker.handle(input), *question);
-        if let Some(outcome) = picker.outcome {
-            self.picker = None;
-            self.send(match outcome {
-                Some(option) => Command::Pick { question, option },
-                None => Command::Answer { question, allow: false, note: None },
-            });
         }
         handled
     }
@@ -234,7 +199,12 @@ impl App {
         let busy = self.turn.is_some() || (!self.queued.is_empty() && self.dialog.is_none());
         match input.action() {
             Some(Action::Send) => self.submit(self.turn.is_some()),
-            Some(Action::Complete) if self.turn.is_some() => self.submit(false),
+            Some(Action::Complete) if self.turn.is_some() && !self.composer.is_shell() => {
+                self.submit(false)
+            }
+            Some(Action::Interrupt | Action::Cancel) if self.own_command.is_some() => {
+                self.stop_own_command()
+            }
             Some(Action::Interrupt | Action::Cancel) if busy && !about_to_quit => {
                 // A second Ctrl-C leaves even if the turn will not stop.
                 self.about_to_quit = input.action() == Some(Action::Cancel)
@@ -255,7 +225,8 @@ impl App {
             Some(Action::Editor) => self.effects.push_back(Effect::Edit),
             Some(Action::Suspend) => self.effects.push_back(Effect::Suspend),
             Some(Action::Redraw) => self.effects.push_back(Effect::Redraw),
-            _ => return Handled::Passed,
+            Some(action) => self.remark = self.run_by_key(action).err(),
+            None => return Handled::Passed,
         }
         Handled::Consumed
     }
@@ -266,7 +237,12 @@ impl App {
         if text.is_empty() {
             return;
         }
-        if !slash::is_command(&text) && steers {
+        if self.composer.is_shell() {
+            self.remark = self.run_own_command(&text).err();
+            if self.remark.is_some() {
+                return;
+            }
+        } else if !slash::is_command(&text) && steers {
             self.queued.push_back(Waiting { text: text.clone(), steers });
             self.send(Command::Steer(text));
         } else if !slash::is_command(&text) {
@@ -293,7 +269,7 @@ impl App {
         if !self.queued.is_empty() {
             let mut parts: Vec<_> = self.queued.drain(..).map(|it| it.text).collect();
             parts.push(self.composer.field.text().to_owned());
-            self.composer.field.set(parts.join("\n").trim_end());
+            self.composer.set_message(parts.join("\n").trim_end());
         }
     }
 

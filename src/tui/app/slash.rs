@@ -4,17 +4,15 @@ use super::{App, Effect};
 use crate::agent::protocol::{Command, JobAction, Mode, PortAction};
 use crate::tui::help::{self, Help};
 use crate::tui::keys::{self, Action};
-use crate::tui::layout::{count, markdown};
+use crate::tui::layout::markdown;
 use crate::tui::transcript::Entry;
 
+const ANSWER_FIRST: &str = "answer the question first";
 const MODES: [Mode; 3] = [Mode::Auto, Mode::Cautious, Mode::Plan];
 
 /// A prompt may begin with a path, such as `/etc/hosts is wrong`.
 pub fn is_command(text: &str) -> bool {
-    split(text)
-        .0
-        .strip_prefix('/')
-        .is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)))
+    split(text).0.strip_prefix('/').is_some_and(|name| name.chars().all(keys::is_name_character))
 }
 
 fn split(text: &str) -> (&str, &str) {
@@ -23,6 +21,21 @@ fn split(text: &str) -> (&str, &str) {
 }
 
 impl App {
+    /// For the keys that open something, and for a command that the user has given a key.
+    pub(super) fn run_by_key(&mut self, action: Action) -> Result<(), String> {
+        match action {
+            Action::History | Action::Browse | Action::Search if self.is_asking() => {
+                Err(ANSWER_FIRST.into())
+            }
+            Action::History => self.offer_history(),
+            Action::Browse => self.start_browsing(),
+            Action::Search => self.run_command("/find"),
+            _ => keys::commands("/")
+                .find(|command| command.action == action)
+                .map_or(Ok(()), |command| self.run_command(command.word())),
+        }
+    }
+
     /// An error is a line for the user, who keeps the draft.
     pub(super) fn run_command(&mut self, text: &str) -> Result<(), String> {
         let (word, rest) = split(text);
@@ -40,6 +53,12 @@ impl App {
         let usage = || format!("usage: {}", command.triggers[0]);
         match (command.action, rest) {
             (Action::Help, _) => self.help = Some(Help::new(self.columns)),
+            (Action::Find | Action::Theme, _) if self.is_asking() => {
+                return Err(ANSWER_FIRST.into());
+            }
+            (Action::Find, text) => self.start_search(text),
+            (Action::Theme, "") => self.effects.push_back(Effect::ListThemes),
+            (Action::Theme, name) => self.effects.push_back(Effect::ChooseTheme(name.to_owned())),
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
             (Action::Rehearse, "") => return Err(usage()),
             (Action::Diff | Action::Undo | Action::Redo | Action::Trust, "")
@@ -52,7 +71,11 @@ impl App {
                 | Action::Effort,
                 _,
             ) if self.turn.is_some() || !self.queued.is_empty() => {
-                return Err(format!("{} waits for the turn's end · esc stops it", command.word()));
+                return Err(format!(
+                    "{} waits for the turn's end · {} stops it",
+                    command.word(),
+                    keys::name(Action::Interrupt)
+                ));
             }
             (Action::Allow, "") => {
                 self.remark =
@@ -81,14 +104,14 @@ impl App {
             (Action::Ports, _) => self.send(Command::Ports(port_action(rest).ok_or_else(usage)?)),
             (Action::Copy, "" | "answer") => {
                 let answer = self.transcript.answers().find(|answer| !answer.trim().is_empty());
-                self.copy("answer", answer.map(str::to_owned))?;
+                self.copy_last("answer", answer.map(str::to_owned))?;
             }
             (Action::Copy, "code") => {
-                let code = self.transcript.answers().find_map(markdown::last_code_block);
-                self.copy("code block", code)?;
+                let code = self.transcript.answers().find_map(|it| markdown::code_blocks(it).pop());
+                self.copy_last("code block", code)?;
             }
             (Action::Copy, "command") => {
-                self.copy("command", self.transcript.last_command().map(str::to_owned))?;
+                self.copy_last("command", self.transcript.last_command().map(str::to_owned))?;
             }
             _ => return Err(usage()),
         }
@@ -103,12 +126,8 @@ impl App {
         self.transcript.push(Entry::Guide(lines.join("\n")));
     }
 
-    fn copy(&mut self, what: &str, text: Option<String>) -> Result<(), String> {
-        let text = text.ok_or_else(|| format!("there is no {what} to copy yet"))?;
-        // A terminal never says whether it obeyed.
-        let size = count(text.chars().count(), "character");
-        self.remark = Some(format!("asked the terminal to copy the {what} ({size})"));
-        self.effects.push_back(Effect::Copy(text));
+    fn copy_last(&mut self, what: &str, text: Option<String>) -> Result<(), String> {
+        self.copy((what, text.ok_or_else(|| format!("there is no {what} to copy yet"))?));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use unicode_segmentation::UnicodeSegmentation;
 use crate::tui::input::{Handled, Input};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::{Rich, count, wrap};
-use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::theme::{PLAIN, theme};
 
 /// A paste with more lines or bytes than this is folded.
 const FOLD_LINES: usize = 8;
@@ -47,6 +47,30 @@ impl Field {
         self.replace(0..self.text.len(), text);
     }
 
+    /// From the last folded paste on.
+    pub fn before_caret(&self) -> &str {
+        let fold = self.folds.iter().rfind(|fold| fold.end <= self.caret);
+        &self.text[fold.map_or(0, |fold| fold.end)..self.caret]
+    }
+
+    /// Replaces the word at the caret, of which `typed` bytes lie before it, and a space after it.
+    pub fn complete(&mut self, typed: usize, text: &str) {
+        let end = self.on_while(self.caret, |unit| !unit.contains(char::is_whitespace));
+        let end = end + usize::from(self.text[end..].starts_with(' '));
+        self.replace(self.caret - typed..end, &format!("{text} "));
+    }
+
+    /// For a field of one line. Says whether its text changed.
+    pub fn edit_line(&mut self, input: &Input) -> bool {
+        let before = self.text.clone();
+        match input {
+            Input::Paste(text) => self.paste(&text.replace('\n', " ")),
+            Input::Action(Action::Newline) => {}
+            other => drop(self.handle(other)),
+        }
+        self.text != before
+    }
+
     /// Removes a backslash just before the caret, and says whether there was one.
     pub fn take_backslash(&mut self) -> bool {
         let before = self.before(self.caret);
@@ -62,7 +86,7 @@ impl Field {
             Input::Character(character) => self.insert(character.encode_utf8(&mut [0; 4])),
             Input::Paste(text) => self.paste(text),
             Input::Action(action) => return self.act(*action),
-            Input::Wheel(_) => return Handled::Passed,
+            Input::Wheel(_) | Input::Mouse(..) | Input::Focus(_) => return Handled::Passed,
         }
         Handled::Consumed
     }
@@ -191,7 +215,7 @@ impl Field {
                     shown.add_line(&std::mem::take(&mut line), &std::mem::take(&mut stops), columns)
                 }
                 unit if self.folds.contains(&(at..next)) => {
-                    line.push(&fold_label(unit), THEME.accent)
+                    line.push(&fold_label(unit), theme().accent)
                 }
                 _ if self.masked => line.push("•", PLAIN),
                 unit => line.push(unit, PLAIN),

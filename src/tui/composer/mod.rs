@@ -1,87 +1,167 @@
-//! The draft at the foot of the screen, with its history and command completion.
+//! The draft at the foot of the screen, with its history and its menu.
 
 mod field;
+mod menu;
+
+use std::collections::HashSet;
 
 pub use field::{Field, Shown};
+use menu::{Menu, Word};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::input::{Handled, Input};
-use super::keys::{self, Action, Binding};
+use super::keys::Action;
 use super::layout::{Rich, paint};
-use super::theme::THEME;
+use super::theme::theme;
 
 const MOST_HISTORY: usize = 1000;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Sent {
+    pub text: String,
+    pub is_shell: bool,
+}
 
 #[derive(Default)]
 pub struct Composer {
     pub field: Field,
+    pub menu: Menu,
+    /// The draft is for the user's own shell. Only the `!` key starts that, never a `!` in text: a
+    /// paste, an argument or a stored prompt cannot become a command.
+    is_shell: bool,
     /// Oldest first.
-    history: Vec<String>,
+    history: Vec<Sent>,
     /// The history entry on show, and the draft that it displaced.
-    recalled: Option<(usize, Field)>,
+    recalled: Option<(usize, Field, bool)>,
     columns: usize,
     /// The first row in view.
     top: usize,
 }
 
 impl Composer {
+    pub fn is_shell(&self) -> bool {
+        self.is_shell
+    }
+
+    /// For a draft that the user did not type here.
+    pub fn set_message(&mut self, text: &str) {
+        self.field.set(text);
+        self.is_shell = false;
+        self.menu.follow(None);
+    }
+
     pub fn handle(&mut self, input: &Input) -> Handled {
-        match input.action() {
-            Some(Action::Send) if self.field.take_backslash() => {
-                return self.field.handle(&Input::Action(Action::Newline));
-            }
-            Some(Action::Up) => self.step(-1),
-            Some(Action::Down) => self.step(1),
-            Some(Action::Complete) => {
-                let Some(command) = self.completions().into_iter().next() else {
+        self.menu_key(input).or(|| self.edit(input))
+    }
+
+    fn menu_key(&mut self, input: &Input) -> Handled {
+        let Some(word) = self.menu.word().cloned() else { return Handled::Passed };
+        let chosen = self.menu.current().map(|item| item.name.clone());
+        match (input.action(), chosen, word) {
+            (Some(Action::Up), Some(_), _) => self.menu.step(-1),
+            (Some(Action::Down), Some(_), _) => self.menu.step(1),
+            (Some(Action::Interrupt), Some(_), _)
+            | (Some(Action::Interrupt), _, Word::File { .. }) => self.menu.follow(None),
+            (Some(action @ (Action::Complete | Action::Send)), Some(name), Word::Command(_)) => {
+                self.set_message(&format!("{name} "));
+                if action == Action::Send {
                     return Handled::Passed;
-                };
-                self.field.set(&format!("{} ", command.word()));
+                }
             }
-            _ => return self.field.handle(input),
+            // A name that is typed in full has nothing to complete.
+            (Some(Action::Send), Some(path), Word::File { query, length })
+                if path == query.trim_start_matches("./") && length == query.len() + 1 =>
+            {
+                return Handled::Passed;
+            }
+            (Some(Action::Complete | Action::Send), Some(path), Word::File { length, .. }) => {
+                let quote = if path.contains(char::is_whitespace) { "\"" } else { "" };
+                self.field.complete(length, &format!("@{quote}{path}{quote}"));
+                self.menu.follow(None);
+            }
+            (Some(Action::Complete), None, _) if self.menu.is_searching() => {}
+            _ => return Handled::Passed,
         }
         Handled::Consumed
     }
 
-    /// The commands that the draft could become.
-    pub fn completions(&self) -> Vec<&'static Binding> {
-        keys::commands(self.field.text()).collect()
+    fn edit(&mut self, input: &Input) -> Handled {
+        let is_empty = self.field.text().is_empty();
+        match input {
+            Input::Character('!') if is_empty && !self.is_shell => self.is_shell = true,
+            Input::Action(Action::Backspace | Action::Interrupt | Action::Cancel)
+                if is_empty && self.is_shell =>
+            {
+                self.is_shell = false
+            }
+            Input::Action(Action::Send) if self.field.take_backslash() => {
+                return self.edit(&Input::Action(Action::Newline));
+            }
+            Input::Action(Action::Up) => self.step(-1),
+            Input::Action(Action::Down) => self.step(1),
+            _ if self.field.handle(input) == Handled::Passed => return Handled::Passed,
+            _ => {
+                self.is_shell &= input.action() != Some(Action::Cancel);
+                let word = Word::at_caret(self.field.text(), self.field.before_caret());
+                self.menu.follow(word.filter(|_| !self.is_shell));
+            }
+        }
+        Handled::Consumed
     }
 
     /// Empties the draft into the history.
     pub fn commit(&mut self) {
-        let text = self.field.text().trim_end().to_owned();
-        self.field.set("");
+        let sent = Sent { text: self.field.text().trim_end().to_owned(), is_shell: self.is_shell };
+        self.set_message("");
         self.recalled = None;
-        if self.history.last() != Some(&text) {
-            self.history.push(text);
+        if self.history.last() != Some(&sent) {
+            self.history.push(sent);
         }
         self.history.drain(..self.history.len().saturating_sub(MOST_HISTORY));
     }
 
     pub fn add_earlier(&mut self, prompts: Vec<String>) {
-        if let Some((index, _)) = &mut self.recalled {
+        if let Some((index, ..)) = &mut self.recalled {
             *index += prompts.len();
         }
-        self.history.splice(..0, prompts);
+        self.history.splice(..0, prompts.into_iter().map(|text| Sent { text, is_shell: false }));
+    }
+
+    /// The history, with each entry once.
+    pub fn newest_first(&self) -> Vec<Sent> {
+        let mut seen = HashSet::new();
+        self.history.iter().rev().filter(|sent| seen.insert(*sent)).cloned().collect()
+    }
+
+    /// The draft that it displaces is cut, so that it can be put back.
+    pub fn recall(&mut self, sent: &Sent) {
+        self.field.handle(&Input::Action(Action::Cancel));
+        self.show(sent);
+    }
+
+    fn show(&mut self, sent: &Sent) {
+        self.set_message("");
+        // As a paste, so that a long one folds and the next key goes on through the history.
+        self.field.handle(&Input::Paste(sent.text.clone()));
+        self.is_shell = sent.is_shell;
     }
 
     fn step(&mut self, rows: isize) {
+        self.menu.follow(None);
         if self.field.move_rows(rows, self.columns) {
             return;
         }
         let current = self.recalled.as_ref().map_or(self.history.len(), |recalled| recalled.0);
         let Some(index) = current.checked_add_signed(rows) else { return };
-        match (self.history.get(index), self.recalled.take()) {
-            (Some(prompt), recalled) => {
-                let draft = recalled.map_or_else(|| self.field.clone(), |recalled| recalled.1);
-                self.recalled = Some((index, draft));
-                self.field.set("");
-                // As a paste, so that a long one folds and the next key goes on through the history.
-                self.field.handle(&Input::Paste(prompt.clone()));
+        match (self.history.get(index).cloned(), self.recalled.take()) {
+            (Some(sent), recalled) => {
+                let (_, draft, is_shell) =
+                    recalled.unwrap_or_else(|| (index, self.field.clone(), self.is_shell));
+                self.recalled = Some((index, draft, is_shell));
+                self.show(&sent);
             }
-            (None, Some((_, draft))) => self.field = draft,
+            (None, Some((_, draft, is_shell))) => (self.field, self.is_shell) = (draft, is_shell),
             (None, None) => {}
         }
     }
@@ -100,10 +180,11 @@ impl Composer {
         let gutter = gutter(area.width);
         let marks: Vec<_> = (self.top..self.top + height)
             .map(|row| match row {
-                0 => Rich::new("›", THEME.accent.bold()),
-                _ if row == self.top => Rich::new("↑", THEME.dim),
+                0 if self.is_shell => Rich::new("!", theme().warning.bold()),
+                0 => Rich::new("›", theme().accent.bold()),
+                _ if row == self.top => Rich::new("↑", theme().dim),
                 _ if row + 1 == self.top + height && row + 1 < shown.lines.len() => {
-                    Rich::new("↓", THEME.dim)
+                    Rich::new("↓", theme().dim)
                 }
                 _ => Rich::default(),
             })
@@ -112,7 +193,7 @@ impl Composer {
         let text = Rect { x: area.x + gutter, width: area.width - gutter, ..area };
         paint(shown.lines.iter().skip(self.top), text, buffer);
         if self.field.text().is_empty() {
-            Rich::new(hint, THEME.dim).clipped(self.columns).paint(text, buffer);
+            Rich::new(hint, theme().dim).clipped(self.columns).paint(text, buffer);
         }
         shown.cursor(text.as_position(), self.top)
     }

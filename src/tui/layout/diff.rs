@@ -7,14 +7,14 @@ use similar::{ChangeTag, TextDiff};
 
 use super::{Flow, Para, Rich, count};
 use crate::agent::protocol::{FileDiff, Hunk};
-use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::theme::{PLAIN, theme};
 
 /// Past this, a diff is coarser but still right.
 const PATIENCE: Duration = Duration::from_millis(100);
 
 /// `+3 −1`
 pub fn totals(added: usize, removed: usize) -> Rich {
-    Rich::new(&format!("+{added}"), THEME.added).with(&format!(" −{removed}"), THEME.removed)
+    Rich::new(&format!("+{added}"), theme().added).with(&format!(" −{removed}"), theme().removed)
 }
 
 /// Roughly the bytes that they hold.
@@ -26,9 +26,9 @@ pub fn size(diffs: &[FileDiff]) -> usize {
 pub fn titled(diffs: &[FileDiff], indent: usize) -> Vec<Para> {
     let mut all = Vec::new();
     for diff in diffs {
-        let mut title = Rich::exact(&diff.path, THEME.strong);
+        let mut title = Rich::exact(&diff.path, theme().strong);
         if !diff.note.is_empty() {
-            title.append(&Rich::exact(&format!(" ({})", diff.note), THEME.dim));
+            title.append(&Rich::exact(&format!(" ({})", diff.note), theme().dim));
         }
         if diff.added + diff.removed > 0 {
             title = title.with(" ", PLAIN).then(&totals(diff.added, diff.removed));
@@ -50,13 +50,13 @@ pub fn paras(diff: &FileDiff, indent: usize) -> Vec<Para> {
     let mut paras = Vec::new();
     for hunk in &diff.hunks {
         if !paras.is_empty() {
-            paras.push(Para::indented(indent + digits - 1, "⋮", THEME.dim));
+            paras.push(Para::indented(indent + digits - 1, "⋮", theme().dim));
         }
         add_hunk(hunk, indent + digits, deadline, &mut paras);
     }
     if diff.omitted > 0 {
         let text = format!("{} of the diff left out", count(diff.omitted, "more line"));
-        paras.push(Para::indented(indent, &text, THEME.dim));
+        paras.push(Para::indented(indent, &text, theme().dim));
     }
     paras
 }
@@ -75,8 +75,8 @@ fn add_hunk(hunk: &Hunk, margin: usize, deadline: Instant, paras: &mut Vec<Para>
     for change in diff.iter_all_inline_changes_deadline(Some(deadline)) {
         let (sign, style) = match change.tag() {
             ChangeTag::Equal => (" ", PLAIN),
-            ChangeTag::Delete => ("−", THEME.removed),
-            ChangeTag::Insert => ("+", THEME.added),
+            ChangeTag::Delete => ("−", theme().removed),
+            ChangeTag::Insert => ("+", theme().added),
         };
         let number = match change.new_index() {
             Some(index) => hunk.new_start.saturating_add(index),
@@ -91,14 +91,14 @@ fn add_hunk(hunk: &Hunk, margin: usize, deadline: Instant, paras: &mut Vec<Para>
             let length = text.len().min(left);
             body.push(
                 &text[..length],
-                if changed { style.patch(THEME.changed_word) } else { style },
+                if changed { style.patch(theme().changed_word) } else { style },
             );
             left -= length;
         }
         if ends_differ && ended.is_none() {
-            body.push(" (no final newline)", THEME.dim);
+            body.push(" (no final newline)", theme().dim);
         }
-        let gutter = Rich::new(&format!("{number:>margin$} "), THEME.dim).with(sign, style);
+        let gutter = Rich::new(&format!("{number:>margin$} "), theme().dim).with(sign, style);
         Para::new(gutter.with(" ", PLAIN), body, Flow::Verbatim).add_to(paras);
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use two_face::theme::EmbeddedThemeName;
 
 use super::Rich;
-use crate::tui::theme::PLAIN;
+use crate::tui::theme::{PLAIN, theme};
 
 const MOST_KNOWN: usize = 20_000;
 const MOST_WAITING: usize = 64;
@@ -59,8 +59,8 @@ pub fn lines(language: &str, code: &str, most: usize) -> Vec<Rich> {
         })
         .collect();
     let mut shared = shared();
-    let mut lines: Vec<_> =
-        keyed.iter().map_while(|(key, _)| shared.known.get(key).cloned()).collect();
+    let known = keyed.iter().map_while(|(key, _)| shared.known.get(key).cloned());
+    let mut lines: Vec<_> = known.map(|line| line.restyled(themed)).collect();
     if lines.len() < keyed.len() {
         let lines = keyed.into_iter().map(|(key, line)| (key, line.to_owned())).collect();
         let job = Job { language: language.to_owned(), lines };
@@ -75,6 +75,19 @@ pub fn lines(language: &str, code: &str, most: usize) -> Vec<Rich> {
     }
     lines.extend(code.lines().skip(lines.len()).map(|line| Rich::new(line, PLAIN)));
     lines
+}
+
+/// Known lines hold a palette index for each kind of token, so they outlast a change of theme.
+fn themed(style: Style) -> Style {
+    match style.fg {
+        Some(Color::Indexed(1)) => theme().syntax_tag,
+        Some(Color::Indexed(2)) => theme().syntax_string,
+        Some(Color::Indexed(3)) => theme().syntax_constant,
+        Some(Color::Indexed(4)) => theme().syntax_function,
+        Some(Color::Indexed(5)) => theme().syntax_keyword,
+        Some(Color::Indexed(6)) => theme().syntax_builtin,
+        _ => style,
+    }
 }
 
 fn work() {

@@ -4,7 +4,7 @@ use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagE
 use ratatui::style::Style;
 
 use super::{Flow, Para, Rich, highlight, table};
-use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::theme::{PLAIN, theme};
 
 /// Deeper nesting adds no more indent.
 const DEEPEST: usize = 12;
@@ -24,19 +24,19 @@ pub fn paras(source: &str, indent: usize, style: Style) -> Vec<Para> {
     writer.paras
 }
 
-/// The text of the last code block, as it was written.
-pub fn last_code_block(source: &str) -> Option<String> {
-    let (mut last, mut inside) = (None, false);
+/// The text of each code block, as it was written.
+pub fn code_blocks(source: &str) -> Vec<String> {
+    let (mut blocks, mut open) = (Vec::new(), None);
     for event in parser(source) {
-        match event {
-            Event::Start(Tag::CodeBlock(_)) => (last, inside) = (Some(String::new()), true),
-            Event::End(TagEnd::CodeBlock) => inside = false,
-            Event::Text(text) if inside => last.get_or_insert_default().push_str(&text),
+        match (event, &mut open) {
+            (Event::Start(Tag::CodeBlock(_)), _) => open = Some(String::new()),
+            (Event::Text(text), Some(code)) => code.push_str(&text),
+            (Event::End(TagEnd::CodeBlock), _) => blocks.extend(open.take()),
             _ => {}
         }
     }
     // With its final newline, a command would run as soon as it is pasted.
-    last.map(|code| code.trim_end_matches('\n').to_owned())
+    blocks.iter().map(|code| code.trim_end_matches('\n').to_owned()).collect()
 }
 
 /// What a quote or a list item puts before its first line, and before the others.
@@ -72,7 +72,7 @@ impl Writer {
                 Some((_, code)) => code.push_str(&text),
                 None => self.line.push(&text, self.style()),
             },
-            Event::Code(text) => self.line.push(&text, self.style().patch(THEME.code)),
+            Event::Code(text) => self.line.push(&text, self.style().patch(theme().code)),
             // Shown as written: `Vec<T>` looks like a tag, and a comment would hide its text.
             Event::Html(text) | Event::InlineHtml(text) => {
                 for part in text.split_inclusive('\n') {
@@ -100,15 +100,15 @@ impl Writer {
         let mut style = self.style();
         match tag {
             Tag::Emphasis => style = style.italic(),
-            Tag::Strong => style = style.patch(THEME.strong),
+            Tag::Strong => style = style.patch(theme().strong),
             Tag::Strikethrough => style = style.crossed_out(),
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.links.push((dest_url.into_string(), self.line.text().len()));
-                style = style.patch(THEME.link);
+                style = style.patch(theme().link);
             }
             Tag::TableHead => {
                 self.table.1.push(Vec::new());
-                style = style.patch(THEME.strong);
+                style = style.patch(theme().strong);
             }
             Tag::TableRow => self.table.1.push(Vec::new()),
             Tag::TableCell => {}
@@ -121,10 +121,12 @@ impl Writer {
         self.end_line();
         self.gap();
         match tag {
-            Tag::Heading { level, .. } if level as usize <= 2 => return THEME.heading.underlined(),
-            Tag::Heading { .. } => return THEME.heading,
+            Tag::Heading { level, .. } if level as usize <= 2 => {
+                return theme().heading.underlined();
+            }
+            Tag::Heading { .. } => return theme().heading,
             Tag::BlockQuote(_) => {
-                self.gutters.push(Gutter { first: None, rest: Rich::new("│ ", THEME.dim) });
+                self.gutters.push(Gutter { first: None, rest: Rich::new("│ ", theme().dim) });
             }
             Tag::List(first) => self.lists.push(first),
             Tag::Item => {
@@ -132,7 +134,7 @@ impl Writer {
                     Some(Some(next)) => format!("{}. ", std::mem::replace(next, *next + 1)),
                     _ => "• ".to_owned(),
                 };
-                let first = Rich::new(&mark, THEME.dim);
+                let first = Rich::new(&mark, theme().dim);
                 self.gutters.push(Gutter { rest: Rich::blank(first.width()), first: Some(first) });
             }
             Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
@@ -156,7 +158,7 @@ impl Writer {
                 if let Some((target, start)) = self.links.pop()
                     && self.line.text().get(start..) != Some(&target)
                 {
-                    self.line.push(&format!(" ({target})"), THEME.dim);
+                    self.line.push(&format!(" ({target})"), theme().dim);
                 }
             }
             TagEnd::TableCell => {

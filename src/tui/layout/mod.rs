@@ -9,7 +9,7 @@ mod rich;
 mod table;
 pub mod wrap;
 
-pub use para::{Flow, Para, paint};
+pub use para::{Flow, Para, Row, paint};
 pub use rich::Rich;
 
 /// `1 line`, `2 lines`.

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 
 use super::table::TableRow;
 use super::{Rich, wrap};
-use crate::tui::theme::THEME;
+use crate::tui::theme::theme;
 
 /// With less room than this beside the gutter, the gutter gives way.
 const LEAST_ROOM: usize = 6;
@@ -77,6 +77,14 @@ impl Para {
         }
     }
 
+    /// Its body, or a table's cells.
+    pub fn texts_mut(&mut self) -> &mut [Rich] {
+        match &mut self.flow {
+            Flow::Table(row) => &mut row.cells,
+            _ => std::slice::from_mut(&mut self.body),
+        }
+    }
+
     /// Never empty.
     pub fn rows(&self, columns: usize) -> Vec<Row> {
         let gutter = self.first.width();
@@ -101,7 +109,7 @@ impl Para {
             Flow::Prose => wrap::prose(self.body.text(), room),
             Flow::Verbatim => wrap::keeping_spaces(self.body.text(), room),
             Flow::Clipped => return single(self.body.clipped(room)),
-            Flow::Rule => return single(Rich::new(&"─".repeat(room), THEME.dim)),
+            Flow::Rule => return single(Rich::new(&"─".repeat(room), theme().dim)),
             Flow::Table(row) => {
                 let lines = row.lines(room).into_iter().enumerate();
                 return lines.map(|(offset, line)| Row { offset, line }).collect();

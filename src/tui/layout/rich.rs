@@ -108,6 +108,30 @@ impl Rich {
         part.with("…", style)
     }
 
+    /// Like `clipped`, but it keeps the end.
+    pub fn clipped_at_start(&self, columns: usize) -> Self {
+        let Some(excess @ 1..) = self.width().checked_sub(columns) else { return self.clone() };
+        // One more for the mark, and one in case the cut falls within a wide character.
+        let rest = self.slice(wrap::fitting(&self.text, excess + 2)..self.text.len());
+        Self::new("…", rest.runs.first().map_or(PLAIN, |run| run.1)).then(&rest)
+    }
+
+    pub fn restyled(mut self, change: impl Fn(Style) -> Style) -> Self {
+        self.runs.iter_mut().for_each(|run| run.1 = change(run.1));
+        self
+    }
+
+    /// With `style` laid over `parts`, which are in order and apart.
+    pub fn marked(&self, parts: &[Range<usize>], style: Style) -> Self {
+        let (mut marked, mut done) = (Self::default(), 0);
+        for part in parts {
+            marked.append(&self.slice(done..part.start));
+            marked.append(&self.slice(part.clone()).restyled(|own| own.patch(style)));
+            done = part.end;
+        }
+        marked.then(&self.slice(done..self.text.len()))
+    }
+
     /// `right` ends at column `columns`, if there is room.
     pub fn spread(self, right: &Self, columns: usize) -> Self {
         let gap = columns.saturating_sub(self.width() + right.width());

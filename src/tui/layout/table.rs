@@ -5,7 +5,7 @@ use std::rc::Rc;
 use pulldown_cmark::Alignment;
 
 use super::{Rich, wrap};
-use crate::tui::theme::THEME;
+use crate::tui::theme::theme;
 
 const GAP: usize = 2;
 /// A column is not squeezed below this.
@@ -20,7 +20,7 @@ struct Column {
 #[derive(Clone)]
 pub struct TableRow {
     columns: Rc<[Column]>,
-    cells: Vec<Rich>,
+    pub cells: Vec<Rich>,
     is_head: bool,
 }
 
@@ -37,6 +37,11 @@ pub fn table(rows: Vec<Vec<Rich>>, alignments: &[Alignment]) -> Vec<TableRow> {
 }
 
 impl TableRow {
+    /// With a tab between cells.
+    pub fn text(&self) -> String {
+        self.cells.iter().map(Rich::text).collect::<Vec<_>>().join("\t")
+    }
+
     /// Never empty.
     pub fn lines(&self, room: usize) -> Vec<Rich> {
         let Some(widths) = self.widths(room) else { return self.stacked(room) };
@@ -55,7 +60,7 @@ impl TableRow {
                 };
                 line.append(&Rich::blank((left + lead).saturating_sub(line.width())).then(part));
             }
-            rule = rule.spread(&Rich::new(&"─".repeat(width), THEME.dim), left + width);
+            rule = rule.spread(&Rich::new(&"─".repeat(width), theme().dim), left + width);
             left += width + GAP;
         }
         lines.extend(self.is_head.then_some(rule));
@@ -74,11 +79,11 @@ impl TableRow {
     fn stacked(&self, room: usize) -> Vec<Rich> {
         if self.is_head {
             let titles = self.cells.iter().map(Rich::text).collect::<Vec<_>>().join(" · ");
-            return wrapped(&Rich::new(&titles, THEME.strong), room);
+            return wrapped(&Rich::new(&titles, theme().strong), room);
         }
         let labelled = self.columns.iter().zip(&self.cells).flat_map(|(column, cell)| {
             wrapped(
-                &Rich::new(column.title.text(), THEME.dim).with(": ", THEME.dim).then(cell),
+                &Rich::new(column.title.text(), theme().dim).with(": ", theme().dim).then(cell),
                 room,
             )
         });

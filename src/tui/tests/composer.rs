@@ -1,6 +1,8 @@
 use super::*;
 use crate::tui::keys::GROUPS;
 
+const MANUAL: &str = include_str!("../../../docs/terminal.md");
+
 #[test]
 fn readline_keys_edit_the_draft() {
     for (keys, expected) in [
@@ -86,11 +88,12 @@ fn every_key_in_the_table_reaches_its_action_and_is_in_the_help() {
     rig.write("/help").press("enter");
     for binding in GROUPS.iter().flat_map(|group| group.1) {
         rig.shows(binding.help);
+        let named = format!("`{}`", binding.action.name());
+        assert!(binding.is_command() || MANUAL.contains(&named), "{named}");
         for trigger in binding.triggers {
             rig.shows(trigger);
             assert!(
-                include_str!("../../../docs/terminal.md")
-                    .contains(&format!("`{}", trigger.split(' ').next().unwrap())),
+                MANUAL.contains(&format!("`{}", trigger.split(' ').next().unwrap())),
                 "{trigger}"
             );
             if !trigger.starts_with('/') {
@@ -117,7 +120,7 @@ fn slash_commands_complete_and_reach_the_core() {
     }
     let mut rig = Rig::new(60, 20);
     assert_eq!(
-        rig.write("/").shows("/quit").write("m").lacks("/quit").press("tab").draft(),
+        rig.write("/").shows("/diff").write("m").lacks("/diff").press("tab").draft(),
         "/mode "
     );
     rig.press("enter").shows("auto (now)").shows("plan: the project is read-only");

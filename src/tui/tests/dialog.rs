@@ -124,3 +124,13 @@ fn it_wakes_the_screen_once_and_then_is_idle() {
     rig.shows("y allow");
     assert_eq!(rig.app.next_change(rig.now), None);
 }
+
+#[test]
+fn a_key_meant_for_a_search_or_a_list_never_answers() {
+    for opener in ["ctrl-s", "ctrl-t", "ctrl-r"] {
+        let mut rig = Rig::in_turn(70, 24);
+        rig.write("old").press("enter").pause(5000).press(opener).write("an").effects();
+        rig.event(Event::Question(question("cp a b"))).pause(500).write("y");
+        assert_eq!((rig.effects(), rig.draft()), (vec![], "y"), "{opener}");
+    }
+}

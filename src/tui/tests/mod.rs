@@ -18,7 +18,7 @@ use ratatui::buffer::{Buffer, Cell, CellWidth};
 
 use super::Options;
 use super::app::{App, Effect};
-use super::input::Input;
+use super::input::{Button, Input};
 use crate::agent::protocol::*;
 
 pub struct Rig {
@@ -319,7 +319,11 @@ proptest! {
         rig.event(Event::Result(CallResult { diffs: vec![change("a word\n", &text)], ..result("b", "") }));
         rig.event(Event::Error { message: text.clone(), fix: Some(text.clone()) });
         rig.paste(&text).press("left backspace up ctrl-w pgup pgup ctrl-o pgdn");
-        let mut screens = rig.screen();
+        let mut screens = rig.press("ctrl-s a up up down").screen();
+        screens += &rig.press("ctrl-t up enter down c").screen();
+        for (button, x, y) in [(Button::Pressed, 5, 3), (Button::Dragged, width / 2, height / 2), (Button::Released, 0, 0)] {
+            screens += &rig.input(Input::Mouse(button, (x, y).into())).screen();
+        }
         rig.event(Event::Question(Question { title: text.clone(), claim: Some(text.clone()), ..question(&text) }));
         screens += &rig.pause(1000).press("pgdn tab").paste(&text).screen();
         prop_assert_eq!(&crate::text::inert(&screens), &screens);

@@ -50,3 +50,15 @@ fn a_long_conversation_lays_out_only_what_is_in_view_and_stays_bounded() {
     let (bytes, laid_out) = rig.app.transcript.footprint();
     assert!(bytes <= 24 << 20 && laid_out <= 12, "{bytes} bytes, {laid_out} entries");
 }
+
+#[test]
+fn fifty_thousand_messages_are_searched_and_browsed_with_few_laid_out() {
+    let mut rig = Rig::new(60, 20);
+    for number in 0..25_000 {
+        rig.event(started(&format!("prompt {number}."))).event(reply("an **answer**"));
+        rig.event(finished(Outcome::Done));
+    }
+    rig.press("ctrl-s").paste("prompt 7.").shows("› prompt 7.");
+    rig.press("ctrl-t up up").shows("▌› prompt 6.");
+    assert!(rig.app.transcript.footprint().1 <= 12);
+}

@@ -32,7 +32,7 @@ fn prompts_queue_visibly_and_an_interrupt_gives_them_back() {
 #[test]
 fn a_replay_shows_what_a_kill_left_open_as_interrupted() {
     let options =
-        Options { prompt: Some("again".into()), draft: Some("later".into()), first: None };
+        Options { prompt: Some("again".into()), draft: Some("later".into()), ..Options::default() };
     let mut rig = Rig::starting(60, 30, options);
     rig.event(started("again")).event(call("a", "shell", "make"));
     rig.event(started("second"))

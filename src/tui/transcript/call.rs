@@ -5,11 +5,12 @@ use crate::agent::protocol::{Call, CallResult, CallStatus, ExitRecord, PlanStep,
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::output::{Tail, settled};
 use crate::tui::layout::{Flow, Para, Rich, count, diff};
-use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::theme::{PLAIN, theme};
 
 const INDENT: usize = 4;
 const FOLDED_OUTPUT: usize = 4;
 const FOLDED_FAILURE: usize = 8;
+const FOLDED_OWN: usize = 30;
 const FOLDED_DIFF: usize = 30;
 /// A folded diff cuts lines longer than this many bytes.
 const LONG_LINE: usize = 600;
@@ -22,14 +23,16 @@ pub struct CallBlock {
     pub live: Tail,
     pub plan: Vec<PlanStep>,
     is_in_task: bool,
+    /// The user ran it, with `!`. Its output stays in `live`.
+    is_own: bool,
     pub result: Option<CallResult>,
 }
 
 pub fn plan_line(step: &PlanStep) -> Rich {
     let style = match step.status {
         StepStatus::Pending => PLAIN,
-        StepStatus::InProgress => THEME.strong,
-        StepStatus::Completed => THEME.dim,
+        StepStatus::InProgress => theme().strong,
+        StepStatus::Completed => theme().dim,
     };
     Rich::exact(&format!("{} {}", step.status.mark(), step.step), style)
 }
@@ -43,9 +46,29 @@ impl CallBlock {
             exits: Vec::new(),
             plan: Vec::new(),
             is_in_task: task.is_some(),
+            is_own: false,
             live: Tail::default(),
             result: None,
         }
+    }
+
+    pub fn own(line: &str) -> Self {
+        let (id, tool, title) = (String::new(), "shell".to_owned(), line.to_owned());
+        let call = Call { id, tool, title, arguments: Default::default(), task: None };
+        Self { is_own: true, ..Self::new(call) }
+    }
+
+    pub fn is_command(&self) -> bool {
+        self.tool == "shell"
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.is_own
+    }
+
+    pub fn output(&self) -> String {
+        let result = self.result.as_ref().filter(|_| !self.is_own);
+        result.map_or_else(|| self.live.text.clone(), without_ending)
     }
 
     pub fn finish(&mut self, result: CallResult) {
@@ -55,21 +78,27 @@ impl CallBlock {
 
     /// Ends a call whose result will never come.
     pub fn abandon(&mut self) {
-        self.result = Some(CallResult {
+        let output = std::mem::take(&mut self.live).text;
+        self.result = Some(CallResult { output, ..self.cut_short() });
+    }
+
+    pub fn cut_short(&self) -> CallResult {
+        CallResult {
             hit: None,
             id: self.id.clone(),
             status: CallStatus::Interrupted,
-            output: std::mem::take(&mut self.live).text,
+            output: String::new(),
             summary: String::new(),
             exit_code: None,
             blocked: Vec::new(),
             duration_ms: 0,
             diffs: Vec::new(),
-        });
+        }
     }
 
     pub fn size(&self) -> usize {
         self.title.len()
+            + self.live.text.len()
             + self
                 .result
                 .as_ref()
@@ -78,14 +107,15 @@ impl CallBlock {
 
     pub fn paras(&self, unfolded: bool) -> Vec<Para> {
         let mark = match self.result.as_ref().map(|result| result.status) {
-            None => Rich::new("○ ", THEME.accent),
-            Some(CallStatus::Ok) => Rich::new("● ", THEME.good),
-            Some(CallStatus::Interrupted) => Rich::new("● ", THEME.dim),
-            Some(_) => Rich::new("● ", THEME.bad),
+            _ if self.is_own => Rich::new("! ", theme().warning.bold()),
+            None => Rich::new("○ ", theme().accent),
+            Some(CallStatus::Ok) => Rich::new("● ", theme().good),
+            Some(CallStatus::Interrupted) => Rich::new("● ", theme().dim),
+            Some(_) => Rich::new("● ", theme().bad),
         };
         let title =
             self.title.trim_end_matches('\n').split('\n').map(|line| Rich::exact(line, PLAIN));
-        let mark = if self.is_in_task { Rich::new("↳ ", THEME.dim).then(&mark) } else { mark };
+        let mark = if self.is_in_task { Rich::new("↳ ", theme().dim).then(&mark) } else { mark };
         let mut paras = Para::marked(mark, title, Flow::Verbatim);
         if let (Some(last), Some(result)) = (paras.last_mut(), &self.result) {
             last.right = self.ending(result);
@@ -94,6 +124,10 @@ impl CallBlock {
         let step = |step| Para::new(Rich::blank(INDENT), plan_line(step), Flow::Prose);
         paras.extend(self.plan.iter().map(step));
         match &self.result {
+            _ if self.is_own => {
+                let shown = if unfolded { usize::MAX } else { FOLDED_OWN };
+                add_output(&self.live.text, self.live.dropped_lines, shown, &mut paras);
+            }
             Some(result) if !result.diffs.is_empty() && self.tool != "shell" => {
                 self.add_diffs(result, unfolded, &mut paras)
             }
@@ -101,8 +135,10 @@ impl CallBlock {
                 let shown = if unfolded { usize::MAX } else { self.folded_lines(result) };
                 add_output(&without_ending(result), 0, shown, &mut paras);
                 if !result.blocked.is_empty() {
-                    let line =
-                        Rich::exact(&format!("blocked: {}", result.blocked.join(", ")), THEME.dim);
+                    let line = Rich::exact(
+                        &format!("blocked: {}", result.blocked.join(", ")),
+                        theme().dim,
+                    );
                     paras.push(Para::new(Rich::blank(2), line, Flow::Prose));
                 }
                 self.add_diffs(result, unfolded, &mut paras);
@@ -134,11 +170,11 @@ impl CallBlock {
             return diff::totals(sums.0, sums.1);
         }
         let (mark, word, style) = match result.status {
-            CallStatus::Ok => ("✓", "", THEME.good),
-            CallStatus::Failed => ("✗", "", THEME.bad),
-            CallStatus::Refused => ("✗", "refused", THEME.bad),
-            CallStatus::TimedOut => ("✗", "timed out", THEME.bad),
-            CallStatus::Interrupted => ("■", "interrupted", THEME.dim),
+            CallStatus::Ok => ("✓", "", theme().good),
+            CallStatus::Failed => ("✗", "", theme().bad),
+            CallStatus::Refused => ("✗", "refused", theme().bad),
+            CallStatus::TimedOut => ("✗", "timed out", theme().bad),
+            CallStatus::Interrupted => ("■", "interrupted", theme().dim),
         };
         // A refused call spent its time waiting for the user.
         let timed = result.status != CallStatus::Refused
@@ -147,7 +183,7 @@ impl CallBlock {
         let word = if result.summary.contains(word) { "" } else { word };
         let parts: Vec<_> =
             [word, &result.summary, &time].into_iter().filter(|part| !part.is_empty()).collect();
-        Rich::new(mark, style).with(format!(" {}", parts.join(" · ")).trim_end(), THEME.dim)
+        Rich::new(mark, style).with(format!(" {}", parts.join(" · ")).trim_end(), theme().dim)
     }
 
     fn add_diffs(&self, result: &CallResult, unfolded: bool, paras: &mut Vec<Para>) {
@@ -198,11 +234,11 @@ fn add_output(text: &str, dropped: usize, shown: usize, paras: &mut Vec<Para>) {
         paras.push(Para::indented(
             INDENT,
             &format!("… {}", count(dropped, "earlier line")),
-            THEME.dim,
+            theme().dim,
         ));
     }
     for line in text.lines().skip(skipped) {
-        let line = Rich::new(&settled(line), THEME.dim);
+        let line = Rich::new(&settled(line), theme().dim);
         let cut = shown != usize::MAX && line.text().len() > LONG_LINE / 2;
         Para::new(Rich::blank(INDENT), line, if cut { Flow::Clipped } else { Flow::Verbatim })
             .add_to(paras);
@@ -212,7 +248,7 @@ fn add_output(text: &str, dropped: usize, shown: usize, paras: &mut Vec<Para>) {
 /// `… 41 more lines · ctrl-o`
 pub fn fold(indent: usize, hidden: usize, noun: &str) -> Para {
     let text = format!("… {} · {}", count(hidden, noun), keys::name(Action::Unfold));
-    Para::indented(indent, &text, THEME.dim)
+    Para::indented(indent, &text, theme().dim)
 }
 
 fn duration(milliseconds: u64) -> String {

@@ -3,7 +3,7 @@
 use super::call::{CallBlock, fold};
 use crate::agent::protocol::{ExitRecord, FileDiff, Level, Tally};
 use crate::tui::layout::{Flow, Para, Rich, diff, markdown, output};
-use crate::tui::theme::{PLAIN, THEME};
+use crate::tui::theme::{PLAIN, theme};
 
 const FOLDED_PROMPT: usize = 12;
 const FOLDED_REASONING: usize = 3;
@@ -47,18 +47,25 @@ impl Entry {
 
     /// Calls and dim lines stack closely; all else has a blank line above.
     pub fn follows_closely(&self, earlier: &Self) -> bool {
-        matches!(
-            (earlier, self),
-            (Self::Call(_) | Self::Exit(_), Self::Call(_) | Self::Exit(_))
-                | (Self::Notice(..), Self::Notice(..) | Self::Changed(..))
-        )
+        let is_own = |entry: &Self| matches!(entry, Self::Call(call) if call.is_own());
+        !is_own(self)
+            && !is_own(earlier)
+            && matches!(
+                (earlier, self),
+                (Self::Call(_) | Self::Exit(_), Self::Call(_) | Self::Exit(_))
+                    | (Self::Notice(..), Self::Notice(..) | Self::Changed(..))
+            )
+    }
+
+    pub fn can_fold(&self) -> bool {
+        matches!(self, Self::Prompt(_) | Self::Reasoning(_) | Self::Call(_) | Self::Changed(..))
     }
 
     pub fn paras(&self, unfolded: bool) -> Vec<Para> {
         match self {
             Self::Prompt(text) => {
                 let mut paras =
-                    Para::text(Rich::new("› ", THEME.accent.bold()), text, THEME.prompt);
+                    Para::text(Rich::new("› ", theme().accent.bold()), text, theme().prompt);
                 if !unfolded && paras.len() > FOLDED_PROMPT + 1 {
                     let hidden = paras.split_off(FOLDED_PROMPT).len();
                     paras.push(fold(2, hidden, "more line"));
@@ -67,27 +74,27 @@ impl Entry {
             }
             Self::Answer(text) | Self::Guide(text) => markdown::paras(text, 2, PLAIN),
             Self::Reasoning(text) => {
-                let mut paras = markdown::paras(text, 2, THEME.reasoning);
+                let mut paras = markdown::paras(text, 2, theme().reasoning);
                 if !unfolded && paras.len() > FOLDED_REASONING + 1 {
                     let hidden = paras.len() - FOLDED_REASONING;
                     paras.splice(..hidden, [fold(2, hidden, "more line")]);
                 }
                 if let Some(para) = paras.first_mut().filter(|para| para.first.width() == 2) {
-                    para.first = Rich::new("~ ", THEME.dim);
+                    para.first = Rich::new("~ ", theme().dim);
                 }
                 paras
             }
             Self::Call(call) => call.paras(unfolded),
             Self::Exit(exit) => exit_paras(exit),
-            Self::Notice(Level::Info, text) => Para::text(Rich::blank(2), text, THEME.dim),
+            Self::Notice(Level::Info, text) => Para::text(Rich::blank(2), text, theme().dim),
             Self::Notice(Level::Warning, text) => {
-                Para::text(Rich::new("! ", THEME.warning.bold()), text, PLAIN)
+                Para::text(Rich::new("! ", theme().warning.bold()), text, PLAIN)
             }
             Self::Error { message, fix } => {
                 let mut paras =
-                    Para::text(Rich::new("✗ error: ", THEME.bad.bold()), message, PLAIN);
+                    Para::text(Rich::new("✗ error: ", theme().bad.bold()), message, PLAIN);
                 if let Some(fix) = fix {
-                    paras.extend(Para::text(Rich::new("    fix: ", THEME.strong), fix, PLAIN));
+                    paras.extend(Para::text(Rich::new("    fix: ", theme().strong), fix, PLAIN));
                 }
                 paras
             }
@@ -100,7 +107,7 @@ impl Entry {
                 )
             }
             Self::Changed(paths, tally) => changed(paths, tally, unfolded),
-            Self::Undone(text) => Para::text(Rich::new("↶ ", THEME.accent.bold()), text, PLAIN),
+            Self::Undone(text) => Para::text(Rich::new("↶ ", theme().accent.bold()), text, PLAIN),
             Self::Diff(title, diffs) => {
                 [Para::text(Rich::blank(2), title, PLAIN), diff::titled(diffs, 4)]
                     .into_iter()
@@ -112,7 +119,7 @@ impl Entry {
 }
 
 pub fn exit_paras(exit: &ExitRecord) -> Vec<Para> {
-    vec![Para::new(Rich::blank(2), Rich::exact(&exit.summary, THEME.dim), Flow::Prose)]
+    vec![Para::new(Rich::blank(2), Rich::exact(&exit.summary, theme().dim), Flow::Prose)]
 }
 
 fn changed(paths: &[String], tally: &Tally, unfolded: bool) -> Vec<Para> {
@@ -123,16 +130,16 @@ fn changed(paths: &[String], tally: &Tally, unfolded: bool) -> Vec<Para> {
         let names =
             if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) };
         let line = Rich::new(&format!("changed {phrase}"), PLAIN)
-            .then(&Rich::exact(&names, THEME.dim))
-            .with(" · /diff · /undo", THEME.dim);
+            .then(&Rich::exact(&names, theme().dim))
+            .with(" · /diff · /undo", theme().dim);
         Para::new(Rich::blank(2), line, Flow::Prose).add_to(&mut paras);
     }
     paras.extend((shown < paths.len()).then(|| fold(2, paths.len() - shown, "more file")));
     for (remark, warns) in tally.remarks() {
         let (mark, style) = if warns {
-            (Rich::new("! ", THEME.warning.bold()), PLAIN)
+            (Rich::new("! ", theme().warning.bold()), PLAIN)
         } else {
-            (Rich::blank(2), THEME.dim)
+            (Rich::blank(2), theme().dim)
         };
         Para::new(mark, Rich::exact(&remark, style), Flow::Prose).add_to(&mut paras);
     }

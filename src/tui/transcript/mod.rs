@@ -2,20 +2,24 @@
 
 mod call;
 mod entry;
+mod marks;
+mod pointer;
+mod search;
+mod source;
 mod view;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 
-use call::CallBlock;
-pub use call::plan_line;
+pub use call::{CallBlock, plan_line};
 pub use entry::Entry;
-pub use view::View;
+pub use search::Sought;
+pub use view::{Place, View};
 
 use crate::agent::protocol::{Block, Event, Level, Outcome};
 use crate::tui::layout::Para;
-use crate::tui::theme::THEME;
+use crate::tui::theme::theme;
 
 /// Past this many bytes, the oldest entries leave the screen. They stay in the store.
 const BUDGET: usize = 24 * 1024 * 1024;
@@ -29,7 +33,12 @@ pub struct Transcript {
     /// Entries that deltas made, which the next `Reply` replaces.
     streamed: Vec<usize>,
     running: HashMap<String, usize>,
+    has_begun: bool,
     unfolded: bool,
+    /// The entries that are folded the other way from the rest.
+    toggled: HashSet<usize>,
+    /// The entry that a search has unfolded.
+    revealed: Option<usize>,
     /// The paras of the entries in and near view.
     laid_out: HashMap<usize, Rc<[Para]>>,
 }
@@ -38,6 +47,7 @@ impl Transcript {
     pub fn apply(&mut self, event: Event) {
         match event {
             Event::TurnStarted { prompt, .. } | Event::Steered { text: prompt } => {
+                self.has_begun = true;
                 self.push(Entry::Prompt(prompt))
             }
             Event::TextDelta(text) => self.stream(Entry::Answer(text)),
@@ -92,6 +102,7 @@ impl Transcript {
             | Event::Compacted { .. }
             | Event::Spent { .. }
             | Event::Busy(_)
+            | Event::Files(_)
             | Event::Switch(_)
             | Event::Context { .. }
             | Event::Trusted
@@ -118,13 +129,40 @@ impl Transcript {
         self.entries.push_back(entry);
         while self.size > BUDGET && self.entries.len() > 1 {
             self.size -= self.entries.pop_front().map_or(0, |entry| entry.size());
+            self.toggled.remove(&self.first);
             self.first += 1;
             self.laid_out.remove(&self.first);
         }
     }
 
+    /// Gives its number.
+    pub fn push_own(&mut self, block: CallBlock) -> usize {
+        self.has_begun = true;
+        self.push(Entry::Call(Box::new(block)));
+        self.numbers().end - 1
+    }
+
     pub fn toggle_folds(&mut self) {
-        self.unfolded = !self.unfolded;
+        (self.unfolded, self.toggled, self.revealed) = (!self.unfolded, HashSet::new(), None);
+        self.forget_layout();
+    }
+
+    fn toggle_fold(&mut self, number: usize) {
+        if self.is_unfolded(number) == self.unfolded {
+            self.toggled.insert(number);
+        } else {
+            self.toggled.remove(&number);
+        }
+        self.revealed.take_if(|revealed| *revealed == number);
+        self.laid_out.remove(&number);
+    }
+
+    fn is_unfolded(&self, number: usize) -> bool {
+        self.revealed == Some(number) || self.unfolded != self.toggled.contains(&number)
+    }
+
+    pub fn reveal(&mut self, number: Option<usize>) {
+        self.revealed = number;
         self.forget_layout();
     }
 
@@ -132,8 +170,9 @@ impl Transcript {
         self.laid_out.clear();
     }
 
-    pub fn has_prompt(&self) -> bool {
-        self.first > 0 || self.entries.iter().any(|entry| matches!(entry, Entry::Prompt(_)))
+    /// Whether the user has sent or run anything.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun
     }
 
     /// Newest first.
@@ -146,16 +185,27 @@ impl Transcript {
 
     pub fn last_command(&self) -> Option<&str> {
         self.entries.iter().rev().find_map(|entry| match entry {
-            Entry::Call(call) if call.tool == "shell" => Some(call.title.as_str()),
+            Entry::Call(call) if call.is_command() => Some(call.title.as_str()),
             _ => None,
         })
+    }
+
+    /// The next entry that is worth choosing: a dim remark is not, nor a discarded stream.
+    fn block_beside(&self, number: usize, backwards: bool) -> Option<usize> {
+        let is_block = |number: &usize| match self.entry(*number) {
+            None | Some(Entry::Notice(Level::Info, _)) => false,
+            Some(Entry::Answer(text)) => !text.trim().is_empty(),
+            Some(_) => true,
+        };
+        let Range { start, end } = self.numbers();
+        if backwards { (start..number).rfind(is_block) } else { (number + 1..end).find(is_block) }
     }
 
     fn numbers(&self) -> Range<usize> {
         self.first..self.first + self.entries.len()
     }
 
-    fn entry(&self, number: usize) -> Option<&Entry> {
+    pub fn entry(&self, number: usize) -> Option<&Entry> {
         self.entries.get(number.checked_sub(self.first)?)
     }
 
@@ -170,7 +220,12 @@ impl Transcript {
     }
 
     fn change_call(&mut self, id: &str, change: impl FnOnce(&mut CallBlock)) {
-        let Some(&number) = self.running.get(id) else { return };
+        if let Some(&number) = self.running.get(id) {
+            self.change_block(number, change);
+        }
+    }
+
+    pub fn change_block(&mut self, number: usize, change: impl FnOnce(&mut CallBlock)) {
         self.change(number, |entry| {
             if let Entry::Call(call) = entry {
                 change(call);
@@ -213,17 +268,22 @@ impl Transcript {
         if let Some(paras) = self.laid_out.get(&number) {
             return paras.clone();
         }
-        let Some(entry) = self.entry(number) else { return Rc::default() };
-        let mut paras = entry.paras(self.unfolded);
+        let paras = self.lay_out(number, self.is_unfolded(number));
+        self.laid_out.entry(number).insert_entry(paras.into()).get().clone()
+    }
+
+    fn lay_out(&self, number: usize, unfolded: bool) -> Vec<Para> {
+        let Some(entry) = self.entry(number) else { return Vec::new() };
+        let mut paras = entry.paras(unfolded);
         let earlier = number.checked_sub(1).and_then(|number| self.entry(number));
         if !paras.is_empty() && !earlier.is_some_and(|earlier| entry.follows_closely(earlier)) {
             paras.insert(0, Para::default());
         }
         if number == self.first && number > 0 {
             let text = "… the start of this conversation is saved, but too long to show";
-            paras.insert(0, Para::indented(2, text, THEME.dim));
+            paras.insert(0, Para::indented(2, text, theme().dim));
         }
-        self.laid_out.entry(number).insert_entry(paras.into()).get().clone()
+        paras
     }
 }
 

@@ -1,9 +1,12 @@
 //! What a user does every day, each at the full screen.
 
+mod composer;
 mod conversations;
 mod knowledge;
 mod long_work;
 mod models;
+mod preferences;
+mod reading;
 
 use serde_json::Value;
 

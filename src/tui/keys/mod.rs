@@ -1,6 +1,8 @@
 //! The one table of keys and slash commands. Dispatch, hints, completion and `/help` all read it.
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+mod map;
+
+pub use map::{action, keys_of, remap};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -24,6 +26,9 @@ pub enum Action {
     CutToEnd,
     Yank,
     Editor,
+    History,
+    Search,
+    Browse,
     PageUp,
     PageDown,
     LineUp,
@@ -54,12 +59,16 @@ pub enum Action {
     Redo,
     Rehearse,
     Copy,
+    Find,
+    Theme,
     Quit,
 }
 
+const NO_KEY: &str = "(no key)";
+
 pub struct Binding {
     pub action: Action,
-    /// Names of keys, or one slash command with its usage.
+    /// The names of its usual keys, or one slash command with its usage.
     pub triggers: &'static [&'static str],
     pub help: &'static str,
 }
@@ -89,6 +98,8 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
         bind(Action::Jobs, &["/jobs [output|input|stop N]"], "list background jobs, or act on one"),
         bind(Action::Ports, &["/ports [publish|unpublish N]"], "let your browser reach a job's port"),
         bind(Action::Copy, &["/copy [answer|code|command]"], "copy the last one from its source"),
+        bind(Action::Find, &["/find [TEXT]"], "search the conversation"),
+        bind(Action::Theme, &["/theme [NAME]"], "try the themes, and keep one"),
         bind(Action::Quit, &["/quit"], "leave"),
     ]),
     ("Conversation", &[
@@ -101,6 +112,8 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
     ]),
     ("Reading", &[
         bind(Action::Unfold, &["ctrl-o"], "unfold a paste, else all output"),
+        bind(Action::Browse, &["ctrl-t"], "choose a block, to fold, unfold or copy it"),
+        bind(Action::Search, &["ctrl-s"], "search, in folded output too"),
         bind(Action::PageUp, &["pgup"], "scroll up a page; the wheel works too"),
         bind(Action::PageDown, &["pgdn"], "scroll down a page"),
         bind(Action::LineUp, &["shift-up"], "scroll up a line"),
@@ -112,6 +125,7 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
     ("Writing", &[
         bind(Action::Newline, &["ctrl-j", "alt-enter", "shift-enter"], "new line; so is \\ then enter"),
         bind(Action::Editor, &["ctrl-g"], "edit the draft in $VISUAL or $EDITOR"),
+        bind(Action::History, &["ctrl-r"], "search your earlier prompts"),
         bind(Action::Complete, &["tab"], "complete; during a turn, queue for the next"),
         bind(Action::Up, &["up", "ctrl-p"], "row above, then earlier prompts"),
         bind(Action::Down, &["down", "ctrl-n"], "row below, then later prompts"),
@@ -135,7 +149,30 @@ fn bindings() -> impl Iterator<Item = &'static Binding> {
     GROUPS.iter().flat_map(|group| group.1)
 }
 
+impl Action {
+    /// What the config calls it: `page_up` for `PageUp`.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars() {
+            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+}
+
 impl Binding {
+    pub fn is_command(&self) -> bool {
+        self.triggers[0].starts_with('/')
+    }
+
+    /// Its command, and the keys that it has now.
+    pub fn label(&self) -> String {
+        let command = self.is_command().then(|| self.triggers[0].to_owned());
+        let all: Vec<String> = command.into_iter().chain(keys_of(self.action)).collect();
+        if all.is_empty() { NO_KEY.to_owned() } else { all.join(", ") }
+    }
+
     /// `/jobs` for `/jobs [output|input|stop N]`.
     pub fn word(&self) -> &'static str {
         self.triggers[0].split(' ').next().unwrap_or_default()
@@ -147,37 +184,18 @@ pub fn commands(start: &str) -> impl Iterator<Item = &'static Binding> {
     bindings().filter(move |binding| start.starts_with('/') && binding.word().starts_with(start))
 }
 
+/// Whether a command's name can hold it.
+pub fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "-_".contains(character)
+}
+
 /// What a hint calls the action.
-pub fn name(action: Action) -> &'static str {
-    bindings().find(|binding| binding.action == action).map_or("", Binding::word)
+pub fn name(action: Action) -> String {
+    let command = commands("/").find(|binding| binding.action == action).map(Binding::word);
+    keys_of(action).into_iter().next().unwrap_or_else(|| command.unwrap_or(NO_KEY).to_owned())
 }
 
-pub fn action(key: &KeyEvent) -> Option<Action> {
-    let base = match key.code {
-        KeyCode::Char(character) => &character.to_lowercase().to_string(),
-        KeyCode::BackTab => return lookup("shift-tab"),
-        KeyCode::Enter => "enter",
-        KeyCode::Esc => "esc",
-        KeyCode::Tab => "tab",
-        KeyCode::Backspace => "backspace",
-        KeyCode::Delete => "delete",
-        KeyCode::Up => "up",
-        KeyCode::Down => "down",
-        KeyCode::Left => "left",
-        KeyCode::Right => "right",
-        KeyCode::Home => "home",
-        KeyCode::End => "end",
-        KeyCode::PageUp => "pgup",
-        KeyCode::PageDown => "pgdn",
-        _ => return None,
-    };
-    let held = |modifier, name| if key.modifiers.contains(modifier) { name } else { "" };
-    let chord = [held(KeyModifiers::CONTROL, "ctrl-"), held(KeyModifiers::ALT, "alt-")].concat();
-    // Shift is often still down from the last capital.
-    lookup(&format!("{chord}{}{base}", held(KeyModifiers::SHIFT, "shift-")))
-        .or_else(|| lookup(&format!("{chord}{base}")))
-}
-
-fn lookup(name: &str) -> Option<Action> {
-    bindings().find(|binding| binding.triggers.contains(&name)).map(|binding| binding.action)
+/// What a hint calls the keys that move through a list.
+pub fn up_and_down() -> String {
+    format!("{} {}", name(Action::Up), name(Action::Down)).replace("up down", "↑↓")
 }

@@ -1,0 +1,100 @@
+//! `backstay completions` and `backstay man`, both made from the command line's own definition.
+
+use std::io::{self, Write};
+
+use clap::{Command, CommandFactory, ValueEnum};
+use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
+
+use super::Cli;
+use crate::problem::Problem;
+
+const CLOSING: [(&str, &str); 3] = [
+    (
+        "EXIT STATUS",
+        "0: done. 1: failed, or the sandbox is unavailable. 2: bad usage, or a config or policy that cannot be loaded or enforced.",
+    ),
+    (
+        "ENVIRONMENT",
+        "BACKSTAY_BASE_URL, BACKSTAY_API, BACKSTAY_MODEL, BACKSTAY_API_KEY, BACKSTAY_REVIEWER_MODEL, BACKSTAY_SANDBOX and BACKSTAY_PROFILE beat the config file, and flags beat them. NO_COLOR turns colours off.",
+    ),
+    (
+        "FILES",
+        "The config is $XDG_CONFIG_HOME/backstay/config.toml. Conversations and undo are in $XDG_DATA_HOME/backstay.",
+    ),
+];
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Shell {
+    Bash,
+    Zsh,
+    Fish,
+}
+
+pub fn completions(shell: Shell) -> Result<(), Problem> {
+    let shell = match shell {
+        Shell::Bash => clap_complete::Shell::Bash,
+        Shell::Zsh => clap_complete::Shell::Zsh,
+        Shell::Fish => clap_complete::Shell::Fish,
+    };
+    // The generator panics when a write fails, so it does not get the real output.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut public(), "backstay", &mut script);
+    print(&script)
+}
+
+pub fn man() -> Result<(), Problem> {
+    print(&page().map_err(|error| Problem::caused("cannot make the man page", &error))?)
+}
+
+fn public() -> Command {
+    without_hidden(&Cli::command()).version(env!("CARGO_PKG_VERSION"))
+}
+
+/// The generators would offer hidden commands, and clap cannot remove one.
+fn without_hidden(command: &Command) -> Command {
+    let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
+    Command::new(&*command.get_name().to_owned().leak())
+        .about(command.get_about().cloned().unwrap_or_default())
+        .args(command.get_arguments().cloned())
+        .groups(command.get_groups().cloned())
+        .subcommands(shown.map(without_hidden))
+}
+
+/// One page for every command, where the generator would refer to a page for each.
+fn page() -> io::Result<Vec<u8>> {
+    let (man, mut page) = (Man::new(public()), Vec::new());
+    man.render_title(&mut page)?;
+    man.render_name_section(&mut page)?;
+    man.render_synopsis_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    page.extend(b".SH COMMANDS\n");
+    for command in public().get_subcommands() {
+        add_command(command, "backstay", &mut page)?;
+    }
+    for (title, text) in CLOSING {
+        Roff::new().control("SH", [title]).text([roman(text)]).to_writer(&mut page)?;
+    }
+    Ok(page)
+}
+
+fn add_command(command: &Command, parent: &str, page: &mut Vec<u8>) -> io::Result<()> {
+    let name = format!("{parent} {}", command.get_name());
+    let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+    Roff::new().control("SS", [name.as_str()]).text([roman(about)]).to_writer(page)?;
+    let mut options = Vec::new();
+    Man::new(command.clone().disable_help_flag(true)).render_options_section(&mut options)?;
+    let lines = options.split_inclusive(|byte| *byte == b'\n');
+    page.extend(lines.filter(|line| !line.starts_with(b".SH")).flatten());
+    command.get_subcommands().try_for_each(|inner| add_command(inner, &name, page))
+}
+
+/// A reader that has gone, such as `head`, is no failure.
+fn print(bytes: &[u8]) -> Result<(), Problem> {
+    match io::stdout().write_all(bytes) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Problem::caused("cannot write the output", &error))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,31 @@
+//! The names that `@` completes.
+
+use std::ops::ControlFlow;
+
+use tokio_util::sync::CancellationToken;
+
+use super::fence::Fence;
+use super::walk;
+use crate::sandbox::Scope;
+use crate::tools::Toolbox;
+use crate::tools::request::{File, Find};
+
+impl Toolbox {
+    /// Visits what `list_files` could list in the working folder, by relative path and in a fixed
+    /// order. False if it did not get to the end.
+    pub fn each_file_name(&self, stop: &CancellationToken, mut visit: impl FnMut(&str)) -> bool {
+        let Ok(view) = self.sandbox.view(Scope::default()) else { return false };
+        let request = File::List(Find { pattern: String::new(), path: None, glob: None });
+        let Ok(fence) = Fence::new(&request, &view) else { return false };
+        let folder = &view.site.folder;
+        let walked = walk::files(&view, &fence, folder, stop, |path| {
+            path.strip_prefix(folder)
+                .ok()
+                .and_then(|it| it.to_str())
+                .into_iter()
+                .for_each(&mut visit);
+            ControlFlow::Continue(())
+        });
+        walked.is_ok()
+    }
+}

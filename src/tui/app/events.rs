@@ -1,0 +1,100 @@
+//! What the core's events do to the screen.
+
+use std::time::Instant;
+
+use super::picking::Purpose;
+use super::{App, Effect, Turn};
+use crate::agent::protocol::{Event, Outcome, Question};
+use crate::tui::dialog::Dialog;
+use crate::tui::picker::Picker;
+
+impl App {
+    pub fn event(&mut self, event: Event, now: Instant) {
+        match event {
+            Event::Status(mut status) => {
+                if self.status.is_none() {
+                    self.abandon_turn();
+                }
+                self.composer.add_earlier(std::mem::take(&mut status.earlier_prompts));
+                self.composer.menu.learn_commands(&status.commands);
+                self.status = Some(status);
+            }
+            Event::Files(found) => self.composer.menu.learn_files(found),
+            Event::Activity(activity) => {
+                if let Some(turn) = &mut self.turn {
+                    turn.activity = activity;
+                }
+            }
+            Event::Question(question) => self.ask(question, now),
+            Event::Busy(activity) => {
+                self.turn =
+                    activity.map(|activity| Turn { started: now, activity, stopping: false });
+                if self.core_is_picking() {
+                    self.close_picker();
+                }
+            }
+            Event::Switch(switch) => self.effects.push_back(Effect::Switch(switch)),
+            Event::Steered { .. } => {
+                let heard = self.queued.iter().position(|waiting| waiting.steers);
+                heard.filter(|_| self.status.is_some()).map(|at| self.queued.remove(at));
+                self.transcript.apply(event);
+            }
+            Event::Result(_) => {
+                self.handover = None;
+                self.transcript.apply(event);
+            }
+            Event::TurnStarted { .. } => {
+                self.abandon_turn();
+                if self.status.is_some() {
+                    // What came too late to steer its turn starts the next.
+                    self.queued.remove(self.queued.iter().position(|it| it.steers).unwrap_or(0));
+                    self.queued.iter_mut().for_each(|waiting| waiting.steers = false);
+                }
+                self.turn =
+                    Some(Turn { started: now, activity: "thinking".into(), stopping: false });
+                self.transcript.apply(event);
+            }
+            Event::TurnFinished { outcome, .. } => {
+                (self.turn, self.dialog) = (None, None);
+                match outcome {
+                    _ if !self.queued.is_empty() => {}
+                    Outcome::Done => self.call_user("the turn has ended"),
+                    Outcome::Failed => self.call_user("the turn failed"),
+                    Outcome::Interrupted => {}
+                }
+                self.transcript.apply(event);
+            }
+            other => self.transcript.apply(other),
+        }
+    }
+
+    fn ask(&mut self, question: Question, now: Instant) {
+        self.call_user("a question waits");
+        if question.prompt.is_some() {
+            return self.handover = Some(question);
+        }
+        self.help = None;
+        self.close_picker();
+        self.stop_reading();
+        if question.options.is_empty() {
+            self.dialog = Some(Dialog::new(question, now, self.last_typed));
+        } else {
+            let picker = Picker::new(question.title, question.options);
+            self.open_picker(Purpose::Question(question.id), picker);
+        }
+    }
+
+    /// Not while stored events are replayed, which is before the first status.
+    fn call_user(&mut self, why: &str) {
+        if let Some(status) = self.status.as_ref().filter(|_| self.is_out_of_focus) {
+            self.effects.push_back(Effect::Notify(format!("{why} in {}", status.project)));
+        }
+    }
+
+    /// Closes a stored turn that a kill left open.
+    fn abandon_turn(&mut self) {
+        if self.turn.take().is_some() {
+            self.transcript.finish_turn(Outcome::Interrupted);
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The user's own shell command, from the draft to its block in the transcript.
+
+use super::{App, Effect};
+use crate::agent::protocol::{CallResult, CallStatus};
+use crate::tui::keys::{self, Action};
+use crate::tui::own_shell::News;
+use crate::tui::transcript::CallBlock;
+
+pub struct OwnCommand {
+    /// The number of its entry.
+    block: usize,
+    was_stopped: bool,
+}
+
+impl App {
+    /// A second `!` lends it the terminal.
+    pub(super) fn run_own_command(&mut self, draft: &str) -> Result<(), String> {
+        if self.own_command.is_some() {
+            let stop = keys::name(Action::Interrupt);
+            return Err(format!("your last command still runs · {stop} stops it"));
+        }
+        let line = draft.strip_prefix('!').unwrap_or(draft).trim();
+        if line.is_empty() {
+            return Err("usage: !COMMAND, or !!COMMAND for one that needs the terminal".into());
+        }
+        let block = self.transcript.push_own(CallBlock::own(line));
+        self.own_command = Some(OwnCommand { block, was_stopped: false });
+        let (line, has_terminal) = (line.to_owned(), draft.starts_with('!'));
+        self.effects.push_back(Effect::RunOwn { line, has_terminal });
+        Ok(())
+    }
+
+    pub(super) fn stop_own_command(&mut self) {
+        if let Some(command) = &mut self.own_command {
+            command.was_stopped = true;
+            self.effects.push_back(Effect::StopOwn);
+        }
+    }
+
+    pub fn own_news(&mut self, news: News) {
+        let Some(OwnCommand { block, was_stopped }) = self.own_command else { return };
+        let (code, took) = match news {
+            News::Output(text) => {
+                return self.transcript.change_block(block, |call| call.live.push(&text));
+            }
+            News::Ended { status, took } => (status, took),
+        };
+        self.own_command = None;
+        let (status, summary) = match code {
+            0 => (CallStatus::Ok, String::new()),
+            _ if was_stopped => (CallStatus::Interrupted, String::new()),
+            _ => (CallStatus::Failed, format!("exit {code}")),
+        };
+        let duration_ms = took.as_millis() as u64;
+        self.transcript.change_block(block, |call| {
+            call.result = Some(CallResult { status, summary, duration_ms, ..call.cut_short() })
+        });
+    }
+}

@@ -1,0 +1,41 @@
+//! What the user's config says of the screen.
+
+use std::collections::BTreeMap;
+
+use super::keys;
+use super::theme::Themes;
+use crate::agent::protocol::Notify;
+use crate::problem::Problem;
+
+pub type SaveTheme = Box<dyn Fn(&str) -> Result<(), Problem>>;
+
+pub struct Preferences {
+    pub theme: String,
+    pub themes: Themes,
+    pub save_theme: SaveTheme,
+    /// By the name of an action.
+    pub keys: BTreeMap<String, Vec<String>>,
+    pub notify: Notify,
+}
+
+impl Preferences {
+    /// Puts the theme and the keys in force. `config` names the file that they came from.
+    pub fn adopt(&self, config: &str) -> Result<(), Problem> {
+        let blame = |key: &'static str| {
+            move |problem: Problem| Problem {
+                message: format!("{config}: `terminal.{key}`: {}", problem.message),
+                ..problem
+            }
+        };
+        keys::remap(&self.keys).map_err(blame("keys"))?;
+        self.themes.load(&self.theme).map_err(blame("theme"))?.adopt();
+        Ok(())
+    }
+
+    /// For now and for later conversations.
+    pub(super) fn choose_theme(&mut self, name: &str) -> Result<(), Problem> {
+        self.themes.load(name)?.adopt();
+        name.clone_into(&mut self.theme);
+        (self.save_theme)(name)
+    }
+}

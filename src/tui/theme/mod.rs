@@ -1,0 +1,70 @@
+//! The styles of the screen, by role. They are data in `themes/`.
+
+mod files;
+
+use std::cell::Cell;
+
+pub use files::Themes;
+use ratatui::buffer::Buffer;
+use ratatui::style::{Color, Style};
+
+macro_rules! roles {
+    ($($role:ident),*) => {
+        #[derive(Clone, Copy, Default)]
+        pub struct Theme {
+            $(pub $role: Style,)*
+        }
+
+        impl Theme {
+            const ROLES: &[&str] = &[$(stringify!($role)),*];
+
+            fn role(&mut self, name: &str) -> Option<&mut Style> {
+                match name {
+                    $(stringify!($role) => Some(&mut self.$role),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+roles! {
+    text, dim, strong, accent, good, bad, warning, alarm, prompt, reasoning, claim, heading, code,
+    link, added, removed, changed_word, selection, found, syntax_tag, syntax_string,
+    syntax_constant, syntax_function, syntax_keyword, syntax_builtin
+}
+
+pub const PLAIN: Style = Style::new();
+
+thread_local! {
+    /// Only the front end's thread draws.
+    static CURRENT: Cell<Theme> = Cell::new(files::terminal());
+}
+
+pub fn theme() -> Theme {
+    CURRENT.get()
+}
+
+pub fn has_colours() -> bool {
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+impl Theme {
+    /// Without colours the default stays, since only it tells roles apart by attributes.
+    pub fn adopt(self) {
+        if has_colours() {
+            CURRENT.set(self);
+        }
+    }
+
+    /// Gives the colours of `text` to each cell that has none of its own.
+    pub fn fill(&self, buffer: &mut Buffer) {
+        for cell in &mut buffer.content {
+            for (colour, base) in [(&mut cell.fg, self.text.fg), (&mut cell.bg, self.text.bg)] {
+                if *colour == Color::Reset {
+                    *colour = base.unwrap_or_default();
+                }
+            }
+        }
+    }
+}
