@@ -51,6 +51,10 @@ impl App {
             _ if was_stopped => (CallStatus::Interrupted, String::new()),
             _ => (CallStatus::Failed, format!("exit {code}")),
         };
+        // Long output pushes the block's first line, which says so too, out of view.
+        if status == CallStatus::Failed {
+            self.remark = Some(format!("your command failed with status {code}"));
+        }
         let duration_ms = took.as_millis() as u64;
         self.transcript.change_block(block, |call| {
             call.result = Some(CallResult { status, summary, duration_ms, ..call.cut_short() })

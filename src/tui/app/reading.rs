@@ -103,6 +103,9 @@ impl App {
         let from = self.view.marks.hit;
         match self.transcript.find(sought, from.unwrap_or(Place::END), backwards) {
             Some(hit) => self.view.show_hit(hit, &mut self.transcript),
+            None if backwards && self.transcript.is_cut() => {
+                *miss = "none in what the screen keeps; /export has all"
+            }
             None if from.is_none() => *miss = "no match",
             None if backwards => *miss = "no earlier match",
             None => *miss = "no later match",

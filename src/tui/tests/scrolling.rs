@@ -47,15 +47,16 @@ fn a_long_conversation_lays_out_only_what_is_in_view_and_stays_bounded() {
     }
     rig.shows("prompt 4999").press("pgup pgup pgup pgup").lacks("prompt 4999");
     rig.press("ctrl-home").shows("the start of this conversation is saved");
+    rig.press("ctrl-s").paste("zz").shows("/export has all");
     let (bytes, laid_out) = rig.app.transcript.footprint();
     assert!(bytes <= 24 << 20 && laid_out <= 12, "{bytes} bytes, {laid_out} entries");
 }
 
 #[test]
 fn fifty_thousand_messages_are_searched_and_browsed_with_few_laid_out() {
-    let mut rig = Rig::new(60, 20);
+    let (mut rig, answer) = (Rig::new(60, 20), "an **answer** ".repeat(50));
     for number in 0..25_000 {
-        rig.event(started(&format!("prompt {number}."))).event(reply("an **answer**"));
+        rig.event(started(&format!("prompt {number}."))).event(reply(&answer));
         rig.event(finished(Outcome::Done));
     }
     rig.press("ctrl-s").paste("prompt 7.").shows("› prompt 7.");

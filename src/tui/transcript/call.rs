@@ -10,7 +10,7 @@ use crate::tui::theme::{PLAIN, theme};
 const INDENT: usize = 4;
 const FOLDED_OUTPUT: usize = 4;
 const FOLDED_FAILURE: usize = 8;
-const FOLDED_OWN: usize = 30;
+const FOLDED_OWN: usize = 16;
 const FOLDED_DIFF: usize = 30;
 /// A folded diff cuts lines longer than this many bytes.
 const LONG_LINE: usize = 600;

@@ -14,7 +14,7 @@ pub enum Entry {
     Answer(String),
     Reasoning(String),
     Call(Box<CallBlock>),
-    Exit(ExitRecord),
+    Exit(Box<ExitRecord>),
     Notice(Level, String),
     Error {
         message: String,
@@ -24,7 +24,7 @@ pub enum Entry {
     Listing(String),
     /// Our own Markdown, which is not an answer to copy.
     Guide(String),
-    Changed(Vec<String>, Tally),
+    Changed(Vec<String>, Box<Tally>),
     Undone(String),
     /// A turn's changes, under a title.
     Diff(String, Vec<FileDiff>),
@@ -33,16 +33,19 @@ pub enum Entry {
 impl Entry {
     /// Roughly the bytes that it holds.
     pub fn size(&self) -> usize {
-        256 + match self {
-            Self::Prompt(text) | Self::Answer(text) | Self::Reasoning(text) => text.len(),
-            Self::Notice(_, text) | Self::Listing(text) | Self::Guide(text) => text.len(),
-            Self::Error { message, .. } => message.len(),
-            Self::Call(call) => call.size(),
-            Self::Exit(exit) => exit.summary.len(),
-            Self::Changed(paths, _) => paths.iter().map(String::len).sum(),
-            Self::Undone(text) => text.len(),
-            Self::Diff(_, diffs) => diff::size(diffs),
-        }
+        size_of::<Self>()
+            + match self {
+                Self::Prompt(text) | Self::Answer(text) | Self::Reasoning(text) => text.len(),
+                Self::Notice(_, text) | Self::Listing(text) | Self::Guide(text) => text.len(),
+                Self::Error { message, .. } => message.len(),
+                Self::Call(call) => size_of::<CallBlock>() + call.size(),
+                Self::Exit(exit) => size_of::<ExitRecord>() + exit.summary.len(),
+                Self::Changed(paths, _) => {
+                    size_of::<Tally>() + paths.iter().map(String::len).sum::<usize>()
+                }
+                Self::Undone(text) => text.len(),
+                Self::Diff(_, diffs) => diff::size(diffs),
+            }
     }
 
     /// Calls and dim lines stack closely; all else has a blank line above.

@@ -73,7 +73,7 @@ impl Transcript {
             Event::Exit(exit) if self.running.contains_key(&exit.call) => {
                 self.change_call(&exit.call.clone(), |call| call.exits.push(exit));
             }
-            Event::Exit(exit) => self.push(Entry::Exit(exit)),
+            Event::Exit(exit) => self.push(Entry::Exit(Box::new(exit))),
             Event::Result(result) => {
                 let id = result.id.clone();
                 self.change_call(&id, |call| call.finish(result));
@@ -85,7 +85,7 @@ impl Transcript {
             Event::TurnFinished { outcome, changed, tally } => {
                 self.finish_turn(outcome);
                 if tally.phrase(changed.len()).is_some() || !tally.remarks().is_empty() {
-                    self.push(Entry::Changed(changed, tally));
+                    self.push(Entry::Changed(changed, Box::new(tally)));
                 }
             }
             Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
@@ -173,6 +173,11 @@ impl Transcript {
     /// Whether the user has sent or run anything.
     pub fn has_begun(&self) -> bool {
         self.has_begun
+    }
+
+    /// Whether old entries have left the screen.
+    pub fn is_cut(&self) -> bool {
+        self.first > 0
     }
 
     /// Newest first.

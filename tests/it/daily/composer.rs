@@ -69,6 +69,8 @@ fn a_typed_bang_runs_outside_the_sandbox_and_the_model_hears_nothing() {
     assert_has(&user.terminal.submit(line).wait_for("✗ exit 3"), "made-up-value␛]0;title␇");
     assert_eq!(world.read("~/where").trim_end(), world.project.to_str().unwrap());
 
+    user.terminal.wait_for("your command failed with status 3");
+
     user.terminal.submit("!echo $((6 * 7))begun; sleep 999").wait_for("42begun");
     user.terminal.send(ESC).wait_for("■ interrupted");
     user.terminal.send(UP).wait_for("your own shell: no sandbox");
