@@ -47,6 +47,7 @@ impl Pending {
         let has = |tool: &str| {
             TOOLS.contains(&tool)
                 && site.settings.tools.has(tool)
+                && (tool != "apply_patch" || site.settings.model.apply_patch != Some(false))
                 && !(task.is_some() && task::WITHHELD.contains(&tool))
         };
         let request = if has(&call.name) {

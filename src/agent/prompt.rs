@@ -30,6 +30,16 @@ pub fn tools(site: &Site, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
     tools
 }
 
+/// By its name, since OpenAI's models are also served by others.
+pub fn knows_patches(model: &str) -> bool {
+    let name = model.to_lowercase();
+    name.split(['/', ':', '.']).any(|part| {
+        let is_o_series =
+            part.strip_prefix('o').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+        is_o_series || part.starts_with("gpt-") || part.contains("codex")
+    })
+}
+
 pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> String {
     let mut lines =
         vec![format!("Working folder: {} (Linux)", site.inside(&site.folder).display())];

@@ -4,12 +4,13 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
 
-pub const TOOLS: [&str; 11] = [
+pub const TOOLS: [&str; 12] = [
     "shell",
     "job",
     "read_file",
     "write_file",
     "edit_file",
+    "apply_patch",
     "search",
     "list_files",
     "run_python",

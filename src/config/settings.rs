@@ -50,6 +50,8 @@ pub struct ModelSettings {
     pub max_output_tokens: Option<u64>,
     /// Passed on as written, since each provider has its own levels.
     pub reasoning_effort: Option<String>,
+    /// Whether it is offered `apply_patch`. Unset: OpenAI's models are.
+    pub apply_patch: Option<bool>,
     pub retries: u32,
     /// How long a server may send no event. Unset: it depends on whether the server is local.
     pub timeout_s: Option<u64>,
@@ -80,6 +82,7 @@ impl Default for ModelSettings {
             context_window: None,
             max_output_tokens: None,
             reasoning_effort: None,
+            apply_patch: None,
             retries: 5,
             timeout_s: None,
         }

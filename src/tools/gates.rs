@@ -19,6 +19,11 @@ pub fn gating<'a>(tool: &'a str, site: &'a Site) -> Result<Gating<'a>, String> {
     Gating::new(tool, &site.settings, &site.project.path, &site.dirs.home)
 }
 
+/// The tools whose work this one can do, and whose limits so bind it too.
+pub fn done_by(tool: &str) -> &'static [&'static str] {
+    if tool == "apply_patch" { &["write_file", "edit_file"] } else { &[] }
+}
+
 /// The rules' answer for a path, both as it is written and as it resolves.
 pub fn by_both_names(
     written: &Path,
@@ -105,7 +110,11 @@ pub fn add_cautions(
     if prepared.is_unchecked && settings.commands.ask_unreadable {
         prepared.exits.push(unreadable());
     }
-    let is_listed = settings.screen.approve_tools.iter().any(|tool| tool == request.tool());
+    let is_listed = settings
+        .screen
+        .approve_tools
+        .iter()
+        .any(|tool| tool == request.tool() || done_by(request.tool()).contains(&tool.as_str()));
     // A job keeps the hosts that it started with.
     let feeds_job = matches!(request, Request::Job(_))
         && !request.is_read_only()

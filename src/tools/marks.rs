@@ -1,7 +1,7 @@
 //! Keeps scrub marks out of what the model writes and runs.
 
 use super::Failure;
-use super::request::{File, Request};
+use super::request::Request;
 use crate::screen::scrub::marks;
 
 fn refusal(mark: &str, place: &str, fix: &str) -> Failure {
@@ -22,16 +22,8 @@ pub fn check_code(request: &Request) -> Result<(), Failure> {
     marks::first(text).map_or(Ok(()), |mark| Err(refusal(mark, place, fix)))
 }
 
-/// `before` is what the file really holds.
-pub fn check_change(request: &File, before: &str) -> Result<(), Failure> {
+/// Refuses a mark that `after` holds, unless `before` really does.
+pub fn check_added(place: &str, before: &str, after: &str) -> Result<(), Failure> {
     let fix = "Use edit_file on the text before or after it, with the mark in neither old nor new.";
-    let (place, added) = match request {
-        File::Write(write) => ("content", marks::added(before, &write.content)),
-        File::Edit(edit) => match marks::added(before, &edit.old) {
-            Some(mark) => ("old", Some(mark)),
-            None => ("new", marks::added(&edit.old, &edit.new)),
-        },
-        _ => return Ok(()),
-    };
-    added.map_or(Ok(()), |mark| Err(refusal(mark, place, fix)))
+    marks::added(before, after).map_or(Ok(()), |mark| Err(refusal(mark, place, fix)))
 }

@@ -72,6 +72,8 @@ pub struct Outcome {
     /// Where it worked, so that the guides of that folder apply.
     pub folder: Option<PathBuf>,
     pub diffs: Vec<FileDiff>,
+    /// The files that a file tool wrote.
+    pub edited: Vec<PathBuf>,
     pub blocked: Vec<String>,
     pub quarantined: Vec<Quarantined>,
     /// In a rehearsal: the exits that would have opened what blocked the command.
@@ -108,8 +110,8 @@ impl From<Problem> for Outcome {
 #[derive(Default)]
 pub struct Prepared {
     pub exits: Vec<Exit>,
-    /// The edit that it would make.
-    pub diff: Option<FileDiff>,
+    /// The edits that it would make.
+    pub diffs: Vec<FileDiff>,
     /// The programs and scripts that a command names.
     pub programs: Vec<Program>,
     /// Whether some of the line cannot be read, as a script or `make` cannot.

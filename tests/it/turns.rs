@@ -39,16 +39,17 @@ fn a_turn_mends_a_cargo_project_and_a_python_project() {
 }
 
 #[test]
-fn the_first_request_is_at_most_10_kb_and_its_prefix_is_stable() {
+fn the_first_request_is_at_most_12_kb_and_its_prefix_is_stable() {
     for api in Api::ALL {
         let mut world = World::new();
         let server = ModelServer::start(api, vec![Step::shell("true"), Step::text("done")]);
         server.attach(&mut world);
-        world.run(&["exec", "make the failing test pass"]).ok();
+        world.run(&["--model", "gpt-5", "exec", "make the failing test pass"]).ok();
         let requests = server.requests();
         let size = requests[0].to_string().len();
         println!("first request, {}: {size} bytes", api.name());
-        assert!(size <= 10_000, "{size}");
+        assert!(size <= 12_000, "{size}");
+        assert_has(&requests[0]["tools"].to_string(), "apply_patch");
         assert_eq!(requests[0]["tools"], requests[1]["tools"]);
     }
 }

@@ -184,7 +184,7 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
         facts: facts.map(|(label, fact)| (label.to_owned(), fact)).collect(),
         claim: matter.request.claim(),
         warning: (!warnings.is_empty()).then(|| warnings.join(" ")),
-        diffs: matter.prepared.diff.iter().cloned().collect(),
+        diffs: matter.prepared.diffs.clone(),
         yes: "allow".into(),
         no: "deny".into(),
         takes_note: true,

@@ -80,7 +80,7 @@ impl Matter {
                 serde_json::json!({"tool": self.call.tool, "command": shell.command})
             }
             _ => {
-                let known = ["path", "content", "old", "new", "all"];
+                let known = ["path", "content", "old", "new", "all", "edits", "input", "patch"];
                 let arguments = known
                     .into_iter()
                     .filter_map(|key| Some((key, self.call.arguments.get(key)?.clone())));

@@ -351,7 +351,11 @@ impl Session {
 
     /// Those that the model is offered.
     pub fn tools(&self) -> Vec<ToolSpec> {
-        self.tools.get().cloned().unwrap_or_default()
+        let mut tools = self.tools.get().cloned().unwrap_or_default();
+        let by_name = || super::prompt::knows_patches(self.models.borrow().model.name());
+        let patches = self.site().settings.model.apply_patch.unwrap_or_else(by_name);
+        tools.retain(|tool| patches || tool.name != "apply_patch");
+        tools
     }
 
     /// Whether the user has asked to override a refusal since the last look.

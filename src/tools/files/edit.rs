@@ -7,13 +7,30 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use crate::screen::scrub;
-use crate::tools::request::Edit;
+use crate::tools::request::Replacement;
+use crate::tools::{Failure, marks};
 
 /// The search for the nearest text gives up after this many lines.
 const MAX_COMPARED: usize = 50_000;
 
-/// The new text, and a remark for the model.
-pub fn apply(text: &str, edit: &Edit) -> Result<(String, String), String> {
+/// Each works on the result of the one before. Gives the new text, and a remark for the model.
+pub fn apply_all(text: &str, edits: &[Replacement]) -> Result<(String, String), Failure> {
+    let (mut text, mut notes) = (text.to_owned(), String::new());
+    for (number, edit) in (1..).zip(edits) {
+        marks::check_added("old", &text, &edit.old)?;
+        marks::check_added("new", &edit.old, &edit.new)?;
+        let which = (edits.len() > 1).then(|| format!("edit {number} of {}", edits.len()));
+        let (changed, note) = apply(&text, edit).map_err(|why| match &which {
+            Some(which) => format!("in {which}, {why}"),
+            None => why,
+        })?;
+        notes.extend(which.filter(|_| !note.is_empty()).map(|which| format!("\n{which}")));
+        (text, notes) = (changed, notes + &note);
+    }
+    Ok((text, notes))
+}
+
+fn apply(text: &str, edit: &Replacement) -> Result<(String, String), String> {
     let (old, new) = (edit.old.replace("\r\n", "\n"), edit.new.replace("\r\n", "\n"));
     if old == new {
         return Err("old and new are the same".into());
@@ -73,7 +90,7 @@ pub fn apply(text: &str, edit: &Edit) -> Result<(String, String), String> {
     Ok((result + &text[from..], note))
 }
 
-fn ending_of(line: &str) -> &'static str {
+pub fn ending_of(line: &str) -> &'static str {
     if line.ends_with("\r\n") { "\r\n" } else { "\n" }
 }
 
@@ -177,7 +194,7 @@ fn reindent(line: &str, pairs: &[(&str, &str)]) -> String {
 }
 
 /// The stretch of the file that is most like `old`.
-fn nearest(plain: &str, old: &str) -> String {
+pub fn nearest(plain: &str, old: &str) -> String {
     let clip = |line: &'_ str| line[..line.floor_char_boundary(300)].to_owned();
     let lines: Vec<String> = plain.lines().take(MAX_COMPARED).map(clip).collect();
     let wanted: Vec<String> = old.lines().take(20).map(clip).collect();
@@ -220,7 +237,7 @@ mod tests {
     use super::*;
 
     fn edit(text: &str, old: &str, new: &str) -> Result<String, String> {
-        apply(text, &Edit { path: String::new(), old: old.into(), new: new.into(), all: None })
+        apply(text, &Replacement { old: old.into(), new: new.into(), all: None })
             .map(|(text, _)| text)
     }
 

@@ -18,13 +18,21 @@ pub struct Fence<'a> {
 }
 
 impl<'a> Fence<'a> {
-    pub fn new(request: &'a File, view: &'a View) -> Result<Self, Failure> {
+    pub fn new(request: &'a File, written: &str, view: &'a View) -> Result<Self, Failure> {
+        let judge = |gating: &Gating| {
+            // A link's own name can restrict, and only its target can allow.
+            let (by_name, real) = gates::by_both_names(written.as_ref(), view, |path, is_dir| {
+                gating.of_mention(path, is_dir)
+            });
+            gating.of_path(&real, real.is_dir()).and(by_name)
+        };
         let gating = gates::gating(request.tool(), &view.site)?;
-        let written = Path::new(request.path());
-        // A link's own name can restrict, and only its target can allow.
-        let (by_name, real) =
-            gates::by_both_names(written, view, |path, is_dir| gating.of_mention(path, is_dir));
-        let ruling = gating.of_path(&real, real.is_dir()).and(by_name);
+        let mut ruling = judge(&gating);
+        // What is moved can be read under its new name.
+        let reading = request.removes(written).then_some(&"read_file");
+        for tool in gates::done_by(request.tool()).iter().chain(reading) {
+            ruling = ruling.and(judge(&gates::gating(tool, &view.site)?));
+        }
         Ok(Self { request, view, gating, ruling })
     }
 

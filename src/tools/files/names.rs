@@ -16,7 +16,7 @@ impl Toolbox {
     pub fn each_file_name(&self, stop: &CancellationToken, mut visit: impl FnMut(&str)) -> bool {
         let Ok(view) = self.sandbox.view(Scope::default()) else { return false };
         let request = File::List(Find { pattern: String::new(), path: None, glob: None });
-        let Ok(fence) = Fence::new(&request, &view) else { return false };
+        let Ok(fence) = Fence::new(&request, ".", &view) else { return false };
         let folder = &view.site.folder;
         let walked = walk::files(&view, &fence, folder, stop, |path| {
             path.strip_prefix(folder)

@@ -2,6 +2,7 @@
 
 mod composer;
 mod conversations;
+mod editing;
 mod knowledge;
 mod long_work;
 mod models;

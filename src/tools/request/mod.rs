@@ -1,11 +1,14 @@
 //! A call's arguments, read from what the model wrote.
 
+mod file;
+
 use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+pub use self::file::{File, Find, Read, Replacement};
 use crate::policy::command::{Handles, Line};
 
 pub enum Request {
@@ -71,14 +74,6 @@ pub struct Python {
     pub code: String,
 }
 
-pub enum File {
-    Read(Read),
-    Write(Write),
-    Edit(Edit),
-    Search(Find),
-    List(Find),
-}
-
 #[derive(Deserialize)]
 pub struct Shell {
     pub command: String,
@@ -119,37 +114,6 @@ pub struct Job {
     pub wait_s: Option<u64>,
 }
 
-#[derive(Deserialize)]
-pub struct Read {
-    pub path: String,
-    #[serde(default, deserialize_with = "lenient")]
-    pub offset: Option<usize>,
-    #[serde(default, deserialize_with = "lenient")]
-    pub limit: Option<usize>,
-}
-
-#[derive(Deserialize)]
-pub struct Write {
-    pub path: String,
-    pub content: String,
-}
-
-#[derive(Deserialize)]
-pub struct Edit {
-    pub path: String,
-    pub old: String,
-    pub new: String,
-    #[serde(default, deserialize_with = "lenient")]
-    pub all: Option<bool>,
-}
-
-#[derive(Deserialize)]
-pub struct Find {
-    pub pattern: String,
-    pub path: Option<String>,
-    pub glob: Option<String>,
-}
-
 /// Small models often quote their numbers and booleans.
 fn lenient<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<Option<T>, D::Error> {
     let value = Value::deserialize(deserializer)?;
@@ -167,6 +131,8 @@ fn without_nulls(value: &mut Value) {
     if let Value::Object(fields) = value {
         fields.retain(|_, field| !field.is_null());
         fields.values_mut().for_each(without_nulls);
+    } else if let Value::Array(items) = value {
+        items.iter_mut().for_each(without_nulls);
     }
 }
 
@@ -209,7 +175,8 @@ impl Request {
             "job" => Self::Job(read(tool, arguments)?),
             "read_file" => Self::File(File::Read(read(tool, arguments)?)),
             "write_file" => Self::File(File::Write(read(tool, arguments)?)),
-            "edit_file" => Self::File(File::Edit(read(tool, arguments)?)),
+            "edit_file" => Self::File(File::edit(read(tool, arguments)?)?),
+            "apply_patch" => Self::File(File::patch(read(tool, arguments)?)?),
             "search" => Self::File(File::Search(read(tool, arguments)?)),
             "list_files" => Self::File(File::List(read(tool, arguments)?)),
             _ => return Err(format!("there is no tool called {tool}")),
@@ -229,13 +196,6 @@ impl Request {
     }
 
     pub fn title(&self) -> String {
-        let within = |find: &Find| {
-            find.path
-                .iter()
-                .filter(|path| !["", "."].contains(&path.as_str()))
-                .map(|path| format!(" in {path}"))
-                .collect::<String>()
-        };
         match self {
             Self::Shell(shell) => shell.command.clone(),
             Self::Python(python) => format!("python\n{}", python.code),
@@ -250,11 +210,7 @@ impl Request {
                     .collect::<Vec<_>>()
                     .join(" ")
             }
-            Self::File(File::Read(read)) => format!("read {}", read.path),
-            Self::File(File::Write(write)) => format!("write {}", write.path),
-            Self::File(File::Edit(edit)) => format!("edit {}", edit.path),
-            Self::File(File::Search(find)) => format!("search {}{}", find.pattern, within(find)),
-            Self::File(File::List(find)) => format!("list {}{}", find.pattern, within(find)),
+            Self::File(file) => file.title(),
         }
     }
 
@@ -312,30 +268,5 @@ impl Needs {
 
     pub fn is_empty(&self) -> bool {
         self.count() == 0
-    }
-}
-
-impl File {
-    pub fn tool(&self) -> &'static str {
-        match self {
-            Self::Read(_) => "read_file",
-            Self::Write(_) => "write_file",
-            Self::Edit(_) => "edit_file",
-            Self::Search(_) => "search",
-            Self::List(_) => "list_files",
-        }
-    }
-
-    pub fn writes(&self) -> bool {
-        matches!(self, Self::Write(_) | Self::Edit(_))
-    }
-
-    pub fn path(&self) -> &str {
-        match self {
-            Self::Read(Read { path, .. })
-            | Self::Write(Write { path, .. })
-            | Self::Edit(Edit { path, .. }) => path,
-            Self::Search(find) | Self::List(find) => find.path.as_deref().unwrap_or("."),
-        }
     }
 }

@@ -1,0 +1,224 @@
+//! Works out all that a call would change before it changes anything, and then makes all of it or none.
+
+use std::io::{self, Cursor, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use super::encoding::{self, Text};
+use super::patch::{self, Action};
+use super::{Target, edit, open, unreadable};
+use crate::sandbox::{Node, View, writer};
+use crate::text::counted;
+use crate::tools::request::File;
+use crate::tools::{Failure, Oversight, marks};
+use crate::undo::FileDiff;
+
+/// An edit holds the whole file in memory, a few times over.
+const MAX_EDITED: u64 = 32 << 20;
+const MAX_TOGETHER: usize = 128 << 20;
+
+pub struct Change<'a> {
+    view: &'a View,
+    drafts: Vec<Draft>,
+    /// For the model, once it is made.
+    pub report: Vec<String>,
+}
+
+/// One file. `None` where it does not exist.
+struct Draft {
+    path: PathBuf,
+    shown: String,
+    before: Option<Vec<u8>>,
+    after: Option<Vec<u8>>,
+    mode: Option<u32>,
+}
+
+impl<'a> Change<'a> {
+    pub fn of(request: &File, view: &'a View, targets: &[Target]) -> Result<Self, Failure> {
+        let mut change = Self { view, drafts: Vec::new(), report: Vec::new() };
+        let target = |written: &str| {
+            let found = targets.iter().find(|target| target.written == written);
+            found.ok_or_else(|| format!("{written} was not judged"))
+        };
+        match request {
+            File::Write(write) => change.write(target(&write.path)?, &write.content)?,
+            File::Edit(edit) => {
+                let draft = change.draft(target(&edit.path)?)?;
+                let note = draft.rewrite(|text| edit::apply_all(text, &edit.edits))?;
+                let line = format!("edited {}{note}", draft.shown);
+                change.report.push(line);
+            }
+            File::Patch(operations) => {
+                for operation in operations {
+                    let destination = operation.destination().map(target).transpose()?;
+                    change.operate(&operation.action, target(&operation.path)?, destination)?;
+                }
+            }
+            _ => return Err("this tool changes nothing".to_owned().into()),
+        }
+        Ok(change)
+    }
+
+    fn write(&mut self, target: &Target, content: &str) -> Result<(), Failure> {
+        let draft = self.draft(target)?;
+        let verb = if draft.after.is_none() { "created" } else { "replaced" };
+        draft.after.get_or_insert_default();
+        let note = draft.rewrite(|text| {
+            marks::check_added("content", text, content)?;
+            let uses_crlf =
+                text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
+            Ok(match uses_crlf && !content.contains('\r') {
+                true => (content.replace('\n', "\r\n"), ", keeping its CRLF endings".into()),
+                false => (content.to_owned(), String::new()),
+            })
+        })?;
+        let lines = counted(content.lines().count(), "line");
+        let line = format!("{verb} {} ({lines}){note}", draft.shown);
+        self.report.push(line);
+        Ok(())
+    }
+
+    fn operate(
+        &mut self,
+        action: &Action,
+        target: &Target,
+        destination: Option<&Target>,
+    ) -> Result<(), Failure> {
+        let draft = self.draft(target)?;
+        let shown = draft.shown.clone();
+        let line = match action {
+            Action::Add(content) => return self.write(target, content),
+            Action::Delete => draft.take().map(|_| format!("deleted {shown}"))?,
+            Action::Update { hunks, .. } => {
+                if !hunks.is_empty() {
+                    draft.rewrite(|text| {
+                        for hunk in hunks {
+                            marks::check_added("the patch", text, &hunk.old())?;
+                        }
+                        let patched = patch::apply(text, hunks)?;
+                        marks::check_added("the patch", text, &patched)?;
+                        Ok((patched, String::new()))
+                    })?;
+                }
+                match destination.filter(|destination| destination.path != target.path) {
+                    None => format!("edited {shown}"),
+                    Some(destination) => {
+                        let moved = (Some(draft.take()?), draft.mode);
+                        let new = self.draft(destination)?;
+                        if new.after.is_some() {
+                            let why = "exists; delete it earlier in the patch to replace it";
+                            return Err(format!("{} {why}", new.shown).into());
+                        }
+                        (new.after, new.mode) = moved;
+                        format!("moved {shown} to {}", new.shown)
+                    }
+                }
+            }
+        };
+        self.report.push(line);
+        Ok(())
+    }
+
+    fn draft(&mut self, target: &Target) -> Result<&mut Draft, Failure> {
+        let known = self.drafts.iter().position(|draft| draft.path == target.path);
+        if known.is_none() {
+            if self.drafts.iter().flat_map(|it| &it.before).map(Vec::len).sum::<usize>()
+                > MAX_TOGETHER
+            {
+                let most = MAX_TOGETHER >> 20;
+                return Err(format!("the files are over {most} MB together; patch fewer").into());
+            }
+            self.drafts.push(Draft::read(self.view, target)?);
+        }
+        let at = known.unwrap_or(self.drafts.len() - 1);
+        Ok(&mut self.drafts[at])
+    }
+
+    pub fn diffs(&self) -> Vec<FileDiff> {
+        let plain = |bytes: &Option<Vec<u8>>| {
+            let text = bytes.as_deref().and_then(Text::decode).unwrap_or_default().text;
+            encoding::shown(&text).replace("\r\n", "\n")
+        };
+        let diff = |draft: &Draft| FileDiff {
+            note: if draft.after.is_none() { "deleted".into() } else { String::new() },
+            ..FileDiff::between(draft.shown.clone(), &plain(&draft.before), &plain(&draft.after))
+        };
+        self.drafts.iter().map(diff).collect()
+    }
+
+    /// Gives the files that now hold something new.
+    pub fn make(&self, oversight: &Oversight) -> Result<Vec<PathBuf>, Failure> {
+        let view = self.view;
+        let mut drafts: Vec<&Draft> =
+            self.drafts.iter().filter(|it| it.before.is_some() || it.after.is_some()).collect();
+        // A moved file is never in neither place.
+        drafts.sort_by_key(|draft| draft.after.is_none());
+        for draft in drafts.iter().filter(|_| view.rehearsal.is_none()) {
+            oversight.announce(&draft.path, &view.site)?;
+        }
+        for (at, draft) in drafts.iter().enumerate() {
+            if let Err(error) = draft.put(view, draft.after.as_deref()) {
+                let stuck =
+                    drafts[..at].iter().filter(|it| it.put(view, it.before.as_deref()).is_err());
+                let stuck: String =
+                    stuck.map(|it| format!("; {} stays changed", it.shown)).collect();
+                return Err(format!("cannot write {}: {error}{stuck}", draft.shown).into());
+            }
+        }
+        Ok(drafts.iter().filter(|it| it.after.is_some()).map(|it| it.path.clone()).collect())
+    }
+}
+
+impl Draft {
+    fn read(view: &View, Target { path, .. }: &Target) -> Result<Self, String> {
+        let (shown, mut bytes) = (view.site.show(path), Vec::new());
+        let before = match open(view, path)
+            .and_then(|file| file.take(MAX_EDITED + 1).read_to_end(&mut bytes))
+        {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(unreadable(&shown, &error)),
+            Ok(length) if length as u64 > MAX_EDITED => {
+                let most = MAX_EDITED >> 20;
+                return Err(format!("{shown} is over {most} MB; change it with a command"));
+            }
+            Ok(_) => Some(bytes),
+        };
+        let mode = match view.open(path) {
+            Ok(Node::File(handle)) => Some(handle.metadata.mode() & 0o7777),
+            _ => None,
+        };
+        Ok(Self { path: path.clone(), shown, after: before.clone(), before, mode })
+    }
+
+    fn take(&mut self) -> Result<Vec<u8>, String> {
+        self.after.take().ok_or_else(|| unreadable(&self.shown, &io::ErrorKind::NotFound.into()))
+    }
+
+    /// `change` gives the new text, and a remark that is handed on.
+    fn rewrite(
+        &mut self,
+        change: impl FnOnce(&str) -> Result<(String, String), Failure>,
+    ) -> Result<String, Failure> {
+        let (bytes, shown) = (self.take()?, &self.shown);
+        let before = Text::decode(&bytes)
+            .ok_or_else(|| format!("{shown} is a binary file; change it with a command"))?;
+        let changed =
+            change(&before.text).and_then(|(text, note)| Ok((before.encode(&text)?, note)));
+        let (bytes, note) = changed.map_err(|failure| match failure {
+            Failure::Error(why) => Failure::Error(format!("{shown} was not changed: {why}")),
+            refused => refused,
+        })?;
+        self.after = Some(bytes);
+        Ok(note)
+    }
+
+    fn put(&self, view: &View, bytes: Option<&[u8]>) -> io::Result<()> {
+        let (folder, name) = view.make_parent(&self.path)?;
+        match bytes {
+            Some(bytes) => writer::replace(&folder, name, &mut Cursor::new(bytes), self.mode),
+            None => Ok(unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)?),
+        }
+    }
+}
