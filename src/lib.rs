@@ -3,6 +3,7 @@
 mod agent;
 mod cli;
 mod config;
+mod image;
 mod model;
 mod net;
 mod policy;

@@ -20,6 +20,8 @@ pub struct Progress {
     pub reach: Reach,
     pub folders: Folders,
     pub has_asked: bool,
+    /// The user's words whose `@path`s are yet to be attached.
+    pub unattached: Vec<String>,
     /// The calls that have failed since anything last changed.
     failures: Vec<(String, serde_json::Value)>,
 }

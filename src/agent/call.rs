@@ -11,8 +11,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::exits::{self, Matter, live};
 use super::protocol::{
-    Call, CallResult, CallStatus, Event, Level, Mode, PlanStep, Question, StepStatus,
-    TerminalPrompt,
+    Call, CallResult, CallStatus, Event, Hit, HitAction, Level, Mode, PlanStep, Question,
+    StepStatus, TerminalPrompt,
 };
 use super::session::Session;
 use super::{screening, task, undoing};
@@ -148,6 +148,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
     outcome.remarks.extend(pending.if_it_fails.filter(|_| has_failed).map(str::to_owned));
     outcome.output.extend(outcome.remarks.iter().map(|remark| format!("\n[{remark}]")));
     let (hit, warning) = finding.map(|found| (found.hit, found.warning)).unzip();
+    let is_shown = hit.as_ref().is_none_or(|hit: &Hit| hit.action == HitAction::Mark);
     let result = CallResult {
         id: call.id.clone(),
         status: outcome.status,
@@ -157,6 +158,8 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
         duration_ms: started.elapsed().as_millis() as u64,
         blocked: outcome.blocked,
         diffs: outcome.diffs,
+        // Text that was kept from the model could be in them too.
+        images: if is_shown { outcome.images } else { Vec::new() },
         hit,
     };
     log.record(Event::Result(result.clone())).await;

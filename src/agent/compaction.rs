@@ -11,6 +11,8 @@ use crate::problem::Problem;
 const PROMPT: &str = include_str!("../../assets/compaction-prompt.md");
 /// Fewer than is usual, so that an estimate errs on the safe side.
 const BYTES_PER_TOKEN: usize = 3;
+/// About what providers count for a screenshot.
+const IMAGE_TOKENS: usize = 1600;
 const FULL_PERCENT: usize = 80;
 /// Taken where the model's own is unknown.
 const USUAL_WINDOW: usize = 100_000;
@@ -28,7 +30,10 @@ pub fn size(message: &Message) -> usize {
 /// The part that a compaction does not bring back.
 fn droppable(message: &Message) -> usize {
     match message {
-        Message::User { results, .. } => results.iter().map(|result| result.output.len()).sum(),
+        Message::User { results, .. } => results
+            .iter()
+            .map(|it| it.output.len() + it.images.len() * IMAGE_TOKENS * BYTES_PER_TOKEN)
+            .sum(),
         Message::Assistant(reply) => {
             reply.texts().chain(reply.calls().map(|call| &*call.arguments)).map(str::len).sum()
         }
@@ -235,9 +240,14 @@ pub fn shed(messages: &mut [Message]) -> bool {
         Message::User { results, .. } => Some(results),
         Message::Assistant(_) => None,
     });
-    let mut outputs: Vec<_> = results.flatten().filter(|it| it.output.len() > SHED.len()).collect();
+    let mut outputs: Vec<_> = results
+        .flatten()
+        .filter(|it| it.output.len() > SHED.len() || !it.images.is_empty())
+        .collect();
     let half = outputs.len().div_ceil(2);
-    outputs[..half].iter_mut().for_each(|result| result.output = SHED.to_owned());
+    outputs[..half]
+        .iter_mut()
+        .for_each(|it| (it.output, it.images) = (SHED.to_owned(), Vec::new()));
     half > 0
 }
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::protocol::{CallStatus, Event, Judge, PlanStep, Rewind, Usage};
+use super::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Usage};
 use super::veil::Veil;
 use crate::model::{Message, Stop, ToolResult};
 
@@ -136,6 +136,7 @@ impl History {
                     call_id: call.id.clone(),
                     output: NOT_RUN.into(),
                     is_error: true,
+                    images: Vec::new(),
                 };
                 let results: Vec<_> = reply.calls().map(not_run).collect();
                 if !results.is_empty() || reply.texts().next().is_some() {
@@ -162,12 +163,13 @@ impl History {
                     self.say(&format!("<backstay>The user overrode the reviewer's refusal of {} {}. If the task still needs it, make the same call again.{note}</backstay>", exit.kind.name(), exit.resource));
                 }
             }
-            Event::Call(call) => self.answer(&call.id, UNFINISHED, true),
+            Event::Call(call) => self.answer(&call.id, UNFINISHED, true, &[]),
             Event::Result(result) => {
                 if let Some(start) = self.thread.starts.last_mut() {
                     start.hits.extend(result.hit.as_ref().map(|_| result.id.clone()));
                 }
-                self.answer(&result.id, &result.output, result.status != CallStatus::Ok)
+                let is_error = result.status != CallStatus::Ok;
+                self.answer(&result.id, &result.output, is_error, &result.images)
             }
             Event::Trusted => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
             Event::Undone { operation, rewind, summary } => {
@@ -225,11 +227,12 @@ impl History {
         }
     }
 
-    fn answer(&mut self, id: &str, output: &str, is_error: bool) {
+    fn answer(&mut self, id: &str, output: &str, is_error: bool, images: &[Image]) {
         if let Some(Message::User { results, .. }) = self.thread.messages.last_mut()
             && let Some(result) = results.iter_mut().find(|result| result.call_id == id)
         {
             (result.output, result.is_error) = (self.veil.cover(output), is_error);
+            result.images = images.to_vec();
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The turn loop and the one path of a call. A front end sends commands and receives events, and nothing else.
 
+mod attachments;
 mod batch;
 mod budget;
 mod call;

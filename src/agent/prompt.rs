@@ -18,6 +18,7 @@ pub fn tools(site: &Site, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
         serde_json::from_str(crate::tools::SPECS).expect("the built-in tools parse");
     tools
         .retain(|tool| site.settings.tools.has(&tool.name) && (has_skills || tool.name != "skill"));
+    tools.retain(|it| it.name != "fetch_url" || site.settings.network.mode != NetworkMode::None);
     if has_python {
         let mut python: ToolSpec =
             serde_json::from_str(crate::tools::python::SPEC).expect("the built-in tool parses");

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 pub use crate::config::{HitAction, Mode, Notify};
+pub use crate::image::Image;
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
 pub use crate::sandbox::PortAction;
@@ -255,6 +256,8 @@ pub struct CallResult {
     pub diffs: Vec<FileDiff>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hit: Option<Hit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
 }
 
 /// The output may hold a prompt injection.

@@ -6,7 +6,7 @@ use super::batch::{self, Progress};
 use super::compaction::{self, Cause};
 use super::protocol::{Event, Level, Outcome, Reply};
 use super::session::Session;
-use super::{exits, guidance, prompt, rehearsing, stream, undoing};
+use super::{attachments, exits, guidance, prompt, rehearsing, stream, undoing};
 use crate::model::{self, Request, Stop};
 use crate::problem::Problem;
 
@@ -80,6 +80,7 @@ async fn steps(
         undoing::begin_turn(session, title.clone()).await?;
     }
     guidance::tell(session, &mut progress.folders).await?;
+    progress.unattached.push(title.clone());
     let command = guidance::command(session, &title).await?;
     while !session.stop().is_cancelled() {
         if !is_rehearsal && session.wants_override() {
@@ -128,6 +129,7 @@ async fn next_reply(
 ) -> Result<Reply, Problem> {
     let log = &session.log;
     for text in session.steering.take() {
+        progress.unattached.push(text.clone());
         log.record(Event::Steered { text }).await;
     }
     let mut is_compacted =
@@ -152,6 +154,11 @@ async fn next_reply(
             log.record(Event::Context { text }).await;
         }
         log.check()?;
+        if attachments::attach(session, progress).await? {
+            // They can bring a hit, or the guides of another folder.
+            is_compacted = false;
+            continue;
+        }
         match ask_model(session).await {
             Err(problem) if model::is_overflow(&problem) && overflows < COMPACTIONS_PER_STEP => {
                 (overflows, is_compacted) =

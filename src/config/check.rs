@@ -56,7 +56,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             super::TOOLS.contains(&text),
             value,
             "is no tool",
-            "the tools are shell, job, read_file, write_file, edit_file, apply_patch, search, list_files, run_python, plan, task and skill",
+            "the tools are shell, job, read_file, write_file, edit_file, apply_patch, search, list_files, fetch_url, run_python, plan, task and skill",
         ),
         "commands.ask" => match text.strip_prefix("re:") {
             Some(expression) => require(

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
 
-pub const TOOLS: [&str; 12] = [
+pub const TOOLS: [&str; 13] = [
     "shell",
     "job",
     "read_file",
@@ -13,6 +13,7 @@ pub const TOOLS: [&str; 12] = [
     "apply_patch",
     "search",
     "list_files",
+    "fetch_url",
     "run_python",
     "plan",
     "task",

@@ -52,6 +52,8 @@ pub struct ModelSettings {
     pub reasoning_effort: Option<String>,
     /// Whether it is offered `apply_patch`. Unset: OpenAI's models are.
     pub apply_patch: Option<bool>,
+    /// Whether it is sent images.
+    pub images: bool,
     pub retries: u32,
     /// How long a server may send no event. Unset: it depends on whether the server is local.
     pub timeout_s: Option<u64>,
@@ -83,6 +85,7 @@ impl Default for ModelSettings {
             max_output_tokens: None,
             reasoning_effort: None,
             apply_patch: None,
+            images: true,
             retries: 5,
             timeout_s: None,
         }

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::failure::{Failure, Remedy};
 use super::http::Server;
+use super::wire::images::{self, Unseen};
 use super::wire::{self, Fault, Outgoing, Reader};
 use super::{Endpoint, Model, Progress, Reply, Request, cut, providers};
 use crate::config::{ModelSettings, Settings};
@@ -27,13 +28,14 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// Makes no request yet.
 pub fn connect(endpoint: Endpoint, settings: &Settings) -> Arc<dyn Model> {
     let usual = if endpoint.is_nearby() { NEARBY_WAIT } else { HOSTED_WAIT };
+    let unseen = Unseen { all: !settings.model.images, ..Unseen::default() };
     Arc::new(Client {
         server: endpoint.server(),
         origin: format!("{} {} {}", endpoint.api.name(), endpoint.base_url, endpoint.model),
         patience: settings.model.timeout_s.map_or(usual, Duration::from_secs),
         settings: settings.model.clone(),
         endpoint,
-        learned: Mutex::default(),
+        learned: Mutex::new(Learned { unseen, ..Learned::default() }),
     })
 }
 
@@ -51,6 +53,7 @@ struct Learned {
     refused_fields: Vec<&'static str>,
     /// A conversation, and how many of its messages hold reasoning that the server rejects.
     stale: (String, usize),
+    unseen: Unseen,
     warned: Vec<&'static str>,
 }
 
@@ -71,7 +74,18 @@ impl Model for Client {
             if self.server.exposes_key() {
                 self.warn_once(&progress, "plain", format!("the key goes to {url} unencrypted"));
             }
-            let mut reply = self.persist(request, &progress).await?;
+            let rejected = self.learned().unseen.rejected.clone();
+            let reply = self.persist(request, &progress).await;
+            if reply.is_err() {
+                // Doing without the images did not help, so they were not the cause.
+                self.learned().unseen.rejected = rejected;
+            }
+            let mut reply = reply?;
+            if images::all(request.messages).any(|image| self.learned().unseen.covers(image)) {
+                let warning =
+                    "an image was rejected, or model.images is off; the model goes on without it";
+                self.warn_once(&progress, "images", warning.to_owned());
+            }
             reply.origin.clone_from(&self.origin);
             wire::make_ids_unique(&mut reply, request.messages);
             if providers::at(url).is_none() && cut::was_cut(request, &reply) {
@@ -131,6 +145,7 @@ impl Client {
             context_window: self.endpoint.context_window,
             effort: self.settings.reasoning_effort.as_deref(),
             quirk: providers::at(&self.server.url).and_then(|provider| provider.quirk),
+            unseen: &learned.unseen,
         };
         let mut body = wire::encode(self.endpoint.api, &outgoing);
         for field in &learned.refused_fields {
@@ -145,9 +160,13 @@ impl Client {
             Remedy::DropReasoning => {
                 self.learned().stale = (request.cache_key.to_owned(), request.messages.len());
             }
-            Remedy::Amend(words) => {
-                self.learned().refused_fields.extend(wire::refused_field(body, words));
-            }
+            Remedy::Amend(words) => match wire::refused_field(body, words) {
+                Some(field) => self.learned().refused_fields.push(field),
+                // Servers have no common words for refusing an image.
+                None => {
+                    self.learned().unseen.rejected.extend(images::all(request.messages).cloned())
+                }
+            },
             _ => return false,
         }
         self.body(request) != *body

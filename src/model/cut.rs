@@ -50,7 +50,7 @@ mod tests {
     #[test]
     fn a_count_that_is_too_low_or_stops_growing_is_a_cut() {
         let cut = |output: &str, earlier, now| {
-            let result = ToolResult { call_id: "a".into(), output: output.into(), is_error: false };
+            let result = ToolResult { output: output.into(), ..ToolResult::default() };
             let messages = [
                 Message::Assistant(counted(earlier)),
                 Message::User { results: vec![result], text: String::new() },

@@ -35,6 +35,9 @@ const STALE_REASONING: [&str; 4] =
     ["signature", "encrypted_content", "encrypted content", "required following item"];
 const REASONING: [&str; 4] = ["thinking", "thought", "reasoning", "encrypted"];
 
+/// Some servers say these with a status that means something else.
+const NO_IMAGES: [&str; 4] = ["image input", "support image", "multimodal", "support vision"];
+
 const OVERFLOW_FIX: &str = "start a new conversation, or give a local server a larger context";
 
 /// Whether the server said that the request does not fit the model's context.
@@ -137,6 +140,10 @@ impl Refusal<'_> {
             _ if says(&STALE_REASONING) && says(&REASONING) => Failure {
                 problem: problem("rejected earlier reasoning", "start a new conversation"),
                 remedy: Remedy::DropReasoning,
+            },
+            _ if says(&NO_IMAGES) => Failure {
+                problem: problem("takes no images", "set model.images = false"),
+                remedy: Remedy::Amend(words),
             },
             404 | 405 => lasting(
                 "has no such model or path",

@@ -8,6 +8,7 @@ use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::config::Price;
+use crate::image::Image;
 use crate::problem::Problem;
 
 pub trait Model: Send + Sync {
@@ -45,11 +46,12 @@ pub enum Message {
     Assistant(Reply),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct ToolResult {
     pub call_id: String,
     pub output: String,
     pub is_error: bool,
+    pub images: Vec<Image>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -99,6 +101,13 @@ pub struct Usage {
     /// The part of the prompt that was written to a cache, where that has a price of its own.
     #[serde(default)]
     pub cache_written: u64,
+}
+
+impl ToolCall {
+    /// Nine letters and digits suit every server, and Mistral's templates take nothing else.
+    pub fn fresh_id() -> String {
+        std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()
+    }
 }
 
 impl Usage {

@@ -1,5 +1,5 @@
 //! The only route from a sandbox to the network. Its listeners live in the sandbox and are served
-//! from here, so the host opens no port.
+//! from here, so no command needs a port of the host.
 
 mod agent;
 mod bound;
@@ -15,6 +15,7 @@ mod socks;
 #[cfg(test)]
 mod tests;
 mod upstream;
+mod web;
 
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
@@ -35,6 +36,7 @@ pub use doorman::{Doorman, Knock};
 pub use gate::{Gate, Traffic, Trouble, Why};
 pub use publish::publish;
 pub use upstream::Upstream;
+pub use web::Web;
 
 const MAX_CONNECTIONS: usize = 256;
 
@@ -115,7 +117,7 @@ impl Gateway {
 }
 
 /// One thread serves every command, so that a call pays for none.
-fn runtime() -> io::Result<&'static Handle> {
+pub fn runtime() -> io::Result<&'static Handle> {
     static RUNTIME: LazyLock<io::Result<Handle>> = LazyLock::new(|| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();

@@ -39,6 +39,7 @@ mod trusted;
 mod unshared;
 mod view;
 mod watch;
+mod web;
 mod worker;
 pub mod writer;
 
@@ -46,7 +47,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-pub use crate::net::{Doorman, Knock};
+pub use crate::net::{Doorman, Knock, Web, runtime};
 pub use certificates::Trust;
 pub use folder::Folder;
 pub use git::{git_dir, ignore_rules, repository};
@@ -56,6 +57,7 @@ pub use process::{Cut, Finished, Invocation, Process};
 pub use rehearsal::Rehearsal;
 pub use site::{Site, Standing, WARY, describe_project, real_folder};
 pub use view::{Node, View};
+pub use web::web;
 pub use worker::bash;
 use worker::{Task, Worker};
 

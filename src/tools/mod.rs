@@ -1,6 +1,7 @@
 //! The tools that the model calls. They say which exits a call needs, and run it once that is settled.
 
 mod facts;
+mod fetch;
 mod files;
 mod gates;
 mod host_losses;
@@ -12,6 +13,7 @@ mod marks;
 mod needs;
 mod output;
 mod oversight;
+mod pictures;
 mod prepare;
 mod programs;
 pub mod python;
@@ -39,6 +41,7 @@ pub use request::{PlanStep, Request, StepStatus};
 pub use shell::named_paths;
 pub use terminal::Prompt;
 
+use crate::image::Image;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::host::Host;
 use crate::problem::Problem;
@@ -64,6 +67,7 @@ pub struct Outcome {
     pub status: CallStatus,
     /// For the model.
     pub output: String,
+    pub images: Vec<Image>,
     /// Our own sentences for the model. They follow the output, whatever screening makes of that.
     pub remarks: Vec<String>,
     /// A few words for the user.
@@ -182,6 +186,7 @@ pub struct Toolbox {
     // Jobs are stopped before their sandbox goes.
     pub jobs: jobs::Jobs,
     shell: Mutex<shell_state::ShellState>,
+    fetcher: fetch::Fetcher,
     outset: OnceLock<Option<install::Outset>>,
     opened: SystemTime,
     pub oversight: Oversight,
@@ -193,6 +198,7 @@ impl Toolbox {
         Self {
             jobs: jobs::Jobs::new(Arc::new(news)),
             shell: Mutex::default(),
+            fetcher: fetch::Fetcher::default(),
             outset: OnceLock::new(),
             opened: SystemTime::now(),
             oversight: Oversight::default(),
@@ -218,7 +224,10 @@ impl Toolbox {
             Request::File(file) => files::prepare(&self.sandbox, file, context)?,
             _ => {
                 let gating = gates::gating(request.tool(), &context.site)?;
-                let exits = Vec::from_iter(gating.exit(gating.of_tool(), None));
+                let mut exits = Vec::from_iter(gating.exit(gating.of_tool(), None));
+                if let Request::Fetch(fetch) = request {
+                    exits.extend(self.fetcher.exit(fetch, context));
+                }
                 Prepared { exits, ..Prepared::default() }
             }
         };
@@ -280,6 +289,7 @@ impl Toolbox {
             Request::Python(python) => python::run(self, python, context),
             Request::Job(job) => self.jobs.call(job, &context.stop),
             Request::File(file) => files::run(self, file, context),
+            Request::Fetch(fetch) => self.fetcher.run(fetch, context),
             Request::Skill(skill) => {
                 knowledge::Library { toolbox: self, site: &context.site }.load_skill(&skill.name)
             }

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-/// Each module, and what it may import besides `problem` and `text`.
-const LAYERS: [(&str, &[&str]); 15] = [
+/// Each module, and what it may import besides `image`, `problem` and `text`.
+const LAYERS: [(&str, &[&str]); 16] = [
     (
         "cli",
         &[
@@ -23,6 +23,7 @@ const LAYERS: [(&str, &[&str]); 15] = [
     ("screen", &["config"]),
     ("store", &[]),
     ("config", &[]),
+    ("image", &[]),
     ("problem", &[]),
     ("text", &[]),
 ];
@@ -64,7 +65,7 @@ fn imports_go_one_way() {
             {
                 let allowed = below
                     .iter()
-                    .chain(&[module, "problem", "text"])
+                    .chain(&[module, "image", "problem", "text"])
                     .chain(
                         ["screen"].iter().filter(|_| !["config", "store", "tui"].contains(&module)),
                     )

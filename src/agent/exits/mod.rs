@@ -80,7 +80,8 @@ impl Matter {
                 serde_json::json!({"tool": self.call.tool, "command": shell.command})
             }
             _ => {
-                let known = ["path", "content", "old", "new", "all", "edits", "input", "patch"];
+                let known =
+                    ["path", "content", "old", "new", "all", "edits", "input", "patch", "url"];
                 let arguments = known
                     .into_iter()
                     .filter_map(|key| Some((key, self.call.arguments.get(key)?.clone())));
@@ -94,7 +95,7 @@ impl Matter {
     }
 
     fn rules_apply(&self) -> bool {
-        matches!(*self.request, Request::Shell(_))
+        matches!(*self.request, Request::Shell(_) | Request::Fetch(_))
     }
 
     fn is_mirror(&self, host: &Host, site: &Site) -> bool {

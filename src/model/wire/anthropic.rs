@@ -46,9 +46,17 @@ fn message(message: Message) -> Value {
     match message {
         Message::User { results, text } => {
             let results = results.into_iter().map(|result| {
+                let images = result.images.iter().map(|image| {
+                    let source = json!({"type": "base64", "media_type": image.media_type, "data": image.base64});
+                    json!({"type": "image", "source": source})
+                });
+                let content: Value = match result.images.is_empty() {
+                    true => result.output.into(),
+                    false => [json!({"type": "text", "text": result.output})].into_iter().chain(images).collect(),
+                };
                 json!({
                     "type": "tool_result", "tool_use_id": result.call_id,
-                    "content": result.output, "is_error": result.is_error,
+                    "content": content, "is_error": result.is_error,
                 })
             });
             let words = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));

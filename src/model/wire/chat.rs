@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Outgoing;
+use super::{Outgoing, images};
 use crate::model::providers::Quirk;
 use crate::model::{Block, Message, Reply};
 
@@ -15,10 +15,19 @@ pub fn encode(outgoing: &Outgoing) -> Value {
         match message {
             Message::Assistant(reply) => messages.push(assistant(&reply, outgoing.quirk)),
             Message::User { results, text } => {
-                messages.extend(results.into_iter().map(|result| {
+                messages.extend(results.iter().map(|result| {
                     json!({"role": "tool", "tool_call_id": result.call_id, "content": result.output})
                 }));
-                if !text.is_empty() {
+                let said = |text: String| json!({"type": "text", "text": text});
+                let mut parts = images::parts(
+                    &results,
+                    said,
+                    |image| json!({"type": "image_url", "image_url": {"url": image.data_url()}}),
+                );
+                if !parts.is_empty() {
+                    parts.extend((!text.is_empty()).then(|| said(text)));
+                    messages.push(json!({"role": "user", "content": parts}));
+                } else if !text.is_empty() {
                     messages.push(json!({"role": "user", "content": text}));
                 }
             }

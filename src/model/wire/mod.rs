@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod chat_stream;
+pub mod images;
 mod outgoing;
 mod reader;
 mod responses;

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::images::{self, Unseen};
 use crate::model::providers::Quirk;
 use crate::model::{Block, Message, Reply, Request, ToolCall, ToolResult};
 
@@ -21,6 +22,7 @@ pub struct Outgoing<'a> {
     pub context_window: Option<u64>,
     pub effort: Option<&'a str>,
     pub quirk: Option<Quirk>,
+    pub unseen: &'a Unseen,
 }
 
 impl Outgoing<'_> {
@@ -28,7 +30,7 @@ impl Outgoing<'_> {
     pub(super) fn history(&self) -> Vec<Message> {
         let mut own = false;
         let messages = self.request.messages.iter().enumerate();
-        messages
+        let mut history: Vec<Message> = messages
             .map(|(index, message)| match message {
                 Message::Assistant(reply) => {
                     own = reply.origin == self.origin && index >= self.stale;
@@ -43,7 +45,9 @@ impl Outgoing<'_> {
                     },
                 },
             })
-            .collect()
+            .collect();
+        images::thin_out(&mut history, self.unseen);
+        history
     }
 }
 
@@ -83,6 +87,7 @@ fn sendable_result(result: &ToolResult, own: bool) -> ToolResult {
         call_id: sendable_id(&result.call_id, own),
         output: output.to_owned(),
         is_error: result.is_error,
+        images: result.images.clone(),
     }
 }
 
@@ -121,8 +126,7 @@ pub fn make_ids_unique(reply: &mut Reply, history: &[Message]) {
     for block in &mut reply.blocks {
         let Block::ToolCall(call) = block else { continue };
         while !(is_fit(&call.id) && used.insert(call.id.clone())) {
-            // Nine letters and digits suit every server, and Mistral's templates take nothing else.
-            call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+            call.id = ToolCall::fresh_id();
             if let Some(provider) = call.provider.as_object_mut() {
                 provider.shift_remove("id");
             }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
-use super::{Outgoing, arguments, count, list, text};
+use super::{Outgoing, arguments, count, images, list, text};
 use crate::model::{Block, Message, Progress, Reply, Stop, ToolCall, Usage};
 
 /// What ties a message or a call to the reasoning before it.
@@ -15,12 +15,18 @@ pub fn encode(outgoing: &Outgoing) -> Value {
         match message {
             Message::Assistant(reply) => input.extend(reply.blocks.into_iter().map(item)),
             Message::User { results, text } => {
-                input.extend(results.into_iter().map(|result| {
-                    let (id, output) = (result.call_id, result.output);
+                input.extend(results.iter().map(|result| {
+                    let (id, output) = (&result.call_id, &result.output);
                     json!({"type": "function_call_output", "call_id": id, "output": output})
                 }));
-                if !text.is_empty() {
-                    let content = json!([{"type": "input_text", "text": text}]);
+                let said = |text: String| json!({"type": "input_text", "text": text});
+                let mut content = images::parts(
+                    &results,
+                    said,
+                    |image| json!({"type": "input_image", "image_url": image.data_url(), "detail": "auto"}),
+                );
+                content.extend((!text.is_empty()).then(|| said(text)));
+                if !content.is_empty() {
                     input.push(json!({"type": "message", "role": "user", "content": content}));
                 }
             }

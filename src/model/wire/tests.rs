@@ -164,6 +164,7 @@ fn sent(api: Api, reply: &Reply, origin: &str, quirk: Option<Quirk>) -> Value {
         call_id: call.id.clone(),
         output: "".into(),
         is_error: false,
+        images: Vec::new(),
     };
     let messages = [
         Message::User { results: Vec::new(), text: "go".into() },
@@ -175,7 +176,17 @@ fn sent(api: Api, reply: &Reply, origin: &str, quirk: Option<Quirk>) -> Value {
     let model = "anthropic/any";
     encode(
         api,
-        &Outgoing { request, model, origin, stale, max_output, context_window, effort, quirk },
+        &Outgoing {
+            request,
+            model,
+            origin,
+            stale,
+            max_output,
+            context_window,
+            effort,
+            quirk,
+            unseen: &Default::default(),
+        },
     )
 }
 

@@ -2,7 +2,7 @@
 
 mod change;
 mod edit;
-mod encoding;
+pub mod encoding;
 mod fence;
 mod find;
 mod names;

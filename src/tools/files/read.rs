@@ -9,7 +9,7 @@ use super::encoding::{self, Text};
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
 use crate::text::counted;
-use crate::tools::{Failure, Outcome, request};
+use crate::tools::{Failure, Outcome, pictures, request};
 
 const MAX_LINES: usize = 2000;
 const MAX_PAGE: usize = 48_000;
@@ -28,6 +28,9 @@ pub fn page(
     let mut file = super::open(view, path).map_err(unreadable)?;
     let mut start = Vec::new();
     file.by_ref().take(MAX_DECODED).read_to_end(&mut start).map_err(unreadable)?;
+    if let Some(picture) = pictures::outcome(&start) {
+        return picture;
+    }
     let text: Option<Box<dyn Read>> = if (start.len() as u64) < MAX_DECODED {
         Text::decode(&start)
             .map(|decoded| Box::new(Cursor::new(encoding::shown(&decoded.text))) as _)

@@ -10,16 +10,31 @@ use serde_json::Value;
 
 pub use self::file::{File, Find, Read, Replacement};
 use crate::policy::command::{Handles, Line};
+use crate::policy::host::Host;
 
 pub enum Request {
     Shell(Box<Shell>),
     Job(Job),
     File(File),
+    Fetch(Fetch),
     Python(Python),
     Skill(Skill),
     /// The agent itself carries out these two, once they have passed the gates.
     Plan(Plan),
     Task(Task),
+}
+
+pub struct Fetch {
+    pub url: url::Url,
+    pub host: Host,
+    pub offset: usize,
+}
+
+#[derive(Deserialize)]
+struct FetchArguments {
+    url: String,
+    #[serde(default, deserialize_with = "lenient")]
+    offset: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -159,6 +174,11 @@ impl Request {
                 Self::Shell(Box::new(Shell { line: Line::read(&handles.script), handles, ..shell }))
             }
             "run_python" => Self::Python(read(tool, arguments)?),
+            "fetch_url" => {
+                let FetchArguments { url, offset } = read(tool, arguments)?;
+                let (url, host) = super::fetch::address(&url)?;
+                Self::Fetch(Fetch { url, host, offset: offset.unwrap_or(0) })
+            }
             "skill" => Self::Skill(read(tool, arguments)?),
             "task" => match read(tool, arguments)? {
                 Task { prompt } if prompt.trim().is_empty() => {
@@ -189,6 +209,7 @@ impl Request {
             Self::Job(_) => "job",
             Self::File(file) => file.tool(),
             Self::Python(_) => "run_python",
+            Self::Fetch(_) => "fetch_url",
             Self::Skill(_) => "skill",
             Self::Plan(_) => "plan",
             Self::Task(_) => "task",
@@ -199,6 +220,7 @@ impl Request {
         match self {
             Self::Shell(shell) => shell.command.clone(),
             Self::Python(python) => format!("python\n{}", python.code),
+            Self::Fetch(fetch) => format!("fetch {}", fetch.url),
             Self::Skill(skill) => format!("skill {}", skill.name),
             Self::Plan(_) => "plan".to_owned(),
             Self::Task(task) => format!("task: {}", task.prompt.trim()),
@@ -222,7 +244,7 @@ impl Request {
             Self::File(file) => !file.writes(),
             Self::Python(_) => false,
             // A task's own calls are each judged.
-            Self::Skill(_) | Self::Plan(_) | Self::Task(_) => true,
+            Self::Fetch(_) | Self::Skill(_) | Self::Plan(_) | Self::Task(_) => true,
         }
     }
 

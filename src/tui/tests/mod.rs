@@ -212,6 +212,7 @@ fn call(id: &str, tool: &str, title: &str) -> Event {
 fn result(id: &str, output: &str) -> CallResult {
     CallResult {
         hit: None,
+        images: Vec::new(),
         blocked: Vec::new(),
         id: id.into(),
         status: CallStatus::Ok,

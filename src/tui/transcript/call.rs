@@ -85,6 +85,7 @@ impl CallBlock {
     pub fn cut_short(&self) -> CallResult {
         CallResult {
             hit: None,
+            images: Vec::new(),
             id: self.id.clone(),
             status: CallStatus::Interrupted,
             output: String::new(),
@@ -152,8 +153,10 @@ impl CallBlock {
     }
 
     fn folded_lines(&self, result: &CallResult) -> usize {
-        let only_looks =
-            matches!(&*self.tool, "read_file" | "search" | "list_files" | "plan" | "skill");
+        let only_looks = matches!(
+            &*self.tool,
+            "read_file" | "search" | "list_files" | "fetch_url" | "plan" | "skill"
+        );
         match result.status {
             CallStatus::Ok if only_looks => 0,
             // The exit's line already says it in the user's terms.

@@ -1,5 +1,6 @@
 //! What a user does every day, each at the full screen.
 
+mod attachments;
 mod composer;
 mod conversations;
 mod editing;
@@ -8,6 +9,7 @@ mod long_work;
 mod models;
 mod preferences;
 mod reading;
+mod web;
 
 use serde_json::Value;
 

@@ -1,0 +1,73 @@
+//! `@path` in the user's words. It becomes a call of `read_file`, so what it holds is a tool's output in every way.
+
+use serde_json::{Value, json};
+
+use super::batch::{self, Progress};
+use super::protocol::{Block, Event, Level, Reply};
+use super::session::Session;
+use crate::model::ToolCall;
+use crate::problem::Problem;
+
+const MAX_ATTACHED: usize = 16;
+
+/// Attaches what the user has mentioned since the last time. False if that is nothing.
+pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, Problem> {
+    let (site, log) = (session.site(), &session.log);
+    let said = std::mem::take(&mut progress.unattached).join("\n");
+    let mut wanted: Vec<(&str, Value)> = Vec::new();
+    for mention in mentions(&said) {
+        let place = |path: &str| site.folder.join(site.dirs.expand(path));
+        let forms = [mention, mention.trim_end_matches(|c| ".,;:!?)]}'\"`".contains(c))];
+        let call = match forms.into_iter().find(|it| !it.is_empty() && place(it).exists()) {
+            Some(path) if place(path).is_dir() => {
+                ("list_files", json!({"pattern": "*", "path": path}))
+            }
+            Some(path) => ("read_file", json!({"path": path})),
+            // A person's or a package's name, most likely.
+            None => continue,
+        };
+        if wanted.len() == MAX_ATTACHED {
+            let text = format!("only the first {MAX_ATTACHED} files of a message are attached");
+            log.notice(Level::Warning, text).await;
+            break;
+        } else if !wanted.contains(&call) {
+            wanted.push(call);
+        }
+    }
+    let call = |(name, arguments): (&str, Value)| ToolCall {
+        id: ToolCall::fresh_id(),
+        name: name.to_owned(),
+        arguments: arguments.to_string(),
+        provider: Value::Null,
+    };
+    let calls: Vec<ToolCall> = wanted.into_iter().map(call).collect();
+    if calls.is_empty() {
+        return Ok(false);
+    }
+    let blocks = calls.iter().cloned().map(Block::ToolCall).collect();
+    log.record(Event::Reply { reply: Reply { blocks, ..Reply::default() } }).await;
+    batch::run(session, &calls, None, progress).await?;
+    Ok(true)
+}
+
+/// What follows each `@` that starts a word: the word, or all up to the closing quote.
+fn mentions(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices('@').filter_map(|(at, _)| {
+        let before = text[..at].chars().next_back();
+        let rest = &text[at + 1..];
+        let path = match rest.strip_prefix('"') {
+            Some(quoted) => quoted.split_once('"')?.0,
+            None => rest.split(char::is_whitespace).next()?,
+        };
+        before.is_none_or(|it| it.is_whitespace() || "([".contains(it)).then_some(path)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_mention_starts_a_word() {
+        let text = "@a.rs, mail me@example.com (@é) and @\"b c.txt\" or @\"open";
+        assert!(super::mentions(text).eq(["a.rs,", "é)", "b c.txt"]));
+    }
+}

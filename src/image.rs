@@ -1,0 +1,56 @@
+//! A picture for a model. It is part of a stored format.
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use imagesize::ImageType;
+use serde::{Deserialize, Serialize};
+
+/// These two are Anthropic's limits, the lowest. It allows 5 MiB of base64.
+const MAX_BYTES: usize = 3_750_000;
+const MAX_SIDE: usize = 8000;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: Arc<str>,
+    pub width: usize,
+    pub height: usize,
+}
+
+impl Image {
+    /// `None` unless it is in a format that every provider takes. An error says why it cannot be sent.
+    pub fn read(bytes: &[u8]) -> Option<Result<Self, String>> {
+        let media_type = match imagesize::image_type(bytes).ok()? {
+            ImageType::Png => "image/png",
+            ImageType::Jpeg => "image/jpeg",
+            ImageType::Gif if bytes.contains(&0) => "image/gif",
+            ImageType::Webp => "image/webp",
+            _ => return None,
+        };
+        let shrink = "make a smaller copy with a command, and read that";
+        Some(match imagesize::blob_size(bytes) {
+            _ if bytes.len() > MAX_BYTES => Err(format!("the image is over 3.75 MB; {shrink}")),
+            Ok(size) if size.width.max(size.height) > MAX_SIDE => {
+                Err(format!("the image has a side of over {MAX_SIDE} pixels; {shrink}"))
+            }
+            Ok(size) if size.width.min(size.height) > 0 => Ok(Self {
+                media_type: media_type.to_owned(),
+                base64: STANDARD.encode(bytes).into(),
+                width: size.width,
+                height: size.height,
+            }),
+            _ => Err("the image is damaged".to_owned()),
+        })
+    }
+
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+
+    /// Such as `image/png 640×480`.
+    pub fn label(&self) -> String {
+        format!("{} {}×{}", self.media_type, self.width, self.height)
+    }
+}

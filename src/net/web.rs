@@ -1,0 +1,50 @@
+//! Backstay's own requests on a model's behalf. They pass the same proxy and gate as a command's.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+
+use reqwest::{Client, Proxy, redirect};
+use tokio_util::sync::CancellationToken;
+
+use super::own::{Answer, Lender, Loan};
+use super::{Gate, Gateway, Setup, Upstream, upstream};
+
+/// Every connection ends with it.
+pub struct Web {
+    /// It follows no redirect. Use it on `runtime`.
+    pub client: Client,
+    gateway: Gateway,
+}
+
+struct NoLogins;
+
+impl Lender for NoLogins {
+    fn lend(&self, _: &Loan, _: &CancellationToken) -> Answer {
+        Err("no login is lent here".into())
+    }
+}
+
+impl Web {
+    pub fn open(gate: Gate, upstream: Upstream) -> io::Result<Self> {
+        let (listener, password) =
+            (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, super::password()?);
+        let proxy = Proxy::all(format!("http://{}", listener.local_addr()?))
+            .map_err(io::Error::other)?
+            .basic_auth("backstay", &password);
+        // It fails only when a provider is installed already.
+        Arc::unwrap_or_clone(upstream::provider()).install_default().ok();
+        let builder = Client::builder()
+            .user_agent(concat!("backstay/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .proxy(proxy);
+        let client = builder.build().map_err(io::Error::other)?;
+        let lender = Arc::new(NoLogins);
+        let setup = Setup { password, gate, upstream, lender, bindings: Vec::new(), agent: None };
+        Ok(Self { client, gateway: Gateway::open(listener.into(), setup)? })
+    }
+
+    pub fn gate(&self) -> &Gate {
+        self.gateway.gate()
+    }
+}
