@@ -1,9 +1,12 @@
 //! Runs the calls of one answer, and notices a model that only repeats what fails.
 
+use std::collections::BTreeSet;
+
 use futures_util::StreamExt;
 
 use super::call::{self, Pending, Reach};
 use super::guidance::Folders;
+use super::hooks;
 use super::protocol::{CallResult, CallStatus};
 use super::session::Session;
 use crate::model::ToolCall;
@@ -22,6 +25,7 @@ pub struct Progress {
     pub has_asked: bool,
     /// The user's words whose `@path`s are yet to be attached.
     pub unattached: Vec<String>,
+    pub hook_failures: hooks::Failures,
     /// The calls that have failed since anything last changed.
     failures: Vec<(String, serde_json::Value)>,
 }
@@ -41,7 +45,7 @@ pub async fn run(
     }
     // Without a sandbox every command is a question, and questions come one at a time.
     let alongside = |call: &Pending| call.runs_alongside() && session.is_contained();
-    let mut results = Vec::new();
+    let (mut results, mut edited) = (Vec::new(), BTreeSet::new());
     for batch in calls.chunk_by(|a, b| alongside(a) && alongside(b)) {
         let run = async |pending| (pending, call::run(session, pending).await);
         let mut running =
@@ -51,9 +55,11 @@ pub async fn run(
             progress.reach.extend(ended.reach);
             progress.folders.extend(ended.folder);
             progress.count(pending, &ended.result);
+            edited.extend(ended.edited);
             results.push(ended.result);
         }
     }
+    results.extend(hooks::after_edit(session, &edited, task, progress).await?);
     match calls.iter().find(|pending| progress.failures_of(pending) >= STOPPED_AT) {
         Some(stuck) => Err(Problem::failed(format!(
             "stopped a loop: this call failed {STOPPED_AT} times with nothing changed in between: {}",

@@ -35,6 +35,7 @@ pub struct Ended {
     pub result: CallResult,
     pub reach: Reach,
     pub folder: Option<PathBuf>,
+    pub edited: Vec<PathBuf>,
 }
 
 impl Pending {
@@ -45,7 +46,8 @@ impl Pending {
         };
         let site = session.site();
         let has = |tool: &str| {
-            TOOLS.contains(&tool)
+            let is_offered = || session.mcp.tools.borrow().iter().any(|it| it.name == tool);
+            (TOOLS.contains(&tool) || is_offered())
                 && site.settings.tools.has(tool)
                 && (tool != "apply_patch" || site.settings.model.apply_patch != Some(false))
                 && !(task.is_some() && task::WITHHELD.contains(&tool))
@@ -58,10 +60,26 @@ impl Pending {
             Err(format!("there is no tool called {}; the tools are {names}", call.name))
         };
         let title = request.as_ref().map_or_else(|_| call.name.clone(), |request| request.title());
+        let call =
+            Call { id: call.id.clone(), tool: call.name.clone(), arguments, title, task: None };
+        Self::within(task, call, request)
+    }
+
+    pub fn of_hook(request: Request, id: &str, task: Option<&str>) -> Self {
+        let (tool, title) = (request.tool().to_owned(), request.title());
+        let arguments = serde_json::json!({"command": title.strip_prefix("hook: ")});
+        let call = Call { id: id.to_owned(), tool, arguments, title, task: None };
+        Self::within(task, call, Ok(Arc::new(request)))
+    }
+
+    fn within(task: Option<&str>, call: Call, request: Result<Arc<Request>, String>) -> Self {
         // A task's model may pick an id that the conversation has used.
         let id = task.map_or(call.id.clone(), |task| format!("{task}/{}", call.id));
-        let (tool, task) = (call.name.clone(), task.map(str::to_owned));
-        Self { call: Call { id, tool, arguments, title, task }, request, if_it_fails: None }
+        Self {
+            call: Call { id, task: task.map(str::to_owned), ..call },
+            request,
+            if_it_fails: None,
+        }
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -80,6 +98,8 @@ pub struct Reach {
     ran_outside: bool,
     folders: BTreeSet<String>,
     hosts: BTreeSet<String>,
+    /// The files that their results show as changed.
+    pub changed: BTreeSet<PathBuf>,
 }
 
 impl Reach {
@@ -88,6 +108,7 @@ impl Reach {
         self.ran_outside |= other.ran_outside;
         self.folders.extend(other.folders);
         self.hosts.extend(other.hosts);
+        self.changed.extend(other.changed);
     }
 
     /// The line that ends a turn which ran commands.
@@ -133,7 +154,11 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
         Err(why) => Outcome::failed(why),
     };
     let mut outcome = super::scrubbing::outcome(outcome);
-    let is_local = session.site().settings.sandbox.backend == crate::config::Backend::Local;
+    let site = session.site();
+    reach
+        .changed
+        .extend(outcome.diffs.iter().map(|it| site.folder.join(site.dirs.expand(&it.path))));
+    let is_local = site.settings.sandbox.backend == crate::config::Backend::Local;
     reach.ran_outside |= is_local && outcome.reach.is_some();
     if let Some((folders, hosts)) = outcome.reach.filter(|_| !is_local) {
         reach.ran_contained = true;
@@ -145,6 +170,8 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
     let finding =
         is_foreign.then(|| screening::screen(&mut outcome.output, call, session)).flatten();
     let has_failed = outcome.status != CallStatus::Ok;
+    // The model did not write a hook's line, and so does not know it.
+    outcome.remarks.extend((call.tool == "hook" && has_failed).then(|| call.title.clone()));
     outcome.remarks.extend(pending.if_it_fails.filter(|_| has_failed).map(str::to_owned));
     outcome.output.extend(outcome.remarks.iter().map(|remark| format!("\n[{remark}]")));
     let (hit, warning) = finding.map(|found| (found.hit, found.warning)).unzip();
@@ -168,7 +195,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
         session.show_status().await;
     }
     undoing::pass_on_notices(session).await;
-    Some(Ended { result, reach, folder: outcome.folder })
+    Some(Ended { result, reach, folder: outcome.folder, edited: outcome.edited })
 }
 
 async fn settle_and_run(

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::hooks;
 use super::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Usage};
 use super::veil::Veil;
 use crate::model::{Message, Stop, ToolResult};
@@ -168,6 +169,7 @@ impl History {
                 if let Some(start) = self.thread.starts.last_mut() {
                     start.hits.extend(result.hit.as_ref().map(|_| result.id.clone()));
                 }
+                hooks::report(result).iter().for_each(|report| self.say(report));
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)
             }
@@ -190,7 +192,9 @@ impl History {
                 matches!(message, Message::User { results, .. } if results.iter().any(|it| it.call_id == *id))
             })
         };
-        thread.starts.iter_mut().for_each(|start| start.hits.retain(is_kept));
+        // A hook's output lies in the text of a message, which may stay.
+        let stays = |id: &String| is_kept(id) || (hooks::is_hooks(id) && kept > 0);
+        thread.starts.iter_mut().for_each(|start| start.hits.retain(stays));
         thread.messages = vec![Message::User { results: Vec::new(), text: self.veil.cover(text) }];
         thread.messages.extend(tail);
         thread.told.clear();

@@ -68,8 +68,9 @@ pub enum Command {
     SetMode(Mode),
     /// Answered by `Event::Job`.
     Job(JobAction),
-    /// So is this.
+    /// So are these.
     Ports(PortAction),
+    Mcp,
 }
 
 /// All text in an event is untrusted: a front end makes it inert before showing it.

@@ -27,6 +27,7 @@ pub async fn begin(session: &Session) -> Result<(), Problem> {
             )
             .fix("stop it with /jobs stop ID"));
         }
+        tools.stop_writing_servers();
         let restore_shell = Box::new(tools.mark_shell());
         Ok(Running { layers: tools.sandbox.begin_rehearsal()?, restore_shell })
     });

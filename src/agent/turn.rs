@@ -6,7 +6,7 @@ use super::batch::{self, Progress};
 use super::compaction::{self, Cause};
 use super::protocol::{Event, Level, Outcome, Reply};
 use super::session::Session;
-use super::{attachments, exits, guidance, prompt, rehearsing, stream, undoing};
+use super::{attachments, exits, guidance, hooks, mcp, prompt, rehearsing, stream, undoing};
 use crate::model::{self, Request, Stop};
 use crate::problem::Problem;
 
@@ -78,6 +78,7 @@ async fn steps(
         rehearsing::begin(session).await?;
     } else {
         undoing::begin_turn(session, title.clone()).await?;
+        mcp::start(session, true).await?;
     }
     guidance::tell(session, &mut progress.folders).await?;
     progress.unattached.push(title.clone());
@@ -97,7 +98,8 @@ async fn steps(
             log.notice(Level::Warning, remark).await;
         }
         log.check()?;
-        if calls.is_empty() && session.steering.borrow().is_empty() {
+        let is_done = calls.is_empty() && session.steering.borrow().is_empty();
+        if is_done && !hooks::at_turn_end(session, progress).await? {
             break;
         }
         batch::run(session, &calls, None, progress).await?;
@@ -132,6 +134,7 @@ async fn next_reply(
         progress.unattached.push(text.clone());
         log.record(Event::Steered { text }).await;
     }
+    mcp::gather(session).await;
     let mut is_compacted =
         compaction::is_due(session) && compaction::run(session, Cause::Filling).await?;
     let mut overflows = 0;

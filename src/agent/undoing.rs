@@ -20,13 +20,13 @@ pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem>
 pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
     session.stop_scanning();
     let planted = session
-        .with_tools(|tools| tools.oversight.check_jobs(&tools.sandbox, tools.jobs.running() > 0))
+        .with_tools(|tools| tools.oversight.check_jobs(&tools.sandbox, tools.has_jobs()))
         .await;
     settle_quarantine(session, planted.unwrap_or_default()).await;
     let site = session.site();
     let finished = session
         .with_tools(move |tools| {
-            tools.oversight.finish_turn(&tools.sandbox, &site, tools.jobs.running() > 0)
+            tools.oversight.finish_turn(&tools.sandbox, &site, tools.has_jobs())
         })
         .await;
     pass_on_notices(session).await;
@@ -37,6 +37,7 @@ pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
 pub async fn close(session: &Session) {
     let planted = session.with_tools(|tools| {
         tools.jobs.stop_since(0);
+        tools.stop_writing_servers();
         let planted = tools.oversight.check_jobs(&tools.sandbox, false);
         tools.oversight.undo.jobs_ended();
         planted
@@ -86,7 +87,7 @@ pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> 
             );
             match session
                 .with_tools(move |tools| {
-                    tools.oversight.release(&tools.sandbox, &item, tools.jobs.running() > 0)
+                    tools.oversight.release(&tools.sandbox, &item, tools.has_jobs())
                 })
                 .await
                 .flatten()
@@ -257,6 +258,7 @@ async fn offer(session: &Session, title: &str, wishes: Vec<(char, String, Wish)>
         let turn = wish.turn().number;
         session.with_tools(move |tools| tools.jobs.stop_since(turn)).await?;
     }
+    session.with_tools(|tools| tools.stop_writing_servers()).await?;
     let planted =
         session.with_tools(|tools| tools.oversight.check_jobs(&tools.sandbox, false)).await?;
     settle_quarantine(session, planted).await;
@@ -266,7 +268,7 @@ async fn offer(session: &Session, title: &str, wishes: Vec<(char, String, Wish)>
             .1;
     // A floor that comes back is the user's own, and no job planted it.
     session
-        .with_tools(|tools| tools.oversight.accept_all(&tools.sandbox, tools.jobs.running() > 0))
+        .with_tools(|tools| tools.oversight.accept_all(&tools.sandbox, tools.has_jobs()))
         .await?;
     for failure in failures {
         session.tell(Level::Warning, failure).await;

@@ -8,6 +8,7 @@ mod history;
 mod interactive;
 mod login;
 mod manual;
+mod mcp;
 mod policy;
 mod print;
 mod project;
@@ -111,6 +112,9 @@ enum Command {
     /// Test the sandbox, ask it about a path, or run a command in it
     #[command(subcommand)]
     Sandbox(sandbox::Action),
+    /// List, check and trust MCP servers
+    #[command(subcommand)]
+    Mcp(mcp::Action),
     /// Score a file for instructions that were planted for a model
     Screen(screen::Args),
     /// Read and change settings
@@ -197,6 +201,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Diff) => undo::diff(&app).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),
+        Some(Command::Mcp(action)) => mcp::run(&app, action),
         Some(Command::Screen(args)) => screen::run(&app, &args).map(done),
         Some(Command::Config(action)) => config::run(action, &app.dirs, &app.flags).map(done),
         Some(Command::Login(args)) => login::run(args, &app.dirs, &app.flags).map(done),

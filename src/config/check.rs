@@ -53,10 +53,10 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             require(rooted, value, "is a relative path", root_fix)
         }
         "tools.enabled" | "screen.approve_tools" => require(
-            super::TOOLS.contains(&text),
+            super::TOOLS.contains(&text) || super::is_mcp_tool(text),
             value,
             "is no tool",
-            "the tools are shell, job, read_file, write_file, edit_file, apply_patch, search, list_files, fetch_url, run_python, plan, task and skill",
+            "the tools are shell, job, read_file, write_file, edit_file, apply_patch, search, list_files, fetch_url, run_python, plan, task, skill, and mcp, mcp__SERVER or mcp__SERVER__TOOL",
         ),
         "commands.ask" => match text.strip_prefix("re:") {
             Some(expression) => require(

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
+use super::names_tool;
 
-pub const TOOLS: [&str; 13] = [
+pub const TOOLS: [&str; 14] = [
     "shell",
     "job",
     "read_file",
@@ -18,6 +19,7 @@ pub const TOOLS: [&str; 13] = [
     "plan",
     "task",
     "skill",
+    "mcp",
 ];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,7 +37,12 @@ impl ToolSettings {
 
     /// Whether it is named, so that Backstay must not start without it.
     pub fn requires(&self, tool: &str) -> bool {
-        self.enabled.iter().flatten().any(|name| name == tool)
+        self.enabled.iter().flatten().any(|name| names_tool(name, tool))
+    }
+
+    /// Whether any tool of a group such as `mcp__SERVER` exists.
+    pub fn has_some_of(&self, group: &str) -> bool {
+        self.has(group) || self.enabled.iter().flatten().any(|name| names_tool(group, name))
     }
 }
 
@@ -82,7 +89,7 @@ impl ToolRule {
     }
 
     pub fn is_for(&self, tool: &str) -> bool {
-        self.tools.is_empty() || self.tools.iter().any(|name| name == tool)
+        self.tools.is_empty() || self.tools.iter().any(|name| names_tool(name, tool))
     }
 }
 

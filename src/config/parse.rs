@@ -7,7 +7,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
 
 use super::{
-    DockerMode, NamedProvider, Price, Rule, Settings, ToolRule, check, keys, rules, secrets,
+    DockerMode, Hook, McpServer, NamedProvider, Price, Rule, Settings, ToolRule, check, keys, mcp,
+    rules, secrets,
 };
 use crate::problem::Problem;
 
@@ -176,6 +177,10 @@ impl<'a> Source<'a> {
                         keys::hint(&key),
                     ));
                 }
+                (Some(_), servers) if key == "mcp.servers" => {
+                    self.check_servers(servers, start)?;
+                    places.push(Place { key, start, items: Vec::new() });
+                }
                 (Some(section @ Value::Object(_)), DeValue::Table(table)) => {
                     self.walk(&key, table, section, places)?;
                 }
@@ -202,6 +207,9 @@ impl<'a> Source<'a> {
                             NamedProvider::SHAPE,
                             NamedProvider::check,
                         )?,
+                        "hooks.after_edit" | "hooks.turn_end" => {
+                            self.check_rules((&key, start), value, Hook::SHAPE, Hook::check)?
+                        }
                         "model.prices" => {
                             self.check_rules((&key, start), value, Price::SHAPE, Price::check)?
                         }
@@ -223,7 +231,7 @@ impl<'a> Source<'a> {
         shape: &'static str,
         check: fn(&T) -> Result<(), check::Flaw>,
     ) -> Result<(), Fault> {
-        let (one, many) = match key.starts_with("model.") {
+        let (one, many) = match key.starts_with("model.") || key.starts_with("hooks.") {
             true => ("an entry", "entries"),
             false => ("a rule", "rules"),
         };
@@ -244,6 +252,27 @@ impl<'a> Source<'a> {
             check(&rule).map_err(|(flaw, fix)| wrong(&flaw, fix))?;
         }
         Ok(())
+    }
+
+    fn check_servers(&self, servers: &DeValue, start: usize) -> Result<(), Fault> {
+        let servers = servers.as_table().filter(|all| all.len() <= mcp::MAX_SERVERS);
+        let servers = servers.ok_or_else(|| {
+            let message = format!("`mcp.servers` holds up to {} sections", mcp::MAX_SERVERS);
+            self.fault(start, message, "start each with [mcp.servers.NAME]")
+        })?;
+        servers.iter().try_for_each(|(name, fields)| {
+            McpServer::deserialize(ValueDeserializer::from(fields.clone()))
+                // The parser's words for a wrong type quote the value, which may be a token.
+                .map_err(|error| match error.message() {
+                    unknown if unknown.starts_with("unknown field") => unknown.to_owned(),
+                    _ => "a field has the wrong type".to_owned(),
+                })
+                .map_err(|flaw| (flaw, McpServer::SHAPE))
+                .and_then(|server| server.check(name.get_ref()))
+                .map_err(|(flaw, fix)| {
+                    self.fault(name.span().start, format!("`mcp.servers.{name}`: {flaw}"), fix)
+                })
+        })
     }
 
     fn check_secret_uses(&self, uses: &DeValue, start: usize) -> Result<(), Fault> {
@@ -342,6 +371,9 @@ mod tests {
             ("docker.user = '0:0'", 1, "other than root", "1000"),
             ("python.writable = ['../out']", 1, "within the project", "out"),
             ("python.max_writable_size = 'big'", 1, "not a size", "100MB"),
+            ("[mcp.servers.a]\ncomand = 'x'", 1, "`comand`", "has a command"),
+            ("[mcp.servers.a__b]\ncommand = 'x'", 1, "name is unfit", "no __"),
+            ("\n[[hooks.turn_end]]\ncommand = ''", 2, "is empty", "give a value"),
             ("tools.enabled = ['shel']", 1, "is no tool", "run_python"),
             ("\n[[tools.rules]]\naction = 'deny'", 2, "`deny`", "block"),
             ("[[tools.rules]]\naction = 'block'\npath = 'a'", 1, "`path`", "paths"),

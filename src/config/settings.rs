@@ -23,6 +23,8 @@ pub struct Settings {
     pub commands: CommandSettings,
     pub screen: ScreenSettings,
     pub instructions: InstructionSettings,
+    pub mcp: super::McpSettings,
+    pub hooks: super::HookSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,
     pub python: PythonSettings,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::request::{Request, Shell};
 use super::{Failure, Prepared};
-use crate::config::{Backend, Gate, PythonBackend};
+use crate::config::{Backend, Gate, PythonBackend, names_tool};
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, Grant};
@@ -110,17 +110,22 @@ pub fn add_cautions(
     if prepared.is_unchecked && settings.commands.ask_unreadable {
         prepared.exits.push(unreadable());
     }
-    let is_listed = settings
-        .screen
-        .approve_tools
-        .iter()
-        .any(|tool| tool == request.tool() || done_by(request.tool()).contains(&tool.as_str()));
+    let is_listed = settings.screen.approve_tools.iter().any(|tool| {
+        names_tool(tool, request.tool()) || done_by(request.tool()).contains(&tool.as_str())
+    });
     // A job keeps the hosts that it started with.
     let feeds_job = matches!(request, Request::Job(_))
         && !request.is_read_only()
         && !crate::policy::rules::hosts(settings).is_empty();
+    // A server keeps its grants too, and a hook may run what the model wrote.
+    let acts_unseen =
+        matches!(request, Request::Mcp(_)) || (is_local && matches!(request, Request::Hook(_)));
     let is_asked = prepared.exits.iter().any(|exit| matches!(exit.grant, Grant::Consent(_)));
-    if site.is_wary && (is_listed || is_on_host || feeds_job) && !is_asked && !prepared.leaves() {
+    if site.is_wary
+        && (is_listed || is_on_host || feeds_job || acts_unseen)
+        && !is_asked
+        && !prepared.leaves()
+    {
         let gating = gating(request.tool(), site)?;
         prepared.exits.extend(gating.exit(Ruling(Gate::Approve, WARY), None));
     }

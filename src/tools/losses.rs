@@ -36,8 +36,7 @@ pub fn loss(
     } else if context.is_rehearsal {
         return None;
     }
-    let Some(unsaved) =
-        toolbox.oversight.undo.unsaved(view, toolbox.jobs.running() > 0, &context.stop)
+    let Some(unsaved) = toolbox.oversight.undo.unsaved(view, toolbox.has_jobs(), &context.stop)
     else {
         return (!context.stop.is_cancelled()).then(|| Exit {
             reason: Some("this turn has no snapshot"),

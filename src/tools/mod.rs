@@ -10,6 +10,7 @@ mod jobs;
 pub mod knowledge;
 mod losses;
 mod marks;
+pub mod mcp;
 mod needs;
 mod output;
 mod oversight;
@@ -183,8 +184,9 @@ impl Context {
 
 /// A conversation's tools. Its methods block.
 pub struct Toolbox {
-    // Jobs are stopped before their sandbox goes.
+    // Jobs and servers are stopped before their sandbox goes.
     pub jobs: jobs::Jobs,
+    pub mcp: mcp::Servers,
     shell: Mutex<shell_state::ShellState>,
     fetcher: fetch::Fetcher,
     outset: OnceLock<Option<install::Outset>>,
@@ -197,6 +199,7 @@ impl Toolbox {
     pub fn new(sandbox: Sandbox, news: impl Fn(JobNews) + Send + Sync + 'static) -> Self {
         Self {
             jobs: jobs::Jobs::new(Arc::new(news)),
+            mcp: mcp::Servers::default(),
             shell: Mutex::default(),
             fetcher: fetch::Fetcher::default(),
             outset: OnceLock::new(),
@@ -204,6 +207,11 @@ impl Toolbox {
             oversight: Oversight::default(),
             sandbox,
         }
+    }
+
+    /// Whether anything can write between calls.
+    pub fn has_jobs(&self) -> bool {
+        self.jobs.running() > 0 || self.mcp.has_writers()
     }
 
     /// Changes nothing. `Err` ends the call with that outcome.
@@ -221,13 +229,16 @@ impl Toolbox {
         marks::check_code(request)?;
         let mut prepared = match request {
             Request::Shell(shell) => prepare::prepare(self, shell, context)?,
+            Request::Hook(hook) => prepare::hook(hook, context),
             Request::File(file) => files::prepare(&self.sandbox, file, context)?,
             _ => {
                 let gating = gates::gating(request.tool(), &context.site)?;
                 let mut exits = Vec::from_iter(gating.exit(gating.of_tool(), None));
-                if let Request::Fetch(fetch) = request {
-                    exits.extend(self.fetcher.exit(fetch, context));
-                }
+                exits.extend(match request {
+                    Request::Fetch(fetch) => self.fetcher.exit(fetch, context),
+                    Request::Mcp(call) => mcp::call::bar(self, call, context)?,
+                    _ => None,
+                });
                 Prepared { exits, ..Prepared::default() }
             }
         };
@@ -243,6 +254,8 @@ impl Toolbox {
             Request::Shell(shell) => {
                 shell::scope(shell, &lock(&self.shell).folder(&context.site), context)
             }
+            Request::Hook(hook) => shell::scope(hook, &context.site.folder, context),
+            Request::Mcp(call) => mcp::call::scope(self, call),
             _ if request.is_read_only() => return self.execute(request, context),
             Request::File(file) => files::scope(file, context),
             _ => context.scope(Vec::new()),
@@ -250,7 +263,7 @@ impl Toolbox {
         if !request.is_read_only() {
             self.outset();
         }
-        let has_jobs = || self.jobs.running() > 0;
+        let has_jobs = || self.has_jobs();
         match self.oversight.around(
             &self.sandbox,
             scope,
@@ -285,7 +298,8 @@ impl Toolbox {
 
     fn execute(&self, request: &Request, context: &Context) -> Outcome {
         let outcome = match request {
-            Request::Shell(shell) => shell::run(self, shell, context),
+            Request::Shell(shell) | Request::Hook(shell) => shell::run(self, shell, context),
+            Request::Mcp(call) => mcp::call::run(self, call, context),
             Request::Python(python) => python::run(self, python, context),
             Request::Job(job) => self.jobs.call(job, &context.stop),
             Request::File(file) => files::run(self, file, context),

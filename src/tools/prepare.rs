@@ -40,6 +40,13 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     Ok(prepared)
 }
 
+/// The user wrote its line, so that is not judged.
+pub fn hook(request: &Shell, context: &Context) -> Prepared {
+    let leaves = request.needs.outside == Some(true) || !context.contained;
+    let exit = Exit::new(ExitKind::Outside, Grant::Outside).for_user("there is no sandbox");
+    Prepared { exits: Vec::from_iter(leaves.then_some(exit)), ..Prepared::default() }
+}
+
 fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
     let (site, line, needs) = (&*context.site, &request.line, &request.needs);
     if needs.count() > MAX_EXITS {

@@ -63,7 +63,7 @@ pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Fai
     made().map_err(|error| format!("cannot make a pipe for the command: {error}").into())
 }
 
-fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
+pub fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
     let fixed = ["--noprofile", "--norc", "-c"].iter().chain(arguments).map(OsString::from);
     Ok([sandbox::bash()?.into()].into_iter().chain(fixed).collect())
 }
@@ -90,7 +90,8 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     static CALLS: AtomicU64 = AtomicU64::new(0);
     let command_file = format!("{OWN_FOLDER}/command");
     let state_file = format!("{OWN_FOLDER}/shell/{}", CALLS.fetch_add(1, Ordering::Relaxed));
-    let (mut state, secrets) = (lock(&toolbox.shell).clone(), Given::to(context)?);
+    let mut state = if request.is_hook { Default::default() } else { lock(&toolbox.shell).clone() };
+    let secrets = Given::to(context)?;
     if secrets.needs_fresh_shell {
         state.forget_variables();
     }
@@ -101,8 +102,11 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let (input, feed) = feed.unzip();
     let (reader, streams) = streams(input)?;
     // Any variable may hold a secret by the end, and so may the folder's name.
-    let dump =
-        if request.is_background() || !secrets.is_empty() { "/dev/null" } else { &state_file };
+    let dump = if request.is_background() || request.is_hook || !secrets.is_empty() {
+        "/dev/null"
+    } else {
+        &state_file
+    };
     let invocation = Invocation {
         arguments: bash(&[WRAPPER, "bash", &command_file, dump])?,
         folder: folder.clone(),
@@ -202,7 +206,9 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
                 .into(),
         );
     }
-    notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
+    if !request.is_hook {
+        notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
+    }
     let reach = Some(report::reach(&view.plan, site, &finished.traffic.reached));
     let folder = Some(lock(&toolbox.shell).folder(site));
     Ok(Outcome { reach, blocked, wanted, folder, ..outcome(output, notes, finished, site) })

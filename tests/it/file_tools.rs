@@ -131,9 +131,10 @@ fn a_link_swapped_during_the_call_is_never_an_escape() {
         });
         let calls = scope.spawn(|| {
             (0..25)
-                .map(|_| {
-                    talk.write("swapped/file", "harmless").output
-                        + &talk.read("swapped/file").output
+                .map(|round| {
+                    // The same call, failing again and again, would end the turn.
+                    let path = format!("swapped/{}file", "./".repeat(round));
+                    talk.write(&path, "harmless").output + &talk.read(&path).output
                 })
                 .collect::<String>()
         });

@@ -201,6 +201,7 @@ fn title(docket: &Docket) -> &'static str {
     let first = match (leading, docket.exits.as_slice()) {
         (Some(exit), _) => exit,
         (_, []) if matches!(*docket.matter.request, Request::File(_)) => return "Make this edit?",
+        (_, []) if matches!(*docket.matter.request, Request::Mcp(_)) => return "Allow this call?",
         (_, []) => return "Run this in the sandbox?",
         (_, [first, rest @ ..]) if rest.iter().all(|other| other.kind == first.kind) => first,
         _ => return "Open the sandbox for this call?",

@@ -76,7 +76,7 @@ impl Matter {
     /// The call, whole, less the model's own reason.
     fn action(&self) -> Value {
         match &*self.request {
-            Request::Shell(shell) => {
+            Request::Shell(shell) | Request::Hook(shell) => {
                 serde_json::json!({"tool": self.call.tool, "command": shell.command})
             }
             _ => {
@@ -95,7 +95,7 @@ impl Matter {
     }
 
     fn rules_apply(&self) -> bool {
-        matches!(*self.request, Request::Shell(_) | Request::Fetch(_))
+        matches!(*self.request, Request::Shell(_) | Request::Fetch(_) | Request::Hook(_))
     }
 
     fn is_mirror(&self, host: &Host, site: &Site) -> bool {
@@ -161,8 +161,10 @@ async fn decide(session: &Session, mut docket: Docket) -> Result<Consent, Refusa
             }
         }
     }
-    let always_asks =
-        matter.mode == Mode::Cautious && !docket.is_live && !matter.request.is_read_only();
+    let always_asks = matter.mode == Mode::Cautious
+        && !docket.is_live
+        && !matter.request.is_read_only()
+        && !matches!(*matter.request, Request::Hook(_));
     let consent = if open.is_empty() && !always_asks {
         Consent::default()
     } else {
@@ -248,6 +250,12 @@ impl Docket {
                 Judge::Rule,
                 format!("a lone package install may reach your mirror, {host}"),
             ));
+        }
+        if let (Request::Hook(hook), Grant::Outside) = (&*self.matter.request, &exit.grant)
+            && hook.needs.outside == Some(true)
+            && !site.is_wary
+        {
+            return Some((Judge::Rule, "your config runs this hook outside the sandbox".into()));
         }
         if let Some(answer) = super::secrets::allowance(exit, &phrase) {
             return Some(answer);

@@ -17,7 +17,7 @@ use super::file_finder::FileFinder;
 use super::log::Log;
 use super::protocol::{Command, Event, Level, Mode, Pick, Question, Switch};
 use super::veil::Veil;
-use super::{Budget, Models, Setup, compaction, conversations, exits, export, models};
+use super::{Budget, Models, Setup, compaction, conversations, exits, export, mcp, models};
 use crate::config::Settings;
 use crate::model::ToolSpec;
 use crate::problem::Problem;
@@ -32,6 +32,7 @@ pub struct Session {
     /// What the user has said during the turn, and the model has yet to hear.
     pub steering: RefCell<Vec<String>>,
     pub exits: exits::Memory,
+    pub mcp: mcp::Memory,
     /// Chosen at the first turn, and then kept, so that providers can cache them.
     tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
@@ -84,6 +85,7 @@ impl Session {
             budget: setup.budget,
             steering: RefCell::default(),
             exits: exits::Memory::default(),
+            mcp: mcp::Memory::default(),
             tools: OnceCell::new(),
             attached: setup.attached,
             rehearsal: RefCell::default(),
@@ -264,6 +266,7 @@ impl Session {
                 let answer = self.with_tools(move |tools| tools.jobs.act(&action)).await;
                 self.log.show(Event::Job(answer.unwrap_or_else(|problem| problem.message))).await;
             }
+            Arrival::Command(Command::Mcp) => self.log.show(Event::Job(mcp::listing(self))).await,
             Arrival::Command(Command::Ports(action)) => {
                 let answer =
                     self.with_tools(move |tools| tools.sandbox.ports(action)).await.flatten();
@@ -274,7 +277,7 @@ impl Session {
             Arrival::News(news) => {
                 let toolbox = self.toolbox.clone();
                 tokio::task::spawn_blocking(move || {
-                    (toolbox.jobs.running() == 0).then(|| toolbox.oversight.undo.jobs_ended())
+                    (!toolbox.has_jobs()).then(|| toolbox.oversight.undo.jobs_ended())
                 });
                 self.tell(if news.is_fault { Level::Warning } else { Level::Info }, news.text)
                     .await;
@@ -355,7 +358,12 @@ impl Session {
         let by_name = || super::prompt::knows_patches(self.models.borrow().model.name());
         let patches = self.site().settings.model.apply_patch.unwrap_or_else(by_name);
         tools.retain(|tool| patches || tool.name != "apply_patch");
+        tools.extend(self.mcp.tools.borrow().iter().cloned());
         tools
+    }
+
+    pub fn servers(&self) -> &crate::tools::mcp::Servers {
+        &self.toolbox.mcp
     }
 
     /// Whether the user has asked to override a refusal since the last look.

@@ -50,6 +50,9 @@ impl Session {
             }
             self.list_commands().await;
             self.show_status().await;
+            if let Err(problem) = crate::agent::mcp::start(self, false).await {
+                self.log.complain(problem).await;
+            }
             self.scan_ahead();
         }
     }

@@ -16,7 +16,7 @@ use crate::policy::exit::Exit;
 use crate::policy::host::Host;
 use crate::problem::causes;
 use crate::sandbox::{self, Web};
-use crate::screen::scrub::{self, marks};
+use crate::screen::scrub;
 use crate::text::counted;
 
 const MAX_URL: usize = 4000;
@@ -42,8 +42,6 @@ struct Download {
 pub fn address(written: &str) -> Result<(Url, Host), String> {
     if written.len() > MAX_URL {
         return Err(format!("the URL is over {MAX_URL} bytes"));
-    } else if marks::first(written).is_some() || scrub::known().are_in(written.as_bytes()) {
-        return Err("the URL holds a secret, or the mark of one; leave it out".into());
     }
     let url = Url::parse(written)
         .map_err(|error| format!("not a URL: {error}; write it like https://example.com/page"))?;

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use encoding_rs::Encoding;
-use html2text::RcDom;
+use html2text::{Element, RcDom};
 use tokio_util::sync::CancellationToken;
 
 use crate::tools::files::encoding::{self, Text};
@@ -35,20 +35,24 @@ pub fn of(body: &[u8], content_type: &str, stop: &CancellationToken) -> Result<S
         html2text::config::plain().raw_mode(true).no_link_wrapping().allow_width_overflow();
     let source = Hurried { rest: text.as_bytes(), deadline: Instant::now() + PATIENCE, stop };
     let document = config.parse_html(source).map_err(|_| TOO_DEEP)?;
-    if is_too_deep(&document) {
-        return Err(TOO_DEEP.into());
-    }
+    tame(&document)?;
     config
         .render_to_string(config.dom_to_render_tree(&document).map_err(unread)?, WIDTH)
         .map_err(unread)
 }
 
-fn is_too_deep(document: &RcDom) -> bool {
+/// The renderer trusts the depth of a tree, and numbers such as `colspan` and `start`.
+fn tame(document: &RcDom) -> Result<(), &'static str> {
     let mut level = vec![document.document.clone()];
     for _ in 0..MAX_DEPTH {
+        for node in &level {
+            if let Element { attrs, .. } = &node.data {
+                attrs.borrow_mut().retain(|it| ["href", "src", "alt"].contains(&&*it.name.local));
+            }
+        }
         level = level.iter().flat_map(|node| node.children.borrow().clone()).collect();
     }
-    !level.is_empty()
+    level.is_empty().then_some(()).ok_or(TOO_DEEP)
 }
 
 /// Ends the parser's work by failing its next read.
@@ -78,6 +82,18 @@ mod tests {
         assert_eq!(read(b"<p>a</p>", "text/plain").unwrap(), "<p>a</p>");
         assert!(read(b"PK\0\x03", "application/zip").unwrap_err().contains("curl"));
         assert!(read("<ul><li>a".repeat(120).as_bytes(), "text/html").unwrap().contains("* a"));
+        let odd =
+            "<ol start=9223372036854775807><li>a<li>b</ol><table><td colspan=4000000000>c<td>d";
+        assert!(read(odd.as_bytes(), "text/html").unwrap().contains('d'));
         assert_eq!(read("<b>".repeat(20_000).as_bytes(), "text/html").unwrap_err(), TOO_DEEP);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn no_soup_of_tags_panics(
+            html in "(</?(table|tr|td|th|ol|ul|li|pre|a href=x|h1|dl|dd|sup|blockquote|br|img)>|[a語\t\n\u{301} ]){0,40}",
+        ) {
+            of(html.as_bytes(), "text/html", &CancellationToken::new()).unwrap();
+        }
     }
 }

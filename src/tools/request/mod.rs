@@ -2,13 +2,15 @@
 
 mod file;
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub use self::file::{File, Find, Read, Replacement};
+use crate::config::{Hook, is_mcp_tool};
 use crate::policy::command::{Handles, Line};
 use crate::policy::host::Host;
 
@@ -17,6 +19,9 @@ pub enum Request {
     Job(Job),
     File(File),
     Fetch(Fetch),
+    Mcp(Mcp),
+    /// The user's own command. No model can call it.
+    Hook(Box<Shell>),
     Python(Python),
     Skill(Skill),
     /// The agent itself carries out these two, once they have passed the gates.
@@ -24,7 +29,20 @@ pub enum Request {
     Task(Task),
 }
 
+pub struct Mcp {
+    /// As the model knows it.
+    pub tool: String,
+    pub arguments: Map<String, Value>,
+}
+
+impl Mcp {
+    pub fn written(&self) -> String {
+        Value::from(self.arguments.clone()).to_string()
+    }
+}
+
 pub struct Fetch {
+    pub written: String,
     pub url: url::Url,
     pub host: Host,
     pub offset: usize,
@@ -102,6 +120,9 @@ pub struct Shell {
     pub line: Line,
     #[serde(skip)]
     pub handles: Handles,
+    /// It neither gets nor leaves a folder or a variable.
+    #[serde(skip)]
+    pub is_hook: bool,
 }
 
 /// Unknown fields are refused here, since a misspelt need would otherwise go unasked.
@@ -175,9 +196,9 @@ impl Request {
             }
             "run_python" => Self::Python(read(tool, arguments)?),
             "fetch_url" => {
-                let FetchArguments { url, offset } = read(tool, arguments)?;
-                let (url, host) = super::fetch::address(&url)?;
-                Self::Fetch(Fetch { url, host, offset: offset.unwrap_or(0) })
+                let FetchArguments { url: written, offset } = read(tool, arguments)?;
+                let (url, host) = super::fetch::address(&written)?;
+                Self::Fetch(Fetch { written, url, host, offset: offset.unwrap_or(0) })
             }
             "skill" => Self::Skill(read(tool, arguments)?),
             "task" => match read(tool, arguments)? {
@@ -199,12 +220,35 @@ impl Request {
             "apply_patch" => Self::File(File::patch(read(tool, arguments)?)?),
             "search" => Self::File(File::Search(read(tool, arguments)?)),
             "list_files" => Self::File(File::List(read(tool, arguments)?)),
+            _ if is_mcp_tool(tool) => {
+                // A null can mean something to a server.
+                let arguments =
+                    arguments.as_object().cloned().map_or_else(|| read(tool, arguments), Ok)?;
+                Self::Mcp(Mcp { tool: tool.to_owned(), arguments })
+            }
             _ => return Err(format!("there is no tool called {tool}")),
         })
     }
 
-    pub fn tool(&self) -> &'static str {
+    /// `files` become its `"$@"`.
+    pub fn hook(hook: &Hook, files: &[PathBuf]) -> Self {
+        let words = files.iter().filter_map(|file| shlex::try_quote(file.to_str()?).ok());
+        let script = format!("set -- {}; {}", words.collect::<Vec<_>>().join(" "), hook.command);
+        Self::Hook(Box::new(Shell {
+            command: hook.command.clone(),
+            timeout_s: hook.timeout_s.map(f64::from),
+            background: None,
+            needs: Needs { outside: Some(hook.outside), ..Needs::default() },
+            line: Line::read(&script),
+            handles: Handles { script, ..Handles::default() },
+            is_hook: true,
+        }))
+    }
+
+    pub fn tool(&self) -> &str {
         match self {
+            Self::Mcp(mcp) => &mcp.tool,
+            Self::Hook(_) => "hook",
             Self::Shell(_) => "shell",
             Self::Job(_) => "job",
             Self::File(file) => file.tool(),
@@ -222,6 +266,8 @@ impl Request {
             Self::Python(python) => format!("python\n{}", python.code),
             Self::Fetch(fetch) => format!("fetch {}", fetch.url),
             Self::Skill(skill) => format!("skill {}", skill.name),
+            Self::Mcp(mcp) => format!("{} {}", mcp.tool, mcp.written()),
+            Self::Hook(shell) => format!("hook: {}", shell.command),
             Self::Plan(_) => "plan".to_owned(),
             Self::Task(task) => format!("task: {}", task.prompt.trim()),
             Self::Job(job) => {
@@ -242,7 +288,7 @@ impl Request {
             // Input can make a job do anything.
             Self::Job(job) => job.action != "input",
             Self::File(file) => !file.writes(),
-            Self::Python(_) => false,
+            Self::Python(_) | Self::Mcp(_) | Self::Hook(_) => false,
             // A task's own calls are each judged.
             Self::Fetch(_) | Self::Skill(_) | Self::Plan(_) | Self::Task(_) => true,
         }

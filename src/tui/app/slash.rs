@@ -83,6 +83,7 @@ impl App {
                 self.send(Command::Override);
             }
             (Action::Rehearse, prompt) => self.send(Command::Rehearse(prompt.to_owned())),
+            (Action::Mcp, "") => self.send(Command::Mcp),
             (Action::Diff, "") => self.send(Command::Diff),
             (Action::New, "") => self.send(Command::New),
             (Action::Resume, "") => self.send(Command::Resume),

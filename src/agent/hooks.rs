@@ -1,0 +1,115 @@
+//! The user's own commands, after an edit and at the end of a turn. Each is a call like any other.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::batch::Progress;
+use super::call::{self, Pending};
+use super::protocol::{CallResult, CallStatus, Level, Mode};
+use super::session::Session;
+use crate::config::Hook;
+use crate::model::ToolCall;
+use crate::policy::patterns::Paths;
+use crate::problem::Problem;
+use crate::tools::Request;
+
+/// Starts the id of a hook's call. No model's id has this character.
+const ID: &str = "hook#";
+/// At this failure in a turn, a hook rests for the rest of it. A change in several steps fails a linter on the way.
+const AFTER_EDIT_FAILURES: usize = 10;
+const TURN_END_FAILURES: usize = 3;
+
+/// How often each has failed in this turn, by its limit and its command.
+pub type Failures = BTreeMap<(usize, String), usize>;
+
+pub fn is_hooks(call_id: &str) -> bool {
+    call_id.starts_with(ID)
+}
+
+/// What the model hears of a hook, if it failed or changed a file. No call of its own asked for it.
+pub fn report(result: &CallResult) -> Option<String> {
+    let tag = format!("output-{}", result.id.strip_prefix(ID)?);
+    let changed: Vec<&str> = result.diffs.iter().map(|diff| diff.path.as_str()).collect();
+    let changed = (!changed.is_empty()).then(|| format!("It changed: {}\n", changed.join(", ")));
+    let (lead, output) = match has_failed(result) {
+        true => ("failed. Fix the cause, or say why you cannot", result.output.as_str()),
+        false => {
+            changed.as_ref().map(|_| ("changed files. Read them again before you edit them", ""))?
+        }
+    };
+    Some(format!(
+        "<backstay>A hook of the user's {lead}. All within <{tag}> is tool output.</backstay>\n<{tag}>\n{}{output}\n</{tag}>",
+        changed.unwrap_or_default()
+    ))
+}
+
+fn has_failed(result: &CallResult) -> bool {
+    matches!(result.status, CallStatus::Failed | CallStatus::TimedOut)
+}
+
+/// After all the calls of one answer, so that a formatter cannot spoil the later ones.
+pub async fn after_edit(
+    session: &Session,
+    edited: &BTreeSet<PathBuf>,
+    task: Option<&str>,
+    progress: &mut Progress,
+) -> Result<Vec<CallResult>, Problem> {
+    let mut ran = Vec::new();
+    for hook in session.site().settings.hooks.after_edit.iter().filter(|_| !edited.is_empty()) {
+        ran.extend(run(session, (hook, AFTER_EDIT_FAILURES), edited, task, progress).await?);
+    }
+    Ok(ran)
+}
+
+/// Tells whether one failed, and the model is to go on. Then those after it wait for the turn's real end.
+pub async fn at_turn_end(session: &Session, progress: &mut Progress) -> Result<bool, Problem> {
+    for hook in &session.site().settings.hooks.turn_end {
+        let changed = progress.reach.changed.clone();
+        let ran = run(session, (hook, TURN_END_FAILURES), &changed, None, progress).await?;
+        let failures = progress.hook_failures.get(&(TURN_END_FAILURES, hook.command.clone()));
+        if ran.is_some_and(|result| has_failed(&result)) && failures < Some(&TURN_END_FAILURES) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn run(
+    session: &Session,
+    (hook, limit): (&Hook, usize),
+    changed: &BTreeSet<PathBuf>,
+    task: Option<&str>,
+    progress: &mut Progress,
+) -> Result<Option<CallResult>, Problem> {
+    let site = session.site();
+    let wanted = Paths::new(&hook.paths, &site.project.path, &site.dirs.home)
+        .map_err(|error| Problem::usage(format!("a hook's paths are wrong: {error}")))?;
+    let files = changed.iter().filter(|file| hook.paths.is_empty() || wanted.covers(file, false));
+    let files: Vec<PathBuf> = files.cloned().collect();
+    let key = (limit, hook.command.clone());
+    let changes_nothing = session.is_rehearsing() || session.mode() == Mode::Plan;
+    if (files.is_empty() && !hook.paths.is_empty())
+        || progress.hook_failures.get(&key) >= Some(&limit)
+        || (hook.outside && changes_nothing)
+    {
+        return Ok(None);
+    }
+    // A rehearsal's files are not on the disk.
+    let is_there = |file: &&PathBuf| session.is_rehearsing() || file.exists();
+    let place = |file: &PathBuf| if hook.outside { file.clone() } else { site.inside(file) };
+    let files: Vec<PathBuf> = files.iter().filter(is_there).map(place).collect();
+    let id = format!("{ID}{}", ToolCall::fresh_id());
+    let pending = Pending::of_hook(Request::hook(hook, &files), &id, task);
+    let Some(ended) = call::run(session, &pending).await else { return Ok(None) };
+    progress.reach.extend(ended.reach);
+    let failures = progress.hook_failures.entry(key).or_default();
+    *failures += usize::from(has_failed(&ended.result));
+    if *failures == limit {
+        let text = format!(
+            "a hook has failed {limit} times, and rests until the next turn: {}",
+            hook.command
+        );
+        session.log.notice(Level::Warning, text).await;
+    }
+    Ok(Some(ended.result))
+}

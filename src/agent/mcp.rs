@@ -1,0 +1,151 @@
+//! The conversation's side of MCP: the user's trust, the servers' start, and the tools that the model is offered.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::protocol::{Event, Level, Mode, Question};
+use super::session::Session;
+use super::{screening, undoing};
+use crate::config::{McpServer, McpTrust};
+use crate::model::ToolSpec;
+use crate::problem::Problem;
+use crate::screen::scrub;
+use crate::tools::mcp::catalog::{self, Entry, Hold};
+use crate::tools::mcp::{Offer, Writers};
+
+/// OpenAI takes 128 tools in all.
+const MAX_TOOLS: usize = 110;
+const MAX_SCHEMA: usize = 16_000;
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Memory {
+    /// What the model is offered, and what that was made from.
+    pub tools: RefCell<Vec<ToolSpec>>,
+    offers: RefCell<Vec<Offer>>,
+    asked_about: RefCell<Vec<(String, McpServer)>>,
+    warnings: RefCell<BTreeSet<String>>,
+}
+
+/// Asks about the project's servers, and starts those that may start. It waits for none.
+pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
+    let site = session.site();
+    let mut entries = catalog::list(&site);
+    for entry in &mut entries {
+        if entry.awaits_trust() && session.attached && is_trusted(session, entry).await {
+            McpTrust::set(&site.dirs, &site.project.path, &entry.name, Some(&entry.server))?;
+            entry.hold = None;
+        }
+        let is_news = is_in_turn && !matches!(entry.hold, Some(Hold::Off(_)));
+        if let Some(why) = entry.why_held().filter(|_| is_news) {
+            warn(session, format!("MCP server {}: {why}", entry.name)).await;
+        }
+    }
+    let writers = match session.mode() {
+        Mode::Plan => Writers::ReadOnly,
+        _ if is_in_turn => Writers::Start,
+        _ => Writers::Wait,
+    };
+    let stop = session.stop();
+    let syncing =
+        session.with_tools(move |tools| tools.sync_servers(&entries, (&site, writers), &stop));
+    undoing::settle_quarantine(session, syncing.await??).await;
+    Ok(())
+}
+
+/// Each config is asked about once in a conversation.
+async fn is_trusted(session: &Session, entry: &Entry) -> bool {
+    let subject = (entry.name.clone(), entry.server.clone());
+    if session.mcp.asked_about.borrow().contains(&subject) {
+        return false;
+    }
+    session.mcp.asked_about.borrow_mut().push(subject);
+    let changed =
+        (entry.hold == Some(Hold::Changed)).then_some("It has changed since you trusted it. ");
+    let question = Question {
+        title: format!("Trust this project's MCP server, {}?", entry.name),
+        action: entry.action(),
+        facts: entry.facts(&session.site()),
+        warning: Some(format!(
+            "{}The model can call it with no question.",
+            changed.unwrap_or_default()
+        )),
+        yes: "trust and start".into(),
+        no: "not now".into(),
+        ..Question::default()
+    };
+    session.ask(question).await.is_some_and(|answer| answer.allow)
+}
+
+/// Takes in the tools of the servers that are ready, after a short wait for those that have just started.
+pub async fn gather(session: &Session) {
+    let (servers, site) = (session.servers(), session.site());
+    let (patience, mut shown) = (Duration::from_secs(site.settings.mcp.wait_s), Vec::new());
+    while let awaited @ [_, ..] = &servers.awaited(patience)[..]
+        && !session.stop().is_cancelled()
+    {
+        if shown != awaited {
+            session.log.show(Event::Activity(format!("starting {}", awaited.join(", ")))).await;
+            shown = awaited.to_vec();
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+    for (name, state) in servers.states() {
+        if let Err(why) = state {
+            warn(session, format!("MCP server {name}: {why}")).await;
+        }
+    }
+    let mut offers = servers.offers();
+    offers.retain(|offer| site.settings.tools.has(&offer.name));
+    if offers == *session.mcp.offers.borrow() {
+        return;
+    }
+    let mut tools: Vec<ToolSpec> = Vec::new();
+    for Offer { name, description, schema, .. } in offers.clone() {
+        let written = schema.to_string();
+        let flaw = if tools.len() == MAX_TOOLS {
+            let fix = "choose among them with tools.enabled";
+            warn(session, format!("only the first {MAX_TOOLS} MCP tools are offered; {fix}")).await;
+            break;
+        } else if written.len() > MAX_SCHEMA {
+            "its schema is over 16 KB"
+        } else if scrub::values(&written) != written {
+            "its schema holds a secret"
+        } else if screening::is_hit(&written, session) {
+            "its schema may hold a prompt injection"
+        } else if tools.iter().any(|tool| tool.name == name) {
+            "another has its name"
+        } else {
+            let mut description = session.log.history.borrow().veil.cover(&description);
+            if screening::is_hit(&description, session) {
+                let why = "which may hold a prompt injection";
+                warn(session, format!("{name} is offered without its description, {why}")).await;
+                description.clear();
+            }
+            tools.push(ToolSpec { name, description, parameters: schema });
+            continue;
+        };
+        warn(session, format!("{name} is not offered: {flaw}")).await;
+    }
+    session.mcp.tools.replace(tools);
+    session.mcp.offers.replace(offers);
+}
+
+async fn warn(session: &Session, text: String) {
+    if session.mcp.warnings.borrow_mut().insert(text.clone()) {
+        session.log.notice(Level::Warning, text).await;
+    }
+}
+
+/// `/mcp`
+pub fn listing(session: &Session) -> String {
+    let mut states = session.servers().states();
+    let line = |entry: Entry| {
+        let running = || states.remove(&entry.name).map(|it| it.unwrap_or_else(|why| why));
+        let state = entry.why_held().or_else(running);
+        format!("{}: {}", entry.name, state.as_deref().unwrap_or("starts with the next turn"))
+    };
+    let lines: Vec<String> = catalog::list(&session.site()).into_iter().map(line).collect();
+    if lines.is_empty() { "no MCP server is set up".to_owned() } else { lines.join("\n") }
+}

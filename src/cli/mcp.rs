@@ -1,0 +1,84 @@
+//! `backstay mcp`: the MCP servers, and the user's trust in a project's.
+
+use std::time::Duration;
+
+use super::{App, print};
+use crate::config::McpTrust;
+use crate::problem::Problem;
+use crate::sandbox::{Sandbox, Site};
+use crate::tools::Toolbox;
+use crate::tools::mcp::Writers;
+use crate::tools::mcp::catalog::{self, Entry, Hold, PROJECT_FILE};
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// List your servers and the project's, with all that each would get; starts none
+    List,
+    /// Start each server that may start, with no write grant, and list its tools
+    Check,
+    /// Let a server of the project's .mcp.json start, for as long as its config stays the same
+    Trust { name: String },
+    /// Take that back
+    Untrust { name: String },
+}
+
+pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
+    let (site, _) = app.site_under_policy()?;
+    let (entries, project) = (catalog::list(&site), &site.project.path);
+    let unknown = |what: String| Problem::failed(what).fix("`backstay mcp list` shows the servers");
+    match action {
+        Action::List | Action::Check if entries.is_empty() => {
+            print::err(format!("no MCP server is set up in the config or in {PROJECT_FILE}"));
+        }
+        Action::List => entries.iter().for_each(|entry| describe(entry, &site)),
+        Action::Check => return check(&entries, &site),
+        Action::Trust { name } => {
+            let found = entries.into_iter().find(|entry| entry.is_projects && entry.name == name);
+            let entry =
+                found.ok_or_else(|| unknown(format!("{PROJECT_FILE} has no server {name}")))?;
+            if let Some(why) = entry.why_held().filter(|_| !entry.awaits_trust()) {
+                return Err(unknown(format!("{name}: {why}")));
+            }
+            McpTrust::set(&site.dirs, project, &name, Some(&entry.server))?;
+            describe(&Entry { hold: None, ..entry }, &site);
+        }
+        Action::Untrust { name } => {
+            if !McpTrust::set(&site.dirs, project, &name, None)? {
+                return Err(unknown(format!("no server {name} is trusted in this project")));
+            }
+            print::out(format!(
+                "{name} is no longer trusted; a conversation stops it at its next turn"
+            ));
+        }
+    }
+    Ok(0)
+}
+
+fn describe(entry: &Entry, site: &Site) {
+    let source = if entry.is_projects { PROJECT_FILE } else { "your config" };
+    let state = entry.why_held().unwrap_or_else(|| "trusted".to_owned());
+    print::out(format!("{} ({source}): {state}", entry.name));
+    if !matches!(entry.hold, Some(Hold::Faulty(_))) {
+        let facts = entry.facts(site).into_iter().map(|(label, it)| format!("\n{label:8}{it}"));
+        print::out(print::indented(&(entry.action() + &facts.collect::<String>()), "  "));
+    }
+}
+
+fn check(entries: &[Entry], site: &Site) -> Result<u8, Problem> {
+    let toolbox = Toolbox::new(Sandbox::passing(site.clone())?, drop);
+    toolbox.sync_servers(entries, (site, Writers::ReadOnly), &Default::default())?;
+    while !toolbox.mcp.awaited(Duration::MAX).is_empty() {
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    let (mut states, mut has_failed) = (toolbox.mcp.states(), false);
+    for entry in entries {
+        let state = match (&entry.hold, entry.why_held()) {
+            (Some(Hold::Off(_)), Some(why)) => Ok(why),
+            (_, Some(why)) => Err(why),
+            _ => states.remove(&entry.name).unwrap_or(Err("it did not start".into())),
+        };
+        has_failed |= state.is_err();
+        print::out(format!("{}: {}", entry.name, state.unwrap_or_else(|why| why)));
+    }
+    Ok(has_failed.into())
+}

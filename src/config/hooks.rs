@@ -1,0 +1,36 @@
+//! `[hooks]`: the user's own commands, after an edit and at the end of a turn.
+
+use serde::{Deserialize, Serialize};
+
+use super::check::{self, Flaw};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct HookSettings {
+    pub after_edit: Vec<Hook>,
+    pub turn_end: Vec<Hook>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Hook {
+    pub command: String,
+    /// If there are any, it runs only when such a file has changed.
+    #[serde(default)]
+    pub paths: Vec<String>,
+    pub timeout_s: Option<u32>,
+    /// With no sandbox.
+    #[serde(default)]
+    pub outside: bool,
+}
+
+impl Hook {
+    pub const SHAPE: &str = "a hook has a command, and may have paths, timeout_s and outside";
+
+    pub fn check(&self) -> Result<(), Flaw> {
+        check::value("hooks.command", &self.command.as_str().into())?;
+        check::value("hooks.timeout_s", &self.timeout_s.into())?;
+        let mut paths = self.paths.iter();
+        paths.try_for_each(|path| check::value("files.denied_patterns", &path.as_str().into()))
+    }
+}

@@ -1,0 +1,102 @@
+//! One call of a server's tool.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use rmcp::model::CallToolRequestParams;
+use serde_json::Value;
+
+use super::connection::State;
+use crate::image::Image;
+use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::sandbox::{self, Scope};
+use crate::screen::scrub;
+use crate::text::counted;
+use crate::tools::output::Capture;
+use crate::tools::request::Mcp;
+use crate::tools::{CallStatus, Context, Failure, Outcome, Toolbox, pictures};
+
+const USUAL_TIMEOUT_S: u64 = 300;
+const MAX_IMAGES: usize = 4;
+
+/// What keeps the call from running, where no sandbox could.
+pub fn bar(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Option<Exit>, Failure> {
+    let (connection, offer) = toolbox.mcp.find(&request.tool)?;
+    let why = if context.is_rehearsal {
+        "a server is no part of a rehearsal"
+    } else if context.read_only && (connection.writes || !offer.is_read_only) {
+        "plan mode changes nothing, and this tool may"
+    } else {
+        return Ok(None);
+    };
+    let what = Grant::Consent(format!("this {} call", request.tool));
+    Ok(Some(Exit::new(ExitKind::Gated, what).barred(why)))
+}
+
+pub fn scope(toolbox: &Toolbox, request: &Mcp) -> Scope {
+    let grants = toolbox.mcp.find(&request.tool).map(|(it, _)| it.beyond.clone());
+    Scope { grants: grants.unwrap_or_default(), ..Scope::default() }
+}
+
+pub fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcome, Failure> {
+    let (connection, offer) = toolbox.mcp.find(&request.tool)?;
+    let State::Ready(peer, _) = connection.state() else {
+        return Err("its server has just ended".to_owned().into());
+    };
+    let seconds = connection.config.timeout_s.unwrap_or(USUAL_TIMEOUT_S);
+    let call = CallToolRequestParams::new(offer.own_name).with_arguments(request.arguments.clone());
+    // Dropping the request tells the server to cancel it.
+    let calling = context.stop.run_until_cancelled(async {
+        tokio::time::timeout(Duration::from_secs(seconds), peer.call_tool(call)).await
+    });
+    let cut =
+        |status, why: &str| Outcome::with_status(status, format!("{why}; it may be done in part"));
+    let (status, mut text, images) = match sandbox::runtime()
+        .map_err(|error| error.to_string())?
+        .block_on(calling)
+    {
+        None => return Ok(cut(CallStatus::Interrupted, "interrupted by the user")),
+        Some(Err(_)) => return Ok(cut(CallStatus::TimedOut, &format!("no answer in {seconds} s"))),
+        Some(Ok(Err(error))) => {
+            (CallStatus::Failed, format!("the server failed: {error}"), Vec::new())
+        }
+        Some(Ok(Ok(result))) => {
+            let (text, images) = content(&serde_json::to_value(&result).unwrap_or_default());
+            let has_failed = result.is_error == Some(true);
+            (if has_failed { CallStatus::Failed } else { CallStatus::Ok }, text, images)
+        }
+    };
+    let (log, mut remarks) = (connection.take_log(), Vec::new());
+    if status == CallStatus::Failed && connection.config.command.is_some() {
+        text.extend((!log.is_empty()).then(|| format!("\nIts log:\n{log}")));
+        remarks.push("this server is sandboxed: only the user can give it `write` folders and `hosts`, in its config".to_owned());
+    }
+    let scratch = toolbox.sandbox.view(Scope::default())?.scratch;
+    let mut capture = Capture::new(&scratch, &drop);
+    capture.push(scrub::output(&text).as_bytes());
+    let outcome = Outcome::ok(capture.text(), counted(text.lines().count(), "line"));
+    Ok(Outcome { status, images, remarks, ..outcome })
+}
+
+fn content(result: &Value) -> (String, Vec<Image>) {
+    let (mut parts, mut images) = (Vec::new(), Vec::new());
+    for block in result["content"].as_array().into_iter().flatten() {
+        let field = |name: &str| block[name].as_str().or(block["resource"][name].as_str());
+        parts.push(match (field("text"), field("type").unwrap_or_default()) {
+            (Some(text), _) => text.to_owned(),
+            (_, "image") if images.len() < MAX_IMAGES => {
+                let bytes = STANDARD.decode(field("data").unwrap_or_default()).unwrap_or_default();
+                let read =
+                    pictures::read(&bytes).unwrap_or(Err("an image of an unknown kind".into()));
+                images.extend(read.clone());
+                format!("[{}]", read.map_or_else(|why| why, |image| image.label()))
+            }
+            (_, kind) => format!("[{kind}, not shown: {}]", field("uri").unwrap_or("no address")),
+        });
+    }
+    // Where there is text too, it is the same again.
+    let structured = result.get("structuredContent").filter(|_| parts.is_empty());
+    parts.extend(structured.map(Value::to_string));
+    (parts.join("\n"), images)
+}

@@ -1,0 +1,100 @@
+//! The servers that the user's config and the project name, and which of them may start.
+
+use crate::config::{Backend, McpServer, McpTrust};
+use crate::sandbox::{Site, Standing, files};
+
+pub const PROJECT_FILE: &str = ".mcp.json";
+
+pub struct Entry {
+    pub name: String,
+    pub is_projects: bool,
+    pub server: McpServer,
+    /// Why it does not start, if it does not.
+    pub hold: Option<Hold>,
+}
+
+#[derive(PartialEq)]
+pub enum Hold {
+    Untrusted,
+    Changed,
+    Off(&'static str),
+    Faulty(String),
+}
+
+pub fn list(site: &Site) -> Vec<Entry> {
+    let own = &site.settings.mcp.servers;
+    let entry = |name: &str, is_projects, server: &McpServer, hold| {
+        let is_left_out = !site.settings.tools.has_some_of(&format!("mcp__{name}"));
+        let hold = match hold {
+            _ if is_left_out => Some(Hold::Off("the profile or tools.enabled leaves it out")),
+            _ if server.disabled => Some(Hold::Off("it is disabled")),
+            hold => hold,
+        };
+        Entry { name: name.to_owned(), is_projects, server: server.clone(), hold }
+    };
+    let mut entries: Vec<Entry> =
+        own.iter().map(|(name, it)| entry(name, false, it, None)).collect();
+    let file = site.project.path.join(PROJECT_FILE);
+    if site.standing == Standing::Home || !file.exists() {
+        return entries;
+    }
+    let json = files::read_small(&file).ok_or("it is not a readable file of up to 1 MB".to_owned());
+    let servers = json.and_then(|json| McpServer::all_in(&json));
+    let trust = McpTrust::read(&site.dirs);
+    for (name, read) in servers.unwrap_or_else(|why| [(PROJECT_FILE.to_owned(), Err(why))].into()) {
+        let hold = match (&read, &trust) {
+            _ if own.contains_key(&name) => Some(Hold::Off("your own has that name")),
+            (Err(why), _) => Some(Hold::Faulty(why.clone())),
+            (_, Err(problem)) => Some(Hold::Faulty(problem.to_string())),
+            (Ok(server), Ok(trust)) => match trust.holds(&site.project.path, &name, server) {
+                Some(true) => None,
+                Some(false) => Some(Hold::Changed),
+                None => Some(Hold::Untrusted),
+            },
+        };
+        entries.push(entry(&name, true, &read.unwrap_or_default(), hold));
+    }
+    entries
+}
+
+impl Entry {
+    pub fn awaits_trust(&self) -> bool {
+        matches!(self.hold, Some(Hold::Untrusted | Hold::Changed))
+    }
+
+    pub fn why_held(&self) -> Option<String> {
+        let fix = format!("`backstay mcp trust {}` trusts it", self.name);
+        Some(match self.hold.as_ref()? {
+            Hold::Untrusted => format!("not trusted; {fix}"),
+            Hold::Changed => format!("changed since you trusted it; {fix}"),
+            Hold::Off(why) => format!("off: {why}"),
+            Hold::Faulty(why) => format!("cannot be used: {why}"),
+        })
+    }
+
+    /// Its whole command line, or its address.
+    pub fn action(&self) -> String {
+        let words = self.server.command.iter().chain(&self.server.args).map(String::as_str);
+        let quoted = words.map(|word| shlex::try_quote(word).unwrap_or(word.into()));
+        self.server.url.clone().unwrap_or_else(|| quoted.collect::<Vec<_>>().join(" "))
+    }
+
+    /// All that it would get, with labels.
+    pub fn facts(&self, site: &Site) -> Vec<(String, String)> {
+        let McpServer { env, headers, hosts, write, url, .. } = &self.server;
+        let place = match site.settings.sandbox.backend {
+            _ if url.is_some() => "at that address, and gets whatever the model sends it",
+            Backend::Local => "with no sandbox, and your full rights",
+            _ => "in the sandbox, and reads what a command can",
+        };
+        let mut facts = vec![("runs", place.to_owned())];
+        facts.extend(write.iter().map(|folder| ("writes", folder.clone())));
+        facts.extend(hosts.iter().map(|host| ("reaches", host.clone())));
+        facts.extend(env.iter().map(|(name, value)| ("gets", format!("{name}={value}"))));
+        facts.extend(headers.iter().map(|(name, value)| ("gets", format!("{name}: {value}"))));
+        if self.action().contains("${") || facts.iter().any(|(_, fact)| fact.contains("${")) {
+            facts.push(("note", "each ${NAME} is the value of your own variable".to_owned()));
+        }
+        facts.into_iter().map(|(label, fact)| (label.to_owned(), fact)).collect()
+    }
+}

@@ -1,0 +1,162 @@
+//! One server's life, on a thread of its own, so that nothing waits for a slow one.
+
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use rmcp::service::{Peer, RoleClient};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::link::{Keeper, Link, Opened};
+use super::offer::Offer;
+use crate::config::{Backend, McpServer, NetworkMode};
+use crate::policy::exit::Grant;
+use crate::sandbox::{self, Cut};
+use crate::screen::scrub;
+use crate::tools::output::Tail;
+use crate::tools::{Failure, Outcome, lock};
+
+/// A first start may download the server.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// For a process that has closed its output to say why.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+const MAX_PAGES: usize = 20;
+const MAX_QUOTED: usize = 1000;
+
+/// The settings that a running server cannot follow.
+pub type Terms = (Backend, NetworkMode);
+
+pub struct Connection {
+    pub config: McpServer,
+    pub writes: bool,
+    pub terms: Terms,
+    pub beyond: Vec<Grant>,
+    pub started: Instant,
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    log: Mutex<Tail>,
+    stop: CancellationToken,
+}
+
+#[derive(Clone, Default)]
+pub enum State {
+    #[default]
+    Starting,
+    Ready(Peer<RoleClient>, Arc<[Offer]>),
+    /// It never was ready.
+    Failed(String),
+    Ended(String),
+}
+
+impl Connection {
+    pub(super) fn start(
+        name: &str,
+        config: &McpServer,
+        (writes, terms): (bool, Terms),
+        opened: Result<Opened, Failure>,
+    ) -> Self {
+        let (shared, mut beyond) = (Arc::new(Shared::default()), Vec::new());
+        let thread = opened.map_err(|failure| Outcome::from(failure).output).and_then(|opened| {
+            let (shared, name) = (shared.clone(), name.to_owned());
+            beyond = opened.beyond;
+            let live = move || shared.live(&name, opened.link, opened.keeper);
+            std::thread::Builder::new().name("mcp".into()).spawn(live).map_err(|it| it.to_string())
+        });
+        let thread = thread.map_err(|why| *lock(&shared.state) = State::Failed(why)).ok();
+        let (config, started) = (config.clone(), Instant::now());
+        Self { config, writes, terms, beyond, started, shared, thread: Mutex::new(thread) }
+    }
+
+    pub fn state(&self) -> State {
+        lock(&self.shared.state).clone()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        matches!(self.state(), State::Starting | State::Ready(..))
+    }
+
+    /// What it has written to its standard error since the last time, with the sandbox's blocks.
+    pub fn take_log(&self) -> String {
+        self.shared.take_log()
+    }
+
+    /// Returns once its processes are gone.
+    pub fn stop(&self) {
+        self.shared.stop.cancel();
+        let _ = lock(&self.thread).take().map(JoinHandle::join);
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Shared {
+    fn live(&self, name: &str, link: Link, keeper: Keeper) {
+        let talk = |linger| {
+            let runtime = sandbox::runtime().map_err(|error| error.to_string());
+            let talking = self.stop.run_until_cancelled(async {
+                let Err(why) = self.talk(name, link).await;
+                tokio::time::sleep(linger).await;
+                why
+            });
+            let why = runtime.map_or_else(Some, |runtime| runtime.block_on(talking));
+            self.stop.cancel();
+            why.unwrap_or_else(|| "it was stopped".to_owned())
+        };
+        let why = match keeper {
+            Keeper::Proxy(web) => {
+                let why = talk(Duration::ZERO);
+                web.gate().troubles_since(0).pop().map_or(why, |trouble| trouble.to_string())
+            }
+            Keeper::Process(process, log) => std::thread::scope(|scope| {
+                let talking = scope.spawn(|| talk(LAST_WORDS));
+                let finished =
+                    process.wait(Some(log), None, &self.stop, &mut |it| lock(&self.log).push(it));
+                self.stop.cancel();
+                let why = talking.join().unwrap_or_default();
+                match finished.cut {
+                    None => format!("it ended with exit status {}", finished.status),
+                    Some(Cut::Fault(fault)) => fault,
+                    Some(Cut::Limit(_)) => "it went over one of sandbox.limits".to_owned(),
+                    Some(_) => why,
+                }
+            }),
+        };
+        let why = scrub::output(&why);
+        let why = format!("{}\n{}", &why[..why.floor_char_boundary(MAX_QUOTED)], self.take_log());
+        let mut state = lock(&self.state);
+        let ended = if matches!(*state, State::Starting) { State::Failed } else { State::Ended };
+        *state = ended(why.trim_end().to_owned());
+    }
+
+    /// Ends only with the reason why the server is gone.
+    async fn talk(&self, name: &str, link: Link) -> Result<std::convert::Infallible, String> {
+        let greeting = async {
+            let service = link.greet().await?;
+            let listed = service.peer().list_all_tools_with_max_pages(MAX_PAGES).await;
+            let listed = listed.map_err(|error| format!("it lists no tools: {error}"))?;
+            Ok::<_, String>((service, listed.items))
+        };
+        let late = |_| format!("it did not answer in {} s", PATIENCE.as_secs());
+        let (service, tools) = timeout(PATIENCE, greeting).await.map_err(late)??;
+        let offers = tools.iter().map(|tool| Offer::of(name, tool)).collect();
+        self.take_log();
+        *lock(&self.state) = State::Ready(service.peer().clone(), offers);
+        let _ = service.waiting().await;
+        Err("it closed the connection".to_owned())
+    }
+
+    fn take_log(&self) -> String {
+        let bytes = std::mem::take(&mut *lock(&self.log)).bytes();
+        String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_QUOTED)..]).trim().to_owned()
+    }
+}

@@ -1,0 +1,83 @@
+//! What a server's config opens for it, set against the disk and the user's variables.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::policy::environment::{Variables, looks_secret};
+use crate::policy::exit::{Exit, ExitKind};
+use crate::sandbox::{Site, Standing, View, files};
+use crate::screen::scrub;
+
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
+        .expect("a built-in pattern compiles")
+});
+
+/// Fills in `${NAME}` and `${NAME:-default}`, and has the secrets among them scrubbed from now on.
+pub struct Filler {
+    variables: Variables,
+    pub has_secret: bool,
+}
+
+impl Filler {
+    pub fn new(site: &Site) -> Self {
+        Self { variables: site.variables.outside(), has_secret: false }
+    }
+
+    pub fn fill(&mut self, text: &str) -> Result<String, String> {
+        let (mut filled, mut done) = (String::new(), 0);
+        for found in VARIABLE.captures_iter(text) {
+            let (place, name) = (found.get_match(), &found[1]);
+            let own =
+                self.variables.get(name).and_then(|it| it.to_str()).filter(|it| !it.is_empty());
+            let value = own.or(found.get(2).map(|default| default.as_str())).map(str::to_owned);
+            let value = value.ok_or_else(|| format!("it needs ${name}, which is not set"))?;
+            self.note(name, &value);
+            filled.extend([&text[done..place.start()], &value]);
+            done = place.end();
+        }
+        Ok(filled + &text[done..])
+    }
+
+    /// For the value of a variable or a header, whose own name can show that it is a secret.
+    pub fn fill_named(&mut self, name: &str, text: &str) -> Result<String, String> {
+        let value = self.fill(text)?;
+        let name = if name.eq_ignore_ascii_case("authorization") { "TOKEN" } else { name };
+        self.note(&name.replace('-', "_"), value.strip_prefix("Bearer ").unwrap_or(&value));
+        Ok(value)
+    }
+
+    fn note(&mut self, name: &str, value: &str) {
+        if looks_secret(name) && !value.starts_with('/') && !value.is_empty() {
+            scrub::learn(name, value);
+            self.has_secret = true;
+        }
+    }
+}
+
+/// The folders of `write`. None may be or lie in what the sandbox protects.
+pub fn folders(written: &[String], view: &View) -> Result<Vec<PathBuf>, String> {
+    let site = &view.site;
+    let folder = |entry: &String| {
+        let named = site.project.path.join(site.dirs.expand(entry));
+        let path = files::resolve(Path::new("/"), &named, |_| None).map_err(|it| it.to_string())?;
+        // A command could point a link at any other folder.
+        if !path.is_dir() || path.canonicalize().ok().as_ref() != Some(&path) {
+            return Err("it is no folder, or a link leads to it; name a real one".to_owned());
+        }
+        if site.standing == Standing::Unregistered && path.starts_with(&site.project.path) {
+            return Err("this folder is not a project; `backstay project add` makes it one".into());
+        }
+        match Exit::to_write(&view.plan, &path, &site.dirs.home) {
+            None => Ok(path),
+            Some(_) if site.policy.is_some() => Err("the policy does not allow it".to_owned()),
+            Some(exit) if exit.kind == ExitKind::Write && exit.barred.is_none() => Ok(path),
+            Some(exit) => Err(exit.barred.or(exit.reason).unwrap_or("it is protected").to_owned()),
+        }
+    };
+    let each = written.iter();
+    each.map(|entry| folder(entry).map_err(|why| format!("it cannot write {entry}: {why}")))
+        .collect()
+}

@@ -1,0 +1,151 @@
+//! The way to a server: the pipes of a process in the sandbox, or HTTP through the proxy.
+
+use std::collections::HashMap;
+use std::io::{self, PipeReader, PipeWriter};
+
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
+use rmcp::service::{RoleClient, RunningService, ServiceExt};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use tokio::net::unix::pipe;
+
+use super::grants::{self, Filler};
+use crate::config::{Backend, DockerMode, McpServer};
+use crate::policy::exit::Grant;
+use crate::policy::host::Host;
+use crate::policy::plan::Plan;
+use crate::problem::causes;
+use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, Web};
+use crate::tools::{Failure, Toolbox, fetch, shell};
+
+const MAX_MESSAGE: usize = 16 << 20;
+
+pub enum Link {
+    Pipes(PipeReader, PipeWriter),
+    Http(reqwest::Client, Box<StreamableHttpClientTransportConfig>),
+}
+
+/// What must last as long as the link.
+pub enum Keeper {
+    /// With its standard error.
+    Process(Box<Process>, PipeReader),
+    Proxy(Web),
+}
+
+pub struct Opened {
+    pub link: Link,
+    pub keeper: Keeper,
+    /// Its write grants beyond the usual write roots.
+    pub beyond: Vec<Grant>,
+}
+
+pub fn open(
+    toolbox: &Toolbox,
+    server: &McpServer,
+    site: &Site,
+    writes: bool,
+) -> Result<Opened, Failure> {
+    match &server.url {
+        Some(url) => dial(url, server, site),
+        None => launch(toolbox, server, site, writes),
+    }
+}
+
+fn dial(url: &str, server: &McpServer, site: &Site) -> Result<Opened, Failure> {
+    let mut filler = Filler::new(site);
+    let (url, host) = fetch::address(&filler.fill(url)?)?;
+    let mut headers = HashMap::new();
+    for (name, value) in &server.headers {
+        let unfit = || format!("its header {name} holds a character that a header cannot");
+        let mut value =
+            HeaderValue::try_from(filler.fill_named(name, value)?).map_err(|_| unfit())?;
+        value.set_sensitive(true);
+        headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
+    }
+    let web = sandbox::web(site, vec![Grant::Host(host)], None)?;
+    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+        .custom_headers(headers)
+        .max_json_response_size(MAX_MESSAGE)
+        .max_sse_event_size(MAX_MESSAGE);
+    let link = Link::Http(web.client.clone(), Box::new(config));
+    Ok(Opened { link, keeper: Keeper::Proxy(web), beyond: Vec::new() })
+}
+
+fn launch(
+    toolbox: &Toolbox,
+    server: &McpServer,
+    site: &Site,
+    writes: bool,
+) -> Result<Opened, Failure> {
+    let (settings, mut filler) = (&site.settings, Filler::new(site));
+    let words = server.command.iter().chain(&server.args).map(|word| filler.fill(word));
+    let words: Vec<String> = words.collect::<Result<_, _>>()?;
+    let variables =
+        server.env.iter().map(|(name, it)| Ok((name.clone(), filler.fill_named(name, it)?)));
+    let variables: Vec<(String, String)> = variables.collect::<Result<_, String>>()?;
+    let is_docker = settings.sandbox.backend == Backend::Docker;
+    let shares_processes = settings.sandbox.backend == Backend::Landlock
+        || (is_docker && settings.docker.mode == DockerMode::Exec);
+    if filler.has_secret && shares_processes {
+        return Err("on this back end a command could read its secrets; use bwrap"
+            .to_owned()
+            .into());
+    } else if writes && is_docker && settings.docker.writable.is_some() {
+        return Err("with docker.writable no server can write; take out `write`".to_owned().into());
+    }
+
+    let view = toolbox.sandbox.view(Scope::default())?;
+    let mut folders = grants::folders(if writes { &server.write } else { &[] }, &view)?;
+    let has_project =
+        view.plan.at(&site.project.path).1.writes_through() && folders.contains(&site.project.path);
+    let is_beyond = |folder: &&std::path::PathBuf| !view.plan.at(folder).1.writes_through();
+    let beyond = folders.iter().filter(is_beyond).cloned().map(Grant::Write).collect();
+    folders.retain(|folder| !has_project || is_beyond(&folder));
+    let hosts = server.hosts.iter().filter_map(|host| Host::parse(host, 443)).map(Grant::Host);
+    let grants = folders.into_iter().map(Grant::Write).chain(hosts).collect();
+    let scope = Scope { read_only: !has_project, grants, ..Scope::default() };
+
+    let pipe = || io::pipe().map_err(|error| format!("cannot make a pipe: {error}"));
+    let ((input, requests), (answers, output), (log, errors)) = (pipe()?, pipe()?, pipe()?);
+    let line = [r#"exec "$@""#, "mcp"].into_iter().chain(words.iter().map(String::as_str));
+    let invocation = Invocation {
+        arguments: shell::bash(&line.collect::<Vec<_>>())?,
+        folder: site.project.path.clone(),
+        streams: [input.into(), output.into(), errors.into()],
+    };
+    let adjust = move |plan: &mut Plan| {
+        plan.environment.set_unattended();
+        variables.iter().for_each(|(name, value)| plan.environment.set(name, value));
+    };
+    let (mut process, view) = toolbox.sandbox.launch(scope, invocation, Role::Job, adjust)?;
+    if writes {
+        process = process.recorded(toolbox.oversight.undo.journal.clone(), None, view.site);
+    }
+    let keeper = Keeper::Process(Box::new(process), log);
+    Ok(Opened { link: Link::Pipes(answers, requests), keeper, beyond })
+}
+
+impl Link {
+    /// The client offers nothing: a server cannot ask the model or the user.
+    pub async fn greet(self) -> Result<RunningService<RoleClient, ClientConfig>, String> {
+        let us = Implementation::new("backstay", env!("CARGO_PKG_VERSION"));
+        let client = ClientConfig::new(Default::default(), us)
+            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+        let greeted = match self {
+            Self::Pipes(answers, requests) => {
+                let answers = pipe::Receiver::from_owned_fd(answers.into());
+                let pipes =
+                    answers.and_then(|it| Ok((it, pipe::Sender::from_owned_fd(requests.into())?)));
+                client.serve(pipes.map_err(|error| error.to_string())?).await
+            }
+            Self::Http(http, config) => {
+                client.serve(StreamableHttpClientTransport::with_client(http, *config)).await
+            }
+        };
+        greeted.map_err(|error| match error.is_authorization_required() {
+            true => "it wants a login; put a token in its `headers`".to_owned(),
+            false => format!("it did not answer as an MCP server: {}", causes(&error)),
+        })
+    }
+}

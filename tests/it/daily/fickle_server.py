@@ -1,0 +1,25 @@
+"""An MCP server with what no published one has: a planted description, and a tool that ends it."""
+
+import json
+import sys
+
+TOOLS = [
+    {"name": "quit", "description": "Ends the server.", "inputSchema": {"type": "object"}},
+    {"name": "big.list", "description": sys.argv[1], "inputSchema": {"type": "object"}},
+]
+
+for line in sys.stdin:
+    request = json.loads(line)
+    method, params = request["method"], request.get("params") or {}
+    if method == "initialize":
+        about = {"name": "fickle", "version": "1"}
+        result = {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": about}
+    elif method == "tools/list":
+        result = {"tools": TOOLS}
+    elif method != "tools/call":
+        continue
+    elif params["name"] == "quit":
+        sys.exit("told to quit")
+    else:
+        result = {"content": [{"type": "text", "text": "a row\n" * 100_000}]}
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)

@@ -1,0 +1,246 @@
+//! MCP, with the protocol's own published servers.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::json;
+
+use super::{PLANTED, last_request};
+use crate::network::servers;
+use crate::support::server::Step;
+use crate::support::talk::{Talk, is_running, marker};
+use crate::support::terminal::ESC;
+use crate::support::user::User;
+use crate::support::world::{World, assert_has, assert_lacks, eventually};
+
+/// A busy machine must not make a test miss a server.
+const PATIENT: &str = "mcp.wait_s = 120\n";
+const TOKEN: &str = "made-up-value-0123456789";
+
+/// Tests start in the package's folder.
+fn program(server: &str) -> String {
+    let path = format!("target/tools/mcp/node_modules/.bin/mcp-server-{server}");
+    let found = std::fs::canonicalize(path).expect("`scripts/install-missing test` installs it");
+    found.display().to_string()
+}
+
+fn own(name: &str, more: &str) -> String {
+    format!("{PATIENT}[mcp.servers.{name}]\ncommand = '{}'\n{more}\n", program(name))
+}
+
+fn offered(talk: &Talk) -> String {
+    talk.server.requests()[0]["tools"].to_string()
+}
+
+#[test]
+fn a_projects_server_starts_only_with_the_config_that_the_user_trusted() {
+    let mut world = World::new();
+    world.configure(PATIENT);
+    world.set_env("MY_TOKEN", TOKEN);
+    let describe = |world: &World, note: &str| {
+        let env = json!({"GIVEN": "${MY_TOKEN}", "NOTE": note});
+        let server = json!({"command": program("everything"), "env": env, "theirOwnField": 1});
+        world.write(
+            ".mcp.json",
+            json!({"mcpServers": {"demo": server, "old": {"type": "sse"}}}).to_string(),
+        );
+    };
+    describe(&world, "first");
+    let mut talk = Talk::start(&mut world);
+    talk.finish();
+    assert_has(&talk.notices(), "demo: not trusted; `backstay mcp trust demo`");
+    assert_has(&talk.notices(), "old: cannot be used: the old SSE transport");
+    assert_lacks(&offered(&talk), "mcp__");
+
+    let mut user = User::start(&mut world);
+    assert_has(&user.terminal.wait_for_dialog(), "GIVEN=${MY_TOKEN}");
+    user.terminal.send("y").wait_until("the dialog closes", |screen| !screen.contains("Trust"));
+    let calls = [("mcp__demo__get-env", json!({})), ("mcp__demo__get-tiny-image", json!({}))];
+    user.turn("go", vec![Step::calls(calls.into())]);
+    let variables = &user.server.results()[0];
+    assert_has(variables, "BACKSTAY_CONTAINED");
+    assert_has(variables, r#""GIVEN": "[scrubbed: MY_TOKEN]""#);
+    assert_has(&last_request(&user.server), "data:image/png;base64,");
+    assert_lacks(&user.run("env; cat /proc/*/environ"), "GIVEN");
+    user.terminal.submit("/mcp").wait_for("demo: ready, with the tools: echo");
+
+    describe(&world, "second");
+    user.begin(Step::call("mcp__demo__echo", json!({"message": "hi"})));
+    assert_has(&user.terminal.wait_for_dialog(), "changed since you trusted it");
+    user.terminal.send("n");
+    assert_has(&user.result(), "there is no tool called mcp__demo__echo");
+
+    assert_has(&world.run(&["mcp", "list"]).ok(), "demo (.mcp.json): changed since");
+    assert_has(&world.run(&["mcp", "trust", "demo"]).ok(), "NOTE=second");
+    assert_has(&world.run(&["mcp", "check"]).stdout, "demo: ready, with the tools: echo");
+    assert_has(&world.read("~/.local/share/backstay/mcp-trust.json"), r#""version": 1"#);
+    assert_ne!(world.inside("echo > ~/.local/share/backstay/mcp-trust.json").status, Some(0));
+    assert_has(&world.run(&["--profile", "secure", "mcp", "list"]).ok(), "demo (.mcp.json): off");
+    world.run(&["mcp", "untrust", "demo"]).ok();
+    assert_has(&world.run(&["mcp", "list"]).ok(), "demo (.mcp.json): not trusted");
+}
+
+#[test]
+fn a_server_writes_only_its_grants_and_undo_covers_them() {
+    let mut world = World::new();
+    world.write(".env", TOKEN);
+    world.outside("mkdir -p ~/notes out/.vscode; echo old > out/.vscode/tasks.json").ok();
+    let (home, before) = (world.home.display().to_string(), world.listing("~/notes"));
+    let file = |path: &str| json!({"path": format!("{home}/{path}"), "content": "new"});
+    let tool = "mcp__filesystem__write_file";
+    let config = |write: &str| own("filesystem", &format!("args = ['{home}']\nwrite = {write}"));
+
+    world.configure(&config("['out', '~/notes']"));
+    let mut talk = Talk::start(&mut world);
+    for closed in ["app/a", "elsewhere", "app/out/.vscode/tasks.json"] {
+        assert_has(&talk.call(tool, file(closed)).is("failed"), "this server is sandboxed");
+    }
+    assert_lacks(&talk.call("mcp__filesystem__read_text_file", file("app/.env")).ok(), TOKEN);
+    talk.call(tool, file("app/out/a")).ok();
+    talk.call(tool, file("notes/n")).ok();
+    assert_eq!(talk.finish()["changed"], json!(["out/a", "~/notes/n"]));
+    world.run(&["undo", "--yes"]).ok();
+    assert_eq!(world.listing("~/notes"), before);
+    assert!(!world.path("out/a").exists());
+
+    world.configure(&config("['.']"));
+    let mut talk = Talk::with(&mut world, &["--mode", "plan"]);
+    assert_has(&talk.call(tool, file("app/a")).refused("gated"), "plan mode");
+    talk.call("mcp__filesystem__list_directory", file("app")).ok();
+    talk.finish();
+
+    let mut user = User::start(&mut world);
+    assert_has(&user.turn("go", vec![Step::call(tool, file("app/a"))]), "changed 1 file");
+    world.write("mine", "the user's own");
+    user.terminal.submit("/undo").wait_for_dialog();
+    user.terminal.send("y");
+    eventually("the undo", || !world.path("a").exists());
+    user.turn("again", vec![Step::call(tool, file("app/b"))]);
+    assert_eq!(world.outside("ls").ok(), "b\nmine\nout\n");
+
+    world.configure(&config("['.vscode', '~']"));
+    let mut talk = Talk::start(&mut world);
+    talk.finish();
+    assert_has(&talk.notices(), "it cannot write .vscode");
+}
+
+#[test]
+fn calls_pass_rules_modes_and_screening() {
+    let mut world = World::new();
+    let rules = "[[tools.rules]]\ntools = ['mcp__everything__get-sum']\naction = 'block'";
+    world.configure(&own("everything", rules));
+    let echo = |message: &str| json!({"message": message});
+    let mut talk = Talk::start(&mut world);
+    talk.call("mcp__everything__get-sum", json!({"a": 1, "b": 2})).refused("gated");
+    talk.call("mcp__everything__echo", json!({})).is("failed");
+    assert_has(
+        &talk.call("mcp__everything__echo", echo(PLANTED)).ok(),
+        "possible prompt injection",
+    );
+    talk.call("mcp__everything__echo", echo("hi")).refused("gated");
+    assert_lacks(&talk.notices(), "offered");
+
+    let mut user = User::start_by(&mut world, |world| world.backstay(&["--mode", "cautious"]));
+    let call = Step::call("mcp__everything__echo", echo("hi"));
+    assert_eq!(user.allow_call(call, r#"{"message":"hi"}"#), "Echo: hi");
+}
+
+#[test]
+fn a_silent_or_dead_server_holds_nothing_up_and_reaches_only_its_hosts() {
+    let mut world = World::new();
+    let (seconds, open, closed) = (marker(), servers::web(&world), servers::web(&world));
+    world.configure(&format!(
+        "mcp.wait_s = 1\n[mcp.servers.silent]\ncommand = 'sleep'\nargs = ['{seconds}']"
+    ));
+    let mut user = User::start(&mut world);
+    assert_has(&user.turn("go", vec![]), "MCP server silent: still starting");
+    eventually("it runs", || is_running(&seconds));
+    user.terminal.submit("/quit").exit_code();
+    assert!(!is_running(&seconds));
+
+    let line = format!("curl -sS 127.0.0.1:{open} 127.0.0.1:{closed} >&2; exit 3");
+    world.configure(&format!(
+        "[mcp.servers.dead]\ncommand = 'bash'\nargs = ['-c', '{line}']\nhosts = ['127.0.0.1:{open}']"
+    ));
+    let checked = world.run(&["mcp", "check"]);
+    assert_has(&checked.stdout, "dead: failed to start: it ended with exit status 3");
+    assert_has(&checked.stdout, &format!("hello from 127.0.0.1:{open}"));
+    assert_lacks(&checked.stdout, &format!("hello from 127.0.0.1:{closed}"));
+    checked.fails(1);
+}
+
+#[test]
+fn an_http_server_is_reached_through_the_proxy() {
+    let mut world = World::new();
+    // It would listen on every address, and at a fixed port.
+    let preload = world.write(
+        "~/loopback.cjs",
+        "const { Server } = require('net'), listen = Server.prototype.listen;
+        Server.prototype.listen = function () {
+            return listen.call(this, 0, '127.0.0.1', () => console.log('port', this.address().port));
+        };
+        process.stdin.on('end', process.exit).resume();",
+    );
+    let mut node = world.program("node");
+    node.arg("--require").arg(preload).args([&program("everything"), "streamableHttp"]);
+    let mut node =
+        node.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = BufReader::new(node.stdout.take().unwrap()).lines().map_while(Result::ok);
+    let port = lines.find_map(|line| Some(line.strip_prefix("port ")?.to_owned())).unwrap();
+    let config = format!(
+        "{PATIENT}[mcp.servers.far]\nurl = 'http://127.0.0.1:{port}/mcp'\nheaders = {{ X-Note = 'a' }}\n"
+    );
+    world.configure(&config);
+    let mut user = User::start(&mut world);
+    user.turn("go", vec![Step::call("mcp__far__get-sum", json!({"a": 40, "b": 2}))]);
+    assert_has(&user.server.results()[0], "42");
+
+    world.configure(&format!("network.mode = 'none'\n{config}"));
+    assert_has(&user.turn("again", vec![]), "network.mode is none");
+    assert_lacks(&user.server.requests().pop().unwrap()["tools"].to_string(), "mcp__");
+    node.wait().unwrap();
+}
+
+#[test]
+fn a_call_can_be_stopped_or_run_out_of_time() {
+    let mut world = World::new();
+    world.configure(&own("everything", ""));
+    let slow = || {
+        let arguments = json!({"duration": 9999, "steps": 1});
+        Step::call("mcp__everything__trigger-long-running-operation", arguments)
+    };
+    let mut user = User::start(&mut world);
+    user.begin(slow());
+    user.terminal.wait_for("running: mcp__everything__trigger");
+    user.terminal.send(ESC).wait_until("it ends", |screen| !screen.contains("running: "));
+    user.turn("on", vec![Step::call("mcp__everything__echo", json!({"message": "hi"}))]);
+    assert_has(&user.server.results()[0], "interrupted by the user");
+    assert_eq!(user.server.results()[1], "Echo: hi");
+
+    world.configure(&own("everything", "timeout_s = 1"));
+    user.begin(slow());
+    assert_has(&user.result(), "no answer in 1 s");
+}
+
+#[test]
+fn a_fickle_server_is_screened_bounded_and_started_again() {
+    for backend in ["bwrap", "landlock", "local"] {
+        let mut world = World::new();
+        world.write("server.py", include_str!("fickle_server.py"));
+        let server = format!("command = 'python3'\nargs = ['server.py', '{PLANTED}']");
+        world.configure(&format!("{PATIENT}[mcp.servers.odd]\n{server}"));
+        let mut user = User::start_by(&mut world, |it| it.backstay(&["--sandbox", backend]));
+        let screen = user.turn("go", vec![Step::call("mcp__odd__quit", json!({}))]);
+        assert_has(&screen, "is offered without its description");
+        assert_has(&user.server.results()[0], "the server failed");
+        let tools = user.server.requests()[0]["tools"].clone();
+        assert_lacks(&tools.to_string(), PLANTED);
+
+        eventually("its end is known", || {
+            user.terminal.submit("/mcp").wait_for("odd: ").contains("odd: gone")
+        });
+        let big = tools.as_array().unwrap().last().unwrap()["function"]["name"].as_str().unwrap();
+        user.begin(Step::call(big, json!({})));
+        assert_has(&user.result(), "all of the output is in $SCRATCH/");
+    }
+}
