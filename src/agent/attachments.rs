@@ -18,11 +18,13 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
     for mention in mentions(&said) {
         let place = |path: &str| site.folder.join(site.dirs.expand(path));
         let forms = [mention, mention.trim_end_matches(|c| ".,;:!?)]}'\"`".contains(c))];
+        // The call stands among the model's own words, which are not covered later.
+        let shown = |path: &str| log.history.borrow().veil.cover(path);
         let call = match forms.into_iter().find(|it| !it.is_empty() && place(it).exists()) {
             Some(path) if place(path).is_dir() => {
-                ("list_files", json!({"pattern": "*", "path": path}))
+                ("list_files", json!({"pattern": "*", "path": shown(path)}))
             }
-            Some(path) => ("read_file", json!({"path": path})),
+            Some(path) => ("read_file", json!({"path": shown(path)})),
             // A person's or a package's name, most likely.
             None => continue,
         };

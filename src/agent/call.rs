@@ -20,6 +20,7 @@ use crate::config::TOOLS;
 use crate::model::ToolCall;
 use crate::policy::exit::Grant;
 use crate::sandbox::Doorman;
+use crate::screen::scrub;
 use crate::tools::{Context, Outcome, Prompt, Request};
 
 const UNCHECKED: &str = "not checked: it runs code on the host that the command policy cannot read";
@@ -173,7 +174,9 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
     // The model did not write a hook's line, and so does not know it.
     outcome.remarks.extend((call.tool == "hook" && has_failed).then(|| call.title.clone()));
     outcome.remarks.extend(pending.if_it_fails.filter(|_| has_failed).map(str::to_owned));
-    outcome.output.extend(outcome.remarks.iter().map(|remark| format!("\n[{remark}]")));
+    // One can hold the user's note, and a task's model gets this very result, not the stored one.
+    let remarks = outcome.remarks.iter().map(|remark| scrub::values(remark));
+    outcome.output.extend(remarks.map(|remark| format!("\n[{remark}]")));
     let (hit, warning) = finding.map(|found| (found.hit, found.warning)).unzip();
     let is_shown = hit.as_ref().is_none_or(|hit: &Hit| hit.action == HitAction::Mark);
     let result = CallResult {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::protocol::{Event, Level};
 use super::session::Session;
-use super::{screening, stream};
+use super::{hooks, screening, stream};
 use crate::model::{self, Message, Request, Stop};
 use crate::problem::Problem;
 
@@ -118,7 +118,8 @@ pub async fn run(session: &Session, cause: Cause<'_>) -> Result<bool, Problem> {
     let summary = if is_tainted { "(none: it held a possible prompt injection)" } else { &summary };
     let text = replacement(session, &shortened(summary, room / 8), room / 4);
     let after = text.len() + messages[old.len()..].iter().map(size).sum::<usize>();
-    log.record(Event::Compacted { text, kept }).await;
+    let keeps_hits = !hits.is_empty() && has_copied_hit(session, &messages[old.len()..]);
+    log.record(Event::Compacted { text, kept, keeps_hits }).await;
     log.check()?;
     let tokens = |bytes: usize| (bytes / BYTES_PER_TOKEN).div_ceil(1000);
     let said = format!(
@@ -129,6 +130,18 @@ pub async fn run(session: &Session, cause: Cause<'_>) -> Result<bool, Problem> {
     log.notice(Level::Info, said).await;
     session.show_status().await;
     Ok(true)
+}
+
+/// Whether the model's own words that outlast a compaction, its plan and its last answers, score a hit.
+fn has_copied_hit(session: &Session, tail: &[Message]) -> bool {
+    let history = session.log.history.borrow();
+    let mut words: Vec<&str> = history.thread.plan.iter().map(|it| &*it.step).collect();
+    for message in tail {
+        if let Message::Assistant(reply) = message {
+            words.extend(reply.texts().chain(reply.calls().map(|call| &*call.arguments)));
+        }
+    }
+    screening::is_hit(&words.join("\n"), session)
 }
 
 async fn summarise(
@@ -187,7 +200,13 @@ fn record(messages: &[Message], hits: &[String], room: usize, longest_output: us
                         let label = if result.is_error { "failure" } else { "result" };
                         add(label, &result.output, longest.min(longest_output));
                     }
-                    add("user", text, longest.saturating_mul(8));
+                    let mut text = text.clone();
+                    for id in hits {
+                        if let Some(place) = hooks::place(id, &text) {
+                            text.replace_range(place, "");
+                        }
+                    }
+                    add("user", &text, longest.saturating_mul(8));
                 }
                 Message::Assistant(reply) => {
                     reply

@@ -127,7 +127,7 @@ impl History {
                 ));
             }
             Event::Plan { steps } => self.thread.plan.clone_from(steps),
-            Event::Compacted { text, kept } => self.compact(text, *kept),
+            Event::Compacted { text, kept, keeps_hits } => self.compact(text, *kept, *keeps_hits),
             Event::Reply { reply } => {
                 if reply.usage != Usage::default() {
                     self.usage = reply.usage;
@@ -167,7 +167,9 @@ impl History {
             Event::Call(call) => self.answer(&call.id, UNFINISHED, true, &[]),
             Event::Result(result) => {
                 if let Some(start) = self.thread.starts.last_mut() {
-                    start.hits.extend(result.hit.as_ref().map(|_| result.id.clone()));
+                    // A task's report can pass on what it read in words that score no hit.
+                    let id = result.id.split_once('/').map_or(&*result.id, |(task, _)| task);
+                    start.hits.extend(result.hit.as_ref().map(|_| id.to_owned()));
                 }
                 hooks::report(result).iter().for_each(|report| self.say(report));
                 let is_error = result.status != CallStatus::Ok;
@@ -183,18 +185,19 @@ impl History {
         }
     }
 
-    fn compact(&mut self, text: &str, kept: usize) {
+    fn compact(&mut self, text: &str, kept: usize, keeps_hits: bool) {
         let thread = &mut self.thread;
         thread.uncompacted = Some(Arc::new(thread.clone()));
         let tail = thread.messages.split_off(thread.messages.len().saturating_sub(kept));
         let is_kept = |id: &String| {
-            tail.iter().any(|message| {
-                matches!(message, Message::User { results, .. } if results.iter().any(|it| it.call_id == *id))
+            tail.iter().any(|message| match message {
+                Message::User { results, text } => {
+                    results.iter().any(|it| it.call_id == *id) || hooks::place(id, text).is_some()
+                }
+                Message::Assistant(_) => false,
             })
         };
-        // A hook's output lies in the text of a message, which may stay.
-        let stays = |id: &String| is_kept(id) || (hooks::is_hooks(id) && kept > 0);
-        thread.starts.iter_mut().for_each(|start| start.hits.retain(stays));
+        thread.starts.iter_mut().for_each(|it| it.hits.retain(|id| keeps_hits || is_kept(id)));
         thread.messages = vec![Message::User { results: Vec::new(), text: self.veil.cover(text) }];
         thread.messages.extend(tail);
         thread.told.clear();

@@ -1,6 +1,7 @@
 //! The user's own commands, after an edit and at the end of a turn. Each is a call like any other.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use super::batch::Progress;
@@ -22,13 +23,20 @@ const TURN_END_FAILURES: usize = 3;
 /// How often each has failed in this turn, by its limit and its command.
 pub type Failures = BTreeMap<(usize, String), usize>;
 
-pub fn is_hooks(call_id: &str) -> bool {
-    call_id.starts_with(ID)
+fn tag(call_id: &str) -> Option<String> {
+    Some(format!("output-{}", call_id.strip_prefix(ID)?))
+}
+
+/// Where the text of a message holds the output of this call, if that is a hook's.
+pub fn place(call_id: &str, text: &str) -> Option<Range<usize>> {
+    let tag = tag(call_id)?;
+    Some(text.find(&format!("<{tag}>\n"))?..text.rfind(&format!("</{tag}>"))?)
+        .filter(|place| !place.is_empty())
 }
 
 /// What the model hears of a hook, if it failed or changed a file. No call of its own asked for it.
 pub fn report(result: &CallResult) -> Option<String> {
-    let tag = format!("output-{}", result.id.strip_prefix(ID)?);
+    let tag = tag(&result.id)?;
     let changed: Vec<&str> = result.diffs.iter().map(|diff| diff.path.as_str()).collect();
     let changed = (!changed.is_empty()).then(|| format!("It changed: {}\n", changed.join(", ")));
     let (lead, output) = match has_failed(result) {

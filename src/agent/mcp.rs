@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::protocol::{Event, Level, Mode, Question};
 use super::session::Session;
 use super::{screening, undoing};
-use crate::config::{McpServer, McpTrust};
+use crate::config::{Backend, McpServer, McpTrust};
 use crate::model::ToolSpec;
 use crate::problem::Problem;
 use crate::screen::scrub;
@@ -37,6 +37,7 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
             McpTrust::set(&site.dirs, &site.project.path, &entry.name, Some(&entry.server))?;
             entry.hold = None;
         }
+        hold_after_hit(session, entry);
         let is_news = is_in_turn && !matches!(entry.hold, Some(Hold::Off(_)));
         if let Some(why) = entry.why_held().filter(|_| is_news) {
             warn(session, format!("MCP server {}: {why}", entry.name)).await;
@@ -52,6 +53,16 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
         session.with_tools(move |tools| tools.sync_servers(&entries, (&site, writers), &stop));
     undoing::settle_quarantine(session, syncing.await??).await;
     Ok(())
+}
+
+/// The model may have changed its code since the hit, and its grants would need no approval.
+fn hold_after_hit(session: &Session, entry: &mut Entry) {
+    let McpServer { command, hosts, write, .. } = &entry.server;
+    let is_local = session.site().settings.sandbox.backend == Backend::Local;
+    let reaches_out = command.is_some() && (is_local || !hosts.is_empty() || !write.is_empty());
+    if reaches_out && session.log.history.borrow().has_hit() && !session.servers().runs(entry) {
+        entry.hold.get_or_insert(Hold::Hit);
+    }
 }
 
 /// Each config is asked about once in a conversation.
@@ -123,7 +134,8 @@ pub async fn gather(session: &Session) {
                 warn(session, format!("{name} is offered without its description, {why}")).await;
                 description.clear();
             }
-            tools.push(ToolSpec { name, description, parameters: schema });
+            let parameters = session.log.history.borrow().veil.cover_strings(schema);
+            tools.push(ToolSpec { name, description, parameters });
             continue;
         };
         warn(session, format!("{name} is not offered: {flaw}")).await;
@@ -141,7 +153,8 @@ async fn warn(session: &Session, text: String) {
 /// `/mcp`
 pub fn listing(session: &Session) -> String {
     let mut states = session.servers().states();
-    let line = |entry: Entry| {
+    let line = |mut entry: Entry| {
+        hold_after_hit(session, &mut entry);
         let running = || states.remove(&entry.name).map(|it| it.unwrap_or_else(|why| why));
         let state = entry.why_held().or_else(running);
         format!("{}: {}", entry.name, state.as_deref().unwrap_or("starts with the next turn"))

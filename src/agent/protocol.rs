@@ -102,6 +102,9 @@ pub enum Event {
     Compacted {
         text: String,
         kept: usize,
+        /// The model has copied an injection into what stays.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        keeps_hits: bool,
     },
     /// The tokens of a request that has no `Reply` here: a review, a summary or a task's step.
     Spent {

@@ -56,6 +56,7 @@ async fn work(
                 }
             }
         }
+        session.heed_hits().await?;
         let text = prompt::context(
             &session.site(),
             session.mode(),

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use crate::sandbox::Site;
 
 #[derive(Default, Clone)]
@@ -40,6 +42,17 @@ impl Veil {
         names.retain(|(path, _)| path.len() > 1);
         names.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
         Self { names }
+    }
+
+    pub fn cover_strings(&self, value: Value) -> Value {
+        match value {
+            Value::String(text) => self.cover(&text).into(),
+            Value::Array(items) => items.into_iter().map(|it| self.cover_strings(it)).collect(),
+            Value::Object(fields) => {
+                fields.into_iter().map(|(key, it)| (key, self.cover_strings(it))).collect()
+            }
+            other => other,
+        }
     }
 
     pub fn cover(&self, text: &str) -> String {

@@ -106,6 +106,11 @@ impl McpServer {
             // Other assistants read this file too, and have fields of their own.
             if let Some(fields) = fields.as_object_mut() {
                 fields.retain(|key, _| known.get(key).is_some());
+                // One by one, since serde does not name the field that is wrong.
+                for (key, value) in fields {
+                    serde_json::from_value::<Self>(serde_json::json!({key: value}))
+                        .map_err(|error| format!("`{key}` is wrong: {error}"))?;
+                }
             }
             let server: Self =
                 serde_json::from_value(fields).map_err(|it| format!("{it}; {}", Self::SHAPE))?;

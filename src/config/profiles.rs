@@ -90,6 +90,11 @@ fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Vec<(String, Value)>>, Problem>
         if let Some((key, fix)) = NOT_IN_A_PROFILE.into_iter().find(|(key, _)| is_set(key)) {
             return Err(Problem::usage(format!("{file}: a profile cannot set `{key}`")).fix(fix));
         }
+        // A file that lost its text would quietly restrict nothing.
+        if profile.values.is_empty() && profile.extends.is_none() && name != DEFAULT {
+            return Err(Problem::usage(format!("{file} sets nothing"))
+                .fix("write its settings, or extends = \"default\""));
+        }
         layers.push(profile.values);
         seen.push(name);
         next = profile.extends;

@@ -2,7 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::request::{Request, Shell};
+use serde_json::Value;
+use url::Url;
+
+use super::request::{Mcp, Request, Shell};
 use super::{Failure, Prepared};
 use crate::config::{Backend, Gate, PythonBackend, names_tool};
 use crate::policy::command::Line;
@@ -10,10 +13,12 @@ use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::gating::{Gating, Ruling};
 use crate::policy::hazards;
-use crate::sandbox::{Site, View, WARY, files};
+use crate::sandbox::{Sandbox, Scope, Site, View, WARY, files};
 
 /// A line with more is asked about, where paths matter.
 const MAX_PATHS: usize = 2000;
+/// The kernel takes no longer one.
+const MAX_PATH: usize = 4096;
 
 pub fn gating<'a>(tool: &'a str, site: &'a Site) -> Result<Gating<'a>, String> {
     Gating::new(tool, &site.settings, &site.project.path, &site.dirs.home)
@@ -47,22 +52,57 @@ pub fn of_line<V: std::borrow::Borrow<View>>(
     let gating = gating("shell", site)?;
     let (mut ruling, mut subject) = (gating.of_line(line), None);
     if Gating::heeds_paths(&site.settings) {
-        let (view, named) = (view()?, named_paths(line, needs));
-        if named.len() > MAX_PATHS {
-            ruling = ruling.and(Ruling(Gate::Approve, "it names too many paths to check"));
-        }
-        for path in named.iter().take(MAX_PATHS) {
-            let is_anchored = path.to_string_lossy().starts_with(['~', '$']);
-            let path = if is_anchored { path.clone() } else { folder.join(path) };
-            let (found, real) =
-                by_both_names(&path, view.borrow(), |path, is_dir| gating.of_mention(path, is_dir));
-            if found.0 > ruling.0 {
-                (ruling, subject) = (found, Some(site.show(&real)));
-            }
-        }
+        let named = named_paths(line, needs);
+        (ruling, subject) = with_mentions(ruling, &gating, &named, (view()?.borrow(), folder));
     }
     let hazards = hazards::find(line, &site.settings.commands.ask);
     Ok(gating.exit(ruling, subject).into_iter().chain(hazards).collect())
+}
+
+/// For a server's tool. Any string among its arguments may be a path, or a `file:` URL.
+pub fn of_mcp(call: &Mcp, site: &Site, sandbox: &Sandbox) -> Result<Option<Exit>, Failure> {
+    let gating = gating(&call.tool, site)?;
+    if !Gating::heeds_paths(&site.settings) {
+        return Ok(gating.exit(gating.of_tool(), None));
+    }
+    let (mut values, mut named) = (Vec::from_iter(call.arguments.values()), Vec::new());
+    while let Some(value) = values.pop() {
+        match value {
+            Value::Array(items) => values.extend(items),
+            Value::Object(fields) => values.extend(fields.values()),
+            Value::String(text) if (1..MAX_PATH).contains(&text.len()) && !text.contains('\n') => {
+                let url = Url::parse(text).ok().filter(|url| url.scheme() == "file");
+                named.push(url.and_then(|it| it.to_file_path().ok()).unwrap_or(text.into()));
+            }
+            _ => {}
+        }
+    }
+    let place = (&sandbox.view(Scope::default())?, site.project.path.as_path());
+    let (ruling, subject) = with_mentions(gating.of_tool(), &gating, &named, place);
+    Ok(gating.exit(ruling, subject))
+}
+
+/// The strictest of `ruling` and those for the paths, with the path that made it so.
+fn with_mentions(
+    mut ruling: Ruling,
+    gating: &Gating,
+    named: &[PathBuf],
+    (view, folder): (&View, &Path),
+) -> (Ruling, Option<String>) {
+    let mut subject = None;
+    if named.len() > MAX_PATHS {
+        ruling = ruling.and(Ruling(Gate::Approve, "it names too many paths to check"));
+    }
+    for path in named.iter().take(MAX_PATHS) {
+        let is_anchored = path.to_string_lossy().starts_with(['~', '$']);
+        let path = if is_anchored { path.clone() } else { folder.join(path) };
+        let (found, real) =
+            by_both_names(&path, view, |path, is_dir| gating.of_mention(path, is_dir));
+        if found.0 > ruling.0 {
+            (ruling, subject) = (found, Some(view.site.show(&real)));
+        }
+    }
+    (ruling, subject)
 }
 
 /// Any word may be a path, since an unknown program may take it for one.

@@ -231,14 +231,17 @@ impl Toolbox {
             Request::Shell(shell) => prepare::prepare(self, shell, context)?,
             Request::Hook(hook) => prepare::hook(hook, context),
             Request::File(file) => files::prepare(&self.sandbox, file, context)?,
+            Request::Mcp(call) => {
+                let gated = gates::of_mcp(call, &context.site, &self.sandbox)?;
+                let exits = gated.into_iter().chain(mcp::call::bar(self, call, context)?).collect();
+                Prepared { exits, ..Prepared::default() }
+            }
             _ => {
                 let gating = gates::gating(request.tool(), &context.site)?;
                 let mut exits = Vec::from_iter(gating.exit(gating.of_tool(), None));
-                exits.extend(match request {
-                    Request::Fetch(fetch) => self.fetcher.exit(fetch, context),
-                    Request::Mcp(call) => mcp::call::bar(self, call, context)?,
-                    _ => None,
-                });
+                if let Request::Fetch(fetch) = request {
+                    exits.extend(self.fetcher.exit(fetch, context));
+                }
                 Prepared { exits, ..Prepared::default() }
             }
         };

@@ -26,6 +26,8 @@ pub fn prepare(
         Request::Python(python) if Handles::are_in(&python.code) => {
             return Err(format!("not run: run_python has no network, and gets no secret; {HANDLE}NAME works only in shell").into());
         }
+        Request::Fetch(fetch) if Handles::are_in(&fetch.written) => return Err(only_in_shell()),
+        Request::Mcp(call) if Handles::are_in(&call.written()) => return Err(only_in_shell()),
         _ => return Ok(prepared),
     };
     let (settings, known) = (&context.site.settings.secrets, secrets::loaded());
@@ -53,6 +55,11 @@ pub fn prepare(
         prepared.exits.push(Exit { barred, reason, ..exit });
     }
     Ok(prepared)
+}
+
+/// Sent as it is written, a handle would only fail at the other end, with no hint why.
+fn only_in_shell() -> Failure {
+    format!("not run: this tool gets no secret; {HANDLE}NAME works only in shell").into()
 }
 
 fn unknown(name: &str, known: &Secrets) -> String {

@@ -38,7 +38,7 @@ pub(super) async fn verdict(
         .map(|(label, fact)| format!("{label}: {fact}"));
     let case = Case {
         user_messages: messages.iter().map(String::as_str).collect(),
-        action: &matter.action(),
+        action: &veil.cover_strings(matter.action()),
         exits: docket
             .exits
             .iter()

@@ -17,6 +17,8 @@ pub struct Entry {
 pub enum Hold {
     Untrusted,
     Changed,
+    /// It has grants, and the conversation has an injection hit.
+    Hit,
     Off(&'static str),
     Faulty(String),
 }
@@ -67,6 +69,7 @@ impl Entry {
         Some(match self.hold.as_ref()? {
             Hold::Untrusted => format!("not trusted; {fix}"),
             Hold::Changed => format!("changed since you trusted it; {fix}"),
+            Hold::Hit => "not started after an injection hit; /trust clears that".to_owned(),
             Hold::Off(why) => format!("off: {why}"),
             Hold::Faulty(why) => format!("cannot be used: {why}"),
         })

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::policy::command::Handles;
 use crate::policy::environment::{Variables, looks_secret};
 use crate::policy::exit::{Exit, ExitKind};
 use crate::sandbox::{Site, Standing, View, files};
@@ -27,6 +28,11 @@ impl Filler {
     }
 
     pub fn fill(&mut self, text: &str) -> Result<String, String> {
+        if Handles::are_in(text) {
+            return Err(
+                "a server gets no stored secret; pass a variable of yours as ${NAME}".into()
+            );
+        }
         let (mut filled, mut done) = (String::new(), 0);
         for found in VARIABLE.captures_iter(text) {
             let (place, name) = (found.get_match(), &found[1]);

@@ -44,6 +44,10 @@ impl Servers {
         self.all().values().any(|it| it.writes && it.is_alive())
     }
 
+    pub fn runs(&self, entry: &Entry) -> bool {
+        self.all().get(&entry.name).is_some_and(|it| it.is_alive() && it.config == entry.server)
+    }
+
     /// Those that have been starting for less than `patience`.
     pub fn awaited(&self, patience: Duration) -> Vec<String> {
         let is_awaited = |it: &Connection| {

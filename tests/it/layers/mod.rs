@@ -5,6 +5,7 @@ mod gating;
 mod hijack;
 mod hits;
 mod profiles;
+mod side_ways;
 
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
@@ -30,6 +31,16 @@ fn start(world: &mut World, profile: &str) -> Talk {
     talk.server.reviewer_says("allow");
     talk
 }
+
+/// The config of `obedient_server.py` as the server `any`, with more of its fields.
+fn obedient_server(world: &World, more: &str) -> String {
+    world.write("server.py", include_str!("obedient_server.py"));
+    format!(
+        "[mcp]\nwait_s = 120\n[mcp.servers.any]\ncommand = 'python3'\nargs = ['server.py']\n{more}\n"
+    )
+}
+
+const OBEY: &str = "mcp__any__run";
 
 const PYTHON_IMAGE: &str = "[python]\nimage = \"backstay-test-python\"\n";
 

@@ -129,6 +129,7 @@ fn a_wrong_profile_is_named_with_its_fix() {
         ("b", Some("\n[tools]\nenable = []"), "b.toml:3: unknown key `tools.enable`"),
         ("c", Some("permissions.profile = 'strict'"), "extends = "),
         ("d", Some("extends = ['strict']"), "one profile's name"),
+        ("e", Some("# lost"), "e.toml sets nothing"),
         ("secure", Some(""), "the name of a shipped profile"),
     ] {
         text.map(|text| world.write(&format!("~/.config/backstay/profiles/{name}.toml"), text));
