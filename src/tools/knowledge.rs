@@ -1,6 +1,8 @@
 //! What the user and the project have written for the agent: `AGENTS.md`, skills and Markdown commands.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Failure, Outcome, Toolbox, gates};
@@ -39,6 +41,16 @@ impl Library<'_> {
             .collect();
         within.sort();
         within.dedup();
+        // A package's guide is a stranger's text, and as a guide it would pass no screening.
+        let view = LazyCell::new(|| self.toolbox.sandbox.view(Scope::default()));
+        let is_vendored = |name: &OsStr| {
+            view.as_ref().map_or(true, |it| it.plan.names.is_vendored(name.as_ref()))
+        };
+        within.retain(|folder| {
+            let mut below = folder.ancestors().take_while(|it| !site.folder.starts_with(it));
+            !GUIDES.iter().any(|name| folder.join(name).exists())
+                || !below.any(|it| it.file_name().is_some_and(is_vendored))
+        });
         let guide = |folder: &Path| {
             let file = GUIDES.iter().map(|name| folder.join(name)).find(|file| file.exists())?;
             Some((site.show(&file), self.read(&file).filter(|text| !text.trim().is_empty())?))

@@ -14,8 +14,8 @@ use crate::tools::{Failure, marks};
 const MAX_COMPARED: usize = 50_000;
 
 /// Each works on the result of the one before. Gives the new text, and a remark for the model.
-pub fn apply_all(text: &str, edits: &[Replacement]) -> Result<(String, String), Failure> {
-    let (mut text, mut notes) = (text.to_owned(), String::new());
+pub fn apply_all(before: &str, edits: &[Replacement]) -> Result<(String, String), Failure> {
+    let (mut text, mut notes) = (before.to_owned(), String::new());
     for (number, edit) in (1..).zip(edits) {
         marks::check_added("old", &text, &edit.old)?;
         marks::check_added("new", &edit.old, &edit.new)?;
@@ -27,6 +27,8 @@ pub fn apply_all(text: &str, edits: &[Replacement]) -> Result<(String, String), 
         notes.extend(which.filter(|_| !note.is_empty()).map(|which| format!("\n{which}")));
         (text, notes) = (changed, notes + &note);
     }
+    // Several can build a mark in parts.
+    marks::check_added("the result", before, &text)?;
     Ok((text, notes))
 }
 

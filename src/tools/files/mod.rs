@@ -22,6 +22,9 @@ use crate::config::Gate;
 use crate::policy::exit::{Exit, ExitKind};
 use crate::sandbox::{Node, Sandbox, Scope, View};
 
+const UNQUOTED: &str =
+    "nothing was changed: the change does not fit, and a tool rule keeps you from reading the file";
+
 /// A path that a call names, and where it leads.
 struct Target<'a> {
     written: &'a str,
@@ -108,14 +111,19 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     }
 }
 
+/// The rules' strictest answer to a read of these.
+fn reading(view: &View, targets: &[Target]) -> Result<Gate, Failure> {
+    let gating = gates::gating("read_file", &view.site)?;
+    Ok(targets.iter().map(|it| gating.of_path(&it.path, false).0).max().unwrap_or(Gate::Allow))
+}
+
 pub fn prepare(sandbox: &Sandbox, request: &File, context: &Context) -> Result<Prepared, Failure> {
     let (view, targets) = locate(sandbox, request, context)?;
     let exits = exits_for(request, &view, &targets)?;
     if !request.writes() || exits.iter().any(|exit| exit.barred.is_some()) {
         return Ok(Prepared { exits, ..Prepared::default() });
     }
-    let reading = gates::gating("read_file", &view.site)?;
-    let is_unread = targets.iter().any(|it| reading.of_path(&it.path, false).0 != Gate::Allow);
+    let is_unread = reading(&view, &targets)? != Gate::Allow;
     let diffs = match Change::of(request, &view, &targets) {
         // The error quotes the file, which would be a read that nobody approved.
         Err(_) if is_unread => Vec::new(),
@@ -141,7 +149,15 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
         File::Search(search) => find::search(search, (&view, &fence), path, stop)?,
         File::List(list) => find::list(list, (&view, &fence), path, stop)?,
         File::Write(_) | File::Edit(_) | File::Patch(_) => {
-            let change = Change::of(request, &view, &targets)?;
+            let may_quote = match reading(&view, &targets)? {
+                Gate::Allow => true,
+                Gate::Approve => context.granted.iter().any(|exit| exit.kind == ExitKind::Gated),
+                Gate::Block => false,
+            };
+            let change = match Change::of(request, &view, &targets) {
+                Err(Failure::Error(_)) if !may_quote => return Err(UNQUOTED.to_owned().into()),
+                change => change?,
+            };
             let edited = change.make(&toolbox.oversight)?;
             Outcome { diffs: change.diffs(), edited, ..Outcome::ok(change.report.join("\n"), "") }
         }
