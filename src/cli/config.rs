@@ -24,7 +24,10 @@ pub enum Action {
         value: String,
     },
     /// Remove a key from the config file
-    Unset { key: String },
+    Unset {
+        /// Such as permissions.mode
+        key: String,
+    },
     /// Print where the config file belongs
     Path,
 }

@@ -2,12 +2,21 @@
 
 use std::io::{self, Write};
 
-use clap::{Command, CommandFactory, ValueEnum};
+use clap::{Arg, Command, CommandFactory, ValueEnum};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
 use super::Cli;
 use crate::problem::Problem;
+
+const OPENING: &str = r".SH SYNOPSIS
+\fBbackstay\fR [\fIOPTIONS\fR] [\fIPROMPT\fR]
+.br
+\fBbackstay\fR [\fIOPTIONS\fR] \fICOMMAND\fR ...
+.SH DESCRIPTION
+With no command, it opens the assistant in the working folder, and sends \fIPROMPT\fR as the first message.
+There, \fB/help\fR lists the keys and slash commands.
+";
 
 const CLOSING: [(&str, &str); 3] = [
     (
@@ -40,7 +49,10 @@ pub fn completions(shell: Shell) -> Result<(), Problem> {
     // The generator panics when a write fails, so it does not get the real output.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut public(), "backstay", &mut script);
-    print(&script)
+    // Fish's script gives up on a line that ends in an option with no value yet, as `--mode ` does.
+    let script = String::from_utf8_lossy(&script)
+        .replace("2>/dev/null\n    or return\n", "2>/dev/null\n    or return 0\n");
+    print(script.as_bytes())
 }
 
 pub fn man() -> Result<(), Problem> {
@@ -51,13 +63,16 @@ fn public() -> Command {
     without_hidden(&Cli::command()).version(env!("CARGO_PKG_VERSION"))
 }
 
-/// The generators would offer hidden commands, and clap cannot remove one.
+/// The generators would offer hidden commands, and clap cannot remove one. The first message is left
+/// out too, since zsh would take any subcommand for it.
 fn without_hidden(command: &Command) -> Command {
+    let is_kept = |argument: &&Arg| !(argument.is_positional() && command.has_subcommands());
+    let groups = command.get_groups().filter(|_| !command.has_subcommands());
     let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
     Command::new(&*command.get_name().to_owned().leak())
         .about(command.get_about().cloned().unwrap_or_default())
-        .args(command.get_arguments().cloned())
-        .groups(command.get_groups().cloned())
+        .args(command.get_arguments().filter(is_kept).cloned())
+        .groups(groups.cloned())
         .subcommands(shown.map(without_hidden))
 }
 
@@ -66,7 +81,7 @@ fn page() -> io::Result<Vec<u8>> {
     let (man, mut page) = (Man::new(public()), Vec::new());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
-    man.render_synopsis_section(&mut page)?;
+    page.extend(OPENING.as_bytes());
     man.render_options_section(&mut page)?;
     page.extend(b".SH COMMANDS\n");
     for command in public().get_subcommands() {
@@ -96,5 +111,26 @@ fn print(bytes: &[u8]) -> Result<(), Problem> {
             Err(Problem::caused("cannot write the output", &error))
         }
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_public_argument_has_help() {
+        let mut left = vec![Cli::command()];
+        while let Some(command) = left.pop() {
+            for argument in command.get_arguments().filter(|it| !it.is_hide_set()) {
+                assert!(
+                    argument.get_help().is_some(),
+                    "{} {}",
+                    command.get_name(),
+                    argument.get_id()
+                );
+            }
+            left.extend(command.get_subcommands().filter(|it| !it.is_hide_set()).cloned());
+        }
     }
 }

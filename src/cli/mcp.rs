@@ -17,9 +17,15 @@ pub enum Action {
     /// Start each server that may start, with no write grant, and list its tools
     Check,
     /// Let a server of the project's .mcp.json start, for as long as its config stays the same
-    Trust { name: String },
-    /// Take that back
-    Untrust { name: String },
+    Trust {
+        /// The server's name in .mcp.json
+        name: String,
+    },
+    /// Take back your trust in a server of the project's
+    Untrust {
+        /// The server's name in .mcp.json
+        name: String,
+    },
 }
 
 pub fn run(app: &App, action: Action) -> Result<u8, Problem> {

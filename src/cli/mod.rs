@@ -23,7 +23,7 @@ mod undo;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueHint};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::agent::{Budget, Models, Setup};
@@ -34,6 +34,9 @@ use crate::sandbox::policy_file::Proof;
 use crate::sandbox::{Site, helper, launcher, real_folder, selftest};
 use crate::store::Store;
 use crate::tui;
+
+/// Keeps a subcommand's own options together in its help.
+const SHARED: &str = "Shared options";
 
 /// A coding assistant that you can leave running: its commands run at once, in a kernel sandbox.
 #[derive(Parser)]
@@ -47,29 +50,29 @@ struct Cli {
     /// With --dry-run, print JSON
     #[arg(long, requires = "dry_run")]
     json: bool,
-    /// Go on with the project's newest conversation
-    #[arg(long = "continue", global = true)]
+    /// Go on with the project's newest conversation, at the screen or in `exec`
+    #[arg(long = "continue", global = true, help_heading = SHARED)]
     newest: bool,
     /// How much runs without a question
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = SHARED)]
     mode: Option<Mode>,
     /// What contains the commands
-    #[arg(long, global = true, value_name = "BACKEND")]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "BACKEND")]
     sandbox: Option<Backend>,
     /// Which tools exist and how strictly they are held: default, strict, secure, personal or your own
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "NAME")]
     profile: Option<String>,
     /// The model's name
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = SHARED)]
     model: Option<String>,
     /// One of model.providers, or a built-in one such as openai
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "NAME")]
     provider: Option<String>,
     /// How hard the model thinks, in its provider's words
-    #[arg(long, global = true, value_name = "LEVEL")]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "LEVEL")]
     effort: Option<String>,
     /// Start in this folder
-    #[arg(short = 'C', global = true, value_name = "DIR")]
+    #[arg(short = 'C', global = true, help_heading = SHARED, value_name = "DIR", value_hint = ValueHint::DirPath)]
     folder: Option<PathBuf>,
     #[command(flatten)]
     policy: policy::Flags,
@@ -82,7 +85,10 @@ enum Command {
     /// Run one turn with nobody attached
     Exec(exec::Args),
     /// Open a stored conversation; with no ID, pick one of the project's
-    Resume { id: Option<String> },
+    Resume {
+        /// As `backstay history` shows it
+        id: Option<String>,
+    },
     /// List the project's conversations and turns, with each exit and who judged it
     History(history::Args),
     /// Take back the project's last turn
@@ -128,7 +134,10 @@ enum Command {
     /// Watch a scripted model work on a sample project; needs no account
     Tour,
     /// Print a script that completes these commands in your shell
-    Completions { shell: manual::Shell },
+    Completions {
+        /// The shell that will load it
+        shell: manual::Shell,
+    },
     /// Print the man page
     Man,
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{App, print};
+use super::{App, SHARED, print};
 use crate::problem::Problem;
 use crate::sandbox::Site;
 use crate::sandbox::policy_file::{Proof, enforce};
@@ -12,19 +12,19 @@ use crate::store::Store;
 #[group(id = "policy_flags")]
 pub struct Flags {
     /// Let commands and file tools reach only what this policy file allows
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, help_heading = SHARED, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Run with what can be enforced of the policy, and list what cannot
-    #[arg(long, global = true, conflicts_with_all = ["enforce", "enforce_net", "fail_closed"])]
+    #[arg(long, global = true, help_heading = SHARED, conflicts_with_all = ["enforce", "enforce_net", "fail_closed"])]
     audit: bool,
-    /// Accepted for scripts that pass it; a policy is always enforced
-    #[arg(long, global = true, hide_short_help = true)]
+    /// Enforce the whole policy; that is the default, and this flag only rules out --audit
+    #[arg(long, global = true, help_heading = SHARED, hide_short_help = true)]
     enforce: bool,
-    /// The same
-    #[arg(long, global = true, hide_short_help = true)]
+    /// Enforce the policy's network rules; the default too
+    #[arg(long, global = true, help_heading = SHARED, hide_short_help = true)]
     enforce_net: bool,
-    /// The same
-    #[arg(long, global = true, hide_short_help = true)]
+    /// Run nothing if a part of the policy cannot be enforced; the default too
+    #[arg(long, global = true, help_heading = SHARED, hide_short_help = true)]
     fail_closed: bool,
 }
 

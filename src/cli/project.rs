@@ -11,11 +11,17 @@ use crate::store::Store;
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Register a folder; the current one if none is given
-    Add { dir: Option<PathBuf> },
+    Add {
+        /// The project's top folder
+        dir: Option<PathBuf>,
+    },
     /// List the registered folders
     List,
     /// Make a folder read-only again; the current one if none is given
-    Remove { dir: Option<PathBuf> },
+    Remove {
+        /// A folder that `backstay project list` shows
+        dir: Option<PathBuf>,
+    },
 }
 
 pub fn run(app: &App, action: Action) -> Result<(), Problem> {

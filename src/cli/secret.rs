@@ -16,6 +16,7 @@ const MAX_VALUE: usize = 16 << 10;
 pub enum Action {
     /// Store a value, read from stdin; the model writes $SECRET:NAME for it
     Set {
+        /// Such as DEPLOY_TOKEN
         name: String,
         /// Keep the value out of the sandbox, and put it into request headers for this host only
         #[arg(long = "host", value_name = "HOST[:PORT]")]
@@ -24,7 +25,10 @@ pub enum Action {
     /// List the names, and the hosts that each is bound to
     List,
     /// Remove a secret
-    Remove { name: String },
+    Remove {
+        /// A name that `backstay secret list` shows
+        name: String,
+    },
     /// For `make eval-scrub`: prints the lines that scrubbing changes in the files named on stdin
     #[command(name = "__survey", hide = true)]
     Survey,

@@ -28,6 +28,7 @@ pub enum Action {
     },
     /// Say whether a command can read and write a path, or which exits command lines have
     Explain {
+        /// The file or folder to ask about
         #[arg(required_unless_present = "commands", conflicts_with_all = ["commands", "json"])]
         path: Option<PathBuf>,
         /// Read a command from each line of FILE (- is the standard input), and run none
@@ -40,7 +41,10 @@ pub enum Action {
     /// Run one command in the sandbox, with the current folder as its project
     Run(run::Args),
     /// Check a policy file, and run nothing
-    Validate { file: PathBuf },
+    Validate {
+        /// The policy file
+        file: PathBuf,
+    },
     /// List the saved rules, or remove one
     Allow {
         #[command(subcommand)]

@@ -126,6 +126,11 @@ fn completions_and_the_man_page_hold_every_public_command_and_no_other() {
         ["__scan", "__eval", "__survey"].iter().for_each(|word| assert_lacks(&text, word));
     }
     assert_has(&world.run(&["man"]).ok(), ".SS \"backstay sandbox run\"");
+    assert_lacks(&world.run(&["completions", "zsh"]).ok(), "A first message");
+    assert_has(&world.run(&["completions", "fish"]).ok(), "or return 0\n");
+    let help = world.run(&["exec", "--help"]).ok();
+    let (own, shared) = help.split_once("Shared options:").unwrap();
+    assert!(own.contains("--max-cost") && shared.contains("--profile"), "{help}");
     assert_has(&world.run(&["completions", "csh"]).fails(2), "bash, zsh, fish");
 
     world.write("~/completions", world.run(&["completions", "bash"]).ok());
