@@ -1,4 +1,4 @@
-//! Ranks the project's files by what follows an `@`. Nothing is listed before the first query, and
+//! Ranks the project's files and folders by what follows an `@`. Nothing is listed before the first query, and
 //! memory is bounded: the names that do not fit are matched as the walk passes them.
 
 use std::cell::RefCell;
@@ -40,10 +40,22 @@ impl FileFinder {
         let names = self.names.borrow().clone();
         tokio::task::spawn_blocking(move || {
             let mut names = names.lock().unwrap_or_else(PoisonError::into_inner);
-            let walk = |visit: &mut dyn FnMut(&str)| toolbox.each_file_name(&stop, visit);
+            let walk =
+                |visit: &mut dyn FnMut(&str)| toolbox.each_file_name(&stop, with_folders(visit));
             let report = |found| drop(events.blocking_send(Event::Files(found)));
             names.search(Ranking::new(query), MOST_BYTES, &stop, walk, report);
         });
+    }
+}
+
+/// Passes on each file, after those of its folders that the file before it was not in. They end in `/`.
+fn with_folders(visit: &mut dyn FnMut(&str)) -> impl FnMut(&str) {
+    let mut before = String::new();
+    move |path| {
+        let folders = path.match_indices('/').map(|(at, _)| &path[..=at]);
+        folders.filter(|folder| !before.starts_with(folder)).for_each(&mut *visit);
+        visit(path);
+        path.clone_into(&mut before);
     }
 }
 
@@ -110,7 +122,7 @@ impl Ranking {
             |text| self.pattern.score(Utf32Str::new(text, &mut self.buffer), &mut self.matcher);
         let Some(whole) = score(path) else { return };
         // A match within the file's own name counts twice.
-        let own = path.rsplit('/').next().and_then(score).unwrap_or(0);
+        let own = path.trim_end_matches('/').rsplit('/').next().and_then(score).unwrap_or(0);
         let rank = (Reverse(whole + own), path.len());
         let place = self.best.partition_point(|known| known.0 <= rank);
         if place < MOST_FOUND && self.best.iter().all(|known| known.1 != path) {

@@ -75,10 +75,21 @@ impl Composer {
             {
                 return Handled::Passed;
             }
-            (Some(Action::Complete | Action::Send), Some(path), Word::File { length, .. }) => {
-                let quote = if path.contains(char::is_whitespace) { "\"" } else { "" };
-                self.field.complete(length, &format!("@{quote}{path}{quote}"));
-                self.menu.follow(None);
+            (
+                Some(action @ (Action::Complete | Action::Send)),
+                Some(path),
+                Word::File { query, length },
+            ) => {
+                // The first tab on a folder goes into it, and a second takes it.
+                let goes_in = action == Action::Complete && path.ends_with('/') && path != query;
+                let open = if path.contains(char::is_whitespace) { "\"" } else { "" };
+                let close = if goes_in { "" } else { open };
+                self.field.complete(length, &format!("@{open}{path}{close}"));
+                if goes_in {
+                    self.field.handle(&Input::Action(Action::Left));
+                }
+                let word = Word::at_caret(self.field.text(), self.field.before_caret());
+                self.menu.follow(word.filter(|_| goes_in));
             }
             (Some(Action::Complete), None, _) if self.menu.is_searching() => {}
             _ => return Handled::Passed,

@@ -33,6 +33,21 @@ fn an_at_sign_completes_files_that_git_and_the_sandbox_show() {
 }
 
 #[test]
+fn tab_goes_into_a_folder_and_enter_attaches_it() {
+    let mut world = World::new();
+    for file in ["my notes/old/first.md", "my notes/second.md", "src/deep/third.rs"] {
+        world.write(file, "text");
+    }
+    let mut user = User::start(&mut world);
+    user.terminal.send("@notes").wait_for("▸ my notes/\n");
+    user.terminal.send("\tsec").wait_for("▸ my notes/second.md");
+    user.terminal.send("\t@deep").wait_for("▸ src/deep/\n");
+    user.terminal.send(ENTER).wait_for("› @\"my notes/second.md\" @src/deep/");
+    user.turn("please", vec![]);
+    assert_has(&last_request(&user.server), "third.rs");
+}
+
+#[test]
 fn the_command_menu_holds_markdown_commands_and_runs_the_chosen_one() {
     let mut world = World::new();
     world.write(".claude/commands/retest.md", "---\ndescription: tests it again\n---\nretest-body");
