@@ -17,6 +17,8 @@ const LABEL: &str = "search: ";
 pub struct Search {
     query: Field,
     sought: Option<Sought>,
+    /// Which match it is at, of how many.
+    tally: String,
     /// Why the last step found nothing.
     miss: &'static str,
 }
@@ -92,17 +94,21 @@ impl App {
         search.sought = Sought::new(search.query.text());
         self.view.marks.sought = search.sought.as_ref().map(|sought| sought.shown.clone());
         self.view.marks.hit = None;
+        search.tally.clear();
         self.transcript.reveal(None);
         self.next_match(true);
     }
 
     fn next_match(&mut self, backwards: bool) {
-        let Some(Search { sought, miss, .. }) = &mut self.search else { return };
+        let Some(Search { sought, tally, miss, .. }) = &mut self.search else { return };
         *miss = "";
         let Some(sought) = sought else { return };
         let from = self.view.marks.hit;
         match self.transcript.find(sought, from.unwrap_or(Place::END), backwards) {
-            Some(hit) => self.view.show_hit(hit, &mut self.transcript),
+            Some(hit) => {
+                *tally = format!("{}  ", self.transcript.tally(sought, hit));
+                self.view.show_hit(hit, &mut self.transcript)
+            }
             None if backwards && self.transcript.is_cut() => {
                 *miss = "none in what the screen keeps; /export has all"
             }
@@ -127,7 +133,11 @@ impl App {
         let query = search.query.shown(columns.saturating_sub(LABEL.len()));
         let caret = Position::new((LABEL.len() + query.caret.1) as u16, lines.len() as u16);
         let line = Rich::new(LABEL, theme().dim).then(&query.lines[query.caret.0]);
-        lines.push(line.with("  ", theme().dim).with(search.miss, theme().warning));
+        lines.push(
+            line.with("  ", theme().dim)
+                .with(&search.tally, theme().dim)
+                .with(search.miss, theme().warning),
+        );
         (lines, Some(caret))
     }
 }

@@ -123,7 +123,10 @@ impl CallBlock {
         }
         paras.extend(self.exits.iter().flat_map(exit_paras));
         let step = |step| Para::new(Rich::blank(INDENT), plan_line(step), Flow::Prose);
-        paras.extend(self.plan.iter().map(step));
+        // The whole list stands above the draft, and each update would repeat it.
+        let is_current = |step: &PlanStep| step.status == StepStatus::InProgress;
+        let is_whole = unfolded || !self.plan.iter().any(is_current);
+        paras.extend(self.plan.iter().filter(|it| is_whole || is_current(it)).map(step));
         match &self.result {
             _ if self.is_own => {
                 let shown = if unfolded { usize::MAX } else { FOLDED_OWN };
@@ -159,6 +162,8 @@ impl CallBlock {
         );
         match result.status {
             CallStatus::Ok if only_looks => 0,
+            // Its report would stand above the calls that led to it.
+            CallStatus::Ok if self.tool == "task" => 0,
             // The exit's line already says it in the user's terms.
             CallStatus::Refused if !self.exits.is_empty() => 0,
             CallStatus::Failed | CallStatus::TimedOut => FOLDED_FAILURE,

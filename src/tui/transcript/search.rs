@@ -8,6 +8,9 @@ use crate::tui::layout::Flow;
 /// Markdown's marks, which the source has and the screen lacks.
 const MARKUP: &str = r"[*_`~\\]*";
 
+/// Counting lays entries out, and happens at each key.
+const MOST_COUNTED: usize = 99;
+
 pub struct Sought {
     pub shown: Regex,
     in_source: Regex,
@@ -43,6 +46,18 @@ impl Transcript {
         })?;
         self.reveal(Some(hit.entry));
         Some(hit)
+    }
+
+    /// Such as `2 of 7`, from the newest match.
+    pub fn tally(&self, sought: &Sought, hit: Place) -> String {
+        let newest_first =
+            self.numbers().rev().flat_map(|number| self.matches(sought, number).into_iter().rev());
+        let counted: Vec<Place> = newest_first.take(MOST_COUNTED + 1).collect();
+        match counted.iter().take(MOST_COUNTED).position(|place| *place == hit) {
+            Some(at) if counted.len() <= MOST_COUNTED => format!("{} of {}", at + 1, counted.len()),
+            Some(at) => format!("{} of {MOST_COUNTED}+", at + 1),
+            None => format!("{MOST_COUNTED}+ matches"),
+        }
     }
 
     /// Their places are in the unfolded entry.

@@ -63,6 +63,17 @@ fn a_conversation_over_the_limit_is_shortened_with_no_model() {
 }
 
 #[test]
+fn a_turn_at_the_screen_goes_on_when_the_server_says_that_it_is_too_long() {
+    let mut world = World::new();
+    let mut user = User::start(&mut world);
+    (0..3).for_each(|_| user.server.push_verdict(too_long()));
+    let screen = user.turn("keep this wish", vec![Step::shell(BULK), too_long()]);
+    assert_has(&screen, "old tool output is dropped instead");
+    let sent = last_request(&user.server);
+    assert!(sent.contains("keep this wish") && !sent.contains("101500"), "{sent}");
+}
+
+#[test]
 fn compact_on_request_ends_a_hit_and_undo_goes_back_past_it() {
     let mut world = World::new();
     world.write("README.md", crate::layers::planted());
@@ -99,7 +110,7 @@ fn the_plan_is_a_live_checklist() {
         held,
     ]);
     let screen = user.terminal.submit("go").wait_for("1 of 2 done");
-    assert_has(&screen, "[>] read it");
+    assert_has(&screen, "[>] read it\n ● plan");
     let is_pinned = |screen: &str| {
         screen
             .rsplit("────\n")
@@ -130,6 +141,8 @@ fn a_task_has_a_fresh_context_the_same_policy_and_the_same_undo_turn() {
         ],
     );
     assert!(screen.contains("↳ ● echo inner-output") && screen.contains("3 calls"), "{screen}");
+    assert_lacks(&screen, "The report.");
+    user.terminal.send("\x0f").wait_for("The report.");
     let inner = user.server.requests()[4].to_string();
     assert!(
         inner.contains("there is no tool called task") && !inner.contains("private wish"),

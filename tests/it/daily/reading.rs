@@ -79,9 +79,21 @@ fn a_search_walks_back_through_folded_output_and_tables() {
     assert_has(&terminal.send("\x13needle box").wait_for("search: needle box"), "a     Needle box");
     assert!(terminal.cell_of("Needle box").inverse());
     terminal.send("\x17\x7f").send(ENTER).wait_for("needle hay");
-    terminal.send(ENTER).wait_for("no earlier match");
+    terminal.send(ENTER).wait_for("2 of 2  no earlier match");
     assert_has(&terminal.send(ESC).wait_for_no("search:"), "needle hay");
     terminal.submit("/find NEEDLE").wait_for("no match");
+    terminal.send("\x17filler").wait_for("filler  1 of 80");
+    terminal.send("\x17l").wait_for("l  1 of 99+");
+}
+
+#[test]
+fn the_wheel_scrolls_back_and_returns() {
+    let lines: String = (0..40).map(|number| format!("line {number}.\n\n")).collect();
+    let (world, _server) = scripted(vec![Step::text(&format!("{lines}done"))]);
+    let mut terminal = Terminal::backstay(&world, &["go"]);
+    assert_lacks(&terminal.wait_for_end("done"), "line 0.");
+    terminal.send(&"\x1b[<64;5;5M".repeat(40)).wait_for("line 0.");
+    assert_lacks(&terminal.send(&"\x1b[<65;5;5M".repeat(40)).wait_for("done"), "line 0.");
 }
 
 #[test]
