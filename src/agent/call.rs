@@ -166,6 +166,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
         reach.folders.extend(folders);
         reach.hosts.extend(hosts);
     }
+    reach.hosts.extend(outcome.fetched_from);
     // A refusal is all in our own words, and a skill is meant to instruct.
     let is_foreign = outcome.status != CallStatus::Refused && call.tool != "skill";
     let finding =

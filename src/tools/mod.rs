@@ -85,6 +85,8 @@ pub struct Outcome {
     pub wanted: Vec<Exit>,
     /// For a contained command: the folders that it could write, and the hosts that it reached.
     pub reach: Option<(Vec<String>, Vec<String>)>,
+    /// The hosts that `fetch_url` reached.
+    pub fetched_from: Vec<String>,
 }
 
 impl Outcome {

@@ -88,10 +88,23 @@ impl Fetcher {
             }
         });
         let runtime = sandbox::runtime().map_err(|error| error.to_string())?;
-        let Some(download) = runtime.block_on(fetching) else {
-            return Ok(Outcome::with_status(CallStatus::Interrupted, "interrupted by the user"));
+        let outcome = match runtime.block_on(fetching) {
+            Some(download) => download
+                .and_then(|it| self.read(it, request, context))
+                .unwrap_or_else(Outcome::from),
+            None => Outcome::with_status(CallStatus::Interrupted, "interrupted by the user"),
         };
-        let Download { url, status, content_type, mut body } = download?;
+        let fetched_from = web.gate().traffic().reached.iter().map(Host::to_string).collect();
+        Ok(Outcome { fetched_from, ..outcome })
+    }
+
+    fn read(
+        &self,
+        download: Download,
+        request: &Fetch,
+        context: &Context,
+    ) -> Result<Outcome, Failure> {
+        let Download { url, status, content_type, mut body } = download;
         if let Some(picture) = pictures::outcome(&body).filter(|_| status.is_success()) {
             return picture;
         }

@@ -50,6 +50,16 @@ fn a_page_comes_as_text_in_parts_and_each_host_on_the_way_is_decided() {
 }
 
 #[test]
+fn the_turns_last_line_names_a_fetched_host() {
+    let mut world = World::new();
+    let host = format!("127.0.0.1:{}", serve("<p>text</p>".into()));
+    world.configure(&format!("network.allow = ['{host}']"));
+    let fetch = Step::call("fetch_url", json!({"url": format!("http://{host}/")}));
+    let screen = User::start(&mut world).turn("go", vec![Step::shell("true"), fetch]);
+    assert_has(&screen.split_whitespace().collect::<String>(), &format!("network:{host}"));
+}
+
+#[test]
 fn a_page_is_scrubbed_and_screened_and_the_network_settings_hold() {
     let mut world = World::new();
     let token = format!("ghp_{}", "a1B2c3".repeat(6));
