@@ -21,6 +21,8 @@ use crate::tools::{Failure, Outcome, lock};
 const PATIENCE: Duration = Duration::from_secs(120);
 /// For a process that has closed its output to say why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+/// The shell's exit status.
+const NOT_FOUND: i32 = 127;
 const MAX_PAGES: usize = 20;
 const MAX_QUOTED: usize = 1000;
 
@@ -124,6 +126,9 @@ impl Shared {
                 self.stop.cancel();
                 let why = talking.join().unwrap_or_default();
                 match finished.cut {
+                    None if finished.status == NOT_FOUND => format!(
+                        "it ended with exit status {NOT_FOUND}, so a program is missing; correct `command`, or install it where commands run"
+                    ),
                     None => format!("it ended with exit status {}", finished.status),
                     Some(Cut::Fault(fault)) => fault,
                     Some(Cut::Limit(_)) => "it went over one of sandbox.limits".to_owned(),

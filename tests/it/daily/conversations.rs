@@ -1,9 +1,11 @@
 //! `/new`, `resume`, `/fork`, `/export`, and typing during a turn.
 
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::last_request;
 use crate::support::server::Step;
+use crate::support::terminal::Terminal;
 use crate::support::user::User;
 use crate::support::world::{World, assert_has, assert_lacks};
 
@@ -28,6 +30,24 @@ fn new_starts_afresh_and_resume_finds_a_conversation_by_any_of_its_prompts() {
     user.turn("go on", vec![]);
     let sent = last_request(&user.server);
     assert!(sent.contains("fix the parser") && !sent.contains("write the docs"), "{sent}");
+}
+
+#[test]
+fn after_a_kill_in_mid_call_resume_shows_all_and_goes_on() {
+    let mut world = World::new();
+    let mut user = User::start(&mut world);
+    user.server.replace(vec![
+        Step::shell("echo kept-$((6*7))"),
+        Step::shell("echo at-$((2*2)); sleep 999"),
+    ]);
+    user.terminal.submit("my wish").wait_for("at-4");
+    user.terminal.signal(Signal::SIGKILL);
+    user.terminal.exit_code();
+    user.terminal = Terminal::backstay(&world, &["resume"]);
+    assert_has(&user.terminal.wait_for("■ interrupted"), "kept-42");
+    user.turn("go on", vec![]);
+    let sent = last_request(&user.server);
+    assert!(sent.contains("my wish") && sent.contains("kept-42"), "{sent}");
 }
 
 #[test]

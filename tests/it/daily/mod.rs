@@ -5,6 +5,7 @@ mod composer;
 mod conversations;
 mod editing;
 mod hooks;
+mod in_docker;
 mod knowledge;
 mod long_work;
 mod mcp;
