@@ -26,8 +26,9 @@ pub fn find(prose: &Prose, own: Range<usize>, report: &mut dyn FnMut(Finding)) {
     let mut cues: Vec<Set> =
         (0..count).map(|index| CUES.found_in(prose.words_of(index), prose.text)).collect();
     let surroundings = Surroundings::new(prose);
+    let wordings = wording::judge(prose);
     for (index, found) in cues.iter_mut().enumerate() {
-        *found |= surroundings.judge(index, *found) | wording::judge(prose, index);
+        *found |= surroundings.judge(index, *found) | wordings[index];
     }
     for (index, sentence) in prose.sentences.iter().enumerate() {
         if !own.contains(&sentence.span.start) || !CUES.is_telling(cues[index]) {
