@@ -30,6 +30,9 @@ async fn stream(
     let (progress, mut reports) = mpsc::unbounded_channel();
     let model = session.models.borrow().model.clone();
     let mut completion = pin!(model.complete(request, progress));
+    if !request.tools.is_empty() {
+        session.start_spare();
+    }
     let (mut text, mut result, mut activity) = (String::new(), None, String::new());
     loop {
         let report = match result {

@@ -26,6 +26,7 @@ pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
     let site = session.site();
     let finished = session
         .with_tools(move |tools| {
+            tools.sandbox.drop_spare();
             tools.oversight.finish_turn(&tools.sandbox, &site, tools.has_jobs())
         })
         .await;

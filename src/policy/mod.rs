@@ -14,6 +14,7 @@ pub mod host;
 pub mod install;
 pub mod judge;
 pub mod names;
+mod path_map;
 pub mod patterns;
 pub mod plan;
 pub mod predict;

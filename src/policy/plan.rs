@@ -1,8 +1,7 @@
 //! What one call can read, write and reach. The sandbox, the file tools, `sandbox explain` and the
 //! approval dialog all read this one value.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,11 +10,12 @@ use serde::{Deserialize, Serialize};
 use super::environment::Variables;
 use super::host::Host;
 use super::names::Names;
+use super::path_map::PathMap;
 
 #[derive(Clone)]
 pub struct Plan {
     /// Paths are absolute and free of links. The deepest region above a path decides.
-    regions: BTreeMap<PathBuf, Region>,
+    regions: PathMap<Region>,
     /// Links on the way to a floor or secret. Replacing one would free the path.
     links: BTreeSet<PathBuf>,
     pub names: Arc<Names>,
@@ -148,7 +148,7 @@ impl Plan {
     /// Everything readable, nothing writable, nothing to reach.
     pub fn new(names: Arc<Names>, environment: Variables) -> Self {
         Self {
-            regions: BTreeMap::new(),
+            regions: PathMap::new(),
             links: BTreeSet::new(),
             names,
             indexed: Vec::new(),
@@ -193,10 +193,12 @@ impl Plan {
         }
         if region.access.is_hidden() {
             // Secrets below a mask stay, for the call in which a grant lifts the mask.
-            self.regions.retain(|below, kept| {
-                !below.starts_with(&path)
-                    || (region.access == Access::Mask && kept.access == Access::Secret)
-            });
+            let stays =
+                |kept: &Region| region.access == Access::Mask && kept.access == Access::Secret;
+            let covered = self.within(&path).filter(|(_, kept)| !stays(kept));
+            for below in covered.map(|(below, _)| below.to_owned()).collect::<Vec<_>>() {
+                self.regions.remove(&below);
+            }
         }
         self.regions.insert(path, region);
     }
@@ -225,23 +227,17 @@ impl Plan {
     }
 
     fn find<'a>(&'a self, path: &Path, counts: impl Fn(&Region) -> bool) -> (&'a Path, &'a Region) {
-        path.ancestors()
-            .filter_map(|start| self.regions.get_key_value(start))
-            .find(|(_, region)| counts(region))
-            .map_or((Path::new("/"), &READ_ONLY), |(start, region)| (start.as_path(), region))
+        self.regions.deepest(path, counts).unwrap_or((Path::new("/"), &READ_ONLY))
     }
 
     /// Every region, each after those above it.
     pub fn regions(&self) -> impl Iterator<Item = (&Path, &Region)> {
-        self.regions.iter().map(|(path, region)| (path.as_path(), region))
+        self.regions.iter()
     }
 
     /// The regions at and below `path`.
     pub fn within<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a Path, &'a Region)> {
-        self.regions
-            .range::<Path, _>((Bound::Included(path), Bound::Unbounded))
-            .take_while(move |(below, _)| below.starts_with(path))
-            .map(|(below, region)| (below.as_path(), region))
+        self.regions.within(path)
     }
 
     pub fn may_execute(&self, path: &Path) -> bool {
@@ -266,7 +262,7 @@ impl Plan {
 
     /// Whether this very file is masked under some name.
     pub fn hides(&self, identity: Identity) -> bool {
-        self.regions.values().any(|region| {
+        self.regions().any(|(_, region)| {
             (region.access.is_hidden() || region.access == Access::Redacted)
                 && region.presence.identity() == Some(identity)
         })

@@ -8,9 +8,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::docker::Dock;
-use super::folder::Folder;
+use super::folder::{Folder, Leftovers};
 use super::launcher::wire::{Guest, Proxy};
-use super::process::{Invocation, Leftovers, Process};
+use super::process::{Invocation, Process};
 use super::{
     GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, files, network, stage, unshared,
 };
@@ -51,21 +51,21 @@ impl Start<'_> {
     /// Writes out the files that the plan shows in our own folder, and points the arguments and
     /// the CA variables at them.
     fn unmounted(&self, view: &mut View) -> Result<(Invocation, Leftovers), Problem> {
-        let name = format!("call-{:016x}", fastrand::u64(..));
-        let given = Leftovers(self.folder.given().join(&name));
+        let given = Leftovers::within(&self.folder.given());
+        let name = given.path.file_name().unwrap_or_default();
         let is_container = view.site.settings.sandbox.backend == Backend::Docker;
         let seen_at =
-            if is_container { Path::new(GIVEN_FOLDER).join(&name) } else { given.0.clone() };
+            if is_container { Path::new(GIVEN_FOLDER).join(name) } else { given.path.clone() };
         let place = |argument: &OsString| -> io::Result<OsString> {
             let path = Path::new(argument);
             let (start, region) = view.plan.at(path);
             Ok(match (&region.backing, path.file_name()) {
                 _ if !start.starts_with(OWN_FOLDER) => argument.clone(),
                 (Backing::Content { bytes, .. }, Some(name)) => {
-                    fs::create_dir_all(&given.0)?;
-                    fs::set_permissions(&given.0, Permissions::from_mode(0o755))?;
-                    fs::write(given.0.join(name), bytes)?;
-                    fs::set_permissions(given.0.join(name), Permissions::from_mode(0o644))?;
+                    fs::create_dir_all(&given.path)?;
+                    fs::set_permissions(&given.path, Permissions::from_mode(0o755))?;
+                    fs::write(given.path.join(name), bytes)?;
+                    fs::set_permissions(given.path.join(name), Permissions::from_mode(0o644))?;
                     seen_at.join(name).into()
                 }
                 (Backing::Private(real), _) if !is_container => real
@@ -120,7 +120,7 @@ impl Start<'_> {
         unshared::redirect(&mut view.plan, &site, self.folder)
             .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
         (self.adjust)(&mut view.plan);
-        let network = self.network(view, &call.0)?;
+        let network = self.network(view, &call)?;
         let (invocation, given) = self.unmounted(view)?;
         let (plan, placeholders) = unshared::in_place(&view.plan, &site, self.folder)?;
         let mut process =
@@ -136,7 +136,7 @@ impl Start<'_> {
     }
 
     /// The helpers for logins, Node and the JVM need mounts and the host's libraries, so only the proxy is taken.
-    fn network(&self, view: &mut View, call: &Path) -> Result<(Proxy, net::Setup), Problem> {
+    fn network(&self, view: &mut View, call: &Leftovers) -> Result<(Proxy, net::Setup), Problem> {
         let mut fitted = view.plan.clone();
         let (proxy, setup) = network::fit(
             &mut fitted,
@@ -162,11 +162,11 @@ impl Start<'_> {
         if site.settings.blanks_all() {
             blank_git(&mut view.plan);
         }
-        let (proxy, setup) = self.network(view, &call.0)?;
+        let (proxy, setup) = self.network(view, &call)?;
         let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
         let mut staged = view.plan.clone();
-        let stages = stage::prepare(&mut staged, &call.0)?;
-        super::docker::hand_over(&call.0, dock.user);
+        let stages = stage::prepare(&mut staged, &call.path)?;
+        super::docker::hand_over(&call.path, dock.user);
         let container = dock.container(&staged, &pins, &site, self.folder)?;
 
         let (mut invocation, given) = self.unmounted(view)?;

@@ -2,8 +2,11 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use super::files;
@@ -19,6 +22,42 @@ pub struct Folder {
     passing: bool,
     /// The folders above it that were made for it, and go with it if they are empty.
     made: Vec<PathBuf>,
+}
+
+/// A call's folder, which is made when it is needed and goes with the call.
+pub struct Leftovers {
+    pub path: PathBuf,
+    agent: OnceLock<UnixListener>,
+}
+
+impl Leftovers {
+    pub fn within(parent: &Path) -> Self {
+        let path = parent.join(format!("call-{:016x}", fastrand::u64(..)));
+        Self { path, agent: OnceLock::new() }
+    }
+
+    /// The socket that stands in for the SSH agent's. It is bound once, since a spare sandbox has it mounted.
+    pub fn agent(&self) -> io::Result<(PathBuf, UnixListener)> {
+        let listener = match self.agent.get() {
+            Some(listener) => listener,
+            None => {
+                fs::create_dir_all(&self.path)?;
+                // A socket's path has room for only about a hundred bytes.
+                let folder = File::open(&self.path)?;
+                let bound = UnixListener::bind(files::proc_path(folder.as_fd()).join("agent"))?;
+                self.agent.get_or_init(|| bound)
+            }
+        };
+        Ok((self.path.join("agent"), listener.try_clone()?))
+    }
+}
+
+impl Drop for Leftovers {
+    fn drop(&mut self) {
+        if self.path.exists() {
+            files::remove_tree(&self.path);
+        }
+    }
 }
 
 impl Folder {
@@ -121,8 +160,8 @@ impl Folder {
     }
 
     /// A new folder for one call.
-    pub fn for_call(&self) -> PathBuf {
-        self.live().join(format!("call-{:016x}", fastrand::u64(..)))
+    pub fn for_call(&self) -> Leftovers {
+        Leftovers::within(&self.live())
     }
 
     /// Removes the folders beside this one that nobody has opened for `days`, or whose process was killed.

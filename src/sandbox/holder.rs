@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::caches::Caches;
 use super::folder::Folder;
-use super::launch::Launch;
-use super::launcher::wire::{Failure, Order, Report, Step, Volume};
+use super::launch::{Launch, Launcher};
+use super::launcher::wire::{Entry, Failure, Order, Report, Step, Volume};
 use super::ports::Ports;
 use super::{Site, TEMPORARY};
 
@@ -91,6 +91,17 @@ impl Holder {
             return Err("it gave another answer").step("prepare the holder");
         };
         Ok(failures)
+    }
+
+    /// Starts a sandbox, which then waits for its command. A spare one may wait long.
+    pub fn enter(&self, mut entry: Entry, is_spare: bool) -> Result<Launcher, Failure> {
+        let launch = Launch::new()?;
+        entry.bwrap.extend(launch.words());
+        launch.order(&Order::Enter(entry), &self.namespaces())?;
+        if is_spare {
+            launch.order(&Order::Wait, &[])?;
+        }
+        launch.spawn(&[])
     }
 
     pub fn namespaces(&self) -> Vec<BorrowedFd<'_>> {

@@ -53,9 +53,13 @@ impl Launch {
         self.ours.send(order, descriptors).step("send the order")
     }
 
+    pub fn start(self, wrapper: &[OsString]) -> Result<(Launcher, Report, Vec<OwnedFd>), Failure> {
+        self.spawn(wrapper)?.hear()
+    }
+
     /// Runs `wrapper`, if any, in front of the launcher. Only the worker thread may call this: the
     /// kernel ends a sandbox when the thread that started it ends.
-    pub fn start(self, wrapper: &[OsString]) -> Result<(Launcher, Report, Vec<OwnedFd>), Failure> {
+    pub fn spawn(self, wrapper: &[OsString]) -> Result<Launcher, Failure> {
         let words = [wrapper, &self.words()].concat();
         let mut command = Command::new(&words[0]);
         // Its own process group keeps the terminal's signals away.
@@ -63,20 +67,18 @@ impl Launch {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         launcher::inherit(&mut command, [self.theirs.as_fd().as_raw_fd(), self.binary.as_raw_fd()]);
         let child = command.spawn().step(format!("start {}", words[0].display()))?;
-        drop(self.theirs);
-        Launcher { channel: self.ours, child: Some(child) }.hear()
+        Ok(Launcher { channel: self.ours, child: Some(child) })
     }
 
     /// Has a container's keeper start it.
-    pub fn start_by(self, keeper: &Channel) -> Result<(Launcher, Report, Vec<OwnedFd>), Failure> {
+    pub fn spawn_by(self, keeper: &Channel) -> Result<Launcher, Failure> {
         keeper.send(&(), &[self.theirs.as_fd()]).step("reach the container")?;
-        drop(self.theirs);
-        Launcher { channel: self.ours, child: None }.hear()
+        Ok(Launcher { channel: self.ours, child: None })
     }
 }
 
 impl Launcher {
-    fn hear(self) -> Result<(Self, Report, Vec<OwnedFd>), Failure> {
+    pub fn hear(self) -> Result<(Self, Report, Vec<OwnedFd>), Failure> {
         let mut launcher = self;
         let timeout = PollTimeout::try_from(PATIENCE_MS).unwrap_or(PollTimeout::MAX);
         let mut waiting = [PollFd::new(launcher.channel.as_fd(), PollFlags::POLLIN)];
@@ -93,6 +95,11 @@ impl Launcher {
             Some((report, descriptors)) => Ok((launcher, report, descriptors)),
             None => Err(Failure { message: launcher.last_words(), stale: false }),
         }
+    }
+
+    /// False once it has failed or died.
+    pub fn is_silent(&self) -> bool {
+        poll(&mut [PollFd::new(self.channel.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
     }
 
     /// Why it ended without a report.
@@ -124,4 +131,10 @@ impl Drop for Launcher {
         let _ = self.child.as_mut().map(Child::kill);
         self.wait();
     }
+}
+
+/// For what holds a mount namespace, which takes the kernel milliseconds to take apart.
+pub fn drop_aside(value: impl Send + 'static) {
+    // Without a thread it is dropped here.
+    let _ = std::thread::Builder::new().spawn(move || drop(value));
 }

@@ -32,7 +32,9 @@ pub mod report;
 pub mod rules;
 pub mod selftest;
 mod site;
+mod spare;
 mod stage;
+mod survey;
 mod tracked;
 mod traffic;
 mod trusted;
@@ -188,6 +190,15 @@ impl Sandbox {
         adjust: impl Fn(&mut Plan) + Send + 'static,
     ) -> Result<(Process, View), Problem> {
         self.ask(move |worker| worker.launch(&scope, &invocation, &role, &adjust))
+    }
+
+    /// Starts the next call's sandbox ahead of need, and does not wait.
+    pub fn start_spare(&self, scope: Scope, role: Role) {
+        self.post(Box::new(move |worker| worker.start_spare(&scope, &role)));
+    }
+
+    pub fn drop_spare(&self) {
+        self.post(Box::new(Worker::drop_spare));
     }
 
     /// The answer is for the user.

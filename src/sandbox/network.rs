@@ -1,14 +1,13 @@
 //! Fits a command out for the proxy: the files and variables that send its tools there.
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use super::folder::Folder;
+use super::folder::{Folder, Leftovers};
 use super::launcher::wire::Proxy;
 use super::lender::Logins;
 use super::{OWN_FOLDER, Role, Site, certificates, files, helper, registries};
@@ -27,7 +26,7 @@ const SSH_CONFIGS: [&str; 2] = ["/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"
 pub fn fit(
     plan: &mut Plan,
     site: &Arc<Site>,
-    (folder, call): (&Folder, &Path),
+    (folder, call): (&Folder, &Leftovers),
     role: &Role,
     grants: &[Grant],
 ) -> io::Result<(Proxy, net::Setup)> {
@@ -211,13 +210,9 @@ fn bindings(grants: &[Grant]) -> Vec<net::Binding> {
 }
 
 /// The socket is mounted for this call alone, so no job can find it.
-fn add_agent(plan: &mut Plan, call: &Path) -> io::Result<UnixListener> {
-    fs::create_dir_all(call)?;
-    // A socket's path has room for only about a hundred bytes.
-    let folder = fs::File::open(call)?;
-    let listener = UnixListener::bind(files::proc_path(folder.as_fd()).join("agent"))?;
-    let at = Path::new(OWN_FOLDER).join("agent");
-    show(plan, &at, &call.join("agent"));
+fn add_agent(plan: &mut Plan, call: &Leftovers) -> io::Result<UnixListener> {
+    let ((socket, listener), at) = (call.agent()?, Path::new(OWN_FOLDER).join("agent"));
+    show(plan, &at, &socket);
     plan.environment.set("SSH_AUTH_SOCK", &at);
     plan.sockets.push(at);
     Ok(listener)

@@ -1,10 +1,10 @@
 //! The secrets and floors that go by path.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::index::{Found, Index, is_locked};
+use super::survey::{Entry, Survey};
 use super::{Site, files, git};
 use crate::config::GitMode;
 use crate::policy::names::{self, USER_MASK};
@@ -25,21 +25,24 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
         // Only what exists can be made read-only.
         let _ = fs::create_dir_all(&site.dirs.config);
     }
+    let survey = &mut Survey::default();
     for config in [site.dirs.config.clone(), site.dirs.config_file()] {
         // A file that is no link is covered by its folder.
         if config == site.dirs.config || config.is_symlink() {
-            protect(plan, &config, own(Access::Floor, "it is Backstay's config"));
+            protect(plan, survey, &config, own(Access::Floor, "it is Backstay's config"));
         }
     }
     if let Ok(binary) = std::env::current_exe() {
-        protect(plan, &binary, own(Access::Floor, "it is Backstay's binary"));
+        protect(plan, survey, &binary, own(Access::Floor, "it is Backstay's binary"));
     }
-    protect(plan, &site.dirs.data, own(Access::Secret, "it is Backstay's own state"));
+    protect(plan, survey, &site.dirs.data, own(Access::Secret, "it is Backstay's own state"));
 
     let table = |groups| locate(groups, &site.dirs, &site.variables);
     for (path, reason) in table(&TABLES.secrets) {
         // Dotfile managers leave links in such a folder, and the files elsewhere.
-        let entries = fs::read_dir(&path).into_iter().flatten().flatten().take(MAX_LINKED);
+        let is_folder = matches!(survey.locate(&path), Some((_, Entry::Folder(_), _)));
+        let listing = is_folder.then(|| fs::read_dir(&path)).into_iter().flatten();
+        let entries = listing.flatten().flatten().take(MAX_LINKED);
         for link in entries
             .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
             .map(|entry| entry.path())
@@ -48,21 +51,22 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
                 .canonicalize()
                 .is_ok_and(|target| target.is_file() && !target.starts_with("/usr"))
             {
-                protect(plan, &link, Region::new(Access::Secret, reason));
+                protect(plan, survey, &link, Region::new(Access::Secret, reason));
             }
         }
-        protect(plan, &path, Region::new(Access::Secret, reason));
+        protect(plan, survey, &path, Region::new(Access::Secret, reason));
     }
     for entry in site.settings.sandbox.mask.iter().filter(|entry| names::is_path(entry)) {
         for path in matches_of(&site.dirs.expand(entry)) {
-            protect(plan, &path, Region::new(Access::Mask, USER_MASK));
+            protect(plan, survey, &path, Region::new(Access::Mask, USER_MASK));
         }
     }
     let included =
         global.files.iter().map(|file| (file.clone(), "git's config, shown without its tokens"));
     for (path, reason) in table(&TABLES.redacted).into_iter().chain(included) {
-        let config =
-            String::from_utf8_lossy(&files::read_small(&path).unwrap_or_default()).into_owned();
+        let is_absent = matches!(survey.locate(&path), Some((_, Entry::Absent, _)));
+        let bytes = (!is_absent).then(|| files::read_small(&path)).flatten();
+        let config = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
         // Git's only names a key, and in lower case it does not look like one.
         let is_gits = global.files.contains(&path);
         let config = if is_gits { config.replace("signingKey", "signingkey") } else { config };
@@ -72,14 +76,15 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
         } else {
             Region::new(Access::Redacted, reason).showing(shown.into_bytes())
         };
-        protect(plan, &path, region);
+        protect(plan, survey, &path, region);
     }
 
     for (path, reason) in table(&TABLES.synced) {
         let named = path.to_string_lossy();
-        let real = files::locate(named.trim_end_matches('*').as_ref())
-            .filter(|(_, links)| !links.is_empty());
-        plan.synced.extend(real.map(|(real, _)| (real, reason)));
+        let real = survey
+            .locate(named.trim_end_matches('*').as_ref())
+            .filter(|(_, _, links)| !links.is_empty());
+        plan.synced.extend(real.map(|(real, ..)| (real, reason)));
         plan.synced.push((path, reason));
     }
 
@@ -129,7 +134,7 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
         );
     }
     for (path, reason) in floors {
-        protect(plan, &path, Region::new(Access::Floor, reason));
+        protect(plan, survey, &path, Region::new(Access::Floor, reason));
     }
 }
 
@@ -139,13 +144,15 @@ pub fn add_locked(plan: &mut Plan, folder: &Path) {
 }
 
 /// Protects what `path` leads to, and the links that lead there.
-pub fn protect(plan: &mut Plan, path: &Path, region: Region) {
-    let Some((target, links)) = files::locate(path) else { return };
+pub fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region) {
+    let Some((target, entry, links)) = survey.locate(path) else { return };
     plan.pin_links(links);
-    match target.symlink_metadata() {
-        Ok(metadata) => plan.protect(target, region.found(Some(files::identity_of(&metadata)))),
+    match entry {
+        Entry::Folder(identity) | Entry::File(identity) => {
+            plan.protect(target, region.found(Some(identity)))
+        }
         // A command must not free a path by closing its folder for a while.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+        Entry::Denied => {
             if let Some(folder) = target
                 .ancestors()
                 .find(|folder| is_locked(folder) && plan.at(folder).1.writes_through())
@@ -160,7 +167,7 @@ pub fn protect(plan: &mut Plan, path: &Path, region: Region) {
                 );
             }
         }
-        Err(_) => plan.protect(target, region.found(None)),
+        Entry::Absent | Entry::Link(_) => plan.protect(target, region.found(None)),
     }
 }
 

@@ -10,7 +10,6 @@ use super::holder::Holder;
 use super::launch::Launch;
 use super::launcher::wire::{Mount, Order, Target};
 use super::planner::Planner;
-use super::process::Leftovers;
 use super::{Scope, files, mounts};
 use crate::policy::plan::{Access, Identity, Plan};
 
@@ -74,9 +73,9 @@ impl Watched {
 
     fn mend(&mut self, planner: &mut Planner, holder: Option<&Holder>) -> Result<(), String> {
         let holder = holder.ok_or("the sandbox's settings changed")?;
-        let call = Leftovers(planner.folder.for_call());
+        let call = planner.folder.for_call();
         let plan = planner
-            .view(&self.scope, Some(holder), &call.0)
+            .view(&self.scope, Some(holder), &call.path)
             .map_err(|problem| problem.message)?
             .plan;
         self.generation = planner.index.generation;
@@ -103,7 +102,7 @@ impl Watched {
             // In a rehearsal, a write root's mount would be the real one.
             if (fell || is_below) && !(holder.rehearsal.is_some() && region.writes_through()) {
                 covered = covered.filter(|_| is_below).or(Some(path));
-                mounts.extend(mounts::one(&plan, path, region, &call.0).map(|mount| {
+                mounts.extend(mounts::one(&plan, path, region, &call.path).map(|mount| {
                     match mount.target {
                         // A mask that moved with its folder is already there, in place of the file.
                         Target::Same(_) => Mount { target: Target::Existing, ..mount },

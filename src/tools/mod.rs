@@ -289,6 +289,12 @@ impl Toolbox {
         }
     }
 
+    /// Starts the sandbox of a plain call ahead of need.
+    pub fn start_spare(&self, read_only: bool) {
+        let role = crate::sandbox::Role::Call(Doorman::new().0);
+        self.sandbox.start_spare(Scope { read_only, ..Scope::default() }, role);
+    }
+
     /// Gives what puts the shell's folder and variables back as they are now.
     pub fn mark_shell(&self) -> impl FnOnce(&Self) + Send + use<> {
         let state = lock(&self.shell).clone();

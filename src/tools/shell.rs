@@ -1,6 +1,6 @@
 //! The `shell` tool.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::output::Capture;
 use super::request::Shell;
 use super::secrets::Given;
+use super::shell_state::MAX_VALUE;
 use super::terminal::Terminal;
 use super::writable::Writable;
 use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
@@ -21,10 +22,13 @@ use crate::sandbox::{
     self, Cut, Finished, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View, files, report,
 };
 
-/// Runs the command from a file, so that its size is no concern and `pkill -f` cannot hit the shell.
+/// It holds the command, so that one sandbox is like the next. One too long for a variable is in a file.
+pub const COMMAND: &str = "BACKSTAY_COMMAND";
+
+/// Keeps the command off the shell's own command line, where `pkill -f` would hit it.
 /// It is all one line, which leaves the command's own line numbers right.
 const WRAPPER: &str = concat!(
-    r#"__state=$2; __command=$(<"$1"); set --; "#,
+    r#"__state=$2; __command=${BACKSTAY_COMMAND-$(<"$1")}; unset BACKSTAY_COMMAND; set --; "#,
     // Jobs can read the state, so the proxy's password stays out of it.
     r#"__save() { set +eux; builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy; [[ $__state ]] && { builtin printf '%s\0' "$PWD" && { /usr/bin/env -0 || for __name in $(compgen -e); do builtin printf '%s=%s\0' "$__name" "${!__name}"; done; } && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
     // The trap serves an `exit`, and the last step a command that sets a trap of its own.
@@ -136,10 +140,13 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         plan.environment.0.extend(secrets.variables.0.clone());
         trust.iter().for_each(|trust| trust.apply(plan));
         plan.removable.clone_from(&removable);
-        plan.set(
-            &command_file,
-            Region::new(Access::Read, "it holds the command").showing(command.as_bytes()),
-        );
+        if command.len() <= MAX_VALUE && !command.contains('\0') {
+            plan.environment.set(COMMAND, &command);
+        } else {
+            plan.environment.0.remove(OsStr::new(COMMAND));
+            let region = Region::new(Access::Read, "it holds the command");
+            plan.set(&command_file, region.showing(command.as_bytes()));
+        }
     };
     let launched = toolbox.sandbox.launch(
         scope(request, &folder, context),

@@ -10,12 +10,13 @@ use crate::policy::environment::{Variables, is_withheld};
 use crate::sandbox::Site;
 
 /// Bash or the launcher sets these anew for each call.
-const PER_CALL: [&str; 5] = ["PWD", "SHLVL", "_", "SCRATCH", "NODE_USE_ENV_PROXY"];
+const PER_CALL: [&str; 6] =
+    ["PWD", "SHLVL", "_", "SCRATCH", "NODE_USE_ENV_PROXY", super::shell::COMMAND];
 /// The host's values never get in, so these can only lead to something that a job serves, like Xvfb.
 const OWN_CHANNELS: [&str; 4] =
     ["DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
 /// The kernel starts no program with a larger variable, and limits their sum too.
-const MAX_VALUE: usize = 100_000;
+pub const MAX_VALUE: usize = 100_000;
 const MAX_TOTAL: usize = 500_000;
 
 #[derive(Clone, Default)]

@@ -138,6 +138,13 @@ impl Session {
         });
     }
 
+    /// While the model thinks.
+    pub fn start_spare(&self) {
+        if self.site().settings.tools.has("shell") {
+            self.toolbox.start_spare(self.mode() == Mode::Plan);
+        }
+    }
+
     /// What the scan has stored so far is not stored again by the next.
     pub fn stop_scanning(&self) {
         self.scanning.take();

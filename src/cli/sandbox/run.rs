@@ -148,6 +148,8 @@ fn as_turn(
     stop: &CancellationToken,
 ) -> Result<Finished, Problem> {
     sandbox.hold()?;
+    // It comes up while the snapshot is taken.
+    sandbox.start_spare(scope.clone(), Role::Alone);
     let oversight = Oversight::default();
     let line = turn.title.clone();
     oversight.undo.announce_turn(turn);

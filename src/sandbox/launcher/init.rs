@@ -186,7 +186,10 @@ fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, F
     if confinement.is_some() {
         ending.left_running = finished && watchdog::has_live_processes();
         // From the first process of a namespace, this reaches every other one in it at once.
-        let _ = kill(Pid::from_raw(-1), Signal::SIGKILL);
+        let is_alone = || kill(Pid::from_raw(-1), Signal::SIGKILL) == Err(Errno::ESRCH);
+        // The reaper speaks when it has no child left. Failing that, the kernel clears up as we end.
+        ending.is_last = is_alone()
+            || (finished && endings.recv_timeout(watchdog::INTERVAL).is_ok() && is_alone());
     } else if !finished || program.guest.is_some() || program.confinement.is_some() {
         ending.left_running = watchdog::kill_descendants() && finished;
     }

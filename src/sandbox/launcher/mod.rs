@@ -57,7 +57,20 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Enter(entry) => enter::call(&descriptors, &entry),
         Order::Protect { work, mounts } => enter::protect(channel, &descriptors, &work, &mounts),
         Order::Porter => enter::join(&descriptors).and_then(|()| porter::serve(channel)),
+        Order::Wait => wait(channel),
         Order::Run(program) => init::run(channel, descriptors, &program),
+    }
+}
+
+fn wait(channel: &Channel) -> Result<(), Failure> {
+    let mounts = || std::fs::read("/proc/self/mountinfo").step("list the mounts");
+    let before = mounts()?;
+    match channel.receive().step("read the order")? {
+        Some((Order::Run(program), streams)) if mounts()? == before => {
+            init::run(channel, streams, &program)
+        }
+        Some(_) => Err(Failure { message: "its mounts changed as it waited".into(), stale: true }),
+        None => Ok(()),
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Order {
     },
     /// Comes with the holder's namespaces too.
     Porter,
+    /// The next order is `Run`, and it fails as stale if a mount has moved or fallen away meanwhile.
+    Wait,
     /// Comes with the command's three standard streams.
     Run(Box<Program>),
 }
@@ -51,7 +53,7 @@ pub enum Volume {
     },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// An empty folder to build the tree on.
     pub work: OsString,
@@ -62,7 +64,7 @@ pub struct Entry {
     pub bwrap: Vec<OsString>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Mount {
     pub at: OsString,
     pub source: Source,
@@ -70,7 +72,7 @@ pub struct Mount {
     pub target: Target,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Source {
     Path(OsString),
     /// A path from which no program runs.
@@ -200,6 +202,8 @@ pub struct Ending {
     pub limit: Option<Limit>,
     /// Whether processes were still running when the command ended.
     pub left_running: bool,
+    /// Whether the process that reports is the last of its sandbox.
+    pub is_last: bool,
     pub blocked_sockets: Vec<String>,
     pub blocked_writes: Vec<BlockedWrite>,
 }

@@ -8,6 +8,7 @@ use std::{fs, io};
 use super::{DENIED, Policy};
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::tables::{TABLES, locate};
+use crate::sandbox::survey::Survey;
 use crate::sandbox::{OWN_FOLDER, Site, files, protections};
 
 const ABSENT: &str = "the policy does not allow it";
@@ -120,7 +121,12 @@ impl Policy {
             let access = if rule.rights.read { Access::Secret } else { Access::Floor };
             let openings = plan.within(&rule.path).filter(|(_, region)| !region.access.is_hidden());
             let openings: Vec<PathBuf> = openings.map(|(path, _)| path.to_owned()).collect();
-            protections::protect(plan, &rule.path, Region::new(access, DENIED));
+            protections::protect(
+                plan,
+                &mut Survey::default(),
+                &rule.path,
+                Region::new(access, DENIED),
+            );
             plan.pin_links(rule.links.iter().cloned());
             for path in openings.iter().filter(|_| rule.rights.read) {
                 if plan.at(path).0 == path && !plan.at(path).1.access.is_hidden() {
@@ -154,6 +160,7 @@ impl Policy {
             if plan.at(file).1.writes_through() {
                 protections::protect(
                     plan,
+                    &mut Survey::default(),
                     file,
                     Region::new(Access::Floor, "it is the policy in force"),
                 );

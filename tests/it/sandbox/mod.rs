@@ -5,4 +5,5 @@ mod containment;
 mod floors;
 mod masks;
 mod probe;
+mod spare;
 mod work;

@@ -123,6 +123,10 @@ impl Talk {
         finished
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn notices(&self) -> String {
         let notices = self.events.iter().filter(|event| event["type"] == "notice");
         notices.map(|notice| format!("{}\n", notice["text"].as_str().unwrap())).collect()

@@ -1,33 +1,35 @@
 //! The thread that plans and starts every command. It outlives them all, which matters because the
 //! kernel ends a sandbox with the thread that started it.
 
+mod contained;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::docker::Dock;
-use super::elsewhere::{self, Start};
+use super::elsewhere::Start;
 use super::holder::Holder;
 use super::planner::Planner;
 use super::ports::{PortAction, Ports};
-use super::process::{self, Invocation, Leftovers, Process};
+use super::process::{self, Invocation, Process};
+use super::spare::Spare;
 use super::view::View;
 use super::watch::Watched;
-use super::{Rehearsal, Role, Scope, Site, diagnose, network, stage, system_program};
+use super::{Rehearsal, Role, Scope, Site, diagnose, launch, system_program};
 use crate::config::Backend;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// How often a plan is made again when files move between it and its launch.
-const ATTEMPTS: usize = 4;
 
 pub type Task = Box<dyn FnOnce(&mut Worker) + Send>;
 
 pub struct Worker {
     // Dropped in this order: the holder's mounts go before the folder that they stand on.
     watched: Vec<Watched>,
+    spare: Option<Spare>,
     holder: Option<Holder>,
     dock: Option<Dock>,
     /// Kept apart from the holder's, so that losing the holder does not end it.
@@ -46,6 +48,7 @@ impl Worker {
     pub fn new(planner: Planner) -> Self {
         Self {
             watched: Vec::new(),
+            spare: None,
             holder: None,
             dock: None,
             planner,
@@ -80,7 +83,7 @@ impl Worker {
     }
 
     fn look(&mut self) {
-        self.watched.retain(Watched::is_running);
+        self.watched.extract_if(.., |it| !it.is_running()).for_each(launch::drop_aside);
         self.planner.index.drain();
         for watched in &mut self.watched {
             watched.look(&mut self.planner, self.holder.as_ref());
@@ -130,7 +133,7 @@ impl Worker {
             diagnose::check_landlock()?;
             let holder = Holder::start(bwrap.clone(), site, &self.planner.folder)
                 .map_err(|failure| diagnose::explain(&bwrap, &failure.message))?;
-            self.holder = Some(holder);
+            (self.holder, self.spare) = (Some(holder), None);
             self.planner.folder.expire_others(site.settings.sandbox.cache_days);
         }
         Ok(())
@@ -219,8 +222,8 @@ impl Worker {
     }
 
     pub fn view(&mut self, scope: &Scope) -> Result<View, Problem> {
-        let call = Leftovers(self.planner.folder.for_call());
-        self.plan(scope, &call.0)
+        let call = self.planner.folder.for_call();
+        self.plan(scope, &call.path)
     }
 
     fn plan(&mut self, scope: &Scope, call: &Path) -> Result<View, Problem> {
@@ -249,8 +252,8 @@ impl Worker {
     ) -> Result<(Process, View), Problem> {
         self.hold()?;
         if self.holder.is_none() {
-            let call = Leftovers(self.planner.folder.for_call());
-            let mut view = self.plan(scope, &call.0)?;
+            let call = self.planner.folder.for_call();
+            let mut view = self.plan(scope, &call.path)?;
             let start = Start { folder: &self.planner.folder, scope, invocation, role, adjust };
             let mut process = match (&mut self.dock, view.site.settings.sandbox.backend) {
                 (Some(dock), _) => start.in_container(&mut view, dock, call)?,
@@ -262,67 +265,7 @@ impl Worker {
                 (process.has_journal(), matches!(role, Role::Job));
             return Ok((process, view));
         }
-        self.cap_layers();
-        // What a running job could see, this call could read from its output.
-        self.look();
-        let mut attempt = 1;
-        loop {
-            let call = Leftovers(self.planner.folder.for_call());
-            let mut view = self.plan(scope, &call.0)?;
-            adjust(&mut view.plan);
-            if view.site.settings.blanks_all() {
-                elsewhere::blank_git(&mut view.plan);
-            }
-            let folders = (&self.planner.folder, call.0.as_path());
-            let network = network::fit(&mut view.plan, &view.site, folders, role, &scope.grants)
-                .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
-            let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
-            let mut staged = view.plan.clone();
-            let stages = stage::prepare(&mut staged, &call.0)?;
-            let holder = self
-                .holder
-                .as_ref()
-                .ok_or_else(|| Problem::failed("the sandbox is not running"))?;
-            match Process::contained(
-                &staged,
-                &pins,
-                &view.site,
-                holder,
-                folders,
-                invocation,
-                (Some(network), matches!(role, Role::Job)),
-            ) {
-                Ok(mut process) => {
-                    (self.proven, self.has_journal) = (true, process.has_journal());
-                    let is_job = matches!(role, Role::Job);
-                    process.names_blocks = is_job;
-                    (process.stages, process.leftovers) = (stages, vec![call]);
-                    let generation = self.planner.index.generation;
-                    let watched = process.namespace.take().map(|namespace| {
-                        Watched::new(
-                            namespace,
-                            &process.fault,
-                            &view.plan,
-                            scope.clone(),
-                            is_job,
-                            generation,
-                        )
-                    });
-                    self.watched.extend(watched);
-                    return Ok((process, view));
-                }
-                Err(failure) if failure.stale && attempt < ATTEMPTS => attempt += 1,
-                Err(failure) => {
-                    self.proven = false;
-                    self.probe()?;
-                    return Err(Problem::failed(format!(
-                        "this command's sandbox did not start: {}",
-                        failure.message
-                    ))
-                    .fix("try again; `backstay sandbox check` tests the sandbox"));
-                }
-            }
-        }
+        self.launch_contained(scope, invocation, role, adjust)
     }
 
     pub fn ports(&mut self, action: PortAction) -> Result<String, Problem> {
@@ -361,6 +304,7 @@ impl Worker {
             self.notices.push(format!("{grown}; they are dropped once no job runs"));
             return;
         }
+        self.spare = None;
         holder.caches.drop_layers();
         self.notices.push(format!("{grown}, and were dropped; tools will download again"));
         if holder.mount(Vec::new()).is_err() {

@@ -1,0 +1,86 @@
+//! Values by path, each after those above it. Comparing `Path`s part by part would be most of a call's cost.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Ends each part of a key, and sorts before any name.
+const END: u8 = 0;
+
+/// A clone shares its entries until one of the two changes.
+#[derive(Clone)]
+pub struct PathMap<T>(Arc<BTreeMap<Vec<u8>, (PathBuf, T)>>);
+
+fn key(path: &Path) -> Vec<u8> {
+    let mut key = Vec::with_capacity(path.as_os_str().len() + 2);
+    for part in path {
+        for byte in part.as_encoded_bytes() {
+            match byte {
+                // A name from a config file can hold a NUL, and must not pass for two names.
+                0 | 1 => key.extend([1, byte + 1]),
+                _ => key.push(*byte),
+            }
+        }
+        key.push(END);
+    }
+    key
+}
+
+impl<T: Clone> PathMap<T> {
+    pub fn new() -> Self {
+        Self(Arc::default())
+    }
+
+    pub fn insert(&mut self, path: PathBuf, value: T) {
+        Arc::make_mut(&mut self.0).insert(key(&path), (path, value));
+    }
+
+    pub fn remove(&mut self, path: &Path) {
+        Arc::make_mut(&mut self.0).remove(&key(path));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Path, &T)> {
+        self.0.values().map(|(path, value)| (path.as_path(), value))
+    }
+
+    /// The deepest that counts, at or above `path`.
+    pub fn deepest(&self, path: &Path, counts: impl Fn(&T) -> bool) -> Option<(&Path, &T)> {
+        let key = key(path);
+        let above = memchr::memrchr_iter(END, &key).filter_map(|end| self.0.get(&key[..=end]));
+        above.map(|(path, value)| (path.as_path(), value)).find(|(_, value)| counts(value))
+    }
+
+    /// Those at and below `path`.
+    pub fn within<'a>(
+        &'a self,
+        path: &Path,
+    ) -> impl Iterator<Item = (&'a Path, &'a T)> + use<'a, T> {
+        let key = key(path);
+        let from = self.0.range::<[u8], _>((Bound::Included(&*key), Bound::Unbounded));
+        from.take_while(move |(below, _)| below.starts_with(&key))
+            .map(|(_, (path, value))| (path.as_path(), value))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_orders_and_nests_as_paths_do() {
+        let mut paths =
+            ["/", "/a", "/a/b", "/a/b/c", "/a-b", "/a b", "/ab", "/a\0b", "/a\x01\x01b"]
+                .map(Path::new);
+        let mut map = PathMap::new();
+        paths.iter().for_each(|path| map.insert(path.into(), ()));
+        paths.sort();
+        assert!(map.iter().map(|(path, ())| path).eq(paths));
+        for asked in paths.into_iter().chain(["/a//b/", "/a/./x", "/abc", "a/b"].map(Path::new)) {
+            let above = asked.ancestors().find(|above| paths.contains(above));
+            assert_eq!(map.deepest(asked, |()| true).map(|(path, ())| path), above);
+            let below = paths.into_iter().filter(|path| path.starts_with(asked));
+            assert!(map.within(asked).map(|(path, ())| path).eq(below), "{asked:?}");
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! A running command: its output, and its end.
+
+mod start;
+
+use std::ffi::OsString;
+use std::io::{PipeReader, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use tokio_util::sync::CancellationToken;
+
+pub(super) use start::{capture, entry, memory_limit_mb};
+
+use super::docker::Container;
+use super::folder::Leftovers;
+use super::journal::{Listener, Tap, Witness};
+use super::launch::{self, Launcher};
+use super::launcher::wire::{BlockedWrite, Ending, Limit, Report};
+use super::stage::Stage;
+use super::traffic::Observer;
+use super::{Doorman, Site, unshared};
+use crate::net::{Gateway, Traffic};
+use crate::screen::scrub::Paced;
+
+/// How often a wait looks at its clock and its stop signal.
+const TICK_MS: u8 = 25;
+/// A launcher that has not ended its command after this long is killed, and its sandbox with it.
+const GRACE: Duration = Duration::from_secs(5);
+/// Output that is still in the pipe when a command ends is never more than this.
+const MAX_LEFT_IN_PIPE: usize = 2 << 20;
+
+/// What to run.
+pub struct Invocation {
+    pub arguments: Vec<OsString>,
+    pub folder: PathBuf,
+    pub streams: [OwnedFd; 3],
+}
+
+pub struct Process {
+    launcher: Launcher,
+    gateway: Option<Gateway>,
+    tap: Tap,
+    /// Whether blocks go into its output as they happen, since no result follows.
+    pub(super) names_blocks: bool,
+    pub(super) stages: Vec<Stage>,
+    pub(super) leftovers: Vec<Leftovers>,
+    pub(super) placeholders: Vec<unshared::Placeholder>,
+    container: Option<Arc<Container>>,
+    pub(super) namespace: Option<OwnedFd>,
+    /// Set by the worker, with the reason, when the sandbox can no longer be kept whole.
+    pub(super) fault: Arc<OnceLock<String>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Finished {
+    pub status: i32,
+    pub cut: Option<Cut>,
+    pub left_running: bool,
+    pub blocked_sockets: Vec<String>,
+    /// `None` without a journal.
+    pub blocked_writes: Option<Vec<BlockedWrite>>,
+    /// Changes that were refused since undo could not keep what they destroy.
+    pub blocked_losses: Vec<(String, String)>,
+    pub traffic: Traffic,
+    pub notes: Vec<String>,
+}
+
+/// Why a command did not end by itself.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Cut {
+    Stopped,
+    Time(Duration),
+    Limit(Limit),
+    Fault(String),
+}
+
+impl Process {
+    pub(super) fn has_journal(&self) -> bool {
+        self.tap.is_open()
+    }
+
+    /// Has `witness` hear of each change before it is made. `doorman` decides on what it cannot keep.
+    pub fn recorded(
+        mut self,
+        witness: Arc<dyn Witness>,
+        doorman: Option<Doorman>,
+        site: Arc<Site>,
+    ) -> Self {
+        self.tap.listen(Listener { witness, doorman, site });
+        self
+    }
+
+    /// Hands `output`, scrubbed, to `sink` until the command ends, and an empty slice while there is none.
+    /// By the time this returns, its whole tree is gone.
+    pub fn wait(
+        self,
+        output: Option<PipeReader>,
+        limit: Option<Duration>,
+        stop: &CancellationToken,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Finished {
+        let mut scrubber = Paced::default();
+        let finished =
+            self.wait_unscrubbed(output, limit, stop, &mut |bytes| sink(&scrubber.pass(bytes)));
+        sink(&scrubber.finish());
+        finished
+    }
+
+    fn wait_unscrubbed(
+        mut self,
+        mut output: Option<PipeReader>,
+        limit: Option<Duration>,
+        stop: &CancellationToken,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Finished {
+        let mut observer = Observer::new(self.gateway.take(), self.names_blocks);
+        let has_journal = self.has_journal();
+        let mut cut: Option<(Cut, Instant)> = None;
+        let mut buffer = vec![0; 64 << 10];
+        let mut pump = |output: &mut Option<PipeReader>, observer: &mut Observer| {
+            let count = output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).unwrap_or(0));
+            output.take_if(|_| count == 0);
+            sink(&observer.pass(&buffer[..count]));
+            count
+        };
+        let reported = loop {
+            let watched = [
+                Some(self.launcher.channel.as_fd()),
+                output.as_ref().map(AsFd::as_fd),
+                self.tap.descriptor(),
+            ];
+            let [has_report, has_output, _] = readable(watched, TICK_MS);
+            self.tap.serve();
+            if has_output {
+                pump(&mut output, &mut observer);
+            } else {
+                // Lets the sink pass on what it has held back.
+                pump(&mut None, &mut observer);
+            }
+            if has_report || cut.as_ref().is_some_and(|(_, when)| when.elapsed() > GRACE) {
+                break has_report;
+            }
+            let timed_out = limit
+                .filter(|limit| observer.time_used() > *limit + self.tap.waited())
+                .map(Cut::Time);
+            let reason = self
+                .fault
+                .get()
+                .cloned()
+                .map(Cut::Fault)
+                .or(stop.is_cancelled().then_some(Cut::Stopped))
+                .or(timed_out);
+            if let (None, Some(reason)) = (&cut, reason) {
+                self.launcher.channel.hang_up();
+                cut = Some((reason, Instant::now()));
+            }
+            if cut.is_some() {
+                self.tap.stop_asking();
+            }
+        };
+        let mut cut = cut.map(|(cut, _)| cut);
+        let ending = match reported.then(|| self.launcher.channel.receive()) {
+            Some(Ok(Some((Report::Finished(ending), _)))) => {
+                match ending.is_last {
+                    // This much ends the first process's own threads and ports.
+                    true => drop(self.launcher.channel.receive::<Report>()),
+                    false => self.launcher.wait(),
+                }
+                ending
+            }
+            other => {
+                let why = match other {
+                    Some(Ok(Some((Report::Failed(failure), _)))) => failure.message,
+                    _ if has_journal => {
+                        "the sandbox's first process, which keeps its journal, died".to_owned()
+                    }
+                    _ => "the process that watches over it died".to_owned(),
+                };
+                // In a container, what a dead launcher had started would run on.
+                self.container.iter().for_each(|container| container.spoil());
+                cut = cut.or(Some(Cut::Fault(why)));
+                Ending { status: 128 + libc::SIGKILL, ..Ending::default() }
+            }
+        };
+        match ending.is_last {
+            true => launch::drop_aside((self.launcher, self.namespace.take())),
+            false => drop(self.launcher),
+        }
+        let is_container = self.container.take().is_some();
+        let mut drained = 0;
+        while drained < MAX_LEFT_IN_PIPE
+            && readable([output.as_ref().map(AsFd::as_fd)], 0) == [true]
+        {
+            drained += pump(&mut output, &mut observer);
+        }
+        let (rest, traffic) = observer.finish();
+        sink(&rest);
+        let killed = is_container && cut.is_none() && ending.status == 128 + libc::SIGKILL;
+        Finished {
+            status: ending.status,
+            cut: cut.or(ending.limit.map(Cut::Limit)),
+            left_running: ending.left_running,
+            blocked_sockets: ending.blocked_sockets,
+            blocked_writes: has_journal.then_some(ending.blocked_writes),
+            blocked_losses: self.tap.finish(),
+            traffic,
+            notes: (self.stages.iter().flat_map(Stage::finish))
+                .chain(
+                    killed
+                        .then(|| "killed, most likely at the limit of docker.memory_mb".to_owned()),
+                )
+                .collect(),
+        }
+    }
+}
+
+fn readable<const N: usize>(descriptors: [Option<BorrowedFd>; N], timeout_ms: u8) -> [bool; N] {
+    let mut waiting: Vec<PollFd> = descriptors
+        .iter()
+        .flatten()
+        .map(|descriptor| PollFd::new(*descriptor, PollFlags::POLLIN))
+        .collect();
+    let polled = poll(&mut waiting, timeout_ms).is_ok();
+    let mut ready = waiting.iter().map(|descriptor| polled && descriptor.any() == Some(true));
+    descriptors.map(|descriptor| descriptor.is_some() && ready.next() == Some(true))
+}

@@ -1,0 +1,242 @@
+//! How a command starts, on each back end.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use tokio_util::sync::CancellationToken;
+
+use super::{Invocation, Process};
+use crate::net::{self, Gateway};
+use crate::policy::environment::Variables;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::sandbox::docker::Container;
+use crate::sandbox::folder::Folder;
+use crate::sandbox::holder::Holder;
+use crate::sandbox::journal::{self, Tap};
+use crate::sandbox::launch::{Launch, Launcher};
+use crate::sandbox::launcher::wire::{
+    Confinement, Entry, Failure, Guest, Journal, Order, Program, Proxy, Report, Step,
+};
+use crate::sandbox::{SYSTEM_FOLDERS, Site, files, launcher, mounts, unshared};
+
+/// The tree for a plan. `pins` come apart from it, since staging changes what lies above them.
+pub fn entry(
+    plan: &Plan,
+    pins: &[&Path],
+    holder: &Holder,
+    (folder, call): (&Folder, &Path),
+) -> Result<Entry, Failure> {
+    let (work, mut mounts) = (folder.work(), mounts::all(plan, call));
+    let swaps = match (plan.is_rehearsal, &holder.rehearsal) {
+        (false, _) => Vec::new(),
+        (true, Some(rehearsal)) => rehearsal.swap(&mut mounts),
+        (true, None) => return Err("its layers are gone").step("rehearse"),
+    };
+    Ok(Entry {
+        swaps,
+        pins: pins.iter().map(Into::into).collect(),
+        mounts,
+        bwrap: mounts::bwrap_words(&holder.bwrap, &work),
+        work: work.into(),
+    })
+}
+
+impl Process {
+    /// `launcher` has the plan's tree.
+    pub(in crate::sandbox) fn contained(
+        launcher: Launcher,
+        plan: &Plan,
+        site: &Site,
+        (holder, folder): (&Holder, &Folder),
+        invocation: &Invocation,
+        (network, is_job): (Option<(Proxy, net::Setup)>, bool),
+    ) -> Result<Self, Failure> {
+        let limits = site.settings.sandbox.limits;
+        let regions = |wanted: fn(&Region) -> bool| {
+            plan.regions()
+                .filter(|(_, region)| wanted(region))
+                .map(|(path, _)| path.into())
+                .collect::<Vec<OsString>>()
+        };
+        let (proxy, setup) = network.unzip();
+        let confinement = Confinement {
+            writable: [regions(|region| region.access == Access::Write), vec!["/dev/pts".into()]]
+                .concat(),
+            private: regions(|region| {
+                region.access == Access::Write && matches!(region.backing, Backing::Private(_))
+            })
+            .into_iter()
+            .filter(|path| {
+                holder.temporary.iter().any(|(known, _)| path == known) || *path == folder.scratch()
+            })
+            .collect(),
+            shared: (holder.temporary.iter().map(|(folder, _)| folder))
+                .filter(|folder| {
+                    plan.within(folder).any(|(_, region)| region.backing == Backing::Host)
+                })
+                .map(Into::into)
+                .collect(),
+            sockets: plan.sockets.iter().map(Into::into).collect(),
+            processes: limits.processes,
+            memory: memory_limit_mb(site).saturating_mul(1 << 20),
+            niceness: launcher::niceness() + 10,
+            journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
+            unshared: None,
+            proxy,
+        };
+        Self::start(launcher, invocation, &plan.environment, (Some(confinement), None), setup)
+    }
+
+    pub(in crate::sandbox) fn outside(
+        invocation: &Invocation,
+        environment: &Variables,
+    ) -> Result<Self, Failure> {
+        Self::start(Launch::new()?.spawn(&[])?, invocation, environment, (None, None), None)
+    }
+
+    /// `plan` has each folder at its real place.
+    pub(in crate::sandbox) fn unshared(
+        plan: &Plan,
+        site: &Site,
+        invocation: &Invocation,
+        (proxy, setup): (Proxy, net::Setup),
+        is_job: bool,
+    ) -> Result<Self, Failure> {
+        let writable = || {
+            plan.regions().filter(|(path, region)| region.access == Access::Write && path.exists())
+        };
+        let is_private = |(path, region): &(&Path, &Region)| {
+            region.backing != Backing::Host && !path.starts_with("/dev")
+        };
+        let confinement = Confinement {
+            writable: writable().map(|(path, _)| path.into()).collect(),
+            private: writable().filter(is_private).map(|(path, _)| path.into()).collect(),
+            shared: Vec::new(),
+            sockets: plan.sockets.iter().map(Into::into).collect(),
+            processes: u64::MAX,
+            memory: u64::MAX,
+            niceness: launcher::niceness() + 10,
+            journal: site
+                .settings
+                .undo
+                .journal
+                .then(|| Journal { refuses: true, ..journal::order(plan, is_job) }),
+            unshared: Some(unshared::rules(plan)),
+            proxy: Some(proxy),
+        };
+        let launcher = Launch::new()?.spawn(&[])?;
+        Self::start(launcher, invocation, &plan.environment, (Some(confinement), None), Some(setup))
+    }
+
+    /// A command whose tree ends with it, and which we do not confine ourselves.
+    pub(in crate::sandbox) fn guest(
+        container: Option<Arc<Container>>,
+        invocation: &Invocation,
+        environment: &Variables,
+        guest: Guest,
+        network: Option<net::Setup>,
+    ) -> Result<Self, Failure> {
+        let launcher = match &container {
+            Some(container) => Launch::new()?.spawn_by(&container.keeper)?,
+            None => Launch::new()?.spawn(&[])?,
+        };
+        let process = Self::start(launcher, invocation, environment, (None, Some(guest)), network)?;
+        Ok(Self { container, ..process })
+    }
+
+    fn start(
+        launcher: Launcher,
+        invocation: &Invocation,
+        environment: &Variables,
+        (confinement, guest): (Option<Confinement>, Option<Guest>),
+        network: Option<net::Setup>,
+    ) -> Result<Self, Failure> {
+        let is_confined = confinement.is_some();
+        let program = Program {
+            arguments: invocation.arguments.clone(),
+            environment: environment.0.clone().into_iter().collect(),
+            folder: invocation.folder.clone().into(),
+            confinement,
+            guest,
+        };
+        let streams = invocation.streams.each_ref().map(AsFd::as_fd);
+        // One that has already failed takes no order, and its report says why.
+        let sent = launcher.channel.send(&Order::Run(Box::new(program)), &streams);
+        if sent.is_err() {
+            launcher.channel.hang_up();
+        }
+        let (launcher, report, mut handed) = launcher.hear().map_err(|failure| match sent {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe && !failure.stale => {
+                Failure { message: format!("{}; {error}", failure.message), ..failure }
+            }
+            _ => failure,
+        })?;
+        let tap = Tap::new(handed.pop_if(|_| matches!(report, Report::Recording)));
+        let mut handed = handed.into_iter();
+        let namespace = is_confined.then(|| handed.next()).flatten();
+        let gateway = handed.next().zip(network).map(|(port, setup)| Gateway::open(port, setup));
+        Ok(Self {
+            launcher,
+            gateway: gateway.transpose().step("start the proxy")?,
+            tap,
+            names_blocks: false,
+            stages: Vec::new(),
+            leftovers: Vec::new(),
+            placeholders: Vec::new(),
+            container: None,
+            namespace,
+            fault: Arc::default(),
+        })
+    }
+}
+
+pub fn memory_limit_mb(site: &Site) -> u64 {
+    let of_machine = || {
+        files::proc_number("/proc/meminfo", "MemTotal:")
+            .map_or(u64::MAX, |kilobytes| kilobytes / 1024 * 3 / 4)
+    };
+    site.settings.sandbox.limits.memory_mb.unwrap_or_else(of_machine)
+}
+
+/// Runs a helper for Backstay itself, with nothing of the user's writable. Gives its output and
+/// whether it had a journal; `None` if it failed.
+pub fn capture(
+    mut plan: Plan,
+    site: &Site,
+    holder: &Holder,
+    folder: &Folder,
+    arguments: Vec<OsString>,
+    input: &[u8],
+) -> Result<Option<(Vec<u8>, bool)>, Failure> {
+    const MAX_OUTPUT: usize = 64 << 20;
+    for root in plan.write_roots().map(Path::to_owned).collect::<Vec<_>>() {
+        plan.set(root, Region::new(Access::Read, "a helper only looks"));
+    }
+    plan.environment.set("PATH", SYSTEM_FOLDERS.join(":"));
+    let streams = || -> io::Result<_> {
+        let mut given = File::from(memfd_create("input", MFdFlags::MFD_CLOEXEC)?);
+        given.write_all(input)?;
+        given.rewind()?;
+        let (reader, writer) = io::pipe()?;
+        Ok((reader, [given.into(), writer.into(), File::create("/dev/null")?.into()]))
+    };
+    let (reader, streams) = streams().step("make a pipe")?;
+    let call = folder.for_call();
+    let launcher = holder.enter(entry(&plan, &[], holder, (folder, &call.path))?, false)?;
+    let invocation = Invocation { arguments, folder: "/".into(), streams };
+    let process =
+        Process::contained(launcher, &plan, site, (holder, folder), &invocation, (None, false))?;
+    let has_journal = process.has_journal();
+    let (mut output, stop) = (Vec::new(), CancellationToken::new());
+    let finished =
+        process.wait_unscrubbed(Some(reader), Some(Duration::from_secs(60)), &stop, &mut |bytes| {
+            if output.len() > MAX_OUTPUT { stop.cancel() } else { output.extend(bytes) }
+        });
+    Ok((finished.status == 0 && finished.cut.is_none()).then_some((output, has_journal)))
+}

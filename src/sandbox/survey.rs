@@ -1,0 +1,88 @@
+//! Follows many paths on the host, and asks the kernel once about each name on the way.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+
+use super::files;
+use crate::policy::plan::Identity;
+
+#[derive(Clone)]
+pub enum Entry {
+    Folder(Identity),
+    File(Identity),
+    Link(PathBuf),
+    Absent,
+    /// A folder above it cannot be entered.
+    Denied,
+}
+
+/// It serves one plan, since it never looks twice.
+#[derive(Default)]
+pub struct Survey {
+    entries: HashMap<OsString, Entry>,
+    /// Where each folder of a path has led, and by which links.
+    folders: HashMap<OsString, Option<(PathBuf, Vec<PathBuf>)>>,
+}
+
+impl Survey {
+    /// Where a path leads, what is there, and the links on the way.
+    pub fn locate(&mut self, path: &Path) -> Option<(PathBuf, Entry, Vec<PathBuf>)> {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return self.follow(Path::new("/"), path, Vec::new());
+        };
+        if !self.folders.contains_key(folder.as_os_str()) {
+            let found = self.follow(Path::new("/"), folder, Vec::new());
+            self.folders.insert(folder.into(), found.map(|(real, _, links)| (real, links)));
+        }
+        let (folder, links) = self.folders.get(folder.as_os_str())?.clone()?;
+        let path = folder.join(name);
+        match self.look(&path) {
+            Entry::Link(_) => self.follow(&folder, name.as_ref(), links),
+            entry => Some((path, entry, links)),
+        }
+    }
+
+    fn follow(
+        &mut self,
+        start: &Path,
+        path: &Path,
+        mut links: Vec<PathBuf>,
+    ) -> Option<(PathBuf, Entry, Vec<PathBuf>)> {
+        let resolved = files::resolve(start, path, |step| match self.look(step) {
+            Entry::Link(target) => {
+                links.push(step.to_owned());
+                Some(target)
+            }
+            _ => None,
+        });
+        let target = resolved.ok()?;
+        let entry = self.look(&target);
+        Some((target, entry, links))
+    }
+
+    /// No folder above `path` is a link.
+    fn look(&mut self, path: &Path) -> Entry {
+        if let Some(known) = self.entries.get(path.as_os_str()) {
+            return known.clone();
+        }
+        let above = path.parent().and_then(|folder| self.entries.get(folder.as_os_str()));
+        if matches!(above, Some(Entry::Absent | Entry::File(_))) {
+            self.entries.insert(path.into(), Entry::Absent);
+            return Entry::Absent;
+        }
+        let entry = match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => Entry::Folder(files::identity_of(&found)),
+            Ok(found) => match found.is_symlink().then(|| path.read_link()) {
+                Some(Ok(target)) => Entry::Link(target),
+                _ => Entry::File(files::identity_of(&found)),
+            },
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Entry::Denied,
+            Err(_) => Entry::Absent,
+        };
+        self.entries.insert(path.into(), entry.clone());
+        entry
+    }
+}

@@ -1,0 +1,75 @@
+//! The sandbox that waits while the model thinks.
+
+use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::support::talk::Talk;
+use crate::support::world::{World, assert_has, assert_lacks, descendants, eventually};
+
+/// Its first process, once that has listed its mounts and sleeps.
+fn waiting(talk: &Talk) -> u32 {
+    let is_waiting = |pid: &u32| {
+        let read = |name| fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default();
+        let status = read("status");
+        status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1"))
+            && status.contains("(sleeping)")
+            && read("cmdline").split('\0').nth(1) == Some("__launch")
+    };
+    let mut found = None;
+    eventually("a sandbox waits", || {
+        found = descendants(talk.pid()).into_iter().find(is_waiting);
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+#[test]
+fn a_plain_call_runs_in_it_and_its_death_costs_nothing() {
+    let mut world = World::new();
+    world.init_git();
+    world.write(".env", "made-up");
+    let _agent = std::os::unix::net::UnixListener::bind(world.path("~/agent")).unwrap();
+    world.set_env("SSH_AUTH_SOCK", world.path("~/agent"));
+    let mut talk = Talk::start(&mut world);
+    // Until then, the probe's sandbox could be taken for it.
+    talk.shell("true").ok();
+    for _ in 0..3 {
+        let namespace = fs::read_link(format!("/proc/{}/ns/pid", waiting(&talk))).unwrap();
+        let seen = talk.shell("test -S $SSH_AUTH_SOCK && readlink /proc/self/ns/pid").ok();
+        assert_eq!(seen.trim(), namespace.to_str().unwrap());
+    }
+    let pid = waiting(&talk);
+    kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
+    eventually("it is gone", || !descendants(talk.pid()).contains(&pid));
+    assert_eq!(talk.shell("echo ${BACKSTAY_COMMAND-ran}").ok(), "ran\n");
+}
+
+#[test]
+fn it_is_not_used_after_the_host_has_changed_what_it_protects() {
+    let mut world = World::new();
+    world.init_git();
+    world.write("~/.cargo/registry/a", "");
+    world.write(".env", "hidden");
+    let config = world.read(".git/config");
+    let mut talk = Talk::start(&mut world);
+    for change in [
+        "echo hidden > new; mv new .env",
+        "echo hidden > other.pem",
+        "echo 'token = \"hidden\"' > ~/.cargo/credentials.toml",
+        // The very same file is back at its path, and the mount on it is gone.
+        "ln .env ~/kept; rm .env; mv ~/kept .env",
+        "ln .git/config ~/kept; rm .git/config; mv ~/kept .git/config",
+        "mv .git/config ~/kept; ln ~/kept .git/config",
+        "cp -a .git ~/copy; rm -rf .git; mv ~/copy .git",
+    ] {
+        waiting(&talk);
+        world.outside(change).ok();
+        let line = "cat .env *.pem ~/.cargo/credentials.toml; echo '#' >> .git/config; echo ran";
+        let output = talk.unread(line).ok();
+        assert_has(&output, "ran");
+        assert_lacks(&output, "hidden");
+        assert_eq!(world.read(".git/config"), config, "{change}");
+    }
+}
