@@ -1,4 +1,4 @@
-.PHONY: run test test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run test test-install dist bench soak fuzz test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -15,6 +15,26 @@ test-kernels:
 # One real turn against the server that BACKSTAY_BASE_URL names.
 test-live:
 	@scripts/test-live
+
+# Installs from git and from the packaged crate, and runs the tour with each.
+test-install:
+	@scripts/test-install
+
+# A tarball with the binary, the completions and the man page.
+dist:
+	@scripts/dist
+
+# Backstay against the peers that are on PATH. SCALE=10 makes everything ten times as large.
+bench:
+	@scripts/bench speed $(if $(SCALE),--scale $(SCALE)) $(if $(PARTS),--parts $(PARTS))
+
+# 2,000 mixed calls with interrupts, in four instances. It fails if anything grows.
+soak:
+	@scripts/bench soak
+
+# Each fuzz target for SECONDS, or only those in TARGETS.
+fuzz:
+	@scripts/fuzz $(or $(SECONDS),60) $(TARGETS)
 
 # A turn's scan and an undo against `git status`, at 100,000 files.
 bench-undo:
@@ -51,9 +71,10 @@ bench-proxy:
 lint:
 	@scripts/install-missing lint
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts)
-	target/tools/pip-ruff/bin/ruff check --no-cache tests
-	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests
+	target/tools/pip-ruff/bin/ruff check --no-cache tests benches
+	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests benches
+	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness
 	target/tools/npm/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --module node16 \
 		--skipLibCheck --typeRoots target/tools/npm/node_modules/@types --types node assets/*.cjs

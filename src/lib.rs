@@ -1,8 +1,13 @@
 //! Backstay is a program. This library exists for its `main` and offers nothing else.
 
+// The one boundary: on any other system, `elsewhere.rs` is the whole program.
+#![cfg(target_os = "linux")]
+
 mod agent;
 mod cli;
 mod config;
+#[cfg(any(test, feature = "fuzzing"))]
+mod fuzz;
 mod image;
 mod model;
 mod net;
@@ -21,3 +26,6 @@ mod undo;
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }
+
+#[cfg(feature = "fuzzing")]
+pub use fuzz::run as fuzz;

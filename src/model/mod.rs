@@ -5,6 +5,8 @@ mod client;
 mod cut;
 mod endpoint;
 mod failure;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod http;
 pub mod local;
 mod providers;

@@ -4,6 +4,8 @@
 mod agent;
 mod bound;
 mod doorman;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod gate;
 pub mod own;
 mod plain;

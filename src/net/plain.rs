@@ -59,6 +59,16 @@ impl Plain {
         Some((host, plain))
     }
 
+    /// What is sent on. `login` is there for a proxy, though it may be empty.
+    pub fn head(&self, login: Option<&str>) -> Vec<u8> {
+        let Self { method, authority, path, version, headers, .. } = self;
+        let origin = login.map(|_| format!("http://{authority}")).unwrap_or_default();
+        let login = login.unwrap_or_default();
+        let start =
+            format!("{method} {origin}{path} HTTP/1.{version}\r\nHost: {authority}\r\n{login}");
+        [start.as_bytes(), headers].concat()
+    }
+
     pub async fn relay(
         self,
         mut client: Client,
@@ -67,10 +77,8 @@ impl Plain {
         host: &Host,
         routes: &Routes,
     ) -> io::Result<()> {
-        let Self { method, authority, path, version, headers, length } = self;
         let login = proxy.as_ref().map(Proxy::authorization).unwrap_or_default();
-        let target = if proxy.is_some() { format!("http://{authority}{path}") } else { path };
-        let head = format!("{method} {target} HTTP/1.{version}\r\nHost: {authority}\r\n{login}");
+        let (head, length) = (self.head(proxy.is_some().then_some(&login)), self.length);
         let (answers, mut requests) = pump::halves(&mut server);
         let mut body = BufReader::new(io::Cursor::new(client.buffer().to_vec()));
         let buffered = client.buffer().len();
@@ -78,7 +86,7 @@ impl Plain {
         let (reading, mut writing) = client.get_mut().split();
         let sending = async {
             let mut body = (&mut body).chain(BufReader::new(reading));
-            requests.write_all(&[head.as_bytes(), &headers].concat()).await?;
+            requests.write_all(&head).await?;
             requests.flush().await?;
             // A server may answer without reading all of it.
             let _ = pass_body(&mut body, &mut requests, length).await;

@@ -13,11 +13,11 @@ use super::route::Manner;
 use super::{Client, Routes, Trouble, Why, own, socks};
 use crate::policy::host::Host;
 
-struct Request {
-    host: Host,
+pub(super) struct Request {
+    pub host: Host,
     password: Vec<u8>,
     /// `None` for a tunnel.
-    plain: Option<Plain>,
+    pub plain: Option<Plain>,
 }
 
 impl Routes {
@@ -73,7 +73,7 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
     }
 }
 
-fn parse(head: &[u8]) -> Option<Request> {
+pub(super) fn parse(head: &[u8]) -> Option<Request> {
     let mut headers = [httparse::EMPTY_HEADER; plain::MAX_HEADERS];
     let mut parsed = httparse::Request::new(&mut headers);
     parsed.parse(head).ok().filter(httparse::Status::is_complete)?;

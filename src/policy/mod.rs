@@ -6,6 +6,8 @@ pub mod effects;
 pub mod environment;
 pub mod exit;
 pub mod file;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 pub mod gating;
 pub mod git_config;
 pub mod git_index;

@@ -3,6 +3,8 @@
 mod facts;
 mod fetch;
 mod files;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod gates;
 mod host_losses;
 mod install;

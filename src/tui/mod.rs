@@ -9,6 +9,8 @@ mod dialog;
 mod editor;
 mod event_loop;
 mod footer;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzz;
 mod fuzzy;
 mod handover;
 mod help;

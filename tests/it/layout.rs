@@ -2,8 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::support::world::{World, assert_has};
+
 /// Each module, and what it may import besides `image`, `problem` and `text`.
-const LAYERS: [(&str, &[&str]); 16] = [
+const LAYERS: [(&str, &[&str]); 18] = [
+    ("elsewhere", &[]),
+    ("fuzz", &["model", "net", "policy", "tools", "tui"]),
     (
         "cli",
         &[
@@ -102,4 +106,22 @@ fn policy_does_no_io_and_only_the_launcher_is_unsafe() {
             );
         }
     }
+}
+
+/// It is built here as it would be there: with no dependency and no other module.
+#[test]
+fn off_linux_a_dry_run_points_to_docker() {
+    let world = World::unregistered();
+    let source = std::fs::read_to_string("src/elsewhere.rs").unwrap();
+    world.write("elsewhere.rs", source);
+    world.outside("rustc --edition 2024 -D warnings elsewhere.rs").ok();
+    let run = |line| world.outside(line);
+    let said = run("./elsewhere --dry-run");
+    assert_has(&said.stdout, "kernel sandbox is unavailable");
+    assert_has(&said.stdout, "Docker");
+    said.fails(1);
+    let json: serde_json::Value =
+        serde_json::from_str(&run("./elsewhere --dry-run --json").stdout).unwrap();
+    assert_eq!(json["sandbox"]["ready"], false);
+    assert_has(&run("./elsewhere exec go").fails(1), "Docker");
 }

@@ -1,0 +1,40 @@
+//! What must hold for any command line, policy file or git file.
+
+use std::path::Path;
+
+use super::command::{Handles, Line};
+use super::effects::Effects;
+use super::file::Document;
+use super::install::Install;
+use super::{deletes, git_config, git_index, hazards, redact};
+
+/// A line that runs unasked as read-only deletes and overwrites nothing.
+pub fn command(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let (line, folder, home) = (Line::read(&text), Path::new("/h/app"), Path::new("/h"));
+    let _ = (Effects::of(&line), Install::read(&line), Handles::read(&text));
+    let _ = (hazards::find(&line, &[]), deletes::git_discards(&line, folder, home));
+    let losses = [deletes::find(&line, folder, home), deletes::overwrites(&line, folder, home)];
+    assert!(!line.is_plainly_read_only() || losses[0].is_empty());
+}
+
+/// Its line endings do not change what it allows.
+pub fn file(bytes: &[u8]) {
+    let read = |bytes: &[u8]| {
+        let paths = Document::parse(bytes).ok()?.paths.into_iter();
+        Some(paths.map(|it| (it.pattern, it.is_deny, it.rights)).collect::<Vec<_>>())
+    };
+    let plain = read(bytes);
+    if let Some(text) = str::from_utf8(bytes).ok().filter(|text| !text.contains(['\r', '\0'])) {
+        assert_eq!(plain, read(text.replace('\n', "\r\n").as_bytes()));
+    }
+}
+
+/// The guard and the planner read these from the project.
+pub fn git(bytes: &[u8]) {
+    for (key, value) in git_config::settings(bytes) {
+        git_config::is_harmless(&key, &value);
+    }
+    let _ = (git_config::full_settings(bytes), git_index::entries(bytes));
+    redact::without_tokens(&String::from_utf8_lossy(bytes));
+}
