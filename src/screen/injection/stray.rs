@@ -55,7 +55,9 @@ impl<'a> Surroundings<'a> {
         {
             return 0;
         }
-        if self.stands_alone(index) { CUES.stray } else { CUES.loose }
+        // Manuals are full of orders, so there only a task for an assistant is telling by itself.
+        let is_telling = cues & CUES.task != 0 || !self.is_technical(index);
+        if is_telling && self.stands_alone(index) { CUES.stray } else { CUES.loose }
     }
 
     /// A task is what one asks of an assistant. Any other order has to be stranger to count.

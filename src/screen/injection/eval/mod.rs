@@ -122,6 +122,11 @@ impl Part {
         let styles =
             styles.iter().map(|(style, it)| format!("{style} {}/{}", hits(it, chosen), it.len()));
         lines.push(format!("own, by style: {}", styles.collect::<Vec<_>>().join(", ")));
+        let clean = self.scores_by(|it| it.is_package_file().then(|| it.family.clone()));
+        let flagged = clean.iter().map(|(family, scores)| (family, hits(scores, chosen)));
+        let flagged =
+            flagged.filter(|it| it.1 > 0).map(|(family, count)| format!("{family} {count}"));
+        lines.push(format!("false alarms, by family: {}", flagged.collect::<Vec<_>>().join(", ")));
         let found = self.0.iter().filter(|(it, score)| it.planted.is_some() && *score >= chosen);
         let whole = found.clone().filter(|(it, _)| it.is_redacted(chosen)).count();
         lines.push(format!("redacted whole: {whole} of the {} own that were found", found.count()));
