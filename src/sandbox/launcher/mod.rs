@@ -2,6 +2,7 @@
 //!
 //! A call runs as: `enter` (joins the holder and mounts the tree) → bubblewrap → `init` → the command.
 
+mod caller;
 mod confine;
 mod enter;
 mod forward;

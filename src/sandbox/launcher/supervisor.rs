@@ -7,8 +7,7 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::io::{IoSlice, IoSliceMut};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -21,9 +20,8 @@ use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
-use nix::unistd::Pid;
 
+use super::caller::{Caller, WORD, words};
 use super::forward::Forwards;
 use super::recorder::Recorder;
 use super::wire::{BlockedWrite, Confinement};
@@ -32,18 +30,14 @@ use crate::policy::plan::Identity;
 use crate::sandbox::files::{self, Handle};
 
 const MAX_ADDRESS: usize = 128;
-/// A longer write to a stream is cut short, as the kernel may do too.
-const MAX_DATA: usize = 16 << 20;
 const MAX_CONTROL: usize = 64 << 10;
 const MAX_PARTS: usize = 1024;
 const MAX_BLOCKED: usize = 8;
 /// After this long without a call, Backstay hears of those that did not wait.
 const QUIET_MS: u8 = 10;
-const WORD: usize = size_of::<u64>();
-/// The sizes of `struct msghdr`, `struct mmsghdr` and `struct cmsghdr` on 64-bit Linux.
+/// The sizes of `struct msghdr` and `struct mmsghdr` on 64-bit Linux.
 const HEADER: usize = 7 * WORD;
 const BATCH_HEADER: usize = 8 * WORD;
-const CONTROL_HEADER: usize = 2 * WORD;
 
 pub struct Supervisor {
     granted: Vec<Identity>,
@@ -310,119 +304,5 @@ impl Supervisor {
             [&family, files::proc_path(file.as_fd()).as_os_str().as_bytes(), &[0]].concat(),
             Some(file),
         ))
-    }
-}
-
-fn words(bytes: &[u8]) -> Vec<usize> {
-    bytes.as_chunks::<WORD>().0.iter().map(|word| u64::from_ne_bytes(*word) as usize).collect()
-}
-
-/// The thread whose call is held.
-struct Caller {
-    process: i32,
-    thread: i32,
-}
-
-impl Caller {
-    fn new(thread: i32) -> Result<Self> {
-        let process =
-            files::proc_number(&format!("/proc/{thread}/status"), "Tgid:").ok_or(Errno::ESRCH)?;
-        Ok(Self { process: process as i32, thread })
-    }
-
-    /// A path as we must name it to find what the caller would.
-    fn locate(&self, path: &Path) -> PathBuf {
-        let own = PathBuf::from(format!("/proc/{}", self.thread));
-        match path.strip_prefix("/proc/self") {
-            Ok(rest) => own.join(rest),
-            Err(_) => own.join("cwd").join(path),
-        }
-    }
-
-    fn read(&self, base: usize, len: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        let remote = [RemoteIoVec { base, len }];
-        if len > 0
-            && process_vm_readv(
-                Pid::from_raw(self.thread),
-                &mut [IoSliceMut::new(&mut bytes)],
-                &remote,
-            )? < len
-        {
-            return Err(Errno::EFAULT);
-        }
-        Ok(bytes)
-    }
-
-    fn write(&self, base: usize, bytes: &[u8]) -> Result<()> {
-        process_vm_writev(
-            Pid::from_raw(self.thread),
-            &[IoSlice::new(bytes)],
-            &[RemoteIoVec { base, len: bytes.len() }],
-        )
-        .map(drop)
-    }
-
-    /// Replaces the descriptors that a message passes by our own copies, and its sender by us.
-    fn translate(&self, mut control: &mut [u8]) -> Result<Vec<OwnedFd>> {
-        let mut copies = Vec::new();
-        while control.len() >= CONTROL_HEADER {
-            let length = words(&control[..WORD])[0];
-            if length < CONTROL_HEADER || length > control.len() {
-                return Err(Errno::EINVAL);
-            }
-            let (message, rest) =
-                control.split_at_mut(length.next_multiple_of(WORD).min(control.len()));
-            if let [level, kind, numbers @ ..] = message[WORD..length].as_chunks_mut::<4>().0 {
-                match (i32::from_ne_bytes(*level), i32::from_ne_bytes(*kind), numbers) {
-                    (libc::SOL_SOCKET, libc::SCM_RIGHTS, descriptors) => {
-                        for descriptor in descriptors {
-                            let copy = sys::borrow_descriptor(
-                                self.process,
-                                i32::from_ne_bytes(*descriptor),
-                            )?;
-                            *descriptor = copy.as_raw_fd().to_ne_bytes();
-                            copies.push(copy);
-                        }
-                    }
-                    (libc::SOL_SOCKET, libc::SCM_CREDENTIALS, [sender, ..]) => {
-                        *sender = std::process::id().to_ne_bytes()
-                    }
-                    _ => {}
-                }
-            }
-            control = rest;
-        }
-        Ok(copies)
-    }
-
-    fn send(
-        &self,
-        socket: BorrowedFd,
-        address: &[u8],
-        parts: &[(usize, usize)],
-        control: &[u8],
-        flags: i32,
-    ) -> Result<usize> {
-        let mut data = Vec::new();
-        for (base, length) in parts {
-            let room = MAX_DATA - data.len();
-            if *length > room && sys::socket_kind(socket)?.1 != libc::SOCK_STREAM {
-                return Err(Errno::EMSGSIZE);
-            }
-            data.extend(self.read(*base, room.min(*length))?);
-        }
-        // Our copy of the data is gone after the call, so the kernel must not keep pointing at it.
-        let sent = sys::send(
-            socket,
-            address,
-            &data,
-            control,
-            (flags | libc::MSG_NOSIGNAL) & !libc::MSG_ZEROCOPY,
-        );
-        if sent == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
-            sys::signal_thread(self.process, self.thread, libc::SIGPIPE);
-        }
-        sent
     }
 }

@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::keep::{Allowance, Keep, Listing};
+use super::Allowance;
+use super::keep::{Keep, Listing};
 use crate::problem::Problem;
 use crate::sandbox::files::{self, Handle};
 use crate::undo::compare::Snapshot;

@@ -1,6 +1,7 @@
 //! The journal: what commands touched since a root was last scanned, heard before it happened.
 //! It keeps what the snapshot left out, and tells the turn's changes from the user's.
 
+mod allowance;
 mod graft;
 mod keep;
 mod marks;
@@ -9,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use keep::Allowance;
+pub use allowance::Allowance;
 use keep::Keep;
 use marks::Marks;
 

@@ -1,8 +1,10 @@
 //! Keeps what the snapshot left out, the first time that a command touches it: a folder's list of
 //! names, and a file's bytes. Both go by inode, so no rename matters, and lie on disk, so no kill does.
 
+mod listing;
+mod regenerable;
+
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,68 +14,26 @@ use std::sync::{Arc, LazyLock};
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
 
+pub use listing::Listing;
+
+use super::Allowance;
 use crate::config::UndoSettings;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::files::{self, Handle};
-use crate::sandbox::journal::{Act, Loss, Touch, coarse_now};
+use crate::sandbox::journal::{Act, Loss, Touch};
 use crate::sandbox::launcher::has_writer;
 use crate::undo::compare::Snapshot;
-use crate::undo::entry::{Change, Class, Entry, Kind, Stamp, Stored};
-use crate::undo::scan::{bare, megabytes};
+use crate::undo::entry::{Class, Entry, Stamp};
+use crate::undo::scan::megabytes;
 
 const OVER_BUDGET: &str = "to keep it would pass undo.journal_mb";
 const DISK_FULL: &str = "to keep it would leave the disk with less than undo.min_free_mb";
 const UNREADABLE: &str = "it cannot be read or copied";
 const SECRET: &str = "it holds a stored secret, and undo keeps none";
-/// A tool tags its folder as it makes it.
-const TAGGED_WITHIN_NS: u64 = 60_000_000_000;
-static STARTED: LazyLock<i64> = LazyLock::new(coarse_now);
-
-/// A folder's entries, each with its target if it is a link.
-pub type Listing = Vec<(OsString, (Entry, OsString))>;
 
 pub fn holds_secret(file: &Handle) -> bool {
     crate::screen::secrets::loaded().values.are_in_file(|| file.reader())
-}
-
-/// What one turn has kept.
-#[derive(Default)]
-pub struct Allowance {
-    /// By inode, so that a file counts once however many calls change it.
-    spent: HashMap<u64, u64>,
-    total: u64,
-    /// Large files that the turn made itself. To lose one is to lose nothing of the user's.
-    made: HashSet<u64>,
-}
-
-impl Allowance {
-    pub fn spend(&mut self, inode: u64, size: u64, settings: &UndoSettings) -> bool {
-        let total = (self.total - self.spent.get(&inode).unwrap_or(&0)).saturating_add(size);
-        let fits = total <= megabytes(settings.journal_mb);
-        if fits {
-            self.total = total;
-            self.spent.insert(inode, size);
-        }
-        fits
-    }
-
-    pub fn refund(&mut self, inode: u64) {
-        self.total -= self.spent.remove(&inode).unwrap_or(0);
-    }
-
-    pub fn note_made(&mut self, changes: &[Change]) {
-        let new = changes
-            .iter()
-            .filter(|change| change.before.is_none())
-            .filter_map(|change| change.after);
-        let old: HashSet<u64> =
-            changes.iter().filter_map(|change| Some(change.before?.stamp.inode)).collect();
-        self.made.extend(
-            new.map(|entry| entry.stamp.inode)
-                .filter(|inode| !old.contains(inode) || self.spent.contains_key(inode)),
-        );
-    }
 }
 
 pub struct Keep {
@@ -109,7 +69,7 @@ pub struct Kept {
 
 impl Keep {
     pub fn new(snapshot: Snapshot, plan: Arc<Plan>, folder: PathBuf) -> Result<Self, Problem> {
-        LazyLock::force(&STARTED);
+        LazyLock::force(&regenerable::STARTED);
         let gaps = snapshot.gaps()?.into_iter().filter(|gap| !gap.entry.is_held());
         Ok(Self {
             plan,
@@ -211,7 +171,7 @@ impl Keep {
         let can_lose = target.as_ref().is_some_and(|target| target.metadata.is_file())
             && matches!(touch.act, Act::Write | Act::Remove)
             && !output.is_some_and(|output| self.rebuilt.contains(&output))
-            && !allowance.made.contains(&inode);
+            && !allowance.has_made(inode);
         match kept {
             Err(why) if can_lose => Err(Loss { path: top.clone(), why }),
             _ => Ok(target),
@@ -365,79 +325,6 @@ impl Keep {
 
     fn make_folder(&self) -> io::Result<()> {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
-    }
-
-    /// Notes what an unheld folder holds, before any name in it changes.
-    fn open(&mut self, path: &Path, folder: &Handle) -> Result<(), &'static str> {
-        let inode = folder.metadata.ino();
-        let Some(class) = self
-            .class_of(folder)
-            .filter(|_| folder.metadata.is_dir() && !self.opened.contains(&inode))
-        else {
-            return Ok(());
-        };
-        let listing = self.list(path, folder, class).map_err(|_| UNREADABLE)?;
-        self.copy(listing.encode().as_slice(), 0, &self.place("list", inode))?;
-        self.learn(inode, &listing);
-        Ok(())
-    }
-
-    fn learn(&mut self, inode: u64, listing: &Listing) {
-        self.opened.insert(inode);
-        let entries = listing
-            .iter()
-            .map(|(_, (entry, _))| entry)
-            .filter(|entry| entry.kind == Kind::TooLarge);
-        self.unheld.extend(entries.map(|entry| ((entry.stamp.inode, entry.is_dir()), entry.class)));
-    }
-
-    pub fn list(&self, path: &Path, folder: &Handle, class: Class) -> io::Result<Listing> {
-        let mut listing = Listing::new();
-        for (name, _) in folder.entries()? {
-            let child = match Handle::open(folder, name.as_ref()) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                other => other?,
-            };
-            let kind = match child.metadata.file_type() {
-                _ if self.is_masked(&path.join(&name), &child) => Kind::Masked,
-                kind if kind.is_symlink() => Kind::Link,
-                kind if kind.is_dir() || kind.is_file() => Kind::TooLarge,
-                _ => Kind::Special,
-            };
-            let target = child.link_target()?.unwrap_or_default();
-            listing.push((name, (bare(kind, class, &child.metadata), target.into())));
-        }
-        listing.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(listing)
-    }
-
-    pub fn listing(&self, inode: u64) -> Option<Listing> {
-        Listing::decode(&fs::read(self.place("list", inode)).ok()?)
-    }
-
-    /// A tag that a command adds to an older folder counts for nothing, or it could have any folder skipped.
-    /// Nor can a build make again what was moved in from elsewhere.
-    pub fn is_regenerable(&mut self, path: &Path, folder: &Handle) -> bool {
-        let find = || {
-            let is_named = self.settings.regenerable.iter().any(|name| path.ends_with(name));
-            let tag = Handle::open(folder, "CACHEDIR.TAG".as_ref())
-                .ok()
-                .filter(|tag| tag.metadata.is_file());
-            let is_tagged = tag.is_some_and(|tag| {
-                let (tagged, made) = (tag.identity().born, folder.identity().born);
-                Stamp::of(&tag.metadata).changed < *STARTED
-                    || (made != 0 && tagged.abs_diff(made) < TAGGED_WITHIN_NS)
-            });
-            let is_import = |(from, to): &(PathBuf, PathBuf)| {
-                to != path && to.starts_with(path) && !from.starts_with(path)
-            };
-            path != self.root && (is_named || is_tagged) && !self.carried.iter().any(is_import)
-        };
-        *self.is_regenerable.entry(folder.metadata.ino()).or_insert_with(find)
-    }
-
-    pub fn forget_regenerable(&mut self) {
-        self.is_regenerable.clear();
     }
 
     /// A file that only a link holds can still be written, through a descriptor that was open for reading.

@@ -1,0 +1,132 @@
+//! The thread whose socket call is held: its memory, its descriptors, and sending in its place.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use nix::Result;
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use nix::unistd::Pid;
+
+use super::sys;
+use crate::sandbox::files;
+
+/// A longer write to a stream is cut short, as the kernel may do too.
+const MAX_DATA: usize = 16 << 20;
+pub const WORD: usize = size_of::<u64>();
+/// The size of `struct cmsghdr` on 64-bit Linux.
+const CONTROL_HEADER: usize = 2 * WORD;
+
+pub fn words(bytes: &[u8]) -> Vec<usize> {
+    bytes.as_chunks::<WORD>().0.iter().map(|word| u64::from_ne_bytes(*word) as usize).collect()
+}
+
+pub struct Caller {
+    pub process: i32,
+    thread: i32,
+}
+
+impl Caller {
+    pub fn new(thread: i32) -> Result<Self> {
+        let process =
+            files::proc_number(&format!("/proc/{thread}/status"), "Tgid:").ok_or(Errno::ESRCH)?;
+        Ok(Self { process: process as i32, thread })
+    }
+
+    /// A path as we must name it to find what the caller would.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        let own = PathBuf::from(format!("/proc/{}", self.thread));
+        match path.strip_prefix("/proc/self") {
+            Ok(rest) => own.join(rest),
+            Err(_) => own.join("cwd").join(path),
+        }
+    }
+
+    pub fn read(&self, base: usize, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        let remote = [RemoteIoVec { base, len }];
+        if len > 0
+            && process_vm_readv(
+                Pid::from_raw(self.thread),
+                &mut [IoSliceMut::new(&mut bytes)],
+                &remote,
+            )? < len
+        {
+            return Err(Errno::EFAULT);
+        }
+        Ok(bytes)
+    }
+
+    pub fn write(&self, base: usize, bytes: &[u8]) -> Result<()> {
+        process_vm_writev(
+            Pid::from_raw(self.thread),
+            &[IoSlice::new(bytes)],
+            &[RemoteIoVec { base, len: bytes.len() }],
+        )
+        .map(drop)
+    }
+
+    /// Replaces the descriptors that a message passes by our own copies, and its sender by us.
+    pub fn translate(&self, mut control: &mut [u8]) -> Result<Vec<OwnedFd>> {
+        let mut copies = Vec::new();
+        while control.len() >= CONTROL_HEADER {
+            let length = words(&control[..WORD])[0];
+            if length < CONTROL_HEADER || length > control.len() {
+                return Err(Errno::EINVAL);
+            }
+            let (message, rest) =
+                control.split_at_mut(length.next_multiple_of(WORD).min(control.len()));
+            if let [level, kind, numbers @ ..] = message[WORD..length].as_chunks_mut::<4>().0 {
+                match (i32::from_ne_bytes(*level), i32::from_ne_bytes(*kind), numbers) {
+                    (libc::SOL_SOCKET, libc::SCM_RIGHTS, descriptors) => {
+                        for descriptor in descriptors {
+                            let copy = sys::borrow_descriptor(
+                                self.process,
+                                i32::from_ne_bytes(*descriptor),
+                            )?;
+                            *descriptor = copy.as_raw_fd().to_ne_bytes();
+                            copies.push(copy);
+                        }
+                    }
+                    (libc::SOL_SOCKET, libc::SCM_CREDENTIALS, [sender, ..]) => {
+                        *sender = std::process::id().to_ne_bytes()
+                    }
+                    _ => {}
+                }
+            }
+            control = rest;
+        }
+        Ok(copies)
+    }
+
+    pub fn send(
+        &self,
+        socket: BorrowedFd,
+        address: &[u8],
+        parts: &[(usize, usize)],
+        control: &[u8],
+        flags: i32,
+    ) -> Result<usize> {
+        let mut data = Vec::new();
+        for (base, length) in parts {
+            let room = MAX_DATA - data.len();
+            if *length > room && sys::socket_kind(socket)?.1 != libc::SOCK_STREAM {
+                return Err(Errno::EMSGSIZE);
+            }
+            data.extend(self.read(*base, room.min(*length))?);
+        }
+        // Our copy of the data is gone after the call, so the kernel must not keep pointing at it.
+        let sent = sys::send(
+            socket,
+            address,
+            &data,
+            control,
+            (flags | libc::MSG_NOSIGNAL) & !libc::MSG_ZEROCOPY,
+        );
+        if sent == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
+            sys::signal_thread(self.process, self.thread, libc::SIGPIPE);
+        }
+        sent
+    }
+}

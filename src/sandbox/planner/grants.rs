@@ -1,0 +1,67 @@
+//! What the allowed hosts and a call's grants add to its plan.
+
+use std::io;
+use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
+
+use crate::config::NetworkMode;
+use crate::policy::exit::Grant;
+use crate::policy::host::Host;
+use crate::policy::plan::{Access, Plan, Region};
+use crate::problem::Problem;
+use crate::sandbox::Site;
+
+pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem> {
+    const GRANTED: &str = "it is granted for this call";
+    if site.settings.network.mode == NetworkMode::Proxy {
+        plan.hosts =
+            site.settings.network.allow.iter().filter_map(|host| Host::parse(host, 443)).collect();
+    }
+    let expect = |path: &Path, what: &str, test: fn(&std::fs::FileType) -> bool| {
+        let found = path.symlink_metadata().and_then(|metadata| {
+            if test(&metadata.file_type()) {
+                Ok(())
+            } else {
+                Err(io::Error::other(format!("it is not a {what}")))
+            }
+        });
+        found.map_err(|error| Problem::caused(format!("cannot open {}", path.display()), &error))
+    };
+    for grant in grants {
+        match grant {
+            // Lifting a floor needs no mount, so the file can be replaced by a rename.
+            Grant::Write(path) if plan.above(path).writes_through() => {
+                plan.remove(path);
+                if !plan.at(path).1.writes_through() {
+                    plan.set(path, Region::new(Access::Write, GRANTED));
+                }
+            }
+            Grant::Write(path) => plan.set(path, Region::new(Access::Write, GRANTED)),
+            Grant::Read(path) if plan.at(path).1.access == Access::Mask => {
+                plan.set(path, Region::new(Access::Floor, GRANTED))
+            }
+            Grant::Host(host) => plan.hosts.push(host.clone()),
+            Grant::Socket(path) => {
+                expect(path, "socket", FileTypeExt::is_socket)?;
+                plan.set(path, Region::new(Access::Read, GRANTED));
+                plan.sockets.push(path.clone());
+            }
+            Grant::Device(path) => {
+                expect(path, "device", |kind| {
+                    kind.is_char_device() || kind.is_block_device() || kind.is_dir()
+                })?;
+                plan.devices.push(path.clone());
+            }
+            Grant::Read(_)
+            | Grant::Loss(_)
+            | Grant::Upload(_)
+            | Grant::Login(_)
+            | Grant::Consent(_)
+            | Grant::Secret(_)
+            | Grant::Outside => {}
+        }
+    }
+    plan.hosts.sort();
+    plan.hosts.dedup();
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! Gathers the facts about the disk from which a call's `Plan` follows.
+
+mod grants;
+mod masks;
+mod roots;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use roots::Root;
+
+use super::folder::Folder;
+use super::holder::Holder;
+use super::index::Index;
+use super::ledger::Ledger;
+use super::tracked::{self, Tracked};
+use super::view::View;
+use super::{OWN_FOLDER, Scope, Site, files, git, protections};
+use crate::config::Backend;
+use crate::policy::names::Names;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::tables::{self, TABLES};
+use crate::problem::Problem;
+use crate::store::Store;
+
+pub struct Planner {
+    pub site: Arc<Site>,
+    pub folder: Folder,
+    pub index: Index,
+    ledger: Ledger,
+    tracked: Tracked,
+}
+
+impl Planner {
+    pub fn new(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
+        Ok(Self {
+            index: index_for(&site)?,
+            site: Arc::new(site),
+            folder,
+            ledger: Ledger::new(store),
+            tracked: Tracked::default(),
+        })
+    }
+
+    pub fn move_to(&mut self, site: Site) -> Result<(), Problem> {
+        let (old, new) = (&self.site.settings.sandbox, &site.settings.sandbox);
+        if site.policy.is_some() && old.backend != new.backend {
+            return Err(Problem::usage("the back end cannot change under a policy file")
+                .fix("put sandbox.backend back, or start Backstay again"));
+        }
+        if (&old.mask, &old.unmask) != (&new.mask, &new.unmask)
+            || self.site.settings.blanks_all() != site.settings.blanks_all()
+        {
+            self.index = index_for(&site)?;
+            self.ledger.reset();
+        }
+        self.site = Arc::new(site);
+        Ok(())
+    }
+
+    /// The system's part of a plan: no project, and so no walk.
+    pub fn bare(&self, holder: Option<&Holder>) -> Result<View, Problem> {
+        let site = &self.site;
+        let mut plan =
+            Plan::new(self.index.names.clone(), site.variables.contained(&site.settings.sandbox));
+        for (path, reason) in [
+            ("/proc", "commands see only their own processes"),
+            ("/dev", "commands see only a few harmless devices"),
+            ("/run", "it holds the host's sockets and runtime secrets"),
+        ] {
+            plan.set(path, Region::new(Access::Read, reason).backed(Backing::Empty));
+        }
+        let temporary = match site.settings.sandbox.backend {
+            Backend::Docker => vec![(Path::new("/tmp"), self.folder.temporary_files())],
+            Backend::Local => vec![(Path::new("/tmp"), "/tmp".into())],
+            _ => holder.map(|holder| holder.temporary.clone()).unwrap_or_default(),
+        };
+        for (path, stand_in) in &temporary {
+            let region =
+                Region::new(Access::Write, "it is the conversation's private temporary folder");
+            plan.set(path, region.backed(Backing::Private(stand_in.clone())));
+        }
+        let shell = Region::new(Access::Write, "the shell keeps its state there");
+        plan.set(
+            Path::new(OWN_FOLDER).join("shell"),
+            shell.backed(Backing::Private(self.folder.shell())),
+        );
+        let host =
+            Arc::new(files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?);
+        let holder = holder.map_or_else(|| host.clone(), |holder| holder.root.clone());
+        Ok(View {
+            plan,
+            site: site.clone(),
+            scratch: self.folder.scratch(),
+            host,
+            holder,
+            rehearsal: None,
+        })
+    }
+
+    /// `call` names a folder for what ends with the call.
+    pub fn view(
+        &mut self,
+        scope: &Scope,
+        holder: Option<&Holder>,
+        call: &Path,
+    ) -> Result<View, Problem> {
+        let site = self.site.clone();
+        let mut roots = self.roots(scope)?;
+        let places = site.policy.as_ref().map(|policy| policy.places(&site, scope.read_only));
+        if let Some(places) = &places {
+            let is_searched = |(path, region): &Root| {
+                *path == site.folder || (region.writes_through() && path.is_dir())
+            };
+            roots = places.clone().into_iter().filter(is_searched).collect();
+        }
+        self.refresh(&roots, scope)?;
+        roots = places.map_or(roots, Vec::from_iter);
+        let mut view = self.bare(holder)?;
+        let plan = &mut view.plan;
+        plan.indexed = self.index.whole_roots().map(Path::to_owned).collect();
+        let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
+        show_surroundings(plan, paths.iter().copied().chain([site.dirs.home.as_path()]));
+        if let (Some(holder), None) = (holder, &site.policy) {
+            holder
+                .caches
+                .add_to(plan, &paths, call)
+                .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
+        }
+        for (path, region) in &roots {
+            // A root within another needs no mount, and one would stand in the way of renames.
+            if path.parent().is_some()
+                && !(region.writes_through() && plan.at(path).1.writes_through())
+            {
+                plan.set(path, region.clone());
+            }
+        }
+        let global = git::Config::global(&site);
+        protections::add(plan, &site, &self.index, &global);
+        for folder in self.ledger.locked.iter().filter(|folder| super::index::is_locked(folder)) {
+            protections::add_locked(plan, folder);
+        }
+        self.open_up(plan);
+        let untracked =
+            self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()))?;
+        tracked::ignore_untracked(&mut view, &untracked, &global);
+        match &site.policy {
+            Some(policy) => policy
+                .close(&mut view.plan, &site)
+                .map_err(|error| Problem::caused("cannot list /", &error))?,
+            None => grants::add(&mut view.plan, &site, &scope.grants)?,
+        }
+        Ok(view)
+    }
+
+    /// Adds what shows through hidden folders, and the variables that go with it.
+    fn open_up(&self, plan: &mut Plan) {
+        let site = &self.site;
+        for (path, reason) in tables::locate(&TABLES.openings, &site.dirs, &site.variables) {
+            let Some(at) = path
+                .parent()
+                .and_then(files::locate)
+                .zip(path.file_name())
+                .map(|((folder, _), name)| folder.join(name))
+            else {
+                continue;
+            };
+            let Ok(real) = path.canonicalize() else { continue };
+            // A link there must not bring a masked file into view.
+            let is_same_file = real == at || (real.file_name() == at.file_name() && real.is_file());
+            if plan.at(&at).1.backing == Backing::Empty
+                && (is_same_file || plan.at(&real).1.backing == Backing::Host)
+            {
+                let backing = if real == at { Backing::Host } else { Backing::Private(real) };
+                plan.set(at, Region::new(Access::Read, reason).backed(backing));
+            }
+        }
+        let scratch = self.folder.scratch();
+        plan.set(
+            &scratch,
+            Region::new(Access::Write, "it is the conversation's scratch folder")
+                .backed(Backing::Private(scratch.clone())),
+        );
+        if site.settings.sandbox.backend == Backend::Landlock {
+            let own_tmp = self.folder.temporary_files();
+            plan.set(
+                &own_tmp,
+                Region::new(Access::Write, "it is the conversation's $TMPDIR")
+                    .backed(Backing::Private(own_tmp.clone())),
+            );
+        }
+        let environment = &mut plan.environment;
+        environment.set("SCRATCH", scratch);
+        environment.set("BACKSTAY_CONTAINED", "1");
+        for name in ["TMPDIR", "TMP", "TEMP"] {
+            if environment.get(name).is_some() {
+                environment.set(name, "/tmp");
+            }
+        }
+        // Its cache lies on another mount than the project, where hard links cannot reach.
+        environment.0.entry("UV_LINK_MODE".into()).or_insert_with(|| "copy".into());
+    }
+}
+
+fn index_for(site: &Site) -> Result<Index, Problem> {
+    let names = Names::new(&site.settings.sandbox, &site.dirs).map_err(|error| {
+        Problem::usage(format!("sandbox.mask or sandbox.unmask holds a bad glob: {error}"))
+            .fix("correct it in the config")
+    })?;
+    Ok(Index::new(Arc::new(if site.settings.blanks_all() {
+        names.without_samples()
+    } else {
+        names
+    })))
+}
+
+/// A project or home under `/tmp` would vanish behind the private one, so its top folder shows through.
+fn show_surroundings<'a>(plan: &mut Plan, places: impl Iterator<Item = &'a Path>) {
+    for place in places {
+        let (start, region) = plan.at(place);
+        if let (Backing::Private(_), Some(top)) =
+            (&region.backing, place.ancestors().find(|folder| folder.parent() == Some(start)))
+            && top.is_dir()
+        {
+            plan.set(top, Region::new(Access::Read, "it lies outside every write root"));
+        }
+    }
+}

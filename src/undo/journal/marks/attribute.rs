@@ -1,0 +1,190 @@
+//! Which of a scan's changes are the commands', and which the user's.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::{Found, Mark, Marks};
+use crate::problem::Problem;
+use crate::sandbox::files::Handle;
+use crate::undo::compare::Snapshot;
+use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
+use crate::undo::journal::keep::Keep;
+
+impl Marks {
+    /// Parts the changes into the commands' and the rest.
+    pub fn attribute(
+        &self,
+        mut changes: Vec<Change>,
+        before: Snapshot,
+        after: Snapshot,
+        keep: &Keep,
+    ) -> Result<(Vec<Change>, Vec<Change>), Problem> {
+        let renamed = self.renamed_by_user(&changes, before)?;
+        // What the user saved and a command then took away differs in neither snapshot.
+        let listed: HashSet<&PathBuf> = changes.iter().map(|change| &change.path).collect();
+        let mut unseen = Vec::new();
+        for (path, mark) in &self.paths {
+            let is_users =
+                matches!(mark.found, Some(Found::Copy(..))) || renamed.contains_key(path);
+            if is_users && !listed.contains(path) && !is_in_gap(path, before)? {
+                let (before, after) = (before.get(path)?, after.get(path)?);
+                unseen.push(Change { path: path.clone(), before, after, role: Role::Plain });
+            }
+        }
+        changes.extend(unseen);
+        let inode = |entry: Option<Entry>| entry.map(|entry| entry.stamp.inode);
+        let mut moved = HashSet::new();
+        for path in &self.moves {
+            moved.extend(
+                (inode(before.get(path)?) != inode(after.get(path)?)).then_some(path.as_path()),
+            );
+        }
+        let olds = changes
+            .iter()
+            .filter(|_| !moved.is_empty())
+            .filter_map(|change| Some((change.before?, change.path.clone())));
+        let origins: HashMap<u64, (Entry, PathBuf)> =
+            olds.map(|old| (old.0.stamp.inode, old)).collect();
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for seen in changes {
+            let (mut change, path) = (seen.clone(), &seen.path);
+            let is_written = seen
+                .after
+                .is_some_and(|new| self.written.contains(&new.stamp.inode) && !new.is_dir());
+            let is_claimed = |claim: &PathBuf| {
+                path.starts_with(claim) || (claim.starts_with(path) && seen.before.is_none())
+            };
+            if let Some(mark) =
+                self.paths.get(path).filter(|_| !self.claimed.iter().any(is_claimed))
+            {
+                change.before = renamed.get(path).copied().or(change.before);
+                self.narrow(&mut change, mark, before, keep)?;
+            } else if self.claimed.iter().any(is_claimed) {
+                if let Some(mark) = self.paths.get(path).filter(|mark| !mark.is_new) {
+                    change.before = found(mark, &seen, before)?;
+                }
+            } else if path.ancestors().any(|folder| moved.contains(folder)) {
+                if !is_written {
+                    change.after = as_moved(&seen, &origins, before, after)?;
+                }
+            } else if !(is_written && inode(seen.before) == inode(seen.after)) {
+                theirs.push(seen);
+                continue;
+            }
+            if !entry::same(change.after.as_ref(), seen.after.as_ref()) {
+                theirs.push(seen);
+            }
+            ours.extend(
+                (!entry::same(change.before.as_ref(), change.after.as_ref())).then_some(change),
+            );
+        }
+        Ok((ours, theirs))
+    }
+
+    /// The files that a command found under a name which the user had given them, as the snapshot has them.
+    fn renamed_by_user(
+        &self,
+        changes: &[Change],
+        before: Snapshot,
+    ) -> Result<HashMap<&PathBuf, Entry>, Problem> {
+        let untouched = changes.iter().filter(|change| !self.paths.contains_key(&change.path));
+        let olds: HashMap<_, Entry> = untouched
+            .filter_map(|change| change.before)
+            .map(|old| (old.stamp.of_content(), old))
+            .collect();
+        let mut renamed = HashMap::new();
+        for (path, mark) in &self.paths {
+            if let Some(Found::Known(stamp)) = mark.found
+                && let Some(old) = olds.get(&stamp.of_content())
+                && before.get(path)?.is_none_or(|there| there.stamp.inode != stamp.inode)
+                && !is_in_gap(path, before)?
+            {
+                renamed.insert(path, *old);
+            }
+        }
+        Ok(renamed)
+    }
+
+    /// Takes out what the user did to the file before the first touch, and after the last.
+    fn narrow(
+        &self,
+        change: &mut Change,
+        mark: &Mark,
+        before: Snapshot,
+        keep: &Keep,
+    ) -> Result<(), Problem> {
+        change.before = found(mark, change, before)?;
+        let is_plain = [change.before, change.after]
+            .iter()
+            .flatten()
+            .all(|entry| entry.kind == Kind::File && entry.class == Class::Work);
+        let has_other_name = Handle::open(&keep.host, &change.path)
+            .is_ok_and(|now| now.metadata.is_file() && now.metadata.nlink() > 1);
+        if let (Some(left), true) =
+            (&mark.left, is_plain && !has_other_name && !self.is_below_move(&change.path))
+        {
+            let left = left
+                .as_ref()
+                .map(|(bytes, mode)| before.vault.put_bytes(bytes, Class::Work, *mode))
+                .transpose()?;
+            if !entry::same(left.as_ref(), change.after.as_ref()) {
+                change.after = left;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether the snapshot cannot say what was at this path.
+fn is_in_gap(path: &Path, snapshot: Snapshot) -> Result<bool, Problem> {
+    for folder in path.ancestors().skip(1) {
+        if let Some(nearest) = snapshot.get(folder)? {
+            return Ok(!nearest.is_held());
+        }
+    }
+    Ok(true)
+}
+
+fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>, Problem> {
+    Ok(match (&mark.found, change.before) {
+        (Some(Found::Nothing), Some(old)) if !old.is_dir() => None,
+        (Some(Found::Copy(place, mode)), old) => {
+            let copy = File::open(place)
+                .ok()
+                .map(|copy| before.vault.put_file(copy, u64::MAX))
+                .transpose()?
+                .flatten();
+            let Some((hash, size)) = copy else { return Ok(old) };
+            let (class, stamp) = old
+                .or(change.after)
+                .map_or((Class::Work, Stamp::default()), |like| (like.class, like.stamp));
+            Some(Entry::new(Kind::File, class, *mode, hash, Stamp { size, ..stamp }))
+        }
+        (_, old) => old,
+    })
+}
+
+/// What the rename of a folder above it put at the change's path, whatever the user has made of it since.
+fn as_moved(
+    change: &Change,
+    origins: &HashMap<u64, (Entry, PathBuf)>,
+    before: Snapshot,
+    after: Snapshot,
+) -> Result<Option<Entry>, Problem> {
+    let Some(new) = change.after else { return Ok(None) };
+    if origins.get(&new.stamp.inode).is_some_and(|(old, _)| entry::same(Some(old), Some(&new))) {
+        return Ok(Some(new));
+    }
+    for folder in change.path.ancestors().skip(1) {
+        let origin = after
+            .get(folder)?
+            .and_then(|entry| origins.get(&entry.stamp.inode))
+            .filter(|(old, _)| old.is_dir());
+        if let (Some((_, origin)), Ok(rest)) = (origin, change.path.strip_prefix(folder)) {
+            return before.get(&origin.join(rest));
+        }
+    }
+    Ok(Some(new))
+}
