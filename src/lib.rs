@@ -17,6 +17,7 @@ mod review;
 mod sandbox;
 mod screen;
 mod store;
+mod sync;
 mod text;
 mod tools;
 mod tui;

@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
@@ -12,6 +12,7 @@ use tokio::sync::mpsc::Sender;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::protocol::{Event, FoundFiles};
+use crate::sync::lock;
 use crate::tools::Toolbox;
 
 const MOST_BYTES: usize = 8 << 20;
@@ -39,7 +40,7 @@ impl FileFinder {
         let Some(query) = query else { return drop(self.names.take()) };
         let names = self.names.borrow().clone();
         tokio::task::spawn_blocking(move || {
-            let mut names = names.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut names = lock(&names);
             let walk =
                 |visit: &mut dyn FnMut(&str)| toolbox.each_file_name(&stop, with_folders(visit));
             let report = |found| drop(events.blocking_send(Event::Files(found)));

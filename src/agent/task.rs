@@ -57,12 +57,7 @@ async fn work(
             }
         }
         session.heed_hits().await?;
-        let text = prompt::context(
-            &session.site(),
-            session.mode(),
-            session.is_contained(),
-            session.attached,
-        );
+        let text = session.context();
         if text != history.context {
             history.apply(&Event::Context { text });
         }

@@ -147,12 +147,7 @@ async fn next_reply(
         }
         progress.has_asked = true;
         session.heed_hits().await?;
-        let text = prompt::context(
-            &session.site(),
-            session.mode(),
-            session.is_contained(),
-            session.attached,
-        );
+        let text = session.context();
         if text != log.history.borrow().context {
             log.record(Event::Context { text }).await;
         }

@@ -40,7 +40,7 @@ impl App {
     pub(super) fn apply_policy(&self, site: &mut Site, proof: Proof) -> Result<(), Problem> {
         let Some(file) = &self.policy.policy else { return Ok(()) };
         let remarks = enforce(site, &self.path(Some(file.clone()))?, self.policy.audit, proof)?;
-        say(remarks);
+        print::notes(remarks);
         Ok(())
     }
 }
@@ -48,7 +48,7 @@ impl App {
 pub fn validate(app: &App, file: &Path) -> Result<(), Problem> {
     let (mut site, _) = app.site()?;
     let remarks = enforce(&mut site, &app.path(Some(file.into()))?, app.policy.audit, Proof::Plan)?;
-    say(remarks);
+    print::notes(remarks);
     let is_whole = site.policy.as_ref().is_some_and(|policy| policy.is_whole());
     print::out(format!(
         "{} {}",
@@ -59,10 +59,4 @@ pub fn validate(app: &App, file: &Path) -> Result<(), Problem> {
         print::out(format!("  {entry}"));
     }
     Ok(())
-}
-
-fn say(remarks: Vec<String>) {
-    for remark in remarks {
-        print::err(format!("backstay: {remark}"));
-    }
 }

@@ -15,6 +15,13 @@ pub fn err(text: impl AsRef<str>) -> bool {
     writeln!(io::stderr(), "{}", inert(text.as_ref())).is_ok()
 }
 
+/// Under Backstay's name, since a command's own errors go to the same stream.
+pub fn notes(notes: impl IntoIterator<Item = String>) {
+    for note in notes {
+        err(format!("backstay: {note}"));
+    }
+}
+
 /// One line. JSON escapes the ASCII controls itself; the other disguises are escaped here.
 pub fn json(value: &Value) -> bool {
     let mut line = String::new();

@@ -7,11 +7,12 @@ use std::sync::Mutex;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 
-use super::{Doorman, lock};
+use super::Doorman;
 use crate::policy::exit::{Exit, ExitKind, Grant, Login};
 use crate::policy::file::net::Network;
 use crate::policy::host::Host;
 use crate::screen::scrub;
+use crate::sync::lock;
 
 /// A command must not bury the user in questions, nor us in their answers.
 pub(super) const MAX_PENDING: usize = 16;

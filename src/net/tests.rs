@@ -1,6 +1,7 @@
 //! Address checks and waiting, against a made-up internet. Nothing is dialled.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Mutex;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -11,6 +12,7 @@ use super::*;
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
+use crate::sync::lock;
 
 /// Every name has these addresses. It logs each lookup and dial.
 struct Fake(Vec<IpAddr>, Arc<Mutex<Vec<String>>>);

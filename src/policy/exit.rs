@@ -63,6 +63,20 @@ pub enum Grant {
 }
 
 impl Grant {
+    /// What it opens, in words. A run outside opens nothing in particular.
+    pub fn resource(&self, show: impl FnOnce(&Path) -> String) -> Option<String> {
+        Some(match self {
+            Self::Write(path) | Self::Read(path) | Self::Socket(path) | Self::Device(path) => {
+                show(path)
+            }
+            Self::Host(host) => host.to_string(),
+            Self::Loss(what) | Self::Upload(what) | Self::Consent(what) => what.clone(),
+            Self::Login(login) => login.to_string(),
+            Self::Secret(used) => used.name.clone(),
+            Self::Outside => return None,
+        })
+    }
+
     pub fn secret(&self) -> Option<&SecretUse> {
         if let Self::Secret(used) = self { Some(used) } else { None }
     }

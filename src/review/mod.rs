@@ -3,7 +3,7 @@
 pub mod eval;
 mod verdict;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use crate::config::Settings;
 use crate::model::{self, Endpoint, Message, Model, Request, Stop, Usage};
 use crate::policy::exit::ExitKind;
 use crate::problem::Problem;
+use crate::sync::lock;
 
 const PROMPT: &str = include_str!("../../assets/reviewer-prompt.md");
 /// An action is never shortened, so a larger case goes to the user.
@@ -74,7 +75,7 @@ impl Reviewer {
     }
 
     pub fn take_spent(&self) -> Usage {
-        std::mem::take(&mut self.spent.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.spent))
     }
 
     /// The model's own answer, which `Verdict::ruling` caps.
@@ -105,7 +106,7 @@ impl Reviewer {
             ))
         })??;
         let spent = self.take_spent().plus(reply.usage);
-        *self.spent.lock().unwrap_or_else(PoisonError::into_inner) = spent;
+        *lock(&self.spent) = spent;
         if model::was_cut(&request, &reply) {
             return Err(Problem::failed("its server cut the case to fit the context"));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::launcher::porter;
+use super::launcher::listeners;
 use super::launcher::wire::BlockedWrite;
 use super::{Finished, View};
 use crate::policy::exit::Exit;
@@ -184,7 +184,7 @@ pub(super) fn final_name(path: &Path, home: &Path) -> PathBuf {
 
 /// The numbers in the texts that are ports on which the host listens, and that a grant would forward.
 fn host_ports_named(plan: &Plan, texts: [&str; 2]) -> BTreeSet<u16> {
-    let listening = porter::listening();
+    let listening = listeners::on_localhost();
     let is_open = |port| plan.hosts.iter().any(|host| host.is_loopback() && host.port == port);
     let numbers = texts.into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
     numbers

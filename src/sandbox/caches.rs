@@ -10,7 +10,7 @@ use super::launcher::wire::Volume;
 use super::{OWN_FOLDER, Site, files};
 use crate::config::CacheMode;
 use crate::policy::plan::{Access, Backing, Plan, Region};
-use crate::policy::tables::{self, CacheEntry, TABLES};
+use crate::policy::tables::CacheEntry;
 
 pub struct Caches {
     mode: CacheMode,
@@ -35,19 +35,8 @@ const REASON: &str = "it is a tool cache, and the writes stay in the sandbox";
 impl Caches {
     pub fn find(site: &Site, folder: &Folder) -> Self {
         let settings = &site.settings.sandbox;
-        let mut wanted = Vec::new();
-        for name in settings.caches.iter().filter(|_| settings.cache_mode != CacheMode::Readonly) {
-            if name != "default" {
-                wanted.push((site.dirs.expand(name), None));
-                continue;
-            }
-            for entry in &TABLES.caches {
-                let moved =
-                    entry.variable.iter().flat_map(|variable| site.variables.paths(variable));
-                let usual = tables::expand(&entry.path, &site.dirs, &site.variables);
-                wanted.extend(moved.chain(usual).next().map(|path| (path, Some(entry))));
-            }
-        }
+        let wanted =
+            if settings.cache_mode == CacheMode::Readonly { Vec::new() } else { site.caches() };
         let (mut present, mut missing) = (Vec::<Cache>::new(), Vec::new());
         for (path, entry) in wanted {
             match path

@@ -5,13 +5,14 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Site, files};
 use crate::policy::predict::Repository;
 use crate::policy::{git_config, git_index};
+use crate::sync::lock;
 
 /// Git itself gives up at this depth of includes.
 const MAX_DEPTH: usize = 10;
@@ -69,7 +70,7 @@ pub fn submodules(top: &Path) -> Vec<PathBuf> {
     let Ok(stamp) = index.metadata().map(|metadata| files::stamp(&metadata)) else {
         return Vec::new();
     };
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = lock(&KNOWN);
     if known.get(top).is_none_or(|(old, _)| *old != stamp) {
         let bytes = files::read_up_to(&index, 1 << 30).unwrap_or_default();
         let links =

@@ -45,6 +45,7 @@ mod web;
 mod worker;
 pub mod writer;
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
@@ -86,6 +87,15 @@ const SYSTEM_FOLDERS: [&str; 4] =
 
 pub fn system_program(name: &str) -> Option<PathBuf> {
     SYSTEM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| path.is_file())
+}
+
+/// The streams of a command that runs only to show that the sandbox starts.
+fn null_streams() -> Result<[OwnedFd; 3], Problem> {
+    let null = || {
+        let opened = std::fs::File::open("/dev/null").map(OwnedFd::from);
+        opened.map_err(|error| Problem::caused("cannot open /dev/null", &error))
+    };
+    Ok([null()?, null()?, null()?])
 }
 
 /// What makes one call's plan differ from another's.

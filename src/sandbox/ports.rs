@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::DropGuard;
 
@@ -12,6 +12,7 @@ use super::launch::{Launch, Launcher};
 use super::launcher::porter::Errand;
 use super::launcher::wire::{Failure, Order};
 use crate::problem::Problem;
+use crate::sync::lock;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PortAction {
@@ -30,7 +31,7 @@ struct Porter(Mutex<Launcher>);
 
 impl Porter {
     fn send(&self, errand: &Errand) -> io::Result<(BTreeSet<u16>, Vec<OwnedFd>)> {
-        let launcher = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let launcher = lock(&self.0);
         launcher.channel.send(errand, &[])?;
         launcher.channel.receive()?.ok_or(io::ErrorKind::BrokenPipe.into())
     }

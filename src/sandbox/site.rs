@@ -11,7 +11,7 @@ use crate::policy::environment::Variables;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::host::Host;
 use crate::policy::judge::{self, Decider};
-use crate::policy::tables::{TABLES, locate};
+use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
 use crate::problem::Problem;
 use crate::store::{Project, Store};
 
@@ -134,6 +134,14 @@ impl Site {
             .collect()
     }
 
+    /// Each project and its git folders, whatever the mode. The home folder is never among them.
+    pub fn project_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let projects = self.other_projects.iter().chain([&self.project]);
+        projects
+            .filter(|project| !self.dirs.home.starts_with(&project.path))
+            .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
+    }
+
     /// Those of `sandbox.write_roots` that exist.
     pub fn configured_roots(&self) -> Result<Vec<PathBuf>, Problem> {
         let checked = |entry: &String| {
@@ -151,6 +159,24 @@ impl Site {
             )
         };
         self.settings.sandbox.write_roots.iter().filter_map(checked).collect()
+    }
+
+    /// The folders that `sandbox.caches` names, there or not. A built-in one comes with its entry.
+    pub fn caches(&self) -> Vec<(PathBuf, Option<&'static CacheEntry>)> {
+        let mut caches = Vec::new();
+        for name in &self.settings.sandbox.caches {
+            if name != "default" {
+                caches.push((self.dirs.expand(name), None));
+                continue;
+            }
+            for entry in &TABLES.caches {
+                let moved =
+                    entry.variable.iter().flat_map(|variable| self.variables.paths(variable));
+                let usual = expand(&entry.path, &self.dirs, &self.variables);
+                caches.extend(moved.chain(usual).next().map(|path| (path, Some(entry))));
+            }
+        }
+        caches
     }
 
     /// Makes the working folder the project, registered or not.

@@ -44,14 +44,12 @@ impl<'a> Trusted<'a> {
         plan: &'a Plan,
         stop: &'a CancellationToken,
     ) -> Result<Self, String> {
-        let projects = site.other_projects.iter().chain([&site.project]);
-        let projects = projects.filter(|project| !site.dirs.home.starts_with(&project.path));
-        let roots = (projects
-            .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned()))
-        .chain(plan.write_roots().map(Path::to_owned))
-        .chain(site.configured_roots().map_err(|problem| problem.message)?)
-        .chain(site.dirs.data.canonicalize())
-        .collect();
+        let roots = site
+            .project_folders()
+            .chain(plan.write_roots().map(Path::to_owned))
+            .chain(site.configured_roots().map_err(|problem| problem.message)?)
+            .chain(site.dirs.data.canonicalize())
+            .collect();
         let mut trusted = Self { site, plan, stop, roots, environment: Variables::default() };
         let mut environment = site.variables.outside();
         environment.0.retain(|name, value| {

@@ -7,7 +7,6 @@ use super::shell_state::ShellState;
 use crate::config::WriteProjects;
 use crate::policy::plan::Backing;
 use crate::policy::predict::{Facts, Repository};
-use crate::policy::tables::{self, TABLES};
 use crate::sandbox::files::Handle;
 use crate::sandbox::{self, Node, Site, Standing, TEMPORARY, View};
 
@@ -32,32 +31,17 @@ pub struct Places {
 
 impl Places {
     pub fn of(site: &Site) -> Self {
-        let own = Some(&site.project).filter(|_| site.standing != Standing::Home);
-        let projects = own.into_iter().chain(&site.other_projects);
-        let mut roots: Vec<PathBuf> =
-            projects.flat_map(|it| it.git_dirs.iter().chain([&it.path])).cloned().collect();
+        let mut roots: Vec<PathBuf> = site.project_folders().collect();
         roots.extend(site.configured_roots().unwrap_or_default());
         let (mut caches, mut kept) = (Vec::new(), Vec::new());
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        for name in &site.settings.sandbox.caches {
-            if name != "default" {
-                caches.push(real(site.dirs.expand(name)));
-                continue;
-            }
-            for entry in &TABLES.caches {
-                let moved =
-                    entry.variable.iter().flat_map(|variable| site.variables.paths(variable));
-                let path = moved
-                    .chain(tables::expand(&entry.path, &site.dirs, &site.variables))
-                    .next()
-                    .map(real);
-                let present =
-                    path.iter().flat_map(|path| entry.keep.iter().map(|name| path.join(name)));
-                kept.extend(
-                    present.filter(|path| path.symlink_metadata().is_ok_and(|it| !it.is_symlink())),
-                );
-                caches.extend(path);
-            }
+        for (path, entry) in site.caches() {
+            let path = real(path);
+            let present = entry.iter().flat_map(|entry| &entry.keep).map(|name| path.join(name));
+            kept.extend(
+                present.filter(|path| path.symlink_metadata().is_ok_and(|it| !it.is_symlink())),
+            );
+            caches.push(path);
         }
         let top = |place: &PathBuf| {
             let is_top = |folder: &&Path| {

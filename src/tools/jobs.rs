@@ -10,8 +10,9 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio_util::sync::CancellationToken;
 
 use super::output::Tail;
-use super::{CallStatus, Context, Failure, Outcome, lock, request};
+use super::{CallStatus, Context, Failure, Outcome, request};
 use crate::sandbox::{Cut, Process, View, report};
+use crate::sync::lock;
 
 const MAX_RUNNING: usize = 16;
 /// Long enough for a job that cannot start to say so in the call that started it.

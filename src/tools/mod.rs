@@ -29,7 +29,7 @@ mod terminal;
 mod writable;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -50,6 +50,7 @@ use crate::policy::host::Host;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
 use crate::sandbox::{Doorman, Sandbox, Scope, Site};
+use crate::sync::lock;
 use crate::undo::FileDiff;
 
 pub const SPECS: &str = include_str!("../../assets/tools.json");
@@ -354,8 +355,4 @@ impl From<String> for Failure {
     fn from(why: String) -> Self {
         Self::Error(why)
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,12 +5,12 @@ use std::sync::Mutex;
 
 use tokio_util::sync::CancellationToken;
 
-use super::lock;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::problem::Problem;
 use crate::sandbox::guard::{Baseline, Quarantined};
 use crate::sandbox::journal::Witness;
 use crate::sandbox::{Sandbox, Scope, Site};
+use crate::sync::lock;
 use crate::undo::{FileDiff, History, Tally, Undo};
 
 #[derive(Default)]

@@ -9,7 +9,7 @@ use super::install::Check;
 use super::programs::Finder;
 use super::request::Shell;
 use super::shell_state::ShellState;
-use super::{Context, Failure, Prepared, Toolbox, gates, lock, losses, needs, shell};
+use super::{Context, Failure, Prepared, Toolbox, gates, losses, needs, shell};
 use crate::config::{Backend, NetworkMode};
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
@@ -20,6 +20,7 @@ use crate::policy::predict::Predictor;
 use crate::policy::{deletes, rules};
 use crate::problem::Problem;
 use crate::sandbox::{Scope, Site, View};
+use crate::sync::lock;
 
 /// More than a user can weigh in one question.
 const MAX_EXITS: usize = 32;

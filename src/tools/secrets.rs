@@ -4,7 +4,7 @@ use super::facts::{Machine, Places};
 use super::programs::Finder;
 use super::request::{Request, Shell};
 use super::shell_state::ShellState;
-use super::{Context, Failure, Prepared, Toolbox, lock};
+use super::{Context, Failure, Prepared, Toolbox};
 use crate::config::{Backend, DockerMode, NetworkMode};
 use crate::policy::command::{Form, Handles};
 use crate::policy::effects::Effects;
@@ -13,6 +13,7 @@ use crate::policy::exit::{Exit, Grant, SecretUse};
 use crate::policy::host::Host;
 use crate::sandbox::Scope;
 use crate::screen::secrets::{self, HANDLE, Secrets};
+use crate::sync::lock;
 
 /// Adds an exit for each secret that the call uses.
 pub fn prepare(

@@ -14,13 +14,14 @@ use super::secrets::Given;
 use super::shell_state::MAX_VALUE;
 use super::terminal::Terminal;
 use super::writable::Writable;
-use super::{CallStatus, Context, Failure, Outcome, Toolbox, lock};
+use super::{CallStatus, Context, Failure, Outcome, Toolbox};
 use crate::config::Backend;
 use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
     self, Cut, Finished, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View, files, report,
 };
+use crate::sync::lock;
 
 /// It holds the command, so that one sandbox is like the next. One too long for a variable is in a file.
 pub const COMMAND: &str = "BACKSTAY_COMMAND";

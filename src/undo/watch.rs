@@ -15,6 +15,7 @@ use super::entry::{Entry, Kind, Stamp, Tree};
 use super::vault::Vault;
 use crate::problem::Problem;
 use crate::sandbox::files::{self, Handle};
+use crate::sync::lock;
 
 const MAX_THREADS: usize = 8;
 
@@ -92,11 +93,9 @@ impl Watcher {
         let queue = Mutex::new(queue);
         let stale = Mutex::new(BTreeSet::new());
         let check = || {
-            while let Ok((path, entry, tree)) =
-                { queue.lock().unwrap_or_else(PoisonError::into_inner).recv() }
-            {
+            while let Ok((path, entry, tree)) = { lock(&queue).recv() } {
                 if !holds(&host, &path, &entry, &tree) {
-                    stale.lock().unwrap_or_else(PoisonError::into_inner).insert(path);
+                    lock(&stale).insert(path);
                 }
             }
         };

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::support::world::{World, assert_has};
 
-/// Each module, and what it may import besides `image`, `problem` and `text`.
-const LAYERS: [(&str, &[&str]); 18] = [
+/// Each module, and what it may import besides `image`, `problem`, `sync` and `text`.
+const LAYERS: [(&str, &[&str]); 19] = [
     ("elsewhere", &[]),
     ("fuzz", &["model", "net", "policy", "tools", "tui"]),
     (
@@ -29,6 +29,7 @@ const LAYERS: [(&str, &[&str]); 18] = [
     ("config", &[]),
     ("image", &[]),
     ("problem", &[]),
+    ("sync", &[]),
     ("text", &[]),
 ];
 
@@ -69,7 +70,7 @@ fn imports_go_one_way() {
             {
                 let allowed = below
                     .iter()
-                    .chain(&[module, "image", "problem", "text"])
+                    .chain(&[module, "image", "problem", "sync", "text"])
                     .chain(
                         ["screen"].iter().filter(|_| !["config", "store", "tui"].contains(&module)),
                     )

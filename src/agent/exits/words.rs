@@ -11,16 +11,7 @@ pub fn activity(doing: &str, call: &Call) -> Event {
 }
 
 pub fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
-    match &exit.grant {
-        Grant::Write(path) | Grant::Read(path) | Grant::Socket(path) | Grant::Device(path) => {
-            site.dirs.show(path)
-        }
-        Grant::Host(host) => host.to_string(),
-        Grant::Loss(what) | Grant::Upload(what) | Grant::Consent(what) => what.clone(),
-        Grant::Login(login) => login.to_string(),
-        Grant::Secret(used) => used.name.clone(),
-        Grant::Outside => call.title.clone(),
-    }
+    exit.grant.resource(|path| site.dirs.show(path)).unwrap_or_else(|| call.title.clone())
 }
 
 pub fn phrase(exit: &Exit, site: &Site) -> String {

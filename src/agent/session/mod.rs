@@ -207,4 +207,9 @@ impl Session {
     pub fn mode(&self) -> Mode {
         self.site().mode_in_force(self.chosen_mode.get(), self.is_contained())
     }
+
+    /// What the model is told of its surroundings now.
+    pub fn context(&self) -> String {
+        super::prompt::context(&self.site(), self.mode(), self.is_contained(), self.attached)
+    }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::explain::judge;
 use crate::cli::{App, print};
 use crate::config::Backend;
-use crate::policy::exit::{Exit, Grant};
+use crate::policy::exit::Exit;
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site, Standing};
 use crate::tools::{Explainer, Prepared};
@@ -62,16 +62,7 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
 }
 
 fn resource(exit: &Exit, site: &Site) -> String {
-    match &exit.grant {
-        Grant::Write(path) | Grant::Read(path) | Grant::Socket(path) | Grant::Device(path) => {
-            site.show(path)
-        }
-        Grant::Host(host) => host.to_string(),
-        Grant::Loss(what) | Grant::Upload(what) | Grant::Consent(what) => what.clone(),
-        Grant::Login(login) => login.to_string(),
-        Grant::Secret(used) => used.name.clone(),
-        Grant::Outside => "a run outside".to_owned(),
-    }
+    exit.grant.resource(|path| site.show(path)).unwrap_or_else(|| "a run outside".to_owned())
 }
 
 /// The strictest of the exits' judges.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::run::say;
 use crate::agent::foresee_exit;
+use crate::cli::print;
 use crate::cli::rehearsal::Report;
 use crate::problem::Problem;
 use crate::sandbox::{Cut, Finished, Invocation, Role, Sandbox, Scope, rehearsal, report};
@@ -31,7 +31,9 @@ pub fn run(
     let limit = (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
     let process = process.recorded(layers.clone(), None, site.clone());
     let finished = process.wait(None, limit, stop, &mut |_| {});
-    say(finished.cut.iter().filter(|cut| **cut != Cut::Stopped).map(|cut| report::cut(cut, &site)));
+    print::notes(
+        finished.cut.iter().filter(|cut| **cut != Cut::Stopped).map(|cut| report::cut(cut, &site)),
+    );
     let mut report = Report { result: Rehearsed::of(sandbox, &layers)?, exits: Vec::new() };
     for exit in foreseen.into_iter().chain(rehearsal::wanted(&view, &finished)) {
         let record = foresee_exit(&exit, line, &site);

@@ -131,7 +131,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         object["status"] = status.into();
         print::json(&object);
     } else {
-        say(report.result.warnings());
+        print::notes(report.result.warnings());
         report.print();
     }
     Ok(args.rehearsal.status(&report, status))
@@ -159,7 +159,7 @@ fn as_turn(
     }
     let ran = oversight.around(sandbox, scope.clone(), &[], &|| false, stop, || {
         // A failed snapshot is said before the command can make use of it.
-        say(oversight.undo.notices());
+        print::notes(oversight.undo.notices());
         let (process, view) = sandbox.launch(scope, invocation, Role::Alone, move |plan| {
             if !attended {
                 plan.environment.set_unattended();
@@ -172,37 +172,35 @@ fn as_turn(
         let witness = learner.iter().fold(journal, |journal, learner| learner.beside(journal));
         let process = process.recorded(witness, None, view.site.clone());
         let finished = process.wait(None, limit, stop, &mut |_| {});
-        say(finished.notes.clone());
-        say(finished.traffic.troubles.iter().map(ToString::to_string));
+        print::notes(finished.notes.clone());
+        print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
         // A program that succeeds has done without, and its streams are passed on as they are.
         if finished.status != 0 || !finished.blocked_losses.is_empty() {
-            say(report::blocks(&view, &finished, "", "")
-                .into_iter()
-                .map(|block| format!("blocked {}", block.what)));
-            say(report::full_folders(&view).into_iter().chain(site.ownership_warning()));
+            print::notes(
+                report::blocks(&view, &finished, "", "")
+                    .into_iter()
+                    .map(|block| format!("blocked {}", block.what)),
+            );
+            print::notes(report::full_folders(&view).into_iter().chain(site.ownership_warning()));
         }
-        say(finished
-            .cut
-            .iter()
-            .filter(|cut| **cut != Cut::Stopped)
-            .map(|cut| report::cut(cut, site)));
+        print::notes(
+            finished
+                .cut
+                .iter()
+                .filter(|cut| **cut != Cut::Stopped)
+                .map(|cut| report::cut(cut, site)),
+        );
         Ok::<_, Problem>((finished, view))
     });
     let (_, tally) = oversight.finish_turn(sandbox, site, false);
     oversight.undo.collect();
-    say([sandbox.notices(), oversight.undo.notices()].concat());
-    say(tally.remarks().into_iter().filter(|(_, warns)| *warns).map(|(remark, _)| remark));
+    print::notes([sandbox.notices(), oversight.undo.notices()].concat());
+    print::notes(tally.remarks().into_iter().filter(|(_, warns)| *warns).map(|(remark, _)| remark));
     let (finished, aftermath) = ran?;
-    say(aftermath.quarantined.iter().map(|item| item.describe(site)));
+    print::notes(aftermath.quarantined.iter().map(|item| item.describe(site)));
     let Some((finished, view)) = finished.transpose()? else { return Ok(Finished::default()) };
     if let Some(learner) = learner {
-        say(learner.finish(&view, &finished)?);
+        print::notes(learner.finish(&view, &finished)?);
     }
     Ok(finished)
-}
-
-pub(super) fn say(notes: impl IntoIterator<Item = String>) {
-    for note in notes {
-        print::err(format!("backstay: {note}"));
-    }
 }

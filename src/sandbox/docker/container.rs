@@ -52,6 +52,13 @@ pub async fn remove(docker: &Docker, id: &str) {
     let _ = tokio::time::timeout(Duration::from_secs(10), gone).await;
 }
 
+fn remove_now(engine: &Engine, id: &str) {
+    let _ = engine.run(async |docker| {
+        remove(&docker, id).await;
+        Ok(())
+    });
+}
+
 fn unseen(why: &str) -> Problem {
     cannot_start(format!("the engine cannot see this machine's files ({why})"))
         .fix("use an engine that runs on this machine and shares its file system: not a remote one, one in a virtual machine, or a snap")
@@ -100,10 +107,7 @@ impl Container {
         let _ = fs::remove_file(folder.given().join(&name));
         let id = id?;
         let Some(keeper) = connected else {
-            let _ = engine.run(async |docker| {
-                remove(&docker, &id).await;
-                Ok(())
-            });
+            remove_now(engine, &id);
             return Err(unseen(
                 "its container could not run Backstay's binary and reach its socket",
             ));
@@ -120,10 +124,7 @@ impl Container {
     /// Ends it now, with all that runs in it.
     pub fn spoil(&self) {
         if !self.is_spoilt.swap(true, Ordering::SeqCst) {
-            let _ = self.engine.run(async |docker| {
-                remove(&docker, &self.id).await;
-                Ok(())
-            });
+            remove_now(&self.engine, &self.id);
         }
     }
 }

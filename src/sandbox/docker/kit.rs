@@ -9,12 +9,12 @@ use super::engine::cannot_start;
 use crate::problem::Problem;
 
 pub const FOLDER: &str = "/run/backstay/kit";
+/// The dynamic loader's name among the files. Static programs have none.
+const LOADER: &str = "loader";
 
 pub struct Kit {
     /// Each file's name in the container, and its path on the host.
     pub files: BTreeMap<String, PathBuf>,
-    /// The dynamic loader's name, unless the programs are static.
-    loader: Option<String>,
 }
 
 impl Kit {
@@ -49,16 +49,18 @@ impl Kit {
             }
             files.insert(name.to_owned(), program);
         }
-        files.extend(loader.map(|loader| ("loader".to_owned(), loader.to_owned())));
-        Ok(Self { files, loader: loader.map(|_| "loader".to_owned()) })
+        files.extend(loader.map(|loader| (LOADER.to_owned(), loader.to_owned())));
+        Ok(Self { files })
     }
 
     /// The words that run one of its programs in the container.
     pub fn command(&self, program: &str) -> Vec<String> {
-        let loader = self.loader.iter().flat_map(|loader| {
-            [format!("{FOLDER}/{loader}"), "--library-path".into(), FOLDER.into()]
-        });
-        loader.chain([format!("{FOLDER}/{program}")]).collect()
+        let mut words = Vec::new();
+        if self.files.contains_key(LOADER) {
+            words.extend([format!("{FOLDER}/{LOADER}"), "--library-path".into(), FOLDER.into()]);
+        }
+        words.push(format!("{FOLDER}/{program}"));
+        words
     }
 
     pub fn bash(&self) -> Vec<OsString> {

@@ -55,8 +55,7 @@ pub fn of(
     let mut identities = Vec::new();
     let engine = engine.and_then(|socket| socket.canonicalize().ok());
     for (path, region) in plan.regions().filter(|(_, region)| region.presence != Presence::Absent) {
-        let shows =
-            path.ancestors().find_map(|above| binds.get(above)).is_some_and(|bind| bind.is_users);
+        let is_shown = shows(&binds, path);
         let is_root =
             region.writes_through() || (region.access == Access::Read && path == site.project.path);
         let bind = match &region.backing {
@@ -72,9 +71,9 @@ pub fn of(
                     is_users: false,
                 }
             }
-            Backing::Host if shows => own(path, false),
-            Backing::Empty if shows => blank(path)?,
-            Backing::Content { bytes, executable } if shows => stand_in(
+            Backing::Host if is_shown => own(path, false),
+            Backing::Empty if is_shown => blank(path)?,
+            Backing::Content { bytes, executable } if is_shown => stand_in(
                 &blake3::hash(bytes).to_hex(),
                 Some(bytes),
                 if *executable { 0o755 } else { 0o644 },
@@ -86,9 +85,6 @@ pub fn of(
         );
         binds.insert(path.to_owned(), bind);
     }
-    let shows = |binds: &BTreeMap<PathBuf, Bind>, path: &Path| {
-        path.ancestors().find_map(|above| binds.get(above)).is_some_and(|bind| bind.is_users)
-    };
     for pin in pins.iter().filter(|pin| pin.is_dir() && !pin.is_symlink()) {
         // A mount point cannot be renamed.
         if shows(&binds, pin) && !binds.contains_key(pin) {
@@ -127,6 +123,11 @@ pub fn of(
         Ok(json!({"Type": "bind", "Source": source, "Target": at, "ReadOnly": !is_writable}))
     });
     Ok(Layout { mounts: mounts.collect::<io::Result<_>>()?, identities })
+}
+
+/// Whether the nearest mount at or above the path shows the user's own files.
+fn shows(binds: &BTreeMap<PathBuf, Bind>, path: &Path) -> bool {
+    path.ancestors().find_map(|above| binds.get(above)).is_some_and(|bind| bind.is_users)
 }
 
 /// The engine would make them in our own folders, as root, and we could not remove them.

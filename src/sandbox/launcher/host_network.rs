@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use nix::Result;
 use nix::errno::Errno;
 
-use super::forward;
+use super::{forward, listeners};
 use crate::sandbox::files::proc_number;
 
 const MAX_DEPTH: usize = 200;
@@ -34,17 +34,8 @@ fn is_local(address: SocketAddr) -> bool {
 
 /// Whether something listens on the port, and all that does is confined and started by this Backstay.
 fn is_ours(port: u16) -> bool {
-    const LISTENING: &str = "0A";
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(fs::read_to_string);
-    let rows = tables
-        .iter()
-        .flatten()
-        .flat_map(|table| table.lines())
-        .map(|row| row.split_whitespace().collect::<Vec<_>>());
-    let on_port = rows.filter(|row| {
-        row.len() > 9 && row[3] == LISTENING && row[1].ends_with(&format!(":{port:04X}"))
-    });
-    let mut sockets: Vec<String> = on_port.map(|row| format!("socket:[{}]", row[9])).collect();
+    let on_port = listeners::all().into_iter().filter(|listener| listener.port == port);
+    let mut sockets: Vec<String> = on_port.map(|it| format!("socket:[{}]", it.inode)).collect();
     if sockets.is_empty() {
         return false;
     }

@@ -9,6 +9,7 @@ mod forward;
 mod host_network;
 mod init;
 pub mod keeper;
+pub mod listeners;
 pub mod own_sockets;
 mod path_calls;
 pub mod porter;

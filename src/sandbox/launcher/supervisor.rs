@@ -12,7 +12,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use nix::Result;
@@ -28,6 +28,7 @@ use super::wire::{BlockedWrite, Confinement};
 use super::{host_network, own_sockets, path_calls, sys};
 use crate::policy::plan::Identity;
 use crate::sandbox::files::{self, Handle};
+use crate::sync::lock;
 
 const MAX_ADDRESS: usize = 128;
 const MAX_CONTROL: usize = 64 << 10;
@@ -94,7 +95,7 @@ impl Supervisor {
     }
 
     pub fn blocked(&self) -> Vec<String> {
-        self.blocked.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
+        lock(&self.blocked).iter().cloned().collect()
     }
 
     pub fn proxy_port(&self) -> Option<u16> {
@@ -292,7 +293,7 @@ impl Supervisor {
                 }
             };
         if !allowed {
-            let mut blocked = self.blocked.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut blocked = lock(&self.blocked);
             if blocked.len() < MAX_BLOCKED {
                 blocked
                     .insert(file.path().unwrap_or_else(|_| path.to_owned()).display().to_string());

@@ -1,6 +1,5 @@
 //! Whether this machine and its back end can enforce a policy.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +8,9 @@ use super::{Policy, Rule, refusal};
 use crate::config::{Backend, NetworkMode};
 use crate::policy::plan::{Access, Backing, Plan, Presence};
 use crate::problem::Problem;
-use crate::sandbox::{Folder, Invocation, Role, Sandbox, Scope, Site, system_program};
+use crate::sandbox::{
+    Folder, Invocation, Role, Sandbox, Scope, Site, null_streams, system_program,
+};
 use crate::store::Store;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -73,14 +74,10 @@ impl Policy {
             return Ok(());
         }
         sandbox.move_to(under(self))?;
-        let null = || {
-            let opened = File::open("/dev/null").map(Into::into);
-            opened.map_err(|error| Problem::caused("cannot open /dev/null", &error))
-        };
         let invocation = Invocation {
             arguments: vec![system_program("true").unwrap_or_else(|| "/bin/true".into()).into()],
             folder: site.folder.clone(),
-            streams: [null()?, null()?, null()?],
+            streams: null_streams()?,
         };
         let (process, _) = sandbox.launch(Scope::default(), invocation, Role::Alone, |_| {})?;
         process.wait(None, Some(Duration::from_secs(60)), &Default::default(), &mut |_| {});

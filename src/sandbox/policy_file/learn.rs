@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::Rule;
 use crate::net::Why;
@@ -14,6 +14,7 @@ use crate::problem::Problem;
 use crate::sandbox::files::{self, Handle};
 use crate::sandbox::journal::{Act, Loss, Touch, Witness};
 use crate::sandbox::{Finished, Site, View, writer};
+use crate::sync::lock;
 
 pub struct Learner {
     /// Held from before the run, so that the command cannot lead the file elsewhere.
@@ -33,7 +34,7 @@ struct Beside(Arc<Mutex<Seen>>, Arc<dyn Witness>);
 
 impl Witness for Beside {
     fn see(&self, touch: &Touch) -> Result<(), Loss> {
-        let mut seen = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut seen = lock(&self.0);
         // What the run made is not there for the next one to name.
         if !touch.path.ancestors().any(|above| seen.made.contains(above)) {
             let in_place = matches!(touch.act, Act::Write | Act::Mode);
@@ -81,7 +82,7 @@ impl Learner {
             Problem::failed("nothing was learnt, since the command ran without a journal")
                 .fix("use the bwrap or landlock back end, with undo.journal on")
         })?;
-        let mut needed = self.seen.lock().unwrap_or_else(PoisonError::into_inner).needed.clone();
+        let mut needed = lock(&self.seen).needed.clone();
         let mut notes = Vec::new();
         for path in blocked.iter().map(|write| Path::new(&write.path)) {
             let folder = path.ancestors().skip(1).find(|above| above.is_dir());

@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use wanted::wanted;
 
@@ -21,6 +21,7 @@ use super::{Finished, Folder, Site, View};
 use crate::policy::exit::Exit;
 use crate::policy::plan::{Plan, Presence, Region};
 use crate::problem::Problem;
+use crate::sync::lock;
 
 pub struct Rehearsal {
     /// The holder that the layers are mounted in.
@@ -73,7 +74,7 @@ impl Rehearsal {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// Gives each of the plan's write roots a layer.

@@ -17,7 +17,7 @@ use super::process::{self, Invocation, Process};
 use super::spare::Spare;
 use super::view::View;
 use super::watch::Watched;
-use super::{Rehearsal, Role, Scope, Site, diagnose, launch, system_program};
+use super::{Rehearsal, Role, Scope, Site, diagnose, launch, null_streams, system_program};
 use crate::config::Backend;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -172,15 +172,10 @@ impl Worker {
     }
 
     fn probe_elsewhere(&mut self) -> Result<(), Problem> {
-        let null = || {
-            std::fs::File::open("/dev/null")
-                .map(Into::into)
-                .map_err(|error| Problem::caused("cannot open /dev/null", &error))
-        };
         let invocation = Invocation {
             arguments: vec![bash()?.into(), "-c".into(), ":".into()],
             folder: "/".into(),
-            streams: [null()?, null()?, null()?],
+            streams: null_streams()?,
         };
         let site = self.planner.site.clone();
         let scope = Scope {

@@ -10,13 +10,14 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use url::Url;
 
 use super::request::Fetch;
-use super::{CallStatus, Context, Failure, Outcome, lock, pictures};
+use super::{CallStatus, Context, Failure, Outcome, pictures};
 use crate::config::NetworkMode;
 use crate::policy::exit::Exit;
 use crate::policy::host::Host;
 use crate::problem::causes;
 use crate::sandbox::{self, Web};
 use crate::screen::scrub;
+use crate::sync::lock;
 use crate::text::counted;
 
 const MAX_URL: usize = 4000;

@@ -14,8 +14,9 @@ use crate::config::{Backend, McpServer, NetworkMode};
 use crate::policy::exit::Grant;
 use crate::sandbox::{self, Cut};
 use crate::screen::scrub;
+use crate::sync::lock;
 use crate::tools::output::Tail;
-use crate::tools::{Failure, Outcome, lock};
+use crate::tools::{Failure, Outcome};
 
 /// A first start may download the server.
 const PATIENCE: Duration = Duration::from_secs(120);

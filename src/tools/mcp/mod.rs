@@ -17,10 +17,11 @@ use catalog::Entry;
 use connection::{Connection, State};
 pub use offer::Offer;
 
-use super::{Toolbox, lock};
+use super::Toolbox;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
 use crate::sandbox::{Scope, Site};
+use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Servers(Mutex<BTreeMap<String, Arc<Connection>>>);

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use two_face::theme::EmbeddedThemeName;
 
 use super::Rich;
+use crate::sync::lock;
 use crate::tui::theme::{PLAIN, theme};
 
 const MOST_KNOWN: usize = 20_000;
@@ -37,7 +38,7 @@ static WORK: Condvar = Condvar::new();
 static PROGRESS: Notify = Notify::const_new();
 
 fn shared() -> MutexGuard<'static, Shared> {
-    SHARED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SHARED)
 }
 
 /// Resolves when `lines` has more colours to give.

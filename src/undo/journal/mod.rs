@@ -8,7 +8,7 @@ mod marks;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use allowance::Allowance;
 use keep::Keep;
@@ -19,6 +19,7 @@ use super::entry::{Change, Class, Kind};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::journal::{Act, Loss, Touch, Witness};
+use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Journal(Mutex<Book>);
@@ -53,7 +54,7 @@ pub struct Page {
 
 impl Journal {
     pub fn book(&self) -> MutexGuard<'_, Book> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// For a write that Backstay makes itself, to this name or below it.
