@@ -64,7 +64,9 @@ fn overlay(
     if flags.model.as_ref().is_some_and(|name| name.trim().is_empty()) {
         return Err(Problem::usage("--model is empty").fix("name a model, or leave the flag out"));
     }
-    model.name = flags.model.clone().or_else(|| variable("BACKSTAY_MODEL")).or(model.name.take());
+    if let Some(name) = flags.model.clone().or_else(|| variable("BACKSTAY_MODEL")) {
+        model.choose(name);
+    }
     settings.reviewer.model = variable("BACKSTAY_REVIEWER_MODEL").or(settings.reviewer.model);
     match (flags.sandbox, variable("BACKSTAY_SANDBOX")) {
         (Some(backend), _) => settings.sandbox.backend = backend,
@@ -102,6 +104,23 @@ mod tests {
             [name("env", &flag), name("env", &none), name("", &none)],
             ["flag", "env", "file"]
         );
+    }
+
+    #[test]
+    fn a_saved_window_stays_with_its_model() {
+        let window = |file: &str, flag: Option<&str>, variable: Option<&str>| {
+            let file = parse::parse(&format!("model.context_window = 8000\n{file}")).unwrap();
+            let flags = Flags { model: flag.map(Into::into), ..Flags::default() };
+            let variables =
+                |asked: &str| variable.filter(|_| asked == "BACKSTAY_MODEL").map(Into::into);
+            overlay(file, &variables, &flags).unwrap().model.context_window
+        };
+        let saved = "model.name = 'saved'";
+        assert_eq!(window(saved, Some("other"), None), None);
+        assert_eq!(window(saved, None, Some("other")), None);
+        assert_eq!(window(saved, None, None), Some(8000));
+        assert_eq!(window(saved, Some("saved"), Some("other")), Some(8000));
+        assert_eq!(window("", Some("other"), None), Some(8000));
     }
 
     #[test]

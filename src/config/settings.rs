@@ -64,6 +64,14 @@ pub struct ModelSettings {
 }
 
 impl ModelSettings {
+    /// Drops another model's window. One that was set without a name holds for any model.
+    pub fn choose(&mut self, name: String) {
+        if self.name.as_ref().is_some_and(|old| *old != name) {
+            self.context_window = None;
+        }
+        self.name = Some(name);
+    }
+
     /// Drops what was said of another server and its model.
     pub fn move_to(&mut self, provider: &str) {
         if self.provider.as_deref() != Some(provider) {
