@@ -1,5 +1,4 @@
 //! The one integration-test binary. Every test drives the real `backstay`.
-#![allow(dead_code)]
 
 mod backends;
 mod commands;

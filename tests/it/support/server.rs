@@ -14,8 +14,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-#[allow(unused_imports)]
-pub use self::step::{Gate, Step};
+pub use self::step::Step;
 use super::world::World;
 
 /// The only key that the server accepts.
