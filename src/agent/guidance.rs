@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::protocol::{Event, Level};
+use super::protocol::{Event, Level, MAX_PROMPT};
 use super::session::Session;
 use crate::problem::Problem;
 
@@ -65,5 +65,10 @@ pub async fn command(session: &Session, prompt: &str) -> Result<Option<(String, 
     let Some(line) = prompt.strip_prefix('/') else { return Ok(None) };
     let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let found = session.with_library(|library| library.commands()).await?.remove(name);
-    Ok(found.map(|entry| (format!("the command /{name}"), entry.with_arguments(arguments.trim()))))
+    let Some(entry) = found else { return Ok(None) };
+    let text = entry.with_arguments(arguments.trim(), MAX_PROMPT).ok_or_else(|| {
+        Problem::failed(format!("with its arguments, /{name} is over {} MB", MAX_PROMPT >> 20))
+            .fix("put the text in a file, and name the file")
+    })?;
+    Ok(Some((format!("the command /{name}"), text)))
 }

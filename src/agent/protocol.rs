@@ -12,6 +12,9 @@ pub use crate::sandbox::PortAction;
 pub use crate::tools::{CallStatus, JobAction, PlanStep, Rehearsed, StepStatus};
 pub use crate::undo::{FileDiff, Hunk, Tally};
 
+/// The most bytes that a front end takes for one message.
+pub const MAX_PROMPT: usize = 4 << 20;
+
 /// A front end's side of a conversation. Dropping `commands` ends the core, which then closes `events`.
 pub struct Handle {
     pub commands: mpsc::UnboundedSender<Command>,

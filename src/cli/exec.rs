@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use super::{App, Resume, no_model, print, rehearsal, termination};
 use crate::agent::protocol::{
-    CallResult, CallStatus, Command, Event, Handle, Level, Outcome, PlanStep, Tally, Usage,
+    CallResult, CallStatus, Command, Event, Handle, Level, MAX_PROMPT, Outcome, PlanStep, Tally,
+    Usage,
 };
 use crate::problem::Problem;
 use crate::text::counted;
 use crate::undo::listed;
 use crate::{agent, model, tui};
 
-const MAX_PROMPT: u64 = 4 << 20;
 const SHOWN_LINES: usize = 8;
 const SHOWN_DIFF_LINES: usize = 40;
 
@@ -113,10 +113,10 @@ fn read_prompt(given: String) -> Result<String, Problem> {
     if prompt == "-" {
         let mut bytes = Vec::new();
         io::stdin()
-            .take(MAX_PROMPT + 1)
+            .take(MAX_PROMPT as u64 + 1)
             .read_to_end(&mut bytes)
             .map_err(|error| Problem::caused("cannot read the prompt", &error))?;
-        if bytes.len() as u64 > MAX_PROMPT {
+        if bytes.len() > MAX_PROMPT {
             return Err(Problem::usage(format!("the prompt is over {} MB", MAX_PROMPT >> 20))
                 .fix("put the text in a file, and name the file in the prompt"));
         }

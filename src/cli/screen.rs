@@ -1,7 +1,7 @@
 //! `backstay screen`: the injection score of a file, or of each line's `text`.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -12,6 +12,8 @@ use crate::problem::Problem;
 use crate::screen::injection::{Assessment, assess};
 use crate::text::counted;
 
+/// Of a file, or of one line of `--jsonl`.
+const MAX_BYTES: u64 = 64 << 20;
 const MOST_SPANS: usize = 20;
 const MOST_LINES: usize = 12;
 const LONGEST_LINE: usize = 400;
@@ -41,19 +43,35 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
             File::open(app.path(Some(args.file.clone()))?).map_err(unreadable)?,
         )),
     };
+    let mut bytes = Vec::new();
+    let too_large = |what: String| {
+        Problem::usage(format!("{what} is over {} MB", MAX_BYTES >> 20)).fix("score it in parts")
+    };
     if !args.jsonl {
-        let mut bytes = Vec::new();
-        input.read_to_end(&mut bytes).map_err(unreadable)?;
+        if input.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > MAX_BYTES
+        {
+            return Err(too_large(args.file.display().to_string()));
+        }
         let text = decoded(&bytes);
         print::out(report(&text, &assess(&text)));
         return Ok(());
     }
-    for (index, line) in input.split(b'\n').enumerate() {
-        let line = line.map_err(unreadable)?;
-        let Line { text } = serde_json::from_str(&decoded(&line)).map_err(|error| {
+    for number in 1_u64.. {
+        bytes.clear();
+        if input.by_ref().take(MAX_BYTES + 1).read_until(b'\n', &mut bytes).map_err(unreadable)?
+            == 0
+        {
+            break;
+        }
+        let place = || format!("line {number} of {}", args.file.display());
+        let line = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
+        if line.len() as u64 > MAX_BYTES {
+            return Err(too_large(place()));
+        }
+        let Line { text } = serde_json::from_str(&decoded(line)).map_err(|error| {
             let error = error.to_string();
             let why = error.split(" at line ").next().unwrap_or_default();
-            Problem::usage(format!("line {} of {}: {why}", index + 1, args.file.display()))
+            Problem::usage(format!("{}: {why}", place()))
                 .fix(r#"put one object such as {"text":"…"} on each line"#)
         })?;
         let assessment = assess(&text);

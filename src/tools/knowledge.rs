@@ -160,8 +160,8 @@ impl Entry {
         Self { description, body: body.to_owned(), file }
     }
 
-    /// A command's text, with `$ARGUMENTS` and `$1` to `$9` filled in.
-    pub fn with_arguments(&self, arguments: &str) -> String {
+    /// A command's text, with `$ARGUMENTS` and `$1` to `$9` filled in. `None` past `most` bytes.
+    pub fn with_arguments(&self, arguments: &str, most: usize) -> Option<String> {
         let words = shlex::split(arguments)
             .unwrap_or_else(|| arguments.split_whitespace().map(str::to_owned).collect());
         let mut pieces = self.body.split('$');
@@ -176,8 +176,11 @@ impl Entry {
                     _ => ["$", piece],
                 },
             );
+            if text.len() > most {
+                return None;
+            }
         }
-        text
+        Some(text)
     }
 }
 
@@ -201,6 +204,7 @@ mod tests {
     #[test]
     fn arguments_are_filled_in_once() {
         let entry = Entry::parse("$2, $1; $ARGUMENTS; $HOME $3", None);
-        assert_eq!(entry.with_arguments("'a $2' b"), "b, a $2; 'a $2' b; $HOME $3");
+        assert_eq!(entry.with_arguments("'a $2' b", 27).unwrap(), "b, a $2; 'a $2' b; $HOME $3");
+        assert_eq!(entry.with_arguments("'a $2' b", 26), None);
     }
 }

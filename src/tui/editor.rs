@@ -1,6 +1,7 @@
 //! Hands the draft to the user's own editor.
 
 use std::fs;
+use std::io::Read;
 use std::process::{Command, ExitStatus};
 
 use nix::sys::signal::{Signal, kill};
@@ -8,6 +9,7 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
+use crate::agent::protocol::MAX_PROMPT;
 use crate::problem::Problem;
 
 const FILE: &str = "prompt.md";
@@ -46,8 +48,17 @@ impl Editor {
                 Problem::failed(format!("{} failed, so the draft is unchanged", self.name));
             return Err(problem.fix("set VISUAL or EDITOR to your editor"));
         }
-        let bytes = fs::read(self.folder.path().join(FILE))
+        let mut bytes = Vec::new();
+        fs::File::open(self.folder.path().join(FILE))
+            .and_then(|file| file.take(MAX_PROMPT as u64 + 1).read_to_end(&mut bytes))
             .map_err(|error| Problem::caused("cannot read the edited draft", &error))?;
+        if bytes.len() > MAX_PROMPT {
+            let most = MAX_PROMPT >> 20;
+            return Err(Problem::failed(format!(
+                "the text is over {most} MB, so the draft is unchanged"
+            ))
+            .fix("put the text in a file, and name the file in the prompt"));
+        }
         Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").trim_end().to_owned())
     }
 

@@ -65,3 +65,11 @@ fn a_bad_line_or_a_missing_file_is_named() {
     }
     assert_has(&world.run(&["screen", "absent"]).fails(2), "cannot read absent");
 }
+
+#[test]
+fn an_endless_input_is_refused() {
+    let world = World::unregistered();
+    assert_has(&world.run(&["screen", "/dev/zero"]).fails(2), "/dev/zero is over 64 MB");
+    let error = world.run(&["screen", "--jsonl", "/dev/zero"]).fails(2);
+    assert_has(&error, "line 1 of /dev/zero is over 64 MB");
+}

@@ -167,6 +167,14 @@ fn ctrl_g_lends_the_terminal_to_the_editor() {
 }
 
 #[test]
+fn too_much_from_the_editor_leaves_the_draft() {
+    let (mut world, _server) = scripted(Vec::new());
+    world.set_env("EDITOR", "truncate -s 5M");
+    let mut terminal = Terminal::backstay(&world, &[]);
+    assert_has(&terminal.send("first\x07").wait_for("the text is over 4 MB"), "› first");
+}
+
+#[test]
 fn without_a_terminal_it_names_exec() {
     let (world, _server) = scripted(Vec::new());
     assert_has(&world.run(&["hello"]).fails(2), "exec");

@@ -19,7 +19,7 @@ use super::input::{Handled, Input};
 use super::keys::{self, Action};
 use super::picker::Picker;
 use super::transcript::{Transcript, View};
-use crate::agent::protocol::{Command, Mode, Question, Status, Switch};
+use crate::agent::protocol::{Command, MAX_PROMPT, Mode, Question, Status, Switch};
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
@@ -150,6 +150,10 @@ impl App {
         if self.is_reading() || (self.picker.is_some() && !self.core_is_picking()) {
             self.typed(now);
         }
+        if matches!(input, Input::Paste(text) if text.len() > MAX_PROMPT) {
+            self.remark = Some(too_large("paste"));
+            return;
+        }
         self.dialog_layer(input, now)
             .or(|| self.picker_layer(input))
             .or(|| self.help_layer(input))
@@ -237,6 +241,10 @@ impl App {
         if text.is_empty() {
             return;
         }
+        if text.len() > MAX_PROMPT {
+            self.remark = Some(too_large("draft"));
+            return;
+        }
         if self.composer.is_shell() {
             self.remark = self.run_own_command(&text).err();
             if self.remark.is_some() {
@@ -289,4 +297,8 @@ impl App {
     fn send(&mut self, command: Command) {
         self.effects.push_back(Effect::Send(command));
     }
+}
+
+fn too_large(what: &str) -> String {
+    format!("the {what} is over {} MB · put it in a file, and name that", MAX_PROMPT >> 20)
 }

@@ -47,6 +47,16 @@ fn a_long_paste_folds_opens_and_is_sent_whole() {
 }
 
 #[test]
+fn a_paste_or_a_draft_past_the_limit_is_refused_and_the_draft_stays() {
+    let most = "a".repeat(crate::agent::protocol::MAX_PROMPT);
+    let mut rig = Rig::new(80, 20);
+    rig.write("see ").paste(&format!("{most}a")).shows("the paste is over 4 MB");
+    assert_eq!(rig.draft(), "see ");
+    assert_eq!(rig.paste(&most).press("enter").shows("the draft is over 4 MB").effects(), []);
+    assert_eq!(rig.draft().len(), most.len() + 4);
+}
+
+#[test]
 fn history_holds_earlier_prompts_and_keeps_the_draft() {
     let mut rig = Rig::starting(40, 12, Options::default());
     rig.event(Event::Status(Status { earlier_prompts: vec!["old\nlines".into()], ..status() }));
