@@ -33,7 +33,7 @@ impl Key {
         let flaw = if text.is_empty() {
             "is empty"
         } else if text.len() > MAX_KEY_BYTES {
-            "is too long"
+            "is over 16 KB"
         } else if !text.bytes().all(|byte| byte.is_ascii_graphic()) {
             "holds a space, a line break or a character outside ASCII"
         } else {

@@ -82,6 +82,15 @@ impl Names {
     }
 }
 
+/// The kernel takes no longer path.
+pub const MAX_PATH: usize = 4096;
+/// To resolve a path costs more with each name than with the one before.
+pub const MAX_NAMES: usize = 256;
+
+pub fn is_too_deep(path: &str) -> bool {
+    path.matches('/').count() > MAX_NAMES
+}
+
 /// Whether an entry of `sandbox.mask` or `sandbox.unmask` is a path and not a glob within write roots.
 pub fn is_path(entry: &str) -> bool {
     entry.starts_with('/') || entry == "~" || entry.starts_with("~/")

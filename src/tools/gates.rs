@@ -13,12 +13,11 @@ use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::gating::{Gating, Ruling};
 use crate::policy::hazards;
+use crate::policy::names::{MAX_PATH, is_too_deep};
 use crate::sandbox::{Sandbox, Scope, Site, View, WARY, files};
 
 /// A line with more is asked about, where paths matter.
 const MAX_PATHS: usize = 2000;
-/// The kernel takes no longer one.
-const MAX_PATH: usize = 4096;
 
 pub fn gating<'a>(tool: &'a str, site: &'a Site) -> Result<Gating<'a>, String> {
     Gating::new(tool, &site.settings, &site.project.path, &site.dirs.home)
@@ -94,6 +93,10 @@ fn with_mentions(
         ruling = ruling.and(Ruling(Gate::Approve, "it names too many paths to check"));
     }
     for path in named.iter().take(MAX_PATHS) {
+        if is_too_deep(&path.to_string_lossy()) {
+            ruling = ruling.and(Ruling(Gate::Approve, "it names a path too deep to check"));
+            continue;
+        }
         let is_anchored = path.to_string_lossy().starts_with(['~', '$']);
         let path = if is_anchored { path.clone() } else { folder.join(path) };
         let (found, real) =
@@ -111,6 +114,7 @@ fn named_paths(line: &Line, needs: &[&String]) -> Vec<PathBuf> {
     for command in &line.commands {
         let words = command.words.iter().chain(&command.reads).chain(&command.writes);
         for word in words.filter(|word| word.known().is_some_and(|it| !it.contains('\n'))) {
+            paths.extend(is_too_deep(&word.text).then(|| PathBuf::from(&word.text)));
             let value = word.part(word.text.rsplit(['=', '@']).next().unwrap_or_default());
             for folder in &command.folders.possible {
                 paths

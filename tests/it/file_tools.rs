@@ -223,6 +223,28 @@ fn no_file_tool_touches_or_lists_a_mask() {
 }
 
 #[test]
+fn arguments_past_their_limits_are_refused() {
+    let mut world = World::new();
+    world.write("many", "a".repeat(10_000));
+    let mut talk = Talk::start(&mut world);
+    let (deep, long, stars) = ("a/".repeat(257), "a".repeat(4097), "*a".repeat(4097));
+    let grows = json!({"path": "many", "old": "a", "new": "b".repeat(4000), "all": true});
+    for (tool, arguments, why) in [
+        ("read_file", json!({"path": deep}), "256 folders deep"),
+        ("write_file", json!({"path": long, "content": ""}), "over 4096 bytes"),
+        ("shell", json!({"command": "true", "needs": {"write": [deep]}}), "256 folders deep"),
+        ("list_files", json!({"pattern": stars}), "a pattern is over 8 KB"),
+        ("search", json!({"pattern": "a", "glob": stars}), "a pattern is over 8 KB"),
+        ("edit_file", grows, "would be over 32 MB"),
+    ] {
+        assert_has(&talk.call(tool, arguments).is("failed"), why);
+    }
+    let most = json!({"pattern": "*b".repeat(4096)});
+    assert_eq!(talk.call("list_files", most).ok(), "[no files match]");
+    talk.finish();
+}
+
+#[test]
 fn file_tools_see_a_commands_tmp_and_downloads() {
     let mut world = World::new();
     world.write("~/.cache/seed", "from the host");

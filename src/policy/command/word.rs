@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use crate::policy::names::is_too_deep;
+
 const MAX_BRACED: usize = 64;
 /// Keeps `a=$a$a`, over and over, from filling the memory.
 const MAX_EXPANDED: usize = 4096;
@@ -58,6 +60,7 @@ impl Word {
     pub fn path_from(&self, folder: Option<&Path>) -> Option<PathBuf> {
         match self.form {
             Form::Unknown | Form::Output => None,
+            _ if is_too_deep(&self.text) => None,
             Form::Temporary => Some(PathBuf::from(&self.text)),
             _ if self.text.starts_with(['/', '~']) => Some(PathBuf::from(&self.text)),
             _ => Some(folder?.join(&self.text)),

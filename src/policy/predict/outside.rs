@@ -7,6 +7,7 @@ use crate::policy::command::{Line, Word};
 use crate::policy::effects::Effects;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::hazards;
+use crate::policy::names::is_too_deep;
 use crate::policy::plan::{Access, Presence};
 
 const NOT_SINGLE: &str = "a run outside must be a single command, with no list, pipe or substitution; \
@@ -69,6 +70,7 @@ impl Predictor<'_> {
                 line.assigned.iter().any(|(name, _)| !HARMLESS_VARIABLES.contains(&&**name)),
                 "it sets a variable, which can make a program load other code",
             ),
+            (line.words.iter().any(|word| is_too_deep(word)), "it names a path too deep to check"),
             (hazards::reads_credentials(line), "it can print your credentials"),
             (holds_secret, "it reaches into a folder that holds secrets or masked files"),
         ];
@@ -100,7 +102,10 @@ impl Predictor<'_> {
                 .chain([word.as_str()])
         });
         let searches = line.commands.iter().any(|command| SEARCHERS.contains(&command.name()));
-        for part in parts.filter(|part| !part.is_empty()).chain(searches.then_some(".")) {
+        for part in parts
+            .filter(|part| !part.is_empty() && !is_too_deep(part))
+            .chain(searches.then_some("."))
+        {
             let part =
                 part.strip_prefix("./").filter(|rest| rest.starts_with("~/")).unwrap_or(part);
             let named: Vec<PathBuf> = match part.starts_with(['/', '~', '$']) {

@@ -16,7 +16,7 @@ use crate::tools::{Failure, Oversight, marks};
 use crate::undo::FileDiff;
 
 /// An edit holds the whole file in memory, a few times over.
-const MAX_EDITED: u64 = 32 << 20;
+pub(super) const MAX_EDITED: u64 = 32 << 20;
 const MAX_TOGETHER: usize = 128 << 20;
 
 pub struct Change<'a> {

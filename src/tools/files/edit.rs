@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
+use super::change::MAX_EDITED;
 use crate::screen::scrub;
 use crate::tools::request::Replacement;
 use crate::tools::{Failure, marks};
@@ -46,6 +47,12 @@ fn apply(text: &str, edit: &Replacement) -> Result<(String, String), String> {
     }
     // The model is never shown carriage returns, so matching happens without them.
     let plain = text.replace("\r\n", "\n");
+    let places = plain.matches(&old).count().max(1);
+    let added = places.saturating_mul(new.len().saturating_sub(old.len()));
+    if text.len().saturating_add(added) as u64 > MAX_EDITED {
+        let most = MAX_EDITED >> 20;
+        return Err(format!("the result would be over {most} MB; make the change with a command"));
+    }
     let mut matches: Vec<(Range<usize>, String)> =
         plain.match_indices(&old).map(|(at, _)| (at..at + old.len(), new.clone())).collect();
     let mut note = String::new();

@@ -40,7 +40,8 @@ pub fn list(site: &Site) -> Vec<Entry> {
     if site.standing == Standing::Home || !file.exists() {
         return entries;
     }
-    let json = files::read_small(&file).ok_or("it is not a readable file of up to 1 MB".to_owned());
+    let json = files::read_up_to(&file, 1 << 20)
+        .ok_or("it is not a readable file of up to 1 MB".to_owned());
     let servers = json.and_then(|json| McpServer::all_in(&json));
     let trust = McpTrust::read(&site.dirs);
     for (name, read) in servers.unwrap_or_else(|why| [(PROJECT_FILE.to_owned(), Err(why))].into()) {

@@ -13,6 +13,7 @@ pub use self::file::{File, Find, Read, Replacement};
 use crate::config::{Hook, is_mcp_tool};
 use crate::policy::command::{Handles, Line};
 use crate::policy::host::Host;
+use crate::policy::names::{MAX_NAMES, MAX_PATH, is_too_deep};
 
 pub enum Request {
     Shell(Box<Shell>),
@@ -101,6 +102,8 @@ impl StepStatus {
 }
 
 const MAX_STEPS: usize = 50;
+/// Of a regular expression or a glob.
+const MAX_PATTERN: usize = 8 << 10;
 
 #[derive(Deserialize)]
 pub struct Python {
@@ -185,7 +188,7 @@ impl Request {
             serde_json::from_value(arguments)
                 .map_err(|error| format!("bad arguments for {tool}: {error}"))
         }
-        Ok(match tool {
+        let request = match tool {
             "shell" => {
                 let shell: Shell = read(tool, arguments)?;
                 if shell.command.trim().is_empty() || shell.command.contains('\0') {
@@ -227,7 +230,31 @@ impl Request {
                 Self::Mcp(Mcp { tool: tool.to_owned(), arguments })
             }
             _ => return Err(format!("there is no tool called {tool}")),
-        })
+        };
+        request.check_sizes().map_err(|why| format!("bad arguments for {tool}: {why}"))?;
+        Ok(request)
+    }
+
+    fn check_sizes(&self) -> Result<(), String> {
+        let paths = match self {
+            Self::File(File::Search(find) | File::List(find))
+                if find.glob.iter().chain([&find.pattern]).any(|it| it.len() > MAX_PATTERN) =>
+            {
+                return Err(format!("a pattern is over {} KB", MAX_PATTERN >> 10));
+            }
+            Self::File(file) => file.paths(),
+            Self::Shell(shell) => {
+                let Needs { write, sockets, devices, read, .. } = &shell.needs;
+                [write, sockets, devices, read].into_iter().flatten().map(String::as_str).collect()
+            }
+            _ => Vec::new(),
+        };
+        if paths.into_iter().any(|path| path.len() > MAX_PATH || is_too_deep(path)) {
+            return Err(format!(
+                "a path is over {MAX_PATH} bytes long or {MAX_NAMES} folders deep"
+            ));
+        }
+        Ok(())
     }
 
     /// `files` become its `"$@"`.

@@ -244,3 +244,10 @@ fn a_fickle_server_is_screened_bounded_and_started_again() {
         assert_has(&user.result(), "all of the output is in $SCRATCH/");
     }
 }
+
+#[test]
+fn a_project_file_past_a_megabyte_is_not_used() {
+    let world = World::new();
+    world.write(".mcp.json", format!(r#"{{"mcpServers": {{}}}}{}"#, " ".repeat(1 << 20)));
+    assert_has(&world.run(&["mcp", "list"]).ok(), "up to 1 MB");
+}

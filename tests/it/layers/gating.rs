@@ -41,6 +41,8 @@ fn a_rule_holds_however_the_path_or_command_is_written() {
         assert_has(&talk.read(path).refused("gated"), "a tool rule blocks it");
         talk.shell(&format!("cat {path}")).refused("gated");
     }
+    let padded = format!("cat {}private/plan", "./".repeat(300));
+    assert_has(&talk.shell(&padded).refused("gated"), "too deep to check");
     talk.shell("cd src && wc < ../private/plan").refused("gated");
     assert_eq!(talk.call("search", json!({"pattern": "needle"})).ok(), "src/a:1:needle");
     assert_lacks(&talk.call("list_files", json!({"pattern": "*"})).ok(), "plan");

@@ -84,6 +84,16 @@ fn any_line_gets_one_answer_also_with_no_project_and_no_sandbox() {
 }
 
 #[test]
+fn a_path_too_deep_to_resolve_is_opaque() {
+    let deep = "a/".repeat(100_000);
+    let found = explain(&World::new(), format!("touch ~/{deep}\nnotify-send {deep}"));
+    assert_eq!(
+        found.iter().map(in_short).collect::<Vec<_>>(),
+        ["opaque", "desktop a run outside ?"]
+    );
+}
+
+#[test]
 fn it_is_readable_without_json_and_names_the_judge() {
     let world = World::new();
     world.configure(
