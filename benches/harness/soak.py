@@ -31,7 +31,7 @@ def mixed_call(dice: random.Random, own: str, url: str) -> Call:
         "seq 1 40; git status --short | wc -l",
         "t=$(mktemp); seq 100000 > $t; rm $t",
         "sleep 100 & echo left",
-        "python3 -c 'open(\"/usr/\" + \"outside\", \"w\")'",
+        'python3 -c \'open("/usr/" + "outside", "w")\'',
         f"curl -s -m 5 {url}/nothing",
     ]
     # The comment keeps a failing call from counting as a loop.
