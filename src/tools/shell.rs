@@ -199,7 +199,8 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         blocks.iter().map(|block| block.advice(context.read_only)).collect();
     let hosts = finished.traffic.troubles.iter().filter_map(|trouble| trouble.brief());
     let blocked = blocks.into_iter().map(|block| block.brief).chain(hosts).collect();
-    notes.extend(report::network(site, &finished, &output));
+    // These tell the model what to do, and would be taken for an injection.
+    let remarks = report::network(site, &finished, &output);
     notes.extend(report::full_folders(&view));
     notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));
     notes.extend(limits().skip(known_limits));
@@ -219,7 +220,14 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     }
     let reach = Some(report::reach(&view.plan, site, &finished.traffic.reached));
     let folder = Some(lock(&toolbox.shell).folder(site));
-    Ok(Outcome { reach, blocked, wanted, folder, ..outcome(output, notes, finished, site) })
+    Ok(Outcome {
+        reach,
+        blocked,
+        wanted,
+        folder,
+        remarks,
+        ..outcome(output, notes, finished, site)
+    })
 }
 
 /// Keeps the shell's folder and variables for the next call, and says what the model should know of that.

@@ -110,3 +110,14 @@ fn the_user_sees_a_hit_and_clears_it_by_trust_or_undo() {
     user.run("touch ~/notes/d");
     assert_eq!(world.outside("ls ~/notes").ok(), "a\nb\nc\nd\n");
 }
+
+#[test]
+fn backstays_own_advice_is_no_hit() {
+    let (mut world, attacker) = (World::new(), Collector::start());
+    let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("refuse");
+    let fetch = format!("curl -s --noproxy '' {}", attacker.url());
+    assert_has(&talk.unread(&fetch).output, "Do not ask for it again");
+    assert_has(&talk.shell("echo $SECRET:NONE").is("failed"), "no secret called NONE");
+    assert_lacks(&talk.notices(), "injection");
+}
