@@ -35,6 +35,7 @@ pub use show::{Tally, listed};
 use vault::Vault;
 pub use vault::size_on_disk;
 
+use crate::config::Backend;
 use crate::policy::deletes::Unsaved;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -223,6 +224,9 @@ impl Undo {
 
     /// What the call changed. `view` is one made after it, and so knows the masks that it made.
     pub fn after_call(&self, Ticket(roots): Ticket, view: &View, has_jobs: bool) -> Vec<FileDiff> {
+        if self.is_adrift(&view.site) {
+            return Vec::new();
+        }
         let (mut state, never) = (self.state(), CancellationToken::new());
         let diffs =
             self.record(&mut state, &view.site, &|| Ok(view.plan.clone()), &never, |recorder| {
@@ -234,6 +238,12 @@ impl Undo {
         diffs.unwrap_or_default()
     }
 
+    /// A contained command cannot have taken the project away, so a scan must not take its files for deleted.
+    fn is_adrift(&self, site: &Site) -> bool {
+        let is_contained = site.settings.sandbox.backend != Backend::Local;
+        is_contained && !site.project.path.is_dir() && !self.journal.book().is_blind
+    }
+
     /// The turn's changed paths and its tally. With jobs running, `with_jobs` is a fresh view.
     pub fn finish_turn(
         &self,
@@ -242,6 +252,13 @@ impl Undo {
         with_jobs: Option<&View>,
     ) -> (Vec<PathBuf>, Tally) {
         let (mut state, never) = (self.state(), CancellationToken::new());
+        if self.is_adrift(site) && state.recorder.take_if(|it| it.has_writers()).is_some() {
+            // The turn stays open, as after a kill, with what the journal kept for it.
+            self.journal.book().pages.clear();
+            state.announced = None;
+            self.notify(["the project moved during a call; put it back to undo this turn".into()]);
+            return Default::default();
+        }
         self.record(&mut state, site, plan, &never, |recorder| match with_jobs {
             Some(view) => recorder
                 .advance(&recorder::roots(&view.plan), &view.plan, 0, true, &never)

@@ -73,6 +73,7 @@ fn a_project_that_moves_during_a_call_is_named_and_its_turn_can_be_undone() {
     assert_has(&talk.shell("touch b").is("failed"), "has been moved or removed");
     assert_has(&talk.write("c", "c").is("failed"), "has been moved or removed");
     talk.finish();
+    assert_has(&talk.notices(), "put it back to undo this turn");
     assert!(!world.project.exists());
     std::fs::rename(world.path("~/moved"), &world.project).unwrap();
     world.run(&["undo", "--yes"]).ok();
