@@ -48,7 +48,7 @@ fn on_the_host_what_undo_lacks_asks_and_what_cannot_be_read_is_flagged() {
     world.init_git();
     world.write("~/other/work", "work");
     world.outside("git init -q ~/other").ok();
-    let earlier = tempfile::tempdir().unwrap();
+    let earlier = tempfile::tempdir_in("/tmp").unwrap();
     std::fs::write(earlier.path().join("a"), "kept").unwrap();
     let earlier = earlier.path().display();
     let mut talk = start(&mut world, "personal");
@@ -63,7 +63,7 @@ fn on_the_host_what_undo_lacks_asks_and_what_cannot_be_read_is_flagged() {
     ] {
         assert_has(&asks(&mut talk, line), lost);
     }
-    let own = tempfile::tempdir().unwrap();
+    let own = tempfile::tempdir_in("/tmp").unwrap();
     let log = own.path().join("log").display().to_string();
     for line in [
         "rm src/a; git reset -q --hard; ls > /dev/null 2> /dev/stderr",

@@ -76,6 +76,8 @@ impl Terminal {
         builder.cwd(command.get_current_dir().unwrap());
         builder.env_clear();
         builder.env("TERM", "xterm-256color");
+        // The pty's library would take the account's, and `nobody` has none.
+        builder.env("SHELL", "/bin/bash");
         command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap()));
         let pair =
             native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
