@@ -29,7 +29,7 @@ pub struct Log {
 
 pub fn read(store: &Store, conversation: &str) -> Result<Vec<Event>, Problem> {
     let events: Result<Vec<Event>, _> =
-        store.events(conversation)?.iter().map(|body| serde_json::from_str(body)).collect();
+        store.events(conversation, |body| serde_json::from_str(body))?;
     events.map_err(|error| {
         Problem::failed(format!(
             "conversation {conversation} holds an event that this Backstay cannot read: {error}"

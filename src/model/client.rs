@@ -1,6 +1,6 @@
 //! Asks a server for one answer, within deadlines and a bounded number of attempts.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -238,7 +238,7 @@ impl Client {
     }
 
     fn learned(&self) -> MutexGuard<'_, Learned> {
-        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::sync::lock(&self.learned)
     }
 }
 

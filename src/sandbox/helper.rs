@@ -15,6 +15,8 @@ use crate::policy::host::Host;
 pub const FOLDER: &str = "/run/backstay/net";
 pub const BINARY: &str = "/run/backstay/net/backstay";
 pub const NAMES: [&str; 5] = ["connect", "credential", "gpg", "ssh-keygen", "bin/gh"];
+/// Written out as numbers, this much still fits in a request to the proxy.
+const MAX_INPUT: u64 = 1 << 20;
 
 /// `None` unless this process is such a helper.
 pub fn main() -> Option<ExitCode> {
@@ -107,9 +109,18 @@ fn pump(from: &mut impl Read, to: &mut impl Write) -> io::Result<()> {
     }
 }
 
+fn read_input(input: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(MAX_INPUT + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_INPUT {
+        return Err(io::Error::other(format!("the input is over {} MB", MAX_INPUT >> 20)));
+    }
+    Ok(bytes)
+}
+
 /// Git's credential helper. It stores and erases nothing.
 fn credential(words: &[&str]) -> io::Result<()> {
-    let request = io::read_to_string(io::stdin())?;
+    let request = String::from_utf8_lossy(&read_input(io::stdin())?).into_owned();
     let field = |name: &str| {
         request
             .lines()
@@ -137,9 +148,8 @@ fn gpg(words: &[&str]) -> io::Result<()> {
     let (["--status-fd=2", "-bsau", key], false) = (words, has_own_keys) else {
         return hand_over("gpg", None);
     };
-    let mut object = Vec::new();
-    io::stdin().read_to_end(&mut object)?;
-    let signature = borrow(Loan::Gpg { key: (*key).to_owned(), object })?.text;
+    let signature =
+        borrow(Loan::Gpg { key: (*key).to_owned(), object: read_input(io::stdin())? })?.text;
     // Git believes the signature only after this line.
     io::stderr().write_all(b"\n[GNUPG:] SIG_CREATED \n")?;
     io::stdout().write_all(signature.as_bytes())
@@ -155,7 +165,8 @@ fn ssh_keygen(words: &[&str]) -> io::Result<()> {
     }
     // Git puts a key that its config spells out into a file of this name.
     let key = if key.contains(".git_signing_key_tmp") { read(key) } else { (*key).to_owned() };
-    let signature = borrow(Loan::SshSignature { key, object: fs::read(file)? })?.text;
+    let object = read_input(fs::File::open(file)?)?;
+    let signature = borrow(Loan::SshSignature { key, object })?.text;
     fs::write(format!("{file}.sig"), signature)
 }
 

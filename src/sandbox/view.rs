@@ -28,11 +28,23 @@ pub enum Node {
 impl View {
     /// Where a path leads, with `~` and `$SCRATCH` expanded, and `..` and links followed.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        files::resolve(&self.site.folder, &self.anchor(path), |step| match self.open(step) {
-            Ok(Node::File(handle)) => {
-                handle.link_target().ok()?.map(|target| self.site.on_host(&target))
+        // Links can spell out 80,000 names, and nothing is found below one that is not there.
+        let mut dead_end: Option<Vec<u8>> = None;
+        files::resolve(&self.site.folder, &self.anchor(path), |step| {
+            let bytes = step.as_os_str().as_encoded_bytes();
+            if dead_end.as_ref().is_some_and(|above| bytes.starts_with(above)) {
+                return None;
             }
-            _ => None,
+            match self.open(step) {
+                Ok(Node::File(handle)) => {
+                    handle.link_target().ok()?.map(|target| self.site.on_host(&target))
+                }
+                Err(error) if is_missing(&error) && self.plan.within(step).next().is_none() => {
+                    dead_end = Some([bytes, b"/"].concat());
+                    None
+                }
+                _ => None,
+            }
         })
     }
 
@@ -119,4 +131,8 @@ impl View {
             }
         }
     }
+}
+
+fn is_missing(error: &io::Error) -> bool {
+    files::is_unreachable(error) || error.raw_os_error() == Some(libc::ENAMETOOLONG)
 }

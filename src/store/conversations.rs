@@ -74,11 +74,16 @@ impl Store {
         Ok(())
     }
 
-    pub fn events(&self, conversation: &str) -> Result<Vec<String>, Problem> {
+    /// What `read` makes of each event, so that their texts are never all in memory.
+    pub fn events<T, All: FromIterator<T>>(
+        &self,
+        conversation: &str,
+        read: impl Fn(&str) -> T,
+    ) -> Result<All, Problem> {
         self.db.with(|db| {
             let mut query =
                 db.prepare("SELECT body FROM events WHERE conversation = ? ORDER BY number")?;
-            query.query_map([conversation], |row| row.get(0))?.collect()
+            query.query_map([conversation], |row| Ok(read(row.get_ref(0)?.as_str()?)))?.collect()
         })
     }
 

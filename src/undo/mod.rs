@@ -21,7 +21,7 @@ mod vault;
 mod watch;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
@@ -40,6 +40,7 @@ use crate::policy::deletes::Unsaved;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::{Site, View};
+use crate::sync;
 
 /// A call's block shows no more files than this.
 const MAX_CALL_DIFFS: usize = 20;
@@ -107,16 +108,16 @@ impl Undo {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        sync::lock(&self.state)
     }
 
     fn notify(&self, notices: impl IntoIterator<Item = String>) {
-        self.notices.lock().unwrap_or_else(PoisonError::into_inner).extend(notices);
+        sync::lock(&self.notices).extend(notices);
     }
 
     /// What the user should be told since the last time.
     pub fn notices(&self) -> Vec<String> {
-        std::mem::take(&mut self.notices.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut sync::lock(&self.notices))
     }
 
     /// Runs a step of the recording. The first failure is said, and ends the recording of this turn.

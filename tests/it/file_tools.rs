@@ -108,6 +108,20 @@ fn links_and_dots_lead_nowhere_out_of_bounds() {
 }
 
 #[test]
+fn a_link_past_thousands_of_missing_names_is_still_followed() {
+    let mut world = World::new();
+    let file = world.write("file", "found\n");
+    let detour = format!("{}{}", "x/".repeat(800), "../".repeat(800));
+    for number in 0..30 {
+        let next = if number == 0 { "file".to_owned() } else { format!("link{}", number - 1) };
+        symlink(format!("{detour}{next}"), file.with_file_name(format!("link{number}"))).unwrap();
+    }
+    let mut talk = Talk::start(&mut world);
+    assert_has(&talk.read("link29").ok(), "found");
+    talk.finish();
+}
+
+#[test]
 fn a_link_swapped_during_the_call_is_never_an_escape() {
     let mut world = World::new();
     world.write("swapped/file", "harmless");

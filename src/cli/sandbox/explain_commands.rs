@@ -16,6 +16,7 @@ use crate::tools::{Explainer, Prepared};
 
 /// More than the analysis reads, so a line that is cut here comes out as opaque.
 const MAX_KEPT: u64 = 1 << 20;
+const MAX_LINE: u64 = 64 << 20;
 
 pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
     let unreadable = |error: io::Error| {
@@ -45,7 +46,12 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
             return Ok(());
         }
         if bytes.len() as u64 == MAX_KEPT && !bytes.ends_with(b"\n") {
-            input.skip_until(b'\n').map_err(unreadable)?;
+            let mut rest = input.by_ref().take(MAX_LINE - MAX_KEPT);
+            rest.skip_until(b'\n').map_err(unreadable)?;
+            if rest.limit() == 0 {
+                let why = format!("a line is over {} MB", MAX_LINE >> 20);
+                return Err(unreadable(io::Error::other(why)));
+            }
         }
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_end_matches(['\n', '\r']);

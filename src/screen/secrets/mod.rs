@@ -66,7 +66,7 @@ pub fn loaded() -> Arc<Secrets> {
 }
 
 pub fn load_once(dirs: &Dirs) {
-    let _alone = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = crate::sync::lock(&LOADING);
     if LOADED.read().unwrap_or_else(PoisonError::into_inner).is_none() {
         read(dirs);
     }
@@ -74,7 +74,7 @@ pub fn load_once(dirs: &Dirs) {
 
 /// Asks the keyring only for values that are new. It can wait for the keyring to be unlocked.
 pub fn load(dirs: &Dirs) -> Arc<Secrets> {
-    let _alone = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _alone = crate::sync::lock(&LOADING);
     read(dirs)
 }
 

@@ -104,6 +104,8 @@ fn it_is_readable_without_json_and_names_the_judge() {
     assert_has(&output, "ls  =>  no exit\n");
     assert_has(&output, "=>  write ~/notes/a (rule), host a.test:80 (nobody), opaque\n");
     assert_has(&world.run(&["sandbox", "explain", "--commands", "missing"]).fails(2), "fix: ");
+    let endless = world.run(&["sandbox", "explain", "--commands", "/dev/zero"]);
+    assert_has(&endless.fails(2), "a line is over 64 MB");
     for (path, judge) in [
         ("~/notes/a", "rule 1 allows"),
         ("~/a", "the reviewer would"),
