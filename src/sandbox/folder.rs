@@ -28,12 +28,21 @@ pub struct Folder {
 pub struct Leftovers {
     pub path: PathBuf,
     agent: OnceLock<UnixListener>,
+    password: OnceLock<String>,
 }
 
 impl Leftovers {
     pub fn within(parent: &Path) -> Self {
         let path = parent.join(format!("call-{:016x}", fastrand::u64(..)));
-        Self { path, agent: OnceLock::new() }
+        Self { path, agent: OnceLock::new(), password: OnceLock::new() }
+    }
+
+    /// The proxy's. It is made once, since a spare's shell has it already.
+    pub fn password(&self) -> io::Result<String> {
+        if let Some(password) = self.password.get() {
+            return Ok(password.clone());
+        }
+        crate::net::password().map(|made| self.password.get_or_init(|| made).clone())
     }
 
     /// The socket that stands in for the SSH agent's. It is bound once, since a spare sandbox has it mounted.

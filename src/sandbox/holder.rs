@@ -93,14 +93,11 @@ impl Holder {
         Ok(failures)
     }
 
-    /// Starts a sandbox, which then waits for its command. A spare one may wait long.
-    pub fn enter(&self, mut entry: Entry, is_spare: bool) -> Result<Launcher, Failure> {
+    /// Starts a sandbox, which then waits for its next order.
+    pub fn enter(&self, mut entry: Entry) -> Result<Launcher, Failure> {
         let launch = Launch::new()?;
         entry.bwrap.extend(launch.words());
         launch.order(&Order::Enter(entry), &self.namespaces())?;
-        if is_spare {
-            launch.order(&Order::Wait, &[])?;
-        }
         launch.spawn(&[])
     }
 

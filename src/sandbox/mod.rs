@@ -59,6 +59,7 @@ pub use ports::PortAction;
 pub use process::{Cut, Finished, Invocation, Process};
 pub use rehearsal::Rehearsal;
 pub use site::{Site, Standing, WARY, describe_project, real_folder};
+pub use spare::{COMMAND_VARIABLE, CuedShell};
 pub use view::{Node, View};
 pub use web::web;
 pub use worker::bash;
@@ -199,12 +200,23 @@ impl Sandbox {
         role: Role,
         adjust: impl Fn(&mut Plan) + Send + 'static,
     ) -> Result<(Process, View), Problem> {
-        self.ask(move |worker| worker.launch(&scope, &invocation, &role, &adjust))
+        self.launch_or_cue(scope, (invocation, None), role, adjust)
+    }
+
+    /// With `cue`, a shell that stands by does what the invocation would.
+    pub fn launch_or_cue(
+        &self,
+        scope: Scope,
+        (invocation, cue): (Invocation, Option<String>),
+        role: Role,
+        adjust: impl Fn(&mut Plan) + Send + 'static,
+    ) -> Result<(Process, View), Problem> {
+        self.ask(move |worker| worker.launch(&scope, (&invocation, cue.as_deref()), &role, &adjust))
     }
 
     /// Starts the next call's sandbox ahead of need, and does not wait.
-    pub fn start_spare(&self, scope: Scope, role: Role) {
-        self.post(Box::new(move |worker| worker.start_spare(&scope, &role)));
+    pub fn start_spare(&self, scope: Scope, role: Role, shell: Option<CuedShell>) {
+        self.post(Box::new(move |worker| worker.start_spare(&scope, &role, shell)));
     }
 
     pub fn drop_spare(&self) {

@@ -82,7 +82,7 @@ pub fn fit(
     let agent =
         agent.map(|real| add_agent(plan, call).map(|listener| (listener, real))).transpose()?;
 
-    let password = net::password()?;
+    let password = call.password()?;
     let setup = net::Setup {
         password: password.clone(),
         gate: Gate::new(granted, doorman, has_network).under(policy.clone()),

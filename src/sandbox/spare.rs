@@ -1,17 +1,76 @@
 //! A sandbox that is started while the model thinks. It serves only a call whose plan is the one that it was made from.
 
+use std::ffi::OsString;
+use std::io::PipeReader;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use super::files;
 use super::folder::Leftovers;
 use super::launch::Launcher;
-use super::launcher::wire::{Entry, Source};
+use super::launcher::wire::{Entry, Order, Program, Source};
+use super::{Invocation, Node, View, files};
 use crate::policy::plan::{Identity, Plan, Region};
+
+/// It holds a call's command, which a shell that stands by reads from its cue instead.
+pub const COMMAND_VARIABLE: &str = "BACKSTAY_COMMAND";
+/// With one of these, a shell may run other code as it starts, or stop waiting.
+const STARTS_CODE: [&str; 7] =
+    ["LD_", "BASH", "ENV=", "SHELLOPTS=", "GCONV_PATH=", "LOCPATH=", "TMOUT="];
 
 pub struct Spare {
     pub launcher: Launcher,
     pub layout: Layout,
+    pub shell: Option<StandingBy>,
     pub call: Leftovers,
+}
+
+/// A shell that does nothing until it has read a cue from its input.
+pub struct CuedShell {
+    pub invocation: Invocation,
+    pub output: PipeReader,
+    pub adjust: Box<dyn Fn(&mut Plan) + Send>,
+}
+
+/// Such a shell, once it runs.
+pub struct StandingBy {
+    pub output: PipeReader,
+    pub start: Start,
+}
+
+/// All that a shell's start follows from, but for its script.
+#[derive(PartialEq)]
+pub struct Start {
+    program: Program,
+    folder: Option<Identity>,
+}
+
+impl Start {
+    pub fn of(program: &Program, view: &View) -> Self {
+        let mut program = Program { arguments: Vec::new(), ..program.clone() };
+        program.environment.retain(|(name, _)| name != COMMAND_VARIABLE);
+        let folder = match view.resolve(program.folder.as_ref()).and_then(|it| view.open(&it)) {
+            Ok(Node::File(folder)) => Some(folder.identity()),
+            _ => None,
+        };
+        Self { program, folder }
+    }
+}
+
+impl CuedShell {
+    /// `None` if it is not sure to do nothing before its cue, and so was not started.
+    pub fn start(self, launcher: &Launcher, program: Program, view: &View) -> Option<StandingBy> {
+        let start = Start::of(&program, view);
+        let starts_code = |(name, _): &(OsString, _)| {
+            let name = format!("{}=", name.display());
+            STARTS_CODE.iter().any(|known| name.starts_with(known))
+        };
+        if start.folder.is_none() || program.environment.iter().any(starts_code) {
+            return None;
+        }
+        let [_, output, errors] = self.invocation.streams.each_ref().map(AsFd::as_fd);
+        launcher.channel.send(&Order::StandBy(Box::new(program)), &[output, errors]).ok()?;
+        Some(StandingBy { output: self.output, start })
+    }
 }
 
 /// All that a sandbox's tree follows from.

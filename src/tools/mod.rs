@@ -24,6 +24,7 @@ mod rehearsal;
 mod request;
 mod secrets;
 mod shell;
+mod shell_script;
 mod shell_state;
 mod terminal;
 mod writable;
@@ -293,9 +294,10 @@ impl Toolbox {
     }
 
     /// Starts the sandbox of a plain call ahead of need.
-    pub fn start_spare(&self, read_only: bool) {
+    pub fn start_spare(&self, site: Arc<Site>, read_only: bool) {
         let role = crate::sandbox::Role::Call(Doorman::new().0);
-        self.sandbox.start_spare(Scope { read_only, ..Scope::default() }, role);
+        let shell = shell::cued(lock(&self.shell).clone(), site).ok();
+        self.sandbox.start_spare(Scope { read_only, ..Scope::default() }, role, shell);
     }
 
     /// Gives what puts the shell's folder and variables back as they are now.

@@ -5,13 +5,15 @@ use std::fs::File;
 use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::output::Capture;
 use super::request::Shell;
 use super::secrets::Given;
-use super::shell_state::MAX_VALUE;
+use super::shell_script;
+use super::shell_state::{MAX_VALUE, ShellState};
 use super::terminal::Terminal;
 use super::writable::Writable;
 use super::{CallStatus, Context, Failure, Outcome, Toolbox};
@@ -19,22 +21,10 @@ use crate::config::Backend;
 use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
-    self, Cut, Finished, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View, files, report,
+    self, COMMAND_VARIABLE, CuedShell, Cut, Finished, Invocation, Node, OWN_FOLDER, Role, Scope,
+    Site, View, files, report,
 };
 use crate::sync::lock;
-
-/// It holds the command, so that one sandbox is like the next. One too long for a variable is in a file.
-pub const COMMAND: &str = "BACKSTAY_COMMAND";
-
-/// Keeps the command off the shell's own command line, where `pkill -f` would hit it.
-/// It is all one line, which leaves the command's own line numbers right.
-const WRAPPER: &str = concat!(
-    r#"__state=$2; __command=${BACKSTAY_COMMAND-$(<"$1")}; unset BACKSTAY_COMMAND; set --; "#,
-    // Jobs can read the state, so the proxy's password stays out of it.
-    r#"__save() { set +eux; builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy; [[ $__state ]] && { builtin printf '%s\0' "$PWD" && { /usr/bin/env -0 || for __name in $(compgen -e); do builtin printf '%s=%s\0' "$__name" "${!__name}"; done; } && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
-    // The trap serves an `exit`, and the last step a command that sets a trap of its own.
-    r#"trap '{ __save; } 2>/dev/null' EXIT; eval "$__command"; { __status=$?; __save; } 2>/dev/null; builtin exit "$__status""#,
-);
 
 /// Where the words of a command lead, for those that look like paths.
 pub fn named_paths<'a>(
@@ -71,6 +61,25 @@ pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Fai
 pub fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
     let fixed = ["--noprofile", "--norc", "-c"].iter().chain(arguments).map(OsString::from);
     Ok([sandbox::bash()?.into()].into_iter().chain(fixed).collect())
+}
+
+fn set_variables(plan: &mut Plan, state: &ShellState, site: &Site) {
+    plan.environment.set_unattended();
+    for (name, root) in site.aliases() {
+        plan.environment.set(&name, site.inside(&root));
+    }
+    state.apply(&mut plan.environment);
+}
+
+/// The shell of the next plain call.
+pub fn cued(state: ShellState, site: Arc<Site>) -> Result<CuedShell, Failure> {
+    let (output, streams) = streams(None)?;
+    let arguments = bash(&[&shell_script::on_cue(), "bash"])?;
+    Ok(CuedShell {
+        invocation: Invocation { arguments, folder: state.folder(&site), streams },
+        output,
+        adjust: Box::new(move |plan| set_variables(plan, &state, &site)),
+    })
 }
 
 pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outcome, Failure> {
@@ -113,11 +122,12 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         &state_file
     };
     let invocation = Invocation {
-        arguments: bash(&[WRAPPER, "bash", &command_file, dump])?,
+        arguments: bash(&[&shell_script::at_once(), "bash", &command_file, dump])?,
         folder: folder.clone(),
         streams,
     };
     let (command, removable) = (request.handles.script.clone(), context.removable());
+    let cue = shell_script::cue(dump, &command).filter(|_| dump == state_file);
     let docker = &site.settings.docker;
     let writable =
         docker.writable.as_ref().filter(|_| site.settings.sandbox.backend == Backend::Docker);
@@ -133,25 +143,21 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let (restriction, place) = (writable.clone(), site.clone());
     let adjust = move |plan: &mut Plan| {
         restriction.iter().for_each(|writable| writable.restrict(plan, &place));
-        plan.environment.set_unattended();
-        for (name, root) in place.aliases() {
-            plan.environment.set(&name, place.inside(&root));
-        }
-        state.apply(&mut plan.environment);
+        set_variables(plan, &state, &place);
         plan.environment.0.extend(secrets.variables.0.clone());
         trust.iter().for_each(|trust| trust.apply(plan));
         plan.removable.clone_from(&removable);
         if command.len() <= MAX_VALUE && !command.contains('\0') {
-            plan.environment.set(COMMAND, &command);
+            plan.environment.set(COMMAND_VARIABLE, &command);
         } else {
-            plan.environment.0.remove(OsStr::new(COMMAND));
+            plan.environment.0.remove(OsStr::new(COMMAND_VARIABLE));
             let region = Region::new(Access::Read, "it holds the command");
             plan.set(&command_file, region.showing(command.as_bytes()));
         }
     };
-    let launched = toolbox.sandbox.launch(
+    let launched = toolbox.sandbox.launch_or_cue(
         scope(request, &folder, context),
-        invocation,
+        (invocation, cue),
         if request.is_background() { Role::Job } else { Role::Call(context.doorman.clone()) },
         adjust,
     );

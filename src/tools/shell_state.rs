@@ -11,7 +11,7 @@ use crate::sandbox::Site;
 
 /// Bash or the launcher sets these anew for each call.
 const PER_CALL: [&str; 6] =
-    ["PWD", "SHLVL", "_", "SCRATCH", "NODE_USE_ENV_PROXY", super::shell::COMMAND];
+    ["PWD", "SHLVL", "_", "SCRATCH", "NODE_USE_ENV_PROXY", crate::sandbox::COMMAND_VARIABLE];
 /// The host's values never get in, so these can only lead to something that a job serves, like Xvfb.
 const OWN_CHANNELS: [&str; 4] =
     ["DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];

@@ -141,7 +141,7 @@ impl Session {
     /// While the model thinks.
     pub fn start_spare(&self) {
         if self.site().settings.tools.has("shell") {
-            self.toolbox.start_spare(self.mode() == Mode::Plan);
+            self.toolbox.start_spare(self.site(), self.mode() == Mode::Plan);
         }
     }
 

@@ -149,7 +149,7 @@ fn as_turn(
 ) -> Result<Finished, Problem> {
     sandbox.hold()?;
     // It comes up while the snapshot is taken.
-    sandbox.start_spare(scope.clone(), Role::Alone);
+    sandbox.start_spare(scope.clone(), Role::Alone, None);
     let oversight = Oversight::default();
     let line = turn.title.clone();
     oversight.undo.announce_turn(turn);

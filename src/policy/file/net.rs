@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::host::Host;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Network {
     pub allow: Vec<Endpoint>,
     pub deny: Vec<Endpoint>,

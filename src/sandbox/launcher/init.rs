@@ -31,7 +31,13 @@ const KILLED: i32 = 128 + libc::SIGKILL;
 /// The kernel's limit lies a little above ours, so that the watchdog sees ours passed.
 const PROCESS_SLACK: u64 = 64;
 
-pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Result<(), Failure> {
+/// `cue` comes between the program's start and the report of it.
+pub fn run(
+    channel: &Channel,
+    streams: Vec<OwnedFd>,
+    program: &Program,
+    cue: impl FnOnce() -> Result<(), Failure>,
+) -> Result<(), Failure> {
     // This keeps the command out of our memory and descriptors.
     prctl::set_dumpable(false).step("protect the first process")?;
     prctl::set_child_subreaper(true).step("adopt orphans")?;
@@ -84,9 +90,10 @@ pub fn run(channel: &Channel, streams: Vec<OwnedFd>, program: &Program) -> Resul
         stream.filter(|_| supervisor.as_ref().is_some_and(|supervisor| supervisor.is_recording()));
     let report = if stream.is_some() { Report::Recording } else { Report::Ready };
     handed.extend(stream.map(OwnedFd::from));
+    let [_, _, mut errors] = { streams }.map(File::from);
+    cue()?;
     channel.send(&report, &handed.iter().map(AsFd::as_fd).collect::<Vec<_>>()).step("report")?;
     drop(handed);
-    let [_, _, mut errors] = { streams }.map(File::from);
     let mut ending = match started {
         Ok(child) => watch(channel, Pid::from_raw(child.id() as i32), program)?,
         Err(error) => {

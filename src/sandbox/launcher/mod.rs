@@ -21,6 +21,7 @@ mod supervisor;
 mod sys;
 pub mod touch;
 pub mod tree;
+mod waiting;
 mod watchdog;
 pub mod wire;
 
@@ -59,20 +60,10 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Enter(entry) => enter::call(&descriptors, &entry),
         Order::Protect { work, mounts } => enter::protect(channel, &descriptors, &work, &mounts),
         Order::Porter => enter::join(&descriptors).and_then(|()| porter::serve(channel)),
-        Order::Wait => wait(channel),
-        Order::Run(program) => init::run(channel, descriptors, &program),
-    }
-}
-
-fn wait(channel: &Channel) -> Result<(), Failure> {
-    let mounts = || std::fs::read("/proc/self/mountinfo").step("list the mounts");
-    let before = mounts()?;
-    match channel.receive().step("read the order")? {
-        Some((Order::Run(program), streams)) if mounts()? == before => {
-            init::run(channel, streams, &program)
-        }
-        Some(_) => Err(Failure { message: "its mounts changed as it waited".into(), stale: true }),
-        None => Ok(()),
+        Order::Wait => waiting::for_program(channel),
+        Order::Run(program) => init::run(channel, descriptors, &program, || Ok(())),
+        Order::StandBy(program) => waiting::for_cue(channel, descriptors, &program),
+        Order::Cue(_) => Err("no program stands by").step("give the cue"),
     }
 }
 

@@ -35,6 +35,10 @@ pub enum Order {
     Wait,
     /// Comes with the command's three standard streams.
     Run(Box<Program>),
+    /// The same, without the input. The program starts at once, and the report waits for `Cue`.
+    StandBy(Box<Program>),
+    /// The whole input of a program that stands by. It fails as stale as `Wait` does.
+    Cue(String),
 }
 
 /// A mount in the holder, which lasts for the conversation.
@@ -103,7 +107,7 @@ pub enum Target {
     Create,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Program {
     pub arguments: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
@@ -114,14 +118,14 @@ pub struct Program {
 }
 
 /// For a command that we do not confine, and whose tree still ends with it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Guest {
     pub proxy: Option<Proxy>,
     /// Runs bash where the image has none.
     pub spare_bash: Vec<OsString>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
     pub writable: Vec<OsString>,
     /// Folders in which only the conversation can have made a socket.
@@ -138,7 +142,7 @@ pub struct Confinement {
     pub proxy: Option<Proxy>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proxy {
     pub password: String,
     /// Otherwise it only lends logins.
@@ -149,7 +153,7 @@ pub struct Proxy {
     pub policy: Option<Network>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Unshared {
     pub readable: Vec<OsString>,
     pub listable: Vec<OsString>,
@@ -158,7 +162,7 @@ pub struct Unshared {
     pub devices: Vec<OsString>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
     /// The deepest above a path decides. Where there is none, it is closed.
     pub zones: Vec<(OsString, Zone)>,
@@ -219,6 +223,12 @@ pub struct Failure {
     pub message: String,
     /// The files changed after the plan was made, so a new plan may succeed.
     pub stale: bool,
+}
+
+impl Failure {
+    pub fn stale(message: &str) -> Self {
+        Self { message: message.to_owned(), stale: true }
+    }
 }
 
 /// Names the step that an error came from.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use start::{capture, entry, memory_limit_mb};
+pub(super) use start::{capture, contained, entry, memory_limit_mb};
 
 use super::docker::Container;
 use super::folder::Leftovers;
@@ -41,6 +41,8 @@ pub struct Invocation {
 
 pub struct Process {
     launcher: Launcher,
+    /// A spare's shell started before its call, and so with a pipe of its own.
+    own_output: Option<PipeReader>,
     gateway: Option<Gateway>,
     tap: Tap,
     /// Whether blocks go into its output as they happen, since no result follows.
@@ -111,11 +113,12 @@ impl Process {
 
     fn wait_unscrubbed(
         mut self,
-        mut output: Option<PipeReader>,
+        output: Option<PipeReader>,
         limit: Option<Duration>,
         stop: &CancellationToken,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Finished {
+        let mut output = self.own_output.take().or(output);
         let mut observer = Observer::new(self.gateway.take(), self.names_blocks);
         let has_journal = self.has_journal();
         let mut cut: Option<(Cut, Instant)> = None;

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Seek, Write};
-use std::os::fd::AsFd;
+use std::io::{self, PipeReader, Seek, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,57 +47,63 @@ pub fn entry(
     })
 }
 
-impl Process {
-    /// `launcher` has the plan's tree.
-    pub(in crate::sandbox) fn contained(
-        launcher: Launcher,
-        plan: &Plan,
-        site: &Site,
-        (holder, folder): (&Holder, &Folder),
-        invocation: &Invocation,
-        (network, is_job): (Option<(Proxy, net::Setup)>, bool),
-    ) -> Result<Self, Failure> {
-        let limits = site.settings.sandbox.limits;
-        let regions = |wanted: fn(&Region) -> bool| {
-            plan.regions()
-                .filter(|(_, region)| wanted(region))
-                .map(|(path, _)| path.into())
-                .collect::<Vec<OsString>>()
-        };
-        let (proxy, setup) = network.unzip();
-        let confinement = Confinement {
-            writable: [regions(|region| region.access == Access::Write), vec!["/dev/pts".into()]]
-                .concat(),
-            private: regions(|region| {
-                region.access == Access::Write && matches!(region.backing, Backing::Private(_))
-            })
-            .into_iter()
-            .filter(|path| {
-                holder.temporary.iter().any(|(known, _)| path == known) || *path == folder.scratch()
-            })
+/// What runs in a sandbox that has the plan's tree.
+pub fn contained(
+    plan: &Plan,
+    site: &Site,
+    (holder, folder): (&Holder, &Folder),
+    invocation: &Invocation,
+    (proxy, is_job): (Option<Proxy>, bool),
+) -> Program {
+    let limits = site.settings.sandbox.limits;
+    let regions = |wanted: fn(&Region) -> bool| {
+        plan.regions()
+            .filter(|(_, region)| wanted(region))
+            .map(|(path, _)| path.into())
+            .collect::<Vec<OsString>>()
+    };
+    let confinement = Confinement {
+        writable: [regions(|region| region.access == Access::Write), vec!["/dev/pts".into()]]
+            .concat(),
+        private: regions(|region| {
+            region.access == Access::Write && matches!(region.backing, Backing::Private(_))
+        })
+        .into_iter()
+        .filter(|path| {
+            holder.temporary.iter().any(|(known, _)| path == known) || *path == folder.scratch()
+        })
+        .collect(),
+        shared: (holder.temporary.iter().map(|(folder, _)| folder))
+            .filter(|folder| plan.within(folder).any(|(_, region)| region.backing == Backing::Host))
+            .map(Into::into)
             .collect(),
-            shared: (holder.temporary.iter().map(|(folder, _)| folder))
-                .filter(|folder| {
-                    plan.within(folder).any(|(_, region)| region.backing == Backing::Host)
-                })
-                .map(Into::into)
-                .collect(),
-            sockets: plan.sockets.iter().map(Into::into).collect(),
-            processes: limits.processes,
-            memory: memory_limit_mb(site).saturating_mul(1 << 20),
-            niceness: launcher::niceness() + 10,
-            journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
-            unshared: None,
-            proxy,
-        };
-        Self::start(launcher, invocation, &plan.environment, (Some(confinement), None), setup)
-    }
+        sockets: plan.sockets.iter().map(Into::into).collect(),
+        processes: limits.processes,
+        memory: memory_limit_mb(site).saturating_mul(1 << 20),
+        niceness: launcher::niceness() + 10,
+        journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
+        unshared: None,
+        proxy,
+    };
+    Program { confinement: Some(confinement), ..program(invocation, &plan.environment) }
+}
 
+fn program(invocation: &Invocation, environment: &Variables) -> Program {
+    Program {
+        arguments: invocation.arguments.clone(),
+        environment: environment.0.clone().into_iter().collect(),
+        folder: invocation.folder.clone().into(),
+        confinement: None,
+        guest: None,
+    }
+}
+
+impl Process {
     pub(in crate::sandbox) fn outside(
         invocation: &Invocation,
         environment: &Variables,
     ) -> Result<Self, Failure> {
-        Self::start(Launch::new()?.spawn(&[])?, invocation, environment, (None, None), None)
+        Self::start(Launch::new()?.spawn(&[])?, program(invocation, environment), invocation, None)
     }
 
     /// `plan` has each folder at its real place.
@@ -130,8 +136,9 @@ impl Process {
             unshared: Some(unshared::rules(plan)),
             proxy: Some(proxy),
         };
-        let launcher = Launch::new()?.spawn(&[])?;
-        Self::start(launcher, invocation, &plan.environment, (Some(confinement), None), Some(setup))
+        let program =
+            Program { confinement: Some(confinement), ..program(invocation, &plan.environment) };
+        Self::start(Launch::new()?.spawn(&[])?, program, invocation, Some(setup))
     }
 
     /// A command whose tree ends with it, and which we do not confine ourselves.
@@ -146,28 +153,40 @@ impl Process {
             Some(container) => Launch::new()?.spawn_by(&container.keeper)?,
             None => Launch::new()?.spawn(&[])?,
         };
-        let process = Self::start(launcher, invocation, environment, (None, Some(guest)), network)?;
-        Ok(Self { container, ..process })
+        let program = Program { guest: Some(guest), ..program(invocation, environment) };
+        Ok(Self { container, ..Self::start(launcher, program, invocation, network)? })
     }
 
-    fn start(
+    pub(in crate::sandbox) fn start(
         launcher: Launcher,
+        program: Program,
         invocation: &Invocation,
-        environment: &Variables,
-        (confinement, guest): (Option<Confinement>, Option<Guest>),
         network: Option<net::Setup>,
     ) -> Result<Self, Failure> {
-        let is_confined = confinement.is_some();
-        let program = Program {
-            arguments: invocation.arguments.clone(),
-            environment: environment.0.clone().into_iter().collect(),
-            folder: invocation.folder.clone().into(),
-            confinement,
-            guest,
-        };
+        let is_confined = program.confinement.is_some();
         let streams = invocation.streams.each_ref().map(AsFd::as_fd);
+        Self::by_order(launcher, (Order::Run(Box::new(program)), &streams), is_confined, network)
+    }
+
+    /// Lets a program go on that stands by, and writes to `output`.
+    pub(in crate::sandbox) fn cue(
+        launcher: Launcher,
+        cue: String,
+        output: PipeReader,
+        network: net::Setup,
+    ) -> Result<Self, Failure> {
+        let process = Self::by_order(launcher, (Order::Cue(cue), &[]), true, Some(network))?;
+        Ok(Self { own_output: Some(output), ..process })
+    }
+
+    fn by_order(
+        launcher: Launcher,
+        (order, streams): (Order, &[BorrowedFd]),
+        is_confined: bool,
+        network: Option<net::Setup>,
+    ) -> Result<Self, Failure> {
         // One that has already failed takes no order, and its report says why.
-        let sent = launcher.channel.send(&Order::Run(Box::new(program)), &streams);
+        let sent = launcher.channel.send(&order, streams);
         if sent.is_err() {
             launcher.channel.hang_up();
         }
@@ -183,6 +202,7 @@ impl Process {
         let gateway = handed.next().zip(network).map(|(port, setup)| Gateway::open(port, setup));
         Ok(Self {
             launcher,
+            own_output: None,
             gateway: gateway.transpose().step("start the proxy")?,
             tap,
             names_blocks: false,
@@ -228,10 +248,10 @@ pub fn capture(
     };
     let (reader, streams) = streams().step("make a pipe")?;
     let call = folder.for_call();
-    let launcher = holder.enter(entry(&plan, &[], holder, (folder, &call.path))?, false)?;
+    let launcher = holder.enter(entry(&plan, &[], holder, (folder, &call.path))?)?;
     let invocation = Invocation { arguments, folder: "/".into(), streams };
-    let process =
-        Process::contained(launcher, &plan, site, (holder, folder), &invocation, (None, false))?;
+    let program = contained(&plan, site, (holder, folder), &invocation, (None, false));
+    let process = Process::start(launcher, program, &invocation, None)?;
     let has_journal = process.has_journal();
     let (mut output, stop) = (Vec::new(), CancellationToken::new());
     let finished =

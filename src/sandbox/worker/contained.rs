@@ -6,9 +6,9 @@ use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::folder::Leftovers;
 use crate::sandbox::holder::Holder;
-use crate::sandbox::launcher::wire::Proxy;
+use crate::sandbox::launcher::wire::{Order, Proxy};
 use crate::sandbox::process::{self, Invocation, Process};
-use crate::sandbox::spare::{Layout, Spare};
+use crate::sandbox::spare::{CuedShell, Layout, Spare, StandingBy, Start};
 use crate::sandbox::stage::{self, Stage};
 use crate::sandbox::watch::Watched;
 use crate::sandbox::{Role, Scope, View, elsewhere, launch, network};
@@ -55,15 +55,34 @@ impl Worker {
     }
 
     /// Starts the sandbox that such a command would get. A failure shows again in that call.
-    pub fn start_spare(&mut self, scope: &Scope, role: &Role) {
-        if self.spare.is_some() || self.holder.is_none() || self.is_rehearsing() {
-            return;
+    pub fn start_spare(&mut self, scope: &Scope, role: &Role, shell: Option<CuedShell>) {
+        if self.spare.is_none() && self.holder.is_some() && !self.is_rehearsing() {
+            self.spare = self.make_spare(scope, role, shell);
         }
+    }
+
+    fn make_spare(
+        &mut self,
+        scope: &Scope,
+        role: &Role,
+        shell: Option<CuedShell>,
+    ) -> Option<Spare> {
         let call = self.planner.folder.for_call();
-        self.spare = self.fit(scope, &call, role, &|_| {}).ok().and_then(|fitted| {
-            let launcher = self.holder.as_ref()?.enter(fitted.layout.entry.clone(), true).ok()?;
-            Some(Spare { launcher, layout: fitted.layout, call })
+        let adjust = |plan: &mut Plan| shell.iter().for_each(|shell| (shell.adjust)(plan));
+        let Fitted { view, staged, network: (proxy, _), layout, .. } =
+            self.fit(scope, &call, role, &adjust).ok()?;
+        let place @ (holder, _) = (self.holder.as_ref()?, &self.planner.folder);
+        let launcher = holder.enter(layout.entry.clone()).ok()?;
+        let shell = shell.and_then(|shell| {
+            let network = (Some(proxy), false);
+            let program =
+                process::contained(&staged, &view.site, place, &shell.invocation, network);
+            shell.start(&launcher, program, &view)
         });
+        if shell.is_none() {
+            launcher.channel.send(&Order::Wait, &[]).ok()?;
+        }
+        Some(Spare { launcher, layout, shell, call })
     }
 
     pub fn drop_spare(&mut self) {
@@ -73,7 +92,7 @@ impl Worker {
     pub(super) fn launch_contained(
         &mut self,
         scope: &Scope,
-        invocation: &Invocation,
+        (invocation, cue): (&Invocation, Option<&str>),
         role: &Role,
         adjust: &dyn Fn(&mut Plan),
     ) -> Result<(Process, View), Problem> {
@@ -82,27 +101,39 @@ impl Worker {
         self.look();
         let (is_job, mut attempt) = (matches!(role, Role::Job), 1);
         loop {
-            let (call, spare) = match self.spare.take_if(|_| scope.grants.is_empty()) {
-                Some(Spare { launcher, layout, call }) => (call, Some((launcher, layout))),
+            let is_wanted = |spare: &mut Spare| {
+                scope.grants.is_empty() && (spare.shell.is_none() || cue.is_some())
+            };
+            let (call, spare) = match self.spare.take_if(is_wanted) {
+                Some(Spare { launcher, layout, shell, call }) => {
+                    (call, Some((launcher, layout, shell)))
+                }
                 None => (self.planner.folder.for_call(), None),
             };
-            let Fitted { view, staged, stages, network, layout } =
+            let Fitted { view, staged, stages, network: (proxy, setup), layout } =
                 self.fit(scope, &call, role, adjust)?;
-            let holder = self.running_holder()?;
-            let launcher = match spare {
-                Some((launcher, made_from)) if made_from == layout && launcher.is_silent() => {
-                    Ok(launcher)
-                }
-                Some((launcher, _)) => {
+            let place @ (holder, _) = (self.running_holder()?, &self.planner.folder);
+            let program =
+                process::contained(&staged, &view.site, place, invocation, (Some(proxy), is_job));
+            let is_same = |shell: &StandingBy| shell.start == Start::of(&program, &view);
+            let started = match (spare, cue) {
+                (Some((launcher, made_from, shell)), _)
+                    if made_from != layout
+                        || !shell.as_ref().is_none_or(is_same)
+                        || !launcher.is_silent() =>
+                {
                     launch::drop_aside((launcher, call));
                     continue;
                 }
-                None => holder.enter(layout.entry, false),
+                (Some((launcher, _, Some(shell))), Some(cue)) => {
+                    Process::cue(launcher, cue.to_owned(), shell.output, setup)
+                }
+                (spare, _) => spare
+                    .map_or_else(|| holder.enter(layout.entry), |(launcher, ..)| Ok(launcher))
+                    .and_then(|launcher| {
+                        Process::start(launcher, program, invocation, Some(setup))
+                    }),
             };
-            let started = launcher.and_then(|launcher| {
-                let (place, network) = ((holder, &self.planner.folder), (Some(network), is_job));
-                Process::contained(launcher, &staged, &view.site, place, invocation, network)
-            });
             match started {
                 Ok(mut process) => {
                     (self.proven, self.has_journal) = (true, process.has_journal());

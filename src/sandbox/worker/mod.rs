@@ -182,7 +182,7 @@ impl Worker {
             read_only: site.settings.permissions.mode == crate::config::Mode::Plan,
             ..Scope::default()
         };
-        let (process, _) = self.launch(&scope, &invocation, &Role::Alone, &|_| {})?;
+        let (process, _) = self.launch(&scope, (&invocation, None), &Role::Alone, &|_| {})?;
         let finished =
             process.wait(None, Some(Duration::from_secs(60)), &Default::default(), &mut |_| {});
         self.proven = finished.status == 0;
@@ -241,7 +241,7 @@ impl Worker {
     pub fn launch(
         &mut self,
         scope: &Scope,
-        invocation: &Invocation,
+        (invocation, cue): (&Invocation, Option<&str>),
         role: &Role,
         adjust: &dyn Fn(&mut Plan),
     ) -> Result<(Process, View), Problem> {
@@ -260,7 +260,7 @@ impl Worker {
                 (process.has_journal(), matches!(role, Role::Job));
             return Ok((process, view));
         }
-        self.launch_contained(scope, invocation, role, adjust)
+        self.launch_contained(scope, (invocation, cue), role, adjust)
     }
 
     pub fn ports(&mut self, action: PortAction) -> Result<String, Problem> {

@@ -44,6 +44,58 @@ fn a_plain_call_runs_in_it_and_its_death_costs_nothing() {
     kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
     eventually("it is gone", || !descendants(talk.pid()).contains(&pid));
     assert_eq!(talk.shell("echo ${BACKSTAY_COMMAND-ran}").ok(), "ran\n");
+
+    let first = waiting(&talk);
+    eventually("its shell waits", || descendants(first).len() == 1);
+    let shell = descendants(first)[0];
+    kill(Pid::from_raw(shell as i32), Signal::SIGKILL).unwrap();
+    let status = || fs::read_to_string(format!("/proc/{shell}/status")).unwrap();
+    eventually("its shell is dead", || status().contains("zombie"));
+    assert_eq!(talk.shell("echo ran").ok(), "ran\n");
+}
+
+/// Runs the line, and checks whether the waiting sandbox took it.
+fn run_in_spare(talk: &mut Talk, line: &str, is_taken: bool) -> String {
+    let namespace = fs::read_link(format!("/proc/{}/ns/pid", waiting(talk))).unwrap();
+    let output = talk.shell(&format!("readlink /proc/self/ns/pid; {line}")).ok();
+    let (seen, rest) = output.split_once('\n').unwrap();
+    assert_eq!(seen == namespace.to_str().unwrap(), is_taken, "{line}");
+    rest.to_owned()
+}
+
+#[test]
+fn its_shell_behaves_as_a_new_one() {
+    let mut world = World::new();
+    world.write("sub/file", "old\n");
+    let mut talk = Talk::start(&mut world);
+    talk.shell("true").ok();
+    let mut run = |line| run_in_spare(&mut talk, line, true);
+    assert_eq!(
+        run("readlink /proc/self/fd/0; echo $# \\ é\n\techo $LINENO"),
+        "/dev/null\n0  é\n2\n"
+    );
+    assert_has(&run("cd sub; export A=1"), "the shell is now in");
+    assert_eq!(run("cat file; echo $A"), "old\n1\n");
+    run("shopt -s nocasematch; export A=a");
+    run("shopt -s nocasematch; export A=A");
+    assert_eq!(run("echo $A; unset A"), "A\n");
+    assert_eq!(run("echo ${A-gone}"), "gone\n");
+
+    waiting(&talk);
+    world.outside("mv sub away; mkdir sub; echo new > sub/file").ok();
+    assert_eq!(run_in_spare(&mut talk, "cat file", false), "new\n");
+    assert_eq!(run_in_spare(&mut talk, "printf '\x01\x7f' | wc -c", false), "2\n");
+    run_in_spare(&mut talk, "greet() { echo hello; }; export -f greet", true);
+    assert_eq!(run_in_spare(&mut talk, "greet", true), "hello\n");
+}
+
+#[test]
+fn no_code_of_an_earlier_call_runs_before_the_next() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    talk.shell("echo 'echo started >> /tmp/log' > start; export BASH_ENV=$PWD/start").ok();
+    assert_eq!(descendants(waiting(&talk)), [0u32; 0]);
+    assert_eq!(run_in_spare(&mut talk, "cat /tmp/log", true), "started\n");
 }
 
 #[test]
