@@ -8,11 +8,28 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::tables::{Group, TABLES};
 use crate::config::{Dirs, SandboxSettings};
 
-pub struct Names {
+/// Compiled at the first search, and so not while the user waits for the prompt.
+static BUILT_IN: LazyLock<BuiltIn> = LazyLock::new(|| {
+    let each = |groups: &'static [Group]| {
+        groups.iter().map(|it| (Globs::of(std::slice::from_ref(it)), it.reason.as_str())).collect()
+    };
+    BuiltIn {
+        masks: each(&TABLES.project_masks),
+        floors: each(&TABLES.project_floors),
+        samples: Globs::of(&TABLES.samples),
+        vendored: Globs::of(&TABLES.vendored),
+    }
+});
+
+struct BuiltIn {
     masks: Vec<(Globs, &'static str)>,
     floors: Vec<(Globs, &'static str)>,
     samples: Globs,
     vendored: Globs,
+}
+
+pub struct Names {
+    spares_samples: bool,
     user_masks: Globs,
     unmasked: Globs,
     unmasked_paths: Globs,
@@ -23,19 +40,9 @@ pub const USER_MASK: &str = "sandbox.mask names it";
 
 impl Names {
     pub fn new(settings: &SandboxSettings, dirs: &Dirs) -> Result<Self, ignore::Error> {
-        let each = |groups: &'static [Group]| -> Result<Vec<_>, ignore::Error> {
-            groups
-                .iter()
-                .map(|group| Ok((Globs::new(&group.paths)?, group.reason.as_str())))
-                .collect()
-        };
-        let all = |groups: &[Group]| Globs::new(groups.iter().flat_map(|group| &group.paths));
         let unmasked_paths = settings.unmask.iter().filter(|entry| is_path(entry));
         Ok(Self {
-            masks: each(&TABLES.project_masks)?,
-            floors: each(&TABLES.project_floors)?,
-            samples: all(&TABLES.samples)?,
-            vendored: all(&TABLES.vendored)?,
+            spares_samples: true,
             user_masks: Globs::new(settings.mask.iter().filter(|entry| !is_path(entry)))?,
             unmasked: Globs::new(settings.unmask.iter().filter(|entry| !is_path(entry)))?,
             unmasked_paths: Globs::new(
@@ -46,7 +53,7 @@ impl Names {
 
     /// Masks samples too.
     pub fn without_samples(self) -> Self {
-        Self { samples: Globs(Gitignore::empty()), ..self }
+        Self { spares_samples: false, ..self }
     }
 
     /// Why `path`, which lies in `root`, is masked by its name.
@@ -56,7 +63,7 @@ impl Names {
             USER_MASK
         } else {
             self.credential(relative.file_name()?.as_ref(), is_dir)
-                .filter(|_| !self.vendored.covers(relative, is_dir))?
+                .filter(|_| !BUILT_IN.vendored.covers(relative, is_dir))?
         };
         let unmasked = self.unmasked.covers(relative, is_dir)
             || self.unmasked_paths.covers(path.strip_prefix("/").ok()?, is_dir);
@@ -65,20 +72,24 @@ impl Names {
 
     /// Why a file of this name is taken for a credential, wherever it lies.
     pub fn credential(&self, name: &Path, is_dir: bool) -> Option<&'static str> {
-        let (_, reason) = self.masks.iter().find(|(globs, _)| {
+        let (_, reason) = BUILT_IN.masks.iter().find(|(globs, _)| {
             // A folder called `.env` is a virtualenv: only patterns for folders alone match one.
             globs.matches(name, is_dir) && !(is_dir && globs.matches(name, false))
         })?;
-        (!self.samples.matches(name, is_dir)).then_some(reason)
+        (!(self.spares_samples && BUILT_IN.samples.matches(name, is_dir))).then_some(reason)
     }
 
     /// Why a file of this name is a floor.
     pub fn floor(&self, name: &Path, is_dir: bool) -> Option<&'static str> {
-        self.floors.iter().find(|(globs, _)| globs.matches(name, is_dir)).map(|(_, reason)| *reason)
+        BUILT_IN
+            .floors
+            .iter()
+            .find(|(globs, _)| globs.matches(name, is_dir))
+            .map(|(_, reason)| *reason)
     }
 
     pub fn is_vendored(&self, folder_name: &Path) -> bool {
-        self.vendored.matches(folder_name, true)
+        BUILT_IN.vendored.matches(folder_name, true)
     }
 }
 
@@ -98,25 +109,23 @@ pub fn is_path(entry: &str) -> bool {
 
 /// Whether the user is likely to run this file, or something that it configures.
 pub fn runs_later(path: &Path, is_executable: bool) -> bool {
-    static NAMES: LazyLock<Globs> = LazyLock::new(|| {
-        Globs::new(TABLES.runs_later.iter().flat_map(|group| &group.paths))
-            .expect("the built-in globs compile")
-    });
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&TABLES.runs_later));
     is_executable || NAMES.matches(path.strip_prefix("/").unwrap_or(path), false)
 }
 
 /// Whether a program does without a write to this path, so that its block is not worth a word.
 pub fn is_noise(path: &Path) -> bool {
-    static NAMES: LazyLock<Globs> = LazyLock::new(|| {
-        Globs::new(TABLES.noise.iter().flat_map(|group| &group.paths))
-            .expect("the built-in globs compile")
-    });
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&TABLES.noise));
     NAMES.covers(path.strip_prefix("/").unwrap_or(path), true)
 }
 
 struct Globs(Gitignore);
 
 impl Globs {
+    fn of(groups: &[Group]) -> Self {
+        Self::new(groups.iter().flat_map(|group| &group.paths)).expect("the built-in globs compile")
+    }
+
     fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, ignore::Error> {
         let mut builder = GitignoreBuilder::new(".");
         for pattern in patterns {

@@ -108,8 +108,11 @@ fn file_name(program: &str) -> &str {
 }
 
 fn fits(pattern: &str, word: &str) -> bool {
+    // Most words differ in their first letters, and compiling a glob is slow.
+    let start = pattern.split(['*', '?', '[', '{', '\\']).next().unwrap_or_default();
     pattern == word
         || (pattern.contains(['*', '?', '[', '{'])
+            && word.starts_with(start.trim_end_matches('/'))
             && Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(word)))
 }
 

@@ -28,7 +28,8 @@ static CAMEL_CASE: LazyLock<Regex> = LazyLock::new(|| pattern("([a-z])([A-Z])"))
 pub fn without_tokens(config: &str) -> String {
     let is_xml = config.trim_start_matches('\u{feff}').trim_start().starts_with('<');
     let config = if is_xml { XML_SECRET.replace_all(config, "$1$2") } else { config.into() };
-    let config = PATH_TOKEN.replace_all(&config, "$1/");
+    let has_path = config.contains("/t/");
+    let config = if has_path { PATH_TOKEN.replace_all(&config, "$1/") } else { (*config).into() };
     let mut kept = String::new();
     let mut lines = config.split_inclusive('\n').peekable();
     while let Some(whole) = lines.next() {

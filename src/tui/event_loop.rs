@@ -21,7 +21,7 @@ use crate::agent::protocol::{Handle, Switch};
 use crate::problem::Problem;
 use crate::text::inert;
 
-/// The least time between frames, and the same when a key waits for its echo.
+/// The least time between frames, and between two that echo keys.
 const FRAME: Duration = Duration::from_millis(16);
 const ECHO: Duration = Duration::from_millis(2);
 /// Keys closer together than this were not typed.
@@ -53,6 +53,8 @@ async fn converse(
     let mut shell: Option<OwnShell> = None;
     let mut drawn: Option<Instant> = None;
     let mut due = Some(Instant::now());
+    // Whether the next frame shows a key, and whether the last one did.
+    let (mut has_key, mut has_echoed) = (false, false);
     loop {
         while let Some(effect) = app.effects.pop_front() {
             match effect {
@@ -103,6 +105,7 @@ async fn converse(
         if due.is_some_and(|due| due <= now) {
             screen.draw(|frame| app.draw(frame, now))?;
             (drawn, due) = (Some(Instant::now()), app.next_change(now));
+            has_echoed = std::mem::take(&mut has_key);
         }
         let mut gap = FRAME;
         tokio::select! {
@@ -115,7 +118,8 @@ async fn converse(
                     inputs.extend(Input::read(event));
                 }
                 app.inputs(&inputs, Instant::now());
-                gap = ECHO;
+                gap = if has_echoed { ECHO } else { Duration::ZERO };
+                has_key = true;
             }
             // A flood of output must not keep the core waiting.
             Some(news) = async { Some(shell.as_mut()?.news().await) }, if core.events.is_empty() => {

@@ -25,9 +25,10 @@ pub fn encode(outgoing: &Outgoing) -> Value {
         "model": outgoing.model,
         "max_tokens": outgoing.max_output.unwrap_or(fitting.min(MAX_OUTPUT)),
         "system": [{"type": "text", "text": outgoing.request.system, "cache_control": mark}],
-        "messages": messages,
+        "messages": null,
         "stream": true,
     });
+    body["messages"] = messages.into();
     if !outgoing.request.tools.is_empty() {
         let tools = outgoing.request.tools.iter().map(|tool| {
             let (name, description) = (&tool.name, &tool.description);

@@ -44,10 +44,12 @@ pub fn encode(outgoing: &Outgoing) -> Value {
     }
     let mut body = json!({
         "model": outgoing.model,
-        "messages": messages,
+        "messages": null,
         "stream": true,
         "stream_options": {"include_usage": true},
     });
+    // `json!` would copy them.
+    body["messages"] = messages.into();
     if !outgoing.request.tools.is_empty() {
         let tools = outgoing.request.tools.iter().map(|tool| {
             json!({"type": "function", "function": {

@@ -35,12 +35,13 @@ pub fn encode(outgoing: &Outgoing) -> Value {
     let mut body = json!({
         "model": outgoing.model,
         "instructions": outgoing.request.system,
-        "input": input,
+        "input": null,
         "stream": true,
         "store": false,
         "include": ["reasoning.encrypted_content"],
         "prompt_cache_key": outgoing.request.cache_key,
     });
+    body["input"] = input.into();
     if !outgoing.request.tools.is_empty() {
         // Strict schemas, the default here, would make every optional argument required.
         let tools = outgoing.request.tools.iter().map(|tool| {
