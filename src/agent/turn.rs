@@ -57,6 +57,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     };
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
     let _ = session.with_tools(|tools| tools.oversight.undo.collect()).await;
+    crate::sandbox::launcher::trim_memory();
 }
 
 async fn steps(

@@ -8,9 +8,24 @@ use std::sync::Arc;
 /// Ends each part of a key, and sorts before any name.
 const END: u8 = 0;
 
-/// A clone shares its entries until one of the two changes.
+/// A clone shares its entries.
 #[derive(Clone)]
-pub struct PathMap<T>(Arc<BTreeMap<Vec<u8>, (PathBuf, T)>>);
+pub struct PathMap<T>(Arc<BTreeMap<Arc<[u8]>, Entry<T>>>);
+
+type Entry<T> = Arc<(PathBuf, T)>;
+
+fn parts<T>(entry: &Entry<T>) -> (&Path, &T) {
+    (&entry.0, &entry.1)
+}
+
+impl<T: PartialEq> PartialEq for PathMap<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+            && self.0.iter().zip(&*other.0).all(|((key, entry), (other_key, other))| {
+                Arc::ptr_eq(entry, other) || (key == other_key && entry.1 == other.1)
+            })
+    }
+}
 
 fn key(path: &Path) -> Vec<u8> {
     let mut key = Vec::with_capacity(path.as_os_str().len() + 2);
@@ -33,22 +48,22 @@ impl<T: Clone> PathMap<T> {
     }
 
     pub fn insert(&mut self, path: PathBuf, value: T) {
-        Arc::make_mut(&mut self.0).insert(key(&path), (path, value));
+        Arc::make_mut(&mut self.0).insert(key(&path).into(), Arc::new((path, value)));
     }
 
     pub fn remove(&mut self, path: &Path) {
-        Arc::make_mut(&mut self.0).remove(&key(path));
+        Arc::make_mut(&mut self.0).remove(&*key(path));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Path, &T)> {
-        self.0.values().map(|(path, value)| (path.as_path(), value))
+        self.0.values().map(parts)
     }
 
     /// The deepest that counts, at or above `path`.
     pub fn deepest(&self, path: &Path, counts: impl Fn(&T) -> bool) -> Option<(&Path, &T)> {
         let key = key(path);
         let above = memchr::memrchr_iter(END, &key).filter_map(|end| self.0.get(&key[..=end]));
-        above.map(|(path, value)| (path.as_path(), value)).find(|(_, value)| counts(value))
+        above.map(parts).find(|(_, value)| counts(value))
     }
 
     /// Those at and below `path`.
@@ -58,8 +73,7 @@ impl<T: Clone> PathMap<T> {
     ) -> impl Iterator<Item = (&'a Path, &'a T)> + use<'a, T> {
         let key = key(path);
         let from = self.0.range::<[u8], _>((Bound::Included(&*key), Bound::Unbounded));
-        from.take_while(move |(below, _)| below.starts_with(&key))
-            .map(|(_, (path, value))| (path.as_path(), value))
+        from.take_while(move |(below, _)| below.starts_with(&key)).map(|(_, entry)| parts(entry))
     }
 }
 

@@ -203,6 +203,16 @@ impl Plan {
         self.regions.insert(path, region);
     }
 
+    /// Whether the two say the same of every path.
+    pub fn has_paths_of(&self, other: &Self) -> bool {
+        self.regions == other.regions && self.links == other.links && self.synced == other.synced
+    }
+
+    pub fn take_paths_of(&mut self, other: &Self) {
+        (self.regions, self.links, self.synced) =
+            (other.regions.clone(), other.links.clone(), other.synced.clone());
+    }
+
     pub fn pin_links(&mut self, links: impl IntoIterator<Item = PathBuf>) {
         self.links.extend(links);
     }

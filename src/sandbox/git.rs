@@ -116,7 +116,7 @@ pub fn ignore_rules(folder: &Path, text: &[u8]) -> Gitignore {
 }
 
 /// The paths that a chain of config files names.
-#[derive(Default, Clone)]
+#[derive(Default, Clone, PartialEq)]
 pub struct Config {
     pub files: Vec<PathBuf>,
     hooks: Vec<PathBuf>,

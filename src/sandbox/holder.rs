@@ -33,8 +33,10 @@ impl Holder {
         let options = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"];
         let wrapper: Vec<OsString> =
             [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
-        let (mut launcher, _, descriptors) = launch.start(&wrapper)?;
-        launcher.wait();
+        // Each of these takes milliseconds to start, so they do it side by side.
+        let (holding, preparing) = (launch.spawn(&wrapper)?, Launch::new()?.spawn(&[])?);
+        let caches = Caches::find(site, folder);
+        let (mut holding, _, descriptors) = holding.hear()?;
         let [user, network, mounts, root] = <[OwnedFd; 4]>::try_from(descriptors)
             .map_err(|_| "they are missing")
             .step("take the holder's namespaces")?;
@@ -56,7 +58,6 @@ impl Holder {
                 holds_programs: !site.settings.sandbox.is_for_python,
             })
             .collect();
-        let caches = Caches::find(site, folder);
         let mut holder = Self {
             bwrap,
             namespaces: [user, network, mounts],
@@ -66,26 +67,43 @@ impl Holder {
             ports: None,
             rehearsal: None,
         };
-        match holder.mount(memory)?.into_iter().flatten().next() {
+        let failures = holder.mount(preparing, memory)?;
+        holding.wait();
+        match failures.into_iter().flatten().next() {
             Some(cause) => Err(cause).step("mount the private /tmp"),
             None => Ok(holder),
         }
     }
 
-    /// Mounts the cache overlays afresh, and `others`, whose failures it returns.
-    pub fn mount(&mut self, mut others: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
+    pub fn mount_caches_afresh(&mut self) -> Result<(), Failure> {
+        self.mount(Launch::new()?.spawn(&[])?, Vec::new()).map(drop)
+    }
+
+    /// Mounts the cache overlays and `others`, whose failures it returns.
+    fn mount(
+        &mut self,
+        launcher: Launcher,
+        mut others: Vec<Volume>,
+    ) -> Result<Vec<Option<String>>, Failure> {
         let count = others.len();
         others.extend(self.caches.volumes().step("make the cache layers")?);
-        let mut failures = self.prepare(others)?;
+        let mut failures = self.prepare_by(launcher, others)?;
         self.caches.mounted(failures.split_off(count.min(failures.len())));
         Ok(failures)
     }
 
     /// Mounts the volumes, and gives why each failed.
     pub fn prepare(&self, volumes: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
-        let launch = Launch::new()?;
-        launch.order(&Order::Prepare(volumes), &self.namespaces())?;
-        let (mut launcher, report, _) = launch.start(&[])?;
+        self.prepare_by(Launch::new()?.spawn(&[])?, volumes)
+    }
+
+    fn prepare_by(
+        &self,
+        launcher: Launcher,
+        volumes: Vec<Volume>,
+    ) -> Result<Vec<Option<String>>, Failure> {
+        launcher.order(&Order::Prepare(volumes), &self.namespaces())?;
+        let (mut launcher, report, _) = launcher.hear()?;
         launcher.wait();
         let Report::Prepared(failures) = report else {
             return Err("it gave another answer").step("prepare the holder");
@@ -94,11 +112,14 @@ impl Holder {
     }
 
     /// Starts a sandbox, which then waits for its next order.
-    pub fn enter(&self, mut entry: Entry) -> Result<Launcher, Failure> {
-        let launch = Launch::new()?;
-        entry.bwrap.extend(launch.words());
-        launch.order(&Order::Enter(entry), &self.namespaces())?;
-        launch.spawn(&[])
+    pub fn enter(&self, entry: Entry) -> Result<Launcher, Failure> {
+        self.enter_by(Launch::new()?.spawn(&[])?, entry)
+    }
+
+    pub fn enter_by(&self, launcher: Launcher, mut entry: Entry) -> Result<Launcher, Failure> {
+        entry.bwrap.extend(launcher.words.clone());
+        launcher.order(&Order::Enter(entry), &self.namespaces())?;
+        Ok(launcher)
     }
 
     pub fn namespaces(&self) -> Vec<BorrowedFd<'_>> {

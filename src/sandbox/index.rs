@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use nix::errno::Errno;
-use nix::sys::inotify::{AddWatchFlags as Watch, InitFlags, Inotify, WatchDescriptor};
+use nix::sys::inotify::{AddWatchFlags as Watch, Inotify, WatchDescriptor};
 
-use super::files;
+use super::{Notifier, files};
 use crate::policy::names::Names;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -36,7 +36,7 @@ pub enum Depth {
 
 pub struct Index {
     pub names: Arc<Names>,
-    inotify: Option<Inotify>,
+    inotify: Notifier,
     watched: HashMap<WatchDescriptor, PathBuf>,
     /// Folders past the kernel's limit on watches, which each refresh reads again.
     unwatched: BTreeSet<PathBuf>,
@@ -50,7 +50,7 @@ impl Index {
     pub fn new(names: Arc<Names>) -> Self {
         Self {
             names,
-            inotify: Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok(),
+            inotify: Notifier::new(),
             watched: HashMap::new(),
             unwatched: BTreeSet::new(),
             roots: BTreeMap::new(),

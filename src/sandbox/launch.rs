@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::CommandExt;
@@ -25,6 +26,8 @@ pub struct Launch {
 
 pub struct Launcher {
     pub channel: Channel,
+    /// The command line by which it starts again, to take the next order.
+    pub words: Vec<OsString>,
     /// `None` in a container, whose keeper is its parent.
     child: Option<Child>,
 }
@@ -39,8 +42,7 @@ impl Launch {
         })
     }
 
-    /// The command line that takes the next order.
-    pub fn words(&self) -> Vec<OsString> {
+    fn words(&self) -> Vec<OsString> {
         let channel = self.theirs.as_fd().as_raw_fd().to_string();
         vec![
             files::proc_path(self.binary.as_fd()).into(),
@@ -67,17 +69,25 @@ impl Launch {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
         launcher::inherit(&mut command, [self.theirs.as_fd().as_raw_fd(), self.binary.as_raw_fd()]);
         let child = command.spawn().step(format!("start {}", words[0].display()))?;
-        Ok(Launcher { channel: self.ours, child: Some(child) })
+        Ok(Launcher { words: self.words(), channel: self.ours, child: Some(child) })
     }
 
     /// Has a container's keeper start it.
     pub fn spawn_by(self, keeper: &Channel) -> Result<Launcher, Failure> {
         keeper.send(&(), &[self.theirs.as_fd()]).step("reach the container")?;
-        Ok(Launcher { channel: self.ours, child: None })
+        Ok(Launcher { words: Vec::new(), channel: self.ours, child: None })
     }
 }
 
 impl Launcher {
+    /// One that has already failed takes no order, and `hear` then says why.
+    pub fn order(&self, order: &Order, descriptors: &[BorrowedFd]) -> Result<(), Failure> {
+        match self.channel.send(order, descriptors) {
+            Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset) => Ok(()),
+            sent => sent.step("send the order"),
+        }
+    }
+
     pub fn hear(self) -> Result<(Self, Report, Vec<OwnedFd>), Failure> {
         let mut launcher = self;
         let timeout = PollTimeout::try_from(PATIENCE_MS).unwrap_or(PollTimeout::MAX);

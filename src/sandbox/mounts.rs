@@ -55,7 +55,10 @@ pub fn shows_own(path: &Path) -> bool {
 /// `call` names a folder for layers that end with the call.
 pub fn all(plan: &Plan, call: &Path) -> Vec<Mount> {
     let mut mounts = Vec::new();
-    for (index, (path, region)) in plan.regions().enumerate() {
+    let may_mount = |(_, region): &(_, &Region)| {
+        region.presence != Presence::Absent || region.access.is_hidden()
+    };
+    for (index, (path, region)) in plan.regions().filter(may_mount).enumerate() {
         mounts.extend(one(plan, path, region, &call.join(index.to_string())));
         if path == Path::new("/dev") {
             let made = |at: &Path, source, writable| Mount {

@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::index::{Found, Index, is_locked};
 use super::survey::{Entry, Survey};
 use super::{Site, files, git};
 use crate::config::GitMode;
 use crate::policy::names::{self, USER_MASK};
-use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::plan::{Access, Identity, Plan, Region};
 use crate::policy::redact;
 use crate::policy::tables::{TABLES, locate};
 
@@ -17,47 +18,82 @@ pub const TOOL_CONFIG: &str = "a tool takes its settings from it";
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
 
-pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
-    let own = |access, reason| Region { own: true, ..Region::new(access, reason) };
-    if files::locate(&site.dirs.config)
-        .is_some_and(|(config, _)| plan.at(&config).1.writes_through())
-    {
-        // Only what exists can be made read-only.
-        let _ = fs::create_dir_all(&site.dirs.config);
+/// The last plan's. Working them out costs several times as much as looking at each path again.
+#[derive(Default)]
+pub struct Protections(Option<Known>);
+
+struct Known {
+    site: Arc<Site>,
+    found: Vec<(PathBuf, Found)>,
+    global: git::Config,
+    /// Every look at the disk must go through it, or a change would pass unseen.
+    survey: Survey,
+    before: Plan,
+    after: Plan,
+}
+
+impl Protections {
+    pub fn add(&mut self, plan: &mut Plan, site: &Arc<Site>, index: &Index, global: &git::Config) {
+        if files::locate(&site.dirs.config)
+            .is_some_and(|(config, _)| plan.at(&config).1.writes_through())
+        {
+            // Only what exists can be made read-only.
+            let _ = fs::create_dir_all(&site.dirs.config);
+        }
+        let is_current = |known: &&Known| {
+            Arc::ptr_eq(&known.site, site)
+                && known.before.has_paths_of(plan)
+                && known.global == *global
+                && known.found.iter().map(|(path, it)| (path.as_path(), it)).eq(index.found())
+                && known.survey.holds()
+        };
+        if let Some(known) = self.0.as_ref().filter(is_current) {
+            return plan.take_paths_of(&known.after);
+        }
+        let (before, mut survey) = (plan.clone(), Survey::default());
+        add_own(plan, &mut survey, site);
+        add_secrets(plan, &mut survey, site, global);
+        add_floors(plan, &mut survey, site, index, global);
+        let found = index.found().map(|(path, it)| (path.to_owned(), it.clone())).collect();
+        let (site, global, after) = (site.clone(), global.clone(), plan.clone());
+        self.0 = Some(Known { site, found, global, survey, before, after });
     }
-    let survey = &mut Survey::default();
+}
+
+fn add_own(plan: &mut Plan, survey: &mut Survey, site: &Site) {
+    let own = |access, reason| Region { own: true, ..Region::new(access, reason) };
     for config in [site.dirs.config.clone(), site.dirs.config_file()] {
         // A file that is no link is covered by its folder.
-        if config == site.dirs.config || config.is_symlink() {
+        if config == site.dirs.config || survey.about(&config, Path::is_symlink) {
             protect(plan, survey, &config, own(Access::Floor, "it is Backstay's config"));
         }
     }
-    if let Ok(binary) = std::env::current_exe() {
+    if let Some(binary) = survey.note(|| std::env::current_exe().ok()) {
         protect(plan, survey, &binary, own(Access::Floor, "it is Backstay's binary"));
     }
     protect(plan, survey, &site.dirs.data, own(Access::Secret, "it is Backstay's own state"));
+}
 
+/// Dotfile managers leave links in a folder of secrets, and the files elsewhere.
+fn links_to_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_LINKED);
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let is_users = |target: PathBuf| target.is_file() && !target.starts_with("/usr");
+    links.map(|link| link.path()).filter(|link| link.canonicalize().is_ok_and(is_users)).collect()
+}
+
+fn add_secrets(plan: &mut Plan, survey: &mut Survey, site: &Site, global: &git::Config) {
     let table = |groups| locate(groups, &site.dirs, &site.variables);
     for (path, reason) in table(&TABLES.secrets) {
-        // Dotfile managers leave links in such a folder, and the files elsewhere.
-        let is_folder = matches!(survey.locate(&path), Some((_, Entry::Folder(_), _)));
-        let listing = is_folder.then(|| fs::read_dir(&path)).into_iter().flatten();
-        let entries = listing.flatten().flatten().take(MAX_LINKED);
-        for link in entries
-            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()))
-            .map(|entry| entry.path())
-        {
-            if link
-                .canonicalize()
-                .is_ok_and(|target| target.is_file() && !target.starts_with("/usr"))
-            {
+        if matches!(survey.locate(&path), Some((_, Entry::Folder(_), _))) {
+            for link in survey.about(&path, links_to_files) {
                 protect(plan, survey, &link, Region::new(Access::Secret, reason));
             }
         }
         protect(plan, survey, &path, Region::new(Access::Secret, reason));
     }
     for entry in site.settings.sandbox.mask.iter().filter(|entry| names::is_path(entry)) {
-        for path in matches_of(&site.dirs.expand(entry)) {
+        for path in survey.about(&site.dirs.expand(entry), matches_of) {
             protect(plan, survey, &path, Region::new(Access::Mask, USER_MASK));
         }
     }
@@ -65,7 +101,7 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
         global.files.iter().map(|file| (file.clone(), "git's config, shown without its tokens"));
     for (path, reason) in table(&TABLES.redacted).into_iter().chain(included) {
         let is_absent = matches!(survey.locate(&path), Some((_, Entry::Absent, _)));
-        let bytes = (!is_absent).then(|| files::read_small(&path)).flatten();
+        let bytes = (!is_absent).then(|| survey.about(&path, files::read_small)).flatten();
         let config = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
         // Git's only names a key, and in lower case it does not look like one.
         let is_gits = global.files.contains(&path);
@@ -87,11 +123,19 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
         plan.synced.extend(real.map(|(real, ..)| (real, reason)));
         plan.synced.push((path, reason));
     }
+}
 
-    let mut floors = table(&TABLES.floors);
+fn add_floors(
+    plan: &mut Plan,
+    survey: &mut Survey,
+    site: &Arc<Site>,
+    index: &Index,
+    global: &git::Config,
+) {
+    let mut floors = locate(&TABLES.floors, &site.dirs, &site.variables);
     // A project's own tools lie in a vendored folder or a virtualenv, and installing must go on working.
-    let is_projects_own = |folder: &Path| {
-        folder.with_file_name("pyvenv.cfg").exists()
+    let mut is_projects_own = |folder: &Path| {
+        survey.about(&folder.with_file_name("pyvenv.cfg"), Path::exists)
             || folder.ends_with("node_modules/.bin")
             || folder == site.project.path
     };
@@ -103,23 +147,24 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
     for (path, found) in index.found() {
         match (found, path.parent()) {
             (Found::Floor(reason), _) => floors.push((path.to_owned(), reason)),
-            (Found::Locked, _) => add_locked(plan, path),
+            (Found::Locked, _) => add_locked(plan, path, survey.about(path, files::identity)),
             (Found::Repository, Some(top))
                 if plan.at(path).1.writes_through()
                     || plan.within(top).any(|(_, region)| region.writes_through()) =>
             {
                 floors.extend(locks_git.then(|| (path.to_owned(), "sandbox.git is readonly")));
                 // Git enters each submodule that the index names, also where our search does not look.
-                let unsearched = git::submodules(top).into_iter().filter(|sub| {
+                let unsearched = survey.about(top, git::submodules).into_iter().filter(|sub| {
                     !index
                         .found()
                         .any(|(known, _)| known.parent() == Some(sub) && known.ends_with(".git"))
                 });
                 for top in unsearched.chain([top.to_owned()]) {
-                    plan.pin_links(Some(top.join(".git")).filter(|link| link.is_symlink()));
-                    floors.extend(
-                        git::floors(&top, global, site).into_iter().map(|floor| (floor, GIT)),
-                    );
+                    let link = Some(top.join(".git"));
+                    plan.pin_links(link.filter(|link| survey.about(link, Path::is_symlink)));
+                    let (global, site) = (global.clone(), site.clone());
+                    let found = survey.note(move || git::floors(&top, &global, &site));
+                    floors.extend(found.into_iter().map(|floor| (floor, GIT)));
                 }
             }
             _ => {}
@@ -138,9 +183,8 @@ pub fn add(plan: &mut Plan, site: &Site, index: &Index, global: &git::Config) {
     }
 }
 
-pub fn add_locked(plan: &mut Plan, folder: &Path) {
-    let region = Region::new(Access::Mask, names::LOCKED);
-    plan.protect(folder.to_owned(), region.found(files::identity(folder)));
+pub fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
+    plan.protect(folder.to_owned(), Region::new(Access::Mask, names::LOCKED).found(identity));
 }
 
 /// Protects what `path` leads to, and the links that lead there.
@@ -153,17 +197,16 @@ pub fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region
         }
         // A command must not free a path by closing its folder for a while.
         Entry::Denied => {
-            if let Some(folder) = target
-                .ancestors()
-                .find(|folder| is_locked(folder) && plan.at(folder).1.writes_through())
-            {
+            if let Some(folder) = target.ancestors().find(|folder| {
+                plan.at(folder).1.writes_through() && survey.about(folder, is_locked)
+            }) {
                 plan.protect(
                     folder.to_owned(),
                     Region::new(
                         if region.access == Access::Floor { Access::Floor } else { Access::Mask },
                         region.reason,
                     )
-                    .found(files::identity(folder)),
+                    .found(survey.about(folder, files::identity)),
                 );
             }
         }

@@ -3,13 +3,12 @@
 use std::ffi::OsString;
 use std::io::PipeReader;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 
 use super::folder::Leftovers;
 use super::launch::Launcher;
 use super::launcher::wire::{Entry, Order, Program, Source};
 use super::{Invocation, Node, View, files};
-use crate::policy::plan::{Identity, Plan, Region};
+use crate::policy::plan::{Identity, Plan};
 
 /// It holds a call's command, which a shell that stands by reads from its cue instead.
 pub const COMMAND_VARIABLE: &str = "BACKSTAY_COMMAND";
@@ -74,11 +73,10 @@ impl CuedShell {
 }
 
 /// All that a sandbox's tree follows from.
-#[derive(PartialEq)]
 pub struct Layout {
     pub entry: Entry,
-    /// They also tell a file that has appeared from one that was absent, where the mount's order is the same.
-    regions: Vec<(PathBuf, Region)>,
+    /// It also tells a file that has appeared from one that was absent, where the mount's order is the same.
+    plan: Plan,
     /// What lies at each path that is mounted from.
     sources: Vec<Option<Identity>>,
 }
@@ -91,10 +89,14 @@ impl Layout {
             }
             _ => None,
         });
-        Self {
-            regions: plan.regions().map(|(path, it)| (path.to_owned(), it.clone())).collect(),
-            sources: sources.collect(),
-            entry,
-        }
+        Self { plan: plan.clone(), sources: sources.collect(), entry }
+    }
+}
+
+impl PartialEq for Layout {
+    fn eq(&self, other: &Self) -> bool {
+        self.entry == other.entry
+            && self.sources == other.sources
+            && self.plan.has_paths_of(&other.plan)
     }
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use super::files;
 use crate::policy::plan::Identity;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Entry {
     Folder(Identity),
     File(Identity),
@@ -19,15 +19,43 @@ pub enum Entry {
     Denied,
 }
 
-/// It serves one plan, since it never looks twice.
+/// It never looks twice, so a later plan may rest on it only while `holds`.
 #[derive(Default)]
 pub struct Survey {
     entries: HashMap<OsString, Entry>,
     /// Where each folder of a path has led, and by which links.
     folders: HashMap<OsString, Option<(PathBuf, Vec<PathBuf>)>>,
+    /// Each asks the kernel again, and says whether the answer is the same.
+    checks: Vec<Box<dyn Fn() -> bool + Send>>,
 }
 
 impl Survey {
+    /// Looks at the disk, and keeps the answer for `holds`.
+    pub fn note<T: Clone + PartialEq + Send + 'static>(
+        &mut self,
+        look: impl Fn() -> T + Send + 'static,
+    ) -> T {
+        let seen = look();
+        let kept = seen.clone();
+        self.checks.push(Box::new(move || look() == kept));
+        seen
+    }
+
+    /// The same, for a look at one path.
+    pub fn about<T: Clone + PartialEq + Send + 'static>(
+        &mut self,
+        path: &Path,
+        look: fn(&Path) -> T,
+    ) -> T {
+        let path = path.to_owned();
+        self.note(move || look(&path))
+    }
+
+    /// Whether all that it has seen is still so.
+    pub fn holds(&self) -> bool {
+        self.checks.iter().all(|check| check())
+    }
+
     /// Where a path leads, what is there, and the links on the way.
     pub fn locate(&mut self, path: &Path) -> Option<(PathBuf, Entry, Vec<PathBuf>)> {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
@@ -73,16 +101,22 @@ impl Survey {
             self.entries.insert(path.into(), Entry::Absent);
             return Entry::Absent;
         }
-        let entry = match path.symlink_metadata() {
-            Ok(found) if found.is_dir() => Entry::Folder(files::identity_of(&found)),
-            Ok(found) => match found.is_symlink().then(|| path.read_link()) {
-                Some(Ok(target)) => Entry::Link(target),
-                _ => Entry::File(files::identity_of(&found)),
-            },
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => Entry::Denied,
-            Err(_) => Entry::Absent,
-        };
+        let entry = self.about(path, Entry::at);
         self.entries.insert(path.into(), entry.clone());
         entry
+    }
+}
+
+impl Entry {
+    fn at(path: &Path) -> Self {
+        match path.symlink_metadata() {
+            Ok(found) if found.is_dir() => Self::Folder(files::identity_of(&found)),
+            Ok(found) => match found.is_symlink().then(|| path.read_link()) {
+                Some(Ok(target)) => Self::Link(target),
+                _ => Self::File(files::identity_of(&found)),
+            },
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Self::Denied,
+            Err(_) => Self::Absent,
+        }
     }
 }

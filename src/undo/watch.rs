@@ -8,20 +8,20 @@ use std::thread;
 
 use nix::errno::Errno;
 use nix::fcntl::AtFlags;
-use nix::sys::inotify::{AddWatchFlags as Watch, InitFlags, Inotify, WatchDescriptor};
+use nix::sys::inotify::{AddWatchFlags as Watch, WatchDescriptor};
 use nix::sys::stat::fstatat;
 
 use super::entry::{Entry, Kind, Stamp, Tree};
 use super::vault::Vault;
 use crate::problem::Problem;
+use crate::sandbox::Notifier;
 use crate::sandbox::files::{self, Handle};
 use crate::sync::lock;
 
 const MAX_THREADS: usize = 8;
 
-#[derive(Default)]
 pub struct Watcher {
-    inotify: Option<Inotify>,
+    inotify: Notifier,
     folders: HashMap<WatchDescriptor, PathBuf>,
     /// Some folder has no watch, so silence proves nothing.
     is_blind: bool,
@@ -29,8 +29,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new() -> Self {
-        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
-        Self { inotify, ..Self::default() }
+        Self { inotify: Notifier::new(), folders: HashMap::new(), is_blind: false }
     }
 
     pub fn add(&mut self, folder: &Path) {

@@ -24,6 +24,7 @@ use crate::config::Settings;
 use crate::model::ToolSpec;
 use crate::problem::Problem;
 use crate::sandbox::Site;
+use crate::sandbox::launcher::trim_memory;
 use crate::tools::Toolbox;
 use crate::tools::knowledge::Library;
 
@@ -134,7 +135,8 @@ impl Session {
             (CancellationToken::new(), self.toolbox.clone(), self.mode() == Mode::Plan);
         self.scanning.replace(Some(stop.clone().drop_guard()));
         tokio::task::spawn_blocking(move || {
-            toolbox.oversight.prepare(&toolbox.sandbox, read_only, &stop)
+            toolbox.oversight.prepare(&toolbox.sandbox, read_only, &stop);
+            trim_memory();
         });
     }
 

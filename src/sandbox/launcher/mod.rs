@@ -29,7 +29,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
-pub use sys::{detach, has_writer, inherit, landlock_abi, niceness};
+pub use sys::{detach, has_writer, inherit, landlock_abi, niceness, trim_memory};
 use wire::{Channel, Failure, Order, Report, Step};
 
 /// The first argument of a launcher; the second is its channel's descriptor.

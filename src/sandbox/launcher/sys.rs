@@ -262,3 +262,12 @@ pub fn send(
         Errno::result(libc::sendmsg(socket.as_raw_fd(), &header, flags)).map(isize::cast_unsigned)
     }
 }
+
+/// Gives freed memory back to the system, which glibc otherwise keeps for later.
+pub fn trim_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes only a number, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

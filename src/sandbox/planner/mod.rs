@@ -29,6 +29,7 @@ pub struct Planner {
     pub index: Index,
     ledger: Ledger,
     tracked: Tracked,
+    protections: protections::Protections,
 }
 
 impl Planner {
@@ -39,6 +40,7 @@ impl Planner {
             folder,
             ledger: Ledger::new(store),
             tracked: Tracked::default(),
+            protections: Default::default(),
         })
     }
 
@@ -136,9 +138,9 @@ impl Planner {
             }
         }
         let global = git::Config::global(&site);
-        protections::add(plan, &site, &self.index, &global);
+        self.protections.add(plan, &site, &self.index, &global);
         for folder in self.ledger.locked.iter().filter(|folder| super::index::is_locked(folder)) {
-            protections::add_locked(plan, folder);
+            protections::add_locked(plan, folder, files::identity(folder));
         }
         self.open_up(plan);
         let untracked =

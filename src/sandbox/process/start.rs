@@ -185,17 +185,8 @@ impl Process {
         is_confined: bool,
         network: Option<net::Setup>,
     ) -> Result<Self, Failure> {
-        // One that has already failed takes no order, and its report says why.
-        let sent = launcher.channel.send(&order, streams);
-        if sent.is_err() {
-            launcher.channel.hang_up();
-        }
-        let (launcher, report, mut handed) = launcher.hear().map_err(|failure| match sent {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe && !failure.stale => {
-                Failure { message: format!("{}; {error}", failure.message), ..failure }
-            }
-            _ => failure,
-        })?;
+        launcher.order(&order, streams)?;
+        let (launcher, report, mut handed) = launcher.hear()?;
         let tap = Tap::new(handed.pop_if(|_| matches!(report, Report::Recording)));
         let mut handed = handed.into_iter();
         let namespace = is_confined.then(|| handed.next()).flatten();

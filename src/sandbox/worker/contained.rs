@@ -6,6 +6,7 @@ use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::folder::Leftovers;
 use crate::sandbox::holder::Holder;
+use crate::sandbox::launch::Launch;
 use crate::sandbox::launcher::wire::{Order, Proxy};
 use crate::sandbox::process::{self, Invocation, Process};
 use crate::sandbox::spare::{CuedShell, Layout, Spare, StandingBy, Start};
@@ -67,12 +68,14 @@ impl Worker {
         role: &Role,
         shell: Option<CuedShell>,
     ) -> Option<Spare> {
+        // It starts while the plan is made.
+        let launcher = Launch::new().and_then(|launch| launch.spawn(&[])).ok()?;
         let call = self.planner.folder.for_call();
         let adjust = |plan: &mut Plan| shell.iter().for_each(|shell| (shell.adjust)(plan));
         let Fitted { view, staged, network: (proxy, _), layout, .. } =
             self.fit(scope, &call, role, &adjust).ok()?;
         let place @ (holder, _) = (self.holder.as_ref()?, &self.planner.folder);
-        let launcher = holder.enter(layout.entry.clone()).ok()?;
+        let launcher = holder.enter_by(launcher, layout.entry.clone()).ok()?;
         let shell = shell.and_then(|shell| {
             let network = (Some(proxy), false);
             let program =

@@ -302,7 +302,7 @@ impl Worker {
         self.spare = None;
         holder.caches.drop_layers();
         self.notices.push(format!("{grown}, and were dropped; tools will download again"));
-        if holder.mount(Vec::new()).is_err() {
+        if holder.mount_caches_afresh().is_err() {
             self.holder = None;
             let _ = self.hold();
         }

@@ -125,3 +125,26 @@ fn it_is_not_used_after_the_host_has_changed_what_it_protects() {
         assert_eq!(world.read(".git/config"), config, "{change}");
     }
 }
+
+#[test]
+fn a_plan_sees_each_change_since_the_last() {
+    let mut world = World::new();
+    world.init_git();
+    world.write("~/.ssh/known_hosts", "");
+    world.write("~/.npmrc", "fund=false\n");
+    world.write("~/kept/key", "hidden");
+    world.write("scripts/check", "old");
+    let mut talk = Talk::start(&mut world);
+    assert_has(&talk.unread("cat ~/kept/key; echo new > scripts/check").ok(), "hidden");
+    for (change, line) in [
+        ("ln -s ~/kept/key ~/.ssh/id_test", "cat ~/kept/key"),
+        ("echo '_authToken=hidden' >> ~/.npmrc", "cat ~/.npmrc"),
+        ("mkdir ~/.aws; echo hidden > ~/.aws/credentials", "cat ~/.aws/credentials"),
+        ("git config core.hooksPath scripts", "echo hidden > scripts/check; cat scripts/check"),
+    ] {
+        world.outside(change).ok();
+        let output = talk.unread(&format!("{line}; echo ran")).ok();
+        assert_has(&output, "ran");
+        assert_lacks(&output, "hidden");
+    }
+}

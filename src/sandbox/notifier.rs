@@ -1,0 +1,41 @@
+//! An inotify instance that closes at once.
+
+use std::io::IoSlice;
+use std::ops::Deref;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixDatagram;
+
+use nix::sys::inotify::{InitFlags, Inotify};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
+
+pub struct Notifier(Option<Inotify>);
+
+impl Notifier {
+    /// It holds `None` past the kernel's limit on instances.
+    pub fn new() -> Self {
+        Self(Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok())
+    }
+}
+
+impl Deref for Notifier {
+    type Target = Option<Inotify>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl Drop for Notifier {
+    /// Whoever closes the last descriptor waits some 10 ms for the kernel, even as its process exits.
+    /// So that one goes into a socket that nobody can reach, which the kernel then collects by itself.
+    fn drop(&mut self) {
+        let (Some(inotify), Ok((sender, receiver))) = (self.0.take(), UnixDatagram::pair()) else {
+            return;
+        };
+        let descriptors = [inotify.as_fd().as_raw_fd(), receiver.as_raw_fd()];
+        let (bytes, rights) = ([IoSlice::new(b".")], [ControlMessage::ScmRights(&descriptors)]);
+        let _ = sendmsg::<()>(sender.as_raw_fd(), &bytes, &rights, MsgFlags::MSG_DONTWAIT, None);
+        // The sender's end starts the collection.
+        drop((inotify, receiver, sender));
+    }
+}
