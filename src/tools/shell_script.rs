@@ -4,35 +4,40 @@
 /// Bash reads a pipe byte by byte, so a longer command is quicker in a new sandbox.
 const MAX_CUE: usize = 16 << 10;
 
-const FUNCTIONS: &str = concat!(
-    // Jobs can read the state, so the proxy's password stays out of it.
-    r#"__hide() { builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy; }; "#,
-    r#"__list() { builtin declare -px; builtin declare -fx; builtin printf .; }; "#,
-    // Builtins can tell that nothing has changed, which saves a program's start.
-    r#"__same() { builtin local __now; [[ $__before ]] && __list >|"$__state" && { IFS= builtin read -rd '' __now <"$__state"; builtin test "$__now" = "$__before"; }; }; "#,
-    r#"__save() { set +eux; __hide; [[ $__state ]] && ! __same && { builtin printf '%s\0' "$PWD" && { /usr/bin/env -0 || for __name in $(compgen -e); do builtin printf '%s=%s\0' "$__name" "${!__name}"; done; } && builtin printf '\0'; } >|"$__state"; __state=; }; "#,
-);
+/// Jobs can read the state, so the proxy's password stays out of it.
+const HIDE: &str = "builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy";
+const LIST: &str = "builtin declare -px; builtin declare -fx; builtin printf .";
+const DUMP: &str = r#"builtin printf '%s\0' "$PWD" && { /usr/bin/env -0 || for __name in $(compgen -e); do builtin printf '%s=%s\0' "$__name" "${!__name}"; done; } && builtin printf '\0'"#;
 
-/// The trap serves an `exit`, and the last step a command that sets a trap of its own.
-const RUN: &str = r#"trap '{ __save; } 2>/dev/null' EXIT; eval "$__command"; { __status=$?; __save; } 2>/dev/null; builtin exit "$__status""#;
+/// `take` sets `__command`, `__state`, and `__before` to what `LIST` prints or to nothing.
+fn around(take: &str) -> String {
+    // Builtins can tell that nothing has changed, which saves a program's start.
+    let is_same = format!(
+        r#"[[ $__before ]] && {{ {LIST}; }} >|"$__state" && {{ builtin read -rd '' <"$__state"; builtin test "$REPLY" = "$__before"; }}"#
+    );
+    let save = format!(
+        r#"__save() {{ set +aeux; builtin local REPLY; builtin umask 77; {HIDE}; [[ $__state ]] && ! {{ {is_same}; }} && {{ {DUMP}; }} >|"$__state"; __state=; }}"#
+    );
+    // The trap serves an `exit`, and the last step a command that sets a trap of its own.
+    let run = r#"trap '{ __save; } 2>/dev/null' EXIT; eval "$__command"; { __status=$?; __save; } 2>/dev/null; builtin exit "$__status""#;
+    format!("{save}; {take}; {run}")
+}
 
 /// Its arguments are the file of a command that is too long for a variable, and the file for its state.
 pub fn at_once() -> String {
-    let take = r#"__before=; __state=$2; __command=${BACKSTAY_COMMAND-$(<"$1")}; unset BACKSTAY_COMMAND; set --; "#;
-    [FUNCTIONS, take, RUN].concat()
+    around(
+        r#"__before=; __state=$2; __command=${BACKSTAY_COMMAND-$(<"$1")}; unset BACKSTAY_COMMAND; set --"#,
+    )
 }
 
 /// It does nothing until it has read a whole cue.
 pub fn on_cue() -> String {
-    let take = concat!(
-        r#"__before=$(__hide; __list); "#,
-        r#"IFS= read -rd '' __state && IFS= LC_ALL=C read -rd '' __command || exit; exec </dev/null; SECONDS=0; "#,
-    );
-    [FUNCTIONS, take, RUN].concat()
+    let read = "IFS= read -rd '' __state && IFS= read -rd '' __command || exit";
+    around(&format!("__before=$({HIDE}; {LIST}); {read}; exec <>/dev/null; SECONDS=0"))
 }
 
-/// `None` for a command that `read` might not pass on as it is.
+/// `None` for a command that `read` might not pass on as it is, in some locale or version of bash.
 pub fn cue(state_file: &str, command: &str) -> Option<String> {
-    let is_plain = command.chars().all(|letter| !letter.is_control() || "\n\t".contains(letter));
+    let is_plain = command.bytes().all(|byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t'));
     (is_plain && command.len() <= MAX_CUE).then(|| format!("{state_file}\0{command}\0"))
 }

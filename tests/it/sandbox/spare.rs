@@ -71,10 +71,13 @@ fn its_shell_behaves_as_a_new_one() {
     talk.shell("true").ok();
     let mut run = |line| run_in_spare(&mut talk, line, true);
     assert_eq!(
-        run("readlink /proc/self/fd/0; echo $# \\ é\n\techo $LINENO"),
-        "/dev/null\n0  é\n2\n"
+        run("readlink /proc/self/fd/0; echo $# \\ a >&1; echo >&0\n\techo $LINENO"),
+        "/dev/null\n0  a\n2\n"
     );
-    assert_has(&run("cd sub; export A=1"), "the shell is now in");
+    assert_has(
+        &run("umask 277; set -o posix; readonly IFS; cd sub; export A=1"),
+        "the shell is now in",
+    );
     assert_eq!(run("cat file; echo $A"), "old\n1\n");
     run("shopt -s nocasematch; export A=a");
     run("shopt -s nocasematch; export A=A");
@@ -84,7 +87,7 @@ fn its_shell_behaves_as_a_new_one() {
     waiting(&talk);
     world.outside("mv sub away; mkdir sub; echo new > sub/file").ok();
     assert_eq!(run_in_spare(&mut talk, "cat file", false), "new\n");
-    assert_eq!(run_in_spare(&mut talk, "printf '\x01\x7f' | wc -c", false), "2\n");
+    assert_eq!(run_in_spare(&mut talk, "printf '\x01\x7fé' | wc -c", false), "4\n");
     run_in_spare(&mut talk, "greet() { echo hello; }; export -f greet", true);
     assert_eq!(run_in_spare(&mut talk, "greet", true), "hello\n");
 }
