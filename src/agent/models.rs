@@ -25,6 +25,8 @@ pub struct Models {
     pub(super) effort: Option<String>,
     /// `None` for a scripted model.
     endpoint: Option<Endpoint>,
+    /// The server before any `/model`, whose model `reviewer.model` names.
+    first_server: Option<String>,
     /// As servers have listed them.
     prices: Vec<Price>,
     has_looked: bool,
@@ -38,6 +40,7 @@ impl Models {
             effort: settings.model.reasoning_effort.clone(),
             prices: endpoint.price.iter().cloned().collect(),
             endpoint: Some(endpoint.clone()),
+            first_server: Some(endpoint.base_url.clone()),
             ..Self::fixed(model::connect(endpoint, settings), reviewer)
         }
     }
@@ -48,6 +51,7 @@ impl Models {
             reviewer,
             effort: None,
             endpoint: None,
+            first_server: None,
             prices: Vec::new(),
             has_looked: false,
         }
@@ -99,9 +103,8 @@ impl Session {
     fn switch_to(&self, endpoint: Endpoint, effort: Option<String>) {
         let mut settings = self.site().settings.clone();
         let mut models = self.models.borrow_mut();
-        let old = models.endpoint.as_ref();
-        if old.is_some_and(|old| old.base_url != endpoint.base_url) {
-            // It named a model of the other server.
+        let first_server = models.first_server.take();
+        if first_server.as_ref().is_some_and(|first| *first != endpoint.base_url) {
             settings.reviewer.model = None;
         }
         if settings.model.name.as_ref().is_some_and(|name| *name != endpoint.model) {
@@ -109,7 +112,12 @@ impl Session {
         }
         settings.model.reasoning_effort = effort;
         let prices = std::mem::take(&mut models.prices);
-        *models = Models { prices, has_looked: true, ..Models::connect(endpoint, &settings) };
+        *models = Models {
+            first_server,
+            prices,
+            has_looked: true,
+            ..Models::connect(endpoint, &settings)
+        };
     }
 }
 
