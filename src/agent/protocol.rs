@@ -14,6 +14,8 @@ pub use crate::undo::{FileDiff, Hunk, Tally};
 
 /// The most bytes that a front end takes for one message.
 pub const MAX_PROMPT: usize = 4 << 20;
+/// Starts the summary of an exit that a rehearsal recorded and nobody decided.
+pub const FORESEEN: &str = "would need";
 
 /// A front end's side of a conversation. Dropping `commands` ends the core, which then closes `events`.
 pub struct Handle {

@@ -2,7 +2,7 @@
 
 use super::{App, print};
 use crate::agent;
-use crate::agent::protocol::{Event, Judge, Outcome};
+use crate::agent::protocol::{Event, FORESEEN, Judge, Outcome};
 use crate::problem::Problem;
 use crate::text::counted;
 
@@ -27,6 +27,7 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
                 Event::Call(call) if args.verbose => format!("     ● {}", first_line(&call.title)),
                 Event::Exit(exit) => {
                     let verdict = match (exit.judge, exit.allowed) {
+                        _ if exit.summary.starts_with(FORESEEN) => "foreseen in a rehearsal",
                         (Judge::User, true) => "allowed by the user",
                         (Judge::User, false) => "denied by the user",
                         (Judge::Rule, _) => "allowed by a rule",

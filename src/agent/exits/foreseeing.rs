@@ -1,7 +1,7 @@
 //! In a rehearsal nobody is asked and nothing opens: each exit is only recorded, with who would decide it.
 
 use super::{Matter, Refusal, is_listed, words};
-use crate::agent::protocol::{Call, Event, ExitRecord, Judge, Mode};
+use crate::agent::protocol::{Call, Event, ExitRecord, FORESEEN, Judge, Mode};
 use crate::agent::session::Session;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::judge::Decider;
@@ -34,7 +34,7 @@ fn record(
         resource: words::resource(exit, call, site),
         judge,
         allowed: false,
-        summary: format!("would need {}; {who}", words::phrase(exit, site)),
+        summary: format!("{FORESEEN} {}; {who}", words::phrase(exit, site)),
         note: None,
         overrides: false,
     }
@@ -83,7 +83,7 @@ pub async fn withhold_from_jobs(session: &Session, exits: &[Exit]) {
         if !(record.judge == Judge::Rule && matches!(exit.grant, Grant::Host(_))) {
             record.judge = Judge::Nobody;
             record.summary =
-                format!("would need {}; nobody can allow it to a job", words::phrase(exit, &site));
+                format!("{FORESEEN} {}; nobody can allow it to a job", words::phrase(exit, &site));
         }
         keep(session, record).await;
     }
