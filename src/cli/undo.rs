@@ -192,6 +192,6 @@ fn start_sandbox(site: &Site) -> Result<Sandbox, Problem> {
 }
 
 fn show(diffs: &[FileDiff]) {
-    let coloured = io::stdout().is_terminal() && crate::config::variable("NO_COLOR").is_none();
+    let coloured = io::stdout().is_terminal() && tui::has_colours();
     let _ = io::stdout().write_all(tui::diff_text(diffs, coloured).as_bytes());
 }

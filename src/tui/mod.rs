@@ -32,7 +32,7 @@ mod transcript;
 pub use event_loop::run;
 pub use layout::diff::diff_text;
 pub use preferences::Preferences;
-pub use theme::Themes;
+pub use theme::{Themes, has_colours};
 
 #[derive(Default)]
 pub struct Options {
