@@ -28,13 +28,15 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
             // A person's or a package's name, most likely.
             None => continue,
         };
+        if wanted.contains(&call) {
+            continue;
+        }
         if wanted.len() == MAX_ATTACHED {
             let text = format!("only the first {MAX_ATTACHED} files of a message are attached");
             log.notice(Level::Warning, text).await;
             break;
-        } else if !wanted.contains(&call) {
-            wanted.push(call);
         }
+        wanted.push(call);
     }
     let call = |(name, arguments): (&str, Value)| ToolCall {
         id: ToolCall::fresh_id(),
