@@ -1,14 +1,14 @@
 //! `backstay login`
 
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Read};
 
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::terminal;
 
+use super::print;
 use crate::config::{self, Dirs, Flags, credentials};
 use crate::model;
 use crate::problem::Problem;
-use crate::text::inert;
 
 const MAX_INPUT_BYTES: u64 = 64 * 1024;
 
@@ -37,11 +37,11 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
     } else {
         format!("No key is stored for {server}.")
     };
-    writeln!(io::stdout(), "{}", inert(&said)).ok();
+    print::out(said);
     if let Some(other) = configured.filter(|other| *other != server && !args.remove) {
-        eprintln!(
+        print::err(format!(
             "note: Backstay is set to use {other}; model.base_url or BACKSTAY_BASE_URL says so"
-        );
+        ));
     }
     Ok(())
 }
