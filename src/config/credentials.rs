@@ -3,24 +3,18 @@
 //! A file lists the servers. It holds a key itself only when there is no Secret Service,
 //! and spares every start without a stored key a call to the keyring.
 
-use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::time::Duration;
-use std::{fmt, io, thread};
+use std::fmt;
 
 use keyring_core::Entry;
-use keyring_core::api::CredentialStoreApi;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Dirs, file, variable};
+use super::Dirs;
+use super::keyring::{forget, keyring};
+use super::ledger::Ledger;
 use crate::problem::Problem;
 
-const VERSION: u64 = 1;
 const LEDGER: Ledger = Ledger { file: "credentials.json", command: "backstay login" };
 const MAX_KEY_BYTES: usize = 16 * 1024;
-/// Long enough to answer the keyring's own unlock dialog.
-const KEYRING_WAIT: Duration = Duration::from_secs(120);
 
 /// Fit for an HTTP header, and never printed.
 #[derive(Clone, PartialEq, Eq)]
@@ -117,116 +111,4 @@ pub fn remove(dirs: &Dirs, server: &str) -> Result<bool, Problem> {
         forget(server)?;
     }
     LEDGER.write(dirs, &index).map(|()| true)
-}
-
-pub(super) fn forget(account: &str) -> Result<(), Problem> {
-    match keyring(account, Entry::delete_credential) {
-        Err(refusal) if !refusal.is_missing => {
-            Err(Problem::failed(format!("cannot remove it from the keyring: {refusal}"))
-                .fix("run this in your desktop session, with the keyring unlocked"))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// A versioned file that only the user can read, which lists what is stored.
-pub(super) struct Ledger {
-    pub file: &'static str,
-    /// The one that fills it.
-    pub command: &'static str,
-}
-
-impl Ledger {
-    fn path(&self, dirs: &Dirs) -> PathBuf {
-        dirs.data.join(self.file)
-    }
-
-    pub fn lock(&self, dirs: &Dirs) -> Result<std::fs::File, Problem> {
-        file::lock(&dirs.data).map_err(|error| self.unwritten(dirs, &error))
-    }
-
-    pub fn read<T: DeserializeOwned + Default>(&self, dirs: &Dirs) -> Result<T, Problem> {
-        let path = self.path(dirs);
-        let unread = |cause: String| {
-            Problem::usage(format!("cannot read {}: {cause}", dirs.show(&path)))
-                .fix(format!("remove the file and run `{}` again", self.command))
-        };
-        let Some(text) = file::read(&path).map_err(|error| unread(error.to_string()))? else {
-            return Ok(T::default());
-        };
-        // The parser's own message could quote a key.
-        let damaged = || unread("it is damaged".to_owned());
-        let index: serde_json::Value = serde_json::from_str(&text).map_err(|_| damaged())?;
-        if index["version"].as_u64().ok_or_else(damaged)? > VERSION {
-            return Err(unread("a newer Backstay wrote it".to_owned()).fix("update Backstay"));
-        }
-        serde_json::from_value(index).map_err(|_| damaged())
-    }
-
-    pub fn write(&self, dirs: &Dirs, index: &impl Serialize) -> Result<(), Problem> {
-        #[derive(Serialize)]
-        struct Versioned<T> {
-            version: u64,
-            #[serde(flatten)]
-            index: T,
-        }
-        serde_json::to_string_pretty(&Versioned { version: VERSION, index })
-            .map_err(io::Error::other)
-            .and_then(|text| file::replace(&self.path(dirs), &text, Some(0o600)))
-            .map_err(|error| self.unwritten(dirs, &error))
-    }
-
-    /// A sentence that says where something went.
-    pub fn stored(&self, dirs: &Dirs, what: &str, refusal: Option<Refusal>) -> String {
-        match refusal {
-            None => format!("Stored {what} in the keyring (Secret Service)."),
-            Some(cause) => format!(
-                "Stored {what} in {}, unencrypted and readable only by you (0600), \
-                 because the keyring is unavailable: {cause}.",
-                dirs.show(&self.path(dirs))
-            ),
-        }
-    }
-
-    fn unwritten(&self, dirs: &Dirs, error: &io::Error) -> Problem {
-        Problem::caused(format_args!("cannot write {}", dirs.show(&self.path(dirs))), error)
-            .fix("check that you can write its folder, and that the disk is not full")
-    }
-}
-
-/// Why the keyring did not do as asked.
-#[derive(Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct Refusal {
-    cause: String,
-    /// It works, and has no such entry.
-    pub is_missing: bool,
-}
-
-/// On a thread of its own, because a keyring can wait for ever on a dialog that nobody sees.
-pub(super) fn keyring<T: Send + 'static>(
-    account: &str,
-    action: impl FnOnce(&Entry) -> keyring_core::Result<T> + Send + 'static,
-) -> Result<T, Refusal> {
-    let refusal = |cause: &str| Refusal { cause: cause.to_owned(), is_missing: false };
-    // Left alone, the client would guess a bus from the user id, whatever the environment says.
-    let has_bus = variable("DBUS_SESSION_BUS_ADDRESS").is_some_and(|address| !address.is_empty())
-        || variable("XDG_RUNTIME_DIR")
-            .is_some_and(|folder| Path::new(&folder).join("bus").exists());
-    if !has_bus {
-        return Err(refusal("there is no session bus"));
-    }
-    let (sender, receiver) = mpsc::channel();
-    let account = account.to_owned();
-    let work = move || {
-        let entry = zbus_secret_service_keyring_store::Store::new()
-            .and_then(|store| store.build("backstay", &account, None));
-        let done = entry.and_then(|entry| action(&entry)).map_err(|error| Refusal {
-            is_missing: matches!(error, keyring_core::Error::NoEntry),
-            cause: error.to_string(),
-        });
-        sender.send(done).ok();
-    };
-    thread::Builder::new().spawn(work).map_err(|error| refusal(&error.to_string()))?;
-    receiver.recv_timeout(KEYRING_WAIT).unwrap_or_else(|_| Err(refusal("it did not answer")))
 }

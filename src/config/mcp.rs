@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Dirs;
 use super::check::{Flaw, is_host_and_port};
-use super::credentials::Ledger;
+use super::ledger::Ledger;
 use crate::problem::Problem;
 
 const TRUST: Ledger = Ledger { file: "mcp-trust.json", command: "backstay mcp trust" };

@@ -4,8 +4,9 @@ use keyring_core::Entry;
 use serde::{Deserialize, Serialize};
 
 use super::Dirs;
-pub use super::credentials::Refusal;
-use super::credentials::{Ledger, forget, keyring};
+pub use super::keyring::Refusal;
+use super::keyring::{forget, keyring};
+use super::ledger::Ledger;
 use crate::problem::Problem;
 
 const LEDGER: Ledger = Ledger { file: "secrets.json", command: "backstay secret set" };
