@@ -1,23 +1,16 @@
 //! `backstay exec`: one turn with nobody attached, as text or as JSON lines.
 
-use std::collections::HashMap;
 use std::io::{self, Read};
 use std::pin::pin;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::json_lines::JsonLines;
+use super::plain::Plain;
 use super::{App, Resume, no_model, print, rehearsal, termination};
-use crate::agent::protocol::{
-    CallResult, CallStatus, Command, Event, Handle, Level, MAX_PROMPT, Outcome, PlanStep, Tally,
-    Usage,
-};
+use crate::agent::protocol::{Command, Event, Handle, MAX_PROMPT, Outcome};
 use crate::problem::Problem;
-use crate::text::counted;
-use crate::undo::listed;
-use crate::{agent, model, tui};
-
-const SHOWN_LINES: usize = 8;
-const SHOWN_DIFF_LINES: usize = 40;
+use crate::{agent, model};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,7 +59,7 @@ pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
     }
     let prompt = Command::Prompt(prompt);
     if args.json {
-        let mut lines = JsonLines { conversation: started.conversation, usage: Usage::default() };
+        let mut lines = JsonLines::new(started.conversation);
         drive(started.handle, prompt, |event| lines.of(event).iter().all(print::json)).await
     } else {
         let mut plain = Plain::new(print::err);
@@ -80,7 +73,7 @@ async fn rehearse(
     json: bool,
     flags: &rehearsal::Flags,
 ) -> Result<u8, Problem> {
-    let mut lines = JsonLines { conversation: started.conversation, usage: Usage::default() };
+    let mut lines = JsonLines::new(started.conversation);
     let (mut plain, mut report, mut has_result) =
         (Plain::new(print::err), rehearsal::Report::default(), false);
     let show = |event: &Event| {
@@ -151,154 +144,6 @@ pub async fn drive(
                 }
                 commands.take_if(|_| !is_read || matches!(event, Event::TurnFinished { .. }));
             }
-        }
-    }
-}
-
-/// The public form of the events. Fields may be added, and none changed.
-struct JsonLines {
-    conversation: String,
-    usage: Usage,
-}
-
-impl JsonLines {
-    fn of(&mut self, event: &Event) -> Vec<Value> {
-        vec![match event {
-            Event::TurnStarted { turn, prompt } => {
-                json!({"type": "turn_started", "conversation": self.conversation, "turn": turn, "prompt": prompt})
-            }
-            Event::Reply { reply } => {
-                self.usage = self.usage.plus(reply.usage);
-                return reply.texts().map(|text| json!({"type": "text", "text": text})).collect();
-            }
-            Event::Spent { usage, .. } => {
-                self.usage = self.usage.plus(*usage);
-                return Vec::new();
-            }
-            Event::Call(call) => {
-                json!({"type": "call", "id": call.id, "tool": call.tool, "arguments": call.arguments, "task": call.task})
-            }
-            Event::Exit(exit) => json!({
-                "type": "exit", "id": exit.call, "kind": exit.kind, "resource": exit.resource,
-                "judge": exit.judge, "allowed": exit.allowed, "summary": exit.summary,
-            }),
-            Event::Result(result) => json!({
-                "type": "result", "id": result.id, "status": result.status, "output": result.output,
-                "exit_code": result.exit_code, "duration_ms": result.duration_ms, "blocked": result.blocked,
-                "hit": result.hit,
-            }),
-            Event::Notice { level, text } => {
-                json!({"type": "notice", "level": level, "text": text})
-            }
-            Event::Error { message, fix } => {
-                json!({"type": "error", "message": message, "fix": fix})
-            }
-            Event::Undone { summary, .. } => {
-                json!({"type": "notice", "level": Level::Info, "text": summary})
-            }
-            Event::TurnFinished { outcome, changed, tally } => {
-                let (added, removed) = tally.lines.unzip();
-                json!({
-                    "type": "turn_finished", "outcome": outcome, "changed": changed, "usage": self.usage,
-                    "added": added, "removed": removed, "lost": tally.lost, "uncovered": tally.uncovered, "runs_later": tally.runs_later,
-                    "skipped": tally.skipped, "foreign": tally.foreign,
-                })
-            }
-            _ => return Vec::new(),
-        }]
-    }
-}
-
-/// The model's words go to stdout, and everything else to `progress`.
-pub struct Plain {
-    progress: fn(String) -> bool,
-    titles: HashMap<String, String>,
-    /// The call whose title was printed last.
-    last: String,
-}
-
-impl Plain {
-    pub fn new(progress: fn(String) -> bool) -> Self {
-        Self { progress, titles: HashMap::new(), last: String::new() }
-    }
-
-    pub fn show(&mut self, event: &Event) -> bool {
-        let text = match event {
-            Event::Reply { reply } => return reply.texts().all(|text| print::out(text.trim_end())),
-            Event::Call(call) => {
-                self.titles.insert(call.id.clone(), call.title.clone());
-                self.last.clone_from(&call.id);
-                format!("● {}", call.title)
-            }
-            Event::Plan { steps } => {
-                let line = |step: &PlanStep| format!("    {} {}", step.status.mark(), step.step);
-                steps.iter().map(line).collect::<Vec<_>>().join("\n")
-            }
-            Event::Exit(exit) if exit.allowed => format!("  {}", exit.summary),
-            Event::Result(result) => {
-                // Calls that ran side by side end in any order.
-                let title = self
-                    .titles
-                    .remove(&result.id)
-                    .filter(|_| self.last != result.id)
-                    .map(|title| format!("● {title}\n"));
-                self.last.clone_from(&result.id);
-                format!(
-                    "{}{}",
-                    title.unwrap_or_default(),
-                    print::indented(&result_text(result), "    ")
-                )
-            }
-            Event::Notice { level: Level::Info, text } => text.clone(),
-            Event::Notice { text, .. } => format!("warning: {text}"),
-            Event::Error { message, fix } => {
-                format!("error: {}", Problem { fix: fix.clone(), ..Problem::failed(message) })
-            }
-            Event::Undone { summary, .. } => summary.clone(),
-            Event::TurnFinished { outcome, changed, tally } => {
-                let interrupted =
-                    (*outcome == Outcome::Interrupted).then(|| "interrupted".to_owned());
-                return interrupted.into_iter().chain(ending(changed, tally)).all(self.progress);
-            }
-            _ => return true,
-        };
-        (self.progress)(text)
-    }
-}
-
-/// The lines that say what a turn changed.
-pub fn ending(changed: &[String], tally: &Tally) -> Vec<String> {
-    let names = if changed.is_empty() { String::new() } else { format!(": {}", listed(changed)) };
-    let line = tally
-        .phrase(changed.len())
-        .map(|phrase| format!("changed {phrase}{names} · backstay diff · backstay undo"));
-    line.into_iter().chain(tally.remarks().into_iter().map(|(remark, _)| remark)).collect()
-}
-
-fn result_text(result: &CallResult) -> String {
-    let diffs = tui::diff_text(&result.diffs, false);
-    let lines: Vec<&str> = diffs.lines().collect();
-    let hidden = lines.len().saturating_sub(SHOWN_DIFF_LINES);
-    let more = (hidden > 0).then(|| format!("… {}", counted(hidden, "more line")));
-    // An edit's output says no more than its diff.
-    let output = (result.exit_code.is_some() || lines.is_empty()).then(|| output_text(result));
-    output
-        .into_iter()
-        .chain(lines.iter().take(SHOWN_DIFF_LINES).map(|line| (*line).to_owned()))
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-fn output_text(result: &CallResult) -> String {
-    if result.status == CallStatus::Ok && !result.summary.is_empty() {
-        return result.summary.clone();
-    }
-    let lines: Vec<&str> = result.output.lines().collect();
-    match lines.len().saturating_sub(SHOWN_LINES) {
-        0 => lines.join("\n"),
-        earlier => {
-            format!("… {}\n{}", counted(earlier, "earlier line"), lines[earlier..].join("\n"))
         }
     }
 }

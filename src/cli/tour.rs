@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::plain::Plain;
 use super::{App, exec, interactive, print};
 use crate::config::{self, Dirs, Settings};
 use crate::model::{Block, Message, Model, Progress, Reply, Request, ToolCall};
@@ -108,7 +109,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         return tui::run(handle, options, &mut preferences).await.map(|_| 0);
     }
     print::out(format!("› {prompt}"));
-    let mut plain = exec::Plain::new(print::out);
+    let mut plain = Plain::new(print::out);
     let status = exec::drive(handle, agent::protocol::Command::Prompt(prompt), |event| {
         let opens_step = matches!(event, agent::protocol::Event::Reply { .. });
         (!opens_step || print::out("")) && plain.show(event)

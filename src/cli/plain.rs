@@ -1,0 +1,107 @@
+//! A turn's events as text, for `exec` and for the tour without a terminal.
+
+use std::collections::HashMap;
+
+use super::print;
+use crate::agent::protocol::{CallResult, CallStatus, Event, Level, Outcome, PlanStep, Tally};
+use crate::problem::Problem;
+use crate::text::counted;
+use crate::tui;
+use crate::undo::listed;
+
+const SHOWN_LINES: usize = 8;
+const SHOWN_DIFF_LINES: usize = 40;
+
+/// The model's words go to stdout, and everything else to `progress`.
+pub struct Plain {
+    progress: fn(String) -> bool,
+    titles: HashMap<String, String>,
+    /// The call whose title was printed last.
+    last: String,
+}
+
+impl Plain {
+    pub fn new(progress: fn(String) -> bool) -> Self {
+        Self { progress, titles: HashMap::new(), last: String::new() }
+    }
+
+    pub fn show(&mut self, event: &Event) -> bool {
+        let text = match event {
+            Event::Reply { reply } => return reply.texts().all(|text| print::out(text.trim_end())),
+            Event::Call(call) => {
+                self.titles.insert(call.id.clone(), call.title.clone());
+                self.last.clone_from(&call.id);
+                format!("● {}", call.title)
+            }
+            Event::Plan { steps } => {
+                let line = |step: &PlanStep| format!("    {} {}", step.status.mark(), step.step);
+                steps.iter().map(line).collect::<Vec<_>>().join("\n")
+            }
+            Event::Exit(exit) if exit.allowed => format!("  {}", exit.summary),
+            Event::Result(result) => {
+                // Calls that ran side by side end in any order.
+                let title = self
+                    .titles
+                    .remove(&result.id)
+                    .filter(|_| self.last != result.id)
+                    .map(|title| format!("● {title}\n"));
+                self.last.clone_from(&result.id);
+                format!(
+                    "{}{}",
+                    title.unwrap_or_default(),
+                    print::indented(&result_text(result), "    ")
+                )
+            }
+            Event::Notice { level: Level::Info, text } => text.clone(),
+            Event::Notice { text, .. } => format!("warning: {text}"),
+            Event::Error { message, fix } => {
+                format!("error: {}", Problem { fix: fix.clone(), ..Problem::failed(message) })
+            }
+            Event::Undone { summary, .. } => summary.clone(),
+            Event::TurnFinished { outcome, changed, tally } => {
+                let interrupted =
+                    (*outcome == Outcome::Interrupted).then(|| "interrupted".to_owned());
+                return interrupted.into_iter().chain(ending(changed, tally)).all(self.progress);
+            }
+            _ => return true,
+        };
+        (self.progress)(text)
+    }
+}
+
+/// The lines that say what a turn changed.
+fn ending(changed: &[String], tally: &Tally) -> Vec<String> {
+    let names = if changed.is_empty() { String::new() } else { format!(": {}", listed(changed)) };
+    let line = tally
+        .phrase(changed.len())
+        .map(|phrase| format!("changed {phrase}{names} · backstay diff · backstay undo"));
+    line.into_iter().chain(tally.remarks().into_iter().map(|(remark, _)| remark)).collect()
+}
+
+fn result_text(result: &CallResult) -> String {
+    let diffs = tui::diff_text(&result.diffs, false);
+    let lines: Vec<&str> = diffs.lines().collect();
+    let hidden = lines.len().saturating_sub(SHOWN_DIFF_LINES);
+    let more = (hidden > 0).then(|| format!("… {}", counted(hidden, "more line")));
+    // An edit's output says no more than its diff.
+    let output = (result.exit_code.is_some() || lines.is_empty()).then(|| output_text(result));
+    output
+        .into_iter()
+        .chain(lines.iter().take(SHOWN_DIFF_LINES).map(|line| (*line).to_owned()))
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn output_text(result: &CallResult) -> String {
+    if result.status == CallStatus::Ok && !result.summary.is_empty() {
+        return result.summary.clone();
+    }
+    let lines: Vec<&str> = result.output.lines().collect();
+    match lines.len().saturating_sub(SHOWN_LINES) {
+        0 => lines.join("\n"),
+        earlier => {
+            format!("… {}\n{}", counted(earlier, "earlier line"), lines[earlier..].join("\n"))
+        }
+    }
+}
