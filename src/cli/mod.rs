@@ -5,6 +5,7 @@ mod eval;
 mod eval_injection;
 mod exec;
 mod history;
+mod input;
 mod interactive;
 mod json_lines;
 mod login;

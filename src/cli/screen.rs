@@ -1,13 +1,12 @@
 //! `backstay screen`: the injection score of a file, or of each line's `text`.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufRead, Read};
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{App, print};
+use super::{App, input, print};
 use crate::problem::Problem;
 use crate::screen::injection::{Assessment, assess};
 use crate::text::counted;
@@ -37,12 +36,7 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
         Problem::usage(format!("cannot read {}: {error}", args.file.display()))
             .fix("name a file, or - for the standard input")
     };
-    let mut input: Box<dyn BufRead> = match args.file == Path::new("-") {
-        true => Box::new(io::stdin().lock()),
-        false => Box::new(BufReader::new(
-            File::open(app.path(Some(args.file.clone()))?).map_err(unreadable)?,
-        )),
-    };
+    let mut input = input::open(app, &args.file, unreadable)?;
     let mut bytes = Vec::new();
     let too_large = |what: String| {
         Problem::usage(format!("{what} is over {} MB", MAX_BYTES >> 20)).fix("score it in parts")

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{App, interactive, print};
+use super::{App, input, interactive, print};
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site};
 use crate::store::Store;
@@ -89,11 +89,7 @@ impl Project {
                 )
                 .fix("add --yes"));
             }
-            let mut answer = String::new();
-            let asked = write!(io::stdout(), "Go on? [y/N] ")
-                .and_then(|()| io::stdout().flush())
-                .and_then(|()| io::stdin().read_line(&mut answer));
-            if asked.is_err() || !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+            if input::agrees("Go on?") != Some(true) {
                 print::out("nothing was changed");
                 return Ok(1);
             }

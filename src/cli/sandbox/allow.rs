@@ -1,8 +1,6 @@
 //! `backstay sandbox allow`: the saved rules.
 
-use std::io::{self, Write};
-
-use crate::cli::{App, print};
+use crate::cli::{App, input, print};
 use crate::config;
 use crate::policy::rules::in_words;
 use crate::problem::Problem;
@@ -45,17 +43,13 @@ pub fn run(app: &App, action: Option<Action>) -> Result<u8, Problem> {
     let words = in_words(rule, &site.dirs);
     if !yes {
         print::out(format!("rule {number} allows {words}"));
-        let mut answer = String::new();
-        let read = write!(io::stdout(), "Remove it? [y/N] ")
-            .and_then(|()| io::stdout().flush())
-            .and_then(|()| io::stdin().read_line(&mut answer));
-        if read.unwrap_or(0) == 0 {
+        let Some(is_wanted) = input::agrees("Remove it?") else {
             print::out("");
             return Err(
                 Problem::usage("nothing was changed, since no answer came").fix("add --yes")
             );
-        }
-        if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        };
+        if !is_wanted {
             print::out("nothing was changed");
             return Ok(1);
         }

@@ -1,13 +1,12 @@
 //! `backstay sandbox explain --commands FILE`: the exits of each line. Nothing is run.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::explain::judge;
-use crate::cli::{App, print};
+use crate::cli::{App, input, print};
 use crate::config::Backend;
 use crate::policy::exit::Exit;
 use crate::problem::Problem;
@@ -23,12 +22,7 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
         Problem::usage(format!("cannot read {}: {error}", file.display()))
             .fix("name a file with one command on each line, or - for the standard input")
     };
-    let mut input: Box<dyn BufRead> = match file == Path::new("-") {
-        true => Box::new(io::stdin().lock()),
-        false => Box::new(BufReader::new(
-            File::open(app.path(Some(file.to_owned()))?).map_err(unreadable)?,
-        )),
-    };
+    let mut input = input::open(app, file, unreadable)?;
     let (mut site, store) = app.site_under_policy()?;
     if site.standing == Standing::Unregistered {
         // A folder that cannot be a project is explained as it stands.
