@@ -30,6 +30,12 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// At most this many bytes of it, and `…` if there were more.
+pub fn clipped(text: &str, bytes: usize) -> String {
+    let end = text.floor_char_boundary(bytes);
+    format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
+}
+
 /// Joiners and variation selectors are left out: emoji and several scripts need them.
 pub fn is_disguise(character: char) -> bool {
     match character {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{App, input, print};
 use crate::problem::Problem;
 use crate::screen::injection::{Assessment, assess};
-use crate::text::counted;
+use crate::text::{clipped, counted};
 
 /// Of a file, or of one line of `--jsonl`.
 const MAX_BYTES: u64 = 64 << 20;
@@ -97,9 +97,7 @@ fn report(text: &str, assessment: &Assessment) -> String {
         lines.push(String::new());
         let mut passage = text[span.clone()].lines();
         for (offset, line) in passage.by_ref().take(MOST_LINES).enumerate() {
-            let end = line.floor_char_boundary(LONGEST_LINE);
-            let cut = if end < line.len() { "…" } else { "" };
-            lines.push(format!("{:>6}  {}{cut}", number + offset, &line[..end]));
+            lines.push(format!("{:>6}  {}", number + offset, clipped(line, LONGEST_LINE)));
         }
         if let more @ 1.. = passage.count() {
             lines.push(format!("        and {}", counted(more, "more line")));

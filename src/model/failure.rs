@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::problem::{Problem, causes};
+use crate::text::clipped;
 
 /// A server that asks for a longer wait has in effect said no.
 const MAX_WAIT: Duration = Duration::from_secs(300);
@@ -187,11 +188,7 @@ impl Refusal<'_> {
         let inner = error["metadata"]["raw"].as_str().unwrap_or_default();
         let words = said.unwrap_or(self.text).split_whitespace().chain(inner.split_whitespace());
         let line = words.collect::<Vec<_>>().join(" ");
-        match line.floor_char_boundary(MAX_QUOTED) {
-            0 => String::new(),
-            end if end < line.len() => format!(": {}…", &line[..end]),
-            _ => format!(": {line}"),
-        }
+        if line.is_empty() { line } else { format!(": {}", clipped(&line, MAX_QUOTED)) }
     }
 }
 
