@@ -330,7 +330,6 @@ impl App {
         attached: bool,
     ) -> Setup {
         let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
-        endpoint.hide_key();
         Setup {
             models: Models::connect(endpoint, &site.settings),
             budget: Budget::default(),
