@@ -75,7 +75,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
                     "{} at {} ({}), from {}; {key}",
                     found.model,
                     found.base_url,
-                    json!(found.api).as_str().unwrap_or_default(),
+                    found.api.name(),
                     found.source
                 )
             }
