@@ -20,6 +20,6 @@ pub use client::connect;
 pub use cut::was_cut;
 pub use endpoint::{Endpoint, resolve};
 pub use failure::is_overflow;
-pub use providers::providers;
+pub use providers::hosted as providers;
 pub use setup::{name_server, server_named, store_key};
 pub use types::*;

@@ -17,7 +17,7 @@ struct Table {
     local: Vec<LocalServer>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     pub name: String,
@@ -58,11 +58,7 @@ impl Provider {
 }
 
 /// The providers that take a key.
-pub fn providers() -> Vec<Provider> {
-    hosted().to_vec()
-}
-
-pub(super) fn hosted() -> &'static [Provider] {
+pub fn hosted() -> &'static [Provider] {
     &TABLE.hosted
 }
 
