@@ -94,7 +94,7 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
         site.is_wary,
         "A tool result may have held a prompt injection, so the user now decides all that leaves the sandbox, package installs too.",
     );
-    // The rest is about commands.
+    // The back end matters only to commands.
     let backend = Some(site.settings.sandbox.backend).filter(|_| site.settings.tools.has("shell"));
     let docker = &site.settings.docker;
     add(

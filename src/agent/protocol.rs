@@ -186,7 +186,7 @@ pub enum Event {
     /// At most one is open at a time. `TurnFinished` closes it, if no answer has.
     #[serde(skip)]
     Question(Question),
-    /// Plain text that answers a `Command::Job`.
+    /// Plain text that answers a `Command::Job`, `Ports` or `Mcp`.
     #[serde(skip)]
     Job(String),
     #[serde(skip)]

@@ -1,7 +1,8 @@
 //! The full-screen front end. It knows the core only by its commands and events.
 //!
-//! `event_loop`, `screen`, `editor` and `own_shell` do the I/O. `app` holds the state as a stack of layers
-//! (dialog, picker, help, search, composer, transcript), each of which consumes an input or passes it down.
+//! `event_loop`, `screen`, `setup`, `handover`, `editor` and `own_shell` use the terminal or start programs.
+//! `app` holds the state as a stack of layers (dialog, picker, help, search, composer, transcript),
+//! each of which consumes an input or passes it down.
 
 mod app;
 mod composer;
