@@ -168,6 +168,9 @@ mod tests {
             "echo `id`",
             "ls() { rm a; }; ls",
             "cat <(rm a)",
+            "sort -uo a a",
+            "git grep -nOrm a",
+            "git grep --op=rm a",
         ] {
             assert!(!Line::read(line).is_plainly_read_only(), "{line}");
         }

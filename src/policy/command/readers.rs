@@ -52,11 +52,11 @@ pub fn only_reads(words: &[Word]) -> bool {
         return false;
     };
     let lacks = |options: &[&str]| {
-        !words.iter().any(|word| options.iter().any(|option| word.starts_with(option)))
+        !words.iter().any(|word| options.iter().any(|option| gives(word, option)))
     };
     match words.as_slice() {
         ["git", action, ..] => {
-            GIT_READERS.contains(action) && lacks(&["--output", "--ext-diff", "--open", "-O"])
+            GIT_READERS.contains(action) && lacks(&["--output", "--ext-diff", "--op", "-O"])
         }
         ["sed", "-n", script, files @ ..] => {
             let prints_lines = script
@@ -70,4 +70,10 @@ pub fn only_reads(words: &[Word]) -> bool {
         }
         [] => false,
     }
+}
+
+/// A one-letter option may lie anywhere in a cluster, as in `sort -uo`.
+fn gives(word: &str, option: &str) -> bool {
+    let is_cluster = word.starts_with('-') && !word.starts_with("--");
+    word.starts_with(option) || (is_cluster && option.len() == 2 && word.contains(&option[1..]))
 }
