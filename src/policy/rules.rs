@@ -40,6 +40,11 @@ pub fn can_be_saved(exit: &Exit) -> bool {
         )
 }
 
+/// The hosts that `network.allow` names.
+pub fn open_hosts(settings: &Settings) -> Vec<Host> {
+    settings.network.allow.iter().filter_map(|entry| Host::parse(entry, 443)).collect()
+}
+
 /// The hosts that rules name.
 pub fn hosts(settings: &Settings) -> Vec<Host> {
     settings.sandbox.allow.iter().filter_map(host_of).collect()

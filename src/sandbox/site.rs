@@ -9,8 +9,8 @@ use super::policy_file::Policy;
 use crate::config::{Backend, Dirs, Mode, Rule, Settings};
 use crate::policy::environment::Variables;
 use crate::policy::exit::{Exit, Grant};
-use crate::policy::host::Host;
 use crate::policy::judge::{self, Decider};
+use crate::policy::rules::open_hosts;
 use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
 use crate::problem::Problem;
 use crate::store::{Project, Store};
@@ -96,8 +96,8 @@ impl Site {
 
     /// After an injection hit. Hosts that were open become exits like a rule's, and no rule answers.
     pub fn wary(mut self) -> Self {
-        let open = std::mem::take(&mut self.settings.network.allow);
-        let hosts = open.iter().filter_map(|entry| Host::parse(entry, 443));
+        let hosts = open_hosts(&self.settings).into_iter();
+        self.settings.network.allow.clear();
         let rules = hosts.map(|host| Rule::Host { host: host.name, port: host.port });
         self.settings.sandbox.allow.extend(rules);
         Self { is_wary: true, ..self }

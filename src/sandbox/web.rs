@@ -4,13 +4,13 @@ use super::{Doorman, Site};
 use crate::config::NetworkMode;
 use crate::net::{Gate, Upstream, Web};
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::policy::rules;
 use crate::problem::Problem;
 
 /// It reaches `network.allow` and what is granted. For any other host it knocks, if there is a doorman.
 pub fn web(site: &Site, mut granted: Vec<Grant>, doorman: Option<Doorman>) -> Result<Web, Problem> {
     let network = &site.settings.network;
-    granted.extend(network.allow.iter().filter_map(|it| Host::parse(it, 443)).map(Grant::Host));
+    granted.extend(rules::open_hosts(&site.settings).into_iter().map(Grant::Host));
     let policy = site.policy.as_ref().map(|policy| policy.network.clone());
     // Nobody widens a policy.
     let doorman = doorman.filter(|_| policy.is_none());

@@ -6,16 +6,15 @@ use std::path::Path;
 
 use crate::config::NetworkMode;
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
 use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::rules;
 use crate::problem::Problem;
 use crate::sandbox::Site;
 
 pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem> {
     const GRANTED: &str = "it is granted for this call";
     if site.settings.network.mode == NetworkMode::Proxy {
-        plan.hosts =
-            site.settings.network.allow.iter().filter_map(|host| Host::parse(host, 443)).collect();
+        plan.hosts = rules::open_hosts(&site.settings);
     }
     let expect = |path: &Path, what: &str, test: fn(&std::fs::FileType) -> bool| {
         let found = path.symlink_metadata().and_then(|metadata| {

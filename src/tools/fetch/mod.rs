@@ -14,6 +14,7 @@ use super::{CallStatus, Context, Failure, Outcome, pictures};
 use crate::config::NetworkMode;
 use crate::policy::exit::Exit;
 use crate::policy::host::Host;
+use crate::policy::rules;
 use crate::problem::causes;
 use crate::sandbox::{self, Web};
 use crate::screen::scrub;
@@ -69,7 +70,7 @@ impl Fetcher {
         let is_open = !is_offline
             && !context.is_rehearsal
             && context.site.policy.is_none()
-            && network.allow.iter().any(|it| Host::parse(it, 443).as_ref() == Some(&request.host));
+            && rules::open_hosts(&context.site.settings).contains(&request.host);
         (!is_open && self.kept(request).is_none())
             .then(|| Exit::to_reach(request.host.clone(), is_offline))
     }
