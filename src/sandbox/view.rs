@@ -5,8 +5,10 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ignore::gitignore::Gitignore;
+
 use super::files::{self, Handle};
-use super::{Site, docker};
+use super::{Site, docker, git};
 use crate::config::Backend;
 use crate::policy::plan::{Backing, Plan};
 
@@ -119,6 +121,13 @@ impl View {
                 Err(io::Error::new(io::ErrorKind::PermissionDenied, region.reason))
             }
         }
+    }
+
+    /// What git ignores by this folder's own files.
+    pub fn ignore_rules(&self, folder: &Path) -> Gitignore {
+        let texts = [".git/info/exclude", ".gitignore"]
+            .map(|name| self.read_small(&folder.join(name)).unwrap_or_default());
+        git::ignore_rules(folder, &texts.join(&b'\n'))
     }
 
     /// The first megabyte of a file that commands may read.

@@ -8,7 +8,7 @@ use ignore::gitignore::Gitignore;
 use tokio_util::sync::CancellationToken;
 
 use super::fence::Fence;
-use crate::sandbox::{Node, View, ignore_rules};
+use crate::sandbox::{Node, View};
 use crate::tools::Failure;
 
 /// Visits each file and link at or below `start`: a folder's own by name, and then its folders'.
@@ -25,11 +25,8 @@ pub fn files(
         let _ = visit(start);
         return Ok(());
     }
-    let rules_of = |folder: &Path| {
-        let texts = [".git/info/exclude", ".gitignore"]
-            .map(|name| view.read_small(&folder.join(name)).unwrap_or_default());
-        Some(Rc::new(ignore_rules(folder, &texts.join(&b'\n')))).filter(|rules| !rules.is_empty())
-    };
+    let rules_of =
+        |folder: &Path| Some(Rc::new(view.ignore_rules(folder))).filter(|rules| !rules.is_empty());
     let above =
         start.ancestors().skip(1).take_while(|folder| folder.starts_with(&view.site.project.path));
     let mut inherited: Vec<Rc<Gitignore>> = above.filter_map(rules_of).collect();

@@ -17,7 +17,7 @@ use super::Oversight;
 use crate::policy::names;
 use crate::problem::Problem;
 use crate::sandbox::guard::{self, Quarantined};
-use crate::sandbox::{Rehearsal, Sandbox, Scope, View, files, ignore_rules};
+use crate::sandbox::{Rehearsal, Sandbox, Scope, View, files};
 use crate::text::counted;
 use crate::undo::{FileDiff, Tally};
 
@@ -124,11 +124,7 @@ fn is_ignored(view: &View, path: &Path, rules: &mut HashMap<PathBuf, Gitignore>)
     let folders =
         path.ancestors().skip(1).take_while(|folder| view.plan.at(folder).1.writes_through());
     let mut verdicts = folders.filter_map(|folder| {
-        let rules = rules.entry(folder.to_owned()).or_insert_with(|| {
-            let texts = [".git/info/exclude", ".gitignore"]
-                .map(|name| view.read_small(&folder.join(name)).unwrap_or_default());
-            ignore_rules(folder, &texts.join(&b'\n'))
-        });
+        let rules = rules.entry(folder.to_owned()).or_insert_with(|| view.ignore_rules(folder));
         let found = rules.matched_path_or_any_parents(path, false);
         (!found.is_none()).then(|| found.is_ignore())
     });
