@@ -43,12 +43,7 @@ impl Places {
             );
             caches.push(path);
         }
-        let top = |place: &PathBuf| {
-            let is_top = |folder: &&Path| {
-                folder.parent().is_some_and(|it| TEMPORARY.map(Path::new).contains(&it))
-            };
-            place.ancestors().find(is_top).map(Path::to_owned)
-        };
+        let top = |place: &PathBuf| temporary_top(place).map(Path::to_owned);
         let shown = roots.iter().chain([&site.dirs.home]).filter_map(top).collect();
         let own = [real(site.dirs.data.join("conversations")), sandbox::OWN_FOLDER.into()];
         Self { roots, caches, kept, shown, own }
@@ -75,6 +70,13 @@ impl Places {
             || self.is_temporary(path)
             || self.own.iter().any(|it| path.starts_with(it))
     }
+}
+
+/// The entry of a temporary folder that is or holds `path`.
+pub fn temporary_top(path: &Path) -> Option<&Path> {
+    let is_top =
+        |above: &&Path| above.parent().is_some_and(|it| TEMPORARY.map(Path::new).contains(&it));
+    path.ancestors().find(is_top)
 }
 
 impl Machine<'_> {

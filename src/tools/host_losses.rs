@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::facts::temporary_top;
 use super::losses::{followed, reached, would_take};
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::plan::Presence;
-use crate::sandbox::{self, TEMPORARY, View, files, ignore_rules};
+use crate::sandbox::{self, View, files, ignore_rules};
 use crate::undo::listed;
 
 pub struct Host<'a> {
@@ -79,9 +80,7 @@ impl Host<'_> {
                 .and_then(|found| found.created())
                 .is_ok_and(|at| at > self.opened)
         };
-        let is_top =
-            |above: &&Path| above.parent().is_some_and(|it| TEMPORARY.map(Path::new).contains(&it));
-        path.starts_with(&self.view.scratch) || path.ancestors().find(is_top).is_some_and(is_new)
+        path.starts_with(&self.view.scratch) || temporary_top(path).is_some_and(is_new)
     }
 
     fn masks(&self) -> Vec<Unsaved> {
