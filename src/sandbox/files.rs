@@ -209,16 +209,15 @@ pub fn read_small(path: &Path) -> Option<Vec<u8>> {
 }
 
 pub fn read_up_to(path: &Path, limit: u64) -> Option<Vec<u8>> {
-    let held = File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?;
+    read_start(path, limit + 1).ok().filter(|bytes| bytes.len() as u64 <= limit)
+}
+
+/// The first `count` bytes of a regular file.
+pub fn read_start(path: &Path, count: u64) -> io::Result<Vec<u8>> {
+    let held = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
     let mut bytes = Vec::new();
-    Handle::from_descriptor(held.into())
-        .ok()?
-        .reader()
-        .ok()?
-        .take(limit + 1)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    (bytes.len() as u64 <= limit).then_some(bytes)
+    Handle::from_descriptor(held.into())?.reader()?.take(count).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Removes a tree of ours in which nothing runs any more, read-only folders included.

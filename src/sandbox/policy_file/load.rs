@@ -1,16 +1,13 @@
 //! Reads a policy file and those that it extends, and finds the paths that they name.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::pattern::{self, MAX_PATHS};
 use super::{Origin, Policy, Rule, refusal};
 use crate::policy::file::{Document, Entry};
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
-use crate::sandbox::{Site, TEMPORARY, is_own_device, shows_own};
+use crate::sandbox::{Site, TEMPORARY, files, is_own_device, shows_own};
 
 const MAX_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 32;
@@ -159,9 +156,7 @@ fn obstacle(rule: &Rule, is_deny: bool, site: &Site) -> Option<&'static str> {
 
 /// A FIFO in the file's place blocks nothing.
 fn read(file: &Path) -> io::Result<Vec<u8>> {
-    let held = File::options().read(true).custom_flags(libc::O_PATH).open(file)?;
-    let mut bytes = Vec::new();
-    Handle::from_descriptor(held.into())?.reader()?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    let bytes = files::read_start(file, MAX_BYTES + 1)?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(io::Error::other(format!("it is larger than {} KB", MAX_BYTES >> 10)));
     }
