@@ -140,6 +140,12 @@ pub fn is_unreachable(error: &io::Error) -> bool {
         || matches!(error.raw_os_error(), Some(libc::ENOTDIR | libc::ELOOP))
 }
 
+/// The outermost folder on the way to `path` that is not there, or else `path` itself.
+pub fn first_missing(path: &Path) -> &Path {
+    let above = path.ancestors().skip(1);
+    above.take_while(|folder| folder.symlink_metadata().is_err()).last().unwrap_or(path)
+}
+
 /// Makes the missing folders of `path` within `base`, and holds the last.
 pub fn make_folders(base: impl AsFd, path: &Path) -> io::Result<Handle> {
     let mut folder = Handle::open(base, Path::new(""))?;

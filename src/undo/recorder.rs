@@ -50,11 +50,7 @@ struct Base {
 pub fn roots(plan: &Plan) -> Vec<PathBuf> {
     let mut roots: Vec<PathBuf> = Vec::new();
     for root in plan.write_roots() {
-        let root = root
-            .ancestors()
-            .take_while(|path| *path == root || path.symlink_metadata().is_err())
-            .last()
-            .unwrap_or(root);
+        let root = files::first_missing(root);
         if !roots.iter().any(|known| root.starts_with(known)) {
             roots.push(root.to_owned());
         }

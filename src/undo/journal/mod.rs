@@ -18,6 +18,7 @@ use super::compare::{self, Snapshot};
 use super::entry::{Change, Class, Kind};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
+use crate::sandbox::files;
 use crate::sandbox::journal::{Act, Loss, Touch, Witness};
 use crate::sync::lock;
 
@@ -63,11 +64,7 @@ impl Journal {
         if let Some(page) = page_of(&mut self.book().pages, path) {
             page.marks.claim(path);
         }
-        let first_new = path
-            .ancestors()
-            .take_while(|above| *above == path || above.symlink_metadata().is_err())
-            .last();
-        self.see(&Touch::held(first_new.unwrap_or(path).to_owned(), act))
+        self.see(&Touch::held(files::first_missing(path).to_owned(), act))
     }
 }
 
