@@ -39,11 +39,7 @@ pub fn find_bwrap(site: &Site) -> Result<PathBuf, Problem> {
         None => system_program("bwrap")
             .ok_or_else(|| cannot_start("bubblewrap (bwrap) is not installed").fix(install()))?,
     };
-    let projects = site
-        .other_projects
-        .iter()
-        .chain((site.standing != super::Standing::Home).then_some(&site.project))
-        .map(|project| project.path.clone());
+    let projects = site.project_paths().map(Path::to_owned);
     let mut roots = projects.chain(
         site.settings
             .sandbox

@@ -72,7 +72,7 @@ fn real(written: &str, site: &Site) -> Result<PathBuf, String> {
         Rule::Write { under, .. } => Some(site.dirs.expand(under)),
         _ => None,
     });
-    let writable: Vec<PathBuf> = (projects(site).map(Path::to_owned))
+    let writable: Vec<PathBuf> = (site.project_paths().map(Path::to_owned))
         .chain(site.configured_roots().unwrap_or_default())
         .chain(ruled.filter(|under| !site.dirs.home.starts_with(under)))
         .collect();
@@ -84,11 +84,6 @@ fn real(written: &str, site: &Site) -> Result<PathBuf, String> {
         )),
         None => Ok(path),
     }
-}
-
-fn projects(site: &Site) -> impl Iterator<Item = &Path> {
-    let own = (site.standing != super::Standing::Home).then_some(&site.project);
-    site.other_projects.iter().chain(own).map(|project| project.path.as_path())
 }
 
 fn overlap(under: &Path, site: &Site) -> Option<String> {

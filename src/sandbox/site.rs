@@ -134,6 +134,12 @@ impl Site {
             .collect()
     }
 
+    /// The folder of each project, and of the working one unless it holds the home folder.
+    pub(super) fn project_paths(&self) -> impl Iterator<Item = &Path> {
+        let own = (self.standing != Standing::Home).then_some(&self.project);
+        self.other_projects.iter().chain(own).map(|project| project.path.as_path())
+    }
+
     /// Each project and its git folders, whatever the mode. The home folder is never among them.
     pub fn project_folders(&self) -> impl Iterator<Item = PathBuf> {
         let projects = self.other_projects.iter().chain([&self.project]);
