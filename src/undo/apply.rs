@@ -67,9 +67,12 @@ fn belongs(step: &Change, phase: Phase) -> bool {
     }
 }
 
+fn io_error(problem: Problem) -> io::Error {
+    io::Error::other(problem.message)
+}
+
 fn take(disk: &Disk, step: &Change, phase: Phase, steps: &[Change]) -> io::Result<()> {
-    let problem = |problem: Problem| io::Error::other(problem.message);
-    let now = disk.observe(step).map_err(problem)?;
+    let now = disk.observe(step).map_err(io_error)?;
     let path = step.path.as_path();
     let is_done = entry::same(now.as_ref(), step.after.as_ref());
     let is_expected = entry::same(now.as_ref(), step.before.as_ref());
@@ -151,21 +154,20 @@ fn in_parent(
 }
 
 fn write(disk: &Disk, folder: &Handle, name: &Path, wanted: &Entry) -> io::Result<()> {
-    let problem = |problem: Problem| io::Error::other(problem.message);
     replace(folder, name, || {
         if wanted.kind == Kind::Link {
             let target = disk
                 .vault
                 .read(wanted)
                 .and_then(|target| target.ok_or_else(damaged))
-                .map_err(problem)?;
+                .map_err(io_error)?;
             return Ok(symlinkat(std::ffi::OsStr::from_bytes(&target), folder, TEMPORARY)?);
         }
         let mut file = create(folder)?;
         let whole = disk.vault.stream(wanted, |chunk| {
             file.write_all(chunk).map_err(|error| Problem::failed(error.to_string()))
         });
-        whole.and_then(|whole| whole.then_some(()).ok_or_else(damaged)).map_err(problem)?;
+        whole.and_then(|whole| whole.then_some(()).ok_or_else(damaged)).map_err(io_error)?;
         if let Ok(old) = Handle::open(folder, name) {
             let _ = fchown(&file, Some(old.metadata.uid()), Some(old.metadata.gid()));
         }
@@ -202,8 +204,7 @@ fn replace(folder: &Handle, name: &Path, make: impl FnOnce() -> io::Result<()>) 
 
 fn unpack_ref(disk: &Disk, git_dir: &Path, path: &Path) -> io::Result<()> {
     let file = git_dir.join("packed-refs");
-    let packed =
-        disk.read(&file).map_err(|problem| io::Error::other(problem.message))?.unwrap_or_default();
+    let packed = disk.read(&file).map_err(io_error)?.unwrap_or_default();
     let rest = git_state::without_ref(&packed, path.strip_prefix(git_dir).unwrap_or(path));
     if rest == packed {
         return Ok(());
