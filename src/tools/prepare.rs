@@ -24,7 +24,7 @@ use crate::sync::lock;
 
 /// More than a user can weigh in one question.
 const MAX_EXITS: usize = 32;
-const NO_GRANTS: &str = "a grant ends with its call, so a background job cannot have one";
+pub const NO_GRANTS: &str = "a grant ends with its call, so a background job cannot have one";
 const ELSEWHERE: &str = "a run outside starts in the working folder, and the shell is in another; \
     cd back first, or use absolute paths and set needs.outside";
 

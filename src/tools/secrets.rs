@@ -1,6 +1,7 @@
 //! A command's handles: the exits that they are, and the variables that they become.
 
 use super::facts::{Machine, Places};
+use super::prepare::NO_GRANTS;
 use super::programs::Finder;
 use super::request::{Request, Shell};
 use super::shell_state::ShellState;
@@ -9,7 +10,7 @@ use crate::config::{Backend, DockerMode, NetworkMode};
 use crate::policy::command::{Form, Handles};
 use crate::policy::effects::Effects;
 use crate::policy::environment::Variables;
-use crate::policy::exit::{Exit, Grant, SecretUse};
+use crate::policy::exit::{Exit, SecretUse};
 use crate::policy::host::Host;
 use crate::sandbox::Scope;
 use crate::screen::secrets::{self, HANDLE, Secrets};
@@ -35,7 +36,7 @@ pub fn prepare(
     if !settings.enabled {
         return Err(format!("not run: secret handles are switched off, so {HANDLE}NAME stands for nothing; go on without it").into());
     }
-    let is_outside = prepared.exits.iter().any(|exit| exit.grant == Grant::Outside);
+    let is_outside = prepared.leaves();
     for name in &shell.handles.names {
         let secret = known.get(name).ok_or_else(|| unknown(name, &known))?;
         value_of(name, &known)?;
@@ -94,7 +95,7 @@ fn obstacle(
     let shares_processes = (backend == Backend::Landlock && !is_bound)
         || (backend == Backend::Docker && settings.docker.mode == DockerMode::Exec);
     [
-        (shell.is_background(), "a grant ends with its call, so a background job cannot have one"),
+        (shell.is_background(), NO_GRANTS),
         (
             is_bound && (is_outside || backend == Backend::Local),
             "only the sandbox's proxy can put a bound secret in, and this command would not go through it",
