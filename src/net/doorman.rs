@@ -8,9 +8,9 @@ use crate::policy::host::Host;
 #[derive(Clone)]
 pub struct Doorman(mpsc::UnboundedSender<Knock>);
 
-/// A connection that waits for a decision.
+/// A connection or a system call that waits for a decision.
 pub struct Knock {
-    /// For a host or a login.
+    /// For a host, a login, or a loss that the journal cannot keep.
     pub exit: Exit,
     /// The allowed name that resolved to this exit's private address.
     pub leads_from: Option<Host>,

@@ -1,4 +1,4 @@
-//! Reads the few git settings that name paths, since git itself never runs on the host.
+//! Reads git's config files, since git sees a repository only inside the sandbox.
 
 /// Each setting as `section.name`, in lower case and without its subsection, with its value.
 pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {

@@ -84,7 +84,7 @@ pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
 pub const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
-/// The only places from which Backstay itself takes a program.
+/// Where Backstay looks for bash, bubblewrap and the other programs that it needs itself.
 const SYSTEM_FOLDERS: [&str; 4] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"];
 

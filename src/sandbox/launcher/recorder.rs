@@ -1,6 +1,6 @@
 //! `init`'s side of the journal. It tells Backstay of each change to a write root before it is made,
-//! and notes the writes that the sandbox is about to block. It only records: the call goes on to
-//! the kernel, where the mounts and Landlock decide.
+//! and notes the writes that the sandbox is about to block. It refuses a call only if Backstay
+//! does, or where no mount would; any other goes on to the kernel, where the mounts and Landlock decide.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;

@@ -58,8 +58,8 @@ pub fn has_live_processes() -> bool {
     other_processes().into_iter().flatten().filter_map(State::of).any(|state| state.alive)
 }
 
-/// For a run outside. Orphans come to us, so ending our children until none is left ends the tree.
-/// Says whether there were any.
+/// For a command with no process namespace of its own. Orphans come to us, so ending our children
+/// until none is left ends the tree. Says whether there were any.
 pub fn kill_descendants() -> bool {
     let mut had_any = false;
     loop {
