@@ -125,7 +125,7 @@ impl Fetcher {
             outcome.remarks.push(format!("the server answered {status}"));
             (outcome.status, outcome.summary) = (CallStatus::Failed, status.to_string());
         }
-        *lock(&self.0) = Some((request.url.clone(), text));
+        *lock(&self.0) = status.is_success().then(|| (request.url.clone(), text));
         Ok(outcome)
     }
 }

@@ -50,6 +50,21 @@ fn a_page_comes_as_text_in_parts_and_each_host_on_the_way_is_decided() {
 }
 
 #[test]
+fn an_error_page_is_not_kept_for_the_next_part() {
+    let mut world = World::new();
+    let port = listen(|mut client| {
+        read_head(&mut BufReader::new(&client));
+        write!(client, "HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\n\r\nno such page")
+    });
+    world.configure(&format!("network.allow = ['127.0.0.1:{port}']"));
+    let mut talk = Talk::start(&mut world);
+    for offset in [0, 3] {
+        let page = json!({"url": format!("http://127.0.0.1:{port}/"), "offset": offset});
+        assert_has(&talk.call("fetch_url", page).is("failed"), "404");
+    }
+}
+
+#[test]
 fn the_turns_last_line_names_a_fetched_host() {
     let mut world = World::new();
     let host = format!("127.0.0.1:{}", serve("<p>text</p>".into()));
