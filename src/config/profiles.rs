@@ -21,9 +21,10 @@ const ADDED: [&str; 5] = [
     "commands.ask",
     "screen.approve_tools",
 ];
-const NOT_IN_A_PROFILE: [(&str, &str); 2] = [
+const NOT_IN_A_PROFILE: [(&str, &str); 3] = [
     ("permissions.profile", "write extends = \"NAME\" at the top of the file"),
     ("sandbox.allow", "saved rules belong in config.toml"),
+    ("secrets.use", "a secret's hosts and commands belong in config.toml"),
 ];
 
 /// Lays the profile that the settings name over them.

@@ -167,7 +167,10 @@ impl<'a> Source<'a> {
                     let fix = format!("write [{key}], and below it keys such as `{first}`");
                     return Err(self.fault(start, format!("`{key}` is a section"), fix));
                 }
-                (Some(_), uses) if key == "secrets.use" => self.check_secret_uses(uses, start)?,
+                (Some(_), uses) if key == "secrets.use" => {
+                    self.check_secret_uses(uses, start)?;
+                    places.push(Place { key, start, items: Vec::new() });
+                }
                 (Some(_), value) => {
                     self.check_entries(&key, start, value)?;
                     let items = value.as_array().into_iter().flat_map(|items| items.iter());

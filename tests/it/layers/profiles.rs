@@ -130,6 +130,11 @@ fn a_wrong_profile_is_named_with_its_fix() {
         ("c", Some("permissions.profile = 'strict'"), "extends = "),
         ("d", Some("extends = ['strict']"), "one profile's name"),
         ("e", Some("# lost"), "e.toml sets nothing"),
+        (
+            "f",
+            Some("[[secrets.use]]\nname = 'A'\nhosts = ['a.test:443']"),
+            "cannot set `secrets.use`",
+        ),
         ("secure", Some(""), "the name of a shipped profile"),
     ] {
         text.map(|text| world.write(&format!("~/.config/backstay/profiles/{name}.toml"), text));
