@@ -23,8 +23,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
-    let configured = config::load(dirs, flags)?.model.base_url;
-    let configured = configured.as_deref().map(model::server_named).transpose()?;
+    let settings = config::load(dirs, flags)?.model;
+    let of_provider = settings.provider.as_ref().map(|name| {
+        settings.providers.iter().find(|own| own.name == *name).map_or(name, |own| &own.base_url)
+    });
+    let configured = of_provider.or(settings.base_url.as_ref());
+    let configured = configured.map(|name| model::server_named(name)).transpose()?;
     let server = match (&args.server, &configured) {
         (Some(name), _) => model::server_named(name)?,
         (None, Some(server)) => server.clone(),
@@ -40,7 +44,7 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
     print::out(said);
     if let Some(other) = configured.filter(|other| *other != server && !args.remove) {
         print::err(format!(
-            "note: Backstay is set to use {other}; model.base_url or BACKSTAY_BASE_URL says so"
+            "note: Backstay is set to use {other}; model.provider, model.base_url or BACKSTAY_BASE_URL says so"
         ));
     }
     Ok(())

@@ -128,6 +128,7 @@ fn login_refuses_what_it_cannot_place_and_repeats_no_key() {
     let world = World::unregistered();
     assert_lacks(&world.run(&["login", KEY]).fails(2), KEY);
     assert_has(&world.run(&["login"]).fails(2), "anthropic");
+    assert_has(&world.run(&["--provider", "anthropic", "login", "--remove"]).ok(), "api.anthropic");
     assert_has(&world.run(&["login", "openai"]).fails(2), "empty");
     let newer = r#"{"version": 2, "servers": "another shape"}"#;
     world.write(CREDENTIALS, newer);
