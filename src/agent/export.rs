@@ -49,6 +49,7 @@ fn markdown(events: &[Event]) -> String {
                 let title = titles.get(&result.id).map_or("", |title| title.as_str());
                 let status = match result.status {
                     CallStatus::Ok => String::new(),
+                    CallStatus::TimedOut => "\n[timed out]".to_owned(),
                     other => format!("\n[{other:?}]").to_lowercase(),
                 };
                 parts.push(fenced(

@@ -35,6 +35,7 @@ pub struct Names {
     unmasked_paths: Globs,
 }
 
+pub const GIT: &str = "git runs programs that its config and hooks name";
 pub const LOCKED: &str = "it cannot be searched for secrets until you make it readable";
 pub const USER_MASK: &str = "sandbox.mask names it";
 

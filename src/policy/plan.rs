@@ -306,7 +306,7 @@ impl Plan {
                 && below.is_none_or(|below| {
                     ["config", "hooks", "modules", "worktrees"].map(Path::new).contains(below)
                 });
-            let floor = is_git.then_some("git runs programs that its config and hooks name");
+            let floor = is_git.then_some(super::names::GIT);
             let floor = floor.or_else(|| self.names.floor(name, true));
             let mask = || {
                 self.names.credential(name, below.is_some()).map(|reason| (Access::Mask, reason))

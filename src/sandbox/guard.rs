@@ -6,9 +6,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::files::{self, Handle};
-use super::protections::GIT;
 use super::{View, git, stage, writer};
 use crate::policy::git_config;
+use crate::policy::names::GIT;
 use crate::policy::plan::{Access, Backing, Plan, Presence};
 use crate::problem::Problem;
 

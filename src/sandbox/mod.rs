@@ -5,7 +5,6 @@ mod caches;
 mod certificates;
 pub mod diagnose;
 pub mod docker;
-mod elsewhere;
 pub mod files;
 mod folder;
 mod git;
@@ -39,6 +38,7 @@ mod survey;
 mod tracked;
 mod traffic;
 mod trusted;
+mod unheld;
 mod unshared;
 mod view;
 mod watch;
@@ -64,7 +64,6 @@ pub use site::{Site, Standing, WARY, describe_project, real_folder};
 pub use spare::{COMMAND_VARIABLE, CuedShell};
 pub use view::{Node, View};
 pub use web::web;
-pub use worker::bash;
 use worker::{Task, Worker};
 
 use crate::policy::environment::Variables;
@@ -90,6 +89,12 @@ const SYSTEM_FOLDERS: [&str; 4] =
 
 pub fn system_program(name: &str) -> Option<PathBuf> {
     SYSTEM_FOLDERS.iter().map(|folder| Path::new(folder).join(name)).find(|path| path.is_file())
+}
+
+pub fn bash() -> Result<PathBuf, Problem> {
+    system_program("bash").ok_or_else(|| {
+        Problem::failed("bash is not installed").fix("install your distribution's bash package")
+    })
 }
 
 /// The streams of a command that runs only to show that the sandbox starts.

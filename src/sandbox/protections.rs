@@ -8,12 +8,11 @@ use super::index::{Found, Index, is_locked};
 use super::survey::{Entry, Survey};
 use super::{Site, files, git};
 use crate::config::GitMode;
-use crate::policy::names::{self, USER_MASK};
+use crate::policy::names::{self, GIT, USER_MASK};
 use crate::policy::plan::{Access, Identity, Plan, Region};
 use crate::policy::redact;
 use crate::policy::tables::{TABLES, locate};
 
-pub const GIT: &str = "git runs programs that its config and hooks name";
 pub const TOOL_CONFIG: &str = "a tool takes its settings from it";
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
@@ -238,4 +237,23 @@ fn matches_of(pattern: &Path) -> Vec<PathBuf> {
             .collect();
     }
     paths
+}
+
+/// Masks every repository's `.git` for commands alone: undo and the guard must still see it.
+pub fn blank_git(plan: &mut Plan) {
+    let floors = plan.regions().filter(|(_, region)| region.access == Access::Floor);
+    let found =
+        floors.filter_map(|(path, _)| path.ancestors().find(|above| above.ends_with(".git")));
+    for git in found.map(Path::to_owned).collect::<std::collections::BTreeSet<_>>() {
+        if let Some(identity) = files::identity(&git).filter(|_| !git.is_symlink()) {
+            plan.protect(
+                git,
+                Region::new(
+                    Access::Mask,
+                    "git's data holds every credential that was ever committed",
+                )
+                .found(Some(identity)),
+            );
+        }
+    }
 }

@@ -107,7 +107,7 @@ fn overlap(under: &Path, site: &Site) -> Option<String> {
         let names = Names::new(&SandboxSettings::default(), dirs).ok()?;
         under.ancestors().find_map(|part| {
             let name = Path::new(part.file_name()?);
-            let git = (name == ".git").then_some(super::protections::GIT);
+            let git = (name == ".git").then_some(crate::policy::names::GIT);
             Some((part.to_owned(), git.or_else(|| names.floor(name, true))?))
         })
     };

@@ -11,12 +11,10 @@ use super::docker::Dock;
 use super::folder::{Folder, Leftovers};
 use super::launcher::wire::{Guest, Proxy};
 use super::process::{Invocation, Process};
-use super::{
-    GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, files, network, stage, unshared,
-};
+use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, network, stage, unshared};
 use crate::config::Backend;
 use crate::net;
-use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::plan::{Backing, Plan};
 use crate::problem::Problem;
 
 /// What is the same for every back end.
@@ -26,25 +24,6 @@ pub struct Start<'a> {
     pub invocation: &'a Invocation,
     pub role: &'a Role,
     pub adjust: &'a dyn Fn(&mut Plan),
-}
-
-/// Masks every repository's `.git` for commands alone: undo and the guard must still see it.
-pub fn blank_git(plan: &mut Plan) {
-    let floors = plan.regions().filter(|(_, region)| region.access == Access::Floor);
-    let found =
-        floors.filter_map(|(path, _)| path.ancestors().find(|above| above.ends_with(".git")));
-    for git in found.map(Path::to_owned).collect::<std::collections::BTreeSet<_>>() {
-        if let Some(identity) = files::identity(&git).filter(|_| !git.is_symlink()) {
-            plan.protect(
-                git,
-                Region::new(
-                    Access::Mask,
-                    "git's data holds every credential that was ever committed",
-                )
-                .found(Some(identity)),
-            );
-        }
-    }
 }
 
 impl Start<'_> {
@@ -160,7 +139,7 @@ impl Start<'_> {
         view.plan.environment = dock.variables(&site, &view.plan.environment);
         (self.adjust)(&mut view.plan);
         if site.settings.blanks_all() {
-            blank_git(&mut view.plan);
+            super::protections::blank_git(&mut view.plan);
         }
         let (proxy, setup) = self.network(view, &call)?;
         let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();

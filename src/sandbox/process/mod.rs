@@ -96,7 +96,7 @@ impl Process {
     }
 
     /// Hands `output`, scrubbed, to `sink` until the command ends, and an empty slice while there is none.
-    /// By the time this returns, its whole tree is gone.
+    /// By the time this returns, a contained command's whole tree is gone.
     pub fn wait(
         self,
         output: Option<PipeReader>,

@@ -12,7 +12,7 @@ use crate::sandbox::process::{self, Invocation, Process};
 use crate::sandbox::spare::{CuedShell, Layout, Spare, StandingBy, Start};
 use crate::sandbox::stage::{self, Stage};
 use crate::sandbox::watch::Watched;
-use crate::sandbox::{Role, Scope, View, elsewhere, launch, network};
+use crate::sandbox::{Role, Scope, View, launch, network, protections};
 
 /// How often a plan is made again when files move between it and its launch.
 const ATTEMPTS: usize = 4;
@@ -42,7 +42,7 @@ impl Worker {
         let mut view = self.plan(scope, &call.path)?;
         adjust(&mut view.plan);
         if view.site.settings.blanks_all() {
-            elsewhere::blank_git(&mut view.plan);
+            protections::blank_git(&mut view.plan);
         }
         let folder = &self.planner.folder;
         let network = network::fit(&mut view.plan, &view.site, (folder, call), role, &scope.grants)

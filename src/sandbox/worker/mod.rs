@@ -3,21 +3,21 @@
 
 mod contained;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::docker::Dock;
-use super::elsewhere::Start;
 use super::holder::Holder;
 use super::planner::Planner;
 use super::ports::{PortAction, Ports};
 use super::process::{self, Invocation, Process};
 use super::spare::Spare;
+use super::unheld::Start;
 use super::view::View;
 use super::watch::Watched;
-use super::{Rehearsal, Role, Scope, Site, diagnose, launch, null_streams, system_program};
+use super::{Rehearsal, Role, Scope, Site, bash, diagnose, launch, null_streams};
 use crate::config::Backend;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -307,10 +307,4 @@ impl Worker {
             let _ = self.hold();
         }
     }
-}
-
-pub fn bash() -> Result<PathBuf, Problem> {
-    system_program("bash").ok_or_else(|| {
-        Problem::failed("bash is not installed").fix("install your distribution's bash package")
-    })
 }
