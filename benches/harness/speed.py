@@ -2,7 +2,9 @@
 
 import argparse
 import functools
+import itertools
 import json
+import os
 import re
 import shutil
 import sqlite3
@@ -10,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from statistics import median, quantiles
@@ -19,7 +21,9 @@ from contenders import Backstay, Codex, Contender, Opencode, make_project
 from model import Call, Json, Model
 from terminal import PROBE, cpu_ms, resident_mib, status
 
-CALLS = 31
+# The machine's speed drifts, so all that is compared takes turns, this many times.
+ROUNDS = 5
+CALLS = 15
 BARE = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--unshare-all"]
 PARAGRAPH = (
     "The **parser** reads one `record` from each line, and keeps its place for the error.\n\n"
@@ -51,12 +55,12 @@ def call_ms(model: Model, project: Path, contender: Contender) -> float:
 def sandboxed_ms(project: Path, contender: Contender) -> float | None:
     if not contender.sandboxed:
         return None
-    return timed_ms(lambda: contender.run(project, *contender.sandboxed, "true"), 11)
+    return timed_ms(lambda: contender.run(project, *contender.sandboxed, "true"), 5)
 
 
 def start_ms(project: Path, contender: Contender, *words: str) -> float:
     times = []
-    for _ in range(6):
+    for _ in range(4):
         with contender.open(project, *words) as terminal:
             times.append(terminal.until_it_takes_keys())
     return median(times[1:]) * 1000
@@ -156,6 +160,29 @@ def deep_undo(project: Path, backstay: Contender, turns: int) -> None:
     row("  its undo", "ms", [timed_ms(undo, 9)])
 
 
+def compare(model: Model, projects: dict[str, Path], everyone: Sequence[Contender]) -> None:
+    def bare_ms() -> float:
+        return timed_ms(lambda: subprocess.run([*BARE, "true"], check=True), CALLS)
+
+    works: dict[str, Callable[[Path, Contender], float | None]] = {
+        "a `true` call": functools.partial(call_ms, model),
+        "one sandboxed `true`": sandboxed_ms,
+        "start until it takes keys": start_ms,
+    }
+    rows: dict[str, list[Callable[[], float | None]]] = {"a bare bwrap launch": [bare_ms]}
+    for (name, work), (label, project) in itertools.product(works.items(), projects.items()):
+        rows[name + label] = [functools.partial(work, project, it) for it in everyone]
+    # What making the projects left for the disk would slow the first round.
+    os.sync()
+    rounds = [{name: [it() for it in cells] for name, cells in rows.items()} for _ in range(ROUNDS)]
+    for name in rows:
+        columns = zip(*(taken[name] for taken in rounds), strict=True)
+        row(name, "ms", [median(column) if all(column) else None for column in columns])
+    for label, project in projects.items():
+        row(f"idle memory{label}", "MiB", [idle_mib(project, it) for it in everyone])
+    row("size", "MiB", [it.size_mib() for it in everyone])
+
+
 def measure(root: Path, binary: str, scale: int, parts: list[str]) -> None:
     model, files = Model(), 100_000 * scale
     backstay = Backstay(binary, root, model.url)
@@ -168,18 +195,8 @@ def measure(root: Path, binary: str, scale: int, parts: list[str]) -> None:
     for contender in everyone:
         contender.set_up(list(projects.values()))
 
-    def compare(name: str, unit: str, of: Callable[[Contender], float | None]) -> None:
-        row(name, unit, [of(contender) for contender in everyone])
-
     print(" " * 52, f"{'backstay':>13}", *(f"{peer.name:>19}" for peer in everyone[1:]))
-    bare = timed_ms(lambda: subprocess.run([*BARE, "true"], check=True), CALLS)
-    row("a bare bwrap launch", "ms", [bare])
-    for label, project in projects.items():
-        compare(f"a `true` call{label}", "ms", functools.partial(call_ms, model, project))
-        compare(f"one sandboxed `true`{label}", "ms", functools.partial(sandboxed_ms, project))
-        compare(f"start until it takes keys{label}", "ms", functools.partial(start_ms, project))
-        compare(f"idle memory{label}", "MiB", functools.partial(idle_mib, project))
-    compare("size", "MiB", lambda contender: contender.size_mib())
+    compare(model, projects, everyone)
     if "long" in parts:
         long_conversation(model, small, backstay, 5000 * scale)
     if "flood" in parts:
