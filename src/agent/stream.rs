@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
@@ -30,10 +31,12 @@ async fn stream(
     let (progress, mut reports) = mpsc::unbounded_channel();
     let model = session.models.borrow().model.clone();
     let mut completion = pin!(model.complete(request, progress));
+    // The request is made first, since a spare's start slows every other thread.
+    let mut result = if stop.is_cancelled() { None } else { completion.as_mut().now_or_never() };
     if !request.tools.is_empty() {
         session.start_spare();
     }
-    let (mut text, mut result, mut activity) = (String::new(), None, String::new());
+    let (mut text, mut activity) = (String::new(), String::new());
     loop {
         let report = match result {
             Some(_) => reports.try_recv().ok(),

@@ -38,6 +38,8 @@ pub struct Index {
     pub names: Arc<Names>,
     inotify: Notifier,
     watched: HashMap<WatchDescriptor, PathBuf>,
+    /// The last watch of each root, so that a refresh need not search them all.
+    root_watches: HashMap<PathBuf, WatchDescriptor>,
     /// Folders past the kernel's limit on watches, which each refresh reads again.
     unwatched: BTreeSet<PathBuf>,
     roots: BTreeMap<PathBuf, Depth>,
@@ -52,6 +54,7 @@ impl Index {
             names,
             inotify: Notifier::new(),
             watched: HashMap::new(),
+            root_watches: HashMap::new(),
             unwatched: BTreeSet::new(),
             roots: BTreeMap::new(),
             found: BTreeMap::new(),
@@ -88,8 +91,9 @@ impl Index {
     pub fn refresh(&mut self) {
         self.drain();
         // A root that was missing, or was replaced, has no watch that could tell of its return.
-        let lost =
-            self.roots.keys().filter(|root| !self.watched.values().any(|watched| watched == *root));
+        let lost = self.roots.keys().filter(|root| {
+            self.root_watches.get(*root).and_then(|watch| self.watched.get(watch)) != Some(root)
+        });
         let lost: Vec<PathBuf> = lost.cloned().collect();
         let mut last: Option<PathBuf> = None;
         for folder in
@@ -176,7 +180,12 @@ impl Index {
                 | Watch::IN_ATTRIB;
             let flags = events | Watch::IN_MOVE_SELF | Watch::IN_ONLYDIR | Watch::IN_DONT_FOLLOW;
             match self.inotify.as_ref().map(|inotify| inotify.add_watch(&folder, flags)) {
-                Some(Ok(watch)) => drop(self.watched.insert(watch, folder.clone())),
+                Some(Ok(watch)) => {
+                    if self.roots.contains_key(&folder) {
+                        self.root_watches.insert(folder.clone(), watch);
+                    }
+                    self.watched.insert(watch, folder.clone());
+                }
                 Some(Err(Errno::ENOENT | Errno::ENOTDIR)) => continue,
                 Some(Err(Errno::EACCES)) => {}
                 _ => drop(self.unwatched.insert(folder.clone())),
