@@ -36,9 +36,7 @@ fn a_plain_call_runs_in_it_and_its_death_costs_nothing() {
     // Until then, the probe's sandbox could be taken for it.
     talk.shell("true").ok();
     for _ in 0..3 {
-        let namespace = fs::read_link(format!("/proc/{}/ns/pid", waiting(&talk))).unwrap();
-        let seen = talk.shell("test -S $SSH_AUTH_SOCK && readlink /proc/self/ns/pid").ok();
-        assert_eq!(seen.trim(), namespace.to_str().unwrap());
+        run_in_spare(&mut talk, "test -S $SSH_AUTH_SOCK", true);
     }
     let pid = waiting(&talk);
     kill(Pid::from_raw(pid as i32), Signal::SIGKILL).unwrap();
@@ -56,7 +54,10 @@ fn a_plain_call_runs_in_it_and_its_death_costs_nothing() {
 
 /// Runs the line, and checks whether the waiting sandbox took it.
 fn run_in_spare(talk: &mut Talk, line: &str, is_taken: bool) -> String {
-    let namespace = fs::read_link(format!("/proc/{}/ns/pid", waiting(talk))).unwrap();
+    let link = format!("/proc/{}/ns/pid", waiting(talk));
+    // While it is open, no new sandbox can be given its number.
+    let _held = fs::File::open(&link).unwrap();
+    let namespace = fs::read_link(link).unwrap();
     let output = talk.shell(&format!("readlink /proc/self/ns/pid; {line}")).ok();
     let (seen, rest) = output.split_once('\n').unwrap();
     assert_eq!(seen == namespace.to_str().unwrap(), is_taken, "{line}");
