@@ -28,13 +28,12 @@ pub struct Holder {
 
 impl Holder {
     pub fn start(bwrap: PathBuf, site: &Site, folder: &Folder) -> Result<Self, Failure> {
-        let launch = Launch::new()?;
-        launch.order(&Order::Hold, &[])?;
         let options = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"];
         let wrapper: Vec<OsString> =
             [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
         // Each of these takes milliseconds to start, so they do it side by side.
-        let (holding, preparing) = (launch.spawn(&wrapper)?, Launch::new()?.spawn(&[])?);
+        let (holding, preparing) = (Launch::new()?.spawn(&wrapper)?, Launcher::start()?);
+        holding.order(&Order::Hold, &[])?;
         let caches = Caches::find(site, folder);
         let (mut holding, _, descriptors) = holding.hear()?;
         let [user, network, mounts, root] = <[OwnedFd; 4]>::try_from(descriptors)
@@ -76,7 +75,7 @@ impl Holder {
     }
 
     pub fn mount_caches_afresh(&mut self) -> Result<(), Failure> {
-        self.mount(Launch::new()?.spawn(&[])?, Vec::new()).map(drop)
+        self.mount(Launcher::start()?, Vec::new()).map(drop)
     }
 
     /// Mounts the cache overlays and `others`, whose failures it returns.
@@ -94,7 +93,7 @@ impl Holder {
 
     /// Mounts the volumes, and gives why each failed.
     pub fn prepare(&self, volumes: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
-        self.prepare_by(Launch::new()?.spawn(&[])?, volumes)
+        self.prepare_by(Launcher::start()?, volumes)
     }
 
     fn prepare_by(
@@ -113,7 +112,7 @@ impl Holder {
 
     /// Starts a sandbox, which then waits for its next order.
     pub fn enter(&self, entry: Entry) -> Result<Launcher, Failure> {
-        self.enter_by(Launch::new()?.spawn(&[])?, entry)
+        self.enter_by(Launcher::start()?, entry)
     }
 
     pub fn enter_by(&self, launcher: Launcher, mut entry: Entry) -> Result<Launcher, Failure> {

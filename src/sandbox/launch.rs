@@ -51,14 +51,6 @@ impl Launch {
         ]
     }
 
-    pub fn order(&self, order: &Order, descriptors: &[BorrowedFd]) -> Result<(), Failure> {
-        self.ours.send(order, descriptors).step("send the order")
-    }
-
-    pub fn start(self, wrapper: &[OsString]) -> Result<(Launcher, Report, Vec<OwnedFd>), Failure> {
-        self.spawn(wrapper)?.hear()
-    }
-
     /// Runs `wrapper`, if any, in front of the launcher. Only the worker thread may call this: the
     /// kernel ends a sandbox when the thread that started it ends.
     pub fn spawn(self, wrapper: &[OsString]) -> Result<Launcher, Failure> {
@@ -80,6 +72,11 @@ impl Launch {
 }
 
 impl Launcher {
+    /// One on the host, which waits for its first order. Only the worker thread may call this.
+    pub fn start() -> Result<Self, Failure> {
+        Launch::new()?.spawn(&[])
+    }
+
     /// One that has already failed takes no order, and `hear` then says why.
     pub fn order(&self, order: &Order, descriptors: &[BorrowedFd]) -> Result<(), Failure> {
         match self.channel.send(order, descriptors) {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::DropGuard;
 
-use super::launch::{Launch, Launcher};
+use super::launch::Launcher;
 use super::launcher::porter::Errand;
 use super::launcher::wire::{Failure, Order};
 use crate::problem::Problem;
@@ -39,9 +39,9 @@ impl Porter {
 
 impl Ports {
     pub fn start(namespaces: &[BorrowedFd]) -> Result<Self, Failure> {
-        let launch = Launch::new()?;
-        launch.order(&Order::Porter, namespaces)?;
-        let porter = Arc::new(Porter(Mutex::new(launch.start(&[])?.0)));
+        let launcher = Launcher::start()?;
+        launcher.order(&Order::Porter, namespaces)?;
+        let porter = Arc::new(Porter(Mutex::new(launcher.hear()?.0)));
         Ok(Self { porter, published: BTreeMap::new() })
     }
 

@@ -33,17 +33,17 @@ pub struct CuedShell {
 /// Such a shell, once it runs.
 pub struct StandingBy {
     pub output: PipeReader,
-    pub start: Start,
+    pub start: ShellStart,
 }
 
 /// All that a shell's start follows from, but for its script.
 #[derive(PartialEq)]
-pub struct Start {
+pub struct ShellStart {
     program: Program,
     folder: Option<Identity>,
 }
 
-impl Start {
+impl ShellStart {
     pub fn of(program: &Program, view: &View) -> Self {
         let mut program = Program { arguments: Vec::new(), ..program.clone() };
         program.environment.retain(|(name, _)| name != COMMAND_VARIABLE);
@@ -58,7 +58,7 @@ impl Start {
 impl CuedShell {
     /// `None` if it is not sure to do nothing before its cue, and so was not started.
     pub fn start(self, launcher: &Launcher, program: Program, view: &View) -> Option<StandingBy> {
-        let start = Start::of(&program, view);
+        let start = ShellStart::of(&program, view);
         let starts_code = |(name, _): &(OsString, _)| {
             let name = format!("{}=", name.display());
             STARTS_CODE.iter().any(|known| name.starts_with(known))

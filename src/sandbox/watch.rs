@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::holder::Holder;
-use super::launch::Launch;
+use super::launch::Launcher;
 use super::launcher::wire::{Mount, Order, Target};
 use super::planner::Planner;
 use super::{Scope, files, mounts};
@@ -112,13 +112,13 @@ impl Watched {
             }
         }
         if !mounts.is_empty() {
-            let launch = Launch::new().map_err(|failure| failure.message)?;
+            let launcher = Launcher::start().map_err(|failure| failure.message)?;
             let namespaces = [holder.namespaces(), vec![self.namespace.as_fd()]].concat();
             let mended: Vec<PathBuf> = mounts.iter().map(|mount| mount.at.clone().into()).collect();
             let order = Order::Protect { work: planner.folder.work().into(), mounts };
-            launch
+            launcher
                 .order(&order, &namespaces)
-                .and_then(|()| launch.start(&[]))
+                .and_then(|()| launcher.hear())
                 .map_err(|failure| format!("a mask or floor fell away: {}", failure.message))?;
             for (path, region) in mended
                 .iter()

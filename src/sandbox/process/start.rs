@@ -103,7 +103,7 @@ impl Process {
         invocation: &Invocation,
         environment: &Variables,
     ) -> Result<Self, Failure> {
-        Self::start(Launch::new()?.spawn(&[])?, program(invocation, environment), invocation, None)
+        Self::start(Launcher::start()?, program(invocation, environment), invocation, None)
     }
 
     /// `plan` has each folder at its real place.
@@ -138,7 +138,7 @@ impl Process {
         };
         let program =
             Program { confinement: Some(confinement), ..program(invocation, &plan.environment) };
-        Self::start(Launch::new()?.spawn(&[])?, program, invocation, Some(setup))
+        Self::start(Launcher::start()?, program, invocation, Some(setup))
     }
 
     /// A command whose tree ends with it, and which we do not confine ourselves.
@@ -151,7 +151,7 @@ impl Process {
     ) -> Result<Self, Failure> {
         let launcher = match &container {
             Some(container) => Launch::new()?.spawn_by(&container.keeper)?,
-            None => Launch::new()?.spawn(&[])?,
+            None => Launcher::start()?,
         };
         let program = Program { guest: Some(guest), ..program(invocation, environment) };
         Ok(Self { container, ..Self::start(launcher, program, invocation, network)? })

@@ -6,10 +6,10 @@ use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::folder::Leftovers;
 use crate::sandbox::holder::Holder;
-use crate::sandbox::launch::Launch;
+use crate::sandbox::launch::Launcher;
 use crate::sandbox::launcher::wire::{Order, Proxy};
 use crate::sandbox::process::{self, Invocation, Process};
-use crate::sandbox::spare::{CuedShell, Layout, Spare, StandingBy, Start};
+use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
 use crate::sandbox::stage::{self, Stage};
 use crate::sandbox::watch::Watched;
 use crate::sandbox::{Role, Scope, View, launch, network, protections};
@@ -69,7 +69,7 @@ impl Worker {
         shell: Option<CuedShell>,
     ) -> Option<Spare> {
         // It starts while the plan is made.
-        let launcher = Launch::new().and_then(|launch| launch.spawn(&[])).ok()?;
+        let launcher = Launcher::start().ok()?;
         let call = self.planner.folder.for_call();
         let adjust = |plan: &mut Plan| shell.iter().for_each(|shell| (shell.adjust)(plan));
         let Fitted { view, staged, network: (proxy, _), layout, .. } =
@@ -118,7 +118,7 @@ impl Worker {
             let place @ (holder, _) = (self.running_holder()?, &self.planner.folder);
             let program =
                 process::contained(&staged, &view.site, place, invocation, (Some(proxy), is_job));
-            let is_same = |shell: &StandingBy| shell.start == Start::of(&program, &view);
+            let is_same = |shell: &StandingBy| shell.start == ShellStart::of(&program, &view);
             let started = match (spare, cue) {
                 (Some((launcher, made_from, shell)), _)
                     if made_from != layout
