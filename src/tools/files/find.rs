@@ -13,7 +13,7 @@ use super::fence::Fence;
 use super::walk;
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
-use crate::text::counted;
+use crate::text::{clipped, counted};
 use crate::tools::request::Find;
 use crate::tools::{Failure, Outcome};
 
@@ -61,13 +61,8 @@ pub fn search(
         let (file, shown) = (Scrubbing::new(file), view.site.show(path));
         let sink = Lossy(|number, line| {
             let line = line.trim_end_matches(['\r', '\n']);
-            let end = line.floor_char_boundary(MAX_SHOWN_LINE);
             Ok(found
-                .add(format!(
-                    "{shown}:{number}:{}{}",
-                    &line[..end],
-                    if end < line.len() { "…" } else { "" }
-                ))
+                .add(format!("{shown}:{number}:{}", clipped(line, MAX_SHOWN_LINE)))
                 .is_continue())
         });
         if searcher.search_reader(&matcher, file, sink).is_err() && passed_over.len() < 5 {
