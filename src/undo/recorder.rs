@@ -195,6 +195,16 @@ impl Recorder {
         let Some(turn) = self.turn else { return Ok(Vec::new()) };
         let journal = self.journal.clone();
         let Book { pages, allowance, is_blind, remarks } = &mut *journal.book();
+        for root in roots {
+            if let (Some(page), Some(base)) = (pages.get_mut(root), self.bases.get_mut(root))
+                && (has_jobs || base.writers.saturating_add_signed(writers) > 0)
+            {
+                let folders = page.note_unfinished();
+                if let Some(touched) = &mut base.touched {
+                    touched.extend(folders);
+                }
+            }
+        }
         self.listen();
         let (mut changes, mut updates) = (Vec::new(), Vec::new());
         for root in roots {

@@ -25,7 +25,7 @@ use crate::sync::lock;
 #[derive(Default)]
 pub struct Journal(Mutex<Book>);
 
-/// While it is locked, no command changes anything.
+/// While it is locked, no command begins a change.
 #[derive(Default)]
 pub struct Book {
     /// One for each root that a command can write now.
@@ -51,6 +51,7 @@ pub struct Page {
     keep: Keep,
     marks: Marks,
     is_blind: bool,
+    unfinished: Vec<Touch>,
 }
 
 impl Journal {
@@ -99,7 +100,8 @@ impl Page {
         taken_at: i64,
         is_blind: bool,
     ) -> Result<Self, Problem> {
-        Ok(Self { keep: Keep::new(snapshot, plan, folder)?, marks: Marks::new(taken_at), is_blind })
+        let (keep, marks) = (Keep::new(snapshot, plan, folder)?, Marks::new(taken_at));
+        Ok(Self { keep, marks, is_blind, unfinished: Vec::new() })
     }
 
     /// What a killed process had kept. Who changed what is not known.
@@ -166,10 +168,17 @@ impl Page {
     }
 
     /// A job goes on writing through what it has open, and a call that was let through may not have
-    /// been made yet. So the next page starts as if it had heard of those.
+    /// been made yet. This must come before the scan: what ends during one may be missing from it.
+    /// It gives the folders that the scan must read, since their events may be still to come.
+    pub fn note_unfinished(&mut self) -> BTreeSet<PathBuf> {
+        self.unfinished = self.marks.unfinished(&self.keep);
+        self.marks.latest_folders()
+    }
+
+    /// The next page starts as if it had heard of what was unfinished.
     pub fn hand_on(&mut self, next: &mut Self, allowance: &mut Allowance) {
         next.keep.inherit(&mut self.keep);
-        for touch in self.marks.unfinished(&self.keep) {
+        for touch in self.unfinished.drain(..) {
             next.marks.expect(&touch.path);
             // It is too late to hold the call. The turn's end names what was lost.
             let _ = next.see(&touch, allowance);

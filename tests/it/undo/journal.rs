@@ -260,6 +260,21 @@ fn a_jobs_writes_are_the_turns_and_the_users_beside_it_are_not() {
 }
 
 #[test]
+fn what_a_job_writes_while_a_snapshot_is_taken_is_the_turns() {
+    let mut world = with_gaps("");
+    let before = world.tree();
+    let mut talk = Talk::start(&mut world);
+    let stop = "touch stop; until test -e stopped; do sleep 0.05; done";
+    talk.job("until test -e stop; do : > bare$((++n)); { sleep 0.005; echo x; } > full$n; done; : > stopped").ok();
+    for line in ["true"; 20].into_iter().chain([stop]) {
+        talk.shell(line).ok();
+    }
+    assert_eq!(talk.finish()["foreign"], json!([]));
+    world.undo();
+    assert_eq!(world.tree(), before);
+}
+
+#[test]
 fn a_job_that_writes_after_its_turn_is_undone_with_it() {
     let mut world = World::new();
     let mut user = crate::support::user::User::start(&mut world);

@@ -244,18 +244,24 @@ impl Marks {
             .paths
             .iter()
             .filter(|(path, mark)| mark.was_opened && mark.left.is_none() && is_open(path));
-        let in_flight = self.latest.iter().filter(|touch| {
-            let now = Handle::open(&keep.host, &touch.path)
-                .ok()
-                .map(|found| Stamp::of(&found.metadata).changed);
-            let is_made = match touch.act {
-                Act::Create => now.is_some(),
-                _ => now.is_none_or(|changed| changed > touch.at),
-            };
-            coarse_now() - touch.at < IN_FLIGHT_NS && !is_made
+        let in_flight = self.recent().filter(|touch| {
+            let now = Handle::open(&keep.host, &touch.path).ok().map(|found| found.metadata);
+            match touch.act {
+                // A new file has its name a moment before it counts as open.
+                Act::Create => now.is_none_or(|new| new.is_file() && new.len() == 0),
+                _ => now.is_some_and(|now| Stamp::of(&now).changed <= touch.at),
+            }
         });
-        open.map(|(path, _)| Touch::held(path.clone(), Act::Write))
-            .chain(in_flight.cloned())
-            .collect()
+        // A call that ends between the two looks is then found by the second.
+        let in_flight: Vec<Touch> = in_flight.cloned().collect();
+        open.map(|(path, _)| Touch::held(path.clone(), Act::Write)).chain(in_flight).collect()
+    }
+
+    pub fn latest_folders(&self) -> BTreeSet<PathBuf> {
+        self.recent().filter_map(|touch| touch.path.parent()).map(Path::to_owned).collect()
+    }
+
+    fn recent(&self) -> impl Iterator<Item = &Touch> {
+        self.latest.iter().filter(|touch| coarse_now() - touch.at < IN_FLIGHT_NS)
     }
 }
