@@ -1,17 +1,12 @@
-//! MCP servers: their settings, a project's `.mcp.json`, and which of a project's the user trusts.
+//! MCP servers' settings, in the config and in a project's `.mcp.json`.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Dirs;
 use super::check::{Flaw, is_host_and_port};
-use super::ledger::Ledger;
-use crate::problem::Problem;
 
-const TRUST: Ledger = Ledger { file: "mcp-trust.json", command: "backstay mcp trust" };
 pub(super) const MAX_SERVERS: usize = 32;
 const MAX_TIMEOUT_S: u64 = 86_400;
 
@@ -119,10 +114,6 @@ impl McpServer {
         };
         Ok(servers.iter().map(|(name, it)| (name.clone(), read(name, it.clone()))).collect())
     }
-
-    fn fingerprint(&self) -> String {
-        blake3::hash(&serde_json::to_vec(self).unwrap_or_default()).to_string()
-    }
 }
 
 fn is_word(text: &str) -> bool {
@@ -136,45 +127,4 @@ pub fn names_tool(name: &str, tool: &str) -> bool {
 
 pub fn is_mcp_tool(name: &str) -> bool {
     name.strip_prefix("mcp__").is_some_and(is_word)
-}
-
-/// A stored format.
-#[derive(Default, Serialize, Deserialize)]
-pub struct McpTrust {
-    /// By project and name, the fingerprint of what was trusted.
-    #[serde(default)]
-    projects: BTreeMap<String, BTreeMap<String, String>>,
-}
-
-impl McpTrust {
-    pub fn read(dirs: &Dirs) -> Result<Self, Problem> {
-        TRUST.read(dirs)
-    }
-
-    /// `None` if it never was trusted, and false if it has changed since.
-    pub fn holds(&self, project: &Path, name: &str, server: &McpServer) -> Option<bool> {
-        Some(*self.projects.get(&key(project))?.get(name)? == server.fingerprint())
-    }
-
-    /// With no server, it takes the trust back. Tells whether there was any before.
-    pub fn set(
-        dirs: &Dirs,
-        project: &Path,
-        name: &str,
-        server: Option<&McpServer>,
-    ) -> Result<bool, Problem> {
-        let _alone = TRUST.lock(dirs)?;
-        let mut trust = Self::read(dirs)?;
-        let own = trust.projects.entry(key(project)).or_default();
-        let before = match server {
-            Some(server) => own.insert(name.to_owned(), server.fingerprint()),
-            None => own.remove(name),
-        };
-        TRUST.write(dirs, &trust).map(|()| before.is_some())
-    }
-}
-
-/// Two paths that are not UTF-8 must not share one.
-fn key(project: &Path) -> String {
-    project.as_os_str().as_encoded_bytes().escape_ascii().to_string()
 }

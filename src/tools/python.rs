@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::output::Capture;
 use super::request::Python;
 use super::writable::Writable;
-use super::{Context, Failure, Outcome, Toolbox, shell};
+use super::{Context, Failure, Outcome, Toolbox, process};
 use crate::config::{Backend, DockerMode, EnvMode, NetworkMode, PythonBackend, WriteProjects};
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::problem::Problem;
@@ -72,7 +72,7 @@ pub(super) fn run(
 ) -> Result<Outcome, Failure> {
     if context.is_rehearsal {
         // Its sandbox is its own, and would show the real files.
-        let limit = "run_python does not run in a rehearsal; use python3 in shell";
+        let limit = "run_python does not run in a rehearsal; use python3 in process";
         let view = toolbox.sandbox.view(Scope::default())?;
         view.rehearsal.iter().for_each(|rehearsal| rehearsal.note_limit(limit.into()));
         return Err(Failure::Refused(format!("refused: {limit}")));
@@ -108,7 +108,7 @@ pub(super) fn run(
         context,
     )?;
     let (file, code) = (format!("{OWN_FOLDER}/code.py"), request.code.clone());
-    let (reader, streams) = shell::streams(None)?;
+    let (reader, streams) = process::streams(None)?;
     let invocation = Invocation {
         arguments: vec![program.into(), "-B".into(), (&file).into()],
         folder: site.folder.clone(),
@@ -166,5 +166,5 @@ pub(super) fn run(
             .map(|_| format!("/tmp is full, at its limit of {TMP_MB} MB"))
             .take(1),
     );
-    Ok(shell::outcome(output, notes, finished, &site))
+    Ok(process::outcome(output, notes, finished, &site))
 }

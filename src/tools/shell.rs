@@ -1,28 +1,24 @@
 //! The `shell` tool.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::{self, PipeReader};
-use std::os::fd::OwnedFd;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::output::Capture;
+use super::process::{bash, outcome, streams};
 use super::request::Shell;
 use super::secrets::Given;
-use super::shell_script;
 use super::shell_state::{MAX_VALUE, ShellState};
-use super::terminal::Terminal;
 use super::writable::Writable;
-use super::{CallStatus, Context, Failure, Outcome, Toolbox};
+use super::{Context, Failure, Outcome, Toolbox, shell_outside, shell_script};
 use crate::config::Backend;
 use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
-    self, COMMAND_VARIABLE, CuedShell, Cut, Finished, Invocation, Node, OWN_FOLDER, Role, Scope,
-    Site, View, files, report,
+    self, COMMAND_VARIABLE, CuedShell, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View,
+    files, report,
 };
 use crate::sync::lock;
 
@@ -46,21 +42,6 @@ pub fn named_paths<'a>(
 pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
     let words = request.line.words.iter().chain(&request.needs.write).map(String::as_str);
     context.scope(named_paths(words, folder, &context.site))
-}
-
-/// Standard streams with this input, and both outputs in one pipe, in the order they were written.
-pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Failure> {
-    let made = || -> io::Result<_> {
-        let (reader, writer) = io::pipe()?;
-        let input = input.map_or_else(|| File::open("/dev/null").map(OwnedFd::from), Ok)?;
-        Ok((reader, [input, writer.try_clone()?.into(), writer.into()]))
-    };
-    made().map_err(|error| format!("cannot make a pipe for the command: {error}").into())
-}
-
-pub fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
-    let fixed = ["--noprofile", "--norc", "-c"].iter().chain(arguments).map(OsString::from);
-    Ok([sandbox::bash()?.into()].into_iter().chain(fixed).collect())
 }
 
 fn set_variables(plan: &mut Plan, state: &ShellState, site: &Site) {
@@ -91,7 +72,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         asked.map_or(limits.timeout_s, |seconds| seconds.min(limits.max_timeout_s)),
     );
     if context.granted.iter().any(|exit| exit.grant == Grant::Outside) {
-        return run_outside(toolbox, request, context, limit);
+        return shell_outside::run(toolbox, request, context, limit);
     }
 
     if site.settings.sandbox.backend == Backend::Local
@@ -269,76 +250,4 @@ fn carry_over(
         )
     });
     moved.into_iter().chain(held).collect()
-}
-
-/// It gets none of the shell's state, which a contained command may have shaped.
-fn run_outside(
-    toolbox: &Toolbox,
-    request: &Shell,
-    context: &Context,
-    limit: Duration,
-) -> Result<Outcome, Failure> {
-    let site = &context.site;
-    let scratch = toolbox.sandbox.view(Scope::default())?.scratch;
-    let mut environment = site.variables.outside();
-    if !context.is_users_choice {
-        environment = environment.without_secrets(&site.settings.sandbox);
-    }
-    environment.set_unattended();
-    environment.set("SCRATCH", &scratch);
-    site.aliases().into_iter().for_each(|(name, root)| environment.set(&name, root));
-    environment.0.extend(Given::to(context)?.variables.0);
-    let script = &request.handles.script;
-    let (reader, streams) = streams(None)?;
-    // A window must outlive its call, and a terminal's end would hang it up.
-    let opens_window =
-        context.granted.iter().any(|exit| matches!(exit.kind, ExitKind::Desktop | ExitKind::Bus));
-    let mut terminal = context
-        .prompts
-        .clone()
-        .filter(|_| !opens_window)
-        .and_then(|prompts| Terminal::open(prompts).ok());
-    let attached = terminal.as_ref().and_then(|terminal| terminal.attach(script).ok());
-    let arguments = bash(&[attached.as_ref().unwrap_or(script)])?;
-    let invocation = Invocation { arguments, folder: site.folder.clone(), streams };
-    let process = toolbox.sandbox.launch_outside(invocation, environment)?;
-    let mut capture = Capture::new(&scratch, &*context.live);
-    let finished = process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| {
-        terminal.iter_mut().for_each(Terminal::look);
-        capture.push(bytes)
-    });
-    Ok(outcome(capture.text(), Vec::new(), finished, site))
-}
-
-pub fn outcome(
-    mut output: String,
-    mut notes: Vec<String>,
-    finished: Finished,
-    site: &Site,
-) -> Outcome {
-    let (status, summary) = match &finished.cut {
-        None if finished.status == 0 => (CallStatus::Ok, String::new()),
-        None => (CallStatus::Failed, format!("exit {}", finished.status)),
-        Some(Cut::Stopped) => (CallStatus::Interrupted, String::new()),
-        Some(Cut::Time(_)) => (CallStatus::TimedOut, String::new()),
-        Some(_) => (CallStatus::Failed, "ended".to_owned()),
-    };
-    notes.extend(finished.notes);
-    match &finished.cut {
-        Some(cut) => notes.push(report::cut(cut, site)),
-        None if finished.status != 0 => notes.push(format!("exit status {}", finished.status)),
-        None if output.is_empty() => notes.push("no output".into()),
-        None => {}
-    }
-    for note in notes {
-        let separator = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
-        output.push_str(&format!("{separator}[{note}]"));
-    }
-    Outcome {
-        status,
-        output,
-        summary,
-        exit_code: finished.cut.is_none().then_some(finished.status),
-        ..Outcome::default()
-    }
 }

@@ -17,7 +17,7 @@ use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 use crate::problem::causes;
 use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, Web};
-use crate::tools::{Failure, Toolbox, fetch, shell};
+use crate::tools::{Failure, Toolbox, fetch, process};
 
 const MAX_MESSAGE: usize = 16 << 20;
 
@@ -110,7 +110,7 @@ fn launch(
     let ((input, requests), (answers, output), (log, errors)) = (pipe()?, pipe()?, pipe()?);
     let line = [r#"exec "$@""#, "mcp"].into_iter().chain(words.iter().map(String::as_str));
     let invocation = Invocation {
-        arguments: shell::bash(&line.collect::<Vec<_>>())?,
+        arguments: process::bash(&line.collect::<Vec<_>>())?,
         folder: site.project.path.clone(),
         streams: [input.into(), output.into(), errors.into()],
     };
