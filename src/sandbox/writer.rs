@@ -59,7 +59,10 @@ pub fn replace(
         }
     };
     match old {
-        Some((mut file, _)) if in_place => {
+        Some((mut file, metadata)) if in_place => {
+            if let Some(mode) = mode.filter(|mode| (mode ^ metadata.mode()) & 0o7777 != 0) {
+                file.set_permissions(Permissions::from_mode(mode))?;
+            }
             content.rewind()?;
             let length = io::copy(content, &mut file)?;
             file.set_len(length)
@@ -76,4 +79,25 @@ fn copy_metadata(old: &File, metadata: &std::fs::Metadata, new: &File) -> io::Re
         old.get_xattr(&name)?.map(|value| new.set_xattr(&name, &value)).transpose()?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+    use std::io::Cursor;
+    use std::os::unix::fs::MetadataExt;
+
+    use super::{Handle, replace};
+
+    #[test]
+    fn a_file_written_in_place_takes_the_new_mode() {
+        let folder = tempfile::tempdir().unwrap();
+        let [script, twin] = ["script", "twin"].map(|name| folder.path().join(name));
+        fs::write(&script, "old and long").unwrap();
+        fs::hard_link(&script, &twin).unwrap();
+        let handle = Handle::from_descriptor(File::open(&folder).unwrap().into()).unwrap();
+        replace(&handle, "script".as_ref(), &mut Cursor::new("new"), Some(0o751)).unwrap();
+        assert_eq!(fs::read_to_string(&twin).unwrap(), "new");
+        assert_eq!(twin.metadata().unwrap().mode() & 0o7777, 0o751);
+    }
 }
