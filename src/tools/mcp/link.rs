@@ -10,6 +10,7 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio::net::unix::pipe;
 
+use super::garble::Alarm;
 use super::grants::{self, Filler};
 use crate::config::{Backend, DockerMode, McpServer};
 use crate::policy::exit::Grant;
@@ -19,7 +20,7 @@ use crate::problem::causes;
 use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, Web};
 use crate::tools::{Failure, Toolbox, fetch, process};
 
-const MAX_MESSAGE: usize = 16 << 20;
+pub const MAX_MESSAGE: usize = 16 << 20;
 
 pub enum Link {
     Pipes(PipeReader, PipeWriter),
@@ -128,13 +129,17 @@ fn launch(
 
 impl Link {
     /// The client offers nothing: a server cannot ask the model or the user.
-    pub async fn greet(self) -> Result<RunningService<RoleClient, ClientConfig>, String> {
+    pub async fn greet(
+        self,
+        alarm: Alarm,
+    ) -> Result<RunningService<RoleClient, ClientConfig>, String> {
         let us = Implementation::new("backstay", env!("CARGO_PKG_VERSION"));
         let client = ClientConfig::new(Default::default(), us)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         let greeted = match self {
             Self::Pipes(answers, requests) => {
-                let answers = pipe::Receiver::from_owned_fd(answers.into());
+                let answers =
+                    pipe::Receiver::from_owned_fd(answers.into()).map(|it| alarm.watch(it));
                 let pipes =
                     answers.and_then(|it| Ok((it, pipe::Sender::from_owned_fd(requests.into())?)));
                 client.serve(pipes.map_err(|error| error.to_string())?).await

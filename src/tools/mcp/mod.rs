@@ -3,6 +3,7 @@
 pub(super) mod call;
 pub mod catalog;
 mod connection;
+mod garble;
 mod grants;
 mod link;
 mod offer;

@@ -246,6 +246,25 @@ fn a_fickle_server_is_screened_bounded_and_started_again() {
 }
 
 #[test]
+fn a_garbled_answer_fails_its_call_and_a_log_line_does_not() {
+    let mut world = World::new();
+    world.write("server.py", include_str!("fickle_server.py"));
+    let server = "command = 'python3'\nargs = ['server.py', 'Lists.']\ntimeout_s = 100";
+    world.configure(&format!("{PATIENT}[mcp.servers.odd]\n{server}"));
+    let mut talk = Talk::start(&mut world);
+    let answer = |rest: &str| format!(r#"{{"jsonrpc":"2.0","id":ID,{rest}}}"#);
+    let deep = format!(r#""result":{{"a":{}{}}}"#, "[".repeat(200), "]".repeat(200));
+    for rest in [r#""result":{"content":["#, r#""error":"words""#, &deep] {
+        let called = talk.call("mcp__odd__say", json!({"lines": answer(rest)}));
+        assert_has(&called.is("failed"), "malformed, or nested over 128 levels");
+    }
+    let sound = answer(r#""result":{"content":[{"type":"text","text":"fine"}]}"#);
+    let lines =
+        format!("starting\nsent {sound}\n{{level: 1}}\n{{\"id\":1,\"sent\":{sound}}}\n{sound}");
+    assert_eq!(talk.call("mcp__odd__say", json!({"lines": lines})).ok(), "fine");
+}
+
+#[test]
 fn a_project_file_past_a_megabyte_is_not_used() {
     let world = World::new();
     world.write(".mcp.json", format!(r#"{{"mcpServers": {{}}}}{}"#, " ".repeat(1 << 20)));
