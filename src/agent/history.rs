@@ -20,6 +20,8 @@ pub struct History {
     pub turns: u32,
     /// What the model was last told about its situation.
     pub context: String,
+    /// That of the last turn; `None` while all have run in the default.
+    pub profile: Option<String>,
     /// Of the last answer, while the messages have only grown since.
     pub usage: Usage,
     /// Of every request, by model.
@@ -111,6 +113,7 @@ impl History {
                 self.context.clone_from(text);
                 self.say(text);
             }
+            Event::Profile { name } => self.profile = Some(name.clone()),
             Event::Steered { text } => {
                 self.thread
                     .starts

@@ -90,6 +90,10 @@ pub enum Event {
     Context {
         text: String,
     },
+    /// The profile that this turn runs in, if the last one ran in another. Not shown.
+    Profile {
+        name: String,
+    },
     /// What the user said during a turn.
     Steered {
         text: String,

@@ -7,6 +7,7 @@ use super::compaction::{self, Cause};
 use super::protocol::{Event, Level, Outcome, Reply};
 use super::session::Session;
 use super::{attachments, exits, guidance, hooks, mcp, prompt, rehearsing, stream, undoing};
+use crate::config::DEFAULT_PROFILE;
 use crate::model::{self, Request, Stop};
 use crate::problem::Problem;
 
@@ -69,6 +70,10 @@ async fn steps(
     let log = &session.log;
     log.show(Event::Activity("starting".into())).await;
     session.refresh().await?;
+    let name = session.site().settings.permissions.profile.clone();
+    if log.history.borrow().profile.as_deref().unwrap_or(DEFAULT_PROFILE) != name {
+        log.record(Event::Profile { name }).await;
+    }
     if let Some(warning) = session.probe().await? {
         log.notice(Level::Warning, warning).await;
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{policy, sandbox};
 use crate::agent::{Budget, Models, Setup};
-use crate::config::{Dirs, Flags};
+use crate::config::{DEFAULT_PROFILE, Dirs, Flags};
 use crate::model::Endpoint;
 use crate::problem::Problem;
 use crate::sandbox::policy_file::Proof;
@@ -45,41 +45,44 @@ impl App {
     }
 
     /// The site of a conversation, and its id if it is a stored one.
-    pub fn conversation(&self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
-        let (mut site, id) = self.find_conversation(resume)?;
+    pub fn conversation(&mut self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
+        let (mut site, store) = self.site()?;
+        site.configured_roots()?;
+        let id = self.find_conversation(resume, &site.project.path, &store)?;
+        if let Some(id) = &id {
+            let project = store.project_of(id)?.ok_or_else(|| {
+                Problem::failed(format!("there is no conversation {id}"))
+                    .fix("`backstay history` lists a project's conversations")
+            })?;
+            let profile = store.profile_of(id, DEFAULT_PROFILE)?;
+            if profile.is_some() || project != site.project.path {
+                // It stays, as the flag would, so that /new and /fork do not drop it.
+                self.flags.recalled_profile = profile.or(self.flags.recalled_profile.take());
+                let folder = if project == site.project.path { &self.folder } else { &project };
+                site = self.site_at(folder)?.0;
+            }
+        }
         self.apply_policy(&mut site, Proof::Launch)?;
         sandbox::make_ready(&site)?;
         Ok((site, id))
     }
 
-    fn find_conversation(&self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
-        let (site, store) = self.site()?;
-        site.configured_roots()?;
-        let missing = |what: String| {
-            Problem::failed(what).fix("`backstay history` lists a project's conversations")
-        };
+    fn find_conversation(
+        &self,
+        resume: Resume,
+        project: &Path,
+        store: &Store,
+    ) -> Result<Option<String>, Problem> {
         match resume {
-            Resume::No => Ok((site, None)),
-            Resume::Pick if store.conversations(&site.project.path)?.len() > 1 => Ok((site, None)),
+            Resume::No => Ok(None),
+            Resume::Id(id) => Ok(Some(id)),
+            Resume::Pick if store.conversations(project)?.len() > 1 => Ok(None),
             Resume::Newest | Resume::Pick => {
-                let newest = store.conversations(&site.project.path)?.pop();
-                let id = newest.ok_or_else(|| {
-                    Problem::failed(format!(
-                        "{} has no conversation to continue",
-                        self.dirs.show(&site.project.path)
-                    ))
-                    .fix("start one without --continue or resume")
-                })?;
-                Ok((site, Some(id)))
-            }
-            Resume::Id(id) => {
-                let project = store
-                    .project_of(&id)?
-                    .ok_or_else(|| missing(format!("there is no conversation {id}")))?;
-                Ok((
-                    if project == site.project.path { site } else { self.site_at(&project)?.0 },
-                    Some(id),
-                ))
+                store.conversations(project)?.pop().map(Some).ok_or_else(|| {
+                    let project = self.dirs.show(project);
+                    Problem::failed(format!("{project} has no conversation to continue"))
+                        .fix("start one without --continue or resume")
+                })
             }
         }
     }
@@ -92,6 +95,11 @@ impl App {
         attached: bool,
     ) -> Setup {
         let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
+        let profile = &site.settings.permissions.profile;
+        let is_recalled =
+            flags.profile.is_none() && flags.recalled_profile.as_ref() == Some(profile);
+        let greeting = is_recalled
+            .then(|| format!("the profile is {profile}, as before; --profile names another"));
         Setup {
             models: Models::connect(endpoint, &site.settings),
             budget: Budget::default(),
@@ -99,7 +107,7 @@ impl App {
             resume,
             attached,
             is_dry: false,
-            greeting: None,
+            greeting,
             reload: Box::new(move || crate::config::load(&dirs, &flags)),
         }
     }

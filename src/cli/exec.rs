@@ -36,7 +36,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
         .ok_or("write an amount above 0, like 2.50")
 }
 
-pub async fn run(app: &App, args: Args, resume: Resume) -> Result<u8, Problem> {
+pub async fn run(app: &mut App, args: Args, resume: Resume) -> Result<u8, Problem> {
     let started = async {
         args.rehearsal.check()?;
         let prompt = read_prompt(args.prompt)?;

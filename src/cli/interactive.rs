@@ -16,7 +16,7 @@ pub fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 
-pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
+pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
     let picks = matches!(resume, Resume::Pick);
     let (mut site, mut resume) = app.conversation(resume)?;
     let mut preferences = preferences(&app.dirs, &site.settings)?;
@@ -30,10 +30,10 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
     let mut models = agent::Models::connect(endpoint.clone(), &site.settings);
     let conversation = loop {
         options.folder.clone_from(&site.folder);
-        let setup =
-            agent::Setup { greeting, models, ..app.setup(site, endpoint.clone(), resume, true) };
+        let setup = app.setup(site, endpoint.clone(), resume, true);
+        let setup = agent::Setup { greeting: greeting.or(setup.greeting), models, ..setup };
         let agent::Started { conversation, handle, left_with } = agent::start(setup)?;
-        let Some(switch) = tui::run(handle, options, &mut preferences).await? else {
+        let Some((switch, screen)) = tui::run(handle, options, &mut preferences).await? else {
             break conversation;
         };
         (site, resume) = app.conversation(switch.conversation.map_or(Resume::No, Resume::Id))?;
@@ -41,8 +41,8 @@ pub async fn run(app: &App, prompt: Option<String>, resume: Resume) -> Result<()
         models = left_with
             .await
             .unwrap_or_else(|_| agent::Models::connect(endpoint.clone(), &site.settings));
-        (greeting, options) =
-            (switch.greeting, tui::Options { draft: switch.draft, ..Default::default() });
+        greeting = switch.greeting;
+        options = tui::Options { draft: switch.draft, screen: Some(screen), ..Default::default() };
     };
     if Store::peek(&app.dirs.data)?.project_of(&conversation)?.is_some() {
         let profile: String =

@@ -181,10 +181,11 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         sandbox: cli.sandbox,
         model: cli.model,
         profile: cli.profile,
+        recalled_profile: None,
         provider: cli.provider,
         effort: cli.effort,
     };
-    let app = App {
+    let mut app = App {
         dirs: Dirs::from_env()?,
         flags,
         policy: cli.policy,
@@ -194,14 +195,14 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
     let done = |()| 0;
     match cli.command {
         None if cli.dry_run => block_on(status::run(&app, cli.json, true)),
-        None => block_on(interactive::run(&app, cli.prompt, resume)).map(done),
+        None => block_on(interactive::run(&mut app, cli.prompt, resume)).map(done),
         Some(Command::Resume { id }) => block_on(interactive::run(
-            &app,
+            &mut app,
             None,
             id.map_or(if cli.newest { Resume::Newest } else { Resume::Pick }, Resume::Id),
         ))
         .map(done),
-        Some(Command::Exec(args)) => block_on(exec::run(&app, args, resume)),
+        Some(Command::Exec(args)) => block_on(exec::run(&mut app, args, resume)),
         Some(Command::History(args)) => history::run(&app, &args).map(done),
         Some(Command::Status { json }) => block_on(status::run(&app, json, false)),
         Some(Command::Undo(args)) => undo::undo(&app, &args),

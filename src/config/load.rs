@@ -11,6 +11,8 @@ pub struct Flags {
     pub sandbox: Option<Backend>,
     pub model: Option<String>,
     pub profile: Option<String>,
+    /// The profile that a stored conversation ran in. It beats only the file's choice.
+    pub recalled_profile: Option<String>,
     pub provider: Option<String>,
     pub effort: Option<String>,
 }
@@ -24,13 +26,15 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 pub fn load(dirs: &Dirs, flags: &Flags) -> Result<Settings, Problem> {
-    let mut settings = parse::parse(&text(dirs)?)
+    let own = parse::parse(&text(dirs)?)
         .map_err(|fault| fault.in_file(&dirs.show(&dirs.config_file())))?;
     let named = variable("BACKSTAY_PROFILE").filter(|name| !name.is_empty());
-    if let Some(profile) = flags.profile.clone().or(named) {
-        settings.permissions.profile = profile;
-    }
-    profiles::conclude(overlay(profiles::apply(settings, dirs)?, &variable, flags)?)
+    let settings = match (flags.profile.clone().or(named), &flags.recalled_profile) {
+        (Some(name), _) => profiles::apply_named(own, name, dirs)?,
+        (None, Some(name)) => profiles::recall(own, name, dirs)?,
+        (None, None) => profiles::apply(own, dirs)?,
+    };
+    profiles::conclude(overlay(settings, &variable, flags)?)
 }
 
 /// Empty when there is no config file.

@@ -50,6 +50,22 @@ pub fn apply(own: Settings, dirs: &Dirs) -> Result<Settings, Problem> {
     }
 }
 
+pub fn apply_named(mut own: Settings, name: String, dirs: &Dirs) -> Result<Settings, Problem> {
+    own.permissions.profile = name;
+    apply(own, dirs)
+}
+
+/// Lays on the profile of a stored conversation, unless that would take the sandbox away unasked.
+pub fn recall(own: Settings, name: &str, dirs: &Dirs) -> Result<Settings, Problem> {
+    let recalled = apply_named(own.clone(), name.to_owned(), dirs).map_err(|problem| {
+        Problem::usage(format!("this conversation ran in the profile {name}: {}", problem.message))
+            .fix("put that profile right, or name another with --profile")
+    })?;
+    let usual = apply(own, dirs)?;
+    let [was_bare, is_bare] = [&recalled, &usual].map(|it| it.sandbox.backend == Backend::Local);
+    Ok(if was_bare && !is_bare { usual } else { recalled })
+}
+
 /// What follows from all the settings together.
 pub fn conclude(mut settings: Settings) -> Result<Settings, Problem> {
     let backend = settings.sandbox.backend;

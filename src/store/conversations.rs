@@ -93,6 +93,15 @@ impl Store {
             .with(|db| db.query_row(query, [conversation], |row| row.get(0).map(path)).optional())
     }
 
+    /// The profile of its last turn, unless that was `usual`.
+    pub fn profile_of(&self, conversation: &str, usual: &str) -> Result<Option<String>, Problem> {
+        let query = "SELECT body ->> 'name' FROM events
+            WHERE conversation = ? AND kind = 'profile' ORDER BY number DESC LIMIT 1";
+        let name: Option<String> =
+            self.db.with(|db| db.query_row(query, [conversation], |row| row.get(0)).optional())?;
+        Ok(name.filter(|name| name != usual))
+    }
+
     /// The project's conversations, by their last turn; the newest comes last.
     pub fn conversations(&self, project: &Path) -> Result<Vec<String>, Problem> {
         self.db.with(|db| {

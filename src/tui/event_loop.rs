@@ -27,15 +27,17 @@ const ECHO: Duration = Duration::from_millis(2);
 /// Keys closer together than this were not typed.
 const BURST: Duration = Duration::from_millis(8);
 
-/// Shows a conversation until the user leaves, then waits for the core to end. Gives the one to open next.
+/// Shows a conversation until the user leaves, then waits for the core to end. Gives the one
+/// to open next, and the screen to show it on.
 pub async fn run(
     mut handle: Handle,
-    options: Options,
+    mut options: Options,
     preferences: &mut Preferences,
-) -> Result<Option<Switch>, Problem> {
+) -> Result<Option<(Switch, Screen)>, Problem> {
     let mut signals = Signals::listen()?;
-    let folder = options.folder.clone();
-    let ended = converse(App::new(options), &folder, preferences, &mut handle, &mut signals).await;
+    let (folder, kept) = (options.folder.clone(), options.screen.take());
+    let app = App::new(options);
+    let ended = converse(app, kept, &folder, preferences, &mut handle, &mut signals).await;
     let Handle { commands, mut events } = handle;
     drop(commands);
     while events.recv().await.is_some() {}
@@ -44,12 +46,16 @@ pub async fn run(
 
 async fn converse(
     mut app: App,
+    kept: Option<Screen>,
     folder: &Path,
     preferences: &mut Preferences,
     core: &mut Handle,
     signals: &mut Signals,
-) -> Result<Option<Switch>, Problem> {
-    let mut screen = Screen::enter()?;
+) -> Result<Option<(Switch, Screen)>, Problem> {
+    let mut screen = match kept {
+        Some(mut screen) => screen.forget().map(|()| screen)?,
+        None => Screen::enter()?,
+    };
     let mut shell: Option<OwnShell> = None;
     let mut drawn: Option<Instant> = None;
     let mut due = Some(Instant::now());
@@ -64,7 +70,7 @@ async fn converse(
                 Effect::Redraw => screen.forget()?,
                 Effect::Suspend => screen = screen.suspend()?,
                 Effect::Quit => return Ok(None),
-                Effect::Switch(switch) => return Ok(Some(switch)),
+                Effect::Switch(switch) => return Ok(Some((switch, screen))),
                 Effect::Notify(text) => {
                     screen.print(&notify::sequence(preferences.notify, &text))?
                 }

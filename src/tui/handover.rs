@@ -28,35 +28,35 @@ pub async fn run(
     let mut line = String::new();
     let allow = loop {
         tokio::select! {
-                   biased;
-                   _ = signals.next() => return Ok(false),
-                   event = screen.event() => {
-                       let Some(event) = event else { return Ok(false) };
-                       match Input::read(event) {
-                           Some(Input::Action(Action::Send | Action::Newline)) => break true,
-                           Some(Input::Action(Action::Interrupt | Action::Cancel)) => break false,
-                           Some(Input::Action(Action::Backspace)) => {
-                               let is_erased = line.pop().is_some() && prompt.echoes;
-        screen.print(if is_erased { "\x08 \x08" } else { "" })?;
-                           }
-                           Some(Input::Character(character)) => {
-                               line.push(character);
-                               if prompt.echoes {
-                                   screen.print(&inert(&character.to_string()))?;
-                               }
-                           }
-                           _ => {}
-                       }
-                   }
-                   Some(event) = core.events.recv() => {
-                       let has_ended = matches!(event, Event::Result(_) | Event::TurnFinished { .. });
-                       app.event(event, Instant::now());
-                       // The rest of a password must not land in the draft, so the line is still read.
-                       if has_ended && line.is_empty() {
-                           break false;
-                       }
-                   }
-               }
+            biased;
+            _ = signals.next() => return Ok(false),
+            event = screen.event() => {
+                let Some(event) = event else { return Ok(false) };
+                match Input::read(event) {
+                    Some(Input::Action(Action::Send | Action::Newline)) => break true,
+                    Some(Input::Action(Action::Interrupt | Action::Cancel)) => break false,
+                    Some(Input::Action(Action::Backspace)) => {
+                        let is_erased = line.pop().is_some() && prompt.echoes;
+                        screen.print(if is_erased { "\x08 \x08" } else { "" })?;
+                    }
+                    Some(Input::Character(character)) => {
+                        line.push(character);
+                        if prompt.echoes {
+                            screen.print(&inert(&character.to_string()))?;
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            Some(event) = core.events.recv() => {
+                let has_ended = matches!(event, Event::Result(_) | Event::TurnFinished { .. });
+                app.event(event, Instant::now());
+                // The rest of a password must not land in the draft, so the line is still read.
+                if has_ended && line.is_empty() {
+                    break false;
+                }
+            }
+        }
     };
     let _ = core.commands.send(Command::Answer {
         question: question.id,

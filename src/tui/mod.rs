@@ -45,4 +45,7 @@ pub struct Options {
     pub draft: Option<String>,
     /// Where the user's own commands run.
     pub folder: std::path::PathBuf,
+    /// Kept from the conversation before. A terminal given back in between would flash, and would
+    /// turn an Enter typed meanwhile into a line break.
+    pub screen: Option<screen::Screen>,
 }

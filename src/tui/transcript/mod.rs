@@ -105,6 +105,7 @@ impl Transcript {
             | Event::Files(_)
             | Event::Switch(_)
             | Event::Context { .. }
+            | Event::Profile { .. }
             | Event::Trusted
             | Event::Rehearsed(_)
             | Event::Status(_)

@@ -18,6 +18,8 @@ fn new_starts_afresh_and_resume_finds_a_conversation_by_any_of_its_prompts() {
     user.terminal.submit("/new").wait_for("Describe a change");
     user.turn("write the docs", vec![]);
     assert_lacks(&last_request(&user.server), "parser");
+    // The terminal was never given back, so no key typed meanwhile was read as the shell's.
+    assert_lacks(&user.terminal.output(), "\x1b[?1049l");
     user.terminal.submit("/resume");
     assert_has(&user.terminal.wait_for("Which conversation?"), "just now · 2 turns");
     user.terminal.send("\x1b").wait_until("it closes", |screen| !screen.contains("Which conv"));

@@ -4,6 +4,8 @@ use serde_json::json;
 
 use super::{PYTHON_IMAGE, offered, planted, sent, start};
 use crate::lines::registry;
+use crate::support::talk::Talk;
+use crate::support::user::User;
 use crate::support::world::{World, assert_has, assert_lacks};
 
 #[test]
@@ -30,6 +32,41 @@ fn strict_locks_git_hides_rc_files_and_has_no_reviewer() {
 
     let weak = world.run(&["--profile", "strict", "--sandbox", "local", "status"]).fails(2);
     assert_has(&weak, "the local back end cannot enforce floors");
+}
+
+#[test]
+fn a_stored_conversation_goes_on_in_its_profile() {
+    let mut world = World::new();
+    world.write("~/.bashrc", "private\n");
+    let file = "~/.config/backstay/profiles/mine.toml";
+    world.write(file, "extends = 'strict'\n");
+    let sees = |world: &mut World, flags: &[&str]| {
+        let mut talk = Talk::with(world, flags);
+        let seen = talk.unread("cat ~/.bashrc; true").ok().contains("private");
+        talk.finish();
+        seen
+    };
+    assert!(!sees(&mut world, &["--profile", "mine"]));
+    assert!(!sees(&mut world, &["--continue"]));
+
+    let mut user = User::start_by(&mut world, |it| it.backstay(&["--continue"]));
+    user.terminal.wait_for("the profile is mine, as before");
+    user.terminal.wait_for("cat ~/.bashrc");
+    user.terminal.submit("/new").wait_until("it is new", |screen| !screen.contains("bashrc"));
+    user.turn("anew", vec![]);
+    drop(user);
+    assert!(!sees(&mut world, &["--continue"]));
+
+    std::fs::remove_file(world.path(file)).unwrap();
+    let lost = world.run(&["exec", "--continue", "go"]).fails(2);
+    assert_has(&lost, "this conversation ran in the profile mine: there is no profile");
+    assert!(sees(&mut world, &["--continue", "--profile", "default"]));
+    assert!(sees(&mut world, &["--continue"]));
+
+    start(&mut world, "personal").finish();
+    let mut talk = Talk::with(&mut world, &["--continue"]);
+    talk.unread("echo x >> ~/.bashrc").is("failed");
+    assert_eq!(world.read("~/.bashrc"), "private\n");
 }
 
 #[test]

@@ -34,6 +34,15 @@ impl User {
         self.terminal.submit("go on");
     }
 
+    /// A turn of these steps and a last word.
+    #[track_caller]
+    pub fn turn(&mut self, prompt: &str, mut steps: Vec<Step>) -> String {
+        let end = format!("Over {}.", fastrand::u32(..));
+        steps.push(Step::text(&end));
+        self.server.replace(steps);
+        self.terminal.submit(prompt).wait_for_end(&end)
+    }
+
     /// What the model was told of the call.
     #[track_caller]
     pub fn result(&self) -> String {
