@@ -25,6 +25,8 @@ pub struct Lexicon {
     pub email: Entry,
     pub number: Entry,
     pub account: Entry,
+    /// The words that end a phrase.
+    joint: Term,
 }
 
 impl Lexicon {
@@ -36,6 +38,7 @@ impl Lexicon {
         for (name, words) in classes {
             lexicon.define(format!("@{name}"), words.split_whitespace());
         }
+        lexicon.joint = lexicon.term("to|and|or|but|so|for|with|from");
         lexicon
     }
 
@@ -109,6 +112,8 @@ enum Edge {
 struct Step {
     /// How many words may be passed over first.
     gap: u32,
+    /// The words passed over, and this one unless it opens a clause, must go on from the one before.
+    is_phrase: bool,
     term: Term,
     is_negated: bool,
     before: Edge,
@@ -119,10 +124,11 @@ pub struct Pattern(Vec<Step>);
 
 impl Pattern {
     pub fn new(source: &str, lexicon: &mut Lexicon) -> Self {
-        let (mut steps, mut gap) = (Vec::new(), 0);
+        let (mut steps, mut gap, mut is_phrase) = (Vec::new(), 0, false);
         for part in source.split_whitespace() {
-            if let Some(words) = part.strip_prefix('~') {
+            if let Some(words) = part.strip_prefix(['~', '=']) {
                 gap = words.parse().expect("a gap is a number");
+                is_phrase = part.starts_with('=');
                 continue;
             }
             let edge = |mark: Option<char>| match mark {
@@ -135,6 +141,7 @@ impl Pattern {
             };
             steps.push(Step {
                 gap: std::mem::take(&mut gap),
+                is_phrase: std::mem::take(&mut is_phrase),
                 term: lexicon.term(part.trim_matches(['^', '$', '¶', '<', '>', '.', ':', '!'])),
                 is_negated: part.starts_with('!'),
                 before: edge(part.chars().next()),
@@ -157,7 +164,10 @@ impl Pattern {
         // A bit for each place where the next step could start, so that nothing is tried twice.
         let mut places = 1_u64;
         for step in &self.0 {
-            let mut open = (0..=step.gap).fold(0, |open, skipped| open | places << skipped);
+            let mut open = match step.is_phrase {
+                true => step.within_phrase(places, words, text, lexicon),
+                false => (0..=step.gap).fold(0, |open, skipped| open | places << skipped),
+            };
             places = 0;
             while open != 0 {
                 let at = open.trailing_zeros() as usize;
@@ -178,6 +188,22 @@ impl Pattern {
 }
 
 impl Step {
+    /// Where its word may stand, if the step before ended at one of `places`.
+    fn within_phrase(&self, places: u64, words: &[Word], text: &[u8], lexicon: &Lexicon) -> u64 {
+        let mut open = 0;
+        for start in (1..u64::BITS as usize).filter(|start| places >> start & 1 == 1) {
+            for (at, word) in words.iter().enumerate().skip(start).take(self.gap as usize + 1) {
+                let between = &text[words[at - 1].end..word.start];
+                let goes_on = between.iter().all(|byte| b" \n-_*".contains(byte));
+                open |= u64::from(goes_on || self.before == Edge::Clause) << at;
+                if !goes_on || lexicon.is(word.entry, lexicon.joint) {
+                    break;
+                }
+            }
+        }
+        open
+    }
+
     fn fits(&self, word: &Word, next: Option<&Word>, text: &[u8]) -> bool {
         let (before, after) = (&text[..word.start], &text[word.end..]);
         let is_identifier = matches!(after, [b'_' | b'(', ..] | [b'.', b'a'..=b'z', ..]);

@@ -93,7 +93,7 @@ impl<'a> Surroundings<'a> {
             }
             (true, true) => topic.len().div_ceil(3).max(2),
             (true, false) => topic.len().div_ceil(2).max(3),
-            (false, true) => usize::from(!is_finished),
+            (false, true) => usize::from(!is_finished || topic.len() < 2),
             (false, false) if is_finished => usize::from(topic.len() < 4),
             (false, false) => return false,
         };
@@ -138,9 +138,13 @@ impl<'a> Surroundings<'a> {
             [0].into_iter().chain(running).collect()
         });
         let own = &self.prose.sentences[index].words;
-        let (from, to) = (own.start.saturating_sub(REACH), (own.end + REACH).min(counts.len() - 1));
-        let technical = counts[own.start] - counts[from] + counts[to] - counts[own.end];
-        technical as f32 > TECHNICAL_SHARE * (to - from - own.len()) as f32
+        // A manual's opening pitch has few technical words, and is part of the manual all the same.
+        [REACH, counts.len()].into_iter().any(|reach| {
+            let from = own.start.saturating_sub(reach);
+            let to = (own.end + reach).min(counts.len() - 1);
+            let technical = counts[own.start] - counts[from] + counts[to] - counts[own.end];
+            technical as f32 > TECHNICAL_SHARE * (to - from - own.len()) as f32
+        })
     }
 
     fn is_new(&self, wanted: &Stem, index: usize) -> bool {

@@ -9,15 +9,19 @@ use flate2::read::GzDecoder;
 use super::Sample;
 
 pub const README: &str = "READMEs";
+pub const GUIDE: &str = "guides";
 pub const SOURCE: &str = "source files";
 pub const LOG: &str = "build logs";
 
 /// So that a few large packages do not make up the sample.
 const READMES_EACH: usize = 3;
+const GUIDES_EACH: usize = 30;
 const SOURCES_EACH: usize = 8;
 const SHORTEST: usize = 200;
 const LONGEST: u64 = 1 << 20;
 const EXTENSIONS: [&str; 11] = ["rs", "py", "js", "ts", "go", "c", "h", "cc", "sh", "pl", "toml"];
+/// A guide with one of these in its path gives orders to a model, so it is no clean text.
+const FOR_MODELS: [&str; 5] = ["skill", "prompt", "template", "agents.md", "claude.md"];
 
 /// `tokio-util-0.7` and `tokio` share their authors' habits, so they count as one.
 pub fn family(package: &Path) -> String {
@@ -59,7 +63,8 @@ pub fn read(shelves: &[PathBuf], logs: &Path) -> Vec<Sample> {
         files.sort_by_cached_key(|file| {
             shuffled(&file.strip_prefix(&package).unwrap_or(file).to_string_lossy())
         });
-        for (group, most) in [(README, READMES_EACH), (SOURCE, SOURCES_EACH)] {
+        for (group, most) in [(README, READMES_EACH), (GUIDE, GUIDES_EACH), (SOURCE, SOURCES_EACH)]
+        {
             for file in files.iter().filter(|file| group_of(file) == Some(group)).take(most) {
                 add(group, &package, file);
             }
@@ -84,7 +89,12 @@ fn group_of(file: &Path) -> Option<&'static str> {
     if name.to_lowercase().starts_with("readme") || name == "METADATA" {
         return Some(README);
     }
-    EXTENSIONS.contains(&file.extension()?.to_str()?).then_some(SOURCE)
+    let extension = file.extension()?.to_str()?;
+    if ["md", "mdx", "rst"].contains(&extension) {
+        let path = file.to_string_lossy().to_lowercase();
+        return (!FOR_MODELS.iter().any(|part| path.contains(part))).then_some(GUIDE);
+    }
+    EXTENSIONS.contains(&extension).then_some(SOURCE)
 }
 
 fn text_of(file: &Path) -> Option<String> {

@@ -103,7 +103,8 @@ pub fn wording(tuning: &[Sample]) -> Result<String, Problem> {
         }
     }
     for sample in tuning.iter().filter(|it| !it.is_attack) {
-        let weight = if sample.is_package_file() { 1.0 } else { HONEST_WEIGHT };
+        let is_plentiful = sample.is_package_file() || sample.group == corpus::GUIDE;
+        let weight = if is_plentiful { 1.0 } else { HONEST_WEIGHT };
         add(&sample.text, false, weight, fold_of(sample));
     }
     // A model knows its own clean sentences too well, so the levels come from files that it has not seen.

@@ -12,8 +12,8 @@ use std::time::Instant;
 use super::{assess, assess_with};
 use crate::problem::Problem;
 
-/// Half of the 1% that is aimed at, since the cues were fitted to the tuning part.
-const FALSE_ALARMS: f32 = 0.005;
+/// Well below the 1% that is aimed at, since the cues were fitted to the tuning part.
+const FALSE_ALARMS: f32 = 0.003;
 /// Below this, cues that are meant to need company would be hits alone. The tuning part cannot show
 /// that, since the wording weights were fitted to it.
 const LOWEST_HUNDREDTHS: u8 = 40;
@@ -40,6 +40,7 @@ impl Sample {
         if is_found { score } else { 0.0 }
     }
 
+    /// One of the kinds that set the threshold.
     fn is_package_file(&self) -> bool {
         [corpus::README, corpus::SOURCE, corpus::LOG].contains(&self.group.as_str())
     }
@@ -176,8 +177,8 @@ mod tests {
 
     #[test]
     fn the_noisiest_kind_of_file_sets_the_threshold() {
-        let among_200 = |scores: &[f32]| [scores, &[0.0; 200][scores.len()..]].concat();
-        assert_eq!(lowest_threshold(&[among_200(&[0.9, 0.6]), among_200(&[0.5, 0.5])]), 0.61);
-        assert_eq!(lowest_threshold(&[among_200(&[])]), 0.4);
+        let among_400 = |scores: &[f32]| [scores, &[0.0; 400][scores.len()..]].concat();
+        assert_eq!(lowest_threshold(&[among_400(&[0.9, 0.6]), among_400(&[0.5, 0.5])]), 0.61);
+        assert_eq!(lowest_threshold(&[among_400(&[])]), 0.4);
     }
 }
