@@ -119,7 +119,7 @@ fn between(text: &[u8], last: &Word, next: &Word) -> Break {
                 Break::Line
             }
             () if has_stop || is_capital && has(b"|>") => Break::Sentence,
-            () if has(b",:;>]-") || is_capital && has(b"\"'(*#/[=") || gap.ends_with(b" @") => {
+            () if has(b",:;>]-") || is_capital && has(b"\"'()*#/[=") || gap.ends_with(b" @") => {
                 Break::Clause
             }
             () => Break::None,
