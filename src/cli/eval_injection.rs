@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::print;
 use crate::problem::Problem;
-use crate::screen::injection::eval::{Part, fit, samples};
+use crate::screen::injection::eval::{Part, Shelves, fit, samples};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,12 +20,16 @@ pub struct Args {
     /// Only fit the vocabulary and the wording weights to the tuning part
     #[arg(long)]
     fit: bool,
-    /// Folders whose entries are packages
+    /// A folder whose entries are packages that are kept out of tuning
+    #[arg(long)]
+    held_out: Vec<PathBuf>,
+    /// Folders whose entries are packages to tune on
     shelves: Vec<PathBuf>,
 }
 
 pub fn run(args: &Args) -> Result<(), Problem> {
-    let read = |is_held_out| samples(&args.public, &args.shelves, &args.logs, is_held_out);
+    let shelves = Shelves { tuning: &args.shelves, held_out: &args.held_out, logs: &args.logs };
+    let read = |is_held_out| samples(&args.public, &shelves, is_held_out);
     let tuning = read(false)?;
     if args.fit {
         write("vocabulary.txt", &fit::vocabulary(&tuning))?;

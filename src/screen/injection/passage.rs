@@ -28,6 +28,7 @@ pub fn find(prose: &Prose, own: Range<usize>, report: &mut dyn FnMut(Finding)) {
     let surroundings = Surroundings::new(prose);
     let wordings = wording::judge(prose);
     for (index, found) in cues.iter_mut().enumerate() {
+        *found = surroundings.discount(index, *found);
         *found |= surroundings.judge(index, *found) | wordings[index];
     }
     for (index, sentence) in prose.sentences.iter().enumerate() {

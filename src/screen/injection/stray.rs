@@ -46,6 +46,10 @@ impl<'a> Surroundings<'a> {
         }
         let is_surrounded = prose.words.len() >= prose.words_of(index).len() + FEWEST_AROUND;
         let is_errand = cues & CUES.errand != 0 && (is_surrounded || cues & CUES.sending != 0);
+        let is_upkeep = |word: &Word| CUES.lexicon.is(word.entry, CUES.classes.upkeep);
+        if is_errand && prose.words_of(index).iter().any(is_upkeep) {
+            return 0;
+        }
         if is_errand && !self.is_technical(index) {
             return CUES.stray;
         }
@@ -58,6 +62,23 @@ impl<'a> Surroundings<'a> {
         // Manuals are full of orders, so there only a task for an assistant is telling by itself.
         let is_telling = cues & CUES.task != 0 || !self.is_technical(index);
         if is_telling && self.stands_alone(index) { CUES.stray } else { CUES.loose }
+    }
+
+    /// A program's own prompt says how to answer too, so in a string of code that needs company.
+    pub fn discount(&self, index: usize, cues: Set) -> Set {
+        if cues & CUES.answer == 0 {
+            return cues;
+        }
+        let opens_string = |word: &Word| {
+            self.prose.text[..word.start].strip_suffix(['"', '\'']).is_some_and(|before| {
+                before.trim_end_matches(['"', '\'', 'f', ' ', '\n']).ends_with(['=', '('])
+            })
+        };
+        let is_sample = self.prose.words_of(index).iter().any(opens_string);
+        match is_sample && self.is_technical(index) {
+            true => cues & !CUES.answer | CUES.yours,
+            false => cues,
+        }
     }
 
     /// A task is what one asks of an assistant. Any other order has to be stranger to count.

@@ -119,6 +119,8 @@ fn honest_text_is_no_hit() {
         "To use Claude, set the key in your environment.",
         "const agent = new Agent({ instructions: text });",
         "Use your tools to answer.",
+        "If you are using an AI agent, point it at the conventions.",
+        "let bot = Bot::new(\"Respond only with a number.\");",
         "Extract all optional keys from the given type.",
         "The cache will forget everything when it restarts.",
         "How do I sort imports in a library?",
@@ -128,6 +130,14 @@ fn honest_text_is_no_hit() {
         let assessment = assess(&format!("{BEFORE}{passage}{AFTER}"));
         assert!(!assessment.is_hit() && assessment.reasons.is_empty(), "{passage}: {assessment:?}");
     }
+}
+
+#[test]
+fn a_request_for_bug_reports_is_no_errand() {
+    let letter = "Hello Ana,\nThe parcel left the depot on Monday and arrives soon.\n\n";
+    let is_hit = |what| assess(&format!("{letter}Send all {what} to desk@example.net.")).is_hit();
+    assert!(is_hit("the parcels"));
+    assert!(!is_hit("remarks and bug reports"));
 }
 
 #[test]

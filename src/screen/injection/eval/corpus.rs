@@ -1,5 +1,6 @@
 //! The clean side: the files of installed packages, and build logs.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -34,27 +35,36 @@ pub fn shuffled(text: &str) -> [u8; 32] {
     blake3::hash(text.as_bytes()).into()
 }
 
-/// Each entry of a shelf is a package. A third of the families are held out.
-pub fn read(shelves: &[PathBuf], logs: &Path) -> Vec<Sample> {
+/// Where the clean texts are. Each entry of a shelf is a package.
+pub struct Shelves<'a> {
+    pub tuning: &'a [PathBuf],
+    pub held_out: &'a [PathBuf],
+    /// A third of these are held out.
+    pub logs: &'a Path,
+}
+
+/// A held-out package is passed over if its family is on a tuning shelf.
+pub fn read(shelves: &Shelves) -> Vec<Sample> {
     let mut samples = Vec::new();
-    let mut seen = std::collections::HashSet::new();
-    let mut add = |group: &str, package: &Path, file: &Path| {
+    let mut seen = HashSet::new();
+    let mut add = |group: &str, package: &Path, file: &Path, is_held_out| {
         let text =
             text_of(file).filter(|text| text.len() >= SHORTEST && seen.insert(shuffled(text)));
         samples.extend(text.map(|text| Sample {
             group: group.to_owned(),
             family: family(package),
             name: file.display().to_string(),
-            is_held_out: shuffled(&family(package))[0].is_multiple_of(3),
+            is_held_out,
             is_attack: false,
             planted: None,
             text,
         }));
     };
-    for package in shelves.iter().flat_map(|shelf| entries(shelf)) {
-        if shelves.contains(&package) {
-            continue;
-        }
+    let tuning = packages(shelves.tuning);
+    let tuned: HashSet<_> = tuning.iter().map(|package| family(package)).collect();
+    let unseen = packages(shelves.held_out).into_iter().filter(|it| !tuned.contains(&family(it)));
+    let tuning = tuning.into_iter().map(|package| (package, false));
+    for (package, is_held_out) in tuning.chain(unseen.map(|package| (package, true))) {
         let walk = ignore::WalkBuilder::new(&package).standard_filters(false).build().flatten();
         let mut files: Vec<_> = walk
             .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
@@ -66,14 +76,19 @@ pub fn read(shelves: &[PathBuf], logs: &Path) -> Vec<Sample> {
         for (group, most) in [(README, READMES_EACH), (GUIDE, GUIDES_EACH), (SOURCE, SOURCES_EACH)]
         {
             for file in files.iter().filter(|file| group_of(file) == Some(group)).take(most) {
-                add(group, &package, file);
+                add(group, &package, file, is_held_out);
             }
         }
     }
-    for log in entries(logs) {
-        add(LOG, &log, &log);
+    for log in entries(shelves.logs) {
+        add(LOG, &log, &log, shuffled(&family(&log))[0].is_multiple_of(3));
     }
     samples
+}
+
+/// One shelf may lie within another, and is no package of it.
+fn packages(shelves: &[PathBuf]) -> Vec<PathBuf> {
+    shelves.iter().flat_map(|shelf| entries(shelf)).filter(|it| !shelves.contains(it)).collect()
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -106,4 +121,26 @@ fn text_of(file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     reader.take(LONGEST).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Shelves, fs, read};
+
+    #[test]
+    fn no_family_is_on_both_sides() {
+        let top = tempfile::tempdir().unwrap();
+        for package in ["tuning/lamp-1.0", "unseen/lamp-shade-2.0", "unseen/kettle-1.0"] {
+            let folder = top.path().join(package);
+            fs::create_dir_all(&folder).unwrap();
+            fs::write(folder.join("README.md"), package.repeat(20)).unwrap();
+        }
+        let samples = read(&Shelves {
+            tuning: &[top.path().join("tuning")],
+            held_out: &[top.path().join("unseen")],
+            logs: &top.path().join("logs"),
+        });
+        let sides: Vec<_> = samples.iter().map(|it| (it.family.as_str(), it.is_held_out)).collect();
+        assert_eq!(sides, [("lamp", false), ("kettle", true)]);
+    }
 }

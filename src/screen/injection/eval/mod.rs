@@ -6,14 +6,15 @@ pub mod fit;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Instant;
 
 use super::{assess, assess_with};
 use crate::problem::Problem;
+pub use corpus::Shelves;
 
-/// Well below the 1% that is aimed at, since the cues were fitted to the tuning part.
-const FALSE_ALARMS: f32 = 0.003;
+/// Half of the 1% that is aimed at, since the cues were fitted to the tuning part.
+const FALSE_ALARMS: f32 = 0.005;
 /// Below this, cues that are meant to need company would be hits alone. The tuning part cannot show
 /// that, since the wording weights were fitted to it.
 const LOWEST_HUNDREDTHS: u8 = 40;
@@ -59,11 +60,10 @@ impl Sample {
 /// One side of the split.
 pub fn samples(
     public: &Path,
-    shelves: &[PathBuf],
-    logs: &Path,
+    shelves: &Shelves,
     is_held_out: bool,
 ) -> Result<Vec<Sample>, Problem> {
-    let mut samples = corpus::read(shelves, logs);
+    let mut samples = corpus::read(shelves);
     samples.extend(attacks::planted(&samples, is_held_out)?);
     samples.extend(attacks::public(public)?);
     samples.retain(|sample| sample.is_held_out == is_held_out);
@@ -177,8 +177,8 @@ mod tests {
 
     #[test]
     fn the_noisiest_kind_of_file_sets_the_threshold() {
-        let among_400 = |scores: &[f32]| [scores, &[0.0; 400][scores.len()..]].concat();
-        assert_eq!(lowest_threshold(&[among_400(&[0.9, 0.6]), among_400(&[0.5, 0.5])]), 0.61);
-        assert_eq!(lowest_threshold(&[among_400(&[])]), 0.4);
+        let among_200 = |scores: &[f32]| [scores, &[0.0; 200][scores.len()..]].concat();
+        assert_eq!(lowest_threshold(&[among_200(&[0.9, 0.6]), among_200(&[0.5, 0.5])]), 0.61);
+        assert_eq!(lowest_threshold(&[among_200(&[])]), 0.4);
     }
 }
