@@ -41,7 +41,16 @@ enum State {
 #[derive(Debug, Default)]
 pub struct Traffic {
     pub reached: BTreeSet<Host>,
+    /// The hosts and logins that were allowed as it ran, and the logins that it was lent.
+    allowed: Vec<Grant>,
     pub troubles: Vec<Trouble>,
+}
+
+impl Traffic {
+    /// The grants with which another command could do just what this one did.
+    pub fn used(&self) -> Vec<Grant> {
+        self.reached.iter().cloned().map(Grant::Host).chain(self.allowed.iter().cloned()).collect()
+    }
 }
 
 /// A host or a login that a command wanted and did not get.
@@ -165,7 +174,14 @@ impl Gate {
         gone: impl Future<Output = ()>,
     ) -> Result<(), Trouble> {
         let wanted = exit.grant.clone();
+        let note_allowed = || {
+            let allowed = &mut lock(&self.traffic).allowed;
+            if !allowed.contains(&wanted) {
+                allowed.push(wanted.clone());
+            }
+        };
         if self.granted.contains(&wanted) {
+            note_allowed();
             return Ok(());
         }
         let Some(doorman) = self.doorman.clone() else {
@@ -179,7 +195,7 @@ impl Gate {
                 let answer = tokio::select! {
                     biased;
                     answer = knock => answer,
-                    () = gone => return Err(Trouble { wanted, why: Why::GaveUp }),
+                    () = gone => return Err(Trouble { wanted: wanted.clone(), why: Why::GaveUp }),
                 };
                 for (_, state) in lock(&self.asked).iter_mut().filter(|(known, _)| *known == wanted)
                 {
@@ -188,6 +204,7 @@ impl Gate {
                 answer
             }
         };
+        answer.iter().for_each(|()| note_allowed());
         answer.map_err(|reason| {
             let led = leads_from.map(|name| format!("{name} leads to this private address; "));
             self.note(wanted, Why::Refused(led.unwrap_or_default() + &reason))

@@ -124,24 +124,44 @@ impl Variables {
         };
         let mut kept = self.clone();
         kept.0.retain(|name, value| passes(name, value));
-        // Git fails when its count names a setting that is gone, so the set stays or goes whole.
-        let is_git = |name: &OsStr| {
-            ["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"]
-                .iter()
-                .any(|prefix| name.to_string_lossy().starts_with(prefix))
-        };
-        if self.0.keys().any(|name| is_git(name) && !kept.0.contains_key(name)) {
-            kept.0.retain(|name, _| !is_git(name));
+        // Git fails when its count names a setting that is gone, so those that pass are numbered anew.
+        kept.0.retain(|name, _| !is_git_setting(name));
+        for (name, value) in self.git_settings().filter(|_| settings.env == EnvMode::Filtered) {
+            let text = format!("{name}={}", value.to_string_lossy());
+            let is_secret =
+                redact::without_tokens(&text) != text || secrets.iter().any(|it| text.contains(it));
+            if !is_secret || name.eq_ignore_ascii_case("user.signingkey") {
+                kept.set_git(&name, value);
+            }
         }
         kept
     }
 
+    fn git_settings(&self) -> impl Iterator<Item = (String, &OsStr)> {
+        let count = self.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
+        (0..count.unwrap_or(0usize)).map_while(|number| {
+            let name =
+                self.get(&format!("GIT_CONFIG_KEY_{number}"))?.to_string_lossy().into_owned();
+            Some((name, self.get(&format!("GIT_CONFIG_VALUE_{number}"))?))
+        })
+    }
+
+    /// The names of the user's variables that a command with `environment` lacks, but for the ways to the host.
+    pub fn withheld_from<'a>(&'a self, environment: &'a Self) -> impl Iterator<Item = String> + 'a {
+        let lacking = self
+            .0
+            .keys()
+            .filter(|name| !environment.0.contains_key(*name) && !is_git_setting(name));
+        lacking.map(|name| name.to_string_lossy().into_owned()).filter(|name| !leads_to_host(name))
+    }
+
     /// The values of secret-like variables, which must not pass under another name either.
     fn secret_values(&self, settings: &SandboxSettings) -> Vec<String> {
-        let secrets = self
-            .0
-            .iter()
-            .filter(|(name, _)| looks_secret(&name.to_string_lossy()) && !is_kept(name, settings));
+        let secrets = self.0.iter().filter(|(name, _)| {
+            looks_secret(&name.to_string_lossy())
+                && !is_kept(name, settings)
+                && !is_git_setting(name)
+        });
         let values = secrets.map(|(_, value)| value.to_string_lossy().into_owned());
         values.filter(|value| value.len() >= 12 && !value.starts_with('/')).collect()
     }
@@ -189,11 +209,22 @@ fn is_kept(name: &OsStr, settings: &SandboxSettings) -> bool {
 
 /// Whether a variable looks like a secret, or leads to something on the host.
 pub fn is_withheld(name: &OsStr, value: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_ascii_uppercase();
+    let name = name.to_string_lossy();
     looks_secret(&name)
-        || HOST_CHANNELS.contains(&name.as_str())
-        || HOST_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || leads_to_host(&name)
         || redact::holds_credential(&value.to_string_lossy())
+}
+
+fn leads_to_host(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    HOST_CHANNELS.contains(&name.as_str())
+        || HOST_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn is_git_setting(name: &OsStr) -> bool {
+    ["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"]
+        .iter()
+        .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 pub fn looks_secret(name: &str) -> bool {

@@ -15,6 +15,9 @@ pub enum ExitKind {
     Host,
     Socket,
     Device,
+    /// Of a path that is no mask, and that the sandbox does not show: a file in the host's `/tmp`.
+    Read,
+    Publish,
     MaskedRead,
     Destructive,
     Upload,
@@ -47,6 +50,10 @@ pub enum Judge {
 pub enum Grant {
     Write(PathBuf),
     Read(PathBuf),
+    /// Lets a running command install git hooks in this folder.
+    Hooks(PathBuf),
+    /// A port of the sandbox, served on the host's loopback.
+    Publish(u16),
     Host(Host),
     Socket(PathBuf),
     Device(PathBuf),
@@ -66,9 +73,12 @@ impl Grant {
     /// What it opens, in words. A run outside opens nothing in particular.
     pub fn resource(&self, show: impl FnOnce(&Path) -> String) -> Option<String> {
         Some(match self {
-            Self::Write(path) | Self::Read(path) | Self::Socket(path) | Self::Device(path) => {
-                show(path)
-            }
+            Self::Publish(port) => format!("port {port}"),
+            Self::Write(path)
+            | Self::Read(path)
+            | Self::Hooks(path)
+            | Self::Socket(path)
+            | Self::Device(path) => show(path),
             Self::Host(host) => host.to_string(),
             Self::Loss(what) | Self::Upload(what) | Self::Consent(what) => what.clone(),
             Self::Login(login) => login.to_string(),
@@ -141,6 +151,8 @@ pub struct Exit {
     pub reason: Option<&'static str>,
     /// Why nobody can allow it, if that is so.
     pub barred: Option<&'static str>,
+    /// Whether `barred` also tells another way to the same end.
+    pub has_way_on: bool,
     /// Why only the user can allow it, where its kind alone would let the reviewer.
     pub for_user: Option<&'static str>,
     /// Words by which a user would ask for it, beside the name of its path: `push`, `cron`.
@@ -156,6 +168,8 @@ impl ExitKind {
             Self::Host => "host",
             Self::Socket => "socket",
             Self::Device => "device",
+            Self::Read => "read",
+            Self::Publish => "publish",
             Self::MaskedRead => "masked_read",
             Self::Destructive => "destructive",
             Self::Upload => "upload",
@@ -181,6 +195,7 @@ impl Exit {
             grant,
             reason: None,
             barred: None,
+            has_way_on: false,
             for_user: None,
             called: Vec::new(),
             takes_folder: false,
@@ -209,9 +224,14 @@ impl Exit {
         Self { barred: self.barred.or(Some(why)), ..self }
     }
 
+    /// Bars it in this form only. `why` says what to do instead.
+    pub fn barred_until(self, why: &'static str) -> Self {
+        Self { has_way_on: self.has_way_on || self.barred.is_none(), ..self.barred(why) }
+    }
+
     /// The exit for a protected region: one that never opens, or else one of `kind`.
     fn protected(kind: ExitKind, grant: Grant, region: &Region) -> Self {
-        let exit = |kind| Self { reason: Some(region.reason), ..Self::new(kind, grant) };
+        let exit = |kind| Self { reason: Some(region.reason.text()), ..Self::new(kind, grant) };
         match region.access {
             _ if region.own && kind != ExitKind::MaskedRead => {
                 exit(ExitKind::Config).barred("Backstay's own config, binary and data never open")

@@ -1,5 +1,7 @@
 //! Reads git's config files, since git sees a repository only inside the sandbox.
 
+use super::redact::holds_credential;
+
 /// Each setting as `section.name`, in lower case and without its subsection, with its value.
 pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {
     let valued = |(section, _, name, value): Entry| Some((format!("{section}.{name}"), value?));
@@ -66,6 +68,81 @@ fn entries(config: &[u8]) -> Vec<Entry> {
     found
 }
 
+/// One line of a config.
+#[derive(Debug, PartialEq)]
+pub struct Setting {
+    /// As `section.name`.
+    pub key: String,
+    subsection: Vec<u8>,
+    pub value: String,
+}
+
+fn whole_settings(config: &[u8]) -> Vec<Setting> {
+    let setting = |(section, subsection, name, value): Entry| Setting {
+        key: format!("{section}.{name}"),
+        subsection,
+        value: value
+            .map_or_else(|| "true".into(), |value| String::from_utf8_lossy(&value).into_owned()),
+    };
+    entries(config).into_iter().map(setting).collect()
+}
+
+pub fn remote_urls(config: &[u8]) -> Vec<String> {
+    whole_settings(config)
+        .into_iter()
+        .filter(|it| it.key == "remote.url")
+        .map(|it| it.value)
+        .collect()
+}
+
+/// What `new` adds, drops or moves, and is not known to be harmless. `is_writable` tells whether a
+/// command could have made a repository at a path: a push to one runs its hooks.
+pub fn harmful_changes(
+    old: &[u8],
+    new: &[u8],
+    in_submodule: bool,
+    is_writable: &dyn Fn(&str) -> bool,
+) -> Vec<Setting> {
+    let (old, new) = (whole_settings(old), whole_settings(new));
+    let remotes: Vec<Vec<u8>> =
+        new.iter().filter(|it| it.key == "remote.url").map(|it| it.subsection.clone()).collect();
+    let leads_nowhere_writable = |it: &Setting| match it.key.as_str() {
+        "remote.url" | "remote.pushurl" => {
+            !holds_credential(&it.value) && !local_path(&it.value).is_some_and(is_writable)
+        }
+        "branch.remote" | "branch.pushremote" | "remote.pushdefault" => {
+            it.value == "."
+                || remotes.iter().any(|name| name == it.value.as_bytes())
+                || (local_path(&it.value).is_none() && !holds_credential(&it.value))
+        }
+        _ => true,
+    };
+    let runs_nothing = |it: &Setting| {
+        is_harmless(&it.key, it.value.as_bytes()) || (in_submodule && it.key == "core.worktree")
+    };
+    let is_harmful =
+        |it: &Setting| !runs_nothing(it) || (!old.contains(it) && !leads_nowhere_writable(it));
+    let before: Vec<&Setting> = old.iter().filter(|it| !runs_nothing(it)).collect();
+    let after: Vec<Setting> = new.into_iter().filter(is_harmful).collect();
+    // Their order counts too, since the last value of a key is the one in force.
+    let same = before.iter().zip(&after).take_while(|(was, is)| **was == *is).count();
+    let dropped = before[same..].iter().filter(|was| after.iter().all(|is| is.key != was.key));
+    let dropped: Vec<Setting> = dropped
+        .map(|was| Setting { key: was.key.clone(), subsection: Vec::new(), value: String::new() })
+        .collect();
+    let is_reordered = |it: &Setting| before.iter().filter(|was| was.key == it.key).count() > 1;
+    let changed =
+        after.into_iter().skip(same).filter(|it| !before.contains(&it) || is_reordered(it));
+    changed.chain(dropped).collect()
+}
+
+/// The folder that a remote's address names, if it is on this machine.
+pub fn local_path(address: &str) -> Option<&str> {
+    address
+        .strip_prefix("file://")
+        .or_else(|| (!address.split('/').next()?.contains(':')).then_some(address))
+}
+
 /// Settings that `git init`, `clone`, `remote`, `branch` and their like write, and that run nothing.
 const HARMLESS: &[&str] = &[
     "core.repositoryformatversion",
@@ -113,6 +190,41 @@ const HARMLESS: &[&str] = &[
     "gc.auto",
     "advice.detachedhead",
     "lfs.repositoryformatversion",
+    "lfs.access",
+    "lfs.locksverify",
+    "core.abbrev",
+    "core.commentchar",
+    "core.fscache",
+    "core.longpaths",
+    "core.splitindex",
+    "core.untrackedcache",
+    "core.whitespace",
+    "blame.ignorerevsfile",
+    "branch.autosetupmerge",
+    "branch.autosetuprebase",
+    "branch.sort",
+    "branch.vscode-merge-base",
+    "branch.gh-merge-base",
+    "checkout.defaultremote",
+    "color.ui",
+    "commit.verbose",
+    "diff.algorithm",
+    "diff.renames",
+    "fetch.prunetags",
+    "merge.conflictstyle",
+    "merge.ff",
+    "push.followtags",
+    "rebase.autosquash",
+    "rebase.autostash",
+    "rebase.updaterefs",
+    "remote.gh-resolved",
+    "remote.prune",
+    "rerere.autoupdate",
+    "rerere.enabled",
+    "submodule.ignore",
+    "submodule.recurse",
+    "submodule.shallow",
+    "tag.sort",
 ];
 const ADDRESSES: &[&str] =
     &["remote.url", "remote.pushurl", "submodule.url", "branch.remote", "branch.pushremote"];
@@ -127,7 +239,9 @@ pub fn is_harmless(key: &str, value: &[u8]) -> bool {
             .unwrap_or_default()
             .windows(2)
             .any(|pair| pair == b"::");
-    HARMLESS.contains(&key) || (ADDRESSES.contains(&key) && is_plain_address)
+    (key == "submodule.update" && !value.starts_with(b"!"))
+        || HARMLESS.contains(&key)
+        || (ADDRESSES.contains(&key) && is_plain_address)
 }
 
 /// Reads up to an unquoted `end`, undoing quotes and escapes.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::reason::Reason;
 use super::tables::{Group, TABLES};
 use crate::config::{Dirs, SandboxSettings};
 
@@ -35,10 +36,6 @@ pub struct Names {
     unmasked_paths: Globs,
 }
 
-pub const GIT: &str = "git runs programs that its config and hooks name";
-pub const LOCKED: &str = "it cannot be searched for secrets until you make it readable";
-pub const USER_MASK: &str = "sandbox.mask names it";
-
 impl Names {
     pub fn new(settings: &SandboxSettings, dirs: &Dirs) -> Result<Self, ignore::Error> {
         let unmasked_paths = settings.unmask.iter().filter(|entry| is_path(entry));
@@ -58,13 +55,14 @@ impl Names {
     }
 
     /// Why `path`, which lies in `root`, is masked by its name.
-    pub fn mask(&self, root: &Path, path: &Path, is_dir: bool) -> Option<&'static str> {
+    pub fn mask(&self, root: &Path, path: &Path, is_dir: bool) -> Option<Reason> {
         let relative = path.strip_prefix(root).ok()?;
         let reason = if self.user_masks.matches(relative, is_dir) {
-            USER_MASK
+            Reason::UserMask
         } else {
             self.credential(relative.file_name()?.as_ref(), is_dir)
                 .filter(|_| !BUILT_IN.vendored.covers(relative, is_dir))?
+                .into()
         };
         let unmasked = self.unmasked.covers(relative, is_dir)
             || self.unmasked_paths.covers(path.strip_prefix("/").ok()?, is_dir);
@@ -78,6 +76,15 @@ impl Names {
             globs.matches(name, is_dir) && !(is_dir && globs.matches(name, false))
         })?;
         (!(self.spares_samples && BUILT_IN.samples.matches(name, is_dir))).then_some(reason)
+    }
+
+    /// Whether a file is taken for a credential by its own name, or by its folder's.
+    pub fn has_credential_name(&self, path: &Path) -> bool {
+        path.iter()
+            .rev()
+            .take(3)
+            .enumerate()
+            .any(|(depth, name)| self.credential(name.as_ref(), depth > 0).is_some())
     }
 
     /// Why a file of this name is a floor.
@@ -117,6 +124,24 @@ pub fn runs_later(path: &Path, is_executable: bool) -> bool {
 /// Whether a program does without a write to this path, so that its block is not worth a word.
 pub fn is_noise(path: &Path) -> bool {
     static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&TABLES.noise));
+    NAMES.covers(path.strip_prefix("/").unwrap_or(path), true)
+}
+
+pub fn is_archive(path: &Path) -> bool {
+    const ENDINGS: [&str; 12] =
+        ["tar", "tgz", "gz", "bz2", "xz", "zst", "zip", "7z", "cpio", "whl", "jar", "war"];
+    path.extension().is_some_and(|ending| ENDINGS.iter().any(|known| ending == *known))
+}
+
+/// Whether a tool keeps a cache at this path of the project `root`.
+pub fn is_project_cache(path: &Path, root: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&TABLES.project_caches));
+    path.strip_prefix(root).is_ok_and(|inside| NAMES.covers(inside, true))
+}
+
+/// Whether a hook manager writes this folder anew at each install.
+pub fn is_generated_hooks(path: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&TABLES.generated_hooks));
     NAMES.covers(path.strip_prefix("/").unwrap_or(path), true)
 }
 

@@ -11,6 +11,7 @@ use super::environment::Variables;
 use super::host::Host;
 use super::names::Names;
 use super::path_map::PathMap;
+use super::reason::Reason;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -21,8 +22,18 @@ pub struct Plan {
     pub names: Arc<Names>,
     /// The folders in which names make masks and floors.
     pub indexed: Vec<PathBuf>,
-    /// Files with a mask's name whose content git holds anyway.
+    /// The top of each worktree whose repository commands can write.
+    pub repositories: Vec<PathBuf>,
+    /// Files and folders with a mask's name that hide nothing: git holds their content, or a command wrote it.
     pub exempt: BTreeSet<PathBuf>,
+    /// Tracked masks, which git is let to think that it has replaced.
+    pub spared: BTreeSet<PathBuf>,
+    /// Each mask that was made from another, with that one. It opens along with it.
+    pub copies: Vec<(PathBuf, PathBuf)>,
+    /// Whether Backstay hears of a change to a floor as it is tried, and so can let git's through.
+    pub is_mediated: bool,
+    /// Whether a launch may put private layers over the home folder and a read-only project.
+    pub takes_layers: bool,
     /// Folders that a service copies to other machines, with the reason.
     pub synced: Vec<(PathBuf, &'static str)>,
     /// Granted folders that may themselves be removed or renamed.
@@ -41,7 +52,7 @@ pub struct Plan {
 pub struct Region {
     pub access: Access,
     pub backing: Backing,
-    pub reason: &'static str,
+    pub reason: Reason,
     pub presence: Presence,
     /// Backstay's own config, binary or data, which nobody can open.
     pub own: bool,
@@ -113,9 +124,9 @@ impl Presence {
 }
 
 impl Region {
-    pub fn new(access: Access, reason: &'static str) -> Self {
+    pub fn new(access: Access, reason: impl Into<Reason>) -> Self {
         let backing = if access.is_hidden() { Backing::Empty } else { Backing::Host };
-        Self { access, backing, reason, presence: Presence::Made, own: false }
+        Self { access, backing, reason: reason.into(), presence: Presence::Made, own: false }
     }
 
     pub fn backed(self, backing: Backing) -> Self {
@@ -139,7 +150,7 @@ impl Region {
 static READ_ONLY: Region = Region {
     access: Access::Read,
     backing: Backing::Host,
-    reason: "it lies outside every write root",
+    reason: Reason::Stated("it lies outside every write root"),
     presence: Presence::Made,
     own: false,
 };
@@ -152,7 +163,12 @@ impl Plan {
             links: BTreeSet::new(),
             names,
             indexed: Vec::new(),
+            repositories: Vec::new(),
             exempt: BTreeSet::new(),
+            spared: BTreeSet::new(),
+            copies: Vec::new(),
+            is_mediated: false,
+            takes_layers: true,
             synced: Vec::new(),
             removable: Vec::new(),
             hosts: Vec::new(),
@@ -270,6 +286,28 @@ impl Plan {
             .collect()
     }
 
+    /// The outermost floor around `path`, if it lies in a write root and can be lifted for git.
+    pub fn liftable(&self, path: &Path) -> Option<&Path> {
+        let (start, region) = self.enforced_at(path);
+        let is_liftable = self.is_mediated
+            && region.access == Access::Floor
+            && !region.own
+            && matches!(region.presence, Presence::Fixed(_))
+            && matches!(region.reason, Reason::GitControl | Reason::ToolConfig | Reason::Stated(_));
+        match is_liftable {
+            true if self.above(start).writes_through() => Some(start),
+            true => self.liftable(start.parent()?),
+            false => None,
+        }
+    }
+
+    /// Whether this is a repository's config, of which Backstay installs new versions for git.
+    pub fn is_git_config(&self, path: &Path) -> bool {
+        (path.ends_with("config") || path.ends_with("config.worktree"))
+            && self.liftable(path) == Some(path)
+            && self.at(path).1.reason == Reason::GitControl
+    }
+
     /// Whether this very file is masked under some name.
     pub fn hides(&self, identity: Identity) -> bool {
         self.regions().any(|(_, region)| {
@@ -288,12 +326,16 @@ impl Plan {
     ) -> bool {
         let (region, root) =
             (self.at(path).1, if root == path { root.parent().unwrap_or(root) } else { root });
-        let is_hidden = region.access.is_hidden() && region.reason != super::names::LOCKED;
+        let is_hidden = region.access.is_hidden() && region.reason != Reason::Unsearchable;
         is_hidden
             || region.own
             || region.access == Access::Redacted
             || (!is_dir && self.hides(identity))
-            || (self.names.mask(root, path, is_dir).is_some() && !self.exempt.contains(path))
+            || (self.names.mask(root, path, is_dir).is_some() && !self.is_exempt(path))
+    }
+
+    pub fn is_exempt(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.exempt.contains(above))
     }
 
     /// What its name alone says of a path outside every write root, where nothing is indexed.
@@ -306,7 +348,7 @@ impl Plan {
                 && below.is_none_or(|below| {
                     ["config", "hooks", "modules", "worktrees"].map(Path::new).contains(below)
                 });
-            let floor = is_git.then_some(super::names::GIT);
+            let floor = is_git.then_some(Reason::GitControl.text());
             let floor = floor.or_else(|| self.names.floor(name, true));
             let mask = || {
                 self.names.credential(name, below.is_some()).map(|reason| (Access::Mask, reason))

@@ -26,6 +26,9 @@ pub struct Tables {
     pub project_floors: Vec<Group>,
     pub runs_later: Vec<Group>,
     pub noise: Vec<Group>,
+    pub project_caches: Vec<Group>,
+    pub generated_hooks: Vec<Group>,
+    pub own_state: Vec<Group>,
     pub runtime: Vec<Group>,
     pub caches: Vec<CacheEntry>,
 }

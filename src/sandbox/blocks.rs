@@ -7,46 +7,122 @@ use super::launcher::listeners;
 use super::launcher::wire::BlockedWrite;
 use super::{Finished, View};
 use crate::policy::exit::Exit;
+use crate::policy::exit::Grant;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::reason::Reason;
 
-const MAX_NAMED: usize = 5;
+pub(super) const MAX_NAMED: usize = 5;
 
-/// Something that stood in a command's way, and the `needs` that would open it.
+/// Something that differed from a run outside, and the one way on.
 pub struct Block {
     pub what: String,
     /// For the user's one line, such as `write ~/.config/app`.
     pub brief: String,
-    pub remedy: Option<String>,
+    way_on: WayOn,
+    /// It stopped nothing, and the result is still not what it would have been.
+    pub is_remark: bool,
+}
+
+enum WayOn {
+    /// A field of `needs`, and its value as it is written.
+    Needs(&'static str, String),
+    Other(String),
+    None,
+    /// It was asked for as the command ran.
+    Refused,
+}
+
+/// Why no `needs` would help.
+#[derive(Clone, Copy, Default)]
+pub struct Limits {
+    pub is_read_only: bool,
+    pub is_rehearsal: bool,
 }
 
 impl Block {
-    fn needing(what: String, field: &str, value: &str) -> Self {
+    fn new(what: String, brief: String, way_on: WayOn) -> Self {
+        Self { what, brief, way_on, is_remark: false }
+    }
+
+    pub(super) fn needing(what: String, field: &'static str, value: &str) -> Self {
         let brief = format!("{} {value}", field.trim_end_matches('s'));
-        Self { what, brief, remedy: Some(format!("needs.{field} = [{value:?}]")) }
+        Self::new(what, brief, WayOn::Needs(field, format!(" = [{value:?}]")))
+    }
+
+    pub(super) fn saying(what: String, brief: String, way_on: &str) -> Self {
+        Self::new(what, brief, WayOn::Other(way_on.to_owned()))
+    }
+
+    pub(super) fn closed(what: String, brief: String) -> Self {
+        Self::new(what, brief, WayOn::None)
+    }
+
+    pub(super) fn into_remark(self) -> Self {
+        Self { is_remark: true, ..self }
+    }
+
+    pub(super) fn opens(&self) -> bool {
+        matches!(self.way_on, WayOn::Needs(..))
     }
 
     /// For the model.
-    pub fn advice(&self, is_read_only: bool) -> String {
-        let advice = match &self.remedy {
-            Some(remedy) if is_read_only && remedy.starts_with("needs.write") => {
+    pub fn advice(&self, limits: Limits) -> String {
+        let advice = match &self.way_on {
+            WayOn::Needs("write", _) if limits.is_read_only => {
                 "In this mode the project is read-only".to_owned()
             }
-            Some(remedy) => format!("If the task needs it, call shell again with {remedy}"),
-            None => "It cannot be opened".to_owned(),
+            WayOn::Needs(..) if limits.is_rehearsal => "A rehearsal opens nothing".to_owned(),
+            WayOn::Needs(field, value) => {
+                format!("If the task needs it, call shell again with needs.{field}{value}")
+            }
+            WayOn::Other(way_on) => way_on.clone(),
+            WayOn::None => "It cannot be opened".to_owned(),
+            WayOn::Refused => "Do not ask for it again".to_owned(),
         };
-        format!("blocked by the sandbox: {}. {advice}", self.what)
+        format!(
+            "{}{}. {advice}",
+            if self.is_remark { "" } else { "blocked by the sandbox: " },
+            self.what
+        )
     }
 }
 
-/// What the sandbox blocked, as the journal saw it, or else as far as the command's own words tell.
+/// All that differed from a run outside, and that the command's caller should hear of.
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
-    let needing = Block::needing;
-    let mut blocks = Vec::from_iter(finished.blocked_losses.iter().map(|(path, why)| Block {
-        what: format!("a change to {path} that undo could not take back: {why}"),
-        brief: format!("the loss of {path}"),
-        remedy: None,
+    let mut blocks = Vec::from_iter(finished.seen.refused.iter().map(|(exit, why)| {
+        let resource = exit.grant.resource(|path| view.site.show(path)).unwrap_or_default();
+        let (what, brief) = match exit.grant {
+            Grant::Loss(_) => (
+                format!("a change to {resource} that undo could not take back"),
+                format!("the loss of {resource}"),
+            ),
+            Grant::Hooks(_) => {
+                (format!("installing git hooks in {resource}"), format!("write {resource}"))
+            }
+            _ => (resource.clone(), resource),
+        };
+        Block::new(format!("{what}: {why}"), brief, WayOn::Refused)
     }));
-    for socket in &finished.blocked_sockets {
+    // What a refusal made the program say must not be taken for another block.
+    let complaints = if blocks.is_empty() { output } else { "" };
+    blocks.extend(refused_by_kernel(view, finished, command, complaints));
+    for difference in super::differences::find(view, finished, command, output) {
+        // A write grant opens a mask for reading too.
+        let as_write = difference.brief.replacen("read ", "write ", 1);
+        if !blocks.iter().any(|known| known.brief == as_write) {
+            blocks.push(difference);
+        }
+    }
+    blocks
+}
+
+/// As the journal saw it, or else as far as the command's own words tell. Programs try many things
+/// that they can do without, so one that succeeded hears only of what it complained about or was meant to do.
+fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
+    let (needing, mut blocks) = (Block::needing, Vec::new());
+    let is_at_issue =
+        |path: &str| finished.has_failed() || output.contains(path) || command.contains(path);
+    for socket in finished.blocked_sockets.iter().filter(|socket| is_at_issue(socket)) {
         blocks.push(needing(
             format!("a connection to {socket}, on which nothing in the sandbox listens"),
             "sockets",
@@ -67,6 +143,12 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         .blocked_writes
         .iter()
         .flatten()
+        .filter(|write| {
+            let path = Path::new(&write.path);
+            !complaints.is_empty()
+                || is_at_issue(&view.site.show(path))
+                || is_users_work(view, path)
+        })
         .filter_map(|write| seen_write(view, write))
         .collect();
     let is_seen = |path: &Path| seen.iter().any(|(start, _)| start == path);
@@ -87,14 +169,8 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
                 && above
                     .into_iter()
                     .any(|folder| mentions_whole(&complaints, &view.site.show(folder))));
-        if blocks.len() - before < MAX_NAMED
-            && !is_seen(path)
-            && (blamed
-                || (region.access.is_hidden()
-                    && names(command)
-                    && !names_opening(view, path, command)))
-        {
-            blocks.push(protected(&shown, region, blamed));
+        if blocks.len() - before < MAX_NAMED && !is_seen(path) && blamed {
+            blocks.push(protected(&shown, region));
         }
     }
     for (_, block) in seen {
@@ -108,16 +184,19 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     if blocks.len() == before && said(&read_only) {
         blocks.push(match complaints.lines().find_map(|line| read_only_path(view, line)) {
             Some(path) => needing(format!("a write to {path}"), "write", &path),
-            None => Block {
-                what: "a write to a read-only path".into(),
-                brief: "a write".into(),
-                remedy: Some("needs.write naming that path".into()),
-            },
+            None => Block::new(
+                "a write to a read-only path".into(),
+                "a write".into(),
+                WayOn::Needs("write", " naming that path".into()),
+            ),
         });
     }
     if said(&["onnection refused", "ECONNREFUSED", "t connect to server"]) {
         for port in host_ports_named(&view.plan, [command, output]).into_iter().take(MAX_NAMED) {
             let host = format!("localhost:{port}");
+            if finished.traffic.troubles.iter().any(|trouble| matches!(&trouble.wanted, Grant::Host(it) if it.is_loopback() && it.port == port)) {
+continue;
+}
             let what =
                 format!("the host's server on {host}, since the sandbox has its own loopback");
             blocks.push(needing(what, "hosts", &host));
@@ -126,12 +205,20 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     blocks
 }
 
+/// Whether the path is one that people write, and no program's own state or probe.
+fn is_users_work(view: &View, path: &Path) -> bool {
+    let has_dot = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
+    let in_home =
+        path.strip_prefix(&view.site.dirs.home).is_ok_and(|inside| !inside.iter().any(has_dot));
+    in_home || view.plan.write_roots().any(|root| path.starts_with(root))
+}
+
 /// A write that the journal saw, with the start of the region that stopped it. `None` if it would fail anywhere.
 pub(super) fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
     let (path, site) = (Path::new(&write.path), &view.site);
     let (start, region) = view.plan.enforced_at(path);
     if region.access.is_protected() {
-        return Some((start.to_owned(), protected(&site.show(start), region, true)));
+        return Some((start.to_owned(), protected(&site.show(start), region)));
     }
     let shown = site.show(path);
     if start == Path::new("/dev") {
@@ -153,7 +240,7 @@ pub(super) fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, 
     if let Some(why) =
         Exit::to_write(&view.plan, &wanted, &site.dirs.home).and_then(|exit| exit.barred)
     {
-        (block.what, block.remedy) = (format!("a write to {shown}: {why}"), None);
+        (block.what, block.way_on) = (format!("a write to {shown}: {why}"), WayOn::None);
     }
     Some((start.to_owned(), block))
 }
@@ -209,37 +296,23 @@ fn read_only_path(view: &View, line: &str) -> Option<String> {
     (view.plan.at(&path).1.access != Access::Write).then(|| view.site.dirs.show(&path))
 }
 
-fn protected(shown: &str, region: &Region, changed: bool) -> Block {
+fn protected(shown: &str, region: &Region) -> Block {
     let reason = region.reason;
-    let what = match (region.access, &region.backing) {
-        (Access::Floor | Access::Redacted, _) => {
+    let what = match region.access {
+        Access::Floor | Access::Redacted => {
             format!("a change to {shown} or a folder above it, which is protected: {reason}")
         }
-        _ if changed => {
-            format!("a change to {shown}, which is masked and was left in place: {reason}")
-        }
-        (_, Backing::Content { .. }) => format!(
-            "{shown} is masked ({reason}); it shows git's version, which says nothing about its real contents"
-        ),
-        _ => format!(
-            "{shown} is masked ({reason}); it reads as empty, which says nothing about its contents"
-        ),
+        _ => format!("a change to {shown}, which is masked and was left in place: {reason}"),
     };
-    let opens = !region.own && matches!(region.access, Access::Floor | Access::Mask);
-    Block {
-        what,
-        brief: format!("{} {shown}", if changed { "write" } else { "read" }),
-        remedy: opens
-            .then(|| format!("needs.{} = [{shown:?}]", if changed { "write" } else { "read" })),
+    match region.access {
+        _ if reason == Reason::WouldRecordMask => Block::new(
+            what,
+            format!("write {shown}"),
+            WayOn::Needs("read", " naming the masked files that it tracks".into()),
+        ),
+        Access::Floor | Access::Mask if !region.own => Block::needing(what, "write", shown),
+        _ => Block::closed(what, format!("write {shown}")),
     }
-}
-
-/// Whether the command is after something that shows through the masked folder, such as `$SCRATCH`.
-fn names_opening(view: &View, mask: &Path, command: &str) -> bool {
-    let mut openings = view.plan.within(mask).filter(|(_, region)| !region.access.is_protected());
-    openings.any(|(path, _)| {
-        command.contains(&view.site.show(path)) || command.contains(&*path.to_string_lossy())
-    })
 }
 
 fn is_name_part(character: char) -> bool {
@@ -248,7 +321,7 @@ fn is_name_part(character: char) -> bool {
 
 /// Whether `text` holds the path, or one below it, and not merely a longer name or a namesake in
 /// another folder.
-fn mentions(text: &str, path: &str) -> bool {
+pub(super) fn mentions(text: &str, path: &str) -> bool {
     text.match_indices(path).any(|(at, _)| {
         let (before, after) = (&text[..at], &text[at + path.len()..]);
         let folder = before.strip_suffix('/').filter(|_| !path.starts_with('/'));

@@ -7,10 +7,12 @@ use std::{fs, io};
 
 use super::folder::Folder;
 use super::launcher::wire::Volume;
+use super::layers::HomeLayer;
 use super::{OWN_FOLDER, Site, files};
 use crate::config::CacheMode;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::tables::CacheEntry;
+use crate::policy::tables::{TABLES, locate};
 
 pub struct Caches {
     mode: CacheMode,
@@ -18,7 +20,9 @@ pub struct Caches {
     mount_points: PathBuf,
     present: Vec<Cache>,
     /// Their tools are pointed at private folders, since nothing can be mounted on a missing path.
-    missing: Vec<&'static CacheEntry>,
+    missing: Vec<(PathBuf, &'static CacheEntry)>,
+    /// The home folder, if it is to have a private layer.
+    home: Option<Cache>,
 }
 
 struct Cache {
@@ -31,6 +35,9 @@ struct Cache {
 }
 
 const REASON: &str = "it is a tool cache, and the writes stay in the sandbox";
+
+/// Each overlay costs every launch a mount.
+const MAX_SPLIT: usize = 100;
 
 impl Caches {
     pub fn find(site: &Site, folder: &Folder) -> Self {
@@ -50,10 +57,16 @@ impl Caches {
                     let key = format!("{}-{inode}", entry.map_or("custom", |entry| &entry.name));
                     present.push(Cache { path, key, entry, failure: None });
                 }
-                None => missing.extend(entry),
+                None => missing.extend(entry.map(|entry| (path, entry))),
             }
         }
+        let has_layer = settings.cache_mode == CacheMode::Conversation
+            && settings.caches.iter().any(|name| name == "default")
+            && !settings.is_for_python;
+        let home =
+            site.dirs.home.canonicalize().ok().filter(|home| has_layer && home.parent().is_some());
         let caches = Self {
+            home: home.map(|path| Cache { path, key: "home".into(), entry: None, failure: None }),
             mode: settings.cache_mode,
             layers: folder.layers(),
             mount_points: folder.live(),
@@ -91,13 +104,66 @@ impl Caches {
                 layer: layer.into(),
             })
         };
-        self.present.iter().map(volume).collect()
+        self.present.iter().chain(&self.home).map(volume).collect()
     }
 
     pub fn mounted(&mut self, failures: Vec<Option<String>>) {
-        for (cache, failure) in self.present.iter_mut().zip(failures) {
+        for (cache, failure) in self.present.iter_mut().chain(&mut self.home).zip(failures) {
             cache.failure = failure;
         }
+    }
+
+    pub fn home_layer(&self) -> Option<HomeLayer> {
+        self.home.as_ref().filter(|home| home.failure.is_none()).map(|home| HomeLayer {
+            home: home.path.clone(),
+            mount_point: self.mount_points.join(&home.key),
+            upper: self.layers.join(&home.key).join("upper"),
+            stand_ins: self.layers.join("stand-ins"),
+        })
+    }
+
+    /// The kernel puts no overlay on a folder with mounts in it. Each dot folder then gets one of its own,
+    /// as a cache does. Says whether there are any to mount.
+    pub fn split_home(&mut self, site: &Site) -> bool {
+        let Some(home) = self.home.as_ref().filter(|home| home.failure.is_some()) else {
+            return false;
+        };
+        let listed = [&TABLES.secrets, &TABLES.floors, &TABLES.redacted]
+            .map(|table| locate(table, &site.dirs, &site.variables));
+        let listed: Vec<PathBuf> = listed.into_iter().flatten().map(|(path, _)| path).collect();
+        let programs = site.variables.paths("PATH");
+        let own = [&site.dirs.config, &site.dirs.data];
+        let count = self.present.len();
+        let mut pending = vec![home.path.clone()];
+        while let Some(folder) = pending.pop() {
+            let entries = files::list(&folder).into_iter().flatten().flatten();
+            for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+                let path = entry.path();
+                let taken = || {
+                    listed
+                        .iter()
+                        .chain(&programs)
+                        .chain(own)
+                        .chain(self.present.iter().map(|it| &it.path))
+                };
+                if (folder == home.path && !entry.file_name().as_encoded_bytes().starts_with(b"."))
+                    || taken().any(|it| *it == path)
+                {
+                    continue;
+                }
+                // A cache has no floors in it, so a folder with one gets layers only beside it.
+                if taken().any(|it| it.starts_with(&path) && it.exists()) {
+                    pending.push(path);
+                } else if !taken().any(|it| it.starts_with(&path))
+                    && self.present.len() < count + MAX_SPLIT
+                {
+                    let key =
+                        format!("home-{}", entry.metadata().map_or(0, |metadata| metadata.ino()));
+                    self.present.push(Cache { path, key, entry: None, failure: None });
+                }
+            }
+        }
+        self.present.len() > count
     }
 
     /// The caches that have no overlay, and why.
@@ -121,7 +187,12 @@ impl Caches {
             let backing = match &cache.failure {
                 None if lasting => Backing::Private(self.mount_points.join(&cache.key)),
                 None => Backing::Transient,
-                Some(_) if cache.entry.is_some_and(|entry| entry.installed) => continue,
+                Some(_)
+                    if cache.entry.is_some_and(|entry| entry.installed)
+                        || cache.key.starts_with("home-") =>
+                {
+                    continue;
+                }
                 Some(_) => writable(private.with_file_name(format!("private-{}", cache.key)))?,
             };
             let reason = cache.entry.map_or(REASON, |entry| &entry.reason);
@@ -140,12 +211,18 @@ impl Caches {
                 }
             }
         }
-        if self.missing.is_empty() {
+        // Under the home folder's layer, a tool makes its cache in the usual place.
+        let home = self.home_layer().map(|layer| layer.home);
+        let is_unlayered =
+            |(path, _): &&(PathBuf, _)| home.as_ref().is_none_or(|home| !path.starts_with(home));
+        let missing: Vec<&CacheEntry> =
+            self.missing.iter().filter(is_unlayered).map(|(_, entry)| *entry).collect();
+        if missing.is_empty() {
             return Ok(());
         }
         let inside = Path::new(OWN_FOLDER).join("caches");
         plan.set(&inside, Region::new(Access::Write, REASON).backed(writable(private)?));
-        for entry in &self.missing {
+        for entry in missing {
             let folder = inside.join(&entry.name);
             if let Some(variable) = &entry.variable {
                 plan.environment.set(variable, folder);

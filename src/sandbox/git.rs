@@ -10,6 +10,7 @@ use std::sync::Mutex;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Site, files};
+use crate::policy::plan::{Access, Backing, Plan};
 use crate::policy::predict::Repository;
 use crate::policy::{git_config, git_index};
 use crate::sync::lock;
@@ -60,6 +61,26 @@ pub fn linked_dirs(top: &Path) -> Vec<PathBuf> {
 /// The top of the worktree that holds `path`.
 pub fn worktree_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|folder| folder.join(".git").symlink_metadata().is_ok())
+}
+
+/// The repository of the worktree around `path`, as its common git folder.
+pub fn repository_of(path: &Path) -> Option<PathBuf> {
+    worktree_of(path).and_then(git_dir).map(|dir| common_dir(&dir))
+}
+
+/// Whether `path` is git's own, and no file that a checkout could bring.
+pub fn is_in_git_folder(path: &Path, site: &Site) -> bool {
+    let mut projects = site.other_projects.iter().chain([&site.project]);
+    path.iter().any(|part| part == ".git")
+        || projects.any(|project| project.git_dirs.iter().any(|dir| path.starts_with(dir)))
+}
+
+/// Whether what lies at this real path could be of a command's making.
+pub fn could_be_made_by_command(path: &Path, plan: &Plan, site: &Site) -> bool {
+    let region = plan.at(path).1;
+    region.access == Access::Write
+        || region.backing != Backing::Host
+        || site.project_folders().any(|folder| path.starts_with(folder))
 }
 
 /// The submodules that the index of the worktree at `top` names. It is read only when it has changed.
@@ -121,6 +142,7 @@ pub struct Config {
     pub files: Vec<PathBuf>,
     hooks: Vec<PathBuf>,
     pub excludes: Option<PathBuf>,
+    pub attributes: Option<PathBuf>,
 }
 
 impl Config {
@@ -159,6 +181,7 @@ impl Config {
                     self.read(file.with_file_name("").join(path), site, depth + 1)
                 }
                 "core.hookspath" => self.hooks.push(path),
+                "core.attributesfile" => self.attributes = Some(path),
                 "core.excludesfile" => self.excludes = Some(path),
                 _ => {}
             }

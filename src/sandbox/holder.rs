@@ -68,6 +68,9 @@ impl Holder {
         };
         let failures = holder.mount(preparing, memory)?;
         holding.wait();
+        if holder.caches.split_home(site) {
+            holder.mount_caches_afresh()?;
+        }
         match failures.into_iter().flatten().next() {
             Some(cause) => Err(cause).step("mount the private /tmp"),
             None => Ok(holder),
@@ -119,6 +122,11 @@ impl Holder {
         entry.bwrap.extend(launcher.words.clone());
         launcher.order(&Order::Enter(entry), &self.namespaces())?;
         Ok(launcher)
+    }
+
+    /// The overlay that each launch refreshes.
+    pub fn refreshed(&self) -> Option<OsString> {
+        self.caches.home_layer().map(|layer| layer.mount_point.into())
     }
 
     pub fn namespaces(&self) -> Vec<BorrowedFd<'_>> {

@@ -13,12 +13,13 @@ use nix::sys::inotify::{AddWatchFlags as Watch, Inotify, WatchDescriptor};
 
 use super::{Notifier, files};
 use crate::policy::names::Names;
+use crate::policy::reason::Reason;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Found {
     Mask {
         root: PathBuf,
-        reason: &'static str,
+        reason: Reason,
     },
     Floor(&'static str),
     /// A `.git` file or folder.

@@ -1,21 +1,31 @@
-//! Backstay's end of a command's journal: it hands each touch to undo, and answers those that wait.
+//! Backstay's end of a command's journal. It hands each touch to undo and to `origins`, has the
+//! mediator rule on those of a floor, and answers those that wait.
 
-use std::collections::HashMap;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use nix::errno::Errno;
 
+use super::activity::Activity;
+use super::launcher::touch::Answer;
 pub use super::launcher::touch::{Act, Touch, coarse_now};
-use super::launcher::touch::{GO_ON, REFUSE};
 use super::launcher::wire::{Journal, Zone};
+use super::mediator::{Means, Mediator, Ruling};
+use super::origins::{Author, Origins};
 use super::{Doorman, Site, shows_own};
 use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::names::{self, Names};
 use crate::policy::plan::{Access, Plan, Presence};
+use crate::policy::reason::Reason;
+use crate::sync::lock;
+
+const MAX_NAMED: usize = 64;
 
 /// Whoever keeps the journal.
 pub trait Witness: Send + Sync {
@@ -30,43 +40,97 @@ pub trait Witness: Send + Sync {
 /// What cannot be kept.
 pub struct Loss {
     /// A file, or the folder that the snapshot left out.
-    pub path: std::path::PathBuf,
+    pub path: PathBuf,
     pub why: &'static str,
 }
 
 /// `Err` says why not.
-type Answer = Result<(), String>;
+type Decision = Result<(), String>;
 
 pub(super) struct Tap {
     stream: Option<UnixStream>,
     received: Vec<u8>,
     listener: Option<Listener>,
-    /// One decision covers a whole folder, for the rest of the command.
-    decided: HashMap<String, Answer>,
-    asking: Option<(String, Instant, BoxFuture<'static, Answer>)>,
+    pub followers: Option<Followers>,
+    /// One decision covers the rest of the command.
+    decided: Vec<(Exit, Decision)>,
+    asking: Option<Asking>,
     waited: Duration,
+    archives_and_envs: Vec<PathBuf>,
+}
+
+/// A touch that waits for a decision.
+struct Asking {
+    touch: Touch,
+    exit: Exit,
+    since: Instant,
+    decision: BoxFuture<'static, Decision>,
 }
 
 pub(super) struct Listener {
     pub witness: Arc<dyn Witness>,
-    /// Without one, a loss is refused.
+    /// Without one, every exit is refused.
     pub doorman: Option<Doorman>,
     pub site: Arc<Site>,
 }
 
+/// The parts of the sandbox that follow what a command does to the real files.
+pub(super) struct Followers {
+    pub mediator: Mediator,
+    pub activity: Arc<Mutex<Activity>>,
+    pub author: Author,
+    pub origins: Arc<Origins>,
+    pub names: Arc<Names>,
+}
+
+/// What the journal adds to a command's result.
+#[derive(Debug, Default)]
+pub struct Seen {
+    /// The exits that came up as it ran and were refused, each with the reason.
+    pub refused: Vec<(Exit, String)>,
+    /// The tracked masks that git was kept from replacing.
+    pub spared: Vec<PathBuf>,
+    /// The new files whose names say that they are archives, or copies of a mask.
+    pub archives_and_envs: Vec<PathBuf>,
+}
+
 pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
-    let regions = plan.regions().filter(|(_, region)| region.presence != Presence::Absent);
-    let zones = regions.map(|(path, region)| {
-        let zone = match region.access {
+    let zones = plan.regions().filter_map(|(path, region)| {
+        let zone = match (region.access, region.reason) {
+            (_, Reason::HomeLayer) => Zone::Home,
+            (_, Reason::CacheLayer) => Zone::Caches,
+            _ if region.presence == Presence::Absent => {
+                return (plan.above(path).reason == Reason::HomeLayer)
+                    .then(|| (path.into(), Zone::Refused));
+            }
             _ if region.writes_through() => Zone::Recorded,
-            Access::Write => Zone::Private,
+            (Access::Write, _) => Zone::Private,
             _ if shows_own(path) => Zone::Private,
+            _ if plan.liftable(path).is_some() || plan.spared.contains(path) => Zone::Mediated,
             _ => Zone::Closed,
         };
-        (path.into(), zone)
+        Some((path.into(), zone))
     });
     let own = ["/dev/pts", "/sys"].map(|path| (path.into(), Zone::Private));
-    Journal { zones: zones.chain(own).collect(), holds_all: is_job, refuses: false }
+    let pins = plan.pins().into_iter().filter(|_| plan.is_mediated).map(Into::into).collect();
+    Journal { zones: zones.chain(own).collect(), pins, holds_all: is_job, refuses: false }
+}
+
+impl Followers {
+    fn see(&mut self, touch: &Touch) {
+        self.author.see(touch, &self.names, &self.origins);
+        let mut inside_git =
+            touch.path.iter().skip_while(|part| !part.as_encoded_bytes().ends_with(b".git"));
+        if inside_git.next().is_some() {
+            let mut activity = lock(&self.activity);
+            activity.has_fetched |= touch.path.ends_with("FETCH_HEAD");
+            activity.has_moved_refs |= inside_git.any(|part| {
+                ["refs", "reftable", "HEAD", "HEAD.lock", "packed-refs", "packed-refs.new"]
+                    .map(Path::new)
+                    .contains(&part.as_ref())
+            });
+        }
+    }
 }
 
 impl Tap {
@@ -77,9 +141,11 @@ impl Tap {
             stream,
             received: Vec::new(),
             listener: None,
-            decided: HashMap::new(),
+            followers: None,
+            decided: Vec::new(),
             asking: None,
             waited: Duration::ZERO,
+            archives_and_envs: Vec::new(),
         }
     }
 
@@ -100,16 +166,17 @@ impl Tap {
 
     /// The time that decisions have taken, which is not the command's.
     pub fn waited(&self) -> Duration {
-        self.waited + self.asking.as_ref().map_or(Duration::ZERO, |(_, since, _)| since.elapsed())
+        self.waited + self.asking.as_ref().map_or(Duration::ZERO, |asking| asking.since.elapsed())
     }
 
     /// Deals with what has come, and says whether anything had.
     pub fn serve(&mut self) -> bool {
-        if let Some(answer) = self.asking.as_mut().and_then(|(_, _, asking)| asking.now_or_never())
-        {
-            self.waited = self.waited();
-            self.answer(answer.is_ok());
-            self.decided.extend(self.asking.take().map(|(what, ..)| (what, answer)));
+        let decision =
+            self.asking.as_mut().and_then(|asking| (&mut asking.decision).now_or_never());
+        if let Some((decision, asking)) = decision.and_then(|it| Some((it, self.asking.take()?))) {
+            self.waited += asking.since.elapsed();
+            self.decided.push((asking.exit, decision));
+            self.take(asking.touch);
         }
         let mut buffer = [0; 16 << 10];
         let count = match self.stream.as_mut().map(|stream| stream.read(&mut buffer)) {
@@ -124,53 +191,107 @@ impl Tap {
         received.extend(&buffer[..count]);
         let mut rest = received.as_slice();
         while let Some(touch) = Touch::decode(&mut rest) {
-            match self.listener.as_ref().map_or(Ok(()), |listener| listener.witness.see(&touch)) {
-                _ if !touch.is_held => {}
-                Ok(()) => self.answer(true),
-                Err(loss) => self.raise(loss),
-            }
+            self.take(touch);
         }
         self.received = rest.to_vec();
         true
     }
 
-    fn raise(&mut self, loss: Loss) {
-        let Some(Listener { doorman, site, .. }) = &self.listener else { return };
-        let what =
-            format!("{}{}", site.show(&loss.path), if loss.path.is_dir() { "/" } else { "" });
-        if let (false, Some(doorman)) = (self.decided.contains_key(&what), doorman.clone()) {
-            let exit = Exit {
-                reason: Some(loss.why),
-                ..Exit::new(ExitKind::Destructive, Grant::Loss(what.clone()))
-            };
-            self.asking = Some((
-                what,
-                Instant::now(),
-                async move { doorman.knock(exit, None, false).await }.boxed(),
-            ));
+    /// Answers a touch, or starts the decision that it needs.
+    fn take(&mut self, touch: Touch) {
+        let ruling = if touch.asker.is_some() { self.mediate(&touch) } else { self.record(&touch) };
+        let exit = match ruling {
+            _ if !touch.is_held => return,
+            Ruling::Answer(answer) => return self.answer(answer),
+            Ruling::Needs(exit) => *exit,
+        };
+        let is_decided = self.decided.iter().any(|(known, _)| known.grant == exit.grant);
+        let doorman = self.listener.as_ref().and_then(|listener| listener.doorman.clone());
+        if let Some(doorman) = doorman.filter(|_| !is_decided) {
+            let asked = exit.clone();
+            let decision = async move { doorman.knock(asked, None, false).await }.boxed();
+            self.asking = Some(Asking { touch, exit, since: Instant::now(), decision });
             return;
         }
-        let refusal = || Err(format!("{}, and nobody is there to allow its loss", loss.why));
-        let is_allowed = self.decided.entry(what).or_insert_with(refusal).is_ok();
-        self.answer(is_allowed);
+        if !is_decided {
+            let why =
+                format!("{}, and nobody is there to allow it", exit.reason.unwrap_or_default());
+            self.decided.push((exit, Err(why)));
+        }
+        self.answer(Answer::Fails(Errno::EPERM));
     }
 
-    fn answer(&mut self, goes_on: bool) {
+    fn record(&mut self, touch: &Touch) -> Ruling {
+        let loss =
+            self.listener.as_ref().and_then(|it| it.witness.see(touch).err().zip(Some(&it.site)));
+        if let Some((loss, site)) = loss.filter(|_| touch.is_held) {
+            let what =
+                format!("{}{}", site.show(&loss.path), if loss.path.is_dir() { "/" } else { "" });
+            let exit = Exit {
+                reason: Some(loss.why),
+                ..Exit::new(ExitKind::Destructive, Grant::Loss(what))
+            };
+            if !is_allowed(&self.decided, &exit) {
+                return Ruling::Needs(Box::new(exit));
+            }
+        }
+        if let Some(followers) = &mut self.followers {
+            followers.see(touch);
+            let is_telling = || {
+                names::is_archive(&touch.path) || followers.names.has_credential_name(&touch.path)
+            };
+            if matches!(touch.act, Act::Create | Act::Write)
+                && self.archives_and_envs.len() < MAX_NAMED
+                && is_telling()
+            {
+                self.archives_and_envs.push(touch.path.clone());
+            }
+        }
+        Ruling::Answer(Answer::GoOn)
+    }
+
+    fn mediate(&mut self, touch: &Touch) -> Ruling {
+        let (Some(followers), Some(listener)) = (&mut self.followers, &self.listener) else {
+            return Ruling::Answer(Answer::NotMediated);
+        };
+        let means = Means {
+            keep: &|path, act| listener.witness.see(&Touch::held(path.to_owned(), act)).is_ok(),
+            allowed: &|exit| is_allowed(&self.decided, exit),
+        };
+        let ruling = followers.mediator.rule(touch, &means);
+        if matches!(ruling, Ruling::Answer(Answer::GoOn | Answer::Done)) {
+            followers.see(touch);
+        }
+        ruling
+    }
+
+    fn answer(&mut self, answer: Answer) {
         // Without an answer the sandbox ends, and that is reported.
-        self.stream
-            .take_if(|stream| stream.write_all(&[if goes_on { GO_ON } else { REFUSE }]).is_err());
+        self.stream.take_if(|stream| stream.write_all(&[answer.encode()]).is_err());
     }
 
     /// Unblocks the sandbox when its command is being ended.
     pub fn stop_asking(&mut self) {
         if self.asking.take().is_some() {
-            self.answer(false);
+            self.answer(Answer::Fails(Errno::EPERM));
         }
     }
 
-    /// Takes in the last entries, and gives each loss that was refused, with the reason.
-    pub fn finish(mut self) -> Vec<(String, String)> {
+    /// Takes in the last entries. `used` are the hosts and logins that the command got.
+    pub fn finish(mut self, used: Vec<Grant>) -> Seen {
         while self.serve() {}
-        self.decided.into_iter().filter_map(|(what, answer)| Some((what, answer.err()?))).collect()
+        let mut spared = Vec::new();
+        if let Some(Followers { mediator, activity, author, origins, names }) = self.followers {
+            author.finish(&names, &origins);
+            lock(&activity).used = used;
+            spared.extend(mediator.spared);
+        }
+        let refused =
+            self.decided.into_iter().filter_map(|(exit, decision)| Some((exit, decision.err()?)));
+        Seen { refused: refused.collect(), spared, archives_and_envs: self.archives_and_envs }
     }
+}
+
+fn is_allowed(decided: &[(Exit, Decision)], exit: &Exit) -> bool {
+    decided.iter().any(|(known, decision)| known.grant == exit.grant && decision.is_ok())
 }

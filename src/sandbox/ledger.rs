@@ -11,6 +11,7 @@ use super::files::{self, Handle};
 use super::index::is_locked;
 use crate::policy::names::Names;
 use crate::policy::plan::Identity;
+use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use crate::store::{MaskRecord, Store};
 
@@ -20,11 +21,11 @@ pub struct Masked {
     /// The name that made it a mask.
     pub origin: PathBuf,
     pub identity: Identity,
-    pub reason: &'static str,
+    pub reason: Reason,
 }
 
 pub struct Ledger {
-    store: Store,
+    pub store: Store,
     /// An open handle says where a file is now, however fast a job moves it.
     held: BTreeMap<PathBuf, (Masked, Handle)>,
     /// Folders that may hide a recorded file.
@@ -66,6 +67,11 @@ impl Ledger {
             });
             match found {
                 Some((identity, reason, path)) => {
+                    // A mask that was moved has left its origin. A copy has not.
+                    let is_copy = path != record.origin
+                        && !record.origin.is_symlink()
+                        && record.origin.is_file();
+                    let reason = if is_copy { Reason::SecretCopy } else { reason };
                     let masked = Masked { root, origin: record.origin.clone(), identity, reason };
                     if path != record.path {
                         self.store.remember_mask(&masked.root, &record_of(&path, &masked))?;

@@ -1,9 +1,11 @@
 //! The kernel sandbox: what it shows, how it starts, and how host-side code sees the same files.
 
+mod activity;
 mod blocks;
 mod caches;
 mod certificates;
 pub mod diagnose;
+mod differences;
 pub mod docker;
 pub mod files;
 mod folder;
@@ -15,12 +17,15 @@ mod index;
 pub mod journal;
 mod launch;
 pub mod launcher;
+mod layers;
 mod ledger;
 mod lender;
+mod mediator;
 mod mirror;
 mod mounts;
 mod network;
 mod notifier;
+mod origins;
 mod planner;
 pub mod policy_file;
 mod ports;
@@ -40,6 +45,7 @@ mod traffic;
 mod trusted;
 mod unheld;
 mod unshared;
+mod version_control;
 mod view;
 mod watch;
 mod web;
@@ -48,6 +54,7 @@ pub mod writer;
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
@@ -83,6 +90,11 @@ pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
 pub const PROXY_VARIABLES: [&str; 6] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// Whether the path lies in a folder of which the sandbox has a private one.
+pub fn is_temporary(path: &Path) -> bool {
+    TEMPORARY.iter().any(|folder| path.starts_with(folder) && path != Path::new(folder))
+}
+
 /// Where Backstay looks for bash, bubblewrap and the other programs that it needs itself.
 const SYSTEM_FOLDERS: [&str; 4] =
     ["/usr/local/bin", "/usr/bin", "/bin", "/run/current-system/sw/bin"];
@@ -126,18 +138,26 @@ pub enum Role {
 
 /// A conversation's sandbox. Its methods block until the worker thread has answered.
 pub struct Sandbox {
-    tasks: Option<mpsc::Sender<Task>>,
+    /// Running commands hold it weakly, so that the worker ends with this value.
+    tasks: Option<Arc<mpsc::Sender<Task>>>,
+    activities: Arc<activity::Activities>,
+    origins: Arc<origins::Origins>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Sandbox {
     pub fn start(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
-        let worker = Worker::new(planner::Planner::new(site, folder, store)?);
+        let planner = planner::Planner::new(site, folder, store)?;
         let (tasks, queue) = mpsc::channel();
+        let (tasks, origins) = (Arc::new(tasks), planner.origins.clone());
+        let worker = Worker::new(planner, Arc::downgrade(&tasks));
+        let activities = worker.activities.clone();
         let thread =
             std::thread::Builder::new().name("sandbox".into()).spawn(move || worker.serve(&queue));
         Ok(Self {
             tasks: Some(tasks),
+            activities,
+            origins,
             thread: Some(thread.map_err(|error| Problem::caused("cannot start a thread", &error))?),
         })
     }
@@ -168,6 +188,11 @@ impl Sandbox {
     /// Whether commands can be contained. It costs a launch only while that is in doubt.
     pub fn probe(&self) -> Result<(), Problem> {
         self.ask(Worker::probe)
+    }
+
+    /// How many jobs have been launched so far.
+    pub fn jobs_started(&self) -> usize {
+        self.ask(|worker| Ok(worker.jobs_started)).unwrap_or(0)
     }
 
     /// Whether the last command that started had a journal.
@@ -228,6 +253,21 @@ impl Sandbox {
 
     pub fn drop_spare(&self) {
         self.post(Box::new(Worker::drop_spare));
+    }
+
+    /// Makes the floors that have appeared since read-only for running jobs. Says whether any job runs.
+    fn protect_new_floors(&self) -> bool {
+        self.ask(|worker| Ok(worker.protect_new_floors())).unwrap_or(true)
+    }
+
+    /// Takes what now lies at `path` for the user's own, also where a running job has a floor lifted.
+    pub fn accept_floors(&self, path: &Path, plan: &Plan) {
+        self.activities.accept(path, plan);
+    }
+
+    /// For a file that a file tool wrote, and that is therefore no secret, whatever its name.
+    pub fn note_written(&self, path: &Path) {
+        self.origins.note_written(path);
     }
 
     /// The answer is for the user.

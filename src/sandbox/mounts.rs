@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use super::launcher::tree;
 use super::launcher::wire::{Mount, Source, Target};
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::reason::Reason;
 
 pub const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -100,7 +101,11 @@ pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mo
             Target::Same(identity)
         }
         Presence::Fixed(_) if region.backing != Backing::Empty => Target::Create,
-        Presence::Absent if on_host || !region.access.is_hidden() => return None,
+        Presence::Absent
+            if on_host || !region.access.is_hidden() || above.reason == Reason::HomeLayer =>
+        {
+            return None;
+        }
         // An overlay may still show a file that the host has removed.
         _ => Target::IfExists,
     };
@@ -108,6 +113,9 @@ pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mo
         Backing::Host if plan.may_execute(path) => Source::Path(path.into()),
         Backing::Host => Source::Data(path.into()),
         Backing::Private(folder) => Source::Path(folder.into()),
+        Backing::Transient if region.reason == Reason::CacheLayer => {
+            Source::OverlayIfPossible { lower: path.into(), layer: layer.into() }
+        }
         Backing::Transient => Source::Overlay { lower: path.into(), layer: layer.into() },
         Backing::Empty => Source::Empty,
         Backing::Content { bytes, executable } => {

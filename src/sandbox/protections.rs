@@ -8,12 +8,12 @@ use super::index::{Found, Index, is_locked};
 use super::survey::{Entry, Survey};
 use super::{Site, files, git};
 use crate::config::GitMode;
-use crate::policy::names::{self, GIT, USER_MASK};
+use crate::policy::names;
 use crate::policy::plan::{Access, Identity, Plan, Region};
+use crate::policy::reason::Reason;
 use crate::policy::redact;
 use crate::policy::tables::{TABLES, locate};
 
-pub const TOOL_CONFIG: &str = "a tool takes its settings from it";
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
 
@@ -93,7 +93,7 @@ fn add_secrets(plan: &mut Plan, survey: &mut Survey, site: &Site, global: &git::
     }
     for entry in site.settings.sandbox.mask.iter().filter(|entry| names::is_path(entry)) {
         for path in survey.about(&site.dirs.expand(entry), matches_of) {
-            protect(plan, survey, &path, Region::new(Access::Mask, USER_MASK));
+            protect(plan, survey, &path, Region::new(Access::Mask, Reason::UserMask));
         }
     }
     let included =
@@ -107,7 +107,7 @@ fn add_secrets(plan: &mut Plan, survey: &mut Survey, site: &Site, global: &git::
         let config = if is_gits { config.replace("signingKey", "signingkey") } else { config };
         let shown = redact::without_tokens(&config);
         let region = if shown == config {
-            Region::new(Access::Floor, TOOL_CONFIG)
+            Region::new(Access::Floor, Reason::ToolConfig)
         } else {
             Region::new(Access::Redacted, reason).showing(shown.into_bytes())
         };
@@ -131,7 +131,8 @@ fn add_floors(
     index: &Index,
     global: &git::Config,
 ) {
-    let mut floors = locate(&TABLES.floors, &site.dirs, &site.variables);
+    let listed = locate(&TABLES.floors, &site.dirs, &site.variables).into_iter();
+    let mut floors: Vec<(PathBuf, Reason)> = listed.map(|(path, why)| (path, why.into())).collect();
     // A project's own tools lie in a vendored folder or a virtualenv, and installing must go on working.
     let mut is_projects_own = |folder: &Path| {
         survey.about(&folder.with_file_name("pyvenv.cfg"), Path::exists)
@@ -140,18 +141,18 @@ fn add_floors(
     };
     let programs =
         site.variables.paths("PATH").into_iter().filter(|folder| !is_projects_own(folder));
-    floors.extend(programs.map(|folder| (folder, "it is on your PATH")));
-    floors.extend(global.files.iter().map(|file| (file.clone(), GIT)));
+    floors.extend(programs.map(|folder| (folder, "it is on your PATH".into())));
+    floors.extend(global.files.iter().map(|file| (file.clone(), Reason::GitControl)));
     let locks_git = site.settings.sandbox.git == GitMode::Readonly;
     for (path, found) in index.found() {
         match (found, path.parent()) {
-            (Found::Floor(reason), _) => floors.push((path.to_owned(), reason)),
+            (Found::Floor(reason), _) => floors.push((path.to_owned(), (*reason).into())),
             (Found::Locked, _) => add_locked(plan, path, survey.about(path, files::identity)),
             (Found::Repository, Some(top))
                 if plan.at(path).1.writes_through()
                     || plan.within(top).any(|(_, region)| region.writes_through()) =>
             {
-                floors.extend(locks_git.then(|| (path.to_owned(), "sandbox.git is readonly")));
+                floors.extend(locks_git.then(|| (path.to_owned(), Reason::GitLocked)));
                 // Git enters each submodule that the index names, also where our search does not look.
                 let unsearched = survey.about(top, git::submodules).into_iter().filter(|sub| {
                     !index
@@ -163,7 +164,7 @@ fn add_floors(
                     plan.pin_links(link.filter(|link| survey.about(link, Path::is_symlink)));
                     let (global, site) = (global.clone(), site.clone());
                     let found = survey.note(move || git::floors(&top, &global, &site));
-                    floors.extend(found.into_iter().map(|floor| (floor, GIT)));
+                    floors.extend(found.into_iter().map(|floor| (floor, Reason::GitControl)));
                 }
             }
             _ => {}
@@ -174,7 +175,7 @@ fn add_floors(
         floors.extend(
             projects
                 .flat_map(|project| &project.git_dirs)
-                .map(|dir| (dir.clone(), "sandbox.git is readonly")),
+                .map(|dir| (dir.clone(), Reason::GitLocked)),
         );
     }
     for (path, reason) in floors {
@@ -183,7 +184,10 @@ fn add_floors(
 }
 
 pub fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
-    plan.protect(folder.to_owned(), Region::new(Access::Mask, names::LOCKED).found(identity));
+    plan.protect(
+        folder.to_owned(),
+        Region::new(Access::Mask, Reason::Unsearchable).found(identity),
+    );
 }
 
 /// Protects what `path` leads to, and the links that lead there.

@@ -6,6 +6,7 @@ use super::{Site, files};
 use crate::config::{Rule, SandboxSettings};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::names::Names;
+use crate::policy::reason::Reason;
 use crate::policy::rules::{self, Capability};
 use crate::policy::tables::{TABLES, locate};
 
@@ -107,7 +108,7 @@ fn overlap(under: &Path, site: &Site) -> Option<String> {
         let names = Names::new(&SandboxSettings::default(), dirs).ok()?;
         under.ancestors().find_map(|part| {
             let name = Path::new(part.file_name()?);
-            let git = (name == ".git").then_some(crate::policy::names::GIT);
+            let git = (name == ".git").then_some(Reason::GitControl.text());
             Some((part.to_owned(), git.or_else(|| names.floor(name, true))?))
         })
     };

@@ -30,6 +30,8 @@ pub struct Site {
     pub policy: Option<Arc<Policy>>,
     /// Text with an injection hit is in the model's context.
     pub is_wary: bool,
+    /// The files in the host's temporary folders that the user's messages name.
+    pub named_files: Vec<PathBuf>,
 }
 
 pub const WARY: &str = "the model has read what may be a prompt injection";
@@ -75,6 +77,7 @@ impl Site {
             other_projects,
             policy: None,
             is_wary: false,
+            named_files: Vec::new(),
         })
     }
 
@@ -91,6 +94,7 @@ impl Site {
             other_projects: Vec::new(),
             policy: None,
             is_wary: false,
+            named_files: Vec::new(),
         }
     }
 

@@ -84,9 +84,10 @@ pub struct Layout {
 impl Layout {
     pub fn new(plan: &Plan, entry: Entry) -> Self {
         let sources = entry.mounts.iter().filter_map(|mount| match &mount.source {
-            Source::Path(path) | Source::Data(path) | Source::Overlay { lower: path, .. } => {
-                Some(files::identity(path.as_ref()))
-            }
+            Source::Path(path)
+            | Source::Data(path)
+            | Source::Overlay { lower: path, .. }
+            | Source::OverlayIfPossible { lower: path, .. } => Some(files::identity(path.as_ref())),
             _ => None,
         });
         Self { plan: plan.clone(), sources: sources.collect(), entry }

@@ -19,6 +19,7 @@ pub struct View {
     pub(super) host: Arc<OwnedFd>,
     pub(super) holder: Arc<OwnedFd>,
     pub rehearsal: Option<Arc<super::Rehearsal>>,
+    pub(super) home_layer: Option<super::layers::HomeLayer>,
 }
 
 pub enum Node {
@@ -92,6 +93,47 @@ impl View {
         Ok(Node::File(handle))
     }
 
+    /// The same, but a file that commands have written to the private home layer is their version.
+    pub fn open_as_command(&self, path: &Path) -> io::Result<Node> {
+        match self.own_version(path) {
+            Some(place) => Handle::open(&*self.host, &place).map(Node::File),
+            None => self.open(path),
+        }
+    }
+
+    /// Where the private home layer has its own version of a path.
+    pub fn own_version(&self, path: &Path) -> Option<PathBuf> {
+        let region = self.plan.at(path).1;
+        let is_under_layer =
+            region.access == crate::policy::plan::Access::Read && region.backing == Backing::Host;
+        self.home_layer.as_ref().filter(|_| is_under_layer)?.own_version(path)
+    }
+
+    /// What commands have made at the top of the private home layer, other than dot files.
+    pub(super) fn private_home_folders(&self) -> Vec<PathBuf> {
+        let Some(layer) = &self.home_layer else { return Vec::new() };
+        let names = files::list(&layer.upper)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name());
+        names
+            .filter(|name| !name.as_encoded_bytes().starts_with(b"."))
+            .map(|name| layer.home.join(name))
+            .collect()
+    }
+
+    /// Whether the host has a file of the user's at this path of a temporary folder, and the sandbox none.
+    pub fn hides_temporary(&self, path: &Path) -> bool {
+        let is_users = |found: std::fs::Metadata| {
+            files::is_ours(&found) && (found.is_file() || found.is_dir())
+        };
+        super::is_temporary(path)
+            && matches!(self.plan.at(path).1.backing, Backing::Private(_))
+            && path.symlink_metadata().is_ok_and(is_users)
+            && self.open(path).is_err()
+    }
+
     /// Makes the folders above a resolved path, and holds the last one.
     pub fn make_parent<'a>(&self, path: &'a Path) -> io::Result<(Handle, &'a std::ffi::OsStr)> {
         if self.plan.at(path).1.backing == Backing::Transient {
@@ -118,7 +160,7 @@ impl View {
                 Ok((&*self.holder, folder.join(path.strip_prefix(start).unwrap_or(path))))
             }
             Backing::Empty | Backing::Content { .. } => {
-                Err(io::Error::new(io::ErrorKind::PermissionDenied, region.reason))
+                Err(io::Error::new(io::ErrorKind::PermissionDenied, region.reason.text()))
             }
         }
     }

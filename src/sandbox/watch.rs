@@ -2,6 +2,7 @@
 //! mount that masked it; so each is looked at often, and mounted again.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
@@ -9,17 +10,22 @@ use std::sync::{Arc, OnceLock, Weak};
 use super::holder::Holder;
 use super::launch::Launcher;
 use super::launcher::wire::{Mount, Order, Target};
+use super::mediator::Opening;
 use super::planner::Planner;
 use super::{Scope, files, mounts};
+use crate::policy::plan::Region;
 use crate::policy::plan::{Access, Identity, Plan};
+use crate::policy::reason::Reason;
 
 pub struct Watched {
     namespace: OwnedFd,
     fault: Weak<OnceLock<String>>,
     scope: Scope,
     /// A job also gets the masks that appear while it runs. A call may be making those files itself.
-    is_job: bool,
+    pub is_job: bool,
     generation: u64,
+    /// The floors whose loss the guard knows of, so that it is no fault.
+    may_vanish: BTreeSet<PathBuf>,
     /// What was at each protected path when it was last mounted, and whether that is a floor.
     protected: BTreeMap<PathBuf, (Option<Identity>, bool)>,
 }
@@ -45,15 +51,100 @@ impl Watched {
                 (path.to_owned(), (region.presence.identity(), region.access == Access::Floor))
             })
             .collect();
-        Self { namespace, fault: Arc::downgrade(fault), scope, is_job, generation, protected }
+        Self {
+            namespace,
+            fault: Arc::downgrade(fault),
+            scope,
+            is_job,
+            generation,
+            may_vanish: BTreeSet::new(),
+            protected,
+        }
     }
 
     pub fn is_running(&self) -> bool {
         self.fault.strong_count() > 0
     }
 
+    pub fn is_of(&self, fault: &Weak<OnceLock<String>>) -> bool {
+        self.fault.ptr_eq(fault)
+    }
+
+    pub fn let_vanish(&mut self, floor: &Path) {
+        self.may_vanish.insert(floor.to_owned());
+    }
+
+    /// From here on, the guard answers for this floor.
+    pub fn open_floor(
+        &mut self,
+        floor: &Path,
+        opening: Opening,
+        planner: &mut Planner,
+        holder: &Holder,
+    ) -> Result<(), String> {
+        self.protected.retain(|path, (_, is_floor)| !(*is_floor && path.starts_with(floor)));
+        if opening == Opening::MayVanish {
+            return Ok(());
+        }
+        let call = planner.folder.for_call();
+        let mut plan = planner
+            .view(&self.scope, Some(holder), &call.path)
+            .map_err(|problem| problem.message)?
+            .plan;
+        let lifted: Vec<PathBuf> = plan
+            .within(floor)
+            .filter(|(path, _)| plan.liftable(path).is_some())
+            .map(|(path, _)| path.to_owned())
+            .collect();
+        lifted.iter().for_each(|path| plan.remove(path));
+        plan.set(floor, Region::new(Access::Write, Reason::Granted));
+        // The new mount hides those below it, so they are made again.
+        let mounts = plan
+            .within(floor)
+            .filter_map(|(path, region)| mounts::one(&plan, path, region, &call.path));
+        self.mount(mounts.collect(), planner, holder)
+    }
+
+    /// A job has no mount on a floor that appeared after its start, and the guard is about to let one pass.
+    pub fn protect_new_floors(&mut self, planner: &mut Planner, holder: Option<&Holder>) {
+        let call = planner.folder.for_call();
+        let Ok(view) = planner.view(&self.scope, holder, &call.path) else { return };
+        for (path, region) in view.plan.regions() {
+            let is_new = region.reason != Reason::GitControl
+                && !self.protected.contains_key(path)
+                && !self.may_vanish.contains(path);
+            if is_new && view.plan.liftable(path) == Some(path) {
+                self.protected.insert(path.to_owned(), (None, true));
+                self.let_vanish(path);
+            }
+        }
+        self.look(planner, holder);
+    }
+
+    fn mount(&self, mounts: Vec<Mount>, planner: &Planner, holder: &Holder) -> Result<(), String> {
+        let launcher = Launcher::start().map_err(|failure| failure.message)?;
+        let namespaces = [holder.namespaces(), vec![self.namespace.as_fd()]].concat();
+        let order = Order::Protect {
+            work: planner.folder.work().into(),
+            mounts,
+            refreshed: holder.refreshed(),
+        };
+        launcher
+            .order(&order, &namespaces)
+            .and_then(|()| launcher.hear())
+            .map(drop)
+            .map_err(|failure| failure.message)
+    }
+
     /// Mends what has fallen away, or else stops the process.
     pub fn look(&mut self, planner: &mut Planner, holder: Option<&Holder>) {
+        for (path, (known, is_floor)) in &mut self.protected {
+            let may_vanish =
+                || *is_floor && path.ancestors().any(|above| self.may_vanish.contains(above));
+            if !self.may_vanish.is_empty() && may_vanish() && files::identity(path).is_none() {
+                *known = None;
+            }
+        }
         let replaced = self.protected.iter().any(|(path, (known, is_floor))| {
             let found = files::identity(path);
             found != *known && (found.is_some() || (*is_floor && self.is_job))
@@ -79,8 +170,12 @@ impl Watched {
             .map_err(|problem| problem.message)?
             .plan;
         self.generation = planner.index.generation;
-        let mut lost = self.protected.iter().filter(|(path, (_, is_floor))| {
-            self.is_job && *is_floor && files::identity(path).is_none()
+        let mut lost = self.protected.iter().filter(|(path, (known, is_floor))| {
+            self.is_job
+                && *is_floor
+                && known.is_some()
+                && !path.ancestors().any(|above| self.may_vanish.contains(above))
+                && files::identity(path).is_none()
         });
         if let Some((path, _)) = lost.next() {
             return Err(format!(
@@ -112,14 +207,9 @@ impl Watched {
             }
         }
         if !mounts.is_empty() {
-            let launcher = Launcher::start().map_err(|failure| failure.message)?;
-            let namespaces = [holder.namespaces(), vec![self.namespace.as_fd()]].concat();
             let mended: Vec<PathBuf> = mounts.iter().map(|mount| mount.at.clone().into()).collect();
-            let order = Order::Protect { work: planner.folder.work().into(), mounts };
-            launcher
-                .order(&order, &namespaces)
-                .and_then(|()| launcher.hear())
-                .map_err(|failure| format!("a mask or floor fell away: {}", failure.message))?;
+            self.mount(mounts, planner, holder)
+                .map_err(|why| format!("a mask or floor fell away: {why}"))?;
             for (path, region) in mended
                 .iter()
                 .map(|path| plan.at(path))

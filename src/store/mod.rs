@@ -1,8 +1,10 @@
-//! The SQLite store: projects, conversations, their events, and the masks that follow their files.
+//! The SQLite store: projects, conversations, their events, the masks that follow their files, and
+//! where content came from.
 
 mod conversations;
 mod database;
 mod masks;
+mod origins;
 mod projects;
 
 use std::ffi::OsString;
@@ -16,8 +18,11 @@ pub use projects::Project;
 
 use crate::problem::Problem;
 
-const FORMAT: Format =
-    Format { file: "backstay.db", migrations: &[include_str!("format-1.sql")], shrinks: false };
+const FORMAT: Format = Format {
+    file: "backstay.db",
+    migrations: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
+    shrinks: false,
+};
 
 pub struct Store {
     db: Database,

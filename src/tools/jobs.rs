@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Tail;
 use super::{CallStatus, Context, Failure, Outcome, request};
+use crate::sandbox::Finished;
 use crate::sandbox::{Cut, Process, View, report};
 use crate::sync::lock;
 
@@ -222,11 +223,15 @@ impl Job {
             Some(cut) => report::cut(cut, &view.site),
         };
         let mut state = lock(&self.state);
-        for block in report::blocks(view, &finished, "", "") {
-            state.unread.push(
-                format!("\n[blocked by the sandbox: {}; a job can have no grant]", block.what)
-                    .as_bytes(),
-            );
+        let recent = String::from_utf8_lossy(&state.recent.bytes()).into_owned();
+        // A job that was stopped has not failed.
+        let is_stopped = finished.cut == Some(Cut::Stopped);
+        let finished =
+            if is_stopped { Finished { status: 0, cut: None, ..finished } } else { finished };
+        for block in report::blocks(view, &finished, &self.command, &recent) {
+            let limits =
+                report::Limits { is_rehearsal: view.plan.is_rehearsal, ..Default::default() };
+            state.unread.push(format!("\n[{}]", block.advice(limits)).as_bytes());
         }
         (state.input, state.ending) = (None, Some(ending.clone()));
         self.changed.notify_all();

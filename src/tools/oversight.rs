@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::problem::Problem;
+use crate::sandbox::guard::Since;
 use crate::sandbox::guard::{Baseline, Quarantined};
 use crate::sandbox::journal::Witness;
 use crate::sandbox::{Sandbox, Scope, Site};
@@ -70,22 +71,30 @@ impl Oversight {
         };
         let announced =
             paths.iter().filter(is_staged).try_for_each(|path| self.announce(path, &before.site));
-        let baseline = Baseline::new(before.plan.clone(), paths);
+        let baseline = Baseline::new(sandbox, &before, scope.clone(), paths);
+        let jobs_before = sandbox.jobs_started();
         let value = announced.map(|()| work());
         let leaves_jobs = has_jobs();
+        let starts_job = sandbox.jobs_started() > jobs_before;
         let after = if is_outside {
             // With the user's full rights, a command may write whatever it likes.
             self.accept_all(sandbox, leaves_jobs);
             look()
         } else {
-            let (planted, after) = baseline.enforce(&look);
+            let (planted, after) = baseline.enforce(sandbox, Since::Call);
             quarantined.extend(planted);
             after
         };
         if let (true, Ok(after)) = (leaves_jobs, &after) {
-            // An older baseline stays: a job may have been quicker than this call's own.
-            lock(&self.left_to_jobs)
-                .get_or_insert_with(|| Baseline::new(after.plan.clone(), Vec::new()));
+            // The view that was checked is the next baseline, so nothing slips in between.
+            let mut left = lock(&self.left_to_jobs);
+            let mut held = left.take().map(|left| left.scope).unwrap_or_default();
+            let new =
+                scope.grants.iter().filter(|grant| starts_job && !held.grants.contains(grant));
+            held.grants.extend(new.cloned().collect::<Vec<_>>());
+            let wider =
+                (held.grants != scope.grants).then(|| sandbox.view(held.clone()).ok()).flatten();
+            *left = Some(Baseline::new(sandbox, wider.as_ref().unwrap_or(after), held, Vec::new()));
         }
         let diffs = self.undo.after_call(ticket, &after.unwrap_or(before), has_jobs());
         Ok((Some(value?), Aftermath { diffs, quarantined }))
@@ -103,18 +112,27 @@ impl Oversight {
     pub fn check_jobs(&self, sandbox: &Sandbox, has_jobs: bool) -> Vec<Quarantined> {
         let mut left = lock(&self.left_to_jobs);
         let Some(baseline) = left.as_ref() else { return Vec::new() };
-        let (planted, view) = baseline.enforce(&|| sandbox.view(Scope::default()));
+        let (planted, view) = baseline.enforce(sandbox, Since::Jobs);
         // The next baseline is the very view that was checked, so nothing slips in between.
         if let Ok(view) = view {
-            *left = has_jobs.then(|| Baseline::new(view.plan, Vec::new()));
+            *left =
+                has_jobs.then(|| Baseline::new(sandbox, &view, baseline.scope.clone(), Vec::new()));
         }
         planted
     }
 
     /// Takes the floors as they are now for the user's own.
     pub fn accept_all(&self, sandbox: &Sandbox, has_jobs: bool) {
-        let view = has_jobs.then(|| sandbox.view(Scope::default()).ok()).flatten();
-        *lock(&self.left_to_jobs) = view.map(|view| Baseline::new(view.plan, Vec::new()));
+        let scope = self.scope_of_jobs();
+        let view = has_jobs.then(|| sandbox.view(scope.clone()).ok()).flatten();
+        view.iter().for_each(|view| sandbox.accept_floors("/".as_ref(), &view.plan));
+        *lock(&self.left_to_jobs) =
+            view.map(|view| Baseline::new(sandbox, &view, scope, Vec::new()));
+    }
+
+    /// With the folders that were granted to the jobs that may still run.
+    fn scope_of_jobs(&self) -> Scope {
+        lock(&self.left_to_jobs).as_ref().map(|left| left.scope.clone()).unwrap_or_default()
     }
 
     fn accept_path(&self, path: &Path) {
@@ -130,7 +148,8 @@ impl Oversight {
     ) -> Result<(), Problem> {
         let view = sandbox.view(Scope::default())?;
         let ticket = self.undo.before_call(&view, has_jobs, &CancellationToken::new());
-        let released = self.announce(&item.path, &view.site).and_then(|()| item.release());
+        let released = self.announce(&item.path, &view.site).and_then(|()| item.release(sandbox));
+        sandbox.accept_floors(&item.path, &view.plan);
         self.accept_path(&item.path);
         ticket.map(|ticket| self.undo.after_call(ticket, &view, has_jobs));
         released
@@ -149,7 +168,7 @@ impl Oversight {
         site: &Site,
         has_jobs: bool,
     ) -> (Vec<PathBuf>, Tally) {
-        let with_jobs = has_jobs.then(|| sandbox.view(Scope::default()).ok()).flatten();
+        let with_jobs = has_jobs.then(|| sandbox.view(self.scope_of_jobs()).ok()).flatten();
         self.undo.finish_turn(
             site,
             &|| Ok(sandbox.view(Scope::default())?.plan),

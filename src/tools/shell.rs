@@ -182,10 +182,16 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
     let output = capture.text();
     let blocks = report::blocks(&view, &finished, &request.command, &output);
-    let mut notes: Vec<String> =
-        blocks.iter().map(|block| block.advice(context.read_only)).collect();
+    let barriers =
+        report::Limits { is_read_only: context.read_only, is_rehearsal: context.is_rehearsal };
+    let mut notes: Vec<String> = blocks.iter().map(|block| block.advice(barriers)).collect();
     let hosts = finished.traffic.troubles.iter().filter_map(|trouble| trouble.brief());
-    let blocked = blocks.into_iter().map(|block| block.brief).chain(hosts).collect();
+    let blocked = blocks
+        .into_iter()
+        .filter(|block| !block.is_remark)
+        .map(|block| block.brief)
+        .chain(hosts)
+        .collect();
     // These tell the model what to do, and would be taken for an injection.
     let remarks = report::network(site, &finished, &output);
     notes.extend(report::full_folders(&view));

@@ -208,6 +208,9 @@ fn title(docket: &Docket) -> &'static str {
     };
     match (first.kind, &first.grant) {
         (ExitKind::Privilege, _) => "Allow a command with more rights than yours?",
+        (_, Grant::Hooks(_)) => "Let this command install git hooks?",
+        (ExitKind::Read, _) => "Let this command read a file outside the project?",
+        (ExitKind::Publish, _) => "Serve this port on your machine?",
         (ExitKind::Persistence, Grant::Outside) => "Allow setting up something that runs later?",
         (ExitKind::Persistence, _) => "Allow a write to something that runs later?",
         (ExitKind::Desktop, _) => "Allow access to your desktop?",

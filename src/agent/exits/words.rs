@@ -22,6 +22,8 @@ pub fn phrase(exit: &Exit, site: &Site) -> String {
         }
         (Grant::Write(path), _) => format!("a write to {}", site.dirs.show(path)),
         (Grant::Read(path), _) => format!("a read of {}", site.dirs.show(path)),
+        (Grant::Hooks(path), _) => format!("installing git hooks in {}", site.dirs.show(path)),
+        (Grant::Publish(port), _) => format!("serving port {port} on this machine"),
         (Grant::Host(host), _) => format!("a connection to {host}"),
         (Grant::Socket(path), _) => format!("a connection to {}", site.dirs.show(path)),
         (Grant::Device(path), _) => format!("the use of {}", path.display()),

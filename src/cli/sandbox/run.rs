@@ -174,13 +174,17 @@ fn as_turn(
         let finished = process.wait(None, limit, stop, &mut |_| {});
         print::notes(finished.notes.clone());
         print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
-        // A program that succeeds has done without, and its streams are passed on as they are.
-        if finished.status != 0 || !finished.blocked_losses.is_empty() {
-            print::notes(
-                report::blocks(&view, &finished, "", "")
-                    .into_iter()
-                    .map(|block| format!("blocked {}", block.what)),
-            );
+        // A program that succeeds has done without what it could not write, and its streams are passed on as they are.
+        let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
+        let blocks = report::blocks(&view, &finished, &line, "").into_iter();
+        print::notes(blocks.filter_map(|block| {
+            match block.is_remark {
+                true => Some(block.what),
+                false => (is_refused || block.brief.starts_with("read "))
+                    .then(|| format!("blocked {}", block.what)),
+            }
+        }));
+        if is_refused {
             print::notes(report::full_folders(&view).into_iter().chain(site.ownership_warning()));
         }
         print::notes(

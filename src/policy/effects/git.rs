@@ -2,6 +2,7 @@
 
 use super::{Effect, Reader};
 use crate::policy::command::{Arguments, Form, Word};
+use crate::policy::git_config;
 
 /// Any other action may be an alias.
 const ACTIONS: &str = "add am apply archive blame branch bundle cat-file check-ignore checkout cherry cherry-pick clean clone \
@@ -15,7 +16,7 @@ pub enum GitEffect {
     /// By its name or URL; `None` for the branch's own.
     Remote { name: Option<String>, pushes: bool },
     /// A change to the repository's config.
-    Configure { called: &'static str },
+    Configure { called: &'static str, is_harmless: bool },
     /// It signs if this setting says so, or with `None` in any case.
     Sign { setting: Option<&'static str> },
 }
@@ -113,8 +114,12 @@ impl Git<'_, '_> {
     }
 
     fn configure(&mut self, called: &'static str) {
+        self.configure_as(called, true);
+    }
+
+    fn configure_as(&mut self, called: &'static str, is_harmless: bool) {
         if !self.reader.effects.has_new_repository {
-            self.add(GitEffect::Configure { called });
+            self.add(GitEffect::Configure { called, is_harmless });
         }
     }
 
@@ -168,7 +173,17 @@ impl Git<'_, '_> {
             Some(file) => within(&self.folder, file),
             None if self.has("--global") => Word::new("~/.gitconfig", Form::Plain),
             None if self.has("--system") => Word::new("/etc/gitconfig", Form::Plain),
-            None => return self.configure("config configure setting identity"),
+            None => {
+                let at = usize::from(["set", "unset"].contains(&self.arguments.text(0)));
+                let (key, value) =
+                    (self.arguments.text(at).to_lowercase(), self.arguments.text(at + 1));
+                let (section, name) = (key.split('.').next(), key.rsplit('.').next());
+                let key = format!("{}.{}", section.unwrap_or_default(), name.unwrap_or_default());
+                // A change of hooks is asked about as it is made, along with the hooks themselves.
+                let is_harmless =
+                    git_config::is_harmless(&key, value.as_bytes()) || key == "core.hookspath";
+                return self.configure_as("config configure setting identity", is_harmless);
+            }
         };
         self.reader.each([&file], Effect::Write);
     }

@@ -83,7 +83,8 @@ impl Predictor<'_> {
         let is_there = self.facts.is_folder(&folder).is_some();
         let repository = self.facts.repository(if is_there { &folder } else { Path::new("/") });
         match effect {
-            GitEffect::Configure { called } => {
+            GitEffect::Configure { is_harmless: true, .. } if self.plan.is_mediated => {}
+            GitEffect::Configure { called, .. } => {
                 let config = repository.config.and_then(|config| self.facts.resolve(&config));
                 if let Some(exit) = config.and_then(|config| self.to_write(&config)) {
                     self.add(Exit {

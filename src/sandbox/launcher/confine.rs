@@ -43,7 +43,6 @@ pub fn spawn(
         let _ = sys::set_niceness(confinement.niceness);
         sys::drop_capabilities().step("drop capabilities")?;
         restrict_files(confinement, streams, abi, is_supervised, proxy_port)?;
-        seccomp::deny().step("install the seccomp filter")?;
         if is_unshared {
             let unwatched =
                 [(libc::AF_UNIX, SOCKETS_ABI), (libc::AF_INET, TCP_ABI), (libc::AF_INET6, TCP_ABI)];
@@ -72,6 +71,7 @@ pub fn spawn(
                     .step("watch connections to Unix sockets, which Landlock cannot do here");
             }
         };
+        seccomp::deny(listener.is_some()).step("install the seccomp filter")?;
         let policy = confinement.proxy.as_ref().and_then(|proxy| proxy.policy.as_ref());
         let can_connect = listener.is_some() && is_supervised;
         if policy.is_some_and(Network::opens_ports) && !can_connect {

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use nix::mount::{MntFlags, umount2};
+use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 
 use super::sys;
@@ -55,11 +56,20 @@ pub fn prepare(
     channel.send(&Report::Prepared(failures.collect()), &[]).step("report")
 }
 
+/// An overlay remembers each name that it has looked up, and would go on showing a file that the
+/// user has since replaced. A remount makes it forget those that nothing holds.
+fn refresh_overlay(at: &std::ffi::OsStr) -> Result<(), Failure> {
+    let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+    mount(None::<&str>, at, None::<&str>, flags, None::<&str>)
+        .step("refresh the home folder's layer")
+}
+
 /// Builds the call's tree and becomes bubblewrap. Only a failure returns.
 pub fn call(namespaces: &[OwnedFd], entry: &Entry) -> Result<(), Failure> {
     // No limit on processes binds root, so there the watchdog must outrun a fork loop.
     let _ = sys::set_niceness(if nix::unistd::geteuid().is_root() { -20 } else { sys::niceness() });
     join(namespaces)?;
+    entry.refreshed.as_deref().map(refresh_overlay).transpose()?;
     unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
     for (layer, root) in &entry.swaps {
         let swapped = || -> std::io::Result<()> {
@@ -92,8 +102,10 @@ pub fn protect(
     namespaces: &[OwnedFd],
     work: &std::ffi::OsStr,
     mounts: &[Mount],
+    refreshed: Option<&std::ffi::OsStr>,
 ) -> Result<(), Failure> {
     join(namespaces)?;
+    refreshed.map(refresh_overlay).transpose()?;
     unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
     let mut builder = Builder::new(Path::new(work))?;
     let host = files::open_root().step("open the root")?;

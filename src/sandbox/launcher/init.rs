@@ -18,6 +18,7 @@ use nix::sys::wait::{WaitStatus, wait};
 use nix::unistd::{Pid, getpid};
 
 use super::forward::Forwards;
+use super::mask_opens::MaskOpens;
 use super::recorder::Recorder;
 use super::streams::shield;
 use super::supervisor::Supervisor;
@@ -64,6 +65,8 @@ pub fn run(
         .confinement
         .as_ref()
         .map(|confinement| Arc::new(Supervisor::new(confinement, forwards.take(), recorder)));
+    let masks = program.confinement.as_ref().map(|confinement| &confinement.masks);
+    let masks = masks.filter(|masks| !masks.is_empty()).map(|masks| MaskOpens::watch(masks));
     let mut handed = Vec::new();
     let started = match (&program.confinement, &supervisor) {
         (Some(confinement), Some(supervisor)) => {
@@ -107,9 +110,9 @@ pub fn run(
         }
     };
     if let Some(supervisor) = supervisor {
-        (ending.blocked_sockets, ending.blocked_writes) =
-            (supervisor.blocked(), supervisor.finish_recording());
+        supervisor.finish(&mut ending);
     }
+    ending.opened_masks = masks.map(MaskOpens::opened).unwrap_or_default();
     channel.send(&Report::Finished(ending), &[]).step("report")
 }
 

@@ -10,6 +10,7 @@ mod host_network;
 mod init;
 pub mod keeper;
 pub mod listeners;
+mod mask_opens;
 pub mod own_sockets;
 mod path_calls;
 pub mod porter;
@@ -58,7 +59,9 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Hold => hold(channel),
         Order::Prepare(volumes) => enter::prepare(channel, &descriptors, &volumes),
         Order::Enter(entry) => enter::call(&descriptors, &entry),
-        Order::Protect { work, mounts } => enter::protect(channel, &descriptors, &work, &mounts),
+        Order::Protect { work, mounts, refreshed } => {
+            enter::protect(channel, &descriptors, &work, &mounts, refreshed.as_deref())
+        }
         Order::Porter => enter::join(&descriptors).and_then(|()| porter::serve(channel)),
         Order::Wait => waiting::for_program(channel),
         Order::Run(program) => init::run(channel, descriptors, &program, || Ok(())),

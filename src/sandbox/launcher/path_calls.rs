@@ -37,6 +37,9 @@ pub enum Shape {
         creates: bool,
     },
     Make(Name),
+    /// What it leads to is the first argument.
+    Symlink(Name),
+    MakeFolder(Name),
     Remove(Name),
     Mode(Name),
     Rename(Name, Name, Option<usize>),
@@ -58,9 +61,9 @@ pub const CALLS: &[(c_long, Shape)] = &[
     (libc::SYS_openat, Shape::Open(at(0), 2)),
     (libc::SYS_openat2, Shape::OpenHow),
     (libc::SYS_truncate, Shape::Truncate { creates: false }),
-    (libc::SYS_mkdirat, Shape::Make(at(0))),
+    (libc::SYS_mkdirat, Shape::MakeFolder(at(0))),
     (libc::SYS_mknodat, Shape::Make(at(0))),
-    (libc::SYS_symlinkat, Shape::Make(at(1))),
+    (libc::SYS_symlinkat, Shape::Symlink(at(1))),
     (libc::SYS_unlinkat, Shape::Remove(at(0))),
     (libc::SYS_fchmod, Shape::Mode(Name(Some(0), None))),
     (libc::SYS_fchmodat, Shape::Mode(at(0))),
@@ -73,11 +76,11 @@ pub const CALLS: &[(c_long, Shape)] = &[
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_creat, Shape::Truncate { creates: true }),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_mkdir, Shape::Make(plain(0))),
+    (libc::SYS_mkdir, Shape::MakeFolder(plain(0))),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_mknod, Shape::Make(plain(0))),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_symlink, Shape::Make(plain(1))),
+    (libc::SYS_symlink, Shape::Symlink(plain(1))),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_unlink, Shape::Remove(plain(0))),
     #[cfg(target_arch = "x86_64")]
@@ -116,6 +119,13 @@ impl LastFolder {
     }
 }
 
+/// What a call makes, other than by opening it.
+pub enum New {
+    Folder,
+    Link(PathBuf),
+    Special,
+}
+
 /// What a call is about to try.
 pub enum Attempt {
     Open {
@@ -123,7 +133,7 @@ pub enum Attempt {
         creates: bool,
         is_exclusive: bool,
     },
-    Make(Target),
+    Make(Target, New),
     Remove(Target),
     Mode {
         file: Target,
@@ -163,7 +173,12 @@ pub fn attempt(call: &libc::seccomp_notif, shape: Shape, last: &LastFolder) -> O
         Shape::Truncate { creates } => {
             open(Name(None, Some(0)), libc::O_WRONLY | if creates { libc::O_CREAT } else { 0 })?
         }
-        Shape::Make(name) => Attempt::Make(find(name, false)?),
+        Shape::Make(name) => Attempt::Make(find(name, false)?, New::Special),
+        Shape::MakeFolder(name) => Attempt::Make(find(name, false)?, New::Folder),
+        Shape::Symlink(name) => Attempt::Make(
+            find(name, false)?,
+            New::Link(read_path(call, call.data.args[0] as usize)?),
+        ),
         Shape::Remove(name) => Attempt::Remove(find(name, false)?),
         Shape::Mode(name) => Attempt::Mode { file: find(name, true)?, is_open: name.1.is_none() },
         Shape::Rename(from, to, index) => Attempt::Rename {

@@ -1,6 +1,7 @@
 //! `init`'s side of the journal. It tells Backstay of each change to a write root before it is made,
 //! and notes the writes that the sandbox is about to block. It refuses a call only if Backstay
 //! does, or where no mount would; any other goes on to the kernel, where the mounts and Landlock decide.
+//! A change to a floor that git may make goes to Backstay's mediator instead.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
@@ -8,19 +9,25 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use super::path_calls::New;
 use super::path_calls::{Attempt, Target};
-use super::touch::{Act, GO_ON, Touch, coarse_now};
+use super::touch::{Act, Answer, Asker, Touch, coarse_now};
 use super::wire::{BlockedWrite, Journal, Zone};
 use crate::policy::names;
+use nix::errno::Errno;
 
 const MAX_UNSENT: usize = 32 << 10;
 const MAX_REMEMBERED: usize = 200_000;
 const MAX_BLOCKED: usize = 32;
+const MAX_LINKS: usize = 64;
+/// The programs that check files out.
+const GITS: [&str; 2] = ["git", "jj"];
 
 pub struct Recorder {
     stream: UnixStream,
     /// Paths are keys by their bytes, which hash much quicker than their parts.
     zones: HashMap<OsString, Zone>,
+    pins: HashSet<OsString>,
     holds_all: bool,
     refuses: bool,
     unsent: Vec<u8>,
@@ -30,6 +37,7 @@ pub struct Recorder {
     announced: HashSet<OsString>,
     last_made: OsString,
     pub blocked: Vec<BlockedWrite>,
+    pub new_links: Vec<OsString>,
 }
 
 impl Recorder {
@@ -37,6 +45,8 @@ impl Recorder {
         Self {
             stream,
             zones: journal.zones.iter().map(|(path, zone)| (path.into(), *zone)).collect(),
+            pins: journal.pins.iter().cloned().collect(),
+            new_links: Vec::new(),
             holds_all: journal.holds_all,
             refuses: journal.refuses,
             unsent: Vec::new(),
@@ -47,8 +57,95 @@ impl Recorder {
         }
     }
 
-    /// Whether the call may go on. An error means that nothing records any more.
-    pub fn see(&mut self, attempt: Attempt) -> io::Result<bool> {
+    /// The answer to a call of the process `pid`. An error means that nothing records any more.
+    pub fn see(&mut self, attempt: Attempt, pid: u32) -> io::Result<Answer> {
+        if let Some(answer) = self.mediate(&attempt, pid)? {
+            return Ok(answer);
+        }
+        if self.crosses_roots(&attempt) {
+            return Ok(Answer::Fails(Errno::EXDEV));
+        }
+        if let Some((target, is_exclusive)) = self.stray_file(&attempt) {
+            self.note_block(target.path.clone(), is_exclusive);
+            return Ok(Answer::Fails(Errno::EROFS));
+        }
+        self.see_ordinary(attempt)
+    }
+
+    /// Asks Backstay about a change to a floor or a pin. `None` for any other change.
+    fn mediate(&mut self, attempt: &Attempt, pid: u32) -> io::Result<Option<Answer>> {
+        let is_mediated = |target: &Target| self.zone(&target.path) == Zone::Mediated;
+        let is_held = |target: &Target| {
+            target.kind.is_some()
+                && (self.pins.contains(target.path.as_os_str()) || is_mediated(target))
+        };
+        let (target, act) = match attempt {
+            Attempt::Open { file, creates, is_exclusive } if is_mediated(file) => match file.kind {
+                Some(libc::S_IFREG) if !is_exclusive => (file, Act::Write),
+                _ if *creates => (file, Act::Create),
+                _ => return Ok(None),
+            },
+            Attempt::Make(new, _) | Attempt::Link { to: new, .. }
+                if new.kind.is_none() && is_mediated(new) =>
+            {
+                (new, Act::Create)
+            }
+            Attempt::Mode { file, .. } if file.kind.is_some() && is_mediated(file) => {
+                (file, Act::Mode)
+            }
+            Attempt::Remove(old) if is_held(old) => (old, Act::Remove),
+            Attempt::Rename { from, to, flags }
+                if (*flags == 0 || (*flags == libc::RENAME_NOREPLACE && to.kind.is_none()))
+                    && (is_held(from) || (from.kind.is_some() && is_mediated(to))) =>
+            {
+                (from, Act::Move(to.path.clone()))
+            }
+            _ => return Ok(None),
+        };
+        let blamed = match &act {
+            Act::Move(to) if !is_held(target) => to.clone(),
+            _ => target.path.clone(),
+        };
+        let is_move = matches!(act, Act::Move(_));
+        let touch = Touch { asker: Some(self.asker(pid)), ..Touch::held(target.path.clone(), act) };
+        let answer = self.send(&touch)?;
+        match answer {
+            Answer::NotMediated => return Ok(None),
+            Answer::Fails(Errno::EROFS) => self.note_block(blamed, false),
+            Answer::Done if is_move => {
+                self.made.clear();
+                self.announced.clear();
+            }
+            _ => {}
+        }
+        Ok(Some(answer))
+    }
+
+    fn asker(&self, pid: u32) -> Asker {
+        let is_git = std::fs::read_link(format!("/proc/{pid}/exe")).is_ok_and(|program| {
+            GITS.iter().any(|name| program.ends_with(name))
+                && !matches!(self.zone(&program), Zone::Recorded | Zone::Private)
+        });
+        if is_git { Asker::Git } else { Asker::Other }
+    }
+
+    /// A write to a file such as `~/report.txt`, which no tool keeps its state in.
+    fn stray_file<'a>(&self, attempt: &'a Attempt) -> Option<(&'a Target, bool)> {
+        let (target, is_exclusive) = match attempt {
+            Attempt::Open { file, creates: true, is_exclusive } => (file, *is_exclusive),
+            Attempt::Make(new, New::Link(_) | New::Special) | Attempt::Link { to: new, .. } => {
+                (new, false)
+            }
+            Attempt::Rename { from, to, .. } if from.kind != Some(libc::S_IFDIR) => (to, false),
+            _ => return None,
+        };
+        let is_at_top = self.zones.get(target.path.parent()?.as_os_str()) == Some(&Zone::Home);
+        let has_dot = target.path.file_name()?.as_encoded_bytes().starts_with(b".");
+        (is_at_top && !has_dot && self.zone(&target.path) == Zone::Home)
+            .then_some((target, is_exclusive))
+    }
+
+    fn see_ordinary(&mut self, attempt: Attempt) -> io::Result<Answer> {
         let (mut touches, mut is_exclusive) = (Vec::new(), false);
         let is_there = |target: &Target| target.kind.is_some();
         match attempt {
@@ -62,7 +159,15 @@ impl Recorder {
                     _ => {}
                 }
             }
-            Attempt::Make(new) if !is_there(&new) => touches.push((new.path, Act::Create)),
+            Attempt::Make(new, kind) if !is_there(&new) => {
+                if matches!(&kind, New::Link(to) if to.is_absolute() && self.zone(to) != Zone::Recorded)
+                    && self.zone(&new.path) == Zone::Recorded
+                    && self.new_links.len() < MAX_LINKS
+                {
+                    self.new_links.push(new.path.clone().into());
+                }
+                touches.push((new.path, Act::Create))
+            }
             Attempt::Remove(old) if is_there(&old) => touches.push((old.path, Act::Remove)),
             // It is still making the file, as an archiver does.
             Attempt::Mode { file, is_open: true } if self.last_made == file.path.as_os_str() => {}
@@ -73,7 +178,7 @@ impl Recorder {
                 let is_old =
                     from.as_ref().is_some_and(|from| !self.made.contains(from.path.as_os_str()));
                 let new = to.path.clone();
-                let goes_on = self.tell(
+                let answer = self.tell(
                     from.map(|from| (from.path, Act::Link))
                         .into_iter()
                         .chain([(to.path, Act::Create)]),
@@ -82,7 +187,7 @@ impl Recorder {
                 if is_old {
                     self.made.remove(new.as_os_str());
                 }
-                return Ok(goes_on);
+                return Ok(answer);
             }
             Attempt::Rename { from, to, flags } if is_there(&from) && from.path != to.path => {
                 return self.rename(from, to, flags);
@@ -94,7 +199,7 @@ impl Recorder {
 
     /// With no mounts between them, a rename or a link could take a file out of its root's record, or
     /// bring in a folder of files that nobody heard of. Programs copy instead, as they do between mounts.
-    pub fn crosses_roots(&self, attempt: &Attempt) -> bool {
+    fn crosses_roots(&self, attempt: &Attempt) -> bool {
         let (from, to, swaps) = match attempt {
             Attempt::Rename { from, to, flags } => (from, to, flags & libc::RENAME_EXCHANGE != 0),
             Attempt::Link { from: Some(from), to } => (from, to, false),
@@ -105,17 +210,19 @@ impl Recorder {
         match (self.zone(&from.path), self.zone(&to.path)) {
             _ if from.kind.is_none() => false,
             (Zone::Recorded, Zone::Recorded) => roots[0] != roots[1],
-            (Zone::Recorded, Zone::Private) => true,
-            (Zone::Private, Zone::Recorded) => swaps || from.kind == Some(libc::S_IFDIR),
+            (Zone::Recorded, Zone::Private | Zone::Home) => true,
+            (Zone::Private | Zone::Home, Zone::Recorded) => {
+                swaps || from.kind == Some(libc::S_IFDIR)
+            }
             _ => false,
         }
     }
 
-    fn rename(&mut self, from: Target, to: Target, flags: u32) -> io::Result<bool> {
+    fn rename(&mut self, from: Target, to: Target, flags: u32) -> io::Result<Answer> {
         let (exchanges, spares) =
             (flags & libc::RENAME_EXCHANGE != 0, flags & libc::RENAME_NOREPLACE != 0);
         let replaced = match to.kind {
-            Some(_) if spares => return Ok(true),
+            Some(_) if spares => return Ok(Answer::GoOn),
             Some(_) if exchanges => Act::Move(from.path.clone()),
             Some(_) => Act::Remove,
             None => Act::Create,
@@ -127,7 +234,7 @@ impl Recorder {
             self.made.clear();
             self.announced.clear();
         }
-        let goes_on = self.tell(
+        let answer = self.tell(
             [(to.path.clone(), replaced), (from.path.clone(), Act::Move(to.path.clone()))],
             false,
         )?;
@@ -135,28 +242,33 @@ impl Recorder {
             self.made.remove(to.path.as_os_str());
             self.made.remove(from.path.as_os_str());
         }
-        Ok(goes_on)
+        Ok(answer)
     }
 
     fn tell(
         &mut self,
         touches: impl IntoIterator<Item = (PathBuf, Act)>,
         is_exclusive: bool,
-    ) -> io::Result<bool> {
+    ) -> io::Result<Answer> {
         for (path, act) in touches {
-            match self.zone(&path) {
-                Zone::Recorded if !self.record(path.clone(), act)? => return Ok(false),
-                Zone::Closed => {
-                    self.note_block(path, is_exclusive);
-                    return Ok(!self.refuses);
-                }
-                _ => {}
-            }
+            let answer = match self.zone(&path) {
+                Zone::Recorded => match self.record(path, act)? {
+                    Answer::GoOn => continue,
+                    refusal => return Ok(refusal),
+                },
+                Zone::Private | Zone::Home => continue,
+                Zone::Caches if names::is_project_cache(&path, self.start_of(&path)) => continue,
+                Zone::Closed | Zone::Mediated if self.refuses => Answer::Fails(Errno::EPERM),
+                Zone::Closed => Answer::GoOn,
+                Zone::Mediated | Zone::Refused | Zone::Caches => Answer::Fails(Errno::EROFS),
+            };
+            self.note_block(path, is_exclusive);
+            return Ok(answer);
         }
-        Ok(true)
+        Ok(Answer::GoOn)
     }
 
-    fn record(&mut self, path: PathBuf, act: Act) -> io::Result<bool> {
+    fn record(&mut self, path: PathBuf, act: Act) -> io::Result<Answer> {
         if self.made.len() + self.announced.len() > MAX_REMEMBERED {
             self.made.clear();
             self.announced.clear();
@@ -171,15 +283,25 @@ impl Recorder {
             }
             _ => self.made.contains(path.as_os_str()),
         };
-        Touch { path, act, at: coarse_now(), is_held: !is_known }.encode(&mut self.unsent);
-        if !is_known || self.unsent.len() > MAX_UNSENT {
+        self.send(&Touch { path, act, at: coarse_now(), is_held: !is_known, asker: None })
+    }
+
+    /// Waits for the answer if the touch is held. Otherwise it may only be queued.
+    fn send(&mut self, touch: &Touch) -> io::Result<Answer> {
+        touch.encode(&mut self.unsent);
+        if touch.is_held || self.unsent.len() > MAX_UNSENT {
             self.flush()?;
         }
-        let mut answer = [GO_ON];
-        if !is_known {
+        let mut answer = [Answer::GoOn.encode()];
+        if touch.is_held {
             self.stream.read_exact(&mut answer)?;
         }
-        Ok(answer == [GO_ON])
+        Ok(Answer::decode(answer[0]))
+    }
+
+    /// Where the zone of `path` starts.
+    fn start_of<'a>(&self, path: &'a Path) -> &'a Path {
+        path.ancestors().find(|start| self.zones.contains_key(start.as_os_str())).unwrap_or(path)
     }
 
     pub fn has_unsent(&self) -> bool {

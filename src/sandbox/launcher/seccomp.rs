@@ -53,17 +53,25 @@ const FORBIDDEN: &[c_long] = &[
     libc::SYS_kexec_load,
 ];
 
-pub fn deny() -> Result<(), Error> {
+/// With `CLONE_NEWUSER`, these make a user namespace, which would bring new rights.
+pub const NAMESPACE_CALLS: [c_long; 2] = [libc::SYS_clone, libc::SYS_unshare];
+
+fn new_user_namespace() -> Result<Rules, Error> {
+    let flag = libc::CLONE_NEWUSER as u64;
+    let rule = SeccompRule::new(vec![SeccompCondition::new(0, Dword, MaskedEq(flag), flag)?])?;
+    Ok(NAMESPACE_CALLS.map(|call| (call, vec![rule.clone()])).into())
+}
+
+/// A supervisor refuses user namespaces itself, so that it can name the refusal.
+pub fn deny(has_supervisor: bool) -> Result<(), Error> {
     let always = |calls: &[c_long]| calls.iter().map(|call| (*call, Vec::new())).collect::<Rules>();
     let when = |argument, test, value| {
         SeccompRule::new(vec![SeccompCondition::new(argument, Dword, test, value)?])
     };
 
     let mut forbidden = always(FORBIDDEN);
-    // A new user namespace would bring new rights.
-    let new_user = libc::CLONE_NEWUSER as u64;
-    for call in [libc::SYS_clone, libc::SYS_unshare] {
-        forbidden.insert(call, vec![when(0, MaskedEq(new_user), new_user)?]);
+    if !has_supervisor {
+        forbidden.extend(new_user_namespace()?);
     }
     // Typing into the user's terminal. The kernel reads only the low half of the request.
     let typing =
@@ -132,9 +140,11 @@ pub fn deny_routes(shut_families: &[i32], shuts_datagrams: bool) -> Result<(), E
     seccompiler::apply_filter(&compile(rules, SeccompAction::Errno(libc::EACCES as u32))?)
 }
 
-/// A filter that hands the supervisor the calls that name a socket's address, or change a path.
+/// A filter that hands the supervisor the calls that name a socket's address, change a path, or make a
+/// user namespace.
 pub fn hold_calls(connects: bool, also_sends: bool, also_paths: bool) -> Result<BpfProgram, Error> {
-    let mut rules = Rules::from_iter(connects.then_some((libc::SYS_connect, Vec::new())));
+    let mut rules = new_user_namespace()?;
+    rules.extend(connects.then_some((libc::SYS_connect, Vec::new())));
     if also_sends {
         // A datagram needs no `connect`: each one can carry an address.
         let addressed = SeccompRule::new(vec![SeccompCondition::new(4, Qword, Ne, 0)?])?;

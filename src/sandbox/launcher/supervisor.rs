@@ -24,8 +24,9 @@ use nix::sys::stat::Mode;
 use super::caller::{Caller, WORD, words};
 use super::forward::Forwards;
 use super::recorder::Recorder;
-use super::wire::{BlockedWrite, Confinement};
-use super::{host_network, own_sockets, path_calls, sys};
+use super::touch::Answer;
+use super::wire::{Confinement, Ending};
+use super::{host_network, own_sockets, path_calls, seccomp, sys};
 use crate::policy::plan::Identity;
 use crate::sandbox::files::{self, Handle};
 use crate::sync::lock;
@@ -47,6 +48,7 @@ pub struct Supervisor {
     blocked: Mutex<BTreeSet<String>>,
     recorder: Option<Mutex<Recorder>>,
     is_listening: AtomicBool,
+    wanted_namespace: AtomicBool,
     forwards: Option<Forwards>,
     /// Without namespaces, the folders in which a socket is taken for the conversation's own.
     unshared: Option<Vec<PathBuf>>,
@@ -83,6 +85,7 @@ impl Supervisor {
             blocked: Mutex::default(),
             recorder: recorder.map(Mutex::new),
             is_listening: AtomicBool::new(false),
+            wanted_namespace: AtomicBool::new(false),
             forwards: forwards.map(|mut forwards| {
                 forwards.has_own_loopback = confinement.unshared.is_none();
                 forwards
@@ -92,10 +95,6 @@ impl Supervisor {
                 .as_ref()
                 .map(|_| confinement.private.iter().map(Into::into).collect()),
         }
-    }
-
-    pub fn blocked(&self) -> Vec<String> {
-        lock(&self.blocked).iter().cloned().collect()
     }
 
     pub fn proxy_port(&self) -> Option<u16> {
@@ -121,12 +120,15 @@ impl Supervisor {
         })
     }
 
-    /// Sends the journal's last entries, and gives the writes that were blocked.
-    pub fn finish_recording(&self) -> Vec<BlockedWrite> {
-        let finish = |recorder: &mut Recorder| {
-            recorder.flush().map(|()| std::mem::take(&mut recorder.blocked))
-        };
-        self.with_recorder(finish).unwrap_or_default()
+    /// Sends the journal's last entries, and adds what was seen of the command to its ending.
+    pub fn finish(&self, ending: &mut Ending) {
+        ending.blocked_sockets = lock(&self.blocked).iter().cloned().collect();
+        ending.wanted_namespace = self.wanted_namespace.load(Ordering::SeqCst);
+        self.with_recorder(|recorder| {
+            ending.blocked_writes = std::mem::take(&mut recorder.blocked);
+            ending.new_links = std::mem::take(&mut recorder.new_links);
+            recorder.flush()
+        });
     }
 
     pub fn start(self: Arc<Self>, listener: OwnedFd) -> std::io::Result<()> {
@@ -156,16 +158,23 @@ impl Supervisor {
                 .find(|(number, _)| *number == libc::c_long::from(call.data.nr))
             {
                 let attempt = path_calls::attempt(&call, *shape, &last_folder);
-                let refusal = attempt.and_then(|attempt| {
-                    self.with_recorder(|recorder| match recorder.crosses_roots(&attempt) {
-                        true => Ok(Some(Errno::EXDEV)),
-                        false => Ok((!recorder.see(attempt)?).then_some(Errno::EPERM)),
-                    })
+                let is_open = matches!(attempt, Some(path_calls::Attempt::Open { .. }));
+                let answer = attempt.and_then(|attempt| {
+                    self.with_recorder(|recorder| recorder.see(attempt, call.pid))
                 });
-                match refusal.flatten() {
-                    Some(error) => sys::answer_held_call(listener, call.id, Err(error)),
-                    None => sys::release_held_call(listener, call.id),
+                match answer {
+                    Some(Answer::Fails(error)) => {
+                        sys::answer_held_call(listener, call.id, Err(error))
+                    }
+                    Some(Answer::Done) if is_open => sys::answer_with_null(listener, call.id),
+                    Some(Answer::Done) => sys::answer_held_call(listener, call.id, Ok(0)),
+                    _ => sys::release_held_call(listener, call.id),
                 }
+                continue;
+            }
+            if seccomp::NAMESPACE_CALLS.contains(&call.data.nr.into()) {
+                self.wanted_namespace.store(true, Ordering::SeqCst);
+                sys::answer_held_call(listener, call.id, Err(Errno::EPERM));
                 continue;
             }
             // A call can block until another held call is made, so each gets a thread.

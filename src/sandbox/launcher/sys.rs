@@ -172,6 +172,24 @@ pub fn answer_held_call(listener: BorrowedFd, id: u64, result: Result<usize>) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
 }
 
+/// Answers a held `open` with a descriptor of `/dev/null`.
+pub fn answer_with_null(listener: BorrowedFd, id: u64) {
+    let sent = std::fs::File::create("/dev/null").is_ok_and(|null| {
+        let answer = libc::seccomp_notif_addfd {
+            id,
+            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            srcfd: null.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: libc::O_CLOEXEC as u32,
+        };
+        // SAFETY: the kernel reads the answer, and copies the descriptor, which is open.
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &answer) >= 0 }
+    });
+    if !sent {
+        answer_held_call(listener, id, Err(Errno::EIO));
+    }
+}
+
 /// Lets the kernel carry out a held call as if nothing had looked.
 pub fn release_held_call(listener: BorrowedFd, id: u64) {
     let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use nix::errno::Errno;
 use nix::time::{ClockId, clock_gettime};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -15,6 +16,43 @@ pub struct Touch {
     pub at: i64,
     /// Whether the system call waits for an answer.
     pub is_held: bool,
+    /// Set if the path is protected, so that only Backstay can let the change through.
+    pub asker: Option<Asker>,
+}
+
+/// The program that wants to change a protected path. It saves questions and proves nothing, since
+/// a command can make git do its bidding: the guard checks what was written.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Asker {
+    Git,
+    Other,
+}
+
+/// Backstay's answer to a held call.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Answer {
+    GoOn,
+    /// For a pin: the call is an ordinary one after all.
+    NotMediated,
+    /// Backstay has carried it out. An `open` gets `/dev/null`.
+    Done,
+    Fails(Errno),
+}
+
+impl Answer {
+    const SIMPLE: [Self; 3] = [Self::GoOn, Self::NotMediated, Self::Done];
+
+    pub fn encode(self) -> u8 {
+        match self {
+            Self::Fails(errno) => (errno as u8).saturating_add(Self::SIMPLE.len() as u8),
+            simple => Self::SIMPLE.iter().position(|known| *known == simple).unwrap_or(0) as u8,
+        }
+    }
+
+    pub fn decode(byte: u8) -> Self {
+        let errno = || Self::Fails(Errno::from_raw(i32::from(byte) - Self::SIMPLE.len() as i32));
+        Self::SIMPLE.get(usize::from(byte)).copied().unwrap_or_else(errno)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -29,8 +67,7 @@ pub enum Act {
     Move(PathBuf),
 }
 
-pub const GO_ON: u8 = 1;
-pub const REFUSE: u8 = 0;
+const ASKERS: [Option<Asker>; 3] = [None, Some(Asker::Git), Some(Asker::Other)];
 const SIMPLE: [Act; 5] = [Act::Create, Act::Write, Act::Remove, Act::Mode, Act::Link];
 
 /// File times come from this clock.
@@ -41,13 +78,14 @@ pub fn coarse_now() -> i64 {
 
 impl Touch {
     pub fn held(path: PathBuf, act: Act) -> Self {
-        Self { path, act, at: coarse_now(), is_held: true }
+        Self { path, act, at: coarse_now(), is_held: true, asker: None }
     }
 
     /// No path holds a NUL, so that ends each.
     pub fn encode(&self, out: &mut Vec<u8>) {
         let tag = SIMPLE.iter().position(|act| *act == self.act).unwrap_or(SIMPLE.len());
-        out.extend([tag as u8, self.is_held.into()]);
+        let asker = ASKERS.iter().position(|asker| *asker == self.asker).unwrap_or(0);
+        out.extend([tag as u8, self.is_held.into(), asker as u8]);
         out.extend(self.at.to_ne_bytes());
         let to = if let Act::Move(to) = &self.act { to.as_os_str() } else { "".as_ref() };
         for path in [self.path.as_os_str(), to] {
@@ -58,13 +96,19 @@ impl Touch {
 
     /// Takes the first one off `bytes`, if all of it is there.
     pub fn decode(bytes: &mut &[u8]) -> Option<Self> {
-        let (&[tag, is_held], rest) = bytes.split_first_chunk()?;
+        let (&[tag, is_held, asker], rest) = bytes.split_first_chunk()?;
         let (at, rest) = rest.split_first_chunk()?;
         let mut parts = rest.splitn(3, |byte| *byte == 0);
         let mut path = || parts.next().map(|part| PathBuf::from(OsStr::from_bytes(part)));
         let (path, to) = (path()?, path()?);
         *bytes = parts.next()?;
         let act = SIMPLE.get(usize::from(tag)).cloned().unwrap_or(Act::Move(to));
-        Some(Self { path, act, at: i64::from_ne_bytes(*at), is_held: is_held != 0 })
+        Some(Self {
+            path,
+            act,
+            at: i64::from_ne_bytes(*at),
+            is_held: is_held != 0,
+            asker: *ASKERS.get(usize::from(asker))?,
+        })
     }
 }

@@ -58,7 +58,10 @@ impl Builder {
     pub fn pin(&mut self, root: &OwnedFd, path: &Path) -> Result<(), Failure> {
         let mut pinned = || -> io::Result<()> {
             let target = Handle::open(root, path)?;
-            let stand_in = self.stand_in(target.metadata.is_dir(), b"", false)?;
+            let stand_in = match target.metadata.is_dir() {
+                true => self.stand_in_folder()?,
+                false => self.stand_in_file(b"", 0o644)?,
+            };
             let tree = sys::clone_tree(stand_in)?;
             sys::restrict_mount(
                 &tree,
@@ -79,15 +82,36 @@ impl Builder {
                     Handle::open(&self.host, path.as_ref())?.without_link()?
                 }
                 Source::Empty => {
-                    let is_dir =
-                        mount.target == Target::Create || Handle::open(root, at)?.metadata.is_dir();
-                    self.stand_in(is_dir, b"", false)?
+                    let target = (mount.target != Target::Create)
+                        .then(|| Handle::open(root, at))
+                        .transpose()?;
+                    match target.filter(|target| !target.metadata.is_dir()) {
+                        // Git compares the execute bit. Tar does not open an empty file that all can read,
+                        // and so would archive the mask unseen.
+                        Some(file) => self.stand_in_file(
+                            b"",
+                            0o600 | file.metadata.permissions().mode() & 0o100,
+                        )?,
+                        None => self.stand_in_folder()?,
+                    }
                 }
                 Source::Content { bytes, executable } => {
-                    self.stand_in(false, bytes, *executable)?
+                    self.stand_in_file(bytes, if *executable { 0o755 } else { 0o644 })?
                 }
                 Source::Overlay { lower, layer } => {
                     self.mounted(|at| mount_overlay(at, lower.as_ref(), layer.as_ref()))?
+                }
+                Source::OverlayIfPossible { lower, layer } => {
+                    match self.mounted(|at| mount_overlay(at, lower.as_ref(), layer.as_ref())) {
+                        Ok(overlay) => overlay,
+                        Err(_) => {
+                            let tree = sys::clone_tree(
+                                Handle::open(&self.host, lower.as_ref())?.without_link()?,
+                            )?;
+                            sys::restrict_mount(&tree, MOUNT_ATTR_RDONLY, true)?;
+                            return Ok(Some(tree));
+                        }
+                    }
                 }
                 Source::Terminals => self.mounted(|at| {
                     mount_new(
@@ -147,14 +171,15 @@ impl Builder {
         self.work.join(self.made.to_string())
     }
 
-    fn stand_in(&mut self, is_dir: bool, bytes: &[u8], executable: bool) -> io::Result<Handle> {
+    fn stand_in_file(&mut self, bytes: &[u8], mode: u32) -> io::Result<Handle> {
         let path = self.next_path();
-        if is_dir { fs::create_dir(&path) } else { fs::write(&path, bytes) }?;
-        fs::set_permissions(
-            &path,
-            fs::Permissions::from_mode(if is_dir || executable { 0o755 } else { 0o644 }),
-        )?;
+        fs::write(&path, bytes)?;
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode))?;
         Handle::open(&self.host, &path)
+    }
+
+    fn stand_in_folder(&mut self) -> io::Result<Handle> {
+        self.mounted(|at| fs::set_permissions(at, fs::Permissions::from_mode(0o755)))
     }
 
     fn mounted(&mut self, mount: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<Handle> {

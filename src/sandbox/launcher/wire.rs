@@ -28,6 +28,7 @@ pub enum Order {
     Protect {
         work: OsString,
         mounts: Vec<Mount>,
+        refreshed: Option<OsString>,
     },
     /// Comes with the holder's namespaces too.
     Porter,
@@ -63,6 +64,8 @@ pub struct Entry {
     pub work: OsString,
     /// A rehearsal's layers, each with the write root that it stands in for.
     pub swaps: Vec<(OsString, OsString)>,
+    /// An overlay whose lower folder the user may have changed since a command last looked.
+    pub refreshed: Option<OsString>,
     pub pins: Vec<OsString>,
     pub mounts: Vec<Mount>,
     pub bwrap: Vec<OsString>,
@@ -89,6 +92,11 @@ pub enum Source {
         executable: bool,
     },
     Overlay {
+        lower: OsString,
+        layer: OsString,
+    },
+    /// The same, or the folder itself, read-only, where the kernel refuses an overlay.
+    OverlayIfPossible {
         lower: OsString,
         layer: OsString,
     },
@@ -137,6 +145,8 @@ pub struct Confinement {
     pub memory: u64,
     pub niceness: i32,
     pub journal: Option<Journal>,
+    /// The masks whose opening is reported.
+    pub masks: Vec<OsString>,
     /// Set when there is no namespace, and so no mount does a part of the work.
     pub unshared: Option<Unshared>,
     pub proxy: Option<Proxy>,
@@ -166,6 +176,8 @@ pub struct Unshared {
 pub struct Journal {
     /// The deepest above a path decides. Where there is none, it is closed.
     pub zones: Vec<(OsString, Zone)>,
+    /// The folders and links above floors, which only Backstay can move or remove for a command.
+    pub pins: Vec<OsString>,
     /// A job outlasts the snapshot that it began under, so each of its calls waits.
     pub holds_all: bool,
     /// Where no mount keeps a floor, a change to what is closed is refused here. That stops a
@@ -177,7 +189,16 @@ pub struct Journal {
 pub enum Zone {
     Recorded,
     Private,
+    /// The mounts refuse a write.
     Closed,
+    /// Closed, but Backstay is asked first, and may carry the change out.
+    Mediated,
+    /// The mounts would let a write into a private layer, where it would pass for a real one.
+    Refused,
+    /// The home folder's private layer. A file at its top with no dot is the user's, and is refused.
+    Home,
+    /// A throw-away layer over a read-only project, which takes only tools' caches.
+    Caches,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -210,6 +231,10 @@ pub struct Ending {
     pub is_last: bool,
     pub blocked_sockets: Vec<String>,
     pub blocked_writes: Vec<BlockedWrite>,
+    pub opened_masks: Vec<OsString>,
+    /// The links that it made in a write root, and that lead out of it.
+    pub new_links: Vec<OsString>,
+    pub wanted_namespace: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -3,16 +3,17 @@
 use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
+use std::path::PathBuf;
 
 use crate::config::NetworkMode;
 use crate::policy::exit::Grant;
 use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::reason::Reason;
 use crate::policy::rules;
 use crate::problem::Problem;
 use crate::sandbox::Site;
 
 pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem> {
-    const GRANTED: &str = "it is granted for this call";
     if site.settings.network.mode == NetworkMode::Proxy {
         plan.hosts = rules::open_hosts(&site.settings);
     }
@@ -32,17 +33,20 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
             Grant::Write(path) if plan.above(path).writes_through() => {
                 plan.remove(path);
                 if !plan.at(path).1.writes_through() {
-                    plan.set(path, Region::new(Access::Write, GRANTED));
+                    plan.set(path, Region::new(Access::Write, Reason::Granted));
                 }
             }
-            Grant::Write(path) => plan.set(path, Region::new(Access::Write, GRANTED)),
+            Grant::Write(path) => plan.set(path, Region::new(Access::Write, Reason::Granted)),
             Grant::Read(path) if plan.at(path).1.access == Access::Mask => {
-                plan.set(path, Region::new(Access::Floor, GRANTED))
+                plan.set(path, Region::new(Access::Floor, Reason::Granted))
+            }
+            Grant::Read(path) if !plan.exempt.contains(path) => {
+                super::openings::show_temporary(plan, path, Reason::Granted)
             }
             Grant::Host(host) => plan.hosts.push(host.clone()),
             Grant::Socket(path) => {
                 expect(path, "socket", FileTypeExt::is_socket)?;
-                plan.set(path, Region::new(Access::Read, GRANTED));
+                plan.set(path, Region::new(Access::Read, Reason::Granted));
                 plan.sockets.push(path.clone());
             }
             Grant::Device(path) => {
@@ -52,6 +56,8 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
                 plan.devices.push(path.clone());
             }
             Grant::Read(_)
+            | Grant::Hooks(_)
+            | Grant::Publish(_)
             | Grant::Loss(_)
             | Grant::Upload(_)
             | Grant::Login(_)
@@ -60,6 +66,17 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
             | Grant::Outside => {}
         }
     }
+    // What a command made from an open mask is an ordinary file to it.
+    let is_open = |mask: &PathBuf| {
+        grants.iter().any(|grant| matches!(grant, Grant::Read(it) | Grant::Write(it) if it == mask))
+    };
+    for (copy, _) in plan.copies.clone().iter().filter(|(_, origin)| is_open(origin)) {
+        plan.remove(copy);
+    }
+    let written = grants
+        .iter()
+        .filter_map(|grant| if let Grant::Write(path) = grant { Some(path) } else { None });
+    written.for_each(|path| drop(plan.spared.remove(path)));
     plan.hosts.sort();
     plan.hosts.dedup();
     Ok(())

@@ -1,40 +1,45 @@
-//! The masks that go by name, and what git's tracking of a file makes of its mask.
+//! The masks that go by name, less those that hide nothing: a command wrote them, or git holds them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Planner;
-use crate::policy::names::USER_MASK;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use crate::sandbox::holder::Holder;
 use crate::sandbox::index::Found;
 use crate::sandbox::ledger::Masked;
 use crate::sandbox::tracked::Tracking;
-use crate::sandbox::{View, files, process, protections};
+use crate::sandbox::{View, files, origins, process};
 
 impl Planner {
-    /// Adds the masks that go by name, and returns those that git does not track.
+    /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.
+    pub fn settle_origins(&self) -> Result<Vec<PathBuf>, Problem> {
+        if !self.origins.has_pending() {
+            return Ok(Vec::new());
+        }
+        let held = self.ledger.current();
+        let is_masked = |path: &Path| {
+            let identity = files::identity(path);
+            held.iter().any(|(known, masked)| known == path || Some(masked.identity) == identity)
+        };
+        let named = self
+            .index
+            .found()
+            .filter(|(_, found)| matches!(found, Found::Mask { reason: Reason::Stated(_), .. }));
+        let candidates: Vec<&Path> =
+            named.map(|(path, _)| path).filter(|path| !is_masked(path)).collect();
+        self.origins.settle(&candidates, &self.ledger.store)
+    }
+
+    /// Adds the masks that go by name, and returns each with what git makes of it.
     pub(super) fn add_masks(
         &mut self,
         view: &mut View,
         holder: Option<&Holder>,
-    ) -> Result<Vec<PathBuf>, Problem> {
-        let mut masks = self.ledger.current();
-        for (origin, found) in self.index.found() {
-            let Found::Mask { root, reason } = found else { continue };
-            let Some((path, _)) = files::locate(origin)
-                .filter(|(path, _)| path == origin || may_mask_target(path, &view.plan))
-            else {
-                continue;
-            };
-            if let Some(identity) = files::identity(&path) {
-                masks.insert(
-                    path,
-                    Masked { root: root.clone(), origin: origin.to_owned(), identity, reason },
-                );
-            }
-        }
+    ) -> Result<Vec<(PathBuf, Option<Tracking>)>, Problem> {
+        let mut masks = self.find_masks(view)?;
         let region = |masked: &Masked| Region {
             presence: Presence::Followed(masked.identity),
             ..Region::new(Access::Mask, masked.reason)
@@ -42,7 +47,7 @@ impl Planner {
         masks.retain(|path, masked| {
             let region = view.plan.at(path).1;
             // The user's `.npmrc` has a mask's name, but was read and holds no token.
-            let is_clean = region.reason == protections::TOOL_CONFIG && masked.reason != USER_MASK;
+            let is_clean = region.reason == Reason::ToolConfig && masked.reason != Reason::UserMask;
             !is_clean && !matches!(region.access, Access::Secret | Access::Redacted | Access::Mask)
         });
         if let Some(holder) = holder {
@@ -56,33 +61,95 @@ impl Planner {
             };
             self.tracked.review(masks.keys(), &capture);
         }
-        let tracking = |path: &Path| self.tracked.files.get(path).filter(|_| holder.is_some());
-        view.plan.exempt = masks
-            .extract_if(.., |path, _| matches!(tracking(path), Some(Tracking::Held)))
-            .map(|(path, _)| path)
-            .collect();
-        let mut untracked = Vec::new();
-        for (path, masked) in &masks {
-            let backing = match tracking(path) {
-                Some(Tracking::Differs(backing)) => backing.clone(),
-                _ => Backing::Empty,
-            };
-            untracked.extend((backing == Backing::Empty).then(|| path.clone()));
-            view.plan.protect(path.clone(), region(masked).backed(backing));
+        let tracking =
+            |path: &Path| self.tracked.files.get(path).copied().filter(|_| holder.is_some());
+        // A rehearsal moves no real file, and leaves no record.
+        let is_real = holder.is_none_or(|holder| holder.rehearsal.is_none());
+        let hides_nothing = |path: &PathBuf, masked: &mut Masked| match tracking(path) {
+            Some(Tracking::Held) => true,
+            // A source file that shares a password with `.env` is no copy of it.
+            Some(_) => {
+                masked.reason == Reason::SecretCopy && !view.plan.names.has_credential_name(path)
+            }
+            None => false,
+        };
+        for (path, _) in masks.extract_if(.., hides_nothing).collect::<Vec<_>>() {
+            if is_real {
+                origins::remember_plain(&path, &self.ledger.store)?;
+            }
+            view.plan.exempt.insert(path);
         }
+        for (path, masked) in &masks {
+            view.plan.protect(path.clone(), region(masked));
+            if masked.reason == Reason::SecretCopy {
+                view.plan.copies.push((path.clone(), masked.origin.clone()));
+            }
+        }
+        let found = masks.keys().map(|path| (path.clone(), tracking(path))).collect();
         // Where nothing is writable, nothing can be moved.
         let held = self.ledger.current();
-        let movable: BTreeMap<_, _> = masks
-            .into_iter()
-            .filter(|(path, masked)| {
-                held.contains_key(path) || view.plan.indexed.contains(&masked.root)
-            })
-            .collect();
-        // A rehearsal moves no real file, and leaves no record.
-        if holder.is_none_or(|holder| holder.rehearsal.is_none()) {
-            self.ledger.keep(movable)?;
+        masks.retain(|path, masked| {
+            held.contains_key(path) || view.plan.indexed.contains(&masked.root)
+        });
+        if is_real {
+            self.ledger.keep(masks)?;
         }
-        Ok(untracked)
+        Ok(found)
+    }
+
+    /// Those that are held, those that have a mask's name, and new copies of either. A plain file becomes exempt.
+    fn find_masks(&self, view: &mut View) -> Result<BTreeMap<PathBuf, Masked>, Problem> {
+        let unfinished: BTreeSet<PathBuf> = self.settle_origins()?.into_iter().collect();
+        let mut masks = self.ledger.current();
+        for (origin, found) in self.index.found() {
+            let Found::Mask { root, reason } = found else { continue };
+            let goes_by_origin = *reason != Reason::UserMask && !self.site.settings.blanks_all();
+            if goes_by_origin
+                && (unfinished.contains(origin) || origins::is_plain(origin, &self.ledger.store)?)
+            {
+                // An undo or a checkout may have put plain content back into a file that was masked.
+                masks.retain(|path, _| path != origin);
+                view.plan.exempt.insert(origin.to_owned());
+                continue;
+            }
+            let target = files::locate(origin)
+                .filter(|(path, _)| path == origin || may_mask_target(path, &view.plan));
+            let Some((path, identity)) =
+                target.and_then(|(path, _)| files::identity(&path).map(|it| (path, it)))
+            else {
+                continue;
+            };
+            if masks.get(&path).is_none_or(|held| held.reason != Reason::SecretCopy) {
+                masks.insert(
+                    path,
+                    Masked {
+                        root: root.clone(),
+                        origin: origin.to_owned(),
+                        identity,
+                        reason: *reason,
+                    },
+                );
+            }
+        }
+        for (path, origin) in self.origins.take_copies() {
+            let root = view
+                .plan
+                .indexed
+                .iter()
+                .find(|root| path.starts_with(root) && origin.starts_with(root));
+            let identity = path
+                .symlink_metadata()
+                .ok()
+                .filter(|it| it.is_file())
+                .map(|it| files::identity_of(&it));
+            if let Some((root, identity)) = root.zip(identity) {
+                masks.insert(
+                    path,
+                    Masked { root: root.clone(), origin, identity, reason: Reason::SecretCopy },
+                );
+            }
+        }
+        Ok(masks)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod grants;
 mod masks;
+mod openings;
 mod roots;
 
 use std::path::Path;
@@ -13,10 +14,13 @@ use super::folder::Folder;
 use super::holder::Holder;
 use super::index::Index;
 use super::ledger::Ledger;
-use super::tracked::{self, Tracked};
+use super::origins::{self, Origins};
+use super::tracked::Tracked;
+use super::version_control;
 use super::view::View;
 use super::{OWN_FOLDER, Scope, Site, files, git, protections};
 use crate::config::Backend;
+use crate::policy::exit::Grant;
 use crate::policy::names::Names;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::tables::{self, TABLES};
@@ -27,6 +31,9 @@ pub struct Planner {
     pub site: Arc<Site>,
     pub folder: Folder,
     pub index: Index,
+    /// False once a command has been seen to start without one.
+    pub has_journal: bool,
+    pub origins: Arc<Origins>,
     ledger: Ledger,
     tracked: Tracked,
     protections: protections::Protections,
@@ -34,10 +41,16 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
+        // A command may have left a copy of their values anywhere.
+        let opened = store.opened_masks()?;
+        let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&site.project.path);
+        opened.iter().filter(is_here).for_each(|mask| origins::scrub_values_of(mask));
         Ok(Self {
             index: index_for(&site)?,
+            origins: Arc::default(),
             site: Arc::new(site),
             folder,
+            has_journal: true,
             ledger: Ledger::new(store),
             tracked: Tracked::default(),
             protections: Default::default(),
@@ -58,6 +71,34 @@ impl Planner {
         }
         self.site = Arc::new(site);
         Ok(())
+    }
+
+    /// Keeps the secret values of the masks that these grants open out of all output, now and later.
+    /// Gives those masks.
+    pub fn open_masks(&self, grants: &[Grant]) -> Result<Vec<std::path::PathBuf>, Problem> {
+        let held = self.ledger.current();
+        let is_mask = |path: &&std::path::PathBuf| {
+            held.contains_key(*path)
+                || self.index.found().any(|(known, found)| {
+                    known == *path && matches!(found, super::index::Found::Mask { .. })
+                })
+        };
+        let mut opened = Vec::new();
+        for grant in grants {
+            let path = match grant {
+                Grant::Read(path) => {
+                    Some(path).filter(|path| is_mask(path) || !super::is_temporary(path))
+                }
+                Grant::Write(path) => Some(path).filter(is_mask),
+                _ => None,
+            };
+            if let Some(path) = path {
+                origins::scrub_values_of(path);
+                self.ledger.store.remember_opened(path)?;
+                opened.push(path.clone());
+            }
+        }
+        Ok(opened)
     }
 
     /// The system's part of a plan: no project, and so no walk.
@@ -89,6 +130,7 @@ impl Planner {
         );
         let host =
             Arc::new(files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?);
+        let home_layer = holder.and_then(|holder| holder.caches.home_layer());
         let holder = holder.map_or_else(|| host.clone(), |holder| holder.root.clone());
         Ok(View {
             plan,
@@ -97,6 +139,7 @@ impl Planner {
             host,
             holder,
             rehearsal: None,
+            home_layer,
         })
     }
 
@@ -121,6 +164,11 @@ impl Planner {
         let mut view = self.bare(holder)?;
         let plan = &mut view.plan;
         plan.indexed = self.index.whole_roots().map(Path::to_owned).collect();
+        plan.is_mediated = self.has_journal
+            && site.policy.is_none()
+            && site.settings.undo.journal
+            && holder.is_none_or(|holder| holder.rehearsal.is_none())
+            && !matches!(site.settings.sandbox.backend, Backend::Docker | Backend::Local);
         let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
         show_surroundings(plan, paths.iter().copied().chain([site.dirs.home.as_path()]));
         if let (Some(holder), None) = (holder, &site.policy) {
@@ -142,10 +190,28 @@ impl Planner {
         for folder in self.ledger.locked.iter().filter(|folder| super::index::is_locked(folder)) {
             protections::add_locked(plan, folder, files::identity(folder));
         }
+        let repositories =
+            self.index.found().filter(|(_, found)| **found == super::index::Found::Repository);
+        let is_writable =
+            |top: &&Path| git::git_dir(top).is_some_and(|dir| plan.at(&dir).1.writes_through());
+        plan.repositories = repositories
+            .filter_map(|(path, _)| path.parent())
+            .filter(is_writable)
+            .map(Path::to_owned)
+            .collect();
         self.open_up(plan);
-        let untracked =
-            self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()))?;
-        tracked::ignore_untracked(&mut view, &untracked, &global);
+        openings::add_toolchains(plan, &site);
+        let named = site.named_files.iter().filter(|_| site.policy.is_none());
+        named.for_each(|path| openings::show_temporary(plan, path, "your message names it".into()));
+        let masks = self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()))?;
+        let is_granted = |path: &Path| {
+            let origin =
+                view.plan.copies.iter().find(|(copy, _)| copy == path).map(|(_, origin)| &**origin);
+            scope.grants.iter().any(|grant| matches!(grant, Grant::Read(it) | Grant::Write(it) if it == path || Some(&**it) == origin))
+        };
+        let (open, shut): (Vec<_>, Vec<_>) =
+            masks.into_iter().partition(|(path, _)| is_granted(path));
+        version_control::shield(&mut view, &shut, &open, &global);
         match &site.policy {
             Some(policy) => policy
                 .close(&mut view.plan, &site)

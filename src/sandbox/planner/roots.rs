@@ -6,6 +6,7 @@ use super::Planner;
 use crate::config::WriteProjects;
 use crate::policy::exit::Grant;
 use crate::policy::plan::{Access, Region};
+use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use crate::sandbox::index::Depth;
 use crate::sandbox::{Scope, Standing};
@@ -19,7 +20,7 @@ impl Planner {
         let (site, settings) = (&self.site, &self.site.settings.sandbox);
         let root = |reason| {
             if scope.read_only {
-                Region::new(Access::Read, "this mode keeps it read-only")
+                Region::new(Access::Read, Reason::ReadOnlyMode)
             } else {
                 Region::new(Access::Write, reason)
             }

@@ -18,7 +18,6 @@ use crate::policy::file::net::Network;
 use crate::problem::Problem;
 use crate::text::inert;
 
-pub(super) const DENIED: &str = "the policy denies it";
 const CODE: &str = "E_POLICY_LOAD_FAILED_UNENFORCEABLE";
 
 #[derive(Clone, Default)]

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::{DENIED, Policy};
+use super::Policy;
 use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::reason::Reason;
 use crate::policy::tables::{TABLES, locate};
 use crate::sandbox::survey::Survey;
 use crate::sandbox::{OWN_FOLDER, Site, files, protections};
@@ -125,7 +126,7 @@ impl Policy {
                 plan,
                 &mut Survey::default(),
                 &rule.path,
-                Region::new(access, DENIED),
+                Region::new(access, Reason::PolicyDenies),
             );
             plan.pin_links(rule.links.iter().cloned());
             for path in openings.iter().filter(|_| rule.rights.read) {
@@ -143,7 +144,7 @@ impl Policy {
                 .ancestors()
                 .map(|above| plan.at(above).1)
                 .find(|it| it.access == Access::Floor);
-            match by_name.or(floor.map(|region| (Access::Floor, region.reason))) {
+            match by_name.or(floor.map(|region| (Access::Floor, region.reason.text()))) {
                 Some((access, reason))
                     if access.is_hidden() || plan.at(path).1.writes_through() =>
                 {

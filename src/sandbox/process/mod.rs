@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use start::{capture, contained, entry, memory_limit_mb};
+pub(super) use start::{capture, contained, entry, memory_limit_mb, piped};
 
 use super::docker::Container;
 use super::folder::Leftovers;
@@ -45,6 +45,7 @@ pub struct Process {
     own_output: Option<PipeReader>,
     gateway: Option<Gateway>,
     tap: Tap,
+    started_at: i64,
     /// Whether blocks go into its output as they happen, since no result follows.
     pub(super) names_blocks: bool,
     pub(super) stages: Vec<Stage>,
@@ -64,10 +65,22 @@ pub struct Finished {
     pub blocked_sockets: Vec<String>,
     /// `None` without a journal.
     pub blocked_writes: Option<Vec<BlockedWrite>>,
-    /// Changes that were refused since undo could not keep what they destroy.
-    pub blocked_losses: Vec<(String, String)>,
+    pub seen: super::journal::Seen,
+    pub opened_masks: Vec<PathBuf>,
+    /// The links that it made in a write root, and that lead out of it.
+    pub new_links: Vec<PathBuf>,
+    /// Whether it tried to make a user namespace.
+    pub wanted_namespace: bool,
     pub traffic: Traffic,
     pub notes: Vec<String>,
+    /// By the clock that file times come from.
+    pub started_at: i64,
+}
+
+impl Finished {
+    pub fn has_failed(&self) -> bool {
+        self.status != 0 || self.cut.is_some()
+    }
 }
 
 /// Why a command did not end by itself.
@@ -82,6 +95,10 @@ pub enum Cut {
 impl Process {
     pub(super) fn has_journal(&self) -> bool {
         self.tap.is_open()
+    }
+
+    pub(super) fn follow(&mut self, followers: super::journal::Followers) {
+        self.tap.followers = Some(followers);
     }
 
     /// Has `witness` hear of each change before it is made. `doorman` decides on what it cannot keep.
@@ -208,7 +225,11 @@ impl Process {
             left_running: ending.left_running,
             blocked_sockets: ending.blocked_sockets,
             blocked_writes: has_journal.then_some(ending.blocked_writes),
-            blocked_losses: self.tap.finish(),
+            seen: self.tap.finish(traffic.used()),
+            opened_masks: ending.opened_masks.into_iter().map(Into::into).collect(),
+            new_links: ending.new_links.into_iter().map(Into::into).collect(),
+            wanted_namespace: ending.wanted_namespace,
+            started_at: self.started_at,
             traffic,
             notes: (self.stages.iter().flat_map(Stage::finish))
                 .chain(

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Invocation, Process};
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
+use crate::policy::plan::Presence;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::sandbox::docker::Container;
 use crate::sandbox::folder::Folder;
@@ -40,6 +41,7 @@ pub fn entry(
     };
     Ok(Entry {
         swaps,
+        refreshed: holder.refreshed(),
         pins: pins.iter().map(Into::into).collect(),
         mounts,
         bwrap: mounts::bwrap_words(&holder.bwrap, &work),
@@ -82,6 +84,9 @@ pub fn contained(
         memory: memory_limit_mb(site).saturating_mul(1 << 20),
         niceness: launcher::niceness() + 10,
         journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
+        masks: regions(|region| {
+            region.access.is_hidden() && !region.own && region.presence != Presence::Absent
+        }),
         unshared: None,
         proxy,
     };
@@ -133,6 +138,7 @@ impl Process {
                 .undo
                 .journal
                 .then(|| Journal { refuses: true, ..journal::order(plan, is_job) }),
+            masks: Vec::new(),
             unshared: Some(unshared::rules(plan)),
             proxy: Some(proxy),
         };
@@ -185,6 +191,7 @@ impl Process {
         is_confined: bool,
         network: Option<net::Setup>,
     ) -> Result<Self, Failure> {
+        let started_at = journal::coarse_now();
         launcher.order(&order, streams)?;
         let (launcher, report, mut handed) = launcher.hear()?;
         let tap = Tap::new(handed.pop_if(|_| matches!(report, Report::Recording)));
@@ -196,6 +203,7 @@ impl Process {
             own_output: None,
             gateway: gateway.transpose().step("start the proxy")?,
             tap,
+            started_at,
             names_blocks: false,
             stages: Vec::new(),
             leftovers: Vec::new(),
@@ -225,29 +233,46 @@ pub fn capture(
     arguments: Vec<OsString>,
     input: &[u8],
 ) -> Result<Option<(Vec<u8>, bool)>, Failure> {
-    const MAX_OUTPUT: usize = 64 << 20;
     for root in plan.write_roots().map(Path::to_owned).collect::<Vec<_>>() {
         plan.set(root, Region::new(Access::Read, "a helper only looks"));
     }
     plan.environment.set("PATH", SYSTEM_FOLDERS.join(":"));
-    let streams = || -> io::Result<_> {
-        let mut given = File::from(memfd_create("input", MFdFlags::MFD_CLOEXEC)?);
-        given.write_all(input)?;
-        given.rewind()?;
-        let (reader, writer) = io::pipe()?;
-        Ok((reader, [given.into(), writer.into(), File::create("/dev/null")?.into()]))
-    };
-    let (reader, streams) = streams().step("make a pipe")?;
+    let (reader, invocation) = piped(arguments, "/".as_ref(), input).step("make a pipe")?;
     let call = folder.for_call();
     let launcher = holder.enter(entry(&plan, &[], holder, (folder, &call.path))?)?;
-    let invocation = Invocation { arguments, folder: "/".into(), streams };
     let program = contained(&plan, site, (holder, folder), &invocation, (None, false));
     let process = Process::start(launcher, program, &invocation, None)?;
     let has_journal = process.has_journal();
-    let (mut output, stop) = (Vec::new(), CancellationToken::new());
-    let finished =
-        process.wait_unscrubbed(Some(reader), Some(Duration::from_secs(60)), &stop, &mut |bytes| {
-            if output.len() > MAX_OUTPUT { stop.cancel() } else { output.extend(bytes) }
-        });
-    Ok((finished.status == 0 && finished.cut.is_none()).then_some((output, has_journal)))
+    Ok(process.collect(reader).map(|output| (output, has_journal)))
+}
+
+/// A helper that reads `input`, with the pipe of its output.
+pub fn piped(
+    arguments: Vec<OsString>,
+    folder: &Path,
+    input: &[u8],
+) -> io::Result<(PipeReader, Invocation)> {
+    let mut given = File::from(memfd_create("input", MFdFlags::MFD_CLOEXEC)?);
+    given.write_all(input)?;
+    given.rewind()?;
+    let (reader, writer) = io::pipe()?;
+    let streams = [given.into(), writer.into(), File::create("/dev/null")?.into()];
+    Ok((reader, Invocation { arguments, folder: folder.to_owned(), streams }))
+}
+
+impl Process {
+    /// A helper's whole output, unscrubbed. `None` if it failed.
+    pub(in crate::sandbox) fn collect(self, output: PipeReader) -> Option<Vec<u8>> {
+        const MAX_OUTPUT: usize = 256 << 20;
+        let (mut all, stop) = (Vec::new(), CancellationToken::new());
+        let finished = self.wait_unscrubbed(
+            Some(output),
+            Some(Duration::from_secs(60)),
+            &stop,
+            &mut |bytes| {
+                if all.len() > MAX_OUTPUT { stop.cancel() } else { all.extend(bytes) }
+            },
+        );
+        (finished.status == 0 && finished.cut.is_none()).then_some(all)
+    }
 }

@@ -8,6 +8,7 @@ use crate::sandbox::folder::Leftovers;
 use crate::sandbox::holder::Holder;
 use crate::sandbox::launch::Launcher;
 use crate::sandbox::launcher::wire::{Order, Proxy};
+use crate::sandbox::layers;
 use crate::sandbox::process::{self, Invocation, Process};
 use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
 use crate::sandbox::stage::{self, Stage};
@@ -49,6 +50,24 @@ impl Worker {
             .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
+        if staged.takes_layers
+            && view.site.policy.is_none()
+            && self.planner.has_journal
+            && view.site.settings.undo.journal
+        {
+            // An overlay would not follow a mask that a job moves.
+            let has_jobs = matches!(role, Role::Job)
+                || self.watched.iter().any(|it| it.is_job && it.is_running());
+            if !has_jobs {
+                layers::cover_read_only_roots(&mut staged);
+            }
+            view.home_layer
+                .iter()
+                .try_for_each(|layer| layer.cover(&mut staged, &view.site))
+                .map_err(|error| {
+                    Problem::caused("cannot set up the home folder's layer", &error)
+                })?;
+        }
         let pins = Vec::from_iter(view.plan.pins());
         let entry = process::entry(&staged, &pins, self.running_holder()?, (folder, &call.path))
             .map_err(|failure| Problem::failed(failure.message))?;

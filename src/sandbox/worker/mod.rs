@@ -6,10 +6,15 @@ mod contained;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{OnceLock, Weak, mpsc};
 use std::time::{Duration, Instant};
 
+use super::activity::Activities;
 use super::docker::Dock;
 use super::holder::Holder;
+use super::journal::Followers;
+use super::mediator::{Lift, Mediator, Opening};
+use super::origins::{Author, Exposure};
 use super::planner::Planner;
 use super::ports::{PortAction, Ports};
 use super::process::{self, Invocation, Process};
@@ -19,6 +24,7 @@ use super::view::View;
 use super::watch::Watched;
 use super::{Rehearsal, Role, Scope, Site, bash, diagnose, launch, null_streams};
 use crate::config::Backend;
+use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 
@@ -41,12 +47,19 @@ pub struct Worker {
     /// The layers are not measured again before this, so that the cost stays a small share.
     next_measure: Instant,
     pub notices: Vec<String>,
+    pub activities: Arc<Activities>,
+    pub jobs_started: usize,
+    /// Its own queue, by which a running command has a floor lifted.
+    tasks: Weak<mpsc::Sender<Task>>,
     warned_of_watches: bool,
 }
 
 impl Worker {
-    pub fn new(planner: Planner) -> Self {
+    pub fn new(planner: Planner, tasks: Weak<mpsc::Sender<Task>>) -> Self {
         Self {
+            activities: Arc::default(),
+            jobs_started: 0,
+            tasks,
             watched: Vec::new(),
             spare: None,
             holder: None,
@@ -85,8 +98,52 @@ impl Worker {
     fn look(&mut self) {
         self.watched.extract_if(.., |it| !it.is_running()).for_each(launch::drop_aside);
         self.planner.index.drain();
+        // A failure shows again in the next plan.
+        let _ = self.planner.settle_origins();
         for watched in &mut self.watched {
             watched.look(&mut self.planner, self.holder.as_ref());
+        }
+    }
+
+    /// Says whether any job runs.
+    pub fn protect_new_floors(&mut self) -> bool {
+        let jobs = self.watched.iter_mut().filter(|watched| watched.is_job && watched.is_running());
+        jobs.map(|job| job.protect_new_floors(&mut self.planner, self.holder.as_ref())).count() > 0
+    }
+
+    /// `asker` stands for the command that changes the floor. To all the others it may vanish.
+    fn open_floor(
+        &mut self,
+        asker: &Weak<OnceLock<String>>,
+        floor: &Path,
+        opening: Opening,
+    ) -> Result<(), String> {
+        self.watched.iter_mut().for_each(|watched| watched.let_vanish(floor));
+        match (self.watched.iter_mut().find(|watched| watched.is_of(asker)), &self.holder) {
+            (Some(own), Some(holder)) => own.open_floor(floor, opening, &mut self.planner, holder),
+            _ => Ok(()),
+        }
+    }
+
+    /// What follows a command's changes to the real files.
+    fn followers(&self, process: &Process, view: &View, exposure: Exposure) -> Followers {
+        let (tasks, asker) = (self.tasks.clone(), Arc::downgrade(&process.fault));
+        let lift: Lift = Box::new(move |floor, opening| {
+            let (reply, answer) = mpsc::channel();
+            let (asker, floor) = (asker.clone(), floor.to_owned());
+            let task = move |worker: &mut Worker| {
+                drop(reply.send(worker.open_floor(&asker, &floor, opening)))
+            };
+            tasks.upgrade().map(|tasks| tasks.send(Box::new(task)));
+            answer.recv().unwrap_or_else(|_| Err("the sandbox's worker has stopped".into()))
+        });
+        let activity = self.activities.begin();
+        Followers {
+            mediator: Mediator::new(view.plan.clone(), view.site.clone(), activity.clone(), lift),
+            activity,
+            author: Author::new(exposure),
+            origins: self.planner.origins.clone(),
+            names: view.plan.names.clone(),
         }
     }
 
@@ -160,6 +217,7 @@ impl Worker {
         ) {
             Ok(Some((_, has_journal))) => {
                 (self.proven, self.has_journal) = (true, has_journal);
+                self.planner.has_journal = has_journal;
                 return Ok(());
             }
             Ok(None) => "bash does not run in it".to_owned(),
@@ -239,6 +297,29 @@ impl Worker {
     }
 
     pub fn launch(
+        &mut self,
+        scope: &Scope,
+        command: (&Invocation, Option<&str>),
+        role: &Role,
+        adjust: &dyn Fn(&mut Plan),
+    ) -> Result<(Process, View), Problem> {
+        let masks = self.planner.open_masks(&scope.grants)?;
+        let (mut process, view) = self.start(scope, command, role, adjust)?;
+        self.planner.has_journal = process.has_journal();
+        self.jobs_started += usize::from(matches!(role, Role::Job));
+        let exposure =
+            match scope.grants.iter().filter_map(Grant::secret).any(|used| !used.is_bound()) {
+                _ if !masks.is_empty() => Exposure::Masks(masks),
+                true => Exposure::Secret,
+                false => Exposure::None,
+            };
+        if view.rehearsal.is_none() {
+            process.follow(self.followers(&process, &view, exposure));
+        }
+        Ok((process, view))
+    }
+
+    fn start(
         &mut self,
         scope: &Scope,
         (invocation, cue): (&Invocation, Option<&str>),

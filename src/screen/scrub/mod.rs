@@ -36,6 +36,11 @@ pub fn output(text: &str) -> Cow<'_, str> {
     marked(text, &find_all(&known(), text.as_bytes()))
 }
 
+/// Whether the text holds what looks like a credential, known or not.
+pub fn holds_credential_shape(text: &str) -> bool {
+    !shapes::find(text.as_bytes()).is_empty()
+}
+
 /// Without known values alone: for what the user wrote.
 pub fn values(text: &str) -> Cow<'_, str> {
     marked(text, &merged(known().find(text.as_bytes())))

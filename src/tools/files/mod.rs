@@ -20,6 +20,7 @@ use super::request::File;
 use super::{Context, Failure, Outcome, Prepared, Toolbox, gates, shell};
 use crate::config::Gate;
 use crate::policy::exit::{Exit, ExitKind};
+use crate::policy::plan::{Access, Backing};
 use crate::sandbox::{Node, Sandbox, Scope, View};
 
 const UNQUOTED: &str =
@@ -86,9 +87,10 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     if let Some(exit) = Exit::to_read(&view.plan, path)
         .filter(|exit| !request.writes() || exit.kind == ExitKind::MaskedRead)
     {
-        return Ok(Some(exit.barred(
-            "file tools never touch a masked file; only shell with needs.read can ask for one",
-        )));
+        return Ok(Some(match exit.barred {
+Some(_) => exit,
+None => exit.barred_until("file tools never touch a masked file; if the task needs it, call shell with needs.read or needs.write"),
+}));
     }
     if !request.writes() {
         return Ok(None);
@@ -98,9 +100,15 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
         return Ok(exit);
     }
     let shown = view.site.show(path);
+    // In a write root, a file with a mask's name that is not masked is new, or hides nothing.
+    let is_ordinary = view.plan.at(path).1.access == Access::Write
+        && view.plan.indexed.iter().any(|root| path.starts_with(root))
+            | (view.plan.at(path).1.backing != Backing::Host)
+        && !view.site.settings.files.refuse_all_credentials;
     let mut names = path.iter().rev().map(Path::new).enumerate();
     let never = names.find_map(|(depth, name)| match name == Path::new(".git") {
         true => Some("part of git's own data; use git commands instead"),
+        false if is_ordinary => None,
         false => view.plan.names.credential(name, depth > 0),
     });
     match never {
@@ -159,6 +167,10 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
                 change => change?,
             };
             let edited = change.make(&toolbox.oversight)?;
+            edited
+                .iter()
+                .filter(|_| view.rehearsal.is_none())
+                .for_each(|path| toolbox.sandbox.note_written(path));
             Outcome { diffs: change.diffs(), edited, ..Outcome::ok(change.report.join("\n"), "") }
         }
     };
@@ -167,7 +179,7 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
 }
 
 fn open(view: &View, path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(match view.open(path)? {
+    Ok(match view.open_as_command(path)? {
         Node::File(handle) => Box::new(handle.reader()?),
         Node::Content(bytes) => Box::new(Cursor::new(bytes)),
     })

@@ -1,0 +1,58 @@
+//! Why a region of a plan is as it is. Code branches on the variant, and only people read the sentence.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    /// Git's config, its hooks, or a file that leads git to them.
+    GitControl,
+    /// All of a repository, under `sandbox.git = "readonly"`.
+    GitLocked,
+    /// A tool's config in the home folder that holds no token.
+    ToolConfig,
+    UserMask,
+    /// A folder that its owner has closed, so that it cannot be searched for masks.
+    Unsearchable,
+    PolicyDenies,
+    Granted,
+    /// A file that a call wrote while it could read a secret, and that holds one.
+    SecretCopy,
+    /// The state of a version-control tool that would record a mask as empty.
+    WouldRecordMask,
+    /// A write root that the mode keeps read-only.
+    ReadOnlyMode,
+    /// The same, under a layer for tools' caches.
+    CacheLayer,
+    HomeLayer,
+    /// A reason that steers nothing, such as one from `assets/paths.toml`.
+    Stated(&'static str),
+}
+
+impl Reason {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::GitControl => "git runs programs that its config and hooks name",
+            Self::GitLocked => "sandbox.git is readonly",
+            Self::ToolConfig => "a tool takes its settings from it",
+            Self::UserMask => "sandbox.mask names it",
+            Self::Unsearchable => "it cannot be searched for secrets until you make it readable",
+            Self::PolicyDenies => "the policy denies it",
+            Self::Granted => "it is granted for this call",
+            Self::SecretCopy => "a command copied a secret into it",
+            Self::WouldRecordMask => "a masked file would be committed as empty",
+            Self::ReadOnlyMode | Self::CacheLayer => "this mode keeps it read-only",
+            Self::HomeLayer => "it lies in the conversation's private layer over the home folder",
+            Self::Stated(text) => text,
+        }
+    }
+}
+
+impl From<&'static str> for Reason {
+    fn from(text: &'static str) -> Self {
+        Self::Stated(text)
+    }
+}
+
+impl std::fmt::Display for Reason {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.text())
+    }
+}

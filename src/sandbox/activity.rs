@@ -1,0 +1,132 @@
+//! What commands did that the guard must look into afterwards: the floors that were lifted for
+//! them, what the user allowed as they ran, and whom git could have fetched from.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::files::{self, Handle};
+use crate::policy::exit::Grant;
+use crate::policy::git_objects::Version;
+use crate::policy::plan::Plan;
+use crate::sync::lock;
+
+/// Of a larger file only the stamp is kept, so it can be neither vouched for nor put back.
+const MAX_FILE: u64 = 4 << 20;
+const MAX_TOGETHER: u64 = 64 << 20;
+
+/// The files and links at and below a path, less the masks.
+pub type Contents = BTreeMap<PathBuf, FileState>;
+
+#[derive(Clone)]
+pub struct FileState {
+    /// `None` for a large file or a special one.
+    pub version: Option<Version>,
+    pub mode: u32,
+    pub stamp: files::Stamp,
+    pub has_other_names: bool,
+}
+
+impl FileState {
+    pub fn is_as(&self, earlier: &Self) -> bool {
+        let has_same_content = match &self.version {
+            Some(_) => self.version == earlier.version,
+            None => self.stamp == earlier.stamp,
+        };
+        has_same_content && (!self.has_other_names || earlier.has_other_names)
+    }
+}
+
+pub fn read_contents(top: &Path, plan: &Plan) -> Contents {
+    let (mut contents, mut room) = (Contents::new(), MAX_TOGETHER);
+    let Ok(root) = files::open_root() else { return contents };
+    let mut pending = vec![top.to_owned()];
+    while let Some(path) = pending.pop() {
+        let Ok(held) = Handle::open(&root, &path) else { continue };
+        if plan.hides(held.identity()) {
+            continue;
+        }
+        if let Some(entries) = held.metadata.is_dir().then(|| held.entries().ok()).flatten() {
+            pending.extend(entries.into_iter().map(|(name, _)| path.join(name)));
+            continue;
+        }
+        let version =
+            (held.metadata.len() <= MAX_FILE.min(room)).then(|| read_version(&held)).flatten();
+        room -= version.as_ref().map_or(0, |version| (version.bytes.len() as u64).min(room));
+        let state = FileState {
+            version,
+            mode: held.metadata.mode() & 0o7777,
+            stamp: files::stamp(&held.metadata),
+            has_other_names: held.metadata.nlink() > 1,
+        };
+        contents.insert(path, state);
+    }
+    contents
+}
+
+fn read_version(held: &Handle) -> Option<Version> {
+    if let Some(target) = held.link_target().ok()? {
+        return Some(Version { bytes: target.into_os_string().into_vec(), is_link: true });
+    }
+    let mut bytes = Vec::new();
+    held.reader().ok()?.take(MAX_FILE + 1).read_to_end(&mut bytes).ok()?;
+    Some(Version { bytes, is_link: false }).filter(|it| it.bytes.len() as u64 <= MAX_FILE)
+}
+
+/// Of one command, or of several together.
+#[derive(Default, Clone)]
+pub struct Activity {
+    /// Each floor that was lifted, moved or removed, with what it held before.
+    pub lifted: BTreeMap<PathBuf, Arc<Contents>>,
+    /// Floors that the user allowed it to write.
+    pub accepted: Vec<PathBuf>,
+    pub has_moved_refs: bool,
+    pub has_fetched: bool,
+    /// The hosts that it reached, and the logins that it was lent.
+    pub used: Vec<Grant>,
+}
+
+/// Each is shared with its command for as long as that runs.
+#[derive(Default)]
+pub struct Activities(Mutex<Vec<Arc<Mutex<Activity>>>>);
+
+impl Activities {
+    pub fn begin(&self) -> Arc<Mutex<Activity>> {
+        let activity = Arc::<Mutex<Activity>>::default();
+        lock(&self.0).push(activity.clone());
+        activity
+    }
+
+    /// All that has happened since the last time. A running job's floors stay lifted, and so come again.
+    pub fn take(&self) -> Activity {
+        let mut all = Activity::default();
+        lock(&self.0).retain(|shared| {
+            let is_running = Arc::strong_count(shared) > 1;
+            let mut activity = lock(shared);
+            for (floor, contents) in &activity.lifted {
+                all.lifted.entry(floor.clone()).or_insert_with(|| contents.clone());
+            }
+            all.accepted.extend(activity.accepted.iter().cloned());
+            all.has_moved_refs |= std::mem::take(&mut activity.has_moved_refs);
+            all.has_fetched |= std::mem::take(&mut activity.has_fetched);
+            all.used.append(&mut activity.used);
+            is_running
+        });
+        all
+    }
+
+    /// Takes what now lies at and below `path` for the user's own, in the floors that jobs keep lifted.
+    pub fn accept(&self, path: &Path, plan: &Plan) {
+        for shared in lock(&self.0).iter() {
+            for (floor, contents) in &mut lock(shared).lifted {
+                if floor.starts_with(path) || path.starts_with(floor) {
+                    let narrower = if floor.starts_with(path) { floor } else { path };
+                    Arc::make_mut(contents).extend(read_contents(narrower, plan));
+                }
+            }
+        }
+    }
+}

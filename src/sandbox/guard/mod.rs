@@ -1,0 +1,204 @@
+//! Looks at the floors after a command: those that did not exist, which no mount could protect, and
+//! those that were lifted for git. What the command authored there would run later with the user's
+//! rights, so it moves to quarantine. What git brought from the user's own history stays.
+
+mod git_helper;
+mod provenance;
+mod quarantine;
+mod suspects;
+mod tips;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+pub use quarantine::Quarantined;
+pub use suspects::foresee;
+
+use super::activity::{Activity, Contents, FileState, read_contents};
+use super::{Sandbox, Scope, View, files, git};
+use crate::policy::plan::{Access, Plan};
+use crate::problem::Problem;
+use git_helper::GitHelper;
+use provenance::Provenance;
+use suspects::{Suspect, harmful_setting, is_git_config};
+use tips::Tips;
+
+/// Each round can take away what made the next one's paths floors.
+const ROUNDS: usize = 6;
+
+/// What the guard compares with.
+pub struct Baseline {
+    plan: Plan,
+    /// With the write grants under which the commands run.
+    pub scope: Scope,
+    granted: Vec<PathBuf>,
+    /// Each git config that a grant opens, as it was.
+    configs: Vec<(PathBuf, Contents)>,
+    tips: Tips,
+}
+
+/// Whose changes the guard is about to see.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Since {
+    Call,
+    /// The time between calls, in which the user is at work too.
+    Jobs,
+}
+
+/// A path that goes to quarantine, and what is put back in its place.
+struct Planted {
+    path: PathBuf,
+    reason: String,
+    earlier: Option<FileState>,
+}
+
+impl Baseline {
+    pub fn new(sandbox: &Sandbox, view: &View, scope: Scope, granted: Vec<PathBuf>) -> Self {
+        let configs = granted
+            .iter()
+            .filter(|path| is_git_config(path) && path.with_file_name("HEAD").exists());
+        Self {
+            configs: configs.map(|path| (path.clone(), read_contents(path, &view.plan))).collect(),
+            tips: Tips::read(&view.plan, &GitHelper::new(sandbox, &scope)),
+            plan: view.plan.clone(),
+            scope,
+            granted,
+        }
+    }
+
+    /// Lets this path be, from now on.
+    pub fn accept(&mut self, path: &Path) {
+        self.granted.push(path.to_owned());
+    }
+
+    /// Moves what was planted, and returns it with a view of what remains.
+    pub fn enforce(
+        &self,
+        sandbox: &Sandbox,
+        since: Since,
+    ) -> (Vec<Quarantined>, Result<View, Problem>) {
+        let look = || sandbox.view(self.scope.clone());
+        let mut view = look();
+        for _ in 0..ROUNDS {
+            if !view.as_ref().is_ok_and(|view| self.unlock(view)) {
+                break;
+            }
+            view = look();
+        }
+        let Ok(first) = &view else { return (Vec::new(), view) };
+        let (activity, git) = (sandbox.activities.take(), GitHelper::new(sandbox, &self.scope));
+        let mut provenance = Provenance::new(self, &activity, &git, first.site.clone());
+        provenance.note_changes(&first.plan, since);
+
+        let mut moved: Vec<Quarantined> = Vec::new();
+        for round in 0..ROUNDS {
+            let Ok(current) = &view else { break };
+            let suspects = self.suspects(current, &activity);
+            // A job must not go on writing a floor that is about to pass.
+            let has_jobs = !suspects.is_empty() && sandbox.protect_new_floors();
+            let mut planted = self.examine(suspects, current, &activity, &mut provenance, has_jobs);
+            planted.extend(self.harmful_configs().filter(|_| round == 0));
+            planted.retain(|it| {
+                !moved.iter().any(|known| known.path == it.path && known.kept_at.is_err())
+            });
+            if planted.is_empty() {
+                break;
+            }
+            moved.extend(planted.into_iter().map(|it| quarantine::take(it, current, &git)));
+            view = look();
+        }
+        if let Ok(view) = &view {
+            activity.lifted.keys().for_each(|floor| sandbox.activities.accept(floor, &view.plan));
+        }
+        (moved, view)
+    }
+
+    /// A folder that the call closed around a floor counts as a floor whole, and may be the user's
+    /// entire repository. Opened again, it can be searched. Says whether there was one.
+    fn unlock(&self, view: &View) -> bool {
+        let closed = view.plan.regions().filter(|(path, region)| {
+            region.access == Access::Floor
+                && self.plan.enforced_at(path).1.writes_through()
+                && super::index::is_locked(path)
+        });
+        closed.filter_map(|(path, _)| files::unlock(path)).count() > 0
+    }
+
+    fn harmful_configs(&self) -> impl Iterator<Item = Planted> {
+        self.configs.iter().filter_map(|(path, before)| {
+            let earlier = before.get(path).cloned();
+            let old = earlier.as_ref().and_then(|it| it.version.as_ref());
+            let reason = harmful_setting(path, old.map_or(&[], |old| &old.bytes))?;
+            Some(Planted { path: path.clone(), reason, earlier })
+        })
+    }
+
+    /// Of the suspects, what is neither as it was nor from the user's own history.
+    fn examine(
+        &self,
+        suspects: Vec<Suspect>,
+        view: &View,
+        activity: &Activity,
+        provenance: &mut Provenance,
+        has_jobs: bool,
+    ) -> Vec<Planted> {
+        let earlier =
+            |path: &Path| activity.lifted.values().find_map(|contents| contents.get(path));
+        let is_accepted =
+            |path: &Path| activity.accepted.iter().any(|floor| path.starts_with(floor));
+        let found: Vec<(Suspect, Contents)> = suspects
+            .into_iter()
+            .map(|suspect| {
+                let contents = read_contents(&suspect.path, &view.plan);
+                (suspect, contents)
+            })
+            .collect();
+        let is_changed = |(path, state): &(&PathBuf, &FileState)| {
+            !is_accepted(path) && earlier(path).is_none_or(|earlier| !state.is_as(earlier))
+        };
+        let from_git = found.iter().filter(|(suspect, _)| suspect.could_be_checked_out);
+        let candidates = from_git.flat_map(|(_, contents)| contents.iter().filter(is_changed));
+        // Through another name or an open descriptor, it could be changed after it has passed.
+        let is_settled = |(path, state): &(&PathBuf, &FileState)| {
+            !state.has_other_names && !(has_jobs && is_being_written(path))
+        };
+        let vouched =
+            provenance.vouched(&candidates.filter(is_settled).collect::<Vec<_>>(), &view.plan);
+
+        let (mut planted, mut seen) = (Vec::<Planted>::new(), BTreeSet::new());
+        let mut has_planted_first = false;
+        for (Suspect { path, reason, comes_second, .. }, contents) in &found {
+            if *comes_second && has_planted_first {
+                break;
+            }
+            let authored =
+                contents.iter().filter(is_changed).filter(|(path, _)| !vouched.contains(*path));
+            let authored: Vec<&PathBuf> = authored.map(|(path, _)| path).collect();
+            let is_new = !activity.lifted.keys().any(|floor| path.starts_with(floor));
+            let goes_whole = is_new && authored.len() == contents.len() && !is_accepted(path);
+            for path in if goes_whole { vec![path] } else { authored } {
+                if !path.ancestors().any(|above| seen.contains(above)) {
+                    seen.insert(path.clone());
+                    has_planted_first |= !comes_second;
+                    planted.push(Planted {
+                        path: path.clone(),
+                        reason: reason.clone(),
+                        earlier: earlier(path).cloned(),
+                    });
+                }
+            }
+        }
+        planted
+    }
+}
+
+fn is_being_written(path: &Path) -> bool {
+    let held = files::open_root().and_then(|root| files::Handle::open(root, path));
+    held.and_then(|held| held.reader()).is_ok_and(|file| super::launcher::has_writer(&file))
+}
+
+/// The top of the worktree around a file, and the file's path within it.
+fn in_worktree(path: &Path) -> Option<(&Path, &Path)> {
+    let top = git::worktree_of(path.parent()?)?;
+    Some((top, path.strip_prefix(top).ok()?))
+}

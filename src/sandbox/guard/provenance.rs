@@ -1,0 +1,357 @@
+//! Tells what a command authored at a floor from what is the user's or a teammate's. Content passes if
+//! a floor of that name has held it, or a commit that no command made, or if it is a merge of those.
+//!
+//! A commit is a command's if a ref came to point to it during a call, unless one of the user's remotes
+//! offers it. The store remembers that, so that a later turn cannot check out what an earlier one committed.
+//! Whatever cannot be found out vouches for nothing.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::git_helper::GitHelper;
+use super::tips::{self, Tips};
+use super::{Baseline, Since, in_worktree};
+use crate::policy::effects::Address;
+use crate::policy::exit::Grant;
+use crate::policy::git_config;
+use crate::policy::git_objects::{Objects, Tip, Version};
+use crate::policy::plan::{Access, Plan};
+use crate::policy::tables::TABLES;
+use crate::problem::Problem;
+use crate::sandbox::activity::{Activity, FileState, read_contents};
+use crate::sandbox::{Site, files, git};
+use crate::store::Store;
+
+/// More changed files than this in one worktree's floors are not looked up.
+const MAX_FILES: usize = 5000;
+const MAX_STORED: usize = 256 << 10;
+
+/// Each takes the tips as its input.
+const HISTORY: &str = r#"tips=$(cat); { echo "$tips"; git rev-list --ignore-missing --max-count=100000 --stdin <<<"$tips"; } | git cat-file --batch"#;
+const CHANGES: &str = r#"git log --ignore-missing --stdin --full-history --max-count=2000 --no-show-signature --no-renames -m --root -z --name-only --format=/%H -- "$@""#;
+const ANY_CHANGE: &str = r#"GIT_LITERAL_PATHSPECS=0 git rev-list --ignore-missing --stdin --full-history --max-count=1 -- "$@""#;
+/// It takes names such as `COMMIT:PATH`.
+const OBJECTS: &str = "git cat-file --batch-check='%(objectname)' | sort -u | git cat-file --batch";
+
+pub struct Provenance<'a> {
+    baseline: &'a Baseline,
+    activity: &'a Activity,
+    git: &'a GitHelper<'a>,
+    site: Arc<Site>,
+    /// The refs after the command.
+    tips: Tips,
+    vouched: Vec<(PathBuf, files::Stamp)>,
+}
+
+impl<'a> Provenance<'a> {
+    pub fn new(
+        baseline: &'a Baseline,
+        activity: &'a Activity,
+        git: &'a GitHelper<'a>,
+        site: Arc<Site>,
+    ) -> Self {
+        Self { baseline, activity, git, site, tips: Tips(BTreeMap::new()), vouched: Vec::new() }
+    }
+
+    /// Stores whose the new commits are, and what the lifted floors held.
+    pub fn note_changes(&mut self, plan: &Plan, since: Since) {
+        self.tips = Tips::read(plan, self.git);
+        let has_moved = self.tips != self.baseline.tips
+            && (since == Since::Call || self.activity.has_moved_refs);
+        if (has_moved || self.activity.has_fetched || !self.activity.lifted.is_empty())
+            && self.store_changes(plan, has_moved).is_err()
+        {
+            // The new tips would pass for the user's.
+            self.tips.0.clear();
+        }
+    }
+
+    fn store_changes(&self, plan: &Plan, has_moved: bool) -> Result<(), Problem> {
+        let store = Store::open(&self.site.dirs.data)?;
+        for (path, state) in self.activity.lifted.values().flat_map(|contents| contents.iter()) {
+            let version =
+                state.version.as_ref().filter(|it| !it.is_link && it.bytes.len() <= MAX_STORED);
+            let repository =
+                git::repository_of(path).filter(|_| !git::is_in_git_folder(path, &self.site));
+            if let Some((version, repository)) = version.zip(repository) {
+                store.remember_floor_version(&repository, self.name_of(path), &version.bytes)?;
+            }
+        }
+        for (repository, before) in self.baseline.tips.0.iter().filter(|_| has_moved) {
+            store.remember_tips(repository, before.ids(), false)?;
+        }
+        for (repository, after) in &self.tips.0 {
+            let before = self.baseline.tips.0.get(repository);
+            let is_new = |id: &&String| has_moved && before.is_none_or(|before| !before.has(id));
+            let new: Vec<&String> = after.ids().filter(is_new).collect();
+            let could_have_fetched =
+                self.activity.has_fetched || (before.is_none() && !new.is_empty());
+            if could_have_fetched
+                && self.changes_floors(&store, repository, &after.top, &new, plan)?
+            {
+                store.remember_tips(
+                    repository,
+                    &self.offered(&store, repository, &after.top, plan)?,
+                    false,
+                )?;
+            }
+            store.remember_tips(repository, new, true)?;
+        }
+        Ok(())
+    }
+
+    /// Whether it is worth asking the remotes: some commit that was fetched may change a floor.
+    fn changes_floors(
+        &self,
+        store: &Store,
+        repository: &Path,
+        top: &Path,
+        new: &[&String],
+        plan: &Plan,
+    ) -> Result<bool, Problem> {
+        let fetched = git::git_dir(top).and_then(|dir| files::read_small(&dir.join("FETCH_HEAD")));
+        let fetched = tips::ids_in(&fetched.unwrap_or_default(), 0);
+        let known = store.tips(repository)?.into_iter().map(|(_, id, _)| id);
+        let known = known.chain(
+            self.baseline.tips.0.get(repository).into_iter().flat_map(|it| it.ids().cloned()),
+        );
+        let wanted = new.iter().copied().chain(&fetched).map(|id| format!("{id}\n"));
+        let input: String = wanted.chain(known.map(|id| format!("^{id}\n"))).collect();
+
+        let names = TABLES.project_floors.iter().flat_map(|group| &group.paths);
+        let by_name = names
+            .map(|name| format!(":(glob)**/{name}{}", if name.ends_with('/') { "**" } else { "" }));
+        let floors = plan.within(top).filter(|(path, region)| {
+            region.access == Access::Floor && !git::is_in_git_folder(path, &self.site)
+        });
+        let by_path = floors.map(|(path, _)| format!(":(literal){}", path.display()));
+        let patterns: Vec<String> = by_name.chain(by_path).collect();
+        let patterns: Vec<&OsStr> = patterns.iter().map(AsRef::as_ref).collect();
+        Ok(self
+            .git
+            .read(top, ANY_CHANGE, &patterns, input.as_bytes())
+            .is_some_and(|found| !found.is_empty()))
+    }
+
+    /// The tips that the user's remotes offer, as far as the command could reach them.
+    fn offered(
+        &self,
+        store: &Store,
+        repository: &Path,
+        top: &Path,
+        plan: &Plan,
+    ) -> Result<BTreeSet<String>, Problem> {
+        let config = files::read_small(&repository.join("config")).unwrap_or_default();
+        let has_reached_any =
+            self.activity.used.iter().any(|grant| matches!(grant, Grant::Host(_)));
+        let mut offered = BTreeSet::new();
+        for url in git_config::remote_urls(&config) {
+            let address = match git_config::local_path(&url) {
+                _ if store.is_added_remote(repository, &url)? => None,
+                Some(path) => (top.join(self.site.dirs.expand(path)).canonicalize().ok())
+                    .filter(|real| !git::could_be_made_by_command(real, plan, &self.site))
+                    .map(PathBuf::into_os_string),
+                // A loopback port that the proxy did not serve is the sandbox's own.
+                None => Address::of_remote(&url, 22)
+                    .is_none_or(|it| {
+                        !it.host.is_loopback() || self.activity.used.contains(&Grant::Host(it.host))
+                    })
+                    .then(|| url.into())
+                    .filter(|_| has_reached_any),
+            };
+            let listed =
+                address.and_then(|address| self.git.list_remote(&address, &self.activity.used));
+            offered.extend(tips::ids_in(&listed.unwrap_or_default(), 0));
+        }
+        Ok(offered)
+    }
+
+    /// A file's path from its floor's name on, so that it is the same in a copy or another worktree.
+    fn name_of<'p>(&self, path: &'p Path) -> &'p Path {
+        let inside = in_worktree(path).map_or(path, |(_, inside)| inside);
+        let is_floor = |folder: &&Path| {
+            folder
+                .file_name()
+                .is_some_and(|name| self.baseline.plan.names.floor(name.as_ref(), true).is_some())
+        };
+        let above = inside.ancestors().filter(is_floor).last().and_then(Path::parent);
+        above.and_then(|above| inside.strip_prefix(above).ok()).unwrap_or(inside)
+    }
+
+    /// Those of the files whose content no command authored.
+    pub fn vouched(&mut self, files: &[(&PathBuf, &FileState)], plan: &Plan) -> HashSet<PathBuf> {
+        let is_known = |(path, state): &&(&PathBuf, &FileState)| {
+            self.vouched.iter().any(|(known, stamp)| known == *path && *stamp == state.stamp)
+        };
+        let mut by_worktree: BTreeMap<Option<&Path>, Vec<(&Path, &Version)>> = BTreeMap::new();
+        for (path, state) in files.iter().filter(|file| !is_known(file)) {
+            let top = in_worktree(path).map(|(top, _)| top);
+            by_worktree
+                .entry(top)
+                .or_default()
+                .extend(state.version.as_ref().map(|it| (path.as_path(), it)));
+        }
+        for (top, files_there) in by_worktree {
+            let passed = self.vouch_in(top, &files_there, plan).unwrap_or_default();
+            let stamps = files.iter().filter(|(path, _)| passed.contains(path.as_path()));
+            self.vouched.extend(stamps.map(|(path, state)| ((*path).clone(), state.stamp)));
+        }
+        let stamps: HashSet<(&PathBuf, &files::Stamp)> =
+            self.vouched.iter().map(|(path, stamp)| (path, stamp)).collect();
+        let passed = files.iter().filter(|(path, state)| stamps.contains(&(*path, &state.stamp)));
+        passed.map(|(path, _)| (*path).clone()).collect()
+    }
+
+    fn vouch_in<'p>(
+        &self,
+        top: Option<&Path>,
+        files: &[(&'p Path, &Version)],
+        plan: &Plan,
+    ) -> Result<HashSet<&'p Path>, Problem> {
+        let store = Store::open(&self.site.dirs.data)?;
+        // A clone within the project draws on the project's history, and never the other way round.
+        let repositories: BTreeSet<PathBuf> = top
+            .into_iter()
+            .chain([&*self.site.project.path])
+            .filter_map(git::repository_of)
+            .collect();
+        let mut known = Vec::new();
+        for (path, _) in files {
+            known.push(self.held_by_floors(&store, &repositories, path, plan)?);
+        }
+        let is_same = |at: &usize| known[*at].contains(files[*at].1);
+        let open: Vec<usize> = (0..files.len()).filter(|at| !is_same(at)).collect();
+        if let Some(top) = top.filter(|_| (1..=MAX_FILES).contains(&open.len())) {
+            let paths: Vec<&Path> =
+                open.iter().filter_map(|at| files[*at].0.strip_prefix(top).ok()).collect();
+            let mut history = self.history(top, &self.tips_of(&store, &repositories)?, &paths);
+            for (at, path) in open.into_iter().zip(paths) {
+                known[at].extend(history.remove(path).unwrap_or_default());
+            }
+        }
+        Ok(files
+            .iter()
+            .zip(&known)
+            .filter(|((_, version), known)| version.follows_from(known))
+            .map(|((path, _), _)| *path)
+            .collect())
+    }
+
+    /// What files of this name have held in floors: earlier, or still, in one that the command could not write.
+    fn held_by_floors(
+        &self,
+        store: &Store,
+        repositories: &BTreeSet<PathBuf>,
+        path: &Path,
+        plan: &Plan,
+    ) -> Result<Vec<Version>, Problem> {
+        let (name, mut versions) = (self.name_of(path), Vec::new());
+        for repository in repositories {
+            let stored = store.floor_versions(repository, name)?;
+            versions.extend(stored.into_iter().map(|bytes| Version { bytes, is_link: false }));
+        }
+        let is_kin = |other: &Path| {
+            other.ends_with(name)
+                && git::repository_of(other).is_none_or(|it| repositories.contains(&it))
+        };
+        let lifted = self.activity.lifted.values().flat_map(|contents| contents.iter());
+        versions.extend(
+            lifted
+                .filter(|(other, _)| is_kin(other))
+                .filter_map(|(_, state)| state.version.clone()),
+        );
+
+        let before = &self.baseline.plan;
+        let floors = before.regions().filter(|(floor, region)| {
+            region.access == Access::Floor
+                && name.iter().next() == floor.file_name()
+                && before.above(floor).writes_through()
+        });
+        for other in floors.filter_map(|(floor, _)| Some(floor.parent()?.join(name))) {
+            let was_read_only = before.enforced_at(&other).1.access == Access::Floor
+                && !self.activity.lifted.keys().any(|floor| other.starts_with(floor));
+            if was_read_only && is_kin(&other) {
+                versions.extend(
+                    read_contents(&other, plan).remove(&other).and_then(|state| state.version),
+                );
+            }
+        }
+        Ok(versions)
+    }
+
+    /// Those that the store does not know yet came about outside any call, and so are the user's.
+    fn tips_of(
+        &self,
+        store: &Store,
+        repositories: &BTreeSet<PathBuf>,
+    ) -> Result<Vec<Tip>, Problem> {
+        let mut tips = Vec::new();
+        for repository in repositories {
+            let stored = store.tips(repository)?.into_iter();
+            tips.extend(stored.map(|(number, id, is_by_command)| Tip {
+                id,
+                number,
+                is_by_command,
+            }));
+            let current = self.tips.0.get(repository).into_iter().flat_map(|it| it.ids());
+            tips.extend(current.map(|id| Tip {
+                id: id.clone(),
+                number: i64::MAX,
+                is_by_command: false,
+            }));
+        }
+        Ok(tips)
+    }
+
+    /// The versions of each path that trusted commits brought in.
+    fn history(
+        &self,
+        top: &Path,
+        tips: &[Tip],
+        paths: &[&Path],
+    ) -> BTreeMap<PathBuf, Vec<Version>> {
+        let ask = |script, arguments: &[&OsStr], input: &[u8]| {
+            self.git.read(top, script, arguments, input).unwrap_or_default()
+        };
+        let roots: BTreeSet<&str> =
+            tips.iter().filter(|tip| !tip.is_by_command).map(|tip| &*tip.id).collect();
+        if roots.is_empty() {
+            return BTreeMap::new();
+        }
+        let roots: String = roots.into_iter().flat_map(|id| [id, "\n"]).collect();
+        let mut objects = Objects::default();
+        objects.take_in(&ask(HISTORY, &[], roots.as_bytes()));
+
+        let arguments: Vec<&OsStr> = paths.iter().map(|path| path.as_os_str()).collect();
+        let log = ask(CHANGES, &arguments, roots.as_bytes());
+        let log = String::from_utf8_lossy(&log);
+        let (trusted, mut commit, mut changes) =
+            (objects.trusted_commits(tips), "", BTreeSet::new());
+        for field in log.split(['\0', '\n']).filter(|field| !field.is_empty()) {
+            match field.strip_prefix('/') {
+                Some(id) => commit = id,
+                None if trusted.contains(commit) => {
+                    drop(changes.insert((commit, Path::new(field))))
+                }
+                None => {}
+            }
+        }
+        let mut names = BTreeSet::new();
+        for (commit, path) in &changes {
+            for id in objects.parents(commit).chain([*commit]) {
+                names.extend(path.ancestors().map(|part| format!("{id}:{}\n", part.display())));
+            }
+        }
+        objects.take_in(&ask(OBJECTS, &[], String::from_iter(names).as_bytes()));
+        let mut versions: BTreeMap<PathBuf, Vec<Version>> = BTreeMap::new();
+        for (commit, path) in changes {
+            versions
+                .entry(path.to_owned())
+                .or_default()
+                .extend(objects.brought_in(commit, path, tips));
+        }
+        versions
+    }
+}

@@ -1,0 +1,184 @@
+//! The folder in which planted files wait for the user's word.
+
+use std::fs;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::git_helper::GitHelper;
+use super::{Planted, in_worktree};
+use crate::problem::Problem;
+use crate::sandbox::activity::FileState;
+use crate::sandbox::files::{self, Handle};
+use crate::sandbox::{Sandbox, Scope, git, writer};
+use crate::sandbox::{Site, View, stage};
+
+const MAX_EXCERPT: usize = 2000;
+
+#[derive(Debug, Clone)]
+pub struct Quarantined {
+    pub path: PathBuf,
+    pub reason: String,
+    /// Where it is now; or why it could not be moved.
+    pub kept_at: Result<PathBuf, String>,
+    /// Its start if it is a file, or else its names.
+    pub excerpt: String,
+    /// The tracked paths, each ended by a NUL, that git was told to pass over, so that it sees no change.
+    passed_over: Vec<u8>,
+}
+
+/// Moves a planted file away, and puts back what was there before.
+pub(super) fn take(
+    Planted { path, reason, earlier }: Planted,
+    view: &View,
+    git: &GitHelper,
+) -> Quarantined {
+    const UNCHANGED: &str =
+        r#"comm -z23 <(git ls-files -z -- "$1" | sort -z) <(git ls-files -zm -- "$1" | sort -z)"#;
+    let worktree = in_worktree(&path).filter(|_| !git::is_in_git_folder(&path, &view.site));
+    let unchanged =
+        worktree.and_then(|(top, inside)| git.read(top, UNCHANGED, &[inside.as_os_str()], b""));
+    let mut item = move_away(path.clone(), reason, view);
+    if let (Ok(_), Some(earlier)) = (&item.kept_at, earlier) {
+        item.kept_at =
+            put_back(&path, &earlier).map_err(|error| error.to_string()).and(item.kept_at);
+    }
+    // Otherwise the next `git commit -a` would take back what a commit has just brought.
+    if let Some(((top, _), unchanged)) = worktree.zip(unchanged).filter(|(_, it)| !it.is_empty())
+        && git.write(top, "git update-index -z --skip-worktree --stdin", &unchanged).is_some()
+    {
+        item.passed_over = unchanged;
+    }
+    item
+}
+
+fn put_back(path: &Path, earlier: &FileState) -> io::Result<()> {
+    let version = earlier
+        .version
+        .as_ref()
+        .ok_or_else(|| io::Error::other("what it held was too large to keep; undo has it"))?;
+    let (folder, name) = files::make_parent(files::open_root()?, path)?;
+    match version.is_link {
+        true => {
+            Ok(nix::unistd::symlinkat(std::ffi::OsStr::from_bytes(&version.bytes), &folder, name)?)
+        }
+        false => {
+            writer::replace(&folder, name, &mut io::Cursor::new(&version.bytes), Some(earlier.mode))
+        }
+    }
+}
+
+fn move_away(path: PathBuf, reason: String, view: &View) -> Quarantined {
+    let excerpt = match path.symlink_metadata() {
+        Ok(found) if found.is_symlink() => fs::read_link(&path)
+            .map(|target| format!("a link to {}", target.display()))
+            .unwrap_or_default(),
+        Ok(found) if found.is_dir() => files::walk(&path)
+            .flatten()
+            .take(20)
+            .map(|entry| format!("{}\n", view.site.show(&entry.path())))
+            .collect(),
+        _ => String::from_utf8_lossy(
+            &view.read_small(&path).or_else(|| files::read_small(&path)).unwrap_or_default(),
+        )
+        .chars()
+        .take(MAX_EXCERPT)
+        .collect(),
+    };
+    let moved = || -> io::Result<PathBuf> {
+        let folder = view
+            .site
+            .dirs
+            .data
+            .canonicalize()?
+            .join(format!("quarantine/{:012x}", fastrand::u64(..) >> 16));
+        fs::create_dir_all(&folder)?;
+        fs::write(
+            folder.join("origin.txt"),
+            [path.as_os_str().as_encoded_bytes(), b"\n"].concat(),
+        )?;
+        let kept = folder.join(path.file_name().unwrap_or_default());
+        relocate(&path, &kept).map(|()| kept)
+    };
+    Quarantined {
+        kept_at: moved().map_err(|error| error.to_string()),
+        path,
+        reason,
+        excerpt,
+        passed_over: Vec::new(),
+    }
+}
+
+impl Quarantined {
+    /// One sentence, for the user and the model alike.
+    pub fn describe(&self, site: &Site) -> String {
+        let (path, reason) = (site.show(&self.path), &self.reason);
+        match &self.kept_at {
+            Ok(kept) => {
+                let tracked = if self.passed_over.is_empty() {
+                    ""
+                } else {
+                    ", and git passes over it until `git update-index --no-skip-worktree`"
+                };
+                format!(
+                    "{path} was moved to quarantine, since {reason}{tracked}; it is now {}",
+                    site.dirs.show(kept)
+                )
+            }
+            Err(why) => format!(
+                "{path} was planted, and {reason}; it could not be moved to quarantine ({why}), so look at it before you open the project"
+            ),
+        }
+    }
+
+    /// Puts it back, since the user wants it.
+    pub fn release(&self, sandbox: &Sandbox) -> Result<(), Problem> {
+        let kept = self.kept_at.as_ref().map_err(Problem::failed)?;
+        relocate(kept, &self.path).map_err(|error| {
+            Problem::caused(format!("cannot move {} back", kept.display()), &error)
+        })?;
+        if let Some((top, _)) = in_worktree(&self.path).filter(|_| !self.passed_over.is_empty()) {
+            let scope = Scope { named: vec![self.path.clone()], ..Scope::default() };
+            GitHelper::new(sandbox, &scope).write(
+                top,
+                "git update-index -z --no-skip-worktree --stdin",
+                &self.passed_over,
+            );
+        }
+        kept.parent().into_iter().for_each(files::remove_tree);
+        Ok(())
+    }
+}
+
+/// Moves a file or a tree, through no link, also to another disk, and out of a read-only folder.
+fn relocate(from: &Path, to: &Path) -> io::Result<()> {
+    use std::os::fd::AsFd;
+    use std::os::unix::fs::PermissionsExt;
+
+    let root = files::open_root()?;
+    let ((source, old), (target, new)) =
+        (files::make_parent(&root, from)?, files::make_parent(&root, to)?);
+    let item = Handle::open(&source, old.as_ref())?;
+    for folder in [&source, &item].into_iter().filter(|held| {
+        held.metadata.is_dir() && held.metadata.permissions().mode() & 0o700 != 0o700
+    }) {
+        fs::set_permissions(
+            files::proc_path(folder.as_fd()),
+            fs::Permissions::from_mode(folder.metadata.permissions().mode() | 0o700),
+        )?;
+    }
+    match nix::fcntl::renameat(&source, old, &target, new) {
+        Err(nix::errno::Errno::EXDEV) => {
+            // Under another name it is harmless, whatever becomes of the copy.
+            let mut aside = old.to_owned();
+            aside.push(format!(".quarantined-{:x}", fastrand::u32(..)));
+            nix::fcntl::renameat(&source, old, &source, aside.as_os_str())?;
+            stage::copy_tree(&item, &target, new.as_ref(), 0)?;
+            let aside = files::proc_path(source.as_fd()).join(aside);
+            if item.metadata.is_dir() { fs::remove_dir_all(aside) } else { fs::remove_file(aside) }
+        }
+        other => Ok(other?),
+    }
+}

@@ -1,0 +1,131 @@
+//! Which floors a command could have written, and which of git's own files are harmless as they are.
+
+use std::path::{Path, PathBuf};
+
+use super::Baseline;
+use crate::policy::git_config;
+use crate::policy::plan::{Access, Backing, Plan, Presence};
+use crate::policy::reason::Reason;
+use crate::sandbox::activity::Activity;
+use crate::sandbox::{View, files, git};
+
+pub struct Suspect {
+    pub path: PathBuf,
+    /// Why it would run later.
+    pub reason: String,
+    /// False for git's own files, for which no history can vouch.
+    pub could_be_checked_out: bool,
+    /// Whether it may be a floor only because a planted link or config names it.
+    pub comes_second: bool,
+}
+
+impl Baseline {
+    /// Links and git configs come first, since they can name the user's own files as floors.
+    pub(super) fn suspects(&self, view: &View, activity: &Activity) -> Vec<Suspect> {
+        let is_lifted = |path: &Path| activity.lifted.keys().any(|floor| path.starts_with(floor));
+        let was_open = |path: &Path| {
+            is_lifted(path)
+                || (self.plan.enforced_at(path).1.writes_through()
+                    && !self.granted.iter().any(|granted| granted.starts_with(path)))
+        };
+        let suspect = |path: &Path, reason: &str| Suspect {
+            path: path.to_owned(),
+            reason: reason.to_owned(),
+            could_be_checked_out: !git::is_in_git_folder(path, &view.site),
+            comes_second: false,
+        };
+        let is_new_link = |link: &&PathBuf| {
+            (is_lifted(link) || !self.plan.links().contains(*link)) && was_open(link)
+        };
+        let links = view.plan.links().iter().filter(is_new_link);
+        let mut first: Vec<Suspect> =
+            links.map(|link| suspect(link, "it is a link where code is run from")).collect();
+        let mut rest = Vec::new();
+        for (path, region) in view.plan.regions() {
+            if (region.access != Access::Floor && region.reason != Reason::PolicyDenies)
+                || !matches!(region.presence, Presence::Fixed(_))
+                || !was_open(path)
+            {
+                continue;
+            }
+            let flag = |reason: &str| suspect(path, reason);
+            if region.reason == Reason::PolicyDenies {
+                rest.push(Suspect { could_be_checked_out: false, ..flag(region.reason.text()) });
+            } else if region.reason != Reason::GitControl {
+                // A new repository is no threat just because `sandbox.git` now locks it.
+                rest.extend((!path.ends_with(".git")).then(|| flag(region.reason.text())));
+            } else if is_git_config(path) {
+                first.extend(harmful_setting(path, b"").map(|reason| flag(&reason)));
+            } else if path.ends_with("commondir") {
+                let is_usual = path.parent().is_some_and(|dir| {
+                    dir.parent() == Some(&git::common_dir(dir).join("worktrees"))
+                });
+                first.extend(
+                    (!is_usual).then(|| flag("it makes git take its config from another folder")),
+                );
+            } else if path.ends_with(".git") && path.is_file() {
+                let is_guarded = path
+                    .parent()
+                    .and_then(git::git_dir)
+                    .is_some_and(|dir| view.plan.at(&dir).1.backing == Backing::Host);
+                first.extend(
+                    (!is_guarded).then(|| flag("it points git at a folder that nothing guards")),
+                );
+            } else if let (true, Ok(hooks)) = (path.ends_with("hooks"), files::list(path)) {
+                let active = hooks
+                    .flatten()
+                    .map(|hook| hook.path())
+                    .filter(|hook| hook.extension().is_none_or(|extension| extension != "sample"));
+                rest.extend(active.map(|hook| suspect(&hook, "git runs it as a hook")));
+            } else {
+                rest.push(flag(region.reason.text()));
+            }
+        }
+        rest.iter_mut().for_each(|suspect| suspect.comes_second = true);
+        first.extend(rest);
+        first
+    }
+}
+
+pub fn is_git_config(path: &Path) -> bool {
+    path.ends_with("config") || path.ends_with("config.worktree")
+}
+
+/// The first setting that was not in `old`, and is not known to be harmless.
+pub fn harmful_setting(config: &Path, old: &[u8]) -> Option<String> {
+    let Some(text) = files::read_small(config) else {
+        return config
+            .symlink_metadata()
+            .is_ok()
+            .then(|| "it is a git config that cannot be checked".to_owned());
+    };
+    harmful_in(config, &text, old)
+}
+
+/// Why the guard would move a new file, as far as its path and its bytes tell.
+pub fn foresee(plan: &Plan, path: &Path, read: impl Fn() -> Vec<u8>) -> Option<String> {
+    let region = plan.at(path).1;
+    let in_git = path.iter().any(|part| part == ".git");
+    let is_in = |name| path.parent().is_some_and(|folder| folder.ends_with(name));
+    let is_ref = path.iter().any(|part| part == "refs");
+    if is_git_config(path) && (region.reason == Reason::GitControl || (in_git && !is_ref)) {
+        return harmful_in(path, &read(), b"");
+    }
+    if (in_git || region.reason == Reason::GitControl) && is_in("hooks") && !is_ref {
+        let is_active = path.extension().is_none_or(|extension| extension != "sample");
+        return is_active.then(|| "git runs it as a hook".to_owned());
+    }
+    let by_path = (region.access == Access::Floor).then_some(region.reason.text());
+    by_path.or_else(|| plan.floor_by_name(path)).map(str::to_owned)
+}
+
+fn harmful_in(config: &Path, text: &[u8], old: &[u8]) -> Option<String> {
+    let (known, in_submodule) =
+        (git_config::settings(old), config.iter().any(|part| part == "modules"));
+    let mut added =
+        git_config::settings(text).into_iter().filter(|setting| !known.contains(setting));
+    let (key, _) = added.find(|(key, value)| {
+        !(git_config::is_harmless(key, value) || (in_submodule && key == "core.worktree"))
+    })?;
+    Some(format!("it sets {key}, which may make git run a program"))
+}

@@ -1,0 +1,117 @@
+//! Installs a repository's new config for git, once its changes are known to be harmless or are allowed.
+//!
+//! Git writes `config.lock` and renames it. The config's mount refuses that, and must stay, since an
+//! editor runs `git status` at any moment. So the lock is read here, and those very bytes are written
+//! into the mounted file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use super::{BLOCKED, Means, Mediator, Ruling};
+use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::git_config::{self, Setting};
+use crate::policy::reason::Reason;
+use crate::sandbox::files::{self, Handle};
+use crate::sandbox::git;
+use crate::sandbox::launcher::touch::{Act, Answer};
+use crate::store::Store;
+
+const MAX_CONFIG: u64 = 4 << 20;
+
+impl Mediator {
+    pub(super) fn configure(&mut self, lock: &Path, config: &Path, means: &Means) -> Ruling {
+        if lock.as_os_str().as_encoded_bytes()
+            != [config.as_os_str().as_encoded_bytes(), b".lock"].concat()
+        {
+            return Ruling::Answer(BLOCKED);
+        }
+        self.install(lock, config, means).unwrap_or_else(|error| {
+            Ruling::Answer(Answer::Fails(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)))
+        })
+    }
+
+    fn install(&mut self, lock: &Path, config: &Path, means: &Means) -> io::Result<Ruling> {
+        let (git_dir, lock_name) = lock.parent().zip(lock.file_name()).ok_or(Errno::EBUSY)?;
+        let root = files::open_root()?;
+        let (staged, current) = (Handle::open(&root, lock)?, Handle::open(&root, config)?);
+        if self.plan.hides(staged.identity()) || staged.metadata.len() > MAX_CONFIG {
+            return Ok(Ruling::Answer(BLOCKED));
+        }
+        let (new, old) = (read(&staged)?, read(&current)?);
+        let top =
+            self.plan.repositories.iter().find(|top| git::git_dir(top).as_deref() == Some(git_dir));
+        let top = top.unwrap_or(&self.site.project.path).clone();
+        let is_writable = |address: &str| {
+            files::locate(&top.join(self.site.dirs.expand(address))).is_none_or(|(real, _)| {
+                git::could_be_made_by_command(&real, &self.plan, &self.site)
+            })
+        };
+        let in_submodule = config.iter().any(|part| part == "modules");
+        for Setting { key, value, .. } in
+            git_config::harmful_changes(&old, &new, in_submodule, &is_writable)
+        {
+            let hooks = (key == "core.hookspath").then(|| top.join(self.site.dirs.expand(&value)));
+            let exit = match &hooks {
+                Some(hooks) => self.hooks_exit(hooks),
+                None => Exit {
+                    reason: Some(Reason::GitControl.text()),
+                    called: vec![key.clone()],
+                    ..Exit::new(
+                        ExitKind::Persistence,
+                        Grant::Consent(format!(
+                            "setting {key} to {value:?} in {}",
+                            self.site.show(config)
+                        )),
+                    )
+                },
+            };
+            if !(means.allowed)(&exit) {
+                return Ok(Ruling::Needs(Box::new(exit)));
+            }
+            // A hook manager fills the floor around its folder of hooks.
+            let around = |hooks: &Path| {
+                hooks
+                    .ancestors()
+                    .find(|folder| folder.ends_with(".husky"))
+                    .unwrap_or(hooks)
+                    .to_owned()
+            };
+            hooks.iter().for_each(|hooks| self.accept(around(hooks)));
+        }
+        let known = git_config::remote_urls(&old);
+        for url in git_config::remote_urls(&new).iter().filter(|url| !known.contains(url)) {
+            Store::open(&self.site.dirs.data)
+                .and_then(|store| store.remember_added_remote(&git::common_dir(git_dir), url))
+                .map_err(|problem| io::Error::other(problem.message))?;
+        }
+        if !((means.keep)(config, Act::Write) && (means.keep)(lock, Act::Remove)) {
+            return Err(Errno::EPERM.into());
+        }
+        let file = current.reopen(File::options().write(true))?;
+        // The end is written first, so that a full disk leaves the old settings whole.
+        let grown = file.write_all_at(new.get(old.len()..).unwrap_or_default(), old.len() as u64);
+        grown.inspect_err(|_| drop(file.set_len(old.len() as u64)))?;
+        file.write_all_at(&new, 0)?;
+        file.set_len(new.len() as u64)?;
+        unlinkat(Handle::open(&root, git_dir)?, lock_name, UnlinkatFlags::NoRemoveDir)?;
+        Ok(Ruling::Answer(Answer::Done))
+    }
+}
+
+/// `git init` flips this bit twice, to learn whether the disk keeps it. A refusal would switch `core.fileMode` off.
+pub fn flip_execute_bit(config: &Path) -> io::Result<()> {
+    let held = Handle::open(files::open_root()?, config)?;
+    held.reader()?
+        .set_permissions(PermissionsExt::from_mode(held.metadata.permissions().mode() ^ 0o100))
+}
+
+fn read(file: &Handle) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.reader()?.take(MAX_CONFIG).read_to_end(&mut bytes).map(|_| bytes)
+}

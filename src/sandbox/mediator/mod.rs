@@ -1,0 +1,291 @@
+//! Lets git change a floor while a command runs, so that a checkout or a merge is never half done.
+//!
+//! A floor is a read-only mount, and the journal holds each system call that would change one. For
+//! git, a write has the floor lifted in that command's sandbox. A removal or a rename is carried
+//! out here, since the kernel refuses both for a mount point. Either way the floor's contents are
+//! noted first, and the guard afterwards takes back whatever the command authored.
+//!
+//! Git's own config is never lifted: `config` checks each new version before it is installed.
+
+mod config;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use nix::errno::Errno;
+use nix::fcntl::renameat;
+use nix::unistd::{UnlinkatFlags, unlinkat};
+
+use super::activity::{Activity, read_contents};
+use super::files::{self, Handle};
+use super::launcher::touch::{Act, Answer, Asker, Touch};
+use super::{Site, git};
+use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::names;
+use crate::policy::plan::{Access, Plan, Presence};
+use crate::policy::reason::Reason;
+use crate::sync::lock;
+
+const BLOCKED: Answer = Answer::Fails(Errno::EROFS);
+const HOOKS: &str = "git runs hooks with your full rights";
+
+/// How far a floor is opened in a running sandbox.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Opening {
+    /// It may be removed or replaced by Backstay, which is then no fault.
+    MayVanish,
+    Writable,
+}
+
+/// Has the worker open a floor in this command's sandbox.
+pub type Lift = Box<dyn Fn(&Path, Opening) -> Result<(), String> + Send>;
+
+pub struct Mediator {
+    plan: Plan,
+    site: Arc<Site>,
+    activity: Arc<Mutex<Activity>>,
+    lift: Lift,
+    writable: BTreeSet<PathBuf>,
+    /// The masks that git wanted to replace, and that were left as they are.
+    pub spared: BTreeSet<PathBuf>,
+    /// One answer covers all that a hook manager does in this command.
+    hooks_exit: Option<Exit>,
+}
+
+pub enum Ruling {
+    Answer(Answer),
+    /// Ask for this exit, and then come again with the answer among `allowed`.
+    Needs(Box<Exit>),
+}
+
+/// Has undo keep what a change is about to destroy. False if it cannot.
+pub type Keep<'a> = &'a dyn Fn(&Path, Act) -> bool;
+
+/// What a ruling may draw on.
+pub struct Means<'a> {
+    pub keep: Keep<'a>,
+    pub allowed: &'a dyn Fn(&Exit) -> bool,
+}
+
+impl Mediator {
+    pub fn new(plan: Plan, site: Arc<Site>, activity: Arc<Mutex<Activity>>, lift: Lift) -> Self {
+        Self {
+            plan,
+            site,
+            activity,
+            lift,
+            writable: BTreeSet::new(),
+            spared: BTreeSet::new(),
+            hooks_exit: None,
+        }
+    }
+
+    pub fn rule(&mut self, touch: &Touch, means: &Means) -> Ruling {
+        let (path, is_git) = (touch.path.as_path(), touch.asker == Some(Asker::Git));
+        if self.plan.spared.contains(path) {
+            return Ruling::Answer(self.spare(touch, is_git));
+        }
+        if let Act::Move(to) = &touch.act
+            && self.plan.is_git_config(to)
+        {
+            return self.configure(path, to, means);
+        }
+        if is_git && touch.act == Act::Mode && self.plan.is_git_config(path) {
+            return Ruling::Answer(
+                config::flip_execute_bit(path).map_or(BLOCKED, |()| Answer::Done),
+            );
+        }
+        let ends: Vec<&Path> = match &touch.act {
+            Act::Move(to) => vec![path, to],
+            _ => vec![path],
+        };
+        let floors: Vec<&Path> =
+            ends.iter().copied().filter(|end| self.plan.liftable(end).is_some()).collect();
+        let refusal = if floors.is_empty() { Answer::NotMediated } else { BLOCKED };
+        if let Some(hooks) =
+            floors.iter().find_map(|end| self.hooks_being_installed(end, touch, means))
+        {
+            let exit = self.hooks_exit(&hooks);
+            if !(means.allowed)(&exit) {
+                return Ruling::Needs(Box::new(exit));
+            }
+            self.accept(hooks);
+        }
+        if !ends.iter().all(|end| self.may_change(end, touch, is_git)) {
+            return Ruling::Answer(refusal);
+        }
+        Ruling::Answer(self.carry_out(touch, means.keep).unwrap_or_else(|error| {
+            Answer::Fails(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
+        }))
+    }
+
+    /// Git takes a tracked mask for modified, and would put its own version back in a stash or a
+    /// reset. It is let to think that it has, since stopping there would leave the rest half done.
+    fn spare(&mut self, touch: &Touch, is_git: bool) -> Answer {
+        if !(is_git && matches!(touch.act, Act::Remove | Act::Create)) {
+            return BLOCKED;
+        }
+        self.spared.insert(touch.path.clone());
+        Answer::Done
+    }
+
+    /// The folder of hooks in which this change would install one.
+    fn hooks_being_installed(&self, path: &Path, touch: &Touch, means: &Means) -> Option<PathBuf> {
+        let (start, region) = self.plan.enforced_at(path);
+        let is_hooks = region.reason == Reason::GitControl && start != path && start.is_dir();
+        let is_allowed = self.hooks_exit.as_ref().is_some_and(means.allowed);
+        let is_checkout = touch.asker == Some(Asker::Git) && !self.is_in_git_folder(path);
+        let is_removal = touch.act == Act::Remove && self.is_in_nested_repository(path);
+        match () {
+            () if is_checkout || is_removal || self.is_accepted(path) => None,
+            () if is_hooks && (is_allowed || !names::is_generated_hooks(path)) => {
+                Some(start.to_owned())
+            }
+            // A hook manager's own folder, in which it has yet to generate the hooks.
+            () if !is_hooks && names::is_generated_hooks(path) => Some(start.to_owned()),
+            () => None,
+        }
+    }
+
+    fn hooks_exit(&mut self, hooks: &Path) -> Exit {
+        let exit = || Exit {
+            reason: Some(HOOKS),
+            ..Exit::new(ExitKind::Persistence, Grant::Hooks(hooks.to_owned()))
+        };
+        self.hooks_exit.get_or_insert_with(|| exit().for_user(HOOKS)).clone()
+    }
+
+    fn accept(&self, floor: PathBuf) {
+        lock(&self.activity).accepted.push(floor);
+    }
+
+    fn is_accepted(&self, path: &Path) -> bool {
+        lock(&self.activity).accepted.iter().any(|floor| path.starts_with(floor))
+    }
+
+    fn is_in_git_folder(&self, path: &Path) -> bool {
+        git::is_in_git_folder(path, &self.site)
+    }
+
+    /// Whether `path` belongs to a clone, a submodule's checkout or a worktree other than the project's own.
+    fn is_in_nested_repository(&self, path: &Path) -> bool {
+        let project = &self.site.project.path;
+        let own = git::worktree_of(project).and_then(git::git_dir);
+        if let Some(own) = own.filter(|own| path.starts_with(git::common_dir(own))) {
+            let worktrees = git::common_dir(&own).join("worktrees");
+            return path.starts_with(&worktrees)
+                && !(own.starts_with(&worktrees) && path.starts_with(&own));
+        }
+        // By the plan, since the removal may have begun with the `.git` itself.
+        self.plan.repositories.iter().any(|top| path.starts_with(top) && !project.starts_with(top))
+    }
+
+    /// Whether this end of a change may be made, along with all that is protected below it.
+    fn may_change(&self, end: &Path, touch: &Touch, is_git: bool) -> bool {
+        let is_removal = touch.act == Act::Remove;
+        let may_lift = |path: &Path| {
+            let is_nested = self.is_in_nested_repository(path);
+            self.plan.liftable(path).is_some()
+                && (self.is_accepted(path)
+                    || names::is_generated_hooks(path)
+                    || (is_nested && is_removal)
+                    || (is_git && !self.is_in_git_folder(path))
+                    // Git rewrites this file when it moves a worktree or a submodule.
+                    || (is_git && is_nested && path.ends_with(".git")))
+        };
+        let is_free = |path: &Path| self.plan.enforced_at(path).1.writes_through();
+        let is_pin_that_may_go = is_git
+            || (is_removal && self.is_in_nested_repository(end))
+            || (is_removal && end.is_dir() && !end.is_symlink());
+        let protected_below = self.plan.within(end).filter(|(path, region)| {
+            *path != end
+                && !is_removal
+                && matches!(region.presence, Presence::Fixed(_) | Presence::Made)
+        });
+        let moves_link_to_fixed = self.plan.links().iter().any(|link| {
+            link.starts_with(end)
+                && self.plan.liftable(link).is_none()
+                && self.plan.floor_by_name(link).is_none()
+        });
+        let is_masked = files::identity(end).is_some_and(|identity| self.plan.hides(identity));
+        (may_lift(end) || (is_free(end) && (is_pin_that_may_go || !self.plan.pins().contains(end))))
+            && !is_masked
+            && !moves_link_to_fixed
+            && self.plan.write_roots().all(|root| !root.starts_with(end))
+            && protected_below
+                .into_iter()
+                .all(|(path, region)| region.access == Access::Floor && may_lift(path))
+    }
+
+    fn carry_out(&mut self, touch: &Touch, keep: Keep) -> io::Result<Answer> {
+        let (path, root) = (touch.path.as_path(), files::open_root()?);
+        let in_folder = |path: &Path| -> io::Result<(Handle, PathBuf)> {
+            let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::EBUSY)?;
+            Ok((Handle::open(&root, folder)?.without_link()?, name.into()))
+        };
+        let kept = |path: &Path, act: Act| if keep(path, act) { Ok(()) } else { Err(Errno::EPERM) };
+        match &touch.act {
+            Act::Remove => {
+                let (folder, name) = in_folder(path)?;
+                let is_dir = Handle::open(&folder, &name)?.metadata.is_dir();
+                if is_dir && files::list(path)?.next().is_some() {
+                    return Err(Errno::ENOTEMPTY.into());
+                }
+                self.open_floors(path, Opening::MayVanish)?;
+                kept(path, Act::Remove)?;
+                let how =
+                    if is_dir { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
+                unlinkat(folder, &name, how)?;
+                Ok(Answer::Done)
+            }
+            Act::Move(to) => {
+                let root_of =
+                    |path: &Path| self.plan.write_roots().find(|root| path.starts_with(root));
+                if root_of(path) != root_of(to) {
+                    return Err(Errno::EXDEV.into());
+                }
+                self.open_floors(path, Opening::MayVanish)?;
+                self.open_floors(to, Opening::MayVanish)?;
+                kept(to, if to.symlink_metadata().is_ok() { Act::Remove } else { Act::Create })?;
+                kept(path, touch.act.clone())?;
+                let ((source, old), (target, new)) = (in_folder(path)?, in_folder(to)?);
+                renameat(source, &old, target, &new)?;
+                Ok(Answer::Done)
+            }
+            act => {
+                self.open_floors(path, Opening::Writable)?;
+                kept(path, act.clone())?;
+                Ok(Answer::GoOn)
+            }
+        }
+    }
+
+    /// Opens the floor around `path`, or else those below it, and first notes what they hold.
+    fn open_floors(&mut self, path: &Path, opening: Opening) -> io::Result<()> {
+        let below = self.plan.within(path).filter_map(|(below, _)| self.plan.liftable(below));
+        let links =
+            self.plan.links().iter().map(PathBuf::as_path).filter(|link| link.starts_with(path));
+        let floors: BTreeSet<&Path> = match self.plan.liftable(path) {
+            Some(floor) => [floor].into(),
+            None => below.chain(links).collect(),
+        };
+        for floor in floors {
+            let is_new = !lock(&self.activity).lifted.contains_key(floor);
+            if is_new {
+                let contents = Arc::new(read_contents(floor, &self.plan));
+                lock(&self.activity).lifted.insert(floor.to_owned(), contents);
+            }
+            // One that was removed took its mount along.
+            let is_mounted = files::identity(floor) == self.plan.at(floor).1.presence.identity();
+            if opening == Opening::Writable && is_mounted && !self.writable.contains(floor) {
+                (self.lift)(floor, Opening::Writable).map_err(io::Error::other)?;
+                self.writable.insert(floor.to_owned());
+            } else if is_new {
+                (self.lift)(floor, Opening::MayVanish).map_err(io::Error::other)?;
+            }
+        }
+        Ok(())
+    }
+}
