@@ -225,6 +225,7 @@ async fn settle_and_run(
         is_users_choice: false,
         turn: session.log.history.borrow().turns,
         stop: session.stop(),
+        kill: session.kill(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),
         doorman,
         prompts: session.attached.then_some(prompter),

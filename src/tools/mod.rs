@@ -163,6 +163,8 @@ pub struct Context {
     pub is_users_choice: bool,
     pub turn: u32,
     pub stop: CancellationToken,
+    /// Follows `stop` when the user will not wait for a command to clean up.
+    pub kill: CancellationToken,
     /// Takes a command's output as it comes.
     pub live: Arc<dyn Fn(String) + Send + Sync>,
     /// Decides the exits that come up while a command runs.

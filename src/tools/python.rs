@@ -145,6 +145,7 @@ pub(super) fn run(
     let mut capture =
         Capture::new(&toolbox.sandbox.view(Scope::default())?.scratch, &*context.live);
     let limit = Duration::from_secs(site.settings.sandbox.limits.timeout_s);
+    let process = process.killed_by(&context.kill);
     let finished =
         process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
     let (output, mut notes) = (capture.text(), writable.tidy(toolbox, &site));

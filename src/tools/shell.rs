@@ -178,6 +178,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     }
 
     let mut capture = Capture::new(&view.scratch, &*context.live);
+    let process = process.killed_by(&context.kill);
     let finished =
         process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
     let output = capture.text();

@@ -39,9 +39,9 @@ pub fn run(
         .filter(|_| !opens_window)
         .and_then(|prompts| Terminal::open(prompts).ok());
     let attached = terminal.as_ref().and_then(|terminal| terminal.attach(script).ok());
-    let arguments = bash(&[attached.as_ref().unwrap_or(script)])?;
+    let arguments = bash(&[&super::shell_script::outside(attached.as_ref().unwrap_or(script))])?;
     let invocation = Invocation { arguments, folder: site.folder.clone(), streams };
-    let process = toolbox.sandbox.launch_outside(invocation, environment)?;
+    let process = toolbox.sandbox.launch_outside(invocation, environment)?.killed_by(&context.kill);
     let mut capture = Capture::new(&scratch, &*context.live);
     let finished = process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| {
         terminal.iter_mut().for_each(Terminal::look);

@@ -8,6 +8,11 @@ const MAX_CUE: usize = 16 << 10;
 const HIDE: &str = "builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy";
 const LIST: &str = "builtin declare -px; builtin declare -fx; builtin printf .";
 const DUMP: &str = r#"builtin printf '%s\0' "$PWD" && { /usr/bin/env -0 || for __name in $(compgen -e); do builtin printf '%s=%s\0' "$__name" "${!__name}"; done; } && builtin printf '\0'"#;
+/// When a program handles SIGINT and exits, as pytest does, bash goes on with the line. After a stop
+/// the rest of the line must not start, and the state of half a line is not saved.
+const ON_INTERRUPT: &str = "trap '__state=; builtin exit 130' INT";
+/// Succeeds while another live process is in this shell's session.
+const HAS_COMPANY: &str = r#"__has_company() { for __file in /proc/[0-9]*/stat; do read -r __stat <"$__file" && set -- ${__stat##*) } && [[ $1 != Z && $4 == "$$" && $__file != /proc/$$/stat ]] && return 0; done 2>/dev/null; return 1; }"#;
 
 /// `take` sets `__command`, `__state`, and `__before` to what `LIST` prints or to nothing.
 fn around(take: &str) -> String {
@@ -20,7 +25,7 @@ fn around(take: &str) -> String {
     );
     // The trap serves an `exit`, and the last step a command that sets a trap of its own.
     let run = r#"trap '{ __save; } 2>/dev/null' EXIT; eval "$__command"; { __status=$?; __save; } 2>/dev/null; builtin exit "$__status""#;
-    format!("{save}; {take}; {run}")
+    format!("{save}; {take}; {ON_INTERRUPT}; {run}")
 }
 
 /// Its arguments are the file of a command that is too long for a variable, and the file for its state.
@@ -34,6 +39,13 @@ pub fn at_once() -> String {
 pub fn on_cue() -> String {
     let read = "IFS= read -rd '' __state && IFS= read -rd '' __command || exit";
     around(&format!("__before=$({HIDE}; {LIST}); {read}; exec <>/dev/null; SECONDS=0"))
+}
+
+/// For a run outside, whose shell owns a terminal. The shell's exit hangs that terminal up, and
+/// SIGHUP would end the traps that are still running, so an interrupted shell waits for them.
+pub fn outside(command: &str) -> String {
+    let wait = "for _ in {1..60}; do __has_company && sleep 0.05 || break; done";
+    format!("{HAS_COMPANY}; trap '{wait}; exit 130' INT; {command}")
 }
 
 /// `None` for a command that `read` might not pass on as it is, in some locale or version of bash.

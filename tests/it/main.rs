@@ -19,6 +19,7 @@ mod sandbox;
 mod screen;
 mod secrets;
 mod shell_tool;
+mod stopping;
 mod stored;
 mod support;
 mod tui;

@@ -53,6 +53,8 @@ pub struct Session {
     uncontained: RefCell<Option<Problem>>,
     /// Ends the running turn.
     stop: RefCell<CancellationToken>,
+    /// Cancelled by a second interrupt, which kills the turn's commands at once.
+    kill: RefCell<CancellationToken>,
     /// Calls that run side by side ask one at a time.
     asking: tokio::sync::Mutex<()>,
     questions_asked: Cell<u64>,
@@ -87,6 +89,7 @@ impl Session {
             site: RefCell::new(Arc::new(setup.site)),
             uncontained: RefCell::default(),
             stop: RefCell::default(),
+            kill: RefCell::default(),
             asking: tokio::sync::Mutex::default(),
             questions_asked: Cell::new(0),
             open_question: RefCell::default(),
@@ -196,6 +199,10 @@ impl Session {
 
     pub fn stop(&self) -> CancellationToken {
         self.stop.borrow().clone()
+    }
+
+    pub fn kill(&self) -> CancellationToken {
+        self.kill.borrow().clone()
     }
 
     pub fn is_rehearsing(&self) -> bool {

@@ -116,6 +116,7 @@ impl Session {
     /// Runs `work` to its end, and takes commands meanwhile.
     async fn attend(&self, inbox: &mut Inbox, work: impl Future<Output = ()>) {
         self.stop.replace(CancellationToken::new());
+        self.kill.replace(CancellationToken::new());
         let mut work = pin!(work);
         loop {
             let arrival = tokio::select! {
@@ -158,6 +159,9 @@ impl Session {
                 self.closed.set(self.closed.get() || matches!(arrival, Arrival::Closed));
                 self.waiting.take();
                 self.steering.take();
+                if self.stop().is_cancelled() && !self.closed.get() {
+                    self.kill().cancel();
+                }
                 self.stop().cancel();
             }
             Arrival::Command(Command::Answer { question, allow, note }) => self.answer(

@@ -23,7 +23,7 @@ use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
 use super::wire::{Channel, Ending, Failure, Order, Program, Proxy, Report, Step};
-use super::{confine, sys};
+use super::{confine, interrupt, sys};
 use crate::net::own;
 use crate::sandbox::PROXY_VARIABLES;
 
@@ -158,24 +158,36 @@ fn listen(proxy: &Proxy, command: &mut Command) -> Result<(OwnedFd, Forwards), F
     Ok((listener.into(), Forwards::new(proxy, address.port())))
 }
 
-/// Waits until the command ends, Backstay hangs up, or a limit is passed.
+/// What `watch` waits for.
+enum News {
+    /// The command's status. It comes once more when no child is left.
+    Ended(i32),
+    Interrupt,
+    HungUp,
+}
+
+/// Waits until the command ends, Backstay hangs up, or a limit is passed. After an interrupt it
+/// waits for all that got the signal, so that traps can run to their end.
 fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, Failure> {
     let confinement =
         program.confinement.as_ref().filter(|confinement| confinement.unshared.is_none());
     let (ended, endings) = mpsc::channel();
-    let hung_up = ended.clone();
+    let ordered = ended.clone();
     let listening = Channel::from(channel.as_fd().try_clone_to_owned().step("copy the channel")?);
     thread::Builder::new()
         .spawn(move || {
-            let _ = listening.receive::<Order>();
-            hung_up.send(None)
+            while let Ok(Some((Order::Interrupt, _))) = listening.receive() {
+                let _ = ordered.send(News::Interrupt);
+            }
+            ordered.send(News::HungUp)
         })
         .and_then(|_| thread::Builder::new().spawn(move || reap(command, &ended)))
         .step("start a thread")?;
 
     let watchdog = confinement.map(Watchdog::new);
     let mut ending = Ending { status: KILLED, ..Ending::default() };
-    let mut finished = false;
+    let mut status = None;
+    let mut is_interrupted = false;
     while ending.limit.is_none() {
         let news = endings.recv_timeout(watchdog::INTERVAL);
         // An error ends this process, and so the sandbox: no command runs on unwatched.
@@ -183,13 +195,19 @@ fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, F
         ending.limit = passed.step("count the command's processes")?.flatten();
         match news {
             Err(mpsc::RecvTimeoutError::Timeout) => {}
-            Ok(Some(status)) => {
-                (ending.status, finished) = (status, true);
-                break;
+            Ok(News::Ended(reported)) => status = status.or(Some(reported)),
+            Ok(News::Interrupt) => {
+                is_interrupted = true;
+                interrupt::send(command);
             }
-            _ => break,
+            Ok(News::HungUp) | Err(mpsc::RecvTimeoutError::Disconnected) => break,
+        }
+        if status.is_some() && (!is_interrupted || interrupt::has_ended(command)) {
+            break;
         }
     }
+    ending.status = status.unwrap_or(KILLED);
+    let finished = status.is_some() && !is_interrupted;
     if confinement.is_some() {
         ending.left_running = finished && watchdog::has_live_processes();
         // From the first process of a namespace, this reaches every other one in it at once.
@@ -203,18 +221,18 @@ fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, F
     Ok(ending)
 }
 
-fn reap(command: Pid, ended: &mpsc::Sender<Option<i32>>) {
+fn reap(command: Pid, ended: &mpsc::Sender<News>) {
     loop {
         let status = match wait() {
             Ok(WaitStatus::Exited(pid, code)) if pid == command => code,
             Ok(WaitStatus::Signaled(pid, signal, _)) if pid == command => 128 + signal as i32,
             Err(Errno::ECHILD) => {
                 // Also reached when a real-time signal, which `wait` cannot name, ended the command.
-                let _ = ended.send(Some(KILLED));
+                let _ = ended.send(News::Ended(KILLED));
                 return;
             }
             _ => continue,
         };
-        let _ = ended.send(Some(status));
+        let _ = ended.send(News::Ended(status));
     }
 }

@@ -8,6 +8,7 @@ mod enter;
 mod forward;
 mod host_network;
 mod init;
+mod interrupt;
 pub mod keeper;
 pub mod listeners;
 pub mod own_sockets;
@@ -63,6 +64,7 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Wait => waiting::for_program(channel),
         Order::Run(program) => init::run(channel, descriptors, &program, || Ok(())),
         Order::StandBy(program) => waiting::for_cue(channel, descriptors, &program),
+        Order::Interrupt => Err("no program runs").step("interrupt"),
         Order::Cue(_) => Err("no program stands by").step("give the cue"),
     }
 }

@@ -44,6 +44,8 @@ pub fn detach(command: &mut Command, processes: Option<u64>) {
     unsafe {
         command.pre_exec(move || {
             nix::unistd::setsid()?;
+            // A script starts `backstay &` with SIGINT ignored, and no shell below could trap it.
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
             if let Some(processes) = processes {
                 let limit = processes.min(getrlimit(Resource::RLIMIT_NPROC)?.1);
                 setrlimit(Resource::RLIMIT_NPROC, limit, limit)?;

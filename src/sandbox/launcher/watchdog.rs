@@ -58,6 +58,14 @@ pub fn has_live_processes() -> bool {
     other_processes().into_iter().flatten().filter_map(State::of).any(|state| state.alive)
 }
 
+/// The process group of each live process in the session that `leader` began.
+pub fn groups_in_session(leader: Pid) -> impl Iterator<Item = Pid> {
+    let states = other_processes().into_iter().flatten().filter_map(State::of);
+    states
+        .filter(move |state| state.alive && state.session == leader.as_raw())
+        .map(|state| Pid::from_raw(state.group))
+}
+
 /// For a command with no process namespace of its own. Orphans come to us, so ending our children
 /// until none is left ends the tree. Says whether there were any.
 pub fn kill_descendants() -> bool {
@@ -87,6 +95,8 @@ fn other_processes() -> io::Result<Vec<i32>> {
 struct State {
     alive: bool,
     parent: i32,
+    group: i32,
+    session: i32,
     threads: u64,
     pages: u64,
 }
@@ -101,6 +111,8 @@ impl State {
         Some(Self {
             alive: *fields.first()? != "Z" || threads > 1,
             parent: fields.get(1)?.parse().ok()?,
+            group: fields.get(2)?.parse().ok()?,
+            session: fields.get(3)?.parse().ok()?,
             threads,
             pages: fields.get(21)?.parse().ok()?,
         })

@@ -39,6 +39,8 @@ pub enum Order {
     StandBy(Box<Program>),
     /// The whole input of a program that stands by. It fails as stale as `Wait` does.
     Cue(String),
+    /// Sends SIGINT to the running command. `init` reports once all of it has ended, or at a hang-up.
+    Interrupt,
 }
 
 /// A mount in the holder, which lasts for the conversation.
@@ -309,7 +311,7 @@ impl Channel {
         Ok(Some((serde_json::from_slice(&body)?, descriptors)))
     }
 
-    /// Tells `init` to end its command. A killed Backstay says the same by closing the channel.
+    /// Tells `init` to kill its command. A killed Backstay says the same by closing the channel.
     pub fn hang_up(&self) {
         let _ = socket::shutdown(self.0.as_raw_fd(), socket::Shutdown::Write);
     }

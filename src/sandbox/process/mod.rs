@@ -1,18 +1,20 @@
 //! A running command: its output, and its end.
 
 mod start;
+mod stopping;
 
 use std::ffi::OsString;
 use std::io::{PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
 pub(super) use start::{capture, contained, entry, memory_limit_mb};
+use stopping::Stopping;
 
 use super::docker::Container;
 use super::folder::Leftovers;
@@ -27,8 +29,6 @@ use crate::screen::scrub::Paced;
 
 /// How often a wait looks at its clock and its stop signal.
 const TICK_MS: u8 = 25;
-/// A launcher that has not ended its command after this long is killed, and its sandbox with it.
-const GRACE: Duration = Duration::from_secs(5);
 /// Output that is still in the pipe when a command ends is never more than this.
 const MAX_LEFT_IN_PIPE: usize = 2 << 20;
 
@@ -54,6 +54,8 @@ pub struct Process {
     pub(super) namespace: Option<OwnedFd>,
     /// Set by the worker, with the reason, when the sandbox can no longer be kept whole.
     pub(super) fault: Arc<OnceLock<String>>,
+    /// See `killed_by`.
+    kill: CancellationToken,
 }
 
 #[derive(Debug, Default)]
@@ -95,7 +97,14 @@ impl Process {
         self
     }
 
+    /// Once `kill` is cancelled, a command that is being stopped gets no more time to clean up.
+    pub fn killed_by(mut self, kill: &CancellationToken) -> Self {
+        self.kill = kill.clone();
+        self
+    }
+
     /// Hands `output`, scrubbed, to `sink` until the command ends, and an empty slice while there is none.
+    /// `stop` and `limit` end the command gently, as `stopping` describes.
     /// By the time this returns, a contained command's whole tree is gone.
     pub fn wait(
         self,
@@ -121,7 +130,7 @@ impl Process {
         let mut output = self.own_output.take().or(output);
         let mut observer = Observer::new(self.gateway.take(), self.names_blocks);
         let has_journal = self.has_journal();
-        let mut cut: Option<(Cut, Instant)> = None;
+        let mut stopping = Stopping::default();
         let mut buffer = vec![0; 64 << 10];
         let mut pump = |output: &mut Option<PipeReader>, observer: &mut Observer| {
             let count = output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).unwrap_or(0));
@@ -143,7 +152,7 @@ impl Process {
                 // Lets the sink pass on what it has held back.
                 pump(&mut None, &mut observer);
             }
-            if has_report || cut.as_ref().is_some_and(|(_, when)| when.elapsed() > GRACE) {
+            if has_report || stopping.is_overdue() {
                 break has_report;
             }
             let timed_out = limit
@@ -155,16 +164,14 @@ impl Process {
                 .cloned()
                 .map(Cut::Fault)
                 .or(stop.is_cancelled().then_some(Cut::Stopped))
-                .or(timed_out);
-            if let (None, Some(reason)) = (&cut, reason) {
-                self.launcher.channel.hang_up();
-                cut = Some((reason, Instant::now()));
-            }
-            if cut.is_some() {
+                .or(timed_out)
+                .or_else(|| stopping.cut.clone());
+            if let Some(reason) = reason {
+                stopping.advance(reason, self.kill.is_cancelled(), &self.launcher.channel);
                 self.tap.stop_asking();
             }
         };
-        let mut cut = cut.map(|(cut, _)| cut);
+        let mut cut = stopping.cut;
         let ending = match reported.then(|| self.launcher.channel.receive()) {
             Some(Ok(Some((Report::Finished(ending), _)))) => {
                 match ending.is_last {

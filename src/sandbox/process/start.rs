@@ -197,6 +197,7 @@ impl Process {
             gateway: gateway.transpose().step("start the proxy")?,
             tap,
             names_blocks: false,
+            kill: CancellationToken::new(),
             stages: Vec::new(),
             leftovers: Vec::new(),
             placeholders: Vec::new(),

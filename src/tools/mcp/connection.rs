@@ -128,6 +128,8 @@ impl Shared {
             }
             Keeper::Process(process, log) => std::thread::scope(|scope| {
                 let talking = scope.spawn(|| talk(LAST_WORDS));
+                // A server has had its notice, as the end of its input.
+                let process = process.killed_by(&self.stop);
                 let finished =
                     process.wait(Some(log), None, &self.stop, &mut |it| lock(&self.log).push(it));
                 self.stop.cancel();

@@ -180,8 +180,9 @@ impl App {
                 seconds @ 0..60 => format!("{seconds}s"),
                 seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
             };
+            let how = if turn.stopping { " at once" } else { "" };
             let right = Rich::new(
-                &format!("  {time} · {} stops", keys::name(Action::Interrupt)),
+                &format!("  {time} · {} stops{how}", keys::name(Action::Interrupt)),
                 theme().dim,
             );
             let activity = if turn.stopping { "stopping" } else { &turn.activity };
