@@ -1,5 +1,6 @@
 // Sends Node's `fetch` through the sandbox's proxy, in versions that cannot do so themselves.
-// Every Node process loads this, so it does nothing more until the first fetch.
+// Any program with a Node inside may load this. So its syntax suits Node 8, it leaves other
+// runtimes alone, and it does next to nothing until the first fetch.
 "use strict";
 
 /** @typedef {import("node:net").Socket} Socket */
@@ -7,8 +8,6 @@
 /** @typedef {{dispatch(options: {origin: string | URL}, handler: unknown): boolean}} Dispatcher */
 
 const LOCAL = ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"];
-const setting = process.env.HTTPS_PROXY;
-const original = globalThis.fetch;
 /** @type {WeakSet<Dispatcher>} */
 const diverted = new WeakSet();
 
@@ -61,10 +60,47 @@ function divert(proxy) {
   diverted.add(agent);
 }
 
-if (setting && original && !process.allowedNodeEnvironmentFlags.has("--use-env-proxy")) {
+/** @returns {void} */
+function wrapFetch() {
+  const setting = process.env.HTTPS_PROXY;
+  const original = globalThis.fetch;
+  if (!setting || !original) return;
   /** @type {typeof original} */
   globalThis.fetch = async function fetch(input, init = undefined) {
-    divert(new URL(setting));
+    try {
+      divert(new URL(setting));
+    } catch (_) {
+      // A program that has replaced Node's classes keeps its own `fetch`.
+    }
     return original(input, init);
   };
+}
+
+/**
+ * Node 22 finds the proxy itself, and each process then warns that this is experimental. The
+ * warning is already queued, so it is dropped on its way out.
+ * @returns {void}
+ */
+function hideProxyWarning() {
+  const original = process.emit;
+  /** @type {(this: unknown, ...event: any[]) => any} */
+  const emit = function (...event) {
+    const isOurs = event[0] === "warning" && event[1] && event[1].code === "UNDICI-EHPA";
+    return isOurs ? false : Reflect.apply(original, this, event);
+  };
+  process.emit = emit;
+  process.nextTick(() => {
+    if (process.emit === emit) Reflect.deleteProperty(process, "emit");
+  });
+}
+
+try {
+  // These runtimes find the proxy themselves, and Deno forbids even a look at the variables.
+  const isNode = !["deno", "bun", "electron"].some((name) => name in process.versions);
+  if (isNode && Number.parseInt(process.versions.node, 10) >= 18) {
+    if (process.allowedNodeEnvironmentFlags.has("--use-env-proxy")) hideProxyWarning();
+    else wrapFetch();
+  }
+} catch (_) {
+  // A program without the proxy is better than one that cannot start.
 }

@@ -20,6 +20,7 @@ mod lender;
 mod mirror;
 mod mounts;
 mod network;
+mod node;
 mod notifier;
 mod planner;
 pub mod policy_file;

@@ -10,7 +10,7 @@ use std::{fs, io};
 use super::folder::{Folder, Leftovers};
 use super::launcher::wire::Proxy;
 use super::lender::Logins;
-use super::{OWN_FOLDER, Role, Site, certificates, files, helper, registries};
+use super::{OWN_FOLDER, Role, Site, certificates, files, helper, node, registries};
 use crate::config::NetworkMode;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
@@ -71,7 +71,8 @@ pub fn fit(
         }
     }
     if has_network {
-        add_runtimes(&mut plan.environment);
+        node::add_proxy(&mut plan.environment);
+        add_java(&mut plan.environment);
     }
     certificates::show_users(plan, site);
     // In a write root, a command could put a link to another of the host's sockets in its place.
@@ -118,7 +119,7 @@ fn make_kit(folder: &Folder, site: &Site) -> io::Result<PathBuf> {
     for name in helper::NAMES {
         symlink(helper::BINARY, kit.join(name))?;
     }
-    fs::write(kit.join("fetch.cjs"), include_str!("../../assets/node-fetch.cjs"))?;
+    fs::write(kit.join(node::SCRIPT_NAME), node::SCRIPT)?;
     fs::write(kit.join("ssh_config"), ssh_config(site))?;
     fs::write(kit.join("backstay"), "")?;
     Ok(kit)
@@ -181,21 +182,18 @@ fn add_logins(plan: &mut Plan) {
     }
 }
 
-/// Node and the JVM do not read the usual variables.
-fn add_runtimes(environment: &mut Variables) {
-    environment.set("NODE_USE_ENV_PROXY", "1");
+/// The JVM does not read the usual variables. This one makes it print a "Picked up" line, but is the
+/// only way that reaches every JVM and sets the system properties that Gradle and Maven read.
+fn add_java(environment: &mut Variables) {
+    const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
     let (host, port) = (own::DOOR.ip(), own::DOOR.port());
-    let java = ["http", "https"]
-        .map(|kind| format!("-D{kind}.proxyHost={host} -D{kind}.proxyPort={port}"));
-    for (name, options) in [
-        ("NODE_OPTIONS", format!("--require {}/fetch.cjs", helper::FOLDER)),
-        ("JAVA_TOOL_OPTIONS", java.join(" ")),
-    ] {
-        let mut value = environment.get(name).map(OsString::from).unwrap_or_default();
-        if !value.to_string_lossy().contains(&options) {
-            value.push(if value.is_empty() { options } else { format!(" {options}") });
-            environment.set(name, value);
-        }
+    let options = ["http", "https"]
+        .map(|kind| format!("-D{kind}.proxyHost={host} -D{kind}.proxyPort={port}"))
+        .join(" ");
+    let mut value = environment.get(VARIABLE).map(OsString::from).unwrap_or_default();
+    if !value.to_string_lossy().contains(&options) {
+        value.push(if value.is_empty() { options } else { format!(" {options}") });
+        environment.set(VARIABLE, value);
     }
 }
 

@@ -12,7 +12,7 @@ use crate::sandbox::process::{self, Invocation, Process};
 use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
 use crate::sandbox::stage::{self, Stage};
 use crate::sandbox::watch::Watched;
-use crate::sandbox::{Role, Scope, View, launch, network, protections};
+use crate::sandbox::{Role, Scope, View, launch, network, node, protections};
 
 /// How often a plan is made again when files move between it and its launch.
 const ATTEMPTS: usize = 4;
@@ -113,8 +113,11 @@ impl Worker {
                 }
                 None => (self.planner.folder.for_call(), None),
             };
-            let Fitted { view, staged, stages, network: (proxy, setup), layout } =
+            let Fitted { mut view, mut staged, stages, network: (proxy, setup), layout } =
                 self.fit(scope, &call, role, adjust)?;
+            node::spare_permission_model(&mut staged.environment, invocation, &view);
+            // The shell's variables are later compared with these, to find what the call exported.
+            view.plan.environment.clone_from(&staged.environment);
             let place @ (holder, _) = (self.running_holder()?, &self.planner.folder);
             let program =
                 process::contained(&staged, &view.site, place, invocation, (Some(proxy), is_job));

@@ -5,6 +5,7 @@ mod clients;
 mod decisions;
 mod logins;
 mod loopback;
+mod runtimes;
 pub mod servers;
 
 use crate::support::server::Step;

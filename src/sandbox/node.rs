@@ -1,0 +1,102 @@
+//! Leads Node's `fetch` to the proxy. Node 24 needs only `NODE_USE_ENV_PROXY`. Versions 18 to 23 also
+//! need a preloaded script, and that is set only where it helps: `NODE_OPTIONS` reaches every
+//! program with a Node inside, and some of those refuse it.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{COMMAND_VARIABLE, Invocation, View, files, helper};
+use crate::policy::environment::Variables;
+
+pub const SCRIPT_NAME: &str = "fetch.cjs";
+pub const SCRIPT: &str = include_str!("../../assets/node-fetch.cjs");
+
+const OPTIONS: &str = "NODE_OPTIONS";
+/// Older versions have no `fetch`. From 22.21 on the script only silences a warning about the proxy.
+const NEED_THE_SCRIPT: RangeInclusive<u32> = 18..=23;
+/// These run the scripts of `package.json`.
+const SCRIPT_RUNNERS: [&str; 4] = ["npm", "pnpm", "yarn", "--run"];
+/// How many files that a line names are searched for the permission flag.
+const MOST_FILES: usize = 8;
+
+/// Written with `=`, since Deno loads the file of a `--require FILE` and ignores this form.
+fn preload() -> String {
+    format!("--require={}/{SCRIPT_NAME}", helper::FOLDER)
+}
+
+pub fn add_proxy(environment: &mut Variables) {
+    environment.set("NODE_USE_ENV_PROXY", "1");
+    // An earlier call may have exported the option, with another Node on its `PATH`.
+    remove_preload(environment);
+    if needs_script(environment) {
+        let mut options = environment.get(OPTIONS).unwrap_or_default().to_owned();
+        options.push(if options.is_empty() { preload() } else { format!(" {}", preload()) });
+        environment.set(OPTIONS, options);
+    }
+}
+
+/// Under its permission model, Node before 22.17 may not read a preloaded script, and dies before
+/// any code runs. So a command that is seen to turn that model on goes without the script.
+pub fn spare_permission_model(environment: &mut Variables, invocation: &Invocation, view: &View) {
+    let text_of = |name| environment.get(name).unwrap_or_default().to_string_lossy();
+    if !text_of(OPTIONS).contains(&preload()) {
+        return;
+    }
+    let line = match environment.get(COMMAND_VARIABLE) {
+        Some(command) => command.to_owned(),
+        None => invocation.arguments.join(" ".as_ref()),
+    };
+    let line = line.to_string_lossy();
+    let words = line.split(|it: char| it.is_whitespace() || "\"'`;|&()".contains(it));
+    let named = words.filter_map(|word| match word {
+        _ if SCRIPT_RUNNERS.contains(&word) => Some("package.json"),
+        _ => is_script(word).then_some(word),
+    });
+    let mut scripts =
+        named.take(MOST_FILES).filter_map(|name| view.read_small(&invocation.folder.join(name)));
+    if has_permission_flag(&line)
+        || has_permission_flag(&text_of(OPTIONS))
+        || scripts.any(|script| has_permission_flag(&String::from_utf8_lossy(&script)))
+    {
+        remove_preload(environment);
+    }
+}
+
+fn is_script(word: &str) -> bool {
+    word.starts_with("./") || [".sh", ".js", ".cjs", ".mjs"].iter().any(|end| word.ends_with(end))
+}
+
+fn has_permission_flag(text: &str) -> bool {
+    static FLAG: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("--(experimental-)?permission([^a-z-]|$)").expect("the pattern is valid")
+    });
+    text.contains("-permission") && FLAG.is_match(text)
+}
+
+fn remove_preload(environment: &mut Variables) {
+    let options = environment.get(OPTIONS).and_then(|options| options.to_str());
+    let Some(options) = options.filter(|options| options.contains(&preload())) else { return };
+    match options.replace(&preload(), "").trim() {
+        "" => drop(environment.0.remove(std::ffi::OsStr::new(OPTIONS))),
+        rest => environment.set(OPTIONS, rest),
+    }
+}
+
+/// Goes by the first `node` on `PATH`. One of unknown version, such as a version manager's shim, gets the script.
+fn needs_script(environment: &Variables) -> bool {
+    let mut programs = environment.paths("PATH").into_iter().map(|folder| folder.join("node"));
+    programs
+        .find(|program| program.is_file())
+        .is_some_and(|node| major_version(&node).is_none_or(|it| NEED_THE_SCRIPT.contains(&it)))
+}
+
+/// From the header that is installed beside it. The program itself must not run on the host.
+fn major_version(node: &Path) -> Option<u32> {
+    let program = node.canonicalize().ok().filter(|program| program.ends_with("bin/node"))?;
+    let header = program.ancestors().nth(2)?.join("include/node/node_version.h");
+    let header = String::from_utf8(files::read_small(&header)?).ok()?;
+    header.lines().find_map(|line| line.strip_prefix("#define NODE_MAJOR_VERSION ")?.parse().ok())
+}
