@@ -1,4 +1,5 @@
-//! Lends the user's SSH agent. A command can list its keys and ask for signatures, and nothing else.
+//! Lends the user's SSH keys: those in their agent, and their key files. To a command the two look
+//! like one agent, which lists keys and signs, and does nothing else.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,6 +7,7 @@ use std::sync::Arc;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::OnceCell;
 
 use super::{Routes, Why, runtime, serve_each};
 use crate::policy::exit::{Grant, Login};
@@ -13,43 +15,156 @@ use crate::policy::exit::{Grant, Login};
 // From OpenSSH's `authfd.h`.
 const FAILURE: u8 = 5;
 const REQUEST_IDENTITIES: u8 = 11;
+const IDENTITIES_ANSWER: u8 = 12;
 const SIGN_REQUEST: u8 = 13;
 const MAX_MESSAGE: u32 = 256 << 10;
 
+/// The user's key files, once they are ready to sign for one call.
+#[derive(Default)]
+pub struct LentKeys {
+    /// The socket of an agent that holds them.
+    pub socket: Option<PathBuf>,
+    pub unusable: Vec<UnusableKey>,
+    /// Ends that agent when it is dropped.
+    #[expect(dead_code, reason = "it is held for its drop")]
+    pub keeper: Option<Box<dyn Send + Sync>>,
+}
+
+/// A key that cannot sign, such as one with a passphrase. It is still listed, so that its `cause`
+/// is told exactly when a server wants this key, and never to a command that does without it.
+pub struct UnusableKey {
+    pub public: Option<Vec<u8>>,
+    pub cause: String,
+}
+
+struct Relay {
+    users_agent: Option<PathBuf>,
+    /// Loaded at the first request that is allowed.
+    key_files: OnceCell<LentKeys>,
+    routes: Arc<Routes>,
+}
+
+/// A key in an agent's list.
+struct Identity {
+    public: Vec<u8>,
+    comment: Vec<u8>,
+}
+
 pub fn listen(
     listener: std::os::unix::net::UnixListener,
-    real: PathBuf,
+    users_agent: Option<PathBuf>,
     routes: Arc<Routes>,
 ) -> io::Result<()> {
     let _within = runtime()?.enter();
     listener.set_nonblocking(true)?;
     let listener = Arc::new(UnixListener::from_std(listener)?);
-    serve_each(routes.closing.clone(), move || {
-        let (listener, real, routes) = (listener.clone(), real.clone(), routes.clone());
-        async move { Ok(serve(listener.accept().await?.0, real, routes)) }
+    let closing = routes.closing.clone();
+    let relay = Arc::new(Relay { users_agent, key_files: OnceCell::new(), routes });
+    serve_each(closing, move || {
+        let (listener, relay) = (listener.clone(), relay.clone());
+        async move { Ok(relay.serve(listener.accept().await?.0)) }
     });
     Ok(())
 }
 
-async fn serve(mut client: UnixStream, real: PathBuf, routes: Arc<Routes>) -> io::Result<()> {
-    loop {
-        let request = receive(&mut client).await?;
-        // A client sends nothing more before it has its answer.
-        let gone = async { drop(client.read_u8().await) };
-        let mut answer = vec![FAILURE];
-        if matches!(request.first(), Some(&(REQUEST_IDENTITIES | SIGN_REQUEST)))
-            && routes.gate.lend(Login::SshAgent, gone).await.is_ok()
-        {
-            match ask(&real, &request).await {
-                Ok(given) => answer = given,
-                Err(error) => {
-                    let cause = format!("the agent in SSH_AUTH_SOCK does not answer: {error}");
-                    routes.gate.note(Grant::Login(Login::SshAgent), Why::Failed(cause));
-                }
+impl Relay {
+    async fn serve(self: Arc<Self>, mut client: UnixStream) -> io::Result<()> {
+        loop {
+            let request = receive(&mut client).await?;
+            // A client sends nothing more before it has its answer.
+            let gone = async { drop(client.read_u8().await) };
+            let is_allowed = matches!(request.first(), Some(&(REQUEST_IDENTITIES | SIGN_REQUEST)))
+                && self.routes.gate.lend(Login::SshAgent, gone).await.is_ok();
+            let answer = match request.first() {
+                Some(&REQUEST_IDENTITIES) if is_allowed => Some(self.list().await),
+                Some(&SIGN_REQUEST) if is_allowed => self.sign(&request).await,
+                _ => None,
+            };
+            send(&mut client, &answer.unwrap_or(vec![FAILURE])).await?;
+        }
+    }
+
+    async fn key_files(&self) -> &LentKeys {
+        let (lender, stop) = (self.routes.lender.clone(), self.routes.closing.clone());
+        let load = async || {
+            tokio::task::spawn_blocking(move || lender.ssh_keys(&stop)).await.unwrap_or_default()
+        };
+        self.key_files.get_or_init(load).await
+    }
+
+    async fn list(&self) -> Vec<u8> {
+        let key_files = self.key_files().await;
+        let mut identities = Vec::new();
+        let mut causes = Vec::new();
+        for agent in self.users_agent.iter().chain(&key_files.socket) {
+            match identities_in(agent).await {
+                Ok(listed) => identities.extend(listed),
+                Err(error) => causes.push(format!("the SSH agent does not answer: {error}")),
             }
         }
-        send(&mut client, &answer).await?;
+        if identities.is_empty() {
+            causes.extend(key_files.unusable.iter().map(|key| key.cause.clone()));
+            causes.into_iter().for_each(|cause| self.fail(cause));
+        }
+        let unusable = key_files.unusable.iter().filter_map(|key| key.public.clone());
+        identities.extend(unusable.map(|public| Identity { public, comment: Vec::new() }));
+        let mut seen = std::collections::HashSet::new();
+        identities.retain(|identity| seen.insert(identity.public.clone()));
+
+        let mut answer = vec![IDENTITIES_ANSWER];
+        answer.extend((identities.len() as u32).to_be_bytes());
+        for identity in identities {
+            answer.extend([ssh_string(&identity.public), ssh_string(&identity.comment)].concat());
+        }
+        answer
     }
+
+    /// The first agent that lists the key has the last word, so a signature that the user declines
+    /// in their own agent is not then made from the key's file.
+    async fn sign(&self, request: &[u8]) -> Option<Vec<u8>> {
+        let wanted = take_ssh_string(&mut &request[1..])?;
+        let key_files = self.key_files().await;
+        for agent in self.users_agent.iter().chain(&key_files.socket) {
+            let listed = identities_in(agent).await.unwrap_or_default();
+            if listed.iter().any(|identity| identity.public == wanted) {
+                let failed = |error| self.fail(format!("the SSH agent does not answer: {error}"));
+                return ask(agent, request).await.map_err(failed).ok();
+            }
+        }
+        let key = key_files.unusable.iter().find(|key| key.public.as_deref() == Some(wanted))?;
+        self.fail(key.cause.clone());
+        None
+    }
+
+    fn fail(&self, cause: String) {
+        self.routes.gate.note(Grant::Login(Login::SshAgent), Why::Failed(cause));
+    }
+}
+
+async fn identities_in(agent: &Path) -> io::Result<Vec<Identity>> {
+    let answer = ask(agent, &[REQUEST_IDENTITIES]).await?;
+    // The count of keys comes first, in four bytes.
+    let [IDENTITIES_ANSWER, _, _, _, _, ref listed @ ..] = answer[..] else {
+        return Ok(Vec::new());
+    };
+    let mut rest = listed;
+    let next = || {
+        let public = take_ssh_string(&mut rest)?.to_vec();
+        Some(Identity { public, comment: take_ssh_string(&mut rest)?.to_vec() })
+    };
+    Ok(std::iter::from_fn(next).collect())
+}
+
+/// Takes a string as SSH encodes it, four bytes of length and then the bytes, off the front of `rest`.
+pub fn take_ssh_string<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, after) = rest.split_first_chunk()?;
+    let (string, after) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+    *rest = after;
+    Some(string)
+}
+
+fn ssh_string(bytes: &[u8]) -> Vec<u8> {
+    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
 }
 
 async fn ask(agent: &Path, request: &[u8]) -> io::Result<Vec<u8>> {
@@ -68,5 +183,5 @@ async fn receive(from: &mut UnixStream) -> io::Result<Vec<u8>> {
 }
 
 async fn send(to: &mut UnixStream, message: &[u8]) -> io::Result<()> {
-    to.write_all(&[&(message.len() as u32).to_be_bytes(), message].concat()).await
+    to.write_all(&ssh_string(message)).await
 }

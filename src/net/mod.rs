@@ -33,6 +33,7 @@ use tokio::sync::Semaphore;
 use tokio_util::either::Either;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+pub use agent::{LentKeys, UnusableKey, take_ssh_string};
 pub use bound::{Binding, certificate};
 pub use doorman::{Doorman, Knock};
 pub use gate::{Gate, Traffic, Trouble, Why};
@@ -58,8 +59,8 @@ pub struct Setup {
     pub lender: Arc<dyn own::Lender>,
     /// The bound secrets that this command was granted.
     pub bindings: Vec<Binding>,
-    /// The socket that the command sees, and the user's SSH agent.
-    pub agent: Option<(UnixListener, PathBuf)>,
+    /// The socket that the command sees, and the user's SSH agent if they have one.
+    pub agent: Option<(UnixListener, Option<PathBuf>)>,
 }
 
 /// One command's proxy and lent logins. Every connection ends with it.

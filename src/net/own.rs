@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, hung_up, pump};
+use super::{Client, LentKeys, Routes, Trouble, Why, hung_up, pump};
 use crate::policy::exit::{Grant, Login};
 use crate::policy::host::Host;
 use crate::screen::scrub;
@@ -67,6 +67,11 @@ pub struct Lent {
 /// Uses the user's logins, on the host. It blocks, until `stop` at the latest.
 pub trait Lender: Send + Sync {
     fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer;
+
+    /// Makes the user's SSH key files ready to sign.
+    fn ssh_keys(&self, _stop: &CancellationToken) -> LentKeys {
+        LentKeys::default()
+    }
 }
 
 impl Purpose {

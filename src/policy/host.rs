@@ -35,6 +35,11 @@ impl Host {
         (port != 0).then_some(Self { name, port })
     }
 
+    /// Whether `parse` finds a port in this text, and so does not use its default.
+    pub fn names_port(text: &str) -> bool {
+        text.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'))
+    }
+
     /// For a name and a port that come apart, where an IPv6 address has no brackets.
     pub fn new(name: &str, port: u16) -> Option<Self> {
         Self::parse(&Self { name: name.trim_matches(['[', ']']).to_owned(), port }.to_string(), 0)

@@ -22,4 +22,5 @@ pub mod plan;
 pub mod predict;
 pub mod redact;
 pub mod rules;
+pub mod ssh_config;
 pub mod tables;

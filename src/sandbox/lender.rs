@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Site;
 use super::trusted::Trusted;
+use super::{Site, ssh};
 use crate::net::own::{Answer, Lender, Lent, Loan};
+use crate::net::{LentKeys, UnusableKey};
 use crate::policy::exit::Login;
+use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 
 pub struct Logins {
@@ -25,6 +27,16 @@ impl Logins {
 }
 
 impl Lender for Logins {
+    fn ssh_keys(&self, stop: &CancellationToken) -> LentKeys {
+        match Trusted::new(&self.site, &self.plan, stop) {
+            Ok(host) => ssh::lend_keys(&host, &self.site),
+            Err(cause) => {
+                let unusable = vec![UnusableKey { public: None, cause }];
+                LentKeys { unusable, ..LentKeys::default() }
+            }
+        }
+    }
+
     fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer {
         let host = Trusted::new(&self.site, &self.plan, stop)?;
         match loan {
@@ -34,11 +46,9 @@ impl Lender for Logins {
                 };
                 // In the form that was decided. A helper tells `host` from `host:443`.
                 let decided = decided.to_string();
-                let has_port =
-                    written.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
                 let name = decided
                     .rsplit_once(':')
-                    .filter(|_| !has_port)
+                    .filter(|_| !Host::names_port(written))
                     .map_or(&*decided, |(name, _)| name);
                 let protocol = if *is_https { "https" } else { "http" };
                 let fields = [

@@ -10,6 +10,7 @@ use std::{fs, io};
 use super::folder::{Folder, Leftovers};
 use super::launcher::wire::Proxy;
 use super::lender::Logins;
+use super::ssh::{self, UserSsh};
 use super::{OWN_FOLDER, Role, Site, certificates, files, helper, node, registries};
 use crate::config::NetworkMode;
 use crate::net::{self, Gate, Upstream, own};
@@ -19,8 +20,6 @@ use crate::policy::host::Host;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::rules;
 use crate::screen::secrets;
-
-const SSH_CONFIGS: [&str; 2] = ["/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"];
 
 /// Changes the plan, and returns what the launcher and the gateway need. `call` is its folder.
 pub fn fit(
@@ -61,13 +60,14 @@ pub fn fit(
         grants.iter().filter(|grant| doorman.is_some() && matches!(grant, Grant::Login(_)));
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
 
-    let kit = make_kit(folder, site)?;
+    let kit = make_kit(folder)?;
+    let user_ssh = if has_network { UserSsh::of(site) } else { UserSsh::default() };
     show(plan, helper::FOLDER, &kit);
     if let Some(binary) = binary() {
         show(plan, helper::BINARY, &binary);
         add_logins(plan);
         if has_network {
-            add_ssh(plan, &kit);
+            ssh::show_config(plan, site, &user_ssh, &kit)?;
         }
     }
     if has_network {
@@ -80,8 +80,8 @@ pub fn fit(
     let agent = agent
         .and_then(|path| path.canonicalize().ok())
         .filter(|real| !plan.at(real).1.writes_through());
-    let agent =
-        agent.map(|real| add_agent(plan, call).map(|listener| (listener, real))).transpose()?;
+    let has_keys = agent.is_some() || (doorman.is_some() && user_ssh.has_key_files());
+    let agent = has_keys.then(|| add_agent(plan, call)).transpose()?.map(|socket| (socket, agent));
 
     let password = call.password()?;
     let setup = net::Setup {
@@ -95,7 +95,7 @@ pub fn fit(
     Ok((Proxy { password, has_network, forwards, policy: policy.filter(|_| has_network) }, setup))
 }
 
-fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {
+pub(super) fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {
     let region = Region::new(Access::Read, "it leads programs to the proxy");
     plan.set(at, region.backed(Backing::Private(real.to_owned())));
 }
@@ -109,7 +109,7 @@ pub(super) fn binary() -> Option<PathBuf> {
 }
 
 /// One folder for the conversation, since each mount costs every call.
-fn make_kit(folder: &Folder, site: &Site) -> io::Result<PathBuf> {
+fn make_kit(folder: &Folder) -> io::Result<PathBuf> {
     let kit = folder.live().join("net");
     if kit.join("backstay").exists() {
         return Ok(kit);
@@ -120,46 +120,8 @@ fn make_kit(folder: &Folder, site: &Site) -> io::Result<PathBuf> {
         symlink(helper::BINARY, kit.join(name))?;
     }
     fs::write(kit.join(node::SCRIPT_NAME), node::SCRIPT)?;
-    fs::write(kit.join("ssh_config"), ssh_config(site))?;
     fs::write(kit.join("backstay"), "")?;
     Ok(kit)
-}
-
-/// The first value of a setting counts, so ours come first.
-fn ssh_config(site: &Site) -> String {
-    let system =
-        SSH_CONFIGS.iter().find_map(|path| fs::read_to_string(path).ok()).unwrap_or_default();
-    // In the sandbox root's files seem to be a stranger's, and ssh refuses to include those.
-    let kept = system
-        .lines()
-        .filter(|line| !line.trim_start().to_ascii_lowercase().starts_with("include"));
-    let known = site.dirs.home.join(".ssh/known_hosts");
-    let known = known.to_str().filter(|path| !path.contains(['"', '%', '$', '\\', '\n']));
-    let ours = [
-        format!("ProxyCommand {}/connect %h %p", helper::FOLDER),
-        format!("UserKnownHostsFile \"{}\"", known.unwrap_or("~/.ssh/known_hosts")),
-        "UpdateHostKeys no".to_owned(),
-    ];
-    ours.iter().map(String::as_str).chain(kept).flat_map(|line| [line, "\n"]).collect()
-}
-
-/// The system's config reaches git, scp and rsync alike.
-fn add_ssh(plan: &mut Plan, kit: &Path) {
-    // Ssh runs its `ProxyCommand` with this shell, and a service account has none.
-    let shell = plan.environment.get("SHELL").map(Path::new);
-    if shell.is_some_and(|shell| shell.ends_with("nologin") || shell.ends_with("false")) {
-        plan.environment.set("SHELL", "/bin/sh");
-    }
-    let found = SSH_CONFIGS.iter().find_map(|path| Path::new(path).canonicalize().ok());
-    match found.filter(|path| {
-        plan.at(path).1.access == Access::Read && plan.above(path).backing == Backing::Host
-    }) {
-        Some(path) => show(plan, path, &kit.join("ssh_config")),
-        None => {
-            let command = format!("ssh -F {}/ssh_config", helper::FOLDER);
-            plan.environment.0.entry("GIT_SSH_COMMAND".into()).or_insert(command.into());
-        }
-    }
 }
 
 fn add_logins(plan: &mut Plan) {

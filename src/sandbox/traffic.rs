@@ -91,7 +91,7 @@ pub fn notes(site: &Site, finished: &Finished, output: &str) -> Vec<String> {
         notes.push("ssh trusts only the hosts in ~/.ssh/known_hosts, which is read-only here; the user must connect once outside Backstay".into());
     }
     if said(&["Permission denied (publickey"]) {
-        notes.push("in the sandbox ssh has only the keys in the user's SSH agent, and no ~/.ssh/config; the user can add one with ssh-add".into());
+        notes.push("in the sandbox ssh can borrow the keys in the user's SSH agent, the default key files and each IdentityFile of ~/.ssh/config, and only in a call; the user can add another key with ssh-add".into());
     }
     notes
 }

@@ -1,7 +1,6 @@
-//! Runs the user's credential helper or signer on the host. Neither the program, nor its config,
+//! Runs the user's credential helper, signer or `ssh-agent` on the host. Neither the program, nor its config,
 //! folder or variables, may come from anywhere that a command can write.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -124,11 +123,31 @@ impl<'a> Trusted<'a> {
 
     /// Its output, or why it failed.
     pub fn run(&self, name: &str, words: &[&str], input: &[u8]) -> Result<String, String> {
+        let mut command = self.command(name)?;
+        command.args(words);
+        self.finish(name, command, input)
+    }
+
+    /// The checked program, with the trusted variables, in `/` and with no terminal.
+    pub fn command(&self, name: &str) -> Result<Command, String> {
         let program = self
             .find(name)
             .ok_or_else(|| format!("{name} is not installed outside the project"))?;
         self.check(&program)?;
-        match self.wait_for(program.as_os_str(), words, input) {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.environment.0).current_dir("/");
+        launcher::detach(&mut command, None);
+        Ok(command)
+    }
+
+    /// Whether the call that this serves has ended.
+    pub fn is_stopped(&self) -> bool {
+        self.stop.is_cancelled()
+    }
+
+    /// Runs what `command` made, and gives its output or why it failed.
+    pub fn finish(&self, name: &str, command: Command, input: &[u8]) -> Result<String, String> {
+        match self.wait_for(command, input) {
             Ok((true, output, _)) => Ok(output),
             Ok((false, _, errors)) => {
                 let said: String = errors.trim().replace('\n', "; ").chars().take(400).collect();
@@ -138,21 +157,13 @@ impl<'a> Trusted<'a> {
         }
     }
 
-    fn wait_for(
-        &self,
-        program: &OsStr,
-        words: &[&str],
-        input: &[u8],
-    ) -> io::Result<(bool, String, String)> {
+    fn wait_for(&self, mut command: Command, input: &[u8]) -> io::Result<(bool, String, String)> {
         // Files, since an agent that it starts would keep a pipe open.
         let file = || memfd_create("lender", MFdFlags::MFD_CLOEXEC).map(File::from);
         let (mut given, output, errors) = (file()?, file()?, file()?);
         given.write_all(input)?;
         given.rewind()?;
-        let mut command = Command::new(program);
-        command.args(words).env_clear().envs(&self.environment.0).current_dir("/");
         command.stdin(given).stdout(output.try_clone()?).stderr(errors.try_clone()?);
-        launcher::detach(&mut command, None);
         let mut child = command.spawn()?;
         let status = loop {
             if let Some(status) = child.try_wait()? {

@@ -7,6 +7,7 @@ use super::shell_state::ShellState;
 use crate::config::WriteProjects;
 use crate::policy::plan::Backing;
 use crate::policy::predict::{Facts, Repository};
+use crate::policy::ssh_config::SshConfig;
 use crate::sandbox::files::Handle;
 use crate::sandbox::{self, Node, Site, Standing, TEMPORARY, View};
 
@@ -119,6 +120,14 @@ impl Facts for Machine<'_> {
 
     fn repository(&self, folder: &Path) -> Repository {
         sandbox::repository(folder, &self.view.site)
+    }
+
+    fn ssh_config(&self) -> SshConfig {
+        sandbox::UserSsh::of(&self.view.site).config
+    }
+
+    fn has_ssh_key_files(&self) -> bool {
+        sandbox::UserSsh::of(&self.view.site).has_key_files()
     }
 
     fn variable(&self, name: &str) -> Option<String> {

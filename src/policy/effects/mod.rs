@@ -7,12 +7,11 @@ mod network;
 use std::path::PathBuf;
 
 pub use git::GitEffect;
-pub use network::{Address, Scheme};
+pub use network::{Address, Port, Scheme};
 
 use super::command::table::{self, Entry, Role};
 use super::command::{Arguments, Command, Form, Line, Word};
 use super::exit::{ExitKind, Login};
-use super::host::Host;
 
 /// The shell runs these itself.
 const BUILT_IN: &str = ". : [ [[ alias bg break builtin cd command continue declare dirs disown echo eval exec exit \
@@ -73,7 +72,7 @@ pub enum Effect {
     Socket(Place),
     Upload {
         what: String,
-        to: Option<Host>,
+        to: Option<Address>,
         called: Vec<String>,
     },
     Borrow(Login),

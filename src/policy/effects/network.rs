@@ -13,6 +13,15 @@ const COPYING: &str = "upload send copy push publish sync deploy transfer scp rs
 pub struct Address {
     pub host: Host,
     pub scheme: Scheme,
+    /// Whether the command gives the port, which then beats that of an SSH alias.
+    pub names_port: bool,
+}
+
+/// What a command's options say of its SSH port.
+#[derive(Clone, Copy)]
+pub enum Port {
+    Unsaid,
+    Given(u16),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,19 +47,31 @@ impl Address {
     }
 
     /// A URL, or `user@host:path` as git, scp and rsync read it.
-    pub fn of_remote(remote: &str, port: u16) -> Option<Self> {
+    pub fn of_remote(remote: &str, port: Port) -> Option<Self> {
         if remote.contains("://") {
             return Self::of_url(remote);
         }
         let end = remote.find("]:").map(|at| at + 1).or_else(|| remote.find(':'))?;
         let (login, path) = remote.split_at(end);
-        let (scheme, port) =
-            if path.starts_with("::") { (Scheme::Other, 873) } else { (Scheme::Ssh, port) };
-        Self::of_login(login, scheme, port).filter(|_| !login.contains('/'))
+        let address = match path.starts_with("::") {
+            true => Self::of_login(login, Scheme::Other, 873),
+            false => Self::of_ssh_login(login, port),
+        };
+        address.filter(|_| !login.contains('/'))
+    }
+
+    fn of_ssh_login(login: &str, port: Port) -> Option<Self> {
+        match port {
+            Port::Unsaid => Self::of_login(login, Scheme::Ssh, 22),
+            Port::Given(port) => {
+                Some(Self { names_port: true, ..Self::of_login(login, Scheme::Ssh, port)? })
+            }
+        }
     }
 
     fn of_login(login: &str, scheme: Scheme, port: u16) -> Option<Self> {
-        Some(Self { host: Host::parse(login.rsplit('@').next()?, port)?, scheme })
+        let host = login.rsplit('@').next()?;
+        Some(Self { host: Host::parse(host, port)?, scheme, names_port: Host::names_port(host) })
     }
 }
 
@@ -73,9 +94,7 @@ fn named(files: &[Word]) -> String {
 
 impl Reader<'_> {
     fn upload(&mut self, what: &str, to: Option<&Address>, called: &str) {
-        let to = to.map(|address| address.host.clone());
-        let what = to.as_ref().map_or_else(|| what.to_owned(), |host| format!("{what} to {host}"));
-        self.add(Effect::Upload { what, to, called: words(called) });
+        self.add(Effect::Upload { what: what.to_owned(), to: to.cloned(), called: words(called) });
     }
 
     fn reach(&mut self, address: &Option<Address>) {
@@ -162,14 +181,14 @@ impl Reader<'_> {
         self.put(&[name], folder.unwrap_or(&Word::new(".", Form::Plain)), Some(true), true);
     }
 
-    fn port(&self, arguments: &Arguments) -> Option<u16> {
+    fn port(&self, arguments: &Arguments) -> Option<Port> {
         let port = match self.command.name() {
             "rsync" => arguments.value(["-e", "--rsh"]).and_then(|shell| {
                 Some(shell.part(shell.text.split_once(" -p")?.1.split_whitespace().next()?))
             }),
             name => arguments.value([if name.starts_with("ssh") { "-p" } else { "-P" }]).cloned(),
         };
-        port.map_or(Some(22), |port| port.known()?.parse().ok())
+        port.map_or(Some(Port::Unsaid), |port| port.known()?.parse().ok().map(Port::Given))
     }
 
     /// Whether an option sends the connection another way than its operand says.
@@ -183,15 +202,16 @@ impl Reader<'_> {
         }
         let is_rsync = self.command.name() == "rsync";
         (!is_rsync && arguments.has(["-J"]))
-            || settings.iter().any(|word| says(word, &["proxy", "hostname", "port=", "port "]))
+            || settings
+                .iter()
+                .any(|word| says(word, &["proxy", "hostname", "port=", "port ", " -j"]))
     }
 
     pub fn login(&mut self, arguments: &Arguments) {
         let Some(target) = arguments.operands.first() else { return };
         let port = self.port(arguments).filter(|_| !self.is_rerouted(arguments));
         let address = target.known().zip(port).and_then(|(target, port)| {
-            Address::of_remote(target, port)
-                .or_else(|| Address::of_login(target, Scheme::Ssh, port))
+            Address::of_remote(target, port).or_else(|| Address::of_ssh_login(target, port))
         });
         self.reach(&address);
         if self.command.input != Input::Nothing && !arguments.has(["-n", "-N"]) {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Predictor;
-use crate::policy::effects::{Address, GitEffect, Scheme};
+use crate::policy::effects::{Address, GitEffect, Port, Scheme};
 use crate::policy::exit::{Exit, Login};
 
 /// What git would find from one folder. Without a repository it holds the user's settings alone.
@@ -135,17 +135,19 @@ impl Predictor<'_> {
                 }
                 continue;
             }
-            let address = Address::of_remote(&url, 22);
+            let address = Address::of_remote(&url, Port::Unsaid);
             // The config is the user's, so a loopback port in it is one of the host's.
-            if address.as_ref().is_some_and(|address| !is_configured && self.is_own(&address.host))
+            if address
+                .as_ref()
+                .is_some_and(|address| !is_configured && self.is_own_address(address))
             {
                 continue;
             }
             if pushes {
                 // Never the URL, which may hold a token.
                 let to = match &address {
-                    Some(address) if is_configured => format!("{name} ({})", address.host),
-                    Some(address) => address.host.to_string(),
+                    Some(address) if is_configured => format!("{name} ({})", self.target(address)),
+                    Some(address) => self.target(address),
                     None => "a remote".to_owned(),
                 };
                 push(self, to);

@@ -16,6 +16,7 @@ use super::effects::{Address, Effect, Effects, Scheme};
 use super::exit::{Exit, ExitKind, Grant, Login};
 use super::host::{Host, UNPROXIED};
 use super::plan::Plan;
+use super::ssh_config::{Route, SshConfig};
 
 /// What a prediction may ask about the machine. Paths are resolved, but for `resolve`'s own.
 pub trait Facts {
@@ -31,6 +32,14 @@ pub trait Facts {
     fn variable(&self, name: &str) -> Option<String>;
     /// One that an earlier call exported.
     fn exported(&self, name: &str) -> Option<String>;
+    /// The part of the user's ssh config that commands get.
+    fn ssh_config(&self) -> SshConfig {
+        SshConfig::default()
+    }
+    /// Whether the user has an SSH key file that a call could borrow.
+    fn has_ssh_key_files(&self) -> bool {
+        false
+    }
 }
 
 pub struct Predictor<'a> {
@@ -57,11 +66,14 @@ impl Predictor<'_> {
                 Effect::Put { to, names, is_folder, follows_link } => {
                     self.put(to, names, *is_folder, *follows_link)
                 }
-                Effect::Connect(address) if self.is_own(&address.host) => {}
+                Effect::Connect(address) if self.is_own_address(address) => {}
                 Effect::Connect(address) => self.connect(address),
                 Effect::Socket(place) => self.socket(place),
-                Effect::Upload { to: Some(host), .. }
-                    if self.is_own(host) && skips_proxy(host, effects) => {}
+                Effect::Upload { to: Some(address), .. }
+                    if self.is_own_address(address) && skips_proxy(&address.host, effects) => {}
+                Effect::Upload { what, to: Some(address), called } => {
+                    self.upload(format!("{what} to {}", self.target(address)), called.clone())
+                }
                 Effect::Upload { what, called, .. } => self.upload(what.clone(), called.clone()),
                 Effect::Borrow(login) => self.borrow(login.clone()),
                 Effect::Leave(entry) => self.leave(entry, line, &asked),
@@ -124,15 +136,44 @@ impl Predictor<'_> {
                 .any(|hosts| self.is_open(host, hosts))
     }
 
-    fn connect(&mut self, Address { host, scheme }: &Address) {
+    /// An SSH alias is the user's, so a loopback port that it leads to is one of the host's.
+    fn is_own_address(&self, address: &Address) -> bool {
+        self.is_own(&address.host)
+            && self.route(address).is_none_or(|route| route.first_hop == address.host)
+    }
+
+    /// Follows an SSH alias. `None` if only the connection itself will tell where it leads.
+    fn route(&self, Address { host, scheme, names_port }: &Address) -> Option<Route> {
+        match scheme {
+            Scheme::Ssh => {
+                self.facts.ssh_config().route(&host.name, names_port.then_some(host.port))
+            }
+            _ => Some(Route { target: host.clone(), first_hop: host.clone() }),
+        }
+    }
+
+    /// The machine that gets what is sent to an address.
+    fn target(&self, address: &Address) -> String {
+        self.route(address).map_or_else(|| address.host.name.clone(), |it| it.target.to_string())
+    }
+
+    fn connect(&mut self, address: &Address) {
+        if let Some(route) = self.route(address) {
+            self.reach(&route.first_hop);
+        }
+        if address.scheme == Scheme::Ssh
+            && (self.facts.variable("SSH_AUTH_SOCK").is_some() || self.facts.has_ssh_key_files())
+        {
+            self.borrow(Login::SshAgent);
+        }
+    }
+
+    fn reach(&mut self, host: &Host) {
         if !self.is_open(host, &self.plan.hosts) && !self.is_open(host, &self.asked_hosts()) {
             // The rule's own spelling of the loopback, so that it matches.
             let ruled =
                 self.ruled.iter().find(|ruled| self.is_open(host, std::slice::from_ref(ruled)));
             self.add(Exit::to_reach(ruled.unwrap_or(host).clone(), self.is_offline));
-        }
-        if *scheme == Scheme::Ssh && self.facts.variable("SSH_AUTH_SOCK").is_some() {
-            self.borrow(Login::SshAgent);
         }
     }
 

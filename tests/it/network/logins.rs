@@ -28,10 +28,10 @@ fn pushed(world: &World) -> String {
     world.outside("git -C ~/../private.git log -1 --format=%s").ok()
 }
 
-struct Agent(Child);
+pub struct Agent(Child);
 
 impl Agent {
-    fn start(world: &mut World) -> Self {
+    pub fn start(world: &mut World) -> Self {
         let socket = world.root().join("agent");
         let agent =
             world.program("ssh-agent").arg("-Da").arg(&socket).stdout(Stdio::null()).spawn();

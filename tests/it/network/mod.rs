@@ -7,6 +7,7 @@ mod logins;
 mod loopback;
 mod runtimes;
 pub mod servers;
+mod ssh;
 
 use crate::support::server::Step;
 use crate::support::world::World;

@@ -184,7 +184,7 @@ impl Company {
 }
 
 /// Lets `dev` in with the key `~/.ssh/id_ed25519`, which it makes.
-fn sshd(world: &World) -> u16 {
+pub fn sshd(world: &World) -> u16 {
     let root = world.root().to_owned();
     let shown = root.display();
     world
