@@ -117,3 +117,13 @@ fn a_trap_runs_although_backstay_was_started_with_sigint_ignored() {
     let output = shell.arg(crate::support::world::binary()).arg(line).output();
     assert_eq!(String::from_utf8_lossy(&output.unwrap().stdout), "cleaned up\n");
 }
+
+#[test]
+fn a_trap_runs_in_a_container() {
+    let mut world = World::in_docker("");
+    let mut talk = Talk::start(&mut world);
+    let command = opaque("sh -c \"trap 'echo cleaned up; touch left' INT; sleep 9999\"");
+    let said = talk.call("shell", json!({"command": command, "timeout_s": 4})).is("timed_out");
+    assert_has(&said, "cleaned up");
+    assert!(world.path("left").exists());
+}

@@ -50,3 +50,21 @@ impl Stopping {
         matches!(self.stage, Stage::Killed(when) if when.elapsed() > LAUNCHER_PATIENCE)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Channel, Cut, Order, Stage, Stopping};
+
+    #[test]
+    fn a_second_esc_or_a_fault_skips_the_wait() {
+        for (reason, at_once) in [(Cut::Stopped, true), (Cut::Fault("broken".into()), false)] {
+            let (ours, launchers) = Channel::pair().unwrap();
+            let mut stopping = Stopping::default();
+            stopping.advance(Cut::Stopped, false, &ours);
+            assert!(matches!(launchers.receive().unwrap(), Some((Order::Interrupt, _))));
+            stopping.advance(reason, at_once, &ours);
+            assert!(matches!(stopping.stage, Stage::Killed(_)));
+            assert!(launchers.receive::<Order>().unwrap().is_none());
+        }
+    }
+}
