@@ -78,7 +78,7 @@ function wrapFetch() {
 
 /**
  * Node 22 finds the proxy itself, and each process then warns that this is experimental. The
- * warning is already queued, so it is dropped on its way out.
+ * warning comes within the first turn of the event loop, so the filter lasts only that long.
  * @returns {void}
  */
 function hideProxyWarning() {
@@ -89,9 +89,9 @@ function hideProxyWarning() {
     return isOurs ? false : Reflect.apply(original, this, event);
   };
   process.emit = emit;
-  process.nextTick(() => {
+  setImmediate(() => {
     if (process.emit === emit) Reflect.deleteProperty(process, "emit");
-  });
+  }).unref();
 }
 
 try {
