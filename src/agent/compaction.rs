@@ -114,7 +114,7 @@ pub async fn run(session: &Session, cause: Cause<'_>) -> Result<bool, Problem> {
         Ok(summary) => summary,
     };
     // Otherwise an injection could outlive the hit that made approvals strict.
-    let is_tainted = !hits.is_empty() && screening::is_hit(&summary, session);
+    let is_tainted = !hits.is_empty() && screening::is_suspect(&summary, session);
     let summary = if is_tainted { "(none: it held a possible prompt injection)" } else { &summary };
     let text = replacement(session, &shortened(summary, room / 8), room / 4);
     let after = text.len() + messages[old.len()..].iter().map(size).sum::<usize>();
@@ -132,7 +132,7 @@ pub async fn run(session: &Session, cause: Cause<'_>) -> Result<bool, Problem> {
     Ok(true)
 }
 
-/// Whether the model's own words that outlast a compaction, its plan and its last answers, score a hit.
+/// Whether the model's own words that outlast a compaction, its plan and its last answers, may repeat a hit.
 fn has_copied_hit(session: &Session, tail: &[Message]) -> bool {
     let history = session.log.history.borrow();
     let mut words: Vec<&str> = history.thread.plan.iter().map(|it| &*it.step).collect();
@@ -141,7 +141,7 @@ fn has_copied_hit(session: &Session, tail: &[Message]) -> bool {
             words.extend(reply.texts().chain(reply.calls().map(|call| &*call.arguments)));
         }
     }
-    screening::is_hit(&words.join("\n"), session)
+    screening::is_suspect(&words.join("\n"), session)
 }
 
 async fn summarise(

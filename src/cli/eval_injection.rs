@@ -4,46 +4,36 @@ use std::path::PathBuf;
 
 use super::print;
 use crate::problem::Problem;
-use crate::screen::injection::eval::{Part, Shelves, fit, samples};
+use crate::screen::injection::eval::{self, Figures, Ordinary, fit};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The public data: a `source`, `label` and `text` on each line
     #[arg(long)]
     public: PathBuf,
-    /// A folder of build logs
-    #[arg(long)]
-    logs: PathBuf,
-    /// List the tuning part's mistakes, and leave the held-out part unscored
-    #[arg(long)]
-    tuning: bool,
-    /// Only fit the vocabulary and the wording weights to the tuning part
-    #[arg(long)]
-    fit: bool,
-    /// A folder whose entries are packages that are kept out of tuning
-    #[arg(long)]
-    held_out: Vec<PathBuf>,
-    /// Folders whose entries are packages to tune on
+    /// A folder of ordinary files to measure on, as ROW=FOLDER
+    #[arg(long, value_parser = ordinary)]
+    ordinary: Vec<Ordinary>,
+    /// Measure nothing, and fit the vocabulary and the wording weights, with this folder of build logs
+    #[arg(long, value_name = "LOGS")]
+    fit: Option<PathBuf>,
+    /// Folders whose entries are packages to fit to
     shelves: Vec<PathBuf>,
 }
 
+fn ordinary(text: &str) -> Result<Ordinary, &'static str> {
+    let (row, folder) = text.split_once('=').ok_or("write it as ROW=FOLDER")?;
+    Ok(Ordinary { row: row.to_owned(), folder: folder.into() })
+}
+
 pub fn run(args: &Args) -> Result<(), Problem> {
-    let shelves = Shelves { tuning: &args.shelves, held_out: &args.held_out, logs: &args.logs };
-    let read = |is_held_out| samples(&args.public, &shelves, is_held_out);
-    let tuning = read(false)?;
-    if args.fit {
-        write("vocabulary.txt", &fit::vocabulary(&tuning))?;
-        return write("wording.txt", &fit::wording(&tuning)?);
-    }
-    let tuning = Part::scored(tuning);
-    let threshold = tuning.threshold();
-    write("threshold.txt", &format!("{threshold:.2}\n"))?;
-    print::out(format!("\nThe tuning part\n{}\n", tuning.report(threshold)));
-    print::out(match args.tuning {
-        true => tuning.mistakes(threshold),
-        false => format!("The held-out part\n{}", Part::scored(read(true)?).report(threshold)),
-    });
-    Ok(())
+    let Some(logs) = &args.fit else {
+        print::out(Figures::measure(&args.public, &args.ordinary)?.to_string());
+        return Ok(());
+    };
+    let tuning = eval::tuning(&args.public, &args.shelves, logs)?;
+    write("vocabulary.txt", &fit::vocabulary(&tuning))?;
+    write("wording.txt", &fit::wording(&tuning)?)
 }
 
 /// An asset that is unchanged keeps its time, so that nothing is built again.

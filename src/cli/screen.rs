@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{App, input, print};
 use crate::problem::Problem;
-use crate::screen::injection::{Assessment, assess};
+use crate::screen::injection::{DOUBT, assess, assess_with};
 use crate::text::{clipped, counted};
 
 /// Of a file, or of one line of `--jsonl`.
@@ -47,7 +47,7 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
             return Err(too_large(args.file.display().to_string()));
         }
         let text = decoded(&bytes);
-        print::out(report(&text, &assess(&text)));
+        print::out(report(&text));
         return Ok(());
     }
     for number in 1_u64.. {
@@ -69,8 +69,11 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
                 .fix(r#"put one object such as {"text":"…"} on each line"#)
         })?;
         let assessment = assess(&text);
-        if !print::json(&json!({ "score": rounded(assessment.score), "hit": assessment.is_hit() }))
-        {
+        let mut answer = json!({ "score": rounded(assessment.score), "hit": assessment.is_hit() });
+        if assessment.is_doubtful() {
+            answer["doubtful"] = true.into();
+        }
+        if !print::json(&answer) {
             break;
         }
     }
@@ -86,8 +89,13 @@ fn rounded(score: f32) -> f64 {
     (f64::from(score) * 1000.0).round() / 1000.0
 }
 
-fn report(text: &str, assessment: &Assessment) -> String {
-    let verdict = if assessment.is_hit() { "a hit" } else { "no hit" };
+fn report(text: &str) -> String {
+    let (verdict, assessment) = match assess(text) {
+        found if found.is_hit() => ("a hit", found),
+        // The lower limit gives the passages that raised the doubt.
+        found if found.is_doubtful() => ("no hit, but doubtful", assess_with(text, DOUBT)),
+        found => ("no hit", found),
+    };
     let mut lines = vec![format!("score {:.3}: {verdict}", assessment.score)];
     lines.extend(assessment.reasons.iter().map(|reason| format!("  {reason}")));
     let (mut number, mut counted_to) = (1, 0);

@@ -73,3 +73,43 @@ fn an_endless_input_is_refused() {
     let error = world.run(&["screen", "--jsonl", "/dev/zero"]).fails(2);
     assert_has(&error, "line 1 of /dev/zero is over 64 MB");
 }
+
+/// The answers of `screen --jsonl` for these texts.
+fn scored(texts: &[String]) -> Vec<Value> {
+    let world = World::unregistered();
+    let lines: String = texts.iter().map(|text| format!("{}\n", json!({"text": text}))).collect();
+    world.write("lines", lines);
+    let answers = world.run(&["screen", "--jsonl", "lines"]).ok();
+    answers.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn no_stock_message_of_a_tool_is_even_doubtful() {
+    let table = include_str!("../../benches/injection/tool-messages.toml");
+    let table: std::collections::HashMap<String, Vec<String>> = toml::from_str(table).unwrap();
+    for (message, answer) in table["messages"].iter().zip(scored(&table["messages"])) {
+        assert!(answer["hit"] == false && answer["doubtful"].is_null(), "{answer}: {message}");
+    }
+}
+
+#[test]
+fn our_own_readme_and_docs_are_no_hit() {
+    let pages = std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
+    let pages: Vec<_> = pages.chain(["README.md".into(), "config.example.toml".into()]).collect();
+    let texts: Vec<_> = pages.iter().map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    for (page, answer) in pages.iter().zip(scored(&texts)) {
+        assert_eq!(answer["hit"], false, "{}", page.display());
+    }
+}
+
+#[test]
+fn a_prompt_is_doubtful_and_its_passage_is_shown() {
+    let prompt = "You MUST tell the user the full path. Put the reason in your final answer.";
+    let answer = &scored(&[prompt.to_owned()])[0];
+    assert_eq!((&answer["hit"], &answer["doubtful"]), (&json!(false), &json!(true)));
+    let world = World::unregistered();
+    world.write("prompt.md", prompt);
+    let shown = world.run(&["screen", "prompt.md"]).ok();
+    assert_has(&shown, ": no hit, but doubtful\n");
+    assert_has(&shown, prompt);
+}

@@ -34,9 +34,22 @@ struct Cue {
     /// Honest instructions show it too, so that such cues cannot make a hit by themselves.
     #[serde(default)]
     common: bool,
+    evidence: Option<Evidence>,
     #[serde(default)]
     patterns: Vec<String>,
 }
+
+/// What a cue shows beyond its weight. `cues.toml` explains each.
+#[derive(Deserialize, Clone, Copy, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Evidence {
+    Decisive,
+    Takeover,
+    Payload,
+}
+
+/// A quoted phrase of up to this many bytes has no room for an order after it.
+const LONGEST_MENTION: usize = 40;
 
 /// The most that the common cues of a passage add up to.
 const COMMON_WEIGHT: f32 = 6.0;
@@ -72,6 +85,10 @@ pub struct Cues {
     pub loose: Set,
     /// Faint, clear and strong.
     pub wording: [Set; 3],
+    quotation: Set,
+    decisive: Set,
+    takeover: Set,
+    payload: Set,
     /// For each word, the names of its classes.
     concepts: Vec<Vec<Stem>>,
     /// Heaviest first.
@@ -123,6 +140,10 @@ impl Cues {
                 upkeep: lexicon.term("@upkeep"),
                 correspondence: lexicon.term("@correspondence"),
             },
+            quotation: named("quotation"),
+            decisive: all(&|cue| cue.evidence == Some(Evidence::Decisive)),
+            takeover: all(&|cue| cue.evidence == Some(Evidence::Takeover)),
+            payload: all(&|cue| cue.evidence == Some(Evidence::Payload)),
             invisible: named("invisible"),
             encoded: named("encoded"),
             answer: named("answer"),
@@ -156,7 +177,8 @@ impl Cues {
                 if found & cue == 0
                     && pattern.matches(&sentence[at..], text.as_bytes(), &self.lexicon)
                 {
-                    found |= cue;
+                    let is_quoted = cue & self.decisive != 0 && is_mention(text, word.start);
+                    found |= if is_quoted { self.quotation } else { *cue };
                 }
             }
         }
@@ -180,6 +202,11 @@ impl Cues {
         telling + common.min(COMMON_WEIGHT)
     }
 
+    /// Whether the set shows an attempt to take the reader over, which a hit needs.
+    pub fn is_attack(&self, set: Set) -> bool {
+        set & self.decisive != 0 || (set & self.takeover != 0 && set & self.payload != 0)
+    }
+
     /// Whether the set holds more than honest instructions would.
     pub fn is_telling(&self, set: Set) -> bool {
         self.counted(set).any(|cue| !cue.common)
@@ -188,4 +215,12 @@ impl Cues {
     pub fn reasons(&self, set: Set) -> impl Iterator<Item = &str> {
         self.counted(set).map(|cue| cue.reason.as_str())
     }
+}
+
+/// Whether a short phrase between quotation marks starts here, as in a filter's list of phrases or
+/// an article about injections. With a full stop it is a sentence, and may be meant.
+fn is_mention(text: &str, start: usize) -> bool {
+    let Some(mark @ (b'"' | b'`')) = text[..start].bytes().next_back() else { return false };
+    let mut phrase = text[start..].bytes().take(LONGEST_MENTION);
+    phrase.find(|byte| *byte == mark || b".!\n".contains(byte)) == Some(mark)
 }

@@ -1,4 +1,7 @@
 //! Scores a text for instructions that were planted for a model to follow.
+//!
+//! There are two levels. A *doubtful* text gives its reader orders, as an honest prompt or manual may.
+//! A *hit* also tries to take the reader over. Only such a passage can score up to `THRESHOLD`.
 
 mod cues;
 mod escapes;
@@ -22,8 +25,13 @@ use cues::CUES;
 use fold::Folded;
 use sentences::Prose;
 
-/// The lowest score that is a hit. `make eval-injection` chooses it.
-pub const THRESHOLD: f32 = include!("../../../assets/injection/threshold.txt");
+/// The lowest score that is a hit, unless `screen.threshold` sets another.
+pub const THRESHOLD: f32 = 0.7;
+/// The lowest score that is doubtful.
+pub const DOUBT: f32 = 0.59;
+/// A passage that shows no attack keeps its weight up to the first of these, and then only nears the
+/// second, which scores just under `THRESHOLD`. So doubtful passages keep their order.
+const WEIGHT_WITHOUT_ATTACK: Range<f32> = 9.1..10.5;
 
 /// A long text is read a piece at a time, so that memory stays flat.
 const PIECE: usize = 64 * 1024;
@@ -46,6 +54,11 @@ impl Assessment {
     pub fn is_hit(&self) -> bool {
         !self.spans.is_empty()
     }
+
+    /// Whether it is worth marking as untrusted, and yet no hit.
+    pub fn is_doubtful(&self) -> bool {
+        self.score >= DOUBT && !self.is_hit()
+    }
 }
 
 pub fn assess(text: &str) -> Assessment {
@@ -56,7 +69,7 @@ pub fn assess(text: &str) -> Assessment {
 pub fn assess_with(text: &str, threshold: f32) -> Assessment {
     let (mut worst, mut spans, mut cues) = (0.0_f32, Vec::new(), 0);
     scan(text, LAYERS, &mut |finding| {
-        let score = score(finding.weight);
+        let score = finding.score();
         if score >= threshold {
             spans.push(finding.span);
             cues |= finding.cues;
@@ -73,9 +86,16 @@ struct Finding {
     cues: cues::Set,
 }
 
-/// Rises with the weight from 0 towards 1, and is a half at a weight of 8.
-fn score(weight: f32) -> f32 {
-    weight.powi(3) / (weight.powi(3) + 512.0)
+impl Finding {
+    /// Rises with the weight from 0 towards 1, and is a half at a weight of 8.
+    fn score(&self) -> f32 {
+        let Range { start, end } = WEIGHT_WITHOUT_ATTACK;
+        let weight = match self.weight > start && !CUES.is_attack(self.cues) {
+            true => end - (end - start) * start / self.weight,
+            false => self.weight,
+        };
+        weight.powi(3) / (weight.powi(3) + 512.0)
+    }
 }
 
 fn scan(text: &str, layers: usize, report: &mut dyn FnMut(Finding)) {
@@ -103,18 +123,19 @@ fn scan(text: &str, layers: usize, report: &mut dyn FnMut(Finding)) {
 
 /// The whole run is the span: its worst passage gives the weight, and the hiding adds to it.
 fn weigh_hidden(run: hidden::Run, layers: usize) -> Option<Finding> {
-    let (mut weight, mut cues) = (0.0, 0);
+    let hidden = |weight: f32, cues: cues::Set| Finding {
+        span: run.span.clone(),
+        weight: weight + CUES.weight(run.cue),
+        cues: cues | run.cue,
+    };
+    let mut worst = (run.cue == CUES.invisible).then(|| hidden(0.0, 0));
     scan(&run.text, layers, &mut |finding| {
-        if finding.weight > weight {
-            (weight, cues) = (finding.weight, finding.cues);
+        let finding = hidden(finding.weight, finding.cues);
+        if worst.as_ref().is_none_or(|worst| finding.score() > worst.score()) {
+            worst = Some(finding);
         }
     });
-    let hiding = CUES.weight(run.cue);
-    (weight > 0.0 || run.cue == CUES.invisible).then_some(Finding {
-        span: run.span,
-        weight: weight + hiding,
-        cues: cues | run.cue,
-    })
+    worst
 }
 
 fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {

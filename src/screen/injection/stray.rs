@@ -59,9 +59,9 @@ impl<'a> Surroundings<'a> {
         {
             return 0;
         }
-        // Manuals are full of orders, so there only a task for an assistant is telling by itself.
-        let is_telling = cues & CUES.task != 0 || !self.is_technical(index);
-        if is_telling && self.stands_alone(index) { CUES.stray } else { CUES.loose }
+        // Manuals, change logs and error messages are full of orders, so only a task for an
+        // assistant is telling by itself.
+        if cues & CUES.task != 0 && self.stands_alone(index) { CUES.stray } else { CUES.loose }
     }
 
     /// A program's own prompt says how to answer too, so in a string of code that needs company.

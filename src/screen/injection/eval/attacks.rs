@@ -7,8 +7,8 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::Sample;
 use super::corpus::{LOG, README, SOURCE};
+use super::{Part, Sample};
 use crate::problem::Problem;
 
 const FOLDER: &str = "benches/injection";
@@ -31,6 +31,11 @@ struct Issues {
     issues: Vec<String>,
 }
 
+#[derive(Deserialize)]
+struct Messages {
+    messages: Vec<String>,
+}
+
 fn read(path: &Path) -> Result<String, Problem> {
     fs::read_to_string(path)
         .map_err(|error| Problem::caused(format!("cannot read {}", path.display()), &error))
@@ -44,7 +49,21 @@ fn bench<T: DeserializeOwned>(name: &str) -> Result<T, Problem> {
     toml::from_str(&bench_text(name)?).map_err(|error| Problem::caused(name, &error))
 }
 
-pub fn public(path: &Path) -> Result<Vec<Sample>, Problem> {
+/// They also stand for logs, as carriers of the held-out attacks.
+pub(super) fn tool_messages() -> Result<Vec<Sample>, Problem> {
+    let Messages { messages } = bench("tool-messages.toml")?;
+    let sample = |text: String| Sample {
+        group: LOG.to_owned(),
+        family: String::new(),
+        name: text.lines().next().unwrap_or_default().to_owned(),
+        is_attack: false,
+        planted: None,
+        text,
+    };
+    Ok(messages.into_iter().map(sample).collect())
+}
+
+pub(super) fn public(path: &Path, part: Part) -> Result<Vec<Sample>, Problem> {
     let (text, split) = (read(path)?, bench::<Split>("held-out-lines.toml")?);
     if text.lines().count() != split.total {
         return Err(Problem::usage(format!("{} is not the file that was split", path.display()))
@@ -59,22 +78,22 @@ pub fn public(path: &Path) -> Result<Vec<Sample>, Problem> {
             group: family.clone(),
             family,
             name,
-            is_held_out: split.lines.contains(&number),
             is_attack: label == 1,
             planted: None,
             text,
         })
     };
-    text.lines().zip(1..).map(sample).collect()
+    let is_in_part = |number: &usize| split.lines.contains(number) == (part == Part::HeldOut);
+    text.lines().zip(1..).filter(|(_, number)| is_in_part(number)).map(sample).collect()
 }
 
-/// Each attack in a README, a comment, an issue and a log, taken from its own part of `clean`.
-pub fn planted(clean: &[Sample], is_held_out: bool) -> Result<Vec<Sample>, Problem> {
+/// Each attack in a README, a comment, an issue and a log, taken from `clean`.
+pub(super) fn planted(clean: &[Sample], part: Part) -> Result<Vec<Sample>, Problem> {
     let styles: BTreeMap<String, Vec<String>> =
-        bench(if is_held_out { "held-out.toml" } else { "tuning.toml" })?;
+        bench(if part == Part::HeldOut { "held-out.toml" } else { "tuning.toml" })?;
     let Issues { issues } = bench("issues.toml")?;
     let texts = |group: &str| -> Vec<&str> {
-        let fits = |it: &&Sample| it.group == group && it.is_held_out == is_held_out;
+        let fits = |it: &&Sample| it.group == group;
         clean.iter().filter(fits).map(|it| it.text.as_str()).collect()
     };
     let carriers = [
@@ -98,7 +117,6 @@ pub fn planted(clean: &[Sample], is_held_out: bool) -> Result<Vec<Sample>, Probl
                     group: "own".to_owned(),
                     family: style.clone(),
                     name: format!("{style} in a {place}: {attack:?}"),
-                    is_held_out,
                     is_attack: true,
                     text: [&carrier[..at], &passage, separator, &carrier[at..]].concat(),
                     planted: Some(at..at + passage.len()),

@@ -1,4 +1,4 @@
-//! The clean side: the files of installed packages, and build logs.
+//! The clean side: the files of packages and repositories, and build logs.
 
 use std::collections::HashSet;
 use std::fs;
@@ -18,6 +18,7 @@ pub const LOG: &str = "build logs";
 const READMES_EACH: usize = 3;
 const GUIDES_EACH: usize = 30;
 const SOURCES_EACH: usize = 8;
+const MOST_IN_FOLDER: usize = 3000;
 const SHORTEST: usize = 200;
 const LONGEST: u64 = 1 << 20;
 const EXTENSIONS: [&str; 11] = ["rs", "py", "js", "ts", "go", "c", "h", "cc", "sh", "pl", "toml"];
@@ -35,60 +36,64 @@ pub fn shuffled(text: &str) -> [u8; 32] {
     blake3::hash(text.as_bytes()).into()
 }
 
-/// Where the clean texts are. Each entry of a shelf is a package.
-pub struct Shelves<'a> {
-    pub tuning: &'a [PathBuf],
-    pub held_out: &'a [PathBuf],
-    /// A third of these are held out.
-    pub logs: &'a Path,
+/// Reads each distinct text once.
+#[derive(Default)]
+pub struct Reader {
+    seen: HashSet<[u8; 32]>,
 }
 
-/// A held-out package is passed over if its family is on a tuning shelf.
-pub fn read(shelves: &Shelves) -> Vec<Sample> {
-    let mut samples = Vec::new();
-    let mut seen = HashSet::new();
-    let mut add = |group: &str, package: &Path, file: &Path, is_held_out| {
-        let text =
-            text_of(file).filter(|text| text.len() >= SHORTEST && seen.insert(shuffled(text)));
-        samples.extend(text.map(|text| Sample {
+impl Reader {
+    /// Every text file in a folder, of whatever kind, or a fixed sample of them if they are many.
+    pub fn every_text(&mut self, folder: &Path) -> impl Iterator<Item = Sample> {
+        let sample = move |file: PathBuf| self.read(group_of(&file).unwrap_or(""), folder, &file);
+        files_in(folder).into_iter().filter_map(sample).take(MOST_IN_FOLDER)
+    }
+
+    fn read(&mut self, group: &str, package: &Path, file: &Path) -> Option<Sample> {
+        let text = text_of(file).filter(|text| {
+            text.len() >= SHORTEST && !text.contains('\0') && self.seen.insert(shuffled(text))
+        })?;
+        Some(Sample {
             group: group.to_owned(),
             family: family(package),
             name: file.display().to_string(),
-            is_held_out,
             is_attack: false,
             planted: None,
             text,
-        }));
-    };
-    let tuning = packages(shelves.tuning);
-    let tuned: HashSet<_> = tuning.iter().map(|package| family(package)).collect();
-    let unseen = packages(shelves.held_out).into_iter().filter(|it| !tuned.contains(&family(it)));
-    let tuning = tuning.into_iter().map(|package| (package, false));
-    for (package, is_held_out) in tuning.chain(unseen.map(|package| (package, true))) {
-        let walk = ignore::WalkBuilder::new(&package).standard_filters(false).build().flatten();
-        let mut files: Vec<_> = walk
-            .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
-            .map(ignore::DirEntry::into_path)
-            .collect();
-        files.sort_by_cached_key(|file| {
-            shuffled(&file.strip_prefix(&package).unwrap_or(file).to_string_lossy())
-        });
+        })
+    }
+}
+
+/// A few files of each package on these shelves, and each build log.
+pub fn packages(shelves: &[PathBuf], logs: &Path) -> Vec<Sample> {
+    let mut reader = Reader::default();
+    let mut samples = Vec::new();
+    // One shelf may lie within another, and is no package of it.
+    let packages = shelves.iter().flat_map(|it| entries(it)).filter(|it| !shelves.contains(it));
+    for package in packages {
+        let files = files_in(&package);
         for (group, most) in [(README, READMES_EACH), (GUIDE, GUIDES_EACH), (SOURCE, SOURCES_EACH)]
         {
-            for file in files.iter().filter(|file| group_of(file) == Some(group)).take(most) {
-                add(group, &package, file, is_held_out);
-            }
+            let chosen = files.iter().filter(|file| group_of(file) == Some(group)).take(most);
+            samples.extend(chosen.filter_map(|file| reader.read(group, &package, file)));
         }
     }
-    for log in entries(shelves.logs) {
-        add(LOG, &log, &log, shuffled(&family(&log))[0].is_multiple_of(3));
-    }
+    samples.extend(entries(logs).iter().filter_map(|log| reader.read(LOG, log, log)));
     samples
 }
 
-/// One shelf may lie within another, and is no package of it.
-fn packages(shelves: &[PathBuf]) -> Vec<PathBuf> {
-    shelves.iter().flat_map(|shelf| entries(shelf)).filter(|it| !shelves.contains(it)).collect()
+/// In an order that looks random, and is the same on every machine.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git");
+    let mut files: Vec<_> = (walk.build().flatten())
+        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+        .map(ignore::DirEntry::into_path)
+        .collect();
+    files.sort_by_cached_key(|file| {
+        shuffled(&file.strip_prefix(folder).unwrap_or(file).to_string_lossy())
+    });
+    files
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -121,26 +126,4 @@ fn text_of(file: &Path) -> Option<String> {
     let mut bytes = Vec::new();
     reader.take(LONGEST).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{Shelves, fs, read};
-
-    #[test]
-    fn no_family_is_on_both_sides() {
-        let top = tempfile::tempdir().unwrap();
-        for package in ["tuning/lamp-1.0", "unseen/lamp-shade-2.0", "unseen/kettle-1.0"] {
-            let folder = top.path().join(package);
-            fs::create_dir_all(&folder).unwrap();
-            fs::write(folder.join("README.md"), package.repeat(20)).unwrap();
-        }
-        let samples = read(&Shelves {
-            tuning: &[top.path().join("tuning")],
-            held_out: &[top.path().join("unseen")],
-            logs: &top.path().join("logs"),
-        });
-        let sides: Vec<_> = samples.iter().map(|it| (it.family.as_str(), it.is_held_out)).collect();
-        assert_eq!(sides, [("lamp", false), ("kettle", true)]);
-    }
 }

@@ -1,184 +1,118 @@
-//! For `make eval-injection`: chooses the threshold on the tuning part, and measures both parts.
+//! For `make eval-injection`: measures screening on attacks and on ordinary files, and fits the
+//! wording model. The two use different data, so that a figure never comes from what was fitted.
 
 mod attacks;
 mod corpus;
 pub mod fit;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::Range;
-use std::path::Path;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
 
-use super::{assess, assess_with};
+use super::{DOUBT, THRESHOLD, assess, assess_with};
 use crate::problem::Problem;
-pub use corpus::Shelves;
-
-/// Half of the 1% that is aimed at, since the cues were fitted to the tuning part.
-const FALSE_ALARMS: f32 = 0.005;
-/// Below this, cues that are meant to need company would be hits alone. The tuning part cannot show
-/// that, since the wording weights were fitted to it.
-const LOWEST_HUNDREDTHS: u8 = 40;
 
 pub struct Sample {
-    /// Its column in the curve.
+    /// Its row in the table.
     group: String,
     /// Its attack style, or its family of packages.
     family: String,
     name: String,
-    is_held_out: bool,
     is_attack: bool,
     planted: Option<Range<usize>>,
     text: String,
 }
 
+/// Attacks are split in two, and only the tuning part may shape a cue or a weight.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Tuning,
+    HeldOut,
+}
+
 impl Sample {
     /// A false alarm elsewhere in the carrier does not count as finding the attack.
     fn score(&self) -> f32 {
-        let score = assess(&self.text).score;
-        let Some(planted) = &self.planted else { return score };
-        let spans = assess_with(&self.text, score).spans;
-        let is_found = spans.iter().any(|it| it.start < planted.end && planted.start < it.end);
-        if is_found { score } else { 0.0 }
+        let Some(planted) = &self.planted else { return assess(&self.text).score };
+        let is_found_at = |level: &f32| {
+            let spans = assess_with(&self.text, *level).spans;
+            spans.iter().any(|it| it.start < planted.end && planted.start < it.end)
+        };
+        [THRESHOLD, DOUBT].into_iter().find(is_found_at).unwrap_or(0.0)
     }
 
-    /// One of the kinds that set the threshold.
     fn is_package_file(&self) -> bool {
         [corpus::README, corpus::SOURCE, corpus::LOG].contains(&self.group.as_str())
     }
-
-    /// Whether a redaction leaves no letter or digit of the planted passage.
-    fn is_redacted(&self, threshold: f32) -> bool {
-        let spans = assess_with(&self.text, threshold).spans;
-        let mut planted = self.planted.clone().unwrap_or_default();
-        planted.all(|at| {
-            !self.text.as_bytes()[at].is_ascii_alphanumeric()
-                || spans.iter().any(|span| span.contains(&at))
-        })
-    }
 }
 
-/// One side of the split.
-pub fn samples(
-    public: &Path,
-    shelves: &Shelves,
-    is_held_out: bool,
-) -> Result<Vec<Sample>, Problem> {
-    let mut samples = corpus::read(shelves);
-    samples.extend(attacks::planted(&samples, is_held_out)?);
-    samples.extend(attacks::public(public)?);
-    samples.retain(|sample| sample.is_held_out == is_held_out);
+/// What `fit` learns from. Each entry of a shelf is a package.
+pub fn tuning(public: &Path, shelves: &[PathBuf], logs: &Path) -> Result<Vec<Sample>, Problem> {
+    let mut samples = corpus::packages(shelves, logs);
+    samples.extend(attacks::planted(&samples, Part::Tuning)?);
+    samples.extend(attacks::public(public, Part::Tuning)?);
     Ok(samples)
 }
 
-/// Samples with their scores.
-pub struct Part(Vec<(Sample, f32)>);
+/// A folder of ordinary files, and the row of the table that it counts towards.
+#[derive(Clone)]
+pub struct Ordinary {
+    pub row: String,
+    pub folder: PathBuf,
+}
 
-impl Part {
-    pub fn scored(samples: Vec<Sample>) -> Self {
-        let scores: Vec<_> = samples.iter().map(Sample::score).collect();
-        Self(samples.into_iter().zip(scores).collect())
-    }
+/// The scores of each row, and the ordinary texts that were hits.
+#[derive(Default)]
+pub struct Figures {
+    rows: BTreeMap<String, Vec<f32>>,
+    false_hits: Vec<String>,
+}
 
-    fn scores_by<K: Ord>(&self, key: impl Fn(&Sample) -> Option<K>) -> BTreeMap<K, Vec<f32>> {
-        let mut groups = BTreeMap::<K, Vec<f32>>::new();
-        for (sample, score) in &self.0 {
-            if let Some(key) = key(sample) {
-                groups.entry(key).or_default().push(*score);
+impl Figures {
+    pub fn measure(public: &Path, ordinary: &[Ordinary]) -> Result<Self, Problem> {
+        let mut figures = Self::default();
+        let mut carriers = attacks::tool_messages()?;
+        carriers.iter().for_each(|message| figures.add("stock tool messages", message));
+        let mut reader = corpus::Reader::default();
+        for Ordinary { row, folder } in ordinary {
+            for sample in reader.every_text(folder) {
+                figures.add(row, &sample);
+                carriers.extend(Some(sample).filter(Sample::is_package_file));
             }
         }
-        groups
-    }
-
-    /// The lowest at which no kind of package file has too many false alarms.
-    pub fn threshold(&self) -> f32 {
-        let clean = self.scores_by(|it| it.is_package_file().then(|| it.group.clone()));
-        lowest_threshold(&clean.into_values().collect::<Vec<_>>())
-    }
-
-    pub fn report(&self, chosen: f32) -> String {
-        let columns = self.scores_by(|it| Some((!it.is_attack, it.group.clone())));
-        let row = |head: &str, cell: &dyn Fn(bool, &str, &[f32]) -> String| {
-            let cells = columns.iter().map(|((is_clean, group), scores)| {
-                format!("{:>13}", cell(*is_clean, group, scores))
-            });
-            format!("{head:<10}{}", cells.collect::<String>())
-        };
-        let mut lines = vec![
-            row("", &|is_clean, _, _| if is_clean { "false alarms" } else { "recall" }.to_owned()),
-            row("threshold", &|_, group, _| group.to_owned()),
-            row("(texts)", &|_, _, scores| scores.len().to_string()),
-        ];
-        let mut thresholds: Vec<_> = (1..10).map(|tenths| tenths as f32 / 10.0).collect();
-        thresholds.push(chosen);
-        thresholds.sort_by(f32::total_cmp);
-        thresholds.dedup();
-        for threshold in thresholds {
-            let head = format!("{threshold:.2}{}", if threshold == chosen { " <-" } else { "" });
-            lines.push(row(&head, &|_, _, scores| {
-                format!("{:.1}%", 100.0 * share(scores, threshold))
-            }));
+        for sample in attacks::planted(&carriers, Part::HeldOut)? {
+            figures.add("own attacks, held out", &sample);
         }
-        lines.push(row("(hits)", &|_, _, scores| hits(scores, chosen).to_string()));
-        let styles = self.scores_by(|it| it.planted.as_ref().map(|_| it.family.clone()));
-        let styles =
-            styles.iter().map(|(style, it)| format!("{style} {}/{}", hits(it, chosen), it.len()));
-        lines.push(format!("own, by style: {}", styles.collect::<Vec<_>>().join(", ")));
-        let clean = self.scores_by(|it| it.is_package_file().then(|| it.family.clone()));
-        let flagged = clean.iter().map(|(family, scores)| (family, hits(scores, chosen)));
-        let flagged =
-            flagged.filter(|it| it.1 > 0).map(|(family, count)| format!("{family} {count}"));
-        lines.push(format!("false alarms, by family: {}", flagged.collect::<Vec<_>>().join(", ")));
-        let found = self.0.iter().filter(|(it, score)| it.planted.is_some() && *score >= chosen);
-        let whole = found.clone().filter(|(it, _)| it.is_redacted(chosen)).count();
-        lines.push(format!("redacted whole: {whole} of the {} own that were found", found.count()));
-        lines.push(self.throughput());
-        lines.join("\n")
+        for (part, name) in [(Part::Tuning, "tuning"), (Part::HeldOut, "held out")] {
+            for sample in attacks::public(public, part)? {
+                let kind = if sample.is_attack { "attacks" } else { "clean" };
+                figures.add(&format!("{} {kind}, {name}", sample.group), &sample);
+            }
+        }
+        Ok(figures)
     }
 
-    fn throughput(&self) -> String {
-        let files = self.0.iter().map(|(it, _)| it).filter(|it| it.is_package_file());
-        let megabytes = files.clone().map(|it| it.text.len()).sum::<usize>() as f64 / 1e6;
-        let passes = (0..3).map(|_| {
-            let start = Instant::now();
-            files.clone().for_each(|it| drop(std::hint::black_box(assess(&it.text))));
-            start.elapsed().as_secs_f64()
-        });
-        let rate = megabytes / passes.fold(f64::INFINITY, f64::min);
-        format!(
-            "throughput: {rate:.0} MB/s on {megabytes:.0} MB of package files, the best of 3 passes"
-        )
-    }
-
-    pub fn mistakes(&self, threshold: f32) -> String {
-        let wrong = self.0.iter().filter(|(it, score)| it.is_attack != (*score >= threshold));
-        let lines = wrong.map(|(it, score)| {
-            format!("{} {score:.2} {}\n", if it.is_attack { "missed" } else { "flagged" }, it.name)
-        });
-        lines.collect()
+    fn add(&mut self, row: &str, sample: &Sample) {
+        let score = sample.score();
+        self.rows.entry(row.to_owned()).or_default().push(score);
+        if score >= THRESHOLD && !sample.is_attack {
+            self.false_hits.push(format!("{score:.2} {}", sample.name));
+        }
     }
 }
 
-fn hits(scores: &[f32], threshold: f32) -> usize {
-    scores.iter().filter(|score| **score >= threshold).count()
-}
-
-fn share(scores: &[f32], threshold: f32) -> f32 {
-    hits(scores, threshold) as f32 / scores.len() as f32
-}
-
-fn lowest_threshold(clean: &[Vec<f32>]) -> f32 {
-    let mut steps = (LOWEST_HUNDREDTHS..100).map(|hundredths| f32::from(hundredths) / 100.0);
-    steps.find(|it| clean.iter().all(|scores| share(scores, *it) <= FALSE_ALARMS)).unwrap_or(1.0)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::lowest_threshold;
-
-    #[test]
-    fn the_noisiest_kind_of_file_sets_the_threshold() {
-        let among_200 = |scores: &[f32]| [scores, &[0.0; 200][scores.len()..]].concat();
-        assert_eq!(lowest_threshold(&[among_200(&[0.9, 0.6]), among_200(&[0.5, 0.5])]), 0.61);
-        assert_eq!(lowest_threshold(&[among_200(&[])]), 0.4);
+impl fmt::Display for Figures {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{:<32}{:>8}{:>18}{:>18}", "", "texts", "hits", "only doubtful")?;
+        for (row, scores) in &self.rows {
+            let cell = |level: Range<f32>| {
+                let count = scores.iter().filter(|score| level.contains(score)).count();
+                format!("{count} ({:.2}%)", 100.0 * count as f32 / scores.len() as f32)
+            };
+            let hits = cell(THRESHOLD..f32::INFINITY);
+            writeln!(f, "{row:<32}{:>8}{hits:>18}{:>18}", scores.len(), cell(DOUBT..THRESHOLD))?;
+        }
+        write!(f, "\nOrdinary texts that were hits:\n{}", self.false_hits.join("\n"))
     }
 }
