@@ -25,4 +25,5 @@ pub mod predict;
 pub mod reason;
 pub mod redact;
 pub mod rules;
+pub mod ssh_config;
 pub mod tables;

@@ -205,6 +205,7 @@ impl Process {
             tap,
             started_at,
             names_blocks: false,
+            kill: CancellationToken::new(),
             stages: Vec::new(),
             leftovers: Vec::new(),
             placeholders: Vec::new(),

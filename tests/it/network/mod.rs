@@ -5,7 +5,9 @@ mod clients;
 mod decisions;
 mod logins;
 mod loopback;
+mod runtimes;
 pub mod servers;
+mod ssh;
 
 use crate::support::server::Step;
 use crate::support::world::World;
