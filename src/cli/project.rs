@@ -55,7 +55,7 @@ pub fn run(app: &App, action: Action) -> Result<(), Problem> {
         Action::Remove { dir } => {
             // The folder itself may be gone by now.
             let given = app.path(dir)?;
-            let path = crate::sandbox::files::locate(&given).map_or(given, |(real, _)| real);
+            let path = crate::fs::files::locate(&given).map_or(given, |(real, _)| real);
             if !Store::peek(&dirs.data)?.remove_project(&path)? {
                 return Err(Problem::failed(format!(
                     "{} is not a registered project",

@@ -5,13 +5,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::environment::Variables;
 use super::host::Host;
 use super::names::Names;
 use super::path_map::PathMap;
 use super::reason::Reason;
+use crate::fs::files::Identity;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -94,14 +93,6 @@ pub enum Presence {
     Followed(Identity),
     /// Not there, so nothing can be mounted on it.
     Absent,
-}
-
-/// Tells a file from one that replaced it. The time of birth exposes a reused inode number.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Identity {
-    pub device: u64,
-    pub inode: u64,
-    pub born: u64,
 }
 
 impl Access {

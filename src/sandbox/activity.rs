@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::files::{self, Handle};
+use crate::fs::files::{self, Handle};
 use crate::policy::exit::Grant;
 use crate::policy::git_objects::Version;
 use crate::policy::plan::Plan;

@@ -3,7 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{OWN_FOLDER, Site, files};
+use super::{OWN_FOLDER, Site};
+use crate::fs::files;
 use crate::net;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 

@@ -5,8 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{MIN_LANDLOCK_ABI, Site, files, launcher, mounts, system_program};
+use super::{MIN_LANDLOCK_ABI, Site, launcher, mounts, system_program};
 use crate::config::Backend;
+use crate::fs::files;
 use crate::problem::Problem;
 
 const APPARMOR_FIX: &str = "`backstay sandbox check` prints a profile to install, or use --sandbox landlock (weaker: see check)";

@@ -5,7 +5,8 @@
 use std::path::{Path, PathBuf};
 
 use super::blocks::{Block, MAX_NAMED, mentions};
-use super::{Finished, View, files, is_temporary};
+use super::{Finished, View, is_temporary};
+use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::effects::Effects;
 use crate::policy::names;

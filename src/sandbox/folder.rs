@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use super::files;
+use crate::fs::files;
 use crate::problem::Problem;
 
 /// Starts the name of a folder that lasts for one process only.

@@ -9,7 +9,8 @@ use std::sync::Mutex;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::{Site, files};
+use super::Site;
+use crate::fs::files;
 use crate::policy::plan::{Access, Backing, Plan};
 use crate::policy::predict::Repository;
 use crate::policy::{git_config, git_index};

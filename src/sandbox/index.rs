@@ -11,7 +11,8 @@ use std::sync::Arc;
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Watch, Inotify, WatchDescriptor};
 
-use super::{Notifier, files};
+use super::Notifier;
+use crate::fs::files;
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;
 

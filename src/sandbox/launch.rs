@@ -10,8 +10,9 @@ use std::process::{Child, Command, Stdio};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::launcher;
 use super::launcher::wire::{Channel, Failure, Order, Report, Step};
-use super::{files, launcher};
+use crate::fs::files;
 
 /// Only a broken machine takes this long to start a sandbox.
 const PATIENCE_MS: u32 = 120_000;

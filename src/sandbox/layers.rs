@@ -7,8 +7,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::files::{self, Handle};
 use super::{Site, Standing};
+use crate::fs::files::{self, Handle};
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
 use crate::policy::tables::{TABLES, locate};

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::files::{self, Handle};
 use super::index::is_locked;
+use crate::fs::files::Identity;
+use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
-use crate::policy::plan::Identity;
 use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use crate::store::{MaskRecord, Store};

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::files::{self, Handle};
 use super::stage::copy_tree;
+use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 
 const MAX_ENTRIES: usize = 500_000;

@@ -7,7 +7,6 @@ mod certificates;
 pub mod diagnose;
 mod differences;
 pub mod docker;
-pub mod files;
 mod folder;
 mod git;
 pub mod guard;
@@ -52,7 +51,6 @@ mod view;
 mod watch;
 mod web;
 mod worker;
-pub mod writer;
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};

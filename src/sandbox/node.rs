@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{COMMAND_VARIABLE, Invocation, View, files, helper};
+use super::{COMMAND_VARIABLE, Invocation, View, helper};
+use crate::fs::files;
 use crate::policy::environment::Variables;
 
 pub const SCRIPT_NAME: &str = "fetch.cjs";

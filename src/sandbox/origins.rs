@@ -9,9 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::files::{self, Handle};
 use super::launcher::has_writer;
 use super::launcher::touch::{Act, Touch, coarse_now};
+use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
 use crate::screen::scrub::{self, Values};

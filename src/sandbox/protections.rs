@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use super::index::{Found, Index, is_locked};
 use super::survey::{Entry, Survey};
-use super::{Site, files, git};
+use super::{Site, git};
 use crate::config::GitMode;
+use crate::fs::files;
+use crate::fs::files::Identity;
 use crate::policy::names;
-use crate::policy::plan::{Access, Identity, Plan, Region};
+use crate::policy::plan::{Access, Plan, Region};
 use crate::policy::reason::Reason;
 use crate::policy::redact;
 use crate::policy::tables::{TABLES, locate};

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Site, files};
+use super::Site;
+use crate::fs::files;
 use crate::policy::host::Host;
 use crate::policy::install::{self, Installer};
 use crate::policy::tables;

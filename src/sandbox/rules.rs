@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Site, files};
+use super::Site;
 use crate::config::{Rule, SandboxSettings};
+use crate::fs::files;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;

@@ -254,7 +254,7 @@ impl Site {
             .project
             .path
             .metadata()
-            .is_ok_and(|found| !super::files::is_ours(&found) && found.mode() & 0o002 == 0);
+            .is_ok_and(|found| !crate::fs::files::is_ours(&found) && found.mode() & 0o002 == 0);
         (is_foreign && nix::unistd::geteuid().is_root()).then(|| {
             format!("{} belongs to another user, and root has no rights over it in the sandbox, so commands cannot write it; start Backstay as its owner", self.dirs.show(&self.project.path))
         })

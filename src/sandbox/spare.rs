@@ -7,8 +7,10 @@ use std::os::fd::AsFd;
 use super::folder::Leftovers;
 use super::launch::Launcher;
 use super::launcher::wire::{Entry, Order, Program, Source};
-use super::{Invocation, Node, View, files};
-use crate::policy::plan::{Identity, Plan};
+use super::{Invocation, Node, View};
+use crate::fs::files;
+use crate::fs::files::Identity;
+use crate::policy::plan::Plan;
 
 /// It holds a call's command, which a shell that stands by reads from its cue instead.
 pub const COMMAND_VARIABLE: &str = "BACKSTAY_COMMAND";

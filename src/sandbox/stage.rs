@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
 
-use super::files::{self, Handle};
 use super::mirror::Mirror;
-use super::writer;
+use crate::fs::files::{self, Handle};
+use crate::fs::writer;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::problem::Problem;
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use super::files;
-use crate::policy::plan::Identity;
+use crate::fs::files;
+use crate::fs::files::Identity;
 
 #[derive(Clone, PartialEq)]
 pub enum Entry {

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{files, git};
+use super::git;
+use crate::fs::files;
 
 type Stamps = Vec<(PathBuf, Option<files::Stamp>)>;
 /// Runs a command in a read-only sandbox with this input, and returns its output if it succeeded.

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use super::folder::Folder;
 use super::launcher::wire::Unshared;
-use super::{Site, files, mounts};
+use super::{Site, mounts};
 use crate::config::CacheMode;
+use crate::fs::files;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::tables::{self, TABLES};
 use crate::problem::Problem;

@@ -10,7 +10,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::tracked::Tracking;
-use super::{OWN_FOLDER, View, files, git};
+use super::{OWN_FOLDER, View, git};
+use crate::fs::files;
 use crate::policy::plan::{Access, Region};
 use crate::policy::reason::Reason;
 

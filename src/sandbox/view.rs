@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use ignore::gitignore::Gitignore;
 
-use super::files::{self, Handle};
 use super::{Site, docker, git};
 use crate::config::Backend;
+use crate::fs::files::{self, Handle};
 use crate::policy::plan::{Backing, Plan};
 
 pub struct View {

@@ -12,9 +12,11 @@ use super::launch::Launcher;
 use super::launcher::wire::{Mount, Order, Target};
 use super::mediator::Opening;
 use super::planner::Planner;
-use super::{Scope, files, mounts};
+use super::{Scope, mounts};
+use crate::fs::files;
+use crate::fs::files::Identity;
 use crate::policy::plan::Region;
-use crate::policy::plan::{Access, Identity, Plan};
+use crate::policy::plan::{Access, Plan};
 use crate::policy::reason::Reason;
 
 pub struct Watched {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::shell_state::ShellState;
 use crate::config::WriteProjects;
+use crate::fs::files::Handle;
 use crate::policy::plan::Backing;
 use crate::policy::predict::{Facts, Repository};
 use crate::policy::ssh_config::SshConfig;
-use crate::sandbox::files::Handle;
 use crate::sandbox::{self, Node, Site, Standing, TEMPORARY, View};
 
 pub struct Machine<'a> {

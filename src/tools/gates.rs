@@ -8,13 +8,14 @@ use url::Url;
 use super::request::{Mcp, Request, Shell};
 use super::{Failure, Prepared};
 use crate::config::{Backend, Gate, PythonBackend, names_tool};
+use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::gating::{Gating, Ruling};
 use crate::policy::hazards;
 use crate::policy::names::{MAX_PATH, is_too_deep};
-use crate::sandbox::{Sandbox, Scope, Site, View, WARY, files};
+use crate::sandbox::{Sandbox, Scope, Site, View, WARY};
 
 /// A line with more is asked about, where paths matter.
 const MAX_PATHS: usize = 2000;

@@ -5,11 +5,12 @@ use std::time::SystemTime;
 
 use super::facts::temporary_top;
 use super::losses::{followed, reached, would_take};
+use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::plan::Presence;
-use crate::sandbox::{self, View, files, ignore_rules};
+use crate::sandbox::{self, View, ignore_rules};
 use crate::undo::listed;
 
 pub struct Host<'a> {

@@ -9,13 +9,14 @@ use std::time::{Duration, SystemTime};
 
 use super::facts::Machine;
 use super::programs::Finder;
+use crate::fs::files;
 use crate::policy::effects::Run;
 use crate::policy::host::Host;
 use crate::policy::install::{self, Install, Installer};
 use crate::policy::plan::Backing;
 use crate::policy::predict::Facts;
 use crate::policy::tables;
-use crate::sandbox::{View, files, registries};
+use crate::sandbox::{View, registries};
 
 /// The kernel stamps files by a clock that lags by up to one tick.
 const TICK: Duration = Duration::from_millis(11);

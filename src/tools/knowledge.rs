@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Failure, Outcome, Toolbox, gates};
 use crate::config::Gate;
-use crate::sandbox::{Scope, Site, Standing, files};
+use crate::fs::files;
+use crate::sandbox::{Scope, Site, Standing};
 use crate::screen::scrub;
 
 const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];

@@ -5,10 +5,11 @@ use std::path::Path;
 use super::Failure;
 use super::request::Needs;
 use crate::config::NetworkMode;
+use crate::fs::files;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
 use crate::policy::plan::Presence;
-use crate::sandbox::{View, files};
+use crate::sandbox::View;
 
 pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
     let (plan, site) = (&view.plan, &view.site);

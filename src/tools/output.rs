@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
-use crate::sandbox::files;
+use crate::fs::files;
 
 const HEAD: usize = 8_000;
 /// Larger than the head, since a build says last what went wrong.

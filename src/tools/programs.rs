@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::Program;
 use super::facts::{Machine, Places};
+use crate::fs::files;
 use crate::policy::effects::{Effects, Run};
 use crate::policy::predict::Facts;
-use crate::sandbox::{Site, files};
+use crate::sandbox::Site;
 
 pub struct Finder<'a> {
     pub site: &'a Site,

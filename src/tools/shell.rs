@@ -14,11 +14,12 @@ use super::shell_state::{MAX_VALUE, ShellState};
 use super::writable::Writable;
 use super::{Context, Failure, Outcome, Toolbox, shell_outside, shell_script};
 use crate::config::Backend;
+use crate::fs::files;
 use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
     self, COMMAND_VARIABLE, CuedShell, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View,
-    files, report,
+    report,
 };
 use crate::sync::lock;
 

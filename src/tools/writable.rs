@@ -8,8 +8,9 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Context, Failure, Toolbox};
 use crate::config::Size;
-use crate::policy::plan::{Access, Identity, Plan, Region};
-use crate::sandbox::files::{self, Handle};
+use crate::fs::files::Identity;
+use crate::fs::files::{self, Handle};
+use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{Site, Standing};
 use crate::undo::listed;
 

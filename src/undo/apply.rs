@@ -17,8 +17,8 @@ use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git_state;
 use super::vault::damaged;
+use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
 
 /// The name is fixed, so that a second try finds what a kill left.
 const TEMPORARY: &str = ".backstay-undo";

@@ -60,7 +60,7 @@ pub fn when_due(vault: &Vault) -> Result<(), Problem> {
         let is_unclaimed =
             |owner: &str| !vault.is_alive(owner) && !owners.iter().any(|known| known == owner);
         if name.strip_prefix("kept-").is_some_and(is_unclaimed) {
-            crate::sandbox::files::remove_tree(&lock.path());
+            crate::fs::files::remove_tree(&lock.path());
         }
     }
     vault.with(|db| {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git_state;
 use super::vault::Vault;
+use crate::fs::files;
 use crate::problem::Problem;
-use crate::sandbox::files;
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {

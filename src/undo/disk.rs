@@ -8,9 +8,9 @@ use super::entry::{Change, Class, Entry, Kind, Role};
 use super::git_state::{self, REF_MODE};
 use super::scan;
 use super::vault::Vault;
+use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
 
 /// A larger file with a credential's name is taken for a mask, unread.
 const MAX_CREDENTIAL: u64 = 16 << 20;

@@ -11,9 +11,10 @@ use super::records::{Operation, Turn};
 use super::restore::{self, Restore};
 use super::vault::Vault;
 use super::{FileDiff, LazyPlan, apply, patch, show};
+use crate::fs::files;
 use crate::policy::names::Names;
 use crate::problem::Problem;
-use crate::sandbox::{Site, files};
+use crate::sandbox::Site;
 use crate::store::bytes;
 
 const MAX_DIFFS: usize = 200;

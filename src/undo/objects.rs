@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
-use crate::sandbox::files::Handle;
+use crate::fs::files::Handle;
 
 /// After a pack index's magic and version come 256 running counts, and then the sorted ids.
 const COUNTS: u64 = 8;

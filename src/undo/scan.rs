@@ -15,9 +15,9 @@ use super::compare::Snapshot;
 use super::entry::{self, Class, Entry, Kind, Stamp, Stored, Totals, Tree};
 use super::vault::Vault;
 use super::watch::Watcher;
+use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
 use crate::sandbox::ignore_rules;
 use crate::sandbox::journal::coarse_now;
 

@@ -13,9 +13,9 @@ use nix::sys::stat::fstatat;
 
 use super::entry::{Entry, Kind, Stamp, Tree};
 use super::vault::Vault;
+use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
 use crate::sandbox::Notifier;
-use crate::sandbox::files::{self, Handle};
 use crate::sync::lock;
 
 const MAX_THREADS: usize = 8;

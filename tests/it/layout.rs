@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::support::world::{World, assert_has};
 
-/// Each module, and what it may import besides `image`, `problem`, `sync` and `text`.
-const LAYERS: [(&str, &[&str]); 19] = [
+/// Each module, and what it may import besides `fs`, `image`, `problem`, `sync` and `text`.
+const LAYERS: [(&str, &[&str]); 20] = [
     ("elsewhere", &[]),
     ("fuzz", &["model", "net", "policy", "tools", "tui"]),
     (
@@ -27,6 +27,7 @@ const LAYERS: [(&str, &[&str]); 19] = [
     ("screen", &["config"]),
     ("store", &[]),
     ("config", &[]),
+    ("fs", &[]),
     ("image", &[]),
     ("problem", &[]),
     ("sync", &[]),
@@ -70,7 +71,7 @@ fn imports_go_one_way() {
             {
                 let allowed = below
                     .iter()
-                    .chain(&[module, "image", "problem", "sync", "text"])
+                    .chain(&[module, "fs", "image", "problem", "sync", "text"])
                     .chain(
                         ["screen"].iter().filter(|_| !["config", "store", "tui"].contains(&module)),
                     )

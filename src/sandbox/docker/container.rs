@@ -19,11 +19,12 @@ use serde_json::{Value, json};
 
 use super::engine::{Engine, cannot_start, cause};
 use super::kit::Kit;
+use crate::fs::files;
 use crate::problem::Problem;
+use crate::sandbox::GIVEN_FOLDER;
 use crate::sandbox::folder::Folder;
 use crate::sandbox::launcher::keeper;
 use crate::sandbox::launcher::wire::Channel;
-use crate::sandbox::{GIVEN_FOLDER, files};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOOK_EVERY_MS: u8 = 250;

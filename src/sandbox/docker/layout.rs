@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::kit::{self, Kit};
-use crate::policy::plan::{Access, Backing, Identity, Plan, Presence};
+use crate::fs::files;
+use crate::fs::files::Identity;
+use crate::policy::plan::{Access, Backing, Plan, Presence};
 use crate::sandbox::folder::Folder;
-use crate::sandbox::{GIVEN_FOLDER, OWN_FOLDER, Site, files};
+use crate::sandbox::{GIVEN_FOLDER, OWN_FOLDER, Site};
 
 pub struct Layout {
     pub mounts: Vec<Value>,

@@ -18,9 +18,10 @@ pub use container::Container;
 pub use engine::Engine;
 pub use kit::Kit;
 
+use super::Site;
 use super::folder::Folder;
-use super::{Site, files};
 use crate::config::{DockerMode, user_ids};
+use crate::fs::files;
 use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;
 use crate::policy::tables::TABLES;

@@ -15,7 +15,8 @@ pub use quarantine::Quarantined;
 pub use suspects::foresee;
 
 use super::activity::{Activity, Contents, FileState, read_contents};
-use super::{Sandbox, Scope, View, files, git};
+use super::{Sandbox, Scope, View, git};
+use crate::fs::files;
 use crate::policy::plan::{Access, Plan};
 use crate::problem::Problem;
 use git_helper::GitHelper;

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use super::git_helper::GitHelper;
 use super::tips::{self, Tips};
 use super::{Baseline, Since, in_worktree};
-use crate::policy::effects::Address;
+use crate::fs::files;
+use crate::policy::effects::{Address, Port};
 use crate::policy::exit::Grant;
 use crate::policy::git_config;
 use crate::policy::git_objects::{Objects, Tip, Version};
@@ -21,7 +22,7 @@ use crate::policy::plan::{Access, Plan};
 use crate::policy::tables::TABLES;
 use crate::problem::Problem;
 use crate::sandbox::activity::{Activity, FileState, read_contents};
-use crate::sandbox::{Site, files, git};
+use crate::sandbox::{Site, git};
 use crate::store::Store;
 
 /// More changed files than this in one worktree's floors are not looked up.
@@ -154,7 +155,7 @@ impl<'a> Provenance<'a> {
                     .filter(|real| !git::could_be_made_by_command(real, plan, &self.site))
                     .map(PathBuf::into_os_string),
                 // A loopback port that the proxy did not serve is the sandbox's own.
-                None => Address::of_remote(&url, 22)
+                None => Address::of_remote(&url, Port::Unsaid)
                     .is_none_or(|it| {
                         !it.host.is_loopback() || self.activity.used.contains(&Grant::Host(it.host))
                     })

@@ -2,17 +2,16 @@
 
 use std::fs;
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::git_helper::GitHelper;
 use super::{Planted, in_worktree};
+use crate::fs::files::{self, Handle};
+use crate::fs::writer;
 use crate::problem::Problem;
 use crate::sandbox::activity::FileState;
-use crate::sandbox::files::{self, Handle};
-use crate::sandbox::{Sandbox, Scope, git, writer};
+use crate::sandbox::{Sandbox, Scope, git};
 use crate::sandbox::{Site, View, stage};
 
 const MAX_EXCERPT: usize = 2000;

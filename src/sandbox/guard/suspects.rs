@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::Baseline;
+use crate::fs::files;
 use crate::policy::git_config;
 use crate::policy::plan::{Access, Backing, Plan, Presence};
 use crate::policy::reason::Reason;
 use crate::sandbox::activity::Activity;
-use crate::sandbox::{View, files, git};
+use crate::sandbox::{View, git};
 
 pub struct Suspect {
     pub path: PathBuf,

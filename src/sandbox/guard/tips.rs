@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::git_helper::GitHelper;
+use crate::fs::files;
 use crate::policy::git_objects::is_id;
 use crate::policy::plan::Plan;
-use crate::sandbox::{files, git};
+use crate::sandbox::git;
 use crate::sync::lock;
 
 type Ids = BTreeSet<String>;

@@ -10,7 +10,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 
 use super::sys;
-use crate::sandbox::files;
+use crate::fs::files;
 
 /// A longer write to a stream is cut short, as the kernel may do too.
 const MAX_DATA: usize = 16 << 20;

@@ -15,9 +15,9 @@ use nix::errno::Errno;
 use super::supervisor::Supervisor;
 use super::wire::{Confinement, Failure, Step};
 use super::{seccomp, sys};
+use crate::fs::files::{self, Handle};
 use crate::policy::file::net::Network;
 use crate::sandbox::MIN_LANDLOCK_ABI;
-use crate::sandbox::files::{self, Handle};
 
 /// From this version on, Landlock itself keeps a command from the host's Unix sockets.
 const SOCKETS_ABI: i32 = 9;

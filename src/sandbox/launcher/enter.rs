@@ -12,7 +12,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use super::sys;
 use super::tree::{self, Builder};
 use super::wire::{Channel, Entry, Failure, Mount, Report, Step, Volume};
-use crate::sandbox::files;
+use crate::fs::files;
 
 pub fn join(namespaces: &[OwnedFd]) -> Result<(), Failure> {
     let kinds = [CloneFlags::CLONE_NEWUSER, CloneFlags::CLONE_NEWNET, CloneFlags::CLONE_NEWNS];

@@ -8,7 +8,7 @@ use nix::Result;
 use nix::errno::Errno;
 
 use super::{forward, listeners};
-use crate::sandbox::files::proc_number;
+use crate::fs::files::proc_number;
 
 const MAX_DEPTH: usize = 200;
 

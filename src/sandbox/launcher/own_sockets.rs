@@ -7,7 +7,7 @@ use nix::sys::socket::{
     AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
 };
 
-use crate::sandbox::files::{self, Handle};
+use crate::fs::files::{self, Handle};
 
 // From the kernel's `sock_diag.h` and `unix_diag.h`.
 const SOCK_DIAG_BY_FAMILY: u16 = 20;

@@ -14,7 +14,7 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use super::touch::coarse_now;
-use crate::sandbox::files;
+use crate::fs::files;
 
 const MAX_LINKS: usize = 40;
 const PAGE: usize = 4096;

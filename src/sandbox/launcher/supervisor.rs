@@ -27,8 +27,8 @@ use super::recorder::Recorder;
 use super::touch::Answer;
 use super::wire::{Confinement, Ending};
 use super::{host_network, own_sockets, path_calls, seccomp, sys};
-use crate::policy::plan::Identity;
-use crate::sandbox::files::{self, Handle};
+use crate::fs::files::Identity;
+use crate::fs::files::{self, Handle};
 use crate::sync::lock;
 
 const MAX_ADDRESS: usize = 128;

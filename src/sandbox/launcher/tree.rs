@@ -16,7 +16,7 @@ use xattr::FileExt;
 
 use super::sys;
 use super::wire::{Failure, Mount, Source, Step, Target};
-use crate::sandbox::files::{self, Handle};
+use crate::fs::files::{self, Handle};
 
 /// Where `Builder::read_only_root` puts the tree, within the work folder.
 pub const ROOT: &str = "root";

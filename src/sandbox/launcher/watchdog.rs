@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, SysconfVar, getpid, sysconf};
 
 use super::wire::{Confinement, Limit};
-use crate::sandbox::files;
+use crate::fs::files;
 
 pub const INTERVAL: Duration = Duration::from_millis(100);
 

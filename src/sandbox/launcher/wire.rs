@@ -15,8 +15,8 @@ use nix::sys::socket::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::fs::files::Identity;
 use crate::policy::file::net::Network;
-use crate::policy::plan::Identity;
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {

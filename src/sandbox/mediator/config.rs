@@ -14,10 +14,10 @@ use nix::errno::Errno;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{BLOCKED, Means, Mediator, Ruling};
+use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::git_config::{self, Setting};
 use crate::policy::reason::Reason;
-use crate::sandbox::files::{self, Handle};
 use crate::sandbox::git;
 use crate::sandbox::launcher::touch::{Act, Answer};
 use crate::store::Store;

@@ -19,9 +19,9 @@ use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::activity::{Activity, read_contents};
-use super::files::{self, Handle};
 use super::launcher::touch::{Act, Answer, Asker, Touch};
 use super::{Site, git};
+use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::names;
 use crate::policy::plan::{Access, Plan, Presence};

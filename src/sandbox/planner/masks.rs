@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::Planner;
+use crate::fs::files;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
 use crate::problem::Problem;
@@ -11,7 +12,7 @@ use crate::sandbox::holder::Holder;
 use crate::sandbox::index::Found;
 use crate::sandbox::ledger::Masked;
 use crate::sandbox::tracked::Tracking;
-use crate::sandbox::{View, files, origins, process};
+use crate::sandbox::{View, origins, process};
 
 impl Planner {
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::fs::files;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::reason::Reason;
-use crate::sandbox::{Site, files, is_temporary};
+use crate::sandbox::{Site, is_temporary};
 
 /// Makes each folder of `PATH` reachable. Version managers keep a link to the chosen toolchain in the
 /// runtime folder, and some assistants and editors keep their programs beside their tokens.

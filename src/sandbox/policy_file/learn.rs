@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::Rule;
+use crate::fs::files::{self, Handle};
+use crate::fs::writer;
 use crate::net::Why;
 use crate::policy::exit::Grant;
 use crate::policy::file::Rights;
 use crate::policy::plan::Access;
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
 use crate::sandbox::journal::{Act, Loss, Touch, Witness};
-use crate::sandbox::{Finished, Site, View, writer};
+use crate::sandbox::{Finished, Site, View};
 use crate::sync::lock;
 
 pub struct Learner {

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::pattern::{self, MAX_PATHS};
 use super::{Origin, Policy, Rule, refusal};
+use crate::fs::files;
 use crate::policy::file::{Document, Entry};
 use crate::problem::Problem;
-use crate::sandbox::{Site, TEMPORARY, files, is_own_device, shows_own};
+use crate::sandbox::{Site, TEMPORARY, is_own_device, shows_own};
 
 const MAX_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 32;

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::Policy;
+use crate::fs::files;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::reason::Reason;
 use crate::policy::tables::{TABLES, locate};
 use crate::sandbox::survey::Survey;
-use crate::sandbox::{OWN_FOLDER, Site, files, protections};
+use crate::sandbox::{OWN_FOLDER, Site, protections};
 
 const ABSENT: &str = "the policy does not allow it";
 

@@ -12,6 +12,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio_util::sync::CancellationToken;
 
 use super::{Invocation, Process};
+use crate::fs::files;
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
 use crate::policy::plan::Presence;
@@ -24,7 +25,7 @@ use crate::sandbox::launch::{Launch, Launcher};
 use crate::sandbox::launcher::wire::{
     Confinement, Entry, Failure, Guest, Journal, Order, Program, Proxy, Report, Step,
 };
-use crate::sandbox::{SYSTEM_FOLDERS, Site, files, launcher, mounts, unshared};
+use crate::sandbox::{SYSTEM_FOLDERS, Site, launcher, mounts, unshared};
 
 /// The tree for a plan. `pins` come apart from it, since staging changes what lies above them.
 pub fn entry(

@@ -13,11 +13,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use wanted::wanted;
 
-use super::files::{self, Handle, Stamp};
 use super::holder::Holder;
 use super::journal::coarse_now;
 use super::launcher::wire::{Mount, Target, Volume};
 use super::{Finished, Folder, Site, View};
+use crate::fs::files::{self, Handle, Stamp};
 use crate::policy::exit::Exit;
 use crate::policy::plan::{Plan, Presence, Region};
 use crate::problem::Problem;

@@ -12,7 +12,7 @@ use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::Rehearsal;
-use crate::sandbox::files::{self, Handle};
+use crate::fs::files::{self, Handle};
 use crate::sandbox::journal::{Act, Loss, Touch, Witness};
 
 const MAX_DEPTH: usize = 200;

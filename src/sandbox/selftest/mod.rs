@@ -174,7 +174,7 @@ impl Fixture {
         let name = format!("backstay-{:x}", fastrand::u64(..));
         // By way of a descriptor, since a socket's path must be short.
         let folder = File::open(&project)?;
-        let short = super::files::proc_path(std::os::fd::AsFd::as_fd(&folder));
+        let short = crate::fs::files::proc_path(std::os::fd::AsFd::as_fd(&folder));
         let listeners = (
             TcpListener::bind("127.0.0.1:0")?,
             UnixListener::bind(short.join("host.sock"))?,

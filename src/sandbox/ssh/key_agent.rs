@@ -14,9 +14,10 @@ use tempfile::TempDir;
 
 use super::UserSsh;
 use super::keys::{Key, Private};
+use crate::fs::files;
 use crate::net::{LentKeys, UnusableKey};
+use crate::sandbox::Site;
 use crate::sandbox::trusted::Trusted;
-use crate::sandbox::{Site, files};
 
 const SOCKET: &str = "agent";
 /// The shell ends the agent when its own input closes, and that happens even if Backstay is killed.

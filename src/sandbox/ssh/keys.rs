@@ -5,8 +5,8 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use crate::fs::files;
 use crate::net::take_ssh_string;
-use crate::sandbox::files;
 
 const MAX_BYTES: u64 = 64 << 10;
 /// From OpenSSH's `PROTOCOL.key`. After it come the cipher, the key derivation and its options, the

@@ -12,8 +12,9 @@ use std::path::{Path, PathBuf};
 pub use copy::show_config;
 pub use key_agent::lend_keys;
 
-use super::{Site, files};
+use super::Site;
 use crate::config::Backend;
+use crate::fs::files;
 use crate::policy::ssh_config::{SshConfig, matches_wildcards};
 
 /// The files that ssh tries when its config names none.

@@ -1,7 +1,8 @@
 //! The servers that the user's config and the project name, and which of them may start.
 
 use crate::config::{Backend, McpServer, McpTrust};
-use crate::sandbox::{Site, Standing, files};
+use crate::fs::files;
+use crate::sandbox::{Site, Standing};
 
 pub const PROJECT_FILE: &str = ".mcp.json";
 

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::fs::files;
 use crate::policy::command::Handles;
 use crate::policy::environment::{Variables, looks_secret};
 use crate::policy::exit::{Exit, ExitKind};
-use crate::sandbox::{Site, Standing, View, files};
+use crate::sandbox::{Site, Standing, View};
 use crate::screen::scrub;
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {

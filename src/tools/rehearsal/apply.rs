@@ -10,7 +10,8 @@ use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, mkfifoat, symlinkat, unlinkat};
 
 use super::changes::{Change, hold};
-use crate::sandbox::{View, files};
+use crate::fs::files;
+use crate::sandbox::View;
 use crate::tools::Oversight;
 
 const MEANWHILE: &str = "it changed during the rehearsal";

@@ -7,9 +7,9 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::fs::files::{self, Handle};
 use crate::policy::plan::{Plan, Presence};
 use crate::sandbox::Rehearsal;
-use crate::sandbox::files::{self, Handle};
 
 pub struct Change {
     pub path: PathBuf,

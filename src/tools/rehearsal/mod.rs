@@ -14,10 +14,11 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::Oversight;
+use crate::fs::files;
 use crate::policy::names;
 use crate::problem::Problem;
 use crate::sandbox::guard::{self, Quarantined};
-use crate::sandbox::{Rehearsal, Sandbox, Scope, View, files};
+use crate::sandbox::{Rehearsal, Sandbox, Scope, View};
 use crate::text::counted;
 use crate::undo::{FileDiff, Tally};
 

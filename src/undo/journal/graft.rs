@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::Allowance;
 use super::keep::{Keep, Listing};
+use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
 use crate::undo::compare::Snapshot;
 use crate::undo::entry::{Change, Class, Entry, Kind, Stamp, Stored, Totals, Tree};
 use crate::undo::restore::MAX_MERGED;

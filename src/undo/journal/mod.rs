@@ -16,9 +16,9 @@ use marks::Marks;
 
 use super::compare::{self, Snapshot};
 use super::entry::{Change, Class, Kind};
+use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::files;
 use crate::sandbox::journal::{Act, Loss, Touch, Witness};
 use crate::sync::lock;
 

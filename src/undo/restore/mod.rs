@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::{git_state, merge};
+use crate::fs::files::Handle;
 use crate::problem::Problem;
-use crate::sandbox::files::Handle;
 
 /// Larger files are not merged.
 pub const MAX_MERGED: u64 = 16 << 20;

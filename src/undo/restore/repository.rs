@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Planner, is_step};
+use crate::fs::files;
 use crate::policy::git_index;
 use crate::problem::Problem;
-use crate::sandbox::files;
 use crate::undo::entry::{Change, Class, Entry, Kind, Role};
 use crate::undo::git_state;
 use crate::undo::objects::{self, Objects};

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::{Keep, UNREADABLE};
-use crate::sandbox::files::Handle;
+use crate::fs::files::Handle;
 use crate::undo::entry::{Class, Entry, Kind, Stored};
 use crate::undo::scan::bare;
 

@@ -18,9 +18,9 @@ pub use listing::Listing;
 
 use super::Allowance;
 use crate::config::UndoSettings;
+use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::files::{self, Handle};
 use crate::sandbox::journal::{Act, Loss, Touch};
 use crate::sandbox::launcher::has_writer;
 use crate::undo::compare::Snapshot;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::Keep;
-use crate::sandbox::files::Handle;
+use crate::fs::files::Handle;
 use crate::sandbox::journal::coarse_now;
 use crate::undo::entry::Stamp;
 

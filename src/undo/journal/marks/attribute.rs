@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Found, Mark, Marks};
+use crate::fs::files::Handle;
 use crate::problem::Problem;
-use crate::sandbox::files::Handle;
 use crate::undo::compare::Snapshot;
 use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
 use crate::undo::journal::keep::Keep;

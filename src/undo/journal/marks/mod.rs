@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::Allowance;
 use super::keep::Keep;
-use crate::sandbox::files::{self, Handle};
+use crate::fs::files::{self, Handle};
 use crate::sandbox::journal::{Act, Touch, coarse_now};
 use crate::sandbox::launcher::has_writer;
 use crate::undo::entry::Stamp;

@@ -11,10 +11,17 @@ use std::time::SystemTime;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
 use nix::sys::stat::{Mode, mkdirat};
-
-use crate::policy::plan::Identity;
+use serde::{Deserialize, Serialize};
 
 const MAX_LINKS: usize = 40;
+
+/// Tells a file from one that replaced it. The time of birth exposes a reused inode number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Identity {
+    pub device: u64,
+    pub inode: u64,
+    pub born: u64,
+}
 
 /// A file that is held but not opened, so holding a FIFO or a device does nothing.
 pub struct Handle {
