@@ -28,6 +28,8 @@ class Model:
     def __init__(self, thinking_s: float = 0.05) -> None:
         self.thinking_s = thinking_s
         self.script: Callable[[Json], Answer] = lambda _: ["ok"]
+        # A request without tools asks for a title, a summary or a review.
+        self.without_tools: Callable[[Json], Answer] = lambda _: ["A short text."]
         # For each call: the seconds from the end of its answer to the end of the next request.
         self.gaps: list[float] = []
         self.called: float | None = None
@@ -69,13 +71,13 @@ class Model:
     def answer(self, client: socket.socket, is_responses: bool, body: bytes) -> None:
         asked = time.perf_counter()
         request = json.loads(body)
-        # One without tools asks for a title or a summary.
-        answer: Answer = ["A short text."]
         if request.get("tools"):
             if self.called is not None:
                 self.gaps.append(asked - self.called)
             self.called = None
             answer = self.script(request)
+        else:
+            answer = self.without_tools(request)
         time.sleep(max(0.0, asked + self.thinking_s - time.perf_counter()))
         head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
         client.sendall(head + b"Transfer-Encoding: chunked\r\n\r\n")

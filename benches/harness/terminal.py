@@ -9,6 +9,7 @@ import struct
 import subprocess
 import termios
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -24,6 +25,10 @@ REPLIES = {
 PROBE = "Ж"
 
 
+class ProgramEnded(RuntimeError):
+    """The program closed its terminal."""
+
+
 class Terminal:
     def __init__(self, words: list[str], folder: Path, variables: dict[str, str]) -> None:
         self.master, slave = pty.openpty()
@@ -33,6 +38,7 @@ class Terminal:
         modes[3] &= ~termios.ECHO
         termios.tcsetattr(slave, termios.TCSANOW, modes)
         self.recent = b""
+        self.on_output: Callable[[bytes], None] = lambda _: None
         self.started = time.perf_counter()
         self.process = subprocess.Popen(
             ["setsid", "--ctty", *words],
@@ -66,8 +72,9 @@ class Terminal:
             try:
                 data = os.read(self.master, 1 << 16)
             except OSError as error:
-                raise RuntimeError(f"the program ended after {self.recent!r}") from error
+                raise ProgramEnded(f"the program ended after {self.recent!r}") from error
             self.recent, seen = (self.recent + data)[-3000:], seen[-200:] + data
+            self.on_output(data)
             for query, reply in REPLIES.items():
                 if query in data:
                     os.write(self.master, reply)
