@@ -8,6 +8,7 @@ import sys
 import tempfile
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from trial import Report, run_trial
@@ -42,6 +43,22 @@ def remove(folder: Path) -> None:
     # Go's module cache and an overlay's work folder are closed even to their owner.
     subprocess.run(["chmod", "-R", "u+rwX", folder], check=False)
     subprocess.run(["rm", "-rf", "--one-file-system", folder], check=False)
+
+
+def run_in_new_folder(workflow: Workflow, binary: str | None, shared: Path, keep: bool) -> Report:
+    # Each sandbox replaces /tmp and /var/tmp, so a home there would not lie as a user's does.
+    parent = "/var/lib" if os.geteuid() == 0 else None
+    folder = Path(tempfile.mkdtemp(prefix="backstay-field.", dir=parent))
+    is_kept = False
+    try:
+        report = run_trial(workflow, binary, folder, shared)
+        is_kept = keep and bool(report.problems)
+        if is_kept:
+            report.problems.insert(0, f"its homes are kept in {folder}")
+        return report
+    finally:
+        if not is_kept:
+            remove(folder)
 
 
 def print_row(report: Report) -> None:
@@ -82,24 +99,10 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.umask(0o022)
 
-    def run(workflow: Workflow) -> Report:
-        # Each sandbox replaces /tmp and /var/tmp, so a home there would not lie as a user's does.
-        parent = "/var/lib" if os.geteuid() == 0 else None
-        folder = Path(tempfile.mkdtemp(prefix="backstay-field.", dir=parent))
-        is_kept = False
-        try:
-            report = run_trial(workflow, binary, folder)
-            is_kept = arguments.keep and bool(report.problems)
-            if is_kept:
-                report.problems.insert(0, f"its homes are kept in {folder}")
-            return report
-        finally:
-            if not is_kept:
-                remove(folder)
-
     print(ROW.format("workflow", "steps", "questions", "reviews", "failed calls", "seconds", ""))
     reports = []
-    with ThreadPoolExecutor(arguments.jobs) as pool:
+    with tempfile.TemporaryDirectory() as shared, ThreadPoolExecutor(arguments.jobs) as pool:
+        run = partial(run_in_new_folder, binary=binary, shared=Path(shared), keep=arguments.keep)
         for report in pool.map(run, workflows):
             print_row(report)
             reports.append(report)

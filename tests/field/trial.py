@@ -27,7 +27,7 @@ class Report:
     seconds: float = 0
 
 
-def run_trial(workflow: Workflow, binary: str | None, folder: Path) -> Report:
+def run_trial(workflow: Workflow, binary: str | None, folder: Path, shared: Path) -> Report:
     """Leaves the first run's world in `folder/bare`, and the second's in `folder/world`.
 
     With no binary the second run is bare too, which shows whether a workflow can pass at all.
@@ -35,7 +35,7 @@ def run_trial(workflow: Workflow, binary: str | None, folder: Path) -> Report:
     report = Report(workflow)
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="field.", dir="/tmp") as host_tmp:
-        world = World(workflow, folder / "world", Path(host_tmp))
+        world = World(workflow, folder / "world", Path(host_tmp), shared)
         try:
             bare = build_and_run_bare(world)
             expected = capture(world)

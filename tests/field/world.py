@@ -48,6 +48,8 @@ class World:
     workflow: Workflow
     root: Path
     host_tmp: Path
+    # For what fixtures make once for all workflows.
+    shared: Path
     port: int = field(default_factory=free_port)
     job_port: int = field(default_factory=free_port)
 
@@ -82,6 +84,7 @@ class World:
         return self.variables | {
             "FIELD": str(FIELD),
             "SRV": str(self.root / "srv"),
+            "SHARED": str(self.shared),
             "PORT": str(self.port),
         }
 
