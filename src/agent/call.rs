@@ -222,6 +222,7 @@ async fn settle_and_run(
         contained: session.is_contained(),
         is_rehearsal: session.is_rehearsing(),
         granted: Vec::new(),
+        lasting: Vec::new(),
         is_users_choice: false,
         turn: session.log.history.borrow().turns,
         stop: session.stop(),
@@ -255,6 +256,10 @@ async fn settle_and_run(
         session.log.notice(Level::Info, UNCHECKED).await;
     }
     (context.granted, context.site) = (consent.granted, session.site());
+    context.granted.extend(exits::permits::standing_exits(session, &matter));
+    let permits = session.log.history.borrow().permits.clone();
+    context.lasting =
+        permits.iter().filter_map(|permit| Some(permit.standing_exit()?.grant)).collect();
     context.is_users_choice = !consent.is_reviewers;
     reach.ran_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
     let request = request.clone();
@@ -268,7 +273,7 @@ async fn settle_and_run(
     let (outcome, notes) = live::attend(session, &matter, knocks, running).await;
     let mut outcome = outcome.map_err(failed)?;
     if !outcome.wanted.is_empty() {
-        exits::foreseeing::withhold(session, &matter, &outcome.wanted, false).await;
+        exits::foreseeing::withhold_wanted(session, &matter, outcome.wanted.clone()).await;
         let remark = "this is a rehearsal, which grants no exit, so do not ask for these";
         outcome.remarks.push(remark.into());
     }

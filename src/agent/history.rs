@@ -30,6 +30,9 @@ pub struct History {
     pub operation: i64,
     /// Who decided the latest exit.
     pub last_judge: Option<Judge>,
+    pub permits: Vec<super::protocol::Permit>,
+    /// Each host that an exit has opened.
+    pub known_hosts: Vec<String>,
     pub veil: Veil,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
@@ -90,7 +93,20 @@ impl History {
 
     pub fn apply(&mut self, event: &Event) {
         count(&mut self.spent, event);
+        if let Event::Exit(exit) = event
+            && exit.allowed
+            && exit.kind == super::protocol::ExitKind::Host
+            && !self.known_hosts.contains(&exit.resource)
+        {
+            self.known_hosts.push(exit.resource.clone());
+        }
         match event {
+            Event::Permitted { permit } => {
+                // A line's new permit takes the place of the one that has lapsed.
+                self.permits.retain(|known| !known.is_renewed_by(permit));
+                self.permits.push(permit.clone());
+            }
+            Event::PermitDropped { permit } => self.permits.retain(|known| known != permit),
             Event::TurnStarted { turn, prompt } => {
                 self.turns = *turn;
                 self.rewound.clear();

@@ -123,6 +123,16 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
             docker.writable.as_deref().unwrap_or_default().join(", ")
         ),
     );
+    // A program that lacks one of these goes on with another database, and seems to succeed.
+    let passed = site.variables.contained(&site.settings.sandbox);
+    let is_address =
+        |name: &String| ["_URL", "_URI", "_DSN"].iter().any(|ending| name.ends_with(ending));
+    let withheld: Vec<String> =
+        site.variables.withheld_from(&passed).filter(is_address).take(8).collect();
+    add(
+        !withheld.is_empty() && backend.is_some_and(|backend| backend != Backend::Local),
+        &format!("The user has set these, and commands do not get them: {}", withheld.join(", ")),
+    );
     let network = &site.settings.network;
     add(network.mode == NetworkMode::None, "The network is switched off; no host can be granted.");
     add(

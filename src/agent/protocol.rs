@@ -8,6 +8,7 @@ pub use crate::config::{HitAction, Mode, Notify};
 pub use crate::image::Image;
 pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
+pub use crate::policy::permit::Permit;
 pub use crate::sandbox::PortAction;
 pub use crate::tools::{CallStatus, JobAction, PlanStep, Rehearsed, StepStatus};
 pub use crate::undo::{FileDiff, Hunk, Tally};
@@ -67,6 +68,8 @@ pub enum Command {
     Override,
     /// Ends the stricter approvals that an injection hit brought.
     Trust,
+    /// Lists what is allowed for this conversation, and asks what to drop.
+    Permissions,
     /// Answered by `Event::Files`, as the search goes on. `None` ends it.
     FindFiles(Option<String>),
     /// Applies from the next call on.
@@ -151,6 +154,13 @@ pub enum Event {
         summary: String,
     },
 
+    /// The user has allowed this for the rest of the conversation. Not shown.
+    Permitted {
+        permit: Permit,
+    },
+    PermitDropped {
+        permit: Permit,
+    },
     /// The user has cleared the injection hits so far.
     Trusted,
 

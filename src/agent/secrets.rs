@@ -1,11 +1,8 @@
 //! What a turn does about stored secrets.
 
-use super::protocol::Judge;
 use super::session::Session;
-use crate::policy::exit::Exit;
 use crate::sandbox::Site;
 use crate::screen::secrets::{self, HANDLE, Secret};
-use crate::tools::Prepared;
 
 /// Before anything of the turn is stored, so that it can be scrubbed. Gives the warning, if one is due.
 pub async fn load(session: &Session) -> Option<String> {
@@ -40,16 +37,4 @@ pub fn context(site: &Site) -> Option<String> {
             known.list.iter().map(describe).collect::<String>()
         )
     })
-}
-
-/// The config's standing answer to a use.
-pub fn allowance(exit: &Exit, phrase: &str) -> Option<(Judge, String)> {
-    let allowed = exit.grant.secret()?.allowance.as_ref()?;
-    Some((Judge::Rule, format!("secrets.use allowed {phrase} ({allowed})")))
-}
-
-/// Why no exit of this call is the reviewer's: through any of them the value could leave.
-pub fn why_user(prepared: &Prepared) -> Option<&'static str> {
-    let mut uses = prepared.exits.iter().filter_map(|exit| exit.grant.secret());
-    uses.any(|used| !used.is_bound()).then_some("the command holds a secret's value")
 }

@@ -23,9 +23,12 @@ pub enum Rule {
     Socket {
         path: String,
     },
+    Device {
+        path: String,
+    },
 }
 
-pub const SHAPES: &str = "a rule has kind = \"host\" with host and port, kind = \"write\" with under and perhaps project, or kind = \"socket\" with path";
+pub const SHAPES: &str = "a rule has kind = \"host\" with host and port, kind = \"write\" with under and perhaps project, or kind = \"socket\" or \"device\" with path";
 
 impl Rule {
     /// The `host:port` of a host rule.
@@ -44,7 +47,7 @@ impl Rule {
                 return is_valid.then_some(()).ok_or(("it names no one host and port".into(), fix));
             }
             Self::Write { under, project } => [Some(under), project.as_ref()],
-            Self::Socket { path } => [Some(path), None],
+            Self::Socket { path } | Self::Device { path } => [Some(path), None],
         };
         paths
             .into_iter()

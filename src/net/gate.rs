@@ -248,11 +248,11 @@ impl std::fmt::Display for Trouble {
         let (what, lacks) = match &self.wanted {
             Grant::Host(host) => (
                 format!("a connection to {host}"),
-                "a job or `sandbox run` reaches only the hosts in network.allow and in host rules",
+                "a job or `sandbox run` reaches only the hosts in network.allow and in host rules, and a job those in its needs.hosts",
             ),
             Grant::Login(login) => (
                 format!("the use of {login}"),
-                "a login is lent to a call, never to a job or `sandbox run`",
+                "a job or `sandbox run` cannot ask for a login as it runs",
             ),
             _ => ("an exit".to_owned(), "it is not granted"),
         };

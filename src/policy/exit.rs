@@ -135,7 +135,7 @@ pub enum Login {
 impl std::fmt::Display for Login {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::SshAgent => write!(f, "your SSH agent"),
+            Self::SshAgent => write!(f, "your SSH agent and keys"),
             Self::Git(host) => write!(f, "your git login for {host}"),
             Self::Gh => write!(f, "your gh login"),
             Self::Signing => write!(f, "your git signing key"),

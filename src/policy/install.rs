@@ -53,6 +53,42 @@ pub fn installers() -> &'static [Installer] {
     &TABLE.installers
 }
 
+/// Whether the line installs packages, with nothing beside that but a `cd`, an environment's set-up and filters.
+pub fn only_installs(line: &Line) -> bool {
+    const BESIDE: [&str; 7] = ["cd", "tail", "head", "grep", "echo", "true", "set"];
+    let words = |command: &super::command::Command| {
+        let mut words: Vec<String> = command.words.iter().map(|word| word.text.clone()).collect();
+        words.iter_mut().take(1).for_each(|program| *program = command.name().to_owned());
+        let is_module =
+            command.name().starts_with("python") && words.get(1).is_some_and(|it| it == "-m");
+        words.split_off(if is_module { 2 } else { 0 })
+    };
+    let installs = |words: &Vec<String>| {
+        let name = words
+            .first()
+            .map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'));
+        let installer = installers()
+            .iter()
+            .find(|installer| name.is_some_and(|name| installer.names.has(name)));
+        let operands = || words.iter().skip(1).filter(|word| !word.starts_with('-'));
+        installer.is_some_and(|it| {
+            it.actions.iter().any(|action| {
+                operands().map(String::as_str).take(action.split('/').count()).eq(action.split('/'))
+            })
+        })
+    };
+    let is_beside =
+        |words: &Vec<String>| match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["source" | ".", script] => script.ends_with("bin/activate"),
+            [] | ["venv", ..] | ["uv", "venv", ..] => true,
+            [name, ..] => BESIDE.contains(&name),
+        };
+    let all: Vec<Vec<String>> = line.commands.iter().map(words).collect();
+    !line.is_partial
+        && all.iter().any(installs)
+        && all.iter().all(|words| installs(words) || is_beside(words))
+}
+
 impl Install {
     pub fn read(line: &Line) -> Option<Self> {
         let [command] = line.commands.as_slice() else { return None };

@@ -12,6 +12,7 @@ pub enum Capability {
     Host(Host),
     Write { under: PathBuf, project: Option<PathBuf> },
     Socket(PathBuf),
+    Device(PathBuf),
 }
 
 impl Capability {
@@ -19,7 +20,8 @@ impl Capability {
         can_be_saved(exit)
             && match (self, &exit.grant) {
                 (Self::Host(host), Grant::Host(wanted)) => host == wanted,
-                (Self::Socket(path), Grant::Socket(wanted)) => path == wanted,
+                (Self::Socket(path), Grant::Socket(wanted))
+                | (Self::Device(path), Grant::Device(wanted)) => path == wanted,
                 (Self::Write { under, project }, Grant::Write(wanted)) => {
                     wanted.starts_with(under)
                         && project.as_ref().is_none_or(|only| only == in_project)
@@ -36,6 +38,7 @@ pub fn can_be_saved(exit: &Exit) -> bool {
             (exit.kind, &exit.grant),
             (Host, Grant::Host(_))
                 | (Socket | Desktop, Grant::Socket(_))
+                | (ExitKind::Device, Grant::Device(_))
                 | (Write | SyncedWrite | AboveRoot, Grant::Write(_))
         )
 }
@@ -64,6 +67,7 @@ pub fn in_words(rule: &Rule, dirs: &Dirs) -> String {
         Rule::Socket { path } => {
             format!("connections to the socket {}, in every project", show(path))
         }
+        Rule::Device { path } => format!("the use of the device {path}, in every project"),
         Rule::Write { under, project } => {
             let scope = project.as_deref().map_or_else(|| "every project".to_owned(), show);
             format!("writes under {}, in {scope}", show(under))

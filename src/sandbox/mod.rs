@@ -67,7 +67,7 @@ pub use notifier::Notifier;
 pub use ports::PortAction;
 pub use process::{Cut, Finished, Invocation, Process};
 pub use rehearsal::Rehearsal;
-pub use site::{Site, Standing, WARY, describe_project, real_folder};
+pub use site::{Site, Standing, describe_project, real_folder};
 pub use spare::{COMMAND_VARIABLE, CuedShell};
 pub use ssh::UserSsh;
 pub use view::{Node, View};

@@ -16,6 +16,7 @@ use crate::config::NetworkMode;
 use crate::fs::files;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
+use crate::policy::exit::Login;
 use crate::policy::exit::{Grant, SecretUse};
 use crate::policy::host::Host;
 use crate::policy::plan::{Access, Backing, Plan, Region};
@@ -57,8 +58,9 @@ pub fn fit(
     if plan.is_rehearsal {
         plan.hosts.clear();
     }
-    let logins =
-        grants.iter().filter(|grant| doorman.is_some() && matches!(grant, Grant::Login(_)));
+    let logins = grants.iter().filter(|grant| policy.is_none() && matches!(grant, Grant::Login(_)));
+    let may_use_ssh =
+        doorman.is_some() || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
 
     let kit = make_kit(folder)?;
@@ -77,11 +79,11 @@ pub fn fit(
     }
     certificates::show_users(plan, site);
     // In a write root, a command could put a link to another of the host's sockets in its place.
-    let agent = doorman.as_ref().and(site.variables.paths("SSH_AUTH_SOCK").pop());
+    let agent = site.variables.paths("SSH_AUTH_SOCK").pop().filter(|_| may_use_ssh);
     let agent = agent
         .and_then(|path| path.canonicalize().ok())
         .filter(|real| !plan.at(real).1.writes_through());
-    let has_keys = agent.is_some() || (doorman.is_some() && user_ssh.has_key_files());
+    let has_keys = agent.is_some() || (may_use_ssh && user_ssh.has_key_files());
     let agent = has_keys.then(|| add_agent(plan, call)).transpose()?.map(|socket| (socket, agent));
 
     let password = call.password()?;

@@ -18,6 +18,10 @@ pub fn load(rule: &Rule, site: &Site) -> Result<Capability, String> {
             rules::host_of(rule).map(Capability::Host).ok_or_else(|| "it names no host".into())
         }
         Rule::Socket { path } => real(path, site).map(Capability::Socket),
+        Rule::Device { path } => match real(path, site)? {
+            device if device.starts_with("/dev") => Ok(Capability::Device(device)),
+            _ => Err("it names nothing under /dev".into()),
+        },
         Rule::Write { under, project } => {
             let under = real(under, site)?;
             if let Some(why) = overlap(&under, site) {
@@ -29,21 +33,10 @@ pub fn load(rule: &Rule, site: &Site) -> Result<Capability, String> {
     }
 }
 
-/// The first active rule that allows the exit, with its number in `backstay sandbox allow`.
-pub fn matching<'a>(exit: &Exit, site: &'a Site) -> Option<(usize, &'a Rule)> {
-    let is_of_kind = |rule: &Rule| {
-        matches!(
-            (rule, &exit.grant),
-            (Rule::Host { .. }, Grant::Host(_))
-                | (Rule::Write { .. }, Grant::Write(_))
-                | (Rule::Socket { .. }, Grant::Socket(_))
-        )
-    };
-    (1..).zip(&site.settings.sandbox.allow).find(|(_, rule)| {
-        is_of_kind(rule)
-            && !site.is_wary
-            && load(rule, site).is_ok_and(|opens| opens.allows(exit, &site.project.path))
-    })
+/// The active rules, with their numbers in `backstay sandbox allow`.
+pub fn active(site: &Site) -> Vec<(usize, Capability)> {
+    let numbered = (1..).zip(&site.settings.sandbox.allow);
+    numbered.filter_map(|(number, rule)| Some((number, load(rule, site).ok()?))).collect()
 }
 
 /// The rule that `a` would save for the exit. It is active, and matches the exit.
@@ -51,6 +44,7 @@ pub fn proposal(exit: &Exit, site: &Site) -> Option<Rule> {
     let written = |path: &Path| path.to_str().map(|_| site.dirs.show(path));
     let candidates = match &exit.grant {
         Grant::Host(host) => vec![Rule::Host { host: host.name.clone(), port: host.port }],
+        Grant::Device(path) => vec![Rule::Device { path: written(path)? }],
         Grant::Socket(path) => vec![Rule::Socket { path: written(path)? }],
         Grant::Write(path) => {
             let project = Some(written(&site.project.path)?);

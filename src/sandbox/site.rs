@@ -8,8 +8,8 @@ use super::git;
 use super::policy_file::Policy;
 use crate::config::{Backend, Dirs, Mode, Rule, Settings};
 use crate::policy::environment::Variables;
-use crate::policy::exit::{Exit, Grant};
-use crate::policy::judge::{self, Decider};
+use crate::policy::route;
+use crate::policy::rules::Capability;
 use crate::policy::rules::open_hosts;
 use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
 use crate::problem::Problem;
@@ -33,8 +33,6 @@ pub struct Site {
     /// The files in the host's temporary folders that the user's messages name.
     pub named_files: Vec<PathBuf>,
 }
-
-pub const WARY: &str = "the model has read what may be a prompt injection";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
@@ -107,17 +105,23 @@ impl Site {
         Self { is_wary: true, ..self }
     }
 
-    /// Who decides an exit that no rule allows. `said` are the user's own messages.
-    pub fn decider(&self, exit: &Exit, said: &[&str], mode: Mode) -> Decider {
-        let changes = matches!(exit.grant, Grant::Write(_) | Grant::Upload(_) | Grant::Outside);
-        match judge::decider(exit, said, &self.project.path) {
-            nobody @ Decider::Nobody(_) => nobody,
-            _ if mode == Mode::Plan && changes => Decider::Nobody("plan mode changes nothing"),
-            _ if self.is_wary => Decider::User(WARY),
-            user @ Decider::User(_) => user,
-            _ if mode == Mode::Cautious => Decider::User("the mode is cautious"),
-            _ if !self.settings.reviewer.enabled => Decider::User("the reviewer is switched off"),
-            reviewer => reviewer,
+    /// What an exit is routed under, before anything that a conversation adds. `said` are the user's own messages.
+    pub fn routing<'a>(
+        &'a self,
+        mode: Mode,
+        said: &'a [&'a str],
+        rules: &'a [(usize, Capability)],
+    ) -> route::Standing<'a> {
+        route::Standing {
+            settings: &self.settings,
+            mode,
+            project: &self.project.path,
+            is_wary: self.is_wary,
+            said,
+            rules,
+            permits: &[],
+            job_has_mask: false,
+            known_hosts: &[],
         }
     }
 

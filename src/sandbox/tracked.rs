@@ -77,7 +77,7 @@ impl Tracked {
         for path in plain {
             match next_blob(&mut output) {
                 Some(blob) if files::read_small(path).as_deref() == Some(blob) => {
-                    drop(self.files.insert(path.to_owned(), Tracking::Held))
+                    self.files.insert(path.to_owned(), Tracking::Held);
                 }
                 Some(_) => unsure.push(path),
                 None => {}

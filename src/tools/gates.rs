@@ -15,7 +15,8 @@ use crate::policy::exit::{Exit, Grant};
 use crate::policy::gating::{Gating, Ruling};
 use crate::policy::hazards;
 use crate::policy::names::{MAX_PATH, is_too_deep};
-use crate::sandbox::{Sandbox, Scope, Site, View, WARY};
+use crate::policy::route::WARY;
+use crate::sandbox::{Sandbox, Scope, Site, View};
 
 /// A line with more is asked about, where paths matter.
 const MAX_PATHS: usize = 2000;

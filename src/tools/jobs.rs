@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Tail;
 use super::{CallStatus, Context, Failure, Outcome, request};
+use crate::policy::exit::ExitKind;
 use crate::sandbox::Finished;
 use crate::sandbox::{Cut, Process, View, report};
 use crate::sync::lock;
@@ -46,6 +47,7 @@ struct Job {
     id: u32,
     turn: u32,
     command: String,
+    has_open_mask: bool,
     stop: CancellationToken,
     state: Mutex<State>,
     changed: Condvar,
@@ -66,6 +68,11 @@ impl Jobs {
 
     pub fn running(&self) -> usize {
         lock(&self.jobs).iter().filter(|job| lock(&job.state).ending.is_none()).count()
+    }
+
+    /// Whether a running job can read a mask.
+    pub fn has_open_mask(&self) -> bool {
+        lock(&self.jobs).iter().any(|job| job.has_open_mask && lock(&job.state).ending.is_none())
     }
 
     /// Stops the jobs that this turn and later ones started.
@@ -105,6 +112,7 @@ impl Jobs {
         let job = Arc::new(Job {
             id,
             turn: context.turn,
+            has_open_mask: context.granted.iter().any(|exit| exit.kind == ExitKind::MaskedRead),
             command: command.to_owned(),
             stop: CancellationToken::new(),
             state: Mutex::new(state),

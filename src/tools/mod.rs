@@ -15,6 +15,7 @@ mod marks;
 pub mod mcp;
 mod needs;
 mod output;
+mod outside_run;
 mod oversight;
 mod pictures;
 mod prepare;
@@ -50,6 +51,7 @@ pub use terminal::Prompt;
 use crate::image::Image;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::host::Host;
+use crate::policy::permit::OutsideRun;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
 use crate::sandbox::{Doorman, Sandbox, Scope, Site};
@@ -133,10 +135,15 @@ pub struct Prepared {
     pub install: Option<Vec<Host>>,
     /// It runs code on the host that the command policy cannot read.
     pub is_unchecked: bool,
+    /// It installs packages and does little else, so one decision covers all its public hosts.
+    pub only_installs: bool,
+    /// For a run outside: where it starts, and what an answer for the conversation would cover.
+    pub outside_folder: Option<PathBuf>,
+    pub outside_run: Option<OutsideRun>,
 }
 
 impl Prepared {
-    fn leaves(&self) -> bool {
+    pub fn leaves(&self) -> bool {
         self.exits.iter().any(|exit| exit.grant == Grant::Outside)
     }
 }
@@ -159,6 +166,8 @@ pub struct Context {
     pub contained: bool,
     pub is_rehearsal: bool,
     pub granted: Vec<Exit>,
+    /// The grants that later calls get too.
+    pub lasting: Vec<Grant>,
     /// False if the reviewer allowed what was granted.
     pub is_users_choice: bool,
     pub turn: u32,

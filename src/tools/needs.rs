@@ -1,5 +1,6 @@
 //! Turns a command's `needs` into exits.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Failure;
@@ -33,7 +34,8 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
         );
     }
     for path in &needs.read {
-        exits.extend(Exit::to_read(plan, &resolve(path)?));
+        let path = resolve(path)?;
+        exits.extend(Exit::to_read(plan, &path).or_else(|| to_read_temporary(view, &path)));
     }
     // Sockets and devices lie where the sandbox shows nothing, so their links are the host's.
     let on_host = |path: &String| {
@@ -71,4 +73,17 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
     }
     exits.dedup();
     Ok(exits)
+}
+
+/// For a file in the host's own `/tmp`. One that only its owner can read is often a login.
+fn to_read_temporary(view: &View, path: &Path) -> Option<Exit> {
+    let exit = view
+        .hides_temporary(path)
+        .then(|| Exit::new(ExitKind::Read, Grant::Read(path.to_owned())))?;
+    let is_private = |part: &Path| part.metadata().is_ok_and(|found| found.mode() & 0o004 == 0);
+    Some(if path.ancestors().any(is_private) {
+        exit.for_user("only you can read it")
+    } else {
+        exit
+    })
 }

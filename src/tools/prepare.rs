@@ -12,10 +12,13 @@ use super::shell_state::ShellState;
 use super::{Context, Failure, Prepared, Toolbox, gates, losses, needs, shell};
 use crate::config::{Backend, NetworkMode};
 use crate::policy::command::Line;
+use crate::policy::command::OutsideLine;
 use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::install::Install;
+use crate::policy::plan::Backing;
 use crate::policy::plan::Presence;
+use crate::policy::predict::NOT_SINGLE;
 use crate::policy::predict::Predictor;
 use crate::policy::{deletes, rules};
 use crate::problem::Problem;
@@ -24,17 +27,16 @@ use crate::sync::lock;
 
 /// More than a user can weigh in one question.
 const MAX_EXITS: usize = 32;
-pub const NO_GRANTS: &str = "a grant ends with its call, so a background job cannot have one";
-const ELSEWHERE: &str = "a run outside starts in the working folder, and the shell is in another; \
-    cd back first, or use absolute paths and set needs.outside";
+const NO_JOB: &str = "a job always runs in the sandbox; leave background out";
+const NOT_ON_HOST: &str =
+    "the shell is in a folder that only the sandbox has; cd to the project first";
 
 pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepared, Failure> {
     let mut prepared = exits(toolbox, request, context)?;
     let site = &*context.site;
-    let folder = match prepared.leaves() {
-        true => site.folder.clone(),
-        false => lock(&toolbox.shell).folder(site),
-    };
+    let folder =
+        prepared.outside_folder.clone().unwrap_or_else(|| lock(&toolbox.shell).folder(site));
+    prepared.only_installs = crate::policy::install::only_installs(&request.line);
     let view = || Ok(toolbox.sandbox.view(Scope::default())?);
     let needed = gates::needed_paths(request);
     prepared.exits.extend(gates::of_line(&request.line, &needed, (site, &folder), view)?);
@@ -57,7 +59,11 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
         .into());
     }
     let is_sent_outside = needs.outside == Some(true) || !context.contained;
-    let state = if is_sent_outside { ShellState::default() } else { lock(&toolbox.shell).clone() };
+    let mut state =
+        if context.contained { lock(&toolbox.shell).clone() } else { ShellState::default() };
+    if is_sent_outside {
+        state.forget_variables();
+    }
     let (folder, effects, places) = (state.folder(site), Effects::of(line), Places::of(site));
     let mut deletes = deletes::find(line, &folder, &site.dirs.home);
     let is_local = site.settings.sandbox.backend == Backend::Local;
@@ -93,7 +99,13 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
         false => needs::exits(needs, &view, &folder)?,
     };
     let machine = Machine { view: &view, places: &places, shell: &state, folder: &folder };
-    let mut prepared = analyse(line, &effects, &machine, asked, context.contained, true);
+    let mut prepared = analyse(line, &effects, &machine, asked.clone(), true);
+    if prepared.leaves() {
+        if context.contained {
+            prepared = as_outside_line(&request.command, prepared, &machine, asked);
+        }
+        prepared.outside_folder = Some(folder.clone());
+    }
     // With anything more open to it, its scripts could send that to any host.
     let is_narrow =
         prepared.exits.iter().all(|exit| matches!(exit.kind, ExitKind::Host | ExitKind::Write));
@@ -110,7 +122,7 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
             exit.barred.is_some()
                 || !matches!(&exit.grant, Grant::Host(host) if ruled.contains(host))
         });
-        exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(NO_GRANTS)));
+        bar_outside(exits, NO_JOB);
     }
     let leaves = exits.iter().any(|exit| exit.grant == Grant::Outside);
     // The journal keeps a file as it is overwritten.
@@ -118,8 +130,8 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
     if !overwrites.is_empty() && (leaves || !toolbox.sandbox.has_journal()) {
         deletes.extend(overwrites);
     }
-    if leaves && folder != site.folder {
-        exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(ELSEWHERE)));
+    if view.plan.at(&folder).1.backing != Backing::Host {
+        bar_outside(exits, NOT_ON_HOST);
     }
     let is_possible = exits.iter().all(|exit| exit.barred.is_none());
     let host = Host { view: &view, folder: &folder, exits, opened: toolbox.opened };
@@ -149,6 +161,41 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
     Ok(prepared)
 }
 
+fn bar_outside(exits: &mut [Exit], way_on: &'static str) {
+    for exit in exits.iter_mut().filter(|exit| exit.grant == Grant::Outside) {
+        *exit = exit.clone().barred_until(way_on);
+    }
+}
+
+/// Judges only the part of the line that would run outside. `whole` is what all of it needs.
+fn as_outside_line(
+    text: &str,
+    mut whole: Prepared,
+    machine: &Machine,
+    asked: Vec<Exit>,
+) -> Prepared {
+    let of_part = |text: &str, asked| {
+        let line = Line::read(text);
+        (analyse(&line, &Effects::of(&line), machine, asked, true), line)
+    };
+    let parts = OutsideLine::read(text).filter(|it| {
+        it.filters.is_none_or(|filters| of_part(filters, Vec::new()).0.exits.is_empty())
+    });
+    let Some(parts) = parts else {
+        bar_outside(&mut whole.exits, NOT_SINGLE);
+        return whole;
+    };
+    let (head, line) = of_part(parts.head, asked);
+    let outside_run = super::outside_run::describe(
+        parts.head,
+        &line,
+        &head.programs,
+        machine.folder,
+        machine.view,
+    );
+    Prepared { outside_run, ..head }
+}
+
 fn search_path(state: &ShellState, site: &Site) -> std::ffi::OsString {
     state
         .variable("PATH")
@@ -161,7 +208,6 @@ fn analyse(
     effects: &Effects,
     machine: &Machine,
     asked: Vec<Exit>,
-    contained: bool,
     lists_programs: bool,
 ) -> Prepared {
     let site = &*machine.view.site;
@@ -189,7 +235,7 @@ fn analyse(
     let programs =
         if lists_programs || predictor.leaves() { finder.all(effects) } else { Vec::new() };
     if predictor.leaves() {
-        predictor.go_outside(line, effects, finder.doubt(effects, &programs), contained);
+        predictor.go_outside(line, effects, finder.doubt(effects, &programs));
     }
     Prepared { exits: predictor.exits, programs, opaque: effects.opaque, ..Prepared::default() }
 }
@@ -228,7 +274,10 @@ impl<'a> Explainer<'a> {
         let (line, shell) = (Line::read(text), ShellState::default());
         let (effects, folder): (_, &Path) = (Effects::of(&line), &self.view.site.folder);
         let machine = Machine { view: self.view, places: &self.places, shell: &shell, folder };
-        let mut prepared = analyse(&line, &effects, &machine, Vec::new(), true, false);
+        let mut prepared = analyse(&line, &effects, &machine, Vec::new(), false);
+        if prepared.leaves() && !line.is_single() {
+            prepared = as_outside_line(text, prepared, &machine, Vec::new());
+        }
         // Other deletes are `destructive` only by what a turn's snapshot lacks.
         if effects.list.iter().any(|effect| matches!(effect, Effect::Shred)) {
             prepared.exits.push(losses::shredding());

@@ -1,7 +1,6 @@
 //! A command's handles: the exits that they are, and the variables that they become.
 
 use super::facts::{Machine, Places};
-use super::prepare::NO_GRANTS;
 use super::programs::Finder;
 use super::request::{Request, Shell};
 use super::shell_state::ShellState;
@@ -95,7 +94,7 @@ fn obstacle(
     let shares_processes = (backend == Backend::Landlock && !is_bound)
         || (backend == Backend::Docker && settings.docker.mode == DockerMode::Exec);
     [
-        (shell.is_background(), NO_GRANTS),
+        (shell.is_background(), "a job outlives its call, and so gets no secret"),
         (
             is_bound && (is_outside || backend == Backend::Local),
             "only the sandbox's proxy can put a bound secret in, and this command would not go through it",

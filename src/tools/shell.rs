@@ -239,14 +239,21 @@ fn carry_over(
     {
         let _ = nix::unistd::unlinkat(folder, name, nix::unistd::UnlinkatFlags::NoRemoveDir);
     }
-    // A call that could read a masked file may have put its contents in any variable.
-    if context.granted.iter().any(|exit| exit.kind == ExitKind::MaskedRead) {
-        return vec![
-            "this call could read a masked file, so its folder and variables do not carry over"
-                .into(),
-        ];
-    }
     let mut state = lock(&toolbox.shell);
+    let has_read_mask = context
+        .granted
+        .iter()
+        .any(|exit| exit.kind == ExitKind::MaskedRead && !context.lasting.contains(&exit.grant));
+    if has_read_mask {
+        // It may have put the contents in any variable, and the next call must not read them.
+        let mut next = state.clone();
+        let is_changed = !next.take_in(&dump, &view.plan.environment).is_empty()
+            || next.folder(&context.site) != before
+            || next.changed().ne(state.changed());
+        let note =
+            "this call could read a masked file, so its folder and variables do not carry over";
+        return Vec::from_iter(is_changed.then(|| note.to_owned()));
+    }
     let withheld = state.take_in(&dump, &view.plan.environment);
     let now = state.folder(&context.site);
     let moved =

@@ -90,6 +90,7 @@ impl ShellState {
             }
             if value.is_some_and(|value| {
                 (is_withheld(name, value) && !OWN_CHANNELS.contains(&&*text))
+                    || crate::screen::scrub::known().are_in(value.as_encoded_bytes())
                     || name.len() + value.len() > MAX_VALUE.min(room)
             }) {
                 withheld.push(text.into_owned());

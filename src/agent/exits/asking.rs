@@ -2,14 +2,19 @@
 
 use super::{Docket, Refusal, words};
 use crate::agent::protocol::{Event, ExitKind, ExitRecord, Judge, Level, Question};
+use crate::agent::session::Answer;
 use crate::agent::session::Session;
 use crate::config::{self, Rule};
+use crate::policy::exit::Exit;
 use crate::policy::exit::Grant;
+use crate::policy::permit::Permit;
 use crate::policy::rules::in_words;
 use crate::sandbox::{Site, rules};
 use crate::tools::Request;
 
 const ALWAYS: char = 'a';
+const CONVERSATION: char = 'c';
+const TRUST: char = 't';
 const EVERYWHERE: char = 'e';
 
 /// `why` is the row that says why the user is asked. Gives their note.
@@ -25,6 +30,18 @@ pub(super) async fn ask(
     if !docket.exits.is_empty() {
         question.facts.push((why.0.to_owned(), why.1));
     }
+    let permit = |exit| {
+        Permit::of(exit, docket.matter.prepared.outside_run.as_ref()).filter(|_| !site.is_wary)
+    };
+    if docket.exits.iter().any(|exit| permit(exit).is_some()) {
+        question.choices.push((CONVERSATION, "for this conversation".into()));
+    }
+    if site.is_wary {
+        question.choices.push((TRUST, "allow, and clear the injection hit".into()));
+    }
+    question
+        .facts
+        .extend(lasting_setting(docket, &proposed, &site).map(|it| ("for good".to_owned(), it)));
     if !proposed.is_empty() {
         let named: Vec<String> = proposed.iter().map(subject).collect();
         question.choices.push((ALWAYS, format!("always for {}", named.join(", "))));
@@ -32,8 +49,10 @@ pub(super) async fn ask(
     session.log.show(Event::Activity("waiting for your answer".into())).await;
     let (answer, is_saved) = loop {
         match session.ask(question.clone()).await {
-            Some(answer) if answer.choice.is_some() => {
-                if answer.choice == Some(ALWAYS) && save(session, proposed.clone()).await {
+            Some(Answer { choice: Some(key), .. })
+                if !question.choices.iter().any(|(known, _)| *known == key) => {}
+            Some(answer) if answer.choice == Some(ALWAYS) => {
+                if save(session, proposed.clone()).await {
                     break (Some(answer), true);
                 }
             }
@@ -42,12 +61,17 @@ pub(super) async fn ask(
     };
     let allowed = answer.as_ref().is_some_and(|answer| answer.allow);
     let note = answer.as_ref().and_then(|answer| answer.note.clone());
+    let choice = answer.as_ref().and_then(|answer| answer.choice);
     for (at, exit) in docket.exits.iter().enumerate() {
         let phrase = words::phrase(exit, &site);
+        let permit = permit(exit).filter(|_| choice == Some(CONVERSATION));
         let summary = match allowed {
             true if is_saved => format!("you allowed {phrase}, and saved a rule"),
+            true if permit.is_some() => {
+                format!("you allowed {phrase} for this conversation · /permissions")
+            }
             true if overrides => format!("you allowed {phrase}, over the reviewer"),
-            true => format!("you allowed {phrase}, this call only"),
+            true => format!("you allowed {phrase}, {}", words::span(&docket.matter)),
             false => format!("you denied {phrase}"),
         };
         let record = docket.record(&site, exit, Judge::User, allowed, summary);
@@ -56,6 +80,16 @@ pub(super) async fn ask(
             .log
             .record(Event::Exit(ExitRecord { note, overrides: overrides && allowed, ..record }))
             .await;
+        if let Some(permit) = permit {
+            session.log.record(Event::Permitted { permit }).await;
+        }
+    }
+    if choice == Some(TRUST) {
+        crate::agent::screening::trust(session).await;
+        if let Err(problem) = session.heed_hits().await {
+            session.log.notice(Level::Warning, problem.to_string()).await;
+        }
+        session.show_status().await;
     }
     if answer.is_none() {
         return Err(Refusal::Interrupted);
@@ -82,10 +116,27 @@ fn proposals(docket: &Docket, site: &Site) -> Vec<Rule> {
     distinct
 }
 
+/// The setting that would answer this question in every conversation.
+fn lasting_setting(docket: &Docket, proposed: &[Rule], site: &Site) -> Option<String> {
+    if !proposed.is_empty() {
+        return Some("a [[sandbox.allow]] rule in your config".into());
+    }
+    let masks = docket.exits.iter().filter_map(|exit| match (&exit.grant, exit.kind) {
+        (Grant::Read(path), ExitKind::MaskedRead) => Some(format!("{:?}", site.dirs.show(path))),
+        _ => None,
+    });
+    let masks: Vec<String> = masks.collect();
+    (!masks.is_empty()).then(|| {
+        format!("sandbox.unmask = [{}], and then the model can read it too", masks.join(", "))
+    })
+}
+
 fn subject(rule: &Rule) -> String {
     match rule {
         Rule::Host { .. } => rule.address().unwrap_or_default(),
-        Rule::Write { under: path, .. } | Rule::Socket { path } => path.clone(),
+        Rule::Write { under: path, .. } | Rule::Socket { path } | Rule::Device { path } => {
+            path.clone()
+        }
     }
 }
 
@@ -150,7 +201,7 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
             Grant::Consent(_) => "allows",
             _ => "opens",
         };
-        (label, words::opens(exit, &matter.call, site))
+        (label, words::opens(exit, matter, site))
     });
     let facts = opens.chain(words::circumstances(docket, site));
     let outside = if contained {
@@ -165,13 +216,13 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
                 Some("The program behind a socket acts with its own rights, outside the sandbox.")
             }
             (Grant::Login(_), _) => {
-                Some("Until this call ends, any program in it can act as you with that login.")
+                Some("While it is lent, any program that runs can act as you with that login.")
             }
             (Grant::Secret(used), _) if !used.is_bound() => {
  Some("Any program in this call can keep the value, or print it in a form that is not scrubbed.")
 }
             (_, ExitKind::MaskedRead) => {
-                Some("Whatever it prints of the file goes to the model's provider.")
+                Some("Whatever else a program prints of the file goes to the model's provider.")
             }
             _ => None,
         })
@@ -179,7 +230,7 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
     warnings.sort_unstable();
     warnings.dedup();
     Question {
-        title: title(docket).to_owned(),
+        title: title_for_mask(docket, site).unwrap_or_else(|| title(docket).to_owned()),
         action: matter.call.title.clone(),
         facts: facts.map(|(label, fact)| (label.to_owned(), fact)).collect(),
         claim: matter.request.claim(),
@@ -189,6 +240,20 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
         no: "deny".into(),
         takes_note: true,
         ..Question::default()
+    }
+}
+
+/// For an app's `.env`, with or without the local servers that it names.
+fn title_for_mask(docket: &Docket, site: &Site) -> Option<String> {
+    let is_local_server = |exit: &&Exit| match &exit.grant {
+        Grant::Host(host) => host.is_loopback(),
+        grant => matches!(grant, Grant::Publish(_)),
+    };
+    match docket.exits.iter().filter(|exit| !is_local_server(exit)).collect::<Vec<_>>()[..] {
+        [Exit { kind: ExitKind::MaskedRead, grant: Grant::Read(path), .. }] => {
+            Some(format!("Let programs read {}?", site.show(path)))
+        }
+        _ => None,
     }
 }
 

@@ -1,32 +1,23 @@
 //! In a rehearsal nobody is asked and nothing opens: each exit is only recorded, with who would decide it.
 
-use super::{Matter, Refusal, is_listed, words};
-use crate::agent::protocol::{Call, Event, ExitRecord, FORESEEN, Judge, Mode};
+use super::Docket;
+use super::{Matter, Refusal, words};
+use crate::agent::protocol::{Call, Event, ExitRecord, FORESEEN, Judge};
 use crate::agent::session::Session;
-use crate::policy::exit::{Exit, Grant};
-use crate::policy::judge::Decider;
+use crate::policy::exit::Exit;
+use crate::policy::route::{Assessment, Basis, Route, route};
 use crate::sandbox::{Site, rules};
+use std::rc::Rc;
 
-/// `is_ruled` says whether a standing answer covers it. `said` are the user's own messages.
-fn record(
-    exit: &Exit,
-    call: &Call,
-    site: &Site,
-    mode: Mode,
-    said: &[&str],
-    is_ruled: bool,
-) -> ExitRecord {
-    let open = &site.settings.network.allow;
-    let (judge, who) = match site.decider(exit, said, mode) {
-        Decider::Nobody(why) => (Judge::Nobody, format!("nobody can allow it: {why}")),
-        _ if is_ruled
-            || exit.grant.secret().is_some_and(|used| used.allowance.is_some())
-            || matches!(&exit.grant, Grant::Host(host) if is_listed(host, open)) =>
-        {
-            (Judge::Rule, "a rule would allow it".into())
+fn record(exit: &Exit, call: &Call, site: &Site, route: Route) -> ExitRecord {
+    let (judge, who) = match route {
+        Route::Barred(why) => (Judge::Nobody, format!("nobody can allow it: {why}")),
+        Route::Allowed(Basis::Permit) => {
+            (Judge::User, "you have allowed it for this conversation".into())
         }
-        Decider::User(why) => (Judge::User, format!("the user would decide: {why}")),
-        Decider::Reviewer => (Judge::Reviewer, "the reviewer would decide".into()),
+        Route::Allowed(_) => (Judge::Rule, "a rule would allow it".into()),
+        Route::User(why) => (Judge::User, format!("the user would decide: {why}")),
+        Route::Reviewer => (Judge::Reviewer, "the reviewer would decide".into()),
     };
     ExitRecord {
         call: call.id.clone(),
@@ -49,43 +40,31 @@ pub fn of_command(exit: &Exit, line: &str, site: &Site) -> ExitRecord {
         title: line.into(),
         task: None,
     };
-    let is_ruled = rules::matching(exit, site).is_some();
-    record(exit, &call, site, site.settings.permissions.mode, &[line], is_ruled)
+    let (said, rules) = ([line], rules::active(site));
+    let standing = site.routing(site.settings.permissions.mode, &said, &rules);
+    record(exit, &call, site, route(exit, &Assessment::default(), &standing))
+}
+
+/// For the exits that would have opened what blocked a command.
+pub async fn withhold_wanted(session: &Session, matter: &Rc<Matter>, exits: Vec<Exit>) {
+    withhold(session, &Docket::before_call(matter, exits)).await;
 }
 
 /// Records the exits that this call has not had yet, and gives the words for the model.
-pub async fn withhold(
-    session: &Session,
-    matter: &Matter,
-    exits: &[Exit],
-    is_install: bool,
-) -> Refusal {
+pub(super) async fn withhold(session: &Session, docket: &Docket) -> Refusal {
     let (site, mut lines) = (session.site(), Vec::new());
-    for exit in exits {
-        let is_ruled = is_install
-            || (matter.rules_apply() && rules::matching(exit, &site).is_some())
-            || matches!(&exit.grant, Grant::Host(host) if matter.is_mirror(host, &site));
-        let record = {
-            let history = session.log.history.borrow();
-            record(exit, &matter.call, &site, matter.mode, &history.user_words(), is_ruled)
-        };
+    for (exit, route) in docket.exits.iter().zip(docket.routes(session)) {
+        let record = record(exit, &docket.matter.call, &site, route);
         lines.push(format!("this is a rehearsal, which grants no exit: it {}", record.summary));
         keep(session, record).await;
     }
     Refusal::Because(lines.join("\n"))
 }
 
-/// A job reaches only the hosts that the config names, and can be granted nothing.
+/// What a job was blocked from, as if it had named that when it started.
 pub async fn withhold_from_jobs(session: &Session, exits: &[Exit]) {
-    let site = session.site();
     for exit in exits {
-        let mut record = of_command(exit, "", &site);
-        if !(record.judge == Judge::Rule && matches!(exit.grant, Grant::Host(_))) {
-            record.judge = Judge::Nobody;
-            record.summary =
-                format!("{FORESEEN} {}; nobody can allow it to a job", words::phrase(exit, &site));
-        }
-        keep(session, record).await;
+        keep(session, of_command(exit, "", &session.site())).await;
     }
 }
 

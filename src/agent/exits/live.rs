@@ -1,5 +1,6 @@
 //! Exits that come up while a command runs. Its connection waits for the answer.
 
+use std::cell::Cell;
 use std::cell::RefCell;
 use std::pin::pin;
 use std::rc::Rc;
@@ -9,13 +10,14 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 pub use super::words::activity;
-use super::{Docket, Matter, Refusal, decide, may_install_from, words};
+use super::{Docket, Matter, Refusal, decide, words};
 use crate::agent::protocol::Judge;
 use crate::agent::session::Session;
 use crate::policy::exit::Grant;
-use crate::sandbox::{Knock, rules};
+use crate::policy::route::{Route, is_public_https};
+use crate::sandbox::Knock;
 
-const HTTPS: u16 = 443;
+const ALL_HOSTS: &str = "a package install reaches it; a yes also covers the other public HTTPS hosts that this call reaches";
 
 /// Answers knocks until `running` has ended and each open one is decided. Also gives sentences for the model.
 pub async fn attend<T>(
@@ -24,8 +26,13 @@ pub async fn attend<T>(
     mut knocks: UnboundedReceiver<Knock>,
     running: impl Future<Output = T>,
 ) -> (T, Vec<String>) {
-    let porter =
-        Porter { session, matter, one_at_a_time: Default::default(), notes: RefCell::default() };
+    let porter = Porter {
+        session,
+        matter,
+        one_at_a_time: Default::default(),
+        notes: RefCell::default(),
+        install_judge: Cell::new(None),
+    };
     let (mut running, mut open) = (pin!(running), FuturesUnordered::new());
     let value = loop {
         tokio::select! {
@@ -44,38 +51,53 @@ struct Porter<'a> {
     matter: &'a Rc<Matter>,
     one_at_a_time: tokio::sync::Mutex<()>,
     notes: RefCell<Vec<String>>,
+    /// Who has allowed the public hosts of this call, which installs packages.
+    install_judge: Cell<Option<Judge>>,
 }
 
 impl Porter<'_> {
     async fn answer(&self, knock: Knock) {
         let (session, site) = (self.session, self.session.site());
         let exit = &knock.exit;
-        let docket = Docket {
+        let mut docket = Docket {
             matter: self.matter.clone(),
             exits: vec![exit.clone()],
             is_live: true,
             leads_from: knock.leads_from.clone(),
+            is_tunnel: knock.is_tunnel,
         };
-        let answered = if session.is_rehearsing() {
-            let is_install = self.is_install_host(&knock);
-            Err(super::foreseeing::withhold(session, self.matter, &docket.exits, is_install).await)
-        } else if self.is_install_host(&knock) {
-            let summary = format!(
-                "a lone package install reached {}",
-                words::resource(exit, &self.matter.call, &site)
-            );
-            docket.log(session, exit, Judge::Rule, true, summary).await;
-            Ok(None)
-        } else if rules::matching(exit, &site).is_some() {
+        let answered = if session.is_rehearsing()
+            || matches!(docket.routes(session)[..], [Route::Allowed(_)])
+        {
             decide(session, docket).await.map(|consent| consent.note)
         } else {
             let _alone = self.one_at_a_time.lock().await;
             if knock.answer.is_closed() {
                 return;
             }
-            let decided = decide(session, docket).await.map(|consent| consent.note);
-            session.log.show(activity("running", &self.matter.call)).await;
-            decided
+            let is_install_host = self.matter.prepared.only_installs
+                && site.settings.network.install_hosts.is_none()
+                && matches!(&exit.grant, Grant::Host(host) if is_public_https(host, &docket.assessment()))
+                && docket.routes(session) == [Route::Reviewer];
+            match self.install_judge.get().filter(|_| is_install_host) {
+                Some(judge) => {
+                    let summary = format!(
+                        "the install also reached {}",
+                        words::resource(exit, &self.matter.call, &site)
+                    );
+                    docket.log(session, exit, judge, true, summary).await;
+                    Ok(None)
+                }
+                None => {
+                    docket.exits[0].reason = is_install_host.then_some(ALL_HOSTS).or(exit.reason);
+                    let decided = decide(session, docket).await.map(|consent| consent.note);
+                    if is_install_host && decided.is_ok() {
+                        self.install_judge.set(session.log.history.borrow().last_judge);
+                    }
+                    session.log.show(activity("running", &self.matter.call)).await;
+                    decided
+                }
+            }
         };
         let note = |note: String| self.notes.borrow_mut().push(note);
         let answer = match answered {
@@ -90,7 +112,7 @@ impl Porter<'_> {
                 session.log.check().map_err(|problem| problem.message)
             }
             Err(Refusal::Interrupted) => Err("the turn was interrupted".to_owned()),
-            Err(Refusal::Because(why)) => Err(why),
+            Err(Refusal::Because(why) | Refusal::WithWayOn(why)) => Err(why),
         };
         match knock.answer.send(answer) {
             Ok(()) => {}
@@ -107,20 +129,5 @@ impl Porter<'_> {
                 words::phrase(exit, &site)
             )),
         }
-    }
-
-    /// A public host over HTTPS. A private address behind its name knocks again.
-    fn is_install_host(&self, knock: &Knock) -> bool {
-        let Grant::Host(host) = &knock.exit.grant else { return false };
-        let is_name = host.name.contains('.')
-            && host.name.parse::<std::net::IpAddr>().is_err()
-            && !host.is_loopback();
-        self.matter.prepared.install.is_some()
-            && knock.exit.barred.is_none()
-            && knock.is_tunnel
-            && knock.leads_from.is_none()
-            && is_name
-            && host.port == HTTPS
-            && may_install_from(host, &self.session.site())
     }
 }

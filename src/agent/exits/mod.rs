@@ -5,6 +5,7 @@ pub mod foreseeing;
 pub mod live;
 mod memory;
 pub mod overrides;
+pub mod permits;
 mod reviewing;
 mod words;
 
@@ -20,8 +21,8 @@ use super::session::Session;
 use crate::config::NetworkMode;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::host::Host;
-use crate::policy::judge::Decider;
-use crate::policy::rules::in_words;
+use crate::policy::route::{self, Assessment, Route};
+use crate::policy::rules::open_hosts;
 use crate::review::Ruling;
 use crate::sandbox::{Site, rules};
 use crate::tools::{Outcome, Prepared, Request};
@@ -46,8 +47,10 @@ pub struct Consent {
 
 pub enum Refusal {
     Interrupted,
-    /// For the model.
+    /// For the model, which is to go on without it.
     Because(String),
+    /// For the model, and it tells how to ask in another form.
+    WithWayOn(String),
 }
 
 /// What must be decided at one time, for a call that is about to run or is running.
@@ -59,12 +62,15 @@ struct Docket {
     is_live: bool,
     /// The name that resolved to the exit's address.
     leads_from: Option<Host>,
+    /// Whether the waiting command asks for a tunnel.
+    is_tunnel: bool,
 }
 
 impl From<Refusal> for Box<Outcome> {
     fn from(refusal: Refusal) -> Self {
         Box::new(match refusal {
             Refusal::Interrupted => Outcome::interrupted(),
+            Refusal::WithWayOn(why) => Outcome::with_status(CallStatus::Refused, why),
             Refusal::Because(why) => {
                 Outcome::with_status(CallStatus::Refused, format!("{why}\n{CARRY_ON}"))
             }
@@ -97,20 +103,6 @@ impl Matter {
     fn rules_apply(&self) -> bool {
         matches!(*self.request, Request::Shell(_) | Request::Fetch(_) | Request::Hook(_))
     }
-
-    fn is_mirror(&self, host: &Host, site: &Site) -> bool {
-        self.prepared.install.iter().flatten().any(|mirror| mirror == host)
-            && may_install_from(host, site)
-    }
-}
-
-fn may_install_from(host: &Host, site: &Site) -> bool {
-    let only = site.settings.network.install_hosts.as_ref();
-    !site.is_wary && only.is_none_or(|only| is_listed(host, only))
-}
-
-fn is_listed(host: &Host, entries: &[String]) -> bool {
-    entries.iter().any(|entry| Host::parse(entry, 443).as_ref() == Some(host))
 }
 
 /// Before the call runs.
@@ -119,42 +111,38 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
     let mut exits = matter.prepared.exits.clone();
     if site.settings.network.mode == NetworkMode::Proxy && !matter.is_background() {
         // Granted ahead, since one on the host's loopback needs its port forwarded.
-        let is_open = |host: &Host| is_listed(host, &site.settings.network.allow);
-        let mirrors = matter.prepared.install.iter().flatten().filter(|mirror| !is_open(mirror));
+        let open = open_hosts(&site.settings);
+        let mirrors =
+            matter.prepared.install.iter().flatten().filter(|mirror| !open.contains(mirror));
         exits.extend(mirrors.map(|mirror| Exit::new(ExitKind::Host, Grant::Host(mirror.clone()))));
     }
-    decide(session, Docket { matter: matter.clone(), exits, is_live: false, leads_from: None })
-        .await
+    decide(session, Docket::before_call(matter, exits)).await
 }
 
-async fn decide(session: &Session, mut docket: Docket) -> Result<Consent, Refusal> {
-    let (site, matter) = (session.site(), docket.matter.clone());
+async fn decide(session: &Session, docket: Docket) -> Result<Consent, Refusal> {
+    let matter = docket.matter.clone();
     if session.is_rehearsing() && !docket.exits.is_empty() {
-        return Err(foreseeing::withhold(session, &matter, &docket.exits, false).await);
+        return Err(foreseeing::withhold(session, &docket).await);
     }
-    for exit in &mut docket.exits {
-        exit.for_user = exit.for_user.or(super::secrets::why_user(&matter.prepared));
-    }
-    let deciders: Vec<Decider> = {
-        let history = session.log.history.borrow();
-        let words = history.user_words();
-        docket.exits.iter().map(|exit| site.decider(exit, &words, matter.mode)).collect()
-    };
-    let barred = docket.exits.iter().zip(&deciders).filter_map(|(exit, decider)| match decider {
-        Decider::Nobody(why) => Some((exit, (*why).to_owned())),
+    let routed: Vec<(&Exit, Route)> = docket.exits.iter().zip(docket.routes(session)).collect();
+    let barred = routed.iter().filter_map(|(exit, route)| match route {
+        Route::Barred(why) => Some((*exit, (*why).to_owned())),
         _ => None,
     });
     let barred: Vec<_> = barred.collect();
     if !barred.is_empty() {
         return Err(docket.refuse(session, barred).await);
     }
-
     let (mut settled, mut open, mut for_user) = (Vec::new(), Vec::new(), None);
-    for (exit, decider) in docket.exits.iter().zip(deciders) {
-        match (docket.standing_answer(session, exit), decider) {
+    for (exit, route) in routed {
+        let answer = match route {
+            Route::Allowed(basis) => Some(words::allowed_by(basis, exit, &session.site())),
+            _ => docket.earlier_answer(session, exit),
+        };
+        match (answer, route) {
             (Some(answer), _) => settled.push((exit, answer)),
-            (None, decider) => {
-                if let Decider::User(why) = decider {
+            (None, route) => {
+                if let Route::User(why) = route {
                     for_user.get_or_insert(why);
                 }
                 open.push(exit.clone());
@@ -185,7 +173,7 @@ async fn judge_open(
     let site = session.site();
     let cautious = docket.exits.is_empty().then_some("the mode is cautious");
     let doubt = match for_user.or(cautious).or_else(|| reviewing::stands_aside(session, &docket)) {
-        Some(why) => ("why you", why.to_owned()),
+        Some(why) => ("you decide", why.to_owned()),
         None => match reviewing::verdict(session, &docket).await? {
             Ok(verdict) => {
                 let grounds = verdict.grounds();
@@ -193,8 +181,9 @@ async fn judge_open(
                     Ruling::Allow => {
                         for exit in &docket.exits {
                             let summary = format!(
-                                "reviewer allowed {}, this call only ({grounds})",
-                                words::phrase(exit, &site)
+                                "reviewer allowed {}, {} ({grounds})",
+                                words::phrase(exit, &site),
+                                words::span(&docket.matter)
                             );
                             docket.log(session, exit, Judge::Reviewer, true, summary).await;
                         }
@@ -231,35 +220,44 @@ async fn judge_open(
 }
 
 impl Docket {
-    /// An allow that needs no new decision: its judge, and its line.
-    fn standing_answer(&self, session: &Session, exit: &Exit) -> Option<(Judge, String)> {
+    fn before_call(matter: &Rc<Matter>, exits: Vec<Exit>) -> Self {
+        Self { matter: matter.clone(), exits, is_live: false, leads_from: None, is_tunnel: false }
+    }
+
+    fn assessment(&self) -> Assessment<'_> {
+        let (matter, prepared) = (&self.matter, &self.matter.prepared);
+        let mut secrets = prepared.exits.iter().filter_map(|exit| exit.grant.secret());
+        Assessment {
+            is_beyond_rules: !matter.rules_apply(),
+            outside_run: prepared.outside_run.as_ref(),
+            is_outside_hook: matches!(&*matter.request, Request::Hook(hook) if hook.needs.outside == Some(true)),
+            install: prepared.install.as_deref(),
+            leads_from: self.leads_from.as_ref(),
+            is_tunnel: self.is_tunnel,
+            holds_secret_value: secrets.any(|used| !used.is_bound()),
+            opens_mask: prepared.exits.iter().any(|exit| exit.kind == ExitKind::MaskedRead),
+        }
+    }
+
+    fn routes(&self, session: &Session) -> Vec<Route> {
+        if self.exits.is_empty() {
+            return Vec::new();
+        }
+        let (site, history) = (session.site(), session.log.history.borrow());
+        let (said, rules) = (history.user_words(), rules::active(&site));
+        let standing = route::Standing {
+            permits: &history.permits,
+            job_has_mask: session.job_has_mask(),
+            known_hosts: &history.known_hosts,
+            ..site.routing(self.matter.mode, &said, &rules)
+        };
+        self.exits.iter().map(|exit| route::route(exit, &self.assessment(), &standing)).collect()
+    }
+
+    /// An allow from earlier in the turn: its judge, and its line.
+    fn earlier_answer(&self, session: &Session, exit: &Exit) -> Option<(Judge, String)> {
         let site = session.site();
         let phrase = words::phrase(exit, &site);
-        if let Some((number, rule)) =
-            rules::matching(exit, &site).filter(|_| self.matter.rules_apply())
-        {
-            return Some((
-                Judge::Rule,
-                format!("rule {number} allowed {phrase} ({})", in_words(rule, &site.dirs)),
-            ));
-        }
-        if let Grant::Host(host) = &exit.grant
-            && self.matter.is_mirror(self.leads_from.as_ref().unwrap_or(host), &site)
-        {
-            return Some((
-                Judge::Rule,
-                format!("a lone package install may reach your mirror, {host}"),
-            ));
-        }
-        if let (Request::Hook(hook), Grant::Outside) = (&*self.matter.request, &exit.grant)
-            && hook.needs.outside == Some(true)
-            && !site.is_wary
-        {
-            return Some((Judge::Rule, "your config runs this hook outside the sandbox".into()));
-        }
-        if let Some(answer) = super::secrets::allowance(exit, &phrase) {
-            return Some(answer);
-        }
         let mut memory = session.exits.state.borrow_mut();
         if memory.is_overridden(exit, &self.matter) {
             return Some((Judge::User, format!("you allowed {phrase}, over the reviewer")));
@@ -307,12 +305,19 @@ impl Docket {
     /// A refusal with no judge.
     async fn refuse(&self, session: &Session, exits: Vec<(&Exit, String)>) -> Refusal {
         let (site, mut lines) = (session.site(), Vec::new());
+        let has_way_on = exits.iter().all(|(exit, _)| exit.has_way_on);
+        // A way on for one exit is none while another is refused for good.
+        let exits = exits.into_iter().filter(|(exit, _)| has_way_on || !exit.has_way_on);
         for (exit, why) in exits {
             let protected = exit.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
             let line = format!("refused {}{protected}: {why}", words::phrase(exit, &site));
             self.log(session, exit, Judge::Nobody, false, line.clone()).await;
             lines.push(line);
         }
-        Refusal::Because(lines.join("\n"))
+        if has_way_on {
+            Refusal::WithWayOn(lines.join("\n"))
+        } else {
+            Refusal::Because(lines.join("\n"))
+        }
     }
 }

@@ -44,7 +44,7 @@ pub(super) async fn verdict(
             .iter()
             .map(|exit| Opening {
                 kind: exit.kind,
-                opens: veil.cover(&words::opens(exit, &matter.call, &site)),
+                opens: veil.cover(&words::opens(exit, matter, &site)),
             })
             .collect(),
         facts: [project].into_iter().chain(facts).map(|fact| veil.cover(&fact)).collect(),

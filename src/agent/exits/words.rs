@@ -1,8 +1,12 @@
 //! Exits in words. The dialog and the reviewer get the same facts.
 
 use super::Docket;
+use super::Matter;
 use crate::agent::protocol::{Call, Event, ExitKind};
+use crate::policy::exit::Judge;
 use crate::policy::exit::{Exit, Grant};
+use crate::policy::route::Basis;
+use crate::policy::rules::in_words;
 use crate::sandbox::Site;
 
 pub fn activity(doing: &str, call: &Call) -> Event {
@@ -39,8 +43,40 @@ pub fn phrase(exit: &Exit, site: &Site) -> String {
     }
 }
 
+/// How long a plain yes lasts.
+pub fn span(matter: &Matter) -> &'static str {
+    if matter.is_background() { "while this job runs" } else { "this call only" }
+}
+
+/// The judge and the line for an exit that a standing answer allows.
+pub fn allowed_by(basis: Basis, exit: &Exit, site: &Site) -> (Judge, String) {
+    let phrase = phrase(exit, site);
+    let resource = exit.grant.resource(|path| site.dirs.show(path)).unwrap_or_default();
+    let line = match basis {
+        Basis::Permit => {
+            return (Judge::User, format!("you have allowed {phrase} for this conversation"));
+        }
+        Basis::Rule(number) => {
+            format!(
+                "rule {number} allowed {phrase} ({})",
+                in_words(&site.settings.sandbox.allow[number - 1], &site.dirs)
+            )
+        }
+        Basis::OpenHost => format!("network.allow allowed {phrase}"),
+        Basis::Mirror => format!("a lone package install may reach your mirror, {resource}"),
+        Basis::Install => format!("a lone package install reached {resource}"),
+        Basis::HookSetting => "your config runs this hook outside the sandbox".into(),
+        Basis::SecretSetting => {
+            let allowed = exit.grant.secret().and_then(|used| used.allowance.as_deref());
+            format!("secrets.use allowed {phrase} ({})", allowed.unwrap_or_default())
+        }
+    };
+    (Judge::Rule, line)
+}
+
 /// What a yes does.
-pub fn opens(exit: &Exit, call: &Call, site: &Site) -> String {
+pub fn opens(exit: &Exit, matter: &Matter, site: &Site) -> String {
+    let call = &matter.call;
     let what = match &exit.grant {
         Grant::Loss(what) => return format!("{what}: {}", exit.reason.unwrap_or_default()),
         Grant::Consent(what) => return what.clone(),
@@ -50,6 +86,10 @@ pub fn opens(exit: &Exit, call: &Call, site: &Site) -> String {
         }
         Grant::Write(path) => format!("{}, for writing", site.dirs.show(path)),
         Grant::Read(path) => format!("{}, for reading", site.dirs.show(path)),
+        Grant::Hooks(path) => format!("{}, and git's setting for it", site.dirs.show(path)),
+        Grant::Publish(port) => {
+            return format!("port {port}, to every user of this machine, until no job runs");
+        }
         Grant::Secret(used) => used.reach(),
         Grant::Outside => "every file, secret and host that you can reach".to_owned(),
         Grant::Host(host) if host.is_loopback() => format!("{host}, a server on this machine"),
@@ -57,11 +97,12 @@ pub fn opens(exit: &Exit, call: &Call, site: &Site) -> String {
     };
     let undo = match (&exit.grant, exit.kind) {
         (Grant::Write(_), ExitKind::MaskedRead) => "; undo never covers a mask",
-        (Grant::Write(_), _) => "; saved first for undo",
+        (Grant::Read(_), ExitKind::MaskedRead) => "; its secret values stay out of output",
+        (Grant::Write(_) | Grant::Hooks(_), _) => "; saved first for undo",
         (Grant::Outside, _) => "; undo covers only the project",
         _ => "",
     };
-    format!("{what}, this call only{undo}")
+    format!("{what}, {}{undo}", span(matter))
 }
 
 /// Labelled facts about the call.
@@ -75,6 +116,10 @@ pub(super) fn circumstances(docket: &Docket, site: &Site) -> Vec<(&'static str, 
     } else if docket.is_live {
         facts.push(("because", "the running command asked for it, and is waiting".into()));
     }
+    if let Some(folder) = prepared.outside_folder.as_ref().filter(|folder| **folder != site.folder)
+    {
+        facts.push(("starts in", site.dirs.show(folder)));
+    }
     for program in &prepared.programs {
         let place = program
             .path
@@ -84,7 +129,7 @@ pub(super) fn circumstances(docket: &Docket, site: &Site) -> Vec<(&'static str, 
         facts.push(("program", format!("{} ({place}){mark}", program.name)));
     }
     if prepared.opaque && !docket.exits.is_empty() {
-        facts.push(("opaque", "it runs code that the line does not show".into()));
+        facts.push(("also runs", "code that the line does not show".into()));
     }
     facts
 }

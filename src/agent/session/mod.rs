@@ -113,7 +113,14 @@ impl Session {
             }
         };
         let found = Site::find(old.dirs.clone(), settings, &old.folder, &self.log.store)?;
-        let site = Site { variables: old.variables.clone(), policy: old.policy.clone(), ..found };
+        let named_files =
+            super::attachments::temporary_files(&self.log.history.borrow().user_words());
+        let site = Site {
+            variables: old.variables.clone(),
+            policy: old.policy.clone(),
+            named_files,
+            ..found
+        };
         let has_hit = self.log.history.borrow().has_hit();
         self.move_to(if has_hit { site.wary() } else { site }).await
     }
@@ -182,6 +189,14 @@ impl Session {
         tools.retain(|tool| patches || tool.name != "apply_patch");
         tools.extend(self.mcp.tools.borrow().iter().cloned());
         tools
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.toolbox.jobs.running() > 0
+    }
+
+    pub fn job_has_mask(&self) -> bool {
+        self.toolbox.jobs.has_open_mask()
     }
 
     pub fn servers(&self) -> &crate::tools::mcp::Servers {

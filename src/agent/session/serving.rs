@@ -100,6 +100,10 @@ impl Session {
             Command::Resume => conversations::resume(self).await,
             Command::Fork => conversations::fork(self).await,
             Command::New => return self.log.show(Event::Switch(Switch::default())).await,
+            Command::Permissions => {
+                exits::permits::manage(self).await;
+                Ok(())
+            }
             Command::Trust => return screening::trust(self).await,
             other => {
                 undoing::run(self, other).await;
@@ -146,6 +150,7 @@ impl Session {
                 | Command::Redo
                 | Command::Diff
                 | Command::Trust
+                | Command::Permissions
                 | Command::Compact(_)
                 | Command::Export(_)
                 | Command::New

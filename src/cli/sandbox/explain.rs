@@ -5,8 +5,8 @@ use std::path::Path;
 use crate::cli::{App, print};
 use crate::config::Mode;
 use crate::policy::exit::Exit;
-use crate::policy::judge::Decider;
 use crate::policy::plan::{Access, Backing};
+use crate::policy::route::{Assessment, Basis, Route, route};
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site, rules};
 
@@ -14,14 +14,19 @@ use crate::sandbox::{Folder, Sandbox, Scope, Site, rules};
 pub fn judge(exit: &Exit, site: &Site) -> (&'static str, String) {
     let mode = site.mode_in_force(site.settings.permissions.mode, true);
     let named = Exit { called: vec!["it".into()], ..exit.clone() };
-    match (site.decider(exit, &[], mode), rules::matching(exit, site)) {
-        (Decider::Nobody(why), _) => ("nobody", why.into()),
-        (_, Some((number, _))) => ("rule", format!("rule {number}")),
-        (Decider::Reviewer, _) => ("reviewer", String::new()),
-        _ if site.decider(&named, &["delete it"], mode) == Decider::Reviewer => {
+    let rules = rules::active(site);
+    let routed = |exit: &Exit, said: &[&str]| {
+        route(exit, &Assessment::default(), &site.routing(mode, said, &rules))
+    };
+    match routed(exit, &[]) {
+        Route::Barred(why) => ("nobody", why.into()),
+        Route::Allowed(Basis::Rule(number)) => ("rule", format!("rule {number}")),
+        Route::Allowed(_) => ("rule", "your config".into()),
+        Route::Reviewer => ("reviewer", String::new()),
+        Route::User(_) if routed(&named, &["delete it"]) == Route::Reviewer => {
             ("user", "the reviewer does only if your messages name it".into())
         }
-        (Decider::User(why), _) => ("user", why.into()),
+        Route::User(why) => ("user", why.into()),
     }
 }
 

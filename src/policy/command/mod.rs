@@ -2,6 +2,7 @@
 
 mod arguments;
 mod handles;
+mod outside_line;
 mod readers;
 mod shell;
 mod simple;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub use arguments::Arguments;
 pub use handles::Handles;
+pub use outside_line::OutsideLine;
 use table::Entry;
 pub use word::{Form, Word};
 pub use wrappers::find_starts;

@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use git::Repository;
+pub use outside::NOT_SINGLE;
 
 use super::command::Line;
 use super::command::table::Entry;

@@ -10,8 +10,8 @@ use crate::policy::hazards;
 use crate::policy::names::is_too_deep;
 use crate::policy::plan::{Access, Presence};
 
-const NOT_SINGLE: &str = "a run outside must be a single command, with no list, pipe or substitution; \
-    split the line, and run the other parts in calls of their own";
+pub const NOT_SINGLE: &str = "a run outside must be a single command, which may follow `cd FOLDER &&` and be piped into \
+filters that need no exit; split the line, and run the other parts in calls of their own";
 /// Any other variable may make a program load code.
 const HARMLESS_VARIABLES: [&str; 6] =
     ["LANG", "LC_ALL", "TZ", "DISPLAY", "NO_COLOR", "DEBIAN_FRONTEND"];
@@ -24,13 +24,7 @@ impl Predictor<'_> {
     }
 
     /// Turns the exits into those of a run outside. `doubt` is why the sandbox could have shaped what runs.
-    pub fn go_outside(
-        &mut self,
-        line: &Line,
-        effects: &Effects,
-        doubt: Option<&'static str>,
-        must_be_single: bool,
-    ) {
+    pub fn go_outside(&mut self, line: &Line, effects: &Effects, doubt: Option<&'static str>) {
         // It opens everything. Of the rest, only what a stricter judge must see is kept.
         for mut exit in std::mem::take(&mut self.exits) {
             match (exit.kind, &exit.grant) {
@@ -78,8 +72,6 @@ impl Predictor<'_> {
             doubt.or_else(|| doubts.into_iter().find_map(|(applies, why)| applies.then_some(why)));
         for exit in self.exits.iter_mut().filter(|exit| exit.grant == Grant::Outside) {
             exit.for_user = exit.for_user.or(doubt);
-            exit.barred =
-                exit.barred.or((must_be_single && !line.is_single()).then_some(NOT_SINGLE));
         }
     }
 

@@ -48,7 +48,7 @@ fn analyse(plan: &Plan, text: &str) -> (Vec<&'static str>, bool) {
     };
     predictor.predict(&line, &effects);
     let kinds = predictor.exits.iter().map(|exit| exit.kind.name()).collect();
-    predictor.go_outside(&line, &effects, None, true);
+    predictor.go_outside(&line, &effects, None);
     deletes::find(&line, Path::new("/h/app"), home);
     Install::read(&line);
     (kinds, effects.opaque)

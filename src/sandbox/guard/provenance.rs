@@ -333,9 +333,7 @@ impl<'a> Provenance<'a> {
         for field in log.split(['\0', '\n']).filter(|field| !field.is_empty()) {
             match field.strip_prefix('/') {
                 Some(id) => commit = id,
-                None if trusted.contains(commit) => {
-                    drop(changes.insert((commit, Path::new(field))))
-                }
+                None if trusted.contains(commit) => changes.extend([(commit, Path::new(field))]),
                 None => {}
             }
         }

@@ -73,10 +73,7 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
     for (copy, _) in plan.copies.clone().iter().filter(|(_, origin)| is_open(origin)) {
         plan.remove(copy);
     }
-    let written = grants
-        .iter()
-        .filter_map(|grant| if let Grant::Write(path) = grant { Some(path) } else { None });
-    written.for_each(|path| drop(plan.spared.remove(path)));
+    plan.spared.retain(|mask| !grants.contains(&Grant::Write(mask.clone())));
     plan.hosts.sort();
     plan.hosts.dedup();
     Ok(())

@@ -61,7 +61,10 @@ impl App {
             (Action::Theme, name) => self.effects.push_back(Effect::ChooseTheme(name.to_owned())),
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
             (Action::Rehearse, "") => return Err(usage()),
-            (Action::Diff | Action::Undo | Action::Redo | Action::Trust, "")
+            (
+                Action::Diff | Action::Undo | Action::Redo | Action::Trust | Action::Permissions,
+                "",
+            )
             | (Action::New | Action::Resume | Action::Fork, "")
             | (
                 Action::Rehearse
@@ -93,6 +96,7 @@ impl App {
             (Action::Model, name) => self.send(Command::Model(name.to_owned())),
             (Action::Effort, level) => self.send(Command::Effort(level.to_owned())),
             (Action::Trust, "") => self.send(Command::Trust),
+            (Action::Permissions, "") => self.send(Command::Permissions),
             (Action::Undo, "") => self.send(Command::Undo),
             (Action::Redo, "") => self.send(Command::Redo),
             (Action::Mode, "") => self.list_modes(),

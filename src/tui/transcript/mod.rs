@@ -107,6 +107,8 @@ impl Transcript {
             | Event::Context { .. }
             | Event::Profile { .. }
             | Event::Trusted
+            | Event::Permitted { .. }
+            | Event::PermitDropped { .. }
             | Event::Rehearsed(_)
             | Event::Status(_)
             | Event::Activity(_)

@@ -1,0 +1,58 @@
+//! The answers that last for the conversation: what they open to each command, and `/permissions`.
+
+use super::Matter;
+use crate::agent::protocol::{Event, Level, Mode, Pick};
+use crate::agent::session::Session;
+use crate::policy::exit::{Exit, Grant};
+use crate::policy::permit::Permit;
+use crate::tools::Request;
+
+/// What a contained command gets beside what it asked for.
+pub fn standing_exits(session: &Session, matter: &Matter) -> Vec<Exit> {
+    let site = session.site();
+    let is_contained = matches!(*matter.request, Request::Shell(_) | Request::Hook(_))
+        && !matter.prepared.leaves();
+    if !is_contained || site.is_wary || site.policy.is_some() || session.is_rehearsing() {
+        return Vec::new();
+    }
+    // What has since become a link, or is gone, would open something else or stop the launch.
+    let is_as_named = |exit: &Exit| match &exit.grant {
+        Grant::Write(path) if matter.mode == Mode::Plan || !path.is_dir() => false,
+        Grant::Read(path) | Grant::Write(path) | Grant::Socket(path) | Grant::Device(path) => {
+            path.canonicalize().is_ok_and(|real| real == *path)
+        }
+        _ => true,
+    };
+    let history = session.log.history.borrow();
+    let exits = history.permits.iter().filter_map(Permit::standing_exit).filter(is_as_named);
+    exits
+        .filter(|exit| !matter.prepared.exits.iter().any(|asked| asked.grant == exit.grant))
+        .collect()
+}
+
+/// Lists them, and drops the one that the user picks.
+pub async fn manage(session: &Session) {
+    let (site, permits) = (session.site(), session.log.history.borrow().permits.clone());
+    if permits.is_empty() {
+        let text =
+            "nothing is allowed for this conversation · `backstay sandbox allow` lists your rules";
+        return session.tell(Level::Info, text.into()).await;
+    }
+    let in_words = |permit: &Permit| permit.in_words(|path| site.show(path));
+    let detail = if site.is_wary { "suspended until /trust" } else { "" };
+    let row = |label: String| Pick { label, detail: detail.into(), ..Pick::default() };
+    let all = (permits.len() > 1).then(|| "all of them".to_owned());
+    let rows = permits.iter().map(in_words).chain(all).map(row).collect();
+    let Some(at) = session.pick("Allowed for this conversation. Drop which?", rows).await else {
+        return;
+    };
+    session.log.recover();
+    let jobs = if session.has_jobs() { "; a running job keeps what it started with" } else { "" };
+    for permit in permits.get(at..=at).unwrap_or(&permits) {
+        session.log.record(Event::PermitDropped { permit: permit.clone() }).await;
+        session
+            .log
+            .notice(Level::Info, format!("no longer allowed: {}{jobs}", in_words(permit)))
+            .await;
+    }
+}
