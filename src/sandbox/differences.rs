@@ -8,7 +8,7 @@ use super::blocks::{Block, MAX_NAMED, mentions};
 use super::{Finished, View, is_temporary};
 use crate::fs::files;
 use crate::policy::command::Line;
-use crate::policy::effects::Effects;
+use crate::policy::effects::{Effect, Effects};
 use crate::policy::names;
 use crate::policy::plan::{Access, Presence, Region};
 
@@ -185,7 +185,14 @@ fn private_places(view: &View, finished: &Finished, command: &str) -> Vec<Block>
         }
     }
     let caches: Vec<PathBuf> = site.caches().into_iter().map(|(path, _)| path).collect();
-    let named = paths_in(command).map(|word| view.anchor(word.as_ref()));
+    // In a call such a write is an exit, so this is for `sandbox run`.
+    let effects = paths_in(command).next().map(|_| Effects::of(&Line::read(command)).list);
+    let named = effects.into_iter().flatten().filter_map(|effect| match effect {
+        Effect::Write(place) | Effect::Make(place) | Effect::Put { to: place, .. } => {
+            Some(view.anchor(&place.path))
+        }
+        _ => None,
+    });
     let is_new = |path: &PathBuf| {
         let own = view.own_version(path).and_then(|place| place.symlink_metadata().ok());
         own.is_some_and(|own| files::changed_at(&own) >= finished.started_at)

@@ -146,7 +146,9 @@ pub fn bwrap_words(bwrap: &Path, work: &Path) -> Vec<OsString> {
         "--unshare-cgroup-try",
     ]);
     add(&["--as-pid-1", "--new-session", "--die-with-parent", "--chdir", "/"]);
-    // For our first process alone: to read a held call's arguments, and to drop both for the command.
-    add(&["--cap-drop", "ALL", "--cap-add", "CAP_SYS_PTRACE", "--cap-add", "CAP_SETPCAP", "--"]);
+    // For our first process alone, and only within the sandbox's own namespaces: to read a held call's
+    // arguments, to name the caller as the sender of a message, and to drop all three for the command.
+    add(&["--cap-drop", "ALL", "--cap-add", "CAP_SYS_PTRACE", "--cap-add", "CAP_SYS_ADMIN"]);
+    add(&["--cap-add", "CAP_SETPCAP", "--"]);
     words
 }

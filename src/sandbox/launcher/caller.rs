@@ -67,7 +67,7 @@ impl Caller {
         .map(drop)
     }
 
-    /// Replaces the descriptors that a message passes by our own copies, and its sender by us.
+    /// Replaces the descriptors that a message passes by our own copies, and its sender by us, which `send` mends.
     pub fn translate(&self, mut control: &mut [u8]) -> Result<Vec<OwnedFd>> {
         let mut copies = Vec::new();
         while control.len() >= CONTROL_HEADER {
@@ -100,6 +100,23 @@ impl Caller {
         Ok(copies)
     }
 
+    /// Adds the caller as the sender. Chromium learns the ids of its child processes so, and hangs on ours.
+    fn with_sender(&self, control: &[u8]) -> Vec<u8> {
+        let (user, group) = (nix::unistd::getuid().as_raw(), nix::unistd::getgid().as_raw());
+        let fields = [
+            libc::SOL_SOCKET,
+            libc::SCM_CREDENTIALS,
+            self.process,
+            user.cast_signed(),
+            group.cast_signed(),
+        ];
+        let mut all = control.to_vec();
+        all.resize(all.len().next_multiple_of(WORD), 0);
+        all.extend(((WORD + size_of_val(&fields)) as u64).to_ne_bytes());
+        all.extend(fields.iter().flat_map(|field| field.to_ne_bytes()));
+        all
+    }
+
     pub fn send(
         &self,
         socket: BorrowedFd,
@@ -117,13 +134,14 @@ impl Caller {
             data.extend(self.read(*base, room.min(*length))?);
         }
         // Our copy of the data is gone after the call, so the kernel must not keep pointing at it.
-        let sent = sys::send(
-            socket,
-            address,
-            &data,
-            control,
-            (flags | libc::MSG_NOSIGNAL) & !libc::MSG_ZEROCOPY,
-        );
+        let flags_sent = (flags | libc::MSG_NOSIGNAL) & !libc::MSG_ZEROCOPY;
+        let send = |control: &[u8]| sys::send(socket, address, &data, control, flags_sent);
+        let is_local = sys::socket_kind(socket)?.0 == libc::AF_UNIX;
+        let sent = match is_local.then(|| send(&self.with_sender(control))) {
+            // Without a user namespace of our own, we cannot send in another's name.
+            None | Some(Err(Errno::EPERM)) => send(control),
+            Some(sent) => sent,
+        };
         if sent == Err(Errno::EPIPE) && flags & libc::MSG_NOSIGNAL == 0 {
             sys::signal_thread(self.process, self.thread, libc::SIGPIPE);
         }

@@ -15,11 +15,11 @@ pub fn add_toolchains(plan: &mut Plan, site: &Site) {
     let is_hidden = |plan: &Plan, path: &Path| plan.enforced_at(path).1.backing == Backing::Empty;
     let mut has_moved = false;
     for folder in folders.iter_mut().filter(|folder| folder.is_absolute()) {
-let Some((real, links)) = files::locate(folder) else { continue };
-if !links.iter().chain([&real]).any(|step| is_hidden(plan, step)) || !real.is_dir() {
-continue;
-}
-let (start, region) = plan.enforced_at(&real);
+        let Some((real, links)) = files::locate(folder) else { continue };
+        if !links.iter().chain([&real]).any(|step| is_hidden(plan, step)) || !real.is_dir() {
+            continue;
+        }
+        let (start, region) = plan.enforced_at(&real);
         if is_hidden(plan, &real) && start != real && !region.own {
             // A toolchain's libraries lie beside its `bin`.
             let top = real
