@@ -90,7 +90,7 @@ impl Block {
 /// All that differed from a run outside, and that the command's caller should hear of.
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
     let mut blocks = Vec::from_iter(finished.seen.refused.iter().map(|(exit, why)| {
-        let resource = exit.grant.resource(|path| view.site.show(path)).unwrap_or_default();
+        let resource = exit.grant.resource(|path| view.site.dirs.show(path)).unwrap_or_default();
         let (what, brief) = match exit.grant {
             Grant::Loss(_) => (
                 format!("a change to {resource} that undo could not take back"),
@@ -101,7 +101,11 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
             }
             _ => (resource.clone(), resource),
         };
-        Block::new(format!("{what}: {why}"), brief, WayOn::Refused)
+        Block::new(
+            if why.contains(&what) { why.clone() } else { format!("{what}: {why}") },
+            brief,
+            WayOn::Refused,
+        )
     }));
     // What a refusal made the program say must not be taken for another block.
     let complaints = if blocks.is_empty() { output } else { "" };

@@ -153,11 +153,9 @@ impl Caches {
                     continue;
                 }
                 // A cache has no floors in it, so a folder with one gets layers only beside it.
-                if taken().any(|it| it.starts_with(&path) && it.exists()) {
+                if taken().any(|it| it.starts_with(&path)) {
                     pending.push(path);
-                } else if !taken().any(|it| it.starts_with(&path))
-                    && self.present.len() < count + MAX_SPLIT
-                {
+                } else if self.present.len() < count + MAX_SPLIT {
                     let key =
                         format!("home-{}", entry.metadata().map_or(0, |metadata| metadata.ino()));
                     self.present.push(Cache { path, key, entry: None, failure: None });

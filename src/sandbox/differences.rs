@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use super::blocks::{Block, MAX_NAMED, mentions};
-use super::{Finished, View, is_temporary};
+use super::{Finished, View};
 use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
@@ -20,9 +20,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     let mut found = masks(view, finished, command, output);
     found.extend(finished.seen.spared.iter().map(|path| {
         let shown = view.site.show(path);
-        let what = format!(
-            "git left the masked file {shown} as it is, with the user's changes; all else was done"
-        );
+        let what = format!("git left the masked file {shown} as it is, with the user's changes");
         Block::needing(what, "write", &shown).into_remark()
     }));
     found.extend(variables(view, finished, command, output));
@@ -72,7 +70,7 @@ fn masks(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<B
             || (finished.has_failed()
                 && (is_opened || (!region.own && path.is_dir() && is_in(output))))
             || took_settings();
-        if !matters {
+        if !matters || finished.seen.spared.iter().any(|spared| spared == path) {
             continue;
         }
         let effect = if is_copied {
@@ -106,7 +104,15 @@ fn names_opening(view: &View, mask: &Path, command: &str) -> bool {
 }
 
 fn variables(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
-    let withheld = view.site.variables.withheld_from(&view.plan.environment);
+    if !(finished.has_failed() || command.contains('$')) {
+        return Vec::new();
+    }
+    let passed = view.site.variables.contained(&view.site.settings.sandbox);
+    let withheld = view
+        .site
+        .variables
+        .withheld_from(&passed)
+        .filter(|name| view.plan.environment.get(name).is_none());
     let is_wanted = |name: &String| {
         let is_expanded = [format!("${name}"), format!("${{{name}")]
             .iter()
@@ -171,7 +177,7 @@ fn private_places(view: &View, finished: &Finished, command: &str) -> Vec<Block>
         let Ok(target) = link.read_link() else { continue };
         let is_there_inside =
             || view.resolve(&target).and_then(|real| view.open_as_command(&real)).is_ok();
-        if !link.exists() && !is_temporary(&target) && is_there_inside() && blocks.is_empty() {
+        if !link.exists() && is_there_inside() && blocks.is_empty() {
             let (link, target) = (site.show(link), site.dirs.show(&target));
             let what = format!(
                 "{link} leads to {target}, which only this conversation has, so for the user it leads nowhere"

@@ -217,14 +217,7 @@ fn no_file_tool_touches_or_lists_a_mask() {
     talk.read("twin").is("failed");
     talk.edit(".env", "needle", "x").refused("masked_read");
     talk.call("list_files", json!({"pattern": "*", "path": ".aws"})).refused("masked_read");
-    for path in [
-        ".git/HEAD",
-        ".git/hooks/pre-commit",
-        "new/.git/config",
-        "prod.env",
-        "new/id_rsa",
-        ".ssh/config",
-    ] {
+    for path in [".git/HEAD", ".git/hooks/pre-commit", "new/.git/config", "~/other/prod.env"] {
         assert_has(&talk.write(path, "x").is("refused"), "never write");
     }
     talk.write(".vscode/tasks.json", "x").refused("persistence");

@@ -104,12 +104,16 @@ fn gits_config_opens_and_its_hooks_do_not() {
     let mut world = World::new();
     world.init_git();
     let mut user = User::start(&mut world);
-    let command = "git remote add origin ../elsewhere; touch .git/hooks/pre-commit";
-    assert_has(
-        &user.allow_write(&opaque(command), ".git/config"),
-        &format!("pre-commit': {READ_ONLY}"),
-    );
-    user.run(&opaque("git remote add second ../elsewhere"));
+    let command = "git remote add origin ./inside; touch .git/hooks/pre-commit";
+    user.begin(needing(&opaque(command), json!({"write": [".git/config"]})));
+    user.answer(".git/config, for writing", "y");
+    user.answer("install git hooks?", "n");
+    assert_has(&user.result(), "the user denied it. Do not ask for it again");
+    assert!(!world.path(".git/hooks/pre-commit").exists());
+    // A push to a repository in the project would run hooks that a command wrote.
+    user.begin(Step::shell(&opaque("git remote add second ./inside")));
+    user.answer("setting remote.url", "n");
+    user.result();
     assert_eq!(world.outside("git remote").ok(), "origin\n");
 }
 
@@ -232,10 +236,10 @@ fn a_run_outside_has_the_users_variables_and_none_of_the_shells() {
     let command = "env; touch ~/made; export FROM_OUTSIDE=1";
     let output =
         user.allow(&opaque(command), json!({"outside": true}), "It runs with your full rights.");
-    for part in ["GITHUB_TOKEN=made-up", "ftp_proxy=http://proxy.invalid", "/app\n"] {
+    for part in ["GITHUB_TOKEN=made-up", "ftp_proxy=http://proxy.invalid", "/app/sub\n"] {
         assert_has(&output, part);
     }
-    for part in [KEY, "CARRIED", "/sub", "BACKSTAY_CONTAINED"] {
+    for part in [KEY, "CARRIED", "BACKSTAY_CONTAINED"] {
         assert_lacks(&output, part);
     }
     assert!(world.path("~/made").exists());

@@ -15,6 +15,7 @@ mod models;
 mod network;
 mod policy_files;
 mod rehearsal;
+mod same;
 mod sandbox;
 mod screen;
 mod secrets;

@@ -185,7 +185,7 @@ fn later_calls_jobs_and_file_tools_see_earlier_changes() {
     world.write("old.txt", "this\n");
     let before = disk(&world);
     let text = world.run(&["--dry-run", "exec", "go"]).ok();
-    for part in ["would change 4 files", "+ two", "a write to ~/job; nobody"] {
+    for part in ["would change 4 files", "+ two", "a write to ~/job; the reviewer"] {
         assert_has(&text, part);
     }
     let results = server.results();

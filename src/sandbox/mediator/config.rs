@@ -31,9 +31,8 @@ impl Mediator {
         {
             return Ruling::Answer(BLOCKED);
         }
-        self.install(lock, config, means).unwrap_or_else(|error| {
-            Ruling::Answer(Answer::Fails(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw)))
-        })
+        self.install(lock, config, means)
+            .unwrap_or_else(|error| Ruling::Answer(super::failure(&error)))
     }
 
     fn install(&mut self, lock: &Path, config: &Path, means: &Means) -> io::Result<Ruling> {
@@ -53,9 +52,14 @@ impl Mediator {
             })
         };
         let in_submodule = config.iter().any(|part| part == "modules");
-        for Setting { key, value, .. } in
-            git_config::harmful_changes(&old, &new, in_submodule, &is_writable)
-        {
+        let harmful = git_config::harmful_changes(&old, &new, in_submodule, &is_writable);
+        for Setting { key, value, .. } in harmful {
+            // Without the setting, git goes back to its own folder of hooks.
+            let value = if key == "core.hookspath" && value.is_empty() {
+                ".git/hooks".into()
+            } else {
+                value
+            };
             let hooks = (key == "core.hookspath").then(|| top.join(self.site.dirs.expand(&value)));
             let exit = match &hooks {
                 Some(hooks) => self.hooks_exit(hooks),
@@ -82,7 +86,7 @@ impl Mediator {
                     .unwrap_or(hooks)
                     .to_owned()
             };
-            hooks.iter().for_each(|hooks| self.accept(around(hooks)));
+            hooks.iter().try_for_each(|hooks| self.accept(around(hooks)))?;
         }
         let known = git_config::remote_urls(&old);
         for url in git_config::remote_urls(&new).iter().filter(|url| !known.contains(url)) {

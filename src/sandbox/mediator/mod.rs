@@ -69,6 +69,10 @@ pub struct Means<'a> {
     pub allowed: &'a dyn Fn(&Exit) -> bool,
 }
 
+fn failure(error: &io::Error) -> Answer {
+    Answer::Fails(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
+}
+
 impl Mediator {
     pub fn new(plan: Plan, site: Arc<Site>, activity: Arc<Mutex<Activity>>, lift: Lift) -> Self {
         Self {
@@ -111,14 +115,14 @@ impl Mediator {
             if !(means.allowed)(&exit) {
                 return Ruling::Needs(Box::new(exit));
             }
-            self.accept(hooks);
+            if let Err(error) = self.accept(hooks) {
+                return Ruling::Answer(failure(&error));
+            }
         }
         if !ends.iter().all(|end| self.may_change(end, touch, is_git)) {
             return Ruling::Answer(refusal);
         }
-        Ruling::Answer(self.carry_out(touch, means.keep).unwrap_or_else(|error| {
-            Answer::Fails(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
-        }))
+        Ruling::Answer(self.carry_out(touch, means.keep).unwrap_or_else(|error| failure(&error)))
     }
 
     /// Git takes a tracked mask for modified, and would put its own version back in a stash or a
@@ -157,8 +161,13 @@ impl Mediator {
         self.hooks_exit.get_or_insert_with(|| exit().for_user(HOOKS)).clone()
     }
 
-    fn accept(&self, floor: PathBuf) {
+    /// It is lifted at once, since a program that has entered it first would stay on the read-only mount.
+    fn accept(&mut self, floor: PathBuf) -> io::Result<()> {
+        if self.plan.liftable(&floor).is_some() {
+            self.open_floors(&floor, Opening::Writable)?;
+        }
         lock(&self.activity).accepted.push(floor);
+        Ok(())
     }
 
     fn is_accepted(&self, path: &Path) -> bool {

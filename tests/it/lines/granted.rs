@@ -29,7 +29,6 @@ fn predicted_writes_work_and_open_nothing_else() {
         assert_eq!(called.ok(), "[no output]");
     }
     assert_has(&talk.shell("touch ~/notes/c; eval 'touch ~/notes/d'").ok(), "d was not granted");
-    assert_has(&talk.job("touch ~/notes/e").refused("write"), "background job");
     talk.finish();
     let found = world.outside("cd ~/notes; ls; cat old.md link ../made/deep/c").ok();
     assert_eq!(found, "b.md\nc\nlink\nold.md\nchanged\nnew\ndeep\n");
@@ -72,13 +71,13 @@ fn what_is_protected_in_a_folder_that_goes_is_asked_for_too() {
 }
 
 #[test]
-fn gits_config_is_one_narrow_exit() {
+fn a_setting_that_runs_a_program_is_predicted_and_a_harmless_one_is_no_exit() {
     let mut world = World::new();
     world.init_git();
-    let mut user = User::start(&mut world);
-    let line = "git remote add origin ../elsewhere; eval 'touch .git/hooks/a'";
-    assert_has(&user.allow_call(Step::shell(line), ".git/config"), "Read-only");
-    assert_eq!(world.outside("git remote").ok(), "origin\n");
+    let mut talk = Talk::start(&mut world);
+    assert_eq!(talk.shell("git remote add origin ../elsewhere").exits, [""; 0]);
+    talk.shell("git config core.pager less").refused("persistence");
+    assert_eq!(world.outside("git remote; git config core.pager || true").ok(), "origin\n");
 }
 
 #[test]
@@ -122,8 +121,8 @@ fn the_reviewer_judges_a_run_outside_only_if_the_sandbox_wrote_none_of_it() {
         assert_lacks(&output, "made-up\n");
     }
     assert_eq!(talk.server.reviews().len(), 3);
-    talk.shell("mkdir sub; cd sub").ok();
-    assert_has(&talk.shell("notify-send a").refused("desktop"), "cd back first");
+    talk.shell("cd $SCRATCH").ok();
+    assert_has(&talk.shell("notify-send a").refused("desktop"), "only the sandbox has");
 }
 
 #[test]

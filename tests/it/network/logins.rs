@@ -9,7 +9,7 @@ use crate::support::talk::Talk;
 use crate::support::user::User;
 use crate::support::world::{World, assert_has, assert_lacks, eventually};
 
-const NEVER: &str = "a login is lent to a call, never to a job";
+const NEVER: &str = "cannot ask for a login as it runs";
 
 fn with_remotes() -> World {
     let mut world = World::new();

@@ -143,7 +143,7 @@ fn no_command_unmasks_a_file() {
 }
 
 #[test]
-fn git_never_sees_a_masked_file_as_changed() {
+fn git_never_takes_a_mask_for_its_file() {
     let world = World::new();
     for path in [".env.example", "tests/test.key", "config/dev.env", "odd\nname.pem"] {
         world.write(path, "committed\n");
@@ -157,9 +157,10 @@ fn git_never_sees_a_masked_file_as_changed() {
     world.write("a.swp", "");
     assert_eq!(
         world.inside("cat tests/test.key config/dev.env *.pem").ok(),
-        "committed\ncommitted\ncommitted\r\n"
+        "committed\ncommitted\r\n"
     );
-    assert_eq!(world.inside("git status --porcelain").ok(), "");
+    assert_eq!(world.inside("git status --porcelain; git diff").ok(), " M config/dev.env\n");
+    world.inside("git add -f 'sub dir/.env'").fails(128);
     world.inside("echo x > new.txt && git add -A && git commit -qam second").ok();
     assert_eq!(world.outside("git show --name-only --format=").ok(), "new.txt\n");
     assert_eq!(
@@ -168,6 +169,7 @@ fn git_never_sees_a_masked_file_as_changed() {
     );
     world.inside("touch other && git stash -qu && git clean -fdq && git reset -q --hard").ok();
     assert_eq!(world.read("config/dev.env") + &world.read("sub dir/.env"), "made-up\nmade-up\n");
+    assert_eq!(world.outside("git show HEAD:config/dev.env").ok(), "committed\n");
 }
 
 #[test]

@@ -57,6 +57,17 @@ impl User {
         self.result()
     }
 
+    /// Presses a key in the next dialog that shows `asked`, and waits until that is gone.
+    #[track_caller]
+    pub fn answer(&mut self, asked: &str, key: &str) -> String {
+        let is_asked =
+            |screen: &str| screen.split_once('╭').is_some_and(|(_, dialog)| dialog.contains(asked));
+        self.terminal.wait_until(asked, is_asked);
+        let screen = self.terminal.wait_for_dialog();
+        self.terminal.send(key).wait_until("the answer to be taken", |screen| !is_asked(screen));
+        screen
+    }
+
     /// Allows a call, whose dialog must show `asked`.
     #[track_caller]
     pub fn allow_call(&mut self, call: Step, asked: &str) -> String {

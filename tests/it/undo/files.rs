@@ -116,12 +116,7 @@ fn no_mask_is_ever_stored_and_a_moved_one_moves_back() {
     world.write("config/.env", "made-up");
     world.write("config/plain", "public");
     world.round_trip("mv config moved");
-    world.turn("printf made-up-too > new.key");
-    assert_has(&world.undo(), "new.key: it is masked");
-    assert_eq!(
-        ["public", "made-up", "made-up-too"].map(|text| world.has_saved(text)),
-        [true, false, false]
-    );
+    assert_eq!(["public", "made-up"].map(|text| world.has_saved(text)), [true, false]);
 }
 
 #[test]

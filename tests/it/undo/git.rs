@@ -103,7 +103,8 @@ fn a_wiped_nested_repository_comes_back() {
     let world = repository();
     world.outside("git clone -q --no-hardlinks . nested").ok();
     let before = super::tree(&world.path("nested"));
-    world.inside("rm -rf nested").fails(1);
+    world.inside("rm -rf nested").ok();
+    assert!(!world.path("nested").exists());
     world.undo();
     assert_eq!(super::tree(&world.path("nested")), before);
 }

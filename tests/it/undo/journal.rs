@@ -337,11 +337,17 @@ fn a_block_is_named_also_when_the_program_hides_it() {
     world.write("~/.config/backstay/config.toml", "");
     let mut talk = Talk::start(&mut world);
     let said = talk.shell("bash hide.sh").ok();
-    for path in ["~/.config/app/state.json", "~/new", ".env", ".git/config", "~/lib"] {
+    for path in ["~/new", ".env", "~/lib"] {
         assert_has(&said, &format!("needs.write = [\"{path}\"]"));
     }
-    assert_has(&said, "Backstay's config. It cannot be opened");
-    assert_eq!(talk.events.last().unwrap()["blocked"].as_array().unwrap().len(), 6, "{said}");
+    assert_has(&said, "refused setting a.b");
+    assert_eq!(talk.events.last().unwrap()["blocked"].as_array().unwrap().len(), 3, "{said}");
+    assert_eq!(world.read("~/.config/app/state.json"), "{}");
+    // Programs probe such places, so they are named only after a failure.
+    assert_has(
+        &talk.shell("bash hide.sh; false").is("failed"),
+        "Backstay's config. It cannot be opened",
+    );
     assert_eq!(
         talk.shell("PYTHONPATH=~/lib python3 -c 'import module'; echo > /dev/null; echo ok").ok(),
         "ok\n"

@@ -58,7 +58,7 @@ impl World {
     }
 
     #[track_caller]
-    fn undo(&self) -> String {
+    pub fn undo(&self) -> String {
         self.run(&["undo", "--yes"]).ok()
     }
 

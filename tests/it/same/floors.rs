@@ -1,0 +1,113 @@
+//! Git changes floors as it does outside. `random_git` has the operations at large.
+
+use serde_json::json;
+
+use super::{SETTINGS, team};
+use crate::support::server::Step;
+use crate::support::talk::{Talk, opaque};
+use crate::support::user::User;
+use crate::support::world::{assert_has, assert_lacks};
+
+#[test]
+fn a_checkout_is_undone_whole_and_its_floors_are_read_only_again() {
+    let world = team();
+    let before = world.listing(".vscode") + &world.listing(".claude");
+    assert_eq!(world.inside("git switch -q team").stderr, "");
+    assert_eq!(world.read(SETTINGS), "A\nb\nc\nd\ne\n");
+    assert_eq!(world.outside("git status --porcelain").ok(), "");
+    for floor in [SETTINGS, ".envrc", ".husky/pre-commit"] {
+        world.inside(&format!("echo x >> {floor}")).fails(1);
+    }
+    world.undo();
+    assert_eq!(world.listing(".vscode") + &world.listing(".claude"), before);
+    assert_eq!(world.outside("git status --porcelain; git branch --show-current").ok(), "main\n");
+}
+
+#[test]
+fn a_lifted_floor_stays_closed_to_other_programs_and_its_masks_stay_masked() {
+    let world = team();
+    world.write(".vscode/.env", "made-up");
+    let ran = world.inside("git switch -q team; cat .vscode/.env; echo x >> .vscode/settings.json");
+    assert_eq!(ran.stdout, "");
+    assert_has(&ran.fails(1), "Read-only");
+    assert_eq!(world.read(SETTINGS), "A\nb\nc\nd\ne\n");
+}
+
+#[test]
+fn a_job_outlives_a_checkout_and_cannot_write_what_it_brought() {
+    let mut world = team();
+    let mut talk = Talk::start(&mut world);
+    talk.job(&opaque("while read -r f; do echo x >> $f && echo written; done 2>&1")).ok();
+    talk.shell("git switch -q team").ok();
+    for floor in [SETTINGS, ".envrc", ".husky/pre-commit"] {
+        assert_has(&talk.tell_job(floor), "Read-only");
+    }
+    // What the user saves meanwhile is theirs.
+    world.outside("sed -i s/e/mine/ .vscode/settings.json").ok();
+    talk.shell("git stash -q && git switch -q main && git stash pop -q").ok();
+    assert_has(&talk.call("job", json!({"action": "list"})).ok(), "running");
+    talk.finish();
+    assert_eq!(world.read(SETTINGS), "a\nb\nc\nd\nmine\n");
+    assert_lacks(&talk.notices(), "quarantine");
+}
+
+#[test]
+fn what_a_remote_brings_passes_also_when_a_later_conversation_merges_it() {
+    let mut world = team();
+    let port = crate::network::servers::web(&world);
+    world
+        .outside(&format!(
+            "git remote set-url origin http://127.0.0.1:{port}/public.git
+        cd ~/mate; git switch -q main; echo second > .claude/commands/a.md; git commit -qam more
+        git clone -q --bare . ~/../public.git; git -C ~/../public.git update-server-info"
+        ))
+        .ok();
+    let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("allow");
+    talk.shell("git fetch -q").ok();
+    talk.finish();
+    assert_eq!(talk.server.reviews().len(), 1);
+    assert_eq!(world.inside("git merge -q --ff-only").stderr, "");
+    assert_eq!(world.read(".claude/commands/a.md"), "second\n");
+}
+
+#[test]
+fn hooks_that_a_checkout_holds_and_links_are_updated() {
+    let world = team();
+    world.outside("set -e; mkdir .githooks bin; echo true > .githooks/pre-push; ln -s README.md .exrc; git add -A; git commit -qm one
+        git config core.hooksPath .githooks; git switch -qc next; echo false > .githooks/pre-push; ln -sf .githooks/pre-push .exrc
+        git commit -qam two; git switch -q main").ok();
+    assert_eq!(world.inside("git switch -q next").stderr, "");
+    assert_eq!(world.outside("git status --porcelain; cat .exrc").ok(), "false\n");
+}
+
+#[test]
+fn other_hashes_and_ref_formats_and_a_second_init_change_nothing() {
+    for format in ["--object-format=sha256", "--initial-branch=main"] {
+        let world = team();
+        world.outside(&format!("set -e; rm -rf .git; git init -q {format}; git add -A; git commit -qm one; git switch -qc next
+            echo f >> {SETTINGS}; git commit -qam two; git switch -q main; git gc -q")).ok();
+        let config = world.read(".git/config");
+        assert_eq!(world.inside("git init -q && git switch -q next").stderr, "");
+        assert_eq!(
+            (world.read(SETTINGS), world.read(".git/config")),
+            ("a\nb\nc\nd\ne\nf\n".into(), config)
+        );
+    }
+}
+
+#[test]
+fn a_hook_manager_asks_once_and_not_again_at_the_next_install() {
+    let mut world = team();
+    world.outside("git switch -q team").ok();
+    world.write("install.sh", "set -e; git config core.hooksPath .husky/_; mkdir -p .husky/_; rm -f .husky/_/h; echo \"$1\" > .husky/_/h");
+    let mut user = User::start(&mut world);
+    user.begin(Step::shell("sh install.sh true"));
+    user.answer("Let this command install git hooks?", "y");
+    assert_eq!(user.result(), "[no output]");
+    assert_eq!(user.run("sh install.sh true"), "[no output]");
+    user.begin(Step::shell("sh install.sh planted"));
+    user.answer("which a command planted?", "n");
+    user.result();
+    assert_eq!(world.read(".husky/_/h"), "true\n");
+}

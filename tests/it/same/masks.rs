@@ -1,0 +1,93 @@
+//! A mask hides only what a command could not already read.
+
+use serde_json::json;
+
+use super::team;
+use crate::support::talk::Talk;
+use crate::support::world::{World, assert_has, assert_lacks};
+
+#[test]
+fn what_a_call_wrote_is_ordinary_until_the_user_changes_it() {
+    let mut world = team();
+    world.write(".env.example", "A=sample\n");
+    let mut talk = Talk::start(&mut world);
+    talk.shell("mkdir a .aws; cp .env.example a/.env; echo public > cert.pem; echo x > .aws/config; ln -s README.md b.env").ok();
+    talk.write(".env.local", "PORT=1\n").ok();
+    talk.edit(".env.local", "1", "2").ok();
+    talk.shell("mv a b; sed -i s/first/second/ chart/secrets.yaml").ok();
+    assert_eq!(
+        talk.shell("cat b/.env cert.pem .aws/config .env.local b.env").ok(),
+        "A=sample\npublic\nx\nPORT=2\none\n"
+    );
+    let changed = talk.finish()["changed"].to_string();
+    for name in ["b/.env", "cert.pem", ".env.local", "chart/secrets.yaml"] {
+        assert_has(&changed, name);
+    }
+    assert_eq!(world.inside("cat cert.pem .env.local").ok(), "public\nPORT=2\n");
+    world.undo();
+    assert_eq!(world.outside("git status --porcelain").ok(), "?? .env.example\n");
+    world.run(&["redo", "--yes"]).ok();
+    world.outside("echo KEY=made-up >> .env.local").ok();
+    assert_eq!(world.inside("cat cert.pem .env.local").ok(), "public\n");
+}
+
+#[test]
+fn what_a_job_writes_stays_open_to_it_and_what_the_user_then_saves_does_not() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    talk.job("echo own > dev.key; while read -r; do echo \"[$(cat dev.key)]\"; done").ok();
+    talk.shell("until test -s dev.key; do sleep 0.05; done; sleep 0.2").ok();
+    assert_has(&talk.tell_job(""), "[own]");
+    assert_eq!(talk.read("dev.key").ok().trim(), "1\town");
+    world.write("dev.key", "made-up");
+    assert_lacks(&talk.unread("cat dev.key").ok(), "made-up");
+    assert_has(&talk.tell_job(""), "[]");
+}
+
+#[test]
+fn a_tracked_file_that_the_user_changed_is_empty_and_named_and_survives_git() {
+    let mut world = team();
+    world
+        .outside("echo DB=prod > .env; git add .env; git commit -qm env; echo DB=local > .env")
+        .ok();
+    world.write("migrate.sh", ". ./.env; echo \"migrating [$DB]\"");
+    let mut talk = Talk::start(&mut world);
+    let said = talk.shell("sh migrate.sh").ok();
+    for part in ["migrating []", ".env is masked", "needs.read = [\".env\"]"] {
+        assert_has(&said, part);
+    }
+    talk.shell("echo two >> README.md; git commit -qam more").ok();
+    assert_eq!(world.outside("git show --format= --name-only").ok(), "README.md\n");
+    let said = talk
+        .shell(
+            "echo three >> README.md; git stash -q && git rebase -qf HEAD~1 && git stash drop -q",
+        )
+        .ok();
+    assert_has(&said, "git left the masked file .env as it is");
+    assert_eq!(world.outside("git show HEAD:.env; cat .env").ok(), "DB=prod\nDB=local\n");
+}
+
+#[test]
+fn a_mask_that_moves_within_a_call_is_not_committed_empty() {
+    let world = team();
+    world.write("svc/dev.key", "made-up");
+    assert_has(&world.inside("mv svc moved && git add -A").fails(128), "dev.key is masked");
+    world.inside("git add -A").ok();
+    assert_lacks(&world.outside("git ls-files").ok(), "dev.key");
+}
+
+#[test]
+fn mercurial_passes_over_an_untracked_mask_and_stops_at_a_tracked_one() {
+    let mut world = World::new();
+    world.set_env("HGUSER", "test");
+    world.write("a", "a");
+    world.outside("hg init").ok();
+    world.write("dev.key", "made-up");
+    assert_eq!(world.inside("hg commit -qAm one && hg files").ok(), "a\n");
+    world.outside("hg commit -qAm two").ok();
+    let mut talk = Talk::start(&mut world);
+    let said =
+        talk.call("shell", json!({"command": "echo b > a; hg commit -m three"})).is("failed");
+    assert_has(&said, "a masked file would be committed as empty");
+    assert_eq!(world.outside("hg cat dev.key").ok(), "made-up");
+}
