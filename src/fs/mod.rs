@@ -1,4 +1,9 @@
 //! Access to files that a command cannot redirect, and the one writer.
 
+mod attributes;
+mod content;
 pub mod files;
-pub mod writer;
+mod writer;
+
+pub use content::Content;
+pub use writer::{FsError, replace};

@@ -1,103 +1,269 @@
-//! Replaces a file's bytes and nothing else about it.
+//! The one writer, for edits, undo, rehearsals and staging. It makes the new version under a
+//! temporary name and renames that into place, so a reader or a kill finds the old or the new, whole.
 
 use std::ffi::OsStr;
 use std::fs::{File, Permissions};
-use std::io::{self, Read, Seek};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::io::{self, Seek};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::{error, fmt};
 
-use nix::fcntl::{OFlag, openat, renameat};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, RenameFlags, openat, renameat, renameat2};
 use nix::sys::stat::Mode;
-use nix::unistd::{UnlinkatFlags, unlinkat};
-use xattr::FileExt;
+use nix::unistd::{UnlinkatFlags, mkfifoat, symlinkat, unlinkat};
 
-use super::files::Handle;
+use super::attributes;
+use super::content::{Body, Content, Source};
+use super::files::{self, Handle, Stamp};
 
-/// Writes `name` in `folder`. The old bytes stay whole until the new ones are, unless the file has
-/// other names or an owner that a copy could not keep; then it is written in place.
+const PRIVATE: Mode = Mode::from_bits_retain(0o600);
+const USUAL: Mode = Mode::from_bits_retain(0o666);
+
+#[derive(Debug)]
+pub enum FsError {
+    /// The name no longer holds what the caller expected, and was left as it is.
+    Changed,
+    Io(io::Error),
+}
+
+/// Puts `new` at `name` in `dir`. A file that replaces a file keeps its owner, ACL and extended
+/// attributes, as far as our rights go. With `expect`, the old file must still have that stamp at the
+/// last moment.
 pub fn replace(
-    folder: &Handle,
+    dir: &Handle,
     name: &OsStr,
-    content: &mut (impl Read + Seek),
-    mode: Option<u32>,
-) -> io::Result<()> {
-    let old = match Handle::open(folder, name.as_ref()) {
-        // Opening it for writing honours a read-only mode, which a rename would not.
-        Ok(handle) => Some((handle.reopen(File::options().write(true))?, handle.metadata)),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-        Err(error) => return Err(error),
-    };
-    let temporary = format!(".backstay-{:016x}", fastrand::u64(..));
-    let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
-    let mut by_rename = || -> io::Result<bool> {
-        let mut new = File::from(openat(
-            folder,
-            temporary.as_str(),
-            flags,
-            Mode::from_bits_retain(if old.is_some() { 0o600 } else { 0o666 }),
-        )?);
-        // Written in any case, so that a full disk shows before the old file is touched.
-        io::copy(content, &mut new)?;
-        if let Some((file, metadata)) = &old {
-            if metadata.nlink() > 1 || copy_metadata(file, metadata, &new).is_err() {
-                return Ok(false);
-            }
-            new.sync_data()?;
+    new: Content<'_>,
+    expect: Option<Stamp>,
+) -> Result<(), FsError> {
+    let old = find(dir, name)?;
+    // Opening it for writing honours a read-only mode, which a rename would not.
+    let edited = old.as_ref().filter(|_| new.is_edit);
+    let edited = edited.map(|old| old.reopen(File::options().write(true))).transpose()?;
+    let old = old.filter(|old| old.metadata.is_file());
+    let replacement = Replacement { dir, name, new, expect, old };
+    match (replacement.by_rename(), edited) {
+        (Ok(Renamed::Yes), _) => Ok(()),
+        (Ok(Renamed::CannotStandIn), Some(file)) => replacement.in_place(file),
+        (Err(FsError::Io(error)), Some(file)) if forbids_rename(&error) => {
+            replacement.in_place(file)
         }
-        mode.map(|mode| new.set_permissions(Permissions::from_mode(mode))).transpose()?;
-        renameat(folder, temporary.as_str(), folder, name)?;
-        Ok(true)
-    };
-    let renamed = by_rename();
-    if !matches!(renamed, Ok(true)) {
-        let _ = unlinkat(folder, temporary.as_str(), UnlinkatFlags::NoRemoveDir);
-    }
-    let in_place = match &renamed {
-        Ok(renamed) => !renamed,
-        // The folder is read-only, or the file is a mount point.
-        Err(error) => {
-            matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ResourceBusy)
-        }
-    };
-    match old {
-        Some((mut file, metadata)) if in_place => {
-            if let Some(mode) = mode.filter(|mode| (mode ^ metadata.mode()) & 0o7777 != 0) {
-                file.set_permissions(Permissions::from_mode(mode))?;
-            }
-            content.rewind()?;
-            let length = io::copy(content, &mut file)?;
-            file.set_len(length)
-        }
-        _ => renamed.map(drop),
+        (Ok(Renamed::CannotStandIn), None) => Err(FsError::Changed),
+        (Err(error), _) => Err(error),
     }
 }
 
-fn copy_metadata(old: &File, metadata: &std::fs::Metadata, new: &File) -> io::Result<()> {
-    fchown(new, Some(metadata.uid()), Some(metadata.gid()))?;
-    new.set_permissions(metadata.permissions())?;
-    // These hold access control lists and security labels, too.
-    for name in old.list_xattr().into_iter().flatten() {
-        old.get_xattr(&name)?.map(|value| new.set_xattr(&name, &value)).transpose()?;
+fn find(dir: &Handle, name: &OsStr) -> io::Result<Option<Handle>> {
+    match Handle::open(dir, name.as_ref()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        found => found.map(Some),
     }
-    Ok(())
+}
+
+/// The folder is read-only, or the file is a mount point.
+fn forbids_rename(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::PermissionDenied | io::ErrorKind::ResourceBusy)
+}
+
+struct Replacement<'a> {
+    dir: &'a Handle,
+    name: &'a OsStr,
+    new: Content<'a>,
+    expect: Option<Stamp>,
+    /// What has the name now, if that is a regular file.
+    old: Option<Handle>,
+}
+
+enum Renamed {
+    Yes,
+    /// An edit would lose the file's other names, its owner or an attribute.
+    CannotStandIn,
+}
+
+impl Replacement<'_> {
+    fn by_rename(&self) -> Result<Renamed, FsError> {
+        let random = format!(".backstay-{:016x}", fastrand::u64(..));
+        let temporary = self.new.temporary.unwrap_or(&random);
+        let remove_temporary = || {
+            let _ = unlinkat(self.dir, temporary, UnlinkatFlags::NoRemoveDir);
+        };
+        if self.new.temporary.is_some() {
+            remove_temporary();
+        }
+        let renamed = self.make_and_rename(temporary);
+        if !matches!(renamed, Ok(Renamed::Yes)) {
+            remove_temporary();
+        }
+        renamed
+    }
+
+    fn make_and_rename(&self, temporary: &str) -> Result<Renamed, FsError> {
+        match &self.new.body {
+            Body::Link(target) => symlinkat(*target, self.dir, temporary)?,
+            Body::Fifo => mkfifoat(self.dir, temporary, PRIVATE)?,
+            Body::File(source) => {
+                // Written in any case, so that a full disk shows before an edit in place begins.
+                let file = self.write_temporary(temporary, source)?;
+                let keeps_all = self.old.as_ref().is_none_or(|old| {
+                    attributes::copy(old, &file).is_ok() && old.metadata.nlink() == 1
+                });
+                if self.new.is_edit && !keeps_all {
+                    return Ok(Renamed::CannotStandIn);
+                }
+                self.finish(&file)?;
+            }
+        }
+        self.check()?;
+        self.rename(temporary).map(|()| Renamed::Yes)
+    }
+
+    fn write_temporary(&self, temporary: &str, source: &Source) -> io::Result<File> {
+        let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
+        // Nobody else may read the bytes before the file has its final mode.
+        let mode = if self.final_mode().is_some() { PRIVATE } else { USUAL };
+        let mut file = File::from(openat(self.dir, temporary, flags, mode)?);
+        source.write_to(&mut file)?;
+        Ok(file)
+    }
+
+    fn final_mode(&self) -> Option<u32> {
+        self.new.mode.or(self.old.as_ref().map(|old| old.metadata.mode())).map(|mode| mode & 0o7777)
+    }
+
+    fn finish(&self, file: &File) -> io::Result<()> {
+        // Only the owner may set a mode, and an edit in place need not be the owner's.
+        let now = file.metadata()?.mode() & 0o7777;
+        if let Some(mode) = self.final_mode().filter(|mode| *mode != now) {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
+        if let Some(time) = self.new.modified {
+            file.set_modified(time)?;
+        }
+        if self.new.is_durable && self.old.is_some() {
+            file.sync_data()?;
+        }
+        Ok(())
+    }
+
+    /// The look at the last moment.
+    fn check(&self) -> Result<(), FsError> {
+        if self.expect.is_none() && !self.new.must_be_new {
+            return Ok(());
+        }
+        let now = find(self.dir, self.name)?.map(|found| files::stamp(&found.metadata));
+        if now == self.expect { Ok(()) } else { Err(FsError::Changed) }
+    }
+
+    fn rename(&self, temporary: &str) -> Result<(), FsError> {
+        if self.new.must_be_new {
+            let flags = RenameFlags::RENAME_NOREPLACE;
+            match renameat2(self.dir, temporary, self.dir, self.name, flags) {
+                Err(Errno::EEXIST) => return Err(FsError::Changed),
+                // Some network file systems lack the flag. There `check` has to do.
+                Err(Errno::EINVAL) => {}
+                renamed => return Ok(renamed?),
+            }
+        }
+        Ok(renameat(self.dir, temporary, self.dir, self.name)?)
+    }
+
+    fn in_place(&self, mut file: File) -> Result<(), FsError> {
+        let Body::File(source) = &self.new.body else { return Err(Errno::EINVAL.into()) };
+        self.check()?;
+        // A mode that we may not set fails before a byte has changed.
+        let old_mode = file.metadata()?.mode();
+        if let Some(mode) = self.new.mode.filter(|mode| (mode ^ old_mode) & 0o7777 != 0) {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
+        source.write_to(&mut file)?;
+        let length = file.stream_position()?;
+        file.set_len(length)?;
+        self.new.modified.map(|time| file.set_modified(time)).transpose()?;
+        Ok(())
+    }
+}
+
+impl fmt::Display for FsError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Changed => f.write_str("it changed meanwhile"),
+            Self::Io(error) => error.fmt(f),
+        }
+    }
+}
+
+impl error::Error for FsError {}
+
+impl From<io::Error> for FsError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Errno> for FsError {
+    fn from(errno: Errno) -> Self {
+        Self::Io(errno.into())
+    }
+}
+
+impl From<FsError> for io::Error {
+    fn from(error: FsError) -> Self {
+        match error {
+            FsError::Io(error) => error,
+            changed => Self::other(changed),
+        }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs::{self, File};
-    use std::io::Cursor;
     use std::os::unix::fs::MetadataExt;
+    use std::path::PathBuf;
 
-    use super::{Handle, replace};
+    use tempfile::TempDir;
+
+    use super::{Content, FsError, Handle, files, replace};
+
+    /// A folder in which `file` and `twin` are two names of one file.
+    fn with_twins() -> (TempDir, Handle, [PathBuf; 2]) {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, twin] = ["file", "twin"].map(|name| folder.path().join(name));
+        fs::write(&file, "old and long").unwrap();
+        fs::hard_link(&file, &twin).unwrap();
+        let handle = Handle::from_descriptor(File::open(&folder).unwrap().into()).unwrap();
+        (folder, handle, [file, twin])
+    }
 
     #[test]
-    fn a_file_written_in_place_takes_the_new_mode() {
-        let folder = tempfile::tempdir().unwrap();
-        let [script, twin] = ["script", "twin"].map(|name| folder.path().join(name));
-        fs::write(&script, "old and long").unwrap();
-        fs::hard_link(&script, &twin).unwrap();
-        let handle = Handle::from_descriptor(File::open(&folder).unwrap().into()).unwrap();
-        replace(&handle, "script".as_ref(), &mut Cursor::new("new"), Some(0o751)).unwrap();
+    fn an_edit_reaches_every_name_and_takes_the_new_mode() {
+        let (_folder, dir, [_, twin]) = with_twins();
+        replace(&dir, "file".as_ref(), Content::bytes(b"new").mode(0o751).edit(), None).unwrap();
         assert_eq!(fs::read_to_string(&twin).unwrap(), "new");
         assert_eq!(twin.metadata().unwrap().mode() & 0o7777, 0o751);
+    }
+
+    #[test]
+    fn anything_else_changes_one_name_and_clears_what_a_kill_left() {
+        let (folder, dir, [file, twin]) = with_twins();
+        fs::write(folder.path().join("left"), "half").unwrap();
+        replace(&dir, "file".as_ref(), Content::bytes(b"new").by_way_of("left"), None).unwrap();
+        assert_eq!(fs::read_to_string(file).unwrap(), "new");
+        assert_eq!(fs::read_to_string(twin).unwrap(), "old and long");
+        assert_eq!(dir.entries().unwrap().len(), 2);
+    }
+
+    #[test]
+    fn a_save_during_the_write_is_kept() {
+        let (folder, dir, [file, _]) = with_twins();
+        let stamp = files::stamp(&file.metadata().unwrap());
+        for (name, expect) in [("file", Some(stamp)), ("fresh", None)] {
+            let path = folder.path().join(name);
+            let save = |_: &mut File| fs::write(&path, "the user's");
+            let new = Content::filled_by(&save);
+            let new = if expect.is_none() { new.only_if_absent() } else { new };
+            assert!(matches!(replace(&dir, name.as_ref(), new, expect), Err(FsError::Changed)));
+            assert_eq!(fs::read_to_string(&path).unwrap(), "the user's");
+        }
+        assert_eq!(dir.entries().unwrap().len(), 3);
     }
 }

@@ -9,11 +9,11 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::mirror::Mirror;
 use crate::fs::files::{self, Handle};
-use crate::fs::writer;
+use crate::fs::{Content, replace};
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::problem::Problem;
 
@@ -189,16 +189,11 @@ fn same_time(staged: &Handle, real: &Path) -> bool {
 
 pub fn copy_tree(from: &Handle, folder: &Handle, name: &Path, depth: usize) -> io::Result<()> {
     if let Some(target) = from.link_target()? {
-        let _ = unlinkat(folder, name, UnlinkatFlags::NoRemoveDir);
-        return Ok(symlinkat(&target, folder, name)?);
+        return Ok(replace(folder, name.as_os_str(), Content::link_to(&target), None)?);
     }
     if !from.metadata.is_dir() {
-        return writer::replace(
-            folder,
-            name.as_os_str(),
-            &mut from.reader()?,
-            Some(from.metadata.permissions().mode() & 0o777),
-        );
+        let copy = Content::copy_of(from).mode(from.metadata.permissions().mode() & 0o777);
+        return Ok(replace(folder, name.as_os_str(), copy.edit(), None)?);
     }
     if depth > 100 {
         return Err(io::Error::other("its folders nest too deeply"));

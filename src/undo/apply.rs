@@ -1,23 +1,24 @@
 //! Takes a restore's steps. Each is atomic and checks what it replaces, so after a kill the same
 //! steps can simply be taken again.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use nix::fcntl::{OFlag, RenameFlags, openat, renameat, renameat2};
-use nix::sys::stat::Mode;
-use nix::unistd::{UnlinkatFlags, symlinkat, unlinkat};
+use nix::fcntl::{RenameFlags, renameat2};
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git_state;
 use super::vault::damaged;
-use crate::fs::files::{self, Handle};
+use crate::fs::files::{self, Handle, Stamp};
+use crate::fs::{Content, FsError, replace};
 use crate::problem::Problem;
 
 /// The name is fixed, so that a second try finds what a kill left.
@@ -71,13 +72,18 @@ fn io_error(problem: Problem) -> io::Error {
     io::Error::other(problem.message)
 }
 
+fn changed_meanwhile() -> io::Result<()> {
+    Err(io::Error::other("it changed while undo was at work"))
+}
+
 fn take(disk: &Disk, step: &Change, phase: Phase, steps: &[Change]) -> io::Result<()> {
+    // Taken before the look at its content, so that the writer notices any save from here on.
+    let seen = Handle::open(&disk.host, &step.path).ok().map(|it| files::stamp(&it.metadata));
     let now = disk.observe(step).map_err(io_error)?;
     let path = step.path.as_path();
     let is_done = entry::same(now.as_ref(), step.after.as_ref());
     let is_expected = entry::same(now.as_ref(), step.before.as_ref());
     let is_folder = now.is_some_and(|now| now.kind == Kind::Folder);
-    let changed_meanwhile = || Err(io::Error::other("it changed while undo was at work"));
     match (phase, step.after) {
         _ if is_done => Ok(()),
         (Phase::RemoveFiles, _) if now.is_none() || is_folder => Ok(()),
@@ -125,7 +131,7 @@ fn take(disk: &Disk, step: &Change, phase: Phase, steps: &[Change]) -> io::Resul
             )
         }
         (Phase::WriteFiles, Some(wanted)) if is_expected || now.is_none() => {
-            in_parent(disk, path, |folder, name| write(disk, folder, name, &wanted))
+            in_parent(disk, path, |folder, name| write(disk, folder, name, &wanted, seen))
         }
         _ => changed_meanwhile(),
     }
@@ -153,53 +159,35 @@ fn in_parent(
     }
 }
 
-fn write(disk: &Disk, folder: &Handle, name: &Path, wanted: &Entry) -> io::Result<()> {
-    replace(folder, name, || {
-        if wanted.kind == Kind::Link {
-            let target = disk
-                .vault
-                .read(wanted)
-                .and_then(|target| target.ok_or_else(damaged))
-                .map_err(io_error)?;
-            return Ok(symlinkat(std::ffi::OsStr::from_bytes(&target), folder, TEMPORARY)?);
+fn write(
+    disk: &Disk,
+    folder: &Handle,
+    name: &Path,
+    wanted: &Entry,
+    seen: Option<Stamp>,
+) -> io::Result<()> {
+    let put = |new: Content| {
+        let new = if seen.is_none() { new.only_if_absent() } else { new };
+        match replace(folder, name.as_os_str(), new.by_way_of(TEMPORARY), seen) {
+            Err(FsError::Changed) => changed_meanwhile(),
+            written => Ok(written?),
         }
-        let mut file = create(folder)?;
+    };
+    if wanted.kind == Kind::Link {
+        let target = disk.vault.read(wanted).and_then(|target| target.ok_or_else(damaged));
+        return put(Content::link_to(OsStr::from_bytes(&target.map_err(io_error)?).as_ref()));
+    }
+    let fill = |file: &mut File| {
         let whole = disk.vault.stream(wanted, |chunk| {
             file.write_all(chunk).map_err(|error| Problem::failed(error.to_string()))
         });
-        whole.and_then(|whole| whole.then_some(()).ok_or_else(damaged)).map_err(io_error)?;
-        if let Ok(old) = Handle::open(folder, name) {
-            let _ = fchown(&file, Some(old.metadata.uid()), Some(old.metadata.gid()));
-        }
-        file.set_permissions(Permissions::from_mode(wanted.mode))?;
-        // A source must look new to a build, and old build output must look old.
-        if wanted.class == Class::Ignored && wanted.stamp.modified > 0 {
-            file.set_modified(
-                SystemTime::UNIX_EPOCH
-                    + Duration::from_nanos(wanted.stamp.modified.cast_unsigned()),
-            )?;
-        }
-        Ok(())
-    })
-}
-
-fn create(folder: &Handle) -> io::Result<File> {
-    Ok(openat(
-        folder,
-        TEMPORARY,
-        OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC,
-        Mode::from_bits_retain(0o600),
-    )?
-    .into())
-}
-
-/// Has `make` create the temporary name, and renames that into place.
-fn replace(folder: &Handle, name: &Path, make: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-    let clear = || {
-        let _ = unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir);
+        whole.and_then(|whole| whole.then_some(()).ok_or_else(damaged)).map_err(io_error)
     };
-    clear();
-    make().and_then(|()| Ok(renameat(folder, TEMPORARY, folder, name)?)).inspect_err(|_| clear())
+    // A source must look new to a build, and old build output must look old.
+    let modified = (wanted.class == Class::Ignored && wanted.stamp.modified > 0).then(|| {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(wanted.stamp.modified.cast_unsigned())
+    });
+    put(Content::filled_by(&fill).mode(wanted.mode).modified(modified))
 }
 
 fn unpack_ref(disk: &Disk, git_dir: &Path, path: &Path) -> io::Result<()> {
@@ -210,13 +198,9 @@ fn unpack_ref(disk: &Disk, git_dir: &Path, path: &Path) -> io::Result<()> {
         return Ok(());
     }
     in_parent(disk, &file, |folder, name| {
-        replace(folder, name, || {
-            let mut new = create(folder)?;
-            new.write_all(&rest)?;
-            new.set_permissions(Permissions::from_mode(git_state::REF_MODE))?;
-            // The store has no copy of this file to fall back on.
-            new.sync_data()
-        })
+        // The store has no copy of this file to fall back on.
+        let new = Content::bytes(&rest).mode(git_state::REF_MODE).durable();
+        Ok(replace(folder, name.as_os_str(), new.by_way_of(TEMPORARY), None)?)
     })
 }
 

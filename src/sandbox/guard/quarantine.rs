@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::git_helper::GitHelper;
 use super::{Planted, in_worktree};
 use crate::fs::files::{self, Handle};
-use crate::fs::writer;
+use crate::fs::{Content, replace};
 use crate::problem::Problem;
 use crate::sandbox::activity::FileState;
 use crate::sandbox::{Sandbox, Scope, git};
@@ -59,14 +59,11 @@ fn put_back(path: &Path, earlier: &FileState) -> io::Result<()> {
         .as_ref()
         .ok_or_else(|| io::Error::other("what it held was too large to keep; undo has it"))?;
     let (folder, name) = files::make_parent(files::open_root()?, path)?;
-    match version.is_link {
-        true => {
-            Ok(nix::unistd::symlinkat(std::ffi::OsStr::from_bytes(&version.bytes), &folder, name)?)
-        }
-        false => {
-            writer::replace(&folder, name, &mut io::Cursor::new(&version.bytes), Some(earlier.mode))
-        }
-    }
+    let content = match version.is_link {
+        true => Content::link_to(std::ffi::OsStr::from_bytes(&version.bytes).as_ref()),
+        false => Content::bytes(&version.bytes).mode(earlier.mode),
+    };
+    Ok(replace(&folder, name, content, None)?)
 }
 
 fn move_away(path: PathBuf, reason: String, view: &View) -> Quarantined {

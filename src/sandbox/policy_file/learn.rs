@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Rule;
 use crate::fs::files::{self, Handle};
-use crate::fs::writer;
+use crate::fs::{Content, replace};
 use crate::net::Why;
 use crate::policy::exit::Grant;
 use crate::policy::file::Rights;
@@ -132,7 +132,7 @@ impl Learner {
             "api_version: \"assay/v1\"\nfs:\n  allow:{allow}\n  deny:{deny}\nnet:\n  allow:{hosts}\n  deny:{denied_hosts}\n"
         );
         let name = self.name.display();
-        writer::replace(&self.folder, &self.name, &mut std::io::Cursor::new(text), None)
+        replace(&self.folder, &self.name, Content::bytes(text.as_bytes()).edit(), None)
             .map_err(|error| Problem::caused(format!("cannot write {name}"), &error))?;
         notes.push(format!(
             "wrote {name}; the command chose what is in it, so read it before you use it"

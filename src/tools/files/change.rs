@@ -1,6 +1,6 @@
 //! Works out all that a call would change before it changes anything, and then makes all of it or none.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::encoding::{self, Text};
 use super::patch::{self, Action};
 use super::{Target, edit, open, unreadable};
-use crate::fs::writer;
+use crate::fs::{Content, replace};
 use crate::sandbox::{Node, View};
 use crate::text::counted;
 use crate::tools::request::File;
@@ -218,7 +218,9 @@ impl Draft {
     fn put(&self, view: &View, bytes: Option<&[u8]>) -> io::Result<()> {
         let (folder, name) = view.make_parent(&self.path)?;
         match bytes {
-            Some(bytes) => writer::replace(&folder, name, &mut Cursor::new(bytes), self.mode),
+            Some(bytes) => {
+                Ok(replace(&folder, name, Content::bytes(bytes).mode(self.mode).edit(), None)?)
+            }
             None => Ok(unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)?),
         }
     }

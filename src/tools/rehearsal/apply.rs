@@ -1,16 +1,17 @@
 //! Makes a rehearsal's changes in the real files, through no link, and never over a newer change.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::{OFlag, openat, renameat};
 use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::{UnlinkatFlags, mkfifoat, symlinkat, unlinkat};
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::changes::{Change, hold};
-use crate::fs::files;
+use crate::fs::files::{self, Stamp};
+use crate::fs::{Content, FsError, replace};
 use crate::sandbox::View;
 use crate::tools::Oversight;
 
@@ -71,11 +72,15 @@ fn parent_of(path: &Path) -> io::Result<(files::Handle, &std::ffi::OsStr)> {
     Ok((hold(parent)?.without_link()?, name))
 }
 
-/// Looked at again at the last moment. The time of change is left out: removing one name of a file changes it.
-fn expect(path: &Path, then: Option<&Metadata>) -> io::Result<()> {
+/// Fails unless the path is as it was, and gives its stamp for the writer's look at the last moment.
+/// The time of change is not compared: removing one name of a file changes it.
+fn expect(path: &Path, then: Option<&Metadata>) -> io::Result<Option<Stamp>> {
     let mark = |found: &Metadata| (files::identity_of(found), found.len(), found.modified().ok());
-    let now = hold(path).ok().map(|held| mark(&held.metadata));
-    if now == then.map(mark) { Ok(()) } else { Err(io::Error::other(MEANWHILE)) }
+    let now = hold(path).ok().map(|held| held.metadata);
+    if now.as_ref().map(mark) != then.map(mark) {
+        return Err(io::Error::other(MEANWHILE));
+    }
+    Ok(now.as_ref().map(files::stamp))
 }
 
 fn remove(change: &Change) -> io::Result<()> {
@@ -88,34 +93,24 @@ fn remove(change: &Change) -> io::Result<()> {
 }
 
 fn make(change: &Change) -> io::Result<()> {
-    use std::os::unix::fs::FileTypeExt;
-
     let ((folder, name), new) = (parent_of(&change.path)?, hold(&change.source)?);
     if new.metadata.is_dir() {
         let is_there = change.before.as_ref().is_some_and(Metadata::is_dir);
         return Ok(if is_there { Ok(()) } else { mkdirat(folder, name, Mode::S_IRWXU) }?);
     }
-    let aside = format!(".backstay-{:016x}", fastrand::u64(..));
-    let (aside, private) = (aside.as_str(), Mode::S_IRUSR | Mode::S_IWUSR);
-    let made = || -> io::Result<()> {
-        if let Some(target) = new.link_target()? {
-            symlinkat(&target, &folder, aside)?;
-        } else if new.metadata.file_type().is_fifo() {
-            mkfifoat(&folder, aside, private)?;
-        } else {
-            let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
-            let mut file = File::from(openat(&folder, aside, flags, private)?);
-            io::copy(&mut new.reader()?, &mut file)?;
-            file.set_permissions(new.metadata.permissions())?;
-            // Build tools compare these times.
-            file.set_modified(new.metadata.modified()?)?;
-        }
-        expect(&change.path, change.before.as_ref().filter(|old| !old.is_dir()))?;
-        Ok(renameat(&folder, aside, &folder, name)?)
+    let target = new.link_target()?;
+    let content = match &target {
+        Some(target) => Content::link_to(target),
+        None if new.metadata.file_type().is_fifo() => Content::fifo(),
+        // Build tools compare these times.
+        None => Content::copy_of(&new).mode(new.metadata.mode()).modified(new.metadata.modified()?),
     };
-    made().inspect_err(|_| {
-        let _ = unlinkat(&folder, aside, UnlinkatFlags::NoRemoveDir);
-    })
+    let seen = expect(&change.path, change.before.as_ref().filter(|old| !old.is_dir()))?;
+    let content = if seen.is_none() { content.only_if_absent() } else { content };
+    match replace(&folder, name, content, seen) {
+        Err(FsError::Changed) => Err(io::Error::other(MEANWHILE)),
+        written => Ok(written?),
+    }
 }
 
 fn set_mode(change: &Change) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! Undo, redo, diff and the guard.
 
+mod attributes;
 mod conversation;
 mod faults;
 mod files;
