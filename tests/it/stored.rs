@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Stdio;
 
+use rusqlite::Connection;
 use serde_json::json;
 
 use crate::support::server::{Api, ModelServer, Step};
@@ -11,6 +12,10 @@ use crate::support::world::{Ran, World, assert_has, binary};
 const FIXTURES: &str = "tests/fixtures";
 /// Stores hold absolute paths, so the home is always seen here.
 const HOME: &str = "/srv/home";
+
+/// The home's stand-in hides all else in `/srv`, where the checkout may lie.
+const BINARY: &str = "/srv/backstay";
+const STORE: &str = "~/.local/share/backstay/backstay.db";
 
 const CONFIG: &str = r#"# A comment that must survive.
 [permissions]
@@ -45,8 +50,9 @@ commands = ["printenv"]
 fn at_home(world: &World, line: &str) -> Ran {
     let mut command = world.program("bwrap");
     command.args(["--dev-bind", "/", "/", "--tmpfs", "/srv", "--bind"]).arg(&world.home).arg(HOME);
+    command.arg("--ro-bind").arg(binary()).arg(BINARY);
     let script = format!("set -e; backstay() {{ \"$0\" \"$@\"; }}; cd ~/app; {line}");
-    command.args(["bash", "-c", &script]).arg(binary()).env("HOME", HOME).stdin(Stdio::null());
+    command.args(["bash", "-c", &script, BINARY]).env("HOME", HOME).stdin(Stdio::null());
     command.output().unwrap().into()
 }
 
@@ -111,6 +117,28 @@ fn tar(world: &World, words: &[&str], archive: &Path) {
     Ran::from(command.args(words).output().unwrap()).ok();
 }
 
+fn store(world: &World) -> Connection {
+    Connection::open(world.path(STORE)).unwrap()
+}
+
+fn version(world: &World) -> u32 {
+    store(world).pragma_query_value(None, "user_version", |row| row.get(0)).unwrap()
+}
+
+/// The statements that made the main store's tables and indexes.
+fn schema(world: &World) -> Vec<String> {
+    let store = store(world);
+    let query = "SELECT sql FROM sqlite_schema WHERE sql NOT NULL ORDER BY name";
+    let mut query = store.prepare(query).unwrap();
+    query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
+fn released_home(archive: &Path) -> World {
+    let world = World::unregistered();
+    tar(&world, &["-xz", "--no-same-owner"], archive);
+    world
+}
+
 /// With `BACKSTAY_FIXTURE=NAME`, it also keeps that home as a fixture.
 #[test]
 fn todays_home_opens_whole() {
@@ -127,9 +155,28 @@ fn todays_home_opens_whole() {
 fn each_released_home_opens_whole() {
     let archives: Vec<_> = std::fs::read_dir(FIXTURES).unwrap().map(|it| it.unwrap()).collect();
     assert!(!archives.is_empty());
+    let new = World::new();
+    let mut released_versions = Vec::new();
     for archive in archives {
-        let mut world = World::unregistered();
-        tar(&world, &["-xz", "--no-same-owner"], &archive.path());
+        let mut world = released_home(&archive.path());
+        released_versions.push(version(&world));
         check(&mut world);
+        assert_eq!(version(&world), version(&new));
+        assert_eq!(schema(&world), schema(&new));
     }
+    assert!(released_versions.contains(&1) && version(&new) > 1, "no migration was tried");
+}
+
+#[test]
+fn a_newer_store_is_refused_and_left_alone() {
+    let world = released_home(&Path::new(FIXTURES).join("format-1.tar.gz"));
+    let newer = version(&World::new()) + 1;
+    store(&world).pragma_update(None, "user_version", newer).unwrap();
+    let before = std::fs::read(world.path(STORE)).unwrap();
+    for line in ["project list", "history", "sandbox run -- true"] {
+        let said = at_home(&world, &format!("backstay {line}")).fails(1);
+        assert_has(&said, &format!("has format {newer}"));
+        assert_has(&said, "update Backstay");
+    }
+    assert!(std::fs::read(world.path(STORE)).unwrap() == before);
 }

@@ -18,14 +18,14 @@ const PATIENT: &str = "mcp.wait_s = 120\n";
 const TOKEN: &str = "made-up-value-0123456789";
 
 /// Tests start in the package's folder.
-fn program(server: &str) -> String {
-    let path = format!("target/tools/mcp/node_modules/.bin/mcp-server-{server}");
-    let found = std::fs::canonicalize(path).expect("`scripts/install-missing test` installs it");
-    found.display().to_string()
+fn program(world: &World, server: &str) -> String {
+    let tools = world.visible_tools("target/tools/mcp".as_ref());
+    let path = tools.join(format!("node_modules/.bin/mcp-server-{server}"));
+    path.canonicalize().unwrap().display().to_string()
 }
 
-fn own(name: &str, more: &str) -> String {
-    format!("{PATIENT}[mcp.servers.{name}]\ncommand = '{}'\n{more}\n", program(name))
+fn own(world: &World, name: &str, more: &str) -> String {
+    format!("{PATIENT}[mcp.servers.{name}]\ncommand = '{}'\n{more}\n", program(world, name))
 }
 
 fn offered(talk: &Talk) -> String {
@@ -39,7 +39,8 @@ fn a_projects_server_starts_only_with_the_config_that_the_user_trusted() {
     world.set_env("MY_TOKEN", TOKEN);
     let describe = |world: &World, note: &str| {
         let env = json!({"GIVEN": "${MY_TOKEN}", "NOTE": note});
-        let server = json!({"command": program("everything"), "env": env, "theirOwnField": 1});
+        let server =
+            json!({"command": program(world, "everything"), "env": env, "theirOwnField": 1});
         world.write(
             ".mcp.json",
             json!({"mcpServers": {"demo": server, "old": {"type": "sse"}}}).to_string(),
@@ -88,7 +89,8 @@ fn a_server_writes_only_its_grants_and_undo_covers_them() {
     let (home, before) = (world.home.display().to_string(), world.listing("~/notes"));
     let file = |path: &str| json!({"path": format!("{home}/{path}"), "content": "new"});
     let tool = "mcp__filesystem__write_file";
-    let config = |write: &str| own("filesystem", &format!("args = ['{home}']\nwrite = {write}"));
+    let server = own(&world, "filesystem", &format!("args = ['{home}']"));
+    let config = |write: &str| format!("{server}write = {write}\n");
 
     world.configure(&config("['out', '~/notes']"));
     let mut talk = Talk::start(&mut world);
@@ -128,7 +130,7 @@ fn a_server_writes_only_its_grants_and_undo_covers_them() {
 fn calls_pass_rules_modes_and_screening() {
     let mut world = World::new();
     let rules = "[[tools.rules]]\ntools = ['mcp__everything__get-sum']\naction = 'block'";
-    world.configure(&own("everything", rules));
+    world.configure(&own(&world, "everything", rules));
     let echo = |message: &str| json!({"message": message});
     let mut talk = Talk::start(&mut world);
     talk.call("mcp__everything__get-sum", json!({"a": 1, "b": 2})).refused("gated");
@@ -182,7 +184,7 @@ fn an_http_server_is_reached_through_the_proxy() {
         process.stdin.on('end', process.exit).resume();",
     );
     let mut node = world.program("node");
-    node.arg("--require").arg(preload).args([&program("everything"), "streamableHttp"]);
+    node.arg("--require").arg(preload).args([&program(&world, "everything"), "streamableHttp"]);
     let mut node =
         node.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut lines = BufReader::new(node.stdout.take().unwrap()).lines().map_while(Result::ok);
@@ -204,7 +206,7 @@ fn an_http_server_is_reached_through_the_proxy() {
 #[test]
 fn a_call_can_be_stopped_or_run_out_of_time() {
     let mut world = World::new();
-    world.configure(&own("everything", ""));
+    world.configure(&own(&world, "everything", ""));
     let slow = || {
         let arguments = json!({"duration": 9999, "steps": 1});
         Step::call("mcp__everything__trigger-long-running-operation", arguments)
@@ -217,7 +219,7 @@ fn a_call_can_be_stopped_or_run_out_of_time() {
     assert_has(&user.server.results()[0], "interrupted by the user");
     assert_eq!(user.server.results()[1], "Echo: hi");
 
-    world.configure(&own("everything", "timeout_s = 1"));
+    world.configure(&own(&world, "everything", "timeout_s = 1"));
     user.begin(slow());
     assert_has(&user.result(), "no answer in 1 s");
 }

@@ -8,7 +8,10 @@ use crate::support::world::{Ran, World, assert_has, binary};
 /// Runs a first build twice: in a home without the cache, and in one that has it.
 fn first_build(cache: &str, setup: &str, build: &str, expected: &str) {
     for exists in [false, true] {
-        let world = World::new();
+        let mut world = World::new();
+        if build.starts_with("uv ") {
+            world.need_program("uv");
+        }
         world.init_git();
         world.outside(&format!("set -e; {setup}")).ok();
         world.outside("rm -rf ~/.cache ~/.cargo ~/.npm ~/go").ok();

@@ -33,6 +33,12 @@ fn search_path() -> OsString {
     })
 }
 
+/// Whether the sandbox shows a private folder in its place. A checkout may lie in such a folder.
+fn is_hidden(folder: &Path) -> bool {
+    let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    ["/tmp", "/var/tmp", "/dev/shm", "/run"].iter().any(|hidden| real.starts_with(hidden))
+}
+
 impl World {
     /// With a registered project.
     pub fn new() -> Self {
@@ -48,7 +54,10 @@ impl World {
         fs::create_dir_all(&project).unwrap();
         let mut world = Self { root, home: home.clone(), project, env: Vec::new() };
         world.set_env("HOME", home);
-        world.set_env("PATH", search_path());
+        // Backstay distrusts a search path with a folder that commands can write.
+        let search_path = search_path();
+        let folders = std::env::split_paths(&search_path).filter(|folder| !is_hidden(folder));
+        world.set_env("PATH", std::env::join_paths(folders).unwrap());
         // Whatever listens on this machine's usual model ports is none of a test's business.
         world.set_env("BACKSTAY_LOCAL_SERVERS", "");
         world.set_env("DOCKER_HOST", format!("unix://{}/no-engine", world.home.display()));
@@ -84,6 +93,36 @@ impl World {
 
     pub fn configure(&self, toml: &str) {
         self.write("~/.config/backstay/config.toml", toml);
+    }
+
+    /// A folder of tools, at a path where a command finds it. The sandbox hides the temporary and
+    /// runtime folders, so the tools of a checkout that lies in one are copied to the home.
+    pub fn visible_tools(&self, folder: &Path) -> PathBuf {
+        let real = folder.canonicalize().expect("`scripts/install-missing test` installs it");
+        if !is_hidden(&real) {
+            return real;
+        }
+        let copy = self.home.join("tools").join(real.file_name().unwrap());
+        if !copy.exists() {
+            fs::create_dir_all(copy.parent().unwrap()).unwrap();
+            let mut command = self.program("cp");
+            Ran::from(command.arg("-a").arg(&real).arg(&copy).output().unwrap()).ok();
+        }
+        copy
+    }
+
+    /// Makes sure that a command finds this program of the search path, wherever the checkout lies.
+    pub fn need_program(&mut self, name: &str) {
+        let search_path = search_path();
+        let folders = std::env::split_paths(&search_path).filter_map(|folder| {
+            match (is_hidden(&folder), folder.join(name).exists()) {
+                (false, _) => Some(folder),
+                (true, true) => Some(self.visible_tools(&folder)),
+                (true, false) => None,
+            }
+        });
+        let folders: Vec<PathBuf> = folders.collect();
+        self.set_env("PATH", std::env::join_paths(folders).unwrap());
     }
 
     /// Any program, in the project, with this world's environment.
