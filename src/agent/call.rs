@@ -12,7 +12,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::exits::{self, Matter, live};
 use super::protocol::{
     Call, CallResult, CallStatus, Event, Hit, HitAction, Level, Mode, PlanStep, Question,
-    StepStatus, TerminalPrompt,
+    StepStatus, Tally, TerminalPrompt,
 };
 use super::session::Session;
 use super::{screening, task, undoing};
@@ -95,7 +95,6 @@ impl Pending {
 /// What a turn's calls could get at.
 #[derive(Default)]
 pub struct Reach {
-    ran_contained: bool,
     ran_outside: bool,
     folders: BTreeSet<String>,
     hosts: BTreeSet<String>,
@@ -105,36 +104,17 @@ pub struct Reach {
 
 impl Reach {
     pub fn extend(&mut self, other: Self) {
-        self.ran_contained |= other.ran_contained;
         self.ran_outside |= other.ran_outside;
         self.folders.extend(other.folders);
         self.hosts.extend(other.hosts);
         self.changed.extend(other.changed);
     }
 
-    /// The line that ends a turn which ran commands.
-    pub fn line(&self) -> Option<String> {
-        let list = |items: &BTreeSet<String>| items.iter().cloned().collect::<Vec<_>>().join(", ");
-        let folders = if self.folders.is_empty() {
-            "only $SCRATCH and /tmp".to_owned()
-        } else {
-            format!("{}, $SCRATCH and /tmp", list(&self.folders))
-        };
-        let network = if self.hosts.is_empty() {
-            "no network".to_owned()
-        } else {
-            format!("network: {}", list(&self.hosts))
-        };
-        let parts = [
-            (self.ran_contained, format!("sandbox could write {folders} · {network}")),
-            (
-                self.ran_outside,
-                "a command ran outside the sandbox, with your full rights".to_owned(),
-            ),
-        ];
-        let parts: Vec<String> =
-            parts.into_iter().filter(|(applies, _)| *applies).map(|(_, part)| part).collect();
-        (!parts.is_empty()).then(|| parts.join(" · "))
+    /// Adds it to what the turn's end says.
+    pub fn add_to(self, tally: &mut Tally) {
+        tally.ran_outside = self.ran_outside;
+        tally.writable = self.folders.into_iter().collect();
+        tally.hosts = self.hosts.into_iter().collect();
     }
 }
 
@@ -162,7 +142,6 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
     let is_local = site.settings.sandbox.backend == crate::config::Backend::Local;
     reach.ran_outside |= is_local && outcome.reach.is_some();
     if let Some((folders, hosts)) = outcome.reach.filter(|_| !is_local) {
-        reach.ran_contained = true;
         reach.folders.extend(folders);
         reach.hosts.extend(hosts);
     }

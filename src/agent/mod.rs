@@ -6,6 +6,7 @@ mod budget;
 mod call;
 mod compaction;
 mod conversations;
+mod ending;
 mod exits;
 mod export;
 mod file_finder;

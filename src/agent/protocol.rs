@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+pub use super::ending::{EndLine, Ending, Reader};
 pub use crate::config::{HitAction, Mode, Notify};
 pub use crate::image::Image;
 pub use crate::model::{Block, Reply, Usage};

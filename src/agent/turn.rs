@@ -11,7 +11,7 @@ use crate::config::DEFAULT_PROFILE;
 use crate::model::{self, Request, Stop};
 use crate::problem::Problem;
 
-/// A second one has less room than the first.
+/// A retry after compaction has a smaller budget, so a second compaction can succeed where the first did not.
 const COMPACTIONS_PER_STEP: usize = 2;
 
 pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
@@ -40,9 +40,6 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     // A dry run does not even open undo's store.
     let (changed, tally) =
         if log.is_dry { Default::default() } else { undoing::finish_turn(session).await };
-    if let Some(line) = progress.reach.line().filter(|_| !is_rehearsal) {
-        log.notice(Level::Info, line).await;
-    }
     let site = session.site();
     let relative = |path: &PathBuf| {
         path.strip_prefix(&site.project.path)
@@ -52,10 +49,14 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
         session.list_commands().await;
     }
     session.show_status().await;
-    let (changed, tally) = match rehearsed {
+    let (changed, mut tally) = match rehearsed {
         Ok(Some(rehearsed)) => (rehearsed.changed, rehearsed.tally),
         _ => (changed.iter().map(relative).collect(), tally),
     };
+    progress.reach.add_to(&mut tally);
+    let ports = session.with_tools(|tools| tools.port_summary()).await.unwrap_or_default();
+    tally.serving = ports.addresses;
+    tally.listening = ports.unpublished;
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
     let _ = session.with_tools(|tools| tools.oversight.undo.collect()).await;
     crate::sandbox::launcher::trim_memory();

@@ -2,13 +2,13 @@
 
 use super::{App, print};
 use crate::agent;
-use crate::agent::protocol::{Event, FORESEEN, Judge, Outcome};
+use crate::agent::protocol::{Ending, Event, FORESEEN, Judge, Outcome};
 use crate::problem::Problem;
 use crate::text::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Also list each call, and why each exit was decided as it was
+    /// Also list each call, why each exit was decided as it was, and all that a turn changed and reached
     #[arg(long)]
     verbose: bool,
 }
@@ -44,6 +44,15 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
                     )
                 }
                 Event::Error { message, .. } => format!("     failed: {}", first_line(&message)),
+                Event::TurnFinished { outcome, changed, tally } if args.verbose => {
+                    let interrupted =
+                        (outcome == Outcome::Interrupted).then(|| "interrupted".into());
+                    let details = Ending { outcome, changed: &changed, tally: &tally }.details();
+                    for line in interrupted.into_iter().chain(details) {
+                        print::out(format!("     {line}"));
+                    }
+                    continue;
+                }
                 Event::TurnFinished { outcome: Outcome::Interrupted, .. } => {
                     "     interrupted".to_owned()
                 }

@@ -53,7 +53,8 @@ impl JsonLines {
                 json!({
                     "type": "turn_finished", "outcome": outcome, "changed": changed, "usage": self.usage,
                     "added": added, "removed": removed, "lost": tally.lost, "uncovered": tally.uncovered, "runs_later": tally.runs_later,
-                    "skipped": tally.skipped, "foreign": tally.foreign,
+                    "skipped": tally.skipped, "foreign": tally.foreign, "writable": tally.writable, "hosts": tally.hosts,
+                    "ran_outside": tally.ran_outside, "serving": tally.serving, "listening": tally.listening,
                 })
             }
             _ => return Vec::new(),

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use super::print;
-use crate::agent::protocol::{CallResult, CallStatus, Event, Level, Outcome, PlanStep, Tally};
+use crate::agent::protocol::{
+    CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader,
+};
 use crate::problem::Problem;
 use crate::text::counted;
 use crate::tui;
-use crate::undo::listed;
 
 const SHOWN_LINES: usize = 8;
 const SHOWN_DIFF_LINES: usize = 40;
@@ -59,23 +60,13 @@ impl Plain {
             }
             Event::Undone { summary, .. } => summary.clone(),
             Event::TurnFinished { outcome, changed, tally } => {
-                let interrupted =
-                    (*outcome == Outcome::Interrupted).then(|| "interrupted".to_owned());
-                return interrupted.into_iter().chain(ending(changed, tally)).all(self.progress);
+                let lines = Ending { outcome: *outcome, changed, tally }.lines(Reader::Shell);
+                return lines.iter().map(EndLine::text).all(self.progress);
             }
             _ => return true,
         };
         (self.progress)(text)
     }
-}
-
-/// The lines that say what a turn changed.
-fn ending(changed: &[String], tally: &Tally) -> Vec<String> {
-    let names = if changed.is_empty() { String::new() } else { format!(": {}", listed(changed)) };
-    let line = tally
-        .phrase(changed.len())
-        .map(|phrase| format!("changed {phrase}{names} · backstay diff · backstay undo"));
-    line.into_iter().chain(tally.remarks().into_iter().map(|(remark, _)| remark)).collect()
 }
 
 fn result_text(result: &CallResult) -> String {

@@ -21,7 +21,7 @@ pub struct Holder {
     /// Each temporary folder, and the folder that stands in for it.
     pub temporary: Vec<(&'static Path, PathBuf)>,
     pub caches: Caches,
-    /// Started when the user first asks.
+    /// Started when ports are first asked about.
     pub ports: Option<Ports>,
     pub rehearsal: Option<Arc<super::Rehearsal>>,
 }

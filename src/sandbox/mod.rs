@@ -64,7 +64,7 @@ pub use folder::Folder;
 pub use git::{git_dir, ignore_rules, repository};
 pub use mounts::{is_own_device, shows_own};
 pub use notifier::Notifier;
-pub use ports::PortAction;
+pub use ports::{PortAction, PortSummary};
 pub use process::{Cut, Finished, Invocation, Process};
 pub use rehearsal::Rehearsal;
 pub use site::{Site, Standing, WARY, describe_project, real_folder};
@@ -273,7 +273,21 @@ impl Sandbox {
 
     /// The answer is for the user.
     pub fn ports(&self, action: PortAction) -> Result<String, Problem> {
-        self.ask(move |worker| worker.ports(action))
+        self.ask(move |worker| worker.ports()?.act(action))
+    }
+
+    /// Empty where the back end has no ports of its own.
+    pub fn port_summary(&self) -> PortSummary {
+        self.ask(|worker| worker.ports()?.summary()).unwrap_or_default()
+    }
+
+    /// Closes the ports that were published for as long as a job runs.
+    pub fn stop_serving(&self) {
+        // A worker that has stopped has closed them all.
+        let _ = self.ask(|worker| {
+            worker.stop_serving();
+            Ok(())
+        });
     }
 
     /// Runs a command with the user's full rights.

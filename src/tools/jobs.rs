@@ -2,7 +2,7 @@
 
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -40,6 +40,7 @@ pub struct Jobs {
     jobs: Mutex<Vec<Arc<Job>>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     news: Arc<dyn Fn(JobNews) + Send + Sync>,
+    port_changes: Mutex<()>,
 }
 
 struct Job {
@@ -61,7 +62,17 @@ struct State {
 
 impl Jobs {
     pub fn new(news: Arc<dyn Fn(JobNews) + Send + Sync>) -> Self {
-        Self { jobs: Mutex::default(), threads: Mutex::default(), news }
+        Self {
+            jobs: Mutex::default(),
+            threads: Mutex::default(),
+            news,
+            port_changes: Mutex::default(),
+        }
+    }
+
+    /// Held while ports open or close by the count of jobs, so that one job's end cannot close the next one's port.
+    pub(super) fn order_port_changes(&self) -> MutexGuard<'_, ()> {
+        lock(&self.port_changes)
     }
 
     pub fn running(&self) -> usize {

@@ -20,6 +20,7 @@ mod pictures;
 mod prepare;
 mod process;
 mod programs;
+mod publishing;
 pub mod python;
 mod rehearsal;
 mod request;

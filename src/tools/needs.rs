@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Failure;
 use super::request::Needs;
-use crate::config::NetworkMode;
+use crate::config::{Backend, NetworkMode};
 use crate::fs::files;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
@@ -67,6 +67,20 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
         })?;
         if !plan.hosts.contains(&host) {
             exits.push(Exit::to_reach(host, site.settings.network.mode == NetworkMode::None));
+        }
+    }
+    for port in &needs.publish {
+        match site.settings.sandbox.backend {
+            Backend::Auto | Backend::Bwrap => {
+                exits.push(Exit::new(ExitKind::Publish, Grant::Publish(*port)))
+            }
+            // A server there listens on the host's own loopback.
+            Backend::Landlock | Backend::Local => {}
+            _ => {
+                return Err("only the bwrap sandbox can publish a port; leave needs.publish out"
+                    .to_owned()
+                    .into());
+            }
         }
     }
     exits.dedup();

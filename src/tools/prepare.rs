@@ -110,7 +110,10 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
             exit.barred.is_some()
                 || !matches!(&exit.grant, Grant::Host(host) if ruled.contains(host))
         });
-        exits.iter_mut().for_each(|exit| exit.barred = exit.barred.or(Some(NO_GRANTS)));
+        exits
+            .iter_mut()
+            .filter(|exit| exit.kind != ExitKind::Publish)
+            .for_each(|exit| exit.barred = exit.barred.or(Some(NO_GRANTS)));
     }
     let leaves = exits.iter().any(|exit| exit.grant == Grant::Outside);
     // The journal keeps a file as it is overwritten.

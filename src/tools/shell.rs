@@ -165,17 +165,17 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     };
     if let Some(feed) = feed {
         let limit = asked.map(Duration::from_secs);
-        return Ok(Outcome {
-            // It may reach them at any time from now on.
-            reach: Some(report::reach(&view.plan, site, &view.plan.hosts)),
-            ..toolbox.jobs.start(
-                &request.command,
-                (process, view),
-                (reader, feed),
-                limit,
-                context,
-            )?
-        });
+        // It may reach them at any time from now on.
+        let reach = Some(report::reach(&view.plan, site, &view.plan.hosts));
+        let mut started = toolbox.jobs.start(
+            &request.command,
+            (process, view),
+            (reader, feed),
+            limit,
+            context,
+        )?;
+        started.remarks.extend(toolbox.publish(request, context));
+        return Ok(Outcome { reach, ..started });
     }
 
     let mut capture = Capture::new(&view.scratch, &*context.live);
@@ -195,7 +195,8 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         .chain(hosts)
         .collect();
     // These tell the model what to do, and would be taken for an injection.
-    let remarks = report::network(site, &finished, &output);
+    let mut remarks = report::network(site, &finished, &output);
+    remarks.extend(toolbox.publish(request, context));
     notes.extend(report::full_folders(&view));
     notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));
     notes.extend(limits().skip(known_limits));

@@ -46,6 +46,22 @@ pub struct Tally {
     pub skipped: Vec<String>,
     /// Files that changed while its commands ran, and not by them.
     pub foreign: Vec<String>,
+    /// The user's folders that its contained commands could write.
+    pub writable: Vec<String>,
+    /// The hosts that it reached, and those that its jobs may reach.
+    pub hosts: Vec<String>,
+    pub ran_outside: bool,
+    /// The addresses of the published ports.
+    pub serving: Vec<String>,
+    /// The ports on which a job listens, and that are not published.
+    pub listening: Vec<u16>,
+}
+
+/// One of a tally's lists of paths.
+pub struct PathList<'a> {
+    pub label: &'static str,
+    pub names: &'a [String],
+    pub is_warning: bool,
 }
 
 pub fn listed(names: &[String]) -> String {
@@ -77,8 +93,8 @@ impl Tally {
         phrase(files, self.lines, &self.others)
     }
 
-    /// The lines that follow the list of changed files, each with whether it is a warning.
-    pub fn remarks(&self) -> Vec<(String, bool)> {
+    /// Its lists of paths that are not empty.
+    pub fn lists(&self) -> impl Iterator<Item = PathList<'_>> {
         let lists = [
             ("undo cannot bring back", &self.lost, true),
             ("undo does not cover", &self.uncovered, false),
@@ -86,11 +102,15 @@ impl Tally {
             ("changed meanwhile, not by this turn", &self.foreign, false),
             ("runs later, outside the sandbox", &self.runs_later, false),
         ];
-        lists
-            .into_iter()
-            .filter(|(_, names, _)| !names.is_empty())
-            .map(|(label, names, warns)| (format!("{label}: {}", listed(names)), warns))
-            .collect()
+        let lists = lists.into_iter().filter(|(_, names, _)| !names.is_empty());
+        lists.map(|(label, names, is_warning)| PathList { label, names, is_warning })
+    }
+
+    /// A line for each list, with whether it is a warning.
+    pub fn remarks(&self) -> Vec<(String, bool)> {
+        let line =
+            |list: PathList| (format!("{}: {}", list.label, listed(list.names)), list.is_warning);
+        self.lists().map(line).collect()
     }
 }
 
@@ -320,6 +340,7 @@ pub fn tally(
             .collect(),
         foreign: remarks.foreign.iter().take(100).map(|path| site.show(path)).collect(),
         lost,
+        ..Tally::default()
     };
     let mut paths: Vec<PathBuf> = files
         .into_iter()

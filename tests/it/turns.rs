@@ -29,7 +29,8 @@ fn a_turn_mends_a_cargo_project_and_a_python_project() {
         let ran = world.run(&["exec", "make the failing test pass"]);
         assert_has(&ran.stderr, "changed 1 file (+1 −1)");
         assert_has(&ran.stderr, &format!(": {source} · backstay diff · backstay undo"));
-        assert_has(&ran.stderr, "sandbox could write ~/app, $SCRATCH and /tmp · no network");
+        let history = world.run(&["history", "--verbose"]).ok();
+        assert_has(&history, "the sandbox could write: ~/app");
         assert_eq!(ran.ok().trim(), samples::DONE);
         let results = server.results();
         assert_has(&results[0], "FAILED");
@@ -256,4 +257,25 @@ fn a_project_that_vanishes_is_named() {
     world.write(".env", "KEY=made-up");
     talk.shell("cat .env").refused("masked_read");
     talk.finish();
+}
+
+#[test]
+fn a_busy_turn_ends_in_three_lines_and_the_history_has_the_rest() {
+    let mut world = World::new();
+    let port = crate::network::servers::web(&world);
+    world.configure(&format!("network.allow = ['localhost:{port}']"));
+    world.write("work.sh", format!(
+        "mkdir -p generated/scripts; for n in $(seq 30); do echo > generated/scripts/step-$n.sh; done
+        chmod +x generated/scripts/*; curl -sS localhost:{port}"
+    ));
+    let server =
+        ModelServer::start(Api::Chat, vec![Step::shell("bash work.sh"), Step::text("done")]);
+    server.attach(&mut world);
+    let progress = world.run(&["exec", "go"]).stderr;
+    let ending = &progress[progress.find("changed 30 files").expect(&progress)..];
+    assert!(ending.lines().count() <= 3, "{ending}");
+    assert!(ending.lines().all(|line| line.chars().count() <= 80), "{ending}");
+    assert_has(ending, "runs later");
+    assert_has(ending, &format!("network: localhost:{port}"));
+    assert_has(&world.run(&["history", "--verbose"]).ok(), "generated/scripts/step-9.sh");
 }

@@ -208,6 +208,7 @@ impl Session {
             Arrival::News(news) => {
                 let toolbox = self.toolbox.clone();
                 tokio::task::spawn_blocking(move || {
+                    toolbox.unpublish_if_idle();
                     (!toolbox.has_jobs()).then(|| toolbox.oversight.undo.jobs_ended())
                 });
                 self.tell(if news.is_fault { Level::Warning } else { Level::Info }, news.text)

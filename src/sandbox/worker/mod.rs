@@ -16,7 +16,7 @@ use super::journal::Followers;
 use super::mediator::{Lift, Mediator, Opening};
 use super::origins::{Author, Exposure};
 use super::planner::Planner;
-use super::ports::{PortAction, Ports};
+use super::ports::Ports;
 use super::process::{self, Invocation, Process};
 use super::spare::Spare;
 use super::unheld::Start;
@@ -344,7 +344,8 @@ impl Worker {
         self.launch_contained(scope, (invocation, cue), role, adjust)
     }
 
-    pub fn ports(&mut self, action: PortAction) -> Result<String, Problem> {
+    /// Starts the porter, unless it runs.
+    pub fn ports(&mut self) -> Result<&mut Ports, Problem> {
         self.hold()?;
         let holder = self
             .holder
@@ -355,7 +356,11 @@ impl Worker {
             None => Ports::start(&holder.namespaces())
                 .map_err(|failure| Problem::failed(failure.message))?,
         };
-        holder.ports.insert(ports).act(action)
+        Ok(holder.ports.insert(ports))
+    }
+
+    pub fn stop_serving(&mut self) {
+        self.holder.iter_mut().flat_map(|holder| &mut holder.ports).for_each(Ports::stop_serving);
     }
 
     /// Drops the cache layers when they have outgrown their cap, and nothing is using them.

@@ -137,6 +137,8 @@ pub struct Needs {
     pub sockets: Vec<String>,
     pub devices: Vec<String>,
     pub read: Vec<String>,
+    #[serde(deserialize_with = "ports")]
+    pub publish: Vec<u16>,
     #[serde(deserialize_with = "lenient")]
     pub outside: Option<bool>,
     pub reason: Option<String>,
@@ -163,6 +165,19 @@ fn lenient<'de, D: Deserializer<'de>, T: FromStr>(deserializer: D) -> Result<Opt
         "a positive whole number"
     };
     text.trim().parse().map(Some).map_err(|_| D::Error::custom(format!("{value} is not {wanted}")))
+}
+
+/// A list of ports, or a single one; each may be quoted.
+fn ports<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u16>, D::Error> {
+    let values = match Value::deserialize(deserializer)? {
+        Value::Array(values) => values,
+        single => vec![single],
+    };
+    let port = |value: &Value| {
+        let port = lenient::<_, u16>(value).ok().flatten().filter(|port| *port > 0);
+        port.ok_or_else(|| D::Error::custom(format!("{value} is not a port, such as 5173")))
+    };
+    values.iter().map(port).collect()
 }
 
 /// Some models send every optional field, as null.
@@ -358,7 +373,9 @@ impl Shell {
 impl Needs {
     pub fn count(&self) -> usize {
         let lists = [&self.write, &self.hosts, &self.sockets, &self.devices, &self.read];
-        lists.iter().map(|list| list.len()).sum::<usize>() + usize::from(self.outside == Some(true))
+        lists.iter().map(|list| list.len()).sum::<usize>()
+            + self.publish.len()
+            + usize::from(self.outside == Some(true))
     }
 
     pub fn is_empty(&self) -> bool {

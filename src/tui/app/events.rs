@@ -54,7 +54,12 @@ impl App {
                     Some(Turn { started: now, activity: "thinking".into(), stopping: false });
                 self.transcript.apply(event);
             }
-            Event::TurnFinished { outcome, .. } => {
+            Event::TurnFinished { outcome, changed, mut tally } => {
+                if self.status.is_none() {
+                    // A stored turn's jobs have ended, and its ports with them.
+                    tally.serving.clear();
+                    tally.listening.clear();
+                }
                 (self.turn, self.dialog) = (None, None);
                 match outcome {
                     _ if !self.queued.is_empty() => {}
@@ -62,7 +67,7 @@ impl App {
                     Outcome::Failed => self.call_user("the turn failed"),
                     Outcome::Interrupted => {}
                 }
-                self.transcript.apply(event);
+                self.transcript.apply(Event::TurnFinished { outcome, changed, tally });
             }
             other => self.transcript.apply(other),
         }
@@ -94,7 +99,7 @@ impl App {
     /// Closes a stored turn that a kill left open.
     fn abandon_turn(&mut self) {
         if self.turn.take().is_some() {
-            self.transcript.finish_turn(Outcome::Interrupted);
+            self.transcript.abandon_turn();
         }
     }
 }

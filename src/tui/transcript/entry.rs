@@ -1,13 +1,13 @@
 //! The things that a transcript holds, kept as source text, and how each looks.
 
 use super::call::{CallBlock, fold};
-use crate::agent::protocol::{ExitRecord, FileDiff, Level, Tally};
+use super::turn_end::TurnEnd;
+use crate::agent::protocol::{ExitRecord, FileDiff, Level};
 use crate::tui::layout::{Flow, Para, Rich, diff, markdown, output};
 use crate::tui::theme::{PLAIN, theme};
 
 const FOLDED_PROMPT: usize = 12;
 const FOLDED_REASONING: usize = 3;
-const FOLDED_PATHS: usize = 6;
 
 pub enum Entry {
     Prompt(String),
@@ -24,7 +24,7 @@ pub enum Entry {
     Listing(String),
     /// Our own Markdown, which is not an answer to copy.
     Guide(String),
-    Changed(Vec<String>, Box<Tally>),
+    TurnEnd(Box<TurnEnd>),
     Undone(String),
     /// A turn's changes, under a title.
     Diff(String, Vec<FileDiff>),
@@ -40,8 +40,8 @@ impl Entry {
                 Self::Error { message, .. } => message.len(),
                 Self::Call(call) => size_of::<CallBlock>() + call.size(),
                 Self::Exit(exit) => size_of::<ExitRecord>() + exit.summary.len(),
-                Self::Changed(paths, _) => {
-                    size_of::<Tally>() + paths.iter().map(String::len).sum::<usize>()
+                Self::TurnEnd(end) => {
+                    size_of::<TurnEnd>() + end.names().map(str::len).sum::<usize>()
                 }
                 Self::Undone(text) => text.len(),
                 Self::Diff(_, diffs) => diff::size(diffs),
@@ -56,12 +56,12 @@ impl Entry {
             && matches!(
                 (earlier, self),
                 (Self::Call(_) | Self::Exit(_), Self::Call(_) | Self::Exit(_))
-                    | (Self::Notice(..), Self::Notice(..) | Self::Changed(..))
+                    | (Self::Notice(..), Self::Notice(..) | Self::TurnEnd(_))
             )
     }
 
     pub fn can_fold(&self) -> bool {
-        matches!(self, Self::Prompt(_) | Self::Reasoning(_) | Self::Call(_) | Self::Changed(..))
+        matches!(self, Self::Prompt(_) | Self::Reasoning(_) | Self::Call(_) | Self::TurnEnd(_))
     }
 
     pub fn paras(&self, unfolded: bool) -> Vec<Para> {
@@ -109,7 +109,7 @@ impl Entry {
                     Flow::Verbatim,
                 )
             }
-            Self::Changed(paths, tally) => changed(paths, tally, unfolded),
+            Self::TurnEnd(end) => end.paras(unfolded),
             Self::Undone(text) => Para::text(Rich::new("↶ ", theme().accent.bold()), text, PLAIN),
             Self::Diff(title, diffs) => {
                 [Para::text(Rich::blank(2), title, PLAIN), diff::titled(diffs, 4)]
@@ -123,28 +123,4 @@ impl Entry {
 
 pub fn exit_paras(exit: &ExitRecord) -> Vec<Para> {
     vec![Para::new(Rich::blank(2), Rich::exact(&exit.summary, theme().dim), Flow::Prose)]
-}
-
-fn changed(paths: &[String], tally: &Tally, unfolded: bool) -> Vec<Para> {
-    let shown = if unfolded { paths.len() } else { paths.len().min(FOLDED_PATHS) };
-    let names = &paths[..shown];
-    let mut paras = Vec::new();
-    if let Some(phrase) = tally.phrase(paths.len()) {
-        let names =
-            if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) };
-        let line = Rich::new(&format!("changed {phrase}"), PLAIN)
-            .then(&Rich::exact(&names, theme().dim))
-            .with(" · /diff · /undo", theme().dim);
-        Para::new(Rich::blank(2), line, Flow::Prose).add_to(&mut paras);
-    }
-    paras.extend((shown < paths.len()).then(|| fold(2, paths.len() - shown, "more file")));
-    for (remark, warns) in tally.remarks() {
-        let (mark, style) = if warns {
-            (Rich::new("! ", theme().warning.bold()), PLAIN)
-        } else {
-            (Rich::blank(2), theme().dim)
-        };
-        Para::new(mark, Rich::exact(&remark, style), Flow::Prose).add_to(&mut paras);
-    }
-    paras
 }

@@ -6,6 +6,7 @@ mod marks;
 mod pointer;
 mod search;
 mod source;
+mod turn_end;
 mod view;
 
 use std::collections::{HashMap, HashSet, VecDeque};
@@ -15,6 +16,7 @@ use std::rc::Rc;
 pub use call::{CallBlock, plan_line};
 pub use entry::Entry;
 pub use search::Sought;
+use turn_end::TurnEnd;
 pub use view::{Place, View};
 
 use crate::agent::protocol::{Block, Event, Level, Outcome};
@@ -83,10 +85,7 @@ impl Transcript {
             Event::Error { message, fix } => self.push(Entry::Error { message, fix }),
             Event::Job(text) => self.push(Entry::Listing(text)),
             Event::TurnFinished { outcome, changed, tally } => {
-                self.finish_turn(outcome);
-                if tally.phrase(changed.len()).is_some() || !tally.remarks().is_empty() {
-                    self.push(Entry::Changed(changed, Box::new(tally)));
-                }
+                self.finish_turn(TurnEnd { outcome, changed, tally })
             }
             Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
             Event::Diff { title, diffs } => self.push(Entry::Diff(title, diffs)),
@@ -114,14 +113,20 @@ impl Transcript {
         }
     }
 
-    pub fn finish_turn(&mut self, outcome: Outcome) {
+    /// For a turn whose end was never stored, since Backstay was killed.
+    pub fn abandon_turn(&mut self) {
+        let outcome = Outcome::Interrupted;
+        self.finish_turn(TurnEnd { outcome, changed: Vec::new(), tally: Default::default() });
+    }
+
+    fn finish_turn(&mut self, end: TurnEnd) {
         for id in self.running.keys().cloned().collect::<Vec<_>>() {
             self.change_call(&id, CallBlock::abandon);
         }
         self.running.clear();
         self.streamed.clear();
-        if outcome == Outcome::Interrupted {
-            self.push(Entry::Notice(Level::Info, "interrupted".into()));
+        if !end.lines().is_empty() {
+            self.push(Entry::TurnEnd(Box::new(end)));
         }
     }
 

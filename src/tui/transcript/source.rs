@@ -19,7 +19,7 @@ impl Entry {
                 [message].into_iter().chain(fix).map(|it| &**it).collect()
             }
             Self::Exit(exit) => vec![&exit.summary],
-            Self::Changed(paths, _) => paths.iter().map(String::as_str).collect(),
+            Self::TurnEnd(end) => end.names().collect(),
             Self::Diff(title, diffs) => [&**title].into_iter().chain(sides(diffs)).collect(),
             Self::Call(call) => {
                 let mut texts = vec![&*call.title, &call.live.text];

@@ -5,6 +5,7 @@ mod clients;
 mod decisions;
 mod logins;
 mod loopback;
+mod publish;
 mod runtimes;
 pub mod servers;
 mod ssh;
