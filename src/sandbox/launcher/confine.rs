@@ -14,7 +14,7 @@ use nix::errno::Errno;
 
 use super::supervisor::Supervisor;
 use super::wire::{Confinement, Failure, Step};
-use super::{seccomp, sys};
+use super::{receiver, seccomp, sys};
 use crate::fs::files::{self, Handle};
 use crate::policy::file::net::Network;
 use crate::sandbox::MIN_LANDLOCK_ABI;
@@ -91,7 +91,7 @@ pub fn spawn(
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "800");
     }
     if let Some(listener) = listener {
-        supervisor.clone().start(listener).step("start the supervisor")?;
+        receiver::start(supervisor.clone(), listener).step("start the supervisor")?;
     }
     Ok(child)
 }

@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, wait};
-use nix::unistd::{Pid, getpid};
+use nix::unistd::{Pid, getpgid, getpid, getppid, getsid, setpgid, setsid};
 
 use super::forward::Forwards;
 use super::mask_opens::MaskOpens;
@@ -76,10 +76,13 @@ pub fn run(
             }
             handed.push(File::open("/proc/self/ns/mnt").step("open the mount namespace")?.into());
             handed.extend(listener);
-            sys::detach(
-                &mut command,
-                has_namespaces.then(|| confinement.processes.saturating_add(PROCESS_SLACK)),
-            );
+            let processes =
+                has_namespaces.then(|| confinement.processes.saturating_add(PROCESS_SLACK));
+            if lead_session() {
+                sys::detach_within_session(&mut command, processes);
+            } else {
+                sys::detach(&mut command, processes);
+            }
             confine::spawn(command, &streams, confinement, supervisor)?
         }
         _ => {
@@ -114,6 +117,24 @@ pub fn run(
     }
     ending.opened_masks = masks.map(MaskOpens::opened).unwrap_or_default();
     channel.send(&Report::Finished(ending), &[]).step("report")
+}
+
+/// Makes this process the leader of a session with no terminal, which the command can then share.
+///
+/// The scheduler may treat each session as a group, and compares niceness only within one. In a session
+/// of its own the command would keep the receiver waiting, and signals would interrupt many more calls.
+fn lead_session() -> bool {
+    // Bubblewrap has made one already.
+    if getsid(None) == Ok(getpid()) {
+        return true;
+    }
+    // The leader of a process group cannot begin a session, so it first joins its parent's group.
+    let _ = getpgid(Some(getppid())).and_then(|group| setpgid(getpid(), group));
+    let leads = setsid().is_ok();
+    if !leads {
+        let _ = setpgid(getpid(), getpid());
+    }
+    leads
 }
 
 fn command(program: &Program, streams: &[OwnedFd; 3]) -> Result<Command, Failure> {

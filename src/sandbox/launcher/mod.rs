@@ -16,6 +16,7 @@ pub mod own_sockets;
 mod path_calls;
 pub mod porter;
 pub mod probes;
+mod receiver;
 mod recorder;
 mod seccomp;
 mod streams;

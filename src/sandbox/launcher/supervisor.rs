@@ -1,6 +1,6 @@
 //! Makes a command's socket calls for it, and refuses those that name a Unix socket of the host.
 //!
-//! It hands the calls that change a path to the recorder.
+//! The calls come from `receiver`. Those that change a path go on to the recorder.
 //!
 //! A held socket call is never let through, since the caller could change its address after our check.
 //! We copy the arguments, open the path ourselves, and connect to the very file that we checked.
@@ -18,11 +18,11 @@ use std::thread;
 use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
 
 use super::caller::{Caller, WORD, words};
 use super::forward::Forwards;
+use super::path_calls::{Attempt, LastFolder};
 use super::recorder::Recorder;
 use super::touch::Answer;
 use super::wire::{Confinement, Ending};
@@ -35,8 +35,6 @@ const MAX_ADDRESS: usize = 128;
 const MAX_CONTROL: usize = 64 << 10;
 const MAX_PARTS: usize = 1024;
 const MAX_BLOCKED: usize = 8;
-/// After this long without a call, Backstay hears of those that did not wait.
-const QUIET_MS: u8 = 10;
 /// The sizes of `struct msghdr` and `struct mmsghdr` on 64-bit Linux.
 const HEADER: usize = 7 * WORD;
 const BATCH_HEADER: usize = 8 * WORD;
@@ -131,58 +129,59 @@ impl Supervisor {
         });
     }
 
-    pub fn start(self: Arc<Self>, listener: OwnedFd) -> std::io::Result<()> {
+    pub fn note_listener(&self) {
         self.is_listening.store(true, Ordering::SeqCst);
-        sys::wake_in_place(listener.as_fd());
-        thread::Builder::new()
-            .spawn(move || thread::scope(|scope| self.serve(scope, listener.as_fd())))
-            .map(drop)
     }
 
-    fn serve<'s>(&'s self, scope: &'s thread::Scope<'s, '_>, listener: BorrowedFd<'s>) {
-        let last_folder = path_calls::LastFolder::default();
-        loop {
-            let mut waiting = [PollFd::new(listener, PollFlags::POLLIN)];
-            let has_unsent = self.with_recorder(|recorder| Ok(recorder.has_unsent())) == Some(true);
-            match poll(&mut waiting, if has_unsent { QUIET_MS.into() } else { PollTimeout::NONE }) {
-                Ok(0) | Err(_) => {
-                    self.with_recorder(Recorder::flush);
-                    continue;
-                }
-                Ok(_) if waiting[0].revents() != Some(PollFlags::POLLIN) => return,
-                Ok(_) => {}
-            }
-            let Ok(call) = sys::next_held_call(listener) else { continue };
-            if let Some((_, shape)) = path_calls::CALLS
-                .iter()
-                .find(|(number, _)| *number == libc::c_long::from(call.data.nr))
-            {
-                let attempt = path_calls::attempt(&call, *shape, &last_folder);
-                let is_open = matches!(attempt, Some(path_calls::Attempt::Open { .. }));
-                let answer = attempt.and_then(|attempt| {
-                    self.with_recorder(|recorder| recorder.see(attempt, call.pid))
-                });
-                match answer {
-                    Some(Answer::Fails(error)) => {
-                        sys::answer_held_call(listener, call.id, Err(error))
-                    }
-                    Some(Answer::Done) if is_open => sys::answer_with_null(listener, call.id),
-                    Some(Answer::Done) => sys::answer_held_call(listener, call.id, Ok(0)),
-                    _ => sys::release_held_call(listener, call.id),
-                }
-                continue;
-            }
-            if seccomp::NAMESPACE_CALLS.contains(&call.data.nr.into()) {
-                self.wanted_namespace.store(true, Ordering::SeqCst);
-                sys::answer_held_call(listener, call.id, Err(Errno::EPERM));
-                continue;
-            }
-            // A call can block until another held call is made, so each gets a thread.
-            let answer =
-                move || sys::answer_held_call(listener, call.id, self.make(listener, &call));
-            if thread::Builder::new().spawn_scoped(scope, answer).is_err() {
-                sys::answer_held_call(listener, call.id, Err(Errno::ENOMEM));
-            }
+    /// Tells Backstay of the calls that did not wait for it.
+    pub fn flush_journal(&self) {
+        self.with_recorder(
+            |recorder| if recorder.has_unsent() { recorder.flush() } else { Ok(()) },
+        );
+    }
+
+    /// Answers a held call, or starts the thread that will.
+    pub fn answer(
+        self: &Arc<Self>,
+        listener: &Arc<OwnedFd>,
+        call: libc::seccomp_notif,
+        last_folder: &LastFolder,
+    ) {
+        let number = libc::c_long::from(call.data.nr);
+        if let Some((_, shape)) = path_calls::CALLS.iter().find(|(known, _)| *known == number) {
+            let attempt = path_calls::attempt(&call, *shape, last_folder);
+            return self.answer_path_call(listener.as_fd(), &call, attempt);
+        }
+        if seccomp::NAMESPACE_CALLS.contains(&number) {
+            self.wanted_namespace.store(true, Ordering::SeqCst);
+            return sys::answer_held_call(listener.as_fd(), call.id, Err(Errno::EPERM));
+        }
+        // A socket call can block until another held call is made, so each gets a thread.
+        let supervisor = self.clone();
+        let shared = listener.clone();
+        let answer = move || {
+            let result = supervisor.make(shared.as_fd(), &call);
+            sys::answer_held_call(shared.as_fd(), call.id, result);
+        };
+        if thread::Builder::new().spawn(answer).is_err() {
+            sys::answer_held_call(listener.as_fd(), call.id, Err(Errno::ENOMEM));
+        }
+    }
+
+    fn answer_path_call(
+        &self,
+        listener: BorrowedFd,
+        call: &libc::seccomp_notif,
+        attempt: Option<Attempt>,
+    ) {
+        let is_open = matches!(attempt, Some(Attempt::Open { .. }));
+        let answer = attempt
+            .and_then(|attempt| self.with_recorder(|recorder| recorder.see(attempt, call.pid)));
+        match answer {
+            Some(Answer::Fails(error)) => sys::answer_held_call(listener, call.id, Err(error)),
+            Some(Answer::Done) if is_open => sys::answer_with_null(listener, call.id),
+            Some(Answer::Done) => sys::answer_held_call(listener, call.id, Ok(0)),
+            _ => sys::release_held_call(listener, call.id),
         }
     }
 

@@ -10,6 +10,7 @@ use std::ptr;
 use nix::Result;
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::unistd::{Pid, setpgid};
 
 /// Takes over a descriptor that was inherited or just received, and that nothing else owns.
 pub fn adopt(descriptor: RawFd) -> Option<OwnedFd> {
@@ -40,10 +41,19 @@ pub fn inherit(command: &mut Command, descriptors: [RawFd; 2]) {
 
 /// Gives the child a session of its own, with no terminal, and applies its limits.
 pub fn detach(command: &mut Command, processes: Option<u64>) {
+    start_apart(command, processes, || nix::unistd::setsid().map(drop));
+}
+
+/// The same with only a process group of its own, for a parent whose session has no terminal.
+pub fn detach_within_session(command: &mut Command, processes: Option<u64>) {
+    start_apart(command, processes, || setpgid(Pid::from_raw(0), Pid::from_raw(0)));
+}
+
+fn start_apart(command: &mut Command, processes: Option<u64>, part: fn() -> Result<()>) {
     // SAFETY: between fork and exec the closure only makes system calls, and allocates nothing.
     unsafe {
         command.pre_exec(move || {
-            nix::unistd::setsid()?;
+            part()?;
             // A script starts `backstay &` with SIGINT ignored, and no shell below could trap it.
             libc::signal(libc::SIGINT, libc::SIG_DFL);
             if let Some(processes) = processes {
@@ -136,6 +146,10 @@ pub fn attach(tree: impl AsFd, target: impl AsFd) -> Result<()> {
     .map(drop)
 }
 
+/// From Linux 7.4 on: a call that a signal interrupts before we have received it is made again
+/// after the handler, and does not fail with `EINTR`. An older kernel rejects the flag.
+const RESTART_BEFORE_RECV: libc::c_ulong = 1 << 6;
+
 /// Installs a filter on the calling thread, and returns the listener for the calls that it holds.
 pub fn listen(filter: &[seccompiler::sock_filter]) -> Result<OwnedFd> {
     let program =
@@ -144,11 +158,16 @@ pub fn listen(filter: &[seccompiler::sock_filter]) -> Result<OwnedFd> {
     let flags =
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: the kernel copies the program, whose instructions have the layout of `struct sock_filter`.
-    new_descriptor(unsafe {
+    let install = |flags: libc::c_ulong| unsafe {
         libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
-    })
+    };
+    match new_descriptor(install(flags | RESTART_BEFORE_RECV)) {
+        Err(Errno::EINVAL) => new_descriptor(install(flags)),
+        listener => listener,
+    }
 }
 
+/// Waits for one. From then on, a signal no longer interrupts it.
 pub fn next_held_call(listener: BorrowedFd) -> Result<libc::seccomp_notif> {
     // SAFETY: the struct is plain numbers, which the kernel wants zeroed and then fills.
     unsafe {

@@ -5,5 +5,6 @@ mod containment;
 mod floors;
 mod masks;
 mod probe;
+mod signals;
 mod spare;
 mod work;
