@@ -1,4 +1,4 @@
-.PHONY: run test test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-journal bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run test test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -48,16 +48,19 @@ bench-undo:
 bench-journal:
 	@scripts/bench-journal
 
+# How often a signal interrupts a system call that the journal holds.
+bench-interrupts:
+	@scripts/bench-interrupts
+
 # Scores the reviewer that is set up. SAMPLE=N takes that many cases.
 eval-reviewer:
 	cargo run --locked --quiet -- __eval-reviewer benches/reviewer-cases.jsonl $(if $(SAMPLE),--sample $(SAMPLE))
 
-# Sets the injection threshold, and prints the curves. TUNING=1 lists the tuning part's mistakes and
-# leaves the held-out part unscored; FIT=1 first fits the vocabulary and the wording weights.
+# Measures screening on attacks and on ordinary files. FIT=1 first fits the vocabulary and the wording weights.
 eval-injection: DATA ?= ../shared/data/injection.jsonl
 eval-injection:
 	@$(if $(FIT),scripts/eval-injection "$(DATA)" --fit)
-	@scripts/eval-injection "$(DATA)" $(if $(TUNING),--tuning)
+	@scripts/eval-injection "$(DATA)"
 
 # Prints each line that scrubbing changes in the text files below DIR, and the rate.
 eval-scrub:
