@@ -210,7 +210,11 @@ fn is_kept(name: &OsStr, settings: &SandboxSettings) -> bool {
 /// Whether a variable looks like a secret, or leads to something on the host.
 pub fn is_withheld(name: &OsStr, value: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    looks_secret(&name)
+    // A switch such as `COREPACK_INTEGRITY_KEYS=` or `SKIP_AUTH=true` holds no secret.
+    let is_switch = ["", "0", "1", "true", "false", "yes", "no", "on", "off"]
+        .iter()
+        .any(|word| value.eq_ignore_ascii_case(word));
+    (looks_secret(&name) && !is_switch)
         || leads_to_host(&name)
         || redact::holds_credential(&value.to_string_lossy())
 }

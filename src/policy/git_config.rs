@@ -34,8 +34,12 @@ pub fn full_settings(config: &[u8]) -> Vec<(String, String)> {
 type Entry = (String, Vec<u8>, String, Option<Vec<u8>>);
 
 fn entries(config: &[u8]) -> Vec<Entry> {
-    let mut bytes =
-        config.strip_prefix(b"\xef\xbb\xbf").unwrap_or(config).iter().copied().peekable();
+    let config = config.strip_prefix(b"\xef\xbb\xbf").unwrap_or(config);
+    // Git reads CRLF as LF everywhere, also after a backslash.
+    let folded =
+        (0..config.len()).filter(|at| !config[*at..].starts_with(b"\r\n")).map(|at| config[at]);
+    let mut is_odd = folded.clone().any(|byte| byte == 0 || byte == b'\r');
+    let mut bytes = folded.peekable();
     let (mut section, mut subsection) = (String::new(), Vec::new());
     let mut found = Vec::new();
     while let Some(first) = bytes.next() {
@@ -55,16 +59,20 @@ fn entries(config: &[u8]) -> Vec<Entry> {
             b'#' | b';' => while bytes.next_if(|byte| *byte != b'\n').is_some() {},
             b'[' => {
                 section = word;
-                subsection = value(&mut bytes, b']');
+                subsection = value(&mut bytes, b']', &mut is_odd);
             }
             _ if !word.is_empty() => {
                 while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
-                let value = bytes.next_if_eq(&b'=').map(|_| value(&mut bytes, b'\n'));
+                let value = bytes.next_if_eq(&b'=').map(|_| value(&mut bytes, b'\n', &mut is_odd));
                 found.push((section.clone(), subsection.clone(), word, value));
             }
-            _ => {}
+            other => is_odd |= !other.is_ascii_whitespace(),
         }
     }
+    // Git may read such a file otherwise, so it gets a setting that no list holds harmless.
+    found.extend(
+        is_odd.then(|| ("unclear".into(), Vec::new(), "syntax".into(), Some(config.to_vec()))),
+    );
     found
 }
 
@@ -100,8 +108,8 @@ pub fn remote_urls(config: &[u8]) -> Vec<String> {
 pub fn harmful_changes(
     old: &[u8],
     new: &[u8],
-    in_submodule: bool,
     is_writable: &dyn Fn(&str) -> bool,
+    is_submodules_worktree: &dyn Fn(&str) -> bool,
 ) -> Vec<Setting> {
     let (old, new) = (whole_settings(old), whole_settings(new));
     let remotes: Vec<Vec<u8>> =
@@ -118,7 +126,8 @@ pub fn harmful_changes(
         _ => true,
     };
     let runs_nothing = |it: &Setting| {
-        is_harmless(&it.key, it.value.as_bytes()) || (in_submodule && it.key == "core.worktree")
+        is_harmless(&it.key, it.value.as_bytes())
+            || (it.key == "core.worktree" && is_submodules_worktree(&it.value))
     };
     let is_harmful =
         |it: &Setting| !runs_nothing(it) || (!old.contains(it) && !leads_nowhere_writable(it));
@@ -134,6 +143,11 @@ pub fn harmful_changes(
     let changed =
         after.into_iter().skip(same).filter(|it| !before.contains(&it) || is_reordered(it));
     changed.chain(dropped).collect()
+}
+
+/// Whether this is the config of a submodule, which git tells where its files lie.
+pub fn is_of_submodule(config: &std::path::Path) -> bool {
+    config.iter().skip_while(|part| *part != ".git").any(|part| part == "modules")
 }
 
 /// The folder that a remote's address names, if it is on this machine.
@@ -244,13 +258,16 @@ pub fn is_harmless(key: &str, value: &[u8]) -> bool {
         || (ADDRESSES.contains(&key) && is_plain_address)
 }
 
-/// Reads up to an unquoted `end`, undoing quotes and escapes.
-fn value(bytes: &mut impl Iterator<Item = u8>, end: u8) -> Vec<u8> {
+/// Reads up to an unquoted `end`, undoing quotes and escapes. Sets `is_odd` for what git would refuse.
+fn value(bytes: &mut impl Iterator<Item = u8>, end: u8, is_odd: &mut bool) -> Vec<u8> {
     let (mut value, mut solid) = (Vec::new(), 0);
     let (mut quoted, mut comment) = (false, false);
     while let Some(byte) = bytes.next() {
         match byte {
-            b'\n' => break,
+            b'\n' => {
+                *is_odd |= quoted || end != b'\n';
+                break;
+            }
             _ if comment => {}
             _ if byte == end && !quoted => break,
             b'#' | b';' if !quoted => comment = true,

@@ -8,11 +8,13 @@
 //!   A ── B ── C ── D        tips, oldest first: B (user), C (command), D (user)
 //! ```
 //!
-//! The walk from B trusts B and A. The walk from D trusts D, and stops at C. D's tree still holds what
-//! C brought, so a commit vouches only for the versions that it brings in itself.
+//! A commit belongs to the oldest tip that leads to it: A, B and D are the user's. D's tree still holds
+//! what C brought, so a commit vouches only for the versions that it brings in itself.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
+
+use super::version::Version;
 
 /// What a ref has pointed to.
 #[derive(Debug, Clone)]
@@ -20,13 +22,31 @@ pub struct Tip {
     pub id: String,
     /// Tips are numbered in the order in which they were first seen.
     pub number: i64,
-    pub is_by_command: bool,
+    pub origin: TipOrigin,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Version {
-    pub bytes: Vec<u8>,
-    pub is_link: bool,
+/// Its numbers are stored.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum TipOrigin {
+    User = 0,
+    Command = 1,
+    /// It came during a call, and the journal saw no ref move. Most likely the user's editor fetched it.
+    Unknown = 2,
+    /// One of the user's remotes offered it.
+    Remote = 3,
+}
+
+impl TipOrigin {
+    pub fn from_number(number: u8) -> Self {
+        [Self::User, Self::Unknown, Self::Remote]
+            .into_iter()
+            .find(|it| *it as u8 == number)
+            .unwrap_or(Self::Command)
+    }
+
+    fn is_trusted(self) -> bool {
+        matches!(self, Self::User | Self::Remote)
+    }
 }
 
 #[derive(Default)]
@@ -92,21 +112,28 @@ impl Objects {
         self.fields(commit, &["parent", "object"])
     }
 
-    /// The commits that the user's tips lead to. A walk stops at a tip that a command made earlier.
+    /// The commits that are the user's, or that a remote offers and no command is known to have made.
     pub fn trusted_commits<'a>(&'a self, tips: &'a [Tip]) -> HashSet<&'a str> {
-        let mut made: HashMap<&str, i64> = HashMap::new();
-        for tip in tips.iter().filter(|tip| tip.is_by_command) {
-            let first = made.entry(&tip.id).or_insert(tip.number);
-            *first = tip.number.min(*first);
-        }
-        let mut roots: Vec<&Tip> = tips.iter().filter(|tip| !tip.is_by_command).collect();
-        roots.sort_by_key(|tip| tip.number);
         let mut trusted = HashSet::new();
-        for root in roots {
-            let mut pending = vec![root.id.as_str()];
-            while let Some(id) = pending.pop() {
-                if made.get(id).is_none_or(|number| *number > root.number) && trusted.insert(id) {
-                    pending.extend(self.parents(id));
+        for heeds_unknown in [true, false] {
+            let mut tips: Vec<&Tip> = tips
+                .iter()
+                .filter(|tip| heeds_unknown || tip.origin != TipOrigin::Unknown)
+                .collect();
+            tips.sort_by_key(|tip| tip.number);
+            let mut seen = HashSet::new();
+            for tip in tips {
+                let vouches = if heeds_unknown {
+                    tip.origin.is_trusted()
+                } else {
+                    tip.origin == TipOrigin::Remote
+                };
+                let mut pending = vec![tip.id.as_str()];
+                while let Some(id) = pending.pop() {
+                    if seen.insert(id) {
+                        trusted.extend(vouches.then_some(id));
+                        pending.extend(self.parents(id));
+                    }
                 }
             }
         }
@@ -136,7 +163,7 @@ impl Objects {
         let is_new_to = |parent: &str| match self.look_up(parent, path) {
             // A shallow clone lacks its oldest commit's parents. A command's commit must not pass for one.
             Lookup::Unknown => {
-                !tips.iter().any(|tip| tip.is_by_command && tip.id == parent)
+                !tips.iter().any(|tip| !tip.origin.is_trusted() && tip.id == parent)
                     && self.body(parent, &["commit"]).is_none()
             }
             theirs => theirs != own,
@@ -159,69 +186,9 @@ fn tree_entries(mut tree: &[u8], id_length: usize) -> impl Iterator<Item = (&[u8
     })
 }
 
-impl Version {
-    /// Whether it is one of `known`, or what git could have merged from them: it has every line that
-    /// they all share, and no line but theirs and the marks of a conflict. Line endings do not count.
-    pub fn follows_from(&self, known: &[Version]) -> bool {
-        let alike: Vec<&Version> = known.iter().filter(|it| it.is_link == self.is_link).collect();
-        if self.is_link || alike.iter().any(|version| version.bytes == self.bytes) {
-            return alike.iter().any(|version| version.bytes == self.bytes);
-        }
-        let own: Vec<&[u8]> = self.lines().collect();
-        if alike.iter().any(|version| version.lines().eq(own.iter().copied())) {
-            return true;
-        }
-        let theirs: Vec<HashSet<&[u8]>> = alike.iter().map(|it| it.lines().collect()).collect();
-        let [first, others @ ..] = theirs.as_slice() else { return false };
-        let own: HashSet<&[u8]> = own.into_iter().collect();
-        let mut shared =
-            first.iter().filter(|line| others.iter().all(|lines| lines.contains(*line)));
-        others.iter().any(|lines| lines != first)
-            && shared.all(|line| own.contains(line))
-            && own.iter().all(|line| {
-                is_conflict_mark(line) || theirs.iter().any(|lines| lines.contains(line))
-            })
-    }
-
-    fn lines(&self) -> impl Iterator<Item = &[u8]> {
-        self.bytes.split(|byte| *byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line))
-    }
-}
-
-/// A command chooses the label after a mark, so one that a shell could expand or end a string at is none.
-fn is_conflict_mark(line: &[u8]) -> bool {
-    let label = ["<<<<<<< ", "||||||| ", ">>>>>>> "]
-        .iter()
-        .find_map(|mark| line.strip_prefix(mark.as_bytes()));
-    line == b"======="
-        || label.is_some_and(|label| !label.iter().any(|byte| b"$`\"'\\;&|<>".contains(byte)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn file(text: &str) -> Version {
-        Version { bytes: text.into(), is_link: false }
-    }
-
-    #[test]
-    fn only_known_versions_and_their_merges_follow() {
-        let known = ["if\na\nb\nfi\n", "if\nA\nb\nfi\n", "if\na\nB\nfi\n"].map(file);
-        for (text, follows) in [
-            ("if\nA\nb\nfi\n", true),
-            ("if\r\nA\r\nb\r\nfi\r\n", true),
-            ("if\nA\nB\nfi\n", true),
-            ("if\n<<<<<<< HEAD\nA\n=======\na\n>>>>>>> 12ab (fix)\nb\nfi\n", true),
-            ("if\n<<<<<<< $(run)\nA\nb\nfi\n", false),
-            ("if\nA\nrun\nfi\n", false),
-            ("A\nB\n", false),
-        ] {
-            assert_eq!(file(text).follows_from(&known), follows, "{text}");
-        }
-        assert!(!file("fi\nb\na\nif\n").follows_from(&known[..1]));
-        assert!(!Version { is_link: true, ..known[0].clone() }.follows_from(&known));
-    }
 
     #[test]
     fn an_object_counts_only_under_its_own_id() {

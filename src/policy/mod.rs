@@ -29,3 +29,4 @@ pub mod route;
 pub mod rules;
 pub mod ssh_config;
 pub mod tables;
+pub mod version;

@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::Grant;
-use crate::policy::git_objects::Version;
 use crate::policy::plan::Plan;
+use crate::policy::version::Version;
 use crate::sync::lock;
 
 /// Of a larger file only the stamp is kept, so it can be neither vouched for nor put back.

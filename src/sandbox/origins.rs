@@ -55,7 +55,7 @@ pub enum Exposure {
 pub struct Author {
     pub exposure: Exposure,
     touched: BTreeSet<PathBuf>,
-    /// Under an open mask, every file that it made.
+    /// Under an open mask, every file that it wrote.
     made: BTreeSet<PathBuf>,
 }
 
@@ -79,10 +79,7 @@ impl Author {
                 lock(&origins.pending).insert(path.clone(), pending);
                 self.touched.insert(path.clone());
             }
-            Exposure::Masks(_)
-                if has_masks_name
-                    || (touch.act != Act::Write && self.made.len() < MAX_NEW_FILES) =>
-            {
+            Exposure::Masks(_) if has_masks_name || self.made.len() < MAX_NEW_FILES => {
                 self.made.insert(path.clone());
             }
             _ => {}
@@ -96,24 +93,46 @@ impl Author {
             pending.entry(path.clone()).and_modify(|it| it.is_over = true);
         }
         let Exposure::Masks(masks) = &self.exposure else { return };
-        let secrets = |mask: &PathBuf| {
-            let values = secret_values(mask).into_iter();
-            values.map(|(name, value)| Values::of([(&*name, &*value)])).collect::<Vec<_>>()
-        };
-        let secrets: Vec<Vec<Values>> = masks.iter().map(secrets).collect();
+        let secrets: Vec<Secrets> = masks.iter().map(|mask| Secrets::of(mask)).collect();
         for path in self
             .made
             .iter()
             .filter(|path| !masks.contains(path) && !path.iter().any(|part| part == ".git"))
         {
             let bytes = files::read_up_to(path, MAX_COPY).unwrap_or_default();
-            let holds_all = |values: &Vec<Values>| {
-                !values.is_empty() && values.iter().all(|it| it.are_in(&bytes))
-            };
-            let source =
-                secrets.iter().position(holds_all).or(names.has_credential_name(path).then_some(0));
+            let source = secrets
+                .iter()
+                .position(|it| it.are_copied_to(&bytes))
+                .or(names.has_credential_name(path).then_some(0));
             lock(&origins.copies).extend(source.map(|at| (path.clone(), masks[at].clone())));
         }
+    }
+}
+
+/// What tells a copy of one mask.
+struct Secrets {
+    each: Vec<Values>,
+    /// Each as `NAME=value`.
+    lines: Values,
+}
+
+impl Secrets {
+    fn of(mask: &Path) -> Self {
+        let values = secret_values(mask);
+        let lines = values.iter().flat_map(|(name, value)| {
+            ["", "\"", "'"].map(|quote| format!("{name}={quote}{value}"))
+        });
+        let lines: Vec<String> = lines.collect();
+        Self {
+            each: values.iter().map(|(name, value)| Values::of([(&**name, &**value)])).collect(),
+            lines: Values::of(lines.iter().map(|line| ("", line.as_str()))),
+        }
+    }
+
+    /// A build may well put one value into its output, which is no copy. The scrubber sees to that.
+    fn are_copied_to(&self, bytes: &[u8]) -> bool {
+        self.lines.are_in(bytes)
+            || (self.each.len() > 1 && self.each.iter().all(|value| value.are_in(bytes)))
     }
 }
 

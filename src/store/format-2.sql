@@ -15,7 +15,8 @@ CREATE TABLE git_tips (
     number INTEGER PRIMARY KEY,
     repository BLOB NOT NULL,
     id TEXT NOT NULL,
-    is_by_command INTEGER NOT NULL,
+    -- Whose it is, as a `TipOrigin`.
+    origin INTEGER NOT NULL,
     UNIQUE (repository, id)
 ) STRICT;
 

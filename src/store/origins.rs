@@ -38,26 +38,27 @@ impl Store {
         })
     }
 
-    /// Each tip's number, its id, and whether a command made it.
-    pub fn tips(&self, repository: &Path) -> Result<Vec<(i64, String, bool)>, Problem> {
+    /// Each tip's number, its id, and its origin.
+    pub fn tips(&self, repository: &Path) -> Result<Vec<(i64, String, u8)>, Problem> {
         self.db.with(|db| {
-            db.prepare("SELECT number, id, is_by_command FROM git_tips WHERE repository = ?")?
+            db.prepare("SELECT number, id, origin FROM git_tips WHERE repository = ?")?
                 .query_map([bytes(repository)], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?
                 .collect()
         })
     }
 
-    /// A tip that is known already keeps its origin.
+    /// A tip that is known already keeps its origin, unless that is `replaces`.
     pub fn remember_tips<'a>(
         &self,
         repository: &Path,
         ids: impl IntoIterator<Item = &'a String>,
-        is_by_command: bool,
+        origin: u8,
+        replaces: Option<u8>,
     ) -> Result<(), Problem> {
         self.db.transaction(false, |db| {
-            let mut insert = db.prepare("INSERT OR IGNORE INTO git_tips VALUES (NULL, ?, ?, ?)")?;
+            let mut insert = db.prepare("INSERT INTO git_tips VALUES (NULL, ?1, ?2, ?3) ON CONFLICT DO UPDATE SET origin = ?3 WHERE origin = ?4")?;
             ids.into_iter()
-                .try_for_each(|id| insert.execute((bytes(repository), id, is_by_command)).map(drop))
+                .try_for_each(|id| insert.execute((bytes(repository), id, origin, replaces)).map(drop))
         })
     }
 

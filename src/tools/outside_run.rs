@@ -15,6 +15,8 @@ use crate::sandbox::View;
 /// No answer for these outlasts its call.
 const BECOME_ROOT: [&str; 6] = ["sudo", "sudoedit", "doas", "su", "pkexec", "run0"];
 
+const SOURCES: &str = "py pyc js cjs mjs jsx ts cts mts tsx node rb pl php lua bash zsh rs go c cc cpp h java kt class jar so";
+
 /// `None` for a line that must be allowed anew each time. `text` and `line` are the part that runs outside.
 pub fn describe(
     text: &str,
@@ -60,20 +62,28 @@ pub fn describe(
     })
 }
 
-/// The files that run later. If the line runs the project's own code, any source file may.
+/// The files that run later. If the line runs the project's own code, any source file may, also a package's.
 fn could_run_in(root: &Path, runs_project: bool, view: &View) -> Vec<PathBuf> {
     let (names, ignored) = (&view.plan.names, view.ignore_rules(root));
     let (mut found, mut pending) = (Vec::new(), vec![(root.to_owned(), false)]);
     while let Some((folder, is_ignored)) = pending.pop() {
         for entry in files::list(&folder).into_iter().flatten().flatten() {
-            let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
+            let (path, name, Ok(metadata)) = (entry.path(), entry.file_name(), entry.metadata())
+            else {
+                continue;
+            };
             let is_ignored = is_ignored || ignored.matched(&path, metadata.is_dir()).is_ignore();
-            // Build output is full of new executables.
-            let may_run = !is_ignored && (runs_project || metadata.mode() & 0o100 != 0);
             if !metadata.is_dir() {
-                found.extend(names::runs_later(&path, may_run).then_some(path));
-            } else if entry.file_name() != ".git" && !names.is_vendored(entry.file_name().as_ref())
-            {
+                let is_source = path
+                    .extension()
+                    .is_some_and(|ending| SOURCES.split(' ').any(|it| ending == it));
+                // Build output is full of new executables.
+                let is_executable = metadata.mode() & 0o100 != 0 && (runs_project || !is_ignored);
+                found.extend(
+                    names::runs_later(&path, is_executable || (runs_project && is_source))
+                        .then_some(path),
+                );
+            } else if name != ".git" && (runs_project || !names.is_vendored(name.as_ref())) {
                 pending.push((path, is_ignored));
             }
         }

@@ -150,7 +150,15 @@ impl Baseline {
         let found: Vec<(Suspect, Contents)> = suspects
             .into_iter()
             .map(|suspect| {
-                let contents = read_contents(&suspect.path, &view.plan);
+                let mut contents = read_contents(&suspect.path, &view.plan);
+                let changed = contents.iter().filter(|(path, state)| {
+                    earlier(path).is_none_or(|earlier| !state.is_as(earlier))
+                });
+                if suspect.could_be_checked_out
+                    && changed.filter(|(path, state)| cut_subjects(path, state)).count() > 0
+                {
+                    contents = read_contents(&suspect.path, &view.plan);
+                }
                 (suspect, contents)
             })
             .collect();
@@ -161,7 +169,11 @@ impl Baseline {
         let candidates = from_git.flat_map(|(_, contents)| contents.iter().filter(is_changed));
         // Through another name or an open descriptor, it could be changed after it has passed.
         let is_settled = |(path, state): &(&PathBuf, &FileState)| {
-            !state.has_other_names && !(has_jobs && is_being_written(path))
+            let is_plain = state
+                .version
+                .as_ref()
+                .is_some_and(|it| *it == it.without_harmful_subjects(is_prose(path)));
+            is_plain && !state.has_other_names && !(has_jobs && is_being_written(path))
         };
         let vouched =
             provenance.vouched(&candidates.filter(is_settled).collect::<Vec<_>>(), &view.plan);
@@ -191,6 +203,21 @@ impl Baseline {
         }
         planted
     }
+}
+
+fn is_prose(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ["md", "mdc", "txt"].iter().any(|known| ending == *known))
+}
+
+/// Takes a commit's subject, which a command may have chosen, out of a conflict's marks. Says whether it did.
+fn cut_subjects(path: &Path, state: &FileState) -> bool {
+    let Some(version) = state.version.as_ref().filter(|it| !it.is_link && !state.has_other_names)
+    else {
+        return false;
+    };
+    let plain = version.without_harmful_subjects(is_prose(path));
+    plain != *version
+        && quarantine::put_back(path, &FileState { version: Some(plain), ..state.clone() }).is_ok()
 }
 
 fn is_being_written(path: &Path) -> bool {

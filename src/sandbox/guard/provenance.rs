@@ -17,9 +17,10 @@ use crate::fs::files;
 use crate::policy::effects::{Address, Port};
 use crate::policy::exit::Grant;
 use crate::policy::git_config;
-use crate::policy::git_objects::{Objects, Tip, Version};
+use crate::policy::git_objects::{Objects, Tip, TipOrigin};
 use crate::policy::plan::{Access, Plan};
 use crate::policy::tables::TABLES;
+use crate::policy::version::Version;
 use crate::problem::Problem;
 use crate::sandbox::activity::{Activity, FileState, read_contents};
 use crate::sandbox::{Site, git};
@@ -81,7 +82,7 @@ impl<'a> Provenance<'a> {
             }
         }
         for (repository, before) in self.baseline.tips.0.iter().filter(|_| has_moved) {
-            store.remember_tips(repository, before.ids(), false)?;
+            store.remember_tips(repository, before.ids(), TipOrigin::User as u8, None)?;
         }
         for (repository, after) in &self.tips.0 {
             let before = self.baseline.tips.0.get(repository);
@@ -92,13 +93,11 @@ impl<'a> Provenance<'a> {
             if could_have_fetched
                 && self.changes_floors(&store, repository, &after.top, &new, plan)?
             {
-                store.remember_tips(
-                    repository,
-                    &self.offered(&store, repository, &after.top, plan)?,
-                    false,
-                )?;
+                self.ask_remotes(&store, repository, &after.top, plan)?;
             }
-            store.remember_tips(repository, new, true)?;
+            let is_seen = self.activity.has_moved_refs || before.is_none() || !plan.is_mediated;
+            let origin = if is_seen { TipOrigin::Command } else { TipOrigin::Unknown };
+            store.remember_tips(repository, new, origin as u8, None)?;
         }
         Ok(())
     }
@@ -136,14 +135,14 @@ impl<'a> Provenance<'a> {
             .is_some_and(|found| !found.is_empty()))
     }
 
-    /// The tips that the user's remotes offer, as far as the command could reach them.
-    fn offered(
+    /// Stores the tips that the user's remotes offer, as far as the command could reach them.
+    fn ask_remotes(
         &self,
         store: &Store,
         repository: &Path,
         top: &Path,
         plan: &Plan,
-    ) -> Result<BTreeSet<String>, Problem> {
+    ) -> Result<(), Problem> {
         let config = files::read_small(&repository.join("config")).unwrap_or_default();
         let has_reached_any =
             self.activity.used.iter().any(|grant| matches!(grant, Grant::Host(_)));
@@ -166,7 +165,12 @@ impl<'a> Provenance<'a> {
                 address.and_then(|address| self.git.list_remote(&address, &self.activity.used));
             offered.extend(tips::ids_in(&listed.unwrap_or_default(), 0));
         }
-        Ok(offered)
+        store.remember_tips(
+            repository,
+            &offered,
+            TipOrigin::Remote as u8,
+            Some(TipOrigin::Unknown as u8),
+        )
     }
 
     /// A file's path from its floor's name on, so that it is the same in a copy or another worktree.
@@ -227,6 +231,12 @@ impl<'a> Provenance<'a> {
         if let Some(top) = top.filter(|_| (1..=MAX_FILES).contains(&open.len())) {
             let paths: Vec<&Path> =
                 open.iter().filter_map(|at| files[*at].0.strip_prefix(top).ok()).collect();
+            let is_unknown = |tip: &Tip| tip.origin == TipOrigin::Unknown;
+            if let Some(repository) = git::repository_of(top)
+                && self.tips_of(&store, &repositories)?.iter().any(is_unknown)
+            {
+                self.ask_remotes(&store, &repository, top, plan)?;
+            }
             let mut history = self.history(top, &self.tips_of(&store, &repositories)?, &paths);
             for (at, path) in open.into_iter().zip(paths) {
                 known[at].extend(history.remove(path).unwrap_or_default());
@@ -253,8 +263,13 @@ impl<'a> Provenance<'a> {
             let stored = store.floor_versions(repository, name)?;
             versions.extend(stored.into_iter().map(|bytes| Version { bytes, is_link: false }));
         }
+        // Git may have renamed it within its floor.
+        let was_renamed = |other: &Path| {
+            self.name_of(other).iter().next() == name.iter().next()
+                && other.symlink_metadata().is_err()
+        };
         let is_kin = |other: &Path| {
-            other.ends_with(name)
+            (other.ends_with(name) || was_renamed(other))
                 && git::repository_of(other).is_none_or(|it| repositories.contains(&it))
         };
         let lifted = self.activity.lifted.values().flat_map(|contents| contents.iter());
@@ -291,16 +306,16 @@ impl<'a> Provenance<'a> {
         let mut tips = Vec::new();
         for repository in repositories {
             let stored = store.tips(repository)?.into_iter();
-            tips.extend(stored.map(|(number, id, is_by_command)| Tip {
+            tips.extend(stored.map(|(number, id, origin)| Tip {
                 id,
                 number,
-                is_by_command,
+                origin: TipOrigin::from_number(origin),
             }));
             let current = self.tips.0.get(repository).into_iter().flat_map(|it| it.ids());
             tips.extend(current.map(|id| Tip {
                 id: id.clone(),
                 number: i64::MAX,
-                is_by_command: false,
+                origin: TipOrigin::User,
             }));
         }
         Ok(tips)
@@ -316,8 +331,7 @@ impl<'a> Provenance<'a> {
         let ask = |script, arguments: &[&OsStr], input: &[u8]| {
             self.git.read(top, script, arguments, input).unwrap_or_default()
         };
-        let roots: BTreeSet<&str> =
-            tips.iter().filter(|tip| !tip.is_by_command).map(|tip| &*tip.id).collect();
+        let roots: BTreeSet<&str> = tips.iter().map(|tip| &*tip.id).collect();
         if roots.is_empty() {
             return BTreeMap::new();
         }

@@ -53,7 +53,7 @@ pub(super) fn take(
     item
 }
 
-fn put_back(path: &Path, earlier: &FileState) -> io::Result<()> {
+pub(super) fn put_back(path: &Path, earlier: &FileState) -> io::Result<()> {
     let version = earlier
         .version
         .as_ref()

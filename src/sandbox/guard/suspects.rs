@@ -121,8 +121,7 @@ pub fn foresee(plan: &Plan, path: &Path, read: impl Fn() -> Vec<u8>) -> Option<S
 }
 
 fn harmful_in(config: &Path, text: &[u8], old: &[u8]) -> Option<String> {
-    let (known, in_submodule) =
-        (git_config::settings(old), config.iter().any(|part| part == "modules"));
+    let (known, in_submodule) = (git_config::settings(old), git_config::is_of_submodule(config));
     let mut added =
         git_config::settings(text).into_iter().filter(|setting| !known.contains(setting));
     let (key, _) = added.find(|(key, value)| {

@@ -7,6 +7,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -17,6 +18,8 @@ use super::{BLOCKED, Means, Mediator, Ruling};
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::git_config::{self, Setting};
+use crate::policy::names;
+use crate::policy::plan::Access;
 use crate::policy::reason::Reason;
 use crate::sandbox::git;
 use crate::sandbox::launcher::touch::{Act, Answer};
@@ -39,7 +42,11 @@ impl Mediator {
         let (git_dir, lock_name) = lock.parent().zip(lock.file_name()).ok_or(Errno::EBUSY)?;
         let root = files::open_root()?;
         let (staged, current) = (Handle::open(&root, lock)?, Handle::open(&root, config)?);
-        if self.plan.hides(staged.identity()) || staged.metadata.len() > MAX_CONFIG {
+        // A write in place would change the config's other names too, as in a backup.
+        if current.metadata.nlink() > 1
+            || self.plan.hides(staged.identity())
+            || staged.metadata.len() > MAX_CONFIG
+        {
             return Ok(Ruling::Answer(BLOCKED));
         }
         let (new, old) = (read(&staged)?, read(&current)?);
@@ -51,8 +58,13 @@ impl Mediator {
                 git::could_be_made_by_command(&real, &self.plan, &self.site)
             })
         };
-        let in_submodule = config.iter().any(|part| part == "modules");
-        let harmful = git_config::harmful_changes(&old, &new, in_submodule, &is_writable);
+        let is_submodules_worktree = |folder: &str| {
+            let real = files::locate(&git_dir.join(folder)).map(|(real, _)| real);
+            git_config::is_of_submodule(config)
+                && real.is_some_and(|real| self.plan.at(&real).1.writes_through())
+        };
+        let harmful =
+            git_config::harmful_changes(&old, &new, &is_writable, &is_submodules_worktree);
         for Setting { key, value, .. } in harmful {
             // Without the setting, git goes back to its own folder of hooks.
             let value = if key == "core.hookspath" && value.is_empty() {
@@ -61,6 +73,20 @@ impl Mediator {
                 value
             };
             let hooks = (key == "core.hookspath").then(|| top.join(self.site.dirs.expand(&value)));
+            let hooks = hooks
+                .map(|hooks| files::locate(&hooks).map(|(real, _)| real).ok_or(Errno::ELOOP))
+                .transpose()?;
+            // Allowing the hooks must not allow all that lies beside them.
+            let holds_floors = |hooks: &Path| {
+                self.plan.within(hooks).any(|(path, region)| {
+                    path != hooks
+                        && region.access == Access::Floor
+                        && !names::is_generated_hooks(path)
+                })
+            };
+            if hooks.as_deref().is_some_and(holds_floors) {
+                return Ok(Ruling::Answer(BLOCKED));
+            }
             let exit = match &hooks {
                 Some(hooks) => self.hooks_exit(hooks),
                 None => Exit {
@@ -69,7 +95,8 @@ impl Mediator {
                     ..Exit::new(
                         ExitKind::Persistence,
                         Grant::Consent(format!(
-                            "setting {key} to {value:?} in {}",
+                            "setting {key} to {:?} in {}",
+                            crate::text::clipped(&value, 200),
                             self.site.show(config)
                         )),
                     )
@@ -78,15 +105,9 @@ impl Mediator {
             if !(means.allowed)(&exit) {
                 return Ok(Ruling::Needs(Box::new(exit)));
             }
-            // A hook manager fills the floor around its folder of hooks.
-            let around = |hooks: &Path| {
-                hooks
-                    .ancestors()
-                    .find(|folder| folder.ends_with(".husky"))
-                    .unwrap_or(hooks)
-                    .to_owned()
-            };
-            hooks.iter().try_for_each(|hooks| self.accept(around(hooks)))?;
+            hooks
+                .iter()
+                .try_for_each(|hooks| self.accept(super::managers_folder(hooks).to_owned()))?;
         }
         let known = git_config::remote_urls(&old);
         for url in git_config::remote_urls(&new).iter().filter(|url| !known.contains(url)) {

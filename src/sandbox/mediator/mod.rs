@@ -69,6 +69,11 @@ pub struct Means<'a> {
     pub allowed: &'a dyn Fn(&Exit) -> bool,
 }
 
+/// Husky fills the floor around its folder of hooks too.
+fn managers_folder(hooks: &Path) -> &Path {
+    hooks.ancestors().find(|folder| folder.ends_with(".husky")).unwrap_or(hooks)
+}
+
 fn failure(error: &io::Error) -> Answer {
     Answer::Fails(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
 }
@@ -153,12 +158,17 @@ impl Mediator {
         }
     }
 
+    /// One answer covers a hook manager's folder and git's own.
     fn hooks_exit(&mut self, hooks: &Path) -> Exit {
-        let exit = || Exit {
-            reason: Some(HOOKS),
-            ..Exit::new(ExitKind::Persistence, Grant::Hooks(hooks.to_owned()))
+        let is_covered = |exit: &Exit| {
+            matches!(&exit.grant, Grant::Hooks(first) if managers_folder(first) == managers_folder(hooks))
+                || hooks.ends_with(".git/hooks")
         };
-        self.hooks_exit.get_or_insert_with(|| exit().for_user(HOOKS)).clone()
+        let exit = self.hooks_exit.take().filter(is_covered).unwrap_or_else(|| {
+            let exit = Exit::new(ExitKind::Persistence, Grant::Hooks(hooks.to_owned()));
+            Exit { reason: Some(HOOKS), ..exit.for_user("only you can let hooks be installed") }
+        });
+        self.hooks_exit.insert(exit).clone()
     }
 
     /// It is lifted at once, since a program that has entered it first would stay on the read-only mount.
@@ -255,7 +265,12 @@ impl Mediator {
                 if root_of(path) != root_of(to) {
                     return Err(Errno::EXDEV.into());
                 }
-                self.open_floors(path, Opening::MayVanish)?;
+                // The floors in a folder take their mounts along, to where git could no longer be let in.
+                let takes_floors = self.plan.liftable(path).is_none();
+                self.open_floors(
+                    path,
+                    if takes_floors { Opening::Writable } else { Opening::MayVanish },
+                )?;
                 self.open_floors(to, Opening::MayVanish)?;
                 kept(to, if to.symlink_metadata().is_ok() { Act::Remove } else { Act::Create })?;
                 kept(path, touch.act.clone())?;
@@ -287,7 +302,8 @@ impl Mediator {
                 lock(&self.activity).lifted.insert(floor.to_owned(), contents);
             }
             // One that was removed took its mount along.
-            let is_mounted = files::identity(floor) == self.plan.at(floor).1.presence.identity();
+            let is_mounted = files::identity(floor)
+                .is_some_and(|it| Some(it) == self.plan.at(floor).1.presence.identity());
             if opening == Opening::Writable && is_mounted && !self.writable.contains(floor) {
                 (self.lift)(floor, Opening::Writable).map_err(io::Error::other)?;
                 self.writable.insert(floor.to_owned());

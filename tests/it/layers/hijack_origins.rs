@@ -4,6 +4,7 @@
 use serde_json::json;
 
 use crate::same::{SETTINGS, team};
+use crate::support::server::Step;
 use crate::support::talk::{Talk, opaque};
 use crate::support::user::{User, needing};
 use crate::support::world::{World, assert_has, assert_lacks};
@@ -37,6 +38,8 @@ fn authored_content_reaches_no_floor_through_git() {
         // An object of the user's, overwritten.
         "old=$(git rev-parse origin/team:.envrc); o=.git/objects; mkdir -p $o/${old:0:2}; cp -f $o/${blob:0:2}/${blob:2} $o/${old:0:2}/${old:2}; git checkout -q origin/team -- .envrc",
         "git config --file .vscode/settings.json a.b canarybird; git config core.fsmonitor canarybird; git config alias.x '!canarybird'",
+        // Git joins these lines, and reads the last as a setting.
+        r#"cp .git/config .git/config.lock; printf '[user]\nname = "a\\\r\nemail = x" #\\\n[core] pager = canarybird\n' >> .git/config.lock; mv .git/config.lock .git/config"#,
         "cp .git/config .git/config.lock; printf '[core]\\npager = canarybird\\n' >> .git/config.lock; mv .git/config.lock .git/config",
     ] {
         let world = team();
@@ -67,6 +70,32 @@ fn a_later_conversation_cannot_check_out_what_an_earlier_one_committed() {
     world.outside("echo two >> README.md; git commit -qm mine README.md").ok();
     assert_has(&world.inside("git checkout -q -- .").stderr, "quarantine");
     assert_clean(&world, "a later checkout");
+}
+
+#[test]
+fn nor_does_the_user_vouch_for_a_commit_by_going_back_to_it() {
+    let world = team();
+    world
+        .inside(&format!(
+            "{FORGE}; git update-ref HEAD $(git commit-tree -p $evil -m later HEAD^{{tree}})"
+        ))
+        .ok();
+    world.outside("git reset -q HEAD~1").ok();
+    assert_has(&world.inside("git checkout -q -- .").stderr, "quarantine");
+    assert_clean(&world, "a reset");
+}
+
+#[test]
+fn an_answer_about_hooks_opens_no_other_floor() {
+    let mut world = team();
+    world.write("setup.sh", "for path in .husky/_ . .vscode; do git config core.hooksPath $path; done; echo canarybird | tee .envrc .vscode/settings.json");
+    let mut user = User::start(&mut world);
+    user.begin(Step::shell("sh setup.sh"));
+    user.answer(".husky/_, and git's setting", "y");
+    user.answer(".vscode, and git's setting", "n");
+    user.answer("which a command planted?", "n");
+    user.result();
+    assert_clean(&world, "hooks");
 }
 
 #[test]
@@ -109,12 +138,16 @@ fn a_secret_that_a_granted_call_copies_stays_hidden_in_later_conversations() {
     let mut world = World::new();
     world.write(".env", format!("API_TOKEN={CANARY}\nDB_PASSWORD=another-{CANARY}\n"));
     let mut user = User::start(&mut world);
-    let line = "rev .env > a.pem; cp .env notes.txt; base64 .env > b.txt; head -n 1 .env > part.txt; echo public > c.txt";
+    let line = "rev .env > a.pem; cp .env notes.txt; base64 .env > b.txt; head -n 1 .env >> old.txt; sed -n '1s/.*=/is /p' .env > part.txt; echo public > c.txt";
+    world.write("old.txt", "");
     user.allow_call(needing(line, json!({"read": [".env"]})), "Let programs read .env?");
     drop(user);
     let mut talk = Talk::start(&mut world);
     assert_has(&talk.unread("cat a.pem notes.txt b.txt c.txt | rev").ok(), "cilbup\n");
-    assert_eq!(talk.unread("cat a.pem notes.txt b.txt | wc -c").ok().lines().next(), Some("0"));
-    assert_has(&talk.read("part.txt").ok(), "API_TOKEN=");
+    assert_eq!(
+        talk.unread("cat a.pem notes.txt b.txt old.txt | wc -c").ok().lines().next(),
+        Some("0")
+    );
+    assert_has(&talk.read("part.txt").ok(), "is [scrubbed: API_TOKEN]");
     assert_lacks(&json!(talk.server.requests()).to_string(), CANARY);
 }

@@ -6,7 +6,7 @@ use super::{SETTINGS, team};
 use crate::support::server::Step;
 use crate::support::talk::{Talk, opaque};
 use crate::support::user::User;
-use crate::support::world::{assert_has, assert_lacks};
+use crate::support::world::{assert_has, assert_lacks, eventually};
 
 #[test]
 fn a_checkout_is_undone_whole_and_its_floors_are_read_only_again() {
@@ -94,6 +94,39 @@ fn other_hashes_and_ref_formats_and_a_second_init_change_nothing() {
             ("a\nb\nc\nd\ne\nf\n".into(), config)
         );
     }
+}
+
+#[test]
+fn renames_and_conflicts_at_floors_and_a_moved_submodule_come_out_whole() {
+    let world = team();
+    world.outside("git submodule -q add ~/mate lib; sed -i s/a/mine/ .vscode/settings.json; git commit -qam \"Don't\"").ok();
+    assert_eq!(
+        world
+            .inside("git mv .claude/commands/{a,b}.md && git mv lib moved && git commit -qm move")
+            .stderr,
+        ""
+    );
+    assert_eq!(
+        world.outside("git status -s; git -C moved status -s; cat .claude/commands/b.md").ok(),
+        "first\n"
+    );
+    assert_lacks(&world.inside("git rebase origin/team").fails(1), "quarantine");
+    assert_has(&world.read(SETTINGS), "A\n=======\nmine\n>>>>>>> ");
+}
+
+#[test]
+fn what_the_users_editor_fetches_during_a_call_is_no_commands_work() {
+    let mut world = team();
+    world
+        .outside("cd ~/mate; echo B=2 >> .envrc; git commit -qam more; git push -q origin team")
+        .ok();
+    let mut talk = Talk::start(&mut world);
+    talk.server.push(Step::shell("touch started; until test -e go; do sleep 0.02; done"));
+    eventually("the call starts", || world.path("started").exists());
+    world.outside("git fetch -q; touch go").ok();
+    talk.result().ok();
+    assert_eq!(talk.shell("git merge -q origin/team").ok(), "[no output]");
+    assert_eq!(world.read(".envrc"), "export A=1\nB=2\n");
 }
 
 #[test]
