@@ -24,17 +24,21 @@ pub struct Block {
 }
 
 enum WayOn {
-    /// A field of `needs`, and its value as it is written.
+    /// A field of `needs`, and its value. A path is relative to the working folder.
     Needs(&'static str, String),
+    /// The same, where the value is not known.
+    NeedsNaming(&'static str, &'static str),
     Other(String),
     None,
     /// It was asked for as the command ran.
     Refused,
 }
 
-/// Why no `needs` would help.
+/// What the next call is like, on which the advice depends.
 #[derive(Clone, Copy, Default)]
-pub struct Limits {
+pub struct NextCall<'a> {
+    /// The working folder, if the shell may be in another, from which `needs` would take a relative path.
+    pub left_folder: Option<&'a str>,
     pub is_read_only: bool,
     pub is_rehearsal: bool,
 }
@@ -46,7 +50,7 @@ impl Block {
 
     pub(super) fn needing(what: String, field: &'static str, value: &str) -> Self {
         let brief = format!("{} {value}", field.trim_end_matches('s'));
-        Self::new(what, brief, WayOn::Needs(field, format!(" = [{value:?}]")))
+        Self::new(what, brief, WayOn::Needs(field, value.to_owned()))
     }
 
     pub(super) fn saying(what: String, brief: String, way_on: &str) -> Self {
@@ -66,15 +70,25 @@ impl Block {
     }
 
     /// For the model.
-    pub fn advice(&self, limits: Limits) -> String {
+    pub fn advice(&self, next: NextCall) -> String {
+        const AGAIN: &str = "If the task needs it, call shell again with needs";
         let advice = match &self.way_on {
-            WayOn::Needs("write", _) if limits.is_read_only => {
+            WayOn::Needs("write", _) | WayOn::NeedsNaming("write", _) if next.is_read_only => {
                 "In this mode the project is read-only".to_owned()
             }
-            WayOn::Needs(..) if limits.is_rehearsal => "A rehearsal opens nothing".to_owned(),
-            WayOn::Needs(field, value) => {
-                format!("If the task needs it, call shell again with needs.{field}{value}")
+            WayOn::Needs(..) | WayOn::NeedsNaming(..) if next.is_rehearsal => {
+                "A rehearsal opens nothing".to_owned()
             }
+            WayOn::Needs(field, value) => {
+                let is_relative =
+                    ["read", "write"].contains(field) && !value.starts_with(['/', '~']);
+                let value = next
+                    .left_folder
+                    .filter(|_| is_relative)
+                    .map_or_else(|| value.clone(), |folder| format!("{folder}/{value}"));
+                format!("{AGAIN}.{field} = [{value:?}]")
+            }
+            WayOn::NeedsNaming(field, what) => format!("{AGAIN}.{field} naming {what}"),
             WayOn::Other(way_on) => way_on.clone(),
             WayOn::None => "It cannot be opened".to_owned(),
             WayOn::Refused => "Do not ask for it again".to_owned(),
@@ -191,7 +205,7 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
             None => Block::new(
                 "a write to a read-only path".into(),
                 "a write".into(),
-                WayOn::Needs("write", " naming that path".into()),
+                WayOn::NeedsNaming("write", "that path"),
             ),
         });
     }
@@ -312,7 +326,7 @@ fn protected(shown: &str, region: &Region) -> Block {
         _ if reason == Reason::WouldRecordMask => Block::new(
             what,
             format!("write {shown}"),
-            WayOn::Needs("read", " naming the masked files that it tracks".into()),
+            WayOn::NeedsNaming("read", "the masked files that it tracks"),
         ),
         Access::Floor | Access::Mask if !region.own => Block::needing(what, "write", shown),
         _ => Block::closed(what, format!("write {shown}")),

@@ -69,7 +69,8 @@ fn masks(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<B
                     || runs(&LOOKERS)))
             || (finished.has_failed()
                 && (is_opened || (!region.own && path.is_dir() && is_in(output))))
-            || took_settings();
+            || took_settings()
+            || is_emptied_in_patch(output, &shown);
         if !matters || finished.seen.spared.iter().any(|spared| spared == path) {
             continue;
         }
@@ -88,6 +89,15 @@ fn masks(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<B
     blocks.sort_by_key(|block| !block.opens());
     blocks.truncate(MAX_NAMED);
     blocks
+}
+
+/// `git diff` opens no file of size zero, and so shows a tracked mask with all its lines removed.
+fn is_emptied_in_patch(output: &str, path: &str) -> bool {
+    output
+        .split("diff --git ")
+        .skip(1)
+        .filter_map(|patch| patch.split_once('\n'))
+        .any(|(names, hunks)| names.ends_with(&format!("/{path}")) && hunks.contains(" +0,0 @@"))
 }
 
 fn is_env_file(path: &Path) -> bool {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-pub use super::blocks::{Limits, find as blocks};
+pub use super::blocks::{NextCall, find as blocks};
 use super::launcher::wire::Limit;
 pub use super::traffic::notes as network;
 use super::{Cut, Node, Site, TEMPORARY, View, process};

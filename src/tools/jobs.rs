@@ -247,10 +247,14 @@ impl Job {
         let is_stopped = finished.cut == Some(Cut::Stopped);
         let finished =
             if is_stopped { Finished { status: 0, cut: None, ..finished } } else { finished };
+        let folder = view.site.dirs.show(&view.site.folder);
+        let next = report::NextCall {
+            left_folder: Some(&folder),
+            is_read_only: false,
+            is_rehearsal: view.plan.is_rehearsal,
+        };
         for block in report::blocks(view, &finished, &self.command, &recent) {
-            let limits =
-                report::Limits { is_rehearsal: view.plan.is_rehearsal, ..Default::default() };
-            state.unread.push(format!("\n[{}]", block.advice(limits)).as_bytes());
+            state.unread.push(format!("\n[{}]", block.advice(next)).as_bytes());
         }
         (state.input, state.ending) = (None, Some(ending.clone()));
         self.changed.notify_all();

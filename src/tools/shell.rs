@@ -184,9 +184,19 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
     let output = capture.text();
     let blocks = report::blocks(&view, &finished, &request.command, &output);
-    let barriers =
-        report::Limits { is_read_only: context.read_only, is_rehearsal: context.is_rehearsal };
-    let mut notes: Vec<String> = blocks.iter().map(|block| block.advice(barriers)).collect();
+    let carried = if request.is_hook {
+        Vec::new()
+    } else {
+        carry_over(toolbox, &view, state_file.as_ref(), context, &folder)
+    };
+    let left_folder =
+        (lock(&toolbox.shell).folder(site) != site.folder).then(|| site.dirs.show(&site.folder));
+    let next = report::NextCall {
+        left_folder: left_folder.as_deref(),
+        is_read_only: context.read_only,
+        is_rehearsal: context.is_rehearsal,
+    };
+    let mut notes: Vec<String> = blocks.iter().map(|block| block.advice(next)).collect();
     let hosts = finished.traffic.troubles.iter().filter_map(|trouble| trouble.brief());
     let blocked = blocks
         .into_iter()
@@ -211,9 +221,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
                 .into(),
         );
     }
-    if !request.is_hook {
-        notes.extend(carry_over(toolbox, &view, state_file.as_ref(), context, &folder));
-    }
+    notes.extend(carried);
     let reach = Some(report::reach(&view.plan, site, &finished.traffic.reached));
     let folder = Some(lock(&toolbox.shell).folder(site));
     Ok(Outcome {

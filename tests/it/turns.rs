@@ -67,17 +67,7 @@ fn json_lines_tell_the_whole_turn() {
     let kinds: Vec<_> = talk.events.iter().map(|event| event["type"].as_str().unwrap()).collect();
     assert_eq!(
         kinds,
-        [
-            "turn_started",
-            "call",
-            "result",
-            "call",
-            "exit",
-            "result",
-            "text",
-            "notice",
-            "turn_finished"
-        ]
+        ["turn_started", "call", "result", "call", "exit", "result", "text", "turn_finished"]
     );
     assert_eq!(
         (&talk.events[4]["judge"], &talk.events[4]["allowed"]),

@@ -13,6 +13,7 @@ pub use super::words::activity;
 use super::{Docket, Matter, Refusal, decide, words};
 use crate::agent::protocol::Judge;
 use crate::agent::session::Session;
+use crate::policy::exit::Exit;
 use crate::policy::exit::Grant;
 use crate::policy::route::{Route, is_public_https};
 use crate::sandbox::Knock;
@@ -31,6 +32,7 @@ pub async fn attend<T>(
         matter,
         one_at_a_time: Default::default(),
         notes: RefCell::default(),
+        late: RefCell::default(),
         install_judge: Cell::new(None),
     };
     let (mut running, mut open) = (pin!(running), FuturesUnordered::new());
@@ -43,7 +45,17 @@ pub async fn attend<T>(
         }
     };
     open.count().await;
-    (value, porter.notes.take())
+    // The command may have tried again by itself.
+    let unused = porter
+        .late
+        .take()
+        .into_iter()
+        .filter(|exit| session.exits.state.borrow().is_owed_retry(exit));
+    let late = unused.map(|exit| {
+        let phrase = words::phrase(&exit, &session.site());
+        format!("{phrase} was allowed after the command had given up; that covers one more try")
+    });
+    (value, porter.notes.take().into_iter().chain(late).collect())
 }
 
 struct Porter<'a> {
@@ -51,6 +63,8 @@ struct Porter<'a> {
     matter: &'a Rc<Matter>,
     one_at_a_time: tokio::sync::Mutex<()>,
     notes: RefCell<Vec<String>>,
+    /// The exits that were allowed after their client had given up.
+    late: RefCell<Vec<Exit>>,
     /// Who has allowed the public hosts of this call, which installs packages.
     install_judge: Cell<Option<Judge>>,
 }
@@ -119,10 +133,7 @@ impl Porter<'_> {
             Err(Ok(())) => {
                 let judge = session.log.history.borrow().last_judge.unwrap_or(Judge::User);
                 session.exits.state.borrow_mut().owe_retry(exit, judge);
-                note(format!(
-                    "{} was allowed after the command had given up; that covers one more try",
-                    words::phrase(exit, &site)
-                ));
+                self.late.borrow_mut().push(exit.clone());
             }
             Err(Err(why)) => note(format!(
                 "the command gave up waiting for {}; then {why}",

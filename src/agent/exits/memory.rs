@@ -126,6 +126,10 @@ impl State {
         self.retries.push((exit.grant.clone(), judge));
     }
 
+    pub fn is_owed_retry(&self, exit: &Exit) -> bool {
+        self.retries.iter().any(|(grant, _)| *grant == exit.grant)
+    }
+
     pub fn take_retry(&mut self, exit: &Exit) -> Option<Judge> {
         let at = self.retries.iter().position(|(grant, _)| *grant == exit.grant)?;
         Some(self.retries.remove(at).1)

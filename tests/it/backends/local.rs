@@ -19,8 +19,7 @@ fn commands_run_on_the_host_and_exits_and_undo_still_apply() {
     talk.shell("cat ~/.ssh/id_rsa").refused("secret");
     talk.job("cat").ok();
     assert_has(&talk.tell_job("hello"), "hello");
-    talk.finish();
-    assert_has(&talk.notices(), "outside the sandbox");
+    assert_eq!(talk.finish()["ran_outside"], true);
     world.run(&["undo", "--yes"]).ok();
     assert_eq!(world.outside("ls").ok(), "kept\n");
 

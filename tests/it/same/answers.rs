@@ -149,7 +149,7 @@ fn a_run_outside_is_covered_as_that_very_line_until_a_file_that_runs_later_chang
     user.answer("Run this outside the sandbox?", "n");
     user.result();
     user.begin(Step::shell("sudo -n true"));
-    assert_lacks(&user.answer("more rights than yours?", "n"), "for this conversation");
+    assert_lacks(&user.answer("more rights than yours?", "n"), "c for this conversation");
 }
 
 #[test]

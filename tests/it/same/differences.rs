@@ -16,6 +16,12 @@ fn a_mask_is_named_to_whoever_failed_on_it_or_copied_it() {
     let said = talk.shell("python3 load.py").is("failed");
     assert_has(&said, "needs.read = [\"svc/tls.key\"]");
     assert_lacks(&said, ".env");
+    // The advice must work from wherever the shell is.
+    assert_has(
+        &talk.shell("cd svc; python3 -c 'open(\"tls.key\"); exit(1)'").is("failed"),
+        "[\"~/app/svc/tls.key\"]",
+    );
+    talk.shell("cd ..").ok();
     for line in [
         "tar cf svc.tar svc",
         "python3 -c 'import shutil; shutil.copytree(\"svc\", \"one\")'",
@@ -100,6 +106,8 @@ fn gits_settings_in_variables_are_kept_but_for_a_credential() {
         world.set_env(&format!("GIT_CONFIG_VALUE_{number}"), value);
     }
     world.set_env("GIT_CONFIG_COUNT", "2");
+    world.set_env("SKIP_AUTH", "true");
+    assert_eq!(world.inside("echo $SKIP_AUTH").ok(), "true\n");
     let listed = world.inside("git config --list; env").ok();
     assert_has(&listed, "user.email=work@example.invalid");
     assert_lacks(&listed, "made-up");

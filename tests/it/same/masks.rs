@@ -56,6 +56,13 @@ fn a_tracked_file_that_the_user_changed_is_empty_and_named_and_survives_git() {
     for part in ["migrating []", ".env is masked", "needs.read = [\".env\"]"] {
         assert_has(&said, part);
     }
+    assert_has(&talk.shell("git diff").ok(), ".env is masked");
+    // So a commit hook sets unstaged work aside, and puts it back.
+    talk.shell(
+        "echo aside >> README.md; git diff >/tmp/p && git checkout -q -- . && git apply /tmp/p",
+    )
+    .ok();
+    assert_has(&world.read("README.md"), "aside");
     talk.shell("echo two >> README.md; git commit -qam more").ok();
     assert_eq!(world.outside("git show --format= --name-only").ok(), "README.md\n");
     let said = talk
@@ -64,6 +71,9 @@ fn a_tracked_file_that_the_user_changed_is_empty_and_named_and_survives_git() {
         )
         .ok();
     assert_has(&said, "git left the masked file .env as it is");
+    world.outside("git push -q; cd ~/mate; git switch -q main; git pull -q; touch b; git add b; git commit -qm b; git push -q").ok();
+    talk.shell("git commit -q --allow-empty -m mine; git pull -q --rebase --autostash").ok();
+    assert!(world.path("b").exists());
     assert_eq!(world.outside("git show HEAD:.env; cat .env").ok(), "DB=prod\nDB=local\n");
 }
 

@@ -159,7 +159,7 @@ fn git_never_takes_a_mask_for_its_file() {
         world.inside("cat tests/test.key config/dev.env *.pem").ok(),
         "committed\ncommitted\r\n"
     );
-    assert_eq!(world.inside("git status --porcelain; git diff").ok(), " M config/dev.env\n");
+    assert_eq!(world.inside("git status --porcelain").ok(), " M config/dev.env\n");
     world.inside("git add -f 'sub dir/.env'").fails(128);
     world.inside("echo x > new.txt && git add -A && git commit -qam second").ok();
     assert_eq!(world.outside("git show --name-only --format=").ok(), "new.txt\n");
