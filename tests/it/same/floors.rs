@@ -115,6 +115,17 @@ fn renames_and_conflicts_at_floors_and_a_moved_submodule_come_out_whole() {
 }
 
 #[test]
+fn git_has_tidied_up_when_its_call_ends() {
+    let mut world = team();
+    world
+        .outside("git repack -q; git commit -q --allow-empty -m two; git repack -q; git config gc.autoPackLimit 1")
+        .ok();
+    let mut talk = Talk::start(&mut world);
+    assert_lacks(&talk.shell("git commit -q --allow-empty -m three").ok(), "still running");
+    assert_eq!(world.outside("ls .git/objects/pack/*.pack | wc -l").ok(), "1\n");
+}
+
+#[test]
 fn what_the_users_editor_fetches_during_a_call_is_no_commands_work() {
     let mut world = team();
     world
