@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -11,6 +12,7 @@ use std::{env, fs};
 
 use crate::net::own::{self, Answer, Lent, Loan, Purpose};
 use crate::policy::host::Host;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub const FOLDER: &str = "/run/backstay/net";
 pub const BINARY: &str = "/run/backstay/net/backstay";
@@ -93,7 +95,11 @@ fn connect(words: &[&str]) -> io::Result<()> {
     to.set_nodelay(true)?;
     std::thread::Builder::new().spawn(move || {
         let _ = pump(&mut io::stdin(), &mut to);
-        to.shutdown(Shutdown::Write)
+        let _ = to.shutdown(Shutdown::Write);
+        // Ssh does not wait for us. Once it has gone, a far server's last word would only hold up the call.
+        let output = io::stdout();
+        let _ = poll(&mut [PollFd::new(output.as_fd(), PollFlags::empty())], PollTimeout::NONE);
+        to.shutdown(Shutdown::Read)
     })?;
     pump(&mut from, &mut io::stdout())
 }

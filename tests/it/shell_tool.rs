@@ -89,6 +89,30 @@ fn nothing_waits_on_a_terminal_or_an_editor() {
 }
 
 #[test]
+fn a_helper_that_outlives_its_command_finishes_its_work_unremarked() {
+    // The helper begins its work only once the shell, which holds the other end of its pipe, has gone.
+    let line = "exec 3> >(read -r word; cat; for ((i = 0; i < 5000; i++)); do :; done; echo $word >log); echo whole >&3";
+    for backend in ["bwrap", "landlock"] {
+        let mut world = World::new();
+        let mut talk = Talk::with(&mut world, &["--sandbox", backend]);
+        assert_eq!(talk.shell(line).ok(), "[no output]", "{backend}");
+        assert_eq!(world.read("log"), "whole\n", "{backend}");
+        talk.finish();
+    }
+}
+
+#[test]
+fn a_process_that_never_rests_still_ends_with_its_call() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    let busy = marker();
+    let said = talk.shell(&format!("(exec -a sleep yes {busy} >/dev/null) &")).ok();
+    assert_has(&said, "use background");
+    assert!(!is_running(&busy));
+    talk.finish();
+}
+
+#[test]
 fn a_block_is_named_with_the_need_that_opens_it() {
     let mut world = World::new();
     world.write("config/.env", "KEY=made-up");

@@ -19,7 +19,9 @@ use nix::unistd::{Pid, getpgid, getpid, getppid, getsid, setpgid, setsid};
 
 use super::forward::Forwards;
 use super::mask_opens::MaskOpens;
+use super::process_table;
 use super::recorder::Recorder;
+use super::stragglers::{self, Stragglers};
 use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
@@ -191,7 +193,8 @@ enum News {
 }
 
 /// Waits until the command ends, Backstay hangs up, or a limit is passed. After an interrupt it
-/// waits for all that got the signal, so that traps can run to their end.
+/// waits for all that got the signal, so that traps can run to their end. Otherwise it waits a
+/// little for the command's helpers, before it ends whatever is left.
 fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, Failure> {
     let confinement =
         program.confinement.as_ref().filter(|confinement| confinement.unshared.is_none());
@@ -212,8 +215,12 @@ fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, F
     let mut ending = Ending { status: KILLED, ..Ending::default() };
     let mut status = None;
     let mut is_interrupted = false;
+    // What a run outside leaves behind runs on, as it would from the user's shell.
+    let ends_the_rest = program.guest.is_some() || program.confinement.is_some();
+    let mut stragglers: Option<Stragglers> = None;
     while ending.limit.is_none() {
-        let news = endings.recv_timeout(watchdog::INTERVAL);
+        let interval = if stragglers.is_some() { stragglers::INTERVAL } else { watchdog::INTERVAL };
+        let news = endings.recv_timeout(interval);
         // An error ends this process, and so the sandbox: no command runs on unwatched.
         let passed = watchdog.as_ref().map(Watchdog::passed_limit).transpose();
         ending.limit = passed.step("count the command's processes")?.flatten();
@@ -226,21 +233,29 @@ fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, F
             }
             Ok(News::HungUp) | Err(mpsc::RecvTimeoutError::Disconnected) => break,
         }
-        if status.is_some() && (!is_interrupted || interrupt::has_ended(command)) {
+        let is_over = match status {
+            None => false,
+            Some(_) if is_interrupted => interrupt::has_ended(command),
+            Some(_) => {
+                !ends_the_rest
+                    || !stragglers.get_or_insert_with(Stragglers::new).are_worth_waiting_for()
+            }
+        };
+        if is_over {
             break;
         }
     }
     ending.status = status.unwrap_or(KILLED);
     let finished = status.is_some() && !is_interrupted;
     if confinement.is_some() {
-        ending.left_running = finished && watchdog::has_live_processes();
+        ending.left_running = finished && process_table::has_live_processes();
         // From the first process of a namespace, this reaches every other one in it at once.
         let is_alone = || kill(Pid::from_raw(-1), Signal::SIGKILL) == Err(Errno::ESRCH);
         // The reaper speaks when it has no child left. Failing that, the kernel clears up as we end.
         ending.is_last = is_alone()
             || (finished && endings.recv_timeout(watchdog::INTERVAL).is_ok() && is_alone());
-    } else if !finished || program.guest.is_some() || program.confinement.is_some() {
-        ending.left_running = watchdog::kill_descendants() && finished;
+    } else if !finished || ends_the_rest {
+        ending.left_running = process_table::kill_descendants() && finished;
     }
     Ok(ending)
 }

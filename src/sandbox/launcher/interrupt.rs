@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpgrp, getpid, getsid};
 
-use super::watchdog;
+use super::process_table;
 
 pub fn send(command: Pid) {
     let mut groups: BTreeSet<Pid> = groups(command).collect();
@@ -31,5 +31,5 @@ pub fn has_ended(command: Pid) -> bool {
 /// The process groups of the session that the command leads, and of ours if we lead it.
 fn groups(command: Pid) -> impl Iterator<Item = Pid> {
     let own = getsid(None).ok().filter(|session| *session == getpid());
-    [command].into_iter().chain(own).flat_map(watchdog::groups_in_session)
+    [command].into_iter().chain(own).flat_map(process_table::groups_in_session)
 }

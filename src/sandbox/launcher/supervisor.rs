@@ -112,7 +112,7 @@ impl Supervisor {
             self.recorder.as_ref()?.lock().ok().and_then(|mut recorder| work(&mut recorder).ok());
         done.or_else(|| {
             if self.unshared.is_some() {
-                super::watchdog::kill_descendants();
+                super::process_table::kill_descendants();
             }
             std::process::exit(1)
         })

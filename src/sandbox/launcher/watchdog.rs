@@ -3,9 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, SysconfVar, getpid, sysconf};
+use nix::unistd::{SysconfVar, sysconf};
 
+use super::process_table::{State, other_processes};
 use super::wire::{Confinement, Limit};
 use crate::fs::files;
 
@@ -52,69 +52,4 @@ fn own_share(pid: i32) -> u64 {
         .filter_map(|key| files::proc_number(&rollup, key))
         .sum::<u64>()
         * 1024
-}
-
-pub fn has_live_processes() -> bool {
-    other_processes().into_iter().flatten().filter_map(State::of).any(|state| state.alive)
-}
-
-/// The process group of each live process in the session that `leader` began.
-pub fn groups_in_session(leader: Pid) -> impl Iterator<Item = Pid> {
-    let states = other_processes().into_iter().flatten().filter_map(State::of);
-    states
-        .filter(move |state| state.alive && state.session == leader.as_raw())
-        .map(|state| Pid::from_raw(state.group))
-}
-
-/// For a command with no process namespace of its own. Orphans come to us, so ending our children
-/// until none is left ends the tree. Says whether there were any.
-pub fn kill_descendants() -> bool {
-    let mut had_any = false;
-    loop {
-        let is_child = |pid: &i32| {
-            State::of(*pid).is_some_and(|state| state.alive && state.parent == getpid().as_raw())
-        };
-        let children = other_processes().into_iter().flatten().filter(is_child);
-        if children.filter(|child| kill(Pid::from_raw(*child), Signal::SIGKILL).is_ok()).count()
-            == 0
-        {
-            return had_any;
-        }
-        had_any = true;
-        std::thread::sleep(Duration::from_millis(2));
-    }
-}
-
-fn other_processes() -> io::Result<Vec<i32>> {
-    let entries = std::fs::read_dir("/proc")?.flatten();
-    let own = getpid().as_raw();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    Ok(pids.filter(|pid| *pid != own).collect())
-}
-
-struct State {
-    alive: bool,
-    parent: i32,
-    group: i32,
-    session: i32,
-    threads: u64,
-    pages: u64,
-}
-
-impl State {
-    fn of(pid: i32) -> Option<Self> {
-        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        // The fields follow the program's name, which may hold anything.
-        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let threads = fields.get(17)?.parse().ok()?;
-        Some(Self {
-            alive: *fields.first()? != "Z" || threads > 1,
-            parent: fields.get(1)?.parse().ok()?,
-            group: fields.get(2)?.parse().ok()?,
-            session: fields.get(3)?.parse().ok()?,
-            threads,
-            pages: fields.get(21)?.parse().ok()?,
-        })
-    }
 }
