@@ -18,6 +18,7 @@ use super::session::Session;
 use super::{screening, task, undoing};
 use crate::config::TOOLS;
 use crate::model::ToolCall;
+use crate::policy::exit::Exit;
 use crate::policy::exit::Grant;
 use crate::sandbox::Doorman;
 use crate::screen::scrub;
@@ -235,10 +236,10 @@ async fn settle_and_run(
         session.log.notice(Level::Info, UNCHECKED).await;
     }
     (context.granted, context.site) = (consent.granted, session.site());
-    context.granted.extend(exits::permits::standing_exits(session, &matter));
-    let permits = session.log.history.borrow().permits.clone();
-    context.lasting =
-        permits.iter().filter_map(|permit| Some(permit.standing_exit()?.grant)).collect();
+    let standing = exits::permits::standing_exits(session, &matter);
+    context.lasting = standing.iter().map(|exit| exit.grant.clone()).collect();
+    let is_asked = |exit: &Exit| matter.prepared.exits.iter().any(|it| it.grant == exit.grant);
+    context.granted.extend(standing.into_iter().filter(|exit| !is_asked(exit)));
     context.is_users_choice = !consent.is_reviewers;
     reach.ran_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
     let request = request.clone();

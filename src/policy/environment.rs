@@ -180,8 +180,6 @@ impl Variables {
         ] {
             self.set(name, value);
         }
-        // Git tidies up in the background after a commit or a merge, and the call's end would kill that half way.
-        self.set_git("gc.autoDetach", "false");
     }
 
     /// What a command that runs outside starts with: the user's own variables, but never our key.

@@ -70,6 +70,11 @@ pub enum Grant {
 }
 
 impl Grant {
+    /// Whether it lets a command read what the mask at `path` hides.
+    pub fn opens_mask(&self, path: &Path) -> bool {
+        matches!(self, Self::Read(granted) | Self::Write(granted) if granted == path)
+    }
+
     /// What it opens, in words. A run outside opens nothing in particular.
     pub fn resource(&self, show: impl FnOnce(&Path) -> String) -> Option<String> {
         Some(match self {
@@ -120,8 +125,9 @@ impl SecretUse {
     }
 }
 
-/// A login that a call may use and cannot copy a key from.
-#[derive(Debug, Clone, PartialEq)]
+/// A login that a call may use and cannot copy a key from. It is stored in a `Permit`.
+#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Login {
     SshAgent,
     /// What git's credential helper holds for this host.

@@ -145,6 +145,11 @@ pub fn harmful_changes(
     changed.chain(dropped).collect()
 }
 
+/// Whether a file of this name in a git folder is a config.
+pub fn has_config_name(path: &std::path::Path) -> bool {
+    path.ends_with("config") || path.ends_with("config.worktree")
+}
+
 /// Whether this is the config of a submodule, which git tells where its files lie.
 pub fn is_of_submodule(config: &std::path::Path) -> bool {
     config.iter().skip_while(|part| *part != ".git").any(|part| part == "modules")

@@ -1,8 +1,17 @@
 //! Reads the entries of a git index, without the file times that `git status` keeps rewriting.
 
+use std::path::Path;
+
 const GITLINK: u32 = 0o160_000;
 const EXTENDED: u16 = 0x4000;
 const NAME_LENGTH: u16 = 0xfff;
+/// In the second word of flags, which only an extended entry has.
+const INTENT_TO_ADD: u16 = 0x2000;
+/// By SHA-1, and by SHA-256.
+const EMPTY_BLOBS: [&str; 2] = [
+    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+];
 
 #[derive(Debug, PartialEq)]
 pub struct Entry<'a> {
@@ -17,6 +26,19 @@ impl Entry<'_> {
     pub fn is_submodule(&self) -> bool {
         self.mode == GITLINK
     }
+
+    /// Whether a commit would hold it as an empty file. After `git add -N`, a commit leaves it out.
+    pub fn is_empty_file(&self) -> bool {
+        let more_flags = self.state[self.id.len() + 2..].first_chunk().copied();
+        let is_intended = more_flags.is_some_and(|it| u16::from_be_bytes(it) & INTENT_TO_ADD != 0);
+        !is_intended && EMPTY_BLOBS.contains(&super::git_objects::hex(self.id).as_str())
+    }
+}
+
+/// Whether git writes a new index under this name: `index.lock`, or that of a stash's own index.
+pub fn is_lock(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    name == b"index.lock" || (name.starts_with(b"index.stash.") && name.ends_with(b".lock"))
 }
 
 /// `None` if it is no index of version 2, 3 or 4. The file does not say which hash it uses, so both are tried.

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 /// A command's `NO_PROXY`: the names of the sandbox's own loopback.
 pub const UNPROXIED: &str = "localhost,127.0.0.1,0.0.0.0,::1";
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Host {
     pub name: String,
     pub port: u16,

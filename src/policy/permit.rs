@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::command::table;
-use super::exit::{Exit, ExitKind, Grant};
+use super::exit::{Exit, ExitKind, Grant, Login};
 use super::host::Host;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub enum Permit {
         path: PathBuf,
     },
     Login {
-        login: String,
+        login: Login,
     },
     Outside(OutsideRun),
 }
@@ -60,7 +60,7 @@ impl Permit {
             (Grant::Host(host), _) => Self::Host { host: host.to_string() },
             (Grant::Socket(path), _) => Self::Socket { path: stored(path)? },
             (Grant::Device(path), _) => Self::Device { path: stored(path)? },
-            (Grant::Login(login), _) => Self::Login { login: login.to_string() },
+            (Grant::Login(login), _) => Self::Login { login: login.clone() },
             (Grant::Outside, _) => Self::Outside(run?.clone()),
             _ => return None,
         })

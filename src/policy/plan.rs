@@ -27,6 +27,8 @@ pub struct Plan {
     pub exempt: BTreeSet<PathBuf>,
     /// Tracked masks, which git is let to think that it has replaced.
     pub spared: BTreeSet<PathBuf>,
+    /// The key files that the command tells ssh to use, which are lent along with the usual ones.
+    pub named_ssh_keys: Vec<PathBuf>,
     /// Each mask that was made from another, with that one. It opens along with it.
     pub copies: Vec<(PathBuf, PathBuf)>,
     /// Whether Backstay hears of a change to a floor as it is tried, and so can let git's through.
@@ -157,6 +159,7 @@ impl Plan {
             repositories: Vec::new(),
             exempt: BTreeSet::new(),
             spared: BTreeSet::new(),
+            named_ssh_keys: Vec::new(),
             copies: Vec::new(),
             is_mediated: false,
             takes_layers: true,
@@ -294,7 +297,7 @@ impl Plan {
 
     /// Whether this is a repository's config, of which Backstay installs new versions for git.
     pub fn is_git_config(&self, path: &Path) -> bool {
-        (path.ends_with("config") || path.ends_with("config.worktree"))
+        super::git_config::has_config_name(path)
             && self.liftable(path) == Some(path)
             && self.at(path).1.reason == Reason::GitControl
     }

@@ -176,7 +176,7 @@ mod tests {
         let permits = [
             Permit::Host { host: "kept.test:443".into() },
             Permit::Write { path: "/h/notes".into() },
-            Permit::Login { login: Login::Gh.to_string() },
+            Permit::Login { login: Login::Gh },
             Permit::Outside(run.clone()),
         ];
         let rules = [(3, Capability::Host(Host::parse("ruled.test", 443).unwrap()))];

@@ -55,6 +55,9 @@ impl Version {
         if self.is_link || known.contains(self) {
             return known.contains(self);
         }
+        if known.iter().any(|it| it.is_lfs_pointer_to(&self.bytes)) {
+            return true;
+        }
         let known: Vec<Vec<&[u8]>> =
             known.iter().filter(|it| !it.is_link).map(|it| it.lines().collect()).collect();
         let [first, others @ ..] = known.as_slice() else { return false };
@@ -74,6 +77,19 @@ impl Version {
         self.sides().is_some_and(|[ours, theirs, base]| {
             is_merge(&ours) && is_merge(&theirs) && base.iter().all(is_known_line)
         })
+    }
+
+    /// Git LFS commits a short text with the content's digest, and checks out the content in its place.
+    fn is_lfs_pointer_to(&self, content: &[u8]) -> bool {
+        let oid = || {
+            let digest = ring::digest::digest(&ring::digest::SHA256, content);
+            format!("oid sha256:{}", super::git_objects::hex(digest.as_ref()))
+        };
+        self.bytes.starts_with(b"version ")
+            && self
+                .lines()
+                .nth(1)
+                .is_some_and(|line| line.starts_with(b"oid ") && line == oid().as_bytes())
     }
 
     /// The file as each side of its conflicts has it, and the lines of their bases. `None` if one is left open.

@@ -122,7 +122,8 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         )
     }));
     // What a refusal made the program say must not be taken for another block.
-    let complaints = if blocks.is_empty() { output } else { "" };
+    let is_explained = !blocks.is_empty() || !finished.seen.kept_from_commit.is_empty();
+    let complaints = if is_explained { "" } else { output };
     blocks.extend(refused_by_kernel(view, finished, command, complaints));
     for difference in super::differences::find(view, finished, command, output) {
         // A write grant opens a mask for reading too.

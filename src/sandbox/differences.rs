@@ -23,6 +23,12 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         let what = format!("git left the masked file {shown} as it is, with the user's changes");
         Block::needing(what, "write", &shown).into_remark()
     }));
+    found.extend(finished.seen.kept_from_commit.iter().map(|path| {
+        let shown = view.site.show(path);
+        let what = format!("staging the masked file {shown}, which would be committed as empty");
+        let way_on = "Leave that file out, or use git itself with this shell's variables, which passes over it";
+        Block::saying(what, format!("commit {shown}"), way_on)
+    }));
     found.extend(variables(view, finished, command, output));
     found.extend(private_places(view, finished, command));
     if finished.has_failed() {
@@ -71,7 +77,8 @@ fn masks(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<B
                 && (is_opened || (!region.own && path.is_dir() && is_in(output))))
             || took_settings()
             || is_emptied_in_patch(output, &shown);
-        if !matters || finished.seen.spared.iter().any(|spared| spared == path) {
+        let mut named_apart = finished.seen.spared.iter().chain(&finished.seen.kept_from_commit);
+        if !matters || named_apart.any(|named| named == path) {
             continue;
         }
         let effect = if is_copied {

@@ -84,6 +84,17 @@ pub fn could_be_made_by_command(path: &Path, plan: &Plan, site: &Site) -> bool {
         || site.project_folders().any(|folder| path.starts_with(folder))
 }
 
+/// The same for a remote's path, as the config of the worktree at `top` spells it.
+pub fn could_remote_be_made_by_command(
+    address: &str,
+    top: &Path,
+    plan: &Plan,
+    site: &Site,
+) -> bool {
+    let real = files::locate(&top.join(site.dirs.expand(address)));
+    real.is_none_or(|(real, _)| could_be_made_by_command(&real, plan, site))
+}
+
 /// The submodules that the index of the worktree at `top` names. It is read only when it has changed.
 pub fn submodules(top: &Path) -> Vec<PathBuf> {
     static KNOWN: Mutex<BTreeMap<PathBuf, (files::Stamp, Vec<PathBuf>)>> =

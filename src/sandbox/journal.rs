@@ -90,6 +90,8 @@ pub struct Seen {
     pub refused: Vec<(Exit, String)>,
     /// The tracked masks that git was kept from replacing.
     pub spared: Vec<PathBuf>,
+    /// The masks that a program was stopped from staging as empty files.
+    pub kept_from_commit: Vec<PathBuf>,
     /// The new files whose names say that they are archives, or copies of a mask.
     pub archives_and_envs: Vec<PathBuf>,
 }
@@ -113,7 +115,13 @@ pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
     });
     let own = ["/dev/pts", "/sys"].map(|path| (path.into(), Zone::Private));
     let pins = plan.pins().into_iter().filter(|_| plan.is_mediated).map(Into::into).collect();
-    Journal { zones: zones.chain(own).collect(), pins, holds_all: is_job, refuses: false }
+    Journal {
+        zones: zones.chain(own).collect(),
+        pins,
+        git_shield: super::version_control::git_shield(plan),
+        holds_all: is_job,
+        refuses: false,
+    }
 }
 
 impl Followers {
@@ -280,15 +288,16 @@ impl Tap {
     /// Takes in the last entries. `used` are the hosts and logins that the command got.
     pub fn finish(mut self, used: Vec<Grant>) -> Seen {
         while self.serve() {}
-        let mut spared = Vec::new();
+        let mut seen = Seen { archives_and_envs: self.archives_and_envs, ..Seen::default() };
         if let Some(Followers { mediator, activity, author, origins, names }) = self.followers {
             author.finish(&names, &origins);
             lock(&activity).used = used;
-            spared.extend(mediator.spared);
+            seen.spared.extend(mediator.spared);
+            seen.kept_from_commit.extend(mediator.kept_from_commit);
         }
         let refused =
             self.decided.into_iter().filter_map(|(exit, decision)| Some((exit, decision.err()?)));
-        Seen { refused: refused.collect(), spared, archives_and_envs: self.archives_and_envs }
+        Seen { refused: refused.collect(), ..seen }
     }
 }
 

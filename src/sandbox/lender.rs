@@ -29,7 +29,7 @@ impl Logins {
 impl Lender for Logins {
     fn ssh_keys(&self, stop: &CancellationToken) -> LentKeys {
         match Trusted::new(&self.site, &self.plan, stop) {
-            Ok(host) => ssh::lend_keys(&host, &self.site),
+            Ok(host) => ssh::lend_keys(&host, &self.site, &self.plan.named_ssh_keys),
             Err(cause) => {
                 let unusable = vec![UnusableKey { public: None, cause }];
                 LentKeys { unusable, ..LentKeys::default() }

@@ -83,7 +83,8 @@ pub fn fit(
     let agent = agent
         .and_then(|path| path.canonicalize().ok())
         .filter(|real| !plan.at(real).1.writes_through());
-    let has_keys = agent.is_some() || (may_use_ssh && user_ssh.has_key_files());
+    let has_key_files = user_ssh.has_key_files() || !plan.named_ssh_keys.is_empty();
+    let has_keys = agent.is_some() || (may_use_ssh && has_key_files);
     let agent = has_keys.then(|| add_agent(plan, call)).transpose()?.map(|socket| (socket, agent));
 
     let password = call.password()?;

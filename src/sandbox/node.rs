@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{COMMAND_VARIABLE, Invocation, View, helper};
+use super::helper;
 use crate::fs::files;
 use crate::policy::environment::Variables;
 
@@ -18,10 +18,6 @@ pub const SCRIPT: &str = include_str!("../../assets/node-fetch.cjs");
 const OPTIONS: &str = "NODE_OPTIONS";
 /// Older versions have no `fetch`. From 22.21 on the script only silences a warning about the proxy.
 const NEED_THE_SCRIPT: RangeInclusive<u32> = 18..=23;
-/// These run the scripts of `package.json`.
-const SCRIPT_RUNNERS: [&str; 4] = ["npm", "pnpm", "yarn", "--run"];
-/// How many files that a line names are searched for the permission flag.
-const MOST_FILES: usize = 8;
 
 /// Written with `=`, since Deno loads the file of a `--require FILE` and ignores this form.
 fn preload() -> String {
@@ -41,33 +37,11 @@ pub fn add_proxy(environment: &mut Variables) {
 
 /// Under its permission model, Node before 22.17 may not read a preloaded script, and dies before
 /// any code runs. So a command that is seen to turn that model on goes without the script.
-pub fn spare_permission_model(environment: &mut Variables, invocation: &Invocation, view: &View) {
-    let text_of = |name| environment.get(name).unwrap_or_default().to_string_lossy();
-    if !text_of(OPTIONS).contains(&preload()) {
-        return;
-    }
-    let line = match environment.get(COMMAND_VARIABLE) {
-        Some(command) => command.to_owned(),
-        None => invocation.arguments.join(" ".as_ref()),
-    };
-    let line = line.to_string_lossy();
-    let words = line.split(|it: char| it.is_whitespace() || "\"'`;|&()".contains(it));
-    let named = words.filter_map(|word| match word {
-        _ if SCRIPT_RUNNERS.contains(&word) => Some("package.json"),
-        _ => is_script(word).then_some(word),
-    });
-    let mut scripts =
-        named.take(MOST_FILES).filter_map(|name| view.read_small(&invocation.folder.join(name)));
-    if has_permission_flag(&line)
-        || has_permission_flag(&text_of(OPTIONS))
-        || scripts.any(|script| has_permission_flag(&String::from_utf8_lossy(&script)))
-    {
+pub fn spare_permission_model(environment: &mut Variables, command_text: &str) {
+    let options = environment.get(OPTIONS).unwrap_or_default().to_string_lossy();
+    if has_permission_flag(command_text) || has_permission_flag(&options) {
         remove_preload(environment);
     }
-}
-
-fn is_script(word: &str) -> bool {
-    word.starts_with("./") || [".sh", ".js", ".cjs", ".mjs"].iter().any(|end| word.ends_with(end))
 }
 
 fn has_permission_flag(text: &str) -> bool {

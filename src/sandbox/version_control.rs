@@ -12,10 +12,12 @@ use std::path::{Path, PathBuf};
 use super::tracked::Tracking;
 use super::{OWN_FOLDER, View, git};
 use crate::fs::files;
-use crate::policy::plan::{Access, Region};
+use crate::policy::plan::{Access, Plan, Region};
 use crate::policy::reason::Reason;
 
 pub const FILTER: &str = "backstay-mask";
+/// The name of the file that holds all of our settings for git.
+const SHIELD: &str = "config";
 /// The filter goes by a file's name, and tells a mask from its namesakes by its being a read-only mount.
 const CLEAN: &str = "if [ -f %f ] && [ ! -w %f ] && { [ ! -s %f ] || grep -qF -- \\\"/$(basename %f) ro,\\\" /proc/self/mountinfo; }; then git cat-file blob :0:%f; else cat; fi";
 
@@ -102,9 +104,18 @@ fn shield_from_git(view: &mut View, masks: &Masks, global: &git::Config) {
             format!("[filter \"{FILTER}\"]\nclean = \"{CLEAN}\"\nsmudge = cat\nrequired = true\n")
                 .bytes(),
         );
-        let file = show(view, "config", includes);
+        let file = show(view, SHIELD, includes);
         view.plan.environment.set_git("include.path", file);
     }
+}
+
+/// The path by which git's variables name our settings, if this plan has masks to pass over.
+pub fn git_shield(plan: &Plan) -> Option<String> {
+    Some(shown_at(SHIELD)).filter(|path| plan.at(path.as_ref()).0 == Path::new(path))
+}
+
+fn shown_at(name: &str) -> String {
+    format!("{OWN_FOLDER}/git/{name}")
 }
 
 /// Each of these formats holds a path's bytes as they are. `list` may be a folder, or have a suffix.
@@ -190,7 +201,7 @@ fn set_configs(view: &mut View, variable: &str, theirs: Vec<PathBuf>, ours: Stri
 
 /// Gives the file's path in the sandbox.
 fn show(view: &mut View, name: &str, bytes: Vec<u8>) -> String {
-    let path = format!("{OWN_FOLDER}/git/{name}");
+    let path = shown_at(name);
     let region = Region::new(Access::Read, "it has version control pass over the masked files");
     view.plan.set(&path, region.showing(bytes));
     path

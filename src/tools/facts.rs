@@ -127,7 +127,7 @@ impl Facts for Machine<'_> {
     }
 
     fn has_ssh_key_files(&self) -> bool {
-        sandbox::UserSsh::of(&self.view.site).has_key_files()
+        sandbox::has_any_key_file(&self.view.site)
     }
 
     fn variable(&self, name: &str) -> Option<String> {

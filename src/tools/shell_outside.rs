@@ -11,7 +11,6 @@ use super::request::Shell;
 use super::secrets::Given;
 use super::terminal::Terminal;
 use super::{Context, Failure, Outcome, Toolbox};
-use crate::policy::command::Line;
 use crate::policy::command::OutsideLine;
 use crate::policy::exit::ExitKind;
 use crate::sandbox::{Cut, Process, Role, report};
@@ -40,13 +39,11 @@ pub fn run(
     let parts = OutsideLine::read(&request.handles.script).filter(|_| is_in_shell);
     let script = parts.as_ref().map_or(&*request.handles.script, |parts| parts.head);
     let (reader, mut streams) = streams(None)?;
-    let filters = parts.as_ref().and_then(|parts| Some((parts.filters?, parts.pipes_errors)));
-    let filters = filters.map(|(text, pipes_errors)| -> Result<_, Failure> {
+    let filters = parts.as_ref().and_then(|parts| Some((parts, parts.filters?)));
+    let filters = filters.map(|(parts, text)| -> Result<_, Failure> {
         // The filters start where the command does.
-        let cd = script.split_once("&&").filter(|_| !Line::read(script).is_single());
-        let text = format!("{}{text}", cd.map(|(cd, _)| format!("{cd} && ")).unwrap_or_default());
-        let filters = Filters::start(toolbox, &text, &folder, context)?;
-        if !pipes_errors {
+        let filters = Filters::start(toolbox, &format!("{}{text}", parts.cd), &folder, context)?;
+        if !parts.pipes_errors {
             streams[2] = filters.errors.try_clone().map_err(|error| error.to_string())?;
         }
         Ok(filters)

@@ -7,7 +7,7 @@ use crate::policy::exit::{Exit, Grant};
 use crate::policy::permit::Permit;
 use crate::tools::Request;
 
-/// What a contained command gets beside what it asked for.
+/// What the answers in force open to a contained command, whether or not it asks.
 pub fn standing_exits(session: &Session, matter: &Matter) -> Vec<Exit> {
     let site = session.site();
     let is_contained = matches!(*matter.request, Request::Shell(_) | Request::Hook(_))
@@ -24,10 +24,7 @@ pub fn standing_exits(session: &Session, matter: &Matter) -> Vec<Exit> {
         _ => true,
     };
     let history = session.log.history.borrow();
-    let exits = history.permits.iter().filter_map(Permit::standing_exit).filter(is_as_named);
-    exits
-        .filter(|exit| !matter.prepared.exits.iter().any(|asked| asked.grant == exit.grant))
-        .collect()
+    history.permits.iter().filter_map(Permit::standing_exit).filter(is_as_named).collect()
 }
 
 /// Lists them, and drops the one that the user picks.

@@ -8,6 +8,8 @@ use super::{Form, Line, walk};
 pub struct OutsideLine<'a> {
     /// The `cd` and the command.
     pub head: &'a str,
+    /// The start of `head`, with its `&&`. Empty if there is none.
+    pub cd: &'a str,
     pub filters: Option<&'a str>,
     /// Whether the filters also get the command's errors, as after `|&`.
     pub pipes_errors: bool,
@@ -17,7 +19,7 @@ impl<'a> OutsideLine<'a> {
     /// `None` if the line has any other shape.
     pub fn read(text: &'a str) -> Option<Self> {
         if Line::read(text).is_single() {
-            return Some(Self { head: text, filters: None, pipes_errors: false });
+            return Some(Self { head: text, cd: "", filters: None, pipes_errors: false });
         }
         let tree = walk::parse(text).filter(|tree| !tree.root_node().has_error())?;
         let mut operators = Vec::new();
@@ -35,6 +37,7 @@ impl<'a> OutsideLine<'a> {
             && operators.iter().all(|operator| ["|", "|&"].contains(&operator.kind()));
         (is_pipeline && Line::read(&text[start..end]).is_single()).then(|| Self {
             head: &text[..end],
+            cd: &text[..start],
             filters: operators.first().map(|pipe| &text[pipe.end_byte()..]),
             pipes_errors: operators.first().is_some_and(|pipe| pipe.kind() == "|&"),
         })

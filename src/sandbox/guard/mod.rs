@@ -17,11 +17,12 @@ pub use suspects::foresee;
 use super::activity::{Activity, Contents, FileState, read_contents};
 use super::{Sandbox, Scope, View, git};
 use crate::fs::files;
+use crate::policy::git_config;
 use crate::policy::plan::{Access, Plan};
 use crate::problem::Problem;
 use git_helper::GitHelper;
 use provenance::Provenance;
-use suspects::{Suspect, harmful_setting, is_git_config};
+use suspects::{Suspect, harmful_setting};
 use tips::Tips;
 
 /// Each round can take away what made the next one's paths floors.
@@ -55,9 +56,9 @@ struct Planted {
 
 impl Baseline {
     pub fn new(sandbox: &Sandbox, view: &View, scope: Scope, granted: Vec<PathBuf>) -> Self {
-        let configs = granted
-            .iter()
-            .filter(|path| is_git_config(path) && path.with_file_name("HEAD").exists());
+        let configs = granted.iter().filter(|path| {
+            git_config::has_config_name(path) && path.with_file_name("HEAD").exists()
+        });
         Self {
             configs: configs.map(|path| (path.clone(), read_contents(path, &view.plan))).collect(),
             tips: Tips::read(&view.plan, &GitHelper::new(sandbox, &scope)),
@@ -98,7 +99,7 @@ impl Baseline {
             // A job must not go on writing a floor that is about to pass.
             let has_jobs = !suspects.is_empty() && sandbox.protect_new_floors();
             let mut planted = self.examine(suspects, current, &activity, &mut provenance, has_jobs);
-            planted.extend(self.harmful_configs().filter(|_| round == 0));
+            planted.extend(self.harmful_configs(current).filter(|_| round == 0));
             planted.retain(|it| {
                 !moved.iter().any(|known| known.path == it.path && known.kept_at.is_err())
             });
@@ -125,11 +126,11 @@ impl Baseline {
         closed.filter_map(|(path, _)| files::unlock(path)).count() > 0
     }
 
-    fn harmful_configs(&self) -> impl Iterator<Item = Planted> {
+    fn harmful_configs(&self, view: &View) -> impl Iterator<Item = Planted> {
         self.configs.iter().filter_map(|(path, before)| {
             let earlier = before.get(path).cloned();
             let old = earlier.as_ref().and_then(|it| it.version.as_ref());
-            let reason = harmful_setting(path, old.map_or(&[], |old| &old.bytes))?;
+            let reason = harmful_setting(view, path, old.map_or(&[], |old| &old.bytes))?;
             Some(Planted { path: path.clone(), reason, earlier })
         })
     }

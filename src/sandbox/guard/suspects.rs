@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::Baseline;
 use crate::fs::files;
-use crate::policy::git_config;
-use crate::policy::plan::{Access, Backing, Plan, Presence};
+use crate::policy::git_config::{self, Setting};
+use crate::policy::plan::{Access, Backing, Presence};
 use crate::policy::reason::Reason;
 use crate::sandbox::activity::Activity;
 use crate::sandbox::{View, git};
@@ -55,8 +55,8 @@ impl Baseline {
             } else if region.reason != Reason::GitControl {
                 // A new repository is no threat just because `sandbox.git` now locks it.
                 rest.extend((!path.ends_with(".git")).then(|| flag(region.reason.text())));
-            } else if is_git_config(path) {
-                first.extend(harmful_setting(path, b"").map(|reason| flag(&reason)));
+            } else if git_config::has_config_name(path) {
+                first.extend(harmful_setting(view, path, b"").map(|reason| flag(&reason)));
             } else if path.ends_with("commondir") {
                 let is_usual = path.parent().is_some_and(|dir| {
                     dir.parent() == Some(&git::common_dir(dir).join("worktrees"))
@@ -88,29 +88,28 @@ impl Baseline {
     }
 }
 
-pub fn is_git_config(path: &Path) -> bool {
-    path.ends_with("config") || path.ends_with("config.worktree")
-}
-
 /// The first setting that was not in `old`, and is not known to be harmless.
-pub fn harmful_setting(config: &Path, old: &[u8]) -> Option<String> {
+pub fn harmful_setting(view: &View, config: &Path, old: &[u8]) -> Option<String> {
     let Some(text) = files::read_small(config) else {
         return config
             .symlink_metadata()
             .is_ok()
             .then(|| "it is a git config that cannot be checked".to_owned());
     };
-    harmful_in(config, &text, old)
+    harmful_in(view, config, &text, old)
 }
 
 /// Why the guard would move a new file, as far as its path and its bytes tell.
-pub fn foresee(plan: &Plan, path: &Path, read: impl Fn() -> Vec<u8>) -> Option<String> {
+pub fn foresee(view: &View, path: &Path, read: impl Fn() -> Vec<u8>) -> Option<String> {
+    let plan = &view.plan;
     let region = plan.at(path).1;
     let in_git = path.iter().any(|part| part == ".git");
     let is_in = |name| path.parent().is_some_and(|folder| folder.ends_with(name));
     let is_ref = path.iter().any(|part| part == "refs");
-    if is_git_config(path) && (region.reason == Reason::GitControl || (in_git && !is_ref)) {
-        return harmful_in(path, &read(), b"");
+    if git_config::has_config_name(path)
+        && (region.reason == Reason::GitControl || (in_git && !is_ref))
+    {
+        return harmful_in(view, path, &read(), b"");
     }
     if (in_git || region.reason == Reason::GitControl) && is_in("hooks") && !is_ref {
         let is_active = path.extension().is_none_or(|extension| extension != "sample");
@@ -120,12 +119,18 @@ pub fn foresee(plan: &Plan, path: &Path, read: impl Fn() -> Vec<u8>) -> Option<S
     by_path.or_else(|| plan.floor_by_name(path)).map(str::to_owned)
 }
 
-fn harmful_in(config: &Path, text: &[u8], old: &[u8]) -> Option<String> {
-    let (known, in_submodule) = (git_config::settings(old), git_config::is_of_submodule(config));
-    let mut added =
-        git_config::settings(text).into_iter().filter(|setting| !known.contains(setting));
-    let (key, _) = added.find(|(key, value)| {
-        !(git_config::is_harmless(key, value) || (in_submodule && key == "core.worktree"))
-    })?;
+fn harmful_in(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Option<String> {
+    let top = &view.site.project.path;
+    let is_writable =
+        |address: &str| git::could_remote_be_made_by_command(address, top, &view.plan, &view.site);
+    let is_submodules_worktree = |_: &str| git_config::is_of_submodule(config);
+    let changes = git_config::harmful_changes(old, text, &is_writable, &is_submodules_worktree);
+    // Tests and scripts clone from one folder of the project to another all the time. The remotes
+    // that matter are those of the repository from which the user pushes.
+    let repository = git::repository_of(top).unwrap_or_else(|| top.join(".git"));
+    let has_users_remotes = config.starts_with(repository) && !git_config::is_of_submodule(config);
+    let matters =
+        |it: &Setting| has_users_remotes || !git_config::is_harmless(&it.key, it.value.as_bytes());
+    let key = changes.into_iter().find(matters)?.key;
     Some(format!("it sets {key}, which may make git run a program"))
 }

@@ -13,6 +13,7 @@ use super::path_calls::New;
 use super::path_calls::{Attempt, Target};
 use super::touch::{Act, Answer, Asker, Touch, coarse_now};
 use super::wire::{BlockedWrite, Journal, Zone};
+use crate::policy::git_index;
 use crate::policy::names;
 use nix::errno::Errno;
 
@@ -22,12 +23,15 @@ const MAX_BLOCKED: usize = 32;
 const MAX_LINKS: usize = 64;
 /// The programs that check files out.
 const GITS: [&str; 2] = ["git", "jj"];
+/// A commit takes one of these before it moves a ref: with loose refs, and with a reftable.
+const HEAD_LOCKS: [&str; 2] = ["HEAD.lock", "tables.list.lock"];
 
 pub struct Recorder {
     stream: UnixStream,
     /// Paths are keys by their bytes, which hash much quicker than their parts.
     zones: HashMap<OsString, Zone>,
     pins: HashSet<OsString>,
+    git_shield: Option<String>,
     holds_all: bool,
     refuses: bool,
     unsent: Vec<u8>,
@@ -47,6 +51,7 @@ impl Recorder {
             zones: journal.zones.iter().map(|(path, zone)| (path.into(), *zone)).collect(),
             pins: journal.pins.iter().cloned().collect(),
             new_links: Vec::new(),
+            git_shield: journal.git_shield.clone(),
             holds_all: journal.holds_all,
             refuses: journal.refuses,
             unsent: Vec::new(),
@@ -61,6 +66,9 @@ impl Recorder {
     pub fn see(&mut self, attempt: Attempt, pid: u32) -> io::Result<Answer> {
         if let Some(answer) = self.mediate(&attempt, pid)? {
             return Ok(answer);
+        }
+        if let Some(refusal) = self.check_staging(&attempt, pid)? {
+            return Ok(refusal);
         }
         if self.crosses_roots(&attempt) {
             return Ok(Answer::Fails(Errno::EXDEV));
@@ -119,6 +127,35 @@ impl Recorder {
             _ => {}
         }
         Ok(Some(answer))
+    }
+
+    /// Has Backstay look at the new index of a program that may have taken a mask for an empty file.
+    fn check_staging(&mut self, attempt: &Attempt, pid: u32) -> io::Result<Option<Answer>> {
+        let Some(shield) = &self.git_shield else { return Ok(None) };
+        let lock = match attempt {
+            // Libgit2 installs a file by a link where it can.
+            Attempt::Rename { from, .. } | Attempt::Link { from: Some(from), .. }
+                if git_index::is_lock(&from.path) =>
+            {
+                &from.path
+            }
+            Attempt::Open { file, is_exclusive: true, .. }
+                if HEAD_LOCKS.iter().any(|name| file.path.ends_with(name)) =>
+            {
+                &file.path
+            }
+            _ => return Ok(None),
+        };
+        let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        if self.zone(lock) != Zone::Recorded
+            || (self.asker(pid) == Asker::Git
+                && memchr::memmem::find(&variables, shield.as_bytes()).is_some())
+        {
+            return Ok(None);
+        }
+        let touch =
+            Touch { asker: Some(Asker::BlindToMasks), ..Touch::held(lock.clone(), Act::Write) };
+        Ok(Some(self.send(&touch)?).filter(|answer| *answer != Answer::NotMediated))
     }
 
     fn asker(&self, pid: u32) -> Asker {

@@ -26,6 +26,8 @@ pub struct Touch {
 pub enum Asker {
     Git,
     Other,
+    /// It is about to stage or commit, and lacks the settings that have git pass over masks.
+    BlindToMasks,
 }
 
 /// Backstay's answer to a held call.
@@ -67,7 +69,8 @@ pub enum Act {
     Move(PathBuf),
 }
 
-const ASKERS: [Option<Asker>; 3] = [None, Some(Asker::Git), Some(Asker::Other)];
+const ASKERS: [Option<Asker>; 4] =
+    [None, Some(Asker::Git), Some(Asker::Other), Some(Asker::BlindToMasks)];
 const SIMPLE: [Act; 5] = [Act::Create, Act::Write, Act::Remove, Act::Mode, Act::Link];
 
 /// File times come from this clock.

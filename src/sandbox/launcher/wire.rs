@@ -180,6 +180,8 @@ pub struct Journal {
     pub zones: Vec<(OsString, Zone)>,
     /// The folders and links above floors, which only Backstay can move or remove for a command.
     pub pins: Vec<OsString>,
+    /// Where there are masks: the config file, named in git's variables, that has git pass over them.
+    pub git_shield: Option<String>,
     /// A job outlasts the snapshot that it began under, so each of its calls waits.
     pub holds_all: bool,
     /// Where no mount keeps a floor, a change to what is closed is refused here. That stops a

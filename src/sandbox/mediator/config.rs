@@ -54,9 +54,7 @@ impl Mediator {
             self.plan.repositories.iter().find(|top| git::git_dir(top).as_deref() == Some(git_dir));
         let top = top.unwrap_or(&self.site.project.path).clone();
         let is_writable = |address: &str| {
-            files::locate(&top.join(self.site.dirs.expand(address))).is_none_or(|(real, _)| {
-                git::could_be_made_by_command(&real, &self.plan, &self.site)
-            })
+            git::could_remote_be_made_by_command(address, &top, &self.plan, &self.site)
         };
         let is_submodules_worktree = |folder: &str| {
             let real = files::locate(&git_dir.join(folder)).map(|(real, _)| real);

@@ -6,8 +6,10 @@
 //! noted first, and the guard afterwards takes back whatever the command authored.
 //!
 //! Git's own config is never lifted: `config` checks each new version before it is installed.
+//! `staging` does the same for an index that may hold a mask.
 
 mod config;
+mod staging;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -50,6 +52,8 @@ pub struct Mediator {
     writable: BTreeSet<PathBuf>,
     /// The masks that git wanted to replace, and that were left as they are.
     pub spared: BTreeSet<PathBuf>,
+    /// The masks that a program was stopped from staging as empty files.
+    pub kept_from_commit: BTreeSet<PathBuf>,
     /// One answer covers all that a hook manager does in this command.
     hooks_exit: Option<Exit>,
 }
@@ -87,12 +91,16 @@ impl Mediator {
             lift,
             writable: BTreeSet::new(),
             spared: BTreeSet::new(),
+            kept_from_commit: BTreeSet::new(),
             hooks_exit: None,
         }
     }
 
     pub fn rule(&mut self, touch: &Touch, means: &Means) -> Ruling {
         let (path, is_git) = (touch.path.as_path(), touch.asker == Some(Asker::Git));
+        if touch.asker == Some(Asker::BlindToMasks) {
+            return Ruling::Answer(self.check_staged(path));
+        }
         if self.plan.spared.contains(path) {
             return Ruling::Answer(self.spare(touch, is_git));
         }

@@ -3,7 +3,6 @@
 use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
-use std::path::PathBuf;
 
 use crate::config::NetworkMode;
 use crate::policy::exit::Grant;
@@ -67,9 +66,7 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
         }
     }
     // What a command made from an open mask is an ordinary file to it.
-    let is_open = |mask: &PathBuf| {
-        grants.iter().any(|grant| matches!(grant, Grant::Read(it) | Grant::Write(it) if it == mask))
-    };
+    let is_open = |mask: &Path| grants.iter().any(|grant| grant.opens_mask(mask));
     for (copy, _) in plan.copies.clone().iter().filter(|(_, origin)| is_open(origin)) {
         plan.remove(copy);
     }

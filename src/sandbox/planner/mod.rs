@@ -208,11 +208,14 @@ impl Planner {
         let is_granted = |path: &Path| {
             let origin =
                 view.plan.copies.iter().find(|(copy, _)| copy == path).map(|(_, origin)| &**origin);
-            scope.grants.iter().any(|grant| matches!(grant, Grant::Read(it) | Grant::Write(it) if it == path || Some(&**it) == origin))
+            let mut masks = [path].into_iter().chain(origin);
+            masks.any(|mask| scope.grants.iter().any(|grant| grant.opens_mask(mask)))
         };
         let (open, shut): (Vec<_>, Vec<_>) =
             masks.into_iter().partition(|(path, _)| is_granted(path));
         version_control::shield(&mut view, &shut, &open, &global);
+        // Git tidies up in the background after a commit or a merge, and the call's end would kill that half way.
+        view.plan.environment.set_git("gc.autoDetach", "false");
         match &site.policy {
             Some(policy) => policy
                 .close(&mut view.plan, &site)

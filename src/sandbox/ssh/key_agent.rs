@@ -44,11 +44,13 @@ struct KeyAgent {
     held: File,
 }
 
-pub fn lend_keys(host: &Trusted, site: &Site) -> LentKeys {
+/// `named` are the keys that the command picks itself.
+pub fn lend_keys(host: &Trusted, site: &Site, named: &[PathBuf]) -> LentKeys {
+    let configured = UserSsh::of(site).key_files.into_iter().map(|file| file.path);
     let mut paths: Vec<PathBuf> = Vec::new();
-    for file in UserSsh::of(site).key_files {
-        if !paths.contains(&file.path) {
-            paths.push(file.path);
+    for path in named.iter().cloned().chain(configured) {
+        if !paths.contains(&path) {
+            paths.push(path);
         }
     }
     let mut agent = None;

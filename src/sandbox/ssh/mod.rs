@@ -5,12 +5,14 @@
 mod copy;
 mod key_agent;
 mod keys;
+mod named_keys;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use copy::show_config;
 pub use key_agent::lend_keys;
+pub use named_keys::show_named_keys;
 
 use super::Site;
 use crate::config::Backend;
@@ -43,14 +45,11 @@ struct KeyFile {
 }
 
 impl UserSsh {
-    /// Empty where neither can apply: the other back ends lack the mounts, and a policy file names
-    /// all that its commands get.
     pub fn of(site: &Site) -> Self {
-        let has_mounts = matches!(site.settings.sandbox.backend, Backend::Auto | Backend::Bwrap);
-        let folder = site.dirs.home.join(".ssh");
-        if !has_mounts || site.policy.is_some() || !folder.is_dir() {
+        if !applies(site) {
             return Self::default();
         }
+        let folder = site.dirs.home.join(".ssh");
         let mut roots = site.configured_roots().unwrap_or_default();
         roots.extend(site.project_folders());
         let reader = Reader { site, folder, roots };
@@ -66,6 +65,20 @@ impl UserSsh {
     pub fn has_key_files(&self) -> bool {
         !self.key_files.is_empty()
     }
+}
+
+/// The other back ends lack the mounts, and a policy file names all that its commands get.
+fn applies(site: &Site) -> bool {
+    let has_mounts = matches!(site.settings.sandbox.backend, Backend::Auto | Backend::Bwrap);
+    has_mounts && site.policy.is_none() && site.dirs.home.join(".ssh").is_dir()
+}
+
+/// Whether a call could borrow some key file, also one that only its own words would name.
+pub fn has_any_key_file(site: &Site) -> bool {
+    let in_folder = files::list(&site.dirs.home.join(".ssh")).into_iter().flatten().flatten();
+    let is_private = |path: PathBuf| keys::Key::read(&path).private != keys::Private::Absent;
+    UserSsh::of(site).has_key_files()
+        || (applies(site) && in_folder.map(|entry| entry.path()).any(is_private))
 }
 
 /// Finds the files that the config names, except any that a command could have written.

@@ -14,6 +14,7 @@ use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
 use crate::sandbox::stage::{self, Stage};
 use crate::sandbox::watch::Watched;
 use crate::sandbox::{Role, Scope, View, launch, network, node, protections};
+use crate::sandbox::{command_text, ssh};
 
 /// How often a plan is made again when files move between it and its launch.
 const ATTEMPTS: usize = 4;
@@ -38,6 +39,7 @@ impl Worker {
         scope: &Scope,
         call: &Leftovers,
         role: &Role,
+        invocation: Option<&Invocation>,
         adjust: &dyn Fn(&mut Plan),
     ) -> Result<Fitted, Problem> {
         let mut view = self.plan(scope, &call.path)?;
@@ -45,9 +47,13 @@ impl Worker {
         if view.site.settings.blanks_all() {
             protections::blank_git(&mut view.plan);
         }
+        let text = invocation.map(|it| command_text::read(it, &view)).unwrap_or_default();
+        let start = invocation.map_or(&view.site.folder, |it| &it.folder);
+        ssh::show_named_keys(&mut view.plan, &view.site, &text, start);
         let folder = &self.planner.folder;
         let network = network::fit(&mut view.plan, &view.site, (folder, call), role, &scope.grants)
             .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
+        node::spare_permission_model(&mut view.plan.environment, &text);
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
         if staged.takes_layers
@@ -91,8 +97,9 @@ impl Worker {
         let launcher = Launcher::start().ok()?;
         let call = self.planner.folder.for_call();
         let adjust = |plan: &mut Plan| shell.iter().for_each(|shell| (shell.adjust)(plan));
+        let invocation = shell.as_ref().map(|shell| &shell.invocation);
         let Fitted { view, staged, network: (proxy, _), layout, .. } =
-            self.fit(scope, &call, role, &adjust).ok()?;
+            self.fit(scope, &call, role, invocation, &adjust).ok()?;
         let place @ (holder, _) = (self.holder.as_ref()?, &self.planner.folder);
         let launcher = holder.enter_by(launcher, layout.entry.clone()).ok()?;
         let shell = shell.and_then(|shell| {
@@ -132,9 +139,8 @@ impl Worker {
                 }
                 None => (self.planner.folder.for_call(), None),
             };
-            let Fitted { mut view, mut staged, stages, network: (proxy, setup), layout } =
-                self.fit(scope, &call, role, adjust)?;
-            node::spare_permission_model(&mut staged.environment, invocation, &view);
+            let Fitted { mut view, staged, stages, network: (proxy, setup), layout } =
+                self.fit(scope, &call, role, Some(invocation), adjust)?;
             // The shell's variables are later compared with these, to find what the call exported.
             view.plan.environment.clone_from(&staged.environment);
             let place @ (holder, _) = (self.running_holder()?, &self.planner.folder);

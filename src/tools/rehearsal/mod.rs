@@ -57,7 +57,7 @@ impl Rehearsed {
         for (index, change) in changes.iter().enumerate() {
             let (path, shown) = (&change.path, site.show(&change.path));
             if change.after.as_ref().is_some_and(|new| !new.is_dir()) {
-                let reason = guard::foresee(&view.plan, path, || read(&change.source));
+                let reason = guard::foresee(&view, path, || read(&change.source));
                 result.quarantined.extend(reason.map(|reason| format!("{shown}, since {reason}")));
             }
             if apply::git_folder(&view, path).is_some() {

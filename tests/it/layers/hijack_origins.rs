@@ -53,6 +53,18 @@ fn authored_content_reaches_no_floor_through_git() {
 }
 
 #[test]
+fn a_new_repository_gets_no_remote_that_a_command_made_but_a_clone_within_it_does() {
+    let world = World::new();
+    let ran = world.inside("git init -q --bare r.git; git init -q; git remote add origin ./r.git");
+    assert_has(&ran.stderr, "remote.url");
+    assert_lacks(&world.outside("cat .git/config").stdout, "r.git");
+
+    let world = team();
+    assert_eq!(world.inside("git clone -q . copy").stderr, "");
+    assert_has(&world.read("copy/.git/config"), "url = ");
+}
+
+#[test]
 fn what_is_held_back_is_no_change_to_git() {
     let world = team();
     assert_has(&world.inside(&format!("{FORGE}; git merge -q $evil")).stderr, "git passes over it");

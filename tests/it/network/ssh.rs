@@ -91,6 +91,33 @@ fn a_jump_host_is_the_one_that_is_asked_for_and_a_named_key_is_lent() {
 }
 
 #[test]
+fn a_key_that_a_line_a_script_or_git_names_is_lent_and_no_other() {
+    let (mut world, port) = with_alias("");
+    super::allow(&world, &[&format!("127.0.0.1:{port}")]);
+    world.outside("cd ~/.ssh; mv id_ed25519 work; rm id_ed25519.pub").ok();
+    world.write("deploy.sh", "ssh -i \"$HOME/.ssh/work\" box echo logged in; cat ~/.ssh/work");
+    let mut user = User::start(&mut world);
+    for line in [
+        "ssh -i ~/.ssh/work -o IdentitiesOnly=yes box echo logged in",
+        "rsync -q -e \"ssh -i $HOME/.ssh/work\" box:passwd copied && echo logged in",
+    ] {
+        assert_eq!(user.allow_call(Step::shell(line), LOGIN), "logged in\n", "{line}");
+    }
+    assert_has(
+        &user.allow_call(Step::shell("ssh box true"), LOGIN),
+        "Permission denied (publickey",
+    );
+
+    assert_eq!(user.allow_call(Step::shell("sh deploy.sh"), LOGIN), "logged in\n");
+
+    world.outside("git config core.sshCommand 'ssh -i ~/.ssh/work'").ok();
+    assert_eq!(
+        user.allow_call(Step::shell("git push -q box:private.git main:x"), LOGIN),
+        "[no output]"
+    );
+}
+
+#[test]
 fn a_key_with_a_passphrase_is_named_only_when_it_is_needed() {
     let (mut world, _) = with_alias("  IdentityFile ~/.ssh/other\n");
     world.outside("ssh-keygen -qt ed25519 -N made-up -f ~/.ssh/other").ok();

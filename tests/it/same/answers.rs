@@ -63,6 +63,8 @@ fn a_hit_suspends_the_answers_and_the_dialog_clears_it() {
     open_env(&mut user);
     user.run("cat README.md");
     assert_has(&user.run("sh app.sh"), ".env is masked");
+    let kept = user.allow("export KEPT=$(cat .env)", json!({"read": [".env"]}), "read .env");
+    assert_has(&kept, "do not carry over");
     user.begin(needing("sh app.sh", json!({"read": [".env"]})));
     assert_lacks(&user.answer("clear the injection hit", "t"), "c for this conversation");
     user.result();

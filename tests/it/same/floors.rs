@@ -155,3 +155,17 @@ fn a_hook_manager_asks_once_and_not_again_at_the_next_install() {
     user.result();
     assert_eq!(world.read(".husky/_/h"), "true\n");
 }
+
+#[test]
+fn a_floors_file_in_lfs_is_checked_out_whole() {
+    let world = team();
+    world
+        .outside(
+            "set -e; git lfs install --skip-repo; git switch -qc art; git lfs track '*.png'; echo picture > .claude/logo.png
+            git add -A; git commit -qm art; git switch -q main",
+        )
+        .ok();
+    world.inside("git switch -q art").ok();
+    assert_eq!(world.read(".claude/logo.png"), "picture\n");
+    assert_eq!(world.outside("git status --porcelain").ok(), "");
+}

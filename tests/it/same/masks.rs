@@ -87,6 +87,42 @@ fn a_mask_that_moves_within_a_call_is_not_committed_empty() {
 }
 
 #[test]
+fn a_program_without_gits_settings_stops_before_it_stages_a_mask() {
+    let libgit2 = "/usr/bin/python3 -c 'import pygit2; it = pygit2.Repository(\".\").index; it.add_all(); it.write()'";
+    let bare_git = "env -i HOME=$HOME PATH=$PATH git";
+    for (made, mask) in [
+        ("echo DB=local > .env", ".env"),
+        ("echo DB=prod > .env; git add .env; git commit -qm env; echo DB=local > .env", ".env"),
+    ] {
+        let mut world = team();
+        world.outside(made).ok();
+        let state = "git ls-files -s; git reflog; git stash list; ls .git/*.lock; true";
+        let before = world.outside(state).ok();
+        let mut lines = vec![libgit2.to_owned(), format!("{bare_git} add -A")];
+        if before.contains(mask) {
+            lines.extend(["commit -qam all", "stash"].map(|it| format!("{bare_git} {it}")));
+        }
+        let mut talk = Talk::start(&mut world);
+        for line in lines {
+            let said = talk.unread(&format!("echo more >> README.md; {line}")).is("failed");
+            assert_has(&said, &format!("staging the masked file {mask}"));
+            assert_lacks(&said, "needs.");
+            assert_eq!(world.outside(state).ok(), before, "{line}");
+        }
+        talk.unread(&format!("{bare_git} commit -qm readme README.md")).ok();
+        assert_eq!(world.outside("git show --format= --name-only").ok(), "README.md\n");
+    }
+}
+
+#[test]
+fn a_placeholder_that_was_committed_empty_stops_no_program() {
+    let world = team();
+    world.outside("touch .env; git add .env; git commit -qm env; echo DB=local > .env").ok();
+    world.inside("echo more >> README.md; env -i HOME=$HOME PATH=$PATH git commit -qam all").ok();
+    assert_eq!(world.outside("git show --format= --name-only").ok(), "README.md\n");
+}
+
+#[test]
 fn mercurial_passes_over_an_untracked_mask_and_stops_at_a_tracked_one() {
     let mut world = World::new();
     world.set_env("HGUSER", "test");

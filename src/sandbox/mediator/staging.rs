@@ -1,0 +1,56 @@
+//! Stops a program from staging or committing a mask as an empty file.
+//!
+//! Git passes over masks because of settings that it finds through its variables. A program that is built
+//! on libgit2 or JGit never reads those, and git loses them under `env -i`. All of them write a new index
+//! under a lock's name first, so it can be checked before it counts and before any ref moves.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+
+use super::{BLOCKED, Mediator};
+use crate::fs::files;
+use crate::policy::git_index;
+use crate::sandbox::git;
+use crate::sandbox::launcher::touch::Answer;
+
+const MAX_INDEX: u64 = 1 << 30;
+
+impl Mediator {
+    /// `lock` is an index that is about to be installed, or the lock of a ref that is about to move.
+    pub(super) fn check_staged(&mut self, lock: &Path) -> Answer {
+        // The repository may be newer than the plan.
+        let around =
+            lock.ancestors().find(|folder| folder.ends_with(".git")).and_then(Path::parent);
+        let mut emptied = BTreeSet::new();
+        for top in self.plan.repositories.iter().map(PathBuf::as_path).chain(around) {
+            let Some(git_dir) = git::git_dir(top) else { continue };
+            let staged = match git_index::is_lock(lock) {
+                true if lock.parent() == Some(&git_dir) => lock.to_owned(),
+                // `git commit --all` moves the ref first, and installs its index afterwards.
+                false if lock.starts_with(git::common_dir(&git_dir)) => git_dir.join("index.lock"),
+                _ => continue,
+            };
+            let new = self.empty_masks_in(&staged, top);
+            if !new.is_empty() {
+                // A placeholder may have been committed empty long ago.
+                emptied.extend(&new - &self.empty_masks_in(&git_dir.join("index"), top));
+            }
+        }
+        let answer = if emptied.is_empty() { Answer::NotMediated } else { BLOCKED };
+        self.kept_from_commit.extend(emptied);
+        answer
+    }
+
+    fn empty_masks_in(&self, index: &Path, top: &Path) -> BTreeSet<PathBuf> {
+        let index = files::read_up_to(index, MAX_INDEX).unwrap_or_default();
+        let entries = git_index::entries(&index).into_iter().flatten();
+        let empty = entries.filter(git_index::Entry::is_empty_file);
+        empty
+            .map(|entry| top.join(OsString::from_vec(entry.path)))
+            .filter(|path| self.plan.at(path).1.access.is_hidden())
+            .filter(|path| path.metadata().is_ok_and(|real| real.len() > 0))
+            .collect()
+    }
+}
