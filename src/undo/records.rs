@@ -157,9 +157,16 @@ impl Vault {
                 }
             }
         }
+        // A repository that the turn made and deleted leaves nothing to undo. Its objects are listed
+        // only by the deletion, and would otherwise come back.
+        let came_and_went =
+            |change: &&Change| change.role == Role::Repository && change.either().is_none();
+        let passing: Vec<PathBuf> =
+            joined.iter().filter(came_and_went).map(|it| it.path.clone()).collect();
         joined.retain(|change| {
-            change.role == Role::Anchor
-                || !entry::same(change.before.as_ref(), change.after.as_ref())
+            (change.role == Role::Anchor
+                || !entry::same(change.before.as_ref(), change.after.as_ref()))
+                && !passing.iter().any(|git_dir| change.path.starts_with(git_dir))
         });
         Ok(joined)
     }

@@ -1,5 +1,6 @@
 //! Git's state is part of a turn.
 
+use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has};
 
 const STATE: &str = "git fsck --no-dangling --no-progress && git symbolic-ref -q HEAD; git rev-parse HEAD && git for-each-ref && git stash list && git ls-files -s && git status --porcelain && git diff";
@@ -161,4 +162,17 @@ fn the_users_hook_keeps_a_new_repository() {
     world.write(".git/hooks/pre-commit", "mine");
     assert_has(&world.undo(), "you have worked in this repository since");
     assert_eq!(world.read(".git/hooks/pre-commit"), "mine");
+}
+
+#[test]
+fn a_repository_that_came_and_went_within_the_turn_does_not_come_back() {
+    for removed in ["copy", "copy/.git"] {
+        let mut world = repository();
+        let mut talk = Talk::start(&mut world);
+        talk.shell("touch other; git clone -q --no-hardlinks . copy").ok();
+        talk.shell(&format!("rm -rf {removed}")).ok();
+        talk.finish();
+        world.undo();
+        assert!(!world.path("copy").exists(), "{removed}");
+    }
 }
