@@ -9,6 +9,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 
 use super::launcher;
 use super::launcher::wire::{Channel, Failure, Order, Report, Step};
@@ -29,7 +31,7 @@ pub struct Launcher {
     pub channel: Channel,
     /// The command line by which it starts again, to take the next order.
     pub words: Vec<OsString>,
-    /// `None` in a container, whose keeper is its parent.
+    /// `None` once it has been waited for, and in a container, whose keeper is its parent.
     child: Option<Child>,
 }
 
@@ -112,7 +114,7 @@ impl Launcher {
 
     /// Why it ended without a report.
     pub fn last_words(&mut self) -> String {
-        let Some(child) = &mut self.child else {
+        let Some(mut child) = self.child.take() else {
             return "the container could not start a process; it may be at its limit of them"
                 .into();
         };
@@ -130,12 +132,22 @@ impl Launcher {
 
     /// Returns once every process of its sandbox is gone.
     pub fn wait(&mut self) {
-        let _ = self.child.as_mut().map(Child::wait);
+        let _ = self.child.take().map(|mut child| child.wait());
+    }
+
+    /// The signal goes to its whole group: a child that bubblewrap has just forked does not yet die
+    /// with its parent, and would wait for it for ever.
+    pub fn kill(&self) {
+        if let Some(child) = &self.child {
+            let _ = killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
+        }
     }
 }
 
 impl Drop for Launcher {
     fn drop(&mut self) {
+        self.kill();
+        // It may have left its group.
         let _ = self.child.as_mut().map(Child::kill);
         self.wait();
     }

@@ -115,7 +115,11 @@ impl Worker {
     }
 
     pub fn drop_spare(&mut self) {
-        self.spare.take().into_iter().for_each(launch::drop_aside);
+        if let Some(spare) = self.spare.take() {
+            // Backstay may end before the thread has run.
+            spare.launcher.kill();
+            launch::drop_aside(spare);
+        }
     }
 
     pub(super) fn launch_contained(
