@@ -316,6 +316,16 @@ impl Exit {
         })
     }
 
+    /// For a setting in a repository's config that is not known to be harmless.
+    pub fn to_configure_git(key: &str, value: &str) -> Self {
+        let what = format!("setting git's {key} to {:?}", crate::text::clipped(value, 200));
+        Self {
+            reason: Some(super::reason::Reason::GitControl.text()),
+            called: vec![key.to_owned()],
+            ..Self::new(ExitKind::Persistence, Grant::Consent(what))
+        }
+    }
+
     /// `agent` is where the user's SSH agent listens, which its name need not tell.
     pub fn to_connect(plan: &Plan, path: &Path, agent: Option<&Path>) -> Self {
         let grant = Grant::Socket(path.to_owned());

@@ -207,7 +207,6 @@ const HARMLESS: &[&str] = &[
     "commit.gpgsign",
     "tag.gpgsign",
     "gc.auto",
-    "advice.detachedhead",
     "lfs.repositoryformatversion",
     "lfs.access",
     "lfs.locksverify",
@@ -225,7 +224,6 @@ const HARMLESS: &[&str] = &[
     "branch.vscode-merge-base",
     "branch.gh-merge-base",
     "checkout.defaultremote",
-    "color.ui",
     "commit.verbose",
     "diff.algorithm",
     "diff.renames",
@@ -244,7 +242,38 @@ const HARMLESS: &[&str] = &[
     "submodule.recurse",
     "submodule.shallow",
     "tag.sort",
+    "core.compression",
+    "core.commitgraph",
+    "core.preloadindex",
+    "commit.cleanup",
+    "diff.colormoved",
+    "diff.colormovedws",
+    "diff.context",
+    "diff.indentheuristic",
+    "diff.mnemonicprefix",
+    "diff.noprefix",
+    "diff.renamelimit",
+    "diff.submodule",
+    "fetch.parallel",
+    "fetch.recursesubmodules",
+    "fetch.writecommitgraph",
+    "format.signoff",
+    "gpg.format",
+    "http.postbuffer",
+    "http.version",
+    "maintenance.auto",
+    "merge.autostash",
+    "merge.log",
+    "merge.renamelimit",
+    "merge.renormalize",
+    "pull.autostash",
+    "push.recursesubmodules",
+    "user.signingkey",
+    "user.useconfigonly",
 ];
+/// Sections that only set how git shows or stores things.
+const HARMLESS_SECTIONS: &[&str] =
+    &["advice", "color", "column", "feature", "grep", "log", "pack", "status"];
 const ADDRESSES: &[&str] =
     &["remote.url", "remote.pushurl", "submodule.url", "branch.remote", "branch.pushremote"];
 
@@ -259,7 +288,10 @@ pub fn is_harmless(key: &str, value: &[u8]) -> bool {
             .windows(2)
             .any(|pair| pair == b"::");
     (key == "submodule.update" && !value.starts_with(b"!"))
-        || HARMLESS.contains(&key)
+                // A file beyond the worktree could put a secret into the user's next commit message.
+        || (key == "commit.template" && !value.contains(&b'~') && !value.starts_with(b"/") && !value.windows(2).any(|pair| pair == b".."))
+|| HARMLESS.contains(&key)
+        || key.split_once('.').is_some_and(|(section, _)| HARMLESS_SECTIONS.contains(&section))
         || (ADDRESSES.contains(&key) && is_plain_address)
 }
 

@@ -12,6 +12,21 @@ use super::path_map::PathMap;
 use super::reason::Reason;
 use crate::fs::files::Identity;
 
+/// A worktree whose git folder commands can write, and that git could still not change whole.
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+pub struct KeptWorktree {
+    pub git_dir: PathBuf,
+    pub top: PathBuf,
+    /// What a grant must open: `top` if it is read-only, or else a mask in it, which stops a removal.
+    pub obstacle: PathBuf,
+}
+
+impl KeptWorktree {
+    pub fn is_read_only(&self) -> bool {
+        self.obstacle == self.top
+    }
+}
+
 #[derive(Clone)]
 pub struct Plan {
     /// Paths are absolute and free of links. The deepest region above a path decides.
@@ -23,6 +38,9 @@ pub struct Plan {
     pub indexed: Vec<PathBuf>,
     /// The top of each worktree whose repository commands can write.
     pub repositories: Vec<PathBuf>,
+    pub kept_worktrees: Vec<KeptWorktree>,
+    /// What the call has been allowed to do that opens nothing, in the words of its exit.
+    pub consents: Vec<String>,
     /// Files and folders with a mask's name that hide nothing: git holds their content, or a command wrote it.
     pub exempt: BTreeSet<PathBuf>,
     /// Tracked masks, which git is let to think that it has replaced.
@@ -159,6 +177,8 @@ impl Plan {
             repositories: Vec::new(),
             exempt: BTreeSet::new(),
             spared: BTreeSet::new(),
+            kept_worktrees: Vec::new(),
+            consents: Vec::new(),
             named_ssh_keys: Vec::new(),
             copies: Vec::new(),
             is_mediated: false,

@@ -125,6 +125,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     let is_explained = !blocks.is_empty() || !finished.seen.kept_from_commit.is_empty();
     let complaints = if is_explained { "" } else { output };
     blocks.extend(refused_by_kernel(view, finished, command, complaints));
+    blocks.extend(super::worktrees::added_in_private(view, finished));
     for difference in super::differences::find(view, finished, command, output) {
         // A write grant opens a mask for reading too.
         let as_write = difference.brief.replacen("read ", "write ", 1);
@@ -164,9 +165,18 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
         .flatten()
         .filter(|write| {
             let path = Path::new(&write.path);
-            !complaints.is_empty()
-                || is_at_issue(&view.site.show(path))
-                || is_users_work(view, path)
+            match write.is_unsure {
+                true => {
+                    finished.has_failed()
+                        || !complaints.is_empty()
+                        || said(&["Bad file descriptor", "EBADF"])
+                }
+                false => {
+                    !complaints.is_empty()
+                        || is_at_issue(&view.site.show(path))
+                        || is_users_work(view, path)
+                }
+            }
         })
         .filter_map(|write| seen_write(view, write))
         .collect();

@@ -36,6 +36,13 @@ pub fn common_dir(git_dir: &Path) -> PathBuf {
     pointer(&git_dir.join("commondir"), b"").unwrap_or_else(|| git_dir.to_owned())
 }
 
+/// The top of the linked worktree that a git folder belongs to. It may not exist.
+pub fn worktree_named_by(git_dir: &Path) -> Option<PathBuf> {
+    let link = files::read_small(&git_dir.join("gitdir"))?.trim_ascii_end().to_vec();
+    let link = git_dir.join(OsString::from_vec(link));
+    files::locate(link.parent()?).map(|(top, _)| top)
+}
+
 /// The git folders outside a linked worktree or a submodule. A `.git` file is only believed if the
 /// folder that it names points back, since a command could have written it.
 pub fn linked_dirs(top: &Path) -> Vec<PathBuf> {
@@ -155,6 +162,8 @@ pub struct Config {
     hooks: Vec<PathBuf>,
     pub excludes: Option<PathBuf>,
     pub attributes: Option<PathBuf>,
+    /// What `git init` and `git clone` copy into a new git folder.
+    pub template: Option<PathBuf>,
 }
 
 impl Config {
@@ -194,6 +203,7 @@ impl Config {
                 }
                 "core.hookspath" => self.hooks.push(path),
                 "core.attributesfile" => self.attributes = Some(path),
+                "init.templatedir" => self.template = Some(path),
                 "core.excludesfile" => self.excludes = Some(path),
                 _ => {}
             }

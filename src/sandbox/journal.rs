@@ -118,6 +118,7 @@ pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
     Journal {
         zones: zones.chain(own).collect(),
         pins,
+        kept_worktrees: plan.kept_worktrees.clone(),
         git_shield: super::version_control::git_shield(plan),
         holds_all: is_job,
         refuses: false,

@@ -52,6 +52,7 @@ mod view;
 mod watch;
 mod web;
 mod worker;
+mod worktrees;
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};

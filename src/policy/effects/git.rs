@@ -11,12 +11,19 @@ const ACTIONS: &str = "add am apply archive blame branch bundle cat-file check-i
     reflog remote reset restore rev-list rev-parse revert rm shortlog show show-ref stash status submodule switch \
     symbolic-ref tag update-index update-ref version whatchanged worktree";
 
+const CHECKOUTS: &str =
+    "add am checkout cherry-pick commit merge mv pull rebase reset restore revert rm switch";
+
 #[derive(Debug)]
 pub enum GitEffect {
     /// By its name or URL; `None` for the branch's own.
     Remote { name: Option<String>, pushes: bool },
-    /// A change to the repository's config.
-    Configure { called: &'static str, is_harmless: bool },
+    /// A change to the repository's config. `risky` is the key and the value, unless it is known to be harmless.
+    Configure { called: &'static str, risky: Option<(String, String)> },
+    /// It changes the files or the index of the worktree that it runs in.
+    Checkout,
+    /// By its path, or by the last parts of that.
+    RemoveWorktree { name: String },
     /// It signs if this setting says so, or with `None` in any case.
     Sign { setting: Option<&'static str> },
 }
@@ -66,11 +73,20 @@ impl Reader<'_> {
             .any(|it| it.text.to_lowercase() == format!("{action}.gpgsign=true"));
         let mut git = Git { reader: self, folder, arguments };
         git.reader.effects.has_new_repository |= ["init", "clone"].contains(&action);
+        // The kernel's refusal names the same exit, so a folder that cannot be told is no cause for doubt.
+        if CHECKOUTS.split(' ').any(|known| known == action)
+            && let Some(folder) = git.reader.path(&git.folder)
+        {
+            git.reader.add(Effect::Git { folder, effect: GitEffect::Checkout });
+        }
         match action {
             "push" | "fetch" | "pull" | "ls-remote" => git.exchange(action),
             "clone" => git.clone(),
             "init" => git.make(0),
             "worktree" if git.arguments.text(0) == "add" => git.make(1),
+            "worktree" if git.arguments.text(0) == "remove" => {
+                git.add(GitEffect::RemoveWorktree { name: git.arguments.text(1).to_owned() })
+            }
             "config" => git.config(),
             "remote" => git.remote(),
             "branch" if git.has("-u --set-upstream-to --unset-upstream") => {
@@ -114,12 +130,12 @@ impl Git<'_, '_> {
     }
 
     fn configure(&mut self, called: &'static str) {
-        self.configure_as(called, true);
+        self.configure_as(called, None);
     }
 
-    fn configure_as(&mut self, called: &'static str, is_harmless: bool) {
+    fn configure_as(&mut self, called: &'static str, risky: Option<(String, String)>) {
         if !self.reader.effects.has_new_repository {
-            self.add(GitEffect::Configure { called, is_harmless });
+            self.add(GitEffect::Configure { called, risky });
         }
     }
 
@@ -182,7 +198,8 @@ impl Git<'_, '_> {
                 // A change of hooks is asked about as it is made, along with the hooks themselves.
                 let is_harmless =
                     git_config::is_harmless(&key, value.as_bytes()) || key == "core.hookspath";
-                return self.configure_as("config configure setting identity", is_harmless);
+                let risky = (!is_harmless).then(|| (key, value.to_owned()));
+                return self.configure_as("config configure setting identity", risky);
             }
         };
         self.reader.each([&file], Effect::Write);

@@ -3,8 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::Predictor;
-use crate::policy::effects::{Address, GitEffect, Port, Scheme};
-use crate::policy::exit::{Exit, Login};
+use crate::policy::command::Form;
+use crate::policy::effects::{Address, GitEffect, Place, Port, Scheme};
+use crate::policy::exit::{Exit, Grant, Login};
+use crate::policy::plan::Presence;
 
 /// What git would find from one folder. Without a repository it holds the user's settings alone.
 #[derive(Default, Clone)]
@@ -81,25 +83,71 @@ impl Predictor<'_> {
         let Some(folder) = self.facts.resolve(folder) else { return };
         // A folder that the line has yet to make may not belong to the repository around it.
         let is_there = self.facts.is_folder(&folder).is_some();
-        let repository = self.facts.repository(if is_there { &folder } else { Path::new("/") });
+        let facts = self.facts;
+        let repository = || facts.repository(if is_there { &folder } else { Path::new("/") });
         match effect {
-            GitEffect::Configure { is_harmless: true, .. } if self.plan.is_mediated => {}
-            GitEffect::Configure { called, .. } => {
-                let config = repository.config.and_then(|config| self.facts.resolve(&config));
-                if let Some(exit) = config.and_then(|config| self.to_write(&config)) {
-                    self.add(Exit {
-                        called: called.split(' ').map(str::to_owned).collect(),
-                        ..exit
-                    });
-                }
-            }
-            GitEffect::Sign { setting } if setting.is_none_or(|key| repository.is_on(key)) => {
+            GitEffect::Checkout => self.checkout(&folder),
+            GitEffect::RemoveWorktree { name } => self.remove_worktree(&folder, name),
+            GitEffect::Configure { risky: None, .. } if self.plan.is_mediated => {}
+            GitEffect::Configure { called, risky } => self.configure(&repository(), called, risky),
+            GitEffect::Sign { setting } if setting.is_none_or(|key| repository().is_on(key)) => {
                 self.borrow(Login::Signing)
             }
             GitEffect::Sign { .. } => {}
             GitEffect::Remote { name, pushes } => {
+                let repository = repository();
                 let name = name.as_deref().unwrap_or_else(|| repository.usual_remote(*pushes));
                 self.remote(&repository, &folder, name, *pushes);
+            }
+        }
+    }
+
+    /// The mediator installs one setting with consent. Without it, all of the config must be opened.
+    fn configure(
+        &mut self,
+        repository: &Repository,
+        called: &str,
+        risky: &Option<(String, String)>,
+    ) {
+        let Some(config) = repository.config.as_ref().and_then(|it| self.facts.resolve(it)) else {
+            return;
+        };
+        let is_opened = self.exits.iter().any(|exit| exit.grant == Grant::Write(config.clone()));
+        let exit = match risky {
+            Some((key, value)) if self.plan.is_git_config(&config) && !is_opened => {
+                Some(Exit::to_configure_git(key, value))
+            }
+            _ => self.to_write(&config),
+        };
+        if let Some(mut exit) = exit {
+            exit.called.extend(called.split(' ').map(str::to_owned));
+            self.add(exit);
+        }
+    }
+
+    fn checkout(&mut self, folder: &Path) {
+        // A worktree may lie within the main one.
+        let is_writable = self.plan.at(folder).1.writes_through();
+        let mut kept = self.plan.kept_worktrees.iter().filter(|_| !is_writable);
+        let around = kept.find(|it| it.is_read_only() && folder.starts_with(&it.top));
+        if let Some(exit) = around.and_then(|it| self.to_write(&it.top)) {
+            self.add(exit);
+        }
+    }
+
+    fn remove_worktree(&mut self, folder: &Path, name: &str) {
+        let path = if name.starts_with('~') { name.into() } else { folder.join(name) };
+        let (path, plan) = (self.facts.resolve(&path), self.plan);
+        let mut linked = plan.kept_worktrees.iter().filter(|it| !it.git_dir.starts_with(&it.top));
+        let is_named =
+            |top: &PathBuf| Some(top) == path.as_ref() || (!name.is_empty() && top.ends_with(name));
+        let Some(worktree) = linked.find(|it| is_named(&it.top)) else { return };
+        if worktree.is_read_only() {
+            return self.remove(&Place { path: worktree.top.clone(), form: Form::Plain });
+        }
+        for (mask, region) in plan.within(&worktree.top) {
+            if region.access.is_hidden() && region.presence != Presence::Absent {
+                self.to_write(mask).into_iter().for_each(|exit| self.add(exit));
             }
         }
     }

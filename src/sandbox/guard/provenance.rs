@@ -175,7 +175,8 @@ impl<'a> Provenance<'a> {
 
     /// A file's path from its floor's name on, so that it is the same in a copy or another worktree.
     fn name_of<'p>(&self, path: &'p Path) -> &'p Path {
-        let inside = in_worktree(path).map_or(path, |(_, inside)| inside);
+        let worktree = Some(path).filter(|path| path.is_absolute()).and_then(in_worktree);
+        let inside = worktree.map_or(path, |(_, inside)| inside);
         let is_floor = |folder: &&Path| {
             folder
                 .file_name()
@@ -183,6 +184,14 @@ impl<'a> Provenance<'a> {
         };
         let above = inside.ancestors().filter(is_floor).last().and_then(Path::parent);
         above.and_then(|above| inside.strip_prefix(above).ok()).unwrap_or(inside)
+    }
+
+    /// Where history may hold a file under another path: in its own floor, from which a merge follows a
+    /// rename, and in the floor of that name at the worktree's top, from which an export copies.
+    fn floors_of<'p>(&self, inside: &'p Path) -> [&'p Path; 2] {
+        let name = self.name_of(inside);
+        let depth = name.iter().count().saturating_sub(1);
+        [inside, name].map(|path| path.ancestors().nth(depth).unwrap_or(path))
     }
 
     /// Those of the files whose content no command authored.
@@ -227,19 +236,39 @@ impl<'a> Provenance<'a> {
             known.push(self.held_by_floors(&store, &repositories, path, plan)?);
         }
         let is_same = |at: &usize| known[*at].contains(files[*at].1);
-        let open: Vec<usize> = (0..files.len()).filter(|at| !is_same(at)).collect();
+        let mut open: Vec<usize> = (0..files.len()).filter(|at| !is_same(at)).collect();
         if let Some(top) = top.filter(|_| (1..=MAX_FILES).contains(&open.len())) {
-            let paths: Vec<&Path> =
-                open.iter().filter_map(|at| files[*at].0.strip_prefix(top).ok()).collect();
             let is_unknown = |tip: &Tip| tip.origin == TipOrigin::Unknown;
             if let Some(repository) = git::repository_of(top)
                 && self.tips_of(&store, &repositories)?.iter().any(is_unknown)
             {
                 self.ask_remotes(&store, &repository, top, plan)?;
             }
-            let mut history = self.history(top, &self.tips_of(&store, &repositories)?, &paths);
-            for (at, path) in open.into_iter().zip(paths) {
-                known[at].extend(history.remove(path).unwrap_or_default());
+            let tips = self.tips_of(&store, &repositories)?;
+            let inside = |at: &usize| files[*at].0.strip_prefix(top).unwrap_or(files[*at].0);
+            let mut history =
+                self.history(top, &tips, &open.iter().map(inside).collect::<Vec<_>>());
+            for at in &open {
+                known[*at].extend(history.remove(inside(at)).unwrap_or_default());
+            }
+            open.retain(|at| !files[*at].1.follows_from(&known[*at]));
+            let floors: BTreeSet<&Path> =
+                open.iter().flat_map(|at| self.floors_of(inside(at))).collect();
+            let history = self.history(top, &tips, &Vec::from_iter(floors));
+            for at in open {
+                let (path, version) = (inside(&at), files[at].1);
+                let is_kin = |other: &&PathBuf| {
+                    let was_renamed = self.floors_of(other)[0] == self.floors_of(path)[0]
+                        && top.join(other).symlink_metadata().is_err();
+                    was_renamed || self.name_of(other) == self.name_of(path)
+                };
+                let mut with_kin = history
+                    .iter()
+                    .filter(|(other, _)| is_kin(other))
+                    .map(|(_, theirs)| [&known[at][..], theirs].concat());
+                if let Some(versions) = with_kin.find(|versions| version.follows_from(versions)) {
+                    known[at] = versions;
+                }
             }
         }
         Ok(files
@@ -332,7 +361,7 @@ impl<'a> Provenance<'a> {
             self.git.read(top, script, arguments, input).unwrap_or_default()
         };
         let roots: BTreeSet<&str> = tips.iter().map(|tip| &*tip.id).collect();
-        if roots.is_empty() {
+        if roots.is_empty() || paths.is_empty() {
             return BTreeMap::new();
         }
         let roots: String = roots.into_iter().flat_map(|id| [id, "\n"]).collect();

@@ -1,5 +1,6 @@
 //! Which floors a command could have written, and which of git's own files are harmless as they are.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Baseline;
@@ -76,7 +77,8 @@ impl Baseline {
                 let active = hooks
                     .flatten()
                     .map(|hook| hook.path())
-                    .filter(|hook| hook.extension().is_none_or(|extension| extension != "sample"));
+                    .filter(|hook| hook.extension().is_none_or(|extension| extension != "sample"))
+                    .filter(|hook| !is_from_users_template(hook, view));
                 rest.extend(active.map(|hook| suspect(&hook, "git runs it as a hook")));
             } else {
                 rest.push(flag(region.reason.text()));
@@ -86,6 +88,20 @@ impl Baseline {
         first.extend(rest);
         first
     }
+}
+
+/// Whether `git init` or `git clone` copied this hook from the folder that the user's `init.templateDir` names.
+fn is_from_users_template(hook: &Path, view: &View) -> bool {
+    let template = git::Config::global(&view.site).template.zip(hook.file_name());
+    let original =
+        template.and_then(|(folder, name)| folder.join("hooks").join(name).canonicalize().ok());
+    let original =
+        original.filter(|real| !git::could_be_made_by_command(real, &view.plan, &view.site));
+    let is_plain = hook.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1);
+    is_plain
+        && original
+            .and_then(|real| files::read_small(&real))
+            .is_some_and(|bytes| Some(bytes) == files::read_small(hook))
 }
 
 /// The first setting that was not in `old`, and is not known to be harmless.

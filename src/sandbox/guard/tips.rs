@@ -1,4 +1,4 @@
-//! What the refs of each repository point to, read without running git.
+//! What the refs of each repository point to, and `HEAD` has pointed to, read without running git.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -22,6 +22,8 @@ pub struct OfRepository {
     /// One of its worktrees.
     pub top: PathBuf,
     packed: Arc<Ids>,
+    /// From the reflog of that worktree's `HEAD`, by which people get back a commit that they have dropped.
+    former: Arc<Ids>,
     loose: Ids,
 }
 
@@ -29,8 +31,9 @@ impl Tips {
     pub fn read(plan: &Plan, helper: &GitHelper) -> Self {
         let mut all = BTreeMap::new();
         for top in &plan.repositories {
-            if let Some(common) = git::git_dir(top).map(|dir| git::common_dir(&dir)) {
-                all.entry(common).or_insert_with_key(|common| OfRepository {
+            if let Some(dir) = git::git_dir(top) {
+                all.entry(git::common_dir(&dir)).or_insert_with_key(|common| OfRepository {
+                    former: cached(dir.join("logs/HEAD"), |log| ids_in(&read_whole(log), 1)),
                     top: top.clone(),
                     packed: packed(common, top, helper),
                     loose: loose(common),
@@ -43,11 +46,11 @@ impl Tips {
 
 impl OfRepository {
     pub fn ids(&self) -> impl Iterator<Item = &String> {
-        self.packed.union(&self.loose)
+        self.packed.union(&self.loose).chain(&*self.former)
     }
 
     pub fn has(&self, id: &str) -> bool {
-        self.packed.contains(id) || self.loose.contains(id)
+        [&*self.packed, &self.loose, &self.former].iter().any(|ids| ids.contains(id))
     }
 }
 
@@ -72,24 +75,32 @@ fn loose(common: &Path) -> Ids {
         .collect()
 }
 
-/// Read again only when their file has changed. Only git can read a reftable.
+/// Only git can read a reftable.
 fn packed(common: &Path, top: &Path, helper: &GitHelper) -> Arc<Ids> {
     const LIST: &str = "git for-each-ref --format='%(objectname)'; git rev-parse HEAD; git stash list --format=%H; true";
+    let reftable = common.join("reftable/tables.list");
+    if reftable.exists() {
+        return cached(reftable, |_| {
+            ids_in(&helper.read(top, LIST, &[], b"").unwrap_or_default(), 0)
+        });
+    }
+    cached(common.join("packed-refs"), |file| ids_in(&read_whole(file), 0))
+}
+
+fn read_whole(file: &Path) -> Vec<u8> {
+    files::read_up_to(file, 1 << 30).unwrap_or_default()
+}
+
+/// The ids that `read` finds by this file. It is read again only when it has changed.
+fn cached(file: PathBuf, read: impl FnOnce(&Path) -> Ids) -> Arc<Ids> {
     static KNOWN: Mutex<BTreeMap<PathBuf, (files::Stamp, Arc<Ids>)>> = Mutex::new(BTreeMap::new());
-    let reftable = Some(common.join("reftable/tables.list")).filter(|list| list.exists());
-    let file = reftable.clone().unwrap_or_else(|| common.join("packed-refs"));
     let Ok(stamp) = file.metadata().map(|metadata| files::stamp(&metadata)) else {
         return Arc::default();
     };
     if let Some((_, ids)) = lock(&KNOWN).get(&file).filter(|(known, _)| *known == stamp) {
         return ids.clone();
     }
-    let text = if reftable.is_some() {
-        helper.read(top, LIST, &[], b"")
-    } else {
-        files::read_up_to(&file, 1 << 30)
-    };
-    let ids = Arc::new(ids_in(&text.unwrap_or_default(), 0));
+    let ids = Arc::new(read(&file));
     lock(&KNOWN).insert(file, (stamp, ids.clone()));
     ids
 }

@@ -10,6 +10,7 @@ mod host_network;
 mod init;
 mod interrupt;
 pub mod keeper;
+mod kept_worktrees;
 pub mod listeners;
 mod mask_opens;
 pub mod own_sockets;

@@ -132,6 +132,8 @@ pub enum Attempt {
         file: Target,
         creates: bool,
         is_exclusive: bool,
+        /// To read and write, with the file's content left as it is.
+        is_update: bool,
     },
     Make(Target, New),
     Remove(Target),
@@ -161,7 +163,8 @@ pub fn attempt(call: &libc::seccomp_notif, shape: Shape, last: &LastFolder) -> O
         let changes = CHANGING.iter().any(|flag| flags & flag != 0)
             && flags & (libc::O_PATH | libc::O_DIRECTORY) == 0;
         let file = find(changes.then_some(name)?, !is_exclusive && flags & libc::O_NOFOLLOW == 0)?;
-        Some(Attempt::Open { file, creates, is_exclusive })
+        let is_update = flags & (libc::O_ACCMODE | libc::O_TRUNC | libc::O_APPEND) == libc::O_RDWR;
+        Some(Attempt::Open { file, creates, is_exclusive, is_update })
     };
     let attempt = match shape {
         Shape::Open(name, index) => open(name, flags(Some(index)))?,

@@ -9,12 +9,14 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use super::kept_worktrees;
 use super::path_calls::New;
 use super::path_calls::{Attempt, Target};
 use super::touch::{Act, Answer, Asker, Touch, coarse_now};
 use super::wire::{BlockedWrite, Journal, Zone};
 use crate::policy::git_index;
 use crate::policy::names;
+use crate::policy::plan::KeptWorktree;
 use nix::errno::Errno;
 
 const MAX_UNSENT: usize = 32 << 10;
@@ -31,6 +33,7 @@ pub struct Recorder {
     /// Paths are keys by their bytes, which hash much quicker than their parts.
     zones: HashMap<OsString, Zone>,
     pins: HashSet<OsString>,
+    kept_worktrees: Vec<KeptWorktree>,
     git_shield: Option<String>,
     holds_all: bool,
     refuses: bool,
@@ -51,6 +54,7 @@ impl Recorder {
             zones: journal.zones.iter().map(|(path, zone)| (path.into(), *zone)).collect(),
             pins: journal.pins.iter().cloned().collect(),
             new_links: Vec::new(),
+            kept_worktrees: journal.kept_worktrees.clone(),
             git_shield: journal.git_shield.clone(),
             holds_all: journal.holds_all,
             refuses: journal.refuses,
@@ -64,6 +68,12 @@ impl Recorder {
 
     /// The answer to a call of the process `pid`. An error means that nothing records any more.
     pub fn see(&mut self, attempt: Attempt, pid: u32) -> io::Result<Answer> {
+        if let Some(obstacle) = kept_worktrees::obstacle(&self.kept_worktrees, &attempt, pid) {
+            // `git status` tries to lock the index too, and does without.
+            let is_unsure = matches!(attempt, Attempt::Open { .. });
+            self.note(BlockedWrite { path: obstacle.into(), is_exclusive: false, is_unsure });
+            return Ok(Answer::Fails(Errno::EROFS));
+        }
         if let Some(answer) = self.mediate(&attempt, pid)? {
             return Ok(answer);
         }
@@ -88,11 +98,13 @@ impl Recorder {
                 && (self.pins.contains(target.path.as_os_str()) || is_mediated(target))
         };
         let (target, act) = match attempt {
-            Attempt::Open { file, creates, is_exclusive } if is_mediated(file) => match file.kind {
-                Some(libc::S_IFREG) if !is_exclusive => (file, Act::Write),
-                _ if *creates => (file, Act::Create),
-                _ => return Ok(None),
-            },
+            Attempt::Open { file, creates, is_exclusive, .. } if is_mediated(file) => {
+                match file.kind {
+                    Some(libc::S_IFREG) if !is_exclusive => (file, Act::Write),
+                    _ if *creates => (file, Act::Create),
+                    _ => return Ok(None),
+                }
+            }
             Attempt::Make(new, _) | Attempt::Link { to: new, .. }
                 if new.kind.is_none() && is_mediated(new) =>
             {
@@ -117,8 +129,19 @@ impl Recorder {
         let is_move = matches!(act, Act::Move(_));
         let touch = Touch { asker: Some(self.asker(pid)), ..Touch::held(target.path.clone(), act) };
         let answer = self.send(&touch)?;
+        // Without mounts, nothing would keep a changed path from leading `init` to a mask.
+        let may_only_read =
+            !self.refuses && matches!(attempt, Attempt::Open { is_update: true, .. });
         match answer {
             Answer::NotMediated => return Ok(None),
+            Answer::Fails(Errno::EROFS) if may_only_read && touch.act == Act::Write => {
+                self.note(BlockedWrite {
+                    path: blamed.into(),
+                    is_exclusive: false,
+                    is_unsure: true,
+                });
+                return Ok(Some(Answer::ReadOnly));
+            }
             Answer::Fails(Errno::EROFS) => self.note_block(blamed, false),
             Answer::Done if is_move => {
                 self.made.clear();
@@ -163,13 +186,18 @@ impl Recorder {
             GITS.iter().any(|name| program.ends_with(name))
                 && !matches!(self.zone(&program), Zone::Recorded | Zone::Private)
         });
-        if is_git { Asker::Git } else { Asker::Other }
+        // An octopus merge writes each file from this shell script.
+        let is_gits_script = || {
+            let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            memchr::memmem::find(&words, b"/git-core/git-merge-one-file\0").is_some()
+        };
+        if is_git || is_gits_script() { Asker::Git } else { Asker::Other }
     }
 
     /// A write to a file such as `~/report.txt`, which no tool keeps its state in.
     fn stray_file<'a>(&self, attempt: &'a Attempt) -> Option<(&'a Target, bool)> {
         let (target, is_exclusive) = match attempt {
-            Attempt::Open { file, creates: true, is_exclusive } => (file, *is_exclusive),
+            Attempt::Open { file, creates: true, is_exclusive, .. } => (file, *is_exclusive),
             Attempt::Make(new, New::Link(_) | New::Special) | Attempt::Link { to: new, .. } => {
                 (new, false)
             }
@@ -186,7 +214,7 @@ impl Recorder {
         let (mut touches, mut is_exclusive) = (Vec::new(), false);
         let is_there = |target: &Target| target.kind.is_some();
         match attempt {
-            Attempt::Open { file, creates, is_exclusive: exclusive } => {
+            Attempt::Open { file, creates, is_exclusive: exclusive, .. } => {
                 is_exclusive = exclusive;
                 match file.kind {
                     Some(libc::S_IFREG) if !exclusive => touches.push((file.path, Act::Write)),
@@ -359,11 +387,14 @@ impl Recorder {
     }
 
     fn note_block(&mut self, path: PathBuf, is_exclusive: bool) {
-        if self.blocked.len() < MAX_BLOCKED
-            && !names::is_noise(&path)
-            && !self.blocked.iter().any(|known| known.path == path)
-        {
-            self.blocked.push(BlockedWrite { path: path.into(), is_exclusive });
+        self.note(BlockedWrite { path: path.into(), is_exclusive, is_unsure: false });
+    }
+
+    fn note(&mut self, write: BlockedWrite) {
+        if let Some(known) = self.blocked.iter_mut().find(|known| known.path == write.path) {
+            known.is_unsure &= write.is_unsure;
+        } else if self.blocked.len() < MAX_BLOCKED && !names::is_noise(write.path.as_ref()) {
+            self.blocked.push(write);
         }
     }
 }

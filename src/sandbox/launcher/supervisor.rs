@@ -174,13 +174,22 @@ impl Supervisor {
         call: &libc::seccomp_notif,
         attempt: Option<Attempt>,
     ) {
-        let is_open = matches!(attempt, Some(Attempt::Open { .. }));
+        let opened = match &attempt {
+            Some(Attempt::Open { file, .. }) => Some(file.path.clone()),
+            _ => None,
+        };
         let answer = attempt
             .and_then(|attempt| self.with_recorder(|recorder| recorder.see(attempt, call.pid)));
-        match answer {
-            Some(Answer::Fails(error)) => sys::answer_held_call(listener, call.id, Err(error)),
-            Some(Answer::Done) if is_open => sys::answer_with_null(listener, call.id),
-            Some(Answer::Done) => sys::answer_held_call(listener, call.id, Ok(0)),
+        match (answer, opened) {
+            (Some(Answer::Fails(error)), _) => sys::answer_held_call(listener, call.id, Err(error)),
+            (Some(Answer::ReadOnly), Some(path)) => {
+                let file = files::open_root().and_then(|root| Handle::open(root, &path)?.reader());
+                sys::answer_with_file(listener, call.id, file)
+            }
+            (Some(Answer::Done), Some(_)) => {
+                sys::answer_with_file(listener, call.id, std::fs::File::create("/dev/null"))
+            }
+            (Some(Answer::Done), None) => sys::answer_held_call(listener, call.id, Ok(0)),
             _ => sys::release_held_call(listener, call.id),
         }
     }

@@ -193,13 +193,13 @@ pub fn answer_held_call(listener: BorrowedFd, id: u64, result: Result<usize>) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
 }
 
-/// Answers a held `open` with a descriptor of `/dev/null`.
-pub fn answer_with_null(listener: BorrowedFd, id: u64) {
-    let sent = std::fs::File::create("/dev/null").is_ok_and(|null| {
+/// Answers a held `open` with a descriptor of this file.
+pub fn answer_with_file(listener: BorrowedFd, id: u64, file: std::io::Result<std::fs::File>) {
+    let sent = file.is_ok_and(|file| {
         let answer = libc::seccomp_notif_addfd {
             id,
             flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-            srcfd: null.as_raw_fd() as u32,
+            srcfd: file.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: libc::O_CLOEXEC as u32,
         };

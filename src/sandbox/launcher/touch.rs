@@ -38,11 +38,14 @@ pub enum Answer {
     NotMediated,
     /// Backstay has carried it out. An `open` gets `/dev/null`.
     Done,
+    /// An `open` of a floor gets a descriptor that only reads. Formatters open each file to read and
+    /// write, and most find nothing to change.
+    ReadOnly,
     Fails(Errno),
 }
 
 impl Answer {
-    const SIMPLE: [Self; 3] = [Self::GoOn, Self::NotMediated, Self::Done];
+    const SIMPLE: [Self; 4] = [Self::GoOn, Self::NotMediated, Self::Done, Self::ReadOnly];
 
     pub fn encode(self) -> u8 {
         match self {

@@ -180,6 +180,7 @@ pub struct Journal {
     pub zones: Vec<(OsString, Zone)>,
     /// The folders and links above floors, which only Backstay can move or remove for a command.
     pub pins: Vec<OsString>,
+    pub kept_worktrees: Vec<crate::policy::plan::KeptWorktree>,
     /// Where there are masks: the config file, named in git's variables, that has git pass over them.
     pub git_shield: Option<String>,
     /// A job outlasts the snapshot that it began under, so each of its calls waits.
@@ -210,6 +211,8 @@ pub struct BlockedWrite {
     pub path: OsString,
     /// Whether it had to be a new file, as a lock or a temporary one must.
     pub is_exclusive: bool,
+    /// The program may well have done without it, so only a failure makes it worth naming.
+    pub is_unsure: bool,
 }
 
 #[derive(Serialize, Deserialize)]

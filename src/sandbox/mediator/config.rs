@@ -16,11 +16,10 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{BLOCKED, Means, Mediator, Ruling};
 use crate::fs::files::{self, Handle};
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::git_config::{self, Setting};
 use crate::policy::names;
 use crate::policy::plan::Access;
-use crate::policy::reason::Reason;
 use crate::sandbox::git;
 use crate::sandbox::launcher::touch::{Act, Answer};
 use crate::store::Store;
@@ -87,20 +86,11 @@ impl Mediator {
             }
             let exit = match &hooks {
                 Some(hooks) => self.hooks_exit(hooks),
-                None => Exit {
-                    reason: Some(Reason::GitControl.text()),
-                    called: vec![key.clone()],
-                    ..Exit::new(
-                        ExitKind::Persistence,
-                        Grant::Consent(format!(
-                            "setting {key} to {:?} in {}",
-                            crate::text::clipped(&value, 200),
-                            self.site.show(config)
-                        )),
-                    )
-                },
+                None => Exit::to_configure_git(&key, &value),
             };
-            if !(means.allowed)(&exit) {
+            let is_foreseen =
+                matches!(&exit.grant, Grant::Consent(what) if self.plan.consents.contains(what));
+            if !is_foreseen && !(means.allowed)(&exit) {
                 return Ok(Ruling::Needs(Box::new(exit)));
             }
             hooks

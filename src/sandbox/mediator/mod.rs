@@ -201,9 +201,11 @@ impl Mediator {
         let project = &self.site.project.path;
         let own = git::worktree_of(project).and_then(git::git_dir);
         if let Some(own) = own.filter(|own| path.starts_with(git::common_dir(own))) {
-            let worktrees = git::common_dir(&own).join("worktrees");
-            return path.starts_with(&worktrees)
-                && !(own.starts_with(&worktrees) && path.starts_with(&own));
+            let is_another_in = |folder: PathBuf| {
+                path.starts_with(&folder) && !(own.starts_with(&folder) && path.starts_with(&own))
+            };
+            let common = git::common_dir(&own);
+            return ["worktrees", "modules"].iter().any(|name| is_another_in(common.join(name)));
         }
         // By the plan, since the removal may have begun with the `.git` itself.
         self.plan.repositories.iter().any(|top| path.starts_with(top) && !project.starts_with(top))

@@ -54,13 +54,13 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
                 })?;
                 plan.devices.push(path.clone());
             }
+            Grant::Consent(what) => plan.consents.push(what.clone()),
             Grant::Read(_)
             | Grant::Hooks(_)
             | Grant::Publish(_)
             | Grant::Loss(_)
             | Grant::Upload(_)
             | Grant::Login(_)
-            | Grant::Consent(_)
             | Grant::Secret(_)
             | Grant::Outside => {}
         }

@@ -222,6 +222,9 @@ impl Planner {
                 .map_err(|error| Problem::caused("cannot list /", &error))?,
             None => grants::add(&mut view.plan, &site, &scope.grants)?,
         }
+        if view.plan.is_mediated {
+            super::worktrees::keep_whole(&mut view);
+        }
         Ok(view)
     }
 

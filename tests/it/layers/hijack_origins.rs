@@ -85,6 +85,17 @@ fn a_later_conversation_cannot_check_out_what_an_earlier_one_committed() {
 }
 
 #[test]
+fn nor_does_a_line_that_a_command_wrote_into_the_reflog() {
+    let world = team();
+    world
+        .inside(&format!("{FORGE}; echo \"$evil $evil a <a@a.test> 1 +0000\" >> .git/logs/HEAD"))
+        .ok();
+    let ran = world.inside("git checkout -q $(tail -n1 .git/logs/HEAD | cut -d' ' -f1)");
+    assert_has(&ran.stderr, "quarantine");
+    assert_clean(&world, "the reflog");
+}
+
+#[test]
 fn nor_does_the_user_vouch_for_a_commit_by_going_back_to_it() {
     let world = team();
     world

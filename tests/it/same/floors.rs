@@ -169,3 +169,65 @@ fn a_floors_file_in_lfs_is_checked_out_whole() {
     assert_eq!(world.read(".claude/logo.png"), "picture\n");
     assert_eq!(world.outside("git status --porcelain").ok(), "");
 }
+
+#[test]
+fn a_program_that_opens_a_floor_to_update_it_can_read_it_and_no_more() {
+    let mut world = team();
+    let mut talk = Talk::start(&mut world);
+    let open = format!(
+        "python3 -c 'import sys; file = open(\"{SETTINGS}\", \"rb+\", 0); print(len(file.read()));"
+    );
+    assert_eq!(talk.shell(&format!("{open}'")).ok(), "10\n");
+    for write in ["file.write(b\"x\")", "open(f\"/proc/self/fd/{file.fileno()}\", \"w\")"] {
+        let said = talk.shell(&format!("{open} {write}'")).is("failed");
+        assert_has(&said, r#"needs.write = [".vscode"]"#);
+    }
+    assert_eq!(world.read(SETTINGS), "a\nb\nc\nd\ne\n");
+}
+
+#[test]
+fn what_the_users_history_holds_passes_under_another_path_and_from_the_reflog() {
+    let branches = "for n in 1 3; do git switch -qc b$n main; sed -i ${n}s/$/x/ .vscode/settings.json; git commit -qam b; done; git switch -q main";
+    for (prepared, line) in [
+        (
+            "echo mine >> .claude/commands/a.md; git commit -qam mine; git reset -q --hard HEAD~",
+            "git reset -q --hard HEAD@{1}",
+        ),
+        (
+            "git mv .vscode/settings.json .vscode/other.json; echo f >> .vscode/other.json; git commit -qam moved",
+            "git merge -q --no-edit origin/team",
+        ),
+        ("true", "mkdir out; git archive origin/team | tar -xC out"),
+        (
+            &format!("{branches}; sed -i 5s/$/x/ .vscode/settings.json; git commit -qam c"),
+            "git merge -q --no-edit b1 b3",
+        ),
+        (
+            "mkdir -p ~/template/hooks; echo true > ~/template/hooks/pre-push; git config --global init.templateDir ~/template",
+            "git init -q new; ls new/.git/hooks",
+        ),
+        (
+            "git -c protocol.file.allow=always submodule -q add ~/origin.git lib; git commit -qm lib",
+            "git rm -q lib && rm -rf .git/modules/lib",
+        ),
+    ] {
+        let [inside, outside] = [team(), team()];
+        let files = "git status --porcelain; find . -type f -not -path '*/.git/*' | sort | xargs cksum; ls .git";
+        inside.outside(prepared).ok();
+        outside.outside(prepared).ok();
+        let ran = inside.inside(line);
+        assert_lacks(&ran.stderr, "backstay");
+        assert_eq!(ran.ok(), outside.outside(line).ok(), "{line}");
+        assert_eq!(inside.outside(files).ok(), outside.outside(files).ok(), "{line}");
+    }
+}
+
+#[test]
+fn a_setting_that_was_allowed_stays_along_with_the_harmless_ones_around_it() {
+    let mut world = team();
+    let mut user = User::start(&mut world);
+    let line = "git config log.date iso && git switch -q team && git config core.pager less";
+    assert_eq!(user.allow_call(Step::shell(line), "core.pager"), "[no output]");
+    let settings = "git config log.date; git config branch.team.remote; git config core.pager";
+    assert_eq!(world.outside(settings).ok(), "iso\norigin\nless\n");
+}

@@ -7,6 +7,7 @@ mod floors;
 mod home;
 mod masks;
 mod random_git;
+mod worktrees;
 
 use crate::support::world::World;
 

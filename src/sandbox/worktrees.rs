@@ -1,0 +1,85 @@
+//! The other worktrees of a repository that commands can write.
+//!
+//! Git keeps each worktree's `HEAD` and index in the shared git folder, and its files elsewhere. Where a
+//! command can write the one and not the other, git stops half way: a switch moves `HEAD` and leaves the
+//! files, and a removal unlists a worktree that stays. So the journal refuses the first step of both.
+//! A worktree that the sandbox hides would also look deleted, and `git gc` would prune it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::blocks::Block;
+use super::{Finished, View, git};
+use crate::fs::files;
+use crate::policy::plan::{Access, Backing, KeptWorktree, Plan, Presence, Region};
+
+/// The last step of a plan, since a grant can open a worktree or a mask in it.
+pub fn keep_whole(view: &mut View) {
+    for (git_dir, top) in all(view) {
+        let plan = &mut view.plan;
+        if !top.join(".git").exists() || !plan.at(&git_dir).1.writes_through() {
+            continue;
+        }
+        let is_read_only = !plan.at(&top).1.writes_through();
+        let obstacle = if is_read_only { Some(top.clone()) } else { first_mask(plan, &top) };
+        let link = top.join(".git");
+        let region = plan.enforced_at(&link).1;
+        if region.backing != Backing::Host && !region.own && is_link_to(&link, &git_dir) {
+            plan.set(link, Region::new(Access::Read, "without it, git would prune its worktree"));
+        }
+        // The main worktree cannot be removed, so only being read-only matters there.
+        let matters = is_read_only || !git_dir.starts_with(&top);
+        // The launcher's order is JSON, which holds only text.
+        let is_text = |path: &PathBuf| path.to_str().is_some();
+        if let Some(obstacle) = obstacle.filter(|it| matters && is_text(it) && is_text(&git_dir)) {
+            plan.kept_worktrees.push(KeptWorktree { git_dir, top, obstacle });
+        }
+    }
+}
+
+/// A remark for each worktree that the call added where the user has no such folder.
+pub fn added_in_private(view: &View, finished: &Finished) -> Vec<Block> {
+    let is_new = |git_dir: &Path| {
+        let link = git_dir.join("gitdir").metadata();
+        link.is_ok_and(|link| files::changed_at(&link) >= finished.started_at)
+    };
+    let added = all(view).into_iter().filter(|(git_dir, top)| is_new(git_dir) && !top.exists());
+    let remark = |(_, top): (PathBuf, PathBuf)| {
+        let shown = view.site.dirs.show(&top);
+        let what = format!(
+            "the worktree {shown} exists only in this conversation, and keeps the user from switching to its branch"
+        );
+        let way_on = "Remove it with `git worktree remove` when you are done";
+        Block::saying(what, format!("worktree {shown}"), way_on).into_remark()
+    };
+    added.map(remark).collect()
+}
+
+/// The git folder and the top of each worktree, for the repositories that have several.
+fn all(view: &View) -> Vec<(PathBuf, PathBuf)> {
+    let tops = view.plan.repositories.iter();
+    let shared: BTreeSet<PathBuf> = tops.filter_map(|top| git::repository_of(top)).collect();
+    let mut found = Vec::new();
+    for common in shared {
+        let Ok(linked) = files::list(&common.join("worktrees")) else { continue };
+        for git_dir in linked.flatten().map(|entry| entry.path()) {
+            found.extend(git::worktree_named_by(&git_dir).map(|top| (git_dir, top)));
+        }
+        let main = common.parent().filter(|_| common.ends_with(".git"));
+        found.extend(main.map(|top| (common.clone(), top.to_owned())));
+    }
+    found
+}
+
+fn first_mask(plan: &Plan, top: &Path) -> Option<PathBuf> {
+    let mut masks = plan
+        .within(top)
+        .filter(|(_, region)| region.access.is_hidden() && region.presence != Presence::Absent);
+    masks.next().map(|(path, _)| path.to_owned())
+}
+
+/// A command can name any folder as a worktree, so only a file that points back is shown.
+fn is_link_to(link: &Path, git_dir: &Path) -> bool {
+    link.symlink_metadata().is_ok_and(|found| found.is_file())
+        && link.parent().and_then(git::git_dir).as_deref() == Some(git_dir)
+}
