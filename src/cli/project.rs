@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::{App, print};
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
+use crate::sandbox::worktree_of;
 use crate::sandbox::{describe_project, real_folder};
 use crate::store::Store;
 
@@ -40,6 +41,13 @@ pub fn run(app: &App, action: Action) -> Result<(), Problem> {
                 .map(|dir| format!(", with its git folder {}", dirs.show(dir)))
                 .collect();
             print::out(format!("registered {}{git_dirs}", dirs.show(&project.path)));
+            let around = worktree_of(&project.path)
+                .filter(|top| *top != project.path && !dirs.home.starts_with(top));
+            if let Some(top) = around.map(|top| dirs.show(top)) {
+                print::err(format!(
+                    "it is a part of the repository {top}, so git must ask before each change; register {top} instead to avoid that"
+                ));
+            }
         }
         Action::List => {
             let projects = Store::peek(&dirs.data)?.projects()?;

@@ -316,12 +316,16 @@ impl Exit {
         })
     }
 
-    /// For a setting in a repository's config that is not known to be harmless.
-    pub fn to_configure_git(key: &str, value: &str) -> Self {
-        let what = format!("setting git's {key} to {:?}", crate::text::clipped(value, 200));
+    /// For a setting in a repository's config that is not known to be harmless. With no value, it is removed.
+    pub fn to_configure_git(key: &str, value: Option<&str>) -> Self {
+        let key = crate::text::clipped(key, 200);
+        let what = match value {
+            Some(value) => format!("setting git's {key} to {:?}", crate::text::clipped(value, 200)),
+            None => format!("removing git's {key}"),
+        };
         Self {
             reason: Some(super::reason::Reason::GitControl.text()),
-            called: vec![key.to_owned()],
+            called: vec![key.to_string()],
             ..Self::new(ExitKind::Persistence, Grant::Consent(what))
         }
     }

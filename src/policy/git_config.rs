@@ -10,24 +10,7 @@ pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {
 
 /// Each setting as `section.subsection.name`. One with no value is true.
 pub fn full_settings(config: &[u8]) -> Vec<(String, String)> {
-    let full = |(section, subsection, name, value): Entry| {
-        let subsection =
-            String::from_utf8_lossy(subsection.strip_prefix(b".").unwrap_or(&subsection))
-                .into_owned();
-        let key = if subsection.is_empty() {
-            [section, name].join(".")
-        } else {
-            [section, subsection, name].join(".")
-        };
-        (
-            key,
-            value.map_or_else(
-                || "true".into(),
-                |value| String::from_utf8_lossy(&value).into_owned(),
-            ),
-        )
-    };
-    entries(config).into_iter().map(full).collect()
+    whole_settings(config).into_iter().map(|it| (it.full_key(), it.value)).collect()
 }
 
 /// Section, subsection, name and value.
@@ -83,12 +66,48 @@ pub struct Setting {
     pub key: String,
     subsection: Vec<u8>,
     pub value: String,
+    /// For a change: the setting was there, and is gone.
+    pub is_dropped: bool,
+}
+
+impl Setting {
+    /// As `git config` takes it, such as `merge.ours.driver`.
+    pub fn full_key(&self) -> String {
+        let subsection = self.subsection.strip_prefix(b".").unwrap_or(&self.subsection);
+        match String::from_utf8_lossy(subsection) {
+            none if none.is_empty() => self.key.clone(),
+            subsection => self.key.replacen('.', &format!(".{subsection}."), 1),
+        }
+    }
+
+    /// A section of its own, as git reads it back.
+    fn text(&self) -> String {
+        let quoted = |text: &str| {
+            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+        };
+        let full_key = self.full_key();
+        let (head, name) = full_key.rsplit_once('.').unwrap_or_default();
+        let header = match head.split_once('.') {
+            Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
+            None => head.to_owned(),
+        };
+        format!("[{header}]\n\t{name} = {}\n", quoted(&self.value))
+    }
+}
+
+/// The config written anew, less every setting that has the key of one in `dropped`.
+pub fn without(config: &[u8], dropped: &[Setting]) -> Vec<u8> {
+    let kept = whole_settings(config)
+        .into_iter()
+        .filter(|it| dropped.iter().all(|other| other.key != it.key));
+    kept.flat_map(|setting| setting.text().into_bytes()).collect()
 }
 
 fn whole_settings(config: &[u8]) -> Vec<Setting> {
     let setting = |(section, subsection, name, value): Entry| Setting {
         key: format!("{section}.{name}"),
         subsection,
+        is_dropped: false,
         value: value
             .map_or_else(|| "true".into(), |value| String::from_utf8_lossy(&value).into_owned()),
     };
@@ -137,7 +156,12 @@ pub fn harmful_changes(
     let same = before.iter().zip(&after).take_while(|(was, is)| **was == *is).count();
     let dropped = before[same..].iter().filter(|was| after.iter().all(|is| is.key != was.key));
     let dropped: Vec<Setting> = dropped
-        .map(|was| Setting { key: was.key.clone(), subsection: Vec::new(), value: String::new() })
+        .map(|was| Setting {
+            key: was.key.clone(),
+            subsection: was.subsection.clone(),
+            value: String::new(),
+            is_dropped: true,
+        })
         .collect();
     let is_reordered = |it: &Setting| before.iter().filter(|was| was.key == it.key).count() > 1;
     let changed =

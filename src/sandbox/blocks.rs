@@ -125,7 +125,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     let is_explained = !blocks.is_empty() || !finished.seen.kept_from_commit.is_empty();
     let complaints = if is_explained { "" } else { output };
     blocks.extend(refused_by_kernel(view, finished, command, complaints));
-    blocks.extend(super::worktrees::added_in_private(view, finished));
+    blocks.extend(super::worktrees::differences(view, finished, output));
     for difference in super::differences::find(view, finished, command, output) {
         // A write grant opens a mask for reading too.
         let as_write = difference.brief.replacen("read ", "write ", 1);
@@ -165,12 +165,8 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
         .flatten()
         .filter(|write| {
             let path = Path::new(&write.path);
-            match write.is_unsure {
-                true => {
-                    finished.has_failed()
-                        || !complaints.is_empty()
-                        || said(&["Bad file descriptor", "EBADF"])
-                }
+            match write.was_readable {
+                true => !complaints.is_empty() || said(&["Bad file descriptor", "EBADF"]),
                 false => {
                     !complaints.is_empty()
                         || is_at_issue(&view.site.show(path))
@@ -244,7 +240,7 @@ fn is_users_work(view: &View, path: &Path) -> bool {
 
 /// A write that the journal saw, with the start of the region that stopped it. `None` if it would fail anywhere.
 pub(super) fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
-    let (path, site) = (Path::new(&write.path), &view.site);
+    let (path, site) = (super::worktrees::to_open_for(view, write.path.as_ref()), &view.site);
     let (start, region) = view.plan.enforced_at(path);
     if region.access.is_protected() {
         return Some((start.to_owned(), protected(&site.show(start), region)));

@@ -14,6 +14,7 @@ use crate::fs::files;
 use crate::policy::plan::{Access, Backing, Plan};
 use crate::policy::predict::Repository;
 use crate::policy::{git_config, git_index};
+use crate::store::Project;
 use crate::sync::lock;
 
 /// Git itself gives up at this depth of includes.
@@ -79,8 +80,12 @@ pub fn repository_of(path: &Path) -> Option<PathBuf> {
 /// Whether `path` is git's own, and no file that a checkout could bring.
 pub fn is_in_git_folder(path: &Path, site: &Site) -> bool {
     let mut projects = site.other_projects.iter().chain([&site.project]);
+    let is_in = |project: &Project, dir: &PathBuf| {
+        // A bare repository may hold its own worktrees.
+        path.starts_with(dir) && !(project.path.starts_with(dir) && path.starts_with(&project.path))
+    };
     path.iter().any(|part| part == ".git")
-        || projects.any(|project| project.git_dirs.iter().any(|dir| path.starts_with(dir)))
+        || projects.any(|project| project.git_dirs.iter().any(|dir| is_in(project, dir)))
 }
 
 /// Whether what lies at this real path could be of a command's making.

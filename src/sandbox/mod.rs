@@ -63,7 +63,7 @@ use std::thread::JoinHandle;
 pub use crate::net::{Doorman, Knock, Web, runtime};
 pub use certificates::Trust;
 pub use folder::Folder;
-pub use git::{git_dir, ignore_rules, repository};
+pub use git::{git_dir, ignore_rules, repository, worktree_of};
 pub use mounts::{is_own_device, shows_own};
 pub use notifier::Notifier;
 pub use ports::{PortAction, PortSummary};

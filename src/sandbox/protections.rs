@@ -26,6 +26,7 @@ pub struct Protections(Option<Known>);
 struct Known {
     site: Arc<Site>,
     found: Vec<(PathBuf, Found)>,
+    granted: Vec<PathBuf>,
     global: git::Config,
     /// Every look at the disk must go through it, or a change would pass unseen.
     survey: Survey,
@@ -34,7 +35,15 @@ struct Known {
 }
 
 impl Protections {
-    pub fn add(&mut self, plan: &mut Plan, site: &Arc<Site>, index: &Index, global: &git::Config) {
+    /// `granted` are the folders that the plan is about to open for writing.
+    pub fn add(
+        &mut self,
+        plan: &mut Plan,
+        site: &Arc<Site>,
+        index: &Index,
+        global: &git::Config,
+        granted: &[PathBuf],
+    ) {
         if files::locate(&site.dirs.config)
             .is_some_and(|(config, _)| plan.at(&config).1.writes_through())
         {
@@ -45,6 +54,7 @@ impl Protections {
             Arc::ptr_eq(&known.site, site)
                 && known.before.has_paths_of(plan)
                 && known.global == *global
+                && known.granted == granted
                 && known.found.iter().map(|(path, it)| (path.as_path(), it)).eq(index.found())
                 && known.survey.holds()
         };
@@ -54,10 +64,11 @@ impl Protections {
         let (before, mut survey) = (plan.clone(), Survey::default());
         add_own(plan, &mut survey, site);
         add_secrets(plan, &mut survey, site, global);
-        add_floors(plan, &mut survey, site, index, global);
+        add_floors(plan, &mut survey, site, index, global, granted);
         let found = index.found().map(|(path, it)| (path.to_owned(), it.clone())).collect();
         let (site, global, after) = (site.clone(), global.clone(), plan.clone());
-        self.0 = Some(Known { site, found, global, survey, before, after });
+        self.0 =
+            Some(Known { site, found, granted: granted.to_vec(), global, survey, before, after });
     }
 }
 
@@ -132,6 +143,7 @@ fn add_floors(
     site: &Arc<Site>,
     index: &Index,
     global: &git::Config,
+    granted: &[PathBuf],
 ) {
     let listed = locate(&TABLES.floors, &site.dirs, &site.variables).into_iter();
     let mut floors: Vec<(PathBuf, Reason)> = listed.map(|(path, why)| (path, why.into())).collect();
@@ -152,6 +164,7 @@ fn add_floors(
             (Found::Locked, _) => add_locked(plan, path, survey.about(path, files::identity)),
             (Found::Repository, Some(top))
                 if plan.at(path).1.writes_through()
+                    || granted.iter().any(|folder| path.starts_with(folder))
                     || plan.within(top).any(|(_, region)| region.writes_through()) =>
             {
                 floors.extend(locks_git.then(|| (path.to_owned(), Reason::GitLocked)));

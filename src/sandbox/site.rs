@@ -125,6 +125,12 @@ impl Site {
         }
     }
 
+    /// The top of the worktree of which the project is only a subfolder. A home folder that is kept in git is none.
+    pub fn repository_around(&self) -> Option<&Path> {
+        git::worktree_of(&self.project.path)
+            .filter(|top| *top != self.project.path && !self.dirs.home.starts_with(top))
+    }
+
     /// With `workspace.expose_paths = false`: the variables that stand for the write roots.
     pub fn aliases(&self) -> Vec<(String, PathBuf)> {
         if self.settings.workspace.expose_paths {
@@ -198,6 +204,18 @@ impl Site {
         if self.standing != Standing::Registered || self.project.path != self.folder {
             self.project = describe_project(&self.folder, &self.dirs, &self.variables)?;
             self.standing = Standing::Registered;
+        }
+        Ok(())
+    }
+
+    /// Makes the repository around the working folder the project, since git needs all of it. Where there is
+    /// none that can be a write root, it is the folder itself.
+    pub fn adopt_repository(&mut self) -> Result<(), Problem> {
+        self.adopt_folder()?;
+        let whole =
+            self.repository_around().map(|top| describe_project(top, &self.dirs, &self.variables));
+        if let Some(Ok(whole)) = whole {
+            self.project = whole;
         }
         Ok(())
     }

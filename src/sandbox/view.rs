@@ -131,7 +131,8 @@ impl View {
         super::is_temporary(path)
             && matches!(self.plan.at(path).1.backing, Backing::Private(_))
             && path.symlink_metadata().is_ok_and(is_users)
-            && self.open(path).is_err()
+                        // Of a worktree there, commands find a folder that only keeps git from pruning it.
+            && (self.open(path).is_err() || self.plan.kept_worktrees.iter().any(|it| it.top == path))
     }
 
     /// Makes the folders above a resolved path, and holds the last one.

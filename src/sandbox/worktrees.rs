@@ -24,8 +24,10 @@ pub fn keep_whole(view: &mut View) {
         let obstacle = if is_read_only { Some(top.clone()) } else { first_mask(plan, &top) };
         let link = top.join(".git");
         let region = plan.enforced_at(&link).1;
-        if region.backing != Backing::Host && !region.own && is_link_to(&link, &git_dir) {
-            plan.set(link, Region::new(Access::Read, "without it, git would prune its worktree"));
+        if region.backing != Backing::Host && !region.own {
+            // It is empty, or git would take all the hidden files for deleted.
+            let region = Region::new(Access::Read, "without it, git would prune its worktree");
+            plan.set(link, region.showing(Vec::new()));
         }
         // The main worktree cannot be removed, so only being read-only matters there.
         let matters = is_read_only || !git_dir.starts_with(&top);
@@ -37,17 +39,40 @@ pub fn keep_whole(view: &mut View) {
     }
 }
 
+/// What to ask for in place of a blocked path. Git needs all of the repository around a project, and
+/// would otherwise be granted one file after another.
+pub fn to_open_for<'a>(view: &'a View, blocked: &'a Path) -> &'a Path {
+    let around = view.site.repository_around();
+    around
+        .filter(|top| {
+            blocked.starts_with(top.join(".git")) && !view.plan.at(blocked).1.access.is_protected()
+        })
+        .unwrap_or(blocked)
+}
+
+pub fn differences(view: &View, finished: &Finished, output: &str) -> Vec<Block> {
+    let mut found = added_in_private(view, finished);
+    if output.contains("fatal: failed to move") && output.contains("cross-device link") {
+        let what = "a rename from one write root to another".to_owned();
+        let way_on =
+            "Move the folder with `mv`, and then run `git worktree repair` with its new path";
+        found.push(Block::saying(what, "a rename".into(), way_on));
+    }
+    found
+}
+
 /// A remark for each worktree that the call added where the user has no such folder.
-pub fn added_in_private(view: &View, finished: &Finished) -> Vec<Block> {
+fn added_in_private(view: &View, finished: &Finished) -> Vec<Block> {
     let is_new = |git_dir: &Path| {
         let link = git_dir.join("gitdir").metadata();
         link.is_ok_and(|link| files::changed_at(&link) >= finished.started_at)
     };
-    let added = all(view).into_iter().filter(|(git_dir, top)| is_new(git_dir) && !top.exists());
+    let is_private = |top: &Path| !top.exists() && view.open_as_command(top).is_ok();
+    let added = all(view).into_iter().filter(|(git_dir, top)| is_new(git_dir) && is_private(top));
     let remark = |(_, top): (PathBuf, PathBuf)| {
         let shown = view.site.dirs.show(&top);
         let what = format!(
-            "the worktree {shown} exists only in this conversation, and keeps the user from switching to its branch"
+            "the worktree {shown} exists only in this conversation, and the user's git lists it all the same"
         );
         let way_on = "Remove it with `git worktree remove` when you are done";
         Block::saying(what, format!("worktree {shown}"), way_on).into_remark()
@@ -55,11 +80,14 @@ pub fn added_in_private(view: &View, finished: &Finished) -> Vec<Block> {
     added.map(remark).collect()
 }
 
-/// The git folder and the top of each worktree, for the repositories that have several.
+/// The git folder and the top of each worktree, for the repositories that have several or that the
+/// project is only a part of.
 fn all(view: &View) -> Vec<(PathBuf, PathBuf)> {
     let tops = view.plan.repositories.iter();
     let shared: BTreeSet<PathBuf> = tops.filter_map(|top| git::repository_of(top)).collect();
-    let mut found = Vec::new();
+    let around = view.site.repository_around();
+    let mut found =
+        Vec::from_iter(around.and_then(|top| Some((git::git_dir(top)?, top.to_owned()))));
     for common in shared {
         let Ok(linked) = files::list(&common.join("worktrees")) else { continue };
         for git_dir in linked.flatten().map(|entry| entry.path()) {
@@ -76,10 +104,4 @@ fn first_mask(plan: &Plan, top: &Path) -> Option<PathBuf> {
         .within(top)
         .filter(|(_, region)| region.access.is_hidden() && region.presence != Presence::Absent);
     masks.next().map(|(path, _)| path.to_owned())
-}
-
-/// A command can name any folder as a worktree, so only a file that points back is shown.
-fn is_link_to(link: &Path, git_dir: &Path) -> bool {
-    link.symlink_metadata().is_ok_and(|found| found.is_file())
-        && link.parent().and_then(git::git_dir).as_deref() == Some(git_dir)
 }

@@ -82,6 +82,10 @@ impl Oversight {
             look()
         } else {
             let (planted, after) = baseline.enforce(sandbox, Since::Call);
+            // A file of the user's can become a floor by a new setting, and undo must bring it back.
+            for item in &planted {
+                let _ = self.undo.journal.announce(&item.path);
+            }
             quarantined.extend(planted);
             after
         };

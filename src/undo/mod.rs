@@ -8,6 +8,7 @@ mod disk;
 mod entry;
 mod git_state;
 mod history;
+mod join;
 mod journal;
 mod merge;
 mod objects;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
-use super::entry::{self, Change, Entry, Role, Stored};
+use super::entry::{Change, Entry, Role, Stored};
 use super::vault::{Vault, damaged};
 use crate::problem::Problem;
 use crate::store::{bytes, path};
@@ -139,36 +139,7 @@ impl Vault {
                 .query_map([turn], |row| row.get(0))?
                 .collect()
         })?;
-        let mut joined: Vec<Change> = Vec::new();
-        let mut last = std::collections::HashMap::new();
-        for change in Vec::<Change>::decode(&lists.concat()).ok_or_else(damaged)? {
-            let key = (change.path.clone(), change.role == Role::Anchor);
-            match last.get(&key).map(|at: &usize| &mut joined[*at]) {
-                Some(earlier)
-                    if earlier.role != Role::Arrival
-                        && change.role != Role::Arrival
-                        && entry::same(earlier.after.as_ref(), change.before.as_ref()) =>
-                {
-                    earlier.after = change.after
-                }
-                _ => {
-                    last.insert(key, joined.len());
-                    joined.push(change);
-                }
-            }
-        }
-        // A repository that the turn made and deleted leaves nothing to undo. Its objects are listed
-        // only by the deletion, and would otherwise come back.
-        let came_and_went =
-            |change: &&Change| change.role == Role::Repository && change.either().is_none();
-        let passing: Vec<PathBuf> =
-            joined.iter().filter(came_and_went).map(|it| it.path.clone()).collect();
-        joined.retain(|change| {
-            (change.role == Role::Anchor
-                || !entry::same(change.before.as_ref(), change.after.as_ref()))
-                && !passing.iter().any(|git_dir| change.path.starts_with(git_dir))
-        });
-        Ok(joined)
+        super::join::join(self, Vec::<Change>::decode(&lists.concat()).ok_or_else(damaged)?)
     }
 
     /// The roots that a command of the turn could write when it was last heard of.

@@ -112,7 +112,7 @@ fn gits_config_opens_and_its_hooks_do_not() {
     assert!(!world.path(".git/hooks/pre-commit").exists());
     // A push to a repository in the project would run hooks that a command wrote.
     user.begin(Step::shell(&opaque("git remote add second ./inside")));
-    user.answer("setting remote.url", "n");
+    user.answer("remote.second.url", "n");
     user.result();
     assert_eq!(world.outside("git remote").ok(), "origin\n");
 }

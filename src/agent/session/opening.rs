@@ -33,7 +33,7 @@ impl Session {
                 self.tell(Level::Warning, text).await;
             }
             Standing::Unregistered => {
-                if let Err(problem) = self.offer_registration(&folder).await {
+                if let Err(problem) = self.offer_registration().await {
                     self.log.complain(problem).await;
                 }
                 if self.site().standing != Standing::Registered {
@@ -63,12 +63,12 @@ impl Session {
             .replace(commands.into_iter().map(|(name, it)| (name, it.description)).collect());
     }
 
-    async fn offer_registration(&self, folder: &str) -> Result<(), Problem> {
+    async fn offer_registration(&self) -> Result<(), Problem> {
         let mut site = Site::clone(&self.site());
         if !self.attached {
             return Ok(());
         }
-        site.adopt_folder()?;
+        site.adopt_repository()?;
         let git_dirs = site
             .project
             .git_dirs
@@ -84,7 +84,7 @@ impl Session {
         );
         let question = Question {
             title: "Register this folder as a project?".into(),
-            action: folder.to_owned(),
+            action: site.dirs.show(&site.project.path),
             facts: [opens].into_iter().chain(git_dirs).chain([keeps]).collect(),
             yes: "register".into(),
             no: "keep it read-only".into(),

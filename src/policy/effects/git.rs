@@ -18,7 +18,8 @@ const CHECKOUTS: &str =
 pub enum GitEffect {
     /// By its name or URL; `None` for the branch's own.
     Remote { name: Option<String>, pushes: bool },
-    /// A change to the repository's config. `risky` is the key and the value, unless it is known to be harmless.
+    /// A change to the repository's config. `risky` is the key and the value, if the line tells them and
+    /// they are not known to be harmless.
     Configure { called: &'static str, risky: Option<(String, String)> },
     /// It changes the files or the index of the worktree that it runs in.
     Checkout,
@@ -74,7 +75,8 @@ impl Reader<'_> {
         let mut git = Git { reader: self, folder, arguments };
         git.reader.effects.has_new_repository |= ["init", "clone"].contains(&action);
         // The kernel's refusal names the same exit, so a folder that cannot be told is no cause for doubt.
-        if CHECKOUTS.split(' ').any(|known| known == action)
+        let stashes = action == "stash" && !["list", "show"].contains(&git.arguments.text(0));
+        if (stashes || CHECKOUTS.split(' ').any(|known| known == action))
             && let Some(folder) = git.reader.path(&git.folder)
         {
             git.reader.add(Effect::Git { folder, effect: GitEffect::Checkout });
@@ -112,6 +114,17 @@ fn within(folder: &Word, word: &Word) -> Word {
         Form::Plain => word.part(&format!("{}/{}", folder.text, word.text)),
         _ => folder.clone(),
     }
+}
+
+/// The key as git stores it, with only its subsection left in its own case.
+fn risky_setting(key: &str, value: &str) -> Option<(String, String)> {
+    let (section, rest) = key.split_once('.')?;
+    let (subsection, name) = rest.split_at(rest.rfind('.').map_or(0, |dot| dot + 1));
+    let (section, name) = (section.to_lowercase(), name.to_lowercase());
+    let kind = format!("{section}.{name}");
+    // A change of hooks is asked about as it is made, along with the hooks themselves.
+    let is_harmless = git_config::is_harmless(&kind, value.as_bytes()) || kind == "core.hookspath";
+    (!is_harmless).then(|| (format!("{section}.{subsection}{name}"), value.to_owned()))
 }
 
 impl Git<'_, '_> {
@@ -191,14 +204,12 @@ impl Git<'_, '_> {
             None if self.has("--system") => Word::new("/etc/gitconfig", Form::Plain),
             None => {
                 let at = usize::from(["set", "unset"].contains(&self.arguments.text(0)));
-                let (key, value) =
-                    (self.arguments.text(at).to_lowercase(), self.arguments.text(at + 1));
-                let (section, name) = (key.split('.').next(), key.rsplit('.').next());
-                let key = format!("{}.{}", section.unwrap_or_default(), name.unwrap_or_default());
-                // A change of hooks is asked about as it is made, along with the hooks themselves.
-                let is_harmless =
-                    git_config::is_harmless(&key, value.as_bytes()) || key == "core.hookspath";
-                let risky = (!is_harmless).then(|| (key, value.to_owned()));
+                let words: Vec<_> = self.arguments.operands[at..].iter().map(Word::known).collect();
+                let is_plain = self.arguments.options.iter().all(|(name, _)| name == "--local");
+                let risky = match words[..] {
+                    [Some(key), Some(value)] if is_plain => risky_setting(key, value),
+                    _ => None,
+                };
                 return self.configure_as("config configure setting identity", risky);
             }
         };

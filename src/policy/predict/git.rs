@@ -115,7 +115,7 @@ impl Predictor<'_> {
         let is_opened = self.exits.iter().any(|exit| exit.grant == Grant::Write(config.clone()));
         let exit = match risky {
             Some((key, value)) if self.plan.is_git_config(&config) && !is_opened => {
-                Some(Exit::to_configure_git(key, value))
+                Some(Exit::to_configure_git(key, Some(value)))
             }
             _ => self.to_write(&config),
         };

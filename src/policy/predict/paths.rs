@@ -196,6 +196,7 @@ impl Predictor<'_> {
             let Some(path) = path else { continue };
             let is_folder = self.facts.is_folder(&path);
             let is_inside = self.plan.enforced_at(&path).1.access == Access::Write;
+            self.remove_own_repository(&path);
             let Some(mut exit) = self.to_write(&path).filter(|_| !is_inside || is_folder.is_some())
             else {
                 continue;
@@ -210,6 +211,22 @@ impl Predictor<'_> {
                 && !holds_root
                 && !self.plan.above(&path).writes_through();
             self.add(exit);
+        }
+    }
+
+    /// A nested repository goes with no exit. The project's own would lose its history and keep its floors.
+    fn remove_own_repository(&mut self, path: &Path) {
+        let plan = self.plan;
+        if !path.ends_with(".git") || !plan.write_roots().any(|root| Some(root) == path.parent()) {
+            return;
+        }
+        for (floor, region) in plan.within(path) {
+            if region.access == Access::Floor && region.presence != Presence::Absent {
+                let called = vec![".git".to_owned(), "history".to_owned()];
+                self.to_write(floor)
+                    .into_iter()
+                    .for_each(|exit| self.add(Exit { called: called.clone(), ..exit }));
+            }
         }
     }
 

@@ -6,9 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::git_helper::GitHelper;
+use super::suspects::harmless_part;
 use super::{Planted, in_worktree};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
+use crate::policy::git_config;
 use crate::problem::Problem;
 use crate::sandbox::activity::FileState;
 use crate::sandbox::{Sandbox, Scope, git};
@@ -39,7 +41,15 @@ pub(super) fn take(
     let worktree = in_worktree(&path).filter(|_| !git::is_in_git_folder(&path, &view.site));
     let unchanged =
         worktree.and_then(|(top, inside)| git.read(top, UNCHANGED, &[inside.as_os_str()], b""));
+    let is_new_config = earlier.is_none()
+        && git_config::has_config_name(&path)
+        && path.with_file_name("HEAD").is_file();
+    let rest = is_new_config.then(|| harmless_part(view, &path)).flatten();
     let mut item = move_away(path.clone(), reason, view);
+    if let Some(rest) = rest.filter(|_| item.kept_at.is_ok()) {
+        // Without it the repository only lacks its settings, so a failure loses nothing.
+        let _ = write(&path, Content::bytes(&rest));
+    }
     if let (Ok(_), Some(earlier)) = (&item.kept_at, earlier) {
         item.kept_at =
             put_back(&path, &earlier).map_err(|error| error.to_string()).and(item.kept_at);
@@ -58,11 +68,15 @@ pub(super) fn put_back(path: &Path, earlier: &FileState) -> io::Result<()> {
         .version
         .as_ref()
         .ok_or_else(|| io::Error::other("what it held was too large to keep; undo has it"))?;
-    let (folder, name) = files::make_parent(files::open_root()?, path)?;
     let content = match version.is_link {
         true => Content::link_to(std::ffi::OsStr::from_bytes(&version.bytes).as_ref()),
         false => Content::bytes(&version.bytes).mode(earlier.mode),
     };
+    write(path, content)
+}
+
+fn write(path: &Path, content: Content) -> io::Result<()> {
+    let (folder, name) = files::make_parent(files::open_root()?, path)?;
     Ok(replace(&folder, name, content, None)?)
 }
 

@@ -135,7 +135,20 @@ pub fn foresee(view: &View, path: &Path, read: impl Fn() -> Vec<u8>) -> Option<S
     by_path.or_else(|| plan.floor_by_name(path)).map(str::to_owned)
 }
 
+/// A new config less its harmful settings, so that its repository still works while those are held.
+pub fn harmless_part(view: &View, config: &Path) -> Option<Vec<u8>> {
+    let text = files::read_small(config).filter(|_| !config.is_symlink())?;
+    let rest = git_config::without(&text, &harmful_settings(view, config, &text, b""));
+    harmful_settings(view, config, &rest, b"").is_empty().then_some(rest)
+}
+
 fn harmful_in(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Option<String> {
+    let key = harmful_settings(view, config, text, old).first()?.full_key();
+    Some(format!("it sets {}, which may make git run a program", crate::text::clipped(&key, 200)))
+}
+
+/// `old` is empty for a new config. Otherwise the user has opened this one for writing.
+fn harmful_settings(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Vec<Setting> {
     let top = &view.site.project.path;
     let is_writable =
         |address: &str| git::could_remote_be_made_by_command(address, top, &view.plan, &view.site);
@@ -144,9 +157,10 @@ fn harmful_in(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Option<Str
     // Tests and scripts clone from one folder of the project to another all the time. The remotes
     // that matter are those of the repository from which the user pushes.
     let repository = git::repository_of(top).unwrap_or_else(|| top.join(".git"));
-    let has_users_remotes = config.starts_with(repository) && !git_config::is_of_submodule(config);
-    let matters =
-        |it: &Setting| has_users_remotes || !git_config::is_harmless(&it.key, it.value.as_bytes());
-    let key = changes.into_iter().find(matters)?.key;
-    Some(format!("it sets {key}, which may make git run a program"))
+    let remotes_matter =
+        old.is_empty() && config.starts_with(repository) && !git_config::is_of_submodule(config);
+    let matters = |it: &Setting| {
+        !it.is_dropped && (remotes_matter || !git_config::is_harmless(&it.key, it.value.as_bytes()))
+    };
+    changes.into_iter().filter(matters).collect()
 }

@@ -13,18 +13,33 @@ pub fn obstacle<'a>(kept: &'a [KeptWorktree], attempt: &Attempt, pid: u32) -> Op
             worktree.is_read_only()
                 && file.path.ends_with("index.lock")
                 && file.path.parent() == Some(&worktree.git_dir)
+                // These only read the files.
+                && !matches!(action(pid).first().map(String::as_str), Some("add" | "commit"))
         }
         Attempt::Remove(old) => {
             [&worktree.top, &worktree.git_dir].iter().any(|part| old.path.starts_with(part))
                 && !worktree.git_dir.starts_with(&worktree.top)
-                && is_removing_a_worktree(pid)
+                && action(pid).starts_with(&["worktree".into(), "remove".into()])
         }
         _ => false,
     };
     kept.iter().find(stops).map(|worktree| worktree.obstacle.as_path())
 }
 
-fn is_removing_a_worktree(pid: u32) -> bool {
-    let words = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    memchr::memmem::find(&words, b"\0worktree\0remove\0").is_some()
+/// Whether the process is a git that locks the index only to refresh it, and does without.
+pub fn only_looks(pid: u32) -> bool {
+    matches!(action(pid).first().map(String::as_str), Some("status" | "diff" | "describe"))
+}
+
+/// A process's arguments, from git's action on.
+fn action(pid: u32) -> Vec<String> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let line = String::from_utf8_lossy(&line);
+    let mut words = line.split('\0').skip(1).peekable();
+    while let Some(option) = words.next_if(|word| word.starts_with('-')) {
+        if ["-C", "-c"].contains(&option) {
+            words.next();
+        }
+    }
+    words.map(str::to_owned).collect()
 }

@@ -69,9 +69,9 @@ impl Recorder {
     /// The answer to a call of the process `pid`. An error means that nothing records any more.
     pub fn see(&mut self, attempt: Attempt, pid: u32) -> io::Result<Answer> {
         if let Some(obstacle) = kept_worktrees::obstacle(&self.kept_worktrees, &attempt, pid) {
-            // `git status` tries to lock the index too, and does without.
-            let is_unsure = matches!(attempt, Attempt::Open { .. });
-            self.note(BlockedWrite { path: obstacle.into(), is_exclusive: false, is_unsure });
+            if !kept_worktrees::only_looks(pid) {
+                self.note_block(obstacle.to_owned(), false);
+            }
             return Ok(Answer::Fails(Errno::EROFS));
         }
         if let Some(answer) = self.mediate(&attempt, pid)? {
@@ -138,7 +138,7 @@ impl Recorder {
                 self.note(BlockedWrite {
                     path: blamed.into(),
                     is_exclusive: false,
-                    is_unsure: true,
+                    was_readable: true,
                 });
                 return Ok(Some(Answer::ReadOnly));
             }
@@ -387,12 +387,12 @@ impl Recorder {
     }
 
     fn note_block(&mut self, path: PathBuf, is_exclusive: bool) {
-        self.note(BlockedWrite { path: path.into(), is_exclusive, is_unsure: false });
+        self.note(BlockedWrite { path: path.into(), is_exclusive, was_readable: false });
     }
 
     fn note(&mut self, write: BlockedWrite) {
         if let Some(known) = self.blocked.iter_mut().find(|known| known.path == write.path) {
-            known.is_unsure &= write.is_unsure;
+            known.was_readable &= write.was_readable;
         } else if self.blocked.len() < MAX_BLOCKED && !names::is_noise(write.path.as_ref()) {
             self.blocked.push(write);
         }

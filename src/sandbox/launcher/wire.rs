@@ -211,8 +211,8 @@ pub struct BlockedWrite {
     pub path: OsString,
     /// Whether it had to be a new file, as a lock or a temporary one must.
     pub is_exclusive: bool,
-    /// The program may well have done without it, so only a failure makes it worth naming.
-    pub is_unsure: bool,
+    /// The program got the file to read, and may never have tried to write it.
+    pub was_readable: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -62,7 +62,8 @@ impl Mediator {
         };
         let harmful =
             git_config::harmful_changes(&old, &new, &is_writable, &is_submodules_worktree);
-        for Setting { key, value, .. } in harmful {
+        for setting in harmful {
+            let (full_key, Setting { key, value, is_dropped, .. }) = (setting.full_key(), setting);
             // Without the setting, git goes back to its own folder of hooks.
             let value = if key == "core.hookspath" && value.is_empty() {
                 ".git/hooks".into()
@@ -86,7 +87,7 @@ impl Mediator {
             }
             let exit = match &hooks {
                 Some(hooks) => self.hooks_exit(hooks),
-                None => Exit::to_configure_git(&key, &value),
+                None => Exit::to_configure_git(&full_key, Some(&*value).filter(|_| !is_dropped)),
             };
             let is_foreseen =
                 matches!(&exit.grant, Grant::Consent(what) if self.plan.consents.contains(what));

@@ -50,6 +50,8 @@ pub struct Mediator {
     activity: Arc<Mutex<Activity>>,
     lift: Lift,
     writable: BTreeSet<PathBuf>,
+    /// The floors that are gone, and their mounts with them. What takes their place is the guard's to check.
+    removed: BTreeSet<PathBuf>,
     /// The masks that git wanted to replace, and that were left as they are.
     pub spared: BTreeSet<PathBuf>,
     /// The masks that a program was stopped from staging as empty files.
@@ -90,6 +92,7 @@ impl Mediator {
             activity,
             lift,
             writable: BTreeSet::new(),
+            removed: BTreeSet::new(),
             spared: BTreeSet::new(),
             kept_from_commit: BTreeSet::new(),
             hooks_exit: None,
@@ -104,6 +107,15 @@ impl Mediator {
         if self.plan.spared.contains(path) {
             return Ruling::Answer(self.spare(touch, is_git));
         }
+        let ends: Vec<&Path> = match &touch.act {
+            Act::Move(to) => vec![path, to],
+            _ => vec![path],
+        };
+        if self.is_in_place_of_removed(&ends) {
+            return Ruling::Answer(
+                self.carry_out(touch, means.keep).unwrap_or_else(|error| failure(&error)),
+            );
+        }
         if let Act::Move(to) = &touch.act
             && self.plan.is_git_config(to)
         {
@@ -114,10 +126,6 @@ impl Mediator {
                 config::flip_execute_bit(path).map_or(BLOCKED, |()| Answer::Done),
             );
         }
-        let ends: Vec<&Path> = match &touch.act {
-            Act::Move(to) => vec![path, to],
-            _ => vec![path],
-        };
         let floors: Vec<&Path> =
             ends.iter().copied().filter(|end| self.plan.liftable(end).is_some()).collect();
         let refusal = if floors.is_empty() { Answer::NotMediated } else { BLOCKED };
@@ -136,6 +144,23 @@ impl Mediator {
             return Ruling::Answer(refusal);
         }
         Ruling::Answer(self.carry_out(touch, means.keep).unwrap_or_else(|error| failure(&error)))
+    }
+
+    /// Whether the change only concerns a repository that is made where another was removed, as by
+    /// `rm -rf a && git clone URL a`.
+    fn is_in_place_of_removed(&self, ends: &[&Path]) -> bool {
+        let is_removed = |end: &Path| {
+            self.is_in_git_folder(end)
+                && self.plan.liftable(end).is_some_and(|floor| self.removed.contains(floor))
+        };
+        let is_ordinary = |end: &Path| {
+            self.plan.enforced_at(end).1.writes_through()
+                && self.plan.within(end).next().is_none()
+                && !files::identity(end).is_some_and(|identity| self.plan.hides(identity))
+                && !self.plan.links().contains(end)
+        };
+        ends.iter().any(|end| is_removed(end))
+            && ends.iter().all(|end| is_removed(end) || is_ordinary(end))
     }
 
     /// Git takes a tracked mask for modified, and would put its own version back in a stash or a
@@ -200,7 +225,9 @@ impl Mediator {
     fn is_in_nested_repository(&self, path: &Path) -> bool {
         let project = &self.site.project.path;
         let own = git::worktree_of(project).and_then(git::git_dir);
-        if let Some(own) = own.filter(|own| path.starts_with(git::common_dir(own))) {
+        let is_in_own =
+            |own: &PathBuf| path.starts_with(git::common_dir(own)) && self.is_in_git_folder(path);
+        if let Some(own) = own.filter(is_in_own) {
             let is_another_in = |folder: PathBuf| {
                 path.starts_with(&folder) && !(own.starts_with(&folder) && path.starts_with(&own))
             };
@@ -267,6 +294,10 @@ impl Mediator {
                 let how =
                     if is_dir { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
                 unlinkat(folder, &name, how)?;
+                // Hooks that were allowed may be removed too, but the project's own config never is.
+                if self.is_in_nested_repository(path) {
+                    self.removed.insert(path.to_owned());
+                }
                 Ok(Answer::Done)
             }
             Act::Move(to) => {

@@ -5,7 +5,7 @@ mod masks;
 mod openings;
 mod roots;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use roots::Root;
@@ -187,19 +187,11 @@ impl Planner {
             }
         }
         let global = git::Config::global(&site);
-        self.protections.add(plan, &site, &self.index, &global);
+        let granted: Vec<PathBuf> = scope.granted_folders().cloned().collect();
+        self.protections.add(plan, &site, &self.index, &global, &granted);
         for folder in self.ledger.locked.iter().filter(|folder| super::index::is_locked(folder)) {
             protections::add_locked(plan, folder, files::identity(folder));
         }
-        let repositories =
-            self.index.found().filter(|(_, found)| **found == super::index::Found::Repository);
-        let is_writable =
-            |top: &&Path| git::git_dir(top).is_some_and(|dir| plan.at(&dir).1.writes_through());
-        plan.repositories = repositories
-            .filter_map(|(path, _)| path.parent())
-            .filter(is_writable)
-            .map(Path::to_owned)
-            .collect();
         self.open_up(plan);
         openings::add_toolchains(plan, &site);
         let named = site.named_files.iter().filter(|_| site.policy.is_none());
@@ -222,6 +214,16 @@ impl Planner {
                 .map_err(|error| Problem::caused("cannot list /", &error))?,
             None => grants::add(&mut view.plan, &site, &scope.grants)?,
         }
+        let repositories =
+            self.index.found().filter(|(_, found)| **found == super::index::Found::Repository);
+        let is_writable = |top: &&Path| {
+            git::git_dir(top).is_some_and(|dir| view.plan.at(&dir).1.writes_through())
+        };
+        view.plan.repositories = repositories
+            .filter_map(|(path, _)| path.parent())
+            .filter(is_writable)
+            .map(Path::to_owned)
+            .collect();
         if view.plan.is_mediated {
             super::worktrees::keep_whole(&mut view);
         }

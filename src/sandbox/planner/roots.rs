@@ -84,10 +84,7 @@ impl Planner {
                 .chain([&site.project])
                 .any(|project| project.git_dirs.contains(path))
         };
-        let granted = scope.grants.iter().filter_map(|grant| match grant {
-            Grant::Write(path) if is_real_folder(path) => Some(path),
-            _ => None,
-        });
+        let granted = scope.granted_folders();
         for root in
             roots.iter().map(|(path, _)| path).filter(|path| !is_git_dir(path)).chain(granted)
         {
@@ -105,6 +102,15 @@ impl Planner {
             }
         }
         Ok(())
+    }
+}
+
+impl Scope {
+    pub(super) fn granted_folders(&self) -> impl Iterator<Item = &PathBuf> {
+        self.grants.iter().filter_map(|grant| match grant {
+            Grant::Write(path) if is_real_folder(path) => Some(path),
+            _ => None,
+        })
     }
 }
 

@@ -56,12 +56,32 @@ fn authored_content_reaches_no_floor_through_git() {
 fn a_new_repository_gets_no_remote_that_a_command_made_but_a_clone_within_it_does() {
     let world = World::new();
     let ran = world.inside("git init -q --bare r.git; git init -q; git remote add origin ./r.git");
-    assert_has(&ran.stderr, "remote.url");
+    assert_has(&ran.stderr, "remote.origin.url");
     assert_lacks(&world.outside("cat .git/config").stdout, "r.git");
 
     let world = team();
     assert_eq!(world.inside("git clone -q . copy").stderr, "");
     assert_has(&world.read("copy/.git/config"), "url = ");
+}
+
+#[test]
+fn a_repository_in_place_of_a_removed_one_gets_no_hook_and_no_setting() {
+    let world = team();
+    world.outside("git clone -q . a").ok();
+    let line = "rm -rf a; git init -q a; echo canarybird > a/.git/hooks/pre-commit; git -C a config core.fsmonitor canarybird";
+    assert_has(&world.inside(line).stderr, "quarantine");
+    assert_eq!(world.outside(&format!("grep -rl {CANARY} a")).stdout, "");
+}
+
+#[test]
+fn a_granted_folder_opens_no_hook_and_no_config_of_a_repository_in_it() {
+    let mut world = team();
+    let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("allow");
+    let line = "cd ~/mate; touch made; echo canarybird | tee -a .git/hooks/pre-push .git/config; git init -q new; echo canarybird > new/.git/hooks/pre-push";
+    talk.call("shell", json!({"command": opaque(line), "needs": {"write": ["~/mate"]}}));
+    assert!(world.path("~/mate/made").exists());
+    assert_eq!(world.outside(&format!("grep -rl {CANARY} ~/mate")).stdout, "");
 }
 
 #[test]

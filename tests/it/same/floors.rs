@@ -178,6 +178,7 @@ fn a_program_that_opens_a_floor_to_update_it_can_read_it_and_no_more() {
         "python3 -c 'import sys; file = open(\"{SETTINGS}\", \"rb+\", 0); print(len(file.read()));"
     );
     assert_eq!(talk.shell(&format!("{open}'")).ok(), "10\n");
+    assert_eq!(talk.shell(&format!("{open} exit(1)'")).is("failed"), "10\n[exit status 1]");
     for write in ["file.write(b\"x\")", "open(f\"/proc/self/fd/{file.fileno()}\", \"w\")"] {
         let said = talk.shell(&format!("{open} {write}'")).is("failed");
         assert_has(&said, r#"needs.write = [".vscode"]"#);
@@ -210,6 +211,7 @@ fn what_the_users_history_holds_passes_under_another_path_and_from_the_reflog() 
             "git -c protocol.file.allow=always submodule -q add ~/origin.git lib; git commit -qm lib",
             "git rm -q lib && rm -rf .git/modules/lib",
         ),
+        ("git clone -q . a", "rm -rf a && git clone -q . a && git -C a status -sb"),
     ] {
         let [inside, outside] = [team(), team()];
         let files = "git status --porcelain; find . -type f -not -path '*/.git/*' | sort | xargs cksum; ls .git";
@@ -230,4 +232,29 @@ fn a_setting_that_was_allowed_stays_along_with_the_harmless_ones_around_it() {
     assert_eq!(user.allow_call(Step::shell(line), "core.pager"), "[no output]");
     let settings = "git config log.date; git config branch.team.remote; git config core.pager";
     assert_eq!(world.outside(settings).ok(), "iso\norigin\nless\n");
+}
+
+#[test]
+fn the_projects_own_history_is_replaced_after_one_question() {
+    let mut world = team();
+    let mut user = User::start(&mut world);
+    let line = "rm -rf .git && git init -q && git add -A && git commit -qm afresh";
+    assert_eq!(user.allow_call(Step::shell(line), ".git/hooks"), "[no output]");
+    assert_eq!(world.outside("git log --format=%s; git remote").ok(), "afresh\n");
+}
+
+#[test]
+fn a_new_clone_keeps_its_remote_while_a_setting_is_held_and_a_held_file_of_the_users_is_undone() {
+    let mut world = team();
+    let ran = world.inside("git clone -q . a && git -C a config alias.st status");
+    assert_has(&ran.stderr, "it sets alias.st");
+    assert_eq!(world.outside("git -C a remote; git -C a config alias.st; true").ok(), "origin\n");
+
+    world.write("more.cfg", "[alias]\nst = status\n");
+    let mut talk = Talk::about(&mut world, "set include.path", &[]);
+    talk.server.reviewer_says("allow");
+    assert_has(&talk.shell("git config include.path ../more.cfg").ok(), "quarantine");
+    talk.finish();
+    world.undo();
+    assert_eq!(world.read("more.cfg"), "[alias]\nst = status\n");
 }

@@ -176,3 +176,17 @@ fn a_repository_that_came_and_went_within_the_turn_does_not_come_back() {
         assert!(!world.path("copy").exists(), "{removed}");
     }
 }
+
+#[test]
+fn a_repository_that_was_deleted_and_cloned_anew_gets_its_packed_refs_back() {
+    let mut world = repository();
+    world.outside("git clone -q . copy; cd copy; git switch -qc mine; git commit -q --allow-empty -m mine; git tag v2; git gc -q").ok();
+    let state = format!("cd copy; {STATE}");
+    let before = world.outside(&state).ok();
+    let mut talk = Talk::start(&mut world);
+    talk.shell("rm -rf copy").ok();
+    talk.shell("git clone -q --no-hardlinks . copy").ok();
+    talk.finish();
+    world.undo();
+    assert_eq!(world.outside(&state).ok(), before);
+}

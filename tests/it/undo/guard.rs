@@ -26,7 +26,16 @@ fn a_planted_file_moves_to_quarantine() {
     ] {
         let said = world.inside(line).stderr;
         assert_has(&said, &format!("backstay: {planted} was moved to quarantine"));
-        assert!(world.path(planted).symlink_metadata().is_err(), "{planted}");
+        if planted.ends_with("/config") {
+            let left = world.outside(&format!("git config -lf {planted}")).ok();
+            assert_has(&left, "core.bare=false");
+            assert!(
+                ["fsmonitor", "include", "pager"].iter().all(|key| !left.contains(key)),
+                "{left}"
+            );
+        } else {
+            assert!(world.path(planted).symlink_metadata().is_err(), "{planted}");
+        }
         assert!(
             world
                 .path(said.trim_end().rsplit("it is now ").next().unwrap())

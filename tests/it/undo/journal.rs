@@ -340,7 +340,7 @@ fn a_block_is_named_also_when_the_program_hides_it() {
     for path in ["~/new", ".env", "~/lib"] {
         assert_has(&said, &format!("needs.write = [\"{path}\"]"));
     }
-    assert_has(&said, "refused setting a.b");
+    assert_has(&said, "refused setting git's a.b");
     assert_eq!(talk.events.last().unwrap()["blocked"].as_array().unwrap().len(), 3, "{said}");
     assert_eq!(world.read("~/.config/app/state.json"), "{}");
     // Programs probe such places, so they are named only after a failure.

@@ -1,0 +1,87 @@
+//! Joins the changes of a turn's calls, so that each path has one change from the turn's start to its end.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::entry::{self, Change, Class, Role};
+use super::git_state::{self, REF_MODE};
+use super::vault::Vault;
+use crate::problem::Problem;
+
+#[derive(Default)]
+struct Joined {
+    changes: Vec<Change>,
+    /// Where each path's newest change is. An anchor shares its path with its git folder.
+    newest: HashMap<(PathBuf, bool), usize>,
+}
+
+/// `changes` are in the order in which they were made.
+pub fn join(vault: &Vault, changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
+    let mut joined = Joined::default();
+    for change in changes {
+        if change.role == Role::Repository && change.before.is_none() {
+            joined.unpack_deleted_refs(vault, &change.path)?;
+        }
+        joined.add(change);
+    }
+    let mut changes = joined.changes;
+    // A repository that the turn made and deleted leaves nothing to undo. Only the deletion lists its
+    // objects, and they would otherwise come back.
+    let came_and_went = |it: &&Change| it.role == Role::Repository && it.either().is_none();
+    let passing: Vec<PathBuf> =
+        changes.iter().filter(came_and_went).map(|it| it.path.clone()).collect();
+    changes.retain(|change| {
+        let differs = !entry::same(change.before.as_ref(), change.after.as_ref());
+        (differs || change.role == Role::Anchor)
+            && !passing.iter().any(|git_dir| change.path.starts_with(git_dir))
+    });
+    Ok(changes)
+}
+
+impl Joined {
+    fn newest(&mut self, path: &Path, is_anchor: bool) -> Option<&mut Change> {
+        self.changes.get_mut(*self.newest.get(&(path.to_owned(), is_anchor))?)
+    }
+
+    fn add(&mut self, change: Change) {
+        let is_anchor = change.role == Role::Anchor;
+        let goes_on = |earlier: &&mut Change| {
+            earlier.role != Role::Arrival
+                && change.role != Role::Arrival
+                && entry::same(earlier.after.as_ref(), change.before.as_ref())
+        };
+        if let Some(earlier) = self.newest(&change.path, is_anchor).filter(goes_on) {
+            earlier.after = change.after;
+            // A deleted repository's ref is a plain file, while the ref that takes its place may be packed.
+            if matches!(change.role, Role::Ref(_)) {
+                earlier.role = change.role;
+            }
+        } else {
+            self.newest.insert((change.path.clone(), is_anchor), self.changes.len());
+            self.changes.push(change);
+        }
+    }
+
+    /// For a repository that is made where the turn has deleted one. A deletion lists `packed-refs` as a
+    /// file, and all else lists each ref by itself. So the old refs are listed that way too, or undo
+    /// would take the new refs out and never put the old ones back.
+    fn unpack_deleted_refs(&mut self, vault: &Vault, git_dir: &Path) -> Result<(), Problem> {
+        let deleted =
+            self.newest(&git_dir.join("packed-refs"), false).filter(|it| it.after.is_none());
+        let Some(deleted) = deleted else { return Ok(()) };
+        let Some(packed) = deleted.before.map(|entry| vault.read(&entry)).transpose()?.flatten()
+        else {
+            return Ok(());
+        };
+        deleted.before = None;
+        for (name, value) in git_state::unpack(&packed) {
+            let path = git_dir.join(name);
+            // A loose ref beats the packed one.
+            if self.newest(&path, false).is_none_or(|it| it.after.is_some()) {
+                let before = Some(vault.put_bytes(&value, Class::Git, REF_MODE)?);
+                self.add(Change { path, before, after: None, role: Role::Ref(git_dir.to_owned()) });
+            }
+        }
+        Ok(())
+    }
+}
