@@ -54,7 +54,7 @@ fn markdown(events: &[Event]) -> String {
                 };
                 parts.push(fenced(
                     "text",
-                    &format!("● {title}\n{}{status}", result.output.trim_end()),
+                    &format!("● {title}\n{}{status}", result.shown_output().trim_end()),
                 ));
                 for diff in &result.diffs {
                     let sides = diff.hunks.iter().flat_map(|hunk| {

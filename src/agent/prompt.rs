@@ -3,6 +3,7 @@
 
 use crate::config::{Backend, Mode, NetworkMode};
 use crate::model::ToolSpec;
+use crate::policy::environment::leads_to_host;
 use crate::sandbox::{Site, Standing};
 
 pub fn system(tools: &[ToolSpec]) -> String {
@@ -127,8 +128,12 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
     let passed = site.variables.contained(&site.settings.sandbox);
     let is_address =
         |name: &String| ["_URL", "_URI", "_DSN"].iter().any(|ending| name.ends_with(ending));
-    let withheld: Vec<String> =
-        site.variables.withheld_from(&passed).filter(is_address).take(8).collect();
+    let withheld: Vec<String> = site
+        .variables
+        .withheld_from(&passed)
+        .filter(|name| is_address(name) && !leads_to_host(name))
+        .take(8)
+        .collect();
     add(
         !withheld.is_empty() && backend.is_some_and(|backend| backend != Backend::Local),
         &format!("The user has set these, and commands do not get them: {}", withheld.join(", ")),

@@ -1,6 +1,8 @@
 //! All that passes between the core and a front end. Stored events are a stored format:
 //! add variants and defaulted fields, and change none.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
@@ -284,6 +286,13 @@ pub struct CallResult {
     pub images: Vec<Image>,
 }
 
+impl CallResult {
+    /// The output as the user is to see it.
+    pub fn shown_output(&self) -> Cow<'_, str> {
+        super::screening::unmarked(&self.output).map_or(Cow::Borrowed(&self.output), Cow::Owned)
+    }
+}
+
 /// The output may hold a prompt injection.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Hit {
@@ -357,7 +366,7 @@ pub struct Question {
     pub choices: Vec<(char, String)>,
     /// If there are any, the question is only which of them, and `Command::Pick` answers it.
     pub options: Vec<Pick>,
-    /// What `y` and `n` mean, such as `allow` and `deny`.
+    /// What `y` and `n` mean, such as `allow` and `deny`. With options, `yes` may say what picking one does.
     pub yes: String,
     pub no: String,
     /// Whether a note can go to the model with the answer.

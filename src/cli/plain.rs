@@ -88,7 +88,8 @@ fn output_text(result: &CallResult) -> String {
     if result.status == CallStatus::Ok && !result.summary.is_empty() {
         return result.summary.clone();
     }
-    let lines: Vec<&str> = result.output.lines().collect();
+    let output = result.shown_output();
+    let lines: Vec<&str> = output.lines().collect();
     match lines.len().saturating_sub(SHOWN_LINES) {
         0 => lines.join("\n"),
         earlier => {

@@ -146,13 +146,13 @@ impl Variables {
         })
     }
 
-    /// The names of the user's variables that a command with `environment` lacks, but for the ways to the host.
+    /// The names of the user's variables that a command with `environment` lacks.
     pub fn withheld_from<'a>(&'a self, environment: &'a Self) -> impl Iterator<Item = String> + 'a {
         let lacking = self
             .0
             .keys()
             .filter(|name| !environment.0.contains_key(*name) && !is_git_setting(name));
-        lacking.map(|name| name.to_string_lossy().into_owned()).filter(|name| !leads_to_host(name))
+        lacking.map(|name| name.to_string_lossy().into_owned())
     }
 
     /// The values of secret-like variables, which must not pass under another name either.
@@ -219,7 +219,7 @@ pub fn is_withheld(name: &OsStr, value: &OsStr) -> bool {
         || redact::holds_credential(&value.to_string_lossy())
 }
 
-fn leads_to_host(name: &str) -> bool {
+pub fn leads_to_host(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     HOST_CHANNELS.contains(&name.as_str())
         || HOST_PREFIXES.iter().any(|prefix| name.starts_with(prefix))

@@ -64,9 +64,15 @@ impl Names {
                 .filter(|_| !BUILT_IN.vendored.covers(relative, is_dir))?
                 .into()
         };
-        let unmasked = self.unmasked.covers(relative, is_dir)
-            || self.unmasked_paths.covers(path.strip_prefix("/").ok()?, is_dir);
-        (!unmasked).then_some(reason)
+        (!self.is_unmasked(root, path, is_dir)).then_some(reason)
+    }
+
+    /// Whether `sandbox.unmask` covers `path`, which lies in `root`.
+    pub fn is_unmasked(&self, root: &Path, path: &Path, is_dir: bool) -> bool {
+        let covers = |globs: &Globs, start: &Path| {
+            path.strip_prefix(start).is_ok_and(|relative| globs.covers(relative, is_dir))
+        };
+        covers(&self.unmasked, root) || covers(&self.unmasked_paths, "/".as_ref())
     }
 
     /// Why a file of this name is taken for a credential, wherever it lies.

@@ -36,7 +36,7 @@ impl Reason {
             Self::Unsearchable => "it cannot be searched for secrets until you make it readable",
             Self::PolicyDenies => "the policy denies it",
             Self::Granted => "it is granted for this call",
-            Self::SecretCopy => "a command copied a secret into it",
+            Self::SecretCopy => "a command may have copied a secret into it",
             Self::WouldRecordMask => "a masked file would be committed as empty",
             Self::ReadOnlyMode | Self::CacheLayer => "this mode keeps it read-only",
             Self::HomeLayer => "it lies in the conversation's private layer over the home folder",

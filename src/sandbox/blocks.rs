@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::differences::lacks_its_start;
 use super::launcher::listeners;
 use super::launcher::wire::BlockedWrite;
 use super::{Finished, View};
@@ -174,6 +175,7 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
                 }
             }
         })
+        .filter(|write| !lacks_its_start(view, command, write.path.as_ref()))
         .filter_map(|write| seen_write(view, write))
         .collect();
     let is_seen = |path: &Path| seen.iter().any(|(start, _)| start == path);
@@ -206,7 +208,9 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
         }
     }
     // The journal does not hear of a change of times or owners.
-    if blocks.len() == before && said(&read_only) {
+    let mut writes = finished.blocked_writes.iter().flatten();
+    let is_astray = writes.any(|write| lacks_its_start(view, command, write.path.as_ref()));
+    if blocks.len() == before && said(&read_only) && !is_astray {
         blocks.push(match complaints.lines().find_map(|line| read_only_path(view, line)) {
             Some(path) => needing(format!("a write to {path}"), "write", &path),
             None => Block::new(

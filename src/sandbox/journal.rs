@@ -92,6 +92,8 @@ pub struct Seen {
     pub spared: Vec<PathBuf>,
     /// The masks that a program was stopped from staging as empty files.
     pub kept_from_commit: Vec<PathBuf>,
+    /// The files that have become masks for what the command wrote into them.
+    pub new_masks: Vec<PathBuf>,
     /// The new files whose names say that they are archives, or copies of a mask.
     pub archives_and_envs: Vec<PathBuf>,
 }
@@ -291,7 +293,7 @@ impl Tap {
         while self.serve() {}
         let mut seen = Seen { archives_and_envs: self.archives_and_envs, ..Seen::default() };
         if let Some(Followers { mediator, activity, author, origins, names }) = self.followers {
-            author.finish(&names, &origins);
+            seen.new_masks = author.finish(&names, &origins);
             lock(&activity).used = used;
             seen.spared.extend(mediator.spared);
             seen.kept_from_commit.extend(mediator.kept_from_commit);

@@ -62,16 +62,17 @@ impl Ledger {
                         }
                     })
                 });
-            let found = path.and_then(|path| {
+            // `sandbox.unmask` can name a copy, though its origin stays masked.
+            let is_let_go = |path: &PathBuf| {
+                is_copy(path, &record.origin) && names.is_unmasked(&root, path, false)
+            };
+            let found = path.filter(|path| !is_let_go(path)).and_then(|path| {
                 Some((is_it(&path)?, names.mask(&root, &record.origin, path.is_dir())?, path))
             });
             match found {
                 Some((identity, reason, path)) => {
-                    // A mask that was moved has left its origin. A copy has not.
-                    let is_copy = path != record.origin
-                        && !record.origin.is_symlink()
-                        && record.origin.is_file();
-                    let reason = if is_copy { Reason::SecretCopy } else { reason };
+                    let reason =
+                        if is_copy(&path, &record.origin) { Reason::SecretCopy } else { reason };
                     let masked = Masked { root, origin: record.origin.clone(), identity, reason };
                     if path != record.path {
                         self.store.remember_mask(&masked.root, &record_of(&path, &masked))?;
@@ -142,6 +143,11 @@ impl Ledger {
         }
         Ok(())
     }
+}
+
+/// A mask that was moved has left its origin. A copy has not.
+fn is_copy(path: &Path, origin: &Path) -> bool {
+    path != origin && !origin.is_symlink() && origin.is_file()
 }
 
 fn record_of(path: &Path, masked: &Masked) -> MaskRecord {

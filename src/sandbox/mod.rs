@@ -26,6 +26,7 @@ mod mounts;
 mod network;
 mod node;
 mod notifier;
+mod open_masks;
 mod origins;
 mod planner;
 pub mod policy_file;

@@ -1,20 +1,24 @@
 //! Masks by origin. A file with a mask's name is an ordinary one if a command wrote it with no access
-//! to a secret, and stays so until its content changes in some other way.
+//! to a secret, and stays so until its content changes in some other way. If a mask was open to the
+//! command, `open_masks` says whether the file would give that mask's secrets away.
 //!
 //! The journal tells which such paths a command touches. The planner then looks at each, once nothing
 //! has it open for writing, and stores a digest of its content. A file that is masked already is never
 //! taken: the kernel refused that touch.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::launcher::has_writer;
 use super::launcher::touch::{Act, Touch, coarse_now};
+use super::open_masks::OpenMasks;
 use crate::fs::files::{self, Handle};
+use crate::policy::env_file::{self, SecretValue};
 use crate::policy::names::Names;
 use crate::problem::Problem;
-use crate::screen::scrub::{self, Values};
+use crate::screen::scrub;
 use crate::store::Store;
 use crate::sync::lock;
 
@@ -24,6 +28,8 @@ const LEEWAY: i64 = 40_000_000;
 const MAX_FILES: usize = 200;
 const MAX_NEW_FILES: usize = 20_000;
 const MAX_COPY: u64 = 1 << 20;
+/// A larger file with a mask's name stays a mask, since every plan would have to read it.
+const MAX_PLAIN: u64 = 16 << 20;
 
 /// Shared by the planner and every running command.
 #[derive(Default)]
@@ -33,35 +39,43 @@ pub struct Origins {
     copies: Mutex<Vec<(PathBuf, PathBuf)>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Pending {
     touched_at: i64,
     /// It was moved here, perhaps as a folder, and so its own times say nothing.
     was_moved: bool,
     is_over: bool,
+    /// The masks that were open to its author.
+    open_masks: Option<Arc<OpenMasks>>,
+}
+
+impl Pending {
+    /// Whether a file with these bytes holds nothing from its author's open masks.
+    fn is_harmless(&self, bytes: Option<&[u8]>) -> bool {
+        self.open_masks.as_ref().is_none_or(|it| it.leak_test().source_of(bytes, true).is_none())
+    }
 }
 
 /// What a command can read that others cannot.
-#[derive(Clone, PartialEq)]
-pub enum Exposure {
-    None,
-    /// The masks that are open to it.
-    Masks(Vec<PathBuf>),
-    /// A stored secret, or a lent token.
-    Secret,
+pub struct Exposure {
+    pub open_masks: Option<Arc<OpenMasks>>,
+    /// Whether it gets the value of a stored secret.
+    pub has_secret: bool,
 }
 
 /// One command's part.
 pub struct Author {
-    pub exposure: Exposure,
+    exposure: Exposure,
+    /// The folders that are searched for masks.
+    roots: Vec<PathBuf>,
     touched: BTreeSet<PathBuf>,
     /// Under an open mask, every file that it wrote.
     made: BTreeSet<PathBuf>,
 }
 
 impl Author {
-    pub fn new(exposure: Exposure) -> Self {
-        Self { exposure, touched: BTreeSet::new(), made: BTreeSet::new() }
+    pub fn new(exposure: Exposure, roots: Vec<PathBuf>) -> Self {
+        Self { exposure, roots, touched: BTreeSet::new(), made: BTreeSet::new() }
     }
 
     pub fn see(&mut self, touch: &Touch, names: &Names, origins: &Origins) {
@@ -70,77 +84,62 @@ impl Author {
             Act::Move(to) => (to, true),
             _ => return,
         };
+        let open_masks = &self.exposure.open_masks;
+        if open_masks.as_ref().is_some_and(|masks| masks.contains(path)) {
+            return;
+        }
         let has_masks_name = names.has_credential_name(path);
-        match self.exposure {
-            Exposure::None
-                if has_masks_name || (was_moved && (touch.path.is_dir() || path.is_dir())) =>
-            {
-                let pending = Pending { touched_at: touch.at, was_moved, is_over: false };
-                lock(&origins.pending).insert(path.clone(), pending);
-                self.touched.insert(path.clone());
-            }
-            Exposure::Masks(_) if has_masks_name || self.made.len() < MAX_NEW_FILES => {
-                self.made.insert(path.clone());
-            }
-            _ => {}
+        let is_moved_folder = || was_moved && (touch.path.is_dir() || path.is_dir());
+        if !self.exposure.has_secret && (has_masks_name || is_moved_folder()) {
+            let open_masks = open_masks.clone();
+            let pending = Pending { touched_at: touch.at, was_moved, is_over: false, open_masks };
+            lock(&origins.pending).insert(path.clone(), pending);
+            self.touched.insert(path.clone());
+        }
+        if open_masks.is_some() && (has_masks_name || self.made.len() < MAX_NEW_FILES) {
+            self.made.insert(path.clone());
         }
     }
 
-    /// For when the command has ended.
-    pub fn finish(self, names: &Names, origins: &Origins) {
+    /// For when the command has ended. Gives the files that have become masks for what it wrote into them.
+    pub fn finish(self, names: &Names, origins: &Origins) -> Vec<PathBuf> {
         let mut pending = lock(&origins.pending);
         for path in &self.touched {
             pending.entry(path.clone()).and_modify(|it| it.is_over = true);
         }
-        let Exposure::Masks(masks) = &self.exposure else { return };
-        let secrets: Vec<Secrets> = masks.iter().map(|mask| Secrets::of(mask)).collect();
-        for path in self
-            .made
-            .iter()
-            .filter(|path| !masks.contains(path) && !path.iter().any(|part| part == ".git"))
-        {
-            let bytes = files::read_up_to(path, MAX_COPY).unwrap_or_default();
-            let source = secrets
-                .iter()
-                .position(|it| it.are_copied_to(&bytes))
-                .or(names.has_credential_name(path).then_some(0));
-            lock(&origins.copies).extend(source.map(|at| (path.clone(), masks[at].clone())));
+        let Some(open_masks) = &self.exposure.open_masks else { return Vec::new() };
+        let leak_test = open_masks.leak_test();
+        let mut new_masks = Vec::new();
+        for path in self.made {
+            let Some(root) = self.roots.iter().find(|root| path.starts_with(root)) else {
+                continue;
+            };
+            let inside = path.strip_prefix(root).unwrap_or(&path);
+            if !path.symlink_metadata().is_ok_and(|it| it.is_file())
+                || inside.iter().any(|part| part == ".git")
+                || names.is_unmasked(root, &path, false)
+            {
+                continue;
+            }
+            let is_vendored = inside.iter().any(|part| names.is_vendored(part.as_ref()));
+            let has_masks_name = names.has_credential_name(&path) && !is_vendored;
+            let limit = if has_masks_name { MAX_PLAIN } else { MAX_COPY };
+            let bytes = files::read_up_to(&path, limit);
+            let source = leak_test.source_of(bytes.as_deref(), has_masks_name);
+            if let Some(mask) = source.filter(|mask| mask.starts_with(root)) {
+                lock(&origins.copies).push((path.clone(), mask.to_owned()));
+                new_masks.push(path);
+            }
         }
-    }
-}
-
-/// What tells a copy of one mask.
-struct Secrets {
-    each: Vec<Values>,
-    /// Each as `NAME=value`.
-    lines: Values,
-}
-
-impl Secrets {
-    fn of(mask: &Path) -> Self {
-        let values = secret_values(mask);
-        let lines = values.iter().flat_map(|(name, value)| {
-            ["", "\"", "'"].map(|quote| format!("{name}={quote}{value}"))
-        });
-        let lines: Vec<String> = lines.collect();
-        Self {
-            each: values.iter().map(|(name, value)| Values::of([(&**name, &**value)])).collect(),
-            lines: Values::of(lines.iter().map(|line| ("", line.as_str()))),
-        }
-    }
-
-    /// A build may well put one value into its output, which is no copy. The scrubber sees to that.
-    fn are_copied_to(&self, bytes: &[u8]) -> bool {
-        self.lines.are_in(bytes)
-            || (self.each.len() > 1 && self.each.iter().all(|value| value.are_in(bytes)))
+        new_masks
     }
 }
 
 impl Origins {
     /// For a file that a file tool has written.
     pub fn note_written(&self, path: &Path) {
-        lock(&self.pending)
-            .insert(path.to_owned(), Pending { touched_at: 0, was_moved: false, is_over: true });
+        let pending = Pending { touched_at: 0, was_moved: false, is_over: true, open_masks: None };
+        lock(&self.pending).insert(path.to_owned(), pending);
     }
 
     pub fn has_pending(&self) -> bool {
@@ -165,11 +164,17 @@ impl Origins {
                 let is_changed =
                     touch.was_moved || files::changed_at(&held.metadata) >= touch.touched_at;
                 let is_open = || held.reader().is_ok_and(|file| has_writer(&file));
-                if !touch.is_over && (now - touch.touched_at < LEEWAY || is_open()) {
+                let is_unfinished =
+                    !touch.is_over && (now - touch.touched_at < LEEWAY || is_open());
+                let content = Content::of(&held);
+                if !touch.is_harmless(content.as_ref().map(|it| it.bytes.as_slice())) {
+                    continue;
+                }
+                if is_unfinished {
                     unfinished.push(candidate.to_path_buf());
                     kept.insert(path.clone());
-                } else if let Some(digest) = digest(&held).filter(|_| is_changed) {
-                    store.remember_plain(&file, &digest)?;
+                } else if let Some(content) = content.filter(|_| is_changed) {
+                    store.remember_plain(&file, &content.digest())?;
                 }
             }
         }
@@ -195,21 +200,45 @@ fn files_of(path: &Path) -> Option<Vec<PathBuf>> {
     (entries.len() <= MAX_FILES).then(|| files.map(|entry| entry.path()).collect())
 }
 
-fn digest(held: &Handle) -> Option<[u8; 32]> {
-    let mut hasher = blake3::Hasher::new();
-    match held.link_target().ok()? {
-        Some(target) => hasher.update(b"link").update(target.as_os_str().as_encoded_bytes()),
-        None if held.metadata.len() > 16 * MAX_COPY => return None,
-        None => hasher.update(b"file").update_reader(held.reader().ok()?).ok()?,
-    };
-    Some(hasher.finalize().into())
+/// A file's bytes, or a link's target.
+struct Content {
+    is_link: bool,
+    bytes: Vec<u8>,
+}
+
+impl Content {
+    fn of(held: &Handle) -> Option<Self> {
+        if let Some(target) = held.link_target().ok()? {
+            return Some(Self {
+                is_link: true,
+                bytes: target.into_os_string().into_encoded_bytes(),
+            });
+        }
+        let file = held.reader().ok().filter(|_| held.metadata.len() <= MAX_PLAIN)?;
+        let mut bytes = Vec::new();
+        file.take(MAX_PLAIN + 1).read_to_end(&mut bytes).ok()?;
+        Some(Self { is_link: false, bytes })
+    }
+
+    fn digest(&self) -> [u8; 32] {
+        let kind = if self.is_link { b"link" } else { b"file" };
+        blake3::Hasher::new().update(kind).update(&self.bytes).finalize().into()
+    }
+}
+
+fn digest(path: &Path) -> Option<[u8; 32]> {
+    Some(Content::of(&hold(path)?)?.digest())
 }
 
 /// Whether commands wrote, or could read before, all that lies at `path`.
 pub fn is_plain(path: &Path, store: &Store) -> Result<bool, Problem> {
     let Some(files) = files_of(path) else { return Ok(false) };
     for file in files {
-        match hold(&file).as_ref().and_then(digest) {
+        // To read a mask that is open to a command would count as that command's read.
+        if !store.was_ever_plain(&file)? {
+            return Ok(false);
+        }
+        match digest(&file) {
             Some(digest) if store.is_plain(&file, &digest)? => {}
             _ => return Ok(false),
         }
@@ -219,28 +248,30 @@ pub fn is_plain(path: &Path, store: &Store) -> Result<bool, Problem> {
 
 /// For a file that commands can read, since git holds its content. It stays plain if git drops it.
 pub fn remember_plain(path: &Path, store: &Store) -> Result<(), Problem> {
-    hold(path)
-        .as_ref()
-        .and_then(digest)
-        .map_or(Ok(()), |digest| store.remember_plain(path, &digest))
+    digest(path).map_or(Ok(()), |digest| store.remember_plain(path, &digest))
 }
 
-/// The secret-looking values in a mask, each with its name. A value that a sample beside it has too is none.
-fn secret_values(mask: &Path) -> Vec<(String, String)> {
-    let text = |path: &Path| {
-        String::from_utf8_lossy(&files::read_small(path).unwrap_or_default()).into_owned()
-    };
+/// Empty for a file that cannot be read.
+pub(super) fn text_of(file: &Path) -> String {
+    String::from_utf8_lossy(&files::read_small(file).unwrap_or_default()).into_owned()
+}
+
+/// The secret-looking values in a mask. A value that a sample beside it has too is none.
+pub(super) fn secret_values(mask: &Path) -> Vec<SecretValue> {
     let of_file = |file: PathBuf| {
         let samples = ["example", "sample", "template", "dist"]
-            .map(|ending| text(&file.with_added_extension(ending)));
-        crate::policy::env_file::secret_values(&text(&file), &samples.join("\n"))
+            .map(|ending| text_of(&file.with_added_extension(ending)));
+        env_file::secret_values(&text_of(&file), &samples.join("\n"))
     };
     files_of(mask).unwrap_or_default().into_iter().flat_map(of_file).collect()
 }
 
 /// Keeps a mask's secret values out of all output from now on.
 pub fn scrub_values_of(mask: &Path) {
-    for (name, value) in secret_values(mask) {
-        scrub::learn(&name, &value);
+    for secret in secret_values(mask) {
+        match secret.is_weak {
+            true => scrub::learn_weak(&secret.name, &secret.value),
+            false => scrub::learn(&secret.name, &secret.value),
+        }
     }
 }

@@ -19,7 +19,13 @@ pub const FILTER: &str = "backstay-mask";
 /// The name of the file that holds all of our settings for git.
 const SHIELD: &str = "config";
 /// The filter goes by a file's name, and tells a mask from its namesakes by its being a read-only mount.
-const CLEAN: &str = "if [ -f %f ] && [ ! -w %f ] && { [ ! -s %f ] || grep -qF -- \\\"/$(basename %f) ro,\\\" /proc/self/mountinfo; }; then git cat-file blob :0:%f; else cat; fi";
+/// It fails for an untracked mask that has moved since the call began, and `differences` then says why.
+/// It is a file of its own, since git quotes the command of a filter that has failed.
+const CLEAN: &str = r#"if [ -f "$1" ] && [ ! -w "$1" ] && { [ ! -s "$1" ] || grep -qF -- "/${1##*/} ro," /proc/self/mountinfo; }
+then exec git cat-file blob ":0:$1" 2>/dev/null
+else exec cat
+fi
+"#;
 
 /// Each tool's folder, and the files in it that name the tracked paths.
 const OTHER_TOOLS: [(&str, &[&str]); 5] = [
@@ -100,9 +106,12 @@ fn shield_from_git(view: &mut View, masks: &Masks, global: &git::Config) {
         includes.extend([condition, format!("path = {config}\n").into()].concat());
     }
     if !includes.is_empty() {
+        let clean = show(view, "mask-filter", CLEAN.into());
         includes.extend(
-            format!("[filter \"{FILTER}\"]\nclean = \"{CLEAN}\"\nsmudge = cat\nrequired = true\n")
-                .bytes(),
+            format!(
+                "[filter \"{FILTER}\"]\nclean = sh {clean} %f\nsmudge = cat\nrequired = true\n"
+            )
+            .bytes(),
         );
         let file = show(view, SHIELD, includes);
         view.plan.environment.set_git("include.path", file);

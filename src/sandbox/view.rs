@@ -109,20 +109,6 @@ impl View {
         self.home_layer.as_ref().filter(|_| is_under_layer)?.own_version(path)
     }
 
-    /// What commands have made at the top of the private home layer, other than dot files.
-    pub(super) fn private_home_folders(&self) -> Vec<PathBuf> {
-        let Some(layer) = &self.home_layer else { return Vec::new() };
-        let names = files::list(&layer.upper)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.file_name());
-        names
-            .filter(|name| !name.as_encoded_bytes().starts_with(b"."))
-            .map(|name| layer.home.join(name))
-            .collect()
-    }
-
     /// Whether the host has a file of the user's at this path of a temporary folder, and the sandbox none.
     pub fn hides_temporary(&self, path: &Path) -> bool {
         let is_users = |found: std::fs::Metadata| {

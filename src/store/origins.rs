@@ -16,6 +16,12 @@ impl Store {
         })
     }
 
+    pub fn was_ever_plain(&self, file: &Path) -> Result<bool, Problem> {
+        self.db.with(|db| {
+            db.prepare_cached("SELECT 1 FROM plain_contents WHERE path = ?")?.exists([bytes(file)])
+        })
+    }
+
     pub fn remember_plain(&self, file: &Path, digest: &[u8]) -> Result<(), Problem> {
         self.db.with(|db| {
             db.prepare_cached("INSERT OR IGNORE INTO plain_contents VALUES (?, ?)")?

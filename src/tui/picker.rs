@@ -17,6 +17,8 @@ const MOST_ROWS: usize = 12;
 pub struct Picker {
     title: String,
     options: Vec<Pick>,
+    /// What enter does to an option, if it does not simply take it.
+    pub verb: Option<String>,
     query: Field,
     /// The places of the options that match.
     shown: Vec<usize>,
@@ -29,7 +31,16 @@ pub struct Picker {
 impl Picker {
     pub fn new(title: String, options: Vec<Pick>) -> Self {
         let shown = (0..options.len()).collect();
-        Self { title, options, query: Field::default(), shown, selected: 0, top: 0, outcome: None }
+        Self {
+            title,
+            options,
+            verb: None,
+            query: Field::default(),
+            shown,
+            selected: 0,
+            top: 0,
+            outcome: None,
+        }
     }
 
     pub fn select(&mut self, option: usize) {
@@ -85,7 +96,8 @@ impl Picker {
             format!("{} of {}", (self.selected + 1).min(self.shown.len()), self.shown.len());
         let [enter, esc] = [Action::Send, Action::Interrupt].map(keys::name);
         let steps = keys::up_and_down();
-        foot.extend(hints(&[(&steps, &count), (&enter, "take"), (&esc, "cancel")], columns));
+        let verb = self.verb.as_deref().unwrap_or("take");
+        foot.extend(hints(&[(&steps, &count), (&enter, verb), (&esc, "cancel")], columns));
         let rows = MOST_ROWS.min(usize::from(area.height).saturating_sub(foot.len() + 3)).max(1);
         self.top = self.top.clamp((self.selected + 1).saturating_sub(rows), self.selected);
         let row = |(at, option): (usize, &usize)| {

@@ -271,6 +271,7 @@ fn title(docket: &Docket) -> &'static str {
         (_, [first, rest @ ..]) if rest.iter().all(|other| other.kind == first.kind) => first,
         _ => return "Open the sandbox for this call?",
     };
+    let is_write = |exit: &Exit| matches!(exit.grant, Grant::Write(_));
     match (first.kind, &first.grant) {
         (ExitKind::Privilege, _) => "Allow a command with more rights than yours?",
         (_, Grant::Hooks(_)) => "Let this command install git hooks?",
@@ -293,6 +294,9 @@ fn title(docket: &Docket) -> &'static str {
         (ExitKind::Device, _) => "Allow the use of a device?",
         (ExitKind::Outside, _) => "Run this outside the sandbox?",
         (ExitKind::SecretUse, _) => "Let this command use a secret?",
+        (ExitKind::MaskedRead, _) if docket.exits.iter().any(is_write) => {
+            "Let this command read and change a masked file?"
+        }
         (ExitKind::MaskedRead | ExitKind::Secret | ExitKind::Config, _) => {
             "Let this command see a masked file?"
         }

@@ -40,7 +40,9 @@ pub async fn manage(session: &Session) {
     let row = |label: String| Pick { label, detail: detail.into(), ..Pick::default() };
     let all = (permits.len() > 1).then(|| "all of them".to_owned());
     let rows = permits.iter().map(in_words).chain(all).map(row).collect();
-    let Some(at) = session.pick("Allowed for this conversation. Drop which?", rows).await else {
+    let Some(at) =
+        session.pick_to("drop", "Allowed for this conversation. Drop which?", rows).await
+    else {
         return;
     };
     session.log.recover();

@@ -31,8 +31,14 @@ impl Session {
 
     /// Asks which of these, and gives its place.
     pub async fn pick(&self, title: &str, options: Vec<Pick>) -> Option<usize> {
+        self.pick_to("", title, options).await
+    }
+
+    /// The same, where `verb` says what becomes of the one that is picked.
+    pub async fn pick_to(&self, verb: &str, title: &str, options: Vec<Pick>) -> Option<usize> {
         let count = options.len();
-        let question = Question { title: title.to_owned(), options, ..Question::default() };
+        let question =
+            Question { title: title.to_owned(), options, yes: verb.into(), ..Question::default() };
         self.ask(question).await?.option.filter(|at| *at < count)
     }
 

@@ -31,6 +31,8 @@ pub struct Line {
     pub words: Vec<String>,
     /// The variables that it sets, for one command or for good.
     pub assigned: Vec<(String, Word)>,
+    /// What `[ -f NAME ]` and its like look for, less any quotes.
+    pub tested: Vec<String>,
     /// Some of it is too large or too deep, or does not parse.
     pub is_partial: bool,
     /// It has a list, a pipe, a substitution or any other compound, at any depth.

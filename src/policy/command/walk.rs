@@ -210,6 +210,14 @@ impl Walk {
                 self.each(node, text);
                 self.shell.doubt_since(&before);
             }
+            "test_command" => {
+                let words: Vec<&str> = source(node, text).split_whitespace().collect();
+                let tests = words.windows(2).filter(|pair| ["-f", "-e"].contains(&pair[0]));
+                self.line
+                    .tested
+                    .extend(tests.map(|pair| pair[1].trim_matches(['"', '\'']).to_owned()));
+                self.each(node, text);
+            }
             kind => {
                 self.line.is_compound |= kind == "compound_statement";
                 self.each(node, text);

@@ -64,6 +64,7 @@ impl Predictor<'_> {
                 Effect::Make(place) => self.make(place),
                 Effect::Remove(place) => self.remove(place),
                 Effect::Shred => {}
+                Effect::Put { to, .. } if self.spares_mask(to, line) => {}
                 Effect::Put { to, names, is_folder, follows_link } => {
                     self.put(to, names, *is_folder, *follows_link)
                 }

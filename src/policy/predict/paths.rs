@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 
 use super::Predictor;
+use crate::policy::command::{Command, Line};
 use crate::policy::command::{Form, Word};
 use crate::policy::effects::Place;
 use crate::policy::exit::{Exit, ExitKind, Grant};
@@ -228,6 +229,27 @@ impl Predictor<'_> {
                     .for_each(|exit| self.add(Exit { called: called.clone(), ..exit }));
             }
         }
+    }
+
+    /// Whether the line seems to copy to a mask only if that is missing, as `[ -f .env ] || cp .env.example .env`
+    /// does. Where that is wrong, the kernel refuses the write, and the result names its exit.
+    pub(super) fn spares_mask(&self, to: &Place, line: &Line) -> bool {
+        let is_mask = self
+            .facts
+            .resolve(&to.path)
+            .is_some_and(|path| self.hidden(&path).is_some_and(|exit| exit.barred.is_none()));
+        let is_it = |text: &str| Path::new(text).file_name() == to.path.file_name();
+        let spares = |command: &Command| {
+            let has =
+                |words: &[&str]| command.words.iter().any(|word| words.contains(&&*word.text));
+            command.words.iter().any(|word| is_it(&word.text))
+                && match command.name() {
+                    "test" => has(&["-f", "-e"]),
+                    "cp" => has(&["-n", "--no-clobber"]),
+                    _ => false,
+                }
+        };
+        is_mask && (line.tested.iter().any(|name| is_it(name)) || line.commands.iter().any(spares))
     }
 
     pub(super) fn put(

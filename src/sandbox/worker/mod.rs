@@ -14,6 +14,7 @@ use super::docker::Dock;
 use super::holder::Holder;
 use super::journal::Followers;
 use super::mediator::{Lift, Mediator, Opening};
+use super::open_masks::OpenMasks;
 use super::origins::{Author, Exposure};
 use super::planner::Planner;
 use super::ports::Ports;
@@ -141,7 +142,7 @@ impl Worker {
         Followers {
             mediator: Mediator::new(view.plan.clone(), view.site.clone(), activity.clone(), lift),
             activity,
-            author: Author::new(exposure),
+            author: Author::new(exposure, view.plan.indexed.clone()),
             origins: self.planner.origins.clone(),
             names: view.plan.names.clone(),
         }
@@ -304,15 +305,16 @@ impl Worker {
         adjust: &dyn Fn(&mut Plan),
     ) -> Result<(Process, View), Problem> {
         let masks = self.planner.open_masks(&scope.grants)?;
-        let (mut process, view) = self.start(scope, command, role, adjust)?;
+        let open_masks = (!masks.is_empty()).then(|| Arc::new(OpenMasks::new(&masks)));
+        let adjust_and_watch = |plan: &mut Plan| {
+            adjust(plan);
+            open_masks.iter().for_each(|masks| masks.watch(plan));
+        };
+        let (mut process, view) = self.start(scope, command, role, &adjust_and_watch)?;
         self.planner.has_journal = process.has_journal();
         self.jobs_started += usize::from(matches!(role, Role::Job));
-        let exposure =
-            match scope.grants.iter().filter_map(Grant::secret).any(|used| !used.is_bound()) {
-                _ if !masks.is_empty() => Exposure::Masks(masks),
-                true => Exposure::Secret,
-                false => Exposure::None,
-            };
+        let has_secret = scope.grants.iter().filter_map(Grant::secret).any(|used| !used.is_bound());
+        let exposure = Exposure { open_masks, has_secret };
         if view.rehearsal.is_none() {
             process.follow(self.followers(&process, &view, exposure));
         }

@@ -12,6 +12,8 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn of(label: &str) -> String {
+    // A setting's name can hold any character, and `MARK` must match what is shown.
+    let label = label.replace(|c: char| !c.is_ascii_alphanumeric() && c != ' ', "_");
     format!("{OPENING}{label}]")
 }
 

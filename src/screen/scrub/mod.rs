@@ -7,12 +7,13 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod values;
+mod weak;
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-pub use shapes::{SECRET_ENDINGS, user_infos};
+pub use shapes::{SECRET_ENDINGS, is_random, user_infos};
 pub use stream::{Paced, Scrubber, Scrubbing};
 pub use values::{MIN_VALUE, Values};
 
@@ -21,8 +22,17 @@ static KNOWN: LazyLock<RwLock<Arc<Values>>> = LazyLock::new(RwLock::default);
 
 /// From now on, all output has a mark with this label in the value's place.
 pub fn learn(label: &str, value: &str) {
+    extend_known(|known| known.with(label, value));
+}
+
+/// The same for a value that is also an ordinary word, which goes only where it stands as `name`'s value.
+pub fn learn_weak(name: &str, value: &str) {
+    extend_known(|known| known.with_weak(name, value));
+}
+
+fn extend_known(extend: impl FnOnce(&Values) -> Option<Values>) {
     let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
-    if let Some(more) = known.with(label, value) {
+    if let Some(more) = extend(&known) {
         *known = Arc::new(more);
     }
 }

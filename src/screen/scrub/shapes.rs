@@ -58,7 +58,7 @@ const SAMPLE_PASSWORDS: [&str; 6] = ["pass", "secret", "token", "pwd", "key", "o
 /// What can lie between the lines of a key: a line number, quotes, or the headers of an encrypted one.
 const MAX_KEY_GAP: usize = 160;
 
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("a built-in pattern compiles")
 }
 
@@ -234,7 +234,7 @@ fn is_wordy(value: &str) -> bool {
 }
 
 /// Whether it changes between digits and the two cases more often than a name does.
-fn is_random(value: &str) -> bool {
+pub fn is_random(value: &str) -> bool {
     let changes = value.as_bytes().windows(2).filter(|pair| {
         let [a, b] = [pair[0], pair[1]];
         (a.is_ascii_digit() && b.is_ascii_alphabetic())

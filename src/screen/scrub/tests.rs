@@ -83,6 +83,29 @@ fn a_value_goes_in_every_spelling() {
 }
 
 #[test]
+fn a_weak_password_goes_only_where_it_stands_as_a_value() {
+    let values = Values::default().with_weak("DB_PASS", "django").unwrap();
+    let scrubbed = |text: &str| marked(text, &find_all(&values, text.as_bytes())).into_owned();
+    for text in [
+        "DB_PASS=django # dev",
+        ".env:2:export DB_PASS='django'",
+        "  db_pass: django",
+        "{'PASSWORD': 'django'}",
+        "[\"DB_PASS\"]=>\"django\"",
+        "postgres://shop:django@db/shop",
+    ] {
+        assert_eq!(scrubbed(text), text.replace("django", "[scrubbed: DB_PASS]"));
+    }
+    for text in
+        ["import django", "django", "engine = django", "password = django.get()", "DB_PASS=djangos"]
+    {
+        assert_eq!(scrubbed(text), text);
+    }
+    assert!(values.are_in(STANDARD.encode("A=1\nDB_PASS=django\n").as_bytes()));
+    assert!(!values.are_in(b"docs.djangoproject.invalid"));
+}
+
+#[test]
 fn base64_goes_at_every_alignment_and_however_it_is_wrapped() {
     for (lead, alphabet) in (0..6).zip([STANDARD, URL_SAFE].iter().cycle()) {
         let encoded = alphabet.encode(format!("{}{VALUE}\n", "u".repeat(lead)));

@@ -9,6 +9,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
 use super::Span;
 use super::fold::{Reading, without_open_escape};
+use super::weak::Weak;
 
 /// A shorter value would blot out ordinary words.
 pub const MIN_VALUE: usize = 6;
@@ -21,6 +22,7 @@ const MAX_STRETCH: usize = 8;
 pub struct Values {
     /// Each with its label.
     given: Vec<(Arc<str>, String)>,
+    weak: Vec<Weak>,
     /// Sorted. Case is ignored, since host names and header names lose it.
     spellings: Vec<(Vec<u8>, Arc<str>)>,
     longest: usize,
@@ -38,12 +40,20 @@ pub(super) struct Opening {
 impl Values {
     pub fn of<'a>(labelled: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let long = labelled.into_iter().filter(|(_, value)| Self::can_find(value));
-        let given: Vec<(Arc<str>, String)> =
-            long.map(|(label, value)| (label.into(), value.to_owned())).collect();
+        Self::new(long.map(|(label, value)| (label.into(), value.to_owned())).collect(), Vec::new())
+    }
+
+    fn new(given: Vec<(Arc<str>, String)>, weak: Vec<Weak>) -> Self {
         let mut spellings = Vec::new();
+        let mut add = |label: &Arc<str>, texts: Vec<String>| {
+            let folded = texts.iter().map(|text| Reading::Literal.fold(text.as_bytes()));
+            spellings.extend(folded.map(|bytes| (bytes.to_ascii_lowercase(), label.clone())));
+        };
         for (label, value) in &given {
-            let all = spell(value).into_iter().map(|spelling| spelling.to_ascii_lowercase());
-            spellings.extend(all.map(|spelling| (spelling, label.clone())));
+            add(label, spell(value));
+        }
+        for weak in &weak {
+            add(&weak.name, weak.settings().iter().flat_map(|it| encodings(it)).collect());
         }
         spellings.sort();
         spellings.dedup_by(|a, b| a.0 == b.0);
@@ -54,7 +64,7 @@ impl Values {
                 .expect("only gigabytes of values outgrow the searcher")
         });
         let longest = spellings.iter().map(|(spelling, _)| spelling.len()).max().unwrap_or(0);
-        Self { given, spellings, longest, searcher }
+        Self { given, weak, spellings, longest, searcher }
     }
 
     pub fn can_find(value: &str) -> bool {
@@ -63,9 +73,16 @@ impl Values {
 
     /// These and one more; `None` if it adds nothing.
     pub fn with(&self, label: &str, value: &str) -> Option<Self> {
-        let old = || self.given.iter().map(|(label, value)| (&**label, value.as_str()));
-        let is_new = Self::can_find(value) && old().all(|(_, known)| known != value);
-        is_new.then(|| Self::of(old().chain([(label, value)])))
+        let is_new = Self::can_find(value) && self.given.iter().all(|(_, known)| known != value);
+        let given = || [self.given.clone(), vec![(label.into(), value.to_owned())]].concat();
+        is_new.then(|| Self::new(given(), self.weak.clone()))
+    }
+
+    /// These and a weak one; `None` if it adds nothing.
+    pub fn with_weak(&self, name: &str, value: &str) -> Option<Self> {
+        let weak = Weak { name: name.into(), value: value.to_owned() };
+        let is_new = !self.weak.contains(&weak);
+        is_new.then(|| Self::new(self.given.clone(), [self.weak.clone(), vec![weak]].concat()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -102,7 +119,7 @@ impl Values {
 
     pub(super) fn find(&self, text: &[u8]) -> Vec<Span> {
         let Some(searcher) = &self.searcher else { return Vec::new() };
-        let mut spans = Vec::new();
+        let mut spans: Vec<Span> = self.weak.iter().flat_map(|weak| weak.find(text)).collect();
         for reading in Reading::of(text) {
             let (folded, mut origins) = (reading.fold(text), None);
             for found in searcher.find_overlapping_iter(&folded) {
@@ -149,20 +166,26 @@ impl Values {
     }
 }
 
-/// As folded text holds them. Escapes need no spelling, since the text is read with them undone.
-fn spell(value: &str) -> Vec<Vec<u8>> {
+/// Escapes need no spelling, since the text is read with them undone.
+fn spell(value: &str) -> Vec<String> {
+    let mut spellings = vec![value.to_owned(), value.replace(' ', "+")];
+    spellings.extend(encodings(value));
+    let is_opaque = |line: &&str| line.len() >= MIN_LINE && !line.contains([' ', '"', ':']);
+    spellings.extend(value.lines().map(str::trim).filter(is_opaque).map(str::to_owned));
+    spellings
+}
+
+/// Hex, and base64 at each alignment.
+fn encodings(value: &str) -> Vec<String> {
     let bytes = value.as_bytes();
-    let hex: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-    let mut spellings = vec![value.to_owned(), value.replace(' ', "+"), hex];
+    let mut encodings = vec![bytes.iter().map(|byte| format!("{byte:02x}")).collect()];
     for lead in 0..3 {
         let shifted = [&[0; 2][..lead], bytes].concat();
         // The characters at each end also hold bits of the value's neighbours.
         let own = (lead * 8usize).div_ceil(6)..shifted.len() * 8 / 6;
         for alphabet in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            spellings.push(alphabet.encode(&shifted)[own.clone()].to_owned());
+            encodings.push(alphabet.encode(&shifted)[own.clone()].to_owned());
         }
     }
-    let is_opaque = |line: &&str| line.len() >= MIN_LINE && !line.contains([' ', '"', ':']);
-    spellings.extend(value.lines().map(str::trim).filter(is_opaque).map(str::to_owned));
-    spellings.iter().map(|spelling| Reading::Literal.fold(spelling.as_bytes())).collect()
+    encodings
 }

@@ -84,7 +84,8 @@ impl App {
         if question.options.is_empty() {
             self.dialog = Some(Dialog::new(question, now, self.last_typed));
         } else {
-            let picker = Picker::new(question.title, question.options);
+            let mut picker = Picker::new(question.title, question.options);
+            picker.verb = Some(question.yes).filter(|verb| !verb.is_empty());
             self.open_picker(Purpose::Question(question.id), picker);
         }
     }

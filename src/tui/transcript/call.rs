@@ -215,12 +215,11 @@ impl CallBlock {
 
 /// The output without the notes that tell the model what the call's own lines tell the user.
 fn without_ending(result: &CallResult) -> String {
+    let shown = result.shown_output();
     let output = match result.exit_code {
-        Some(0) if result.output == "[no output]" => "",
-        Some(code @ 1..) => {
-            result.output.strip_suffix(&format!("[exit status {code}]")).unwrap_or(&result.output)
-        }
-        _ => &result.output,
+        Some(0) if shown == "[no output]" => "",
+        Some(code @ 1..) => shown.strip_suffix(&format!("[exit status {code}]")).unwrap_or(&shown),
+        _ => &shown,
     };
     let is_advice =
         |line: &&str| !result.blocked.is_empty() && line.starts_with("[blocked by the sandbox: ");

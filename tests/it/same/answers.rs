@@ -38,6 +38,7 @@ fn one_answer_opens_an_env_file_until_it_is_dropped_and_its_secrets_stay_out_of_
     let mut user = User::start_by(&mut world, |world| world.backstay(&["--continue"]));
     assert_has(&user.turn("again", vec![Step::shell("sh app.sh")]), "lavender 14 ");
     user.terminal.submit("/permissions").wait_for("programs read .env");
+    user.terminal.wait_for("enter drop");
     user.terminal.send("\r").wait_for("no longer allowed: programs read .env");
     user.turn("once more", vec![Step::shell("sh app.sh")]);
     assert_has(&user.server.results().pop().unwrap(), "needs.read = [\".env\"]");

@@ -112,3 +112,17 @@ fn gits_settings_in_variables_are_kept_but_for_a_credential() {
     assert_has(&listed, "user.email=work@example.invalid");
     assert_lacks(&listed, "made-up");
 }
+
+#[test]
+fn a_path_that_starts_with_a_removed_variable_is_blamed_on_the_variable() {
+    let mut world = World::new();
+    let runtime = world.path("~/run");
+    world.write("~/run/keep", "");
+    world.set_env("XDG_RUNTIME_DIR", runtime.to_str().unwrap());
+    let mut talk = Talk::start(&mut world);
+    let said = talk.shell("mkdir \"$XDG_RUNTIME_DIR/x\"").is("failed");
+    assert_has(&said, "the variable XDG_RUNTIME_DIR");
+    assert_lacks(&said, "needs.");
+    let with_default = "mkdir \"${XDG_RUNTIME_DIR:-/tmp}/x\"";
+    assert_eq!(talk.shell(with_default).ok(), "[no output]");
+}

@@ -99,3 +99,44 @@ fn in_plan_mode_tools_write_their_caches_and_nothing_else() {
     talk.finish();
     assert_eq!(world.listing("."), before);
 }
+
+#[test]
+fn a_program_that_is_installed_into_the_layer_is_named_and_a_tools_own_is_not() {
+    let mut world = World::new();
+    world.write("~/.local/bin/theirs", "");
+    world.write("install.sh", "cp install.sh ~/.local/bin/mine");
+    world.write("report.sh", "mkdir -p \"$1\"; echo done > \"$1/report\"");
+    world.write(
+        "tool.sh",
+        "cd; mkdir -p .local/share/tool/9.1/bin; touch .local/share/tool/9.1/bin/tool",
+    );
+    let mut talk = Talk::start(&mut world);
+    let said = talk.shell("sh install.sh").ok();
+    assert_has(&said, "~/.local/bin/mine was written to this conversation's private layer");
+    assert_has(&talk.shell("sh report.sh ~/.reports").ok(), "~/.reports was written");
+    assert_eq!(talk.shell("sh tool.sh").ok(), "[no output]");
+
+    talk.server.reviewer_says("allow");
+    let needs = json!({"write": ["~/.local/bin/mine"]});
+    assert_has(&said, "needs.write = [\"~/.local/bin/mine\"]");
+    talk.call("shell", json!({"command": "sh install.sh", "needs": needs})).ok();
+    assert_eq!(world.read("~/.local/bin/mine"), world.read("install.sh"));
+
+    let package =
+        "cd ~/.local; mkdir -p lib/cli; touch lib/cli/main; ln -s ../lib/cli/main bin/cli";
+    let said = talk.unread(package).ok();
+    assert_has(&said, "~/.local/bin/cli was written");
+    assert_has(&said, "install that again with needs.outside");
+}
+
+#[test]
+fn a_rename_that_the_layer_refuses_is_named() {
+    let mut world = World::new();
+    world.write("~/.config/tool/state", "theirs\n");
+    world.write(
+        "move.py",
+        "import os\nold = os.path.expanduser('~/.config/tool')\nos.rename(old, old + '.old')",
+    );
+    let said = Talk::start(&mut world).shell("python3 move.py").is("failed");
+    assert_has(&said, "a rename of ~/.config/tool, since the private layer");
+}

@@ -79,11 +79,37 @@ fn a_tracked_file_that_the_user_changed_is_empty_and_named_and_survives_git() {
 
 #[test]
 fn a_mask_that_moves_within_a_call_is_not_committed_empty() {
-    let world = team();
+    let mut world = team();
+    world.outside("mkdir svc; touch svc/main.py; git add svc; git commit -qm svc").ok();
     world.write("svc/dev.key", "made-up");
-    assert_has(&world.inside("mv svc moved && git add -A").fails(128), "dev.key is masked");
-    world.inside("git add -A").ok();
-    assert_lacks(&world.outside("git ls-files").ok(), "dev.key");
+    let mut talk = Talk::start(&mut world);
+    let said = talk.shell("git mv svc api && git add -A && git commit -qm api").is("failed");
+    assert_has(&said, "api/dev.key is masked and has moved in this call");
+    assert_has(&said, "Run git again in a new call");
+    for part in ["needs.", "mountinfo", "svc/dev.key", "copy"] {
+        assert_lacks(&said, part);
+    }
+    talk.shell("git add -A && git commit -qm api").ok();
+    assert_eq!(world.outside("git ls-files api svc").ok(), "api/main.py\n");
+
+    let said = talk.shell("mv api web && grep -r absent web").is("failed");
+    assert_has(&said, "needs.read = [\"web/dev.key\"]");
+    assert_lacks(&said, "copy");
+}
+
+#[test]
+fn an_empty_copy_that_git_takes_in_is_named_and_no_other_mask_is() {
+    let mut world = team();
+    for mask in ["api/dev.key", "api/.env", ".env"] {
+        world.write(mask, "made-up");
+    }
+    let mut talk = Talk::start(&mut world);
+    let line = "cp -r api api2 && grep -rq absent . || git add -A && git commit -qm copy";
+    let said = talk.shell(line).ok();
+    assert_has(&said, "git has taken in api2/dev.key, which is the empty copy of a masked file");
+    assert_has(&said, "api/.env is masked");
+    assert_lacks(&said, " .env is masked");
+    assert_lacks(&talk.shell("cp -r api api3").ok(), "git has");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod differences;
 mod floors;
 mod home;
 mod masks;
+mod open_masks;
 mod random_git;
 mod worktrees;
 

@@ -1,6 +1,7 @@
 //! Scrubbing, handles and bound hosts. Every secret is made up, and every server is the test's own.
 
 mod bound;
+mod env_files;
 mod handles;
 mod scrubbing;
 mod storing;
