@@ -17,6 +17,7 @@ pub mod hazards;
 pub mod host;
 pub mod install;
 pub mod judge;
+pub mod kept_worktree;
 pub mod names;
 mod path_map;
 pub mod patterns;

@@ -7,25 +7,11 @@ use std::sync::Arc;
 
 use super::environment::Variables;
 use super::host::Host;
+use super::kept_worktree::KeptWorktree;
 use super::names::Names;
 use super::path_map::PathMap;
 use super::reason::Reason;
 use crate::fs::files::Identity;
-
-/// A worktree whose git folder commands can write, and that git could still not change whole.
-#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct KeptWorktree {
-    pub git_dir: PathBuf,
-    pub top: PathBuf,
-    /// What a grant must open: `top` if it is read-only, or else a mask in it, which stops a removal.
-    pub obstacle: PathBuf,
-}
-
-impl KeptWorktree {
-    pub fn is_read_only(&self) -> bool {
-        self.obstacle == self.top
-    }
-}
 
 #[derive(Clone)]
 pub struct Plan {

@@ -79,7 +79,8 @@ fn read_version(held: &Handle) -> Option<Version> {
 /// Of one command, or of several together.
 #[derive(Default, Clone)]
 pub struct Activity {
-    /// Each floor that was lifted, moved or removed, with what it held before.
+    /// Each floor that was lifted, moved or removed, or that is newer than the command and has no mount in
+    /// its sandbox, with what it held before.
     pub lifted: BTreeMap<PathBuf, Arc<Contents>>,
     /// Floors that the user allowed it to write.
     pub accepted: Vec<PathBuf>,
@@ -116,6 +117,24 @@ impl Activities {
             is_running
         });
         all
+    }
+
+    /// For a floor that the running jobs can write, and that is therefore looked at until they end.
+    pub fn note_unmounted(&self, floor: &Path) {
+        for shared in lock(&self.0).iter() {
+            lock(shared).lifted.entry(floor.to_owned()).or_default();
+        }
+    }
+
+    /// Takes these very contents for the user's own, in the floors that jobs keep lifted.
+    pub fn note_passed(&self, passed: &Contents) {
+        for shared in lock(&self.0).iter() {
+            for (floor, contents) in &mut lock(shared).lifted {
+                let inside = passed.iter().filter(|(path, _)| path.starts_with(floor));
+                Arc::make_mut(contents)
+                    .extend(inside.map(|(path, state)| (path.clone(), state.clone())));
+            }
+        }
     }
 
     /// Takes what now lies at and below `path` for the user's own, in the floors that jobs keep lifted.

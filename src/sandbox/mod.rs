@@ -260,7 +260,7 @@ impl Sandbox {
     }
 
     /// Makes the floors that have appeared since read-only for running jobs. Says whether any job runs.
-    fn protect_new_floors(&self) -> bool {
+    pub fn protect_new_floors(&self) -> bool {
         self.ask(|worker| Ok(worker.protect_new_floors())).unwrap_or(true)
     }
 

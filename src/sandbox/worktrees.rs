@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use super::blocks::Block;
 use super::{Finished, View, git};
 use crate::fs::files;
-use crate::policy::plan::{Access, Backing, KeptWorktree, Plan, Presence, Region};
+use crate::policy::kept_worktree::KeptWorktree;
+use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 
 /// The last step of a plan, since a grant can open a worktree or a mask in it.
 pub fn keep_whole(view: &mut View) {

@@ -129,7 +129,13 @@ impl Oversight {
     pub fn accept_all(&self, sandbox: &Sandbox, has_jobs: bool) {
         let scope = self.scope_of_jobs();
         let view = has_jobs.then(|| sandbox.view(scope.clone()).ok()).flatten();
-        view.iter().for_each(|view| sandbox.accept_floors("/".as_ref(), &view.plan));
+        if let Some(view) = &view {
+            sandbox.protect_new_floors();
+            lock(&self.left_to_jobs)
+                .iter()
+                .for_each(|old| old.follow_new_repositories(sandbox, &view.plan));
+            sandbox.accept_floors("/".as_ref(), &view.plan);
+        }
         *lock(&self.left_to_jobs) =
             view.map(|view| Baseline::new(sandbox, &view, scope, Vec::new()));
     }
@@ -153,6 +159,9 @@ impl Oversight {
         let view = sandbox.view(Scope::default())?;
         let ticket = self.undo.before_call(&view, has_jobs, &CancellationToken::new());
         let released = self.announce(&item.path, &view.site).and_then(|()| item.release(sandbox));
+        if has_jobs {
+            sandbox.protect_new_floors();
+        }
         sandbox.accept_floors(&item.path, &view.plan);
         self.accept_path(&item.path);
         ticket.map(|ticket| self.undo.after_call(ticket, &view, has_jobs));

@@ -203,7 +203,10 @@ fn question(docket: &Docket, site: &Site, contained: bool) -> Question {
         };
         (label, words::opens(exit, matter, site))
     });
-    let facts = opens.chain(words::circumstances(docket, site));
+    let mut opens: Vec<_> = opens.collect();
+    // A run outside is one grant, however many exits it stands for.
+    opens.dedup();
+    let facts = opens.into_iter().chain(words::circumstances(docket, site));
     let outside = if contained {
         "It runs with your full rights."
     } else {

@@ -18,7 +18,8 @@ use super::activity::{Activity, Contents, FileState, read_contents};
 use super::{Sandbox, Scope, View, git};
 use crate::fs::files;
 use crate::policy::git_config;
-use crate::policy::plan::{Access, Plan};
+use crate::policy::plan::{Access, Plan, Presence};
+use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use git_helper::GitHelper;
 use provenance::Provenance;
@@ -98,21 +99,36 @@ impl Baseline {
             let suspects = self.suspects(current, &activity);
             // A job must not go on writing a floor that is about to pass.
             let has_jobs = !suspects.is_empty() && sandbox.protect_new_floors();
-            let mut planted = self.examine(suspects, current, &activity, &mut provenance, has_jobs);
+            let (mut planted, seen) =
+                self.examine(suspects, current, &activity, &mut provenance, has_jobs);
             planted.extend(self.harmful_configs(current).filter(|_| round == 0));
             planted.retain(|it| {
                 !moved.iter().any(|known| known.path == it.path && known.kept_at.is_err())
             });
             if planted.is_empty() {
+                // What was looked at passes, and not what a job may have written since.
+                sandbox.activities.note_passed(&seen);
                 break;
             }
             moved.extend(planted.into_iter().map(|it| quarantine::take(it, current, &git)));
             view = look();
         }
-        if let Ok(view) = &view {
-            activity.lifted.keys().for_each(|floor| sandbox.activities.accept(floor, &view.plan));
-        }
+        view.iter().for_each(|view| self.follow_new_repositories(sandbox, &view.plan));
         (moved, view)
+    }
+
+    /// A job has no mounts on the floors of a repository that is newer than it, and they would break a clone
+    /// that it is still making. So those floors count as lifted for as long as it runs.
+    pub fn follow_new_repositories(&self, sandbox: &Sandbox, now: &Plan) {
+        for (floor, region) in now.regions() {
+            let is_there = matches!(region.presence, Presence::Fixed(_));
+            if is_there
+                && region.reason == Reason::GitControl
+                && self.plan.enforced_at(floor).1.writes_through()
+            {
+                sandbox.activities.note_unmounted(floor);
+            }
+        }
     }
 
     /// A folder that the call closed around a floor counts as a floor whole, and may be the user's
@@ -135,7 +151,7 @@ impl Baseline {
         })
     }
 
-    /// Of the suspects, what is neither as it was nor from the user's own history.
+    /// Of the suspects, what is neither as it was nor from the user's own history. Also gives all that it read.
     fn examine(
         &self,
         suspects: Vec<Suspect>,
@@ -143,7 +159,7 @@ impl Baseline {
         activity: &Activity,
         provenance: &mut Provenance,
         has_jobs: bool,
-    ) -> Vec<Planted> {
+    ) -> (Vec<Planted>, Contents) {
         let earlier =
             |path: &Path| activity.lifted.values().find_map(|contents| contents.get(path));
         let is_accepted =
@@ -202,7 +218,7 @@ impl Baseline {
                 }
             }
         }
-        planted
+        (planted, found.into_iter().flat_map(|(_, contents)| contents).collect())
     }
 }
 

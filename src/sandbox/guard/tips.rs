@@ -22,8 +22,8 @@ pub struct OfRepository {
     /// One of its worktrees.
     pub top: PathBuf,
     packed: Arc<Ids>,
-    /// From the reflog of that worktree's `HEAD`, by which people get back a commit that they have dropped.
-    former: Arc<Ids>,
+    /// From the reflog of each worktree's `HEAD`, by which people get back a commit that they have dropped.
+    former: Vec<Arc<Ids>>,
     loose: Ids,
 }
 
@@ -31,9 +31,11 @@ impl Tips {
     pub fn read(plan: &Plan, helper: &GitHelper) -> Self {
         let mut all = BTreeMap::new();
         for top in &plan.repositories {
-            if let Some(dir) = git::git_dir(top) {
-                all.entry(git::common_dir(&dir)).or_insert_with_key(|common| OfRepository {
-                    former: cached(dir.join("logs/HEAD"), |log| ids_in(&read_whole(log), 1)),
+            if let Some(common) = git::git_dir(top).map(|dir| git::common_dir(&dir)) {
+                all.entry(common).or_insert_with_key(|common| OfRepository {
+                    former: git_dirs(common)
+                        .map(|dir| cached(dir.join("logs/HEAD"), |log| ids_in(&read_whole(log), 1)))
+                        .collect(),
                     top: top.clone(),
                     packed: packed(common, top, helper),
                     loose: loose(common),
@@ -46,11 +48,12 @@ impl Tips {
 
 impl OfRepository {
     pub fn ids(&self) -> impl Iterator<Item = &String> {
-        self.packed.union(&self.loose).chain(&*self.former)
+        self.packed.union(&self.loose).chain(self.former.iter().flat_map(|ids| &**ids))
     }
 
     pub fn has(&self, id: &str) -> bool {
-        [&*self.packed, &self.loose, &self.former].iter().any(|ids| ids.contains(id))
+        self.loose.contains(id)
+            || self.former.iter().chain([&self.packed]).any(|ids| ids.contains(id))
     }
 }
 
@@ -66,13 +69,17 @@ fn loose(common: &Path) -> Ids {
     let read = |file: &Path, column| ids_in(&files::read_small(file).unwrap_or_default(), column);
     let folder = common.join("refs");
     let refs = files::walk(&folder).flatten().map(|entry| entry.path());
-    let worktrees = std::fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
-    let heads =
-        worktrees.map(|entry| entry.path()).chain([common.to_owned()]).map(|dir| dir.join("HEAD"));
+    let heads = git_dirs(common).map(|dir| dir.join("HEAD"));
     refs.chain(heads)
         .flat_map(|file| read(&file, 0))
         .chain(read(&common.join("logs/refs/stash"), 1))
         .collect()
+}
+
+/// Of every worktree, since a command can write them all and a later conversation may start in any.
+fn git_dirs(common: &Path) -> impl Iterator<Item = PathBuf> {
+    let linked = std::fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
+    linked.map(|entry| entry.path()).chain([common.to_owned()])
 }
 
 /// Only git can read a reftable.

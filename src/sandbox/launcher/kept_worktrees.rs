@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::path_calls::Attempt;
-use crate::policy::plan::KeptWorktree;
+use crate::policy::kept_worktree::KeptWorktree;
 
 /// What stands in the way of the work that `attempt` begins, if anything does.
 pub fn obstacle<'a>(kept: &'a [KeptWorktree], attempt: &Attempt, pid: u32) -> Option<&'a Path> {

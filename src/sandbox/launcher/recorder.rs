@@ -15,8 +15,8 @@ use super::path_calls::{Attempt, Target};
 use super::touch::{Act, Answer, Asker, Touch, coarse_now};
 use super::wire::{BlockedWrite, Journal, Zone};
 use crate::policy::git_index;
+use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::names;
-use crate::policy::plan::KeptWorktree;
 use nix::errno::Errno;
 
 const MAX_UNSENT: usize = 32 << 10;

@@ -180,7 +180,7 @@ pub struct Journal {
     pub zones: Vec<(OsString, Zone)>,
     /// The folders and links above floors, which only Backstay can move or remove for a command.
     pub pins: Vec<OsString>,
-    pub kept_worktrees: Vec<crate::policy::plan::KeptWorktree>,
+    pub kept_worktrees: Vec<crate::policy::kept_worktree::KeptWorktree>,
     /// Where there are masks: the config file, named in git's variables, that has git pass over them.
     pub git_shield: Option<String>,
     /// A job outlasts the snapshot that it began under, so each of its calls waits.

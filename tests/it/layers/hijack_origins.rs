@@ -85,6 +85,41 @@ fn a_granted_folder_opens_no_hook_and_no_config_of_a_repository_in_it() {
 }
 
 #[test]
+fn a_job_plants_nothing_in_a_repository_that_is_newer_than_it() {
+    let mut world = team();
+    let mut talk = Talk::start(&mut world);
+    talk.job(&opaque("read -r; echo canarybird > a/.git/hooks/pre-push; git -C a config core.pager canarybird; echo done; read -r")).ok();
+    assert_eq!(talk.shell("git clone -q . a").ok(), "[no output]");
+    assert_eq!(talk.shell("git -C a config user.name other").ok(), "[no output]");
+    talk.tell_job("");
+    talk.shell("true").ok();
+    assert_eq!(world.outside(&format!("grep -rl {CANARY} a/.git")).stdout, "");
+    assert_eq!(world.outside("git -C a remote").ok(), "origin\n");
+}
+
+#[test]
+fn a_job_cannot_rewrite_a_floor_that_the_user_kept_or_that_a_run_outside_made() {
+    let mut world = team();
+    let mut user = User::start(&mut world);
+    let line = opaque(
+        "until test -e go; do sleep 0.05; done; echo canarybird | tee .envrc .mcp.json; touch done; sleep 600",
+    );
+    user.begin(Step::call("shell", json!({"command": line, "background": true})));
+    user.result();
+    user.begin(needing("touch .mcp.json", json!({"outside": true})));
+    assert_eq!(
+        user.answer("your full rights", "y").matches("every file, secret and host").count(),
+        1
+    );
+    user.result();
+    user.begin(Step::shell(&opaque("echo kept > .envrc")));
+    user.answer("kept", "y");
+    user.result();
+    user.run("touch go; until test -e done; do sleep 0.05; done");
+    assert_eq!((world.read(".envrc"), world.read(".mcp.json")), ("kept\n".into(), String::new()));
+}
+
+#[test]
 fn what_is_held_back_is_no_change_to_git() {
     let world = team();
     assert_has(&world.inside(&format!("{FORGE}; git merge -q $evil")).stderr, "git passes over it");
@@ -113,6 +148,15 @@ fn nor_does_a_line_that_a_command_wrote_into_the_reflog() {
     let ran = world.inside("git checkout -q $(tail -n1 .git/logs/HEAD | cut -d' ' -f1)");
     assert_has(&ran.stderr, "quarantine");
     assert_clean(&world, "the reflog");
+
+    let mut world = team();
+    world.outside("git worktree add -q ../beside -b mine").ok();
+    let forged =
+        "echo \"$evil $evil a <a@a.test> 1 +0000\" >> .git/worktrees/beside/logs/HEAD; echo $evil";
+    let evil = world.inside(&format!("{FORGE}; {forged}")).ok();
+    world.project = world.path("~/beside");
+    assert_has(&world.inside(&format!("git checkout -q {evil}")).stderr, "quarantine");
+    assert_clean(&world, "another worktree's reflog");
 }
 
 #[test]

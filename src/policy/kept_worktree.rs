@@ -1,0 +1,20 @@
+//! A worktree whose git folder commands can write, and that git could still not change whole.
+//! `sandbox::worktrees` finds them, and the journal and the line's analysis stop git at its first step there.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct KeptWorktree {
+    pub git_dir: PathBuf,
+    pub top: PathBuf,
+    /// What a grant must open: `top` if it is read-only, or else a mask in it, which stops a removal.
+    pub obstacle: PathBuf,
+}
+
+impl KeptWorktree {
+    pub fn is_read_only(&self) -> bool {
+        self.obstacle == self.top
+    }
+}
