@@ -7,13 +7,15 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use crate::fs::files;
 use crate::problem::Problem;
 
 /// Starts the name of a folder that lasts for one process only.
 const PASSING: &str = "run-";
+/// A child shares the lock from its fork until it runs its program, so the lock can outlast a killed Backstay briefly.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Folder {
     path: PathBuf,
@@ -111,10 +113,7 @@ impl Folder {
         let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
         private(path)?;
         let lock = File::create(path.join("lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => io::ErrorKind::WouldBlock.into(),
-            TryLockError::Error(error) => error,
-        })?;
+        take_lock(&lock)?;
         let folder = Self { path: path.canonicalize()?, lock, passing, made: Vec::new() };
         files::remove_tree(&folder.live());
         for made in [
@@ -205,7 +204,40 @@ impl Drop for Folder {
     }
 }
 
+fn take_lock(lock: &File) -> io::Result<()> {
+    let started = Instant::now();
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE => {
+                std::thread::sleep(Duration::from_millis(10))
+            }
+            taken => return Ok(taken?),
+        }
+    }
+}
+
 fn unusable(parent: &Path, error: &io::Error) -> Problem {
     Problem::caused(format!("cannot make a working folder in {}", parent.display()), error)
         .fix("make that folder writable, and check that its disk has room")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_conversation_opens_once_a_lock_that_lingers_is_gone_and_not_while_it_is_held() {
+        let data = tempfile::tempdir().unwrap();
+        let open = || Folder::of_conversation(data.path(), "a");
+        let first = open().unwrap();
+        assert!(open().is_err_and(|problem| problem.message.contains("open in another Backstay")));
+
+        let childs_copy = first.lock.try_clone().unwrap();
+        drop(first);
+        std::thread::spawn(move || {
+            std::thread::sleep(Duration::from_millis(20));
+            drop(childs_copy);
+        });
+        assert!(open().is_ok());
+    }
 }
