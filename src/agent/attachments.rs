@@ -7,7 +7,8 @@ use super::protocol::{Block, Event, Level, Reply};
 use super::session::Session;
 use crate::model::ToolCall;
 use crate::problem::Problem;
-use std::path::{Path, PathBuf};
+use crate::sandbox::Site;
+use std::path::PathBuf;
 
 const MAX_ATTACHED: usize = 16;
 
@@ -15,7 +16,7 @@ const MAX_ATTACHED: usize = 16;
 pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, Problem> {
     let (site, log) = (session.site(), &session.log);
     let said = std::mem::take(&mut progress.unattached).join("\n");
-    if temporary_files(&[&said]).iter().any(|path| !site.named_files.contains(path)) {
+    if named_paths(&[&said], &site).iter().any(|path| !site.opened.contains(path)) {
         session.refresh().await?;
     }
     let mut wanted: Vec<(&str, Value)> = Vec::new();
@@ -58,26 +59,23 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
     Ok(true)
 }
 
-/// The files and folders in the host's temporary folders that these messages name, with or without an `@`.
-/// The sandbox has temporary folders of its own, and shows these in them.
-pub fn temporary_files(messages: &[&str]) -> Vec<PathBuf> {
+/// The files and folders outside the project that these messages name, with or without an `@`. Commands can read them.
+pub fn named_paths(messages: &[&str], site: &Site) -> Vec<PathBuf> {
     let words = messages.iter().rev().flat_map(|text| {
-        text.split(|c: char| c.is_whitespace() || "@\"'`()[]<>=".contains(c)).chain(mentions(text))
+        let quoted =
+            ['"', '\'', '`'].into_iter().flat_map(|quote| text.split(quote).skip(1).step_by(2));
+        text.split(|c: char| c.is_whitespace() || "@\"'`()[]<>=".contains(c))
+            .chain(mentions(text))
+            .chain(quoted)
     });
-    let forms = words.filter(|word| word.starts_with('/')).flat_map(|word| {
+    let forms = words.flat_map(|word| {
         [
             word,
             word.trim_end_matches(|c| ".,;:!?".contains(c)),
             word.split(':').next().unwrap_or(word),
         ]
     });
-    let temporary = forms.map(Path::new).filter(|path| crate::sandbox::is_temporary(path));
-    // Anyone can put a link in a temporary folder, so none is followed.
-    let as_named = |path: &Path| path.canonicalize().ok().filter(|real| real == path);
-    let mut found: Vec<PathBuf> = temporary.filter_map(as_named).take(12 * MAX_ATTACHED).collect();
-    found.sort();
-    found.dedup();
-    found
+    site.paths_named(forms)
 }
 
 /// What follows each `@` that starts a word: the word, or all up to the closing quote.

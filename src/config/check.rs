@@ -49,7 +49,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
     match key {
         "model.base_url" => server_url(text).map(drop),
         "sandbox.caches" if text == "default" => Ok(()),
-        "sandbox.bwrap" | "sandbox.write_roots" | "sandbox.caches" => {
+        "sandbox.bwrap" | "sandbox.write_roots" | "sandbox.read_roots" | "sandbox.caches" => {
             require(rooted, value, "is a relative path", root_fix)
         }
         "tools.enabled" | "screen.approve_tools" => require(

@@ -194,6 +194,8 @@ pub struct SandboxSettings {
     pub bwrap: Option<String>,
     /// More folders that commands can write. Absolute, or starting with `~`.
     pub write_roots: Vec<String>,
+    /// More folders and files that commands can read, written likewise.
+    pub read_roots: Vec<String>,
     /// Which other registered projects a command can write.
     pub write_projects: WriteProjects,
     /// More masks. Absolute or `~` paths; anything else is a glob within write roots, matched as in `.gitignore`.
@@ -225,6 +227,7 @@ impl Default for SandboxSettings {
             require_floors: false,
             bwrap: None,
             write_roots: Vec::new(),
+            read_roots: Vec::new(),
             write_projects: WriteProjects::default(),
             mask: Vec::new(),
             unmask: Vec::new(),

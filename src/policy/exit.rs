@@ -15,7 +15,7 @@ pub enum ExitKind {
     Host,
     Socket,
     Device,
-    /// Of a path that is no mask, and that the sandbox does not show: a file in the host's `/tmp`.
+    /// Of a path that is no mask, and that the sandbox does not show: a closed one, or one in the host's `/tmp`.
     Read,
     Publish,
     MaskedRead,
@@ -49,7 +49,10 @@ pub enum Judge {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Grant {
     Write(PathBuf),
+    /// Lifts the mask at this path.
     Read(PathBuf),
+    /// Shows a closed path, or one in the host's `/tmp`. Its masks stay.
+    Open(PathBuf),
     /// Lets a running command install git hooks in this folder.
     Hooks(PathBuf),
     /// A port of the sandbox, served on the host's loopback.
@@ -81,6 +84,7 @@ impl Grant {
             Self::Publish(port) => format!("port {port}"),
             Self::Write(path)
             | Self::Read(path)
+            | Self::Open(path)
             | Self::Hooks(path)
             | Self::Socket(path)
             | Self::Device(path) => show(path),
@@ -257,6 +261,18 @@ impl Exit {
         region.access.is_hidden().then(|| Self::protected(ExitKind::MaskedRead, grant, region))
     }
 
+    /// What it takes to show `path`, if it is closed.
+    pub fn to_open(plan: &Plan, path: &Path, home: &Path) -> Option<Self> {
+        let exit = Self {
+            reason: Some(plan.closed(path)?),
+            ..Self::new(ExitKind::Read, Grant::Open(path.to_owned()))
+        };
+        Some(match plan.closure.holds_home(path, home) || plan.closure.around(path) == Some(path) {
+            true => exit.barred_until("it never opens whole; name a folder or a file in it"),
+            false => exit,
+        })
+    }
+
     /// What a write to `path`, or to anything below it, needs.
     pub fn to_write(plan: &Plan, path: &Path, home: &Path) -> Option<Self> {
         let grant = Grant::Write(path.to_owned());
@@ -270,7 +286,11 @@ impl Exit {
             ));
         }
         if region.access.is_protected() {
-            return Some(Self::protected(ExitKind::Persistence, grant, region));
+            let exit = Self::protected(ExitKind::Persistence, grant, region);
+            return Some(match region.is_redacted_floor() {
+                true => exit.for_user("it holds a credential, which the call would see"),
+                false => exit,
+            });
         }
         if region.access == Access::Write {
             let reason = plan.floor_by_name(path)?;

@@ -1,6 +1,8 @@
 //! What may happen. Nothing here does any I/O.
 
+pub mod closure;
 pub mod command;
+pub mod credential_file;
 pub mod deletes;
 pub mod effects;
 pub mod env_file;
@@ -14,6 +16,7 @@ pub mod git_config;
 pub mod git_index;
 pub mod git_objects;
 pub mod hazards;
+pub mod home_tables;
 pub mod host;
 pub mod install;
 pub mod judge;

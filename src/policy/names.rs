@@ -151,10 +151,14 @@ pub fn is_generated_hooks(path: &Path) -> bool {
     NAMES.covers(path.strip_prefix("/").unwrap_or(path), true)
 }
 
-struct Globs(Gitignore);
+pub fn is_sample(name: &Path) -> bool {
+    BUILT_IN.samples.matches(name, false)
+}
+
+pub(super) struct Globs(Gitignore);
 
 impl Globs {
-    fn of(groups: &[Group]) -> Self {
+    pub(super) fn of(groups: &[Group]) -> Self {
         Self::new(groups.iter().flat_map(|group| &group.paths)).expect("the built-in globs compile")
     }
 
@@ -169,7 +173,7 @@ impl Globs {
         builder.build().map(Self)
     }
 
-    fn matches(&self, relative: &Path, is_dir: bool) -> bool {
+    pub(super) fn matches(&self, relative: &Path, is_dir: bool) -> bool {
         self.0.matched(relative, is_dir).is_ignore()
     }
 

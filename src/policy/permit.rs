@@ -53,7 +53,7 @@ impl Permit {
         Some(match (&exit.grant, exit.kind) {
             _ if exit.barred.is_some() => return None,
             (Grant::Read(path), ExitKind::MaskedRead) => Self::MaskedRead { path: stored(path)? },
-            (Grant::Read(path), ExitKind::Read) => Self::Read { path: stored(path)? },
+            (Grant::Open(path), _) => Self::Read { path: stored(path)? },
             (Grant::Write(path), ExitKind::Write | ExitKind::SyncedWrite) => {
                 Self::Write { path: stored(path)? }
             }
@@ -87,13 +87,14 @@ impl Permit {
     pub fn standing_exit(&self) -> Option<Exit> {
         let (kind, grant) = match self {
             Self::MaskedRead { path } => (ExitKind::MaskedRead, Grant::Read(path.clone())),
-            Self::Read { path } => (ExitKind::Read, Grant::Read(path.clone())),
             Self::Write { path } => (ExitKind::Write, Grant::Write(path.clone())),
             Self::Host { host } => (ExitKind::Host, Grant::Host(Host::parse(host, 443)?)),
             Self::Socket { path } if table::socket(&path.to_string_lossy()).is_none() => {
                 (ExitKind::Socket, Grant::Socket(path.clone()))
             }
             Self::Device { path } => (ExitKind::Device, Grant::Device(path.clone())),
+            // The site holds these, so that file tools, hooks and MCP servers get them too.
+            Self::Read { .. } => return None,
             Self::Socket { .. } | Self::Login { .. } | Self::Outside(_) => return None,
         };
         Some(Exit::new(kind, grant))

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::closure::Closure;
 use super::environment::Variables;
 use super::host::Host;
 use super::kept_worktree::KeptWorktree;
@@ -19,6 +20,7 @@ pub struct Plan {
     regions: PathMap<Region>,
     /// Links on the way to a floor or secret. Replacing one would free the path.
     links: BTreeSet<PathBuf>,
+    pub closure: Closure,
     pub names: Arc<Names>,
     /// The folders in which names make masks and floors.
     pub indexed: Vec<PathBuf>,
@@ -87,6 +89,13 @@ pub enum Backing {
         bytes: Arc<[u8]>,
         executable: bool,
     },
+    /// An empty file or folder of the sandbox's own, where the real one is closed.
+    Stub {
+        is_dir: bool,
+        mode: u32,
+    },
+    /// A link with this text, where the real one is closed.
+    Link(PathBuf),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -138,6 +147,11 @@ impl Region {
         Self { presence: identity.map_or(Presence::Absent, Presence::Fixed), ..self }
     }
 
+    /// Whether it is a floor that commands see less its credentials.
+    pub fn is_redacted_floor(&self) -> bool {
+        self.access == Access::Floor && self.backing != Backing::Host
+    }
+
     /// Whether writes here land in the user's own files.
     pub fn writes_through(&self) -> bool {
         self.access == Access::Write && self.backing == Backing::Host
@@ -158,6 +172,7 @@ impl Plan {
         Self {
             regions: PathMap::new(),
             links: BTreeSet::new(),
+            closure: Closure::default(),
             names,
             indexed: Vec::new(),
             repositories: Vec::new(),
@@ -245,6 +260,19 @@ impl Plan {
     /// Like `at`, but as the kernel enforces it: a floor or mask that does not exist stops nothing.
     pub fn enforced_at<'a>(&'a self, path: &Path) -> (&'a Path, &'a Region) {
         self.find(path, |region| region.presence != Presence::Absent)
+    }
+
+    /// Why commands do not get the host's file at `path`, if it lies in a closed folder and nothing opens it.
+    /// A region that is there to be read or written opens its path, as a write root does.
+    pub fn closed(&self, path: &Path) -> Option<&'static str> {
+        let (top, reason) = self.closure.top_of(path)?;
+        let (start, region) = self.find(path, |region| !region.access.is_protected());
+        let is_opened = start.starts_with(top) && (start != top || region.access == Access::Write);
+        (!is_opened).then_some(reason)
+    }
+
+    pub fn is_closed(&self, path: &Path) -> bool {
+        self.closed(path).is_some()
     }
 
     /// The enforced region around the folder that holds `path`.

@@ -15,6 +15,14 @@ pub enum Reason {
     Granted,
     /// A file that a call wrote while it could read a secret, and that holds one.
     SecretCopy,
+    /// A file of settings that holds a credential, whatever its name.
+    Content,
+    /// A hard link of a mask or a secret.
+    SecondName,
+    /// A closed path that the user or a `read` exit has opened.
+    Opened,
+    /// A closed folder, or what a command finds in one in place of the real thing.
+    Closed,
     /// The state of a version-control tool that would record a mask as empty.
     WouldRecordMask,
     /// A write root that the mode keeps read-only.
@@ -37,6 +45,10 @@ impl Reason {
             Self::PolicyDenies => "the policy denies it",
             Self::Granted => "it is granted for this call",
             Self::SecretCopy => "a command may have copied a secret into it",
+            Self::Content => "it holds what looks like a credential",
+            Self::SecondName => "it is a masked file under another name",
+            Self::Opened => "it is opened for reading",
+            Self::Closed => "it is closed",
             Self::WouldRecordMask => "a masked file would be committed as empty",
             Self::ReadOnlyMode | Self::CacheLayer => "this mode keeps it read-only",
             Self::HomeLayer => "it lies in the conversation's private layer over the home folder",

@@ -7,13 +7,12 @@ use std::{fs, io};
 
 use super::folder::Folder;
 use super::launcher::wire::Volume;
-use super::layers::HomeLayer;
+use super::layers::{HomeLayer, HomeOverlay};
 use super::{OWN_FOLDER, Site};
 use crate::config::CacheMode;
 use crate::fs::files;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::tables::CacheEntry;
-use crate::policy::tables::{TABLES, locate};
 
 pub struct Caches {
     mode: CacheMode,
@@ -37,8 +36,7 @@ struct Cache {
 
 const REASON: &str = "it is a tool cache, and the writes stay in the sandbox";
 
-/// Each overlay costs every launch a mount.
-const MAX_SPLIT: usize = 100;
+const OWN_HOME: &str = "own-home";
 
 impl Caches {
     pub fn find(site: &Site, folder: &Folder) -> Self {
@@ -94,6 +92,7 @@ impl Caches {
 
     pub fn volumes(&self) -> io::Result<Vec<Volume>> {
         fs::create_dir_all(self.layers.join("private"))?;
+        fs::create_dir_all(self.layers.join(OWN_HOME))?;
         let volume = |cache: &Cache| {
             let (layer, at) = (self.layers.join(&cache.key), self.mount_points.join(&cache.key));
             // The kernel leaves a mark here that would refuse the next mount.
@@ -115,54 +114,13 @@ impl Caches {
     }
 
     pub fn home_layer(&self) -> Option<HomeLayer> {
-        self.home.as_ref().filter(|home| home.failure.is_none()).map(|home| HomeLayer {
-            home: home.path.clone(),
+        let home = self.home.as_ref()?;
+        // The kernel puts no overlay on a folder with mounts in it.
+        let overlay = home.failure.is_none().then(|| HomeOverlay {
             mount_point: self.mount_points.join(&home.key),
             upper: self.layers.join(&home.key).join("upper"),
-            stand_ins: self.layers.join("stand-ins"),
-        })
-    }
-
-    /// The kernel puts no overlay on a folder with mounts in it. Each dot folder then gets one of its own,
-    /// as a cache does. Says whether there are any to mount.
-    pub fn split_home(&mut self, site: &Site) -> bool {
-        let Some(home) = self.home.as_ref().filter(|home| home.failure.is_some()) else {
-            return false;
-        };
-        let listed = [&TABLES.secrets, &TABLES.floors, &TABLES.redacted]
-            .map(|table| locate(table, &site.dirs, &site.variables));
-        let listed: Vec<PathBuf> = listed.into_iter().flatten().map(|(path, _)| path).collect();
-        let programs = site.variables.paths("PATH");
-        let own = [&site.dirs.config, &site.dirs.data];
-        let count = self.present.len();
-        let mut pending = vec![home.path.clone()];
-        while let Some(folder) = pending.pop() {
-            let entries = files::list(&folder).into_iter().flatten().flatten();
-            for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
-                let path = entry.path();
-                let taken = || {
-                    listed
-                        .iter()
-                        .chain(&programs)
-                        .chain(own)
-                        .chain(self.present.iter().map(|it| &it.path))
-                };
-                if (folder == home.path && !entry.file_name().as_encoded_bytes().starts_with(b"."))
-                    || taken().any(|it| *it == path)
-                {
-                    continue;
-                }
-                // A cache has no floors in it, so a folder with one gets layers only beside it.
-                if taken().any(|it| it.starts_with(&path)) {
-                    pending.push(path);
-                } else if self.present.len() < count + MAX_SPLIT {
-                    let key =
-                        format!("home-{}", entry.metadata().map_or(0, |metadata| metadata.ino()));
-                    self.present.push(Cache { path, key, entry: None, failure: None });
-                }
-            }
-        }
-        self.present.len() > count
+        });
+        Some(HomeLayer { home: home.path.clone(), own: self.layers.join(OWN_HOME), overlay })
     }
 
     /// The caches that have no overlay, and why.
@@ -186,12 +144,7 @@ impl Caches {
             let backing = match &cache.failure {
                 None if lasting => Backing::Private(self.mount_points.join(&cache.key)),
                 None => Backing::Transient,
-                Some(_)
-                    if cache.entry.is_some_and(|entry| entry.installed)
-                        || cache.key.starts_with("home-") =>
-                {
-                    continue;
-                }
+                Some(_) if cache.entry.is_some_and(|entry| entry.installed) => continue,
                 Some(_) => writable(private.with_file_name(format!("private-{}", cache.key)))?,
             };
             let reason = cache.entry.map_or(REASON, |entry| &entry.reason);

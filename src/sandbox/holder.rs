@@ -68,9 +68,6 @@ impl Holder {
         };
         let failures = holder.mount(preparing, memory)?;
         holding.wait();
-        if holder.caches.split_home(site) {
-            holder.mount_caches_afresh()?;
-        }
         match failures.into_iter().flatten().next() {
             Some(cause) => Err(cause).step("mount the private /tmp"),
             None => Ok(holder),
@@ -126,7 +123,7 @@ impl Holder {
 
     /// The overlay that each launch refreshes.
     pub fn refreshed(&self) -> Option<OsString> {
-        self.caches.home_layer().map(|layer| layer.mount_point.into())
+        self.caches.home_layer()?.overlay.map(|overlay| overlay.mount_point.into())
     }
 
     pub fn namespaces(&self) -> Vec<BorrowedFd<'_>> {

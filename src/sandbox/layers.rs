@@ -1,10 +1,13 @@
-//! Private layers that a launch puts over what its plan keeps read-only, so that tools can keep their
-//! state: one over the home folder for the conversation, and one over a read-only project for the call.
+//! Private layers that a launch puts over what its plan keeps closed or read-only, so that tools can keep
+//! their state: one in the home folder's place for the conversation, and one over a read-only project for the call.
 //!
-//! They are no part of the plan that is judged. So a line that names a path in the home folder is still a
+//! They are no part of the plan that is judged. So a line that writes a path in the home folder is still a
 //! `write` exit, and the file tools never write to a layer.
 
+use std::fs;
 use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use super::{Site, Standing};
@@ -13,98 +16,198 @@ use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
 use crate::policy::tables::{TABLES, locate};
 
-/// An overlay on the home folder, mounted in the conversation's namespace.
+/// Of one folder's entries, this many are looked at for a twin.
+const MAX_TWINS: usize = 300;
+
 #[derive(Clone)]
 pub struct HomeLayer {
     pub home: PathBuf,
+    /// The folder that commands find as their home. It holds what they write where the real one is closed.
+    pub own: PathBuf,
+    /// For the dot folders that are opened, where the kernel allows one.
+    pub overlay: Option<HomeOverlay>,
+}
+
+/// An overlay on the real home folder, mounted in the conversation's namespace. Commands get only parts of it.
+#[derive(Clone)]
+pub struct HomeOverlay {
     pub mount_point: PathBuf,
     /// Holds what commands have written.
     pub upper: PathBuf,
-    /// Holds the folders that stand in for secrets.
-    pub stand_ins: PathBuf,
 }
 
 impl HomeLayer {
-    /// Lays it under the regions that the plan has in the home folder.
+    /// Puts it in the place of the empty folder that hides the home.
     pub fn cover(&self, plan: &mut Plan, site: &Site) -> io::Result<()> {
-        let is_plain = |plan: &Plan, path: &Path| {
-            let region = plan.enforced_at(path).1;
-            region.access == Access::Read && region.backing == Backing::Host
-        };
-        if !is_plain(plan, &self.home) || site.standing == Standing::Home {
+        let (start, region) = plan.at(&self.home);
+        if start != self.home || region.reason != Reason::Closed || site.standing == Standing::Home
+        {
             return Ok(());
         }
-        // What has no dot is the user's own work, where a write must fail and not seem to succeed.
-        for entry in files::list(&self.home)?.flatten() {
-            let (path, has_dot) =
-                (entry.path(), entry.file_name().as_encoded_bytes().starts_with(b"."));
-            if !has_dot
-                && plan.enforced_at(&path).0 != path
-                && entry.file_type().is_ok_and(|kind| !kind.is_symlink())
-            {
-                plan.set(path, Region::new(Access::Read, "it lies outside every write root"));
-            }
-        }
-        let layer = Region::new(Access::Write, Reason::HomeLayer);
-        plan.set(&self.home, layer.backed(Backing::Private(self.mount_point.clone())));
-
+        plan.set(
+            &self.home,
+            Region::new(Access::Write, Reason::HomeLayer)
+                .backed(Backing::Private(self.own.clone())),
+        );
         let own_state: Vec<PathBuf> = locate(&TABLES.own_state, &site.dirs, &site.variables)
             .into_iter()
             .map(|(path, _)| path)
             .collect();
-        let inner = plan.within(&self.home).map(|(path, region)| (path.to_owned(), region.clone()));
+        let own = Handle::open(files::open_root()?, &self.own)?;
+        if own.entries()?.is_empty() {
+            self.copy_folder_names(&own, site);
+        }
+        let inner =
+            plan.within(&self.home).skip(1).map(|(path, region)| (path.to_owned(), region.clone()));
         for (path, region) in inner.collect::<Vec<_>>() {
-            let is_in_layer = plan.above(&path).reason == Reason::HomeLayer;
-            if let Some(number) = own_state.iter().position(|known| *known == path).filter(|_| {
-                plan.above(&path).access == Access::Write && !plan.above(&path).writes_through()
-            }) {
-                if region.presence == Presence::Absent {
-                    plan.remove(&path);
-                    continue;
-                }
-                let stand_in = self.stand_ins.join(number.to_string());
-                std::fs::create_dir_all(&stand_in)?;
-                let state = Region::new(Access::Write, "it stands in for a secret folder");
-                plan.set(path, state.backed(Backing::Private(stand_in)));
-            } else if is_in_layer {
-                self.give_way(&path);
+            let inside = path.strip_prefix(&self.home).unwrap_or(&path);
+            let above = plan.above(&path);
+            let is_in_layer = above.reason == Reason::HomeLayer;
+            if own_state.contains(&path) && is_in_layer {
+                plan.remove(&path);
+                continue;
+            } else if own_state.contains(&path)
+                && above.access == Access::Write
+                && !above.writes_through()
+            {
+                self.stand_in(plan, &path, &region)?;
+            }
+            if !is_in_layer {
+                continue;
+            }
+            make_way(&own, inside, &path, &region)?;
+            let overlay = self
+                .overlay
+                .as_ref()
+                .filter(|_| region.access == Access::Read && region.backing == Backing::Host);
+            if let Backing::Stub { mode: 0, .. } = region.backing {
+                // It needs no mount, since the journal refuses a change to what is absent.
+                plan.set(path, Region::new(Access::Read, Reason::Closed).found(None));
+            } else if let Some(overlay) =
+                overlay.filter(|_| inside.as_os_str().as_encoded_bytes().starts_with(b"."))
+                && region.reason == Reason::Opened
+            {
+                let layer =
+                    Region::new(Access::Write, "it is opened, and the writes stay in the sandbox");
+                plan.set(&path, layer.backed(Backing::Private(overlay.mount_point.join(inside))));
+            }
+        }
+        // The stubs of what the user has since removed.
+        for (name, _) in own.entries()? {
+            let path = self.home.join(&name);
+            if plan.at(&path).0 != path
+                && Handle::open(&own, name.as_ref()).is_ok_and(|it| it.metadata.mode() & 0o777 == 0)
+            {
+                remove(&own, name.as_ref());
             }
         }
         Ok(())
     }
 
-    /// Drops what commands left where the real thing is to be seen, or where they must leave nothing:
-    /// the path itself, or a link or file in place of a folder above it.
-    fn give_way(&self, path: &Path) {
-        let Ok(inside) = path.strip_prefix(&self.home) else { return };
-        let Ok(upper) = files::open_root().and_then(|root| Handle::open(root, &self.upper)) else {
-            return;
-        };
-        let mut steps = Vec::from_iter(inside.ancestors());
-        while let Some(step) = steps.pop() {
-            let Ok(found) = Handle::open(&upper, step) else { return };
-            if step == inside || !found.metadata.is_dir() {
-                let Ok(folder) = Handle::open(&upper, step.parent().unwrap_or(step)) else {
-                    return;
-                };
-                let at = files::proc_path(std::os::fd::AsFd::as_fd(&folder))
-                    .join(step.file_name().unwrap_or_default());
-                let _ = if found.metadata.is_dir() {
-                    std::fs::remove_dir_all(at)
-                } else {
-                    std::fs::remove_file(at)
-                };
-                return;
+    /// Makes an empty twin of each folder in which a program keeps its state, since it counts on finding that.
+    fn copy_folder_names(&self, own: &Handle, site: &Site) {
+        let dirs = &site.dirs;
+        for folder in [
+            &self.home,
+            &self.home.join(".local"),
+            &dirs.xdg_config,
+            &dirs.xdg_data,
+            &dirs.xdg_state,
+        ] {
+            let entries = files::list(folder).into_iter().flatten().flatten().take(MAX_TWINS);
+            for path in entries
+                .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                .map(|entry| entry.path())
+            {
+                let inside = path
+                    .strip_prefix(&self.home)
+                    .ok()
+                    .filter(|it| it.as_os_str().as_encoded_bytes().starts_with(b"."));
+                // Without its twin, a program makes the folder as it would in a new home.
+                let _ = inside.map(|inside| files::make_folders(own, inside));
             }
         }
     }
 
-    /// Where the conversation's own version of a path lies, if a command has written one.
-    pub fn own_version(&self, path: &Path) -> Option<PathBuf> {
-        let place = self.upper.join(path.strip_prefix(&self.home).ok()?);
-        let held = Handle::open(files::open_root().ok()?, &place).ok()?;
-        (held.metadata.is_file() || path.symlink_metadata().is_err()).then_some(place)
+    /// Gives a program a folder of its own in the place of a secret one that lies in a cache.
+    fn stand_in(&self, plan: &mut Plan, path: &Path, secret: &Region) -> io::Result<()> {
+        if secret.presence == Presence::Absent {
+            plan.remove(path);
+            return Ok(());
+        }
+        let folder =
+            self.own.with_file_name("stand-ins").join(path.file_name().unwrap_or_default());
+        fs::create_dir_all(&folder)?;
+        plan.set(
+            path,
+            Region::new(Access::Write, "it stands in for a secret folder")
+                .backed(Backing::Private(folder)),
+        );
+        Ok(())
     }
+
+    /// The folder that holds what commands write at this path of the home.
+    pub fn holder_of(&self, is_closed: bool) -> Option<&Path> {
+        if is_closed {
+            Some(&self.own)
+        } else {
+            self.overlay.as_ref().map(|overlay| overlay.upper.as_path())
+        }
+    }
+
+    /// Where the conversation's own version of a path lies, if a command has written one.
+    pub fn own_version(&self, path: &Path, is_closed: bool) -> Option<PathBuf> {
+        let inside = path.strip_prefix(&self.home).ok()?;
+        let place = self.holder_of(is_closed)?.join(inside);
+        let held = Handle::open(files::open_root().ok()?, &place).ok()?;
+        // A stub or a mount point is ours, and not a command's.
+        let is_written = held.metadata.is_file() && held.metadata.mode() & 0o200 != 0;
+        (is_written || (path.symlink_metadata().is_err() && held.metadata.mode() & 0o777 != 0))
+            .then_some(place)
+    }
+}
+
+/// Drops what commands left in the layer where `region` is to go, or where they must leave nothing, and makes a stub.
+fn make_way(own: &Handle, inside: &Path, path: &Path, region: &Region) -> io::Result<()> {
+    let mut steps = Vec::from_iter(inside.ancestors());
+    while let Some(step) = steps.pop() {
+        let Ok(found) = Handle::open(own, step) else { break };
+        let is_dir = found.metadata.is_dir();
+        let fits = match &region.backing {
+            _ if step != inside => is_dir || region.presence == Presence::Absent,
+            _ if region.presence == Presence::Absent => false,
+            Backing::Link(text) => found.link_target()?.as_ref() == Some(text),
+            Backing::Stub { is_dir: wanted, mode: 0 } => {
+                is_dir == *wanted && found.metadata.mode() & 0o777 == 0
+            }
+            _ => !found.metadata.is_symlink() && is_dir == path.is_dir(),
+        };
+        if !fits {
+            remove(own, step);
+            break;
+        } else if step == inside {
+            return Ok(());
+        }
+    }
+    let place = files::proc_path(own.as_fd()).join(inside);
+    let made = match region.backing {
+        Backing::Stub { is_dir: true, mode: 0 } => fs::DirBuilder::new().mode(0).create(place),
+        Backing::Stub { is_dir: false, mode: 0 } => {
+            fs::File::options().write(true).create_new(true).mode(0).open(place).map(drop)
+        }
+        _ => Ok(()),
+    };
+    // A running job may have got there first.
+    made.or_else(
+        |error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) },
+    )
+}
+
+fn remove(own: &Handle, inside: &Path) {
+    let Ok(folder) = Handle::open(own, inside.parent().unwrap_or(inside)) else { return };
+    let at = files::proc_path(folder.as_fd()).join(inside.file_name().unwrap_or_default());
+    let _ =
+        fs::remove_file(&at).or_else(|_| fs::remove_dir(&at)).or_else(|_| fs::remove_dir_all(&at));
 }
 
 /// Lets tools write their caches in the folders that only the mode keeps read-only. The journal refuses any other write.

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::index::is_locked;
+use super::index::{holds_credential, is_locked};
 use crate::fs::files::Identity;
 use crate::fs::files::{self, Handle};
+use crate::policy::credential_file::Scrutiny;
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;
 use crate::problem::Problem;
@@ -67,7 +68,14 @@ impl Ledger {
                 is_copy(path, &record.origin) && names.is_unmasked(&root, path, false)
             };
             let found = path.filter(|path| !is_let_go(path)).and_then(|path| {
-                Some((is_it(&path)?, names.mask(&root, &record.origin, path.is_dir())?, path))
+                let by_content = || {
+                    let is_masked = holds_credential(&path, Scrutiny::Project)
+                        && !names.is_unmasked(&root, &record.origin, false);
+                    is_masked.then_some(Reason::Content)
+                };
+                let reason =
+                    names.mask(&root, &record.origin, path.is_dir()).or_else(by_content)?;
+                Some((is_it(&path)?, reason, path))
             });
             match found {
                 Some((identity, reason, path)) => {

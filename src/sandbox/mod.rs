@@ -4,12 +4,14 @@ mod activity;
 mod blocks;
 mod caches;
 mod certificates;
+mod closing;
 mod command_text;
 pub mod diagnose;
 mod differences;
 pub mod docker;
 mod folder;
 mod git;
+mod git_logins;
 pub mod guard;
 pub mod helper;
 mod holder;
@@ -23,6 +25,7 @@ mod lender;
 mod mediator;
 mod mirror;
 mod mounts;
+mod named;
 mod network;
 mod node;
 mod notifier;
@@ -67,6 +70,7 @@ pub use folder::Folder;
 pub use git::{git_dir, ignore_rules, repository, worktree_of};
 pub use mounts::{is_own_device, shows_own};
 pub use notifier::Notifier;
+pub use planner::closed_credential;
 pub use ports::{PortAction, PortSummary};
 pub use process::{Cut, Finished, Invocation, Process};
 pub use rehearsal::Rehearsal;
@@ -128,6 +132,8 @@ pub struct Scope {
     pub read_only: bool,
     /// The paths that the call names, which may lie in other registered projects.
     pub named: Vec<PathBuf>,
+    /// The closed paths that the user's own line names: that of a hook, an MCP server or `sandbox run`.
+    pub opened: Vec<PathBuf>,
     pub grants: Vec<Grant>,
 }
 
@@ -272,6 +278,7 @@ impl Sandbox {
     /// For a file that a file tool wrote, and that is therefore no secret, whatever its name.
     pub fn note_written(&self, path: &Path) {
         self.origins.note_written(path);
+        self.post(Box::new(Worker::note_written));
     }
 
     /// The answer is for the user.

@@ -118,6 +118,10 @@ pub fn one(plan: &Plan, path: &Path, region: &Region, layer: &Path) -> Option<Mo
         }
         Backing::Transient => Source::Overlay { lower: path.into(), layer: layer.into() },
         Backing::Empty => Source::Empty,
+        Backing::Link(text) => Source::Link(text.into()),
+        &Backing::Stub { is_dir, mode } => {
+            Source::Stub { is_dir, mode, is_mounted: mode != 0 || above.backing != Backing::Empty }
+        }
         Backing::Content { bytes, executable } => {
             Source::Content { bytes: bytes.to_vec(), executable: *executable }
         }

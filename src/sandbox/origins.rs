@@ -10,11 +10,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::launcher::has_writer;
 use super::launcher::touch::{Act, Touch, coarse_now};
 use super::open_masks::OpenMasks;
 use crate::fs::files::{self, Handle};
+use crate::policy::credential_file::{self, Scrutiny};
 use crate::policy::env_file::{self, SecretValue};
 use crate::policy::names::Names;
 use crate::problem::Problem;
@@ -44,7 +46,8 @@ struct Pending {
     touched_at: i64,
     /// It was moved here, perhaps as a folder, and so its own times say nothing.
     was_moved: bool,
-    is_over: bool,
+    /// When its author ended.
+    ended: Option<Instant>,
     /// The masks that were open to its author.
     open_masks: Option<Arc<OpenMasks>>,
 }
@@ -68,14 +71,15 @@ pub struct Author {
     exposure: Exposure,
     /// The folders that are searched for masks.
     roots: Vec<PathBuf>,
+    project: PathBuf,
     touched: BTreeSet<PathBuf>,
     /// Under an open mask, every file that it wrote.
     made: BTreeSet<PathBuf>,
 }
 
 impl Author {
-    pub fn new(exposure: Exposure, roots: Vec<PathBuf>) -> Self {
-        Self { exposure, roots, touched: BTreeSet::new(), made: BTreeSet::new() }
+    pub fn new(exposure: Exposure, roots: Vec<PathBuf>, project: PathBuf) -> Self {
+        Self { exposure, roots, project, touched: BTreeSet::new(), made: BTreeSet::new() }
     }
 
     pub fn see(&mut self, touch: &Touch, names: &Names, origins: &Origins) {
@@ -90,9 +94,11 @@ impl Author {
         }
         let has_masks_name = names.has_credential_name(path);
         let is_moved_folder = || was_moved && (touch.path.is_dir() || path.is_dir());
-        if !self.exposure.has_secret && (has_masks_name || is_moved_folder()) {
+        if !self.exposure.has_secret
+            && (has_masks_name || self.may_be_masked_by_content(path) || is_moved_folder())
+        {
             let open_masks = open_masks.clone();
-            let pending = Pending { touched_at: touch.at, was_moved, is_over: false, open_masks };
+            let pending = Pending { touched_at: touch.at, was_moved, ended: None, open_masks };
             lock(&origins.pending).insert(path.clone(), pending);
             self.touched.insert(path.clone());
         }
@@ -101,11 +107,24 @@ impl Author {
         }
     }
 
+    fn may_be_masked_by_content(&self, path: &Path) -> bool {
+        let scrutiny =
+            if path.starts_with(&self.project) { Scrutiny::Project } else { Scrutiny::State };
+        // The index does not look into these, and they are most of what commands write.
+        let is_unsearched = path
+            .iter()
+            .any(|part| [".git", "node_modules", "site-packages"].iter().any(|it| part == *it));
+        !is_unsearched
+            && path
+                .file_name()
+                .is_some_and(|name| credential_file::is_candidate(name.as_ref(), scrutiny))
+    }
+
     /// For when the command has ended. Gives the files that have become masks for what it wrote into them.
     pub fn finish(self, names: &Names, origins: &Origins) -> Vec<PathBuf> {
         let mut pending = lock(&origins.pending);
         for path in &self.touched {
-            pending.entry(path.clone()).and_modify(|it| it.is_over = true);
+            pending.entry(path.clone()).and_modify(|it| it.ended = Some(Instant::now()));
         }
         let Some(open_masks) = &self.exposure.open_masks else { return Vec::new() };
         let leak_test = open_masks.leak_test();
@@ -138,7 +157,12 @@ impl Author {
 impl Origins {
     /// For a file that a file tool has written.
     pub fn note_written(&self, path: &Path) {
-        let pending = Pending { touched_at: 0, was_moved: false, is_over: true, open_masks: None };
+        let pending = Pending {
+            touched_at: 0,
+            was_moved: false,
+            ended: Some(Instant::now()),
+            open_masks: None,
+        };
         lock(&self.pending).insert(path.to_owned(), pending);
     }
 
@@ -151,8 +175,13 @@ impl Origins {
     }
 
     /// Stores the content of those `candidates` that commands have written, and gives those that one is
-    /// still writing. The candidates have a mask's name, and are not masked yet.
-    pub fn settle(&self, candidates: &[&Path], store: &Store) -> Result<Vec<PathBuf>, Problem> {
+    /// still writing. The candidates would be masks, as the index saw them at `looked`, and are not masked yet.
+    pub fn settle(
+        &self,
+        candidates: &[&Path],
+        looked: Instant,
+        store: &Store,
+    ) -> Result<Vec<PathBuf>, Problem> {
         let mut pending = lock(&self.pending);
         let (now, mut unfinished, mut kept) = (coarse_now(), Vec::new(), BTreeSet::new());
         for candidate in candidates {
@@ -165,7 +194,7 @@ impl Origins {
                     touch.was_moved || files::changed_at(&held.metadata) >= touch.touched_at;
                 let is_open = || held.reader().is_ok_and(|file| has_writer(&file));
                 let is_unfinished =
-                    !touch.is_over && (now - touch.touched_at < LEEWAY || is_open());
+                    touch.ended.is_none() && (now - touch.touched_at < LEEWAY || is_open());
                 let content = Content::of(&held);
                 if !touch.is_harmless(content.as_ref().map(|it| it.bytes.as_slice())) {
                     continue;
@@ -178,9 +207,18 @@ impl Origins {
                 }
             }
         }
+        // A file becomes a candidate only once the index has seen what was written into it.
+        let unseen_since = now - LEEWAY - looked.elapsed().as_nanos() as i64;
         pending.retain(|path, it| {
-            kept.contains(path)
-                || (!it.is_over && now - it.touched_at < 25 * LEEWAY && !path.exists())
+            match (it.ended, it.ended.is_none().then(|| hold(path)).flatten()) {
+                _ if kept.contains(path) => true,
+                (Some(ended), _) => ended >= looked,
+                (None, None) => now - it.touched_at < 25 * LEEWAY,
+                (None, Some(held)) => {
+                    it.touched_at.max(files::changed_at(&held.metadata)) >= unseen_since
+                        || held.reader().is_ok_and(|file| has_writer(&file))
+                }
+            }
         });
         Ok(unfinished)
     }

@@ -118,7 +118,7 @@ fn add_secrets(plan: &mut Plan, survey: &mut Survey, site: &Site, global: &git::
         // Git's only names a key, and in lower case it does not look like one.
         let is_gits = global.files.contains(&path);
         let config = if is_gits { config.replace("signingKey", "signingkey") } else { config };
-        let shown = redact::without_tokens(&config);
+        let shown = redact::without_secret_values(&redact::without_tokens(&config));
         let region = if shown == config {
             Region::new(Access::Floor, Reason::ToolConfig)
         } else {

@@ -30,8 +30,8 @@ pub struct Site {
     pub policy: Option<Arc<Policy>>,
     /// Text with an injection hit is in the model's context.
     pub is_wary: bool,
-    /// The files in the host's temporary folders that the user's messages name.
-    pub named_files: Vec<PathBuf>,
+    /// The paths that the user's messages name, and that `read` exits have opened for the conversation.
+    pub opened: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl Site {
             other_projects,
             policy: None,
             is_wary: false,
-            named_files: Vec::new(),
+            opened: Vec::new(),
         })
     }
 
@@ -92,7 +92,7 @@ impl Site {
             other_projects: Vec::new(),
             policy: None,
             is_wary: false,
-            named_files: Vec::new(),
+            opened: Vec::new(),
         }
     }
 
@@ -179,6 +179,29 @@ impl Site {
             )
         };
         self.settings.sandbox.write_roots.iter().filter_map(checked).collect()
+    }
+
+    /// Whether a command of some conversation can write there with no grant.
+    pub fn could_write(&self, path: &Path) -> bool {
+        let mut configured =
+            self.settings.sandbox.write_roots.iter().map(|root| self.dirs.expand(root));
+        self.project_folders().any(|folder| path.starts_with(folder))
+            || configured.any(|root| path.starts_with(root))
+    }
+
+    /// `sandbox.read_roots`, as they are written.
+    pub fn read_roots(&self) -> Result<Vec<PathBuf>, Problem> {
+        let checked = |entry: &String| {
+            let path = self.dirs.expand(entry);
+            match path.canonicalize().is_ok_and(|real| self.dirs.home.starts_with(real)) {
+                true => Err(Problem::usage(format!(
+                    "sandbox.read_roots cannot hold {entry}: a home folder never opens whole"
+                ))
+                .fix("name the folders in it that commands need")),
+                false => Ok(path),
+            }
+        };
+        self.settings.sandbox.read_roots.iter().map(checked).collect()
     }
 
     /// The folders that `sandbox.caches` names, there or not. A built-in one comes with its entry.

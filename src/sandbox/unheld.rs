@@ -14,6 +14,7 @@ use super::process::{Invocation, Process};
 use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, network, stage, unshared};
 use crate::config::Backend;
 use crate::net;
+use crate::policy::closure::Mark;
 use crate::policy::plan::{Backing, Plan};
 use crate::problem::Problem;
 
@@ -101,7 +102,15 @@ impl Start<'_> {
         (self.adjust)(&mut view.plan);
         let network = self.network(view, &call)?;
         let (invocation, given) = self.unmounted(view)?;
-        let (plan, placeholders) = unshared::in_place(&view.plan, &site, self.folder)?;
+        let (mut plan, placeholders) = unshared::in_place(&view.plan, &site, self.folder)?;
+        // With no mounts there are no copies, so settings are read where they lie.
+        let mut judged = plan.clone();
+        for (path, _) in
+            view.plan.closure.marks().filter(|(_, mark)| matches!(mark, Mark::Snapshot(_)))
+        {
+            judged.closure.mark(path, Mark::Open);
+        }
+        super::closing::hide(&mut plan, &judged);
         let mut process =
             Process::unshared(&plan, &site, &invocation, network, matches!(self.role, Role::Job))
                 .map_err(|failure| {

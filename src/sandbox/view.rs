@@ -38,7 +38,7 @@ impl View {
             if dead_end.as_ref().is_some_and(|above| bytes.starts_with(above)) {
                 return None;
             }
-            match self.open(step) {
+            match self.look_at(step) {
                 Ok(Node::File(handle)) => {
                     handle.link_target().ok()?.map(|target| self.site.on_host(&target))
                 }
@@ -70,6 +70,17 @@ impl View {
 
     /// Holds a resolved path. If a link has been swapped in since, that is an error and no escape.
     pub fn open(&self, path: &Path) -> io::Result<Node> {
+        let node = self.look_at(path)?;
+        match self.plan.closed(path) {
+            Some(why) => {
+                Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("it is closed: {why}")))
+            }
+            None => Ok(node),
+        }
+    }
+
+    /// The same for a path that may be closed. What it holds must reach no model.
+    pub fn look_at(&self, path: &Path) -> io::Result<Node> {
         let (start, region) = self.plan.at(path);
         if let (Backing::Content { bytes, .. }, false) =
             (&region.backing, region.access.is_hidden())
@@ -106,7 +117,17 @@ impl View {
         let region = self.plan.at(path).1;
         let is_under_layer =
             region.access == crate::policy::plan::Access::Read && region.backing == Backing::Host;
-        self.home_layer.as_ref().filter(|_| is_under_layer)?.own_version(path)
+        self.home_layer
+            .as_ref()
+            .filter(|_| is_under_layer)?
+            .own_version(path, self.plan.is_closed(path))
+    }
+
+    /// Whether the host has something at this closed path, and commands have nothing of their own there.
+    pub fn is_closed_off(&self, path: &Path) -> bool {
+        self.plan.is_closed(path)
+            && path.symlink_metadata().is_ok()
+            && self.own_version(path).is_none()
     }
 
     /// Whether the host has a file of the user's at this path of a temporary folder, and the sandbox none.
@@ -143,10 +164,11 @@ impl View {
                     None => Ok((&*self.host, path.to_owned())),
                 }
             }
-            Backing::Private(folder) => {
-                Ok((&*self.holder, folder.join(path.strip_prefix(start).unwrap_or(path))))
-            }
-            Backing::Empty | Backing::Content { .. } => {
+            Backing::Private(folder) => Ok((
+                &*self.holder,
+                folder.join(path.strip_prefix(start).unwrap_or(path)).components().collect(),
+            )),
+            Backing::Empty | Backing::Content { .. } | Backing::Stub { .. } | Backing::Link(_) => {
                 Err(io::Error::new(io::ErrorKind::PermissionDenied, region.reason.text()))
             }
         }

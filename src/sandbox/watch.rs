@@ -30,6 +30,8 @@ pub struct Watched {
     may_vanish: BTreeSet<PathBuf>,
     /// What was at each protected path when it was last mounted, and whether that is a floor.
     protected: BTreeMap<PathBuf, (Option<Identity>, bool)>,
+    /// As it started. What is closed to it, or lies directly in a closed folder, rests on no file of the host.
+    plan: Plan,
 }
 
 impl Watched {
@@ -43,6 +45,7 @@ impl Watched {
     ) -> Self {
         let matters = |path: &Path, access, identity: Option<Identity>| match access {
             Access::Write | Access::Read => false,
+            _ if is_in_closed(plan, path) => false,
             Access::Floor => identity.is_some() && plan.above(path).writes_through(),
             _ => true,
         };
@@ -60,6 +63,7 @@ impl Watched {
             is_job,
             generation,
             may_vanish: BTreeSet::new(),
+            plan: plan.clone(),
             protected,
         }
     }
@@ -187,7 +191,7 @@ impl Watched {
         }
         let mut mounts: Vec<Mount> = Vec::new();
         let mut covered: Option<&Path> = None;
-        for (path, region) in plan.regions() {
+        for (path, region) in plan.regions().filter(|(path, _)| !is_in_closed(&self.plan, path)) {
             let known = self.protected.get(path).map(|(identity, _)| *identity);
             let fell = region.access.is_protected()
                 && region.presence.identity().is_some_and(|identity| match known {
@@ -227,4 +231,8 @@ impl Watched {
         self.protected.retain(|path, _| plan.at(path).0 == path || files::identity(path).is_none());
         Ok(())
     }
+}
+
+fn is_in_closed(plan: &Plan, path: &Path) -> bool {
+    path.parent().is_some_and(|folder| plan.is_closed(folder))
 }

@@ -25,7 +25,7 @@ pub fn keep_whole(view: &mut View) {
         let obstacle = if is_read_only { Some(top.clone()) } else { first_mask(plan, &top) };
         let link = top.join(".git");
         let region = plan.enforced_at(&link).1;
-        if region.backing != Backing::Host && !region.own {
+        if (region.backing != Backing::Host || plan.is_closed(&link)) && !region.own {
             // It is empty, or git would take all the hidden files for deleted.
             let region = Region::new(Access::Read, "without it, git would prune its worktree");
             plan.set(link, region.showing(Vec::new()));

@@ -81,8 +81,9 @@ pub fn temporary_top(path: &Path) -> Option<&Path> {
 }
 
 impl Machine<'_> {
+    /// Also a closed path, since a line is judged by what it would meet once that is granted.
     pub fn open(&self, path: &Path) -> Option<Handle> {
-        if let Ok(Node::File(handle)) = self.view.open(path) { Some(handle) } else { None }
+        if let Ok(Node::File(handle)) = self.view.look_at(path) { Some(handle) } else { None }
     }
 }
 
@@ -116,6 +117,10 @@ impl Facts for Machine<'_> {
             || (site.standing == Standing::Registered
                 && site.settings.sandbox.write_projects != WriteProjects::None
                 && self.places.is_in_root(path))
+    }
+
+    fn is_closed_off(&self, path: &Path) -> bool {
+        self.view.is_closed_off(path)
     }
 
     fn repository(&self, folder: &Path) -> Repository {

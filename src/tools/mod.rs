@@ -1,5 +1,6 @@
 //! The tools that the model calls. They say which exits a call needs, and run it once that is settled.
 
+mod closed;
 mod facts;
 mod fetch;
 mod files;
@@ -40,6 +41,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+pub use closed::heed_credential;
 pub use jobs::{JobAction, JobNews};
 pub use losses::refuse_loss;
 pub use oversight::Oversight;
@@ -188,6 +190,7 @@ impl Context {
         Scope {
             read_only: self.read_only,
             named,
+            opened: Vec::new(),
             grants: self.granted.iter().map(|exit| exit.grant.clone()).collect(),
         }
     }

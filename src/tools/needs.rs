@@ -35,7 +35,18 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
     }
     for path in &needs.read {
         let path = resolve(path)?;
-        exits.extend(Exit::to_read(plan, &path).or_else(|| to_read_temporary(view, &path)));
+        let closed = || Exit::to_open(plan, &path, &site.dirs.home);
+        let exit =
+            Exit::to_read(plan, &path).or_else(closed).or_else(|| to_read_temporary(view, &path));
+        match exit {
+            // The reviewer would be asked in vain, and the file may yet become a credential.
+            Some(exit) if exit.kind == ExitKind::Read && !path.exists() => {
+                return Err(
+                    format!("{}, named in needs, does not exist", site.dirs.show(&path)).into()
+                );
+            }
+            exit => exits.extend(exit),
+        }
     }
     // Sockets and devices lie where the sandbox shows nothing, so their links are the host's.
     let on_host = |path: &String| {
@@ -93,7 +104,7 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
 fn to_read_temporary(view: &View, path: &Path) -> Option<Exit> {
     let exit = view
         .hides_temporary(path)
-        .then(|| Exit::new(ExitKind::Read, Grant::Read(path.to_owned())))?;
+        .then(|| Exit::new(ExitKind::Read, Grant::Open(path.to_owned())))?;
     let is_private = |part: &Path| part.metadata().is_ok_and(|found| found.mode() & 0o004 == 0);
     Some(if path.ancestors().any(is_private) {
         exit.for_user("only you can read it")

@@ -237,7 +237,9 @@ fn analyse(
     if predictor.leaves() {
         predictor.go_outside(line, effects, finder.doubt(effects, &programs));
     }
-    Prepared { exits: predictor.exits, programs, opaque: effects.opaque, ..Prepared::default() }
+    let exits =
+        predictor.exits.into_iter().map(|exit| super::closed::heed_credential(exit, machine.view));
+    Prepared { exits: exits.collect(), programs, opaque: effects.opaque, ..Prepared::default() }
 }
 
 /// The floors and masks within folders that are to go. They are only known once the folder is granted.

@@ -33,7 +33,8 @@ fn strict(site: &Site) -> Result<Site, Problem> {
     let (sandbox, theirs) = (&mut settings.sandbox, std::mem::take(&mut settings.docker));
     (sandbox.is_for_python, sandbox.env, sandbox.write_projects) =
         (true, EnvMode::Clean, WriteProjects::None);
-    (sandbox.caches, sandbox.write_roots, sandbox.env_keep) = Default::default();
+    (sandbox.caches, sandbox.write_roots, sandbox.read_roots, sandbox.env_keep) =
+        Default::default();
     (sandbox.limits.tmp_mb, sandbox.limits.memory_mb, sandbox.limits.processes) =
         (TMP_MB, Some(theirs.memory_mb), theirs.processes);
     settings.network.mode = NetworkMode::None;

@@ -15,6 +15,7 @@ use super::writable::Writable;
 use super::{Context, Failure, Outcome, Toolbox, shell_outside, shell_script};
 use crate::config::Backend;
 use crate::fs::files;
+use crate::policy::command::Line;
 use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::{Access, Plan, Region};
 use crate::sandbox::{
@@ -42,7 +43,11 @@ pub fn named_paths<'a>(
 
 pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
     let words = request.line.words.iter().chain(&request.needs.write).map(String::as_str);
-    context.scope(named_paths(words, folder, &context.site))
+    let scope = context.scope(named_paths(words, folder, &context.site));
+    // The user wrote a hook's line, though not the names of the files that it is given.
+    let own_line = request.is_hook.then(|| Line::read(&request.command));
+    let words = own_line.iter().flat_map(|line| &line.words).map(String::as_str);
+    Scope { opened: context.site.programs_named(words), ..scope }
 }
 
 fn set_variables(plan: &mut Plan, state: &ShellState, site: &Site) {

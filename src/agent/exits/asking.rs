@@ -121,6 +121,9 @@ fn lasting_setting(docket: &Docket, proposed: &[Rule], site: &Site) -> Option<St
     if !proposed.is_empty() {
         return Some("a [[sandbox.allow]] rule in your config".into());
     }
+    if let [Exit { grant: Grant::Open(path), .. }] = docket.exits.as_slice() {
+        return Some(format!("sandbox.read_roots = [{:?}]", site.dirs.show(path)));
+    }
     let masks = docket.exits.iter().filter_map(|exit| match (&exit.grant, exit.kind) {
         (Grant::Read(path), ExitKind::MaskedRead) => Some(format!("{:?}", site.dirs.show(path))),
         _ => None,
@@ -278,7 +281,7 @@ fn title(docket: &Docket) -> &'static str {
     match (first.kind, &first.grant) {
         (ExitKind::Privilege, _) => "Allow a command with more rights than yours?",
         (_, Grant::Hooks(_)) => "Let this command install git hooks?",
-        (ExitKind::Read, _) => "Let this command read a file outside the project?",
+        (ExitKind::Read, _) => "Allow a read outside the project?",
         (ExitKind::Publish, _) => "Serve this port on your machine?",
         (ExitKind::Persistence, Grant::Outside) => "Allow setting up something that runs later?",
         (ExitKind::Persistence, _) => "Allow a write to something that runs later?",

@@ -158,6 +158,7 @@ async fn decide(session: &Session, docket: Docket) -> Result<Consent, Refusal> {
     } else {
         judge_open(session, Docket { exits: open, ..docket.clone() }, for_user).await?
     };
+    permits::open_reads(session).await;
     for (exit, (judge, summary)) in settled {
         docket.log(session, exit, judge, true, summary).await;
     }
@@ -183,9 +184,10 @@ async fn judge_open(
                             let summary = format!(
                                 "reviewer allowed {}, {} ({grounds})",
                                 words::phrase(exit, &site),
-                                words::span(&docket.matter)
+                                permits::span_of_review(exit, &docket.matter)
                             );
                             docket.log(session, exit, Judge::Reviewer, true, summary).await;
+                            permits::keep_if_read(session, exit).await;
                         }
                         return Ok(Consent { is_reviewers: true, ..Consent::default() });
                     }

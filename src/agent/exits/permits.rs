@@ -3,7 +3,7 @@
 use super::Matter;
 use crate::agent::protocol::{Event, Level, Mode, Pick};
 use crate::agent::session::Session;
-use crate::policy::exit::{Exit, Grant};
+use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::permit::Permit;
 use crate::tools::Request;
 
@@ -25,6 +25,32 @@ pub fn standing_exits(session: &Session, matter: &Matter) -> Vec<Exit> {
     };
     let history = session.log.history.borrow();
     history.permits.iter().filter_map(Permit::standing_exit).filter(is_as_named).collect()
+}
+
+/// How long the reviewer's yes lasts.
+pub(super) fn span_of_review(exit: &Exit, matter: &Matter) -> &'static str {
+    if exit.kind == ExitKind::Read { "for this conversation" } else { super::words::span(matter) }
+}
+
+/// A read that the reviewer allows lasts for the conversation, since what was read is in it from then on.
+pub(super) async fn keep_if_read(session: &Session, exit: &Exit) {
+    if let Some(permit) = Permit::of(exit, None).filter(|_| exit.kind == ExitKind::Read) {
+        session.log.record(Event::Permitted { permit }).await;
+    }
+}
+
+/// Has the site take in the reads that have just been allowed for the conversation.
+pub(super) async fn open_reads(session: &Session) {
+    let site = session.site();
+    let is_new =
+        |permit: &Permit| matches!(permit, Permit::Read { path } if !site.opened.contains(path));
+    let has_new = !site.is_wary && session.log.history.borrow().permits.iter().any(is_new);
+    if has_new && let Err(problem) = session.refresh().await {
+        session
+            .log
+            .notice(Level::Warning, format!("the read lasts from the next turn on: {problem}"))
+            .await;
+    }
 }
 
 /// Lists them, and drops the one that the user picks.

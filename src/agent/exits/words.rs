@@ -25,7 +25,7 @@ pub fn phrase(exit: &Exit, site: &Site) -> String {
             format!("a delete or move of {}", site.dirs.show(path))
         }
         (Grant::Write(path), _) => format!("a write to {}", site.dirs.show(path)),
-        (Grant::Read(path), _) => format!("a read of {}", site.dirs.show(path)),
+        (Grant::Read(path) | Grant::Open(path), _) => format!("a read of {}", site.dirs.show(path)),
         (Grant::Hooks(path), _) => format!("installing git hooks in {}", site.dirs.show(path)),
         (Grant::Publish(port), _) => format!("serving port {port} on this machine"),
         (Grant::Host(host), _) => format!("a connection to {host}"),
@@ -86,6 +86,9 @@ pub fn opens(exit: &Exit, matter: &Matter, site: &Site) -> String {
         }
         Grant::Write(path) => format!("{}, for writing", site.dirs.show(path)),
         Grant::Read(path) => format!("{}, for reading", site.dirs.show(path)),
+        Grant::Open(path) => {
+            format!("{}, for reading, less the credentials in it", site.dirs.show(path))
+        }
         Grant::Hooks(path) => format!("{}, and git's setting for it", site.dirs.show(path)),
         Grant::Publish(port) => {
             return format!("port {port}, to every user of this machine, until no job runs");

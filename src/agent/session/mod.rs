@@ -22,6 +22,7 @@ use super::veil::Veil;
 use super::{Budget, Models, Setup, exits, mcp};
 use crate::config::Settings;
 use crate::model::ToolSpec;
+use crate::policy::permit::Permit;
 use crate::problem::Problem;
 use crate::sandbox::Site;
 use crate::sandbox::launcher::trim_memory;
@@ -113,15 +114,21 @@ impl Session {
             }
         };
         let found = Site::find(old.dirs.clone(), settings, &old.folder, &self.log.store)?;
-        let named_files =
-            super::attachments::temporary_files(&self.log.history.borrow().user_words());
-        let site = Site {
-            variables: old.variables.clone(),
-            policy: old.policy.clone(),
-            named_files,
-            ..found
-        };
         let has_hit = self.log.history.borrow().has_hit();
+        let opened = {
+            let history = self.log.history.borrow();
+            let allowed =
+                history.permits.iter().filter(|_| !has_hit).filter_map(|permit| match permit {
+                    Permit::Read { path } => Some(path.clone()),
+                    _ => None,
+                });
+            super::attachments::named_paths(&history.user_words(), &found)
+                .into_iter()
+                .chain(allowed)
+                .collect()
+        };
+        let site =
+            Site { variables: old.variables.clone(), policy: old.policy.clone(), opened, ..found };
         self.move_to(if has_hit { site.wary() } else { site }).await
     }
 

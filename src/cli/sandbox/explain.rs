@@ -43,7 +43,7 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
     let view = sandbox.view(Scope {
         read_only: site.settings.permissions.mode == Mode::Plan,
         named,
-        grants: Vec::new(),
+        ..Scope::default()
     })?;
     let path = view.resolve(path).map_err(|error| {
         Problem::usage(format!("cannot resolve {}: {error}", path.display()))
@@ -74,6 +74,16 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
         (Access::Mask | Access::Secret, _) => {
             format!("yes  it does not exist, and is masked once it does: {}", planned.reason)
         }
+        _ if view.own_version(&path).is_none()
+            && let Some(exit) = Exit::to_open(plan, &path, &site.dirs.home) =>
+        {
+            let why = exit.reason.unwrap_or_default();
+            format!(
+                "no   it is closed: {why}{}",
+                decider(Some(crate::tools::heed_credential(exit, &view)))
+            )
+        }
+        _ if planned.is_redacted_floor() => "yes  it is shown less its credentials".to_owned(),
         (Access::Redacted, _) => format!("yes  it is {}", planned.reason),
         (_, Backing::Empty) if crate::sandbox::shows_own(&path) => {
             "yes  the sandbox has its own".to_owned()

@@ -63,15 +63,14 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     let words: Vec<String> =
         args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     // An argument may itself be a shell line, as after `bash -c`.
-    let inner = words
-        .iter()
-        .filter(|_| !site.other_projects.is_empty())
-        .flat_map(|word| Line::read(word).words);
+    let inner =
+        words.iter().filter(|word| word.contains(' ')).flat_map(|word| Line::read(word).words);
     let all: Vec<String> = words.iter().cloned().chain(inner).collect();
     let named = named_paths(all.iter().map(String::as_str), &site.folder, &site);
     let scope = Scope {
         read_only: site.settings.permissions.mode == Mode::Plan,
         named,
+        opened: site.paths_named(all.iter().map(String::as_str)),
         grants: Vec::new(),
     };
     let (output, errors) = (io::stdout(), io::stderr());

@@ -8,7 +8,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-use names::Holds;
+pub use names::{Holds, holds};
 use settings::Setting;
 
 use crate::screen::scrub::{self, Values};
@@ -102,6 +102,23 @@ fn with_lines(value: &str) -> impl Iterator<Item = &str> {
     let is_frame = |line: &str| line.starts_with("-----") || line.starts_with(['"', '{', '}']);
     let own = value.lines().map(str::trim).filter(move |line| !is_frame(line));
     [value].into_iter().chain(own)
+}
+
+/// Whether development set-ups use this word in a password's place.
+pub fn is_stock_word(value: &str) -> bool {
+    [PLACEHOLDERS, STACK_WORDS]
+        .iter()
+        .flat_map(|list| list.split(' '))
+        .any(|word| value.eq_ignore_ascii_case(word))
+}
+
+/// Whether a value is a token with no prefix that tells. Hashes and ids are hexadecimal, and do not count.
+pub fn is_token(value: &str) -> bool {
+    let has = |test: fn(&u8) -> bool| value.as_bytes().iter().any(test);
+    looks_random(value)
+        && scrub::is_random(value)
+        && has(u8::is_ascii_lowercase)
+        && has(u8::is_ascii_uppercase)
 }
 
 fn is_weak(value: &str) -> bool {

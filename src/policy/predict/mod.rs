@@ -28,6 +28,10 @@ pub trait Facts {
     fn names_in(&self, folder: &Path) -> Vec<OsString>;
     /// Whether it is the sandbox's own to write, whatever the plan says: `/dev/null`, a cache that is not there yet.
     fn is_free(&self, path: &Path) -> bool;
+    /// Whether the host has something at this closed path, and commands have nothing of their own there.
+    fn is_closed_off(&self, path: &Path) -> bool {
+        self.is_folder(path).is_some()
+    }
     fn repository(&self, folder: &Path) -> Repository;
     /// One of the user's own variables.
     fn variable(&self, name: &str) -> Option<String>;
@@ -95,6 +99,9 @@ impl Predictor<'_> {
                     && is_no_stricter
                     && (wide.barred.is_some() || narrow.barred.is_none())
                     && (wide.takes_folder || !narrow.takes_folder || folder != path)
+            }
+            (Grant::Write(folder) | Grant::Open(folder), Grant::Open(path)) => {
+                path.starts_with(folder) && wide.barred.is_none()
             }
             (Grant::Write(folder), Grant::Read(path)) => folder == path && wide.kind == narrow.kind,
             _ => {

@@ -66,7 +66,10 @@ impl Predictor<'_> {
             ),
             (line.words.iter().any(|word| is_too_deep(word)), "it names a path too deep to check"),
             (hazards::reads_credentials(line), "it can print your credentials"),
-            (holds_secret, "it reaches into a folder that holds secrets or masked files"),
+            (
+                holds_secret,
+                "it reaches into a folder that is closed, or holds secrets or masked files",
+            ),
         ];
         let doubt =
             doubt.or_else(|| doubts.into_iter().find_map(|(applies, why)| applies.then_some(why)));
@@ -75,7 +78,8 @@ impl Predictor<'_> {
         }
     }
 
-    /// Adds an exit for each protected path that the line names. True if it names a folder above a hidden one.
+    /// Adds an exit for each protected path that the line names. True if it names a closed path, a file that
+    /// is shown less its credentials, or a folder above a hidden one.
     fn refuse_named(&mut self, line: &Line) -> bool {
         let mut holds_secret = false;
         if line.commands.iter().any(|command| command.name() == "backstay") {
@@ -94,6 +98,11 @@ impl Predictor<'_> {
                 .chain([word.as_str()])
         });
         let searches = line.commands.iter().any(|command| SEARCHERS.contains(&command.name()));
+        // A program may read the folder that it runs in.
+        holds_secret |= folders
+            .iter()
+            .filter_map(|folder| self.facts.resolve(folder))
+            .any(|folder| self.closed(&folder).is_some_and(|exit| exit.barred.is_none()));
         for part in parts
             .filter(|part| !part.is_empty() && !is_too_deep(part))
             .chain(searches.then_some("."))
@@ -113,9 +122,16 @@ impl Predictor<'_> {
                 let exit = self
                     .hidden(&path)
                     .or_else(|| Exit::to_write(self.plan, &path, self.home).filter(|_| is_closed));
-                holds_secret |= (self.plan.within(&path)).any(|(_, below)| {
-                    below.access.is_hidden() && below.presence != Presence::Absent
-                });
+                holds_secret |= self.closed(&path).is_some()
+                    || self
+                        .plan
+                        .closure
+                        .marks()
+                        .any(|(marked, _)| marked != path && marked.starts_with(&path))
+                    || self.plan.within(&path).any(|(_, below)| {
+                        (below.access.is_hidden() || below.is_redacted_floor())
+                            && below.presence != Presence::Absent
+                    });
                 exit.into_iter().for_each(|exit| self.add(exit));
             }
         }

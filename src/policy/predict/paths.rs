@@ -64,6 +64,12 @@ impl Predictor<'_> {
         Exit::to_read(self.plan, path).filter(|_| is_there)
     }
 
+    /// The exit for reading a closed path that is there, and of which the conversation has no version of its own.
+    pub(super) fn closed(&self, path: &Path) -> Option<Exit> {
+        let exit = Exit::to_open(self.plan, path, self.home)?;
+        self.facts.is_closed_off(path).then_some(exit)
+    }
+
     pub(super) fn read(&mut self, place: &Place) {
         let Some(fixed) = self.facts.resolve(&fixed_part(place)) else { return };
         let mut exits: Vec<Exit> = self.hidden(&fixed).into_iter().collect();
@@ -82,6 +88,10 @@ impl Predictor<'_> {
                 .map(|path| self.hidden(&self.facts.resolve(&path)?))
                 .collect::<Option<_>>()
                 .unwrap_or_default();
+        }
+        if exits.is_empty() {
+            // A home folder can be listed, and shows what is open in it.
+            exits.extend(self.closed(&fixed).filter(|exit| exit.barred.is_none()));
         }
         exits.into_iter().for_each(|exit| self.add(exit));
     }

@@ -111,7 +111,7 @@ fn has_new_libraries(view: &View, prefix: &Path, since: i64) -> bool {
 
 fn place_in_layer(view: &View, path: &Path) -> Option<PathBuf> {
     let layer = view.home_layer.as_ref()?;
-    Some(layer.upper.join(path.strip_prefix(&layer.home).ok()?))
+    Some(layer.holder_of(view.plan.is_closed(path))?.join(path.strip_prefix(&layer.home).ok()?))
 }
 
 /// What commands have written, or written into, in this folder of the home.

@@ -1,7 +1,8 @@
 //! Names what a command found otherwise than it would have outside, where no write was refused: a mask
-//! that it read, a variable that it lacked, the private `/tmp` and home layer, a refused namespace.
+//! that it read, a closed folder, a variable that it lacked, the private `/tmp` and home layer, a refused namespace.
 //! A command that succeeded hears only of what has changed its result.
 
+mod closed;
 mod home;
 mod masks;
 mod variables;
@@ -16,6 +17,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     let mut found = masks::find(view, finished, command, output);
     found.extend(variables::find(view, finished, command, output));
     found.extend(home::find(view, finished, command, output));
+    found.extend(closed::find(view, finished, command, output));
     if finished.has_failed() {
         found.extend(temporary_files(view, [command, output]));
         found.extend(finished.wanted_namespace.then(namespace));

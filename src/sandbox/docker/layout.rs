@@ -12,6 +12,7 @@ use super::kit::{self, Kit};
 use crate::fs::files;
 use crate::fs::files::Identity;
 use crate::policy::plan::{Access, Backing, Plan, Presence};
+use crate::policy::reason::Reason;
 use crate::sandbox::folder::Folder;
 use crate::sandbox::{GIVEN_FOLDER, OWN_FOLDER, Site};
 
@@ -58,8 +59,9 @@ pub fn of(
     let engine = engine.and_then(|socket| socket.canonicalize().ok());
     for (path, region) in plan.regions().filter(|(_, region)| region.presence != Presence::Absent) {
         let is_shown = shows(&binds, path);
-        let is_root =
-            region.writes_through() || (region.access == Access::Read && path == site.project.path);
+        let is_root = region.writes_through()
+            || (region.access == Access::Read && path == site.project.path)
+            || region.reason == Reason::Opened;
         let bind = match &region.backing {
             Backing::Host if is_root || plan.sockets.iter().any(|socket| socket == path) => {
                 own(path, region.access == Access::Write)

@@ -123,9 +123,30 @@ impl Builder {
                 })?,
                 Source::Link(to) => {
                     let (folder, name) = files::make_parent(root, at)?;
-                    symlinkat(to.as_os_str(), folder, name)?;
+                    // The private layer keeps it from an earlier call.
+                    return match symlinkat(to.as_os_str(), folder, name) {
+                        Ok(()) | Err(nix::errno::Errno::EEXIST) => Ok(None),
+                        Err(errno) => Err(errno.into()),
+                    };
+                }
+                &Source::Stub { is_dir, mode, is_mounted: false } => {
+                    let (folder, name) = files::make_parent(root, at)?;
+                    let mode = Mode::from_bits_retain(mode);
+                    match is_dir {
+                        true => nix::sys::stat::mkdirat(folder, name, mode)?,
+                        false => drop(openat(
+                            folder,
+                            name,
+                            OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC,
+                            mode,
+                        )?),
+                    }
                     return Ok(None);
                 }
+                &Source::Stub { is_dir: true, mode, .. } => {
+                    self.mounted(|at| fs::set_permissions(at, fs::Permissions::from_mode(mode)))?
+                }
+                &Source::Stub { mode, .. } => self.stand_in_file(b"", mode)?,
             };
             Ok(Some(sys::clone_tree(source)?))
         };
@@ -143,7 +164,8 @@ impl Builder {
             if matches!(mount.target, Target::Same(identity) if identity != target.identity()) {
                 return Err(io::Error::new(io::ErrorKind::NotFound, "it was replaced"));
             }
-            let is_ours = matches!(mount.source, Source::Empty) && tree.metadata.is_dir();
+            let is_ours = matches!(mount.source, Source::Empty | Source::Stub { .. })
+                && tree.metadata.is_dir();
             let devices = matches!(mount.source, Source::Device(_) | Source::Terminals);
             let read_only = if mount.writable || is_ours { 0 } else { MOUNT_ATTR_RDONLY };
             let inert = if matches!(mount.source, Source::Data(_)) { MOUNT_ATTR_NOEXEC } else { 0 };

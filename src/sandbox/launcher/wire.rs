@@ -103,6 +103,12 @@ pub enum Source {
         layer: OsString,
     },
     Terminals,
+    /// An empty file or folder with this mode. In a folder of ours that ends up read-only, it needs no mount.
+    Stub {
+        is_dir: bool,
+        mode: u32,
+        is_mounted: bool,
+    },
     /// Not a mount: a link, in a folder of ours.
     Link(OsString),
 }

@@ -20,7 +20,9 @@ use crate::policy::exit::{Exit, Grant};
 use crate::policy::git_config::{self, Setting};
 use crate::policy::names;
 use crate::policy::plan::Access;
+use crate::policy::redact;
 use crate::sandbox::git;
+use crate::sandbox::git_logins;
 use crate::sandbox::launcher::touch::{Act, Answer};
 use crate::store::Store;
 
@@ -48,7 +50,8 @@ impl Mediator {
         {
             return Ok(Ruling::Answer(BLOCKED));
         }
-        let (new, old) = (read(&staged)?, read(&current)?);
+        let old = read(&current)?;
+        let new = redact::git::restore(&old, &read(&staged)?);
         let top =
             self.plan.repositories.iter().find(|top| git::git_dir(top).as_deref() == Some(git_dir));
         let top = top.unwrap_or(&self.site.project.path).clone();
@@ -113,6 +116,7 @@ impl Mediator {
         grown.inspect_err(|_| drop(file.set_len(old.len() as u64)))?;
         file.write_all_at(&new, 0)?;
         file.set_len(new.len() as u64)?;
+        git_logins::update(&self.plan, config, &new)?;
         unlinkat(Handle::open(&root, git_dir)?, lock_name, UnlinkatFlags::NoRemoveDir)?;
         Ok(Ruling::Answer(Answer::Done))
     }

@@ -39,9 +39,6 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
             Grant::Read(path) if plan.at(path).1.access == Access::Mask => {
                 plan.set(path, Region::new(Access::Floor, Reason::Granted))
             }
-            Grant::Read(path) if !plan.exempt.contains(path) => {
-                super::openings::show_temporary(plan, path, Reason::Granted)
-            }
             Grant::Host(host) => plan.hosts.push(host.clone()),
             Grant::Socket(path) => {
                 expect(path, "socket", FileTypeExt::is_socket)?;
@@ -56,6 +53,7 @@ pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem
             }
             Grant::Consent(what) => plan.consents.push(what.clone()),
             Grant::Read(_)
+            | Grant::Open(_)
             | Grant::Hooks(_)
             | Grant::Publish(_)
             | Grant::Loss(_)

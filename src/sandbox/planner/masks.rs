@@ -1,22 +1,25 @@
-//! The masks that go by name, less those that hide nothing: a command wrote them, or git holds them.
+//! The masks that go by name, by content or by inode, less those that hide nothing: a command wrote them, or git holds them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use super::Planner;
 use crate::fs::files;
+use crate::policy::credential_file::Scrutiny;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use crate::sandbox::holder::Holder;
-use crate::sandbox::index::Found;
+use crate::sandbox::index::{FoundMask, holds_credential};
 use crate::sandbox::ledger::Masked;
 use crate::sandbox::tracked::Tracking;
 use crate::sandbox::{View, origins, process};
 
 impl Planner {
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.
-    pub fn settle_origins(&self) -> Result<Vec<PathBuf>, Problem> {
+    /// `looked` is when the index last took in what had happened.
+    pub fn settle_origins(&self, looked: Instant) -> Result<Vec<PathBuf>, Problem> {
         if !self.origins.has_pending() {
             return Ok(Vec::new());
         }
@@ -25,13 +28,13 @@ impl Planner {
             let identity = files::identity(path);
             held.iter().any(|(known, masked)| known == path || Some(masked.identity) == identity)
         };
-        let named = self
+        let found = self
             .index
-            .found()
-            .filter(|(_, found)| matches!(found, Found::Mask { reason: Reason::Stated(_), .. }));
-        let candidates: Vec<&Path> =
-            named.map(|(path, _)| path).filter(|path| !is_masked(path)).collect();
-        self.origins.settle(&candidates, &self.ledger.store)
+            .masks()
+            .iter()
+            .filter(|(path, mask)| mask.reason != Reason::UserMask && !is_masked(path));
+        let candidates: Vec<&Path> = found.map(|(path, _)| path.as_path()).collect();
+        self.origins.settle(&candidates, looked, &self.ledger.store)
     }
 
     /// Adds the masks that go by name, and returns each with what git makes of it.
@@ -39,8 +42,23 @@ impl Planner {
         &mut self,
         view: &mut View,
         holder: Option<&Holder>,
+        looked: Instant,
     ) -> Result<Vec<(PathBuf, Option<Tracking>)>, Problem> {
-        let mut masks = self.find_masks(view)?;
+        let mut masks = self.find_masks(view, looked)?;
+        for (path, (identity, origin)) in
+            self.second_names.find(masks.keys(), &view.plan, &self.index)
+        {
+            let root = view.plan.indexed.iter().find(|root| path.starts_with(root)).unwrap_or(path);
+            if !view.plan.names.is_unmasked(root, path, false) {
+                let masked = Masked {
+                    root: root.clone(),
+                    origin: origin.clone(),
+                    identity: *identity,
+                    reason: Reason::SecondName,
+                };
+                masks.entry(path.clone()).or_insert(masked);
+            }
+        }
         let region = |masked: &Masked| Region {
             presence: Presence::Followed(masked.identity),
             ..Region::new(Access::Mask, masked.reason)
@@ -48,7 +66,8 @@ impl Planner {
         masks.retain(|path, masked| {
             let region = view.plan.at(path).1;
             // The user's `.npmrc` has a mask's name, but was read and holds no token.
-            let is_clean = region.reason == Reason::ToolConfig && masked.reason != Reason::UserMask;
+            let is_clean = (region.reason == Reason::ToolConfig || region.is_redacted_floor())
+                && masked.reason != Reason::UserMask;
             !is_clean && !matches!(region.access, Access::Secret | Access::Redacted | Access::Mask)
         });
         if let Some(holder) = holder {
@@ -78,11 +97,12 @@ impl Planner {
             if is_real {
                 origins::remember_plain(&path, &self.ledger.store)?;
             }
+            self.index.contents.once_masked.remove(&path);
             view.plan.exempt.insert(path);
         }
         for (path, masked) in &masks {
             view.plan.protect(path.clone(), region(masked));
-            if masked.reason == Reason::SecretCopy {
+            if matches!(masked.reason, Reason::SecretCopy | Reason::SecondName) {
                 view.plan.copies.push((path.clone(), masked.origin.clone()));
             }
         }
@@ -90,7 +110,8 @@ impl Planner {
         // Where nothing is writable, nothing can be moved.
         let held = self.ledger.current();
         masks.retain(|path, masked| {
-            held.contains_key(path) || view.plan.indexed.contains(&masked.root)
+            masked.reason != Reason::SecondName
+                && (held.contains_key(path) || view.plan.indexed.contains(&masked.root))
         });
         if is_real {
             self.ledger.keep(masks)?;
@@ -99,12 +120,22 @@ impl Planner {
     }
 
     /// Those that are held, those that have a mask's name, and new copies of either. A plain file becomes exempt.
-    fn find_masks(&self, view: &mut View) -> Result<BTreeMap<PathBuf, Masked>, Problem> {
-        let unfinished: BTreeSet<PathBuf> = self.settle_origins()?.into_iter().collect();
+    fn find_masks(
+        &self,
+        view: &mut View,
+        looked: Instant,
+    ) -> Result<BTreeMap<PathBuf, Masked>, Problem> {
+        let unfinished: BTreeSet<PathBuf> = self.settle_origins(looked)?.into_iter().collect();
         let mut masks = self.ledger.current();
-        for (origin, found) in self.index.found() {
-            let Found::Mask { root, reason } = found else { continue };
-            let goes_by_origin = *reason != Reason::UserMask && !self.site.settings.blanks_all();
+        // The user may have taken the credential out, or put it back into a file that git is said to track.
+        masks.retain(|path, masked| {
+            masked.reason != Reason::Content
+                || self.index.masks().contains_key(path)
+                || holds_credential(path, Scrutiny::Project)
+        });
+        for (origin, FoundMask { root, reason }) in self.index.masks() {
+            let goes_by_origin = *reason == Reason::Content
+                || (*reason != Reason::UserMask && !self.site.settings.blanks_all());
             if goes_by_origin
                 && (unfinished.contains(origin) || origins::is_plain(origin, &self.ledger.store)?)
             {

@@ -1,13 +1,18 @@
 //! Gathers the facts about the disk from which a call's `Plan` follows.
 
 mod grants;
+mod home;
 mod masks;
 mod openings;
 mod roots;
+mod second_names;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 
+pub use home::{closed_credential, package_around};
 use roots::Root;
 
 use super::folder::Folder;
@@ -18,12 +23,14 @@ use super::origins::{self, Origins};
 use super::tracked::Tracked;
 use super::version_control;
 use super::view::View;
-use super::{OWN_FOLDER, Scope, Site, git, protections};
+use super::{OWN_FOLDER, Scope, Site, git, git_logins, protections};
 use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::exit::Grant;
+use crate::policy::git_config;
 use crate::policy::names::Names;
 use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::reason::Reason;
 use crate::policy::tables::{self, TABLES};
 use crate::problem::Problem;
 use crate::store::Store;
@@ -35,6 +42,10 @@ pub struct Planner {
     /// False once a command has been seen to start without one.
     pub has_journal: bool,
     pub origins: Arc<Origins>,
+    /// The commands that could write since the last plan. One that has ended counts once more.
+    pub writers: Vec<Weak<OnceLock<String>>>,
+    home: home::Home,
+    second_names: second_names::SecondNames,
     ledger: Ledger,
     tracked: Tracked,
     protections: protections::Protections,
@@ -49,6 +60,9 @@ impl Planner {
         Ok(Self {
             index: index_for(&site)?,
             origins: Arc::default(),
+            writers: Vec::new(),
+            home: home::Home::new(&site),
+            second_names: Default::default(),
             site: Arc::new(site),
             folder,
             has_journal: true,
@@ -78,18 +92,17 @@ impl Planner {
     /// Gives those masks.
     pub fn open_masks(&self, grants: &[Grant]) -> Result<Vec<std::path::PathBuf>, Problem> {
         let held = self.ledger.current();
-        let is_mask = |path: &&std::path::PathBuf| {
+        let is_mask = |path: &&PathBuf| {
             held.contains_key(*path)
-                || self.index.found().any(|(known, found)| {
-                    known == *path && matches!(found, super::index::Found::Mask { .. })
-                })
+                || self.index.masks().contains_key(*path)
+                || self.home.redacts(path)
+                || (!self.site.could_write(path)
+                    && closed_credential(path, &self.index.names, &self.site).is_some())
         };
         let mut opened = Vec::new();
         for grant in grants {
             let path = match grant {
-                Grant::Read(path) => {
-                    Some(path).filter(|path| is_mask(path) || !super::is_temporary(path))
-                }
+                Grant::Read(path) => Some(path),
                 Grant::Write(path) => Some(path).filter(is_mask),
                 _ => None,
             };
@@ -100,6 +113,14 @@ impl Planner {
             }
         }
         Ok(opened)
+    }
+
+    /// Must come before a call with this scope can write, so that a kill leaves word of it.
+    pub fn begin_writing(&mut self, scope: &Scope) -> Result<(), Problem> {
+        if self.site.policy.is_none() {
+            self.cover(&self.roots(scope)?, scope)?;
+        }
+        self.home.begin_writing(&self.index)
     }
 
     /// The system's part of a plan: no project, and so no walk.
@@ -160,11 +181,17 @@ impl Planner {
             };
             roots = places.clone().into_iter().filter(is_searched).collect();
         }
-        self.refresh(&roots, scope)?;
+        let (looked, was_busy) = (Instant::now(), !self.writers.is_empty());
+        self.writers.retain(|writer| writer.strong_count() > 0);
+        let global = git::Config::global(&site);
+        let closure = self.home.closure(&site, &global).clone();
+        self.refresh(&roots, scope, &closure)?;
+        self.home.judge_leads(&mut self.index, was_busy);
+        let opened = self.home.openings(scope, &mut self.index)?;
         roots = places.map_or(roots, Vec::from_iter);
         let mut view = self.bare(holder)?;
         let plan = &mut view.plan;
-        plan.indexed = self.index.whole_roots().map(Path::to_owned).collect();
+        plan.indexed = self.index.writable_roots().map(Path::to_owned).collect();
         plan.is_mediated = self.has_journal
             && site.policy.is_none()
             && site.settings.undo.journal
@@ -186,7 +213,6 @@ impl Planner {
                 plan.set(path, region.clone());
             }
         }
-        let global = git::Config::global(&site);
         let granted: Vec<PathBuf> = scope.granted_folders().cloned().collect();
         self.protections.add(plan, &site, &self.index, &global, &granted);
         for folder in self.ledger.locked.iter().filter(|folder| super::index::is_locked(folder)) {
@@ -194,9 +220,13 @@ impl Planner {
         }
         self.open_up(plan);
         openings::add_toolchains(plan, &site);
-        let named = site.named_files.iter().filter(|_| site.policy.is_none());
-        named.for_each(|path| openings::show_temporary(plan, path, "your message names it".into()));
-        let masks = self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()))?;
+        self.home.close(plan, opened);
+        let copies = self.folder.live().join("git-configs");
+        let configs = self.git_configs(plan);
+        git_logins::hide(plan, configs.into_iter(), holder.map(|_| copies.as_path()))
+            .map_err(|error| Problem::caused("cannot copy git's config", &error))?;
+        let masks =
+            self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()), looked)?;
         let is_granted = |path: &Path| {
             let origin =
                 view.plan.copies.iter().find(|(copy, _)| copy == path).map(|(_, origin)| &**origin);
@@ -228,6 +258,40 @@ impl Planner {
             super::worktrees::keep_whole(&mut view);
         }
         Ok(view)
+    }
+
+    /// Those of every repository that commands can read.
+    fn git_configs(&self, plan: &Plan) -> BTreeSet<PathBuf> {
+        let floors = plan.regions().filter(|(path, region)| {
+            region.reason == Reason::GitControl
+                && region.presence.identity().is_some()
+                && git_config::has_config_name(path)
+        });
+        let repositories =
+            self.index.found().filter(|(_, found)| **found == super::index::Found::Repository);
+        let tops = repositories.filter_map(|(path, _)| path.parent()).chain([self
+            .site
+            .project
+            .path
+            .as_path()]);
+        // A root may be a git folder itself, or a bare repository.
+        let git_dirs = tops.filter_map(git::repository_of).chain(
+            self.index
+                .roots()
+                .map(|(root, _)| root.to_owned())
+                .filter(|root| root.to_string_lossy().ends_with(".git")),
+        );
+        let mut configs: BTreeSet<PathBuf> = floors.map(|(path, _)| path.to_owned()).collect();
+        for git_dir in git_dirs.collect::<BTreeSet<_>>() {
+            let modules = files::list(&git_dir.join("modules")).into_iter().flatten().flatten();
+            configs.extend(
+                modules
+                    .map(|module| module.path())
+                    .chain([git_dir])
+                    .map(|folder| folder.join("config")),
+            );
+        }
+        configs
     }
 
     /// Adds what shows through hidden folders, and the variables that go with it.
@@ -279,16 +343,21 @@ impl Planner {
     }
 }
 
+impl Drop for Planner {
+    fn drop(&mut self) {
+        self.home.end(&mut self.index, !self.writers.is_empty());
+    }
+}
+
 fn index_for(site: &Site) -> Result<Index, Problem> {
     let names = Names::new(&site.settings.sandbox, &site.dirs).map_err(|error| {
         Problem::usage(format!("sandbox.mask or sandbox.unmask holds a bad glob: {error}"))
             .fix("correct it in the config")
     })?;
-    Ok(Index::new(Arc::new(if site.settings.blanks_all() {
-        names.without_samples()
-    } else {
-        names
-    })))
+    Ok(Index::new(
+        Arc::new(if site.settings.blanks_all() { names.without_samples() } else { names }),
+        &site.dirs.home,
+    ))
 }
 
 /// A project or home under `/tmp` would vanish behind the private one, so its top folder shows through.

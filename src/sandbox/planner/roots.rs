@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::Planner;
 use crate::config::WriteProjects;
+use crate::policy::closure::Closure;
 use crate::policy::exit::Grant;
 use crate::policy::plan::{Access, Region};
 use crate::policy::reason::Reason;
 use crate::problem::Problem;
-use crate::sandbox::index::Depth;
+use crate::sandbox::index::Search;
 use crate::sandbox::{Scope, Standing};
 use crate::store::Project;
 
@@ -74,9 +75,33 @@ impl Planner {
         Ok(roots)
     }
 
-    /// Brings the index up to date. Folders around the project and other projects are searched only at their top.
-    pub(super) fn refresh(&mut self, roots: &[Root], scope: &Scope) -> Result<(), Problem> {
+    /// Brings the index up to date. The folders around the project and the other projects that are not closed
+    /// are searched only at their top.
+    pub(super) fn refresh(
+        &mut self,
+        roots: &[Root],
+        scope: &Scope,
+        closure: &Closure,
+    ) -> Result<(), Problem> {
         self.index.refresh();
+        self.cover(roots, scope)?;
+        let site = &self.site;
+        let around = site.project.path.ancestors().filter(|folder| folder.components().count() > 2);
+        let others = site.other_projects.iter().map(|project| project.path.as_path());
+        for folder in around.chain(others).chain([site.dirs.home.as_path()]) {
+            let is_project = site.other_projects.iter().any(|project| project.path == folder);
+            if (is_project || closure.top_of(folder).is_none())
+                && self.index.cover(folder, Search::Top)
+                && is_project
+            {
+                self.ledger.recall(folder, &self.index.names)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the index search the folders that the call can write.
+    pub(super) fn cover(&mut self, roots: &[Root], scope: &Scope) -> Result<(), Problem> {
         let site = &self.site;
         let is_git_dir = |path: &PathBuf| {
             site.other_projects
@@ -84,21 +109,16 @@ impl Planner {
                 .chain([&site.project])
                 .any(|project| project.git_dirs.contains(path))
         };
-        let granted = scope.granted_folders();
-        for root in
-            roots.iter().map(|(path, _)| path).filter(|path| !is_git_dir(path)).chain(granted)
-        {
-            if self.index.cover(root, Depth::Whole) {
+        let own = roots
+            .iter()
+            .map(|(path, _)| (path, Search::Project))
+            .filter(|(path, _)| !is_git_dir(path));
+        let granted = scope.granted_folders().map(|path| {
+            (path, if site.could_write(path) { Search::Project } else { Search::Granted })
+        });
+        for (root, search) in own.chain(granted) {
+            if self.index.cover(root, search) {
                 self.ledger.recall(root, &self.index.names)?;
-            }
-        }
-        let around = site.project.path.ancestors().filter(|folder| folder.components().count() > 2);
-        let others = site.other_projects.iter().map(|project| project.path.as_path());
-        for folder in around.chain(others).chain([site.dirs.home.as_path()]) {
-            if self.index.cover(folder, Depth::Top)
-                && site.other_projects.iter().any(|project| project.path == folder)
-            {
-                self.ledger.recall(folder, &self.index.names)?;
             }
         }
         Ok(())

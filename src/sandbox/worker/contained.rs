@@ -14,7 +14,7 @@ use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
 use crate::sandbox::stage::{self, Stage};
 use crate::sandbox::watch::Watched;
 use crate::sandbox::{Role, Scope, View, launch, network, node, protections};
-use crate::sandbox::{command_text, ssh};
+use crate::sandbox::{closing, command_text, ssh};
 
 /// How often a plan is made again when files move between it and its launch.
 const ATTEMPTS: usize = 4;
@@ -56,6 +56,8 @@ impl Worker {
         node::spare_permission_model(&mut view.plan.environment, &text);
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
+        closing::hide(&mut staged, &view.plan);
+        closing::furnish(&mut staged, &view.plan);
         if staged.takes_layers
             && view.site.policy.is_none()
             && self.planner.has_journal

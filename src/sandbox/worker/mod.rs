@@ -98,9 +98,10 @@ impl Worker {
 
     fn look(&mut self) {
         self.watched.extract_if(.., |it| !it.is_running()).for_each(launch::drop_aside);
+        let looked = Instant::now();
         self.planner.index.drain();
         // A failure shows again in the next plan.
-        let _ = self.planner.settle_origins();
+        let _ = self.planner.settle_origins(looked);
         for watched in &mut self.watched {
             watched.look(&mut self.planner, self.holder.as_ref());
         }
@@ -142,10 +143,21 @@ impl Worker {
         Followers {
             mediator: Mediator::new(view.plan.clone(), view.site.clone(), activity.clone(), lift),
             activity,
-            author: Author::new(exposure, view.plan.indexed.clone()),
+            author: Author::new(
+                exposure,
+                view.plan.indexed.clone(),
+                view.site.project.path.clone(),
+            ),
             origins: self.planner.origins.clone(),
             names: view.plan.names.clone(),
         }
+    }
+
+    /// A file tool may have written a manifest.
+    pub fn note_written(&mut self) {
+        self.planner.writers.push(Weak::new());
+        // After a failure, the file tool's own record in that folder has failed too, and said so.
+        let _ = self.planner.begin_writing(&Scope::default());
     }
 
     pub fn holder(&self) -> Option<&Holder> {
@@ -310,7 +322,10 @@ impl Worker {
             adjust(plan);
             open_masks.iter().for_each(|masks| masks.watch(plan));
         };
+        let may_write = self.rehearsal.is_none() && !(scope.read_only && scope.grants.is_empty());
+        let writing = may_write.then(|| self.planner.begin_writing(scope)).transpose()?;
         let (mut process, view) = self.start(scope, command, role, &adjust_and_watch)?;
+        writing.inspect(|()| self.planner.writers.push(Arc::downgrade(&process.fault)));
         self.planner.has_journal = process.has_journal();
         self.jobs_started += usize::from(matches!(role, Role::Job));
         let has_secret = scope.grants.iter().filter_map(Grant::secret).any(|used| !used.is_bound());

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-pub use shapes::{SECRET_ENDINGS, is_random, user_infos};
+pub use shapes::{SECRET_ENDINGS, is_placeholder, is_random, user_infos};
 pub use stream::{Paced, Scrubber, Scrubbing};
 pub use values::{MIN_VALUE, Values};
 
@@ -49,6 +49,16 @@ pub fn output(text: &str) -> Cow<'_, str> {
 /// Whether the text holds what looks like a credential, known or not.
 pub fn holds_credential_shape(text: &str) -> bool {
     !shapes::find(text.as_bytes()).is_empty()
+}
+
+/// With nothing in the place of what looks like a credential, for a file that programs go on to parse.
+pub fn without_shapes(text: &str) -> String {
+    let mut kept = text.as_bytes().to_vec();
+    merged(shapes::find(text.as_bytes()))
+        .into_iter()
+        .rev()
+        .for_each(|span| drop(kept.drain(span.range)));
+    String::from_utf8_lossy(&kept).into_owned()
 }
 
 /// Without known values alone: for what the user wrote.

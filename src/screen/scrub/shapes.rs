@@ -81,6 +81,33 @@ static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"(?i)({names}|_PASS|_PWD)\\?["']?([ \t]*(?::=|=>|[:=])[ \t]*)(\\?["'])?"#))
 });
 
+/// A name such as `STRIPE_KEY` or `AccountKey`: the word before its ending, and the value.
+static NAMED_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"([A-Za-z][a-z0-9]*|[A-Z0-9]+)(?:_KEY|_key|-[Kk]ey|Key|_SK)\\?["']?[ \t]*[:=][ \t]*\\?["']?([\w+/-]{12,}=*)"#,
+    )
+});
+
+/// A key of one of these kinds finds or verifies something, and opens nothing.
+const OPEN_KEYS: &str = "public pub publishable site host gpg signing cache idempotency partition sort row foreign \
+    object map query lookup dedup routing translation i18n";
+
+fn named_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    NAMED_KEY.captures_iter(text).filter_map(|found| {
+        let (kind, value) = (str::from_utf8(&found[1]).ok()?, found.get(2)?);
+        let is_open = OPEN_KEYS.split(' ').any(|word| kind.eq_ignore_ascii_case(word));
+        let is_code = matches!(text.get(value.end()), Some(b'(' | b'.' | b'['));
+        let written = str::from_utf8(value.as_bytes()).ok()?;
+        let is_variable = !kind.contains(|c: char| c.is_ascii_lowercase());
+        let is_real =
+            is_random(written) || (is_variable && written.contains(|c: char| c.is_ascii_digit()));
+        // A key in base64 may start with a slash, as a path does.
+        let is_sample = is_placeholder(written.trim_start_matches('/'))
+            || (written.starts_with('/') && !written.ends_with('='));
+        (is_real && !is_open && !is_code && !is_sample).then(|| value.range())
+    })
+}
+
 pub(super) fn find(text: &[u8]) -> Vec<Span> {
     // A command with no output does not pay for compiling the patterns.
     if text.is_empty() {
@@ -94,7 +121,12 @@ pub(super) fn find(text: &[u8]) -> Vec<Span> {
     (keys.chain(blocks))
         .chain(headers.map(|value| (value.range(), "credential")))
         .chain(passwords.map(|range| (range, "password")))
-        .chain(assignments(text).into_iter().map(|range| (range, "credential")))
+        .chain(
+            assignments(text)
+                .into_iter()
+                .chain(named_keys(text))
+                .map(|range| (range, "credential")),
+        )
         .map(|(range, label)| Span { range, label: label.into(), is_known: false })
         .collect()
 }
@@ -213,7 +245,7 @@ fn starts_line(text: &[u8], at: usize) -> bool {
 }
 
 /// A variable, a template, code, a path, a version or a sample.
-fn is_placeholder(value: &str) -> bool {
+pub fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
     let is_version = value.split_once('.').is_some_and(|(major, rest)| {
         major.len() < 5

@@ -84,8 +84,18 @@ fn exits_for(request: &File, view: &View, targets: &[Target]) -> Result<Vec<Exit
 }
 
 fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Failure> {
+    let home = &view.site.dirs.home;
+    let closed = match request.writes() {
+        true => Exit::to_write(&view.plan, path, home),
+        false => Exit::to_open(&view.plan, path, home).filter(|_| view.is_closed_off(path)),
+    };
+    let closed = closed
+        .filter(|_| view.plan.is_closed(path))
+        .map(|exit| super::closed::heed_credential(exit, view));
+    let is_new_mask = |exit: &Exit| exit.kind == ExitKind::MaskedRead && path.exists();
     if let Some(exit) = Exit::to_read(&view.plan, path)
         .filter(|exit| !request.writes() || exit.kind == ExitKind::MaskedRead)
+        .or(closed.clone().filter(is_new_mask))
     {
         return Ok(Some(match exit.barred {
 Some(_) => exit,
@@ -93,7 +103,7 @@ None => exit.barred_until("file tools never touch a masked file; if the task nee
 }));
     }
     if !request.writes() {
-        return Ok(None);
+        return Ok(closed);
     }
     let exit = Exit::to_write(&view.plan, path, &view.site.dirs.home);
     if exit.as_ref().is_some_and(|exit| exit.barred.is_some()) {
@@ -126,12 +136,15 @@ fn reading(view: &View, targets: &[Target]) -> Result<Gate, Failure> {
 }
 
 pub fn prepare(sandbox: &Sandbox, request: &File, context: &Context) -> Result<Prepared, Failure> {
-    let (view, targets) = locate(sandbox, request, context)?;
+    let (mut view, targets) = locate(sandbox, request, context)?;
     let exits = exits_for(request, &view, &targets)?;
     if !request.writes() || exits.iter().any(|exit| exit.barred.is_some()) {
         return Ok(Prepared { exits, ..Prepared::default() });
     }
-    let is_unread = reading(&view, &targets)? != Gate::Allow;
+    let is_closed = targets.iter().any(|target| view.is_closed_off(&target.path));
+    let is_unread = is_closed || reading(&view, &targets)? != Gate::Allow;
+    // The question shows the change that a grant would let it make.
+    view.plan.closure = Default::default();
     let diffs = match Change::of(request, &view, &targets) {
         // The error quotes the file, which would be a read that nobody approved.
         Err(_) if is_unread => Vec::new(),

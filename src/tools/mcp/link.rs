@@ -105,7 +105,16 @@ fn launch(
     folders.retain(|folder| !has_project || is_beyond(&folder));
     let hosts = server.hosts.iter().filter_map(|host| Host::parse(host, 443)).map(Grant::Host);
     let grants = folders.into_iter().map(Grant::Write).chain(hosts).collect();
-    let scope = Scope { read_only: !has_project, grants, ..Scope::default() };
+    let scope = {
+        let named =
+            words.iter().chain(variables.iter().map(|(_, value)| value)).map(String::as_str);
+        Scope {
+            read_only: !has_project,
+            grants,
+            opened: site.programs_named(named),
+            ..Scope::default()
+        }
+    };
 
     let pipe = || io::pipe().map_err(|error| format!("cannot make a pipe: {error}"));
     let ((input, requests), (answers, output), (log, errors)) = (pipe()?, pipe()?, pipe()?);

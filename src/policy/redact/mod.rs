@@ -1,12 +1,18 @@
 //! Takes the tokens out of a tool's config, and leaves its other settings working.
 
+pub mod git;
+mod values;
+
 use std::iter::Peekable;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+pub use values::without_secret_values;
+
+use super::env_file;
 use super::environment::looks_secret;
-use crate::screen::scrub::user_infos;
+use crate::screen::scrub::{self, user_infos};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a built-in pattern compiles")
@@ -108,7 +114,20 @@ fn without_user_info(line: &str) -> String {
 
 /// Whether a variable's value gives itself away as a credential.
 pub fn holds_credential(value: &str) -> bool {
-    user_infos(value.as_bytes()).next().is_some() || value.contains("PRIVATE KEY-----")
+    // Every plan asks this of every variable, so the patterns see only values with a long run in them.
+    let mut words = value.split(|c: char| !(c.is_ascii_alphanumeric() || "_-".contains(c)));
+    let has_run = words.any(|word| {
+        word.len() >= 16 && (word.contains(|c: char| c.is_ascii_digit()) || scrub::is_random(word))
+    });
+    let lower = value.to_ascii_lowercase();
+    let has_setting =
+        ["password=", "pwd=", "key=", "secret=", "token="].iter().any(|it| lower.contains(it));
+    let is_path = value.starts_with('/');
+    user_infos(value.as_bytes()).next().is_some()
+        || value.contains("PRIVATE KEY-----")
+        || (!is_path
+            && (has_run || has_setting)
+            && (scrub::holds_credential_shape(value) || env_file::is_token(value)))
 }
 
 #[cfg(test)]

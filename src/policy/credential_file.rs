@@ -1,0 +1,244 @@
+//! Tells a file that holds a credential by what is in it, where its name does not say so.
+//!
+//! A wrong yes costs a question, and a wrong no leaks a key. How much evidence is asked for depends on
+//! where the file lies: in a project most settings are needed, and in a program's dot folder few are.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::env_file::{self, Holds};
+use super::names;
+use crate::screen::scrub;
+
+/// A larger file is no configuration.
+pub const MAX_SIZE: u64 = 128 << 10;
+
+const SETTINGS_ENDINGS: &str = "json jsonc json5 yaml yml toml ini cfg conf config cnf properties xml plist hcl \
+    tfvars tfstate vars env envrc rc secret secrets token local ovpn pubxml publishsettings kubeconfig ppk p8 asc";
+/// People paste keys into these, though not within a project.
+const NOTE_ENDINGS: &str = "txt md csv tsv org text note";
+const BACKUP_ENDINGS: &str = "bak backup orig old save";
+const STORE_ENDINGS: &str = "kdbx keychain jks keystore gpg keytab";
+const SOURCE_ENDINGS: &str = "js cjs mjs jsx ts tsx py pyc rb rs go c h cc cpp hpp java kt cs swift php pl lua sh \
+    bash zsh fish html css svg sql";
+const TELLING_WORDS: &str = "password passwords passwd secret secrets credential credentials creds token tokens \
+    apikey apikeys accesskeys privatekey auth cookies wallet mnemonic kubeconfig";
+const TELLING_PAIRS: [[&str; 2]; 5] = [
+    ["api", "key"],
+    ["api", "keys"],
+    ["private", "key"],
+    ["recovery", "codes"],
+    ["backup", "codes"],
+];
+
+/// A name, the sign after it, and a value of one word.
+static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?-u:([\w.-]+))["']?[ \t]*(=>|[:=>])[ \t]*["']?([^\s"'<,;]+)["']?[ \t]*(?m:[,;<#}\r]|$)"#)
+        .expect("a built-in pattern compiles")
+});
+
+/// From the most evidence that is asked for to the least.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum Scrutiny {
+    /// Its maker's sample settings must go on working.
+    Toolchain,
+    Project,
+    /// A folder of the user's that is not a project.
+    Elsewhere,
+    /// A program's dot folder in a home.
+    State,
+}
+
+pub struct Candidate<'a> {
+    pub name: &'a Path,
+    pub mode: u32,
+    pub size: u64,
+    /// All of it, unless it is larger than `MAX_SIZE`.
+    pub start: &'a [u8],
+}
+
+/// Whether a file of this name is worth reading. A source file is not, but for the start-up
+/// scripts in a dot folder.
+pub fn is_candidate(name: &Path, scrutiny: Scrutiny) -> bool {
+    let ending = ending(name);
+    let is_settings = match ending.as_deref() {
+        Some(ending) => {
+            is_in(SETTINGS_ENDINGS, ending) || is_dot_file(name) && !is_in(SOURCE_ENDINGS, ending)
+        }
+        None => {
+            scrutiny > Scrutiny::Toolchain
+                || is_dot_file(name)
+                || name.to_string_lossy().ends_with("rc")
+        }
+    };
+    let ends_in = |list| ending.as_deref().is_some_and(|ending| is_in(list, ending));
+    let is_wanted = match scrutiny {
+        Scrutiny::State => true,
+        _ if is_settings => true,
+        Scrutiny::Elsewhere => ends_in(NOTE_ENDINGS) || ends_in(STORE_ENDINGS),
+        Scrutiny::Project | Scrutiny::Toolchain => ends_in("txt csv") && is_telling(name),
+    };
+    is_wanted && (scrutiny == Scrutiny::State || !(names::is_sample(name) || is_lock_file(name)))
+}
+
+pub fn holds_credential(file: &Candidate, scrutiny: Scrutiny) -> bool {
+    let is_program = file.start.starts_with(b"#!") || file.start.starts_with(b"\x7fELF");
+    if file.start.trim_ascii().is_empty() || (is_program && scrutiny < Scrutiny::State) {
+        return false;
+    }
+    let is_telling = is_telling(file.name);
+    let is_store = ending(file.name).is_some_and(|ending| is_in(STORE_ENDINGS, &ending));
+    let is_kept_private = file.mode & 0o044 == 0 || file.start.starts_with(b"SQLite format 3");
+    match scrutiny {
+        Scrutiny::Elsewhere | Scrutiny::State if is_telling || is_store => return true,
+        Scrutiny::State if is_kept_private && !is_program => return true,
+        _ if file.size > MAX_SIZE => return false,
+        _ => {}
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(file.start);
+    if text.contains('\0') {
+        return false;
+    }
+    let is_lone_token = |word: &str| {
+        word.len() >= 12
+            && word.bytes().all(|byte| byte.is_ascii_graphic())
+            && !word.starts_with(['/', '{', '[', '<'])
+    };
+    ((is_telling || scrutiny == Scrutiny::State)
+        && is_lone_token(text.trim())
+        && !text.contains(['=', ':']))
+        || (may_hold_one(&text)
+            && (scrub::holds_credential_shape(&text) || sets_secret(&text, scrutiny)))
+}
+
+/// False for most text, and much quicker than the patterns, which take milliseconds to compile.
+pub fn may_hold_one(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    let mut words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "_-".contains(c)));
+    ["pass", "pw", "secret", "token", "key", "cred", "auth", "mnemonic"]
+        .iter()
+        .any(|it| lower.contains(it))
+        || scrub::user_infos(text.as_bytes()).next().is_some()
+        || words.any(|word| {
+            word.len() >= 16
+                && (word.contains(|c: char| c.is_ascii_digit()) || scrub::is_random(word))
+        })
+}
+
+/// Whether a setting with a secret's name has a value that could be one, though it has no telling shape.
+fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
+    let is_real = |name: &str, sign: &str, value: &str| {
+        // A label in a translation, such as `"password": "Passwort"`.
+        let is_label = !value.is_ascii()
+            || (value.starts_with(char::is_uppercase)
+                && value.chars().skip(1).all(char::is_lowercase));
+        let is_password = name.to_ascii_lowercase().contains("pass");
+        let has_digit = value.contains(|c: char| c.is_ascii_digit());
+        let is_only_key = name.eq_ignore_ascii_case("key")
+            || name.ends_with("Key") && scrutiny == Scrutiny::Project;
+        let is_enough = match scrutiny {
+            Scrutiny::Toolchain => false,
+            _ if is_only_key => scrub::is_random(value) && scrutiny > Scrutiny::Project,
+            Scrutiny::Project => value.len() >= 8 && (is_password || has_digit || sign == "="),
+            Scrutiny::Elsewhere | Scrutiny::State => value.len() >= 6,
+        };
+        is_enough
+            && env_file::holds(name) == Holds::Secret
+            && !is_label
+            && !value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+            && !env_file::is_stock_word(value)
+            && !scrub::is_placeholder(value)
+    };
+    // In a program's own file, a long random value needs no name.
+    let is_token = |value: &str| {
+        scrutiny == Scrutiny::State
+            && value.len() >= 20
+            && scrub::is_random(value)
+            && !value.contains(['/', '.'])
+    };
+    SETTING
+        .captures_iter(text)
+        .any(|found| is_real(&found[1], &found[2], &found[3]) || is_token(&found[3]))
+}
+
+fn is_in(list: &str, word: &str) -> bool {
+    list.split_ascii_whitespace().any(|known| known == word)
+}
+
+fn is_dot_file(name: &Path) -> bool {
+    name.as_os_str().as_encoded_bytes().starts_with(b".")
+}
+
+/// In lower case. A backup has the ending of what it copies.
+fn ending(name: &Path) -> Option<String> {
+    let ending = name.extension()?.to_string_lossy().trim_end_matches('~').to_ascii_lowercase();
+    if is_in(BACKUP_ENDINGS, &ending) {
+        self::ending(name.file_stem()?.as_ref())
+    } else {
+        Some(ending)
+    }
+}
+
+fn is_lock_file(name: &Path) -> bool {
+    name.to_string_lossy().contains("-lock.")
+}
+
+/// Whether a word of the name says that the file is for credentials, as in `prod_accessKeys.csv`.
+fn is_telling(name: &Path) -> bool {
+    let lower = name.to_string_lossy().to_ascii_lowercase();
+    let words: Vec<&str> = lower.split(|c: char| !c.is_ascii_alphabetic()).collect();
+    words.iter().any(|word| is_in(TELLING_WORDS, word))
+        || words.windows(2).any(|pair| TELLING_PAIRS.iter().any(|known| known == pair))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Scrutiny::*;
+    use super::*;
+
+    const RANDOM: &str = "Zq8vN3xK1pLm7Rt5Yw2Bc9Df";
+
+    /// The first scrutiny under which the file is masked.
+    fn masked_from(name: &str, text: &str) -> Option<Scrutiny> {
+        let file = Candidate {
+            name: name.as_ref(),
+            mode: 0o644,
+            size: text.len() as u64,
+            start: text.as_bytes(),
+        };
+        [Toolchain, Project, Elsewhere, State]
+            .into_iter()
+            .find(|it| is_candidate(file.name, *it) && holds_credential(&file, *it))
+    }
+
+    #[test]
+    fn evidence_is_weighed_by_where_a_file_lies() {
+        for (name, text, expected) in [
+            (".dev.vars", "STRIPE=sk_live_RANDOM\n", Some(Toolchain)),
+            ("terraform.tfvars.bak", "db_password = \"correct-horse\"\n", Some(Project)),
+            ("app.yml", "\u{feff}db:\r\n  password: correcthorse\r\n", Some(Project)),
+            ("app.xml", "<db><password>correcthorse</password></db>", Some(Project)),
+            (
+                "sa.json",
+                "{\"private_key\": \"-----BEGIN PRIVATE KEY-----\\nRANDOMRANDOM\\n\"}",
+                Some(Toolchain),
+            ),
+            ("token.txt", "RANDOM\n", Some(Toolchain)),
+            ("notes.md", "db: postgres://me:RANDOM@db.test/a", Some(Elsewhere)),
+            ("recovery-codes.pdf", "%PDF", Some(State)),
+            ("passwords.txt", "my bank: a pet's name", Some(Elsewhere)),
+            ("BUILD_ID", "RANDOM", Some(State)),
+            ("settings.py", "KEY = 'sk_live_RANDOM'", Some(State)),
+            ("deploy", "#!/bin/sh\nTOKEN=RANDOM\n", Some(State)),
+            ("app.yml.example", "password: RANDOM", Some(State)),
+            ("compose.yml", "POSTGRES_PASSWORD: postgres\nTOKEN: ${TOKEN}\n", None),
+            ("de.json", "{\"password\": \"Passwort\", \"token\": \"Ihr Token\"}", None),
+            ("package.json", "{\"dependencies\": {\"jsonwebtoken\": \"^9.0.2\"}}", None),
+            ("data.json", "[{\"key\": \"user-12345\", \"max_tokens\": 100000000}]", None),
+        ] {
+            assert_eq!(masked_from(name, &text.replace("RANDOM", RANDOM)), expected, "{name}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The lists in `assets/home.toml`: what is closed, and what opens without being asked for.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::names::Globs;
+use super::tables::Group;
+
+pub static HOME: LazyLock<HomeTables> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../assets/home.toml")).expect("the built-in table parses")
+});
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HomeTables {
+    pub closed: Vec<Group>,
+    pub system: Vec<Group>,
+    pub settings: Vec<Group>,
+    pub toolchains: Vec<Group>,
+    pub personal: Vec<Group>,
+    inherited: Vec<Group>,
+    installed: Vec<Group>,
+    manifests: Vec<Group>,
+}
+
+/// Whether tools look for a file of this name in the folders above a project.
+pub fn is_inherited(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.inherited));
+    NAMES.matches(name, false)
+}
+
+/// Whether a toolchain's folder of this name holds only what its maker put there.
+pub fn is_installed(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.installed));
+    NAMES.matches(name, true)
+}
+
+/// Whether a file of this name can name a dependency by its path.
+pub fn is_manifest(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.manifests));
+    NAMES.matches(name, false)
+}

@@ -1,0 +1,157 @@
+//! The logins in a repository's own config: in a remote's URL, or as a header. Commands get the config
+//! without them, and git may write it back, so they must be put in again.
+
+use base64::Engine;
+use percent_encoding::percent_decode_str;
+
+use crate::policy::git_config;
+use crate::policy::host::Host;
+use crate::screen::scrub::{is_random, user_infos};
+
+const LEFT_OUT: &str = "\t# Backstay leaves out a credential here, number";
+
+/// A user name and a password that a config holds for a host.
+pub struct ConfigLogin {
+    pub host: Host,
+    pub user: String,
+    pub password: String,
+}
+
+/// The config as commands see it. `None` if it holds no credential.
+pub fn hide(config: &[u8]) -> Option<Vec<u8>> {
+    let lines = shown_lines(config);
+    lines
+        .iter()
+        .any(|(shown, real)| shown != real)
+        .then(|| lines.into_iter().flat_map(|it| it.0).collect())
+}
+
+/// `new` is a changed copy of what `hide` made of `old`. Each line of it that has stayed gets its credential back.
+pub fn restore(old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut known = shown_lines(old);
+    let restored = new.split_inclusive(|byte| *byte == b'\n').map(|line| {
+        let same = known.iter().position(|(shown, _)| shown == line);
+        same.map_or(line, |at| known.remove(at).1)
+    });
+    restored.flatten().copied().collect()
+}
+
+/// Each line as it is shown, and as it is.
+fn shown_lines(config: &[u8]) -> Vec<(Vec<u8>, &[u8])> {
+    let mut left_out = 0;
+    let lines = config.split_inclusive(|byte| *byte == b'\n').map(|line| {
+        if is_secret_setting(&String::from_utf8_lossy(line)) {
+            left_out += 1;
+            return (format!("{LEFT_OUT} {left_out}\n").into_bytes(), line);
+        }
+        let mut shown = line.to_vec();
+        let logins: Vec<_> =
+            user_infos(line).filter(|it| is_login(&line[it.start..it.end - 1])).collect();
+        logins.into_iter().rev().for_each(|login| drop(shown.drain(login)));
+        (shown, line)
+    });
+    lines.collect()
+}
+
+fn is_secret_setting(line: &str) -> bool {
+    let lower = line.trim().to_ascii_lowercase();
+    let Some((key, value)) = lower.split_once('=') else { return false };
+    let is_header = key.trim_end() == "extraheader"
+        && ["authorization", "token", "cookie"].iter().any(|it| value.contains(it));
+    // A credential helper of one line, which echoes the password.
+    let is_helper =
+        key.trim_end() == "helper" && value.contains("password=") && !value.contains("password=$");
+    is_header
+        || is_helper
+        || ["token", "password", "pass", "secret"].iter().any(|it| key.trim_end().ends_with(it))
+}
+
+/// A lone user name picks an account, and stays unless it is a token.
+fn is_login(user_info: &[u8]) -> bool {
+    user_info.contains(&b':')
+        || user_info.len() >= 32
+        || is_random(&String::from_utf8_lossy(user_info))
+}
+
+/// The logins that `hide` takes out, as far as a credential helper can give them.
+pub fn logins(config: &[u8]) -> Vec<ConfigLogin> {
+    let mut found = Vec::new();
+    for (key, value) in git_config::full_settings(config) {
+        let section = key.split_once('.').and_then(|(_, rest)| Some(rest.rsplit_once('.')?.0));
+        found.extend([Some(value.as_str()), section].into_iter().flatten().filter_map(of_url));
+        if key.ends_with(".extraheader") {
+            found.extend(section.and_then(|url| of_header(url, &value)));
+        }
+    }
+    found
+}
+
+fn host_of(url: &url::Url) -> Option<Host> {
+    Host::parse(url.host_str()?, url.port_or_known_default()?)
+        .filter(|_| url.scheme().starts_with("http"))
+}
+
+fn of_url(text: &str) -> Option<ConfigLogin> {
+    let url = url::Url::parse(text).ok()?;
+    let decoded = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
+    let (user, password) = match url.password() {
+        Some(password) => (decoded(url.username()), decoded(password)),
+        // Forges take a token in either place.
+        None if is_login(url.username().as_bytes()) => {
+            ("x-access-token".into(), decoded(url.username()))
+        }
+        None => return None,
+    };
+    Some(ConfigLogin { host: host_of(&url)?, user, password })
+}
+
+fn of_header(url: &str, header: &str) -> Option<ConfigLogin> {
+    let [_, scheme, token] = header.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    let pair = match scheme.eq_ignore_ascii_case("basic") {
+        true => String::from_utf8(base64::prelude::BASE64_STANDARD.decode(token).ok()?).ok()?,
+        false => format!("x-access-token:{token}"),
+    };
+    let (user, password) = pair.split_once(':')?;
+    Some(ConfigLogin {
+        host: host_of(&url::Url::parse(url).ok()?)?,
+        user: user.into(),
+        password: password.into(),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CONFIG: &str = "[remote \"a\"]\n\turl = https://me:one%21@a.test/x\n[remote \"b\"]\n\turl = https://me@b.test/x\n\
+        [http \"https://c.test/\"]\n\textraheader = AUTHORIZATION: basic bWU6dHdv\n";
+
+    #[test]
+    fn logins_are_hidden_and_come_back() {
+        let shown = String::from_utf8(hide(CONFIG.as_bytes()).unwrap()).unwrap();
+        assert!(
+            shown.contains("https://a.test/x") && shown.contains("https://me@b.test/x"),
+            "{shown}"
+        );
+        assert!(!shown.contains("one") && !shown.contains("bWU6"), "{shown}");
+        assert_eq!(hide(shown.as_bytes()), None);
+
+        let change = |text: &str| text.replace("\"a\"", "\"origin\"") + "[user]\n\tname = Me\n";
+        assert_eq!(
+            restore(CONFIG.as_bytes(), change(&shown).as_bytes()),
+            change(CONFIG).as_bytes()
+        );
+        let moved = shown.replace("a.test", "d.test");
+        assert!(
+            !String::from_utf8(restore(CONFIG.as_bytes(), moved.as_bytes()))
+                .unwrap()
+                .contains("one")
+        );
+
+        let found: Vec<String> = logins(CONFIG.as_bytes())
+            .iter()
+            .map(|it| format!("{} {} {}", it.host, it.user, it.password))
+            .collect();
+        assert_eq!(found, ["a.test:443 me one!", "c.test:443 me two"]);
+    }
+}

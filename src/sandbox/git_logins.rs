@@ -1,0 +1,82 @@
+//! A repository's config may hold a login, as in a remote's URL. Commands get the config without it, and
+//! borrow that login as they would one from git's credential helper.
+
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::{Site, git};
+use crate::fs::files;
+use crate::policy::host::Host;
+use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::reason::Reason;
+use crate::policy::redact::git::{self as redact, ConfigLogin};
+use crate::screen::scrub;
+
+/// Shows each of these configs less its logins. Git may change one that it can write, so with `copies`, such
+/// a config is shown from a file in that folder, which `update` keeps current.
+pub fn hide(
+    plan: &mut Plan,
+    configs: impl Iterator<Item = PathBuf>,
+    copies: Option<&Path>,
+) -> io::Result<()> {
+    for config in configs {
+        let Some(real) = files::read_small(&config) else { continue };
+        let Some(shown) = redact::hide(&real) else { continue };
+        let Some((config, _)) =
+            files::locate(&config).filter(|(config, _)| plan.at(config).1.backing == Backing::Host)
+        else {
+            continue;
+        };
+        for login in
+            redact::logins(&real).iter().filter(|login| scrub::Values::can_find(&login.password))
+        {
+            scrub::learn("git login", &login.password);
+        }
+        let floor = Region::new(Access::Floor, Reason::GitControl).found(files::identity(&config));
+        let floor = match copies.filter(|_| plan.is_git_config(&config)) {
+            Some(folder) => {
+                let copy = folder
+                    .join(blake3::hash(config.as_os_str().as_encoded_bytes()).to_hex().as_str());
+                std::fs::create_dir_all(folder)?;
+                write_in_place(&copy, &shown)?;
+                floor.backed(Backing::Private(copy))
+            }
+            None => floor.showing(shown),
+        };
+        plan.set(config, floor);
+    }
+    Ok(())
+}
+
+/// For when git has changed `config` to `real`.
+pub fn update(plan: &Plan, config: &Path, real: &[u8]) -> io::Result<()> {
+    match &plan.at(config).1.backing {
+        Backing::Private(copy) => {
+            write_in_place(copy, redact::hide(real).as_deref().unwrap_or(real))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Running sandboxes have this very file mounted.
+fn write_in_place(copy: &Path, bytes: &[u8]) -> io::Result<()> {
+    if files::read_small(copy).as_deref() == Some(bytes) {
+        return Ok(());
+    }
+    let file = std::fs::File::options().create(true).truncate(false).write(true).open(copy)?;
+    file.write_all_at(bytes, 0)?;
+    file.set_len(bytes.len() as u64)
+}
+
+/// The login that the project's repository, or else git's global config, holds for this host.
+pub fn for_host(site: &Site, plan: &Plan, host: &Host) -> Option<ConfigLogin> {
+    let own = plan
+        .regions()
+        .filter(|(path, region)| region.is_redacted_floor() && plan.above(path).writes_through());
+    let configs = own.map(|(path, _)| path.to_owned()).chain(git::Config::global(site).files);
+    configs
+        .filter_map(|config| files::read_small(&config))
+        .flat_map(|text| redact::logins(&text))
+        .find(|login| login.host == *host)
+}

@@ -1,0 +1,80 @@
+//! Reads the small files of settings that git does not track, to find those that hold a credential.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+
+use crate::fs::files::{self, Handle};
+use crate::policy::credential_file::{self, Candidate, MAX_SIZE, Scrutiny};
+use crate::policy::git_index;
+use crate::sandbox::git;
+
+#[derive(Default)]
+pub struct Contents {
+    /// For each git index that was read, its stamp then and the paths in it.
+    tracked: HashMap<PathBuf, (files::Stamp, HashSet<Vec<u8>>)>,
+    /// A command can put any path into git's index. That must not free a file that it could not read.
+    pub once_masked: BTreeSet<PathBuf>,
+}
+
+impl Contents {
+    /// `path` is free of links.
+    pub fn is_credential(&mut self, path: &Path, scrutiny: Scrutiny) -> bool {
+        let is_candidate = path
+            .file_name()
+            .is_some_and(|name| credential_file::is_candidate(name.as_ref(), scrutiny));
+        let is_masked = is_candidate
+            && (self.once_masked.contains(path) || !self.is_tracked(path))
+            && holds_credential(path, scrutiny);
+        if is_masked {
+            self.once_masked.insert(path.to_owned());
+        }
+        is_masked
+    }
+
+    fn is_tracked(&mut self, path: &Path) -> bool {
+        let mut found = || {
+            let top = git::worktree_of(path.parent()?)?;
+            let index = git::git_dir(top)?.join("index");
+            let stamp = files::stamp(&index.metadata().ok()?);
+            if self.tracked.get(&index).is_none_or(|(known, _)| *known != stamp) {
+                let bytes = files::read_up_to(&index, 1 << 30)?;
+                let paths = git_index::entries(&bytes)?.into_iter().map(|entry| entry.path);
+                self.tracked.insert(index.clone(), (stamp, paths.collect()));
+            }
+            Some(
+                self.tracked[&index]
+                    .1
+                    .contains(path.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes()),
+            )
+        };
+        found().unwrap_or(false)
+    }
+
+    /// A large repository's paths take megabytes, and are needed only during a walk.
+    pub fn forget_tracked(&mut self) {
+        self.tracked.retain(|_, (_, paths)| paths.len() < 5000);
+    }
+}
+
+/// Whether git tracks it or not.
+pub fn holds_credential(path: &Path, scrutiny: Scrutiny) -> bool {
+    let read = || {
+        let held = Handle::open(files::open_root().ok()?, path).ok()?;
+        // Of a large file, only the first bytes can tell anything.
+        let wanted = if held.metadata.len() > MAX_SIZE { 64 } else { MAX_SIZE };
+        let mut start = Vec::new();
+        held.reader().ok()?.take(wanted).read_to_end(&mut start).ok()?;
+        let file = Candidate {
+            name: path.file_name()?.as_ref(),
+            mode: held.metadata.mode(),
+            size: held.metadata.len(),
+            start: &start,
+        };
+        Some(credential_file::holds_credential(&file, scrutiny))
+    };
+    read().unwrap_or(false)
+}

@@ -1,0 +1,62 @@
+//! How far below a root the index looks, and how closely.
+
+use std::path::Path;
+
+use crate::policy::closure::has_dot;
+use crate::policy::credential_file::Scrutiny;
+use crate::policy::home_tables;
+
+/// Where two roots overlap, the later of these decides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Search {
+    /// Only the names of the folder's own entries.
+    Top,
+    /// Its top and the folder of each tool in it, where tools keep their logins. The rest are downloads.
+    Cache,
+    /// All but the folders that its maker filled.
+    Toolchain,
+    /// A tool's folder of settings.
+    Settings,
+    /// A folder of the user's that is opened for reading.
+    Opened,
+    /// A folder that a call was allowed to write.
+    Granted,
+    Project,
+}
+
+impl Search {
+    /// Whether commands can write there. Only then do floors matter, and masks move.
+    pub fn is_writable(self) -> bool {
+        self >= Self::Granted
+    }
+
+    /// Whether the entries of `folder`, which lies in `root`, are looked at.
+    pub fn reaches(self, root: &Path, folder: &Path) -> bool {
+        let mut below = folder.strip_prefix(root).unwrap_or(folder).iter();
+        match self {
+            Self::Top => below.next().is_none(),
+            Self::Cache => below.nth(1).is_none(),
+            Self::Toolchain => !below.any(|name| home_tables::is_installed(name.as_ref())),
+            _ => true,
+        }
+    }
+
+    /// How many entries one walk reads, nearest first. Downloads must not slow a start, however many there are.
+    pub fn most_entries(self) -> usize {
+        if self <= Self::Toolchain { 4000 } else { usize::MAX }
+    }
+
+    /// `None` if only names count.
+    pub fn scrutiny(self, file: &Path, home: &Path) -> Option<Scrutiny> {
+        let is_state = file
+            .parent()
+            .is_some_and(|folder| has_dot(if folder == home { file } else { folder }, home));
+        Some(match self {
+            Self::Top => return None,
+            Self::Toolchain => Scrutiny::Toolchain,
+            Self::Settings | Self::Project => Scrutiny::Project,
+            Self::Opened | Self::Granted if is_state => Scrutiny::State,
+            Self::Cache | Self::Opened | Self::Granted => Scrutiny::Elsewhere,
+        })
+    }
+}

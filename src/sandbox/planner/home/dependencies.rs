@@ -1,0 +1,185 @@
+//! Where a project leads in the closed folders: its links, its path dependencies, its virtualenv's
+//! interpreter, and its repository's local remotes and other worktrees.
+//!
+//! Each such way out is a `Lead`. A command could write one to open any folder, so `verdicts` says which count.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::toolchains;
+use crate::fs::files;
+use crate::policy::closure::{Closure, has_dot};
+use crate::policy::git_config;
+use crate::policy::home_tables::{self, HOME};
+use crate::policy::tables::locate;
+use crate::sandbox::index::Search;
+use crate::sandbox::{Site, git};
+
+const MAX_MANIFEST: u64 = 1 << 20;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lead {
+    /// The link, or the file that names the path.
+    pub source: PathBuf,
+    /// What opens for it.
+    pub target: PathBuf,
+    pub search: Search,
+    pub links: Vec<PathBuf>,
+}
+
+/// The sources that the index does not watch, with how each was when it was last read.
+#[derive(Default)]
+pub struct Unwatched(BTreeMap<PathBuf, Option<files::Stamp>>);
+
+impl Unwatched {
+    /// Those of the project at `top` that are new or have changed.
+    pub fn changed(&mut self, top: &Path) -> Vec<PathBuf> {
+        let mut sources = vec![top.join("node_modules")];
+        for environment in
+            [".venv", "venv"].map(|name| top.join(name)).iter().filter(|it| it.is_dir())
+        {
+            sources.push(environment.join("bin"));
+            sources.extend(
+                entries(&environment.join("lib")).map(|version| version.join("site-packages")),
+            );
+        }
+        let repository = git::repository_of(top);
+        for name in ["config", "objects/info/alternates", "worktrees"] {
+            sources.extend(repository.as_ref().map(|git_dir| git_dir.join(name)));
+        }
+        sources.retain(|source| {
+            let stamp = source.symlink_metadata().ok().as_ref().map(files::stamp);
+            self.0.insert(source.clone(), stamp) != Some(stamp) && stamp.is_some()
+        });
+        sources
+    }
+}
+
+pub struct Reader<'a> {
+    pub site: &'a Site,
+    /// With nothing open.
+    pub closure: &'a Closure,
+}
+
+impl Reader<'_> {
+    /// The leads of a link, a manifest, or one of the `Unwatched`.
+    pub fn leads_of(&self, source: &Path) -> BTreeSet<Lead> {
+        let name = source.file_name().unwrap_or_default().to_string_lossy();
+        let folder = source.parent().unwrap_or(source);
+        let text = || {
+            String::from_utf8_lossy(&files::read_up_to(source, MAX_MANIFEST).unwrap_or_default())
+                .into_owned()
+        };
+        let named = |paths: Vec<PathBuf>| {
+            paths.iter().filter_map(|path| self.to_package(source, path)).collect()
+        };
+        let within = |wanted: fn(&Path) -> bool| {
+            entries(source).filter(|it| wanted(it)).flat_map(|it| self.leads_of(&it)).collect()
+        };
+        match &*name {
+            _ if source.is_symlink() => self.of_link(source).into_iter().collect(),
+            "bin" => within(Path::is_symlink),
+            "site-packages" => within(|path| {
+                path.extension().is_some_and(|it| it == "pth") || starts(path, "__editable__")
+            }),
+            "worktrees" => {
+                let main = folder.parent().filter(|_| folder.ends_with(".git")).map(Path::to_owned);
+                named(
+                    entries(source)
+                        .filter_map(|git_dir| git::worktree_named_by(&git_dir))
+                        .chain(main)
+                        .collect(),
+                )
+            }
+            // `node_modules`, or a scope in it.
+            _ if source.is_dir() => within(|path| path.is_symlink() || starts(path, "@")),
+            "config" => {
+                let urls = git_config::remote_urls(text().as_bytes());
+                let top = folder.parent().unwrap_or(folder);
+                named(
+                    urls.iter()
+                        .filter_map(|url| {
+                            Some(top.join(self.site.dirs.expand(git_config::local_path(url)?)))
+                        })
+                        .collect(),
+                )
+            }
+            "alternates" => named(text().lines().map(|line| folder.with_file_name(line)).collect()),
+            _ => {
+                let text = text();
+                let words = super::paths_in(&text)
+                    .filter(|word| word.starts_with(['/', '~']) || word.starts_with("../"));
+                named(words.map(|word| folder.join(self.site.dirs.expand(word))).collect())
+            }
+        }
+    }
+
+    /// Where a path leads, if that is closed and may open at all.
+    fn closed(&self, path: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {
+        let (real, links) = files::locate(path)?;
+        (self.can_open(&real) && real.exists()).then_some((real, links))
+    }
+
+    fn can_open(&self, real: &Path) -> bool {
+        let site = self.site;
+        let project = &site.project.path;
+        self.closure.top_of(real).is_some_and(|(top, _)| top != real)
+            && !(real.starts_with(project)
+                || project.starts_with(real)
+                || self.closure.holds_home(real, &site.dirs.home))
+            && !locate(&HOME.personal, &site.dirs, &site.variables)
+                .iter()
+                .any(|(path, _)| path == real)
+    }
+
+    fn of_link(&self, link: &Path) -> Option<Lead> {
+        let (real, links) = self.closed(link)?;
+        let toolchain = real.parent().and_then(toolchains::top_of).filter(|top| self.can_open(top));
+        let (target, search) = match toolchain {
+            Some(top) if real.is_file() => (top.to_owned(), Search::Toolchain),
+            // A program's state is no dependency.
+            _ if has_dot(&real, self.closure.around(&real)?) && !is_package(&real) => return None,
+            _ => (real, Search::Opened),
+        };
+        Some(Lead { source: link.to_owned(), target, search, links })
+    }
+
+    /// A manifest opens only a package, a repository or an archive, whatever else its text may name.
+    fn to_package(&self, source: &Path, path: &Path) -> Option<Lead> {
+        let (real, links) = self.closed(path)?;
+        let package = package_around(&real).filter(|top| self.can_open(top));
+        let target =
+            package.or(crate::policy::names::is_archive(&real).then_some(&real))?.to_owned();
+        Some(Lead { source: source.to_owned(), target, search: Search::Opened, links })
+    }
+}
+
+/// The package at or just above `path`, or its whole repository, where its workspace is defined.
+pub fn package_around(path: &Path) -> Option<&Path> {
+    let package = path.ancestors().take(3).find(|above| is_package(above))?;
+    let is_own = |top: &&Path| has_manifest(top);
+    Some(git::worktree_of(package).filter(is_own).unwrap_or(package))
+}
+
+fn is_package(folder: &Path) -> bool {
+    has_manifest(folder)
+        || folder.join(".git").exists()
+        || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
+}
+
+fn has_manifest(folder: &Path) -> bool {
+    manifests_in(folder).next().is_some()
+}
+
+pub fn manifests_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    entries(folder)
+        .filter(|path| path.file_name().is_some_and(|name| home_tables::is_manifest(name.as_ref())))
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    files::list(folder).into_iter().flatten().flatten().take(5000).map(|entry| entry.path())
+}
+
+fn starts(path: &Path, start: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
+}
