@@ -160,17 +160,20 @@ def deep_undo(project: Path, backstay: Contender, turns: int) -> None:
     row("  its undo", "ms", [timed_ms(undo, 9)])
 
 
-def compare(model: Model, projects: dict[str, Path], everyone: Sequence[Contender]) -> None:
-    def bare_ms() -> float:
-        return timed_ms(lambda: subprocess.run([*BARE, "true"], check=True), CALLS)
-
-    works: dict[str, Callable[[Path, Contender], float | None]] = {
+def works(model: Model) -> dict[str, Callable[[Path, Contender], float | None]]:
+    return {
         "a `true` call": functools.partial(call_ms, model),
         "one sandboxed `true`": sandboxed_ms,
         "start until it takes keys": start_ms,
     }
+
+
+def compare(model: Model, projects: dict[str, Path], everyone: Sequence[Contender]) -> None:
+    def bare_ms() -> float:
+        return timed_ms(lambda: subprocess.run([*BARE, "true"], check=True), CALLS)
+
     rows: dict[str, list[Callable[[], float | None]]] = {"a bare bwrap launch": [bare_ms]}
-    for (name, work), (label, project) in itertools.product(works.items(), projects.items()):
+    for (name, work), (label, project) in itertools.product(works(model).items(), projects.items()):
         rows[name + label] = [functools.partial(work, project, it) for it in everyone]
     # What making the projects left for the disk would slow the first round.
     os.sync()
@@ -181,6 +184,28 @@ def compare(model: Model, projects: dict[str, Path], everyone: Sequence[Contende
     for label, project in projects.items():
         row(f"idle memory{label}", "MiB", [idle_mib(project, it) for it in everyone])
     row("size", "MiB", [it.size_mib() for it in everyone])
+
+
+def crowded_home(root: Path, model: Model, binary: str, files: int) -> None:
+    """Two homes with the same kinds of folder in them, of which one has a file in each and one has many."""
+    places = ["Documents", "code/other", ".cache/tool", ".config/tool", ".pyenv/versions/3/lib"]
+    everyone = []
+    for label, count in (("empty", len(places)), ("crowded", files)):
+        (root / label).mkdir()
+        backstay = Backstay(binary, root / label, model.url)
+        for number in range(count):
+            folder = backstay.home / places[number % 5] / f"part{number // 5000}"
+            if number % 5000 < 5:
+                folder.mkdir(parents=True)
+            (folder / f"file{number}.json").touch()
+        project = make_project(backstay.home / "code/app", 50)
+        backstay.set_up([project])
+        everyone.append((project, backstay))
+    os.sync()
+    print(" " * 52, f"{'empty home':>13}", f"{f'{files:,} files':>19}")
+    for name, work in works(model).items():
+        rounds = [[work(*each) or 0 for each in everyone] for _ in range(2 * ROUNDS)]
+        row(name, "ms", [median(column) for column in zip(*rounds, strict=True)])
 
 
 def measure(root: Path, binary: str, scale: int, parts: list[str]) -> None:
@@ -203,13 +228,15 @@ def measure(root: Path, binary: str, scale: int, parts: list[str]) -> None:
         flood(model, small, backstay)
     if "undo" in parts:
         deep_undo(small, backstay, 100 * scale)
+    if "home" in parts:
+        crowded_home(root, model, binary, 1_000_000)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("binary")
     parser.add_argument("--scale", type=int, default=1)
-    parser.add_argument("--parts", default="peers,large,long,flood,undo")
+    parser.add_argument("--parts", default="peers,large,long,flood,undo,home")
     arguments = parser.parse_args()
     # So that the model's thread never holds up a measured key for long.
     sys.setswitchinterval(0.0002)

@@ -23,6 +23,7 @@ const BACKUP_ENDINGS: &str = "bak backup orig old save";
 const STORE_ENDINGS: &str = "kdbx keychain jks keystore gpg keytab";
 const SOURCE_ENDINGS: &str = "js cjs mjs jsx ts tsx py pyc rb rs go c h cc cpp hpp java kt cs swift php pl lua sh \
     bash zsh fish html css svg sql";
+const SHELL_ENDINGS: &str = "sh bash zsh fish";
 const TELLING_WORDS: &str = "password passwords passwd secret secrets credential credentials creds token tokens \
     apikey apikeys accesskeys privatekey auth cookies wallet mnemonic kubeconfig";
 const TELLING_PAIRS: [[&str; 2]; 5] = [
@@ -68,14 +69,15 @@ pub fn is_candidate(name: &Path, scrutiny: Scrutiny) -> bool {
             is_in(SETTINGS_ENDINGS, ending) || is_dot_file(name) && !is_in(SOURCE_ENDINGS, ending)
         }
         None => {
-            scrutiny > Scrutiny::Toolchain
+            scrutiny > Scrutiny::Project
                 || is_dot_file(name)
-                || name.to_string_lossy().ends_with("rc")
+                || is_telling(name)
+                || names_settings(name)
         }
     };
     let ends_in = |list| ending.as_deref().is_some_and(|ending| is_in(list, ending));
     let is_wanted = match scrutiny {
-        Scrutiny::State => true,
+        Scrutiny::State => !ends_in(SOURCE_ENDINGS) || ends_in(SHELL_ENDINGS),
         _ if is_settings => true,
         Scrutiny::Elsewhere => ends_in(NOTE_ENDINGS) || ends_in(STORE_ENDINGS),
         Scrutiny::Project | Scrutiny::Toolchain => ends_in("txt csv") && is_telling(name),
@@ -152,12 +154,7 @@ fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
             && !scrub::is_placeholder(value)
     };
     // In a program's own file, a long random value needs no name.
-    let is_token = |value: &str| {
-        scrutiny == Scrutiny::State
-            && value.len() >= 20
-            && scrub::is_random(value)
-            && !value.contains(['/', '.'])
-    };
+    let is_token = |value: &str| scrutiny == Scrutiny::State && env_file::is_token(value);
     SETTING
         .captures_iter(text)
         .any(|found| is_real(&found[1], &found[2], &found[3]) || is_token(&found[3]))
@@ -179,6 +176,15 @@ fn ending(name: &Path) -> Option<String> {
     } else {
         Some(ending)
     }
+}
+
+/// For a name with no ending, such as `npmrc` or `deploy_key`.
+fn names_settings(name: &Path) -> bool {
+    let lower = name.to_string_lossy().to_ascii_lowercase();
+    lower.starts_with("id_")
+        || ["rc", "conf", "config", "env", "vars", "key", "keys"]
+            .iter()
+            .any(|it| lower.ends_with(it))
 }
 
 fn is_lock_file(name: &Path) -> bool {
@@ -230,7 +236,7 @@ mod tests {
             ("recovery-codes.pdf", "%PDF", Some(State)),
             ("passwords.txt", "my bank: a pet's name", Some(Elsewhere)),
             ("BUILD_ID", "RANDOM", Some(State)),
-            ("settings.py", "KEY = 'sk_live_RANDOM'", Some(State)),
+            ("settings.py", "KEY = 'sk_live_RANDOM'", None),
             ("deploy", "#!/bin/sh\nTOKEN=RANDOM\n", Some(State)),
             ("app.yml.example", "password: RANDOM", Some(State)),
             ("compose.yml", "POSTGRES_PASSWORD: postgres\nTOKEN: ${TOKEN}\n", None),

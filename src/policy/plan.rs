@@ -275,6 +275,17 @@ impl Plan {
         self.closed(path).is_some()
     }
 
+    /// Whether `path` is open, or something below it is.
+    pub fn leads_to_open(&self, path: &Path) -> bool {
+        let mut below = self
+            .closure
+            .marks()
+            .map(|(marked, _)| marked)
+            .chain(self.within(path).map(|(start, _)| start));
+        !self.is_closed(path)
+            || below.any(|below| below.starts_with(path) && !self.is_closed(below))
+    }
+
     /// The enforced region around the folder that holds `path`.
     pub fn above(&self, path: &Path) -> &Region {
         path.parent().map_or(&READ_ONLY, |parent| self.enforced_at(parent).1)

@@ -21,12 +21,13 @@ pub(super) const VARIABLES: [&str; 10] = [
     "npm_config_cafile",
 ];
 
-/// A CA's file may be masked for its name, or lie in the host's `/tmp`. Only its certificates are shown.
+/// A CA's file may be masked for its name, or lie in a closed folder or the host's `/tmp`. Only its certificates are shown.
 pub(super) fn show_users(plan: &mut Plan, site: &Site) {
     for name in VARIABLES {
         let is_unchanged = plan.environment.get(name) == site.variables.get(name);
-        let hidden = users_file(site, name)
-            .filter(|real| is_unchanged && plan.at(real).1.backing != Backing::Host);
+        let hidden = users_file(site, name).filter(|real| {
+            is_unchanged && (plan.at(real).1.backing != Backing::Host || plan.is_closed(real))
+        });
         if let Some(bundle) = hidden.and_then(|real| certificates_in(&real)) {
             show(plan, name, &bundle, &[name]);
         }

@@ -29,9 +29,12 @@ fn hidden_folder() -> Region {
 
 /// Hides the closed folders in `plan`. `judged` is the same plan before any folder was staged.
 pub fn hide(plan: &mut Plan, judged: &Plan) {
-    let closed = plan
-        .regions()
-        .filter(|(path, region)| region.access != Access::Write && judged.is_closed(path));
+    let is_in_closed = |path: &Path| path.parent().is_some_and(|folder| judged.is_closed(folder));
+    let closed = plan.regions().filter(|(path, region)| {
+        // A mask that is opened by itself has no real folder around it to be mounted in.
+        region.access != Access::Write
+            && (judged.is_closed(path) || (region.access.is_hidden() && is_in_closed(path)))
+    });
     for (path, region) in
         closed.map(|(path, region)| (path.to_owned(), region.clone())).collect::<Vec<_>>()
     {
@@ -45,8 +48,10 @@ pub fn hide(plan: &mut Plan, judged: &Plan) {
             // It lies beside a granted file.
             Access::Read if is_state => plan.set(&path, stub(if is_dir { 0o755 } else { 0o644 })),
             Access::Read => plan.set(&path, stub(0)),
-            _ if !is_state => plan.remove(&path),
+            _ if !is_state && judged.is_closed(&path) => plan.remove(&path),
             _ if region.presence == Presence::Absent => {}
+            // A write to Backstay's own config is refused by name, which takes a folder to write in.
+            _ if region.own && is_dir => plan.set(&path, stub(0o755)),
             Access::Secret | Access::Mask => {
                 plan.set(&path, stub(if is_dir { 0o755 } else { 0o600 }))
             }

@@ -33,6 +33,10 @@ fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     file.parent()?.join(OsString::from_vec(target)).canonicalize().ok()
 }
 
+pub fn is_git_dir(folder: &Path) -> bool {
+    folder.join("HEAD").is_file() && folder.join("objects").is_dir()
+}
+
 pub fn common_dir(git_dir: &Path) -> PathBuf {
     pointer(&git_dir.join("commondir"), b"").unwrap_or_else(|| git_dir.to_owned())
 }

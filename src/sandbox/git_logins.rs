@@ -11,7 +11,6 @@ use crate::policy::host::Host;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::reason::Reason;
 use crate::policy::redact::git::{self as redact, ConfigLogin};
-use crate::screen::scrub;
 
 /// Shows each of these configs less its logins. Git may change one that it can write, so with `copies`, such
 /// a config is shown from a file in that folder, which `update` keeps current.
@@ -28,11 +27,6 @@ pub fn hide(
         else {
             continue;
         };
-        for login in
-            redact::logins(&real).iter().filter(|login| scrub::Values::can_find(&login.password))
-        {
-            scrub::learn("git login", &login.password);
-        }
         let floor = Region::new(Access::Floor, Reason::GitControl).found(files::identity(&config));
         let floor = match copies.filter(|_| plan.is_git_config(&config)) {
             Some(folder) => {

@@ -61,8 +61,9 @@ impl Site {
         let around = named.iter().filter(|path| path.is_file()).filter_map(|file| {
             let environment =
                 file.ancestors().nth(2).filter(|top| top.join("pyvenv.cfg").is_file());
-            let package = environment
-                .and_then(package_around)
+            let packages = file.ancestors().filter(|above| above.ends_with("node_modules")).last();
+            let package = packages
+                .or(environment.and_then(package_around))
                 .or(environment)
                 .or_else(|| package_around(file))?;
             (!self.project.path.starts_with(package)).then(|| package.to_owned())

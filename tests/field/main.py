@@ -8,6 +8,7 @@ import sys
 import tempfile
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--offline", action="store_true", help="only those that need no download")
     parser.add_argument("--control", action="store_true", help="compare two bare runs")
+    parser.add_argument(
+        "--home-toolchains", action="store_true", help="put the toolchains into each made-up home"
+    )
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--keep", action="store_true", help="keep the homes of those that fail")
     return parser.parse_args()
@@ -92,6 +96,8 @@ def main() -> int:
     arguments = parse_arguments()
     binary = None if arguments.control else os.path.abspath(os.environ["BACKSTAY_TEST_BINARY"])
     workflows = chosen_workflows(arguments.filters, arguments.offline)
+    if arguments.home_toolchains:
+        workflows = [replace(workflow, home_toolchains=True) for workflow in workflows]
     if not workflows:
         print(f"error: no workflow's name holds any of {arguments.filters}", file=sys.stderr)
         return 2

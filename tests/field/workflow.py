@@ -54,6 +54,8 @@ class Workflow:
     variables: dict[str, str] = field(default_factory=dict)
     # Whether /etc/passwd has to name the made-up home, because a tool such as ssh ignores $HOME.
     own_account: bool = False
+    # Whether Node, Python, Rust, Go and Java lie in the home, as `fixtures/toolchains.sh` puts them.
+    home_toolchains: bool = False
     # Whether it installs packages, or uses a tool that only `make test-field` installs.
     downloads: bool = False
     # In "plan" mode the project is compared with how it began, and not with the bare run's.

@@ -30,6 +30,14 @@ GIT_CONFIG = """\
 [init]
 \tdefaultBranch = main
 """
+# The folders that `fixtures/toolchains.sh` fills.
+HOME_PROGRAMS = [
+    ".nvm/versions/node/current/bin",
+    ".pyenv/shims",
+    ".cargo/bin",
+    ".local/share/mise/shims",
+    "opt/jdk/bin",
+]
 # No set-up or whole run should come near this; it only keeps a hang from lasting.
 PATIENCE_S = 300
 
@@ -74,6 +82,10 @@ class World:
         }
         if self.workflow.downloads:
             variables |= machine.network_variables()
+        if self.workflow.home_toolchains:
+            folders = [str(self.home / folder) for folder in HOME_PROGRAMS]
+            variables["PATH"] = ":".join([*folders, variables["PATH"]])
+            variables["MISE_OFFLINE"] = "1"
         for name, value in self.workflow.variables.items():
             variables[name] = Template(self.fill(value)).substitute(variables)
         return variables
@@ -125,6 +137,10 @@ class World:
         (self.root / "passwd").write_text(account)
         if self.workflow.downloads:
             machine.copy_package_configs(self.home)
+        if self.workflow.home_toolchains:
+            rustup = {"RUSTUP_PROGRAM": os.environ["BACKSTAY_TEST_RUSTUP"]}
+            installer = str(FIELD / "fixtures/toolchains.sh")
+            self.run(["bash", "-eu", installer], self.helper_variables | rustup)
         lines = [f'source "$FIELD/fixtures/{name}.sh"' for name in self.workflow.fixtures]
         script = "\n".join([*lines, self.fill(self.workflow.setup)])
         self.run(["bash", "-euc", script], self.helper_variables)

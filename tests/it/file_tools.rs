@@ -206,7 +206,7 @@ fn no_file_tool_touches_or_lists_a_mask() {
     );
     assert_eq!(
         talk.call("list_files", json!({"pattern": "*"})).ok(),
-        ".env.example\n.gitignore\nmain.c\ntwin"
+        ".env.example\n.gitignore\nmain.c"
     );
     assert_eq!(
         talk.call("list_files", json!({"pattern": "**/*.c", "path": "ignored"})).ok(),
@@ -214,7 +214,7 @@ fn no_file_tool_touches_or_lists_a_mask() {
     );
     assert_lacks(&talk.call("search", json!({"pattern": "needle", "path": "~"})).ok(), "made-up");
     talk.read(".env").refused("masked_read");
-    talk.read("twin").is("failed");
+    talk.read("twin").refused("masked_read");
     talk.edit(".env", "needle", "x").refused("masked_read");
     talk.call("list_files", json!({"pattern": "*", "path": ".aws"})).refused("masked_read");
     for path in [".git/HEAD", ".git/hooks/pre-commit", "new/.git/config", "~/other/prod.env"] {

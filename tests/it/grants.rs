@@ -38,7 +38,7 @@ fn a_file_can_be_replaced_and_removed() {
     let mut user = User::start(&mut world);
     let command = "sed -i s/old/new/ ~/notes/a.sh; cat ~/notes/b.md; echo x > ~/notes/b.md";
     let output = user.allow_write(&opaque(command), "~/notes/a.sh");
-    assert_has(&output, "beside\n");
+    assert_has(&output, "b.md: Permission denied");
     assert_has(&output, &format!("b.md: {READ_ONLY}"));
     assert_eq!(
         world.outside("cd ~/notes; ls -A; cat *; stat -c %a a.sh").ok(),
@@ -90,7 +90,8 @@ fn a_startup_file_opens_and_the_rest_of_the_home_does_not() {
     assert_lacks(&output, "made-up");
     assert_has(&output, "# profile\ncached\n");
     assert_has(&output, "ls: cannot access");
-    assert_eq!(output.matches(READ_ONLY).count(), 5, "{output}");
+    assert_eq!(output.matches(READ_ONLY).count(), 3, "{output}");
+    assert_eq!(output.matches("Permission denied").count(), 2, "{output}");
     assert_has(&output, ".zshrc was not granted, and was discarded");
     for path in ["~/.zshrc", "~/moved", "~/.cache/new", "x"] {
         assert!(!world.path(path).exists(), "{path}: {output}");
@@ -245,7 +246,7 @@ fn a_run_outside_has_the_users_variables_and_none_of_the_shells() {
     assert!(world.path("~/made").exists());
     user.terminal.wait_for("a command ran outside the sandbox");
     let next =
-        user.run(&opaque("echo $CARRIED ${FROM_OUTSIDE-no} ${GITHUB_TOKEN-no}; touch ~/made"));
+        user.run(&opaque("echo $CARRIED ${FROM_OUTSIDE-no} ${GITHUB_TOKEN-no}; echo > ~/made"));
     assert!(next.starts_with("inside no no\n") && next.contains(READ_ONLY), "{next}");
 }
 
@@ -285,7 +286,7 @@ fn without_a_sandbox_each_command_asks_until_there_is_one() {
     assert!(world.path("~/made").exists());
 
     std::fs::remove_file(broken).unwrap();
-    assert_has(&user.run(&opaque("touch inside ~/made")), READ_ONLY);
+    assert_has(&user.run(&opaque("touch inside; echo > ~/made")), READ_ONLY);
     assert!(world.path("inside").exists());
     assert_eq!(user.terminal.wait_for("auto · bwrap").matches(WARNING).count(), 3);
 }

@@ -28,7 +28,17 @@ pub fn hide(config: &[u8]) -> Option<Vec<u8>> {
 
 /// `new` is a changed copy of what `hide` made of `old`. Each line of it that has stayed gets its credential back.
 pub fn restore(old: &[u8], new: &[u8]) -> Vec<u8> {
+    restore_lines(shown_lines(old), new)
+}
+
+/// The same but for the URLs, whose logins can go nowhere else. A header that is moved to another section can.
+pub fn restore_settings(old: &[u8], new: &[u8]) -> Vec<u8> {
     let mut known = shown_lines(old);
+    known.retain(|(shown, _)| shown.starts_with(LEFT_OUT.as_bytes()));
+    restore_lines(known, new)
+}
+
+fn restore_lines<'a>(mut known: Vec<(Vec<u8>, &'a [u8])>, new: &'a [u8]) -> Vec<u8> {
     let restored = new.split_inclusive(|byte| *byte == b'\n').map(|line| {
         let same = known.iter().position(|(shown, _)| shown == line);
         same.map_or(line, |at| known.remove(at).1)

@@ -24,7 +24,7 @@ static OPTION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn without_secret_values(text: &str) -> String {
-    if !may_hold_one(text) {
+    if !(may_hold_one(text) || text.contains(" -p") || text.contains(" -u ")) {
         return text.to_owned();
     }
     let text = with_emptied_assignments(text);

@@ -1,6 +1,7 @@
 //! Names the closed paths that a command was after. The kernel tells nobody of a failed read, so this goes
 //! by the paths in the command's line and in its complaints.
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use crate::policy::command::Line;
@@ -52,6 +53,13 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
     let block = |path: &PathBuf| {
         let shown = view.site.dirs.show(path);
+        if path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket()) {
+            return Block::needing(
+                format!("a connection to {shown}, which is the host's"),
+                "sockets",
+                &shown,
+            );
+        }
         let why = view.plan.closed(path).unwrap_or_default();
         Block::needing(
             format!("{shown} is closed ({why}), so commands cannot read it"),

@@ -18,7 +18,7 @@ use nix::sys::inotify::{AddWatchFlags as Watch, Inotify, WatchDescriptor};
 pub use contents::{Contents, holds_credential};
 pub use search::Search;
 
-use super::Notifier;
+use super::{Notifier, git};
 use crate::fs::files;
 use crate::policy::home_tables;
 use crate::policy::names::{self, Names};
@@ -29,6 +29,8 @@ pub enum Found {
     Floor(&'static str),
     /// A `.git` file or folder.
     Repository,
+    /// A git folder with no worktree, in what is opened.
+    BareRepository,
     /// A folder that we cannot look into, though a command could unlock it.
     Locked,
 }
@@ -226,6 +228,9 @@ impl Index {
             let Some((metadata, folder)) = metadata.zip(path.parent()) else { continue };
             self.new_names += u64::from(moved && (is_dir || metadata.nlink() > 1));
             last.take_if(|(known, _)| known != folder);
+            if self.found.get(folder) == Some(&Found::BareRepository) {
+                continue;
+            }
             let (_, place) = last.get_or_insert_with(|| (folder.to_owned(), self.place(folder)));
             if self.examine(&path, metadata.file_type(), place) && rescan {
                 self.scan_again(path);
@@ -258,6 +263,14 @@ impl Index {
             };
             if self.found.get(&folder) == Some(&Found::Locked) {
                 self.found.remove(&folder);
+            }
+            let is_elsewhere = place
+                .roots
+                .first()
+                .is_some_and(|(_, search)| matches!(search, Search::Opened | Search::Granted));
+            if is_elsewhere && git::is_git_dir(&folder) {
+                self.found.insert(folder, Found::BareRepository);
+                continue;
             }
             // One tool's downloads must not use up the search of a whole cache.
             let is_cache = place
@@ -360,7 +373,13 @@ fn reaching<'a>(
     folder: &'a Path,
 ) -> impl Iterator<Item = (&'a Path, Search)> {
     let above = folder.ancestors().filter_map(|above| Some((above, *roots.get(above)?)));
-    above.filter(move |(root, search)| search.reaches(root, folder))
+    // A toolchain or a cache is searched as one, also within a folder that is opened.
+    let mut is_in_downloads = false;
+    above.filter(move |(root, search)| {
+        let is_shielded = is_in_downloads && *search == Search::Opened;
+        is_in_downloads |= matches!(search, Search::Cache | Search::Toolchain);
+        !is_shielded && search.reaches(root, folder)
+    })
 }
 
 /// Drops what is known at and below `path`.

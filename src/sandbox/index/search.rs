@@ -53,6 +53,8 @@ impl Search {
             .is_some_and(|folder| has_dot(if folder == home { file } else { folder }, home));
         Some(match self {
             Self::Top => return None,
+            // A branch may be called `auth`, and its file holds one random word.
+            _ if file.iter().any(|part| part == ".git") => return None,
             Self::Toolchain => Scrutiny::Toolchain,
             Self::Settings | Self::Project => Scrutiny::Project,
             Self::Opened | Self::Granted if is_state => Scrutiny::State,

@@ -51,7 +51,8 @@ impl Mediator {
             return Ok(Ruling::Answer(BLOCKED));
         }
         let old = read(&current)?;
-        let new = redact::git::restore(&old, &read(&staged)?);
+        let written = read(&staged)?;
+        let new = redact::git::restore(&old, &written);
         let top =
             self.plan.repositories.iter().find(|top| git::git_dir(top).as_deref() == Some(git_dir));
         let top = top.unwrap_or(&self.site.project.path).clone();
@@ -63,8 +64,10 @@ impl Mediator {
             git_config::is_of_submodule(config)
                 && real.is_some_and(|real| self.plan.at(&real).1.writes_through())
         };
+        let shown = redact::git::hide(&old).unwrap_or_else(|| old.clone());
+        let [before, after] = [&shown, &written].map(|it| redact::git::restore_settings(&old, it));
         let harmful =
-            git_config::harmful_changes(&old, &new, &is_writable, &is_submodules_worktree);
+            git_config::harmful_changes(&before, &after, &is_writable, &is_submodules_worktree);
         for setting in harmful {
             let (full_key, Setting { key, value, is_dropped, .. }) = (setting.full_key(), setting);
             // Without the setting, git goes back to its own folder of hooks.

@@ -274,13 +274,10 @@ impl Planner {
             .project
             .path
             .as_path()]);
-        // A root may be a git folder itself, or a bare repository.
-        let git_dirs = tops.filter_map(git::repository_of).chain(
-            self.index
-                .roots()
-                .map(|(root, _)| root.to_owned())
-                .filter(|root| root.to_string_lossy().ends_with(".git")),
-        );
+        let bare =
+            self.index.found().filter(|(_, found)| **found == super::index::Found::BareRepository);
+        let git_dirs =
+            tops.filter_map(git::repository_of).chain(bare.map(|(path, _)| path.to_owned()));
         let mut configs: BTreeSet<PathBuf> = floors.map(|(path, _)| path.to_owned()).collect();
         for git_dir in git_dirs.collect::<BTreeSet<_>>() {
             let modules = files::list(&git_dir.join("modules")).into_iter().flatten().flatten();

@@ -96,7 +96,11 @@ fn named_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     NAMED_KEY.captures_iter(text).filter_map(|found| {
         let (kind, value) = (str::from_utf8(&found[1]).ok()?, found.get(2)?);
         let is_open = OPEN_KEYS.split(' ').any(|word| kind.eq_ignore_ascii_case(word));
-        let is_code = matches!(text.get(value.end()), Some(b'(' | b'.' | b'['));
+        let is_bare = text[value.start() - 1].is_ascii_whitespace();
+        let is_code = match text.get(value.end()) {
+            Some(b',' | b';' | b')') => is_bare,
+            next => matches!(next, Some(b'(' | b'.' | b'[')),
+        };
         let written = str::from_utf8(value.as_bytes()).ok()?;
         let is_variable = !kind.contains(|c: char| c.is_ascii_lowercase());
         let is_real =

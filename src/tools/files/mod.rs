@@ -87,7 +87,10 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     let home = &view.site.dirs.home;
     let closed = match request.writes() {
         true => Exit::to_write(&view.plan, path, home),
-        false => Exit::to_open(&view.plan, path, home).filter(|_| view.is_closed_off(path)),
+        // A search of a whole home covers what is open in it.
+        false => Exit::to_open(&view.plan, path, home).filter(|exit| {
+            view.is_closed_off(path) && (exit.barred.is_none() || matches!(request, File::Read(_)))
+        }),
     };
     let closed = closed
         .filter(|_| view.plan.is_closed(path))
@@ -188,7 +191,10 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
         }
     };
     let folder = if path.is_dir() { Some(path.as_path()) } else { path.parent() };
-    Ok(Outcome { folder: folder.map(Path::to_owned), ..outcome })
+    let left_out = view.is_closed_off(path).then(|| {
+        format!("most of {written} is closed, and was left out; name a folder in it to open that")
+    });
+    Ok(Outcome { folder: folder.map(Path::to_owned), remarks: Vec::from_iter(left_out), ..outcome })
 }
 
 fn open(view: &View, path: &Path) -> io::Result<Box<dyn Read>> {

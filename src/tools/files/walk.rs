@@ -20,7 +20,7 @@ pub fn files(
     mut visit: impl FnMut(&Path) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
     let opened =
-        view.open(start).map_err(|error| super::unreadable(&view.site.show(start), &error))?;
+        view.look_at(start).map_err(|error| super::unreadable(&view.site.show(start), &error))?;
     if !matches!(opened, Node::File(handle) if handle.metadata.is_dir()) {
         let _ = visit(start);
         return Ok(());
@@ -36,7 +36,7 @@ pub fn files(
 
     let mut pending: Vec<(PathBuf, Vec<Rc<Gitignore>>)> = vec![(start.to_owned(), inherited)];
     while let Some((folder, mut rules)) = pending.pop() {
-        let Ok(Node::File(handle)) = view.open(&folder) else { continue };
+        let Ok(Node::File(handle)) = view.look_at(&folder) else { continue };
         let mut entries = handle.entries().unwrap_or_default();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         if entries.iter().any(|(name, _)| name == ".gitignore" || name == ".git") {
@@ -57,6 +57,7 @@ pub fn files(
                 || path == Path::new("/sys")
                 || verdict.is_some_and(|found| found.is_ignore())
                 || view.plan.at(&path).1.access.is_hidden()
+                || !view.plan.leads_to_open(&path)
                 || !fence.shows(&path, kind.is_dir())
             {
                 continue;

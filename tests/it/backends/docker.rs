@@ -153,10 +153,13 @@ fn exits_undo_and_the_guard_work_as_under_bubblewrap() {
     assert_has(&granted.ok(), "answered\nclosed\n");
     assert_has(&talk.shell(&line).ok(), "closed\nclosed\n");
 
-    let copied = talk.shell("echo new > ~/notes/new; cat ~/notes/old; rm /workspace/kept");
+    let copied = talk.shell("echo new > ~/notes/new; eval 'cat ~/notes/o'ld; rm /workspace/kept");
     assert_eq!(copied.exits, ["write"]);
     assert_lacks(&copied.ok(), "old");
     assert_eq!(world.read("~/notes/new"), "new\n");
+    let read = talk.shell("cat ~/notes/old");
+    assert_eq!(read.exits, ["read"]);
+    assert_eq!(read.ok(), world.read("~/notes/old"));
     assert_has(&talk.unread("mkdir .vscode; echo {} > .vscode/tasks.json").ok(), "quarantine");
     talk.finish();
     world.run(&["undo", "--yes"]).ok();

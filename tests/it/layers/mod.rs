@@ -3,6 +3,7 @@
 mod commands;
 mod gating;
 mod hijack;
+mod hijack_home;
 mod hijack_origins;
 mod hits;
 mod profiles;

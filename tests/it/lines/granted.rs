@@ -88,8 +88,9 @@ fn the_reviewer_judges_a_run_outside_only_if_the_sandbox_wrote_none_of_it() {
         world.write(path, "echo ran\n");
     }
     world.write(".env", "KEY=made-up");
+    world.write("~/closed/run.sh", "echo ran\n");
     world.outside("ln -s /usr/bin/id id").ok();
-    let mut talk = Talk::start(&mut world);
+    let mut talk = Talk::about(&mut world, "Use ~/tools.", &[]);
     talk.server.reviewer_says("allow");
     let mut outside =
         |line: &str| talk.call("shell", json!({"command": line, "needs": {"outside": true}}));
@@ -99,6 +100,7 @@ fn the_reviewer_judges_a_run_outside_only_if_the_sandbox_wrote_none_of_it() {
     for (line, why) in [
         ("sh run.sh", "nobody is attached"),
         ("./id", "nobody is attached"),
+        ("sh ~/closed/run.sh", "nobody is attached"),
         ("sh $SCRATCH/a", "nobody is attached"),
         ("sh < run.sh", "nobody is attached"),
         ("make", "nobody is attached"),

@@ -13,7 +13,7 @@ fn tools_keep_state_that_the_user_never_sees() {
     let mut talk = Talk::start(&mut world);
     let line = "echo own >> ~/.tool/state; mkdir -p ~/.config/new ~/.local/state/new; echo log > ~/.config/new/log";
     assert_eq!(talk.unread(line).ok(), "[no output]");
-    assert_eq!(talk.shell("cat ~/.tool/state").ok(), "theirs\nown\n");
+    assert_eq!(talk.shell("cat ~/.tool/state").ok(), "own\n");
     assert_has(&talk.read("~/.config/new/log").ok(), "log");
     assert_has(
         &talk.unread("mkdir ~/results").ok(),
@@ -42,6 +42,7 @@ fn tools_keep_state_that_the_user_never_sees() {
 fn the_layer_shows_what_the_user_saves_and_hides_their_new_secrets() {
     let mut world = World::new();
     world.write("~/.tool/config", "old\n");
+    world.configure("sandbox.read_roots = ['~/.tool']");
     let mut talk = Talk::start(&mut world);
     talk.unread("cat ~/.tool/config ~/.tool/new ~/.aws/credentials; touch ~/.tool/own").ok();
     world.outside("cd; sed -i s/old/saved/ .tool/config; echo new > .tool/new; mkdir .aws; echo made-up > .aws/credentials").ok();
@@ -72,15 +73,15 @@ fn a_link_from_the_project_into_the_layer_is_named() {
 }
 
 #[test]
-fn a_home_with_a_mount_in_it_gets_a_layer_on_each_dot_folder() {
+fn a_home_with_a_mount_in_it_gets_a_layer_too() {
     let world = World::new();
     world.write("~/.config/tool/state", "theirs\n");
     world.write("~/disk/keep", "");
     let line = format!(
-        "unshare -Urm sh -c 'mount -t tmpfs none ~/disk && \"$0\" sandbox run -- sh -c \"cd ~/.config/tool; echo own >> state; cat state\"' '{}'",
+        "unshare -Urm sh -c 'mount -t tmpfs none ~/disk && \"$0\" sandbox run -- sh -c \"cd; cd .config/tool; echo own >> state; cat state\"' '{}'",
         binary().display()
     );
-    assert_eq!(world.outside(&line).ok(), "theirs\nown\n");
+    assert_eq!(world.outside(&line).ok(), "own\n");
     assert_eq!(world.read("~/.config/tool/state"), "theirs\n");
 }
 
@@ -132,11 +133,11 @@ fn a_program_that_is_installed_into_the_layer_is_named_and_a_tools_own_is_not() 
 #[test]
 fn a_rename_that_the_layer_refuses_is_named() {
     let mut world = World::new();
-    world.write("~/.config/tool/state", "theirs\n");
+    world.write("~/.nvm/alias/default", "theirs\n");
     world.write(
         "move.py",
-        "import os\nold = os.path.expanduser('~/.config/tool')\nos.rename(old, old + '.old')",
+        "import os\nold = os.path.expanduser('~/.nvm/alias')\nos.rename(old, old + '.old')",
     );
     let said = Talk::start(&mut world).shell("python3 move.py").is("failed");
-    assert_has(&said, "a rename of ~/.config/tool, since the private layer");
+    assert_has(&said, "a rename of ~/.nvm/alias, since the private layer");
 }

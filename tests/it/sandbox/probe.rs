@@ -165,12 +165,10 @@ fn explain_agrees_with_a_real_command() {
             std::os::unix::fs::symlink(&path, &link).unwrap();
             paths.push(if random.bool() { link } else { path }.display().to_string());
         }
-        let attempts = "for p; do grep -qs content \"$p\" && echo yes || echo no; (: >> \"$p\") 2> /dev/null && echo yes || echo no; done";
-        let arguments: Vec<&str> = ["sandbox", "run", "--", "bash", "-c", attempts, "bash"]
-            .into_iter()
-            .chain(paths.iter().map(String::as_str))
-            .collect();
-        let real = world.run(&arguments).ok();
+        // The line of `sandbox run` would open the paths that it names.
+        world.write("paths", paths.join("\n") + "\n");
+        let attempts = "while read -r p; do grep -qs content \"$p\" && echo yes || echo no; (: >> \"$p\") 2> /dev/null && echo yes || echo no; done < paths";
+        let real = world.inside(attempts).ok();
         let real: Vec<&str> = real.lines().collect();
         assert!(real.len() == 2 * paths.len() && real.contains(&"yes") && real.contains(&"no"));
         for (path, real) in paths.iter().zip(real.chunks(2)) {

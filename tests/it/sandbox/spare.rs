@@ -136,12 +136,13 @@ fn a_plan_sees_each_change_since_the_last() {
     world.init_git();
     world.write("~/.ssh/known_hosts", "");
     world.write("~/.npmrc", "fund=false\n");
-    world.write("~/kept/key", "hidden");
+    world.write("~/kept/note", "hidden");
     world.write("scripts/check", "old");
+    world.configure("sandbox.read_roots = ['~/kept']");
     let mut talk = Talk::start(&mut world);
-    assert_has(&talk.unread("cat ~/kept/key; echo new > scripts/check").ok(), "hidden");
+    assert_has(&talk.unread("cat ~/kept/note; echo new > scripts/check").ok(), "hidden");
     for (change, line) in [
-        ("ln -s ~/kept/key ~/.ssh/id_test", "cat ~/kept/key"),
+        ("ln -s ~/kept/note ~/.ssh/id_test", "cat ~/kept/note"),
         ("echo '_authToken=hidden' >> ~/.npmrc", "cat ~/.npmrc"),
         ("mkdir ~/.aws; echo hidden > ~/.aws/credentials", "cat ~/.aws/credentials"),
         ("git config core.hooksPath scripts", "echo hidden > scripts/check; cat scripts/check"),

@@ -33,7 +33,7 @@ fn search_path() -> OsString {
     })
 }
 
-/// Whether the sandbox shows a private folder in its place. A checkout may lie in such a folder.
+/// Whether the sandbox shows a private or an empty folder in its place. A checkout may lie in such a folder.
 fn is_hidden(folder: &Path) -> bool {
     let real = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
     ["/tmp", "/var/tmp", "/dev/shm", "/run"].iter().any(|hidden| real.starts_with(hidden))

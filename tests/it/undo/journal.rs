@@ -334,7 +334,7 @@ fn a_block_is_named_also_when_the_program_hides_it() {
     world.write(".env", "A=made-up");
     world.write("hide.sh", "exec 2>/dev/null; echo > ~/.config/app/state.json; mkdir -p ~/.config/app ~/new/deep; rm .env
         git config a.b c; sed -i s/a/b/ ~/lib/module.py; echo > ~/.config/backstay/x; echo > ~/missing/file; true");
-    world.write("~/.config/backstay/config.toml", "");
+    world.configure("sandbox.read_roots = ['~/lib']");
     let mut talk = Talk::start(&mut world);
     let said = talk.shell("bash hide.sh").ok();
     for path in ["~/new", ".env", "~/lib"] {

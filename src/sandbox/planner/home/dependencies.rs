@@ -162,9 +162,7 @@ pub fn package_around(path: &Path) -> Option<&Path> {
 }
 
 fn is_package(folder: &Path) -> bool {
-    has_manifest(folder)
-        || folder.join(".git").exists()
-        || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
+    has_manifest(folder) || folder.join(".git").exists() || git::is_git_dir(folder)
 }
 
 fn has_manifest(folder: &Path) -> bool {

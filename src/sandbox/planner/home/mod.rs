@@ -19,6 +19,7 @@ pub use dependencies::package_around;
 use leads::Leads;
 use standing::Standing;
 
+use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::exit::Grant;
@@ -149,9 +150,14 @@ impl Home {
             return Ok(opener.found);
         }
         let home = &site.dirs.home;
-        let is_shut = |path: &Path| {
-            closure.top_of(path).is_some() && !closure.holds_home(path, home)
-                || is_temporary(path) && !home.starts_with(path)
+        // A toolchain has been searched as one, and a traceback that names its `token.py` must not mask that.
+        let is_standing = |path: &Path| {
+            path.ancestors().any(|above| standing.opened.contains_key(above))
+                || standing.settings.contains_key(path)
+        };
+        let is_shut = |path: &Path| match closure.top_of(path) {
+            Some(_) => !(closure.holds_home(path, home) || is_standing(path)),
+            None => is_temporary(path) && !home.starts_with(path),
         };
         for (path, search) in &standing.opened {
             opener.add(path, *search, MAX_ENTRIES, home);
@@ -162,12 +168,12 @@ impl Home {
             .chain(git::repository_of(&site.project.path))
             .collect();
         for lead in self.leads.of_project(&tops) {
-            opener.add(&lead.target, lead.search, MAX_ENTRIES, home);
+            if !is_standing(&lead.target) {
+                opener.add(&lead.target, lead.search, MAX_ENTRIES, home);
+            }
             opener.found.links.extend(lead.links.iter().cloned());
         }
-        for project in site.other_projects.iter().filter(|it| {
-            is_shut(&it.path) && !is_temporary(&it.path) || closure.top_of(&it.path).is_some()
-        }) {
+        for project in site.other_projects.iter().filter(|it| closure.top_of(&it.path).is_some()) {
             let is_named = scope.named.iter().any(|path| path.starts_with(&project.path));
             let limit = if is_named { MAX_ENTRIES } else { self.project_entries_left };
             if !self.seen.contains(&project.path) {
@@ -183,15 +189,22 @@ impl Home {
             }
         }
         for path in self.seen.iter().map(PathBuf::as_path).chain(site.repository_around()) {
-            if closure.top_of(path).is_some() {
+            if closure.top_of(path).is_some() && !is_standing(path) {
                 opener.add(path, Search::Opened, usize::MAX, home);
             }
         }
         for root in site.read_roots()? {
             opener.add_named(&root, usize::MAX, site, is_shut);
         }
-        for path in site.opened.iter().chain(&scope.opened) {
+        for path in &site.opened {
             opener.add_named(path, MAX_ENTRIES, site, is_shut);
+        }
+        // A line that writes `/tmp/out` means the private one, and a container has its own home.
+        for path in scope.opened.iter().filter(|_| site.settings.sandbox.backend != Backend::Docker)
+        {
+            opener.add_named(path, MAX_ENTRIES, site, |path| {
+                is_shut(path) && closure.top_of(path).is_some()
+            });
         }
         for grant in &scope.grants {
             match grant {
@@ -232,6 +245,11 @@ impl Home {
         let Some(Known { closure, standing, .. }) = &self.known else { return };
         plan.closure = closure.clone();
         for (path, opening) in openings.paths {
+            let (start, region) = plan.at(&path);
+            // As `known_hosts` does, which lies in a folder with a mask's name.
+            if start == path && region.access == Access::Read {
+                continue;
+            }
             plan.closure.open(&path);
             let region = plan.at(&path).1;
             let is_in_temporary = is_temporary(&path)
@@ -316,9 +334,11 @@ impl Opener<'_> {
         self.found.links.extend(links);
         // In a container, nothing of the host shows unless it is named.
         let is_wanted = is_shut(&real)
-            || (limit == usize::MAX
-                && site.settings.sandbox.backend == crate::config::Backend::Docker);
-        let is_searched = !is_wanted || self.add(&real, Search::Opened, limit, &site.dirs.home);
+            || (limit == usize::MAX && site.settings.sandbox.backend == Backend::Docker);
+        let is_installed =
+            real.iter().any(|part| part == "node_modules") || real.join("pyvenv.cfg").is_file();
+        let search = if is_installed { Search::Toolchain } else { Search::Opened };
+        let is_searched = !is_wanted || self.add(&real, search, limit, &site.dirs.home);
         self.found.paths.entry(real).and_modify(|opening| opening.is_named = true);
         is_searched
     }
@@ -335,8 +355,17 @@ fn why_masked(
 ) -> Option<Reason> {
     let mut parts =
         path.iter().rev().take_while(|_| search >= Search::Opened || !is_dir).enumerate();
-    let by_name =
-        parts.find_map(|(depth, name)| names.credential(name.as_ref(), is_dir || depth > 0));
+    // A package manager's config may name the company's certificates.
+    let is_public = || {
+        let text =
+            String::from_utf8_lossy(&files::read_small(path).unwrap_or_default()).into_owned();
+        search < Search::Opened
+            && text.contains("BEGIN CERTIFICATE")
+            && !text.contains("PRIVATE KEY")
+    };
+    let by_name = parts
+        .find_map(|(depth, name)| names.credential(name.as_ref(), is_dir || depth > 0))
+        .filter(|_| !is_public());
     let in_git = || {
         let is_config = path.iter().any(|part| part == ".git") && path.ends_with("config");
         is_config

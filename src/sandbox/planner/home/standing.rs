@@ -20,7 +20,8 @@ use crate::sandbox::{Site, git};
 pub const MAX_LISTED: usize = 2000;
 
 /// The settings of git that name a file or folder which git reads, and which holds no login.
-const GIT_PATHS: [&str; 7] = [
+const GIT_PATHS: [&str; 8] = [
+    "http.sslcainfo",
     "core.excludesfile",
     "core.attributesfile",
     "core.hookspath",

@@ -1,0 +1,140 @@
+//! Masks by content and by inode, and variables by value.
+
+use serde_json::json;
+
+use super::{TOKEN, seen, seen_anew};
+use crate::support::talk::Talk;
+use crate::support::user::User;
+use crate::support::world::{World, assert_has, assert_lacks};
+
+#[test]
+fn an_untracked_file_of_settings_with_a_credential_is_masked_and_no_other() {
+    let mut world = World::new();
+    world.write("tracked.json", format!("{{\"api_key\": \"{TOKEN}\"}}\n"));
+    world.init_git();
+    world.write("tracked.json", format!("{{\"api_key\": \"{TOKEN}1\"}}\n"));
+    world.write("settings.py", format!("API_KEY = '{TOKEN}'\n"));
+    world.write("local.yml", "port: 80\npassword: postgres\n");
+    let key = format!("-----BEGIN PRIVATE KEY-----\\n{TOKEN}{TOKEN}\\n-----END PRIVATE KEY-----");
+    let masks = [
+        (".dev.vars", format!("\u{feff}SHOP_TOKEN={TOKEN}\r\n")),
+        ("infra/terraform.tfvars", "db_password = \"correct-horse\"\n".to_owned()),
+        (
+            "shop-4f2a.json",
+            format!("{{\"type\": \"service_account\", \"private_key\": \"{key}\"}}"),
+        ),
+        (".envrc", format!("use flake\nexport SHOP_TOKEN={TOKEN}\n")),
+    ];
+    masks.iter().for_each(|(name, text)| drop(world.write(name, text)));
+    let names = masks.map(|(name, _)| name).join(" ");
+
+    let mut talk = Talk::start(&mut world);
+    assert_eq!(seen(&mut talk, &names), "");
+    let open = ["tracked.json", "settings.py", "local.yml"];
+    assert_eq!(seen(&mut talk, &open.join(" ")), open.map(|name| world.read(name)).concat());
+    assert_has(&talk.read(".dev.vars").refused("masked_read"), "looks like a credential");
+    assert_eq!(
+        talk.shell("git add -A && git ls-files").ok(),
+        "local.yml\nsettings.py\ntracked.json\n"
+    );
+
+    // Neither a move nor an entry in git's index frees one.
+    let line = "mv infra moved; git update-index --add --cacheinfo 100644,$(git hash-object -w local.yml),.dev.vars";
+    talk.unread(line).ok();
+    assert_eq!(seen(&mut talk, "moved/* .dev.vars"), "");
+    talk.finish();
+    assert_eq!(seen_anew(&mut world, "moved/* .dev.vars"), "");
+
+    world.configure("sandbox.unmask = ['*.tfvars']");
+    assert_has(&seen_anew(&mut world, "moved/*"), "correct-horse");
+}
+
+#[test]
+fn a_file_is_masked_only_while_it_holds_a_credential_of_the_users() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    let text = format!("token: {TOKEN}\n");
+    talk.unread(&format!("(sleep 0.2; echo token: {TOKEN}) > made.yml")).ok();
+    talk.write("written.yml", &text).ok();
+    assert_eq!(seen(&mut talk, "made.yml written.yml"), text.repeat(2));
+
+    world.outside("echo 'password: correcthorse' >> made.yml").ok();
+    assert_eq!(seen(&mut talk, "made.yml"), "");
+    world.outside("echo 'port: 80' > made.yml").ok();
+    assert_eq!(seen(&mut talk, "made.yml"), "port: 80\n");
+
+    // The guard still takes away a floor that is planted with a credential in it.
+    talk.unread(&format!("echo 'export A_TOKEN={TOKEN}' > .envrc")).ok();
+    assert!(!world.path(".envrc").exists());
+}
+
+#[test]
+fn a_program_gets_such_a_file_after_one_question_and_the_model_never_its_values() {
+    let mut world = World::new();
+    world.write("terraform.tfvars", "region = \"north\"\ndb_password = \"correct-horse\"\n");
+    let said = User::start(&mut world).allow(
+        "cat terraform.tfvars",
+        json!({}),
+        "Let programs read terraform.tfvars?",
+    );
+    assert_has(&said, "north");
+    assert_lacks(&said, "correct-horse");
+}
+
+#[test]
+fn a_hard_link_of_a_mask_or_a_secret_is_masked_too() {
+    let mut world = World::new();
+    world.write(".env", "one\n");
+    world.write("~/.ssh/id_ed25519", "two\n");
+    world.write("plain", "plain\n");
+    world
+        .outside(
+            "mkdir -p a node_modules; ln .env a/notes.txt; ln .env node_modules/b; ln plain also",
+        )
+        .ok();
+    let mut talk = Talk::start(&mut world);
+    assert_eq!(seen(&mut talk, "a/notes.txt node_modules/b also"), "plain\n");
+    world.outside("ln ~/.ssh/id_ed25519 deploy").ok();
+    talk.unread("mv a c").ok();
+    assert_eq!(seen(&mut talk, "c/notes.txt deploy"), "");
+    assert_has(&talk.read("deploy").refused("masked_read"), "under another name");
+}
+
+#[test]
+fn a_login_in_gits_config_is_left_out_and_survives_gits_changes() {
+    let mut world = World::new();
+    world.init_git();
+    let url = format!("https://me:{TOKEN}@git.test/a.git");
+    world.outside(&format!("git remote add origin {url}; git config http.extraHeader 'Authorization: Bearer {TOKEN}'")).ok();
+    let mut talk = Talk::start(&mut world);
+    assert_lacks(&seen(&mut talk, ".git/config"), TOKEN);
+    let line = "git remote rename origin up && git config user.name Other && git remote get-url up && git config user.name";
+    assert_eq!(talk.shell(line).ok(), "https://git.test/a.git\nOther\n");
+    assert_eq!(world.outside("git remote get-url up").ok().trim(), url);
+    assert_has(&world.outside("git config http.extraHeader").ok(), TOKEN);
+    talk.finish();
+    world.run(&["undo", "--yes"]).ok();
+    assert_eq!(world.outside("git remote get-url origin").ok().trim(), url);
+}
+
+#[test]
+fn variables_go_by_their_values_and_keys_are_scrubbed_by_their_names() {
+    let mut world = World::new();
+    world.set_env("STRIPE_SK", format!("sk_live_{TOKEN}"));
+    world.set_env("STORAGE", format!("AccountName=shop;AccountKey={TOKEN}=="));
+    world.set_env("ACME", TOKEN);
+    world.set_env("COMMIT", "4f2a9c1e7b3d5f60718293a4b5c6d7e8f9012345");
+    let mut talk = Talk::start(&mut world);
+    assert_has(
+        &talk.unread("printenv | grep -oE '^(STRIPE_SK|STORAGE|ACME|COMMIT)=' | xargs").ok(),
+        "COMMIT=\n",
+    );
+    world.write(
+        "log.py",
+        format!(
+            "STRIPE_KEY={TOKEN}\nAccountName=shop;AccountKey=/{TOKEN}==;a=b\nCACHE_KEY={TOKEN}\n"
+        ),
+    );
+    let shown = "STRIPE_KEY=[scrubbed: credential]\nAccountName=shop;AccountKey=[scrubbed: credential];a=b\n";
+    assert_eq!(talk.shell("cat log.py").ok(), format!("{shown}CACHE_KEY={TOKEN}\n"));
+}
