@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::files::Handle;
+use super::files::{Handle, Identity};
 
 /// Writes a file's bytes. It may be called twice, and starts afresh each time.
 pub type Fill<'a> = &'a dyn Fn(&mut File) -> io::Result<()>;
@@ -22,14 +22,15 @@ pub(super) enum Source<'a> {
     Fill(Fill<'a>),
 }
 
-/// The new version of a name. Unless it is an `edit`, it takes the place of any file or link, and
-/// other names of the old file keep the old bytes.
+/// The new version of a name. Unless it is an `edit`, it takes the place of any file or link. Other
+/// names of the old file keep the old bytes, but for `under_all_names_of`.
 pub struct Content<'a> {
     pub(super) body: Body<'a>,
     pub(super) mode: Option<u32>,
     pub(super) modified: Option<SystemTime>,
     pub(super) temporary: Option<&'static str>,
     pub(super) is_edit: bool,
+    pub(super) all_names_of: Option<Identity>,
     pub(super) is_durable: bool,
     pub(super) must_be_new: bool,
 }
@@ -63,6 +64,7 @@ impl<'a> Content<'a> {
             modified: None,
             temporary: None,
             is_edit: false,
+            all_names_of: None,
             is_durable: false,
             must_be_new: false,
         }
@@ -94,10 +96,15 @@ impl<'a> Content<'a> {
     }
 
     /// Saves as an editor does: durably, and only over a regular file that we may write. That file is
-    /// written in place where a new one could not stand for it: it has other names, or an owner that
-    /// we cannot give, or is a mount point, or its folder is read-only.
+    /// written in place where a new one could not stand for it: it has an owner that we cannot give, or is
+    /// a mount point, or its folder is read-only. A file with other names never is.
     pub fn edit(self) -> Self {
         Self { is_edit: true, ..self.durable() }
+    }
+
+    /// Lets an edit of this very file be made in place, so that its other names get it too.
+    pub fn under_all_names_of(self, file: Option<Identity>) -> Self {
+        Self { all_names_of: file, ..self }
     }
 }
 

@@ -3,6 +3,7 @@
 mod attributes;
 mod content;
 pub mod files;
+pub mod links;
 mod writer;
 
 pub use content::Content;

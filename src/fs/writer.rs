@@ -40,7 +40,10 @@ pub fn replace(
     let edited = old.as_ref().filter(|_| new.is_edit);
     let edited = edited.map(|old| old.reopen(File::options().write(true))).transpose()?;
     let old = old.filter(|old| old.metadata.is_file());
-    let replacement = Replacement { dir, name, new, expect, old };
+    let is_shared =
+        |old: &Handle| old.metadata.nlink() > 1 && new.all_names_of != Some(old.identity());
+    let edited = edited.filter(|_| !old.as_ref().is_some_and(is_shared));
+    let replacement = Replacement { dir, name, new, expect, old, may_stay: edited.is_some() };
     match (replacement.by_rename(), edited) {
         (Ok(Renamed::Yes), _) => Ok(()),
         (Ok(Renamed::CannotStandIn), Some(file)) => replacement.in_place(file),
@@ -71,6 +74,8 @@ struct Replacement<'a> {
     expect: Option<Stamp>,
     /// What has the name now, if that is a regular file.
     old: Option<Handle>,
+    /// Whether that file may be written in place.
+    may_stay: bool,
 }
 
 enum Renamed {
@@ -106,7 +111,7 @@ impl Replacement<'_> {
                 let keeps_all = self.old.as_ref().is_none_or(|old| {
                     attributes::copy(old, &file).is_ok() && old.metadata.nlink() == 1
                 });
-                if self.new.is_edit && !keeps_all {
+                if self.may_stay && !keeps_all {
                     return Ok(Renamed::CannotStandIn);
                 }
                 self.finish(&file)?;
@@ -235,9 +240,11 @@ mod tests {
     }
 
     #[test]
-    fn an_edit_reaches_every_name_and_takes_the_new_mode() {
+    fn an_edit_can_reach_every_name_and_takes_the_new_mode() {
         let (_folder, dir, [_, twin]) = with_twins();
-        replace(&dir, "file".as_ref(), Content::bytes(b"new").mode(0o751).edit(), None).unwrap();
+        let new = Content::bytes(b"new").mode(0o751).edit();
+        replace(&dir, "file".as_ref(), new.under_all_names_of(files::identity(&twin)), None)
+            .unwrap();
         assert_eq!(fs::read_to_string(&twin).unwrap(), "new");
         assert_eq!(twin.metadata().unwrap().mode() & 0o7777, 0o751);
     }

@@ -1,11 +1,11 @@
 //! Backstay's end of a command's journal. It hands each touch to undo and to `origins`, has the
 //! mediator rule on those of a floor, and answers those that wait.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -13,12 +13,14 @@ use futures_util::future::BoxFuture;
 use nix::errno::Errno;
 
 use super::activity::Activity;
+use super::hard_links::HardLinks;
 use super::launcher::touch::Answer;
 pub use super::launcher::touch::{Act, Touch, coarse_now};
 use super::launcher::wire::{Journal, Zone};
 use super::mediator::{Means, Mediator, Ruling};
 use super::origins::{Author, Origins};
-use super::{Doorman, Site, shows_own};
+use super::{Doorman, Site, launcher, shows_own};
+use crate::fs::files;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::names::{self, Names};
 use crate::policy::plan::{Access, Plan, Presence};
@@ -77,6 +79,9 @@ pub(super) struct Listener {
 /// The parts of the sandbox that follow what a command does to the real files.
 pub(super) struct Followers {
     pub mediator: Mediator,
+    pub hard_links: HardLinks,
+    /// Whether every shared file has been made private, for a command that hides its calls.
+    pub has_unshared_all: bool,
     pub activity: Arc<Mutex<Activity>>,
     pub author: Author,
     pub origins: Arc<Origins>,
@@ -96,6 +101,15 @@ pub struct Seen {
     pub new_masks: Vec<PathBuf>,
     /// The new files whose names say that they are archives, or copies of a mask.
     pub archives_and_envs: Vec<PathBuf>,
+}
+
+/// Whether commands under bubblewrap or Landlock get a journal.
+pub(super) fn is_available(site: &Site) -> bool {
+    // Only a process that is under a filter can be under another listener.
+    static CAN_LISTEN: LazyLock<bool> = LazyLock::new(|| {
+        files::proc_number("/proc/self/status", "Seccomp:") == Some(0) || launcher::can_listen()
+    });
+    site.settings.undo.journal && *CAN_LISTEN
 }
 
 pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
@@ -128,8 +142,15 @@ pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
 }
 
 impl Followers {
+    /// A floor counts once it is lifted.
+    fn can_write(&self, path: &Path) -> bool {
+        self.mediator.plan().enforced_at(path).1.writes_through()
+            || lock(&self.activity).lifted.keys().any(|floor| path.starts_with(floor))
+    }
+
     fn see(&mut self, touch: &Touch) {
         self.author.see(touch, &self.names, &self.origins);
+        self.hard_links.follow(touch);
         let mut inside_git =
             touch.path.iter().skip_while(|part| !part.as_encoded_bytes().ends_with(b".git"));
         if inside_git.next().is_some() {
@@ -210,7 +231,12 @@ impl Tap {
 
     /// Answers a touch, or starts the decision that it needs.
     fn take(&mut self, touch: Touch) {
-        let ruling = if touch.asker.is_some() { self.mediate(&touch) } else { self.record(&touch) };
+        let ruling = match touch.act {
+            Act::Unshare => self.unshare(&touch.path).unwrap_or_else(|error| failure(&error)),
+            Act::UnshareAll => self.unshare_all().unwrap_or_else(|error| failure(&error)),
+            _ if touch.asker.is_some() => self.mediate(&touch),
+            _ => self.record(&touch),
+        };
         let exit = match ruling {
             _ if !touch.is_held => return,
             Ruling::Answer(answer) => return self.answer(answer),
@@ -232,19 +258,49 @@ impl Tap {
         self.answer(Answer::Fails(Errno::EPERM));
     }
 
-    fn record(&mut self, touch: &Touch) -> Ruling {
-        let loss =
-            self.listener.as_ref().and_then(|it| it.witness.see(touch).err().zip(Some(&it.site)));
-        if let Some((loss, site)) = loss.filter(|_| touch.is_held) {
-            let what =
-                format!("{}{}", site.show(&loss.path), if loss.path.is_dir() { "/" } else { "" });
-            let exit = Exit {
-                reason: Some(loss.why),
-                ..Exit::new(ExitKind::Destructive, Grant::Loss(what))
-            };
-            if !is_allowed(&self.decided, &exit) {
-                return Ruling::Needs(Box::new(exit));
+    /// Has undo keep what the touch can destroy. Gives the exit that is needed if it cannot.
+    fn keep(&self, touch: &Touch) -> Option<Ruling> {
+        let listener = self.listener.as_ref()?;
+        let loss = listener.witness.see(touch).err().filter(|_| touch.is_held)?;
+        let slash = if loss.path.is_dir() { "/" } else { "" };
+        let what = format!("{}{slash}", listener.site.show(&loss.path));
+        let exit =
+            Exit { reason: Some(loss.why), ..Exit::new(ExitKind::Destructive, Grant::Loss(what)) };
+        (!is_allowed(&self.decided, &exit)).then(|| Ruling::Needs(Box::new(exit)))
+    }
+
+    /// A rehearsal has no followers, and needs no copy: its overlay makes one.
+    fn unshare(&mut self, path: &Path) -> io::Result<Ruling> {
+        let shared = match &mut self.followers {
+            Some(followers) if followers.can_write(path) => {
+                followers.hard_links.shared_at(path, followers.mediator.plan())?
             }
+            _ => None,
+        };
+        let Some(shared) = shared else { return Ok(Ruling::Answer(Answer::GoOn)) };
+        if let Some(needs) = self.keep(&shared.removal()) {
+            return Ok(needs);
+        }
+        shared.make_private().map(|()| Ruling::Answer(Answer::Done))
+    }
+
+    fn unshare_all(&mut self) -> io::Result<Ruling> {
+        if let Some(followers) = self.followers.as_mut().filter(|it| !it.has_unshared_all) {
+            // A copy destroys nothing, so it goes ahead also where undo cannot keep the original.
+            let keep =
+                |touch: &Touch| self.listener.iter().for_each(|it| drop(it.witness.see(touch)));
+            followers
+                .hard_links
+                .unshare_all(followers.mediator.plan(), &keep)
+                .map_err(|(_, error)| error)?;
+            followers.has_unshared_all = true;
+        }
+        Ok(Ruling::Answer(Answer::GoOn))
+    }
+
+    fn record(&mut self, touch: &Touch) -> Ruling {
+        if let Some(needs) = self.keep(touch) {
+            return needs;
         }
         if let Some(followers) = &mut self.followers {
             followers.see(touch);
@@ -292,7 +348,7 @@ impl Tap {
     pub fn finish(mut self, used: Vec<Grant>) -> Seen {
         while self.serve() {}
         let mut seen = Seen { archives_and_envs: self.archives_and_envs, ..Seen::default() };
-        if let Some(Followers { mediator, activity, author, origins, names }) = self.followers {
+        if let Some(Followers { mediator, activity, author, origins, names, .. }) = self.followers {
             seen.new_masks = author.finish(&names, &origins);
             lock(&activity).used = used;
             seen.spared.extend(mediator.spared);
@@ -302,6 +358,10 @@ impl Tap {
             self.decided.into_iter().filter_map(|(exit, decision)| Some((exit, decision.err()?)));
         Seen { refused: refused.collect(), ..seen }
     }
+}
+
+fn failure(error: &io::Error) -> Ruling {
+    Ruling::Answer(Answer::Fails(error.raw_os_error().map_or(Errno::EBUSY, Errno::from_raw)))
 }
 
 fn is_allowed(decided: &[(Exit, Decision)], exit: &Exit) -> bool {

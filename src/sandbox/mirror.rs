@@ -1,7 +1,7 @@
 //! A granted folder that may itself be removed or renamed. A mount point cannot be, so the command
 //! gets a twin of it in the stage, and what it does to the twin is then done to the folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{MetadataExt, symlink};
@@ -11,10 +11,11 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::stage::copy_tree;
 use crate::fs::files::{self, Handle};
+use crate::fs::links;
 use crate::policy::plan::Plan;
 
 const MAX_ENTRIES: usize = 500_000;
-/// Files are linked where they can be, and copied from another disk.
+/// Files are linked where they can be. Those on another disk, or with a name elsewhere, are copied.
 const MAX_COPIED: u64 = 2 << 30;
 
 pub struct Mirror {
@@ -34,7 +35,10 @@ impl Mirror {
             entries: Vec::new(),
             kept: BTreeSet::new(),
         };
-        let (mut pending, mut copied) = (vec![PathBuf::new()], 0);
+        let mut pending = vec![PathBuf::new()];
+        let mut copied = 0;
+        let shared = shared_files(real, plan);
+        let is_shared = |found: &Metadata| shared.contains(&found.ino());
         while let Some(name) = pending.pop() {
             let (from, to) = mirror.both(&name);
             let found = from.symlink_metadata()?;
@@ -54,11 +58,11 @@ impl Mirror {
                 }
             } else if is_region {
                 fs::write(&to, "")?;
-            } else if fs::hard_link(&from, &to).is_err() {
+            } else if is_shared(&found) || fs::hard_link(&from, &to).is_err() {
                 copied += found.len();
                 if copied > MAX_COPIED || !found.is_file() {
                     return Err(io::Error::other(
-                        "it lies on another disk, and is too large to copy or holds special files",
+                        "it lies on another disk or shares files by hard links, and is too large to copy or holds special files",
                     ));
                 }
                 fs::copy(&from, &to)?;
@@ -96,7 +100,7 @@ impl Mirror {
             let (real, twin) = self.both(name);
             let Some(original) = held(&real)? else { continue };
             let stands = held(&twin)?.is_some_and(|Handle { metadata: now, .. }| {
-                let stamp = |it: &Metadata| (it.ino(), it.len(), it.modified().ok());
+                let stamp = |it: &Metadata| (it.ino(), it.len(), it.mode(), it.modified().ok());
                 let is_linked =
                     (now.dev(), now.ino()) == (original.metadata.dev(), original.metadata.ino());
                 (now.is_dir() && was.is_dir()) || is_linked || stamp(&now) == stamp(was)
@@ -127,4 +131,16 @@ impl Mirror {
         }
         failure.map_or(Ok(()), |errno| Err(errno.into()))
     }
+}
+
+/// The inodes that have a name outside `folder`, or a protected one, which a write to the twin would reach.
+fn shared_files(folder: &Path, plan: &Plan) -> HashSet<u64> {
+    let mut unseen_names = HashMap::new();
+    for entry in files::walk(folder).flatten() {
+        let Some(found) = entry.metadata().ok().filter(links::has_other_names) else { continue };
+        let unseen = unseen_names.entry(found.ino()).or_insert(found.nlink());
+        let is_protected = plan.enforced_at(&entry.path()).1.access.is_protected();
+        *unseen = unseen.saturating_sub((!is_protected).into());
+    }
+    unseen_names.into_iter().filter(|(_, unseen)| *unseen > 0).map(|(inode, _)| inode).collect()
 }

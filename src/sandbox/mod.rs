@@ -11,6 +11,7 @@ pub mod docker;
 mod folder;
 mod git;
 pub mod guard;
+pub mod hard_links;
 pub mod helper;
 mod holder;
 mod index;

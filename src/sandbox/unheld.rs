@@ -12,6 +12,7 @@ use super::folder::{Folder, Leftovers};
 use super::launcher::wire::{Guest, Proxy};
 use super::process::{Invocation, Process};
 use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, network, stage, unshared};
+use super::{hard_links, journal};
 use crate::config::Backend;
 use crate::net;
 use crate::policy::plan::{Backing, Plan};
@@ -101,6 +102,11 @@ impl Start<'_> {
         (self.adjust)(&mut view.plan);
         let network = self.network(view, &call)?;
         let (invocation, given) = self.unmounted(view)?;
+        if journal::is_available(&site) {
+            hard_links::unshare_granted_files(&view.plan, &site)?;
+        } else {
+            hard_links::unshare_ahead(&view.plan, &site)?;
+        }
         let (plan, placeholders) = unshared::in_place(&view.plan, &site, self.folder)?;
         let mut process =
             Process::unshared(&plan, &site, &invocation, network, matches!(self.role, Role::Job))
@@ -145,6 +151,7 @@ impl Start<'_> {
         let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
+        hard_links::unshare_ahead(&staged, &site)?;
         super::docker::hand_over(&call.path, dock.user);
         let container = dock.container(&staged, &pins, &site, self.folder)?;
 

@@ -1,6 +1,7 @@
 //! Takes a restore's steps. Each is atomic and checks what it replaces, so after a kill the same
 //! steps can simply be taken again.
 
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -17,8 +18,8 @@ use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git_state;
 use super::vault::damaged;
-use crate::fs::files::{self, Handle, Stamp};
-use crate::fs::{Content, FsError, replace};
+use crate::fs::files::{self, Handle, Identity, Stamp};
+use crate::fs::{Content, FsError, links, replace};
 use crate::problem::Problem;
 
 /// The name is fixed, so that a second try finds what a kill left.
@@ -39,6 +40,7 @@ enum Phase {
 pub fn run(disk: &Disk, steps: &[Change]) -> Vec<(std::path::PathBuf, String)> {
     use Phase::*;
     let mut failures = Vec::new();
+    let own_files = wholly_named(steps);
     for phase in [RemoveFiles, MakeFolders, Move, RemoveFolders, WriteFiles, SetModes] {
         let mut chosen: Vec<&Change> =
             steps.iter().filter(|step| step.role != Role::Anchor && belongs(step, phase)).collect();
@@ -47,12 +49,24 @@ pub fn run(disk: &Disk, steps: &[Change]) -> Vec<(std::path::PathBuf, String)> {
             chosen.reverse();
         }
         for step in chosen {
-            if let Err(error) = take(disk, step, phase, steps) {
+            if let Err(error) = take(disk, step, phase, steps, &own_files) {
                 failures.push((step.path.clone(), error.to_string()));
             }
         }
     }
     failures
+}
+
+/// The files with hard links whose every name has a step. Only their mode may be set in place, since
+/// another name may lie outside the write roots.
+fn wholly_named(steps: &[Change]) -> HashSet<Identity> {
+    let mut unnamed = HashMap::new();
+    let found = steps.iter().filter_map(|step| step.path.symlink_metadata().ok());
+    for file in found.filter(links::has_other_names) {
+        let names = unnamed.entry(files::identity_of(&file)).or_insert(file.nlink());
+        *names = names.saturating_sub(1);
+    }
+    unnamed.into_iter().filter(|(_, names)| *names == 0).map(|(file, _)| file).collect()
 }
 
 fn belongs(step: &Change, phase: Phase) -> bool {
@@ -76,7 +90,13 @@ fn changed_meanwhile() -> io::Result<()> {
     Err(io::Error::other("it changed while undo was at work"))
 }
 
-fn take(disk: &Disk, step: &Change, phase: Phase, steps: &[Change]) -> io::Result<()> {
+fn take(
+    disk: &Disk,
+    step: &Change,
+    phase: Phase,
+    steps: &[Change],
+    own_files: &HashSet<Identity>,
+) -> io::Result<()> {
     // Taken before the look at its content, so that the writer notices any save from here on.
     let seen = Handle::open(&disk.host, &step.path).ok().map(|it| files::stamp(&it.metadata));
     let now = disk.observe(step).map_err(io_error)?;
@@ -124,7 +144,12 @@ fn take(disk: &Disk, step: &Change, phase: Phase, steps: &[Change]) -> io::Resul
             if now.is_some_and(|now| now.same_content(&wanted))
                 && !matches!(step.role, Role::Ref(_)) =>
         {
-            let handle = Handle::open(&disk.host, path)?.without_link()?;
+            let mut handle = Handle::open(&disk.host, path)?.without_link()?;
+            if links::has_other_names(&handle.metadata) && !own_files.contains(&handle.identity()) {
+                let (folder, name) = files::make_parent(&disk.host, path)?;
+                links::make_private(&folder, name, &handle)?;
+                handle = Handle::open(&folder, name.as_ref())?.without_link()?;
+            }
             fs::set_permissions(
                 files::proc_path(handle.as_fd()),
                 Permissions::from_mode(wanted.mode),
@@ -144,19 +169,7 @@ fn in_parent(
     work: impl Fn(&Handle, &Path) -> io::Result<()>,
 ) -> io::Result<()> {
     let (folder, name) = files::make_parent(&disk.host, path)?;
-    match work(&folder, name.as_ref()) {
-        Err(error)
-            if error.kind() == io::ErrorKind::PermissionDenied
-                && files::is_ours(&folder.metadata) =>
-        {
-            let set = |mode| {
-                fs::set_permissions(files::proc_path(folder.as_fd()), Permissions::from_mode(mode))
-            };
-            set(folder.metadata.mode() | 0o700)?;
-            work(&folder, name.as_ref()).and(set(folder.metadata.mode()))
-        }
-        other => other,
-    }
+    links::in_unlocked(&folder, || work(&folder, name.as_ref()))
 }
 
 fn write(

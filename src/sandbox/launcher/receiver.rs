@@ -23,7 +23,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 use super::path_calls::LastFolder;
 use super::supervisor::Supervisor;
-use super::sys;
+use super::{descriptor, sys};
 use crate::sync::lock;
 
 const RECEIVING_THREADS: usize = 2;
@@ -63,6 +63,7 @@ pub fn start(supervisor: Arc<Supervisor>, listener: OwnedFd) -> io::Result<()> {
         last_folder: Mutex::default(),
         has_answered: AtomicBool::new(false),
     });
+    descriptor::use_listener(&receiver.listener);
     let flushing = receiver.clone();
     let flusher = thread::Builder::new().spawn(move || flushing.flush_when_quiet())?;
     for _ in 0..RECEIVING_THREADS {

@@ -166,6 +166,12 @@ pub fn hold_calls(connects: bool, also_sends: bool, also_paths: bool) -> Result<
                 )?])?);
             }
         }
+        if *call == libc::SYS_ioctl {
+            for request in path_calls::FLAG_REQUESTS {
+                let is_it = SeccompCondition::new(1, Dword, Eq, request)?;
+                conditions.push(SeccompRule::new(vec![is_it])?);
+            }
+        }
         rules.insert(*call, conditions);
     }
     // The compiler has no action for a listener, so another one stands in and is replaced.

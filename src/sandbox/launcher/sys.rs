@@ -211,6 +211,27 @@ pub fn answer_with_file(listener: BorrowedFd, id: u64, file: std::io::Result<std
     }
 }
 
+/// Puts `file` in the place of the descriptor `number` of the thread whose call is held.
+pub fn replace_descriptor(
+    listener: BorrowedFd,
+    id: u64,
+    number: u32,
+    file: BorrowedFd,
+    flags: u32,
+) -> nix::Result<()> {
+    let order = libc::seccomp_notif_addfd {
+        id,
+        flags: libc::SECCOMP_ADDFD_FLAG_SETFD as u32,
+        srcfd: file.as_raw_fd() as u32,
+        newfd: number,
+        newfd_flags: flags,
+    };
+    // SAFETY: the kernel reads the order, and copies the descriptor, which is open.
+    let done =
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &order) };
+    Errno::result(done).map(drop)
+}
+
 /// Lets the kernel carry out a held call as if nothing had looked.
 pub fn release_held_call(listener: BorrowedFd, id: u64) {
     let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;

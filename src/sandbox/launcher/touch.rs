@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use crate::fs::links::LinkIndex;
 use nix::errno::Errno;
 use nix::time::{ClockId, clock_gettime};
 
@@ -70,11 +71,16 @@ pub enum Act {
     /// It gets another name.
     Link,
     Move(PathBuf),
+    /// It has other names, and is about to change. `Answer::Done` says that it is now a private copy.
+    Unshare,
+    /// Any file may be about to change.
+    UnshareAll,
 }
 
 const ASKERS: [Option<Asker>; 4] =
     [None, Some(Asker::Git), Some(Asker::Other), Some(Asker::BlindToMasks)];
-const SIMPLE: [Act; 5] = [Act::Create, Act::Write, Act::Remove, Act::Mode, Act::Link];
+const SIMPLE: [Act; 7] =
+    [Act::Create, Act::Write, Act::Remove, Act::Mode, Act::Link, Act::Unshare, Act::UnshareAll];
 
 /// File times come from this clock.
 pub fn coarse_now() -> i64 {
@@ -85,6 +91,15 @@ pub fn coarse_now() -> i64 {
 impl Touch {
     pub fn held(path: PathBuf, act: Act) -> Self {
         Self { path, act, at: coarse_now(), is_held: true, asker: None }
+    }
+
+    /// Tells the index of a name that this may give a file.
+    pub fn note_in(&self, index: &mut LinkIndex) {
+        match &self.act {
+            Act::Create | Act::Link => index.note_name(&self.path),
+            Act::Move(to) => index.note_arrival(to),
+            _ => {}
+        }
     }
 
     /// No path holds a NUL, so that ends each.

@@ -99,6 +99,10 @@ impl Mediator {
         }
     }
 
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
     pub fn rule(&mut self, touch: &Touch, means: &Means) -> Ruling {
         let (path, is_git) = (touch.path.as_path(), touch.asker == Some(Asker::Git));
         if touch.asker == Some(Asker::BlindToMasks) {

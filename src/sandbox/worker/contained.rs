@@ -14,7 +14,7 @@ use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
 use crate::sandbox::stage::{self, Stage};
 use crate::sandbox::watch::Watched;
 use crate::sandbox::{Role, Scope, View, launch, network, node, protections};
-use crate::sandbox::{command_text, ssh};
+use crate::sandbox::{command_text, hard_links, journal, ssh};
 
 /// How often a plan is made again when files move between it and its launch.
 const ATTEMPTS: usize = 4;
@@ -145,6 +145,9 @@ impl Worker {
             };
             let Fitted { mut view, staged, stages, network: (proxy, setup), layout } =
                 self.fit(scope, &call, role, Some(invocation), adjust)?;
+            if !(self.planner.has_journal && journal::is_available(&view.site)) {
+                hard_links::unshare_ahead(&staged, &view.site)?;
+            }
             // The shell's variables are later compared with these, to find what the call exported.
             view.plan.environment.clone_from(&staged.environment);
             let place @ (holder, _) = (self.running_holder()?, &self.planner.folder);

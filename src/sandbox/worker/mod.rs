@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::activity::Activities;
 use super::docker::Dock;
+use super::hard_links::HardLinks;
 use super::holder::Holder;
 use super::journal::Followers;
 use super::mediator::{Lift, Mediator, Opening};
@@ -141,6 +142,8 @@ impl Worker {
         let activity = self.activities.begin();
         Followers {
             mediator: Mediator::new(view.plan.clone(), view.site.clone(), activity.clone(), lift),
+            hard_links: HardLinks::new(&view.plan),
+            has_unshared_all: false,
             activity,
             author: Author::new(exposure, view.plan.indexed.clone()),
             origins: self.planner.origins.clone(),

@@ -9,7 +9,9 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::encoding::{self, Text};
 use super::patch::{self, Action};
 use super::{Target, edit, open, unreadable};
+use crate::fs::files::Handle;
 use crate::fs::{Content, replace};
+use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
 use crate::tools::request::File;
@@ -159,10 +161,12 @@ impl<'a> Change<'a> {
         for draft in drafts.iter().filter(|_| view.rehearsal.is_none()) {
             oversight.announce(&draft.path, &view.site)?;
         }
+        let mut links = HardLinks::new(&view.plan);
         for (at, draft) in drafts.iter().enumerate() {
-            if let Err(error) = draft.put(view, draft.after.as_deref()) {
-                let stuck =
-                    drafts[..at].iter().filter(|it| it.put(view, it.before.as_deref()).is_err());
+            if let Err(error) = draft.put(view, &mut links, draft.after.as_deref()) {
+                let stuck = drafts[..at]
+                    .iter()
+                    .filter(|it| it.put(view, &mut links, it.before.as_deref()).is_err());
                 let stuck: String =
                     stuck.map(|it| format!("; {} stays changed", it.shown)).collect();
                 return Err(format!("cannot write {}: {error}{stuck}", draft.shown).into());
@@ -215,11 +219,18 @@ impl Draft {
         Ok(note)
     }
 
-    fn put(&self, view: &View, bytes: Option<&[u8]>) -> io::Result<()> {
+    fn put(&self, view: &View, links: &mut HardLinks, bytes: Option<&[u8]>) -> io::Result<()> {
         let (folder, name) = view.make_parent(&self.path)?;
         match bytes {
             Some(bytes) => {
-                Ok(replace(&folder, name, Content::bytes(bytes).mode(self.mode).edit(), None)?)
+                let old = Handle::open(&folder, name.as_ref()).ok();
+                let is_in_root = view.plan.enforced_at(&self.path).1.writes_through();
+                let unshared = old.filter(|old| {
+                    !is_in_root || !links.is_shared(&self.path, &old.metadata, &view.plan)
+                });
+                let new = Content::bytes(bytes).mode(self.mode).edit();
+                let new = new.under_all_names_of(unshared.map(|old| old.identity()));
+                Ok(replace(&folder, name, new, None)?)
             }
             None => Ok(unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)?),
         }

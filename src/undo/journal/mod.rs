@@ -113,6 +113,7 @@ impl Page {
 
     fn see(&mut self, touch: &Touch, allowance: &mut Allowance) -> Result<(), Loss> {
         let found = touch.is_held.then(|| self.keep.before(touch, allowance)).transpose();
+        touch.note_in(&mut self.keep.links);
         let file = found.as_ref().ok().and_then(|found| found.as_ref()?.as_ref());
         self.marks.note(touch, file, &mut self.keep, allowance);
         found.map(drop)

@@ -6,6 +6,7 @@ mod faults;
 mod files;
 mod git;
 mod guard;
+mod hard_links;
 mod journal;
 mod random;
 

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, DirEntryExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
@@ -19,6 +19,7 @@ pub use listing::Listing;
 use super::Allowance;
 use crate::config::UndoSettings;
 use crate::fs::files::{self, Handle};
+use crate::fs::links::LinkIndex;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::journal::{Act, Loss, Touch};
@@ -57,6 +58,7 @@ pub struct Keep {
     is_regenerable: HashMap<u64, bool>,
     /// The regenerable folders in which something was written.
     pub rebuilt: HashSet<u64>,
+    pub links: LinkIndex,
 }
 
 #[derive(Clone, Copy)]
@@ -88,6 +90,7 @@ impl Keep {
             carried: Vec::new(),
             is_regenerable: HashMap::new(),
             rebuilt: HashSet::new(),
+            links: LinkIndex::new([snapshot.root]),
         })
     }
 
@@ -228,7 +231,7 @@ impl Keep {
         if touch.act == Act::Write
             && metadata.nlink() > 1 + u64::from(self.kept.contains_key(&inode))
         {
-            self.open_other_names(target);
+            self.open_other_names(&touch.path, target);
         }
         if self.class_of(target).is_none() {
             return Ok(());
@@ -283,12 +286,10 @@ impl Keep {
     }
 
     /// A write changes the file under each of its names.
-    fn open_other_names(&mut self, file: &Handle) {
-        let names =
-            files::walk(&self.root).flatten().filter(|entry| entry.ino() == file.metadata.ino());
-        for name in names.take(file.metadata.nlink() as usize).collect::<Vec<_>>() {
+    fn open_other_names(&mut self, path: &Path, file: &Handle) {
+        for name in self.links.names_of(path, &file.metadata) {
             for (path, folder) in
-                self.way_to(&name.path()).iter().filter(|(_, found)| found.metadata.is_dir())
+                self.way_to(&name).iter().filter(|(_, found)| found.metadata.is_dir())
             {
                 let _ = self.open(path, folder);
             }

@@ -27,6 +27,8 @@ impl Keep {
                 Stamp::of(&tag.metadata).changed < *STARTED
                     || (made != 0 && tagged.abs_diff(made) < TAGGED_WITHIN_NS)
             });
+            // uv tags its environments, but no build brings back a change to a package.
+            let is_tagged = is_tagged && Handle::open(folder, "pyvenv.cfg".as_ref()).is_err();
             let is_import = |(from, to): &(PathBuf, PathBuf)| {
                 to != path && to.starts_with(path) && !from.starts_with(path)
             };

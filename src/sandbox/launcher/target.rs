@@ -1,0 +1,211 @@
+//! Finds the file that a held call's arguments name, as the caller sees the tree.
+
+use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, open, openat2, readlinkat};
+use nix::sys::stat::{Mode, fstat, fstatat};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+
+use super::descriptor::Descriptor;
+use super::path_calls::Name;
+use super::touch::coarse_now;
+use crate::fs::files;
+
+const MAX_LINKS: usize = 40;
+const PAGE: usize = 4096;
+const FOLDER: OFlag = OFlag::O_PATH.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
+
+/// A name in a folder that exists.
+pub struct Target {
+    pub path: PathBuf,
+    /// The type bits of its mode, if something is there.
+    pub kind: Option<u32>,
+    /// Set for a regular file that has a name besides this one.
+    pub linked: Option<Route>,
+}
+
+/// How a call reaches its file.
+#[derive(Clone, Copy)]
+pub enum Route {
+    Name,
+    Descriptor(Descriptor),
+    /// By what cannot be pointed at a copy: another process's descriptor, or one whose name is gone.
+    Fixed,
+}
+
+/// Why there is no target.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unread {
+    /// The call changes no file, or is bound to fail.
+    Harmless,
+    /// The caller has closed its memory to us, or works deeper than a path can name.
+    Hidden,
+}
+
+impl From<Errno> for Unread {
+    fn from(errno: Errno) -> Self {
+        if errno == Errno::EPERM { Self::Hidden } else { Self::Harmless }
+    }
+}
+
+impl From<io::Error> for Unread {
+    fn from(error: io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(libc::EACCES | libc::ENAMETOOLONG) => Self::Hidden,
+            _ => Self::Harmless,
+        }
+    }
+}
+
+/// The path of the folder that the last call named. Asking the kernel costs more than all the rest,
+/// so its answer is trusted for one tick of the clock.
+#[derive(Default)]
+pub struct LastFolder(RefCell<Option<(Sighting, PathBuf)>>);
+
+/// A folder's device and inode, and the time.
+type Sighting = (u64, u64, i64);
+
+impl LastFolder {
+    fn path_of(&self, folder: &OwnedFd) -> Result<PathBuf, Unread> {
+        let found = fstat(folder)?;
+        let now = (found.st_dev, found.st_ino, coarse_now());
+        let mut last = self.0.borrow_mut();
+        if let Some((_, path)) = last.as_ref().filter(|(then, _)| *then == now) {
+            return Ok(path.clone());
+        }
+        let path = fs::read_link(files::proc_path(folder.as_fd()))?;
+        *last = Some((now, path.clone()));
+        Ok(path)
+    }
+
+    pub fn forget(&self) {
+        self.0.take();
+    }
+}
+
+pub fn read(call: &libc::seccomp_notif, base: usize, into: &mut [u8]) -> Result<usize, Unread> {
+    let remote = [RemoteIoVec { base, len: into.len() }];
+    let caller = Pid::from_raw(call.pid as i32);
+    Ok(process_vm_readv(caller, &mut [io::IoSliceMut::new(into)], &remote)?)
+}
+
+pub fn read_path(call: &libc::seccomp_notif, base: usize) -> Result<PathBuf, Unread> {
+    let mut bytes = [0; libc::PATH_MAX as usize];
+    let mut filled = 0;
+    while filled < bytes.len() {
+        // Most paths are short, and the page after one need not be mapped.
+        let next = base.checked_add(filled).ok_or(Unread::Harmless)?;
+        let end = bytes
+            .len()
+            .min(filled + (PAGE - next % PAGE).min(if filled == 0 { 256 } else { PAGE }));
+        match read(call, next, &mut bytes[filled..end])? {
+            0 => break,
+            count => filled += count,
+        }
+        if let Some(length) = bytes[..filled].iter().position(|byte| *byte == 0) {
+            return Ok(OsStr::from_bytes(&bytes[..length]).into());
+        }
+    }
+    Err(Unread::Harmless)
+}
+
+pub fn target(
+    call: &libc::seccomp_notif,
+    Name(folder, path): Name,
+    follows: bool,
+    last: &LastFolder,
+) -> Result<Target, Unread> {
+    let own = PathBuf::from(format!("/proc/{}", call.pid));
+    let start = match folder.map_or(libc::AT_FDCWD, |index| call.data.args[index] as i32) {
+        libc::AT_FDCWD => own.join("cwd"),
+        descriptor => own.join(format!("fd/{descriptor}")),
+    };
+    // `futimens` passes a null pointer for the path.
+    let address = path.map(|index| call.data.args[index] as usize).filter(|address| *address != 0);
+    let mut path = address.map_or(Ok(PathBuf::new()), |address| read_path(call, address))?;
+    if path.as_os_str().is_empty() {
+        return behind_proc_link(call, &start);
+    }
+    for _ in 0..MAX_LINKS {
+        let Some((parent, name)) = path.parent().zip(path.file_name()) else {
+            let path = last.path_of(&open_folder(&own, &start, &path)?)?;
+            return Ok(Target { path, kind: Some(libc::S_IFDIR), linked: None });
+        };
+        let folder = open_folder(&own, &start, parent)?;
+        let place = last.path_of(&folder)?;
+        let found = fstatat(&folder, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
+        let kind = found.map(|found| found.st_mode & libc::S_IFMT);
+        if !follows || kind != Some(libc::S_IFLNK) {
+            let is_linked = kind == Some(libc::S_IFREG) && found.is_some_and(|it| it.st_nlink > 1);
+            let linked = is_linked.then_some(Route::Name);
+            return Ok(Target { path: place.join(name), kind, linked });
+        }
+        if place.starts_with("/proc") && place != Path::new("/proc") {
+            return behind_proc_link(call, &place.join(name));
+        }
+        path = place.join(Path::new(&readlinkat(&folder, name)?));
+    }
+    Err(Unread::Harmless)
+}
+
+/// A link on the way may lead through `/proc/self`, which for us would mean us. So the kernel
+/// follows none.
+fn open_folder(own: &Path, start: &Path, path: &Path) -> Result<OwnedFd, Unread> {
+    let how = OpenHow::new().flags(FOLDER).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let opened = match path.is_absolute() {
+        true => openat2(AT_FDCWD, path, how),
+        false if path.as_os_str().is_empty() => open(start, FOLDER, Mode::empty()),
+        false => openat2(open(start, FOLDER, Mode::empty())?, path, how),
+    };
+    if !matches!(opened, Err(Errno::ELOOP)) {
+        return Ok(opened?);
+    }
+    let link_at = |step: &Path| {
+        let is_itself = ["/proc/self", "/proc/thread-self"].map(Path::new).contains(&step);
+        if is_itself { Some(own.to_owned()) } else { fs::read_link(step).ok() }
+    };
+    let start = if path.is_absolute() { "/".into() } else { fs::read_link(start)? };
+    let real = files::resolve(&start, path, link_at)?;
+    // The caller gets there by a shorter way, or past a folder that has since been closed.
+    openat2(AT_FDCWD, &real, how).map_err(|errno| io::Error::from(errno).into())
+}
+
+/// The file of a link such as `/proc/7/fd/3`, which leads to the very file and not to its name.
+fn behind_proc_link(call: &libc::seccomp_notif, link: &Path) -> Result<Target, Unread> {
+    let path = fs::read_link(link)?;
+    if !path.is_absolute() {
+        return Err(Unread::Harmless);
+    }
+    let file = link.metadata()?;
+    let former = path.as_os_str().as_bytes().strip_suffix(b" (deleted)");
+    let other_names = file.nlink().saturating_sub(former.is_none().into());
+    // A descriptor that writes has passed the check as it was opened. Its link has the owner's write bit.
+    let writes = || {
+        let is_descriptor = link.parent().is_some_and(|folder| folder.ends_with("fd"));
+        is_descriptor && link.symlink_metadata().is_ok_and(|it| it.mode() & 0o200 != 0)
+    };
+    let linked = (file.is_file() && other_names > 0 && !writes()).then(|| {
+        let number = link.strip_prefix(format!("/proc/{}/fd", call.pid)).ok();
+        match number.and_then(|number| number.to_str()?.parse().ok()) {
+            Some(number) if former.is_none() => {
+                Route::Descriptor(Descriptor { call: call.id, thread: call.pid, number })
+            }
+            _ => Route::Fixed,
+        }
+    });
+    match (former, linked) {
+        (None, _) => Ok(Target { kind: Some(file.mode() & libc::S_IFMT), path, linked }),
+        (Some(former), Some(_)) => {
+            Ok(Target { path: OsStr::from_bytes(former).into(), kind: None, linked })
+        }
+        (Some(_), None) => Err(Unread::Harmless),
+    }
+}
