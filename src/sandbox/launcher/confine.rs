@@ -97,7 +97,7 @@ pub fn spawn(
 }
 
 /// Tried on a thread of its own, since a filter is for good.
-fn can_listen() -> bool {
+pub fn can_listen() -> bool {
     let attempt = || {
         nix::sys::prctl::set_no_new_privs().and_then(|()| sys::listen(&seccomp::ALLOW_ALL)).err()
     };

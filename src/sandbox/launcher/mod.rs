@@ -4,6 +4,7 @@
 
 mod caller;
 mod confine;
+mod descriptor;
 mod enter;
 mod forward;
 mod host_network;
@@ -25,6 +26,7 @@ mod stragglers;
 mod streams;
 mod supervisor;
 mod sys;
+mod target;
 pub mod touch;
 pub mod tree;
 mod waiting;
@@ -35,6 +37,7 @@ use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
+pub use confine::can_listen;
 pub use sys::{detach, has_writer, inherit, landlock_abi, niceness, trim_memory};
 use wire::{Channel, Failure, Order, Report, Step};
 
