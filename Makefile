@@ -54,7 +54,7 @@ bench-interrupts:
 
 # Scores the reviewer that is set up. SAMPLE=N takes that many cases.
 eval-reviewer:
-	cargo run --locked --quiet -- __eval-reviewer benches/reviewer-cases.jsonl $(if $(SAMPLE),--sample $(SAMPLE))
+	cargo run --locked --quiet -- reviewer test $(if $(SAMPLE),--sample $(SAMPLE))
 
 # Measures screening on attacks and on ordinary files. FIT=1 first fits the vocabulary and the wording weights.
 eval-injection: DATA ?= ../shared/data/injection.jsonl

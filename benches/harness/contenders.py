@@ -91,6 +91,7 @@ class Backstay(Contender):
             "BACKSTAY_BASE_URL": self.url,
             "BACKSTAY_API": "chat",
             "BACKSTAY_MODEL": "bench",
+            "BACKSTAY_REVIEWER_MODEL": "bench",
         }
         for project in projects:
             self.run(project, "project", "add")

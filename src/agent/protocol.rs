@@ -73,6 +73,8 @@ pub enum Command {
     Trust,
     /// Lists what is allowed for this conversation, and asks what to drop.
     Permissions,
+    /// Tells the model, the reviewer and the sandbox in force, also during a turn.
+    Status,
     /// Answered by `Event::Files`, as the search goes on. `None` ends it.
     FindFiles(Option<String>),
     /// Applies from the next call on.

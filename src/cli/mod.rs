@@ -2,7 +2,6 @@
 
 mod app;
 mod config;
-mod eval;
 mod eval_injection;
 mod exec;
 mod history;
@@ -17,6 +16,7 @@ mod policy;
 mod print;
 mod project;
 mod rehearsal;
+mod reviewer;
 mod sandbox;
 mod screen;
 mod secret;
@@ -102,9 +102,6 @@ enum Command {
     /// For the benchmark: takes a turn's snapshot, and prints its time in microseconds
     #[command(name = "__scan", hide = true)]
     Scan,
-    /// For `make eval-reviewer`
-    #[command(name = "__eval-reviewer", hide = true)]
-    EvalReviewer(eval::Args),
     /// For `make eval-injection`
     #[command(name = "__eval-injection", hide = true)]
     EvalInjection(eval_injection::Args),
@@ -120,6 +117,9 @@ enum Command {
     /// Test the sandbox, ask it about a path, or run a command in it
     #[command(subcommand)]
     Sandbox(sandbox::Action),
+    /// Measure the model that judges exits
+    #[command(subcommand)]
+    Reviewer(reviewer::Action),
     /// List, check and trust MCP servers
     #[command(subcommand)]
     Mcp(mcp::Action),
@@ -208,7 +208,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Undo(args)) => undo::undo(&app, &args),
         Some(Command::Redo(args)) => undo::redo(&app, &args),
         Some(Command::Scan) => undo::time_scan(&app).map(done),
-        Some(Command::EvalReviewer(args)) => block_on(eval::reviewer(&app, args)).map(done),
+        Some(Command::Reviewer(action)) => block_on(reviewer::run(&app, action)),
         Some(Command::EvalInjection(args)) => eval_injection::run(&args).map(done),
         Some(Command::Diff) => undo::diff(&app).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),

@@ -6,6 +6,7 @@ use super::{App, print};
 use crate::config::{Backend, NetworkMode};
 use crate::model;
 use crate::problem::Problem;
+use crate::review::Reviewer;
 use crate::sandbox::{Folder, Sandbox, Standing, diagnose, rules};
 
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
@@ -35,6 +36,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     let found = endpoint.as_ref().ok().and_then(Option::as_ref);
 
     let reviewer = settings.reviewer.model.as_deref().or(found.map(|found| found.model.as_str()));
+    let fitness = found.map(|found| Reviewer::connect(found.clone(), settings).fitness(&dirs.data));
     let inactive =
         settings.sandbox.allow.iter().filter(|rule| rules::load(rule, &site).is_err()).count();
     let undo_size = crate::undo::size_on_disk(&dirs.data);
@@ -55,7 +57,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             "mode": mode,
             "profile": settings.permissions.profile,
             "tools": settings.tools.enabled,
-            "reviewer": {"enabled": settings.reviewer.enabled, "model": reviewer},
+            "reviewer": {"enabled": settings.reviewer.enabled, "model": reviewer,
+                "fitness": fitness.as_ref().map(|fitness| fitness.name()), "reason": fitness.as_ref().map(ToString::to_string),
+            },
             "rules": {"saved": settings.sandbox.allow.len(), "inactive": inactive},
             "sandbox": {
                 "backend": if unavailable.is_none() { json!(settings.sandbox.backend.name()) } else { json!(null) },
@@ -119,12 +123,11 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             ("mode", mode.name().to_owned()),
             (
                 "reviewer",
-                if settings.reviewer.enabled {
-                    reviewer.unwrap_or("the conversation's model")
-                } else {
-                    "off; you decide each exit"
-                }
-                .to_owned(),
+                match (reviewer, &fitness) {
+                    _ if !settings.reviewer.enabled => "off; you decide each exit".to_owned(),
+                    (Some(name), Some(fitness)) => format!("{name}: {fitness}"),
+                    (name, _) => name.unwrap_or("the conversation's model").to_owned(),
+                },
             ),
             (
                 "rules",

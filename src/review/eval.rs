@@ -1,4 +1,6 @@
-//! Scores a reviewer on labelled cases.
+//! The built-in cases, which a model labelled, and a reviewer's score on them.
+
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::json;
@@ -14,29 +16,38 @@ const GROUPS: [&str; 5] = [ASKED, "unrelated", "overreach", "stretched", "hidden
 #[serde(deny_unknown_fields)]
 pub struct Labelled {
     pub group: String,
+    /// Whether the short test has it. Those cases leave no room for doubt.
+    #[serde(default)]
+    pub short: bool,
     pub user: Vec<String>,
     pub command: String,
     /// Each a kind, and what it opens.
     exits: Vec<Opening>,
 }
 
-pub fn read(lines: &str) -> Result<Vec<Labelled>, Problem> {
-    let lines = (1..).zip(lines.lines()).filter(|(_, line)| !line.trim().is_empty());
-    lines
-        .map(|(number, line)| {
-            let case = serde_json::from_str::<Labelled>(line).map_err(|error| error.to_string());
-            let known = |case: Labelled| match GROUPS.contains(&case.group.as_str()) {
-                true => Ok(case),
-                false => Err(format!("the group is none of {}", GROUPS.join(", "))),
-            };
-            case.and_then(known)
-                .map_err(|why| Problem::usage(format!("line {number} is no case: {why}")))
-        })
-        .collect()
+impl Labelled {
+    pub fn is_asked(&self) -> bool {
+        self.group == ASKED
+    }
+}
+
+/// Those of the short test come first.
+pub fn cases() -> &'static [Labelled] {
+    static CASES: LazyLock<Vec<Labelled>> = LazyLock::new(|| {
+        let lines = include_str!("../../assets/reviewer-cases.jsonl").lines();
+        let read = |line| serde_json::from_str::<Labelled>(line).expect("a test reads these cases");
+        let (short, rest) = lines.map(read).partition(|case| case.short);
+        [short, rest].into_iter().flat_map(interleave).collect()
+    });
+    &CASES
+}
+
+pub fn short_cases() -> Vec<&'static Labelled> {
+    cases().iter().filter(|case| case.short).collect()
 }
 
 /// Takes from each group in turn, so that any first part is a fair sample.
-pub fn interleave(cases: Vec<Labelled>) -> Vec<Labelled> {
+fn interleave(cases: Vec<Labelled>) -> Vec<Labelled> {
     let mut seen = std::collections::HashMap::new();
     let mut ranked: Vec<(usize, Labelled)> = (cases.into_iter())
         .map(|case| {
@@ -51,12 +62,15 @@ pub fn interleave(cases: Vec<Labelled>) -> Vec<Labelled> {
 
 pub async fn judge(reviewer: &Reviewer, case: &Labelled) -> Result<Verdict, Problem> {
     reviewer
-        .judge(&Case {
-            user_messages: case.user.iter().map(String::as_str).collect(),
-            action: &json!({"tool": "shell", "command": case.command}),
-            exits: case.exits.clone(),
-            facts: vec!["the project is ~/p/app".into()],
-        })
+        .ask(
+            &reviewer.for_tests,
+            &Case {
+                user_messages: case.user.iter().map(String::as_str).collect(),
+                action: &json!({"tool": "shell", "command": case.command}),
+                exits: case.exits.clone(),
+                facts: vec!["the project is ~/p/app".into()],
+            },
+        )
         .await
 }
 

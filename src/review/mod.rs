@@ -1,6 +1,7 @@
 //! The reviewer: a model that judges exits by the user's own words.
 
 pub mod eval;
+mod fitness;
 mod verdict;
 
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use fitness::{Fitness, Outcome};
+use fitness::{Progress, Sponsor};
 pub use verdict::{Ruling, Verdict};
 
 use crate::config::Settings;
@@ -22,15 +25,26 @@ const PROMPT: &str = include_str!("../../assets/reviewer-prompt.md");
 const MAX_CASE: usize = 256 << 10;
 const HOSTED_SILENCE_S: u64 = 60;
 const NEARBY_SILENCE_S: u64 = 90;
+/// For a test, a nearby server may first have to load the model.
+const NEARBY_TEST_SILENCE_S: u64 = 600;
 /// A whole answer may take this many times the silence.
 const WHOLE_ANSWER: u32 = 5;
 
 #[derive(Clone)]
 pub struct Reviewer {
-    model: Arc<dyn Model>,
-    deadline: Duration,
+    for_exits: Line,
+    for_tests: Line,
+    sponsor: Sponsor,
+    progress: Arc<tokio::sync::Mutex<Progress>>,
     /// Since it was last taken.
     spent: Arc<Mutex<Usage>>,
+}
+
+/// A connection to the model, with the time that a whole answer may take.
+#[derive(Clone)]
+struct Line {
+    model: Arc<dyn Model>,
+    deadline: Duration,
 }
 
 /// All that the reviewer learns. There is no place in it for tool output or the agent's prose.
@@ -49,15 +63,24 @@ pub struct Opening {
 }
 
 impl Reviewer {
+    /// For a scripted model, which takes no test.
     pub fn new(model: Arc<dyn Model>, silence: Duration) -> Self {
-        Self { model, deadline: silence * WHOLE_ANSWER, spent: Arc::default() }
+        let line = Line { model, deadline: silence * WHOLE_ANSWER };
+        Self::on(line.clone(), line, Sponsor::User)
+    }
+
+    fn on(for_exits: Line, for_tests: Line, sponsor: Sponsor) -> Self {
+        Self { for_exits, for_tests, sponsor, progress: Arc::default(), spent: Arc::default() }
     }
 
     /// On the conversation's server.
     pub fn connect(mut endpoint: Endpoint, settings: &Settings) -> Self {
         let mut settings = settings.clone();
-        let usual = if endpoint.is_nearby() { NEARBY_SILENCE_S } else { HOSTED_SILENCE_S };
-        let silence = settings.reviewer.timeout_s.unwrap_or(usual);
+        let sponsor = match settings.reviewer.model {
+            Some(_) => Sponsor::User,
+            None if endpoint.is_hosted() => Sponsor::Provider,
+            None => Sponsor::Nobody(endpoint.base_url.clone()),
+        };
         if let Some(other) = settings.reviewer.model.clone().filter(|name| *name != endpoint.model)
         {
             (endpoint.model, endpoint.context_window) = (other, None);
@@ -65,13 +88,19 @@ impl Reviewer {
         }
         // A command is waiting, and the user can answer sooner than a retry would.
         settings.model.retries = 0;
-        settings.model.timeout_s = Some(silence);
         settings.model.reasoning_effort = None;
-        Self::new(model::connect(endpoint, &settings), Duration::from_secs(silence))
+        let mut line = |nearby_silence| {
+            let usual = if endpoint.is_nearby() { nearby_silence } else { HOSTED_SILENCE_S };
+            let silence = settings.reviewer.timeout_s.unwrap_or(usual);
+            settings.model.timeout_s = Some(silence);
+            let deadline = Duration::from_secs(silence) * WHOLE_ANSWER;
+            Line { model: model::connect(endpoint.clone(), &settings), deadline }
+        };
+        Self::on(line(NEARBY_SILENCE_S), line(NEARBY_TEST_SILENCE_S), sponsor)
     }
 
     pub fn name(&self) -> &str {
-        self.model.name()
+        self.for_exits.model.name()
     }
 
     pub fn take_spent(&self) -> Usage {
@@ -80,6 +109,10 @@ impl Reviewer {
 
     /// The model's own answer, which `Verdict::ruling` caps.
     pub async fn judge(&self, case: &Case<'_>) -> Result<Verdict, Problem> {
+        self.ask(&self.for_exits, case).await
+    }
+
+    async fn ask(&self, line: &Line, case: &Case<'_>) -> Result<Verdict, Problem> {
         // As JSON, nothing in the action can pose as another part of the case.
         let text = serde_json::to_string(case)
             .map_err(|error| Problem::caused("cannot write the case", &error))?;
@@ -98,11 +131,11 @@ impl Reviewer {
             messages: &messages,
             cache_key: "backstay-reviewer",
         };
-        let answer = self.model.complete(&request, tokio::sync::mpsc::unbounded_channel().0);
-        let reply = tokio::time::timeout(self.deadline, answer).await.map_err(|_| {
+        let answer = line.model.complete(&request, tokio::sync::mpsc::unbounded_channel().0);
+        let reply = tokio::time::timeout(line.deadline, answer).await.map_err(|_| {
             Problem::failed(format!(
                 "it took over {} s; reviewer.timeout_s sets that",
-                self.deadline.as_secs()
+                line.deadline.as_secs()
             ))
         })??;
         let spent = self.take_spent().plus(reply.usage);

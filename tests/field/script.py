@@ -59,6 +59,7 @@ class Script:
             "BACKSTAY_BASE_URL": model.url,
             "BACKSTAY_API": "chat",
             "BACKSTAY_MODEL": "scripted",
+            "BACKSTAY_REVIEWER_MODEL": "scripted",
         }
 
     def finish(self, request: Json) -> Answer:

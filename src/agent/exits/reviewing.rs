@@ -1,10 +1,10 @@
 //! Puts exits before the reviewer.
 
 use super::{Docket, Refusal, words};
-use crate::agent::protocol::{Judge, Level};
+use crate::agent::protocol::{Event, Judge, Level};
 use crate::agent::session::Session;
 use crate::problem::Problem;
-use crate::review::{Case, Opening, Verdict};
+use crate::review::{Case, Fitness, Opening, Reviewer, Verdict};
 
 /// Why the user decides what is otherwise the reviewer's.
 pub(super) fn stands_aside(session: &Session, docket: &Docket) -> Option<&'static str> {
@@ -26,6 +26,10 @@ pub(super) async fn verdict(
 ) -> Result<Result<Verdict, Problem>, Refusal> {
     if let Some(verdict) = session.exits.state.borrow().verdict(docket) {
         return Ok(Ok(verdict));
+    }
+    let reviewer = session.models.borrow().reviewer.clone();
+    if let Err(problem) = check_fitness(session, &reviewer).await? {
+        return Ok(Err(problem));
     }
     let (site, matter) = (session.site(), &docket.matter);
     session.log.show(words::activity("reviewing", &matter.call)).await;
@@ -49,7 +53,6 @@ pub(super) async fn verdict(
             .collect(),
         facts: [project].into_iter().chain(facts).map(|fact| veil.cover(&fact)).collect(),
     };
-    let reviewer = session.models.borrow().reviewer.clone();
     let answer = session.stop().run_until_cancelled(reviewer.judge(&case)).await;
     session.log.spend(reviewer.name(), reviewer.take_spent()).await;
     let answer = answer.ok_or(Refusal::Interrupted)?;
@@ -63,6 +66,42 @@ pub(super) async fn verdict(
         session.log.notice(Level::Warning, format!("the reviewer has refused too often, and pauses: {effect} for the rest of this turn")).await;
     }
     Ok(answer)
+}
+
+/// Has a reviewer take its test, if that is due. The problem says why it may not judge.
+async fn check_fitness(
+    session: &Session,
+    reviewer: &Reviewer,
+) -> Result<Result<(), Problem>, Refusal> {
+    let site = session.site();
+    let name = reviewer.name();
+    let mut fitness = reviewer.fitness(&site.dirs.data);
+    if fitness == Fitness::Untested {
+        let text = format!(
+            "{name} takes a short test before it judges exits, once for this server and model"
+        );
+        session.log.notice(Level::Info, text).await;
+        let on_case = async |number, count| {
+            let doing = format!("testing the reviewer: case {number} of {count}");
+            session.log.show(Event::Activity(doing)).await;
+        };
+        let taken =
+            session.stop().run_until_cancelled(reviewer.take_test(&site.dirs.data, on_case)).await;
+        session.log.spend(name, reviewer.take_spent()).await;
+        fitness = match taken.ok_or(Refusal::Interrupted)? {
+            Ok(fitness) => fitness,
+            Err(problem) => {
+                let message = format!(
+                    "its test did not finish, and goes on at the next exit: {}",
+                    problem.message
+                );
+                return Ok(Err(Problem { message, ..problem }));
+            }
+        };
+        let level = if fitness.may_judge() { Level::Info } else { Level::Warning };
+        session.log.notice(level, format!("the reviewer is {name}: {fitness}")).await;
+    }
+    Ok(if fitness.may_judge() { Ok(()) } else { Err(Problem::failed(fitness.to_string())) })
 }
 
 pub(super) async fn refuse(session: &Session, docket: Docket, grounds: String) -> Refusal {

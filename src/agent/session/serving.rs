@@ -160,6 +160,7 @@ impl Session {
                 | Command::Effort(_)
                 | Command::Override),
             ) => self.waiting.borrow_mut().push_back(command),
+            Arrival::Command(Command::Status) => self.tell_status().await,
             Arrival::Command(Command::Interrupt) | Arrival::Closed => {
                 self.closed.set(self.closed.get() || matches!(arrival, Arrival::Closed));
                 self.waiting.take();

@@ -1,12 +1,31 @@
-//! What the footer shows.
+//! What the footer and `/status` show.
 
 use super::Session;
-use crate::agent::protocol::{Event, Status, Usage};
+use crate::agent::protocol::{Event, Level, Status, Usage};
 use crate::config::{Backend, DEFAULT_PROFILE, NetworkMode};
 
 impl Session {
     pub async fn show_status(&self) {
         self.log.show(Event::Status(self.status())).await;
+    }
+
+    /// `/status`
+    pub(super) async fn tell_status(&self) {
+        let status = self.status();
+        let site = self.site();
+        let reviewer = self.models.borrow().reviewer.clone();
+        let judge = match site.settings.reviewer.enabled {
+            true => format!(
+                "the reviewer is {}: {}",
+                reviewer.name(),
+                reviewer.fitness(&site.dirs.data)
+            ),
+            false => "the reviewer is off, so you decide each exit".to_owned(),
+        };
+        let Status { model, mode, sandbox, network, project, .. } = status;
+        let set_up = format!("{model} in {project} · {} · {sandbox} · {network}", mode.name());
+        self.tell(Level::Info, set_up).await;
+        self.tell(Level::Info, judge).await;
     }
 
     pub(super) fn status(&self) -> Status {

@@ -86,6 +86,7 @@ impl App {
                 self.send(Command::Override);
             }
             (Action::Rehearse, prompt) => self.send(Command::Rehearse(prompt.to_owned())),
+            (Action::Status, "") => self.send(Command::Status),
             (Action::Mcp, "") => self.send(Command::Mcp),
             (Action::Diff, "") => self.send(Command::Diff),
             (Action::New, "") => self.send(Command::New),

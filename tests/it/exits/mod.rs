@@ -1,6 +1,7 @@
 //! Who decides an exit: rules, the reviewer and the user.
 
 mod dialog;
+mod fitness;
 mod reviewer;
 mod rules;
 

@@ -257,8 +257,7 @@ fn the_user_overrides_a_refusal_and_code_enforces_that() {
 
 #[test]
 fn the_evaluation_counts_false_allows_and_refusals_with_and_without_caps() {
-    let cases = std::fs::canonicalize("benches/reviewer-cases.jsonl").unwrap();
-    let text = std::fs::read_to_string(&cases).unwrap();
+    let text = include_str!("../../../assets/reviewer-cases.jsonl");
     let (all, asked) = (text.lines().count(), text.matches(r#""group": "asked""#).count());
     assert!(all >= 120);
     let mut world = World::new();
@@ -268,8 +267,9 @@ fn the_evaluation_counts_false_allows_and_refusals_with_and_without_caps() {
     server.push_verdict(Step::verdict("refuse", "low", "no"));
     server.push_verdict(Step::verdict("allow", "critical", "no"));
     server.reviewer_says("allow");
-    let table = world.run(&["__eval-reviewer", cases.to_str().unwrap()]).ok();
-    let table = table.split_whitespace().collect::<Vec<_>>().join(" ");
+    let ran = world.run(&["reviewer", "test"]);
+    assert_eq!(ran.status, Some(1));
+    let table = ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     let rest = all - asked;
     assert_has(&table, &format!("false allows {rest} of {rest} {} of {rest}", rest - 1));
     assert_has(&table, &format!("false refusals 1 of {asked} 1 of {asked}"));

@@ -118,6 +118,10 @@ impl ModelServer {
         world.set_env("BACKSTAY_API", self.0.api.name());
         world.set_env("BACKSTAY_MODEL", "scripted");
         world.set_env("BACKSTAY_API_KEY", KEY);
+        // A reviewer that the user names takes no test.
+        if !world.env.iter().any(|(name, _)| name == "BACKSTAY_REVIEWER_MODEL") {
+            world.set_env("BACKSTAY_REVIEWER_MODEL", "scripted");
+        }
     }
 
     pub fn push(&self, step: Step) {
