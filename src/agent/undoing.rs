@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use super::protocol::{Command, Event, Level, Question, Rewind, Tally};
 use super::session::Session;
 use crate::problem::Problem;
-use crate::sandbox::guard::Quarantined;
+use crate::sandbox::guard::{self, Quarantined};
 use crate::undo::{self, History, NewTurn, Preview, Wish};
 
 pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem> {
     let conversation = Some((session.log.conversation.clone(), session.log.history.borrow().turns));
     let turn = NewTurn { project: session.site().project.path.clone(), conversation, title };
     session.stop_scanning();
+    recover(session).await;
     session.with_tools(move |tools| tools.oversight.undo.announce_turn(turn)).await?;
     session.scan_ahead();
     Ok(())
@@ -55,6 +56,25 @@ pub async fn pass_on_notices(session: &Session) {
         .unwrap_or_default()
     {
         session.log.notice(Level::Warning, notice).await;
+    }
+}
+
+/// Finishes the guard's work for any Backstay that was killed in this project.
+pub async fn recover(session: &Session) {
+    if session.log.is_dry {
+        return;
+    }
+    let site = session.site();
+    match session.with_tools(move |tools| guard::recover(&tools.sandbox, &site)).await.flatten() {
+        Ok(mut recovered) => {
+            let planted = std::mem::take(&mut recovered.quarantined);
+            if !planted.is_empty() {
+                session.log.notice(Level::Warning, guard::Recovered::NOTICE).await;
+            }
+            settle_quarantine(session, planted).await;
+            recovered.close();
+        }
+        Err(problem) => session.tell(Level::Warning, problem.to_string()).await,
     }
 }
 

@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use nix::errno::Errno;
 
-use super::activity::Activity;
+use super::activity::{Activities, Activity};
 use super::hard_links::HardLinks;
 use super::launcher::touch::Answer;
 pub use super::launcher::touch::{Act, Touch, coarse_now};
@@ -83,6 +83,7 @@ pub(super) struct Followers {
     /// Whether every shared file has been made private, for a command that hides its calls.
     pub has_unshared_all: bool,
     pub activity: Arc<Mutex<Activity>>,
+    pub activities: Arc<Activities>,
     pub author: Author,
     pub origins: Arc<Origins>,
     pub names: Arc<Names>,
@@ -142,6 +143,19 @@ pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
 }
 
 impl Followers {
+    /// A lift or a ref's move must be on disk before the command can make use of it.
+    fn save_activity(&self) -> io::Result<()> {
+        let activity = lock(&self.activity);
+        let size = activity.size();
+        let is_saved = size == activity.saved_size;
+        drop(activity);
+        if !is_saved {
+            self.activities.save()?;
+            lock(&self.activity).saved_size = size;
+        }
+        Ok(())
+    }
+
     /// A floor counts once it is lifted.
     fn can_write(&self, path: &Path) -> bool {
         self.mediator.plan().enforced_at(path).1.writes_through()
@@ -237,6 +251,8 @@ impl Tap {
             _ if touch.asker.is_some() => self.mediate(&touch),
             _ => self.record(&touch),
         };
+        let saved = self.followers.as_ref().map_or(Ok(()), Followers::save_activity);
+        let ruling = saved.map_or_else(|error| failure(&error), |()| ruling);
         let exit = match ruling {
             _ if !touch.is_held => return,
             Ruling::Answer(answer) => return self.answer(answer),

@@ -71,16 +71,15 @@ impl Oversight {
         };
         let announced =
             paths.iter().filter(is_staged).try_for_each(|path| self.announce(path, &before.site));
-        let baseline = Baseline::new(sandbox, &before, scope.clone(), paths);
+        // With the user's full rights, a command may write whatever it likes.
+        let baseline = (!is_outside).then(|| Baseline::new(sandbox, &before, scope.clone(), paths));
         let jobs_before = sandbox.jobs_started();
-        let value = announced.map(|()| work());
+        let value = announced
+            .and_then(|()| baseline.iter().try_for_each(Baseline::check_recorded))
+            .map(|()| work());
         let leaves_jobs = has_jobs();
         let starts_job = sandbox.jobs_started() > jobs_before;
-        let after = if is_outside {
-            // With the user's full rights, a command may write whatever it likes.
-            self.accept_all(sandbox, leaves_jobs);
-            look()
-        } else {
+        let after = if let Some(baseline) = &baseline {
             let (planted, after) = baseline.enforce(sandbox, Since::Call);
             // A file of the user's can become a floor by a new setting, and undo must bring it back.
             for item in &planted {
@@ -88,11 +87,14 @@ impl Oversight {
             }
             quarantined.extend(planted);
             after
+        } else {
+            self.accept_all(sandbox, leaves_jobs);
+            look()
         };
         if let (true, Ok(after)) = (leaves_jobs, &after) {
             // The view that was checked is the next baseline, so nothing slips in between.
             let mut left = lock(&self.left_to_jobs);
-            let mut held = left.take().map(|left| left.scope).unwrap_or_default();
+            let mut held = left.as_ref().map(|left| left.scope.clone()).unwrap_or_default();
             let new =
                 scope.grants.iter().filter(|grant| starts_job && !held.grants.contains(grant));
             held.grants.extend(new.cloned().collect::<Vec<_>>());

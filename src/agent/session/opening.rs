@@ -48,6 +48,7 @@ impl Session {
             if let Ok(Some(warning)) = self.probe().await {
                 self.tell(Level::Warning, warning).await;
             }
+            crate::agent::undoing::recover(self).await;
             self.list_commands().await;
             self.show_status().await;
             if let Err(problem) = crate::agent::mcp::start(self, false).await {

@@ -13,6 +13,7 @@ use crate::cli::{App, print, rehearsal, termination};
 use crate::config::Mode;
 use crate::policy::command::Line;
 use crate::problem::Problem;
+use crate::sandbox::guard;
 use crate::sandbox::journal::Witness;
 use crate::sandbox::policy_file::{Learner, Proof};
 use crate::sandbox::{
@@ -148,6 +149,10 @@ fn as_turn(
     stop: &CancellationToken,
 ) -> Result<Finished, Problem> {
     sandbox.hold()?;
+    let recovered = guard::recover(sandbox, site)?;
+    print::notes(recovered.quarantined.first().map(|_| guard::Recovered::NOTICE.to_owned()));
+    print::notes(recovered.quarantined.iter().map(|item| item.describe(site)));
+    recovered.close();
     // It comes up while the snapshot is taken.
     sandbox.start_spare(scope.clone(), Role::Alone, None);
     let oversight = Oversight::default();

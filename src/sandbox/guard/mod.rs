@@ -5,13 +5,19 @@
 mod git_helper;
 mod provenance;
 mod quarantine;
+mod record;
+mod recovery;
+mod stored;
 mod suspects;
 mod tips;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use quarantine::Quarantined;
+pub(super) use record::Records;
+pub use recovery::{Recovered, recover};
 pub use suspects::foresee;
 
 use super::activity::{Activity, Contents, FileState, read_contents};
@@ -23,6 +29,9 @@ use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use git_helper::GitHelper;
 use provenance::Provenance;
+use record::Record;
+use recovery::Lifetime;
+use stored::Line;
 use suspects::{Suspect, harmful_setting};
 use tips::Tips;
 
@@ -38,6 +47,10 @@ pub struct Baseline {
     /// Each git config that a grant opens, as it was.
     configs: Vec<(PathBuf, Contents)>,
     tips: Tips,
+    /// Its copy on disk, from which the next start goes on after a kill.
+    record: Result<Option<Arc<Record>>, Problem>,
+    /// Set if it is such a copy.
+    killed: Option<Lifetime>,
 }
 
 /// Whose changes the guard is about to see.
@@ -60,17 +73,43 @@ impl Baseline {
         let configs = granted.iter().filter(|path| {
             git_config::has_config_name(path) && path.with_file_name("HEAD").exists()
         });
-        Self {
+        let mut baseline = Self {
             configs: configs.map(|path| (path.clone(), read_contents(path, &view.plan))).collect(),
             tips: Tips::read(&view.plan, &GitHelper::new(sandbox, &scope)),
             plan: view.plan.clone(),
             scope,
             granted,
+            record: Ok(None),
+            killed: None,
+        };
+        let activities = &sandbox.activities;
+        let record = activities.records.begin(&baseline, &view.site.dirs.data);
+        baseline.record =
+            record.and_then(|record| activities.save().map(|()| record)).map_err(|error| {
+                Problem::caused(
+                    "not run: the guard cannot note the floors in the data folder",
+                    &error,
+                )
+                .fix("check that you can write that folder, and that its disk is not full")
+            });
+        baseline
+    }
+
+    /// Fails if what a command plants would outlast a kill.
+    pub fn check_recorded(&self) -> Result<(), Problem> {
+        self.record.as_ref().map(drop).map_err(Problem::clone)
+    }
+
+    /// A line that is lost only has a later start doubt more, or name less.
+    fn note(&self, line: &Line) {
+        if let Ok(Some(record)) = &self.record {
+            let _ = record.add(line);
         }
     }
 
     /// Lets this path be, from now on.
     pub fn accept(&mut self, path: &Path) {
+        self.note(&Line::Granted(path.into()));
         self.granted.push(path.to_owned());
     }
 
@@ -79,6 +118,17 @@ impl Baseline {
         &self,
         sandbox: &Sandbox,
         since: Since,
+    ) -> (Vec<Quarantined>, Result<View, Problem>) {
+        let (moved, view) = self.enforce_with(sandbox, since, || sandbox.activities.take());
+        view.iter().for_each(|view| self.follow_new_repositories(sandbox, &view.plan));
+        (moved, view)
+    }
+
+    fn enforce_with(
+        &self,
+        sandbox: &Sandbox,
+        since: Since,
+        activity: impl FnOnce() -> Activity,
     ) -> (Vec<Quarantined>, Result<View, Problem>) {
         let look = || sandbox.view(self.scope.clone());
         let mut view = look();
@@ -89,7 +139,8 @@ impl Baseline {
             view = look();
         }
         let Ok(first) = &view else { return (Vec::new(), view) };
-        let (activity, git) = (sandbox.activities.take(), GitHelper::new(sandbox, &self.scope));
+        let activity = activity();
+        let git = GitHelper::new(sandbox, &self.scope);
         let mut provenance = Provenance::new(self, &activity, &git, first.site.clone());
         provenance.note_changes(&first.plan, since);
 
@@ -107,13 +158,14 @@ impl Baseline {
             });
             if planted.is_empty() {
                 // What was looked at passes, and not what a job may have written since.
-                sandbox.activities.note_passed(&seen);
+                if self.killed.is_none() {
+                    sandbox.activities.note_passed(&seen);
+                }
                 break;
             }
-            moved.extend(planted.into_iter().map(|it| quarantine::take(it, current, &git)));
+            moved.extend(planted.into_iter().map(|it| quarantine::take(it, self, current, &git)));
             view = look();
         }
-        view.iter().for_each(|view| self.follow_new_repositories(sandbox, &view.plan));
         (moved, view)
     }
 
@@ -162,14 +214,16 @@ impl Baseline {
     ) -> (Vec<Planted>, Contents) {
         let earlier =
             |path: &Path| activity.lifted.values().find_map(|contents| contents.get(path));
-        let is_accepted =
-            |path: &Path| activity.accepted.iter().any(|floor| path.starts_with(floor));
+        let is_accepted = |path: &Path| {
+            activity.accepted.iter().any(|floor| path.starts_with(floor))
+                || self.killed.as_ref().is_some_and(|killed| killed.rules_out(path, &self.plan))
+        };
         let found: Vec<(Suspect, Contents)> = suspects
             .into_iter()
             .map(|suspect| {
                 let mut contents = read_contents(&suspect.path, &view.plan);
                 let changed = contents.iter().filter(|(path, state)| {
-                    earlier(path).is_none_or(|earlier| !state.is_as(earlier))
+                    !is_accepted(path) && earlier(path).is_none_or(|earlier| !state.is_as(earlier))
                 });
                 if suspect.could_be_checked_out
                     && changed.filter(|(path, state)| cut_subjects(path, state)).count() > 0

@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::git_helper::GitHelper;
+use super::stored::Line;
 use super::suspects::harmless_part;
-use super::{Planted, in_worktree};
+use super::{Baseline, Planted, in_worktree};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
 use crate::policy::git_config;
@@ -33,6 +34,7 @@ pub struct Quarantined {
 /// Moves a planted file away, and puts back what was there before.
 pub(super) fn take(
     Planted { path, reason, earlier }: Planted,
+    baseline: &Baseline,
     view: &View,
     git: &GitHelper,
 ) -> Quarantined {
@@ -45,7 +47,7 @@ pub(super) fn take(
         && git_config::has_config_name(&path)
         && path.with_file_name("HEAD").is_file();
     let rest = is_new_config.then(|| harmless_part(view, &path)).flatten();
-    let mut item = move_away(path.clone(), reason, view);
+    let mut item = move_away(path.clone(), reason, baseline, view);
     if let Some(rest) = rest.filter(|_| item.kept_at.is_ok()) {
         // Without it the repository only lacks its settings, so a failure loses nothing.
         let _ = write(&path, Content::bytes(&rest));
@@ -80,23 +82,47 @@ fn write(path: &Path, content: Content) -> io::Result<()> {
     Ok(replace(&folder, name, content, None)?)
 }
 
-fn move_away(path: PathBuf, reason: String, view: &View) -> Quarantined {
-    let excerpt = match path.symlink_metadata() {
-        Ok(found) if found.is_symlink() => fs::read_link(&path)
+/// Finishes a move that a kill may have cut short. `None` if it had not begun, or was taken back.
+pub(super) fn resume(
+    path: &Path,
+    reason: &str,
+    kept: &Path,
+    earlier: Option<FileState>,
+    view: &View,
+) -> Option<Quarantined> {
+    kept.symlink_metadata().ok()?;
+    let missing = earlier.filter(|_| path.symlink_metadata().is_err());
+    let restored = missing.map_or(Ok(()), |earlier| put_back(path, &earlier));
+    Some(Quarantined {
+        path: path.to_owned(),
+        reason: reason.to_owned(),
+        kept_at: restored.map(|()| kept.to_owned()).map_err(|error| error.to_string()),
+        excerpt: excerpt(kept, view),
+        passed_over: Vec::new(),
+    })
+}
+
+fn excerpt(path: &Path, view: &View) -> String {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_symlink() => fs::read_link(path)
             .map(|target| format!("a link to {}", target.display()))
             .unwrap_or_default(),
-        Ok(found) if found.is_dir() => files::walk(&path)
+        Ok(found) if found.is_dir() => files::walk(path)
             .flatten()
             .take(20)
             .map(|entry| format!("{}\n", view.site.show(&entry.path())))
             .collect(),
         _ => String::from_utf8_lossy(
-            &view.read_small(&path).or_else(|| files::read_small(&path)).unwrap_or_default(),
+            &view.read_small(path).or_else(|| files::read_small(path)).unwrap_or_default(),
         )
         .chars()
         .take(MAX_EXCERPT)
         .collect(),
-    };
+    }
+}
+
+fn move_away(path: PathBuf, reason: String, baseline: &Baseline, view: &View) -> Quarantined {
+    let excerpt = excerpt(&path, view);
     let moved = || -> io::Result<PathBuf> {
         let folder = view
             .site
@@ -110,6 +136,11 @@ fn move_away(path: PathBuf, reason: String, view: &View) -> Quarantined {
             [path.as_os_str().as_encoded_bytes(), b"\n"].concat(),
         )?;
         let kept = folder.join(path.file_name().unwrap_or_default());
+        baseline.note(&Line::Taking {
+            path: (&path).into(),
+            reason: reason.clone(),
+            kept_at: (&kept).into(),
+        });
         relocate(&path, &kept).map(|()| kept)
     };
     Quarantined {

@@ -11,7 +11,7 @@ use crate::policy::plan::Plan;
 use crate::sandbox::git;
 use crate::sync::lock;
 
-type Ids = BTreeSet<String>;
+pub type Ids = BTreeSet<String>;
 
 /// By common git folder.
 #[derive(PartialEq)]
@@ -21,10 +21,10 @@ pub struct Tips(pub BTreeMap<PathBuf, OfRepository>);
 pub struct OfRepository {
     /// One of its worktrees.
     pub top: PathBuf,
-    packed: Arc<Ids>,
+    pub packed: Arc<Ids>,
     /// From the reflog of each worktree's `HEAD`, by which people get back a commit that they have dropped.
-    former: Vec<Arc<Ids>>,
-    loose: Ids,
+    pub former: Vec<Arc<Ids>>,
+    pub loose: Ids,
 }
 
 impl Tips {
@@ -51,9 +51,13 @@ impl OfRepository {
         self.packed.union(&self.loose).chain(self.former.iter().flat_map(|ids| &**ids))
     }
 
+    /// All but the loose ones.
+    pub fn lists(&self) -> impl Iterator<Item = &Arc<Ids>> {
+        self.former.iter().chain([&self.packed])
+    }
+
     pub fn has(&self, id: &str) -> bool {
-        self.loose.contains(id)
-            || self.former.iter().chain([&self.packed]).any(|ids| ids.contains(id))
+        self.loose.contains(id) || self.lists().any(|ids| ids.contains(id))
     }
 }
 

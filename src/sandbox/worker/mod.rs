@@ -144,6 +144,7 @@ impl Worker {
             mediator: Mediator::new(view.plan.clone(), view.site.clone(), activity.clone(), lift),
             hard_links: HardLinks::new(&view.plan),
             has_unshared_all: false,
+            activities: self.activities.clone(),
             activity,
             author: Author::new(exposure, view.plan.indexed.clone()),
             origins: self.planner.origins.clone(),

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has, assert_lacks, binary, eventually};
+use std::os::fd::AsRawFd;
 
 const BIG: &str = "head -c 1200000 /dev/urandom";
 
@@ -161,7 +162,10 @@ fn a_new_name_for_a_left_out_file_goes_after_a_later_turn_is_undone() {
 #[test]
 fn a_file_written_after_its_removal_is_never_passed_off_as_the_original() {
     let world = with_gaps("");
-    world.turn("exec 3< data.db; rm data.db; echo x > /dev/fd/3");
+    let reader = std::fs::File::open(world.path("data.db")).unwrap();
+    let turn = world.paused_turn("rm data.db; pause");
+    std::fs::write(format!("/proc/self/fd/{}", reader.as_raw_fd()), "x").unwrap();
+    turn.finish();
     assert_has(&world.undo(), "data.db: undo has no copy");
 }
 

@@ -8,6 +8,7 @@ mod git;
 mod guard;
 mod hard_links;
 mod journal;
+mod killed;
 mod random;
 
 use std::collections::BTreeMap;
