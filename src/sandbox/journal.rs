@@ -5,24 +5,22 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use nix::errno::Errno;
 
-use super::activity::{Activities, Activity};
-use super::hard_links::HardLinks;
+use super::followers::Followers;
 use super::launcher::touch::Answer;
 pub use super::launcher::touch::{Act, Touch, coarse_now};
 use super::launcher::wire::{Journal, Zone};
-use super::mediator::{Means, Mediator, Ruling};
-use super::origins::{Author, Origins};
+use super::mediator::{Means, Ruling};
 use super::{Doorman, Site, launcher, shows_own};
 use crate::fs::files;
 use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::policy::names::{self, Names};
+use crate::policy::names;
 use crate::policy::plan::{Access, Plan, Presence};
 use crate::policy::reason::Reason;
 use crate::sync::lock;
@@ -76,19 +74,6 @@ pub(super) struct Listener {
     pub site: Arc<Site>,
 }
 
-/// The parts of the sandbox that follow what a command does to the real files.
-pub(super) struct Followers {
-    pub mediator: Mediator,
-    pub hard_links: HardLinks,
-    /// Whether every shared file has been made private, for a command that hides its calls.
-    pub has_unshared_all: bool,
-    pub activity: Arc<Mutex<Activity>>,
-    pub activities: Arc<Activities>,
-    pub author: Author,
-    pub origins: Arc<Origins>,
-    pub names: Arc<Names>,
-}
-
 /// What the journal adds to a command's result.
 #[derive(Debug, Default)]
 pub struct Seen {
@@ -139,43 +124,6 @@ pub(super) fn order(plan: &Plan, is_job: bool) -> Journal {
         git_shield: super::version_control::git_shield(plan),
         holds_all: is_job,
         refuses: false,
-    }
-}
-
-impl Followers {
-    /// A lift or a ref's move must be on disk before the command can make use of it.
-    fn save_activity(&self) -> io::Result<()> {
-        let activity = lock(&self.activity);
-        let size = activity.size();
-        let is_saved = size == activity.saved_size;
-        drop(activity);
-        if !is_saved {
-            self.activities.save()?;
-            lock(&self.activity).saved_size = size;
-        }
-        Ok(())
-    }
-
-    /// A floor counts once it is lifted.
-    fn can_write(&self, path: &Path) -> bool {
-        self.mediator.plan().enforced_at(path).1.writes_through()
-            || lock(&self.activity).lifted.keys().any(|floor| path.starts_with(floor))
-    }
-
-    fn see(&mut self, touch: &Touch) {
-        self.author.see(touch, &self.names, &self.origins);
-        self.hard_links.follow(touch);
-        let mut inside_git =
-            touch.path.iter().skip_while(|part| !part.as_encoded_bytes().ends_with(b".git"));
-        if inside_git.next().is_some() {
-            let mut activity = lock(&self.activity);
-            activity.has_fetched |= touch.path.ends_with("FETCH_HEAD");
-            activity.has_moved_refs |= inside_git.any(|part| {
-                ["refs", "reftable", "HEAD", "HEAD.lock", "packed-refs", "packed-refs.new"]
-                    .map(Path::new)
-                    .contains(&part.as_ref())
-            });
-        }
     }
 }
 

@@ -9,6 +9,7 @@ pub mod diagnose;
 mod differences;
 pub mod docker;
 mod folder;
+mod followers;
 mod git;
 pub mod guard;
 pub mod hard_links;

@@ -27,9 +27,7 @@ pub struct Gap {
 impl Snapshot<'_> {
     pub fn get(&self, path: &Path) -> Result<Option<Entry>, Problem> {
         let Ok(inside) = path.strip_prefix(self.root) else { return Ok(None) };
-        inside.iter().try_fold(self.entry, |folder, name| {
-            Ok(entry::find(&self.vault.tree(folder.as_ref())?, name).copied())
-        })
+        inside.iter().try_fold(self.entry, |folder, name| self.vault.child(folder.as_ref(), name))
     }
 
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -31,6 +32,8 @@ pub struct Vault {
     unsynced: Cell<bool>,
     packer: RefCell<zstd::bulk::Compressor<'static>>,
     unpacker: RefCell<zstd::bulk::Decompressor<'static>>,
+    /// The folders in which `child` last looked, the latest at the end.
+    recent_trees: RefCell<Vec<(Hash, Tree)>>,
 }
 
 pub fn folder(data: &Path) -> PathBuf {
@@ -59,6 +62,7 @@ impl Vault {
             waiting: RefCell::default(),
             waiting_bytes: Cell::new(0),
             unsynced: Cell::new(true),
+            recent_trees: RefCell::default(),
             packer: RefCell::new(zstd::bulk::Compressor::new(1).map_err(no_codec)?),
             unpacker: RefCell::new(zstd::bulk::Decompressor::new().map_err(no_codec)?),
         })
@@ -113,6 +117,7 @@ impl Vault {
         durable: bool,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Problem> {
+        self.recent_trees.take();
         let (waiting, size) = (self.waiting.take(), self.waiting_bytes.take());
         if size > 0 {
             self.check_room(size as u64)?;
@@ -286,6 +291,25 @@ impl Vault {
             }
             None => Ok(Tree::new()),
         }
+    }
+
+    /// One entry of a folder. To read a large folder anew for each of its names would take quadratic time.
+    pub fn child(&self, folder: Option<&Entry>, name: &OsStr) -> Result<Option<Entry>, Problem> {
+        const MAX_RECENT: usize = 32;
+        let Some(folder) = folder.filter(|entry| entry.kind == Kind::Folder) else {
+            return Ok(None);
+        };
+        let mut recent = self.recent_trees.borrow_mut();
+        let tree = match recent.iter().position(|(hash, _)| *hash == folder.hash) {
+            Some(at) => recent.remove(at).1,
+            None => self.tree(Some(folder))?,
+        };
+        let child = super::entry::find(&tree, name).copied();
+        if recent.len() == MAX_RECENT {
+            recent.remove(0);
+        }
+        recent.push((folder.hash, tree));
+        Ok(child)
     }
 }
 

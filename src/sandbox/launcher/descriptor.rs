@@ -19,6 +19,11 @@ pub fn use_listener(listener: &Arc<OwnedFd>) {
     LISTENER.get_or_init(|| listener.clone());
 }
 
+/// False once its caller has been killed.
+pub fn is_held(call: u64) -> bool {
+    LISTENER.get().is_some_and(|listener| sys::still_held(listener.as_fd(), call).is_ok())
+}
+
 /// One that only reads, of the thread whose call is held.
 #[derive(Clone, Copy)]
 pub struct Descriptor {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use libc::c_long;
 
+use super::descriptor;
 pub use super::target::{LastFolder, Target};
 use super::target::{Unread, read, read_path, target};
 
@@ -165,7 +166,10 @@ pub fn attempt(call: &libc::seccomp_notif, shape: Shape, last: &LastFolder) -> O
     match read_attempt(call, shape, last) {
         Ok(attempt) => Some(attempt),
         Err(Unread::Harmless) => None,
-        Err(Unread::Hidden) => shape.changes_in_place().then_some(Attempt::Hidden),
+        // A process that is dying cannot be read either.
+        Err(Unread::Hidden) => {
+            (shape.changes_in_place() && descriptor::is_held(call.id)).then_some(Attempt::Hidden)
+        }
     }
 }
 

@@ -168,14 +168,24 @@ fn open_folder(own: &Path, start: &Path, path: &Path) -> Result<OwnedFd, Unread>
     if !matches!(opened, Err(Errno::ELOOP)) {
         return Ok(opened?);
     }
+    let mut passes_proc = false;
     let link_at = |step: &Path| {
+        passes_proc |= step.starts_with("/proc");
         let is_itself = ["/proc/self", "/proc/thread-self"].map(Path::new).contains(&step);
         if is_itself { Some(own.to_owned()) } else { fs::read_link(step).ok() }
     };
     let start = if path.is_absolute() { "/".into() } else { fs::read_link(start)? };
     let real = files::resolve(&start, path, link_at)?;
-    // The caller gets there by a shorter way, or past a folder that has since been closed.
-    openat2(AT_FDCWD, &real, how).map_err(|errno| io::Error::from(errno).into())
+    // From its own folder or a descriptor, the caller can get where no path from the root leads.
+    let has_other_way = || {
+        passes_proc
+            || start.symlink_metadata().is_err()
+            || real.as_os_str().len() >= libc::PATH_MAX as usize
+    };
+    openat2(AT_FDCWD, &real, how).map_err(|errno| match has_other_way() {
+        true => io::Error::from(errno).into(),
+        false => Unread::Harmless,
+    })
 }
 
 /// The file of a link such as `/proc/7/fd/3`, which leads to the very file and not to its name.

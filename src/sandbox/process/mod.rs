@@ -99,7 +99,7 @@ impl Process {
         self.tap.is_open()
     }
 
-    pub(super) fn follow(&mut self, followers: super::journal::Followers) {
+    pub(super) fn follow(&mut self, followers: super::followers::Followers) {
         self.tap.followers = Some(followers);
     }
 

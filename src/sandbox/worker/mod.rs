@@ -11,12 +11,11 @@ use std::time::{Duration, Instant};
 
 use super::activity::Activities;
 use super::docker::Dock;
-use super::hard_links::HardLinks;
+use super::followers::Followers;
 use super::holder::Holder;
-use super::journal::Followers;
-use super::mediator::{Lift, Mediator, Opening};
+use super::mediator::{Lift, Opening};
 use super::open_masks::OpenMasks;
-use super::origins::{Author, Exposure};
+use super::origins::Exposure;
 use super::planner::Planner;
 use super::ports::Ports;
 use super::process::{self, Invocation, Process};
@@ -139,17 +138,7 @@ impl Worker {
             tasks.upgrade().map(|tasks| tasks.send(Box::new(task)));
             answer.recv().unwrap_or_else(|_| Err("the sandbox's worker has stopped".into()))
         });
-        let activity = self.activities.begin();
-        Followers {
-            mediator: Mediator::new(view.plan.clone(), view.site.clone(), activity.clone(), lift),
-            hard_links: HardLinks::new(&view.plan),
-            has_unshared_all: false,
-            activities: self.activities.clone(),
-            activity,
-            author: Author::new(exposure, view.plan.indexed.clone()),
-            origins: self.planner.origins.clone(),
-            names: view.plan.names.clone(),
-        }
+        Followers::new(view, self.activities.clone(), self.planner.origins.clone(), exposure, lift)
     }
 
     pub fn holder(&self) -> Option<&Holder> {

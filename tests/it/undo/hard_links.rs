@@ -125,7 +125,7 @@ fn names_inside_stay_linked_and_a_floor_is_not_inside() {
         .ok();
     let config = world.read(".git/config");
     world.turn(
-        "cat lib/read; echo x >> a; echo x >> config
+        "cat lib/read; echo x >> a; mkdir -m 0 shut; ln -s shut way; touch way/in/file || true; rmdir shut; echo x >> config
         mkdir d; echo c > c; ln c d/c; mv d e; echo x >> c; chmod 600 e/c",
     );
     assert!(is_linked(&world, "lib/read", "~/store/read"));
