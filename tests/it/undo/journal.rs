@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::talk::Talk;
-use crate::support::world::{World, assert_has, assert_lacks, binary, eventually};
+use crate::support::world::{World, assert_has, assert_lacks, binary, descendants, eventually};
 use std::os::fd::AsRawFd;
 
 const BIG: &str = "head -c 1200000 /dev/urandom";
@@ -319,10 +319,11 @@ fn a_call_whose_recorder_dies_fails() {
     ));
     eventually("the command runs", || world.path("started").exists());
     // Backstay starts bubblewrap, and that the sandbox's first process.
-    let children = |pid: &str| {
-        world.outside(&format!("cat /proc/{pid}/task/*/children")).ok().trim().to_owned()
+    let is_first = |pid: &u32| {
+        let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        status.lines().any(|line| line.starts_with("NSpid:") && line.ends_with("\t1"))
     };
-    let first = children(&children(&talk.child.id().to_string()));
+    let first = descendants(talk.pid()).into_iter().find(is_first).unwrap();
     world.outside(&format!("kill -9 {first}")).ok();
     assert_has(&talk.result().is("failed"), "which keeps its journal, died");
     world.write("go", "");
