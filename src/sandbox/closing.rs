@@ -83,6 +83,15 @@ pub fn hide(plan: &mut Plan, judged: &Plan) {
     }
 }
 
+/// The same for the `landlock` back end. It can mount no copy, so settings are read where they lie.
+pub fn hide_without_mounts(plan: &mut Plan) {
+    let mut judged = plan.clone();
+    for (path, _) in plan.closure.marks().filter(|(_, mark)| matches!(mark, Mark::Snapshot(_))) {
+        judged.closure.mark(path, Mark::Open);
+    }
+    hide(plan, &judged);
+}
+
 fn is_in_dot_entry(path: &Path, top: &Path) -> bool {
     path.ancestors()
         .find(|above| above.parent() == Some(top))

@@ -12,9 +12,9 @@ use super::folder::{Folder, Leftovers};
 use super::launcher::wire::{Guest, Proxy};
 use super::process::{Invocation, Process};
 use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, network, stage, unshared};
+use super::{hard_links, journal};
 use crate::config::Backend;
 use crate::net;
-use crate::policy::closure::Mark;
 use crate::policy::plan::{Backing, Plan};
 use crate::problem::Problem;
 
@@ -102,15 +102,13 @@ impl Start<'_> {
         (self.adjust)(&mut view.plan);
         let network = self.network(view, &call)?;
         let (invocation, given) = self.unmounted(view)?;
-        let (mut plan, placeholders) = unshared::in_place(&view.plan, &site, self.folder)?;
-        // With no mounts there are no copies, so settings are read where they lie.
-        let mut judged = plan.clone();
-        for (path, _) in
-            view.plan.closure.marks().filter(|(_, mark)| matches!(mark, Mark::Snapshot(_)))
-        {
-            judged.closure.mark(path, Mark::Open);
+        if journal::is_available(&site) {
+            hard_links::unshare_granted_files(&view.plan, &site)?;
+        } else {
+            hard_links::unshare_ahead(&view.plan, &site)?;
         }
-        super::closing::hide(&mut plan, &judged);
+        let (mut plan, placeholders) = unshared::in_place(&view.plan, &site, self.folder)?;
+        super::closing::hide_without_mounts(&mut plan);
         let mut process =
             Process::unshared(&plan, &site, &invocation, network, matches!(self.role, Role::Job))
                 .map_err(|failure| {
@@ -154,6 +152,7 @@ impl Start<'_> {
         let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
+        hard_links::unshare_ahead(&staged, &site)?;
         super::docker::hand_over(&call.path, dock.user);
         let container = dock.container(&staged, &pins, &site, self.folder)?;
 

@@ -6,7 +6,9 @@ mod faults;
 mod files;
 mod git;
 mod guard;
+mod hard_links;
 mod journal;
+mod killed;
 mod random;
 
 use std::collections::BTreeMap;
