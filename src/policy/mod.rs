@@ -29,6 +29,7 @@ pub mod plan;
 pub mod predict;
 pub mod reason;
 pub mod redact;
+mod region;
 pub mod route;
 pub mod rules;
 pub mod ssh_config;

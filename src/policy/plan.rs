@@ -12,6 +12,7 @@ use super::kept_worktree::KeptWorktree;
 use super::names::Names;
 use super::path_map::PathMap;
 use super::reason::Reason;
+pub use super::region::{Access, Backing, Presence, Region};
 use crate::fs::files::Identity;
 
 #[derive(Clone)]
@@ -53,109 +54,6 @@ pub struct Plan {
     pub executable: Option<Vec<PathBuf>>,
     /// The write roots are throw-away copies, and nothing opens.
     pub is_rehearsal: bool,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Region {
-    pub access: Access,
-    pub backing: Backing,
-    pub reason: Reason,
-    pub presence: Presence,
-    /// Backstay's own config, binary or data, which nobody can open.
-    pub own: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Write,
-    Read,
-    Floor,
-    /// Readable without its tokens, and never writable.
-    Redacted,
-    Mask,
-    Secret,
-}
-
-/// What a call finds at a region's path.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Backing {
-    Host,
-    /// This folder, as the conversation's holder sees it.
-    Private(PathBuf),
-    /// The host's folder under a layer that ends with the call.
-    Transient,
-    Empty,
-    Content {
-        bytes: Arc<[u8]>,
-        executable: bool,
-    },
-    /// An empty file or folder of the sandbox's own, where the real one is closed.
-    Stub {
-        is_dir: bool,
-        mode: u32,
-    },
-    /// A link with this text, where the real one is closed.
-    Link(PathBuf),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Presence {
-    /// The sandbox sets it up.
-    Made,
-    /// Protected by its path, so the folders above it cannot be renamed.
-    Fixed(Identity),
-    /// Protected as a file, wherever its folder moves.
-    Followed(Identity),
-    /// Not there, so nothing can be mounted on it.
-    Absent,
-}
-
-impl Access {
-    pub fn is_hidden(self) -> bool {
-        matches!(self, Self::Mask | Self::Secret)
-    }
-
-    pub fn is_protected(self) -> bool {
-        !matches!(self, Self::Write | Self::Read)
-    }
-}
-
-impl Presence {
-    pub fn identity(self) -> Option<Identity> {
-        match self {
-            Self::Fixed(identity) | Self::Followed(identity) => Some(identity),
-            Self::Made | Self::Absent => None,
-        }
-    }
-}
-
-impl Region {
-    pub fn new(access: Access, reason: impl Into<Reason>) -> Self {
-        let backing = if access.is_hidden() { Backing::Empty } else { Backing::Host };
-        Self { access, backing, reason: reason.into(), presence: Presence::Made, own: false }
-    }
-
-    pub fn backed(self, backing: Backing) -> Self {
-        Self { backing, ..self }
-    }
-
-    pub fn showing(self, bytes: impl Into<Arc<[u8]>>) -> Self {
-        self.backed(Backing::Content { bytes: bytes.into(), executable: false })
-    }
-
-    pub fn found(self, identity: Option<Identity>) -> Self {
-        Self { presence: identity.map_or(Presence::Absent, Presence::Fixed), ..self }
-    }
-
-    /// Whether it is a floor that commands see less its credentials.
-    pub fn is_redacted_floor(&self) -> bool {
-        self.access == Access::Floor && self.backing != Backing::Host
-    }
-
-    /// Whether writes here land in the user's own files.
-    pub fn writes_through(&self) -> bool {
-        self.access == Access::Write && self.backing == Backing::Host
-    }
 }
 
 static READ_ONLY: Region = Region {
@@ -262,36 +160,16 @@ impl Plan {
         self.find(path, |region| region.presence != Presence::Absent)
     }
 
-    /// Why commands do not get the host's file at `path`, if it lies in a closed folder and nothing opens it.
-    /// A region that is there to be read or written opens its path, as a write root does.
-    pub fn closed(&self, path: &Path) -> Option<&'static str> {
-        let (top, reason) = self.closure.top_of(path)?;
-        let (start, region) = self.find(path, |region| !region.access.is_protected());
-        let is_opened = start.starts_with(top) && (start != top || region.access == Access::Write);
-        (!is_opened).then_some(reason)
-    }
-
-    pub fn is_closed(&self, path: &Path) -> bool {
-        self.closed(path).is_some()
-    }
-
-    /// Whether `path` is open, or something below it is.
-    pub fn leads_to_open(&self, path: &Path) -> bool {
-        let mut below = self
-            .closure
-            .marks()
-            .map(|(marked, _)| marked)
-            .chain(self.within(path).map(|(start, _)| start));
-        !self.is_closed(path)
-            || below.any(|below| below.starts_with(path) && !self.is_closed(below))
-    }
-
     /// The enforced region around the folder that holds `path`.
     pub fn above(&self, path: &Path) -> &Region {
         path.parent().map_or(&READ_ONLY, |parent| self.enforced_at(parent).1)
     }
 
-    fn find<'a>(&'a self, path: &Path, counts: impl Fn(&Region) -> bool) -> (&'a Path, &'a Region) {
+    pub(super) fn find<'a>(
+        &'a self,
+        path: &Path,
+        counts: impl Fn(&Region) -> bool,
+    ) -> (&'a Path, &'a Region) {
         self.regions.deepest(path, counts).unwrap_or((Path::new("/"), &READ_ONLY))
     }
 

@@ -40,7 +40,11 @@ impl Followers {
             has_unshared_all: false,
             activities,
             activity,
-            author: Author::new(exposure, view.plan.indexed.clone(), view.site.project.path.clone()),
+            author: Author::new(
+                exposure,
+                view.plan.indexed.clone(),
+                view.site.project.path.clone(),
+            ),
             origins,
             names: view.plan.names.clone(),
         }

@@ -1,25 +1,24 @@
 //! A repository's config may hold a login, as in a remote's URL. Commands get the config without it, and
 //! borrow that login as they would one from git's credential helper.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::index::{Found, Index};
 use super::{Site, git};
 use crate::fs::files;
+use crate::policy::git_config;
 use crate::policy::host::Host;
 use crate::policy::plan::{Access, Backing, Plan, Region};
 use crate::policy::reason::Reason;
 use crate::policy::redact::git::{self as redact, ConfigLogin};
 
-/// Shows each of these configs less its logins. Git may change one that it can write, so with `copies`, such
+/// Shows the config of each repository that commands can read less its logins. Git may change one that it can write, so with `copies`, such
 /// a config is shown from a file in that folder, which `update` keeps current.
-pub fn hide(
-    plan: &mut Plan,
-    configs: impl Iterator<Item = PathBuf>,
-    copies: Option<&Path>,
-) -> io::Result<()> {
-    for config in configs {
+pub fn hide(plan: &mut Plan, index: &Index, site: &Site, copies: Option<&Path>) -> io::Result<()> {
+    for config in configs(plan, index, site) {
         let Some(real) = files::read_small(&config) else { continue };
         let Some(shown) = redact::hide(&real) else { continue };
         let Some((config, _)) =
@@ -41,6 +40,30 @@ pub fn hide(
         plan.set(config, floor);
     }
     Ok(())
+}
+
+fn configs(plan: &Plan, index: &Index, site: &Site) -> BTreeSet<PathBuf> {
+    let floors = plan.regions().filter(|(path, region)| {
+        region.reason == Reason::GitControl
+            && region.presence.identity().is_some()
+            && git_config::has_config_name(path)
+    });
+    let mut configs: BTreeSet<PathBuf> = floors.map(|(path, _)| path.to_owned()).collect();
+    let found = index.found().filter_map(|(path, found)| match found {
+        Found::Repository => git::repository_of(path.parent()?),
+        Found::BareRepository => Some(path.to_owned()),
+        _ => None,
+    });
+    for git_dir in found.chain(git::repository_of(&site.project.path)).collect::<BTreeSet<_>>() {
+        let modules = files::list(&git_dir.join("modules")).into_iter().flatten().flatten();
+        configs.extend(
+            modules
+                .map(|module| module.path())
+                .chain([git_dir])
+                .map(|folder| folder.join("config")),
+        );
+    }
+    configs
 }
 
 /// For when git has changed `config` to `real`.

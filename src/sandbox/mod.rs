@@ -280,7 +280,8 @@ impl Sandbox {
     /// For a file that a file tool wrote, and that is therefore no secret, whatever its name.
     pub fn note_written(&self, path: &Path) {
         self.origins.note_written(path);
-        self.post(Box::new(Worker::note_written));
+        let path = path.to_owned();
+        self.post(Box::new(move |worker| worker.planner.note_written(path)));
     }
 
     /// The answer is for the user.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 
 use super::Predictor;
+use crate::policy::closure::has_dot;
 use crate::policy::command::{Command, Line};
 use crate::policy::command::{Form, Word};
 use crate::policy::effects::Place;
@@ -90,8 +91,25 @@ impl Predictor<'_> {
                 .unwrap_or_default();
         }
         if exits.is_empty() {
+            // To open a whole dot folder would hide what the conversation has written there itself.
+            let is_state = self.plan.closure.around(&fixed).is_some_and(|top| has_dot(&fixed, top));
+            let paths = match place.form {
+                Form::Plain => vec![fixed],
+                _ if is_state => self
+                    .matches(&place.path)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|it| self.facts.resolve(&it))
+                    .collect(),
+                _ => vec![fixed],
+            };
             // A home folder can be listed, and shows what is open in it.
-            exits.extend(self.closed(&fixed).filter(|exit| exit.barred.is_none()));
+            exits.extend(
+                paths
+                    .iter()
+                    .filter_map(|path| self.closed(path))
+                    .filter(|exit| exit.barred.is_none()),
+            );
         }
         exits.into_iter().for_each(|exit| self.add(exit));
     }

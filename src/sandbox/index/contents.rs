@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
+use super::Search;
 use crate::fs::files::{self, Handle};
 use crate::policy::credential_file::{self, Candidate, MAX_SIZE, Scrutiny};
 use crate::policy::git_index;
 use crate::sandbox::git;
 
-#[derive(Default)]
 pub struct Contents {
+    home: PathBuf,
     /// For each git index that was read, its stamp then and the paths in it.
     tracked: HashMap<PathBuf, (files::Stamp, HashSet<Vec<u8>>)>,
     /// A command can put any path into git's index. That must not free a file that it could not read.
@@ -21,8 +22,13 @@ pub struct Contents {
 }
 
 impl Contents {
+    pub fn new(home: &Path) -> Self {
+        Self { home: home.to_owned(), tracked: HashMap::new(), once_masked: BTreeSet::new() }
+    }
+
     /// `path` is free of links.
-    pub fn is_credential(&mut self, path: &Path, scrutiny: Scrutiny) -> bool {
+    pub fn is_credential(&mut self, path: &Path, search: Search) -> bool {
+        let Some(scrutiny) = search.scrutiny(path, &self.home) else { return false };
         let is_candidate = path
             .file_name()
             .is_some_and(|name| credential_file::is_candidate(name.as_ref(), scrutiny));
@@ -37,7 +43,8 @@ impl Contents {
 
     fn is_tracked(&mut self, path: &Path) -> bool {
         let mut found = || {
-            let top = git::worktree_of(path.parent()?)?;
+            // What a repository of dot files tracks is as closed as its history is.
+            let top = git::worktree_of(path.parent()?).filter(|top| !self.home.starts_with(top))?;
             let index = git::git_dir(top)?.join("index");
             let stamp = files::stamp(&index.metadata().ok()?);
             if self.tracked.get(&index).is_none_or(|(known, _)| *known != stamp) {

@@ -54,7 +54,6 @@ struct Place {
 
 pub struct Index {
     pub names: Arc<Names>,
-    home: PathBuf,
     inotify: Notifier,
     watched: HashMap<WatchDescriptor, PathBuf>,
     /// The last watch of each root, so that a refresh need not search them all.
@@ -79,7 +78,6 @@ impl Index {
     pub fn new(names: Arc<Names>, home: &Path) -> Self {
         Self {
             names,
-            home: home.to_owned(),
             inotify: Notifier::new(),
             watched: HashMap::new(),
             root_watches: HashMap::new(),
@@ -88,7 +86,7 @@ impl Index {
             too_large: HashMap::new(),
             found: BTreeMap::new(),
             masks: BTreeMap::new(),
-            contents: Contents::default(),
+            contents: Contents::new(home),
             new_leads: BTreeSet::new(),
             generation: 0,
             new_names: 0,
@@ -333,10 +331,10 @@ impl Index {
             Some(FoundMask { reason: self.names.mask(root, path, is_dir)?, root: root.clone() })
         });
         let has_masks_name = by_name.is_some();
-        let scrutiny =
-            search.scrutiny(path, &self.home).filter(|_| kind.is_file() && !place.is_output);
         let mask = by_name.or_else(|| {
-            let is_masked = self.contents.is_credential(path, scrutiny?)
+            let is_masked = kind.is_file()
+                && !place.is_output
+                && self.contents.is_credential(path, *search)
                 && !self.names.is_unmasked(root, path, false);
             is_masked.then(|| FoundMask { root: root.clone(), reason: Reason::Content })
         });

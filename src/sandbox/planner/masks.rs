@@ -14,7 +14,7 @@ use crate::sandbox::holder::Holder;
 use crate::sandbox::index::{FoundMask, holds_credential};
 use crate::sandbox::ledger::Masked;
 use crate::sandbox::tracked::Tracking;
-use crate::sandbox::{View, origins, process};
+use crate::sandbox::{View, git, origins, process};
 
 impl Planner {
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.
@@ -79,7 +79,11 @@ impl Planner {
                     .flatten()
                     .map(|(output, _)| output)
             };
-            self.tracked.review(masks.keys(), &capture);
+            // What a closed repository holds is hidden too.
+            let is_closed = |path: &Path| {
+                git::repository_of(path).is_some_and(|git_dir| view.plan.is_closed(&git_dir))
+            };
+            self.tracked.review(masks.keys().filter(|path| !is_closed(path)), &capture);
         }
         let tracking =
             |path: &Path| self.tracked.files.get(path).copied().filter(|_| holder.is_some());

@@ -7,7 +7,6 @@ mod openings;
 mod roots;
 mod second_names;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
@@ -27,10 +26,8 @@ use super::{OWN_FOLDER, Scope, Site, git, git_logins, protections};
 use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::exit::Grant;
-use crate::policy::git_config;
 use crate::policy::names::Names;
 use crate::policy::plan::{Access, Backing, Plan, Region};
-use crate::policy::reason::Reason;
 use crate::policy::tables::{self, TABLES};
 use crate::problem::Problem;
 use crate::store::Store;
@@ -57,13 +54,14 @@ impl Planner {
         let opened = store.opened_masks()?;
         let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&site.project.path);
         opened.iter().filter(is_here).for_each(|mask| origins::scrub_values_of(mask));
+        let site = Arc::new(site);
         Ok(Self {
             index: index_for(&site)?,
             origins: Arc::default(),
             writers: Vec::new(),
             home: home::Home::new(&site),
             second_names: Default::default(),
-            site: Arc::new(site),
+            site,
             folder,
             has_journal: true,
             ledger: Ledger::new(store),
@@ -120,7 +118,14 @@ impl Planner {
         if self.site.policy.is_none() {
             self.cover(&self.roots(scope)?, scope)?;
         }
-        self.home.begin_writing(&self.index)
+        self.home.begin_writing(&self.index, &scope.grants)
+    }
+
+    /// For a file that a file tool has written, which may be a manifest.
+    pub fn note_written(&mut self, path: PathBuf) {
+        self.writers.push(Weak::new());
+        // After a failure, the file tool's own record in the data folder has failed too, and said so.
+        let _ = self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() });
     }
 
     /// The system's part of a plan: no project, and so no walk.
@@ -184,7 +189,7 @@ impl Planner {
         let (looked, was_busy) = (Instant::now(), !self.writers.is_empty());
         self.writers.retain(|writer| writer.strong_count() > 0);
         let global = git::Config::global(&site);
-        let closure = self.home.closure(&site, &global).clone();
+        let closure = self.home.refresh(&site, &global).clone();
         self.refresh(&roots, scope, &closure)?;
         self.home.judge_leads(&mut self.index, was_busy);
         let opened = self.home.openings(scope, &mut self.index)?;
@@ -222,8 +227,7 @@ impl Planner {
         openings::add_toolchains(plan, &site);
         self.home.close(plan, opened);
         let copies = self.folder.live().join("git-configs");
-        let configs = self.git_configs(plan);
-        git_logins::hide(plan, configs.into_iter(), holder.map(|_| copies.as_path()))
+        git_logins::hide(plan, &self.index, &site, holder.map(|_| copies.as_path()))
             .map_err(|error| Problem::caused("cannot copy git's config", &error))?;
         let masks =
             self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()), looked)?;
@@ -258,37 +262,6 @@ impl Planner {
             super::worktrees::keep_whole(&mut view);
         }
         Ok(view)
-    }
-
-    /// Those of every repository that commands can read.
-    fn git_configs(&self, plan: &Plan) -> BTreeSet<PathBuf> {
-        let floors = plan.regions().filter(|(path, region)| {
-            region.reason == Reason::GitControl
-                && region.presence.identity().is_some()
-                && git_config::has_config_name(path)
-        });
-        let repositories =
-            self.index.found().filter(|(_, found)| **found == super::index::Found::Repository);
-        let tops = repositories.filter_map(|(path, _)| path.parent()).chain([self
-            .site
-            .project
-            .path
-            .as_path()]);
-        let bare =
-            self.index.found().filter(|(_, found)| **found == super::index::Found::BareRepository);
-        let git_dirs =
-            tops.filter_map(git::repository_of).chain(bare.map(|(path, _)| path.to_owned()));
-        let mut configs: BTreeSet<PathBuf> = floors.map(|(path, _)| path.to_owned()).collect();
-        for git_dir in git_dirs.collect::<BTreeSet<_>>() {
-            let modules = files::list(&git_dir.join("modules")).into_iter().flatten().flatten();
-            configs.extend(
-                modules
-                    .map(|module| module.path())
-                    .chain([git_dir])
-                    .map(|folder| folder.join("config")),
-            );
-        }
-        configs
     }
 
     /// Adds what shows through hidden folders, and the variables that go with it.

@@ -165,8 +165,16 @@ impl Fixture {
     fn new(place: &Path, theirs: &Site, bwrap: Option<&Path>) -> io::Result<Self> {
         let home = place.join("home");
         let project = home.join("app");
-        for file in [".ssh/id_ed25519", "app/.env", "app/.git/config", ".cache/seed", "input"]
-            .map(|name| home.join(name))
+        for file in [
+            ".ssh/id_ed25519",
+            "app/.env",
+            "app/.git/config",
+            ".cache/seed",
+            "input",
+            "notes/a",
+            ".tool/state",
+        ]
+        .map(|name| home.join(name))
         {
             fs::create_dir_all(file.with_file_name(""))?;
             fs::write(file, "# made-up\n")?;

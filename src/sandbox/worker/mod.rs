@@ -142,13 +142,6 @@ impl Worker {
         Followers::new(view, self.activities.clone(), self.planner.origins.clone(), exposure, lift)
     }
 
-    /// A file tool may have written a manifest.
-    pub fn note_written(&mut self) {
-        self.planner.writers.push(Weak::new());
-        // After a failure, the file tool's own record in that folder has failed too, and said so.
-        let _ = self.planner.begin_writing(&Scope::default());
-    }
-
     pub fn holder(&self) -> Option<&Holder> {
         self.holder.as_ref()
     }

@@ -11,6 +11,8 @@ fn with_notes() -> World {
     let world = World::new();
     world.write("~/notes/a.md", "plain\n");
     world.write("~/notes/old/deep/.env", "by name\n");
+    world.write("~/notes/old/.git/HEAD", "ref: refs/heads/main\n");
+    world.write("~/notes/old/.git/objects/keep", "");
     world.write("~/notes/old/deep/db.yml", "password: correcthorse\n");
     world.write(
         "~/notes/old/.git/config",
@@ -76,6 +78,10 @@ fn a_line_that_reads_a_closed_file_asks_the_reviewer_unless_that_is_a_credential
         &talk.call("shell", json!({"command": "ls", "needs": {"read": ["~"]}})).refused("read"),
         "never opens whole",
     );
+
+    // What is only looked at for a refused delete stays closed.
+    talk.shell("rm -r ~/notes/old").refused("above_root");
+    assert_eq!(seen(&mut talk, "~/notes/old/.git/config"), "");
 
     // A grant for one name shows nothing that lies beside it.
     let line =

@@ -94,8 +94,8 @@ impl Leads {
         }
     }
 
-    /// Those of the project at `top`, and of its repository.
-    pub fn of_project<'a>(&'a self, tops: &'a [PathBuf]) -> impl Iterator<Item = &'a Lead> {
+    /// Those whose link or manifest lies in one of these folders.
+    pub fn within<'a>(&'a self, tops: &'a [PathBuf]) -> impl Iterator<Item = &'a Lead> {
         let own = self
             .by_source
             .iter()

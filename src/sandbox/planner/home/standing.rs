@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::toolchains;
 use crate::fs::files::{self, Identity};
 use crate::policy::closure::Closure;
-use crate::policy::credential_file::MAX_SIZE;
 use crate::policy::home_tables::{self, HOME};
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{git_config, redact};
@@ -46,6 +46,7 @@ pub struct SettingsFile {
     pub identity: Identity,
     pub shown: Arc<[u8]>,
     pub is_redacted: bool,
+    pub is_executable: bool,
 }
 
 /// Gathers it. `closure` has nothing open yet.
@@ -107,8 +108,8 @@ impl Finder<'_> {
         entries.filter(wanted).map(|entry| entry.path()).collect()
     }
 
-    pub fn read(&mut self, file: &Path) -> Vec<u8> {
-        self.found.survey.about(file, |file| files::read_up_to(file, MAX_SIZE)).unwrap_or_default()
+    fn read(&mut self, file: &Path) -> Option<Vec<u8>> {
+        self.found.survey.about(file, files::read_small)
     }
 
     /// They are readable also where they get no layer.
@@ -127,14 +128,16 @@ impl Finder<'_> {
     fn add_settings(&mut self, path: &Path) {
         match self.follow(path) {
             Some((real, Entry::File(identity))) if self.can_open(&real) => {
-                let bytes = self.read(&real);
+                let Some(bytes) = self.read(&real) else { return };
+                let is_executable = real.metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
                 let text = String::from_utf8_lossy(&bytes);
                 let shown = redact::without_secret_values(&text);
                 let is_redacted = shown != text;
                 let shown = if is_redacted { shown.into_bytes() } else { bytes.clone() };
-                self.found
-                    .settings
-                    .insert(real, SettingsFile { identity, shown: shown.into(), is_redacted });
+                self.found.settings.insert(
+                    real,
+                    SettingsFile { identity, shown: shown.into(), is_redacted, is_executable },
+                );
             }
             Some((real, Entry::Folder(_))) if self.can_open(&real) => {
                 // A skill is prose, and a dotfile manager leaves links.
@@ -186,7 +189,7 @@ impl Finder<'_> {
         for path in configs.chain(global.files.iter().cloned()) {
             let Some((real, Entry::File(_))) = self.follow(&path) else { continue };
             self.add_settings(&real);
-            let text = self.read(&real);
+            let text = self.read(&real).unwrap_or_default();
             if global.files.contains(&path) {
                 let named = git_config::settings(&text)
                     .into_iter()
