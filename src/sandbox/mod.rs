@@ -61,7 +61,7 @@ use std::sync::Arc;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
 
-pub use crate::net::{Doorman, Knock, Web, runtime};
+pub use crate::net::{Doorman, InstallPass, Knock, SeenIndex, Steering, Terms, Web, runtime};
 pub use certificates::Trust;
 pub use folder::Folder;
 pub use git::{git_dir, ignore_rules, repository, worktree_of};
