@@ -204,6 +204,7 @@ async fn settle_and_run(
         granted: Vec::new(),
         lasting: Vec::new(),
         is_users_choice: false,
+        install: None,
         turn: session.log.history.borrow().turns,
         stop: session.stop(),
         kill: session.kill(),
@@ -241,6 +242,7 @@ async fn settle_and_run(
     let is_asked = |exit: &Exit| matter.prepared.exits.iter().any(|it| it.grant == exit.grant);
     context.granted.extend(standing.into_iter().filter(|exit| !is_asked(exit)));
     context.is_users_choice = !consent.is_reviewers;
+    context.install.clone_from(&matter.prepared.install);
     reach.ran_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
     let request = request.clone();
     let running = session.with_tools(move |tools| tools.run(&request, &context));

@@ -2,11 +2,17 @@
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::InstallPass;
 use crate::policy::exit::Exit;
 use crate::policy::host::Host;
+use std::sync::Arc;
 
 #[derive(Clone)]
-pub struct Doorman(mpsc::UnboundedSender<Knock>);
+pub struct Doorman {
+    knocks: mpsc::UnboundedSender<Knock>,
+    /// For a call that installs packages.
+    pub install_pass: Option<Arc<InstallPass>>,
+}
 
 /// A connection or a system call that waits for a decision.
 pub struct Knock {
@@ -14,8 +20,8 @@ pub struct Knock {
     pub exit: Exit,
     /// The allowed name that resolved to this exit's private address.
     pub leads_from: Option<Host>,
-    /// Whether the client asked for a tunnel, and not for a plain request or a forwarded port.
-    pub is_tunnel: bool,
+    /// An install's pass covers the host. Unless that allows it, the knock is refused with no question.
+    pub is_by_pass: bool,
     /// `Err` holds the reason, for the client. Closed once every client has given up.
     pub answer: oneshot::Sender<Result<(), String>>,
 }
@@ -23,18 +29,21 @@ pub struct Knock {
 impl Doorman {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Knock>) {
         let (sender, knocks) = mpsc::unbounded_channel();
-        (Self(sender), knocks)
+        (Self { knocks: sender, install_pass: None }, knocks)
     }
 
     /// No answer is a refusal.
-    pub async fn knock(
-        &self,
-        exit: Exit,
-        leads_from: Option<Host>,
-        is_tunnel: bool,
-    ) -> Result<(), String> {
+    pub async fn knock(&self, exit: Exit, leads_from: Option<Host>) -> Result<(), String> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.0.send(Knock { exit, leads_from, is_tunnel, answer });
+        let _ = self.knocks.send(Knock { exit, leads_from, is_by_pass: false, answer });
         answered.await.unwrap_or_else(|_| Err("nobody is there to allow it".into()))
+    }
+
+    /// Whether the settings and the conversation's state let an install's pass open this tunnel.
+    pub(super) async fn honours_pass(&self, exit: Exit) -> bool {
+        let (answer, answered) = oneshot::channel();
+        let knock = Knock { exit, leads_from: None, is_by_pass: true, answer };
+        let _ = self.knocks.send(knock);
+        answered.await.is_ok_and(|answer| answer.is_ok())
     }
 }

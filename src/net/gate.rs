@@ -6,8 +6,9 @@ use std::sync::Mutex;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
+use tokio_util::sync::CancellationToken;
 
-use super::Doorman;
+use super::{Doorman, InstallPass};
 use crate::policy::exit::{Exit, ExitKind, Grant, Login};
 use crate::policy::file::net::Network;
 use crate::policy::host::Host;
@@ -29,6 +30,8 @@ pub struct Gate {
     /// If there is one, it alone decides on hosts.
     policy: Option<Network>,
     asked: Mutex<Vec<(Grant, State)>>,
+    /// Held while a host is put to an install's pass, so that each is shown once and in order.
+    passing: tokio::sync::Mutex<()>,
     traffic: Mutex<Traffic>,
 }
 
@@ -79,6 +82,7 @@ impl Gate {
             has_network,
             policy: None,
             asked: Mutex::default(),
+            passing: tokio::sync::Mutex::default(),
             traffic: Mutex::default(),
         }
     }
@@ -155,7 +159,33 @@ impl Gate {
                 .admit(host)
                 .map_err(|why| self.note(exit.grant, Why::Refused(why.into())));
         }
-        self.decide(exit, leads_from, is_tunnel, gone).await
+        if is_tunnel && leads_from.is_none() && !self.holds(host) && self.passes(host, &exit).await
+        {
+            return Ok(());
+        }
+        self.decide(exit, leads_from, gone).await
+    }
+
+    pub(super) fn install_pass(&self) -> Option<&InstallPass> {
+        self.doorman.as_ref()?.install_pass.as_deref()
+    }
+
+    /// For a host that only an install's pass has opened: what ends its tunnels, before a script could take one over.
+    pub(super) fn end_of_pass(&self, host: &Host) -> Option<CancellationToken> {
+        let is_allowed = lock(&self.traffic).allowed.contains(&Grant::Host(host.clone()));
+        self.install_pass().filter(|_| !is_allowed)?.end_for(host)
+    }
+
+    /// A pass can end, so its answers are not kept among those that last for the call.
+    async fn passes(&self, host: &Host, exit: &Exit) -> bool {
+        let Some((doorman, pass)) = self.doorman.as_ref().zip(self.install_pass()) else {
+            return false;
+        };
+        let _alone = self.passing.lock().await;
+        if pass.covers(host) && !pass.has_passed(host) && doorman.honours_pass(exit.clone()).await {
+            pass.note_passed(host);
+        }
+        pass.covers(host) && pass.has_passed(host)
     }
 
     pub(super) async fn lend(
@@ -163,14 +193,13 @@ impl Gate {
         login: Login,
         gone: impl Future<Output = ()>,
     ) -> Result<(), Trouble> {
-        self.decide(Exit::to_borrow(login), None, false, gone).await
+        self.decide(Exit::to_borrow(login), None, gone).await
     }
 
     async fn decide(
         &self,
         exit: Exit,
         leads_from: Option<&Host>,
-        is_tunnel: bool,
         gone: impl Future<Output = ()>,
     ) -> Result<(), Trouble> {
         let wanted = exit.grant.clone();
@@ -188,7 +217,7 @@ impl Gate {
             return Err(self.note(wanted, Why::Unjudged));
         };
         let from = leads_from.cloned();
-        let knock = async move { doorman.knock(exit, from, is_tunnel).await };
+        let knock = async move { doorman.knock(exit, from).await };
         let answer = match self.join(&wanted, knock.boxed()) {
             Err(known) => known,
             Ok(knock) => {

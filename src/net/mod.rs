@@ -7,6 +7,7 @@ mod doorman;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod gate;
+mod install_pass;
 pub mod own;
 mod plain;
 mod proxy;
@@ -37,6 +38,7 @@ pub use agent::{LentKeys, UnusableKey, take_ssh_string};
 pub use bound::{Binding, certificate};
 pub use doorman::{Doorman, Knock};
 pub use gate::{Gate, Traffic, Trouble, Why};
+pub use install_pass::{InstallPass, SeenIndex, Stage, Steering, Terms};
 pub use publish::publish;
 pub use upstream::Upstream;
 pub use web::Web;

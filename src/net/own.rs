@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
 use super::route::Manner;
-use super::{Client, LentKeys, Routes, Trouble, Why, hung_up, pump};
+use super::{Client, LentKeys, Routes, Stage, Trouble, Why, hung_up};
 use crate::policy::exit::{Grant, Login};
 use crate::policy::host::Host;
 use crate::screen::scrub;
@@ -33,6 +33,11 @@ pub enum Purpose {
     /// The same, after an `Answer`.
     Tunnel(String),
     Borrow(Loan),
+    /// The supervisor's news of an install, with the key of its pass.
+    Install {
+        key: String,
+        stage: Stage,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -120,10 +125,15 @@ pub(super) async fn serve(
             };
         }
         Purpose::Tunnel(host) => {
-            match routes.reach(&read(&host)?, Manner::Tunnel, client.get_ref()).await {
-                Ok((server, _)) => (Ok(Lent::default()), Some(server)),
+            let host = read(&host)?;
+            match routes.reach(&host, Manner::Tunnel, client.get_ref()).await {
+                Ok((server, _)) => (Ok(Lent::default()), Some((server, host))),
                 Err(trouble) => (Err(trouble), None),
             }
+        }
+        Purpose::Install { key, stage } => {
+            routes.gate.install_pass().inspect(|pass| pass.advance(&key, stage));
+            (Ok(Lent::default()), None)
         }
         Purpose::Borrow(loan) => {
             let login = loan.login().ok_or(io::ErrorKind::InvalidInput)?;
@@ -133,7 +143,7 @@ pub(super) async fn serve(
     let answer: Answer = answer.map_err(|trouble| trouble.to_string());
     client.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat()).await?;
     match server {
-        Some(server) => pump::join(client, server).await,
+        Some((server, host)) => routes.join(client, server, &host).await,
         None => Ok(()),
     }
 }

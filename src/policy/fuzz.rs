@@ -5,14 +5,14 @@ use std::path::Path;
 use super::command::{Handles, Line};
 use super::effects::Effects;
 use super::file::Document;
-use super::install::Install;
+use super::install::InstallLine;
 use super::{deletes, git_config, git_index, hazards, redact};
 
 /// A line that runs unasked as read-only deletes and overwrites nothing.
 pub fn command(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let (line, folder, home) = (Line::read(&text), Path::new("/h/app"), Path::new("/h"));
-    let _ = (Effects::of(&line), Install::read(&line), Handles::read(&text));
+    let _ = (Effects::of(&line), InstallLine::read(&text, &line), Handles::read(&text));
     let _ = (hazards::find(&line, &[]), deletes::git_discards(&line, folder, home));
     let losses = [deletes::find(&line, folder, home), deletes::overwrites(&line, folder, home)];
     assert!(!line.is_plainly_read_only() || losses[0].is_empty());

@@ -29,9 +29,9 @@ pub enum Basis {
     Permit,
     /// `network.allow` names the host.
     OpenHost,
-    /// A lone install reaches the user's own mirror.
+    /// An install reaches the index that the user's config names.
     Mirror,
-    /// A lone install reaches a public host.
+    /// An install's pass covers the public host.
     Install,
     /// The config runs this hook outside.
     HookSetting,
@@ -46,12 +46,12 @@ pub struct Assessment<'a> {
     pub is_beyond_rules: bool,
     pub outside_run: Option<&'a OutsideRun>,
     pub is_outside_hook: bool,
-    /// For a lone package install: the user's own mirrors.
+    /// For a line that installs packages: the user's own mirrors.
     pub install: Option<&'a [Host]>,
+    /// The install's pass covers the host, at this moment.
+    pub is_by_pass: bool,
     /// The allowed name that resolved to the exit's address.
     pub leads_from: Option<&'a Host>,
-    /// Whether a running command asks for a tunnel.
-    pub is_tunnel: bool,
     pub holds_secret_value: bool,
     pub opens_mask: bool,
 }
@@ -130,19 +130,20 @@ fn basis(exit: &Exit, found: &Assessment, standing: &Standing) -> Option<Basis> 
             }) {
                 return None;
             }
-            let is_public =
-                is_public_https(host, found) && !could_carry_mask_away(exit, found, standing);
+            let is_public = found.is_by_pass
+                && is_public_https(host)
+                && !could_carry_mask_away(exit, found, standing);
             mirrors.contains(named).then_some(Basis::Mirror).or(is_public.then_some(Basis::Install))
         }
         _ => None,
     }
 }
 
-/// A tunnel to a public name. A private address behind the name is an exit of its own.
-pub fn is_public_https(host: &Host, found: &Assessment) -> bool {
+/// A private address behind the name is an exit of its own.
+fn is_public_https(host: &Host) -> bool {
     let is_name =
         host.name.contains('.') && host.name.parse::<IpAddr>().is_err() && !host.is_loopback();
-    found.is_tunnel && found.leads_from.is_none() && is_name && host.port == 443
+    is_name && host.port == 443
 }
 
 /// Whether it is a new public host, while some program can read a mask.
@@ -183,8 +184,8 @@ mod tests {
         let write = |kind, path: &str| Exit::new(kind, Grant::Write(path.into()));
         let outside = Exit::new(ExitKind::Privilege, Grant::Outside);
         let (user, barred) = (Route::User(""), Route::Barred(""));
-        let installs: Change = |found, _| (found.install, found.is_tunnel) = (Some(&[][..]), true);
-        let cases: [(Exit, Change, Route); 17] = [
+        let installs: Change = |found, _| (found.install, found.is_by_pass) = (Some(&[][..]), true);
+        let cases: [(Exit, Change, Route); 18] = [
             (host("new.test"), |_, _| {}, Route::Reviewer),
             (host("ruled.test"), |_, _| {}, Route::Allowed(Basis::Rule(3))),
             (host("ruled.test"), |found, _| found.is_beyond_rules = true, Route::Reviewer),
@@ -195,6 +196,7 @@ mod tests {
             (host("old.test"), |found, _| found.opens_mask = true, Route::Reviewer),
             (host("localhost:5432"), |found, _| found.opens_mask = true, Route::Reviewer),
             (host("new.test"), installs, Route::Allowed(Basis::Install)),
+            (host("new.test"), |found, _| found.install = Some(&[]), Route::Reviewer),
             (host("new.test:80"), installs, Route::Reviewer),
             (write(ExitKind::Write, "/h/notes/a"), |_, _| {}, Route::Allowed(Basis::Permit)),
             (

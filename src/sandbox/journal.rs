@@ -220,7 +220,7 @@ impl Tap {
         let doorman = self.listener.as_ref().and_then(|listener| listener.doorman.clone());
         if let Some(doorman) = doorman.filter(|_| !is_decided) {
             let asked = exit.clone();
-            let decision = async move { doorman.knock(asked, None, false).await }.boxed();
+            let decision = async move { doorman.knock(asked, None).await }.boxed();
             self.asking = Some(Asking { touch, exit, since: Instant::now(), decision });
             return;
         }

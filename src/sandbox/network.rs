@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::folder::{Folder, Leftovers};
-use super::launcher::wire::Proxy;
+use super::launcher::wire::{Proxy, WatchedInstall};
 use super::lender::Logins;
 use super::ssh::{self, UserSsh};
 use super::{OWN_FOLDER, Role, Site, certificates, helper, node, registries};
-use crate::config::NetworkMode;
+use crate::config::{Backend, NetworkMode};
 use crate::fs::files;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
@@ -47,7 +47,7 @@ pub fn fit(
     };
     plan.hosts.retain(|_| has_network);
     let is_forwarded = |host: &&Host| host.is_loopback() || host.address().is_some();
-    // To forward is not to grant: an install that is not lone knocks, as it would for any other mirror.
+    // To forward is not to grant: a line that is no install knocks, as it would for any other mirror.
     let mirrors = match has_network && doorman.is_some() {
         true => registries::on_loopback(site, |path| !plan.at(path).1.writes_through()),
         false => Vec::new(),
@@ -88,6 +88,12 @@ pub fn fit(
     let agent = has_keys.then(|| add_agent(plan, call)).transpose()?.map(|socket| (socket, agent));
 
     let password = call.password()?;
+    let pass = doorman.as_ref().and_then(|doorman| doorman.install_pass.as_ref());
+    // Without a supervisor the pass stays shut, so its key has no business in a container.
+    let is_confined = ![Backend::Docker, Backend::Local].contains(&site.settings.sandbox.backend);
+    let install = pass.filter(|_| is_confined).and_then(|pass| {
+        Some(WatchedInstall { watch: pass.terms.watch.clone()?, key: pass.key.clone() })
+    });
     let setup = net::Setup {
         password: password.clone(),
         gate: Gate::new(granted, doorman, has_network).under(policy.clone()),
@@ -96,7 +102,8 @@ pub fn fit(
         bindings: bindings(grants),
         agent,
     };
-    Ok((Proxy { password, has_network, forwards, policy: policy.filter(|_| has_network) }, setup))
+    let policy = policy.filter(|_| has_network);
+    Ok((Proxy { password, has_network, forwards, policy, install }, setup))
 }
 
 pub(super) fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {

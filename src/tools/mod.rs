@@ -34,7 +34,7 @@ mod terminal;
 mod writable;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -51,7 +51,6 @@ pub use terminal::Prompt;
 
 use crate::image::Image;
 use crate::policy::exit::{Exit, Grant};
-use crate::policy::host::Host;
 use crate::policy::permit::OutsideRun;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
@@ -132,12 +131,10 @@ pub struct Prepared {
     pub programs: Vec<Program>,
     /// Whether some of the line cannot be read, as a script or `make` cannot.
     pub opaque: bool,
-    /// For a lone package install: the user's own mirrors.
-    pub install: Option<Vec<Host>>,
+    /// For a line that installs packages: what it reaches with no question.
+    pub install: Option<install::Allowance>,
     /// It runs code on the host that the command policy cannot read.
     pub is_unchecked: bool,
-    /// It installs packages and does little else, so one decision covers all its public hosts.
-    pub only_installs: bool,
     /// For a run outside: where it starts, and what an answer for the conversation would cover.
     pub outside_folder: Option<PathBuf>,
     pub outside_run: Option<OutsideRun>,
@@ -171,6 +168,7 @@ pub struct Context {
     pub lasting: Vec<Grant>,
     /// False if the reviewer allowed what was granted.
     pub is_users_choice: bool,
+    pub install: Option<install::Allowance>,
     pub turn: u32,
     pub stop: CancellationToken,
     /// Follows `stop` when the user will not wait for a command to clean up.
@@ -209,7 +207,7 @@ pub struct Toolbox {
     pub mcp: mcp::Servers,
     shell: Mutex<shell_state::ShellState>,
     fetcher: fetch::Fetcher,
-    outset: OnceLock<Option<install::Outset>>,
+    installs: install::Installs,
     opened: SystemTime,
     pub oversight: Oversight,
     pub sandbox: Sandbox,
@@ -222,7 +220,7 @@ impl Toolbox {
             mcp: mcp::Servers::default(),
             shell: Mutex::default(),
             fetcher: fetch::Fetcher::default(),
-            outset: OnceLock::new(),
+            installs: install::Installs::default(),
             opened: SystemTime::now(),
             oversight: Oversight::default(),
             sandbox,
@@ -321,9 +319,8 @@ impl Toolbox {
     }
 
     /// It must be asked for before the conversation's first change.
-    fn outset(&self) -> Option<&install::Outset> {
-        let note = || install::Outset::recall_or_note(&self.sandbox.view(Scope::default()).ok()?);
-        self.outset.get_or_init(note).as_ref()
+    fn outset(&self) -> Option<std::time::Duration> {
+        self.installs.outset(|| self.sandbox.view(Scope::default()).ok())
     }
 
     fn execute(&self, request: &Request, context: &Context) -> Outcome {

@@ -5,7 +5,6 @@ use std::time::SystemTime;
 
 use super::facts::{Machine, Places};
 use super::host_losses::{Host, NO_SANDBOX};
-use super::install::Check;
 use super::programs::Finder;
 use super::request::Shell;
 use super::shell_state::ShellState;
@@ -15,7 +14,7 @@ use crate::policy::command::Line;
 use crate::policy::command::OutsideLine;
 use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::policy::install::Install;
+use crate::policy::install::InstallLine;
 use crate::policy::plan::Backing;
 use crate::policy::plan::Presence;
 use crate::policy::predict::NOT_SINGLE;
@@ -36,7 +35,6 @@ pub fn prepare(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<
     let site = &*context.site;
     let folder =
         prepared.outside_folder.clone().unwrap_or_else(|| lock(&toolbox.shell).folder(site));
-    prepared.only_installs = crate::policy::install::only_installs(&request.line);
     let view = || Ok(toolbox.sandbox.view(Scope::default())?);
     let needed = gates::needed_paths(request);
     prepared.exits.extend(gates::of_line(&request.line, &needed, (site, &folder), view)?);
@@ -68,8 +66,8 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
     let mut deletes = deletes::find(line, &folder, &site.dirs.home);
     let is_local = site.settings.sandbox.backend == Backend::Local;
     let is_online = site.settings.network.mode != NetworkMode::None;
-    let install =
-        Install::read(line).filter(|_| is_online && !request.is_background() && !context.read_only);
+    let install = InstallLine::read(&request.command, line)
+        .filter(|_| is_online && !request.is_background() && !context.read_only);
     let search_path = search_path(&state, site);
     let finder =
         Finder { site, places: &places, folder: &folder, search_path: &search_path, machine: None };
@@ -106,14 +104,13 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
         }
         prepared.outside_folder = Some(folder.clone());
     }
-    // With anything more open to it, its scripts could send that to any host.
+    // With anything more open to it, its scripts could send that to the index.
     let is_narrow =
         prepared.exits.iter().all(|exit| matches!(exit.kind, ExitKind::Host | ExitKind::Write));
-    if let (Some(install), [program], true) = (&install, effects.runs.as_slice(), is_narrow) {
-        let finder = Finder { machine: Some(&machine), ..finder };
-        let check =
-            |outset| Check { machine: &machine, finder: &finder, outset }.mirrors(install, program);
-        prepared.install = toolbox.outset().and_then(check);
+    if let Some(install) = install.filter(|_| is_narrow) {
+        prepared.install = toolbox.outset().and_then(|outset| {
+            toolbox.installs.allowance(&install, &machine, outset, toolbox.has_jobs())
+        });
     }
     let exits = &mut prepared.exits;
     if request.is_background() {

@@ -65,18 +65,6 @@ impl Finder<'_> {
         Program { name: run.name.clone(), path, untrusted }
     }
 
-    /// Whether the way to it starts where the sandbox can write, other than in a cache.
-    pub fn is_steered(&self, run: &Run) -> bool {
-        let is_there =
-            |path: &PathBuf| self.follow(path).is_some_and(|(real, _)| self.is_file(&real));
-        let start = run
-            .path
-            .clone()
-            .or_else(|| self.search_folders().map(|place| place.join(&run.name)).find(is_there));
-        let folder = start.as_deref().and_then(Path::parent).and_then(|folder| self.follow(folder));
-        folder.is_none_or(|(folder, held)| held && !self.places.is_in_cache(&folder))
-    }
-
     pub fn all(&self, effects: &Effects) -> Vec<Program> {
         const MAX_PROGRAMS: usize = 200;
         let find = |run: &Run| match run.path {

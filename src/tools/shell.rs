@@ -137,10 +137,12 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
             plan.set(&command_file, region.showing(command.as_bytes()));
         }
     };
+    let mut doorman = context.doorman.clone();
+    doorman.install_pass = context.install.as_ref().map(|install| install.pass.clone());
     let launched = toolbox.sandbox.launch_or_cue(
         scope(request, &folder, context),
         (invocation, cue),
-        if request.is_background() { Role::Job } else { Role::Call(context.doorman.clone()) },
+        if request.is_background() { Role::Job } else { Role::Call(doorman) },
         adjust,
     );
     let (process, view) = launched.map_err(|problem| {
@@ -183,6 +185,9 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let finished =
         process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
     let output = capture.text();
+    if let Some(install) = context.install.as_ref().filter(|_| !context.is_rehearsal) {
+        toolbox.installs.note_made(install);
+    }
     let blocks = report::blocks(&view, &finished, &request.command, &output);
     let carried = if request.is_hook {
         Vec::new()

@@ -1,6 +1,5 @@
 //! Exits that come up while a command runs. Its connection waits for the answer.
 
-use std::cell::Cell;
 use std::cell::RefCell;
 use std::pin::pin;
 use std::rc::Rc;
@@ -14,11 +13,8 @@ use super::{Docket, Matter, Refusal, decide, words};
 use crate::agent::protocol::Judge;
 use crate::agent::session::Session;
 use crate::policy::exit::Exit;
-use crate::policy::exit::Grant;
-use crate::policy::route::{Route, is_public_https};
+use crate::policy::route::{Basis, Route};
 use crate::sandbox::Knock;
-
-const ALL_HOSTS: &str = "a package install reaches it; a yes also covers the other public HTTPS hosts that this call reaches";
 
 /// Answers knocks until `running` has ended and each open one is decided. Also gives sentences for the model.
 pub async fn attend<T>(
@@ -33,7 +29,6 @@ pub async fn attend<T>(
         one_at_a_time: Default::default(),
         notes: RefCell::default(),
         late: RefCell::default(),
-        install_judge: Cell::new(None),
     };
     let (mut running, mut open) = (pin!(running), FuturesUnordered::new());
     let value = loop {
@@ -65,21 +60,28 @@ struct Porter<'a> {
     notes: RefCell<Vec<String>>,
     /// The exits that were allowed after their client had given up.
     late: RefCell<Vec<Exit>>,
-    /// Who has allowed the public hosts of this call, which installs packages.
-    install_judge: Cell<Option<Judge>>,
 }
 
 impl Porter<'_> {
     async fn answer(&self, knock: Knock) {
         let (session, site) = (self.session, self.session.site());
         let exit = &knock.exit;
-        let mut docket = Docket {
+        let docket = Docket {
             matter: self.matter.clone(),
             exits: vec![exit.clone()],
             is_live: true,
             leads_from: knock.leads_from.clone(),
-            is_tunnel: knock.is_tunnel,
+            is_by_pass: knock.is_by_pass,
         };
+        if knock.is_by_pass {
+            let is_allowed = !session.is_rehearsing()
+                && docket.routes(session) == [Route::Allowed(Basis::Install)]
+                && decide(session, docket).await.is_ok();
+            if is_allowed {
+                let _ = knock.answer.send(session.log.check().map_err(|problem| problem.message));
+            }
+            return;
+        }
         let answered = if session.is_rehearsing()
             || matches!(docket.routes(session)[..], [Route::Allowed(_)])
         {
@@ -89,29 +91,9 @@ impl Porter<'_> {
             if knock.answer.is_closed() {
                 return;
             }
-            let is_install_host = self.matter.prepared.only_installs
-                && site.settings.network.install_hosts.is_none()
-                && matches!(&exit.grant, Grant::Host(host) if is_public_https(host, &docket.assessment()))
-                && docket.routes(session) == [Route::Reviewer];
-            match self.install_judge.get().filter(|_| is_install_host) {
-                Some(judge) => {
-                    let summary = format!(
-                        "the install also reached {}",
-                        words::resource(exit, &self.matter.call, &site)
-                    );
-                    docket.log(session, exit, judge, true, summary).await;
-                    Ok(None)
-                }
-                None => {
-                    docket.exits[0].reason = is_install_host.then_some(ALL_HOSTS).or(exit.reason);
-                    let decided = decide(session, docket).await.map(|consent| consent.note);
-                    if is_install_host && decided.is_ok() {
-                        self.install_judge.set(session.log.history.borrow().last_judge);
-                    }
-                    session.log.show(activity("running", &self.matter.call)).await;
-                    decided
-                }
-            }
+            let decided = decide(session, docket).await.map(|consent| consent.note);
+            session.log.show(activity("running", &self.matter.call)).await;
+            decided
         };
         let note = |note: String| self.notes.borrow_mut().push(note);
         let answer = match answered {

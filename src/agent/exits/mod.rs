@@ -62,8 +62,8 @@ struct Docket {
     is_live: bool,
     /// The name that resolved to the exit's address.
     leads_from: Option<Host>,
-    /// Whether the waiting command asks for a tunnel.
-    is_tunnel: bool,
+    /// Whether an install's pass covers the host.
+    is_by_pass: bool,
 }
 
 impl From<Refusal> for Box<Outcome> {
@@ -112,8 +112,8 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
     if site.settings.network.mode == NetworkMode::Proxy && !matter.is_background() {
         // Granted ahead, since one on the host's loopback needs its port forwarded.
         let open = open_hosts(&site.settings);
-        let mirrors =
-            matter.prepared.install.iter().flatten().filter(|mirror| !open.contains(mirror));
+        let mirrors = matter.prepared.install.iter().flat_map(|install| &install.mirrors);
+        let mirrors = mirrors.filter(|mirror| !open.contains(mirror));
         exits.extend(mirrors.map(|mirror| Exit::new(ExitKind::Host, Grant::Host(mirror.clone()))));
     }
     decide(session, Docket::before_call(matter, exits)).await
@@ -221,7 +221,7 @@ async fn judge_open(
 
 impl Docket {
     fn before_call(matter: &Rc<Matter>, exits: Vec<Exit>) -> Self {
-        Self { matter: matter.clone(), exits, is_live: false, leads_from: None, is_tunnel: false }
+        Self { matter: matter.clone(), exits, is_live: false, leads_from: None, is_by_pass: false }
     }
 
     fn assessment(&self) -> Assessment<'_> {
@@ -231,9 +231,9 @@ impl Docket {
             is_beyond_rules: !matter.rules_apply(),
             outside_run: prepared.outside_run.as_ref(),
             is_outside_hook: matches!(&*matter.request, Request::Hook(hook) if hook.needs.outside == Some(true)),
-            install: prepared.install.as_deref(),
+            install: prepared.install.as_ref().map(|install| install.mirrors.as_slice()),
             leads_from: self.leads_from.as_ref(),
-            is_tunnel: self.is_tunnel,
+            is_by_pass: self.is_by_pass,
             holds_secret_value: secrets.any(|used| !used.is_bound()),
             opens_mask: prepared.exits.iter().any(|exit| exit.kind == ExitKind::MaskedRead),
         }

@@ -63,8 +63,8 @@ pub fn allowed_by(basis: Basis, exit: &Exit, site: &Site) -> (Judge, String) {
             )
         }
         Basis::OpenHost => format!("network.allow allowed {phrase}"),
-        Basis::Mirror => format!("a lone package install may reach your mirror, {resource}"),
-        Basis::Install => format!("a lone package install reached {resource}"),
+        Basis::Mirror => format!("an install may reach your package index, {resource}"),
+        Basis::Install => format!("the installer reached {resource}"),
         Basis::HookSetting => "your config runs this hook outside the sandbox".into(),
         Basis::SecretSetting => {
             let allowed = exit.grant.secret().and_then(|used| used.allowance.as_deref());

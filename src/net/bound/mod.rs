@@ -57,6 +57,8 @@ impl Routes {
             self.converse(client, server, host, Arrival::Tls).await
         } else if self.swaps_in_plain(host) {
             self.converse(client, Ok(server), host, Arrival::Plain).await
+        } else if let Some(end) = self.gate.end_of_pass(host) {
+            end.run_until_cancelled(pump::join(client, server)).await.unwrap_or(Ok(()))
         } else {
             pump::join(client, server).await
         }

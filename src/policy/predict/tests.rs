@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::policy::deletes;
-use crate::policy::install::Install;
+use crate::policy::install::InstallLine;
 use crate::policy::plan::tests::sample;
 
 struct Empty;
@@ -50,7 +50,7 @@ fn analyse(plan: &Plan, text: &str) -> (Vec<&'static str>, bool) {
     let kinds = predictor.exits.iter().map(|exit| exit.kind.name()).collect();
     predictor.go_outside(&line, &effects, None);
     deletes::find(&line, Path::new("/h/app"), home);
-    Install::read(&line);
+    InstallLine::read(text, &line);
     (kinds, effects.opaque)
 }
 

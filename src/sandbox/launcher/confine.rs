@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Child, Command};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 
 use landlock::{
@@ -37,6 +37,8 @@ pub fn spawn(
     let is_supervised = has_listener
         && (!is_unshared || sys::borrow_descriptor(std::process::id() as i32, 2).is_ok());
     let proxy_port = supervisor.proxy_port();
+    let watches_install = is_supervised && supervisor.watches_install();
+    let (hand_over, handed) = mpsc::channel();
     let confined = move || -> Result<_, Failure> {
         let abi = sys::landlock_abi().min(SOCKETS_ABI);
         // The terminal must stay responsive under a heavy build.
@@ -59,9 +61,13 @@ pub fn spawn(
         } else {
             abi >= SOCKETS_ABI && (confinement.shared.is_empty() || !is_supervised)
         };
-        let filter =
-            seccomp::hold_calls(is_supervised, !landlock_suffices, confinement.journal.is_some())
-                .step("build the supervisor's filter")?;
+        let held = seccomp::Held {
+            connects: is_supervised,
+            sends: !landlock_suffices,
+            paths: confinement.journal.is_some() || watches_install,
+            execs: watches_install,
+        };
+        let filter = seccomp::hold_calls(&held).step("build the supervisor's filter")?;
         let listener = match sys::listen(&filter) {
             Ok(listener) => Some(listener),
             // A process can have only one listener above it, and some containers install theirs.
@@ -80,18 +86,20 @@ pub fn spawn(
             )
             .step("open the policy's ports");
         }
-        Ok((listener, command.spawn()))
+        // The command's own `execve` may be held, so the supervisor must not wait for it.
+        let _ = hand_over.send(listener);
+        Ok(command.spawn())
     };
-    let (listener, child) = thread::scope(|scope| {
+    let child = thread::scope(|scope| {
         let thread = thread::Builder::new().spawn_scoped(scope, confined).step("start a thread")?;
+        if let Ok(Some(listener)) = handed.recv() {
+            receiver::start(supervisor.clone(), listener).step("start the supervisor")?;
+        }
         thread.join().map_err(|_| "it panicked").step("confine the command")?
     })?;
     if let Ok(child) = &child {
         // When memory runs out, the kernel should end the command before any of the user's programs.
         let _ = std::fs::write(format!("/proc/{}/oom_score_adj", child.id()), "800");
-    }
-    if let Some(listener) = listener {
-        receiver::start(supervisor.clone(), listener).step("start the supervisor")?;
     }
     Ok(child)
 }

@@ -8,7 +8,7 @@ use std::net::{
     IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, SocketAddrV4, SocketAddrV6, TcpListener,
     TcpStream,
 };
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::thread;
 
 use nix::Result;
@@ -61,6 +61,13 @@ impl Forwards {
         read(address).is_some_and(|wanted| {
             wanted.ip().to_canonical() == own::ADDRESS && wanted.port() == self.port
         })
+    }
+
+    /// Returns once the proxy has taken note.
+    pub fn tell(&self, purpose: &Purpose) -> io::Result<()> {
+        let mut proxy = TcpStream::connect((own::ADDRESS, self.port))?;
+        proxy.write_all(&purpose.opening(&self.password))?;
+        Ok(hear_answer(proxy.as_fd())?)
     }
 
     /// Without a supervisor, as in a container, something must really listen on each loopback port.

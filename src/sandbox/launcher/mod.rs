@@ -8,6 +8,7 @@ mod enter;
 mod forward;
 mod host_network;
 mod init;
+mod install_watch;
 mod interrupt;
 pub mod keeper;
 mod kept_worktrees;

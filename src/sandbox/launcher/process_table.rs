@@ -76,6 +76,8 @@ pub struct State {
     alive: bool,
     /// Running, ready to run, or in a wait that a signal would not end: for a disk, or for the journal.
     is_busy: bool,
+    /// It still runs the program of the process that made it.
+    pub is_fresh_fork: bool,
     parent: i32,
     group: i32,
     session: i32,
@@ -104,6 +106,7 @@ impl State {
         Some(Self {
             alive: *fields.first()? != "Z" || threads > 1,
             is_busy: matches!(*fields.first()?, "R" | "D"),
+            is_fresh_fork: fields.get(6)?.parse::<u32>().ok()? & libc::PF_FORKNOEXEC as u32 != 0,
             parent: fields.get(1)?.parse().ok()?,
             group: fields.get(2)?.parse().ok()?,
             session: fields.get(3)?.parse().ok()?,

@@ -140,12 +140,23 @@ pub fn deny_routes(shut_families: &[i32], shuts_datagrams: bool) -> Result<(), E
     seccompiler::apply_filter(&compile(rules, SeccompAction::Errno(libc::EACCES as u32))?)
 }
 
-/// A filter that hands the supervisor the calls that name a socket's address, change a path, or make a
-/// user namespace.
-pub fn hold_calls(connects: bool, also_sends: bool, also_paths: bool) -> Result<BpfProgram, Error> {
+pub const EXEC_CALLS: [c_long; 2] = [libc::SYS_execve, libc::SYS_execveat];
+
+/// The calls that go to the supervisor, besides those that make a user namespace.
+pub struct Held {
+    pub connects: bool,
+    /// Those that can carry an address.
+    pub sends: bool,
+    /// Those that change a path.
+    pub paths: bool,
+    pub execs: bool,
+}
+
+pub fn hold_calls(held: &Held) -> Result<BpfProgram, Error> {
     let mut rules = new_user_namespace()?;
-    rules.extend(connects.then_some((libc::SYS_connect, Vec::new())));
-    if also_sends {
+    rules.extend(EXEC_CALLS.iter().filter(|_| held.execs).map(|call| (*call, Vec::new())));
+    rules.extend(held.connects.then_some((libc::SYS_connect, Vec::new())));
+    if held.sends {
         // A datagram needs no `connect`: each one can carry an address.
         let addressed = SeccompRule::new(vec![SeccompCondition::new(4, Qword, Ne, 0)?])?;
         rules.extend([
@@ -154,7 +165,7 @@ pub fn hold_calls(connects: bool, also_sends: bool, also_paths: bool) -> Result<
             (libc::SYS_sendmmsg, Vec::new()),
         ]);
     }
-    for (call, shape) in path_calls::CALLS.iter().filter(|_| also_paths) {
+    for (call, shape) in path_calls::CALLS.iter().filter(|_| held.paths) {
         let mut conditions = Vec::new();
         if let Shape::Open(_, flags) = shape {
             for flag in path_calls::CHANGING.map(|flag| flag as u64) {

@@ -22,6 +22,7 @@ use nix::sys::stat::Mode;
 
 use super::caller::{Caller, WORD, words};
 use super::forward::Forwards;
+use super::install_watch::InstallWatch;
 use super::path_calls::{Attempt, LastFolder};
 use super::recorder::Recorder;
 use super::touch::Answer;
@@ -47,6 +48,7 @@ pub struct Supervisor {
     recorder: Option<Mutex<Recorder>>,
     is_listening: AtomicBool,
     wanted_namespace: AtomicBool,
+    install: Option<Mutex<InstallWatch>>,
     forwards: Option<Forwards>,
     /// Without namespaces, the folders in which a socket is taken for the conversation's own.
     unshared: Option<Vec<PathBuf>>,
@@ -84,6 +86,9 @@ impl Supervisor {
             recorder: recorder.map(Mutex::new),
             is_listening: AtomicBool::new(false),
             wanted_namespace: AtomicBool::new(false),
+            install: (confinement.proxy.as_ref())
+                .and_then(|proxy| proxy.install.clone())
+                .map(|install| Mutex::new(InstallWatch::new(install))),
             forwards: forwards.map(|mut forwards| {
                 forwards.has_own_loopback = confinement.unshared.is_none();
                 forwards
@@ -97,6 +102,20 @@ impl Supervisor {
 
     pub fn proxy_port(&self) -> Option<u16> {
         self.forwards.as_ref().map(Forwards::port)
+    }
+
+    pub fn watches_install(&self) -> bool {
+        self.install.is_some()
+    }
+
+    /// Fails if the proxy could not be told of a change, and then the held call must not go on.
+    fn show_install(&self, see: impl FnOnce(&mut InstallWatch)) -> Result<()> {
+        let Some((install, forwards)) = self.install.as_ref().zip(self.forwards.as_ref()) else {
+            return Ok(());
+        };
+        let mut install = lock(install);
+        see(&mut install);
+        install.report(forwards).map_err(|_| Errno::EIO)
     }
 
     pub fn is_recording(&self) -> bool {
@@ -150,7 +169,18 @@ impl Supervisor {
         let number = libc::c_long::from(call.data.nr);
         if let Some((_, shape)) = path_calls::CALLS.iter().find(|(known, _)| *known == number) {
             let attempt = path_calls::attempt(&call, *shape, last_folder);
+            if let Some(Attempt::Open { file, .. }) = &attempt
+                && let Err(error) = self.show_install(|install| install.see_write(&file.path))
+            {
+                return sys::answer_held_call(listener.as_fd(), call.id, Err(error));
+            }
             return self.answer_path_call(listener.as_fd(), &call, attempt);
+        }
+        if seccomp::EXEC_CALLS.contains(&number) {
+            return match self.show_install(|install| install.see_exec(&call)) {
+                Ok(()) => sys::release_held_call(listener.as_fd(), call.id),
+                Err(error) => sys::answer_held_call(listener.as_fd(), call.id, Err(error)),
+            };
         }
         if seccomp::NAMESPACE_CALLS.contains(&number) {
             self.wanted_namespace.store(true, Ordering::SeqCst);

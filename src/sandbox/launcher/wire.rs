@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fs::files::Identity;
 use crate::policy::file::net::Network;
+use crate::policy::install::Watch;
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
@@ -163,6 +164,14 @@ pub struct Proxy {
     pub forwards: Vec<String>,
     /// A plain connection also reaches whatever this policy admits.
     pub policy: Option<Network>,
+    pub install: Option<WatchedInstall>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct WatchedInstall {
+    pub watch: Watch,
+    /// With it the supervisor opens and ends the install's pass. It is in no command's environment.
+    pub key: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! A lone package install reaches the user's mirror with no question, and nothing else does.
+//! A package install reaches the user's mirror with no question, and nothing else does.
 
 use serde_json::json;
 
@@ -33,11 +33,11 @@ fn project() -> World {
 
 /// Whether the mirror is opened for it.
 #[track_caller]
-fn is_lone(talk: &mut Talk, line: &str) -> bool {
+fn has_mirror(talk: &mut Talk, line: &str) -> bool {
     let (from, called) = (talk.events.len(), talk.shell(line));
-    let is_lone = talk.events[from..].iter().any(|event| event["judge"] == "rule");
-    assert_eq!(called.status == "ok", is_lone, "{line}: {called:?}");
-    is_lone
+    let has_mirror = talk.events[from..].iter().any(|event| event["judge"] == "rule");
+    assert_eq!(called.status == "ok", has_mirror, "{line}: {called:?}");
+    has_mirror
 }
 
 #[test]
@@ -50,45 +50,24 @@ fn pip_npm_and_cargo_install_from_the_users_mirror() {
         ("npm install", "node -p 'require(\"dep\").word'"),
         ("cargo fetch", "cargo run -q --offline"),
     ] {
-        assert!(is_lone(&mut talk, install), "{install}");
+        assert!(has_mirror(&mut talk, install), "{install}");
         assert_has(&talk.shell(using).ok(), "installed");
     }
     assert!(talk.server.reviews().is_empty());
 }
 
 #[test]
-fn an_install_that_the_conversation_has_shaped_takes_the_usual_path() {
-    for (change, install) in [
-        ("true", "true && cargo fetch"),
-        ("sh -c 'eval \"echo >> more.txt\"'; touch -d 2001-01-01 more.txt", PIP),
-        ("echo >> Cargo.toml", "cargo fetch"),
-        ("mkdir .cargo; touch .cargo/config.toml", "cargo fetch"),
-        ("touch ~/.cargo/config", "cargo fetch"),
-        ("rm rust-toolchain.toml", "cargo fetch"),
-        ("export CARGO_NET_RETRY=0", "cargo fetch"),
-        ("ln -s \"$(command -v cargo)\" cargo", "./cargo fetch"),
-        ("touch .npmrc", "npm install"),
-        ("echo >> hook.js", "npm install"),
-        ("echo >> parts/a/package.json", "npm install"),
-    ] {
-        let mut world = project();
-        world.write("rust-toolchain.toml", "");
-        let mut talk = Talk::start(&mut world);
-        talk.shell(change).ok();
-        assert!(!is_lone(&mut talk, install), "{change}");
-    }
-}
-
-#[test]
-fn a_change_is_remembered_across_a_resume_and_not_by_another_conversation() {
+fn the_mirror_is_open_to_any_line_that_only_installs() {
     let mut world = project();
     let mut talk = Talk::start(&mut world);
-    talk.edit("Cargo.toml", "\"1\"", "\"1.0\"").ok();
-    talk.finish();
-    let mut resumed = Talk::with(&mut world, &["--continue"]);
-    assert!(!is_lone(&mut resumed, "cargo fetch"));
-    resumed.finish();
-    assert!(is_lone(&mut Talk::start(&mut world), "cargo fetch"));
+    talk.write("web/package.json", "{}").ok();
+    talk.shell("echo >> Cargo.toml; export CARGO_NET_RETRY=0").ok();
+    for line in ["cargo fetch", "cd web && npm install dep 2>&1 | tail -n 3", "npm install -D dep"]
+    {
+        assert!(has_mirror(&mut talk, line), "{line}");
+    }
+    assert!(talk.server.reviews().is_empty());
+    assert!(!has_mirror(&mut talk, "sh -c true && npm install other"));
 }
 
 #[test]
@@ -96,9 +75,9 @@ fn a_mirror_comes_from_the_users_variables_and_never_from_the_project() {
     let mut world = project();
     let config = world.read("~/.cargo/config.toml");
     world.outside("mkdir .cargo; mv ~/.cargo/config.toml .cargo").ok();
-    assert!(!is_lone(&mut Talk::start(&mut world), "cargo fetch"));
+    assert!(!has_mirror(&mut Talk::start(&mut world), "cargo fetch"));
     world.set_env("CARGO_REGISTRIES_MIRROR_INDEX", config.split('"').nth(1).unwrap());
-    assert!(is_lone(&mut Talk::start(&mut world), "cargo fetch"));
+    assert!(has_mirror(&mut Talk::start(&mut world), "cargo fetch"));
 }
 
 #[test]
@@ -126,18 +105,6 @@ fn an_ordinary_task_asks_nothing_and_calls_no_reviewer() {
     assert!(exits.len() == 1 && exits[0]["judge"] == "rule", "{exits:?}");
     assert!(talk.server.reviews().is_empty());
     assert_has(&world.outside("git log -1 --stat").ok(), "site/index.html");
-}
-
-/// What changed the manifest may have been one of the first package's scripts.
-#[test]
-fn a_manifest_that_an_install_changed_takes_the_usual_path() {
-    let mut world = project();
-    world.write("package.json", "{}");
-    let mut talk = Talk::start(&mut world);
-    assert!(is_lone(&mut talk, "npm install dep"));
-    talk.server.reviewer_says("allow");
-    assert_has(&talk.shell("npm install other").is("failed"), "404");
-    assert_eq!(talk.server.reviews().len(), 1);
 }
 
 #[test]

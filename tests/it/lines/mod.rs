@@ -3,4 +3,5 @@
 mod explain;
 mod granted;
 mod install;
+mod install_pass;
 pub mod registry;

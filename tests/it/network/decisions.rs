@@ -106,38 +106,6 @@ fn a_yes_that_comes_after_the_client_gave_up_covers_a_retry() {
 }
 
 #[test]
-fn a_lone_install_reaches_public_hosts_over_https_unless_that_is_narrowed() {
-    let narrowed = "[network]\ninstall_hosts = [\"mirror.invalid:443\", \"site.invalid:443\"]\n";
-    for (config, line, expected) in [
-        ("", "npm install", "site other"),
-        (narrowed, "npm install", "site"),
-        ("", "npm install | cat", ""),
-    ] {
-        let mut world = World::new();
-        let _company = Company::start(&mut world);
-        world.configure(&format!("{config}[reviewer]\nenabled = false\n"));
-        world.write(
-            "~/.npmrc",
-            "registry=https://mirror.invalid/\naudit=false\nupdate-notifier=false\n",
-        );
-        world.write("package.json", r#"{"scripts": {"postinstall": "sh get.sh"}}"#);
-        world.write(
-            "get.sh",
-            "for url in https://site.invalid https://other.invalid http://plain.invalid https://port.invalid:22
-            do curl -kfsm 60 $url/; done > got; true",
-        );
-        let mut talk = Talk::start(&mut world);
-        talk.shell(line).ok();
-        let got = world.read("got").replace("hello from ", "").replace(".invalid\n", " ");
-        assert_eq!(got.trim(), expected, "{config}{line}");
-        let allowed = talk.events.iter().filter(|event| event["allowed"] == true);
-        let shown: Vec<&str> = allowed.filter_map(|event| event["resource"].as_str()).collect();
-        assert_eq!(shown.contains(&"site.invalid:443"), !expected.is_empty());
-        assert!(!shown.contains(&"port.invalid:22"));
-    }
-}
-
-#[test]
 fn always_on_a_live_host_saves_its_rule_and_the_connection_goes_on() {
     let mut world = World::new();
     let _company = Company::start(&mut world);

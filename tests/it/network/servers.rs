@@ -14,6 +14,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::support::world::World;
 
 pub const TOKEN: &str = "made-up-token-0123";
+/// Under this name the site serves the folder `index` as a package index.
+pub const INDEX: &str = "index.invalid";
 pub const PROXY_PASSWORD: &str = "made-up-proxy-password";
 
 pub fn basic(login: &str) -> String {
@@ -65,6 +67,17 @@ fn site(client: impl Read + Write, repositories: &std::path::Path) -> io::Result
     }
     let (client, login) = (client.get_mut(), header(&head, "authorization"));
     match path {
+        _ if header(&head, "host") == INDEX => {
+            let page = if path.ends_with('/') { "index.html" } else { "" };
+            let kind = if page.is_empty() { "application/json" } else { "text/html" };
+            match std::fs::read(repositories.join(format!("index{path}{page}"))) {
+                Ok(body) => reply(client, &format!("200 OK\r\nContent-Type: {kind}"), body),
+                Err(_) => reply(client, "404 Not Found", ""),
+            }
+        }
+        _ if path.starts_with("/download/") => {
+            reply(client, "200 OK", std::fs::read(repositories.join(&path[1..]))?)
+        }
         "/redirect" => reply(client, &format!("302 Found\r\nLocation: {query}"), ""),
         "/echo" => reply(client, "200 OK", [head.as_bytes(), &body].concat()),
         "/api/v3/user" if login.ends_with(TOKEN) => reply(client, "200 OK", "logged in\n"),
@@ -108,7 +121,7 @@ pub fn certify(world: &World) -> Arc<rustls::ServerConfig> {
         .outside(&format!(
             "cd ~/.. && {new} -subj /CN=ca -addext keyUsage=keyCertSign -keyout ca.key -out ~/ca.pem &&
             {new} -subj /CN=site -CA ~/ca.pem -CAkey ca.key -keyout site.key -out site.crt \
-            -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:site.invalid,DNS:localhost"
+            -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:site.invalid,DNS:{INDEX},DNS:localhost"
         ))
         .ok();
     #[allow(deprecated, reason = "it is the provider that Backstay is built with")]

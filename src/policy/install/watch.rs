@@ -1,0 +1,57 @@
+//! What the supervisor needs to tell an installer's own work from a package's code.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{TABLE, without_version};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Watch {
+    /// The words after the program, for each install of the line.
+    pub installs: Vec<Vec<String>>,
+    /// A file that has changed since this time may be a command's work.
+    pub outset: Duration,
+    /// A program in one of these is the project's, however old it is.
+    pub roots: Vec<PathBuf>,
+    /// The environments and caches that no command has shaped. Their programs count as the user's.
+    pub vouched: Vec<PathBuf>,
+    /// Folders such as `~/.local`, which hold a `bin` beside much that is no part of its programs.
+    pub shared_prefixes: Vec<PathBuf>,
+    /// The installer loads code from these.
+    pub libraries: Vec<PathBuf>,
+    pub runs_in_target: bool,
+}
+
+impl Watch {
+    /// Whether the file has changed after `time`.
+    pub fn is_newer(file: &Metadata, time: Duration) -> bool {
+        // Some file systems keep whole seconds.
+        let nanos = if file.ctime_nsec() == 0 { 999_999_999 } else { file.ctime_nsec() as u32 };
+        Duration::new(file.ctime().max(0) as u64, nanos) > time
+    }
+
+    /// Whether a program of this name never starts a package's script.
+    pub fn is_launcher(program: &str) -> bool {
+        TABLE.launchers.iter().any(|pattern| fits(pattern, without_version(program)))
+    }
+
+    /// Whether an installer starts this command for its own ends.
+    pub fn is_probe(program: &str, arguments: &[String]) -> bool {
+        TABLE.probes.iter().any(|probe| {
+            let mut words =
+                [without_version(program)].into_iter().chain(arguments.iter().map(String::as_str));
+            probe.iter().all(|pattern| words.next().is_some_and(|word| fits(pattern, word)))
+        })
+    }
+}
+
+fn fits(pattern: &str, word: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => word.starts_with(start) && word.ends_with(end),
+        None => pattern == word,
+    }
+}
