@@ -2,6 +2,7 @@
 
 mod attributes;
 mod content;
+pub mod ctime;
 pub mod files;
 mod writer;
 
