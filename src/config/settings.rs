@@ -342,7 +342,7 @@ pub struct NetworkSettings {
     pub mode: NetworkMode,
     /// `host:port`s that every command can reach.
     pub allow: Vec<String>,
-    /// The only hosts that a lone package install reaches unasked.
+    /// The only hosts that a package install reaches unasked.
     pub install_hosts: Option<Vec<String>>,
 }
 

@@ -126,6 +126,10 @@ impl Gate {
         self.granted.contains(&Grant::Host(host.clone()))
     }
 
+    pub(super) fn hosts_reached(&self) -> Vec<Host> {
+        lock(&self.traffic).reached.iter().cloned().collect()
+    }
+
     pub(super) fn reached(&self, host: &Host) {
         lock(&self.traffic).reached.insert(host.clone());
     }

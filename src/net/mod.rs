@@ -24,7 +24,7 @@ use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
@@ -34,8 +34,8 @@ use tokio::sync::Semaphore;
 use tokio_util::either::Either;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use agent::{LentKeys, UnusableKey, take_ssh_string};
-pub use bound::{Binding, certificate};
+pub use agent::{HostKey, LentKeys, SshServer, UnusableKey, take_ssh_string};
+pub use bound::{Audience, Binding, Kind, certificate};
 pub use doorman::{Doorman, Knock};
 pub use gate::{Gate, Traffic, Trouble, Why};
 pub use install_pass::{InstallPass, SeenIndex, Stage, Steering, Terms};
@@ -78,6 +78,7 @@ struct Routes {
     internet: Box<dyn route::Internet>,
     lender: Arc<dyn own::Lender>,
     bindings: Vec<Binding>,
+    tokens: Mutex<bound::Tokens>,
     closing: CancellationToken,
 }
 
@@ -106,6 +107,7 @@ impl Gateway {
             internet,
             lender,
             bindings,
+            tokens: Mutex::default(),
             closing: closing.clone(),
         });
         let gateway = Self { routes: routes.clone(), _open: closing.clone().drop_guard() };

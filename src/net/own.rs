@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
+use super::bound::Caller;
 use super::route::Manner;
-use super::{Client, LentKeys, Routes, Stage, Trouble, Why, hung_up};
+use super::{Audience, Client, HostKey, LentKeys, Routes, SshServer, Stage, Trouble, Why, hung_up};
 use crate::policy::exit::{Grant, Login};
 use crate::policy::host::Host;
-use crate::screen::scrub;
+use crate::sync::lock;
 
 /// Proxies listen here, apart from the servers that commands start.
 pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
@@ -20,6 +21,10 @@ pub const ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 pub const DOOR: SocketAddrV4 = SocketAddrV4::new(ADDRESS, 808);
 /// Holds `password:port`.
 pub const VARIABLE: &str = "BACKSTAY_PROXY";
+/// With this user name, git and `gh` tell the proxy that they trust its CA, and may send a lent token's stand-in.
+pub const BORROWER: &str = "borrower";
+/// The launcher puts that proxy's URL into each variable that has this value.
+pub const BORROWERS_PROXY: &str = "backstay:borrowers-proxy";
 /// Neither HTTP nor SOCKS starts with it.
 pub(super) const MARK: u8 = 1;
 const MAX_LINE: u64 = 8 << 20;
@@ -66,7 +71,16 @@ pub type Answer = Result<Lent, String>;
 pub struct Lent {
     /// A user's name, a variable's name, or a signature.
     pub text: String,
+    /// A command gets a stand-in for it.
     pub token: String,
+    /// For `gh`: the file of the certificates that it is to trust.
+    pub ca_file: String,
+    #[serde(skip)]
+    pub audience: Audience,
+}
+
+pub fn proxy_url(user: &str, password: &str, port: u16) -> String {
+    format!("http://{user}:{password}@{ADDRESS}:{port}")
 }
 
 /// Uses the user's logins, on the host. It blocks, until `stop` at the latest.
@@ -76,6 +90,11 @@ pub trait Lender: Send + Sync {
     /// Makes the user's SSH key files ready to sign.
     fn ssh_keys(&self, _stop: &CancellationToken) -> LentKeys {
         LentKeys::default()
+    }
+
+    /// Whether an SSH server with this key is one of the hosts that the command has `reached`.
+    fn ssh_server(&self, _key: &HostKey, _reached: &[Host]) -> SshServer {
+        SshServer::Other { name: None }
     }
 }
 
@@ -120,7 +139,8 @@ pub(super) async fn serve(
         Purpose::Forward(host) => {
             let host = read(&host)?;
             return match routes.reach(&host, Manner::Forward, client.get_ref()).await {
-                Ok((server, _)) => routes.join(client, server, &host).await,
+                // Git and `gh` pass the proxy by for a loopback host, and so cannot say who they are.
+                Ok((server, _)) => routes.join(client, server, &host, Caller::Borrower).await,
                 Err(_) => Ok(()),
             };
         }
@@ -143,7 +163,7 @@ pub(super) async fn serve(
     let answer: Answer = answer.map_err(|trouble| trouble.to_string());
     client.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat()).await?;
     match server {
-        Some((server, host)) => routes.join(client, server, &host).await,
+        Some((server, host)) => routes.join(client, server, &host, Caller::Other).await,
         None => Ok(()),
     }
 }
@@ -157,9 +177,24 @@ async fn borrow(
     routes.gate.lend(login.clone(), hung_up(client.get_ref())).await?;
     let (lender, stop) = (routes.lender.clone(), routes.closing.clone());
     let lent = tokio::task::spawn_blocking(move || lender.lend(&loan, &stop)).await;
-    let lent = lent
-        .unwrap_or_else(|error| Err(error.to_string()))
-        .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause)))?;
-    scrub::learn("lent token", &lent.token);
+    lent.unwrap_or_else(|error| Err(error.to_string()))
+        .and_then(|lent| with_stand_ins(lent, &login, routes).map_err(|error| error.to_string()))
+        .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause)))
+}
+
+fn with_stand_ins(mut lent: Lent, login: &Login, routes: &Routes) -> io::Result<Lent> {
+    const SHORTEST_TOKEN: usize = 20;
+    const LONGEST_FILLER: usize = 5;
+    let mut tokens = lock(&routes.tokens);
+    // Some hosts take the token as the user's name, with a filler or nothing for a password.
+    let is_filler = ["", "x-oauth-basic"].contains(&lent.token.as_str());
+    let is_name_a_token =
+        is_filler || (lent.token.len() <= LONGEST_FILLER && lent.text.len() >= SHORTEST_TOKEN);
+    if matches!(login, Login::Git(_)) && is_name_a_token && !lent.text.is_empty() {
+        lent.text = tokens.stand_in_for(&lent.text, &lent.audience)?;
+    }
+    if !is_filler {
+        lent.token = tokens.stand_in_for(&lent.token, &lent.audience)?;
+    }
     Ok(lent)
 }

@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
+use super::bound::Caller;
 use super::plain::{self, Plain};
 use super::route::Manner;
 use super::{Client, Routes, Trouble, Why, own, socks};
@@ -16,6 +17,7 @@ use crate::policy::host::Host;
 pub(super) struct Request {
     pub host: Host,
     password: Vec<u8>,
+    caller: Caller,
     /// `None` for a tunnel.
     pub plain: Option<Plain>,
 }
@@ -57,7 +59,9 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
         )
         .await;
     }
-    let manner = if request.plain.is_some() { Manner::Plain } else { Manner::Tunnel };
+    // A company proxy is asked for a tunnel where we speak to the host ourselves.
+    let is_relayed = request.plain.is_some() && !routes.swaps_in_plain(&request.host);
+    let manner = if is_relayed { Manner::Plain } else { Manner::Tunnel };
     match (routes.reach(&request.host, manner, client.get_ref()).await, request.plain) {
         (Err(trouble), _) => refuse(client, &trouble).await,
         (Ok((server, None)), Some(_)) if routes.swaps_in_plain(&request.host) => {
@@ -68,7 +72,7 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
         }
         (Ok((server, _)), None) => {
             client.write_all(b"HTTP/1.1 200 Connection established\r\n\r\n").await?;
-            routes.join(client, server, &request.host).await
+            routes.join(client, server, &request.host, request.caller).await
         }
     }
 }
@@ -77,15 +81,17 @@ pub(super) fn parse(head: &[u8]) -> Option<Request> {
     let mut headers = [httparse::EMPTY_HEADER; plain::MAX_HEADERS];
     let mut parsed = httparse::Request::new(&mut headers);
     parsed.parse(head).ok().filter(httparse::Status::is_complete)?;
-    let password = plain::values(parsed.headers, "proxy-authorization").find_map(|value| {
-        let login = STANDARD.decode(value.split_once(' ')?.1.trim()).ok()?;
-        login.splitn(2, |byte| *byte == b':').nth(1).map(<[u8]>::to_vec)
-    });
+    let login = plain::values(parsed.headers, "proxy-authorization")
+        .find_map(|value| STANDARD.decode(value.split_once(' ')?.1.trim()).ok())
+        .unwrap_or_default();
+    let mut fields = login.splitn(2, |byte| *byte == b':');
+    let is_borrower = fields.next() == Some(own::BORROWER.as_bytes());
+    let caller = if is_borrower { Caller::Borrower } else { Caller::Other };
     let (host, plain) = match parsed.method? {
         "CONNECT" => (Host::parse(parsed.path?, 443)?, None),
         _ => Plain::of(&parsed).map(|(host, plain)| (host, Some(plain)))?,
     };
-    Some(Request { host, password: password.unwrap_or_default(), plain })
+    Some(Request { host, password: fields.next().unwrap_or_default().to_vec(), caller, plain })
 }
 
 pub async fn refuse(client: Client, trouble: &Trouble) -> io::Result<()> {

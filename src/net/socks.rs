@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::bound::Caller;
 use super::route::Manner;
 use super::{Client, Routes, Server, Stream, Why};
 use crate::policy::host::Host;
@@ -45,7 +46,7 @@ pub async fn serve(mut client: Client, routes: &Routes, is_known: bool) -> io::R
     match routes.reach(&host, Manner::Tunnel, client.get_ref()).await {
         Ok((server, _)) => {
             client.write_all(&reply(SUCCEEDED)).await?;
-            routes.join(client, server, &host).await
+            routes.join(client, server, &host, Caller::Other).await
         }
         Err(trouble) => {
             let code =

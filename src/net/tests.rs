@@ -57,11 +57,21 @@ impl Bench {
     }
 
     fn behind(upstream: Upstream, granted: &[&str], addresses: &[&str]) -> Self {
+        Self::with(upstream, None, granted, addresses)
+    }
+
+    fn with(
+        upstream: Upstream,
+        pass: Option<Arc<InstallPass>>,
+        granted: &[&str],
+        addresses: &[&str],
+    ) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let (address, log) = (listener.local_addr().unwrap(), Arc::default());
         let fake =
             || Fake(addresses.iter().map(|text| text.parse().unwrap()).collect(), Arc::clone(&log));
-        let (doorman, knocks) = Doorman::new();
+        let (mut doorman, knocks) = Doorman::new();
+        doorman.install_pass = pass;
         let gate = Gate::new(granted.iter().copied().map(host).collect(), Some(doorman), true);
         let setup = Setup {
             password: "pw".into(),
@@ -104,6 +114,29 @@ async fn only_the_checked_address_is_dialled_and_it_ends_with_the_call() {
     assert_eq!(client.read_u8().await.unwrap(), b'x');
     drop(bench);
     assert!(client.fill_buf().await.unwrap().is_empty());
+}
+
+#[tokio::test]
+async fn only_the_supervisor_opens_an_installs_pass_and_its_tunnels_end_with_it() {
+    let terms = Terms { steering: Steering::Project, ..Terms::default() };
+    let pass = Arc::new(InstallPass::new(terms).unwrap());
+    let mut bench = Bench::with(Upstream::default(), Some(pass.clone()), &[], &["203.0.113.9"]);
+    pass.advance("a guess", Stage::Installing);
+    let _early = bench.connect("early.test").await;
+    assert!(!bench.knock("early.test").await.is_by_pass);
+
+    pass.advance(&pass.key, Stage::Installing);
+    let mut client = bench.connect("a.test").await;
+    let knock = bench.knock("a.test").await;
+    assert!(knock.is_by_pass);
+    knock.answer.send(Ok(())).unwrap();
+    assert_eq!(status(&mut client).await, 200);
+
+    pass.advance(&pass.key, Stage::Over);
+    assert!(client.fill_buf().await.unwrap().is_empty());
+    pass.advance(&pass.key, Stage::Installing);
+    let _late = bench.connect("a.test").await;
+    assert!(!bench.knock("a.test").await.is_by_pass);
 }
 
 #[tokio::test]

@@ -126,7 +126,15 @@ pub async fn secure(host: &Host, server: Server) -> io::Result<Server> {
             let config = config.with_safe_default_protocol_versions()?.with_platform_verifier()?;
             Ok(Arc::new(config.with_no_client_auth()))
         });
-    let connector = tokio_rustls::TlsConnector::from(CONFIG.clone().map_err(io::Error::other)?);
+    secure_with(CONFIG.clone().map_err(io::Error::other)?, host, server).await
+}
+
+pub async fn secure_with(
+    config: Arc<rustls::ClientConfig>,
+    host: &Host,
+    server: Server,
+) -> io::Result<Server> {
+    let connector = tokio_rustls::TlsConnector::from(config);
     let name = host.name.clone().try_into().map_err(io::Error::other)?;
     let secured = connector.connect(name, server).await.map_err(|error| {
         io::Error::other(format!("{error}; SSL_CERT_FILE can name a private CA"))

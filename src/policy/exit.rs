@@ -129,7 +129,10 @@ impl SecretUse {
 #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Login {
+    /// It logs in only to the hosts that the call has reached.
     SshAgent,
+    /// The same keys for any other server, by its key's fingerprint. `None` if the client does not tell the server.
+    SshElsewhere(Option<String>),
     /// What git's credential helper holds for this host.
     Git(Host),
     /// The token of `gh`.
@@ -142,6 +145,8 @@ impl std::fmt::Display for Login {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::SshAgent => write!(f, "your SSH agent and keys"),
+            Self::SshElsewhere(Some(server)) => write!(f, "your SSH keys for the server {server}"),
+            Self::SshElsewhere(None) => write!(f, "your SSH keys for any server"),
             Self::Git(host) => write!(f, "your git login for {host}"),
             Self::Gh => write!(f, "your gh login"),
             Self::Signing => write!(f, "your git signing key"),

@@ -3,7 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{OWN_FOLDER, Site};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+use super::{OWN_FOLDER, Site, git, helper};
 use crate::fs::files;
 use crate::net;
 use crate::policy::plan::{Access, Backing, Plan, Region};
@@ -20,6 +23,9 @@ pub(super) const VARIABLES: [&str; 10] = [
     "NIX_SSL_CERT_FILE",
     "npm_config_cafile",
 ];
+
+const GIT_VARIABLE: &str = "GIT_SSL_CAINFO";
+const GIT_SETTING: &str = "http.sslcainfo";
 
 /// A CA's file may be masked for its name, or lie in the host's `/tmp`. Only its certificates are shown.
 pub(super) fn show_users(plan: &mut Plan, site: &Site) {
@@ -55,6 +61,74 @@ impl Trust {
     pub fn apply(&self, plan: &mut Plan) {
         self.bundles.iter().for_each(|(file, bundle, names)| show(plan, file, bundle, names));
     }
+}
+
+/// Has git trust the conversation's CA as well as what it trusts outside. It reads its CA file
+/// as it starts, and a login may be lent only later.
+pub(super) fn trust_in_git(plan: &mut Plan, site: &Site, kit: &Path) -> io::Result<()> {
+    if let Some(value) = plan.environment.get(GIT_VARIABLE) {
+        // Any other value is a bound secret's, which has the CA already, or a command's own.
+        if site.variables.get(GIT_VARIABLE) == Some(value) {
+            let own = users_file(site, GIT_VARIABLE).and_then(|real| certificates_in(&real));
+            plan.environment.set(GIT_VARIABLE, store_bundle(kit, own.as_deref())?);
+        }
+        return Ok(());
+    }
+    let named = named_in_git_config(site);
+    if !named.iter().any(|(setting, _)| setting == GIT_SETTING) {
+        plan.environment.set_git(GIT_SETTING, store_bundle(kit, None)?);
+    }
+    for (setting, file) in named {
+        plan.environment.set_git(&setting, store_bundle(kit, certificates_in(&file).as_deref())?);
+    }
+    Ok(())
+}
+
+/// Each setting that names a CA file, for all URLs or for some, with that file.
+fn named_in_git_config(site: &Site) -> Vec<(String, PathBuf)> {
+    let mut settings = git::repository(&site.folder, site).settings;
+    settings.retain(|(name, _)| name.starts_with("http.") && name.ends_with(".sslcainfo"));
+    settings
+        .into_iter()
+        .map(|(name, path)| (name, site.folder.join(site.dirs.expand(path))))
+        .collect()
+}
+
+/// What the user has told git to trust. With a CA of its own among them, a command could have a token sent to an impostor.
+pub(super) fn git_roots(site: &Site, plan: &Plan) -> Vec<CertificateDer<'static>> {
+    let by_config = named_in_git_config(site).into_iter().map(|(_, file)| file);
+    let named = site.variables.paths(GIT_VARIABLE).into_iter().chain(by_config);
+    let is_users = |(real, links): &(PathBuf, Vec<PathBuf>)| {
+        !links.iter().chain([real]).any(|step| plan.at(step).1.writes_through())
+    };
+    let found = named.filter_map(|file| files::locate(&file)).filter(is_users);
+    parse(&found.filter_map(|(real, _)| certificates_in(&real)).collect::<String>())
+}
+
+/// The CA file that `gh` gets, and what the user has told it to trust.
+pub(super) fn for_gh(
+    site: &Site,
+    kit: &Path,
+) -> io::Result<(String, Vec<CertificateDer<'static>>)> {
+    let own = users_file(site, "SSL_CERT_FILE").and_then(|real| certificates_in(&real));
+    Ok((store_bundle(kit, own.as_deref())?, parse(&own.unwrap_or_default())))
+}
+
+fn parse(bundle: &str) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(bundle.as_bytes()).flatten().collect()
+}
+
+/// Stores the conversation's CA with `own`, or else with the usual roots, and gives the path that commands see.
+fn store_bundle(kit: &Path, own: Option<&str>) -> io::Result<String> {
+    let start = net::certificate(false)? + own.unwrap_or_default();
+    let name = format!("ca-{:.16}.crt", blake3::hash(start.as_bytes()).to_hex().as_str());
+    if !kit.join(&name).exists() {
+        let bundle = if own.is_some() { start } else { net::certificate(true)? };
+        let mut file = tempfile::NamedTempFile::new_in(kit)?;
+        io::Write::write_all(&mut file, bundle.as_bytes())?;
+        file.persist(kit.join(&name))?;
+    }
+    Ok(format!("{}/{name}", helper::FOLDER))
 }
 
 fn users_file(site: &Site, name: &str) -> Option<PathBuf> {

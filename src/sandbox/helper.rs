@@ -45,15 +45,19 @@ pub fn main() -> Option<ExitCode> {
     ))
 }
 
-fn ask(purpose: &Purpose) -> io::Result<(Lent, BufReader<TcpStream>)> {
+/// The password and the port of this command's proxy.
+fn proxy() -> io::Result<(String, u16)> {
     let setting = env::var(own::VARIABLE).unwrap_or_default();
-    let found =
-        setting.split_once(':').and_then(|(password, port)| Some((password, port.parse().ok()?)));
-    let (password, port) = found.ok_or_else(|| {
-        io::Error::other(format!("cannot find the proxy: keep the variable {}", own::VARIABLE))
-    })?;
+    let found = setting.split_once(':');
+    found.and_then(|(password, port)| Some((password.into(), port.parse().ok()?))).ok_or_else(
+        || io::Error::other(format!("cannot find the proxy: keep the variable {}", own::VARIABLE)),
+    )
+}
+
+fn ask(purpose: &Purpose) -> io::Result<(Lent, BufReader<TcpStream>)> {
+    let (password, port) = proxy()?;
     let mut stream = TcpStream::connect((own::ADDRESS, port))?;
-    stream.write_all(&purpose.opening(password))?;
+    stream.write_all(&purpose.opening(&password))?;
     let (mut stream, mut line) = (BufReader::new(stream), String::new());
     stream.read_line(&mut line)?;
     let answer: Answer =
@@ -66,7 +70,7 @@ fn borrow(loan: Loan) -> io::Result<Lent> {
 }
 
 /// Becomes the program that this one stands in for. Only a failure returns.
-fn hand_over(name: &str, variable: Option<Lent>) -> io::Result<()> {
+fn hand_over(name: &str, variables: &[(&str, &str)]) -> io::Result<()> {
     let path = env::var_os("PATH").unwrap_or_default();
     let mut programs = env::split_paths(&path).map(|folder| folder.join(name));
     let real =
@@ -74,7 +78,7 @@ fn hand_over(name: &str, variable: Option<Lent>) -> io::Result<()> {
     let mut command =
         Command::new(real.ok_or_else(|| io::Error::other(format!("{name} is not installed")))?);
     command.args(env::args_os().skip(1).collect::<Vec<OsString>>());
-    Err(command.envs(variable.map(|lent| (lent.text, lent.token))).exec())
+    Err(command.envs(variables.iter().copied()).exec())
 }
 
 /// Ssh's `ProxyCommand`.
@@ -152,7 +156,7 @@ fn gpg(words: &[&str]) -> io::Result<()> {
         fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
     });
     let (["--status-fd=2", "-bsau", key], false) = (words, has_own_keys) else {
-        return hand_over("gpg", None);
+        return hand_over("gpg", &[]);
     };
     let signature =
         borrow(Loan::Gpg { key: (*key).to_owned(), object: read_input(io::stdin())? })?.text;
@@ -163,11 +167,11 @@ fn gpg(words: &[&str]) -> io::Result<()> {
 
 fn ssh_keygen(words: &[&str]) -> io::Result<()> {
     let ["-Y", "sign", "-n", "git", "-f", key, .., file] = words else {
-        return hand_over("ssh-keygen", None);
+        return hand_over("ssh-keygen", &[]);
     };
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
     if read(key.strip_suffix(".pub").unwrap_or(key)).contains("PRIVATE KEY") {
-        return hand_over("ssh-keygen", None);
+        return hand_over("ssh-keygen", &[]);
     }
     // Git puts a key that its config spells out into a file of this name.
     let key = if key.contains(".git_signing_key_tmp") { read(key) } else { (*key).to_owned() };
@@ -184,5 +188,17 @@ fn gh(words: &[&str]) -> io::Result<()> {
         words,
         [] | ["help" | "version" | "--version" | "completion", ..] | [.., "--help"]
     );
-    hand_over("gh", if has_token || needs_none { None } else { Some(borrow(Loan::Gh)?) })
+    if has_token || needs_none {
+        return hand_over("gh", &[]);
+    }
+    let lent = borrow(Loan::Gh)?;
+    let (password, port) = proxy()?;
+    let url = own::proxy_url(own::BORROWER, &password, port);
+    let variables = [
+        (lent.text.as_str(), lent.token.as_str()),
+        ("SSL_CERT_FILE", &lent.ca_file),
+        ("HTTPS_PROXY", &url),
+        ("https_proxy", &url),
+    ];
+    hand_over("gh", &variables)
 }

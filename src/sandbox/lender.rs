@@ -1,5 +1,5 @@
-//! Uses the user's logins on the host, for a call that may borrow them. A signing key never
-//! leaves; a token does.
+//! Uses the user's logins on the host, for a call that may borrow them. Neither a key nor a token
+//! enters the sandbox: the proxy hands out a stand-in for each token that this returns.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,21 +8,42 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::trusted::Trusted;
-use super::{Site, ssh};
+use super::{Site, certificates, ssh};
 use crate::net::own::{Answer, Lender, Lent, Loan};
-use crate::net::{LentKeys, UnusableKey};
+use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
 use crate::policy::exit::Login;
 use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 
+/// Where `gh` sends the token of a server.
+const GH_SUBDOMAINS: [&str; 4] = ["", "api.", "uploads.", "gist."];
+
 pub struct Logins {
     site: Arc<Site>,
     plan: Plan,
+    /// The folder that commands see as `helper::FOLDER`.
+    kit: PathBuf,
 }
 
 impl Logins {
-    pub fn new(site: Arc<Site>, plan: Plan) -> Self {
-        Self { site, plan }
+    pub fn new(site: Arc<Site>, plan: Plan, kit: PathBuf) -> Self {
+        Self { site, plan, kit }
+    }
+
+    fn gh_token(&self, host: &Trusted) -> Answer {
+        let named = self.site.variables.get("GH_HOST").and_then(|name| name.to_str());
+        let server = named.filter(|name| !name.is_empty()).unwrap_or("github.com");
+        let token = host
+            .run("gh", &["auth", "token", "--hostname", server], b"")
+            .map_err(|cause| format!("{cause}; run `gh auth login` outside Backstay"))?;
+        let is_own_server = server != "github.com" && !server.ends_with(".ghe.com");
+        let variable = if is_own_server { "GH_ENTERPRISE_TOKEN" } else { "GH_TOKEN" };
+        let hosts =
+            GH_SUBDOMAINS.iter().filter_map(|it| Host::parse(&format!("{it}{server}"), 443));
+        let (ca_file, roots) = certificates::for_gh(&self.site, &self.kit)
+            .map_err(|error| format!("cannot store the certificates for gh: {error}"))?;
+        let audience = Audience { hosts: hosts.collect(), is_plain: false, roots };
+        Ok(Lent { text: variable.into(), token: token.trim().into(), ca_file, audience })
     }
 }
 
@@ -37,12 +58,21 @@ impl Lender for Logins {
         }
     }
 
+    fn ssh_server(&self, key: &HostKey, reached: &[Host]) -> SshServer {
+        ssh::identify(&self.site, key, reached)
+    }
+
     fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer {
         let host = Trusted::new(&self.site, &self.plan, stop)?;
         match loan {
             Loan::Git { is_https, host: written, path, user } => {
                 let Some(Login::Git(decided)) = loan.login() else {
                     return Err("it names no host".into());
+                };
+                let audience = Audience {
+                    hosts: vec![decided.clone()],
+                    is_plain: !is_https,
+                    roots: certificates::git_roots(&self.site, &self.plan),
                 };
                 // In the form that was decided. A helper tells `host` from `host:443`.
                 let decided = decided.to_string();
@@ -57,9 +87,9 @@ impl Lender for Logins {
                     ("path", path.as_deref()),
                     ("username", user.as_deref()),
                 ];
-                git_login(&host, fields)
+                Ok(Lent { audience, ..git_login(&host, fields)? })
             }
-            Loan::Gh => gh_token(&host, &self.site),
+            Loan::Gh => self.gh_token(&host),
             Loan::Gpg { key, object } => {
                 let settings = host.git_settings()?;
                 let program =
@@ -98,18 +128,7 @@ fn git_login(host: &Trusted, fields: [(&str, Option<&str>); 4]) -> Answer {
     let (text, token) = field("username=")
         .zip(field("password="))
         .ok_or("your credential helper gave no password")?;
-    Ok(Lent { text, token })
-}
-
-fn gh_token(host: &Trusted, site: &Site) -> Answer {
-    let server =
-        site.variables.get("GH_HOST").and_then(|name| name.to_str()).unwrap_or("github.com");
-    let token = host
-        .run("gh", &["auth", "token", "--hostname", server], b"")
-        .map_err(|cause| format!("{cause}; run `gh auth login` outside Backstay"))?;
-    let is_own_server = server != "github.com" && !server.ends_with(".ghe.com");
-    let variable = if is_own_server { "GH_ENTERPRISE_TOKEN" } else { "GH_TOKEN" };
-    Ok(Lent { text: variable.into(), token: token.trim().into() })
+    Ok(Lent { text, token, ..Lent::default() })
 }
 
 fn ssh_signature(host: &Trusted, site: &Site, key: &str, object: &[u8]) -> Answer {

@@ -61,6 +61,7 @@ pub fn fit(
     let logins = grants.iter().filter(|grant| policy.is_none() && matches!(grant, Grant::Login(_)));
     let may_use_ssh =
         doorman.is_some() || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
+    let may_borrow = doorman.is_some() || logins.clone().next().is_some();
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
 
     let kit = make_kit(folder)?;
@@ -71,6 +72,10 @@ pub fn fit(
         add_logins(plan);
         if has_network {
             ssh::show_config(plan, site, &user_ssh, &kit)?;
+        }
+        if has_network && may_borrow {
+            plan.environment.set_git("http.proxy", own::BORROWERS_PROXY);
+            certificates::trust_in_git(plan, site, &kit)?;
         }
     }
     if has_network {
@@ -94,11 +99,16 @@ pub fn fit(
     let install = pass.filter(|_| is_confined).and_then(|pass| {
         Some(WatchedInstall { watch: pass.terms.watch.clone()?, key: pass.key.clone() })
     });
+    if install.is_some() {
+        // Npm and Yarn would load their compiled code from `/tmp`, which an earlier command could have written.
+        plan.environment.set("NODE_DISABLE_COMPILE_CACHE", "1");
+        plan.environment.set("DISABLE_V8_COMPILE_CACHE", "1");
+    }
     let setup = net::Setup {
         password: password.clone(),
         gate: Gate::new(granted, doorman, has_network).under(policy.clone()),
         upstream: Upstream::of(&site.variables),
-        lender: Arc::new(Logins::new(site.clone(), plan.clone())),
+        lender: Arc::new(Logins::new(site.clone(), plan.clone(), kit)),
         bindings: bindings(grants),
         agent,
     };
@@ -175,7 +185,8 @@ fn bindings(grants: &[Grant]) -> Vec<net::Binding> {
     let bound = grants.iter().filter_map(Grant::secret).filter(|used| used.is_bound());
     let binding = |used: &SecretUse| {
         let (stand_in, hosts) = (secrets::stand_in(&used.name), used.hosts.clone());
-        Some(net::Binding { stand_in, hosts, value: known.get(&used.name)?.value.clone()? })
+        let value = known.get(&used.name)?.value.clone()?;
+        Some(net::Binding { stand_in, hosts, value, kind: net::Kind::Secret })
     };
     bound.filter_map(binding).collect()
 }

@@ -5,7 +5,8 @@
 const MAX_CUE: usize = 16 << 10;
 
 /// Jobs can read the state, so the proxy's password stays out of it.
-const HIDE: &str = "builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy";
+const HIDE: &str =
+    "builtin unset {HTTP,HTTPS,ALL,BACKSTAY}_PROXY {http,https,all}_proxy ${!GIT_CONFIG_VALUE_@}";
 const LIST: &str = "builtin declare -px; builtin declare -fx; builtin printf .";
 const DUMP: &str = r#"builtin printf '%s\0' "$PWD" && { /usr/bin/env -0 || for __name in $(compgen -e); do builtin printf '%s=%s\0' "$__name" "${!__name}"; done; } && builtin printf '\0'"#;
 /// When a program handles SIGINT and exits, as pytest does, bash goes on with the line. After a stop

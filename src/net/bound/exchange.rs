@@ -5,14 +5,14 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, StreamBody};
+use http_body_util::{BodyExt, Full, Limited, StreamBody};
 use hyper::body::{Bytes, Frame, Incoming};
 use hyper::client::conn::http1::SendRequest;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Mutex;
 
-use super::Binding;
+use super::{Binding, Kind};
 use crate::net::Trouble;
 use crate::policy::host::Host;
 use crate::screen::scrub::{Scrubber, Values};
@@ -22,6 +22,9 @@ type Answer = Response<UnsyncBoxBody<Bytes, hyper::Error>>;
 /// They are for the proxy, or ask for what could not be scrubbed. A server that is not asked to upgrade goes on in HTTP/1.1.
 const DROPPED: [&str; 6] =
     ["proxy-authorization", "proxy-connection", "expect", "te", "upgrade", "http2-settings"];
+
+const LFS_ANSWER: &[u8] = b"application/vnd.git-lfs+json";
+const MAX_LFS_ANSWER: usize = 16 << 20;
 
 pub struct Exchange {
     host: Host,
@@ -52,14 +55,21 @@ impl Exchange {
         let headers = request.headers_mut();
         DROPPED.iter().for_each(|name| drop(headers.remove(*name)));
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        for value in headers.values_mut() {
-            *value = self.swap(value)?;
+        let given = headers.get(header::AUTHORIZATION).cloned();
+        for (name, value) in headers.iter_mut() {
+            *value = self.swap(name, value)?;
         }
+        let logins = given.zip(headers.get(header::AUTHORIZATION).cloned());
         let sent = async {
             sender.ready().await?;
             sender.send_request(request).await
         };
-        self.scrub(sent.await.map_err(|error| error.to_string())?)
+        let answer = sent.await.map_err(|error| error.to_string())?.map(BodyExt::boxed_unsync);
+        let kind = answer.headers().get(header::CONTENT_TYPE);
+        match logins.filter(|_| kind.is_some_and(|it| it.as_bytes().starts_with(LFS_ANSWER))) {
+            Some((given, sent)) => self.scrub(swap_back(answer, &sent, &given).await?),
+            None => self.scrub(answer),
+        }
     }
 
     fn check(&self, request: &Request<Incoming>) -> Result<(), String> {
@@ -70,20 +80,26 @@ impl Exchange {
         if !matches!(named[..], [only] if only.to_str().is_ok_and(is_ours))
             || request.uri().authority().is_some_and(|name| !is_ours(name.as_str()))
         {
-            return Err("a secret is bound to it, so a request's Host header must name it".into());
+            return Err(
+                "a secret or a lent token is bound to it, so a request's Host header must name it"
+                    .into(),
+            );
         }
         let upgrade = request.headers().get(header::UPGRADE).is_some_and(|to| to != "h2c");
         if upgrade || [Method::CONNECT, Method::TRACE].contains(request.method()) {
-            return Err("a secret is bound to it, so this call cannot use WebSockets, CONNECT or TRACE there".into());
+            return Err("a secret or a lent token is bound to it, so this call cannot use WebSockets, CONNECT or TRACE there".into());
         }
         Ok(())
     }
 
-    fn swap(&self, header: &HeaderValue) -> Result<HeaderValue, String> {
+    fn swap(&self, name: &HeaderName, header: &HeaderValue) -> Result<HeaderValue, String> {
         let Ok(text) = str::from_utf8(header.as_bytes()) else { return Ok(header.clone()) };
         let swap = |text: &str| {
             let each = |text: String, it: &Binding| text.replace(&it.stand_in, &it.value);
-            self.bindings.iter().fold(text.to_owned(), each)
+            // A host may store or show any other header.
+            let fits =
+                |it: &&Binding| matches!(it.kind, Kind::Secret) || name == header::AUTHORIZATION;
+            self.bindings.iter().filter(fits).fold(text.to_owned(), each)
         };
         let login = text.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"));
         let login =
@@ -100,7 +116,7 @@ impl Exchange {
     }
 
     /// Lengths stay as they are. The reason phrase and any trailers are left out.
-    fn scrub(&self, answer: Response<Incoming>) -> Result<Answer, String> {
+    fn scrub(&self, answer: Answer) -> Result<Answer, String> {
         let (head, body) = answer.into_parts();
         let is_only = |name, plain: &str| {
             let mut codings = head.headers.get_all(name).iter();
@@ -128,7 +144,24 @@ impl Exchange {
     }
 }
 
-fn scrubbed(body: Incoming, scrubber: Scrubber) -> UnsyncBoxBody<Bytes, hyper::Error> {
+/// An LFS server may tell its client to repeat the login that it got, and stars in its place would not log in.
+async fn swap_back(
+    answer: Answer,
+    sent: &HeaderValue,
+    given: &HeaderValue,
+) -> Result<Answer, String> {
+    let (Ok(sent), Ok(given)) = (sent.to_str(), given.to_str()) else { return Ok(answer) };
+    let (mut head, body) = answer.into_parts();
+    let body = Limited::new(body, MAX_LFS_ANSWER).collect().await.map_err(|it| it.to_string())?;
+    let body = String::from_utf8_lossy(&body.to_bytes()).replace(sent, given);
+    head.headers.remove(header::CONTENT_LENGTH);
+    Ok(Response::from_parts(head, Full::from(body).map_err(|never| match never {}).boxed_unsync()))
+}
+
+fn scrubbed(
+    body: UnsyncBoxBody<Bytes, hyper::Error>,
+    scrubber: Scrubber,
+) -> UnsyncBoxBody<Bytes, hyper::Error> {
     let frames = futures_util::stream::unfold(Some((body, scrubber)), |state| async {
         let (mut body, mut scrubber) = state?;
         let data = |bytes: Vec<u8>| Ok(Frame::data(Bytes::from(bytes)));

@@ -1,8 +1,10 @@
-//! Connections to a host that a granted secret is bound to. Only these are opened, so that a stand-in in a
-//! request's headers can become the value, which so never enters the sandbox.
+//! Connections to a host that a granted secret or a lent token is bound to. Only these are opened, so that a
+//! stand-in in a request's headers can become the value, which so never enters the sandbox.
 
 mod authority;
 mod exchange;
+mod tokens;
+mod verifier;
 
 use std::io::{self, Cursor};
 use std::sync::Arc;
@@ -12,10 +14,13 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 
 pub use authority::certificate;
 use exchange::Exchange;
+pub use tokens::{Audience, Tokens};
+use tokio_util::sync::CancellationToken;
 
 use super::{Client, Routes, Server, Stream, Why, pump, upstream};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
+use crate::sync::lock;
 
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -24,6 +29,20 @@ pub struct Binding {
     pub stand_in: String,
     pub value: String,
     pub hosts: Vec<Host>,
+    pub kind: Kind,
+}
+
+#[derive(Clone)]
+pub enum Kind {
+    Secret,
+    Login(Audience),
+}
+
+/// Whose connection it is. Only git and `gh` are told of our CA in every call, so only theirs can carry a lent token.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Caller {
+    Borrower,
+    Other,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,30 +54,65 @@ enum Arrival {
 }
 
 impl Routes {
-    fn is_bound(&self, host: &Host) -> bool {
-        self.bindings.iter().any(|binding| binding.hosts.contains(host))
+    fn bindings_for(&self, host: &Host, caller: Caller) -> Vec<Binding> {
+        let tokens = lock(&self.tokens);
+        let is_secrets = self.bindings.iter().any(|binding| binding.hosts.contains(host));
+        let lent = tokens.bindings().iter().filter(|_| caller == Caller::Borrower || is_secrets);
+        self.bindings.iter().chain(lent).filter(|it| it.hosts.contains(host)).cloned().collect()
     }
 
-    /// Off this machine, a value travels only under TLS.
+    /// Off this machine a value travels only under TLS, unless it is the user's login for a plain URL.
+    fn plain_bindings_for(&self, host: &Host) -> Vec<Binding> {
+        let mut bindings = self.bindings_for(host, Caller::Borrower);
+        bindings.retain(|binding| match &binding.kind {
+            Kind::Secret => host.is_loopback(),
+            Kind::Login(audience) => audience.is_plain,
+        });
+        bindings
+    }
+
     pub(super) fn swaps_in_plain(&self, host: &Host) -> bool {
-        host.is_loopback() && self.is_bound(host)
+        !self.plain_bindings_for(host).is_empty()
     }
 
     /// Carries a tunnel or a forwarded connection.
     pub(super) async fn join(
         &self,
+        client: Client,
+        server: Server,
+        host: &Host,
+        caller: Caller,
+    ) -> io::Result<()> {
+        let outdated = match caller {
+            Caller::Borrower => lock(&self.tokens).outdated(host),
+            Caller::Other => CancellationToken::new(),
+        };
+        let end_of_pass = self.gate.end_of_pass(host).unwrap_or_default();
+        tokio::select! {
+            biased;
+            () = outdated.cancelled() => Ok(()),
+            () = end_of_pass.cancelled() => Ok(()),
+            carried = self.carry(client, server, host, caller) => carried,
+        }
+    }
+
+    async fn carry(
+        &self,
         mut client: Client,
         server: Server,
         host: &Host,
+        caller: Caller,
     ) -> io::Result<()> {
-        if self.is_bound(host) && client.fill_buf().await?.first() == Some(&TLS_HANDSHAKE) {
-            let server = upstream::secure(host, server).await;
+        let bindings = self.bindings_for(host, caller);
+        if bindings.is_empty() {
+            pump::join(client, server).await
+        } else if client.fill_buf().await?.first() == Some(&TLS_HANDSHAKE) {
+            let server = secure(host, server, &bindings).await;
             let client = authority::acceptor(host)?.accept(client).await?;
-            self.converse(client, server, host, Arrival::Tls).await
+            self.converse(client, server, host, bindings, Arrival::Tls).await
         } else if self.swaps_in_plain(host) {
-            self.converse(client, Ok(server), host, Arrival::Plain).await
-        } else if let Some(end) = self.gate.end_of_pass(host) {
-            end.run_until_cancelled(pump::join(client, server)).await.unwrap_or(Ok(()))
+            self.converse(client, Ok(server), host, self.plain_bindings_for(host), Arrival::Plain)
+                .await
         } else {
             pump::join(client, server).await
         }
@@ -73,7 +127,8 @@ impl Routes {
     ) -> io::Result<()> {
         let (reading, writing) = tokio::io::split(client);
         let client = tokio::io::join(Cursor::new(head).chain(reading), writing);
-        self.converse(client, Ok(server), host, Arrival::Proxied).await
+        self.converse(client, Ok(server), host, self.plain_bindings_for(host), Arrival::Proxied)
+            .await
     }
 
     async fn converse(
@@ -81,6 +136,7 @@ impl Routes {
         client: impl Stream,
         server: io::Result<Server>,
         host: &Host,
+        bindings: Vec<Binding>,
         arrival: Arrival,
     ) -> io::Result<()> {
         let (sender, connection) = match server {
@@ -92,14 +148,8 @@ impl Routes {
             }
             Err(error) => (Err(format!("nothing was sent, since its TLS failed: {error}")), None),
         };
-        let bindings = self.bindings.iter().filter(|binding| binding.hosts.contains(host));
         let default_port = if arrival == Arrival::Tls { 443 } else { 80 };
-        let exchange = Arc::new(Exchange::new(
-            host.clone(),
-            default_port,
-            bindings.cloned().collect(),
-            sender,
-        ));
+        let exchange = Arc::new(Exchange::new(host.clone(), default_port, bindings, sender));
         let service = hyper::service::service_fn(|request| {
             let exchange = exchange.clone();
             async move {
@@ -124,4 +174,19 @@ impl Routes {
         }
         serving.await.map_err(io::Error::other)
     }
+}
+
+async fn secure(host: &Host, server: Server, bindings: &[Binding]) -> io::Result<Server> {
+    let mut roots = Vec::new();
+    for binding in bindings {
+        match &binding.kind {
+            Kind::Login(audience) => roots.extend(audience.roots.iter().cloned()),
+            // What git trusts is not enough for a stored secret.
+            Kind::Secret => return upstream::secure(host, server).await,
+        }
+    }
+    if roots.is_empty() {
+        return upstream::secure(host, server).await;
+    }
+    upstream::secure_with(verifier::config(roots)?, host, server).await
 }

@@ -25,6 +25,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
 #[serde(deny_unknown_fields)]
 struct Table {
     variables: List,
+    shim_configs: List,
     launchers: List,
     probes: Vec<List>,
     python_modules: List,
@@ -65,11 +66,20 @@ pub fn for_environments() -> &'static Installer {
     installers().iter().find(|it| it.names.has("pip")).expect("the built-in table has pip")
 }
 
+pub fn shim_configs() -> impl Iterator<Item = &'static str> {
+    TABLE.shim_configs.iter()
+}
+
 /// Whether `python -m` could import this entry of its folder in place of a module of its own.
-pub fn shadows_python_module(file_name: &str) -> bool {
-    let module = file_name.split('.').next().unwrap_or_default();
+pub fn shadows_python_module(file_name: &str, is_package: impl FnOnce() -> bool) -> bool {
+    let (module, ending) = file_name.split_once('.').unwrap_or((file_name, ""));
+    let is_code = match ending.rsplit('.').next() {
+        // Python looks for `org` and has none, so even a plain folder of that name is imported.
+        Some("") => module == "org" || is_package(),
+        ending => matches!(ending, Some("py" | "pyc" | "so")),
+    };
     let is_private = module.starts_with('_') && !module.starts_with("__");
-    is_private || module == "__future__" || TABLE.python_modules.has(module)
+    is_code && (is_private || module == "__future__" || TABLE.python_modules.has(module))
 }
 
 /// `pip3.12` is `pip`.

@@ -1,7 +1,5 @@
 //! What the supervisor needs to tell an installer's own work from a package's code.
 
-use std::fs::Metadata;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,13 +25,6 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Whether the file has changed after `time`.
-    pub fn is_newer(file: &Metadata, time: Duration) -> bool {
-        // Some file systems keep whole seconds.
-        let nanos = if file.ctime_nsec() == 0 { 999_999_999 } else { file.ctime_nsec() as u32 };
-        Duration::new(file.ctime().max(0) as u64, nanos) > time
-    }
-
     /// Whether a program of this name never starts a package's script.
     pub fn is_launcher(program: &str) -> bool {
         TABLE.launchers.iter().any(|pattern| fits(pattern, without_version(program)))

@@ -94,6 +94,35 @@ impl SshConfig {
         })
     }
 
+    /// Each `UserKnownHostsFile`, as it is written.
+    pub fn known_hosts_files(&self) -> impl Iterator<Item = &str> {
+        let settings = self.blocks.iter().flat_map(|block| &block.settings);
+        let files = settings.flat_map(|setting| match setting {
+            Setting::KnownHosts(files) => files.as_slice(),
+            _ => &[],
+        });
+        files.map(String::as_str)
+    }
+
+    /// The names that its conditions spell out in full.
+    pub fn aliases(&self) -> impl Iterator<Item = &str> {
+        let conditions = self.blocks.iter().flat_map(|block| &block.conditions);
+        conditions
+            .filter(|condition| matches!(condition.subject, Subject::Alias | Subject::Host))
+            .flat_map(|condition| condition.patterns.split(','))
+            .filter(|pattern| !pattern.contains(['*', '?', '!']))
+    }
+
+    /// The name under which `known_hosts` lists the key of an alias, if that is not its host's.
+    pub fn host_key_alias(&self, alias: &str) -> Option<&str> {
+        let (host, _) = self.look_up(alias, None)?;
+        let blocks = self.blocks.iter().filter(|it| it.applies(alias, &host.name) == Some(true));
+        blocks.flat_map(|block| &block.settings).find_map(|setting| match setting {
+            Setting::Other("HostKeyAlias", values) => values.first().map(String::as_str),
+            _ => None,
+        })
+    }
+
     /// `port` is one that the command itself gives. `None` if the route depends on a user's name.
     pub fn route(&self, alias: &str, port: Option<u16>) -> Option<Route> {
         let (target, mut jump) = self.look_up(alias, port)?;

@@ -177,7 +177,12 @@ fn listen(proxy: &Proxy, command: &mut Command) -> Result<(OwnedFd, Forwards), F
     let address = listener.local_addr().step("find the proxy's port")?;
     command.env(own::VARIABLE, format!("{}:{}", proxy.password, address.port()));
     if proxy.has_network {
-        let url = format!("http://backstay:{}@{address}", proxy.password);
+        let for_git =
+            command.get_envs().filter(|(_, value)| *value == Some(own::BORROWERS_PROXY.as_ref()));
+        for name in for_git.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+            command.env(name, own::proxy_url(own::BORROWER, &proxy.password, address.port()));
+        }
+        let url = own::proxy_url("backstay", &proxy.password, address.port());
         command.envs(PROXY_VARIABLES.map(|name| (name, &url)));
         command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, crate::policy::host::UNPROXIED)));
     }

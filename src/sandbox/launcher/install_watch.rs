@@ -18,10 +18,11 @@ use super::caller::{Caller, WORD, words};
 use super::forward::Forwards;
 use super::process_table::State;
 use super::wire::WatchedInstall;
-use crate::fs::files;
+use crate::fs::{ctime, files};
 use crate::net::Stage;
 use crate::net::own::Purpose;
 use crate::policy::install::Watch;
+use crate::sandbox::helper;
 
 const MAX_ARGUMENTS: usize = 1024;
 /// No word that we compare is longer.
@@ -139,12 +140,14 @@ impl InstallWatch {
     }
 
     fn is_vouched(&self, path: &Path) -> bool {
-        self.watch.vouched.iter().any(|folder| path.starts_with(folder))
+        // Git starts our own helper for a login, and ssh for a tunnel.
+        path.starts_with(helper::FOLDER)
+            || self.watch.vouched.iter().any(|folder| path.starts_with(folder))
     }
 
     /// What is not there holds no code.
     fn is_old(&self, path: &Path) -> bool {
-        !path.symlink_metadata().is_ok_and(|found| Watch::is_newer(&found, self.watch.outset))
+        !path.symlink_metadata().is_ok_and(|found| ctime::is_after(&found, self.watch.outset))
     }
 }
 

@@ -5,6 +5,7 @@
 mod copy;
 mod key_agent;
 mod keys;
+mod known_hosts;
 mod named_keys;
 
 use std::fs;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use copy::show_config;
 pub use key_agent::lend_keys;
+pub use known_hosts::identify;
 pub use named_keys::show_named_keys;
 
 use super::Site;
@@ -49,10 +51,7 @@ impl UserSsh {
         if !applies(site) {
             return Self::default();
         }
-        let folder = site.dirs.home.join(".ssh");
-        let mut roots = site.configured_roots().unwrap_or_default();
-        roots.extend(site.project_folders());
-        let reader = Reader { site, folder, roots };
+        let reader = Reader::new(site);
         let config = reader.config();
         let key_files = (DEFAULT_KEYS.into_iter().chain(config.identity_files()))
             .filter_map(|written| {
@@ -89,7 +88,13 @@ struct Reader<'a> {
     roots: Vec<PathBuf>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(site: &'a Site) -> Self {
+        let mut roots = site.configured_roots().unwrap_or_default();
+        roots.extend(site.project_folders());
+        Self { site, folder: site.dirs.home.join(".ssh"), roots }
+    }
+
     fn config(&self) -> SshConfig {
         let mut room = MOST_INCLUDES;
         let mut include = |pattern: &str| {

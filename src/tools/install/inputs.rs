@@ -5,7 +5,8 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::policy::install::{self, Install, Installer, Watch};
+use crate::fs::ctime;
+use crate::policy::install::{self, Install, Installer};
 use crate::policy::plan::Backing;
 use crate::policy::predict::Facts;
 use crate::policy::tables;
@@ -40,6 +41,11 @@ impl Files<'_> {
             environments.iter().map(|environment| environment.join("pip.conf")).collect();
         for folder in &install.folders {
             let folder = self.machine.resolve(folder)?;
+            let in_each =
+                |above: &Path| install::shim_configs().any(|it| self.is_changed(&above.join(it)));
+            if folder.ancestors().any(in_each) {
+                return None;
+            }
             inputs.extend(self.inputs(install, &folder)?);
             for manifest in self.installed(installer, &folder)? {
                 steering = steering.max(self.steering_by(&manifest));
@@ -115,7 +121,7 @@ impl Files<'_> {
         }
         let Some(top) = self.metadata(environment) else { return true };
         let since = made.unwrap_or(self.outset);
-        let is_old = |found: &Metadata| !Watch::is_newer(found, since);
+        let is_old = |found: &Metadata| !ctime::is_after(found, since);
         // One that came with the project was made at another path. In the home folder's layer, a
         // change shows only to the supervisor, which looks at the programs that nobody vouches for.
         self.machine.places.holds(environment)
@@ -137,7 +143,7 @@ impl Files<'_> {
         let Some(real) = self.machine.resolve(path) else { return true };
         let is_new = |path: &Path| {
             self.machine.view.own_version(path).is_some()
-                || self.metadata(path).is_some_and(|found| Watch::is_newer(&found, self.outset))
+                || self.metadata(path).is_some_and(|found| ctime::is_after(&found, self.outset))
         };
         let link = path
             .parent()

@@ -101,8 +101,15 @@ impl Installs {
                 || (!line.made.is_empty() && install::for_environments().reads_variable(name))
         };
         let is_shadowed = |folder: &PathBuf| {
-            let names = machine.resolve(folder).map(|it| machine.names_in(&it)).unwrap_or_default();
-            names.iter().any(|name| install::shadows_python_module(&name.to_string_lossy()))
+            let Some(folder) = machine.resolve(folder) else { return true };
+            machine.names_in(&folder).iter().any(|name| {
+                let is_package = || {
+                    let inside =
+                        machine.resolve(&folder.join(name)).map(|it| machine.names_in(&it));
+                    inside.iter().flatten().any(|it| it.to_string_lossy().starts_with("__init__."))
+                };
+                install::shadows_python_module(&name.to_string_lossy(), is_package)
+            })
         };
         if !line.is_plain
             || machine.shell.changed().any(|name| is_read(&name.to_string_lossy()))

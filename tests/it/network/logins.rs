@@ -11,7 +11,7 @@ use crate::support::world::{World, assert_has, assert_lacks, eventually};
 
 const NEVER: &str = "cannot ask for a login as it runs";
 
-fn with_remotes() -> World {
+pub fn with_remotes() -> World {
     let mut world = World::new();
     Company::start(&mut world);
     repositories(&world);
@@ -24,7 +24,7 @@ fn with_remotes() -> World {
     world
 }
 
-fn pushed(world: &World) -> String {
+pub fn pushed(world: &World) -> String {
     world.outside("git -C ~/../private.git log -1 --format=%s").ok()
 }
 
@@ -61,10 +61,10 @@ fn a_push_over_https_borrows_the_login_of_that_host_and_a_public_fetch_none() {
     assert_eq!(user.result(), "fetched\n");
 
     let push = "git commit -qm second --allow-empty; url=https://site.invalid/private.git
-        git fetch -q $url && git push -q $url main && echo url=$url | git credential fill";
+        git fetch -q $url && git push -q $url main && echo url=$url | git credential fill > lent";
     let said = user.allow_call(script(&world, push), "your git login for site.invalid:443");
     assert_eq!(pushed(&world), "second\n", "{said}");
-    assert_has(&said, "username=dev\npassword=[scrubbed: lent token]");
+    assert_has(&world.read("lent"), "username=dev\npassword=standin");
     assert!(!world.path("~/ran").exists());
 
     user.begin(script(
@@ -179,7 +179,7 @@ fn gh_borrows_its_token_when_it_needs_one() {
     assert_lacks(&said, TOKEN);
     let said = user
         .allow_call(script(&world, "gh api user; gh auth token -h site.invalid"), "your gh login");
-    assert_eq!(said, "logged in\n[scrubbed: lent token]\n");
+    assert!(said.starts_with("logged in\nstandin"), "{said}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod publish;
 mod runtimes;
 pub mod servers;
 mod ssh;
+mod stand_ins;
 
 use crate::support::server::Step;
 use crate::support::world::World;

@@ -56,16 +56,60 @@ fn reply(to: &mut impl Write, status: &str, body: impl AsRef<[u8]>) -> io::Resul
 
 /// Serves the repositories in `repositories`, of which only `public.git` needs no login.
 fn site(client: impl Read + Write, repositories: &std::path::Path) -> io::Result<()> {
-    let mut client = BufReader::new(client);
+    answer(BufReader::new(client), repositories)
+}
+
+fn read_chunks(from: &mut impl BufRead) -> io::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    loop {
+        let mut line = String::new();
+        from.read_line(&mut line)?;
+        let size = u64::from_str_radix(line.trim(), 16).map_err(io::Error::other)?;
+        from.take(size).read_to_end(&mut body)?;
+        from.read_line(&mut line)?;
+        if size == 0 {
+            return Ok(body);
+        }
+    }
+}
+
+/// Git LFS's batch answer. Like some real servers, it has the client repeat the login that it sent.
+fn lfs_batch(request: &[u8], login: &str) -> io::Result<String> {
+    let mut batch: serde_json::Value = serde_json::from_slice(request)?;
+    let operation = batch["operation"].as_str().unwrap_or_default().to_owned();
+    for object in batch["objects"].as_array_mut().into_iter().flatten() {
+        let href =
+            format!("https://site.invalid/private.git/objects-{}", object["oid"].as_str().unwrap());
+        object["authenticated"] = true.into();
+        object["actions"][&operation] =
+            serde_json::json!({"href": href, "header": {"Authorization": login}});
+    }
+    Ok(serde_json::json!({"objects": batch["objects"]}).to_string())
+}
+
+fn answer(
+    mut client: BufReader<impl Read + Write>,
+    repositories: &std::path::Path,
+) -> io::Result<()> {
     let head = read_head(&mut client);
     let [method, target, ..] = head.split(' ').collect::<Vec<_>>()[..] else { return Ok(()) };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let mut body = vec![0; header(&head, "content-length").parse().unwrap_or(0)];
     client.read_exact(&mut body)?;
     if header(&head, "transfer-encoding") == "chunked" {
-        body = read_head(&mut client).into();
+        body =
+            if path == "/echo" { read_head(&mut client).into() } else { read_chunks(&mut client)? };
     }
-    let (client, login) = (client.get_mut(), header(&head, "authorization"));
+    let login = header(&head, "authorization");
+    let is_private = path.contains(".git/") && !path.starts_with("/public");
+    if is_private && !login.ends_with(&basic(&format!("dev:{TOKEN}"))) {
+        // The connection stays open, so git sends its login down the same one.
+        let refusal = "HTTP/1.1 401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"\r\nContent-Length: 0\r\n\r\n";
+        client.get_mut().write_all(refusal.as_bytes())?;
+        client.get_mut().flush()?;
+        return answer(client, repositories);
+    }
+    let client = client.get_mut();
     match path {
         _ if header(&head, "host") == INDEX => {
             let page = if path.ends_with('/') { "index.html" } else { "" };
@@ -84,8 +128,17 @@ fn site(client: impl Read + Write, repositories: &std::path::Path) -> io::Result
         _ if !path.contains(".git/") => {
             reply(client, "200 OK", format!("hello from {}\n", header(&head, "host")))
         }
-        _ if !path.starts_with("/public") && !login.ends_with(&basic(&format!("dev:{TOKEN}"))) => {
-            reply(client, "401 Unauthorized\r\nWWW-Authenticate: Basic realm=\"git\"", "")
+        _ if path.ends_with("/lfs/objects/batch") => reply(
+            client,
+            "200 OK\r\nContent-Type: application/vnd.git-lfs+json",
+            lfs_batch(&body, login)?,
+        ),
+        _ if path.contains("/objects-") => {
+            let file = repositories.join(&path[1..]);
+            if method == "PUT" {
+                std::fs::write(&file, body)?;
+            }
+            reply(client, "200 OK", if method == "PUT" { Vec::new() } else { std::fs::read(file)? })
         }
         _ => {
             let mut git = Command::new("git");
@@ -97,6 +150,7 @@ fn site(client: impl Read + Write, repositories: &std::path::Path) -> io::Result
                 ("PATH_INFO", path),
                 ("QUERY_STRING", query),
                 ("CONTENT_TYPE", header(&head, "content-type")),
+                ("HTTP_CONTENT_ENCODING", header(&head, "content-encoding")),
             ]);
             let mut git =
                 git.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;

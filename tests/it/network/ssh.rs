@@ -90,6 +90,70 @@ fn a_jump_host_is_the_one_that_is_asked_for_and_a_named_key_is_lent() {
     assert_eq!(user.result(), "logged in\n");
 }
 
+/// The allowed host passes the connection on to a second server, which takes the same key.
+#[test]
+fn the_keys_log_in_only_to_the_host_that_was_allowed() {
+    let (mut world, port) = with_alias("");
+    super::allow(&world, &[&format!("127.0.0.1:{port}")]);
+    world
+        .outside(&format!(
+            "cd ~/..; ssh-keygen -qt ecdsa -N '' -f second; sed 's|/host$|/second|' sshd_config > second_config
+            echo \"[127.0.0.1]:{port} $(cat host.pub)\" > ~/.ssh/known_hosts; ssh-keygen -qH -f ~/.ssh/known_hosts
+            echo \"second.invalid $(cat second.pub)\" >> ~/.ssh/known_hosts"
+        ))
+        .ok();
+    let mut user = User::start(&mut world);
+    // An older server has only the first kind of signature.
+    let both =
+        "for it in unbound host-bound; do ssh -o PubkeyAuthentication=$it box echo $it; done";
+    assert_eq!(user.allow_call(script(&world, both), LOGIN), "unbound\nhost-bound\n");
+
+    let through_box = "-o 'ProxyCommand ssh box /usr/sbin/sshd -iq -f second_config'";
+    for kind in ["unbound", "host-bound"] {
+        let line = format!(
+            "ssh -o PubkeyAuthentication={kind} {through_box} dev@second.invalid echo logged in"
+        );
+        let mut user = User::start(&mut world);
+        user.begin(script(&world, &line));
+        assert_has(&user.terminal.wait_for_dialog(), LOGIN);
+        user.terminal.send("y").wait_for("keys for the server second.invalid");
+        user.terminal.wait_for_dialog();
+        user.terminal.send("n");
+        assert_has(&user.result(), "Permission denied (publickey");
+    }
+}
+
+#[test]
+fn a_signature_that_names_no_server_is_a_question_of_its_own() {
+    let (mut world, _) = with_alias("");
+    world.outside("cp ~/.ssh/id_ed25519.pub key.pub").ok();
+    for (space, question) in [("file", "keys for any server"), ("git", "your git signing key")] {
+        let mut user = User::start(&mut world);
+        user.begin(script(&world, &format!("ssh-keygen -Y sign -n {space} -f key.pub < key.pub")));
+        assert_has(&user.terminal.wait_for_dialog(), LOGIN);
+        user.terminal.send("y").wait_for(question);
+        user.terminal.wait_for_dialog();
+        user.terminal.send("n");
+        assert_lacks(&user.result(), "SSH SIGNATURE");
+    }
+}
+
+#[test]
+fn a_host_certificate_and_the_limits_of_the_users_agent_apply() {
+    let (mut world, _) = with_alias("");
+    let _agent = Agent::start(&mut world);
+    world
+        .outside(
+            "cd ~/..; ssh-keygen -qt ed25519 -N '' -f authority; ssh-keygen -qhs authority -I box -n 127.0.0.1 host.pub
+            echo \"HostCertificate $PWD/host-cert.pub\" >> sshd_config
+            echo \"@cert-authority * $(cat authority.pub)\" > ~/.ssh/known_hosts
+            ssh-add -q -H ~/.ssh/known_hosts -h 127.0.0.1 ~/.ssh/id_ed25519",
+        )
+        .ok();
+    let mut user = User::start(&mut world);
+    assert_eq!(user.allow_call(Step::shell("ssh box echo logged in"), LOGIN), "logged in\n");
+}
+
 #[test]
 fn a_key_that_a_line_a_script_or_git_names_is_lent_and_no_other() {
     let (mut world, port) = with_alias("");

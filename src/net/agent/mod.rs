@@ -1,5 +1,9 @@
 //! Lends the user's SSH keys: those in their agent, and their key files. To a command the two look
-//! like one agent, which lists keys and signs, and does nothing else.
+//! like one agent, which lists keys and signs, and does nothing else. It logs in only to a host that the call
+//! has reached; any other signature is a question of its own.
+
+mod host_key;
+mod sessions;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,14 +13,19 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::OnceCell;
 
+pub use host_key::HostKey;
+use sessions::{Sessions, Signature};
+
 use super::{Routes, Why, runtime, serve_each};
 use crate::policy::exit::{Grant, Login};
 
 // From OpenSSH's `authfd.h`.
 const FAILURE: u8 = 5;
+const SUCCESS: u8 = 6;
 const REQUEST_IDENTITIES: u8 = 11;
 const IDENTITIES_ANSWER: u8 = 12;
 const SIGN_REQUEST: u8 = 13;
+const EXTENSION: u8 = 27;
 const MAX_MESSAGE: u32 = 256 << 10;
 
 /// The user's key files, once they are ready to sign for one call.
@@ -35,6 +44,15 @@ pub struct LentKeys {
 pub struct UnusableKey {
     pub public: Option<Vec<u8>>,
     pub cause: String,
+}
+
+/// Whose a host key is, by the user's `known_hosts`.
+pub enum SshServer {
+    /// A host that the call has reached, or one that the user's config puts behind such a host.
+    Allowed,
+    Other {
+        name: Option<String>,
+    },
 }
 
 struct Relay {
@@ -69,19 +87,55 @@ pub fn listen(
 
 impl Relay {
     async fn serve(self: Arc<Self>, mut client: UnixStream) -> io::Result<()> {
+        let mut sessions = Sessions::default();
         loop {
             let request = receive(&mut client).await?;
-            // A client sends nothing more before it has its answer.
-            let gone = async { drop(client.read_u8().await) };
-            let is_allowed = matches!(request.first(), Some(&(REQUEST_IDENTITIES | SIGN_REQUEST)))
-                && self.routes.gate.lend(Login::SshAgent, gone).await.is_ok();
             let answer = match request.first() {
-                Some(&REQUEST_IDENTITIES) if is_allowed => Some(self.list().await),
-                Some(&SIGN_REQUEST) if is_allowed => self.sign(&request).await,
+                Some(&EXTENSION) => sessions.bind(&request).map(|()| vec![SUCCESS]),
+                Some(&REQUEST_IDENTITIES) if self.lends(Login::SshAgent, &mut client).await => {
+                    Some(self.list(&sessions).await)
+                }
+                Some(&SIGN_REQUEST) if self.may_sign(&request, &sessions, &mut client).await => {
+                    self.sign(&request, &sessions).await
+                }
                 _ => None,
             };
             send(&mut client, &answer.unwrap_or(vec![FAILURE])).await?;
         }
+    }
+
+    async fn lends(&self, login: Login, client: &mut UnixStream) -> bool {
+        // A client sends nothing more before it has its answer.
+        let gone = async { drop(client.read_u8().await) };
+        self.routes.gate.lend(login, gone).await.is_ok()
+    }
+
+    async fn may_sign(&self, request: &[u8], sessions: &Sessions, client: &mut UnixStream) -> bool {
+        let mut rest = &request[1..];
+        let Some(data) = take_ssh_string(&mut rest).and_then(|_key| take_ssh_string(&mut rest))
+        else {
+            return false;
+        };
+        if !self.lends(Login::SshAgent, client).await {
+            return false;
+        }
+        let further = match sessions.signature_of(data) {
+            Signature::Git => Login::Signing,
+            Signature::Unknown => Login::SshElsewhere(None),
+            Signature::Login(key) => {
+                let fingerprint = key.fingerprint();
+                let lender = self.routes.lender.clone();
+                let reached = self.routes.gate.hosts_reached();
+                match tokio::task::spawn_blocking(move || lender.ssh_server(&key, &reached)).await {
+                    Ok(SshServer::Allowed) => return true,
+                    Ok(SshServer::Other { name: Some(name) }) => {
+                        Login::SshElsewhere(Some(format!("{name} ({fingerprint})")))
+                    }
+                    _ => Login::SshElsewhere(Some(fingerprint)),
+                }
+            }
+        };
+        self.lends(further, client).await
     }
 
     async fn key_files(&self) -> &LentKeys {
@@ -92,12 +146,12 @@ impl Relay {
         self.key_files.get_or_init(load).await
     }
 
-    async fn list(&self) -> Vec<u8> {
+    async fn list(&self, sessions: &Sessions) -> Vec<u8> {
         let key_files = self.key_files().await;
         let mut identities = Vec::new();
         let mut causes = Vec::new();
         for agent in self.users_agent.iter().chain(&key_files.socket) {
-            match identities_in(agent).await {
+            match identities_in(agent, sessions).await {
                 Ok(listed) => identities.extend(listed),
                 Err(error) => causes.push(format!("the SSH agent does not answer: {error}")),
             }
@@ -121,14 +175,14 @@ impl Relay {
 
     /// The first agent that lists the key has the last word, so a signature that the user declines
     /// in their own agent is not then made from the key's file.
-    async fn sign(&self, request: &[u8]) -> Option<Vec<u8>> {
+    async fn sign(&self, request: &[u8], sessions: &Sessions) -> Option<Vec<u8>> {
         let wanted = take_ssh_string(&mut &request[1..])?;
         let key_files = self.key_files().await;
         for agent in self.users_agent.iter().chain(&key_files.socket) {
-            let listed = identities_in(agent).await.unwrap_or_default();
+            let listed = identities_in(agent, sessions).await.unwrap_or_default();
             if listed.iter().any(|identity| identity.public == wanted) {
                 let failed = |error| self.fail(format!("the SSH agent does not answer: {error}"));
-                return ask(agent, request).await.map_err(failed).ok();
+                return ask(agent, sessions, request).await.map_err(failed).ok();
             }
         }
         let key = key_files.unusable.iter().find(|key| key.public.as_deref() == Some(wanted))?;
@@ -141,8 +195,8 @@ impl Relay {
     }
 }
 
-async fn identities_in(agent: &Path) -> io::Result<Vec<Identity>> {
-    let answer = ask(agent, &[REQUEST_IDENTITIES]).await?;
+async fn identities_in(agent: &Path, sessions: &Sessions) -> io::Result<Vec<Identity>> {
+    let answer = ask(agent, sessions, &[REQUEST_IDENTITIES]).await?;
     // The count of keys comes first, in four bytes.
     let [IDENTITIES_ANSWER, _, _, _, _, ref listed @ ..] = answer[..] else {
         return Ok(Vec::new());
@@ -167,8 +221,13 @@ fn ssh_string(bytes: &[u8]) -> Vec<u8> {
     [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
 }
 
-async fn ask(agent: &Path, request: &[u8]) -> io::Result<Vec<u8>> {
+async fn ask(agent: &Path, sessions: &Sessions, request: &[u8]) -> io::Result<Vec<u8>> {
     let mut agent = UnixStream::connect(agent).await?;
+    for bind in &sessions.binds {
+        // An agent that does not know the extension refuses it, and goes on.
+        send(&mut agent, bind).await?;
+        receive(&mut agent).await?;
+    }
     send(&mut agent, request).await?;
     receive(&mut agent).await
 }

@@ -1,0 +1,62 @@
+//! The git and `gh` tokens that one command has borrowed. It holds only stand-ins, which end with it.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rustls::pki_types::CertificateDer;
+use tokio_util::sync::CancellationToken;
+
+use super::{Binding, Kind};
+use crate::policy::host::Host;
+use crate::screen::scrub;
+
+/// Where a lent token may go.
+#[derive(Clone, Default)]
+pub struct Audience {
+    pub hosts: Vec<Host>,
+    /// The user's helper holds the login for a plain `http://` URL.
+    pub is_plain: bool,
+    /// What the user's git or `gh` trusts there, besides the usual roots.
+    pub roots: Vec<CertificateDer<'static>>,
+}
+
+#[derive(Default)]
+pub struct Tokens {
+    bindings: Vec<Binding>,
+    /// For each host, ends the connections that were opened before its newest token was lent.
+    outdated: BTreeMap<Host, CancellationToken>,
+}
+
+impl Tokens {
+    /// Git asks for a login after a refusal, and would send it down the same connection, which we do not read.
+    /// So that connection is ended, and git opens another.
+    pub fn stand_in_for(&mut self, value: &str, audience: &Audience) -> io::Result<String> {
+        let is_same = |known: &&Binding| {
+            known.value == value
+                && known.hosts == audience.hosts
+                && matches!(&known.kind, Kind::Login(it) if it.is_plain == audience.is_plain)
+        };
+        if let Some(known) = self.bindings.iter().find(is_same) {
+            return Ok(known.stand_in.clone());
+        }
+        scrub::learn("lent token", value);
+        let stand_in = format!("standin{}", crate::net::password()?);
+        self.bindings.push(Binding {
+            stand_in: stand_in.clone(),
+            value: value.to_owned(),
+            hosts: audience.hosts.clone(),
+            kind: Kind::Login(audience.clone()),
+        });
+        let outdated = audience.hosts.iter().filter_map(|host| self.outdated.remove(host));
+        outdated.for_each(|connections| connections.cancel());
+        Ok(stand_in)
+    }
+
+    pub(super) fn bindings(&self) -> &[Binding] {
+        &self.bindings
+    }
+
+    pub(super) fn outdated(&mut self, host: &Host) -> CancellationToken {
+        self.outdated.entry(host.clone()).or_default().clone()
+    }
+}
