@@ -142,12 +142,16 @@ fn pip_has_the_pass_as_its_maker_wrote_it_and_a_build_only_the_index() {
 
 #[test]
 fn uv_installs_twice_from_its_default_index() {
-    let (mut world, _company) = world();
-    let mut talk = Talk::start(&mut world);
-    talk.shell("uv venv -q && uv pip install one").ok();
-    talk.shell("uv pip install two").ok();
-    talk.shell(".venv/bin/python -c 'import one, two'").ok();
-    assert_eq!(decided(&talk, false), "");
+    for backend in ["bwrap", "landlock"] {
+        let (mut world, _company) = world();
+        // Under Landlock a masked file cannot be shown, and this name is not masked.
+        world.set_env("SSL_CERT_FILE", world.write("../../roots.crt", world.read("~/ca.pem")));
+        let mut talk = Talk::with(&mut world, &["--sandbox", backend]);
+        talk.shell("uv venv -q && uv pip install one").ok();
+        talk.shell("uv pip install two").ok();
+        talk.shell(".venv/bin/python -c 'import one, two'").ok();
+        assert_eq!(decided(&talk, false), "", "{backend}");
+    }
 }
 
 #[test]
