@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use super::folder::{Folder, Leftovers};
-use super::launcher::wire::Proxy;
+use super::launcher::wire::{Proxy, WatchedInstall};
 use super::lender::Logins;
 use super::ssh::{self, UserSsh};
 use super::{OWN_FOLDER, Role, Site, certificates, helper, node, registries};
-use crate::config::NetworkMode;
+use crate::config::{Backend, NetworkMode};
 use crate::fs::files;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
@@ -47,7 +47,7 @@ pub fn fit(
     };
     plan.hosts.retain(|_| has_network);
     let is_forwarded = |host: &&Host| host.is_loopback() || host.address().is_some();
-    // To forward is not to grant: an install that is not lone knocks, as it would for any other mirror.
+    // To forward is not to grant: a line that is no install knocks, as it would for any other mirror.
     let mirrors = match has_network && doorman.is_some() {
         true => registries::on_loopback(site, |path| !plan.at(path).1.writes_through()),
         false => Vec::new(),
@@ -61,6 +61,7 @@ pub fn fit(
     let logins = grants.iter().filter(|grant| policy.is_none() && matches!(grant, Grant::Login(_)));
     let may_use_ssh =
         doorman.is_some() || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
+    let may_borrow = doorman.is_some() || logins.clone().next().is_some();
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
 
     let kit = make_kit(folder)?;
@@ -71,6 +72,10 @@ pub fn fit(
         add_logins(plan);
         if has_network {
             ssh::show_config(plan, site, &user_ssh, &kit)?;
+        }
+        if has_network && may_borrow {
+            plan.environment.set_git("http.proxy", own::BORROWERS_PROXY);
+            certificates::trust_in_git(plan, site, &kit)?;
         }
     }
     if has_network {
@@ -88,15 +93,27 @@ pub fn fit(
     let agent = has_keys.then(|| add_agent(plan, call)).transpose()?.map(|socket| (socket, agent));
 
     let password = call.password()?;
+    let pass = doorman.as_ref().and_then(|doorman| doorman.install_pass.as_ref());
+    // Without a supervisor the pass stays shut, so its key has no business in a container.
+    let is_confined = ![Backend::Docker, Backend::Local].contains(&site.settings.sandbox.backend);
+    let install = pass.filter(|_| is_confined).and_then(|pass| {
+        Some(WatchedInstall { watch: pass.terms.watch.clone()?, key: pass.key.clone() })
+    });
+    if install.is_some() {
+        // Npm and Yarn would load their compiled code from `/tmp`, which an earlier command could have written.
+        plan.environment.set("NODE_DISABLE_COMPILE_CACHE", "1");
+        plan.environment.set("DISABLE_V8_COMPILE_CACHE", "1");
+    }
     let setup = net::Setup {
         password: password.clone(),
         gate: Gate::new(granted, doorman, has_network).under(policy.clone()),
         upstream: Upstream::of(&site.variables),
-        lender: Arc::new(Logins::new(site.clone(), plan.clone())),
+        lender: Arc::new(Logins::new(site.clone(), plan.clone(), kit)),
         bindings: bindings(grants),
         agent,
     };
-    Ok((Proxy { password, has_network, forwards, policy: policy.filter(|_| has_network) }, setup))
+    let policy = policy.filter(|_| has_network);
+    Ok((Proxy { password, has_network, forwards, policy, install }, setup))
 }
 
 pub(super) fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {
@@ -168,7 +185,8 @@ fn bindings(grants: &[Grant]) -> Vec<net::Binding> {
     let bound = grants.iter().filter_map(Grant::secret).filter(|used| used.is_bound());
     let binding = |used: &SecretUse| {
         let (stand_in, hosts) = (secrets::stand_in(&used.name), used.hosts.clone());
-        Some(net::Binding { stand_in, hosts, value: known.get(&used.name)?.value.clone()? })
+        let value = known.get(&used.name)?.value.clone()?;
+        Some(net::Binding { stand_in, hosts, value, kind: net::Kind::Secret })
     };
     bound.filter_map(binding).collect()
 }

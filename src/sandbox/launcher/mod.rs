@@ -9,6 +9,7 @@ mod enter;
 mod forward;
 mod host_network;
 mod init;
+mod install_watch;
 mod interrupt;
 pub mod keeper;
 mod kept_worktrees;
