@@ -8,9 +8,10 @@ run:
 test:
 	@scripts/test
 
-# Everyday workflows with real tools, bare and through Backstay. FILTER=NAME picks workflows.
+# Everyday workflows with real tools, bare and through Backstay; then again with the toolchains in the home. FILTER=NAME picks workflows.
 test-field:
 	@scripts/test-field $(FILTER)
+	@scripts/test-field --home-toolchains $(FILTER)
 
 # The sandbox on Linux 6.1 and 6.12, in QEMU. FILTER=NAME picks tests.
 test-kernels:

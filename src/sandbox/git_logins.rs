@@ -94,6 +94,6 @@ pub fn for_host(site: &Site, plan: &Plan, host: &Host) -> Option<ConfigLogin> {
     let configs = own.map(|(path, _)| path.to_owned()).chain(git::Config::global(site).files);
     configs
         .filter_map(|config| files::read_small(&config))
-        .flat_map(|text| redact::logins(&text))
+        .flat_map(|text| redact::logins(&git_config::full_settings(&text)))
         .find(|login| login.host == *host)
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::trusted::Trusted;
-use super::{Site, certificates, ssh};
+use super::{Site, certificates, git_logins, ssh};
 use crate::net::own::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
 use crate::policy::exit::Login;
@@ -74,6 +74,15 @@ impl Lender for Logins {
                     is_plain: !is_https,
                     roots: certificates::git_roots(&self.site, &self.plan),
                 };
+                // Git too takes the login in a remote's URL before it asks a helper.
+                if let Some(login) = git_logins::for_host(&self.site, &self.plan, &decided) {
+                    return Ok(Lent {
+                        audience,
+                        text: login.user,
+                        token: login.password,
+                        ..Lent::default()
+                    });
+                }
                 // In the form that was decided. A helper tells `host` from `host:443`.
                 let decided = decided.to_string();
                 let name = decided

@@ -7,6 +7,7 @@ use crate::policy::command::Form;
 use crate::policy::effects::{Address, GitEffect, Place, Port, Scheme};
 use crate::policy::exit::{Exit, Grant, Login};
 use crate::policy::plan::Presence;
+use crate::policy::redact;
 
 /// What git would find from one folder. Without a repository it holds the user's settings alone.
 #[derive(Default, Clone)]
@@ -60,7 +61,7 @@ impl Repository {
             .unwrap_or_else(|| url.to_owned())
     }
 
-    fn has_helper(&self, address: &Address) -> bool {
+    fn has_login(&self, address: &Address) -> bool {
         let is_for_host = |key: &str| {
             key == "credential.helper" || key.to_lowercase().contains(&address.host.name)
         };
@@ -69,6 +70,7 @@ impl Repository {
         });
         // An empty value drops those before it.
         helpers.next_back().is_some_and(|(_, helper)| !helper.is_empty())
+            || redact::git::logins(&self.settings).iter().any(|login| login.host == address.host)
     }
 
     fn is_on(&self, key: &str) -> bool {
@@ -203,7 +205,7 @@ impl Predictor<'_> {
             }
             if let Some(address) = address {
                 self.connect(&address);
-                if pushes && address.scheme == Scheme::Web && repository.has_helper(&address) {
+                if pushes && address.scheme == Scheme::Web && repository.has_login(&address) {
                     self.borrow(Login::Git(address.host));
                 }
             }

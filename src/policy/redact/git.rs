@@ -4,7 +4,6 @@
 use base64::Engine;
 use percent_encoding::percent_decode_str;
 
-use crate::policy::git_config;
 use crate::policy::host::Host;
 use crate::screen::scrub::{is_random, user_infos};
 
@@ -84,13 +83,13 @@ fn is_login(user_info: &[u8]) -> bool {
 }
 
 /// The logins that `hide` takes out, as far as a credential helper can give them.
-pub fn logins(config: &[u8]) -> Vec<ConfigLogin> {
+pub fn logins(settings: &[(String, String)]) -> Vec<ConfigLogin> {
     let mut found = Vec::new();
-    for (key, value) in git_config::full_settings(config) {
+    for (key, value) in settings {
         let section = key.split_once('.').and_then(|(_, rest)| Some(rest.rsplit_once('.')?.0));
         found.extend([Some(value.as_str()), section].into_iter().flatten().filter_map(of_url));
         if key.ends_with(".extraheader") {
-            found.extend(section.and_then(|url| of_header(url, &value)));
+            found.extend(section.and_then(|url| of_header(url, value)));
         }
     }
     found
@@ -158,10 +157,11 @@ mod tests {
                 .contains("one")
         );
 
-        let found: Vec<String> = logins(CONFIG.as_bytes())
-            .iter()
-            .map(|it| format!("{} {} {}", it.host, it.user, it.password))
-            .collect();
+        let found: Vec<String> =
+            logins(&crate::policy::git_config::full_settings(CONFIG.as_bytes()))
+                .iter()
+                .map(|it| format!("{} {} {}", it.host, it.user, it.password))
+                .collect();
         assert_eq!(found, ["a.test:443 me one!", "c.test:443 me two"]);
     }
 }

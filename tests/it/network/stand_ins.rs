@@ -65,3 +65,17 @@ fn a_job_that_is_lent_a_login_has_a_stand_in_too() {
     eventually("it has pushed", || world.path("saved").exists());
     assert_has(&world.read("saved"), "password=standin");
 }
+
+#[test]
+fn a_token_in_a_remotes_url_is_lent_like_a_helpers() {
+    let mut world = with_remotes();
+    let set_up = format!(
+        "git config --global --unset credential.helper; git commit -qm next --allow-empty
+        git remote add origin https://dev:{TOKEN}@site.invalid/private.git"
+    );
+    world.outside(&set_up).ok();
+    let mut user = User::start(&mut world);
+    user.allow_call(Step::shell("git remote -v > seen; git push -q origin main"), LOGIN);
+    assert_eq!(pushed(&world), "next\n");
+    assert_lacks(&world.read("seen"), TOKEN);
+}
