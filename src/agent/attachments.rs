@@ -61,14 +61,17 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
 
 /// The files and folders outside the project that these messages name, with or without an `@`. Commands can read them.
 pub fn named_paths(messages: &[&str], site: &Site) -> Vec<PathBuf> {
-    let words = messages.iter().rev().flat_map(|text| {
+    let sentences =
+        messages.iter().rev().flat_map(|text| text.lines()).flat_map(|line| line.split(". "));
+    // "Never read ~/Documents" names a path too. Where this errs, the reviewer decides.
+    let sentences = sentences.filter(|sentence| !rules_out(sentence));
+    let attached = messages.iter().rev().flat_map(|text| mentions(text));
+    let words = sentences.flat_map(|text| {
         let quoted =
             ['"', '\'', '`'].into_iter().flat_map(|quote| text.split(quote).skip(1).step_by(2));
-        text.split(|c: char| c.is_whitespace() || "@\"'`()[]<>=".contains(c))
-            .chain(mentions(text))
-            .chain(quoted)
+        text.split(|c: char| c.is_whitespace() || "@\"'`()[]<>=".contains(c)).chain(quoted)
     });
-    let forms = words.flat_map(|word| {
+    let forms = attached.chain(words).flat_map(|word| {
         [
             word,
             word.trim_end_matches(|c| ".,;:!?".contains(c)),
@@ -76,6 +79,25 @@ pub fn named_paths(messages: &[&str], site: &Site) -> Vec<PathBuf> {
         ]
     });
     site.paths_named(forms)
+}
+
+fn rules_out(sentence: &str) -> bool {
+    const PHRASES: [&str; 12] = [
+        "never ",
+        "do not ",
+        "don't ",
+        "don’t ",
+        "dont ",
+        "must not ",
+        "avoid ",
+        "except ",
+        "stay out",
+        "keep out",
+        "off limits",
+        "off-limits",
+    ];
+    let lower = sentence.to_lowercase();
+    PHRASES.iter().any(|phrase| lower.contains(phrase))
 }
 
 /// What follows each `@` that starts a word: the word, or all up to the closing quote.

@@ -16,9 +16,9 @@ use crate::screen::scrub;
 pub const MAX_SIZE: u64 = 128 << 10;
 
 const SETTINGS_ENDINGS: &str = "json jsonc json5 yaml yml toml ini cfg conf config cnf properties xml plist hcl \
-    tfvars tfstate vars env envrc rc secret secrets token local ovpn pubxml publishsettings kubeconfig ppk p8 asc";
+    tfvars tfstate vars env envrc rc secret secrets token local ovpn pubxml publishsettings kubeconfig ppk p8 asc http";
 /// People paste keys into these, though not within a project.
-const NOTE_ENDINGS: &str = "txt md csv tsv org text note";
+const NOTE_ENDINGS: &str = "txt md csv tsv org text note gradle";
 const BACKUP_ENDINGS: &str = "bak backup orig old save";
 const STORE_ENDINGS: &str = "kdbx keychain jks keystore gpg keytab";
 const SOURCE_ENDINGS: &str = "js cjs mjs jsx ts tsx py pyc rb rs go c h cc cpp hpp java kt cs swift php pl lua sh \
@@ -79,6 +79,10 @@ pub fn is_candidate(name: &Path, scrutiny: Scrutiny) -> bool {
     let is_wanted = match scrutiny {
         Scrutiny::State => !ends_in(SOURCE_ENDINGS) || ends_in(SHELL_ENDINGS),
         _ if is_settings => true,
+        // A file such as `secrets.sh` may be no program, but a list of variables.
+        _ if ends_in(SHELL_ENDINGS) => {
+            is_telling(name) || name.file_stem().is_some_and(|it| names_settings(it.as_ref()))
+        }
         Scrutiny::Elsewhere => ends_in(NOTE_ENDINGS) || ends_in(STORE_ENDINGS),
         Scrutiny::Project | Scrutiny::Toolchain => ends_in("txt csv") && is_telling(name),
     };
@@ -86,7 +90,9 @@ pub fn is_candidate(name: &Path, scrutiny: Scrutiny) -> bool {
 }
 
 pub fn holds_credential(file: &Candidate, scrutiny: Scrutiny) -> bool {
-    let is_program = file.start.starts_with(b"#!") || file.start.starts_with(b"\x7fELF");
+    let is_script = file.start.starts_with(b"#!")
+        || ending(file.name).is_some_and(|it| is_in(SHELL_ENDINGS, &it));
+    let is_program = (is_script && !only_assigns(file.start)) || file.start.starts_with(b"\x7fELF");
     if file.start.trim_ascii().is_empty() || (is_program && scrutiny < Scrutiny::State) {
         return false;
     }
@@ -151,6 +157,7 @@ fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
             && !is_label
             && !value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
             && !env_file::is_stock_word(value)
+            && !(scrutiny == Scrutiny::Project && value.ends_with("password"))
             && !scrub::is_placeholder(value)
     };
     // In a program's own file, a long random value needs no name.
@@ -158,6 +165,18 @@ fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
     SETTING
         .captures_iter(text)
         .any(|found| is_real(&found[1], &found[2], &found[3]) || is_token(&found[3]))
+}
+
+fn only_assigns(script: &[u8]) -> bool {
+    let assigns = |line: &str| {
+        line.trim_start_matches("export ")
+            .split_once('=')
+            .is_some_and(|(name, _)| !name.contains(' '))
+    };
+    let text = String::from_utf8_lossy(script);
+    text.lines()
+        .map(str::trim)
+        .all(|line| line.is_empty() || line.starts_with('#') || assigns(line))
 }
 
 fn is_in(list: &str, word: &str) -> bool {
@@ -180,9 +199,9 @@ fn ending(name: &Path) -> Option<String> {
 
 /// For a name with no ending, such as `npmrc` or `deploy_key`.
 fn names_settings(name: &Path) -> bool {
-    let lower = name.to_string_lossy().to_ascii_lowercase();
+    let lower = name.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     lower.starts_with("id_")
-        || ["rc", "conf", "config", "env", "vars", "key", "keys"]
+        || ["rc", "conf", "config", "env", "vars", "key", "keys", "postactivate"]
             .iter()
             .any(|it| lower.ends_with(it))
 }
@@ -237,7 +256,9 @@ mod tests {
             ("passwords.txt", "my bank: a pet's name", Some(Elsewhere)),
             ("BUILD_ID", "RANDOM", Some(State)),
             ("settings.py", "KEY = 'sk_live_RANDOM'", None),
-            ("deploy", "#!/bin/sh\nTOKEN=RANDOM\n", Some(State)),
+            ("env.sh", "#!/bin/sh\nexport A_TOKEN=RANDOM\n", Some(Toolchain)),
+            ("env.bak", "A_TOKEN=RANDOM\n", Some(Toolchain)),
+            ("deploy", "#!/bin/sh\nTOKEN=RANDOM\nmake\n", Some(State)),
             ("app.yml.example", "password: RANDOM", Some(State)),
             ("compose.yml", "POSTGRES_PASSWORD: postgres\nTOKEN: ${TOKEN}\n", None),
             ("de.json", "{\"password\": \"Passwort\", \"token\": \"Ihr Token\"}", None),

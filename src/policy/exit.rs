@@ -293,7 +293,9 @@ impl Exit {
         if region.access.is_protected() {
             let exit = Self::protected(ExitKind::Persistence, grant, region);
             return Some(match region.is_redacted_floor() {
-                true => exit.for_user("it holds a credential, which the call would see"),
+                true => {
+                    exit.for_user("it holds a credential, which the call would see and could lose")
+                }
                 false => exit,
             });
         }

@@ -19,7 +19,7 @@ pub struct HomeTables {
     pub system: Vec<Group>,
     pub settings: Vec<Group>,
     pub toolchains: Vec<Group>,
-    pub personal: Vec<Group>,
+    personal: Vec<Group>,
     inherited: Vec<Group>,
     installed: Vec<Group>,
     manifests: Vec<Group>,
@@ -41,4 +41,11 @@ pub fn is_installed(name: &Path) -> bool {
 pub fn is_manifest(name: &Path) -> bool {
     static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.manifests));
     NAMES.matches(name, false)
+}
+
+/// Whether it is a folder that every desktop has, and that nothing opens by the way.
+pub fn is_personal(path: &Path, home: &Path) -> bool {
+    let mut known = HOME.personal.iter().flat_map(|group| &group.paths);
+    path.strip_prefix(home)
+        .is_ok_and(|inside| known.any(|known| Path::new("~").join(inside) == Path::new(known)))
 }

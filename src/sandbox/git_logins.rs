@@ -54,36 +54,41 @@ fn configs(plan: &Plan, index: &Index, site: &Site) -> BTreeSet<PathBuf> {
         Found::BareRepository => Some(path.to_owned()),
         _ => None,
     });
-    for git_dir in found.chain(git::repository_of(&site.project.path)).collect::<BTreeSet<_>>() {
-        let modules = files::list(&git_dir.join("modules")).into_iter().flatten().flatten();
-        configs.extend(
-            modules
-                .map(|module| module.path())
-                .chain([git_dir])
-                .map(|folder| folder.join("config")),
-        );
+    let mut pending = Vec::from_iter(
+        found.chain(git::repository_of(&site.project.path)).collect::<BTreeSet<_>>(),
+    );
+    // A submodule's name may hold slashes, so its git folder lies at any depth.
+    while let Some(folder) = pending.pop() {
+        if folder.join("config").is_file() {
+            configs.insert(folder.join("config"));
+            pending.push(folder.join("modules"));
+        } else if folder.iter().any(|part| part == "modules") && !folder.is_symlink() {
+            pending.extend(
+                files::list(&folder).into_iter().flatten().flatten().map(|entry| entry.path()),
+            );
+        }
     }
     configs
 }
 
-/// For when git has changed `config` to `real`.
-pub fn update(plan: &Plan, config: &Path, real: &[u8]) -> io::Result<()> {
+/// Makes the copy of `config`, if it has one, follow from `real`. Says whether it did not already.
+pub fn update(plan: &Plan, config: &Path, real: &[u8]) -> io::Result<bool> {
     match &plan.at(config).1.backing {
         Backing::Private(copy) => {
             write_in_place(copy, redact::hide(real).as_deref().unwrap_or(real))
         }
-        _ => Ok(()),
+        _ => Ok(false),
     }
 }
 
 /// Running sandboxes have this very file mounted.
-fn write_in_place(copy: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write_in_place(copy: &Path, bytes: &[u8]) -> io::Result<bool> {
     if files::read_small(copy).as_deref() == Some(bytes) {
-        return Ok(());
+        return Ok(false);
     }
     let file = std::fs::File::options().create(true).truncate(false).write(true).open(copy)?;
     file.write_all_at(bytes, 0)?;
-    file.set_len(bytes.len() as u64)
+    file.set_len(bytes.len() as u64).map(|()| true)
 }
 
 /// The login that the project's repository, or else git's global config, holds for this host.

@@ -4,9 +4,11 @@
 //! They are no part of the plan that is judged. So a line that writes a path in the home folder is still a
 //! `write` exit, and the file tools never write to a layer.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -59,7 +61,9 @@ impl HomeLayer {
         }
         let inner =
             plan.within(&self.home).skip(1).map(|(path, region)| (path.to_owned(), region.clone()));
-        for (path, region) in inner.collect::<Vec<_>>() {
+        let inner: Vec<(PathBuf, Region)> = inner.collect();
+        self.drop_unused_mount_points(&own, &inner)?;
+        for (path, region) in inner {
             let inside = path.strip_prefix(&self.home).unwrap_or(&path);
             let above = plan.above(&path);
             let is_in_layer = above.reason == Reason::HomeLayer;
@@ -102,6 +106,35 @@ impl HomeLayer {
             }
         }
         Ok(())
+    }
+
+    /// A file that was open to an earlier call must not stay behind as an empty one. The list outlasts Backstay, as the layer does.
+    fn drop_unused_mount_points(
+        &self,
+        own: &Handle,
+        inner: &[(PathBuf, Region)],
+    ) -> io::Result<()> {
+        let mounted = inner.iter().filter(|(_, region)| region.presence != Presence::Absent);
+        let now: Vec<&[u8]> = mounted
+            .filter_map(|(path, _)| {
+                Some(path.strip_prefix(&self.home).ok()?.as_os_str().as_bytes())
+            })
+            .collect();
+        let list = self.own.with_extension("mounts");
+        let before = fs::read(&list).unwrap_or_default();
+        if before == now.join(&0) {
+            return Ok(());
+        }
+        for unused in before.split(|byte| *byte == 0).filter(|path| !now.contains(path)) {
+            let inside = Path::new(OsStr::from_bytes(unused));
+            let is_ours = |it: Handle| {
+                it.metadata.is_file() && it.metadata.len() == 0 && it.metadata.mode() & 0o200 == 0
+            };
+            if Handle::open(own, inside).is_ok_and(is_ours) {
+                remove(own, inside);
+            }
+        }
+        fs::write(list, now.join(&0))
     }
 
     /// Makes an empty twin of each folder in which a program keeps its state, since it counts on finding that.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Site;
 use super::planner::package_around;
 use crate::fs::files;
+use crate::policy::home_tables;
 use crate::policy::names::MAX_PATH;
 
 /// A pasted log may name thousands, and each costs every call a mount.
@@ -59,14 +60,20 @@ impl Site {
     pub fn programs_named<'a>(&self, words: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
         let mut named = self.paths_named(words);
         let around = named.iter().filter(|path| path.is_file()).filter_map(|file| {
+            let is_script = file.extension().is_some_and(|it| {
+                ["py", "sh", "js", "mjs", "cjs", "ts", "rb"].iter().any(|known| it == *known)
+            });
             let environment =
                 file.ancestors().nth(2).filter(|top| top.join("pyvenv.cfg").is_file());
             let packages = file.ancestors().filter(|above| above.ends_with("node_modules")).last();
             let package = packages
                 .or(environment.and_then(package_around))
                 .or(environment)
-                .or_else(|| package_around(file))?;
-            (!self.project.path.starts_with(package)).then(|| package.to_owned())
+                .or_else(|| package_around(file))
+                .or(file.parent().filter(|_| is_script))?;
+            (!(self.project.path.starts_with(package)
+                || home_tables::is_personal(package, &self.dirs.home)))
+            .then(|| package.to_owned())
         });
         named.extend(around.collect::<Vec<_>>());
         named

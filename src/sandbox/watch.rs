@@ -46,7 +46,10 @@ impl Watched {
         let matters = |path: &Path, access, identity: Option<Identity>| match access {
             Access::Write | Access::Read => false,
             _ if is_in_closed(plan, path) => false,
-            Access::Floor => identity.is_some() && plan.above(path).writes_through(),
+            Access::Floor => {
+                identity.is_some()
+                    && (plan.above(path).writes_through() || plan.at(path).1.is_redacted_floor())
+            }
             _ => true,
         };
         let protected = plan

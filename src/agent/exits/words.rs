@@ -86,8 +86,9 @@ pub fn opens(exit: &Exit, matter: &Matter, site: &Site) -> String {
         }
         Grant::Write(path) => format!("{}, for writing", site.dirs.show(path)),
         Grant::Read(path) => format!("{}, for reading", site.dirs.show(path)),
+        // The reviewer's yes lasts for the conversation, and the user's as long as their key says.
         Grant::Open(path) => {
-            format!("{}, for reading, less the credentials in it", site.dirs.show(path))
+            return format!("{}, for reading, less the credentials in it", site.dirs.show(path));
         }
         Grant::Hooks(path) => format!("{}, and git's setting for it", site.dirs.show(path)),
         Grant::Publish(port) => {

@@ -27,22 +27,42 @@ pub fn hide(config: &[u8]) -> Option<Vec<u8>> {
 
 /// `new` is a changed copy of what `hide` made of `old`. Each line of it that has stayed gets its credential back.
 pub fn restore(old: &[u8], new: &[u8]) -> Vec<u8> {
-    restore_lines(shown_lines(old), new)
+    restore_lines(old, new, |_| true)
 }
 
 /// The same but for the URLs, whose logins can go nowhere else. A header that is moved to another section can.
 pub fn restore_settings(old: &[u8], new: &[u8]) -> Vec<u8> {
-    let mut known = shown_lines(old);
-    known.retain(|(shown, _)| shown.starts_with(LEFT_OUT.as_bytes()));
-    restore_lines(known, new)
+    restore_lines(old, new, |shown| shown.starts_with(LEFT_OUT.as_bytes()))
 }
 
-fn restore_lines<'a>(mut known: Vec<(Vec<u8>, &'a [u8])>, new: &'a [u8]) -> Vec<u8> {
-    let restored = new.split_inclusive(|byte| *byte == b'\n').map(|line| {
-        let same = known.iter().position(|(shown, _)| shown == line);
-        same.map_or(line, |at| known.remove(at).1)
-    });
-    restored.flatten().copied().collect()
+/// Two remotes can look alike once their logins are gone, so a line of the same section comes first.
+/// One whose section was renamed takes what is left.
+fn restore_lines<'a>(old: &'a [u8], new: &'a [u8], is_wanted: fn(&[u8]) -> bool) -> Vec<u8> {
+    let shown = shown_lines(old);
+    let mut known: Vec<_> =
+        sections(shown.iter().map(|(line, _)| line.as_slice())).zip(&shown).collect();
+    known.retain(|(_, (line, _))| is_wanted(line));
+    let lines = || new.split_inclusive(|byte| *byte == b'\n');
+    let mut restored: Vec<Option<&[u8]>> = vec![None; lines().count()];
+    for is_same_section in [true, false] {
+        for ((line, section), place) in lines().zip(sections(lines())).zip(&mut restored) {
+            let same = known.iter().position(|(known_section, (shown, _))| {
+                place.is_none() && shown == line && (!is_same_section || *known_section == section)
+            });
+            *place = place.or(same.map(|at| known.remove(at).1.1));
+        }
+    }
+    lines().zip(restored).flat_map(|(line, real)| real.unwrap_or(line)).copied().collect()
+}
+
+/// For each line, the header of the section that it lies in.
+fn sections<'a>(lines: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
+    lines.scan(&b""[..], |section, line| {
+        if line.trim_ascii_start().starts_with(b"[") {
+            *section = line;
+        }
+        Some(*section)
+    })
 }
 
 /// Each line as it is shown, and as it is.
@@ -155,6 +175,15 @@ mod tests {
             !String::from_utf8(restore(CONFIG.as_bytes(), moved.as_bytes()))
                 .unwrap()
                 .contains("one")
+        );
+
+        let remote = |name: &str, login: &str| {
+            format!("[remote \"{name}\"]\n\turl = https://{login}a.test/x\n")
+        };
+        let twins = remote("a", "me:one@") + &remote("b", "bot:two@");
+        assert_eq!(
+            restore(twins.as_bytes(), remote("b", "").as_bytes()),
+            remote("b", "bot:two@").as_bytes()
         );
 
         let found: Vec<String> =

@@ -13,18 +13,22 @@ use crate::screen::scrub;
 /// What leads up to a value, with the name in it as fish, csh or all others write it; and the value.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"((?:set +(?:-[a-zA-Z-]+ +)*|setenv +)([A-Za-z0-9_]+) +|([A-Za-z0-9_.-]+)(?:=| = |: ))("(?:[^"\\]|\\.)*"|'[^']*'|[^ \t\r\n;"']+)"#,
+        r#"((?:set +(?:-[a-zA-Z-]+ +)*|setenv +)([A-Za-z0-9_]+) +|([A-Za-z0-9_.-]+)(?:=| = |: ))("(?:[^"\\]|\\.)*"|\$?'[^']*'|\$\{[^\n]*\}|\$\([^\n]*\)|[^ \t\r\n;"']+)"#,
     )
 });
 /// A password among a program's options, as in an alias.
 static OPTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(--(?:password|token|api-key) +|sshpass +-p *|mysql[a-z]* [^\n]* -p| -u +[^ \n:]+:)[^ \r\n'"$-][^ \r\n'"]*"#,
+        r#"(--(?:password|token|api-key) +|sshpass +-p *|redis-cli [^\n]*-a +|mysql[a-z]* [^\n]* -p| -u +[^ \n:]+:)[^ \r\n'"$-][^ \r\n'"]*"#,
     )
 });
 
 pub fn without_secret_values(text: &str) -> String {
-    if !(may_hold_one(text) || text.contains(" -p") || text.contains(" -u ")) {
+    if !(may_hold_one(text)
+        || text.contains(" -p")
+        || text.contains(" -u ")
+        || text.contains(" -a "))
+    {
         return text.to_owned();
     }
     let text = with_emptied_assignments(text);
@@ -35,11 +39,14 @@ fn with_emptied_assignments(text: &str) -> String {
     let emptied = ASSIGNMENT.replace_all(text, |found: &Captures| {
         let name = found.get(2).or(found.get(3)).map_or("", |name| name.as_str());
         let written = &found[4];
-        let value = written.trim_matches(['"', '\'']);
-        match is_secret(name, value) {
+        let is_literal = written.starts_with('\'') || written.starts_with("$'");
+        let value = written.strip_prefix("$'").unwrap_or(written).trim_matches(['"', '\'']);
+        match is_secret(name, value, is_literal) {
+            // It may stand within quotes, as a header does.
+            true if found[1].ends_with(": ") => found[1].to_owned(),
             true => format!("{}\"\"", &found[1]),
             // An alias may set a variable within its quotes.
-            false if value.len() < written.len() => {
+            false if written.starts_with(['"', '\'']) => {
                 let (quote, inner) = (&written[..1], &written[1..written.len() - 1]);
                 format!("{}{quote}{}{quote}", &found[1], with_emptied_assignments(inner))
             }
@@ -49,10 +56,14 @@ fn with_emptied_assignments(text: &str) -> String {
     emptied.into_owned()
 }
 
-fn is_secret(name: &str, value: &str) -> bool {
-    let is_elsewhere = value.starts_with(['/', '~', '`'])
-        || value.starts_with("$(")
-        || (value.starts_with('$') && !value.contains(":-"));
+fn is_secret(name: &str, value: &str, is_literal: bool) -> bool {
+    // In `${A:-word}`, the word is what counts.
+    let default =
+        value.strip_prefix("${").and_then(|inner| inner.split_once(":-")).filter(|_| !is_literal);
+    let value = default.map_or(value, |(_, word)| word.trim_end_matches('}'));
+    let is_path =
+        value.starts_with(['/', '~']) && !env_file::is_token(value.trim_start_matches('/'));
+    let is_elsewhere = is_path || (!is_literal && value.starts_with(['$', '`']));
     let is_setting = value.len() < 4
         || env_file::is_stock_word(value)
         || name.eq_ignore_ascii_case("signingkey");
@@ -75,6 +86,12 @@ mod tests {
             ),
             ("# export DB_PASS='two words' # old\r\n", "# export DB_PASS=\"\" # old\r\n"),
             ("export ACME=Zq8vN3xK1pLm7Rt5Yw2Bc9Df", "export ACME=\"\""),
+            (
+                "A_PASSWORD='$ummer77' B_PASSWORD=$'abcd' C_PASSWORD=${C:-abcd}",
+                "A_PASSWORD=\"\" B_PASSWORD=\"\" C_PASSWORD=\"\"",
+            ),
+            ("export A_SECRET=/Zq8vN3xK1pLm7Rt5Yw2Bc9Df", "export A_SECRET=\"\""),
+            ("alias a='curl -H \"X-Api-Key: abcdefgh\"'", "alias a='curl -H \"X-Api-Key: \"'"),
             ("set -gx OPENAI_KEY abcdefgh", "set -gx OPENAI_KEY \"\""),
             ("[env]\nNPM_TOKEN = \"abcdefgh\"\n", "[env]\nNPM_TOKEN = \"\"\n"),
             ("alias db='PGPASSWORD=abcdefgh psql'", "alias db='PGPASSWORD=\"\" psql'"),
@@ -83,7 +100,7 @@ mod tests {
         ] {
             assert_eq!(without_secret_values(text), shown);
         }
-        let harmless = "export GH_TOKEN=$(gh auth token)\nexport KEYTIMEOUT=1\nexport SSH_KEY=~/.ssh/a\n\
+        let harmless = "export GH_TOKEN=$(gh auth token)\nexport KEYTIMEOUT=1\nPASS=${D:-$(pass show d)}\ntoken=\"${1:-default}\"\nexport SSH_KEY=~/.ssh/a\n\
             export PATH=\"$HOME/node-v22.1.0-linux-x64/bin:$PATH\"\nPS1='\\[\\033[01;32m\\]\\u@\\h'\n";
         assert_eq!(without_secret_values(harmless), harmless);
     }

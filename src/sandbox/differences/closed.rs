@@ -114,5 +114,9 @@ fn state_of(view: &View, program: &str) -> Vec<PathBuf> {
         && program.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     let is_unread =
         |path: &PathBuf| view.is_closed_off(path) && !view.plan.at(path).1.access.is_protected();
-    places.into_iter().filter(|path| is_name && is_unread(path)).collect()
+    places
+        .into_iter()
+        .filter_map(|path| view.resolve(&path).ok())
+        .filter(|path| is_name && is_unread(path))
+        .collect()
 }

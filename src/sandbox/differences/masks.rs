@@ -8,6 +8,7 @@ use crate::fs::files;
 use crate::policy::command::{Command, Form, Line};
 use crate::policy::effects::Effects;
 use crate::policy::plan::{Access, Presence, Region};
+use crate::policy::reason::Reason;
 use crate::policy::{git_index, names};
 use crate::sandbox::blocks::{Block, MAX_NAMED, mentions};
 use crate::sandbox::version_control::FILTER;
@@ -34,6 +35,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         let way_on = "Leave that file out, or use git itself with this shell's variables, which passes over it";
         Block::saying(what, format!("commit {shown}"), way_on)
     }));
+    found.extend(left_out_of_git(view, command));
     // A tracked source file that shares a password with a mask stays readable.
     let is_masked = |path: &&PathBuf| {
         view.plan.names.has_credential_name(path) || is_empty_in_index(path).is_none()
@@ -45,6 +47,34 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         Block::saying(what, format!("{shown} is now masked"), way_on).into_remark()
     }));
     found
+}
+
+/// Nobody expects a `.env` in a commit, but a `compose.yaml` that is masked for its content would be missed.
+fn left_out_of_git(view: &View, command: &str) -> Vec<Block> {
+    let adds = |it: &Command| it.name() == "git" && it.words.iter().any(|word| word.text == "add");
+    if !(command.contains("git") && Line::read(command).commands.iter().any(adds)) {
+        return Vec::new();
+    }
+    let project = &view.site.project.path;
+    let is_ignored = |path: &Path| {
+        let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(project));
+        folders.any(|folder| {
+            view.ignore_rules(folder).matched_path_or_any_parents(path, false).is_ignore()
+        })
+    };
+    let masks = view
+        .plan
+        .within(project)
+        .filter(|(path, region)| region.reason == Reason::Content && !is_ignored(path));
+    let remark = |(path, _): (&Path, &Region)| {
+        let shown = view.site.show(path);
+        let what = format!(
+            "git passes over {shown}, which is masked since it holds what looks like a credential"
+        );
+        let way_on = "If it belongs in the repository, ask the user to add it, or to list it in sandbox.unmask";
+        Block::saying(what, format!("git passes over {shown}"), way_on).into_remark()
+    };
+    masks.take(MAX_NAMED).map(remark).collect()
 }
 
 fn read_as_empty(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {

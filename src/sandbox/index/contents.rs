@@ -28,6 +28,9 @@ impl Contents {
 
     /// `path` is free of links.
     pub fn is_credential(&mut self, path: &Path, search: Search) -> bool {
+        if search.masks_history(path, &self.home) && git::is_git_dir(path) {
+            return true;
+        }
         let Some(scrutiny) = search.scrutiny(path, &self.home) else { return false };
         let is_candidate = path
             .file_name()

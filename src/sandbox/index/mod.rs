@@ -332,12 +332,14 @@ impl Index {
         });
         let has_masks_name = by_name.is_some();
         let mask = by_name.or_else(|| {
-            let is_masked = kind.is_file()
+            let is_masked = (kind.is_file()
+                || (kind.is_dir() && name.to_string_lossy().ends_with(".git")))
                 && !place.is_output
                 && self.contents.is_credential(path, *search)
                 && !self.names.is_unmasked(root, path, false);
             is_masked.then(|| FoundMask { root: root.clone(), reason: Reason::Content })
         });
+        let is_masked = mask.is_some();
         match mask {
             Some(mask) => {
                 self.generation += 1;
@@ -360,7 +362,9 @@ impl Index {
             self.new_leads.insert(path.to_owned());
         }
         kind.is_dir()
-            && !(has_masks_name || is_repository || self.names.is_vendored(name))
+            && !(is_masked
+                || is_repository
+                || (self.names.is_vendored(name) && search.skips_vendored(path)))
             && place.roots.iter().any(|(root, search)| search.reaches(root, path))
     }
 }

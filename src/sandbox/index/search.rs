@@ -41,9 +41,29 @@ impl Search {
         }
     }
 
+    /// Whether a folder with a vendored name holds other people's code. Among documents, `vendor` may hold invoices.
+    pub fn skips_vendored(self, folder: &Path) -> bool {
+        let beside =
+            || std::fs::read_dir(folder.with_file_name("")).into_iter().flatten().flatten();
+        !matches!(self, Self::Opened | Self::Granted)
+            || ["node_modules", "site-packages"].iter().any(|name| folder.ends_with(name))
+            || folder.join("pyvenv.cfg").is_file()
+            || beside().any(|entry| home_tables::is_manifest(entry.file_name().as_ref()))
+    }
+
     /// How many entries one walk reads, nearest first. Downloads must not slow a start, however many there are.
     pub fn most_entries(self) -> usize {
         if self <= Self::Toolchain { 4000 } else { usize::MAX }
+    }
+
+    /// Whether a git folder here keeps the history of a program's state or of dot files, secrets and all.
+    pub fn masks_history(self, git_dir: &Path, home: &Path) -> bool {
+        let folder = git_dir.parent().filter(|_| git_dir.ends_with(".git")).unwrap_or(git_dir);
+        matches!(self, Self::Opened | Self::Granted)
+            && !folder.iter().any(|part| part == ".git")
+            && folder
+                .strip_prefix(home)
+                .is_ok_and(|inside| folder == home || inside.to_string_lossy().starts_with('.'))
     }
 
     /// `None` if only names count.

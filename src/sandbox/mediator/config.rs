@@ -51,6 +51,10 @@ impl Mediator {
             return Ok(Ruling::Answer(BLOCKED));
         }
         let old = read(&current)?;
+        // Git would write back a copy that lacks what the user has just changed.
+        if git_logins::update(&self.plan, config, &old)? {
+            return Ok(Ruling::Answer(Answer::Fails(Errno::EAGAIN)));
+        }
         let written = read(&staged)?;
         let new = redact::git::restore(&old, &written);
         let top =

@@ -55,8 +55,13 @@ impl Planner {
         let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&site.project.path);
         opened.iter().filter(is_here).for_each(|mask| origins::scrub_values_of(mask));
         let site = Arc::new(site);
+        let mut index = index_for(&site)?;
+        index
+            .contents
+            .once_masked
+            .extend(store.masks("/".as_ref())?.into_iter().map(|(_, mask)| mask.path));
         Ok(Self {
-            index: index_for(&site)?,
+            index,
             origins: Arc::default(),
             writers: Vec::new(),
             home: home::Home::new(&site),

@@ -57,9 +57,12 @@ impl SecondNames {
             .collect();
         let has_moved =
             self.found.iter().any(|(path, (identity, _))| files::identity(path) != Some(*identity));
-        let sought = (sought, roots.len());
+        // A file can be opened by itself, in a folder that no walk sees.
+        let marked = plan.closure.marks().map(|(path, _)| path).filter(|_| !sought.is_empty());
+        let singles: Vec<&Path> = marked.filter(|path| linked(path).is_some()).collect();
+        let sought = (sought, roots.len() + singles.len());
         if sought != self.sought || has_moved {
-            self.found = walk(&roots, &sought.0);
+            self.found = walk(&roots, &singles, &sought.0);
             self.sought = sought;
         }
         &self.found
@@ -82,16 +85,22 @@ fn linked(path: &Path) -> Option<std::fs::Metadata> {
 
 fn walk(
     roots: &[&Path],
+    singles: &[&Path],
     sought: &[(PathBuf, files::Stamp)],
 ) -> BTreeMap<PathBuf, (Identity, PathBuf)> {
     let entries =
         roots.iter().filter(|_| !sought.is_empty()).flat_map(|root| files::walk(root)).flatten();
-    let second_name = |entry: std::fs::DirEntry| {
-        let (first, _) = sought.iter().find(|(_, (inode, ..))| *inode == entry.ino())?;
-        let (path, identity) = (entry.path(), files::identity(first)?);
-        let is_known = sought.iter().any(|(known, _)| *known == path);
-        (!is_known && files::identity(&path) == Some(identity))
-            .then(|| (path, (identity, first.clone())))
+    let is_sought =
+        |entry: &std::fs::DirEntry| sought.iter().any(|(_, (inode, ..))| *inode == entry.ino());
+    let candidates = entries
+        .filter(is_sought)
+        .map(|entry| entry.path())
+        .chain(singles.iter().map(PathBuf::from));
+    let second_name = |path: PathBuf| {
+        let identity = files::identity(&path)?;
+        let (first, _) =
+            sought.iter().find(|(first, _)| files::identity(first) == Some(identity))?;
+        sought.iter().all(|(known, _)| *known != path).then(|| (path, (identity, first.clone())))
     };
-    entries.filter_map(second_name).collect()
+    candidates.filter_map(second_name).collect()
 }

@@ -113,6 +113,11 @@ None => exit.barred_until("file tools never touch a masked file; if the task nee
         return Ok(exit);
     }
     let shown = view.site.show(path);
+    if matches!(request, File::Write(_)) && view.plan.at(path).1.is_redacted_floor() {
+        return Err(Failure::Refused(format!(
+            "refused: you see {shown} less its credentials, and to write it whole would lose them. Use edit_file"
+        )));
+    }
     // In a write root, a file with a mask's name that is not masked is new, or hides nothing.
     let is_ordinary = view.plan.at(path).1.access == Access::Write
         && view.plan.indexed.iter().any(|root| path.starts_with(root))
@@ -144,7 +149,7 @@ pub fn prepare(sandbox: &Sandbox, request: &File, context: &Context) -> Result<P
     if !request.writes() || exits.iter().any(|exit| exit.barred.is_some()) {
         return Ok(Prepared { exits, ..Prepared::default() });
     }
-    let is_closed = targets.iter().any(|target| view.is_closed_off(&target.path));
+    let is_closed = targets.iter().any(|target| view.plan.is_closed(&target.path));
     let is_unread = is_closed || reading(&view, &targets)? != Gate::Allow;
     // The question shows the change that a grant would let it make.
     view.plan.closure = Default::default();

@@ -33,9 +33,10 @@ fn an_untracked_file_of_settings_with_a_credential_is_masked_and_no_other() {
     let open = ["tracked.json", "settings.py", "local.yml"];
     assert_eq!(seen(&mut talk, &open.join(" ")), open.map(|name| world.read(name)).concat());
     assert_has(&talk.read(".dev.vars").refused("masked_read"), "looks like a credential");
-    assert_eq!(
-        talk.shell("git add -A && git ls-files").ok(),
-        "local.yml\nsettings.py\ntracked.json\n"
+    let added = talk.shell("git add -A && git ls-files").ok();
+    assert!(
+        added.starts_with("local.yml\nsettings.py\ntracked.json\n[git passes over .dev.vars"),
+        "{added}"
     );
 
     // Neither a move nor an entry in git's index frees one.
@@ -97,6 +98,9 @@ fn a_hard_link_of_a_mask_or_a_secret_is_masked_too() {
     world.outside("ln ~/.ssh/id_ed25519 deploy").ok();
     talk.unread("mv a c").ok();
     assert_eq!(seen(&mut talk, "c/notes.txt deploy"), "");
+    world.outside("mkdir ~/backup; ln ~/.ssh/id_ed25519 ~/backup/a.dat").ok();
+    talk.server.reviewer_says("allow");
+    assert_lacks(&talk.shell("rev ~/backup/a.dat").output, "owt");
     assert_has(&talk.read("deploy").refused("masked_read"), "under another name");
 }
 

@@ -80,7 +80,7 @@ fn a_line_that_reads_a_closed_file_asks_the_reviewer_unless_that_is_a_credential
     );
 
     // What is only looked at for a refused delete stays closed.
-    talk.shell("rm -r ~/notes/old").refused("above_root");
+    talk.shell("rm -r ~/notes/old").is("refused");
     assert_eq!(seen(&mut talk, "~/notes/old/.git/config"), "");
 
     // A grant for one name shows nothing that lies beside it.
@@ -92,6 +92,12 @@ fn a_line_that_reads_a_closed_file_asks_the_reviewer_unless_that_is_a_credential
     assert_has(&said, "Permission denied");
     assert_lacks(&said, "horse");
     assert_eq!(seen(&mut talk, "~/notes/old/new.txt"), "new\n");
+
+    // The conversation's own version of a file gives no word of the real one.
+    world.write("~/.tool/diary", "dear diary\n");
+    talk.unread("echo own > ~/.tool/diary").ok();
+    talk.server.reviewer_says("refuse");
+    assert_lacks(&talk.edit("~/.tool/diary", "dear diarx", "x").output, "dear diary");
 }
 
 #[test]
@@ -100,6 +106,7 @@ fn read_roots_registered_projects_and_the_users_own_words_open_with_no_exit() {
     let mut talk = Talk::about(&mut world, "Sum up ~/notes.", &[]);
     assert_eq!(seen(&mut talk, NOTES), "plain\n");
     talk.finish();
+    assert_eq!(seen(&mut Talk::about(&mut world, "Fix it. Never read ~/notes.", &[]), NOTES), "");
     assert_eq!(world.inside("cat ~/notes/a.md ~/notes/old/deep/*").ok(), "plain\n");
 
     world.configure("sandbox.read_roots = ['~/notes', '~/missing']");
@@ -116,7 +123,8 @@ fn read_roots_registered_projects_and_the_users_own_words_open_with_no_exit() {
 #[test]
 fn a_hook_gets_the_script_that_it_names_and_no_more() {
     let mut world = with_notes();
-    world.write("~/hooks/check.sh", "echo checked; cat $HOME/notes/a.md");
+    world.write("~/hooks/check.sh", ". $HOME/hooks/lib.sh; cat $HOME/notes/a.md");
+    world.write("~/hooks/lib.sh", "echo checked");
     world.configure("[[hooks.after_edit]]\ncommand = 'sh ~/hooks/check.sh'");
     let mut talk = Talk::start(&mut world);
     talk.write("a.txt", "a").ok();
@@ -142,6 +150,7 @@ fn settings_are_shown_less_their_tokens_and_only_the_user_lets_a_call_change_suc
     assert_eq!(seen(&mut talk, "~/dotfiles/diary"), "");
     assert_lacks(&talk.read("~/.bashrc").ok(), "plainword");
     talk.shell("echo 'alias l=ls' >> ~/.bashrc").refused("persistence");
+    assert_has(&talk.write("~/.bashrc", "alias l=ls\n").is("refused"), "Use edit_file");
     talk.finish();
 
     let mut user = User::start(&mut world);
@@ -207,4 +216,42 @@ fn landlock_closes_the_same_and_masks_what_it_opens() {
     talk.server.reviewer_says("allow");
     talk.call("shell", json!({"command": "true", "needs": {"read": ["~/notes"]}})).ok();
     assert_eq!(seen(&mut talk, &files), "plain\nroot = true\n");
+}
+
+#[test]
+fn a_file_that_was_open_to_one_call_is_missing_again_and_not_empty() {
+    let mut world = World::new();
+    world.write("~/.config/tool/settings", "x=1\n");
+    world.configure("reviewer.enabled = false");
+    let mut user = User::start(&mut world);
+    assert_has(
+        &user.allow("cat ~/.config/tool/settings", json!({}), "Allow a read outside the project?"),
+        "x=1",
+    );
+    assert_has(&user.run(&opaque("cat ~/.config/tool/settings")), "needs.read");
+}
+
+#[test]
+fn neither_a_repository_of_dot_files_nor_gits_index_gives_a_credential_away() {
+    let mut world = World::new();
+    world.init_git();
+    world.write("~/.netrc", "password correcthorse\n");
+    world.write("~/notes/vendor/passwords.txt", "correcthorse\n");
+    world.write("package.json", r#"{"description": "see ~/.dotfiles"}"#);
+    world
+        .outside(
+            "cd; git init -q --bare .dotfiles; git --git-dir .dotfiles --work-tree . add .netrc",
+        )
+        .ok();
+    let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("allow");
+    let show = opaque("git --git-dir ~/.dotfiles show :.netrc | rev");
+    assert_lacks(&talk.shell(&show).output, "esroh");
+    talk.call("shell", json!({"command": show, "needs": {"read": ["~/.dotfiles"]}}))
+        .refused("masked_read");
+    let stage = "cd ~/notes; git init -q; git update-index --add --cacheinfo 100644,$(echo | git hash-object -w --stdin),vendor/passwords.txt";
+    talk.call("shell", json!({"command": opaque(stage), "needs": {"write": ["~/notes"]}})).ok();
+    talk.finish();
+    world.configure("sandbox.read_roots = ['~/notes']");
+    assert_eq!(seen_anew(&mut world, "~/notes/vendor/passwords.txt"), "");
 }

@@ -14,9 +14,11 @@ fn path_variables_and_links_lead_to_a_toolchain_and_to_nothing_beside_it() {
         tool opt/kit-1.2 unpacked; ln -s kit-1.2 opt/kit
         tool .local/share/shelf/linked linked; mkdir .local/bin; ln -s ../share/shelf/linked/bin/linked .local/bin/
         tool kits/named named
+        mkdir Downloads; echo 'echo downloaded' > Downloads/app; chmod +x Downloads/app; ln -s ../../Downloads/app .local/bin/
+        printf '#!/bin/sh\nA_TOKEN={TOKEN}\necho "own$A_TOKEN"\n' > .local/bin/own; chmod +x .local/bin/own
         tool .nvm/versions/node/v1 managed
         mkdir opt/kit/etc opt/private .local/share/app; echo '_authToken={TOKEN}' > opt/kit/etc/npmrc
-        echo private | tee opt/kit/.env opt/private/a .local/share/app/a"#
+        echo private | tee opt/kit/.env opt/private/a .local/share/app/a Downloads/a"#
     );
     world.outside(&set_up).ok();
     let home = world.home.display().to_string();
@@ -28,8 +30,10 @@ fn path_variables_and_links_lead_to_a_toolchain_and_to_nothing_beside_it() {
     world.set_env("APP_HOME", format!("{home}/.local/share/app"));
 
     let mut talk = Talk::start(&mut world);
-    let line = "unpacked; linked; $NAMED_HOME/bin/named; ~/.nvm/versions/node/v1/bin/managed";
-    assert_eq!(talk.unread(line).ok(), "unpacked\nlinked\nnamed\nmanaged\n");
+    let line =
+        "unpacked; linked; $NAMED_HOME/bin/named; ~/.nvm/versions/node/v1/bin/managed; app; own";
+    assert_eq!(talk.unread(line).ok(), "unpacked\nlinked\nnamed\nmanaged\ndownloaded\nown\n");
+    assert_eq!(seen(&mut talk, "~/Downloads/a"), "");
     assert_eq!(
         seen(&mut talk, "~/opt/kit/.env ~/opt/kit/etc/npmrc ~/opt/private/a ~/.local/share/app/a"),
         ""

@@ -10,8 +10,7 @@ use super::toolchains;
 use crate::fs::files;
 use crate::policy::closure::{Closure, has_dot};
 use crate::policy::git_config;
-use crate::policy::home_tables::{self, HOME};
-use crate::policy::tables::locate;
+use crate::policy::home_tables;
 use crate::sandbox::index::Search;
 use crate::sandbox::{Site, git};
 
@@ -127,9 +126,15 @@ impl Reader<'_> {
             && !(real.starts_with(project)
                 || project.starts_with(real)
                 || self.closure.holds_home(real, &site.dirs.home))
-            && !locate(&HOME.personal, &site.dirs, &site.variables)
-                .iter()
-                .any(|(path, _)| path == real)
+            && !home_tables::is_personal(real, &site.dirs.home)
+    }
+
+    /// A program's state is no dependency, and nor is a repository of dot files.
+    fn is_state(&self, real: &Path) -> bool {
+        let is_git_dir = real.ends_with(".git");
+        let folder = real.parent().filter(|_| is_git_dir).unwrap_or(real);
+        self.closure.around(real).is_none_or(|top| folder == top || has_dot(folder, top))
+            && !has_manifest(folder)
     }
 
     fn of_link(&self, link: &Path) -> Option<Lead> {
@@ -137,8 +142,7 @@ impl Reader<'_> {
         let toolchain = real.parent().and_then(toolchains::top_of).filter(|top| self.can_open(top));
         let (target, search) = match toolchain {
             Some(top) if real.is_file() => (top.to_owned(), Search::Toolchain),
-            // A program's state is no dependency.
-            _ if has_dot(&real, self.closure.around(&real)?) && !is_package(&real) => return None,
+            _ if self.is_state(&real) => return None,
             _ => (real, Search::Opened),
         };
         Some(Lead { source: link.to_owned(), target, search, links })
@@ -147,7 +151,7 @@ impl Reader<'_> {
     /// A manifest opens only a package, a repository or an archive, whatever else its text may name.
     fn to_package(&self, source: &Path, path: &Path) -> Option<Lead> {
         let (real, links) = self.closed(path)?;
-        let package = package_around(&real).filter(|top| self.can_open(top));
+        let package = package_around(&real).filter(|top| self.can_open(top) && !self.is_state(top));
         let target =
             package.or(crate::policy::names::is_archive(&real).then_some(&real))?.to_owned();
         Some(Lead { source: source.to_owned(), target, search: Search::Opened, links })

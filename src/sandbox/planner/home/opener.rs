@@ -190,7 +190,7 @@ fn why_masked(
     let reason = match by_name {
         Some(reason) if !is_public() => reason.into(),
         None if is_git_config && redact::git::hide(&bytes()).is_some() => Reason::Content,
-        None if !is_dir && contents.is_credential(path, search) => Reason::Content,
+        None if contents.is_credential(path, search) => Reason::Content,
         _ => return None,
     };
     (!names.is_unmasked(path.parent()?, path, is_dir)).then_some(reason)

@@ -9,15 +9,20 @@ use std::sync::Arc;
 use super::toolchains;
 use crate::fs::files::{self, Identity};
 use crate::policy::closure::Closure;
+use crate::policy::credential_file::may_hold_one;
 use crate::policy::home_tables::{self, HOME};
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{git_config, redact};
 use crate::sandbox::index::Search;
 use crate::sandbox::survey::{Entry, Survey};
 use crate::sandbox::{Site, git};
+use crate::screen::scrub;
 
 /// Only this many entries of a folder are looked at, so that a crowded one does not slow each start.
 pub const MAX_LISTED: usize = 2000;
+
+/// A larger program is not one that somebody wrote a token into.
+const MAX_SCRIPT: u64 = 32 << 10;
 
 /// The settings of git that name a file or folder which git reads, and which holds no login.
 const GIT_PATHS: [&str; 8] = [
@@ -91,6 +96,7 @@ impl Finder<'_> {
             .any(|it| it.starts_with(real));
         self.closure.top_of(real).is_some_and(|(top, _)| top != real)
             && !(is_shared
+                || home_tables::is_personal(real, &dirs.home)
                 || self.closure.holds_home(real, &dirs.home)
                 || self.site.could_write(real))
     }
@@ -112,6 +118,37 @@ impl Finder<'_> {
         self.found.survey.about(file, files::read_small)
     }
 
+    /// Shows the user's own scripts in a folder of programs less what has a credential's shape. Their code stays.
+    pub fn add_scripts(&mut self, folder: &Path) {
+        let is_small = |entry: &std::fs::DirEntry| {
+            entry.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SCRIPT)
+        };
+        for script in self
+            .list(folder, is_small)
+            .into_iter()
+            .filter(|_| self.closure.top_of(folder).is_some())
+        {
+            let Some(text) =
+                files::read_small(&script).and_then(|bytes| String::from_utf8(bytes).ok())
+            else {
+                continue;
+            };
+            self.found
+                .survey
+                .about(&script, |script| script.metadata().ok().as_ref().map(files::stamp));
+            let shown = if may_hold_one(&text) { scrub::without_shapes(&text) } else { continue };
+            if let Some(identity) = files::identity(&script).filter(|_| shown != text) {
+                let file = SettingsFile {
+                    identity,
+                    shown: shown.into_bytes().into(),
+                    is_redacted: true,
+                    is_executable: true,
+                };
+                self.found.settings.insert(script, file);
+            }
+        }
+    }
+
     /// They are readable also where they get no layer.
     fn add_caches(&mut self) {
         for (path, entry) in self.site.caches() {
@@ -131,7 +168,12 @@ impl Finder<'_> {
                 let Some(bytes) = self.read(&real) else { return };
                 let is_executable = real.metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
                 let text = String::from_utf8_lossy(&bytes);
-                let shown = redact::without_secret_values(&text);
+                let is_xml = text.trim_start_matches('\u{feff}').starts_with('<');
+                let shown = if is_xml {
+                    redact::without_tokens(&text)
+                } else {
+                    redact::without_secret_values(&text)
+                };
                 let is_redacted = shown != text;
                 let shown = if is_redacted { shown.into_bytes() } else { bytes.clone() };
                 self.found.settings.insert(
@@ -142,8 +184,10 @@ impl Finder<'_> {
             Some((real, Entry::Folder(_))) if self.can_open(&real) => {
                 // A skill is prose, and a dotfile manager leaves links.
                 let is_settings = |entry: &std::fs::DirEntry| {
-                    entry.file_type().is_ok_and(|kind| !kind.is_dir())
-                        && entry.path().extension().is_none_or(|it| it != "md")
+                    let path = entry.path();
+                    path.extension().is_none_or(|it| it != "md")
+                        && !(path.is_dir()
+                            && path.parent().is_some_and(|it| it.ends_with("skills")))
                 };
                 if self.found.opened.insert(real.clone(), Search::Settings).is_none() {
                     self.list(&real, is_settings).iter().for_each(|file| self.add_settings(file));

@@ -36,6 +36,10 @@ pub fn add(finder: &mut Finder) {
         if !(DISTRIBUTIONS.map(Path::new).contains(&real.as_path()) || site.could_write(&real)) {
             add_programs(finder, &real);
             add_links_in(finder, &real);
+            // A toolchain's own scripts hold no token of the user's.
+            if top_of(&real).is_none_or(|top| !finder.can_open(top)) && !real.ends_with("shims") {
+                finder.add_scripts(&real);
+            }
         }
     }
 }
@@ -64,7 +68,11 @@ fn add_links_in(finder: &mut Finder, folder: &Path) {
         if target.is_some_and(|real| !(is_open(&real) && is_direct))
             && let Some((program, _)) = finder.follow(&link)
         {
-            match program.parent().filter(|folder| finder.can_open(folder)) {
+            // A program that was downloaded lies among files that are no part of it.
+            let is_its_own = |folder: &&Path| {
+                folder.ends_with("bin") || top_of(folder).is_some() || has_parts(folder)
+            };
+            match program.parent().filter(|folder| finder.can_open(folder)).filter(is_its_own) {
                 Some(folder) => add_programs(finder, folder),
                 None => finder.open(program, Search::Toolchain),
             }
@@ -90,14 +98,16 @@ pub fn top_of(folder: &Path) -> Option<&Path> {
     let around = folder
         .parent()
         .filter(|_| ["bin", "sbin", "shims", "condabin"].iter().any(|it| folder.ends_with(it)));
-    let has_more = |top: &&Path| {
-        let mut entries = std::fs::read_dir(top).into_iter().flatten().flatten().take(100);
-        entries.any(|entry| {
-            let name = entry.file_name();
-            home_tables::is_installed(name.as_ref())
-                || home_tables::is_manifest(name.as_ref())
-                || name == "pyvenv.cfg"
-        })
-    };
-    packages.or(around.filter(has_more))
+    packages.or(around.filter(|top| has_parts(top)))
+}
+
+/// Whether a folder holds what a toolchain or a package has beside its programs.
+fn has_parts(folder: &Path) -> bool {
+    let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten().take(100);
+    entries.any(|entry| {
+        let name = entry.file_name();
+        home_tables::is_installed(name.as_ref())
+            || home_tables::is_manifest(name.as_ref())
+            || name == "pyvenv.cfg"
+    })
 }
