@@ -76,7 +76,10 @@ impl HomeLayer {
             {
                 self.stand_in(plan, &path, &region)?;
             }
-            if !is_in_layer {
+            // To remove a folder with mount points in it would take their mounts from the running commands.
+            let holds_mounts =
+                || plan.within(&path).any(|(_, below)| below.presence != Presence::Absent);
+            if !is_in_layer || (region.presence == Presence::Absent && holds_mounts()) {
                 continue;
             }
             make_way(&own, inside, &path, &region)?;

@@ -71,7 +71,7 @@ fn left_out_of_git(view: &View, command: &str) -> Vec<Block> {
         let what = format!(
             "git passes over {shown}, which is masked since it holds what looks like a credential"
         );
-        let way_on = "If it belongs in the repository, ask the user to add it, or to list it in sandbox.unmask";
+        let way_on = "It stays out of commits while sandbox.unmask does not list it";
         Block::saying(what, format!("git passes over {shown}"), way_on).into_remark()
     };
     masks.take(MAX_NAMED).map(remark).collect()

@@ -170,12 +170,14 @@ fn a_job_goes_on_and_sees_nothing_when_the_user_adds_credentials_to_the_home() {
     let mut world = with_notes();
     world.write("~/.bashrc", "true\n");
     world.write("~/.netrc", "old");
+    world.write("~/.config/git/ignore", "kept\n");
     let mut talk = Talk::start(&mut world);
     talk.job("while read -r file; do echo \"[$(cat ~/$file 2>/dev/null)]\"; done").ok();
     world.outside("cd; echo export A_TOKEN=plainword >> .bashrc; echo new > n; mv n .netrc; echo _authToken=a > .npmrc").ok();
     talk.server.reviewer_says("allow");
     talk.call("shell", json!({"command": "true", "needs": {"read": ["~/notes"]}})).ok();
     assert_has(&talk.tell_job(".bashrc"), "[true]");
+    assert_has(&talk.tell_job(".config/git/ignore"), "[kept]");
     for file in [".netrc", ".npmrc", "notes/old/deep/.env"] {
         assert_has(&talk.tell_job(file), "[]");
     }

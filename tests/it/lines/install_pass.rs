@@ -164,9 +164,9 @@ fn code_that_a_command_or_the_project_put_in_an_installers_place_has_no_pass() {
     };
     let environment = "python3 -m venv --without-pip .venv";
     let start_up = format!("cd .venv/lib/*/site-packages; echo '{FETCH}' > a.pth; cd -");
-    let tool = "~/.tools/lib/tool.py";
+    let tool = "~/.nvm/lib/tool.py";
     let toolchain = format!(
-        "{}; ln -s ../lib/tool.py ~/.tools/bin/pnpm; echo 'import part' > {tool}; sed -i '1i#!/usr/bin/env python3' {tool}; touch ~/.tools/lib/part.py",
+        "{}; ln -s ../lib/tool.py ~/.nvm/bin/pnpm; echo 'import part' > {tool}; sed -i '1i#!/usr/bin/env python3' {tool}; touch ~/.nvm/lib/part.py",
         program(tool)
     );
     for (by_user, by_command, line) in [
@@ -176,9 +176,9 @@ fn code_that_a_command_or_the_project_put_in_an_installers_place_has_no_pass() {
         ("true".into(), format!("echo '{FETCH}' > pip.py"), "python3 -m pip install one"),
         ("true".into(), program("/tmp/bin/npm") + "; export PATH=/tmp/bin:$PATH", "npm install"),
         (
-            format!("mkdir -p ~/.tools/bin; {toolchain}"),
-            format!("sh -c 'cat > $HOME/.tools/$0' lib/part.py <<'END'\n{FETCH}\nEND"),
-            "~/.tools/bin/pnpm install",
+            format!("mkdir -p ~/.nvm/bin; {toolchain}"),
+            format!("sh -c 'cat > $HOME/.nvm/$0' lib/part.py <<'END'\n{FETCH}\nEND"),
+            "~/.nvm/bin/pnpm install",
         ),
     ] {
         let (mut world, company) = world();
