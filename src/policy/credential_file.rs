@@ -152,13 +152,12 @@ fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
             Scrutiny::Project => value.len() >= 8 && (is_password || has_digit || sign == "="),
             Scrutiny::Elsewhere | Scrutiny::State => value.len() >= 6,
         };
-        is_enough
-            && env_file::holds(name) == Holds::Secret
-            && !is_label
-            && !value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
-            && !env_file::is_stock_word(value)
-            && !(scrutiny == Scrutiny::Project && value.ends_with("password"))
-            && !scrub::is_placeholder(value)
+        let is_number = value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        // As `mysecretpassword` is, in a compose file.
+        let is_stock = env_file::is_stock_word(value)
+            || (scrutiny == Scrutiny::Project && value.ends_with("password"));
+        let is_harmless = is_label || is_number || is_stock || scrub::is_placeholder(value);
+        is_enough && !is_harmless && env_file::holds(name) == Holds::Secret
     };
     // In a program's own file, a long random value needs no name.
     let is_token = |value: &str| scrutiny == Scrutiny::State && env_file::is_token(value);

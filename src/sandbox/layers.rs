@@ -227,9 +227,9 @@ fn make_way(own: &Handle, inside: &Path, path: &Path, region: &Region) -> io::Re
     }
     let place = files::proc_path(own.as_fd()).join(inside);
     let made = match region.backing {
-        Backing::Stub { is_dir: true, mode: 0 } => fs::DirBuilder::new().mode(0).create(place),
+        Backing::Stub { is_dir: true, mode: 0 } => fs::DirBuilder::new().mode(0o000).create(place),
         Backing::Stub { is_dir: false, mode: 0 } => {
-            fs::File::options().write(true).create_new(true).mode(0).open(place).map(drop)
+            fs::File::options().write(true).create_new(true).mode(0o000).open(place).map(drop)
         }
         _ => Ok(()),
     };

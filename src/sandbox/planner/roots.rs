@@ -90,10 +90,9 @@ impl Planner {
         let others = site.other_projects.iter().map(|project| project.path.as_path());
         for folder in around.chain(others).chain([site.dirs.home.as_path()]) {
             let is_project = site.other_projects.iter().any(|project| project.path == folder);
-            if (is_project || closure.top_of(folder).is_none())
-                && self.index.cover(folder, Search::Top)
-                && is_project
-            {
+            let is_wanted = is_project || closure.top_of(folder).is_none();
+            let is_new = is_wanted && self.index.cover(folder, Search::Top);
+            if is_new && is_project {
                 self.ledger.recall(folder, &self.index.names)?;
             }
         }

@@ -152,7 +152,7 @@ impl Opener<'_> {
     pub fn finish(mut self) -> Openings {
         let crowded: Vec<PathBuf> =
             self.found.paths.keys().filter(|path| self.has_too_many_masks(path)).cloned().collect();
-        crowded.iter().for_each(|path| drop(self.found.paths.remove(path)));
+        self.found.paths.retain(|path, _| !crowded.contains(path));
         self.found
     }
 
