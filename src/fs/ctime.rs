@@ -4,6 +4,14 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
+use nix::time::{ClockId, clock_gettime};
+
+/// Nanoseconds since the epoch, by the clock that file times come from.
+pub fn coarse_now() -> i64 {
+    clock_gettime(ClockId::CLOCK_REALTIME_COARSE)
+        .map_or(0, |now| now.tv_sec() * 1_000_000_000 + now.tv_nsec())
+}
+
 /// `time` counts from the epoch.
 pub fn is_after(file: &Metadata, time: Duration) -> bool {
     // Some file systems keep whole seconds.

@@ -11,8 +11,6 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{DirEntryExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nix::time::{ClockId, clock_gettime};
-
 use super::files::{self, Handle};
 use super::{Content, replace};
 
@@ -94,8 +92,7 @@ impl LinkIndex {
 impl Walk {
     /// It reads only folders, whose entries hold the inode numbers.
     fn of(roots: &[PathBuf]) -> Self {
-        let began_at = clock_gettime(ClockId::CLOCK_REALTIME_COARSE)
-            .map_or(0, |now| now.tv_sec() * 1_000_000_000 + now.tv_nsec());
+        let began_at = super::ctime::coarse_now();
         let mut first_names: HashMap<u64, PathBuf> = HashMap::new();
         let mut names: HashMap<u64, HashSet<PathBuf>> = HashMap::new();
         for entry in roots.iter().flat_map(|root| files::walk(root).flatten()) {

@@ -87,6 +87,11 @@ impl Plan {
         self.closed(path).is_some()
     }
 
+    /// Whether the folder that holds `path` is closed, so that commands find none of the host's around it.
+    pub fn is_in_closed(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|folder| self.is_closed(folder))
+    }
+
     /// Whether `path` is open, or something below it is.
     pub fn leads_to_open(&self, path: &Path) -> bool {
         let mut below = self
@@ -103,4 +108,10 @@ impl Plan {
 pub fn has_dot(path: &Path, top: &Path) -> bool {
     let inside = path.strip_prefix(top).unwrap_or(path);
     inside.iter().any(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+/// Whether `path` is or lies in a dot entry of `top` itself, as `~/.config/app` does and `~/code/.cache` does not.
+pub fn is_in_dot_entry(path: &Path, top: &Path) -> bool {
+    path.strip_prefix(top)
+        .is_ok_and(|inside| inside.as_os_str().as_encoded_bytes().starts_with(b"."))
 }

@@ -199,8 +199,9 @@ fn ending(name: &Path) -> Option<String> {
 /// For a name with no ending, such as `npmrc` or `deploy_key`.
 fn names_settings(name: &Path) -> bool {
     let lower = name.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let lower = lower.trim_end_matches('~');
     lower.starts_with("id_")
-        || ["rc", "conf", "config", "env", "vars", "key", "keys", "postactivate"]
+        || ["rc", "conf", "config", "env", "vars", "key", "keys"]
             .iter()
             .any(|it| lower.ends_with(it))
 }

@@ -214,7 +214,9 @@ pub fn is_withheld(name: &OsStr, value: &OsStr) -> bool {
     let is_switch = ["", "0", "1", "true", "false", "yes", "no", "on", "off"]
         .iter()
         .any(|word| value.eq_ignore_ascii_case(word));
-    (looks_secret(&name) && !is_switch)
+    // A model's limit, as in `MAX_TOKENS=4096`.
+    let is_count = name.ends_with("_TOKENS") && value.to_string_lossy().parse::<u32>().is_ok();
+    (looks_secret(&name) && !(is_switch || is_count))
         || leads_to_host(&name)
         || redact::holds_credential(&value.to_string_lossy())
 }

@@ -22,6 +22,10 @@ pub struct HomeTables {
     personal: Vec<Group>,
     inherited: Vec<Group>,
     installed: Vec<Group>,
+    downloads: Vec<Group>,
+    environment_settings: Vec<Group>,
+    needed: Vec<Group>,
+    build_files: Vec<Group>,
     manifests: Vec<Group>,
 }
 
@@ -37,7 +41,32 @@ pub fn is_installed(name: &Path) -> bool {
     NAMES.matches(name, true)
 }
 
+/// Whether a folder of this name in `~/.cache` holds a known tool's downloads.
+pub fn is_downloads(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.downloads));
+    NAMES.matches(name, true)
+}
+
+/// Whether it is a file from which a virtualenv or a conda environment takes its variables.
+pub fn is_environment_setting(path: &Path) -> bool {
+    static PATHS: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.environment_settings));
+    PATHS.matches(path.strip_prefix("/").unwrap_or(path), false)
+}
+
+/// Whether work stops if this file reads as empty.
+pub fn is_needed(path: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.needed));
+    let name = Path::new(path.file_name().unwrap_or_default());
+    NAMES.matches(name, false) || is_manifest(name) || is_environment_setting(path)
+}
+
 /// Whether a file of this name can name a dependency by its path.
+pub fn names_paths(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.build_files));
+    is_manifest(name) || NAMES.matches(name, false)
+}
+
+/// Whether a file of this name makes its folder a package.
 pub fn is_manifest(name: &Path) -> bool {
     static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.manifests));
     NAMES.matches(name, false)

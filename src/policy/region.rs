@@ -103,6 +103,16 @@ impl Region {
         self.access == Access::Floor && self.backing != Backing::Host
     }
 
+    /// Whether it is a mask that reads as its text less the secret values, and not as empty.
+    pub fn is_redacted_mask(&self) -> bool {
+        self.access == Access::Mask && matches!(self.backing, Backing::Content { .. })
+    }
+
+    /// Whether commands get nothing of what is there.
+    pub fn shows_nothing(&self) -> bool {
+        self.access.is_hidden() && !self.is_redacted_mask()
+    }
+
     /// Whether writes here land in the user's own files.
     pub fn writes_through(&self) -> bool {
         self.access == Access::Write && self.backing == Backing::Host

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
-use crate::policy::closure::{Mark, has_dot};
+use crate::policy::closure::{Mark, has_dot, is_in_dot_entry};
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
 
@@ -29,11 +29,16 @@ fn hidden_folder() -> Region {
 
 /// Hides the closed folders in `plan`. `judged` is the same plan before any folder was staged.
 pub fn hide(plan: &mut Plan, judged: &Plan) {
-    let is_in_closed = |path: &Path| path.parent().is_some_and(|folder| judged.is_closed(folder));
+    replace_closed_regions(plan, judged);
+    set_marks(plan, judged);
+}
+
+/// A floor, a mask or a stage's entry in a closed folder would show the host's file, so it gets a stub or goes.
+fn replace_closed_regions(plan: &mut Plan, judged: &Plan) {
     let closed = plan.regions().filter(|(path, region)| {
         // A mask that is opened by itself has no real folder around it to be mounted in.
         region.access != Access::Write
-            && (judged.is_closed(path) || (region.access.is_hidden() && is_in_closed(path)))
+            && (judged.is_closed(path) || (region.access.is_hidden() && judged.is_in_closed(path)))
     });
     for (path, region) in
         closed.map(|(path, region)| (path.to_owned(), region.clone())).collect::<Vec<_>>()
@@ -52,6 +57,9 @@ pub fn hide(plan: &mut Plan, judged: &Plan) {
             _ if region.presence == Presence::Absent => {}
             // A write to Backstay's own config is refused by name, which takes a folder to write in.
             _ if region.own && is_dir => plan.set(&path, stub(0o755)),
+            _ if region.is_redacted_mask() && !judged.is_closed(&path) => {
+                plan.set(&path, Region { presence: Presence::Made, ..region })
+            }
             Access::Secret | Access::Mask => {
                 plan.set(&path, stub(if is_dir { 0o755 } else { 0o600 }))
             }
@@ -59,6 +67,10 @@ pub fn hide(plan: &mut Plan, judged: &Plan) {
             _ => plan.set(&path, region.backed(Backing::Host).found(None)),
         }
     }
+}
+
+/// Hides each closed folder, and shows what is opened in it.
+fn set_marks(plan: &mut Plan, judged: &Plan) {
     for (path, mark) in judged.closure.marks() {
         let (start, region) = plan.enforced_at(path);
         let (planned, is_own_region) = (judged.at(path).1, start == path);
@@ -92,14 +104,8 @@ pub fn hide_without_mounts(plan: &mut Plan) {
     hide(plan, &judged);
 }
 
-fn is_in_dot_entry(path: &Path, top: &Path) -> bool {
-    path.ancestors()
-        .find(|above| above.parent() == Some(top))
-        .is_some_and(|entry| has_dot(entry, top))
-}
-
 /// Gives the hidden folders their links and stubs, so that a closed path fails with "Permission denied".
-pub fn furnish(plan: &mut Plan, judged: &Plan) {
+pub fn add_stubs(plan: &mut Plan, judged: &Plan) {
     for (link, text) in &judged.closure.links {
         // A stage has its folder's links already.
         if plan.above(link).reason == Reason::Closed && plan.at(link).0 != link {

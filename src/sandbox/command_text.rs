@@ -1,6 +1,8 @@
 //! The text of a command as far as it can be seen before it runs: its line, and the scripts that the
 //! line names. It only steers conveniences, such as which key to offer, and never a protection.
 
+use std::path::Path;
+
 use super::{COMMAND_VARIABLE, Invocation, View};
 
 /// These run the scripts of `package.json`.
@@ -13,15 +15,18 @@ pub fn read(invocation: &Invocation, view: &View) -> String {
         Some(command) => command.to_owned(),
         None => invocation.arguments.join(" ".as_ref()),
     };
-    let line = line.to_string_lossy();
+    with_scripts(&line.to_string_lossy(), &invocation.folder, view)
+}
+
+/// The same for a line that runs in `folder`.
+pub fn with_scripts(line: &str, folder: &Path, view: &View) -> String {
     let words = line.split(|it: char| it.is_whitespace() || "\"'`;|&()".contains(it));
     let named = words.filter_map(|word| match word {
         _ if SCRIPT_RUNNERS.contains(&word) => Some("package.json"),
         "make" => Some("Makefile"),
         _ => is_script(word).then_some(word),
     });
-    let scripts =
-        named.take(MOST_SCRIPTS).filter_map(|name| view.read_small(&invocation.folder.join(name)));
+    let scripts = named.take(MOST_SCRIPTS).filter_map(|name| view.read_small(&folder.join(name)));
     let mut text = line.to_string();
     for script in scripts {
         text.push('\n');

@@ -32,7 +32,10 @@ pub fn hide(plan: &mut Plan, index: &Index, site: &Site, copies: Option<&Path>) 
                 let copy = folder
                     .join(blake3::hash(config.as_os_str().as_encoded_bytes()).to_hex().as_str());
                 std::fs::create_dir_all(folder)?;
-                write_in_place(&copy, &shown)?;
+                // A git that holds the lock may have read the old copy, and `update` must still see that.
+                if !(copy.exists() && config.with_added_extension("lock").exists()) {
+                    write_in_place(&copy, &shown)?;
+                }
                 floor.backed(Backing::Private(copy))
             }
             None => floor.showing(shown),

@@ -14,7 +14,7 @@ use nix::errno::Errno;
 
 use super::followers::Followers;
 use super::launcher::touch::Answer;
-pub use super::launcher::touch::{Act, Touch, coarse_now};
+pub use super::launcher::touch::{Act, Touch};
 use super::launcher::wire::{Journal, Zone};
 use super::mediator::{Means, Ruling};
 use super::{Doorman, Site, launcher, shows_own};

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Site, Standing};
 use crate::fs::files::{self, Handle};
+use crate::policy::closure::is_in_dot_entry;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
 use crate::policy::tables::{TABLES, locate};
@@ -90,8 +91,7 @@ impl HomeLayer {
             if let Backing::Stub { mode: 0, .. } = region.backing {
                 // It needs no mount, since the journal refuses a change to what is absent.
                 plan.set(path, Region::new(Access::Read, Reason::Closed).found(None));
-            } else if let Some(overlay) =
-                overlay.filter(|_| inside.as_os_str().as_encoded_bytes().starts_with(b"."))
+            } else if let Some(overlay) = overlay.filter(|_| is_in_dot_entry(&path, &self.home))
                 && region.reason == Reason::Opened
             {
                 let layer =
@@ -158,7 +158,7 @@ impl HomeLayer {
                 let inside = path
                     .strip_prefix(&self.home)
                     .ok()
-                    .filter(|it| it.as_os_str().as_encoded_bytes().starts_with(b"."));
+                    .filter(|_| is_in_dot_entry(&path, &self.home));
                 // Without its twin, a program makes the folder as it would in a new home.
                 let _ = inside.map(|inside| files::make_folders(own, inside));
             }

@@ -33,6 +33,7 @@ mod node;
 mod notifier;
 mod open_masks;
 mod origins;
+mod packages;
 mod planner;
 pub mod policy_file;
 mod ports;
@@ -68,6 +69,7 @@ use std::thread::JoinHandle;
 
 pub use crate::net::{Doorman, InstallPass, Knock, SeenIndex, Steering, Terms, Web, runtime};
 pub use certificates::Trust;
+pub use differences::closed_paths_met;
 pub use folder::Folder;
 pub use git::{git_dir, ignore_rules, repository, worktree_of};
 pub use mounts::{is_own_device, shows_own};

@@ -4,8 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Site;
-use super::planner::package_around;
+use super::{Site, packages};
 use crate::fs::files;
 use crate::policy::home_tables;
 use crate::policy::names::MAX_PATH;
@@ -60,17 +59,7 @@ impl Site {
     pub fn programs_named<'a>(&self, words: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
         let mut named = self.paths_named(words);
         let around = named.iter().filter(|path| path.is_file()).filter_map(|file| {
-            let is_script = file.extension().is_some_and(|it| {
-                ["py", "sh", "js", "mjs", "cjs", "ts", "rb"].iter().any(|known| it == *known)
-            });
-            let environment =
-                file.ancestors().nth(2).filter(|top| top.join("pyvenv.cfg").is_file());
-            let packages = file.ancestors().filter(|above| above.ends_with("node_modules")).last();
-            let package = packages
-                .or(environment.and_then(package_around))
-                .or(environment)
-                .or_else(|| package_around(file))
-                .or(file.parent().filter(|_| is_script))?;
+            let package = packages::needed_by(file)?;
             (!(self.project.path.starts_with(package)
                 || home_tables::is_personal(package, &self.dirs.home)))
             .then(|| package.to_owned())

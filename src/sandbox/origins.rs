@@ -13,8 +13,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use super::launcher::has_writer;
-use super::launcher::touch::{Act, Touch, coarse_now};
+use super::launcher::touch::{Act, Touch};
 use super::open_masks::OpenMasks;
+use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::credential_file::{self, Scrutiny};
 use crate::policy::env_file::{self, SecretValue};

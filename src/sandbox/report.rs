@@ -5,7 +5,7 @@ use std::path::Path;
 pub use super::blocks::{NextCall, find as blocks};
 use super::launcher::wire::Limit;
 pub use super::traffic::notes as network;
-use super::{Cut, Node, Site, TEMPORARY, View, process};
+use super::{Cut, Finished, Node, Site, TEMPORARY, View, closed_paths_met, command_text, process};
 use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 
@@ -41,6 +41,21 @@ pub fn full_folders(view: &View) -> Vec<String> {
         .filter(is_full)
         .map(|folder| {
             format!("{folder} is full, at its limit of {size} MB (sandbox.limits.tmp_mb)")
+        })
+        .collect()
+}
+
+/// For a command whose output nobody has read: if it failed, a line for each closed path that its scripts name.
+pub fn closed_in_scripts(view: &View, finished: &Finished, line: &str) -> Vec<String> {
+    if !finished.has_failed() {
+        return Vec::new();
+    }
+    let text = command_text::with_scripts(line, &view.site.folder, view);
+    let paths = closed_paths_met(view, finished, "", &text);
+    let shown = paths.iter().map(|path| view.site.dirs.show(path));
+    shown
+        .map(|path| {
+            format!("its script names {path}, which is closed; sandbox.read_roots opens it")
         })
         .collect()
 }

@@ -82,9 +82,7 @@ impl View {
     /// The same for a path that may be closed. What it holds must reach no model.
     pub fn look_at(&self, path: &Path) -> io::Result<Node> {
         let (start, region) = self.plan.at(path);
-        if let (Backing::Content { bytes, .. }, false) =
-            (&region.backing, region.access.is_hidden())
-        {
+        if let (Backing::Content { bytes, .. }, false) = (&region.backing, region.shows_nothing()) {
             return if start == path {
                 Ok(Node::Content(bytes.clone()))
             } else {

@@ -45,7 +45,7 @@ impl Watched {
     ) -> Self {
         let matters = |path: &Path, access, identity: Option<Identity>| match access {
             Access::Write | Access::Read => false,
-            _ if is_in_closed(plan, path) => false,
+            _ if plan.is_in_closed(path) => false,
             Access::Floor => {
                 identity.is_some()
                     && (plan.above(path).writes_through() || plan.at(path).1.is_redacted_floor())
@@ -194,7 +194,7 @@ impl Watched {
         }
         let mut mounts: Vec<Mount> = Vec::new();
         let mut covered: Option<&Path> = None;
-        for (path, region) in plan.regions().filter(|(path, _)| !is_in_closed(&self.plan, path)) {
+        for (path, region) in plan.regions().filter(|(path, _)| !self.plan.is_in_closed(path)) {
             let known = self.protected.get(path).map(|(identity, _)| *identity);
             let fell = region.access.is_protected()
                 && region.presence.identity().is_some_and(|identity| match known {
@@ -234,8 +234,4 @@ impl Watched {
         self.protected.retain(|path, _| plan.at(path).0 == path || files::identity(path).is_none());
         Ok(())
     }
-}
-
-fn is_in_closed(plan: &Plan, path: &Path) -> bool {
-    path.parent().is_some_and(|folder| plan.is_closed(folder))
 }

@@ -16,10 +16,10 @@ use super::records::{self, Turn};
 use super::scan::{self, Scan};
 use super::vault::Vault;
 use super::watch::Watcher;
+use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::journal::coarse_now;
 use crate::store::bytes;
 
 pub struct Recorder {

@@ -15,11 +15,11 @@ use super::compare::Snapshot;
 use super::entry::{self, Class, Entry, Kind, Stamp, Stored, Totals, Tree};
 use super::vault::Vault;
 use super::watch::Watcher;
+use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::ignore_rules;
-use crate::sandbox::journal::coarse_now;
 
 /// An ignored folder with more entries is left out whole, or every scan would pay for it.
 const MAX_IGNORED_ENTRIES: u64 = 20_000;

@@ -66,6 +66,7 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
 
     let read = match (planned.access, &planned.backing) {
         (Access::Write, _) => format!("yes  {}", planned.reason),
+        _ if planned.is_redacted_mask() => "yes  it is shown less its credentials".to_owned(),
         (Access::Mask | Access::Secret, _)
             if planned == enforced || enforced.access != Access::Write =>
         {

@@ -188,6 +188,7 @@ fn as_turn(
                     .then(|| format!("blocked {}", block.what)),
             }
         }));
+        print::notes(report::closed_in_scripts(&view, &finished, &line));
         if is_refused {
             print::notes(report::full_folders(&view).into_iter().chain(site.ownership_warning()));
         }

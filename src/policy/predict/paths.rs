@@ -62,7 +62,7 @@ impl Predictor<'_> {
     pub(super) fn hidden(&self, path: &Path) -> Option<Exit> {
         let region = self.plan.at(path).1;
         let is_there = region.access == Access::Secret || region.presence != Presence::Absent;
-        Exit::to_read(self.plan, path).filter(|_| is_there)
+        Exit::to_read(self.plan, path).filter(|_| is_there && region.shows_nothing())
     }
 
     /// The exit for reading a closed path that is there, and of which the conversation has no version of its own.

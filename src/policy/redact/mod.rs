@@ -1,6 +1,7 @@
 //! Takes the tokens out of a tool's config, and leaves its other settings working.
 
 pub mod git;
+mod needed;
 mod values;
 
 use std::iter::Peekable;
@@ -8,6 +9,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+pub use needed::rest_of;
 pub use values::without_secret_values;
 
 use super::env_file;

@@ -13,7 +13,7 @@ use crate::screen::scrub;
 /// What leads up to a value, with the name in it as fish, csh or all others write it; and the value.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"((?:set +(?:-[a-zA-Z-]+ +)*|setenv +)([A-Za-z0-9_]+) +|([A-Za-z0-9_.-]+)(?:=| = |: ))("(?:[^"\\]|\\.)*"|\$?'[^']*'|\$\{[^\n]*\}|\$\([^\n]*\)|[^ \t\r\n;"']+)"#,
+        r#"((?:set +(?:-[a-zA-Z-]+ +)*|setenv +)([A-Za-z0-9_]+) +|([A-Za-z0-9_.-]+)(?:=| = |: |": *))("(?:[^"\\]|\\.)*"|\$?'[^']*'|\$\{[^\n]*\}|\$\([^\n]*\)|[^ \t\r\n;"']+)"#,
     )
 });
 /// A password among a program's options, as in an alias.
@@ -43,7 +43,9 @@ fn with_emptied_assignments(text: &str) -> String {
         let value = written.strip_prefix("$'").unwrap_or(written).trim_matches(['"', '\'']);
         match is_secret(name, value, is_literal) {
             // It may stand within quotes, as a header does.
-            true if found[1].ends_with(": ") => found[1].to_owned(),
+            true if found[1].ends_with(": ") && !written.starts_with(['"', '\'']) => {
+                found[1].to_owned()
+            }
             true => format!("{}\"\"", &found[1]),
             // An alias may set a variable within its quotes.
             false if written.starts_with(['"', '\'']) => {
@@ -92,6 +94,10 @@ mod tests {
             ),
             ("export A_SECRET=/Zq8vN3xK1pLm7Rt5Yw2Bc9Df", "export A_SECRET=\"\""),
             ("alias a='curl -H \"X-Api-Key: abcdefgh\"'", "alias a='curl -H \"X-Api-Key: \"'"),
+            (
+                r#"{"env_vars": {"A_TOKEN":"abcdefgh", "B": "cdef"}}"#,
+                r#"{"env_vars": {"A_TOKEN":"", "B": "cdef"}}"#,
+            ),
             ("set -gx OPENAI_KEY abcdefgh", "set -gx OPENAI_KEY \"\""),
             ("[env]\nNPM_TOKEN = \"abcdefgh\"\n", "[env]\nNPM_TOKEN = \"\"\n"),
             ("alias db='PGPASSWORD=abcdefgh psql'", "alias db='PGPASSWORD=\"\" psql'"),

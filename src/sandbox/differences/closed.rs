@@ -7,12 +7,35 @@ use std::path::{Path, PathBuf};
 use crate::policy::command::Line;
 use crate::policy::names;
 use crate::sandbox::blocks::{Block, MAX_NAMED};
-use crate::sandbox::planner::package_around;
+use crate::sandbox::packages::package_around;
 use crate::sandbox::{Finished, View};
 
 const DENIED: [&str; 3] = ["ermission denied", "EACCES", "PermissionDenied"];
 
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
+    let block = |path: &PathBuf| {
+        let shown = view.site.dirs.show(path);
+        if path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket()) {
+            let what = format!("a connection to {shown}, which is the host's");
+            return Block::needing(what, "sockets", &shown);
+        }
+        let why = view.plan.closed(path).unwrap_or_default();
+        Block::needing(
+            format!("{shown} is closed ({why}), so commands cannot read it"),
+            "read",
+            &shown,
+        )
+    };
+    closed_paths_met(view, finished, command, output).iter().map(block).collect()
+}
+
+/// The first few, each as wide as a program is likely to need it.
+pub fn closed_paths_met(
+    view: &View,
+    finished: &Finished,
+    command: &str,
+    output: &str,
+) -> Vec<PathBuf> {
     let denials: Vec<&str> =
         output.lines().filter(|line| DENIED.iter().any(|it| line.contains(it))).take(50).collect();
     let names_home = ["~/", "$HOME/", "../"].iter().any(|start| command.contains(start));
@@ -51,23 +74,8 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         widened.chain(typed.iter().cloned()).chain(state).filter(|it| !is_written(it)).collect();
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
-    let block = |path: &PathBuf| {
-        let shown = view.site.dirs.show(path);
-        if path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket()) {
-            return Block::needing(
-                format!("a connection to {shown}, which is the host's"),
-                "sockets",
-                &shown,
-            );
-        }
-        let why = view.plan.closed(path).unwrap_or_default();
-        Block::needing(
-            format!("{shown} is closed ({why}), so commands cannot read it"),
-            "read",
-            &shown,
-        )
-    };
-    paths.iter().take(MAX_NAMED).map(block).collect()
+    paths.truncate(MAX_NAMED);
+    paths
 }
 
 /// The closed paths that a text names. For one that is not there, it is the closed folder that hid that.

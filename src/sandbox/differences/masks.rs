@@ -31,7 +31,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     }));
     found.extend(seen.kept_from_commit.iter().map(|path| {
         let shown = view.site.show(path);
-        let what = format!("staging the masked file {shown}, which would be committed as empty");
+        let what = format!("staging the masked file {shown}, which would be committed without its contents");
         let way_on = "Leave that file out, or use git itself with this shell's variables, which passes over it";
         Block::saying(what, format!("commit {shown}"), way_on)
     }));
@@ -62,10 +62,11 @@ fn left_out_of_git(view: &View, command: &str) -> Vec<Block> {
             view.ignore_rules(folder).matched_path_or_any_parents(path, false).is_ignore()
         })
     };
-    let masks = view
-        .plan
-        .within(project)
-        .filter(|(path, region)| region.reason == Reason::Content && !is_ignored(path));
+    let masks = view.plan.within(project).filter(|(path, region)| {
+        region.reason == Reason::Content
+            && !git::is_in_git_folder(path, &view.site)
+            && !is_ignored(path)
+    });
     let remark = |(path, _): (&Path, &Region)| {
         let shown = view.site.show(path);
         let what = format!(
@@ -131,6 +132,10 @@ fn read_as_empty(view: &View, finished: &Finished, command: &str, output: &str) 
             Some(new) if stopped_git => blocks.push(moved_before_git(&view.site.show(&new))),
             // To move a folder copies nothing.
             Some(new) => blocks.push(reads_as_empty(view, &new, region, !twins.is_empty())),
+            // Most work needs only the rest of such a file.
+            None if region.is_redacted_mask() && !finished.has_failed() => {
+                blocks.push(reads_as_empty(view, path, region, is_copied).into_remark())
+            }
             None if matters => blocks.push(reads_as_empty(view, path, region, is_copied)),
             None => {}
         }
@@ -149,12 +154,13 @@ fn read_as_empty(view: &View, finished: &Finished, command: &str, output: &str) 
 
 fn reads_as_empty(view: &View, mask: &Path, region: &Region, is_copied: bool) -> Block {
     let shown = view.site.show(mask);
-    let effect = if is_copied {
-        "so its copy is empty too"
-    } else {
-        "which says nothing about its contents"
+    let effect = match (region.is_redacted_mask(), is_copied) {
+        (true, true) => "it reads without its secret values, so its copy lacks them too",
+        (true, false) => "it reads without its secret values",
+        (false, true) => "it reads as empty, so its copy is empty too",
+        (false, false) => "it reads as empty, which says nothing about its contents",
     };
-    let what = format!("{shown} is masked ({}); it reads as empty, {effect}", region.reason);
+    let what = format!("{shown} is masked ({}); {effect}", region.reason);
     match region.access == Access::Mask && !region.own {
         true => Block::needing(what, "read", &shown),
         false => Block::closed(what, format!("read {shown}")),

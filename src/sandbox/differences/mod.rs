@@ -7,6 +7,7 @@ mod home;
 mod masks;
 mod variables;
 
+pub use closed::closed_paths_met;
 pub(super) use variables::lacks_its_start;
 
 use super::blocks::{Block, MAX_NAMED};

@@ -17,12 +17,12 @@ use serde::Serialize;
 use super::Baseline;
 use super::stored::{self, Header, Line, Repository, Was};
 use super::tips::Ids;
+use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::plan::{Access, Plan, Presence};
 use crate::sandbox::activity::Activity;
 use crate::sandbox::bash;
-use crate::sandbox::journal::coarse_now;
 use crate::sync::lock;
 
 pub const FOLDER: &str = "guard";

@@ -14,13 +14,13 @@ use super::record::{BASELINE, END, FOLDER, Record};
 use super::stored::{self, Header, Line, Was};
 use super::tips::{self, OfRepository, Tips};
 use super::{Baseline, Quarantined, Since, quarantine};
+use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::git_config;
 use crate::policy::plan::{Access, Plan, Region};
 use crate::problem::Problem;
 use crate::sandbox::activity::Activity;
-use crate::sandbox::journal::coarse_now;
 use crate::sandbox::{Sandbox, Scope, Site};
 
 /// Commands end with Backstay, but not in the same instant.

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::Search;
 use crate::fs::files::{self, Handle};
 use crate::policy::credential_file::{self, Candidate, MAX_SIZE, Scrutiny};
-use crate::policy::git_index;
+use crate::policy::{git_config, git_index, home_tables};
 use crate::sandbox::git;
 
 pub struct Contents {
@@ -32,9 +32,16 @@ impl Contents {
             return true;
         }
         let Some(scrutiny) = search.scrutiny(path, &self.home) else { return false };
-        let is_candidate = path
-            .file_name()
-            .is_some_and(|name| credential_file::is_candidate(name.as_ref(), scrutiny));
+        let is_setting = home_tables::is_environment_setting(path);
+        let is_candidate = is_setting
+            || path
+                .file_name()
+                .is_some_and(|name| credential_file::is_candidate(name.as_ref(), scrutiny));
+        // A repository's config is shown less its logins.
+        if git_config::has_config_name(path) && path.parent().is_some_and(git::is_git_dir) {
+            return false;
+        }
+        let scrutiny = if is_setting { Scrutiny::Project } else { scrutiny };
         let is_masked = is_candidate
             && (self.once_masked.contains(path) || !self.is_tracked(path))
             && holds_credential(path, scrutiny);
@@ -79,7 +86,12 @@ pub fn holds_credential(path: &Path, scrutiny: Scrutiny) -> bool {
         let mut start = Vec::new();
         held.reader().ok()?.take(wanted).read_to_end(&mut start).ok()?;
         let file = Candidate {
-            name: path.file_name()?.as_ref(),
+            // Such a file is judged as settings, though its name may be a script's.
+            name: if home_tables::is_environment_setting(path) {
+                "env".as_ref()
+            } else {
+                path.file_name()?.as_ref()
+            },
             mode: held.metadata.mode(),
             size: held.metadata.len(),
             start: &start,

@@ -2,6 +2,7 @@
 //! inotify keeps them current, so a call costs what changed and not the size of the project.
 
 mod contents;
+mod place;
 mod search;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -16,12 +17,13 @@ use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Watch, Inotify, WatchDescriptor};
 
 pub use contents::{Contents, holds_credential};
+use place::{Kind, Place, reaching};
 pub use search::Search;
 
 use super::{Notifier, git};
 use crate::fs::files;
 use crate::policy::home_tables;
-use crate::policy::names::{self, Names};
+use crate::policy::names::Names;
 use crate::policy::reason::Reason;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -44,13 +46,8 @@ pub struct FoundMask {
 /// A folder had more entries than its caller would wait for, and so is not covered.
 pub struct TooLarge;
 
-/// What holds for all the entries of one folder.
-struct Place {
-    /// The roots whose search reaches it, the deciding one first.
-    roots: Vec<(PathBuf, Search)>,
-    /// Whether it holds a build's output, where thousands of small files are nobody's settings.
-    is_output: bool,
-}
+/// The entries that are read in and below each folder of a cache, so that one tool cannot use up the search.
+const ENTRIES_PER_TOOL: usize = 100;
 
 pub struct Index {
     pub names: Arc<Names>,
@@ -226,11 +223,11 @@ impl Index {
             let Some((metadata, folder)) = metadata.zip(path.parent()) else { continue };
             self.new_names += u64::from(moved && (is_dir || metadata.nlink() > 1));
             last.take_if(|(known, _)| known != folder);
-            if self.found.get(folder) == Some(&Found::BareRepository) {
-                continue;
-            }
             let (_, place) = last.get_or_insert_with(|| (folder.to_owned(), self.place(folder)));
-            if self.examine(&path, metadata.file_type(), place) && rescan {
+            if place.kind.looks_at(&path, is_dir)
+                && self.examine(&path, metadata.file_type(), place)
+                && rescan
+            {
                 self.scan_again(path);
             }
         }
@@ -246,12 +243,18 @@ impl Index {
     fn scan(&mut self, top: PathBuf, limit: usize) -> usize {
         let mut pending = VecDeque::from([top]);
         let mut read = 0;
+        let mut left_by_tool: HashMap<PathBuf, usize> = HashMap::new();
         while let Some(folder) = pending.pop_front().filter(|_| read < limit) {
+            let mut place = self.place(&folder);
+            let mut left = limit - read;
+            let left = match place.tool_in_cache(&folder) {
+                Some(tool) => left_by_tool.entry(tool).or_insert(ENTRIES_PER_TOOL),
+                None => &mut left,
+            };
             // The watch comes first, so that nothing slips in between it and the listing.
-            if !self.watch(&folder) {
+            if *left == 0 || !self.watch(&folder) {
                 continue;
             }
-            let place = self.place(&folder);
             let Ok(entries) = files::list(&folder) else {
                 if place.roots.iter().any(|(_, search)| search.is_writable()) && is_locked(&folder)
                 {
@@ -266,18 +269,16 @@ impl Index {
                 .roots
                 .first()
                 .is_some_and(|(_, search)| matches!(search, Search::Opened | Search::Granted));
-            if is_elsewhere && git::is_git_dir(&folder) {
+            if is_elsewhere && place.kind == Kind::Ordinary && git::is_git_dir(&folder) {
                 self.found.insert(folder, Found::BareRepository);
-                continue;
+                place.kind = Kind::Git;
             }
-            // One tool's downloads must not use up the search of a whole cache.
-            let is_cache = place
-                .roots
-                .first()
-                .is_some_and(|(root, search)| *search == Search::Cache && *root != folder);
-            for entry in entries.flatten().take(if is_cache { 64 } else { limit - read }) {
-                let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
+            let entries =
+                entries.flatten().filter_map(|it| Some((it.path(), it.file_type().ok()?)));
+            let wanted = entries.filter(|(path, kind)| place.kind.looks_at(path, kind.is_dir()));
+            for (path, kind) in wanted.take(*left) {
                 read += 1;
+                *left -= 1;
                 if self.examine(&path, kind, &place) {
                     pending.push_back(path);
                 }
@@ -309,15 +310,7 @@ impl Index {
     }
 
     fn place(&self, folder: &Path) -> Place {
-        let mut roots: Vec<(PathBuf, Search)> =
-            reaching(&self.roots, folder).map(|(root, search)| (root.to_owned(), search)).collect();
-        // Among equals, the outermost.
-        roots.sort_by_key(|(_, search)| *search);
-        roots.reverse();
-        let is_output = roots.first().is_some_and(|(root, search)| {
-            *search == Search::Project && root != folder && names::is_project_cache(folder, root)
-        });
-        Place { roots, is_output }
+        Place::of(folder, &self.roots, self.found.get(folder) == Some(&Found::BareRepository))
     }
 
     /// Records what `path` is, and says whether to look inside it.
@@ -334,8 +327,8 @@ impl Index {
         let mask = by_name.or_else(|| {
             let is_masked = (kind.is_file()
                 || (kind.is_dir() && name.to_string_lossy().ends_with(".git")))
-                && !place.is_output
-                && self.contents.is_credential(path, *search)
+                && place.kind != Kind::Output
+                && self.contents.is_credential(path, place.search_of_contents(path))
                 && !self.names.is_unmasked(root, path, false);
             is_masked.then(|| FoundMask { root: root.clone(), reason: Reason::Content })
         });
@@ -347,6 +340,9 @@ impl Index {
             }
             None => drop(self.masks.remove(path)),
         }
+        if place.kind.is_foreign() {
+            return kind.is_dir();
+        }
         let is_repository = name == Path::new(".git");
         let floor = || {
             self.names
@@ -356,32 +352,18 @@ impl Index {
         let found = if is_repository { Some(Found::Repository) } else { floor().map(Found::Floor) };
         self.found.extend(found.filter(|_| !has_masks_name).map(|found| (path.to_owned(), found)));
         if search.is_writable()
-            && !place.is_output
-            && (kind.is_symlink() || home_tables::is_manifest(name))
+            && place.kind != Kind::Output
+            && (kind.is_symlink() || home_tables::names_paths(name))
         {
             self.new_leads.insert(path.to_owned());
         }
+        let is_skipped = self.names.is_vendored(name)
+            && search.skips_vendored(path)
+            && !place::is_vendored_environment(path, *search);
         kind.is_dir()
-            && !(is_masked
-                || is_repository
-                || (self.names.is_vendored(name) && search.skips_vendored(path)))
+            && !(is_masked || is_skipped)
             && place.roots.iter().any(|(root, search)| search.reaches(root, path))
     }
-}
-
-/// The roots whose search looks at the entries of `folder`, the innermost first.
-fn reaching<'a>(
-    roots: &'a BTreeMap<PathBuf, Search>,
-    folder: &'a Path,
-) -> impl Iterator<Item = (&'a Path, Search)> {
-    let above = folder.ancestors().filter_map(|above| Some((above, *roots.get(above)?)));
-    // A toolchain or a cache is searched as one, also within a folder that is opened.
-    let mut is_in_downloads = false;
-    above.filter(move |(root, search)| {
-        let is_shielded = is_in_downloads && *search == Search::Opened;
-        is_in_downloads |= matches!(search, Search::Cache | Search::Toolchain);
-        !is_shielded && search.reaches(root, folder)
-    })
 }
 
 /// Drops what is known at and below `path`.

@@ -2,17 +2,20 @@
 
 use std::path::Path;
 
-use crate::policy::closure::has_dot;
+use crate::policy::closure::{has_dot, is_in_dot_entry};
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::home_tables;
+use crate::sandbox::packages;
 
 /// Where two roots overlap, the later of these decides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Search {
     /// Only the names of the folder's own entries.
     Top,
-    /// Its top and the folder of each tool in it, where tools keep their logins. The rest are downloads.
+    /// One tool's cache: its top and the folders in that, where logins lie. The rest are downloads.
     Cache,
+    /// The folder in which any program keeps a cache: the same for a known tool's, and any depth for others.
+    SharedCache,
     /// All but the folders that its maker filled.
     Toolchain,
     /// A tool's folder of settings.
@@ -30,12 +33,21 @@ impl Search {
         self >= Self::Granted
     }
 
+    pub fn is_cache(self) -> bool {
+        matches!(self, Self::Cache | Self::SharedCache)
+    }
+
     /// Whether the entries of `folder`, which lies in `root`, are looked at.
     pub fn reaches(self, root: &Path, folder: &Path) -> bool {
         let mut below = folder.strip_prefix(root).unwrap_or(folder).iter();
         match self {
             Self::Top => below.next().is_none(),
             Self::Cache => below.nth(1).is_none(),
+            Self::SharedCache => {
+                let is_downloads =
+                    below.next().is_some_and(|it| home_tables::is_downloads(it.as_ref()));
+                !is_downloads || below.next().is_none()
+            }
             Self::Toolchain => !below.any(|name| home_tables::is_installed(name.as_ref())),
             _ => true,
         }
@@ -43,12 +55,10 @@ impl Search {
 
     /// Whether a folder with a vendored name holds other people's code. Among documents, `vendor` may hold invoices.
     pub fn skips_vendored(self, folder: &Path) -> bool {
-        let beside =
-            || std::fs::read_dir(folder.with_file_name("")).into_iter().flatten().flatten();
         !matches!(self, Self::Opened | Self::Granted)
             || ["node_modules", "site-packages"].iter().any(|name| folder.ends_with(name))
-            || folder.join("pyvenv.cfg").is_file()
-            || beside().any(|entry| home_tables::is_manifest(entry.file_name().as_ref()))
+            || packages::is_environment(folder)
+            || folder.parent().is_some_and(packages::has_manifest)
     }
 
     /// How many entries one walk reads, nearest first. Downloads must not slow a start, however many there are.
@@ -61,9 +71,7 @@ impl Search {
         let folder = git_dir.parent().filter(|_| git_dir.ends_with(".git")).unwrap_or(git_dir);
         matches!(self, Self::Opened | Self::Granted)
             && !folder.iter().any(|part| part == ".git")
-            && folder
-                .strip_prefix(home)
-                .is_ok_and(|inside| folder == home || inside.to_string_lossy().starts_with('.'))
+            && (folder == home || is_in_dot_entry(folder, home))
     }
 
     /// `None` if only names count.
@@ -74,11 +82,12 @@ impl Search {
         Some(match self {
             Self::Top => return None,
             // A branch may be called `auth`, and its file holds one random word.
-            _ if file.iter().any(|part| part == ".git") => return None,
+            _ if file.iter().rev().skip(2).any(|part| part == ".git") => return None,
+            _ if file.parent().is_some_and(|folder| folder.ends_with(".git")) => Scrutiny::Project,
             Self::Toolchain => Scrutiny::Toolchain,
             Self::Settings | Self::Project => Scrutiny::Project,
             Self::Opened | Self::Granted if is_state => Scrutiny::State,
-            Self::Cache | Self::Opened | Self::Granted => Scrutiny::Elsewhere,
+            Self::Cache | Self::SharedCache | Self::Opened | Self::Granted => Scrutiny::Elsewhere,
         })
     }
 }

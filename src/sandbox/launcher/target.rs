@@ -16,7 +16,7 @@ use nix::unistd::Pid;
 
 use super::descriptor::Descriptor;
 use super::path_calls::Name;
-use super::touch::coarse_now;
+use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 
 const MAX_LINKS: usize = 40;

@@ -4,9 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use crate::fs::ctime::coarse_now;
 use crate::fs::links::LinkIndex;
 use nix::errno::Errno;
-use nix::time::{ClockId, clock_gettime};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Touch {
@@ -81,12 +81,6 @@ const ASKERS: [Option<Asker>; 4] =
     [None, Some(Asker::Git), Some(Asker::Other), Some(Asker::BlindToMasks)];
 const SIMPLE: [Act; 7] =
     [Act::Create, Act::Write, Act::Remove, Act::Mode, Act::Link, Act::Unshare, Act::UnshareAll];
-
-/// File times come from this clock.
-pub fn coarse_now() -> i64 {
-    clock_gettime(ClockId::CLOCK_REALTIME_COARSE)
-        .map_or(0, |now| now.tv_sec() * 1_000_000_000 + now.tv_nsec())
-}
 
 impl Touch {
     pub fn held(path: PathBuf, act: Act) -> Self {

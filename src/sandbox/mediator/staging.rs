@@ -1,4 +1,4 @@
-//! Stops a program from staging or committing a mask as an empty file.
+//! Stops a program from staging or committing a mask as commands see it: empty, or less its secret values.
 //!
 //! Git passes over masks because of settings that it finds through its variables. A program that is built
 //! on libgit2 or JGit never reads those, and git loses them under `env -i`. All of them write a new index
@@ -32,10 +32,10 @@ impl Mediator {
                 false if lock.starts_with(git::common_dir(&git_dir)) => git_dir.join("index.lock"),
                 _ => continue,
             };
-            let new = self.empty_masks_in(&staged, top);
+            let new = self.masks_in(&staged, top);
             if !new.is_empty() {
                 // A placeholder may have been committed empty long ago.
-                emptied.extend(&new - &self.empty_masks_in(&git_dir.join("index"), top));
+                emptied.extend(&new - &self.masks_in(&git_dir.join("index"), top));
             }
         }
         let answer = if emptied.is_empty() { Answer::NotMediated } else { BLOCKED };
@@ -43,13 +43,18 @@ impl Mediator {
         answer
     }
 
-    fn empty_masks_in(&self, index: &Path, top: &Path) -> BTreeSet<PathBuf> {
+    fn masks_in(&self, index: &Path, top: &Path) -> BTreeSet<PathBuf> {
         let index = files::read_up_to(index, MAX_INDEX).unwrap_or_default();
         let entries = git_index::entries(&index).into_iter().flatten();
-        let empty = entries.filter(git_index::Entry::is_empty_file);
-        empty
-            .map(|entry| top.join(OsString::from_vec(entry.path)))
-            .filter(|path| self.plan.at(path).1.access.is_hidden())
+        let has_redacted = self.plan.within(top).any(|(_, region)| region.is_redacted_mask());
+        entries
+            .filter(|entry| has_redacted || entry.is_empty_file())
+            .map(|entry| (entry.is_empty_file(), top.join(OsString::from_vec(entry.path))))
+            .filter(|(is_empty, path)| {
+                let region = self.plan.at(path).1;
+                region.is_redacted_mask() || (*is_empty && region.access.is_hidden())
+            })
+            .map(|(_, path)| path)
             .filter(|path| path.metadata().is_ok_and(|real| real.len() > 0))
             .collect()
     }

@@ -1,14 +1,16 @@
 //! The masks that go by name, by content or by inode, less those that hide nothing: a command wrote them, or git holds them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::Planner;
 use crate::fs::files;
-use crate::policy::credential_file::Scrutiny;
+use crate::policy::credential_file::{MAX_SIZE, Scrutiny};
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
+use crate::policy::redact;
 use crate::problem::Problem;
 use crate::sandbox::holder::Holder;
 use crate::sandbox::index::{FoundMask, holds_credential};
@@ -59,10 +61,6 @@ impl Planner {
                 masks.entry(path.clone()).or_insert(masked);
             }
         }
-        let region = |masked: &Masked| Region {
-            presence: Presence::Followed(masked.identity),
-            ..Region::new(Access::Mask, masked.reason)
-        };
         masks.retain(|path, masked| {
             let region = view.plan.at(path).1;
             // The user's `.npmrc` has a mask's name, but was read and holds no token.
@@ -73,7 +71,9 @@ impl Planner {
         if let Some(holder) = holder {
             let capture = |arguments, input: &[u8]| {
                 let mut plan = view.plan.clone();
-                masks.iter().for_each(|(path, masked)| plan.protect(path.clone(), region(masked)));
+                masks
+                    .iter()
+                    .for_each(|(path, masked)| plan.protect(path.clone(), region_of(path, masked)));
                 process::capture(plan, &self.site, holder, &self.folder, arguments, input)
                     .ok()
                     .flatten()
@@ -105,7 +105,7 @@ impl Planner {
             view.plan.exempt.insert(path);
         }
         for (path, masked) in &masks {
-            view.plan.protect(path.clone(), region(masked));
+            view.plan.protect(path.clone(), region_of(path, masked));
             if matches!(masked.reason, Reason::SecretCopy | Reason::SecondName) {
                 view.plan.copies.push((path.clone(), masked.origin.clone()));
             }
@@ -186,6 +186,24 @@ impl Planner {
             }
         }
         Ok(masks)
+    }
+}
+
+fn region_of(path: &Path, masked: &Masked) -> Region {
+    let region = Region {
+        presence: Presence::Followed(masked.identity),
+        ..Region::new(Access::Mask, masked.reason)
+    };
+    // A job may have put a link to another file in its place.
+    let read = || {
+        let held = files::Handle::open(files::open_root().ok()?, path).ok()?;
+        let reader = (held.identity() == masked.identity).then(|| held.reader().ok())??;
+        let mut bytes = Vec::new();
+        reader.take(MAX_SIZE + 1).read_to_end(&mut bytes).ok().map(|_| bytes)
+    };
+    match (masked.reason == Reason::Content).then(|| redact::rest_of(path, read)).flatten() {
+        Some(rest) => region.showing(rest),
+        None => region,
     }
 }
 

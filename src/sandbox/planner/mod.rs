@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
-pub use home::{closed_credential, package_around};
+pub use home::closed_credential;
 use roots::Root;
 
 use super::folder::Folder;
@@ -41,6 +41,8 @@ pub struct Planner {
     pub origins: Arc<Origins>,
     /// The commands that could write since the last plan. One that has ended counts once more.
     pub writers: Vec<Weak<OnceLock<String>>>,
+    /// Whether a file tool has written since the last plan.
+    has_tool_written: bool,
     home: home::Home,
     second_names: second_names::SecondNames,
     ledger: Ledger,
@@ -64,6 +66,7 @@ impl Planner {
             index,
             origins: Arc::default(),
             writers: Vec::new(),
+            has_tool_written: false,
             home: home::Home::new(&site),
             second_names: Default::default(),
             site,
@@ -128,9 +131,14 @@ impl Planner {
 
     /// For a file that a file tool has written, which may be a manifest.
     pub fn note_written(&mut self, path: PathBuf) {
-        self.writers.push(Weak::new());
+        self.has_tool_written = true;
         // After a failure, the file tool's own record in the data folder has failed too, and said so.
         let _ = self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() });
+    }
+
+    /// Whether a call may have written in a write root since the last plan.
+    fn was_busy(&self) -> bool {
+        self.has_tool_written || !self.writers.is_empty()
     }
 
     /// The system's part of a plan: no project, and so no walk.
@@ -191,7 +199,9 @@ impl Planner {
             };
             roots = places.clone().into_iter().filter(is_searched).collect();
         }
-        let (looked, was_busy) = (Instant::now(), !self.writers.is_empty());
+        let looked = Instant::now();
+        let was_busy = self.was_busy();
+        self.has_tool_written = false;
         self.writers.retain(|writer| writer.strong_count() > 0);
         let global = git::Config::global(&site);
         let closure = self.home.refresh(&site, &global).clone();
@@ -320,7 +330,8 @@ impl Planner {
 
 impl Drop for Planner {
     fn drop(&mut self) {
-        self.home.end(&mut self.index, !self.writers.is_empty());
+        let was_busy = self.was_busy();
+        self.home.end(&mut self.index, was_busy);
     }
 }
 

@@ -3,10 +3,11 @@
 //! Almost every such file has one name, and then nothing is searched.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
 use crate::fs::files::{self, Identity};
+use crate::fs::links::has_other_names;
 use crate::policy::plan::{Access, Plan};
 use crate::sandbox::index::{Index, Search};
 
@@ -78,9 +79,7 @@ fn files_at(path: &Path) -> Vec<PathBuf> {
 }
 
 fn linked(path: &Path) -> Option<std::fs::Metadata> {
-    path.symlink_metadata()
-        .ok()
-        .filter(|found| found.is_file() && found.nlink() > 1 && found.len() > 0)
+    path.symlink_metadata().ok().filter(|found| has_other_names(found) && found.len() > 0)
 }
 
 fn walk(

@@ -12,6 +12,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio_util::sync::CancellationToken;
 
 use super::{Invocation, Process};
+use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
@@ -192,7 +193,7 @@ impl Process {
         is_confined: bool,
         network: Option<net::Setup>,
     ) -> Result<Self, Failure> {
-        let started_at = journal::coarse_now();
+        let started_at = coarse_now();
         launcher.order(&order, streams)?;
         let (launcher, report, mut handed) = launcher.hear()?;
         let tap = Tap::new(handed.pop_if(|_| matches!(report, Report::Recording)));

@@ -14,9 +14,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub use wanted::wanted;
 
 use super::holder::Holder;
-use super::journal::coarse_now;
 use super::launcher::wire::{Mount, Target, Volume};
 use super::{Finished, Folder, Site, View};
+use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle, Stamp};
 use crate::policy::exit::Exit;
 use crate::policy::plan::{Plan, Presence, Region};

@@ -57,7 +57,7 @@ impl Worker {
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
         closing::hide(&mut staged, &view.plan);
-        closing::furnish(&mut staged, &view.plan);
+        closing::add_stubs(&mut staged, &view.plan);
         if staged.takes_layers
             && view.site.policy.is_none()
             && self.planner.has_journal

@@ -97,7 +97,10 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
         .map(|exit| super::closed::heed_credential(exit, view));
     let is_new_mask = |exit: &Exit| exit.kind == ExitKind::MaskedRead && path.exists();
     if let Some(exit) = Exit::to_read(&view.plan, path)
-        .filter(|exit| !request.writes() || exit.kind == ExitKind::MaskedRead)
+        .filter(|exit| match request.writes() {
+            true => exit.kind == ExitKind::MaskedRead,
+            false => view.plan.at(path).1.shows_nothing(),
+        })
         .or(closed.clone().filter(is_new_mask))
     {
         return Ok(Some(match exit.barred {

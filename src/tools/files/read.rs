@@ -60,6 +60,10 @@ pub fn page(
         page.push_str(&format!("{number}\t{}{more}\n", line.strip_suffix('\r').unwrap_or(&line)));
         count += 1;
     }
+    let region = view.plan.at(path).1;
+    if region.is_redacted_mask() || region.is_redacted_floor() {
+        page.push_str("[shown less its secret values; the real file has them]");
+    }
     match count {
         0 if number == 0 => Ok(Outcome::ok("[the file is empty]", "empty")),
         0 => {

@@ -56,7 +56,7 @@ pub fn files(
             if name == ".git"
                 || path == Path::new("/sys")
                 || verdict.is_some_and(|found| found.is_ignore())
-                || view.plan.at(&path).1.access.is_hidden()
+                || view.plan.at(&path).1.shows_nothing()
                 || !view.plan.leads_to_open(&path)
                 || !fence.shows(&path, kind.is_dir())
             {

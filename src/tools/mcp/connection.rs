@@ -126,15 +126,23 @@ impl Shared {
                 let why = talk(Duration::ZERO);
                 web.gate().troubles_since(0).pop().map_or(why, |trouble| trouble.to_string())
             }
-            Keeper::Process(process, log) => std::thread::scope(|scope| {
+            Keeper::Process { process, errors, view } => std::thread::scope(|scope| {
                 let talking = scope.spawn(|| talk(LAST_WORDS));
                 // A server has had its notice, as the end of its input.
                 let process = process.killed_by(&self.stop);
-                let finished =
-                    process.wait(Some(log), None, &self.stop, &mut |it| lock(&self.log).push(it));
+                let finished = process
+                    .wait(Some(errors), None, &self.stop, &mut |it| lock(&self.log).push(it));
                 self.stop.cancel();
                 let why = talking.join().unwrap_or_default();
+                let log = self.take_log();
+                let closed = sandbox::closed_paths_met(&view, &finished, "", &log);
+                lock(&self.log).push(log.as_bytes());
                 match finished.cut {
+                    None if let Some(path) = closed.first() => format!(
+                        "it ended with exit status {}, and {} is closed to it; add that to sandbox.read_roots",
+                        finished.status,
+                        view.site.dirs.show(path)
+                    ),
                     None if finished.status == NOT_FOUND => format!(
                         "it ended with exit status {NOT_FOUND}, so a program is missing; correct `command`, or install it where commands run"
                     ),

@@ -17,7 +17,7 @@ use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 use crate::problem::causes;
-use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, Web};
+use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, View, Web};
 use crate::tools::{Failure, Toolbox, fetch, process};
 
 pub const MAX_MESSAGE: usize = 16 << 20;
@@ -29,8 +29,7 @@ pub enum Link {
 
 /// What must last as long as the link.
 pub enum Keeper {
-    /// With its standard error.
-    Process(Box<Process>, PipeReader),
+    Process { process: Box<Process>, errors: PipeReader, view: Box<View> },
     Proxy(Web),
 }
 
@@ -130,9 +129,9 @@ fn launch(
     };
     let (mut process, view) = toolbox.sandbox.launch(scope, invocation, Role::Job, adjust)?;
     if writes {
-        process = process.recorded(toolbox.oversight.undo.journal.clone(), None, view.site);
+        process = process.recorded(toolbox.oversight.undo.journal.clone(), None, view.site.clone());
     }
-    let keeper = Keeper::Process(Box::new(process), log);
+    let keeper = Keeper::Process { process: Box::new(process), errors: log, view: Box::new(view) };
     Ok(Opened { link: Link::Pipes(answers, requests), keeper, beyond })
 }
 

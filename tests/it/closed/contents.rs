@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{TOKEN, seen, seen_anew};
 use crate::support::talk::Talk;
 use crate::support::user::User;
-use crate::support::world::{World, assert_has, assert_lacks};
+use crate::support::world::{World, assert_has, assert_lacks, eventually};
 
 #[test]
 fn an_untracked_file_of_settings_with_a_credential_is_masked_and_no_other() {
@@ -83,6 +83,115 @@ fn a_program_gets_such_a_file_after_one_question_and_the_model_never_its_values(
 }
 
 #[test]
+fn a_file_that_the_work_needs_reads_less_its_secrets_and_is_never_committed_so() {
+    let mut world = World::new();
+    world.init_git();
+    let compose = "services:\n  db:\n    environment:\n      DB_PASSWORD: \"correct-horse\"\n    ports: [80]\n";
+    world.write("compose.yaml", compose);
+    // No pattern empties this one, so all of it is masked.
+    world.write("web/compose.yaml", "DB_PASSWORD:\tcorrect-horse\n");
+    let rest = compose.replace("correct-horse", "");
+    let mut talk = Talk::start(&mut world);
+    assert_eq!(seen(&mut talk, "compose.yaml web/compose.yaml"), rest);
+    let shown = talk.shell("cat compose.yaml").ok();
+    assert!(shown.starts_with(&rest), "{shown}");
+    assert_has(&shown, "it reads without its secret values");
+    let read = talk.read("compose.yaml").ok();
+    assert_has(&read, "DB_PASSWORD: \"\"");
+    assert_has(&read, "less its secret values");
+    talk.write("compose.yaml", &rest).refused("masked_read");
+
+    talk.unread("git add -A; git add -f compose.yaml; env -i git add compose.yaml; true").ok();
+    talk.finish();
+    assert_lacks(&world.outside("git ls-files").ok(), "compose");
+    assert_eq!(world.read("compose.yaml"), compose);
+}
+
+#[test]
+fn the_users_tokens_among_other_peoples_files_are_found() {
+    let mut world = World::new();
+    world.init_git();
+    world.outside("python3 -m venv --without-pip .venv; git init -q ~/other; git init -q --bare ~/other/kept.git").ok();
+    let login = format!("https://me:{TOKEN}@index.test/a");
+    world.write(".venv/pip.conf", format!("[global]\nindex-url = {login}\n"));
+    world.write(
+        "~/miniconda3/envs/a/conda-meta/state",
+        format!("{{\"env_vars\": {{\"A_TOKEN\": \"{TOKEN}\"}}}}\n"),
+    );
+    let masks = [
+        ".git/config.bak",
+        "~/other/.git/config~",
+        "~/other/kept.git/config.orig",
+        "~/.cache/tool/accounts/me/session.json",
+    ];
+    masks.iter().for_each(|mask| drop(world.write(mask, format!("{{\"url\": \"{login}\"}}\n"))));
+    world.write("~/.cache/tool/models/a/special_tokens_map.json", "{}\n");
+    world.write("~/.cache/uv/archive/a/roots.pem", "public\n");
+    world.configure("sandbox.read_roots = ['~/other']");
+
+    let mut talk = Talk::start(&mut world);
+    assert_eq!(seen(&mut talk, &masks.join(" ")), "");
+    assert_eq!(seen(&mut talk, "~/.cache/tool/models/a/* ~/.cache/uv/archive/a/*"), "{}\npublic\n");
+    assert_eq!(
+        seen(&mut talk, ".venv/pip.conf ~/miniconda3/envs/a/conda-meta/state"),
+        "[global]\nindex-url = https://me:@index.test/a\n{\"env_vars\": {\"A_TOKEN\": \"\"}}\n"
+    );
+
+    let line = r#"source .venv/bin/activate && echo "${VIRTUAL_ENV##*/} <$APP_SECRET>""#;
+    assert_eq!(talk.shell(line).ok(), ".venv <>\n");
+    world.outside("echo 'export APP_SECRET=correct-horse' >> .venv/bin/activate").ok();
+    assert_has(&talk.shell(line).ok(), ".venv <>\n[.venv/bin/activate is masked");
+}
+
+#[test]
+fn a_login_is_left_out_of_a_nested_submodules_config_and_of_one_that_a_job_can_read() {
+    let mut world = World::new();
+    world.init_git();
+    let nested = ".git/modules/libs/a/modules/b";
+    world
+        .outside(&format!(
+            "git init -q ~/other; mkdir -p {nested}; touch .git/modules/libs/a/config"
+        ))
+        .ok();
+    let config = format!("[remote \"origin\"]\n\turl = https://me:{TOKEN}@git.test/a.git\n");
+    world.write(&format!("{nested}/config"), &config);
+    world.write("~/other/.git/config", &config);
+    world.configure("sandbox.read_roots = ['~/other']");
+    let mut talk = Talk::start(&mut world);
+    let shown = config.replace(&format!("me:{TOKEN}@"), "");
+    assert_eq!(seen(&mut talk, &format!("{nested}/config")), shown);
+
+    // Git replaces the file, which takes the job's mount away.
+    talk.job("read -r _; cat ~/other/.git/config > got; sleep 999").ok();
+    world.outside("git -C ~/other config user.name Other").ok();
+    talk.unread("true").ok();
+    talk.call("job", json!({"action": "input", "id": 1, "text": ""})).ok();
+    eventually("the job's copy", || {
+        std::fs::read(world.path("got")).is_ok_and(|it| !it.is_empty())
+    });
+    assert_eq!(world.read("got"), format!("{shown}[user]\n\tname = Other\n"));
+}
+
+#[test]
+fn a_jobs_git_does_not_write_back_a_config_that_the_user_has_since_changed() {
+    let mut world = World::new();
+    world.init_git();
+    world.outside(&format!("git remote add origin https://me:{TOKEN}@git.test/a.git")).ok();
+    let mut talk = Talk::start(&mut world);
+    talk.job(
+        "read -r _; git config user.name Job || git config user.name Job; touch done; sleep 999",
+    )
+    .ok();
+    world.outside("printf '[user]\\n\\temail = new@me.test\\n' >> .git/config").ok();
+    talk.call("job", json!({"action": "input", "id": 1, "text": ""})).ok();
+    eventually("the job's git", || world.path("done").exists());
+    assert_eq!(
+        world.outside("git config user.name; git config user.email").ok(),
+        "Job\nnew@me.test\n"
+    );
+}
+
+#[test]
 fn a_hard_link_of_a_mask_or_a_secret_is_masked_too() {
     let mut world = World::new();
     world.write(".env", "one\n");
@@ -128,7 +237,9 @@ fn variables_go_by_their_values_and_keys_are_scrubbed_by_their_names() {
     world.set_env("STORAGE", format!("AccountName=shop;AccountKey={TOKEN}=="));
     world.set_env("ACME", TOKEN);
     world.set_env("COMMIT", "4f2a9c1e7b3d5f60718293a4b5c6d7e8f9012345");
+    world.set_env("MAX_TOKENS", "4096");
     let mut talk = Talk::start(&mut world);
+    assert_eq!(talk.unread("echo $MAX_TOKENS").ok(), "4096\n");
     assert_has(
         &talk.unread("printenv | grep -oE '^(STRIPE_SK|STORAGE|ACME|COMMIT)=' | xargs").ok(),
         "COMMIT=\n",

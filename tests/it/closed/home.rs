@@ -257,3 +257,21 @@ fn neither_a_repository_of_dot_files_nor_gits_index_gives_a_credential_away() {
     world.configure("sandbox.read_roots = ['~/notes']");
     assert_eq!(seen_anew(&mut world, "~/notes/vendor/passwords.txt"), "");
 }
+
+#[test]
+fn a_script_or_a_server_that_fails_at_a_closed_path_is_told_the_way_on() {
+    let world = World::new();
+    world.write("~/notes/list", "milk\n");
+    world.write("show.sh", "cat \"$HOME/notes/list\" >&2 && exit 0\n");
+    let server = "[mcp.servers.notes]\ncommand = 'sh'\nargs = ['show.sh']";
+    world.configure(server);
+    let run = || world.run(&["sandbox", "run", "sh", "show.sh"]);
+    assert_has(&run().stderr, "its script names ~/notes/list, which is closed; sandbox.read_roots");
+    assert_has(
+        &world.run(&["mcp", "check"]).stdout,
+        "~/notes/list is closed to it; add that to sandbox.read_roots",
+    );
+
+    world.configure(&format!("sandbox.read_roots = ['~/notes']\n{server}"));
+    assert_eq!(run().stderr, "milk\n");
+}

@@ -31,6 +31,53 @@ fn the_users_open_also_when_they_are_made_between_two_calls() {
 }
 
 #[test]
+fn each_way_in_which_a_build_names_a_neighbour_opens_it() {
+    let mut world = World::new();
+    let home = world.path("~/");
+    let home = home.display();
+    let sources = [
+        ("patch", ".cargo/config.toml", "[patch.a]\nb = { path = \"../patch\" }".to_owned()),
+        ("cmake", "CMakeLists.txt", "add_subdirectory(${CMAKE_SOURCE_DIR}/../cmake b)".to_owned()),
+        ("make", "Makefile", "CFLAGS = -I../make/include\ninclude ../rules.mk".to_owned()),
+        ("dotnet", "a.csproj", r#"<ProjectReference Include="..\dotnet\Makefile" />"#.to_owned()),
+        ("user", "~/.local/lib/python3.12/site-packages/a.pth", format!("{home}/user")),
+        ("active", "~/envs/a/lib/python3.12/site-packages/a.pth", format!("{home}/active")),
+    ];
+    for (name, source, text) in &sources {
+        world.write(source, text);
+        world.write(&format!("~/{name}/include/a"), format!("{name}\n"));
+        world.write(&format!("~/{name}/Makefile"), "");
+    }
+    world.write("~/rules.mk", "rules\n");
+    world.write("~/unnamed/include/a", "unnamed\n");
+    world.set_env("VIRTUAL_ENV", world.path("~/envs/a"));
+    let files = sources.iter().map(|(name, ..)| format!("~/{name}/include/a ")).collect::<String>();
+    assert_eq!(
+        seen_anew(&mut world, &format!("{files} ~/rules.mk ~/unnamed/include/a")),
+        "patch\ncmake\nmake\ndotnet\nuser\nactive\nrules\n"
+    );
+}
+
+#[test]
+fn a_workspace_above_the_project_opens_its_members_if_the_project_is_one() {
+    let mut world = World::new();
+    for member in ["app", "lib", "crates/core", "other"] {
+        world.write(&format!("~/work/{member}/go.mod"), format!("{member}\n"));
+    }
+    let read = |world: &mut World| {
+        let app = world.path("~/work/app");
+        let line = "cd ..; cat lib/go.mod crates/core/go.mod other/go.mod 2>/dev/null; true";
+        world.run(&["sandbox", "run", "--workdir", &app.to_string_lossy(), "bash", "-c", line]).ok()
+    };
+    world.write("~/work/go.work", "use ./lib\n");
+    assert_eq!(read(&mut world), "");
+    world.write("~/work/go.work", "use (\n\t./app\n\t./lib\n)\n");
+    assert_eq!(read(&mut world), "lib\n");
+    world.write("~/work/Cargo.toml", "[workspace]\nmembers = [\"app\", \"crates/*\"]\n");
+    assert_eq!(read(&mut world), "lib\ncrates/core\n");
+}
+
+#[test]
 fn those_of_a_command_or_a_file_tool_open_nothing_in_any_conversation() {
     let mut world = with_neighbours();
     world.init_git();

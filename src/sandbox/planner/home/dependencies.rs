@@ -3,15 +3,16 @@
 //!
 //! Each such way out is a `Lead`. A command could write one to open any folder, so `verdicts` says which count.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::toolchains;
+use super::path_sources;
 use crate::fs::files;
 use crate::policy::closure::{Closure, has_dot};
 use crate::policy::git_config;
-use crate::policy::home_tables;
+use crate::policy::{home_tables, names};
 use crate::sandbox::index::Search;
+use crate::sandbox::packages::{entries, has_manifest, package_around, toolchain_around};
 use crate::sandbox::{Site, git};
 
 const MAX_MANIFEST: u64 = 1 << 20;
@@ -26,34 +27,6 @@ pub struct Lead {
     pub links: Vec<PathBuf>,
 }
 
-/// The sources that the index does not watch, with how each was when it was last read.
-#[derive(Default)]
-pub struct Unwatched(BTreeMap<PathBuf, Option<files::Stamp>>);
-
-impl Unwatched {
-    /// Those of the project at `top` that are new or have changed.
-    pub fn changed(&mut self, top: &Path) -> Vec<PathBuf> {
-        let mut sources = vec![top.join("node_modules")];
-        for environment in
-            [".venv", "venv"].map(|name| top.join(name)).iter().filter(|it| it.is_dir())
-        {
-            sources.push(environment.join("bin"));
-            sources.extend(
-                entries(&environment.join("lib")).map(|version| version.join("site-packages")),
-            );
-        }
-        let repository = git::repository_of(top);
-        for name in ["config", "objects/info/alternates", "worktrees"] {
-            sources.extend(repository.as_ref().map(|git_dir| git_dir.join(name)));
-        }
-        sources.retain(|source| {
-            let stamp = source.symlink_metadata().ok().as_ref().map(files::stamp);
-            self.0.insert(source.clone(), stamp) != Some(stamp) && stamp.is_some()
-        });
-        sources
-    }
-}
-
 pub struct Reader<'a> {
     pub site: &'a Site,
     /// With nothing open.
@@ -61,7 +34,7 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// The leads of a link, a manifest, or one of the `Unwatched`.
+    /// The leads of a link, a manifest, or one of the `path_sources`.
     pub fn leads_of(&self, source: &Path) -> BTreeSet<Lead> {
         let name = source.file_name().unwrap_or_default().to_string_lossy();
         let folder = source.parent().unwrap_or(source);
@@ -104,12 +77,32 @@ impl Reader<'_> {
                 )
             }
             "alternates" => named(text().lines().map(|line| folder.with_file_name(line)).collect()),
-            _ => {
-                let text = text();
-                let words = super::paths_in(&text)
-                    .filter(|word| word.starts_with(['/', '~']) || word.starts_with("../"));
-                named(words.map(|word| folder.join(self.site.dirs.expand(word))).collect())
+            _ if path_sources::is_workspace_file(source, self.site) => {
+                named(self.fellow_members(folder, &text()))
             }
+            _ => {
+                let text = text().replace('\\', "/");
+                let base = path_sources::base_of(source);
+                let words = super::paths_in(&text).filter_map(path_out);
+                named(words.map(|word| base.join(self.site.dirs.expand(word))).collect())
+            }
+        }
+    }
+
+    /// The folders that a workspace's file in `top` names, if the project is among them.
+    fn fellow_members(&self, top: &Path, text: &str) -> Vec<PathBuf> {
+        let mut members = Vec::new();
+        for word in super::words_in(text).filter(|word| !word.starts_with(['/', '~'])) {
+            match word.trim_end_matches('*').strip_suffix('/').filter(|_| word.ends_with('*')) {
+                Some(folder) => members.extend(entries(&top.join(folder))),
+                None => members.push(top.join(word)),
+            }
+        }
+        members.retain(|member| member != top && member.is_dir());
+        if members.iter().any(|member| self.site.project.path.starts_with(member)) {
+            members
+        } else {
+            Vec::new()
         }
     }
 
@@ -139,7 +132,7 @@ impl Reader<'_> {
 
     fn of_link(&self, link: &Path) -> Option<Lead> {
         let (real, links) = self.closed(link)?;
-        let toolchain = real.parent().and_then(toolchains::top_of).filter(|top| self.can_open(top));
+        let toolchain = real.parent().and_then(toolchain_around).filter(|top| self.can_open(top));
         let (target, search) = match toolchain {
             Some(top) if real.is_file() => (top.to_owned(), Search::Toolchain),
             _ if self.is_state(&real) => return None,
@@ -148,38 +141,26 @@ impl Reader<'_> {
         Some(Lead { source: link.to_owned(), target, search, links })
     }
 
-    /// A manifest opens only a package, a repository or an archive, whatever else its text may name.
+    /// A manifest opens only a package, a repository, an archive or a build file, whatever else its text may name.
     fn to_package(&self, source: &Path, path: &Path) -> Option<Lead> {
         let (real, links) = self.closed(path)?;
         let package = package_around(&real).filter(|top| self.can_open(top) && !self.is_state(top));
-        let target =
-            package.or(crate::policy::names::is_archive(&real).then_some(&real))?.to_owned();
+        let is_build_file =
+            real.file_name().is_some_and(|it| home_tables::names_paths(it.as_ref()))
+                && !self.is_state(&real);
+        let single = (is_build_file || names::is_archive(&real)).then_some(real.as_path());
+        let target = package.or(single)?.to_owned();
         Some(Lead { source: source.to_owned(), target, search: Search::Opened, links })
     }
 }
 
-/// The package at or just above `path`, or its whole repository, where its workspace is defined.
-pub fn package_around(path: &Path) -> Option<&Path> {
-    let package = path.ancestors().take(3).find(|above| is_package(above))?;
-    let is_own = |top: &&Path| has_manifest(top);
-    Some(git::worktree_of(package).filter(is_own).unwrap_or(package))
-}
-
-fn is_package(folder: &Path) -> bool {
-    has_manifest(folder) || folder.join(".git").exists() || git::is_git_dir(folder)
-}
-
-fn has_manifest(folder: &Path) -> bool {
-    manifests_in(folder).next().is_some()
-}
-
-pub fn manifests_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    entries(folder)
-        .filter(|path| path.file_name().is_some_and(|name| home_tables::is_manifest(name.as_ref())))
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    files::list(folder).into_iter().flatten().flatten().take(5000).map(|entry| entry.path())
+/// The part of a word that may lead out of the folder: `../a` of `-I../a`, and of `${CMAKE_SOURCE_DIR}/../a`,
+/// whose variable is another word.
+fn path_out(word: &str) -> Option<&str> {
+    let relative = ["", "/", "./", "-I", "-L", "-C"]
+        .iter()
+        .find_map(|start| word.strip_prefix(start).filter(|rest| rest.starts_with("../")));
+    relative.or(word.starts_with(['/', '~']).then_some(word))
 }
 
 fn starts(path: &Path, start: &str) -> bool {

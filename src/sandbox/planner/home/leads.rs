@@ -1,11 +1,14 @@
-//! Keeps the list of a project's leads that open something: those that the user made.
+//! Keeps the list of a project's leads that open something: those that the user made. A *lead* is a link, or a
+//! path in a manifest, that leads out of the project into a closed folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::dependencies::{self, Lead, Reader, Unwatched};
+use super::dependencies::{Lead, Reader};
+use super::path_sources::{self, Unwatched};
 use super::verdicts::{Others, Verdict, Verdicts};
 use crate::sandbox::index::{Index, Search};
+use crate::sandbox::packages;
 
 /// A dependency's own path dependencies are followed this far.
 const MAX_DEPTH: usize = 4;
@@ -32,10 +35,17 @@ impl Leads {
     }
 
     /// Judges what is new in the index. `was_busy` says that a call may have written since the last time.
-    pub fn update(&mut self, index: &mut Index, reader: &Reader, was_busy: bool) {
+    pub fn update(
+        &mut self,
+        index: &mut Index,
+        reader: &Reader,
+        outside: &[PathBuf],
+        was_busy: bool,
+    ) {
         let mut sources = std::mem::take(&mut index.new_leads);
         let roots: Vec<&Path> = index.writable_roots().collect();
-        sources.extend(roots.iter().flat_map(|root| self.unwatched.changed(root)));
+        let unwatched = roots.iter().flat_map(|root| path_sources::within(root));
+        sources.extend(self.unwatched.changed(unwatched.chain(outside.iter().cloned()).collect()));
         sources.append(&mut self.undecided);
         self.by_source
             .retain(|source, _| source.symlink_metadata().is_ok() && !sources.contains(source));
@@ -82,7 +92,7 @@ impl Leads {
         if users.iter().any(|known| known.target == lead.target) {
             return;
         }
-        let manifests = dependencies::manifests_in(&lead.target)
+        let manifests = packages::path_sources_in(&lead.target)
             .filter(|_| lead.search == Search::Opened && depth < MAX_DEPTH);
         let further: Vec<Lead> =
             manifests.flat_map(|manifest| reader.leads_of(&manifest)).collect();

@@ -1,13 +1,14 @@
 //! Closes the home folders, and opens what a command needs in them.
 //!
-//! `closed` says what starts closed. `standing` finds what opens for every command, and `leads` where the
+//! `closed` says what starts closed. `always_open` finds what opens for every command, and `leads` where the
 //! project leads. `opener` adds what the user and the exits have named, and has all of it searched for masks.
 
+mod always_open;
 mod closed;
 mod dependencies;
 mod leads;
 mod opener;
-mod standing;
+mod path_sources;
 mod toolchains;
 mod verdicts;
 
@@ -15,12 +16,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use always_open::AlwaysOpen;
 use dependencies::Reader;
-pub use dependencies::package_around;
 use leads::Leads;
 pub use opener::closed_credential;
 use opener::{MAX_ENTRIES, NamedBy, Opener, Openings};
-use standing::Standing;
 
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
@@ -35,11 +35,14 @@ use crate::sandbox::{Scope, Site, git, is_temporary};
 /// opens when a call names it.
 const PROJECTS_AT_START: usize = 10_000;
 
+/// Of a config or a manifest, this many words are looked for on the disk.
+const MAX_WORDS: usize = 2000;
+
 pub struct Home {
     known: Known,
     leads: Leads,
     /// What earlier calls could write, and the other projects that are searched. To read these needs no exit.
-    seen: BTreeSet<PathBuf>,
+    already_open: BTreeSet<PathBuf>,
     project_entries_left: usize,
 }
 
@@ -53,7 +56,8 @@ struct Known {
     usual: Closure,
     /// The same, or nothing.
     closure: Closure,
-    standing: Standing,
+    always_open: AlwaysOpen,
+    outside_sources: Vec<PathBuf>,
 }
 
 impl Known {
@@ -63,7 +67,8 @@ impl Known {
             global: None,
             usual: Closure::default(),
             closure: Closure::default(),
-            standing: Standing::default(),
+            always_open: AlwaysOpen::default(),
+            outside_sources: Vec::new(),
         }
     }
 
@@ -71,12 +76,13 @@ impl Known {
         let mut known = Self {
             global: Some(global.clone()),
             usual: closed::closure(site),
+            outside_sources: path_sources::outside(site),
             ..Self::nothing(site)
         };
         if closed::closes_anything(site) {
             known.closure = known.usual.clone();
             if !site.settings.sandbox.is_for_python {
-                known.standing = Standing::find(site, &known.closure, global);
+                known.always_open = AlwaysOpen::find(site, &known.closure, global);
             }
         }
         known
@@ -88,7 +94,7 @@ impl Home {
         Self {
             known: Known::nothing(site),
             leads: Leads::new(&site.dirs.data),
-            seen: BTreeSet::new(),
+            already_open: BTreeSet::new(),
             project_entries_left: PROJECTS_AT_START,
         }
     }
@@ -98,7 +104,7 @@ impl Home {
         let known = &self.known;
         if !(Arc::ptr_eq(&known.site, site)
             && known.global.as_ref() == Some(global)
-            && known.standing.survey.holds())
+            && known.always_open.survey.holds())
         {
             self.known = Known::find(site, global);
         }
@@ -107,16 +113,13 @@ impl Home {
 
     /// `was_busy` says that a call may have written in a write root since the last time.
     pub fn judge_leads(&mut self, index: &mut Index, was_busy: bool) {
-        self.leads.update(
-            index,
-            &Reader { site: &self.known.site, closure: &self.known.usual },
-            was_busy,
-        );
+        let reader = Reader { site: &self.known.site, closure: &self.known.usual };
+        self.leads.update(index, &reader, &self.known.outside_sources, was_busy);
     }
 
     /// Whether it is a file of settings that commands see less its credentials.
     pub fn redacts(&self, path: &Path) -> bool {
-        self.known.standing.settings.get(path).is_some_and(|file| file.is_redacted)
+        self.known.always_open.settings.get(path).is_some_and(|file| file.is_redacted)
     }
 
     /// Must come before a call can write in the index's write roots, or at these granted paths.
@@ -126,7 +129,7 @@ impl Home {
                 && !self.known.site.could_write(path)
                 && self.known.closure.top_of(path).is_some()
             {
-                self.seen.insert(path.clone());
+                self.already_open.insert(path.clone());
             }
         }
         self.leads.verdicts.begin(index.writable_roots()).map_err(|error| {
@@ -148,21 +151,22 @@ impl Home {
     /// closed, and only a grant for it is an error.
     pub fn openings(&mut self, scope: &Scope, index: &mut Index) -> Result<Openings, Problem> {
         self.search_other_projects(scope, index);
-        let Known { site, closure, standing, .. } = &self.known;
+        let Known { site, closure, always_open, .. } = &self.known;
         if site.policy.is_some() || site.settings.sandbox.is_for_python {
             return Ok(Openings::default());
         }
-        let mut opener = Opener { site, closure, standing, index, found: Openings::default() };
-        opener.add_standing();
+        let mut opener = Opener { site, closure, always_open, index, found: Openings::default() };
+        opener.add_always_open();
         let own: Vec<PathBuf> = git::repository_of(&site.project.path)
             .into_iter()
             .chain([site.project.path.clone()])
+            .chain(self.known.outside_sources.iter().cloned())
             .collect();
         for lead in self.leads.within(&own) {
             let _ = opener.add(&lead.target, lead.search, MAX_ENTRIES);
             opener.found.links.extend(lead.links.iter().cloned());
         }
-        for path in self.seen.iter().map(PathBuf::as_path).chain(site.repository_around()) {
+        for path in self.already_open.iter().map(PathBuf::as_path).chain(site.repository_around()) {
             let _ = opener.add(path, Search::Opened, usize::MAX);
         }
         let read_roots = site.read_roots()?;
@@ -185,7 +189,8 @@ impl Home {
     fn search_other_projects(&mut self, scope: &Scope, index: &mut Index) {
         let Known { site, closure, .. } = &self.known;
         for project in site.other_projects.iter().filter(|_| !site.settings.sandbox.is_for_python) {
-            if closure.top_of(&project.path).is_none() || self.seen.contains(&project.path) {
+            if closure.top_of(&project.path).is_none() || self.already_open.contains(&project.path)
+            {
                 continue;
             }
             let is_named = scope.named.iter().any(|path| path.starts_with(&project.path));
@@ -197,7 +202,7 @@ impl Home {
             self.project_entries_left =
                 self.project_entries_left.saturating_sub(read.unwrap_or(limit));
             if read.is_some() {
-                self.seen.extend(project.git_dirs.iter().chain([&project.path]).cloned());
+                self.already_open.extend(project.git_dirs.iter().chain([&project.path]).cloned());
             }
         }
     }
@@ -233,7 +238,7 @@ impl Home {
     }
 
     fn show_settings(&self, plan: &mut Plan) {
-        for (path, file) in &self.known.standing.settings {
+        for (path, file) in &self.known.always_open.settings {
             let region = plan.at(path).1;
             if file.is_redacted && region.backing == Backing::Host {
                 let reason =
@@ -250,10 +255,20 @@ impl Home {
     }
 }
 
-/// The words of a config or a manifest that may be paths.
+/// The first words of a config or a manifest.
+fn words_in(text: &str) -> impl Iterator<Item = &str> {
+    all_words_in(text).take(MAX_WORDS)
+}
+
+/// The first words that may be paths.
 fn paths_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| c.is_whitespace() || "\"'`=:,;()[]{}<>#".contains(c));
     // A URL leaves `//host/…`, and `file:///a` leaves `///a`.
-    let words = words.map(|word| if word.starts_with("///") { &word[2..] } else { word });
-    words.filter(|word| word.contains('/') && !word.starts_with("//")).take(2000)
+    let words =
+        all_words_in(text).map(|word| if word.starts_with("///") { &word[2..] } else { word });
+    words.filter(|word| word.contains('/') && !word.starts_with("//")).take(MAX_WORDS)
+}
+
+fn all_words_in(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| c.is_whitespace() || "\"'`=:,;()[]{}<>#".contains(c));
+    words.filter(|word| !word.is_empty())
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::standing::Standing;
+use super::always_open::AlwaysOpen;
 use crate::config::Backend;
 use crate::fs::files::{self, Handle};
 use crate::policy::closure::Closure;
@@ -13,7 +13,7 @@ use crate::policy::reason::Reason;
 use crate::policy::redact;
 use crate::problem::Problem;
 use crate::sandbox::index::{Contents, Index, Search, TooLarge};
-use crate::sandbox::{Site, is_temporary};
+use crate::sandbox::{Site, is_temporary, packages};
 
 /// A folder with more entries than this is not searched, and so does not open, unless `sandbox.read_roots` names it.
 pub const MAX_ENTRIES: usize = 200_000;
@@ -49,18 +49,18 @@ pub struct Opener<'a> {
     pub site: &'a Site,
     /// With nothing open.
     pub closure: &'a Closure,
-    pub standing: &'a Standing,
+    pub always_open: &'a AlwaysOpen,
     pub index: &'a mut Index,
     pub found: Openings,
 }
 
 impl Opener<'_> {
-    pub fn add_standing(&mut self) {
-        for (path, search) in &self.standing.opened {
+    pub fn add_always_open(&mut self) {
+        for (path, search) in &self.always_open.opened {
             // One that is too large stays closed, and a result names it.
             let _ = self.search_and_open(path, *search, MAX_ENTRIES);
         }
-        self.found.links.extend(self.standing.links.iter().cloned());
+        self.found.links.extend(self.always_open.links.iter().cloned());
     }
 
     /// Whether it is closed unless this call opens it. A toolchain has been searched as one, and a traceback
@@ -68,8 +68,8 @@ impl Opener<'_> {
     fn is_closed(&self, path: &Path) -> bool {
         self.closure.top_of(path).is_some()
             && !self.closure.holds_home(path, &self.site.dirs.home)
-            && !self.standing.settings.contains_key(path)
-            && !path.ancestors().any(|above| self.standing.opened.contains_key(above))
+            && !self.always_open.settings.contains_key(path)
+            && !path.ancestors().any(|above| self.always_open.opened.contains_key(above))
     }
 
     /// `path` is free of links.
@@ -119,7 +119,7 @@ impl Opener<'_> {
         self.found.links.extend(links);
         if is_wanted {
             let is_installed =
-                real.iter().any(|part| part == "node_modules") || real.join("pyvenv.cfg").is_file();
+                packages::node_modules_around(&real).is_some() || packages::is_environment(&real);
             let search = if is_installed { Search::Toolchain } else { Search::Opened };
             self.search_and_open(
                 &real,

@@ -6,10 +6,11 @@
 
 use std::path::Path;
 
-use super::standing::Finder;
-use crate::policy::home_tables::{self, HOME};
+use super::always_open::Finder;
+use crate::policy::home_tables::HOME;
 use crate::policy::tables::locate;
 use crate::sandbox::index::Search;
+use crate::sandbox::packages::{has_toolchain_parts, toolchain_around};
 use crate::sandbox::survey::Entry;
 
 /// They hold thousands of programs, and no link into a home.
@@ -37,7 +38,9 @@ pub fn add(finder: &mut Finder) {
             add_programs(finder, &real);
             add_links_in(finder, &real);
             // A toolchain's own scripts hold no token of the user's.
-            if top_of(&real).is_none_or(|top| !finder.can_open(top)) && !real.ends_with("shims") {
+            if toolchain_around(&real).is_none_or(|top| !finder.can_open(top))
+                && !real.ends_with("shims")
+            {
                 finder.add_scripts(&real);
             }
         }
@@ -70,7 +73,9 @@ fn add_links_in(finder: &mut Finder, folder: &Path) {
         {
             // A program that was downloaded lies among files that are no part of it.
             let is_its_own = |folder: &&Path| {
-                folder.ends_with("bin") || top_of(folder).is_some() || has_parts(folder)
+                folder.ends_with("bin")
+                    || toolchain_around(folder).is_some()
+                    || has_toolchain_parts(folder)
             };
             match program.parent().filter(|folder| finder.can_open(folder)).filter(is_its_own) {
                 Some(folder) => add_programs(finder, folder),
@@ -82,7 +87,7 @@ fn add_links_in(finder: &mut Finder, folder: &Path) {
 
 /// Opens a folder of programs, with the toolchain that it is a part of.
 fn add_programs(finder: &mut Finder, folder: &Path) {
-    let top = top_of(folder).filter(|top| finder.can_open(top)).unwrap_or(folder);
+    let top = toolchain_around(folder).filter(|top| finder.can_open(top)).unwrap_or(folder);
     add_place(finder, top);
     // `~/.local` and a home hold much else, so only the libraries come along.
     if folder.ends_with("bin") && top == folder {
@@ -90,24 +95,4 @@ fn add_programs(finder: &mut Finder, folder: &Path) {
             add_place(finder, &folder.with_file_name(name));
         }
     }
-}
-
-/// The toolchain or package around a folder of programs.
-pub fn top_of(folder: &Path) -> Option<&Path> {
-    let packages = folder.ancestors().filter(|above| above.ends_with("node_modules")).last();
-    let around = folder
-        .parent()
-        .filter(|_| ["bin", "sbin", "shims", "condabin"].iter().any(|it| folder.ends_with(it)));
-    packages.or(around.filter(|top| has_parts(top)))
-}
-
-/// Whether a folder holds what a toolchain or a package has beside its programs.
-fn has_parts(folder: &Path) -> bool {
-    let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten().take(100);
-    entries.any(|entry| {
-        let name = entry.file_name();
-        home_tables::is_installed(name.as_ref())
-            || home_tables::is_manifest(name.as_ref())
-            || name == "pyvenv.cfg"
-    })
 }

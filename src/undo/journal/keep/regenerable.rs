@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::Keep;
+use crate::fs::ctime::coarse_now;
 use crate::fs::files::Handle;
-use crate::sandbox::journal::coarse_now;
 use crate::undo::entry::Stamp;
 
 /// A tool tags its folder as it makes it.

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use super::Allowance;
 use super::keep::Keep;
+use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
-use crate::sandbox::journal::{Act, Touch, coarse_now};
+use crate::sandbox::journal::{Act, Touch};
 use crate::sandbox::launcher::has_writer;
 use crate::undo::entry::Stamp;
 

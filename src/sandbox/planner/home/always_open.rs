@@ -37,7 +37,7 @@ const GIT_PATHS: [&str; 8] = [
 ];
 
 #[derive(Default)]
-pub struct Standing {
+pub struct AlwaysOpen {
     /// Every look at the disk must go through it, or a change would pass unseen.
     pub survey: Survey,
     /// Free of links, and each with how it is searched for masks.
@@ -58,10 +58,10 @@ pub struct SettingsFile {
 pub struct Finder<'a> {
     pub site: &'a Site,
     pub closure: &'a Closure,
-    pub found: Standing,
+    pub found: AlwaysOpen,
 }
 
-impl Standing {
+impl AlwaysOpen {
     pub fn find(site: &Site, closure: &Closure, global: &git::Config) -> Self {
         let mut finder = Finder { site, closure, found: Self::default() };
         toolchains::add(&mut finder);
@@ -158,7 +158,8 @@ impl Finder<'_> {
                 let sources = self.follow(&real.join("src"));
                 sources.into_iter().for_each(|(sources, _)| self.open(sources, Search::Opened));
             }
-            self.open(real, Search::Cache);
+            let is_shared = entry.is_some_and(|entry| entry.name == "xdg");
+            self.open(real, if is_shared { Search::SharedCache } else { Search::Cache });
         }
     }
 

@@ -1,0 +1,117 @@
+//! What holds for all the entries of one folder: whose search reaches them, and which are looked at.
+//!
+//! The index stays out of other people's code and of git's own data, but people put tokens at a few spots
+//! in those: in a virtualenv's `pip.conf` or `activate`, or in a backup of `.git/config`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::Search;
+use crate::policy::{home_tables, names};
+use crate::sandbox::packages;
+
+pub struct Place {
+    /// The roots whose search reaches it, the deciding one first.
+    pub roots: Vec<(PathBuf, Search)>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Ordinary,
+    /// A build's output, where thousands of small files are nobody's settings.
+    Output,
+    /// The top of a git folder. Only its files count.
+    Git,
+    /// The top of a vendored environment. Its files count, and the way to its own settings.
+    Environment,
+    /// An environment's `bin` or `conda-meta`, where only its own settings count.
+    EnvironmentPart,
+}
+
+impl Place {
+    pub fn of(folder: &Path, roots: &BTreeMap<PathBuf, Search>, is_bare_repository: bool) -> Self {
+        let mut roots: Vec<(PathBuf, Search)> =
+            reaching(roots, folder).map(|(root, search)| (root.to_owned(), search)).collect();
+        // Among equals, the outermost.
+        roots.sort_by_key(|(_, search)| *search);
+        roots.reverse();
+        let kind = match roots.first() {
+            _ if is_bare_repository => Kind::Git,
+            Some((root, search)) if root != folder => Kind::of(folder, root, *search),
+            _ => Kind::Ordinary,
+        };
+        Self { roots, kind }
+    }
+
+    /// The folder at the top of a cache that `folder` is or lies in.
+    pub fn tool_in_cache(&self, folder: &Path) -> Option<PathBuf> {
+        let (root, _) = self.roots.first().filter(|(_, search)| search.is_cache())?;
+        Some(root.join(folder.strip_prefix(root).ok()?.iter().next()?))
+    }
+
+    /// The search by which a file here is judged. Among other people's files, a telling name is not enough.
+    pub fn search_of_contents(&self, file: &Path) -> Search {
+        let Some((root, search)) = self.roots.first() else { return Search::Top };
+        let is_deep_in_cache = search.is_cache() && !file.ancestors().take(3).any(|it| it == root);
+        if self.kind.is_foreign() || is_deep_in_cache { Search::Settings } else { *search }
+    }
+}
+
+impl Kind {
+    fn of(folder: &Path, root: &Path, search: Search) -> Self {
+        let is_environment = |top: &Path| {
+            (top != root && is_vendored_environment(top, search))
+                || (search == Search::Toolchain && packages::is_environment(top))
+        };
+        if folder.ends_with(".git") {
+            Self::Git
+        } else if is_vendored_environment(folder, search) {
+            Self::Environment
+        } else if is_environment_part(folder) && folder.parent().is_some_and(is_environment) {
+            Self::EnvironmentPart
+        } else if search == Search::Project && names::is_project_cache(folder, root) {
+            Self::Output
+        } else {
+            Self::Ordinary
+        }
+    }
+
+    /// Whether most of the folder is not the user's, so that it can hold masks but no floors or dependencies.
+    pub fn is_foreign(self) -> bool {
+        !matches!(self, Self::Ordinary | Self::Output)
+    }
+
+    pub fn looks_at(self, path: &Path, is_dir: bool) -> bool {
+        match self {
+            Self::Ordinary | Self::Output => true,
+            Self::Git => !is_dir,
+            Self::Environment => !is_dir || is_environment_part(path),
+            Self::EnvironmentPart => !is_dir && home_tables::is_environment_setting(path),
+        }
+    }
+}
+
+/// It goes by the name, since a new environment's folder is there before its files are.
+pub fn is_vendored_environment(folder: &Path, search: Search) -> bool {
+    (folder.ends_with(".venv") || folder.ends_with("venv")) && search.skips_vendored(folder)
+}
+
+fn is_environment_part(folder: &Path) -> bool {
+    folder.ends_with("bin") || folder.ends_with("conda-meta")
+}
+
+/// The roots whose search looks at the entries of `folder`, the innermost first.
+pub fn reaching<'a>(
+    roots: &'a BTreeMap<PathBuf, Search>,
+    folder: &'a Path,
+) -> impl Iterator<Item = (&'a Path, Search)> {
+    let above = folder.ancestors().filter_map(|above| Some((above, *roots.get(above)?)));
+    // A toolchain or a cache is searched as one, also within a folder that is opened.
+    let mut is_in_downloads = false;
+    above.filter(move |(root, search)| {
+        let is_shielded = is_in_downloads && *search == Search::Opened;
+        is_in_downloads |= search.is_cache() || *search == Search::Toolchain;
+        !is_shielded && search.reaches(root, folder)
+    })
+}
