@@ -9,11 +9,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::env_file::{self, Holds};
-use super::names;
+use super::setting_line::SettingLine;
+use super::{home_tables, names, redact};
 use crate::screen::scrub;
 
 /// A larger file is no configuration.
 pub const MAX_SIZE: u64 = 128 << 10;
+/// Nor is this a login, among the many files of a cache.
+pub const MAX_SIZE_IN_CACHE: u64 = 16 << 10;
 
 const SETTINGS_ENDINGS: &str = "json jsonc json5 yaml yml toml ini cfg conf config cnf properties xml plist hcl \
     tfvars tfstate vars env envrc rc secret secrets token local ovpn pubxml publishsettings kubeconfig ppk p8 asc http";
@@ -36,7 +39,7 @@ const TELLING_PAIRS: [[&str; 2]; 5] = [
 
 /// A name, the sign after it, and a value of one word.
 static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u:([\w.-]+))["']?[ \t]*(=>|[:=>])[ \t]*["']?([^\s"'<,;]+)["']?[ \t]*(?m:[,;<#}\r]|$)"#)
+    Regex::new(r#"(?-u:([\w.-]+))["']?[ \t]*(=>|[:=>])[ \t]*["']?([^\s"'<,;}]+)["']?[ \t]*(?m:[,;<#}\r]|$)"#)
         .expect("a built-in pattern compiles")
 });
 
@@ -46,6 +49,8 @@ pub enum Scrutiny {
     /// Its maker's sample settings must go on working.
     Toolchain,
     Project,
+    /// Deep in a program's cache, where a login can have any name and a telling name may be a download's.
+    Cache,
     /// A folder of the user's that is not a project.
     Elsewhere,
     /// A program's dot folder in a home.
@@ -53,16 +58,17 @@ pub enum Scrutiny {
 }
 
 pub struct Candidate<'a> {
-    pub name: &'a Path,
+    pub path: &'a Path,
     pub mode: u32,
     pub size: u64,
     /// All of it, unless it is larger than `MAX_SIZE`.
     pub start: &'a [u8],
 }
 
-/// Whether a file of this name is worth reading. A source file is not, but for the start-up
+/// Whether a file is worth reading. A source file is not, but for the start-up
 /// scripts in a dot folder.
-pub fn is_candidate(name: &Path, scrutiny: Scrutiny) -> bool {
+pub fn is_candidate(path: &Path, scrutiny: Scrutiny) -> bool {
+    let name = Path::new(path.file_name().unwrap_or_default());
     let ending = ending(name);
     let is_settings = match ending.as_deref() {
         Some(ending) => {
@@ -78,7 +84,9 @@ pub fn is_candidate(name: &Path, scrutiny: Scrutiny) -> bool {
     let ends_in = |list| ending.as_deref().is_some_and(|ending| is_in(list, ending));
     let is_wanted = match scrutiny {
         Scrutiny::State => !ends_in(SOURCE_ENDINGS) || ends_in(SHELL_ENDINGS),
-        _ if is_settings => true,
+        _ if is_settings || home_tables::is_environment_setting(path) => true,
+        _ if ends_in("txt") && home_tables::is_manifest(name) => true,
+        Scrutiny::Cache => !ends_in(SOURCE_ENDINGS),
         // A file such as `secrets.sh` may be no program, but a list of variables.
         _ if ends_in(SHELL_ENDINGS) => {
             is_telling(name) || name.file_stem().is_some_and(|it| names_settings(it.as_ref()))
@@ -90,18 +98,22 @@ pub fn is_candidate(name: &Path, scrutiny: Scrutiny) -> bool {
 }
 
 pub fn holds_credential(file: &Candidate, scrutiny: Scrutiny) -> bool {
-    let is_script = file.start.starts_with(b"#!")
-        || ending(file.name).is_some_and(|it| is_in(SHELL_ENDINGS, &it));
-    let is_program = (is_script && !only_assigns(file.start)) || file.start.starts_with(b"\x7fELF");
+    let name = Path::new(file.path.file_name().unwrap_or_default());
+    let is_setting = home_tables::is_environment_setting(file.path);
+    let is_script =
+        file.start.starts_with(b"#!") || ending(name).is_some_and(|it| is_in(SHELL_ENDINGS, &it));
+    let is_program = (is_script && !is_setting && !only_assigns(file.start))
+        || file.start.starts_with(b"\x7fELF");
     if file.start.trim_ascii().is_empty() || (is_program && scrutiny < Scrutiny::State) {
         return false;
     }
-    let is_telling = is_telling(file.name);
-    let is_store = ending(file.name).is_some_and(|ending| is_in(STORE_ENDINGS, &ending));
+    let is_telling = is_telling(name);
+    let is_store = ending(name).is_some_and(|ending| is_in(STORE_ENDINGS, &ending));
     let is_kept_private = file.mode & 0o044 == 0 || file.start.starts_with(b"SQLite format 3");
     match scrutiny {
         Scrutiny::Elsewhere | Scrutiny::State if is_telling || is_store => return true,
         Scrutiny::State if is_kept_private && !is_program => return true,
+        Scrutiny::Cache if is_telling && is_kept_private => return true,
         _ if file.size > MAX_SIZE => return false,
         _ => {}
     }
@@ -109,6 +121,11 @@ pub fn holds_credential(file: &Candidate, scrutiny: Scrutiny) -> bool {
     if text.contains('\0') {
         return false;
     }
+    if is_setting {
+        return redact::without_secret_values(&text) != text
+            || sets_secret(&text, Scrutiny::Project);
+    }
+    let scrutiny = if scrutiny == Scrutiny::Cache { Scrutiny::Project } else { scrutiny };
     let is_lone_token = |word: &str| {
         word.len() >= 12
             && word.bytes().all(|byte| byte.is_ascii_graphic())
@@ -149,7 +166,9 @@ fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
         let is_enough = match scrutiny {
             Scrutiny::Toolchain => false,
             _ if is_only_key => scrub::is_random(value) && scrutiny > Scrutiny::Project,
-            Scrutiny::Project => value.len() >= 8 && (is_password || has_digit || sign == "="),
+            Scrutiny::Project | Scrutiny::Cache => {
+                value.len() >= 8 && (is_password || has_digit || sign == "=")
+            }
             Scrutiny::Elsewhere | Scrutiny::State => value.len() >= 6,
         };
         let is_number = value.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
@@ -164,6 +183,19 @@ fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
     SETTING
         .captures_iter(text)
         .any(|found| is_real(&found[1], &found[2], &found[3]) || is_token(&found[3]))
+        || (scrutiny > Scrutiny::Toolchain && text.lines().any(sets_secret_variable))
+}
+
+/// The same for a value of any form. A name in capitals is a variable's, and no label in a translation.
+fn sets_secret_variable(line: &str) -> bool {
+    let is_variable = |it: &SettingLine| {
+        !it.has_quoted_name && it.name.contains('_') && !it.name.contains(char::is_lowercase)
+    };
+    SettingLine::of_secret(line).filter(is_variable).is_some_and(|setting| {
+        let value = setting.value;
+        let is_stock = value.ends_with("password") || value.parse::<f64>().is_ok();
+        setting.starts_block() || (value.len() >= 8 && !is_stock && !setting.is_harmless())
+    })
 }
 
 fn only_assigns(script: &[u8]) -> bool {
@@ -228,14 +260,14 @@ mod tests {
     /// The first scrutiny under which the file is masked.
     fn masked_from(name: &str, text: &str) -> Option<Scrutiny> {
         let file = Candidate {
-            name: name.as_ref(),
+            path: name.as_ref(),
             mode: 0o644,
             size: text.len() as u64,
             start: text.as_bytes(),
         };
         [Toolchain, Project, Elsewhere, State]
             .into_iter()
-            .find(|it| is_candidate(file.name, *it) && holds_credential(&file, *it))
+            .find(|it| is_candidate(file.path, *it) && holds_credential(&file, *it))
     }
 
     #[test]
@@ -255,6 +287,19 @@ mod tests {
             ("recovery-codes.pdf", "%PDF", Some(State)),
             ("passwords.txt", "my bank: a pet's name", Some(Elsewhere)),
             ("BUILD_ID", "RANDOM", Some(State)),
+            ("compose.yml", "- SMTP_PASSWORD=abcd efgh ijkl\n", Some(Project)),
+            ("compose.yml", "A_PASSWORD: ${A_PASSWORD:-realpass77}\n", Some(Project)),
+            ("compose.yml", "A_SECRET: >-\n  correct horse\n", Some(Project)),
+            ("requirements.txt", "--extra-index-url https://me:RANDOM@r.test/a\n", Some(Toolchain)),
+            ("a/bin/activate.fish", "set -gx API_TOKEN abcd77abcdef\n", Some(Toolchain)),
+            (
+                "a/bin/postactivate",
+                "#!/bin/sh\nexport A_PASSWORD='my phrase'\ncd\n",
+                Some(Toolchain),
+            ),
+            ("en.json", "{\n\"ENTER_PASSWORD\": \"Enter your password here\"\n}", None),
+            ("package.json", "{\"@acme/design-token\": \"workspace:^1.0.0\"}", None),
+            ("app.properties", "keyAlias=androiddebugkey\nACCESS_TOKEN_EXPIRE=30minutes\n", None),
             ("settings.py", "KEY = 'sk_live_RANDOM'", None),
             ("env.sh", "#!/bin/sh\nexport A_TOKEN=RANDOM\n", Some(Toolchain)),
             ("env.bak", "A_TOKEN=RANDOM\n", Some(Toolchain)),

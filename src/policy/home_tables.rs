@@ -24,7 +24,9 @@ pub struct HomeTables {
     installed: Vec<Group>,
     downloads: Vec<Group>,
     environment_settings: Vec<Group>,
-    needed: Vec<Group>,
+    compose_files: Vec<Group>,
+    tool_configs: Vec<Group>,
+    lock_files: Vec<Group>,
     build_files: Vec<Group>,
     manifests: Vec<Group>,
 }
@@ -53,11 +55,20 @@ pub fn is_environment_setting(path: &Path) -> bool {
     PATHS.matches(path.strip_prefix("/").unwrap_or(path), false)
 }
 
-/// Whether work stops if this file reads as empty.
-pub fn is_needed(path: &Path) -> bool {
-    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.needed));
-    let name = Path::new(path.file_name().unwrap_or_default());
-    NAMES.matches(name, false) || is_manifest(name) || is_environment_setting(path)
+pub fn is_compose_file(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.compose_files));
+    NAMES.matches(name, false)
+}
+
+/// Whether it is a build tool's config that a project may have its own of.
+pub fn is_tool_config(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.tool_configs));
+    NAMES.matches(name, false)
+}
+
+pub fn is_lock_file(name: &Path) -> bool {
+    static NAMES: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.lock_files));
+    NAMES.matches(name, false)
 }
 
 /// Whether a file of this name can name a dependency by its path.

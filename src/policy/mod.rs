@@ -32,6 +32,7 @@ pub mod redact;
 mod region;
 pub mod route;
 pub mod rules;
+mod setting_line;
 pub mod ssh_config;
 pub mod tables;
 pub mod version;

@@ -115,10 +115,7 @@ impl Author {
         let is_unsearched = path
             .iter()
             .any(|part| [".git", "node_modules", "site-packages"].iter().any(|it| part == *it));
-        !is_unsearched
-            && path
-                .file_name()
-                .is_some_and(|name| credential_file::is_candidate(name.as_ref(), scrutiny))
+        !is_unsearched && credential_file::is_candidate(path, scrutiny)
     }
 
     /// For when the command has ended. Gives the files that have become masks for what it wrote into them.

@@ -9,6 +9,7 @@ use crate::policy::home_tables;
 
 /// A folder with more entries than this is no package's top.
 const MAX_LISTED: usize = 5000;
+const NATIVE_ENDINGS: [&str; 6] = ["c", "cc", "cpp", "h", "hpp", "proto"];
 const SCRIPT_ENDINGS: [&str; 7] = ["py", "sh", "js", "mjs", "cjs", "ts", "rb"];
 
 /// Whether it is the top of a virtualenv or of a conda environment.
@@ -55,9 +56,20 @@ pub fn has_toolchain_parts(folder: &Path) -> bool {
 }
 
 fn is_package(folder: &Path) -> bool {
-    path_sources_in(folder).next().is_some()
-        || folder.join(".git").exists()
-        || git::is_git_dir(folder)
+    has_manifest(folder) || folder.join(".git").exists() || git::is_git_dir(folder)
+}
+
+/// The same for a library in C or C++, which may have no manifest: the folder with its sources, or the one
+/// around that if it is an `include` or a `src`.
+pub fn native_library_around(path: &Path) -> Option<&Path> {
+    const PARTS: [&str; 2] = ["include", "src"];
+    let is_source =
+        |name: &Path| NATIVE_ENDINGS.iter().any(|it| name.extension() == Some(it.as_ref()));
+    let has_sources = |folder: &Path| named_entries(folder, is_source).next().is_some();
+    let folder = if path.is_dir() { path } else { path.parent()? };
+    let top =
+        folder.parent().filter(|_| PARTS.iter().any(|it| folder.ends_with(it))).unwrap_or(folder);
+    (has_sources(top) || PARTS.iter().any(|part| has_sources(&top.join(part)))).then_some(top)
 }
 
 pub fn has_manifest(folder: &Path) -> bool {

@@ -1,6 +1,7 @@
 //! Empties the secret values in a shell's start-up file, or in settings of any format. Every line stays,
 //! so an `if` around an `export` still parses.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -13,13 +14,13 @@ use crate::screen::scrub;
 /// What leads up to a value, with the name in it as fish, csh or all others write it; and the value.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"((?:set +(?:-[a-zA-Z-]+ +)*|setenv +)([A-Za-z0-9_]+) +|([A-Za-z0-9_.-]+)(?:=| = |: |": *))("(?:[^"\\]|\\.)*"|\$?'[^']*'|\$\{[^\n]*\}|\$\([^\n]*\)|[^ \t\r\n;"']+)"#,
+        r#"((?:set +(?:-[a-zA-Z-]+ +)*|setenv +)([A-Za-z0-9_]+) +|([A-Za-z0-9_.-]+)(?:=| = |: ))("(?:[^"\\]|\\.)*"|\$?'[^']*'|\$\{[^\n]*\}|\$\([^\n]*\)|[^ \t\r\n;"']+)"#,
     )
 });
 /// A password among a program's options, as in an alias.
 static OPTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r#"(--(?:password|token|api-key) +|sshpass +-p *|redis-cli [^\n]*-a +|mysql[a-z]* [^\n]* -p| -u +[^ \n:]+:)[^ \r\n'"$-][^ \r\n'"]*"#,
+        r#"(--(?:password|requirepass|token|api-key)(?: +|", *")|sshpass +-p *|redis-cli [^\n]*-a +|mysql[a-z]* [^\n]* -p| -u +[^ \n:]+:)[^ \r\n'"$-][^ \r\n'"]*"#,
     )
 });
 
@@ -32,7 +33,11 @@ pub fn without_secret_values(text: &str) -> String {
         return text.to_owned();
     }
     let text = with_emptied_assignments(text);
-    scrub::without_shapes(&OPTION.replace_all(&text, "$1"))
+    scrub::without_shapes(&without_password_options(&text))
+}
+
+pub(super) fn without_password_options(text: &str) -> Cow<'_, str> {
+    OPTION.replace_all(text, "$1")
 }
 
 fn with_emptied_assignments(text: &str) -> String {
@@ -94,10 +99,6 @@ mod tests {
             ),
             ("export A_SECRET=/Zq8vN3xK1pLm7Rt5Yw2Bc9Df", "export A_SECRET=\"\""),
             ("alias a='curl -H \"X-Api-Key: abcdefgh\"'", "alias a='curl -H \"X-Api-Key: \"'"),
-            (
-                r#"{"env_vars": {"A_TOKEN":"abcdefgh", "B": "cdef"}}"#,
-                r#"{"env_vars": {"A_TOKEN":"", "B": "cdef"}}"#,
-            ),
             ("set -gx OPENAI_KEY abcdefgh", "set -gx OPENAI_KEY \"\""),
             ("[env]\nNPM_TOKEN = \"abcdefgh\"\n", "[env]\nNPM_TOKEN = \"\"\n"),
             ("alias db='PGPASSWORD=abcdefgh psql'", "alias db='PGPASSWORD=\"\" psql'"),

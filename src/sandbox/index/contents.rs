@@ -9,8 +9,8 @@ use foldhash::HashSet;
 
 use super::Search;
 use crate::fs::files::{self, Handle};
-use crate::policy::credential_file::{self, Candidate, MAX_SIZE, Scrutiny};
-use crate::policy::{git_config, git_index, home_tables};
+use crate::policy::credential_file::{self, Candidate, MAX_SIZE, MAX_SIZE_IN_CACHE, Scrutiny};
+use crate::policy::{git_config, git_index};
 use crate::sandbox::git;
 
 pub struct Contents {
@@ -28,20 +28,20 @@ impl Contents {
 
     /// `path` is free of links.
     pub fn is_credential(&mut self, path: &Path, search: Search) -> bool {
-        if search.masks_history(path, &self.home) && git::is_git_dir(path) {
-            return true;
-        }
-        let Some(scrutiny) = search.scrutiny(path, &self.home) else { return false };
-        let is_setting = home_tables::is_environment_setting(path);
-        let is_candidate = is_setting
-            || path
-                .file_name()
-                .is_some_and(|name| credential_file::is_candidate(name.as_ref(), scrutiny));
-        // A repository's config is shown less its logins.
-        if git_config::has_config_name(path) && path.parent().is_some_and(git::is_git_dir) {
-            return false;
-        }
-        let scrutiny = if is_setting { Scrutiny::Project } else { scrutiny };
+        (search.masks_history(path, &self.home) && git::is_git_dir(path))
+            || search
+                .scrutiny(path, &self.home)
+                .is_some_and(|it| self.is_credential_under(path, it))
+    }
+
+    pub fn is_credential_under(&mut self, path: &Path, scrutiny: Scrutiny) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_candidate =
+            match name.starts_with("config") && path.parent().is_some_and(git::is_git_dir) {
+                // Git's own config is shown less its logins. Any other such name is a copy of it.
+                true => !(git_config::has_config_name(path) || name.ends_with(".lock")),
+                false => credential_file::is_candidate(path, scrutiny),
+            };
         let is_masked = is_candidate
             && (self.once_masked.contains(path) || !self.is_tracked(path))
             && holds_credential(path, scrutiny);
@@ -82,16 +82,14 @@ pub fn holds_credential(path: &Path, scrutiny: Scrutiny) -> bool {
     let read = || {
         let held = Handle::open(files::open_root().ok()?, path).ok()?;
         // Of a large file, only the first bytes can tell anything.
+        if scrutiny == Scrutiny::Cache && held.metadata.len() > MAX_SIZE_IN_CACHE {
+            return None;
+        }
         let wanted = if held.metadata.len() > MAX_SIZE { 64 } else { MAX_SIZE };
         let mut start = Vec::new();
         held.reader().ok()?.take(wanted).read_to_end(&mut start).ok()?;
         let file = Candidate {
-            // Such a file is judged as settings, though its name may be a script's.
-            name: if home_tables::is_environment_setting(path) {
-                "env".as_ref()
-            } else {
-                path.file_name()?.as_ref()
-            },
+            path,
             mode: held.metadata.mode(),
             size: held.metadata.len(),
             start: &start,

@@ -328,7 +328,10 @@ impl Index {
             let is_masked = (kind.is_file()
                 || (kind.is_dir() && name.to_string_lossy().ends_with(".git")))
                 && place.kind != Kind::Output
-                && self.contents.is_credential(path, place.search_of_contents(path))
+                && match place.own_scrutiny(path) {
+                    Some(scrutiny) => self.contents.is_credential_under(path, scrutiny),
+                    None => self.contents.is_credential(path, *search),
+                }
                 && !self.names.is_unmasked(root, path, false);
             is_masked.then(|| FoundMask { root: root.clone(), reason: Reason::Content })
         });
@@ -353,7 +356,7 @@ impl Index {
         self.found.extend(found.filter(|_| !has_masks_name).map(|found| (path.to_owned(), found)));
         if search.is_writable()
             && place.kind != Kind::Output
-            && (kind.is_symlink() || home_tables::names_paths(name))
+            && (kind.is_symlink() || home_tables::names_paths(name) || name == "site-packages")
         {
             self.new_leads.insert(path.to_owned());
         }

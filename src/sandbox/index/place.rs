@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::Search;
+use crate::policy::credential_file::Scrutiny;
 use crate::policy::{home_tables, names};
 use crate::sandbox::packages;
 
@@ -50,11 +51,14 @@ impl Place {
         Some(root.join(folder.strip_prefix(root).ok()?.iter().next()?))
     }
 
-    /// The search by which a file here is judged. Among other people's files, a telling name is not enough.
-    pub fn search_of_contents(&self, file: &Path) -> Search {
-        let Some((root, search)) = self.roots.first() else { return Search::Top };
-        let is_deep_in_cache = search.is_cache() && !file.ancestors().take(3).any(|it| it == root);
-        if self.kind.is_foreign() || is_deep_in_cache { Search::Settings } else { *search }
+    /// How a file here is judged, where that is not as its root's search would. Among other people's files, a
+    /// telling name is not enough.
+    pub fn own_scrutiny(&self, file: &Path) -> Option<Scrutiny> {
+        let (root, search) = self.roots.first()?;
+        match search.is_cache() && !file.ancestors().take(3).any(|above| above == root) {
+            _ if self.kind.is_foreign() => Some(Scrutiny::Project),
+            is_deep_in_cache => is_deep_in_cache.then_some(Scrutiny::Cache),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
-pub use shapes::{SECRET_ENDINGS, is_placeholder, is_random, user_infos};
+pub use shapes::{SECRET_ENDINGS, has_placeholder_word, is_placeholder, is_random, user_infos};
 pub use stream::{Paced, Scrubber, Scrubbing};
 pub use values::{MIN_VALUE, Values};
 

@@ -250,7 +250,6 @@ fn starts_line(text: &[u8], at: usize) -> bool {
 
 /// A variable, a template, code, a path, a version or a sample.
 pub fn is_placeholder(value: &str) -> bool {
-    let lower = value.to_ascii_lowercase();
     let is_version = value.split_once('.').is_some_and(|(major, rest)| {
         major.len() < 5
             && major.parse::<u16>().is_ok()
@@ -259,9 +258,16 @@ pub fn is_placeholder(value: &str) -> bool {
     value.starts_with(['$', '%', '[', '/', '.', '~', '^', '&', '*', '=', ':', '@', '#', '-'])
         || value.contains(['{', '}', '<', '>', '(', ')', '`', '\\'])
         || value.contains("://")
-        || value.starts_with("npm:")
+        || ["npm:", "workspace:", "catalog:", "file:", "link:", "github:"]
+            .iter()
+            .any(|it| value.starts_with(it))
         || is_version
-        || PLACEHOLDERS.iter().any(|word| lower.contains(word))
+        || has_placeholder_word(value)
+}
+
+pub fn has_placeholder_word(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase();
+    PLACEHOLDERS.iter().any(|word| lower.contains(word))
 }
 
 /// Words alone, as in a name.

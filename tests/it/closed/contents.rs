@@ -89,7 +89,7 @@ fn a_file_that_the_work_needs_reads_less_its_secrets_and_is_never_committed_so()
     let compose = "services:\n  db:\n    environment:\n      DB_PASSWORD: \"correct-horse\"\n    ports: [80]\n";
     world.write("compose.yaml", compose);
     // No pattern empties this one, so all of it is masked.
-    world.write("web/compose.yaml", "DB_PASSWORD:\tcorrect-horse\n");
+    world.write("web/compose.yaml", "environment: {DB_PASSWORD: correct-horse}\n");
     let rest = compose.replace("correct-horse", "");
     let mut talk = Talk::start(&mut world);
     assert_eq!(seen(&mut talk, "compose.yaml web/compose.yaml"), rest);
@@ -120,6 +120,8 @@ fn the_users_tokens_among_other_peoples_files_are_found() {
     );
     let masks = [
         ".git/config.bak",
+        ".git/config.20261231",
+        "~/.cache/login/oidc/0f3a9c",
         "~/other/.git/config~",
         "~/other/kept.git/config.orig",
         "~/.cache/tool/accounts/me/session.json",
@@ -134,7 +136,7 @@ fn the_users_tokens_among_other_peoples_files_are_found() {
     assert_eq!(seen(&mut talk, "~/.cache/tool/models/a/* ~/.cache/uv/archive/a/*"), "{}\npublic\n");
     assert_eq!(
         seen(&mut talk, ".venv/pip.conf ~/miniconda3/envs/a/conda-meta/state"),
-        "[global]\nindex-url = https://me:@index.test/a\n{\"env_vars\": {\"A_TOKEN\": \"\"}}\n"
+        "[global]\nindex-url = https://index.test/a\n{\"env_vars\":{}}\n"
     );
 
     let line = r#"source .venv/bin/activate && echo "${VIRTUAL_ENV##*/} <$APP_SECRET>""#;

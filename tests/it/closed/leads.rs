@@ -39,14 +39,17 @@ fn each_way_in_which_a_build_names_a_neighbour_opens_it() {
         ("patch", ".cargo/config.toml", "[patch.a]\nb = { path = \"../patch\" }".to_owned()),
         ("cmake", "CMakeLists.txt", "add_subdirectory(${CMAKE_SOURCE_DIR}/../cmake b)".to_owned()),
         ("make", "Makefile", "CFLAGS = -I../make/include\ninclude ../rules.mk".to_owned()),
-        ("dotnet", "a.csproj", r#"<ProjectReference Include="..\dotnet\Makefile" />"#.to_owned()),
+        ("dotnet", "a.csproj", r#"<ProjectReference Include="..\dotnet\Cargo.toml" />"#.to_owned()),
+        ("all", "~/.cargo/config.toml", "[patch.a]\nb = { path = \"all/include\" }".to_owned()),
+        ("named", "env/lib/python3.12/site-packages/a.pth", format!("{home}/named")),
         ("user", "~/.local/lib/python3.12/site-packages/a.pth", format!("{home}/user")),
         ("active", "~/envs/a/lib/python3.12/site-packages/a.pth", format!("{home}/active")),
     ];
     for (name, source, text) in &sources {
         world.write(source, text);
         world.write(&format!("~/{name}/include/a"), format!("{name}\n"));
-        world.write(&format!("~/{name}/Makefile"), "");
+        let sign_of_code = if *name == "make" { "include/a.h" } else { "Cargo.toml" };
+        world.write(&format!("~/{name}/{sign_of_code}"), "");
     }
     world.write("~/rules.mk", "rules\n");
     world.write("~/unnamed/include/a", "unnamed\n");
@@ -54,7 +57,7 @@ fn each_way_in_which_a_build_names_a_neighbour_opens_it() {
     let files = sources.iter().map(|(name, ..)| format!("~/{name}/include/a ")).collect::<String>();
     assert_eq!(
         seen_anew(&mut world, &format!("{files} ~/rules.mk ~/unnamed/include/a")),
-        "patch\ncmake\nmake\ndotnet\nuser\nactive\nrules\n"
+        "patch\ncmake\nmake\ndotnet\nall\nnamed\nuser\nactive\nrules\n"
     );
 }
 
@@ -66,7 +69,8 @@ fn a_workspace_above_the_project_opens_its_members_if_the_project_is_one() {
     }
     let read = |world: &mut World| {
         let app = world.path("~/work/app");
-        let line = "cd ..; cat lib/go.mod crates/core/go.mod other/go.mod 2>/dev/null; true";
+        let line =
+            "cd ..; cat lib/go.mod crates/core/go.mod other/go.mod Cargo.lock 2>/dev/null; true";
         world.run(&["sandbox", "run", "--workdir", &app.to_string_lossy(), "bash", "-c", line]).ok()
     };
     world.write("~/work/go.work", "use ./lib\n");
@@ -74,7 +78,13 @@ fn a_workspace_above_the_project_opens_its_members_if_the_project_is_one() {
     world.write("~/work/go.work", "use (\n\t./app\n\t./lib\n)\n");
     assert_eq!(read(&mut world), "lib\n");
     world.write("~/work/Cargo.toml", "[workspace]\nmembers = [\"app\", \"crates/*\"]\n");
-    assert_eq!(read(&mut world), "lib\ncrates/core\n");
+    world.write("~/work/Cargo.lock", "locked\n");
+    assert_eq!(read(&mut world), "lib\ncrates/core\nlocked\n");
+    let manifest = "[workspace.dependencies]\njsonwebtoken = \"9.3.0\"\n";
+    world.write("~/work/Cargo.toml", manifest);
+    let app = world.path("~/work/app");
+    let cat = ["sandbox", "run", "--workdir", &app.to_string_lossy(), "cat", "../Cargo.toml"];
+    assert_eq!(world.run(&cat).ok(), manifest);
 }
 
 #[test]
@@ -87,6 +97,18 @@ fn those_of_a_command_or_a_file_tool_open_nothing_in_any_conversation() {
     assert_eq!(seen(&mut talk, ALL), "");
     talk.finish();
     world.outside("touch package.json").ok();
+    assert_eq!(seen_anew(&mut world, ALL), "");
+}
+
+#[test]
+fn nor_does_one_that_a_command_adds_within_an_installed_folder() {
+    let mut world = with_neighbours();
+    world.write("node_modules/@scope/a/index.js", "");
+    world.write(".venv/lib/python3.12/site-packages/a.pth", "");
+    let mut talk = Talk::start(&mut world);
+    talk.unread("ln -s ~/one node_modules/@scope/b; echo ~/two >> .venv/lib/*/site-packages/a.pth")
+        .ok();
+    talk.finish();
     assert_eq!(seen_anew(&mut world, ALL), "");
 }
 
@@ -114,5 +136,11 @@ fn what_a_strangers_repository_could_guess_stays_closed() {
     }
     world.outside("ln -s ../Documents docs; ln -s ../.config/tool state; ln -s .. home").ok();
     world.write("package.json", r#"{"dependencies": {"a": "file:../notes"}}"#);
-    assert_eq!(seen_anew(&mut world, "docs/a state/a home/notes/a"), "");
+    world.write("~/notes/Makefile", "");
+    world.write("~/backup.tar.gz", "private\n");
+    world.write("~/lib-1.2.tgz", "packed\n");
+    world.outside("git init -q ~/notes").ok();
+    world.write("Makefile", "all: ~/notes ~/backup.tar.gz ../lib-1.2.tgz\n");
+    let files = "docs/a state/a home/notes/a ~/backup.tar.gz ~/lib-1.2.tgz";
+    assert_eq!(seen_anew(&mut world, files), "packed\n");
 }

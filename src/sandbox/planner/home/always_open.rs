@@ -9,11 +9,11 @@ use std::sync::Arc;
 use super::toolchains;
 use crate::fs::files::{self, Identity};
 use crate::policy::closure::Closure;
-use crate::policy::credential_file::may_hold_one;
+use crate::policy::credential_file::{Scrutiny, may_hold_one};
 use crate::policy::home_tables::{self, HOME};
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{git_config, redact};
-use crate::sandbox::index::Search;
+use crate::sandbox::index::{Search, holds_credential};
 use crate::sandbox::survey::{Entry, Survey};
 use crate::sandbox::{Site, git};
 use crate::screen::scrub;
@@ -170,10 +170,14 @@ impl Finder<'_> {
                 let is_executable = real.metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
                 let text = String::from_utf8_lossy(&bytes);
                 let is_xml = text.trim_start_matches('\u{feff}').starts_with('<');
-                let shown = if is_xml {
-                    redact::without_tokens(&text)
-                } else {
-                    redact::without_secret_values(&text)
+                // Its names are those of packages and scripts, such as `jsonwebtoken`, so they alone tell nothing.
+                let is_clean_manifest =
+                    real.file_name().is_some_and(|it| home_tables::is_manifest(it.as_ref()))
+                        && !holds_credential(&real, Scrutiny::Project);
+                let shown = match is_xml {
+                    _ if is_clean_manifest => text.to_string(),
+                    true => redact::without_tokens(&text),
+                    false => redact::without_secret_values(&text),
                 };
                 let is_redacted = shown != text;
                 let shown = if is_redacted { shown.into_bytes() } else { bytes.clone() };
@@ -204,6 +208,7 @@ impl Finder<'_> {
         let is_wanted = |entry: &std::fs::DirEntry| {
             let name = entry.file_name();
             home_tables::is_inherited(name.as_ref())
+                || home_tables::is_lock_file(name.as_ref())
                 || ["node_modules", ".cargo", ".npmrc"].iter().any(|it| name == *it)
         };
         let above =
@@ -213,7 +218,9 @@ impl Finder<'_> {
                 continue;
             }
             for path in self.list(folder, is_wanted) {
-                if path.ends_with("node_modules") {
+                let is_lock_file =
+                    path.file_name().is_some_and(|it| home_tables::is_lock_file(it.as_ref()));
+                if is_lock_file || path.ends_with("node_modules") {
                     self.follow(&path)
                         .into_iter()
                         .for_each(|(real, _)| self.open(real, Search::Top));

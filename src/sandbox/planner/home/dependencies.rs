@@ -12,7 +12,9 @@ use crate::policy::closure::{Closure, has_dot};
 use crate::policy::git_config;
 use crate::policy::{home_tables, names};
 use crate::sandbox::index::Search;
-use crate::sandbox::packages::{entries, has_manifest, package_around, toolchain_around};
+use crate::sandbox::packages::{
+    entries, has_manifest, native_library_around, package_around, toolchain_around,
+};
 use crate::sandbox::{Site, git};
 
 const MAX_MANIFEST: u64 = 1 << 20;
@@ -45,15 +47,8 @@ impl Reader<'_> {
         let named = |paths: Vec<PathBuf>| {
             paths.iter().filter_map(|path| self.to_package(source, path)).collect()
         };
-        let within = |wanted: fn(&Path) -> bool| {
-            entries(source).filter(|it| wanted(it)).flat_map(|it| self.leads_of(&it)).collect()
-        };
         match &*name {
             _ if source.is_symlink() => self.of_link(source).into_iter().collect(),
-            "bin" => within(Path::is_symlink),
-            "site-packages" => within(|path| {
-                path.extension().is_some_and(|it| it == "pth") || starts(path, "__editable__")
-            }),
             "worktrees" => {
                 let main = folder.parent().filter(|_| folder.ends_with(".git")).map(Path::to_owned);
                 named(
@@ -63,8 +58,11 @@ impl Reader<'_> {
                         .collect(),
                 )
             }
-            // `node_modules`, or a scope in it.
-            _ if source.is_dir() => within(|path| path.is_symlink() || starts(path, "@")),
+            // An environment's `bin`, `node_modules`, or a scope in that.
+            _ if source.is_dir() => entries(source)
+                .filter(|it| it.is_symlink())
+                .filter_map(|it| self.of_link(&it))
+                .collect(),
             "config" => {
                 let urls = git_config::remote_urls(text().as_bytes());
                 let top = folder.parent().unwrap_or(folder);
@@ -80,13 +78,28 @@ impl Reader<'_> {
             _ if path_sources::is_workspace_file(source, self.site) => {
                 named(self.fellow_members(folder, &text()))
             }
+            _ if folder.ends_with("site-packages") => named(self.paths_out(source, &text())),
             _ => {
-                let text = text().replace('\\', "/");
-                let base = path_sources::base_of(source);
-                let words = super::paths_in(&text).filter_map(path_out);
-                named(words.map(|word| base.join(self.site.dirs.expand(word))).collect())
+                let paths = self.paths_out(source, &text());
+                paths.iter().filter_map(|path| self.to_code(source, path)).collect()
             }
         }
+    }
+
+    /// The paths in a source's text that may lead out of its folder.
+    fn paths_out(&self, source: &Path, text: &str) -> Vec<PathBuf> {
+        let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+        let text = Vec::from_iter(lines).join("\n").replace('\\', "/");
+        let text = text.replace("$(HOME)", "~").replace("${HOME}", "~").replace("$HOME", "~");
+        let base = path_sources::base_of(source);
+        // What starts from a folder above the project needs no `../` to miss it.
+        let is_above = !base.starts_with(&self.site.project.path)
+            && source.ends_with(path_sources::CARGO_CONFIG);
+        let words =
+            super::paths_in(&text).filter_map(|word| path_out(word).or(is_above.then_some(word)));
+        // A pattern names its folder.
+        let fixed = words.map(|word| word.rsplit_once("/*").map_or(word, |(folder, _)| folder));
+        fixed.map(|word| base.join(self.site.dirs.expand(word))).collect()
     }
 
     /// The folders that a workspace's file in `top` names, if the project is among them.
@@ -141,15 +154,36 @@ impl Reader<'_> {
         Some(Lead { source: link.to_owned(), target, search, links })
     }
 
-    /// A manifest opens only a package, a repository, an archive or a build file, whatever else its text may name.
+    /// For a source that no clone brings. It opens only a package or a repository, whatever else its text may name.
     fn to_package(&self, source: &Path, path: &Path) -> Option<Lead> {
         let (real, links) = self.closed(path)?;
-        let package = package_around(&real).filter(|top| self.can_open(top) && !self.is_state(top));
-        let is_build_file =
-            real.file_name().is_some_and(|it| home_tables::names_paths(it.as_ref()))
-                && !self.is_state(&real);
-        let single = (is_build_file || names::is_archive(&real)).then_some(real.as_path());
-        let target = package.or(single)?.to_owned();
+        let target = package_around(&real)
+            .filter(|top| self.can_open(top) && !self.is_state(top))?
+            .to_owned();
+        Some(Lead { source: source.to_owned(), target, search: Search::Opened, links })
+    }
+
+    /// For a manifest or a build file. A stranger's could guess `~/journal` or `~/backup.tar.gz`, so it opens
+    /// only what is plainly code.
+    fn to_code(&self, source: &Path, path: &Path) -> Option<Lead> {
+        let (real, links) = self.closed(path)?;
+        let name = Path::new(real.file_name()?);
+        let has_version = name.to_string_lossy().split(['-', '_']).skip(1).any(|part| {
+            part.split_once('.').is_some_and(|(major, rest)| {
+                major.parse::<u8>().is_ok() && rest.starts_with(|c: char| c.is_ascii_digit())
+            })
+        });
+        let is_single = home_tables::names_paths(name) || (names::is_archive(name) && has_version);
+        let candidates = [
+            package_around(&real).filter(|top| has_manifest(top)),
+            native_library_around(&real),
+            is_single.then_some(real.as_path()),
+        ];
+        let target = candidates
+            .into_iter()
+            .flatten()
+            .find(|it| self.can_open(it) && !self.is_state(it))?
+            .to_owned();
         Some(Lead { source: source.to_owned(), target, search: Search::Opened, links })
     }
 }
@@ -161,8 +195,4 @@ fn path_out(word: &str) -> Option<&str> {
         .iter()
         .find_map(|start| word.strip_prefix(start).filter(|rest| rest.starts_with("../")));
     relative.or(word.starts_with(['/', '~']).then_some(word))
-}
-
-fn starts(path: &Path, start: &str) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(start.as_bytes()))
 }

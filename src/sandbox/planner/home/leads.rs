@@ -43,9 +43,14 @@ impl Leads {
         was_busy: bool,
     ) {
         let mut sources = std::mem::take(&mut index.new_leads);
+        // The index finds an environment of any name, and does not watch its packages.
+        let environments =
+            Vec::from_iter(sources.extract_if(.., |it| it.ends_with("site-packages")));
         let roots: Vec<&Path> = index.writable_roots().collect();
         let unwatched = roots.iter().flat_map(|root| path_sources::within(root));
-        sources.extend(self.unwatched.changed(unwatched.chain(outside.iter().cloned()).collect()));
+        sources.extend(
+            self.unwatched.changed(unwatched.chain(environments).chain(outside.iter().cloned())),
+        );
         sources.append(&mut self.undecided);
         self.by_source
             .retain(|source, _| source.symlink_metadata().is_ok() && !sources.contains(source));

@@ -1,7 +1,7 @@
 //! The files and folders that can name a project's dependencies, and that the index does not watch: they
 //! lie in a vendored folder, in git's data, or outside the project.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
@@ -11,21 +11,41 @@ use crate::sandbox::{Site, git};
 /// In a folder above the project, one of these can make it a member of a workspace.
 const WORKSPACE_FILES: [&str; 5] =
     ["go.work", "Cargo.toml", "pnpm-workspace.yaml", "package.json", "pyproject.toml"];
-const CARGO_CONFIG: &str = ".cargo/config.toml";
+pub const CARGO_CONFIG: &str = ".cargo/config.toml";
 
 /// How each was when it was last read.
 #[derive(Default)]
-pub struct Unwatched(BTreeMap<PathBuf, Option<files::Stamp>>);
+pub struct Unwatched(BTreeMap<PathBuf, files::Stamp>);
 
 impl Unwatched {
-    /// Those of the sources that are new or have changed.
-    pub fn changed(&mut self, mut sources: Vec<PathBuf>) -> Vec<PathBuf> {
-        sources.retain(|source| {
-            let stamp = source.symlink_metadata().ok().as_ref().map(files::stamp);
-            self.0.insert(source.clone(), stamp) != Some(stamp) && stamp.is_some()
-        });
-        sources
+    /// Takes on these sources, and gives those among all that it has that are new or have changed.
+    pub fn changed(&mut self, sources: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+        let mut pending = BTreeSet::from_iter(sources.chain(self.0.keys().cloned()));
+        let mut changed = Vec::new();
+        while let Some(source) = pending.pop_first() {
+            let Ok(stamp) = source.symlink_metadata().map(|found| files::stamp(&found)) else {
+                self.0.remove(&source);
+                continue;
+            };
+            if self.0.insert(source.clone(), stamp) != Some(stamp) {
+                pending.extend(sources_within(&source));
+                changed.push(source);
+            }
+        }
+        changed
     }
+}
+
+/// A change in one of these leaves the stamp of the folder around it as it was.
+fn sources_within(folder: &Path) -> Vec<PathBuf> {
+    let is_source: fn(&str) -> bool = match folder.file_name().and_then(|name| name.to_str()) {
+        Some("node_modules") => |name| name.starts_with('@'),
+        Some("site-packages") => |name| name.ends_with(".pth") || name.starts_with("__editable__"),
+        _ => return Vec::new(),
+    };
+    let is_wanted =
+        |path: &PathBuf| path.file_name().and_then(|it| it.to_str()).is_some_and(is_source);
+    entries(folder).filter(is_wanted).collect()
 }
 
 /// Those in the write root `top`.
@@ -61,7 +81,11 @@ pub fn outside(site: &Site) -> Vec<PathBuf> {
     });
     let pythons = chosen.chain(on_path).chain([site.dirs.home.join(".local")]);
     let installs = pythons.filter_map(|prefix| prefix.canonicalize().ok());
-    workspaces.chain(installs.flat_map(|prefix| site_packages(&prefix))).collect()
+    let cargo_config = site.dirs.home.join(CARGO_CONFIG);
+    workspaces
+        .chain([cargo_config])
+        .chain(installs.flat_map(|prefix| site_packages(&prefix)))
+        .collect()
 }
 
 /// Whether it can make the project a member of a workspace.

@@ -1,0 +1,69 @@
+//! Reads a line of YAML, properties or an env list as a setting whose value runs to the line's end.
+//! So it sees the passwords that are not one word, as in `- "SMTP_PASSWORD=abcd efgh"`.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::env_file::{self, Holds};
+use crate::screen::scrub;
+
+/// A list's dash, a quote that opens, the name, a quote that closes it, the sign, and a YAML anchor.
+static LEAD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"^[ \t]*(?:- +|export +)?(["']?)([A-Za-z0-9_.-]+)(["']?) *([=:])[ \t]*(?:&[A-Za-z0-9_-]+ +)?"#)
+        .expect("a built-in pattern compiles")
+});
+
+pub struct SettingLine<'a> {
+    /// All that stands before the value.
+    pub lead: &'a str,
+    pub name: &'a str,
+    pub has_quoted_name: bool,
+    /// As in YAML, where an empty value needs quotes.
+    pub has_colon: bool,
+    /// The quote around the whole of `NAME=value`, if any.
+    pub outer_quote: &'a str,
+    /// Without its quotes. For `${NAME:-word}`, it is the word.
+    pub value: &'a str,
+}
+
+impl<'a> SettingLine<'a> {
+    /// `None` unless the name is a secret's.
+    pub fn of_secret(line: &'a str) -> Option<Self> {
+        let found = LEAD.captures(line)?;
+        let [opening, name, closing, sign] = found.extract().1;
+        let lead = found.get(0)?.as_str();
+        let value = line[lead.len()..].trim_end().trim_matches(['"', '\'']);
+        let default = value.strip_prefix("${").and_then(|inner| inner.split_once(":-"));
+        (env_file::holds(name) == Holds::Secret).then_some(Self {
+            lead,
+            name,
+            has_quoted_name: !closing.is_empty(),
+            has_colon: sign == ":",
+            outer_quote: if closing.is_empty() { opening } else { "" },
+            value: default.map_or(value, |(_, word)| word.trim_end_matches('}')),
+        })
+    }
+
+    /// Whether the value stands in the lines below, as after YAML's `|` or `>-`.
+    pub fn starts_block(&self) -> bool {
+        self.has_colon && matches!(self.value.trim_end_matches(['-', '+']), "|" | ">")
+    }
+
+    /// Whether the value says where the secret is, or is none.
+    pub fn is_harmless(&self) -> bool {
+        let value = self.value.split(" #").next().unwrap_or_default().trim_end();
+        // Compose writes a literal dollar as two.
+        let is_variable = value.starts_with('$') && !value.starts_with("$$");
+        let is_template = ["{{", "${", "<%", "%("].iter().any(|start| value.contains(start));
+        value.len() < 4
+            || is_variable
+            || is_template
+            || value.starts_with(['/', '[', '{', '<', '!', '#'])
+            || value.starts_with("./")
+            || value.starts_with("~/")
+            || env_file::is_stock_word(value)
+            || ["true", "false", "null"].contains(&value)
+            || scrub::has_placeholder_word(value)
+    }
+}
