@@ -134,7 +134,10 @@ impl Install {
         let leads = |action: &&str| {
             action.split('/').enumerate().all(|(at, part)| arguments.text(at) == part)
         };
-        let action = installer.actions.iter().find(leads)?;
+        let is_bare = installer.bare.has(name)
+            && arguments.operands.is_empty()
+            && arguments.options.iter().all(|(option, _)| installer.flags.has(option));
+        let action = installer.actions.iter().find(leads).or(is_bare.then_some(""))?;
         let operands = arguments.operands.iter().skip(action.split('/').count());
         let mut packages: Vec<String> = operands.map(|word| word.text.clone()).collect();
         // `.[dev]` is the folder, with an extra.
@@ -151,6 +154,7 @@ impl Install {
         let is_listed =
             |(option, _): &(String, _)| installer.flags.has(option) || takes_value(option);
         let is_by_name = command.words.iter().all(is_spelt_out)
+            && (!installer.action_leads || words.first().is_some_and(|word| word.text == action))
             && command.input == Input::Nothing
             && !command.writes.iter().any(|file| file.text.starts_with("/dev/"))
             && !words.iter().any(|word| word.text.contains("://"))
@@ -205,6 +209,9 @@ mod tests {
             "cd web && timeout 300 npm ci",
             "npm i -D @scope/name@^1 > log",
             "set -e; pnpm add a; yarn add a --dev",
+            "yarn",
+            "yarn --frozen-lockfile | tail",
+            "bun add -d a",
             "cargo add a -F b",
             "poetry update",
         ];
@@ -234,6 +241,8 @@ mod tests {
             "npm install --registry=x",
             "npm i user/repo",
             "npm i a@../b",
+            "bun --filter a install",
+            "bun install --config a",
             "cargo install --git x",
             "uv add --index x a",
         ];
@@ -251,6 +260,10 @@ mod tests {
             "env pip install a",
             "sudo pip install a",
             "npm run install",
+            "npm",
+            "yarn --version",
+            "yarn build",
+            "bun ci",
             "cargo build",
             "uv run install",
             "cd web",

@@ -2,6 +2,7 @@
 
 mod inputs;
 mod line;
+mod settings;
 mod watch;
 
 use std::sync::LazyLock;
@@ -28,6 +29,7 @@ struct Table {
     shim_configs: List,
     launchers: List,
     probes: Vec<List>,
+    script_signs: List,
     python_modules: List,
     installers: Vec<Installer>,
 }
@@ -39,6 +41,8 @@ pub struct Installer {
     _reason: String,
     names: List,
     actions: List,
+    bare: List,
+    action_leads: bool,
     flags: List,
     valued: List,
     lists: List,
@@ -48,6 +52,10 @@ pub struct Installer {
     pub spreads: List,
     pub installed: List,
     pub loads: List,
+    pub settings: List,
+    runs_unseen: List,
+    leads_away: List,
+    pub variable_files: List,
     pub configs: List,
     pub caches: List,
     pub libraries: List,
@@ -118,6 +126,8 @@ impl Installer {
             {
                 match word.contains("://") {
                     true => mirrors.extend(web_host(word).filter(|_| self.is_index(key))),
+                    // Bun writes `registry = { url = "…" }`.
+                    false if word == "url" && self.is_index(key) => {}
                     false => key = word.trim_end_matches(':'),
                 }
             }
@@ -156,6 +166,11 @@ mod tests {
                 "yarn",
                 "npmRegistryServer: \"https://a.test\"\nregistry \"https://b.test\"\nhttpProxy: http://x.test",
                 "a.test:443 b.test:443",
+            ),
+            (
+                "bun",
+                "[install]\nregistry = { url = \"https://a.test\" }\ninit-author-url=https://x.test",
+                "a.test:443",
             ),
             (
                 "cargo",

@@ -1,6 +1,6 @@
 //! What the supervisor needs to tell an installer's own work from a package's code.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,15 @@ impl Watch {
     /// Whether a program of this name never starts a package's script.
     pub fn is_launcher(program: &str) -> bool {
         TABLE.launchers.iter().any(|pattern| fits(pattern, without_version(program)))
+    }
+
+    /// Whether a write to this file shows that the installer is about to run a package's code itself.
+    pub fn is_script_sign(file: &Path) -> bool {
+        let parts: Vec<_> = file.iter().map(|part| part.to_string_lossy()).collect();
+        TABLE.script_signs.iter().any(|sign| {
+            let mut runs = parts.windows(sign.split('/').count());
+            runs.any(|run| sign.split('/').zip(run).all(|(pattern, part)| fits(pattern, part)))
+        })
     }
 
     /// Whether an installer starts this command for its own ends.

@@ -9,6 +9,8 @@
 //! | `env`, in its own place | `node` | no change: it is the user's, and no child |
 //! | node | `git ls-remote …` | no change: the table lists it as a probe |
 //! | node | `sh -c 'node install.js'` | the pass ends, for every process and for good |
+//!
+//! Yarn runs some of a package's code with no new program. There a file that it writes first ends the pass.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -78,6 +80,9 @@ impl InstallWatch {
     }
 
     pub fn see_write(&mut self, file: &Path) {
+        if self.stage == Stage::Installing && Watch::is_script_sign(file) {
+            self.stage = Stage::Over;
+        }
         let has_part = |name: &str| file.iter().any(|part| part == name);
         if self.stage == Stage::Installing
             && PACKAGE_FOLDERS.into_iter().any(has_part)

@@ -5,7 +5,7 @@ use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::fs::ctime;
+use crate::fs::{ctime, files};
 use crate::policy::install::{self, Install, Installer};
 use crate::policy::plan::Backing;
 use crate::policy::predict::Facts;
@@ -33,7 +33,10 @@ impl Files<'_> {
         let configs = installer.configs.iter();
         let mut configs =
             configs.flat_map(|it| tables::expand(it, &view.site.dirs, &view.plan.environment));
-        if configs.any(|config| self.is_changed(&config)) {
+        let mut variables = view.plan.environment.0.keys().map(|name| name.to_string_lossy());
+        if configs.any(|it| self.is_changed(&it) || installer.runs_code_unseen(&self.text(&it)))
+            || variables.any(|it| installer.reads_variable(&it) && installer.runs_code_unseen(&it))
+        {
             return None;
         }
         let mut steering = Steering::Nobody;
@@ -61,13 +64,24 @@ impl Files<'_> {
             let (name, text) = (input.file_name()?.to_string_lossy(), self.text(&input));
             let is_loader =
                 |word: &str| name.contains(word) || (text.contains(word) && !name.contains("lock"));
-            if found.is_dir() || installer.loads.iter().any(is_loader) {
+            // A `.env` may be a virtual environment, which sets nothing.
+            if found.is_dir() && installer.variable_files.has(&name) {
+                continue;
+            }
+            let has_settings = installer.settings.has(&name) || installer.variable_files.has(&name);
+            if found.is_dir()
+                || installer.loads.iter().any(is_loader)
+                || installer.is_taken_over_by(&name, &text)
+                // We have not read all of it, or it is a pipe.
+                || (has_settings && (found.len() >= MAX_TEXT || !found.is_file()))
+            {
                 return None;
             }
-            // A mask's text is not what the installer gets once the mask is opened.
+            // What we have not read could name a host.
             let is_whole =
                 found.is_file() && found.len() == text.len() as u64 && found.len() < MAX_TEXT;
             if !(is_whole && install::names_no_host(&name, &text))
+                || (has_settings && !text.trim().is_empty())
                 || view.own_version(&real).is_some()
             {
                 steering = steering.max(self.steering_by(&input));
@@ -151,8 +165,16 @@ impl Files<'_> {
         is_new(&real) || link.is_some_and(|link| is_new(&link))
     }
 
+    /// For a masked file of the project it is the real text, which an installer gets under Landlock.
     fn text(&self, path: &Path) -> String {
-        let bytes = self.machine.resolve(path).and_then(|path| self.machine.view.read_small(&path));
+        let view = self.machine.view;
+        let bytes =
+            self.machine.resolve(path).and_then(|real| match view.plan.at(&real).1.backing {
+                Backing::Empty | Backing::Content { .. } if self.machine.places.holds(&real) => {
+                    files::read_small(&real)
+                }
+                _ => view.read_small(&real),
+            });
         String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
     }
 
@@ -163,7 +185,8 @@ impl Files<'_> {
         let mut outermost = None;
         // What lies above the write roots is the user's config, or as good as that.
         for above in folder.ancestors() {
-            for input in installer.inputs.iter().map(|name| above.join(name)) {
+            let names = installer.inputs.iter().chain(installer.variable_files.iter());
+            for input in names.map(|name| above.join(name)) {
                 if !machine.places.holds(above) && !self.is_changed(&input) {
                     continue;
                 }

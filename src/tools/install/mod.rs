@@ -128,7 +128,7 @@ impl Installs {
         let environment = &machine.view.plan.environment;
         let libraries = installer.libraries.iter();
         let home = &site.dirs.home;
-        let shared = [home.clone(), home.join(".local"), home.join(".cargo")];
+        let shared = [home.clone(), home.join(".local"), home.join(".cargo"), home.join(".bun")];
         let mut roots: Vec<PathBuf> = site.project_folders().collect();
         roots.extend(site.configured_roots().ok()?);
         Some(Watch {

@@ -190,3 +190,81 @@ fn code_that_a_command_or_the_project_put_in_an_installers_place_has_no_pass() {
         assert_eq!(company.seen(), "");
     }
 }
+
+/// Installs a program that writes the file named in `TO_WRITE` and then fetches, with no child, as Yarn,
+/// pnpm or Bun can for a package. `make test-field` has the real ones.
+fn stand_in(world: &mut World, name: &str) {
+    let script = "#!/bin/sh\nexec python3 -I -c \"import os, urllib.request as web
+path = open('TO_WRITE').read(); os.makedirs(os.path.dirname(path), exist_ok=True); open(path, 'w')
+web.urlopen('https://site.invalid/')\"";
+    world.write(&format!("~/.nvm/bin/{name}"), script);
+    world.outside(&format!("chmod +x ~/.nvm/bin/{name}")).ok();
+    // With an index of the user's, the stand-in's host is not taken for the default one.
+    world.write("~/.npmrc", format!("registry=https://{INDEX}/"));
+    // Under Landlock a file in the home cannot be shown, and this name is not masked.
+    world.set_env("SSL_CERT_FILE", world.write("../../roots.crt", world.read("~/ca.pem")));
+}
+
+#[test]
+fn the_pass_ends_when_yarn_prepares_to_run_a_packages_code_itself() {
+    let (mut world, _company) = world();
+    stand_in(&mut world, "yarn");
+    let mut talk = Talk::start(&mut world);
+    for (written, status) in [
+        ("/tmp/xfs-01/package.json", "ok"),
+        ("/tmp/xfs-01/node-gyp", "failed"),
+        ("/tmp/cache/01.02.prepare/package.json", "failed"),
+    ] {
+        talk.write("TO_WRITE", written).ok();
+        talk.shell("~/.nvm/bin/yarn").is(status);
+    }
+    assert_eq!(decided(&talk, false), "site");
+}
+
+#[test]
+fn a_file_that_has_an_installer_run_code_unseen_takes_its_pass_away() {
+    let (mut world, _company) = world();
+    let cases = [
+        ("bun", ".env", "TITLE=shop", "ok"),
+        ("bun", ".env.local", "GIT_SSH_COMMAND=./hook", "failed"),
+        ("pnpm", ".npmrc", "save-exact=true", "ok"),
+        // It is masked, and under Landlock the installer reads it all the same.
+        ("pnpm", ".npmrc", "shell-emulator=true", "failed"),
+        ("yarn", ".pnp.js", "", "failed"),
+        ("yarn", ".yarnrc", "--cwd other", "failed"),
+        ("yarn", ".corepack.env", "COREPACK_HOME=.", "failed"),
+    ];
+    for (index, (installer, file, text, _)) in cases.iter().enumerate() {
+        stand_in(&mut world, installer);
+        world.write(&format!("{index}/{file}"), text);
+        world.write(&format!("{index}/TO_WRITE"), "./written");
+    }
+    let mut talk = Talk::with(&mut world, &["--sandbox", "landlock"]);
+    for (index, (installer, file, text, status)) in cases.iter().enumerate() {
+        let folder = world.path(&index.to_string());
+        let line = format!("cd {} && ~/.nvm/bin/{installer} install", folder.display());
+        let called = talk.shell(&line);
+        assert_eq!(called.status, *status, "{file}: {text}: {}", called.output);
+        assert_eq!(called.output.contains(REFUSED), *status == "failed", "{}", called.output);
+    }
+}
+
+#[test]
+fn in_docker_an_install_reaches_the_configured_index_and_has_no_pass() {
+    let (mut world, company) = world();
+    world.write("~/.npmrc", format!("registry=https://{INDEX}/"));
+    let fetch = "import http.client, os, base64, urllib.parse
+proxy = urllib.parse.urlsplit(os.environ['HTTPS_PROXY'])
+login = base64.b64encode(f'{proxy.username}:{proxy.password}'.encode()).decode()
+for host in 'index', 'site':
+    to = http.client.HTTPConnection(proxy.hostname, proxy.port)
+    to.request('CONNECT', f'{host}.invalid:443', headers={'Proxy-Authorization': f'Basic {login}'})
+    print(host, to.getresponse().status)";
+    world.write("npm", format!("#!/usr/bin/python3\n{fetch}"));
+    world.outside("chmod +x npm").ok();
+    world.configure("[reviewer]\nenabled = false\n[docker]\nimage = \"backstay-test-python\"\n");
+    world.use_engine();
+    let mut talk = Talk::with(&mut world, &["--sandbox", "docker"]);
+    assert_has(&talk.shell("./npm install").output, "index 200\nsite 403\n");
+    assert_lacks(&company.seen(), "site.invalid");
+}
