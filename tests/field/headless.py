@@ -21,6 +21,9 @@ def run_headless(world: World, backstay: list[str], script: Script) -> Turn:
     for event in events:
         if event["type"] == "result" and event["id"] in ours:
             turn.results.append(read_result(event))
+        elif event["type"] == "exit" and event["resource"] in world.workflow.refused:
+            if not event["allowed"]:
+                turn.refused.add(event["resource"])
         elif event["type"] == "exit" and event["judge"] in ("user", "nobody"):
             # Nobody is attached, so what would have been a question shows as a refusal.
             turn.questions.append(f"{event['kind']} {event['resource']}: {event['summary']}")

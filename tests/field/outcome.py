@@ -24,5 +24,6 @@ class Turn:
 
     results: list[Result] = field(default_factory=list)
     questions: list[str] = field(default_factory=list)
-    # Only `exec` tells it.
+    # Only `exec` tells these two. The first holds those of the workflow's `refused` that were.
+    refused: set[str] = field(default_factory=set)
     changed: list[str] = field(default_factory=list)

@@ -39,6 +39,8 @@ def run_trial(workflow: Workflow, binary: str | None, folder: Path, shared: Path
         try:
             bare = build_and_run_bare(world)
             expected = capture(world)
+            unreached = set(workflow.refused) - world.reached()
+            report.problems += (f"the bare run did not reach {host}" for host in unreached)
             world.root.rename(folder / "bare")
             report.problems += bare_problems(workflow, bare)
             if binary is None:
@@ -74,6 +76,9 @@ def compare_backstay(
     report.reviews = script.reviews
     report.failed_calls = sum(result.status != "ok" for result in turn.results)
     report.problems += turn_problems(workflow, script.calls, bare, turn)
+    for host in workflow.refused:
+        if host in world.reached() or host not in turn.refused:
+            report.problems.append(f"{host} was not refused")
     report.problems += differences(before if workflow.mode == "plan" else expected, capture(world))
     if workflow.undo:
         world.run([binary, "undo", "--yes"], world.variables)

@@ -5,6 +5,7 @@ The fields of `Workflow` and `Step` are the keys of those files. In commands, pr
     {{port}}        the port of the workflow's `server`, on the host's loopback
     {{job_port}}    a free port for a server that a step starts
     {{tmp}}         a folder of the user's in the host's /tmp
+    {{tools}}       the folder into which `scripts/install-missing` puts programs
 """
 
 import tomllib
@@ -62,6 +63,8 @@ class Workflow:
     mode: Literal["auto", "plan"] = "auto"
     # What its one question is for. Without this, it may ask none.
     question: Literal["", "env", "login", "hooks"] = ""
+    # With `registry.py`: the hosts that the bare run reaches, and that the sandbox has to refuse.
+    refused: list[str] = field(default_factory=list)
     # Globs of files whose content differs between two bare runs. Names and modes still count.
     varying_content: list[str] = field(default_factory=list)
     # Globs of paths whose very names differ between two bare runs.
@@ -70,6 +73,11 @@ class Workflow:
     changed: list[str] = field(default_factory=list)
     # Whether `backstay undo` follows, and has to bring back the state from before the turn.
     undo: bool = False
+
+    @property
+    def has_own_registry(self) -> bool:
+        """Then its server plays every host, and the machine's mirrors are left out."""
+        return self.server == "registry.py"
 
 
 def load_workflows() -> list[Workflow]:

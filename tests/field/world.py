@@ -38,6 +38,9 @@ HOME_PROGRAMS = [
     ".local/share/mise/shims",
     "opt/jdk/bin",
 ]
+PROXY_VARIABLES = ["HTTPS_PROXY", "http_proxy"]
+CA_VARIABLES = ["NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "npm_config_cafile"]
+TOOLS = (FIELD / "../../target/tools").resolve()
 # No set-up or whole run should come near this; it only keeps a hang from lasting.
 PATIENCE_S = 300
 
@@ -80,7 +83,13 @@ class World:
             "GIT_AUTHOR_DATE": GIT_DATE,
             "GIT_COMMITTER_DATE": GIT_DATE,
         }
-        if self.workflow.downloads:
+        if self.workflow.has_own_registry:
+            variables |= dict.fromkeys(PROXY_VARIABLES, f"http://127.0.0.1:{self.port}")
+            variables |= dict.fromkeys(CA_VARIABLES, str(self.root / "srv/roots.crt"))
+            # For root, Yarn 1 would otherwise keep its files in /usr/local/share.
+            variables["XDG_CACHE_HOME"] = str(self.home / ".cache")
+            variables["XDG_DATA_HOME"] = str(self.home / ".local/share")
+        elif self.workflow.downloads:
             variables |= machine.network_variables()
         if self.workflow.home_toolchains:
             folders = [str(self.home / folder) for folder in HOME_PROGRAMS]
@@ -101,10 +110,20 @@ class World:
         }
 
     def fill(self, text: str) -> str:
-        values = {"port": self.port, "job_port": self.job_port, "tmp": self.host_tmp}
+        values = {
+            "port": self.port,
+            "job_port": self.job_port,
+            "tmp": self.host_tmp,
+            "tools": TOOLS,
+        }
         for name, value in values.items():
             text = text.replace("{{" + name + "}}", str(value))
         return text
+
+    def reached(self) -> set[str]:
+        """The hosts that `servers/registry.py` was asked for."""
+        log = self.root / "srv/reached"
+        return set(log.read_text().split()) if log.exists() else set()
 
     def as_user(self, *words: str) -> list[str]:
         """The command line that runs these words as the made-up user."""
@@ -135,7 +154,7 @@ class World:
         (self.home / ".gitconfig").write_text(GIT_CONFIG)
         account = f"dev:*:{os.getuid()}:{os.getgid()}::{self.home}:/bin/bash\n"
         (self.root / "passwd").write_text(account)
-        if self.workflow.downloads:
+        if self.workflow.downloads and not self.workflow.has_own_registry:
             machine.copy_package_configs(self.home)
         if self.workflow.home_toolchains:
             rustup = {"RUSTUP_PROGRAM": os.environ["BACKSTAY_TEST_RUSTUP"]}
