@@ -62,6 +62,7 @@ const HOST_CHANNELS: &[&str] = &[
     "ALL_PROXY",
     "NO_PROXY",
     "FTP_PROXY",
+    "YARN_HTTPS_PROXY",
 ];
 const HOST_PREFIXES: &[&str] = &["BACKSTAY_", "OP_SESSION_", "VSCODE_GIT_", "VSCODE_IPC_"];
 const CLEAN: &[&str] = &[

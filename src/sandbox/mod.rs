@@ -98,9 +98,16 @@ pub const OWN_FOLDER: &str = "/run/backstay";
 const GIVEN_FOLDER: &str = "/run/backstay/given";
 /// Why a launch fails when the command's folder is not there.
 pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
-/// They hold the proxy's address and password.
-pub const PROXY_VARIABLES: [&str; 6] =
-    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
+/// They hold the proxy's address and password. Yarn 2 and later read only their own.
+pub const PROXY_VARIABLES: [&str; 7] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "YARN_HTTPS_PROXY",
+    "ALL_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+];
 pub const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// Whether the path lies in a folder of which the sandbox has a private one.
 pub fn is_temporary(path: &Path) -> bool {

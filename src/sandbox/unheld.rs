@@ -99,6 +99,7 @@ impl Start<'_> {
         let site = view.site.clone();
         unshared::redirect(&mut view.plan, &site, self.folder)
             .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
+        certificates::show_users(&mut view.plan, &site);
         (self.adjust)(&mut view.plan);
         let network = self.network(view, &call)?;
         let (invocation, given) = self.unmounted(view)?;

@@ -53,3 +53,16 @@ fn a_login_at_the_top_of_a_tools_cache_is_masked() {
     world.write("~/.cache/acme/versions.json", "[1]\n");
     assert_eq!(seen(&mut Talk::start(&mut world), "~/.cache/acme/*"), "[1]\n");
 }
+
+#[test]
+fn a_companys_certificates_in_the_home_are_readable_on_either_back_end() {
+    let mut world = World::new();
+    let certificate = "-----BEGIN CERTIFICATE-----\nbWFkZSB1cA==\n-----END CERTIFICATE-----\n";
+    let file = world.write("~/certs/company.pem", certificate);
+    world.set_env("NODE_EXTRA_CA_CERTS", file);
+    for backend in ["bwrap", "landlock"] {
+        let line = "cat \"$NODE_EXTRA_CA_CERTS\"";
+        let ran = world.run(&["--sandbox", backend, "sandbox", "run", "bash", "-c", line]);
+        assert_eq!(ran.ok(), certificate, "{backend}");
+    }
+}
