@@ -233,7 +233,7 @@ fn names_settings(name: &Path) -> bool {
     let lower = name.file_stem().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let lower = lower.trim_end_matches('~');
     lower.starts_with("id_")
-        || ["rc", "conf", "config", "env", "vars", "key", "keys"]
+        || ["rc", "conf", "config", "env", "vars", "key", "keys", "postactivate"]
             .iter()
             .any(|it| lower.ends_with(it))
 }

@@ -45,8 +45,7 @@ pub fn needed_by(program: &Path) -> Option<&Path> {
         // The package is most likely installed in it as editable.
         return package_around(environment).or(Some(environment));
     }
-    let is_script = SCRIPT_ENDINGS.iter().any(|it| program.extension() == Some(it.as_ref()));
-    package_around(program).or(program.parent().filter(|_| is_script))
+    package_around(program).or(program.parent().filter(|_| is_script(program)))
 }
 
 /// Whether a folder holds what a toolchain or a package has beside its programs.
@@ -59,17 +58,25 @@ fn is_package(folder: &Path) -> bool {
     has_manifest(folder) || folder.join(".git").exists() || git::is_git_dir(folder)
 }
 
-/// The same for a library in C or C++, which may have no manifest: the folder with its sources, or the one
-/// around that if it is an `include` or a `src`.
-pub fn native_library_around(path: &Path) -> Option<&Path> {
+/// The same for a library with no manifest: a folder of C sources, or the one around an `include` or a `src`.
+pub fn plain_library_around(path: &Path) -> Option<&Path> {
     const PARTS: [&str; 2] = ["include", "src"];
-    let is_source =
-        |name: &Path| NATIVE_ENDINGS.iter().any(|it| name.extension() == Some(it.as_ref()));
-    let has_sources = |folder: &Path| named_entries(folder, is_source).next().is_some();
-    let folder = if path.is_dir() { path } else { path.parent()? };
+    fn is_native(name: &Path) -> bool {
+        NATIVE_ENDINGS.iter().any(|it| name.extension() == Some(it.as_ref()))
+    }
+    fn is_source(name: &Path) -> bool {
+        is_native(name) || is_script(name)
+    }
+    let holds = |folder: &Path, wanted| named_entries(folder, wanted).next().is_some();
+    let folder = if path.is_dir() { path } else { path.parent().filter(|_| is_source(path))? };
     let top =
         folder.parent().filter(|_| PARTS.iter().any(|it| folder.ends_with(it))).unwrap_or(folder);
-    (has_sources(top) || PARTS.iter().any(|part| has_sources(&top.join(part)))).then_some(top)
+    (holds(top, is_native) || PARTS.iter().any(|part| holds(&top.join(part), is_source)))
+        .then_some(top)
+}
+
+fn is_script(file: &Path) -> bool {
+    SCRIPT_ENDINGS.iter().any(|it| file.extension() == Some(it.as_ref()))
 }
 
 pub fn has_manifest(folder: &Path) -> bool {

@@ -62,7 +62,12 @@ impl Predictor<'_> {
     pub(super) fn hidden(&self, path: &Path) -> Option<Exit> {
         let region = self.plan.at(path).1;
         let is_there = region.access == Access::Secret || region.presence != Presence::Absent;
-        Exit::to_read(self.plan, path).filter(|_| is_there && region.shows_nothing())
+        Exit::to_read(self.plan, path).filter(|_| is_there)
+    }
+
+    /// The same for a read in the sandbox, where a mask that shows the rest of its text needs none.
+    fn unreadable(&self, path: &Path) -> Option<Exit> {
+        self.hidden(path).filter(|_| self.plan.at(path).1.shows_nothing())
     }
 
     /// The exit for reading a closed path that is there, and of which the conversation has no version of its own.
@@ -73,7 +78,7 @@ impl Predictor<'_> {
 
     pub(super) fn read(&mut self, place: &Place) {
         let Some(fixed) = self.facts.resolve(&fixed_part(place)) else { return };
-        let mut exits: Vec<Exit> = self.hidden(&fixed).into_iter().collect();
+        let mut exits: Vec<Exit> = self.unreadable(&fixed).into_iter().collect();
         if place.form == Form::Plain && self.device(&fixed, false) {
             return;
         }
@@ -86,7 +91,7 @@ impl Predictor<'_> {
         if exits.is_empty() && place.form == Form::Glob && may_hide() {
             let each = self.matches(&place.path).into_iter().flatten();
             exits = each
-                .map(|path| self.hidden(&self.facts.resolve(&path)?))
+                .map(|path| self.unreadable(&self.facts.resolve(&path)?))
                 .collect::<Option<_>>()
                 .unwrap_or_default();
         }

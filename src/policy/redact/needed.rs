@@ -2,7 +2,9 @@
 //! kinds, work stops without the rest of the file, so those read as their text less the secrets.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::values::without_password_options;
@@ -28,9 +30,26 @@ pub fn rest_of(path: &Path, read: impl FnOnce() -> Option<Vec<u8>>) -> Option<Ve
     let bytes = read().filter(|bytes| bytes.len() as u64 <= credential_file::MAX_SIZE)?;
     let text = str::from_utf8(&bytes).ok()?;
     let rest = remove(text).filter(|rest| rest != text)?;
+    (!could_hold_secret(path, &rest, text)).then(|| rest.into_bytes())
+}
+
+/// A file that is known to have held a secret is judged more strictly than one that may have none.
+fn could_hold_secret(path: &Path, rest: &str, whole: &str) -> bool {
+    static OPTION: LazyLock<Regex> = LazyLock::new(|| {
+        super::pattern(
+            r#"(--(password|requirepass|token)[ =",']+|redis-cli.*[ "']-a[ "',]+|mysql.*[ "']-p["']?)[A-Za-z0-9]"#,
+        )
+    });
     let candidate =
         Candidate { path, mode: 0o644, size: rest.len() as u64, start: rest.as_bytes() };
-    (!credential_file::holds_credential(&candidate, Scrutiny::Project)).then(|| rest.into_bytes())
+    let mut secrets =
+        whole.lines().filter_map(SettingLine::of_secret).filter(|it| !it.is_harmless());
+    let is_manifest = path.file_name().is_some_and(|name| home_tables::is_manifest(name.as_ref()));
+    credential_file::holds_credential(&candidate, Scrutiny::Project)
+        || OPTION.is_match(rest)
+        || rest.split(|c: char| !c.is_ascii_alphanumeric()).any(env_file::is_token)
+        // A health check often repeats the password.
+        || (!is_manifest && secrets.any(|secret| rest.contains(secret.value)))
 }
 
 fn conda_state(text: &str) -> Option<String> {
@@ -70,7 +89,8 @@ fn compose_file(text: &str) -> Option<String> {
         };
         let line_end = &line[line.trim_end_matches(['\r', '\n']).len()..];
         kept.extend([secret.lead.trim_end(), empty, line_end]);
-        while lines.next_if(is_below).is_some() {}
+        let is_comment = line.trim_start().starts_with('#');
+        while !is_comment && lines.next_if(is_below).is_some() {}
     }
     Some(scrub::without_shapes(&without_password_options(&kept)))
 }
@@ -90,6 +110,8 @@ mod tests {
             ("A_SECRET:\n  correcthorse\n", "A_SECRET: \"\"\n"),
             ("A_PASSWORD: &word 'it''s77'\n", "A_PASSWORD: &word \"\"\n"),
             ("A_PASSWORD: ${A_PASSWORD:-realpass77}\n", "A_PASSWORD: \"\"\n"),
+            ("A_PASSWORD: \"#horse77\" # mine\n", "A_PASSWORD: \"\"\n"),
+            ("# A_PASSWORD: old phrase\n  b: 1\n", "# A_PASSWORD: \"\"\n  b: 1\n"),
             ("- A_PASSWORD=$$abcd;efgh ijkl\n", "- A_PASSWORD=\n"),
             ("- \"A_PASSWORD=hunter2hunter2\"\n", "- \"A_PASSWORD=\"\n"),
             (
@@ -103,12 +125,21 @@ mod tests {
         ] {
             let around = |line| {
                 format!(
-                    "auth:\n  secrets: [db_pw]\n{line}B_PASSWORD: postgres\nC_TOKEN: ${{C}}\nREV: 4f2a9c1e7b3d5f60718293a4\n"
+                    "auth:\n  secrets: [db_pw]\n{line}B_PASSWORD: 'postgres' # dev\nC_TOKEN: ${{C}}\nREV: 4f2a9c1e7b3d5f60718293a4\n"
                 )
             };
             assert_eq!(rest("compose.yml", &around(line)), Some(around(shown)));
         }
-        assert_eq!(rest("compose.yml", "x: &word hunter2\nA_PASSWORD: *word\n"), None);
+        for beyond in [
+            "B_PASSWORD: *word",
+            "test: [check, hunter2hunter2]",
+            "test: [\"redis-cli\", \"-a\", \"other77\"]",
+            "command: redis-server --requirepass \"other 77\"",
+            "SIGNING: sk.Zq8vN3xK1pLm7Rt5Yw2Bc9Df",
+        ] {
+            let text = format!("A_PASSWORD: hunter2hunter2\n{beyond}\n");
+            assert_eq!(rest("compose.yml", &text), None, "{beyond}");
+        }
     }
 
     #[test]

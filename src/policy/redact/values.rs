@@ -71,7 +71,15 @@ fn is_secret(name: &str, value: &str, is_literal: bool) -> bool {
     let is_path =
         value.starts_with(['/', '~']) && !env_file::is_token(value.trim_start_matches('/'));
     let is_elsewhere = is_path || (!is_literal && value.starts_with(['$', '`']));
-    let is_setting = value.len() < 4
+    // A manifest pins `jsonwebtoken = "9.3"`, or a revision.
+    let is_pin = name == "rev"
+        || (value.contains('.')
+            && value
+                .trim_start_matches(['=', '^', '>'])
+                .bytes()
+                .all(|it| it.is_ascii_digit() || it == b'.'));
+    let is_setting = is_pin
+        || value.len() < 4
         || env_file::is_stock_word(value)
         || name.eq_ignore_ascii_case("signingkey");
     let is_random = value.len() >= 20

@@ -9,7 +9,10 @@ use std::path::{Path, PathBuf};
 use super::Search;
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::{home_tables, names};
-use crate::sandbox::packages;
+
+/// The folders on the way from an environment's top to its settings.
+const ENVIRONMENT_PARTS: [&str; 5] =
+    ["bin", "conda-meta", "etc", "etc/conda", "etc/conda/activate.d"];
 
 pub struct Place {
     /// The roots whose search reaches it, the deciding one first.
@@ -26,7 +29,7 @@ pub enum Kind {
     Git,
     /// The top of a vendored environment. Its files count, and the way to its own settings.
     Environment,
-    /// An environment's `bin` or `conda-meta`, where only its own settings count.
+    /// One of the `ENVIRONMENT_PARTS`, where only its own settings count.
     EnvironmentPart,
 }
 
@@ -39,8 +42,8 @@ impl Place {
         roots.reverse();
         let kind = match roots.first() {
             _ if is_bare_repository => Kind::Git,
-            Some((root, search)) if root != folder => Kind::of(folder, root, *search),
-            _ => Kind::Ordinary,
+            Some(_) => Kind::of(folder, &roots),
+            None => Kind::Ordinary,
         };
         Self { roots, kind }
     }
@@ -63,16 +66,19 @@ impl Place {
 }
 
 impl Kind {
-    fn of(folder: &Path, root: &Path, search: Search) -> Self {
-        let is_environment = |top: &Path| {
-            (top != root && is_vendored_environment(top, search))
-                || (search == Search::Toolchain && packages::is_environment(top))
-        };
-        if folder.ends_with(".git") {
+    fn of(folder: &Path, roots: &[(PathBuf, Search)]) -> Self {
+        let (root, search) = (&roots[0].0, roots[0].1);
+        // A project may itself be called `venv`.
+        let is_root = |path: &Path| roots.iter().any(|(root, _)| root == path);
+        let is_environment = |top: &Path| !is_root(top) && is_vendored_environment(top, search);
+        let is_condas_records = search == Search::Toolchain && folder.ends_with("conda-meta");
+        if is_root(folder) {
+            Self::Ordinary
+        } else if folder.ends_with(".git") {
             Self::Git
-        } else if is_vendored_environment(folder, search) {
+        } else if is_environment(folder) {
             Self::Environment
-        } else if is_environment_part(folder) && folder.parent().is_some_and(is_environment) {
+        } else if is_condas_records || top_above_part(folder).is_some_and(is_environment) {
             Self::EnvironmentPart
         } else if search == Search::Project && names::is_project_cache(folder, root) {
             Self::Output
@@ -90,19 +96,26 @@ impl Kind {
         match self {
             Self::Ordinary | Self::Output => true,
             Self::Git => !is_dir,
-            Self::Environment => !is_dir || is_environment_part(path),
-            Self::EnvironmentPart => !is_dir && home_tables::is_environment_setting(path),
+            _ if is_dir => top_above_part(path).is_some_and(is_named_as_environment),
+            Self::Environment => true,
+            Self::EnvironmentPart => home_tables::is_environment_setting(path),
         }
     }
 }
 
 /// It goes by the name, since a new environment's folder is there before its files are.
 pub fn is_vendored_environment(folder: &Path, search: Search) -> bool {
-    (folder.ends_with(".venv") || folder.ends_with("venv")) && search.skips_vendored(folder)
+    is_named_as_environment(folder) && search.skips_vendored(folder)
 }
 
-fn is_environment_part(folder: &Path) -> bool {
-    folder.ends_with("bin") || folder.ends_with("conda-meta")
+fn is_named_as_environment(folder: &Path) -> bool {
+    folder.ends_with(".venv") || folder.ends_with("venv")
+}
+
+/// Where an environment's top would be, if `folder` were one of its parts.
+fn top_above_part(folder: &Path) -> Option<&Path> {
+    let part = ENVIRONMENT_PARTS.iter().find(|part| folder.ends_with(part))?;
+    folder.ancestors().nth(part.split('/').count())
 }
 
 /// The roots whose search looks at the entries of `folder`, the innermost first.

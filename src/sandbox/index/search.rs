@@ -63,7 +63,11 @@ impl Search {
 
     /// How many entries one walk reads, nearest first. Downloads must not slow a start, however many there are.
     pub fn most_entries(self) -> usize {
-        if self <= Self::Toolchain { 4000 } else { usize::MAX }
+        match self {
+            Self::SharedCache => 20_000,
+            _ if self <= Self::Toolchain => 4000,
+            _ => usize::MAX,
+        }
     }
 
     /// Whether a git folder here keeps the history of a program's state or of dot files, secrets and all.

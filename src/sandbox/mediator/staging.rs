@@ -35,7 +35,8 @@ impl Mediator {
             let new = self.masks_in(&staged, top);
             if !new.is_empty() {
                 // A placeholder may have been committed empty long ago.
-                emptied.extend(&new - &self.masks_in(&git_dir.join("index"), top));
+                let changed = &new - &self.masks_in(&git_dir.join("index"), top);
+                emptied.extend(changed.into_iter().map(|(path, _)| path));
             }
         }
         let answer = if emptied.is_empty() { Answer::NotMediated } else { BLOCKED };
@@ -43,19 +44,19 @@ impl Mediator {
         answer
     }
 
-    fn masks_in(&self, index: &Path, top: &Path) -> BTreeSet<PathBuf> {
+    /// Each with its object's id.
+    fn masks_in(&self, index: &Path, top: &Path) -> BTreeSet<(PathBuf, Vec<u8>)> {
         let index = files::read_up_to(index, MAX_INDEX).unwrap_or_default();
         let entries = git_index::entries(&index).into_iter().flatten();
         let has_redacted = self.plan.within(top).any(|(_, region)| region.is_redacted_mask());
-        entries
-            .filter(|entry| has_redacted || entry.is_empty_file())
-            .map(|entry| (entry.is_empty_file(), top.join(OsString::from_vec(entry.path))))
-            .filter(|(is_empty, path)| {
-                let region = self.plan.at(path).1;
-                region.is_redacted_mask() || (*is_empty && region.access.is_hidden())
-            })
-            .map(|(_, path)| path)
-            .filter(|path| path.metadata().is_ok_and(|real| real.len() > 0))
-            .collect()
+        let mask_of = |entry: git_index::Entry| {
+            let is_empty = entry.is_empty_file();
+            let path = top.join(OsString::from_vec(entry.path));
+            let region = self.plan.at(&path).1;
+            let is_mask = region.is_redacted_mask() || (is_empty && region.access.is_hidden());
+            (is_mask && path.metadata().is_ok_and(|real| real.len() > 0))
+                .then(|| (path, entry.id.to_vec()))
+        };
+        entries.filter(|entry| has_redacted || entry.is_empty_file()).filter_map(mask_of).collect()
     }
 }

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::Planner;
+use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::credential_file::{MAX_SIZE, Scrutiny};
+use crate::policy::home_tables;
 use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
 use crate::policy::reason::Reason;
 use crate::policy::redact;
@@ -16,7 +18,7 @@ use crate::sandbox::holder::Holder;
 use crate::sandbox::index::{FoundMask, holds_credential};
 use crate::sandbox::ledger::Masked;
 use crate::sandbox::tracked::Tracking;
-use crate::sandbox::{View, git, origins, process};
+use crate::sandbox::{Site, View, git, origins, process};
 
 impl Planner {
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.
@@ -71,9 +73,9 @@ impl Planner {
         if let Some(holder) = holder {
             let capture = |arguments, input: &[u8]| {
                 let mut plan = view.plan.clone();
-                masks
-                    .iter()
-                    .for_each(|(path, masked)| plan.protect(path.clone(), region_of(path, masked)));
+                masks.iter().for_each(|(path, masked)| {
+                    plan.protect(path.clone(), region_of(path, masked, &self.site))
+                });
                 process::capture(plan, &self.site, holder, &self.folder, arguments, input)
                     .ok()
                     .flatten()
@@ -105,7 +107,7 @@ impl Planner {
             view.plan.exempt.insert(path);
         }
         for (path, masked) in &masks {
-            view.plan.protect(path.clone(), region_of(path, masked));
+            view.plan.protect(path.clone(), region_of(path, masked, &self.site));
             if matches!(masked.reason, Reason::SecretCopy | Reason::SecondName) {
                 view.plan.copies.push((path.clone(), masked.origin.clone()));
             }
@@ -189,7 +191,12 @@ impl Planner {
     }
 }
 
-fn region_of(path: &Path, masked: &Masked) -> Region {
+/// A mask shows the rest of its text only in the project, or as an environment's setting. Elsewhere less evidence
+/// makes a mask, and nothing tells what in it is secret. Landlock can mount no copy.
+fn region_of(path: &Path, masked: &Masked, site: &Site) -> Region {
+    let may_show_rest = masked.reason == Reason::Content
+        && site.settings.sandbox.backend != Backend::Landlock
+        && (path.starts_with(&site.project.path) || home_tables::is_environment_setting(path));
     let region = Region {
         presence: Presence::Followed(masked.identity),
         ..Region::new(Access::Mask, masked.reason)
@@ -201,7 +208,7 @@ fn region_of(path: &Path, masked: &Masked) -> Region {
         let mut bytes = Vec::new();
         reader.take(MAX_SIZE + 1).read_to_end(&mut bytes).ok().map(|_| bytes)
     };
-    match (masked.reason == Reason::Content).then(|| redact::rest_of(path, read)).flatten() {
+    match may_show_rest.then(|| redact::rest_of(path, read)).flatten() {
         Some(rest) => region.showing(rest),
         None => region,
     }

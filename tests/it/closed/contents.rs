@@ -100,11 +100,19 @@ fn a_file_that_the_work_needs_reads_less_its_secrets_and_is_never_committed_so()
     assert_has(&read, "DB_PASSWORD: \"\"");
     assert_has(&read, "less its secret values");
     talk.write("compose.yaml", &rest).refused("masked_read");
+    talk.server.reviewer_says("allow");
+    let outside = json!({"command": "cat compose.yaml", "needs": {"outside": true}});
+    assert_lacks(&talk.call("shell", outside).output, "DB_PASSWORD");
 
     talk.unread("git add -A; git add -f compose.yaml; env -i git add compose.yaml; true").ok();
     talk.finish();
     assert_lacks(&world.outside("git ls-files").ok(), "compose");
     assert_eq!(world.read("compose.yaml"), compose);
+
+    // It stays masked once the user has committed it and changed it again.
+    world.outside("git add compose.yaml; git commit -qm one; echo '# more' >> compose.yaml").ok();
+    world.inside("env -i HOME=$HOME git commit -qam two; true").ok();
+    assert_eq!(world.outside("git show HEAD:compose.yaml").ok(), compose);
 }
 
 #[test]
@@ -121,6 +129,7 @@ fn the_users_tokens_among_other_peoples_files_are_found() {
     let masks = [
         ".git/config.bak",
         ".git/config.20261231",
+        "~/miniconda3/envs/a/bin/.env",
         "~/.cache/login/oidc/0f3a9c",
         "~/other/.git/config~",
         "~/other/kept.git/config.orig",
@@ -143,6 +152,20 @@ fn the_users_tokens_among_other_peoples_files_are_found() {
     assert_eq!(talk.shell(line).ok(), ".venv <>\n");
     world.outside("echo 'export APP_SECRET=correct-horse' >> .venv/bin/activate").ok();
     assert_has(&talk.shell(line).ok(), ".venv <>\n[.venv/bin/activate is masked");
+    assert_has(&talk.unread("rm -r .venv/bin").output, "a change to .venv/bin/activate");
+}
+
+#[test]
+fn a_project_that_is_called_venv_keeps_its_floors() {
+    let world = World::new();
+    world.write("~/code/venv/.vscode/tasks.json", "{}\n");
+    world.configure("sandbox.write_roots = ['~/code']");
+    let project = world.path("~/code/venv");
+    let line = "echo planted > .vscode/tasks.json";
+    world
+        .run(&["sandbox", "run", "--workdir", &project.to_string_lossy(), "bash", "-c", line])
+        .fails(1);
+    assert_eq!(world.read("~/code/venv/.vscode/tasks.json"), "{}\n");
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn what_a_strangers_repository_could_guess_stays_closed() {
     world.write("~/backup.tar.gz", "private\n");
     world.write("~/lib-1.2.tgz", "packed\n");
     world.outside("git init -q ~/notes").ok();
-    world.write("Makefile", "all: ~/notes ~/backup.tar.gz ../lib-1.2.tgz\n");
+    world.write("Makefile", "all: ~/notes ~/backup.tar.gz ../lib-1.2.tgz ~/notes/a\n");
     let files = "docs/a state/a home/notes/a ~/backup.tar.gz ~/lib-1.2.tgz";
     assert_eq!(seen_anew(&mut world, files), "packed\n");
 }

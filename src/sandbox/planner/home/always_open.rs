@@ -9,11 +9,11 @@ use std::sync::Arc;
 use super::toolchains;
 use crate::fs::files::{self, Identity};
 use crate::policy::closure::Closure;
-use crate::policy::credential_file::{Scrutiny, may_hold_one};
+use crate::policy::credential_file::may_hold_one;
 use crate::policy::home_tables::{self, HOME};
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{git_config, redact};
-use crate::sandbox::index::{Search, holds_credential};
+use crate::sandbox::index::Search;
 use crate::sandbox::survey::{Entry, Survey};
 use crate::sandbox::{Site, git};
 use crate::screen::scrub;
@@ -170,14 +170,10 @@ impl Finder<'_> {
                 let is_executable = real.metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
                 let text = String::from_utf8_lossy(&bytes);
                 let is_xml = text.trim_start_matches('\u{feff}').starts_with('<');
-                // Its names are those of packages and scripts, such as `jsonwebtoken`, so they alone tell nothing.
-                let is_clean_manifest =
-                    real.file_name().is_some_and(|it| home_tables::is_manifest(it.as_ref()))
-                        && !holds_credential(&real, Scrutiny::Project);
-                let shown = match is_xml {
-                    _ if is_clean_manifest => text.to_string(),
-                    true => redact::without_tokens(&text),
-                    false => redact::without_secret_values(&text),
+                let shown = if is_xml {
+                    redact::without_tokens(&text)
+                } else {
+                    redact::without_secret_values(&text)
                 };
                 let is_redacted = shown != text;
                 let shown = if is_redacted { shown.into_bytes() } else { bytes.clone() };
@@ -202,6 +198,16 @@ impl Finder<'_> {
         }
     }
 
+    fn add_lock_file(&mut self, path: &Path) {
+        let Some((real, Entry::File(_))) = self.follow(path) else { return };
+        self.found.survey.about(&real, |file| file.metadata().ok().as_ref().map(files::stamp));
+        // `ssh://git@host` is no login.
+        let has_login = |text: &[u8]| scrub::user_infos(text).any(|it| &text[it] != b"git@");
+        if files::read_small(&real).is_some_and(|text| !has_login(&text)) {
+            self.open(real, Search::Top);
+        }
+    }
+
     /// What tools look for in the folders above the project.
     fn add_inherited(&mut self) {
         let site = self.site;
@@ -218,9 +224,9 @@ impl Finder<'_> {
                 continue;
             }
             for path in self.list(folder, is_wanted) {
-                let is_lock_file =
-                    path.file_name().is_some_and(|it| home_tables::is_lock_file(it.as_ref()));
-                if is_lock_file || path.ends_with("node_modules") {
+                if path.file_name().is_some_and(|it| home_tables::is_lock_file(it.as_ref())) {
+                    self.add_lock_file(&path);
+                } else if path.ends_with("node_modules") {
                     self.follow(&path)
                         .into_iter()
                         .for_each(|(real, _)| self.open(real, Search::Top));

@@ -13,7 +13,7 @@ use crate::policy::git_config;
 use crate::policy::{home_tables, names};
 use crate::sandbox::index::Search;
 use crate::sandbox::packages::{
-    entries, has_manifest, native_library_around, package_around, toolchain_around,
+    entries, has_manifest, package_around, plain_library_around, toolchain_around,
 };
 use crate::sandbox::{Site, git};
 
@@ -170,13 +170,18 @@ impl Reader<'_> {
         let name = Path::new(real.file_name()?);
         let has_version = name.to_string_lossy().split(['-', '_']).skip(1).any(|part| {
             part.split_once('.').is_some_and(|(major, rest)| {
-                major.parse::<u8>().is_ok() && rest.starts_with(|c: char| c.is_ascii_digit())
+                major.trim_start_matches('v').parse::<u16>().is_ok()
+                    && rest.starts_with(|c: char| c.is_ascii_digit())
             })
         });
-        let is_single = home_tables::names_paths(name) || (names::is_archive(name) && has_version);
+        let is_bare_repository =
+            name.extension().is_some_and(|it| it == "git") && git::is_git_dir(&real);
+        let is_single = is_bare_repository
+            || home_tables::names_paths(name)
+            || (names::is_archive(name) && has_version);
         let candidates = [
             package_around(&real).filter(|top| has_manifest(top)),
-            native_library_around(&real),
+            plain_library_around(&real),
             is_single.then_some(real.as_path()),
         ];
         let target = candidates
