@@ -269,8 +269,9 @@ impl Index {
                 .roots
                 .first()
                 .is_some_and(|(_, search)| matches!(search, Search::Opened | Search::Granted));
-            if is_elsewhere && place.kind == Kind::Ordinary && git::is_git_dir(&folder) {
-                self.found.insert(folder, Found::BareRepository);
+            if is_elsewhere && git::is_git_dir(&folder) {
+                // A `.git` that was found from its worktree stays that worktree's.
+                self.found.entry(folder).or_insert(Found::BareRepository);
                 place.kind = Kind::Git;
             }
             let entries =

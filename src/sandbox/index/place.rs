@@ -72,10 +72,10 @@ impl Kind {
         let is_root = |path: &Path| roots.iter().any(|(root, _)| root == path);
         let is_environment = |top: &Path| !is_root(top) && is_vendored_environment(top, search);
         let is_condas_records = search == Search::Toolchain && folder.ends_with("conda-meta");
-        if is_root(folder) {
-            Self::Ordinary
-        } else if folder.ends_with(".git") {
+        if folder.ends_with(".git") {
             Self::Git
+        } else if is_root(folder) {
+            Self::Ordinary
         } else if is_environment(folder) {
             Self::Environment
         } else if is_condas_records || top_above_part(folder).is_some_and(is_environment) {

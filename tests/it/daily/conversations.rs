@@ -93,7 +93,9 @@ fn enter_steers_the_running_turn_and_tab_queues_the_next() {
     let (held, gate) = Step::gated();
     let held = held.and_call("shell", json!({"command": "true"}));
     user.server.replace(vec![held, Step::text("Steered."), Step::text("Next one.")]);
-    user.terminal.submit("start").wait_for("esc stops");
+    // What is typed before the first request leaves goes out with it.
+    gate.release("At work.\n\n");
+    user.terminal.submit("start").wait_for("At work.");
     user.terminal.send("afterwards\t").wait_for("queued: afterwards");
     user.terminal.submit("use tabs").wait_for("at the next step: use tabs");
     gate.finish();
