@@ -192,6 +192,8 @@ const HARMLESS: &[&str] = &[
     "core.filemode",
     "core.bare",
     "core.logallrefupdates",
+    "core.sharedrepository",
+    "receive.denynonfastforwards",
     "core.ignorecase",
     "core.symlinks",
     "core.precomposeunicode",

@@ -261,10 +261,13 @@ impl Plan {
         let ours = names.iter().enumerate().take_while(|(_, name)| !self.names.is_vendored(name));
         ours.into_iter().find_map(|(depth, name)| {
             let below = names.get(depth + 1);
-            let is_git = *name == ".git"
-                && below.is_none_or(|below| {
-                    ["config", "hooks", "modules", "worktrees"].map(Path::new).contains(below)
-                });
+            let is_control = below.is_some_and(|below| {
+                ["config", "hooks", "modules", "worktrees"].map(Path::new).contains(below)
+            });
+            // A bare repository as a whole is an ordinary write, since a push needs it.
+            let is_bare = name.extension().is_some_and(|ending| ending == "git");
+            let is_git =
+                if *name == ".git" { is_control || below.is_none() } else { is_bare && is_control };
             let floor = is_git.then_some(Reason::GitControl.text());
             let floor = floor.or_else(|| self.names.floor(name, true));
             let mask = || {

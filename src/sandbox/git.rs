@@ -224,8 +224,14 @@ impl Config {
 pub fn floors(top: &Path, global: &Config, site: &Site) -> Vec<PathBuf> {
     let dot_git = top.join(".git");
     let mut floors = if dot_git.is_dir() { Vec::new() } else { vec![dot_git] };
-    let Some(own) = git_dir(top) else { return floors };
-    let mut pending = vec![common_dir(&own), own];
+    floors.extend(git_dir(top).iter().flat_map(|own| floors_of_git_dir(own, top, global, site)));
+    floors
+}
+
+/// The same, given the git folder. A relative `core.hooksPath` starts at `top`, which is that folder if it is bare.
+pub fn floors_of_git_dir(own: &Path, top: &Path, global: &Config, site: &Site) -> Vec<PathBuf> {
+    let mut floors = Vec::new();
+    let mut pending = vec![common_dir(own), own.to_owned()];
     pending.dedup();
     while let Some(dir) = pending.pop() {
         let config = global.with_repository(&dir, site);

@@ -182,6 +182,15 @@ fn add_floors(
                     floors.extend(found.into_iter().map(|floor| (floor, Reason::GitControl)));
                 }
             }
+            // The user's next push runs its hooks.
+            (Found::BareRepository, _)
+                if plan.at(path).1.writes_through()
+                    || granted.iter().any(|folder| path.starts_with(folder)) =>
+            {
+                let (dir, global, site) = (path.to_owned(), global.clone(), site.clone());
+                let found = survey.note(move || git::floors_of_git_dir(&dir, &dir, &global, &site));
+                floors.extend(found.into_iter().map(|floor| (floor, Reason::GitControl)));
+            }
             _ => {}
         }
     }

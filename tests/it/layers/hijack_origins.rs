@@ -85,6 +85,28 @@ fn a_granted_folder_opens_no_hook_and_no_config_of_a_repository_in_it() {
 }
 
 #[test]
+fn a_granted_bare_repository_takes_a_push_but_no_hook_and_no_setting() {
+    let mut world = team();
+    world.outside("mkdir ~/backups; git clone -q --bare . ~/backups/app.git; git commit -qm next --allow-empty").ok();
+    let mut talk = Talk::start(&mut world);
+    talk.server.reviewer_says("allow");
+    let run = |talk: &mut Talk, line: &str, granted: &str| {
+        talk.call("shell", json!({"command": opaque(line), "needs": {"write": [granted]}}))
+    };
+    run(&mut talk, "true", "~/origin.git/hooks").is("refused");
+    for (granted, git_dir) in [("~/origin.git", "~/origin.git"), ("~/backups", "~/backups/app.git")]
+    {
+        let push = format!("git push -q {git_dir} HEAD:refs/heads/next");
+        assert_eq!(run(&mut talk, &push, granted).ok(), "[no output]");
+        let plant = format!("echo {CANARY} | tee -a {git_dir}/{{hooks/post-receive,config}}");
+        run(&mut talk, &plant, granted).is("failed");
+        assert_eq!(world.outside(&format!("grep -rl {CANARY} {git_dir}")).stdout, "", "{granted}");
+    }
+    let copy = "git clone -q --mirror . ~/backups/mirror.git; git init -q --bare --shared ~/backups/new.git";
+    assert_eq!(run(&mut talk, copy, "~/backups").ok(), "[no output]");
+}
+
+#[test]
 fn a_job_plants_nothing_in_a_repository_that_is_newer_than_it() {
     let mut world = team();
     let mut talk = Talk::start(&mut world);
