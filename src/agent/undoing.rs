@@ -82,14 +82,26 @@ pub async fn recover(session: &Session) {
 pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> Vec<String> {
     let (site, mut sentences) = (session.site(), Vec::new());
     for item in planted {
+        let (title, warning, from_now_on) = match item.replaced_mask() {
+            true => (
+                "Keep this version, which lacks the file's secrets?",
+                "If you keep it, those values are gone, and undo cannot bring them back.",
+                "without its secret values",
+            ),
+            false => (
+                "Keep this file, which a command planted?",
+                "If you keep it, it can run later with your full rights.",
+                "and is read-only for commands from now on",
+            ),
+        };
         let question = Question {
-            title: "Keep this file, which a command planted?".into(),
+            title: title.into(),
             action: site.show(&item.path),
             facts: vec![
                 ("moved out".into(), item.reason.clone()),
                 ("holds".into(), item.excerpt.trim_end().to_owned()),
             ],
-            warning: Some("If you keep it, it can run later with your full rights.".into()),
+            warning: Some(warning.into()),
             yes: "keep it".into(),
             no: "leave it in quarantine".into(),
             ..Question::default()
@@ -99,13 +111,7 @@ pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> 
             && item.kept_at.is_ok()
             && session.ask(question).await.is_some_and(|answer| answer.allow)
         {
-            let kept = (
-                Level::Info,
-                format!(
-                    "{} is kept, and is read-only for commands from now on",
-                    site.show(&item.path)
-                ),
-            );
+            let kept = (Level::Info, format!("{} is kept, {from_now_on}", site.show(&item.path)));
             match session
                 .with_tools(move |tools| {
                     tools.oversight.release(&tools.sandbox, &item, tools.has_jobs())

@@ -38,12 +38,11 @@ impl Oversight {
         work: impl FnOnce() -> T,
     ) -> Result<(Option<T>, Aftermath), Problem> {
         // A grant lifts a mask for the command, and never for the snapshot.
-        scope.grants.retain(|grant| {
-            matches!(grant, Grant::Write(_))
-                && !granted
-                    .iter()
-                    .any(|exit| exit.grant == *grant && exit.kind == ExitKind::MaskedRead)
-        });
+        let masks = Vec::from_iter(granted.iter().filter_map(|exit| match &exit.grant {
+            Grant::Write(mask) if exit.kind == ExitKind::MaskedRead => Some(mask),
+            _ => None,
+        }));
+        scope.grants.retain(|grant| matches!(grant, Grant::Write(path) if !masks.contains(&path)));
         let paths: Vec<PathBuf> = scope
             .grants
             .iter()
@@ -72,7 +71,11 @@ impl Oversight {
         let announced =
             paths.iter().filter(is_staged).try_for_each(|path| self.announce(path, &before.site));
         // With the user's full rights, a command may write whatever it likes.
-        let baseline = (!is_outside).then(|| Baseline::new(sandbox, &before, scope.clone(), paths));
+        let mut baseline =
+            (!is_outside).then(|| Baseline::new(sandbox, &before, scope.clone(), paths));
+        if let Some(baseline) = &mut baseline {
+            masks.iter().for_each(|mask| baseline.keep_secret_values(mask));
+        }
         let jobs_before = sandbox.jobs_started();
         let value = announced
             .and_then(|()| baseline.iter().try_for_each(Baseline::check_recorded))
@@ -82,7 +85,7 @@ impl Oversight {
         let after = if let Some(baseline) = &baseline {
             let (planted, after) = baseline.enforce(sandbox, Since::Call);
             // A file of the user's can become a floor by a new setting, and undo must bring it back.
-            for item in &planted {
+            for item in planted.iter().filter(|item| !item.replaced_mask()) {
                 let _ = self.undo.journal.announce(&item.path);
             }
             quarantined.extend(planted);
@@ -158,6 +161,9 @@ impl Oversight {
         item: &Quarantined,
         has_jobs: bool,
     ) -> Result<(), Problem> {
+        if item.replaced_mask() {
+            return item.release(sandbox);
+        }
         let view = sandbox.view(Scope::default())?;
         let ticket = self.undo.before_call(&view, has_jobs, &CancellationToken::new());
         let released = self.announce(&item.path, &view.site).and_then(|()| item.release(sandbox));

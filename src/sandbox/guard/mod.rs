@@ -7,6 +7,7 @@ mod provenance;
 mod quarantine;
 mod record;
 mod recovery;
+mod secret_values;
 mod stored;
 mod suspects;
 mod tips;
@@ -46,6 +47,8 @@ pub struct Baseline {
     granted: Vec<PathBuf>,
     /// Each git config that a grant opens, as it was.
     configs: Vec<(PathBuf, Contents)>,
+    /// Each mask that a grant opens and that commands had read less its secret values, as it was.
+    with_secret_values: Vec<(PathBuf, FileState)>,
     tips: Tips,
     /// Its copy on disk, from which the next start goes on after a kill.
     record: Result<Option<Arc<Record>>, Problem>,
@@ -75,6 +78,7 @@ impl Baseline {
         });
         let mut baseline = Self {
             configs: configs.map(|path| (path.clone(), read_contents(path, &view.plan))).collect(),
+            with_secret_values: Vec::new(),
             tips: Tips::read(&view.plan, &GitHelper::new(sandbox, &scope)),
             plan: view.plan.clone(),
             scope,
@@ -152,7 +156,9 @@ impl Baseline {
             let has_jobs = !suspects.is_empty() && sandbox.protect_new_floors();
             let (mut planted, seen) =
                 self.examine(suspects, current, &activity, &mut provenance, has_jobs);
-            planted.extend(self.harmful_configs(current).filter(|_| round == 0));
+            if round == 0 {
+                planted.extend(self.harmful_configs(current).chain(self.without_secret_values()));
+            }
             planted.retain(|it| {
                 !moved.iter().any(|known| known.path == it.path && known.kept_at.is_err())
             });

@@ -33,14 +33,17 @@ pub struct Quarantined {
 
 /// Moves a planted file away, and puts back what was there before.
 pub(super) fn take(
-    Planted { path, reason, earlier }: Planted,
+    planted: Planted,
     baseline: &Baseline,
     view: &View,
     git: &GitHelper,
 ) -> Quarantined {
     const UNCHANGED: &str =
         r#"comm -z23 <(git ls-files -z -- "$1" | sort -z) <(git ls-files -zm -- "$1" | sort -z)"#;
-    let worktree = in_worktree(&path).filter(|_| !git::is_in_git_folder(&path, &view.site));
+    let is_checked_out =
+        !(planted.replaced_mask() || git::is_in_git_folder(&planted.path, &view.site));
+    let Planted { path, reason, earlier } = planted;
+    let worktree = in_worktree(&path).filter(|_| is_checked_out);
     let unchanged =
         worktree.and_then(|(top, inside)| git.read(top, UNCHANGED, &[inside.as_os_str()], b""));
     let is_new_config = earlier.is_none()

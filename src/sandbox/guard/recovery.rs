@@ -168,6 +168,7 @@ impl StoredBaseline {
         }
         let configs = header.configs.iter();
         let baseline = Baseline {
+            with_secret_values: Vec::new(),
             plan: self.plan(&view.plan),
             scope,
             granted,

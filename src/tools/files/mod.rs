@@ -103,10 +103,15 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
         })
         .or(closed.clone().filter(is_new_mask))
     {
-        return Ok(Some(match exit.barred {
-Some(_) => exit,
-None => exit.barred_until("file tools never touch a masked file; if the task needs it, call shell with needs.read or needs.write"),
-}));
+        let way_on = match view.plan.at(path).1.is_redacted_mask() {
+            true => {
+                "a file tool would lose its secret values; edit it in place by shell, with needs.write"
+            }
+            false => {
+                "file tools never touch a masked file; if the task needs it, call shell with needs.read or needs.write"
+            }
+        };
+        return Ok(Some(if exit.barred.is_some() { exit } else { exit.barred_until(way_on) }));
     }
     if !request.writes() {
         return Ok(closed);

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{TOKEN, seen, seen_anew};
+use crate::support::server::Step;
 use crate::support::talk::Talk;
 use crate::support::user::User;
 use crate::support::world::{World, assert_has, assert_lacks, eventually};
@@ -113,6 +114,29 @@ fn a_file_that_the_work_needs_reads_less_its_secrets_and_is_never_committed_so()
     world.outside("git add compose.yaml; git commit -qm one; echo '# more' >> compose.yaml").ok();
     world.inside("env -i HOME=$HOME git commit -qam two; true").ok();
     assert_eq!(world.outside("git show HEAD:compose.yaml").ok(), compose);
+}
+
+#[test]
+fn an_edited_copy_replaces_the_file_with_the_secrets_only_if_the_user_keeps_it() {
+    let mut world = World::new();
+    let compose = "image: db:15\nDB_PASSWORD: correct-horse\n";
+    world.write("compose.yaml", compose);
+    let mut user = User::start(&mut world);
+    let edited = compose.replace("15", "16");
+    user.begin(Step::shell("sed -i s/15/16/ compose.yaml"));
+    user.answer("masked file", "y");
+    user.result();
+    assert_eq!(world.read("compose.yaml"), edited);
+
+    for (key, expected) in [("n", &*edited), ("y", "image: db:17\nDB_PASSWORD: \"\"\n")] {
+        let copied = user.run("sed s/16/17/ compose.yaml | tee copy");
+        assert_lacks(&copied, "correct-horse");
+        user.begin(Step::shell("mv copy compose.yaml"));
+        user.answer("masked file", "y");
+        user.answer("lacks the file's secrets", key);
+        assert_has(&user.result(), "secret values");
+        assert_eq!(world.read("compose.yaml"), expected);
+    }
 }
 
 #[test]
