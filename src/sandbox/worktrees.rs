@@ -40,14 +40,18 @@ pub fn keep_whole(view: &mut View) {
     }
 }
 
-/// What to ask for in place of a blocked path. Git needs all of the repository around a project, and
-/// would otherwise be granted one file after another.
+/// What to ask for in place of a blocked path. Git needs all of a bare repository, or of the one around a
+/// project, and would otherwise be granted one file after another.
 pub fn to_open_for<'a>(view: &'a View, blocked: &'a Path) -> &'a Path {
-    let around = view.site.repository_around();
+    let around = view.site.repository_around().filter(|top| blocked.starts_with(top.join(".git")));
+    let bare = || {
+        let has_worktree = |folder: &&Path| folder.join(".git").exists();
+        let mut above = blocked.ancestors().take_while(|folder| !has_worktree(folder));
+        above.find(|folder| !folder.ends_with(".git") && git::is_git_dir(folder))
+    };
     around
-        .filter(|top| {
-            blocked.starts_with(top.join(".git")) && !view.plan.at(blocked).1.access.is_protected()
-        })
+        .or_else(bare)
+        .filter(|_| !view.plan.at(blocked).1.access.is_protected())
         .unwrap_or(blocked)
 }
 

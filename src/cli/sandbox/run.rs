@@ -182,10 +182,10 @@ fn as_turn(
         let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
         let blocks = report::blocks(&view, &finished, &line, "").into_iter();
         print::notes(blocks.filter_map(|block| {
-            match block.is_remark {
+            // What is said of a read is a whole sentence.
+            match block.is_remark || block.brief.starts_with("read ") {
                 true => Some(block.what),
-                false => (is_refused || block.brief.starts_with("read "))
-                    .then(|| format!("blocked {}", block.what)),
+                false => is_refused.then(|| format!("blocked {}", block.what)),
             }
         }));
         print::notes(report::closed_in_scripts(&view, &finished, &line));

@@ -143,6 +143,7 @@ pub enum Attempt {
     Remove(Target),
     Mode {
         file: Target,
+        mode: u32,
         is_open: bool,
     },
     /// Undo restores no time, owner or attribute, so these matter only for a file with hard links.
@@ -221,7 +222,11 @@ fn read_attempt(
             New::Link(read_path(call, call.data.args[0] as usize)?),
         ),
         Shape::Remove(name) => Attempt::Remove(find(name, false)?),
-        Shape::Mode(name) => Attempt::Mode { file: find(name, true)?, is_open: name.1.is_none() },
+        Shape::Mode(name) => Attempt::Mode {
+            file: find(name, true)?,
+            mode: flags(name.1.or(name.0).map(|last| last + 1)) as u32,
+            is_open: name.1.is_none(),
+        },
         Shape::Attributes(name, follows) => {
             let follows = match follows {
                 Follows::Always => true,

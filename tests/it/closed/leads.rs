@@ -2,7 +2,7 @@
 
 use super::{seen, seen_anew};
 use crate::support::talk::Talk;
-use crate::support::world::World;
+use crate::support::world::{World, assert_has};
 
 const ALL: &str = "~/one/a ~/two/a ~/three/a ~/one/deep/.env";
 
@@ -59,6 +59,23 @@ fn each_way_in_which_a_build_names_a_neighbour_opens_it() {
         seen_anew(&mut world, &format!("{files} ~/rules.mk ~/unnamed/include/a")),
         "patch\ncmake\nmake\ndotnet\nall\nnamed\nuser\nactive\nrules\n"
     );
+}
+
+#[test]
+fn npm_links_a_neighbours_program_and_cannot_change_its_mode() {
+    let mut world = World::new();
+    world.write(
+        "~/ui/package.json",
+        r#"{"name": "ui", "version": "1.0.0", "bin": {"ui": "cli.js"}}"#,
+    );
+    world.write("~/ui/cli.js", "#!/usr/bin/env node\nconsole.log('from ui')\n");
+    world.write("package.json", r#"{"dependencies": {"ui": "file:../ui"}}"#);
+    world.outside("chmod 755 ~/ui/cli.js").ok();
+    let mut talk = Talk::start(&mut world);
+    let line = "umask 022; npm install --offline --no-audit && node_modules/.bin/ui";
+    assert_has(&talk.unread(line).ok(), "from ui");
+    talk.unread("chmod 777 ../ui/cli.js").is("failed");
+    assert_eq!(world.outside("stat -c %a ~/ui/cli.js").ok(), "755\n");
 }
 
 #[test]

@@ -93,6 +93,8 @@ fn a_granted_bare_repository_takes_a_push_but_no_hook_and_no_setting() {
     let run = |talk: &mut Talk, line: &str, granted: &str| {
         talk.call("shell", json!({"command": opaque(line), "needs": {"write": [granted]}}))
     };
+    let blocked = talk.unread("git push -q origin HEAD:next").is("failed");
+    assert_has(&blocked, r#"needs.write = ["~/origin.git"]"#);
     run(&mut talk, "true", "~/origin.git/hooks").is("refused");
     for (granted, git_dir) in [("~/origin.git", "~/origin.git"), ("~/backups", "~/backups/app.git")]
     {

@@ -9,6 +9,7 @@ mod shared;
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
@@ -73,6 +74,9 @@ impl Recorder {
             }
             return Ok(Answer::Fails(Errno::EROFS));
         }
+        if self.sets_same_mode(&attempt) {
+            return Ok(Answer::Done);
+        }
         match self.mediate(&attempt, pid)? {
             Some(Answer::GoOn) => return self.unshare(&attempt),
             Some(answer) => return Ok(answer),
@@ -92,6 +96,14 @@ impl Recorder {
             Answer::GoOn => self.see_ordinary(attempt),
             refusal => Ok(refusal),
         }
+    }
+
+    /// A `chmod` of a read-only file that would change nothing. npm does so to the programs of a
+    /// package beside the project, and stops if it fails.
+    fn sets_same_mode(&self, attempt: &Attempt) -> bool {
+        let Attempt::Mode { file, mode, .. } = attempt else { return false };
+        self.zone(&file.path) == Zone::Closed
+            && file.path.metadata().is_ok_and(|now| (now.mode() ^ mode) & 0o7777 == 0)
     }
 
     /// A write to a file such as `~/report.txt`, which no tool keeps its state in.
@@ -135,7 +147,8 @@ impl Recorder {
             }
             Attempt::Remove(old) if is_there(&old) => touches.push((old.path, Act::Remove)),
             // It is still making the file, as an archiver does.
-            Attempt::Mode { file, is_open: true } if self.last_made == file.path.as_os_str() => {}
+            Attempt::Mode { file, is_open: true, .. }
+                if self.last_made == file.path.as_os_str() => {}
             Attempt::Mode { file, .. } if is_there(&file) => touches.push((file.path, Act::Mode)),
             Attempt::Link { from, to } if !is_there(&to) => {
                 let from =
