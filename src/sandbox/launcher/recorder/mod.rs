@@ -103,7 +103,10 @@ impl Recorder {
     fn sets_same_mode(&self, attempt: &Attempt) -> bool {
         let Attempt::Mode { file, mode, .. } = attempt else { return false };
         self.zone(&file.path) == Zone::Closed
-            && file.path.metadata().is_ok_and(|now| (now.mode() ^ mode) & 0o7777 == 0)
+            && file
+                .path
+                .metadata()
+                .is_ok_and(|now| now.is_file() && (now.mode() ^ mode) & 0o7777 == 0)
     }
 
     /// A write to a file such as `~/report.txt`, which no tool keeps its state in.
