@@ -11,6 +11,7 @@ use crate::fs::files;
 use crate::problem::Problem;
 
 const APPARMOR_FIX: &str = "`backstay sandbox check` prints a profile to install, or use --sandbox landlock (weaker: see check)";
+pub const OTHER_LISTENER: &str = "another seccomp listener is installed";
 
 fn cannot_start(cause: impl std::fmt::Display) -> Problem {
     Problem::failed(format!("the sandbox cannot start: {cause}"))
@@ -156,7 +157,10 @@ pub fn explain(bwrap: &Path, failure: &str) -> Problem {
 
 impl Machine {
     fn verdict(&self, failure: &str) -> Problem {
-        if let Some(flag) = self.lacking_flag {
+        if failure.contains(OTHER_LISTENER) {
+            cannot_start(failure)
+                .fix("run Backstay outside this container, or on a kernel with Landlock ABI 9")
+        } else if let Some(flag) = self.lacking_flag {
             cannot_start(format!("this bubblewrap is too old to have {flag}"))
                 .fix("install bubblewrap 0.4 or later")
         } else if let Some((name, value)) = self.namespaces_off {

@@ -46,7 +46,9 @@ fn temporary_files(view: &View, texts: [&str; 2]) -> Vec<Block> {
     paths.dedup();
     let block = |path: &str| {
         Block::needing(
-            format!("the user's {path} is hidden, since the sandbox has temporary folders of its own"),
+            format!(
+                "the user's {path} is hidden, since the sandbox has temporary folders of its own"
+            ),
             "read",
             path,
         )

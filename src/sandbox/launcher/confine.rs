@@ -18,6 +18,7 @@ use super::{receiver, seccomp, sys};
 use crate::fs::files::{self, Handle};
 use crate::policy::file::net::Network;
 use crate::sandbox::MIN_LANDLOCK_ABI;
+use crate::sandbox::diagnose::OTHER_LISTENER;
 
 /// From this version on, Landlock itself keeps a command from the host's Unix sockets.
 const SOCKETS_ABI: i32 = 9;
@@ -73,7 +74,8 @@ pub fn spawn(
             // A process can have only one listener above it, and some containers install theirs.
             Err(Errno::EBUSY) if landlock_suffices => None,
             Err(error) => {
-                return Err(error)
+                let cause = if error == Errno::EBUSY { OTHER_LISTENER } else { error.desc() };
+                return Err(cause)
                     .step("watch connections to Unix sockets, which Landlock cannot do here");
             }
         };

@@ -139,7 +139,7 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
             _ if matches!(backend, Backend::Docker | Backend::Local) => {
                 no_journal("this back end has none")
             }
-            (_, false) => no_journal("another seccomp listener is installed"),
+            (_, false) => no_journal(super::diagnose::OTHER_LISTENER),
             _ => "each change to a file is seen before it is made".into(),
         }),
     );

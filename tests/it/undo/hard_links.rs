@@ -5,8 +5,9 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
+use super::{starts_under_listener, under_listener};
 use crate::support::talk::Talk;
-use crate::support::world::{World, assert_has, binary};
+use crate::support::world::{World, assert_has};
 
 /// Each way to change the file `f`, as Python. `fd` only reads it.
 const CHANGES: [&str; 21] = [
@@ -107,12 +108,10 @@ fn a_call_that_cannot_be_read_or_redirected_changes_nothing_outside() {
     assert_eq!(state(&world, "~/store/hidden"), cached);
 
     share(&world, "lib", "unheard");
-    let listener = world.write("~/listen.py", include_str!("listen.py"));
-    let mut command = world.program("python3");
-    command.arg(listener).arg(binary());
-    command.args(["sandbox", "run", "--", "sh", "-c", "echo x >> lib/unheard"]).status().unwrap();
+    under_listener(&world, "sandbox run -- sh -c 'echo x >> lib/unheard'");
     assert_eq!(state(&world, "~/store/unheard"), cached);
-    assert_eq!(world.read("lib/unheard"), "cached\nx\n");
+    let expected = if starts_under_listener(&world) { "cached\nx\n" } else { "cached\n" };
+    assert_eq!(world.read("lib/unheard"), expected);
 }
 
 #[test]

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use super::{starts_under_listener, under_listener};
 use crate::support::talk::Talk;
-use crate::support::world::{World, assert_has, assert_lacks, binary, descendants, eventually};
+use crate::support::world::{World, assert_has, assert_lacks, descendants, eventually};
 use std::os::fd::AsRawFd;
 
 const BIG: &str = "head -c 1200000 /dev/urandom";
@@ -362,27 +363,13 @@ fn a_block_is_named_also_when_the_program_hides_it() {
 #[test]
 fn under_another_listener_scans_take_over_and_check_says_so() {
     let world = with_gaps("");
-    let script = world.write("~/listen.py", include_str!("listen.py"));
-    let under_listener = |arguments: &str| {
-        world.outside(&format!(
-            "python3 '{}' '{}' {arguments}",
-            script.display(),
-            binary().display()
-        ))
-    };
-    let check = under_listener("sandbox check").stdout;
-    let abi = check
-        .split("ABI ")
-        .nth(1)
-        .and_then(|rest| rest.split_whitespace().next()?.parse::<u32>().ok())
-        .unwrap();
-    if abi < 9 {
-        // Here only our own listener could keep a command from the host's sockets.
-        return assert_has(&check, "auto: not ready");
+    if !starts_under_listener(&world) {
+        return;
     }
+    let check = under_listener(&world, "sandbox check").stdout;
     assert_has(&check, "no journal (another seccomp listener is installed)");
     let before = world.tree();
-    let ran = under_listener("sandbox run -- bash -c 'rm src/a; echo x >> data.db'");
+    let ran = under_listener(&world, "sandbox run -- bash -c 'rm src/a; echo x >> data.db'");
     assert_has(&ran.stderr, "undo cannot bring back: data.db");
     world.undo();
     assert_eq!(world.tree()[std::path::Path::new("src/a")], before[std::path::Path::new("src/a")]);
