@@ -82,7 +82,7 @@ pub async fn recover(session: &Session) {
 pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> Vec<String> {
     let (site, mut sentences) = (session.site(), Vec::new());
     for item in planted {
-        let (title, warning, from_now_on) = match item.replaced_mask() {
+        let (title, warning, how_kept) = match item.replaced_mask() {
             true => (
                 "Keep this version, which lacks the file's secrets?",
                 "If you keep it, those values are gone, and undo cannot bring them back.",
@@ -111,7 +111,7 @@ pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> 
             && item.kept_at.is_ok()
             && session.ask(question).await.is_some_and(|answer| answer.allow)
         {
-            let kept = (Level::Info, format!("{} is kept, {from_now_on}", site.show(&item.path)));
+            let kept = (Level::Info, format!("{} is kept, {how_kept}", site.show(&item.path)));
             match session
                 .with_tools(move |tools| {
                     tools.oversight.release(&tools.sandbox, &item, tools.has_jobs())

@@ -32,6 +32,15 @@ pub struct FileState {
 }
 
 impl FileState {
+    pub fn new(metadata: &std::fs::Metadata, version: Option<Version>) -> Self {
+        Self {
+            version,
+            mode: metadata.mode() & 0o7777,
+            stamp: files::stamp(metadata),
+            has_other_names: metadata.nlink() > 1,
+        }
+    }
+
     pub fn is_as(&self, earlier: &Self) -> bool {
         let has_same_content = match &self.version {
             Some(_) => self.version == earlier.version,
@@ -57,13 +66,7 @@ pub fn read_contents(top: &Path, plan: &Plan) -> Contents {
         let version =
             (held.metadata.len() <= MAX_FILE.min(room)).then(|| read_version(&held)).flatten();
         room -= version.as_ref().map_or(0, |version| (version.bytes.len() as u64).min(room));
-        let state = FileState {
-            version,
-            mode: held.metadata.mode() & 0o7777,
-            stamp: files::stamp(&held.metadata),
-            has_other_names: held.metadata.nlink() > 1,
-        };
-        contents.insert(path, state);
+        contents.insert(path, FileState::new(&held.metadata, version));
     }
     contents
 }

@@ -157,7 +157,7 @@ impl Baseline {
             let (mut planted, seen) =
                 self.examine(suspects, current, &activity, &mut provenance, has_jobs);
             if round == 0 {
-                planted.extend(self.harmful_configs(current).chain(self.without_secret_values()));
+                planted.extend(self.harmful_configs(current).chain(self.masks_that_lost_values()));
             }
             planted.retain(|it| {
                 !moved.iter().any(|known| known.path == it.path && known.kept_at.is_err())

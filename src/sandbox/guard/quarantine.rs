@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::git_helper::GitHelper;
+use super::secret_values::LOST_VALUES;
 use super::stored::Line;
 use super::suspects::harmless_part;
 use super::{Baseline, Planted, in_worktree};
@@ -33,16 +34,14 @@ pub struct Quarantined {
 
 /// Moves a planted file away, and puts back what was there before.
 pub(super) fn take(
-    planted: Planted,
+    Planted { path, reason, earlier }: Planted,
     baseline: &Baseline,
     view: &View,
     git: &GitHelper,
 ) -> Quarantined {
     const UNCHANGED: &str =
         r#"comm -z23 <(git ls-files -z -- "$1" | sort -z) <(git ls-files -zm -- "$1" | sort -z)"#;
-    let is_checked_out =
-        !(planted.replaced_mask() || git::is_in_git_folder(&planted.path, &view.site));
-    let Planted { path, reason, earlier } = planted;
+    let is_checked_out = reason != LOST_VALUES && !git::is_in_git_folder(&path, &view.site);
     let worktree = in_worktree(&path).filter(|_| is_checked_out);
     let unchanged =
         worktree.and_then(|(top, inside)| git.read(top, UNCHANGED, &[inside.as_os_str()], b""));

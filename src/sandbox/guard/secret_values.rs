@@ -1,7 +1,6 @@
 //! A command that reads a file less its secret values can save an edited copy, and later move that over
 //! the real file. Undo never covers a mask, so the guard puts the real one back until the user has decided.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::{Baseline, Planted, Quarantined};
@@ -11,22 +10,21 @@ use crate::policy::version::Version;
 use crate::sandbox::activity::FileState;
 use crate::sandbox::index::holds_credential;
 
-const LACKS_THEM: &str = "this version lacks the secret values of the real file, which is put back";
+pub(super) const LOST_VALUES: &str =
+    "this version lacks the secret values of the real file, which is put back";
 
 impl Baseline {
-    /// For a mask that the call is granted to write.
+    /// Remembers the real bytes of a mask that the call is granted to write.
     pub fn keep_secret_values(&mut self, mask: &Path) {
         if self.plan.at(mask).1.is_redacted_mask()
             && let (Ok(metadata), Some(bytes)) = (mask.symlink_metadata(), files::read_small(mask))
         {
-            let version = Some(Version { bytes, is_link: false });
-            let (mode, stamp) = (metadata.mode() & 0o7777, files::stamp(&metadata));
-            let state = FileState { version, mode, stamp, has_other_names: false };
+            let state = FileState::new(&metadata, Some(Version { bytes, is_link: false }));
             self.with_secret_values.push((mask.to_owned(), state));
         }
     }
 
-    pub(super) fn without_secret_values(&self) -> impl Iterator<Item = Planted> {
+    pub(super) fn masks_that_lost_values(&self) -> impl Iterator<Item = Planted> {
         let emptied = self.with_secret_values.iter().filter(|(path, earlier)| {
             path.symlink_metadata()
                 .is_ok_and(|it| it.is_file() && files::stamp(&it) != earlier.stamp)
@@ -34,21 +32,15 @@ impl Baseline {
         });
         emptied.map(|(path, earlier)| Planted {
             path: path.clone(),
-            reason: LACKS_THEM.into(),
+            reason: LOST_VALUES.into(),
             earlier: Some(earlier.clone()),
         })
-    }
-}
-
-impl Planted {
-    pub(super) fn replaced_mask(&self) -> bool {
-        self.reason == LACKS_THEM
     }
 }
 
 impl Quarantined {
     /// Whether it took the place of a mask, and not of a floor. Undo must not copy what is at its path.
     pub fn replaced_mask(&self) -> bool {
-        self.reason == LACKS_THEM
+        self.reason == LOST_VALUES
     }
 }

@@ -224,6 +224,7 @@ fn read_attempt(
         Shape::Remove(name) => Attempt::Remove(find(name, false)?),
         Shape::Mode(name) => Attempt::Mode {
             file: find(name, true)?,
+            // The mode is the argument after the path, or after the descriptor if there is no path.
             mode: flags(name.1.or(name.0).map(|last| last + 1)) as u32,
             is_open: name.1.is_none(),
         },

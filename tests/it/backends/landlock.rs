@@ -88,11 +88,7 @@ fn of_the_hosts_network_only_a_grant_and_its_own_servers_are_reached() {
 #[test]
 fn it_works_with_no_listener_and_says_what_it_cannot_enforce() {
     let mut world = world();
-    let script = world.write("~/listen.py", include_str!("../undo/listen.py"));
-    let binary = crate::support::world::binary();
-    let check = world
-        .outside(&format!("python3 '{}' '{}' sandbox check", script.display(), binary.display()))
-        .ok();
+    let check = world.under_listener("sandbox check").ok();
     assert_has(&check, "no journal");
     assert_has(&check, "no    masks");
     User::start(&mut world).terminal.wait_for("landlock: no project masks or floors");

@@ -147,6 +147,16 @@ impl World {
         self.program("bash").args(["-c", line]).output().unwrap().into()
     }
 
+    /// Runs Backstay below another seccomp listener, as some containers do.
+    pub fn under_listener(&self, arguments: &str) -> Ran {
+        let script = self.write("~/listen.py", include_str!("listen.py"));
+        self.outside(&format!(
+            "python3 '{}' '{}' {arguments}",
+            script.display(),
+            binary().display()
+        ))
+    }
+
     /// A shell line in the sandbox.
     pub fn inside(&self, line: &str) -> Ran {
         self.run(&["sandbox", "run", "--", "bash", "-c", line])

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 
 use serde_json::json;
 
-use super::{starts_under_listener, under_listener};
+use super::starts_under_listener;
 use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has};
 
@@ -108,7 +108,7 @@ fn a_call_that_cannot_be_read_or_redirected_changes_nothing_outside() {
     assert_eq!(state(&world, "~/store/hidden"), cached);
 
     share(&world, "lib", "unheard");
-    under_listener(&world, "sandbox run -- sh -c 'echo x >> lib/unheard'");
+    world.under_listener("sandbox run -- sh -c 'echo x >> lib/unheard'");
     assert_eq!(state(&world, "~/store/unheard"), cached);
     let expected = if starts_under_listener(&world) { "cached\nx\n" } else { "cached\n" };
     assert_eq!(world.read("lib/unheard"), expected);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{starts_under_listener, under_listener};
+use super::starts_under_listener;
 use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has, assert_lacks, descendants, eventually};
 use std::os::fd::AsRawFd;
@@ -366,10 +366,10 @@ fn under_another_listener_scans_take_over_and_check_says_so() {
     if !starts_under_listener(&world) {
         return;
     }
-    let check = under_listener(&world, "sandbox check").stdout;
+    let check = world.under_listener("sandbox check").stdout;
     assert_has(&check, "no journal (another seccomp listener is installed)");
     let before = world.tree();
-    let ran = under_listener(&world, "sandbox run -- bash -c 'rm src/a; echo x >> data.db'");
+    let ran = world.under_listener("sandbox run -- bash -c 'rm src/a; echo x >> data.db'");
     assert_has(&ran.stderr, "undo cannot bring back: data.db");
     world.undo();
     assert_eq!(world.tree()[std::path::Path::new("src/a")], before[std::path::Path::new("src/a")]);

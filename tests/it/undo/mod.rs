@@ -17,23 +17,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Stdio};
 
-use crate::support::world::{Ran, World, assert_has, binary};
+use crate::support::world::{World, assert_has};
 
-/// Runs Backstay below another seccomp listener, as some containers do.
-fn under_listener(world: &World, arguments: &str) -> Ran {
-    let script = world.write("~/listen.py", include_str!("listen.py"));
-    world.outside(&format!("python3 '{}' '{}' {arguments}", script.display(), binary().display()))
-}
-
-/// Whether this kernel lets the sandbox start there. If not, asserts that the refusal names its cause.
+/// Whether this kernel lets the sandbox start below another seccomp listener.
+/// If not, asserts that the refusal names its cause.
 fn starts_under_listener(world: &World) -> bool {
-    let check = under_listener(world, "sandbox check").stdout;
+    let check = world.under_listener("sandbox check").stdout;
     let abi = check.split("ABI ").nth(1).and_then(|rest| rest.split_whitespace().next());
     // Before this version, only our own listener can keep a command from the host's sockets.
     let starts = abi.unwrap().parse::<u32>().unwrap() >= 9;
     if !starts {
         assert_has(&check, "auto: not ready");
-        let refusal = under_listener(world, "sandbox run -- true").stderr;
+        let refusal = world.under_listener("sandbox run -- true").stderr;
         assert_has(&refusal, "another seccomp listener is installed");
         assert_has(&refusal, "fix: run Backstay outside this container");
     }
