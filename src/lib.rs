@@ -9,6 +9,7 @@ mod config;
 mod fs;
 #[cfg(any(test, feature = "fuzzing"))]
 mod fuzz;
+mod git;
 mod image;
 mod model;
 mod net;
@@ -18,6 +19,7 @@ mod review;
 mod sandbox;
 mod screen;
 mod store;
+mod suspend;
 mod sync;
 mod text;
 mod tools;

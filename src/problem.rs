@@ -1,7 +1,9 @@
 //! The one error that a user sees: what happened, why, and what to do.
 
 use std::error::Error;
-use std::fmt;
+use std::{fmt, io};
+
+pub const MAKE_ROOM: &str = "free some space on that disk";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
@@ -27,6 +29,11 @@ impl Problem {
         Self::failed(format!("{what}: {}", causes(cause)))
     }
 
+    /// A failure to write, with the fix for its cause. `otherwise` is the fix if the disk has room.
+    pub fn unwritable(what: impl fmt::Display, cause: &io::Error, otherwise: &str) -> Self {
+        Self::caused(what, cause).fix(if is_out_of_room(cause) { MAKE_ROOM } else { otherwise })
+    }
+
     pub fn fix(mut self, fix: impl Into<String>) -> Self {
         self.fix = Some(fix.into());
         self
@@ -41,6 +48,10 @@ impl fmt::Display for Problem {
             None => Ok(()),
         }
     }
+}
+
+pub fn is_out_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// An error and its sources on one line, without those that the line already says.

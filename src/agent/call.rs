@@ -172,6 +172,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
         // Text that was kept from the model could be in them too.
         images: if is_shown { outcome.images } else { Vec::new() },
         hit,
+        seen: outcome.seen,
     };
     log.record(Event::Result(result.clone())).await;
     if let Some(warning) = warning {
@@ -206,6 +207,7 @@ async fn settle_and_run(
         is_users_choice: false,
         install: None,
         turn: session.log.history.borrow().turns,
+        seen: session.log.history.borrow().seen.clone().into(),
         stop: session.stop(),
         kill: session.kill(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),

@@ -60,7 +60,7 @@ pub async fn fork(session: &Session) -> Result<(), Problem> {
     Ok(())
 }
 
-fn first_line(text: &str) -> String {
+pub fn first_line(text: &str) -> String {
     text.trim().lines().next().unwrap_or_default().chars().take(200).collect()
 }
 

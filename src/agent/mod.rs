@@ -4,6 +4,7 @@ mod attachments;
 mod batch;
 mod budget;
 mod call;
+mod changes;
 mod compaction;
 mod conversations;
 mod ending;

@@ -2,6 +2,7 @@
 //! add variants and defaulted fields, and change none.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -13,8 +14,8 @@ pub use crate::model::{Block, Reply, Usage};
 pub use crate::policy::exit::{ExitKind, Judge};
 pub use crate::policy::permit::Permit;
 pub use crate::sandbox::PortAction;
-pub use crate::tools::{CallStatus, JobAction, PlanStep, Rehearsed, StepStatus};
-pub use crate::undo::{FileDiff, Hunk, Tally};
+pub use crate::tools::{CallStatus, JobAction, PlanStep, Rehearsed, Seen, StepStatus};
+pub use crate::undo::{Extent, FileDiff, Hunk, Span, Tally};
 
 /// The most bytes that a front end takes for one message.
 pub const MAX_PROMPT: usize = 4 << 20;
@@ -63,10 +64,17 @@ pub enum Command {
     /// Switches to this one. Empty: asks which.
     Model(String),
     Effort(String),
-    /// These three are for between turns. The first two ask before they act.
-    Undo,
+    /// These four are for between turns, and about this conversation's. The first three ask before they act.
+    Undo(Extent),
     Redo,
-    Diff,
+    Rewind,
+    /// Answered by `Event::Review`.
+    Diff(Extent),
+    /// About the list with this id.
+    Review {
+        review: u64,
+        request: ReviewRequest,
+    },
     /// Asks about the reviewer's last refusal, once the running step has ended.
     Override,
     /// Ends the stricter approvals that an injection hit brought.
@@ -170,10 +178,25 @@ pub enum Event {
     Trusted,
 
     #[serde(skip)]
-    Diff {
-        title: String,
-        diffs: Vec<FileDiff>,
+    Review(Box<Review>),
+    /// The notes and counts of the listed files from `first` on.
+    #[serde(skip)]
+    ReviewCounted {
+        review: u64,
+        first: usize,
+        counted: Vec<FileDiff>,
     },
+    /// A listed file's diff, with a span for each hunk that can be taken back.
+    #[serde(skip)]
+    ReviewOpened {
+        review: u64,
+        file: usize,
+        diff: FileDiff,
+        spans: Vec<Span>,
+    },
+    /// Text for the user to edit and send.
+    #[serde(skip)]
+    Draft(String),
     /// A rehearsal's result, when nobody is attached.
     #[serde(skip)]
     Rehearsed(Rehearsed),
@@ -210,6 +233,34 @@ pub enum Event {
     Job(String),
     #[serde(skip)]
     Files(FoundFiles),
+}
+
+/// A list of changed files. Requests name a file by its place in it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Review {
+    pub id: u64,
+    pub title: String,
+    /// Such as `.git: main, the index`.
+    pub repositories: Vec<String>,
+    pub files: Vec<String>,
+    /// The notes and counts of the first files, with no hunks.
+    pub counted: Vec<FileDiff>,
+    pub can_take_back: bool,
+    pub can_redo: bool,
+    /// If it renews the last list: what has been done to that.
+    pub follows: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum ReviewRequest {
+    Count(Range<usize>),
+    Open(usize),
+    /// These two ask no question, and are answered by a new list or an error.
+    TakeBack {
+        file: usize,
+        hunk: Option<Span>,
+    },
+    Redo,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -286,6 +337,9 @@ pub struct CallResult {
     pub hit: Option<Hit>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
+    /// The versions of files that the model knows from this call.
+    #[serde(default, skip_serializing_if = "Seen::is_empty")]
+    pub seen: Seen,
 }
 
 impl CallResult {
@@ -364,6 +418,8 @@ pub struct Question {
     pub warning: Option<String>,
     /// What a yes would change.
     pub diffs: Vec<FileDiff>,
+    /// The same in full, for the user to look through first.
+    pub review: Option<Box<Review>>,
     /// Other ways to say yes: a key, and what it means.
     pub choices: Vec<(char, String)>,
     /// If there are any, the question is only which of them, and `Command::Pick` answers it.

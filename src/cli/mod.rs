@@ -93,12 +93,12 @@ enum Command {
     },
     /// List the project's conversations and turns, with each exit and who judged it
     History(history::Args),
-    /// Take back the project's last turn
+    /// Take back the project's last turn, or more, or only some paths
     Undo(undo::UndoArgs),
     /// Reverse the last undo
     Redo(undo::Confirmation),
-    /// Show what the project's last turn changed; piped, as a patch for `git apply`
-    Diff,
+    /// Show what the project's last turn changed, or more; piped, as a patch for `git apply`
+    Diff(undo::ExtentArgs),
     /// For the benchmark: takes a turn's snapshot, and prints its time in microseconds
     #[command(name = "__scan", hide = true)]
     Scan,
@@ -210,7 +210,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Scan) => undo::time_scan(&app).map(done),
         Some(Command::Reviewer(action)) => block_on(reviewer::run(&app, action)),
         Some(Command::EvalInjection(args)) => eval_injection::run(&args).map(done),
-        Some(Command::Diff) => undo::diff(&app).map(done),
+        Some(Command::Diff(args)) => undo::diff(&app, &args).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),
         Some(Command::Mcp(action)) => mcp::run(&app, action),

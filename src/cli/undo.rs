@@ -1,6 +1,8 @@
 //! `backstay undo`, `redo` and `diff`.
 
 use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
@@ -9,11 +11,14 @@ use super::{App, input, interactive, print};
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site};
 use crate::store::Store;
+use crate::text::counted;
 use crate::tui;
-use crate::undo::{FileDiff, History, NewTurn, Undo, Wish};
+use crate::undo::{self, Extent, FileDiff, History, NewTurn, Selection, Undo, UndoRequest};
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
+    #[command(flatten)]
+    extent: ExtentArgs,
     #[command(flatten)]
     confirmation: Confirmation,
     /// What to take back
@@ -22,11 +27,24 @@ pub struct UndoArgs {
 }
 
 #[derive(clap::Args)]
+pub struct ExtentArgs {
+    /// Every turn of the newest conversation
+    #[arg(long, conflicts_with = "turns")]
+    all: bool,
+    /// Its last N turns that changed something
+    #[arg(long, value_name = "N")]
+    turns: Option<NonZeroUsize>,
+    /// Only these files and folders
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
 pub struct Confirmation {
     /// Do not ask; needed without a terminal
     #[arg(long, short)]
     yes: bool,
-    /// Go on even if a saved copy is missing or damaged
+    /// Go on without what is damaged, or has failed before
     #[arg(long)]
     partial: bool,
 }
@@ -38,6 +56,13 @@ enum What {
     Both,
 }
 
+impl ExtentArgs {
+    fn extent(&self) -> Extent {
+        let turns = (!self.all).then(|| self.turns.map_or(1, NonZeroUsize::get));
+        Extent { turns, paths: self.paths.clone() }
+    }
+}
+
 struct Project {
     site: Site,
     undo: Undo,
@@ -45,16 +70,23 @@ struct Project {
 
 impl Project {
     fn find(app: &App) -> Result<Self, Problem> {
-        Ok(Self { site: app.site()?.0, undo: Undo::default() })
+        // An undo may be what frees the disk, and the stores need room to open.
+        undo::release_if_full(&app.dirs.data);
+        Ok(Self::at(app.site()?.0))
+    }
+
+    fn at(site: Site) -> Self {
+        let undo = Undo::default();
+        // Ctrl-C ends the process, which is as safe as any kill.
+        undo.waits.attend(CancellationToken::new(), |text| print::notes([text]));
+        Self { site, undo }
     }
 
     fn with<T>(&self, work: impl FnOnce(&History) -> Result<T, Problem>) -> Result<T, Problem> {
         // Only the turn of a killed process needs a plan: to know the masks while its changes are found.
         let plan = || Ok(start_sandbox(&self.site)?.view(Scope::default())?.plan);
-        let result = self.undo.history(&self.site, &plan, work);
-        for notice in self.undo.notices() {
-            print::err(format!("warning: {notice}"));
-        }
+        let result = self.undo.history(&self.site, &plan, false, work);
+        warn(self.undo.notices());
         result
     }
 
@@ -66,19 +98,60 @@ impl Project {
         .fix("`backstay history` lists its turns; -C names another folder")
     }
 
+    fn request(
+        &self,
+        history: &History,
+        extent: &Extent,
+        scope: What,
+    ) -> Result<UndoRequest, Problem> {
+        let check_count = |found: usize| match extent.turns {
+            _ if found == 0 => Err(self.nothing("undo")),
+            Some(wanted) if wanted > found => {
+                let found = counted(found, "turn");
+                Err(Problem::failed(format!(
+                    "nothing was changed: the newest conversation has only {found} to undo"
+                ))
+                .fix("--all takes back all that it has; then undo again for an earlier one"))
+            }
+            _ => Ok(()),
+        };
+        if scope == What::Conversation {
+            let mut spoken = history.spoken()?;
+            check_count(spoken.len())?;
+            let from = spoken.len().saturating_sub(extent.turns.unwrap_or(usize::MAX));
+            let rewinds_to = Some(spoken.swap_remove(from));
+            return Ok(UndoRequest::Undo { selection: Selection::default(), rewinds_to });
+        }
+        let selection = history.select(None, extent)?;
+        check_count(selection.turns.len())?;
+        if !history.has_changes(&selection)? {
+            return Err(Problem::failed(selection.lacks(extent)));
+        }
+        let oldest = selection.turns.first().filter(|turn| turn.conversation.is_some());
+        let rewinds_to = oldest.filter(|_| scope == What::Both).cloned();
+        Ok(UndoRequest::Undo { selection, rewinds_to })
+    }
+
     fn confirm_and_perform(
         &self,
-        wish: &Wish,
-        verb: &str,
+        request: &UndoRequest,
         confirmation: &Confirmation,
     ) -> Result<u8, Problem> {
-        let preview = self.with(|history| history.preview(wish))?;
-        print::out(format!(
-            "{verb} “{}” restores {}",
-            wish.turn().title,
-            preview.summary.as_deref().unwrap_or("no file")
-        ));
-        show(&[preview.diffs, preview.overlaps].concat());
+        let (preview, whose) = self.with(|history| {
+            Ok((history.preview(request)?, request.turn().map(|turn| history.whose(turn))))
+        })?;
+        let verb = match request {
+            UndoRequest::Undo { .. } => "undoing".to_owned(),
+            UndoRequest::Redo(_) => "redoing".to_owned(),
+            UndoRequest::Finish(operation) => format!("finishing the {} of", operation.verb()),
+        };
+        let summary = preview.listing.summary.as_deref().unwrap_or("no file");
+        print::out(format!("{verb} {} restores {summary}", request.name()));
+        print::out(format!("from {}", whose.unwrap_or_default()));
+        for repository in &preview.listing.repositories {
+            print::out(format!("git's state in {repository}"));
+        }
+        show(&preview.diffs);
         for sentence in preview.left {
             print::out(format!("leaves {sentence}"));
         }
@@ -94,67 +167,87 @@ impl Project {
                 return Ok(1);
             }
         }
-        let despite_damage = confirmation.partial || (preview.is_damaged && !confirmation.yes);
-        let (summary, failures) =
-            self.with(|history| history.perform(wish, None, despite_damage))?;
-        print::out(summary);
-        for failure in &failures {
-            print::err(format!("error: {failure}"));
-        }
-        Ok(u8::from(!failures.is_empty()))
+        let is_partial = confirmation.partial || (preview.is_damaged && !confirmation.yes);
+        print::out(self.with(|history| history.perform(request, None, is_partial))?);
+        Ok(0)
     }
 }
 
 pub fn undo(app: &App, args: &UndoArgs) -> Result<u8, Problem> {
+    if args.scope != What::Files && !args.extent.paths.is_empty() {
+        return Err(Problem::usage("a conversation cannot be taken back for some paths only")
+            .fix("leave out the paths, or --scope"));
+    }
     let project = Project::find(app)?;
-    let (files, conversation) = (args.scope != What::Conversation, args.scope != What::Files);
-    let turn = project
-        .with(|history| if files { history.last_changed() } else { history.last_spoken(None) })?
-        .ok_or_else(|| project.nothing("undo"))?;
-    let conversation = conversation && turn.conversation.is_some();
-    project.confirm_and_perform(
-        &Wish::Undo { turn, files, conversation },
-        "undoing",
-        &args.confirmation,
-    )
+    let request = project.with(|history| match history.undo_to_finish(None)? {
+        Some(unfinished) => Ok(unfinished),
+        None => project.request(history, &args.extent.extent(), args.scope),
+    })?;
+    project.confirm_and_perform(&request, &args.confirmation)
 }
 
 /// Undoes a site's last turn, if it changed anything, with no question.
 pub fn last_turn(site: Site) -> Result<u8, Problem> {
-    let project = Project { site, undo: Undo::default() };
-    let Some(turn) = project.with(|history| history.last_changed())? else { return Ok(0) };
-    project.confirm_and_perform(
-        &Wish::Undo { turn, files: true, conversation: false },
-        "undoing",
-        &Confirmation { yes: true, partial: false },
-    )
+    let project = Project::at(site);
+    let selection = project.with(|history| history.select(None, &Extent::default()))?;
+    if selection.turns.is_empty() {
+        return Ok(0);
+    }
+    let request = UndoRequest::Undo { selection, rewinds_to: None };
+    project.confirm_and_perform(&request, &Confirmation { yes: true, partial: false })
 }
 
 pub fn redo(app: &App, confirmation: &Confirmation) -> Result<u8, Problem> {
     let project = Project::find(app)?;
-    let undo =
-        project.with(|history| history.last_undo())?.ok_or_else(|| project.nothing("redo"))?;
-    project.confirm_and_perform(&Wish::Redo(undo), "redoing", confirmation)
+    let request = project.with(|history| history.next_redo(None))?;
+    project.confirm_and_perform(&request.ok_or_else(|| project.nothing("redo"))?, confirmation)
 }
 
-pub fn diff(app: &App) -> Result<(), Problem> {
+pub fn diff(app: &App, args: &ExtentArgs) -> Result<(), Problem> {
+    let extent = args.extent();
     Project::find(app)?.with(|history| {
-        let Some(turn) = history.last_changed()? else {
-            print::err("no turn's changes stand in this project");
+        warn(history.finish_killed()?);
+        let selection = history.select(None, &extent)?;
+        let listing = history.listing(&selection)?;
+        let (Some(oldest), Some(summary)) = (selection.turns.first(), &listing.summary) else {
+            print::err(match selection.turns.is_empty() {
+                true => "no turn's changes stand in this project".to_owned(),
+                false => selection.lacks(&extent),
+            });
             return Ok(());
         };
+        let title =
+            format!("{} changed {summary}\nfrom {}", selection.name(), history.whose(oldest));
         if io::stdout().is_terminal() {
-            let (summary, diffs) = history.diffs(&turn)?;
-            print::out(format!("“{}” changed {summary}", turn.title));
-            show(&diffs);
+            print::out(title);
+            show(&history.diffs(&listing)?);
             return Ok(());
         }
+        print::err(title);
         let mut written = Ok(());
-        for name in history.patch(&turn, |part| written = std::mem::replace(&mut written, Ok(())).and_then(|()| io::stdout().write_all(part)))? {
-            print::err(format!("warning: the patch leaves out {name}, which lies outside the project or has no saved copy"));
+        let left_out = history.patch(&listing, |part| {
+            if written.is_ok() {
+                written = io::stdout().write_all(part);
+            }
+        })?;
+        warn(left_out.iter().map(|name| {
+            format!(
+                "the patch leaves out {name}, which lies outside the project or has no saved copy"
+            )
+        }));
+        match written {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Problem::caused("cannot write the patch", &error))
+            }
+            _ => Ok(()),
         }
-        written.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(Problem::caused("cannot write the patch", &error)) })
     })
+}
+
+fn warn(notices: impl IntoIterator<Item = String>) {
+    for notice in notices {
+        print::err(format!("warning: {notice}"));
+    }
 }
 
 /// The search for masks is left out of the time: a conversation makes it once, and not for each turn.
@@ -163,15 +256,10 @@ pub fn time_scan(app: &App) -> Result<(), Problem> {
     let sandbox = start_sandbox(&site)?;
     let view = sandbox.view(Scope::default())?;
     let started = Instant::now();
-    undo.announce_turn(NewTurn {
-        project: site.project.path.clone(),
-        conversation: None,
-        title: "a timed scan".into(),
-    });
-    undo.prepare(&view, &CancellationToken::new());
+    undo.announce_turn(NewTurn::new(&site, None, "a timed scan".into()));
+    undo.prepare(&view, &CancellationToken::new())?;
     let took = started.elapsed();
     undo.finish_turn(&site, &|| Ok(view.plan.clone()), None);
-    undo.notices().pop().map_or(Ok(()), |notice| Err(Problem::failed(notice)))?;
     print::out(took.as_micros().to_string());
     Ok(())
 }

@@ -30,8 +30,8 @@ pub fn update(
 ) -> Result<(), Problem> {
     let path = dirs.config_file();
     let unwritten = |error| {
-        Problem::caused(format_args!("cannot write {}", dirs.show(&path)), &error)
-            .fix("check that you can write its folder, and that the disk is not full")
+        let what = format!("cannot write {}", dirs.show(&path));
+        Problem::unwritable(what, &error, "check that you can write its folder")
     };
     let _lock = file::lock(&dirs.config).map_err(unwritten)?;
     let old = load::text(dirs)?;

@@ -71,7 +71,7 @@ impl Ledger {
     }
 
     fn unwritten(&self, dirs: &Dirs, error: &io::Error) -> Problem {
-        Problem::caused(format_args!("cannot write {}", dirs.show(&self.path(dirs))), error)
-            .fix("check that you can write its folder, and that the disk is not full")
+        let what = format!("cannot write {}", dirs.show(&self.path(dirs)));
+        Problem::unwritable(what, error, "check that you can write its folder")
     }
 }

@@ -1,48 +1,87 @@
-//! Gives a new file the owner, access control list (ACL) and extended attributes of the one that it replaces.
+//! What a file is beyond its bytes and its mode: its owner, its access control list (ACL) and its
+//! extended attributes.
 
-use std::ffi::OsString;
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{MetadataExt, chown};
 
-use xattr::FileExt;
+use nix::unistd::{getegid, geteuid};
 
 use super::files::{self, Handle};
 
 const ACL: &str = "system.posix_acl_access";
-/// These vouch for the old bytes, and an ordinary write drops or renews them too.
-const OF_THE_CONTENT: [&str; 3] = ["security.capability", "security.ima", "security.evm"];
+/// An ordinary write drops this one, since it vouches for the old bytes.
+const CAPABILITY: &str = "security.capability";
+/// The kernel renews these itself.
+const MEASUREMENTS: [&str; 2] = ["security.ima", "security.evm"];
 
-/// Copies all that it can, and returns the first failure. The caller sets the mode afterwards,
-/// since a change of owner or of ACL changes it.
-pub fn copy(old: &Handle, new: &File) -> io::Result<()> {
-    let mut copied = copy_owner(old, new);
-    let path = files::proc_path(old.as_fd());
-    // A file system without attributes has none to lose.
-    let names: Vec<OsString> = xattr::list_deref(&path).into_iter().flatten().collect();
-    let copy_one = |name: &OsString| match xattr::get_deref(&path, name)? {
-        Some(value) => new.set_xattr(name, &value),
-        None => Ok(()),
-    };
-    for name in &names {
-        if name != ACL && !OF_THE_CONTENT.iter().any(|skipped| name == skipped) {
-            copied = copied.and(copy_one(name));
-        }
+#[derive(Debug, Clone, PartialEq)]
+pub struct Attributes {
+    pub owner: u32,
+    pub group: u32,
+    /// The extended attributes. An ACL is one of them.
+    pub values: BTreeMap<OsString, Vec<u8>>,
+}
+
+impl Attributes {
+    /// Those of a file that we make in an ordinary folder.
+    pub fn usual() -> Self {
+        Self { owner: geteuid().as_raw(), group: getegid().as_raw(), values: BTreeMap::new() }
     }
-    // The ACL comes last, since it may take away the right to set the others.
-    match names.iter().find(|name| *name == ACL) {
-        Some(acl) => copied.and(copy_one(acl)),
-        // The folder's default ACL would open the new file to people whom the old one kept out.
-        None if matches!(new.get_xattr(ACL), Ok(Some(_))) => copied.and(new.remove_xattr(ACL)),
-        None => copied,
+
+    pub fn of(file: &Handle) -> io::Result<Self> {
+        let path = files::proc_path(file.as_fd());
+        let mut values = BTreeMap::new();
+        // A file system without attributes has none to lose.
+        for name in xattr::list_deref(&path).into_iter().flatten() {
+            if !MEASUREMENTS.iter().any(|skipped| name == *skipped) {
+                values.extend(xattr::get_deref(&path, &name)?.map(|value| (name, value)));
+            }
+        }
+        Ok(Self { owner: file.metadata.uid(), group: file.metadata.gid(), values })
+    }
+
+    /// Gives a file these and no others, as far as our rights go. The caller sets the mode
+    /// afterwards, since a change of owner or of ACL changes it.
+    pub fn restore(&self, file: BorrowedFd) -> io::Result<()> {
+        let is_beyond_our_rights = |error: &io::Error| {
+            use io::ErrorKind::{InvalidInput, PermissionDenied, Unsupported};
+            matches!(error.kind(), PermissionDenied | Unsupported | InvalidInput)
+        };
+        self.set(file).into_iter().find(|error| !is_beyond_our_rights(error)).map_or(Ok(()), Err)
+    }
+
+    /// Sets all that it can, and returns the failures.
+    fn set(&self, file: BorrowedFd) -> Vec<io::Error> {
+        let path = files::proc_path(file);
+        let mut results =
+            vec![chown(&path, Some(self.owner), Some(self.group)).inspect_err(|_| {
+                // Only root can give a file away, but any member can keep its group.
+                let _ = chown(&path, None, Some(self.group));
+            })];
+        // A folder's default ACL would open a new file to people whom the old one kept out. A
+        // security module's label cannot be removed.
+        let is_unwanted = |name: &OsString| {
+            !self.values.contains_key(name) && !name.as_encoded_bytes().starts_with(b"security.")
+        };
+        let present = xattr::list_deref(&path).into_iter().flatten();
+        results.extend(present.filter(is_unwanted).map(|name| xattr::remove_deref(&path, name)));
+        // The ACL comes last, since it may take away the right to set the others.
+        let (acl, others): (Vec<_>, Vec<_>) =
+            self.values.iter().partition(|(name, _)| *name == ACL);
+        let ordered = others.into_iter().chain(acl);
+        results.extend(ordered.map(|(name, value)| xattr::set_deref(&path, name, value)));
+        results.into_iter().filter_map(Result::err).collect()
     }
 }
 
-fn copy_owner(old: &Handle, new: &File) -> io::Result<()> {
-    let group = Some(old.metadata.gid());
-    fchown(new, Some(old.metadata.uid()), group).inspect_err(|_| {
-        // Only root can give a file away, but any member can keep its group.
-        let _ = fchown(new, None, group);
+/// Gives new bytes the attributes of the file that they replace. Says whether they got all.
+pub(super) fn copy(old: &Handle, new: &File) -> bool {
+    Attributes::of(old).is_ok_and(|mut attributes| {
+        attributes.values.remove(OsStr::new(CAPABILITY));
+        attributes.set(new.as_fd()).is_empty()
     })
 }

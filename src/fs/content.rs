@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
+use super::Attributes;
 use super::files::{Handle, Identity};
 
 /// Writes a file's bytes. It may be called twice, and starts afresh each time.
@@ -14,6 +15,7 @@ pub(super) enum Body<'a> {
     File(Source<'a>),
     Link(&'a Path),
     Fifo,
+    NameOf(&'a Handle),
 }
 
 pub(super) enum Source<'a> {
@@ -27,6 +29,7 @@ pub(super) enum Source<'a> {
 pub struct Content<'a> {
     pub(super) body: Body<'a>,
     pub(super) mode: Option<u32>,
+    pub(super) attributes: Option<&'a Attributes>,
     pub(super) modified: Option<SystemTime>,
     pub(super) temporary: Option<&'static str>,
     pub(super) is_edit: bool,
@@ -53,6 +56,11 @@ impl<'a> Content<'a> {
         Self::of(Body::Link(target))
     }
 
+    /// A hard link to another file, which stays as it is.
+    pub fn name_of(file: &'a Handle) -> Self {
+        Self::of(Body::NameOf(file))
+    }
+
     pub fn fifo() -> Self {
         Self::of(Body::Fifo)
     }
@@ -61,6 +69,7 @@ impl<'a> Content<'a> {
         Self {
             body,
             mode: None,
+            attributes: None,
             modified: None,
             temporary: None,
             is_edit: false,
@@ -73,6 +82,11 @@ impl<'a> Content<'a> {
     /// With none, a file keeps its mode, and a new one gets the usual mode.
     pub fn mode(self, mode: impl Into<Option<u32>>) -> Self {
         Self { mode: mode.into(), ..self }
+    }
+
+    /// With none, a file keeps those that it has.
+    pub fn attributes(self, attributes: Option<&'a Attributes>) -> Self {
+        Self { attributes, ..self }
     }
 
     /// With none, the file counts as modified now.

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat2, readlinkat};
 use nix::sys::stat::{Mode, mkdirat};
 use serde::{Deserialize, Serialize};
 
@@ -106,6 +106,23 @@ pub fn open_root() -> io::Result<OwnedFd> {
 
 pub fn proc_path(descriptor: BorrowedFd) -> PathBuf {
     format!("/proc/self/fd/{}", descriptor.as_raw_fd()).into()
+}
+
+/// Gives the very file that a descriptor holds another name.
+pub fn link(file: BorrowedFd, folder: impl AsFd, name: &Path) -> io::Result<()> {
+    Ok(nix::unistd::linkat(AT_FDCWD, &proc_path(file), folder, name, AtFlags::AT_SYMLINK_FOLLOW)?)
+}
+
+/// The bytes that can still be written on the disk of `path`. A disk with no inode left has none.
+pub fn free_space(path: &Path) -> Option<u64> {
+    let disk = path.ancestors().find_map(|above| nix::sys::statvfs::statvfs(above).ok())?;
+    // Some file systems make inodes as they go, and count none.
+    let lacks_inodes = disk.files() > 0 && disk.files_available() == 0;
+    Some(if lacks_inodes {
+        0
+    } else {
+        disk.blocks_available().saturating_mul(disk.fragment_size())
+    })
 }
 
 /// The number after `key` in a file of `/proc`.

@@ -7,5 +7,6 @@ pub mod files;
 pub mod links;
 mod writer;
 
+pub use attributes::Attributes;
 pub use content::Content;
 pub use writer::{FsError, replace};

@@ -4,6 +4,7 @@
 use std::ffi::OsStr;
 use std::fs::{File, Permissions};
 use std::io::{self, Seek};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::{error, fmt};
 
@@ -105,12 +106,15 @@ impl Replacement<'_> {
         match &self.new.body {
             Body::Link(target) => symlinkat(*target, self.dir, temporary)?,
             Body::Fifo => mkfifoat(self.dir, temporary, PRIVATE)?,
+            Body::NameOf(file) => files::link(file.as_fd(), self.dir, temporary.as_ref())?,
             Body::File(source) => {
                 // Written in any case, so that a full disk shows before an edit in place begins.
                 let file = self.write_temporary(temporary, source)?;
-                let keeps_all = self.old.as_ref().is_none_or(|old| {
-                    attributes::copy(old, &file).is_ok() && old.metadata.nlink() == 1
-                });
+                let keeps_all = match (self.new.attributes, &self.old) {
+                    (Some(given), _) => given.restore(file.as_fd()).map(|()| true)?,
+                    (None, Some(old)) => attributes::copy(old, &file) && old.metadata.nlink() == 1,
+                    (None, None) => true,
+                };
                 if self.may_stay && !keeps_all {
                     return Ok(Renamed::CannotStandIn);
                 }

@@ -6,7 +6,8 @@ use super::command::{Handles, Line};
 use super::effects::Effects;
 use super::file::Document;
 use super::install::InstallLine;
-use super::{deletes, git_config, git_index, hazards, redact};
+use super::{deletes, git_config, hazards, redact};
+use crate::git::index as git_index;
 
 /// A line that runs unasked as read-only deletes and overwrites nothing.
 pub fn command(bytes: &[u8]) {

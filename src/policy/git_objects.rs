@@ -11,6 +11,7 @@
 //! A commit belongs to the oldest tip that leads to it: A, B and D are the user's. D's tree still holds
 //! what C brought, so a commit vouches only for the versions that it brings in itself.
 
+use crate::git::hex;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
@@ -66,10 +67,6 @@ enum Lookup<'a> {
 
 pub fn is_id(text: &str) -> bool {
     [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Objects {

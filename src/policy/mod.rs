@@ -13,7 +13,6 @@ pub mod file;
 pub mod fuzz;
 pub mod gating;
 pub mod git_config;
-pub mod git_index;
 pub mod git_objects;
 pub mod hazards;
 pub mod home_tables;

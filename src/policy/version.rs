@@ -83,7 +83,7 @@ impl Version {
     fn is_lfs_pointer_to(&self, content: &[u8]) -> bool {
         let oid = || {
             let digest = ring::digest::digest(&ring::digest::SHA256, content);
-            format!("oid sha256:{}", super::git_objects::hex(digest.as_ref()))
+            format!("oid sha256:{}", crate::git::hex(digest.as_ref()))
         };
         self.bytes.starts_with(b"version ")
             && self

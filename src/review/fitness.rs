@@ -159,8 +159,8 @@ impl Reviewer {
             Ok(replace(&folder, name, Content::bytes(&text), None)?)
         };
         write().map_err(|error| {
-            Problem::caused("cannot store the result of the reviewer's test", &error)
-                .fix("check that you can write the data folder, and that its disk is not full")
+            let what = "cannot store the result of the reviewer's test";
+            Problem::unwritable(what, &error, "check that you can write the data folder")
         })
     }
 

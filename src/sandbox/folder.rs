@@ -217,8 +217,8 @@ fn take_lock(lock: &File) -> io::Result<()> {
 }
 
 fn unusable(parent: &Path, error: &io::Error) -> Problem {
-    Problem::caused(format!("cannot make a working folder in {}", parent.display()), error)
-        .fix("make that folder writable, and check that its disk has room")
+    let what = format!("cannot make a working folder in {}", parent.display());
+    Problem::unwritable(what, error, "make that folder writable")
 }
 
 #[cfg(test)]

@@ -11,9 +11,10 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Site;
 use crate::fs::files;
+use crate::git::{index as git_index, reftable};
+use crate::policy::git_config;
 use crate::policy::plan::{Access, Backing, Plan};
 use crate::policy::predict::Repository;
-use crate::policy::{git_config, git_index};
 use crate::store::Project;
 use crate::sync::lock;
 
@@ -132,8 +133,21 @@ pub fn submodules(top: &Path) -> Vec<PathBuf> {
     known[top].1.clone()
 }
 
+/// What `HEAD` holds. Beside a reftable, that file only keeps older gits away.
+fn head(git_dir: &Path) -> Option<Vec<u8>> {
+    let folder = git_dir.join("reftable");
+    let Some(list) = files::read_small(&folder.join("tables.list")) else {
+        return files::read_small(&git_dir.join("HEAD"));
+    };
+    let mut newest_first = reftable::table_names(&list)?.into_iter().rev();
+    newest_first.find_map(|name| {
+        let table = files::read_up_to(&folder.join(name), 1 << 28)?;
+        reftable::Stack::parse(vec![table])?.refs().get(&b"HEAD"[..]).cloned()
+    })
+}
+
 pub fn branch(folder: &Path) -> Option<String> {
-    let head = files::read_small(&git_dir(worktree_of(folder)?)?.join("HEAD"))?;
+    let head = head(&git_dir(worktree_of(folder)?)?)?;
     let head = String::from_utf8_lossy(&head);
     Some(
         head.trim().strip_prefix("ref: refs/heads/").map_or_else(

@@ -248,7 +248,9 @@ impl Tap {
         shared.make_private().map(|()| Ruling::Answer(Answer::Done))
     }
 
+    /// For a command that hides the arguments of its calls.
     fn unshare_all(&mut self) -> io::Result<Ruling> {
+        self.listener.iter().for_each(|listener| listener.witness.lose_sight());
         if let Some(followers) = self.followers.as_mut().filter(|it| !it.has_unshared_all) {
             // A copy destroys nothing, so it goes ahead also where undo cannot keep the original.
             let keep =

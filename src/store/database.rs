@@ -7,9 +7,15 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
-use crate::problem::Problem;
+use crate::fs::files;
+use crate::problem::{MAKE_ROOM, Problem};
+use crate::suspend;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How long `transaction_when_free` waits before it asks whether to go on.
+const ONE_WAIT: Duration = Duration::from_millis(50);
+/// With less room than this, SQLite fails in many ways that do not name the cause.
+const LEAST_ROOM: u64 = 1 << 20;
 
 pub struct Format {
     pub file: &'static str,
@@ -22,6 +28,8 @@ pub struct Format {
 pub struct Database {
     connection: Connection,
     path: PathBuf,
+    /// Set as it is dropped, since the last connection to close locks the file. It is dropped last.
+    closing: Option<suspend::Hold>,
 }
 
 impl Database {
@@ -38,8 +46,8 @@ impl Database {
                 }
             })
             .map_err(|error| {
-                Problem::caused(format!("cannot create {}", path.display()), &error)
-                    .fix("make the folder writable, or point XDG_DATA_HOME at one that is")
+                let fix = "make the folder writable, or point XDG_DATA_HOME at one that is";
+                Problem::unwritable(format!("cannot create {}", path.display()), &error, fix)
             })?;
         Self::connect(Connection::open(&path), path, format)
     }
@@ -60,6 +68,7 @@ impl Database {
         path: PathBuf,
         format: &Format,
     ) -> Result<Self, Problem> {
+        let _hold = suspend::hold();
         let mut connection = connection.map_err(|error| failure(&path, &error))?;
         let version = migrate(&mut connection, format).map_err(|error| failure(&path, &error))?;
         if version > format.migrations.len() {
@@ -70,7 +79,7 @@ impl Database {
             ))
             .fix("update Backstay; the file was not changed"));
         }
-        Ok(Self { connection, path })
+        Ok(Self { connection, path, closing: None })
     }
 
     /// All of `work` or none. A `durable` one also survives a power cut, with all before it.
@@ -79,20 +88,77 @@ impl Database {
         durable: bool,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Problem> {
-        self.with(|db| {
-            db.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
-            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-            let value = work(&transaction)?;
-            transaction.commit().map(|()| value)
-        })
+        self.with(|db| commit(begin(db, durable)?, work))
     }
 
+    /// The same, but it waits for another writer for as long as `keep_waiting` succeeds.
+    pub fn transaction_when_free<T>(
+        &self,
+        durable: bool,
+        mut keep_waiting: impl FnMut() -> Result<(), Problem>,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Problem> {
+        loop {
+            let hold = suspend::hold();
+            match self.impatiently(|db| begin(db, durable)) {
+                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {}
+                begun => return self.read(|_| commit(begun?, work)),
+            }
+            drop(hold);
+            keep_waiting()?;
+        }
+    }
+
+    /// Empties the write-ahead log, unless somebody is using it.
+    pub fn shorten_log(&self) -> Result<(), Problem> {
+        let truncate = "PRAGMA wal_checkpoint(TRUNCATE)";
+        self.with(|_| self.impatiently(|db| db.query_row(truncate, [], |_| Ok(()))))
+    }
+
+    fn impatiently<'a, T>(
+        &'a self,
+        work: impl FnOnce(&'a Connection) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        self.connection.busy_timeout(ONE_WAIT)?;
+        let result = work(&self.connection);
+        self.connection.busy_timeout(PATIENCE).and(result)
+    }
+
+    /// For work that may write, and so keeps other writers waiting.
     pub fn with<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Problem> {
+        let _hold = suspend::hold();
+        self.read(work)
+    }
+
+    /// A reader keeps nobody waiting.
+    pub fn read<T>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Problem> {
         work(&self.connection).map_err(|error| failure(&self.path, &error))
     }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        self.closing = Some(suspend::hold());
+    }
+}
+
+fn begin(db: &Connection, durable: bool) -> rusqlite::Result<Transaction<'_>> {
+    db.pragma_update(None, "synchronous", if durable { "FULL" } else { "NORMAL" })?;
+    Transaction::new_unchecked(db, TransactionBehavior::Immediate)
+}
+
+fn commit<T>(
+    transaction: Transaction,
+    work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+) -> rusqlite::Result<T> {
+    let value = work(&transaction)?;
+    transaction.commit().map(|()| value)
 }
 
 /// Brings an older store up to date, and returns the version that it had.
@@ -131,8 +197,17 @@ fn migrate(connection: &mut Connection, format: &Format) -> rusqlite::Result<usi
 }
 
 fn failure(path: &Path, error: &rusqlite::Error) -> Problem {
+    let is_full = match error.sqlite_error_code() {
+        Some(ErrorCode::SystemIoFailure | ErrorCode::CannotOpen) => {
+            files::free_space(path).is_some_and(|free| free < LEAST_ROOM)
+        }
+        code => code == Some(ErrorCode::DiskFull),
+    };
+    if is_full {
+        let message = format!("cannot use the store {}: its disk is full", path.display());
+        return Problem::failed(message).fix(MAKE_ROOM);
+    }
     let fix = match error.sqlite_error_code() {
-        Some(ErrorCode::DiskFull) => "free some disk space",
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
             "move the file away, and Backstay starts a new one"
         }

@@ -4,13 +4,58 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Toolbox};
+use super::{Context, Request, Toolbox};
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::problem::Problem;
 use crate::sandbox::{Sandbox, Scope, Site, View};
-use crate::undo::{Undo, listed};
+use crate::undo::{DISK_FULL, NO_SNAPSHOT, Undo, listed};
+
+/// For a call as a whole, where undo lacks a snapshot or the room for it.
+fn unsaved(why: &'static str) -> Exit {
+    let exit = Exit::new(ExitKind::Destructive, Grant::Loss("whatever it changes".into()));
+    Exit { reason: Some(why), ..exit }
+}
+
+/// Has an exit decided while its call runs. `Err` says why it was refused.
+pub fn decide(exit: Exit, context: &Context) -> Result<(), String> {
+    tokio::runtime::Handle::current().block_on(context.doorman.knock(exit, None))
+}
+
+/// Comes between a call's snapshot and its start. A journal holds each change that has no way back.
+/// Without one, the whole call waits for the decision.
+pub fn settle_shortfall(
+    toolbox: &Toolbox,
+    request: &Request,
+    context: &Context,
+) -> Result<(), String> {
+    let undo = &toolbox.oversight.undo;
+    let is_about_room = |exit: &Exit| matches!(exit.reason, Some(NO_SNAPSHOT | DISK_FULL));
+    let mut is_allowed = context.granted.iter().any(is_about_room);
+    let is_command =
+        !request.is_read_only() && !matches!(request, Request::File(_) | Request::Job(_));
+    if let Some(why) = undo.shortfall().filter(|_| is_command && !is_allowed) {
+        let is_outside = context.granted.iter().any(|exit| exit.grant == Grant::Outside);
+        if is_outside || matches!(request, Request::Python(_)) || !toolbox.sandbox.has_journal() {
+            decide(unsaved(why), context)?;
+            is_allowed = true;
+        }
+    }
+    undo.journal.book().may_go_unsaved = is_allowed;
+    Ok(())
+}
+
+/// The same for a command with no judge.
+pub fn refuse_unsaved(sandbox: &Sandbox, undo: &Undo) -> Result<(), Problem> {
+    if undo.shortfall().is_none() || sandbox.probe().map(|()| sandbox.has_journal())? {
+        return Ok(());
+    }
+    Err(Problem::failed(
+        "not run: there is no journal and no whole snapshot, so undo could not take it back",
+    )
+    .fix("mend what kept the snapshot from being taken, as said above"))
+}
 
 pub fn shredding() -> Exit {
     Exit {
@@ -36,22 +81,19 @@ pub fn loss(
     } else if context.is_rehearsal {
         return None;
     }
-    let Some(unsaved) = toolbox.oversight.undo.unsaved(view, toolbox.has_jobs(), &context.stop)
-    else {
-        return (!context.stop.is_cancelled()).then(|| Exit {
-            reason: Some("this turn has no snapshot"),
-            ..exit("whatever it removes".into())
-        });
+    let undo = &toolbox.oversight.undo;
+    let Some(left_out) = undo.unsaved(view, toolbox.has_jobs(), &context.stop) else {
+        return (!context.stop.is_cancelled()).then(|| unsaved(NO_SNAPSHOT));
     };
+    let is_out_of_room = undo.is_out_of_room();
     // The journal keeps the rest as it goes, and asks then if it cannot.
-    if toolbox.sandbox.has_journal() && !is_unseen {
+    if toolbox.sandbox.has_journal() && !is_unseen && !is_out_of_room {
         return None;
     }
-    let names = reached(&deletes, &unsaved, view);
-    (!names.is_empty()).then(|| Exit {
-        reason: Some("too large for the snapshot, or unreadable"),
-        ..exit(listed(&names))
-    })
+    let names = reached(&deletes, &left_out, view);
+    let reason =
+        if is_out_of_room { DISK_FULL } else { "too large for the snapshot, or unreadable" };
+    (!names.is_empty()).then(|| Exit { reason: Some(reason), ..exit(listed(&names)) })
 }
 
 /// For a command with no judge: fails if it has no journal, and spells out a delete of what the snapshot lacks.

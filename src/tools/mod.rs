@@ -42,8 +42,9 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use closed::heed_credential;
+pub use files::seen::Seen;
 pub use jobs::{JobAction, JobNews};
-pub use losses::refuse_loss;
+pub use losses::{refuse_loss, refuse_unsaved};
 pub use oversight::Oversight;
 pub use prepare::Explainer;
 pub use rehearsal::Rehearsed;
@@ -97,6 +98,7 @@ pub struct Outcome {
     pub reach: Option<(Vec<String>, Vec<String>)>,
     /// The hosts that `fetch_url` reached.
     pub fetched_from: Vec<String>,
+    pub seen: Seen,
 }
 
 impl Outcome {
@@ -172,6 +174,8 @@ pub struct Context {
     pub is_users_choice: bool,
     pub install: Option<install::Allowance>,
     pub turn: u32,
+    /// The versions of files that the model knows.
+    pub seen: Arc<Seen>,
     pub stop: CancellationToken,
     /// Follows `stop` when the user will not wait for a command to clean up.
     pub kill: CancellationToken,
@@ -209,6 +213,7 @@ pub struct Toolbox {
     pub jobs: jobs::Jobs,
     pub mcp: mcp::Servers,
     shell: Mutex<shell_state::ShellState>,
+    versions: files::seen::Versions,
     fetcher: fetch::Fetcher,
     installs: install::Installs,
     opened: SystemTime,
@@ -222,6 +227,7 @@ impl Toolbox {
             jobs: jobs::Jobs::new(Arc::new(news)),
             mcp: mcp::Servers::default(),
             shell: Mutex::default(),
+            versions: files::seen::Versions::default(),
             fetcher: fetch::Fetcher::default(),
             installs: install::Installs::default(),
             opened: SystemTime::now(),
@@ -274,10 +280,9 @@ impl Toolbox {
         if context.is_rehearsal {
             return self.execute(request, context);
         }
+        let folder = lock(&self.shell).folder(&context.site);
         let scope = match request {
-            Request::Shell(shell) => {
-                shell::scope(shell, &lock(&self.shell).folder(&context.site), context)
-            }
+            Request::Shell(shell) => shell::scope(shell, &folder, context),
             Request::Hook(hook) => shell::scope(hook, &context.site.folder, context),
             Request::Mcp(call) => mcp::call::scope(self, call),
             _ if request.is_read_only() => return self.execute(request, context),
@@ -294,13 +299,24 @@ impl Toolbox {
             &context.granted,
             &has_jobs,
             &context.stop,
-            || self.execute(request, context),
+            || match losses::settle_shortfall(self, request, context) {
+                Ok(()) => self.execute(request, context),
+                Err(why) => {
+                    Failure::Refused(format!("refused: undo could not take it back: {why}")).into()
+                }
+            },
         ) {
             Ok((outcome, aftermath)) => {
                 let mut outcome = outcome.unwrap_or_else(Outcome::interrupted);
+                if let Request::Shell(shell) = request {
+                    let (undo, words) = (&self.oversight.undo, &shell.line.words);
+                    outcome.seen =
+                        files::seen::named(&context.seen, undo, words, &folder, &outcome.output);
+                }
+                outcome.seen.extend(files::seen::rewritten(&context.seen, &aftermath.recorded));
                 // A file tool knows its own change, also in the private /tmp.
                 if outcome.diffs.is_empty() {
-                    outcome.diffs = aftermath.diffs;
+                    outcome.diffs = aftermath.recorded.diffs;
                 }
                 Outcome { quarantined: aftermath.quarantined, ..outcome }
             }

@@ -1,5 +1,7 @@
 //! What surrounds every call that can write: a snapshot before it, and the guard and its diff after it.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -10,9 +12,9 @@ use crate::problem::Problem;
 use crate::sandbox::guard::Since;
 use crate::sandbox::guard::{Baseline, Quarantined};
 use crate::sandbox::journal::Witness;
-use crate::sandbox::{Sandbox, Scope, Site};
+use crate::sandbox::{Sandbox, Scope, Site, View};
 use crate::sync::lock;
-use crate::undo::{FileDiff, History, Tally, Undo};
+use crate::undo::{History, Recorded, Tally, Undo, listed};
 
 #[derive(Default)]
 pub struct Oversight {
@@ -22,7 +24,7 @@ pub struct Oversight {
 }
 
 pub struct Aftermath {
-    pub diffs: Vec<FileDiff>,
+    pub recorded: Recorded,
     pub quarantined: Vec<Quarantined>,
 }
 
@@ -58,7 +60,7 @@ impl Oversight {
         let look = || sandbox.view(scope.clone());
         let before = look()?;
         let Some(ticket) = self.undo.before_call(&before, has_jobs(), stop) else {
-            return Ok((None, Aftermath { diffs: Vec::new(), quarantined }));
+            return Ok((None, Aftermath { recorded: Recorded::default(), quarantined }));
         };
         paths.iter().for_each(|path| self.accept_path(path));
         // A stage is copied back by Backstay, and not by the command.
@@ -83,7 +85,7 @@ impl Oversight {
         let leaves_jobs = has_jobs();
         let starts_job = sandbox.jobs_started() > jobs_before;
         let after = if let Some(baseline) = &baseline {
-            let (planted, after) = baseline.enforce(sandbox, Since::Call);
+            let (planted, after) = self.enforce(baseline, sandbox, Since::Call);
             // A file of the user's can become a floor by a new setting, and undo must bring it back.
             for item in planted.iter().filter(|item| !item.replaced_mask()) {
                 let _ = self.undo.journal.announce(&item.path);
@@ -105,8 +107,32 @@ impl Oversight {
                 (held.grants != scope.grants).then(|| sandbox.view(held.clone()).ok()).flatten();
             *left = Some(Baseline::new(sandbox, wider.as_ref().unwrap_or(after), held, Vec::new()));
         }
-        let diffs = self.undo.after_call(ticket, &after.unwrap_or(before), has_jobs());
-        Ok((Some(value?), Aftermath { diffs, quarantined }))
+        let recorded = self.undo.after_call(ticket, &after.unwrap_or(before), has_jobs());
+        Ok((Some(value?), Aftermath { recorded, quarantined }))
+    }
+
+    /// Runs the guard, which leaves the floors that the journal knows to be the user's.
+    fn enforce(
+        &self,
+        baseline: &Baseline,
+        sandbox: &Sandbox,
+        since: Since,
+    ) -> (Vec<Quarantined>, Result<View, Problem>) {
+        let spared = RefCell::new(BTreeSet::new());
+        let is_users = |path: &Path| {
+            let is_users = self.undo.journal.is_users(path);
+            spared.borrow_mut().extend(is_users.then(|| path.to_owned()));
+            is_users
+        };
+        let (planted, view) = baseline.enforce(sandbox, since, &is_users);
+        if let Ok(view) = &view {
+            let files = spared.take().into_iter().filter(|path| !path.is_dir());
+            let names: Vec<String> = files.map(|path| view.site.show(&path)).collect();
+            self.undo.notify((!names.is_empty()).then(|| {
+                format!("kept as yours, since no command was seen to make it: {}", listed(&names))
+            }));
+        }
+        (planted, view)
     }
 
     /// Before Backstay itself writes to a path, as a part of the turn.
@@ -121,7 +147,7 @@ impl Oversight {
     pub fn check_jobs(&self, sandbox: &Sandbox, has_jobs: bool) -> Vec<Quarantined> {
         let mut left = lock(&self.left_to_jobs);
         let Some(baseline) = left.as_ref() else { return Vec::new() };
-        let (planted, view) = baseline.enforce(sandbox, Since::Jobs);
+        let (planted, view) = self.enforce(baseline, sandbox, Since::Jobs);
         // The next baseline is the very view that was checked, so nothing slips in between.
         if let Ok(view) = view {
             *left =
@@ -179,7 +205,7 @@ impl Oversight {
     /// Takes the turn's snapshots ahead of need. A failure shows again in the next call.
     pub fn prepare(&self, sandbox: &Sandbox, read_only: bool, stop: &CancellationToken) {
         if let Ok(view) = sandbox.view(Scope { read_only, ..Scope::default() }) {
-            self.undo.prepare(&view, stop);
+            let _ = self.undo.prepare(&view, stop);
         }
     }
 
@@ -201,8 +227,9 @@ impl Oversight {
         &self,
         sandbox: &Sandbox,
         site: &Site,
+        has_jobs: bool,
         work: impl FnOnce(&History) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        self.undo.history(site, &|| Ok(sandbox.view(Scope::default())?.plan), work)
+        self.undo.history(site, &|| Ok(sandbox.view(Scope::default())?.plan), has_jobs, work)
     }
 }

@@ -11,7 +11,7 @@ use super::keys::{self, Action};
 use super::layout::{Flow, Para, Rich, diff};
 use super::panel::{Panel, hints};
 use super::theme::{PLAIN, theme};
-use crate::agent::protocol::{Command, Question};
+use crate::agent::protocol::{Command, Question, Review};
 
 /// A key this soon after the dialog opens was on its way before the dialog could be read.
 const AFTER_OPENING: Duration = Duration::from_millis(400);
@@ -27,6 +27,7 @@ pub struct Dialog {
     writing_note: bool,
     answer: Option<bool>,
     choice: Option<char>,
+    wants_review: bool,
 }
 
 impl Dialog {
@@ -39,6 +40,7 @@ impl Dialog {
             writing_note: false,
             answer: None,
             choice: None,
+            wants_review: false,
         };
         if let Some(typed) = last_typed {
             dialog.wait_for_pause(typed);
@@ -62,6 +64,11 @@ impl Dialog {
         chosen.or(self.answer.map(|allow| Command::Answer { question, allow, note }))
     }
 
+    /// Once for each time that the user asks to look through the changes.
+    pub fn wanted_review(&mut self) -> Option<Review> {
+        self.question.review.as_deref().filter(|_| std::mem::take(&mut self.wants_review)).cloned()
+    }
+
     pub fn handle(&mut self, input: &Input, now: Instant) -> Handled {
         if self.writing_note {
             return self.write_note(input);
@@ -75,6 +82,9 @@ impl Dialog {
                 if listening && self.question.choices.iter().any(|(known, _)| known == key) =>
             {
                 self.choice = Some(*key)
+            }
+            Input::Character('d') if listening && self.question.review.is_some() => {
+                self.wants_review = true
             }
             Input::Action(Action::Complete) if listening && self.question.takes_note => {
                 self.writing_note = true;
@@ -133,6 +143,7 @@ impl Dialog {
         let choices: Vec<_> = choices.iter().map(|(key, label)| (key.to_string(), label)).collect();
         let mut keys = vec![("y", yes.as_str())];
         keys.extend(choices.iter().map(|(key, label)| (key.as_str(), label.as_str())));
+        keys.extend(self.question.review.as_ref().map(|_| ("d", "diffs")));
         keys.extend([("n", no.as_str())].into_iter().chain(takes_note.then_some((&*tab, note))));
         let mut lines = hints(&keys, columns);
         if self.deaf_until(now).is_some() {

@@ -1,7 +1,7 @@
 //! The full-screen front end. It knows the core only by its commands and events.
 //!
 //! `event_loop`, `screen`, `setup`, `handover`, `editor` and `own_shell` use the terminal or start programs.
-//! `app` holds the state as a stack of layers (dialog, picker, help, search, composer, transcript),
+//! `app` holds the state as a stack of layers (review, dialog, picker, help, search, composer, transcript),
 //! each of which consumes an input or passes it down.
 
 mod app;
@@ -23,6 +23,7 @@ pub mod own_shell;
 mod panel;
 mod picker;
 mod preferences;
+mod review;
 mod screen;
 pub mod setup;
 #[cfg(test)]

@@ -10,8 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::event::{Event, EventStream};
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
 use futures_util::StreamExt;
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::style::Color;
 use ratatui::{Frame, Terminal};
@@ -125,8 +124,7 @@ impl Screen {
     /// Stops as Ctrl-Z would, and takes the terminal again when the shell continues us.
     pub fn suspend(self) -> Result<Self, Problem> {
         drop(self);
-        // If the signal cannot be sent, there is nothing to do but carry on.
-        let _ = kill(Pid::from_raw(0), Signal::SIGTSTP);
+        crate::suspend::stop_group();
         Self::enter()
     }
 }

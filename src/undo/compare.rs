@@ -1,14 +1,16 @@
 //! What changed between two snapshots of a root.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::entry::{self, Change, Class, Entry, Kind, Role};
-use super::git_state;
+use super::entry::{self, Change, Entry, Kind, Role};
+use super::git;
 use super::vault::Vault;
 use crate::fs::files;
 use crate::problem::Problem;
+
+pub type Displaced = HashMap<u64, (Entry, PathBuf)>;
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
@@ -56,6 +58,23 @@ impl Snapshot<'_> {
 
 /// Each path that differs, folders before what is in them.
 pub fn paths(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
+    let is_passing = |change: &Change| {
+        [change.before, change.after].iter().flatten().all(|entry| entry.kind == Kind::Special)
+    };
+    let mut changes = unequal(before, after)?;
+    changes.retain(|change| change.differs() && !is_passing(change));
+    Ok(changes)
+}
+
+/// The earlier snapshot's entries that may have moved, by inode. A file may have, although one just
+/// like it is now in its place.
+pub fn displaced(before: Snapshot, after: Snapshot) -> Result<Displaced, Problem> {
+    let olds = unequal(before, after)?.into_iter().filter_map(|it| Some((it.before?, it.path)));
+    Ok(olds.map(|(entry, path)| (entry.stamp.inode, (entry, path))).collect())
+}
+
+/// Each path whose entry is not the very same, if only by its stamp.
+fn unequal(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
     let vault = before.vault;
     let mut changes = Vec::new();
     let mut pending = vec![(before.root.to_owned(), before.entry, after.entry)];
@@ -80,10 +99,7 @@ pub fn paths(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> 
                 pending.extend((old != new).then(|| (path.join(name), old, new)));
             }
         }
-        let is_passing = [old, new].iter().flatten().all(|entry| entry.kind == Kind::Special);
-        if !is_passing && !entry::same(old.as_ref(), new.as_ref()) {
-            changes.push(Change { path, before: old, after: new, role: Role::Plain });
-        }
+        changes.push(Change { path, before: old, after: new, role: Role::Plain });
     }
     Ok(changes)
 }
@@ -95,24 +111,21 @@ pub fn interpret(
     after: Snapshot,
     since: i64,
 ) -> Result<Vec<Change>, Problem> {
-    let (git, mut plain): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| {
-        change.either().is_some_and(|entry| matches!(entry.class, Class::Git | Class::Objects))
-    });
+    let (of_git, mut plain): (Vec<_>, Vec<_>) =
+        changes.into_iter().partition(|change| change.either().is_some_and(Entry::is_gits));
     if before.entry.is_some_and(|root| root.totals.gaps > 0) {
-        mark_arrivals(&mut plain, since);
+        mark_arrivals(&mut plain, &displaced(before, after)?, since);
     }
-    plain.extend(git_state::interpret(git, before, after)?);
+    plain.extend(git::interpret(of_git, before, after)?);
     Ok(plain)
 }
 
 /// Finds the files that are new to the snapshot, yet older than it, and were not renamed within it.
-fn mark_arrivals(changes: &mut [Change], since: i64) {
-    let known: HashSet<u64> =
-        changes.iter().filter_map(|change| Some(change.before?.stamp.inode)).collect();
+fn mark_arrivals(changes: &mut [Change], known: &Displaced, since: i64) {
     for change in changes {
         let Some(new) = change
             .after
-            .filter(|new| new.kind != Kind::Folder && !known.contains(&new.stamp.inode))
+            .filter(|new| new.kind != Kind::Folder && !known.contains_key(&new.stamp.inode))
         else {
             continue;
         };

@@ -1,5 +1,6 @@
 //! What an edit changed, in a bounded form. It is part of a stored format.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,8 @@ use similar::{DiffTag, TextDiff};
 use crate::screen::scrub;
 
 const CONTEXT: usize = 2;
-const MAX_LINES: usize = 400;
+/// For a diff that is stored, or shown among others.
+pub const MAX_LINES: usize = 400;
 const MAX_LINE_BYTES: usize = 2000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -33,8 +35,21 @@ pub struct Hunk {
     pub new: String,
 }
 
+/// All the lines that a hunk stands for, before and after. They count from 0.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Span {
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+}
+
 impl FileDiff {
     pub fn between(path: String, old: &str, new: &str) -> Self {
+        Self::with_spans(path, old, new, MAX_LINES).0
+    }
+
+    /// It gives a span for each hunk, or none at all if scrubbing has moved the lines.
+    pub fn with_spans(path: String, old: &str, new: &str, most_lines: usize) -> (Self, Vec<Span>) {
+        let counts = [old, new].map(|text| text.split_inclusive('\n').count());
         // Before the cuts below, which could leave half a value.
         let (old, new) = (scrub::values(old), scrub::values(new));
         let (old, new): (Vec<&str>, Vec<&str>) =
@@ -43,9 +58,10 @@ impl FileDiff {
             TextDiff::configure().timeout(Duration::from_millis(300)).diff_slices(&old, &new);
         let mut diff =
             Self { path, added: 0, removed: 0, hunks: Vec::new(), omitted: 0, note: String::new() };
-        let mut room = MAX_LINES;
+        let mut room = most_lines;
+        let mut spans = Vec::new();
         for group in lines.grouped_ops(CONTEXT) {
-            let Some(first) = group.first() else { continue };
+            let Some((first, last)) = group.first().zip(group.last()) else { continue };
             let (old_start, new_start) = (first.old_range().start + 1, first.new_range().start + 1);
             let mut hunk = Hunk { old_start, new_start, old: String::new(), new: String::new() };
             for (tag, before, after) in group.iter().map(|operation| operation.as_tag_tuple()) {
@@ -66,9 +82,16 @@ impl FileDiff {
                 }
                 room -= shown_old.max(shown_new);
             }
-            diff.hunks.extend((hunk.old != hunk.new).then_some(hunk));
+            if hunk.old != hunk.new {
+                diff.hunks.push(hunk);
+                let old = first.old_range().start..last.old_range().end;
+                spans.push(Span { old, new: first.new_range().start..last.new_range().end });
+            }
         }
-        diff
+        if counts != [old.len(), new.len()] {
+            spans.clear();
+        }
+        (diff, spans)
     }
 }
 

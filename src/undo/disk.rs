@@ -2,15 +2,19 @@
 
 use std::io::Read;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use super::entry::{Change, Class, Entry, Kind, Role};
-use super::git_state::{self, REF_MODE};
-use super::scan;
-use super::vault::Vault;
+use super::git::refs::{REF_MODE, RefStore, Refs};
+use super::git::whole_index;
+use super::restore::MAX_MERGED;
+use super::scan::{self, Limits};
+use super::vault::{CHUNK, Vault};
 use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
+use crate::sandbox::Site;
 
 /// A larger file with a credential's name is taken for a mask, unread.
 const MAX_CREDENTIAL: u64 = 16 << 20;
@@ -18,10 +22,19 @@ const MAX_CREDENTIAL: u64 = 16 << 20;
 pub struct Disk<'a> {
     pub vault: &'a Vault,
     pub host: OwnedFd,
-    pub names: &'a Names,
+    pub project: &'a Path,
+    pub refs: Refs,
+    names: Names,
 }
 
-impl Disk<'_> {
+impl<'a> Disk<'a> {
+    pub fn open(vault: &'a Vault, site: &'a Site) -> Result<Self, Problem> {
+        let names = Names::new(&site.settings.sandbox, &site.dirs)
+            .map_err(|error| Problem::caused("cannot read the masks", &error))?;
+        let host = files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?;
+        Ok(Self { vault, host, project: &site.project.path, refs: Refs::default(), names })
+    }
+
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {
         let Ok(file) = Handle::open(&self.host, path).and_then(|handle| handle.reader()) else {
             return Ok(None);
@@ -33,15 +46,24 @@ impl Disk<'_> {
         Ok(Some(bytes))
     }
 
-    /// What is at a change's path. A file is saved on the way.
+    /// What is at a change's path. A file is saved on the way, but a large one only as it is replaced.
     pub fn observe(&self, change: &Change) -> Result<Option<Entry>, Problem> {
-        let (path, class) =
-            (&change.path, change.either().map_or(Class::Work, |entry| entry.class));
-        if let Role::Ref(git_dir) = &change.role {
-            return git_state::read_ref(git_dir, path, &|path| self.read(path))?
-                .map(|bytes| self.vault.put_bytes(&bytes, class, REF_MODE))
-                .transpose();
+        let class = change.either().map_or(Class::Work, |entry| entry.class);
+        let read = |path: &Path| self.read(path);
+        match &change.role {
+            Role::Ref(git_dir) => {
+                let value = self.refs.get(git_dir, &change.path, &read)?;
+                value.map(|bytes| self.vault.put_bytes(&bytes, class, REF_MODE)).transpose()
+            }
+            Role::Index(git_dir) => {
+                whole_index(self.vault, git_dir, self.observe_file(change, class)?, &read)
+            }
+            _ => self.observe_file(change, class),
         }
+    }
+
+    fn observe_file(&self, change: &Change, class: Class) -> Result<Option<Entry>, Problem> {
+        let path = &change.path;
         let handle = match Handle::open(&self.host, path) {
             Ok(handle) => handle,
             Err(error) if files::is_unreachable(&error) => return Ok(None),
@@ -58,15 +80,18 @@ impl Disk<'_> {
         };
         let found = scan::bare(Kind::Masked, class, &handle.metadata);
         let known = [&change.after, &change.before].map(Option::as_ref);
+        // The turn left a large file that was not read again, and a copy is to replace it.
+        let is_replaced = change.before.is_some_and(|wanted| wanted.kind == Kind::File);
         if let Some(unheld) = known.iter().flatten().find(|known| {
-            !known.is_held()
+            !(known.is_held() || (is_replaced && known.kind == Kind::TooLarge && !known.is_dir()))
                 && known.is_dir() == found.is_dir()
                 && known.stamp.inode == found.stamp.inode
         }) {
             return Ok(Some(Entry { kind: unheld.kind, ..found }));
         }
         if handle.metadata.is_dir() {
-            return Ok(Some(Entry { kind: Kind::Folder, ..found }));
+            let folder = Entry { kind: Kind::Folder, ..found };
+            return scan::with_attributes(self.vault, &handle, folder).map(Some);
         }
         // A file with a credential's name may hold one by now, unless it is a version that we know.
         let is_masked = known.iter().flatten().any(|known| known.kind == Kind::Masked);
@@ -85,7 +110,7 @@ impl Disk<'_> {
                 .iter()
                 .flatten()
                 .filter(|known| known.kind == Kind::File)
-                .map(|known| self.vault.read(known))
+                .map(|known| self.vault.read_if_held(known))
                 .collect::<Result<Vec<_>, _>>()?;
             if bytes.is_none() || !versions.contains(&bytes) {
                 return Ok(Some(found));
@@ -95,11 +120,24 @@ impl Disk<'_> {
             .into_iter()
             .flatten()
             .find(|known| known.stamp.of_content() == found.stamp.of_content());
-        scan::save(self.vault, &handle, class, hint, scan::megabytes(self.vault.settings.max_mb))
-            .map(Some)
+        let stored = match class {
+            Class::Git => u64::MAX,
+            _ => self.vault.room().clamp(CHUNK as u64, MAX_MERGED),
+        };
+        let limits = Limits { read: scan::megabytes(self.vault.settings.max_mb), stored };
+        let entry = scan::save(self.vault, &handle, class, hint, limits)?;
+        scan::with_attributes(self.vault, &handle, entry).map(Some)
+    }
+
+    pub fn ref_store(&self, git_dir: &Path) -> Result<Rc<RefStore>, Problem> {
+        self.refs.store(git_dir, &|path| self.read(path))
     }
 
     pub fn anchor(&self, git_dir: &Path) -> Result<Entry, Problem> {
-        git_state::anchor(git_dir, &|path| self.read(path))
+        self.refs.anchor(git_dir, &|path| self.read(path))
+    }
+
+    pub fn branch(&self, git_dir: &Path) -> Result<Option<PathBuf>, Problem> {
+        self.refs.branch(git_dir, &|path| self.read(path))
     }
 }

@@ -1,8 +1,7 @@
-//! What undo knows of one path, and how that is stored. The encoding is a stored format.
+//! What undo knows of one path, and of a change to it.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -18,10 +17,23 @@ pub struct Entry {
     pub mode: u32,
     /// Of a file's bytes, a link's target or a folder's tree.
     pub hash: Hash,
+    pub attributes: AttributeSet,
     pub stamp: Stamp,
+    /// It has hard links. Its other names have entries with the same inode.
+    pub has_links: bool,
     /// It changed so close to the scan that another change could have left the same stamp.
     pub racy: bool,
     pub totals: Totals,
+}
+
+/// A file's or folder's owner, ACL and extended attributes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AttributeSet {
+    /// A restore leaves those that it finds.
+    Unknown,
+    /// It is ours, and has no ACL or attribute.
+    Usual,
+    Saved(Hash),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,6 +43,7 @@ pub enum Kind {
     Folder,
     // Of the rest, only the stamp is known.
     Masked,
+    /// For the snapshot's limits, or for the room on the disk.
     TooLarge,
     Unreadable,
     /// A socket, a FIFO or a device.
@@ -76,8 +89,10 @@ pub enum Role {
     Plain,
     /// A git folder that was made or removed whole.
     Repository,
-    /// Loose or packed.
+    /// Loose, packed or in a reftable.
     Ref(PathBuf),
+    /// A file of a reftable. It counts only if the reftable came or went whole, and otherwise its refs do.
+    Table(PathBuf),
     Index(PathBuf),
     /// Such as `HEAD`, or the state of a rebase.
     Control(PathBuf),
@@ -121,7 +136,24 @@ impl Entry {
             ignored_bytes,
             gaps: u64::from(matches!(kind, Kind::TooLarge | Kind::Unreadable)),
         };
-        Self { kind, class, mode, hash, stamp, racy: false, totals }
+        let attributes = AttributeSet::Unknown;
+        Self { kind, class, mode, hash, attributes, stamp, has_links: false, racy: false, totals }
+    }
+
+    /// The same file with a content, given by its hash and size.
+    pub fn holding(&self, (hash, size): (Hash, u64)) -> Self {
+        let file = Self::new(Kind::File, self.class, self.mode, hash, Stamp { size, ..self.stamp });
+        Self { attributes: self.attributes, has_links: self.has_links, ..file }
+    }
+
+    pub fn is_gits(&self) -> bool {
+        matches!(self.class, Class::Git | Class::Objects)
+    }
+
+    /// Git makes its files anew all the time, so theirs are restored and never compared.
+    pub fn same_attributes(&self, other: &Self) -> bool {
+        self.attributes == other.attributes
+            || [self, other].iter().any(|it| it.attributes == AttributeSet::Unknown || it.is_gits())
     }
 
     pub fn is_held(&self) -> bool {
@@ -137,7 +169,7 @@ impl Entry {
         self.kind == Kind::Folder && self.mode & 0o500 != 0o500 && self.totals.gaps > 0
     }
 
-    /// The same but for the mode. A folder's content is its entries' business.
+    /// The same but for the mode and the attributes. A folder's content is its entries' business.
     pub fn same_content(&self, other: &Self) -> bool {
         match (self.kind, other.kind) {
             (Kind::Folder, Kind::Folder) => true,
@@ -152,7 +184,8 @@ impl Entry {
 pub fn same(a: Option<&Entry>, b: Option<&Entry>) -> bool {
     match (a, b) {
         (Some(a), Some(b)) => {
-            a.same_content(b) && (a.mode == b.mode || !(a.is_held() && b.is_held()))
+            let looks_same = a.mode == b.mode && a.same_attributes(b);
+            a.same_content(b) && (looks_same || !(a.is_held() && b.is_held()))
         }
         _ => a.is_none() && b.is_none(),
     }
@@ -163,166 +196,12 @@ pub fn find<'a>(tree: &'a Tree, name: &OsStr) -> Option<&'a Entry> {
 }
 
 impl Change {
+    pub fn differs(&self) -> bool {
+        !same(self.before.as_ref(), self.after.as_ref())
+    }
+
     /// The entry that says what kind of path this is.
     pub fn either(&self) -> Option<&Entry> {
         self.after.as_ref().or(self.before.as_ref())
-    }
-}
-
-/// A value in the store: little-endian numbers, and lengths before bytes.
-pub trait Stored: Sized {
-    fn write(&self, out: &mut Vec<u8>);
-    fn read(bytes: &mut &[u8]) -> Option<Self>;
-
-    fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
-        self.write(&mut out);
-        out
-    }
-
-    fn decode(mut bytes: &[u8]) -> Option<Self> {
-        Self::read(&mut bytes).filter(|_| bytes.is_empty())
-    }
-}
-
-fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
-    let (taken, rest) = bytes.split_first_chunk()?;
-    *bytes = rest;
-    Some(*taken)
-}
-
-const KINDS: [Kind; 7] = [
-    Kind::File,
-    Kind::Link,
-    Kind::Folder,
-    Kind::Masked,
-    Kind::TooLarge,
-    Kind::Unreadable,
-    Kind::Special,
-];
-const CLASSES: [Class; 4] = [Class::Work, Class::Ignored, Class::Git, Class::Objects];
-
-impl Stored for Entry {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend([self.kind as u8, self.class as u8, u8::from(self.racy)]);
-        out.extend(self.mode.to_le_bytes());
-        out.extend(self.hash);
-        let Stamp { inode, size, modified, changed } = self.stamp;
-        let totals = [self.totals.entries, self.totals.ignored_bytes, self.totals.gaps];
-        for number in [inode, size, modified.cast_unsigned(), changed.cast_unsigned()]
-            .iter()
-            .chain(if self.kind == Kind::Folder { &totals[..] } else { &[] })
-        {
-            out.extend(number.to_le_bytes());
-        }
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        let [kind, class, racy] = take(bytes)?;
-        let (mode, hash) = (u32::from_le_bytes(take(bytes)?), take(bytes)?);
-        let mut number = || take(bytes).map(u64::from_le_bytes);
-        let stamp = Stamp {
-            inode: number()?,
-            size: number()?,
-            modified: number()?.cast_signed(),
-            changed: number()?.cast_signed(),
-        };
-        let mut entry = Self::new(
-            *KINDS.get(usize::from(kind))?,
-            *CLASSES.get(usize::from(class))?,
-            mode,
-            hash,
-            stamp,
-        );
-        entry.racy = racy != 0;
-        if entry.kind == Kind::Folder {
-            entry.totals = Totals { entries: number()?, ignored_bytes: number()?, gaps: number()? };
-        }
-        Some(entry)
-    }
-}
-
-impl Stored for OsString {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.extend((self.len() as u32).to_le_bytes());
-        out.extend(self.as_bytes());
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        let length = u32::from_le_bytes(take(bytes)?);
-        Some(OsStr::from_bytes(bytes.split_off(..length as usize)?).to_owned())
-    }
-}
-
-impl<A: Stored, B: Stored> Stored for (A, B) {
-    fn write(&self, out: &mut Vec<u8>) {
-        self.0.write(out);
-        self.1.write(out);
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        Some((A::read(bytes)?, B::read(bytes)?))
-    }
-}
-
-impl<T: Stored> Stored for Option<T> {
-    fn write(&self, out: &mut Vec<u8>) {
-        out.push(u8::from(self.is_some()));
-        self.iter().for_each(|value| value.write(out));
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        if take(bytes)? == [0] { Some(None) } else { T::read(bytes).map(Some) }
-    }
-}
-
-/// A list runs to the end of its bytes.
-impl<T: Stored> Stored for Vec<T> {
-    fn write(&self, out: &mut Vec<u8>) {
-        self.iter().for_each(|item| item.write(out));
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        std::iter::from_fn(|| (!bytes.is_empty()).then(|| T::read(bytes))).collect()
-    }
-}
-
-impl Stored for Change {
-    fn write(&self, out: &mut Vec<u8>) {
-        let (tag, git_dir) = match &self.role {
-            Role::Plain => (0, None),
-            Role::Repository => (1, None),
-            Role::Ref(dir) => (2, Some(dir)),
-            Role::Index(dir) => (3, Some(dir)),
-            Role::Control(dir) => (4, Some(dir)),
-            Role::Aside => (5, None),
-            Role::Anchor => (6, None),
-            Role::Arrival => (7, None),
-        };
-        out.push(tag);
-        [&self.path]
-            .into_iter()
-            .chain(git_dir)
-            .for_each(|path| path.as_os_str().to_owned().write(out));
-        (self.before, self.after).write(out);
-    }
-
-    fn read(bytes: &mut &[u8]) -> Option<Self> {
-        let [tag] = take(bytes)?;
-        let mut path = || OsString::read(bytes).map(PathBuf::from);
-        let own = path()?;
-        let role = match tag {
-            0 => Role::Plain,
-            1 => Role::Repository,
-            2 => Role::Ref(path()?),
-            3 => Role::Index(path()?),
-            4 => Role::Control(path()?),
-            5 => Role::Aside,
-            6 => Role::Anchor,
-            7 => Role::Arrival,
-            _ => return None,
-        };
-        let (before, after) = Stored::read(bytes)?;
-        Some(Self { path: own, before, after, role })
     }
 }

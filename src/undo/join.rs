@@ -1,10 +1,10 @@
-//! Joins the changes of a turn's calls, so that each path has one change from the turn's start to its end.
+//! Joins the changes of calls, so that each path has one change from the first call's start to the last one's end.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::entry::{self, Change, Class, Role};
-use super::git_state::{self, REF_MODE};
+use super::git::{self, refs};
 use super::vault::Vault;
 use crate::problem::Problem;
 
@@ -16,7 +16,8 @@ struct Joined {
 }
 
 /// `changes` are in the order in which they were made.
-pub fn join(vault: &Vault, changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
+pub fn join(vault: &Vault, mut changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
+    git::choose_view_of_reftables(&mut changes);
     let mut joined = Joined::default();
     for change in changes {
         if change.role == Role::Repository && change.before.is_none() {
@@ -31,8 +32,7 @@ pub fn join(vault: &Vault, changes: Vec<Change>) -> Result<Vec<Change>, Problem>
     let passing: Vec<PathBuf> =
         changes.iter().filter(came_and_went).map(|it| it.path.clone()).collect();
     changes.retain(|change| {
-        let differs = !entry::same(change.before.as_ref(), change.after.as_ref());
-        (differs || change.role == Role::Anchor)
+        (change.differs() || change.role == Role::Anchor)
             && !passing.iter().any(|git_dir| change.path.starts_with(git_dir))
     });
     Ok(changes)
@@ -74,11 +74,11 @@ impl Joined {
             return Ok(());
         };
         deleted.before = None;
-        for (name, value) in git_state::unpack(&packed) {
+        for (name, value) in refs::unpack(&packed) {
             let path = git_dir.join(name);
             // A loose ref beats the packed one.
             if self.newest(&path, false).is_none_or(|it| it.after.is_some()) {
-                let before = Some(vault.put_bytes(&value, Class::Git, REF_MODE)?);
+                let before = Some(vault.put_bytes(&value, Class::Git, refs::REF_MODE)?);
                 self.add(Change { path, before, after: None, role: Role::Ref(git_dir.to_owned()) });
             }
         }

@@ -25,8 +25,10 @@ pub fn of(vault: &Vault, top: &Path, file: &FileChange) -> Result<Option<Vec<u8>
     else {
         return Ok(None);
     };
-    if [file.before, file.after].iter().flatten().any(|entry| !entry.is_held()) {
-        return Ok(None);
+    for entry in [file.before, file.after].iter().flatten() {
+        if !entry.is_held() || !vault.holds(entry)? {
+            return Ok(None);
+        }
     }
     let mut out = Vec::new();
     match file.before.zip(file.after) {

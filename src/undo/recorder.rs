@@ -10,14 +10,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::NewTurn;
 use super::compare::{Gap, Snapshot};
-use super::entry::{Change, Entry, Stored};
-use super::journal::{Allowance, Book, Journal, Page, Remarks};
-use super::records::{self, Turn};
+use super::encoding::Stored;
+use super::entry::{Change, Entry, Kind, Role, Stamp};
+use super::journal::{Book, Journal, Page, Remarks};
+use super::records;
 use super::scan::{self, Scan};
 use super::vault::Vault;
 use super::watch::Watcher;
 use crate::fs::ctime::coarse_now;
-use crate::fs::files;
+use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::store::bytes;
@@ -31,6 +32,10 @@ pub struct Recorder {
     /// Whether that turn has ended, and only its jobs go on.
     pub lingers: bool,
     bases: BTreeMap<PathBuf, Base>,
+    /// The roots of the running calls, once for each call.
+    running: Vec<PathBuf>,
+    /// Whether a scan of this turn has left files out because the disk is nearly full.
+    pub lacks_room: bool,
     journal: Arc<Journal>,
     pages_opened: u64,
     last_plan: Option<Arc<Plan>>,
@@ -40,8 +45,6 @@ struct Base {
     entry: Option<Entry>,
     /// `None` when only `stat` can tell.
     touched: Option<BTreeSet<PathBuf>>,
-    /// How many running calls can write it.
-    writers: usize,
     was_exposed: bool,
     taken_at: i64,
 }
@@ -59,7 +62,7 @@ pub fn roots(plan: &Plan) -> Vec<PathBuf> {
 }
 
 /// By this, the files that a killed process had kept are matched with its last snapshot.
-fn page_name(root: &Path, base: Option<Entry>) -> String {
+pub fn page_name(root: &Path, base: Option<Entry>) -> String {
     format!("{}-", &blake3::hash(&[bytes(root), &base.encode()].concat()).to_hex()[..16])
 }
 
@@ -72,6 +75,8 @@ impl Recorder {
             turn: None,
             lingers: false,
             bases: BTreeMap::new(),
+            running: Vec::new(),
+            lacks_room: false,
             journal,
             pages_opened: 0,
             last_plan: None,
@@ -90,17 +95,11 @@ impl Recorder {
             lock.lock().map_err(|error| Problem::caused("cannot lock the undo store", &error))?;
             self.owner = Some((name, lock));
         }
-        let (conversation, number) = turn.conversation.clone().unzip();
-        let row =
-            (bytes(&turn.project), conversation, number.unwrap_or(0), &turn.title, self.owner());
-        let insert = "INSERT INTO turns (project, conversation, number, title, at, owner) VALUES (?, ?, ?, ?, unixepoch(), ?)";
-        self.turn = Some(
-            self.vault
-                .commit(false, |db| db.execute(insert, row).map(|_| db.last_insert_rowid()))?,
-        );
+        self.turn = Some(self.vault.commit(false, |db| records::add_turn(db, turn, self.owner()))?);
         self.bases.clear();
+        self.lacks_room = false;
         let mut book = self.journal.book();
-        book.allowance = Allowance::default();
+        book.allowance = book.allowance.for_next_turn();
         book.remarks = Remarks { was_blind: book.is_blind, ..Remarks::default() };
         Ok(())
     }
@@ -134,13 +133,7 @@ impl Recorder {
             if self.turn.is_some() {
                 self.bases.insert(
                     root.clone(),
-                    Base {
-                        entry,
-                        touched: Some(BTreeSet::new()),
-                        writers: 0,
-                        was_exposed: false,
-                        taken_at,
-                    },
+                    Base { entry, touched: Some(BTreeSet::new()), was_exposed: false, taken_at },
                 );
             }
         }
@@ -160,7 +153,7 @@ impl Recorder {
         }
     }
 
-    fn scan(
+    pub(super) fn scan(
         &mut self,
         root: &Path,
         old: Option<Entry>,
@@ -172,81 +165,72 @@ impl Recorder {
         let (vault, watcher) = (&self.vault, self.watcher.get_or_insert_with(Watcher::new));
         let by_events = touched.is_some();
         let stale = touched.map_or_else(|| watcher.stale(vault, root, old.as_ref()), Ok)?;
-        match scan::take(
-            Scan { vault, plan, watcher, root, stale: &stale, reconsiders, stop },
-            old.as_ref(),
-        )? {
-            (entry, true) if by_events => self.scan(root, entry, None, reconsiders, plan, stop),
-            (entry, _) => Ok(entry),
+        let scan = Scan { vault, plan, watcher, root, stale: &stale, reconsiders, stop };
+        let taken = scan::take(scan, old.as_ref())?;
+        self.lacks_room |= taken.lacked_room;
+        match taken.met_hard_link && by_events {
+            true => self.scan(root, taken.entry, None, reconsiders, plan, stop),
+            false => Ok(taken.entry),
         }
     }
 
-    /// Brings the roots up to date, adds `writers` to each, and returns the changes that are the turn's.
-    /// With writers added, it returns only once the snapshot is on disk.
+    pub fn note_call(&mut self, roots: &[PathBuf]) {
+        self.running.extend_from_slice(roots);
+    }
+
+    pub fn note_call_ended(&mut self, roots: &[PathBuf]) {
+        for root in roots {
+            self.running
+                .iter()
+                .position(|known| known == root)
+                .map(|at| self.running.swap_remove(at));
+        }
+    }
+
+    pub fn has_writers(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// Brings the roots up to date, and returns the changes that are the turn's. While a call runs, it
+    /// returns only once the snapshot is on disk.
+    ///
+    /// If it fails, the last snapshots and their pages stay as they were. They are still a way back
+    /// from all that has changed since, so calls can go on, and the next try records them.
     pub fn advance(
         &mut self,
         roots: &[PathBuf],
         plan: &Plan,
-        writers: isize,
         has_jobs: bool,
         stop: &CancellationToken,
     ) -> Result<Vec<Change>, Problem> {
         let _using = self.vault.in_use()?;
         let Some(turn) = self.turn else { return Ok(Vec::new()) };
         let journal = self.journal.clone();
-        let Book { pages, allowance, is_blind, remarks } = &mut *journal.book();
-        for root in roots {
-            if let (Some(page), Some(base)) = (pages.get_mut(root), self.bases.get_mut(root))
-                && (has_jobs || base.writers.saturating_add_signed(writers) > 0)
-            {
+        let book = &mut *journal.book();
+        for root in roots.iter().filter(|root| has_jobs || self.running.contains(root)) {
+            if let (Some(page), Some(base)) = (book.pages.get_mut(root), self.bases.get_mut(root)) {
                 let folders = page.note_unfinished();
-                if let Some(touched) = &mut base.touched {
-                    touched.extend(folders);
-                }
+                base.touched.iter_mut().for_each(|touched| touched.extend(folders.clone()));
             }
         }
         self.listen();
-        let (mut changes, mut updates) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
+        let mut updates = Vec::new();
         for root in roots {
-            let Some(base) = self.bases.get_mut(root) else { continue };
-            let (old, since, now_writing) =
-                (base.entry, base.taken_at, base.writers.saturating_add_signed(writers));
-            // Where inotify cannot tell, the journal can. The user's own edits then wait for the next call.
-            let by_journal = pages
-                .get(root)
-                .filter(|_| base.touched.is_none() && now_writing == 0 && !has_jobs)
-                .and_then(Page::folders);
-            let next_touched = by_journal.is_none().then(BTreeSet::new);
-            let (touched, taken_at) = (base.touched.take().or(by_journal), coarse_now());
-            // A folder that was only looked at, for a call that was then refused, was never open.
-            let was_exposed = base.was_exposed || now_writing > 0 || has_jobs;
-            let new = self.scan(root, old, touched, false, plan, stop)?;
-            if let Some(page) = pages.get_mut(root) {
-                let [before, after] =
-                    [old, new].map(|entry| Snapshot { vault: &self.vault, root, entry });
-                changes.extend(page.changes(before, after, since, allowance, remarks)?);
+            let is_written = has_jobs || self.running.contains(root);
+            if let Some(base) = self.rescan(root, plan, is_written, book, &mut changes, stop)? {
+                // A granted folder that holds the project is no job's, and its page would take the project's touches.
+                let holds_another = self.bases.keys().any(|it| it != root && it.starts_with(root));
+                updates.push((
+                    root,
+                    self.running.contains(root) || (has_jobs && !holds_another),
+                    base,
+                ));
             }
-            let base = Base {
-                entry: new,
-                touched: next_touched,
-                writers: now_writing,
-                was_exposed,
-                taken_at,
-            };
-            updates.push((root, base));
         }
-        // A granted folder that holds the project is no job's, and its page would take the project's touches.
-        let holds_another =
-            |root: &Path| self.bases.keys().any(|other| other != root && other.starts_with(root));
-        let updates: Vec<_> = updates
-            .into_iter()
-            .map(|(root, base)| {
-                (root, base.writers > 0 || (has_jobs && !holds_another(root)), base)
-            })
-            .collect();
         // What the journal kept is about to go, so it must be on disk in the store.
-        let durable =
-            (writers > 0 || pages.values().any(Page::has_kept)) && self.vault.needs_sync();
+        let durable = (self.has_writers() && self.vault.needs_sync())
+            || book.pages.values().any(Page::has_kept);
         self.vault.commit(durable, |db| {
             // After a kill between turns, the hours since would count as the last turn's.
             updates.iter().try_for_each(|(root, is_exposed, base)| {
@@ -254,29 +238,75 @@ impl Recorder {
             })?;
             records::add_changes(db, turn, &changes)
         })?;
-        *is_blind &= has_jobs || updates.iter().any(|(.., base)| base.writers > 0);
-        let plan = Arc::new(plan.clone());
+        book.allowance.note_changes(&changes);
+        book.is_blind &= has_jobs || self.has_writers();
+        let plan = self.last_plan.insert(Arc::new(plan.clone())).clone();
         for (root, is_exposed, base) in updates {
-            let mut old = pages.remove(root);
+            let old = book.pages.remove(root);
+            old.iter().for_each(|old| old.close(&mut book.allowance));
+            let (entry, taken_at) = (base.entry, base.taken_at);
+            self.bases.insert(root.clone(), base);
             if is_exposed {
                 self.pages_opened += 1;
-                let name = format!("{}{:08}", page_name(root, base.entry), self.pages_opened);
-                let folder = self.vault.kept_folder(self.owner().unwrap_or_default()).join(name);
-                let snapshot = Snapshot { vault: &self.vault, root, entry: base.entry };
-                let mut page =
-                    Page::open(snapshot, plan.clone(), folder, base.taken_at, *is_blind)?;
-                old.iter_mut().for_each(|old| old.hand_on(&mut page, allowance));
-                pages.insert(root.clone(), page);
+                let name = format!("{}{:08}", page_name(root, entry), self.pages_opened);
+                let folder = self.kept_folder().join(name);
+                let snapshot = Snapshot { vault: &self.vault, root, entry };
+                let mut page = Page::open(snapshot, plan.clone(), folder, taken_at, book.is_blind)?;
+                old.into_iter().for_each(|mut old| old.hand_on(&mut page, &mut book.allowance));
+                book.pages.insert(root.clone(), page);
             }
-            old.into_iter().for_each(Page::close);
-            self.bases.insert(root.clone(), base);
         }
-        self.last_plan = Some(plan);
         Ok(changes)
     }
 
-    pub fn has_writers(&self) -> bool {
-        self.bases.values().any(|base| base.writers > 0)
+    /// A root's next base, if it has one. Adds what commands have changed in it to `changes`.
+    fn rescan(
+        &mut self,
+        root: &Path,
+        plan: &Plan,
+        is_written: bool,
+        book: &mut Book,
+        changes: &mut Vec<Change>,
+        stop: &CancellationToken,
+    ) -> Result<Option<Base>, Problem> {
+        let Some(base) = self.bases.get_mut(root) else { return Ok(None) };
+        let page = book.pages.get_mut(root);
+        let (old, since) = (base.entry, base.taken_at);
+        let is_silent = page.as_ref().is_some_and(|page| page.may_have_silent_changes());
+        // Where inotify cannot tell, the journal can. The user's own edits then wait for the next call.
+        let can_ask_journal = base.touched.is_none() && !is_written && !is_silent;
+        let by_journal = page.as_ref().filter(|_| can_ask_journal).and_then(|page| page.folders());
+        let next_touched = by_journal.is_none().then(BTreeSet::new);
+        let touched = base.touched.take().or(by_journal).filter(|_| !is_silent);
+        // A folder that was only looked at, for a call that was then refused, was never open.
+        let was_exposed = base.was_exposed || is_written;
+        let taken_at = coarse_now();
+        let entry = self.scan(root, old, touched, false, plan, stop)?;
+        if let Some(page) = page {
+            let [before, after] =
+                [old, entry].map(|entry| Snapshot { vault: &self.vault, root, entry });
+            changes.extend(page.changes(
+                before,
+                after,
+                since,
+                &mut book.allowance,
+                &mut book.remarks,
+            )?);
+            page.note_users_files(&book.remarks, &mut book.users_files);
+        }
+        Ok(Some(Base { entry, touched: next_touched, was_exposed, taken_at }))
+    }
+
+    /// What the running turn's last snapshot has at this path.
+    pub fn entry_at(&self, path: &Path) -> Result<Option<Entry>, Problem> {
+        let base = self.bases.iter().find(|(root, _)| path.starts_with(root));
+        base.map_or(Ok(None), |(root, base)| {
+            Snapshot { vault: &self.vault, root, entry: base.entry }.get(path)
+        })
+    }
+
+    fn kept_folder(&self) -> PathBuf {
+        self.vault.kept_folder(self.owner().unwrap_or_default())
     }
 
     /// Takes in what jobs have changed since the last call.
@@ -286,7 +316,7 @@ impl Recorder {
         if roots.is_empty() {
             return Ok(());
         }
-        self.advance(&roots, &plan, 0, has_jobs, &CancellationToken::new()).map(drop)
+        self.advance(&roots, &plan, has_jobs, &CancellationToken::new()).map(drop)
     }
 
     /// What the snapshots lack, in these roots or else in all that a call could write.
@@ -314,63 +344,43 @@ impl Recorder {
         if self.lingers {
             self.catch_up(has_jobs)?;
         }
+        let sealed = self.hash_large_files()?;
+        self.vault.commit(false, |db| {
+            records::add_changes(db, turn, &sealed)?;
+            records::close_turn(db, turn, self.owner().filter(|_| has_jobs))
+        })?;
         if !has_jobs {
             self.drop_pages();
         }
         self.bases.clear();
         (self.turn, self.lingers) = (None, false);
-        self.vault
-            .commit(false, |db| records::close_turn(db, turn, self.owner().filter(|_| has_jobs)))
+        Ok(())
+    }
+
+    /// The turn's later calls knew its large files by their stamps alone. A hash still tells such a
+    /// file once an undo of a later turn has written it anew.
+    fn hash_large_files(&self) -> Result<Vec<Change>, Problem> {
+        let mut sealed = Vec::new();
+        for (path, left) in self.journal.book().allowance.large_files.values() {
+            let file = files::open_root().and_then(|host| Handle::open(host, path));
+            let is_as_left =
+                |it: &Handle| left.kind == Kind::TooLarge && Stamp::of(&it.metadata) == left.stamp;
+            if let Some(file) = file.ok().filter(is_as_left).and_then(|file| file.reader().ok())
+                && let Some(content) = self.vault.fingerprint(file, left.stamp.size)?
+            {
+                let (before, after) = (Some(*left), Some(left.holding(content)));
+                sealed.push(Change { path: path.clone(), before, after, role: Role::Plain });
+            }
+        }
+        Ok(sealed)
     }
 
     /// Commands go on without a journal until the next snapshot.
     pub fn drop_pages(&self) {
-        std::mem::take(&mut self.journal.book().pages).into_values().for_each(Page::close);
-    }
-
-    /// Closes the turn of a killed process, with whatever has changed since its last call began.
-    pub fn adopt(
-        &mut self,
-        turn: &Turn,
-        plan: &dyn Fn() -> Result<Plan, Problem>,
-        stop: &CancellationToken,
-    ) -> Result<bool, Problem> {
-        let (kept, turn) =
-            (self.vault.kept_folder(turn.owner.as_deref().unwrap_or_default()), turn.id);
-        let bases = self.vault.exposed_bases(turn)?;
-        let began = "SELECT (at + 1) * 1000000000 FROM turns WHERE id = ?";
-        let since = self.vault.with(|db| db.query_row(began, [turn], |row| row.get(0)))?;
-        let plan = (!bases.is_empty()).then(plan).transpose()?.map(Arc::new);
-        let mut changes = Vec::new();
-        for ((root, old), plan) in bases.iter().zip(plan.iter().cycle()) {
-            let new = self.scan(root, *old, None, false, plan, stop)?;
-            let [before, after] =
-                [*old, new].map(|entry| Snapshot { vault: &self.vault, root, entry });
-            let name = page_name(root, *old);
-            let folders = std::fs::read_dir(&kept)
-                .into_iter()
-                .flatten()
-                .flatten()
-                .map(|entry| entry.file_name());
-            let newest = folders.filter(|folder| folder.to_string_lossy().starts_with(&name)).max();
-            let mut page =
-                Page::recover(before, plan.clone(), kept.join(newest.unwrap_or(name.into())))?;
-            changes.extend(page.changes(
-                before,
-                after,
-                since,
-                &mut Allowance::default(),
-                &mut Remarks::default(),
-            )?);
-        }
-        self.vault.commit(true, |db| {
-            records::add_changes(db, turn, &changes)
-                .and_then(|()| records::close_turn(db, turn, None))
-        })?;
-        if !bases.is_empty() {
-            files::remove_tree(&kept);
-        }
-        Ok(!changes.is_empty())
+        let mut book = self.journal.book();
+        book.pages.clear();
+        book.allowance.spares.clear();
+        files::remove_tree(&self.kept_folder());
     }
 }
 

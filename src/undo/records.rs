@@ -1,11 +1,13 @@
 //! Turns, their changes, and the undos and redos of them.
 
-use std::fs::File;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
-use super::entry::{Change, Entry, Role, Stored};
+use super::NewTurn;
+use super::encoding::Stored;
+use super::entry::{Change, Entry, Role};
 use super::vault::{Vault, damaged};
 use crate::problem::Problem;
 use crate::store::{bytes, path};
@@ -18,20 +20,27 @@ pub struct Turn {
     pub number: u32,
     pub title: String,
     pub(super) owner: Option<String>,
+    pub(super) checkout: Option<PathBuf>,
 }
 
 /// An undo, or the redo of one.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Operation {
     pub id: i64,
+    /// The oldest that it is about.
     pub turn: Turn,
+    /// Those whose changes it takes back whole, or gives back.
+    pub(super) turns: Vec<i64>,
     pub reverses: Option<i64>,
     pub files: bool,
     pub rewinds: bool,
     pub summary: String,
+    pub(super) is_finished: bool,
+    /// Why its last try failed.
+    pub failure: Option<String>,
 }
 
-const TURN: &str = "turns.id, conversation, number, title, owner";
+const TURN: &str = "turns.id, conversation, number, title, owner, checkout";
 
 fn turn(row: &Row) -> rusqlite::Result<Turn> {
     Ok(Turn {
@@ -40,7 +49,21 @@ fn turn(row: &Row) -> rusqlite::Result<Turn> {
         number: row.get(2)?,
         title: row.get(3)?,
         owner: row.get(4)?,
+        checkout: row.get::<_, Option<Vec<u8>>>(5)?.map(path),
     })
+}
+
+pub fn add_turn(db: &Connection, turn: &NewTurn, owner: Option<&str>) -> rusqlite::Result<i64> {
+    let (conversation, number) = turn.conversation.clone().unzip();
+    let title: String =
+        turn.title.trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    let insert = "INSERT INTO turns (project, checkout, conversation, number, title, at, owner) VALUES (?, ?, ?, ?, ?, unixepoch(), ?)";
+    let (project, checkout) = (bytes(&turn.project), bytes(&turn.checkout));
+    db.execute(insert, (project, checkout, &conversation, number.unwrap_or(0), title, owner))?;
+    let id = db.last_insert_rowid();
+    // An undo that is finished later must not take along what has been said since.
+    let stay = "UPDATE operations SET rewinds = 0 WHERE NOT finished AND turn IN (SELECT id FROM turns WHERE conversation = ?)";
+    db.execute(stay, [conversation]).map(|_| id)
 }
 
 /// A turn's last sight of a root, and whether a command can write it now.
@@ -81,7 +104,7 @@ pub fn close_turn(db: &Connection, turn: i64, owner: Option<&str>) -> rusqlite::
 
 impl Vault {
     pub fn head(&self, root: &Path) -> Result<Option<Entry>, Problem> {
-        let row = self.with(|db| {
+        let row = self.query(|db| {
             db.query_row("SELECT entry FROM heads WHERE root = ?", [bytes(root)], |row| {
                 row.get::<_, Vec<u8>>(0)
             })
@@ -91,16 +114,10 @@ impl Vault {
     }
 
     /// The project's turns that meet a condition, newest first.
-    pub fn turns(
-        &self,
-        condition: &str,
-        limit: i32,
-        parameters: impl Params,
-    ) -> Result<Vec<Turn>, Problem> {
-        let query = format!(
-            "SELECT {TURN} FROM turns WHERE project = ?1 AND {condition} ORDER BY id DESC LIMIT {limit}"
-        );
-        self.with(|db| db.prepare(&query)?.query_map(parameters, turn)?.collect())
+    pub fn turns(&self, condition: &str, parameters: impl Params) -> Result<Vec<Turn>, Problem> {
+        let query =
+            format!("SELECT {TURN} FROM turns WHERE project = ?1 AND {condition} ORDER BY id DESC");
+        self.query(|db| db.prepare(&query)?.query_map(parameters, turn)?.collect())
     }
 
     /// The operations that meet a condition, oldest first.
@@ -110,51 +127,76 @@ impl Vault {
         parameters: impl Params,
     ) -> Result<Vec<Operation>, Problem> {
         let query = format!(
-            "SELECT {TURN}, o.id, reverses, files, rewinds, summary FROM operations o JOIN turns ON turn = turns.id WHERE {condition} ORDER BY o.id"
+            "SELECT {TURN}, o.id, reverses, files, rewinds, summary, o.turns, finished, failure FROM operations o JOIN turns ON turn = turns.id WHERE {condition} ORDER BY o.id"
         );
         let operation = |row: &Row| {
             Ok(Operation {
                 turn: turn(row)?,
-                id: row.get(5)?,
-                reverses: row.get(6)?,
-                files: row.get(7)?,
-                rewinds: row.get(8)?,
-                summary: row.get(9)?,
+                id: row.get(6)?,
+                reverses: row.get(7)?,
+                files: row.get(8)?,
+                rewinds: row.get(9)?,
+                summary: row.get(10)?,
+                turns: serde_json::from_str(&row.get::<_, String>(11)?).unwrap_or_default(),
+                is_finished: row.get(12)?,
+                failure: row.get(13)?,
             })
         };
-        self.with(|db| db.prepare(&query)?.query_map(parameters, operation)?.collect())
+        self.query(|db| db.prepare(&query)?.query_map(parameters, operation)?.collect())
+    }
+
+    pub fn operation(&self, id: i64) -> Result<Operation, Problem> {
+        self.operations("o.id = ?", [id])?.pop().ok_or_else(damaged)
+    }
+
+    pub fn newest_operation(&self, project: &Path) -> Result<Option<i64>, Problem> {
+        let query =
+            "SELECT max(o.id) FROM operations o JOIN turns ON turn = turns.id WHERE project = ?";
+        self.query(|db| db.query_row(query, [bytes(project)], |row| row.get(0)))
     }
 
     pub fn steps(&self, operation: i64) -> Result<Vec<Change>, Problem> {
-        let encoded: Vec<u8> = self.with(|db| {
+        let encoded: Vec<u8> = self.query(|db| {
             db.query_row("SELECT steps FROM operations WHERE id = ?", [operation], |row| row.get(0))
         })?;
         Vec::decode(&encoded).ok_or_else(damaged)
     }
 
-    /// A turn's changes in order. Those of one path are joined, unless the user came in between.
-    pub fn changes(&self, turn: i64) -> Result<Vec<Change>, Problem> {
-        let lists: Vec<Vec<u8>> = self.with(|db| {
-            db.prepare("SELECT list FROM changes WHERE turn = ? ORDER BY rowid")?
-                .query_map([turn], |row| row.get(0))?
-                .collect()
-        })?;
-        super::join::join(self, Vec::<Change>::decode(&lists.concat()).ok_or_else(damaged)?)
+    /// The turns' changes in order. Those of one path are joined, unless somebody else came in between.
+    pub fn changes(&self, turns: &[Turn]) -> Result<Vec<Change>, Problem> {
+        let lists = turns.iter().map(|turn| self.recorded_changes(turn.id));
+        super::join::join(self, lists.collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    /// A turn's changes call by call, less the parts that have been undone.
+    pub fn recorded_changes(&self, turn: i64) -> Result<Vec<Change>, Problem> {
+        let lists = |query: &str| {
+            let lists: Vec<Vec<u8>> = self.query(|db| {
+                db.prepare_cached(query)?.query_map([turn], |row| row.get(0))?.collect()
+            })?;
+            lists.iter().map(|list| Vec::<Change>::decode(list).ok_or_else(damaged)).collect()
+        };
+        let calls: Result<Vec<_>, Problem> =
+            lists("SELECT list FROM changes WHERE turn = ? ORDER BY rowid");
+        let mut changes = calls?.concat();
+        for amendment in lists(
+            "SELECT list FROM amendments WHERE turn = ? AND operation NOT IN (SELECT id FROM operations WHERE NOT finished) ORDER BY rowid",
+        )? {
+            let paths: HashSet<&Path> = amendment.iter().map(|it| it.path.as_path()).collect();
+            changes.retain(|it| it.role == Role::Anchor || !paths.contains(it.path.as_path()));
+            changes.extend(amendment.iter().filter(|change| change.differs()).cloned());
+        }
+        Ok(changes)
     }
 
     /// The roots that a command of the turn could write when it was last heard of.
     pub fn exposed_bases(&self, turn: i64) -> Result<Vec<(PathBuf, Option<Entry>)>, Problem> {
         let query = "SELECT root, entry FROM bases WHERE turn = ? AND exposed";
-        let rows: Vec<(Vec<u8>, Vec<u8>)> = self.with(|db| {
+        let rows: Vec<(Vec<u8>, Vec<u8>)> = self.query(|db| {
             db.prepare(query)?.query_map([turn], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
         })?;
         rows.into_iter()
             .map(|(root, entry)| Ok((path(root), Option::decode(&entry).ok_or_else(damaged)?)))
             .collect()
-    }
-
-    /// Whether the process that a turn names as its owner still runs.
-    pub fn is_alive(&self, owner: &str) -> bool {
-        File::open(self.folder.join(owner)).is_ok_and(|lock| lock.try_lock_shared().is_err())
     }
 }

@@ -12,11 +12,13 @@ use ignore::gitignore::Gitignore;
 use tokio_util::sync::CancellationToken;
 
 use super::compare::Snapshot;
-use super::entry::{self, Class, Entry, Kind, Stamp, Stored, Totals, Tree};
+use super::encoding::Stored;
+use super::entry::{self, Class, Entry, Kind, Stamp, Totals, Tree};
 use super::vault::Vault;
 use super::watch::Watcher;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
+use crate::fs::{Attributes, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::ignore_rules;
@@ -45,12 +47,20 @@ struct Walk<'a> {
     room: u64,
     started: i64,
     met_hard_link: bool,
+    lacked_room: bool,
     /// The inode and ctime of each folder that is left out, and must stay so under a new name.
     left_out: Vec<(u64, i64)>,
 }
 
-/// The snapshot, and whether a changed file has other names, whose folders saw no event.
-pub fn take(scan: Scan, old: Option<&Entry>) -> Result<(Option<Entry>, bool), Problem> {
+pub struct Taken {
+    pub entry: Option<Entry>,
+    /// A changed file has other names, whose folders saw no event.
+    pub met_hard_link: bool,
+    /// Something was left out because the disk is nearly full.
+    pub lacked_room: bool,
+}
+
+pub fn take(scan: Scan, old: Option<&Entry>) -> Result<Taken, Problem> {
     let (settings, root) = (&scan.vault.settings, scan.root);
     let used = old.map_or(0, |entry| entry.totals.ignored_bytes);
     let ignored_room = megabytes(settings.ignored_mb).saturating_sub(used);
@@ -69,12 +79,11 @@ pub fn take(scan: Scan, old: Option<&Entry>) -> Result<(Option<Entry>, bool), Pr
         room: megabytes(settings.max_mb),
         started: coarse_now(),
         met_hard_link: false,
+        lacked_room: false,
     };
     let entry = match files::open_root().and_then(|host| Handle::open(host, root)) {
         Ok(handle) => {
-            let has = |name: &str| Handle::open(&handle, name.as_ref()).is_ok();
-            let class =
-                if has("HEAD") && has("objects") && has("refs") { Class::Git } else { Class::Work };
+            let class = if is_repository(&handle) { Class::Git } else { Class::Work };
             Some(walk.examine(&handle, root, old, class, false, false)?)
         }
         Err(error) if files::is_unreachable(&error) => None,
@@ -82,7 +91,11 @@ pub fn take(scan: Scan, old: Option<&Entry>) -> Result<(Option<Entry>, bool), Pr
             return Err(Problem::caused(format!("cannot read {}", root.display()), &error));
         }
     };
-    Ok((entry, walk.met_hard_link))
+    Ok(Taken { entry, met_hard_link: walk.met_hard_link, lacked_room: walk.lacked_room })
+}
+
+fn is_repository(folder: &Handle) -> bool {
+    ["HEAD", "objects", "refs"].iter().all(|name| Handle::open(folder, name.as_ref()).is_ok())
 }
 
 pub fn megabytes(count: u64) -> u64 {
@@ -90,7 +103,24 @@ pub fn megabytes(count: u64) -> u64 {
 }
 
 pub fn bare(kind: Kind, class: Class, metadata: &Metadata) -> Entry {
-    Entry::new(kind, class, metadata.mode(), [0; 32], Stamp::of(metadata))
+    let entry = Entry::new(kind, class, metadata.mode(), [0; 32], Stamp::of(metadata));
+    Entry { has_links: links::has_other_names(metadata), ..entry }
+}
+
+pub fn with_attributes(vault: &Vault, handle: &Handle, entry: Entry) -> Result<Entry, Problem> {
+    if !matches!(entry.kind, Kind::File | Kind::Folder | Kind::TooLarge) {
+        return Ok(entry);
+    }
+    Ok(Entry { attributes: vault.put_attributes(Attributes::of(handle).ok())?, ..entry })
+}
+
+/// How large a file may be.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Past this, only its stamp is known.
+    pub read: u64,
+    /// Past this, only its hash is.
+    pub stored: u64,
 }
 
 /// Saves anything but a folder. `old` stands in for a file that has only been made unreadable.
@@ -99,34 +129,33 @@ pub fn save(
     handle: &Handle,
     class: Class,
     old: Option<&Entry>,
-    limit: u64,
+    limits: Limits,
 ) -> Result<Entry, Problem> {
     let entry = |kind| bare(kind, class, &handle.metadata);
-    let held = |kind, (hash, size)| {
-        Entry::new(
-            kind,
-            class,
-            handle.metadata.mode(),
-            hash,
-            Stamp { size, ..Stamp::of(&handle.metadata) },
-        )
+    let held = |kind, saved: Option<_>| match saved {
+        Some(content) => Entry { kind, ..entry(kind).holding(content) },
+        None => entry(Kind::Unreadable),
     };
     if let Ok(Some(target)) = handle.link_target() {
-        let target = target.as_os_str().as_encoded_bytes();
-        let saved = vault.put_file(target, u64::MAX)?;
-        return Ok(saved.map_or_else(|| entry(Kind::Unreadable), |saved| held(Kind::Link, saved)));
+        return Ok(held(
+            Kind::Link,
+            vault.put_file(target.as_os_str().as_encoded_bytes(), u64::MAX)?,
+        ));
     }
-    if !handle.metadata.is_file() || handle.metadata.len() > limit {
+    if !handle.metadata.is_file() || handle.metadata.len() > limits.read {
         return Ok(entry(if handle.metadata.is_file() { Kind::TooLarge } else { Kind::Special }));
     }
     let unchanged = old.filter(|old| {
         old.kind == Kind::File && old.stamp.of_content() == Stamp::of(&handle.metadata).of_content()
     });
     let saved = match handle.reader() {
-        Ok(file) => vault.put_file(file, limit)?,
+        Ok(file) if handle.metadata.len() > limits.stored => {
+            vault.fingerprint(file, limits.read)?
+        }
+        Ok(file) => vault.put_file(file, limits.read)?,
         Err(_) => unchanged.map(|old| (old.hash, old.stamp.size)),
     };
-    Ok(saved.map_or_else(|| entry(Kind::Unreadable), |saved| held(Kind::File, saved)))
+    Ok(held(Kind::File, saved))
 }
 
 impl Walk<'_> {
@@ -195,8 +224,8 @@ impl Walk<'_> {
         };
         // A file system that keeps whole seconds may keep only every second one.
         let margin = if stamp.changed % 1_000_000_000 == 0 { 2_000_000_000 } else { 0 };
-        entry.racy = entry.is_held() && stamp.changed.saturating_add(margin) >= self.started;
-        Ok(entry)
+        entry.racy |= entry.is_held() && stamp.changed.saturating_add(margin) >= self.started;
+        with_attributes(self.scan.vault, handle, entry)
     }
 
     fn file(
@@ -210,13 +239,21 @@ impl Walk<'_> {
             self.ignored_room += old.map_or(0, |old| old.totals.ignored_bytes);
             limit = limit.min(self.ignored_room);
         }
-        let entry = save(self.scan.vault, handle, class, old, limit)?;
+        let vault = self.scan.vault;
+        // Git's state cannot be understood in part, and is small.
+        let stored = if class == Class::Git { limit } else { vault.room() };
+        let mut entry = save(vault, handle, class, old, Limits { read: limit, stored })?;
+        if entry.kind == Kind::File && handle.metadata.len() > stored && !vault.has_blobs(&entry)? {
+            self.lacked_room = true;
+            // As a racy one, it is looked at again in the next turn.
+            entry = Entry { racy: true, ..bare(Kind::TooLarge, class, &handle.metadata) };
+        }
         if entry.kind == Kind::File {
             self.room = self.room.saturating_sub(entry.stamp.size);
             self.ignored_room = self.ignored_room.saturating_sub(entry.totals.ignored_bytes);
         }
-        self.met_hard_link |= handle.metadata.nlink() > 1
-            && old.is_some_and(|old| !old.same_content(&entry) || old.mode != entry.mode);
+        self.met_hard_link |=
+            handle.metadata.nlink() > 1 && old.is_some_and(|old| old.stamp != entry.stamp);
         Ok(entry)
     }
 
@@ -248,6 +285,7 @@ impl Walk<'_> {
         } else {
             (self.ignored_room + own).saturating_sub(budget / 4)
         };
+        let room = room.min(self.scan.vault.room());
         let mut size = 0u64;
         (1..).zip(files::walk(path).flatten()).all(|(count, entry)| {
             size = size.saturating_add(
@@ -277,6 +315,7 @@ impl Walk<'_> {
                 |old| Entry {
                     mode: entry.mode,
                     stamp: entry.stamp,
+                    racy: false,
                     totals: Totals { gaps: old.totals.gaps.max(1), ..old.totals },
                     ..*old
                 },
@@ -311,8 +350,7 @@ impl Walk<'_> {
                 }
             };
             let child_path = path.join(&name);
-            let child_class =
-                self.class_of(class, is_git_dir, &child_path, &name, child.metadata.is_dir());
+            let child_class = self.class_of(class, is_git_dir, &child_path, &name, &child);
             let opens_class = child_class != class && child_class != Class::Git;
             let found = self.examine(
                 &child,
@@ -338,10 +376,12 @@ impl Walk<'_> {
         is_git_dir: bool,
         path: &Path,
         name: &OsStr,
-        is_dir: bool,
+        handle: &Handle,
     ) -> Class {
+        let is_dir = handle.metadata.is_dir();
+        let is_bare = || name.as_encoded_bytes().ends_with(b".git") && is_repository(handle);
         match around {
-            Class::Work if is_dir && name == ".git" => Class::Git,
+            Class::Work if is_dir && (name == ".git" || is_bare()) => Class::Git,
             Class::Work => {
                 let verdict = self
                     .rules

@@ -1,23 +1,19 @@
 //! Changes as a user reads them: by file, with renames, and summed up.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-use super::FileDiff;
-use super::compare::Gap;
+use super::diff::MAX_LINES;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
-use super::journal::Remarks;
+use super::git::refs::name_in_reftable;
 use super::vault::Vault;
+use super::{FileDiff, Span, merge};
 use crate::problem::Problem;
 use crate::sandbox::Site;
 use crate::text::counted;
 
 /// A larger file is named, and not compared.
 const MAX_COMPARED: u64 = 8 << 20;
-/// Lines are not counted for a turn that changed more files.
-const MAX_COUNTED: usize = 3000;
 const MAX_NAMED: usize = 6;
 
 /// One file's change, from start to end.
@@ -26,42 +22,6 @@ pub struct FileChange {
     pub renamed_from: Option<PathBuf>,
     pub before: Option<Entry>,
     pub after: Option<Entry>,
-}
-
-/// What a turn did, beyond the names of its files. It is part of a stored format.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Tally {
-    /// Lines added and removed.
-    pub lines: Option<(usize, usize)>,
-    /// Such as `git's state` and `12 ignored files`.
-    pub others: Vec<String>,
-    /// What it changed that undo cannot bring back.
-    pub lost: Vec<String>,
-    /// What its commands could have changed unseen.
-    pub uncovered: Vec<String>,
-    /// Changed files that the user may later run with full rights.
-    pub runs_later: Vec<String>,
-    /// Folders of build output whose changes were not kept.
-    pub skipped: Vec<String>,
-    /// Files that changed while its commands ran, and not by them.
-    pub foreign: Vec<String>,
-    /// The user's folders that its contained commands could write.
-    pub writable: Vec<String>,
-    /// The hosts that it reached, and those that its jobs may reach.
-    pub hosts: Vec<String>,
-    pub ran_outside: bool,
-    /// The addresses of the published ports.
-    pub serving: Vec<String>,
-    /// The ports on which a job listens, and that are not published.
-    pub listening: Vec<u16>,
-}
-
-/// One of a tally's lists of paths.
-pub struct PathList<'a> {
-    pub label: &'static str,
-    pub names: &'a [String],
-    pub is_warning: bool,
 }
 
 pub fn listed(names: &[String]) -> String {
@@ -74,7 +34,7 @@ pub fn listed(names: &[String]) -> String {
 }
 
 /// `3 files (+4 −1) and git's state`; `None` if nothing changed.
-fn phrase(files: usize, lines: Option<(usize, usize)>, others: &[String]) -> Option<String> {
+pub fn phrase(files: usize, lines: Option<(usize, usize)>, others: &[String]) -> Option<String> {
     let lines = lines
         .filter(|lines| *lines != (0, 0))
         .map(|(added, removed)| format!(" (+{added} −{removed})"))
@@ -86,32 +46,6 @@ fn phrase(files: usize, lines: Option<(usize, usize)>, others: &[String]) -> Opt
         .collect();
     let last = parts.pop()?;
     Some(if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) })
-}
-
-impl Tally {
-    pub fn phrase(&self, files: usize) -> Option<String> {
-        phrase(files, self.lines, &self.others)
-    }
-
-    /// Its lists of paths that are not empty.
-    pub fn lists(&self) -> impl Iterator<Item = PathList<'_>> {
-        let lists = [
-            ("undo cannot bring back", &self.lost, true),
-            ("undo does not cover", &self.uncovered, false),
-            ("build output that undo skips", &self.skipped, false),
-            ("changed meanwhile, not by this turn", &self.foreign, false),
-            ("runs later, outside the sandbox", &self.runs_later, false),
-        ];
-        let lists = lists.into_iter().filter(|(_, names, _)| !names.is_empty());
-        lists.map(|(label, names, is_warning)| PathList { label, names, is_warning })
-    }
-
-    /// A line for each list, with whether it is a warning.
-    pub fn remarks(&self) -> Vec<(String, bool)> {
-        let line =
-            |list: PathList| (format!("{}: {}", list.label, listed(list.names)), list.is_warning);
-        self.lists().map(line).collect()
-    }
 }
 
 /// The changed files that are somebody's work: no folders, nothing ignored, nothing of git's.
@@ -149,7 +83,7 @@ pub fn files(changes: &[Change]) -> Vec<FileChange> {
     let renames: HashMap<&Path, &Path> = created
         .filter_map(|(path, after)| Some((path, removed.get_mut(&identity(&after))?.pop()?)))
         .collect();
-    let sources: std::collections::HashSet<&Path> = renames.values().copied().collect();
+    let sources: HashSet<&Path> = renames.values().copied().collect();
     let kept = by_path.iter().filter(|(path, _)| !sources.contains(*path));
     kept.map(|(path, (before, after))| {
         let source = renames.get(path);
@@ -161,6 +95,65 @@ pub fn files(changes: &[Change]) -> Vec<FileChange> {
         }
     })
     .collect()
+}
+
+/// As `files`, but a diff leaves out what somebody else changed between two of these changes. Each
+/// file's `before` is then its last version with these changes taken back.
+pub fn own_files(vault: &Vault, changes: &[Change]) -> Result<Vec<FileChange>, Problem> {
+    let mut by_path: HashMap<&Path, Vec<&Change>> = HashMap::new();
+    for change in changes.iter().filter(|change| change.role == Role::Plain) {
+        by_path.entry(&change.path).or_default().push(change);
+    }
+    let text = |entry: Option<Entry>| {
+        let file = entry.filter(|it| it.kind == Kind::File && it.stamp.size <= MAX_COMPARED);
+        let bytes = file.map_or(Ok(None), |file| vault.read_if_held(&file))?;
+        Ok::<_, Problem>(bytes.filter(|bytes| !bytes.contains(&0)))
+    };
+    let mut files = files(changes);
+    for file in &mut files {
+        let Some(parts) = by_path.get(file.path.as_path()).filter(|it| it.len() > 1) else {
+            continue;
+        };
+        let mut before = text(file.after)?;
+        for part in parts.iter().rev() {
+            let versions = before.zip(text(part.after)?.zip(text(part.before)?));
+            let merged = versions.map(|(now, (made, wanted))| merge::merge(&made, &wanted, &now));
+            before = merged.filter(|merged| merged.overruled.is_none()).map(|merged| merged.bytes);
+        }
+        let stored =
+            before.map(|bytes| vault.put_file(&bytes[..], u64::MAX)).transpose()?.flatten();
+        if let (Some(first), Some(content)) = (file.before, stored) {
+            file.before = Some(first.holding(content));
+        }
+    }
+    Ok(files)
+}
+
+/// For each repository with changed refs or a changed index: which, such as `.git: main, the index`.
+pub fn repositories(site: &Site, changes: &[Change]) -> Vec<String> {
+    let mut by_repository: BTreeMap<&Path, Vec<String>> = BTreeMap::new();
+    for change in changes {
+        let (git_dir, part) = match &change.role {
+            Role::Index(dir) => (dir, Path::new("the index")),
+            Role::Ref(dir) | Role::Control(dir) => {
+                let name =
+                    name_in_reftable(dir, &change.path).or(change.path.strip_prefix(dir).ok());
+                let is_named =
+                    |name: &&Path| name.starts_with("refs") || *name == Path::new("HEAD");
+                let Some(name) = name.filter(is_named) else { continue };
+                let kinds = ["refs/heads", "refs/remotes", "refs"];
+                (dir, kinds.iter().find_map(|kind| name.strip_prefix(kind).ok()).unwrap_or(name))
+            }
+            _ => continue,
+        };
+        by_repository.entry(git_dir).or_default().push(part.display().to_string());
+    }
+    let phrase = |(dir, mut parts): (&Path, Vec<String>)| {
+        parts.sort();
+        parts.dedup();
+        format!("{}: {}", site.show(dir), listed(&parts))
+    };
+    by_repository.into_iter().map(phrase).collect()
 }
 
 /// What changed that `files` leaves out.
@@ -175,20 +168,12 @@ pub fn others(changes: &[Change]) -> Vec<String> {
             .count()
     };
     let ignored = count(&|_, entry| entry.class == Class::Ignored && entry.kind != Kind::Folder);
-    let has_files = |folder: &Path| {
-        changes.iter().any(|other| other.path != folder && other.path.starts_with(folder))
-    };
-    let folders = if changes.len() > MAX_COUNTED {
-        0
-    } else {
-        count(&|change, entry| {
-            entry.kind == Kind::Folder
-                && entry.class != Class::Git
-                && entry.class != Class::Objects
-                && !has_files(&change.path)
-        })
-    };
-    let git = count(&|_, entry| matches!(entry.class, Class::Git | Class::Objects));
+    let parents: HashSet<&Path> =
+        changes.iter().filter_map(|change| change.path.parent()).collect();
+    let folders = count(&|change, entry| {
+        entry.kind == Kind::Folder && !entry.is_gits() && !parents.contains(change.path.as_path())
+    });
+    let git = count(&|_, entry| entry.is_gits());
     let parts = [
         (ignored, counted(ignored, "ignored file")),
         (folders, counted(folders, "folder")),
@@ -201,7 +186,12 @@ pub fn summary(changes: &[Change]) -> Option<String> {
     phrase(files(changes).len(), None, &others(changes))
 }
 
-pub fn diff(vault: &Vault, site: &Site, file: &FileChange) -> Result<FileDiff, Problem> {
+pub fn diff(
+    vault: &Vault,
+    site: &Site,
+    file: &FileChange,
+    most_lines: usize,
+) -> Result<(FileDiff, Vec<Span>), Problem> {
     let mut notes: Vec<String> =
         file.renamed_from.iter().map(|from| format!("renamed from {}", site.show(from))).collect();
     match (file.before, file.after) {
@@ -210,6 +200,7 @@ pub fn diff(vault: &Vault, site: &Site, file: &FileChange) -> Result<FileDiff, P
         (Some(old), Some(new)) if old.mode != new.mode && old.kind == new.kind => {
             notes.push(format!("mode {:o} → {:o}", old.mode & 0o7777, new.mode & 0o7777))
         }
+        (Some(old), Some(new)) if !old.same_attributes(&new) => notes.push("attributes".into()),
         _ => {}
     }
     let sides = [file.before, file.after];
@@ -227,10 +218,11 @@ pub fn diff(vault: &Vault, site: &Site, file: &FileChange) -> Result<FileDiff, P
     {
         notes.push(sizes);
     } else if !file.before.zip(file.after).is_some_and(|(old, new)| old.same_content(&new)) {
-        let read =
-            |side: Option<Entry>| side.map_or(Ok(Some(Vec::new())), |entry| vault.read(&entry));
+        let read = |side: Option<Entry>| {
+            side.map_or(Ok(Some(Vec::new())), |entry| vault.read_if_held(&entry))
+        };
         match read(file.before)?.zip(read(file.after)?) {
-            None => notes.push("its saved copy is missing or damaged".into()),
+            None => notes.push(format!("{sizes}, with no copy to compare")),
             Some((old, new)) if old.contains(&0) || new.contains(&0) => {
                 notes.push(format!("binary, {sizes}"))
             }
@@ -240,24 +232,22 @@ pub fn diff(vault: &Vault, site: &Site, file: &FileChange) -> Result<FileDiff, P
             }
         }
     }
-    Ok(FileDiff {
-        note: notes.join(", "),
-        ..FileDiff::between(site.show(&file.path), &texts[0], &texts[1])
-    })
+    let (diff, spans) =
+        FileDiff::with_spans(site.show(&file.path), &texts[0], &texts[1], most_lines);
+    Ok((FileDiff { note: notes.join(", "), ..diff }, spans))
 }
 
 /// The diffs of at most `limit` files. The last says how many more there are.
 pub fn diffs(
     vault: &Vault,
     site: &Site,
-    changes: &[Change],
+    files: &[FileChange],
     limit: usize,
 ) -> Result<Vec<FileDiff>, Problem> {
-    let files = files(changes);
     let mut diffs = files
         .iter()
         .take(limit)
-        .map(|file| diff(vault, site, file))
+        .map(|file| diff(vault, site, file, MAX_LINES).map(|(diff, _)| diff))
         .collect::<Result<Vec<_>, _>>()?;
     if files.len() > limit {
         diffs.push(FileDiff::between(
@@ -267,85 +257,4 @@ pub fn diffs(
         ));
     }
     Ok(diffs)
-}
-
-pub fn name(site: &Site, path: &Path, entry: &Entry) -> String {
-    format!("{}{}", site.show(path), if entry.is_dir() { "/" } else { "" })
-}
-
-/// The changed paths, and the rest of what ends a turn.
-pub fn tally(
-    vault: &Vault,
-    site: &Site,
-    changes: &[Change],
-    gaps: &[Gap],
-    remarks: &Remarks,
-) -> Result<(Vec<PathBuf>, Tally), Problem> {
-    let files = files(changes);
-    let mut lines = (files.len() <= MAX_COUNTED).then_some((0, 0));
-    for file in files.iter().filter(|_| files.len() <= MAX_COUNTED) {
-        let diff = diff(vault, site, file)?;
-        lines = lines.map(|(added, removed)| (added + diff.added, removed + diff.removed));
-    }
-    let moved: std::collections::HashSet<_> = changes
-        .iter()
-        .filter_map(|change| change.after.filter(|entry| !entry.is_held()))
-        .map(|entry| entry.stamp.of_content())
-        .collect();
-    let is_lost = |entry: &Entry| {
-        !entry.is_held()
-            && entry.kind != Kind::Special
-            && !moved.contains(&entry.stamp.of_content())
-    };
-    let lost: Vec<String> = changes
-        .iter()
-        .filter_map(|change| Some(name(site, &change.path, &change.before.filter(is_lost)?)))
-        .take(100)
-        .collect();
-    // Such as a file into which the turn wrote a secret.
-    let unsaved = files
-        .iter()
-        .filter(|file| gaps.iter().all(|gap| gap.path != file.path))
-        .filter_map(|file| {
-            Some(name(
-                site,
-                &file.path,
-                &file.after.filter(|entry| entry.kind == Kind::Unreadable)?,
-            ))
-        });
-    let uncovered = gaps
-        .iter()
-        .filter(|gap| gap.entry.class != Class::Objects)
-        .map(|gap| name(site, &gap.path, &gap.entry))
-        .chain(unsaved)
-        .filter(|name| !lost.contains(name));
-    let runs_later = files.iter().filter(|file| {
-        file.after.is_some_and(|entry| {
-            crate::policy::names::runs_later(
-                &file.path,
-                entry.kind == Kind::File && entry.mode & 0o100 != 0,
-            )
-        })
-    });
-    let tally = Tally {
-        lines,
-        others: others(changes),
-        uncovered: uncovered.take(100).collect(),
-        runs_later: runs_later.take(100).map(|file| site.show(&file.path)).collect(),
-        skipped: remarks
-            .skipped
-            .iter()
-            .take(100)
-            .map(|path| format!("{}/", site.show(path)))
-            .collect(),
-        foreign: remarks.foreign.iter().take(100).map(|path| site.show(path)).collect(),
-        lost,
-        ..Tally::default()
-    };
-    let mut paths: Vec<PathBuf> = files
-        .into_iter()
-        .flat_map(|file| file.renamed_from.into_iter().chain([file.path]))
-        .collect();
-    paths.sort();
-    Ok((paths, tally))
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use crate::support::world::{World, assert_has};
 
-/// Each module, and what it may import besides `fs`, `image`, `problem`, `sync` and `text`.
-const LAYERS: [(&str, &[&str]); 20] = [
+/// Each module, and what it may import besides `fs`, `image`, `problem`, `suspend`, `sync` and `text`.
+const LAYERS: [(&str, &[&str]); 22] = [
     ("elsewhere", &[]),
     ("fuzz", &["model", "net", "policy", "tools", "tui"]),
     (
@@ -19,17 +19,19 @@ const LAYERS: [(&str, &[&str]); 20] = [
     ("review", &["config", "model", "policy"]),
     ("agent", &["config", "model", "policy", "review", "sandbox", "store", "tools", "undo"]),
     ("tools", &["config", "policy", "sandbox", "undo"]),
-    ("undo", &["config", "policy", "sandbox", "store"]),
+    ("undo", &["config", "git", "policy", "sandbox", "store"]),
     ("model", &["config"]),
-    ("sandbox", &["config", "net", "policy", "store"]),
+    ("sandbox", &["config", "git", "net", "policy", "store"]),
     ("net", &["policy"]),
-    ("policy", &["config"]),
+    ("policy", &["config", "git"]),
     ("screen", &["config"]),
     ("store", &[]),
     ("config", &[]),
     ("fs", &[]),
+    ("git", &[]),
     ("image", &[]),
     ("problem", &[]),
+    ("suspend", &[]),
     ("sync", &[]),
     ("text", &[]),
 ];
@@ -71,7 +73,7 @@ fn imports_go_one_way() {
             {
                 let allowed = below
                     .iter()
-                    .chain(&[module, "fs", "image", "problem", "sync", "text"])
+                    .chain(&[module, "fs", "image", "problem", "suspend", "sync", "text"])
                     .chain(
                         ["screen"].iter().filter(|_| !["config", "store", "tui"].contains(&module)),
                     )
@@ -83,10 +85,12 @@ fn imports_go_one_way() {
 }
 
 #[test]
-fn policy_does_no_io_and_only_the_launcher_is_unsafe() {
+fn policy_does_no_io_and_little_is_unsafe() {
     for (path, text) in sources() {
         assert!(
-            !text.contains("allow(unsafe_code)") || path.starts_with("sandbox/launcher"),
+            !text.contains("allow(unsafe_code)")
+                || path.starts_with("sandbox/launcher")
+                || path == Path::new("suspend.rs"),
             "{}",
             path.display()
         );

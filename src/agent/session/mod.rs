@@ -40,6 +40,7 @@ pub struct Session {
     /// Chosen at the first turn, and then kept, so that providers can cache them.
     tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
+    pub review: RefCell<super::changes::OpenReview>,
     pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
     /// The exits that the rehearsal would have needed.
     pub withheld: RefCell<Vec<super::protocol::ExitRecord>>,
@@ -80,6 +81,7 @@ impl Session {
             mcp: mcp::Memory::default(),
             tools: OnceCell::new(),
             attached: setup.attached,
+            review: RefCell::default(),
             rehearsal: RefCell::default(),
             withheld: RefCell::default(),
             commands: RefCell::default(),

@@ -6,9 +6,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::{Answer, Session};
-use crate::agent::protocol::{Command, Event, Level, Switch};
+use crate::agent::protocol::{Command, Event, Level, ReviewRequest, Switch};
 use crate::agent::{
-    Models, compaction, conversations, exits, export, mcp, models, screening, turn, undoing,
+    Models, changes, compaction, conversations, exits, export, mcp, models, screening, turn,
+    undoing,
 };
 use crate::tools::JobNews;
 
@@ -106,7 +107,7 @@ impl Session {
             }
             Command::Trust => return screening::trust(self).await,
             other => {
-                undoing::run(self, other).await;
+                changes::run(self, other).await;
                 Ok(())
             }
         };
@@ -121,6 +122,9 @@ impl Session {
     async fn attend(&self, inbox: &mut Inbox, work: impl Future<Output = ()>) {
         self.stop.replace(CancellationToken::new());
         self.kill.replace(CancellationToken::new());
+        let events = self.log.events.clone();
+        let tell = move |text| drop(events.try_send(Event::Notice { level: Level::Info, text }));
+        self.toolbox.oversight.undo.waits.attend(self.stop(), tell);
         let mut work = pin!(work);
         loop {
             let arrival = tokio::select! {
@@ -143,12 +147,18 @@ impl Session {
             Arrival::Command(Command::Prompt(text) | Command::Steer(text))
                 if text.trim().is_empty() => {}
             Arrival::Command(Command::Steer(text)) => self.steering.borrow_mut().push(text),
+            Arrival::Command(Command::Review {
+                review,
+                request: request @ (ReviewRequest::Count(_) | ReviewRequest::Open(_)),
+            }) => changes::answer(self, review, request).await,
             Arrival::Command(
                 command @ (Command::Prompt(_)
                 | Command::Rehearse(_)
-                | Command::Undo
+                | Command::Undo(_)
                 | Command::Redo
-                | Command::Diff
+                | Command::Rewind
+                | Command::Diff(_)
+                | Command::Review { .. }
                 | Command::Trust
                 | Command::Permissions
                 | Command::Compact(_)

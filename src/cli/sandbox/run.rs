@@ -20,7 +20,7 @@ use crate::sandbox::{
     Cut, Finished, Folder, Invocation, Role, Sandbox, Scope, Site, real_folder, report,
 };
 use crate::store::Store;
-use crate::tools::{Oversight, named_paths, refuse_loss};
+use crate::tools::{Oversight, named_paths, refuse_loss, refuse_unsaved};
 use crate::undo::NewTurn;
 
 /// As timeout(1) has it.
@@ -48,7 +48,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     args.rehearsal.check()?;
     let (mut site, peeked) = app.site_at(&real_folder(&app.path(args.workdir)?)?)?;
     // In a folder of a registered project, that project is where `undo` will look.
-    let project = site.project.path.clone();
+    let mut turn = NewTurn::new(&site, None, String::new());
     site.adopt_folder()?;
     app.apply_policy(&mut site, Proof::Launch)?;
     let learner = args.learn.map(|file| Learner::new(&app.path(Some(file))?)).transpose()?;
@@ -99,16 +99,9 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
                 super::rehearse::run(&sandbox, scope, invocation, &title, attended, &stopping)?;
             return Ok((finished, Some(report)));
         }
-        as_turn(
-            &sandbox,
-            &site,
-            scope,
-            invocation,
-            (NewTurn { project, conversation: None, title }, learner),
-            attended,
-            &stopping,
-        )
-        .map(|finished| (finished, None))
+        turn.title = title;
+        as_turn(&sandbox, &site, scope, invocation, (turn, learner), attended, &stopping)
+            .map(|finished| (finished, None))
     });
     let (finished, signal) = tokio::select! {
         finished = &mut waiting => (finished, None),
@@ -156,6 +149,7 @@ fn as_turn(
     sandbox.start_spare(scope.clone(), Role::Alone, None);
     let oversight = Oversight::default();
     let line = turn.title.clone();
+    oversight.undo.waits.attend(stop.clone(), |text| print::notes([text]));
     oversight.undo.announce_turn(turn);
     if let Err(refusal) = refuse_loss(&line, sandbox, site, &oversight.undo, &scope, stop) {
         oversight.finish_turn(sandbox, site, false);
@@ -164,6 +158,7 @@ fn as_turn(
     let ran = oversight.around(sandbox, scope.clone(), &[], &|| false, stop, || {
         // A failed snapshot is said before the command can make use of it.
         print::notes(oversight.undo.notices());
+        refuse_unsaved(sandbox, &oversight.undo)?;
         let (process, view) = sandbox.launch(scope, invocation, Role::Alone, move |plan| {
             if !attended {
                 plan.environment.set_unattended();

@@ -5,11 +5,12 @@ use std::os::unix::fs::DirEntryExt;
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
+use crate::git::index as git_index;
 use crate::policy::command::{Command, Form, Line};
 use crate::policy::effects::Effects;
+use crate::policy::names;
 use crate::policy::plan::{Access, Presence, Region};
 use crate::policy::reason::Reason;
-use crate::policy::{git_index, names};
 use crate::sandbox::blocks::{Block, MAX_NAMED, mentions};
 use crate::sandbox::version_control::FILTER;
 use crate::sandbox::{Finished, View, git};

@@ -90,11 +90,8 @@ impl Baseline {
         let record = activities.records.begin(&baseline, &view.site.dirs.data);
         baseline.record =
             record.and_then(|record| activities.save().map(|()| record)).map_err(|error| {
-                Problem::caused(
-                    "not run: the guard cannot note the floors in the data folder",
-                    &error,
-                )
-                .fix("check that you can write that folder, and that its disk is not full")
+                let what = "not run: the guard cannot note the floors in the data folder";
+                Problem::unwritable(what, &error, "check that you can write that folder")
             });
         baseline
     }
@@ -117,13 +114,16 @@ impl Baseline {
         self.granted.push(path.to_owned());
     }
 
-    /// Moves what was planted, and returns it with a view of what remains.
+    /// Moves what was planted, and returns it with a view of what remains. `is_users` tells a new
+    /// file that no command made.
     pub fn enforce(
         &self,
         sandbox: &Sandbox,
         since: Since,
+        is_users: &dyn Fn(&Path) -> bool,
     ) -> (Vec<Quarantined>, Result<View, Problem>) {
-        let (moved, view) = self.enforce_with(sandbox, since, || sandbox.activities.take());
+        let (moved, view) =
+            self.enforce_with(sandbox, since, is_users, || sandbox.activities.take());
         view.iter().for_each(|view| self.follow_new_repositories(sandbox, &view.plan));
         (moved, view)
     }
@@ -132,6 +132,7 @@ impl Baseline {
         &self,
         sandbox: &Sandbox,
         since: Since,
+        is_users: &dyn Fn(&Path) -> bool,
         activity: impl FnOnce() -> Activity,
     ) -> (Vec<Quarantined>, Result<View, Problem>) {
         let look = || sandbox.view(self.scope.clone());
@@ -155,7 +156,7 @@ impl Baseline {
             // A job must not go on writing a floor that is about to pass.
             let has_jobs = !suspects.is_empty() && sandbox.protect_new_floors();
             let (mut planted, seen) =
-                self.examine(suspects, current, &activity, &mut provenance, has_jobs);
+                self.examine(suspects, current, &activity, &mut provenance, has_jobs, is_users);
             if round == 0 {
                 planted.extend(self.harmful_configs(current).chain(self.masks_that_lost_values()));
             }
@@ -217,11 +218,18 @@ impl Baseline {
         activity: &Activity,
         provenance: &mut Provenance,
         has_jobs: bool,
+        is_users: &dyn Fn(&Path) -> bool,
     ) -> (Vec<Planted>, Contents) {
         let earlier =
             |path: &Path| activity.lifted.values().find_map(|contents| contents.get(path));
+        // A command that races its own system calls can hide from the journal, so after an
+        // injection hit the journal's word does not count.
+        let trusts_journal = |path: &Path| {
+            !view.site.is_wary && !activity.lifted.keys().any(|floor| path.starts_with(floor))
+        };
         let is_accepted = |path: &Path| {
             activity.accepted.iter().any(|floor| path.starts_with(floor))
+                || (trusts_journal(path) && is_users(path))
                 || self.killed.as_ref().is_some_and(|killed| killed.rules_out(path, &self.plan))
         };
         let found: Vec<(Suspect, Contents)> = suspects

@@ -179,7 +179,7 @@ impl StoredBaseline {
         };
         // The user may have moved refs since, so the journal's word counts where there was one.
         let since = if header.is_mediated { Since::Jobs } else { Since::Call };
-        let (moved, view) = baseline.enforce_with(sandbox, since, || activity);
+        let (moved, view) = baseline.enforce_with(sandbox, since, &|_| false, || activity);
         found.extend(moved);
         view.map(|_| found)
     }

@@ -9,8 +9,9 @@ use foldhash::HashSet;
 
 use super::Search;
 use crate::fs::files::{self, Handle};
+use crate::git::index as git_index;
 use crate::policy::credential_file::{self, Candidate, MAX_SIZE, MAX_SIZE_IN_CACHE, Scrutiny};
-use crate::policy::{git_config, git_index};
+use crate::policy::git_config;
 use crate::sandbox::git;
 
 pub struct Contents {

@@ -47,8 +47,10 @@ pub enum Shape {
     MakeFolder(Name),
     Remove(Name),
     Mode(Name),
-    /// Times, the owner, extended attributes or flags.
+    /// The owner or extended attributes.
     Attributes(Name, Follows),
+    /// Times or flags.
+    Times(Name, Follows),
     Rename(Name, Name, Option<usize>),
     Link(Name, Name, Option<usize>),
 }
@@ -78,7 +80,7 @@ pub const CALLS: &[(c_long, Shape)] = &[
     (libc::SYS_renameat, Shape::Rename(at(0), at(2), None)),
     (libc::SYS_renameat2, Shape::Rename(at(0), at(2), Some(4))),
     (libc::SYS_linkat, Shape::Link(at(0), at(2), Some(4))),
-    (libc::SYS_utimensat, Shape::Attributes(at(0), Follows::ByFlags(3))),
+    (libc::SYS_utimensat, Shape::Times(at(0), Follows::ByFlags(3))),
     (libc::SYS_fchownat, Shape::Attributes(at(0), Follows::ByFlags(4))),
     (libc::SYS_fchown, Shape::Attributes(BY_DESCRIPTOR, Follows::Always)),
     (libc::SYS_setxattr, Shape::Attributes(plain(0), Follows::Always)),
@@ -89,18 +91,18 @@ pub const CALLS: &[(c_long, Shape)] = &[
     (libc::SYS_lremovexattr, Shape::Attributes(plain(0), Follows::Never)),
     (libc::SYS_fremovexattr, Shape::Attributes(BY_DESCRIPTOR, Follows::Always)),
     (REMOVEXATTRAT, Shape::Attributes(at(0), Follows::ByFlags(2))),
-    (FILE_SETATTR, Shape::Attributes(at(0), Follows::ByFlags(4))),
-    (libc::SYS_ioctl, Shape::Attributes(BY_DESCRIPTOR, Follows::Always)),
+    (FILE_SETATTR, Shape::Times(at(0), Follows::ByFlags(4))),
+    (libc::SYS_ioctl, Shape::Times(BY_DESCRIPTOR, Follows::Always)),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_chown, Shape::Attributes(plain(0), Follows::Always)),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_lchown, Shape::Attributes(plain(0), Follows::Never)),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_utime, Shape::Attributes(plain(0), Follows::Always)),
+    (libc::SYS_utime, Shape::Times(plain(0), Follows::Always)),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_utimes, Shape::Attributes(plain(0), Follows::Always)),
+    (libc::SYS_utimes, Shape::Times(plain(0), Follows::Always)),
     #[cfg(target_arch = "x86_64")]
-    (libc::SYS_futimesat, Shape::Attributes(at(0), Follows::Always)),
+    (libc::SYS_futimesat, Shape::Times(at(0), Follows::Always)),
     #[cfg(target_arch = "x86_64")]
     (libc::SYS_open, Shape::Open(plain(0), 1)),
     #[cfg(target_arch = "x86_64")]
@@ -146,8 +148,12 @@ pub enum Attempt {
         mode: u32,
         is_open: bool,
     },
-    /// Undo restores no time, owner or attribute, so these matter only for a file with hard links.
-    Attributes(Target),
+    Attributes {
+        file: Target,
+        is_open: bool,
+    },
+    /// Undo takes back no time or flag, so these matter only for a file with hard links.
+    Times(Target),
     /// Its arguments cannot be read, so it may change any file.
     Hidden,
     Rename {
@@ -168,23 +174,7 @@ pub fn attempt(call: &libc::seccomp_notif, shape: Shape, last: &LastFolder) -> O
         Ok(attempt) => Some(attempt),
         Err(Unread::Harmless) => None,
         // A process that is dying cannot be read either.
-        Err(Unread::Hidden) => {
-            (shape.changes_in_place() && descriptor::is_held(call.id)).then_some(Attempt::Hidden)
-        }
-    }
-}
-
-impl Shape {
-    /// Whether it can change a file, and not just its names.
-    fn changes_in_place(self) -> bool {
-        matches!(
-            self,
-            Self::Open(..)
-                | Self::OpenHow
-                | Self::Truncate { .. }
-                | Self::Mode(_)
-                | Self::Attributes(..)
-        )
+        Err(Unread::Hidden) => descriptor::is_held(call.id).then_some(Attempt::Hidden),
     }
 }
 
@@ -228,13 +218,17 @@ fn read_attempt(
             mode: flags(name.1.or(name.0).map(|last| last + 1)) as u32,
             is_open: name.1.is_none(),
         },
-        Shape::Attributes(name, follows) => {
+        Shape::Attributes(name, follows) | Shape::Times(name, follows) => {
             let follows = match follows {
                 Follows::Always => true,
                 Follows::Never => false,
                 Follows::ByFlags(index) => flags(Some(index)) & libc::AT_SYMLINK_NOFOLLOW == 0,
             };
-            Attempt::Attributes(find(name, follows)?)
+            let file = find(name, follows)?;
+            match shape {
+                Shape::Times(..) => Attempt::Times(file),
+                _ => Attempt::Attributes { file, is_open: name.1.is_none() },
+            }
         }
         Shape::Rename(from, to, index) => Attempt::Rename {
             from: find(from, false)?,

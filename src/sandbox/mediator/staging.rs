@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::{BLOCKED, Mediator};
 use crate::fs::files;
-use crate::policy::git_index;
+use crate::git::index as git_index;
 use crate::sandbox::git;
 use crate::sandbox::launcher::touch::Answer;
 

@@ -2,20 +2,21 @@
 
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::encoding::{self, Text};
 use super::patch::{self, Action};
-use super::{Target, edit, open, unreadable};
-use crate::fs::files::Handle;
-use crate::fs::{Content, replace};
+use super::{Target, edit, open, seen, unreadable};
+use crate::fs::files::{self, Handle};
+use crate::fs::{Content, FsError, replace};
+use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
 use crate::tools::request::File;
-use crate::tools::{Failure, Oversight, marks};
+use crate::tools::{Context, Failure, Seen, Toolbox, losses, marks};
 use crate::undo::FileDiff;
 
 /// An edit holds the whole file in memory, a few times over.
@@ -36,6 +37,8 @@ struct Draft {
     before: Option<Vec<u8>>,
     after: Option<Vec<u8>>,
     mode: Option<u32>,
+    /// Whether nothing of `before` goes into `after`.
+    is_replaced: bool,
 }
 
 impl<'a> Change<'a> {
@@ -68,6 +71,7 @@ impl<'a> Change<'a> {
         let draft = self.draft(target)?;
         let verb = if draft.after.is_none() { "created" } else { "replaced" };
         draft.after.get_or_insert_default();
+        draft.is_replaced = true;
         let note = draft.rewrite(|text| {
             marks::check_added("content", text, content)?;
             let uses_crlf =
@@ -91,6 +95,7 @@ impl<'a> Change<'a> {
     ) -> Result<(), Failure> {
         let draft = self.draft(target)?;
         let shown = draft.shown.clone();
+        draft.is_replaced |= matches!(action, Action::Delete);
         let line = match action {
             Action::Add(content) => return self.write(target, content),
             Action::Delete => draft.take().map(|_| format!("deleted {shown}"))?,
@@ -151,22 +156,68 @@ impl<'a> Change<'a> {
         self.drafts.iter().map(diff).collect()
     }
 
+    /// Fails if it would replace or delete a file that has changed since the model read it.
+    pub fn check_unseen(
+        &self,
+        toolbox: &Toolbox,
+        context: &Context,
+        may_quote: bool,
+    ) -> Result<(), Failure> {
+        let means = (self.view, &toolbox.oversight.undo);
+        let mut replaced = self.drafts.iter().filter(|draft| draft.is_replaced);
+        let objection = replaced.find_map(|draft| {
+            toolbox.versions.objection(
+                &context.seen,
+                means,
+                &draft.path,
+                draft.before.as_ref()?,
+                may_quote,
+            )
+        });
+        // It quotes the file, and so is screened as output, which a refusal would not be.
+        objection.map_or(Ok(()), |why| Err(Failure::Error(why)))
+    }
+
+    /// What the model knows once it is made.
+    pub fn seen(&self, context: &Context) -> Seen {
+        let written = |it: &Draft| {
+            seen::written(
+                &context.seen,
+                self.view,
+                &it.path,
+                it.before.as_deref(),
+                it.after.as_deref(),
+            )
+        };
+        self.drafts.iter().flat_map(written).collect()
+    }
+
     /// Gives the files that now hold something new.
-    pub fn make(&self, oversight: &Oversight) -> Result<Vec<PathBuf>, Failure> {
+    pub fn make(&self, toolbox: &Toolbox, context: &Context) -> Result<Vec<PathBuf>, Failure> {
         let view = self.view;
         let mut drafts: Vec<&Draft> =
             self.drafts.iter().filter(|it| it.before.is_some() || it.after.is_some()).collect();
         // A moved file is never in neither place.
         drafts.sort_by_key(|draft| draft.after.is_none());
         for draft in drafts.iter().filter(|_| view.rehearsal.is_none()) {
-            oversight.announce(&draft.path, &view.site)?;
+            if let Err(loss) = toolbox.oversight.undo.journal.announce(&draft.path) {
+                let exit = Exit::new(ExitKind::Destructive, Grant::Loss(draft.shown.clone()));
+                losses::decide(Exit { reason: Some(loss.why), ..exit }, context).map_err(
+                    |why| {
+                        Failure::Refused(format!(
+                            "refused: undo cannot keep {}: {}; {why}",
+                            draft.shown, loss.why
+                        ))
+                    },
+                )?;
+            }
         }
         let mut links = HardLinks::new(&view.plan);
         for (at, draft) in drafts.iter().enumerate() {
-            if let Err(error) = draft.put(view, &mut links, draft.after.as_deref()) {
+            if let Err(error) = draft.put(view, &mut links, &draft.before, &draft.after) {
                 let stuck = drafts[..at]
                     .iter()
-                    .filter(|it| it.put(view, &mut links, it.before.as_deref()).is_err());
+                    .filter(|it| it.put(view, &mut links, &it.after, &it.before).is_err());
                 let stuck: String =
                     stuck.map(|it| format!("; {} stays changed", it.shown)).collect();
                 return Err(format!("cannot write {}: {error}{stuck}", draft.shown).into());
@@ -177,24 +228,34 @@ impl<'a> Change<'a> {
 }
 
 impl Draft {
+    /// One byte more than can be edited, at most.
+    fn content(view: &View, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        let mut bytes = Vec::new();
+        match open(view, path).and_then(|file| file.take(MAX_EDITED + 1).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            read => read.map(|_| Some(bytes)),
+        }
+    }
+
     fn read(view: &View, Target { path, .. }: &Target) -> Result<Self, String> {
-        let (shown, mut bytes) = (view.site.show(path), Vec::new());
-        let before = match open(view, path)
-            .and_then(|file| file.take(MAX_EDITED + 1).read_to_end(&mut bytes))
-        {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            Err(error) => return Err(unreadable(&shown, &error)),
-            Ok(length) if length as u64 > MAX_EDITED => {
-                let most = MAX_EDITED >> 20;
-                return Err(format!("{shown} is over {most} MB; change it with a command"));
-            }
-            Ok(_) => Some(bytes),
-        };
+        let shown = view.site.show(path);
+        let before = Self::content(view, path).map_err(|error| unreadable(&shown, &error))?;
+        if before.as_ref().is_some_and(|bytes| bytes.len() as u64 > MAX_EDITED) {
+            let most = MAX_EDITED >> 20;
+            return Err(format!("{shown} is over {most} MB; change it with a command"));
+        }
         let mode = match view.open(path) {
             Ok(Node::File(handle)) => Some(handle.metadata.mode() & 0o7777),
             _ => None,
         };
-        Ok(Self { path: path.clone(), shown, after: before.clone(), before, mode })
+        Ok(Self {
+            path: path.clone(),
+            shown,
+            after: before.clone(),
+            before,
+            mode,
+            is_replaced: false,
+        })
     }
 
     fn take(&mut self) -> Result<Vec<u8>, String> {
@@ -219,18 +280,30 @@ impl Draft {
         Ok(note)
     }
 
-    fn put(&self, view: &View, links: &mut HardLinks, bytes: Option<&[u8]>) -> io::Result<()> {
+    /// Fails if the file no longer holds `expected`, since the user may save it at any moment.
+    fn put(
+        &self,
+        view: &View,
+        links: &mut HardLinks,
+        expected: &Option<Vec<u8>>,
+        bytes: &Option<Vec<u8>>,
+    ) -> io::Result<()> {
         let (folder, name) = view.make_parent(&self.path)?;
+        let old = Handle::open(&folder, name.as_ref()).ok();
+        let stamp = old.as_ref().map(|old| files::stamp(&old.metadata));
+        if Self::content(view, &self.path)? != *expected {
+            return Err(FsError::Changed.into());
+        }
         match bytes {
             Some(bytes) => {
-                let old = Handle::open(&folder, name.as_ref()).ok();
                 let is_in_root = view.plan.enforced_at(&self.path).1.writes_through();
                 let unshared = old.filter(|old| {
                     !is_in_root || !links.is_shared(&self.path, &old.metadata, &view.plan)
                 });
                 let new = Content::bytes(bytes).mode(self.mode).edit();
                 let new = new.under_all_names_of(unshared.map(|old| old.identity()));
-                Ok(replace(&folder, name, new, None)?)
+                let new = if stamp.is_none() { new.only_if_absent() } else { new };
+                Ok(replace(&folder, name, new, stamp)?)
             }
             None => Ok(unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir)?),
         }

@@ -8,6 +8,7 @@ mod find;
 mod names;
 pub mod patch;
 mod read;
+pub mod seen;
 mod walk;
 
 use std::io::{self, Cursor, Read};
@@ -182,7 +183,12 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
     let Target { written, path } = targets.first().ok_or("it names no file".to_owned())?;
     let (fence, stop) = (Fence::new(request, written, &view)?, &context.stop);
     let outcome = match request {
-        File::Read(read) => read::page(read, &view, path, stop)?,
+        File::Read(read) => {
+            let note = |bytes: &[u8], is_whole| {
+                toolbox.versions.read(&context.seen, &view, path, bytes, is_whole)
+            };
+            read::page(read, &view, path, stop, &note)?
+        }
         File::Search(search) => find::search(search, (&view, &fence), path, stop)?,
         File::List(list) => find::list(list, (&view, &fence), path, stop)?,
         File::Write(_) | File::Edit(_) | File::Patch(_) => {
@@ -195,12 +201,19 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
                 Err(Failure::Error(_)) if !may_quote => return Err(UNQUOTED.to_owned().into()),
                 change => change?,
             };
-            let edited = change.make(&toolbox.oversight)?;
+            change.check_unseen(toolbox, context, may_quote)?;
+            let edited = change.make(toolbox, context)?;
             edited
                 .iter()
                 .filter(|_| view.rehearsal.is_none())
                 .for_each(|path| toolbox.sandbox.note_written(path));
-            Outcome { diffs: change.diffs(), edited, ..Outcome::ok(change.report.join("\n"), "") }
+            let seen = change.seen(context);
+            Outcome {
+                diffs: change.diffs(),
+                edited,
+                seen,
+                ..Outcome::ok(change.report.join("\n"), "")
+            }
         }
     };
     let folder = if path.is_dir() { Some(path.as_path()) } else { path.parent() };

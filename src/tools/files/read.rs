@@ -9,7 +9,7 @@ use super::encoding::{self, Text};
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
 use crate::text::counted;
-use crate::tools::{Failure, Outcome, pictures, request};
+use crate::tools::{Failure, Outcome, Seen, pictures, request};
 
 const MAX_LINES: usize = 2000;
 const MAX_PAGE: usize = 48_000;
@@ -17,11 +17,13 @@ const MAX_LINE: usize = 2000;
 /// A larger file is streamed, and taken for UTF-8.
 const MAX_DECODED: u64 = 4 << 20;
 
+/// `note` gets the file's bytes, and whether the page shows them all.
 pub fn page(
     request: &request::Read,
     view: &View,
     path: &Path,
     stop: &CancellationToken,
+    note: &dyn Fn(&[u8], bool) -> Seen,
 ) -> Result<Outcome, Failure> {
     let shown = view.site.show(path);
     let unreadable = |error: io::Error| super::unreadable(&shown, &error);
@@ -35,7 +37,8 @@ pub fn page(
         Text::decode(&start)
             .map(|decoded| Box::new(Cursor::new(encoding::shown(&decoded.text))) as _)
     } else {
-        (!encoding::is_binary(&start)).then(|| Box::new(Cursor::new(start).chain(file)) as _)
+        (!encoding::is_binary(&start))
+            .then(|| Box::new(Cursor::new(start.clone()).chain(file)) as _)
     };
     let text = text.ok_or_else(|| {
         format!("{shown} is a binary file; look at it with a command such as file or xxd")
@@ -64,13 +67,15 @@ pub fn page(
     if region.is_redacted_mask() || region.is_redacted_floor() {
         page.push_str("[shown less its secret values; the real file has them]");
     }
+    let is_read = (start.len() as u64) < MAX_DECODED;
+    let seen = if is_read { note(&start, count == number) } else { Seen::new() };
     match count {
-        0 if number == 0 => Ok(Outcome::ok("[the file is empty]", "empty")),
+        0 if number == 0 => Ok(Outcome { seen, ..Outcome::ok("[the file is empty]", "empty") }),
         0 => {
             Err(format!("offset {first} is past the end: {shown} has {}", counted(number, "line"))
                 .into())
         }
-        _ => Ok(Outcome::ok(page, counted(count, "line"))),
+        _ => Ok(Outcome { seen, ..Outcome::ok(page, counted(count, "line")) }),
     }
 }
 

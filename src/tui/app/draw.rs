@@ -36,6 +36,10 @@ impl App {
         if let Some(status) = &self.status {
             footer::line(status, columns).paint(footer_area, buffer);
         }
+        if let Some(review) = &mut self.review {
+            let caret = review.draw(area, buffer).filter(|caret| whole.contains(*caret));
+            return caret.into_iter().for_each(|caret| frame.set_cursor_position(caret));
+        }
         let caret = self.draw_input(&mut area, whole.height, buffer);
 
         let mut lines = vec![self.rule(columns)];

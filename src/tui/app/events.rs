@@ -33,6 +33,25 @@ impl App {
                     self.close_picker();
                 }
             }
+            Event::Review(review) => self.show_review(*review),
+            Event::ReviewCounted { review, first, counted } => {
+                if let Some(screen) = &mut self.review {
+                    screen.learn_counts(review, first, counted);
+                }
+                self.follow_review();
+            }
+            Event::ReviewOpened { review, file, diff, spans } => {
+                if let Some(screen) = &mut self.review {
+                    screen.learn_diff(review, file, &diff, spans);
+                }
+                self.follow_review();
+            }
+            Event::Draft(text) => self.add_to_draft(&text),
+            Event::Error { .. } => {
+                // The review screen would hide it.
+                self.review = None;
+                self.transcript.apply(event);
+            }
             Event::Switch(switch) => self.effects.push_back(Effect::Switch(switch)),
             Event::Steered { .. } => {
                 let heard = self.queued.iter().position(|waiting| waiting.steers);
@@ -44,6 +63,7 @@ impl App {
                 self.transcript.apply(event);
             }
             Event::TurnStarted { .. } => {
+                self.review = None;
                 self.abandon_turn();
                 if self.status.is_some() {
                     // What came too late to steer its turn starts the next.
@@ -79,6 +99,7 @@ impl App {
             return self.handover = Some(question);
         }
         self.help = None;
+        self.review = None;
         self.close_picker();
         self.stop_reading();
         if question.options.is_empty() {

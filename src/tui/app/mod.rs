@@ -6,6 +6,7 @@ mod events;
 mod own_command;
 mod picking;
 mod reading;
+mod reviewing;
 mod slash;
 
 use std::collections::VecDeque;
@@ -18,6 +19,7 @@ use super::help::{self, Help};
 use super::input::{Handled, Input};
 use super::keys::{self, Action};
 use super::picker::Picker;
+use super::review::ReviewScreen;
 use super::transcript::{Transcript, View};
 use crate::agent::protocol::{Command, MAX_PROMPT, Mode, Question, Status, Switch};
 
@@ -63,6 +65,7 @@ pub struct App {
     /// A remark for the status row, until the next input.
     pub remark: Option<String>,
     view: View,
+    review: Option<ReviewScreen>,
     dialog: Option<Dialog>,
     /// A command that waits for the terminal.
     handover: Option<Question>,
@@ -147,14 +150,16 @@ impl App {
         self.remark = None;
         let about_to_quit = std::mem::take(&mut self.about_to_quit);
         // A question can close these at any moment, and their next key must not answer it.
-        if self.is_reading() || (self.picker.is_some() && !self.core_is_picking()) {
+        let is_reviewing = self.review.is_some() && self.dialog.is_none();
+        if is_reviewing || self.is_reading() || (self.picker.is_some() && !self.core_is_picking()) {
             self.typed(now);
         }
         if matches!(input, Input::Paste(text) if text.len() > MAX_PROMPT) {
             self.remark = Some(too_large("paste"));
             return;
         }
-        self.dialog_layer(input, now)
+        self.review_layer(input)
+            .or(|| self.dialog_layer(input, now))
             .or(|| self.picker_layer(input))
             .or(|| self.help_layer(input))
             .or(|| self.reading_layer(input))
@@ -174,6 +179,8 @@ impl App {
         if let Some(answer) = dialog.answer() {
             self.dialog = None;
             self.send(answer);
+        } else if let Some(review) = dialog.wanted_review() {
+            self.show_review(review);
         }
         handled
     }

@@ -1,5 +1,6 @@
 //! What the slash commands do.
 
+use super::reviewing::extent;
 use super::{App, Effect};
 use crate::agent::protocol::{Command, JobAction, Mode, PortAction};
 use crate::tui::help::{self, Help};
@@ -61,13 +62,12 @@ impl App {
             (Action::Theme, name) => self.effects.push_back(Effect::ChooseTheme(name.to_owned())),
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
             (Action::Rehearse, "") => return Err(usage()),
-            (
-                Action::Diff | Action::Undo | Action::Redo | Action::Trust | Action::Permissions,
-                "",
-            )
+            (Action::Rewind | Action::Redo | Action::Trust | Action::Permissions, "")
             | (Action::New | Action::Resume | Action::Fork, "")
             | (
                 Action::Rehearse
+                | Action::Diff
+                | Action::Undo
                 | Action::Compact
                 | Action::Export
                 | Action::Model
@@ -88,7 +88,7 @@ impl App {
             (Action::Rehearse, prompt) => self.send(Command::Rehearse(prompt.to_owned())),
             (Action::Status, "") => self.send(Command::Status),
             (Action::Mcp, "") => self.send(Command::Mcp),
-            (Action::Diff, "") => self.send(Command::Diff),
+            (Action::Diff, _) => self.send(Command::Diff(extent(rest).ok_or_else(usage)?)),
             (Action::New, "") => self.send(Command::New),
             (Action::Resume, "") => self.send(Command::Resume),
             (Action::Fork, "") => self.send(Command::Fork),
@@ -98,7 +98,8 @@ impl App {
             (Action::Effort, level) => self.send(Command::Effort(level.to_owned())),
             (Action::Trust, "") => self.send(Command::Trust),
             (Action::Permissions, "") => self.send(Command::Permissions),
-            (Action::Undo, "") => self.send(Command::Undo),
+            (Action::Undo, _) => self.send(Command::Undo(extent(rest).ok_or_else(usage)?)),
+            (Action::Rewind, "") => self.send(Command::Rewind),
             (Action::Redo, "") => self.send(Command::Redo),
             (Action::Mode, "") => self.list_modes(),
             (Action::Mode, name) => {

@@ -39,7 +39,24 @@ pub fn titled(diffs: &[FileDiff], indent: usize) -> Vec<Para> {
     all
 }
 
+/// A line of a diff as it is shown, and where it comes from.
+pub struct Line {
+    pub para: Para,
+    /// The hunk that it belongs to, or follows.
+    pub hunk: usize,
+    /// In the new file, or in the old one if it is removed. `None` for a line of ours.
+    pub number: Option<usize>,
+    pub is_changed: bool,
+    pub is_removed: bool,
+}
+
 pub fn paras(diff: &FileDiff, indent: usize) -> Vec<Para> {
+    let mut paras = Vec::new();
+    lines(diff, indent).into_iter().for_each(|line| line.para.add_to(&mut paras));
+    paras
+}
+
+pub fn lines(diff: &FileDiff, indent: usize) -> Vec<Line> {
     let deadline = Instant::now() + PATIENCE;
     let last_line = |hunk: &Hunk| {
         let end =
@@ -47,21 +64,26 @@ pub fn paras(diff: &FileDiff, indent: usize) -> Vec<Para> {
         end(hunk.old_start, &hunk.old).max(end(hunk.new_start, &hunk.new))
     };
     let digits = diff.hunks.iter().map(last_line).max().unwrap_or(0).to_string().len();
-    let mut paras = Vec::new();
-    for hunk in &diff.hunks {
-        if !paras.is_empty() {
-            paras.push(Para::indented(indent + digits - 1, "⋮", theme().dim));
-        }
-        add_hunk(hunk, indent + digits, deadline, &mut paras);
+    let ours = |hunk, indent, text: &str| Line {
+        para: Para::indented(indent, text, theme().dim),
+        hunk,
+        number: None,
+        is_changed: false,
+        is_removed: false,
+    };
+    let mut lines = Vec::new();
+    for (at, hunk) in diff.hunks.iter().enumerate() {
+        lines.extend(at.checked_sub(1).map(|last| ours(last, indent + digits - 1, "⋮")));
+        add_hunk(at, hunk, indent + digits, deadline, &mut lines);
     }
     if diff.omitted > 0 {
         let text = format!("{} of the diff left out", count(diff.omitted, "more line"));
-        paras.push(Para::indented(indent, &text, theme().dim));
+        lines.push(ours(diff.hunks.len().saturating_sub(1), indent, &text));
     }
-    paras
+    lines
 }
 
-fn add_hunk(hunk: &Hunk, margin: usize, deadline: Instant, paras: &mut Vec<Para>) {
+fn add_hunk(at: usize, hunk: &Hunk, margin: usize, deadline: Instant, lines: &mut Vec<Line>) {
     // Only `\n` ends a line, as in the line numbers that came with the hunk.
     let old: Vec<_> = hunk.old.split_inclusive('\n').collect();
     let new: Vec<_> = hunk.new.split_inclusive('\n').collect();
@@ -99,7 +121,13 @@ fn add_hunk(hunk: &Hunk, margin: usize, deadline: Instant, paras: &mut Vec<Para>
             body.push(" (no final newline)", theme().dim);
         }
         let gutter = Rich::new(&format!("{number:>margin$} "), theme().dim).with(sign, style);
-        Para::new(gutter.with(" ", PLAIN), body, Flow::Verbatim).add_to(paras);
+        lines.push(Line {
+            para: Para::new(gutter.with(" ", PLAIN), body, Flow::Verbatim),
+            hunk: at,
+            number: Some(number),
+            is_changed: change.tag() != ChangeTag::Equal,
+            is_removed: change.tag() == ChangeTag::Delete,
+        });
     }
 }
 

@@ -220,6 +220,7 @@ fn result(id: &str, output: &str) -> CallResult {
         summary: String::new(),
         exit_code: Some(0),
         duration_ms: 1400,
+        seen: Default::default(),
         diffs: Vec::new(),
     }
 }
@@ -238,6 +239,7 @@ fn change(old: &str, new: &str) -> FileDiff {
 
 fn question(action: &str) -> Question {
     Question {
+        review: None,
         options: Vec::new(),
         id: 7,
         prompt: Default::default(),

@@ -94,6 +94,7 @@ impl CallBlock {
             blocked: Vec::new(),
             duration_ms: 0,
             diffs: Vec::new(),
+            seen: Default::default(),
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::call::{CallBlock, fold};
 use super::turn_end::TurnEnd;
-use crate::agent::protocol::{ExitRecord, FileDiff, Level};
-use crate::tui::layout::{Flow, Para, Rich, diff, markdown, output};
+use crate::agent::protocol::{ExitRecord, Level};
+use crate::tui::layout::{Flow, Para, Rich, markdown, output};
 use crate::tui::theme::{PLAIN, theme};
 
 const FOLDED_PROMPT: usize = 12;
@@ -26,8 +26,6 @@ pub enum Entry {
     Guide(String),
     TurnEnd(Box<TurnEnd>),
     Undone(String),
-    /// A turn's changes, under a title.
-    Diff(String, Vec<FileDiff>),
 }
 
 impl Entry {
@@ -44,7 +42,6 @@ impl Entry {
                     size_of::<TurnEnd>() + end.names().map(str::len).sum::<usize>()
                 }
                 Self::Undone(text) => text.len(),
-                Self::Diff(_, diffs) => diff::size(diffs),
             }
     }
 
@@ -111,12 +108,6 @@ impl Entry {
             }
             Self::TurnEnd(end) => end.paras(unfolded),
             Self::Undone(text) => Para::text(Rich::new("↶ ", theme().accent.bold()), text, PLAIN),
-            Self::Diff(title, diffs) => {
-                [Para::text(Rich::blank(2), title, PLAIN), diff::titled(diffs, 4)]
-                    .into_iter()
-                    .flatten()
-                    .collect()
-            }
         }
     }
 }

@@ -88,7 +88,6 @@ impl Transcript {
                 self.finish_turn(TurnEnd { outcome, changed, tally })
             }
             Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
-            Event::Diff { title, diffs } => self.push(Entry::Diff(title, diffs)),
             Event::Plan { steps } => {
                 let id = self
                     .running
@@ -103,6 +102,10 @@ impl Transcript {
             | Event::Busy(_)
             | Event::Files(_)
             | Event::Switch(_)
+            | Event::Review(_)
+            | Event::ReviewCounted { .. }
+            | Event::ReviewOpened { .. }
+            | Event::Draft(_)
             | Event::Context { .. }
             | Event::Profile { .. }
             | Event::Trusted

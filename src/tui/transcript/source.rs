@@ -20,7 +20,6 @@ impl Entry {
             }
             Self::Exit(exit) => vec![&exit.summary],
             Self::TurnEnd(end) => end.names().collect(),
-            Self::Diff(title, diffs) => [&**title].into_iter().chain(sides(diffs)).collect(),
             Self::Call(call) => {
                 let mut texts = vec![&*call.title, &call.live.text];
                 texts.extend(call.exits.iter().map(|exit| &*exit.summary));
@@ -48,7 +47,6 @@ impl Entry {
                     ("diff", diff::diff_text(diffs, false)),
                 ]
             }
-            Self::Diff(_, diffs) => vec![("diff", diff::diff_text(diffs, false))],
             other => vec![("text", other.sources().join("\n"))],
         };
         parts.retain(|part| !part.1.trim().is_empty());

@@ -1,9 +1,11 @@
-//! The bytes that one turn has kept, against `undo.journal_mb`.
+//! What one turn has kept so far: the bytes, against `undo.journal_mb`, and what need not be kept again.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
 use crate::config::UndoSettings;
-use crate::undo::entry::Change;
+use crate::undo::entry::{Change, Entry, Kind, Stamp};
+use crate::undo::restore::MAX_MERGED;
 use crate::undo::scan::megabytes;
 
 #[derive(Default)]
@@ -13,9 +15,19 @@ pub struct Allowance {
     total: u64,
     /// Large files that the turn made itself. To lose one is to lose nothing of the user's.
     made: HashSet<u64>,
+    /// The files too large to merge that the turn has changed, as it last left them. Only their
+    /// state before the turn is kept, so a database costs one copy however many calls write it.
+    pub large_files: HashMap<u64, (PathBuf, Entry)>,
+    /// The copies that no call needed, each good for as long as its file has this stamp.
+    pub spares: HashMap<u64, Stamp>,
 }
 
 impl Allowance {
+    /// The spares stay, since a job may still have their files open.
+    pub fn for_next_turn(&mut self) -> Self {
+        Self { spares: std::mem::take(&mut self.spares), ..Self::default() }
+    }
+
     pub fn spend(&mut self, inode: u64, size: u64, settings: &UndoSettings) -> bool {
         let total = (self.total - self.spent.get(&inode).unwrap_or(&0)).saturating_add(size);
         let fits = total <= megabytes(settings.journal_mb);
@@ -34,7 +46,20 @@ impl Allowance {
         self.made.contains(&inode)
     }
 
-    pub fn note_made(&mut self, changes: &[Change]) {
+    pub fn note_changes(&mut self, changes: &[Change]) {
+        for change in changes {
+            change.before.and_then(|old| self.large_files.remove(&old.stamp.inode));
+        }
+        let is_large = |new: &Entry| {
+            matches!(new.kind, Kind::File | Kind::TooLarge)
+                && !new.is_dir()
+                && !new.has_links
+                && new.stamp.size > MAX_MERGED
+        };
+        self.large_files.extend(changes.iter().filter_map(|change| {
+            let new = change.after.filter(is_large)?;
+            Some((new.stamp.inode, (change.path.clone(), new)))
+        }));
         let new = changes
             .iter()
             .filter(|change| change.before.is_none())

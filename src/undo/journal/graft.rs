@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 
 use super::Allowance;
 use super::keep::{Keep, Listing};
+use crate::fs::Attributes;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
 use crate::undo::compare::Snapshot;
-use crate::undo::entry::{Change, Class, Entry, Kind, Stamp, Stored, Totals, Tree};
+use crate::undo::encoding::Stored;
+use crate::undo::entry::{Change, Class, Entry, Kind, Stamp, Totals, Tree};
 use crate::undo::restore::MAX_MERGED;
 use crate::undo::scan::{MAX_PATH, megabytes};
 use crate::undo::vault::Vault;
@@ -57,12 +59,9 @@ pub fn both(
     let after = after.entry.map(|entry| graft.after(after.root, entry, false)).transpose()?;
     let before = before.entry.map(|entry| graft.before(entry)).transpose()?;
     // The rest was build output, or was opened and never written.
-    graft
-        .keep
-        .kept
-        .keys()
-        .filter(|inode| graft.untouched.contains(&(**inode, false)))
-        .for_each(|inode| graft.allowance.refund(*inode));
+    let kept = graft.keep.kept.keys().copied();
+    graft.keep.unused = kept.filter(|inode| graft.untouched.contains(&(*inode, false))).collect();
+    graft.keep.unused.iter().for_each(|inode| graft.allowance.refund(*inode));
     Ok(Grafted { before, after, skipped: graft.skipped })
 }
 
@@ -98,7 +97,7 @@ impl Graft<'_> {
                 let Ok(listing) = self.keep.list(path, &handle, entry.class) else {
                     return Ok(entry);
                 };
-                self.fold(entry, self.with_links(listing)?, |graft, name, child| {
+                self.fold(entry, self.stored(listing)?, |graft, name, child| {
                     graft.after(&path.join(name), child, saves)
                 })?
             }
@@ -157,7 +156,8 @@ impl Graft<'_> {
             );
             size <= limit
         });
-        fits && self.allowance.spend(handle.identity().inode, size, &self.keep.settings)
+        fits && size <= self.vault.room()
+            && self.allowance.spend(handle.identity().inode, size, &self.keep.settings)
     }
 
     /// Mostly a hash will do, to tell later whether the user has changed it. Undo saves it before it goes.
@@ -168,12 +168,16 @@ impl Graft<'_> {
         };
         self.room -= size;
         let can_merge = entry.class == Class::Work && size <= MAX_MERGED;
-        let read = if saves || can_merge {
+        let has_room = size <= self.vault.room();
+        if saves && !has_room && !self.keep.kept.contains_key(&entry.stamp.inode) {
+            return Ok(entry);
+        }
+        let read = if (saves || can_merge) && has_room {
             self.vault.put_file(file, size)
         } else {
             self.vault.fingerprint(file, size)
         };
-        Ok(held(entry, read?))
+        Ok(read?.map_or(entry, |content| entry.holding(content)))
     }
 
     fn before(&mut self, entry: Entry) -> Result<Entry, Problem> {
@@ -181,36 +185,43 @@ impl Graft<'_> {
         if entry.totals.gaps == 0 || self.untouched.contains(&(inode, entry.is_dir())) {
             return Ok(entry);
         }
+        if let Some(left) = self.keep.followed.get(&inode).filter(|_| !entry.is_dir()) {
+            return Ok(*left);
+        }
         let listing = (entry.is_dir() && self.keep.opened.contains(&inode))
             .then(|| self.keep.listing(inode))
             .flatten();
         let tree = match listing {
             _ if entry.kind == Kind::Folder => self.vault.tree(Some(&entry))?,
-            Some(listing) => self.with_links(listing)?,
+            Some(listing) => self.stored(listing)?,
             None if !entry.is_dir() && self.keep.kept.contains_key(&inode) => {
                 let Some(file) = self.keep.open_kept(&entry) else { return Ok(entry) };
-                return Ok(held(entry, self.vault.put_file(file, u64::MAX)?));
+                return Ok(self.vault.take_in(file)?.map_or(entry, |it| entry.holding(it)));
             }
             None => {
                 let is_same = |now: &&Entry| {
                     now.is_dir() == entry.is_dir()
                         && now.stamp.of_content() == entry.stamp.of_content()
                 };
-                return Ok(self
-                    .now_held
-                    .get(&inode)
-                    .filter(is_same)
-                    .map_or(entry, |now| Entry { mode: entry.mode, ..*now }));
+                return Ok(self.now_held.get(&inode).filter(is_same).map_or(entry, |now| Entry {
+                    mode: entry.mode,
+                    attributes: entry.attributes,
+                    has_links: entry.has_links,
+                    ..*now
+                }));
             }
         };
         self.fold(entry, tree, |graft, _, child| graft.before(child))
     }
 
-    fn with_links(&self, listing: Listing) -> Result<Tree, Problem> {
-        let stored = listing.into_iter().map(|(name, (mut entry, target))| {
+    fn stored(&self, listing: Listing) -> Result<Tree, Problem> {
+        let stored = listing.into_iter().map(|(name, (mut entry, detail))| {
             if entry.kind == Kind::Link {
-                (entry.hash, entry.stamp.size) =
-                    (self.vault.put(target.as_bytes())?, target.len() as u64);
+                entry.hash = self.vault.put(detail.as_bytes())?;
+                entry.stamp.size = detail.len() as u64;
+            } else if entry.kind == Kind::TooLarge {
+                entry.attributes =
+                    self.vault.put_attributes(Attributes::decode(detail.as_bytes()))?;
             }
             Ok((name, entry))
         });
@@ -233,10 +244,4 @@ impl Graft<'_> {
         totals.gaps = totals.gaps.max(folder.is_closed().into());
         Ok(Entry { kind: Kind::Folder, hash: self.vault.put(&tree.encode())?, totals, ..folder })
     }
-}
-
-fn held(entry: Entry, content: Option<([u8; 32], u64)>) -> Entry {
-    content.map_or(entry, |(hash, size)| {
-        Entry::new(Kind::File, entry.class, entry.mode, hash, Stamp { size, ..entry.stamp })
-    })
 }

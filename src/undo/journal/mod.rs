@@ -6,21 +6,26 @@ mod graft;
 mod keep;
 mod marks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use allowance::Allowance;
+pub use keep::DISK_FULL;
 use keep::Keep;
 use marks::Marks;
 
 use super::compare::{self, Snapshot};
 use super::entry::{Change, Class, Kind};
-use crate::fs::files;
+use crate::fs::{files, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::journal::{Act, Loss, Touch, Witness};
 use crate::sync::lock;
+
+pub const NO_SNAPSHOT: &str = "this turn has no snapshot";
+/// A user makes few files while a command runs.
+const MAX_USERS_FILES: usize = 1000;
 
 #[derive(Default)]
 pub struct Journal(Mutex<Book>);
@@ -30,10 +35,16 @@ pub struct Journal(Mutex<Book>);
 pub struct Book {
     /// One for each root that a command can write now.
     pub pages: BTreeMap<PathBuf, Page>,
+    /// The roots that a command can write, and that have no page since their snapshot failed.
+    pub unsaved_roots: Vec<PathBuf>,
+    /// Whether the running call may change what undo has no snapshot of, or no room for.
+    pub may_go_unsaved: bool,
     pub allowance: Allowance,
     /// Whether a command without a journal may still be running.
     pub is_blind: bool,
     pub remarks: Remarks,
+    /// The files that the user made while an earlier page was open, as they left them.
+    pub users_files: HashMap<PathBuf, files::Stamp>,
 }
 
 /// What a turn's end says of its journal.
@@ -51,6 +62,8 @@ pub struct Page {
     keep: Keep,
     marks: Marks,
     is_blind: bool,
+    /// Whether a file was changed that has other names, in whose folders inotify sees nothing.
+    has_linked_writes: bool,
     unfinished: Vec<Touch>,
 }
 
@@ -67,6 +80,16 @@ impl Journal {
         }
         self.see(&Touch::held(files::first_missing(path).to_owned(), act))
     }
+
+    /// Whether this file or folder was made while commands ran, and by none of them.
+    pub fn is_users(&self, path: &Path) -> bool {
+        let book = &mut *self.book();
+        let earlier = book.users_files.get(path);
+        page_of(&mut book.pages, path).is_some_and(|page| {
+            page.users_stamp(path).is_some()
+                || path.symlink_metadata().is_ok_and(|now| Some(&files::stamp(&now)) == earlier)
+        })
+    }
 }
 
 /// Of two roots within each other, the outer one's scan sees all.
@@ -76,8 +99,17 @@ fn page_of<'a>(pages: &'a mut BTreeMap<PathBuf, Page>, path: &Path) -> Option<&'
 
 impl Witness for Journal {
     fn see(&self, touch: &Touch) -> Result<(), Loss> {
-        let Book { pages, allowance, .. } = &mut *self.book();
-        page_of(pages, &touch.path).map_or(Ok(()), |page| page.see(touch, allowance))
+        let book = &mut *self.book();
+        let unsaved = book.unsaved_roots.iter().find(|root| touch.path.starts_with(root));
+        let seen = match (page_of(&mut book.pages, &touch.path), unsaved) {
+            (Some(page), _) => page.see(touch, &mut book.allowance),
+            (None, Some(root)) => Err(Loss { path: root.clone(), why: NO_SNAPSHOT }),
+            (None, None) => Ok(()),
+        };
+        match seen {
+            Err(Loss { why: NO_SNAPSHOT | DISK_FULL, .. }) if book.may_go_unsaved => Ok(()),
+            seen => seen,
+        }
     }
 
     fn rest(&self) {
@@ -101,7 +133,7 @@ impl Page {
         is_blind: bool,
     ) -> Result<Self, Problem> {
         let (keep, marks) = (Keep::new(snapshot, plan, folder)?, Marks::new(taken_at));
-        Ok(Self { keep, marks, is_blind, unfinished: Vec::new() })
+        Ok(Self { keep, marks, is_blind, has_linked_writes: false, unfinished: Vec::new() })
     }
 
     /// What a killed process had kept. Who changed what is not known.
@@ -112,16 +144,42 @@ impl Page {
     }
 
     fn see(&mut self, touch: &Touch, allowance: &mut Allowance) -> Result<(), Loss> {
+        self.marks.settle_early(&self.keep);
         let found = touch.is_held.then(|| self.keep.before(touch, allowance)).transpose();
         touch.note_in(&mut self.keep.links);
         let file = found.as_ref().ok().and_then(|found| found.as_ref()?.as_ref());
+        self.has_linked_writes |= matches!(touch.act, Act::Write | Act::Mode)
+            && file.is_some_and(|file| links::has_other_names(&file.metadata));
         self.marks.note(touch, file, &mut self.keep, allowance);
         found.map(drop)
+    }
+
+    /// The stamp of what lies at this path, if the user has made it since the page was opened.
+    fn users_stamp(&self, path: &Path) -> Option<files::Stamp> {
+        let found = path.symlink_metadata().ok().filter(|found| !links::has_other_names(found))?;
+        let born = files::identity_of(&found).born.cast_signed();
+        (!self.is_blind && self.marks.is_born_untouched(path, born)).then(|| files::stamp(&found))
+    }
+
+    /// Adds those of these files that the user has made.
+    pub fn note_users_files(&self, remarks: &Remarks, known: &mut HashMap<PathBuf, files::Stamp>) {
+        if known.len() > MAX_USERS_FILES {
+            known.clear();
+        }
+        let inside = remarks.foreign.iter().filter(|path| path.starts_with(&self.keep.root));
+        let made =
+            inside.take(MAX_USERS_FILES).filter_map(|it| Some((it.clone(), self.users_stamp(it)?)));
+        known.extend(made);
     }
 
     /// The folders that a scan must read to find the commands' changes; `None` if that is not known.
     pub fn folders(&self) -> Option<BTreeSet<PathBuf>> {
         (!self.is_blind).then(|| self.marks.folders())
+    }
+
+    /// Whether a file may have changed with no event in its folder: by another name, which may lie in a gap.
+    pub fn may_have_silent_changes(&self) -> bool {
+        self.has_linked_writes || (self.is_blind && self.keep.has_gaps())
     }
 
     /// The changes that are the turn's, those in what the snapshots left out among them.
@@ -156,7 +214,6 @@ impl Page {
             });
             remarks.foreign.extend(files.map(|change| change.path));
         }
-        allowance.note_made(&changes);
         compare::interpret(changes, before, after, since)
     }
 
@@ -164,8 +221,8 @@ impl Page {
         !self.keep.kept.is_empty()
     }
 
-    pub fn close(self) {
-        self.keep.discard();
+    pub fn close(&self, allowance: &mut Allowance) {
+        self.keep.discard(allowance);
     }
 
     /// A job goes on writing through what it has open, and a call that was let through may not have
@@ -178,11 +235,12 @@ impl Page {
 
     /// The next page starts as if it had heard of what was unfinished.
     pub fn hand_on(&mut self, next: &mut Self, allowance: &mut Allowance) {
-        next.keep.inherit(&mut self.keep);
+        next.keep.is_taking_over = true;
         for touch in self.unfinished.drain(..) {
             next.marks.expect(&touch.path);
             // It is too late to hold the call. The turn's end names what was lost.
             let _ = next.see(&touch, allowance);
         }
+        next.keep.is_taking_over = false;
     }
 }

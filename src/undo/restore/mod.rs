@@ -1,14 +1,16 @@
 //! Works out the steps that take a list of changes back, given what is on disk now. It writes to no
 //! file of the user's, and saves each one that a step would replace.
 
+mod formats;
 mod repository;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
-use super::entry::{self, Change, Class, Entry, Kind, Role};
-use super::{git_state, merge};
+use super::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
+use super::git::{self, refs};
+use super::merge;
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 
@@ -38,46 +40,20 @@ struct Planner<'a> {
     left: Vec<Left>,
     /// The git folders whose `HEAD` the user has moved, and the branches that those are on.
     moved: BTreeSet<PathBuf>,
+    /// The parts of git's state that stay as they are, with a word or without.
+    refused: BTreeSet<PathBuf>,
 }
 
 pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
-    let mut planner =
-        Planner { disk, slots: BTreeMap::new(), left: Vec::new(), moved: BTreeSet::new() };
-    let anchors: BTreeMap<&PathBuf, &Change> = changes
-        .iter()
-        .filter(|change| change.role == Role::Anchor)
-        .map(|change| (&change.path, change))
-        .collect();
-    let mut steps = Vec::new();
-    for (&git_dir, &last) in &anchors {
-        let now = Some(disk.anchor(git_dir)?);
-        if !entry::same(now.as_ref(), last.after.as_ref()) {
-            planner.moved.extend(
-                git_state::branch(git_dir, &|path| disk.read(path))?
-                    .into_iter()
-                    .chain([git_dir.clone()]),
-            );
-        }
-        // A worktree that the user has added since holds on to its branch too.
-        let added = Handle::open(&disk.host, &git_dir.join("worktrees"))
-            .and_then(|folder| folder.entries())
-            .unwrap_or_default();
-        for dir in added
-            .iter()
-            .map(|(name, _)| git_dir.join("worktrees").join(name))
-            .filter(|dir| !anchors.contains_key(dir))
-        {
-            planner.moved.extend(git_state::branch(&dir, &|path| disk.read(path))?);
-        }
-        let lock = git_dir.join("index.lock");
-        if Handle::open(&disk.host, &lock).is_ok()
-            && !changes.iter().any(|change| change.path == lock)
-        {
-            return Err(Problem::failed(format!("git is at work: {} exists", lock.display()))
-                .fix("wait for it, or remove that file if no git is running"));
-        }
-        steps.push(Change { before: now, after: now, ..last.clone() });
-    }
+    let changes = &formats::fit(disk, changes)?;
+    let mut planner = Planner {
+        disk,
+        slots: BTreeMap::new(),
+        left: Vec::new(),
+        moved: BTreeSet::new(),
+        refused: BTreeSet::new(),
+    };
+    let mut steps = planner.look_at_heads(changes)?;
     for change in changes.iter().rev().filter(|change| change.role != Role::Anchor) {
         planner.take_back(change)?;
     }
@@ -88,16 +64,14 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
     }
     planner.verify()?;
     planner.verify_objects()?;
+    planner.verify_ref_names()?;
+    planner.keep_parts_together();
     planner.fit();
     planner.keep_last_copies(changes);
-    steps.extend(planner.slots.into_values().filter(is_step));
+    steps.extend(planner.slots.into_values().filter(Change::differs));
     planner.left.sort_by(|a, b| a.path.cmp(&b.path));
     planner.left.dedup_by(|a, b| a.path == b.path && a.overlap.is_none());
     Ok(Restore { steps, left: planner.left })
-}
-
-fn is_step(slot: &Change) -> bool {
-    !entry::same(slot.before.as_ref(), slot.after.as_ref())
 }
 
 impl Planner<'_> {
@@ -129,10 +103,9 @@ impl Planner<'_> {
             return Ok(());
         }
         // Nor does a redo take away the objects that its undo brought back: a commit may need them by now.
-        if *role == Role::Aside
-            && wanted.is_none()
-            && made.is_some_and(|made| made.class == Class::Objects)
-        {
+        let is_object = *role == Role::Aside && made.is_some_and(|it| it.class == Class::Objects);
+        let is_shared_index = matches!(role, Role::Control(_)) && git::is_shared_index(path);
+        if wanted.is_none() && (is_object || is_shared_index) {
             return Ok(());
         }
         if made.is_some_and(|made| made.is_closed()) {
@@ -148,9 +121,12 @@ impl Planner<'_> {
             return Ok(());
         }
         let is_untouched = entry::same(have, made)
-            || (matches!(role, Role::Index(_))
-                && git_state::same_index(self.disk.vault, have, made)?);
+            || (matches!(role, Role::Index(_)) && git::same_index(self.disk.vault, have, made)?);
+        let in_reftable =
+            if let Role::Ref(dir) = role { refs::name_in_reftable(dir, path) } else { None };
+        let is_root_ref = in_reftable.is_some_and(refs::is_root_ref);
         let is_blocked = match role {
+            Role::Ref(git_dir) if is_root_ref => self.moved.contains(git_dir),
             Role::Ref(_) => self.moved.contains(path),
             Role::Index(git_dir) | Role::Control(git_dir) => self.moved.contains(git_dir),
             _ => false,
@@ -170,8 +146,11 @@ impl Planner<'_> {
                 Some(None)
             }
             _ => {
+                self.refused.extend((*role != Role::Plain).then(|| path.clone()));
                 match role {
                     Role::Aside => {}
+                    Role::Ref(_) if is_root_ref && !path.ends_with("HEAD") => {}
+                    Role::Ref(_) if in_reftable.is_some_and(|name| name.starts_with("logs")) => {}
                     Role::Control(_)
                         if !path.ends_with("HEAD") && !path.ends_with("tables.list") => {}
                     Role::Plain | Role::Repository => self.leave(
@@ -198,22 +177,27 @@ impl Planner<'_> {
         wanted: &Entry,
     ) -> Result<Option<Entry>, Problem> {
         let mode = if have.mode == made.mode { wanted.mode } else { have.mode };
+        let attributes =
+            if have.same_attributes(made) { wanted.attributes } else { have.attributes };
         let kinds = [have, made, wanted].map(|entry| entry.kind);
         if kinds == [Kind::File; 3] || kinds == [Kind::Folder; 3] {
             if have.same_content(made) {
-                return Ok(Some(Entry { mode, ..*wanted }));
+                return Ok(Some(Entry { mode, attributes, ..*wanted }));
             } else if made.same_content(wanted) || have.same_content(wanted) {
-                return Ok(Some(Entry { mode, ..*have }));
+                return Ok(Some(Entry { mode, attributes, ..*have }));
             }
         }
         if kinds != [Kind::File; 3]
             || [have, made, wanted].iter().any(|entry| entry.stamp.size > MAX_MERGED)
-            || (made.class != Class::Work && !self.disk.vault.holds(made)?)
+            || !self.disk.vault.holds(made)?
         {
             self.leave(path, EDITED);
             return Ok(None);
         }
         let vault = self.disk.vault;
+        if !vault.holds(have)? {
+            return Err(vault.shortage());
+        }
         let (Some(current), Some(base), Some(target)) =
             (vault.read(have)?, vault.read(made)?, vault.read(wanted)?)
         else {
@@ -225,7 +209,11 @@ impl Planner<'_> {
             return Ok(None);
         }
         let merged = merge::merge(&base, &target, &current);
-        let entry = vault.put_bytes(&merged.bytes, have.class, mode)?;
+        let stored = vault.put_bytes(&merged.bytes, have.class, mode)?;
+        // No file has had these bytes, so there is no old time to give back.
+        let stamp = Stamp { modified: 0, ..have.stamp };
+        let entry =
+            Entry { mode, attributes, stamp, ..*have }.holding((stored.hash, stored.stamp.size));
         if let Some(overruled) = merged.overruled {
             self.left.push(Left {
                 path: path.to_owned(),
@@ -240,7 +228,7 @@ impl Planner<'_> {
     /// Cancels each step whose content is not in the store, unless a rename can do it.
     fn verify(&mut self) -> Result<(), Problem> {
         let steps: Vec<Change> =
-            self.slots.values().filter(|slot| is_step(slot)).cloned().collect();
+            self.slots.values().filter(|slot| slot.differs()).cloned().collect();
         let unheld = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| -> HashSet<_> {
             steps
                 .iter()

@@ -1,17 +1,54 @@
 //! The parts of a restore that keep a git repository whole.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{Planner, is_step};
-use crate::fs::files;
-use crate::policy::git_index;
+use super::Planner;
+use crate::fs::files::{self, Handle};
+use crate::git::index;
 use crate::problem::Problem;
 use crate::undo::entry::{Change, Class, Entry, Kind, Role};
-use crate::undo::git_state;
-use crate::undo::objects::{self, Objects};
+use crate::undo::git::common_dir;
+use crate::undo::git::objects::{self, Objects};
+use crate::undo::git::refs::{self, TABLE_LIST};
 
 impl Planner<'_> {
+    /// Finds the heads that the user has moved since, and gives a step for each that says where it stands.
+    pub(super) fn look_at_heads(&mut self, changes: &[Change]) -> Result<Vec<Change>, Problem> {
+        let disk = self.disk;
+        let anchors = changes.iter().filter(|change| change.role == Role::Anchor);
+        let anchors: BTreeMap<&PathBuf, &Change> = anchors.map(|it| (&it.path, it)).collect();
+        let mut steps = Vec::new();
+        for (&git_dir, &last) in &anchors {
+            let now = disk.anchor(git_dir)?;
+            let by_tables = refs::anchor_by_tables(git_dir, &|path| disk.read(path))?;
+            if !last.after.is_some_and(|then| [now.hash, by_tables.hash].contains(&then.hash)) {
+                self.moved.extend(disk.branch(git_dir)?.into_iter().chain([git_dir.clone()]));
+            }
+            // A worktree that the user has added since holds on to its branch too.
+            let worktrees = git_dir.join("worktrees");
+            let listed = Handle::open(&disk.host, &worktrees).and_then(|folder| folder.entries());
+            for dir in listed.unwrap_or_default().iter().map(|(name, _)| worktrees.join(name)) {
+                if !anchors.contains_key(&dir) {
+                    self.moved.extend(disk.branch(&dir)?);
+                }
+            }
+            for lock in ["index.lock", "HEAD.lock", "packed-refs.lock"].map(|it| git_dir.join(it)) {
+                if Handle::open(&disk.host, &lock).is_ok()
+                    && changes.iter().all(|it| it.path != lock)
+                {
+                    return Err(Problem::failed(format!(
+                        "git is at work: {} exists",
+                        lock.display()
+                    ))
+                    .fix("wait for it, or remove that file if no git is running"));
+                }
+            }
+            steps.push(Change { before: Some(now), after: Some(now), ..last.clone() });
+        }
+        Ok(steps)
+    }
+
     /// A repository that the turn made goes whole, unless the user has worked in it.
     pub(super) fn remove_repository(&mut self, git_dir: &Path) -> Result<(), Problem> {
         let goes = |path: &Path| self.slots.get(path).is_some_and(|slot| slot.after.is_none());
@@ -21,14 +58,14 @@ impl Planner<'_> {
         let loose = inside
             .iter()
             .filter(|path| {
-                (["refs", "hooks", "info/exclude", "worktrees", "index"]
+                (["refs", TABLE_LIST, "hooks", "info/exclude", "worktrees", "index"]
                     .iter()
                     .any(|part| path.starts_with(git_dir.join(part))))
                     && !path.is_dir()
             })
             .cloned();
         let mut state = loose.chain(
-            git_state::unpack(&packed)
+            refs::unpack(&packed)
                 .into_keys()
                 .map(|name| git_dir.join(name))
                 .filter(|_| !goes(&git_dir.join("packed-refs"))),
@@ -40,6 +77,7 @@ impl Planner<'_> {
         }
         self.slots.retain(|path, _| !path.starts_with(git_dir) || path == git_dir);
         self.left.retain(|left| !left.path.starts_with(git_dir));
+        self.refused.retain(|path| !path.starts_with(git_dir));
         if !is_untouched {
             self.cancel(git_dir);
             self.leave(git_dir, "you have worked in this repository since");
@@ -66,53 +104,111 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Cancels the refs and indexes that would lead to objects which git has pruned since.
+    /// Cancels the refs, reflogs and indexes that would lead to objects which git has pruned since.
     pub(super) fn verify_objects(&mut self) -> Result<(), Problem> {
         let vault = self.disk.vault;
         let read = |entry: Option<Entry>| {
-            Ok::<_, Problem>(
-                entry
-                    .filter(|entry| entry.kind == Kind::File)
-                    .map(|entry| vault.read(&entry))
-                    .transpose()?
-                    .flatten()
-                    .unwrap_or_default(),
-            )
+            let file = entry.filter(|entry| entry.kind == Kind::File);
+            file.map_or(Ok(None), |file| vault.read_if_held(&file)).map(Option::unwrap_or_default)
         };
+        let mut stores: BTreeMap<PathBuf, Option<Objects>> = BTreeMap::new();
         let mut pruned = Vec::new();
-        for slot in self.slots.values().filter(|slot| is_step(slot)) {
-            let git_dir = match &slot.role {
-                Role::Ref(dir) | Role::Index(dir) => dir,
-                Role::Control(dir) if slot.path == dir.join("HEAD") => dir,
-                _ => continue,
-            };
-            let folder = git_state::common_dir(git_dir).join("objects");
-            let gets_objects_back = self
-                .slots
-                .range(folder.clone()..)
-                .take_while(|(path, _)| path.starts_with(&folder))
-                .any(|(_, slot)| is_step(slot));
-            let Some(objects) = Objects::open(self.disk, &folder).filter(|_| !gets_objects_back)
-            else {
-                continue;
-            };
+        for slot in self.slots.values().filter(|slot| slot.differs()) {
+            let Some(git_dir) = git_dir_if_it_names_objects(slot) else { continue };
+            let folder = common_dir(git_dir).join("objects");
+            let objects = stores.entry(folder).or_insert_with_key(|folder| {
+                let inside = self.slots.range(folder.clone()..);
+                let mut inside = inside.take_while(|(path, _)| path.starts_with(folder));
+                let gets_objects_back = inside.any(|(_, slot)| slot.differs());
+                Objects::open(self.disk, folder).filter(|_| !gets_objects_back)
+            });
+            let Some(objects) = objects else { continue };
             let (now, wanted) = (read(slot.before)?, read(slot.after)?);
             let is_whole = if let Role::Index(_) = slot.role {
                 let staged: HashSet<&[u8]> =
-                    git_index::entries(&now).into_iter().flatten().map(|entry| entry.id).collect();
-                let mut entries = git_index::entries(&wanted).into_iter().flatten();
-                entries.all(|entry| {
-                    entry.is_submodule() || staged.contains(entry.id) || objects.has(entry.id)
+                    index::entries(&now).into_iter().flatten().map(|entry| entry.id).collect();
+                index::entries(&wanted).into_iter().flatten().all(|entry| {
+                    entry.is_submodule()
+                        || entry.is_empty_file()
+                        || staged.contains(entry.id)
+                        || objects.has(entry.id)
                 })
             } else {
-                objects::id_in(&wanted).is_none_or(|id| objects.has(&id))
+                objects::ids_in(&wanted).all(|id| objects.has(&id))
             };
-            pruned.extend((!is_whole).then(|| slot.path.clone()));
+            let is_log = slot
+                .path
+                .strip_prefix(git_dir)
+                .is_ok_and(|name| name.starts_with("logs") || name.starts_with("reftable/logs"));
+            pruned.extend((!is_whole).then(|| (slot.path.clone(), is_log)));
         }
-        for path in pruned {
-            self.leave(&path, "git has since pruned what it pointed to");
+        for (path, is_log) in pruned {
+            if !is_log {
+                self.leave(&path, "git has since pruned what it pointed to");
+            }
+            self.cancel(&path);
+            self.refused.insert(path);
+        }
+        Ok(())
+    }
+
+    /// Git cannot have both `a` and `a/b`, and only loose files keep that from happening by themselves.
+    pub(super) fn verify_ref_names(&mut self) -> Result<(), Problem> {
+        let mut coming: BTreeMap<&Path, HashSet<&Path>> = BTreeMap::new();
+        for slot in self.slots.values().filter(|it| it.before.is_none() && it.after.is_some()) {
+            if let Role::Ref(git_dir) = &slot.role {
+                coming.entry(git_dir).or_default().insert(&slot.path);
+            }
+        }
+        let mut clashing: Vec<PathBuf> = Vec::new();
+        for (git_dir, coming) in coming {
+            let store = self.disk.ref_store(git_dir)?;
+            let there = store.names().into_iter().map(|name| store.path_of(git_dir, name));
+            let stays = |path: &PathBuf| self.slots.get(path).is_none_or(|it| it.after.is_some());
+            let staying: HashSet<PathBuf> = there.filter(stays).collect();
+            let folders: HashSet<&Path> =
+                staying.iter().flat_map(|it| it.ancestors().skip(1)).collect();
+            let clashes = |path: &&Path| {
+                folders.contains(path) || path.ancestors().skip(1).any(|it| staying.contains(it))
+            };
+            clashing.extend(coming.into_iter().filter(clashes).map(Path::to_owned));
+        }
+        for path in clashing {
+            self.leave(&path, "a ref that you have made since is in its way");
             self.cancel(&path);
         }
         Ok(())
+    }
+
+    /// The stash is a ref and a log, and a reftable is a list and its tables. Half of either is damage.
+    pub(super) fn keep_parts_together(&mut self) {
+        let left = self.left.iter().map(|left| left.path.clone());
+        for path in left.chain(self.refused.clone()).collect::<Vec<_>>() {
+            let above = |count| path.ancestors().nth(count).unwrap_or(&path);
+            if path.ends_with("logs/refs/stash") {
+                let stash = above(3).join("refs/stash");
+                if self.slots.get(&stash).is_some_and(Change::differs) {
+                    self.leave(&stash, "you have changed the stash since");
+                }
+                self.cancel(&stash);
+            } else if path.ends_with("refs/stash") {
+                self.cancel(&above(2).join("logs/refs/stash"));
+            } else if path.ends_with(TABLE_LIST) {
+                let tables = self.slots.iter_mut().filter(|(it, _)| it.starts_with(above(1)));
+                tables.for_each(|(_, slot)| slot.after = slot.before);
+            }
+        }
+    }
+}
+
+fn git_dir_if_it_names_objects(slot: &Change) -> Option<&Path> {
+    match &slot.role {
+        Role::Ref(dir) | Role::Index(dir) => Some(dir),
+        Role::Control(dir) if slot.path == dir.join("HEAD") => Some(dir),
+        Role::Aside => {
+            let is_logs = |it: &&Path| it.ends_with("logs") && it.with_file_name("HEAD").is_file();
+            slot.path.ancestors().filter(is_logs).last()?.parent()
+        }
+        _ => None,
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use nix::errno::Errno;
 
 use super::Recorder;
-use crate::policy::git_index;
+use crate::git::index as git_index;
 use crate::sandbox::launcher::path_calls::{Attempt, Target};
 use crate::sandbox::launcher::touch::{Act, Answer, Asker, Touch};
 use crate::sandbox::launcher::wire::{BlockedWrite, Zone};

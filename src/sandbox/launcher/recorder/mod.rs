@@ -27,6 +27,9 @@ const MAX_UNSENT: usize = 32 << 10;
 const MAX_REMEMBERED: usize = 200_000;
 const MAX_BLOCKED: usize = 32;
 const MAX_LINKS: usize = 64;
+/// After such a pause, the user may have saved over a file that the command made.
+const PAUSE_NS: i64 = 30_000_000;
+const MAX_RETURNS_HELD: usize = 256;
 
 pub struct Recorder {
     stream: UnixStream,
@@ -38,8 +41,9 @@ pub struct Recorder {
     holds_all: bool,
     refuses: bool,
     unsent: Vec<u8>,
-    /// Nothing needs keeping of what this command made, so those calls do not wait.
-    made: HashSet<OsString>,
+    /// Nothing needs keeping of what this command made, so those calls do not wait. With the time of the last touch.
+    made: HashMap<OsString, i64>,
+    returns_held: usize,
     /// Nor does a new name in a folder that Backstay has heard of.
     announced: HashSet<OsString>,
     last_made: OsString,
@@ -59,7 +63,8 @@ impl Recorder {
             holds_all: journal.holds_all,
             refuses: journal.refuses,
             unsent: Vec::new(),
-            made: HashSet::new(),
+            made: HashMap::new(),
+            returns_held: 0,
             announced: HashSet::new(),
             last_made: OsString::new(),
             blocked: Vec::new(),
@@ -151,13 +156,21 @@ impl Recorder {
             Attempt::Remove(old) if is_there(&old) => touches.push((old.path, Act::Remove)),
             // It is still making the file, as an archiver does.
             Attempt::Mode { file, is_open: true, .. }
+            | Attempt::Attributes { file, is_open: true }
                 if self.last_made == file.path.as_os_str() => {}
             Attempt::Mode { file, .. } if is_there(&file) => touches.push((file.path, Act::Mode)),
+            // Where it is bound to fail, as when an archiver sets an owner, it is no block worth naming.
+            Attempt::Attributes { file, .. }
+                if is_there(&file) && self.zone(&file.path) == Zone::Recorded =>
+            {
+                touches.push((file.path, Act::Mode))
+            }
             Attempt::Link { from, to } if !is_there(&to) => {
                 let from =
                     from.filter(|from| is_there(from) && self.zone(&from.path) == Zone::Recorded);
-                let is_old =
-                    from.as_ref().is_some_and(|from| !self.made.contains(from.path.as_os_str()));
+                let is_old = from
+                    .as_ref()
+                    .is_some_and(|from| !self.made.contains_key(from.path.as_os_str()));
                 let new = to.path.clone();
                 let answer = self.tell(
                     from.map(|from| (from.path, Act::Link))
@@ -208,7 +221,7 @@ impl Recorder {
             Some(_) => Act::Remove,
             None => Act::Create,
         };
-        let is_ours = self.made.contains(from.path.as_os_str()) && !exchanges;
+        let is_ours = self.made.contains_key(from.path.as_os_str()) && !exchanges;
         let moves_folder = [from.kind, to.kind].contains(&Some(libc::S_IFDIR));
         if moves_folder {
             // What was known by path now lies elsewhere, and only Backstay follows that.
@@ -255,16 +268,29 @@ impl Recorder {
             self.announced.clear();
         }
         self.last_made.clear();
+        let at = coarse_now();
         let is_known = match (&act, path.parent()) {
             _ if self.holds_all => false,
             (Act::Create, Some(folder)) => {
-                self.made.insert(path.clone().into());
+                self.made.insert(path.clone().into(), at);
                 self.last_made.push(&path);
-                self.made.contains(folder.as_os_str()) || !self.announced.insert(folder.into())
+                self.made.contains_key(folder.as_os_str()) || !self.announced.insert(folder.into())
             }
-            _ => self.made.contains(path.as_os_str()),
+            _ => self.made.get_mut(path.as_os_str()).is_some_and(|touched| {
+                let is_return = at - std::mem::replace(touched, at) > PAUSE_NS
+                    && matches!(act, Act::Write | Act::Remove)
+                    && self.returns_held < MAX_RETURNS_HELD;
+                self.returns_held += usize::from(is_return);
+                !is_return
+            }),
         };
-        self.send(&Touch { path, act, at: coarse_now(), is_held: !is_known, asker: None })
+        let answer = self.send(&Touch { path, act, at, is_held: !is_known, asker: None })?;
+        if answer != Answer::GoOn {
+            // The next try must wait too.
+            self.made.clear();
+            self.announced.clear();
+        }
+        Ok(answer)
     }
 
     /// Waits for the answer if the touch is held. Otherwise it may only be queued.

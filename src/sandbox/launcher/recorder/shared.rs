@@ -16,7 +16,8 @@ impl Recorder {
         let file = match attempt {
             Attempt::Open { file, is_exclusive: false, .. }
             | Attempt::Mode { file, .. }
-            | Attempt::Attributes(file) => file,
+            | Attempt::Attributes { file, .. }
+            | Attempt::Times(file) => file,
             Attempt::Hidden => return self.send(&Touch::held("/".into(), Act::UnshareAll)),
             _ => return Ok(Answer::GoOn),
         };

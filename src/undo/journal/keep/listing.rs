@@ -1,16 +1,19 @@
 //! The names in a folder that the snapshot left out, one level at a time.
 
 use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
 use super::{Keep, UNREADABLE};
+use crate::fs::Attributes;
 use crate::fs::files::Handle;
-use crate::undo::entry::{Class, Entry, Kind, Stored};
+use crate::undo::encoding::Stored;
+use crate::undo::entry::{Class, Entry, Kind};
 use crate::undo::scan::bare;
 
-/// A folder's entries, each with its target if it is a link.
+/// A folder's entries, each with its target if it is a link, and otherwise with its encoded attributes.
 pub type Listing = Vec<(OsString, (Entry, OsString))>;
 
 impl Keep {
@@ -24,7 +27,7 @@ impl Keep {
             return Ok(());
         };
         let listing = self.list(path, folder, class).map_err(|_| UNREADABLE)?;
-        self.copy(listing.encode().as_slice(), 0, &self.place("list", inode))?;
+        self.write(listing.encode().as_slice(), &self.place("list", inode))?;
         self.learn(inode, &listing);
         Ok(())
     }
@@ -51,8 +54,13 @@ impl Keep {
                 kind if kind.is_dir() || kind.is_file() => Kind::TooLarge,
                 _ => Kind::Special,
             };
-            let target = child.link_target()?.unwrap_or_default();
-            listing.push((name, (bare(kind, class, &child.metadata), target.into())));
+            let detail = match child.link_target()? {
+                Some(target) => target.into(),
+                None => OsString::from_vec(
+                    Attributes::of(&child).map(|it| it.encode()).unwrap_or_default(),
+                ),
+            };
+            listing.push((name, (bare(kind, class, &child.metadata), detail)));
         }
         listing.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(listing)

@@ -1,18 +1,17 @@
 //! Keeps what the snapshot left out, the first time that a command touches it: a folder's list of
 //! names, and a file's bytes. Both go by inode, so no rename matters, and lie on disk, so no kill does.
 
+mod copies;
 mod listing;
 mod regenerable;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
-
-use nix::fcntl::{AT_FDCWD, AtFlags};
 
 pub use listing::Listing;
 
@@ -23,13 +22,11 @@ use crate::fs::links::LinkIndex;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::journal::{Act, Loss, Touch};
-use crate::sandbox::launcher::has_writer;
 use crate::undo::compare::Snapshot;
 use crate::undo::entry::{Class, Entry, Stamp};
-use crate::undo::scan::megabytes;
 
 const OVER_BUDGET: &str = "to keep it would pass undo.journal_mb";
-const DISK_FULL: &str = "to keep it would leave the disk with less than undo.min_free_mb";
+pub const DISK_FULL: &str = "to keep it would leave the disk with less than undo.min_free_mb";
 const UNREADABLE: &str = "it cannot be read or copied";
 const SECRET: &str = "it holds a stored secret, and undo keeps none";
 
@@ -49,8 +46,12 @@ pub struct Keep {
     /// What links hold takes no room yet, but will in the store.
     linked_bytes: u64,
     pub kept: HashMap<u64, Kept>,
-    /// Copies from the page before, good for as long as their files stay as they were.
-    spares: HashMap<u64, Kept>,
+    /// The copies whose files turned out not to have changed.
+    pub unused: Vec<u64>,
+    /// The large files that need no copy, since an earlier call of the turn left them so: as it left them.
+    pub followed: HashMap<u64, Entry>,
+    /// Whether the touches are those of writers that have gone on since the page before.
+    pub is_taking_over: bool,
     /// Renamed, or given another mode or name. Their bytes can still be read once the call has ended.
     pub moved: HashSet<u64>,
     /// From where to where something went that may be, or hold, a gap.
@@ -85,7 +86,9 @@ impl Keep {
             opened: HashSet::new(),
             linked_bytes: 0,
             kept: HashMap::new(),
-            spares: HashMap::new(),
+            unused: Vec::new(),
+            followed: HashMap::new(),
+            is_taking_over: false,
             moved: HashSet::new(),
             carried: Vec::new(),
             is_regenerable: HashMap::new(),
@@ -111,23 +114,16 @@ impl Keep {
         }
     }
 
-    /// Takes over the copies of files that have not changed, so that they are not made again.
-    pub fn inherit(&mut self, earlier: &mut Self) {
-        for (inode, kept) in
-            earlier.kept.drain().filter(|(_, kept)| kept.stamp.is_some() && kept.linked.is_none())
-        {
-            let _ = self.make_folder().and_then(|()| {
-                fs::rename(earlier.folder.join(format!("file-{inode}")), self.place("spare", inode))
-            });
-            self.spares.insert(inode, kept);
-        }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.opened.is_empty()
             && self.kept.is_empty()
             && self.moved.is_empty()
+            && self.followed.is_empty()
             && (self.rebuilt.is_empty() || self.unheld.is_empty())
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        !self.unheld.is_empty()
     }
 
     pub fn knows(&self, entry: &Entry) -> bool {
@@ -158,16 +154,16 @@ impl Keep {
             .find(|(path, folder)| self.is_regenerable(path, folder))
             .map(|(_, folder)| folder.metadata.ino());
         let inode = target.as_ref().map_or(0, |target| target.metadata.ino());
-        let is_followed = self.kept.contains_key(&inode) || self.moved.contains(&inode);
-        if let (Some(output), Act::Create | Act::Write, false) = (output, &touch.act, is_followed) {
+        let is_known = self.kept.contains_key(&inode) || self.moved.contains(&inode);
+        if let (Some(output), Act::Create | Act::Write, false) = (output, &touch.act, is_known) {
             self.rebuilt.insert(output);
             return Ok(target);
         }
-        let top = way
-            .iter()
-            .find(|(_, folder)| self.class_of(folder).is_some())
-            .map_or(&touch.path, |(path, _)| path);
+        let top = way.iter().find(|(_, folder)| self.class_of(folder).is_some());
+        let top = top.map(|(path, _)| path);
         let mut kept = way.iter().try_for_each(|(path, folder)| self.open(path, folder));
+        let lacks_listing =
+            kept == Err(DISK_FULL) || target.as_ref().is_some_and(|it| it.metadata.is_dir());
         if let Some(target) = &target {
             kept = kept.and_then(|()| self.keep(touch, target, output.is_some(), allowance));
         }
@@ -176,7 +172,11 @@ impl Keep {
             && !output.is_some_and(|output| self.rebuilt.contains(&output))
             && !allowance.has_made(inode);
         match kept {
-            Err(why) if can_lose => Err(Loss { path: top.clone(), why }),
+            // Any number of files can lack room, and one decision covers them.
+            Err(DISK_FULL) if can_lose || lacks_listing => {
+                Err(Loss { path: top.unwrap_or(&self.root).clone(), why: DISK_FULL })
+            }
+            Err(why) if can_lose => Err(Loss { path: top.unwrap_or(&touch.path).clone(), why }),
             _ => Ok(target),
         }
     }
@@ -205,6 +205,12 @@ impl Keep {
         allowance: &mut Allowance,
     ) -> Result<(), &'static str> {
         let (metadata, inode) = (&target.metadata, target.metadata.ino());
+        if matches!(touch.act, Act::Write | Act::Mode)
+            && metadata.is_file()
+            && metadata.nlink() > 1 + u64::from(self.kept.contains_key(&inode))
+        {
+            self.open_other_names(&touch.path, target);
+        }
         if matches!(touch.act, Act::Move(_))
             || ((touch.act == Act::Mode || (touch.act == Act::Link && !is_output))
                 && !metadata.is_dir()
@@ -228,50 +234,10 @@ impl Keep {
                 if metadata.is_file() && !is_safe && !self.is_masked(&touch.path, target) => {}
             _ => return Ok(()),
         }
-        if touch.act == Act::Write
-            && metadata.nlink() > 1 + u64::from(self.kept.contains_key(&inode))
-        {
-            self.open_other_names(&touch.path, target);
-        }
         if self.class_of(target).is_none() {
             return Ok(());
         }
-        if holds_secret(target) {
-            return Err(SECRET);
-        }
-        let file = target.reader().map_err(|_| UNREADABLE)?;
-        let stamp = Some(Stamp::of(metadata)).filter(|stamp| stamp.changed < touch.at);
-        let place = self.place("file", inode);
-        if let Some(spare) =
-            self.spares.remove(&inode).filter(|spare| spare.stamp == Some(Stamp::of(metadata)))
-            && fs::rename(self.place("spare", inode), &place).is_ok()
-        {
-            self.kept.insert(inode, spare);
-            return Ok(());
-        }
-        if !allowance.spend(inode, metadata.len(), &self.settings) {
-            return Err(OVER_BUDGET);
-        }
-        self.linked_bytes += metadata.len();
-        // Build output is linked all over, and whatever would write another name of it is heard too.
-        let is_link = touch.act == Act::Remove
-            && (metadata.nlink() == 1 || is_output)
-            && !has_writer(&file)
-            && self.check_room(self.linked_bytes).is_ok()
-            && nix::unistd::linkat(
-                AT_FDCWD,
-                &files::proc_path(file.as_fd()),
-                AT_FDCWD,
-                &place,
-                AtFlags::AT_SYMLINK_FOLLOW,
-            )
-            .is_ok();
-        if !is_link {
-            self.linked_bytes -= metadata.len();
-            self.copy(&file, metadata.len(), &place).inspect_err(|_| allowance.refund(inode))?;
-        }
-        self.kept.insert(inode, Kept { linked: is_link.then(|| Stamp::of(metadata)), stamp });
-        Ok(())
+        self.keep_bytes(touch, target, is_output, allowance)
     }
 
     /// On disk too, or after a kill a gap under its new name would pass for something that the turn made.
@@ -285,7 +251,7 @@ impl Keep {
         }
     }
 
-    /// A write changes the file under each of its names.
+    /// A write or a new mode changes the file under each of its names.
     fn open_other_names(&mut self, path: &Path, file: &Handle) {
         for name in self.links.names_of(path, &file.metadata) {
             for (path, folder) in
@@ -303,41 +269,5 @@ impl Keep {
             handle.metadata.is_dir(),
             handle.identity(),
         )
-    }
-
-    /// The kernel clones the file where the file system can.
-    pub fn copy(&self, from: impl Read, size: u64, place: &Path) -> Result<(), &'static str> {
-        // The store needs room for it too.
-        self.check_room(size.saturating_mul(2))?;
-        let partial = self.folder.join("partial");
-        let copied = File::create(&partial).and_then(|mut copy| io::copy(&mut { from }, &mut copy));
-        copied.and_then(|_| fs::rename(&partial, place)).map_err(|_| UNREADABLE)
-    }
-
-    fn check_room(&self, size: u64) -> Result<(), &'static str> {
-        let space = || nix::sys::statvfs::statvfs(&self.folder).ok();
-        let space =
-            space().or_else(|| self.make_folder().ok().and_then(|()| space())).ok_or(DISK_FULL)?;
-        let free = space.blocks_available().saturating_mul(space.fragment_size());
-        (free.saturating_sub(size) >= megabytes(self.settings.min_free_mb))
-            .then_some(())
-            .ok_or(DISK_FULL)
-    }
-
-    fn make_folder(&self) -> io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
-    }
-
-    /// A file that only a link holds can still be written, through a descriptor that was open for reading.
-    pub fn open_kept(&self, entry: &Entry) -> Option<File> {
-        let inode = entry.stamp.inode;
-        let (kept, file) = (self.kept.get(&inode)?, File::open(self.place("file", inode)).ok()?);
-        let now = Stamp::of(&file.metadata().ok()?);
-        kept.linked.is_none_or(|then| then.of_content() == now.of_content()).then_some(file)
-    }
-
-    /// Only once all that it kept is in the store, or not needed.
-    pub fn discard(&self) {
-        files::remove_tree(&self.folder);
     }
 }

@@ -5,12 +5,13 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Found, Mark, Marks};
+use super::{Found, Mark, Marks, Version};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
-use crate::undo::compare::Snapshot;
+use crate::undo::compare::{self, Displaced, Snapshot};
 use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
 use crate::undo::journal::keep::Keep;
+use crate::undo::vault::{Vault, content_hash};
 
 impl Marks {
     /// Parts the changes into the commands' and the rest.
@@ -26,8 +27,9 @@ impl Marks {
         let listed: HashSet<&PathBuf> = changes.iter().map(|change| &change.path).collect();
         let mut unseen = Vec::new();
         for (path, mark) in &self.paths {
-            let is_users =
-                matches!(mark.found, Some(Found::Copy(..))) || renamed.contains_key(path);
+            let is_users = matches!(mark.found, Some(Found::Copy(..)))
+                || !mark.saves.is_empty()
+                || renamed.contains_key(path);
             if is_users && !listed.contains(path) && !is_in_gap(path, before)? {
                 let (before, after) = (before.get(path)?, after.get(path)?);
                 unseen.push(Change { path: path.clone(), before, after, role: Role::Plain });
@@ -41,12 +43,8 @@ impl Marks {
                 (inode(before.get(path)?) != inode(after.get(path)?)).then_some(path.as_path()),
             );
         }
-        let olds = changes
-            .iter()
-            .filter(|_| !moved.is_empty())
-            .filter_map(|change| Some((change.before?, change.path.clone())));
-        let origins: HashMap<u64, (Entry, PathBuf)> =
-            olds.map(|old| (old.0.stamp.inode, old)).collect();
+        let origins =
+            if moved.is_empty() { Displaced::new() } else { compare::displaced(before, after)? };
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         for seen in changes {
             let (mut change, path) = (seen.clone(), &seen.path);
@@ -61,6 +59,9 @@ impl Marks {
             {
                 change.before = renamed.get(path).copied().or(change.before);
                 self.narrow(&mut change, mark, before, keep)?;
+                let earlier = split_at_saves(&mut change, mark, before.vault)?;
+                theirs.extend((!earlier.is_empty()).then(|| seen.clone()));
+                ours.extend(earlier.into_iter().filter(Change::differs));
             } else if self.claimed.iter().any(is_claimed) {
                 if let Some(mark) = self.paths.get(path).filter(|mark| !mark.is_new) {
                     change.before = found(mark, &seen, before)?;
@@ -76,9 +77,7 @@ impl Marks {
             if !entry::same(change.after.as_ref(), seen.after.as_ref()) {
                 theirs.push(seen);
             }
-            ours.extend(
-                (!entry::same(change.before.as_ref(), change.after.as_ref())).then_some(change),
-            );
+            ours.extend(change.differs().then_some(change));
         }
         Ok((ours, theirs))
     }
@@ -116,25 +115,49 @@ impl Marks {
         keep: &Keep,
     ) -> Result<(), Problem> {
         change.before = found(mark, change, before)?;
-        let is_plain = [change.before, change.after]
-            .iter()
-            .flatten()
-            .all(|entry| entry.kind == Kind::File && entry.class == Class::Work);
         let has_other_name = Handle::open(&keep.host, &change.path)
             .is_ok_and(|now| now.metadata.is_file() && now.metadata.nlink() > 1);
-        if let (Some(left), true) =
-            (&mark.left, is_plain && !has_other_name && !self.is_below_move(&change.path))
-        {
-            let left = left
-                .as_ref()
-                .map(|(bytes, mode)| before.vault.put_bytes(bytes, Class::Work, *mode))
-                .transpose()?;
-            if !entry::same(left.as_ref(), change.after.as_ref()) {
-                change.after = left;
-            }
+        let is_known = is_plain(change) && !has_other_name && !self.is_below_move(&change.path);
+        match (mark.left.as_ref().filter(|_| is_known), change.after) {
+            (Some(Some(left)), Some(now))
+                if (content_hash(&left.bytes), left.mode) == (now.hash, now.mode) => {}
+            (Some(Some(left)), now) => change.after = stored(left, change, before.vault)?.or(now),
+            (Some(None), _) => change.after = None,
+            (None, _) => {}
         }
         Ok(())
     }
+}
+
+fn is_plain(change: &Change) -> bool {
+    let mut sides = [change.before, change.after].into_iter().flatten();
+    sides.all(|entry| entry.kind == Kind::File && !entry.is_gits())
+}
+
+/// An entry for a version of the change's file; `None` if it holds a stored secret.
+fn stored(version: &Version, change: &Change, vault: &Vault) -> Result<Option<Entry>, Problem> {
+    let like = Entry { mode: version.mode, ..template(change) };
+    Ok(vault.put_file(&version.bytes[..], u64::MAX)?.map(|content| like.holding(content)))
+}
+
+/// What a version of the change's file is like, but for its content.
+fn template(change: &Change) -> Entry {
+    let made_up = Entry::new(Kind::File, Class::Work, 0, [0; 32], Stamp::default());
+    change.before.or(change.after).unwrap_or(made_up)
+}
+
+/// Leaves in `change` what the command did after the user's last save, and gives what it did before each.
+fn split_at_saves(change: &mut Change, mark: &Mark, vault: &Vault) -> Result<Vec<Change>, Problem> {
+    let mut earlier = Vec::new();
+    let is_plain = is_plain(change);
+    for save in mark.saves.iter().filter(|_| is_plain) {
+        let over = save.over.as_ref().map(|over| stored(over, change, vault)).transpose()?;
+        if let (Some(saved), false) = (stored(&save.saved, change, vault)?, over == Some(None)) {
+            earlier.push(Change { after: over.flatten(), ..change.clone() });
+            change.before = Some(saved);
+        }
+    }
+    Ok(earlier)
 }
 
 /// Whether the snapshot cannot say what was at this path.
@@ -150,17 +173,12 @@ fn is_in_gap(path: &Path, snapshot: Snapshot) -> Result<bool, Problem> {
 fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>, Problem> {
     Ok(match (&mark.found, change.before) {
         (Some(Found::Nothing), Some(old)) if !old.is_dir() => None,
-        (Some(Found::Copy(place, mode)), old) => {
-            let copy = File::open(place)
-                .ok()
-                .map(|copy| before.vault.put_file(copy, u64::MAX))
-                .transpose()?
-                .flatten();
-            let Some((hash, size)) = copy else { return Ok(old) };
-            let (class, stamp) = old
-                .or(change.after)
-                .map_or((Class::Work, Stamp::default()), |like| (like.class, like.stamp));
-            Some(Entry::new(Kind::File, class, *mode, hash, Stamp { size, ..stamp }))
+        (Some(Found::Copy(place, mode, attributes)), old) => {
+            let vault = before.vault;
+            let copy = File::open(place).ok().map(|copy| vault.take_in(copy)).transpose()?;
+            let Some(content) = copy.flatten() else { return Ok(old) };
+            let attributes = vault.put_attributes(attributes.clone())?;
+            Some(Entry { mode: *mode, attributes, ..template(change) }.holding(content))
         }
         (_, old) => old,
     })
@@ -169,7 +187,7 @@ fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>
 /// What the rename of a folder above it put at the change's path, whatever the user has made of it since.
 fn as_moved(
     change: &Change,
-    origins: &HashMap<u64, (Entry, PathBuf)>,
+    origins: &Displaced,
     before: Snapshot,
     after: Snapshot,
 ) -> Result<Option<Entry>, Problem> {

@@ -1,26 +1,25 @@
 //! Which paths the commands touched, what they found there and what they left.
 
 mod attribute;
+mod settle;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
-use std::io::Read;
 use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Allowance;
 use super::keep::Keep;
+use crate::fs::Attributes;
 use crate::fs::ctime::coarse_now;
-use crate::fs::files::{self, Handle};
+use crate::fs::files::Handle;
 use crate::sandbox::journal::{Act, Touch};
 use crate::sandbox::launcher::has_writer;
 use crate::undo::entry::Stamp;
+use settle::{Save, Version};
 
 /// A file that a command has left alone for this long, and closed, is as the command meant it.
 const SETTLES_AFTER_NS: i64 = 30_000_000;
-/// Bounds on the copies that tell a command's part of a file from what the user saves over it.
-const MAX_SETTLED_FILE: u64 = 1 << 20;
-const MAX_SETTLED_BYTES: u64 = 16 << 20;
 const MAX_SETTLED_NEW: usize = 256;
 /// A call that was let through this recently may not have been made yet.
 const IN_FLIGHT_NS: i64 = 1_000_000_000;
@@ -39,6 +38,9 @@ pub struct Marks {
     unsettled: VecDeque<(PathBuf, i64)>,
     /// Touched, and so far unchanged.
     idle: VecDeque<(PathBuf, i64)>,
+    /// The latest files that were opened or replaced, with their stamps then.
+    fresh: VecDeque<(PathBuf, Option<Stamp>)>,
+    early_looks: usize,
     settled_bytes: u64,
     new_queued: usize,
     latest: VecDeque<Touch>,
@@ -49,7 +51,9 @@ struct Mark {
     /// What the first touch found, since the user may have been there after the snapshot.
     found: Option<Found>,
     /// What the last touch left.
-    left: Option<Option<(Vec<u8>, u32)>>,
+    left: Option<Option<Version>>,
+    /// What the user saved between two touches.
+    saves: Vec<Save>,
     at: i64,
     is_new: bool,
     was_opened: bool,
@@ -57,7 +61,7 @@ struct Mark {
 
 enum Found {
     Nothing,
-    Copy(PathBuf, u32),
+    Copy(PathBuf, u32, Option<Attributes>),
     /// Nothing newer than the snapshot, which has it by another name if the user has renamed it.
     Known(Stamp),
 }
@@ -72,6 +76,8 @@ impl Marks {
             claimed: Vec::new(),
             unsettled: VecDeque::new(),
             idle: VecDeque::new(),
+            fresh: VecDeque::new(),
+            early_looks: 0,
             settled_bytes: 0,
             new_queued: 0,
             latest: VecDeque::new(),
@@ -100,8 +106,11 @@ impl Marks {
         if touch.act == Act::Link {
             // Its ctime moves, and not by the user.
             self.written.extend(inode);
+            self.paths.get_mut(path).into_iter().for_each(|mark| mark.left = None);
             return;
         }
+        self.look_for_save(touch, target);
+        self.note_fresh(touch, target);
         if !self.paths.contains_key(path) {
             let is_new = touch.act == Act::Create;
             let found = match target {
@@ -159,7 +168,7 @@ impl Marks {
         let place = keep.place("found", self.paths.len() as u64);
         allowance.spend(inode, metadata.len(), &keep.settings).then_some(())?;
         keep.copy(file.reader().ok()?, metadata.len(), &place).ok()?;
-        Some(Found::Copy(place, metadata.mode()))
+        Some(Found::Copy(place, metadata.mode(), Attributes::of(file).ok()))
     }
 
     /// The marks go along with a folder. They also stay, since the rename may fail.
@@ -179,48 +188,12 @@ impl Marks {
         !self.moves.is_empty() && path.ancestors().skip(1).any(|folder| self.moves.contains(folder))
     }
 
-    /// Copies the files that commands have finished with, in case the user saves over one before the call ends.
-    pub fn settle(&mut self, keep: &Keep) {
-        let now = coarse_now();
-        for _ in 0..(self.unsettled.len() + self.idle.len()).min(64) {
-            let next = self.idle.pop_front_if(|(_, at)| now - *at >= IN_FLIGHT_NS);
-            let Some((path, at)) = next
-                .or_else(|| self.unsettled.pop_front_if(|(_, at)| now - *at > SETTLES_AFTER_NS))
-            else {
-                return;
-            };
-            let Some(mark) = self.paths.get_mut(&path).filter(|mark| mark.at == at) else {
-                continue;
-            };
-            let handle = match Handle::open(&keep.host, &path) {
-                Ok(handle) => handle,
-                Err(error) => {
-                    mark.left = (files::is_unreachable(&error) && !mark.is_new).then_some(None);
-                    continue;
-                }
-            };
-            let metadata = &handle.metadata;
-            // An older ctime means that the call changed nothing, or has yet to be made.
-            if Stamp::of(metadata).changed < at && now - at < IN_FLIGHT_NS {
-                self.idle.push_back((path, at));
-                continue;
-            }
-            let is_wanted = metadata.nlink() == 1
-                && metadata.len() <= MAX_SETTLED_FILE.min(MAX_SETTLED_BYTES - self.settled_bytes)
-                && !keep.is_masked(&path, &handle);
-            let Some(file) = handle.reader().ok().filter(|_| is_wanted) else { continue };
-            let mut bytes = Vec::new();
-            if has_writer(&file) {
-                self.unsettled.push_back((path, now));
-                mark.at = now;
-                mark.left = None;
-            } else if (&file).take(metadata.len()).read_to_end(&mut bytes).is_ok()
-                && file.metadata().is_ok_and(|after| Stamp::of(&after) == Stamp::of(metadata))
-            {
-                self.settled_bytes += metadata.len();
-                mark.left = Some(Some((bytes, metadata.mode())));
-            }
-        }
+    /// Whether a file was born since the snapshot, with no command at its path or moving a folder above it.
+    pub fn is_born_untouched(&self, path: &Path, born: i64) -> bool {
+        born >= self.taken_at
+            && !self.paths.contains_key(path)
+            && !self.is_below_move(path)
+            && !self.claimed.iter().any(|claim| path.starts_with(claim) || claim.starts_with(path))
     }
 
     pub fn folders(&self) -> BTreeSet<PathBuf> {

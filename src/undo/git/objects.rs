@@ -4,8 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::disk::Disk;
 use crate::fs::files::Handle;
+use crate::undo::disk::Disk;
 
 /// After a pack index's magic and version come 256 running counts, and then the sorted ids.
 const COUNTS: u64 = 8;
@@ -41,7 +41,7 @@ impl<'a> Objects<'a> {
     }
 
     pub fn has(&self, id: &[u8]) -> bool {
-        let hex: String = id.iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex = crate::git::hex(id);
         let is_loose = hex.split_at_checked(2).is_some_and(|(fan, rest)| {
             Handle::open(&self.disk.host, &self.folder.join(fan).join(rest)).is_ok()
         });
@@ -64,10 +64,14 @@ fn is_listed(index: &File, id: &[u8]) -> Option<bool> {
     Some(bucket.chunks(id.len()).any(|listed| listed == id))
 }
 
-/// The id that a ref's file holds; `None` if it names another ref.
-pub fn id_in(text: &[u8]) -> Option<Vec<u8>> {
-    let hex = std::str::from_utf8(text).ok()?.trim();
-    let bytes =
-        (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok());
-    bytes.collect::<Option<Vec<u8>>>().filter(|id| [20, 32].contains(&id.len()))
+/// The ids that a ref holds, or the lines of a reflog.
+pub fn ids_in(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    let lines = text.split(|byte| *byte == b'\n');
+    let words = lines.flat_map(|line| line.split(|byte| *byte == b' ').take(2));
+    words.filter_map(parse_id).filter(|id| id.iter().any(|byte| *byte != 0))
+}
+
+fn parse_id(word: &[u8]) -> Option<Vec<u8>> {
+    let hex = std::str::from_utf8(word).ok().filter(|hex| [40, 64].contains(&hex.len()))?;
+    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
 }

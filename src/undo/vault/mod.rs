@@ -1,22 +1,36 @@
 //! The content store: compressed blobs under their hashes, in SQLite.
 
+pub mod collect;
+mod locks;
+mod room;
+mod whole_files;
+
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension};
 
-use super::entry::{Class, Entry, Hash, Kind, Stamp, Stored, Tree};
+pub use locks::{ExclusiveLock, Waits};
+pub use room::release_if_full;
+
+use super::encoding::Stored;
+use super::entry::{AttributeSet, Class, Entry, Hash, Kind, Stamp, Tree};
 use crate::config::UndoSettings;
+use crate::fs::Attributes;
 use crate::problem::Problem;
 use crate::screen::secrets;
 use crate::store::{Database, Format};
 
-const FORMAT: Format =
-    Format { file: "undo.db", migrations: &[include_str!("format-1.sql")], shrinks: true };
+const FORMAT: Format = Format {
+    file: "undo.db",
+    migrations: &[include_str!("format-1.sql"), include_str!("format-2.sql")],
+    shrinks: true,
+};
 /// A larger file is a list of chunks, so that memory stays bounded and a small change stores little.
 pub const CHUNK: usize = 1 << 20;
 /// Blobs wait in memory up to this size, so that another instance is locked out only briefly.
@@ -26,6 +40,7 @@ pub struct Vault {
     db: Database,
     pub folder: PathBuf,
     pub settings: UndoSettings,
+    waits: Arc<Waits>,
     waiting: RefCell<HashMap<Hash, Vec<u8>>>,
     waiting_bytes: Cell<usize>,
     /// Whether blobs were written since the disk was last flushed.
@@ -40,25 +55,35 @@ pub fn folder(data: &Path) -> PathBuf {
     data.join("undo")
 }
 
-/// The bytes that the store takes on disk.
+/// The bytes that the store's contents take on disk.
 pub fn size_on_disk(data: &Path) -> u64 {
-    fs::read_dir(folder(data))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter_map(|entry| entry.metadata().ok())
-        .map(|found| found.len())
-        .sum()
+    size_of_files(&folder(data)) + size_of_files(&folder(data).join(whole_files::FOLDER))
+}
+
+fn size_of_files(folder: &Path) -> u64 {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let counted = entries.filter(|entry| entry.file_name() != room::RESERVE);
+    counted.filter_map(|entry| entry.metadata().ok()).map(|found| found.len()).sum()
+}
+
+/// The hash that an entry has for a file with these bytes.
+pub fn content_hash(bytes: &[u8]) -> Hash {
+    let hash = |bytes: &[u8]| *blake3::hash(bytes).as_bytes();
+    match bytes.len() {
+        ..=CHUNK => hash(bytes),
+        _ => hash(bytes.chunks(CHUNK).map(hash).collect::<Vec<_>>().as_flattened()),
+    }
 }
 
 impl Vault {
-    pub fn open(data: &Path, settings: UndoSettings) -> Result<Self, Problem> {
+    pub fn open(data: &Path, settings: UndoSettings, waits: Arc<Waits>) -> Result<Self, Problem> {
         let folder = folder(data);
         let no_codec = |error: io::Error| Problem::caused("cannot start the compressor", &error);
         Ok(Self {
             db: Database::open(&folder, &FORMAT)?,
             folder,
             settings,
+            waits,
             waiting: RefCell::default(),
             waiting_bytes: Cell::new(0),
             unsynced: Cell::new(true),
@@ -68,30 +93,17 @@ impl Vault {
         })
     }
 
-    pub fn with<T>(
+    /// For reading. All writing goes through `commit`.
+    pub fn query<T>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Problem> {
-        self.db.with(work)
+        self.db.read(work)
     }
 
     /// Where a process's journal keeps files until its call has ended.
     pub fn kept_folder(&self, owner: &str) -> PathBuf {
         self.folder.join(format!("kept-{owner}"))
-    }
-
-    pub fn lock_file(&self, name: &str) -> Result<File, Problem> {
-        File::create(self.folder.join(name)).map_err(|error| {
-            Problem::caused(format!("cannot make a lock in {}", self.folder.display()), &error)
-        })
-    }
-
-    /// Keeps collection away from blobs that nothing refers to yet.
-    pub fn in_use(&self) -> Result<File, Problem> {
-        let lock = self.lock_file("use.lock")?;
-        lock.lock_shared()
-            .map_err(|error| Problem::caused("cannot lock the undo store", &error))?;
-        Ok(lock)
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Hash, Problem> {
@@ -120,14 +132,17 @@ impl Vault {
         self.recent_trees.take();
         let (waiting, size) = (self.waiting.take(), self.waiting_bytes.take());
         if size > 0 {
-            self.check_room(size as u64)?;
             self.unsynced.set(true);
         }
-        let value = self.db.transaction(durable, |db| {
-            let mut insert = db.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?)")?;
-            waiting.iter().try_for_each(|blob| insert.execute(blob).map(drop))?;
-            work(db)
-        })?;
+        let value = self.db.transaction_when_free(
+            durable,
+            self.waits.begin(locks::STORE_IS_BUSY),
+            |db| {
+                let mut insert = db.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?)")?;
+                waiting.iter().try_for_each(|blob| insert.execute(blob).map(drop))?;
+                work(db)
+            },
+        )?;
         self.unsynced.update(|unsynced| unsynced && !durable);
         Ok(value)
     }
@@ -136,28 +151,11 @@ impl Vault {
         self.unsynced.get() || self.waiting_bytes.get() > 0
     }
 
-    fn check_room(&self, wanted: u64) -> Result<(), Problem> {
-        let Ok(space) = nix::sys::statvfs::statvfs(&self.folder) else { return Ok(()) };
-        let (free, floor) = (
-            space.blocks_available().saturating_mul(space.fragment_size()),
-            self.settings.min_free_mb,
-        );
-        if free.saturating_sub(2 * wanted) >> 20 < floor {
-            return Err(Problem::failed(format!(
-                "the disk of {} has only {} MB free",
-                self.folder.display(),
-                free >> 20
-            ))
-            .fix(format!("free some space, or lower undo.min_free_mb from {floor}")));
-        }
-        Ok(())
-    }
-
     /// `None` if it is missing or damaged. A damaged one is dropped, so that the next scan stores it again.
     pub fn get(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
         const LARGEST: usize = 1 << 30;
         let stored = || {
-            self.with(|db| {
+            self.query(|db| {
                 db.prepare_cached("SELECT data FROM blobs WHERE hash = ?")?
                     .query_row([hash], |row| row.get::<_, Vec<u8>>(0))
                     .optional()
@@ -175,9 +173,10 @@ impl Vault {
         });
         let bytes = bytes.filter(|bytes| blake3::hash(bytes).as_bytes() == hash);
         if bytes.is_none() {
-            self.with(|db| {
-                db.execute("DELETE FROM blobs WHERE hash = ?", [hash])
-                    .and_then(|_| db.execute("DELETE FROM heads", []))
+            let wait = self.waits.begin(locks::STORE_IS_BUSY);
+            self.db.transaction_when_free(false, wait, |db| {
+                db.execute("DELETE FROM blobs WHERE hash = ?", [hash])?;
+                db.execute("DELETE FROM heads", [])
             })?;
         }
         Ok(bytes)
@@ -186,12 +185,7 @@ impl Vault {
     /// The hash and size of what `reader` holds; `None` if it cannot be read, or holds a stored
     /// secret or over `limit` bytes.
     pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<(Hash, u64)>, Problem> {
-        let (secrets, mut window, mut is_secret) = (secrets::loaded(), Vec::new(), false);
-        let stored = self.chunk(reader, limit, |chunk| {
-            is_secret = is_secret || secrets.values.are_in_stream(&mut window, chunk);
-            if is_secret { Ok(Hash::default()) } else { self.put(chunk) }
-        })?;
-        Ok(stored.filter(|_| !is_secret))
+        self.chunk_unless_secret(reader, limit, |chunk| self.put(chunk))
     }
 
     /// The same, but the bytes are not stored.
@@ -200,7 +194,21 @@ impl Vault {
         reader: impl Read,
         limit: u64,
     ) -> Result<Option<(Hash, u64)>, Problem> {
-        self.chunk(reader, limit, |chunk| Ok(*blake3::hash(chunk).as_bytes()))
+        self.chunk_unless_secret(reader, limit, |chunk| Ok(*blake3::hash(chunk).as_bytes()))
+    }
+
+    fn chunk_unless_secret(
+        &self,
+        reader: impl Read,
+        limit: u64,
+        put: impl Fn(&[u8]) -> Result<Hash, Problem>,
+    ) -> Result<Option<(Hash, u64)>, Problem> {
+        let (secrets, mut window, mut is_secret) = (secrets::loaded(), Vec::new(), false);
+        let stored = self.chunk(reader, limit, |chunk| {
+            is_secret = is_secret || secrets.values.are_in_stream(&mut window, chunk);
+            if is_secret { Ok(Hash::default()) } else { put(chunk) }
+        })?;
+        Ok(stored.filter(|_| !is_secret))
     }
 
     fn chunk(
@@ -254,8 +262,15 @@ impl Vault {
         mut sink: impl FnMut(&[u8]) -> Result<(), Problem>,
     ) -> Result<bool, Problem> {
         let Some(hashes) = self.chunks(entry)? else { return Ok(false) };
+        let mut whole = File::open(self.whole_file(&entry.hash, entry.stamp.size)).ok();
         for hash in hashes {
-            let Some(chunk) = self.get(&hash)? else { return Ok(false) };
+            let read = whole.as_ref().and_then(|file| Self::next_chunk(file, &hash));
+            if read.is_none() && whole.take().is_some() {
+                self.forget_whole_file(entry);
+            }
+            let Some(chunk) = read.map_or_else(|| self.get(&hash), |read| Ok(Some(read)))? else {
+                return Ok(false);
+            };
             sink(&chunk)?;
         }
         Ok(true)
@@ -272,13 +287,47 @@ impl Vault {
 
     /// Whether a file's bytes were ever stored. The journal knows some by their hash alone.
     pub fn holds(&self, entry: &Entry) -> Result<bool, Problem> {
-        let hashes = self.chunks(entry)?.unwrap_or_default();
+        Ok(self.has_blobs(entry)? || self.whole_file(&entry.hash, entry.stamp.size).exists())
+    }
+
+    /// Whether they were stored as blobs. A snapshot relies on no whole file, which may have another name.
+    pub fn has_blobs(&self, entry: &Entry) -> Result<bool, Problem> {
+        let Some(hashes) = self.chunks(entry)? else { return Ok(false) };
         hashes.iter().try_fold(true, |all, hash| Ok(all && self.has(hash)?))
+    }
+
+    /// The bytes of a file or link, where `read` would take a missing copy for damage.
+    pub fn read_if_held(&self, entry: &Entry) -> Result<Option<Vec<u8>>, Problem> {
+        if entry.is_held() && self.holds(entry)? { self.read(entry) } else { Ok(None) }
+    }
+
+    /// A file of one chunk, by its hash alone.
+    pub fn find(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
+        if self.has(hash)? { self.get(hash) } else { Ok(None) }
+    }
+
+    /// Stores the attributes, if they could be read.
+    pub fn put_attributes(&self, read: Option<Attributes>) -> Result<AttributeSet, Problem> {
+        Ok(match read {
+            None => AttributeSet::Unknown,
+            Some(attributes) if attributes == Attributes::usual() => AttributeSet::Usual,
+            Some(attributes) => AttributeSet::Saved(self.put(&attributes.encode())?),
+        })
+    }
+
+    pub fn attributes(&self, entry: &Entry) -> Result<Option<Attributes>, Problem> {
+        Ok(match entry.attributes {
+            AttributeSet::Unknown => None,
+            AttributeSet::Usual => Some(Attributes::usual()),
+            AttributeSet::Saved(hash) => {
+                Some(self.get(&hash)?.as_deref().and_then(Attributes::decode).ok_or_else(damaged)?)
+            }
+        })
     }
 
     fn has(&self, hash: &Hash) -> Result<bool, Problem> {
         Ok(self.waiting.borrow().contains_key(hash)
-            || self.with(|db| {
+            || self.query(|db| {
                 db.prepare_cached("SELECT 1 FROM blobs WHERE hash = ?")?.exists([hash])
             })?)
     }

@@ -1,0 +1,223 @@
+//! The questions of `/undo`, `/redo` and `/rewind`, and what follows a yes.
+
+use super::{Remark, nothing_in, review, with_history};
+use crate::agent::conversations::first_line;
+use crate::agent::protocol::{Event, Extent, Pick, Question};
+use crate::agent::session::Session;
+use crate::agent::undoing::settle_quarantine;
+use crate::problem::Problem;
+use crate::undo::{NewTurn, Preview, Selection, Turn, UndoRequest, listed};
+
+/// One way to say yes.
+struct Choice {
+    key: char,
+    label: &'static str,
+    request: UndoRequest,
+    /// Whether it goes on without what cannot be restored.
+    is_partial: bool,
+}
+
+impl Choice {
+    fn new(key: char, label: &'static str, request: UndoRequest) -> Self {
+        Self { key, label, request, is_partial: false }
+    }
+
+    fn undo(
+        key: char,
+        label: &'static str,
+        selection: &Selection,
+        rewinds_to: Option<&Turn>,
+    ) -> Self {
+        let request =
+            UndoRequest::Undo { selection: selection.clone(), rewinds_to: rewinds_to.cloned() };
+        Self::new(key, label, request)
+    }
+}
+
+/// The conversation's turns, oldest first, each with its number and its whole prompt.
+fn prompts(session: &Session) -> Vec<(u32, String)> {
+    session.log.history.borrow().prompts().map(|(turn, it)| (turn, it.to_owned())).collect()
+}
+
+fn new_turn(session: &Session, (number, prompt): &(u32, String)) -> NewTurn {
+    NewTurn::new(&session.site(), Some((session.log.conversation.clone(), *number)), prompt.clone())
+}
+
+/// Says whether there was an unfinished undo, which comes before any other.
+async fn offer_to_finish(session: &Session) -> Result<bool, Problem> {
+    let request = with_history(session, "reading the turns", |it, id| it.undo_to_finish(Some(id)));
+    let Some(request) = request.await? else { return Ok(false) };
+    finish(session, request).await.map(|()| true)
+}
+
+async fn finish(session: &Session, request: UndoRequest) -> Result<(), Problem> {
+    let giving_up = Choice::new('l', "finish, and leave what fails", request.clone());
+    let choices =
+        vec![Choice::new('y', "finish it", request), Choice { is_partial: true, ..giving_up }];
+    offer(session, "Finish what failed?", choices).await.map(drop)
+}
+
+pub async fn undo(session: &Session, extent: Extent) -> Remark {
+    if offer_to_finish(session).await? {
+        return Ok(None);
+    }
+    let prompts = prompts(session);
+    let from = prompts.len().saturating_sub(extent.turns.unwrap_or(usize::MAX));
+    let spoken = prompts.get(from).filter(|_| extent.paths.is_empty());
+    let spoken = spoken.map(|prompt| new_turn(session, prompt));
+    let wanted = extent.clone();
+    let (selection, has_changes, spoken) =
+        with_history(session, "reading the turns", move |history, id| {
+            let selection = history.select(Some(id), &wanted)?;
+            let has_changes = history.has_changes(&selection)?;
+            Ok((selection, has_changes, spoken.map(|turn| history.turn(&turn)).transpose()?))
+        })
+        .await?;
+    let no_files = Selection::default();
+    let mut choices = Vec::new();
+    if let Some(oldest) = selection.turns.first().filter(|_| has_changes) {
+        choices.push(Choice::undo('y', "files", &selection, None));
+        if selection.is_whole() && prompts.iter().any(|(number, _)| *number == oldest.number) {
+            choices.push(Choice::undo('b', "files and conversation", &selection, Some(oldest)));
+        }
+        choices.extend(spoken.map(|spoken| {
+            let label = match extent.turns {
+                _ if spoken.id == oldest.id => "conversation",
+                Some(1) => "only the last message",
+                _ => "only the messages",
+            };
+            Choice::undo('c', label, &no_files, Some(&spoken))
+        }));
+    } else if let Some(spoken) = spoken {
+        choices.push(Choice::undo('y', "conversation", &no_files, Some(&spoken)));
+    } else if extent.paths.is_empty() {
+        return Ok(Some("there is nothing to undo in this conversation".into()));
+    } else {
+        return Ok(Some(nothing_in(&selection, &extent)));
+    }
+    let title = match selection.turns.len() {
+        _ if !selection.is_whole() => "Undo these changes?".to_owned(),
+        ..=1 => "Undo this turn?".to_owned(),
+        count => format!("Undo these {count} turns?"),
+    };
+    offer(session, &title, choices).await.map(|_| None)
+}
+
+pub async fn redo(session: &Session) -> Remark {
+    match with_history(session, "reading the turns", |it, id| it.next_redo(Some(id))).await? {
+        Some(request @ UndoRequest::Finish(_)) => finish(session, request).await?,
+        Some(request) => {
+            offer(session, "Redo this turn?", vec![Choice::new('y', "redo", request)]).await?;
+        }
+        None => return Ok(Some("there is nothing to redo in this conversation".into())),
+    }
+    Ok(None)
+}
+
+pub async fn rewind(session: &Session) -> Remark {
+    if offer_to_finish(session).await? {
+        return Ok(None);
+    }
+    let mut prompts = prompts(session);
+    prompts.reverse();
+    if prompts.is_empty() {
+        return Ok(Some("there is no turn to go back to".into()));
+    }
+    let changed = with_history(session, "reading the turns", |history, id| {
+        let described = history.last_changed(Some(id), usize::MAX)?.into_iter().map(|turn| {
+            let listing = history.listing(&Selection::whole(vec![turn.clone()]))?;
+            let (summary, names) =
+                (listing.summary.clone().unwrap_or_default(), history.names(&listing));
+            Ok((
+                turn,
+                if names.is_empty() { summary } else { format!("{summary}: {}", listed(&names)) },
+            ))
+        });
+        described.collect::<Result<Vec<(Turn, String)>, Problem>>()
+    })
+    .await?;
+    let rows = prompts.iter().map(|(number, prompt)| {
+        let changes = changed.iter().find(|(turn, _)| turn.number == *number);
+        let detail = changes.map_or("no change to take back", |(_, text)| text).to_owned();
+        Pick { label: first_line(prompt), hidden: format!("{prompt} {detail}"), detail }
+    });
+    let title = "Go back to before which turn?";
+    let Some(at) = session.pick_to("preview", title, rows.collect()).await else { return Ok(None) };
+    let chosen = new_turn(session, &prompts[at]);
+    let chosen = with_history(session, "reading the turns", move |it, _| it.turn(&chosen)).await?;
+    let later = changed.into_iter().map(|(turn, _)| turn).filter(|it| it.number >= chosen.number);
+    let selection = Selection::whole(later.collect());
+    let no_files = Selection::default();
+    let choices = match selection.turns.is_empty() {
+        true => vec![Choice::undo('y', "conversation", &no_files, Some(&chosen))],
+        false => vec![
+            Choice::undo('y', "files", &selection, None),
+            Choice::undo('b', "files and conversation", &selection, Some(&chosen)),
+            Choice::undo('c', "conversation", &no_files, Some(&chosen)),
+        ],
+    };
+    if offer(session, "Take back these turns?", choices).await? {
+        session.log.show(Event::Draft(prompts.swap_remove(at).1)).await;
+    }
+    Ok(None)
+}
+
+/// Previews the first choice, and performs the one that the user picks. Says whether they did.
+async fn offer(session: &Session, title: &str, choices: Vec<Choice>) -> Result<bool, Problem> {
+    let first = choices[0].request.clone();
+    let previewed = first.clone();
+    let Preview { listing, diffs, left, is_damaged } =
+        with_history(session, "working out the undo", move |it, _| it.preview(&previewed)).await?;
+    let fact = |label: &str, text: String| (label.to_owned(), text);
+    let mut facts = Vec::new();
+    if let UndoRequest::Finish(operation) = &first {
+        facts.push(fact("failed", operation.failure.clone().unwrap_or("it was stopped".into())));
+    }
+    facts.push(fact("restores", listing.summary.clone().unwrap_or("no file".into())));
+    facts.extend(listing.repositories.iter().map(|text| fact("git", text.clone())));
+    facts.extend(left.into_iter().map(|sentence| fact("leaves", sentence)));
+    let damage = "A saved copy is missing or damaged, so only a part can be restored.";
+    let question = Question {
+        title: title.to_owned(),
+        action: first.titles(),
+        facts,
+        warning: is_damaged.then(|| damage.to_owned()),
+        diffs,
+        review: review::of_preview(session, listing).await?,
+        yes: choices[0].label.into(),
+        no: "cancel".into(),
+        choices: choices[1..].iter().map(|choice| (choice.key, choice.label.into())).collect(),
+        ..Question::default()
+    };
+    let answer = session.ask(question).await.filter(|answer| answer.allow);
+    let key = answer.map(|answer| answer.choice.unwrap_or('y'));
+    let Some(choice) = choices.into_iter().find(|choice| Some(choice.key) == key) else {
+        return Ok(false);
+    };
+    perform(session, choice.request, choice.is_partial || is_damaged).await.map(|_| true)
+}
+
+/// Gives the sentence that says what was done.
+pub async fn perform(
+    session: &Session,
+    request: UndoRequest,
+    is_partial: bool,
+) -> Result<String, Problem> {
+    let is_part = matches!(&request, UndoRequest::Undo { selection, .. } if !selection.is_whole());
+    if let (UndoRequest::Undo { .. }, Some(turn), false) = (&request, request.turn(), is_part) {
+        let number = turn.number;
+        session.with_tools(move |tools| tools.jobs.stop_since(number)).await?;
+    }
+    session.with_tools(|tools| tools.stop_writing_servers()).await?;
+    let planted = session.with_tools(|it| it.oversight.check_jobs(&it.sandbox, false)).await?;
+    settle_quarantine(session, planted).await;
+    let done = with_history(session, "restoring", move |history, id| {
+        history.perform(&request, Some(id), is_partial)
+    });
+    let done = done.await;
+    // A floor that comes back is the user's own, and no job planted it.
+    session
+        .with_tools(|tools| tools.oversight.accept_all(&tools.sandbox, tools.has_jobs()))
+        .await?;
+    done
+}

@@ -1,0 +1,17 @@
+//! Git's file formats, read and written without running git.
+//!
+//! Everything here works on bytes and does no I/O. A sandboxed command may have written those
+//! bytes, so a damaged file gives `None`, never a panic.
+
+mod encoding;
+pub mod index;
+pub mod reftable;
+pub mod split_index;
+#[cfg(test)]
+mod tests;
+
+/// An object id as git prints it.
+pub fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
+}

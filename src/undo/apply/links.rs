@@ -1,0 +1,75 @@
+//! Makes the names that one file had into hard links again.
+
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::fs::files::{self, Handle, Identity};
+use crate::fs::links;
+use crate::undo::disk::Disk;
+use crate::undo::entry::{Change, Entry, Hash, Stamp};
+
+pub struct Links<'a> {
+    disk: &'a Disk<'a>,
+    steps: &'a [Change],
+    /// The first name that each file has got back. An inode's number can have been used again, and so the hash counts too.
+    restored: HashMap<(u64, Hash), &'a Path>,
+    /// By inode: a name in the project that has no step, and still leads to the file.
+    remaining: OnceCell<HashMap<u64, PathBuf>>,
+    /// The files with hard links whose every name has a step. Only they may be changed in place,
+    /// since another name may lie outside the write roots.
+    wholly_named: HashSet<Identity>,
+}
+
+impl<'a> Links<'a> {
+    pub fn new(disk: &'a Disk<'a>, steps: &'a [Change]) -> Self {
+        let mut unnamed = HashMap::new();
+        let found = steps.iter().filter_map(|step| step.path.symlink_metadata().ok());
+        for file in found.filter(links::has_other_names) {
+            let names = unnamed.entry(files::identity_of(&file)).or_insert(file.nlink());
+            *names = names.saturating_sub(1);
+        }
+        let wholly_named =
+            unnamed.into_iter().filter(|(_, names)| *names == 0).map(|it| it.0).collect();
+        Self { disk, steps, restored: HashMap::new(), remaining: OnceCell::new(), wholly_named }
+    }
+
+    pub fn may_change_in_place(&self, file: &Handle) -> bool {
+        !links::has_other_names(&file.metadata) || self.wholly_named.contains(&file.identity())
+    }
+
+    pub fn note_restored(&mut self, path: &'a Path, wanted: &Entry) {
+        if wanted.has_links {
+            self.restored.entry((wanted.stamp.inode, wanted.hash)).or_insert(path);
+        }
+    }
+
+    /// The file of which `wanted` was another name, if that has been restored.
+    pub fn restored(&self, wanted: &Entry) -> Option<Handle> {
+        let path =
+            self.restored.get(&(wanted.stamp.inode, wanted.hash)).filter(|_| wanted.has_links)?;
+        Handle::open(&self.disk.host, path).ok().filter(|file| file.metadata.is_file())
+    }
+
+    /// The very file of which `wanted` was a name, if the project still has it unchanged.
+    pub fn remaining(&self, wanted: &Entry) -> Option<Handle> {
+        let inode = Some(wanted.stamp.inode).filter(|_| wanted.has_links)?;
+        let path = self.remaining.get_or_init(|| self.search()).get(&inode)?;
+        let file = Handle::open(&self.disk.host, path).ok()?;
+        let is_same = Stamp::of(&file.metadata).of_content() == wanted.stamp.of_content()
+            && file.metadata.mode() == wanted.mode
+            && self.disk.vault.fingerprint(file.reader().ok()?, u64::MAX).ok()??.0 == wanted.hash;
+        is_same.then_some(file)
+    }
+
+    fn search(&self) -> HashMap<u64, PathBuf> {
+        let linked = self.steps.iter().filter_map(|step| step.after.filter(|it| it.has_links));
+        let inodes: HashSet<u64> = linked.map(|entry| entry.stamp.inode).collect();
+        let changing: HashSet<&Path> = self.steps.iter().map(|step| step.path.as_path()).collect();
+        let found =
+            files::walk(self.disk.project).flatten().filter(|it| inodes.contains(&it.ino()));
+        let found = found.map(|entry| (entry.ino(), entry.path()));
+        found.filter(|(_, path)| !changing.contains(path.as_path())).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! Changes as a list of files. Their diffs are made one at a time, so a long list costs little.
+
+use super::selection::Part;
+use super::{History, Selection};
+use crate::problem::Problem;
+use crate::undo::entry::{Change, Role};
+use crate::undo::merge::lines;
+use crate::undo::show::{self, FileChange};
+use crate::undo::{FileDiff, Span, patch};
+
+#[derive(Default)]
+pub struct Listing {
+    /// Such as `2 files and git's state`; `None` if there is no change.
+    pub summary: Option<String>,
+    /// A phrase for each repository whose state is among the changes.
+    pub repositories: Vec<String>,
+    pub(super) files: Vec<FileChange>,
+}
+
+impl Listing {
+    pub fn len(&self) -> usize {
+        self.files.len()
+    }
+}
+
+impl History<'_> {
+    pub fn listing(&self, selection: &Selection) -> Result<Listing, Problem> {
+        self.listing_of(&self.changes(selection)?)
+    }
+
+    pub(super) fn listing_of(&self, changes: &[Change]) -> Result<Listing, Problem> {
+        Ok(Listing {
+            summary: show::summary(changes),
+            repositories: show::repositories(self.site, changes),
+            files: show::own_files(self.vault, changes)?,
+        })
+    }
+
+    pub fn names(&self, listing: &Listing) -> Vec<String> {
+        listing.files.iter().map(|file| self.site.show(&file.path)).collect()
+    }
+
+    /// The diff of a listed file with at most so many lines, and where each hunk lies.
+    pub fn diff(
+        &self,
+        listing: &Listing,
+        file: usize,
+        most_lines: usize,
+    ) -> Result<(FileDiff, Vec<Span>), Problem> {
+        show::diff(self.vault, self.site, listed(listing, file)?, most_lines)
+    }
+
+    /// The diffs of the first files. The last says how many more there are.
+    pub fn diffs(&self, listing: &Listing) -> Result<Vec<FileDiff>, Problem> {
+        const MAX_DIFFS: usize = 200;
+        show::diffs(self.vault, self.site, &listing.files, MAX_DIFFS)
+    }
+
+    /// Hands over a patch file by file, and returns the files that a patch cannot hold.
+    pub fn patch(
+        &self,
+        listing: &Listing,
+        mut sink: impl FnMut(&[u8]),
+    ) -> Result<Vec<String>, Problem> {
+        let mut left_out = Vec::new();
+        for file in &listing.files {
+            match patch::of(self.vault, &self.site.project.path, file)? {
+                Some(part) => sink(&part),
+                None => left_out.push(self.site.show(&file.path)),
+            }
+        }
+        Ok(left_out)
+    }
+
+    /// Of a selection that is listed: one file, or one hunk of it.
+    pub fn pick(
+        &self,
+        selection: &Selection,
+        listing: &Listing,
+        file: usize,
+        hunk: Option<&Span>,
+    ) -> Result<Selection, Problem> {
+        let file = listed(listing, file)?;
+        let turns = selection.turns.clone();
+        let (Some(span), Some(original), Some(with)) = (hunk, file.before, file.after) else {
+            return self.narrow(turns, vec![file.path.clone()]);
+        };
+        let texts = self.vault.read_if_held(&original)?.zip(self.vault.read_if_held(&with)?);
+        let bytes = texts.and_then(|(old, new)| {
+            let (old, new) = (lines(&old), lines(&new));
+            let parts =
+                [new.get(..span.new.start)?, old.get(span.old.clone())?, new.get(span.new.end..)?];
+            Some(parts.concat().concat())
+        });
+        let stored = self.vault.put_file(&bytes.ok_or_else(out_of_date)?[..], u64::MAX)?;
+        let mut without = with.holding(stored.ok_or_else(out_of_date)?);
+        // No file has had these bytes, so there is no old time to give back.
+        without.stamp.modified = 0;
+        let path = file.path.clone();
+        let change = Change { path, before: Some(without), after: Some(with), role: Role::Plain };
+        Ok(Selection {
+            turns,
+            part: Part::Hunk { change: change.into(), original: original.into() },
+        })
+    }
+}
+
+fn listed(listing: &Listing, file: usize) -> Result<&FileChange, Problem> {
+    listing.files.get(file).ok_or_else(out_of_date)
+}
+
+fn out_of_date() -> Problem {
+    Problem::failed("this list of changes is out of date").fix("open /diff again")
+}

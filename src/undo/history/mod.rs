@@ -1,0 +1,162 @@
+//! A project's past turns: their diffs, and taking them back.
+//!
+//! Where a method takes a conversation, `None` stands for the whole project, as on the command line.
+
+mod listing;
+mod operation;
+mod selection;
+
+use rusqlite::ToSql;
+
+pub use listing::Listing;
+pub use operation::{Preview, UndoRequest};
+pub use selection::{Extent, Selection};
+
+use super::NewTurn;
+use super::entry::Role;
+use super::records::{self, Operation, Turn};
+use super::vault::Vault;
+use crate::problem::Problem;
+use crate::sandbox::Site;
+use crate::store::bytes;
+
+const OF_CONVERSATION: &str = "(?2 IS NULL OR conversation = ?2)";
+
+/// It holds no lock, so its user may print, ask or wait.
+pub struct History<'a> {
+    pub(super) vault: &'a Vault,
+    pub(super) site: &'a Site,
+    /// This process's name among the owners of turns.
+    pub(super) owner: Option<&'a str>,
+}
+
+impl History<'_> {
+    /// Newest first. The condition's parameter is `?2`.
+    fn turns(&self, condition: &str, parameter: impl ToSql) -> Result<Vec<Turn>, Problem> {
+        self.vault.turns(condition, (bytes(&self.site.project.path), parameter))
+    }
+
+    fn last_operation(
+        &self,
+        condition: &str,
+        conversation: Option<&str>,
+    ) -> Result<Option<Operation>, Problem> {
+        let condition = format!("project = ?1 AND {OF_CONVERSATION} AND {condition}");
+        Ok(self.vault.operations(&condition, (bytes(&self.site.project.path), conversation))?.pop())
+    }
+
+    /// At most `count` of the last turns whose changes still stand, oldest first. They are of one
+    /// conversation, and the runs of `sandbox run` count as one.
+    pub fn last_changed(
+        &self,
+        conversation: Option<&str>,
+        count: usize,
+    ) -> Result<Vec<Turn>, Problem> {
+        let standing =
+            format!("{OF_CONVERSATION} AND NOT undone AND id IN (SELECT turn FROM changes)");
+        let mut turns: Vec<Turn> = Vec::new();
+        for turn in self.turns(&standing, conversation)? {
+            if turns.len() == count {
+                break;
+            }
+            // Its calls may have cancelled each other out.
+            if turns.first().is_none_or(|newest| newest.conversation == turn.conversation)
+                && self
+                    .vault
+                    .changes(std::slice::from_ref(&turn))?
+                    .iter()
+                    .any(|it| it.role != Role::Anchor)
+            {
+                turns.push(turn);
+            }
+        }
+        turns.reverse();
+        Ok(turns)
+    }
+
+    /// The turns that are still part of the newest conversation, oldest first.
+    pub fn spoken(&self) -> Result<Vec<Turn>, Problem> {
+        let mut turns =
+            self.turns("rewound_by IS NULL AND conversation IS NOT ?2", None::<&str>)?;
+        let newest = turns.first().and_then(|turn| turn.conversation.clone());
+        turns.retain(|turn| turn.conversation == newest);
+        turns.sort_by_key(|turn| turn.number);
+        Ok(turns)
+    }
+
+    /// A turn of a conversation. One that has no record, as in a fork, gets one with no changes.
+    pub fn turn(&self, turn: &NewTurn) -> Result<Turn, Problem> {
+        let (conversation, number) = turn.conversation.clone().unzip();
+        let find = || {
+            let turns = self.turns("conversation = ?2", &conversation)?;
+            Ok::<_, Problem>(turns.into_iter().find(|turn| Some(turn.number) == number))
+        };
+        if find()?.is_none() {
+            self.vault.commit(false, |db| records::add_turn(db, turn, None))?;
+        }
+        find()?.ok_or_else(super::vault::damaged)
+    }
+
+    /// The newest undo that has not been redone.
+    pub fn last_undo(&self, conversation: Option<&str>) -> Result<Option<Operation>, Problem> {
+        let condition = "reverses IS NULL AND o.id NOT IN (SELECT reverses FROM operations WHERE reverses NOT NULL)";
+        self.last_operation(condition, conversation)
+    }
+
+    /// An undo or redo that failed, was killed, or is under way in another instance.
+    pub fn unfinished(&self, conversation: Option<&str>) -> Result<Option<Operation>, Problem> {
+        self.last_operation("NOT finished", conversation)
+    }
+
+    /// What `undo` must do before it takes back anything else.
+    pub fn undo_to_finish(
+        &self,
+        conversation: Option<&str>,
+    ) -> Result<Option<UndoRequest>, Problem> {
+        match self.unfinished(conversation)? {
+            Some(redo) if redo.reverses.is_some() => {
+                Err(redo.unfinished(redo.failure.as_deref().unwrap_or("it was stopped"), None))
+            }
+            undo => Ok(undo.map(UndoRequest::Finish)),
+        }
+    }
+
+    /// What `redo` does next.
+    pub fn next_redo(&self, conversation: Option<&str>) -> Result<Option<UndoRequest>, Problem> {
+        match self.unfinished(conversation)?.filter(|it| it.reverses.is_some()) {
+            Some(redo) => Ok(Some(UndoRequest::Finish(redo))),
+            None => Ok(self.last_undo(conversation)?.map(UndoRequest::Redo)),
+        }
+    }
+
+    /// Finishes what a kill has cut short, and gives the notices. What has failed waits for the user,
+    /// whose next undo would otherwise take back the turn before.
+    pub fn finish_killed(&self) -> Result<Vec<String>, Problem> {
+        let project = &self.site.project.path;
+        let mut notices = Vec::new();
+        for operation in self.vault.operations("project = ? AND NOT finished", [bytes(project)])? {
+            let _using = self.vault.in_use()?;
+            if let Some(failure) = &operation.failure {
+                notices.push(operation.unfinished(failure, None).to_string());
+            } else if let Some(lock) = self.vault.try_restore_lock(project)? {
+                notices.push(match self.carry_out(operation.id, lock, false) {
+                    Ok(summary) => format!("finished what a stopped Backstay had begun: {summary}"),
+                    Err(problem) => problem.to_string(),
+                });
+            }
+        }
+        Ok(notices)
+    }
+
+    /// Such as `conversation 4f2a…, turn 3`.
+    pub fn whose(&self, turn: &Turn) -> String {
+        let whose = match &turn.conversation {
+            Some(conversation) => format!("conversation {conversation}, turn {}", turn.number),
+            None => "`sandbox run`".to_owned(),
+        };
+        match turn.checkout.as_ref().filter(|checkout| **checkout != super::checkout(self.site)) {
+            Some(checkout) => format!("{whose}, in {}", self.site.dirs.show(checkout)),
+            None => whose,
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Which changes a diff or an undo is about, and what remains of the turns if only a part is undone.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use super::History;
+use crate::fs::files;
+use crate::problem::Problem;
+use crate::undo::entry::{Change, Entry, Kind, Role};
+use crate::undo::merge::{self, lines};
+use crate::undo::records::Turn;
+use crate::undo::restore::{MAX_MERGED, Restore};
+use crate::undo::show;
+
+/// What the user asks for. Only turns whose changes still stand count.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Extent {
+    /// How many of the last ones; `None` for all.
+    pub turns: Option<usize>,
+    /// Files and folders, as they were typed. With none, everything.
+    pub paths: Vec<PathBuf>,
+}
+
+impl Default for Extent {
+    fn default() -> Self {
+        Self { turns: Some(1), paths: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    /// Of one conversation, oldest first.
+    pub turns: Vec<Turn>,
+    pub(super) part: Part,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) enum Part {
+    #[default]
+    Whole,
+    /// What lies at and below these.
+    Paths(Vec<PathBuf>),
+    /// From a file without one hunk to that file with it. `original` is the file before the turns.
+    Hunk { change: Box<Change>, original: Box<Entry> },
+}
+
+impl Selection {
+    pub fn whole(turns: Vec<Turn>) -> Self {
+        Self { turns, part: Part::Whole }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self.part, Part::Whole)
+    }
+
+    /// Says that its turns changed none of the extent's paths.
+    pub fn lacks(&self, extent: &Extent) -> String {
+        let paths: Vec<String> = extent.paths.iter().map(|it| it.display().to_string()).collect();
+        let hint =
+            if extent.turns.is_some() { "; --all and --turns N reach further back" } else { "" };
+        format!(
+            "{} left no change in {}{hint}",
+            Self::whole(self.turns.clone()).name(),
+            show::listed(&paths)
+        )
+    }
+
+    /// Such as `“fix it”`, or `a part of 3 turns from “fix it”`.
+    pub fn name(&self) -> String {
+        let part = if self.is_whole() { "" } else { "a part of " };
+        match &self.turns[..] {
+            [] => "no turn".to_owned(),
+            [only] => format!("{part}“{}”", only.title),
+            [first, ..] => format!("{part}{} turns from “{}”", self.turns.len(), first.title),
+        }
+    }
+}
+
+impl History<'_> {
+    /// Of this conversation, or else of that of the project's newest turn.
+    pub fn select(
+        &self,
+        conversation: Option<&str>,
+        extent: &Extent,
+    ) -> Result<Selection, Problem> {
+        let turns = self.last_changed(conversation, extent.turns.unwrap_or(usize::MAX))?;
+        let paths: Vec<PathBuf> = extent.paths.iter().map(|path| self.resolve(path)).collect();
+        if paths.is_empty() { Ok(Selection::whole(turns)) } else { self.narrow(turns, paths) }
+    }
+
+    /// A link at its end is the file that is meant.
+    fn resolve(&self, typed: &Path) -> PathBuf {
+        let path = self.site.folder.join(self.site.dirs.expand(typed));
+        let real = match path.parent().zip(path.file_name()) {
+            Some((folder, name)) => files::locate(folder).map(|(folder, _)| folder.join(name)),
+            None => files::locate(&path).map(|(real, _)| real),
+        };
+        real.unwrap_or(path)
+    }
+
+    /// A rename is taken with both its names, and git's state only whole.
+    pub(super) fn narrow(
+        &self,
+        turns: Vec<Turn>,
+        mut paths: Vec<PathBuf>,
+    ) -> Result<Selection, Problem> {
+        let changes = self.vault.changes(&turns)?;
+        let is_named = |path: &Path| paths.iter().any(|named| path.starts_with(named));
+        let mut more = Vec::new();
+        for file in show::files(&changes) {
+            if let Some(from) =
+                file.renamed_from.filter(|from| is_named(from) != is_named(&file.path))
+            {
+                more.extend([from, file.path]);
+            }
+        }
+        let git_dirs =
+            changes.iter().filter(|it| matches!(it.role, Role::Anchor | Role::Repository));
+        let git_dirs = git_dirs.map(|change| change.path.clone());
+        more.extend(git_dirs.filter(|dir| paths.iter().any(|named| named.starts_with(dir))));
+        paths.extend(more);
+        Ok(Selection { turns, part: Part::Paths(paths) })
+    }
+
+    pub(super) fn changes(&self, selection: &Selection) -> Result<Vec<Change>, Problem> {
+        let paths: HashSet<&Path> = match &selection.part {
+            Part::Whole => return self.vault.changes(&selection.turns),
+            Part::Hunk { change, .. } => return Ok(vec![Change::clone(change)]),
+            Part::Paths(paths) => paths.iter().map(PathBuf::as_path).collect(),
+        };
+        let changes = self.vault.changes(&selection.turns)?;
+        let is_named = |change: &Change| change.path.ancestors().any(|it| paths.contains(it));
+        let named = changes.iter().filter(|change| is_named(change));
+        let above: HashSet<&Path> = named.flat_map(|it| it.path.ancestors().skip(1)).collect();
+        // The folders on the way come back or go with their files.
+        let comes_or_goes = |change: &Change| {
+            let is_folder = |side: Option<Entry>| side.is_some_and(|entry| entry.is_dir());
+            above.contains(change.path.as_path())
+                && is_folder(change.before) != is_folder(change.after)
+        };
+        Ok(changes.iter().filter(|it| is_named(it) || comes_or_goes(it)).cloned().collect())
+    }
+
+    /// Whether it has any change at all.
+    pub fn has_changes(&self, selection: &Selection) -> Result<bool, Problem> {
+        Ok(self.changes(selection)?.iter().any(|change| change.role != Role::Anchor))
+    }
+
+    /// For each turn, the changes that take the place of its own once this restore is done.
+    pub(super) fn amendments(
+        &self,
+        selection: &Selection,
+        restore: &Restore,
+    ) -> Result<Vec<(i64, Vec<Change>)>, Problem> {
+        let left: HashSet<&Path> = restore.left.iter().map(|left| left.path.as_path()).collect();
+        let stepped: HashSet<&Path> =
+            restore.steps.iter().map(|step| step.path.as_path()).collect();
+        let mut amendments = Vec::new();
+        for turn in selection.turns.iter().filter(|_| !selection.is_whole()) {
+            let mut changes = self.vault.recorded_changes(turn.id)?;
+            changes.retain(|it| it.role != Role::Anchor && !left.contains(it.path.as_path()));
+            match &selection.part {
+                Part::Hunk { change: hunk, original } => {
+                    changes.retain(|change| change.path == hunk.path);
+                    for change in &mut changes {
+                        change.before = self.without_hunk(change.before, hunk, original)?;
+                        change.after = self.without_hunk(change.after, hunk, original)?;
+                    }
+                }
+                Part::Paths(paths) => changes.retain_mut(|change| {
+                    (change.before, change.after) = (None, None);
+                    stepped.contains(change.path.as_path())
+                        || paths.iter().any(|path| change.path.starts_with(path))
+                }),
+                Part::Whole => {}
+            }
+            amendments.extend((!changes.is_empty()).then_some((turn.id, changes)));
+        }
+        Ok(amendments)
+    }
+
+    /// A version of the hunk's file as it would be had no turn made that hunk.
+    fn without_hunk(
+        &self,
+        version: Option<Entry>,
+        hunk: &Change,
+        original: &Entry,
+    ) -> Result<Option<Entry>, Problem> {
+        let read = |entry: Option<Entry>| {
+            let file = entry.filter(|it| it.kind == Kind::File && it.stamp.size <= MAX_MERGED);
+            file.map_or(Ok(None), |file| self.vault.read_if_held(&file))
+        };
+        let texts = [version, hunk.after, hunk.before, Some(*original)].map(read);
+        let [Ok(Some(text)), Ok(Some(with)), Ok(Some(without)), Ok(Some(original))] = texts else {
+            return Ok(version);
+        };
+        let merged = merge::merge(&with, &without, &text).bytes;
+        // A version from before the hunk lacks it already, and could only get its old lines twice.
+        if text != with && distance(&merged, &original) >= distance(&text, &original) {
+            return Ok(version);
+        }
+        let stored = self.vault.put_file(&merged[..], u64::MAX)?;
+        Ok(version.map(|version| stored.map_or(version, |content| version.holding(content))))
+    }
+}
+
+/// How many lines differ.
+fn distance(a: &[u8], b: &[u8]) -> usize {
+    let operations = capture_diff_slices(Algorithm::Myers, &lines(a), &lines(b));
+    let changed = operations.iter().filter(|operation| operation.tag() != DiffTag::Equal);
+    changed.map(|operation| operation.old_range().len() + operation.new_range().len()).sum()
+}

@@ -1,0 +1,138 @@
+//! Keeps a file's bytes in the page's folder: by a hard link before a removal, and otherwise by a copy.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use nix::fcntl::AT_FDCWD;
+
+use super::{DISK_FULL, Keep, Kept, OVER_BUDGET, SECRET, UNREADABLE, holds_secret};
+use crate::fs::files::{self, Handle};
+use crate::problem::is_out_of_room;
+use crate::sandbox::journal::{Act, Touch};
+use crate::sandbox::launcher::has_writer;
+use crate::undo::entry::{Entry, Stamp};
+use crate::undo::journal::Allowance;
+use crate::undo::scan::megabytes;
+
+impl Keep {
+    pub(super) fn keep_bytes(
+        &mut self,
+        touch: &Touch,
+        target: &Handle,
+        is_output: bool,
+        allowance: &mut Allowance,
+    ) -> Result<(), &'static str> {
+        let metadata = &target.metadata;
+        let inode = metadata.ino();
+        if self.follow(touch, target, allowance) {
+            return Ok(());
+        }
+        let now = Stamp::of(metadata);
+        let place = self.place("file", inode);
+        if allowance.spares.remove(&inode) == Some(now)
+            && self.make_folder().and_then(|()| fs::rename(self.spare(inode), &place)).is_ok()
+        {
+            self.kept.insert(inode, Kept { linked: None, stamp: Some(now) });
+            return Ok(());
+        }
+        if holds_secret(target) {
+            return Err(SECRET);
+        }
+        let file = target.reader().map_err(|_| UNREADABLE)?;
+        if !allowance.spend(inode, metadata.len(), &self.settings) {
+            return Err(OVER_BUDGET);
+        }
+        // Build output is linked all over, and whatever would write another name of it is heard too.
+        let is_link = touch.act == Act::Remove
+            && (metadata.nlink() == 1 || is_output)
+            && !has_writer(&file)
+            && self.link(&file, metadata.len(), &place);
+        if !is_link {
+            self.copy(&file, metadata.len(), &place).inspect_err(|_| allowance.refund(inode))?;
+        }
+        let stamp = Some(now).filter(|stamp| stamp.changed < touch.at);
+        self.kept.insert(inode, Kept { linked: is_link.then_some(now), stamp });
+        Ok(())
+    }
+
+    /// Says whether the turn's earlier changes lead up to this file, so that undo needs no more of it.
+    fn follow(&mut self, touch: &Touch, file: &Handle, allowance: &Allowance) -> bool {
+        let inode = file.metadata.ino();
+        if let Some((path, left)) = allowance.large_files.get(&inode)
+            && *path == touch.path
+            && (self.is_taking_over || left.stamp == Stamp::of(&file.metadata))
+            && touch.act == Act::Write
+        {
+            self.followed.entry(inode).or_insert(*left);
+        }
+        self.followed.contains_key(&inode)
+    }
+
+    /// A link takes no room, but the undo that brings the file back will.
+    fn link(&mut self, file: &File, size: u64, place: &Path) -> bool {
+        let needed = (self.linked_bytes + size).max(megabytes(self.settings.min_free_mb));
+        let is_linked = self.free_space() >= needed
+            && self.make_folder().and_then(|()| files::link(file.as_fd(), AT_FDCWD, place)).is_ok();
+        self.linked_bytes += if is_linked { size } else { 0 };
+        is_linked
+    }
+
+    /// The kernel clones the file where the file system can.
+    pub fn copy(&self, from: impl Read, size: u64, place: &Path) -> Result<(), &'static str> {
+        // The undo that brings it back needs room for it too.
+        let needed = size.saturating_mul(2).saturating_add(megabytes(self.settings.min_free_mb));
+        if self.free_space() < needed { Err(DISK_FULL) } else { self.write(from, place) }
+    }
+
+    pub(super) fn write(&self, mut from: impl Read, place: &Path) -> Result<(), &'static str> {
+        let partial = self.folder.join("partial");
+        let written = self.make_folder().and_then(|()| {
+            io::copy(&mut from, &mut File::create(&partial)?)?;
+            fs::rename(&partial, place)
+        });
+        written.map_err(|error| {
+            let _ = fs::remove_file(&partial);
+            if is_out_of_room(&error) { DISK_FULL } else { UNREADABLE }
+        })
+    }
+
+    fn free_space(&self) -> u64 {
+        files::free_space(&self.folder).unwrap_or(0)
+    }
+
+    pub(super) fn make_folder(&self) -> io::Result<()> {
+        if self.folder.is_dir() {
+            return Ok(());
+        }
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)
+    }
+
+    /// It lies beside the pages' folders, since it outlasts them.
+    fn spare(&self, inode: u64) -> PathBuf {
+        self.folder.with_file_name(format!("spare-{inode}"))
+    }
+
+    /// A file that only a link holds can still be written, through a descriptor that was open for reading.
+    pub fn open_kept(&self, entry: &Entry) -> Option<File> {
+        let inode = entry.stamp.inode;
+        let (kept, file) = (self.kept.get(&inode)?, File::open(self.place("file", inode)).ok()?);
+        let now = Stamp::of(&file.metadata().ok()?);
+        kept.linked.is_none_or(|then| then.of_content() == now.of_content()).then_some(file)
+    }
+
+    /// Only once all that it kept is in the store, or not needed. The copies of files that were
+    /// opened and not written serve the next call that opens them.
+    pub fn discard(&self, allowance: &mut Allowance) {
+        for inode in &self.unused {
+            if let Some(Kept { linked: None, stamp: Some(stamp) }) = self.kept.get(inode)
+                && fs::rename(self.place("file", *inode), self.spare(*inode)).is_ok()
+            {
+                allowance.spares.insert(*inode, *stamp);
+            }
+        }
+        files::remove_tree(&self.folder);
+    }
+}

@@ -1,0 +1,332 @@
+//! Records a turn: what happens at its start, around each of its calls, and at its end.
+//!
+//! A change goes ahead only when its way back is on disk. Where a snapshot fails, the journal holds
+//! every change for a decision. Where recording a call fails, all that was kept for it stays, and
+//! the next step tries again.
+
+use std::path::PathBuf;
+use std::sync::{MutexGuard, TryLockError};
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::entry::{Change, Class, Entry, Hash, Kind};
+use super::recorder::{self, Recorder};
+use super::{DISK_FULL, FileDiff, LazyPlan, NO_SNAPSHOT, NewTurn, State, Tally, Undo};
+use super::{compare, release_if_full, show, tally};
+use crate::config::Backend;
+use crate::policy::deletes::Unsaved;
+use crate::problem::Problem;
+use crate::sandbox::{Site, View};
+
+/// A call's block shows no more files than this.
+const MAX_CALL_DIFFS: usize = 20;
+
+/// The roots that a running call can write.
+pub struct Ticket(Vec<PathBuf>);
+
+/// What a call changed.
+#[derive(Default)]
+pub struct Recorded {
+    pub diffs: Vec<FileDiff>,
+    /// Each file that it changed or removed, with its content's hash before and after.
+    pub rewritten: Vec<(PathBuf, Hash, Option<Hash>)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Trouble {
+    NoSnapshot,
+    NoRoom,
+    Unrecorded,
+}
+
+impl Undo {
+    /// Waits for a scan that is under way, unless the user loses patience.
+    fn lock(&self, stop: &CancellationToken) -> Option<MutexGuard<'_, State>> {
+        loop {
+            match self.state.try_lock() {
+                Ok(state) => return Some(state),
+                Err(TryLockError::Poisoned(poisoned)) => return Some(poisoned.into_inner()),
+                Err(TryLockError::WouldBlock) if stop.is_cancelled() => return None,
+                Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),
+            }
+        }
+    }
+
+    /// Each is said once in a turn.
+    fn tell(&self, state: &mut State, trouble: Trouble, cause: Problem) {
+        let what = match trouble {
+            Trouble::NoSnapshot => "undo does not cover this turn, so its changes ask first",
+            Trouble::NoRoom => {
+                "undo has no room for more copies, so changes that need one ask first"
+            }
+            Trouble::Unrecorded => {
+                "undo has yet to record the last call, and keeps all that it needs for that"
+            }
+        };
+        if !state.told.contains(&trouble) {
+            state.told.push(trouble);
+            self.notify([
+                Problem { message: format!("{what}: {}", cause.message), ..cause }.to_string()
+            ]);
+        }
+    }
+
+    /// Runs a step of the recording, once the turn is stored. On a full disk it spends the reserve.
+    fn record<T>(
+        &self,
+        state: &mut State,
+        site: &Site,
+        plan: LazyPlan,
+        stop: &CancellationToken,
+        step: impl Fn(&mut Recorder) -> Result<T, Problem>,
+    ) -> Result<T, Problem> {
+        let announced = state.announced.clone();
+        let mut attempt = || {
+            let recorder = self.recorder(state, site)?;
+            if let Some(turn) =
+                announced.as_ref().filter(|_| recorder.turn.is_none() || recorder.lingers)
+            {
+                recorder.finish(true)?;
+                self.recover(recorder, site, plan, stop)?;
+                recorder.begin(turn)?;
+            }
+            step(recorder)
+        };
+        attempt().or_else(
+            |problem| if release_if_full(&site.dirs.data) { attempt() } else { Err(problem) },
+        )
+    }
+
+    /// Finishes what killed processes have left open in this project.
+    fn recover(
+        &self,
+        recorder: &mut Recorder,
+        site: &Site,
+        plan: LazyPlan,
+        stop: &CancellationToken,
+    ) -> Result<(), Problem> {
+        self.notify(recorder.adopt_orphans(site, plan, stop)?);
+        self.notify(recorder.history(site).finish_killed()?);
+        Ok(())
+    }
+
+    /// The turn is stored with its first snapshot, so this does no I/O.
+    pub fn announce_turn(&self, turn: NewTurn) {
+        let mut state = self.state();
+        state.announced = Some(turn);
+        state.told.clear();
+        state.ran_unrecorded = false;
+    }
+
+    /// Takes the snapshots ahead of need: at launch, and while the model thinks. A failure shows again in the next call.
+    pub fn prepare(&self, view: &View, stop: &CancellationToken) -> Result<(), Problem> {
+        let Some(mut state) = self.lock(stop) else { return Ok(()) };
+        let plan = || Ok(view.plan.clone());
+        self.record(&mut state, &view.site, &plan, stop, |recorder| {
+            if recorder.turn.is_none() {
+                self.recover(recorder, &view.site, &plan, stop)?;
+            }
+            let roots = recorder::roots(&view.plan);
+            recorder.cover(&roots, &view.plan, stop)?;
+            // The pages of running jobs must start from the new snapshots.
+            if !self.journal.book().pages.is_empty() && !recorder.has_writers() {
+                recorder.advance(&roots, &view.plan, true, stop)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// What the view's write roots hold that undo does not. `None` if it holds nothing at all.
+    pub fn unsaved(
+        &self,
+        view: &View,
+        has_jobs: bool,
+        stop: &CancellationToken,
+    ) -> Option<Vec<Unsaved>> {
+        let (mut state, roots) = (self.lock(stop)?, recorder::roots(&view.plan));
+        let gaps =
+            self.record(&mut state, &view.site, &|| Ok(view.plan.clone()), stop, |recorder| {
+                recorder.cover(&roots, &view.plan, stop)?;
+                recorder.advance(&roots, &view.plan, has_jobs, stop)?;
+                recorder.gaps(Some(&roots))
+            });
+        if !stop.is_cancelled() {
+            self.tell_of_snapshot(&mut state, gaps.as_ref().err().cloned());
+        }
+        let unsaved = |gap: compare::Gap| Unsaved {
+            is_folder: gap.entry.is_dir(),
+            is_ignored: gap.entry.class == Class::Ignored,
+            is_objects: gap.entry.class == Class::Objects,
+            path: gap.path,
+        };
+        Some(gaps.ok()?.into_iter().map(unsaved).collect())
+    }
+
+    fn tell_of_snapshot(&self, state: &mut State, failure: Option<Problem>) {
+        let short = state.recorder.as_ref().filter(|recorder| recorder.lacks_room);
+        match (failure, short.map(|recorder| recorder.vault.shortage())) {
+            (Some(failure), _) => self.tell(state, Trouble::NoSnapshot, failure),
+            (None, Some(shortage)) => self.tell(state, Trouble::NoRoom, shortage),
+            (None, None) => {}
+        }
+    }
+
+    /// Whether the disk is so full that the journal can keep nothing either.
+    pub fn is_out_of_room(&self) -> bool {
+        self.state().recorder.as_ref().is_some_and(|recorder| recorder.vault.room() == 0)
+    }
+
+    /// Why the running call could change something that has no way back, if nothing held it.
+    pub fn shortfall(&self) -> Option<&'static str> {
+        let lacks_room = self.state().recorder.as_ref().is_some_and(|it| it.lacks_room);
+        let lacks_snapshot = !self.journal.book().unsaved_roots.is_empty();
+        lacks_snapshot.then_some(NO_SNAPSHOT).or(lacks_room.then_some(DISK_FULL))
+    }
+
+    /// Returns once all that the call can write is saved, or that has failed. `None` if interrupted.
+    pub fn before_call(
+        &self,
+        view: &View,
+        has_jobs: bool,
+        stop: &CancellationToken,
+    ) -> Option<Ticket> {
+        let (mut state, roots) = (self.lock(stop)?, recorder::roots(&view.plan));
+        let saved =
+            self.record(&mut state, &view.site, &|| Ok(view.plan.clone()), stop, |recorder| {
+                recorder.vault.reserve()?;
+                recorder.cover(&roots, &view.plan, stop)?;
+                recorder.note_call(&roots);
+                recorder
+                    .advance(&roots, &view.plan, has_jobs, stop)
+                    .inspect_err(|_| recorder.note_call_ended(&roots))
+            });
+        if saved.is_err() && stop.is_cancelled() {
+            return None;
+        }
+        if let (Err(_), Some(recorder)) = (&saved, &mut state.recorder) {
+            recorder.note_call(&roots);
+        }
+        let unsaved: Vec<PathBuf> = {
+            let book = &mut *self.journal.book();
+            book.unsaved_roots.retain(|root| !book.pages.contains_key(root));
+            let unsaved =
+                roots.iter().filter(|root| saved.is_err() && !book.pages.contains_key(*root));
+            let unsaved: Vec<PathBuf> = unsaved.cloned().collect();
+            book.unsaved_roots.extend(unsaved.clone());
+            unsaved
+        };
+        state.ran_unrecorded |= !unsaved.is_empty();
+        self.tell_of_snapshot(&mut state, saved.err().filter(|_| !unsaved.is_empty()));
+        Some(Ticket(roots))
+    }
+
+    /// `view` is one made after the call, and so knows the masks that it made.
+    pub fn after_call(&self, Ticket(roots): Ticket, view: &View, has_jobs: bool) -> Recorded {
+        let was_saved = {
+            let mut book = self.journal.book();
+            book.may_go_unsaved = false;
+            book.unsaved_roots.retain(|_| has_jobs);
+            let was_saved = roots.iter().any(|root| book.pages.contains_key(root));
+            book.is_blind &= was_saved || has_jobs;
+            was_saved
+        };
+        if self.is_adrift(&view.site) {
+            return Recorded::default();
+        }
+        let (mut state, never) = (self.state(), CancellationToken::new());
+        state.recorder.iter_mut().for_each(|recorder| recorder.note_call_ended(&roots));
+        if !was_saved {
+            return Recorded::default();
+        }
+        let recorded =
+            self.record(&mut state, &view.site, &|| Ok(view.plan.clone()), &never, |recorder| {
+                let changes = recorder.advance(&roots, &view.plan, has_jobs, &never)?;
+                let files = show::own_files(&recorder.vault, &changes)?;
+                let diffs = show::diffs(&recorder.vault, &view.site, &files, MAX_CALL_DIFFS)?;
+                Ok(Recorded {
+                    diffs,
+                    rewritten: changes.into_iter().filter_map(rewritten).collect(),
+                })
+            });
+        recorded
+            .map_err(|cause| self.tell(&mut state, Trouble::Unrecorded, cause))
+            .unwrap_or_default()
+    }
+
+    /// A contained command cannot have taken the project away, so a scan must not take its files for deleted.
+    fn is_adrift(&self, site: &Site) -> bool {
+        let is_contained = site.settings.sandbox.backend != Backend::Local;
+        is_contained && !site.project.path.is_dir() && !self.journal.book().is_blind
+    }
+
+    /// The turn's changed paths and its tally. With jobs running, `with_jobs` is a fresh view.
+    pub fn finish_turn(
+        &self,
+        site: &Site,
+        plan: LazyPlan,
+        with_jobs: Option<&View>,
+    ) -> (Vec<PathBuf>, Tally) {
+        let (mut state, never) = (self.state(), CancellationToken::new());
+        if self.is_adrift(site) && state.recorder.take_if(|it| it.has_writers()).is_some() {
+            // The turn stays open, as after a kill, with what the journal kept for it.
+            self.journal.book().pages.clear();
+            state.announced = None;
+            self.notify(["the project moved during a call; put it back to undo this turn".into()]);
+            return Default::default();
+        }
+        let finished = self.record(&mut state, site, plan, &never, |recorder| {
+            match with_jobs {
+                Some(view) => drop(recorder.advance(
+                    &recorder::roots(&view.plan),
+                    &view.plan,
+                    true,
+                    &never,
+                )?),
+                None => recorder.catch_up(false)?,
+            }
+            let changes =
+                recorder.turn.map(|turn| recorder.vault.recorded_changes(turn)).transpose()?;
+            let changes = super::join::join(&recorder.vault, changes.unwrap_or_default())?;
+            let remarks = std::mem::take(&mut self.journal.book().remarks);
+            let gaps = if remarks.was_blind { recorder.gaps(None)? } else { Vec::new() };
+            let tally = tally::tally(&recorder.vault, site, &changes, &gaps, &remarks)?;
+            recorder.finish(with_jobs.is_some()).map(|()| tally)
+        });
+        state.announced = None;
+        let (paths, mut tally) = finished.unwrap_or_else(|cause| {
+            // The turn stays open, and is finished before the next one begins or any is undone.
+            if let Some(recorder) = state.recorder.as_mut().filter(|it| it.turn.is_some()) {
+                recorder.lingers = true;
+                self.tell(&mut state, Trouble::Unrecorded, cause);
+            }
+            Default::default()
+        });
+        tally.lost.extend(
+            state.ran_unrecorded.then(|| "what changed after the snapshot failed".to_owned()),
+        );
+        (paths, tally)
+    }
+
+    /// Lets other instances undo this one's turns, now that none of their jobs runs.
+    pub fn jobs_ended(&self) {
+        let mut state = self.state();
+        let Some(recorder) = state.recorder.as_mut().filter(|it| it.owner().is_some()) else {
+            return;
+        };
+        if let Some(Err(problem)) = recorder.lingers.then(|| recorder.finish(false)) {
+            return self.tell(&mut state, Trouble::Unrecorded, problem);
+        } else if recorder.turn.is_none() {
+            recorder.drop_pages();
+        }
+        let release = "UPDATE turns SET owner = NULL WHERE owner = ? AND id IS NOT ?";
+        let _ = recorder
+            .vault
+            .commit(false, |db| db.execute(release, (recorder.owner(), recorder.turn)));
+    }
+}
+
+fn rewritten(change: Change) -> Option<(PathBuf, Hash, Option<Hash>)> {
+    let hash = |entry: Option<Entry>| Some(entry.filter(|entry| entry.kind == Kind::File)?.hash);
+    Some((change.path, hash(change.before)?, hash(change.after)))
+}

@@ -1,0 +1,67 @@
+//! Files that the store holds as they are, in `files/`, and not as blobs.
+//!
+//! The store gives such a file a name of its own, so taking it in needs no room. That is how what
+//! the journal has kept survives a disk that could not hold it twice.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::PathBuf;
+
+use nix::fcntl::AT_FDCWD;
+
+use super::{CHUNK, Vault};
+use crate::fs::files;
+use crate::problem::Problem;
+use crate::undo::entry::{Entry, Hash};
+
+pub(super) const FOLDER: &str = "files";
+
+/// The size tells a large file from a small one that holds the large one's list of chunks.
+pub(super) fn name(hash: &Hash, size: u64) -> String {
+    format!("{}-{size}", blake3::Hash::from_bytes(*hash).to_hex())
+}
+
+impl Vault {
+    pub(super) fn whole_file(&self, hash: &Hash, size: u64) -> PathBuf {
+        self.folder.join(FOLDER).join(name(hash, size))
+    }
+
+    /// Stores a file that the journal has kept, and that nothing writes any more. As `put_file`
+    /// does, it gives the hash and the size.
+    pub fn take_in(&self, mut file: File) -> Result<Option<(Hash, u64)>, Problem> {
+        let Ok(found) = file.metadata() else { return Ok(None) };
+        // A small file packs well, and through another name a file could change.
+        let is_better_copied = found.len() <= CHUNK as u64 || found.nlink() > 1;
+        if !is_better_copied || found.len() > self.room() {
+            let Some((hash, size)) = self.fingerprint(&file, u64::MAX)? else { return Ok(None) };
+            if self.link_in(&file, &hash, size).is_ok() {
+                return Ok(Some((hash, size)));
+            }
+        }
+        file.rewind().map_or(Ok(None), |()| self.put_file(file, u64::MAX))
+    }
+
+    /// Gives the file a name in the store, unless its content has one.
+    pub fn link_in(&self, file: &File, hash: &Hash, size: u64) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(FOLDER))?;
+        match files::link(file.as_fd(), AT_FDCWD, &self.whole_file(hash, size)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            // The next durable commit flushes the name, and not the bytes.
+            linked if size > CHUNK as u64 => linked.and_then(|()| file.sync_data()),
+            linked => linked,
+        }
+    }
+
+    pub fn forget_whole_file(&self, entry: &Entry) {
+        let _ = fs::remove_file(self.whole_file(&entry.hash, entry.stamp.size));
+    }
+
+    /// The next chunk of a whole file, if it still has this hash.
+    pub(super) fn next_chunk(file: &File, hash: &Hash) -> Option<Vec<u8>> {
+        let mut chunk = Vec::new();
+        file.take(CHUNK as u64).read_to_end(&mut chunk).ok()?;
+        (blake3::hash(&chunk).as_bytes() == hash).then_some(chunk)
+    }
+}
