@@ -34,8 +34,10 @@ bench:
 	@scripts/bench speed $(if $(SCALE),--scale $(SCALE)) $(if $(PARTS),--parts $(PARTS))
 
 # 2,000 mixed calls with interrupts, in four instances. It fails if anything grows.
+# Then undo: 2,000 random histories and 2,000 kills, with no byte lost.
 soak:
 	@scripts/bench soak
+	@scripts/soak-undo
 
 # Each fuzz target for SECONDS, or only those in TARGETS.
 fuzz:

@@ -10,7 +10,7 @@ use super::git::refs::{REF_MODE, RefStore, Refs};
 use super::git::whole_index;
 use super::restore::MAX_MERGED;
 use super::scan::{self, Limits};
-use super::vault::{CHUNK, Vault};
+use super::vault::Vault;
 use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
@@ -46,7 +46,7 @@ impl<'a> Disk<'a> {
         Ok(Some(bytes))
     }
 
-    /// What is at a change's path. A file is saved on the way, but a large one only as it is replaced.
+    /// What is at a change's path. A file is saved on the way, but if it is large or room is short, only as it is replaced.
     pub fn observe(&self, change: &Change) -> Result<Option<Entry>, Problem> {
         let class = change.either().map_or(Class::Work, |entry| entry.class);
         let read = |path: &Path| self.read(path);
@@ -122,7 +122,7 @@ impl<'a> Disk<'a> {
             .find(|known| known.stamp.of_content() == found.stamp.of_content());
         let stored = match class {
             Class::Git => u64::MAX,
-            _ => self.vault.room().clamp(CHUNK as u64, MAX_MERGED),
+            _ => self.vault.room_for_undo().min(MAX_MERGED),
         };
         let limits = Limits { read: scan::megabytes(self.vault.settings.max_mb), stored };
         let entry = scan::save(self.vault, &handle, class, hint, limits)?;

@@ -19,7 +19,8 @@ impl Repository {
     pub fn run(&self, script: &str) -> String {
         let mut command = Command::new("sh");
         command.args(["-ec", script]).current_dir(self.0.path()).env_clear();
-        command.env("PATH", std::env::var_os("PATH").unwrap());
+        let newer = std::env::var("BACKSTAY_TEST_NEW_GIT").map(|top| format!("{top}/bin:"));
+        command.env("PATH", newer.unwrap_or_default() + &std::env::var("PATH").unwrap());
         command.env("HOME", self.0.path().join("no-home"));
         command.env("GIT_CONFIG_NOSYSTEM", "1");
         command.env("GIT_TEST_FSYNC", "0");

@@ -31,7 +31,7 @@ impl Run<'_> {
             Some((found, now)) if now.kind == Kind::File && !vault.holds(&now)? => (found, now),
             _ => return step(found.map(|found| files::stamp(&found.metadata))),
         };
-        // It is large. A link costs no room, but only a copy is safe from a write by another way.
+        // A link costs no room, but only a copy is safe from a write by another way.
         let file = found.reader()?;
         let stays_as_it_is = found.metadata.nlink() == 1 && !has_writer(&file);
         if !stays_as_it_is || vault.link_in(&file, &now.hash, now.stamp.size).is_err() {

@@ -35,6 +35,12 @@ impl Vault {
         (free.saturating_sub(spoken_for) / 2).saturating_sub(self.waiting_bytes.get() as u64)
     }
 
+    /// The same for what an undo replaces. It may go below the floor, but must leave room for the restore.
+    pub fn room_for_undo(&self) -> u64 {
+        let free = free_space(&self.folder).unwrap_or(u64::MAX);
+        (free / 8).saturating_sub(self.waiting_bytes.get() as u64)
+    }
+
     pub fn reserve(&self) -> Result<(), Problem> {
         let size = MAX_RESERVED.min(megabytes(self.settings.min_free_mb) / 4);
         let path = self.folder.join(RESERVE);

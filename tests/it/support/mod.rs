@@ -1,3 +1,4 @@
+pub mod disk;
 pub mod samples;
 pub mod server;
 pub mod talk;

@@ -34,11 +34,18 @@ impl Talk {
     }
 
     pub fn about(world: &mut World, prompt: &str, flags: &[&str]) -> Self {
+        Self::run(world, &[flags, &["exec", "--json", prompt]].concat())
+    }
+
+    /// The next turn of the last conversation.
+    pub fn resumed(world: &mut World) -> Self {
+        Self::run(world, &["exec", "--json", "--continue", "go on"])
+    }
+
+    fn run(world: &mut World, arguments: &[&str]) -> Self {
         let server = ModelServer::start(Api::Chat, Vec::new()).patient();
         server.attach(world);
-        let mut command = world.backstay(flags);
-        let mut child =
-            command.args(["exec", "--json", prompt]).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = world.backstay(arguments).stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines();
         Self { child, lines, server, events: Vec::new() }
     }

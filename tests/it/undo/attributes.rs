@@ -84,3 +84,63 @@ fn they_survive_an_applied_rehearsal() {
     terminal.send("y").wait_for_end("applied the rehearsal");
     both_hold("new\n");
 }
+
+#[test]
+fn they_come_back_however_a_command_took_them() {
+    for line in [
+        "rm guarded bare",
+        "echo new > other; mv other guarded; sed -i s/old/new/ bare",
+        "setfacl -b guarded; setfattr -x user.note guarded; setfattr -n user.note -v x bare",
+    ] {
+        let world = World::new();
+        let both_hold = two_files(&world);
+        world.turn(line);
+        world.undo();
+        both_hold("old\n");
+    }
+}
+
+#[test]
+fn what_the_journal_kept_comes_back_with_its_attributes_and_its_links() {
+    let world = World::with_small_snapshots("");
+    world.write(".gitignore", "gap\n");
+    world.write("gap/ballast", vec![b'x'; 1_100_000]);
+    let paths = [world.write("gap/inner/a", "old"), world.path("gap/inner")];
+    world.outside("ln gap/inner/a gap/b; ln gap/inner/a c").ok();
+    for path in &paths {
+        xattr::set(path, "user.note", b"kept").unwrap();
+    }
+    xattr::set(&paths[0], ACL, &acl()).unwrap();
+    let before = paths.each_ref().map(|path| attributes(path));
+    for line in ["rm -r gap c", "rm -r gap", "echo new >> gap/b", "chmod 600 c", "echo >> c; rm c"]
+    {
+        world.turn(line);
+        world.undo();
+        assert_eq!(paths.each_ref().map(|path| attributes(path)), before, "{line}");
+        let listed = world.outside("cat c gap/b; stat -c ' %h' c gap/b gap/inner/a").ok();
+        assert_eq!(listed, "oldold 3\n 3\n 3\n", "{line}");
+    }
+}
+
+#[test]
+fn a_build_sees_what_undo_has_restored() {
+    let world = World::new();
+    world.write(".gitignore", "*.h\n*.in\n*.out\n");
+    world.write("Makefile", "all.out: source a.h b.in\n\tcat $^ > $@\n");
+    world.outside("echo 1 | tee source a.h b.in; touch -d yesterday *; make").ok();
+    let built = || world.outside("make -s; cat all.out").ok();
+    // An input that git ignores, from which the user has built since.
+    for input in ["a.h", "b.in"] {
+        world.turn(&format!("echo undone > {input}"));
+        assert!(built().contains("undone"));
+        world.undo();
+        assert_eq!(built(), "1\n1\n1\n", "{input}");
+    }
+    // Output that was stale before the turn.
+    world
+        .outside("touch -d '1 hour ago' all.out; echo 2 > source; touch -d '1 minute ago' source")
+        .ok();
+    world.turn("make");
+    world.undo();
+    assert_eq!(built(), "2\n1\n1\n");
+}

@@ -64,10 +64,9 @@ fn a_turn_is_shown_undone_and_redone_on_screen() {
     let mut terminal = Terminal::start(&world, &world.backstay(&["rename it"]), 80, 44);
     terminal.wait_for_end("runs later, outside the sandbox: Makefile");
     let after = world.tree();
-    assert_has(
-        &terminal.submit("/diff").wait_for("“rename it” changed 4 files"),
-        "b.txt (renamed from a.txt)",
-    );
+    terminal.submit("/diff").wait_for("“rename it” changed 4 files");
+    terminal.send("j").wait_for("b.txt (renamed from a.txt)");
+    terminal.send("q").wait_for("Renamed.");
 
     terminal.submit("/undo").wait_for_dialog();
     terminal

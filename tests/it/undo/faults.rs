@@ -1,11 +1,11 @@
-//! Damage, a full disk, a second instance, kills, and the store's caps.
+//! Damage, a second instance, kills, and the store's caps.
 
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use crate::support::server::Step;
 use crate::support::talk::Talk;
-use crate::support::world::{Ran, World, assert_has, binary, eventually};
+use crate::support::world::{World, assert_has, eventually};
 
 #[test]
 fn a_missing_or_damaged_copy_is_said_before_anything_is_written() {
@@ -29,36 +29,23 @@ fn a_missing_or_damaged_copy_is_said_before_anything_is_written() {
 }
 
 #[test]
-fn a_failed_snapshot_is_said_and_deletes_become_exits() {
-    let mut world = World::new();
-    world.write("a", "x");
-    world.configure("[undo]\nmin_free_mb = 999999999\n");
-    let mut talk = Talk::start(&mut world);
-    assert_has(&talk.shell("rm a").refused("destructive"), "no snapshot");
-    talk.shell("touch b /tmp/c; rm /tmp/c").ok();
-    assert_has(&talk.finish()["lost"].to_string(), "after the snapshot failed");
-    assert_has(&talk.notices(), "undo does not cover this turn");
-    assert_has(&talk.notices(), "undo.min_free_mb");
-}
-
-#[test]
-fn a_full_disk_loses_no_earlier_turn() {
-    let world = World::new();
-    world.configure("[undo]\nmin_free_mb = 1\n");
-    let script = r#"set -e; store=~/.local/share/backstay/undo; mkdir $store; mount -t tmpfs -o size=3m tmpfs $store
-        echo old > a; "$0" sandbox run -- sh -c 'echo new > a'
-        head -c 6M /dev/urandom > large; "$0" sandbox run -- touch b
-        rm large; "$0" undo --yes > /dev/null; cat a"#;
-    let ran = Ran::from(
-        world
-            .program("unshare")
-            .args(["-rm", "bash", "-c", script])
-            .arg(binary())
-            .output()
-            .unwrap(),
-    );
-    assert_has(&ran.stderr, "undo does not cover this turn");
-    assert_eq!(ran.ok(), "old\n");
+fn with_no_snapshot_every_change_asks_first() {
+    for has_journal in [true, false] {
+        let mut world = World::new();
+        world.configure(&format!("[undo]\njournal = {has_journal}\n"));
+        world.write("a", "x");
+        world.write("~/.local/share/backstay/undo", "a file in the place of the store");
+        let before = world.tree();
+        let mut talk = Talk::start(&mut world);
+        assert_has(&talk.shell("rm a").refused("destructive"), "no snapshot");
+        assert_has(&talk.write("a", "y").refused("destructive"), "no snapshot");
+        assert_eq!(talk.unread("echo > a; touch b c").exits, ["destructive"]);
+        talk.shell("cat a").ok();
+        talk.finish();
+        assert_has(&talk.notices(), "undo does not cover this turn");
+        assert_ne!(world.inside("echo > a || touch b || touch c").status, Some(0));
+        assert_eq!(world.tree(), before);
+    }
 }
 
 #[test]
@@ -105,7 +92,8 @@ fn a_call_that_was_killed_can_be_undone() {
 }
 
 #[test]
-fn two_hundred_kills_lose_nothing() {
+fn kills_lose_nothing() {
+    let kills = std::env::var("BACKSTAY_TEST_KILLS").map_or(100, |count| count.parse().unwrap());
     let (world, mut random) = (World::new(), fastrand::Rng::with_seed(4));
     let mutate = "for n in {0..19}; do echo turn >> d$((n % 4))/f$n; done; rm -r d3; mv d2 moved; echo file > d3; mkdir -p new/deep; touch new/deep/{a,b}";
     let edit = |random: &mut fastrand::Rng| {
@@ -118,7 +106,7 @@ fn two_hundred_kills_lose_nothing() {
     };
     let (mut in_snapshot, mut in_call, mut in_restore) = (0, 0, 0);
     let mut span = Duration::ZERO;
-    for kill in 0..=200 {
+    for kill in 0..kills {
         edit(&mut random);
         let before = world.tree();
         let mut victim = if kill % 2 == 0 {

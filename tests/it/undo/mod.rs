@@ -2,14 +2,21 @@
 
 mod attributes;
 mod conversation;
+mod extent;
 mod faults;
 mod files;
 mod git;
+mod git_formats;
 mod guard;
 mod hard_links;
 mod journal;
 mod killed;
+mod locks;
+mod property;
 mod random;
+mod review;
+mod room;
+mod saves;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};

@@ -5,13 +5,13 @@ use fastrand::Rng;
 use super::Tree;
 use crate::support::world::World;
 
-fn path(random: &mut Rng) -> String {
+pub fn path(random: &mut Rng) -> String {
     let depth = random.usize(1..=3);
     (0..depth).map(|_| random.choice(["a", "b", "c.log"]).unwrap()).collect::<Vec<_>>().join("/")
 }
 
 /// A few operations, some of which fail. `mark` goes into all that they write.
-fn operations(random: &mut Rng, mark: &str) -> String {
+pub fn operations(random: &mut Rng, mark: &str) -> String {
     let one = |random: &mut Rng| {
         let (p, q, line) = (path(random), path(random), random.u32(1..12));
         let text = format!("{mark}{}.", random.u32(..));
@@ -108,7 +108,7 @@ fn no_byte_of_the_users_is_lost() {
 }
 
 /// Operations on what the snapshot leaves out, by every way that a program has to change a file.
-fn hard_operations(random: &mut Rng) -> String {
+pub fn hard_operations(random: &mut Rng) -> String {
     let place = |random: &mut Rng| {
         format!("{}{}", random.choice(["", "gap/", "gap/"]).unwrap(), path(random))
     };
@@ -135,8 +135,7 @@ fn hard_operations(random: &mut Rng) -> String {
 
 #[test]
 fn the_journal_takes_back_the_turn_and_leaves_the_user_who_edits_during_it() {
-    let seeds = std::env::var("BACKSTAY_TEST_SEEDS").map_or(5, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..5 {
         let (world, mut random) = (World::with_small_snapshots(""), Rng::with_seed(seed));
         world.write(".gitignore", "*.log\ngap*\n");
         world.write("gap/ballast", vec![b'x'; 1_100_000]);

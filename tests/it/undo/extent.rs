@@ -1,0 +1,102 @@
+//! `diff` and `undo` over several turns, and for some paths only.
+
+use crate::support::server::Step;
+use crate::support::terminal::scripted;
+use crate::support::world::{World, assert_has, assert_lacks};
+
+/// One conversation with a turn for each line, after another that made `other`.
+fn conversation(lines: &[&str]) -> World {
+    let lines = [&["echo other > other"], lines].concat();
+    let (world, _server) =
+        scripted(lines.iter().flat_map(|line| [Step::shell(line), Step::text("Done.")]).collect());
+    world.write("list", "1\n2\n3\n4\n5\n6\n7\n8\n9\n");
+    for turn in 0..lines.len() {
+        let prompt = format!("step {turn}");
+        let resume: &[&str] = if turn > 1 { &["--continue"] } else { &[] };
+        world.run(&[&["exec"], resume, &[&prompt]].concat()).ok();
+        if turn == 1 {
+            world.outside("sed -i s/5/users/ list").ok();
+        }
+    }
+    world
+}
+
+const TURNS: [&str; 4] = [
+    "sed -i s/1/one/ list; mkdir -p new/deep; echo a > new/deep/a",
+    "true",
+    "sed -i s/9/nine/ list; echo b > b",
+    "mv b c",
+];
+
+fn names(patch: &str) -> Vec<&str> {
+    patch.lines().filter_map(|line| line.strip_prefix("diff --git ")?.split(" b/").nth(1)).collect()
+}
+
+#[test]
+fn a_diff_covers_the_newest_conversation_and_none_of_the_users_edits() {
+    let world = conversation(&TURNS);
+    for (arguments, files) in [
+        (&[][..], &["c"][..]),
+        (&["--turns", "2"], &["c", "list"]),
+        (&["--all"], &["c", "list", "new/deep/a"]),
+        (&["--all", "new", "./list"], &["list", "new/deep/a"]),
+        (&["list"], &[]),
+    ] {
+        assert_eq!(
+            names(&world.run(&[&["diff"], arguments].concat()).ok()),
+            files,
+            "{arguments:?}"
+        );
+    }
+    let whole = world.run(&["diff", "--all"]);
+    assert_has(&whole.stderr, "3 turns from “step 1” changed 3 files\nfrom conversation ");
+    assert_lacks(&whole.stdout, "+users");
+    world.write("~/patch", whole.stdout);
+    assert_eq!(
+        world.outside("git apply -R ~/patch; ls; xargs < list").ok(),
+        "list\nother\n1 2 3 4 users 6 7 8 9\n"
+    );
+}
+
+#[test]
+fn several_turns_are_undone_and_redone_in_one_step() {
+    let world = conversation(&TURNS);
+    let after = world.tree();
+    assert_has(&world.run(&["undo", "--yes", "--turns", "4"]).fails(1), "has only 3 turns");
+    assert_has(&world.run(&["undo", "--yes", "--turns", "2"]).ok(), "undid 2 turns from “step 3”");
+    assert_eq!(
+        world.outside("ls; xargs < list").ok(),
+        "list\nnew\nother\none 2 3 4 users 6 7 8 9\n"
+    );
+    world.redo();
+    assert_eq!(world.tree(), after);
+    world.run(&["undo", "--yes", "--all"]).ok();
+    assert_eq!(world.outside("ls; xargs < list").ok(), "list\nother\n1 2 3 4 users 6 7 8 9\n");
+    assert_has(&world.undo(), "undid “step 0”");
+}
+
+#[test]
+fn an_undo_of_some_paths_leaves_the_rest_standing() {
+    let world = conversation(&TURNS);
+    let after = world.tree();
+    assert_has(&world.run(&["undo", "--yes", "list"]).fails(1), "left no change in list; --all");
+    world.run(&["undo", "--yes", "--scope", "both", "list"]).fails(2);
+    // Either name of a rename stands for both.
+    world.run(&["undo", "--yes", "c"]).ok();
+    world.run(&["-C", "new", "undo", "--yes", "--all", "deep/a", "../list"]).ok();
+    assert_eq!(world.outside("ls; xargs < list").ok(), "b\nlist\nother\n1 2 3 4 users 6 7 8 9\n");
+    assert_eq!(names(&world.run(&["diff", "--all"]).ok()), ["b"]);
+    world.redo();
+    world.redo();
+    assert_eq!(world.tree(), after);
+    assert_eq!(names(&world.run(&["diff", "--all"]).ok()), ["c", "list", "new/deep/a"]);
+}
+
+#[test]
+fn a_long_preview_is_a_list() {
+    let world = World::new();
+    world.turn("seq 500 | tee a > b");
+    let said = world.run(&["undo"]).stdout;
+    assert_has(&said, "from `sandbox run`\na (deleted) +0 −500\nb (deleted) +0 −500\n");
+    assert_eq!(said.lines().count(), 4);
+}
