@@ -1,6 +1,7 @@
 //! Puts one file back as it was: its bytes, mode, attributes, other names and time.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -9,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use super::{Failure, Run, TEMPORARY, in_parent};
+use super::{Failure, Failures, Run, TEMPORARY, in_parent};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, links, replace};
 use crate::problem::Problem;
@@ -27,10 +28,42 @@ impl Run<'_> {
         step: impl FnOnce(Option<files::Stamp>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let vault = self.disk.vault;
-        let (found, now) = match found.zip(now) {
-            Some((found, now)) if now.kind == Kind::File && !vault.holds(&now)? => (found, now),
-            _ => return step(found.map(|found| files::stamp(&found.metadata))),
-        };
+        match found.zip(now) {
+            Some((found, now)) if now.kind == Kind::File && !vault.holds(&now)? => {
+                let taken = self.keep(found, &now).and_then(|stamp| step(Some(stamp)));
+                taken.inspect_err(|_| vault.forget_whole_file(&now))
+            }
+            _ => step(found.map(|found| files::stamp(&found.metadata))),
+        }
+    }
+
+    /// Stores the files whose bytes other steps need, since they were moved with no room for a copy.
+    pub(super) fn keep_moved_files(&self, steps: &[&Change], failures: &mut Failures) {
+        let file = |entry: Option<Entry>| entry.filter(|entry| entry.kind == Kind::File);
+        let changing =
+            steps.iter().filter(|it| it.before.map(|it| it.hash) != it.after.map(|it| it.hash));
+        let wanted: HashSet<_> =
+            changing.clone().filter_map(|it| Some(file(it.after)?.hash)).collect();
+        for step in changing {
+            let Some(moved) = file(step.before).filter(|it| wanted.contains(&it.hash)) else {
+                continue;
+            };
+            let keep = || {
+                if !self.disk.vault.holds(&moved)? {
+                    let found = Handle::open(&self.disk.host, &step.path)?;
+                    let is_there =
+                        self.disk.observe(step)?.is_some_and(|now| now.same_content(&moved));
+                    is_there.then(|| self.keep(&found, &moved)).transpose()?;
+                }
+                Ok(())
+            };
+            failures.extend(keep().err().map(|failure| (step.path.clone(), failure)));
+        }
+    }
+
+    /// Gives the file's stamp afterwards.
+    fn keep(&self, found: &Handle, now: &Entry) -> Result<files::Stamp, Failure> {
+        let vault = self.disk.vault;
         // A link costs no room, but only a copy is safe from a write by another way.
         let file = found.reader()?;
         let stays_as_it_is = found.metadata.nlink() == 1 && !has_writer(&file);
@@ -42,11 +75,8 @@ impl Run<'_> {
             vault.commit(true, |_| Ok(()))?;
         }
         let kept = file.metadata()?;
-        let taken = match Stamp::of(&kept).of_content() == Stamp::of(&found.metadata).of_content() {
-            true => step(Some(files::stamp(&kept))),
-            false => Err(Failure::Overtaken),
-        };
-        taken.inspect_err(|_| vault.forget_whole_file(&now))
+        let is_same = Stamp::of(&kept).of_content() == Stamp::of(&found.metadata).of_content();
+        is_same.then(|| files::stamp(&kept)).ok_or(Failure::Overtaken)
     }
 
     /// For a file or folder whose content is right.

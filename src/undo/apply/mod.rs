@@ -76,6 +76,7 @@ pub fn run(disk: &Disk, steps: &[Change]) -> Option<Failures> {
         }
     }
     by_files.sort_by_key(|step| &step.path);
+    run.keep_moved_files(&by_files, &mut failures);
     for phase in [RemoveFiles, MakeFolders, Move, RemoveFolders, WriteFiles, SetModes] {
         let mut chosen: Vec<&Change> =
             by_files.iter().copied().filter(|it| belongs(it, phase)).collect();

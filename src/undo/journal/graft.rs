@@ -17,6 +17,10 @@ use crate::undo::restore::MAX_MERGED;
 use crate::undo::scan::{MAX_PATH, megabytes};
 use crate::undo::vault::Vault;
 
+/// A move of no more than this is followed file by file even with no room for copies. Undo then takes
+/// each file's bytes from its new place.
+const ALWAYS_READ: u64 = 64 << 20;
+
 pub struct Grafted {
     pub before: Option<Entry>,
     pub after: Option<Entry>,
@@ -156,7 +160,7 @@ impl Graft<'_> {
             );
             size <= limit
         });
-        fits && size <= self.vault.room()
+        fits && size <= self.vault.room().max(ALWAYS_READ)
             && self.allowance.spend(handle.identity().inode, size, &self.keep.settings)
     }
 
@@ -169,9 +173,6 @@ impl Graft<'_> {
         self.room -= size;
         let can_merge = entry.class == Class::Work && size <= MAX_MERGED;
         let has_room = size <= self.vault.room();
-        if saves && !has_room && !self.keep.kept.contains_key(&entry.stamp.inode) {
-            return Ok(entry);
-        }
         let read = if (saves || can_merge) && has_room {
             self.vault.put_file(file, size)
         } else {

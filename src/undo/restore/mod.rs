@@ -62,7 +62,7 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
     {
         planner.remove_repository(&change.path)?;
     }
-    planner.verify()?;
+    planner.verify(changes)?;
     planner.verify_objects()?;
     planner.verify_ref_names()?;
     planner.keep_parts_together();
@@ -225,8 +225,8 @@ impl Planner<'_> {
         Ok(Some(entry))
     }
 
-    /// Cancels each step whose content is not in the store, unless a rename can do it.
-    fn verify(&mut self) -> Result<(), Problem> {
+    /// Cancels each step whose content is not in the store, unless another step's file has it.
+    fn verify(&mut self, changes: &[Change]) -> Result<(), Problem> {
         let steps: Vec<Change> =
             self.slots.values().filter(|slot| slot.differs()).cloned().collect();
         let unheld = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| -> HashSet<_> {
@@ -241,6 +241,11 @@ impl Planner<'_> {
         };
         let (going, coming) =
             (unheld(|step| (step.before, step.after)), unheld(|step| (step.after, step.before)));
+        let is_file = |entry: &Entry| entry.kind == Kind::File;
+        let at_hand: HashSet<_> =
+            steps.iter().filter_map(|it| Some(it.before.filter(is_file)?.hash)).collect();
+        let moved: HashSet<_> =
+            changes.iter().filter_map(|it| Some(it.after.filter(is_file)?.hash)).collect();
         for step in &steps {
             let is_moved = |entry: &Entry| {
                 [&going, &coming].iter().all(|side| side.contains(&entry.stamp.of_content()))
@@ -274,6 +279,19 @@ impl Planner<'_> {
                         "undo cannot save it, and removes nothing unsaved"
                     },
                 ),
+                (_, _, Some(wanted))
+                    if at_hand.contains(&wanted.hash) && !self.disk.vault.holds(&wanted)? =>
+                {
+                    continue;
+                }
+                (_, _, Some(wanted))
+                    if moved.contains(&wanted.hash) && !self.disk.vault.holds(&wanted)? =>
+                {
+                    self.leave(
+                        &step.path,
+                        "it was moved with no room for a copy, and has changed since",
+                    )
+                }
                 (_, _, Some(wanted)) if !self.disk.vault.stream(&wanted, |_| Ok(()))? => {
                     self.leave_damaged(&step.path)
                 }
