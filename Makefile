@@ -1,4 +1,4 @@
-.PHONY: run test test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run test test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -46,6 +46,11 @@ fuzz:
 # A turn's scan and an undo against `git status`, at 100,000 files.
 bench-undo:
 	@scripts/bench-undo
+
+# Whether undo's cost grows faster than the work: hard links, a large database, a long review.
+bench-growth:
+	@scripts/install-missing test
+	@scripts/bench growth
 
 # A real build and the unpacking of 20,000 files, with the journal and without.
 bench-journal:

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::{fmt, io};
 
-pub const MAKE_ROOM: &str = "free some space on that disk";
+pub const MAKE_ROOM: &str = "free some disk space";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {

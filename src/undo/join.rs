@@ -1,6 +1,6 @@
 //! Joins the changes of calls, so that each path has one change from the first call's start to the last one's end.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::entry::{self, Change, Class, Role};
@@ -19,11 +19,14 @@ struct Joined {
 pub fn join(vault: &Vault, mut changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
     git::choose_view_of_reftables(&mut changes);
     let mut joined = Joined::default();
-    for change in changes {
+    let breaks = breaks(&changes);
+    for (at, change) in changes.into_iter().enumerate() {
+        let git_dir = breaks.contains(&at).then(|| change.path.clone());
         if change.role == Role::Repository && change.before.is_none() {
             joined.unpack_deleted_refs(vault, &change.path)?;
         }
         joined.add(change);
+        git_dir.into_iter().for_each(|git_dir| joined.end_at_anchor(&git_dir));
     }
     let mut changes = joined.changes;
     // A repository that the turn made and deleted leaves nothing to undo. Only the deletion lists its
@@ -38,7 +41,25 @@ pub fn join(vault: &Vault, mut changes: Vec<Change>) -> Result<Vec<Change>, Prob
     Ok(changes)
 }
 
+/// The places of the anchors after which somebody else moved `HEAD`, before a later call.
+fn breaks(changes: &[Change]) -> HashSet<usize> {
+    let mut last: HashMap<&Path, usize> = HashMap::new();
+    let anchors = changes.iter().enumerate().filter(|(_, change)| change.role == Role::Anchor);
+    let broken = anchors.filter_map(|(at, anchor)| {
+        let earlier = last.insert(&anchor.path, at)?;
+        (changes[earlier].after != anchor.before).then_some(earlier)
+    });
+    broken.collect()
+}
+
 impl Joined {
+    /// Joins nothing later in this repository to what has come so far, and puts its anchor between the two.
+    fn end_at_anchor(&mut self, git_dir: &Path) {
+        let anchor = self.newest(git_dir, true).cloned();
+        self.changes.extend(anchor);
+        self.newest.retain(|(path, _), _| !path.starts_with(git::common_dir(git_dir)));
+    }
+
     fn newest(&mut self, path: &Path, is_anchor: bool) -> Option<&mut Change> {
         self.changes.get_mut(*self.newest.get(&(path.to_owned(), is_anchor))?)
     }

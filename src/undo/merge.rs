@@ -26,6 +26,11 @@ pub fn merge(base: &[u8], wanted: &[u8], current: &[u8]) -> Merged {
     Merged { bytes: kept, overruled: overlaps.then(|| combine(&base, &ours, &theirs).0) }
 }
 
+/// How many lines differ.
+pub fn distance(a: &[u8], b: &[u8]) -> usize {
+    edits(&lines(a), &lines(b)).iter().map(|(old, new)| old.len() + new.len()).sum()
+}
+
 fn edits<'a>(base: &[&[u8]], other: &'a [&'a [u8]]) -> Vec<Edit<'a>> {
     let deadline = Instant::now() + Duration::from_secs(2);
     let mut edits = Vec::new();

@@ -37,7 +37,7 @@ pub struct Operation {
     pub summary: String,
     pub(super) is_finished: bool,
     /// Why its last try failed.
-    pub failure: Option<String>,
+    pub(super) failure: Option<String>,
 }
 
 const TURN: &str = "turns.id, conversation, number, title, owner, checkout";
@@ -97,6 +97,12 @@ pub fn add_changes(db: &Connection, turn: i64, changes: &Vec<Change>) -> rusqlit
     Ok(())
 }
 
+pub fn newest_operation(db: &Connection, project: &Path) -> rusqlite::Result<Option<i64>> {
+    let query =
+        "SELECT max(o.id) FROM operations o JOIN turns ON turn = turns.id WHERE project = ?";
+    db.query_row(query, [bytes(project)], |row| row.get(0))
+}
+
 pub fn close_turn(db: &Connection, turn: i64, owner: Option<&str>) -> rusqlite::Result<()> {
     db.execute("DELETE FROM bases WHERE turn = ?", [turn])?;
     db.execute("UPDATE turns SET owner = ? WHERE id = ?", (owner, turn)).map(drop)
@@ -149,12 +155,6 @@ impl Vault {
         self.operations("o.id = ?", [id])?.pop().ok_or_else(damaged)
     }
 
-    pub fn newest_operation(&self, project: &Path) -> Result<Option<i64>, Problem> {
-        let query =
-            "SELECT max(o.id) FROM operations o JOIN turns ON turn = turns.id WHERE project = ?";
-        self.query(|db| db.query_row(query, [bytes(project)], |row| row.get(0)))
-    }
-
     pub fn steps(&self, operation: i64) -> Result<Vec<Change>, Problem> {
         let encoded: Vec<u8> = self.query(|db| {
             db.query_row("SELECT steps FROM operations WHERE id = ?", [operation], |row| row.get(0))
@@ -182,8 +182,9 @@ impl Vault {
         for amendment in lists(
             "SELECT list FROM amendments WHERE turn = ? AND operation NOT IN (SELECT id FROM operations WHERE NOT finished) ORDER BY rowid",
         )? {
-            let paths: HashSet<&Path> = amendment.iter().map(|it| it.path.as_path()).collect();
-            changes.retain(|it| it.role == Role::Anchor || !paths.contains(it.path.as_path()));
+            let place = |change: &Change| (change.path.clone(), change.role == Role::Anchor);
+            let amended: HashSet<_> = amendment.iter().map(place).collect();
+            changes.retain(|change| !amended.contains(&place(change)));
             changes.extend(amendment.iter().filter(|change| change.differs()).cloned());
         }
         Ok(changes)

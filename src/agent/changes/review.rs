@@ -140,8 +140,7 @@ pub async fn change(session: &Session, review: u64, request: ReviewRequest) -> R
     let request = with_history(session, "working out the undo", move |history, id| match request {
         ReviewRequest::TakeBack { file, hunk } => {
             if let Some(operation) = history.unfinished(Some(id))? {
-                return Err(operation
-                    .unfinished(operation.failure.as_deref().unwrap_or("it was stopped"), None));
+                return Err(operation.unfinished());
             }
             let selection = history.pick(&listed, &listing, file, hunk.as_ref())?;
             Ok(Some(UndoRequest::Undo { selection, rewinds_to: None }))

@@ -171,7 +171,7 @@ async fn offer(session: &Session, title: &str, choices: Vec<Choice>) -> Result<b
     let fact = |label: &str, text: String| (label.to_owned(), text);
     let mut facts = Vec::new();
     if let UndoRequest::Finish(operation) = &first {
-        facts.push(fact("failed", operation.failure.clone().unwrap_or("it was stopped".into())));
+        facts.push(fact("failed", operation.why_unfinished().into()));
     }
     facts.push(fact("restores", listing.summary.clone().unwrap_or("no file".into())));
     facts.extend(listing.repositories.iter().map(|text| fact("git", text.clone())));

@@ -156,6 +156,8 @@ pub enum Attempt {
     Times(Target),
     /// Its arguments cannot be read, so it may change any file.
     Hidden,
+    /// An `openat2` whose path and links start from another root, so that its file is not known.
+    Rerooted,
     Rename {
         from: Target,
         to: Target,
@@ -198,9 +200,16 @@ fn read_attempt(
     let attempt = match shape {
         Shape::Open(name, index) => open(name, flags(Some(index)))?,
         Shape::OpenHow => {
-            let mut flags = [0; 8];
-            read(call, call.data.args[2] as usize, &mut flags)?;
-            open(at(0), u64::from_ne_bytes(flags) as i32)?
+            let mut how = [[0; 8]; 3];
+            if read(call, call.data.args[2] as usize, how.as_flattened_mut())? < size_of_val(&how) {
+                return Err(Unread::Hidden);
+            }
+            let [flags, _mode, resolve] = how.map(u64::from_ne_bytes);
+            let changes = CHANGING.iter().any(|flag| flags as i32 & flag != 0);
+            match changes && resolve & libc::RESOLVE_IN_ROOT != 0 {
+                true => Attempt::Rerooted,
+                false => open(at(0), flags as i32)?,
+            }
         }
         Shape::Truncate { creates } => {
             open(plain(0), libc::O_WRONLY | if creates { libc::O_CREAT } else { 0 })?

@@ -94,7 +94,11 @@ impl LastFolder {
 pub fn read(call: &libc::seccomp_notif, base: usize, into: &mut [u8]) -> Result<usize, Unread> {
     let remote = [RemoteIoVec { base, len: into.len() }];
     let caller = Pid::from_raw(call.pid as i32);
-    Ok(process_vm_readv(caller, &mut [io::IoSliceMut::new(into)], &remote)?)
+    match process_vm_readv(caller, &mut [io::IoSliceMut::new(into)], &remote) {
+        // The caller's own call can still read a page that is mapped for writing only.
+        Err(Errno::EFAULT) => Err(Unread::Hidden),
+        count => Ok(count?),
+    }
 }
 
 pub fn read_path(call: &libc::seccomp_notif, base: usize) -> Result<PathBuf, Unread> {

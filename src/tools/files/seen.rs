@@ -6,15 +6,19 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use similar::TextDiff;
 
 use crate::sandbox::View;
+use crate::screen::scrub;
 use crate::sync::lock;
 use crate::undo::{Hash, Recorded, Undo, content_hash};
 
 const MAX_REMEMBERED_BYTES: usize = 8 << 20;
 const MAX_SHOWN_BYTES: usize = 8000;
+/// Past this, a diff is coarser but still right.
+const PATIENCE: Duration = Duration::from_millis(300);
 /// Of a shell line's words.
 const MAX_NAMED: usize = 16;
 
@@ -90,8 +94,10 @@ impl Versions {
         let old = remembered.or_else(|| undo.content(&read)).filter(|_| may_quote);
         let changed = old.map(|old| {
             let (old, new) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(now));
+            let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(&*old, &*new);
+            // Before the cut, which could leave half a value.
             let diff =
-                TextDiff::from_lines(&*old, &*new).unified_diff().context_radius(2).to_string();
+                scrub::output(&lines.unified_diff().context_radius(2).to_string()).into_owned();
             format!(" What has changed:\n{}", crate::text::clipped(&diff, MAX_SHOWN_BYTES))
         });
         Some(format!(

@@ -25,7 +25,9 @@ pub struct Links<'a> {
 impl<'a> Links<'a> {
     pub fn new(disk: &'a Disk<'a>, steps: &'a [Change]) -> Self {
         let mut unnamed = HashMap::new();
-        let found = steps.iter().filter_map(|step| step.path.symlink_metadata().ok());
+        let found = steps
+            .iter()
+            .filter_map(|step| Some(Handle::open(&disk.host, &step.path).ok()?.metadata));
         for file in found.filter(links::has_other_names) {
             let names = unnamed.entry(files::identity_of(&file)).or_insert(file.nlink());
             *names = names.saturating_sub(1);

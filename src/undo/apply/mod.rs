@@ -6,7 +6,7 @@ mod links;
 mod refs;
 mod times;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use nix::fcntl::{RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::disk::Disk;
-use super::entry::{self, Change, Entry, Kind, Role};
+use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git::refs::name_in_reftable;
 use crate::fs::files::{self, Handle};
 use crate::problem::{MAKE_ROOM, Problem, is_out_of_room};
@@ -57,15 +57,24 @@ struct Run<'a> {
 
 /// `None` if it stopped half way, so that the process can be suspended.
 pub fn run(disk: &Disk, steps: &[Change]) -> Option<Failures> {
-    use Phase::*;
     let going = steps.iter().filter(|step| step.after.is_none());
     let moving = going.filter_map(|step| Some((step.before?.stamp.of_content(), step))).collect();
     let mut run =
         Run { disk, links: Links::new(disk, steps), times: Times::new(disk, steps), moving };
     let mut failures = Failures::new();
+    // Objects come first. Where one fails, nothing is restored that could name it.
+    let is_object = |step: &&Change| {
+        step.role == Role::Aside && step.either().is_some_and(|it| it.class == Class::Objects)
+    };
+    let (objects, mut rest): (Vec<&Change>, Vec<&Change>) = steps.iter().partition(is_object);
+    run.take_all(objects, &mut failures)?;
+    let stores =
+        failures.keys().filter_map(|path| path.ancestors().find(|it| it.ends_with("objects")));
+    let lacking: HashSet<&Path> = stores.filter_map(Path::parent).collect();
+    rest.retain(|step| !step.path.ancestors().any(|it| lacking.contains(it)));
     let mut by_files: Vec<&Change> = Vec::new();
     let mut in_reftables = Vec::new();
-    for (git_dir, steps) in by_store(steps) {
+    for (git_dir, steps) in by_store(rest) {
         match git_dir {
             Some((dir, true)) => in_reftables.push((dir, steps)),
             Some((dir, false)) => match refs::unpack(disk, dir, &steps) {
@@ -75,23 +84,7 @@ pub fn run(disk: &Disk, steps: &[Change]) -> Option<Failures> {
             None => by_files.extend(steps),
         }
     }
-    by_files.sort_by_key(|step| &step.path);
-    run.keep_moved_files(&by_files, &mut failures);
-    for phase in [RemoveFiles, MakeFolders, Move, RemoveFolders, WriteFiles, SetModes] {
-        let mut chosen: Vec<&Change> =
-            by_files.iter().copied().filter(|it| belongs(it, phase)).collect();
-        if matches!(phase, RemoveFolders | SetModes) {
-            chosen.reverse();
-        }
-        for step in chosen {
-            if suspend::is_wanted() {
-                return None;
-            }
-            if let Err(failure) = run.take(step, phase) {
-                failures.entry(step.path.clone()).or_insert(failure);
-            }
-        }
-    }
+    run.take_all(by_files, &mut failures)?;
     for (git_dir, steps) in in_reftables {
         match refs::add_table(disk, git_dir, &steps) {
             Ok(moved) => {
@@ -104,7 +97,7 @@ pub fn run(disk: &Disk, steps: &[Change]) -> Option<Failures> {
 }
 
 /// Groups the steps of refs by their git folder and by whether they lie in a reftable. All others go under `None`.
-fn by_store(steps: &[Change]) -> BTreeMap<Option<(&Path, bool)>, Vec<&Change>> {
+fn by_store(steps: Vec<&Change>) -> BTreeMap<Option<(&Path, bool)>, Vec<&Change>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for step in steps {
         let store = match &step.role {
@@ -131,6 +124,38 @@ fn belongs(step: &Change, phase: Phase) -> bool {
 }
 
 impl<'a> Run<'a> {
+    /// `None` if the process is to be suspended.
+    fn take_all(&mut self, mut steps: Vec<&'a Change>, failures: &mut Failures) -> Option<()> {
+        use Phase::*;
+        steps.sort_by_key(|step| &step.path);
+        self.keep_moved_files(&steps, failures);
+        // An earlier try may have restored one name of a file, and failed at another.
+        for step in &steps {
+            if let Some(wanted) = step.after.filter(|it| it.has_links)
+                && self.disk.observe(step).is_ok_and(|now| entry::same(now.as_ref(), Some(&wanted)))
+            {
+                self.links.note_restored(&step.path, &wanted);
+            }
+        }
+        for phase in [RemoveFiles, MakeFolders, Move, RemoveFolders, WriteFiles, SetModes] {
+            let mut chosen: Vec<&Change> =
+                steps.iter().copied().filter(|it| belongs(it, phase)).collect();
+            if matches!(phase, RemoveFolders | SetModes) {
+                chosen.reverse();
+            }
+            for step in chosen {
+                let taken = self.take(step, phase);
+                if suspend::is_wanted() {
+                    return None;
+                }
+                if let Err(failure) = taken {
+                    failures.entry(step.path.clone()).or_insert(failure);
+                }
+            }
+        }
+        Some(())
+    }
+
     fn take(&mut self, step: &'a Change, phase: Phase) -> Result<(), Failure> {
         let (disk, path) = (self.disk, step.path.as_path());
         // Held before the look at its content, so that the writer notices any save from here on.

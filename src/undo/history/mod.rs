@@ -4,12 +4,13 @@
 
 mod listing;
 mod operation;
+mod request;
 mod selection;
 
 use rusqlite::ToSql;
 
 pub use listing::Listing;
-pub use operation::{Preview, UndoRequest};
+pub use request::{Preview, UndoRequest};
 pub use selection::{Extent, Selection};
 
 use super::NewTurn;
@@ -22,7 +23,7 @@ use crate::store::bytes;
 
 const OF_CONVERSATION: &str = "(?2 IS NULL OR conversation = ?2)";
 
-/// It holds no lock, so its user may print, ask or wait.
+/// It holds no lock that another process needs, so its user may print, ask or wait.
 pub struct History<'a> {
     pub(super) vault: &'a Vault,
     pub(super) site: &'a Site,
@@ -114,9 +115,7 @@ impl History<'_> {
         conversation: Option<&str>,
     ) -> Result<Option<UndoRequest>, Problem> {
         match self.unfinished(conversation)? {
-            Some(redo) if redo.reverses.is_some() => {
-                Err(redo.unfinished(redo.failure.as_deref().unwrap_or("it was stopped"), None))
-            }
+            Some(redo) if redo.reverses.is_some() => Err(redo.unfinished()),
             undo => Ok(undo.map(UndoRequest::Finish)),
         }
     }
@@ -127,25 +126,6 @@ impl History<'_> {
             Some(redo) => Ok(Some(UndoRequest::Finish(redo))),
             None => Ok(self.last_undo(conversation)?.map(UndoRequest::Redo)),
         }
-    }
-
-    /// Finishes what a kill has cut short, and gives the notices. What has failed waits for the user,
-    /// whose next undo would otherwise take back the turn before.
-    pub fn finish_killed(&self) -> Result<Vec<String>, Problem> {
-        let project = &self.site.project.path;
-        let mut notices = Vec::new();
-        for operation in self.vault.operations("project = ? AND NOT finished", [bytes(project)])? {
-            let _using = self.vault.in_use()?;
-            if let Some(failure) = &operation.failure {
-                notices.push(operation.unfinished(failure, None).to_string());
-            } else if let Some(lock) = self.vault.try_restore_lock(project)? {
-                notices.push(match self.carry_out(operation.id, lock, false) {
-                    Ok(summary) => format!("finished what a stopped Backstay had begun: {summary}"),
-                    Err(problem) => problem.to_string(),
-                });
-            }
-        }
-        Ok(notices)
     }
 
     /// Such as `conversation 4f2a…, turn 3`.

@@ -1,147 +1,24 @@
 //! Undo and redo as operations. One is stored with its steps before the first is taken, and counts as
 //! done only once the last is. Until then its turns stand, and the next undo finishes it.
 
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
 use rusqlite::Connection;
 
-use super::{History, Listing, Selection};
+use super::{History, UndoRequest};
 use crate::problem::Problem;
+use crate::store::bytes;
 use crate::undo::apply::{self, Failure, Failures};
 use crate::undo::disk::Disk;
 use crate::undo::encoding::Stored;
 use crate::undo::entry::{Change, Role};
-use crate::undo::records::{Operation, Turn};
-use crate::undo::restore::{self, Restore};
+use crate::undo::records::{self, Operation};
+use crate::undo::show;
 use crate::undo::vault::ExclusiveLock;
-use crate::undo::{FileDiff, show};
-
-const MAX_SENTENCES: usize = 30;
-/// A preview with more changed lines than this lists its files, and shows no diff.
-const MAX_PREVIEWED_LINES: usize = 40;
-
-#[derive(Debug, Clone)]
-pub enum UndoRequest {
-    /// `rewinds_to` is the first turn that leaves the conversation.
-    Undo {
-        selection: Selection,
-        rewinds_to: Option<Turn>,
-    },
-    Redo(Operation),
-    /// Of one that failed, or was killed.
-    Finish(Operation),
-}
-
-pub struct Preview {
-    pub listing: Listing,
-    /// The listed files with their counts, and with their diffs if those are short. Then, for each
-    /// overlap, the part of the restore that is left out.
-    pub diffs: Vec<FileDiff>,
-    /// A sentence for each change that stays.
-    pub left: Vec<String>,
-    pub is_damaged: bool,
-}
-
-impl UndoRequest {
-    /// The oldest turn that it is about.
-    pub fn turn(&self) -> Option<&Turn> {
-        match self {
-            Self::Undo { selection, rewinds_to } => rewinds_to.as_ref().or(selection.turns.first()),
-            Self::Redo(operation) | Self::Finish(operation) => Some(&operation.turn),
-        }
-    }
-
-    /// A line for each of its turns, or for the first and the last few.
-    pub fn titles(&self) -> String {
-        const MOST: usize = 6;
-        let mut titles: Vec<&str> = match self {
-            Self::Undo { selection, .. } => {
-                selection.turns.iter().map(|it| it.title.as_str()).collect()
-            }
-            _ => Vec::new(),
-        };
-        if titles.len() > MOST {
-            titles.splice(1..titles.len() + 2 - MOST, ["…"]);
-        }
-        titles.extend(self.turn().filter(|_| titles.is_empty()).map(|turn| turn.title.as_str()));
-        titles.join("\n")
-    }
-
-    pub fn name(&self) -> String {
-        let title = self.turn().map_or("", |turn| &turn.title);
-        match self {
-            Self::Undo { selection, .. } if selection.turns.first() == self.turn() => {
-                selection.name()
-            }
-            Self::Undo { selection, .. } if !selection.turns.is_empty() => {
-                format!("the turns from “{title}”")
-            }
-            Self::Redo(it) | Self::Finish(it) if it.turns.len() > 1 => {
-                format!("{} turns from “{title}”", it.turns.len())
-            }
-            Self::Redo(it) | Self::Finish(it) if it.files && it.turns.is_empty() => {
-                format!("a part of “{title}”")
-            }
-            _ => format!("“{title}”"),
-        }
-    }
-}
 
 impl History<'_> {
-    fn plan(&self, request: &UndoRequest) -> Result<Restore, Problem> {
-        let disk = Disk::open(self.vault, self.site)?;
-        match request {
-            UndoRequest::Undo { selection, rewinds_to } => {
-                selection.turns.iter().chain(rewinds_to).try_for_each(|it| self.check_idle(it))?;
-                restore::plan(&disk, &self.changes(selection)?)
-            }
-            UndoRequest::Redo(undo) => restore::plan(&disk, &self.vault.steps(undo.id)?),
-            UndoRequest::Finish(operation) => {
-                let mut steps = Vec::new();
-                for step in self.vault.steps(operation.id)?.into_iter().filter(Change::differs) {
-                    let rest = Change { before: disk.observe(&step)?, ..step };
-                    steps.extend((rest.role != Role::Anchor && rest.differs()).then_some(rest));
-                }
-                Ok(Restore { steps, left: Vec::new() })
-            }
-        }
-    }
-
-    fn check_idle(&self, turn: &Turn) -> Result<(), Problem> {
-        let owner = turn.owner.as_deref().filter(|owner| Some(*owner) != self.owner);
-        if !owner.is_some_and(|owner| self.vault.is_alive(owner)) {
-            return Ok(());
-        }
-        let title = &turn.title;
-        Err(Problem::failed(format!(
-            "“{title}” or one of its jobs is still running in another Backstay"
-        ))
-        .fix("use /undo there, or stop it first"))
-    }
-
-    pub fn preview(&self, request: &UndoRequest) -> Result<Preview, Problem> {
-        let _using = self.vault.in_use()?;
-        let restore = self.plan(request)?;
-        let listing = self.listing_of(&restore.steps)?;
-        let mut diffs = self.diffs(&listing)?;
-        if diffs.iter().map(|diff| diff.added + diff.removed).sum::<usize>() > MAX_PREVIEWED_LINES {
-            diffs.iter_mut().for_each(|diff| (diff.hunks, diff.omitted) = (Vec::new(), 0));
-        }
-        diffs.extend(restore.left.iter().take(MAX_SENTENCES).filter_map(|left| {
-            let [kept, overruled] = <[_; 2]>::from(left.overlap.clone()?);
-            let text = |bytes| String::from_utf8_lossy(bytes);
-            let diff =
-                FileDiff::between(self.site.show(&left.path), &text(&kept), &text(&overruled));
-            Some(FileDiff { note: "an overlap, which is left as you have it".into(), ..diff })
-        }));
-        let sentences = restore.left.iter().take(MAX_SENTENCES);
-        let mut left: Vec<String> =
-            sentences.map(|left| format!("{}: {}", self.site.show(&left.path), left.why)).collect();
-        let more = restore.left.len() - left.len();
-        left.extend((more > 0).then(|| format!("and {more} more")));
-        let is_damaged = restore.left.iter().any(|left| left.is_damaged);
-        // What it saved is then not written while another instance collects.
-        self.vault.commit(false, |_| Ok(Preview { listing, diffs, left, is_damaged }))
-    }
-
     /// Plans afresh, since the files may have changed since the preview. Gives a sentence that says
     /// what was done. With `is_partial`, it goes on without what is damaged, or has failed before.
     pub fn perform(
@@ -152,10 +29,10 @@ impl History<'_> {
     ) -> Result<String, Problem> {
         let _using = self.vault.in_use()?;
         let project = &self.site.project.path;
-        if let UndoRequest::Finish(operation) = request {
-            return self.carry_out(operation.id, self.vault.restore_lock(project)?, is_partial);
-        }
-        let newest = self.vault.newest_operation(project)?;
+        // Any wait for another undo comes first, while nothing of this one is stored.
+        drop(self.vault.restore_lock(project)?);
+        let newest = self.vault.query(|db| records::newest_operation(db, project))?;
+        let is_current = self.is_current(request)?;
         let restore = self.plan(request)?;
         if let Some(left) = restore.left.iter().find(|left| left.is_damaged && !is_partial) {
             let name = self.site.show(&left.path);
@@ -163,26 +40,33 @@ impl History<'_> {
                 format!("nothing was changed: the saved copy of {name} is missing or damaged");
             return Err(Problem::failed(why).fix("add --partial to restore the rest"));
         }
-        let amendments = match request {
-            UndoRequest::Undo { selection, .. } => self.amendments(selection, &restore)?,
-            _ => Vec::new(),
-        };
-        let lock = self.vault.restore_lock(project)?;
-        if self.vault.newest_operation(project)? != newest || !self.is_current(request)? {
-            let why = "another undo has changed this project's turns meanwhile; nothing was done";
-            return Err(Problem::failed(why).fix("try again"));
-        }
         let summary = self.describe(request, &restore);
+        let left: HashSet<PathBuf> = restore.left.iter().map(|left| left.path.clone()).collect();
+        let (amendments, steps) = match request {
+            UndoRequest::Undo { selection, .. } => {
+                (self.amendments(selection, &restore)?, restore.steps)
+            }
+            UndoRequest::Redo(_) => (Vec::new(), restore.steps),
+            UndoRequest::Finish(it) => (Vec::new(), self.renewed_steps(it.id, &restore)?),
+        };
         let stored = self.vault.commit(true, |db| {
-            let id = insert(db, request, asked_in, &summary, &restore.steps)?;
+            if !is_current || records::newest_operation(db, project)? != newest {
+                return Ok(None);
+            }
+            let id = store(db, request, asked_in, &summary, &steps)?;
             for (turn, list) in &amendments {
                 db.execute("INSERT INTO amendments VALUES (?, ?, ?)", (id, turn, list.encode()))?;
             }
-            Ok(id)
+            unamend(db, id, |path| left.contains(path)).map(|()| Some(id))
         });
         let unchanged =
             |it: Problem| Problem { message: format!("nothing was changed: {}", it.message), ..it };
-        self.carry_out(stored.map_err(unchanged)?, lock, false)
+        let Some(id) = stored.map_err(unchanged)? else {
+            let why = "another undo has changed this project's turns meanwhile; nothing was done";
+            return Err(Problem::failed(why).fix("try again"));
+        };
+        let leaves_failed = is_partial && matches!(request, UndoRequest::Finish(_));
+        self.carry_out(id, self.vault.restore_lock(project)?, leaves_failed)
     }
 
     fn is_current(&self, request: &UndoRequest) -> Result<bool, Problem> {
@@ -197,33 +81,39 @@ impl History<'_> {
                 let undone = "undone AND id IN (SELECT value FROM json_each(?2))";
                 Ok(!is_blocked && self.turns(undone, ids.to_string())?.is_empty())
             }
-            UndoRequest::Redo(undo) | UndoRequest::Finish(undo) => {
+            UndoRequest::Redo(undo) => {
                 Ok(self.last_undo(conversation)?.is_some_and(|last| last.id == undo.id))
             }
+            UndoRequest::Finish(_) => Ok(true),
         }
     }
 
-    /// One sentence, for the user and the model alike.
-    fn describe(&self, request: &UndoRequest, restore: &Restore) -> String {
-        let (verb, has_files) = match request {
-            UndoRequest::Undo { selection, .. } => ("undid", !selection.turns.is_empty()),
-            UndoRequest::Redo(undo) | UndoRequest::Finish(undo) => ("redid", undo.files),
-        };
-        let sentence = format!("{verb} {}", request.name());
-        let files = show::files(&restore.steps);
-        let names: Vec<String> = files.iter().map(|file| self.site.show(&file.path)).collect();
-        let sentence = match show::summary(&restore.steps) {
-            _ if !has_files => sentence,
-            Some(summary) if names.is_empty() => format!("{sentence}: restored {summary}"),
-            Some(summary) => format!("{sentence}: restored {summary} ({})", show::listed(&names)),
-            None => format!("{sentence}: no file needed restoring"),
-        };
-        let left: Vec<String> = restore.left.iter().map(|it| self.site.show(&it.path)).collect();
-        if left.is_empty() { sentence } else { format!("{sentence}; left {}", show::listed(&left)) }
+    /// Finishes what a kill has cut short, and gives the notices. What has failed waits for the user,
+    /// whose next undo would otherwise take back the turn before.
+    pub fn finish_killed(&self) -> Result<Vec<String>, Problem> {
+        let project = &self.site.project.path;
+        let mut notices = Vec::new();
+        for operation in self.vault.operations("project = ? AND NOT finished", [bytes(project)])? {
+            let _using = self.vault.in_use()?;
+            if operation.failure.is_some() || self.failure_mark(operation.id).exists() {
+                notices.push(operation.unfinished().to_string());
+            } else if let Some(lock) = self.vault.try_restore_lock(project)? {
+                notices.push(match self.carry_out(operation.id, lock, false) {
+                    Ok(summary) => format!("finished what a stopped Backstay had begun: {summary}"),
+                    Err(problem) => problem.to_string(),
+                });
+            }
+        }
+        Ok(notices)
+    }
+
+    /// An empty file, which even a disk that is too full to store the failure has room for.
+    fn failure_mark(&self, operation: i64) -> PathBuf {
+        self.vault.folder.join(format!("failed-{operation}"))
     }
 
     /// Takes an operation's steps, unless another instance has finished it. Gives its summary.
-    pub(super) fn carry_out(
+    fn carry_out(
         &self,
         id: i64,
         mut lock: ExclusiveLock,
@@ -237,18 +127,27 @@ impl History<'_> {
             let disk = Disk::open(self.vault, self.site)?;
             let mut steps = self.vault.steps(id)?;
             apply::clear_temporaries(&disk, &steps);
-            if let Some(failures) = apply::run(&disk, &steps) {
-                disk.refs.forget();
-                for step in steps.iter_mut().filter(|step| step.role == Role::Anchor) {
-                    step.after = Some(disk.anchor(&step.path)?);
-                }
-                // The steps may have filled the disk.
-                self.vault.release_if_full();
-                return self.conclude(&operation, &steps, failures, leaves_failed);
-            }
-            // The process is suspended here.
+            let failures = apply::run(&disk, &steps);
+            // A suspend that was put off takes effect here.
             drop(lock);
-            lock = self.vault.restore_lock(&self.site.project.path)?;
+            let Some(failures) = failures else {
+                lock = self.vault.restore_lock(&self.site.project.path)?;
+                continue;
+            };
+            disk.refs.forget();
+            for step in steps.iter_mut().filter(|step| step.role == Role::Anchor) {
+                step.after = Some(disk.anchor(&step.path)?);
+            }
+            // The steps may have filled the disk.
+            self.vault.release_if_full();
+            let concluded = self.conclude(&operation, &steps, &failures, leaves_failed);
+            let mark = self.failure_mark(id);
+            let _ = if concluded.is_ok() {
+                fs::remove_file(mark)
+            } else {
+                File::create(mark).map(drop)
+            };
+            return concluded.map_err(|cause| operation.failed_by(cause));
         }
     }
 
@@ -256,7 +155,7 @@ impl History<'_> {
         &self,
         operation: &Operation,
         steps: &Vec<Change>,
-        failures: Failures,
+        failures: &Failures,
         leaves_failed: bool,
     ) -> Result<String, Problem> {
         let names = |failed: bool| {
@@ -269,13 +168,12 @@ impl History<'_> {
             Failure::Overtaken => None,
         });
         if let Some(cause) = cause.filter(|_| !leaves_failed) {
-            let failure = format!("cannot restore {}: {}", names(true), cause.message);
-            let note = "UPDATE operations SET steps = ?, failure = ? WHERE id = ?";
-            // If even this fails, the operation counts as killed, and is still finished by the next try.
+            let message = format!("cannot restore {}: {}", names(true), cause.message);
+            let note = "UPDATE operations SET steps = ?, failure = ? WHERE id = ? AND NOT finished";
             let _ = self
                 .vault
-                .commit(false, |db| db.execute(note, (steps.encode(), &failure, operation.id)));
-            return Err(operation.unfinished(&failure, cause.fix.as_deref()));
+                .commit(false, |db| db.execute(note, (steps.encode(), &message, operation.id)));
+            return Err(Problem { message, ..cause.clone() });
         }
         let mut summary = operation.summary.clone();
         if failures.values().any(|failure| matches!(failure, Failure::Overtaken)) {
@@ -284,17 +182,17 @@ impl History<'_> {
         summary.extend(
             cause.map(|cause| format!("; could not restore {}: {}", names(true), cause.message)),
         );
-        match (operation.rewinds && operation.reverses.is_none(), operation.files) {
-            (true, true) => summary += "; took the conversation back to before it",
+        summary += match (operation.rewinds && operation.reverses.is_none(), operation.files) {
+            (true, true) => "; took the conversation back to before it",
             (true, false) => {
-                summary +=
-                    ": took the conversation back to before it, and kept its changes to files"
+                ": took the conversation back to before it, and kept its changes to files"
             }
-            (false, _) => {}
-        }
-        let finished = self.vault.commit(false, |db| finish(db, operation, &summary, steps));
-        finished
-            .map_err(|problem| operation.unfinished(&problem.message, problem.fix.as_deref()))?;
+            (false, _) => "",
+        };
+        self.vault.commit(false, |db| {
+            unamend(db, operation.id, |path| failures.contains_key(path))?;
+            finish(db, operation, &summary, steps)
+        })?;
         Ok(summary)
     }
 }
@@ -305,15 +203,24 @@ impl Operation {
         if self.reverses.is_some() { "redo" } else { "undo" }
     }
 
-    pub fn unfinished(&self, failure: &str, fix: Option<&str>) -> Problem {
+    pub fn why_unfinished(&self) -> &str {
+        self.failure.as_deref().unwrap_or("it was stopped")
+    }
+
+    pub fn unfinished(&self) -> Problem {
+        self.failed_by(Problem::failed(self.why_unfinished()))
+    }
+
+    fn failed_by(&self, Problem { message, fix, .. }: Problem) -> Problem {
         let (verb, title) = (self.verb(), &self.turn.title);
-        let fix = fix.unwrap_or("mend that");
-        Problem::failed(format!("the {verb} of “{title}” is not finished: {failure}"))
+        let fix = fix.as_deref().unwrap_or("mend that");
+        Problem::failed(format!("the {verb} of “{title}” is not finished: {message}"))
             .fix(format!("{fix}, and {verb} again, which finishes it"))
     }
 }
 
-fn insert(
+/// Gives the operation's id.
+fn store(
     db: &Connection,
     request: &UndoRequest,
     asked_in: Option<&str>,
@@ -323,11 +230,22 @@ fn insert(
     let (reverses, files, rewinds, turns) = match request {
         UndoRequest::Undo { selection, rewinds_to } => {
             let whole = selection.turns.iter().filter(|_| selection.is_whole());
-            let turns = whole.map(|turn| turn.id).collect();
-            (None, !selection.turns.is_empty(), rewinds_to.is_some(), turns)
+            (
+                None,
+                !selection.turns.is_empty(),
+                rewinds_to.is_some(),
+                whole.map(|turn| turn.id).collect(),
+            )
         }
-        UndoRequest::Redo(undo) | UndoRequest::Finish(undo) => {
+        UndoRequest::Redo(undo) => {
             (Some(undo.id), undo.files, undo.rewinds && undo.is_finished, undo.turns.clone())
+        }
+        UndoRequest::Finish(operation) => {
+            let renew =
+                "UPDATE operations SET steps = ?, summary = ? WHERE id = ? AND NOT finished";
+            return db
+                .execute(renew, (steps.encode(), summary, operation.id))
+                .map(|_| operation.id);
         }
     };
     // An undo that failed ends with its redo, and has then taken nothing back.
@@ -340,6 +258,23 @@ fn insert(
     Ok(db.last_insert_rowid())
 }
 
+/// Where an undo of a part has left a path as it is, the turns' changes to it still stand.
+fn unamend(
+    db: &Connection,
+    operation: i64,
+    is_left: impl Fn(&Path) -> bool,
+) -> rusqlite::Result<()> {
+    let mut query = db.prepare("SELECT rowid, list FROM amendments WHERE operation = ?")?;
+    let rows = query.query_map([operation], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    for (row, list) in rows.collect::<rusqlite::Result<Vec<(i64, Vec<u8>)>>>()? {
+        if let Some(mut list) = Vec::<Change>::decode(&list) {
+            list.retain(|change| !is_left(&change.path));
+            db.execute("UPDATE amendments SET list = ? WHERE rowid = ?", (list.encode(), row))?;
+        }
+    }
+    Ok(())
+}
+
 fn finish(
     db: &Connection,
     operation: &Operation,
@@ -347,9 +282,10 @@ fn finish(
     steps: &Vec<Change>,
 ) -> rusqlite::Result<()> {
     let Operation { id, turn, reverses, rewinds, .. } = operation;
-    let finish =
-        "UPDATE operations SET steps = ?, summary = ?, finished = 1, failure = NULL WHERE id = ?";
-    db.execute(finish, (steps.encode(), summary, id))?;
+    let finish = "UPDATE operations SET steps = ?, summary = ?, finished = 1, failure = NULL WHERE id = ? AND NOT finished";
+    if db.execute(finish, (steps.encode(), summary, id))? == 0 {
+        return Ok(());
+    }
     let mark = "UPDATE turns SET undone = ? WHERE id IN (SELECT value FROM json_each(?))";
     db.execute(mark, (reverses.is_none(), serde_json::json!(operation.turns).to_string()))?;
     db.execute("DELETE FROM amendments WHERE operation = ?", [reverses])?;

@@ -1,15 +1,13 @@
 //! Which changes a diff or an undo is about, and what remains of the turns if only a part is undone.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-
-use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::History;
 use crate::fs::files;
 use crate::problem::Problem;
 use crate::undo::entry::{Change, Entry, Kind, Role};
-use crate::undo::merge::{self, lines};
+use crate::undo::merge::{self, distance};
 use crate::undo::records::Turn;
 use crate::undo::restore::{MAX_MERGED, Restore};
 use crate::undo::show;
@@ -46,6 +44,13 @@ pub(super) enum Part {
     Hunk { change: Box<Change>, original: Box<Entry> },
 }
 
+impl Part {
+    fn paths(&self) -> HashSet<&Path> {
+        let Self::Paths(paths) = self else { return HashSet::new() };
+        paths.iter().map(PathBuf::as_path).collect()
+    }
+}
+
 impl Selection {
     pub fn whole(turns: Vec<Turn>) -> Self {
         Self { turns, part: Part::Whole }
@@ -58,13 +63,15 @@ impl Selection {
     /// Says that its turns changed none of the extent's paths.
     pub fn lacks(&self, extent: &Extent) -> String {
         let paths: Vec<String> = extent.paths.iter().map(|it| it.display().to_string()).collect();
-        let hint =
-            if extent.turns.is_some() { "; --all and --turns N reach further back" } else { "" };
-        format!(
-            "{} left no change in {}{hint}",
-            Self::whole(self.turns.clone()).name(),
-            show::listed(&paths)
-        )
+        let name = Self::whole(self.turns.clone()).name();
+        match (paths.is_empty(), extent.turns) {
+            (true, _) => format!("{name} left no change in the end"),
+            (false, None) => format!("{name} left no change in {}", show::listed(&paths)),
+            (false, Some(_)) => format!(
+                "{name} left no change in {}; --all and --turns N reach further back",
+                show::listed(&paths)
+            ),
+        }
     }
 
     /// Such as `“fix it”`, or `a part of 3 turns from “fix it”`.
@@ -109,13 +116,23 @@ impl History<'_> {
         let changes = self.vault.changes(&turns)?;
         let is_named = |path: &Path| paths.iter().any(|named| path.starts_with(named));
         let mut more = Vec::new();
-        for file in show::files(&changes) {
-            if let Some(from) =
-                file.renamed_from.filter(|from| is_named(from) != is_named(&file.path))
-            {
-                more.extend([from, file.path]);
-            }
-        }
+        // Of any file, also an ignored one or one that undo does not hold: its name, by what it is.
+        let one_sided = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| {
+            changes.iter().filter_map(move |change| match side(change) {
+                (Some(it), None) if it.kind != Kind::Folder && !it.is_gits() => {
+                    Some((it.stamp.of_content(), &change.path))
+                }
+                _ => None,
+            })
+        };
+        let gone: HashMap<_, _> = one_sided(|it| (it.before, it.after)).collect();
+        let moved = one_sided(|it| (it.after, it.before));
+        let moved = moved.filter_map(|(file, to)| Some([(*gone.get(&file)?).clone(), to.clone()]));
+        let shown =
+            show::files(&changes).into_iter().filter_map(|it| Some([it.renamed_from?, it.path]));
+        more.extend(
+            moved.chain(shown).filter(|[from, to]| is_named(from) != is_named(to)).flatten(),
+        );
         let git_dirs =
             changes.iter().filter(|it| matches!(it.role, Role::Anchor | Role::Repository));
         let git_dirs = git_dirs.map(|change| change.path.clone());
@@ -125,10 +142,10 @@ impl History<'_> {
     }
 
     pub(super) fn changes(&self, selection: &Selection) -> Result<Vec<Change>, Problem> {
-        let paths: HashSet<&Path> = match &selection.part {
+        let paths = match &selection.part {
             Part::Whole => return self.vault.changes(&selection.turns),
             Part::Hunk { change, .. } => return Ok(vec![Change::clone(change)]),
-            Part::Paths(paths) => paths.iter().map(PathBuf::as_path).collect(),
+            Part::Paths(_) => selection.part.paths(),
         };
         let changes = self.vault.changes(&selection.turns)?;
         let is_named = |change: &Change| change.path.ancestors().any(|it| paths.contains(it));
@@ -154,13 +171,12 @@ impl History<'_> {
         selection: &Selection,
         restore: &Restore,
     ) -> Result<Vec<(i64, Vec<Change>)>, Problem> {
-        let left: HashSet<&Path> = restore.left.iter().map(|left| left.path.as_path()).collect();
         let stepped: HashSet<&Path> =
             restore.steps.iter().map(|step| step.path.as_path()).collect();
+        let named = selection.part.paths();
         let mut amendments = Vec::new();
         for turn in selection.turns.iter().filter(|_| !selection.is_whole()) {
             let mut changes = self.vault.recorded_changes(turn.id)?;
-            changes.retain(|it| it.role != Role::Anchor && !left.contains(it.path.as_path()));
             match &selection.part {
                 Part::Hunk { change: hunk, original } => {
                     changes.retain(|change| change.path == hunk.path);
@@ -169,10 +185,10 @@ impl History<'_> {
                         change.after = self.without_hunk(change.after, hunk, original)?;
                     }
                 }
-                Part::Paths(paths) => changes.retain_mut(|change| {
+                Part::Paths(_) => changes.retain_mut(|change| {
                     (change.before, change.after) = (None, None);
                     stepped.contains(change.path.as_path())
-                        || paths.iter().any(|path| change.path.starts_with(path))
+                        || change.path.ancestors().any(|it| named.contains(it))
                 }),
                 Part::Whole => {}
             }
@@ -204,11 +220,4 @@ impl History<'_> {
         let stored = self.vault.put_file(&merged[..], u64::MAX)?;
         Ok(version.map(|version| stored.map_or(version, |content| version.holding(content))))
     }
-}
-
-/// How many lines differ.
-fn distance(a: &[u8], b: &[u8]) -> usize {
-    let operations = capture_diff_slices(Algorithm::Myers, &lines(a), &lines(b));
-    let changed = operations.iter().filter(|operation| operation.tag() != DiffTag::Equal);
-    changed.map(|operation| operation.old_range().len() + operation.new_range().len()).sum()
 }

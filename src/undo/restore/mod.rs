@@ -4,7 +4,7 @@
 mod formats;
 mod repository;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
@@ -54,14 +54,29 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
         refused: BTreeSet::new(),
     };
     let mut steps = planner.look_at_heads(changes)?;
-    for change in changes.iter().rev().filter(|change| change.role != Role::Anchor) {
-        planner.take_back(change)?;
+    // The anchors that have been passed, and the repositories that stay as the later changes found them.
+    let mut passed: HashMap<&Path, &Change> = HashMap::new();
+    let mut kept: Vec<&Path> = Vec::new();
+    for change in changes.iter().rev() {
+        if change.role != Role::Anchor {
+            if !kept.iter().any(|git_dir| change.path.starts_with(git_dir)) {
+                planner.take_back(change)?;
+            }
+        } else if passed
+            .insert(&change.path, change)
+            .is_some_and(|later| later.before != change.after)
+        {
+            kept.extend(
+                planner.pass_users_move(&change.path, changes)?.then_some(change.path.as_path()),
+            );
+        }
     }
     for change in
         changes.iter().filter(|change| change.role == Role::Repository && change.before.is_none())
     {
         planner.remove_repository(&change.path)?;
     }
+    kept.into_iter().for_each(|git_dir| planner.keep_pointers_to(git_dir));
     planner.verify(changes)?;
     planner.verify_objects()?;
     planner.verify_ref_names()?;

@@ -1,6 +1,8 @@
 //! The parts of a restore that keep a git repository whole.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Planner;
@@ -10,7 +12,9 @@ use crate::problem::Problem;
 use crate::undo::entry::{Change, Class, Entry, Kind, Role};
 use crate::undo::git::common_dir;
 use crate::undo::git::objects::{self, Objects};
-use crate::undo::git::refs::{self, TABLE_LIST};
+use crate::undo::git::refs::{self, REFTABLE, Refs, TABLE_LIST};
+
+const WORKED_IN: &str = "you have worked in this repository since";
 
 impl Planner<'_> {
     /// Finds the heads that the user has moved since, and gives a step for each that says where it stands.
@@ -49,6 +53,35 @@ impl Planner<'_> {
         Ok(steps)
     }
 
+    /// The user moved this `HEAD` between two calls, so the earlier calls' part of it stays. Says
+    /// whether all of the repository does, since one of those calls made it.
+    pub(super) fn pass_users_move(
+        &mut self,
+        git_dir: &Path,
+        changes: &[Change],
+    ) -> Result<bool, Problem> {
+        let planned = |path: &Path| match self.slots.get(path) {
+            Some(slot) => slot.after.map_or(Ok(None), |entry| self.disk.vault.read_if_held(&entry)),
+            None => self.disk.read(path),
+        };
+        let in_reftable = planned(&git_dir.join(REFTABLE).join("HEAD"))?;
+        let head = in_reftable.as_deref().map(|head| head.trim_ascii().strip_prefix(b"ref: "));
+        let branch = match head {
+            Some(name) => {
+                name.map(|it| common_dir(git_dir).join(REFTABLE).join(OsStr::from_bytes(it)))
+            }
+            None => Refs::default().branch(git_dir, &planned)?,
+        };
+        self.moved.extend(branch.into_iter().chain([git_dir.to_owned()]));
+        let is_made =
+            |it: &Change| it.role == Role::Repository && it.path == git_dir && it.before.is_none();
+        let stays = changes.iter().any(is_made);
+        if stays {
+            self.leave(git_dir, WORKED_IN);
+        }
+        Ok(stays)
+    }
+
     /// A repository that the turn made goes whole, unless the user has worked in it.
     pub(super) fn remove_repository(&mut self, git_dir: &Path) -> Result<(), Problem> {
         let goes = |path: &Path| self.slots.get(path).is_some_and(|slot| slot.after.is_none());
@@ -80,15 +113,8 @@ impl Planner<'_> {
         self.refused.retain(|path| !path.starts_with(git_dir));
         if !is_untouched {
             self.cancel(git_dir);
-            self.leave(git_dir, "you have worked in this repository since");
-            // A worktree or a submodule finds its git folder by a file, which must stay with it.
-            let leads_here = |file: &&PathBuf| {
-                file.ends_with(".git")
-                    && file.parent().and_then(crate::sandbox::git_dir).as_deref() == Some(git_dir)
-            };
-            for file in self.slots.keys().filter(leads_here).cloned().collect::<Vec<_>>() {
-                self.cancel(&file);
-            }
+            self.leave(git_dir, WORKED_IN);
+            self.keep_pointers_to(git_dir);
             return Ok(());
         }
         for path in inside {
@@ -102,6 +128,17 @@ impl Planner<'_> {
             self.slots.insert(path, Change { before: self.disk.observe(&change)?, ..change });
         }
         Ok(())
+    }
+
+    /// A worktree or a submodule finds its git folder by a file, which must stay with it.
+    pub(super) fn keep_pointers_to(&mut self, git_dir: &Path) {
+        let leads_here = |file: &&PathBuf| {
+            file.ends_with(".git")
+                && file.parent().and_then(crate::sandbox::git_dir).as_deref() == Some(git_dir)
+        };
+        for file in self.slots.keys().filter(leads_here).cloned().collect::<Vec<_>>() {
+            self.cancel(&file);
+        }
     }
 
     /// Cancels the refs, reflogs and indexes that would lead to objects which git has pruned since.

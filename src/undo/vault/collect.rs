@@ -14,6 +14,7 @@ use crate::undo::entry::{AttributeSet, Change, Entry, Hash, Kind, Role, Tree};
 use crate::undo::scan::megabytes;
 
 const BATCH: usize = 200;
+const OF_NEWEST_UNDO: &str = "WITH newest AS (SELECT turn, turns FROM operations ORDER BY id DESC LIMIT 1) SELECT turn FROM newest UNION SELECT value FROM newest, json_each(newest.turns)";
 
 /// What the store's rows lead to.
 #[derive(Default)]
@@ -50,10 +51,11 @@ pub fn when_due(vault: &Vault) -> Result<(), Problem> {
         db.execute("DELETE FROM heads WHERE at < unixepoch() - ?", [age])
     })?;
     let mut is_swept = sweep(vault)?;
-    // The oldest half goes each time. The newest turn with changes and the newest snapshot always stay.
+    // The oldest half goes each time. The newest turn with changes, the newest undo and the newest
+    // snapshot always stay.
     while is_swept && used(vault)? > cap / 10 * 9 {
         let dropped = vault.commit(false, |db| {
-            let older = format!("FROM turns WHERE {idle} AND id < (SELECT max(turn) FROM changes)");
+            let older = format!("FROM turns WHERE {idle} AND id < (SELECT max(turn) FROM changes) AND id NOT IN ({OF_NEWEST_UNDO})");
             let turns = db.execute(&format!("DELETE FROM turns WHERE id IN (SELECT id {older} ORDER BY id LIMIT (SELECT (count(*) + 1) / 2 {older}))"), [&live])?;
             Ok(turns + db.execute("DELETE FROM heads WHERE rowid IN (SELECT rowid FROM heads ORDER BY at, rowid LIMIT (SELECT count(*) / 2 FROM heads))", [])?)
         })?;

@@ -1,4 +1,4 @@
--- Paths are blobs. Entries and changes are encoded as in entry.rs. Times are seconds since 1970.
+-- Paths are blobs. Entries and changes are encoded as in encoding.rs. Times are seconds since 1970.
 
 -- Each is at most one chunk of a file, a file's list of chunks, or a folder's tree.
 CREATE TABLE blobs (

@@ -58,7 +58,8 @@ impl Waits {
             else {
                 return Ok(());
             };
-            if attendant.stop.is_cancelled() {
+            // Ctrl-Z is being put off only if this wait is one with a lock held.
+            if attendant.stop.is_cancelled() || suspend::is_wanted() {
                 return Err(Problem::failed(format!("you ended the wait for {what}")));
             }
             if !std::mem::replace(&mut is_told, true) {

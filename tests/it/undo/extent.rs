@@ -100,3 +100,39 @@ fn a_long_preview_is_a_list() {
     assert_has(&said, "from `sandbox run`\na (deleted) +0 −500\nb (deleted) +0 −500\n");
     assert_eq!(said.lines().count(), 4);
 }
+
+#[test]
+fn several_turns_leave_what_the_user_did_in_git_between_them() {
+    let world = World::new();
+    world.init_git();
+    world.turn("git branch topic; git init -q inner; git -C inner commit -qm turns --allow-empty");
+    world.outside("git checkout -q topic; git -C inner commit -qm users --allow-empty").ok();
+    world.turn("git tag v1; git commit -qm later --allow-empty; cd inner; git commit -qm later --allow-empty");
+    let said = world.run(&["undo", "--yes", "--turns", "2"]).ok();
+    let left =
+        world.outside("git tag; git log --format=%s topic; git -C inner log --format=%s").ok();
+    assert_eq!(left, "first\nusers\nturns\n", "{said}");
+}
+
+#[test]
+fn gits_state_can_be_undone_apart_from_the_files() {
+    let world = World::new();
+    world.init_git();
+    for name in ["a", "b"] {
+        world.turn(&format!("touch {name}; git add -A; git commit -qm {name}"));
+    }
+    world.run(&["undo", "--yes", ".git/HEAD"]).ok();
+    assert_eq!(world.outside("git log --format=%s; git status -s").ok(), "a\nfirst\n?? b\n");
+    assert_lacks(&world.run(&["undo", "--yes", "--all"]).ok(), "left");
+    assert_eq!(world.outside("git log --format=%s; git status -s").ok(), "first\n");
+}
+
+#[test]
+fn an_ignored_file_gets_its_old_name_back_by_its_new_one() {
+    let world = World::new();
+    world.write(".gitignore", "*.db\n");
+    world.write("a.db", "data");
+    world.turn("mv a.db b.db");
+    world.run(&["undo", "--yes", "b.db"]).ok();
+    assert_eq!(world.outside("ls").ok(), "a.db\n");
+}

@@ -168,3 +168,18 @@ fn the_store_keeps_to_its_size_and_age() {
     assert_has(&world.run(&["undo", "--yes"]).fails(1), "nothing to undo");
     world.round_trip("rm a");
 }
+
+#[test]
+fn the_newest_undo_can_be_redone_however_full_the_store_is() {
+    let world = World::new();
+    world.configure("[undo]\nmax_mb = 3\n");
+    for name in ["a", "b"] {
+        world.turn(&format!("head -c 1M /dev/urandom > {name}"));
+    }
+    let after = world.tree();
+    world.run(&["undo", "--yes", "--all"]).ok();
+    world.turn("head -c 2M /dev/urandom > c");
+    world.outside("rm c").ok();
+    world.redo();
+    assert_eq!(world.tree(), after);
+}

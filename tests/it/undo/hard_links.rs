@@ -179,3 +179,14 @@ fn file_tools_jobs_and_grants_change_only_their_own_name() {
         assert_eq!(world.read(path), "cached\nx\n", "{path}");
     }
 }
+
+#[test]
+fn undo_sets_no_mode_outside_through_a_name_that_a_link_shows_twice() {
+    let world = World::new();
+    world.write("~/outside/file", "shared");
+    world.outside("chmod 600 ~/outside/file; ln ~/outside/file linked; mkdir a b").ok();
+    world.inside("cp linked a/f; chmod 777 a/f; echo x > b/f").ok();
+    world.inside("mv -f linked a/f; rm -r b; ln -s a b").ok();
+    world.undo();
+    assert_eq!(world.outside("stat -c %a ~/outside/file a/f").ok(), "600\n777\n");
+}

@@ -94,7 +94,7 @@ fn a_failed_undo_says_so_and_the_next_try_finishes_it() {
                 assert_lacks(&failed.stdout, "restored");
                 let said = failed.fails(1);
                 assert_has(&said, "is not finished: cannot restore large: No space left");
-                assert_has(&said, "fix: free some space on that disk, and undo again");
+                assert_has(&said, "fix: free some disk space, and undo again");
             }
             disk.free();
             // Nothing but the user's own next try finishes it.
@@ -124,7 +124,7 @@ fn a_full_data_folder_is_named_as_the_cause() {
             disk.fill(0);
             for line in [&["project", "add"][..], &["sandbox", "run", "--", "touch", "a"]] {
                 let said = world.run(line).fails(1);
-                assert_has(&said, "fix: free some space");
+                assert_has(&said, "fix: free some disk space");
                 assert_lacks(&said, "writable");
             }
         }
@@ -152,4 +152,35 @@ fn a_large_file_is_kept_once_however_many_calls_write_it() {
     }
     world.redo();
     assert_eq!(world.tree(), states[1]);
+}
+
+#[test]
+fn the_next_try_heeds_what_the_user_has_done_since_the_failure() {
+    with_own_mounts(|| {
+        let world = World::unregistered();
+        let disk = SmallDisk::mount(&world.project, 8);
+        world.run(&["project", "add"]).ok();
+        world.init_git();
+        world.outside("git switch -qc side; git commit -qm side --allow-empty; git switch -q main; seq 3000 > list").ok();
+        world.turn("git branch -D side; sed -i 1d list");
+        disk.fill(0);
+        world.run(&["undo", "--yes"]).fails(1);
+        disk.free();
+        world
+            .outside(
+                "echo users >> list; git reflog expire --expire=now --all; git gc -q --prune=now",
+            )
+            .ok();
+        assert_has(&world.undo(), "git has since pruned");
+        assert_eq!(world.outside("git fsck; sed -n '1p;$p' list").ok(), "1\nusers\n");
+
+        // A part that was given up still stands.
+        world.turn("sed -i 1d list");
+        disk.fill(0);
+        world.run(&["undo", "--yes", "list"]).fails(1);
+        world.run(&["undo", "--yes", "--partial"]).ok();
+        disk.free();
+        world.run(&["undo", "--yes", "list"]).ok();
+        assert_eq!(world.outside("head -1 list").ok(), "1\n");
+    });
 }

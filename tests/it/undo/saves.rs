@@ -86,6 +86,23 @@ fn a_floor_that_a_command_brings_by_a_side_way_is_not_taken_for_the_users() {
 }
 
 #[test]
+fn a_floor_whose_path_the_journal_cannot_read_is_not_taken_for_the_users() {
+    for call in [
+        // `openat2` with `RESOLVE_IN_ROOT`.
+        "c.syscall(437, -100, b'/.envrc', struct.pack('QQQ', 0o101, 0o644, 0x10), 24)",
+        "m = mmap.mmap(-1, 4096); m.write(b'.envrc'); at = c_void_p(addressof(c_char.from_buffer(m))); c.mprotect(at, 4096, 2); c.open(at, 0o101, 0o644)",
+    ] {
+        let world = World::new();
+        let said = world.inside(&format!(
+            "python3 -Sc \"from ctypes import *; import mmap, struct; c = CDLL(None); {call}\""
+        ));
+        assert_lacks(&said.stderr, "kept as yours");
+        said.ok();
+        assert!(!world.path(".envrc").exists());
+    }
+}
+
+#[test]
 fn a_save_between_two_touches_of_one_call_stays() {
     let world = World::new();
     world.write(".gitignore", "ignored\n");

@@ -73,6 +73,10 @@ impl Recorder {
 
     /// The answer to a call of the process `pid`. An error means that nothing records any more.
     pub fn see(&mut self, attempt: Attempt, pid: u32) -> io::Result<Answer> {
+        if matches!(attempt, Attempt::Rerooted) {
+            // As on an older kernel, where programs resolve the path themselves.
+            return Ok(Answer::Fails(Errno::ENOSYS));
+        }
         if let Some(obstacle) = kept_worktrees::obstacle(&self.kept_worktrees, &attempt, pid) {
             if !kept_worktrees::only_looks(pid) {
                 self.note_block(obstacle.to_owned(), false);
