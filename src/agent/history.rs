@@ -60,6 +60,7 @@ struct Start {
     words: Vec<String>,
     /// The calls whose results had an injection hit that the user has not cleared.
     hits: Vec<String>,
+    has_changed_files: bool,
     messages: usize,
     text: usize,
     plan: Vec<PlanStep>,
@@ -77,6 +78,11 @@ impl History {
             .starts
             .iter()
             .filter_map(|start| Some((start.turn, start.words.first()?.as_str())))
+    }
+
+    /// The numbers of the turns that changed files.
+    pub fn changing_turns(&self) -> impl Iterator<Item = u32> {
+        self.thread.starts.iter().filter(|start| start.has_changed_files).map(|start| start.turn)
     }
 
     pub fn hits(&self) -> impl Iterator<Item = &str> {
@@ -121,6 +127,7 @@ impl History {
                     turn: *turn,
                     words: vec![prompt.clone()],
                     hits: Vec::new(),
+                    has_changed_files: false,
                     plan: self.thread.plan.clone(),
                     messages: self.thread.messages.len(),
                     text,
@@ -130,6 +137,11 @@ impl History {
             Event::Context { text } => {
                 self.context.clone_from(text);
                 self.say(text);
+            }
+            Event::TurnFinished { changed, .. } => {
+                if let Some(start) = self.thread.starts.last_mut() {
+                    start.has_changed_files = !changed.is_empty();
+                }
             }
             Event::Profile { name } => self.profile = Some(name.clone()),
             Event::Steered { text } => {

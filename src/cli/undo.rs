@@ -151,6 +151,9 @@ impl Project {
         for repository in &preview.listing.repositories {
             print::out(format!("git's state in {repository}"));
         }
+        if let Some(names) = &preview.listing.ignored {
+            print::out(format!("ignored: {names}"));
+        }
         show(&preview.diffs);
         for sentence in preview.left {
             print::out(format!("leaves {sentence}"));

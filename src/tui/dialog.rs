@@ -193,7 +193,11 @@ fn body(question: &Question) -> Vec<Para> {
     }
     paras.extend((!question.diffs.is_empty()).then(Para::default));
     paras.extend(match question.diffs.as_slice() {
-        [only] if only.note.is_empty() && question.action.ends_with(&only.path) => {
+        [only]
+            if only.note.is_empty()
+                && question.review.is_none()
+                && question.action.ends_with(&only.path) =>
+        {
             diff::paras(only, 0)
         }
         diffs => diff::titled(diffs, 0),

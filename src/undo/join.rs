@@ -18,6 +18,7 @@ struct Joined {
 /// `changes` are in the order in which they were made.
 pub fn join(vault: &Vault, mut changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
     git::choose_view_of_reftables(&mut changes);
+    drop_repeated_anchors(&mut changes);
     let mut joined = Joined::default();
     let breaks = breaks(&changes);
     for (at, change) in changes.into_iter().enumerate() {
@@ -39,6 +40,15 @@ pub fn join(vault: &Vault, mut changes: Vec<Change>) -> Result<Vec<Change>, Prob
             && !passing.iter().any(|git_dir| change.path.starts_with(git_dir))
     });
     Ok(changes)
+}
+
+/// A call lists a worktree's anchor for the worktree, and again for its repository.
+fn drop_repeated_anchors(changes: &mut Vec<Change>) {
+    let mut last = HashMap::new();
+    changes.retain(|change| {
+        let sides = (change.before, change.after);
+        change.role != Role::Anchor || last.insert(change.path.clone(), sides) != Some(sides)
+    });
 }
 
 /// The places of the anchors after which somebody else moved `HEAD`, before a later call.

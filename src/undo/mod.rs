@@ -16,6 +16,7 @@ mod patch;
 mod recorder;
 mod recording;
 mod records;
+mod renames;
 mod restore;
 mod scan;
 mod show;

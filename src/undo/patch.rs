@@ -66,7 +66,8 @@ fn part(
     };
     if names.0 != names.1 {
         head += &format!(
-            "similarity index 100%\nrename from {}\nrename to {}\n",
+            "{}rename from {}\nrename to {}\n",
+            if old == new { "similarity index 100%\n" } else { "" },
             quoted("", names.0),
             quoted("", names.1)
         );

@@ -361,7 +361,7 @@ impl Recorder {
     /// file once an undo of a later turn has written it anew.
     fn hash_large_files(&self) -> Result<Vec<Change>, Problem> {
         let mut sealed = Vec::new();
-        for (path, left) in self.journal.book().allowance.large_files.values() {
+        for (path, left) in self.journal.book().allowance.last_left.values() {
             let file = files::open_root().and_then(|host| Handle::open(host, path));
             let is_as_left =
                 |it: &Handle| left.kind == Kind::TooLarge && Stamp::of(&it.metadata) == left.stamp;

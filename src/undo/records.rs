@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::NewTurn;
 use super::encoding::Stored;
-use super::entry::{Change, Entry, Role};
+use super::entry::{Change, Entry, Hash, Role};
 use super::vault::{Vault, damaged};
 use crate::problem::Problem;
 use crate::store::{bytes, path};
@@ -34,7 +34,10 @@ pub struct Operation {
     pub reverses: Option<i64>,
     pub files: bool,
     pub rewinds: bool,
+    /// Until it is finished, this only names it.
     pub summary: String,
+    /// The paths that its plans leave as they are, as they are shown.
+    pub(super) left_out: Vec<String>,
     pub(super) is_finished: bool,
     /// Why its last try failed.
     pub(super) failure: Option<String>,
@@ -133,7 +136,7 @@ impl Vault {
         parameters: impl Params,
     ) -> Result<Vec<Operation>, Problem> {
         let query = format!(
-            "SELECT {TURN}, o.id, reverses, files, rewinds, summary, o.turns, finished, failure FROM operations o JOIN turns ON turn = turns.id WHERE {condition} ORDER BY o.id"
+            "SELECT {TURN}, o.id, reverses, files, rewinds, summary, o.turns, finished, failure, left_out FROM operations o JOIN turns ON turn = turns.id WHERE {condition} ORDER BY o.id"
         );
         let operation = |row: &Row| {
             Ok(Operation {
@@ -146,6 +149,7 @@ impl Vault {
                 turns: serde_json::from_str(&row.get::<_, String>(11)?).unwrap_or_default(),
                 is_finished: row.get(12)?,
                 failure: row.get(13)?,
+                left_out: serde_json::from_str(&row.get::<_, String>(14)?).unwrap_or_default(),
             })
         };
         self.query(|db| db.prepare(&query)?.query_map(parameters, operation)?.collect())
@@ -188,6 +192,22 @@ impl Vault {
             changes.extend(amendment.iter().filter(|change| change.differs()).cloned());
         }
         Ok(changes)
+    }
+
+    /// The contents that an undo or a redo other than this one may have to bring back.
+    pub fn wanted_by_others(&self, operation: &Operation) -> Result<HashSet<Hash>, Problem> {
+        let query = "WITH standing AS (SELECT id FROM turns WHERE NOT undone AND id NOT IN (SELECT value FROM json_each(?2)))
+            SELECT list FROM changes WHERE turn IN standing UNION ALL SELECT list FROM amendments WHERE turn IN standing
+            UNION ALL SELECT steps FROM operations WHERE id != ?1 AND (NOT finished OR reverses IS NULL AND id NOT IN (SELECT reverses FROM operations WHERE reverses NOT NULL))";
+        let own = (operation.id, serde_json::json!(operation.turns).to_string());
+        let lists: Vec<Vec<u8>> =
+            self.query(|db| db.prepare(query)?.query_map(own, |row| row.get(0))?.collect())?;
+        let mut wanted = HashSet::new();
+        for list in lists {
+            let changes = Vec::<Change>::decode(&list).ok_or_else(damaged)?;
+            wanted.extend(changes.iter().filter_map(|change| Some(change.before?.hash)));
+        }
+        Ok(wanted)
     }
 
     /// The roots that a command of the turn could write when it was last heard of.

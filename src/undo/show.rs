@@ -1,13 +1,13 @@
 //! Changes as a user reads them: by file, with renames, and summed up.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::diff::MAX_LINES;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git::refs::name_in_reftable;
 use super::vault::Vault;
-use super::{FileDiff, Span, merge};
+use super::{FileDiff, Span, merge, renames};
 use crate::problem::Problem;
 use crate::sandbox::Site;
 use crate::text::counted;
@@ -126,6 +126,7 @@ pub fn own_files(vault: &Vault, changes: &[Change]) -> Result<Vec<FileChange>, P
             file.before = Some(first.holding(content));
         }
     }
+    renames::pair_edited(vault, &mut files)?;
     Ok(files)
 }
 
@@ -156,6 +157,15 @@ pub fn repositories(site: &Site, changes: &[Change]) -> Vec<String> {
     by_repository.into_iter().map(phrase).collect()
 }
 
+/// Each ignored file by its name, or by that of the outermost ignored folder that changed with it.
+pub fn ignored(site: &Site, changes: &[Change]) -> Option<String> {
+    let is_ignored = |it: &&Change| it.either().is_some_and(|it| it.class == Class::Ignored);
+    let paths: BTreeSet<&Path> = changes.iter().filter(is_ignored).map(|it| &*it.path).collect();
+    let tops = paths.iter().filter(|path| !path.parent().is_some_and(|it| paths.contains(it)));
+    let names: Vec<String> = tops.map(|path| site.show(path)).collect();
+    (!names.is_empty()).then(|| listed(&names))
+}
+
 /// What changed that `files` leaves out.
 pub fn others(changes: &[Change]) -> Vec<String> {
     let count = |test: &dyn Fn(&Change, &Entry) -> bool| {
@@ -180,10 +190,6 @@ pub fn others(changes: &[Change]) -> Vec<String> {
         (git, "git's state".to_owned()),
     ];
     parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, text)| text).collect()
-}
-
-pub fn summary(changes: &[Change]) -> Option<String> {
-    phrase(files(changes).len(), None, &others(changes))
 }
 
 pub fn diff(
@@ -211,6 +217,8 @@ pub fn diff(
     let sizes = format!("{} → {} bytes", size(file.before), size(file.after));
     if has(Kind::Masked) {
         notes.push("masked".into());
+    } else if sides.iter().flatten().any(Entry::is_dir) {
+        notes.push("a folder that undo does not hold".into());
     } else if sides
         .iter()
         .flatten()

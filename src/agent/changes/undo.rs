@@ -6,7 +6,10 @@ use crate::agent::protocol::{Event, Extent, Pick, Question};
 use crate::agent::session::Session;
 use crate::agent::undoing::settle_quarantine;
 use crate::problem::Problem;
+use crate::text::counted;
 use crate::undo::{NewTurn, Preview, Selection, Turn, UndoRequest, listed};
+
+const OUT_OF_REACH: &str = "made before a fork, or too long ago";
 
 /// One way to say yes.
 struct Choice {
@@ -41,6 +44,13 @@ fn prompts(session: &Session) -> Vec<(u32, String)> {
 
 fn new_turn(session: &Session, (number, prompt): &(u32, String)) -> NewTurn {
     NewTurn::new(&session.site(), Some((session.log.conversation.clone(), *number)), prompt.clone())
+}
+
+/// The turns that changed files which this conversation cannot take back: those before its fork,
+/// and those that the store has let go.
+async fn out_of_reach(session: &Session) -> Result<Vec<u32>, Problem> {
+    let recorded = with_history(session, "reading the turns", |it, id| it.recorded(id)).await?;
+    Ok(session.log.history.borrow().changing_turns().filter(|it| !recorded.contains(it)).collect())
 }
 
 /// Says whether there was an unfinished undo, which comes before any other.
@@ -136,9 +146,14 @@ pub async fn rewind(session: &Session) -> Remark {
         described.collect::<Result<Vec<(Turn, String)>, Problem>>()
     })
     .await?;
+    let out_of_reach = out_of_reach(session).await?;
     let rows = prompts.iter().map(|(number, prompt)| {
         let changes = changed.iter().find(|(turn, _)| turn.number == *number);
-        let detail = changes.map_or("no change to take back", |(_, text)| text).to_owned();
+        let detail = match changes {
+            Some((_, text)) => text.clone(),
+            None if out_of_reach.contains(number) => format!("its changes stay: {OUT_OF_REACH}"),
+            None => "no change to take back".to_owned(),
+        };
         Pick { label: first_line(prompt), hidden: format!("{prompt} {detail}"), detail }
     });
     let title = "Go back to before which turn?";
@@ -175,7 +190,18 @@ async fn offer(session: &Session, title: &str, choices: Vec<Choice>) -> Result<b
     }
     facts.push(fact("restores", listing.summary.clone().unwrap_or("no file".into())));
     facts.extend(listing.repositories.iter().map(|text| fact("git", text.clone())));
+    facts.extend(listing.ignored.clone().map(|names| fact("ignored", names)));
     facts.extend(left.into_iter().map(|sentence| fact("leaves", sentence)));
+    let oldest = choices.iter().find_map(|choice| match &choice.request {
+        UndoRequest::Undo { rewinds_to, .. } => Some(rewinds_to.as_ref()?.number),
+        _ => None,
+    });
+    let mut staying = out_of_reach(session).await?;
+    staying.retain(|turn| oldest.is_some_and(|oldest| *turn >= oldest));
+    if !staying.is_empty() {
+        let turns = counted(staying.len(), "turn");
+        facts.push(fact("leaves", format!("the changes of {turns}, {OUT_OF_REACH}")));
+    }
     let damage = "A saved copy is missing or damaged, so only a part can be restored.";
     let question = Question {
         title: title.to_owned(),

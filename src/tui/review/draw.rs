@@ -11,6 +11,8 @@ use crate::tui::panel::hints;
 use crate::tui::theme::{PLAIN, theme};
 
 const SIDE_BY_SIDE: u16 = 110;
+/// With fewer rows than this, there is a title, the diff and a short foot.
+const LOW: u16 = 12;
 const MOST_ROWS_ABOVE: usize = 8;
 const MOST_REPOSITORIES: usize = 3;
 
@@ -18,8 +20,17 @@ impl ReviewScreen {
     /// Gives the caret while a comment is being written.
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Position> {
         let columns = usize::from(area.width);
-        let head = self.head(columns);
-        let (foot, caret) = self.foot(columns);
+        let mut head = self.head(columns);
+        let is_low = area.height < LOW;
+        let (mut foot, caret) = self.foot(columns, is_low);
+        if is_low {
+            head.truncate(1);
+            foot.truncate(if matches!(self.mode, Mode::Reading) && self.remark.is_none() {
+                1
+            } else {
+                2
+            });
+        }
         let rows = |lines: &[Rich]| Constraint::Length(lines.len() as u16);
         let [top, middle, bottom] =
             Layout::vertical([rows(&head), Constraint::Fill(1), rows(&foot)]).areas(area);
@@ -32,6 +43,7 @@ impl ReviewScreen {
         } else {
             let height =
                 self.counted.len().min(MOST_ROWS_ABOVE).min(usize::from(middle.height / 3).max(1));
+            let height = if is_low { 0 } else { height };
             Layout::vertical([Constraint::Length(height as u16), Constraint::Fill(1)]).areas(middle)
         };
         paint(&self.file_rows(files), files, buffer);
@@ -139,10 +151,11 @@ impl ReviewScreen {
         rows
     }
 
-    fn foot(&self, columns: usize) -> (Vec<Rich>, Option<Position>) {
+    fn foot(&self, columns: usize, is_low: bool) -> (Vec<Rich>, Option<Position>) {
         let [enter, esc] = [Action::Send, Action::Interrupt].map(keys::name);
         let steps = keys::up_and_down();
-        let mut lines = vec![Rich::new(&"─".repeat(columns), theme().dim)];
+        let mut lines =
+            Vec::from_iter((!is_low).then(|| Rich::new(&"─".repeat(columns), theme().dim)));
         lines.extend(self.remark.iter().map(|it| Rich::exact(it, theme().accent).clipped(columns)));
         let mut caret = None;
         let keys: Vec<(&str, &str)> = match &self.mode {

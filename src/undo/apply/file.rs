@@ -87,6 +87,10 @@ impl Run<'_> {
             links::make_private(&folder, name, &handle)?;
             handle = Handle::open(&folder, name.as_ref())?.without_link()?;
         }
+        self.give_attributes(&handle, wanted)
+    }
+
+    fn give_attributes(&self, handle: &Handle, wanted: &Entry) -> Result<(), Failure> {
         let set_mode = |mode| {
             fs::set_permissions(files::proc_path(handle.as_fd()), Permissions::from_mode(mode))
         };
@@ -128,6 +132,16 @@ impl Run<'_> {
             match self.put(step, seen, &|| Content::name_of(&file)) {
                 Err(Failure::Failed(_)) => {}
                 linked => return linked,
+            }
+        }
+        let is_last_use =
+            || self.writes.get(&wanted.hash) == Some(&1) && !(self.is_wanted_later)(&wanted.hash);
+        if let Some(file) = vault.file_to_move_out(wanted).filter(|_| is_last_use()) {
+            file.reader()?.set_modified(time)?;
+            self.give_attributes(&file, wanted)?;
+            match self.put(step, seen, &|| Content::name_of(&file)) {
+                Err(Failure::Failed(_)) => {}
+                moved => return moved.inspect(|()| vault.forget_whole_file(wanted)),
             }
         }
         let fill = |file: &mut File| {

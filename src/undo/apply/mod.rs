@@ -14,7 +14,7 @@ use nix::fcntl::{RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::disk::Disk;
-use super::entry::{self, Change, Class, Entry, Kind, Role};
+use super::entry::{self, Change, Class, Entry, Hash, Kind, Role};
 use super::git::refs::name_in_reftable;
 use crate::fs::files::{self, Handle};
 use crate::problem::{MAKE_ROOM, Problem, is_out_of_room};
@@ -53,14 +53,26 @@ struct Run<'a> {
     times: Times<'a>,
     /// What is too large to save and has to be renamed, by its stamp.
     moving: HashMap<(u64, u64, i64), &'a Change>,
+    /// How many steps write each content.
+    writes: HashMap<Hash, usize>,
+    is_wanted_later: &'a dyn Fn(&Hash) -> bool,
 }
 
-/// `None` if it stopped half way, so that the process can be suspended.
-pub fn run(disk: &Disk, steps: &[Change]) -> Option<Failures> {
+/// `None` if it stopped half way, so that the process can be suspended. `is_wanted_later` says
+/// whether the store must go on holding a content.
+pub fn run(
+    disk: &Disk,
+    steps: &[Change],
+    is_wanted_later: &dyn Fn(&Hash) -> bool,
+) -> Option<Failures> {
     let going = steps.iter().filter(|step| step.after.is_none());
     let moving = going.filter_map(|step| Some((step.before?.stamp.of_content(), step))).collect();
-    let mut run =
-        Run { disk, links: Links::new(disk, steps), times: Times::new(disk, steps), moving };
+    let mut writes = HashMap::new();
+    for wanted in steps.iter().filter_map(|step| step.after) {
+        *writes.entry(wanted.hash).or_default() += 1;
+    }
+    let (links, times) = (Links::new(disk, steps), Times::new(disk, steps));
+    let mut run = Run { disk, links, times, moving, writes, is_wanted_later };
     let mut failures = Failures::new();
     // Objects come first. Where one fails, nothing is restored that could name it.
     let is_object = |step: &&Change| {
@@ -158,6 +170,9 @@ impl<'a> Run<'a> {
 
     fn take(&mut self, step: &'a Change, phase: Phase) -> Result<(), Failure> {
         let (disk, path) = (self.disk, step.path.as_path());
+        if let (Role::Ref(_), Phase::WriteFiles) = (&step.role, phase) {
+            refs::remove_empty_folders(disk, path);
+        }
         // Held before the look at its content, so that the writer notices any save from here on.
         let found = Handle::open(&disk.host, path).ok();
         let now = disk.observe(step)?;

@@ -44,6 +44,15 @@ pub fn unpack(disk: &Disk, git_dir: &Path, steps: &[&Change]) -> Result<(), Fail
     })?)
 }
 
+/// As git does before it writes a ref: `a/b` leaves a folder behind that is in the way of `a`.
+pub fn remove_empty_folders(disk: &Disk, path: &Path) {
+    let folder = Handle::open(&disk.host, path).ok().filter(|it| it.metadata.is_dir());
+    let Some(entries) = folder.and_then(|folder| folder.entries().ok()) else { return };
+    entries.iter().for_each(|(name, _)| remove_empty_folders(disk, &path.join(name)));
+    let _ =
+        in_parent(disk, path, |folder, name| Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir)?));
+}
+
 /// Adds one table with all the steps' refs. Gives the steps whose refs the user has moved meanwhile.
 pub fn add_table<'a>(
     disk: &Disk,

@@ -104,7 +104,7 @@ fn with_role(
 ) -> Result<Option<Change>, Problem> {
     let vault = sides[0].vault;
     let name = change.path.strip_prefix(dir).unwrap_or(&change.path);
-    let is_folder = change.either().is_some_and(Entry::is_dir);
+    let is_folder = [change.before, change.after].iter().flatten().all(Entry::is_dir);
     let is_object = change.either().is_some_and(|entry| entry.class == Class::Objects);
     let is_lock = name.extension().is_some_and(|extension| extension == "lock");
     change.role = match name.iter().next().and_then(OsStr::to_str) {
@@ -125,6 +125,10 @@ fn with_role(
         Some("shallow") if change.after.is_some() => return Ok(None),
         // A lock that a killed git left is removed, but somebody's passing lock must never come back.
         _ if is_lock && change.before.is_some() => return Ok(None),
+        // With a reftable it is a file, which keeps older gits away.
+        _ if name == Path::new("refs/heads") => Role::Aside,
+        // It comes and goes with the refs in it, and its name may be a ref's at another time.
+        Some("refs") if is_folder && name.iter().count() > 2 => return Ok(None),
         _ if is_object || is_folder || is_lock || name.starts_with("logs") => Role::Aside,
         Some(REFTABLE) => {
             touched.has_store = true;

@@ -134,7 +134,8 @@ impl Refs {
             return Ok(Some(loose));
         }
         let store = self.store(git_dir, read)?;
-        Ok(in_reftable.or(path.strip_prefix(git_dir).ok()).and_then(|name| store.get(name)))
+        let name = if store.is_reftable() { in_reftable } else { path.strip_prefix(git_dir).ok() };
+        Ok(name.and_then(|name| store.get(name)))
     }
 
     fn head(&self, git_dir: &Path, read: Reader) -> Result<Option<Vec<u8>>, Problem> {

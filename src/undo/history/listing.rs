@@ -14,6 +14,8 @@ pub struct Listing {
     pub summary: Option<String>,
     /// A phrase for each repository whose state is among the changes.
     pub repositories: Vec<String>,
+    /// The first of the ignored files and folders among them, which have no diffs.
+    pub ignored: Option<String>,
     pub(super) files: Vec<FileChange>,
 }
 
@@ -29,10 +31,12 @@ impl History<'_> {
     }
 
     pub(super) fn listing_of(&self, changes: &[Change]) -> Result<Listing, Problem> {
+        let files = show::own_files(self.vault, changes)?;
         Ok(Listing {
-            summary: show::summary(changes),
+            summary: show::phrase(files.len(), None, &show::others(changes)),
             repositories: show::repositories(self.site, changes),
-            files: show::own_files(self.vault, changes)?,
+            ignored: show::ignored(self.site, changes),
+            files,
         })
     }
 

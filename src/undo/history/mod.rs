@@ -4,6 +4,7 @@
 
 mod listing;
 mod operation;
+mod outcome;
 mod request;
 mod selection;
 
@@ -73,6 +74,13 @@ impl History<'_> {
         }
         turns.reverse();
         Ok(turns)
+    }
+
+    /// The numbers of a conversation's turns whose changes the store has, undone or not.
+    pub fn recorded(&self, conversation: &str) -> Result<Vec<u32>, Problem> {
+        let turns =
+            self.turns("conversation = ?2 AND id IN (SELECT turn FROM changes)", conversation)?;
+        Ok(turns.iter().map(|turn| turn.number).collect())
     }
 
     /// The turns that are still part of the newest conversation, oldest first.

@@ -1,21 +1,23 @@
 //! Undo and redo as operations. One is stored with its steps before the first is taken, and counts as
 //! done only once the last is. Until then its turns stand, and the next undo finishes it.
 
-use std::collections::HashSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
+use serde_json::json;
 
-use super::{History, UndoRequest};
+use super::selection::Part;
+use super::{History, Selection, UndoRequest};
 use crate::problem::Problem;
 use crate::store::bytes;
-use crate::undo::apply::{self, Failure, Failures};
+use crate::undo::apply::{self, Failures};
 use crate::undo::disk::Disk;
 use crate::undo::encoding::Stored;
-use crate::undo::entry::{Change, Role};
+use crate::undo::entry::{Change, Hash, Role};
 use crate::undo::records::{self, Operation};
-use crate::undo::show;
 use crate::undo::vault::ExclusiveLock;
 
 impl History<'_> {
@@ -40,7 +42,13 @@ impl History<'_> {
                 format!("nothing was changed: the saved copy of {name} is missing or damaged");
             return Err(Problem::failed(why).fix("add --partial to restore the rest"));
         }
-        let summary = self.describe(request, &restore);
+        if let UndoRequest::Undo { selection: Selection { part: Part::Hunk { .. }, .. }, .. } =
+            request
+            && let Some(left) = restore.left.first().filter(|_| restore.steps.is_empty())
+        {
+            return Err(Problem::failed(format!("this hunk stays: {}", left.why)));
+        }
+        let left_out = restore.left.iter().map(|left| self.site.show(&left.path)).collect();
         let left: HashSet<PathBuf> = restore.left.iter().map(|left| left.path.clone()).collect();
         let (amendments, steps) = match request {
             UndoRequest::Undo { selection, .. } => {
@@ -53,7 +61,7 @@ impl History<'_> {
             if !is_current || records::newest_operation(db, project)? != newest {
                 return Ok(None);
             }
-            let id = store(db, request, asked_in, &summary, &steps)?;
+            let id = store(db, request, asked_in, left_out, &steps)?;
             for (turn, list) in &amendments {
                 db.execute("INSERT INTO amendments VALUES (?, ?, ?)", (id, turn, list.encode()))?;
             }
@@ -76,8 +84,7 @@ impl History<'_> {
                 let unfinished = self.unfinished(conversation)?;
                 let is_blocked =
                     unfinished.is_some_and(|it| it.turn.conversation.as_deref() == conversation);
-                let ids =
-                    serde_json::json!(selection.turns.iter().map(|it| it.id).collect::<Vec<_>>());
+                let ids = json!(selection.turns.iter().map(|it| it.id).collect::<Vec<_>>());
                 let undone = "undone AND id IN (SELECT value FROM json_each(?2))";
                 Ok(!is_blocked && self.turns(undone, ids.to_string())?.is_empty())
             }
@@ -127,7 +134,9 @@ impl History<'_> {
             let disk = Disk::open(self.vault, self.site)?;
             let mut steps = self.vault.steps(id)?;
             apply::clear_temporaries(&disk, &steps);
-            let failures = apply::run(&disk, &steps);
+            let wanted = LazyCell::new(|| self.vault.wanted_by_others(&operation));
+            let is_wanted = |hash: &Hash| wanted.as_ref().map_or(true, |it| it.contains(hash));
+            let failures = apply::run(&disk, &steps, &is_wanted);
             // A suspend that was put off takes effect here.
             drop(lock);
             let Some(failures) = failures else {
@@ -158,37 +167,15 @@ impl History<'_> {
         failures: &Failures,
         leaves_failed: bool,
     ) -> Result<String, Problem> {
-        let names = |failed: bool| {
-            let chosen =
-                failures.iter().filter(|(_, it)| matches!(it, Failure::Failed(_)) == failed);
-            show::listed(&chosen.map(|(path, _)| self.site.show(path)).collect::<Vec<_>>())
-        };
-        let cause = failures.values().find_map(|failure| match failure {
-            Failure::Failed(cause) => Some(cause),
-            Failure::Overtaken => None,
-        });
-        if let Some(cause) = cause.filter(|_| !leaves_failed) {
-            let message = format!("cannot restore {}: {}", names(true), cause.message);
+        if let Some(cause) = self.cause_of(failures).filter(|_| !leaves_failed) {
+            let message = format!("cannot restore {}", cause.message);
             let note = "UPDATE operations SET steps = ?, failure = ? WHERE id = ? AND NOT finished";
             let _ = self
                 .vault
                 .commit(false, |db| db.execute(note, (steps.encode(), &message, operation.id)));
-            return Err(Problem { message, ..cause.clone() });
+            return Err(Problem { message, ..cause });
         }
-        let mut summary = operation.summary.clone();
-        if failures.values().any(|failure| matches!(failure, Failure::Overtaken)) {
-            summary += &format!("; left {}, which changed meanwhile", names(false));
-        }
-        summary.extend(
-            cause.map(|cause| format!("; could not restore {}: {}", names(true), cause.message)),
-        );
-        summary += match (operation.rewinds && operation.reverses.is_none(), operation.files) {
-            (true, true) => "; took the conversation back to before it",
-            (true, false) => {
-                ": took the conversation back to before it, and kept its changes to files"
-            }
-            (false, _) => "",
-        };
+        let summary = self.summary(operation, steps, failures)?;
         self.vault.commit(false, |db| {
             unamend(db, operation.id, |path| failures.contains_key(path))?;
             finish(db, operation, &summary, steps)
@@ -197,34 +184,12 @@ impl History<'_> {
     }
 }
 
-impl Operation {
-    /// `undo` or `redo`.
-    pub fn verb(&self) -> &'static str {
-        if self.reverses.is_some() { "redo" } else { "undo" }
-    }
-
-    pub fn why_unfinished(&self) -> &str {
-        self.failure.as_deref().unwrap_or("it was stopped")
-    }
-
-    pub fn unfinished(&self) -> Problem {
-        self.failed_by(Problem::failed(self.why_unfinished()))
-    }
-
-    fn failed_by(&self, Problem { message, fix, .. }: Problem) -> Problem {
-        let (verb, title) = (self.verb(), &self.turn.title);
-        let fix = fix.as_deref().unwrap_or("mend that");
-        Problem::failed(format!("the {verb} of “{title}” is not finished: {message}"))
-            .fix(format!("{fix}, and {verb} again, which finishes it"))
-    }
-}
-
 /// Gives the operation's id.
 fn store(
     db: &Connection,
     request: &UndoRequest,
     asked_in: Option<&str>,
-    summary: &str,
+    mut left_out: BTreeSet<String>,
     steps: &Vec<Change>,
 ) -> rusqlite::Result<i64> {
     let (reverses, files, rewinds, turns) = match request {
@@ -241,20 +206,26 @@ fn store(
             (Some(undo.id), undo.files, undo.rewinds && undo.is_finished, undo.turns.clone())
         }
         UndoRequest::Finish(operation) => {
+            left_out.extend(operation.left_out.iter().cloned());
             let renew =
-                "UPDATE operations SET steps = ?, summary = ? WHERE id = ? AND NOT finished";
+                "UPDATE operations SET steps = ?, left_out = ? WHERE id = ? AND NOT finished";
             return db
-                .execute(renew, (steps.encode(), summary, operation.id))
+                .execute(renew, (steps.encode(), json!(left_out).to_string(), operation.id))
                 .map(|_| operation.id);
         }
     };
     // An undo that failed ends with its redo, and has then taken nothing back.
     let abandon = "UPDATE operations SET finished = 1, rewinds = 0, summary = 'began an undo, which failed' WHERE id = ? AND NOT finished";
     db.execute(abandon, [reverses])?;
-    let insert = "INSERT INTO operations (turn, reverses, files, rewinds, asked_in, summary, steps, turns) VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+    let insert = "INSERT INTO operations (turn, reverses, files, rewinds, asked_in, summary, steps, turns, left_out) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let turn = request.turn().map(|turn| turn.id);
-    let turns = serde_json::json!(turns).to_string();
-    db.execute(insert, (turn, reverses, files, rewinds, asked_in, summary, steps.encode(), turns))?;
+    let summary =
+        format!("{} {}", if reverses.is_some() { "redid" } else { "undid" }, request.name());
+    let (turns, left_out) = (json!(turns).to_string(), json!(left_out).to_string());
+    db.execute(
+        insert,
+        (turn, reverses, files, rewinds, asked_in, summary, steps.encode(), turns, left_out),
+    )?;
     Ok(db.last_insert_rowid())
 }
 
@@ -287,7 +258,7 @@ fn finish(
         return Ok(());
     }
     let mark = "UPDATE turns SET undone = ? WHERE id IN (SELECT value FROM json_each(?))";
-    db.execute(mark, (reverses.is_none(), serde_json::json!(operation.turns).to_string()))?;
+    db.execute(mark, (reverses.is_none(), json!(operation.turns).to_string()))?;
     db.execute("DELETE FROM amendments WHERE operation = ?", [reverses])?;
     let rewind = "UPDATE turns SET rewound_by = ?1 WHERE ?2 AND conversation = ?3 AND number >= ?4 AND rewound_by IS NULL";
     db.execute(rewind, (id, *rewinds && reverses.is_none(), &turn.conversation, turn.number))?;

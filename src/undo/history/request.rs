@@ -5,11 +5,11 @@ use std::path::Path;
 
 use super::{History, Listing, Selection};
 use crate::problem::Problem;
+use crate::undo::FileDiff;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{self, Change, Role};
 use crate::undo::records::{Operation, Turn};
 use crate::undo::restore::{self, Restore};
-use crate::undo::{FileDiff, show};
 
 const MAX_SENTENCES: usize = 30;
 /// A preview with more changed lines than this lists its files, and shows no diff.
@@ -173,31 +173,5 @@ impl History<'_> {
         let is_damaged = restore.left.iter().any(|left| left.is_damaged);
         // What it saved is then not written while another instance collects.
         self.vault.commit(false, |_| Ok(Preview { listing, diffs, left, is_damaged }))
-    }
-
-    /// One sentence, for the user and the model alike.
-    pub(super) fn describe(&self, request: &UndoRequest, restore: &Restore) -> String {
-        let (verb, has_files) = match request {
-            UndoRequest::Undo { selection, .. } => ("undid", !selection.turns.is_empty()),
-            UndoRequest::Redo(undo) => ("redid", undo.files),
-            UndoRequest::Finish(operation) => {
-                return self.with_left(operation.summary.clone(), restore);
-            }
-        };
-        let sentence = format!("{verb} {}", request.name());
-        let files = show::files(&restore.steps);
-        let names: Vec<String> = files.iter().map(|file| self.site.show(&file.path)).collect();
-        let sentence = match show::summary(&restore.steps) {
-            _ if !has_files => sentence,
-            Some(summary) if names.is_empty() => format!("{sentence}: restored {summary}"),
-            Some(summary) => format!("{sentence}: restored {summary} ({})", show::listed(&names)),
-            None => format!("{sentence}: no file needed restoring"),
-        };
-        self.with_left(sentence, restore)
-    }
-
-    fn with_left(&self, sentence: String, restore: &Restore) -> String {
-        let left: Vec<String> = restore.left.iter().map(|it| self.site.show(&it.path)).collect();
-        if left.is_empty() { sentence } else { format!("{sentence}; left {}", show::listed(&left)) }
     }
 }

@@ -128,8 +128,9 @@ impl History<'_> {
         let gone: HashMap<_, _> = one_sided(|it| (it.before, it.after)).collect();
         let moved = one_sided(|it| (it.after, it.before));
         let moved = moved.filter_map(|(file, to)| Some([(*gone.get(&file)?).clone(), to.clone()]));
-        let shown =
-            show::files(&changes).into_iter().filter_map(|it| Some([it.renamed_from?, it.path]));
+        let shown = show::own_files(self.vault, &changes)?
+            .into_iter()
+            .filter_map(|it| Some([it.renamed_from?, it.path]));
         more.extend(
             moved.chain(shown).filter(|[from, to]| is_named(from) != is_named(to)).flatten(),
         );
@@ -212,7 +213,9 @@ impl History<'_> {
         let [Ok(Some(text)), Ok(Some(with)), Ok(Some(without)), Ok(Some(original))] = texts else {
             return Ok(version);
         };
-        let merged = merge::merge(&with, &without, &text).bytes;
+        let merged = merge::merge(&with, &without, &text);
+        // Where a later turn has rewritten the hunk's lines, those go too.
+        let merged = merged.overruled.unwrap_or(merged.bytes);
         // A version from before the hunk lacks it already, and could only get its old lines twice.
         if text != with && distance(&merged, &original) >= distance(&text, &original) {
             return Ok(version);

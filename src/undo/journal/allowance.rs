@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use crate::config::UndoSettings;
 use crate::undo::entry::{Change, Entry, Kind, Stamp};
-use crate::undo::restore::MAX_MERGED;
 use crate::undo::scan::megabytes;
 
 #[derive(Default)]
@@ -15,9 +14,10 @@ pub struct Allowance {
     total: u64,
     /// Large files that the turn made itself. To lose one is to lose nothing of the user's.
     made: HashSet<u64>,
-    /// The files too large to merge that the turn has changed, as it last left them. Only their
-    /// state before the turn is kept, so a database costs one copy however many calls write it.
-    pub large_files: HashMap<u64, (PathBuf, Entry)>,
+    /// The files that the turn has changed, as it last left them. Of one that is too large to merge, or
+    /// that a job holds open, only the state before the turn is kept. So a database costs one copy
+    /// however many calls write it.
+    pub last_left: HashMap<u64, (PathBuf, Entry)>,
     /// The copies that no call needed, each good for as long as its file has this stamp.
     pub spares: HashMap<u64, Stamp>,
 }
@@ -38,6 +38,11 @@ impl Allowance {
         fits
     }
 
+    /// The bytes that an undo of the turn would write from what was kept.
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
     pub fn refund(&mut self, inode: u64) {
         self.total -= self.spent.remove(&inode).unwrap_or(0);
     }
@@ -48,16 +53,13 @@ impl Allowance {
 
     pub fn note_changes(&mut self, changes: &[Change]) {
         for change in changes {
-            change.before.and_then(|old| self.large_files.remove(&old.stamp.inode));
+            change.before.and_then(|old| self.last_left.remove(&old.stamp.inode));
         }
-        let is_large = |new: &Entry| {
-            matches!(new.kind, Kind::File | Kind::TooLarge)
-                && !new.is_dir()
-                && !new.has_links
-                && new.stamp.size > MAX_MERGED
+        let is_file = |new: &Entry| {
+            matches!(new.kind, Kind::File | Kind::TooLarge) && !new.is_dir() && !new.has_links
         };
-        self.large_files.extend(changes.iter().filter_map(|change| {
-            let new = change.after.filter(is_large)?;
+        self.last_left.extend(changes.iter().filter_map(|change| {
+            let new = change.after.filter(is_file)?;
             Some((new.stamp.inode, (change.path.clone(), new)))
         }));
         let new = changes

@@ -235,9 +235,10 @@ impl Page {
 
     /// The next page starts as if it had heard of what was unfinished.
     pub fn hand_on(&mut self, next: &mut Self, allowance: &mut Allowance) {
+        next.marks.inherit(&mut self.marks);
         next.keep.is_taking_over = true;
         for touch in self.unfinished.drain(..) {
-            next.marks.expect(&touch.path);
+            next.marks.expect(&touch);
             // It is too late to hold the call. The turn's end names what was lost.
             let _ = next.see(&touch, allowance);
         }

@@ -80,6 +80,7 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
     planner.verify(changes)?;
     planner.verify_objects()?;
     planner.verify_ref_names()?;
+    planner.keep_migrations_whole(changes)?;
     planner.keep_parts_together();
     planner.fit();
     planner.keep_last_copies(changes);
@@ -111,8 +112,7 @@ impl Planner<'_> {
         let Change { path, before: wanted, after: made, role } = change;
         // An undone commit stays in the reflog, where git can find it. The stash lives in its log.
         if *role == Role::Aside
-            && wanted.is_some()
-            && made.is_some()
+            && wanted.zip(*made).is_some_and(|(wanted, made)| wanted.kind == made.kind)
             && !path.ends_with("refs/stash")
         {
             return Ok(());

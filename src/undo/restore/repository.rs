@@ -189,7 +189,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Git cannot have both `a` and `a/b`, and only loose files keep that from happening by themselves.
+    /// Git cannot have both `a` and `a/b`.
     pub(super) fn verify_ref_names(&mut self) -> Result<(), Problem> {
         let mut coming: BTreeMap<&Path, HashSet<&Path>> = BTreeMap::new();
         for slot in self.slots.values().filter(|it| it.before.is_none() && it.after.is_some()) {
@@ -199,10 +199,7 @@ impl Planner<'_> {
         }
         let mut clashing: Vec<PathBuf> = Vec::new();
         for (git_dir, coming) in coming {
-            let store = self.disk.ref_store(git_dir)?;
-            let there = store.names().into_iter().map(|name| store.path_of(git_dir, name));
-            let stays = |path: &PathBuf| self.slots.get(path).is_none_or(|it| it.after.is_some());
-            let staying: HashSet<PathBuf> = there.filter(stays).collect();
+            let staying = self.staying_refs(git_dir)?;
             let folders: HashSet<&Path> =
                 staying.iter().flat_map(|it| it.ancestors().skip(1)).collect();
             let clashes = |path: &&Path| {
@@ -213,6 +210,39 @@ impl Planner<'_> {
         for path in clashing {
             self.leave(&path, "a ref that you have made since is in its way");
             self.cancel(&path);
+        }
+        Ok(())
+    }
+
+    /// The paths of a repository's refs that no step removes.
+    fn staying_refs(&self, git_dir: &Path) -> Result<HashSet<PathBuf>, Problem> {
+        let store = self.disk.ref_store(git_dir)?;
+        let stored = store.names().into_iter().map(|name| store.path_of(git_dir, name));
+        let folder = git_dir.join("refs");
+        let loose = files::walk(&folder).flatten().map(|entry| entry.path());
+        let stays = |path: &PathBuf| {
+            self.slots.get(path).is_none_or(|slot| slot.after.is_some_and(|it| !it.is_dir()))
+        };
+        Ok(stored.chain(loose.filter(|path| !path.is_dir())).filter(stays).collect())
+    }
+
+    /// `git refs migrate` is taken back whole or not at all, since half of it would hide the refs.
+    pub(super) fn keep_migrations_whole(&mut self, changes: &[Change]) -> Result<(), Problem> {
+        let comes_or_goes = |it: &&Change| it.before.is_none() || it.after.is_none();
+        let lists = changes.iter().filter(|it| it.path.ends_with(TABLE_LIST)).filter(comes_or_goes);
+        for (list, git_dir) in lists.filter_map(|it| Some((it, it.path.ancestors().nth(2)?))) {
+            if changes.iter().any(|it| it.role == Role::Repository && it.path == git_dir) {
+                continue;
+            }
+            let parts = ["HEAD", "config", "refs", REFTABLE].map(|name| git_dir.join(name));
+            let mut stopped = self.refused.iter().chain(self.left.iter().map(|left| &left.path));
+            if stopped.any(|path| parts.iter().any(|part| path.starts_with(part)))
+                || (list.after.is_none() && !self.staying_refs(git_dir)?.is_empty())
+            {
+                self.slots.retain(|path, _| !path.starts_with(git_dir));
+                self.left.retain(|left| !left.path.starts_with(git_dir));
+                self.leave(git_dir, WORKED_IN);
+            }
         }
         Ok(())
     }

@@ -10,6 +10,11 @@ UPDATE operations SET turns = json_array(turn) WHERE files;
 -- Why its last try failed. An unfinished one without this was killed.
 ALTER TABLE operations ADD COLUMN failure TEXT;
 
+-- As a JSON list: the paths that its plans leave as they are.
+ALTER TABLE operations ADD COLUMN left_out TEXT NOT NULL DEFAULT '[]';
+-- Until one finishes, its summary only names it.
+UPDATE operations SET summary = iif(reverses IS NULL, 'undid', 'redid') || ' “' || (SELECT title FROM turns WHERE id = turn) || '”' WHERE NOT finished;
+
 -- What remains of a turn once a part of it is undone. These changes take the place of the turn's
 -- own at their paths, from when the operation finishes until it is redone.
 CREATE TABLE amendments (

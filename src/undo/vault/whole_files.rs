@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use nix::fcntl::AT_FDCWD;
 
 use super::{CHUNK, Vault};
-use crate::fs::files;
+use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
 use crate::undo::entry::{Entry, Hash};
 
@@ -52,6 +52,13 @@ impl Vault {
             linked if size > CHUNK as u64 => linked.and_then(|()| file.sync_data()),
             linked => linked,
         }
+    }
+
+    /// The store's own file for an entry, if the disk lacks room for a second one.
+    pub fn file_to_move_out(&self, entry: &Entry) -> Option<Handle> {
+        let path = self.whole_file(&entry.hash, entry.stamp.size).canonicalize().ok();
+        let path = path.filter(|_| entry.stamp.size > self.room())?;
+        Handle::open(files::open_root().ok()?, &path).ok().filter(|it| it.metadata.nlink() == 1)
     }
 
     pub fn forget_whole_file(&self, entry: &Entry) {

@@ -136,3 +136,19 @@ fn an_ignored_file_gets_its_old_name_back_by_its_new_one() {
     world.run(&["undo", "--yes", "b.db"]).ok();
     assert_eq!(world.outside("ls").ok(), "a.db\n");
 }
+
+#[test]
+fn a_file_that_was_renamed_and_edited_is_one_change() {
+    let world = World::new();
+    world.outside("seq 20 > old; seq 50 60 > removed").ok();
+    world.init_git();
+    world.turn("mv old new; sed -i s/^2$/two/ new; rm removed; seq 70 80 > made");
+    let patch = world.run(&["diff"]).ok();
+    assert_has(&patch, "rename from old\nrename to new\n");
+    assert_has(&patch, "deleted file");
+    world.run(&["undo", "--yes", "new"]).ok();
+    assert_eq!(world.outside("git status -s").ok(), " D removed\n?? made\n");
+    world.undo();
+    world.write("~/patch", patch);
+    assert_eq!(world.outside("git apply ~/patch; ls; grep t new").ok(), "made\nnew\ntwo\n");
+}

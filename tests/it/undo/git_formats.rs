@@ -115,6 +115,55 @@ fn refs_that_were_migrated_since_come_back_in_their_new_format() {
 }
 
 #[test]
+fn a_turn_that_migrates_refs_is_undone_whole_or_left_whole() {
+    for (format, other) in [(FORMATS[0], "reftable"), (FORMATS[3], "files")] {
+        let mut world = World::new();
+        world.init_git_as((format.0, "git config core.logAllRefUpdates false"));
+        world.outside("git branch deep/packed; git pack-refs --all; git branch deep/loose").ok();
+        let state = || world.git_state() + &world.outside("git rev-parse --show-ref-format").ok();
+        let before = state();
+        let migrate =
+            format!("git commit -qm second --allow-empty; git refs migrate --ref-format={other}");
+        world.run(&["sandbox", "run", "--sandbox", "local", "--", "bash", "-ec", &migrate]).ok();
+        let after = state();
+        for wanted in [&before, &after] {
+            let said = if wanted == &before { world.undo() } else { world.redo() };
+            assert_eq!(&state(), wanted, "{said}");
+            world.assert_git_is_sound();
+        }
+        world.outside("git branch mine").ok();
+        assert_has(&world.undo(), "you have worked in this repository since");
+        assert_eq!(state(), after);
+        world.outside("git fsck; git rev-parse mine").ok();
+    }
+}
+
+#[test]
+fn a_name_that_was_a_ref_and_is_a_folder_of_refs_comes_back() {
+    let lines = [
+        "git branch -m feat feat/x",
+        "git branch -m deep/er/x deep",
+        "git branch -D old; git branch old/x",
+        "git tag -d v1; git tag v1/rc",
+    ];
+    for (format, line) in [0, 3].into_iter().flat_map(|at| lines.map(|line| (FORMATS[at], line))) {
+        let world = repository(format);
+        world.outside("git branch feat; git branch deep/er/x").ok();
+        let before = world.git_state();
+        // A rename is made, and then fails to write the config.
+        world.inside(line);
+        let after = world.git_state();
+        assert_ne!(before, after);
+        for state in [&before, &after, &before] {
+            let said = if state == &before { world.undo() } else { world.redo() };
+            assert_eq!(&world.git_state(), state, "{format:?} {line}\n{said}");
+            world.assert_git_is_sound();
+        }
+        world.outside(&format!("set -e; {line}")).ok();
+    }
+}
+
+#[test]
 fn a_reftable_that_came_or_went_whole_is_undone_whole() {
     let mut world = World::new();
     world.init_git_as(FORMATS[0]);

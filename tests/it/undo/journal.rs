@@ -270,7 +270,7 @@ fn what_a_job_writes_while_a_snapshot_is_taken_is_the_turns() {
     let before = world.tree();
     let mut talk = Talk::start(&mut world);
     let stop = "touch stop; until test -e stopped; do sleep 0.05; done";
-    talk.job("until test -e stop; do : > bare$((++n)); { sleep 0.005; echo x; } > full$n; done; : > stopped").ok();
+    talk.job("exec 4>>data.db; until test -e stop; do : > bare$((++n)); echo x >&4; { sleep 0.005; echo x; } > full$n; done; : > stopped").ok();
     for line in ["true"; 20].into_iter().chain([stop]) {
         talk.shell(line).ok();
     }

@@ -81,22 +81,20 @@ fn ctrl_z_in_a_snapshot_or_an_undo_keeps_nobody_waiting() {
 
 #[test]
 fn a_wait_for_the_store_is_shown_and_esc_ends_it_with_nothing_run() {
-    let script = vec![Step::shell("touch first"), Step::shell("touch second"), Step::text("Done.")];
+    let script = vec![Step::shell("touch made"), Step::shell("touch made"), Step::text("Done.")];
     let (world, _server) = scripted(script);
     world.turn("true");
     let store = world.store();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
     let mut terminal = Terminal::start(&world, &world.backstay(&["go"]), 100, 40);
-    terminal.wait_until("the wait", |it| {
-        it.contains("waiting for another program") && it.contains("touch first")
-    });
+    terminal.wait_for("waiting for another program");
     terminal.send(ESC).wait_for_end("nterrupted");
-    assert!(!world.path("first").exists());
+    assert!(!world.path("made").exists());
 
-    terminal.submit("again").wait_for("touch second");
+    terminal.submit("again").wait_for("waiting for another program");
     store.execute_batch("ROLLBACK").unwrap();
     terminal.wait_for_end("Done.");
-    assert!(world.path("second").exists());
+    assert!(world.path("made").exists());
     world.undo();
-    assert!(!world.path("second").exists());
+    assert!(!world.path("made").exists());
 }

@@ -117,3 +117,38 @@ fn each_conversation_has_its_own_turns() {
     terminal.send("y").wait_for("redid “my turn”");
     assert_eq!(world.outside("ls").ok(), "mine\n");
 }
+
+#[test]
+fn a_hunk_that_two_turns_wrote_stays_away_when_the_later_one_is_undone() {
+    let (world, _server) =
+        scripted(turns(&["sed -i 's/^2$/two/' list", "sed -i 's/^two$/TWO/; s/^19$/last/' list"]));
+    world.outside("seq 20 > list").ok();
+    let mut terminal = Terminal::start(&world, &world.backstay(&["first"]), 120, 30);
+    terminal.wait_for_end("Answer 0.");
+    terminal.submit("second").wait_for_end("Answer 1.");
+    terminal
+        .submit("/diff --all")
+        .wait_until("the diff", |it| it.contains("1 of 1") && it.contains("+ TWO"));
+    terminal.send("\tuy").wait_for("r redo");
+    terminal.resize(20, 6);
+    terminal.wait_until("a line of the diff", |it| {
+        it.lines().count() <= 6 && it.contains("── list") && it.contains("18   18")
+    });
+    world.undo();
+    assert_eq!(world.read("list"), world.outside("seq 20").ok());
+}
+
+#[test]
+fn a_fork_says_that_the_changes_from_before_it_stay() {
+    let (world, _server) = scripted(turns(&["touch made", "true"]));
+    let mut terminal = Terminal::start(&world, &world.backstay(&["first"]), 100, 40);
+    terminal.wait_for_end("Answer 0.");
+    terminal.submit("second").wait_for_end("Answer 1.");
+    terminal.submit("/fork").wait_for("Fork from before which message?");
+    terminal.send(ENTER).wait_for("forked from before turn 2");
+    terminal.send("\x15").submit("/rewind").wait_for("its changes stay: made before a fork");
+    assert_has(
+        &terminal.send(ENTER).wait_for_dialog(),
+        "the changes of 1 turn, made before a fork",
+    );
+}

@@ -64,6 +64,49 @@ fn with_no_room_for_its_way_back_a_change_asks_first() {
 }
 
 #[test]
+fn the_room_for_a_turns_undo_counts_all_of_its_calls() {
+    with_own_mounts(|| {
+        let (mut world, disk) = World::on_small_disk(48);
+        world.write(".gitignore", "data\n");
+        world.outside("mkdir data; head -c 24M /dev/urandom | split -b 3M - data/").ok();
+        disk.fill(14 << 20);
+        let before = world.tree();
+        let mut talk = Talk::start(&mut world);
+        talk.shell("rm data/a[a-c]").ok();
+        assert_eq!(talk.unread("rm data/a[d-f]").exits, ["destructive"]);
+        talk.finish();
+        world.undo();
+        assert_eq!(world.tree(), before);
+    });
+}
+
+#[test]
+fn what_the_store_holds_whole_comes_back_on_a_disk_with_no_room_for_it() {
+    with_own_mounts(|| {
+        let (world, disk) = World::on_small_disk(48);
+        world.write(".gitignore", "data\n");
+        let make = "mkdir data; head -c 12M /dev/urandom | split -b 6M - data/; chmod 640 data/*; cp data/aa data/twin";
+        world.outside(make).ok();
+        let before = world.tree();
+        world.turn("rm data/twin");
+        let without_twin = world.tree();
+        world.turn("rm data/a?");
+        // Room for one of the two: the copy that the first turn's undo needs too.
+        disk.fill(8 << 20);
+        for _ in 0..2 {
+            world.undo();
+            assert_eq!(world.tree(), without_twin);
+            world.redo();
+        }
+        disk.free();
+        world.undo();
+        disk.fill(2 << 20);
+        world.undo();
+        assert_eq!(world.tree(), before);
+    });
+}
+
+#[test]
 fn a_command_that_fills_the_disk_is_recorded_and_undone() {
     with_own_mounts(|| {
         let (world, _disk) = World::on_small_disk(16);
@@ -107,7 +150,8 @@ fn a_failed_undo_says_so_and_the_next_try_finishes_it() {
         world.redo();
         disk.fill(64 << 10);
         world.run(&["undo", "--yes"]).fails(1);
-        assert_has(&world.run(&["undo", "--yes", "--partial"]).ok(), "could not restore large");
+        let said = world.run(&["undo", "--yes", "--partial"]).ok();
+        assert_has(&said, "restored 1 file (second); could not restore large");
         assert_has(&world.undo(), "first");
     });
 }

@@ -15,6 +15,7 @@ use crate::sandbox::journal::{Act, Touch};
 use crate::sandbox::launcher::has_writer;
 use crate::undo::entry::{Entry, Stamp};
 use crate::undo::journal::Allowance;
+use crate::undo::restore::MAX_MERGED;
 use crate::undo::scan::megabytes;
 
 impl Keep {
@@ -32,10 +33,12 @@ impl Keep {
         }
         let now = Stamp::of(metadata);
         let place = self.place("file", inode);
-        if allowance.spares.remove(&inode) == Some(now)
+        // A writer that has gone on may have written since the page before last looked.
+        if let Some(then) = allowance.spares.remove(&inode)
+            && (then == now || self.is_taking_over)
             && self.make_folder().and_then(|()| fs::rename(self.spare(inode), &place)).is_ok()
         {
-            self.kept.insert(inode, Kept { linked: None, stamp: Some(now) });
+            self.kept.insert(inode, Kept { linked: None, stamp: Some(then) });
             return Ok(());
         }
         if holds_secret(target) {
@@ -49,9 +52,10 @@ impl Keep {
         let is_link = touch.act == Act::Remove
             && (metadata.nlink() == 1 || is_output)
             && !has_writer(&file)
-            && self.link(&file, metadata.len(), &place);
+            && self.link(&file, allowance, &place);
         if !is_link {
-            self.copy(&file, metadata.len(), &place).inspect_err(|_| allowance.refund(inode))?;
+            let copied = self.copy(&file, metadata.len(), allowance, &place);
+            copied.inspect_err(|_| allowance.refund(inode))?;
         }
         let stamp = Some(now).filter(|stamp| stamp.changed < touch.at);
         self.kept.insert(inode, Kept { linked: is_link.then_some(now), stamp });
@@ -61,9 +65,10 @@ impl Keep {
     /// Says whether the turn's earlier changes lead up to this file, so that undo needs no more of it.
     fn follow(&mut self, touch: &Touch, file: &Handle, allowance: &Allowance) -> bool {
         let inode = file.metadata.ino();
-        if let Some((path, left)) = allowance.large_files.get(&inode)
+        let is_large = file.metadata.len() > MAX_MERGED;
+        if let Some((path, left)) = allowance.last_left.get(&inode)
             && *path == touch.path
-            && (self.is_taking_over || left.stamp == Stamp::of(&file.metadata))
+            && (self.is_taking_over || (is_large && left.stamp == Stamp::of(&file.metadata)))
             && touch.act == Act::Write
         {
             self.followed.entry(inode).or_insert(*left);
@@ -71,20 +76,24 @@ impl Keep {
         self.followed.contains_key(&inode)
     }
 
-    /// A link takes no room, but the undo that brings the file back will.
-    fn link(&mut self, file: &File, size: u64, place: &Path) -> bool {
-        let needed = (self.linked_bytes + size).max(megabytes(self.settings.min_free_mb));
-        let is_linked = self.free_space() >= needed
-            && self.make_folder().and_then(|()| files::link(file.as_fd(), AT_FDCWD, place)).is_ok();
-        self.linked_bytes += if is_linked { size } else { 0 };
-        is_linked
+    /// A link takes no room, but the undo that brings the turn's files back may.
+    fn link(&self, file: &File, allowance: &Allowance, place: &Path) -> bool {
+        self.free_space() >= allowance.total().max(megabytes(self.settings.min_free_mb))
+            && self.make_folder().and_then(|()| files::link(file.as_fd(), AT_FDCWD, place)).is_ok()
     }
 
     /// The kernel clones the file where the file system can.
-    pub fn copy(&self, from: impl Read, size: u64, place: &Path) -> Result<(), &'static str> {
-        // The undo that brings it back needs room for it too.
-        let needed = size.saturating_mul(2).saturating_add(megabytes(self.settings.min_free_mb));
-        if self.free_space() < needed { Err(DISK_FULL) } else { self.write(from, place) }
+    pub fn copy(
+        &self,
+        from: impl Read,
+        size: u64,
+        allowance: &Allowance,
+        place: &Path,
+    ) -> Result<(), &'static str> {
+        let for_undo =
+            allowance.total().max(size.saturating_add(megabytes(self.settings.min_free_mb)));
+        let fits = self.free_space() >= size.saturating_add(for_undo);
+        if fits { self.write(from, place) } else { Err(DISK_FULL) }
     }
 
     pub(super) fn write(&self, mut from: impl Read, place: &Path) -> Result<(), &'static str> {

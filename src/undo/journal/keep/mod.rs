@@ -43,12 +43,10 @@ pub struct Keep {
     /// What is known by its stamp alone: the snapshot's gaps, and the entries of opened folders.
     unheld: HashMap<(u64, bool), Class>,
     pub opened: HashSet<u64>,
-    /// What links hold takes no room yet, but will in the store.
-    linked_bytes: u64,
     pub kept: HashMap<u64, Kept>,
     /// The copies whose files turned out not to have changed.
     pub unused: Vec<u64>,
-    /// The large files that need no copy, since an earlier call of the turn left them so: as it left them.
+    /// The files that need no copy, since an earlier call of the turn left them so: as it left them.
     pub followed: HashMap<u64, Entry>,
     /// Whether the touches are those of writers that have gone on since the page before.
     pub is_taking_over: bool,
@@ -84,7 +82,6 @@ impl Keep {
                 .map(|gap| ((gap.entry.stamp.inode, gap.entry.is_dir()), gap.entry.class))
                 .collect(),
             opened: HashSet::new(),
-            linked_bytes: 0,
             kept: HashMap::new(),
             unused: Vec::new(),
             followed: HashMap::new(),

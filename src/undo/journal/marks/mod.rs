@@ -15,6 +15,7 @@ use crate::fs::ctime::coarse_now;
 use crate::fs::files::Handle;
 use crate::sandbox::journal::{Act, Touch};
 use crate::sandbox::launcher::has_writer;
+use crate::store::bytes;
 use crate::undo::entry::Stamp;
 use settle::{Save, Version};
 
@@ -35,6 +36,10 @@ pub struct Marks {
     moves: HashSet<PathBuf>,
     /// What Backstay writes itself, with all below it and the folders on the way.
     claimed: Vec<PathBuf>,
+    /// What the pages before had in `paths` and `moves`. A file's time of birth is too coarse to tell
+    /// whether it came just before this page or just after.
+    earlier_paths: HashSet<blake3::Hash>,
+    earlier_moves: HashSet<PathBuf>,
     unsettled: VecDeque<(PathBuf, i64)>,
     /// Touched, and so far unchanged.
     idle: VecDeque<(PathBuf, i64)>,
@@ -74,6 +79,8 @@ impl Marks {
             written: HashSet::new(),
             moves: HashSet::new(),
             claimed: Vec::new(),
+            earlier_paths: HashSet::new(),
+            earlier_moves: HashSet::new(),
             unsettled: VecDeque::new(),
             idle: VecDeque::new(),
             fresh: VecDeque::new(),
@@ -88,9 +95,16 @@ impl Marks {
         self.claimed.push(path.to_owned());
     }
 
+    pub fn inherit(&mut self, earlier: &mut Self) {
+        self.earlier_paths = std::mem::take(&mut earlier.earlier_paths);
+        self.earlier_paths.extend(earlier.paths.keys().map(|path| blake3::hash(bytes(path))));
+        self.earlier_moves = std::mem::take(&mut earlier.earlier_moves);
+        self.earlier_moves.extend(earlier.moves.drain().chain(earlier.claimed.drain(..)));
+    }
+
     /// Whatever is new at this path is a job's doing, and not the user's.
-    pub fn expect(&mut self, path: &Path) {
-        self.paths.entry(path.to_owned()).or_default();
+    pub fn expect(&mut self, touch: &Touch) {
+        self.paths.entry(touch.path.clone()).or_default().is_new |= touch.act == Act::Create;
     }
 
     /// `target` is what a held touch found at its path.
@@ -167,7 +181,7 @@ impl Marks {
         }
         let place = keep.place("found", self.paths.len() as u64);
         allowance.spend(inode, metadata.len(), &keep.settings).then_some(())?;
-        keep.copy(file.reader().ok()?, metadata.len(), &place).ok()?;
+        keep.copy(file.reader().ok()?, metadata.len(), allowance, &place).ok()?;
         Some(Found::Copy(place, metadata.mode(), Attributes::of(file).ok()))
     }
 
@@ -192,7 +206,9 @@ impl Marks {
     pub fn is_born_untouched(&self, path: &Path, born: i64) -> bool {
         born >= self.taken_at
             && !self.paths.contains_key(path)
+            && !self.earlier_paths.contains(&blake3::hash(bytes(path)))
             && !self.is_below_move(path)
+            && !path.ancestors().any(|folder| self.earlier_moves.contains(folder))
             && !self.claimed.iter().any(|claim| path.starts_with(claim) || claim.starts_with(path))
     }
 

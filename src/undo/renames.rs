@@ -1,0 +1,57 @@
+//! Finds the files that were renamed and edited, by the lines that they have kept.
+
+use std::collections::{HashMap, HashSet};
+
+use super::entry::{Entry, Kind};
+use super::merge::lines;
+use super::show::FileChange;
+use super::vault::{CHUNK, Vault};
+use crate::problem::Problem;
+
+/// With more removed or new files than this, each is listed by itself.
+const MAX_COMPARED: usize = 50;
+
+type Lines = HashSet<blake3::Hash>;
+
+/// Makes one change of a removed file and a new one, if they share more than half of their lines.
+pub fn pair_edited(vault: &Vault, files: &mut Vec<FileChange>) -> Result<(), Problem> {
+    let one_sided = |side: fn(&FileChange) -> (Option<Entry>, Option<Entry>)| -> Vec<_> {
+        let sides = files.iter().map(side).enumerate();
+        sides
+            .filter_map(|(at, (this, other))| Some((at, this.filter(|_| other.is_none())?)))
+            .collect()
+    };
+    let (removed, new) =
+        (one_sided(|it| (it.before, it.after)), one_sided(|it| (it.after, it.before)));
+    if [&removed, &new].iter().any(|side| side.is_empty() || side.len() > MAX_COMPARED) {
+        return Ok(());
+    }
+    let mut sources = HashMap::new();
+    for (at, entry) in removed {
+        sources.insert(at, lines_of(vault, &entry)?);
+    }
+    let mut paired = HashSet::new();
+    for (at, entry) in new {
+        let own = lines_of(vault, &entry)?;
+        let likeness = sources.iter().map(|(source, old)| {
+            (100 * own.intersection(old).count() / own.len().max(old.len()).max(1), *source)
+        });
+        if let Some((51.., source)) = likeness.max() {
+            sources.remove(&source);
+            paired.insert(files[source].path.clone());
+            files[at].before = files[source].before;
+            files[at].renamed_from = Some(files[source].path.clone());
+        }
+    }
+    files.retain(|file| !paired.contains(&file.path));
+    Ok(())
+}
+
+/// None for what is large or no text.
+fn lines_of(vault: &Vault, entry: &Entry) -> Result<Lines, Problem> {
+    let is_small = entry.kind == Kind::File && entry.stamp.size <= CHUNK as u64;
+    let bytes = if is_small { vault.read_if_held(entry)? } else { None };
+    let text = bytes.filter(|bytes| !bytes.contains(&0)).unwrap_or_default();
+    let filled = lines(&text).into_iter().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    Ok(filled.map(blake3::hash).collect())
+}
