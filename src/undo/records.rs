@@ -196,15 +196,19 @@ impl Vault {
 
     /// The contents that an undo or a redo other than this one may have to bring back.
     pub fn wanted_by_others(&self, operation: &Operation) -> Result<HashSet<Hash>, Problem> {
-        let query = "WITH standing AS (SELECT id FROM turns WHERE NOT undone AND id NOT IN (SELECT value FROM json_each(?2)))
-            SELECT list FROM changes WHERE turn IN standing UNION ALL SELECT list FROM amendments WHERE turn IN standing
-            UNION ALL SELECT steps FROM operations WHERE id != ?1 AND (NOT finished OR reverses IS NULL AND id NOT IN (SELECT reverses FROM operations WHERE reverses NOT NULL))";
+        let of_turns = "SELECT list, turn IN (SELECT turn FROM amendments WHERE operation = ?1) FROM (SELECT turn, list FROM changes UNION ALL SELECT turn, list FROM amendments) JOIN turns ON turn = id WHERE NOT undone AND id NOT IN (SELECT value FROM json_each(?2))";
+        let of_operations = "SELECT steps, 0 FROM operations WHERE id != ?1 AND (NOT finished OR reverses IS NULL AND id NOT IN (SELECT reverses FROM operations WHERE reverses NOT NULL))";
         let own = (operation.id, serde_json::json!(operation.turns).to_string());
-        let lists: Vec<Vec<u8>> =
-            self.query(|db| db.prepare(query)?.query_map(own, |row| row.get(0))?.collect())?;
+        let lists: Vec<(Vec<u8>, bool)> = self.query(|db| {
+            let mut query = db.prepare(&format!("{of_turns} UNION ALL {of_operations}"))?;
+            query.query_map(own, |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+        })?;
+        let own: HashSet<PathBuf> =
+            self.steps(operation.id)?.into_iter().map(|it| it.path).collect();
         let mut wanted = HashSet::new();
-        for list in lists {
-            let changes = Vec::<Change>::decode(&list).ok_or_else(damaged)?;
+        for (list, is_amended) in lists {
+            let mut changes = Vec::<Change>::decode(&list).ok_or_else(damaged)?;
+            changes.retain(|change| !(is_amended && own.contains(&change.path)));
             wanted.extend(changes.iter().filter_map(|change| Some(change.before?.hash)));
         }
         Ok(wanted)

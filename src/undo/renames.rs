@@ -1,8 +1,9 @@
-//! Finds the files that were renamed and edited, by the lines that they have kept.
+//! Finds the renames that a comparison of contents misses.
 
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 
-use super::entry::{Entry, Kind};
+use super::entry::{Change, Entry, Kind};
 use super::merge::lines;
 use super::show::FileChange;
 use super::vault::{CHUNK, Vault};
@@ -12,6 +13,18 @@ use crate::problem::Problem;
 const MAX_COMPARED: usize = 50;
 
 type Lines = HashSet<blake3::Hash>;
+
+/// Both names of each file that is the same on disk, also an ignored one, one that undo does not
+/// hold, or one that took another's place.
+pub fn by_stamp(changes: &[Change]) -> Vec<[PathBuf; 2]> {
+    let stamp = |entry: Option<Entry>| {
+        Some(entry.filter(|it| it.kind != Kind::Folder && !it.is_gits())?.stamp.of_content())
+    };
+    let olds: HashMap<_, _> =
+        changes.iter().filter_map(|it| Some((stamp(it.before)?, &it.path))).collect();
+    let pairs = changes.iter().filter_map(|it| Some([*olds.get(&stamp(it.after)?)?, &it.path]));
+    pairs.filter(|[from, to]| from != to).map(|names| names.map(PathBuf::clone)).collect()
+}
 
 /// Makes one change of a removed file and a new one, if they share more than half of their lines.
 pub fn pair_edited(vault: &Vault, files: &mut Vec<FileChange>) -> Result<(), Problem> {

@@ -134,14 +134,13 @@ impl Run<'_> {
                 linked => return linked,
             }
         }
-        let is_last_use =
-            || self.writes.get(&wanted.hash) == Some(&1) && !(self.is_wanted_later)(&wanted.hash);
-        if let Some(file) = vault.file_to_move_out(wanted).filter(|_| is_last_use()) {
+        let is_last_use = |_: &Handle| !(self.is_wanted_later)(&wanted.hash);
+        if let Some(file) = vault.file_to_move_out(wanted).filter(is_last_use) {
             file.reader()?.set_modified(time)?;
             self.give_attributes(&file, wanted)?;
             match self.put(step, seen, &|| Content::name_of(&file)) {
                 Err(Failure::Failed(_)) => {}
-                moved => return moved.inspect(|()| vault.forget_whole_file(wanted)),
+                moved => return moved,
             }
         }
         let fill = |file: &mut File| {

@@ -15,6 +15,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Hash, Kind, Role};
+use super::git::is_folder_of_branches;
 use super::git::refs::name_in_reftable;
 use crate::fs::files::{self, Handle};
 use crate::problem::{MAKE_ROOM, Problem, is_out_of_room};
@@ -53,8 +54,6 @@ struct Run<'a> {
     times: Times<'a>,
     /// What is too large to save and has to be renamed, by its stamp.
     moving: HashMap<(u64, u64, i64), &'a Change>,
-    /// How many steps write each content.
-    writes: HashMap<Hash, usize>,
     is_wanted_later: &'a dyn Fn(&Hash) -> bool,
 }
 
@@ -67,12 +66,8 @@ pub fn run(
 ) -> Option<Failures> {
     let going = steps.iter().filter(|step| step.after.is_none());
     let moving = going.filter_map(|step| Some((step.before?.stamp.of_content(), step))).collect();
-    let mut writes = HashMap::new();
-    for wanted in steps.iter().filter_map(|step| step.after) {
-        *writes.entry(wanted.hash).or_default() += 1;
-    }
     let (links, times) = (Links::new(disk, steps), Times::new(disk, steps));
-    let mut run = Run { disk, links, times, moving, writes, is_wanted_later };
+    let mut run = Run { disk, links, times, moving, is_wanted_later };
     let mut failures = Failures::new();
     // Objects come first. Where one fails, nothing is restored that could name it.
     let is_object = |step: &&Change| {
@@ -104,6 +99,10 @@ pub fn run(
             }
             Err(failure) => drop(failures.insert(git_dir.join("reftable"), failure)),
         }
+    }
+    if failures.values().all(|failure| matches!(failure, Failure::Overtaken)) {
+        let written = steps.iter().filter_map(|step| Some((&step.path, step.after?)));
+        written.for_each(|(path, entry)| disk.vault.let_go_if_moved_to(path, &entry));
     }
     Some(failures)
 }
@@ -170,7 +169,9 @@ impl<'a> Run<'a> {
 
     fn take(&mut self, step: &'a Change, phase: Phase) -> Result<(), Failure> {
         let (disk, path) = (self.disk, step.path.as_path());
-        if let (Role::Ref(_), Phase::WriteFiles) = (&step.role, phase) {
+        if matches!((&step.role, phase), (Role::Ref(_), Phase::WriteFiles))
+            || (phase == Phase::RemoveFolders && is_folder_of_branches(step))
+        {
             refs::remove_empty_folders(disk, path);
         }
         // Held before the look at its content, so that the writer notices any save from here on.

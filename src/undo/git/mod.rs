@@ -27,6 +27,10 @@ pub fn common_dir(git_dir: &Path) -> &Path {
         .unwrap_or(git_dir)
 }
 
+pub fn is_folder_of_branches(change: &Change) -> bool {
+    change.role == Role::Aside && change.path.ends_with("refs/heads")
+}
+
 /// The snapshots before and after a call.
 type Sides<'a> = [Snapshot<'a>; 2];
 
@@ -128,7 +132,9 @@ fn with_role(
         // With a reftable it is a file, which keeps older gits away.
         _ if name == Path::new("refs/heads") => Role::Aside,
         // It comes and goes with the refs in it, and its name may be a ref's at another time.
-        Some("refs") if is_folder && name.iter().count() > 2 => return Ok(None),
+        Some("refs") if is_folder && name.iter().count() > 2 => {
+            return Ok(None);
+        }
         _ if is_object || is_folder || is_lock || name.starts_with("logs") => Role::Aside,
         Some(REFTABLE) => {
             touched.has_store = true;

@@ -82,6 +82,11 @@ impl RefStore {
         matches!(self, Self::Reftable(_))
     }
 
+    /// Whether both are reftables that can be read, with the same refs.
+    pub fn has_same_tabled_refs(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Reftable(Some(a)), Self::Reftable(Some(b))) if a.refs() == b.refs())
+    }
+
     pub fn names(&self) -> Vec<&Path> {
         match self {
             Self::Packed(refs) => refs.keys().map(PathBuf::as_path).collect(),

@@ -1,6 +1,6 @@
 //! Which changes a diff or an undo is about, and what remains of the turns if only a part is undone.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::History;
@@ -10,7 +10,7 @@ use crate::undo::entry::{Change, Entry, Kind, Role};
 use crate::undo::merge::{self, distance};
 use crate::undo::records::Turn;
 use crate::undo::restore::{MAX_MERGED, Restore};
-use crate::undo::show;
+use crate::undo::{renames, show};
 
 /// What the user asks for. Only turns whose changes still stand count.
 #[derive(Debug, Clone, PartialEq)]
@@ -111,35 +111,26 @@ impl History<'_> {
     pub(super) fn narrow(
         &self,
         turns: Vec<Turn>,
-        mut paths: Vec<PathBuf>,
+        paths: Vec<PathBuf>,
     ) -> Result<Selection, Problem> {
         let changes = self.vault.changes(&turns)?;
-        let is_named = |path: &Path| paths.iter().any(|named| path.starts_with(named));
-        let mut more = Vec::new();
-        // Of any file, also an ignored one or one that undo does not hold: its name, by what it is.
-        let one_sided = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| {
-            changes.iter().filter_map(move |change| match side(change) {
-                (Some(it), None) if it.kind != Kind::Folder && !it.is_gits() => {
-                    Some((it.stamp.of_content(), &change.path))
-                }
-                _ => None,
-            })
-        };
-        let gone: HashMap<_, _> = one_sided(|it| (it.before, it.after)).collect();
-        let moved = one_sided(|it| (it.after, it.before));
-        let moved = moved.filter_map(|(file, to)| Some([(*gone.get(&file)?).clone(), to.clone()]));
-        let shown = show::own_files(self.vault, &changes)?
-            .into_iter()
-            .filter_map(|it| Some([it.renamed_from?, it.path]));
-        more.extend(
-            moved.chain(shown).filter(|[from, to]| is_named(from) != is_named(to)).flatten(),
-        );
         let git_dirs =
             changes.iter().filter(|it| matches!(it.role, Role::Anchor | Role::Repository));
-        let git_dirs = git_dirs.map(|change| change.path.clone());
-        more.extend(git_dirs.filter(|dir| paths.iter().any(|named| named.starts_with(dir))));
-        paths.extend(more);
-        Ok(Selection { turns, part: Part::Paths(paths) })
+        let git_dirs = git_dirs.filter(|it| paths.iter().any(|named| named.starts_with(&it.path)));
+        let git_dirs: Vec<PathBuf> = git_dirs.map(|change| change.path.clone()).collect();
+        let mut paths: HashSet<PathBuf> = paths.into_iter().chain(git_dirs).collect();
+        let mut renames = renames::by_stamp(&changes);
+        let shown = show::own_files(self.vault, &changes)?.into_iter();
+        renames.extend(shown.filter_map(|it| Some([it.renamed_from?, it.path])));
+        // One file may have taken the name of another, which had taken a third's.
+        loop {
+            let is_named = |path: &PathBuf| path.ancestors().any(|it| paths.contains(it));
+            let more: Vec<_> = renames.extract_if(.., |names| names.iter().any(is_named)).collect();
+            if more.is_empty() {
+                return Ok(Selection { turns, part: Part::Paths(paths.into_iter().collect()) });
+            }
+            paths.extend(more.into_iter().flatten());
+        }
     }
 
     pub(super) fn changes(&self, selection: &Selection) -> Result<Vec<Change>, Problem> {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{Change, Entry, Role};
-use crate::undo::git::refs::{self, REF_MODE, RefStore, TABLE_LIST};
+use crate::undo::git::refs::{self, REF_MODE, REFTABLE, RefStore, TABLE_LIST};
 use crate::undo::git::whole_index;
 
 const STASH_LOG: &str = "logs/refs/stash";
@@ -33,7 +34,39 @@ pub fn fit(disk: &Disk, changes: &[Change]) -> Result<Vec<Change>, Problem> {
         }
         fitted.push(change);
     }
+    for git_dir in replaced {
+        with_todays_tables(disk, git_dir, &mut fitted)?;
+    }
     Ok(fitted)
+}
+
+/// A reftable that the changes made may have other tables by now, and still the same refs: git
+/// compacts it, and the undo of a later turn adds one.
+fn with_todays_tables(
+    disk: &Disk,
+    git_dir: &Path,
+    changes: &mut Vec<Change>,
+) -> Result<(), Problem> {
+    let folder = git_dir.join(REFTABLE);
+    let is_table = |change: &Change| change.path.parent() == Some(&folder);
+    let tables: Vec<&Change> = changes.iter().filter(|change| is_table(change)).collect();
+    let Some(like) = tables.first().map(|it| Change::clone(it)) else { return Ok(()) };
+    let as_made = |path: &Path| {
+        let made = tables.iter().find(|it| it.path == path).and_then(|it| it.after);
+        made.map_or(Ok(None), |entry| disk.vault.read_if_held(&entry))
+    };
+    if tables.iter().any(|it| it.before.is_some())
+        || !RefStore::read(git_dir, &as_made)?.has_same_tabled_refs(&*disk.ref_store(git_dir)?)
+    {
+        return Ok(());
+    }
+    changes.retain(|change| !is_table(change));
+    let listed = Handle::open(&disk.host, &folder).and_then(|folder| folder.entries());
+    for (name, _) in listed.unwrap_or_default() {
+        let table = Change { path: folder.join(name), ..like.clone() };
+        changes.push(Change { after: disk.observe(&table)?, ..table });
+    }
+    Ok(())
 }
 
 /// The git folder and the name, if the change is to a ref or to a reflog that undo restores as one.

@@ -2,6 +2,7 @@
 //! file of the user's, and saves each one that a step would replace.
 
 mod formats;
+mod refs;
 mod repository;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -9,7 +10,8 @@ use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
-use super::git::{self, refs};
+use super::git;
+use super::git::refs::{is_root_ref, name_in_reftable};
 use super::merge;
 use crate::fs::files::Handle;
 use crate::problem::Problem;
@@ -80,6 +82,7 @@ pub fn plan(disk: &Disk, changes: &[Change]) -> Result<Restore, Problem> {
     planner.verify(changes)?;
     planner.verify_objects()?;
     planner.verify_ref_names()?;
+    planner.keep_heads_on_branches(changes)?;
     planner.keep_migrations_whole(changes)?;
     planner.keep_parts_together();
     planner.fit();
@@ -138,8 +141,8 @@ impl Planner<'_> {
         let is_untouched = entry::same(have, made)
             || (matches!(role, Role::Index(_)) && git::same_index(self.disk.vault, have, made)?);
         let in_reftable =
-            if let Role::Ref(dir) = role { refs::name_in_reftable(dir, path) } else { None };
-        let is_root_ref = in_reftable.is_some_and(refs::is_root_ref);
+            if let Role::Ref(dir) = role { name_in_reftable(dir, path) } else { None };
+        let is_root_ref = in_reftable.is_some_and(is_root_ref);
         let is_blocked = match role {
             Role::Ref(git_dir) if is_root_ref => self.moved.contains(git_dir),
             Role::Ref(_) => self.moved.contains(path),
@@ -353,6 +356,12 @@ impl Planner<'_> {
             .map(|slot| slot.path.clone())
             .collect();
         for folder in going {
+            // The folders of refs are no changes, and go with the one that holds them.
+            if git::is_folder_of_branches(&self.slots[&folder])
+                && self.staying_files(&folder).is_empty()
+            {
+                continue;
+            }
             let entries =
                 Handle::open(&self.disk.host, &folder).and_then(|handle| handle.entries());
             if !entries.is_ok_and(|entries| {

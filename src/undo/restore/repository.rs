@@ -1,8 +1,6 @@
-//! The parts of a restore that keep a git repository whole.
+//! The parts of a restore that heed the user's work in a git repository, and keep it whole.
 
 use std::collections::{BTreeMap, HashSet};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Planner;
@@ -12,9 +10,9 @@ use crate::problem::Problem;
 use crate::undo::entry::{Change, Class, Entry, Kind, Role};
 use crate::undo::git::common_dir;
 use crate::undo::git::objects::{self, Objects};
-use crate::undo::git::refs::{self, REFTABLE, Refs, TABLE_LIST};
+use crate::undo::git::refs::{self, TABLE_LIST};
 
-const WORKED_IN: &str = "you have worked in this repository since";
+pub(super) const WORKED_IN: &str = "you have worked in this repository since";
 
 impl Planner<'_> {
     /// Finds the heads that the user has moved since, and gives a step for each that says where it stands.
@@ -60,18 +58,7 @@ impl Planner<'_> {
         git_dir: &Path,
         changes: &[Change],
     ) -> Result<bool, Problem> {
-        let planned = |path: &Path| match self.slots.get(path) {
-            Some(slot) => slot.after.map_or(Ok(None), |entry| self.disk.vault.read_if_held(&entry)),
-            None => self.disk.read(path),
-        };
-        let in_reftable = planned(&git_dir.join(REFTABLE).join("HEAD"))?;
-        let head = in_reftable.as_deref().map(|head| head.trim_ascii().strip_prefix(b"ref: "));
-        let branch = match head {
-            Some(name) => {
-                name.map(|it| common_dir(git_dir).join(REFTABLE).join(OsStr::from_bytes(it)))
-            }
-            None => Refs::default().branch(git_dir, &planned)?,
-        };
+        let branch = self.planned_branch(git_dir)?;
         self.moved.extend(branch.into_iter().chain([git_dir.to_owned()]));
         let is_made =
             |it: &Change| it.role == Role::Repository && it.path == git_dir && it.before.is_none();
@@ -187,84 +174,6 @@ impl Planner<'_> {
             self.refused.insert(path);
         }
         Ok(())
-    }
-
-    /// Git cannot have both `a` and `a/b`.
-    pub(super) fn verify_ref_names(&mut self) -> Result<(), Problem> {
-        let mut coming: BTreeMap<&Path, HashSet<&Path>> = BTreeMap::new();
-        for slot in self.slots.values().filter(|it| it.before.is_none() && it.after.is_some()) {
-            if let Role::Ref(git_dir) = &slot.role {
-                coming.entry(git_dir).or_default().insert(&slot.path);
-            }
-        }
-        let mut clashing: Vec<PathBuf> = Vec::new();
-        for (git_dir, coming) in coming {
-            let staying = self.staying_refs(git_dir)?;
-            let folders: HashSet<&Path> =
-                staying.iter().flat_map(|it| it.ancestors().skip(1)).collect();
-            let clashes = |path: &&Path| {
-                folders.contains(path) || path.ancestors().skip(1).any(|it| staying.contains(it))
-            };
-            clashing.extend(coming.into_iter().filter(clashes).map(Path::to_owned));
-        }
-        for path in clashing {
-            self.leave(&path, "a ref that you have made since is in its way");
-            self.cancel(&path);
-        }
-        Ok(())
-    }
-
-    /// The paths of a repository's refs that no step removes.
-    fn staying_refs(&self, git_dir: &Path) -> Result<HashSet<PathBuf>, Problem> {
-        let store = self.disk.ref_store(git_dir)?;
-        let stored = store.names().into_iter().map(|name| store.path_of(git_dir, name));
-        let folder = git_dir.join("refs");
-        let loose = files::walk(&folder).flatten().map(|entry| entry.path());
-        let stays = |path: &PathBuf| {
-            self.slots.get(path).is_none_or(|slot| slot.after.is_some_and(|it| !it.is_dir()))
-        };
-        Ok(stored.chain(loose.filter(|path| !path.is_dir())).filter(stays).collect())
-    }
-
-    /// `git refs migrate` is taken back whole or not at all, since half of it would hide the refs.
-    pub(super) fn keep_migrations_whole(&mut self, changes: &[Change]) -> Result<(), Problem> {
-        let comes_or_goes = |it: &&Change| it.before.is_none() || it.after.is_none();
-        let lists = changes.iter().filter(|it| it.path.ends_with(TABLE_LIST)).filter(comes_or_goes);
-        for (list, git_dir) in lists.filter_map(|it| Some((it, it.path.ancestors().nth(2)?))) {
-            if changes.iter().any(|it| it.role == Role::Repository && it.path == git_dir) {
-                continue;
-            }
-            let parts = ["HEAD", "config", "refs", REFTABLE].map(|name| git_dir.join(name));
-            let mut stopped = self.refused.iter().chain(self.left.iter().map(|left| &left.path));
-            if stopped.any(|path| parts.iter().any(|part| path.starts_with(part)))
-                || (list.after.is_none() && !self.staying_refs(git_dir)?.is_empty())
-            {
-                self.slots.retain(|path, _| !path.starts_with(git_dir));
-                self.left.retain(|left| !left.path.starts_with(git_dir));
-                self.leave(git_dir, WORKED_IN);
-            }
-        }
-        Ok(())
-    }
-
-    /// The stash is a ref and a log, and a reftable is a list and its tables. Half of either is damage.
-    pub(super) fn keep_parts_together(&mut self) {
-        let left = self.left.iter().map(|left| left.path.clone());
-        for path in left.chain(self.refused.clone()).collect::<Vec<_>>() {
-            let above = |count| path.ancestors().nth(count).unwrap_or(&path);
-            if path.ends_with("logs/refs/stash") {
-                let stash = above(3).join("refs/stash");
-                if self.slots.get(&stash).is_some_and(Change::differs) {
-                    self.leave(&stash, "you have changed the stash since");
-                }
-                self.cancel(&stash);
-            } else if path.ends_with("refs/stash") {
-                self.cancel(&above(2).join("logs/refs/stash"));
-            } else if path.ends_with(TABLE_LIST) {
-                let tables = self.slots.iter_mut().filter(|(it, _)| it.starts_with(above(1)));
-                tables.for_each(|(_, slot)| slot.after = slot.before);
-            }
-        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
@@ -59,6 +59,14 @@ impl Vault {
         let path = self.whole_file(&entry.hash, entry.stamp.size).canonicalize().ok();
         let path = path.filter(|_| entry.stamp.size > self.room())?;
         Handle::open(files::open_root().ok()?, &path).ok().filter(|it| it.metadata.nlink() == 1)
+    }
+
+    /// Ends a move out of the store. Until then, other steps and a second try can still read the file here.
+    pub fn let_go_if_moved_to(&self, path: &Path, entry: &Entry) {
+        let own = files::identity(&self.whole_file(&entry.hash, entry.stamp.size));
+        if own.is_some() && own == files::identity(path) {
+            self.forget_whole_file(entry);
+        }
     }
 
     pub fn forget_whole_file(&self, entry: &Entry) {

@@ -138,6 +138,19 @@ fn an_ignored_file_gets_its_old_name_back_by_its_new_one() {
 }
 
 #[test]
+fn a_path_stands_for_a_whole_chain_of_renames() {
+    let world = World::new();
+    world.outside("seq 9 > a; seq 20 29 > c; seq 30 39 > d").ok();
+    let before = world.tree();
+    for line in ["mv a b; mv c a; mv d c", "mv a b; echo z >> b; mkdir a; mv c a/c; echo q >> a/c"]
+    {
+        world.turn(line);
+        world.run(&["undo", "--yes", "b"]).ok();
+        assert_eq!(world.tree(), before, "{line}");
+    }
+}
+
+#[test]
 fn a_file_that_was_renamed_and_edited_is_one_change() {
     let world = World::new();
     world.outside("seq 20 > old; seq 50 60 > removed").ok();

@@ -1,7 +1,7 @@
 //! Git's state comes back by its meaning, however the repository stores it.
 
 use crate::support::terminal::{Terminal, scripted};
-use crate::support::world::{World, assert_has};
+use crate::support::world::{World, assert_has, assert_lacks};
 
 /// Options of `git init`, and what follows it.
 pub const FORMATS: [(&str, &str); 6] = [
@@ -33,6 +33,12 @@ impl World {
     pub(super) fn git_state(&self) -> String {
         let line = "git show-ref --head -d | grep -v /mine; git symbolic-ref -q HEAD; git ls-files --stage; git stash list";
         self.outside(line).ok()
+    }
+
+    /// No sandbox lets a command rewrite git's config.
+    fn migrate_in_a_turn(&self, format: &str) {
+        let line = format!("git refs migrate --ref-format={format}");
+        self.run(&["sandbox", "run", "--sandbox", "local", "--", "bash", "-c", &line]).ok();
     }
 
     pub(super) fn assert_git_is_sound(&self) {
@@ -122,19 +128,42 @@ fn a_turn_that_migrates_refs_is_undone_whole_or_left_whole() {
         world.outside("git branch deep/packed; git pack-refs --all; git branch deep/loose").ok();
         let state = || world.git_state() + &world.outside("git rev-parse --show-ref-format").ok();
         let before = state();
-        let migrate =
-            format!("git commit -qm second --allow-empty; git refs migrate --ref-format={other}");
-        world.run(&["sandbox", "run", "--sandbox", "local", "--", "bash", "-ec", &migrate]).ok();
+        world.migrate_in_a_turn(other);
         let after = state();
+        world.turn("git commit -qm second --allow-empty");
+        world.undo();
         for wanted in [&before, &after] {
             let said = if wanted == &before { world.undo() } else { world.redo() };
             assert_eq!(&state(), wanted, "{said}");
+            assert_lacks(&said, "leaves");
             world.assert_git_is_sound();
         }
-        world.outside("git branch mine").ok();
-        assert_has(&world.undo(), "you have worked in this repository since");
-        assert_eq!(state(), after);
-        world.outside("git fsck; git rev-parse mine").ok();
+        for (work, its_end) in [
+            ("git worktree add -q --detach ~/mine", "git worktree remove ~/mine"),
+            ("git branch mine", "git rev-parse mine"),
+        ] {
+            world.outside(work).ok();
+            assert_has(&world.undo(), "you have worked in this repository since");
+            assert_eq!(state(), after);
+            world.assert_git_is_sound();
+            world.outside(its_end).ok();
+            world.redo();
+        }
+        world.migrate_in_a_turn(if other == "files" { "reftable" } else { "files" });
+        world.run(&["undo", "--yes", "--all"]).ok();
+        world.outside("git fsck && git rev-parse mine").ok();
+    }
+}
+
+#[test]
+fn head_stays_if_its_branch_cannot_come_back() {
+    for format in [FORMATS[0], FORMATS[3]] {
+        let world = repository(format);
+        world.inside("git branch -m main main/x");
+        world.outside("git branch main/mine").ok();
+        let before = world.git_state();
+        assert_has(&world.undo(), "the branch that it named cannot come back");
+        assert_eq!(world.git_state(), before);
     }
 }
 
@@ -169,6 +198,10 @@ fn a_reftable_that_came_or_went_whole_is_undone_whole() {
     world.init_git_as(FORMATS[0]);
     let make = "git init -q --ref-format=reftable inner; git -C inner commit -qm one --allow-empty";
     world.round_trip(make);
+    world.turn(make);
+    world.turn("git -C inner commit -qm two --allow-empty");
+    let said = [world.undo(), world.undo()];
+    assert!(!world.path("inner").exists(), "{said:?}");
     world.outside(make).ok();
     let log = || world.outside("git -C inner fsck; git -C inner log --format=%s").ok();
     world.turn("git -C inner commit -qm two --allow-empty");

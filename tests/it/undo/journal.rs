@@ -265,6 +265,22 @@ fn a_jobs_writes_are_the_turns_and_the_users_beside_it_are_not() {
 }
 
 #[test]
+fn the_users_edit_survives_a_job_that_then_holds_the_file_open() {
+    let mut world = with_gaps("");
+    let file = "node_modules/a/lib/x.js";
+    let mut talk = Talk::start(&mut world);
+    talk.shell(&format!("echo turn >> {file}")).ok();
+    world.outside(&format!("echo users >> {file}")).ok();
+    talk.job(&format!("exec 3>>{file}; while read -r line; do echo $line >&3; echo done; done"))
+        .ok();
+    talk.shell("touch other").ok();
+    talk.tell_job("job");
+    talk.finish();
+    world.undo();
+    assert!(world.read(file).ends_with("\nusers\n"));
+}
+
+#[test]
 fn what_a_job_writes_while_a_snapshot_is_taken_is_the_turns() {
     let mut world = with_gaps("");
     let before = world.tree();

@@ -103,6 +103,16 @@ fn what_the_store_holds_whole_comes_back_on_a_disk_with_no_room_for_it() {
         disk.fill(2 << 20);
         world.undo();
         assert_eq!(world.tree(), before);
+
+        disk.free();
+        world.outside("ln data/ab data/link").ok();
+        let before = world.tree();
+        world.turn("rm data/ab data/link; touch other");
+        disk.fill(2 << 20);
+        world.run(&["undo", "--yes", "data"]).ok();
+        world.undo();
+        assert_eq!(world.tree(), before);
+        assert_eq!(world.outside("stat -c %h data/ab").ok(), "2\n");
     });
 }
 

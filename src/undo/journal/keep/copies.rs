@@ -63,15 +63,21 @@ impl Keep {
     }
 
     /// Says whether the turn's earlier changes lead up to this file, so that undo needs no more of it.
-    fn follow(&mut self, touch: &Touch, file: &Handle, allowance: &Allowance) -> bool {
-        let inode = file.metadata.ino();
-        let is_large = file.metadata.len() > MAX_MERGED;
-        if let Some((path, left)) = allowance.last_left.get(&inode)
-            && *path == touch.path
-            && (self.is_taking_over || (is_large && left.stamp == Stamp::of(&file.metadata)))
-            && touch.act == Act::Write
-        {
-            self.followed.entry(inode).or_insert(*left);
+    fn follow(&mut self, touch: &Touch, file: &Handle, allowance: &mut Allowance) -> bool {
+        let (inode, now) = (file.metadata.ino(), Stamp::of(&file.metadata));
+        match allowance.last_left.get(&inode) {
+            // Somebody else has changed it since.
+            Some((_, left)) if !self.is_taking_over && left.stamp != now => {
+                allowance.last_left.remove(&inode);
+            }
+            Some((path, left))
+                if *path == touch.path
+                    && touch.act == Act::Write
+                    && (self.is_taking_over || now.size > MAX_MERGED) =>
+            {
+                self.followed.entry(inode).or_insert(*left);
+            }
+            _ => {}
         }
         self.followed.contains_key(&inode)
     }
