@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use crate::fs::files::{self, Handle, Identity};
 use crate::fs::links;
 use crate::undo::disk::Disk;
-use crate::undo::entry::{Change, Entry, Hash, Stamp};
+use crate::undo::entry::{self, Change, Entry, Hash, Stamp};
 
 pub struct Links<'a> {
     disk: &'a Disk<'a>,
@@ -17,23 +17,37 @@ pub struct Links<'a> {
     restored: HashMap<(u64, Hash), &'a Path>,
     /// By inode: a name in the project that has no step, and still leads to the file.
     remaining: OnceCell<HashMap<u64, PathBuf>>,
-    /// The files with hard links whose every name has a step. Only they may be changed in place,
-    /// since another name may lie outside the write roots.
+    /// The files with hard links whose every name has a step, and the same one if it stays. Only they
+    /// may be changed in place, since another name may lie outside the write roots.
     wholly_named: HashSet<Identity>,
+}
+
+/// Whether a step changes only the mode or the attributes, of a file that has other names.
+pub fn stays_linked(step: &Change) -> bool {
+    step.before
+        .zip(step.after)
+        .is_some_and(|(now, wanted)| now.has_links && now.same_content(&wanted))
 }
 
 impl<'a> Links<'a> {
     pub fn new(disk: &'a Disk<'a>, steps: &'a [Change]) -> Self {
-        let mut unnamed = HashMap::new();
-        let found = steps
-            .iter()
-            .filter_map(|step| Some(Handle::open(&disk.host, &step.path).ok()?.metadata));
-        for file in found.filter(links::has_other_names) {
-            let names = unnamed.entry(files::identity_of(&file)).or_insert(file.nlink());
-            *names = names.saturating_sub(1);
+        let mut names: HashMap<Identity, (u64, Vec<&Change>)> = HashMap::new();
+        for step in steps {
+            let found = Handle::open(&disk.host, &step.path).map(|file| file.metadata);
+            if let Some(file) = found.ok().filter(links::has_other_names) {
+                names
+                    .entry(files::identity_of(&file))
+                    .or_insert((file.nlink(), Vec::new()))
+                    .1
+                    .push(step);
+            }
         }
-        let wholly_named =
-            unnamed.into_iter().filter(|(_, names)| *names == 0).map(|it| it.0).collect();
+        names.retain(|_, (count, steps)| {
+            let staying: Vec<_> = steps.iter().filter(|step| stays_linked(step)).collect();
+            let agree = |it: &&&Change| entry::same(it.after.as_ref(), staying[0].after.as_ref());
+            steps.len() as u64 >= *count && staying.iter().all(agree)
+        });
+        let wholly_named = names.into_keys().collect();
         Self { disk, steps, restored: HashMap::new(), remaining: OnceCell::new(), wholly_named }
     }
 

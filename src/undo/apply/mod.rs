@@ -153,6 +153,9 @@ impl<'a> Run<'a> {
                 steps.iter().copied().filter(|it| belongs(it, phase)).collect();
             if matches!(phase, RemoveFolders | SetModes) {
                 chosen.reverse();
+            } else if phase == WriteFiles {
+                // A new mode shows under the names that are still to be replaced, as if the user had set it.
+                chosen.sort_by_key(|step| links::stays_linked(step));
             }
             for step in chosen {
                 let taken = self.take(step, phase);

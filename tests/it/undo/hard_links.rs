@@ -190,3 +190,10 @@ fn undo_sets_no_mode_outside_through_a_name_that_a_link_shows_twice() {
     world.undo();
     assert_eq!(world.outside("stat -c %a ~/outside/file a/f").ok(), "600\n777\n");
 }
+
+#[test]
+fn names_that_the_turn_linked_get_their_own_contents_and_modes_back() {
+    let world = World::new();
+    world.outside("echo one > a; echo two > b; echo one > c; chmod 600 c").ok();
+    world.round_trip("ln -f a b; ln -f a c; chmod 755 a");
+}
