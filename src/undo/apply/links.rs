@@ -17,9 +17,8 @@ pub struct Links<'a> {
     restored: HashMap<(u64, Hash), &'a Path>,
     /// By inode: a name in the project that has no step, and still leads to the file.
     remaining: OnceCell<HashMap<u64, PathBuf>>,
-    /// The files with hard links whose every name has a step, and the same one if it stays. Only they
-    /// may be changed in place, since another name may lie outside the write roots.
-    wholly_named: HashSet<Identity>,
+    /// For a file with hard links: what each name that keeps its content is to become, if they agree.
+    staying: HashMap<Identity, Vec<Entry>>,
 }
 
 /// Whether a step changes only the mode or the attributes, of a file that has other names.
@@ -31,28 +30,20 @@ pub fn stays_linked(step: &Change) -> bool {
 
 impl<'a> Links<'a> {
     pub fn new(disk: &'a Disk<'a>, steps: &'a [Change]) -> Self {
-        let mut names: HashMap<Identity, (u64, Vec<&Change>)> = HashMap::new();
-        for step in steps {
-            let found = Handle::open(&disk.host, &step.path).map(|file| file.metadata);
-            if let Some(file) = found.ok().filter(links::has_other_names) {
-                names
-                    .entry(files::identity_of(&file))
-                    .or_insert((file.nlink(), Vec::new()))
-                    .1
-                    .push(step);
+        let mut staying: HashMap<Identity, Vec<Entry>> = HashMap::new();
+        for step in steps.iter().filter(|step| stays_linked(step)) {
+            if let Ok(file) = Handle::open(&disk.host, &step.path) {
+                staying.entry(file.identity()).or_default().extend(step.after);
             }
         }
-        names.retain(|_, (count, steps)| {
-            let staying: Vec<_> = steps.iter().filter(|step| stays_linked(step)).collect();
-            let agree = |it: &&&Change| entry::same(it.after.as_ref(), staying[0].after.as_ref());
-            steps.len() as u64 >= *count && staying.iter().all(agree)
-        });
-        let wholly_named = names.into_keys().collect();
-        Self { disk, steps, restored: HashMap::new(), remaining: OnceCell::new(), wholly_named }
+        staying.retain(|_, wanted| wanted.iter().all(|it| entry::same(Some(it), wanted.first())));
+        Self { disk, steps, restored: HashMap::new(), remaining: OnceCell::new(), staying }
     }
 
+    /// Only if each of its names is to change alike. Another may lie outside the write roots.
     pub fn may_change_in_place(&self, file: &Handle) -> bool {
-        !links::has_other_names(&file.metadata) || self.wholly_named.contains(&file.identity())
+        let named = self.staying.get(&file.identity()).map_or(0, Vec::len);
+        !links::has_other_names(&file.metadata) || file.metadata.nlink() <= named as u64
     }
 
     pub fn note_restored(&mut self, path: &'a Path, wanted: &Entry) {

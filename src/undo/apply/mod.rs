@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
             if matches!(phase, RemoveFolders | SetModes) {
                 chosen.reverse();
             } else if phase == WriteFiles {
-                // A new mode shows under the names that are still to be replaced, as if the user had set it.
+                // A file's mode can change in place once the names that leave it are gone.
                 chosen.sort_by_key(|step| links::stays_linked(step));
             }
             for step in chosen {
