@@ -73,6 +73,11 @@ pub fn displaced(before: Snapshot, after: Snapshot) -> Result<Displaced, Problem
     Ok(olds.map(|(entry, path)| (entry.stamp.inode, (entry, path))).collect())
 }
 
+/// The later snapshot's entries that may have moved, although one just like each may have been there before.
+pub fn placed(before: Snapshot, after: Snapshot) -> Result<Vec<Entry>, Problem> {
+    Ok(unequal(before, after)?.into_iter().filter_map(|change| change.after).collect())
+}
+
 /// Each path whose entry is not the very same, if only by its stamp.
 fn unequal(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
     let vault = before.vault;

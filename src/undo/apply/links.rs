@@ -13,6 +13,8 @@ use crate::undo::entry::{self, Change, Entry, Hash, Stamp};
 pub struct Links<'a> {
     disk: &'a Disk<'a>,
     steps: &'a [Change],
+    /// The files that had several names. A name's own entry may be from after the others were gone.
+    linked: HashSet<(u64, Hash)>,
     /// The first name that each file has got back. An inode's number can have been used again, and so the hash counts too.
     restored: HashMap<(u64, Hash), &'a Path>,
     /// By inode: a name in the project that has no step, and still leads to the file.
@@ -37,7 +39,9 @@ impl<'a> Links<'a> {
             }
         }
         staying.retain(|_, wanted| wanted.iter().all(|it| entry::same(Some(it), wanted.first())));
-        Self { disk, steps, restored: HashMap::new(), remaining: OnceCell::new(), staying }
+        let wanted = steps.iter().filter_map(|step| step.after.filter(|it| it.has_links));
+        let linked = wanted.map(|it| (it.stamp.inode, it.hash)).collect();
+        Self { disk, steps, linked, restored: HashMap::new(), remaining: OnceCell::new(), staying }
     }
 
     /// Only if each of its names is to change alike. Another may lie outside the write roots.
@@ -46,17 +50,22 @@ impl<'a> Links<'a> {
         !links::has_other_names(&file.metadata) || file.metadata.nlink() <= named as u64
     }
 
+    pub fn had_other_names(&self, wanted: &Entry) -> bool {
+        self.linked.contains(&(wanted.stamp.inode, wanted.hash))
+    }
+
     pub fn note_restored(&mut self, path: &'a Path, wanted: &Entry) {
-        if wanted.has_links {
+        if self.had_other_names(wanted) {
             self.restored.entry((wanted.stamp.inode, wanted.hash)).or_insert(path);
         }
     }
 
     /// The file of which `wanted` was another name, if that has been restored.
     pub fn restored(&self, wanted: &Entry) -> Option<Handle> {
-        let path =
-            self.restored.get(&(wanted.stamp.inode, wanted.hash)).filter(|_| wanted.has_links)?;
-        Handle::open(&self.disk.host, path).ok().filter(|file| file.metadata.is_file())
+        let path = self.restored.get(&(wanted.stamp.inode, wanted.hash))?;
+        let is_alike =
+            |file: &Handle| file.metadata.is_file() && file.metadata.mode() == wanted.mode;
+        Handle::open(&self.disk.host, path).ok().filter(is_alike)
     }
 
     /// The very file of which `wanted` was a name, if the project still has it unchanged.

@@ -142,7 +142,7 @@ impl<'a> Run<'a> {
         self.keep_moved_files(&steps, failures);
         // An earlier try may have restored one name of a file, and failed at another.
         for step in &steps {
-            if let Some(wanted) = step.after.filter(|it| it.has_links)
+            if let Some(wanted) = step.after.filter(|it| self.links.had_other_names(it))
                 && self.disk.observe(step).is_ok_and(|now| entry::same(now.as_ref(), Some(&wanted)))
             {
                 self.links.note_restored(&step.path, &wanted);

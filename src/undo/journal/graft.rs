@@ -10,9 +10,9 @@ use super::keep::{Keep, Listing};
 use crate::fs::Attributes;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
-use crate::undo::compare::Snapshot;
+use crate::undo::compare::{self, Snapshot};
 use crate::undo::encoding::Stored;
-use crate::undo::entry::{Change, Class, Entry, Kind, Stamp, Totals, Tree};
+use crate::undo::entry::{Class, Entry, Kind, Stamp, Totals, Tree};
 use crate::undo::restore::MAX_MERGED;
 use crate::undo::scan::{MAX_PATH, megabytes};
 use crate::undo::vault::Vault;
@@ -41,15 +41,13 @@ struct Graft<'a> {
     room: u64,
 }
 
-/// `changes` are those between the snapshots as they are.
 pub fn both(
     before: Snapshot,
     after: Snapshot,
-    changes: &[Change],
     keep: &mut Keep,
     allowance: &mut Allowance,
 ) -> Result<Grafted, Problem> {
-    let arrived = changes.iter().filter_map(|change| change.after).filter(Entry::is_held);
+    let arrived = compare::placed(before, after)?.into_iter().filter(Entry::is_held);
     keep.forget_regenerable();
     let mut graft = Graft {
         vault: before.vault,

@@ -196,7 +196,7 @@ impl Page {
         let is_unheld =
             |change: &Change| change.after.is_some_and(|entry| entry.kind == Kind::TooLarge);
         if !self.keep.is_empty() || changes.iter().any(is_unheld) {
-            let grafted = graft::both(before, after, &changes, &mut self.keep, allowance)?;
+            let grafted = graft::both(before, after, &mut self.keep, allowance)?;
             (before.entry, after.entry) = (grafted.before, grafted.after);
             changes = compare::paths(before, after)?;
             changes.retain(|change| {

@@ -33,6 +33,7 @@ fn what_the_snapshot_left_out_comes_back_byte_for_byte() {
         "mv node_modules old; rm -r old/b; echo x >> old/a/lib/x.js",
         "mv node_modules/a src/vendored; mv src/a node_modules/b/y.js; mv data.db video.bin",
         "ln data.db alias; echo x >> alias; rm alias",
+        "mv node_modules/b swap; mv src node_modules/b; mv swap src",
         "exec 3< data.db; echo x >> /dev/fd/3; ln -s node_modules/a/big link; : > link",
         &format!(
             "rm -r node_modules; mkdir node_modules; {BIG} > node_modules/other; {BIG} > new.bin"

@@ -190,10 +190,16 @@ impl Trial {
 
     fn run(mut self) {
         let mut states = vec![self.state()];
-        let first_inodes = self.inodes(&states[0]);
+        let mut first_inodes = self.inodes(&states[0]);
         for _ in 0..3 {
             self.turn();
-            states.push(self.state());
+            let now = self.state();
+            let inodes = self.inodes(&now);
+            // To replace a file by an identical copy is no change, so its links are not restored.
+            first_inodes.retain(|path, inode| {
+                inodes.get(path) == Some(inode) || now.files.get(path) != states[0].files.get(path)
+            });
+            states.push(now);
         }
         let users = operations(&mut self.random, "user");
         self.world.outside(&format!(

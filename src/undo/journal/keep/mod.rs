@@ -159,6 +159,9 @@ impl Keep {
         let top = way.iter().find(|(_, folder)| self.class_of(folder).is_some());
         let top = top.map(|(path, _)| path);
         let mut kept = way.iter().try_for_each(|(path, folder)| self.open(path, folder));
+        if let (Some(file), Act::Write | Act::Mode) = (&target, &touch.act) {
+            kept = kept.and_then(|()| self.open_other_names(&touch.path, file));
+        }
         let lacks_listing =
             kept == Err(DISK_FULL) || target.as_ref().is_some_and(|it| it.metadata.is_dir());
         if let Some(target) = &target {
@@ -202,16 +205,10 @@ impl Keep {
         allowance: &mut Allowance,
     ) -> Result<(), &'static str> {
         let (metadata, inode) = (&target.metadata, target.metadata.ino());
-        if matches!(touch.act, Act::Write | Act::Mode)
-            && metadata.is_file()
-            && metadata.nlink() > 1 + u64::from(self.kept.contains_key(&inode))
-        {
-            self.open_other_names(&touch.path, target);
-        }
+        let gets_name = touch.act == Act::Link && !is_output;
         if matches!(touch.act, Act::Move(_))
-            || ((touch.act == Act::Mode || (touch.act == Act::Link && !is_output))
-                && !metadata.is_dir()
-                && self.class_of(target).is_some())
+            || (!metadata.is_dir()
+                && (gets_name || (touch.act == Act::Mode && self.class_of(target).is_some())))
         {
             self.note_moved(target);
         }
@@ -249,14 +246,21 @@ impl Keep {
     }
 
     /// A write or a new mode changes the file under each of its names.
-    fn open_other_names(&mut self, path: &Path, file: &Handle) {
+    fn open_other_names(&mut self, path: &Path, file: &Handle) -> Result<(), &'static str> {
+        let kept = self.kept.get(&file.metadata.ino());
+        let own_names = 1 + u64::from(kept.is_some_and(|kept| kept.linked.is_some()));
+        if !file.metadata.is_file() || file.metadata.nlink() <= own_names {
+            return Ok(());
+        }
         for name in self.links.names_of(path, &file.metadata) {
-            for (path, folder) in
-                self.way_to(&name).iter().filter(|(_, found)| found.metadata.is_dir())
-            {
-                let _ = self.open(path, folder);
+            let way = self.way_to(&name);
+            for (path, folder) in way.iter().filter(|(_, found)| found.metadata.is_dir()) {
+                if self.open(path, folder) == Err(DISK_FULL) {
+                    return Err(DISK_FULL);
+                }
             }
         }
+        Ok(())
     }
 
     pub fn is_masked(&self, path: &Path, handle: &Handle) -> bool {
