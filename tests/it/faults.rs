@@ -17,26 +17,40 @@ fn with_mounts(world: &World, script: &str) -> Ran {
     command.args(["-rm", "bash", "-c", &script]).arg(binary()).output().unwrap().into()
 }
 
-#[test]
-fn a_disk_that_fills_in_mid_turn_stops_it_and_the_conversation_goes_on() {
+/// A turn whose call fills the data folder's disk and whose model then gives `answer`.
+/// With room again, the turn is undone and the conversation goes on.
+fn fill_the_disk_in_mid_turn(answer: &str) -> Ran {
     let (world, server) = scripted(vec![
         Step::shell("echo kept > a; cat /dev/zero > $SCRATCH/fill; seq 3000"),
+        Step::text(answer),
         Step::text("going on"),
     ]);
+    // Undo then reserves 256 KB.
     world.configure("undo.min_free_mb = 1");
     let ran = with_mounts(
         &world,
         r#"mount -t tmpfs -o size=20m tmpfs $data; "$0" project add
-        "$0" exec 'the first prompt'; echo "status $?"
+        "$0" exec 'the first prompt' > /dev/null; echo "status $?"
         rm $data/conversations/*/scratch/fill
         cat a; "$0" undo --yes; test -e a || echo undone; "$0" exec --continue again"#,
     );
-    assert_has(&ran.stderr, "free some disk space");
-    let output = ran.ok();
-    for part in ["status 1", "kept", "undone", "going on"] {
-        assert_has(&output, part);
+    for part in ["kept", "undone", "going on"] {
+        assert_has(&ran.stdout, part);
     }
-    assert_eq!(server.requests().len(), 2);
+    assert_eq!(server.requests().len(), 3);
+    ran
+}
+
+#[test]
+fn a_turn_that_fills_the_disk_ends_in_the_room_that_was_reserved() {
+    assert_has(&fill_the_disk_in_mid_turn("the disk is full").ok(), "status 0");
+}
+
+#[test]
+fn a_turn_that_outgrows_the_reserve_stops_and_the_conversation_goes_on() {
+    let ran = fill_the_disk_in_mid_turn(&"a line of a long answer\n".repeat(20_000));
+    assert_has(&ran.stderr, "free some disk space");
+    assert_has(&ran.ok(), "status 1");
 }
 
 #[test]
