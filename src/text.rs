@@ -36,6 +36,11 @@ pub fn clipped(text: &str, bytes: usize) -> String {
     format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }
 
+/// Up to 200 characters of its first line, as a title.
+pub fn first_line(text: &str) -> String {
+    text.trim().lines().next().unwrap_or_default().chars().take(200).collect()
+}
+
 /// Joiners and variation selectors are left out: emoji and several scripts need them.
 pub fn is_disguise(character: char) -> bool {
     match character {

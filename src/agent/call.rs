@@ -207,7 +207,7 @@ async fn settle_and_run(
         is_users_choice: false,
         install: None,
         turn: session.log.history.borrow().turns,
-        seen: session.log.history.borrow().seen.clone().into(),
+        seen: session.log.history.borrow().seen.clone(),
         stop: session.stop(),
         kill: session.kill(),
         live: Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text }))),

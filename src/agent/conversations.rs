@@ -4,6 +4,7 @@ use super::protocol::{Event, Level, Pick, Switch};
 use super::session::Session;
 use crate::problem::Problem;
 use crate::text::counted;
+use crate::text::first_line;
 
 pub fn new_id() -> String {
     format!("{:012x}", fastrand::u64(..) >> 16)
@@ -58,10 +59,6 @@ pub async fn fork(session: &Session) -> Result<(), Problem> {
     let switch = Switch { conversation: Some(id), draft: Some(prompt), greeting: Some(greeting) };
     log.show(Event::Switch(switch)).await;
     Ok(())
-}
-
-pub fn first_line(text: &str) -> String {
-    text.trim().lines().next().unwrap_or_default().chars().take(200).collect()
 }
 
 fn ago(milliseconds: i64) -> String {

@@ -34,7 +34,7 @@ pub struct History {
     /// Each host that an exit has opened.
     pub known_hosts: Vec<String>,
     /// The version of each file that the model last read or wrote.
-    pub seen: super::protocol::Seen,
+    pub seen: std::sync::Arc<super::protocol::Seen>,
     pub veil: Veil,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
@@ -204,7 +204,7 @@ impl History {
                     let id = result.id.split_once('/').map_or(&*result.id, |(task, _)| task);
                     start.hits.extend(result.hit.as_ref().map(|_| id.to_owned()));
                 }
-                self.seen.extend(result.seen.clone());
+                std::sync::Arc::make_mut(&mut self.seen).extend(result.seen.clone());
                 hooks::report(result).iter().for_each(|report| self.say(report));
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)

@@ -69,6 +69,6 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
 }
 
 fn first_line(text: &str) -> String {
-    let shown: String = text.trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    let shown = crate::text::first_line(text);
     if shown.len() < text.trim().len() { format!("{shown} …") } else { shown }
 }

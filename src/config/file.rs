@@ -1,8 +1,8 @@
 //! Reads and replaces the small files that hold settings and keys.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -44,7 +44,7 @@ pub fn read(path: &Path) -> io::Result<Option<String>> {
 
 /// Makes the folder, and keeps other instances from editing in it until the result is dropped.
 pub fn lock(folder: &Path) -> io::Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    crate::fs::files::create_private_folder(folder)?;
     let handle = File::open(folder)?;
     // Some network file systems cannot lock a folder. The rename is still atomic there.
     handle.lock().ok();

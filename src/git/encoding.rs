@@ -79,6 +79,11 @@ pub fn parse_id(hex: &[u8], id_length: usize) -> Option<Vec<u8>> {
     hex.chunks(2).map(|pair| Some((digit(pair[0])? << 4 | digit(pair[1])?) as u8)).collect()
 }
 
+/// The bytes of an id of either hash. `None` for the id of zeros too, which names no object.
+pub fn object_id(hex: &[u8]) -> Option<Vec<u8>> {
+    parse_id(hex, SHA1_LENGTH).or_else(|| parse_id(hex, SHA256_LENGTH)).filter(|id| !is_null(id))
+}
+
 /// Git writes an id of zeros for "no object", and for a checksum that it skipped.
 pub fn is_null(id: &[u8]) -> bool {
     id.iter().all(|byte| *byte == 0)

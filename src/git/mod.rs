@@ -10,6 +10,8 @@ pub mod split_index;
 #[cfg(test)]
 mod tests;
 
+pub use encoding::object_id;
+
 /// An object id as git prints it.
 pub fn hex(bytes: &[u8]) -> String {
     let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xf]);

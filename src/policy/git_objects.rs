@@ -11,11 +11,11 @@
 //! A commit belongs to the oldest tip that leads to it: A, B and D are the user's. D's tree still holds
 //! what C brought, so a commit vouches only for the versions that it brings in itself.
 
-use crate::git::hex;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::version::Version;
+use crate::git::hex;
 
 /// What a ref has pointed to.
 #[derive(Debug, Clone)]

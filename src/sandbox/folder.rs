@@ -1,9 +1,9 @@
 //! A conversation's folder on disk: its scratch space, cache layers and mount points.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -110,8 +110,7 @@ impl Folder {
     }
 
     fn open(path: &Path, passing: bool) -> io::Result<Self> {
-        let private = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
-        private(path)?;
+        files::create_private_folder(path)?;
         let lock = File::create(path.join("lock"))?;
         take_lock(&lock)?;
         let folder = Self { path: path.canonicalize()?, lock, passing, made: Vec::new() };
@@ -124,7 +123,7 @@ impl Folder {
             folder.temporary_files(),
             folder.given(),
         ] {
-            private(&made)?;
+            files::create_private_folder(&made)?;
         }
         // A container's user may be another. The folders above keep everyone else out.
         fs::set_permissions(folder.given(), fs::Permissions::from_mode(0o755))?;

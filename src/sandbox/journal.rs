@@ -19,7 +19,7 @@ use super::launcher::wire::{Journal, Zone};
 use super::mediator::{Means, Ruling};
 use super::{Doorman, Site, launcher, shows_own};
 use crate::fs::files;
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::names;
 use crate::policy::plan::{Access, Plan, Presence};
 use crate::policy::reason::Reason;
@@ -228,8 +228,7 @@ impl Tap {
         let loss = listener.witness.see(touch).err().filter(|_| touch.is_held)?;
         let slash = if loss.path.is_dir() { "/" } else { "" };
         let what = format!("{}{slash}", listener.site.show(&loss.path));
-        let exit =
-            Exit { reason: Some(loss.why), ..Exit::new(ExitKind::Destructive, Grant::Loss(what)) };
+        let exit = Exit::loss(what, loss.why);
         (!is_allowed(&self.decided, &exit)).then(|| Ruling::Needs(Box::new(exit)))
     }
 

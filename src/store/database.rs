@@ -1,7 +1,7 @@
 //! An SQLite file with a format version, which several instances can use at once.
 
-use std::fs::{DirBuilder, OpenOptions};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,10 +35,7 @@ pub struct Database {
 impl Database {
     pub fn open(data: &Path, format: &Format) -> Result<Self, Problem> {
         let path = data.join(format.file);
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(data)
+        files::create_private_folder(data)
             .and_then(|()| {
                 match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
                     Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),

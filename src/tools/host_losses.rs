@@ -54,10 +54,8 @@ impl Host<'_> {
         names.extend(reached(&deletes, &self.masks(), self.view));
         names.sort();
         names.dedup();
-        let exit = Exit {
-            reason: Some("undo holds no masked file, and nothing beyond the write roots"),
-            ..Exit::new(ExitKind::Destructive, Grant::Loss(listed(&names)))
-        };
+        let why = "undo holds no masked file, and nothing beyond the write roots";
+        let exit = Exit::loss(listed(&names), why);
         (!names.is_empty()).then(|| exit.for_user(NO_SANDBOX))
     }
 

@@ -7,15 +7,14 @@ use tokio_util::sync::CancellationToken;
 use super::{Context, Request, Toolbox};
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
 use crate::sandbox::{Sandbox, Scope, Site, View};
 use crate::undo::{DISK_FULL, NO_SNAPSHOT, Undo, listed};
 
 /// For a call as a whole, where undo lacks a snapshot or the room for it.
 fn unsaved(why: &'static str) -> Exit {
-    let exit = Exit::new(ExitKind::Destructive, Grant::Loss("whatever it changes".into()));
-    Exit { reason: Some(why), ..exit }
+    Exit::loss("whatever it changes", why)
 }
 
 /// Has an exit decided while its call runs. `Err` says why it was refused.
@@ -58,10 +57,10 @@ pub fn refuse_unsaved(sandbox: &Sandbox, undo: &Undo) -> Result<(), Problem> {
 }
 
 pub fn shredding() -> Exit {
-    Exit {
-        reason: Some("shred destroys a file for good, yet undo may keep a copy"),
-        ..Exit::new(ExitKind::Destructive, Grant::Loss("the files that it shreds".into()))
-    }
+    Exit::loss(
+        "the files that it shreds",
+        "shred destroys a file for good, yet undo may keep a copy",
+    )
 }
 
 /// The exit for deletes that undo could not take back. The journal sees neither into a stage nor a run outside.
@@ -73,7 +72,6 @@ pub fn loss(
     is_unseen: bool,
 ) -> Option<Exit> {
     let deletes = in_write_roots(deletes, view);
-    let exit = |what: String| Exit::new(ExitKind::Destructive, Grant::Loss(what));
     if deletes.is_empty() {
         return None;
     } else if deletes.iter().any(|delete| delete.reach == Reach::Shred) {
@@ -93,7 +91,7 @@ pub fn loss(
     let names = reached(&deletes, &left_out, view);
     let reason =
         if is_out_of_room { DISK_FULL } else { "too large for the snapshot, or unreadable" };
-    (!names.is_empty()).then(|| Exit { reason: Some(reason), ..exit(listed(&names)) })
+    (!names.is_empty()).then(|| Exit::loss(listed(&names), reason))
 }
 
 /// For a command with no judge: fails if it has no journal, and spells out a delete of what the snapshot lacks.

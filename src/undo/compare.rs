@@ -117,7 +117,7 @@ pub fn interpret(
     since: i64,
 ) -> Result<Vec<Change>, Problem> {
     let (of_git, mut plain): (Vec<_>, Vec<_>) =
-        changes.into_iter().partition(|change| change.either().is_some_and(Entry::is_gits));
+        changes.into_iter().partition(|change| change.either().is_some_and(Entry::belongs_to_git));
     if before.entry.is_some_and(|root| root.totals.gaps > 0) {
         mark_arrivals(&mut plain, &displaced(before, after)?, since);
     }

@@ -146,14 +146,21 @@ impl Entry {
         Self { attributes: self.attributes, has_links: self.has_links, ..file }
     }
 
-    pub fn is_gits(&self) -> bool {
+    /// The same for bytes that no file has had, such as a merge's. They have no old time to get back.
+    pub fn holding_new(&self, content: (Hash, u64)) -> Self {
+        Self { stamp: Stamp { modified: 0, ..self.stamp }, ..*self }.holding(content)
+    }
+
+    pub fn belongs_to_git(&self) -> bool {
         matches!(self.class, Class::Git | Class::Objects)
     }
 
     /// Git makes its files anew all the time, so theirs are restored and never compared.
     pub fn same_attributes(&self, other: &Self) -> bool {
         self.attributes == other.attributes
-            || [self, other].iter().any(|it| it.attributes == AttributeSet::Unknown || it.is_gits())
+            || [self, other]
+                .iter()
+                .any(|it| it.attributes == AttributeSet::Unknown || it.belongs_to_git())
     }
 
     pub fn is_held(&self) -> bool {

@@ -344,9 +344,9 @@ impl Recorder {
         if self.lingers {
             self.catch_up(has_jobs)?;
         }
-        let sealed = self.hash_large_files()?;
+        let hashed = self.hash_large_files()?;
         self.vault.commit(false, |db| {
-            records::add_changes(db, turn, &sealed)?;
+            records::add_changes(db, turn, &hashed)?;
             records::close_turn(db, turn, self.owner().filter(|_| has_jobs))
         })?;
         if !has_jobs {
@@ -360,7 +360,7 @@ impl Recorder {
     /// The turn's later calls knew its large files by their stamps alone. A hash still tells such a
     /// file once an undo of a later turn has written it anew.
     fn hash_large_files(&self) -> Result<Vec<Change>, Problem> {
-        let mut sealed = Vec::new();
+        let mut hashed = Vec::new();
         for (path, left) in self.journal.book().allowance.last_left.values() {
             let file = files::open_root().and_then(|host| Handle::open(host, path));
             let is_as_left =
@@ -369,10 +369,10 @@ impl Recorder {
                 && let Some(content) = self.vault.fingerprint(file, left.stamp.size)?
             {
                 let (before, after) = (Some(*left), Some(left.holding(content)));
-                sealed.push(Change { path: path.clone(), before, after, role: Role::Plain });
+                hashed.push(Change { path: path.clone(), before, after, role: Role::Plain });
             }
         }
-        Ok(sealed)
+        Ok(hashed)
     }
 
     /// Commands go on without a journal until the next snapshot.

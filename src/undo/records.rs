@@ -11,6 +11,7 @@ use super::entry::{Change, Entry, Hash, Role};
 use super::vault::{Vault, damaged};
 use crate::problem::Problem;
 use crate::store::{bytes, path};
+use crate::text::first_line;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Turn {
@@ -58,8 +59,7 @@ fn turn(row: &Row) -> rusqlite::Result<Turn> {
 
 pub fn add_turn(db: &Connection, turn: &NewTurn, owner: Option<&str>) -> rusqlite::Result<i64> {
     let (conversation, number) = turn.conversation.clone().unzip();
-    let title: String =
-        turn.title.trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    let title = first_line(&turn.title);
     let insert = "INSERT INTO turns (project, checkout, conversation, number, title, at, owner) VALUES (?, ?, ?, ?, ?, unixepoch(), ?)";
     let (project, checkout) = (bytes(&turn.project), bytes(&turn.checkout));
     db.execute(insert, (project, checkout, &conversation, number.unwrap_or(0), title, owner))?;

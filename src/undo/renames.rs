@@ -18,7 +18,7 @@ type Lines = HashSet<blake3::Hash>;
 /// hold, or one that took another's place.
 pub fn by_stamp(changes: &[Change]) -> Vec<[PathBuf; 2]> {
     let stamp = |entry: Option<Entry>| {
-        Some(entry.filter(|it| it.kind != Kind::Folder && !it.is_gits())?.stamp.of_content())
+        Some(entry.filter(|it| it.kind != Kind::Folder && !it.belongs_to_git())?.stamp.of_content())
     };
     let olds: HashMap<_, _> =
         changes.iter().filter_map(|it| Some((stamp(it.before)?, &it.path))).collect();
@@ -60,10 +60,9 @@ pub fn pair_edited(vault: &Vault, files: &mut Vec<FileChange>) -> Result<(), Pro
     Ok(())
 }
 
-/// None for what is large or no text.
+/// The hashes of its lines. A large or binary file has none.
 fn lines_of(vault: &Vault, entry: &Entry) -> Result<Lines, Problem> {
-    let is_small = entry.kind == Kind::File && entry.stamp.size <= CHUNK as u64;
-    let bytes = if is_small { vault.read_if_held(entry)? } else { None };
+    let bytes = vault.read_file(Some(*entry), CHUNK as u64)?;
     let text = bytes.filter(|bytes| !bytes.contains(&0)).unwrap_or_default();
     let filled = lines(&text).into_iter().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     Ok(filled.map(blake3::hash).collect())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::diff::MAX_LINES;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
-use super::git::refs::name_in_reftable;
+use super::git::refs::name_at;
 use super::vault::Vault;
 use super::{FileDiff, Span, merge, renames};
 use crate::problem::Problem;
@@ -105,8 +105,7 @@ pub fn own_files(vault: &Vault, changes: &[Change]) -> Result<Vec<FileChange>, P
         by_path.entry(&change.path).or_default().push(change);
     }
     let text = |entry: Option<Entry>| {
-        let file = entry.filter(|it| it.kind == Kind::File && it.stamp.size <= MAX_COMPARED);
-        let bytes = file.map_or(Ok(None), |file| vault.read_if_held(&file))?;
+        let bytes = vault.read_file(entry, MAX_COMPARED)?;
         Ok::<_, Problem>(bytes.filter(|bytes| !bytes.contains(&0)))
     };
     let mut files = files(changes);
@@ -137,8 +136,7 @@ pub fn repositories(site: &Site, changes: &[Change]) -> Vec<String> {
         let (git_dir, part) = match &change.role {
             Role::Index(dir) => (dir, Path::new("the index")),
             Role::Ref(dir) | Role::Control(dir) => {
-                let name =
-                    name_in_reftable(dir, &change.path).or(change.path.strip_prefix(dir).ok());
+                let name = name_at(dir, &change.path);
                 let is_named =
                     |name: &&Path| name.starts_with("refs") || *name == Path::new("HEAD");
                 let Some(name) = name.filter(is_named) else { continue };
@@ -181,9 +179,11 @@ pub fn others(changes: &[Change]) -> Vec<String> {
     let parents: HashSet<&Path> =
         changes.iter().filter_map(|change| change.path.parent()).collect();
     let folders = count(&|change, entry| {
-        entry.kind == Kind::Folder && !entry.is_gits() && !parents.contains(change.path.as_path())
+        entry.kind == Kind::Folder
+            && !entry.belongs_to_git()
+            && !parents.contains(change.path.as_path())
     });
-    let git = count(&|_, entry| entry.is_gits());
+    let git = count(&|_, entry| entry.belongs_to_git());
     let parts = [
         (ignored, counted(ignored, "ignored file")),
         (folders, counted(folders, "folder")),

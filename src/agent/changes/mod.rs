@@ -52,6 +52,15 @@ async fn with_history<T: Send + 'static>(
     result?
 }
 
+/// For reading what `with_history` has just brought up to date. It scans nothing.
+async fn look_up<T: Send + 'static>(
+    session: &Session,
+    work: impl FnOnce(&History) -> Result<T, Problem> + Send + 'static,
+) -> Result<T, Problem> {
+    let site = session.site();
+    session.with_tools(move |tools| tools.oversight.undo.look_up(&site, work)).await?
+}
+
 /// Why a selection holds no change.
 fn nothing_in(selection: &Selection, extent: &Extent) -> String {
     match selection.turns.is_empty() {

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
-use super::{Remark, nothing_in, undo, with_history};
+use super::{Remark, look_up, nothing_in, undo, with_history};
 use crate::agent::protocol::{Event, Extent, Review, ReviewRequest};
 use crate::agent::session::Session;
 use crate::problem::Problem;
-use crate::undo::{History, Listing, Selection, UndoRequest};
+use crate::undo::{Listing, Selection, UndoRequest};
 
 /// So many files come with their counts.
 const COUNTED_AT_ONCE: usize = 200;
@@ -24,14 +24,6 @@ pub struct OpenReview {
     taken_back: usize,
 }
 
-async fn look_up<T: Send + 'static>(
-    session: &Session,
-    work: impl FnOnce(&History) -> Result<T, Problem> + Send + 'static,
-) -> Result<T, Problem> {
-    let site = session.site();
-    session.with_tools(move |tools| tools.oversight.undo.look_up(&site, work)).await?
-}
-
 /// Makes this the open list, and describes it.
 async fn publish(session: &Session, title: String, open: OpenReview) -> Result<Review, Problem> {
     let id = session.review.borrow().id + 1;
@@ -45,10 +37,8 @@ async fn publish(session: &Session, title: String, open: OpenReview) -> Result<R
     };
     session.review.replace(OpenReview { id, ..open });
     look_up(session, move |history| {
-        let counted =
-            (0..listing.len().min(COUNTED_AT_ONCE)).map(|at| Ok(history.diff(&listing, at, 0)?.0));
         Ok(Review {
-            counted: counted.collect::<Result<_, Problem>>()?,
+            counted: history.counts(&listing, 0..listing.len().min(COUNTED_AT_ONCE))?,
             files: history.names(&listing),
             repositories: listing.repositories.clone(),
             ..review
@@ -103,11 +93,10 @@ pub async fn of_preview(
 
 /// For the requests that change nothing. They are answered at once, also while a question is open.
 pub async fn answer(session: &Session, review: u64, request: ReviewRequest) {
-    let Some(listing) =
-        Some(session.review.borrow().clone()).filter(|it| it.id == review).map(|it| it.listing)
-    else {
+    if session.review.borrow().id != review {
         return;
-    };
+    }
+    let listing = session.review.borrow().listing.clone();
     let answer = look_up(session, move |history| match request {
         ReviewRequest::Open(file) => {
             let (diff, spans) = history.diff(&listing, file, MAX_DIFF_LINES)?;
@@ -115,11 +104,10 @@ pub async fn answer(session: &Session, review: u64, request: ReviewRequest) {
         }
         ReviewRequest::Count(files) => {
             let first = files.start;
-            let counted = files.map(|file| Ok(history.diff(&listing, file, 0)?.0));
             Ok(Some(Event::ReviewCounted {
                 review,
                 first,
-                counted: counted.collect::<Result<_, Problem>>()?,
+                counted: history.counts(&listing, files)?,
             }))
         }
         ReviewRequest::TakeBack { .. } | ReviewRequest::Redo => Ok(None),

@@ -1,12 +1,11 @@
 //! The questions of `/undo`, `/redo` and `/rewind`, and what follows a yes.
 
-use super::{Remark, nothing_in, review, with_history};
-use crate::agent::conversations::first_line;
+use super::{Remark, look_up, nothing_in, review, with_history};
 use crate::agent::protocol::{Event, Extent, Pick, Question};
 use crate::agent::session::Session;
 use crate::agent::undoing::settle_quarantine;
 use crate::problem::Problem;
-use crate::text::counted;
+use crate::text::{counted, first_line};
 use crate::undo::{NewTurn, Preview, Selection, Turn, UndoRequest, listed};
 
 const OUT_OF_REACH: &str = "made before a fork, or too long ago";
@@ -49,7 +48,8 @@ fn new_turn(session: &Session, (number, prompt): &(u32, String)) -> NewTurn {
 /// The turns that changed files which this conversation cannot take back: those before its fork,
 /// and those that the store has let go.
 async fn out_of_reach(session: &Session) -> Result<Vec<u32>, Problem> {
-    let recorded = with_history(session, "reading the turns", |it, id| it.recorded(id)).await?;
+    let id = session.log.conversation.clone();
+    let recorded = look_up(session, move |history| history.recorded(&id)).await?;
     Ok(session.log.history.borrow().changing_turns().filter(|it| !recorded.contains(it)).collect())
 }
 

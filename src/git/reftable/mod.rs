@@ -49,6 +49,8 @@ const OWN_SUFFIX: &str = "-bac557a7.ref";
 
 /// A reflog's lines by update index. A marker, which only says that the log exists, is an empty line.
 type Log = BTreeMap<u64, Vec<u8>>;
+/// By a ref's name, its new text, or `None` to delete it.
+type Changes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 /// The tables that a `tables.list` names, oldest first. `None` if a name is not a plain file name.
 pub fn table_names(list: &[u8]) -> Option<Vec<&str>> {
@@ -126,11 +128,7 @@ impl Stack {
     /// `None` if a name or a value is malformed, or if `logs` is not empty and the stack's logs
     /// are damaged. A log entry that is longer than a block loses the end of its message, because
     /// git could not compact it. No entry that git wrote to a reftable is that long.
-    pub fn table_with(
-        &self,
-        refs: &BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-        logs: &BTreeMap<Vec<u8>, Option<Vec<u8>>>,
-    ) -> Option<(String, Vec<u8>)> {
+    pub fn table_with(&self, refs: &Changes, logs: &Changes) -> Option<(String, Vec<u8>)> {
         write::table(self, refs, logs)
     }
 

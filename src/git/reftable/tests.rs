@@ -1,12 +1,9 @@
 //! Compares the reader and the writer with the real git, which has reftables since 2.45.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 
-use super::{Stack, is_own_table, table_names};
+use super::{Changes, Stack, is_own_table, table_names};
 use crate::git::tests::{HASHES, Repository, damage};
-
-type Changes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 const ID: &str = "1111111111111111111111111111111111111111";
 

@@ -11,8 +11,8 @@ use flate2::{Compression, Crc};
 
 use super::log_entry::LogEntry;
 use super::{
-    BLOCK_HEADER_LENGTH, ID, ID_AND_PEELED, LOG_BLOCK, LOG_ENTRY, MAGIC, REF_BLOCK, SHA256_NAME,
-    SYMBOLIC, Stack, TOMBSTONE, is_safe_name, own_table_name,
+    BLOCK_HEADER_LENGTH, Changes, ID, ID_AND_PEELED, LOG_BLOCK, LOG_ENTRY, MAGIC, REF_BLOCK,
+    SHA256_NAME, SYMBOLIC, Stack, TOMBSTONE, is_safe_name, own_table_name,
 };
 use crate::git::encoding::{
     SHA1_LENGTH, SHA256_LENGTH, common_prefix, parse_id, put_number, put_string, put_varint,
@@ -27,8 +27,6 @@ const ZLIB_MARGIN: usize = 32;
 /// block's, the key's two lengths, a restart offset and the count of restarts.
 const BLOCK_OVERHEAD: usize = 28 + BLOCK_HEADER_LENGTH + 5 + 3 + 2;
 
-/// By a ref's name, its new text, or `None` to delete it.
-type Changes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 /// By key.
 type Records = BTreeMap<Vec<u8>, Value>;
 

@@ -108,6 +108,11 @@ impl Exit {
         }
     }
 
+    /// For a change to `what` that undo could not take back.
+    pub fn loss(what: impl Into<String>, why: &'static str) -> Self {
+        Self { reason: Some(why), ..Self::new(ExitKind::Destructive, Grant::Loss(what.into())) }
+    }
+
     pub fn to_reach(host: Host, is_offline: bool) -> Self {
         let exit = Self::new(ExitKind::Host, Grant::Host(host));
         if is_offline { exit.barred("network.mode is none") } else { exit }

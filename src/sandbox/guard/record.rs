@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -166,7 +165,7 @@ impl Folder {
         let path = data.join(FOLDER).join(&name);
         // Until it is locked, another Backstay would take it for a killed one's.
         let unlisted = path.with_file_name(format!(".{name}"));
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&unlisted)?;
+        files::create_private_folder(&unlisted)?;
         let lock = File::open(&unlisted)?;
         lock.lock()?;
         fs::rename(&unlisted, &path)?;

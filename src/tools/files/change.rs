@@ -11,7 +11,7 @@ use super::patch::{self, Action};
 use super::{Target, edit, open, seen, unreadable};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::Exit;
 use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
@@ -201,15 +201,10 @@ impl<'a> Change<'a> {
         drafts.sort_by_key(|draft| draft.after.is_none());
         for draft in drafts.iter().filter(|_| view.rehearsal.is_none()) {
             if let Err(loss) = toolbox.oversight.undo.journal.announce(&draft.path) {
-                let exit = Exit::new(ExitKind::Destructive, Grant::Loss(draft.shown.clone()));
-                losses::decide(Exit { reason: Some(loss.why), ..exit }, context).map_err(
-                    |why| {
-                        Failure::Refused(format!(
-                            "refused: undo cannot keep {}: {}; {why}",
-                            draft.shown, loss.why
-                        ))
-                    },
-                )?;
+                let refusal =
+                    |why| format!("refused: undo cannot keep {}: {}; {why}", draft.shown, loss.why);
+                losses::decide(Exit::loss(&draft.shown, loss.why), context)
+                    .map_err(|why| Failure::Refused(refusal(why)))?;
             }
         }
         let mut links = HardLinks::new(&view.plan);

@@ -33,12 +33,12 @@ pub fn page(
     if let Some(picture) = pictures::outcome(&start) {
         return picture;
     }
-    let text: Option<Box<dyn Read>> = if (start.len() as u64) < MAX_DECODED {
+    let is_all = (start.len() as u64) < MAX_DECODED;
+    let text: Option<Box<dyn Read>> = if is_all {
         Text::decode(&start)
             .map(|decoded| Box::new(Cursor::new(encoding::shown(&decoded.text))) as _)
     } else {
-        (!encoding::is_binary(&start))
-            .then(|| Box::new(Cursor::new(start.clone()).chain(file)) as _)
+        (!encoding::is_binary(&start)).then(|| Box::new(start.as_slice().chain(file)) as _)
     };
     let text = text.ok_or_else(|| {
         format!("{shown} is a binary file; look at it with a command such as file or xxd")
@@ -67,8 +67,7 @@ pub fn page(
     if region.is_redacted_mask() || region.is_redacted_floor() {
         page.push_str("[shown less its secret values; the real file has them]");
     }
-    let is_read = (start.len() as u64) < MAX_DECODED;
-    let seen = if is_read { note(&start, count == number) } else { Seen::new() };
+    let seen = if is_all { note(&start, count == number) } else { Seen::new() };
     match count {
         0 if number == 0 => Ok(Outcome { seen, ..Outcome::ok("[the file is empty]", "empty") }),
         0 => {

@@ -120,6 +120,10 @@ impl ReviewScreen {
         self.opened.as_ref().filter(|it| it.file == self.chosen).map_or(&[], |it| &it.lines)
     }
 
+    fn line_at_cursor(&self) -> Option<&Line> {
+        self.lines().get(self.cursor?)
+    }
+
     fn ask_for_what_is_missing(&mut self) {
         let is_open = self.opened.as_ref().is_some_and(|opened| opened.file == self.chosen);
         if !is_open && !self.is_opening && !self.review.files.is_empty() {
@@ -216,14 +220,14 @@ impl ReviewScreen {
     /// To the first changed line of the next hunk, or of the one before.
     fn go_to_hunk(&mut self, forwards: bool) {
         let lines = self.lines();
-        let now = self.cursor.and_then(|line| lines.get(line)).map(|line| line.hunk);
+        let now = self.line_at_cursor().map(|line| line.hunk);
         let hunk = now.map_or(0, |hunk| if forwards { hunk + 1 } else { hunk.saturating_sub(1) });
         self.cursor =
             lines.iter().position(|line| line.hunk == hunk && line.is_changed).or(self.cursor);
     }
 
     fn offer_to_take_back(&mut self) {
-        let hunk = self.cursor.and_then(|line| self.lines().get(line)).map(|line| line.hunk);
+        let hunk = self.line_at_cursor().map(|line| line.hunk);
         let span = hunk.map(|hunk| self.opened.as_ref()?.spans.get(hunk).cloned());
         match span {
             Some(None) => self.remark = Some("this file can only be taken back whole".into()),
@@ -244,11 +248,7 @@ impl ReviewScreen {
     /// Such as `src/a.rs:12`.
     fn place(&self) -> String {
         let name = &self.review.files[self.chosen];
-        match self
-            .cursor
-            .and_then(|line| self.lines().get(line))
-            .and_then(|line| line.number.zip(Some(line)))
-        {
+        match self.line_at_cursor().and_then(|line| line.number.zip(Some(line))) {
             Some((number, line)) if line.is_removed => format!("{name}, removed line {number}"),
             Some((number, _)) => format!("{name}:{number}"),
             None => name.clone(),
@@ -259,8 +259,7 @@ impl ReviewScreen {
         if text.trim().is_empty() {
             return;
         }
-        let line =
-            self.cursor.and_then(|line| self.lines().get(line)).filter(|it| it.number.is_some());
+        let line = self.line_at_cursor().filter(|it| it.number.is_some());
         let code = line.map(|line| line.para.body.text().trim()).filter(|code| !code.is_empty());
         let quote = code.map(|code| format!(" (`{}`)", crate::text::clipped(code, QUOTED_BYTES)));
         let comment = format!("{}{}: {}", self.place(), quote.unwrap_or_default(), text.trim());

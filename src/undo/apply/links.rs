@@ -80,8 +80,7 @@ impl<'a> Links<'a> {
     }
 
     fn search(&self) -> HashMap<u64, PathBuf> {
-        let linked = self.steps.iter().filter_map(|step| step.after.filter(|it| it.has_links));
-        let inodes: HashSet<u64> = linked.map(|entry| entry.stamp.inode).collect();
+        let inodes: HashSet<u64> = self.linked.iter().map(|(inode, _)| *inode).collect();
         let changing: HashSet<&Path> = self.steps.iter().map(|step| step.path.as_path()).collect();
         let found =
             files::walk(self.disk.project).flatten().filter(|it| inodes.contains(&it.ino()));

@@ -5,17 +5,12 @@ use std::path::Path;
 use super::Reader;
 use crate::git::{index, split_index};
 use crate::problem::Problem;
-use crate::undo::entry::{Entry, Kind};
+use crate::undo::entry::Entry;
 use crate::undo::vault::Vault;
 
 /// Git writes and removes these as it likes, and any later index may lean on one.
 pub fn is_shared_index(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"sharedindex."))
-}
-
-fn bytes(vault: &Vault, entry: Option<&Entry>) -> Result<Option<Vec<u8>>, Problem> {
-    let file = entry.filter(|entry| entry.kind == Kind::File);
-    Ok(file.map(|entry| vault.read_if_held(entry)).transpose()?.flatten())
 }
 
 /// A split index joined with its shared part, so that it can be compared and restored by itself.
@@ -26,7 +21,7 @@ pub fn whole_index(
     entry: Option<Entry>,
     read: Reader,
 ) -> Result<Option<Entry>, Problem> {
-    let Some((split, own)) = bytes(vault, entry.as_ref())?.zip(entry) else { return Ok(entry) };
+    let Some((split, own)) = vault.read_file(entry, u64::MAX)?.zip(entry) else { return Ok(entry) };
     let shared = split_index::shared_name(&split).map(|name| read(&git_dir.join(name)));
     let whole = shared.transpose()?.flatten().and_then(|it| split_index::unsplit(&split, &it));
     let Some(whole) = whole else { return Ok(entry) };
@@ -36,7 +31,8 @@ pub fn whole_index(
 
 /// Whether two index files stage the same things.
 pub fn same_index(vault: &Vault, a: Option<&Entry>, b: Option<&Entry>) -> Result<bool, Problem> {
-    let Some((a, b)) = bytes(vault, a)?.zip(bytes(vault, b)?) else {
+    let read = |entry: Option<&Entry>| vault.read_file(entry.copied(), u64::MAX);
+    let Some((a, b)) = read(a)?.zip(read(b)?) else {
         return Ok(a.is_none() && b.is_none());
     };
     Ok(a == b || index::entries(&a).is_some_and(|entries| Some(entries) == index::entries(&b)))

@@ -214,12 +214,9 @@ fn matters(change: &Change) -> bool {
 /// A reftable's changes are recorded twice: as refs, and as files. The files count if it came or went
 /// whole, and otherwise the refs do.
 pub fn choose_view_of_reftables(changes: &mut Vec<Change>) {
-    let came_or_went = changes.iter().filter(|change| {
-        change.path.ends_with(refs::TABLE_LIST)
-            && (change.before.is_none() || change.after.is_none())
-    });
-    let whole: BTreeSet<PathBuf> =
-        came_or_went.filter_map(|list| Some(list.path.parent()?.parent()?.to_owned())).collect();
+    let came_or_went = changes.iter().filter(|it| it.before.is_none() || it.after.is_none());
+    let whole = came_or_went.filter_map(|change| refs::git_dir_of_table_list(&change.path));
+    let whole: BTreeSet<PathBuf> = whole.map(Path::to_owned).collect();
     changes.retain_mut(|change| match &change.role {
         Role::Table(dir) if whole.contains(dir) => {
             change.role = Role::Control(dir.clone());

@@ -68,10 +68,5 @@ fn is_listed(index: &File, id: &[u8]) -> Option<bool> {
 pub fn ids_in(text: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     let lines = text.split(|byte| *byte == b'\n');
     let words = lines.flat_map(|line| line.split(|byte| *byte == b' ').take(2));
-    words.filter_map(parse_id).filter(|id| id.iter().any(|byte| *byte != 0))
-}
-
-fn parse_id(word: &[u8]) -> Option<Vec<u8>> {
-    let hex = std::str::from_utf8(word).ok().filter(|hex| [40, 64].contains(&hex.len()))?;
-    (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok()).collect()
+    words.filter_map(crate::git::object_id)
 }

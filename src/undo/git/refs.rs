@@ -19,6 +19,7 @@ use crate::undo::entry::{Class, Entry, Kind, Stamp};
 pub const REF_MODE: u32 = libc::S_IFREG | 0o644;
 pub const REFTABLE: &str = "reftable";
 pub const TABLE_LIST: &str = "reftable/tables.list";
+pub const STASH_LOG: &str = "logs/refs/stash";
 
 /// Where a git folder keeps the refs that have no file of their own.
 pub enum RefStore {
@@ -58,6 +59,16 @@ pub fn without_refs(packed: &[u8], goes: impl Fn(&Path) -> bool) -> Vec<u8> {
 /// The name of the ref or the reflog at a made-up path.
 pub fn name_in_reftable<'a>(git_dir: &Path, path: &'a Path) -> Option<&'a Path> {
     path.strip_prefix(git_dir.join(REFTABLE)).ok()
+}
+
+/// The name of the ref or the reflog at a path, made up or real.
+pub fn name_at<'a>(git_dir: &Path, path: &'a Path) -> Option<&'a Path> {
+    name_in_reftable(git_dir, path).or(path.strip_prefix(git_dir).ok())
+}
+
+/// The git folder, if `path` is the list of its reftable.
+pub fn git_dir_of_table_list(path: &Path) -> Option<&Path> {
+    path.ancestors().nth(2).filter(|_| path.ends_with(TABLE_LIST))
 }
 
 /// Whether it is `HEAD`, or one of its kind such as `CHERRY_PICK_HEAD`.

@@ -1,5 +1,7 @@
 //! Changes as a list of files. Their diffs are made one at a time, so a long list costs little.
 
+use std::ops::Range;
+
 use super::selection::Part;
 use super::{History, Selection};
 use crate::problem::Problem;
@@ -22,6 +24,10 @@ pub struct Listing {
 impl Listing {
     pub fn len(&self) -> usize {
         self.files.len()
+    }
+
+    fn file(&self, at: usize) -> Result<&FileChange, Problem> {
+        self.files.get(at).ok_or_else(out_of_date)
     }
 }
 
@@ -51,7 +57,12 @@ impl History<'_> {
         file: usize,
         most_lines: usize,
     ) -> Result<(FileDiff, Vec<Span>), Problem> {
-        show::diff(self.vault, self.site, listed(listing, file)?, most_lines)
+        show::diff(self.vault, self.site, listing.file(file)?, most_lines)
+    }
+
+    /// The notes and counts of these listed files, with no hunks.
+    pub fn counts(&self, listing: &Listing, files: Range<usize>) -> Result<Vec<FileDiff>, Problem> {
+        files.map(|file| Ok(self.diff(listing, file, 0)?.0)).collect()
     }
 
     /// The diffs of the first files. The last says how many more there are.
@@ -84,7 +95,7 @@ impl History<'_> {
         file: usize,
         hunk: Option<&Span>,
     ) -> Result<Selection, Problem> {
-        let file = listed(listing, file)?;
+        let file = listing.file(file)?;
         let turns = selection.turns.clone();
         let (Some(span), Some(original), Some(with)) = (hunk, file.before, file.after) else {
             return self.narrow(turns, vec![file.path.clone()]);
@@ -97,9 +108,7 @@ impl History<'_> {
             Some(parts.concat().concat())
         });
         let stored = self.vault.put_file(&bytes.ok_or_else(out_of_date)?[..], u64::MAX)?;
-        let mut without = with.holding(stored.ok_or_else(out_of_date)?);
-        // No file has had these bytes, so there is no old time to give back.
-        without.stamp.modified = 0;
+        let without = with.holding_new(stored.ok_or_else(out_of_date)?);
         let path = file.path.clone();
         let change = Change { path, before: Some(without), after: Some(with), role: Role::Plain };
         Ok(Selection {
@@ -107,10 +116,6 @@ impl History<'_> {
             part: Part::Hunk { change: change.into(), original: original.into() },
         })
     }
-}
-
-fn listed(listing: &Listing, file: usize) -> Result<&FileChange, Problem> {
-    listing.files.get(file).ok_or_else(out_of_date)
 }
 
 fn out_of_date() -> Problem {

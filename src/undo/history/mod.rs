@@ -15,7 +15,6 @@ pub use request::{Preview, UndoRequest};
 pub use selection::{Extent, Selection};
 
 use super::NewTurn;
-use super::entry::Role;
 use super::records::{self, Operation, Turn};
 use super::vault::Vault;
 use crate::problem::Problem;
@@ -63,11 +62,7 @@ impl History<'_> {
             }
             // Its calls may have cancelled each other out.
             if turns.first().is_none_or(|newest| newest.conversation == turn.conversation)
-                && self
-                    .vault
-                    .changes(std::slice::from_ref(&turn))?
-                    .iter()
-                    .any(|it| it.role != Role::Anchor)
+                && self.has_changes(&Selection::whole(vec![turn.clone()]))?
             {
                 turns.push(turn);
             }

@@ -18,7 +18,7 @@ use crate::undo::disk::Disk;
 use crate::undo::encoding::Stored;
 use crate::undo::entry::{Change, Hash, Role};
 use crate::undo::records::{self, Operation};
-use crate::undo::vault::ExclusiveLock;
+use crate::undo::vault::{ExclusiveLock, release_if_full};
 
 impl History<'_> {
     /// Plans afresh, since the files may have changed since the preview. Gives a sentence that says
@@ -148,7 +148,7 @@ impl History<'_> {
                 step.after = Some(disk.anchor(&step.path)?);
             }
             // The steps may have filled the disk.
-            self.vault.release_if_full();
+            release_if_full(&self.site.dirs.data);
             let concluded = self.conclude(&operation, &steps, &failures, leaves_failed);
             let mark = self.failure_mark(id);
             let _ = if concluded.is_ok() {

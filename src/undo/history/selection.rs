@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::History;
 use crate::fs::files;
 use crate::problem::Problem;
-use crate::undo::entry::{Change, Entry, Kind, Role};
+use crate::undo::entry::{Change, Entry, Role};
 use crate::undo::merge::{self, distance};
 use crate::undo::records::Turn;
 use crate::undo::restore::{MAX_MERGED, Restore};
@@ -196,10 +196,7 @@ impl History<'_> {
         hunk: &Change,
         original: &Entry,
     ) -> Result<Option<Entry>, Problem> {
-        let read = |entry: Option<Entry>| {
-            let file = entry.filter(|it| it.kind == Kind::File && it.stamp.size <= MAX_MERGED);
-            file.map_or(Ok(None), |file| self.vault.read_if_held(&file))
-        };
+        let read = |entry| self.vault.read_file(entry, MAX_MERGED);
         let texts = [version, hunk.after, hunk.before, Some(*original)].map(read);
         let [Ok(Some(text)), Ok(Some(with)), Ok(Some(without)), Ok(Some(original))] = texts else {
             return Ok(version);

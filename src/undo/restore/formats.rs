@@ -7,16 +7,14 @@ use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{Change, Entry, Role};
-use crate::undo::git::refs::{self, REF_MODE, REFTABLE, RefStore, TABLE_LIST};
+use crate::undo::git::refs::{self, REF_MODE, REFTABLE, RefStore, STASH_LOG};
 use crate::undo::git::whole_index;
-
-const STASH_LOG: &str = "logs/refs/stash";
 
 pub fn fit(disk: &Disk, changes: &[Change]) -> Result<Vec<Change>, Problem> {
     // There the restore itself decides the format.
     let replaced = changes.iter().filter_map(|change| match change.role {
         Role::Repository => Some(change.path.as_path()),
-        _ => change.path.ancestors().nth(2).filter(|_| change.path.ends_with(TABLE_LIST)),
+        _ => refs::git_dir_of_table_list(&change.path),
     });
     let replaced: BTreeSet<&Path> = replaced.collect();
     let mut fitted = Vec::new();
@@ -77,8 +75,7 @@ fn ref_of(change: &Change) -> Option<(PathBuf, PathBuf)> {
         Role::Aside if change.path.ends_with(STASH_LOG) => change.path.ancestors().nth(3)?,
         _ => return None,
     };
-    let name = refs::name_in_reftable(git_dir, &change.path);
-    Some((git_dir.to_owned(), name.or(change.path.strip_prefix(git_dir).ok())?.to_owned()))
+    Some((git_dir.to_owned(), refs::name_at(git_dir, &change.path)?.to_owned()))
 }
 
 /// `git refs migrate` may have moved the refs since.

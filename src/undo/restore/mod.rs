@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
-use super::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
+use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git;
 use super::git::refs::{is_root_ref, name_in_reftable};
 use super::merge;
@@ -228,10 +228,8 @@ impl Planner<'_> {
         }
         let merged = merge::merge(&base, &target, &current);
         let stored = vault.put_bytes(&merged.bytes, have.class, mode)?;
-        // No file has had these bytes, so there is no old time to give back.
-        let stamp = Stamp { modified: 0, ..have.stamp };
         let entry =
-            Entry { mode, attributes, stamp, ..*have }.holding((stored.hash, stored.stamp.size));
+            Entry { mode, attributes, ..*have }.holding_new((stored.hash, stored.stamp.size));
         if let Some(overruled) = merged.overruled {
             self.left.push(Left {
                 path: path.to_owned(),

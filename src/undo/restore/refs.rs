@@ -11,7 +11,7 @@ use crate::fs::files;
 use crate::problem::Problem;
 use crate::undo::entry::{Change, Role};
 use crate::undo::git::common_dir;
-use crate::undo::git::refs::{REFTABLE, Refs, TABLE_LIST};
+use crate::undo::git::refs::{REFTABLE, Refs, STASH_LOG, TABLE_LIST, git_dir_of_table_list};
 
 impl Planner<'_> {
     /// The path of the branch that `HEAD` will name.
@@ -98,8 +98,8 @@ impl Planner<'_> {
     /// Where a reftable is restored as files, as after `git refs migrate`, all of git's state is taken
     /// back or none. Half of it would hide refs.
     pub(super) fn keep_migrations_whole(&mut self, changes: &[Change]) -> Result<(), Problem> {
-        let lists = changes.iter().filter(|change| change.path.ends_with(TABLE_LIST));
-        let git_dirs: BTreeSet<&Path> = lists.filter_map(|it| it.path.ancestors().nth(2)).collect();
+        let git_dirs: BTreeSet<&Path> =
+            changes.iter().filter_map(|it| git_dir_of_table_list(&it.path)).collect();
         for git_dir in git_dirs {
             let is_replaced =
                 changes.iter().any(|it| it.role == Role::Repository && it.path == git_dir);
@@ -133,14 +133,14 @@ impl Planner<'_> {
         let left = self.left.iter().map(|left| left.path.clone());
         for path in left.chain(self.refused.clone()).collect::<Vec<_>>() {
             let above = |count| path.ancestors().nth(count).unwrap_or(&path);
-            if path.ends_with("logs/refs/stash") {
+            if path.ends_with(STASH_LOG) {
                 let stash = above(3).join("refs/stash");
                 if self.slots.get(&stash).is_some_and(Change::differs) {
                     self.leave(&stash, "you have changed the stash since");
                 }
                 self.cancel(&stash);
             } else if path.ends_with("refs/stash") {
-                self.cancel(&above(2).join("logs/refs/stash"));
+                self.cancel(&above(2).join(STASH_LOG));
             } else if path.ends_with(TABLE_LIST) {
                 let tables = self.slots.iter_mut().filter(|(it, _)| it.starts_with(above(1)));
                 tables.for_each(|(_, slot)| slot.after = slot.before);

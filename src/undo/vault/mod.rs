@@ -301,6 +301,12 @@ impl Vault {
         if entry.is_held() && self.holds(entry)? { self.read(entry) } else { Ok(None) }
     }
 
+    /// The same, but only for a regular file of at most `limit` bytes.
+    pub fn read_file(&self, entry: Option<Entry>, limit: u64) -> Result<Option<Vec<u8>>, Problem> {
+        let file = entry.filter(|entry| entry.kind == Kind::File && entry.stamp.size <= limit);
+        file.map_or(Ok(None), |file| self.read_if_held(&file))
+    }
+
     /// A file of one chunk, by its hash alone.
     pub fn find(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
         if self.has(hash)? { self.get(hash) } else { Ok(None) }

@@ -18,12 +18,8 @@ const MAX_RESERVED: u64 = 16 << 20;
 
 /// Gives the reserve back to a disk that has filled, and says whether it did. `data` is the data folder.
 pub fn release_if_full(data: &Path) -> bool {
-    release(&super::folder(data))
-}
-
-fn release(folder: &Path) -> bool {
-    let reserve = folder.join(RESERVE);
-    let is_needed = |size| free_space(folder).is_some_and(|free| free < size);
+    let reserve = super::folder(data).join(RESERVE);
+    let is_needed = |size| free_space(&reserve).is_some_and(|free| free < size);
     reserve.metadata().is_ok_and(|found| is_needed(found.len())) && fs::remove_file(reserve).is_ok()
 }
 
@@ -54,10 +50,6 @@ impl Vault {
             let what = format!("cannot reserve room in {}", self.folder.display());
             Problem::unwritable(what, &error, "check that you can write that folder")
         })
-    }
-
-    pub fn release_if_full(&self) -> bool {
-        release(&self.folder)
     }
 
     /// Why files are being left out.

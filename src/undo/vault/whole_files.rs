@@ -6,7 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
@@ -45,7 +45,7 @@ impl Vault {
 
     /// Gives the file a name in the store, unless its content has one.
     pub fn link_in(&self, file: &File, hash: &Hash, size: u64) -> io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder.join(FOLDER))?;
+        files::create_private_folder(&self.folder.join(FOLDER))?;
         match files::link(file.as_fd(), AT_FDCWD, &self.whole_file(hash, size)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             // The next durable commit flushes the name, and not the bytes.

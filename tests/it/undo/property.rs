@@ -109,6 +109,10 @@ impl Trial {
         found.filter(|(_, it)| it.is_file()).map(|(path, it)| (path.clone(), it.ino())).collect()
     }
 
+    fn users_work(&self) -> (super::Tree, String) {
+        (super::tree(&self.world.path("user")), self.world.outside("git show-ref mine").stdout)
+    }
+
     fn slack(&mut self) -> u64 {
         self.random.choice([0, 0, 40 << 10, 2 << 20, 5 << 20]).unwrap()
     }
@@ -205,10 +209,7 @@ impl Trial {
         self.world.outside(&format!(
             "git branch mine; git status; git pack-refs --all; mkdir user; cd user; {users}"
         ));
-        let users_work = || {
-            (super::tree(&self.world.path("user")), self.world.outside("git show-ref mine").stdout)
-        };
-        let users = users_work();
+        let users = self.users_work();
         let last = self.state();
         match self.random.u32(..4) {
             0 => {
@@ -240,9 +241,7 @@ impl Trial {
         self.world.assert_git_is_sound();
         while self.take(&["redo"]) {}
         self.assert_state(&last, "");
-        let now =
-            (super::tree(&self.world.path("user")), self.world.outside("git show-ref mine").stdout);
-        assert_eq!(now, users, "{}", self.story);
+        assert_eq!(self.users_work(), users, "{}", self.story);
     }
 
     /// Among the names whose content was restored, the same ones are one file.

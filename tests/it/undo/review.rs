@@ -2,7 +2,7 @@
 
 use crate::support::server::Step;
 use crate::support::terminal::{ENTER, ESC, Terminal, scripted};
-use crate::support::world::{assert_has, assert_lacks};
+use crate::support::world::{World, assert_has, assert_lacks};
 
 fn turns(lines: &[&str]) -> Vec<Step> {
     lines
@@ -10,6 +10,13 @@ fn turns(lines: &[&str]) -> Vec<Step> {
         .enumerate()
         .flat_map(|(at, line)| [Step::shell(line), Step::text(&format!("Answer {at}."))])
         .collect()
+}
+
+fn after_two_turns(world: &World, columns: u16, rows: u16) -> Terminal {
+    let mut terminal = Terminal::start(world, &world.backstay(&["first"]), columns, rows);
+    terminal.wait_for_end("Answer 0.");
+    terminal.submit("second").wait_for_end("Answer 1.");
+    terminal
 }
 
 #[test]
@@ -20,9 +27,7 @@ fn a_hunk_and_a_file_are_taken_back_and_a_comment_goes_into_the_draft() {
     ]));
     world.outside("seq 20 > list").ok();
     let words = || world.outside("grep '[a-z]' list | xargs").ok();
-    let mut terminal = Terminal::start(&world, &world.backstay(&["first"]), 120, 30);
-    terminal.wait_for_end("Answer 0.");
-    terminal.submit("second").wait_for_end("Answer 1.");
+    let mut terminal = after_two_turns(&world, 120, 30);
     world.outside("echo users >> list").ok();
 
     terminal
@@ -123,9 +128,7 @@ fn a_hunk_that_two_turns_wrote_stays_away_when_the_later_one_is_undone() {
     let (world, _server) =
         scripted(turns(&["sed -i 's/^2$/two/' list", "sed -i 's/^two$/TWO/; s/^19$/last/' list"]));
     world.outside("seq 20 > list").ok();
-    let mut terminal = Terminal::start(&world, &world.backstay(&["first"]), 120, 30);
-    terminal.wait_for_end("Answer 0.");
-    terminal.submit("second").wait_for_end("Answer 1.");
+    let mut terminal = after_two_turns(&world, 120, 30);
     terminal
         .submit("/diff --all")
         .wait_until("the diff", |it| it.contains("1 of 1") && it.contains("+ TWO"));
@@ -141,9 +144,7 @@ fn a_hunk_that_two_turns_wrote_stays_away_when_the_later_one_is_undone() {
 #[test]
 fn a_fork_says_that_the_changes_from_before_it_stay() {
     let (world, _server) = scripted(turns(&["touch made", "true"]));
-    let mut terminal = Terminal::start(&world, &world.backstay(&["first"]), 100, 40);
-    terminal.wait_for_end("Answer 0.");
-    terminal.submit("second").wait_for_end("Answer 1.");
+    let mut terminal = after_two_turns(&world, 100, 40);
     terminal.submit("/fork").wait_for("Fork from before which message?");
     terminal.send(ENTER).wait_for("forked from before turn 2");
     terminal.send("\x15").submit("/rewind").wait_for("its changes stay: made before a fork");

@@ -131,7 +131,7 @@ impl Marks {
 
 fn is_plain(change: &Change) -> bool {
     let mut sides = [change.before, change.after].into_iter().flatten();
-    sides.all(|entry| entry.kind == Kind::File && !entry.is_gits())
+    sides.all(|entry| entry.kind == Kind::File && !entry.belongs_to_git())
 }
 
 /// An entry for a version of the change's file; `None` if it holds a stored secret.
