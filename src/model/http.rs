@@ -81,6 +81,8 @@ impl Server {
             .default_headers(self.headers()?)
             // A redirect would carry the key and the user's code to a server that nobody chose.
             .redirect(redirect::Policy::none())
+            // A request can start before the last answer's connection is free, and then opens another.
+            .pool_max_idle_per_host(1)
             .connect_timeout(CONNECT_WAIT);
         let direct = address(&self.url).is_some_and(|ip| ip.is_loopback() || ip.is_unspecified());
         if direct {
