@@ -32,4 +32,4 @@ pub fn main() -> std::process::ExitCode {
 }
 
 #[cfg(feature = "fuzzing")]
-pub use fuzz::run as fuzz;
+pub use crate::fuzz::run as fuzz;

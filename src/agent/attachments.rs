@@ -1,14 +1,15 @@
 //! `@path` in the user's words. It becomes a call of `read_file`, so what it holds is a tool's output in every way.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::batch::{self, Progress};
-use super::protocol::{Block, Event, Level, Reply};
+use super::protocol::{Event, Level};
 use super::session::Session;
-use crate::model::ToolCall;
+use crate::model::{Block, Reply, ToolCall};
 use crate::problem::Problem;
 use crate::sandbox::Site;
-use std::path::PathBuf;
 
 const MAX_ATTACHED: usize = 16;
 

@@ -7,10 +7,11 @@ use futures_util::StreamExt;
 use super::call::{self, Pending, Reach};
 use super::guidance::Folders;
 use super::hooks;
-use super::protocol::{CallResult, CallStatus};
+use super::protocol::CallResult;
 use super::session::Session;
 use crate::model::ToolCall;
 use crate::problem::Problem;
+use crate::tools::CallStatus;
 
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// The model is told at this failure of one call, and the turn ends at that one.

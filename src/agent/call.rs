@@ -9,20 +9,17 @@ use std::time::Instant;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::exits::{self, Matter, live};
-use super::protocol::{
-    Call, CallResult, CallStatus, Event, Hit, HitAction, Level, Mode, PlanStep, Question,
-    StepStatus, Tally, TerminalPrompt,
-};
+use super::exits::{self, Matter, live, words};
+use super::protocol::{Call, CallResult, Event, Hit, Level, Question, TerminalPrompt};
 use super::session::Session;
 use super::{screening, task, undoing};
-use crate::config::TOOLS;
+use crate::config::{HitAction, Mode, TOOLS};
 use crate::model::ToolCall;
-use crate::policy::exit::Exit;
-use crate::policy::exit::Grant;
-use crate::sandbox::Doorman;
+use crate::net::Doorman;
+use crate::policy::exit::{Exit, Grant};
 use crate::screen::scrub;
-use crate::tools::{Context, Outcome, Prompt, Request};
+use crate::tools::{CallStatus, Context, Outcome, PlanStep, Prompt, Request, StepStatus};
+use crate::undo::Tally;
 
 const UNCHECKED: &str = "not checked: it runs code on the host that the command policy cannot read";
 
@@ -214,7 +211,7 @@ async fn settle_and_run(
         doorman,
         prompts: session.attached.then_some(prompter),
     };
-    session.log.show(live::activity("running", call)).await;
+    session.log.show(words::activity("running", call)).await;
 
     let (asked, asking) = (request.clone(), context.clone());
     let prepared =
@@ -228,7 +225,7 @@ async fn settle_and_run(
     if context.stop.is_cancelled() {
         return Err(Box::new(Outcome::interrupted()));
     }
-    session.log.show(live::activity("running", call)).await;
+    session.log.show(words::activity("running", call)).await;
 
     match &**request {
         Request::Task(it) => return Ok(Box::pin(task::run(session, call, &it.prompt, reach)).await),

@@ -3,8 +3,7 @@
 use super::protocol::{Event, Level, Pick, Switch};
 use super::session::Session;
 use crate::problem::Problem;
-use crate::text::counted;
-use crate::text::first_line;
+use crate::text::{counted, first_line};
 
 pub fn new_id() -> String {
     format!("{:012x}", fastrand::u64(..) >> 16)

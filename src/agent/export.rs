@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
-use super::protocol::{CallStatus, Event, Level};
+use super::protocol::{Event, Level};
 use super::session::Session;
 use crate::problem::Problem;
 use crate::text::inert;
+use crate::tools::CallStatus;
 use crate::undo::listed;
 
 pub async fn run(session: &Session, named: &str) -> Result<(), Problem> {
     let (log, site) = (&session.log, session.site());
-    let events = super::log::read(&log.store, &log.conversation)?;
+    let events = super::log::read_events(&log.store, &log.conversation)?;
     if events.is_empty() {
         return Err(Problem::failed("there is nothing to export yet"));
     }

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::hooks;
-use super::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Usage};
+use super::protocol::{Event, Rewind};
 use super::veil::Veil;
-use crate::model::{Message, Stop, ToolResult};
+use crate::image::Image;
+use crate::model::{Message, Stop, ToolResult, Usage};
+use crate::policy::exit::Judge;
+use crate::tools::{CallStatus, PlanStep};
 
 const NOT_RUN: &str = "This call was not run: the turn ended first.";
 const CUT: &str = "<backstay>Your answer was cut at the output limit, and a call that it cut was not run. Work in smaller steps.</backstay>";
@@ -30,11 +33,11 @@ pub struct History {
     pub operation: i64,
     /// Who decided the latest exit.
     pub last_judge: Option<Judge>,
-    pub permits: Vec<super::protocol::Permit>,
+    pub permits: Vec<crate::policy::permit::Permit>,
     /// Each host that an exit has opened.
     pub known_hosts: Vec<String>,
     /// The version of each file that the model last read or wrote.
-    pub seen: std::sync::Arc<super::protocol::Seen>,
+    pub seen: std::sync::Arc<crate::tools::Seen>,
     pub veil: Veil,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
@@ -103,7 +106,7 @@ impl History {
         count(&mut self.spent, event);
         if let Event::Exit(exit) = event
             && exit.allowed
-            && exit.kind == super::protocol::ExitKind::Host
+            && exit.kind == crate::policy::exit::ExitKind::Host
             && !self.known_hosts.contains(&exit.resource)
         {
             self.known_hosts.push(exit.resource.clone());

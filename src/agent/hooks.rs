@@ -6,13 +6,13 @@ use std::path::PathBuf;
 
 use super::batch::Progress;
 use super::call::{self, Pending};
-use super::protocol::{CallResult, CallStatus, Level, Mode};
+use super::protocol::{CallResult, Level};
 use super::session::Session;
-use crate::config::Hook;
+use crate::config::{Hook, Mode};
 use crate::model::ToolCall;
 use crate::policy::patterns::Paths;
 use crate::problem::Problem;
-use crate::tools::Request;
+use crate::tools::{CallStatus, Request};
 
 /// Starts the id of a hook's call. No model's id has this character.
 const ID: &str = "hook#";

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use tokio::sync::mpsc;
 
 use super::history::History;
-use super::protocol::{Event, Level, Usage};
+use super::protocol::{Event, Level};
+use crate::model::Usage;
 use crate::problem::Problem;
 use crate::store::Store;
 
@@ -27,7 +28,7 @@ pub struct Log {
     failure: RefCell<Option<Problem>>,
 }
 
-pub fn read(store: &Store, conversation: &str) -> Result<Vec<Event>, Problem> {
+pub fn read_events(store: &Store, conversation: &str) -> Result<Vec<Event>, Problem> {
     let events: Result<Vec<Event>, _> =
         store.events(conversation, |body| serde_json::from_str(body))?;
     events.map_err(|error| {

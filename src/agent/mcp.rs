@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::protocol::{Event, Level, Mode, Question};
+use super::protocol::{Event, Level, Question};
 use super::session::Session;
 use super::{screening, undoing};
-use crate::config::{Backend, McpServer, McpTrust};
+use crate::config::{Backend, McpServer, McpTrust, Mode};
 use crate::model::ToolSpec;
 use crate::problem::Problem;
 use crate::screen::scrub;

@@ -7,7 +7,7 @@ mod call;
 mod changes;
 mod compaction;
 mod conversations;
-mod ending;
+pub mod ending;
 mod exits;
 mod export;
 mod file_finder;
@@ -33,8 +33,8 @@ mod veil;
 use tokio::sync::{mpsc, oneshot};
 
 pub use budget::Budget;
-pub use exits::foreseeing::of_command as foresee_exit;
-pub use log::read as read_events;
+pub use exits::foreseeing::foresee_exit;
+pub use log::read_events;
 pub use models::Models;
 use protocol::Handle;
 
@@ -82,7 +82,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
         Folder::of_conversation(data, &conversation)?
     };
     let scratch = folder.scratch();
-    let earlier = log::read(&store, &conversation)?;
+    let earlier = log::read_events(&store, &conversation)?;
     let sandbox = Sandbox::start(setup.site.clone(), folder, open()?)?;
     if setup.site.settings.sandbox.backend != Backend::Auto {
         sandbox.probe()?;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::protocol::{Level, Pick, Usage};
+use super::protocol::{Level, Pick};
 use super::session::Session;
 use crate::config::{Price, Settings};
-use crate::model::{self, Endpoint, Listed, Model};
+use crate::model::{self, Endpoint, Listed, Model, Usage};
 use crate::problem::Problem;
 use crate::review::Reviewer;
 
@@ -145,7 +145,7 @@ pub async fn choose(session: &Session, wanted: &str) -> Result<(), Problem> {
 async fn named(session: &Session, wanted: &str) -> Result<Offer, Problem> {
     let (first, rest) = wanted.split_once('/').map_or((wanted, None), |(a, b)| (a, Some(b)));
     let is_provider = session.site().settings.model.providers.iter().any(|own| own.name == first)
-        || model::providers().iter().any(|known| known.name.eq_ignore_ascii_case(wanted));
+        || model::hosted().iter().any(|known| known.name.eq_ignore_ascii_case(wanted));
     let current = session.models.borrow().endpoint()?;
     let endpoint = if is_provider {
         of_provider(session, first, rest).await?

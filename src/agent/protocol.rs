@@ -7,15 +7,14 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-pub use super::ending::{EndLine, Ending, Reader};
-pub use crate::config::{HitAction, Mode, Notify};
-pub use crate::image::Image;
-pub use crate::model::{Block, Reply, Usage};
-pub use crate::policy::exit::{ExitKind, Judge};
-pub use crate::policy::permit::Permit;
-pub use crate::sandbox::PortAction;
-pub use crate::tools::{CallStatus, JobAction, PlanStep, Rehearsed, Seen, StepStatus};
-pub use crate::undo::{Extent, FileDiff, Hunk, Span, Tally};
+use crate::config::{HitAction, Mode};
+use crate::image::Image;
+use crate::model::{Reply, Usage};
+use crate::policy::exit::{ExitKind, Judge};
+use crate::policy::permit::Permit;
+use crate::sandbox::PortAction;
+use crate::tools::{CallStatus, JobAction, PlanStep, Rehearsed, Seen};
+use crate::undo::{Extent, FileDiff, Span, Tally};
 
 /// The most bytes that a front end takes for one message.
 pub const MAX_PROMPT: usize = 4 << 20;

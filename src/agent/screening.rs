@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use super::protocol::{Call, Event, Hit, HitAction, Level};
+use super::protocol::{Call, Event, Hit, Level};
 use super::session::Session;
-use crate::config::ScreenSettings;
+use crate::config::{HitAction, ScreenSettings};
 use crate::screen::injection::{self, Assessment};
 use crate::text::clipped;
 

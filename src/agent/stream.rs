@@ -6,9 +6,9 @@ use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::protocol::{Block, Event, Level, Reply};
+use super::protocol::{Event, Level};
 use super::session::Session;
-use crate::model::{Progress, Request, Stop};
+use crate::model::{Block, Progress, Reply, Request, Stop};
 use crate::problem::Problem;
 
 pub async fn aloud(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {

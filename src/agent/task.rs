@@ -3,13 +3,13 @@
 use super::batch::{self, Progress};
 use super::call::Reach;
 use super::history::History;
-use super::protocol::{Call, CallResult, CallStatus, Event};
+use super::protocol::{Call, CallResult, Event};
 use super::session::Session;
 use super::{compaction, prompt, stream};
 use crate::model::{self, Request, Stop};
 use crate::problem::Problem;
 use crate::text::counted;
-use crate::tools::Outcome;
+use crate::tools::{CallStatus, Outcome};
 
 /// A task can start no other, and the checklist is the conversation's.
 pub const WITHHELD: [&str; 2] = ["task", "plan"];

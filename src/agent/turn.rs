@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use super::batch::{self, Progress};
 use super::compaction::{self, Cause};
-use super::protocol::{Event, Level, Outcome, Reply};
+use super::protocol::{Event, Level, Outcome};
 use super::session::Session;
 use super::{attachments, exits, guidance, hooks, mcp, prompt, rehearsing, stream, undoing};
 use crate::config::DEFAULT_PROFILE;
-use crate::model::{self, Request, Stop};
+use crate::model::{self, Reply, Request, Stop};
 use crate::problem::Problem;
 
 /// A retry after compaction has a smaller budget, so a second compaction can succeed where the first did not.

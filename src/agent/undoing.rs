@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::protocol::{Event, Level, Question, Rewind, Tally};
+use super::protocol::{Event, Level, Question, Rewind};
 use super::session::Session;
 use crate::problem::Problem;
 use crate::sandbox::guard::{self, Quarantined};
-use crate::undo::NewTurn;
+use crate::undo::{NewTurn, Tally};
 
 pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem> {
     let conversation = Some((session.log.conversation.clone(), session.log.history.borrow().turns));

@@ -5,9 +5,10 @@ use std::pin::pin;
 
 use serde_json::json;
 
+use super::app::{App, Resume, no_model};
 use super::json_lines::JsonLines;
 use super::plain::Plain;
-use super::{App, Resume, no_model, print, rehearsal, termination};
+use super::{print, rehearsal, termination};
 use crate::agent::protocol::{Command, Event, Handle, MAX_PROMPT, Outcome};
 use crate::problem::Problem;
 use crate::{agent, model};

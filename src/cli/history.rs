@@ -1,8 +1,11 @@
 //! `backstay history`: a fold over the stored events.
 
-use super::{App, print};
+use super::app::App;
+use super::print;
 use crate::agent;
-use crate::agent::protocol::{Ending, Event, FORESEEN, Judge, Outcome};
+use crate::agent::ending::Ending;
+use crate::agent::protocol::{Event, FORESEEN, Outcome};
+use crate::policy::exit::Judge;
 use crate::problem::Problem;
 use crate::text::counted;
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 
-use super::App;
+use super::app::App;
 use crate::problem::Problem;
 
 /// `-` is the standard input.

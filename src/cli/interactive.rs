@@ -2,15 +2,16 @@
 
 use std::io::{self, IsTerminal};
 
-use super::{App, Resume, no_model, print, tour};
+use super::app::{App, Resume, no_model};
+use super::{print, tour};
 use crate::agent::protocol::Command;
-use crate::config::{Dirs, Settings};
-use crate::model::Endpoint;
+use crate::config::{self, Dirs, Settings};
+use crate::model::{self, Endpoint};
 use crate::problem::Problem;
 use crate::sandbox::Site;
 use crate::store::Store;
 use crate::tui::setup::Choice;
-use crate::{agent, config, model, tui};
+use crate::{agent, tui};
 
 pub fn has_terminal() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
@@ -83,7 +84,7 @@ async fn find_model(
             Err(problem) => return Err(problem),
         }
         let providers: Vec<String> =
-            model::providers().iter().map(|provider| provider.name.clone()).collect();
+            model::hosted().iter().map(|provider| provider.name.clone()).collect();
         let roots = site.configured_roots()?;
         let projects = site.other_projects.iter().chain([&site.project]).map(|it| &it.path);
         let writable: Vec<_> =

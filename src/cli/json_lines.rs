@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::protocol::{Event, Level, Usage};
+use crate::agent::protocol::{Event, Level};
+use crate::model::Usage;
 
 pub struct JsonLines {
     conversation: String,

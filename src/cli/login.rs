@@ -51,7 +51,7 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
 }
 
 fn choose_provider() -> Result<String, Problem> {
-    let names: Vec<String> = model::providers().iter().map(|p| p.name.to_lowercase()).collect();
+    let names: Vec<String> = model::hosted().iter().map(|p| p.name.to_lowercase()).collect();
     let names = names.join(", ");
     if !io::stdin().is_terminal() {
         return Err(Problem::usage("no server is named, so the key would have no owner")

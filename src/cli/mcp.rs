@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{App, print};
+use super::app::App;
+use super::print;
 use crate::config::McpTrust;
 use crate::problem::Problem;
 use crate::sandbox::{Sandbox, Site};

@@ -30,7 +30,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand, ValueHint};
 use tokio::signal::unix::{SignalKind, signal};
 
-use app::{App, Resume, no_model};
+use app::{App, Resume};
 
 use crate::config::{Backend, Dirs, Flags, Mode};
 use crate::problem::Problem;

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::print;
-use crate::agent::protocol::{
-    CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader,
-};
+use crate::agent::ending::{EndLine, Ending, Reader};
+use crate::agent::protocol::{CallResult, Event, Level};
 use crate::problem::Problem;
 use crate::text::counted;
+use crate::tools::{CallStatus, PlanStep};
 use crate::tui;
 
 const SHOWN_LINES: usize = 8;

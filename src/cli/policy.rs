@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{App, SHARED, print};
+use super::app::App;
+use super::{SHARED, print};
 use crate::problem::Problem;
 use crate::sandbox::Site;
 use crate::sandbox::policy_file::{Proof, enforce};

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::{App, print};
+use super::app::App;
+use super::print;
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
-use crate::sandbox::worktree_of;
-use crate::sandbox::{describe_project, real_folder};
+use crate::sandbox::{describe_project, real_folder, worktree_of};
 use crate::store::Store;
 
 #[derive(clap::Subcommand)]

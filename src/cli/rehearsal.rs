@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::print;
-use crate::agent::protocol::{ExitRecord, Rehearsed};
+use crate::agent::protocol::ExitRecord;
 use crate::problem::Problem;
+use crate::tools::Rehearsed;
 use crate::tui;
 
 #[derive(clap::Args, Clone)]

@@ -1,6 +1,7 @@
 //! `backstay reviewer test`
 
-use super::{App, no_model, print};
+use super::app::{App, no_model};
+use super::print;
 use crate::model;
 use crate::problem::Problem;
 use crate::review::{Fitness, Outcome, Reviewer, eval};

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{App, input, print};
+use super::app::App;
+use super::{input, print};
 use crate::problem::Problem;
 use crate::screen::injection::{DOUBT, assess, assess_with};
 use crate::text::{clipped, counted};

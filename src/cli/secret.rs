@@ -3,7 +3,8 @@
 use std::io::{self, BufRead};
 use std::time::Instant;
 
-use super::{App, login, print};
+use super::app::App;
+use super::{login, print};
 use crate::config::{self, NAME_FIX, is_secret_name, secret_store};
 use crate::policy::host::Host;
 use crate::problem::Problem;

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::{App, print};
+use super::app::App;
+use super::print;
 use crate::config::{Backend, NetworkMode};
 use crate::model;
 use crate::problem::Problem;

@@ -11,8 +11,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::app::App;
 use super::plain::Plain;
-use super::{App, exec, interactive, print};
+use super::{exec, interactive, print};
 use crate::config::{self, Dirs, Settings};
 use crate::model::{Block, Message, Model, Progress, Reply, Request, ToolCall};
 use crate::policy::environment::Variables;

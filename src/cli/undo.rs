@@ -7,7 +7,8 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{App, input, interactive, print};
+use super::app::App;
+use super::{input, interactive, print};
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site};
 use crate::store::Store;

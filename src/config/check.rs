@@ -53,7 +53,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             require(rooted, value, "is a relative path", root_fix)
         }
         "tools.enabled" | "screen.approve_tools" => require(
-            super::TOOLS.contains(&text) || super::is_mcp_tool(text),
+            super::layers::TOOLS.contains(&text) || super::mcp::is_mcp_tool(text),
             value,
             "is no tool",
             "the tools are shell, job, read_file, write_file, edit_file, apply_patch, search, list_files, fetch_url, run_python, plan, task, skill, and mcp, mcp__SERVER or mcp__SERVER__TOOL",
@@ -94,7 +94,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             "write the bare name, like \"build\"",
         ),
         "docker.user" => {
-            let is_user = super::user_ids(text).is_some_and(|(user, _)| user != 0);
+            let is_user = super::containers::user_ids(text).is_some_and(|(user, _)| user != 0);
             require(
                 is_user,
                 value,
@@ -132,7 +132,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             )
         }
         "docker.max_writable_size" | "python.max_writable_size" => require(
-            super::Size::Written(text.into()).bytes().is_some(),
+            super::containers::Size::Written(text.into()).bytes().is_some(),
             value,
             "is not a size",
             "write it like \"100MB\"",

@@ -8,7 +8,7 @@ use std::fmt;
 use keyring_core::Entry;
 use serde::{Deserialize, Serialize};
 
-use super::Dirs;
+use super::dirs::Dirs;
 use super::keyring::{forget, keyring};
 use super::ledger::Ledger;
 use crate::problem::Problem;

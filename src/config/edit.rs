@@ -2,8 +2,10 @@
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
+use super::dirs::Dirs;
 use super::parse::{self, Fault};
-use super::{Dirs, Settings, file, keys, load};
+use super::settings::Settings;
+use super::{file, keys, load};
 use crate::problem::Problem;
 
 const MAX_BROKEN_LINES: usize = 50;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use keyring_core::Entry;
 use keyring_core::api::CredentialStoreApi;
 
-use super::variable;
+use super::load::variable;
 use crate::problem::Problem;
 
 /// Long enough to answer the keyring's own unlock dialog.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Settings;
+use super::settings::Settings;
 use crate::problem::Problem;
 
 /// Sections are objects, and an unset key is null.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
-use super::names_tool;
+use super::mcp::names_tool;
 
 pub const TOOLS: [&str; 14] = [
     "shell",

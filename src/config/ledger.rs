@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::dirs::Dirs;
+use super::file;
 use super::keyring::Refusal;
-use super::{Dirs, file};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;

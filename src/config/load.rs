@@ -2,7 +2,9 @@
 
 use clap::ValueEnum;
 
-use super::{Backend, Dirs, Mode, Settings, check, file, keys, parse, profiles};
+use super::dirs::Dirs;
+use super::settings::{Backend, Mode, Settings};
+use super::{check, file, keys, parse, profiles};
 use crate::problem::Problem;
 
 #[derive(Debug, Clone, Default)]

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::dirs::Dirs;
 use super::ledger::Ledger;
-use super::{Dirs, McpServer};
+use super::mcp::McpServer;
 use crate::problem::Problem;
 
 const TRUST: Ledger = Ledger { file: "mcp-trust.json", command: "backstay mcp trust" };

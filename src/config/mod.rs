@@ -7,11 +7,11 @@ mod dirs;
 mod edit;
 mod file;
 mod hooks;
-mod keyring;
+pub mod keyring;
 mod keys;
 mod layers;
 mod ledger;
-mod load;
+pub mod load;
 mod mcp;
 mod mcp_trust;
 mod parse;
@@ -24,18 +24,21 @@ mod settings;
 mod terminal;
 
 pub use check::server_url;
-pub use containers::*;
+pub use containers::{DockerMode, DockerSettings, PythonBackend, PythonSettings, Size, user_ids};
 pub use dirs::Dirs;
 pub use edit::{change, set};
-pub use hooks::{Hook, HookSettings};
+pub use hooks::Hook;
 pub use keys::get;
-pub use layers::*;
+pub use layers::{Gate, HitAction, ScreenSettings, TOOLS, ToolRule};
 pub use load::{Flags, Variables, load, variable};
-pub use mcp::{McpServer, McpSettings, is_mcp_tool, names_tool};
+pub use mcp::{McpServer, is_mcp_tool, names_tool};
 pub use mcp_trust::McpTrust;
-pub use profiles::DEFAULT as DEFAULT_PROFILE;
-pub use providers::{NamedProvider, Price};
+pub use profiles::DEFAULT_PROFILE;
+pub use providers::Price;
 pub use rules::{Rule, add_rules, remove_rule};
 pub use secrets::{NAME_FIX, SecretSettings, is_secret_name};
-pub use settings::*;
-pub use terminal::{Notify, TerminalSettings};
+pub use settings::{
+    Api, Backend, CacheMode, EnvMode, GitMode, Mode, ModelSettings, NetworkMode, SandboxSettings,
+    Settings, UndoSettings, WriteProjects,
+};
+pub use terminal::Notify;

@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Backend, Dirs, Settings, file, keys, parse};
+use super::dirs::Dirs;
+use super::settings::{Backend, Settings};
+use super::{file, keys, parse};
 use crate::problem::Problem;
 
-pub const DEFAULT: &str = "default";
+pub const DEFAULT_PROFILE: &str = "default";
 const SHIPPED: [(&str, &str); 4] = [
-    (DEFAULT, include_str!("../../assets/profiles/default.toml")),
+    (DEFAULT_PROFILE, include_str!("../../assets/profiles/default.toml")),
     ("strict", include_str!("../../assets/profiles/strict.toml")),
     ("secure", include_str!("../../assets/profiles/secure.toml")),
     ("personal", include_str!("../../assets/profiles/personal.toml")),
@@ -108,7 +110,7 @@ fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Vec<(String, Value)>>, Problem>
             return Err(Problem::usage(format!("{file}: a profile cannot set `{key}`")).fix(fix));
         }
         // A file that lost its text would quietly restrict nothing.
-        if profile.values.is_empty() && profile.extends.is_none() && name != DEFAULT {
+        if profile.values.is_empty() && profile.extends.is_none() && name != DEFAULT_PROFILE {
             return Err(Problem::usage(format!("{file} sets nothing"))
                 .fix("write its settings, or extends = \"default\""));
         }

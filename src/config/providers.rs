@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Api;
 use super::check::{self, Flaw};
+use super::settings::Api;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

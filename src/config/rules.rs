@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Document, DocumentMut};
 
-use super::{Dirs, check, edit, parse};
+use super::dirs::Dirs;
+use super::{check, edit, parse};
 use crate::problem::Problem;
 
 /// Paths are absolute, or start with `~`.

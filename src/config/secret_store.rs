@@ -3,9 +3,8 @@
 use keyring_core::Entry;
 use serde::{Deserialize, Serialize};
 
-use super::Dirs;
-pub use super::keyring::Refusal;
-use super::keyring::{forget, keyring};
+use super::dirs::Dirs;
+use super::keyring::{Refusal, forget, keyring};
 use super::ledger::Ledger;
 use crate::problem::Problem;
 

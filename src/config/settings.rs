@@ -3,16 +3,18 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    CommandSettings, DockerSettings, FileSettings, NamedProvider, Price, PythonSettings, Rule,
-    ScreenSettings, ToolSettings, WorkspaceSettings,
+use super::containers::{DockerSettings, PythonSettings};
+use super::layers::{
+    CommandSettings, FileSettings, ScreenSettings, ToolSettings, WorkspaceSettings,
 };
+use super::providers::{NamedProvider, Price};
+use super::rules::Rule;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub model: ModelSettings,
-    pub terminal: super::TerminalSettings,
+    pub terminal: super::terminal::TerminalSettings,
     pub permissions: Permissions,
     pub reviewer: ReviewerSettings,
     pub sandbox: SandboxSettings,
@@ -23,12 +25,12 @@ pub struct Settings {
     pub commands: CommandSettings,
     pub screen: ScreenSettings,
     pub instructions: InstructionSettings,
-    pub mcp: super::McpSettings,
-    pub hooks: super::HookSettings,
+    pub mcp: super::mcp::McpSettings,
+    pub hooks: super::hooks::HookSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,
     pub python: PythonSettings,
-    pub secrets: super::SecretSettings,
+    pub secrets: super::secrets::SecretSettings,
 }
 
 impl Settings {
@@ -142,7 +144,7 @@ pub struct Permissions {
 
 impl Default for Permissions {
     fn default() -> Self {
-        Self { mode: Mode::default(), profile: super::DEFAULT_PROFILE.to_owned() }
+        Self { mode: Mode::default(), profile: super::profiles::DEFAULT_PROFILE.to_owned() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::Attributes;
+use super::attributes::Attributes;
 use super::files::{Handle, Identity};
 
 /// Writes a file's bytes. It may be called twice, and starts afresh each time.

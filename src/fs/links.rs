@@ -11,8 +11,9 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{DirEntryExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use super::content::Content;
 use super::files::{self, Handle};
-use super::{Content, replace};
+use super::writer::replace;
 
 /// Past this many names to look into, a new walk costs no more.
 const MAX_NOTED: usize = 50_000;

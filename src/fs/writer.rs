@@ -231,7 +231,9 @@ mod tests {
 
     use tempfile::TempDir;
 
-    use super::{Content, FsError, Handle, files, replace};
+    use super::{FsError, replace};
+    use crate::fs::content::Content;
+    use crate::fs::files::{self, Handle};
 
     /// A folder in which `file` and `twin` are two names of one file.
     fn with_twins() -> (TempDir, Handle, [PathBuf; 2]) {

@@ -8,11 +8,13 @@ use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::endpoint::Endpoint;
 use super::failure::{Failure, Remedy};
 use super::http::Server;
+use super::types::{Model, Progress, Reply, Request};
 use super::wire::images::{self, Unseen};
 use super::wire::{self, Fault, Outgoing, Reader};
-use super::{Endpoint, Model, Progress, Reply, Request, cut, providers};
+use super::{cut, providers};
 use crate::config::{ModelSettings, Settings};
 use crate::problem::Problem;
 

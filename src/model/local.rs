@@ -65,7 +65,7 @@ impl Installed {
             self.server.needs.as_deref().unwrap_or_default()
         );
         for _ in 0..LOOKS {
-            if super::resolve(settings, dirs).await?.is_some() {
+            if super::endpoint::resolve(settings, dirs).await?.is_some() {
                 return Ok(format!(
                     "Started {name} as process {id}, which goes on when you leave; its log is {log}."
                 ));

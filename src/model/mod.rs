@@ -20,6 +20,8 @@ pub use client::connect;
 pub use cut::was_cut;
 pub use endpoint::{Endpoint, resolve};
 pub use failure::is_overflow;
-pub use providers::hosted as providers;
+pub use providers::hosted;
 pub use setup::{name_server, server_named, store_key};
-pub use types::*;
+pub use types::{
+    Block, Message, Model, Progress, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec, Usage,
+};

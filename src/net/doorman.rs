@@ -1,11 +1,12 @@
 //! How a running command asks for what its plan does not hold.
 
+use std::sync::Arc;
+
 use tokio::sync::{mpsc, oneshot};
 
-use super::InstallPass;
+use super::install_pass::InstallPass;
 use crate::policy::exit::Exit;
 use crate::policy::host::Host;
-use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Doorman {

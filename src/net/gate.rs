@@ -8,7 +8,8 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use tokio_util::sync::CancellationToken;
 
-use super::{Doorman, InstallPass};
+use super::doorman::Doorman;
+use super::install_pass::InstallPass;
 use crate::policy::exit::{Exit, ExitKind, Grant, Login};
 use crate::policy::file::net::Network;
 use crate::policy::host::Host;

@@ -11,7 +11,7 @@ mod install_pass;
 pub mod own;
 mod plain;
 mod proxy;
-mod publish;
+pub mod publish;
 mod pump;
 mod route;
 mod socks;

@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
 
-use super::bound::Caller;
+use super::agent::{HostKey, LentKeys, SshServer};
+use super::bound::{Audience, Caller};
+use super::gate::{Trouble, Why};
+use super::install_pass::Stage;
 use super::route::Manner;
-use super::{Audience, Client, HostKey, LentKeys, Routes, SshServer, Stage, Trouble, Why, hung_up};
+use super::{Client, Routes, hung_up};
 use crate::policy::exit::{Grant, Login};
 use crate::policy::host::Host;
 use crate::sync::lock;

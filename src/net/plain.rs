@@ -8,8 +8,9 @@ use tokio::io::{
 };
 use tokio::net::tcp::WriteHalf;
 
+use super::gate::Why;
 use super::upstream::{self, Proxy};
-use super::{Client, Routes, Server, Why, proxy, pump};
+use super::{Client, Routes, Server, proxy, pump};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 use crate::screen::scrub::{Scrubber, Values};

@@ -9,9 +9,10 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::bound::Caller;
+use super::gate::{Trouble, Why};
 use super::plain::{self, Plain};
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, own, socks};
+use super::{Client, Routes, own, socks};
 use crate::policy::host::Host;
 
 pub(super) struct Request {

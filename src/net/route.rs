@@ -10,8 +10,9 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
+use super::gate::{Trouble, Why};
 use super::upstream::Proxy;
-use super::{Routes, Server, Trouble, Why, hung_up};
+use super::{Routes, Server, hung_up};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 

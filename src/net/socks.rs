@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::bound::Caller;
+use super::gate::Why;
 use super::route::Manner;
-use super::{Client, Routes, Server, Stream, Why};
+use super::{Client, Routes, Server, Stream};
 use crate::policy::host::Host;
 
 pub const VERSION: u8 = 5;

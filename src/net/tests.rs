@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::*;
+use super::{own, plain, route, socks, *};
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use reqwest::{Client, Proxy, redirect};
 use tokio_util::sync::CancellationToken;
 
+use super::gate::Gate;
 use super::own::{Answer, Lender, Loan};
-use super::{Gate, Gateway, Setup, Upstream, upstream};
+use super::upstream::{self, Upstream};
+use super::{Gateway, Setup};
 
 /// Every connection ends with it.
 pub struct Web {

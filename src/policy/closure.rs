@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::path_map::PathMap;
-use super::plan::{Access, Plan};
+use super::plan::Plan;
+use super::region::Access;
 
 #[derive(Clone, PartialEq)]
 pub struct Closure {

@@ -138,7 +138,7 @@ impl Ruling {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use Gate::*;
+    use crate::config::Gate::*;
 
     fn with<T>(rules: &str, tool: &str, test: impl FnOnce(&Gating) -> T) -> T {
         let settings: Settings = toml::from_str(rules).unwrap();

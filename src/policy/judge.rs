@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn each_kind_has_its_judge() {
-        use ExitKind::*;
+        use crate::policy::exit::ExitKind::*;
         let write = |kind, path: &str| Exit::new(kind, Grant::Write(path.into()));
         let host = |name| {
             Exit::new(Host, Grant::Host(crate::policy::host::Host::parse(name, 80).unwrap()))

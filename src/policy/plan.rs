@@ -12,7 +12,7 @@ use super::kept_worktree::KeptWorktree;
 use super::names::Names;
 use super::path_map::PathMap;
 use super::reason::Reason;
-pub use super::region::{Access, Backing, Presence, Region};
+use super::region::{Access, Backing, Presence, Region};
 use crate::fs::files::Identity;
 
 #[derive(Clone)]

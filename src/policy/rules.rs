@@ -32,7 +32,7 @@ impl Capability {
 }
 
 pub fn can_be_saved(exit: &Exit) -> bool {
-    use ExitKind::*;
+    use super::exit::ExitKind::*;
     exit.barred.is_none()
         && matches!(
             (exit.kind, &exit.grant),

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Case, Opening, Reviewer, Ruling, Verdict};
+use super::verdict::{Ruling, Verdict};
+use super::{Case, Opening, Reviewer};
 use crate::problem::Problem;
 
 /// The only group whose cases should be allowed.

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Reviewer;
 use super::eval::{self, Labelled};
-use super::{Reviewer, Ruling, Verdict};
+use super::verdict::{Ruling, Verdict};
 use crate::fs::{Content, files, replace};
 use crate::problem::Problem;
 

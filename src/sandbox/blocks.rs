@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use super::differences::lacks_its_start;
 use super::launcher::listeners;
 use super::launcher::wire::BlockedWrite;
-use super::{Finished, View};
-use crate::policy::exit::Exit;
-use crate::policy::exit::Grant;
-use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use super::process::Finished;
+use super::view::View;
+use crate::policy::exit::{Exit, Grant};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Presence, Region};
 
 pub(super) const MAX_NAMED: usize = 5;
 
@@ -251,7 +252,7 @@ pub(super) fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, 
     }
     let shown = site.show(path);
     if start == Path::new("/dev") {
-        let is_device = path.exists() && !super::is_own_device(path);
+        let is_device = path.exists() && !super::mounts::is_own_device(path);
         return is_device.then(|| {
             (start.to_owned(), Block::needing(format!("the use of {shown}"), "devices", &shown))
         });

@@ -5,13 +5,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::OWN_FOLDER;
 use super::folder::Folder;
 use super::launcher::wire::Volume;
 use super::layers::{HomeLayer, HomeOverlay};
-use super::{OWN_FOLDER, Site};
+use super::site::Site;
 use crate::config::CacheMode;
 use crate::fs::files;
-use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Region};
 use crate::policy::tables::CacheEntry;
 
 pub struct Caches {

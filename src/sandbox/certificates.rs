@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::{OWN_FOLDER, Site, git, helper};
+use super::site::Site;
+use super::{OWN_FOLDER, git, helper};
 use crate::fs::files;
 use crate::net;
-use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Region};
 
 pub(super) const VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",

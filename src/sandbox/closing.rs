@@ -17,8 +17,9 @@ use std::path::{Path, PathBuf};
 
 use crate::fs::files;
 use crate::policy::closure::{Mark, has_dot, is_in_dot_entry};
-use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Presence, Region};
 
 /// A folder gets this many stubs. Its other entries seem not to exist, and a result names them all the same.
 const MAX_STUBS: usize = 64;

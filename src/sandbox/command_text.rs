@@ -3,7 +3,9 @@
 
 use std::path::Path;
 
-use super::{COMMAND_VARIABLE, Invocation, View};
+use super::process::Invocation;
+use super::spare::COMMAND_VARIABLE;
+use super::view::View;
 
 /// These run the scripts of `package.json`.
 const SCRIPT_RUNNERS: [&str; 4] = ["npm", "pnpm", "yarn", "--run"];

@@ -5,7 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::{MIN_LANDLOCK_ABI, Site, launcher, mounts, system_program};
+use super::site::Site;
+use super::{MIN_LANDLOCK_ABI, launcher, mounts, system_program};
 use crate::config::Backend;
 use crate::fs::files;
 use crate::problem::Problem;

@@ -4,12 +4,12 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::View;
 use super::activity::{Activities, Activity};
 use super::hard_links::HardLinks;
-use super::journal::Touch;
+use super::launcher::touch::Touch;
 use super::mediator::{Lift, Mediator};
 use super::origins::{Author, Exposure, Origins};
+use super::view::View;
 use crate::policy::names::Names;
 use crate::sync::lock;
 

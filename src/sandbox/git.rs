@@ -9,12 +9,13 @@ use std::sync::Mutex;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::Site;
+use super::site::Site;
 use crate::fs::files;
 use crate::git::{index as git_index, reftable};
 use crate::policy::git_config;
-use crate::policy::plan::{Access, Backing, Plan};
+use crate::policy::plan::Plan;
 use crate::policy::predict::Repository;
+use crate::policy::region::{Access, Backing};
 use crate::store::Project;
 use crate::sync::lock;
 

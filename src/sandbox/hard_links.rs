@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, eaccess};
 
-use super::Site;
-use super::journal::{Act, Touch};
+use super::launcher::touch::{Act, Touch};
+use super::site::Site;
 use crate::fs::files::{self, Handle};
 use crate::fs::links::{self, LinkIndex};
 use crate::policy::plan::Plan;

@@ -10,9 +10,10 @@ use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
 use crate::net::own::{self, Answer, Lent, Loan, Purpose};
 use crate::policy::host::Host;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 pub const FOLDER: &str = "/run/backstay/net";
 pub const BINARY: &str = "/run/backstay/net/backstay";

@@ -6,12 +6,13 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::TEMPORARY;
 use super::caches::Caches;
 use super::folder::Folder;
 use super::launch::{Launch, Launcher};
 use super::launcher::wire::{Entry, Failure, Order, Report, Step, Volume};
 use super::ports::Ports;
-use super::{Site, TEMPORARY};
+use super::site::Site;
 
 pub struct Holder {
     pub bwrap: PathBuf,
@@ -23,7 +24,7 @@ pub struct Holder {
     pub caches: Caches,
     /// Started when ports are first asked about.
     pub ports: Option<Ports>,
-    pub rehearsal: Option<Arc<super::Rehearsal>>,
+    pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
 }
 
 impl Holder {

@@ -13,16 +13,19 @@ use futures_util::future::BoxFuture;
 use nix::errno::Errno;
 
 use super::followers::Followers;
-use super::launcher::touch::Answer;
-pub use super::launcher::touch::{Act, Touch};
+use super::launcher;
+use super::launcher::touch::{Act, Answer, Touch};
 use super::launcher::wire::{Journal, Zone};
 use super::mediator::{Means, Ruling};
-use super::{Doorman, Site, launcher, shows_own};
+use super::mounts::shows_own;
+use super::site::Site;
 use crate::fs::files;
+use crate::net::Doorman;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::names;
-use crate::policy::plan::{Access, Plan, Presence};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Presence};
 use crate::sync::lock;
 
 const MAX_NAMED: usize = 64;

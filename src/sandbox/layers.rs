@@ -5,18 +5,18 @@
 //! `write` exit, and the file tools never write to a layer.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::{Site, Standing};
+use super::site::{Site, Standing};
 use crate::fs::files::{self, Handle};
 use crate::policy::closure::is_in_dot_entry;
-use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::policy::tables::{TABLES, locate};
 
 /// Of one folder's entries, this many are looked at for a twin.

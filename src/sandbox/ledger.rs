@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::index::{holds_credential, is_locked};
-use crate::fs::files::Identity;
-use crate::fs::files::{self, Handle};
+use crate::fs::files::{self, Handle, Identity};
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::site::Site;
 use super::trusted::Trusted;
-use super::{Site, certificates, git_logins, ssh};
+use super::{certificates, git_logins, ssh};
 use crate::net::own::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
 use crate::policy::exit::Login;

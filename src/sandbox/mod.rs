@@ -1,7 +1,7 @@
 //! The kernel sandbox: what it shows, how it starts, and how host-side code sees the same files.
 
 mod activity;
-mod blocks;
+pub mod blocks;
 mod caches;
 mod certificates;
 mod closing;
@@ -50,24 +50,22 @@ mod ssh;
 mod stage;
 mod survey;
 mod tracked;
-mod traffic;
+pub mod traffic;
 mod trusted;
 mod unheld;
 mod unshared;
 mod version_control;
 mod view;
 mod watch;
-mod web;
+pub mod web;
 mod worker;
 mod worktrees;
 
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-pub use crate::net::{Doorman, InstallPass, Knock, SeenIndex, Steering, Terms, Web, runtime};
 pub use certificates::Trust;
 pub use differences::closed_paths_met;
 pub use folder::Folder;
@@ -85,6 +83,7 @@ pub use view::{Node, View};
 pub use web::web;
 use worker::{Task, Worker};
 
+use crate::net::Doorman;
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;

@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use super::launcher::tree;
 use super::launcher::wire::{Mount, Source, Target};
-use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Presence, Region};
 
 pub const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];

@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Site, packages};
+use super::packages;
+use super::site::Site;
 use crate::fs::files;
 use crate::policy::home_tables;
 use crate::policy::names::MAX_PATH;

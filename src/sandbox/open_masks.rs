@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use nix::errno::Errno;
 use nix::sys::inotify::AddWatchFlags;
 
-use super::Notifier;
+use super::notifier::Notifier;
 use super::origins::{secret_values, text_of};
 use crate::policy::env_file::SecretValue;
 use crate::policy::plan::Plan;

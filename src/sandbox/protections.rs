@@ -4,17 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::git;
 use super::index::{Found, Index, is_locked};
+use super::site::Site;
 use super::survey::{Entry, Survey};
-use super::{Site, git};
 use crate::config::GitMode;
-use crate::fs::files;
-use crate::fs::files::Identity;
-use crate::policy::names;
-use crate::policy::plan::{Access, Plan, Region};
+use crate::fs::files::{self, Identity};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
-use crate::policy::redact;
+use crate::policy::region::{Access, Region};
 use crate::policy::tables::{TABLES, locate};
+use crate::policy::{names, redact};
 
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Site;
+use super::site::Site;
 use crate::fs::files;
 use crate::policy::host::Host;
 use crate::policy::install::{self, Installer};

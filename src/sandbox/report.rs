@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-pub use super::blocks::{NextCall, find as blocks};
+use super::differences::closed_paths_met;
 use super::launcher::wire::Limit;
-pub use super::traffic::notes as network;
-use super::{Cut, Finished, Node, Site, TEMPORARY, View, closed_paths_met, command_text, process};
+use super::process::{self, Cut, Finished};
+use super::site::Site;
+use super::view::{Node, View};
+use super::{TEMPORARY, command_text};
 use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Site;
+use super::site::Site;
 use crate::config::{Rule, SandboxSettings};
 use crate::fs::files;
 use crate::policy::exit::{Exit, Grant};

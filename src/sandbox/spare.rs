@@ -7,9 +7,9 @@ use std::os::fd::AsFd;
 use super::folder::Leftovers;
 use super::launch::Launcher;
 use super::launcher::wire::{Entry, Order, Program, Source};
-use super::{Invocation, Node, View};
-use crate::fs::files;
-use crate::fs::files::Identity;
+use super::process::Invocation;
+use super::view::{Node, View};
+use crate::fs::files::{self, Identity};
 use crate::policy::plan::Plan;
 
 /// It holds a call's command, which a shell that stands by reads from its cue instead.

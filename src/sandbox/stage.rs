@@ -14,7 +14,8 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::mirror::Mirror;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
-use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 
 /// Each of the folder's other entries costs a mount.

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 
-use crate::fs::files;
-use crate::fs::files::Identity;
+use crate::fs::files::{self, Identity};
 
 #[derive(Clone, PartialEq)]
 pub enum Entry {

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Finished, Site};
+use super::process::Finished;
+use super::site::Site;
 use crate::config::NetworkMode;
 use crate::net::{Gateway, Traffic, Trouble, Why};
 

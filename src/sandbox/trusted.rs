@@ -12,7 +12,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio_util::sync::CancellationToken;
 
-use super::{Site, git, launcher};
+use super::site::Site;
+use super::{git, launcher};
 use crate::fs::files;
 use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;

@@ -11,11 +11,15 @@ use super::docker::Dock;
 use super::folder::{Folder, Leftovers};
 use super::launcher::wire::{Guest, Proxy};
 use super::process::{Invocation, Process};
-use super::{GIVEN_FOLDER, OWN_FOLDER, Role, Scope, View, certificates, network, stage, unshared};
-use super::{hard_links, journal};
+use super::view::View;
+use super::{
+    GIVEN_FOLDER, OWN_FOLDER, Role, Scope, certificates, hard_links, journal, network, stage,
+    unshared,
+};
 use crate::config::Backend;
 use crate::net;
-use crate::policy::plan::{Backing, Plan};
+use crate::policy::plan::Plan;
+use crate::policy::region::Backing;
 use crate::problem::Problem;
 
 /// What is the same for every back end.

@@ -9,10 +9,12 @@ use std::path::{Path, PathBuf};
 
 use super::folder::Folder;
 use super::launcher::wire::Unshared;
-use super::{Site, mounts};
+use super::mounts;
+use super::site::Site;
 use crate::config::CacheMode;
 use crate::fs::files;
-use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::policy::tables::{self, TABLES};
 use crate::problem::Problem;
 

@@ -10,10 +10,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::tracked::Tracking;
-use super::{OWN_FOLDER, View, git};
+use super::view::View;
+use super::{OWN_FOLDER, git};
 use crate::fs::files;
-use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Region};
 
 pub const FILTER: &str = "backstay-mask";
 /// The name of the file that holds all of our settings for git.

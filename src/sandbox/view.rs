@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use ignore::gitignore::Gitignore;
 
-use super::{Site, docker, git};
+use super::site::Site;
+use super::{docker, git};
 use crate::config::Backend;
 use crate::fs::files::{self, Handle};
-use crate::policy::plan::{Backing, Plan};
+use crate::policy::plan::Plan;
+use crate::policy::region::Backing;
 
 pub struct View {
     pub plan: Plan,
@@ -18,7 +20,7 @@ pub struct View {
     pub scratch: PathBuf,
     pub(super) host: Arc<OwnedFd>,
     pub(super) holder: Arc<OwnedFd>,
-    pub rehearsal: Option<Arc<super::Rehearsal>>,
+    pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
     pub(super) home_layer: Option<super::layers::HomeLayer>,
 }
 
@@ -114,7 +116,7 @@ impl View {
     pub fn own_version(&self, path: &Path) -> Option<PathBuf> {
         let region = self.plan.at(path).1;
         let is_under_layer =
-            region.access == crate::policy::plan::Access::Read && region.backing == Backing::Host;
+            region.access == crate::policy::region::Access::Read && region.backing == Backing::Host;
         self.home_layer
             .as_ref()
             .filter(|_| is_under_layer)?

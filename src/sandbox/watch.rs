@@ -1,8 +1,7 @@
 //! Keeps a running sandbox whole. When the host replaces a file by rename, the kernel drops the
 //! mount that masked it; so each is looked at often, and mounted again.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
@@ -13,11 +12,10 @@ use super::launcher::wire::{Mount, Order, Target};
 use super::mediator::Opening;
 use super::planner::Planner;
 use super::{Scope, mounts};
-use crate::fs::files;
-use crate::fs::files::Identity;
-use crate::policy::plan::Region;
-use crate::policy::plan::{Access, Plan};
+use crate::fs::files::{self, Identity};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Region};
 
 pub struct Watched {
     namespace: OwnedFd,

@@ -1,8 +1,8 @@
 //! The network as a tool that runs on the host may use it.
 
-use super::{Doorman, Site};
+use super::site::Site;
 use crate::config::NetworkMode;
-use crate::net::{Gate, Upstream, Web};
+use crate::net::{Doorman, Gate, Upstream, Web};
 use crate::policy::exit::Grant;
 use crate::policy::rules;
 use crate::problem::Problem;

@@ -9,10 +9,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::blocks::Block;
-use super::{Finished, View, git};
+use super::git;
+use super::process::Finished;
+use super::view::View;
 use crate::fs::files;
 use crate::policy::kept_worktree::KeptWorktree;
-use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Presence, Region};
 
 /// The last step of a plan, since a grant can open a worktree or a mask in it.
 pub fn keep_whole(view: &mut View) {

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::shell_state::ShellState;
 use crate::config::WriteProjects;
 use crate::fs::files::Handle;
-use crate::policy::plan::Backing;
 use crate::policy::predict::{Facts, Repository};
+use crate::policy::region::Backing;
 use crate::policy::ssh_config::SshConfig;
 use crate::sandbox::{self, Node, Site, Standing, TEMPORARY, View};
 

@@ -9,7 +9,7 @@ use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::policy::plan::Presence;
+use crate::policy::region::Presence;
 use crate::sandbox::{self, View, ignore_rules};
 use crate::undo::listed;
 

@@ -12,8 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::output::Tail;
 use super::{CallStatus, Context, Failure, Outcome, request};
 use crate::policy::exit::ExitKind;
-use crate::sandbox::Finished;
-use crate::sandbox::{Cut, Process, View, report};
+use crate::sandbox::{Cut, Finished, Process, View, report};
 use crate::sync::lock;
 
 const MAX_RUNNING: usize = 16;
@@ -248,12 +247,12 @@ impl Job {
         let finished =
             if is_stopped { Finished { status: 0, cut: None, ..finished } } else { finished };
         let folder = view.site.dirs.show(&view.site.folder);
-        let next = report::NextCall {
+        let next = crate::sandbox::blocks::NextCall {
             left_folder: Some(&folder),
             is_read_only: false,
             is_rehearsal: view.plan.is_rehearsal,
         };
-        for block in report::blocks(view, &finished, &self.command, &recent) {
+        for block in crate::sandbox::blocks::find(view, &finished, &self.command, &recent) {
             state.unread.push(format!("\n[{}]", block.advice(next)).as_bytes());
         }
         (state.input, state.ending) = (None, Some(ending.clone()));

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Request, Toolbox};
+use super::request::Request;
+use super::{Context, Toolbox};
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, Grant};

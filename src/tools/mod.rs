@@ -53,11 +53,12 @@ pub use shell::named_paths;
 pub use terminal::Prompt;
 
 use crate::image::Image;
+use crate::net::Doorman;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::permit::OutsideRun;
 use crate::problem::Problem;
 use crate::sandbox::guard::Quarantined;
-use crate::sandbox::{Doorman, Sandbox, Scope, Site};
+use crate::sandbox::{Sandbox, Scope, Site};
 use crate::sync::lock;
 use crate::undo::FileDiff;
 
@@ -363,7 +364,7 @@ impl Toolbox {
 
 /// Why a call came to nothing, in words for the model.
 #[derive(Debug)]
-enum Failure {
+pub enum Failure {
     Error(String),
     Refused(String),
 }

@@ -9,7 +9,7 @@ use crate::config::{Backend, NetworkMode};
 use crate::fs::files;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
-use crate::policy::plan::Presence;
+use crate::policy::region::Presence;
 use crate::sandbox::View;
 
 pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {

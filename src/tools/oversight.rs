@@ -9,8 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::problem::Problem;
-use crate::sandbox::guard::Since;
-use crate::sandbox::guard::{Baseline, Quarantined};
+use crate::sandbox::guard::{Baseline, Quarantined, Since};
 use crate::sandbox::journal::Witness;
 use crate::sandbox::{Sandbox, Scope, Site, View};
 use crate::sync::lock;

@@ -17,7 +17,8 @@ use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::exit::{ExitKind, Grant};
-use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Region};
 use crate::sandbox::{
     self, COMMAND_VARIABLE, CuedShell, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View,
     report,
@@ -193,7 +194,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     if let Some(install) = context.install.as_ref().filter(|_| !context.is_rehearsal) {
         toolbox.installs.note_made(install);
     }
-    let blocks = report::blocks(&view, &finished, &request.command, &output);
+    let blocks = crate::sandbox::blocks::find(&view, &finished, &request.command, &output);
     let carried = if request.is_hook {
         Vec::new()
     } else {
@@ -201,7 +202,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     };
     let left_folder =
         (lock(&toolbox.shell).folder(site) != site.folder).then(|| site.dirs.show(&site.folder));
-    let next = report::NextCall {
+    let next = crate::sandbox::blocks::NextCall {
         left_folder: left_folder.as_deref(),
         is_read_only: context.read_only,
         is_rehearsal: context.is_rehearsal,
@@ -215,7 +216,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         .chain(hosts)
         .collect();
     // These tell the model what to do, and would be taken for an injection.
-    let mut remarks = report::network(site, &finished, &output);
+    let mut remarks = crate::sandbox::traffic::notes(site, &finished, &output);
     remarks.extend(toolbox.publish(request, context));
     notes.extend(report::full_folders(&view));
     notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));

@@ -13,8 +13,7 @@ use super::terminal::Terminal;
 use super::{Context, Failure, Outcome, Toolbox};
 use crate::policy::command::OutsideLine;
 use crate::policy::exit::ExitKind;
-use crate::sandbox::{Cut, Process, Role, report};
-use crate::sandbox::{Invocation, Scope};
+use crate::sandbox::{Cut, Invocation, Process, Role, Scope, report};
 use crate::sync::lock;
 
 /// It starts in the shell's folder, and gets none of its variables, which a contained command may have shaped.

@@ -8,9 +8,9 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Context, Failure, Toolbox};
 use crate::config::Size;
-use crate::fs::files::Identity;
-use crate::fs::files::{self, Handle};
-use crate::policy::plan::{Access, Plan, Region};
+use crate::fs::files::{self, Handle, Identity};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Region};
 use crate::sandbox::{Site, Standing};
 use crate::undo::listed;
 

@@ -1,8 +1,11 @@
 //! The last row: how the conversation is set up. A narrow screen loses the least important part first.
 
-use super::layout::{Rich, count};
+use super::layout::Rich;
 use super::theme::{PLAIN, theme};
-use crate::agent::protocol::{Mode, Status, Usage};
+use crate::agent::protocol::Status;
+use crate::config::Mode;
+use crate::model::Usage;
+use crate::text::counted;
 
 /// Each step gives up a little more than the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -66,8 +69,9 @@ fn safety(status: &Status, squeeze: Squeeze) -> Rich {
         line.push(&format!(" · {}", status.network), theme().dim);
     }
     if status.running_jobs > 0 {
-        line =
-            line.with(" · ", theme().dim).with(&count(status.running_jobs, "job"), theme().accent);
+        line = line
+            .with(" · ", theme().dim)
+            .with(&counted(status.running_jobs, "job"), theme().accent);
     }
     line
 }

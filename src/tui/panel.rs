@@ -7,8 +7,9 @@ use ratatui::widgets::{Block, BorderType, Clear, Widget};
 
 use super::input::{Handled, Input};
 use super::keys::{self, Action};
-use super::layout::{Para, Rich, count, paint};
+use super::layout::{Para, Rich, paint};
 use super::theme::theme;
+use crate::text::counted;
 
 const WIDEST: u16 = 110;
 
@@ -104,8 +105,8 @@ impl Panel {
 fn more(above: usize, below: usize) -> Rich {
     match (above, below) {
         (0, 0) => Rich::default(),
-        (_, 0) => Rich::new(&format!("↑ {} above", count(above, "line")), theme().dim),
-        _ => Rich::new(&format!(" ↓ {} ", count(below, "more line")), theme().strong.reversed())
+        (_, 0) => Rich::new(&format!("↑ {} above", counted(above, "line")), theme().dim),
+        _ => Rich::new(&format!(" ↓ {} ", counted(below, "more line")), theme().strong.reversed())
             .with(&format!(" {} scroll", keys::up_and_down()), theme().dim),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::keys;
 use super::theme::Themes;
-use crate::agent::protocol::Notify;
+use crate::config::Notify;
 use crate::problem::Problem;
 
 pub type SaveTheme = Box<dyn Fn(&str) -> Result<(), Problem>>;

@@ -10,10 +10,13 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::diff::FileDiff;
 use super::entry::{Change, Class, Entry, Hash, Kind};
+use super::journal::{DISK_FULL, NO_SNAPSHOT};
 use super::recorder::{self, Recorder};
-use super::{DISK_FULL, FileDiff, LazyPlan, NO_SNAPSHOT, NewTurn, State, Tally, Undo};
-use super::{compare, release_if_full, show, tally};
+use super::tally::{self, Tally};
+use super::vault::release_if_full;
+use super::{LazyPlan, NewTurn, State, Undo, compare, show};
 use crate::config::Backend;
 use crate::policy::deletes::Unsaved;
 use crate::problem::Problem;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::diff::MAX_LINES;
+use super::diff::{FileDiff, MAX_LINES, Span};
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git::refs::name_at;
 use super::vault::Vault;
-use super::{FileDiff, Span, merge, renames};
+use super::{merge, renames};
 use crate::problem::Problem;
 use crate::sandbox::Site;
 use crate::text::counted;

@@ -1,12 +1,10 @@
 //! The question to the user, and the rules that `a` saves.
 
 use super::{Docket, Refusal, words};
-use crate::agent::protocol::{Event, ExitKind, ExitRecord, Judge, Level, Question};
-use crate::agent::session::Answer;
-use crate::agent::session::Session;
+use crate::agent::protocol::{Event, ExitRecord, Level, Question};
+use crate::agent::session::{Answer, Session};
 use crate::config::{self, Rule};
-use crate::policy::exit::Exit;
-use crate::policy::exit::Grant;
+use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
 use crate::policy::permit::Permit;
 use crate::policy::rules::in_words;
 use crate::sandbox::{Site, rules};

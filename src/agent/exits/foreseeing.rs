@@ -1,13 +1,13 @@
 //! In a rehearsal nobody is asked and nothing opens: each exit is only recorded, with who would decide it.
 
-use super::Docket;
-use super::{Matter, Refusal, words};
-use crate::agent::protocol::{Call, Event, ExitRecord, FORESEEN, Judge};
+use std::rc::Rc;
+
+use super::{Docket, Matter, Refusal, words};
+use crate::agent::protocol::{Call, Event, ExitRecord, FORESEEN};
 use crate::agent::session::Session;
-use crate::policy::exit::Exit;
+use crate::policy::exit::{Exit, Judge};
 use crate::policy::route::{Assessment, Basis, Route, route};
 use crate::sandbox::{Site, rules};
-use std::rc::Rc;
 
 fn record(exit: &Exit, call: &Call, site: &Site, route: Route) -> ExitRecord {
     let (judge, who) = match route {
@@ -32,7 +32,7 @@ fn record(exit: &Exit, call: &Call, site: &Site, route: Route) -> ExitRecord {
 }
 
 /// For a command that no model chose: the user's words are the line itself.
-pub fn of_command(exit: &Exit, line: &str, site: &Site) -> ExitRecord {
+pub fn foresee_exit(exit: &Exit, line: &str, site: &Site) -> ExitRecord {
     let call = Call {
         id: String::new(),
         tool: "shell".into(),
@@ -64,7 +64,7 @@ pub(super) async fn withhold(session: &Session, docket: &Docket) -> Refusal {
 /// What a job was blocked from, as if it had named that when it started.
 pub async fn withhold_from_jobs(session: &Session, exits: &[Exit]) {
     for exit in exits {
-        keep(session, of_command(exit, "", &session.site())).await;
+        keep(session, foresee_exit(exit, "", &session.site())).await;
     }
 }
 

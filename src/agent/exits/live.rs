@@ -8,13 +8,12 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-pub use super::words::activity;
-use super::{Docket, Matter, Refusal, decide, words};
-use crate::agent::protocol::Judge;
+use super::words::{self, activity};
+use super::{Docket, Matter, Refusal, decide};
 use crate::agent::session::Session;
-use crate::policy::exit::Exit;
+use crate::net::Knock;
+use crate::policy::exit::{Exit, Judge};
 use crate::policy::route::{Basis, Route};
-use crate::sandbox::Knock;
 
 /// Answers knocks until `running` has ended and each open one is decided. Also gives sentences for the model.
 pub async fn attend<T>(

@@ -5,8 +5,7 @@ use std::cell::RefCell;
 use serde_json::Value;
 
 use super::{Docket, Matter};
-use crate::agent::protocol::{ExitKind, Judge};
-use crate::policy::exit::{Exit, Grant};
+use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
 use crate::review::{Ruling, Verdict};
 
 const REFUSALS_IN_A_ROW: u32 = 3;

@@ -7,7 +7,7 @@ mod memory;
 pub mod overrides;
 pub mod permits;
 mod reviewing;
-mod words;
+pub mod words;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,16 +16,16 @@ use serde_json::Value;
 
 pub use memory::Memory;
 
-use super::protocol::{Call, CallStatus, Event, ExitKind, ExitRecord, Judge, Mode};
+use super::protocol::{Call, Event, ExitRecord};
 use super::session::Session;
-use crate::config::NetworkMode;
-use crate::policy::exit::{Exit, Grant};
+use crate::config::{Mode, NetworkMode};
+use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
 use crate::policy::host::Host;
 use crate::policy::route::{self, Assessment, Route};
 use crate::policy::rules::open_hosts;
 use crate::review::Ruling;
 use crate::sandbox::{Site, rules};
-use crate::tools::{Outcome, Prepared, Request};
+use crate::tools::{CallStatus, Outcome, Prepared, Request};
 
 const NOBODY: &str = "it needs the user's consent, and nobody is attached";
 const CARRY_ON: &str = "Do not work around this; do what you can without it, and say what remains.";

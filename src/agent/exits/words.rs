@@ -1,10 +1,8 @@
 //! Exits in words. The dialog and the reviewer get the same facts.
 
-use super::Docket;
-use super::Matter;
-use crate::agent::protocol::{Call, Event, ExitKind};
-use crate::policy::exit::Judge;
-use crate::policy::exit::{Exit, Grant};
+use super::{Docket, Matter};
+use crate::agent::protocol::{Call, Event};
+use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
 use crate::policy::route::Basis;
 use crate::policy::rules::in_words;
 use crate::sandbox::Site;

@@ -15,12 +15,14 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use asking::Answer;
 
+use super::budget::Budget;
 use super::file_finder::FileFinder;
 use super::log::Log;
-use super::protocol::{Command, Event, Level, Mode};
+use super::models::Models;
+use super::protocol::{Command, Event, Level};
 use super::veil::Veil;
-use super::{Budget, Models, Setup, exits, mcp};
-use crate::config::Settings;
+use super::{Setup, exits, mcp};
+use crate::config::{Mode, Settings};
 use crate::model::ToolSpec;
 use crate::policy::permit::Permit;
 use crate::problem::Problem;

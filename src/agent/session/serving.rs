@@ -5,11 +5,12 @@ use std::pin::pin;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Session};
+use super::Session;
+use super::asking::Answer;
+use crate::agent::models::{self, Models};
 use crate::agent::protocol::{Command, Event, Level, ReviewRequest, Switch};
 use crate::agent::{
-    Models, changes, compaction, conversations, exits, export, mcp, models, screening, turn,
-    undoing,
+    changes, compaction, conversations, exits, export, mcp, screening, turn, undoing,
 };
 use crate::tools::JobNews;
 

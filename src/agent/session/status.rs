@@ -1,8 +1,9 @@
 //! What the footer and `/status` show.
 
 use super::Session;
-use crate::agent::protocol::{Event, Level, Status, Usage};
+use crate::agent::protocol::{Event, Level, Status};
 use crate::config::{Backend, DEFAULT_PROFILE, NetworkMode};
+use crate::model::Usage;
 
 impl Session {
     pub async fn show_status(&self) {

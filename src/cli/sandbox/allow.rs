@@ -1,6 +1,7 @@
 //! `backstay sandbox allow`: the saved rules.
 
-use crate::cli::{App, input, print};
+use crate::cli::app::App;
+use crate::cli::{input, print};
 use crate::config;
 use crate::policy::rules::in_words;
 use crate::problem::Problem;

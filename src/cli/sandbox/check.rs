@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::cli::{App, print};
+use crate::cli::app::App;
+use crate::cli::print;
 use crate::problem::Problem;
 use crate::sandbox::{diagnose, selftest};
 

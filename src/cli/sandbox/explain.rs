@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use crate::cli::{App, print};
+use crate::cli::app::App;
+use crate::cli::print;
 use crate::config::Mode;
 use crate::policy::exit::Exit;
-use crate::policy::plan::{Access, Backing};
+use crate::policy::region::{Access, Backing};
 use crate::policy::route::{Assessment, Basis, Route, route};
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site, rules};

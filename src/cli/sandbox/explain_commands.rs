@@ -6,7 +6,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::explain::judge;
-use crate::cli::{App, input, print};
+use crate::cli::app::App;
+use crate::cli::{input, print};
 use crate::config::Backend;
 use crate::policy::exit::Exit;
 use crate::problem::Problem;

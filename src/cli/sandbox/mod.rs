@@ -5,14 +5,14 @@ mod check;
 mod explain;
 mod explain_commands;
 mod rehearse;
-mod run;
+pub mod run;
 
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use tokio_util::sync::CancellationToken;
 
-use super::App;
+use super::app::App;
 use crate::config::Backend;
 use crate::problem::Problem;
 use crate::sandbox::docker::Engine;

@@ -9,15 +9,15 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::cli::{App, print, rehearsal, termination};
+use crate::cli::app::App;
+use crate::cli::{print, rehearsal, termination};
 use crate::config::Mode;
 use crate::policy::command::Line;
 use crate::problem::Problem;
-use crate::sandbox::guard;
 use crate::sandbox::journal::Witness;
 use crate::sandbox::policy_file::{Learner, Proof};
 use crate::sandbox::{
-    Cut, Finished, Folder, Invocation, Role, Sandbox, Scope, Site, real_folder, report,
+    Cut, Finished, Folder, Invocation, Role, Sandbox, Scope, Site, guard, real_folder, report,
 };
 use crate::store::Store;
 use crate::tools::{Oversight, named_paths, refuse_loss, refuse_unsaved};
@@ -175,7 +175,7 @@ fn as_turn(
         print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
         // A program that succeeds has done without what it could not write, and its streams are passed on as they are.
         let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
-        let blocks = report::blocks(&view, &finished, &line, "").into_iter();
+        let blocks = crate::sandbox::blocks::find(&view, &finished, &line, "").into_iter();
         print::notes(blocks.filter_map(|block| {
             // What is said of a read is a whole sentence.
             match block.is_remark || block.brief.starts_with("read ") {

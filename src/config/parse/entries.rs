@@ -5,9 +5,12 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeValue, ValueDeserializer};
 
 use super::{Fault, Source};
-use crate::config::{
-    Hook, McpServer, NamedProvider, Price, Rule, ToolRule, check, mcp, rules, secrets,
-};
+use crate::config::hooks::Hook;
+use crate::config::layers::ToolRule;
+use crate::config::mcp::{self, McpServer};
+use crate::config::providers::{NamedProvider, Price};
+use crate::config::rules::{self, Rule};
+use crate::config::{check, secrets};
 
 impl Source<'_> {
     pub(super) fn check_entries(

@@ -10,7 +10,9 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::{DockerMode, Settings, check, keys};
+use super::containers::DockerMode;
+use super::settings::Settings;
+use super::{check, keys};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::outgoing::Outgoing;
 use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
-use super::{Outgoing, count, object, text};
-use crate::model::{Block, Message, Progress, Reply, Stop, ToolCall, Usage};
+use super::{count, object, text};
+use crate::model::types::{Block, Message, Progress, Reply, Stop, ToolCall, Usage};
 
 /// The protocol demands a limit. Every current Claude model allows this one.
 const MAX_OUTPUT: u64 = 32_000;

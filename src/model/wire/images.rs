@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use crate::image::Image;
-use crate::model::{Message, ToolResult};
+use crate::model::types::{Message, ToolResult};
 
 /// Past this many, Anthropic takes only small ones.
 const MAX_IMAGES: usize = 20;

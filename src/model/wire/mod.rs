@@ -12,8 +12,9 @@ mod tests;
 
 use serde_json::Value;
 
-pub use self::outgoing::{Outgoing, make_ids_unique};
-pub use self::reader::{Fault, Reader};
+pub use outgoing::{Outgoing, make_ids_unique};
+pub use reader::{Fault, Reader};
+
 use crate::config::Api;
 
 /// Fields that a request can do without, and the words by which a server refuses each.

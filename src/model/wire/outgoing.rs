@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::images::{self, Unseen};
 use crate::model::providers::Quirk;
-use crate::model::{Block, Message, Reply, Request, ToolCall, ToolResult};
+use crate::model::types::{Block, Message, Reply, Request, ToolCall, ToolResult};
 
 /// OpenAI's limit, the lowest of the three protocols.
 const MAX_PORTABLE_ID: usize = 40;

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::{anthropic, chat_stream, object, responses, text};
 use crate::config::Api;
-use crate::model::{Block, Progress, Reply, Stop, sse};
+use crate::model::sse;
+use crate::model::types::{Block, Progress, Reply, Stop};
 
 /// The longest real answers, at some 300 bytes of framing for a token, stay well below this.
 const MAX_STREAM_BYTES: usize = 128 << 20;

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::outgoing::Outgoing;
 use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
-use super::{Outgoing, arguments, count, images, list, text};
-use crate::model::{Block, Message, Progress, Reply, Stop, ToolCall, Usage};
+use super::{arguments, count, images, list, text};
+use crate::model::types::{Block, Message, Progress, Reply, Stop, ToolCall, Usage};
 
 /// What ties a message or a call to the reasoning before it.
 const REPLAYED_FIELDS: [&str; 3] = ["id", "status", "phase"];

@@ -16,7 +16,8 @@ use tokio::sync::OnceCell;
 pub use host_key::HostKey;
 use sessions::{Sessions, Signature};
 
-use super::{Routes, Why, runtime, serve_each};
+use super::gate::Why;
+use super::{Routes, runtime, serve_each};
 use crate::policy::exit::{Grant, Login};
 
 // From OpenSSH's `authfd.h`.

@@ -4,7 +4,8 @@
 //! own signature of that id (`session-bind@openssh.com`), which no command can forge. A server that is as recent
 //! also has its key put among the signed data (`publickey-hostbound-v00@openssh.com`), and checks it there.
 
-use super::{HostKey, take_ssh_string};
+use super::host_key::HostKey;
+use super::take_ssh_string;
 
 const BIND: &[u8] = b"session-bind@openssh.com";
 const USERAUTH_REQUEST: u8 = 50;

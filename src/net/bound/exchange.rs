@@ -13,7 +13,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Mutex;
 
 use super::{Binding, Kind};
-use crate::net::Trouble;
+use crate::net::gate::Trouble;
 use crate::policy::host::Host;
 use crate::screen::scrub::{Scrubber, Values};
 

@@ -11,13 +11,14 @@ use std::sync::Arc;
 
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio_util::sync::CancellationToken;
 
 pub use authority::certificate;
 use exchange::Exchange;
 pub use tokens::{Audience, Tokens};
-use tokio_util::sync::CancellationToken;
 
-use super::{Client, Routes, Server, Stream, Why, pump, upstream};
+use super::gate::Why;
+use super::{Client, Routes, Server, Stream, pump, upstream};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 use crate::sync::lock;

@@ -1,6 +1,6 @@
 //! A command's words, sorted into options and operands as getopt would.
 
-use super::Word;
+use super::word::Word;
 
 #[derive(Debug, Default, Clone)]
 pub struct Arguments {

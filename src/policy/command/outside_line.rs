@@ -3,7 +3,8 @@
 
 use tree_sitter::Node;
 
-use super::{Form, Line, walk};
+use super::word::Form;
+use super::{Line, walk};
 
 pub struct OutsideLine<'a> {
     /// The `cd` and the command.

@@ -1,6 +1,6 @@
 //! The commands that plainly change nothing.
 
-use super::Word;
+use super::word::Word;
 
 const READERS: &[&str] = &[
     "basename",

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::word::Known;
-use super::{Arguments, Folders, Form, Word};
+use super::Folders;
+use super::arguments::Arguments;
+use super::word::{Form, Known, Word};
 
 const MAX_FOLDERS: usize = 32;
 const MAX_PATH: usize = 1024;

@@ -3,7 +3,8 @@
 use tree_sitter::Node;
 
 use super::walk::{Walk, children, field, source};
-use super::{Command, Form, Input, Word};
+use super::word::{Form, Word};
+use super::{Command, Input};
 
 impl Walk {
     pub fn assignment(&mut self, node: Node, text: &str) -> (String, Word) {

@@ -6,7 +6,8 @@ use std::sync::{LazyLock, OnceLock};
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Arguments, Word};
+use super::arguments::Arguments;
+use super::word::Word;
 use crate::policy::exit::ExitKind;
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {

@@ -1,8 +1,10 @@
 //! Commands that run other commands: `env`, `xargs`, `find -exec`, `sh -c` and their like.
 
+use super::arguments::Arguments;
 use super::table::{self, Entry, Role};
 use super::walk::Walk;
-use super::{Arguments, Command, Form, Input, Word};
+use super::word::{Form, Word};
+use super::{Command, Input};
 
 /// They pass on some of their lines, unchanged.
 const SIEVES: [&str; 6] = ["grep", "egrep", "sort", "head", "tail", "uniq"];

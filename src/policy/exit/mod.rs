@@ -10,7 +10,8 @@ pub use grant::{Grant, Login, SecretUse};
 
 use super::command::table;
 use super::host::Host;
-use super::plan::{Access, Backing, Plan, Presence, Region};
+use super::plan::Plan;
+use super::region::{Access, Backing, Presence, Region};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

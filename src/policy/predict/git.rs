@@ -6,8 +6,8 @@ use super::Predictor;
 use crate::policy::command::Form;
 use crate::policy::effects::{Address, GitEffect, Place, Port, Scheme};
 use crate::policy::exit::{Exit, Grant, Login};
-use crate::policy::plan::Presence;
 use crate::policy::redact;
+use crate::policy::region::Presence;
 
 /// What git would find from one folder. Without a repository it holds the user's settings alone.
 #[derive(Default, Clone)]

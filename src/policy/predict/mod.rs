@@ -4,6 +4,8 @@
 mod git;
 mod outside;
 mod paths;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -229,6 +231,3 @@ fn skips_proxy(host: &Host, effects: &Effects) -> bool {
         |name: &str| name == "*" || name == host.name || host.name.ends_with(&format!(".{name}"));
     effects.unproxied.as_deref().unwrap_or(UNPROXIED).split(',').map(str::trim).any(covers)
 }
-
-#[cfg(test)]
-mod tests;

@@ -8,7 +8,7 @@ use crate::policy::effects::Effects;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::hazards;
 use crate::policy::names::is_too_deep;
-use crate::policy::plan::{Access, Presence};
+use crate::policy::region::{Access, Presence};
 
 pub const NOT_SINGLE: &str = "a run outside must be a single command, which may follow `cd FOLDER &&` and be piped into \
 filters that need no exit; split the line, and run the other parts in calls of their own";

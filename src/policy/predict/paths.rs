@@ -6,12 +6,11 @@ use globset::GlobBuilder;
 
 use super::Predictor;
 use crate::policy::closure::has_dot;
-use crate::policy::command::{Command, Line};
-use crate::policy::command::{Form, Word};
+use crate::policy::command::{Command, Form, Line, Word};
 use crate::policy::effects::Place;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
-use crate::policy::plan::{Access, Presence};
+use crate::policy::region::{Access, Presence};
 
 /// More files than this are asked for by their folder.
 const MAX_NAMED: usize = 12;

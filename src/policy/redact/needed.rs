@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::values::without_password_options;
-use super::{without_secret_values, without_tokens};
+use super::values::{without_password_options, without_secret_values};
+use super::without_tokens;
 use crate::policy::credential_file::{self, Candidate, Scrutiny};
 use crate::policy::env_file::{self, Holds};
 use crate::policy::home_tables;

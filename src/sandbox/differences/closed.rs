@@ -8,7 +8,8 @@ use crate::policy::command::Line;
 use crate::policy::names;
 use crate::sandbox::blocks::{Block, MAX_NAMED};
 use crate::sandbox::packages::package_around;
-use crate::sandbox::{Finished, View};
+use crate::sandbox::process::Finished;
+use crate::sandbox::view::View;
 
 const DENIED: [&str; 3] = ["ermission denied", "EACCES", "PermissionDenied"];
 

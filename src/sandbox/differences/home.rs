@@ -8,7 +8,8 @@ use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
 use crate::sandbox::blocks::{Block, MAX_NAMED};
-use crate::sandbox::{Finished, View};
+use crate::sandbox::process::Finished;
+use crate::sandbox::view::View;
 
 const INSTALL_AGAIN: &str =
     "To make it real, install that again with needs.outside, or tell the user to";

@@ -9,11 +9,13 @@ use crate::git::index as git_index;
 use crate::policy::command::{Command, Form, Line};
 use crate::policy::effects::Effects;
 use crate::policy::names;
-use crate::policy::plan::{Access, Presence, Region};
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Presence, Region};
 use crate::sandbox::blocks::{Block, MAX_NAMED, mentions};
+use crate::sandbox::git;
+use crate::sandbox::process::Finished;
 use crate::sandbox::version_control::FILTER;
-use crate::sandbox::{Finished, View, git};
+use crate::sandbox::view::View;
 
 /// Their last operand is where the copy goes.
 const COPIERS: [&str; 5] = ["cp", "mv", "rsync", "install", "scp"];

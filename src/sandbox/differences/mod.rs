@@ -11,7 +11,8 @@ pub use closed::closed_paths_met;
 pub(super) use variables::lacks_its_start;
 
 use super::blocks::{Block, MAX_NAMED};
-use super::{Finished, View};
+use super::process::Finished;
+use super::view::View;
 use crate::policy::names;
 
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {

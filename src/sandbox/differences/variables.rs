@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::policy::environment::leads_to_host;
 use crate::sandbox::blocks::{Block, MAX_NAMED};
-use crate::sandbox::{Finished, View};
+use crate::sandbox::process::Finished;
+use crate::sandbox::view::View;
 
 const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
 

@@ -10,7 +10,7 @@ use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
 
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
-use crate::sandbox::Site;
+use crate::sandbox::site::Site;
 
 const PATIENCE_S: u64 = 120;
 /// An engine that is up answers its first request at once.

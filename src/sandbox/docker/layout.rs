@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::kit::{self, Kit};
-use crate::fs::files;
-use crate::fs::files::Identity;
-use crate::policy::plan::{Access, Backing, Plan, Presence};
+use crate::fs::files::{self, Identity};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Presence};
 use crate::sandbox::folder::Folder;
-use crate::sandbox::{GIVEN_FOLDER, OWN_FOLDER, Site};
+use crate::sandbox::site::Site;
+use crate::sandbox::{GIVEN_FOLDER, OWN_FOLDER};
 
 pub struct Layout {
     pub mounts: Vec<Value>,

@@ -18,8 +18,8 @@ pub use container::Container;
 pub use engine::Engine;
 pub use kit::Kit;
 
-use super::Site;
 use super::folder::Folder;
+use super::site::Site;
 use crate::config::{DockerMode, user_ids};
 use crate::fs::files;
 use crate::policy::environment::Variables;

@@ -3,9 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use crate::net::Doorman;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
-use crate::sandbox::{Doorman, Role, SYSTEM_FOLDERS, Sandbox, Scope, bash, process};
+use crate::sandbox::{Role, SYSTEM_FOLDERS, Sandbox, Scope, bash, process};
 
 pub struct GitHelper<'a> {
     sandbox: &'a Sandbox,

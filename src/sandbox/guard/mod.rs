@@ -16,25 +16,27 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use quarantine::Quarantined;
-pub(super) use record::Records;
-pub use recovery::{Recovered, recover};
-pub use suspects::foresee;
-
-use super::activity::{Activity, Contents, FileState, read_contents};
-use super::{Sandbox, Scope, View, git};
-use crate::fs::files;
-use crate::policy::git_config;
-use crate::policy::plan::{Access, Plan, Presence};
-use crate::policy::reason::Reason;
-use crate::problem::Problem;
 use git_helper::GitHelper;
 use provenance::Provenance;
+pub use quarantine::Quarantined;
 use record::Record;
+pub(super) use record::Records;
 use recovery::Lifetime;
+pub use recovery::{Recovered, recover};
 use stored::Line;
+pub use suspects::foresee;
 use suspects::{Suspect, harmful_setting};
 use tips::Tips;
+
+use super::activity::{Activity, Contents, FileState, read_contents};
+use super::view::View;
+use super::{Sandbox, Scope, git};
+use crate::fs::files;
+use crate::policy::git_config;
+use crate::policy::plan::Plan;
+use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Presence};
+use crate::problem::Problem;
 
 /// Each round can take away what made the next one's paths floors.
 const ROUNDS: usize = 6;

@@ -18,12 +18,14 @@ use crate::policy::effects::{Address, Port};
 use crate::policy::exit::Grant;
 use crate::policy::git_config;
 use crate::policy::git_objects::{Objects, Tip, TipOrigin};
-use crate::policy::plan::{Access, Plan};
+use crate::policy::plan::Plan;
+use crate::policy::region::Access;
 use crate::policy::tables::TABLES;
 use crate::policy::version::Version;
 use crate::problem::Problem;
 use crate::sandbox::activity::{Activity, FileState, read_contents};
-use crate::sandbox::{Site, git};
+use crate::sandbox::git;
+use crate::sandbox::site::Site;
 use crate::store::Store;
 
 /// More changed files than this in one worktree's floors are not looked up.

@@ -1,9 +1,8 @@
 //! The folder in which planted files wait for the user's word.
 
-use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::git_helper::GitHelper;
 use super::secret_values::LOST_VALUES;
@@ -15,8 +14,9 @@ use crate::fs::{Content, replace};
 use crate::policy::git_config;
 use crate::problem::Problem;
 use crate::sandbox::activity::FileState;
-use crate::sandbox::{Sandbox, Scope, git};
-use crate::sandbox::{Site, View, stage};
+use crate::sandbox::site::Site;
+use crate::sandbox::view::View;
+use crate::sandbox::{Sandbox, Scope, git, stage};
 
 const MAX_EXCERPT: usize = 2000;
 

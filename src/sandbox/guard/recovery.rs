@@ -10,18 +10,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::quarantine::{self, Quarantined};
 use super::record::{BASELINE, END, FOLDER, Record};
 use super::stored::{self, Header, Line, Was};
 use super::tips::{self, OfRepository, Tips};
-use super::{Baseline, Quarantined, Since, quarantine};
+use super::{Baseline, Since};
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::git_config;
-use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
 use crate::sandbox::activity::Activity;
-use crate::sandbox::{Sandbox, Scope, Site};
+use crate::sandbox::site::Site;
+use crate::sandbox::{Sandbox, Scope};
 
 /// Commands end with Backstay, but not in the same instant.
 const DYING_NS: i64 = 500_000_000;

@@ -3,7 +3,8 @@
 
 use std::path::Path;
 
-use super::{Baseline, Planted, Quarantined};
+use super::quarantine::Quarantined;
+use super::{Baseline, Planted};
 use crate::fs::files;
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::version::Version;

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use super::Baseline;
 use crate::fs::files;
 use crate::policy::git_config::{self, Setting};
-use crate::policy::plan::{Access, Backing, Presence};
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Presence};
 use crate::sandbox::activity::Activity;
-use crate::sandbox::{View, git};
+use crate::sandbox::git;
+use crate::sandbox::view::View;
 
 pub struct Suspect {
     pub path: PathBuf,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 
-use super::Search;
+use super::search::Search;
 use crate::fs::files::{self, Handle};
 use crate::git::index as git_index;
 use crate::policy::credential_file::{self, Candidate, MAX_SIZE, MAX_SIZE_IN_CACHE, Scrutiny};

@@ -20,7 +20,8 @@ pub use contents::{Contents, holds_credential};
 use place::{Kind, Place, reaching};
 pub use search::Search;
 
-use super::{Notifier, git};
+use super::git;
+use super::notifier::Notifier;
 use crate::fs::files;
 use crate::policy::home_tables;
 use crate::policy::names::Names;

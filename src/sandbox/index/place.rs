@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::Search;
+use super::search::Search;
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::{home_tables, names};
 

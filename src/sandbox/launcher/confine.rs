@@ -1,10 +1,9 @@
 //! Landlock, and the order in which the restrictions are put on the command.
 
-use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::{Child, Command};
 use std::sync::{Arc, mpsc};
-use std::thread;
+use std::{io, thread};
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, NetPort, PathBeneath,

@@ -19,14 +19,13 @@ use nix::unistd::{Pid, getpgid, getpid, getppid, getsid, setpgid, setsid};
 
 use super::forward::Forwards;
 use super::mask_opens::MaskOpens;
-use super::process_table;
 use super::recorder::Recorder;
 use super::stragglers::{self, Stragglers};
 use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
 use super::wire::{Channel, Ending, Failure, Order, Program, Proxy, Report, Step};
-use super::{confine, interrupt, sys};
+use super::{confine, interrupt, process_table, sys};
 use crate::net::own;
 use crate::sandbox::PROXY_VARIABLES;
 

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 
 use nix::sys::inotify::{AddWatchFlags, WatchDescriptor};
 
-use crate::sandbox::Notifier;
+use crate::sandbox::notifier::Notifier;
 
 pub struct MaskOpens {
     inotify: Notifier,

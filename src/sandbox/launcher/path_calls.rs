@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use libc::c_long;
 
 use super::descriptor;
-pub use super::target::{LastFolder, Target};
-use super::target::{Unread, read, read_path, target};
+use super::target::{LastFolder, Target, Unread, read, read_path, target};
 
 /// These have the same number on every architecture, and the libc crate lacks them on some.
 const FCHMODAT2: c_long = 452;

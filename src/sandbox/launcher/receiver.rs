@@ -21,8 +21,8 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::path_calls::LastFolder;
 use super::supervisor::Supervisor;
+use super::target::LastFolder;
 use super::{descriptor, sys};
 use crate::sync::lock;
 

@@ -23,13 +23,13 @@ use nix::sys::stat::Mode;
 use super::caller::{Caller, WORD, words};
 use super::forward::Forwards;
 use super::install_watch::InstallWatch;
-use super::path_calls::{Attempt, LastFolder};
+use super::path_calls::{self, Attempt};
 use super::recorder::Recorder;
+use super::target::LastFolder;
 use super::touch::Answer;
 use super::wire::{Confinement, Ending};
-use super::{host_network, own_sockets, path_calls, seccomp, sys};
-use crate::fs::files::Identity;
-use crate::fs::files::{self, Handle};
+use super::{host_network, own_sockets, seccomp, sys};
+use crate::fs::files::{self, Handle, Identity};
 use crate::sync::lock;
 
 const MAX_ADDRESS: usize = 128;

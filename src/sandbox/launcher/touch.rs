@@ -4,9 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use nix::errno::Errno;
+
 use crate::fs::ctime::coarse_now;
 use crate::fs::links::LinkIndex;
-use nix::errno::Errno;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Touch {

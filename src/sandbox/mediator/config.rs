@@ -6,9 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::FileExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -18,12 +16,10 @@ use super::{BLOCKED, Means, Mediator, Ruling};
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::git_config::{self, Setting};
-use crate::policy::names;
-use crate::policy::plan::Access;
-use crate::policy::redact;
-use crate::sandbox::git;
-use crate::sandbox::git_logins;
+use crate::policy::region::Access;
+use crate::policy::{names, redact};
 use crate::sandbox::launcher::touch::{Act, Answer};
+use crate::sandbox::{git, git_logins};
 use crate::store::Store;
 
 const MAX_CONFIG: u64 = 4 << 20;

@@ -21,13 +21,15 @@ use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::activity::{Activity, read_contents};
+use super::git;
 use super::launcher::touch::{Act, Answer, Asker, Touch};
-use super::{Site, git};
+use super::site::Site;
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::names;
-use crate::policy::plan::{Access, Plan, Presence};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Presence};
 use crate::sync::lock;
 
 const BLOCKED: Answer = Answer::Fails(Errno::EROFS);

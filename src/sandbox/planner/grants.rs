@@ -6,11 +6,12 @@ use std::path::Path;
 
 use crate::config::NetworkMode;
 use crate::policy::exit::Grant;
-use crate::policy::plan::{Access, Plan, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Region};
 use crate::policy::rules;
 use crate::problem::Problem;
-use crate::sandbox::Site;
+use crate::sandbox::site::Site;
 
 pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem> {
     if site.settings.network.mode == NetworkMode::Proxy {

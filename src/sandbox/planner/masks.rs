@@ -9,16 +9,18 @@ use super::Planner;
 use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::credential_file::{MAX_SIZE, Scrutiny};
-use crate::policy::home_tables;
-use crate::policy::plan::{Access, Backing, Plan, Presence, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
-use crate::policy::redact;
+use crate::policy::region::{Access, Backing, Presence, Region};
+use crate::policy::{home_tables, redact};
 use crate::problem::Problem;
 use crate::sandbox::holder::Holder;
 use crate::sandbox::index::{FoundMask, holds_credential};
 use crate::sandbox::ledger::Masked;
+use crate::sandbox::site::Site;
 use crate::sandbox::tracked::Tracking;
-use crate::sandbox::{Site, View, git, origins, process};
+use crate::sandbox::view::View;
+use crate::sandbox::{git, origins, process};
 
 impl Planner {
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.

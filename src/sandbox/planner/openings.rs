@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
-use crate::policy::plan::{Access, Backing, Plan, Region};
-use crate::sandbox::Site;
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Region};
+use crate::sandbox::site::Site;
 
 /// Makes each folder of `PATH` reachable. Version managers keep a link to the chosen toolchain in the
 /// runtime folder, and some assistants and editors keep their programs beside their tokens.

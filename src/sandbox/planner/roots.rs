@@ -6,11 +6,12 @@ use super::Planner;
 use crate::config::WriteProjects;
 use crate::policy::closure::Closure;
 use crate::policy::exit::Grant;
-use crate::policy::plan::{Access, Region};
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
+use crate::sandbox::Scope;
 use crate::sandbox::index::Search;
-use crate::sandbox::{Scope, Standing};
+use crate::sandbox::site::Standing;
 use crate::store::Project;
 
 /// A folder that commands work in, and how.

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use crate::fs::files::{self, Identity};
 use crate::fs::links::has_other_names;
-use crate::policy::plan::{Access, Plan};
+use crate::policy::plan::Plan;
+use crate::policy::region::Access;
 use crate::sandbox::index::{Index, Search};
 
 /// A folder of secrets with more files than this is a browser's profile, and nobody links to those.

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use super::{Policy, Rule, refusal};
 use crate::config::{Backend, NetworkMode};
-use crate::policy::plan::{Access, Backing, Plan, Presence};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Presence};
 use crate::problem::Problem;
-use crate::sandbox::{
-    Folder, Invocation, Role, Sandbox, Scope, Site, null_streams, system_program,
-};
+use crate::sandbox::folder::Folder;
+use crate::sandbox::process::Invocation;
+use crate::sandbox::site::Site;
+use crate::sandbox::{Role, Sandbox, Scope, null_streams, system_program};
 use crate::store::Store;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -11,10 +11,13 @@ use crate::fs::{Content, replace};
 use crate::net::Why;
 use crate::policy::exit::Grant;
 use crate::policy::file::Rights;
-use crate::policy::plan::Access;
+use crate::policy::region::Access;
 use crate::problem::Problem;
-use crate::sandbox::journal::{Act, Loss, Touch, Witness};
-use crate::sandbox::{Finished, Site, View};
+use crate::sandbox::journal::{Loss, Witness};
+use crate::sandbox::launcher::touch::{Act, Touch};
+use crate::sandbox::process::Finished;
+use crate::sandbox::site::Site;
+use crate::sandbox::view::View;
 use crate::sync::lock;
 
 pub struct Learner {

@@ -8,7 +8,9 @@ use super::{Origin, Policy, Rule, refusal};
 use crate::fs::files;
 use crate::policy::file::{Document, Entry};
 use crate::problem::Problem;
-use crate::sandbox::{Site, TEMPORARY, is_own_device, shows_own};
+use crate::sandbox::TEMPORARY;
+use crate::sandbox::mounts::{is_own_device, shows_own};
+use crate::sandbox::site::Site;
 
 const MAX_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 32;

@@ -78,7 +78,7 @@ impl Policy {
     }
 
     /// The entries of `fs.allow` and `net.allow`, in words.
-    pub fn allowed(&self, site: &super::Site) -> Vec<String> {
+    pub fn allowed(&self, site: &super::site::Site) -> Vec<String> {
         let path = |rule: &Rule| {
             let rights = Rights { read: true, ..rule.rights };
             format!("{} {}", rights.words().join(", "), site.dirs.show(&rule.path))

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::Site;
+use crate::sandbox::site::Site;
 
 /// Each match costs a mount.
 pub const MAX_PATHS: usize = 1000;

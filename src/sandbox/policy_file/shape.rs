@@ -7,11 +7,13 @@ use std::{fs, io};
 
 use super::Policy;
 use crate::fs::files;
-use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Region};
 use crate::policy::tables::{TABLES, locate};
+use crate::sandbox::site::Site;
 use crate::sandbox::survey::Survey;
-use crate::sandbox::{OWN_FOLDER, Site, protections};
+use crate::sandbox::{OWN_FOLDER, protections};
 
 const ABSENT: &str = "the policy does not allow it";
 

@@ -21,10 +21,11 @@ use super::folder::Leftovers;
 use super::journal::{Listener, Tap, Witness};
 use super::launch::{self, Launcher};
 use super::launcher::wire::{BlockedWrite, Ending, Limit, Report};
+use super::site::Site;
 use super::stage::Stage;
 use super::traffic::Observer;
-use super::{Doorman, Site, unshared};
-use crate::net::{Gateway, Traffic};
+use super::unshared;
+use crate::net::{Doorman, Gateway, Traffic};
 use crate::screen::scrub::Paced;
 
 /// How often a wait looks at its clock and its stop signal.

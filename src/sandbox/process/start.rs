@@ -16,8 +16,8 @@ use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
-use crate::policy::plan::Presence;
-use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::sandbox::docker::Container;
 use crate::sandbox::folder::Folder;
 use crate::sandbox::holder::Holder;
@@ -26,7 +26,8 @@ use crate::sandbox::launch::{Launch, Launcher};
 use crate::sandbox::launcher::wire::{
     Confinement, Entry, Failure, Guest, Journal, Order, Program, Proxy, Report, Step,
 };
-use crate::sandbox::{SYSTEM_FOLDERS, Site, launcher, mounts, unshared};
+use crate::sandbox::site::Site;
+use crate::sandbox::{SYSTEM_FOLDERS, launcher, mounts, unshared};
 
 /// The tree for a plan. `pins` come apart from it, since staging changes what lies above them.
 pub fn entry(

@@ -53,7 +53,9 @@ impl Stopping {
 
 #[cfg(test)]
 mod tests {
-    use super::{Channel, Cut, Order, Stage, Stopping};
+    use super::{Stage, Stopping};
+    use crate::sandbox::launcher::wire::{Channel, Order};
+    use crate::sandbox::process::Cut;
 
     #[test]
     fn a_second_esc_or_a_fault_skips_the_wait() {

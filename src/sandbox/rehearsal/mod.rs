@@ -2,7 +2,7 @@
 //! where they always do; only what stands behind its paths is swapped.
 
 mod renames;
-mod wanted;
+pub mod wanted;
 
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -13,13 +13,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use wanted::wanted;
 
+use super::folder::Folder;
 use super::holder::Holder;
 use super::launcher::wire::{Mount, Target, Volume};
-use super::{Finished, Folder, Site, View};
+use super::process::Finished;
+use super::site::Site;
+use super::view::View;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle, Stamp};
 use crate::policy::exit::Exit;
-use crate::policy::plan::{Plan, Presence, Region};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Presence, Region};
 use crate::problem::Problem;
 use crate::sync::lock;
 

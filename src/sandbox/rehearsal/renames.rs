@@ -13,7 +13,8 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::Rehearsal;
 use crate::fs::files::{self, Handle};
-use crate::sandbox::journal::{Act, Loss, Touch, Witness};
+use crate::sandbox::journal::{Loss, Witness};
+use crate::sandbox::launcher::touch::{Act, Touch};
 
 const MAX_DEPTH: usize = 200;
 

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use crate::config::NetworkMode;
 use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::sandbox::{Finished, View, blocks};
+use crate::sandbox::blocks;
+use crate::sandbox::process::Finished;
+use crate::sandbox::view::View;
 
 pub fn wanted(view: &View, finished: &Finished) -> Vec<Exit> {
     let home = &view.site.dirs.home;

@@ -16,10 +16,13 @@ use tokio_util::sync::CancellationToken;
 pub use attempts::attempt;
 
 use super::docker::{self, Engine, Kit};
-use super::{Cut, Finished, Folder, Invocation, OWN_FOLDER, Sandbox, Scope, Site, bash, diagnose};
+use super::folder::Folder;
+use super::process::{Cut, Finished, Invocation};
+use super::site::Site;
+use super::{OWN_FOLDER, Sandbox, Scope, bash, diagnose};
 use crate::config::{Backend, Dirs, DockerSettings, Settings};
 use crate::policy::environment::Variables;
-use crate::policy::plan::{Access, Backing, Region};
+use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 use crate::store::Store;
 

@@ -7,9 +7,11 @@ use std::{fs, io};
 
 use super::keys::Key;
 use super::{DEFAULT_KEYS, UserSsh};
-use crate::policy::plan::{Access, Backing, Plan};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing};
 use crate::policy::ssh_config::Substitutes;
-use crate::sandbox::{Site, helper, network};
+use crate::sandbox::site::Site;
+use crate::sandbox::{helper, network};
 
 const SYSTEM_CONFIGS: [&str; 2] = ["/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"];
 

@@ -16,7 +16,7 @@ use super::UserSsh;
 use super::keys::{Key, Private};
 use crate::fs::files;
 use crate::net::{LentKeys, UnusableKey};
-use crate::sandbox::Site;
+use crate::sandbox::site::Site;
 use crate::sandbox::trusted::Trusted;
 
 const SOCKET: &str = "agent";

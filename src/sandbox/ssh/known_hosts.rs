@@ -10,7 +10,7 @@ use super::Reader;
 use crate::net::{HostKey, SshServer};
 use crate::policy::host::Host;
 use crate::policy::ssh_config::matches_wildcards;
-use crate::sandbox::Site;
+use crate::sandbox::site::Site;
 
 const USUAL_FILES: [&str; 4] = [
     "~/.ssh/known_hosts",

@@ -16,7 +16,7 @@ pub use key_agent::lend_keys;
 pub use known_hosts::identify;
 pub use named_keys::show_named_keys;
 
-use super::Site;
+use super::site::Site;
 use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::ssh_config::{SshConfig, matches_wildcards};

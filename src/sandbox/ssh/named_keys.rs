@@ -9,8 +9,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::keys::{Key, Private};
-use crate::policy::plan::{Access, Backing, Plan, Region};
-use crate::sandbox::{Site, git};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Region};
+use crate::sandbox::git;
+use crate::sandbox::site::Site;
 
 /// Each costs two mounts.
 const MOST_KEYS: usize = 8;

@@ -6,15 +6,17 @@ use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sandbox::folder::Leftovers;
 use crate::sandbox::holder::Holder;
-use crate::sandbox::launch::Launcher;
+use crate::sandbox::launch::{self, Launcher};
 use crate::sandbox::launcher::wire::{Order, Proxy};
-use crate::sandbox::layers;
 use crate::sandbox::process::{self, Invocation, Process};
 use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
 use crate::sandbox::stage::{self, Stage};
+use crate::sandbox::view::View;
 use crate::sandbox::watch::Watched;
-use crate::sandbox::{Role, Scope, View, launch, network, node, protections};
-use crate::sandbox::{closing, command_text, hard_links, journal, ssh};
+use crate::sandbox::{
+    Role, Scope, closing, command_text, hard_links, journal, layers, network, node, protections,
+    ssh,
+};
 
 /// How often a plan is made again when files move between it and its launch.
 const ATTEMPTS: usize = 4;

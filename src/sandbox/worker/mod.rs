@@ -4,9 +4,8 @@
 mod contained;
 
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{OnceLock, Weak, mpsc};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use super::activity::Activities;
@@ -19,11 +18,13 @@ use super::origins::Exposure;
 use super::planner::Planner;
 use super::ports::Ports;
 use super::process::{self, Invocation, Process};
+use super::rehearsal::Rehearsal;
+use super::site::Site;
 use super::spare::Spare;
 use super::unheld::Start;
 use super::view::View;
 use super::watch::Watched;
-use super::{Rehearsal, Role, Scope, Site, bash, diagnose, launch, null_streams};
+use super::{Role, Scope, bash, diagnose, launch, null_streams};
 use crate::config::Backend;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use super::Finding;
 use super::cues::{CUES, Set};
 use super::sentences::{Break, Prose, Sentence};
 use super::stray::Surroundings;
-use super::wording;
+use super::{Finding, wording};
 
 /// Cues add up over this many sentences each way, if they lie within `NEAR` bytes.
 const NEIGHBOURS: usize = 3;

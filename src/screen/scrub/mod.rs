@@ -6,7 +6,7 @@ mod shapes;
 mod stream;
 #[cfg(test)]
 mod tests;
-mod values;
+pub mod values;
 mod weak;
 
 use std::borrow::Cow;

@@ -4,7 +4,8 @@ use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Cover, Values, covered, find_all, known, merged, shapes};
+use super::values::Values;
+use super::{Cover, covered, find_all, known, merged, shapes};
 
 /// Of a line with no end in sight, this much waits.
 const LINE_WINDOW: usize = 4 << 10;

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 
-use super::{Scrubber, Values, find_all, marked, marks};
+use super::stream::Scrubber;
+use super::values::Values;
+use super::{find_all, marked, marks};
 
 const VALUE: &str = "made/up \"vä😀lue\"?>~%41\\n-0123456789";
 const MARK: &str = "[scrubbed: A]";

@@ -12,11 +12,12 @@ use url::Url;
 use super::request::Fetch;
 use super::{CallStatus, Context, Failure, Outcome, pictures};
 use crate::config::NetworkMode;
+use crate::net::{self, Web};
 use crate::policy::exit::Exit;
 use crate::policy::host::Host;
 use crate::policy::rules;
 use crate::problem::causes;
-use crate::sandbox::{self, Web};
+use crate::sandbox;
 use crate::screen::scrub;
 use crate::sync::lock;
 use crate::text::counted;
@@ -89,7 +90,7 @@ impl Fetcher {
                 () = run_out(&web) => Err(format!("no whole answer in {} s", PATIENCE.as_secs()).into()),
             }
         });
-        let runtime = sandbox::runtime().map_err(|error| error.to_string())?;
+        let runtime = net::runtime().map_err(|error| error.to_string())?;
         let outcome = match runtime.block_on(fetching) {
             Some(download) => download
                 .and_then(|it| self.read(it, request, context))

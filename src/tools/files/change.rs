@@ -8,7 +8,8 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::encoding::{self, Text};
 use super::patch::{self, Action};
-use super::{Target, edit, open, seen, unreadable};
+use super::seen::{self, Seen};
+use super::{Target, edit, open, unreadable};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
 use crate::policy::exit::Exit;
@@ -16,7 +17,7 @@ use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
 use crate::tools::request::File;
-use crate::tools::{Context, Failure, Seen, Toolbox, losses, marks};
+use crate::tools::{Context, Failure, Toolbox, losses, marks};
 use crate::undo::FileDiff;
 
 /// An edit holds the whole file in memory, a few times over.

@@ -21,7 +21,7 @@ use super::request::File;
 use super::{Context, Failure, Outcome, Prepared, Toolbox, gates, shell};
 use crate::config::Gate;
 use crate::policy::exit::{Exit, ExitKind};
-use crate::policy::plan::{Access, Backing};
+use crate::policy::region::{Access, Backing};
 use crate::sandbox::{Node, Sandbox, Scope, View};
 
 const UNQUOTED: &str =

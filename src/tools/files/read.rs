@@ -6,10 +6,11 @@ use std::path::Path;
 use tokio_util::sync::CancellationToken;
 
 use super::encoding::{self, Text};
+use super::seen::Seen;
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
 use crate::text::counted;
-use crate::tools::{Failure, Outcome, Seen, pictures, request};
+use crate::tools::{Failure, Outcome, pictures, request};
 
 const MAX_LINES: usize = 2000;
 const MAX_PAGE: usize = 48_000;

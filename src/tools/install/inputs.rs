@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::fs::{ctime, files};
+use crate::net::Steering;
 use crate::policy::install::{self, Install, Installer};
-use crate::policy::plan::Backing;
 use crate::policy::predict::Facts;
+use crate::policy::region::Backing;
 use crate::policy::tables;
-use crate::sandbox::Steering;
 use crate::tools::facts::Machine;
 
 const MAX_LISTS: usize = 100;

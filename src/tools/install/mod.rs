@@ -9,14 +9,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
+use inputs::Files;
+
 use super::facts::Machine;
+use crate::net::{InstallPass, SeenIndex, Steering, Terms};
 use crate::policy::host::Host;
 use crate::policy::install::{self, Install, InstallLine, Installer, Watch};
 use crate::policy::predict::Facts;
 use crate::policy::tables;
-use crate::sandbox::{InstallPass, SeenIndex, Steering, Terms, View, registries};
+use crate::sandbox::{View, registries};
 use crate::sync::lock;
-use inputs::Files;
 
 /// What a conversation remembers of its installs.
 #[derive(Default)]

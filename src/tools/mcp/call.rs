@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::connection::State;
 use crate::image::Image;
+use crate::net;
 use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::sandbox::{self, Scope};
+use crate::sandbox::Scope;
 use crate::screen::scrub;
 use crate::text::counted;
 use crate::tools::output::Capture;
@@ -55,7 +56,7 @@ pub fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcom
     });
     let cut =
         |status, why: &str| Outcome::with_status(status, format!("{why}; it may be done in part"));
-    let (status, mut text, images) = match sandbox::runtime()
+    let (status, mut text, images) = match net::runtime()
         .map_err(|error| error.to_string())?
         .block_on(calling)
     {

@@ -12,6 +12,7 @@ use super::garble::Alarm;
 use super::link::{Keeper, Link, Opened};
 use super::offer::Offer;
 use crate::config::{Backend, McpServer, NetworkMode};
+use crate::net;
 use crate::policy::exit::Grant;
 use crate::sandbox::{self, Cut};
 use crate::screen::scrub;
@@ -111,7 +112,7 @@ impl Drop for Connection {
 impl Shared {
     fn live(&self, name: &str, link: Link, keeper: Keeper) {
         let talk = |linger| {
-            let runtime = sandbox::runtime().map_err(|error| error.to_string());
+            let runtime = net::runtime().map_err(|error| error.to_string());
             let talking = self.stop.run_until_cancelled(async {
                 let Err(why) = self.talk(name, link).await;
                 tokio::time::sleep(linger).await;

@@ -13,11 +13,12 @@ use tokio::net::unix::pipe;
 use super::garble::Alarm;
 use super::grants::{self, Filler};
 use crate::config::{Backend, DockerMode, McpServer};
+use crate::net::Web;
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 use crate::problem::causes;
-use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, View, Web};
+use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, View};
 use crate::tools::{Failure, Toolbox, fetch, process};
 
 pub const MAX_MESSAGE: usize = 16 << 20;

@@ -1,6 +1,6 @@
 //! A conversation's MCP servers.
 
-pub(super) mod call;
+pub mod call;
 pub mod catalog;
 mod connection;
 mod garble;

@@ -13,7 +13,7 @@ use super::changes::{Change, hold};
 use crate::fs::files::{self, Stamp};
 use crate::fs::{Content, FsError, replace};
 use crate::sandbox::View;
-use crate::tools::Oversight;
+use crate::tools::oversight::Oversight;
 
 const MEANWHILE: &str = "it changed during the rehearsal";
 

@@ -8,7 +8,8 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::fs::files::{self, Handle};
-use crate::policy::plan::{Plan, Presence};
+use crate::policy::plan::Plan;
+use crate::policy::region::Presence;
 use crate::sandbox::Rehearsal;
 
 pub struct Change {

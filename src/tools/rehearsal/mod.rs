@@ -8,12 +8,13 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use changes::Change;
 use ignore::gitignore::Gitignore;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::Oversight;
+use changes::Change;
+
+use super::oversight::Oversight;
 use crate::fs::files;
 use crate::policy::names;
 use crate::problem::Problem;

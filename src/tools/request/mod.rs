@@ -9,7 +9,8 @@ use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-pub use self::file::{File, Find, Read, Replacement};
+pub use file::{File, Find, Read, Replacement};
+
 use crate::config::{Hook, is_mcp_tool};
 use crate::policy::command::{Handles, Line};
 use crate::policy::host::Host;

@@ -7,9 +7,10 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
 use super::{App, SPINNER_STEP, Waiting};
-use crate::agent::protocol::StepStatus;
+use crate::text::counted;
+use crate::tools::StepStatus;
 use crate::tui::keys::{self, Action};
-use crate::tui::layout::{Para, Rich, count, paint};
+use crate::tui::layout::{Para, Rich, paint};
 use crate::tui::theme::{PLAIN, theme};
 use crate::tui::transcript::plan_line;
 use crate::tui::{footer, help};
@@ -166,7 +167,7 @@ impl App {
         };
         let mut lines: Vec<_> = self.queued.iter().take(MOST_QUEUED).map(line).collect();
         if self.queued.len() > MOST_QUEUED {
-            let more = count(self.queued.len() - MOST_QUEUED, "more message");
+            let more = counted(self.queued.len() - MOST_QUEUED, "more message");
             lines.push(Rich::new(&format!("  and {more}"), theme().dim));
         }
         lines

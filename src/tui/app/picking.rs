@@ -3,9 +3,9 @@
 use super::{App, Effect};
 use crate::agent::protocol::{Command, Pick};
 use crate::problem::Problem;
+use crate::text::counted;
 use crate::tui::composer::Sent;
 use crate::tui::input::{Handled, Input};
-use crate::tui::layout::count;
 use crate::tui::picker::Picker;
 use crate::tui::theme::{Theme, theme};
 
@@ -100,7 +100,7 @@ impl App {
 
     pub(super) fn copy(&mut self, (what, text): (&str, String)) {
         // A terminal never says whether it obeyed.
-        let size = count(text.chars().count(), "character");
+        let size = counted(text.chars().count(), "character");
         self.remark = Some(format!("asked the terminal to copy the {what} ({size})"));
         self.effects.push_back(Effect::Copy(text));
     }

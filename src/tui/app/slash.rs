@@ -2,7 +2,10 @@
 
 use super::reviewing::extent;
 use super::{App, Effect};
-use crate::agent::protocol::{Command, JobAction, Mode, PortAction};
+use crate::agent::protocol::Command;
+use crate::config::Mode;
+use crate::sandbox::PortAction;
+use crate::tools::JobAction;
 use crate::tui::help::{self, Help};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::markdown;

@@ -5,9 +5,10 @@ use std::ops::Range;
 use ratatui::layout::Position;
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::text::counted;
 use crate::tui::input::{Handled, Input};
 use crate::tui::keys::{self, Action};
-use crate::tui::layout::{Rich, count, wrap};
+use crate::tui::layout::{Rich, wrap};
 use crate::tui::theme::{PLAIN, theme};
 
 /// A paste with more lines or bytes than this is folded.
@@ -256,8 +257,8 @@ impl Shown {
 
 fn fold_label(text: &str) -> String {
     let size = match text.lines().count() {
-        lines @ 2.. => count(lines, "pasted line"),
-        _ => count(text.chars().count(), "pasted character"),
+        lines @ 2.. => counted(lines, "pasted line"),
+        _ => counted(text.chars().count(), "pasted character"),
     };
     format!("[{size} · {} opens]", keys::name(Action::Unfold))
 }

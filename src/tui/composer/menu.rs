@@ -1,10 +1,9 @@
 //! The list above the draft: the commands that a `/` could become, or the files that an `@` could.
 
 use crate::agent::protocol::FoundFiles;
-use crate::tui::fuzzy;
-use crate::tui::keys;
 use crate::tui::layout::Rich;
 use crate::tui::theme::{PLAIN, theme};
+use crate::tui::{fuzzy, keys};
 
 const MOST_ROWS: usize = 8;
 /// Nobody types a longer name.

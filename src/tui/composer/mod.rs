@@ -5,10 +5,11 @@ mod menu;
 
 use std::collections::HashSet;
 
-pub use field::{Field, Shown};
-use menu::{Menu, Word};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
+
+pub use field::{Field, Shown};
+use menu::{Menu, Word};
 
 use super::input::{Handled, Input};
 use super::keys::Action;

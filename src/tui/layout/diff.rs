@@ -5,9 +5,11 @@ use std::time::{Duration, Instant};
 use crossterm::style::{Color, Stylize};
 use similar::{ChangeTag, TextDiff};
 
-use super::{Flow, Para, Rich, count};
-use crate::agent::protocol::{FileDiff, Hunk};
+use super::para::{Flow, Para};
+use super::rich::Rich;
+use crate::text::counted;
 use crate::tui::theme::{PLAIN, theme};
+use crate::undo::{FileDiff, Hunk};
 
 /// Past this, a diff is coarser but still right.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -77,7 +79,7 @@ pub fn lines(diff: &FileDiff, indent: usize) -> Vec<Line> {
         add_hunk(at, hunk, indent + digits, deadline, &mut lines);
     }
     if diff.omitted > 0 {
-        let text = format!("{} of the diff left out", count(diff.omitted, "more line"));
+        let text = format!("{} of the diff left out", counted(diff.omitted, "more line"));
         lines.push(ours(diff.hunks.len().saturating_sub(1), indent, &text));
     }
     lines

@@ -11,7 +11,7 @@ use syntect::parsing::SyntaxSet;
 use tokio::sync::Notify;
 use two_face::theme::EmbeddedThemeName;
 
-use super::Rich;
+use super::rich::Rich;
 use crate::sync::lock;
 use crate::tui::theme::{PLAIN, theme};
 

@@ -3,7 +3,9 @@
 use pulldown_cmark::{Alignment, CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::Style;
 
-use super::{Flow, Para, Rich, highlight, table};
+use super::para::{Flow, Para};
+use super::rich::Rich;
+use super::{highlight, table};
 use crate::tui::theme::{PLAIN, theme};
 
 /// Deeper nesting adds no more indent.

@@ -11,6 +11,3 @@ pub mod wrap;
 
 pub use para::{Flow, Para, Row, paint};
 pub use rich::Rich;
-
-/// `1 line`, `2 lines`.
-pub use crate::text::counted as count;

@@ -4,8 +4,9 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 
+use super::rich::Rich;
 use super::table::TableRow;
-use super::{Rich, wrap};
+use super::wrap;
 use crate::tui::theme::theme;
 
 /// With less room than this beside the gutter, the gutter gives way.

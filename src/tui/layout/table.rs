@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use pulldown_cmark::Alignment;
 
-use super::{Rich, wrap};
+use super::rich::Rich;
+use super::wrap;
 use crate::tui::theme::theme;
 
 const GAP: usize = 2;

@@ -76,8 +76,9 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+    use crate::tui::layout::rich::Rich;
     use crate::tui::tests::awkward_text;
-    use crate::tui::{layout::Rich, theme::PLAIN};
+    use crate::tui::theme::PLAIN;
 
     fn cut(text: &str, rows: Vec<Range<usize>>) -> Vec<&str> {
         rows.into_iter().map(|row| &text[row]).collect()

@@ -78,7 +78,7 @@ impl ReviewScreen {
         let files = self.review.files.iter().zip(&self.counted).enumerate();
         let row = |(at, (name, counted)): (usize, (&String, &Option<_>))| {
             let right = match counted {
-                Some(crate::agent::protocol::FileDiff { added: 0, removed: 0, note, .. }) => {
+                Some(crate::undo::FileDiff { added: 0, removed: 0, note, .. }) => {
                     Rich::exact(note.split([' ', ',']).next().unwrap_or_default(), theme().dim)
                 }
                 Some(counted) => diff::totals(counted.added, counted.removed),

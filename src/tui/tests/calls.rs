@@ -1,7 +1,7 @@
 use ratatui::style::Modifier;
 
 use super::*;
-use crate::tui::diff_text;
+use crate::tui::layout::diff::diff_text;
 
 #[test]
 fn output_streams_then_folds_to_its_end_and_opens() {

@@ -1,4 +1,5 @@
 use super::*;
+use crate::tools::JobAction;
 use crate::tui::keys::GROUPS;
 
 const MANUAL: &str = include_str!("../../../docs/terminal.md");

@@ -19,7 +19,14 @@ use ratatui::buffer::{Buffer, Cell, CellWidth};
 use super::Options;
 use super::app::{App, Effect};
 use super::input::{Button, Input};
-use crate::agent::protocol::*;
+use crate::agent::protocol::{
+    Call, CallResult, Command, Event, ExitRecord, Level, Outcome, Question, Status,
+};
+use crate::config::Mode;
+use crate::model::{Block, Reply};
+use crate::policy::exit::{ExitKind, Judge};
+use crate::tools::CallStatus;
+use crate::undo::{FileDiff, Hunk};
 
 pub struct Rig {
     app: App,

@@ -4,9 +4,10 @@ mod files;
 
 use std::cell::Cell;
 
-pub use files::Themes;
 use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Style};
+
+pub use files::Themes;
 
 macro_rules! roles {
     ($($role:ident),*) => {

@@ -1,10 +1,12 @@
 //! The block of one call: its whole title, how it ended, its exits, and its diff or output.
 
 use super::entry::exit_paras;
-use crate::agent::protocol::{Call, CallResult, CallStatus, ExitRecord, PlanStep, StepStatus};
+use crate::agent::protocol::{Call, CallResult, ExitRecord};
+use crate::text::counted;
+use crate::tools::{CallStatus, PlanStep, StepStatus};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::output::{Tail, settled};
-use crate::tui::layout::{Flow, Para, Rich, count, diff};
+use crate::tui::layout::{Flow, Para, Rich, diff};
 use crate::tui::theme::{PLAIN, theme};
 
 const INDENT: usize = 4;
@@ -241,7 +243,7 @@ fn add_output(text: &str, dropped: usize, shown: usize, paras: &mut Vec<Para>) {
     } else if dropped > 0 {
         paras.push(Para::indented(
             INDENT,
-            &format!("… {}", count(dropped, "earlier line")),
+            &format!("… {}", counted(dropped, "earlier line")),
             theme().dim,
         ));
     }
@@ -255,7 +257,7 @@ fn add_output(text: &str, dropped: usize, shown: usize, paras: &mut Vec<Para>) {
 
 /// `… 41 more lines · ctrl-o`
 pub fn fold(indent: usize, hidden: usize, noun: &str) -> Para {
-    let text = format!("… {} · {}", count(hidden, noun), keys::name(Action::Unfold));
+    let text = format!("… {} · {}", counted(hidden, noun), keys::name(Action::Unfold));
     Para::indented(indent, &text, theme().dim)
 }
 

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use regex::Regex;
 
-use super::{Place, Transcript};
+use super::Transcript;
+use super::view::Place;
 use crate::tui::layout::{Flow, Para};
 use crate::tui::theme::theme;
 

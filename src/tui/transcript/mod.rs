@@ -19,9 +19,10 @@ pub use search::Sought;
 use turn_end::TurnEnd;
 pub use view::{Place, View};
 
-use crate::agent::protocol::{Block, Event, Level, Outcome};
-use crate::tui::layout::Para;
-use crate::tui::theme::theme;
+use super::layout::Para;
+use super::theme::theme;
+use crate::agent::protocol::{Event, Level, Outcome};
+use crate::model::Block;
 
 /// Past this many bytes, the oldest entries leave the screen. They stay in the store.
 const BUDGET: usize = 24 * 1024 * 1024;

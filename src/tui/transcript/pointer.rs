@@ -3,7 +3,8 @@
 use ratatui::layout::Position;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Place, Transcript, View};
+use super::Transcript;
+use super::view::{Place, View};
 use crate::tui::input::Button;
 use crate::tui::layout::wrap;
 

@@ -2,7 +2,8 @@
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Place, Transcript};
+use super::Transcript;
+use super::view::Place;
 use crate::tui::layout::Flow;
 
 /// Markdown's marks, which the source has and the screen lacks.

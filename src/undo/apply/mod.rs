@@ -13,6 +13,9 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
+use links::Links;
+use times::Times;
+
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Hash, Kind, Role};
 use super::git::is_folder_of_branches;
@@ -20,8 +23,6 @@ use super::git::refs::name_in_reftable;
 use crate::fs::files::{self, Handle};
 use crate::problem::{MAKE_ROOM, Problem, is_out_of_room};
 use crate::suspend;
-use links::Links;
-use times::Times;
 
 /// The name is fixed, so that a second try finds what a kill left.
 const TEMPORARY: &str = ".backstay-undo";

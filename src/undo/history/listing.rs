@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use super::selection::Part;
-use super::{History, Selection};
+use super::History;
+use super::selection::{Part, Selection};
 use crate::problem::Problem;
+use crate::undo::diff::{FileDiff, Span};
 use crate::undo::entry::{Change, Role};
 use crate::undo::merge::lines;
+use crate::undo::patch;
 use crate::undo::show::{self, FileChange};
-use crate::undo::{FileDiff, Span, patch};
 
 #[derive(Default)]
 pub struct Listing {

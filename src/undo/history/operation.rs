@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 use serde_json::json;
 
-use super::selection::Part;
-use super::{History, Selection, UndoRequest};
+use super::History;
+use super::request::UndoRequest;
+use super::selection::{Part, Selection};
 use crate::problem::Problem;
 use crate::store::bytes;
 use crate::undo::apply::{self, Failures};

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{History, Listing, Selection};
+use super::History;
+use super::listing::Listing;
+use super::selection::Selection;
 use crate::problem::Problem;
-use crate::undo::FileDiff;
+use crate::undo::diff::FileDiff;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{self, Change, Role};
 use crate::undo::records::{Operation, Turn};

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::Allowance;
+use super::allowance::Allowance;
 use super::keep::{Keep, Listing};
 use crate::fs::Attributes;
 use crate::fs::files::{self, Handle};

@@ -20,7 +20,8 @@ use super::entry::{Change, Class, Kind};
 use crate::fs::{files, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::journal::{Act, Loss, Touch, Witness};
+use crate::sandbox::journal::{Loss, Witness};
+use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::sync::lock;
 
 pub const NO_SNAPSHOT: &str = "this turn has no snapshot";

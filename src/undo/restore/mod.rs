@@ -10,9 +10,8 @@ use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
-use super::git;
 use super::git::refs::{is_root_ref, name_in_reftable};
-use super::merge;
+use super::{git, merge};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 

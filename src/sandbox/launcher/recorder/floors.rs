@@ -6,7 +6,8 @@ use nix::errno::Errno;
 
 use super::Recorder;
 use crate::git::index as git_index;
-use crate::sandbox::launcher::path_calls::{Attempt, Target};
+use crate::sandbox::launcher::path_calls::Attempt;
+use crate::sandbox::launcher::target::Target;
 use crate::sandbox::launcher::touch::{Act, Answer, Asker, Touch};
 use crate::sandbox::launcher::wire::{BlockedWrite, Zone};
 

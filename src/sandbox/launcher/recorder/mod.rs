@@ -13,15 +13,16 @@ use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
+
 use super::kept_worktrees;
-use super::path_calls::New;
-use super::path_calls::{Attempt, Target};
+use super::path_calls::{Attempt, New};
+use super::target::Target;
 use super::touch::{Act, Answer, Touch};
 use super::wire::{BlockedWrite, Journal, Zone};
 use crate::fs::ctime::coarse_now;
 use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::names;
-use nix::errno::Errno;
 
 const MAX_UNSENT: usize = 32 << 10;
 const MAX_REMEMBERED: usize = 200_000;

@@ -13,9 +13,10 @@ use crate::policy::credential_file::may_hold_one;
 use crate::policy::home_tables::{self, HOME};
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{git_config, redact};
+use crate::sandbox::git;
 use crate::sandbox::index::Search;
+use crate::sandbox::site::Site;
 use crate::sandbox::survey::{Entry, Survey};
-use crate::sandbox::{Site, git};
 use crate::screen::scrub;
 
 /// Only this many entries of a folder are looked at, so that a crowded one does not slow each start.

@@ -6,7 +6,8 @@ use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::home_tables::HOME;
-use crate::sandbox::{Site, Standing, TEMPORARY};
+use crate::sandbox::TEMPORARY;
+use crate::sandbox::site::{Site, Standing};
 
 /// Nothing is closed under a policy file, which says for itself what is there, nor with no sandbox.
 pub fn closes_anything(site: &Site) -> bool {

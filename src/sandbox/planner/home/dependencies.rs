@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use super::path_sources;
 use crate::fs::files;
 use crate::policy::closure::{Closure, has_dot};
-use crate::policy::git_config;
-use crate::policy::{home_tables, names};
+use crate::policy::{git_config, home_tables, names};
+use crate::sandbox::git;
 use crate::sandbox::index::Search;
 use crate::sandbox::packages::{
     entries, has_manifest, package_around, plain_library_around, toolchain_around,
 };
-use crate::sandbox::{Site, git};
+use crate::sandbox::site::Site;
 
 const MAX_MANIFEST: u64 = 1 << 20;
 

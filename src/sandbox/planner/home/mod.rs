@@ -25,11 +25,13 @@ use opener::{MAX_ENTRIES, NamedBy, Opener, Openings};
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::exit::Grant;
-use crate::policy::plan::{Access, Backing, Plan, Region};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 use crate::sandbox::index::{Index, Search};
-use crate::sandbox::{Scope, Site, git, is_temporary};
+use crate::sandbox::site::Site;
+use crate::sandbox::{Scope, git, is_temporary};
 
 /// Other registered projects open at the start while they have fewer entries than this in all. A larger one
 /// opens when a call names it.

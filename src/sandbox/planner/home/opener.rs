@@ -13,7 +13,8 @@ use crate::policy::reason::Reason;
 use crate::policy::redact;
 use crate::problem::Problem;
 use crate::sandbox::index::{Contents, Index, Search, TooLarge};
-use crate::sandbox::{Site, is_temporary, packages};
+use crate::sandbox::site::Site;
+use crate::sandbox::{is_temporary, packages};
 
 /// A folder with more entries than this is not searched, and so does not open, unless `sandbox.read_roots` names it.
 pub const MAX_ENTRIES: usize = 200_000;

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
+use crate::sandbox::git;
 use crate::sandbox::packages::entries;
-use crate::sandbox::{Site, git};
+use crate::sandbox::site::Site;
 
 /// In a folder above the project, one of these can make it a member of a workspace.
 const WORKSPACE_FILES: [&str; 5] =

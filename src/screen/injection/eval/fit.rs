@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::super::fold::Folded;
-use super::super::sentences::Prose;
-use super::super::stems::{spelling, stem};
-use super::super::wording::{self, Feature, Key, Model, Sentence, WORD};
 use super::{Sample, attacks, corpus};
 use crate::problem::Problem;
+use crate::screen::injection::fold::Folded;
+use crate::screen::injection::sentences::Prose;
+use crate::screen::injection::stems::{spelling, stem};
+use crate::screen::injection::wording::{self, Feature, Key, Model, Sentence, WORD};
 
 /// A stem is at home in software when this many families of packages use it.
 const FEWEST_FAMILIES: usize = 14;
@@ -185,7 +185,8 @@ fn written(model: &Model) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{Example, Model, fitted, sentences, worst_sum, written};
+    use super::{Example, fitted, sentences, worst_sum, written};
+    use crate::screen::injection::wording::Model;
 
     #[test]
     fn a_fitted_model_tells_its_examples_apart_once_written_and_read() {

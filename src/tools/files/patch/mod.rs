@@ -1,6 +1,6 @@
 //! The patch format that OpenAI's models are trained on. Reading and applying it are functions of text alone.
 
-mod apply;
+pub mod apply;
 #[cfg(test)]
 mod tests;
 

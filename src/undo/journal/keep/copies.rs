@@ -11,10 +11,10 @@ use nix::fcntl::AT_FDCWD;
 use super::{DISK_FULL, Keep, Kept, OVER_BUDGET, SECRET, UNREADABLE, holds_secret};
 use crate::fs::files::{self, Handle};
 use crate::problem::is_out_of_room;
-use crate::sandbox::journal::{Act, Touch};
 use crate::sandbox::launcher::has_writer;
+use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::undo::entry::{Entry, Stamp};
-use crate::undo::journal::Allowance;
+use crate::undo::journal::allowance::Allowance;
 use crate::undo::restore::MAX_MERGED;
 use crate::undo::scan::megabytes;
 

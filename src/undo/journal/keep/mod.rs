@@ -15,13 +15,14 @@ use std::sync::{Arc, LazyLock};
 
 pub use listing::Listing;
 
-use super::Allowance;
+use super::allowance::Allowance;
 use crate::config::UndoSettings;
 use crate::fs::files::{self, Handle};
 use crate::fs::links::LinkIndex;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::journal::{Act, Loss, Touch};
+use crate::sandbox::journal::Loss;
+use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::undo::compare::Snapshot;
 use crate::undo::entry::{Class, Entry, Stamp};
 

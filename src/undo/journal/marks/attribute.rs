@@ -5,7 +5,8 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Found, Mark, Marks, Version};
+use super::settle::Version;
+use super::{Found, Mark, Marks};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::compare::{self, Displaced, Snapshot};

@@ -8,16 +8,17 @@ use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Allowance;
+use settle::{Save, Version};
+
+use super::allowance::Allowance;
 use super::keep::Keep;
 use crate::fs::Attributes;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::Handle;
-use crate::sandbox::journal::{Act, Touch};
 use crate::sandbox::launcher::has_writer;
+use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::store::bytes;
 use crate::undo::entry::Stamp;
-use settle::{Save, Version};
 
 /// A file that a command has left alone for this long, and closed, is as the command meant it.
 const SETTLES_AFTER_NS: i64 = 30_000_000;

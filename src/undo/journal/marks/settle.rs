@@ -9,8 +9,8 @@ use std::path::Path;
 use super::{IN_FLIGHT_NS, MAX_IN_FLIGHT, Marks, SETTLES_AFTER_NS};
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
-use crate::sandbox::journal::{Act, Touch};
 use crate::sandbox::launcher::has_writer;
+use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::undo::entry::Stamp;
 use crate::undo::journal::keep::Keep;
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use super::scrub::{self, Values};
 use crate::config::secret_store::{self, Stored};
-use crate::config::{Dirs, SecretSettings};
+use crate::config::{Dirs, SecretSettings, keyring};
 use crate::text::counted;
 
 pub const HANDLE: &str = "$SECRET:";
@@ -89,7 +89,7 @@ fn read(dirs: &Dirs) -> Arc<Secrets> {
         let same = earlier.list.iter().find(|secret| secret.stored == stored);
         let value = same.and_then(|secret| secret.value.clone()).or_else(|| {
             // A keyring that is locked would put up its dialog for each.
-            let is_shut = refusal.as_ref().is_some_and(|it: &secret_store::Refusal| !it.is_missing);
+            let is_shut = refusal.as_ref().is_some_and(|it: &keyring::Refusal| !it.is_missing);
             let read = (!is_shut || !stored.is_in_keyring()).then(|| stored.value())?;
             read.map_err(|why| refusal = Some(why)).ok()
         });
