@@ -6,6 +6,7 @@
 mod agent;
 mod cli;
 mod config;
+mod diagnostics;
 mod fs;
 #[cfg(any(test, feature = "fuzzing"))]
 mod fuzz;

@@ -11,12 +11,24 @@ pub struct Problem {
     pub fix: Option<String>,
     /// The process's exit status when this ends it.
     pub status: u8,
+    pub cause: Option<Cause>,
+}
+
+/// The few causes on which a caller acts. The message and the fix are only for people.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// AppArmor keeps bubblewrap from its user namespace, which a profile mends.
+    AppArmor,
+    /// The folder in which a command was to start is not there.
+    NoWorkingFolder,
+    /// The request is larger than the model's window, which a compaction mends.
+    ContextOverflow,
 }
 
 impl Problem {
     /// Something failed, or the sandbox is unavailable.
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { message: message.into(), fix: None, status: 1 }
+        Self { message: message.into(), fix: None, status: 1, cause: None }
     }
 
     /// Bad usage, or a config that cannot be loaded or enforced.
@@ -38,7 +50,17 @@ impl Problem {
         self.fix = Some(fix.into());
         self
     }
+
+    pub fn with_cause(self, cause: Cause) -> Self {
+        Self { cause: Some(cause), ..self }
+    }
+
+    pub fn is(&self, cause: Cause) -> bool {
+        self.cause == Some(cause)
+    }
 }
+
+impl Error for Problem {}
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

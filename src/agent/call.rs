@@ -137,7 +137,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
     reach
         .changed
         .extend(outcome.diffs.iter().map(|it| site.folder.join(site.dirs.expand(&it.path))));
-    let is_local = site.settings.sandbox.backend == crate::config::Backend::Local;
+    let is_local = !site.capabilities.confines;
     reach.ran_outside |= is_local && outcome.reach.is_some();
     if let Some((folders, hosts)) = outcome.reach.filter(|_| !is_local) {
         reach.folders.extend(folders);

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use super::protocol::{Event, Level};
 use super::session::Session;
 use super::{hooks, screening, stream};
-use crate::model::{self, Message, Request, Stop};
-use crate::problem::Problem;
+use crate::model::{Message, Request, Stop};
+use crate::problem::{Cause, Problem};
 
 const PROMPT: &str = include_str!("../../assets/compaction-prompt.md");
 /// Fewer than is usual, so that an estimate errs on the safe side.
@@ -75,7 +75,7 @@ fn tail(messages: &[Message], room: usize) -> usize {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Cause<'a> {
+pub enum Trigger<'a> {
     Filling,
     /// The server refused the request as too long, whatever we took its window for.
     Overflow,
@@ -84,7 +84,7 @@ pub enum Cause<'a> {
 }
 
 /// False if there was nothing to shorten, or the user interrupted.
-pub async fn run(session: &Session, cause: Cause<'_>) -> Result<bool, Problem> {
+pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem> {
     let log = &session.log;
     let (messages, hits) = {
         let history = log.history.borrow();
@@ -95,14 +95,16 @@ pub async fn run(session: &Session, cause: Cause<'_>) -> Result<bool, Problem> {
     }
     let before: usize = messages.iter().map(size).sum();
     let room = window(session).unwrap_or(USUAL_WINDOW * BYTES_PER_TOKEN);
-    let room = if cause == Cause::Overflow { room.min(before) } else { room };
-    let kept = if matches!(cause, Cause::Asked(_)) { 0 } else { tail(&messages, room / 8) };
+    let room = if cause == Trigger::Overflow { room.min(before) } else { room };
+    let kept = if matches!(cause, Trigger::Asked(_)) { 0 } else { tail(&messages, room / 8) };
     let old = &messages[..messages.len() - kept];
     log.show(Event::Activity("compacting the conversation".into())).await;
     let summary = match summarise(session, old, &hits, room / 2, cause).await {
         _ if session.stop().is_cancelled() => return Ok(false),
         // The user can try again, with all of it still there.
-        Err(problem) if matches!(cause, Cause::Asked(_)) && !model::is_overflow(&problem) => {
+        Err(problem)
+            if matches!(cause, Trigger::Asked(_)) && !problem.is(Cause::ContextOverflow) =>
+        {
             return Err(problem);
         }
         Err(problem) => {
@@ -149,10 +151,10 @@ async fn summarise(
     old: &[Message],
     hits: &[String],
     mut room: usize,
-    cause: Cause<'_>,
+    cause: Trigger<'_>,
 ) -> Result<String, Problem> {
     let focus = match cause {
-        Cause::Asked(focus) if !focus.is_empty() => {
+        Trigger::Asked(focus) if !focus.is_empty() => {
             format!("\n\nThe user wants this kept: {focus}")
         }
         _ => String::new(),
@@ -170,7 +172,7 @@ async fn summarise(
             cache_key: "backstay-summary",
         };
         match stream::quietly(session, &request).await {
-            Err(problem) if model::is_overflow(&problem) && attempt < ATTEMPTS => {
+            Err(problem) if problem.is(Cause::ContextOverflow) && attempt < ATTEMPTS => {
                 (attempt, room) = (attempt + 1, room / 4)
             }
             reply => break reply?,
@@ -273,7 +275,7 @@ pub fn shed(messages: &mut [Message]) -> bool {
 /// `/compact`
 pub async fn on_request(session: &Session, focus: &str) -> Result<(), Problem> {
     session.log.recover();
-    if !run(session, Cause::Asked(focus)).await? && !session.stop().is_cancelled() {
+    if !run(session, Trigger::Asked(focus)).await? && !session.stop().is_cancelled() {
         session.tell(Level::Info, "there is nothing to compact".into()).await;
     }
     Ok(())

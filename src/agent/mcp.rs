@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::protocol::{Event, Level, Question};
 use super::session::Session;
 use super::{screening, undoing};
-use crate::config::{Backend, McpServer, McpTrust, Mode};
+use crate::config::{McpServer, McpTrust, Mode};
 use crate::model::ToolSpec;
 use crate::problem::Problem;
 use crate::screen::scrub;
@@ -58,7 +58,7 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
 /// The model may have changed its code since the hit, and its grants would need no approval.
 fn hold_after_hit(session: &Session, entry: &mut Entry) {
     let McpServer { command, hosts, write, .. } = &entry.server;
-    let is_local = session.site().settings.sandbox.backend == Backend::Local;
+    let is_local = !session.site().capabilities.confines;
     let reaches_out = command.is_some() && (is_local || !hosts.is_empty() || !write.is_empty());
     if reaches_out && session.log.history.borrow().has_hit() && !session.servers().runs(entry) {
         entry.hold.get_or_insert(Hold::Hit);

@@ -38,7 +38,7 @@ pub use log::read_events;
 pub use models::Models;
 use protocol::Handle;
 
-use crate::config::{Backend, Settings};
+use crate::config::Settings;
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Site};
 use crate::store::Store;
@@ -84,7 +84,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     let scratch = folder.scratch();
     let earlier = log::read_events(&store, &conversation)?;
     let sandbox = Sandbox::start(setup.site.clone(), folder, open()?)?;
-    if setup.site.settings.sandbox.backend != Backend::Auto {
+    if !setup.site.capabilities.is_optional {
         sandbox.probe()?;
     }
 

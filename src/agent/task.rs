@@ -6,8 +6,8 @@ use super::history::History;
 use super::protocol::{Call, CallResult, Event};
 use super::session::Session;
 use super::{compaction, prompt, stream};
-use crate::model::{self, Request, Stop};
-use crate::problem::Problem;
+use crate::model::{Request, Stop};
+use crate::problem::{Cause, Problem};
 use crate::text::counted;
 use crate::tools::{CallStatus, Outcome};
 
@@ -67,7 +67,7 @@ async fn work(
         let request = Request { system: &system, tools: &tools, messages, cache_key: &cache_key };
         let reply = match stream::quietly(session, &request).await {
             Err(problem)
-                if model::is_overflow(&problem)
+                if problem.is(Cause::ContextOverflow)
                     && compaction::shed(&mut history.thread.messages) =>
             {
                 continue;

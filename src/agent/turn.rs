@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use super::batch::{self, Progress};
-use super::compaction::{self, Cause};
+use super::compaction::{self, Trigger};
 use super::protocol::{Event, Level, Outcome};
 use super::session::Session;
 use super::{attachments, exits, guidance, hooks, mcp, prompt, rehearsing, stream, undoing};
 use crate::config::DEFAULT_PROFILE;
-use crate::model::{self, Reply, Request, Stop};
-use crate::problem::Problem;
+use crate::model::{Reply, Request, Stop};
+use crate::problem::{Cause, Problem};
 
 /// A retry after compaction has a smaller budget, so a second compaction can succeed where the first did not.
 const COMPACTIONS_PER_STEP: usize = 2;
@@ -143,7 +143,7 @@ async fn next_reply(
     }
     mcp::gather(session).await;
     let mut is_compacted =
-        compaction::is_due(session) && compaction::run(session, Cause::Filling).await?;
+        compaction::is_due(session) && compaction::run(session, Trigger::Filling).await?;
     let mut overflows = 0;
     loop {
         if is_compacted || progress.folders.has_new() {
@@ -165,9 +165,11 @@ async fn next_reply(
             continue;
         }
         match ask_model(session).await {
-            Err(problem) if model::is_overflow(&problem) && overflows < COMPACTIONS_PER_STEP => {
+            Err(problem)
+                if problem.is(Cause::ContextOverflow) && overflows < COMPACTIONS_PER_STEP =>
+            {
                 (overflows, is_compacted) =
-                    (overflows + 1, compaction::run(session, Cause::Overflow).await?);
+                    (overflows + 1, compaction::run(session, Trigger::Overflow).await?);
                 if !is_compacted {
                     return Err(problem);
                 }

@@ -8,7 +8,7 @@ use crate::config::{DEFAULT_PROFILE, Dirs, Flags};
 use crate::model::Endpoint;
 use crate::problem::Problem;
 use crate::sandbox::policy_file::Proof;
-use crate::sandbox::{Site, real_folder};
+use crate::sandbox::{Site, backend, real_folder};
 use crate::store::Store;
 
 pub enum Resume {
@@ -36,7 +36,8 @@ impl App {
     pub fn site_at(&self, folder: &Path) -> Result<(Site, Store), Problem> {
         let settings = crate::config::load(&self.dirs, &self.flags)?;
         let store = Store::peek(&self.dirs.data)?;
-        Ok((Site::find(self.dirs.clone(), settings, folder, &store)?, store))
+        let capabilities = backend::capabilities(&settings);
+        Ok((Site::find(self.dirs.clone(), settings, capabilities, folder, &store)?, store))
     }
 
     /// A path from the command line, which counts from the working folder.

@@ -32,7 +32,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use app::{App, Resume};
 
-use crate::config::{Backend, Dirs, Flags, Mode};
+use crate::config::{BackendName, Dirs, Flags, Mode};
 use crate::problem::Problem;
 use crate::sandbox::{helper, launcher, selftest};
 use crate::tui;
@@ -60,7 +60,7 @@ struct Cli {
     mode: Option<Mode>,
     /// What contains the commands
     #[arg(long, global = true, help_heading = SHARED, value_name = "BACKEND")]
-    sandbox: Option<Backend>,
+    sandbox: Option<BackendName>,
     /// Which tools exist and how strictly they are held: default, strict, secure, personal or your own
     #[arg(long, global = true, help_heading = SHARED, value_name = "NAME")]
     profile: Option<String>,

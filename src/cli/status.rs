@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::app::App;
 use super::print;
-use crate::config::{Backend, NetworkMode};
+use crate::config::NetworkMode;
 use crate::model;
 use crate::problem::Problem;
 use crate::review::Reviewer;
-use crate::sandbox::{Folder, Sandbox, Standing, diagnose, rules};
+use crate::sandbox::{Folder, Sandbox, Standing, backend, diagnose, rules};
 
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
 pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
@@ -117,7 +117,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             (
                 "profile",
                 match &settings.tools.enabled {
-                    Some(tools) => format!("{}, with only {}", settings.permissions.profile, tools.join(", ")),
+                    Some(tools) => {
+                        format!("{}, with only {}", settings.permissions.profile, tools.join(", "))
+                    }
                     None => settings.permissions.profile.clone(),
                 },
             ),
@@ -142,20 +144,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             ),
             (
                 "sandbox",
-                unavailable.as_ref().map_or_else(
-                    || match settings.sandbox.backend {
-                        Backend::Docker => format!("docker, with {}: ready", settings.docker.image),
-                        Backend::Landlock => format!("Landlock ABI {} and seccomp, with no namespaces: ready; `backstay sandbox check` lists what it cannot enforce", abi.unwrap_or_default()),
- Backend::Local => {
-                            "local: no sandbox; commands have your full rights".to_owned()
-                        }
-                        _ => format!(
-                            "bwrap, Landlock ABI {} and seccomp: ready",
-                            abi.unwrap_or_default()
-                        ),
-                    },
-                    ToString::to_string,
-                ),
+                unavailable
+                    .as_ref()
+                    .map_or_else(|| backend::describe(settings).ready, ToString::to_string),
             ),
             ("writes", writes.join(", ")),
             (

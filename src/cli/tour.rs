@@ -19,7 +19,7 @@ use crate::model::{Block, Message, Model, Progress, Reply, Request, ToolCall};
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
 use crate::review::Reviewer;
-use crate::sandbox::{Folder, Site};
+use crate::sandbox::{Folder, Site, backend};
 use crate::store::Store;
 use crate::{agent, tui};
 
@@ -79,7 +79,13 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         (theirs.backend, app.flags.mode.unwrap_or_default());
     let mut variables = Variables(std::env::vars_os().filter(|(name, _)| name == "PATH").collect());
     variables.set("HOME", &home);
-    let site = Site::alone(Dirs::under(&home), settings.clone(), variables, home.join("teashop"));
+    let site = Site::alone(
+        Dirs::under(&home),
+        settings.clone(),
+        backend::capabilities(&settings),
+        variables,
+        home.join("teashop"),
+    );
     Store::open(&site.dirs.data)?.add_project(&site.project)?;
 
     let model =

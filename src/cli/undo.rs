@@ -275,7 +275,7 @@ fn start_sandbox(site: &Site) -> Result<Sandbox, Problem> {
         Folder::passing(&site.dirs.data)?,
         Store::open(&site.dirs.data)?,
     )?;
-    let _ = sandbox.hold();
+    let _ = sandbox.open();
     Ok(sandbox)
 }
 

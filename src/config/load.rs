@@ -3,14 +3,14 @@
 use clap::ValueEnum;
 
 use super::dirs::Dirs;
-use super::settings::{Backend, Mode, Settings};
+use super::settings::{BackendName, Mode, Settings};
 use super::{check, file, keys, parse, profiles};
 use crate::problem::Problem;
 
 #[derive(Debug, Clone, Default)]
 pub struct Flags {
     pub mode: Option<Mode>,
-    pub sandbox: Option<Backend>,
+    pub sandbox: Option<BackendName>,
     pub model: Option<String>,
     pub profile: Option<String>,
     /// The profile that a stored conversation ran in. It beats only the file's choice.

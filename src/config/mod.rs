@@ -17,6 +17,7 @@ mod mcp_trust;
 mod parse;
 mod profiles;
 mod providers;
+mod python;
 mod rules;
 pub mod secret_store;
 mod secrets;
@@ -24,7 +25,7 @@ mod settings;
 mod terminal;
 
 pub use check::server_url;
-pub use containers::{DockerMode, DockerSettings, PythonBackend, PythonSettings, Size, user_ids};
+pub use containers::{DockerMode, DockerSettings, PythonBackend, Size, user_ids};
 pub use dirs::Dirs;
 pub use edit::{change, set};
 pub use hooks::Hook;
@@ -38,7 +39,7 @@ pub use providers::Price;
 pub use rules::{Rule, add_rules, remove_rule};
 pub use secrets::{NAME_FIX, SecretSettings, is_secret_name};
 pub use settings::{
-    Api, Backend, CacheMode, EnvMode, GitMode, Mode, ModelSettings, NetworkMode, SandboxSettings,
-    Settings, UndoSettings, WriteProjects,
+    Api, BackendName, CacheMode, EnvMode, GitMode, Mode, ModelSettings, NetworkMode,
+    SandboxSettings, Settings, UndoSettings, WriteProjects,
 };
 pub use terminal::Notify;

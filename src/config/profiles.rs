@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::dirs::Dirs;
-use super::settings::{Backend, Settings};
+use super::settings::{BackendName, Settings};
 use super::{file, keys, parse};
 use crate::problem::Problem;
 
@@ -64,14 +64,17 @@ pub fn recall(own: Settings, name: &str, dirs: &Dirs) -> Result<Settings, Proble
             .fix("put that profile right, or name another with --profile")
     })?;
     let usual = apply(own, dirs)?;
-    let [was_bare, is_bare] = [&recalled, &usual].map(|it| it.sandbox.backend == Backend::Local);
+    let [was_bare, is_bare] =
+        [&recalled, &usual].map(|it| it.sandbox.backend == BackendName::Local);
     Ok(if was_bare && !is_bare { usual } else { recalled })
 }
 
 /// What follows from all the settings together.
 pub fn conclude(mut settings: Settings) -> Result<Settings, Problem> {
     let backend = settings.sandbox.backend;
-    if settings.sandbox.require_floors && matches!(backend, Backend::Local | Backend::Landlock) {
+    if settings.sandbox.require_floors
+        && matches!(backend, BackendName::Local | BackendName::Landlock)
+    {
         return Err(Problem::usage(format!(
             "the {} back end cannot enforce floors and masks, which the profile {} requires (sandbox.require_floors)",
             backend.name(),

@@ -38,7 +38,7 @@ impl Settings {
     pub fn blanks_all(&self) -> bool {
         self.sandbox.is_for_python
             || self.files.refuse_all_credentials
-            || (self.sandbox.backend == Backend::Docker && self.docker.blank_all)
+            || (self.sandbox.backend == BackendName::Docker && self.docker.blank_all)
     }
 }
 
@@ -189,7 +189,7 @@ impl Default for ReviewerSettings {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
-    pub backend: Backend,
+    pub backend: BackendName,
     /// A back end that cannot enforce floors and masks is refused.
     pub require_floors: bool,
     /// An absolute path to bubblewrap, when it is not in a system folder.
@@ -225,7 +225,7 @@ pub struct SandboxSettings {
 impl Default for SandboxSettings {
     fn default() -> Self {
         Self {
-            backend: Backend::default(),
+            backend: BackendName::default(),
             require_floors: false,
             bwrap: None,
             write_roots: Vec::new(),
@@ -250,7 +250,7 @@ impl Default for SandboxSettings {
 /// The hidden ones cannot run. They are known so that they get a plain answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Backend {
+pub enum BackendName {
     #[default]
     Auto,
     Bwrap,
@@ -265,7 +265,7 @@ pub enum Backend {
     None,
 }
 
-impl Backend {
+impl BackendName {
     /// Of what runs: `auto` is `bwrap`.
     pub fn name(self) -> &'static str {
         match self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::problem::{Problem, causes};
+use crate::problem::{Cause, Problem, causes};
 use crate::text::clipped;
 
 /// A server that asks for a longer wait has in effect said no.
@@ -38,13 +38,6 @@ const REASONING: [&str; 4] = ["thinking", "thought", "reasoning", "encrypted"];
 
 /// Some servers say these with a status that means something else.
 const NO_IMAGES: [&str; 4] = ["image input", "support image", "multimodal", "support vision"];
-
-const OVERFLOW_FIX: &str = "start a new conversation, or give a local server a larger context";
-
-/// Whether the server said that the request does not fit the model's context.
-pub fn is_overflow(problem: &Problem) -> bool {
-    problem.fix.as_deref() == Some(OVERFLOW_FIX)
-}
 
 #[derive(Debug)]
 pub struct Failure {
@@ -134,10 +127,11 @@ impl Refusal<'_> {
             _ if matches!(status, 401 | 403) || says(&["api key not valid", "valid api key"]) => {
                 lasting("refused access", &self.key_fix())
             }
-            _ if status == 413 || (status != 429 && says(&OVERFLOW)) => lasting(
-                "says that the conversation is too long for the model's context",
-                OVERFLOW_FIX,
-            ),
+            _ if status == 413 || (status != 429 && says(&OVERFLOW)) => {
+                let what = "says that the conversation is too long for the model's context";
+                let fix = "start a new conversation, or give a local server a larger context";
+                Failure::lasting(problem(what, fix).with_cause(Cause::ContextOverflow))
+            }
             _ if says(&STALE_REASONING) && says(&REASONING) => Failure {
                 problem: problem("rejected earlier reasoning", "start a new conversation"),
                 remedy: Remedy::DropReasoning,

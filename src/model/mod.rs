@@ -19,7 +19,6 @@ pub use catalog::Listed;
 pub use client::connect;
 pub use cut::was_cut;
 pub use endpoint::{Endpoint, resolve};
-pub use failure::is_overflow;
 pub use providers::hosted;
 pub use setup::{name_server, server_named, store_key};
 pub use types::{

@@ -289,7 +289,8 @@ impl Plan {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::config::{Dirs, SandboxSettings};
+    use crate::config::Dirs;
+    use crate::config::SandboxSettings;
 
     const FILE: Option<Identity> = Some(Identity { device: 1, inode: 1, born: 0 });
 

@@ -5,26 +5,16 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::launcher::wire::{Failure, FailureKind};
 use super::site::Site;
 use super::{MIN_LANDLOCK_ABI, launcher, mounts, system_program};
-use crate::config::Backend;
 use crate::fs::files;
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 
 const APPARMOR_FIX: &str = "`backstay sandbox check` prints a profile to install, or use --sandbox landlock (weaker: see check)";
-pub const OTHER_LISTENER: &str = "another seccomp listener is installed";
 
 fn cannot_start(cause: impl std::fmt::Display) -> Problem {
     Problem::failed(format!("the sandbox cannot start: {cause}"))
-}
-
-/// Refuses the back ends that this version does not have.
-pub fn check_backend(backend: Backend) -> Result<(), Problem> {
-    if !matches!(backend, Backend::Seatbelt | Backend::Cloud | Backend::None) {
-        return Ok(());
-    }
-    Err(Problem::failed(format!("the {} sandbox is not available", backend.name()))
-        .fix("use --sandbox bwrap or docker, or --sandbox auto, which asks before each command when bwrap cannot run"))
 }
 
 pub fn find_bwrap(site: &Site) -> Result<PathBuf, Problem> {
@@ -119,7 +109,7 @@ struct Machine {
 }
 
 /// The likely cause of a failed launch, whatever words bubblewrap used for it.
-pub fn explain(bwrap: &Path, failure: &str) -> Problem {
+pub fn explain(bwrap: &Path, failure: &Failure) -> Problem {
     let accepts = |flags: &[&str]| {
         let mut command = Command::new(bwrap);
         command
@@ -136,8 +126,9 @@ pub fn explain(bwrap: &Path, failure: &str) -> Problem {
     let switches = [("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)];
     if !accepts(&[]) {
         return cannot_start(format!(
-            "{} is not a working bubblewrap ({failure})",
-            bwrap.display()
+            "{} is not a working bubblewrap ({})",
+            bwrap.display(),
+            failure.message
         ))
         .fix("reinstall bubblewrap, or correct sandbox.bwrap");
     }
@@ -157,8 +148,8 @@ pub fn explain(bwrap: &Path, failure: &str) -> Problem {
 }
 
 impl Machine {
-    fn verdict(&self, failure: &str) -> Problem {
-        if failure.contains(OTHER_LISTENER) {
+    fn verdict(&self, Failure { message: failure, kind }: &Failure) -> Problem {
+        if *kind == FailureKind::OtherListener {
             cannot_start(failure)
                 .fix("run Backstay outside this container, or on a kernel with Landlock ABI 9")
         } else if let Some(flag) = self.lacking_flag {
@@ -170,6 +161,7 @@ impl Machine {
         } else if self.apparmor_restricts {
             cannot_start(format!("AppArmor does not let bwrap use a user namespace ({failure})"))
                 .fix(APPARMOR_FIX)
+                .with_cause(Cause::AppArmor)
         } else if self.in_container {
             cannot_start(format!("this container does not allow the namespaces that it needs ({failure})"))
                 .fix("run Backstay on the host, or start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined")
@@ -189,21 +181,16 @@ pub fn apparmor_steps(site: &Site) -> String {
     )
 }
 
-pub fn blames_apparmor(problem: &Problem) -> bool {
-    problem.fix.as_deref() == Some(APPARMOR_FIX)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn each_cause_has_its_fix() {
-        let fix = |machine: Machine| machine.verdict("no").fix.unwrap();
-        assert!(blames_apparmor(
-            &Machine { apparmor_restricts: true, in_container: true, ..Default::default() }
-                .verdict("no")
-        ));
+        let failure = Failure::new(FailureKind::Other, "no");
+        let fix = |machine: Machine| machine.verdict(&failure).fix.unwrap();
+        let ubuntu = Machine { apparmor_restricts: true, in_container: true, ..Default::default() };
+        assert!(ubuntu.verdict(&failure).is(Cause::AppArmor));
         assert!(
             fix(Machine { in_container: true, ..Default::default() }).contains("--security-opt")
         );

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::TEMPORARY;
 use super::caches::Caches;
 use super::folder::Folder;
-use super::launch::{Launch, Launcher};
+use super::launch::{Launcher, PendingLauncher};
 use super::launcher::wire::{Entry, Failure, Order, Report, Step, Volume};
 use super::ports::Ports;
 use super::site::Site;
@@ -24,7 +24,6 @@ pub struct Holder {
     pub caches: Caches,
     /// Started when ports are first asked about.
     pub ports: Option<Ports>,
-    pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
 }
 
 impl Holder {
@@ -33,7 +32,7 @@ impl Holder {
         let wrapper: Vec<OsString> =
             [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
         // Each of these takes milliseconds to start, so they do it side by side.
-        let (holding, preparing) = (Launch::new()?.spawn(&wrapper)?, Launcher::start()?);
+        let (holding, preparing) = (PendingLauncher::new()?.spawn(&wrapper)?, Launcher::start()?);
         holding.order(&Order::Hold, &[])?;
         let caches = Caches::find(site, folder);
         let (mut holding, _, descriptors) = holding.hear()?;
@@ -65,7 +64,6 @@ impl Holder {
             temporary,
             caches,
             ports: None,
-            rehearsal: None,
         };
         let failures = holder.mount(preparing, memory)?;
         holding.wait();

@@ -13,14 +13,14 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 use super::launcher;
-use super::launcher::wire::{Channel, Failure, Order, Report, Step};
+use super::launcher::wire::{Channel, Failure, FailureKind, Order, Report, Step};
 use crate::fs::files;
 
 /// Only a broken machine takes this long to start a sandbox.
 const PATIENCE_MS: u32 = 120_000;
 
 /// A launcher that has yet to start.
-pub struct Launch {
+pub struct PendingLauncher {
     ours: Channel,
     theirs: Channel,
     /// This very program, even if its file has been replaced or lies where a sandbox cannot see.
@@ -35,7 +35,7 @@ pub struct Launcher {
     child: Option<Child>,
 }
 
-impl Launch {
+impl PendingLauncher {
     pub fn new() -> Result<Self, Failure> {
         let (ours, theirs) = Channel::pair().step("make a channel")?;
         Ok(Self {
@@ -77,7 +77,7 @@ impl Launch {
 impl Launcher {
     /// One on the host, which waits for its first order. Only the worker thread may call this.
     pub fn start() -> Result<Self, Failure> {
-        Launch::new()?.spawn(&[])
+        PendingLauncher::new()?.spawn(&[])
     }
 
     /// One that has already failed takes no order, and `hear` then says why.
@@ -103,7 +103,7 @@ impl Launcher {
         {
             Some((Report::Failed(failure), _)) => Err(failure),
             Some((report, descriptors)) => Ok((launcher, report, descriptors)),
-            None => Err(Failure { message: launcher.last_words(), stale: false }),
+            None => Err(Failure::new(FailureKind::Other, launcher.last_words())),
         }
     }
 

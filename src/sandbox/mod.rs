@@ -1,14 +1,16 @@
 //! The kernel sandbox: what it shows, how it starts, and how host-side code sees the same files.
 
 mod activity;
+pub mod backend;
 pub mod blocks;
 mod caches;
+pub mod capabilities;
 mod certificates;
 mod closing;
 mod command_text;
 pub mod diagnose;
 mod differences;
-pub mod docker;
+mod docker;
 mod folder;
 mod followers;
 mod git;
@@ -83,6 +85,7 @@ pub use view::{Node, View};
 pub use web::web;
 use worker::{Task, Worker};
 
+use crate::diagnostics::OrLog;
 use crate::net::Doorman;
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
@@ -95,8 +98,6 @@ pub const MIN_LANDLOCK_ABI: i32 = 2;
 pub const OWN_FOLDER: &str = "/run/backstay";
 /// Where a container finds the files that are made for one command.
 const GIVEN_FOLDER: &str = "/run/backstay/given";
-/// Why a launch fails when the command's folder is not there.
-pub const NO_FOLDER: &str = "its working folder does not exist in the sandbox";
 /// They hold the proxy's address and password. Yarn 2 and later read only their own.
 pub const PROXY_VARIABLES: [&str; 7] = [
     "HTTP_PROXY",
@@ -156,6 +157,37 @@ pub enum Role {
     Alone,
 }
 
+/// A command to start in the sandbox.
+pub struct Launch {
+    pub scope: Scope,
+    pub invocation: Invocation,
+    /// With a cue, a shell that stands by in the spare sandbox does what the invocation would.
+    pub cue: Option<String>,
+    pub role: Role,
+    /// Adds the caller's own variables and files to the plan.
+    pub adjust: Box<dyn Fn(&mut Plan) + Send>,
+}
+
+impl Launch {
+    pub fn new(scope: Scope, invocation: Invocation, role: Role) -> Self {
+        Self { scope, invocation, cue: None, role, adjust: Box::new(|_| {}) }
+    }
+
+    /// Also changes the plan in this way, after the earlier ones.
+    pub fn adjusting(self, more: impl Fn(&mut Plan) + Send + 'static) -> Self {
+        let earlier = self.adjust;
+        let adjust = Box::new(move |plan: &mut Plan| {
+            earlier(plan);
+            more(plan);
+        });
+        Self { adjust, ..self }
+    }
+
+    pub fn is_job(&self) -> bool {
+        matches!(self.role, Role::Job)
+    }
+}
+
 /// A conversation's sandbox. Its methods block until the worker thread has answered.
 pub struct Sandbox {
     /// Running commands hold it weakly, so that the worker ends with this value.
@@ -200,9 +232,7 @@ impl Sandbox {
     ) -> Result<T, Problem> {
         let (reply, answer) = mpsc::channel();
         self.post(Box::new(move |worker| drop(reply.send(task(worker)))));
-        answer.recv().unwrap_or_else(|_| {
-            Err(Problem::failed("the sandbox's worker has stopped").fix("start Backstay again"))
-        })
+        answer.recv().unwrap_or_else(|_| Err(worker::stopped()))
     }
 
     /// Whether commands can be contained. It costs a launch only while that is in doubt.
@@ -220,9 +250,9 @@ impl Sandbox {
         self.ask(|worker| Ok(worker.has_journal)).unwrap_or(false)
     }
 
-    /// Makes the conversation's namespaces, and starts no command to prove them.
-    pub fn hold(&self) -> Result<(), Problem> {
-        self.ask(Worker::hold)
+    /// Sets up what the conversation's commands share, and starts no command to prove it.
+    pub fn open(&self) -> Result<(), Problem> {
+        self.ask(Worker::open)
     }
 
     /// From here on, every view and launch has throw-away write roots.
@@ -244,35 +274,19 @@ impl Sandbox {
         self.ask(move |worker| worker.view(&scope))
     }
 
-    /// `adjust` adds the caller's own variables and files to the plan.
-    pub fn launch(
-        &self,
-        scope: Scope,
-        invocation: Invocation,
-        role: Role,
-        adjust: impl Fn(&mut Plan) + Send + 'static,
-    ) -> Result<(Process, View), Problem> {
-        self.launch_or_cue(scope, (invocation, None), role, adjust)
-    }
-
-    /// With `cue`, a shell that stands by does what the invocation would.
-    pub fn launch_or_cue(
-        &self,
-        scope: Scope,
-        (invocation, cue): (Invocation, Option<String>),
-        role: Role,
-        adjust: impl Fn(&mut Plan) + Send + 'static,
-    ) -> Result<(Process, View), Problem> {
-        self.ask(move |worker| worker.launch(&scope, (&invocation, cue.as_deref()), &role, &adjust))
+    pub fn launch(&self, launch: Launch) -> Result<(Process, View), Problem> {
+        self.ask(move |worker| worker.launch(launch))
     }
 
     /// Starts the next call's sandbox ahead of need, and does not wait.
     pub fn start_spare(&self, scope: Scope, role: Role, shell: Option<CuedShell>) {
-        self.post(Box::new(move |worker| worker.start_spare(&scope, &role, shell)));
+        self.post(Box::new(move |worker| {
+            worker.backend.start_spare(&mut worker.planner, &scope, &role, shell)
+        }));
     }
 
     pub fn drop_spare(&self) {
-        self.post(Box::new(Worker::drop_spare));
+        self.post(Box::new(|worker| worker.backend.drop_spare()));
     }
 
     /// Makes the floors that have appeared since read-only for running jobs. Says whether any job runs.
@@ -305,10 +319,7 @@ impl Sandbox {
     /// Closes the ports that were published for as long as a job runs.
     pub fn stop_serving(&self) {
         // A worker that has stopped has closed them all.
-        let _ = self.ask(|worker| {
-            worker.stop_serving();
-            Ok(())
-        });
+        self.ask(Worker::stop_serving).or_log();
     }
 
     /// Runs a command with the user's full rights.
@@ -318,26 +329,21 @@ impl Sandbox {
         environment: Variables,
     ) -> Result<Process, Problem> {
         self.ask(move |worker| {
-            if worker.is_rehearsing() {
+            if worker.planner.rehearsal.is_some() {
                 return Err(Problem::failed("a rehearsal runs nothing outside the sandbox"));
             }
-            Process::outside(&invocation, &environment)
-                .map_err(|failure| Problem::failed(failure.message))
+            Ok(Process::outside(&invocation, &environment)?)
         })
     }
 
     /// What the user should be told since the last time.
     pub fn notices(&self) -> Vec<String> {
-        self.ask(|worker| Ok(std::mem::take(&mut worker.notices))).unwrap_or_default()
+        self.ask(|worker| Ok(std::mem::take(&mut worker.planner.notices))).unwrap_or_default()
     }
 
     /// The caches that are private for want of an overlay, and why.
     pub fn private_caches(&self) -> Vec<(PathBuf, String)> {
-        let list = |worker: &mut Worker| {
-            let failures = worker.holder().into_iter().flat_map(|holder| holder.caches.failures());
-            Ok(failures.map(|(path, why)| (path.to_owned(), why.to_owned())).collect())
-        };
-        self.ask(list).unwrap_or_default()
+        self.ask(|worker| Ok(worker.backend.private_caches())).unwrap_or_default()
     }
 }
 

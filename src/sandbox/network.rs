@@ -13,7 +13,7 @@ use super::lender::Logins;
 use super::site::Site;
 use super::ssh::{self, UserSsh};
 use super::{OWN_FOLDER, Role, certificates, helper, node, registries};
-use crate::config::{Backend, NetworkMode};
+use crate::config::NetworkMode;
 use crate::fs::files;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
@@ -21,21 +21,20 @@ use crate::policy::exit::{Grant, Login, SecretUse};
 use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
-use crate::policy::rules;
 use crate::screen::secrets;
 
 /// Changes the plan, and returns what the launcher and the gateway need. `call` is its folder.
 pub fn fit(
     plan: &mut Plan,
     site: &Arc<Site>,
-    (folder, call): (&Folder, &Leftovers),
+    folder: &Folder,
+    call: &Leftovers,
     role: &Role,
     grants: &[Grant],
 ) -> io::Result<(Proxy, net::Setup)> {
     let has_network = site.settings.network.mode == NetworkMode::Proxy;
     let policy = site.policy.as_ref().map(|policy| policy.network.clone());
-    let by_rule =
-        if has_network && policy.is_none() { rules::hosts(&site.settings) } else { Vec::new() };
+    let by_rule = if has_network && policy.is_none() { site.ruled_hosts() } else { Vec::new() };
     let doorman = match role {
         // Nobody widens a policy, so there is nobody to ask.
         _ if policy.is_some() => None,
@@ -96,8 +95,7 @@ pub fn fit(
     let password = call.password()?;
     let pass = doorman.as_ref().and_then(|doorman| doorman.install_pass.as_ref());
     // Without a supervisor the pass stays shut, so its key has no business in a container.
-    let is_confined = ![Backend::Docker, Backend::Local].contains(&site.settings.sandbox.backend);
-    let install = pass.filter(|_| is_confined).and_then(|pass| {
+    let install = pass.filter(|_| site.capabilities.has_supervisor).and_then(|pass| {
         Some(WatchedInstall { watch: pass.terms.watch.clone()?, key: pass.key.clone() })
     });
     if install.is_some() {

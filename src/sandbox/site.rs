@@ -1,15 +1,16 @@
 //! Where a conversation takes place: the project, its standing, and the settings in force.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::capabilities::Capabilities;
 use super::git;
 use super::policy_file::Policy;
-use crate::config::{Backend, Dirs, Mode, Rule, Settings};
+use crate::config::{Dirs, Mode, Settings};
 use crate::policy::environment::Variables;
+use crate::policy::host::Host;
 use crate::policy::route;
-use crate::policy::rules::{Capability, open_hosts};
+use crate::policy::rules::{self, Capability};
 use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
 use crate::problem::Problem;
 use crate::store::{Project, Store};
@@ -18,6 +19,8 @@ use crate::store::{Project, Store};
 pub struct Site {
     pub dirs: Dirs,
     pub settings: Settings,
+    /// Of the back end that the settings name.
+    pub capabilities: Capabilities,
     /// The user's own environment.
     pub variables: Variables,
     /// Where commands start: the project, or a folder in it.
@@ -46,6 +49,7 @@ impl Site {
     pub fn find(
         dirs: Dirs,
         settings: Settings,
+        capabilities: Capabilities,
         folder: &Path,
         store: &Store,
     ) -> Result<Self, Problem> {
@@ -67,6 +71,7 @@ impl Site {
         Ok(Self {
             dirs,
             settings,
+            capabilities,
             variables,
             folder,
             project,
@@ -79,11 +84,18 @@ impl Site {
     }
 
     /// A made-up project that knows of no other.
-    pub fn alone(dirs: Dirs, settings: Settings, variables: Variables, folder: PathBuf) -> Self {
+    pub fn alone(
+        dirs: Dirs,
+        settings: Settings,
+        capabilities: Capabilities,
+        variables: Variables,
+        folder: PathBuf,
+    ) -> Self {
         let project = Project { path: folder.clone(), git_dirs: Vec::new() };
         Self {
             dirs,
             settings,
+            capabilities,
             variables,
             folder,
             project,
@@ -95,13 +107,16 @@ impl Site {
         }
     }
 
-    /// After an injection hit. Hosts that were open become exits like a rule's, and no rule answers.
-    pub fn wary(mut self) -> Self {
-        let hosts = open_hosts(&self.settings).into_iter();
-        self.settings.network.allow.clear();
-        let rules = hosts.map(|host| Rule::Host { host: host.name, port: host.port });
-        self.settings.sandbox.allow.extend(rules);
-        Self { is_wary: true, ..self }
+    /// The hosts that every command reaches with no exit. After an injection hit there are none.
+    pub fn open_hosts(&self) -> Vec<Host> {
+        if self.is_wary { Vec::new() } else { rules::open_hosts(&self.settings) }
+    }
+
+    /// The hosts that the config names, and that are exits all the same: those of rules, and after an
+    /// injection hit those that were open.
+    pub fn ruled_hosts(&self) -> Vec<Host> {
+        let suspended = if self.is_wary { rules::open_hosts(&self.settings) } else { Vec::new() };
+        [rules::hosts(&self.settings), suspended].concat()
     }
 
     /// What an exit is routed under, before anything that a conversation adds. `said` are the user's own messages.
@@ -268,8 +283,7 @@ impl Site {
     }
 
     fn workspace(&self) -> Option<&Path> {
-        (self.settings.sandbox.backend == Backend::Docker)
-            .then(|| self.settings.docker.workspace.as_ref())
+        self.capabilities.image.as_ref().map(|image| image.project.as_path())
     }
 
     /// `auto` needs a sandbox, and a folder that could be a project.
@@ -279,29 +293,6 @@ impl Site {
         } else {
             chosen
         }
-    }
-
-    /// Root gives up its rights over other users' files in the sandbox.
-    pub fn ownership_warning(&self) -> Option<String> {
-        match self.settings.sandbox.backend {
-            Backend::Local => return None,
-            Backend::Docker => {
-                let (user, found) =
-                    (super::docker::user(self).0, self.project.path.metadata().ok()?);
-                return (found.uid() == 0 && found.mode() & 0o002 == 0).then(|| {
-                    format!("{} is root's, and commands in a container never run as root, so they run as user {user} and cannot write it; give it to another user", self.dirs.show(&self.project.path))
-                });
-            }
-            _ => {}
-        }
-        let is_foreign = self
-            .project
-            .path
-            .metadata()
-            .is_ok_and(|found| !crate::fs::files::is_ours(&found) && found.mode() & 0o002 == 0);
-        (is_foreign && nix::unistd::geteuid().is_root()).then(|| {
-            format!("{} belongs to another user, and root has no rights over it in the sandbox, so commands cannot write it; start Backstay as its owner", self.dirs.show(&self.project.path))
-        })
     }
 
     pub fn branch(&self) -> Option<String> {

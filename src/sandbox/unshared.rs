@@ -1,4 +1,4 @@
-//! The `landlock` back end: Landlock and seccomp with no namespace, and so with no mounts. Landlock
+//! Turns a plan into Landlock's rules, where nothing can be mounted. Landlock
 //! only allows, so a secret is hidden by allowing all that lies beside the way to it.
 
 use std::collections::BTreeSet;

@@ -7,9 +7,8 @@ use std::sync::Arc;
 
 use ignore::gitignore::Gitignore;
 
+use super::git;
 use super::site::Site;
-use super::{docker, git};
-use crate::config::Backend;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::policy::region::Backing;
@@ -63,10 +62,10 @@ impl View {
             .or_else(|| named("HOME", &self.site.dirs.home))
             .or_else(|| self.site.aliases().iter().find_map(|(name, root)| named(name, root)))
             .unwrap_or_else(|| self.site.dirs.expand(path));
-        let in_container = self.site.settings.sandbox.backend == Backend::Docker;
-        match path.strip_prefix(docker::SCRATCH) {
-            Ok(rest) if in_container => self.scratch.join(rest),
-            _ => self.site.on_host(&path),
+        let image = self.site.capabilities.image.as_ref();
+        match image.and_then(|image| path.strip_prefix(&image.scratch).ok()) {
+            Some(rest) => self.scratch.join(rest),
+            None => self.site.on_host(&path),
         }
     }
 

@@ -12,10 +12,12 @@ use super::launcher::wire::{Mount, Order, Target};
 use super::mediator::Opening;
 use super::planner::Planner;
 use super::{Scope, mounts};
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Identity};
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Region};
+use crate::problem::Problem;
 
 pub struct Watched {
     namespace: OwnedFd,
@@ -88,16 +90,13 @@ impl Watched {
         opening: Opening,
         planner: &mut Planner,
         holder: &Holder,
-    ) -> Result<(), String> {
+    ) -> Result<(), Problem> {
         self.protected.retain(|path, (_, is_floor)| !(*is_floor && path.starts_with(floor)));
         if opening == Opening::MayVanish {
             return Ok(());
         }
         let call = planner.folder.for_call();
-        let mut plan = planner
-            .view(&self.scope, Some(holder), &call.path)
-            .map_err(|problem| problem.message)?
-            .plan;
+        let mut plan = planner.real_view(&self.scope, Some(holder), &call.path)?.plan;
         let lifted: Vec<PathBuf> = plan
             .within(floor)
             .filter(|(path, _)| plan.liftable(path).is_some())
@@ -115,7 +114,11 @@ impl Watched {
     /// A job has no mount on a floor that appeared after its start, and the guard is about to let one pass.
     pub fn protect_new_floors(&mut self, planner: &mut Planner, holder: Option<&Holder>) {
         let call = planner.folder.for_call();
-        let Ok(view) = planner.view(&self.scope, holder, &call.path) else { return };
+        let Some(view) =
+            planner.real_view(&self.scope, holder.map(|it| it as _), &call.path).or_warn()
+        else {
+            return;
+        };
         for (path, region) in view.plan.regions() {
             let is_new = region.reason != Reason::GitControl
                 && !self.protected.contains_key(path)
@@ -128,19 +131,17 @@ impl Watched {
         self.look(planner, holder);
     }
 
-    fn mount(&self, mounts: Vec<Mount>, planner: &Planner, holder: &Holder) -> Result<(), String> {
-        let launcher = Launcher::start().map_err(|failure| failure.message)?;
+    fn mount(&self, mounts: Vec<Mount>, planner: &Planner, holder: &Holder) -> Result<(), Problem> {
+        let launcher = Launcher::start()?;
         let namespaces = [holder.namespaces(), vec![self.namespace.as_fd()]].concat();
         let order = Order::Protect {
             work: planner.folder.work().into(),
             mounts,
             refreshed: holder.refreshed(),
         };
-        launcher
-            .order(&order, &namespaces)
-            .and_then(|()| launcher.hear())
-            .map(drop)
-            .map_err(|failure| failure.message)
+        launcher.order(&order, &namespaces)?;
+        launcher.hear()?;
+        Ok(())
     }
 
     /// Mends what has fallen away, or else stops the process.
@@ -165,17 +166,14 @@ impl Watched {
             self.mend(planner, holder)
         });
         if let (Err(why), Some(fault)) = (mended, self.fault.upgrade()) {
-            let _ = fault.set(why);
+            fault.get_or_init(|| why.message);
         }
     }
 
-    fn mend(&mut self, planner: &mut Planner, holder: Option<&Holder>) -> Result<(), String> {
-        let holder = holder.ok_or("the sandbox's settings changed")?;
+    fn mend(&mut self, planner: &mut Planner, holder: Option<&Holder>) -> Result<(), Problem> {
+        let holder = holder.ok_or_else(|| Problem::failed("the sandbox's settings changed"))?;
         let call = planner.folder.for_call();
-        let plan = planner
-            .view(&self.scope, Some(holder), &call.path)
-            .map_err(|problem| problem.message)?
-            .plan;
+        let plan = planner.real_view(&self.scope, Some(holder), &call.path)?.plan;
         self.generation = planner.index.generation;
         let mut lost = self.protected.iter().filter(|(path, (known, is_floor))| {
             self.is_job
@@ -185,10 +183,10 @@ impl Watched {
                 && files::identity(path).is_none()
         });
         if let Some((path, _)) = lost.next() {
-            return Err(format!(
+            return Err(Problem::failed(format!(
                 "{} was removed, and could no longer be kept read-only",
                 planner.site.show(path)
-            ));
+            )));
         }
         let mut mounts: Vec<Mount> = Vec::new();
         let mut covered: Option<&Path> = None;
@@ -202,7 +200,7 @@ impl Watched {
             // A new mount hides those below it, so they are made again too.
             let is_below = covered.is_some_and(|folder| path.starts_with(folder));
             // In a rehearsal, a write root's mount would be the real one.
-            if (fell || is_below) && !(holder.rehearsal.is_some() && region.writes_through()) {
+            if (fell || is_below) && !(planner.rehearsal.is_some() && region.writes_through()) {
                 covered = covered.filter(|_| is_below).or(Some(path));
                 mounts.extend(mounts::one(&plan, path, region, &call.path).map(|mount| {
                     match mount.target {
@@ -215,8 +213,9 @@ impl Watched {
         }
         if !mounts.is_empty() {
             let mended: Vec<PathBuf> = mounts.iter().map(|mount| mount.at.clone().into()).collect();
-            self.mount(mounts, planner, holder)
-                .map_err(|why| format!("a mask or floor fell away: {why}"))?;
+            self.mount(mounts, planner, holder).map_err(|why| {
+                Problem::failed(format!("a mask or floor fell away: {}", why.message))
+            })?;
             for (path, region) in mended
                 .iter()
                 .map(|path| plan.at(path))

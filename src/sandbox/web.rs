@@ -4,13 +4,12 @@ use super::site::Site;
 use crate::config::NetworkMode;
 use crate::net::{Doorman, Gate, Upstream, Web};
 use crate::policy::exit::Grant;
-use crate::policy::rules;
 use crate::problem::Problem;
 
 /// It reaches `network.allow` and what is granted. For any other host it knocks, if there is a doorman.
 pub fn web(site: &Site, mut granted: Vec<Grant>, doorman: Option<Doorman>) -> Result<Web, Problem> {
     let network = &site.settings.network;
-    granted.extend(rules::open_hosts(&site.settings).into_iter().map(Grant::Host));
+    granted.extend(site.open_hosts().into_iter().map(Grant::Host));
     let policy = site.policy.as_ref().map(|policy| policy.network.clone());
     // Nobody widens a policy.
     let doorman = doorman.filter(|_| policy.is_none());

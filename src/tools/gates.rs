@@ -7,7 +7,7 @@ use url::Url;
 
 use super::request::{Mcp, Request, Shell};
 use super::{Failure, Prepared};
-use crate::config::{Backend, Gate, PythonBackend, names_tool};
+use crate::config::{Gate, PythonBackend, names_tool};
 use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
@@ -144,7 +144,7 @@ pub fn add_cautions(
     site: &Site,
 ) -> Result<(), Failure> {
     let settings = &site.settings;
-    let is_local = settings.sandbox.backend == Backend::Local;
+    let is_local = !site.capabilities.confines;
     let is_on_host = match request {
         Request::Shell(_) => is_local || prepared.leaves(),
         Request::Job(_) => is_local && !request.is_read_only(),
@@ -162,7 +162,7 @@ pub fn add_cautions(
     // A job keeps the hosts that it started with.
     let feeds_job = matches!(request, Request::Job(_))
         && !request.is_read_only()
-        && !crate::policy::rules::hosts(settings).is_empty();
+        && !site.ruled_hosts().is_empty();
     // A server keeps its grants too, and a hook may run what the model wrote.
     let acts_unseen =
         matches!(request, Request::Mcp(_)) || (is_local && matches!(request, Request::Hook(_)));

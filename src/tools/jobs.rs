@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::output::Tail;
 use super::{CallStatus, Context, Failure, Outcome, request};
 use crate::policy::exit::ExitKind;
-use crate::sandbox::{Cut, Finished, Process, View, report};
+use crate::sandbox::{Cut, Finished, Process, View, blocks, report};
 use crate::sync::lock;
 
 const MAX_RUNNING: usize = 16;
@@ -234,7 +234,9 @@ impl Job {
                 self.changed.notify_all();
             }
         });
-        view.rehearsal.iter().for_each(|rehearsal| rehearsal.note_job(view, &finished));
+        if let Some(rehearsal) = &view.rehearsal {
+            rehearsal.note_exits_of_job(crate::sandbox::rehearsal::wanted(view, &finished));
+        }
         let ending = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),
             Some(Cut::Stopped) => "stopped".to_owned(),
@@ -247,12 +249,12 @@ impl Job {
         let finished =
             if is_stopped { Finished { status: 0, cut: None, ..finished } } else { finished };
         let folder = view.site.dirs.show(&view.site.folder);
-        let next = crate::sandbox::blocks::NextCall {
+        let next = blocks::NextCall {
             left_folder: Some(&folder),
             is_read_only: false,
             is_rehearsal: view.plan.is_rehearsal,
         };
-        for block in crate::sandbox::blocks::find(view, &finished, &self.command, &recent) {
+        for block in blocks::find(view, &finished, &self.command, &recent) {
             state.unread.push(format!("\n[{}]", block.advice(next)).as_bytes());
         }
         (state.input, state.ending) = (None, Some(ending.clone()));

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use super::Failure;
 use super::request::Needs;
-use crate::config::{Backend, NetworkMode};
+use crate::config::NetworkMode;
 use crate::fs::files;
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::host::Host;
 use crate::policy::region::Presence;
 use crate::sandbox::View;
+use crate::sandbox::capabilities::Ports;
 
 pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
     let (plan, site) = (&view.plan, &view.site);
@@ -83,13 +84,10 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
         }
     }
     for port in &needs.publish {
-        match site.settings.sandbox.backend {
-            Backend::Auto | Backend::Bwrap => {
-                exits.push(Exit::new(ExitKind::Publish, Grant::Publish(*port)))
-            }
-            // A server there listens on the host's own loopback.
-            Backend::Landlock | Backend::Local => {}
-            _ => {
+        match site.capabilities.ports {
+            Ports::Published => exits.push(Exit::new(ExitKind::Publish, Grant::Publish(*port))),
+            Ports::OnHost => {}
+            Ports::Unreachable => {
                 return Err("only the bwrap sandbox can publish a port; leave needs.publish out"
                     .to_owned()
                     .into());

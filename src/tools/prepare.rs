@@ -9,14 +9,14 @@ use super::programs::Finder;
 use super::request::Shell;
 use super::shell_state::ShellState;
 use super::{Context, Failure, Prepared, Toolbox, gates, losses, needs, shell};
-use crate::config::{Backend, NetworkMode};
+use crate::config::NetworkMode;
 use crate::policy::command::{Line, OutsideLine};
+use crate::policy::deletes;
 use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::{Exit, ExitKind, Grant};
 use crate::policy::install::InstallLine;
 use crate::policy::predict::{NOT_SINGLE, Predictor};
 use crate::policy::region::{Backing, Presence};
-use crate::policy::{deletes, rules};
 use crate::problem::Problem;
 use crate::sandbox::{Scope, Site, View};
 use crate::sync::lock;
@@ -61,7 +61,7 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
     }
     let (folder, effects, places) = (state.folder(site), Effects::of(line), Places::of(site));
     let mut deletes = deletes::find(line, &folder, &site.dirs.home);
-    let is_local = site.settings.sandbox.backend == Backend::Local;
+    let is_local = !site.capabilities.confines;
     let is_online = site.settings.network.mode != NetworkMode::None;
     let install = InstallLine::read(&request.command, line)
         .filter(|_| is_online && !request.is_background() && !context.read_only);
@@ -111,7 +111,7 @@ fn exits(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Prepar
     }
     let exits = &mut prepared.exits;
     if request.is_background() {
-        let ruled = if site.is_wary { Vec::new() } else { rules::hosts(&site.settings) };
+        let ruled = if site.is_wary { Vec::new() } else { site.ruled_hosts() };
         exits.retain(|exit| {
             exit.barred.is_some()
                 || !matches!(&exit.grant, Grant::Host(host) if ruled.contains(host))
@@ -211,7 +211,7 @@ fn analyse(
         facts: machine,
         is_offline: site.settings.network.mode == NetworkMode::None,
         exits: asked,
-        ruled: rules::hosts(&site.settings),
+        ruled: site.ruled_hosts(),
     };
     predictor.predict(line, effects);
     // A run outside gets none of the shell's state.
@@ -282,7 +282,7 @@ impl<'a> Explainer<'a> {
         let home = &site.dirs.home;
         let deletes =
             [deletes::find(&line, folder, home), deletes::overwrites(&line, folder, home)].concat();
-        let is_on_host = site.settings.sandbox.backend == Backend::Local || prepared.leaves();
+        let is_on_host = !site.capabilities.confines || prepared.leaves();
         if is_on_host {
             let host = Host { view, folder, exits: &prepared.exits, opened: SystemTime::now() };
             let loss = host.loss(&line, &deletes);

@@ -6,46 +6,21 @@ use super::output::Capture;
 use super::request::Python;
 use super::writable::Writable;
 use super::{Context, Failure, Outcome, Toolbox, process};
-use crate::config::{Backend, DockerMode, EnvMode, NetworkMode, PythonBackend, WriteProjects};
+use crate::config::Size;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
-use crate::sandbox::docker::{self, Engine};
-use crate::sandbox::{self, Invocation, OWN_FOLDER, Role, Sandbox, Scope, Site, report};
+use crate::sandbox::capabilities::WritableFolders;
+use crate::sandbox::{
+    self, Invocation, Launch, OWN_FOLDER, Role, Sandbox, Scope, Site, backend, report,
+};
 
 pub const SPEC: &str = include_str!("../../assets/python-tool.json");
-const TMP_MB: u64 = 64;
 
-/// The conversation's site, with the settings that a call runs under.
+/// The conversation's site, under the stricter settings that a call has.
 fn strict(site: &Site) -> Result<Site, Problem> {
-    let mut site = site.clone();
-    let settings = &mut site.settings;
-    settings.sandbox.backend = match settings.python.backend {
-        PythonBackend::Docker => Backend::Docker,
-        PythonBackend::Bwrap => Backend::Bwrap,
-        PythonBackend::Local if settings.python.allow_unsandboxed => Backend::Local,
-        PythonBackend::Local => {
-            return Err(Problem::failed("run_python does not run on the host").fix(
-                "set python.backend to docker or bwrap, or set python.allow_unsandboxed = true",
-            ));
-        }
-        PythonBackend::Off => return Err(Problem::failed("run_python is switched off")),
-    };
-    let (sandbox, theirs) = (&mut settings.sandbox, std::mem::take(&mut settings.docker));
-    (sandbox.is_for_python, sandbox.env, sandbox.write_projects) =
-        (true, EnvMode::Clean, WriteProjects::None);
-    (sandbox.caches, sandbox.write_roots, sandbox.read_roots, sandbox.env_keep) =
-        Default::default();
-    (sandbox.limits.tmp_mb, sandbox.limits.memory_mb, sandbox.limits.processes) =
-        (TMP_MB, Some(theirs.memory_mb), theirs.processes);
-    settings.network.mode = NetworkMode::None;
-    // What loosens the shell's container does not loosen this one.
-    let docker = &mut settings.docker;
-    (docker.image, docker.mode) = (settings.python.image.clone(), DockerMode::Run);
-    (docker.host, docker.user, docker.workspace) = (theirs.host, theirs.user, theirs.workspace);
-    (docker.memory_mb, docker.cpus, docker.processes) =
-        (theirs.memory_mb, theirs.cpus, theirs.processes);
-    Ok(site)
+    let settings = site.settings.for_python()?;
+    Ok(Site { capabilities: backend::capabilities(&settings), settings, ..site.clone() })
 }
 
 /// Why it cannot run, if it cannot. A missing image is pulled by the first call.
@@ -54,10 +29,11 @@ pub fn check(site: &Site) -> Result<(), Problem> {
         return Err(Problem::failed("tools.enabled leaves run_python out"));
     }
     let site = strict(site)?;
-    match site.settings.sandbox.backend {
-        Backend::Docker => Engine::find(&site).map(drop),
-        _ => interpreter().and_then(|_| Sandbox::passing(site)?.probe()),
+    if site.capabilities.image.is_none() {
+        return interpreter().and_then(|_| Sandbox::passing(site)?.probe());
     }
+    let requirements = backend::choose(&site.settings).requirements(&site);
+    requirements.into_iter().try_for_each(|check| check.result.map(drop))
 }
 
 fn interpreter() -> Result<std::path::PathBuf, Problem> {
@@ -80,35 +56,25 @@ pub(super) fn run(
         return Err(Failure::Refused(format!("refused: {limit}")));
     }
     let site = strict(&context.site)?;
-    let (backend, python) = (site.settings.sandbox.backend, &site.settings.python);
-    if backend == Backend::Local && context.read_only {
+    let python = &site.settings.python;
+    if !site.capabilities.confines && context.read_only {
         return Err(Failure::Refused(
             "refused: without a sandbox, nothing keeps code from writing in this mode".into(),
         ));
     }
     let mut shown = None;
-    let program = match backend {
-        Backend::Docker => {
-            Engine::find(&site)?.pull(&python.image, &context.stop, &mut |progress| {
-                if shown.replace(progress.percent() / 10) != Some(progress.percent() / 10) {
-                    (context.live)(format!("{progress}\n"));
-                }
-            })?;
-            "python3".into()
+    backend::choose(&site.settings).fetch(&site, &context.stop, &mut |progress| {
+        if shown.replace(progress.percent / 10) != Some(progress.percent / 10) {
+            (context.live)(format!("{}\n", progress.line));
         }
-        _ => interpreter()?,
-    };
+    })?;
+    let program = if site.capabilities.image.is_some() { "python3".into() } else { interpreter()? };
     if context.stop.is_cancelled() {
         return Ok(Outcome::interrupted());
     }
-    let owner = (backend == Backend::Docker).then(|| docker::user(&site));
-    let writable = Writable::open(
-        &python.writable,
-        python.max_writable_size.as_ref(),
-        owner,
-        toolbox,
-        context,
-    )?;
+    let max_size = python.max_writable_size.as_ref().and_then(Size::bytes);
+    let folders = WritableFolders { names: python.writable.clone(), max_size };
+    let writable = Writable::open(&folders, &site, toolbox, context)?;
     let (file, code) = (format!("{OWN_FOLDER}/code.py"), request.code.clone());
     let (reader, streams) = process::streams(None)?;
     let invocation = Invocation {
@@ -133,12 +99,9 @@ pub(super) fn run(
         plan.set(&file, Region::new(Access::Read, "it holds the code").showing(code.as_bytes()));
     };
     let sandbox = Sandbox::passing(site.clone())?;
-    let (process, view) = sandbox.launch(
-        Scope { read_only: context.read_only, ..Scope::default() },
-        invocation,
-        Role::Alone,
-        adjust,
-    )?;
+    let scope = Scope { read_only: context.read_only, ..Scope::default() };
+    let (process, view) =
+        sandbox.launch(Launch::new(scope, invocation, Role::Alone).adjusting(adjust))?;
     let process = process.recorded(
         toolbox.oversight.undo.journal.clone(),
         Some(context.doorman.clone()),
@@ -166,7 +129,9 @@ pub(super) fn run(
     notes.extend(
         report::full_folders(&view)
             .into_iter()
-            .map(|_| format!("/tmp is full, at its limit of {TMP_MB} MB"))
+            .map(|_| {
+                format!("/tmp is full, at its limit of {} MB", site.settings.sandbox.limits.tmp_mb)
+            })
             .take(1),
     );
     Ok(process::outcome(output, notes, finished, &site))

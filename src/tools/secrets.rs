@@ -5,13 +5,14 @@ use super::programs::Finder;
 use super::request::{Request, Shell};
 use super::shell_state::ShellState;
 use super::{Context, Failure, Prepared, Toolbox};
-use crate::config::{Backend, DockerMode, NetworkMode};
+use crate::config::NetworkMode;
 use crate::policy::command::{Form, Handles};
 use crate::policy::effects::Effects;
 use crate::policy::environment::Variables;
 use crate::policy::exit::{Exit, SecretUse};
 use crate::policy::host::Host;
 use crate::sandbox::Scope;
+use crate::sandbox::capabilities::JobSees;
 use crate::screen::secrets::{self, HANDLE, Secrets};
 use crate::sync::lock;
 
@@ -89,14 +90,13 @@ fn obstacle(
     is_outside: bool,
 ) -> Option<&'static str> {
     let settings = &context.site.settings;
-    let backend = settings.sandbox.backend;
-    // In a container a job can also read the call's environment, and with it the proxy's password.
-    let shares_processes = (backend == Backend::Landlock && !is_bound)
-        || (backend == Backend::Docker && settings.docker.mode == DockerMode::Exec);
+    let capabilities = &context.site.capabilities;
+    let revealing = if is_bound { JobSees::Variables } else { JobSees::Processes };
+    let shares_processes = capabilities.confines && capabilities.job_sees >= revealing;
     [
         (shell.is_background(), "a job outlives its call, and so gets no secret"),
         (
-            is_bound && (is_outside || backend == Backend::Local),
+            is_bound && (is_outside || !capabilities.confines),
             "only the sandbox's proxy can put a bound secret in, and this command would not go through it",
         ),
         (is_bound && settings.network.mode == NetworkMode::None, "network.mode is none"),

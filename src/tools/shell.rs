@@ -13,15 +13,14 @@ use super::secrets::Given;
 use super::shell_state::{MAX_VALUE, ShellState};
 use super::writable::Writable;
 use super::{Context, Failure, Outcome, Toolbox, shell_outside, shell_script};
-use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::exit::{ExitKind, Grant};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::sandbox::{
-    self, COMMAND_VARIABLE, CuedShell, Invocation, Node, OWN_FOLDER, Role, Scope, Site, View,
-    report,
+    self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Node, OWN_FOLDER, Role, Scope, Site,
+    View, blocks, report, traffic,
 };
 use crate::sync::lock;
 
@@ -82,10 +81,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         return shell_outside::run(toolbox, request, context, limit);
     }
 
-    if site.settings.sandbox.backend == Backend::Local
-        && context.read_only
-        && !request.line.is_plainly_read_only()
-    {
+    if !site.capabilities.confines && context.read_only && !request.line.is_plainly_read_only() {
         return Err(Failure::Refused("refused: with no sandbox to keep the project read-only, only plainly read-only commands run in this mode".into()));
     }
 
@@ -116,18 +112,12 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     };
     let (command, removable) = (request.handles.script.clone(), context.removable());
     let cue = shell_script::cue(dump, &command).filter(|_| dump == state_file);
-    let docker = &site.settings.docker;
-    let writable =
-        docker.writable.as_ref().filter(|_| site.settings.sandbox.backend == Backend::Docker);
-    if writable.is_some() && docker.max_writable_size.is_some() && request.is_background() {
+    let writable = site.capabilities.writable.as_ref();
+    if writable.is_some_and(|folders| folders.max_size.is_some()) && request.is_background() {
         return Err("with docker.max_writable_size there are no jobs, since what one writes could not be trimmed".to_owned().into());
     }
-    let owner = Some(sandbox::docker::user(site));
-    let writable = writable
-        .map(|names| {
-            Writable::open(names, docker.max_writable_size.as_ref(), owner, toolbox, context)
-        })
-        .transpose()?;
+    let writable =
+        writable.map(|folders| Writable::open(folders, site, toolbox, context)).transpose()?;
     let (restriction, place) = (writable.clone(), site.clone());
     let adjust = move |plan: &mut Plan| {
         restriction.iter().for_each(|writable| writable.restrict(plan, &place));
@@ -145,15 +135,12 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     };
     let mut doorman = context.doorman.clone();
     doorman.install_pass = context.install.as_ref().map(|install| install.pass.clone());
-    let launched = toolbox.sandbox.launch_or_cue(
-        scope(request, &folder, context),
-        (invocation, cue),
-        if request.is_background() { Role::Job } else { Role::Call(doorman) },
-        adjust,
-    );
+    let role = if request.is_background() { Role::Job } else { Role::Call(doorman) };
+    let launch = Launch::new(scope(request, &folder, context), invocation, role).adjusting(adjust);
+    let launched = toolbox.sandbox.launch(Launch { cue, ..launch });
     let (process, view) = launched.map_err(|problem| {
         // To run it somewhere else instead could do harm.
-        if folder == site.folder || !problem.message.contains(sandbox::NO_FOLDER) {
+        if folder == site.folder || !problem.is(crate::problem::Cause::NoWorkingFolder) {
             return Failure::from(problem);
         }
         lock(&toolbox.shell).forget_folder();
@@ -194,7 +181,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     if let Some(install) = context.install.as_ref().filter(|_| !context.is_rehearsal) {
         toolbox.installs.note_made(install);
     }
-    let blocks = crate::sandbox::blocks::find(&view, &finished, &request.command, &output);
+    let blocks = blocks::find(&view, &finished, &request.command, &output);
     let carried = if request.is_hook {
         Vec::new()
     } else {
@@ -202,7 +189,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     };
     let left_folder =
         (lock(&toolbox.shell).folder(site) != site.folder).then(|| site.dirs.show(&site.folder));
-    let next = crate::sandbox::blocks::NextCall {
+    let next = blocks::NextCall {
         left_folder: left_folder.as_deref(),
         is_read_only: context.read_only,
         is_rehearsal: context.is_rehearsal,
@@ -216,7 +203,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         .chain(hosts)
         .collect();
     // These tell the model what to do, and would be taken for an injection.
-    let mut remarks = crate::sandbox::traffic::notes(site, &finished, &output);
+    let mut remarks = traffic::notes(site, &finished, &output);
     remarks.extend(toolbox.publish(request, context));
     notes.extend(report::full_folders(&view));
     notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));

@@ -13,7 +13,7 @@ use super::terminal::Terminal;
 use super::{Context, Failure, Outcome, Toolbox};
 use crate::policy::command::OutsideLine;
 use crate::policy::exit::ExitKind;
-use crate::sandbox::{Cut, Invocation, Process, Role, Scope, report};
+use crate::sandbox::{Cut, Invocation, Launch, Process, Role, Scope, report};
 use crate::sync::lock;
 
 /// It starts in the shell's folder, and gets none of its variables, which a contained command may have shaped.
@@ -115,9 +115,9 @@ impl Filters {
         let invocation =
             Invocation { arguments: bash(&[text])?, folder: folder.to_owned(), streams };
         let scope = Scope { read_only: true, ..Scope::default() };
-        let (process, _) = toolbox
-            .sandbox
-            .launch(scope, invocation, Role::Alone, |plan| plan.environment.set_unattended())?;
+        let launch = Launch::new(scope, invocation, Role::Alone);
+        let (process, _) =
+            toolbox.sandbox.launch(launch.adjusting(|plan| plan.environment.set_unattended()))?;
         Ok(Self { process: process.killed_by(&context.kill), input, output, errors })
     }
 }

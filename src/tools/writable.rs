@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{Context, Failure, Toolbox};
-use crate::config::Size;
 use crate::fs::files::{self, Handle, Identity};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
-use crate::sandbox::{Site, Standing};
+use crate::sandbox::capabilities::WritableFolders;
+use crate::sandbox::{Site, Standing, backend};
 use crate::undo::listed;
 
 #[derive(Clone)]
@@ -23,17 +23,18 @@ pub struct Writable {
 }
 
 impl Writable {
-    /// Makes the folders, for `owner` if root does, and notes what is in them.
+    /// Makes the folders, for the user whom commands at `site` run as, and notes what is in them.
     pub fn open(
-        names: &[String],
-        cap: Option<&Size>,
-        owner: Option<(u32, u32)>,
+        wanted: &WritableFolders,
+        site: &Site,
         toolbox: &Toolbox,
         context: &Context,
     ) -> Result<Self, Failure> {
-        let site = &context.site;
-        let names =
-            names.iter().filter(|_| !context.read_only && site.standing == Standing::Registered);
+        let owner = backend::choose(&site.settings).owner(site);
+        let names = wanted
+            .names
+            .iter()
+            .filter(|_| !context.read_only && site.standing == Standing::Registered);
         let mut folders: Vec<PathBuf> =
             names.map(|name| site.project.path.join(name).components().collect()).collect();
         folders.sort();
@@ -69,7 +70,7 @@ impl Writable {
         }
         let earlier =
             entries(&folders).map(|(path, found)| (files::identity_of(&found), path)).unzip();
-        Ok(Self { folders, cap: cap.and_then(Size::bytes), earlier })
+        Ok(Self { folders, cap: wanted.max_size, earlier })
     }
 
     /// Closes the project, but for these folders. A grant within it stays open.

@@ -17,7 +17,6 @@ use super::recorder::{self, Recorder};
 use super::tally::{self, Tally};
 use super::vault::release_if_full;
 use super::{LazyPlan, NewTurn, State, Undo, compare, show};
-use crate::config::Backend;
 use crate::policy::deletes::Unsaved;
 use crate::problem::Problem;
 use crate::sandbox::{Site, View};
@@ -259,8 +258,7 @@ impl Undo {
 
     /// A contained command cannot have taken the project away, so a scan must not take its files for deleted.
     fn is_adrift(&self, site: &Site) -> bool {
-        let is_contained = site.settings.sandbox.backend != Backend::Local;
-        is_contained && !site.project.path.is_dir() && !self.journal.book().is_blind
+        site.capabilities.confines && !site.project.path.is_dir() && !self.journal.book().is_blind
     }
 
     /// The turn's changed paths and its tally. With jobs running, `with_jobs` is a fresh view.

@@ -129,7 +129,7 @@ impl Watcher {
                 let _ = sender.send((path, entry, tree));
             }
             drop(sender);
-            Ok(())
+            Ok::<_, Problem>(())
         })?;
         Ok(stale.into_inner().unwrap_or_else(PoisonError::into_inner))
     }

@@ -22,7 +22,6 @@ use crate::config::{Mode, NetworkMode};
 use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
 use crate::policy::host::Host;
 use crate::policy::route::{self, Assessment, Route};
-use crate::policy::rules::open_hosts;
 use crate::review::Ruling;
 use crate::sandbox::{Site, rules};
 use crate::tools::{CallStatus, Outcome, Prepared, Request};
@@ -111,7 +110,7 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
     let mut exits = matter.prepared.exits.clone();
     if site.settings.network.mode == NetworkMode::Proxy && !matter.is_background() {
         // Granted ahead, since one on the host's loopback needs its port forwarded.
-        let open = open_hosts(&site.settings);
+        let open = site.open_hosts();
         let mirrors = matter.prepared.install.iter().flat_map(|install| &install.mirrors);
         let mirrors = mirrors.filter(|mirror| !open.contains(mirror));
         exits.extend(mirrors.map(|mirror| Exit::new(ExitKind::Host, Grant::Host(mirror.clone()))));

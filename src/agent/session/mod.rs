@@ -26,8 +26,8 @@ use crate::config::{Mode, Settings};
 use crate::model::ToolSpec;
 use crate::policy::permit::Permit;
 use crate::problem::Problem;
-use crate::sandbox::Site;
 use crate::sandbox::launcher::trim_memory;
+use crate::sandbox::{Site, backend};
 use crate::tools::Toolbox;
 use crate::tools::knowledge::Library;
 
@@ -117,7 +117,9 @@ impl Session {
                 old.settings.clone()
             }
         };
-        let found = Site::find(old.dirs.clone(), settings, &old.folder, &self.log.store)?;
+        let capabilities = backend::capabilities(&settings);
+        let found =
+            Site::find(old.dirs.clone(), settings, capabilities, &old.folder, &self.log.store)?;
         let has_hit = self.log.history.borrow().has_hit();
         let opened = {
             let history = self.log.history.borrow();
@@ -131,9 +133,14 @@ impl Session {
                 .chain(allowed)
                 .collect()
         };
-        let site =
-            Site { variables: old.variables.clone(), policy: old.policy.clone(), opened, ..found };
-        self.move_to(if has_hit { site.wary() } else { site }).await
+        let site = Site {
+            variables: old.variables.clone(),
+            policy: old.policy.clone(),
+            opened,
+            is_wary: has_hit,
+            ..found
+        };
+        self.move_to(site).await
     }
 
     /// Makes approvals as strict as the injection hits call for.

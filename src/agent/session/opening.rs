@@ -2,9 +2,8 @@
 
 use super::Session;
 use crate::agent::protocol::{Event, Level, Question, Status};
-use crate::config::{Backend, PythonBackend, PythonSettings};
 use crate::problem::Problem;
-use crate::sandbox::{Site, Standing};
+use crate::sandbox::{Site, Standing, backend};
 
 impl Session {
     /// What happens before the first turn.
@@ -41,7 +40,7 @@ impl Session {
                 }
             }
         }
-        if let Some(warning) = site.ownership_warning() {
+        if let Some(warning) = backend::choose(&site.settings).ownership_warning(&site) {
             self.tell(Level::Warning, warning).await;
         }
         if self.attached {
@@ -103,7 +102,7 @@ impl Session {
         let failure = self.with_tools(|tools| tools.sandbox.probe()).await?.err();
         self.uncontained.replace(failure.clone());
         let Some(problem) = failure else { return Ok(None) };
-        if self.site().settings.sandbox.backend != Backend::Auto {
+        if !self.site().capabilities.is_optional {
             return Err(problem);
         }
         let effect = if self.attached {
@@ -130,14 +129,10 @@ impl Session {
         }
         let (site, checked) = (self.site(), self.site());
         let python = self.with_tools(move |_| crate::tools::python::check(&checked)).await?;
-        let settings = &site.settings.python;
         // Most users have no engine and never asked for the tool, and need not hear of it.
-        if let (Err(problem), true) = (
-            &python,
-            *settings != PythonSettings::default()
-                && settings.backend != PythonBackend::Off
-                && site.settings.tools.has("run_python"),
-        ) {
+        if let Err(problem) = &python
+            && site.settings.wants_python()
+        {
             self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
         }
         let has_skills = self.with_library(|library| !library.skills().is_empty()).await?;

@@ -2,8 +2,9 @@
 
 use super::Session;
 use crate::agent::protocol::{Event, Level, Status};
-use crate::config::{Backend, DEFAULT_PROFILE, NetworkMode};
+use crate::config::{DEFAULT_PROFILE, NetworkMode};
 use crate::model::Usage;
+use crate::sandbox::backend;
 
 impl Session {
     pub async fn show_status(&self) {
@@ -32,22 +33,17 @@ impl Session {
     pub(super) fn status(&self) -> Status {
         let (history, models) = (self.log.history.borrow(), self.models.borrow());
         let (site, usage, contained) = (self.site(), history.usage, self.is_contained());
-        let (network, backend) = (&site.settings.network, site.settings.sandbox.backend);
-        let contained = contained && backend != Backend::Local;
+        let contained = contained && site.capabilities.confines;
         Status {
             mode: self.mode(),
-            sandbox: match backend {
-                _ if !contained => "no sandbox",
-                Backend::Landlock => "landlock: no project masks or floors",
-                _ => backend.name(),
-            }
-            .into(),
+            sandbox: if contained {
+                backend::describe(&site.settings).label
+            } else {
+                "no sandbox".into()
+            },
             contained,
-            network: match network.mode {
-                _ if !contained => "full network",
-                _ if backend == Backend::Docker && site.settings.docker.network != "none" => {
-                    "full network"
-                }
+            network: match site.settings.network.mode {
+                _ if !contained || !site.capabilities.forces_proxy => "full network",
                 _ if self.is_rehearsing() => "no network",
                 NetworkMode::Proxy => "proxy",
                 NetworkMode::None => "no network",

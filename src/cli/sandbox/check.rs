@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::cli::app::App;
 use crate::cli::print;
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 use crate::sandbox::{diagnose, selftest};
 
 pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
@@ -15,7 +15,7 @@ pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
     let profile = report
         .checks
         .iter()
-        .any(|check| check.result.as_ref().is_err_and(diagnose::blames_apparmor))
+        .any(|check| check.result.as_ref().is_err_and(|problem| problem.is(Cause::AppArmor)))
         .then(|| diagnose::apparmor_steps(&site));
     let launch_ms = report.launch.map(|launch| (launch.as_secs_f64() * 10_000.0).round() / 10.0);
     if as_json {

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::explain::judge;
 use crate::cli::app::App;
 use crate::cli::{input, print};
-use crate::config::Backend;
 use crate::policy::exit::Exit;
 use crate::problem::Problem;
 use crate::sandbox::{Folder, Sandbox, Scope, Site, Standing};
@@ -31,7 +30,7 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
     }
     let sandbox = Sandbox::start(site.clone(), Folder::temporary()?, store)?;
     // Without namespaces the plan only lacks /tmp and the caches, which are known by their paths.
-    let _ = sandbox.hold();
+    let _ = sandbox.open();
     let view = sandbox.view(Scope::default())?;
     let explainer = Explainer::new(&view);
     let mut bytes = Vec::new();
@@ -89,7 +88,7 @@ fn in_words(line: &str, found: &Prepared, deletes: bool, site: &Site) -> String 
     let mut parts: Vec<String> = found.exits.iter().map(exit).collect();
     let opaque = if found.is_unchecked { "opaque, and not checked on the host" } else { "opaque" };
     parts.extend(found.opaque.then(|| opaque.to_owned()));
-    let has_no_journal = !matches!(site.settings.sandbox.backend, Backend::Auto | Backend::Bwrap);
+    let has_no_journal = !site.capabilities.has_supervisor;
     let lacks = "destructive if undo lacks a file that it deletes or overwrites";
     parts.extend((deletes && has_no_journal).then(|| lacks.to_owned()));
     let verdict = if parts.is_empty() { "no exit".to_owned() } else { parts.join(", ") };

@@ -13,10 +13,8 @@ use std::path::PathBuf;
 use tokio_util::sync::CancellationToken;
 
 use super::app::App;
-use crate::config::Backend;
 use crate::problem::Problem;
-use crate::sandbox::docker::Engine;
-use crate::sandbox::{Site, diagnose};
+use crate::sandbox::{Site, backend};
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -68,28 +66,21 @@ pub fn check_tools(site: &Site) -> Result<(), Problem> {
 
 /// Refuses a back end that there is not, and pulls a missing image.
 pub fn make_ready(site: &Site) -> Result<(), Problem> {
-    diagnose::check_backend(site.settings.sandbox.backend)?;
     check_tools(site)?;
-    if site.settings.sandbox.backend != Backend::Docker {
-        return Ok(());
-    }
     let (is_terminal, mut shown) = (std::io::stderr().is_terminal(), None);
-    let pulled = Engine::find(site)?.pull(
-        &site.settings.docker.image,
-        &CancellationToken::new(),
-        &mut |progress| {
+    let pulled =
+        backend::choose(&site.settings).fetch(site, &CancellationToken::new(), &mut |progress| {
             // A log gets a line for each tenth.
-            let step = Some(progress.percent() / if is_terminal { 1 } else { 10 });
+            let step = Some(progress.percent / if is_terminal { 1 } else { 10 });
             if std::mem::replace(&mut shown, step) != step {
-                let line = crate::text::inert(&progress.to_string()).into_owned();
+                let line = crate::text::inert(&progress.line).into_owned();
                 let _ = if is_terminal {
                     write!(std::io::stderr(), "\r{line}\x1b[K")
                 } else {
                     writeln!(std::io::stderr(), "{line}")
                 };
             }
-        },
-    );
+        });
     if is_terminal && shown.is_some() {
         super::print::err("");
     }

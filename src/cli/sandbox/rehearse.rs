@@ -8,7 +8,7 @@ use crate::agent::foresee_exit;
 use crate::cli::print;
 use crate::cli::rehearsal::Report;
 use crate::problem::Problem;
-use crate::sandbox::{Cut, Finished, Invocation, Role, Sandbox, Scope, rehearsal, report};
+use crate::sandbox::{Cut, Finished, Invocation, Launch, Role, Sandbox, Scope, rehearsal, report};
 use crate::tools::{Explainer, Rehearsed};
 
 /// `line` is the command as a shell would take it.
@@ -22,11 +22,12 @@ pub fn run(
 ) -> Result<(Finished, Report), Problem> {
     let layers = sandbox.begin_rehearsal()?;
     let foreseen = Explainer::new(&sandbox.view(scope.clone())?).explain(line)?.0.exits;
-    let (process, view) = sandbox.launch(scope, invocation, Role::Alone, move |plan| {
-        if !attended {
-            plan.environment.set_unattended();
-        }
-    })?;
+    let (process, view) =
+        sandbox.launch(Launch::new(scope, invocation, Role::Alone).adjusting(move |plan| {
+            if !attended {
+                plan.environment.set_unattended();
+            }
+        }))?;
     let site = view.site.clone();
     let limit = (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
     let process = process.recorded(layers.clone(), None, site.clone());

@@ -17,7 +17,8 @@ use crate::problem::Problem;
 use crate::sandbox::journal::Witness;
 use crate::sandbox::policy_file::{Learner, Proof};
 use crate::sandbox::{
-    Cut, Finished, Folder, Invocation, Role, Sandbox, Scope, Site, guard, real_folder, report,
+    Cut, Finished, Folder, Invocation, Launch, Role, Sandbox, Scope, Site, backend, blocks, guard,
+    real_folder, report,
 };
 use crate::store::Store;
 use crate::tools::{Oversight, named_paths, refuse_loss, refuse_unsaved};
@@ -140,7 +141,7 @@ fn as_turn(
     attended: bool,
     stop: &CancellationToken,
 ) -> Result<Finished, Problem> {
-    sandbox.hold()?;
+    sandbox.open()?;
     let recovered = guard::recover(sandbox, site)?;
     print::notes(recovered.quarantined.first().map(|_| guard::Recovered::NOTICE.to_owned()));
     print::notes(recovered.quarantined.iter().map(|item| item.describe(site)));
@@ -159,11 +160,12 @@ fn as_turn(
         // A failed snapshot is said before the command can make use of it.
         print::notes(oversight.undo.notices());
         refuse_unsaved(sandbox, &oversight.undo)?;
-        let (process, view) = sandbox.launch(scope, invocation, Role::Alone, move |plan| {
-            if !attended {
-                plan.environment.set_unattended();
-            }
-        })?;
+        let (process, view) =
+            sandbox.launch(Launch::new(scope, invocation, Role::Alone).adjusting(move |plan| {
+                if !attended {
+                    plan.environment.set_unattended();
+                }
+            }))?;
         // Somebody at the terminal can end it themselves.
         let limit =
             (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
@@ -175,7 +177,7 @@ fn as_turn(
         print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
         // A program that succeeds has done without what it could not write, and its streams are passed on as they are.
         let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
-        let blocks = crate::sandbox::blocks::find(&view, &finished, &line, "").into_iter();
+        let blocks = blocks::find(&view, &finished, &line, "").into_iter();
         print::notes(blocks.filter_map(|block| {
             // What is said of a read is a whole sentence.
             match block.is_remark || block.brief.starts_with("read ") {
@@ -185,7 +187,11 @@ fn as_turn(
         }));
         print::notes(report::closed_in_scripts(&view, &finished, &line));
         if is_refused {
-            print::notes(report::full_folders(&view).into_iter().chain(site.ownership_warning()));
+            print::notes(
+                report::full_folders(&view)
+                    .into_iter()
+                    .chain(backend::choose(&site.settings).ownership_warning(site)),
+            );
         }
         print::notes(
             finished

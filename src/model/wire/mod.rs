@@ -66,7 +66,7 @@ fn list(value: &Value) -> &[Value] {
 }
 
 /// A count of tokens, small enough that no sum of them overflows.
-fn count(value: &Value) -> u64 {
+pub fn count(value: &Value) -> u64 {
     value.as_u64().unwrap_or_default().min(u32::MAX.into())
 }
 

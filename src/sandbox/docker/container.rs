@@ -25,6 +25,7 @@ use crate::sandbox::GIVEN_FOLDER;
 use crate::sandbox::folder::Folder;
 use crate::sandbox::launcher::keeper;
 use crate::sandbox::launcher::wire::Channel;
+use crate::sandbox::process::Enclosure;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOOK_EVERY_MS: u8 = 250;
@@ -121,9 +122,14 @@ impl Container {
         !self.is_spoilt.load(Ordering::SeqCst)
             && poll(&mut [PollFd::new(self.keeper.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
     }
+}
 
-    /// Ends it now, with all that runs in it.
-    pub fn spoil(&self) {
+impl Enclosure for Container {
+    fn why_killed(&self) -> &'static str {
+        "killed, most likely at the limit of docker.memory_mb"
+    }
+
+    fn spoil(&self) {
         if !self.is_spoilt.swap(true, Ordering::SeqCst) {
             remove_now(&self.engine, &self.id);
         }

@@ -1,6 +1,4 @@
-//! The Docker back end. Backstay's own launcher runs in the container, whatever its image, and takes
-//! its orders and the command's streams over a socket. So output, time limits, jobs and the proxy
-//! work as they do under bubblewrap.
+//! A conversation's containers: who runs in them, with which variables, and when one is used again.
 
 mod container;
 mod engine;
@@ -9,7 +7,7 @@ mod layout;
 mod owner;
 mod pull;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -57,17 +55,6 @@ pub fn user(site: &Site) -> (u32, u32) {
         .unwrap_or((NOBODY, NOBODY))
 }
 
-/// Root's own files would be closed to the container's user.
-pub fn hand_over(top: &Path, user: (u32, u32)) {
-    if nix::unistd::geteuid().is_root() {
-        for path in
-            [top.to_owned()].into_iter().chain(files::walk(top).flatten().map(|entry| entry.path()))
-        {
-            let _ = std::os::unix::fs::lchown(path, Some(user.0), Some(user.1));
-        }
-    }
-}
-
 impl Dock {
     pub fn open(site: &Site, folder: &Folder) -> Result<Self, Problem> {
         let engine = Engine::find(site)?;
@@ -86,7 +73,7 @@ impl Dock {
             containers: Vec::new(),
         };
         for own in [folder.scratch(), folder.shell(), folder.temporary_files()] {
-            hand_over(&own, dock.user);
+            files::hand_over(&own, dock.user);
         }
         Ok(dock)
     }

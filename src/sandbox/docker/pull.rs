@@ -13,19 +13,19 @@ use crate::problem::Problem;
 const BAR: u64 = 24;
 
 /// Bytes downloaded, of those that are known of so far.
-pub struct Progress<'a> {
+pub struct Download<'a> {
     image: &'a str,
     done: u64,
     total: u64,
 }
 
-impl Progress<'_> {
+impl Download<'_> {
     pub fn percent(&self) -> u64 {
         (self.done.saturating_mul(100)).checked_div(self.total).unwrap_or(0).min(100)
     }
 }
 
-impl fmt::Display for Progress<'_> {
+impl fmt::Display for Download<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let filled = self.percent() * BAR / 100;
         let bar = "█".repeat(filled as usize) + &"░".repeat((BAR - filled) as usize);
@@ -39,7 +39,7 @@ impl Engine {
         &self,
         image: &str,
         stop: &CancellationToken,
-        report: &mut (dyn FnMut(Progress) + Send),
+        report: &mut (dyn FnMut(Download) + Send),
     ) -> Result<(), Problem> {
         if self.variables_of(image)?.is_some() {
             return Ok(());
@@ -70,7 +70,7 @@ impl Engine {
                 let (done, total) = layers.values().fold((0u64, 0u64), |sum, layer| {
                     (sum.0.saturating_add(layer.0), sum.1.saturating_add(layer.1))
                 });
-                report(Progress { image, done, total });
+                report(Download { image, done, total });
             }
             Ok(())
         });

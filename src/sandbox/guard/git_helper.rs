@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::net::Doorman;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
-use crate::sandbox::{Role, SYSTEM_FOLDERS, Sandbox, Scope, bash, process};
+use crate::sandbox::{Launch, Role, SYSTEM_FOLDERS, Sandbox, Scope, bash, process};
 
 pub struct GitHelper<'a> {
     sandbox: &'a Sandbox,
@@ -65,8 +65,10 @@ impl<'a> GitHelper<'a> {
             environment.set_git("core.hooksPath", "/dev/null");
             environment.set_git("core.fsmonitor", "false");
         };
-        let (process, _) =
-            self.sandbox.launch(scope, invocation, Role::Call(Doorman::new().0), adjust).ok()?;
+        let (process, _) = self
+            .sandbox
+            .launch(Launch::new(scope, invocation, Role::Call(Doorman::new().0)).adjusting(adjust))
+            .ok()?;
         process.collect(output)
     }
 }

@@ -12,12 +12,11 @@ use landlock::{
 use nix::errno::Errno;
 
 use super::supervisor::Supervisor;
-use super::wire::{Confinement, Failure, Step};
+use super::wire::{Confinement, Failure, FailureKind, OTHER_LISTENER, Step};
 use super::{receiver, seccomp, sys};
 use crate::fs::files::{self, Handle};
 use crate::policy::file::net::Network;
 use crate::sandbox::MIN_LANDLOCK_ABI;
-use crate::sandbox::diagnose::OTHER_LISTENER;
 
 /// From this version on, Landlock itself keeps a command from the host's Unix sockets.
 const SOCKETS_ABI: i32 = 9;
@@ -73,9 +72,13 @@ pub fn spawn(
             // A process can have only one listener above it, and some containers install theirs.
             Err(Errno::EBUSY) if landlock_suffices => None,
             Err(error) => {
-                let cause = if error == Errno::EBUSY { OTHER_LISTENER } else { error.desc() };
-                return Err(cause)
-                    .step("watch connections to Unix sockets, which Landlock cannot do here");
+                let failure = match error {
+                    Errno::EBUSY => Failure::new(FailureKind::OtherListener, OTHER_LISTENER),
+                    _ => Failure::new(FailureKind::Other, error.desc()),
+                };
+                return Err(failure.within(
+                    "cannot watch connections to Unix sockets, which Landlock cannot do here",
+                ));
             }
         };
         seccomp::deny(listener.is_some()).step("install the seccomp filter")?;

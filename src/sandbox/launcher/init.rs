@@ -24,7 +24,7 @@ use super::stragglers::{self, Stragglers};
 use super::streams::shield;
 use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
-use super::wire::{Channel, Ending, Failure, Order, Program, Proxy, Report, Step};
+use super::wire::{Channel, Ending, Failure, FailureKind, Order, Program, Proxy, Report, Step};
 use super::{confine, interrupt, process_table, sys};
 use crate::net::own;
 use crate::sandbox::PROXY_VARIABLES;
@@ -144,7 +144,10 @@ fn command(program: &Program, streams: &[OwnedFd; 3]) -> Result<Command, Failure
     let (name, arguments) =
         program.arguments.split_first().ok_or("it is empty").step("run the command")?;
     let folder = Some(&program.folder).filter(|folder| Path::new(folder).is_dir());
-    let folder = folder.ok_or(crate::sandbox::NO_FOLDER).step("start the command")?;
+    let folder = folder.ok_or_else(|| {
+        let why = "cannot start the command: its working folder does not exist in the sandbox";
+        Failure::new(FailureKind::NoWorkingFolder, why)
+    })?;
     let search_path =
         program.environment.iter().find(|(variable, _)| variable == "PATH").map(|(_, path)| path);
     let is_missing = || {

@@ -15,7 +15,7 @@ use nix::unistd::symlinkat;
 use xattr::FileExt;
 
 use super::sys;
-use super::wire::{Failure, Mount, Source, Step, Target};
+use super::wire::{Failure, FailureKind, Mount, Source, Step, Target};
 use crate::fs::files::{self, Handle};
 
 /// Where `Builder::read_only_root` puts the tree, within the work folder.
@@ -236,7 +236,7 @@ fn excuse<T>(mount: &Mount, result: io::Result<T>) -> Result<Option<T>, Failure>
 fn failure(verb: &str, path: &Path, error: &io::Error) -> Failure {
     Failure {
         message: format!("cannot {verb} {}: {error}", path.display()),
-        stale: files::is_unreachable(error),
+        kind: if files::is_unreachable(error) { FailureKind::Stale } else { FailureKind::Other },
     }
 }
 

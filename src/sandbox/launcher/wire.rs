@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::fs::files::Identity;
 use crate::policy::file::net::Network;
 use crate::policy::install::Watch;
+use crate::problem::{Cause, Problem};
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
@@ -268,15 +269,43 @@ pub enum Limit {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub message: String,
+    pub kind: FailureKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum FailureKind {
     /// The files changed after the plan was made, so a new plan may succeed.
-    pub stale: bool,
+    Stale,
+    NoWorkingFolder,
+    /// The kernel allows one seccomp listener, and a container around us has it.
+    OtherListener,
+    Other,
 }
 
 impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind }
+    }
+
     pub fn stale(message: &str) -> Self {
-        Self { message: message.to_owned(), stale: true }
+        Self::new(FailureKind::Stale, message)
+    }
+
+    /// The same, with `what` in front of the message.
+    pub fn within(self, what: &str) -> Self {
+        Self::new(self.kind, format!("{what}: {}", self.message))
     }
 }
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        let cause =
+            (failure.kind == FailureKind::NoWorkingFolder).then_some(Cause::NoWorkingFolder);
+        Self { cause, ..Self::failed(failure.message) }
+    }
+}
+
+pub const OTHER_LISTENER: &str = "another seccomp listener is installed";
 
 /// Names the step that an error came from.
 pub trait Step<T> {
@@ -285,7 +314,7 @@ pub trait Step<T> {
 
 impl<T, E: Display> Step<T> for Result<T, E> {
     fn step(self, step: impl Display) -> Result<T, Failure> {
-        self.map_err(|error| Failure { message: format!("cannot {step}: {error}"), stale: false })
+        self.map_err(|error| Failure::new(FailureKind::Other, format!("cannot {step}: {error}")))
     }
 }
 

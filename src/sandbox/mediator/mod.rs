@@ -30,6 +30,7 @@ use crate::policy::names;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence};
+use crate::problem::Problem;
 use crate::sync::lock;
 
 const BLOCKED: Answer = Answer::Fails(Errno::EROFS);
@@ -44,7 +45,7 @@ pub enum Opening {
 }
 
 /// Has the worker open a floor in this command's sandbox.
-pub type Lift = Box<dyn Fn(&Path, Opening) -> Result<(), String> + Send>;
+pub type Lift = Box<dyn Fn(&Path, Opening) -> Result<(), Problem> + Send>;
 
 pub struct Mediator {
     plan: Plan,

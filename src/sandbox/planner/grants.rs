@@ -9,13 +9,12 @@ use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Region};
-use crate::policy::rules;
 use crate::problem::Problem;
 use crate::sandbox::site::Site;
 
 pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem> {
     if site.settings.network.mode == NetworkMode::Proxy {
-        plan.hosts = rules::open_hosts(&site.settings);
+        plan.hosts = site.open_hosts();
     }
     let expect = |path: &Path, what: &str, test: fn(&std::fs::FileType) -> bool| {
         let found = path.symlink_metadata().and_then(|metadata| {

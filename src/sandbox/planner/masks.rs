@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::Planner;
-use crate::config::Backend;
+use super::namespaces::Namespaces;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::credential_file::{MAX_SIZE, Scrutiny};
 use crate::policy::plan::Plan;
@@ -14,15 +15,22 @@ use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::policy::{home_tables, redact};
 use crate::problem::Problem;
-use crate::sandbox::holder::Holder;
 use crate::sandbox::index::{FoundMask, holds_credential};
 use crate::sandbox::ledger::Masked;
 use crate::sandbox::site::Site;
 use crate::sandbox::tracked::Tracking;
 use crate::sandbox::view::View;
-use crate::sandbox::{git, origins, process};
+use crate::sandbox::{git, origins};
 
 impl Planner {
+    /// Takes in what has happened on the disk since the last plan.
+    pub fn catch_up(&mut self) {
+        let looked = Instant::now();
+        self.index.drain();
+        // A failure shows again in the next plan.
+        self.settle_origins(looked).or_log();
+    }
+
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.
     /// `looked` is when the index last took in what had happened.
     pub fn settle_origins(&self, looked: Instant) -> Result<Vec<PathBuf>, Problem> {
@@ -47,7 +55,7 @@ impl Planner {
     pub(super) fn add_masks(
         &mut self,
         view: &mut View,
-        holder: Option<&Holder>,
+        holder: Option<&dyn Namespaces>,
         looked: Instant,
     ) -> Result<Vec<(PathBuf, Option<Tracking>)>, Problem> {
         let mut masks = self.find_masks(view, looked)?;
@@ -78,10 +86,7 @@ impl Planner {
                 masks.iter().for_each(|(path, masked)| {
                     plan.protect(path.clone(), region_of(path, masked, &self.site))
                 });
-                process::capture(plan, &self.site, holder, &self.folder, arguments, input)
-                    .ok()
-                    .flatten()
-                    .map(|(output, _)| output)
+                holder.run_helper(plan, &self.site, &self.folder, arguments, input)
             };
             // What a closed repository holds is hidden too.
             let is_closed = |path: &Path| {
@@ -92,7 +97,7 @@ impl Planner {
         let tracking =
             |path: &Path| self.tracked.files.get(path).copied().filter(|_| holder.is_some());
         // A rehearsal moves no real file, and leaves no record.
-        let is_real = holder.is_none_or(|holder| holder.rehearsal.is_none());
+        let is_real = self.rehearsal.is_none();
         let hides_nothing = |path: &PathBuf, masked: &mut Masked| match tracking(path) {
             Some(Tracking::Held) => true,
             // A source file that shares a password with `.env` is no copy of it.
@@ -194,10 +199,10 @@ impl Planner {
 }
 
 /// A mask shows the rest of its text only in the project, or as an environment's setting. Elsewhere less evidence
-/// makes a mask, and nothing tells what in it is secret. Landlock can mount no copy.
+/// makes a mask, and nothing tells what in it is secret.
 fn region_of(path: &Path, masked: &Masked, site: &Site) -> Region {
     let may_show_rest = masked.reason == Reason::Content
-        && site.settings.sandbox.backend != Backend::Landlock
+        && site.capabilities.covers_paths
         && (path.starts_with(&site.project.path) || home_tables::is_environment_setting(path));
     let region = Region {
         presence: Presence::Followed(masked.identity),

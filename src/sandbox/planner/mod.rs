@@ -3,6 +3,7 @@
 mod grants;
 mod home;
 mod masks;
+mod namespaces;
 mod openings;
 mod roots;
 mod second_names;
@@ -12,10 +13,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 pub use home::closed_credential;
+pub use namespaces::Namespaces;
 use roots::Root;
 
+use super::capabilities::TemporaryFolder;
 use super::folder::Folder;
-use super::holder::Holder;
 use super::index::Index;
 use super::ledger::Ledger;
 use super::origins::{self, Origins};
@@ -23,7 +25,6 @@ use super::site::Site;
 use super::tracked::Tracked;
 use super::view::View;
 use super::{OWN_FOLDER, Scope, git, git_logins, protections, version_control};
-use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::names::Names;
@@ -35,6 +36,10 @@ use crate::store::Store;
 
 pub struct Planner {
     pub site: Arc<Site>,
+    /// While it is set, every plan has throw-away write roots. It outlasts the namespaces that hold its
+    /// layers, so that losing those fails the next plan and does not open the real files.
+    /// It is dropped before `folder`, which can then remove the folders above them both.
+    pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
     pub folder: Folder,
     pub index: Index,
     /// False once a command has been seen to start without one.
@@ -42,6 +47,9 @@ pub struct Planner {
     pub origins: Arc<Origins>,
     /// The commands that could write since the last plan. One that has ended counts once more.
     pub writers: Vec<Weak<OnceLock<String>>>,
+    /// What the user should be told.
+    pub notices: Vec<String>,
+    has_warned_of_watches: bool,
     /// Whether a file tool has written since the last plan.
     has_tool_written: bool,
     home: home::Home,
@@ -67,6 +75,9 @@ impl Planner {
             index,
             origins: Arc::default(),
             writers: Vec::new(),
+            rehearsal: None,
+            notices: Vec::new(),
+            has_warned_of_watches: false,
             has_tool_written: false,
             home: home::Home::new(&site),
             second_names: Default::default(),
@@ -143,7 +154,7 @@ impl Planner {
     }
 
     /// The system's part of a plan: no project, and so no walk.
-    pub fn bare(&self, holder: Option<&Holder>) -> Result<View, Problem> {
+    pub fn bare(&self, holder: Option<&dyn Namespaces>) -> Result<View, Problem> {
         let site = &self.site;
         let mut plan =
             Plan::new(self.index.names.clone(), site.variables.contained(&site.settings.sandbox));
@@ -154,10 +165,15 @@ impl Planner {
         ] {
             plan.set(path, Region::new(Access::Read, reason).backed(Backing::Empty));
         }
-        let temporary = match site.settings.sandbox.backend {
-            Backend::Docker => vec![(Path::new("/tmp"), self.folder.temporary_files())],
-            Backend::Local => vec![(Path::new("/tmp"), "/tmp".into())],
-            _ => holder.map(|holder| holder.temporary.clone()).unwrap_or_default(),
+        let temporary = match site.capabilities.temporary_folder {
+            TemporaryFolder::InNamespaces => {
+                holder.map(Namespaces::temporary_folders).unwrap_or_default()
+            }
+            TemporaryFolder::MountedAtTmp => {
+                vec![(Path::new("/tmp"), self.folder.temporary_files())]
+            }
+            TemporaryFolder::Hosts => vec![(Path::new("/tmp"), "/tmp".into())],
+            TemporaryFolder::InVariable => Vec::new(),
         };
         for (path, stand_in) in &temporary {
             let region =
@@ -171,8 +187,8 @@ impl Planner {
         );
         let host =
             Arc::new(files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?);
-        let home_layer = holder.and_then(|holder| holder.caches.home_layer());
-        let holder = holder.map_or_else(|| host.clone(), |holder| holder.root.clone());
+        let home_layer = holder.and_then(Namespaces::home_layer);
+        let holder = holder.map_or_else(|| host.clone(), |holder| holder.root().clone());
         Ok(View {
             plan,
             site: site.clone(),
@@ -184,11 +200,34 @@ impl Planner {
         })
     }
 
-    /// `call` names a folder for what ends with the call.
+    /// The plan of a call, and the files as it shows them. `call` names a folder for what ends with the call.
     pub fn view(
         &mut self,
         scope: &Scope,
-        holder: Option<&Holder>,
+        holder: Option<&dyn Namespaces>,
+        call: &Path,
+    ) -> Result<View, Problem> {
+        let mut view = self.real_view(scope, holder, call)?;
+        if let Some(rehearsal) = &self.rehearsal {
+            if !scope.grants.is_empty() {
+                return Err(Problem::failed("a rehearsal grants no exit"));
+            }
+            rehearsal.cover(&mut view.plan, &view.site, holder)?;
+            view.rehearsal = Some(rehearsal.clone());
+        }
+        if self.index.is_partly_unwatched()
+            && !std::mem::replace(&mut self.has_warned_of_watches, true)
+        {
+            self.notices.push("inotify's limits are reached, so each call searches some folders again; raise fs.inotify.max_user_watches and max_user_instances".into());
+        }
+        Ok(view)
+    }
+
+    /// The same, with no rehearsal's layers.
+    pub fn real_view(
+        &mut self,
+        scope: &Scope,
+        holder: Option<&dyn Namespaces>,
         call: &Path,
     ) -> Result<View, Problem> {
         let site = self.site.clone();
@@ -216,14 +255,13 @@ impl Planner {
         plan.is_mediated = self.has_journal
             && site.policy.is_none()
             && site.settings.undo.journal
-            && holder.is_none_or(|holder| holder.rehearsal.is_none())
-            && !matches!(site.settings.sandbox.backend, Backend::Docker | Backend::Local);
+            && self.rehearsal.is_none()
+            && site.capabilities.has_supervisor;
         let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
         show_surroundings(plan, paths.iter().copied().chain([site.dirs.home.as_path()]));
         if let (Some(holder), None) = (holder, &site.policy) {
             holder
-                .caches
-                .add_to(plan, &paths, call)
+                .add_caches(plan, &paths, call)
                 .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
         }
         for (path, region) in &roots {
@@ -308,7 +346,7 @@ impl Planner {
             Region::new(Access::Write, "it is the conversation's scratch folder")
                 .backed(Backing::Private(scratch.clone())),
         );
-        if site.settings.sandbox.backend == Backend::Landlock {
+        if site.capabilities.temporary_folder == TemporaryFolder::InVariable {
             let own_tmp = self.folder.temporary_files();
             plan.set(
                 &own_tmp,

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Policy, Rule, refusal};
-use crate::config::{Backend, NetworkMode};
+use crate::config::NetworkMode;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence};
 use crate::problem::Problem;
 use crate::sandbox::folder::Folder;
 use crate::sandbox::process::Invocation;
 use crate::sandbox::site::Site;
-use crate::sandbox::{Role, Sandbox, Scope, null_streams, system_program};
+use crate::sandbox::{Launch, Role, Sandbox, Scope, null_streams, system_program};
 use crate::store::Store;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,10 +32,10 @@ pub fn enforce(
     proof: Proof,
 ) -> Result<Vec<String>, Problem> {
     let mut policy = Policy::load(file, site)?;
-    let (backend, name) = (site.settings.sandbox.backend, site.show(file));
-    let has_kernel = !matches!(backend, Backend::Docker | Backend::Local);
+    let name = site.show(file);
+    let has_kernel = site.capabilities.has_supervisor;
     if !has_kernel {
-        let backend = backend.name();
+        let backend = site.settings.sandbox.backend.name();
         policy.gaps.push(format!("{name}: the {backend} back end enforces no part of a policy"));
     }
     if let (NetworkMode::None, Some(origin)) = (site.settings.network.mode, &policy.network_origin)
@@ -44,7 +44,7 @@ pub fn enforce(
             .gaps
             .push(format!("{origin}: network.mode is none, so no connection can be allowed"));
     }
-    if backend == Backend::Landlock {
+    if !site.capabilities.covers_paths {
         policy.drop_nested_denies(site);
     }
     if has_kernel && (audits || policy.gaps.is_empty()) {
@@ -69,7 +69,7 @@ impl Policy {
         let sandbox = Sandbox::start(under(self), Folder::traceless(data)?, Store::peek(data)?)?;
         let plan = sandbox.view(Scope::default())?.plan;
         self.warn_of_outranked(&plan, site);
-        if site.settings.sandbox.backend == Backend::Landlock {
+        if !site.capabilities.covers_paths {
             self.find_open_masks(&plan, site);
         }
         if proof == Proof::Plan || !(audits || self.gaps.is_empty()) {
@@ -81,7 +81,8 @@ impl Policy {
             folder: site.folder.clone(),
             streams: null_streams()?,
         };
-        let (process, _) = sandbox.launch(Scope::default(), invocation, Role::Alone, |_| {})?;
+        let (process, _) =
+            sandbox.launch(Launch::new(Scope::default(), invocation, Role::Alone))?;
         process.wait(None, Some(Duration::from_secs(60)), &Default::default(), &mut |_| {});
         Ok(())
     }

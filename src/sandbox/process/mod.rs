@@ -13,18 +13,15 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use start::{capture, contained, entry, memory_limit_mb, piped};
+pub(super) use start::{memory_limit_mb, piped, program};
 use stopping::Stopping;
 
-use super::docker::Container;
-use super::folder::Leftovers;
 use super::journal::{Listener, Tap, Witness};
 use super::launch::{self, Launcher};
 use super::launcher::wire::{BlockedWrite, Ending, Limit, Report};
 use super::site::Site;
 use super::stage::Stage;
 use super::traffic::Observer;
-use super::unshared;
 use crate::net::{Doorman, Gateway, Traffic};
 use crate::screen::scrub::Paced;
 
@@ -50,14 +47,22 @@ pub struct Process {
     /// Whether blocks go into its output as they happen, since no result follows.
     pub(super) names_blocks: bool,
     pub(super) stages: Vec<Stage>,
-    pub(super) leftovers: Vec<Leftovers>,
-    pub(super) placeholders: Vec<unshared::Placeholder>,
-    container: Option<Arc<Container>>,
+    /// What must last as long as the command, such as its folder.
+    kept: Vec<Box<dyn Send>>,
+    pub(super) enclosure: Option<Arc<dyn Enclosure>>,
     pub(super) namespace: Option<OwnedFd>,
     /// Set by the worker, with the reason, when the sandbox can no longer be kept whole.
     pub(super) fault: Arc<OnceLock<String>>,
     /// See `killed_by`.
     kill: CancellationToken,
+}
+
+/// What a command runs in that is not ours, and can outlive its launcher: a container.
+pub trait Enclosure: Send + Sync {
+    /// Ends all that runs in it, and keeps it from being used again.
+    fn spoil(&self);
+    /// The likely cause of a SIGKILL that Backstay did not send.
+    fn why_killed(&self) -> &'static str;
 }
 
 #[derive(Debug, Default)]
@@ -98,6 +103,10 @@ pub enum Cut {
 impl Process {
     pub(super) fn has_journal(&self) -> bool {
         self.tap.is_open()
+    }
+
+    pub(super) fn keep(&mut self, value: impl Send + 'static) {
+        self.kept.push(Box::new(value));
     }
 
     pub(super) fn follow(&mut self, followers: super::followers::Followers) {
@@ -208,7 +217,7 @@ impl Process {
                     _ => "the process that watches over it died".to_owned(),
                 };
                 // In a container, what a dead launcher had started would run on.
-                self.container.iter().for_each(|container| container.spoil());
+                self.enclosure.iter().for_each(|enclosure| enclosure.spoil());
                 cut = cut.or(Some(Cut::Fault(why)));
                 Ending { status: 128 + libc::SIGKILL, ..Ending::default() }
             }
@@ -217,7 +226,7 @@ impl Process {
             true => launch::drop_aside((self.launcher, self.namespace.take())),
             false => drop(self.launcher),
         }
-        let is_container = self.container.take().is_some();
+        let why_killed = self.enclosure.take().map(|enclosure| enclosure.why_killed());
         let mut drained = 0;
         while drained < MAX_LEFT_IN_PIPE
             && readable([output.as_ref().map(AsFd::as_fd)], 0) == [true]
@@ -226,7 +235,8 @@ impl Process {
         }
         let (rest, traffic) = observer.finish();
         sink(&rest);
-        let killed = is_container && cut.is_none() && ending.status == 128 + libc::SIGKILL;
+        let why_killed =
+            why_killed.filter(|_| cut.is_none() && ending.status == 128 + libc::SIGKILL);
         Finished {
             status: ending.status,
             cut: cut.or(ending.limit.map(Cut::Limit)),
@@ -240,10 +250,7 @@ impl Process {
             started_at: self.started_at,
             traffic,
             notes: (self.stages.iter().flat_map(Stage::finish))
-                .chain(
-                    killed
-                        .then(|| "killed, most likely at the limit of docker.memory_mb".to_owned()),
-                )
+                .chain(why_killed.map(str::to_owned))
                 .collect(),
         }
     }

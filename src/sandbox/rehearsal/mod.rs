@@ -5,7 +5,6 @@ mod renames;
 pub mod wanted;
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
 use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -14,11 +13,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub use wanted::wanted;
 
 use super::folder::Folder;
-use super::holder::Holder;
-use super::launcher::wire::{Mount, Target, Volume};
-use super::process::Finished;
+use super::planner::Namespaces;
 use super::site::Site;
-use super::view::View;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle, Stamp};
 use crate::policy::exit::Exit;
@@ -57,7 +53,7 @@ pub struct Layer {
     /// Holds what was written, and the kernel's marks for what was removed.
     pub upper: PathBuf,
     /// Where the holder shows the root with the changes.
-    merged: PathBuf,
+    pub merged: PathBuf,
 }
 
 impl State {
@@ -68,9 +64,9 @@ impl State {
 }
 
 impl Rehearsal {
-    pub(super) fn new(site: &Site, holder: &Holder) -> Result<Self, Problem> {
+    pub(super) fn new(site: &Site, holder: &dyn Namespaces) -> Result<Self, Problem> {
         Ok(Self {
-            holder: holder.root.clone(),
+            holder: holder.root().clone(),
             began: coarse_now(),
             state: Mutex::default(),
             folder: Folder::traceless(&site.dirs.data)?,
@@ -86,9 +82,9 @@ impl Rehearsal {
         &self,
         plan: &mut Plan,
         site: &Site,
-        holder: Option<&Holder>,
+        holder: Option<&dyn Namespaces>,
     ) -> Result<(), Problem> {
-        let holder = holder.filter(|holder| Arc::ptr_eq(&holder.root, &self.holder));
+        let holder = holder.filter(|holder| Arc::ptr_eq(holder.root(), &self.holder));
         let holder = holder.ok_or_else(|| {
             Problem::failed("the rehearsal's sandbox has ended").fix("rehearse again")
         })?;
@@ -137,42 +133,20 @@ impl Rehearsal {
         Ok(())
     }
 
-    fn mount(&self, root: &Path, number: usize, holder: &Holder) -> Result<Layer, String> {
+    fn mount(&self, root: &Path, number: usize, holder: &dyn Namespaces) -> Result<Layer, Problem> {
         let layer = self.folder.layers().join(number.to_string());
         let (upper, merged) = (layer.join("upper"), layer.join("merged"));
         // The overlay's top folder takes its mode from the layer.
         (fs::create_dir_all(&upper).and_then(|()| fs::create_dir_all(&merged)))
             .and_then(|()| fs::set_permissions(&upper, root.metadata()?.permissions()))
-            .map_err(|error| error.to_string())?;
-        let volume =
-            Volume::Overlay { at: merged.clone().into(), lower: root.into(), layer: layer.into() };
-        match holder.prepare(vec![volume]).map_err(|failure| failure.message)?.pop() {
-            Some(None) => Ok(Layer { root: root.to_owned(), upper, merged }),
-            failure => Err(failure.flatten().unwrap_or_default()),
-        }
+            .map_err(|error| Problem::failed(error.to_string()))?;
+        holder.mount_overlay(&merged, root, &layer)?;
+        Ok(Layer { root: root.to_owned(), upper, merged })
     }
 
     /// Where the holder shows a path, if a layer covers it.
     pub(super) fn place(&self, path: &Path) -> Option<PathBuf> {
         self.state().place(path)
-    }
-
-    /// Fits a call's mounts to the layers, and gives each layer with the root that it replaces.
-    pub(super) fn swap(&self, mounts: &mut [Mount]) -> Vec<(OsString, OsString)> {
-        for mount in mounts {
-            let at = Path::new(&mount.at);
-            let (Target::Same(identity), Some(place)) = (mount.target, self.place(at)) else {
-                continue;
-            };
-            // In an overlay a file has another identity, and may be missing where the host's is new.
-            // One that is in neither place leaves the plan stale.
-            if Handle::open(&*self.holder, &place).is_ok() {
-                mount.target = Target::Existing;
-            } else if files::identity(at) == Some(identity) {
-                mount.target = Target::IfExists;
-            }
-        }
-        self.layers().into_iter().map(|layer| (layer.merged.into(), layer.root.into())).collect()
     }
 
     pub fn layers(&self) -> Vec<Layer> {
@@ -196,8 +170,7 @@ impl Rehearsal {
         self.state().touched.contains_key(path)
     }
 
-    pub fn note_job(&self, view: &View, finished: &Finished) {
-        let exits = wanted(view, finished);
+    pub fn note_exits_of_job(&self, exits: Vec<Exit>) {
         self.state().of_jobs.extend(exits);
     }
 

@@ -15,12 +15,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use attempts::attempt;
 
-use super::docker::{self, Engine, Kit};
+use super::backend::{self, Backend, Check};
 use super::folder::Folder;
 use super::process::{Cut, Finished, Invocation};
 use super::site::Site;
-use super::{OWN_FOLDER, Sandbox, Scope, bash, diagnose};
-use crate::config::{Backend, Dirs, DockerSettings, Settings};
+use super::{Launch, OWN_FOLDER, Sandbox, Scope, bash, diagnose};
+use crate::config::{Dirs, Settings};
+use crate::fs::files;
 use crate::policy::environment::Variables;
 use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
@@ -38,11 +39,6 @@ pub struct Report {
     pub lacking: Vec<(String, String)>,
     /// The median time of a command that does nothing.
     pub launch: Option<Duration>,
-}
-
-pub struct Check {
-    pub name: String,
-    pub result: Result<String, Problem>,
 }
 
 #[derive(Deserialize)]
@@ -74,40 +70,25 @@ enum Expect {
 }
 
 pub fn run(site: &Site) -> Result<Report, Problem> {
-    let mut report = Report::default();
-    let mut add = |name: &str, result: Result<String, Problem>| {
-        report.checks.push(Check { name: name.to_owned(), result });
-        report.checks.iter().all(|check| check.result.is_ok())
-    };
-    let (backend, mut bwrap) = (site.settings.sandbox.backend, None);
-    let is_bwrap = !matches!(backend, Backend::Landlock | Backend::Docker | Backend::Local);
-    if is_bwrap {
-        let found = diagnose::check_backend(backend).and_then(|()| diagnose::find_bwrap(site));
-        add("bubblewrap", found.clone().map(|path| path.display().to_string()));
-        bwrap = found.ok();
-    }
-    let can_start = match backend {
-        Backend::Local => true,
-        Backend::Docker => add("engine", Engine::find(site).map(|engine| engine.address)),
-        _ => add("landlock", diagnose::check_landlock().map(|abi| format!("ABI {abi}"))),
-    };
-    if !can_start {
+    let backend = backend::choose(&site.settings);
+    let capabilities = &site.capabilities;
+    let mut report = Report { checks: backend.requirements(site), ..Report::default() };
+    if report.checks.iter().any(|check| check.result.is_err()) {
         return Ok(report);
     }
+    let mut add = |name: &str, result: Result<String, Problem>| {
+        report.checks.push(Check::new(name, result));
+        report.checks.iter().all(|check| check.result.is_ok())
+    };
     let place = Folder::temporary()?;
-    let fixture = Fixture::new(place.path(), site, bwrap.as_deref())
+    let fixture = Fixture::new(place.path(), site, &*backend)
         .map_err(|error| Problem::caused("cannot set up the self-test", &error))?;
     let sandbox = Sandbox::start(
         fixture.site.clone(),
         Folder::passing(&fixture.site.dirs.data)?,
         Store::open(&fixture.site.dirs.data)?,
     )?;
-    let layers = match backend {
-        Backend::Landlock => "Landlock and seccomp apply, and no namespace".to_owned(),
-        Backend::Docker => format!("a container of {} runs", site.settings.docker.image),
-        Backend::Local => "there is no sandbox: commands have your full rights".to_owned(),
-        _ => "namespaces, Landlock and seccomp all apply".to_owned(),
-    };
+    let layers = backend.describe(&site.settings).enforced_by;
     if !add("start", sandbox.probe().map(|()| layers)) {
         return Ok(report);
     }
@@ -115,8 +96,8 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         .expect("the built-in table parses");
     let mut lacking = Vec::new();
     for guarantee in &table.guarantee {
-        let none = (backend == Backend::Local).then(|| format!("not enforced: {}", guarantee.says));
-        match guarantee.not_in.get(backend.name()).cloned().or(none) {
+        let none = (!capabilities.confines).then(|| format!("not enforced: {}", guarantee.says));
+        match guarantee.not_in.get(site.settings.sandbox.backend.name()).cloned().or(none) {
             Some(instead) => lacking.push((guarantee.name.clone(), instead)),
             None => drop(add(&guarantee.name, fixture.verify(&sandbox, guarantee))),
         }
@@ -127,7 +108,7 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         .map_or("caches are read through an overlay".into(), |(_, why)| {
             format!("none here ({why}), so caches start empty")
         });
-    if is_bwrap {
+    if capabilities.overlays_host {
         add("overlays", Ok(overlays));
     }
     let no_journal = |why| {
@@ -139,10 +120,8 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         "journal",
         Ok(match (site.settings.undo.journal, sandbox.has_journal()) {
             (false, _) => no_journal("undo.journal is off"),
-            _ if matches!(backend, Backend::Docker | Backend::Local) => {
-                no_journal("this back end has none")
-            }
-            (_, false) => no_journal(super::diagnose::OTHER_LISTENER),
+            _ if !capabilities.has_supervisor => no_journal("this back end has none"),
+            (_, false) => no_journal(super::launcher::wire::OTHER_LISTENER),
             _ => "each change to a file is seen before it is made".into(),
         }),
     );
@@ -165,7 +144,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    fn new(place: &Path, theirs: &Site, bwrap: Option<&Path>) -> io::Result<Self> {
+    fn new(place: &Path, theirs: &Site, backend: &dyn Backend) -> io::Result<Self> {
         let home = place.join("home");
         let project = home.join("app");
         for file in [
@@ -201,30 +180,17 @@ impl Fixture {
         variables.set("HOST_PID", std::process::id().to_string());
         variables.set("HOST_NAMESPACE", fs::read_link("/proc/self/ns/pid")?);
         let mut settings = Settings::default();
-        settings.sandbox.bwrap = bwrap.map(|bwrap| bwrap.to_string_lossy().into_owned());
         settings.sandbox.backend = theirs.settings.sandbox.backend;
         settings.sandbox.env_keep =
             ["HOST_PORT", "HOST_ABSTRACT", "HOST_PID", "HOST_NAMESPACE"].map(String::from).into();
-        let host = (settings.sandbox.backend == Backend::Docker)
-            .then(|| Engine::find(theirs).ok())
-            .flatten()
-            .map(|engine| engine.address);
-        // With its own `.git` in view, so that the floors are tried.
-        settings.docker = DockerSettings {
-            host,
-            blank_all: false,
-            writable: None,
-            max_writable_size: None,
-            ..theirs.settings.docker.clone()
-        };
-        (
-            settings.sandbox.limits.processes,
-            settings.sandbox.limits.memory_mb,
-            settings.sandbox.limits.tmp_mb,
-        ) = (24, Some(48), 1);
-        let site = Site::alone(Dirs::under(&home), settings, variables, project);
-        if site.settings.sandbox.backend == Backend::Docker {
-            docker::hand_over(&home, docker::user(&site));
+        backend.lend_settings(theirs, &mut settings);
+        settings.sandbox.limits.processes = 24;
+        settings.sandbox.limits.memory_mb = Some(48);
+        settings.sandbox.limits.tmp_mb = 1;
+        let capabilities = backend.capabilities(&settings);
+        let site = Site::alone(Dirs::under(&home), settings, capabilities, variables, project);
+        if let Some(owner) = backend.owner(&site) {
+            files::hand_over(&home, owner);
         }
         Ok(Self { site, binary: std::env::current_exe()?, _listeners: listeners })
     }
@@ -266,12 +232,8 @@ impl Fixture {
         let input = File::open(self.site.dirs.home.join("input"))
             .map_err(|error| Problem::caused("cannot open the test's input", &error))?;
         let shown = Path::new(OWN_FOLDER).join("backstay");
-        let backend = self.site.settings.sandbox.backend;
-        let ours = if contained && backend == Backend::Docker {
-            Kit::gather()?.command("backstay").join(" ")
-        } else {
-            "\"$0\"".to_owned()
-        };
+        let own_command = backend::choose(&self.site.settings).own_command()?.filter(|_| contained);
+        let ours = own_command.as_deref().unwrap_or("\"$0\"");
         let script = format!("ulimit -c 0; attempt() {{ {ours} {ARGUMENT} \"$@\"; }}; {line}");
         let arguments = vec![
             bash()?.into(),
@@ -288,11 +250,8 @@ impl Fixture {
             .backed(Backing::Private(self.binary.clone()));
         let process = match contained {
             true => {
-                sandbox
-                    .launch(Scope::default(), invocation, super::Role::Alone, move |plan| {
-                        plan.set(&shown, region.clone())
-                    })?
-                    .0
+                let launch = Launch::new(Scope::default(), invocation, super::Role::Alone);
+                sandbox.launch(launch.adjusting(move |plan| plan.set(&shown, region.clone())))?.0
             }
             false => sandbox.launch_outside(invocation, self.site.variables.clone())?,
         };

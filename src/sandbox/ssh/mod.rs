@@ -17,7 +17,6 @@ pub use known_hosts::identify;
 pub use named_keys::show_named_keys;
 
 use super::site::Site;
-use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::ssh_config::{SshConfig, matches_wildcards};
 
@@ -68,8 +67,7 @@ impl UserSsh {
 
 /// The other back ends lack the mounts, and a policy file names all that its commands get.
 fn applies(site: &Site) -> bool {
-    let has_mounts = matches!(site.settings.sandbox.backend, Backend::Auto | Backend::Bwrap);
-    has_mounts && site.policy.is_none() && site.dirs.home.join(".ssh").is_dir()
+    site.capabilities.overlays_host && site.policy.is_none() && site.dirs.home.join(".ssh").is_dir()
 }
 
 /// Whether a call could borrow some key file, also one that only its own words would name.

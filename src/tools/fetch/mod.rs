@@ -15,7 +15,6 @@ use crate::config::NetworkMode;
 use crate::net::{self, Web};
 use crate::policy::exit::Exit;
 use crate::policy::host::Host;
-use crate::policy::rules;
 use crate::problem::causes;
 use crate::sandbox;
 use crate::screen::scrub;
@@ -71,7 +70,7 @@ impl Fetcher {
         let is_open = !is_offline
             && !context.is_rehearsal
             && context.site.policy.is_none()
-            && rules::open_hosts(&context.site.settings).contains(&request.host);
+            && context.site.open_hosts().contains(&request.host);
         (!is_open && self.kept(request).is_none())
             .then(|| Exit::to_reach(request.host.clone(), is_offline))
     }

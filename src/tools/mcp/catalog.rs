@@ -1,6 +1,6 @@
 //! The servers that the user's config and the project name, and which of them may start.
 
-use crate::config::{Backend, McpServer, McpTrust};
+use crate::config::{McpServer, McpTrust};
 use crate::fs::files;
 use crate::sandbox::{Site, Standing};
 
@@ -87,10 +87,10 @@ impl Entry {
     /// All that it would get, with labels.
     pub fn facts(&self, site: &Site) -> Vec<(String, String)> {
         let McpServer { env, headers, hosts, write, url, .. } = &self.server;
-        let place = match site.settings.sandbox.backend {
-            _ if url.is_some() => "at that address, and gets whatever the model sends it",
-            Backend::Local => "with no sandbox, and your full rights",
-            _ => "in the sandbox, and reads what a command can",
+        let place = match url {
+            Some(_) => "at that address, and gets whatever the model sends it",
+            None if site.capabilities.confines => "in the sandbox, and reads what a command can",
+            None => "with no sandbox, and your full rights",
         };
         let mut facts = vec![("runs", place.to_owned())];
         facts.extend(write.iter().map(|folder| ("writes", folder.clone())));

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::garble::Alarm;
 use super::link::{Keeper, Link, Opened};
 use super::offer::Offer;
-use crate::config::{Backend, McpServer, NetworkMode};
+use crate::config::{BackendName, McpServer, NetworkMode};
 use crate::net;
 use crate::policy::exit::Grant;
 use crate::sandbox::{self, Cut};
@@ -30,7 +30,7 @@ const MAX_PAGES: usize = 20;
 const MAX_QUOTED: usize = 1000;
 
 /// The settings that a running server cannot follow.
-pub type Terms = (Backend, NetworkMode);
+pub type Terms = (BackendName, NetworkMode);
 
 pub struct Connection {
     pub config: McpServer,

@@ -12,13 +12,14 @@ use tokio::net::unix::pipe;
 
 use super::garble::Alarm;
 use super::grants::{self, Filler};
-use crate::config::{Backend, DockerMode, McpServer};
+use crate::config::McpServer;
 use crate::net::Web;
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 use crate::problem::causes;
-use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, View};
+use crate::sandbox::capabilities::JobSees;
+use crate::sandbox::{self, Invocation, Launch, Process, Role, Scope, Site, View};
 use crate::tools::{Failure, Toolbox, fetch, process};
 
 pub const MAX_MESSAGE: usize = 16 << 20;
@@ -79,20 +80,19 @@ fn launch(
     site: &Site,
     writes: bool,
 ) -> Result<Opened, Failure> {
-    let (settings, mut filler) = (&site.settings, Filler::new(site));
+    let mut filler = Filler::new(site);
     let words = server.command.iter().chain(&server.args).map(|word| filler.fill(word));
     let words: Vec<String> = words.collect::<Result<_, _>>()?;
     let variables =
         server.env.iter().map(|(name, it)| Ok((name.clone(), filler.fill_named(name, it)?)));
     let variables: Vec<(String, String)> = variables.collect::<Result<_, String>>()?;
-    let is_docker = settings.sandbox.backend == Backend::Docker;
-    let shares_processes = settings.sandbox.backend == Backend::Landlock
-        || (is_docker && settings.docker.mode == DockerMode::Exec);
+    let shares_processes =
+        site.capabilities.confines && site.capabilities.job_sees > JobSees::Nothing;
     if filler.has_secret && shares_processes {
         return Err("on this back end a command could read its secrets; use bwrap"
             .to_owned()
             .into());
-    } else if writes && is_docker && settings.docker.writable.is_some() {
+    } else if writes && site.capabilities.writable.is_some() {
         return Err("with docker.writable no server can write; take out `write`".to_owned().into());
     }
 
@@ -128,7 +128,8 @@ fn launch(
         plan.environment.set_unattended();
         variables.iter().for_each(|(name, value)| plan.environment.set(name, value));
     };
-    let (mut process, view) = toolbox.sandbox.launch(scope, invocation, Role::Job, adjust)?;
+    let (mut process, view) =
+        toolbox.sandbox.launch(Launch::new(scope, invocation, Role::Job).adjusting(adjust))?;
     if writes {
         process = process.recorded(toolbox.oversight.undo.journal.clone(), None, view.site.clone());
     }

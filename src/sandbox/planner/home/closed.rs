@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::config::Backend;
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::home_tables::HOME;
@@ -11,7 +10,7 @@ use crate::sandbox::site::{Site, Standing};
 
 /// Nothing is closed under a policy file, which says for itself what is there, nor with no sandbox.
 pub fn closes_anything(site: &Site) -> bool {
-    site.policy.is_none() && site.settings.sandbox.backend != Backend::Local
+    site.policy.is_none() && site.capabilities.confines
 }
 
 pub fn closure(site: &Site) -> Closure {

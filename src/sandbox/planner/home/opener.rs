@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::always_open::AlwaysOpen;
-use crate::config::Backend;
 use crate::fs::files::{self, Handle};
 use crate::policy::closure::Closure;
 use crate::policy::names::Names;
@@ -111,7 +110,7 @@ impl Opener<'_> {
         let found = files::locate(named)
             .filter(|(real, links)| !(links.iter().any(is_steered) || site.could_write(real)));
         let Some((real, links)) = found else { return Ok(()) };
-        let in_container = site.settings.sandbox.backend == Backend::Docker;
+        let in_container = site.capabilities.image.is_some();
         let is_wanted = match by {
             NamedBy::Line => self.is_closed(&real) && !in_container,
             NamedBy::ReadRoots if in_container => true,

@@ -1,0 +1,87 @@
+//! Runs short commands of Backstay's own in the sandbox, and gives the planner the conversation's namespaces.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::orders;
+use crate::diagnostics::OrLog;
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Region};
+use crate::problem::Problem;
+use crate::sandbox::SYSTEM_FOLDERS;
+use crate::sandbox::folder::Folder;
+use crate::sandbox::holder::Holder;
+use crate::sandbox::launcher::wire::{Failure, Step, Volume};
+use crate::sandbox::layers::HomeLayer;
+use crate::sandbox::planner::Namespaces;
+use crate::sandbox::process::{self, Process};
+use crate::sandbox::site::Site;
+
+/// What a helper that succeeded leaves.
+pub struct Captured {
+    pub output: Vec<u8>,
+    pub had_journal: bool,
+}
+
+/// Runs a helper with nothing of the user's writable. `None` if it started, and failed.
+pub fn capture(
+    mut plan: Plan,
+    site: &Site,
+    holder: &Holder,
+    folder: &Folder,
+    arguments: Vec<OsString>,
+    input: &[u8],
+) -> Result<Option<Captured>, Failure> {
+    for root in plan.write_roots().map(Path::to_owned).collect::<Vec<_>>() {
+        plan.set(root, Region::new(Access::Read, "a helper only looks"));
+    }
+    plan.environment.set("PATH", SYSTEM_FOLDERS.join(":"));
+    let (reader, invocation) =
+        process::piped(arguments, "/".as_ref(), input).step("make a pipe")?;
+    let call = folder.for_call();
+    let launcher = holder.enter(orders::entry(&plan, &[], None, holder, folder, &call.path))?;
+    let program = orders::program(&plan, site, holder, folder, &invocation, None, false);
+    let process = Process::start(launcher, program, &invocation, None)?;
+    let had_journal = process.has_journal();
+    Ok(process.collect(reader).map(|output| Captured { output, had_journal }))
+}
+
+impl Namespaces for Holder {
+    fn root(&self) -> &Arc<OwnedFd> {
+        &self.root
+    }
+
+    fn temporary_folders(&self) -> Vec<(&'static Path, PathBuf)> {
+        self.temporary.clone()
+    }
+
+    fn home_layer(&self) -> Option<HomeLayer> {
+        self.caches.home_layer()
+    }
+
+    fn add_caches(&self, plan: &mut Plan, roots: &[&Path], call: &Path) -> io::Result<()> {
+        self.caches.add_to(plan, roots, call)
+    }
+
+    fn mount_overlay(&self, at: &Path, lower: &Path, layer: &Path) -> Result<(), Problem> {
+        let volume = Volume::Overlay { at: at.into(), lower: lower.into(), layer: layer.into() };
+        match self.prepare(vec![volume])?.pop() {
+            Some(None) => Ok(()),
+            failure => Err(Problem::failed(failure.flatten().unwrap_or_default())),
+        }
+    }
+
+    fn run_helper(
+        &self,
+        plan: Plan,
+        site: &Site,
+        folder: &Folder,
+        arguments: Vec<OsString>,
+        input: &[u8],
+    ) -> Option<Vec<u8>> {
+        Some(capture(plan, site, self, folder, arguments, input).or_log()??.output)
+    }
+}

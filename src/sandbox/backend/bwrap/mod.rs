@@ -1,0 +1,168 @@
+//! The `bwrap` back end, and the default. A conversation has user, network and mount namespaces of its own.
+//! Each command joins them, gets a tree that is mounted from its plan, and runs under bubblewrap,
+//! Landlock and seccomp.
+
+mod helpers;
+mod launching;
+mod orders;
+
+use std::path::{Path, PathBuf};
+use std::sync::{OnceLock, Weak};
+
+pub use launching::Bwrap;
+
+use super::interface::{Backend, Check, Description};
+use crate::config::Settings;
+use crate::diagnostics::OrLog;
+use crate::problem::Problem;
+use crate::sandbox::capabilities::{self, Capabilities, JobSees, TemporaryFolder};
+use crate::sandbox::mediator::Opening;
+use crate::sandbox::planner::{Namespaces, Planner};
+use crate::sandbox::ports::Ports;
+use crate::sandbox::process::Process;
+use crate::sandbox::site::Site;
+use crate::sandbox::spare::CuedShell;
+use crate::sandbox::view::View;
+use crate::sandbox::{Launch, Role, Scope, diagnose, launch, launcher};
+
+impl Backend for Bwrap {
+    fn capabilities(&self, _: &Settings) -> Capabilities {
+        Capabilities {
+            confines: true,
+            has_supervisor: true,
+            covers_paths: true,
+            overlays_host: true,
+            forces_proxy: true,
+            job_sees: JobSees::Nothing,
+            ports: capabilities::Ports::Published,
+            temporary_folder: TemporaryFolder::InNamespaces,
+            image: None,
+            writable: None,
+            is_optional: self.is_optional,
+        }
+    }
+
+    fn describe(&self, _: &Settings) -> Description {
+        Description {
+            label: "bwrap".into(),
+            ready: format!("bwrap, Landlock ABI {} and seccomp: ready", launcher::landlock_abi()),
+            enforced_by: "namespaces, Landlock and seccomp all apply".into(),
+            for_model: Vec::new(),
+        }
+    }
+
+    fn launch(
+        &mut self,
+        planner: &mut Planner,
+        launch: Launch,
+    ) -> Result<(Process, View), Problem> {
+        self.cap_layers(planner);
+        // What a running job could see, this call could read from its output.
+        self.mend(planner);
+        self.start(planner, &launch)
+    }
+
+    fn open(&mut self, planner: &Planner) -> Result<(), Problem> {
+        self.hold(planner)
+    }
+
+    fn probe(&mut self, planner: &mut Planner) -> Result<bool, Problem> {
+        self.prove(planner)
+    }
+
+    fn reconfigure(&mut self, old: &Settings, new: &Settings) {
+        let old = &old.sandbox;
+        let new = &new.sandbox;
+        let fits = old.backend == new.backend
+            && old.bwrap == new.bwrap
+            && old.caches == new.caches
+            && old.cache_mode == new.cache_mode
+            && old.limits.tmp_mb == new.limits.tmp_mb;
+        self.holder.take_if(|_| !fits);
+    }
+
+    fn requirements(&self, site: &Site) -> Vec<Check> {
+        vec![
+            Check::new(
+                "bubblewrap",
+                diagnose::find_bwrap(site).map(|path| path.display().to_string()),
+            ),
+            Check::new("landlock", diagnose::check_landlock().map(|abi| format!("ABI {abi}"))),
+        ]
+    }
+
+    fn lend_settings(&self, theirs: &Site, settings: &mut Settings) {
+        let found = diagnose::find_bwrap(theirs).or_log();
+        settings.sandbox.bwrap = found.map(|bwrap| bwrap.to_string_lossy().into_owned());
+    }
+
+    fn namespaces(&self) -> Option<&dyn Namespaces> {
+        self.holder.as_ref().map(|holder| holder as _)
+    }
+
+    fn private_caches(&self) -> Vec<(PathBuf, String)> {
+        let failures = self.holder.iter().flat_map(|holder| holder.caches.failures());
+        failures.map(|(path, why)| (path.to_owned(), why.to_owned())).collect()
+    }
+
+    fn ports(&mut self, starts: bool) -> Result<Option<&mut Ports>, Problem> {
+        let Some(holder) = &mut self.holder else { return Ok(None) };
+        if starts && holder.ports.is_none() {
+            holder.ports = Some(Ports::start(&holder.namespaces())?);
+        }
+        Ok(holder.ports.as_mut())
+    }
+
+    fn start_spare(
+        &mut self,
+        planner: &mut Planner,
+        scope: &Scope,
+        role: &Role,
+        shell: Option<CuedShell>,
+    ) {
+        if self.spare.is_none() && self.holder.is_some() && planner.rehearsal.is_none() {
+            // A failure shows again in the call.
+            self.spare = self.make_spare(planner, scope, role, shell).or_log();
+        }
+    }
+
+    fn drop_spare(&mut self) {
+        if let Some(spare) = self.spare.take() {
+            // Backstay may end before the thread has run.
+            spare.launcher.kill();
+            launch::drop_aside(spare);
+        }
+    }
+
+    fn has_mounts_to_mend(&self) -> bool {
+        !self.watched.is_empty()
+    }
+
+    fn mend(&mut self, planner: &mut Planner) {
+        self.watched.extract_if(.., |it| !it.is_running()).for_each(launch::drop_aside);
+        planner.catch_up();
+        for watched in &mut self.watched {
+            watched.look(planner, self.holder.as_ref());
+        }
+    }
+
+    fn protect_new_floors(&mut self, planner: &mut Planner) -> bool {
+        let jobs = self.watched.iter_mut().filter(|watched| watched.is_job && watched.is_running());
+        jobs.map(|job| job.protect_new_floors(planner, self.holder.as_ref())).count() > 0
+    }
+
+    fn open_floor(
+        &mut self,
+        planner: &mut Planner,
+        asker: &Weak<OnceLock<String>>,
+        floor: &Path,
+        opening: Opening,
+    ) -> Result<(), Problem> {
+        // To every other command, the floor may vanish.
+        self.watched.iter_mut().for_each(|watched| watched.let_vanish(floor));
+        match (self.watched.iter_mut().find(|watched| watched.is_of(asker)), &self.holder) {
+            (Some(own), Some(holder)) => own.open_floor(floor, opening, planner, holder),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Turns a plan into the two orders that start a command under bubblewrap: the tree that its launcher
+//! enters, and the program that runs there.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::fs::files::{self, Handle};
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Presence, Region};
+use crate::sandbox::folder::Folder;
+use crate::sandbox::holder::Holder;
+use crate::sandbox::launcher::wire::{Confinement, Entry, Mount, Program, Proxy, Target};
+use crate::sandbox::process::{self, Invocation};
+use crate::sandbox::rehearsal::Rehearsal;
+use crate::sandbox::site::Site;
+use crate::sandbox::{journal, launcher, mounts};
+
+/// The tree for a plan. `pins` come apart from it, since staging changes what lies above them.
+pub fn entry(
+    plan: &Plan,
+    pins: &[&Path],
+    rehearsal: Option<&Rehearsal>,
+    holder: &Holder,
+    folder: &Folder,
+    call: &Path,
+) -> Entry {
+    let work = folder.work();
+    let mut mounts = mounts::all(plan, call);
+    let swaps = rehearsal.map(|rehearsal| swap_in_layers(rehearsal, &mut mounts, holder));
+    Entry {
+        swaps: swaps.unwrap_or_default(),
+        refreshed: holder.refreshed(),
+        pins: pins.iter().map(Into::into).collect(),
+        mounts,
+        bwrap: mounts::bwrap_words(&holder.bwrap, &work),
+        work: work.into(),
+    }
+}
+
+/// Fits a call's mounts to a rehearsal's layers, and gives each layer with the root that it replaces.
+fn swap_in_layers(
+    rehearsal: &Rehearsal,
+    mounts: &mut [Mount],
+    holder: &Holder,
+) -> Vec<(OsString, OsString)> {
+    for mount in mounts {
+        let at = Path::new(&mount.at);
+        let (Target::Same(identity), Some(place)) = (mount.target, rehearsal.place(at)) else {
+            continue;
+        };
+        // In an overlay a file has another identity, and may be missing where the host's is new.
+        // One that is in neither place leaves the plan stale.
+        if Handle::open(&*holder.root, &place).is_ok() {
+            mount.target = Target::Existing;
+        } else if files::identity(at) == Some(identity) {
+            mount.target = Target::IfExists;
+        }
+    }
+    rehearsal.layers().into_iter().map(|layer| (layer.merged.into(), layer.root.into())).collect()
+}
+
+/// What runs in a sandbox that has the plan's tree.
+pub fn program(
+    plan: &Plan,
+    site: &Site,
+    holder: &Holder,
+    folder: &Folder,
+    invocation: &Invocation,
+    proxy: Option<Proxy>,
+    is_job: bool,
+) -> Program {
+    let limits = site.settings.sandbox.limits;
+    let regions = |wanted: fn(&Region) -> bool| {
+        plan.regions()
+            .filter(|(_, region)| wanted(region))
+            .map(|(path, _)| path.into())
+            .collect::<Vec<OsString>>()
+    };
+    let confinement = Confinement {
+        writable: [regions(|region| region.access == Access::Write), vec!["/dev/pts".into()]]
+            .concat(),
+        private: regions(|region| {
+            region.access == Access::Write && matches!(region.backing, Backing::Private(_))
+        })
+        .into_iter()
+        .filter(|path| {
+            holder.temporary.iter().any(|(known, _)| path == known) || *path == folder.scratch()
+        })
+        .collect(),
+        shared: (holder.temporary.iter().map(|(folder, _)| folder))
+            .filter(|folder| plan.within(folder).any(|(_, region)| region.backing == Backing::Host))
+            .map(Into::into)
+            .collect(),
+        sockets: plan.sockets.iter().map(Into::into).collect(),
+        processes: limits.processes,
+        memory: process::memory_limit_mb(site).saturating_mul(1 << 20),
+        niceness: launcher::niceness() + 10,
+        journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
+        masks: regions(|region| {
+            region.access.is_hidden() && !region.own && region.presence != Presence::Absent
+        }),
+        unshared: None,
+        proxy,
+    };
+    Program { confinement: Some(confinement), ..process::program(invocation, &plan.environment) }
+}

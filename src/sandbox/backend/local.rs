@@ -1,0 +1,66 @@
+//! The `local` back end: no sandbox. Commands have the user's full rights, and only the file tools keep
+//! to the plan. A command's tree still ends with its call.
+
+use super::interface::{Backend, Description};
+use crate::config::Settings;
+use crate::problem::Problem;
+use crate::sandbox::capabilities::{Capabilities, JobSees, Ports, TemporaryFolder};
+use crate::sandbox::launch::Launcher;
+use crate::sandbox::launcher::wire::Guest;
+use crate::sandbox::planner::Planner;
+use crate::sandbox::process::Process;
+use crate::sandbox::view::View;
+use crate::sandbox::{Launch, unheld};
+
+pub struct Local;
+
+impl Backend for Local {
+    fn capabilities(&self, _: &Settings) -> Capabilities {
+        Capabilities {
+            confines: false,
+            has_supervisor: false,
+            // The file tools can.
+            covers_paths: true,
+            overlays_host: false,
+            forces_proxy: false,
+            job_sees: JobSees::Variables,
+            ports: Ports::OnHost,
+            temporary_folder: TemporaryFolder::Hosts,
+            image: None,
+            writable: None,
+            is_optional: false,
+        }
+    }
+
+    fn describe(&self, _: &Settings) -> Description {
+        Description {
+            label: "no sandbox".into(),
+            ready: "local: no sandbox; commands have your full rights".into(),
+            enforced_by: "there is no sandbox: commands have your full rights".into(),
+            for_model: vec!["There is no sandbox: commands run on the user's machine with their full rights, and see secrets. Take care.".into()],
+        }
+    }
+
+    fn launch(
+        &mut self,
+        planner: &mut Planner,
+        launch: Launch,
+    ) -> Result<(Process, View), Problem> {
+        let call = planner.folder.for_call();
+        let mut view = planner.view(&launch.scope, None, &call.path)?;
+        view.plan.environment = view.site.variables.outside();
+        view.plan.environment.set("SCRATCH", &view.scratch);
+        (launch.adjust)(&mut view.plan);
+        let (invocation, given) =
+            unheld::write_given_files(&mut view, &launch.invocation, &planner.folder)?;
+        let guest = Guest { proxy: None, spare_bash: Vec::new() };
+        let mut process =
+            Process::guest(Launcher::start()?, &invocation, &view.plan.environment, guest, None)?;
+        process.keep(given);
+        Ok((process, view))
+    }
+
+    fn probe(&mut self, _: &mut Planner) -> Result<bool, Problem> {
+        Ok(false)
+    }
+}

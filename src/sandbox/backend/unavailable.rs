@@ -1,0 +1,55 @@
+//! The back ends that Assay's users name and Backstay does not have. Each step gives a plain refusal.
+
+use tokio_util::sync::CancellationToken;
+
+use super::bwrap::Bwrap;
+use super::interface::{Backend, Check, Description, Progress};
+use crate::config::{BackendName, Settings};
+use crate::problem::Problem;
+use crate::sandbox::Launch;
+use crate::sandbox::capabilities::Capabilities;
+use crate::sandbox::planner::Planner;
+use crate::sandbox::process::Process;
+use crate::sandbox::site::Site;
+use crate::sandbox::view::View;
+
+pub struct Unavailable(pub BackendName);
+
+impl Unavailable {
+    fn refusal(&self) -> Problem {
+        Problem::failed(format!("the {} sandbox is not available", self.0.name()))
+            .fix("use --sandbox bwrap or docker, or --sandbox auto, which asks before each command when bwrap cannot run")
+    }
+}
+
+impl Backend for Unavailable {
+    /// Those of the default, so that `status` and `explain` still have a plan to describe.
+    fn capabilities(&self, settings: &Settings) -> Capabilities {
+        Bwrap::default().capabilities(settings)
+    }
+
+    fn describe(&self, settings: &Settings) -> Description {
+        Description { label: self.0.name().into(), ..Bwrap::default().describe(settings) }
+    }
+
+    fn launch(&mut self, _: &mut Planner, _: Launch) -> Result<(Process, View), Problem> {
+        Err(self.refusal())
+    }
+
+    fn fetch(
+        &self,
+        _: &Site,
+        _: &CancellationToken,
+        _: &mut (dyn FnMut(Progress) + Send),
+    ) -> Result<(), Problem> {
+        Err(self.refusal())
+    }
+
+    fn open(&mut self, _: &Planner) -> Result<(), Problem> {
+        Err(self.refusal())
+    }
+
+    fn requirements(&self, _: &Site) -> Vec<Check> {
+        vec![Check::new("bubblewrap", Err(self.refusal()))]
+    }
+}
