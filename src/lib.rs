@@ -11,11 +11,11 @@ mod fs;
 #[cfg(any(test, feature = "fuzzing"))]
 mod fuzz;
 mod git;
-mod image;
 mod model;
 mod net;
 mod policy;
 mod problem;
+mod protocol;
 mod review;
 mod sandbox;
 mod screen;

@@ -54,6 +54,17 @@ pub fn is_disguise(character: char) -> bool {
     }
 }
 
+const MAX_NAMED: usize = 6;
+
+pub fn listed(names: &[String]) -> String {
+    let more = names
+        .len()
+        .checked_sub(MAX_NAMED)
+        .filter(|more| *more > 0)
+        .map(|more| format!(" and {more} more"));
+    format!("{}{}", names[..names.len().min(MAX_NAMED)].join(", "), more.unwrap_or_default())
+}
+
 #[cfg(test)]
 mod tests {
     use super::inert;

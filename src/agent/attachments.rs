@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::batch::{self, Progress};
-use super::protocol::{Event, Level};
 use super::session::Session;
-use crate::model::{Block, Reply, ToolCall};
 use crate::problem::Problem;
+use crate::protocol::{Block, Event, Level, Reply, ToolCall};
 use crate::sandbox::Site;
 
 const MAX_ATTACHED: usize = 16;

@@ -7,11 +7,9 @@ use futures_util::StreamExt;
 use super::call::{self, Pending, Reach};
 use super::guidance::Folders;
 use super::hooks;
-use super::protocol::CallResult;
 use super::session::Session;
-use crate::model::ToolCall;
 use crate::problem::Problem;
-use crate::tools::CallStatus;
+use crate::protocol::{CallResult, CallStatus, ToolCall};
 
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// The model is told at this failure of one call, and the turn ends at that one.

@@ -10,16 +10,17 @@ use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::exits::{self, Matter, live, words};
-use super::protocol::{Call, CallResult, Event, Hit, Level, Question, TerminalPrompt};
 use super::session::Session;
 use super::{screening, task, undoing};
-use crate::config::{HitAction, Mode, TOOLS};
-use crate::model::ToolCall;
+use crate::config::TOOLS;
 use crate::net::Doorman;
 use crate::policy::exit::{Exit, Grant};
+use crate::protocol::{
+    Call, CallResult, CallStatus, Event, Hit, HitAction, Level, Mode, PlanStep, Question,
+    StepStatus, Tally, TerminalPrompt, ToolCall,
+};
 use crate::screen::scrub;
-use crate::tools::{CallStatus, Context, Outcome, PlanStep, Prompt, Request, StepStatus};
-use crate::undo::Tally;
+use crate::tools::{Context, Outcome, Prompt, Request};
 
 const UNCHECKED: &str = "not checked: it runs code on the host that the command policy cannot read";
 

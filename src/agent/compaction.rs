@@ -2,11 +2,11 @@
 
 use std::fmt::Write;
 
-use super::protocol::{Event, Level};
 use super::session::Session;
 use super::{hooks, screening, stream};
-use crate::model::{Message, Request, Stop};
+use crate::model::{Message, Request};
 use crate::problem::{Cause, Problem};
+use crate::protocol::{Event, Level, Stop};
 
 const PROMPT: &str = include_str!("../../assets/compaction-prompt.md");
 /// Fewer than is usual, so that an estimate errs on the safe side.

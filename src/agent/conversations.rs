@@ -1,8 +1,8 @@
 //! `/resume` and `/fork`: the ways from this conversation to another.
 
-use super::protocol::{Event, Level, Pick, Switch};
 use super::session::Session;
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Pick, Switch};
 use crate::text::{counted, first_line};
 
 pub fn new_id() -> String {

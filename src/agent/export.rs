@@ -4,12 +4,10 @@ use std::collections::HashMap;
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
-use super::protocol::{Event, Level};
 use super::session::Session;
 use crate::problem::Problem;
-use crate::text::inert;
-use crate::tools::CallStatus;
-use crate::undo::listed;
+use crate::protocol::{CallStatus, Event, Level};
+use crate::text::{inert, listed};
 
 pub async fn run(session: &Session, named: &str) -> Result<(), Problem> {
     let (log, site) = (&session.log, session.site());

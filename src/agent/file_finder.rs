@@ -11,7 +11,7 @@ use nucleo_matcher::{Config, Matcher, Utf32Str};
 use tokio::sync::mpsc::Sender;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::protocol::{Event, FoundFiles};
+use crate::protocol::{Event, FoundFiles};
 use crate::sync::lock;
 use crate::tools::Toolbox;
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use super::protocol::{Event, Level, MAX_PROMPT};
 use super::session::Session;
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, MAX_PROMPT};
 
 const SKILLS: &str = "the list of skills";
 

@@ -5,12 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::hooks;
-use super::protocol::{Event, Rewind};
 use super::veil::Veil;
-use crate::image::Image;
-use crate::model::{Message, Stop, ToolResult, Usage};
-use crate::policy::exit::Judge;
-use crate::tools::{CallStatus, PlanStep};
+use crate::model::{Message, ToolResult};
+use crate::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Stop, Usage};
 
 const NOT_RUN: &str = "This call was not run: the turn ended first.";
 const CUT: &str = "<backstay>Your answer was cut at the output limit, and a call that it cut was not run. Work in smaller steps.</backstay>";
@@ -33,11 +30,11 @@ pub struct History {
     pub operation: i64,
     /// Who decided the latest exit.
     pub last_judge: Option<Judge>,
-    pub permits: Vec<crate::policy::permit::Permit>,
+    pub permits: Vec<crate::protocol::Permit>,
     /// Each host that an exit has opened.
     pub known_hosts: Vec<String>,
     /// The version of each file that the model last read or wrote.
-    pub seen: std::sync::Arc<crate::tools::Seen>,
+    pub seen: std::sync::Arc<crate::protocol::Seen>,
     pub veil: Veil,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
@@ -106,7 +103,7 @@ impl History {
         count(&mut self.spent, event);
         if let Event::Exit(exit) = event
             && exit.allowed
-            && exit.kind == crate::policy::exit::ExitKind::Host
+            && exit.kind == crate::protocol::ExitKind::Host
             && !self.known_hosts.contains(&exit.resource)
         {
             self.known_hosts.push(exit.resource.clone());
@@ -169,7 +166,7 @@ impl History {
                     self.usage = reply.usage;
                 }
                 // Each call has its result from the start; the real one replaces it.
-                let not_run = |call: &crate::model::ToolCall| ToolResult {
+                let not_run = |call: &crate::protocol::ToolCall| ToolResult {
                     call_id: call.id.clone(),
                     output: NOT_RUN.into(),
                     is_error: true,

@@ -6,13 +6,12 @@ use std::path::PathBuf;
 
 use super::batch::Progress;
 use super::call::{self, Pending};
-use super::protocol::{CallResult, Level};
 use super::session::Session;
-use crate::config::{Hook, Mode};
-use crate::model::ToolCall;
+use crate::config::Hook;
 use crate::policy::patterns::Paths;
 use crate::problem::Problem;
-use crate::tools::{CallStatus, Request};
+use crate::protocol::{CallResult, CallStatus, Level, Mode, ToolCall};
+use crate::tools::Request;
 
 /// Starts the id of a hook's call. No model's id has this character.
 const ID: &str = "hook#";

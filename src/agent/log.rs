@@ -7,9 +7,8 @@ use std::path::PathBuf;
 use tokio::sync::mpsc;
 
 use super::history::History;
-use super::protocol::{Event, Level};
-use crate::model::Usage;
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Usage};
 use crate::store::Store;
 
 pub struct Log {

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::protocol::{Event, Level, Question};
 use super::session::Session;
 use super::{screening, undoing};
-use crate::config::{McpServer, McpTrust, Mode};
+use crate::config::{McpServer, McpTrust};
 use crate::model::ToolSpec;
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Mode, Question};
 use crate::screen::scrub;
 use crate::tools::mcp::catalog::{self, Entry, Hold};
 use crate::tools::mcp::{Offer, Writers};

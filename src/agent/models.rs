@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::protocol::{Level, Pick};
 use super::session::Session;
 use crate::config::{Price, Settings};
-use crate::model::{self, Endpoint, Listed, Model, Usage};
+use crate::model::{self, Endpoint, Listed, Model};
 use crate::problem::Problem;
+use crate::protocol::{Level, Pick, Usage};
 use crate::review::Reviewer;
 
 const LIST_WAIT: Duration = Duration::from_secs(8);
@@ -67,7 +67,7 @@ impl Models {
 
     /// In dollars; `None` if any price is unknown.
     pub(super) fn cost(&self, spent: &BTreeMap<String, Usage>, settings: &Settings) -> Option<f64> {
-        spent.iter().map(|(model, usage)| Some(usage.cost(self.price(model, settings)?))).sum()
+        spent.iter().map(|(model, usage)| Some(self.price(model, settings)?.of(*usage))).sum()
     }
 
     fn learn(&mut self, listed: &[Listed]) {

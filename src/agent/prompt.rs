@@ -1,9 +1,10 @@
 //! What the model is told. The system prompt and the tools never change, so that providers can cache
 //! them; what does change comes with the user's messages.
 
-use crate::config::{Mode, NetworkMode};
+use crate::config::NetworkMode;
 use crate::model::ToolSpec;
 use crate::policy::environment::leads_to_host;
+use crate::protocol::Mode;
 use crate::sandbox::{Site, Standing, backend};
 
 pub fn system(tools: &[ToolSpec]) -> String {

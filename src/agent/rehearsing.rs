@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::protocol::{Event, Level, Question};
 use super::session::Session;
 use super::{exits, undoing};
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Question, Rehearsed};
 use crate::sandbox::Rehearsal;
-use crate::tools::{Rehearsed, Toolbox};
-use crate::undo::listed;
+use crate::text::listed;
+use crate::tools::Toolbox;
 
 const BEGUN: &str = "<backstay>This turn is a rehearsal. Work as usual: your changes go to a throw-away copy of the files, which your later calls see. No exit is granted and no network opens. Unless you are told that the changes were applied, they are dropped when the turn ends.</backstay>";
 const MAX_SHOWN_DIFFS: usize = 200;

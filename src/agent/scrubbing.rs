@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::protocol::Event;
+use crate::protocol::Event;
 use crate::screen::scrub;
 use crate::tools::Outcome;
 

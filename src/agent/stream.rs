@@ -6,10 +6,10 @@ use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::protocol::{Event, Level};
 use super::session::Session;
-use crate::model::{Block, Progress, Reply, Request, Stop};
+use crate::model::{Progress, Request};
 use crate::problem::Problem;
+use crate::protocol::{Block, Event, Level, Reply, Stop};
 
 pub async fn aloud(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
     stream(session, request, true).await

@@ -3,13 +3,13 @@
 use super::batch::{self, Progress};
 use super::call::Reach;
 use super::history::History;
-use super::protocol::{Call, CallResult, Event};
 use super::session::Session;
 use super::{compaction, prompt, stream};
-use crate::model::{Request, Stop};
+use crate::model::Request;
 use crate::problem::{Cause, Problem};
+use crate::protocol::{Call, CallResult, CallStatus, Event, Stop};
 use crate::text::counted;
-use crate::tools::{CallStatus, Outcome};
+use crate::tools::Outcome;
 
 /// A task can start no other, and the checklist is the conversation's.
 pub const WITHHELD: [&str; 2] = ["task", "plan"];

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::batch::{self, Progress};
 use super::compaction::{self, Trigger};
-use super::protocol::{Event, Level, Outcome};
 use super::session::Session;
 use super::{attachments, exits, guidance, hooks, mcp, prompt, rehearsing, stream, undoing};
 use crate::config::DEFAULT_PROFILE;
-use crate::model::{Reply, Request, Stop};
+use crate::model::Request;
 use crate::problem::{Cause, Problem};
+use crate::protocol::{Event, Level, Outcome, Reply, Stop};
 
 /// A retry after compaction has a smaller budget, so a second compaction can succeed where the first did not.
 const COMPACTIONS_PER_STEP: usize = 2;

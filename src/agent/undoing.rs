@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::protocol::{Event, Level, Question, Rewind};
 use super::session::Session;
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Question, Rewind, Tally};
 use crate::sandbox::guard::{self, Quarantined};
-use crate::undo::{NewTurn, Tally};
+use crate::undo::NewTurn;
 
 pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem> {
     let conversation = Some((session.log.conversation.clone(), session.log.history.borrow().turns));

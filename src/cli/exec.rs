@@ -9,8 +9,8 @@ use super::app::{App, Resume, no_model};
 use super::json_lines::JsonLines;
 use super::plain::Plain;
 use super::{print, rehearsal, termination};
-use crate::agent::protocol::{Command, Event, Handle, MAX_PROMPT, Outcome};
 use crate::problem::Problem;
+use crate::protocol::{Command, Event, Handle, MAX_PROMPT, Outcome};
 use crate::{agent, model};
 
 #[derive(clap::Args)]

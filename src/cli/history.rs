@@ -3,10 +3,9 @@
 use super::app::App;
 use super::print;
 use crate::agent;
-use crate::agent::ending::Ending;
-use crate::agent::protocol::{Event, FORESEEN, Outcome};
-use crate::policy::exit::Judge;
 use crate::problem::Problem;
+use crate::protocol::call::FORESEEN;
+use crate::protocol::{Ending, Event, Judge, Outcome};
 use crate::text::counted;
 
 #[derive(clap::Args)]

@@ -4,10 +4,10 @@ use std::io::{self, IsTerminal};
 
 use super::app::{App, Resume, no_model};
 use super::{print, tour};
-use crate::agent::protocol::Command;
 use crate::config::{self, Dirs, Settings};
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
+use crate::protocol::Command;
 use crate::sandbox::Site;
 use crate::store::Store;
 use crate::tui::setup::Choice;

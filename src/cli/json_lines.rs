@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agent::protocol::{Event, Level};
-use crate::model::Usage;
+use crate::protocol::{Event, Level, Usage};
 
 pub struct JsonLines {
     conversation: String,

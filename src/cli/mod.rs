@@ -32,8 +32,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use app::{App, Resume};
 
-use crate::config::{BackendName, Dirs, Flags, Mode};
+use crate::config::{BackendName, Dirs, Flags};
 use crate::problem::Problem;
+use crate::protocol::Mode;
 use crate::sandbox::{helper, launcher, selftest};
 use crate::tui;
 

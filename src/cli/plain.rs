@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 
 use super::print;
-use crate::agent::ending::{EndLine, Ending, Reader};
-use crate::agent::protocol::{CallResult, Event, Level};
 use crate::problem::Problem;
+use crate::protocol::{CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader};
 use crate::text::counted;
-use crate::tools::{CallStatus, PlanStep};
 use crate::tui;
 
 const SHOWN_LINES: usize = 8;

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::print;
-use crate::agent::protocol::ExitRecord;
 use crate::problem::Problem;
-use crate::tools::Rehearsed;
+use crate::protocol::{ExitRecord, Rehearsed};
 use crate::tui;
 
 #[derive(clap::Args, Clone)]

@@ -6,8 +6,8 @@ use std::time::Instant;
 use super::app::App;
 use super::{login, print};
 use crate::config::{self, NAME_FIX, is_secret_name, secret_store};
-use crate::policy::host::Host;
 use crate::problem::Problem;
+use crate::protocol::Host;
 use crate::screen::scrub::{self, MIN_VALUE, Values};
 use crate::screen::secrets::{self, HANDLE};
 

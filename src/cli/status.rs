@@ -25,7 +25,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
         Some(policy) => policy.write_roots().collect(),
         None => own.chain(&roots).collect(),
     };
-    writable.retain(|_| mode != crate::config::Mode::Plan);
+    writable.retain(|_| mode != crate::protocol::Mode::Plan);
     let hosts = if let Some(policy) = &site.policy {
         policy.network.allow.iter().map(ToString::to_string).collect()
     } else if settings.network.mode == NetworkMode::Proxy {

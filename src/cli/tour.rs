@@ -15,9 +15,10 @@ use super::app::App;
 use super::plain::Plain;
 use super::{exec, interactive, print};
 use crate::config::{self, Dirs, Settings};
-use crate::model::{Block, Message, Model, Progress, Reply, Request, ToolCall};
+use crate::model::{Message, Model, Progress, Request};
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
+use crate::protocol::{Block, Reply, ToolCall, command, event};
 use crate::review::Reviewer;
 use crate::sandbox::{Folder, Site, backend};
 use crate::store::Store;
@@ -117,8 +118,8 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     }
     print::out(format!("› {prompt}"));
     let mut plain = Plain::new(print::out);
-    let status = exec::drive(handle, agent::protocol::Command::Prompt(prompt), |event| {
-        let opens_step = matches!(event, agent::protocol::Event::Reply { .. });
+    let status = exec::drive(handle, command::Command::Prompt(prompt), |event| {
+        let opens_step = matches!(event, event::Event::Reply { .. });
         (!opens_step || print::out("")) && plain.show(event)
     })
     .await?;

@@ -10,11 +10,12 @@ use tokio_util::sync::CancellationToken;
 use super::app::App;
 use super::{input, interactive, print};
 use crate::problem::Problem;
+use crate::protocol::{Extent, FileDiff};
 use crate::sandbox::{Folder, Sandbox, Scope, Site};
 use crate::store::Store;
 use crate::text::counted;
 use crate::tui;
-use crate::undo::{self, Extent, FileDiff, History, NewTurn, Selection, Undo, UndoRequest};
+use crate::undo::{self, History, NewTurn, Selection, Undo, UndoRequest};
 
 #[derive(clap::Args)]
 pub struct UndoArgs {

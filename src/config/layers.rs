@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
 use super::mcp::names_tool;
+use crate::protocol::HitAction;
 
 pub const TOOLS: [&str; 14] = [
     "shell",
@@ -141,13 +142,4 @@ impl Default for ScreenSettings {
     fn default() -> Self {
         Self { enabled: true, action: HitAction::Mark, threshold: None, approve_tools: Vec::new() }
     }
-}
-
-/// From the laxest to the strictest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum HitAction {
-    Mark,
-    Redact,
-    Withhold,
 }

@@ -3,9 +3,10 @@
 use clap::ValueEnum;
 
 use super::dirs::Dirs;
-use super::settings::{BackendName, Mode, Settings};
+use super::settings::{BackendName, Settings};
 use super::{check, file, keys, parse, profiles};
 use crate::problem::Problem;
+use crate::protocol::Mode;
 
 #[derive(Debug, Clone, Default)]
 pub struct Flags {

@@ -30,7 +30,7 @@ pub use dirs::Dirs;
 pub use edit::{change, set};
 pub use hooks::Hook;
 pub use keys::get;
-pub use layers::{Gate, HitAction, ScreenSettings, TOOLS, ToolRule};
+pub use layers::{Gate, ScreenSettings, TOOLS, ToolRule};
 pub use load::{Flags, Variables, load, variable};
 pub use mcp::{McpServer, is_mcp_tool, names_tool};
 pub use mcp_trust::McpTrust;
@@ -39,7 +39,6 @@ pub use providers::Price;
 pub use rules::{Rule, add_rules, remove_rule};
 pub use secrets::{NAME_FIX, SecretSettings, is_secret_name};
 pub use settings::{
-    Api, BackendName, CacheMode, EnvMode, GitMode, Mode, ModelSettings, NetworkMode,
-    SandboxSettings, Settings, UndoSettings, WriteProjects,
+    Api, BackendName, CacheMode, EnvMode, GitMode, ModelSettings, NetworkMode, SandboxSettings,
+    Settings, UndoSettings, WriteProjects,
 };
-pub use terminal::Notify;

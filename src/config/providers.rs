@@ -57,3 +57,17 @@ impl Price {
         is_sound.then_some(()).ok_or(("a price is out of range".into(), "use a number from 0 up"))
     }
 }
+
+impl Price {
+    /// In dollars.
+    pub fn of(&self, usage: crate::protocol::Usage) -> f64 {
+        let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
+        let parts = [
+            (fresh, self.input),
+            (usage.cached, self.cache_read.unwrap_or(self.input)),
+            (usage.cache_written, self.cache_write.unwrap_or(self.input)),
+            (usage.output, self.output),
+        ];
+        parts.into_iter().map(|(tokens, dollars)| tokens as f64 * dollars / 1e6).sum()
+    }
+}

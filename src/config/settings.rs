@@ -9,6 +9,7 @@ use super::layers::{
 };
 use super::providers::{NamedProvider, Price};
 use super::rules::Rule;
+use crate::protocol::Mode;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -145,28 +146,6 @@ pub struct Permissions {
 impl Default for Permissions {
     fn default() -> Self {
         Self { mode: Mode::default(), profile: super::profiles::DEFAULT_PROFILE.to_owned() }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// Commands and edits run at once, contained
-    #[default]
-    Auto,
-    /// Contained too, and asks before each edit and each command that is not plainly read-only
-    Cautious,
-    /// The project is read-only
-    Plan,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Cautious => "cautious",
-            Self::Plan => "plan",
-        }
     }
 }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::protocol::Notify;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TerminalSettings {
@@ -34,16 +36,4 @@ impl TerminalSettings {
         };
         self.keys.clone().into_iter().flatten().map(listed).collect()
     }
-}
-
-/// How to call a user whose terminal is out of focus.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Notify {
-    /// A desktop notice in a terminal that is known to show one, and otherwise the bell.
-    #[default]
-    Auto,
-    Bell,
-    Desktop,
-    Off,
 }

@@ -11,12 +11,13 @@ use tokio::time::{Instant, sleep, timeout_at};
 use super::endpoint::Endpoint;
 use super::failure::{Failure, Remedy};
 use super::http::Server;
-use super::types::{Model, Progress, Reply, Request};
+use super::types::{Model, Progress, Request};
 use super::wire::images::{self, Unseen};
 use super::wire::{self, Fault, Outgoing, Reader};
 use super::{cut, providers};
 use crate::config::{ModelSettings, Settings};
 use crate::problem::Problem;
+use crate::protocol::Reply;
 
 const HOSTED_WAIT: Duration = Duration::from_secs(600);
 /// On a CPU, reading a long prompt takes many minutes, and nothing is sent meanwhile.

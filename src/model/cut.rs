@@ -1,6 +1,7 @@
 //! Notices a server that dropped part of the prompt to fit its context, and did not say so.
 
-use super::types::{Message, Reply, Request};
+use super::types::{Message, Request};
+use crate::protocol::Reply;
 
 /// No context is smaller, so a lower count is a server that does not really count.
 const SMALLEST_CONTEXT: u64 = 1000;
@@ -41,7 +42,8 @@ fn words(text: &str) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::types::{ToolResult, Usage};
+    use crate::model::types::ToolResult;
+    use crate::protocol::Usage;
 
     fn counted(input: u64) -> Reply {
         Reply { usage: Usage { input, ..Usage::default() }, ..Reply::default() }

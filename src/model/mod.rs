@@ -21,6 +21,4 @@ pub use cut::was_cut;
 pub use endpoint::{Endpoint, resolve};
 pub use providers::hosted;
 pub use setup::{name_server, server_named, store_key};
-pub use types::{
-    Block, Message, Model, Progress, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec, Usage,
-};
+pub use types::{Message, Model, Progress, Request, ToolResult, ToolSpec};

@@ -6,7 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::install_pass::InstallPass;
 use crate::policy::exit::Exit;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 #[derive(Clone)]
 pub struct Doorman {

@@ -1,7 +1,7 @@
 //! What must hold for any request to the proxy, and any host name.
 
 use super::proxy;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 /// What is sent on is one request, for the host that was decided, without our password.
 pub fn request(bytes: &[u8]) {

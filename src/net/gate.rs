@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::doorman::Doorman;
 use super::install_pass::InstallPass;
-use crate::policy::exit::{Exit, ExitKind, Grant, Login};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::net::Network;
-use crate::policy::host::Host;
+use crate::protocol::{ExitKind, Host, Login};
 use crate::screen::scrub;
 use crate::sync::lock;
 

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio_util::sync::CancellationToken;
 
-use crate::policy::host::Host;
 use crate::policy::install::Watch;
+use crate::protocol::Host;
 use crate::sync::lock;
 
 /// The hosts of one installer's default index, as this conversation has seen it use them.

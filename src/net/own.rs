@@ -14,8 +14,8 @@ use super::gate::{Trouble, Why};
 use super::install_pass::Stage;
 use super::route::Manner;
 use super::{Client, Routes, hung_up};
-use crate::policy::exit::{Grant, Login};
-use crate::policy::host::Host;
+use crate::policy::exit::Grant;
+use crate::protocol::{Host, Login};
 use crate::sync::lock;
 
 /// Proxies listen here, apart from the servers that commands start.

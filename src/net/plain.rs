@@ -12,7 +12,7 @@ use super::gate::Why;
 use super::upstream::{self, Proxy};
 use super::{Client, Routes, Server, proxy, pump};
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::screen::scrub::{Scrubber, Values};
 
 pub const MAX_HEADERS: usize = 200;

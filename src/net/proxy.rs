@@ -13,7 +13,7 @@ use super::gate::{Trouble, Why};
 use super::plain::{self, Plain};
 use super::route::Manner;
 use super::{Client, Routes, own, socks};
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 pub(super) struct Request {
     pub host: Host,

@@ -14,7 +14,7 @@ use super::gate::{Trouble, Why};
 use super::upstream::Proxy;
 use super::{Routes, Server, hung_up};
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Behind a company proxy there is often no resolver that answers.

@@ -9,7 +9,7 @@ use super::bound::Caller;
 use super::gate::Why;
 use super::route::Manner;
 use super::{Client, Routes, Server, Stream};
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 pub const VERSION: u8 = 5;
 const NO_LOGIN: u8 = 0;

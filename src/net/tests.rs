@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{own, plain, route, socks, *};
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::sync::lock;
 
 /// Every name has these addresses. It logs each lookup and dial.

@@ -10,7 +10,7 @@ use tokio::io::{AsyncWriteExt, BufReader};
 use super::plain::{read_head, status_of};
 use super::{Server, socks};
 use crate::policy::environment::Variables;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 /// Each setting's variable, and its value.
 #[derive(Default)]

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::command::{Command, Line};
-use super::exit::{Exit, ExitKind, Grant};
+use super::exit::{Exit, Grant};
 use super::patterns::{Paths, Words};
 use crate::config::{Gate, Settings, ToolRule};
+use crate::protocol::ExitKind;
 
 /// The rules for one tool.
 pub struct Gating<'a> {

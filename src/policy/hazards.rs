@@ -6,8 +6,9 @@ use regex::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use super::command::{Command, Line};
-use super::exit::{Exit, ExitKind, Grant};
+use super::exit::{Exit, Grant};
 use super::patterns::Words;
+use crate::protocol::ExitKind;
 
 /// How far into a carrier's words its command may start.
 const MAX_CARRIED: usize = 24;

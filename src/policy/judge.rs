@@ -3,7 +3,8 @@
 use std::net::IpAddr;
 use std::path::Path;
 
-use super::exit::{Exit, ExitKind, Grant};
+use super::exit::{Exit, Grant};
+use crate::protocol::ExitKind;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Decider {
@@ -108,15 +109,14 @@ fn mentions(text: &str, name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::exit::Login;
+    use crate::protocol::Login;
 
     #[test]
     fn each_kind_has_its_judge() {
-        use crate::policy::exit::ExitKind::*;
+        use crate::protocol::ExitKind::*;
         let write = |kind, path: &str| Exit::new(kind, Grant::Write(path.into()));
-        let host = |name| {
-            Exit::new(Host, Grant::Host(crate::policy::host::Host::parse(name, 80).unwrap()))
-        };
+        let host =
+            |name| Exit::new(Host, Grant::Host(crate::protocol::Host::parse(name, 80).unwrap()));
         let push = || Exit {
             called: vec!["push".into()],
             ..Exit::new(Upload, Grant::Upload("commits".into()))

@@ -2,48 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::command::table;
-use super::exit::{Exit, ExitKind, Grant, Login};
-use super::host::Host;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Permit {
-    MaskedRead {
-        path: PathBuf,
-    },
-    Read {
-        path: PathBuf,
-    },
-    /// This path, and all below it.
-    Write {
-        path: PathBuf,
-    },
-    Host {
-        host: String,
-    },
-    Socket {
-        path: PathBuf,
-    },
-    Device {
-        path: PathBuf,
-    },
-    Login {
-        login: Login,
-    },
-    Outside(OutsideRun),
-}
-
-/// One run outside the sandbox, as exactly as a later one must repeat it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct OutsideRun {
-    pub line: String,
-    pub folder: String,
-    /// A digest of the files that it could run. When one changes, the permit has lapsed.
-    pub files: String,
-}
+use super::exit::{Exit, Grant};
+use crate::protocol::{ExitKind, Host, OutsideRun, Permit};
 
 impl Permit {
     /// What `c` would make of this exit, if it can last. `run` is set if the line may be repeated outside.

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::closure::Closure;
 use super::environment::Variables;
-use super::host::Host;
 use super::kept_worktree::KeptWorktree;
 use super::names::Names;
 use super::path_map::PathMap;
 use super::reason::Reason;
 use super::region::{Access, Backing, Presence, Region};
 use crate::fs::files::Identity;
+use crate::protocol::Host;
 
 #[derive(Clone)]
 pub struct Plan {

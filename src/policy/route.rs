@@ -4,11 +4,10 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use super::exit::{Exit, Grant};
-use super::host::Host;
 use super::judge::{self, Decider};
-use super::permit::{OutsideRun, Permit};
 use super::rules::{self, Capability};
-use crate::config::{Mode, Settings};
+use crate::config::Settings;
+use crate::protocol::{Host, Mode, OutsideRun, Permit};
 
 pub const WARY: &str = "the model has read what may be a prompt injection";
 
@@ -161,7 +160,7 @@ fn could_carry_mask_away(exit: &Exit, found: &Assessment, standing: &Standing) -
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::exit::{ExitKind, Login};
+    use crate::protocol::{ExitKind, Login};
 
     type Change = fn(&mut Assessment, &mut Standing);
 

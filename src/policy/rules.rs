@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::exit::{Exit, ExitKind, Grant};
-use super::host::Host;
+use super::exit::{Exit, Grant};
 use crate::config::{Dirs, Rule, Settings};
+use crate::protocol::{ExitKind, Host};
 
 /// What an active rule opens. Paths are absolute and free of links.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,7 +32,7 @@ impl Capability {
 }
 
 pub fn can_be_saved(exit: &Exit) -> bool {
-    use super::exit::ExitKind::*;
+    use crate::protocol::ExitKind::*;
     exit.barred.is_none()
         && matches!(
             (exit.kind, &exit.grant),

@@ -15,9 +15,9 @@ use fitness::{Progress, Sponsor};
 pub use verdict::{Ruling, Verdict};
 
 use crate::config::Settings;
-use crate::model::{self, Endpoint, Message, Model, Request, Stop, Usage};
-use crate::policy::exit::ExitKind;
+use crate::model::{self, Endpoint, Message, Model, Request};
 use crate::problem::Problem;
+use crate::protocol::{ExitKind, Stop, Usage};
 use crate::sync::lock;
 
 const PROMPT: &str = include_str!("../../assets/reviewer-prompt.md");

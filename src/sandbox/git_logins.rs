@@ -11,12 +11,12 @@ use super::index::{Found, Index};
 use super::site::Site;
 use crate::fs::files;
 use crate::policy::git_config;
-use crate::policy::host::Host;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::redact::git as redact;
 use crate::policy::redact::git::ConfigLogin;
 use crate::policy::region::{Access, Backing, Region};
+use crate::protocol::Host;
 
 /// Shows the config of each repository that commands can read less its logins. Git may change one that it can write, so with `copies`, such
 /// a config is shown from a file in that folder, which `update` keeps current.

@@ -13,7 +13,7 @@ use std::{env, fs};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::net::own::{self, Answer, Lent, Loan, Purpose};
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 pub const FOLDER: &str = "/run/backstay/net";
 pub const BINARY: &str = "/run/backstay/net/backstay";

@@ -12,9 +12,8 @@ use super::trusted::Trusted;
 use super::{certificates, git_logins, ssh};
 use crate::net::own::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
-use crate::policy::exit::Login;
-use crate::policy::host::Host;
 use crate::policy::plan::Plan;
+use crate::protocol::{Host, Login};
 
 /// Where `gh` sends the token of a server.
 const GH_SUBDOMAINS: [&str; 4] = ["", "api.", "uploads.", "gist."];

@@ -75,7 +75,7 @@ pub use git::{git_dir, ignore_rules, repository, worktree_of};
 pub use mounts::{is_own_device, shows_own};
 pub use notifier::Notifier;
 pub use planner::closed_credential;
-pub use ports::{PortAction, PortSummary};
+pub use ports::PortSummary;
 pub use process::{Cut, Finished, Invocation, Process};
 pub use rehearsal::Rehearsal;
 pub use site::{Site, Standing, describe_project, real_folder};
@@ -91,6 +91,7 @@ use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
+use crate::protocol::PortAction;
 use crate::store::Store;
 
 pub const MIN_LANDLOCK_ABI: i32 = 2;

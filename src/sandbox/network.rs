@@ -17,10 +17,10 @@ use crate::config::NetworkMode;
 use crate::fs::files;
 use crate::net::{self, Gate, Upstream, own};
 use crate::policy::environment::Variables;
-use crate::policy::exit::{Grant, Login, SecretUse};
-use crate::policy::host::Host;
+use crate::policy::exit::{Grant, SecretUse};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
+use crate::protocol::{Host, Login};
 use crate::screen::secrets;
 
 /// Changes the plan, and returns what the launcher and the gateway need. `call` is its folder.

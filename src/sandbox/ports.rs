@@ -12,16 +12,8 @@ use super::launch::Launcher;
 use super::launcher::porter::Errand;
 use super::launcher::wire::{Failure, Order};
 use crate::problem::Problem;
+use crate::protocol::PortAction;
 use crate::sync::lock;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum PortAction {
-    List,
-    Publish(u16),
-    /// Publishes a port although nothing may listen on it yet, until the last job has ended.
-    Serve(u16),
-    Unpublish(u16),
-}
 
 /// What the end of a turn says of ports.
 #[derive(Default)]

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::site::Site;
 use crate::fs::files;
-use crate::policy::host::Host;
 use crate::policy::install::{self, Installer};
 use crate::policy::tables;
+use crate::protocol::Host;
 
 /// A file counts only if `is_users` holds for it, and for each link on the way.
 pub fn configured(

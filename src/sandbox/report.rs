@@ -8,8 +8,8 @@ use super::process::{self, Cut, Finished};
 use super::site::Site;
 use super::view::{Node, View};
 use super::{TEMPORARY, command_text};
-use crate::policy::host::Host;
 use crate::policy::plan::Plan;
+use crate::protocol::Host;
 
 /// Why the command was ended, naming the setting.
 pub fn cut(cut: &Cut, site: &Site) -> String {

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use super::capabilities::Capabilities;
 use super::git;
 use super::policy_file::Policy;
-use crate::config::{Dirs, Mode, Settings};
+use crate::config::{Dirs, Settings};
 use crate::policy::environment::Variables;
-use crate::policy::host::Host;
 use crate::policy::route;
 use crate::policy::rules::{self, Capability};
 use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
 use crate::problem::Problem;
+use crate::protocol::{Host, Mode};
 use crate::store::{Project, Store};
 
 #[derive(Clone)]

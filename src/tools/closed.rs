@@ -1,7 +1,8 @@
 //! A closed file that is a credential is a mask, though no search has found it yet. An exit that names one
 //! goes to the user, as one for a mask does.
 
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
+use crate::protocol::ExitKind;
 use crate::sandbox::{View, closed_credential, is_temporary};
 
 pub fn heed_credential(exit: Exit, view: &View) -> Exit {

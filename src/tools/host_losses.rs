@@ -8,10 +8,11 @@ use super::losses::{followed, reached, would_take};
 use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::region::Presence;
+use crate::protocol::ExitKind;
 use crate::sandbox::{self, View, ignore_rules};
-use crate::undo::listed;
+use crate::text::listed;
 
 pub struct Host<'a> {
     pub view: &'a View,

@@ -10,8 +10,8 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio_util::sync::CancellationToken;
 
 use super::output::Tail;
-use super::{CallStatus, Context, Failure, Outcome, request};
-use crate::policy::exit::ExitKind;
+use super::{Context, Failure, Outcome, request};
+use crate::protocol::{CallStatus, ExitKind, JobAction};
 use crate::sandbox::{Cut, Finished, Process, View, blocks, report};
 use crate::sync::lock;
 
@@ -19,15 +19,6 @@ const MAX_RUNNING: usize = 16;
 /// Long enough for a job that cannot start to say so in the call that started it.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
 const MAX_WAIT_S: u64 = 600;
-
-/// What the user can do to a job.
-#[derive(Debug, Clone, PartialEq)]
-pub enum JobAction {
-    List,
-    Output { id: u32 },
-    Input { id: u32, text: String },
-    Stop { id: u32 },
-}
 
 /// A job has ended.
 pub struct JobNews {

@@ -11,7 +11,8 @@ use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
 use crate::sandbox::{Sandbox, Scope, Site, View};
-use crate::undo::{DISK_FULL, NO_SNAPSHOT, Undo, listed};
+use crate::text::listed;
+use crate::undo::{DISK_FULL, NO_SNAPSHOT, Undo};
 
 /// For a call as a whole, where undo lacks a snapshot or the room for it.
 fn unsaved(why: &'static str) -> Exit {

@@ -38,42 +38,26 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 pub use closed::heed_credential;
-pub use files::seen::Seen;
-pub use jobs::{JobAction, JobNews};
+pub use jobs::JobNews;
 pub use losses::{refuse_loss, refuse_unsaved};
 pub use oversight::Oversight;
 pub use prepare::Explainer;
-pub use rehearsal::Rehearsed;
-pub use request::{PlanStep, Request, StepStatus};
+pub use request::Request;
 pub use shell::named_paths;
 pub use terminal::Prompt;
 
-use crate::image::Image;
 use crate::net::Doorman;
 use crate::policy::exit::{Exit, Grant};
-use crate::policy::permit::OutsideRun;
 use crate::problem::Problem;
+use crate::protocol::{CallStatus, FileDiff, Image, OutsideRun, Seen};
 use crate::sandbox::guard::Quarantined;
 use crate::sandbox::{Sandbox, Scope, Site};
 use crate::sync::lock;
-use crate::undo::FileDiff;
 
 pub const SPECS: &str = include_str!("../../assets/tools.json");
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CallStatus {
-    #[default]
-    Ok,
-    Failed,
-    Refused,
-    TimedOut,
-    Interrupted,
-}
 
 #[derive(Debug, Default)]
 pub struct Outcome {

@@ -7,9 +7,9 @@ use super::Failure;
 use super::request::Needs;
 use crate::config::NetworkMode;
 use crate::fs::files;
-use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::policy::host::Host;
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::region::Presence;
+use crate::protocol::{ExitKind, Host};
 use crate::sandbox::View;
 use crate::sandbox::capabilities::Ports;
 

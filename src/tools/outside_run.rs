@@ -9,7 +9,7 @@ use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::effects::Effects;
 use crate::policy::names;
-use crate::policy::permit::OutsideRun;
+use crate::protocol::OutsideRun;
 use crate::sandbox::View;
 
 /// No answer for these outlasts its call.

@@ -7,13 +7,15 @@ use std::sync::Mutex;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
+use crate::protocol::{ExitKind, Tally};
 use crate::sandbox::guard::{Baseline, Quarantined, Since};
 use crate::sandbox::journal::Witness;
 use crate::sandbox::{Sandbox, Scope, Site, View};
 use crate::sync::lock;
-use crate::undo::{History, Recorded, Tally, Undo, listed};
+use crate::text::listed;
+use crate::undo::{History, Recorded, Undo};
 
 #[derive(Default)]
 pub struct Oversight {

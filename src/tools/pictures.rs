@@ -1,7 +1,7 @@
 //! An image as a tool's result.
 
 use super::{Failure, Outcome};
-use crate::image::Image;
+use crate::protocol::Image;
 use crate::screen::scrub;
 
 /// `None` if the bytes are no image.

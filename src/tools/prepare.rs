@@ -13,11 +13,12 @@ use crate::config::NetworkMode;
 use crate::policy::command::{Line, OutsideLine};
 use crate::policy::deletes;
 use crate::policy::effects::{Effect, Effects};
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::install::InstallLine;
 use crate::policy::predict::{NOT_SINGLE, Predictor};
 use crate::policy::region::{Backing, Presence};
 use crate::problem::Problem;
+use crate::protocol::ExitKind;
 use crate::sandbox::{Scope, Site, View};
 use crate::sync::lock;
 

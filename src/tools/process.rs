@@ -5,7 +5,8 @@ use std::fs::File;
 use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
 
-use super::{CallStatus, Failure, Outcome};
+use super::{Failure, Outcome};
+use crate::protocol::CallStatus;
 use crate::sandbox::{self, Cut, Finished, Site, report};
 
 /// Standard streams with this input, and both outputs in one pipe, in the order they were written.

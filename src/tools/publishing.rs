@@ -3,7 +3,8 @@
 use super::request::Shell;
 use super::{Context, Toolbox};
 use crate::policy::exit::Grant;
-use crate::sandbox::{PortAction, PortSummary};
+use crate::protocol::PortAction;
+use crate::sandbox::PortSummary;
 
 impl Toolbox {
     /// Publishes the ports that the call asked for and was granted, and tells the model their addresses.

@@ -10,7 +10,7 @@ use crate::policy::command::{Form, Handles};
 use crate::policy::effects::Effects;
 use crate::policy::environment::Variables;
 use crate::policy::exit::{Exit, SecretUse};
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::sandbox::Scope;
 use crate::sandbox::capabilities::JobSees;
 use crate::screen::secrets::{self, HANDLE, Secrets};

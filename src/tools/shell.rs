@@ -15,9 +15,10 @@ use super::writable::Writable;
 use super::{Context, Failure, Outcome, Toolbox, shell_outside, shell_script};
 use crate::fs::files;
 use crate::policy::command::Line;
-use crate::policy::exit::{ExitKind, Grant};
+use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
+use crate::protocol::ExitKind;
 use crate::sandbox::{
     self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Node, OWN_FOLDER, Role, Scope, Site,
     View, blocks, report, traffic,

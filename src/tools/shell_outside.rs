@@ -12,7 +12,7 @@ use super::secrets::Given;
 use super::terminal::Terminal;
 use super::{Context, Failure, Outcome, Toolbox};
 use crate::policy::command::OutsideLine;
-use crate::policy::exit::ExitKind;
+use crate::protocol::ExitKind;
 use crate::sandbox::{Cut, Invocation, Launch, Process, Role, Scope, report};
 use crate::sync::lock;
 

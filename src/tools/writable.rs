@@ -12,7 +12,7 @@ use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::sandbox::capabilities::WritableFolders;
 use crate::sandbox::{Site, Standing, backend};
-use crate::undo::listed;
+use crate::text::listed;
 
 #[derive(Clone)]
 pub struct Writable {

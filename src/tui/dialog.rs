@@ -11,7 +11,7 @@ use super::keys::{self, Action};
 use super::layout::{Flow, Para, Rich, diff};
 use super::panel::{Panel, hints};
 use super::theme::{PLAIN, theme};
-use crate::agent::protocol::{Command, Question, Review};
+use crate::protocol::{Command, Question, Review};
 
 /// A key this soon after the dialog opens was on its way before the dialog could be read.
 const AFTER_OPENING: Duration = Duration::from_millis(400);

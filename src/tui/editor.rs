@@ -9,8 +9,8 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
-use crate::agent::protocol::MAX_PROMPT;
 use crate::problem::Problem;
+use crate::protocol::MAX_PROMPT;
 
 const FILE: &str = "prompt.md";
 

@@ -18,8 +18,8 @@ use super::screen::{Screen, Signals};
 use super::theme::has_colours;
 use super::transcript::Entry;
 use super::{Options, handover, notify};
-use crate::agent::protocol::{Handle, Switch};
 use crate::problem::Problem;
+use crate::protocol::{Handle, Switch};
 use crate::text::inert;
 
 /// The least time between frames, and between two that echo keys.

@@ -2,9 +2,7 @@
 
 use super::layout::Rich;
 use super::theme::{PLAIN, theme};
-use crate::agent::protocol::Status;
-use crate::config::Mode;
-use crate::model::Usage;
+use crate::protocol::{Mode, Status, Usage};
 use crate::text::counted;
 
 /// Each step gives up a little more than the one before.

@@ -6,8 +6,8 @@ use super::app::App;
 use super::input::Input;
 use super::keys::{self, Action};
 use super::screen::{Screen, Signals};
-use crate::agent::protocol::{Command, Event, Handle, Question};
 use crate::problem::Problem;
+use crate::protocol::{Command, Event, Handle, Question};
 use crate::text::inert;
 
 /// Reads one line for the command. False if we were told to end meanwhile.

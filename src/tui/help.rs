@@ -8,8 +8,7 @@ use super::keys::{self, Action, Binding};
 use super::layout::{Flow, Para, Rich};
 use super::panel::{Panel, hints};
 use super::theme::{PLAIN, theme};
-use crate::agent::protocol::Status;
-use crate::config::Mode;
+use crate::protocol::{Mode, Status};
 
 const ASIDES: &str =
     "@ completes a file's name. ! runs a command in your own shell, with no sandbox.

@@ -41,7 +41,7 @@ pub struct Options {
     /// Sent at once.
     pub prompt: Option<String>,
     /// So is this.
-    pub first: Option<crate::agent::protocol::Command>,
+    pub first: Option<crate::protocol::Command>,
     /// Waits in the composer.
     pub draft: Option<String>,
     /// Where the user's own commands run.

@@ -1,6 +1,6 @@
 //! The bytes that ask a terminal for the user's attention.
 
-use crate::config::Notify;
+use crate::protocol::Notify;
 use crate::text::inert;
 
 const BELL: &str = "\x07";

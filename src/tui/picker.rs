@@ -10,7 +10,7 @@ use super::keys::{self, Action};
 use super::layout::{Flow, Para, Rich};
 use super::panel::{Panel, hints};
 use super::theme::{PLAIN, theme};
-use crate::agent::protocol::Pick;
+use crate::protocol::Pick;
 
 const MOST_ROWS: usize = 12;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::keys;
 use super::theme::Themes;
-use crate::config::Notify;
 use crate::problem::Problem;
+use crate::protocol::Notify;
 
 pub type SaveTheme = Box<dyn Fn(&str) -> Result<(), Problem>>;
 

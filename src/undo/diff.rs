@@ -1,46 +1,16 @@
 //! What an edit changed, in a bounded form. It is part of a stored format.
 
-use std::ops::Range;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
 use similar::{DiffTag, TextDiff};
 
+use crate::protocol::{FileDiff, Hunk, Span};
 use crate::screen::scrub;
 
 const CONTEXT: usize = 2;
 /// For a diff that is stored, or shown among others.
 pub const MAX_LINES: usize = 400;
 const MAX_LINE_BYTES: usize = 2000;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct FileDiff {
-    pub path: String,
-    pub added: usize,
-    pub removed: usize,
-    pub hunks: Vec<Hunk>,
-    /// Lines of the diff that `hunks` leaves out to stay bounded.
-    pub omitted: usize,
-    /// Such as `new`, `renamed from a.rs` or `binary`. May be empty.
-    #[serde(default)]
-    pub note: String,
-}
-
-/// A changed stretch with its context, before and after. Lines count from 1.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Hunk {
-    pub old_start: usize,
-    pub new_start: usize,
-    pub old: String,
-    pub new: String,
-}
-
-/// All the lines that a hunk stands for, before and after. They count from 0.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Span {
-    pub old: Range<usize>,
-    pub new: Range<usize>,
-}
 
 impl FileDiff {
     pub fn between(path: String, old: &str, new: &str) -> Self {

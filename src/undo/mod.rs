@@ -29,15 +29,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio_util::sync::CancellationToken;
 
-pub use diff::{FileDiff, Hunk, Span};
 pub use entry::Hash;
-pub use history::{Extent, History, Listing, Preview, Selection, UndoRequest};
+pub use history::{History, Listing, Preview, Selection, UndoRequest};
 pub use journal::{DISK_FULL, Journal, NO_SNAPSHOT};
 use recorder::Recorder;
 pub use recording::Recorded;
 pub use records::{Operation, Turn};
-pub use show::listed;
-pub use tally::Tally;
 use vault::{Vault, Waits};
 pub use vault::{content_hash, release_if_full, size_on_disk};
 

@@ -10,15 +10,14 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::diff::FileDiff;
 use super::entry::{Change, Class, Entry, Hash, Kind};
 use super::journal::{DISK_FULL, NO_SNAPSHOT};
 use super::recorder::{self, Recorder};
-use super::tally::{self, Tally};
 use super::vault::release_if_full;
-use super::{LazyPlan, NewTurn, State, Undo, compare, show};
+use super::{LazyPlan, NewTurn, State, Undo, compare, show, tally};
 use crate::policy::deletes::Unsaved;
 use crate::problem::Problem;
+use crate::protocol::{FileDiff, Tally};
 use crate::sandbox::{Site, View};
 
 /// A call's block shows no more files than this.

@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::diff::{FileDiff, MAX_LINES, Span};
+use super::diff::MAX_LINES;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git::refs::name_at;
 use super::vault::Vault;
 use super::{merge, renames};
 use crate::problem::Problem;
+use crate::protocol::{FileDiff, Span};
 use crate::sandbox::Site;
-use crate::text::counted;
+use crate::text::{counted, listed};
 
 /// A larger file is named, and not compared.
 const MAX_COMPARED: u64 = 8 << 20;
-const MAX_NAMED: usize = 6;
 
 /// One file's change, from start to end.
 pub struct FileChange {
@@ -22,30 +22,6 @@ pub struct FileChange {
     pub renamed_from: Option<PathBuf>,
     pub before: Option<Entry>,
     pub after: Option<Entry>,
-}
-
-pub fn listed(names: &[String]) -> String {
-    let more = names
-        .len()
-        .checked_sub(MAX_NAMED)
-        .filter(|more| *more > 0)
-        .map(|more| format!(" and {more} more"));
-    format!("{}{}", names[..names.len().min(MAX_NAMED)].join(", "), more.unwrap_or_default())
-}
-
-/// `3 files (+4 −1) and git's state`; `None` if nothing changed.
-pub fn phrase(files: usize, lines: Option<(usize, usize)>, others: &[String]) -> Option<String> {
-    let lines = lines
-        .filter(|lines| *lines != (0, 0))
-        .map(|(added, removed)| format!(" (+{added} −{removed})"))
-        .unwrap_or_default();
-    let mut parts: Vec<String> = (files > 0)
-        .then(|| format!("{}{lines}", counted(files, "file")))
-        .into_iter()
-        .chain(others.iter().cloned())
-        .collect();
-    let last = parts.pop()?;
-    Some(if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) })
 }
 
 /// The changed files that are somebody's work: no folders, nothing ignored, nothing of git's.

@@ -2,80 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use super::compare::Gap;
 use super::entry::{Change, Class, Entry, Kind};
 use super::journal::Remarks;
-use super::show::{diff, listed, others, own_files, phrase};
+use super::show::{diff, others, own_files};
 use super::vault::Vault;
 use crate::problem::Problem;
+use crate::protocol::Tally;
 use crate::sandbox::Site;
 
 /// Lines are not counted for a turn that changed more files.
 const MAX_COUNTED: usize = 3000;
-
-/// What a turn did, beyond the names of its files. It is part of a stored format.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Tally {
-    /// Lines added and removed.
-    pub lines: Option<(usize, usize)>,
-    /// Such as `git's state` and `12 ignored files`.
-    pub others: Vec<String>,
-    /// What it changed that undo cannot bring back.
-    pub lost: Vec<String>,
-    /// What its commands could have changed unseen.
-    pub uncovered: Vec<String>,
-    /// Changed files that the user may later run with full rights.
-    pub runs_later: Vec<String>,
-    /// Folders of build output whose changes were not kept.
-    pub skipped: Vec<String>,
-    /// Files that changed while its commands ran, and not by them.
-    pub foreign: Vec<String>,
-    /// The user's folders that its contained commands could write.
-    pub writable: Vec<String>,
-    /// The hosts that it reached, and those that its jobs may reach.
-    pub hosts: Vec<String>,
-    pub ran_outside: bool,
-    /// The addresses of the published ports.
-    pub serving: Vec<String>,
-    /// The ports on which a job listens, and that are not published.
-    pub listening: Vec<u16>,
-}
-
-/// One of a tally's lists of paths.
-pub struct PathList<'a> {
-    pub label: &'static str,
-    pub names: &'a [String],
-    pub is_warning: bool,
-}
-
-impl Tally {
-    pub fn phrase(&self, files: usize) -> Option<String> {
-        phrase(files, self.lines, &self.others)
-    }
-
-    /// Its lists of paths that are not empty.
-    pub fn lists(&self) -> impl Iterator<Item = PathList<'_>> {
-        let lists = [
-            ("undo cannot bring back", &self.lost, true),
-            ("undo does not cover", &self.uncovered, false),
-            ("build output that undo skips", &self.skipped, false),
-            ("changed meanwhile, not by this turn", &self.foreign, false),
-            ("runs later, outside the sandbox", &self.runs_later, false),
-        ];
-        let lists = lists.into_iter().filter(|(_, names, _)| !names.is_empty());
-        lists.map(|(label, names, is_warning)| PathList { label, names, is_warning })
-    }
-
-    /// A line for each list, with whether it is a warning.
-    pub fn remarks(&self) -> Vec<(String, bool)> {
-        let line =
-            |list: PathList| (format!("{}: {}", list.label, listed(list.names)), list.is_warning);
-        self.lists().map(line).collect()
-    }
-}
 
 fn name(site: &Site, path: &Path, entry: &Entry) -> String {
     format!("{}{}", site.show(path), if entry.is_dir() { "/" } else { "" })

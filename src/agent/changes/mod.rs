@@ -5,11 +5,11 @@ mod undo;
 
 pub use review::{OpenReview, answer};
 
-use super::protocol::{Command, Event, Level};
 use super::session::Session;
 use super::undoing;
 use crate::problem::Problem;
-use crate::undo::{Extent, History, Selection};
+use crate::protocol::{Command, Event, Extent, Level};
+use crate::undo::{History, Selection};
 
 /// A line for the user, if there was nothing to do.
 type Remark = Result<Option<String>, Problem>;

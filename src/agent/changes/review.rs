@@ -4,10 +4,10 @@
 use std::sync::Arc;
 
 use super::{Remark, look_up, nothing_in, undo, with_history};
-use crate::agent::protocol::{Event, Review, ReviewRequest};
 use crate::agent::session::Session;
 use crate::problem::Problem;
-use crate::undo::{Extent, Listing, Selection, UndoRequest};
+use crate::protocol::{Event, Extent, Review, ReviewRequest};
+use crate::undo::{Listing, Selection, UndoRequest};
 
 /// So many files come with their counts.
 const COUNTED_AT_ONCE: usize = 200;

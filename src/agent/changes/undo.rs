@@ -1,12 +1,12 @@
 //! The questions of `/undo`, `/redo` and `/rewind`, and what follows a yes.
 
 use super::{Remark, look_up, nothing_in, review, with_history};
-use crate::agent::protocol::{Event, Pick, Question};
 use crate::agent::session::Session;
 use crate::agent::undoing::settle_quarantine;
 use crate::problem::Problem;
-use crate::text::{counted, first_line};
-use crate::undo::{Extent, NewTurn, Preview, Selection, Turn, UndoRequest, listed};
+use crate::protocol::{Event, Extent, Pick, Question};
+use crate::text::{counted, first_line, listed};
+use crate::undo::{NewTurn, Preview, Selection, Turn, UndoRequest};
 
 const OUT_OF_REACH: &str = "made before a fork, or too long ago";
 

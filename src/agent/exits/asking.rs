@@ -1,12 +1,11 @@
 //! The question to the user, and the rules that `a` saves.
 
 use super::{Docket, Refusal, words};
-use crate::agent::protocol::{Event, ExitRecord, Level, Question};
 use crate::agent::session::{Answer, Session};
 use crate::config::{self, Rule};
-use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
-use crate::policy::permit::Permit;
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::rules::in_words;
+use crate::protocol::{Event, ExitKind, ExitRecord, Judge, Level, Permit, Question};
 use crate::sandbox::{Site, rules};
 use crate::tools::Request;
 

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use super::{Docket, Matter, Refusal, words};
-use crate::agent::protocol::{Call, Event, ExitRecord, FORESEEN};
 use crate::agent::session::Session;
-use crate::policy::exit::{Exit, Judge};
+use crate::policy::exit::Exit;
 use crate::policy::route::{Assessment, Basis, Route, route};
+use crate::protocol::call::FORESEEN;
+use crate::protocol::{Call, Event, ExitRecord, Judge};
 use crate::sandbox::{Site, rules};
 
 fn record(exit: &Exit, call: &Call, site: &Site, route: Route) -> ExitRecord {

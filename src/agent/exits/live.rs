@@ -12,8 +12,9 @@ use super::words::{self, activity};
 use super::{Docket, Matter, Refusal, decide};
 use crate::agent::session::Session;
 use crate::net::Knock;
-use crate::policy::exit::{Exit, Judge};
+use crate::policy::exit::Exit;
 use crate::policy::route::{Basis, Route};
+use crate::protocol::Judge;
 
 /// Answers knocks until `running` has ended and each open one is decided. Also gives sentences for the model.
 pub async fn attend<T>(

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use serde_json::Value;
 
 use super::{Docket, Matter};
-use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
+use crate::policy::exit::{Exit, Grant};
+use crate::protocol::{ExitKind, Judge};
 use crate::review::{Ruling, Verdict};
 
 const REFUSALS_IN_A_ROW: u32 = 3;

@@ -16,15 +16,14 @@ use serde_json::Value;
 
 pub use memory::Memory;
 
-use super::protocol::{Call, Event, ExitRecord};
 use super::session::Session;
-use crate::config::{Mode, NetworkMode};
-use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
-use crate::policy::host::Host;
+use crate::config::NetworkMode;
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::route::{self, Assessment, Route};
+use crate::protocol::{Call, CallStatus, Event, ExitKind, ExitRecord, Host, Judge, Mode};
 use crate::review::Ruling;
 use crate::sandbox::{Site, rules};
-use crate::tools::{CallStatus, Outcome, Prepared, Request};
+use crate::tools::{Outcome, Prepared, Request};
 
 const NOBODY: &str = "it needs the user's consent, and nobody is attached";
 const CARRY_ON: &str = "Do not work around this; do what you can without it, and say what remains.";

@@ -1,8 +1,8 @@
 //! `/allow`: the user overrides the reviewer's last refusal.
 
 use super::asking;
-use crate::agent::protocol::Level;
 use crate::agent::session::Session;
+use crate::protocol::Level;
 
 /// What the model hears from the user when an override starts a turn. It consents to nothing.
 pub const PROMPT: &str = "Go on.";

@@ -1,11 +1,9 @@
 //! The answers that last for the conversation: what they open to each command, and `/permissions`.
 
 use super::Matter;
-use crate::agent::protocol::{Event, Level, Pick};
 use crate::agent::session::Session;
-use crate::config::Mode;
-use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::policy::permit::Permit;
+use crate::policy::exit::{Exit, Grant};
+use crate::protocol::{Event, ExitKind, Level, Mode, Permit, Pick};
 use crate::tools::Request;
 
 /// What the answers in force open to a contained command, whether or not it asks.

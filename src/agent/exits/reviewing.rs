@@ -1,10 +1,9 @@
 //! Puts exits before the reviewer.
 
 use super::{Docket, Refusal, words};
-use crate::agent::protocol::{Event, Level};
 use crate::agent::session::Session;
-use crate::policy::exit::Judge;
 use crate::problem::Problem;
+use crate::protocol::{Event, Judge, Level};
 use crate::review::{Case, Fitness, Opening, Reviewer, Verdict};
 
 /// Why the user decides what is otherwise the reviewer's.

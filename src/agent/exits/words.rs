@@ -1,10 +1,10 @@
 //! Exits in words. The dialog and the reviewer get the same facts.
 
 use super::{Docket, Matter};
-use crate::agent::protocol::{Call, Event};
-use crate::policy::exit::{Exit, ExitKind, Grant, Judge};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::route::Basis;
 use crate::policy::rules::in_words;
+use crate::protocol::{Call, Event, ExitKind, Judge};
 use crate::sandbox::Site;
 
 pub fn activity(doing: &str, call: &Call) -> Event {

@@ -3,7 +3,7 @@
 use tokio::sync::oneshot;
 
 use super::Session;
-use crate::agent::protocol::{Event, Pick, Question};
+use crate::protocol::{Event, Pick, Question};
 
 #[derive(Default)]
 pub struct Answer {

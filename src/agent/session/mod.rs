@@ -19,13 +19,12 @@ use super::budget::Budget;
 use super::file_finder::FileFinder;
 use super::log::Log;
 use super::models::Models;
-use super::protocol::{Command, Event, Level};
 use super::veil::Veil;
 use super::{Setup, exits, mcp};
-use crate::config::{Mode, Settings};
+use crate::config::Settings;
 use crate::model::ToolSpec;
-use crate::policy::permit::Permit;
 use crate::problem::Problem;
+use crate::protocol::{Command, Event, Level, Mode, Permit};
 use crate::sandbox::launcher::trim_memory;
 use crate::sandbox::{Site, backend};
 use crate::tools::Toolbox;
@@ -45,7 +44,7 @@ pub struct Session {
     pub review: RefCell<super::changes::OpenReview>,
     pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
     /// The exits that the rehearsal would have needed.
-    pub withheld: RefCell<Vec<super::protocol::ExitRecord>>,
+    pub withheld: RefCell<Vec<crate::protocol::ExitRecord>>,
     /// The Markdown commands, for the menu.
     commands: RefCell<Vec<(String, String)>>,
     toolbox: Arc<Toolbox>,

@@ -1,8 +1,8 @@
 //! What a conversation finds out before its first turn: the project's standing, the sandbox, the tools.
 
 use super::Session;
-use crate::agent::protocol::{Event, Level, Question, Status};
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Question, Status};
 use crate::sandbox::{Site, Standing, backend};
 
 impl Session {

@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 use super::Session;
 use super::asking::Answer;
 use crate::agent::models::{self, Models};
-use crate::agent::protocol::{Command, Event, Level, ReviewRequest, Switch};
 use crate::agent::{
     changes, compaction, conversations, exits, export, mcp, screening, turn, undoing,
 };
+use crate::protocol::{Command, Event, Level, ReviewRequest, Switch};
 use crate::tools::JobNews;
 
 /// What reaches the core from outside.

@@ -1,9 +1,8 @@
 //! What the footer and `/status` show.
 
 use super::Session;
-use crate::agent::protocol::{Event, Level, Status};
 use crate::config::{DEFAULT_PROFILE, NetworkMode};
-use crate::model::Usage;
+use crate::protocol::{Event, Level, Status, Usage};
 use crate::sandbox::backend;
 
 impl Session {

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use crate::cli::app::App;
 use crate::cli::print;
-use crate::config::Mode;
 use crate::policy::exit::Exit;
 use crate::policy::region::{Access, Backing};
 use crate::policy::route::{Assessment, Basis, Route, route};
 use crate::problem::Problem;
+use crate::protocol::Mode;
 use crate::sandbox::{Folder, Sandbox, Scope, Site, rules};
 
 /// Who would decide an exit that no message has named, and why.

@@ -8,8 +8,9 @@ use crate::agent::foresee_exit;
 use crate::cli::print;
 use crate::cli::rehearsal::Report;
 use crate::problem::Problem;
+use crate::protocol::Rehearsed;
 use crate::sandbox::{Cut, Finished, Invocation, Launch, Role, Sandbox, Scope, rehearsal, report};
-use crate::tools::{Explainer, Rehearsed};
+use crate::tools::Explainer;
 
 /// `line` is the command as a shell would take it.
 pub fn run(

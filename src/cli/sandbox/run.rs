@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::app::App;
 use crate::cli::{print, rehearsal, termination};
-use crate::config::Mode;
 use crate::policy::command::Line;
 use crate::problem::Problem;
+use crate::protocol::Mode;
 use crate::sandbox::journal::Witness;
 use crate::sandbox::policy_file::{Learner, Proof};
 use crate::sandbox::{

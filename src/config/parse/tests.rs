@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::keys;
-use crate::config::settings::Mode;
+use crate::protocol::Mode;
 
 #[test]
 fn a_fault_names_its_line_its_key_and_the_fix() {

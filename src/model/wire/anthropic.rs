@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::outgoing::Outgoing;
 use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
 use super::{count, object, text};
-use crate::model::types::{Block, Message, Progress, Reply, Stop, ToolCall, Usage};
+use crate::model::types::{Message, Progress};
+use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 
 /// The protocol demands a limit. Every current Claude model allows this one.
 const MAX_OUTPUT: u64 = 32_000;

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::images;
 use super::outgoing::Outgoing;
 use crate::model::providers::Quirk;
-use crate::model::types::{Block, Message, Reply};
+use crate::model::types::Message;
+use crate::protocol::{Block, Reply};
 
 /// What Google documents for a call that its own model did not make.
 const UNSIGNED: &str = "skip_thought_signature_validator";

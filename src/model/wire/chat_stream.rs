@@ -4,7 +4,8 @@ use serde_json::{Map, Value, json};
 
 use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
 use super::{arguments, count, list, object, text};
-use crate::model::types::{Block, Progress, Reply, Stop, ToolCall, Usage};
+use crate::model::types::Progress;
+use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 
 /// Where servers put readable reasoning. It goes back in the field that it came in.
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::image::Image;
 use crate::model::types::{Message, ToolResult};
+use crate::protocol::Image;
 
 /// Past this many, Anthropic takes only small ones.
 const MAX_IMAGES: usize = 20;

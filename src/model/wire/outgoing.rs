@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::images::{self, Unseen};
 use crate::model::providers::Quirk;
-use crate::model::types::{Block, Message, Reply, Request, ToolCall, ToolResult};
+use crate::model::types::{Message, Request, ToolResult};
+use crate::protocol::{Block, Reply, ToolCall};
 
 /// OpenAI's limit, the lowest of the three protocols.
 const MAX_PORTABLE_ID: usize = 40;

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{anthropic, chat_stream, object, responses, text};
 use crate::config::Api;
 use crate::model::sse;
-use crate::model::types::{Block, Progress, Reply, Stop};
+use crate::model::types::Progress;
+use crate::protocol::{Block, Reply, Stop};
 
 /// The longest real answers, at some 300 bytes of framing for a token, stay well below this.
 const MAX_STREAM_BYTES: usize = 128 << 20;

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::outgoing::Outgoing;
 use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
 use super::{arguments, count, images, list, text};
-use crate::model::types::{Block, Message, Progress, Reply, Stop, ToolCall, Usage};
+use crate::model::types::{Message, Progress};
+use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 
 /// What ties a message or a call to the reasoning before it.
 const REPLAYED_FIELDS: [&str; 3] = ["id", "status", "phase"];

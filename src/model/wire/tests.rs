@@ -2,7 +2,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::model::providers::Quirk;
-use crate::model::types::{Block, Message, Reply, Request, Stop, ToolCall, ToolResult, Usage};
+use crate::model::types::{Message, Request, ToolResult};
+use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 
 fn sse(events: &[Value]) -> String {
     events.iter().map(|event| format!("data: {event}\n\n")).collect()

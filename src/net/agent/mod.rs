@@ -18,7 +18,8 @@ use sessions::{Sessions, Signature};
 
 use super::gate::Why;
 use super::{Routes, runtime, serve_each};
-use crate::policy::exit::{Grant, Login};
+use crate::policy::exit::Grant;
+use crate::protocol::Login;
 
 // From OpenSSH's `authfd.h`.
 const FAILURE: u8 = 5;

@@ -13,7 +13,7 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::TlsAcceptor;
 
 use crate::net::upstream::provider;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 const DAY: Duration = Duration::from_secs(86_400);
 

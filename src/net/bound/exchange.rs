@@ -14,7 +14,7 @@ use tokio::sync::Mutex;
 
 use super::{Binding, Kind};
 use crate::net::gate::Trouble;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::screen::scrub::{Scrubber, Values};
 
 type Answer = Response<UnsyncBoxBody<Bytes, hyper::Error>>;

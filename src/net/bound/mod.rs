@@ -20,7 +20,7 @@ pub use tokens::{Audience, Tokens};
 use super::gate::Why;
 use super::{Client, Routes, Server, Stream, pump, upstream};
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::sync::lock;
 
 const TLS_HANDSHAKE: u8 = 0x16;

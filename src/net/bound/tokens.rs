@@ -7,7 +7,7 @@ use rustls::pki_types::CertificateDer;
 use tokio_util::sync::CancellationToken;
 
 use super::{Binding, Kind};
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::screen::scrub;
 
 /// Where a lent token may go.

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::arguments::Arguments;
 use super::word::Word;
-use crate::policy::exit::ExitKind;
+use crate::protocol::ExitKind;
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../assets/programs.toml"))

@@ -11,7 +11,7 @@ pub use network::{Address, Port, Scheme};
 
 use super::command::table::{self, Entry, Role};
 use super::command::{Arguments, Command, Form, Line, Word};
-use super::exit::{ExitKind, Login};
+use crate::protocol::{ExitKind, Login};
 
 /// The shell runs these itself.
 const BUILT_IN: &str = ". : [ [[ alias bg break builtin cd command continue declare dirs disown echo eval exec exit \

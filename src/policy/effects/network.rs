@@ -3,8 +3,7 @@
 use super::{Effect, Reader, words};
 use crate::policy::command::table::{Entry, Role};
 use crate::policy::command::{Arguments, Form, Input, Word};
-use crate::policy::exit::Login;
-use crate::policy::host::Host;
+use crate::protocol::{Host, Login};
 
 const SENDING: &str = "upload send post push publish share submit transfer deploy";
 const COPYING: &str = "upload send copy push publish sync deploy transfer scp rsync backup";

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::policy::host::Host;
+use crate::protocol::{Host, Login};
 
 /// What an allowed exit opens, for one call. Paths are absolute and free of links.
 #[derive(Debug, Clone, PartialEq)]
@@ -84,35 +84,6 @@ impl SecretUse {
                 hosts.join(", ")
             ),
             false => format!("the value of the secret {}", self.name),
-        }
-    }
-}
-
-/// A login that a call may use and cannot copy a key from. It is stored in a `Permit`.
-#[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Login {
-    /// It logs in only to the hosts that the call has reached.
-    SshAgent,
-    /// The same keys for any other server, by its key's fingerprint. `None` if the client does not tell the server.
-    SshElsewhere(Option<String>),
-    /// What git's credential helper holds for this host.
-    Git(Host),
-    /// The token of `gh`.
-    Gh,
-    /// The key that git signs with.
-    Signing,
-}
-
-impl std::fmt::Display for Login {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::SshAgent => write!(f, "your SSH agent and keys"),
-            Self::SshElsewhere(Some(server)) => write!(f, "your SSH keys for the server {server}"),
-            Self::SshElsewhere(None) => write!(f, "your SSH keys for any server"),
-            Self::Git(host) => write!(f, "your git login for {host}"),
-            Self::Gh => write!(f, "your gh login"),
-            Self::Signing => write!(f, "your git signing key"),
         }
     }
 }

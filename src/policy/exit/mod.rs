@@ -4,51 +4,12 @@ mod grant;
 
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-pub use grant::{Grant, Login, SecretUse};
+pub use grant::{Grant, SecretUse};
 
 use super::command::table;
-use super::host::Host;
 use super::plan::Plan;
 use super::region::{Access, Backing, Presence, Region};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ExitKind {
-    Write,
-    Host,
-    Socket,
-    Device,
-    /// Of a path that is no mask, and that the sandbox does not show: a closed one, or one in the host's `/tmp`.
-    Read,
-    Publish,
-    MaskedRead,
-    Destructive,
-    Upload,
-    Persistence,
-    SyncedWrite,
-    AboveRoot,
-    Desktop,
-    Bus,
-    Privilege,
-    Outside,
-    SecretUse,
-    /// Nothing leaves the sandbox, but a tool rule or an injection hit holds the call.
-    Gated,
-    Secret,
-    Config,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Judge {
-    Rule,
-    Reviewer,
-    User,
-    /// Refused with no question: nobody may allow it, or nobody is attached.
-    Nobody,
-}
+use crate::protocol::{ExitKind, Host, Login};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Exit {
@@ -66,33 +27,6 @@ pub struct Exit {
     pub called: Vec<String>,
     /// The granted folder is itself to be removed or moved.
     pub takes_folder: bool,
-}
-
-impl ExitKind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Write => "write",
-            Self::Host => "host",
-            Self::Socket => "socket",
-            Self::Device => "device",
-            Self::Read => "read",
-            Self::Publish => "publish",
-            Self::MaskedRead => "masked_read",
-            Self::Destructive => "destructive",
-            Self::Upload => "upload",
-            Self::Persistence => "persistence",
-            Self::SyncedWrite => "synced_write",
-            Self::AboveRoot => "above_root",
-            Self::Desktop => "desktop",
-            Self::Bus => "bus",
-            Self::Privilege => "privilege",
-            Self::SecretUse => "secret_use",
-            Self::Gated => "gated",
-            Self::Outside => "outside",
-            Self::Secret => "secret",
-            Self::Config => "config",
-        }
-    }
 }
 
 impl Exit {

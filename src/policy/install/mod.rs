@@ -15,7 +15,7 @@ pub use watch::Watch;
 
 use super::command::table::List;
 use super::effects::{Address, Scheme};
-use super::host::Host;
+use crate::protocol::Host;
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../assets/installers.toml"))

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use super::Predictor;
 use crate::policy::command::Form;
 use crate::policy::effects::{Address, GitEffect, Place, Port, Scheme};
-use crate::policy::exit::{Exit, Grant, Login};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::redact;
 use crate::policy::region::Presence;
+use crate::protocol::Login;
 
 /// What git would find from one folder. Without a repository it holds the user's settings alone.
 #[derive(Default, Clone)]

@@ -16,10 +16,11 @@ pub use outside::NOT_SINGLE;
 use super::command::Line;
 use super::command::table::Entry;
 use super::effects::{Address, Effect, Effects, Scheme};
-use super::exit::{Exit, ExitKind, Grant, Login};
-use super::host::{Host, UNPROXIED};
+use super::exit::{Exit, Grant};
 use super::plan::Plan;
 use super::ssh_config::{Route, SshConfig};
+use crate::protocol::host::UNPROXIED;
+use crate::protocol::{ExitKind, Host, Login};
 
 /// What a prediction may ask about the machine. Paths are resolved, but for `resolve`'s own.
 pub trait Facts {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use super::Predictor;
 use crate::policy::command::{Line, Word};
 use crate::policy::effects::Effects;
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::hazards;
 use crate::policy::names::is_too_deep;
 use crate::policy::region::{Access, Presence};
+use crate::protocol::ExitKind;
 
 pub const NOT_SINGLE: &str = "a run outside must be a single command, which may follow `cd FOLDER &&` and be piped into \
 filters that need no exit; split the line, and run the other parts in calls of their own";

@@ -8,9 +8,9 @@ use super::Predictor;
 use crate::policy::closure::has_dot;
 use crate::policy::command::{Command, Form, Line, Word};
 use crate::policy::effects::Place;
-use crate::policy::exit::{Exit, ExitKind, Grant};
-use crate::policy::host::Host;
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::region::{Access, Presence};
+use crate::protocol::{ExitKind, Host};
 
 /// More files than this are asked for by their folder.
 const MAX_NAMED: usize = 12;

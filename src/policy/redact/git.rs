@@ -4,7 +4,7 @@
 use base64::Engine;
 use percent_encoding::percent_decode_str;
 
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::screen::scrub::{is_random, user_infos};
 
 const LEFT_OUT: &str = "\t# Backstay leaves out a credential here, number";

@@ -12,7 +12,7 @@ use std::fmt::Write;
 
 pub use parse::matches_wildcards;
 
-use super::host::Host;
+use crate::protocol::Host;
 
 const DEFAULT_PORT: u16 = 22;
 /// A longer chain of jump hosts is taken for a loop.

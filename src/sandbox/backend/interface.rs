@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Mode, Settings};
+use crate::config::Settings;
 use crate::problem::Problem;
+use crate::protocol::Mode;
 use crate::sandbox::capabilities::Capabilities;
 use crate::sandbox::mediator::Opening;
 use crate::sandbox::planner::{Namespaces, Planner};

@@ -23,7 +23,7 @@ use super::sys;
 use super::wire::Proxy;
 use crate::net::own::{self, Answer, Purpose};
 use crate::policy::file::net::Network;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 pub struct Forwards {
     hosts: Vec<Host>,

@@ -186,7 +186,7 @@ fn listen(proxy: &Proxy, command: &mut Command) -> Result<(OwnedFd, Forwards), F
         }
         let url = own::proxy_url("backstay", &proxy.password, address.port());
         command.envs(PROXY_VARIABLES.map(|name| (name, &url)));
-        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, crate::policy::host::UNPROXIED)));
+        command.envs(["NO_PROXY", "no_proxy"].map(|name| (name, crate::protocol::host::UNPROXIED)));
     }
     Ok((listener.into(), Forwards::new(proxy, address.port())))
 }

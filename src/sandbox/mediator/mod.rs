@@ -25,12 +25,13 @@ use super::git;
 use super::launcher::touch::{Act, Answer, Asker, Touch};
 use super::site::Site;
 use crate::fs::files::{self, Handle};
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::names;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence};
 use crate::problem::Problem;
+use crate::protocol::ExitKind;
 use crate::sync::lock;
 
 const BLOCKED: Answer = Answer::Fails(Errno::EROFS);

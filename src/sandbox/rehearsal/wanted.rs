@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use crate::config::NetworkMode;
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
+use crate::protocol::ExitKind;
 use crate::sandbox::blocks;
 use crate::sandbox::process::Finished;
 use crate::sandbox::view::View;

@@ -8,8 +8,8 @@ use ring::hmac;
 
 use super::Reader;
 use crate::net::{HostKey, SshServer};
-use crate::policy::host::Host;
 use crate::policy::ssh_config::matches_wildcards;
+use crate::protocol::Host;
 use crate::sandbox::site::Site;
 
 const USUAL_FILES: [&str; 4] = [

@@ -10,12 +10,12 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use url::Url;
 
 use super::request::Fetch;
-use super::{CallStatus, Context, Failure, Outcome, pictures};
+use super::{Context, Failure, Outcome, pictures};
 use crate::config::NetworkMode;
 use crate::net::{self, Web};
 use crate::policy::exit::Exit;
-use crate::policy::host::Host;
 use crate::problem::causes;
+use crate::protocol::{CallStatus, Host};
 use crate::sandbox;
 use crate::screen::scrub;
 use crate::sync::lock;

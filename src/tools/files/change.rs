@@ -8,17 +8,16 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::encoding::{self, Text};
 use super::patch::{self, Action};
-use super::seen::{self, Seen};
-use super::{Target, edit, open, unreadable};
+use super::{Target, edit, open, seen, unreadable};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
 use crate::policy::exit::Exit;
+use crate::protocol::{FileDiff, Seen};
 use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
 use crate::tools::request::File;
 use crate::tools::{Context, Failure, Toolbox, losses, marks};
-use crate::undo::FileDiff;
 
 /// An edit holds the whole file in memory, a few times over.
 pub(super) const MAX_EDITED: u64 = 32 << 20;

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use crate::config::Gate;
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::gating::{Gating, Ruling};
+use crate::protocol::ExitKind;
 use crate::sandbox::View;
 use crate::tools::request::File;
 use crate::tools::{Failure, gates};

@@ -20,8 +20,9 @@ use fence::Fence;
 use super::request::File;
 use super::{Context, Failure, Outcome, Prepared, Toolbox, gates, shell};
 use crate::config::Gate;
-use crate::policy::exit::{Exit, ExitKind};
+use crate::policy::exit::Exit;
 use crate::policy::region::{Access, Backing};
+use crate::protocol::ExitKind;
 use crate::sandbox::{Node, Sandbox, Scope, View};
 
 const UNQUOTED: &str =

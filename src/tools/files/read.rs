@@ -6,7 +6,7 @@ use std::path::Path;
 use tokio_util::sync::CancellationToken;
 
 use super::encoding::{self, Text};
-use super::seen::Seen;
+use crate::protocol::Seen;
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
 use crate::text::counted;

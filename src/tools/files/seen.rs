@@ -3,13 +3,14 @@
 //! Each call's result carries the hashes of the files that it showed or wrote, so a resumed
 //! conversation knows them too. What the turn's own commands change counts as seen.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use similar::TextDiff;
 
+use crate::protocol::Seen;
 use crate::sandbox::View;
 use crate::screen::scrub;
 use crate::sync::lock;
@@ -21,9 +22,6 @@ const MAX_SHOWN_BYTES: usize = 8000;
 const PATIENCE: Duration = Duration::from_millis(300);
 /// Of a shell line's words.
 const MAX_NAMED: usize = 16;
-
-/// By absolute path: the hash of the version that the model knows, or `None` once it has removed the file.
-pub type Seen = BTreeMap<String, Option<String>>;
 
 #[derive(Default)]
 pub struct Versions {

@@ -13,10 +13,10 @@ use inputs::Files;
 
 use super::facts::Machine;
 use crate::net::{InstallPass, SeenIndex, Steering, Terms};
-use crate::policy::host::Host;
 use crate::policy::install::{self, Install, InstallLine, Installer, Watch};
 use crate::policy::predict::Facts;
 use crate::policy::tables;
+use crate::protocol::Host;
 use crate::sandbox::{View, registries};
 use crate::sync::lock;
 

@@ -8,15 +8,15 @@ use rmcp::model::CallToolRequestParams;
 use serde_json::Value;
 
 use super::connection::State;
-use crate::image::Image;
 use crate::net;
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
+use crate::protocol::{CallStatus, ExitKind, Image};
 use crate::sandbox::Scope;
 use crate::screen::scrub;
 use crate::text::counted;
 use crate::tools::output::Capture;
 use crate::tools::request::Mcp;
-use crate::tools::{CallStatus, Context, Failure, Outcome, Toolbox, pictures};
+use crate::tools::{Context, Failure, Outcome, Toolbox, pictures};
 
 const USUAL_TIMEOUT_S: u64 = 300;
 const MAX_IMAGES: usize = 4;

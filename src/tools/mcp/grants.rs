@@ -8,7 +8,8 @@ use regex::Regex;
 use crate::fs::files;
 use crate::policy::command::Handles;
 use crate::policy::environment::{Variables, looks_secret};
-use crate::policy::exit::{Exit, ExitKind};
+use crate::policy::exit::Exit;
+use crate::protocol::ExitKind;
 use crate::sandbox::{Site, Standing, View};
 use crate::screen::scrub;
 

@@ -9,7 +9,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::Gitignore;
-use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use changes::Change;
@@ -18,27 +17,14 @@ use super::oversight::Oversight;
 use crate::fs::files;
 use crate::policy::names;
 use crate::problem::Problem;
+use crate::protocol::{FileDiff, Rehearsed};
 use crate::sandbox::guard::{self, Quarantined};
 use crate::sandbox::{Rehearsal, Sandbox, Scope, View};
 use crate::text::counted;
-use crate::undo::{FileDiff, Tally};
 
 /// A larger file is named, and not compared.
 const MAX_COMPARED: u64 = 8 << 20;
 const MAX_DIFFS: usize = 3000;
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Rehearsed {
-    /// Somebody's work: no folders, nothing ignored, nothing of git's.
-    pub changed: Vec<String>,
-    pub diffs: Vec<FileDiff>,
-    #[serde(skip)]
-    pub tally: Tally,
-    /// What the guard would move to quarantine, and why.
-    pub quarantined: Vec<String>,
-    /// What failed only because this is a rehearsal.
-    pub limits: Vec<String>,
-}
 
 /// Names every root that has a layer.
 fn scope(rehearsal: &Rehearsal, view: &View) -> Scope {
@@ -100,19 +86,6 @@ impl Rehearsed {
         result.tally.lines = (result.changed.len() <= MAX_DIFFS).then_some(lines);
         result.limits = rehearsal.limits();
         Ok(result)
-    }
-
-    /// Such as `2 files (+3 −1) and git's state`; `None` if nothing would change.
-    pub fn phrase(&self) -> Option<String> {
-        self.tally.phrase(self.changed.len())
-    }
-
-    pub fn warnings(&self) -> Vec<String> {
-        let planted =
-            self.quarantined.iter().map(|item| format!("the guard would quarantine {item}"));
-        planted
-            .chain(self.limits.iter().map(|limit| format!("a limit of the rehearsal: {limit}")))
-            .collect()
     }
 }
 

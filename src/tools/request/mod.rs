@@ -6,15 +6,15 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, Error};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 pub use file::{File, Find, Read, Replacement};
 
 use crate::config::{Hook, is_mcp_tool};
 use crate::policy::command::{Handles, Line};
-use crate::policy::host::Host;
 use crate::policy::names::{MAX_NAMES, MAX_PATH, is_too_deep};
+use crate::protocol::{Host, PlanStep};
 
 pub enum Request {
     Shell(Box<Shell>),
@@ -71,35 +71,6 @@ pub struct Task {
 pub struct Plan {
     #[serde(alias = "plan")]
     pub steps: Vec<PlanStep>,
-}
-
-/// A stored format.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PlanStep {
-    #[serde(alias = "content")]
-    pub step: String,
-    #[serde(default)]
-    pub status: StepStatus,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StepStatus {
-    #[default]
-    Pending,
-    InProgress,
-    #[serde(alias = "done")]
-    Completed,
-}
-
-impl StepStatus {
-    pub fn mark(self) -> &'static str {
-        match self {
-            Self::Pending => "[ ]",
-            Self::InProgress => "[>]",
-            Self::Completed => "[x]",
-        }
-    }
 }
 
 const MAX_STEPS: usize = 50;

@@ -7,8 +7,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect};
 
 use super::{App, SPINNER_STEP, Waiting};
+use crate::protocol::StepStatus;
 use crate::text::counted;
-use crate::tools::StepStatus;
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::{Para, Rich, paint};
 use crate::tui::theme::{PLAIN, theme};

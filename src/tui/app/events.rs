@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::picking::Purpose;
 use super::{App, Effect, Turn};
-use crate::agent::protocol::{Event, Outcome, Question};
+use crate::protocol::{Event, Outcome, Question};
 use crate::tui::dialog::Dialog;
 use crate::tui::picker::Picker;
 

@@ -21,8 +21,7 @@ use super::keys::{self, Action};
 use super::picker::Picker;
 use super::review::ReviewScreen;
 use super::transcript::{Transcript, View};
-use crate::agent::protocol::{Command, MAX_PROMPT, Question, Status, Switch};
-use crate::config::Mode;
+use crate::protocol::{Command, MAX_PROMPT, Mode, Question, Status, Switch};
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 

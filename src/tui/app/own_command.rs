@@ -1,8 +1,7 @@
 //! The user's own shell command, from the draft to its block in the transcript.
 
 use super::{App, Effect};
-use crate::agent::protocol::CallResult;
-use crate::tools::CallStatus;
+use crate::protocol::{CallResult, CallStatus};
 use crate::tui::keys::{self, Action};
 use crate::tui::own_shell::News;
 use crate::tui::transcript::CallBlock;

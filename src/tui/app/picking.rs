@@ -1,8 +1,8 @@
 //! The lists that the picker shows, and what taking a row of each does.
 
 use super::{App, Effect};
-use crate::agent::protocol::{Command, Pick};
 use crate::problem::Problem;
+use crate::protocol::{Command, Pick};
 use crate::text::counted;
 use crate::tui::composer::Sent;
 use crate::tui::input::{Handled, Input};

@@ -1,10 +1,9 @@
 //! The review screen as a layer, and the arguments of `/diff` and `/undo`.
 
 use super::App;
-use crate::agent::protocol::Review;
+use crate::protocol::{Extent, Review};
 use crate::tui::input::{Handled, Input};
 use crate::tui::review::{Outcome, ReviewScreen};
-use crate::undo::Extent;
 
 impl App {
     /// A list that follows a change opens no screen that the user has closed.

@@ -2,10 +2,7 @@
 
 use super::reviewing::extent;
 use super::{App, Effect};
-use crate::agent::protocol::Command;
-use crate::config::Mode;
-use crate::sandbox::PortAction;
-use crate::tools::JobAction;
+use crate::protocol::{Command, JobAction, Mode, PortAction};
 use crate::tui::help::{self, Help};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::markdown;

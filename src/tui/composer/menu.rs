@@ -1,6 +1,6 @@
 //! The list above the draft: the commands that a `/` could become, or the files that an `@` could.
 
-use crate::agent::protocol::FoundFiles;
+use crate::protocol::FoundFiles;
 use crate::tui::layout::Rich;
 use crate::tui::theme::{PLAIN, theme};
 use crate::tui::{fuzzy, keys};

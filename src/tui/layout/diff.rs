@@ -7,9 +7,9 @@ use similar::{ChangeTag, TextDiff};
 
 use super::para::{Flow, Para};
 use super::rich::Rich;
+use crate::protocol::{FileDiff, Hunk};
 use crate::text::counted;
 use crate::tui::theme::{PLAIN, theme};
-use crate::undo::{FileDiff, Hunk};
 
 /// Past this, a diff is coarser but still right.
 const PATIENCE: Duration = Duration::from_millis(100);

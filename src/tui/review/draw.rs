@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Position, Rect};
 
 use super::{Mode, ReviewScreen};
-use crate::agent::protocol::ReviewRequest;
+use crate::protocol::ReviewRequest;
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::{Para, Rich, diff, paint};
 use crate::tui::panel::hints;
@@ -78,7 +78,7 @@ impl ReviewScreen {
         let files = self.review.files.iter().zip(&self.counted).enumerate();
         let row = |(at, (name, counted)): (usize, (&String, &Option<_>))| {
             let right = match counted {
-                Some(crate::undo::FileDiff { added: 0, removed: 0, note, .. }) => {
+                Some(crate::protocol::FileDiff { added: 0, removed: 0, note, .. }) => {
                     Rich::exact(note.split([' ', ',']).next().unwrap_or_default(), theme().dim)
                 }
                 Some(counted) => diff::totals(counted.added, counted.removed),

@@ -11,8 +11,7 @@ use super::composer::Field;
 use super::input::{Handled, Input};
 use super::keys::Action;
 use super::layout::diff::{self, Line};
-use crate::agent::protocol::{Command, Review, ReviewRequest};
-use crate::undo::{FileDiff, Span};
+use crate::protocol::{Command, FileDiff, Review, ReviewRequest, Span};
 
 /// Counts are asked for so many rows on each side of the chosen one.
 const COUNTED_AROUND: usize = 100;

@@ -1,5 +1,5 @@
 use super::*;
-use crate::tools::JobAction;
+use crate::protocol::JobAction;
 use crate::tui::keys::GROUPS;
 
 const MANUAL: &str = include_str!("../../../docs/terminal.md");
@@ -49,7 +49,7 @@ fn a_long_paste_folds_opens_and_is_sent_whole() {
 
 #[test]
 fn a_paste_or_a_draft_past_the_limit_is_refused_and_the_draft_stays() {
-    let most = "a".repeat(crate::agent::protocol::MAX_PROMPT);
+    let most = "a".repeat(crate::protocol::MAX_PROMPT);
     let mut rig = Rig::new(80, 20);
     rig.write("see ").paste(&format!("{most}a")).shows("the paste is over 4 MB");
     assert_eq!(rig.draft(), "see ");

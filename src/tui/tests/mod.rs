@@ -19,14 +19,10 @@ use ratatui::buffer::{Buffer, Cell, CellWidth};
 use super::Options;
 use super::app::{App, Effect};
 use super::input::{Button, Input};
-use crate::agent::protocol::{
-    Call, CallResult, Command, Event, ExitRecord, Level, Outcome, Question, Status,
+use crate::protocol::{
+    Block, Call, CallResult, CallStatus, Command, Event, ExitKind, ExitRecord, FileDiff, Hunk,
+    Judge, Level, Mode, Outcome, Question, Reply, Status,
 };
-use crate::config::Mode;
-use crate::model::{Block, Reply};
-use crate::policy::exit::{ExitKind, Judge};
-use crate::tools::CallStatus;
-use crate::undo::{FileDiff, Hunk};
 
 pub struct Rig {
     app: App,

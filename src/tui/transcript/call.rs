@@ -1,9 +1,8 @@
 //! The block of one call: its whole title, how it ended, its exits, and its diff or output.
 
 use super::entry::exit_paras;
-use crate::agent::protocol::{Call, CallResult, ExitRecord};
+use crate::protocol::{Call, CallResult, CallStatus, ExitRecord, PlanStep, StepStatus};
 use crate::text::counted;
-use crate::tools::{CallStatus, PlanStep, StepStatus};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::output::{Tail, settled};
 use crate::tui::layout::{Flow, Para, Rich, diff};

@@ -2,7 +2,7 @@
 
 use super::call::{CallBlock, fold};
 use super::turn_end::TurnEnd;
-use crate::agent::protocol::{ExitRecord, Level};
+use crate::protocol::{ExitRecord, Level};
 use crate::tui::layout::{Flow, Para, Rich, markdown, output};
 use crate::tui::theme::{PLAIN, theme};
 

@@ -21,8 +21,7 @@ pub use view::{Place, View};
 
 use super::layout::Para;
 use super::theme::theme;
-use crate::agent::protocol::{Event, Level, Outcome};
-use crate::model::Block;
+use crate::protocol::{Block, Event, Level, Outcome};
 
 /// Past this many bytes, the oldest entries leave the screen. They stay in the store.
 const BUDGET: usize = 24 * 1024 * 1024;

@@ -1,8 +1,8 @@
 //! The text behind an entry, for a search or a copy.
 
 use super::entry::Entry;
+use crate::protocol::FileDiff;
 use crate::tui::layout::{diff, markdown};
-use crate::undo::FileDiff;
 
 impl Entry {
     /// All that it could show, as it came.

@@ -1,10 +1,8 @@
 //! The end of a turn: its three lines, and below them every name once it is unfolded.
 
-use crate::agent::ending::{EndLine, Ending, Reader};
-use crate::agent::protocol::Outcome;
+use crate::protocol::{EndLine, Ending, Outcome, Reader, Tally};
 use crate::tui::layout::{Flow, Para, Rich};
 use crate::tui::theme::{PLAIN, theme};
-use crate::undo::Tally;
 
 pub struct TurnEnd {
     pub outcome: Outcome,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::History;
 use super::selection::{Part, Selection};
 use crate::problem::Problem;
-use crate::undo::diff::{FileDiff, Span};
+use crate::protocol::{FileDiff, Span, tally};
 use crate::undo::entry::{Change, Role};
 use crate::undo::merge::lines;
 use crate::undo::patch;
@@ -40,7 +40,7 @@ impl History<'_> {
     pub(super) fn listing_of(&self, changes: &[Change]) -> Result<Listing, Problem> {
         let files = show::own_files(self.vault, changes)?;
         Ok(Listing {
-            summary: show::phrase(files.len(), None, &show::others(changes)),
+            summary: tally::phrase(files.len(), None, &show::others(changes)),
             repositories: show::repositories(self.site, changes),
             ignored: show::ignored(self.site, changes),
             files,

@@ -12,7 +12,7 @@ use rusqlite::ToSql;
 
 pub use listing::Listing;
 pub use request::{Preview, UndoRequest};
-pub use selection::{Extent, Selection};
+pub use selection::Selection;
 
 use super::NewTurn;
 use super::records::{self, Operation, Turn};

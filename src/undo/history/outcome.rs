@@ -2,10 +2,10 @@
 
 use super::History;
 use crate::problem::Problem;
+use crate::text::listed;
 use crate::undo::apply::{Failure, Failures};
 use crate::undo::entry::Change;
 use crate::undo::records::Operation;
-use crate::undo::show::listed;
 
 impl History<'_> {
     /// One sentence, for the user and the model alike.

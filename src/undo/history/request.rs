@@ -7,7 +7,7 @@ use super::History;
 use super::listing::Listing;
 use super::selection::Selection;
 use crate::problem::Problem;
-use crate::undo::diff::FileDiff;
+use crate::protocol::FileDiff;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{self, Change, Role};
 use crate::undo::records::{Operation, Turn};

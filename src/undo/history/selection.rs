@@ -6,26 +6,13 @@ use std::path::{Path, PathBuf};
 use super::History;
 use crate::fs::files;
 use crate::problem::Problem;
+use crate::protocol::Extent;
+use crate::text;
 use crate::undo::entry::{Change, Entry, Role};
 use crate::undo::merge::{self, distance};
 use crate::undo::records::Turn;
 use crate::undo::restore::{MAX_MERGED, Restore};
 use crate::undo::{renames, show};
-
-/// What the user asks for. Only turns whose changes still stand count.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Extent {
-    /// How many of the last ones; `None` for all.
-    pub turns: Option<usize>,
-    /// Files and folders, as they were typed. With none, everything.
-    pub paths: Vec<PathBuf>,
-}
-
-impl Default for Extent {
-    fn default() -> Self {
-        Self { turns: Some(1), paths: Vec::new() }
-    }
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
@@ -66,10 +53,10 @@ impl Selection {
         let name = Self::whole(self.turns.clone()).name();
         match (paths.is_empty(), extent.turns) {
             (true, _) => format!("{name} left no change in the end"),
-            (false, None) => format!("{name} left no change in {}", show::listed(&paths)),
+            (false, None) => format!("{name} left no change in {}", text::listed(&paths)),
             (false, Some(_)) => format!(
                 "{name} left no change in {}; --all and --turns N reach further back",
-                show::listed(&paths)
+                text::listed(&paths)
             ),
         }
     }

@@ -14,9 +14,9 @@
 
 use ratatui::text::Span;
 
-use super::protocol::Outcome;
+use super::event::Outcome;
+use super::tally::Tally;
 use crate::text::inert;
-use crate::undo::Tally;
 
 const MAX_LINES: usize = 3;
 /// What the full screen's margins leave of 80 columns.

@@ -1,0 +1,113 @@
+//! The three events of a tool call: its start, the decision on each of its exits, and its result.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::changes::FileDiff;
+use super::exit_kind::ExitKind;
+use super::image::Image;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub tool: String,
+    pub arguments: serde_json::Value,
+    /// The whole command for `shell`; otherwise a phrase such as `edit src/lib.rs`.
+    pub title: String,
+    /// The id of the `task` call within which it is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallResult {
+    pub id: String,
+    pub status: CallStatus,
+    /// What the model is told. At most about 64 KB.
+    pub output: String,
+    /// A few words for the end of the call's line, such as `41 lines`, `exit 2` or `job 1`. May be empty.
+    pub summary: String,
+    pub exit_code: Option<i32>,
+    pub duration_ms: u64,
+    /// A few words for each thing that the sandbox blocked, such as `write ~/.config/app`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked: Vec<String>,
+    pub diffs: Vec<FileDiff>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hit: Option<Hit>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    /// The versions of files that the model knows from this call.
+    #[serde(default, skip_serializing_if = "Seen::is_empty")]
+    pub seen: Seen,
+}
+
+impl CallResult {
+    /// The output as the user is to see it.
+    pub fn shown_output(&self) -> Cow<'_, str> {
+        super::untrusted::unmarked(&self.output).map_or(Cow::Borrowed(&self.output), Cow::Owned)
+    }
+}
+
+/// The output may hold a prompt injection.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Hit {
+    pub score: f32,
+    pub action: HitAction,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ExitRecord {
+    pub call: String,
+    pub kind: ExitKind,
+    /// The path, host or command, as a user would write it.
+    pub resource: String,
+    pub judge: Judge,
+    pub allowed: bool,
+    /// One whole sentence for the transcript, such as `you allowed a write to ~/notes, this call only`.
+    pub summary: String,
+    /// What the user wrote with their answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Whether it overrides a refusal, after that call has ended.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overrides: bool,
+}
+
+/// Starts the summary of an exit that a rehearsal recorded and nobody decided.
+pub const FORESEEN: &str = "would need";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallStatus {
+    #[default]
+    Ok,
+    Failed,
+    Refused,
+    TimedOut,
+    Interrupted,
+}
+
+/// By absolute path: the hash of the version that the model knows, or `None` once it has removed the file.
+pub type Seen = BTreeMap<String, Option<String>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Judge {
+    Rule,
+    Reviewer,
+    User,
+    /// Refused with no question: nobody may allow it, or nobody is attached.
+    Nobody,
+}
+
+/// From the laxest to the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HitAction {
+    Mark,
+    Redact,
+    Withhold,
+}

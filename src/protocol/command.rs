@@ -1,0 +1,91 @@
+//! What a front end asks of the core.
+
+use super::changes::{Extent, ReviewRequest};
+use super::status::Mode;
+
+/// The most bytes that a front end takes for one message.
+pub const MAX_PROMPT: usize = 4 << 20;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Command {
+    /// Starts a turn. One that arrives during a turn waits for its end.
+    Prompt(String),
+    /// Reaches the model before its next step. With no turn running, it starts one.
+    Steer(String),
+    /// Starts a turn on a throw-away copy, and then asks whether to apply it.
+    Rehearse(String),
+    /// Stops the stream, the running command's whole tree and any open question, and drops waiting prompts.
+    Interrupt,
+    Answer {
+        question: u64,
+        allow: bool,
+        note: Option<String>,
+    },
+    /// Says yes, in one of the question's other ways.
+    Choose {
+        question: u64,
+        key: char,
+    },
+    /// Takes one of the question's options.
+    Pick {
+        question: u64,
+        option: usize,
+    },
+    /// Summarises the conversation so far, with what the user wants kept.
+    Compact(String),
+    /// Writes the conversation to this file, as Markdown. Empty: to one in the working folder.
+    Export(String),
+    /// These three end in `Event::Switch`, the last two after a question.
+    New,
+    Resume,
+    Fork,
+    /// Switches to this one. Empty: asks which.
+    Model(String),
+    Effort(String),
+    /// These four are for between turns, and about this conversation's. The first three ask before they act.
+    Undo(Extent),
+    Redo,
+    Rewind,
+    /// Answered by `Event::Review`.
+    Diff(Extent),
+    /// About the list with this id.
+    Review {
+        review: u64,
+        request: ReviewRequest,
+    },
+    /// Asks about the reviewer's last refusal, once the running step has ended.
+    Override,
+    /// Ends the stricter approvals that an injection hit brought.
+    Trust,
+    /// Lists what is allowed for this conversation, and asks what to drop.
+    Permissions,
+    /// Tells the model, the reviewer and the sandbox in force, also during a turn.
+    Status,
+    /// Answered by `Event::Files`, as the search goes on. `None` ends it.
+    FindFiles(Option<String>),
+    /// Applies from the next call on.
+    SetMode(Mode),
+    /// Answered by `Event::Job`.
+    Job(JobAction),
+    /// So are these.
+    Ports(PortAction),
+    Mcp,
+}
+
+/// What the user can do to a job.
+#[derive(Debug, Clone, PartialEq)]
+pub enum JobAction {
+    List,
+    Output { id: u32 },
+    Input { id: u32, text: String },
+    Stop { id: u32 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum PortAction {
+    List,
+    Publish(u16),
+    /// Publishes a port although nothing may listen on it yet, until the last job has ended.
+    Serve(u16),
+    Unpublish(u16),
+}

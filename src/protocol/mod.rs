@@ -1,0 +1,36 @@
+//! All that passes between the core and a front end: `Command`s one way, `Event`s the other, and every type
+//! that they hold. A front end imports nothing else of the core.
+//!
+//! Most events are also stored, so whatever here derives `Serialize` is a stored format: add variants and
+//! defaulted fields, and change none.
+
+pub mod call;
+mod changes;
+pub mod command;
+mod ending;
+pub mod event;
+mod exit_kind;
+mod handle;
+pub mod host;
+mod image;
+mod permit;
+mod question;
+mod reply;
+mod status;
+pub mod tally;
+pub mod untrusted;
+
+pub use call::{Call, CallResult, CallStatus, ExitRecord, Hit, HitAction, Judge, Seen};
+pub use changes::{Extent, FileDiff, Hunk, Review, ReviewRequest, Span};
+pub use command::{Command, JobAction, MAX_PROMPT, PortAction};
+pub use ending::{EndLine, Ending, Reader};
+pub use event::{Event, FoundFiles, Level, Outcome, Rewind, Switch};
+pub use exit_kind::ExitKind;
+pub use handle::Handle;
+pub use host::Host;
+pub use image::Image;
+pub use permit::{Login, OutsideRun, Permit};
+pub use question::{Pick, Question, TerminalPrompt};
+pub use reply::{Block, Reply, Stop, ToolCall, Usage};
+pub use status::{Mode, Notify, PlanStep, Status, StepStatus};
+pub use tally::{Rehearsed, Tally};
