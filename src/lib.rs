@@ -4,6 +4,7 @@
 #![cfg(target_os = "linux")]
 
 mod agent;
+mod call;
 mod cli;
 mod config;
 mod diagnostics;

@@ -3,14 +3,19 @@
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
+use serde_json::Value;
 
-use super::call::{self, Pending, Reach};
+use super::caller::RunTask;
 use super::guidance::Folders;
 use super::hooks;
 use super::session::Session;
+use crate::call::Pending;
 use crate::problem::Problem;
 use crate::protocol::{CallResult, CallStatus, ToolCall};
+use crate::tools::{self, Reach};
 
+/// A task can start no other, and the checklist is the conversation's.
+pub const NOT_IN_TASKS: [&str; 2] = ["task", "plan"];
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// The model is told at this failure of one call, and the turn ends at that one.
 const WARNED_AT: usize = 3;
@@ -19,6 +24,8 @@ const STOPPED_AT: usize = 5;
 /// What a turn or a task has come to so far.
 #[derive(Default)]
 pub struct Progress {
+    /// `None` within a task, which can start no other.
+    pub run_task: Option<RunTask>,
     pub reach: Reach,
     pub folders: Folders,
     pub has_asked: bool,
@@ -36,17 +43,18 @@ pub async fn run(
     task: Option<&str>,
     progress: &mut Progress,
 ) -> Result<Vec<CallResult>, Problem> {
-    let mut calls: Vec<Pending> = calls.iter().map(|it| Pending::new(it, task, session)).collect();
+    let mut calls: Vec<Pending> = calls.iter().map(|it| read(it, task, session)).collect();
     for pending in calls.iter_mut().filter(|it| progress.failures_of(it) + 1 >= WARNED_AT) {
         pending.if_it_fails = Some(
-            "this very call keeps failing, and nothing has changed in between; the turn ends if you go on, so try another way or say what blocks you",
+            "this very call keeps failing, and nothing has changed in between; the turn ends if you go on, so try another way or say what blocks you".into(),
         );
     }
     // Without a sandbox every command is a question, and questions come one at a time.
-    let alongside = |call: &Pending| call.runs_alongside() && session.is_contained();
+    let alongside = |call: &Pending| call.traits().runs_alongside && session.is_contained();
     let (mut results, mut edited) = (Vec::new(), BTreeSet::new());
     for batch in calls.chunk_by(|a, b| alongside(a) && alongside(b)) {
-        let run = async |pending| (pending, call::run(session, pending).await);
+        let run_task = progress.run_task;
+        let run = async |pending| (pending, session.call(pending, run_task).await);
         let mut running =
             futures_util::stream::iter(batch).map(run).buffer_unordered(MAX_SIDE_BY_SIDE);
         while let Some((pending, ended)) = running.next().await {
@@ -69,7 +77,35 @@ pub async fn run(
     }
 }
 
+/// Reads a call that the model has made. A tool that it was not offered does not exist.
+fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
+    let arguments = match call.arguments.trim() {
+        "" => Value::Object(Default::default()),
+        written => serde_json::from_str(written).unwrap_or_else(|_| written.into()),
+    };
+    let site = session.site();
+    let has = |tool: &str| {
+        let is_offered = || session.mcp.tools.borrow().iter().any(|it| it.name == tool);
+        (tools::is_built_in(tool) || is_offered())
+            && site.settings.tools.has(tool)
+            && (tool != "apply_patch" || site.settings.model.apply_patch != Some(false))
+            && !(task.is_some() && NOT_IN_TASKS.contains(&tool))
+    };
+    let request = if has(&call.name) {
+        tools::parse(&call.name, &arguments)
+    } else {
+        let offered = session.tools().into_iter().map(|tool| tool.name);
+        let names = offered.filter(|name| has(name)).collect::<Vec<_>>().join(", ");
+        Err(format!("there is no tool called {}; the tools are {names}", call.name).into())
+    };
+    Pending::new(&call.id, &call.name, arguments, request).within(task)
+}
+
 impl Progress {
+    pub fn of_turn(run_task: RunTask) -> Self {
+        Self { run_task: Some(run_task), ..Self::default() }
+    }
+
     fn failures_of(&self, Pending { call, .. }: &Pending) -> usize {
         self.failures
             .iter()
@@ -79,7 +115,7 @@ impl Progress {
 
     fn count(&mut self, pending: &Pending, result: &CallResult) {
         let has_failed = result.status != CallStatus::Ok;
-        if !result.diffs.is_empty() || (!has_failed && !pending.is_read_only()) {
+        if !result.diffs.is_empty() || (!has_failed && !pending.traits().is_read_only) {
             self.failures.clear();
         } else if has_failed && result.status != CallStatus::Interrupted {
             self.failures.push((pending.call.tool.clone(), pending.call.arguments.clone()));

@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use super::session::Session;
-use super::{hooks, screening, stream};
+use super::{hooks, stream};
+use crate::call::filter::screening;
 use crate::model::{Message, Request};
 use crate::problem::{Cause, Problem};
 use crate::protocol::{Event, Level, Stop};
@@ -116,7 +117,7 @@ pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem>
         Ok(summary) => summary,
     };
     // Otherwise an injection could outlive the hit that made approvals strict.
-    let is_tainted = !hits.is_empty() && screening::is_suspect(&summary, session);
+    let is_tainted = !hits.is_empty() && screening::is_suspect(&summary, &session.site());
     let summary = if is_tainted { "(none: it held a possible prompt injection)" } else { &summary };
     let text = replacement(session, &shortened(summary, room / 8), room / 4);
     let after = text.len() + messages[old.len()..].iter().map(size).sum::<usize>();
@@ -143,7 +144,7 @@ fn has_copied_hit(session: &Session, tail: &[Message]) -> bool {
             words.extend(reply.texts().chain(reply.calls().map(|call| &*call.arguments)));
         }
     }
-    screening::is_suspect(&words.join("\n"), session)
+    screening::is_suspect(&words.join("\n"), &session.site())
 }
 
 async fn summarise(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::hooks;
-use super::veil::Veil;
+use crate::call::filter::path_aliases::Veil;
 use crate::model::{Message, ToolResult};
 use crate::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Stop, Usage};
 

@@ -3,15 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::json;
 
 use super::batch::Progress;
-use super::call::{self, Pending};
 use super::session::Session;
+use crate::call::Pending;
 use crate::config::Hook;
 use crate::policy::patterns::Paths;
 use crate::problem::Problem;
 use crate::protocol::{CallResult, CallStatus, Level, Mode, ToolCall};
-use crate::tools::Request;
+use crate::tools::shell;
 
 /// Starts the id of a hook's call. No model's id has this character.
 const ID: &str = "hook#";
@@ -63,7 +66,7 @@ pub async fn after_edit(
 ) -> Result<Vec<CallResult>, Problem> {
     let mut ran = Vec::new();
     for hook in session.site().settings.hooks.after_edit.iter().filter(|_| !edited.is_empty()) {
-        ran.extend(run(session, (hook, AFTER_EDIT_FAILURES), edited, task, progress).await?);
+        ran.extend(run(session, hook, AFTER_EDIT_FAILURES, edited, task, progress).await?);
     }
     Ok(ran)
 }
@@ -72,7 +75,7 @@ pub async fn after_edit(
 pub async fn at_turn_end(session: &Session, progress: &mut Progress) -> Result<bool, Problem> {
     for hook in &session.site().settings.hooks.turn_end {
         let changed = progress.reach.changed.clone();
-        let ran = run(session, (hook, TURN_END_FAILURES), &changed, None, progress).await?;
+        let ran = run(session, hook, TURN_END_FAILURES, &changed, None, progress).await?;
         let failures = progress.hook_failures.get(&(TURN_END_FAILURES, hook.command.clone()));
         if ran.is_some_and(|result| has_failed(&result)) && failures < Some(&TURN_END_FAILURES) {
             return Ok(true);
@@ -83,7 +86,8 @@ pub async fn at_turn_end(session: &Session, progress: &mut Progress) -> Result<b
 
 async fn run(
     session: &Session,
-    (hook, limit): (&Hook, usize),
+    hook: &Hook,
+    limit: usize,
     changed: &BTreeSet<PathBuf>,
     task: Option<&str>,
     progress: &mut Progress,
@@ -106,8 +110,12 @@ async fn run(
     let place = |file: &PathBuf| if hook.outside { file.clone() } else { site.inside(file) };
     let files: Vec<PathBuf> = files.iter().filter(is_there).map(place).collect();
     let id = format!("{ID}{}", ToolCall::fresh_id());
-    let pending = Pending::of_hook(Request::hook(hook, &files), &id, task);
-    let Some(ended) = call::run(session, &pending).await else { return Ok(None) };
+    let request = Arc::new(shell::Hook::new(hook, &files));
+    let mut pending =
+        Pending::new(&id, "hook", json!({"command": hook.command}), Ok(request)).within(task);
+    // The model did not write a hook's line, and so does not know it.
+    pending.if_it_fails = Some(pending.call.title.clone());
+    let Some(ended) = session.call(&pending, None).await else { return Ok(None) };
     progress.reach.extend(ended.reach);
     let failures = progress.hook_failures.entry(key).or_default();
     *failures += usize::from(has_failed(&ended.result));

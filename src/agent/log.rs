@@ -29,13 +29,21 @@ pub struct Log {
 
 pub fn read_events(store: &Store, conversation: &str) -> Result<Vec<Event>, Problem> {
     let events: Result<Vec<Event>, _> =
-        store.events(conversation, |body| serde_json::from_str(body))?;
+        store.events(conversation, |body| serde_json::from_str(body).map(migrated))?;
     events.map_err(|error| {
         Problem::failed(format!(
             "conversation {conversation} holds an event that this Backstay cannot read: {error}"
         ))
         .fix("update Backstay, or start a new conversation")
     })
+}
+
+/// Format 1 has no `foreseen`. Only a foreseen exit's summary starts with these words there.
+fn migrated(mut event: Event) -> Event {
+    if let Event::Exit(exit) = &mut event {
+        exit.foreseen |= !exit.allowed && exit.summary.starts_with("would need ");
+    }
+    event
 }
 
 impl Log {

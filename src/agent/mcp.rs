@@ -5,14 +5,16 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::session::Session;
-use super::{screening, undoing};
+use super::undoing;
+use crate::call::filter::screening;
 use crate::config::{McpServer, McpTrust};
 use crate::model::ToolSpec;
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, Mode, Question};
+use crate::protocol::{Ask, Confirm, Event, Level, Mode};
 use crate::screen::scrub;
 use crate::tools::mcp::catalog::{self, Entry, Hold};
-use crate::tools::mcp::{Offer, Writers};
+use crate::tools::mcp::offer::Offer;
+use crate::tools::mcp::starting::Writers;
 
 /// OpenAI takes 128 tools in all.
 const MAX_TOOLS: usize = 110;
@@ -49,8 +51,16 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
         _ => Writers::Wait,
     };
     let stop = session.stop();
-    let syncing =
-        session.with_tools(move |tools| tools.sync_servers(&entries, (&site, writers), &stop));
+    let assessor = session.runner.assessor.clone();
+    let syncing = session.runner.with_recorder(move |recorder| {
+        let mut planted = Vec::new();
+        let mut recorded = |start: &dyn Fn()| {
+            assessor.before_change();
+            planted.extend(recorder.around(Default::default(), &[], &stop, start)?.quarantined);
+            Ok(())
+        };
+        recorder.tools.sync_servers(&entries, &site, writers, &mut recorded).map(|()| planted)
+    });
     undoing::settle_quarantine(session, syncing.await??).await;
     Ok(())
 }
@@ -74,7 +84,7 @@ async fn is_trusted(session: &Session, entry: &Entry) -> bool {
     session.mcp.asked_about.borrow_mut().push(subject);
     let changed =
         (entry.hold == Some(Hold::Changed)).then_some("It has changed since you trusted it. ");
-    let question = Question {
+    let question = Confirm {
         title: format!("Trust this project's MCP server, {}?", entry.name),
         action: entry.action(),
         facts: entry.facts(&session.site()),
@@ -84,9 +94,9 @@ async fn is_trusted(session: &Session, entry: &Entry) -> bool {
         )),
         yes: "trust and start".into(),
         no: "not now".into(),
-        ..Question::default()
+        ..Confirm::default()
     };
-    session.ask(question).await.is_some_and(|answer| answer.allow)
+    session.ask(Ask::Confirm(question)).await.is_some_and(|answer| answer.allow)
 }
 
 /// Takes in the tools of the servers that are ready, after a short wait for those that have just started.
@@ -123,13 +133,13 @@ pub async fn gather(session: &Session) {
             "its schema is over 16 KB"
         } else if scrub::values(&written) != written {
             "its schema holds a secret"
-        } else if screening::is_hit(&written, session) {
+        } else if screening::is_hit(&written, &session.site()) {
             "its schema may hold a prompt injection"
         } else if tools.iter().any(|tool| tool.name == name) {
             "another has its name"
         } else {
             let mut description = session.log.history.borrow().veil.cover(&description);
-            if screening::is_hit(&description, session) {
+            if screening::is_hit(&description, &session.site()) {
                 let why = "which may hold a prompt injection";
                 warn(session, format!("{name} is offered without its description, {why}")).await;
                 description.clear();

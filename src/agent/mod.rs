@@ -1,13 +1,13 @@
-//! The turn loop and the one path of a call. A front end sends commands and receives events, and nothing else.
+//! A conversation: its turns, its history, and the commands that a front end sends it. Each call that the
+//! model makes goes to `call`. A front end sends commands and receives events, and nothing else.
 
 mod attachments;
 mod batch;
 mod budget;
-mod call;
+mod caller;
 mod changes;
 mod compaction;
 mod conversations;
-mod exits;
 mod export;
 mod file_finder;
 mod guidance;
@@ -16,9 +16,9 @@ mod hooks;
 mod log;
 mod mcp;
 mod models;
+mod permissions;
 mod prompt;
 mod rehearsing;
-mod screening;
 mod scrubbing;
 mod secrets;
 mod session;
@@ -26,12 +26,10 @@ mod stream;
 mod task;
 mod turn;
 mod undoing;
-mod veil;
 
 use tokio::sync::{mpsc, oneshot};
 
 pub use budget::Budget;
-pub use exits::foreseeing::foresee_exit;
 pub use log::read_events;
 pub use models::Models;
 

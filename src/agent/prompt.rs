@@ -16,19 +16,19 @@ pub fn system(tools: &[ToolSpec]) -> String {
 }
 
 pub fn tools(site: &Site, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
-    let mut tools: Vec<ToolSpec> =
-        serde_json::from_str(crate::tools::SPECS).expect("the built-in tools parse");
-    tools
-        .retain(|tool| site.settings.tools.has(&tool.name) && (has_skills || tool.name != "skill"));
-    tools.retain(|it| it.name != "fetch_url" || site.settings.network.mode != NetworkMode::None);
-    if has_python {
-        let mut python: ToolSpec =
-            serde_json::from_str(crate::tools::python::SPEC).expect("the built-in tool parses");
+    let mut tools = crate::tools::specs();
+    tools.retain(|tool| match tool.name.as_str() {
+        name if !site.settings.tools.has(name) => false,
+        "skill" => has_skills,
+        "fetch_url" => site.settings.network.mode != NetworkMode::None,
+        "run_python" => has_python,
+        _ => true,
+    });
+    if let Some(python) = tools.iter_mut().find(|tool| tool.name == "run_python") {
         let folders = site.settings.python.writable.join(", ");
         python.description = python
             .description
             .replace("FOLDERS", if folders.is_empty() { "nothing else" } else { &folders });
-        tools.push(python);
     }
     tools
 }

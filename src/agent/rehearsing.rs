@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::session::Session;
-use super::{exits, undoing};
+use super::undoing;
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, Question, Rehearsed};
+use crate::protocol::{Ask, Confirm, Event, Level, Rehearsed};
 use crate::sandbox::Rehearsal;
 use crate::text::listed;
 use crate::tools::Toolbox;
@@ -32,7 +32,7 @@ pub async fn begin(session: &Session) -> Result<(), Problem> {
         Ok(Running { layers: tools.sandbox.begin_rehearsal()?, restore_shell })
     });
     session.rehearsal.replace(Some(begun.await??));
-    session.withheld.take();
+    session.runner.memory.withheld.take();
     session.log.record(Event::Context { text: BEGUN.into() }).await;
     session.show_status().await;
     Ok(())
@@ -50,7 +50,7 @@ pub async fn finish(session: &Session, title: String) -> Result<Option<Rehearsed
         result
     });
     let result = result.await.flatten();
-    exits::foreseeing::withhold_from_jobs(session, &layers.exits_of_jobs()).await;
+    session.runner.withhold_for("", layers.exits_of_jobs(), &session.caller()).await;
     drop(layers);
     let is_wanted = match &result {
         Ok(result) => present(session, &title, result).await,
@@ -80,27 +80,33 @@ async fn present(session: &Session, title: &str, result: &Rehearsed) -> bool {
         return false;
     }
     let Some(phrase) = result.phrase() else { return false };
-    let exits = session.withheld.take().into_iter().map(|exit| ("exit".to_owned(), exit.summary));
+    let exits = session
+        .runner
+        .memory
+        .withheld
+        .take()
+        .into_iter()
+        .map(|exit| ("exit".to_owned(), exit.summary));
     let remarks = result.tally.remarks().into_iter().map(|(remark, _)| remark);
     let notes = remarks.chain(result.warnings()).map(|note| ("note".to_owned(), note));
-    let question = Question {
+    let question = Confirm {
         title: "Apply this rehearsal?".into(),
         action: title.to_owned(),
         facts: [("changes".to_owned(), phrase)].into_iter().chain(exits).chain(notes).collect(),
         diffs: result.diffs.iter().take(MAX_SHOWN_DIFFS).cloned().collect(),
         yes: "apply".into(),
         no: "drop".into(),
-        ..Question::default()
+        ..Confirm::default()
     };
     session.log.show(Event::Activity("the rehearsal has ended".into())).await;
-    session.ask(question).await.is_some_and(|answer| answer.allow)
+    session.ask(Ask::Confirm(question)).await.is_some_and(|answer| answer.allow)
 }
 
 async fn apply(session: &Session, title: String, layers: Arc<Rehearsal>) -> Result<(), Problem> {
     session.log.show(Event::Activity("applying the rehearsal".into())).await;
     undoing::begin_turn(session, title).await?;
     let (left, planted) =
-        session.with_tools(move |tools| tools.oversight.apply(&tools.sandbox, &layers)).await??;
+        session.runner.with_recorder(move |recorder| recorder.apply(&layers)).await??;
     let (level, but) = match left.is_empty() {
         true => (Level::Info, String::new()),
         false => (Level::Warning, format!(", and left as it is: {}", listed(&left))),

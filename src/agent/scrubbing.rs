@@ -6,22 +6,6 @@ use serde_json::Value;
 
 use crate::protocol::Event;
 use crate::screen::scrub;
-use crate::tools::Outcome;
-
-/// Every call's outcome passes here, whatever its tool and however it ended.
-pub fn outcome(mut outcome: Outcome) -> Outcome {
-    let diffs = outcome.diffs.iter_mut().flat_map(|diff| {
-        let sides = diff.hunks.iter_mut().flat_map(|hunk| [&mut hunk.old, &mut hunk.new]);
-        sides.chain([&mut diff.path, &mut diff.note])
-    });
-    let own = [&mut outcome.output, &mut outcome.summary];
-    for text in own.into_iter().chain(&mut outcome.blocked).chain(diffs) {
-        if let Cow::Owned(scrubbed) = scrub::output(text) {
-            *text = scrubbed;
-        }
-    }
-    outcome
-}
 
 /// A known value can also come in a note, a file's name or an error.
 pub fn event(event: Event) -> Event {

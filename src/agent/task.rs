@@ -1,7 +1,8 @@
 //! The `task` tool: a fresh context whose calls take the same path, in the same turn.
 
+use futures_util::future::LocalBoxFuture;
+
 use super::batch::{self, Progress};
-use super::call::Reach;
 use super::history::History;
 use super::session::Session;
 use super::{compaction, prompt, stream};
@@ -11,27 +12,30 @@ use crate::protocol::{Call, CallResult, CallStatus, Event, Stop};
 use crate::text::counted;
 use crate::tools::Outcome;
 
-/// A task can start no other, and the checklist is the conversation's.
-pub const WITHHELD: [&str; 2] = ["task", "plan"];
 const MAX_STEPS: usize = 100;
 const MAX_REPORT: usize = 32 << 10;
 const BRIEF: &str = "<backstay>Another assistant has handed you this task, and is not the user. Do just that, and end with a full report: it sees only your last message.</backstay>";
 
-pub async fn run(session: &Session, call: &Call, prompt: &str, reach: &mut Reach) -> Outcome {
-    let mut progress = Progress::default();
-    let outcome = work(session, call, prompt, &mut progress).await;
-    reach.extend(progress.reach);
-    match outcome {
-        _ if session.stop().is_cancelled() => Outcome::with_status(
-            CallStatus::Interrupted,
-            "interrupted by the user; it may be done in part",
-        ),
-        Ok(outcome) => outcome,
-        Err(problem) => Outcome::failed(format!(
-            "the task ended early, and may be done in part: {}",
-            problem.message
-        )),
-    }
+pub fn run<'a>(
+    session: &'a Session,
+    call: &'a Call,
+    prompt: &'a str,
+) -> LocalBoxFuture<'a, Outcome> {
+    Box::pin(async move {
+        let mut progress = Progress::default();
+        let outcome = match work(session, call, prompt, &mut progress).await {
+            _ if session.stop().is_cancelled() => Outcome::with_status(
+                CallStatus::Interrupted,
+                "interrupted by the user; it may be done in part",
+            ),
+            Ok(outcome) => outcome,
+            Err(problem) => Outcome::with_status(
+                CallStatus::Failed,
+                format!("the task ended early, and may be done in part: {}", problem.message),
+            ),
+        };
+        Outcome { reach: progress.reach, ..outcome }
+    })
 }
 
 async fn work(
@@ -44,7 +48,7 @@ async fn work(
     history.veil = session.log.history.borrow().veil.clone();
     history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
     let mut tools = session.tools();
-    tools.retain(|tool| !WITHHELD.contains(&&*tool.name));
+    tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
     let (system, cache_key) =
         (prompt::system(&tools), format!("{}-task", session.log.conversation));
     let mut calls_made = 0;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::batch::{self, Progress};
 use super::compaction::{self, Trigger};
 use super::session::Session;
-use super::{attachments, exits, guidance, hooks, mcp, prompt, rehearsing, stream, undoing};
+use super::{attachments, guidance, hooks, mcp, prompt, rehearsing, stream, task, undoing};
 use crate::config::DEFAULT_PROFILE;
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
@@ -25,7 +25,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     if let Some(warning) = unscrubbed {
         log.notice(Level::Warning, warning).await;
     }
-    let mut progress = Progress::default();
+    let mut progress = Progress::of_turn(task::run);
     let stepped = steps(session, prompt.clone(), is_rehearsal, &mut progress).await;
     let rehearsed = rehearsing::finish(session, prompt).await;
     let outcome = match stepped.and(rehearsed.as_ref().map(drop).map_err(Problem::clone)) {
@@ -36,7 +36,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
             Outcome::Failed
         }
     };
-    session.exits.end_turn();
+    session.runner.memory.end_turn();
     // A dry run does not even open undo's store.
     let (changed, tally) =
         if log.is_dry { Default::default() } else { undoing::finish_turn(session).await };
@@ -58,7 +58,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     tally.serving = ports.addresses;
     tally.listening = ports.unpublished;
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
-    let _ = session.with_tools(|tools| tools.oversight.undo.collect()).await;
+    let _ = session.with_tools(|tools| tools.undo.collect()).await;
     crate::sandbox::launcher::trim_memory();
 }
 
@@ -92,7 +92,7 @@ async fn steps(
     let command = guidance::command(session, &title).await?;
     while !session.stop().is_cancelled() {
         if !is_rehearsal && session.wants_override() {
-            exits::overrides::offer(session).await;
+            session.runner.offer_override(&session.caller()).await;
         }
         session.budget.take_step(session)?;
         let reply = next_reply(session, progress, command.as_ref()).await?;

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::session::Session;
+use crate::call::quarantine;
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, Question, Rewind, Tally};
-use crate::sandbox::guard::{self, Quarantined};
+use crate::protocol::{Event, Level, Rewind, Tally};
+use crate::sandbox::guard::Quarantined;
 use crate::undo::NewTurn;
 
 pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem> {
@@ -13,35 +14,35 @@ pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem>
     let turn = NewTurn::new(&session.site(), conversation, title);
     session.stop_scanning();
     recover(session).await;
-    session.with_tools(move |tools| tools.oversight.undo.announce_turn(turn)).await?;
+    session.with_tools(move |tools| tools.undo.announce_turn(turn)).await?;
     session.scan_ahead();
     Ok(())
 }
 
 pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
     session.stop_scanning();
-    let planted = session
-        .with_tools(|tools| tools.oversight.check_jobs(&tools.sandbox, tools.has_jobs()))
-        .await;
+    let planted = session.runner.with_recorder(|it| it.check_jobs(it.tools.has_jobs())).await;
     settle_quarantine(session, planted.unwrap_or_default()).await;
     let site = session.site();
     let finished = session
-        .with_tools(move |tools| {
-            tools.sandbox.drop_spare();
-            tools.oversight.finish_turn(&tools.sandbox, &site, tools.has_jobs())
+        .runner
+        .with_recorder(move |recorder| {
+            recorder.tools.sandbox.drop_spare();
+            recorder.finish_turn(&site)
         })
         .await;
-    pass_on_notices(session).await;
+    session.runner.pass_on_notices(&session.caller()).await;
     finished.unwrap_or_default()
 }
 
 /// Stops the jobs, and looks once more at what they left.
 pub async fn close(session: &Session) {
-    let planted = session.with_tools(|tools| {
+    let planted = session.runner.with_recorder(|recorder| {
+        let tools = &recorder.tools;
         tools.jobs.stop_since(0);
         tools.stop_writing_servers();
-        let planted = tools.oversight.check_jobs(&tools.sandbox, false);
-        tools.oversight.undo.jobs_ended();
+        let planted = recorder.check_jobs(false);
+        tools.undo.jobs_ended();
         planted
     });
     for item in planted.await.unwrap_or_default() {
@@ -49,84 +50,18 @@ pub async fn close(session: &Session) {
     }
 }
 
-pub async fn pass_on_notices(session: &Session) {
-    for notice in session
-        .with_tools(|tools| [tools.oversight.undo.notices(), tools.sandbox.notices()].concat())
-        .await
-        .unwrap_or_default()
-    {
-        session.log.notice(Level::Warning, notice).await;
-    }
-}
-
 /// Finishes the guard's work for any Backstay that was killed in this project.
 pub async fn recover(session: &Session) {
-    if session.log.is_dry {
-        return;
-    }
-    let site = session.site();
-    match session.with_tools(move |tools| guard::recover(&tools.sandbox, &site)).await.flatten() {
-        Ok(mut recovered) => {
-            let planted = std::mem::take(&mut recovered.quarantined);
-            if !planted.is_empty() {
-                session.log.notice(Level::Warning, guard::Recovered::NOTICE).await;
-            }
-            settle_quarantine(session, planted).await;
-            recovered.close();
-        }
-        Err(problem) => session.tell(Level::Warning, problem.to_string()).await,
+    if !session.log.is_dry
+        && let Err(problem) = quarantine::recover(&session.runner, &session.caller()).await
+    {
+        session.tell(Level::Warning, problem.to_string()).await;
     }
 }
 
-/// Asks whether to keep each planted file, and returns what the model should be told.
+/// Gives what the model should be told.
 pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> Vec<String> {
-    let (site, mut sentences) = (session.site(), Vec::new());
-    for item in planted {
-        let (title, warning, how_kept) = match item.replaced_mask() {
-            true => (
-                "Keep this version, which lacks the file's secrets?",
-                "If you keep it, those values are gone, and undo cannot bring them back.",
-                "without its secret values",
-            ),
-            false => (
-                "Keep this file, which a command planted?",
-                "If you keep it, it can run later with your full rights.",
-                "and is read-only for commands from now on",
-            ),
-        };
-        let question = Question {
-            title: title.into(),
-            action: site.show(&item.path),
-            facts: vec![
-                ("moved out".into(), item.reason.clone()),
-                ("holds".into(), item.excerpt.trim_end().to_owned()),
-            ],
-            warning: Some(warning.into()),
-            yes: "keep it".into(),
-            no: "leave it in quarantine".into(),
-            ..Question::default()
-        };
-        let mut notice = (Level::Warning, item.describe(&site));
-        if session.attached
-            && item.kept_at.is_ok()
-            && session.ask(question).await.is_some_and(|answer| answer.allow)
-        {
-            let kept = (Level::Info, format!("{} is kept, {how_kept}", site.show(&item.path)));
-            match session
-                .with_tools(move |tools| {
-                    tools.oversight.release(&tools.sandbox, &item, tools.has_jobs())
-                })
-                .await
-                .flatten()
-            {
-                Ok(()) => notice = kept,
-                Err(problem) => notice.1 = problem.to_string(),
-            }
-        }
-        session.log.notice(notice.0, &notice.1).await;
-        sentences.push(notice.1);
-    }
-    sentences
+    quarantine::settle(&session.runner, planted, &session.caller()).await
 }
 
 /// Records the undos and redos that this conversation has not heard of, wherever they were made.
@@ -135,7 +70,7 @@ pub async fn catch_up(session: &Session) {
         (session.site(), session.log.conversation.clone(), session.log.history.borrow().operation);
     // A store that cannot be read is said when the turn's snapshot fails.
     for operation in session
-        .with_tools(move |tools| tools.oversight.undo.operations_for(&site, &id, seen))
+        .with_tools(move |tools| tools.undo.operations_for(&site, &id, seen))
         .await
         .flatten()
         .unwrap_or_default()

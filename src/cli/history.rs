@@ -4,7 +4,6 @@ use super::app::App;
 use super::print;
 use crate::agent;
 use crate::problem::Problem;
-use crate::protocol::call::FORESEEN;
 use crate::protocol::{Ending, Event, Judge, Outcome};
 use crate::text::counted;
 
@@ -29,7 +28,7 @@ pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
                 Event::Call(call) if args.verbose => format!("     ● {}", first_line(&call.title)),
                 Event::Exit(exit) => {
                     let verdict = match (exit.judge, exit.allowed) {
-                        _ if exit.summary.starts_with(FORESEEN) => "foreseen in a rehearsal",
+                        _ if exit.foreseen => "foreseen in a rehearsal",
                         (Judge::User, true) => "allowed by the user",
                         (Judge::User, false) => "denied by the user",
                         (Judge::Rule, _) => "allowed by a rule",

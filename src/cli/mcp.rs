@@ -8,8 +8,8 @@ use crate::config::McpTrust;
 use crate::problem::Problem;
 use crate::sandbox::{Sandbox, Site};
 use crate::tools::Toolbox;
-use crate::tools::mcp::Writers;
 use crate::tools::mcp::catalog::{self, Entry, Hold, PROJECT_FILE};
+use crate::tools::mcp::starting::Writers;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -73,7 +73,7 @@ fn describe(entry: &Entry, site: &Site) {
 
 fn check(entries: &[Entry], site: &Site) -> Result<u8, Problem> {
     let toolbox = Toolbox::new(Sandbox::passing(site.clone())?, drop);
-    toolbox.sync_servers(entries, (site, Writers::ReadOnly), &Default::default())?;
+    toolbox.sync_servers(entries, site, Writers::ReadOnly, &mut |_| Ok(()))?;
     while !toolbox.mcp.awaited(Duration::MAX).is_empty() {
         std::thread::sleep(Duration::from_millis(20));
     }

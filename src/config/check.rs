@@ -2,6 +2,7 @@
 
 use std::net::Ipv6Addr;
 use std::path::Component;
+use std::sync::LazyLock;
 
 use reqwest::Url;
 use serde_json::Value;
@@ -52,12 +53,17 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
         "sandbox.bwrap" | "sandbox.write_roots" | "sandbox.read_roots" | "sandbox.caches" => {
             require(rooted, value, "is a relative path", root_fix)
         }
-        "tools.enabled" | "screen.approve_tools" => require(
-            super::layers::TOOLS.contains(&text) || super::mcp::is_mcp_tool(text),
-            value,
-            "is no tool",
-            "the tools are shell, job, read_file, write_file, edit_file, apply_patch, search, list_files, fetch_url, run_python, plan, task, skill, and mcp, mcp__SERVER or mcp__SERVER__TOOL",
-        ),
+        "tools.enabled" | "screen.approve_tools" => {
+            let names = super::layers::tool_names();
+            let is_tool = names.iter().any(|name| name == text)
+                || text == "mcp"
+                || super::mcp::is_mcp_tool(text);
+            static FIX: LazyLock<String> = LazyLock::new(|| {
+                let names = super::layers::tool_names().join(", ");
+                format!("the tools are {names}, and mcp, mcp__SERVER or mcp__SERVER__TOOL")
+            });
+            require(is_tool, value, "is no tool", &FIX)
+        }
         "commands.ask" => match text.strip_prefix("re:") {
             Some(expression) => require(
                 regex::Regex::new(expression).is_ok(),

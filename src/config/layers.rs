@@ -6,22 +6,17 @@ use super::check::{self, Flaw};
 use super::mcp::names_tool;
 use crate::protocol::HitAction;
 
-pub const TOOLS: [&str; 14] = [
-    "shell",
-    "job",
-    "read_file",
-    "write_file",
-    "edit_file",
-    "apply_patch",
-    "search",
-    "list_files",
-    "fetch_url",
-    "run_python",
-    "plan",
-    "task",
-    "skill",
-    "mcp",
-];
+pub const TOOL_SPECS: &str = include_str!("../../assets/tools.json");
+
+/// The names of the built-in tools.
+pub fn tool_names() -> Vec<String> {
+    #[derive(Deserialize)]
+    struct Spec {
+        name: String,
+    }
+    let specs: Vec<Spec> = serde_json::from_str(TOOL_SPECS).expect("the built-in tools parse");
+    specs.into_iter().map(|spec| spec.name).collect()
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -25,12 +25,12 @@ mod settings;
 mod terminal;
 
 pub use check::server_url;
-pub use containers::{DockerMode, DockerSettings, PythonBackend, Size, user_ids};
+pub use containers::{DockerMode, DockerSettings, Size, user_ids};
 pub use dirs::Dirs;
 pub use edit::{change, set};
 pub use hooks::Hook;
 pub use keys::get;
-pub use layers::{Gate, ScreenSettings, TOOLS, ToolRule};
+pub use layers::{Gate, ScreenSettings, TOOL_SPECS, ToolRule};
 pub use load::{Flags, Variables, load, variable};
 pub use mcp::{McpServer, is_mcp_tool, names_tool};
 pub use mcp_trust::McpTrust;

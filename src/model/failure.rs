@@ -82,8 +82,9 @@ impl Failure {
 
     pub fn unreached(url: &str, error: reqwest::Error) -> Self {
         let connecting = error.is_connect();
+        let is_untrusted = is_bad_certificate(&error);
         let problem = Problem::caused(format_args!("cannot reach {url}"), &error.without_url());
-        if problem.message.contains("certificate") {
+        if is_untrusted {
             let fix = "if a private authority signed it, point SSL_CERT_FILE at that authority";
             return Self::lasting(problem.fix(fix));
         }
@@ -91,6 +92,16 @@ impl Failure {
         let remedy = if connecting { Remedy::RetryOnce } else { Remedy::Retry(None) };
         Self { problem: problem.fix(fix), remedy }
     }
+}
+
+fn is_bad_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
+    // An `io::Error` gives the source of what it wraps, and not that error itself.
+    let inner = match error.downcast_ref::<std::io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    };
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_)))
+        || inner.is_some_and(is_bad_certificate)
 }
 
 pub struct Refusal<'a> {

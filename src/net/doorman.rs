@@ -6,6 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::install_pass::InstallPass;
 use crate::policy::exit::Exit;
+use crate::policy::why::Denial;
 use crate::protocol::Host;
 
 #[derive(Clone)]
@@ -23,8 +24,8 @@ pub struct Knock {
     pub leads_from: Option<Host>,
     /// An install's pass covers the host. Unless that allows it, the knock is refused with no question.
     pub is_by_pass: bool,
-    /// `Err` holds the reason, for the client. Closed once every client has given up.
-    pub answer: oneshot::Sender<Result<(), String>>,
+    /// Closed once every client has given up.
+    pub answer: oneshot::Sender<Result<(), Denial>>,
 }
 
 impl Doorman {
@@ -34,10 +35,12 @@ impl Doorman {
     }
 
     /// No answer is a refusal.
-    pub async fn knock(&self, exit: Exit, leads_from: Option<Host>) -> Result<(), String> {
+    pub async fn knock(&self, exit: Exit, leads_from: Option<Host>) -> Result<(), Denial> {
         let (answer, answered) = oneshot::channel();
         let _ = self.knocks.send(Knock { exit, leads_from, is_by_pass: false, answer });
-        answered.await.unwrap_or_else(|_| Err("nobody is there to allow it".into()))
+        answered
+            .await
+            .unwrap_or_else(|_| Err(Denial::Because("nobody is there to allow it".into())))
     }
 
     /// Whether the settings and the conversation's state let an install's pass open this tunnel.

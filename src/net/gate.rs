@@ -12,6 +12,7 @@ use super::doorman::Doorman;
 use super::install_pass::InstallPass;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::net::Network;
+use crate::policy::why::Denial;
 use crate::protocol::{ExitKind, Host, Login};
 use crate::screen::scrub;
 use crate::sync::lock;
@@ -21,7 +22,7 @@ pub(super) const MAX_PENDING: usize = 16;
 const MAX_ASKED: usize = 512;
 const MAX_TROUBLES: usize = 8;
 
-type Asking = BoxFuture<'static, Result<(), String>>;
+type Asking = BoxFuture<'static, Result<(), Denial>>;
 
 pub struct Gate {
     granted: Vec<Grant>,
@@ -39,7 +40,7 @@ pub struct Gate {
 enum State {
     /// The connections that wait own the knock, so it ends with the last of them.
     Waiting(WeakShared<Asking>),
-    Answered(Result<(), String>),
+    Answered(Result<(), Denial>),
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +67,7 @@ pub struct Trouble {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Why {
-    Refused(String),
+    Refused(Denial),
     /// It is not granted, and this command has no judge.
     Unjudged,
     /// The client left before the answer came.
@@ -97,7 +98,8 @@ impl Gate {
         let is_denied =
             |policy: &Network| found.iter().any(|it| policy.denies(&Host::at(*it, host.port)));
         if self.policy.as_ref().is_some_and(is_denied) {
-            let why = Why::Refused("the policy's net.deny names its address".into());
+            let why =
+                Why::Refused(Denial::Because("the policy's net.deny names its address".into()));
             return Err(self.note(Grant::Host(host.clone()), why));
         }
         Ok(())
@@ -153,16 +155,21 @@ impl Gate {
     ) -> Result<(), Trouble> {
         let exit = Exit::new(ExitKind::Host, Grant::Host(host.clone()));
         if !self.has_network {
-            return Err(self.note(exit.grant, Why::Refused("network.mode is none".into())));
+            return Err(
+                self.note(exit.grant, Why::Refused(Denial::Because("network.mode is none".into())))
+            );
         }
         // The name would go to the reviewer and to a name server.
         if scrub::known().are_in(host.name.as_bytes()) {
-            return Err(self.note(exit.grant, Why::Refused("its name holds a secret".into())));
+            return Err(self.note(
+                exit.grant,
+                Why::Refused(Denial::Because("its name holds a secret".into())),
+            ));
         }
         if let Some(policy) = &self.policy {
             return policy
                 .admit(host)
-                .map_err(|why| self.note(exit.grant, Why::Refused(why.into())));
+                .map_err(|why| self.note(exit.grant, Why::Refused(Denial::Because(why.into()))));
         }
         if is_tunnel && leads_from.is_none() && !self.holds(host) && self.passes(host, &exit).await
         {
@@ -241,12 +248,12 @@ impl Gate {
         answer.iter().for_each(|()| note_allowed());
         answer.map_err(|reason| {
             let led = leads_from.map(|name| format!("{name} leads to this private address; "));
-            self.note(wanted, Why::Refused(led.unwrap_or_default() + &reason))
+            self.note(wanted, Why::Refused(reason.after(&led.unwrap_or_default())))
         })
     }
 
     /// The knock to wait for, which is `new` unless one is under way; or else the answer.
-    fn join(&self, wanted: &Grant, new: Asking) -> Result<Shared<Asking>, Result<(), String>> {
+    fn join(&self, wanted: &Grant, new: Asking) -> Result<Shared<Asking>, Result<(), Denial>> {
         let mut asked = lock(&self.asked);
         match asked
             .iter()
@@ -259,7 +266,7 @@ impl Gate {
         }
         let pending = asked.iter().filter(|(_, state)| state.knock().is_some()).count();
         if pending >= MAX_PENDING || asked.len() >= MAX_ASKED {
-            return Err(Err("the command asks for too many hosts at once".into()));
+            return Err(Err(Denial::Because("the command asks for too many hosts at once".into())));
         }
         let knock = new.shared();
         asked.retain(|(known, _)| known != wanted);
@@ -291,7 +298,7 @@ impl std::fmt::Display for Trouble {
             _ => ("an exit".to_owned(), "it is not granted"),
         };
         match &self.why {
-            Why::Refused(reason) if reason.contains(&what) => {
+            Why::Refused(reason) if reason.names_exit() => {
                 write!(f, "blocked by the sandbox: {reason}")
             }
             Why::Refused(reason) => {

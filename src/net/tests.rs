@@ -11,6 +11,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use super::{own, plain, route, socks, *};
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
+use crate::policy::why::Denial;
 use crate::protocol::Host;
 use crate::sync::lock;
 
@@ -143,7 +144,7 @@ async fn only_the_supervisor_opens_an_installs_pass_and_its_tunnels_end_with_it(
 async fn a_refused_name_is_never_looked_up() {
     let mut bench = Bench::new(&[], &["203.0.113.9"]);
     let mut client = bench.connect("a.test").await;
-    bench.knock("a.test").await.answer.send(Err("no\r\nX: y".into())).unwrap();
+    bench.knock("a.test").await.answer.send(Err(Denial::Because("no\r\nX: y".into()))).unwrap();
     assert!(!plain::read_head(&mut client).await.unwrap().windows(3).any(|part| part == b"\nX:"));
     assert_eq!(status(&mut bench.connect("a.test").await).await, 403);
     assert!(lock(&bench.log).is_empty() && bench.knocks.is_empty());
@@ -154,7 +155,7 @@ async fn a_private_address_is_asked_about_unless_it_is_named() {
     for private in ["10.0.0.1", "169.254.0.1", "127.0.0.1", "fe80::1", "64:ff9b::a00:1", "0.0.0.0"]
     {
         let named = Host::at(private.parse().unwrap(), 443).to_string();
-        for (answer, expected) in [(Err("no".into()), 403), (Ok(()), 200)] {
+        for (answer, expected) in [(Err(Denial::Because("no".into())), 403), (Ok(()), 200)] {
             let mut bench = Bench::new(&["a.test"], &[private]);
             let mut client = bench.connect("a.test").await;
             let knock = bench.knock(&named).await;

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::command::{Command, Line};
 use super::exit::{Exit, Grant};
 use super::patterns::{Paths, Words};
+use super::why::Why;
 use crate::config::{Gate, Settings, ToolRule};
 use crate::protocol::ExitKind;
 
@@ -18,9 +19,9 @@ pub struct Gating<'a> {
 
 /// An answer, and why.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Ruling(pub Gate, pub &'static str);
+pub struct Ruling(pub Gate, pub Why);
 
-const ALLOWED: Ruling = Ruling(Gate::Allow, "");
+const ALLOWED: Ruling = Ruling(Gate::Allow, Why::Stated(""));
 
 impl<'a> Gating<'a> {
     pub fn new(
@@ -62,9 +63,10 @@ impl<'a> Gating<'a> {
     pub fn of_path(&self, path: &Path, is_dir: bool) -> Ruling {
         let ruled = self.named(path, is_dir).unwrap_or_else(|| self.of_tool());
         match &self.unasked_writes {
-            Some(free) if !free.covers(path, is_dir) => {
-                ruled.and(Ruling(Gate::Approve, "files.unasked_writes does not name the path"))
-            }
+            Some(free) if !free.covers(path, is_dir) => ruled.and(Ruling(
+                Gate::Approve,
+                Why::Stated("files.unasked_writes does not name the path"),
+            )),
             _ => ruled,
         }
     }
@@ -92,8 +94,10 @@ impl<'a> Gating<'a> {
                     line.is_partial || line.commands.iter().any(|it| Words(words).may_occur_in(it))
                 })
         });
-        let unsure =
-            is_unsure.then_some(Ruling(Gate::Approve, "it hides words that a tool rule may name"));
+        let unsure = is_unsure.then_some(Ruling(
+            Gate::Approve,
+            Why::Stated("it hides words that a tool rule may name"),
+        ));
         let unread = (line.is_partial || line.commands.is_empty()).then(|| self.of_tool());
         line.commands.iter().map(of_command).chain(unsure).chain(unread).fold(ALLOWED, Ruling::and)
     }
@@ -114,7 +118,7 @@ impl<'a> Gating<'a> {
 
     fn named(&self, path: &Path, is_dir: bool) -> Option<Ruling> {
         if self.denied.covers(path, is_dir) {
-            return Some(Ruling(Gate::Block, "files.denied_patterns names the path"));
+            return Some(Ruling(Gate::Block, Why::Stated("files.denied_patterns names the path")));
         }
         self.strictest(|_, paths| paths.covers(path, is_dir))
     }
@@ -123,8 +127,8 @@ impl<'a> Gating<'a> {
         let matching = self.rules.iter().filter(|(rule, paths)| matches(rule, paths));
         matching.map(|(rule, _)| rule.action).max().map(|gate| match gate {
             Gate::Allow => ALLOWED,
-            Gate::Approve => Ruling(gate, "a tool rule asks for your approval"),
-            Gate::Block => Ruling(gate, "a tool rule blocks it"),
+            Gate::Approve => Ruling(gate, Why::Stated("a tool rule asks for your approval")),
+            Gate::Block => Ruling(gate, Why::Stated("a tool rule blocks it")),
         })
     }
 }

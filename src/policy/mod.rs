@@ -1,5 +1,6 @@
 //! What may happen. Nothing here does any I/O.
 
+pub mod assessment;
 pub mod closure;
 pub mod command;
 pub mod credential_file;
@@ -17,7 +18,6 @@ pub mod git_objects;
 pub mod hazards;
 pub mod home_tables;
 pub mod install;
-mod judge;
 pub mod kept_worktree;
 pub mod names;
 mod path_map;
@@ -34,3 +34,4 @@ mod setting_line;
 pub mod ssh_config;
 pub mod tables;
 pub mod version;
+pub mod why;

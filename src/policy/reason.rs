@@ -1,4 +1,7 @@
-//! Why a region of a plan is as it is. Code branches on the variant, and only people read the sentence.
+//! Why a region of a plan is as it is, or why something is an exit. Code branches on the variant, and
+//! only people read the sentence.
+
+use crate::sandbox::journal::LossCause;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
@@ -30,6 +33,8 @@ pub enum Reason {
     /// The same, under a layer for tools' caches.
     CacheLayer,
     HomeLayer,
+    /// Undo could not take a change back.
+    Loss(LossCause),
     /// A reason that steers nothing, such as one from `assets/paths.toml`.
     Stated(&'static str),
 }
@@ -52,6 +57,7 @@ impl Reason {
             Self::WouldRecordMask => "a masked file would be committed as empty",
             Self::ReadOnlyMode | Self::CacheLayer => "this mode keeps it read-only",
             Self::HomeLayer => "it lies in the conversation's private layer over the home folder",
+            Self::Loss(cause) => cause.text(),
             Self::Stated(text) => text,
         }
     }
@@ -66,5 +72,11 @@ impl From<&'static str> for Reason {
 impl std::fmt::Display for Reason {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.text())
+    }
+}
+
+impl From<LossCause> for Reason {
+    fn from(cause: LossCause) -> Self {
+        Self::Loss(cause)
     }
 }

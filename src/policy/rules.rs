@@ -32,15 +32,11 @@ impl Capability {
 }
 
 pub fn can_be_saved(exit: &Exit) -> bool {
-    use crate::protocol::ExitKind::*;
-    exit.barred.is_none()
-        && matches!(
-            (exit.kind, &exit.grant),
-            (Host, Grant::Host(_))
-                | (Socket | Desktop, Grant::Socket(_))
-                | (ExitKind::Device, Grant::Device(_))
-                | (Write | SyncedWrite | AboveRoot, Grant::Write(_))
-        )
+    let has_rule = matches!(
+        exit.grant,
+        Grant::Host(_) | Grant::Socket(_) | Grant::Device(_) | Grant::Write(_)
+    );
+    exit.barred.is_none() && exit.kind.facts().can_be_saved && has_rule
 }
 
 /// The hosts that `network.allow` names.

@@ -74,10 +74,10 @@ pub struct ExitRecord {
     /// Whether it overrides a refusal, after that call has ended.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overrides: bool,
+    /// A rehearsal recorded it, and nobody decided it. `judge` says who would have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub foreseen: bool,
 }
-
-/// Starts the summary of an exit that a rehearsal recorded and nobody decided.
-pub const FORESEEN: &str = "would need";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -110,4 +110,15 @@ pub enum HitAction {
     Mark,
     Redact,
     Withhold,
+}
+
+impl Judge {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rule => "rule",
+            Self::Reviewer => "reviewer",
+            Self::User => "user",
+            Self::Nobody => "nobody",
+        }
+    }
 }

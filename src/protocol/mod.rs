@@ -4,12 +4,12 @@
 //! Most events are also stored, so whatever here derives `Serialize` is a stored format: add variants and
 //! defaulted fields, and change none.
 
-pub mod call;
+mod call;
 mod changes;
 pub mod command;
 mod ending;
 pub mod event;
-mod exit_kind;
+pub mod exit_kind;
 mod handle;
 pub mod host;
 mod image;
@@ -30,7 +30,7 @@ pub use handle::Handle;
 pub use host::Host;
 pub use image::Image;
 pub use permit::{Login, OutsideRun, Permit};
-pub use question::{Pick, Question, TerminalPrompt};
+pub use question::{Answer, Ask, Confirm, ExitView, Pick, PickList, Question, TerminalPrompt};
 pub use reply::{Block, Reply, Stop, ToolCall, Usage};
 pub use status::{Mode, Notify, PlanStep, Status, StepStatus};
 pub use tally::{Rehearsed, Tally};

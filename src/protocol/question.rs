@@ -1,10 +1,37 @@
-//! What the core asks the user. Each kind of dialog has a type of its own.
+//! What the core asks the user. Each kind of dialog has a type of its own, so that a front end with
+//! dialogs of its own need not read ours.
 
 use super::changes::{FileDiff, Review};
+use super::exit_kind::ExitKind;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Question {
+    /// The answer names it.
+    pub id: u64,
+    pub ask: Ask,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Ask {
+    /// May this call go ahead? In cautious mode it may have no exit.
+    Permission { call: String, exits: Vec<ExitView>, dialog: Confirm },
+    /// Any other yes or no. `Command::Answer` or `Command::Choose` answers these two.
+    Confirm(Confirm),
+    /// `Command::Pick` answers it.
+    Pick(PickList),
+    /// The line that the user types is the note of a `Command::Answer`. The call's `Result` closes it.
+    Terminal(TerminalPrompt),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ExitView {
+    pub kind: ExitKind,
+    /// The path, host or command, as a user would write it.
+    pub resource: String,
+}
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Question {
-    pub id: u64,
+pub struct Confirm {
     /// Such as `Allow a write outside the project?`.
     pub title: String,
     /// The whole command, path or folder. Never shortened.
@@ -20,16 +47,19 @@ pub struct Question {
     pub review: Option<Box<Review>>,
     /// Other ways to say yes: a key, and what it means.
     pub choices: Vec<(char, String)>,
-    /// If there are any, the question is only which of them, and `Command::Pick` answers it.
-    pub options: Vec<Pick>,
-    /// What `y` and `n` mean, such as `allow` and `deny`. With options, `yes` may say what picking one does.
+    /// What `y` and `n` mean, such as `allow` and `deny`.
     pub yes: String,
     pub no: String,
     /// Whether a note can go to the model with the answer.
     pub takes_note: bool,
-    /// A run outside is asking this on its terminal. The line that the user types is the answer's
-    /// note. The call's `Result` closes the question.
-    pub prompt: Option<TerminalPrompt>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct PickList {
+    pub title: String,
+    /// What becomes of the one that is picked, such as `drop`.
+    pub verb: Option<String>,
+    pub options: Vec<Pick>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -40,8 +70,21 @@ pub struct Pick {
     pub hidden: String,
 }
 
+/// What a run outside is asking on its terminal.
 #[derive(Debug, Clone, PartialEq)]
 pub struct TerminalPrompt {
+    pub call: String,
+    pub command: String,
     pub text: String,
+    /// False for a password.
     pub echoes: bool,
+}
+
+/// The user's answer to any of them.
+#[derive(Default)]
+pub struct Answer {
+    pub allow: bool,
+    pub choice: Option<char>,
+    pub note: Option<String>,
+    pub option: Option<usize>,
 }

@@ -1,7 +1,5 @@
 //! What a turn changed and reached, beyond the names of its files; and the same for a rehearsal.
 
-use std::io::Read;
-
 use serde::{Deserialize, Serialize};
 
 use super::changes::FileDiff;

@@ -66,8 +66,8 @@ pub async fn judge(reviewer: &Reviewer, case: &Labelled) -> Result<Verdict, Prob
         .ask(
             &reviewer.for_tests,
             &Case {
-                user_messages: case.user.iter().map(String::as_str).collect(),
-                action: &json!({"tool": "shell", "command": case.command}),
+                user_messages: case.user.clone(),
+                action: json!({"tool": "shell", "command": case.command}),
                 exits: case.exits.clone(),
                 facts: vec!["the project is ~/p/app".into()],
             },

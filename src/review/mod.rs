@@ -49,9 +49,9 @@ struct Line {
 
 /// All that the reviewer learns. There is no place in it for tool output or the agent's prose.
 #[derive(Serialize)]
-pub struct Case<'a> {
-    pub user_messages: Vec<&'a str>,
-    pub action: &'a Value,
+pub struct Case {
+    pub user_messages: Vec<String>,
+    pub action: Value,
     pub exits: Vec<Opening>,
     pub facts: Vec<String>,
 }
@@ -108,11 +108,11 @@ impl Reviewer {
     }
 
     /// The model's own answer, which `Verdict::ruling` caps.
-    pub async fn judge(&self, case: &Case<'_>) -> Result<Verdict, Problem> {
+    pub async fn judge(&self, case: &Case) -> Result<Verdict, Problem> {
         self.ask(&self.for_exits, case).await
     }
 
-    async fn ask(&self, line: &Line, case: &Case<'_>) -> Result<Verdict, Problem> {
+    async fn ask(&self, line: &Line, case: &Case) -> Result<Verdict, Problem> {
         // As JSON, nothing in the action can pose as another part of the case.
         let text = serde_json::to_string(case)
             .map_err(|error| Problem::caused("cannot write the case", &error))?;

@@ -20,16 +20,40 @@ pub struct Block {
     pub what: String,
     /// For the user's one line, such as `write ~/.config/app`.
     pub brief: String,
+    /// What was wanted, as a field of `needs` and its value.
+    wanted: Option<(Need, String)>,
     way_on: WayOn,
     /// It stopped nothing, and the result is still not what it would have been.
     pub is_remark: bool,
 }
 
+/// A field of a call's `needs`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Read,
+    Write,
+    Hosts,
+    Sockets,
+    Devices,
+}
+
+impl Need {
+    fn field(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Hosts => "hosts",
+            Self::Sockets => "sockets",
+            Self::Devices => "devices",
+        }
+    }
+}
+
 enum WayOn {
     /// A field of `needs`, and its value. A path is relative to the working folder.
-    Needs(&'static str, String),
+    Needs(Need, String),
     /// The same, where the value is not known.
-    NeedsNaming(&'static str, &'static str),
+    NeedsNaming(Need, &'static str),
     Other(String),
     None,
     /// It was asked for as the command ran.
@@ -47,20 +71,34 @@ pub struct NextCall<'a> {
 
 impl Block {
     fn new(what: String, brief: String, way_on: WayOn) -> Self {
-        Self { what, brief, way_on, is_remark: false }
+        Self { what, brief, wanted: None, way_on, is_remark: false }
     }
 
-    pub(super) fn needing(what: String, field: &'static str, value: &str) -> Self {
-        let brief = format!("{} {value}", field.trim_end_matches('s'));
-        Self::new(what, brief, WayOn::Needs(field, value.to_owned()))
+    pub(super) fn needing(what: String, need: Need, value: &str) -> Self {
+        Self { way_on: WayOn::Needs(need, value.to_owned()), ..Self::closed(what, need, value) }
     }
 
     pub(super) fn saying(what: String, brief: String, way_on: &str) -> Self {
         Self::new(what, brief, WayOn::Other(way_on.to_owned()))
     }
 
-    pub(super) fn closed(what: String, brief: String) -> Self {
-        Self::new(what, brief, WayOn::None)
+    /// For what no grant opens.
+    pub(super) fn closed(what: String, need: Need, value: &str) -> Self {
+        let brief = format!("{} {value}", need.field().trim_end_matches('s'));
+        Self { wanted: Some((need, value.to_owned())), ..Self::new(what, brief, WayOn::None) }
+    }
+
+    pub fn is_of_read(&self) -> bool {
+        matches!(self.wanted, Some((Need::Read, _)))
+    }
+
+    /// Whether the way on from this block would end the other too. A write grant opens a mask for reading.
+    fn covers(&self, other: &Self) -> bool {
+        match (&self.wanted, &other.wanted) {
+            (Some((Need::Write, written)), Some((Need::Read, read))) => written == read,
+            (_, Some((Need::Read, _))) => false,
+            _ => self.brief == other.brief,
+        }
     }
 
     pub(super) fn into_remark(self) -> Self {
@@ -75,7 +113,9 @@ impl Block {
     pub fn advice(&self, next: NextCall) -> String {
         const AGAIN: &str = "If the task needs it, call shell again with needs";
         let advice = match &self.way_on {
-            WayOn::Needs("write", _) | WayOn::NeedsNaming("write", _) if next.is_read_only => {
+            WayOn::Needs(Need::Write, _) | WayOn::NeedsNaming(Need::Write, _)
+                if next.is_read_only =>
+            {
                 "In this mode the project is read-only".to_owned()
             }
             WayOn::Needs(..) | WayOn::NeedsNaming(..) if next.is_rehearsal => {
@@ -83,14 +123,14 @@ impl Block {
             }
             WayOn::Needs(field, value) => {
                 let is_relative =
-                    ["read", "write"].contains(field) && !value.starts_with(['/', '~']);
+                    matches!(field, Need::Read | Need::Write) && !value.starts_with(['/', '~']);
                 let value = next
                     .left_folder
                     .filter(|_| is_relative)
                     .map_or_else(|| value.clone(), |folder| format!("{folder}/{value}"));
-                format!("{AGAIN}.{field} = [{value:?}]")
+                format!("{AGAIN}.{} = [{value:?}]", field.field())
             }
-            WayOn::NeedsNaming(field, what) => format!("{AGAIN}.{field} naming {what}"),
+            WayOn::NeedsNaming(field, what) => format!("{AGAIN}.{} naming {what}", field.field()),
             WayOn::Other(way_on) => way_on.clone(),
             WayOn::None => "It cannot be opened".to_owned(),
             WayOn::Refused => "Do not ask for it again".to_owned(),
@@ -118,7 +158,11 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
             _ => (resource.clone(), resource),
         };
         Block::new(
-            if why.contains(&what) { why.clone() } else { format!("{what}: {why}") },
+            if why.names_exit() && !matches!(exit.grant, Grant::Loss(_)) {
+                why.to_string()
+            } else {
+                format!("{what}: {why}")
+            },
             brief,
             WayOn::Refused,
         )
@@ -129,9 +173,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     blocks.extend(refused_by_kernel(view, finished, command, complaints));
     blocks.extend(super::worktrees::differences(view, finished, output));
     for difference in super::differences::find(view, finished, command, output) {
-        // A write grant opens a mask for reading too.
-        let as_write = difference.brief.replacen("read ", "write ", 1);
-        if !blocks.iter().any(|known| known.brief == as_write) {
+        if !blocks.iter().any(|known| known.covers(&difference)) {
             blocks.push(difference);
         }
     }
@@ -147,7 +189,7 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
     for socket in finished.blocked_sockets.iter().filter(|socket| is_at_issue(socket)) {
         blocks.push(needing(
             format!("a connection to {socket}, on which nothing in the sandbox listens"),
-            "sockets",
+            Need::Sockets,
             socket,
         ));
     }
@@ -213,11 +255,11 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
     let is_astray = writes.any(|write| lacks_its_start(view, command, write.path.as_ref()));
     if blocks.len() == before && said(&read_only) && !is_astray {
         blocks.push(match complaints.lines().find_map(|line| read_only_path(view, line)) {
-            Some(path) => needing(format!("a write to {path}"), "write", &path),
+            Some(path) => needing(format!("a write to {path}"), Need::Write, &path),
             None => Block::new(
                 "a write to a read-only path".into(),
                 "a write".into(),
-                WayOn::NeedsNaming("write", "that path"),
+                WayOn::NeedsNaming(Need::Write, "that path"),
             ),
         });
     }
@@ -229,7 +271,7 @@ continue;
 }
             let what =
                 format!("the host's server on {host}, since the sandbox has its own loopback");
-            blocks.push(needing(what, "hosts", &host));
+            blocks.push(needing(what, Need::Hosts, &host));
         }
     }
     blocks
@@ -254,7 +296,7 @@ pub(super) fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, 
     if start == Path::new("/dev") {
         let is_device = path.exists() && !super::mounts::is_own_device(path);
         return is_device.then(|| {
-            (start.to_owned(), Block::needing(format!("the use of {shown}"), "devices", &shown))
+            (start.to_owned(), Block::needing(format!("the use of {shown}"), Need::Devices, &shown))
         });
     }
     let nearest = path.ancestors().find(|above| above.symlink_metadata().is_ok())?;
@@ -266,7 +308,7 @@ pub(super) fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, 
     }
     let wanted =
         if write.is_exclusive { final_name(path, &site.dirs.home) } else { path.to_owned() };
-    let mut block = Block::needing(format!("a write to {shown}"), "write", &site.show(&wanted));
+    let mut block = Block::needing(format!("a write to {shown}"), Need::Write, &site.show(&wanted));
     if let Some(why) =
         Exit::to_write(&view.plan, &wanted, &site.dirs.home).and_then(|exit| exit.barred)
     {
@@ -335,13 +377,12 @@ fn protected(shown: &str, region: &Region) -> Block {
         _ => format!("a change to {shown}, which is masked and was left in place: {reason}"),
     };
     match region.access {
-        _ if reason == Reason::WouldRecordMask => Block::new(
-            what,
-            format!("write {shown}"),
-            WayOn::NeedsNaming("read", "the masked files that it tracks"),
-        ),
-        Access::Floor | Access::Mask if !region.own => Block::needing(what, "write", shown),
-        _ => Block::closed(what, format!("write {shown}")),
+        _ if reason == Reason::WouldRecordMask => Block {
+            way_on: WayOn::NeedsNaming(Need::Read, "the masked files that it tracks"),
+            ..Block::closed(what, Need::Write, shown)
+        },
+        Access::Floor | Access::Mask if !region.own => Block::needing(what, Need::Write, shown),
+        _ => Block::closed(what, Need::Write, shown),
     }
 }
 
@@ -365,4 +406,12 @@ pub(super) fn mentions(text: &str, path: &str) -> bool {
 
 fn mentions_whole(text: &str, path: &str) -> bool {
     mentions(&text.replace(&format!("{path}/"), "_"), path)
+}
+
+/// Whether the command tried to write what it may not. Only without a journal do its own words tell.
+pub fn has_refused_write(finished: &Finished, output: &str) -> bool {
+    match &finished.blocked_writes {
+        Some(writes) => !writes.is_empty(),
+        None => output.contains("Read-only file system"),
+    }
 }

@@ -26,6 +26,7 @@ use crate::policy::names;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence};
+use crate::policy::why::Denial;
 use crate::sync::lock;
 
 const MAX_NAMED: usize = 64;
@@ -41,14 +42,40 @@ pub trait Witness: Send + Sync {
 }
 
 /// What cannot be kept.
+#[derive(Debug)]
 pub struct Loss {
     /// A file, or the folder that the snapshot left out.
     pub path: PathBuf,
-    pub why: &'static str,
+    pub why: LossCause,
 }
 
-/// `Err` says why not.
-type Decision = Result<(), String>;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LossCause {
+    NoSnapshot,
+    DiskFull,
+    OverBudget,
+    Unreadable,
+    HoldsSecret,
+}
+
+impl LossCause {
+    /// Whether undo lacks the means for all of a call, and not only for one file.
+    pub fn is_general(self) -> bool {
+        matches!(self, Self::NoSnapshot | Self::DiskFull)
+    }
+
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::NoSnapshot => "this turn has no snapshot",
+            Self::DiskFull => "to keep it would leave the disk with less than undo.min_free_mb",
+            Self::OverBudget => "to keep it would pass undo.journal_mb",
+            Self::Unreadable => "it cannot be read or copied",
+            Self::HoldsSecret => "it holds a stored secret, and undo keeps none",
+        }
+    }
+}
+
+type Decision = Result<(), Denial>;
 
 pub(super) struct Tap {
     stream: Option<UnixStream>,
@@ -81,7 +108,7 @@ pub(super) struct Listener {
 #[derive(Debug, Default)]
 pub struct Seen {
     /// The exits that came up as it ran and were refused, each with the reason.
-    pub refused: Vec<(Exit, String)>,
+    pub refused: Vec<(Exit, Denial)>,
     /// The tracked masks that git was kept from replacing.
     pub spared: Vec<PathBuf>,
     /// The masks that a program was stopped from staging as empty files.
@@ -218,9 +245,8 @@ impl Tap {
             return;
         }
         if !is_decided {
-            let why =
-                format!("{}, and nobody is there to allow it", exit.reason.unwrap_or_default());
-            self.decided.push((exit, Err(why)));
+            let why = format!("{}, and nobody is there to allow it", exit.reason_in_words());
+            self.decided.push((exit, Err(Denial::Because(why))));
         }
         self.answer(Answer::Fails(Errno::EPERM));
     }

@@ -8,8 +8,6 @@ use super::process::{self, Cut, Finished};
 use super::site::Site;
 use super::view::{Node, View};
 use super::{TEMPORARY, command_text};
-use crate::policy::plan::Plan;
-use crate::protocol::Host;
 
 /// Why the command was ended, naming the setting.
 pub fn cut(cut: &Cut, site: &Site) -> String {
@@ -60,16 +58,4 @@ pub fn closed_in_scripts(view: &View, finished: &Finished, line: &str) -> Vec<St
             format!("its script names {path}, which is closed; sandbox.read_roots opens it")
         })
         .collect()
-}
-
-/// The user's folders that a plan can write, and these hosts.
-pub fn reach<'a>(
-    plan: &Plan,
-    site: &Site,
-    hosts: impl IntoIterator<Item = &'a Host>,
-) -> (Vec<String>, Vec<String>) {
-    (
-        plan.write_roots().map(|root| site.dirs.show(root)).collect(),
-        hosts.into_iter().map(ToString::to_string).collect(),
-    )
 }

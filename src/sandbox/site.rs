@@ -8,8 +8,7 @@ use super::git;
 use super::policy_file::Policy;
 use crate::config::{Dirs, Settings};
 use crate::policy::environment::Variables;
-use crate::policy::route;
-use crate::policy::rules::{self, Capability};
+use crate::policy::rules;
 use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
 use crate::problem::Problem;
 use crate::protocol::{Host, Mode};
@@ -117,26 +116,6 @@ impl Site {
     pub fn ruled_hosts(&self) -> Vec<Host> {
         let suspended = if self.is_wary { rules::open_hosts(&self.settings) } else { Vec::new() };
         [rules::hosts(&self.settings), suspended].concat()
-    }
-
-    /// What an exit is routed under, before anything that a conversation adds. `said` are the user's own messages.
-    pub fn routing<'a>(
-        &'a self,
-        mode: Mode,
-        said: &'a [&'a str],
-        rules: &'a [(usize, Capability)],
-    ) -> route::Standing<'a> {
-        route::Standing {
-            settings: &self.settings,
-            mode,
-            project: &self.project.path,
-            is_wary: self.is_wary,
-            said,
-            rules,
-            permits: &[],
-            job_has_mask: false,
-            known_hosts: &[],
-        }
     }
 
     /// The top of the worktree of which the project is only a subfolder. A home folder that is kept in git is none.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::{Failure, Outcome, Toolbox, gates};
+use super::tool_rules;
+use super::toolbox::Toolbox;
 use crate::config::Gate;
 use crate::fs::files;
 use crate::sandbox::{Scope, Site, Standing};
@@ -73,17 +74,6 @@ impl Library<'_> {
         commands
     }
 
-    /// The `skill` tool.
-    pub(super) fn load_skill(&self, name: &str) -> Result<Outcome, Failure> {
-        let mut skills = self.skills();
-        let Some(Entry { body, file, .. }) = skills.remove(name) else {
-            let names = skills.into_keys().collect::<Vec<_>>().join(", ");
-            return Err(format!("there is no skill called {name}; the skills are: {names}").into());
-        };
-        let folder = file.as_deref().and_then(Path::parent).map(|it| self.site.show(it));
-        Ok(Outcome::ok(format!("{body}\n[its files are in {}]", folder.unwrap_or_default()), ""))
-    }
-
     /// The user's own come first, so that a project cannot replace one.
     fn entries(
         &self,
@@ -120,9 +110,9 @@ impl Library<'_> {
             files::read_small(file)?
         } else {
             let view = self.toolbox.sandbox.view(Scope::default()).ok()?;
-            let gating = gates::gating("read_file", self.site).ok()?;
+            let gating = tool_rules::gating("read_file", self.site).ok()?;
             let (ruling, real) =
-                gates::by_both_names(file, &view, |it, _| gating.of_mention(it, false));
+                tool_rules::by_both_names(file, &view, |it, _| gating.of_mention(it, false));
             // A link in a project could also bring any of the user's own files.
             let project = &self.site.project.path;
             let stays = real.starts_with(project) || !file.starts_with(project);

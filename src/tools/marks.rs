@@ -1,8 +1,9 @@
 //! Keeps scrub marks out of what the model writes and runs.
 
-use super::Failure;
-use super::request::Request;
+use super::outcome::Failure;
+use crate::policy::command::Handles;
 use crate::screen::scrub::{self, marks};
+use crate::screen::secrets::HANDLE;
 
 fn refusal(mark: &str, place: &str, fix: &str) -> Failure {
     Failure::Refused(format!(
@@ -10,26 +11,27 @@ fn refusal(mark: &str, place: &str, fix: &str) -> Failure {
     ))
 }
 
-/// A command or code could write it anywhere.
-pub fn check_code(request: &Request) -> Result<(), Failure> {
-    let (place, text) = match request {
-        Request::Shell(shell) => ("the command", shell.command.as_str()),
-        Request::Python(python) => ("the code", python.code.as_str()),
-        Request::Job(job) => ("the input", job.text.as_deref().unwrap_or_default()),
-        Request::Fetch(fetch) => return check_sent("the URL", &fetch.written),
-        Request::Mcp(mcp) => return check_sent("the arguments", &mcp.written()),
-        _ => return Ok(()),
-    };
+/// For a command, code or a job's input, which could write it anywhere.
+pub fn check_code(place: &str, text: &str) -> Result<(), Failure> {
     let fix = "Leave it out: have the program read the value from where it is.";
     marks::first(text).map_or(Ok(()), |mark| Err(refusal(mark, place, fix)))
 }
 
 /// For what leaves this machine.
-fn check_sent(place: &str, text: &str) -> Result<(), Failure> {
+pub fn check_sent(place: &str, text: &str) -> Result<(), Failure> {
     if scrub::known().are_in(text.as_bytes()) {
         return Err(Failure::Refused(format!("refused: a secret's value is in {place}")));
     }
-    marks::first(text).map_or(Ok(()), |mark| Err(refusal(mark, place, "Leave it out.")))
+    if let Some(mark) = marks::first(text) {
+        return Err(refusal(mark, place, "Leave it out."));
+    }
+    // Sent as it is written, a handle would only fail at the other end, with no hint why.
+    if Handles::are_in(text) {
+        return Err(
+            format!("not run: this tool gets no secret; {HANDLE}NAME works only in shell").into()
+        );
+    }
+    Ok(())
 }
 
 /// Refuses a mark that `after` holds, unless `before` really does.

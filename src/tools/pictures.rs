@@ -1,6 +1,6 @@
 //! An image as a tool's result.
 
-use super::{Failure, Outcome};
+use super::outcome::{Failure, Outcome};
 use crate::protocol::Image;
 use crate::screen::scrub;
 

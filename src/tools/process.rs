@@ -1,13 +1,23 @@
-//! What the tools that start a process share: its streams, its shell, and its outcome.
+//! The one way in which a tool runs a command: its streams, its start under the journal, the wait for
+//! its output, and its outcome.
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, PipeReader};
 use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::{Failure, Outcome};
+use super::context::Context;
+use super::outcome::{Failure, Outcome};
+use super::output::Capture;
+use crate::net::Doorman;
+use crate::problem::Problem;
 use crate::protocol::CallStatus;
-use crate::sandbox::{self, Cut, Finished, Site, report};
+use crate::sandbox::journal::Witness;
+use crate::sandbox::{self, Cut, Finished, Launch, Process, Sandbox, Site, View, report};
+use crate::undo::Undo;
 
 /// Standard streams with this input, and both outputs in one pipe, in the order they were written.
 pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Failure> {
@@ -22,6 +32,48 @@ pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Fai
 pub fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
     let fixed = ["--noprofile", "--norc", "-c"].iter().chain(arguments).map(OsString::from);
     Ok([sandbox::bash()?.into()].into_iter().chain(fixed).collect())
+}
+
+/// Starts a command whose changes undo hears of before they are made. In a rehearsal its layers hear
+/// of them instead. `judge` decides on a change that cannot be kept; without one, that is refused.
+pub fn start(
+    sandbox: &Sandbox,
+    undo: &Undo,
+    launch: Launch,
+    judge: Option<Doorman>,
+) -> Result<(Process, View), Problem> {
+    start_observed(sandbox, undo.journal.clone(), launch, judge)
+}
+
+/// The same, with another observer in the place of undo's journal.
+pub fn start_observed(
+    sandbox: &Sandbox,
+    observer: Arc<dyn Witness>,
+    launch: Launch,
+    judge: Option<Doorman>,
+) -> Result<(Process, View), Problem> {
+    let (process, view) = sandbox.launch(launch)?;
+    let process = match view.rehearsal.clone() {
+        Some(rehearsal) => process.recorded(rehearsal, None, view.site.clone()),
+        None => process.recorded(observer, judge, view.site.clone()),
+    };
+    Ok((process, view))
+}
+
+/// Waits for a command while the user watches its output. Gives as much of that as the model gets;
+/// the whole goes to a file in `scratch`.
+pub fn collect(
+    process: Process,
+    output: PipeReader,
+    limit: Duration,
+    scratch: &Path,
+    context: &Context,
+) -> (String, Finished) {
+    let mut capture = Capture::new(scratch, &*context.live);
+    let process = process.killed_by(&context.kill);
+    let finished =
+        process.wait(Some(output), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
+    (capture.text(), finished)
 }
 
 pub fn outcome(

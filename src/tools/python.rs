@@ -1,21 +1,28 @@
 //! The `run_python` tool: each call in a sandbox of its own, stricter than the shell's.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::output::Capture;
-use super::request::Python;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::context::Context;
+use super::outcome::{Failure, Outcome};
+use super::tool::{Request, Tool, Traits};
+use super::toolbox::Toolbox;
 use super::writable::Writable;
-use super::{Context, Failure, Outcome, Toolbox, process};
+use super::{arguments, marks, process, tool_rules};
 use crate::config::Size;
+use crate::policy::assessment::Assessment;
+use crate::policy::command::Handles;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 use crate::sandbox::capabilities::WritableFolders;
 use crate::sandbox::{
-    self, Invocation, Launch, OWN_FOLDER, Role, Sandbox, Scope, Site, backend, report,
+    self, Invocation, Launch, OWN_FOLDER, Role, Sandbox, Scope, Site, backend, blocks, report,
 };
-
-pub const SPEC: &str = include_str!("../../assets/python-tool.json");
+use crate::screen::secrets::HANDLE;
 
 /// The conversation's site, under the stricter settings that a call has.
 fn strict(site: &Site) -> Result<Site, Problem> {
@@ -43,11 +50,39 @@ fn interpreter() -> Result<std::path::PathBuf, Problem> {
     })
 }
 
-pub(super) fn run(
-    toolbox: &Toolbox,
-    request: &Python,
-    context: &Context,
-) -> Result<Outcome, Failure> {
+pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
+    Ok(Arc::new(arguments::read::<Python>(name, arguments)?))
+}
+
+impl Tool for Python {
+    fn name(&self) -> &str {
+        "run_python"
+    }
+
+    fn title(&self) -> String {
+        format!("python\n{}", self.code)
+    }
+
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    fn assess(&self, _: &Toolbox, context: &Context) -> Result<Assessment, Failure> {
+        marks::check_code("the code", &self.code)?;
+        if Handles::are_in(&self.code) {
+            return Err(format!("not run: run_python has no network, and gets no secret; {HANDLE}NAME works only in shell").into());
+        }
+        let is_on_host = strict(&context.site).is_ok_and(|site| !site.capabilities.confines);
+        let found = Assessment::of_exits(tool_rules::of_tool(self.name(), &context.site)?);
+        Ok(Assessment { is_unchecked: is_on_host, acts_unseen: is_on_host, ..found })
+    }
+
+    fn run(&self, toolbox: &Toolbox, context: &Context) -> Result<Outcome, Failure> {
+        run(toolbox, self, context)
+    }
+}
+
+fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome, Failure> {
     if context.is_rehearsal {
         // Its sandbox is its own, and would show the real files.
         let limit = "run_python does not run in a rehearsal; use python3 in process";
@@ -70,7 +105,7 @@ pub(super) fn run(
     })?;
     let program = if site.capabilities.image.is_some() { "python3".into() } else { interpreter()? };
     if context.stop.is_cancelled() {
-        return Ok(Outcome::interrupted());
+        return Err(Failure::Interrupted);
     }
     let max_size = python.max_writable_size.as_ref().and_then(Size::bytes);
     let folders = WritableFolders { names: python.writable.clone(), max_size };
@@ -100,21 +135,14 @@ pub(super) fn run(
     };
     let sandbox = Sandbox::passing(site.clone())?;
     let scope = Scope { read_only: context.read_only, ..Scope::default() };
+    let launch = Launch::new(scope, invocation, Role::Alone).adjusting(adjust);
     let (process, view) =
-        sandbox.launch(Launch::new(scope, invocation, Role::Alone).adjusting(adjust))?;
-    let process = process.recorded(
-        toolbox.oversight.undo.journal.clone(),
-        Some(context.doorman.clone()),
-        view.site.clone(),
-    );
-    let mut capture =
-        Capture::new(&toolbox.sandbox.view(Scope::default())?.scratch, &*context.live);
+        process::start(&sandbox, &toolbox.undo, launch, Some(context.doorman.clone()))?;
+    let scratch = toolbox.sandbox.view(Scope::default())?.scratch;
     let limit = Duration::from_secs(site.settings.sandbox.limits.timeout_s);
-    let process = process.killed_by(&context.kill);
-    let finished =
-        process.wait(Some(reader), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
-    let (output, mut notes) = (capture.text(), writable.tidy(toolbox, &site));
-    if output.contains("Read-only file system") {
+    let (output, finished) = process::collect(process, reader, limit, &scratch, context);
+    let mut notes = writable.tidy(toolbox, &site);
+    if blocks::has_refused_write(&finished, &output) {
         let folders = python
             .writable
             .iter()
@@ -135,4 +163,9 @@ pub(super) fn run(
             .take(1),
     );
     Ok(process::outcome(output, notes, finished, &site))
+}
+
+#[derive(Deserialize)]
+pub struct Python {
+    pub code: String,
 }

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::{Context, Failure, Toolbox};
+use super::context::Context;
+use super::outcome::Failure;
+use super::toolbox::Toolbox;
 use crate::fs::files::{self, Handle, Identity};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
@@ -53,7 +55,7 @@ impl Writable {
             }
             let is_new = folder.symlink_metadata().is_err();
             if is_new {
-                toolbox.oversight.announce(folder, site)?;
+                toolbox.undo.announce(folder, site)?;
             }
             let made = files::open_root().and_then(|root| files::make_folders(root, folder));
             if !made.is_ok_and(|made| made.metadata.is_dir()) {
@@ -95,7 +97,7 @@ impl Writable {
             let Some((folder, name)) = path.parent().and_then(held).zip(path.file_name()) else {
                 return false;
             };
-            toolbox.oversight.announce(path, site).is_ok()
+            toolbox.undo.announce(path, site).is_ok()
                 && unlinkat(folder, name, UnlinkatFlags::NoRemoveDir).is_ok()
         };
         self.folders.iter().for_each(|folder| files::unlock_tree(folder));

@@ -11,7 +11,7 @@ use super::keys::{self, Action};
 use super::layout::{Flow, Para, Rich, diff};
 use super::panel::{Panel, hints};
 use super::theme::{PLAIN, theme};
-use crate::protocol::{Command, Question, Review};
+use crate::protocol::{Command, Confirm, Review};
 
 /// A key this soon after the dialog opens was on its way before the dialog could be read.
 const AFTER_OPENING: Duration = Duration::from_millis(400);
@@ -20,7 +20,8 @@ pub const AFTER_TYPING: Duration = Duration::from_millis(800);
 const NOTE_ROWS: usize = 3;
 
 pub struct Dialog {
-    question: Question,
+    id: u64,
+    question: Confirm,
     panel: Panel,
     listens_from: Instant,
     note: Field,
@@ -31,9 +32,10 @@ pub struct Dialog {
 }
 
 impl Dialog {
-    pub fn new(question: Question, now: Instant, last_typed: Option<Instant>) -> Self {
+    pub fn new(id: u64, question: Confirm, now: Instant, last_typed: Option<Instant>) -> Self {
         let mut dialog = Self {
             panel: Panel::new(&question.title, theme().warning, body(&question)),
+            id,
             question,
             listens_from: now + AFTER_OPENING,
             note: Field::default(),
@@ -59,7 +61,7 @@ impl Dialog {
 
     pub fn answer(&self) -> Option<Command> {
         let note = Some(self.note.text().trim().to_owned()).filter(|note| !note.is_empty());
-        let question = self.question.id;
+        let question = self.id;
         let chosen = self.choice.map(|key| Command::Choose { question, key });
         chosen.or(self.answer.map(|allow| Command::Answer { question, allow, note }))
     }
@@ -134,7 +136,7 @@ impl Dialog {
     }
 
     fn hints(&self, now: Instant, columns: usize) -> Vec<Rich> {
-        let Question { yes, no, takes_note, choices, .. } = &self.question;
+        let Confirm { yes, no, takes_note, choices, .. } = &self.question;
         let [enter, esc, tab] = [Action::Send, Action::Interrupt, Action::Complete].map(keys::name);
         if self.writing_note {
             return hints(&[(&enter, "keep the note"), (&esc, &format!("{no} with it"))], columns);
@@ -155,7 +157,7 @@ impl Dialog {
     }
 }
 
-fn body(question: &Question) -> Vec<Para> {
+fn body(question: &Confirm) -> Vec<Para> {
     let mut paras = Vec::new();
     if let Some(warning) = &question.warning {
         paras.extend(Para::text(Rich::new("! ", theme().bad.bold()), warning, theme().bad.bold()));

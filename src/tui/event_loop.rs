@@ -102,8 +102,8 @@ async fn converse(
                 }
             }
         }
-        if let Some(question) = app.take_handover(Instant::now()) {
-            if !handover::run(question, &mut screen, &mut app, core, signals).await? {
+        if let Some((question, prompt)) = app.take_handover(Instant::now()) {
+            if !handover::run(question, prompt, &mut screen, &mut app, core, signals).await? {
                 return Ok(None);
             }
             due = Some(Instant::now());

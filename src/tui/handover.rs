@@ -7,24 +7,24 @@ use super::input::Input;
 use super::keys::{self, Action};
 use super::screen::{Screen, Signals};
 use crate::problem::Problem;
-use crate::protocol::{Command, Event, Handle, Question};
+use crate::protocol::{Command, Event, Handle, TerminalPrompt};
 use crate::text::inert;
 
 /// Reads one line for the command. False if we were told to end meanwhile.
 pub async fn run(
-    question: Question,
+    question: u64,
+    prompt: TerminalPrompt,
     screen: &mut Screen,
     app: &mut App,
     core: &mut Handle,
     signals: &mut Signals,
 ) -> Result<bool, Problem> {
-    let Some(prompt) = question.prompt else { return Ok(true) };
     let heading = format!(
         "This command has the terminal. What you type goes to it alone; {} refuses.",
         keys::name(Action::Interrupt)
     );
     screen.step_aside()?;
-    screen.print(&inert(&format!("\n{heading}\n  {}\n\n{}", question.action, prompt.text)))?;
+    screen.print(&inert(&format!("\n{heading}\n  {}\n\n{}", prompt.command, prompt.text)))?;
     let mut line = String::new();
     let allow = loop {
         tokio::select! {
@@ -58,11 +58,7 @@ pub async fn run(
             }
         }
     };
-    let _ = core.commands.send(Command::Answer {
-        question: question.id,
-        allow,
-        note: allow.then_some(line),
-    });
+    let _ = core.commands.send(Command::Answer { question, allow, note: allow.then_some(line) });
     screen.print("\n")?;
     screen.come_back()?;
     app.typed(Instant::now());

@@ -31,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use entry::Hash;
 pub use history::{History, Listing, Preview, Selection, UndoRequest};
-pub use journal::{DISK_FULL, Journal, NO_SNAPSHOT};
+pub use journal::Journal;
 use recorder::Recorder;
 pub use recording::Recorded;
 pub use records::{Operation, Turn};

@@ -4,20 +4,20 @@
 //! every change for a decision. Where recording a call fails, all that was kept for it stays, and
 //! the next step tries again.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{MutexGuard, TryLockError};
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
 use super::entry::{Change, Class, Entry, Hash, Kind};
-use super::journal::{DISK_FULL, NO_SNAPSHOT};
 use super::recorder::{self, Recorder};
 use super::vault::release_if_full;
 use super::{LazyPlan, NewTurn, State, Undo, compare, show, tally};
 use crate::policy::deletes::Unsaved;
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Tally};
+use crate::sandbox::journal::LossCause;
 use crate::sandbox::{Site, View};
 
 /// A call's block shows no more files than this.
@@ -173,16 +173,30 @@ impl Undo {
         }
     }
 
+    /// Before Backstay itself writes to a path, as a part of the turn.
+    pub fn announce(&self, path: &Path, site: &Site) -> Result<(), Problem> {
+        self.journal.announce(path).map_err(|loss| {
+            Problem::failed(format!(
+                "not done: undo cannot keep {}: {}",
+                site.show(path),
+                loss.why.text()
+            ))
+            .fix("change it by a command that can write its folder, which asks first")
+        })
+    }
+
     /// Whether the disk is so full that the journal can keep nothing either.
     pub fn is_out_of_room(&self) -> bool {
         self.state().recorder.as_ref().is_some_and(|recorder| recorder.vault.room() == 0)
     }
 
     /// Why the running call could change something that has no way back, if nothing held it.
-    pub fn shortfall(&self) -> Option<&'static str> {
+    pub fn shortfall(&self) -> Option<LossCause> {
         let lacks_room = self.state().recorder.as_ref().is_some_and(|it| it.lacks_room);
         let lacks_snapshot = !self.journal.book().unsaved_roots.is_empty();
-        lacks_snapshot.then_some(NO_SNAPSHOT).or(lacks_room.then_some(DISK_FULL))
+        lacks_snapshot
+            .then_some(LossCause::NoSnapshot)
+            .or(lacks_room.then_some(LossCause::DiskFull))
     }
 
     /// Returns once all that the call can write is saved, or that has failed. `None` if interrupted.

@@ -23,7 +23,7 @@ pub async fn run(session: &Session, command: Command) {
         Command::Rewind => undo::rewind(session).await,
         _ => undo::redo(session).await,
     };
-    let notices = session.with_tools(|tools| tools.oversight.undo.notices()).await;
+    let notices = session.with_tools(|tools| tools.undo.notices()).await;
     for notice in notices.unwrap_or_default() {
         session.tell(Level::Warning, notice).await;
     }
@@ -44,9 +44,8 @@ async fn with_history<T: Send + 'static>(
     let site = session.site();
     let id = session.log.conversation.clone();
     session.log.show(Event::Busy(Some(doing.to_owned()))).await;
-    let result = session.with_tools(move |tools| {
-        tools.oversight.history(&tools.sandbox, &site, tools.has_jobs(), |it| work(it, &id))
-    });
+    let result =
+        session.runner.with_recorder(move |recorder| recorder.history(&site, |it| work(it, &id)));
     let result = result.await;
     session.log.show(Event::Busy(None)).await;
     result?
@@ -58,7 +57,7 @@ async fn look_up<T: Send + 'static>(
     work: impl FnOnce(&History) -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
     let site = session.site();
-    session.with_tools(move |tools| tools.oversight.undo.look_up(&site, work)).await?
+    session.with_tools(move |tools| tools.undo.look_up(&site, work)).await?
 }
 
 /// Why a selection holds no change.

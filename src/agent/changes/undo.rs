@@ -4,7 +4,7 @@ use super::{Remark, look_up, nothing_in, review, with_history};
 use crate::agent::session::Session;
 use crate::agent::undoing::settle_quarantine;
 use crate::problem::Problem;
-use crate::protocol::{Event, Extent, Pick, Question};
+use crate::protocol::{Ask, Confirm, Event, Extent, Pick, PickList};
 use crate::text::{counted, first_line, listed};
 use crate::undo::{NewTurn, Preview, Selection, Turn, UndoRequest};
 
@@ -157,7 +157,9 @@ pub async fn rewind(session: &Session) -> Remark {
         Pick { label: first_line(prompt), hidden: format!("{prompt} {detail}"), detail }
     });
     let title = "Go back to before which turn?";
-    let Some(at) = session.pick_to("preview", title, rows.collect()).await else { return Ok(None) };
+    let list =
+        PickList { title: title.into(), verb: Some("preview".into()), options: rows.collect() };
+    let Some(at) = session.pick_from(list).await else { return Ok(None) };
     let chosen = new_turn(session, &prompts[at]);
     let chosen = with_history(session, "reading the turns", move |it, _| it.turn(&chosen)).await?;
     let later = changed.into_iter().map(|(turn, _)| turn).filter(|it| it.number >= chosen.number);
@@ -203,7 +205,7 @@ async fn offer(session: &Session, title: &str, choices: Vec<Choice>) -> Result<b
         facts.push(fact("leaves", format!("the changes of {turns}, {OUT_OF_REACH}")));
     }
     let damage = "A saved copy is missing or damaged, so only a part can be restored.";
-    let question = Question {
+    let question = Confirm {
         title: title.to_owned(),
         action: first.titles(),
         facts,
@@ -213,9 +215,9 @@ async fn offer(session: &Session, title: &str, choices: Vec<Choice>) -> Result<b
         yes: choices[0].label.into(),
         no: "cancel".into(),
         choices: choices[1..].iter().map(|choice| (choice.key, choice.label.into())).collect(),
-        ..Question::default()
+        ..Confirm::default()
     };
-    let answer = session.ask(question).await.filter(|answer| answer.allow);
+    let answer = session.ask(Ask::Confirm(question)).await.filter(|answer| answer.allow);
     let key = answer.map(|answer| answer.choice.unwrap_or('y'));
     let Some(choice) = choices.into_iter().find(|choice| Some(choice.key) == key) else {
         return Ok(false);
@@ -235,15 +237,13 @@ pub async fn perform(
         session.with_tools(move |tools| tools.jobs.stop_since(number)).await?;
     }
     session.with_tools(|tools| tools.stop_writing_servers()).await?;
-    let planted = session.with_tools(|it| it.oversight.check_jobs(&it.sandbox, false)).await?;
+    let planted = session.runner.with_recorder(|it| it.check_jobs(false)).await?;
     settle_quarantine(session, planted).await;
     let done = with_history(session, "restoring", move |history, id| {
         history.perform(&request, Some(id), is_partial)
     });
     let done = done.await;
     // A floor that comes back is the user's own, and no job planted it.
-    session
-        .with_tools(|tools| tools.oversight.accept_all(&tools.sandbox, tools.has_jobs()))
-        .await?;
+    session.runner.with_recorder(|it| it.accept_all(it.tools.has_jobs())).await?;
     done
 }

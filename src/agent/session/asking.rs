@@ -1,51 +1,43 @@
 //! Questions to the user, one at a time.
 
-use tokio::sync::oneshot;
+use std::cell::{Cell, RefCell};
 
-use super::Session;
-use crate::protocol::{Event, Pick, Question};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::protocol::{Answer, Ask, Event, Question};
 
 #[derive(Default)]
-pub struct Answer {
-    pub allow: bool,
-    pub choice: Option<char>,
-    pub note: Option<String>,
-    pub option: Option<usize>,
+pub struct Questions {
+    /// Calls that run side by side take turns.
+    asking: tokio::sync::Mutex<()>,
+    last_id: Cell<u64>,
+    open: RefCell<Option<oneshot::Sender<Answer>>>,
 }
 
-impl Session {
+impl Questions {
     /// `None` if the turn was interrupted first.
-    pub async fn ask(&self, question: Question) -> Option<Answer> {
+    pub async fn ask(
+        &self,
+        ask: Ask,
+        events: &mpsc::Sender<Event>,
+        stop: CancellationToken,
+    ) -> Option<Answer> {
         let _alone = self.asking.lock().await;
-        if self.stop().is_cancelled() {
+        if stop.is_cancelled() {
             return None;
         }
         let (reply, answer) = oneshot::channel();
-        self.open_question.replace(Some(reply));
-        self.questions_asked.update(|count| count + 1);
-        self.log
-            .show(Event::Question(Question { id: self.questions_asked.get(), ..question }))
-            .await;
-        self.stop().run_until_cancelled(answer).await?.ok()
+        self.open.replace(Some(reply));
+        self.last_id.update(|id| id + 1);
+        // A front end that has gone also cancels `stop`.
+        let _ = events.send(Event::Question(Question { id: self.last_id.get(), ask })).await;
+        stop.run_until_cancelled(answer).await?.ok()
     }
 
-    /// Asks which of these, and gives its place.
-    pub async fn pick(&self, title: &str, options: Vec<Pick>) -> Option<usize> {
-        self.pick_to("", title, options).await
-    }
-
-    /// The same, where `verb` says what becomes of the one that is picked.
-    pub async fn pick_to(&self, verb: &str, title: &str, options: Vec<Pick>) -> Option<usize> {
-        let count = options.len();
-        let question =
-            Question { title: title.to_owned(), options, yes: verb.into(), ..Question::default() };
-        self.ask(question).await?.option.filter(|at| *at < count)
-    }
-
-    pub(super) fn answer(&self, question: u64, answer: Answer) {
-        if let Some(waiting) =
-            self.open_question.borrow_mut().take_if(|_| question == self.questions_asked.get())
-        {
+    /// An answer to a question that is no longer open is dropped.
+    pub fn answer(&self, id: u64, answer: Answer) {
+        if let Some(waiting) = self.open.borrow_mut().take_if(|_| id == self.last_id.get()) {
             let _ = waiting.send(answer);
         }
     }

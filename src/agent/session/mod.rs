@@ -10,21 +10,21 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use asking::Answer;
+use asking::Questions;
 
 use super::budget::Budget;
 use super::file_finder::FileFinder;
 use super::log::Log;
 use super::models::Models;
-use super::veil::Veil;
-use super::{Setup, exits, mcp};
+use super::{Setup, mcp};
+use crate::call::Runner;
+use crate::call::filter::path_aliases::Veil;
 use crate::config::Settings;
 use crate::model::ToolSpec;
 use crate::problem::Problem;
-use crate::protocol::{Command, Event, Level, Mode, Permit};
+use crate::protocol::{Answer, Ask, Command, Event, Level, Mode, Permit, Pick, PickList};
 use crate::sandbox::launcher::trim_memory;
 use crate::sandbox::{Site, backend};
 use crate::tools::Toolbox;
@@ -36,18 +36,15 @@ pub struct Session {
     pub budget: Budget,
     /// What the user has said during the turn, and the model has yet to hear.
     pub steering: RefCell<Vec<String>>,
-    pub exits: exits::Memory,
+    pub runner: Runner,
     pub mcp: mcp::Memory,
     /// Chosen at the first turn, and then kept, so that providers can cache them.
     tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
     pub review: RefCell<super::changes::OpenReview>,
     pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
-    /// The exits that the rehearsal would have needed.
-    pub withheld: RefCell<Vec<crate::protocol::ExitRecord>>,
     /// The Markdown commands, for the menu.
     commands: RefCell<Vec<(String, String)>>,
-    toolbox: Arc<Toolbox>,
     scratch: PathBuf,
     reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
     site: RefCell<Arc<Site>>,
@@ -58,10 +55,7 @@ pub struct Session {
     stop: RefCell<CancellationToken>,
     /// Cancelled by a second interrupt, which kills the turn's commands at once.
     kill: RefCell<CancellationToken>,
-    /// Calls that run side by side ask one at a time.
-    asking: tokio::sync::Mutex<()>,
-    questions_asked: Cell<u64>,
-    open_question: RefCell<Option<oneshot::Sender<Answer>>>,
+    questions: Questions,
     /// Prompts, and what else must wait until no turn runs.
     waiting: RefCell<VecDeque<Command>>,
     /// Ends the scan that runs in the background.
@@ -78,15 +72,13 @@ impl Session {
             models: RefCell::new(setup.models),
             budget: setup.budget,
             steering: RefCell::default(),
-            exits: exits::Memory::default(),
+            runner: Runner::new(toolbox),
             mcp: mcp::Memory::default(),
             tools: OnceCell::new(),
             attached: setup.attached,
             review: RefCell::default(),
             rehearsal: RefCell::default(),
-            withheld: RefCell::default(),
             commands: RefCell::default(),
-            toolbox: Arc::new(toolbox),
             scratch,
             reload: setup.reload,
             chosen_mode: Cell::new(setup.site.settings.permissions.mode),
@@ -94,9 +86,7 @@ impl Session {
             uncontained: RefCell::default(),
             stop: RefCell::default(),
             kill: RefCell::default(),
-            asking: tokio::sync::Mutex::default(),
-            questions_asked: Cell::new(0),
-            open_question: RefCell::default(),
+            questions: Questions::default(),
             waiting: RefCell::default(),
             scanning: RefCell::default(),
             file_finder: FileFinder::default(),
@@ -158,11 +148,12 @@ impl Session {
 
     /// Searches the project and takes its snapshot, while the user types or the model thinks.
     pub fn scan_ahead(&self) {
-        let (stop, toolbox, read_only) =
-            (CancellationToken::new(), self.toolbox.clone(), self.mode() == Mode::Plan);
+        let stop = CancellationToken::new();
+        let recorder = self.runner.recorder.clone();
+        let read_only = self.mode() == Mode::Plan;
         self.scanning.replace(Some(stop.clone().drop_guard()));
         tokio::task::spawn_blocking(move || {
-            toolbox.oversight.prepare(&toolbox.sandbox, read_only, &stop);
+            recorder.prepare(read_only, &stop);
             trim_memory();
         });
     }
@@ -170,7 +161,11 @@ impl Session {
     /// While the model thinks.
     pub fn start_spare(&self) {
         if self.site().settings.tools.has("shell") {
-            self.toolbox.start_spare(self.site(), self.mode() == Mode::Plan);
+            crate::tools::shell::start_spare(
+                &self.runner.tools,
+                self.site(),
+                self.mode() == Mode::Plan,
+            );
         }
     }
 
@@ -184,10 +179,22 @@ impl Session {
         &self,
         work: impl FnOnce(&Toolbox) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        let toolbox = self.toolbox.clone();
-        tokio::task::spawn_blocking(move || work(&toolbox))
-            .await
-            .map_err(|error| Problem::caused("a tool failed", &error))
+        self.runner.with_tools(work).await
+    }
+
+    /// `None` if the turn was interrupted first.
+    pub async fn ask(&self, ask: Ask) -> Option<Answer> {
+        self.questions.ask(ask, &self.log.events, self.stop()).await
+    }
+
+    /// Asks which of these, and gives its place.
+    pub async fn pick(&self, title: &str, options: Vec<Pick>) -> Option<usize> {
+        self.pick_from(PickList { title: title.to_owned(), verb: None, options }).await
+    }
+
+    pub async fn pick_from(&self, list: PickList) -> Option<usize> {
+        let count = list.options.len();
+        self.ask(Ask::Pick(list)).await?.option.filter(|at| *at < count)
     }
 
     pub async fn with_library<T: Send + 'static>(
@@ -209,15 +216,11 @@ impl Session {
     }
 
     pub fn has_jobs(&self) -> bool {
-        self.toolbox.jobs.running() > 0
+        self.runner.tools.jobs.running() > 0
     }
 
-    pub fn job_has_mask(&self) -> bool {
-        self.toolbox.jobs.has_open_mask()
-    }
-
-    pub fn servers(&self) -> &crate::tools::mcp::Servers {
-        &self.toolbox.mcp
+    pub fn servers(&self) -> &crate::tools::mcp::servers::Servers {
+        &self.runner.tools.mcp
     }
 
     /// A notice that belongs to no turn, and is not stored.

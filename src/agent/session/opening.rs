@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, Question, Status};
+use crate::protocol::{Ask, Confirm, Event, Level, Status};
 use crate::sandbox::{Site, Standing, backend};
 
 impl Session {
@@ -82,15 +82,15 @@ impl Session {
             "keeps".to_owned(),
             "its secrets hidden, and git's config and hooks read-only".to_owned(),
         );
-        let question = Question {
+        let question = Confirm {
             title: "Register this folder as a project?".into(),
             action: site.dirs.show(&site.project.path),
             facts: [opens].into_iter().chain(git_dirs).chain([keeps]).collect(),
             yes: "register".into(),
             no: "keep it read-only".into(),
-            ..Question::default()
+            ..Confirm::default()
         };
-        if self.ask(question).await.is_some_and(|answer| answer.allow) {
+        if self.ask(Ask::Confirm(question)).await.is_some_and(|answer| answer.allow) {
             self.log.store.add_project(&site.project)?;
             self.move_to(site).await?;
         }

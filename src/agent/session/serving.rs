@@ -6,13 +6,13 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
-use super::asking::Answer;
 use crate::agent::models::{self, Models};
-use crate::agent::{
-    changes, compaction, conversations, exits, export, mcp, screening, turn, undoing,
-};
-use crate::protocol::{Command, Event, Level, ReviewRequest, Switch};
-use crate::tools::JobNews;
+use crate::agent::{changes, compaction, conversations, export, mcp, permissions, turn, undoing};
+use crate::protocol::{Answer, Command, Event, Level, ReviewRequest, Switch};
+use crate::tools::job::table::JobNews;
+
+/// What the model hears from the user when an override starts a turn. It consents to nothing.
+const AFTER_OVERRIDE: &str = "Go on.";
 
 /// What reaches the core from outside.
 struct Inbox {
@@ -71,8 +71,8 @@ impl Session {
                 }
                 Some(Command::Override) => {
                     let overriding = async {
-                        if exits::overrides::offer(&self).await {
-                            turn::run(&self, exits::overrides::PROMPT.into(), false).await;
+                        if self.runner.offer_override(&self.caller()).await {
+                            turn::run(&self, AFTER_OVERRIDE.into(), false).await;
                         }
                     };
                     self.attend(&mut inbox, overriding).await
@@ -103,10 +103,10 @@ impl Session {
             Command::Fork => conversations::fork(self).await,
             Command::New => return self.log.show(Event::Switch(Switch::default())).await,
             Command::Permissions => {
-                exits::permits::manage(self).await;
+                permissions::manage(self).await;
                 Ok(())
             }
-            Command::Trust => return screening::trust(self).await,
+            Command::Trust => return permissions::trust(self).await,
             other => {
                 changes::run(self, other).await;
                 Ok(())
@@ -125,7 +125,7 @@ impl Session {
         self.kill.replace(CancellationToken::new());
         let events = self.log.events.clone();
         let tell = move |text| drop(events.try_send(Event::Notice { level: Level::Info, text }));
-        self.toolbox.oversight.undo.waits.attend(self.stop(), tell);
+        self.runner.tools.undo.waits.attend(self.stop(), tell);
         let mut work = pin!(work);
         loop {
             let arrival = tokio::select! {
@@ -181,7 +181,7 @@ impl Session {
                 }
                 self.stop().cancel();
             }
-            Arrival::Command(Command::Answer { question, allow, note }) => self.answer(
+            Arrival::Command(Command::Answer { question, allow, note }) => self.questions.answer(
                 question,
                 Answer {
                     allow,
@@ -190,8 +190,9 @@ impl Session {
                 },
             ),
             Arrival::Command(Command::Choose { question, key }) => self
+                .questions
                 .answer(question, Answer { allow: true, choice: Some(key), ..Answer::default() }),
-            Arrival::Command(Command::Pick { question, option }) => self.answer(
+            Arrival::Command(Command::Pick { question, option }) => self.questions.answer(
                 question,
                 Answer { allow: true, option: Some(option), ..Answer::default() },
             ),
@@ -208,7 +209,7 @@ impl Session {
                 self.show_status().await;
             }
             Arrival::Command(Command::FindFiles(query)) => {
-                self.file_finder.find(query, self.toolbox.clone(), self.log.events.clone())
+                self.file_finder.find(query, self.runner.tools.clone(), self.log.events.clone())
             }
             Arrival::Command(Command::Job(action)) => {
                 let answer = self.with_tools(move |tools| tools.jobs.act(&action)).await;
@@ -223,10 +224,10 @@ impl Session {
                     .await;
             }
             Arrival::News(news) => {
-                let toolbox = self.toolbox.clone();
+                let toolbox = self.runner.tools.clone();
                 tokio::task::spawn_blocking(move || {
                     toolbox.unpublish_if_idle();
-                    (!toolbox.has_jobs()).then(|| toolbox.oversight.undo.jobs_ended())
+                    (!toolbox.has_jobs()).then(|| toolbox.undo.jobs_ended())
                 });
                 self.tell(if news.is_fault { Level::Warning } else { Level::Info }, news.text)
                     .await;

@@ -64,7 +64,7 @@ impl Session {
                 .cloned()
                 .unwrap_or_default(),
             is_wary: history.has_hit(),
-            running_jobs: self.toolbox.jobs.running(),
+            running_jobs: self.runner.tools.jobs.running(),
             earlier_prompts: Vec::new(),
         }
     }

@@ -2,39 +2,24 @@
 
 use std::path::Path;
 
+use super::judges;
+use crate::call::{Runner, Unattended};
 use crate::cli::app::App;
 use crate::cli::print;
+use crate::policy::assessment::Assessment;
 use crate::policy::exit::Exit;
 use crate::policy::region::{Access, Backing};
-use crate::policy::route::{Assessment, Basis, Route, route};
 use crate::problem::Problem;
-use crate::protocol::Mode;
-use crate::sandbox::{Folder, Sandbox, Scope, Site, rules};
-
-/// Who would decide an exit that no message has named, and why.
-pub fn judge(exit: &Exit, site: &Site) -> (&'static str, String) {
-    let mode = site.mode_in_force(site.settings.permissions.mode, true);
-    let named = Exit { called: vec!["it".into()], ..exit.clone() };
-    let rules = rules::active(site);
-    let routed = |exit: &Exit, said: &[&str]| {
-        route(exit, &Assessment::default(), &site.routing(mode, said, &rules))
-    };
-    match routed(exit, &[]) {
-        Route::Barred(why) => ("nobody", why.into()),
-        Route::Allowed(Basis::Rule(number)) => ("rule", format!("rule {number}")),
-        Route::Allowed(_) => ("rule", "your config".into()),
-        Route::Reviewer => ("reviewer", String::new()),
-        Route::User(_) if routed(&named, &["delete it"]) == Route::Reviewer => {
-            ("user", "the reviewer does only if your messages name it".into())
-        }
-        Route::User(why) => ("user", why.into()),
-    }
-}
+use crate::protocol::{Judge, Mode};
+use crate::sandbox::{Folder, Sandbox, Scope};
 
 pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
     let (site, store) = app.site_under_policy()?;
-    let sandbox = Sandbox::start(site.clone(), Folder::temporary()?, store)?;
+    let runner = Runner::passing(Sandbox::start(site.clone(), Folder::temporary()?, store)?);
+    let sandbox = &runner.tools.sandbox;
     sandbox.probe()?;
+    let client = Unattended::new(site.clone(), true);
+    let of_command = Assessment { takes_rules: true, ..Assessment::default() };
     // A command that uses the path names it, which may open another project.
     let named = crate::tools::named_paths(
         [site.folder.join(site.dirs.expand(path)).to_string_lossy().as_ref()].into_iter(),
@@ -55,11 +40,12 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
     let decider = |exit: Option<Exit>| match exit {
         Some(exit) => {
             let kind = exit.kind.name();
-            match judge(&exit, &site) {
-                ("nobody", why) => format!("; nobody can allow that {kind} exit: {why}"),
-                ("rule", why) => format!("; {why} allows that {kind} exit"),
-                ("reviewer", _) => format!("; the reviewer would decide that {kind} exit"),
-                (_, why) => format!("; you would decide that {kind} exit: {why}"),
+            let (judge, why) = judges::of(&exit, &of_command, &runner, &client);
+            match judge {
+                Judge::Nobody => format!("; nobody can allow that {kind} exit: {why}"),
+                Judge::Rule => format!("; {why} allows that {kind} exit"),
+                Judge::Reviewer => format!("; the reviewer would decide that {kind} exit"),
+                Judge::User => format!("; you would decide that {kind} exit: {why}"),
             }
         }
         None => String::new(),
@@ -79,10 +65,12 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
         _ if view.own_version(&path).is_none()
             && let Some(exit) = Exit::to_open(plan, &path, &site.dirs.home) =>
         {
-            let why = exit.reason.unwrap_or_default();
+            let why = exit.reason_in_words();
             format!(
                 "no   it is closed: {why}{}",
-                decider(Some(crate::tools::heed_credential(exit, &view)))
+                decider(Some(crate::sandbox::planner::closed_credentials::heed_credential(
+                    exit, &view
+                )))
             )
         }
         _ if planned.is_redacted_floor() => "yes  it is shown less its credentials".to_owned(),

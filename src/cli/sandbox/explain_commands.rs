@@ -1,17 +1,23 @@
-//! `backstay sandbox explain --commands FILE`: the exits of each line. Nothing is run.
+//! `backstay sandbox explain --commands FILE`: the exits of each line, and the decision that a `shell` call
+//! of it would get. Nothing is run.
 
 use std::io::{self, BufRead, Read};
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
-use super::explain::judge;
+use super::judges;
+use crate::call::{Foreseen, Runner, Unattended};
 use crate::cli::app::App;
 use crate::cli::{input, print};
+use crate::diagnostics::OrLog;
 use crate::policy::exit::Exit;
+use crate::policy::route::Route;
 use crate::problem::Problem;
-use crate::sandbox::{Folder, Sandbox, Scope, Site, Standing};
-use crate::tools::{Explainer, Prepared};
+use crate::protocol::{ExitKind, Judge};
+use crate::sandbox::{Folder, Sandbox, Site, Standing};
+use crate::tools::Failure;
 
 /// More than the analysis reads, so a line that is cut here comes out as opaque.
 const MAX_KEPT: u64 = 1 << 20;
@@ -28,11 +34,15 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
         // A folder that cannot be a project is explained as it stands.
         let _ = site.adopt_folder();
     }
-    let sandbox = Sandbox::start(site.clone(), Folder::temporary()?, store)?;
-    // Without namespaces the plan only lacks /tmp and the caches, which are known by their paths.
-    let _ = sandbox.open();
-    let view = sandbox.view(Scope::default())?;
-    let explainer = Explainer::new(&view);
+    let runner = Runner::passing(Sandbox::start(site.clone(), Folder::temporary()?, store)?);
+    // Where the sandbox is optional and cannot start, each real call asks. Any other failure would end the
+    // conversation, and leaves a plan that only lacks /tmp and the caches, which are known by their paths.
+    let is_contained =
+        !site.capabilities.is_optional || runner.tools.sandbox.probe().or_log().is_some();
+    if !site.capabilities.is_optional {
+        runner.tools.sandbox.open().or_log();
+    }
+    let client = Unattended::new(site, is_contained);
     let mut bytes = Vec::new();
     loop {
         bytes.clear();
@@ -49,11 +59,11 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
         }
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_end_matches(['\n', '\r']);
-        let (found, deletes) = explainer.explain(line)?;
+        let explained = Explained::of(line, &runner, &client)?;
         let is_heard = if as_json {
-            print::json(&in_json(&found, deletes, &site))
+            print::json(&json!(explained))
         } else {
-            print::out(in_words(line, &found, deletes, &site))
+            print::out(explained.in_words(line, &client.conditions.site))
         };
         if !is_heard {
             return Ok(());
@@ -61,36 +71,93 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
     }
 }
 
-fn resource(exit: &Exit, site: &Site) -> String {
-    exit.grant.resource(|path| site.show(path)).unwrap_or_else(|| "a run outside".to_owned())
+/// One line's object in the JSON.
+#[derive(Default, Serialize)]
+struct Explained {
+    exits: Vec<ExplainedExit>,
+    opaque: bool,
+    answer: Answer,
+    unchecked: bool,
+    deletes: bool,
+    /// The cause of an answer that no exit accounts for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    why: Option<String>,
 }
 
-/// The strictest of the exits' judges.
-fn answer(found: &Prepared, site: &Site) -> &'static str {
-    let has = |wanted| found.exits.iter().any(|exit| judge(exit, site).0 == wanted);
-    let answers = [("nobody", "refuse"), ("user", "ask"), ("reviewer", "review")];
-    answers.into_iter().find(|(judge, _)| has(*judge)).map_or("run", |(_, answer)| answer)
+#[derive(Serialize)]
+struct ExplainedExit {
+    kind: ExitKind,
+    resource: String,
+    judge: Judge,
+    why: String,
 }
 
-fn in_json(found: &Prepared, deletes: bool, site: &Site) -> Value {
-    let exit = |exit: &Exit| {
-        let (judge, why) = judge(exit, site);
-        json!({"kind": exit.kind, "resource": resource(exit, site), "judge": judge, "why": why})
-    };
-    json!({"exits": found.exits.iter().map(exit).collect::<Vec<_>>(), "opaque": found.opaque,
- "answer": answer(found, site), "unchecked": found.is_unchecked, "deletes": deletes})
+#[derive(Default, Serialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Answer {
+    #[default]
+    Run,
+    Review,
+    Ask,
+    Refuse,
 }
 
-fn in_words(line: &str, found: &Prepared, deletes: bool, site: &Site) -> String {
-    let exit = |exit: &Exit| {
-        format!("{} {} ({})", exit.kind.name(), resource(exit, site), judge(exit, site).0)
-    };
-    let mut parts: Vec<String> = found.exits.iter().map(exit).collect();
-    let opaque = if found.is_unchecked { "opaque, and not checked on the host" } else { "opaque" };
-    parts.extend(found.opaque.then(|| opaque.to_owned()));
-    let has_no_journal = !site.capabilities.has_supervisor;
-    let lacks = "destructive if undo lacks a file that it deletes or overwrites";
-    parts.extend((deletes && has_no_journal).then(|| lacks.to_owned()));
-    let verdict = if parts.is_empty() { "no exit".to_owned() } else { parts.join(", ") };
-    format!("{}  =>  {verdict}", &line[..line.floor_char_boundary(200)])
+impl Explained {
+    fn of(line: &str, runner: &Runner, client: &Unattended) -> Result<Self, Problem> {
+        if line.trim().is_empty() {
+            return Ok(Self::default());
+        }
+        let Foreseen { found, routing } = match runner.foresee(line, client) {
+            Ok(foreseen) => foreseen,
+            Err(Failure::Problem(problem)) => return Err(problem),
+            Err(failure) => {
+                return Ok(Self {
+                    answer: Answer::Refuse,
+                    why: Some(failure.to_string()),
+                    ..Self::default()
+                });
+            }
+        };
+        let explain = |exit: &Exit| {
+            let (judge, why) = judges::of(exit, &found, runner, client);
+            let resource = exit.grant.resource(|path| client.conditions.site.show(path));
+            ExplainedExit {
+                kind: exit.kind,
+                resource: resource.unwrap_or_else(|| "a run outside".into()),
+                judge,
+                why,
+            }
+        };
+        let (answer, why) = match routing.open {
+            None | Some(Route::Allowed(_)) => (Answer::Run, None),
+            Some(Route::Reviewer) => (Answer::Review, None),
+            Some(route @ Route::User(why)) => {
+                (Answer::Ask, (!routing.exits.contains(&route)).then(|| why.to_string()))
+            }
+            Some(Route::Barred(_)) => (Answer::Refuse, None),
+        };
+        Ok(Self {
+            exits: found.exits.iter().map(explain).collect(),
+            opaque: found.opaque,
+            answer,
+            unchecked: found.is_unchecked,
+            deletes: found.deletes,
+            why,
+        })
+    }
+
+    fn in_words(&self, line: &str, site: &Site) -> String {
+        let exit = |exit: &ExplainedExit| {
+            format!("{} {} ({})", exit.kind.name(), exit.resource, exit.judge.name())
+        };
+        let mut parts: Vec<String> = self.exits.iter().map(exit).collect();
+        let verb = if self.answer == Answer::Ask { "asks" } else { "refused" };
+        parts.extend(self.why.iter().map(|why| format!("{verb} ({why})")));
+        let opaque = if self.unchecked { "opaque, and not checked on the host" } else { "opaque" };
+        parts.extend(self.opaque.then(|| opaque.to_owned()));
+        let lacks = "destructive if undo lacks a file that it deletes or overwrites";
+        parts.extend((self.deletes && !site.capabilities.has_supervisor).then(|| lacks.to_owned()));
+        let verdict = if parts.is_empty() { "no exit".to_owned() } else { parts.join(", ") };
+        format!("{}  =>  {verdict}", &line[..line.floor_char_boundary(200)])
+    }
 }

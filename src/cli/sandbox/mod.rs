@@ -4,7 +4,8 @@ mod allow;
 mod check;
 mod explain;
 mod explain_commands;
-mod rehearse;
+mod judges;
+mod program;
 pub mod run;
 
 use std::io::{IsTerminal, Write};

@@ -4,24 +4,21 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
 
-use tokio_util::sync::CancellationToken;
-
+use super::program::UsersProgram;
+use crate::call::{Pending, Runner, Unattended, quarantine};
 use crate::cli::app::App;
 use crate::cli::{print, rehearsal, termination};
 use crate::policy::command::Line;
 use crate::problem::Problem;
-use crate::protocol::Mode;
-use crate::sandbox::journal::Witness;
+use crate::protocol::{Event, Mode, Rehearsed};
 use crate::sandbox::policy_file::{Learner, Proof};
-use crate::sandbox::{
-    Cut, Finished, Folder, Invocation, Launch, Role, Sandbox, Scope, Site, backend, blocks, guard,
-    real_folder, report,
-};
+use crate::sandbox::{Cut, Folder, Invocation, Role, Sandbox, Scope, real_folder};
 use crate::store::Store;
-use crate::tools::{Oversight, named_paths, refuse_loss, refuse_unsaved};
+use crate::sync::lock;
+use crate::tools::{Failure, Tool, named_paths};
 use crate::undo::NewTurn;
 
 /// As timeout(1) has it.
@@ -60,7 +57,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         true => (peeked, Folder::traceless(data)?),
         false => (Store::open(data)?, Folder::passing(data)?),
     };
-    let sandbox = Sandbox::start(site.clone(), folder, store)?;
+    let runner = Runner::passing(Sandbox::start(site.clone(), folder, store)?);
 
     let words: Vec<String> =
         args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -88,31 +85,37 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         folder: site.folder.clone(),
         streams: [input, output, errors],
     };
-    let attended = io::stdin().is_terminal();
-    let (stop, title) = (
-        CancellationToken::new(),
-        shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(),
-    );
-    let stopping = stop.clone();
-    let mut waiting = tokio::task::spawn_blocking(move || {
-        if is_dry {
-            let (finished, report) =
-                super::rehearse::run(&sandbox, scope, invocation, &title, attended, &stopping)?;
-            return Ok((finished, Some(report)));
-        }
-        turn.title = title;
-        as_turn(&sandbox, &site, scope, invocation, (turn, learner), attended, &stopping)
-            .map(|finished| (finished, None))
+    let program = Arc::new(UsersProgram {
+        line: shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(),
+        scope,
+        invocation: Mutex::new(Some(invocation)),
+        is_attended: io::stdin().is_terminal(),
+        learner,
+        finished: Mutex::default(),
     });
-    let (finished, signal) = tokio::select! {
-        finished = &mut waiting => (finished, None),
+    let mut client = Unattended::new(site, true);
+    client.conditions.is_rehearsal = is_dry;
+    client.said = vec![program.line.clone()];
+    client.listener = Box::new(|event| {
+        if let Event::Notice { text, .. } = event {
+            print::notes([text]);
+        }
+    });
+    turn.title.clone_from(&program.line);
+    let mut running = pin!(async {
+        match is_dry {
+            true => rehearse(&runner, &program, &client).await.map(Some),
+            false => as_turn(&runner, &program, turn, &client).await.map(|()| None),
+        }
+    });
+    let (report, signal) = tokio::select! {
+        report = &mut running => (report?, None),
         signal = signalled => {
-            stop.cancel();
-            (waiting.await, Some(signal))
+            client.conditions.stop.cancel();
+            (running.await?, Some(signal))
         }
     };
-    let (finished, report) =
-        finished.map_err(|error| Problem::caused("the wait for the command failed", &error))??;
+    let finished = lock(&program.finished).take().map(|(finished, _)| finished).unwrap_or_default();
     let status = match (signal, finished.cut) {
         (Some(signal), _) => 128 + signal as u8,
         (None, Some(Cut::Time(_))) => TIMED_OUT,
@@ -131,86 +134,62 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     Ok(args.rehearsal.status(&report, status))
 }
 
-/// Runs the command as a turn of its own, and says on stderr what the user must know.
-fn as_turn(
-    sandbox: &Sandbox,
-    site: &Site,
-    scope: Scope,
-    invocation: Invocation,
-    (turn, learner): (NewTurn, Option<Learner>),
-    attended: bool,
-    stop: &CancellationToken,
-) -> Result<Finished, Problem> {
-    sandbox.open()?;
-    let recovered = guard::recover(sandbox, site)?;
-    print::notes(recovered.quarantined.first().map(|_| guard::Recovered::NOTICE.to_owned()));
-    print::notes(recovered.quarantined.iter().map(|item| item.describe(site)));
-    recovered.close();
+async fn call(
+    runner: &Runner,
+    program: &Arc<UsersProgram>,
+    client: &Unattended,
+) -> Result<(), Problem> {
+    let pending = Pending::new("", program.name(), Default::default(), Ok(program.clone()));
+    runner.run(&pending, client).await.and_then(|ended| ended.problem).map_or(Ok(()), Err)
+}
+
+/// Runs the program as a turn of its own, which `backstay undo` takes back.
+async fn as_turn(
+    runner: &Runner,
+    program: &Arc<UsersProgram>,
+    turn: NewTurn,
+    client: &Unattended,
+) -> Result<(), Problem> {
+    let tools = &runner.tools;
+    tools.sandbox.open()?;
+    quarantine::recover(runner, client).await?;
     // It comes up while the snapshot is taken.
-    sandbox.start_spare(scope.clone(), Role::Alone, None);
-    let oversight = Oversight::default();
-    let line = turn.title.clone();
-    oversight.undo.waits.attend(stop.clone(), |text| print::notes([text]));
-    oversight.undo.announce_turn(turn);
-    if let Err(refusal) = refuse_loss(&line, sandbox, site, &oversight.undo, &scope, stop) {
-        oversight.finish_turn(sandbox, site, false);
-        return Err(refusal);
-    }
-    let ran = oversight.around(sandbox, scope.clone(), &[], &|| false, stop, || {
-        // A failed snapshot is said before the command can make use of it.
-        print::notes(oversight.undo.notices());
-        refuse_unsaved(sandbox, &oversight.undo)?;
-        let (process, view) =
-            sandbox.launch(Launch::new(scope, invocation, Role::Alone).adjusting(move |plan| {
-                if !attended {
-                    plan.environment.set_unattended();
-                }
-            }))?;
-        // Somebody at the terminal can end it themselves.
-        let limit =
-            (!attended).then(|| Duration::from_secs(site.settings.sandbox.limits.timeout_s));
-        let journal: Arc<dyn Witness> = oversight.undo.journal.clone();
-        let witness = learner.iter().fold(journal, |journal, learner| learner.beside(journal));
-        let process = process.recorded(witness, None, view.site.clone());
-        let finished = process.wait(None, limit, stop, &mut |_| {});
-        print::notes(finished.notes.clone());
-        print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
-        // A program that succeeds has done without what it could not write, and its streams are passed on as they are.
-        let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
-        let blocks = blocks::find(&view, &finished, &line, "").into_iter();
-        print::notes(blocks.filter_map(|block| {
-            // What is said of a read is a whole sentence.
-            match block.is_remark || block.brief.starts_with("read ") {
-                true => Some(block.what),
-                false => is_refused.then(|| format!("blocked {}", block.what)),
-            }
-        }));
-        print::notes(report::closed_in_scripts(&view, &finished, &line));
-        if is_refused {
-            print::notes(
-                report::full_folders(&view)
-                    .into_iter()
-                    .chain(backend::choose(&site.settings).ownership_warning(site)),
-            );
-        }
-        print::notes(
-            finished
-                .cut
-                .iter()
-                .filter(|cut| **cut != Cut::Stopped)
-                .map(|cut| report::cut(cut, site)),
-        );
-        Ok::<_, Problem>((finished, view))
+    tools.sandbox.start_spare(program.scope.clone(), Role::Alone, None);
+    tools.undo.waits.attend(client.conditions.stop.clone(), |text| print::notes([text]));
+    tools.undo.announce_turn(turn);
+    let called = call(runner, program, client).await;
+    let site = client.conditions.site.clone();
+    let finishing = runner.with_recorder(move |recorder| {
+        let (_, tally) = recorder.finish_turn(&site);
+        recorder.tools.undo.collect();
+        tally
     });
-    let (_, tally) = oversight.finish_turn(sandbox, site, false);
-    oversight.undo.collect();
-    print::notes([sandbox.notices(), oversight.undo.notices()].concat());
+    let tally = finishing.await?;
+    runner.pass_on_notices(client).await;
     print::notes(tally.remarks().into_iter().filter(|(_, warns)| *warns).map(|(remark, _)| remark));
-    let (finished, aftermath) = ran?;
-    print::notes(aftermath.quarantined.iter().map(|item| item.describe(site)));
-    let Some((finished, view)) = finished.transpose()? else { return Ok(Finished::default()) };
-    if let Some(learner) = learner {
-        print::notes(learner.finish(&view, &finished)?);
+    called?;
+    if let (Some(learner), Some((finished, view))) = (&program.learner, &*lock(&program.finished)) {
+        print::notes(learner.finish(view, finished)?);
     }
-    Ok(finished)
+    Ok(())
+}
+
+/// `--dry-run`. The exits are those that a `shell` call of the line would need, and those that the program ran into.
+async fn rehearse(
+    runner: &Runner,
+    program: &Arc<UsersProgram>,
+    client: &Unattended,
+) -> Result<rehearsal::Report, Problem> {
+    let sandbox = &runner.tools.sandbox;
+    let layers = sandbox.begin_rehearsal()?;
+    match runner.foresee(&program.line, client) {
+        Ok(foreseen) => runner.withhold_for(&program.line, foreseen.found.exits, client).await,
+        Err(Failure::Problem(problem)) => return Err(problem),
+        Err(failure) => print::notes([format!("as a shell call, it would not run: {failure}")]),
+    }
+    call(runner, program, client).await?;
+    Ok(rehearsal::Report {
+        result: Rehearsed::of(sandbox, &layers)?,
+        exits: runner.memory.withheld.take(),
+    })
 }

@@ -8,7 +8,9 @@ pub use grant::{Grant, SecretUse};
 
 use super::command::table;
 use super::plan::Plan;
+use super::reason::Reason;
 use super::region::{Access, Backing, Presence, Region};
+use super::why::Why;
 use crate::protocol::{ExitKind, Host, Login};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -16,13 +18,13 @@ pub struct Exit {
     pub kind: ExitKind,
     pub grant: Grant,
     /// Why the path is protected, if it is.
-    pub reason: Option<&'static str>,
+    pub reason: Option<Reason>,
     /// Why nobody can allow it, if that is so.
-    pub barred: Option<&'static str>,
+    pub barred: Option<Why>,
     /// Whether `barred` also tells another way to the same end.
     pub has_way_on: bool,
     /// Why only the user can allow it, where its kind alone would let the reviewer.
-    pub for_user: Option<&'static str>,
+    pub for_user: Option<Why>,
     /// Words by which a user would ask for it, beside the name of its path: `push`, `cron`.
     pub called: Vec<String>,
     /// The granted folder is itself to be removed or moved.
@@ -44,8 +46,17 @@ impl Exit {
     }
 
     /// For a change to `what` that undo could not take back.
-    pub fn loss(what: impl Into<String>, why: &'static str) -> Self {
-        Self { reason: Some(why), ..Self::new(ExitKind::Destructive, Grant::Loss(what.into())) }
+    pub fn loss(what: impl Into<String>, why: impl Into<Reason>) -> Self {
+        Self::new(ExitKind::Destructive, Grant::Loss(what.into())).because(why)
+    }
+
+    pub fn because(self, reason: impl Into<Reason>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
+    /// Empty if it has none.
+    pub fn reason_in_words(&self) -> &'static str {
+        self.reason.map_or("", Reason::text)
     }
 
     pub fn to_reach(host: Host, is_offline: bool) -> Self {
@@ -58,26 +69,26 @@ impl Exit {
     }
 
     pub fn to_use(secret: SecretUse) -> Self {
-        let for_user = (!secret.is_bound()).then_some("the command gets the value itself");
+        let for_user = (!secret.is_bound()).then_some("the command gets the value itself".into());
         Self { for_user, ..Self::new(ExitKind::SecretUse, Grant::Secret(secret)) }
     }
 
-    pub fn for_user(self, why: &'static str) -> Self {
-        Self { for_user: self.for_user.or(Some(why)), ..self }
+    pub fn for_user(self, why: impl Into<Why>) -> Self {
+        Self { for_user: self.for_user.or(Some(why.into())), ..self }
     }
 
-    pub fn barred(self, why: &'static str) -> Self {
-        Self { barred: self.barred.or(Some(why)), ..self }
+    pub fn barred(self, why: impl Into<Why>) -> Self {
+        Self { barred: self.barred.or(Some(why.into())), ..self }
     }
 
     /// Bars it in this form only. `why` says what to do instead.
-    pub fn barred_until(self, why: &'static str) -> Self {
+    pub fn barred_until(self, why: impl Into<Why>) -> Self {
         Self { has_way_on: self.has_way_on || self.barred.is_none(), ..self.barred(why) }
     }
 
     /// The exit for a protected region: one that never opens, or else one of `kind`.
     fn protected(kind: ExitKind, grant: Grant, region: &Region) -> Self {
-        let exit = |kind| Self { reason: Some(region.reason.text()), ..Self::new(kind, grant) };
+        let exit = |kind| Self { reason: Some(region.reason), ..Self::new(kind, grant) };
         match region.access {
             _ if region.own && kind != ExitKind::MaskedRead => {
                 exit(ExitKind::Config).barred("Backstay's own config, binary and data never open")
@@ -100,7 +111,7 @@ impl Exit {
     /// What it takes to show `path`, if it is closed.
     pub fn to_open(plan: &Plan, path: &Path, home: &Path) -> Option<Self> {
         let exit = Self {
-            reason: Some(plan.closed(path)?),
+            reason: Some(plan.closed(path)?.into()),
             ..Self::new(ExitKind::Read, Grant::Open(path.to_owned()))
         };
         Some(match plan.closure.holds_home(path, home) || plan.closure.around(path) == Some(path) {
@@ -132,15 +143,19 @@ impl Exit {
         }
         if region.access == Access::Write {
             let reason = plan.floor_by_name(path)?;
-            return Some(Self { reason: Some(reason), ..Self::new(ExitKind::Persistence, grant) });
+            return Some(Self {
+                reason: Some(reason.into()),
+                ..Self::new(ExitKind::Persistence, grant)
+            });
         }
         let holds_root = plan.within(path).any(|(_, below)| below.writes_through());
         let exit = match synced(plan, path) {
-            Some(reason) => {
-                Self { reason: Some(reason), ..Self::new(ExitKind::SyncedWrite, grant.clone()) }
-            }
+            Some(reason) => Self {
+                reason: Some(reason.into()),
+                ..Self::new(ExitKind::SyncedWrite, grant.clone())
+            },
             None if holds_root && !home.starts_with(path) => Self {
-                reason: Some("it holds a project"),
+                reason: Some("it holds a project".into()),
                 ..Self::new(ExitKind::AboveRoot, grant.clone())
             },
             None => Self::new(ExitKind::Write, grant.clone()),
@@ -156,7 +171,7 @@ impl Exit {
         if let Some((access, reason)) = plan.protection_by_name(path) {
             let kind =
                 if access == Access::Mask { ExitKind::MaskedRead } else { ExitKind::Persistence };
-            return Some(Self { kind, reason: Some(reason), ..exit });
+            return Some(Self { kind, reason: Some(reason.into()), ..exit });
         }
         // A protected path that does not exist yet cannot be shielded inside a granted folder.
         let exposed = plan
@@ -167,7 +182,7 @@ impl Exit {
             Some(below) if below.own => Self::protected(ExitKind::Config, grant, below),
             Some(_) if exit.kind == ExitKind::Write => Self {
                 kind: ExitKind::Persistence,
-                reason: Some("files that run later, or hold logins, can be created in it"),
+                reason: Some("files that run later, or hold logins, can be created in it".into()),
                 ..exit
             },
             _ => exit,
@@ -182,7 +197,7 @@ impl Exit {
             None => format!("removing git's {key}"),
         };
         Self {
-            reason: Some(super::reason::Reason::GitControl.text()),
+            reason: Some(super::reason::Reason::GitControl),
             called: vec![key.to_string()],
             ..Self::new(ExitKind::Persistence, Grant::Consent(what))
         }
@@ -194,10 +209,11 @@ impl Exit {
         match plan.at(path).1 {
             region if region.own => Self::protected(ExitKind::Socket, grant, region),
             _ => match table::socket(&path.to_string_lossy()) {
-                Some(socket) => {
-                    Self { reason: Some(&socket.reason), ..Self::new(socket.exit, grant) }
-                        .for_user(&socket.reason)
+                Some(socket) => Self {
+                    reason: Some(socket.reason.as_str().into()),
+                    ..Self::new(socket.exit, grant)
                 }
+                .for_user(socket.reason.as_str()),
                 None if agent == Some(path) => Self::new(ExitKind::Socket, grant)
                     .for_user("a credential agent acts in your name"),
                 None => Self::new(ExitKind::Socket, grant),

@@ -19,6 +19,7 @@ use super::effects::{Address, Effect, Effects, Scheme};
 use super::exit::{Exit, Grant};
 use super::plan::Plan;
 use super::ssh_config::{Route, SshConfig};
+use super::why::Why;
 use crate::protocol::host::UNPROXIED;
 use crate::protocol::{ExitKind, Host, Login};
 
@@ -219,10 +220,10 @@ impl Predictor<'_> {
                 return;
             }
         }
-        let reason = Some(entry.reason.as_str());
+        let reason = entry.reason.as_str();
         let called = entry.called.iter().map(str::to_owned).collect();
-        let for_user = reason.filter(|_| entry.for_user);
-        self.add(Exit { reason, called, for_user, ..Exit::new(kind, Grant::Outside) });
+        let for_user = entry.for_user.then_some(Why::Stated(reason));
+        self.add(Exit { called, for_user, ..Exit::new(kind, Grant::Outside).because(reason) });
     }
 }
 

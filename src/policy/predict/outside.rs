@@ -9,6 +9,7 @@ use crate::policy::exit::{Exit, Grant};
 use crate::policy::hazards;
 use crate::policy::names::is_too_deep;
 use crate::policy::region::{Access, Presence};
+use crate::policy::why::Why;
 use crate::protocol::ExitKind;
 
 pub const NOT_SINGLE: &str = "a run outside must be a single command, which may follow `cd FOLDER &&` and be piped into \
@@ -44,7 +45,7 @@ impl Predictor<'_> {
                         .map(|name| name.to_string_lossy().trim_start_matches('.').to_owned());
                     exit.called.extend(name);
                     exit.for_user =
-                        exit.barred.take().map(|_| "it reaches your whole home, or more");
+                        exit.barred.take().map(|_| "it reaches your whole home, or more".into());
                     exit.grant = Grant::Outside;
                 }
                 _ if exit.for_user.is_some() || exit.kind == ExitKind::Privilege => {
@@ -75,7 +76,7 @@ impl Predictor<'_> {
         let doubt =
             doubt.or_else(|| doubts.into_iter().find_map(|(applies, why)| applies.then_some(why)));
         for exit in self.exits.iter_mut().filter(|exit| exit.grant == Grant::Outside) {
-            exit.for_user = exit.for_user.or(doubt);
+            exit.for_user = exit.for_user.or(doubt.map(Why::Stated));
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::policy::command::Line;
 use crate::policy::names;
-use crate::sandbox::blocks::{Block, MAX_NAMED};
+use crate::sandbox::blocks::{Block, MAX_NAMED, Need};
 use crate::sandbox::packages::package_around;
 use crate::sandbox::process::Finished;
 use crate::sandbox::view::View;
@@ -18,12 +18,12 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         let shown = view.site.dirs.show(path);
         if path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket()) {
             let what = format!("a connection to {shown}, which is the host's");
-            return Block::needing(what, "sockets", &shown);
+            return Block::needing(what, Need::Sockets, &shown);
         }
         let why = view.plan.closed(path).unwrap_or_default();
         Block::needing(
             format!("{shown} is closed ({why}), so commands cannot read it"),
-            "read",
+            Need::Read,
             &shown,
         )
     };

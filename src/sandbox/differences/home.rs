@@ -7,7 +7,7 @@ use super::paths_in;
 use crate::fs::files;
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
-use crate::sandbox::blocks::{Block, MAX_NAMED};
+use crate::sandbox::blocks::{Block, MAX_NAMED, Need};
 use crate::sandbox::process::Finished;
 use crate::sandbox::view::View;
 
@@ -62,7 +62,7 @@ fn private_writes(view: &View, finished: &Finished, command: &str) -> Vec<Block>
             true => {
                 Block::saying(what, format!("{shown} works only in the sandbox"), INSTALL_AGAIN)
             }
-            false => Block::needing(what, "write", &shown),
+            false => Block::needing(what, Need::Write, &shown),
         };
         block.into_remark()
     };

@@ -11,7 +11,7 @@ use crate::policy::effects::Effects;
 use crate::policy::names;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence, Region};
-use crate::sandbox::blocks::{Block, MAX_NAMED, mentions};
+use crate::sandbox::blocks::{Block, MAX_NAMED, Need, mentions};
 use crate::sandbox::git;
 use crate::sandbox::process::Finished;
 use crate::sandbox::version_control::FILTER;
@@ -30,7 +30,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     found.extend(seen.spared.iter().map(|path| {
         let shown = view.site.show(path);
         let what = format!("git left the masked file {shown} as it is, with the user's changes");
-        Block::needing(what, "write", &shown).into_remark()
+        Block::needing(what, Need::Write, &shown).into_remark()
     }));
     found.extend(seen.kept_from_commit.iter().map(|path| {
         let shown = view.site.show(path);
@@ -165,8 +165,8 @@ fn reads_as_empty(view: &View, mask: &Path, region: &Region, is_copied: bool) ->
     };
     let what = format!("{shown} is masked ({}); {effect}", region.reason);
     match region.access == Access::Mask && !region.own {
-        true => Block::needing(what, "read", &shown),
-        false => Block::closed(what, format!("read {shown}")),
+        true => Block::needing(what, Need::Read, &shown),
+        false => Block::closed(what, Need::Read, &shown),
     }
 }
 

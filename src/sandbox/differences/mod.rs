@@ -10,7 +10,7 @@ mod variables;
 pub use closed::closed_paths_met;
 pub(super) use variables::lacks_its_start;
 
-use super::blocks::{Block, MAX_NAMED};
+use super::blocks::{Block, MAX_NAMED, Need};
 use super::process::Finished;
 use super::view::View;
 use crate::policy::names;
@@ -50,7 +50,7 @@ fn temporary_files(view: &View, texts: [&str; 2]) -> Vec<Block> {
             format!(
                 "the user's {path} is hidden, since the sandbox has temporary folders of its own"
             ),
-            "read",
+            Need::Read,
             path,
         )
     };

@@ -3,6 +3,7 @@
 //! rights, so it moves to quarantine. What git brought from the user's own history stays.
 
 mod git_helper;
+mod offence;
 mod provenance;
 mod quarantine;
 mod record;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use git_helper::GitHelper;
+use offence::{Offence, Planted};
 use provenance::Provenance;
 pub use quarantine::Quarantined;
 use record::Record;
@@ -64,13 +66,6 @@ pub enum Since {
     Call,
     /// The time between calls, in which the user is at work too.
     Jobs,
-}
-
-/// A path that goes to quarantine, and what is put back in its place.
-struct Planted {
-    path: PathBuf,
-    reason: String,
-    earlier: Option<FileState>,
 }
 
 impl Baseline {
@@ -208,7 +203,7 @@ impl Baseline {
             let earlier = before.get(path).cloned();
             let old = earlier.as_ref().and_then(|it| it.version.as_ref());
             let reason = harmful_setting(view, path, old.map_or(&[], |old| &old.bytes))?;
-            Some(Planted { path: path.clone(), reason, earlier })
+            Some(Planted { path: path.clone(), reason: Offence::AtFloor(reason), earlier })
         })
     }
 
@@ -282,7 +277,7 @@ impl Baseline {
                     has_planted_first |= !comes_second;
                     planted.push(Planted {
                         path: path.clone(),
-                        reason: reason.clone(),
+                        reason: Offence::AtFloor(reason.clone()),
                         earlier: earlier(path).cloned(),
                     });
                 }

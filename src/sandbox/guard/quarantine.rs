@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::git_helper::GitHelper;
-use super::secret_values::LOST_VALUES;
+use super::offence::{Offence, Planted};
 use super::stored::Line;
 use super::suspects::harmless_part;
-use super::{Baseline, Planted, in_worktree};
+use super::{Baseline, in_worktree};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
 use crate::policy::git_config;
@@ -23,7 +23,7 @@ const MAX_EXCERPT: usize = 2000;
 #[derive(Debug, Clone)]
 pub struct Quarantined {
     pub path: PathBuf,
-    pub reason: String,
+    pub reason: Offence,
     /// Where it is now; or why it could not be moved.
     pub kept_at: Result<PathBuf, String>,
     /// Its start if it is a file, or else its names.
@@ -41,7 +41,7 @@ pub(super) fn take(
 ) -> Quarantined {
     const UNCHANGED: &str =
         r#"comm -z23 <(git ls-files -z -- "$1" | sort -z) <(git ls-files -zm -- "$1" | sort -z)"#;
-    let is_checked_out = reason != LOST_VALUES && !git::is_in_git_folder(&path, &view.site);
+    let is_checked_out = reason != Offence::LostValues && !git::is_in_git_folder(&path, &view.site);
     let worktree = in_worktree(&path).filter(|_| is_checked_out);
     let unchanged =
         worktree.and_then(|(top, inside)| git.read(top, UNCHANGED, &[inside.as_os_str()], b""));
@@ -87,7 +87,7 @@ fn write(path: &Path, content: Content) -> io::Result<()> {
 /// Finishes a move that a kill may have cut short. `None` if it had not begun, or was taken back.
 pub(super) fn resume(
     path: &Path,
-    reason: &str,
+    reason: Offence,
     kept: &Path,
     earlier: Option<FileState>,
     view: &View,
@@ -97,7 +97,7 @@ pub(super) fn resume(
     let restored = missing.map_or(Ok(()), |earlier| put_back(path, &earlier));
     Some(Quarantined {
         path: path.to_owned(),
-        reason: reason.to_owned(),
+        reason,
         kept_at: restored.map(|()| kept.to_owned()).map_err(|error| error.to_string()),
         excerpt: excerpt(kept, view),
         passed_over: Vec::new(),
@@ -123,7 +123,7 @@ fn excerpt(path: &Path, view: &View) -> String {
     }
 }
 
-fn move_away(path: PathBuf, reason: String, baseline: &Baseline, view: &View) -> Quarantined {
+fn move_away(path: PathBuf, reason: Offence, baseline: &Baseline, view: &View) -> Quarantined {
     let excerpt = excerpt(&path, view);
     let moved = || -> io::Result<PathBuf> {
         let folder = view
@@ -140,7 +140,8 @@ fn move_away(path: PathBuf, reason: String, baseline: &Baseline, view: &View) ->
         let kept = folder.join(path.file_name().unwrap_or_default());
         baseline.note(&Line::Taking {
             path: (&path).into(),
-            reason: reason.clone(),
+            reason: reason.to_string(),
+            replaced_mask: reason == Offence::LostValues,
             kept_at: (&kept).into(),
         });
         relocate(&path, &kept).map(|()| kept)
@@ -155,6 +156,11 @@ fn move_away(path: PathBuf, reason: String, baseline: &Baseline, view: &View) ->
 }
 
 impl Quarantined {
+    /// Whether it took the place of a mask, and not of a floor. Undo must not copy what is at its path.
+    pub fn replaced_mask(&self) -> bool {
+        self.reason == Offence::LostValues
+    }
+
     /// One sentence, for the user and the model alike.
     pub fn describe(&self, site: &Site) -> String {
         let (path, reason) = (site.show(&self.path), &self.reason);

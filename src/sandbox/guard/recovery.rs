@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::offence::Offence;
 use super::quarantine::{self, Quarantined};
 use super::record::{BASELINE, END, FOLDER, Record};
 use super::stored::{self, Header, Line, Was};
@@ -154,7 +155,12 @@ impl StoredBaseline {
                 Line::Granted(path) => granted.push(path.into()),
                 Line::MovedRefs => activity.has_moved_refs = true,
                 Line::Fetched => activity.has_fetched = true,
-                Line::Taking { path, reason, kept_at } => {
+                Line::Taking { path, reason, replaced_mask, kept_at } => {
+                    let reason = if *replaced_mask {
+                        Offence::LostValues
+                    } else {
+                        Offence::AtFloor(reason.clone())
+                    };
                     let path = Path::new(path);
                     let configs = header.configs.iter().map(|(_, files)| stored::contents(files));
                     let lifted = activity.lifted.values().map(|contents| (**contents).clone());

@@ -3,16 +3,13 @@
 
 use std::path::Path;
 
-use super::quarantine::Quarantined;
-use super::{Baseline, Planted};
+use super::Baseline;
+use super::offence::{Offence, Planted};
 use crate::fs::files;
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::version::Version;
 use crate::sandbox::activity::FileState;
 use crate::sandbox::index::holds_credential;
-
-pub(super) const LOST_VALUES: &str =
-    "this version lacks the secret values of the real file, which is put back";
 
 impl Baseline {
     /// Remembers the real bytes of a mask that the call is granted to write.
@@ -33,15 +30,8 @@ impl Baseline {
         });
         emptied.map(|(path, earlier)| Planted {
             path: path.clone(),
-            reason: LOST_VALUES.into(),
+            reason: Offence::LostValues,
             earlier: Some(earlier.clone()),
         })
-    }
-}
-
-impl Quarantined {
-    /// Whether it took the place of a mask, and not of a floor. Undo must not copy what is at its path.
-    pub fn replaced_mask(&self) -> bool {
-        self.reason == LOST_VALUES
     }
 }

@@ -60,6 +60,8 @@ pub enum Line {
     Taking {
         path: OsString,
         reason: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        replaced_mask: bool,
         kept_at: OsString,
     },
 }

@@ -207,7 +207,7 @@ impl Mediator {
         };
         let exit = self.hooks_exit.take().filter(is_covered).unwrap_or_else(|| {
             let exit = Exit::new(ExitKind::Persistence, Grant::Hooks(hooks.to_owned()));
-            Exit { reason: Some(HOOKS), ..exit.for_user("only you can let hooks be installed") }
+            exit.for_user("only you can let hooks be installed").because(HOOKS)
         });
         self.hooks_exit.insert(exit).clone()
     }

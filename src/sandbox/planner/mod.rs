@@ -1,5 +1,6 @@
 //! Gathers the facts about the disk from which a call's `Plan` follows.
 
+pub mod closed_credentials;
 mod grants;
 mod home;
 mod masks;

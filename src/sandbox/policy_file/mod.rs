@@ -15,6 +15,7 @@ pub use learn::Learner;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::Rights;
 use crate::policy::file::net::Network;
+use crate::policy::why::Why;
 use crate::problem::Problem;
 use crate::text::inert;
 
@@ -99,7 +100,7 @@ impl Policy {
                 Grant::Loss(_) | Grant::Upload(_) | Grant::Consent(_) => None,
                 _ => Some("the policy does not allow it"),
             };
-            exit.barred = barred.or(exit.barred);
+            exit.barred = barred.map(Why::Stated).or(exit.barred);
             true
         });
     }

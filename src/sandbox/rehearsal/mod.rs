@@ -43,6 +43,8 @@ struct State {
     /// What the real path held when the rehearsal first touched it.
     touched: HashMap<PathBuf, Option<Stamp>>,
     limits: Vec<String>,
+    /// How many of them a call's result has named.
+    limits_told: usize,
     /// The exits that jobs ran into, which no call's result can carry.
     of_jobs: Vec<Exit>,
 }
@@ -181,6 +183,13 @@ impl Rehearsal {
     /// What failed only because this is a rehearsal.
     pub fn limits(&self) -> Vec<String> {
         self.state().limits.clone()
+    }
+
+    /// Those that no call's result has named yet.
+    pub fn untold_limits(&self) -> Vec<String> {
+        let state = &mut *self.state();
+        let told = std::mem::replace(&mut state.limits_told, state.limits.len());
+        state.limits[told..].to_vec()
     }
 
     pub fn note_limit(&self, limit: String) {

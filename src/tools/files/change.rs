@@ -8,7 +8,9 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::encoding::{self, Text};
 use super::patch::{self, Action};
-use super::{Target, edit, open, seen, unreadable};
+use super::request::File;
+use super::target::{Target, open, unreadable};
+use super::{edit, seen};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
 use crate::policy::exit::Exit;
@@ -16,8 +18,10 @@ use crate::protocol::{FileDiff, Seen};
 use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
-use crate::tools::request::File;
-use crate::tools::{Context, Failure, Toolbox, losses, marks};
+use crate::tools::context::Context;
+use crate::tools::marks;
+use crate::tools::outcome::Failure;
+use crate::tools::toolbox::Toolbox;
 
 /// An edit holds the whole file in memory, a few times over.
 pub(super) const MAX_EDITED: u64 = 32 << 20;
@@ -163,7 +167,7 @@ impl<'a> Change<'a> {
         context: &Context,
         may_quote: bool,
     ) -> Result<(), Failure> {
-        let means = (self.view, &toolbox.oversight.undo);
+        let means = (self.view, &toolbox.undo);
         let mut replaced = self.drafts.iter().filter(|draft| draft.is_replaced);
         let objection = replaced.find_map(|draft| {
             toolbox.versions.objection(
@@ -200,10 +204,12 @@ impl<'a> Change<'a> {
         // A moved file is never in neither place.
         drafts.sort_by_key(|draft| draft.after.is_none());
         for draft in drafts.iter().filter(|_| view.rehearsal.is_none()) {
-            if let Err(loss) = toolbox.oversight.undo.journal.announce(&draft.path) {
-                let refusal =
-                    |why| format!("refused: undo cannot keep {}: {}; {why}", draft.shown, loss.why);
-                losses::decide(Exit::loss(&draft.shown, loss.why), context)
+            if let Err(loss) = toolbox.undo.journal.announce(&draft.path) {
+                let refusal = |why| {
+                    format!("refused: undo cannot keep {}: {}; {why}", draft.shown, loss.why.text())
+                };
+                context
+                    .request_exit(Exit::loss(&draft.shown, loss.why))
                     .map_err(|why| Failure::Refused(refusal(why)))?;
             }
         }

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::change::MAX_EDITED;
+use super::request::Replacement;
 use crate::screen::scrub;
-use crate::tools::request::Replacement;
-use crate::tools::{Failure, marks};
+use crate::tools::marks;
+use crate::tools::outcome::Failure;
 
 /// The search for the nearest text gives up after this many lines.
 const MAX_COMPARED: usize = 50_000;

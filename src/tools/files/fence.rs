@@ -2,13 +2,15 @@
 
 use std::path::Path;
 
+use super::request::File;
 use crate::config::Gate;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::gating::{Gating, Ruling};
+use crate::policy::why::Why;
 use crate::protocol::ExitKind;
 use crate::sandbox::View;
-use crate::tools::request::File;
-use crate::tools::{Failure, gates};
+use crate::tools::outcome::Failure;
+use crate::tools::tool_rules;
 
 pub struct Fence<'a> {
     request: &'a File,
@@ -22,17 +24,18 @@ impl<'a> Fence<'a> {
     pub fn new(request: &'a File, written: &str, view: &'a View) -> Result<Self, Failure> {
         let judge = |gating: &Gating| {
             // A link's own name can restrict, and only its target can allow.
-            let (by_name, real) = gates::by_both_names(written.as_ref(), view, |path, is_dir| {
-                gating.of_mention(path, is_dir)
-            });
+            let (by_name, real) =
+                tool_rules::by_both_names(written.as_ref(), view, |path, is_dir| {
+                    gating.of_mention(path, is_dir)
+                });
             gating.of_path(&real, real.is_dir()).and(by_name)
         };
-        let gating = gates::gating(request.tool(), &view.site)?;
+        let gating = tool_rules::gating(request.tool(), &view.site)?;
         let mut ruling = judge(&gating);
         // What is moved can be read under its new name.
         let reading = request.removes(written).then_some(&"read_file");
-        for tool in gates::done_by(request.tool()).iter().chain(reading) {
-            ruling = ruling.and(judge(&gates::gating(tool, &view.site)?));
+        for tool in tool_rules::done_by(request.tool()).iter().chain(reading) {
+            ruling = ruling.and(judge(&tool_rules::gating(tool, &view.site)?));
         }
         Ok(Self { request, view, gating, ruling })
     }
@@ -43,13 +46,13 @@ impl<'a> Fence<'a> {
         if let Some(reason) = self.credential(path, path.is_dir()) {
             let exit = Exit::new(ExitKind::MaskedRead, Grant::Read(path.to_owned()));
             let exit = exit.barred("files.refuse_all_credentials is set");
-            return Some(Exit { reason: Some(reason), ..exit });
+            return Some(exit.because(reason));
         }
         // Long output is saved in the scratch folder, to be read from there.
         let is_within = path.starts_with(&site.project.path)
             || (path.starts_with(&self.view.scratch) && !self.request.writes());
         let ruling = match site.settings.files.workspace_only && !is_within {
-            true => Ruling(Gate::Block, "the file tools stay in the workspace"),
+            true => Ruling(Gate::Block, Why::Stated("the file tools stay in the workspace")),
             false => self.ruling,
         };
         self.gating.exit(ruling, Some(site.show(path)))

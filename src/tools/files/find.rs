@@ -10,12 +10,12 @@ use grep_searcher::{BinaryDetection, SearcherBuilder};
 use tokio_util::sync::CancellationToken;
 
 use super::fence::Fence;
+use super::request::Find;
 use super::walk;
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
 use crate::text::{clipped, counted};
-use crate::tools::request::Find;
-use crate::tools::{Failure, Outcome};
+use crate::tools::outcome::{Failure, Outcome};
 
 const MAX_MATCHES: usize = 200;
 const MAX_FILES: usize = 500;
@@ -46,7 +46,7 @@ pub fn search(
         if glob.as_ref().is_some_and(|glob| !glob.matches(start, path)) {
             return ControlFlow::Continue(());
         }
-        let Ok(file) = super::open(view, path) else { return ControlFlow::Continue(()) };
+        let Ok(file) = super::target::open(view, path) else { return ControlFlow::Continue(()) };
         // Most files have no match, and need no scrubbing.
         let mut has_match = false;
         let first = Lossy(|_, _| {
@@ -57,7 +57,7 @@ pub fn search(
             return ControlFlow::Continue(());
         }
         // What is searched is scrubbed, or a pattern could guess at a secret letter by letter.
-        let Ok(file) = super::open(view, path) else { return ControlFlow::Continue(()) };
+        let Ok(file) = super::target::open(view, path) else { return ControlFlow::Continue(()) };
         let (file, shown) = (Scrubbing::new(file), view.site.show(path));
         let sink = Lossy(|number, line| {
             let line = line.trim_end_matches(['\r', '\n']);

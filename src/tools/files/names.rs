@@ -5,10 +5,10 @@ use std::ops::ControlFlow;
 use tokio_util::sync::CancellationToken;
 
 use super::fence::Fence;
+use super::request::{File, Find};
 use super::walk;
 use crate::sandbox::Scope;
-use crate::tools::Toolbox;
-use crate::tools::request::{File, Find};
+use crate::tools::toolbox::Toolbox;
 
 impl Toolbox {
     /// Visits what `list_files` could list in the working folder, by relative path and in a fixed

@@ -10,7 +10,8 @@ use crate::protocol::Seen;
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
 use crate::text::counted;
-use crate::tools::{Failure, Outcome, pictures, request};
+use crate::tools::outcome::{Failure, Outcome};
+use crate::tools::pictures;
 
 const MAX_LINES: usize = 2000;
 const MAX_PAGE: usize = 48_000;
@@ -20,15 +21,15 @@ const MAX_DECODED: u64 = 4 << 20;
 
 /// `note` gets the file's bytes, and whether the page shows them all.
 pub fn page(
-    request: &request::Read,
+    request: &super::request::Read,
     view: &View,
     path: &Path,
     stop: &CancellationToken,
     note: &dyn Fn(&[u8], bool) -> Seen,
 ) -> Result<Outcome, Failure> {
     let shown = view.site.show(path);
-    let unreadable = |error: io::Error| super::unreadable(&shown, &error);
-    let mut file = super::open(view, path).map_err(unreadable)?;
+    let unreadable = |error: io::Error| super::target::unreadable(&shown, &error);
+    let mut file = super::target::open(view, path).map_err(unreadable)?;
     let mut start = Vec::new();
     file.by_ref().take(MAX_DECODED).read_to_end(&mut start).map_err(unreadable)?;
     if let Some(picture) = pictures::outcome(&start) {

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::fence::Fence;
 use crate::sandbox::{Node, View};
-use crate::tools::Failure;
+use crate::tools::outcome::Failure;
 
 /// Visits each file and link at or below `start`: a folder's own by name, and then its folders'.
 pub fn files(
@@ -19,8 +19,9 @@ pub fn files(
     stop: &CancellationToken,
     mut visit: impl FnMut(&Path) -> ControlFlow<()>,
 ) -> Result<(), Failure> {
-    let opened =
-        view.look_at(start).map_err(|error| super::unreadable(&view.site.show(start), &error))?;
+    let opened = view
+        .look_at(start)
+        .map_err(|error| super::target::unreadable(&view.site.show(start), &error))?;
     if !matches!(opened, Node::File(handle) if handle.metadata.is_dir()) {
         let _ = visit(start);
         return Ok(());

@@ -1,28 +1,72 @@
 //! One call of a server's tool.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rmcp::model::CallToolRequestParams;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::connection::State;
 use crate::net;
+use crate::policy::assessment::Assessment;
 use crate::policy::exit::{Exit, Grant};
 use crate::protocol::{CallStatus, ExitKind, Image};
 use crate::sandbox::Scope;
 use crate::screen::scrub;
 use crate::text::counted;
+use crate::tools::context::Context;
+use crate::tools::outcome::{Failure, Outcome};
 use crate::tools::output::Capture;
-use crate::tools::request::Mcp;
-use crate::tools::{Context, Failure, Outcome, Toolbox, pictures};
+use crate::tools::tool::{Changes, Request, Tool, Traits};
+use crate::tools::toolbox::Toolbox;
+use crate::tools::{arguments, marks, pictures, tool_rules};
 
 const USUAL_TIMEOUT_S: u64 = 300;
 const MAX_IMAGES: usize = 4;
 
+pub fn parse(name: &str, written: &Value) -> Result<Request, Failure> {
+    // A null can mean something to a server.
+    let arguments =
+        written.as_object().cloned().map_or_else(|| arguments::read(name, written), Ok)?;
+    Ok(Arc::new(Mcp { tool: name.to_owned(), arguments }))
+}
+
+impl Tool for Mcp {
+    fn name(&self) -> &str {
+        &self.tool
+    }
+
+    fn title(&self) -> String {
+        format!("{} {}", self.tool, self.written())
+    }
+
+    fn traits(&self) -> Traits {
+        Traits { changes: Changes::Journaled, question: "Allow this call?", ..Traits::default() }
+    }
+
+    fn assess(&self, toolbox: &Toolbox, context: &Context) -> Result<Assessment, Failure> {
+        marks::check_sent("the arguments", &self.written())?;
+        let gated =
+            tool_rules::of_mcp(&self.tool, &self.arguments, &context.site, &toolbox.sandbox)?;
+        let found = Assessment::of_exits(gated.into_iter().chain(bar(toolbox, self, context)?));
+        // A server keeps the grants that it started with.
+        Ok(Assessment { acts_unseen: true, ..found })
+    }
+
+    fn scope(&self, toolbox: &Toolbox, _: &Context) -> Option<Scope> {
+        let grants = toolbox.mcp.find(&self.tool).map(|(it, _)| it.beyond.clone());
+        Some(Scope { grants: grants.unwrap_or_default(), ..Scope::default() })
+    }
+
+    fn run(&self, toolbox: &Toolbox, context: &Context) -> Result<Outcome, Failure> {
+        run(toolbox, self, context)
+    }
+}
+
 /// What keeps the call from running, where no sandbox could.
-pub fn bar(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Option<Exit>, Failure> {
+fn bar(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Option<Exit>, Failure> {
     let (connection, offer) = toolbox.mcp.find(&request.tool)?;
     let why = if context.is_rehearsal {
         "a server is no part of a rehearsal"
@@ -35,12 +79,7 @@ pub fn bar(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Option
     Ok(Some(Exit::new(ExitKind::Gated, what).barred(why)))
 }
 
-pub fn scope(toolbox: &Toolbox, request: &Mcp) -> Scope {
-    let grants = toolbox.mcp.find(&request.tool).map(|(it, _)| it.beyond.clone());
-    Scope { grants: grants.unwrap_or_default(), ..Scope::default() }
-}
-
-pub fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcome, Failure> {
+fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcome, Failure> {
     let (connection, offer) = toolbox.mcp.find(&request.tool)?;
     let State::Ready(peer, _) = connection.state() else {
         return Err("its server has just ended".to_owned().into());
@@ -103,4 +142,16 @@ fn content(result: &Value) -> (String, Vec<Image>) {
     let structured = result.get("structuredContent").filter(|_| parts.is_empty());
     parts.extend(structured.map(Value::to_string));
     (parts.join("\n"), images)
+}
+
+pub struct Mcp {
+    /// As the model knows it.
+    pub tool: String,
+    pub arguments: Map<String, Value>,
+}
+
+impl Mcp {
+    pub fn written(&self) -> String {
+        Value::from(self.arguments.clone()).to_string()
+    }
 }

@@ -17,8 +17,8 @@ use crate::policy::exit::Grant;
 use crate::sandbox::{self, Cut};
 use crate::screen::scrub;
 use crate::sync::lock;
+use crate::tools::outcome::{Failure, Outcome};
 use crate::tools::output::Tail;
-use crate::tools::{Failure, Outcome};
 
 /// A first start may download the server.
 const PATIENCE: Duration = Duration::from_secs(120);

@@ -82,7 +82,11 @@ pub fn folders(written: &[String], view: &View) -> Result<Vec<PathBuf>, String> 
             None => Ok(path),
             Some(_) if site.policy.is_some() => Err("the policy does not allow it".to_owned()),
             Some(exit) if exit.kind == ExitKind::Write && exit.barred.is_none() => Ok(path),
-            Some(exit) => Err(exit.barred.or(exit.reason).unwrap_or("it is protected").to_owned()),
+            Some(exit) => Err(match (exit.barred, exit.reason) {
+                (Some(why), _) => why.to_string(),
+                (None, Some(reason)) => reason.to_string(),
+                (None, None) => "it is protected".to_owned(),
+            }),
         }
     };
     let each = written.iter();

@@ -19,8 +19,11 @@ use crate::policy::plan::Plan;
 use crate::problem::causes;
 use crate::protocol::Host;
 use crate::sandbox::capabilities::JobSees;
-use crate::sandbox::{self, Invocation, Launch, Process, Role, Scope, Site, View};
-use crate::tools::{Failure, Toolbox, fetch, process};
+use crate::sandbox::{self, Invocation, Launch, Process, Role, Sandbox, Scope, Site, View};
+use crate::tools::fetch::fetcher;
+use crate::tools::outcome::Failure;
+use crate::tools::process;
+use crate::undo::Undo;
 
 pub const MAX_MESSAGE: usize = 16 << 20;
 
@@ -43,20 +46,21 @@ pub struct Opened {
 }
 
 pub fn open(
-    toolbox: &Toolbox,
+    sandbox: &Sandbox,
+    undo: &Undo,
     server: &McpServer,
     site: &Site,
     writes: bool,
 ) -> Result<Opened, Failure> {
     match &server.url {
         Some(url) => dial(url, server, site),
-        None => launch(toolbox, server, site, writes),
+        None => launch(sandbox, undo, server, site, writes),
     }
 }
 
 fn dial(url: &str, server: &McpServer, site: &Site) -> Result<Opened, Failure> {
     let mut filler = Filler::new(site);
-    let (url, host) = fetch::address(&filler.fill(url)?)?;
+    let (url, host) = fetcher::address(&filler.fill(url)?)?;
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
         let unfit = || format!("its header {name} holds a character that a header cannot");
@@ -75,7 +79,8 @@ fn dial(url: &str, server: &McpServer, site: &Site) -> Result<Opened, Failure> {
 }
 
 fn launch(
-    toolbox: &Toolbox,
+    sandbox: &Sandbox,
+    undo: &Undo,
     server: &McpServer,
     site: &Site,
     writes: bool,
@@ -96,7 +101,7 @@ fn launch(
         return Err("with docker.writable no server can write; take out `write`".to_owned().into());
     }
 
-    let view = toolbox.sandbox.view(Scope::default())?;
+    let view = sandbox.view(Scope::default())?;
     let mut folders = grants::folders(if writes { &server.write } else { &[] }, &view)?;
     let has_project =
         view.plan.at(&site.project.path).1.writes_through() && folders.contains(&site.project.path);
@@ -128,11 +133,11 @@ fn launch(
         plan.environment.set_unattended();
         variables.iter().for_each(|(name, value)| plan.environment.set(name, value));
     };
-    let (mut process, view) =
-        toolbox.sandbox.launch(Launch::new(scope, invocation, Role::Job).adjusting(adjust))?;
-    if writes {
-        process = process.recorded(toolbox.oversight.undo.journal.clone(), None, view.site.clone());
-    }
+    let launch = Launch::new(scope, invocation, Role::Job).adjusting(adjust);
+    let (process, view) = match writes {
+        true => process::start(sandbox, undo, launch, None)?,
+        false => sandbox.launch(launch)?,
+    };
     let keeper = Keeper::Process { process: Box::new(process), errors: log, view: Box::new(view) };
     Ok(Opened { link: Link::Pipes(answers, requests), keeper, beyond })
 }

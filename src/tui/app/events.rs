@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::picking::Purpose;
 use super::{App, Effect, Turn};
-use crate::protocol::{Event, Outcome, Question};
+use crate::protocol::{Ask, Event, Outcome, PickList, Question};
 use crate::tui::dialog::Dialog;
 use crate::tui::picker::Picker;
 
@@ -93,22 +93,29 @@ impl App {
         }
     }
 
-    fn ask(&mut self, question: Question, now: Instant) {
+    fn ask(&mut self, Question { id, ask }: Question, now: Instant) {
         self.call_user("a question waits");
-        if question.prompt.is_some() {
-            return self.handover = Some(question);
+        match ask {
+            Ask::Terminal(prompt) => self.handover = Some((id, prompt)),
+            Ask::Permission { dialog, .. } | Ask::Confirm(dialog) => {
+                self.close_layers();
+                self.dialog = Some(Dialog::new(id, dialog, now, self.last_typed));
+            }
+            Ask::Pick(PickList { title, verb, options }) => {
+                self.close_layers();
+                let mut picker = Picker::new(title, options);
+                picker.verb = verb;
+                self.open_picker(Purpose::Question(id), picker);
+            }
         }
+    }
+
+    /// Makes way for a question.
+    fn close_layers(&mut self) {
         self.help = None;
         self.review = None;
         self.close_picker();
         self.stop_reading();
-        if question.options.is_empty() {
-            self.dialog = Some(Dialog::new(question, now, self.last_typed));
-        } else {
-            let mut picker = Picker::new(question.title, question.options);
-            picker.verb = Some(question.yes).filter(|verb| !verb.is_empty());
-            self.open_picker(Purpose::Question(question.id), picker);
-        }
     }
 
     /// Not while stored events are replayed, which is before the first status.

@@ -21,7 +21,7 @@ use super::keys::{self, Action};
 use super::picker::Picker;
 use super::review::ReviewScreen;
 use super::transcript::{Transcript, View};
-use crate::protocol::{Command, MAX_PROMPT, Mode, Question, Status, Switch};
+use crate::protocol::{Command, MAX_PROMPT, Mode, Status, Switch, TerminalPrompt};
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
@@ -68,7 +68,7 @@ pub struct App {
     review: Option<ReviewScreen>,
     dialog: Option<Dialog>,
     /// A command that waits for the terminal.
-    handover: Option<Question>,
+    handover: Option<(u64, TerminalPrompt)>,
     help: Option<Help>,
     picker: Option<(picking::Purpose, Picker)>,
     search: Option<reading::Search>,
@@ -99,7 +99,7 @@ impl App {
     }
 
     /// Only after a pause in typing, so that no draft is taken for a password.
-    pub fn take_handover(&mut self, now: Instant) -> Option<Question> {
+    pub fn take_handover(&mut self, now: Instant) -> Option<(u64, TerminalPrompt)> {
         self.handover.take_if(|_| self.last_typed.is_none_or(|typed| now > typed + AFTER_TYPING))
     }
 

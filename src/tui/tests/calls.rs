@@ -41,6 +41,7 @@ fn calls_side_by_side_each_keep_their_block_and_exits() {
     let read =
         CallResult { summary: "2 lines".into(), duration_ms: 1, ..result("b", "the content") };
     rig.event(Event::Result(read)).event(Event::Exit(ExitRecord {
+        foreseen: false,
         call: "a".into(),
         kind: ExitKind::Write,
         resource: "~/b".into(),

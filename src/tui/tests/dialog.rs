@@ -1,8 +1,8 @@
 use super::*;
 
-fn asking(width: u16, height: u16, question: Question) -> Rig {
+fn asking(width: u16, height: u16, question: Confirm) -> Rig {
     let mut rig = Rig::in_turn(width, height);
-    rig.event(Event::Question(question)).pause(1000);
+    rig.event(asked(question)).pause(1000);
     rig
 }
 
@@ -23,7 +23,7 @@ fn y_allows_and_n_or_esc_denies() {
 #[test]
 fn typing_when_it_opens_goes_to_the_draft() {
     let mut rig = Rig::in_turn(80, 24);
-    rig.write("a").event(Event::Question(question("cp a b"))).write("ny day");
+    rig.write("a").event(asked(question("cp a b"))).write("ny day");
     rig.shows("› any day").shows("after a pause").lacks("y allow");
     let steered = Effect::Send(Command::Steer("any day".into()));
     assert_eq!(rig.press("enter").shows("at the next step: any day").effects(), [steered]);
@@ -33,7 +33,7 @@ fn typing_when_it_opens_goes_to_the_draft() {
 #[test]
 fn a_key_already_on_its_way_does_not_answer() {
     let mut rig = Rig::in_turn(80, 24);
-    rig.event(Event::Question(question("cp a b"))).pause(100).write("yes");
+    rig.event(asked(question("cp a b"))).pause(100).write("yes");
     assert_eq!((rig.effects(), rig.draft()), (vec![], "yes"));
 }
 
@@ -60,7 +60,7 @@ fn a_note_goes_with_either_answer() {
         assert_eq!(rig.buffer()[(x - 1, y)].symbol(), "t");
         assert_eq!(rig.press(keys).effects(), answered(allow, Some("not yet")));
     }
-    let mut rig = asking(80, 24, Question { takes_note: false, ..question("~/app") });
+    let mut rig = asking(80, 24, Confirm { takes_note: false, ..question("~/app") });
     assert_eq!(
         rig.lacks("note ").press("tab").pause(1000).press("y").effects(),
         answered(true, None)
@@ -96,7 +96,7 @@ fn neither_a_claim_nor_a_command_can_pose_as_a_fact() {
     let mut rig = asking(
         80,
         24,
-        Question {
+        Confirm {
             claim,
             warning,
             diffs: diff.into_iter().collect(),
@@ -119,7 +119,7 @@ fn the_end_of_the_turn_closes_it() {
 #[test]
 fn it_wakes_the_screen_once_and_then_is_idle() {
     let mut rig = Rig::in_turn(80, 24);
-    rig.event(Event::Question(question("cp a b")));
+    rig.event(asked(question("cp a b")));
     rig.now = rig.app.next_change(rig.now).unwrap();
     rig.shows("y allow");
     assert_eq!(rig.app.next_change(rig.now), None);
@@ -130,7 +130,7 @@ fn a_key_meant_for_a_search_or_a_list_never_answers() {
     for opener in ["ctrl-s", "ctrl-t", "ctrl-r"] {
         let mut rig = Rig::in_turn(70, 24);
         rig.write("old").press("enter").pause(5000).press(opener).write("an").effects();
-        rig.event(Event::Question(question("cp a b"))).pause(500).write("y");
+        rig.event(asked(question("cp a b"))).pause(500).write("y");
         assert_eq!((rig.effects(), rig.draft()), (vec![], "y"), "{opener}");
     }
 }

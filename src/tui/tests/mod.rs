@@ -20,8 +20,8 @@ use super::Options;
 use super::app::{App, Effect};
 use super::input::{Button, Input};
 use crate::protocol::{
-    Block, Call, CallResult, CallStatus, Command, Event, ExitKind, ExitRecord, FileDiff, Hunk,
-    Judge, Level, Mode, Outcome, Question, Reply, Status,
+    Block, Call, CallResult, CallStatus, Command, Confirm, Event, ExitKind, ExitRecord, FileDiff,
+    Hunk, Judge, Level, Mode, Outcome, Reply, Status,
 };
 
 pub struct Rig {
@@ -240,12 +240,13 @@ fn change(old: &str, new: &str) -> FileDiff {
     }
 }
 
-fn question(action: &str) -> Question {
-    Question {
+fn asked(dialog: Confirm) -> Event {
+    Event::Question(crate::protocol::Question { id: 7, ask: crate::protocol::Ask::Confirm(dialog) })
+}
+
+fn question(action: &str) -> Confirm {
+    Confirm {
         review: None,
-        options: Vec::new(),
-        id: 7,
-        prompt: Default::default(),
         title: "Allow a write outside the project?".into(),
         action: action.into(),
         facts: vec![("opens".into(), "~/notes/report.md, this call only".into())],
@@ -330,7 +331,7 @@ proptest! {
         for (button, x, y) in [(Button::Pressed, 5, 3), (Button::Dragged, width / 2, height / 2), (Button::Released, 0, 0)] {
             screens += &rig.input(Input::Mouse(button, (x, y).into())).screen();
         }
-        rig.event(Event::Question(Question { title: text.clone(), claim: Some(text.clone()), ..question(&text) }));
+        rig.event(asked(Confirm { title: text.clone(), claim: Some(text.clone()), ..question(&text) }));
         screens += &rig.pause(1000).press("pgdn tab").paste(&text).screen();
         prop_assert_eq!(&crate::text::inert(&screens), &screens);
     }

@@ -103,10 +103,7 @@ fn no_colour_assumes_a_background() {
     rig.event(reply("# A\n`b` [c](d)"))
         .event(call("a", "shell", "make"))
         .event(Event::Result(result("a", "e")));
-    rig.event(Event::Question(Question {
-        diffs: vec![change("a b\n", "a c\n")],
-        ..question("ls")
-    }));
+    rig.event(asked(Confirm { diffs: vec![change("a b\n", "a c\n")], ..question("ls") }));
     for cell in rig.buffer().content {
         assert_eq!(cell.bg, Color::Reset);
         assert!(matches!(

@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use allowance::Allowance;
-pub use keep::DISK_FULL;
 use keep::Keep;
 use marks::Marks;
 
@@ -20,11 +19,10 @@ use super::entry::{Change, Class, Kind};
 use crate::fs::{files, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::journal::{Loss, Witness};
+use crate::sandbox::journal::{Loss, LossCause, Witness};
 use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::sync::lock;
 
-pub const NO_SNAPSHOT: &str = "this turn has no snapshot";
 /// A user makes few files while a command runs.
 const MAX_USERS_FILES: usize = 1000;
 
@@ -104,11 +102,15 @@ impl Witness for Journal {
         let unsaved = book.unsaved_roots.iter().find(|root| touch.path.starts_with(root));
         let seen = match (page_of(&mut book.pages, &touch.path), unsaved) {
             (Some(page), _) => page.see(touch, &mut book.allowance),
-            (None, Some(root)) => Err(Loss { path: root.clone(), why: NO_SNAPSHOT }),
+            (None, Some(root)) => Err(Loss { path: root.clone(), why: LossCause::NoSnapshot }),
             (None, None) => Ok(()),
         };
         match seen {
-            Err(Loss { why: NO_SNAPSHOT | DISK_FULL, .. }) if book.may_go_unsaved => Ok(()),
+            Err(Loss { why: LossCause::NoSnapshot | LossCause::DiskFull, .. })
+                if book.may_go_unsaved =>
+            {
+                Ok(())
+            }
             seen => seen,
         }
     }

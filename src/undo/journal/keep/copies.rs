@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
-use super::{DISK_FULL, Keep, Kept, OVER_BUDGET, SECRET, UNREADABLE, holds_secret};
+use super::{Keep, Kept, holds_secret};
 use crate::fs::files::{self, Handle};
 use crate::problem::is_out_of_room;
+use crate::sandbox::journal::LossCause;
 use crate::sandbox::launcher::has_writer;
 use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::undo::entry::{Entry, Stamp};
@@ -25,7 +26,7 @@ impl Keep {
         target: &Handle,
         is_output: bool,
         allowance: &mut Allowance,
-    ) -> Result<(), &'static str> {
+    ) -> Result<(), LossCause> {
         let metadata = &target.metadata;
         let inode = metadata.ino();
         if self.follow(touch, target, allowance) {
@@ -42,11 +43,11 @@ impl Keep {
             return Ok(());
         }
         if holds_secret(target) {
-            return Err(SECRET);
+            return Err(LossCause::HoldsSecret);
         }
-        let file = target.reader().map_err(|_| UNREADABLE)?;
+        let file = target.reader().map_err(|_| LossCause::Unreadable)?;
         if !allowance.spend(inode, metadata.len(), &self.settings) {
-            return Err(OVER_BUDGET);
+            return Err(LossCause::OverBudget);
         }
         // Build output is linked all over, and whatever would write another name of it is heard too.
         let is_link = touch.act == Act::Remove
@@ -95,14 +96,14 @@ impl Keep {
         size: u64,
         allowance: &Allowance,
         place: &Path,
-    ) -> Result<(), &'static str> {
+    ) -> Result<(), LossCause> {
         let for_undo =
             allowance.total().max(size.saturating_add(megabytes(self.settings.min_free_mb)));
         let fits = self.free_space() >= size.saturating_add(for_undo);
-        if fits { self.write(from, place) } else { Err(DISK_FULL) }
+        if fits { self.write(from, place) } else { Err(LossCause::DiskFull) }
     }
 
-    pub(super) fn write(&self, mut from: impl Read, place: &Path) -> Result<(), &'static str> {
+    pub(super) fn write(&self, mut from: impl Read, place: &Path) -> Result<(), LossCause> {
         let partial = self.folder.join("partial");
         let written = self.make_folder().and_then(|()| {
             io::copy(&mut from, &mut File::create(&partial)?)?;
@@ -110,7 +111,7 @@ impl Keep {
         });
         written.map_err(|error| {
             let _ = fs::remove_file(&partial);
-            if is_out_of_room(&error) { DISK_FULL } else { UNREADABLE }
+            if is_out_of_room(&error) { LossCause::DiskFull } else { LossCause::Unreadable }
         })
     }
 

@@ -6,9 +6,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
-use super::{Keep, UNREADABLE};
+use super::Keep;
 use crate::fs::Attributes;
 use crate::fs::files::Handle;
+use crate::sandbox::journal::LossCause;
 use crate::undo::encoding::Stored;
 use crate::undo::entry::{Class, Entry, Kind};
 use crate::undo::scan::bare;
@@ -18,7 +19,7 @@ pub type Listing = Vec<(OsString, (Entry, OsString))>;
 
 impl Keep {
     /// Notes what an unheld folder holds, before any name in it changes.
-    pub(super) fn open(&mut self, path: &Path, folder: &Handle) -> Result<(), &'static str> {
+    pub(super) fn open(&mut self, path: &Path, folder: &Handle) -> Result<(), LossCause> {
         let inode = folder.metadata.ino();
         let Some(class) = self
             .class_of(folder)
@@ -26,7 +27,7 @@ impl Keep {
         else {
             return Ok(());
         };
-        let listing = self.list(path, folder, class).map_err(|_| UNREADABLE)?;
+        let listing = self.list(path, folder, class).map_err(|_| LossCause::Unreadable)?;
         self.write(listing.encode().as_slice(), &self.place("list", inode))?;
         self.learn(inode, &listing);
         Ok(())

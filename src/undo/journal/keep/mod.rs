@@ -21,15 +21,10 @@ use crate::fs::files::{self, Handle};
 use crate::fs::links::LinkIndex;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::journal::Loss;
+use crate::sandbox::journal::{Loss, LossCause};
 use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::undo::compare::Snapshot;
 use crate::undo::entry::{Class, Entry, Stamp};
-
-const OVER_BUDGET: &str = "to keep it would pass undo.journal_mb";
-pub const DISK_FULL: &str = "to keep it would leave the disk with less than undo.min_free_mb";
-const UNREADABLE: &str = "it cannot be read or copied";
-const SECRET: &str = "it holds a stored secret, and undo keeps none";
 
 pub fn holds_secret(file: &Handle) -> bool {
     crate::screen::secrets::loaded().values.are_in_file(|| file.reader())
@@ -163,8 +158,8 @@ impl Keep {
         if let (Some(file), Act::Write | Act::Mode) = (&target, &touch.act) {
             kept = kept.and_then(|()| self.open_other_names(&touch.path, file));
         }
-        let lacks_listing =
-            kept == Err(DISK_FULL) || target.as_ref().is_some_and(|it| it.metadata.is_dir());
+        let lacks_listing = kept == Err(LossCause::DiskFull)
+            || target.as_ref().is_some_and(|it| it.metadata.is_dir());
         if let Some(target) = &target {
             kept = kept.and_then(|()| self.keep(touch, target, output.is_some(), allowance));
         }
@@ -174,8 +169,8 @@ impl Keep {
             && !allowance.has_made(inode);
         match kept {
             // Any number of files can lack room, and one decision covers them.
-            Err(DISK_FULL) if can_lose || lacks_listing => {
-                Err(Loss { path: top.unwrap_or(&self.root).clone(), why: DISK_FULL })
+            Err(LossCause::DiskFull) if can_lose || lacks_listing => {
+                Err(Loss { path: top.unwrap_or(&self.root).clone(), why: LossCause::DiskFull })
             }
             Err(why) if can_lose => Err(Loss { path: top.unwrap_or(&touch.path).clone(), why }),
             _ => Ok(target),
@@ -204,7 +199,7 @@ impl Keep {
         target: &Handle,
         is_output: bool,
         allowance: &mut Allowance,
-    ) -> Result<(), &'static str> {
+    ) -> Result<(), LossCause> {
         let (metadata, inode) = (&target.metadata, target.metadata.ino());
         let gets_name = touch.act == Act::Link && !is_output;
         if matches!(touch.act, Act::Move(_))
@@ -247,7 +242,7 @@ impl Keep {
     }
 
     /// A write or a new mode changes the file under each of its names.
-    fn open_other_names(&mut self, path: &Path, file: &Handle) -> Result<(), &'static str> {
+    fn open_other_names(&mut self, path: &Path, file: &Handle) -> Result<(), LossCause> {
         let kept = self.kept.get(&file.metadata.ino());
         let own_names = 1 + u64::from(kept.is_some_and(|kept| kept.linked.is_some()));
         if !file.metadata.is_file() || file.metadata.nlink() <= own_names {
@@ -256,8 +251,8 @@ impl Keep {
         for name in self.links.names_of(path, &file.metadata) {
             let way = self.way_to(&name);
             for (path, folder) in way.iter().filter(|(_, found)| found.metadata.is_dir()) {
-                if self.open(path, folder) == Err(DISK_FULL) {
-                    return Err(DISK_FULL);
+                if self.open(path, folder) == Err(LossCause::DiskFull) {
+                    return Err(LossCause::DiskFull);
                 }
             }
         }

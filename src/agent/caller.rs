@@ -1,0 +1,121 @@
+//! The conversation as a client of the path of a call.
+
+use std::sync::Arc;
+
+use futures_util::future::LocalBoxFuture;
+
+use super::permissions;
+use super::session::Session;
+use crate::call::{Answers, Client, Conditions, Ended, Pending};
+use crate::problem::Problem;
+use crate::protocol::{Answer, Ask, Call, Event, Level, PlanStep, StepStatus};
+use crate::review::Reviewer;
+use crate::tools::{Delegated, Outcome};
+
+/// Runs a `task` call with this prompt. The turn supplies it, and a task's own calls have none.
+pub type RunTask = for<'a> fn(&'a Session, &'a Call, &'a str) -> LocalBoxFuture<'a, Outcome>;
+
+pub struct Caller<'a> {
+    session: &'a Session,
+    run_task: Option<RunTask>,
+}
+
+impl Session {
+    pub fn caller(&self) -> Caller<'_> {
+        Caller { session: self, run_task: None }
+    }
+
+    /// `None` if it never began. The history already answers such a call.
+    pub async fn call(&self, pending: &Pending, run_task: Option<RunTask>) -> Option<Ended> {
+        let ended = self.runner.run(pending, &Caller { session: self, run_task }).await?;
+        if ended.result.hit.is_some() {
+            self.show_status().await;
+        }
+        Some(ended)
+    }
+}
+
+impl Client for Caller<'_> {
+    fn conditions(&self) -> Conditions {
+        let session = self.session;
+        let history = session.log.history.borrow();
+        Conditions {
+            site: session.site(),
+            mode: session.mode(),
+            is_contained: session.is_contained(),
+            is_rehearsal: session.is_rehearsing(),
+            is_attached: session.attached,
+            turn: history.turns,
+            seen: history.seen.clone(),
+            permits: history.permits.clone(),
+            veil: history.veil.clone(),
+            stop: session.stop(),
+            kill: session.kill(),
+        }
+    }
+
+    fn answers(&self) -> Answers {
+        let history = self.session.log.history.borrow();
+        Answers {
+            said: history.user_words().into_iter().map(str::to_owned).collect(),
+            known_hosts: history.known_hosts.clone(),
+        }
+    }
+
+    async fn record(&self, event: Event) {
+        self.session.log.record(event).await;
+    }
+
+    async fn show(&self, event: Event) {
+        self.session.log.show(event).await;
+    }
+
+    fn output_sink(&self, call: &Call) -> Arc<dyn Fn(String) + Send + Sync> {
+        let events = self.session.log.events.clone();
+        let id = call.id.clone();
+        // Live output may have gaps, and must never hold the command up.
+        Arc::new(move |text| drop(events.try_send(Event::Output { call: id.clone(), text })))
+    }
+
+    fn check_stored(&self) -> Result<(), Problem> {
+        self.session.log.check()
+    }
+
+    async fn ask(&self, ask: Ask) -> Option<Answer> {
+        self.session.ask(ask).await
+    }
+
+    fn reviewer(&self) -> Option<Reviewer> {
+        Some(self.session.models.borrow().reviewer.clone())
+    }
+
+    async fn refresh(&self) -> Result<(), Problem> {
+        self.session.refresh().await
+    }
+
+    async fn heed_hits(&self) -> Result<(), Problem> {
+        self.session.heed_hits().await
+    }
+
+    async fn trust(&self) {
+        permissions::trust(self.session).await;
+        if let Err(problem) = self.heed_hits().await {
+            self.notice(Level::Warning, problem.to_string()).await;
+        }
+        self.session.show_status().await;
+    }
+
+    async fn delegate(&self, call: &Call, work: Delegated<'_>) -> Option<Outcome> {
+        Some(match work {
+            Delegated::Task(prompt) => self.run_task?(self.session, call, prompt).await,
+            Delegated::Plan(steps) => show_plan(self.session, steps).await,
+        })
+    }
+}
+
+async fn show_plan(session: &Session, steps: &[PlanStep]) -> Outcome {
+    session.log.record(Event::Plan { steps: steps.to_vec() }).await;
+    session.show_status().await;
+    let done = steps.iter().filter(|step| step.status == StepStatus::Completed).count();
+    Outcome::ok("the user sees the plan", format!("{done} of {} done", steps.len()))
+}

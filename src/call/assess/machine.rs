@@ -1,0 +1,146 @@
+//! The facts about this machine that a prediction asks for, as a command would find them.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::config::WriteProjects;
+use crate::fs::files::Handle;
+use crate::policy::predict::{Facts, Repository};
+use crate::policy::region::Backing;
+use crate::policy::ssh_config::SshConfig;
+use crate::sandbox::{self, Node, Site, Standing, TEMPORARY, View};
+use crate::tools::shell::state::ShellState;
+
+pub struct Machine<'a> {
+    pub view: &'a View,
+    pub places: &'a Places,
+    pub shell: &'a ShellState,
+    /// Where the line starts.
+    pub folder: &'a Path,
+}
+
+/// Where commands of this conversation can write. It is known without a plan, and in any mode.
+pub struct Places {
+    roots: Vec<PathBuf>,
+    caches: Vec<PathBuf>,
+    /// The caches' own programs and config, which stay read-only.
+    kept: Vec<PathBuf>,
+    /// A home or project in `/tmp` shows through the private one.
+    shown: Vec<PathBuf>,
+    own: [PathBuf; 2],
+}
+
+impl Places {
+    pub fn of(site: &Site) -> Self {
+        let mut roots: Vec<PathBuf> = site.project_folders().collect();
+        roots.extend(site.configured_roots().unwrap_or_default());
+        let (mut caches, mut kept) = (Vec::new(), Vec::new());
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        for (path, entry) in site.caches() {
+            let path = real(path);
+            let present = entry.iter().flat_map(|entry| &entry.keep).map(|name| path.join(name));
+            kept.extend(
+                present.filter(|path| path.symlink_metadata().is_ok_and(|it| !it.is_symlink())),
+            );
+            caches.push(path);
+        }
+        let top = |place: &PathBuf| temporary_top(place).map(Path::to_owned);
+        let shown = roots.iter().chain([&site.dirs.home]).filter_map(top).collect();
+        let own = [real(site.dirs.data.join("conversations")), sandbox::OWN_FOLDER.into()];
+        Self { roots, caches, kept, shown, own }
+    }
+
+    pub fn is_in_root(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root))
+    }
+
+    pub fn is_in_cache(&self, path: &Path) -> bool {
+        let within = |places: &[PathBuf]| places.iter().any(|place| path.starts_with(place));
+        within(&self.caches) && !within(&self.kept)
+    }
+
+    fn is_temporary(&self, path: &Path) -> bool {
+        TEMPORARY.iter().any(|folder| path.starts_with(folder))
+            && !self.shown.iter().any(|top| path.starts_with(top))
+    }
+
+    /// In a write root, `/tmp`, `$SCRATCH` or a cache.
+    pub fn holds(&self, path: &Path) -> bool {
+        self.is_in_root(path)
+            || self.is_in_cache(path)
+            || self.is_temporary(path)
+            || self.own.iter().any(|it| path.starts_with(it))
+    }
+}
+
+/// The entry of a temporary folder that is or holds `path`.
+pub fn temporary_top(path: &Path) -> Option<&Path> {
+    let is_top =
+        |above: &&Path| above.parent().is_some_and(|it| TEMPORARY.map(Path::new).contains(&it));
+    path.ancestors().find(is_top)
+}
+
+impl Machine<'_> {
+    /// Also a closed path, since a line is judged by what it would meet once that is granted.
+    pub fn open(&self, path: &Path) -> Option<Handle> {
+        if let Ok(Node::File(handle)) = self.view.look_at(path) { Some(handle) } else { None }
+    }
+}
+
+impl Facts for Machine<'_> {
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let is_anchored = ["~", "$SCRATCH", "$HOME"].iter().any(|start| path.starts_with(start));
+        self.view.resolve(&if is_anchored { path.to_owned() } else { self.folder.join(path) }).ok()
+    }
+
+    fn is_folder(&self, path: &Path) -> Option<bool> {
+        match self.view.plan.at(path).1.backing {
+            Backing::Empty | Backing::Content { .. } => {
+                path.symlink_metadata().ok().map(|it| it.is_dir())
+            }
+            _ => self.open(path).map(|handle| handle.metadata.is_dir()),
+        }
+    }
+
+    fn names_in(&self, folder: &Path) -> Vec<OsString> {
+        let entries = self.open(folder).and_then(|folder| folder.entries().ok());
+        entries.into_iter().flatten().map(|(name, _)| name).collect()
+    }
+
+    fn is_free(&self, path: &Path) -> bool {
+        let site = &self.view.site;
+        // No grant mends a folder that is not registered; the kernel's refusal names the cause.
+        sandbox::shows_own(path)
+            || self.places.is_temporary(path)
+            || self.places.is_in_cache(path)
+            || (site.standing == Standing::Unregistered && path.starts_with(&site.project.path))
+            || (site.standing == Standing::Registered
+                && site.settings.sandbox.write_projects != WriteProjects::None
+                && self.places.is_in_root(path))
+    }
+
+    fn is_closed_off(&self, path: &Path) -> bool {
+        self.view.is_closed_off(path)
+    }
+
+    fn repository(&self, folder: &Path) -> Repository {
+        sandbox::repository(folder, &self.view.site)
+    }
+
+    fn ssh_config(&self) -> SshConfig {
+        sandbox::UserSsh::of(&self.view.site).config
+    }
+
+    fn has_ssh_key_files(&self) -> bool {
+        sandbox::has_any_key_file(&self.view.site)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let value = self.view.site.variables.get(name).filter(|value| !value.is_empty());
+        value.map(|value| value.to_string_lossy().into_owned())
+    }
+
+    fn exported(&self, name: &str) -> Option<String> {
+        self.shell.variable(name).map(|value| value.to_string_lossy().into_owned())
+    }
+}

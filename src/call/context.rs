@@ -1,0 +1,43 @@
+//! Makes the context that a tool is given, and the channels on which the running tool can ask.
+
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+
+use super::client::Client;
+use crate::net::{Doorman, Knock};
+use crate::protocol::{Call, Mode};
+use crate::tools::{Context, Prompt, Tool};
+
+/// What a running call wants of its client.
+pub struct Requests {
+    pub exits: UnboundedReceiver<Knock>,
+    pub prompts: UnboundedReceiver<Prompt>,
+}
+
+/// Nothing is granted in it yet.
+pub fn for_call(call: &Call, request: &dyn Tool, client: &impl Client) -> (Context, Requests) {
+    let conditions = client.conditions();
+    let (doorman, exits) = Doorman::new();
+    let (prompter, prompts) = mpsc::unbounded_channel();
+    // In cautious mode, the kernel holds a command that goes unasked to its word.
+    let goes_unasked = request.traits().is_read_only
+        && request.shell_line().is_none_or(|shell| shell.needs.is_empty());
+    let context = Context {
+        site: conditions.site,
+        mode: conditions.mode,
+        read_only: conditions.mode == Mode::Plan
+            || (conditions.mode == Mode::Cautious && goes_unasked),
+        contained: conditions.is_contained,
+        is_rehearsal: conditions.is_rehearsal,
+        granted: Vec::new(),
+        lasting: Vec::new(),
+        is_users_choice: false,
+        turn: conditions.turn,
+        seen: conditions.seen,
+        stop: conditions.stop,
+        kill: conditions.kill,
+        live: client.output_sink(call),
+        doorman,
+        prompts: conditions.is_attached.then_some(prompter),
+    };
+    (context, Requests { exits, prompts })
+}

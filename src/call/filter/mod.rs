@@ -1,0 +1,70 @@
+//! The last step of a call: makes its outcome fit for a model, and records that as the result. Every outcome
+//! passes here, whatever its tool and however it ended.
+
+pub mod path_aliases;
+pub mod screening;
+mod scrubbing;
+
+use std::time::Duration;
+
+use super::client::Client;
+use super::pending::{Ended, Pending};
+use crate::diagnostics::Stopwatch;
+use crate::protocol::{CallResult, CallStatus, Event, HitAction, Level};
+use crate::screen::scrub;
+use crate::tools::Outcome;
+
+/// `duration` leaves out the time that a decision took.
+pub async fn deliver(
+    outcome: Outcome,
+    pending: &Pending,
+    duration: Duration,
+    client: &impl Client,
+) -> Ended {
+    let mut watch = Stopwatch::start();
+    let conditions = client.conditions();
+    let site = &conditions.site;
+    let mut outcome = scrubbing::outcome(outcome);
+    let changed = outcome.diffs.iter().map(|diff| site.folder.join(site.dirs.expand(&diff.path)));
+    outcome.reach.changed.extend(changed);
+    // A refusal is all in our own words.
+    let is_foreign = outcome.status != CallStatus::Refused && pending.traits().is_screened;
+    let finding = is_foreign
+        .then(|| screening::screen(&mut outcome.output, &pending.call, &conditions))
+        .flatten();
+    outcome
+        .remarks
+        .extend(pending.if_it_fails.clone().filter(|_| outcome.status != CallStatus::Ok));
+    // One can hold the user's note, and a task's model gets this very result, not the stored one.
+    let remarks = outcome.remarks.iter().map(|remark| scrub::values(remark));
+    outcome.output.extend(remarks.map(|remark| format!("\n[{remark}]")));
+    let (hit, warning) = finding.map(|found| (found.hit, found.warning)).unzip();
+    let is_shown = hit.as_ref().is_none_or(|hit| hit.action == HitAction::Mark);
+    let result = CallResult {
+        id: pending.call.id.clone(),
+        status: outcome.status,
+        output: conditions.veil.cover(&outcome.output),
+        summary: outcome.summary,
+        exit_code: outcome.exit_code,
+        duration_ms: duration.as_millis() as u64,
+        blocked: outcome.blocked,
+        diffs: outcome.diffs,
+        // Text that was kept from the model could be in them too.
+        images: if is_shown { outcome.images } else { Vec::new() },
+        hit,
+        seen: outcome.seen,
+    };
+    watch.lap("filter_ms");
+    tracing::Span::current().record("status", tracing::field::debug(result.status));
+    client.record(Event::Result(result.clone())).await;
+    if let Some(warning) = warning {
+        client.notice(Level::Warning, warning).await;
+    }
+    Ended {
+        result,
+        reach: outcome.reach,
+        folder: outcome.folder,
+        edited: outcome.edited,
+        problem: outcome.problem,
+    }
+}

@@ -1,0 +1,121 @@
+//! The third step of a call: runs its tool between a snapshot and the guard, so that undo can take it back.
+
+pub mod recorder;
+
+use recorder::Recorder;
+
+use super::assess::assessed::Assessed;
+use super::assess::losses;
+use super::client::Client;
+use super::runner::{Runner, blocking};
+use crate::diagnostics::Stopwatch;
+use crate::policy::exit::Exit;
+use crate::policy::reason::Reason;
+use crate::sandbox::guard::Quarantined;
+use crate::sync::lock;
+use crate::tools::files::seen;
+use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox};
+
+pub struct Recorded {
+    pub outcome: Outcome,
+    /// What the guard took out of the project afterwards.
+    pub quarantined: Vec<Quarantined>,
+}
+
+impl From<Outcome> for Recorded {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, quarantined: Vec::new() }
+    }
+}
+
+pub async fn run(
+    runner: &Runner,
+    assessed: &Assessed,
+    context: Context,
+    client: &impl Client,
+) -> Result<Recorded, Failure> {
+    if let Some(work) = assessed.request.delegated()
+        && let Some(outcome) = client.delegate(&assessed.call, work).await
+    {
+        return Ok(outcome.into());
+    }
+    let assessor = runner.assessor.clone();
+    let recorder = runner.recorder.clone();
+    let request = assessed.request.clone();
+    let install = assessed.install.clone().filter(|_| !context.is_rehearsal);
+    blocking(move || {
+        if !request.traits().is_read_only && !context.is_rehearsal {
+            assessor.before_change();
+        }
+        let mut recorded = run_recorded(&recorder, &*request, &context, || {
+            install.iter().for_each(|install| assessor.installs.note_made(install));
+        });
+        recorded.outcome.reach.ran_outside |= context.is_outside();
+        recorded
+    })
+    .await
+    .map_err(Failure::from)
+}
+
+/// `on_exit` is called as soon as a command has ended by itself.
+fn run_recorded(
+    recorder: &Recorder,
+    request: &dyn Tool,
+    context: &Context,
+    on_exit: impl FnOnce(),
+) -> Recorded {
+    let tools = &*recorder.tools;
+    // A rehearsal changes no real file.
+    let Some(scope) = request.scope(tools, context).filter(|_| !context.is_rehearsal) else {
+        let mut watch = Stopwatch::start();
+        let outcome = request.run(tools, context).unwrap_or_else(Outcome::from);
+        watch.lap("run_ms");
+        return outcome.into();
+    };
+    let folder = lock(&tools.shell).folder(&context.site);
+    let work = || {
+        let ran =
+            settle_shortfall(tools, request, context).and_then(|()| request.run(tools, context));
+        ran.inspect(|outcome| outcome.exit_code.map_or((), |_| on_exit()))
+    };
+    let covered = match recorder.around(scope, &context.granted, &context.stop, work) {
+        Ok(covered) => covered,
+        Err(problem) => return Outcome::from(Failure::from(problem)).into(),
+    };
+    let mut outcome =
+        covered.value.unwrap_or(Err(Failure::Interrupted)).unwrap_or_else(Outcome::from);
+    if let Some(shell) = request.shell_line() {
+        outcome.seen =
+            seen::named(&context.seen, &tools.undo, &shell.line.words, &folder, &outcome.output);
+    }
+    outcome.seen.extend(seen::rewritten(&context.seen, &covered.changes));
+    // A file tool knows its own change, also in the private /tmp.
+    if outcome.diffs.is_empty() {
+        outcome.diffs = covered.changes.diffs;
+    }
+    Recorded { outcome, quarantined: covered.quarantined }
+}
+
+/// Comes between a call's snapshot and its start. A journal holds each change that has no way back.
+/// Without one, the whole call waits for the decision.
+fn settle_shortfall(tools: &Toolbox, request: &dyn Tool, context: &Context) -> Result<(), Failure> {
+    let is_for_all =
+        |exit: &Exit| matches!(exit.reason, Some(Reason::Loss(cause)) if cause.is_general());
+    let mut is_allowed = context.granted.iter().any(is_for_all);
+    let traits = request.traits();
+    if let Some(why) = tools.undo.shortfall().filter(|_| !traits.is_read_only && !is_allowed) {
+        let is_held = match traits.changes {
+            Changes::Announced => true,
+            Changes::Journaled => !context.is_outside() && tools.sandbox.has_journal(),
+            Changes::Unseen => false,
+        };
+        if !is_held {
+            let refused =
+                |why| Failure::Refused(format!("refused: undo could not take it back: {why}"));
+            context.request_exit(losses::unsaved(why)).map_err(refused)?;
+            is_allowed = true;
+        }
+    }
+    tools.undo.journal.book().may_go_unsaved = is_allowed;
+    Ok(())
+}

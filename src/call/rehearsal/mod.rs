@@ -1,0 +1,159 @@
+//! What a rehearsal would change, and applying that as a turn.
+
+mod apply;
+mod changes;
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::Gitignore;
+use tokio_util::sync::CancellationToken;
+
+use changes::Change;
+
+use super::record::recorder::Recorder;
+use crate::fs::files;
+use crate::policy::names;
+use crate::problem::Problem;
+use crate::protocol::{FileDiff, Rehearsed};
+use crate::sandbox::guard::{self, Quarantined};
+use crate::sandbox::{Rehearsal, Sandbox, Scope, View};
+use crate::text::counted;
+
+/// A larger file is named, and not compared.
+const MAX_COMPARED: u64 = 8 << 20;
+const MAX_DIFFS: usize = 3000;
+
+/// Names every root that has a layer.
+fn scope(rehearsal: &Rehearsal, view: &View) -> Scope {
+    let layers = rehearsal.layers();
+    let projects = view.site.other_projects.iter().map(|project| project.path.clone());
+    let named = projects.filter(|path| layers.iter().any(|layer| path.starts_with(&layer.root)));
+    Scope { named: named.collect(), ..Scope::default() }
+}
+
+impl Rehearsed {
+    /// While the sandbox still rehearses, and once nothing runs in it.
+    pub fn of(sandbox: &Sandbox, rehearsal: &Rehearsal) -> Result<Self, Problem> {
+        let view = sandbox.view(scope(rehearsal, &sandbox.view(Scope::default())?))?;
+        let (site, changes) = (&view.site, changes::find(rehearsal, &view.plan));
+        let (mut result, mut rules) = (Self::default(), HashMap::new());
+        let (mut ignored, mut folders, mut has_git, mut lines) = (0, 0, false, (0, 0));
+        for (index, change) in changes.iter().enumerate() {
+            let (path, shown) = (&change.path, site.show(&change.path));
+            if change.after.as_ref().is_some_and(|new| !new.is_dir()) {
+                let reason = guard::foresee(&view, path, || read(&change.source));
+                result.quarantined.extend(reason.map(|reason| format!("{shown}, since {reason}")));
+            }
+            if apply::git_folder(&view, path).is_some() {
+                has_git = true;
+            } else if change.is_folder() {
+                let next = changes.get(index + 1);
+                folders += usize::from(next.is_none_or(|next| !next.path.starts_with(path)));
+            } else if is_ignored(&view, path, &mut rules) {
+                ignored += 1;
+            } else {
+                if result.diffs.len() < MAX_DIFFS {
+                    let diff = diff(&view, change);
+                    lines = (lines.0 + diff.added, lines.1 + diff.removed);
+                    result.diffs.push(diff);
+                }
+                let runs = |new: &std::fs::Metadata| {
+                    names::runs_later(path, new.is_file() && new.mode() & 0o100 != 0)
+                };
+                result
+                    .tally
+                    .runs_later
+                    .extend(change.after.as_ref().is_some_and(runs).then_some(shown));
+                let inside = path.strip_prefix(&site.project.path);
+                result.changed.push(
+                    inside.map_or_else(
+                        |_| site.dirs.show(path),
+                        |inside| inside.display().to_string(),
+                    ),
+                );
+            }
+        }
+        let others = [
+            (ignored > 0, counted(ignored, "ignored file")),
+            (folders > 0, counted(folders, "folder")),
+            (has_git, "git's state".to_owned()),
+        ];
+        result.tally.others =
+            others.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
+        result.tally.lines = (result.changed.len() <= MAX_DIFFS).then_some(lines);
+        result.limits = rehearsal.limits();
+        Ok(result)
+    }
+}
+
+fn read(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let _ = changes::content(path).and_then(|file| file.take(MAX_COMPARED).read_to_end(&mut bytes));
+    bytes
+}
+
+fn is_ignored(view: &View, path: &Path, rules: &mut HashMap<PathBuf, Gitignore>) -> bool {
+    let folders =
+        path.ancestors().skip(1).take_while(|folder| view.plan.at(folder).1.writes_through());
+    let mut verdicts = folders.filter_map(|folder| {
+        let rules = rules.entry(folder.to_owned()).or_insert_with(|| view.ignore_rules(folder));
+        let found = rules.matched_path_or_any_parents(path, false);
+        (!found.is_none()).then(|| found.is_ignore())
+    });
+    verdicts.next().unwrap_or(false)
+}
+
+fn diff(view: &View, change: &Change) -> FileDiff {
+    let [old, new] =
+        [&change.before, &change.after].map(|side| side.as_ref().filter(|side| !side.is_dir()));
+    let mut notes = Vec::from_iter(match (old, new) {
+        (None, _) => Some("new".to_owned()),
+        (_, None) => Some("deleted".to_owned()),
+        (Some(old), Some(new)) => (old.mode() != new.mode() && old.file_type() == new.file_type())
+            .then(|| format!("mode {:o} → {:o}", old.mode() & 0o7777, new.mode() & 0o7777)),
+    });
+    notes.extend(change.sides().any(|side| side.is_symlink()).then(|| "link".to_owned()));
+    let sizes = [old, new].map(|side| side.map_or(0, |side| side.len()));
+    let root = view.plan.enforced_at(&change.path).0;
+    let is_masked =
+        |side| view.plan.keeps_from_snapshots(root, &change.path, false, files::identity_of(side));
+    let mut bytes = [Vec::new(), Vec::new()];
+    if change.sides().any(is_masked) {
+        notes.push("masked".into());
+    } else if change.is_outdated {
+        notes.push("the real file changed meanwhile".into());
+    } else if sizes.iter().any(|size| *size > MAX_COMPARED) {
+        notes.push(format!("{} → {} bytes", sizes[0], sizes[1]));
+    } else {
+        bytes = [read(&change.path), read(&change.source)];
+    }
+    if bytes.iter().any(|side| side.contains(&0)) {
+        notes.push(format!("binary, {} → {} bytes", sizes[0], sizes[1]));
+        bytes = Default::default();
+    }
+    let [old, new] = bytes.each_ref().map(|side| String::from_utf8_lossy(side));
+    FileDiff {
+        note: notes.join(", "),
+        ..FileDiff::between(view.site.show(&change.path), &old, &new)
+    }
+}
+
+impl Recorder {
+    /// As a call of the announced turn, once the sandbox has ended the rehearsal. Gives a sentence
+    /// for each path that it left alone, and what the guard took.
+    pub fn apply(&self, rehearsal: &Rehearsal) -> Result<(Vec<String>, Vec<Quarantined>), Problem> {
+        let sandbox = &self.tools.sandbox;
+        let scope = scope(rehearsal, &sandbox.view(Scope::default())?);
+        let work = || {
+            let view = sandbox.view(scope.clone())?;
+            let left = apply::apply(&self.tools.undo, &view, &changes::find(rehearsal, &view.plan));
+            let say = |(path, why): (PathBuf, String)| format!("{} ({why})", view.site.show(&path));
+            Ok::<_, Problem>(left.into_iter().map(say).collect())
+        };
+        let covered = self.around(scope.clone(), &[], &CancellationToken::new(), work)?;
+        Ok((covered.value.transpose()?.unwrap_or_default(), covered.quarantined))
+    }
+}

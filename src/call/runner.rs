@@ -1,0 +1,91 @@
+//! What the path keeps from one call to the next, and the way from its async steps to its blocking ones.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::assess::assessed::Assessed;
+use super::assess::{Assessor, Purpose};
+use super::client::Client;
+use super::decide::memory::Memory;
+use super::decide::words;
+use super::record::recorder::Recorder;
+use crate::diagnostics::OrLog;
+use crate::problem::Problem;
+use crate::protocol::{Call, Level};
+use crate::sandbox::Sandbox;
+use crate::tools::{Context, Failure, Request, Toolbox};
+
+pub struct Runner {
+    pub tools: Arc<Toolbox>,
+    pub assessor: Arc<Assessor>,
+    pub recorder: Arc<Recorder>,
+    pub memory: Memory,
+}
+
+impl Runner {
+    /// For a conversation.
+    pub fn new(tools: Toolbox) -> Self {
+        let tools = Arc::new(tools);
+        Self {
+            assessor: Arc::new(Assessor::new(tools.clone())),
+            recorder: Arc::new(Recorder::new(tools.clone())),
+            tools,
+            memory: Memory::default(),
+        }
+    }
+
+    /// For a subcommand, which nothing resumes.
+    pub fn passing(sandbox: Sandbox) -> Self {
+        let runner = Self::new(Toolbox::new(sandbox, drop));
+        runner.assessor.installs.begin_unsaved();
+        runner
+    }
+
+    pub async fn with_tools<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Toolbox) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let tools = self.tools.clone();
+        blocking(move || work(&tools)).await
+    }
+
+    pub async fn with_recorder<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Recorder) -> T + Send + 'static,
+    ) -> Result<T, Problem> {
+        let recorder = self.recorder.clone();
+        blocking(move || work(&recorder)).await
+    }
+
+    pub(super) async fn assess(
+        &self,
+        call: &Call,
+        request: Request,
+        context: &Context,
+        client: &impl Client,
+    ) -> Result<Rc<Assessed>, Failure> {
+        client.show(words::activity("running", call)).await;
+        let assessor = self.assessor.clone();
+        let call = call.clone();
+        let context = context.clone();
+        blocking(move || assessor.assess(call, request, &context, Purpose::Run)).await?.map(Rc::new)
+    }
+
+    /// Tells the user what undo and the sandbox have had to say since the last time.
+    pub async fn pass_on_notices(&self, client: &impl Client) {
+        let notices =
+            self.with_tools(|tools| [tools.undo.notices(), tools.sandbox.notices()].concat());
+        for notice in notices.await.or_warn().unwrap_or_default() {
+            client.notice(Level::Warning, notice).await;
+        }
+    }
+}
+
+/// Runs blocking work on a thread of its own, within the current call's span.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Problem> {
+    let span = tracing::Span::current();
+    let done = tokio::task::spawn_blocking(move || span.in_scope(work)).await;
+    done.map_err(|error| Problem::caused("a tool failed", &error))
+}

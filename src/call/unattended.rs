@@ -1,0 +1,54 @@
+//! The client of a subcommand that has no conversation and asks nobody: `sandbox run` and `sandbox explain`.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::client::{Answers, Client, Conditions};
+use crate::protocol::{Call, Event};
+use crate::sandbox::Site;
+
+pub struct Unattended {
+    pub conditions: Conditions,
+    /// What stands for the user's messages, such as the line that they typed.
+    pub said: Vec<String>,
+    /// Hears each event that would be stored.
+    pub listener: Box<dyn Fn(Event)>,
+}
+
+impl Unattended {
+    pub fn new(site: Site, is_contained: bool) -> Self {
+        let conditions = Conditions {
+            mode: site.mode_in_force(site.settings.permissions.mode, is_contained),
+            site: Arc::new(site),
+            is_contained,
+            is_rehearsal: false,
+            is_attached: false,
+            turn: 0,
+            seen: Arc::default(),
+            permits: Vec::new(),
+            veil: Default::default(),
+            stop: CancellationToken::new(),
+            kill: CancellationToken::new(),
+        };
+        Self { conditions, said: Vec::new(), listener: Box::new(drop) }
+    }
+}
+
+impl Client for Unattended {
+    fn conditions(&self) -> Conditions {
+        self.conditions.clone()
+    }
+
+    fn answers(&self) -> Answers {
+        Answers { said: self.said.clone(), ..Answers::default() }
+    }
+
+    async fn record(&self, event: Event) {
+        (self.listener)(event);
+    }
+
+    fn output_sink(&self, _: &Call) -> Arc<dyn Fn(String) + Send + Sync> {
+        Arc::new(drop)
+    }
+}

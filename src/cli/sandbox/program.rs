@@ -1,0 +1,121 @@
+//! The program of `backstay sandbox run`, as a tool. The user chose it, so it has no exit to decide. Its
+//! streams are the caller's own, and what the sandbox has to say goes to stderr.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::call::assess::losses;
+use crate::cli::print;
+use crate::policy::assessment::Assessment;
+use crate::problem::Problem;
+use crate::sandbox::journal::Witness;
+use crate::sandbox::policy_file::Learner;
+use crate::sandbox::{
+    Cut, Finished, Invocation, Launch, Role, Scope, View, backend, blocks, rehearsal, report,
+};
+use crate::sync::lock;
+use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, process};
+
+pub struct UsersProgram {
+    /// The command as a shell would take it.
+    pub line: String,
+    pub scope: Scope,
+    /// Taken by the one run.
+    pub invocation: Mutex<Option<Invocation>>,
+    /// Somebody at the terminal can end it themselves, so it has no time limit.
+    pub is_attended: bool,
+    pub learner: Option<Learner>,
+    /// Set once it has run.
+    pub finished: Mutex<Option<(Finished, View)>>,
+}
+
+impl Tool for UsersProgram {
+    fn name(&self) -> &str {
+        "sandbox run"
+    }
+
+    fn title(&self) -> String {
+        self.line.clone()
+    }
+
+    fn traits(&self) -> Traits {
+        Traits {
+            is_users_own: true,
+            takes_rules: true,
+            is_screened: false,
+            changes: Changes::Announced,
+            ..Traits::default()
+        }
+    }
+
+    /// Nobody is there to allow a loss, so one that the line spells out is refused.
+    fn assess(&self, tools: &Toolbox, context: &Context) -> Result<Assessment, Failure> {
+        if !context.is_rehearsal {
+            losses::refuse_loss(
+                &self.line,
+                &tools.sandbox,
+                &context.site,
+                &tools.undo,
+                &self.scope,
+                &context.stop,
+            )?;
+        }
+        Ok(Assessment::default())
+    }
+
+    fn scope(&self, _: &Toolbox, _: &Context) -> Option<Scope> {
+        Some(self.scope.clone())
+    }
+
+    fn run(&self, tools: &Toolbox, context: &Context) -> Result<Outcome, Failure> {
+        // A failed snapshot is said before the command can make use of it.
+        print::notes(tools.undo.notices());
+        losses::refuse_unsaved(&tools.sandbox, &tools.undo)?;
+        let invocation =
+            lock(&self.invocation).take().ok_or_else(|| Problem::failed("it has run already"))?;
+        let mut launch = Launch::new(self.scope.clone(), invocation, Role::Alone);
+        if !self.is_attended {
+            launch = launch.adjusting(|plan| plan.environment.set_unattended());
+        }
+        let journal: Arc<dyn Witness> = tools.undo.journal.clone();
+        let observer =
+            self.learner.iter().fold(journal, |journal, learner| learner.beside(journal));
+        let (process, view) = process::start_observed(&tools.sandbox, observer, launch, None)?;
+        let limit = Duration::from_secs(context.site.settings.sandbox.limits.timeout_s);
+        let finished =
+            process.wait(None, (!self.is_attended).then_some(limit), &context.stop, &mut |_| {});
+        let mut outcome = Outcome::default();
+        if context.is_rehearsal {
+            outcome.wanted = rehearsal::wanted(&view, &finished);
+        } else {
+            self.tell_of_blocks(&view, &finished);
+        }
+        let cut = finished.cut.iter().filter(|cut| **cut != Cut::Stopped);
+        print::notes(cut.map(|cut| report::cut(cut, &view.site)));
+        *lock(&self.finished) = Some((finished, view));
+        Ok(outcome)
+    }
+}
+
+impl UsersProgram {
+    fn tell_of_blocks(&self, view: &View, finished: &Finished) {
+        print::notes(finished.notes.clone());
+        print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
+        // A program that succeeds has done without what it could not write, and its streams are passed on as they are.
+        let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
+        print::notes(blocks::find(view, finished, &self.line, "").into_iter().filter_map(
+            |block| {
+                // What is said of a read is a whole sentence.
+                match block.is_remark || block.is_of_read() {
+                    true => Some(block.what),
+                    false => is_refused.then(|| format!("blocked {}", block.what)),
+                }
+            },
+        ));
+        print::notes(report::closed_in_scripts(view, finished, &self.line));
+        if is_refused {
+            let ownership = backend::choose(&view.site.settings).ownership_warning(&view.site);
+            print::notes(report::full_folders(view).into_iter().chain(ownership));
+        }
+    }
+}

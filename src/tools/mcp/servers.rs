@@ -1,0 +1,67 @@
+//! A conversation's MCP servers.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::catalog::Entry;
+use super::connection::{Connection, State};
+use super::offer::Offer;
+use crate::sync::lock;
+
+#[derive(Default)]
+pub struct Servers(pub(super) Mutex<BTreeMap<String, Arc<Connection>>>);
+
+impl Servers {
+    pub fn all(&self) -> BTreeMap<String, Arc<Connection>> {
+        lock(&self.0).clone()
+    }
+
+    /// Like a job, such a one can change files between calls.
+    pub fn has_writers(&self) -> bool {
+        self.all().values().any(|it| it.writes && it.is_alive())
+    }
+
+    pub fn runs(&self, entry: &Entry) -> bool {
+        self.all().get(&entry.name).is_some_and(|it| it.is_alive() && it.config == entry.server)
+    }
+
+    /// Those that have been starting for less than `patience`.
+    pub fn awaited(&self, patience: Duration) -> Vec<String> {
+        let is_awaited = |it: &Connection| {
+            matches!(it.state(), State::Starting) && it.started.elapsed() < patience
+        };
+        self.all().into_iter().filter(|(_, it)| is_awaited(it)).map(|(name, _)| name).collect()
+    }
+
+    pub fn offers(&self) -> Vec<Offer> {
+        let of = |connection: &Arc<Connection>| match connection.state() {
+            State::Ready(_, offers) => offers.to_vec(),
+            _ => Vec::new(),
+        };
+        self.all().values().flat_map(of).collect()
+    }
+
+    /// Each server's state in words, which are an `Err` unless it is ready.
+    pub fn states(&self) -> BTreeMap<String, Result<String, String>> {
+        let describe = |connection: &Connection| match connection.state() {
+            State::Starting => Err("still starting; its tools come when it is ready".to_owned()),
+            State::Ready(_, offers) => {
+                let names: Vec<&str> = offers.iter().map(|offer| &*offer.own_name).collect();
+                Ok(format!("ready, with the tools: {}", names.join(", ")))
+            }
+            State::Failed(why) => Err(format!("failed to start: {why}")),
+            State::Ended(why) => Err(format!("gone until the next turn: {why}")),
+        };
+        self.all().into_iter().map(|(name, it)| (name, describe(&it))).collect()
+    }
+
+    pub fn find(&self, tool: &str) -> Result<(Arc<Connection>, Offer), String> {
+        let found = self.all().into_values().find_map(|connection| {
+            let State::Ready(_, offers) = connection.state() else { return None };
+            Some((connection, offers.iter().find(|offer| offer.name == tool)?.clone()))
+        });
+        found
+            .ok_or_else(|| format!("the server of {tool} has ended; the next turn starts it again"))
+    }
+}

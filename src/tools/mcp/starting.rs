@@ -1,0 +1,73 @@
+//! Starts and stops servers, so that those which run are those which the config names.
+
+use std::sync::Arc;
+
+use super::catalog::Entry;
+use super::connection::{Connection, State};
+use super::link;
+use crate::problem::Problem;
+use crate::sandbox::Site;
+use crate::sync::lock;
+use crate::tools::toolbox::Toolbox;
+
+/// What becomes of the servers that have write grants.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Writers {
+    /// No turn has begun, so undo would miss their changes.
+    Wait,
+    ReadOnly,
+    Start,
+}
+
+impl Toolbox {
+    /// Makes the running servers those of `entries`. It waits for no answer. `recorded` is to run the
+    /// start of a server that can write, as a call that undo and the guard cover.
+    pub fn sync_servers(
+        &self,
+        entries: &[Entry],
+        site: &Site,
+        writers: Writers,
+        recorded: &mut dyn FnMut(&dyn Fn()) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let writes = |entry: &Entry| writers != Writers::ReadOnly && !entry.server.write.is_empty();
+        let terms = (site.settings.sandbox.backend, site.settings.network.mode);
+        let wanted = || entries.iter().filter(|entry| entry.hold.is_none());
+        // One that never came up is not tried again, or it would hold up every turn.
+        self.stop_servers_but(|name, running| {
+            !matches!(running.state(), State::Ended(_))
+                && running.terms == terms
+                && wanted().any(|it| {
+                    (&*it.name, &it.server, writes(it)) == (name, &running.config, running.writes)
+                })
+        });
+        let running = self.mcp.all();
+        for entry in wanted().filter(|entry| !running.contains_key(&entry.name)) {
+            let start = || {
+                let opened =
+                    link::open(&self.sandbox, &self.undo, &entry.server, site, writes(entry));
+                let connection =
+                    Connection::start(&entry.name, &entry.server, (writes(entry), terms), opened);
+                lock(&self.mcp.0).insert(entry.name.clone(), Arc::new(connection));
+            };
+            if !writes(entry) {
+                start();
+            } else if writers == Writers::Start {
+                recorded(&start)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The next turn starts them again.
+    pub fn stop_writing_servers(&self) {
+        self.stop_servers_but(|_, connection| !connection.writes);
+    }
+
+    fn stop_servers_but(&self, stays: impl Fn(&str, &Connection) -> bool) {
+        let gone: Vec<_> = lock(&self.mcp.0).extract_if(.., |name, it| !stays(name, it)).collect();
+        gone.iter().for_each(|(_, connection)| connection.stop());
+        if gone.iter().any(|(_, connection)| connection.writes) && !self.has_jobs() {
+            self.undo.jobs_ended();
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! A `shell` call or job in the sandbox: its launch, what the model is told of it, and the folder and
+//! variables that it leaves for the next call.
+
+use std::ffi::OsStr;
+use std::io::PipeReader;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::request::Shell;
+use super::script;
+use super::secrets::Given;
+use super::state::{MAX_VALUE, ShellState};
+use crate::diagnostics::OrLog;
+use crate::net::Doorman;
+use crate::policy::command::Line;
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Region};
+use crate::problem::Cause;
+use crate::protocol::ExitKind;
+use crate::sandbox::{
+    self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Node, OWN_FOLDER, Process, Role, Scope,
+    Site, View, blocks, report, traffic,
+};
+use crate::sync::lock;
+use crate::tools::context::{Context, named_paths};
+use crate::tools::job::table::NewJob;
+use crate::tools::outcome::{Failure, Outcome, Reach};
+use crate::tools::process::{self, bash, outcome, streams};
+use crate::tools::toolbox::Toolbox;
+use crate::tools::writable::Writable;
+
+pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
+    let words = request.line.words.iter().chain(&request.needs.write).map(String::as_str);
+    let scope = context.scope(named_paths(words, folder, &context.site));
+    // The user wrote a hook's line, though not the names of the files that it is given.
+    let own_line = request.is_hook.then(|| Line::read(&request.command));
+    let words = own_line.iter().flat_map(|line| &line.words).map(String::as_str);
+    Scope { opened: context.site.programs_named(words), ..scope }
+}
+
+fn set_variables(plan: &mut Plan, state: &ShellState, site: &Site) {
+    plan.environment.set_unattended();
+    for (name, root) in site.aliases() {
+        plan.environment.set(&name, site.inside(&root));
+    }
+    state.apply(&mut plan.environment);
+}
+
+/// Starts the sandbox and the shell of the next plain call, ahead of need.
+pub fn start_spare(toolbox: &Toolbox, site: Arc<Site>, read_only: bool) {
+    let state = lock(&toolbox.shell).clone();
+    let cued = || -> Result<CuedShell, Failure> {
+        let (output, streams) = streams(None)?;
+        let arguments = bash(&[&script::on_cue(), "bash"])?;
+        Ok(CuedShell {
+            invocation: Invocation { arguments, folder: state.folder(&site), streams },
+            output,
+            adjust: Box::new(move |plan| set_variables(plan, &state, &site)),
+        })
+    };
+    let scope = Scope { read_only, ..Scope::default() };
+    toolbox.sandbox.start_spare(scope, Role::Call(Doorman::new().0), cued().or_log());
+}
+
+/// A command that has started, with what its result will need.
+struct Started {
+    process: Process,
+    view: View,
+    output: PipeReader,
+    folder: PathBuf,
+    /// Where the shell leaves its folder and variables.
+    state_file: String,
+    writable: Option<Writable>,
+}
+
+pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outcome, Failure> {
+    let capabilities = &context.site.capabilities;
+    if !capabilities.confines && context.read_only && !request.line.is_plainly_read_only() {
+        return Err(Failure::Refused("refused: with no sandbox to keep the project read-only, only plainly read-only commands run in this mode".into()));
+    }
+    if !request.is_background() {
+        return Ok(finish(start(toolbox, request, None, context)?, toolbox, request, context));
+    }
+    if capabilities.writable.as_ref().is_some_and(|folders| folders.max_size.is_some()) {
+        return Err("with docker.max_writable_size there are no jobs, since what one writes could not be trimmed".to_owned().into());
+    }
+    let (input, feed) = toolbox.jobs.make_input()?;
+    let Started { process, view, output, .. } = start(toolbox, request, Some(input), context)?;
+    // It may reach them at any time from now on.
+    let reach = Reach::of(&view, &view.plan.hosts);
+    let job = NewJob {
+        command: &request.command,
+        process,
+        view,
+        output,
+        input: feed,
+        limit: request.asked_limit(),
+    };
+    let mut started = toolbox.jobs.start(job, context)?;
+    started.remarks.extend(toolbox.publish(request, context));
+    Ok(Outcome { reach, ..started })
+}
+
+fn start(
+    toolbox: &Toolbox,
+    request: &Shell,
+    input: Option<OwnedFd>,
+    context: &Context,
+) -> Result<Started, Failure> {
+    static CALLS: AtomicU64 = AtomicU64::new(0);
+    let site = &context.site;
+    let command_file = format!("{OWN_FOLDER}/command");
+    let state_file = format!("{OWN_FOLDER}/shell/{}", CALLS.fetch_add(1, Ordering::Relaxed));
+    let mut state = if request.is_hook { Default::default() } else { lock(&toolbox.shell).clone() };
+    let secrets = Given::to(context)?;
+    if secrets.needs_fresh_shell {
+        state.forget_variables();
+    }
+    let trust = secrets.has_bound.then(|| sandbox::Trust::of(site)).transpose();
+    let trust = trust.map_err(|error| error.to_string())?;
+    let folder = state.folder(site);
+    let (output, streams) = streams(input)?;
+    // Any variable may hold a secret by the end, and so may the folder's name.
+    let keeps_state = !request.is_background() && !request.is_hook && secrets.is_empty();
+    let dump = if keeps_state { &state_file } else { "/dev/null" };
+    let invocation = Invocation {
+        arguments: bash(&[&script::at_once(), "bash", &command_file, dump])?,
+        folder: folder.clone(),
+        streams,
+    };
+    let command = request.handles.script.clone();
+    let cue = script::cue(dump, &command).filter(|_| keeps_state);
+    let writable = site.capabilities.writable.as_ref();
+    let writable =
+        writable.map(|folders| Writable::open(folders, site, toolbox, context)).transpose()?;
+    let removable = context.removable();
+    let restriction = writable.clone();
+    let place = site.clone();
+    let adjust = move |plan: &mut Plan| {
+        restriction.iter().for_each(|writable| writable.restrict(plan, &place));
+        set_variables(plan, &state, &place);
+        plan.environment.0.extend(secrets.variables.0.clone());
+        trust.iter().for_each(|trust| trust.apply(plan));
+        plan.removable.clone_from(&removable);
+        if command.len() <= MAX_VALUE && !command.contains('\0') {
+            plan.environment.set(COMMAND_VARIABLE, &command);
+        } else {
+            plan.environment.0.remove(OsStr::new(COMMAND_VARIABLE));
+            let region = Region::new(Access::Read, "it holds the command");
+            plan.set(&command_file, region.showing(command.as_bytes()));
+        }
+    };
+    // Nobody can decide for a job, which outlives its turn.
+    let judge = (!request.is_background()).then(|| context.doorman.clone());
+    let role = judge.clone().map_or(Role::Job, Role::Call);
+    let launch = Launch::new(scope(request, &folder, context), invocation, role).adjusting(adjust);
+    match process::start(&toolbox.sandbox, &toolbox.undo, Launch { cue, ..launch }, judge) {
+        Ok((process, view)) => Ok(Started { process, view, output, folder, state_file, writable }),
+        // To run it somewhere else instead could do harm.
+        Err(problem) if folder != site.folder && problem.is(Cause::NoWorkingFolder) => {
+            lock(&toolbox.shell).forget_folder();
+            Err(format!(
+                "not run: the shell's folder {} is gone. The next call starts in {}",
+                site.show(&folder),
+                site.dirs.show(&site.folder)
+            )
+            .into())
+        }
+        Err(problem) => Err(problem.into()),
+    }
+}
+
+/// Waits for the command, and names all that differed from a run outside.
+fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Context) -> Outcome {
+    let Started { process, view, output, folder, state_file, writable } = started;
+    let site = &context.site;
+    let (output, finished) =
+        process::collect(process, output, request.time_limit(site), &view.scratch, context);
+    let blocks = blocks::find(&view, &finished, &request.command, &output);
+    let carried = match request.is_hook {
+        true => Vec::new(),
+        false => carry_over(toolbox, &view, state_file.as_ref(), context, &folder),
+    };
+    let folder = lock(&toolbox.shell).folder(site);
+    let left_folder = (folder != site.folder).then(|| site.dirs.show(&site.folder));
+    let next = blocks::NextCall {
+        left_folder: left_folder.as_deref(),
+        is_read_only: context.read_only,
+        is_rehearsal: context.is_rehearsal,
+    };
+    let mut notes: Vec<String> = blocks.iter().map(|block| block.advice(next)).collect();
+    notes.extend(report::full_folders(&view));
+    notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));
+    notes.extend(view.rehearsal.iter().flat_map(|rehearsal| rehearsal.untold_limits()));
+    if finished.left_running {
+        notes.push(
+            "processes that were still running ended with the call; to keep one, use background"
+                .into(),
+        );
+    }
+    notes.extend(carried);
+    let hosts = finished.traffic.troubles.iter().filter_map(|trouble| trouble.brief());
+    let stopped = blocks.into_iter().filter(|block| !block.is_remark).map(|block| block.brief);
+    // These tell the model what to do, and in the output they would be taken for an injection.
+    let mut remarks = traffic::notes(site, &finished, &output);
+    remarks.extend(toolbox.publish(request, context));
+    Outcome {
+        reach: Reach::of(&view, &finished.traffic.reached),
+        blocked: stopped.chain(hosts).collect(),
+        wanted: if context.is_rehearsal {
+            sandbox::rehearsal::wanted(&view, &finished)
+        } else {
+            Vec::new()
+        },
+        folder: Some(folder),
+        remarks,
+        ..outcome(output, notes, finished, site)
+    }
+}
+
+/// Keeps the shell's folder and variables for the next call, and says what the model should know of that.
+fn carry_over(
+    toolbox: &Toolbox,
+    view: &View,
+    file: &Path,
+    context: &Context,
+    before: &Path,
+) -> Vec<String> {
+    let dump = view.read_small(file).unwrap_or_default();
+    if let (Some(Ok(Node::File(folder))), Some(name)) =
+        (file.parent().map(|folder| view.open(folder)), file.file_name())
+    {
+        let _ = nix::unistd::unlinkat(folder, name, nix::unistd::UnlinkatFlags::NoRemoveDir);
+    }
+    let mut state = lock(&toolbox.shell);
+    let has_read_mask = context
+        .granted
+        .iter()
+        .any(|exit| exit.kind == ExitKind::MaskedRead && !context.lasting.contains(&exit.grant));
+    if has_read_mask {
+        // It may have put the contents in any variable, and the next call must not read them.
+        let mut next = state.clone();
+        let is_changed = !next.take_in(&dump, &view.plan.environment).is_empty()
+            || next.folder(&context.site) != before
+            || next.changed().ne(state.changed());
+        let note =
+            "this call could read a masked file, so its folder and variables do not carry over";
+        return Vec::from_iter(is_changed.then(|| note.to_owned()));
+    }
+    let withheld = state.take_in(&dump, &view.plan.environment);
+    let now = state.folder(&context.site);
+    let moved =
+        (now != before).then(|| format!("the shell is now in {}", context.site.dirs.show(&now)));
+    let held = (!withheld.is_empty()).then(|| {
+        format!(
+            "not carried over, as too large or like a secret: {}",
+            withheld[..withheld.len().min(10)].join(", ")
+        )
+    });
+    moved.into_iter().chain(held).collect()
+}
