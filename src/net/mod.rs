@@ -2,11 +2,13 @@
 //! from here, so no command needs a port of the host.
 
 mod agent;
+mod answer;
 mod bound;
 mod doorman;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod gate;
+mod head;
 mod install_pass;
 pub mod own;
 mod plain;
@@ -14,6 +16,7 @@ mod proxy;
 mod publish;
 mod pump;
 mod route;
+mod server_side;
 mod socks;
 #[cfg(test)]
 mod tests;

@@ -1,231 +1,223 @@
-//! Relays one plain HTTP request. Nothing after its body is passed on: the next request may be for
-//! another host, which a company proxy would serve.
+//! Relays one plain HTTP request with hyper, once `proxy` has decided its host. Nothing after its
+//! body is passed on: the next request may be for another host, which a company proxy would serve.
 
-use std::io;
+use std::error::Error;
+use std::io::{self, Cursor};
+use std::os::fd::AsFd;
+use std::sync::Mutex;
 
-use tokio::io::{
-    AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
-};
-use tokio::net::tcp::WriteHalf;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::{Request, Response, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
 
+use super::answer::{self, Answer};
+use super::server_side::ServerSide;
 use super::upstream::{self, Proxy};
-use super::{Client, Routes, Server, Why, proxy, pump};
+use super::{Client, Routes, Stream, Why, head, proxy};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
-use crate::screen::scrub::{Scrubber, Values};
+use crate::screen::scrub::Values;
+use crate::sync::lock;
 
-pub const MAX_HEADERS: usize = 200;
-const MAX_HEAD: usize = 64 << 10;
-/// These concern one hop only.
-const OF_THE_HOP: [&str; 5] =
-    ["host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"];
+/// These headers concern one hop only. hyper answers `Expect` itself, and without `Trailer` it
+/// passes on no trailers.
+const OF_THE_HOP: [&str; 6] =
+    ["keep-alive", "proxy-connection", "proxy-authorization", "upgrade", "expect", "trailer"];
+/// curl sends these in a URL as they were typed, and hyper takes them only encoded.
+const NOT_IN_URI: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
+const MAX_ANSWER_HEADERS: usize = 1000;
 
+/// A request whose head has been read and checked.
 pub struct Plain {
-    method: String,
-    authority: String,
-    path: String,
-    version: u8,
-    headers: Vec<u8>,
-    /// `None` for a body in chunks.
-    length: Option<u64>,
+    /// The head for hyper to read. Its URL names the host in the spelling that was decided.
+    head: Vec<u8>,
+    authority: HeaderValue,
+}
+
+/// Why a request got no answer. The client has been sent none, and so can still be told.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum NoAnswer {
+    #[error("it closed the connection without an answer")]
+    Closed,
+    #[error("its answer is not HTTP")]
+    NotHttp,
+    #[error("its headers are too long")]
+    TooLong,
+    #[error("{}", upstream::refusal(407))]
+    LoginRefused,
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl From<hyper::Error> for NoAnswer {
+    fn from(error: hyper::Error) -> Self {
+        if error.is_parse_too_large() {
+            Self::TooLong
+        } else if error.is_parse() {
+            Self::NotHttp
+        } else if error.is_incomplete_message() || error.is_canceled() {
+            Self::Closed
+        } else {
+            Self::Broken(crate::problem::causes(&error))
+        }
+    }
 }
 
 impl Plain {
-    pub fn of(request: &httparse::Request) -> Option<(Host, Self)> {
+    /// `request` is the parse of `head`. `None` if it is not fit to be relayed.
+    pub fn of(request: &httparse::Request, head: &[u8]) -> Option<(Host, Self)> {
         let rest = request.path?.strip_prefix("http://")?;
         let (authority, path) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let host = Host::parse(authority, 80)?;
-        let all = |name| values(request.headers, name).collect::<Vec<_>>();
         // A body whose end is in doubt could hide a second request.
-        let length = match (&all("content-length")[..], &all("transfer-encoding")[..]) {
-            ([], []) => Some(0),
-            ([length], []) if !length.starts_with('+') => Some(length.parse().ok()?),
-            ([], [coding])
-                if coding.eq_ignore_ascii_case("chunked") && request.version == Some(1) =>
-            {
-                None
-            }
+        let all = |name| head::values(request.headers, name).collect::<Vec<_>>();
+        match (&all("content-length")[..], &all("transfer-encoding")[..]) {
+            ([] | [_], []) => {}
+            ([], [coding]) if coding.eq_ignore_ascii_case("chunked") => {}
             _ => return None,
-        };
+        }
         let shown = host.to_string();
-        let plain = Self {
-            method: request.method?.to_owned(),
-            authority: shown.strip_suffix(":80").unwrap_or(&shown).to_owned(),
-            path: format!("{}{path}", if path.starts_with('/') { "" } else { "/" }),
-            version: request.version?,
-            headers: passed_on(request.headers),
-            length,
-        };
-        Some((host, plain))
+        let authority = shown.strip_suffix(":80").unwrap_or(&shown);
+        let path = utf8_percent_encode(path.strip_prefix('/').unwrap_or(path), NOT_IN_URI);
+        let url: Uri = format!("http://{authority}/{path}").parse().ok()?;
+        let first_line = format!("{} {url} HTTP/1.{}\r\n", request.method?, request.version?);
+        let headers = head.trim_ascii_start().splitn(2, |byte| *byte == b'\n').nth(1)?;
+        let head = [first_line.as_bytes(), headers].concat();
+        Some((host, Self { head, authority: authority.parse().ok()? }))
     }
 
-    /// What is sent on. `login` is there for a proxy, though it may be empty.
-    pub fn head(&self, login: Option<&str>) -> Vec<u8> {
-        let Self { method, authority, path, version, headers, .. } = self;
-        let origin = login.map(|_| format!("http://{authority}")).unwrap_or_default();
-        let login = login.unwrap_or_default();
-        let start =
-            format!("{method} {origin}{path} HTTP/1.{version}\r\nHost: {authority}\r\n{login}");
-        [start.as_bytes(), headers].concat()
-    }
-
+    /// `server` leads to `proxy` if there is one, and else to `host`.
     pub async fn relay(
         self,
         mut client: Client,
-        mut server: Server,
+        server: impl Stream,
         proxy: Option<Proxy>,
         host: &Host,
         routes: &Routes,
     ) -> io::Result<()> {
-        let login = proxy.as_ref().map(Proxy::authorization).unwrap_or_default();
-        let (head, length) = (self.head(proxy.is_some().then_some(&login)), self.length);
-        let (answers, mut requests) = pump::halves(&mut server);
-        let mut body = BufReader::new(io::Cursor::new(client.buffer().to_vec()));
-        let buffered = client.buffer().len();
-        client.consume(buffered);
-        let (reading, mut writing) = client.get_mut().split();
+        // hyper stops reading at the request's end, so a second handle waits for the client's.
+        let mut rest = TcpStream::from_std(client.get_ref().as_fd().try_clone_to_owned()?.into())?;
+        let client_closes = async {
+            let _ = tokio::io::copy(&mut rest, &mut tokio::io::sink()).await;
+        };
+        if let Err(why) = self.exchange(&mut client, client_closes, server, proxy.as_ref()).await {
+            let mut error = io::Error::other(why);
+            if let Some(proxy) = proxy {
+                error = proxy.blame(&error);
+            }
+            let why = Why::Failed(error.to_string());
+            return proxy::refuse(client, &routes.gate.note(Grant::Host(host.clone()), why)).await;
+        }
+        client.shutdown().await?;
+        // To close on an unread body would reset the connection, and lose the answer.
+        tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
+    }
+
+    /// Passes the request and its answer. `client_closes` is first polled after the request's body.
+    pub async fn exchange(
+        &self,
+        client: impl Stream,
+        client_closes: impl Future<Output = ()>,
+        server: impl Stream,
+        proxy: Option<&Proxy>,
+    ) -> Result<(), NoAnswer> {
+        let body_passed = CancellationToken::new();
+        let client_closed = CancellationToken::new();
+        let (sender, connection) = hyper::client::conn::http1::Builder::new()
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .ignore_invalid_headers_in_responses(true)
+            .max_headers(MAX_ANSWER_HEADERS)
+            .handshake(TokioIo::new(ServerSide::new(server, client_closed.clone())))
+            .await?;
+        let sender = Mutex::new(Some(sender));
+        let service = hyper::service::service_fn(|request: Request<Incoming>| {
+            let sender = lock(&sender).take();
+            let on_drop = body_passed.clone().drop_guard();
+            // hyper drops the body, and with it this guard, when it has taken the last of it.
+            let request = self.for_server(request, proxy).map(|body| {
+                body.map_err(move |error| {
+                    let _held = &on_drop;
+                    error
+                })
+            });
+            async move {
+                let answer = sender.ok_or(NoAnswer::Closed)?.send_request(request).await?;
+                for_client(answer, proxy)
+            }
+        });
+        let (reading, writing) = tokio::io::split(client);
+        let client = tokio::io::join(Cursor::new(&self.head).chain(reading), writing);
+        let serving = hyper::server::conn::http1::Builder::new()
+            .keep_alive(false)
+            .half_close(true)
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .auto_date_header(false)
+            .max_headers(head::MAX_HEADERS)
+            .serve_connection(TokioIo::new(client), service);
+        let watching = async {
+            body_passed.cancelled().await;
+            client_closes.await;
+            client_closed.cancel();
+        };
         let sending = async {
-            let mut body = (&mut body).chain(BufReader::new(reading));
-            requests.write_all(&head).await?;
-            requests.flush().await?;
-            // A server may answer without reading all of it.
-            let _ = pass_body(&mut body, &mut requests, length).await;
-            tokio::io::copy(&mut body, &mut tokio::io::sink()).await?;
-            requests.shutdown().await?;
+            // In this order, so that the connection is polled once more after the client has closed.
+            // An error of the connection reaches `service` or the answer's body.
+            let _ = tokio::join!(biased; watching, connection);
             std::future::pending().await
         };
-        let answering = pass_answer(answers, &mut writing, &login, proxy.is_some());
-        let passed = tokio::select! {
-            sent = sending => sent,
-            passed = answering => passed,
+        let served: hyper::Result<()> = tokio::select! {
+            served = serving => served,
+            never = sending => never,
         };
-        match (passed?, proxy) {
-            (Err(error), proxy) => {
-                let cause = proxy
-                    .map_or_else(|| error.to_string(), |proxy| proxy.blame(&error).to_string());
-                let trouble = routes.gate.note(Grant::Host(host.clone()), Why::Failed(cause));
-                proxy::refuse(client, &trouble).await
-            }
-            _ => client.shutdown().await,
+        // After any other error the client has had hyper's refusal or a part of the answer, or is gone.
+        let no_answer = served.err().and_then(|error| error.source()?.downcast_ref().cloned());
+        no_answer.map_or(Ok(()), Err)
+    }
+
+    fn for_server<B>(&self, mut request: Request<B>, proxy: Option<&Proxy>) -> Request<B> {
+        if let (None, Some(path)) = (proxy, request.uri().path_and_query()) {
+            *request.uri_mut() = path.clone().into();
         }
+        let headers = request.headers_mut();
+        end_hop(headers);
+        headers.insert(header::HOST, self.authority.clone());
+        if let Some(login) = proxy.and_then(Proxy::login) {
+            headers.insert(header::PROXY_AUTHORIZATION, login.clone());
+        }
+        request
     }
 }
 
-pub async fn pass_body(
-    from: &mut (impl AsyncBufRead + Unpin),
-    to: &mut (impl AsyncWrite + Unpin),
-    length: Option<u64>,
-) -> io::Result<()> {
-    if let Some(length) = length {
-        return tokio::io::copy_buf(&mut from.take(length), to).await.map(drop);
+fn for_client(mut answer: Response<Incoming>, proxy: Option<&Proxy>) -> Result<Answer, NoAnswer> {
+    if proxy.is_some() && answer.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+        return Err(NoAnswer::LoginRefused);
     }
-    loop {
-        let Ok(httparse::Status::Complete((_, size))) =
-            httparse::parse_chunk_size(&read_line(from).await?)
-        else {
-            return Err(io::ErrorKind::InvalidData.into());
-        };
-        to.write_all(format!("{size:x}\r\n").as_bytes()).await?;
-        if tokio::io::copy_buf(&mut from.take(size), to).await? < size {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        to.write_all(b"\r\n").await?;
-        if size == 0 {
-            return to.flush().await;
-        }
-        read_line(from).await?;
+    let headers = answer.headers_mut();
+    end_hop(headers);
+    // Chunks override a length, and hyper would not send an answer that has both.
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
     }
-}
-
-/// The inner error is one that came before the answer, and that the client can still be told.
-async fn pass_answer(
-    mut from: pump::Source<'_>,
-    to: &mut WriteHalf<'_>,
-    login: &str,
-    is_from_proxy: bool,
-) -> io::Result<io::Result<()>> {
+    let answer = answer.map(BodyExt::boxed_unsync);
     // A proxy's error page, or its answer to TRACE, can quote our request.
-    let secret = login.split_whitespace().last();
-    let mut scrubber = Scrubber::starring(Values::of(secret.map(|it| ("login", it))).into());
-    loop {
-        let (status, head) = match read_head(&mut from).await.and_then(|head| closing(&head)) {
-            Ok((407, _)) if is_from_proxy => return Ok(Err(upstream::refusal(407))),
-            Ok(answer) => answer,
-            Err(error) => return Ok(Err(error)),
-        };
-        to.write_all(&scrubber.finish(&head)).await?;
-        if status >= 200 {
-            break;
-        }
-    }
-    if secret.is_none() {
-        return pump::pour(from, to).await.map(Ok);
-    }
-    loop {
-        let bytes = from.fill_buf().await?;
-        let count = bytes.len();
-        if count == 0 {
-            return to.write_all(&scrubber.finish(&[])).await.map(Ok);
-        }
-        to.write_all(&scrubber.pass(bytes)).await?;
-        from.consume(count);
-    }
+    let login = proxy.and_then(|proxy| proxy.login()?.to_str().ok()?.split_whitespace().last());
+    let Some(login) = login else { return Ok(answer) };
+    answer::starred(answer, Values::of([("login", login)]).into()).map_err(|_| NoAnswer::TooLong)
 }
 
-/// An answer's status, and its head as one that ends the connection.
-fn closing(head: &[u8]) -> io::Result<(u16, Vec<u8>)> {
-    let status = status_of(head)?;
-    if status < 200 {
-        return Ok((status, head.to_vec()));
+fn end_hop(headers: &mut HeaderMap) {
+    for name in OF_THE_HOP {
+        headers.remove(name);
     }
-    let is_kept = |line: &&[u8]| {
-        let name = line.split(|byte| *byte == b':').next().unwrap_or_default();
-        !line.trim_ascii().is_empty()
-            && !OF_THE_HOP.iter().any(|hop| hop.as_bytes().eq_ignore_ascii_case(name))
-    };
-    let lines = head.split_inclusive(|byte| *byte == b'\n').filter(is_kept);
-    Ok((status, lines.chain([&b"Connection: close\r\n\r\n"[..]]).flatten().copied().collect()))
-}
-
-fn passed_on(headers: &[httparse::Header]) -> Vec<u8> {
-    let kept = headers
-        .iter()
-        .filter(|header| !OF_THE_HOP.iter().any(|hop| header.name.eq_ignore_ascii_case(hop)));
-    kept.flat_map(|header| [header.name.as_bytes(), b": ", header.value, b"\r\n"].concat())
-        .chain(*b"Connection: close\r\n\r\n")
-        .collect()
-}
-
-/// A value that is not text reads as `?`, so that it still counts.
-pub fn values<'a>(headers: &'a [httparse::Header], name: &'a str) -> impl Iterator<Item = &'a str> {
-    let named = headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
-    named.map(|header| str::from_utf8(header.value).unwrap_or("?").trim())
-}
-
-pub fn status_of(head: &[u8]) -> io::Result<u16> {
-    let code = head.strip_prefix(b"HTTP/1.").and_then(|rest| rest.get(2..5));
-    let status = code.and_then(|code| str::from_utf8(code).ok()?.parse().ok());
-    status.ok_or_else(|| io::Error::other("its answer is not HTTP"))
-}
-
-pub async fn read_head(from: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {
-    let mut head = Vec::new();
-    while head.len() < MAX_HEAD {
-        let line = read_line(from).await?;
-        head.extend(&line);
-        if line.trim_ascii().is_empty() {
-            return Ok(head);
-        }
-    }
-    Err(io::Error::other("its headers are too long"))
-}
-
-async fn read_line(from: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Vec<u8>> {
-    let mut line = Vec::new();
-    from.take(MAX_HEAD as u64).read_until(b'\n', &mut line).await?;
-    if line.ends_with(b"\n") {
-        Ok(line)
-    } else {
-        Err(io::Error::other("it closed the connection without an answer"))
-    }
+    headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
 }

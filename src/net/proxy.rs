@@ -9,9 +9,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::bound::Caller;
-use super::plain::{self, Plain};
+use super::plain::Plain;
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, own, socks};
+use super::{Client, Routes, Trouble, Why, head, own, socks};
 use crate::policy::host::Host;
 
 pub(super) struct Request {
@@ -46,7 +46,7 @@ pub async fn serve(client: TcpStream, routes: Arc<Routes>) -> io::Result<()> {
 }
 
 async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::Result<()> {
-    let head = plain::read_head(&mut client).await?;
+    let head = head::read(&mut client).await?;
     let Some(request) = parse(&head) else {
         return answer(client, 400, "Bad Request", "this is not a valid request for a proxy").await;
     };
@@ -78,10 +78,10 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
 }
 
 pub(super) fn parse(head: &[u8]) -> Option<Request> {
-    let mut headers = [httparse::EMPTY_HEADER; plain::MAX_HEADERS];
+    let mut headers = [httparse::EMPTY_HEADER; head::MAX_HEADERS];
     let mut parsed = httparse::Request::new(&mut headers);
     parsed.parse(head).ok().filter(httparse::Status::is_complete)?;
-    let login = plain::values(parsed.headers, "proxy-authorization")
+    let login = head::values(parsed.headers, "proxy-authorization")
         .find_map(|value| STANDARD.decode(value.split_once(' ')?.1.trim()).ok())
         .unwrap_or_default();
     let mut fields = login.splitn(2, |byte| *byte == b':');
@@ -89,7 +89,7 @@ pub(super) fn parse(head: &[u8]) -> Option<Request> {
     let caller = if is_borrower { Caller::Borrower } else { Caller::Other };
     let (host, plain) = match parsed.method? {
         "CONNECT" => (Host::parse(parsed.path?, 443)?, None),
-        _ => Plain::of(&parsed).map(|(host, plain)| (host, Some(plain)))?,
+        _ => Plain::of(&parsed, head).map(|(host, plain)| (host, Some(plain)))?,
     };
     Some(Request { host, password: fields.next().unwrap_or_default().to_vec(), caller, plain })
 }

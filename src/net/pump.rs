@@ -4,12 +4,12 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use nix::fcntl::{self, FcntlArg, OFlag, SpliceFFlags};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest, ReadHalf, WriteHalf};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::{TcpStream, tcp};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::either::Either;
 
-use super::{Client, Server, Stream};
+use super::{Client, Server};
 
 const BUFFER: usize = 64 << 10;
 /// Most streams are shorter, and are not worth a pipe.
@@ -18,23 +18,6 @@ const SHORT: u64 = 1 << 20;
 const PIPE_SIZE: usize = 1 << 20;
 /// The kernel rations pipe memory by user, and past that shrinks every new pipe of theirs.
 static PIPES: Semaphore = Semaphore::const_new(8);
-
-pub type Source<'a> = BufReader<Either<tcp::ReadHalf<'a>, ReadHalf<&'a mut Box<dyn Stream>>>>;
-pub type Sink<'a> = Either<tcp::WriteHalf<'a>, WriteHalf<&'a mut Box<dyn Stream>>>;
-
-pub fn halves(server: &mut Server) -> (Source<'_>, Sink<'_>) {
-    let (reading, writing) = match server {
-        Either::Left(socket) => {
-            let (reading, writing) = socket.split();
-            (Either::Left(reading), Either::Left(writing))
-        }
-        Either::Right(stream) => {
-            let (reading, writing) = tokio::io::split(stream);
-            (Either::Right(reading), Either::Right(writing))
-        }
-    };
-    (BufReader::with_capacity(BUFFER, reading), writing)
-}
 
 /// Both ways, until each side has closed its own.
 pub async fn join(mut client: Client, server: Server) -> io::Result<()> {
@@ -63,18 +46,19 @@ async fn one_way(
     mut to: tcp::WriteHalf<'_>,
 ) -> io::Result<()> {
     to.write_all(early).await?;
-    pour(BufReader::with_capacity(BUFFER, Either::Left(from)), &mut to).await?;
+    pour(BufReader::with_capacity(BUFFER, from), &mut to).await?;
     to.shutdown().await
 }
 
 /// All that is left of `from`.
-pub async fn pour(mut from: Source<'_>, to: &mut tcp::WriteHalf<'_>) -> io::Result<()> {
+async fn pour(
+    mut from: BufReader<tcp::ReadHalf<'_>>,
+    to: &mut tcp::WriteHalf<'_>,
+) -> io::Result<()> {
     while tokio::io::copy_buf(&mut (&mut from).take(SHORT), to).await? == SHORT {
-        if let Either::Left(socket) = from.get_ref()
-            && let Some(pipe) = Pipe::new()
-        {
+        if let Some(pipe) = Pipe::new() {
             to.write_all(from.buffer()).await?;
-            return pipe.carry(socket.as_ref(), to.as_ref()).await;
+            return pipe.carry(from.get_ref().as_ref(), to.as_ref()).await;
         }
     }
     Ok(())

@@ -1,5 +1,7 @@
 //! Address checks and waiting, against a made-up internet. Nothing is dialled.
 
+mod plain;
+
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Mutex;
 
@@ -101,7 +103,7 @@ impl Bench {
 }
 
 async fn status(client: &mut Client) -> u16 {
-    plain::status_of(&plain::read_head(client).await.unwrap()).unwrap()
+    head::status_of(&head::read(client).await.unwrap()).unwrap()
 }
 
 #[tokio::test]
@@ -144,7 +146,7 @@ async fn a_refused_name_is_never_looked_up() {
     let mut bench = Bench::new(&[], &["203.0.113.9"]);
     let mut client = bench.connect("a.test").await;
     bench.knock("a.test").await.answer.send(Err("no\r\nX: y".into())).unwrap();
-    assert!(!plain::read_head(&mut client).await.unwrap().windows(3).any(|part| part == b"\nX:"));
+    assert!(!head::read(&mut client).await.unwrap().windows(3).any(|part| part == b"\nX:"));
     assert_eq!(status(&mut bench.connect("a.test").await).await, 403);
     assert!(lock(&bench.log).is_empty() && bench.knocks.is_empty());
 }
@@ -217,7 +219,7 @@ async fn only_so_many_hosts_wait() {
 }
 
 #[tokio::test]
-async fn a_second_request_never_follows_the_first() {
+async fn a_body_whose_end_is_in_doubt_is_refused() {
     let bench = Bench::new(&["a.test:80"], &["203.0.113.9"]);
     let send = async |rest: &str| {
         let mut client = TcpStream::connect(bench.address).await.unwrap();
@@ -227,9 +229,6 @@ async fn a_second_request_never_follows_the_first() {
     };
     assert_eq!(send("Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n").await, 400);
     assert_eq!(send("Content-Length: 1\r\nContent-Length: 2\r\n\r\n").await, 400);
-    for (length, body) in [(Some(3), "abc"), (None, "3\r\nabc\r\n0\r\n\r\n")] {
-        let (sent, mut passed) = (format!("{body}GET http://b.test/ HTTP/1.1\r\n\r\n"), Vec::new());
-        plain::pass_body(&mut sent.as_bytes(), &mut passed, length).await.unwrap();
-        assert_eq!(passed, body.as_bytes());
-    }
+    assert_eq!(send("Content-Length: +1\r\n\r\n").await, 400);
+    assert_eq!(send("Transfer-Encoding: gzip, chunked\r\n\r\n").await, 400);
 }

@@ -3,12 +3,12 @@
 use std::io;
 use std::sync::{Arc, LazyLock};
 
+use hyper::header::HeaderValue;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::io::{AsyncWriteExt, BufReader};
 
-use super::plain::{read_head, status_of};
-use super::{Server, socks};
+use super::{Server, head, socks};
 use crate::policy::environment::Variables;
 use crate::policy::host::Host;
 
@@ -78,9 +78,14 @@ impl Proxy {
         matches!(self.setting.uri().scheme_str(), Some("http" | "https"))
     }
 
+    /// The value for `Proxy-Authorization`.
+    pub fn login(&self) -> Option<&HeaderValue> {
+        self.setting.basic_auth()
+    }
+
     /// The header that logs in, if there is a login.
-    pub fn authorization(&self) -> String {
-        let value = self.setting.basic_auth().and_then(|value| value.to_str().ok());
+    fn authorization(&self) -> String {
+        let value = self.login().and_then(|value| value.to_str().ok());
         value.map(|value| format!("Proxy-Authorization: {value}\r\n")).unwrap_or_default()
     }
 
@@ -105,7 +110,7 @@ impl Proxy {
         server.write_all(request.as_bytes()).await?;
         server.flush().await?;
         let mut server = BufReader::new(server);
-        match status_of(&read_head(&mut server).await?)? {
+        match head::status_of(&head::read(&mut server).await?)? {
             200..300 if server.buffer().is_empty() => Ok(server.into_inner()),
             200..300 => Ok(Server::Right(Box::new(server))),
             status => Err(refusal(status)),

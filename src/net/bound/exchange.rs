@@ -4,20 +4,18 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, Limited, StreamBody};
-use hyper::body::{Bytes, Frame, Incoming};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::SendRequest;
-use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Mutex;
 
 use super::{Binding, Kind};
 use crate::net::Trouble;
+use crate::net::answer::{self, Answer};
 use crate::policy::host::Host;
-use crate::screen::scrub::{Scrubber, Values};
-
-type Answer = Response<UnsyncBoxBody<Bytes, hyper::Error>>;
+use crate::screen::scrub::Values;
 
 /// They are for the proxy, or ask for what could not be scrubbed. A server that is not asked to upgrade goes on in HTTP/1.1.
 const DROPPED: [&str; 6] =
@@ -115,11 +113,9 @@ impl Exchange {
         })
     }
 
-    /// Lengths stay as they are. The reason phrase and any trailers are left out.
     fn scrub(&self, answer: Answer) -> Result<Answer, String> {
-        let (head, body) = answer.into_parts();
         let is_only = |name, plain: &str| {
-            let mut codings = head.headers.get_all(name).iter();
+            let mut codings = answer.headers().get_all(name).iter();
             codings.all(|it| it.is_empty() || it.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
         };
         if !is_only(header::CONTENT_ENCODING, "identity")
@@ -127,20 +123,7 @@ impl Exchange {
         {
             return Err("it compressed its answer though asked not to, so the answer could not be checked for the secret".into());
         }
-        let (mut scrubber, mut headers) =
-            (Scrubber::starring(self.values.clone()), HeaderMap::new());
-        for (name, value) in &head.headers {
-            let name = HeaderName::from_bytes(&scrubber.finish(name.as_ref())).ok();
-            if let Some((name, value)) =
-                name.zip(HeaderValue::from_bytes(&scrubber.finish(value.as_bytes())).ok())
-            {
-                headers.try_append(name, value).map_err(|error| error.to_string())?;
-            }
-        }
-        let mut answer = Response::new(scrubbed(body, scrubber));
-        (*answer.status_mut(), *answer.version_mut(), *answer.headers_mut()) =
-            (head.status, head.version, headers);
-        Ok(answer)
+        answer::starred(answer, self.values.clone()).map_err(|error| error.to_string())
     }
 }
 
@@ -156,24 +139,6 @@ async fn swap_back(
     let body = String::from_utf8_lossy(&body.to_bytes()).replace(sent, given);
     head.headers.remove(header::CONTENT_LENGTH);
     Ok(Response::from_parts(head, Full::from(body).map_err(|never| match never {}).boxed_unsync()))
-}
-
-fn scrubbed(
-    body: UnsyncBoxBody<Bytes, hyper::Error>,
-    scrubber: Scrubber,
-) -> UnsyncBoxBody<Bytes, hyper::Error> {
-    let frames = futures_util::stream::unfold(Some((body, scrubber)), |state| async {
-        let (mut body, mut scrubber) = state?;
-        let data = |bytes: Vec<u8>| Ok(Frame::data(Bytes::from(bytes)));
-        let passed = match tokio::time::timeout(Scrubber::PAUSE, body.frame()).await {
-            Err(_) => scrubber.pause(),
-            Ok(Some(Ok(frame))) => scrubber.pass(&frame.into_data().unwrap_or_default()),
-            Ok(Some(Err(error))) => return Some((Err(error), None)),
-            Ok(None) => return Some((data(scrubber.finish(&[])), None)),
-        };
-        Some((data(passed), Some((body, scrubber))))
-    });
-    StreamBody::new(frames).boxed_unsync()
 }
 
 pub fn refusal(trouble: &Trouble) -> Answer {
