@@ -3,6 +3,7 @@
 //! Everything here works on bytes and does no I/O. A sandboxed command may have written those
 //! bytes, so a damaged file gives `None`, never a panic.
 
+pub mod config;
 mod encoding;
 pub mod index;
 pub mod reftable;

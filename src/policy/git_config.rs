@@ -1,11 +1,12 @@
-//! Reads git's config files, since git sees a repository only inside the sandbox.
+//! What the settings in a git config mean for safety: which of them can make git run a program.
+//! `git::config` reads the syntax.
 
 use super::redact::holds_credential;
+use crate::git::config::{self, Variable};
 
-/// Each setting as `section.name`, in lower case and without its subsection, with its value.
+/// Each setting that has a value, as `section.name`: in lower case and without its subsection.
 pub fn settings(config: &[u8]) -> Vec<(String, Vec<u8>)> {
-    let valued = |(section, _, name, value): Entry| Some((format!("{section}.{name}"), value?));
-    entries(config).into_iter().filter_map(valued).collect()
+    whole_settings(config).into_iter().filter_map(|it| Some((it.key, it.exact_value?))).collect()
 }
 
 /// Each setting as `section.subsection.name`. One with no value is true.
@@ -13,86 +14,78 @@ pub fn full_settings(config: &[u8]) -> Vec<(String, String)> {
     whole_settings(config).into_iter().map(|it| (it.full_key(), it.value)).collect()
 }
 
-/// Section, subsection, name and value.
-type Entry = (String, Vec<u8>, String, Option<Vec<u8>>);
-
-fn entries(config: &[u8]) -> Vec<Entry> {
-    let config = config.strip_prefix(b"\xef\xbb\xbf").unwrap_or(config);
-    // Git reads CRLF as LF everywhere, also after a backslash.
-    let folded =
-        (0..config.len()).filter(|at| !config[*at..].starts_with(b"\r\n")).map(|at| config[at]);
-    let mut is_odd = folded.clone().any(|byte| byte == 0 || byte == b'\r');
-    let mut bytes = folded.peekable();
-    let (mut section, mut subsection) = (String::new(), Vec::new());
-    let mut found = Vec::new();
-    while let Some(first) = bytes.next() {
-        let mut word = String::new();
-        if first.is_ascii_alphabetic() {
-            word.push(char::from(first));
-        }
-        if first == b'[' || first.is_ascii_alphabetic() {
-            while let Some(byte) =
-                bytes.next_if(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
-            {
-                word.push(char::from(byte));
-            }
-            word.make_ascii_lowercase();
-        }
-        match first {
-            b'#' | b';' => while bytes.next_if(|byte| *byte != b'\n').is_some() {},
-            b'[' => {
-                section = word;
-                subsection = value(&mut bytes, b']', &mut is_odd);
-            }
-            _ if !word.is_empty() => {
-                while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
-                let value = bytes.next_if_eq(&b'=').map(|_| value(&mut bytes, b'\n', &mut is_odd));
-                found.push((section.clone(), subsection.clone(), word, value));
-            }
-            other => is_odd |= !other.is_ascii_whitespace(),
-        }
-    }
-    // Git may read such a file otherwise, so it gets a setting that no list holds harmless.
-    found.extend(
-        is_odd.then(|| ("unclear".into(), Vec::new(), "syntax".into(), Some(config.to_vec()))),
-    );
-    found
-}
-
 /// One line of a config.
 #[derive(Debug, PartialEq)]
 pub struct Setting {
     /// As `section.name`.
     pub key: String,
-    subsection: Vec<u8>,
+    subsection: Option<Vec<u8>>,
+    /// With a replacement character for what is not UTF-8, so two values can look alike here.
     pub value: String,
+    /// `None` for a name that stands alone.
+    exact_value: Option<Vec<u8>>,
     /// For a change: the setting was there, and is gone.
     pub is_dropped: bool,
 }
 
 impl Setting {
-    /// As `git config` takes it, such as `merge.ours.driver`.
-    pub fn full_key(&self) -> String {
-        let subsection = self.subsection.strip_prefix(b".").unwrap_or(&self.subsection);
-        match String::from_utf8_lossy(subsection) {
-            none if none.is_empty() => self.key.clone(),
-            subsection => self.key.replacen('.', &format!(".{subsection}."), 1),
+    /// Git splits a key at its first and its last dot, so `[a.b "c"]` has the subsection `b.c`.
+    fn new(full_key: &[u8], value: Option<Vec<u8>>) -> Self {
+        let parts: Vec<&[u8]> = full_key.split(|byte| *byte == b'.').collect();
+        let (key, subsection) = match parts[..] {
+            [section, ref middle @ .., name] if !middle.is_empty() => {
+                ([section, name].join(&b'.'), Some(middle.join(&b'.')))
+            }
+            _ => (full_key.to_vec(), None),
+        };
+        Self {
+            key: String::from_utf8_lossy(&key).into_owned(),
+            subsection,
+            value: String::from_utf8_lossy(value.as_deref().unwrap_or(b"true")).into_owned(),
+            exact_value: value,
+            is_dropped: false,
         }
     }
 
-    /// A section of its own, as git reads it back.
-    fn text(&self) -> String {
-        let quoted = |text: &str| {
-            format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
-        };
-        let full_key = self.full_key();
-        let (head, name) = full_key.rsplit_once('.').unwrap_or_default();
-        let header = match head.split_once('.') {
-            Some((section, subsection)) => format!("{section} {}", quoted(subsection)),
-            None => head.to_owned(),
-        };
-        format!("[{header}]\n\t{name} = {}\n", quoted(&self.value))
+    /// As `git config` takes it, such as `merge.ours.driver`.
+    pub fn full_key(&self) -> String {
+        let Some(subsection) = &self.subsection else { return self.key.clone() };
+        self.key.replacen('.', &format!(".{}.", String::from_utf8_lossy(subsection)), 1)
     }
+
+    fn has_utf8_value(&self) -> bool {
+        self.exact_value.as_deref().is_none_or(|value| str::from_utf8(value).is_ok())
+    }
+
+    /// A section of its own, as git reads it back.
+    fn text(&self) -> Vec<u8> {
+        let (section, name) = self.key.split_once('.').unwrap_or_default();
+        let mut text = format!("[{section}").into_bytes();
+        if let Some(subsection) = &self.subsection {
+            text.push(b' ');
+            text.extend(quoted(subsection));
+        }
+        text.extend(format!("]\n\t{name}").bytes());
+        if let Some(value) = &self.exact_value {
+            text.extend(b" = ");
+            text.extend(quoted(value));
+        }
+        text.push(b'\n');
+        text
+    }
+}
+
+fn quoted(bytes: &[u8]) -> Vec<u8> {
+    let mut text = vec![b'"'];
+    for byte in bytes {
+        match byte {
+            b'\n' => text.extend(br"\n"),
+            b'"' | b'\\' => text.extend([b'\\', *byte]),
+            _ => text.push(*byte),
+        }
+    }
+    text.push(b'"');
+    text
 }
 
 /// The config written anew, less every setting that has the key of one in `dropped`.
@@ -100,18 +93,21 @@ pub fn without(config: &[u8], dropped: &[Setting]) -> Vec<u8> {
     let kept = whole_settings(config)
         .into_iter()
         .filter(|it| dropped.iter().all(|other| other.key != it.key));
-    kept.flat_map(|setting| setting.text().into_bytes()).collect()
+    kept.flat_map(|setting| setting.text()).collect()
 }
 
 fn whole_settings(config: &[u8]) -> Vec<Setting> {
-    let setting = |(section, subsection, name, value): Entry| Setting {
-        key: format!("{section}.{name}"),
-        subsection,
-        is_dropped: false,
-        value: value
-            .map_or_else(|| "true".into(), |value| String::from_utf8_lossy(&value).into_owned()),
-    };
-    entries(config).into_iter().map(setting).collect()
+    let parsed = config::parse(config);
+    let setting = |variable: Variable| Setting::new(&variable.key, variable.value);
+    let mut settings: Vec<Setting> = parsed.variables.into_iter().map(setting).collect();
+    // A NUL or a lone CR may mean something else once git has rewritten the file. Such a file, like
+    // one that git refuses, gets a setting that no list holds harmless.
+    let has_lone_return =
+        memchr::memchr_iter(b'\r', config).any(|at| config.get(at + 1) != Some(&b'\n'));
+    if parsed.has_error || has_lone_return || config.contains(&0) {
+        settings.push(Setting::new(b"unclear.syntax", Some(config.to_vec())));
+    }
+    settings
 }
 
 pub fn remote_urls(config: &[u8]) -> Vec<String> {
@@ -131,15 +127,20 @@ pub fn harmful_changes(
     is_submodules_worktree: &dyn Fn(&str) -> bool,
 ) -> Vec<Setting> {
     let (old, new) = (whole_settings(old), whole_settings(new));
-    let remotes: Vec<Vec<u8>> =
-        new.iter().filter(|it| it.key == "remote.url").map(|it| it.subsection.clone()).collect();
+    let remotes: Vec<Vec<u8>> = new
+        .iter()
+        .filter(|it| it.key == "remote.url")
+        .filter_map(|it| it.subsection.clone())
+        .collect();
     let leads_nowhere_writable = |it: &Setting| match it.key.as_str() {
         "remote.url" | "remote.pushurl" => {
-            !holds_credential(&it.value) && !local_path(&it.value).is_some_and(is_writable)
+            it.has_utf8_value()
+                && !holds_credential(&it.value)
+                && !local_path(&it.value).is_some_and(is_writable)
         }
         "branch.remote" | "branch.pushremote" | "remote.pushdefault" => {
             it.value == "."
-                || remotes.iter().any(|name| name == it.value.as_bytes())
+                || remotes.iter().any(|name| Some(name) == it.exact_value.as_ref())
                 || (local_path(&it.value).is_none() && !holds_credential(&it.value))
         }
         _ => true,
@@ -160,6 +161,7 @@ pub fn harmful_changes(
             key: was.key.clone(),
             subsection: was.subsection.clone(),
             value: String::new(),
+            exact_value: None,
             is_dropped: true,
         })
         .collect();
@@ -321,37 +323,6 @@ pub fn is_harmless(key: &str, value: &[u8]) -> bool {
         || (ADDRESSES.contains(&key) && is_plain_address)
 }
 
-/// Reads up to an unquoted `end`, undoing quotes and escapes. Sets `is_odd` for what git would refuse.
-fn value(bytes: &mut impl Iterator<Item = u8>, end: u8, is_odd: &mut bool) -> Vec<u8> {
-    let (mut value, mut solid) = (Vec::new(), 0);
-    let (mut quoted, mut comment) = (false, false);
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\n' => {
-                *is_odd |= quoted || end != b'\n';
-                break;
-            }
-            _ if comment => {}
-            _ if byte == end && !quoted => break,
-            b'#' | b';' if !quoted => comment = true,
-            b'"' => quoted = !quoted,
-            b' ' | b'\t' | b'\r' if !quoted => value.extend((!value.is_empty()).then_some(byte)),
-            _ => {
-                value.extend(match (byte, if byte == b'\\' { bytes.next() } else { None }) {
-                    (b'\\', Some(b'\n')) => None,
-                    (b'\\', Some(b'n')) => Some(b'\n'),
-                    (b'\\', Some(b't')) => Some(b'\t'),
-                    (b'\\', escaped) => escaped,
-                    _ => Some(byte),
-                });
-                solid = value.len();
-            }
-        }
-    }
-    value.truncate(solid);
-    value
-}
-
 #[cfg(test)]
 mod tests {
     #[test]
@@ -363,5 +334,31 @@ mod tests {
             super::settings(config),
             expected.map(|(key, value)| (key.to_owned(), value.into()))
         );
+    }
+
+    #[test]
+    fn a_change_is_judged_by_what_git_would_read() {
+        let check = |old: &[u8], new: &[u8], expected: &[&str]| {
+            let changes = super::harmful_changes(old, new, &|_| true, &|_| false);
+            let keys: Vec<String> = changes.iter().map(super::Setting::full_key).collect();
+            assert_eq!(keys, expected, "{}", new.escape_ascii());
+        };
+        // The remote is called `atb`, so the branch's remote is a folder.
+        check(
+            b"",
+            b"[remote \"a\\tb\"]\nurl = https://a.test/x\n[branch \"m\"]\nremote = a\\tb\n",
+            &["branch.m.remote"],
+        );
+        check(b"", b"[remote.A]\nurl = https://a.test/x\n[branch.m]\nremote = a\n", &[]);
+        check(b"[core]\npager = \xe8\n", b"[core]\npager = \xe9\n", &["core.pager"]);
+        check(b"", b"[user]\nname = a\\q\n", &["unclear.syntax"]);
+        check(b"", b"[user]\nname = a\rb\n", &["unclear.syntax"]);
+    }
+
+    #[test]
+    fn a_config_that_is_written_anew_keeps_its_settings() {
+        let config = b"[a.B \"c\\\"\"] d = \"\xe9 \\n\\\\\"\ne\n[f \"\"]\ng =\n";
+        let written = super::without(config, &[]);
+        assert_eq!(super::whole_settings(&written), super::whole_settings(config));
     }
 }

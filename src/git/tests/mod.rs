@@ -1,5 +1,6 @@
 //! A real git repository to compare the formats with, and damage to feed to the parsers.
 
+mod config;
 mod split_index;
 
 use std::process::Command;

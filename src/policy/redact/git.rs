@@ -1,9 +1,12 @@
 //! The logins in a repository's own config: in a remote's URL, or as a header. Commands get the config
 //! without them, and git may write it back, so they must be put in again.
 
+use std::ops::Range;
+
 use base64::Engine;
 use percent_encoding::percent_decode_str;
 
+use crate::git::config;
 use crate::policy::host::Host;
 use crate::screen::scrub::{is_random, user_infos};
 
@@ -37,7 +40,7 @@ pub fn restore_settings(old: &[u8], new: &[u8]) -> Vec<u8> {
 
 /// Two remotes can look alike once their logins are gone, so a line of the same section comes first.
 /// One whose section was renamed takes what is left.
-fn restore_lines<'a>(old: &'a [u8], new: &'a [u8], is_wanted: fn(&[u8]) -> bool) -> Vec<u8> {
+fn restore_lines(old: &[u8], new: &[u8], is_wanted: fn(&[u8]) -> bool) -> Vec<u8> {
     let shown = shown_lines(old);
     let mut known: Vec<_> =
         sections(shown.iter().map(|(line, _)| line.as_slice())).zip(&shown).collect();
@@ -49,7 +52,7 @@ fn restore_lines<'a>(old: &'a [u8], new: &'a [u8], is_wanted: fn(&[u8]) -> bool)
             let same = known.iter().position(|(known_section, (shown, _))| {
                 place.is_none() && shown == line && (!is_same_section || *known_section == section)
             });
-            *place = place.or(same.map(|at| known.remove(at).1.1));
+            *place = place.or(same.map(|at| known.remove(at).1.1.as_slice()));
         }
     }
     lines().zip(restored).flat_map(|(line, real)| real.unwrap_or(line)).copied().collect()
@@ -65,21 +68,61 @@ fn sections<'a>(lines: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &
     })
 }
 
-/// Each line as it is shown, and as it is.
-fn shown_lines(config: &[u8]) -> Vec<(Vec<u8>, &[u8])> {
+/// Each line as it is shown, and as it is. A secret setting counts as one line of its own, even if
+/// it is continued, or shares its line with a section's header.
+fn shown_lines(config: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
     let mut left_out = 0;
-    let lines = config.split_inclusive(|byte| *byte == b'\n').map(|line| {
-        if is_secret_setting(&String::from_utf8_lossy(line)) {
-            left_out += 1;
-            return (format!("{LEFT_OUT} {left_out}\n").into_bytes(), line);
+    let mut leave_out = |line: &[u8]| {
+        left_out += 1;
+        (format!("{LEFT_OUT} {left_out}\n").into_bytes(), line.to_vec())
+    };
+    let mut secrets = secret_spans(config).into_iter().peekable();
+    let mut lines = Vec::new();
+    let mut at = 0;
+    while let Some(line) = config[at..].split_inclusive(|byte| *byte == b'\n').next() {
+        match secrets.next_if(|secret| secret.start < at + line.len()) {
+            Some(secret) => {
+                let header = &config[at..secret.start];
+                if !header.trim_ascii().is_empty() {
+                    let header = [header, b"\n"].concat();
+                    lines.push((without_logins(&header), header));
+                    at = secret.start;
+                }
+                lines.push(leave_out(&config[at..secret.end]));
+                at = secret.end;
+            }
+            None => {
+                // Git does not read a setting that is commented out, but a command could.
+                let is_secret = is_secret_setting(&String::from_utf8_lossy(line));
+                lines.push(if is_secret {
+                    leave_out(line)
+                } else {
+                    (without_logins(line), line.to_vec())
+                });
+                at += line.len();
+            }
         }
-        let mut shown = line.to_vec();
-        let logins: Vec<_> =
-            user_infos(line).filter(|it| is_login(&line[it.start..it.end - 1])).collect();
-        logins.into_iter().rev().for_each(|login| drop(shown.drain(login)));
-        (shown, line)
-    });
-    lines.collect()
+    }
+    lines
+}
+
+/// Where the settings lie that are secret as git reads them.
+fn secret_spans(config: &[u8]) -> Vec<Range<usize>> {
+    let is_secret = |variable: &config::Variable| {
+        let name = variable.key.rsplit(|byte| *byte == b'.').next().unwrap_or_default();
+        variable.value.as_deref().is_some_and(|value| {
+            is_secret_setting(&String::from_utf8_lossy(&[name, value].join(&b'=')))
+        })
+    };
+    config::parse(config).variables.into_iter().filter(is_secret).map(|it| it.span).collect()
+}
+
+fn without_logins(line: &[u8]) -> Vec<u8> {
+    let mut shown = line.to_vec();
+    let logins: Vec<_> =
+        user_infos(line).filter(|it| is_login(&line[it.start..it.end - 1])).collect();
+    logins.into_iter().rev().for_each(|login| drop(shown.drain(login)));
+    shown
 }
 
 fn is_secret_setting(line: &str) -> bool {
@@ -192,5 +235,20 @@ mod tests {
                 .map(|it| format!("{} {} {}", it.host, it.user, it.password))
                 .collect();
         assert_eq!(found, ["a.test:443 me one!", "c.test:443 me two"]);
+    }
+
+    #[test]
+    fn a_secret_is_hidden_wherever_git_would_read_it() {
+        let settings = crate::policy::git_config::full_settings;
+        for config in [
+            "[http] extraheader = Authorization: Bearer made-up\n\tversion = 2\n",
+            "[http]\n\textraheader = Authori\\\nzation: \\\r\n Bearer made-up\n\tversion = 2\n",
+            "[a]\n[http] token = made-up\n\t# password = made-up\n\tversion = 2",
+        ] {
+            let shown = hide(config.as_bytes()).unwrap();
+            assert!(!String::from_utf8_lossy(&shown).contains("made-up"), "{config}");
+            assert_eq!(settings(&shown), [("http.version".to_owned(), "2".to_owned())]);
+            assert_eq!(settings(&restore(config.as_bytes(), &shown)), settings(config.as_bytes()));
+        }
     }
 }
