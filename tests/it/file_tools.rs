@@ -23,7 +23,6 @@ fn an_edit_changes_no_other_byte() {
         around(b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd\n", b"\n"),
         around("é 日本 ".as_bytes(), b" \xff\n"),
         ["old", "new"].map(|word| utf16(&format!("\u{feff}é\r\n{word}\r\n😀"))),
-        ["old", "new"].map(|word| utf16(&format!("no mark\n{word}\n"))),
     ];
     let mut world = World::new();
     let mut talk = Talk::start(&mut world);
@@ -33,8 +32,46 @@ fn an_edit_changes_no_other_byte() {
         talk.edit("file", "old", "new").ok();
         assert_eq!(fs::read(path).unwrap(), after);
     }
-    world.write("file", b"caf\xe9 cr\xe8me br\xfbl\xe9e old\n");
-    assert_has(&talk.edit("file", "old", "日本").is("failed"), "lacks some of the new characters");
+    world.write("file", utf16("no mark\nold\n"));
+    assert_has(&talk.edit("file", "old", "new").is("failed"), "binary file");
+    talk.finish();
+}
+
+#[test]
+fn bytes_that_are_not_utf8_are_shown_as_escapes_and_can_be_quoted() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    let path = world.write("file", b"caf\xe9 = '\\xe9'\n\xc3\xbc e9\n");
+    let held = || fs::read(&path).unwrap();
+    let page = talk.read("file").ok();
+    assert_has(&page, "1\tcaf\\xe9 = '\\x5cxe9'\n2\tü e9\n[this file is not UTF-8");
+    assert_has(&talk.call("search", json!({"pattern": "caf"})).ok(), r"caf\xe9 = '\x5cxe9'");
+    assert_has(&talk.edit("file", r"caf\xe9 = '\xe9'", "x").is("failed"), r"caf\xe9 = '\x5cxe9'");
+
+    talk.edit("file", r"caf\xe9 = '\x5cxe9'", r"th\xe9 = '\x5cxe9!'").ok();
+    talk.call("edit_file", json!({"path": "file", "old": "e9", "new": "e8", "all": true})).ok();
+    assert_eq!(held(), b"th\xe9 = '\\xe8!'\n\xc3\xbc e8\n");
+
+    let hunk = "@@\n th\\xe9 = '\\x5cxe8!'\n-ü e8\n+ü \\xff\n";
+    let patch = format!("*** Begin Patch\n*** Update File: file\n{hunk}*** End Patch");
+    assert_has(&talk.call("apply_patch", json!({"input": patch})).ok(), "stand for one byte");
+    assert_eq!(held(), b"th\xe9 = '\\xe8!'\n\xc3\xbc \xff\n");
+
+    let refusal = talk.edit("file", r"th\xe9", "thé").is("failed");
+    assert_has(&refusal, "it is not UTF-8, so the bytes for 'é'");
+    assert_has(&refusal, "iconv");
+    talk.call("write_file", json!({"path": "file", "content": "日本"})).is("failed");
+    talk.call("write_file", json!({"path": "file", "content": r"caf\xe9"})).ok();
+    assert_eq!(held(), b"caf\xe9");
+
+    // In a valid file a backslash is only a backslash, and the cut of a long line makes no escape.
+    let long = format!("a{}", "é".repeat(2000));
+    world.write("file", format!("'\\xe9'\n{long}"));
+    let page = talk.read("file").ok();
+    assert_has(&page, "1\t'\\xe9'\n");
+    assert_has(&page, "éé [2002 more bytes in this line]");
+    talk.edit("file", r"\xe9", r"\xe8 é").ok();
+    assert_eq!(held(), format!("'\\xe8 é'\n{long}").as_bytes());
     talk.finish();
 }
 

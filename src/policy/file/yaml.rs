@@ -40,8 +40,7 @@ pub fn read(bytes: &[u8]) -> Result<Node, Error> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String, Error> {
-    let encoding = encoding_rs::Encoding::for_bom(bytes).map_or(encoding_rs::UTF_8, |bom| bom.0);
-    let (text, is_broken) = encoding.decode_without_bom_handling(bytes);
+    let (text, _, is_broken) = encoding_rs::UTF_8.decode(bytes);
     // The parser takes a NUL for the end of the file, and would drop the rest.
     match text.find(|c| c == '\0' || (is_broken && c == char::REPLACEMENT_CHARACTER)) {
         Some(at) => Err((text[..at].matches('\n').count() + 1, "this is not UTF-8 text".into())),

@@ -7,7 +7,7 @@ use encoding_rs::Encoding;
 use html2text::{Element, RcDom};
 use tokio_util::sync::CancellationToken;
 
-use crate::tools::files::encoding::{self, Text};
+use crate::tools::files::encoding::Text;
 
 /// Wide, since each wrapped line costs tokens.
 const WIDTH: usize = 400;
@@ -23,7 +23,7 @@ pub fn of(body: &[u8], content_type: &str, stop: &CancellationToken) -> Result<S
     let text = match declared {
         _ if content_type.starts_with("application/pdf") => None,
         Some(encoding) => Some(encoding.decode(body).0.into_owned()),
-        None => Text::decode(body).map(|decoded| encoding::shown(&decoded.text)),
+        None => Text::decode(body).map(Text::into_shown),
     };
     let text = text.ok_or("it is neither text nor an image; download it with curl")?;
     if !(content_type.contains("html") || content_type.is_empty() && text.starts_with('<')) {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::encoding::{self, Text};
+use super::encoding::{ESCAPES_NOTE, Text};
 use super::patch::{self, Action};
 use super::{Target, edit, open, seen, unreadable};
 use crate::fs::files::{self, Handle};
@@ -15,7 +15,7 @@ use crate::policy::exit::Exit;
 use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
-use crate::tools::request::File;
+use crate::tools::request::{File, Replacement};
 use crate::tools::{Context, Failure, Seen, Toolbox, losses, marks};
 use crate::undo::FileDiff;
 
@@ -52,7 +52,14 @@ impl<'a> Change<'a> {
             File::Write(write) => change.write(target(&write.path)?, &write.content)?,
             File::Edit(edit) => {
                 let draft = change.draft(target(&edit.path)?)?;
-                let note = draft.rewrite(|text| edit::apply_all(text, &edit.edits))?;
+                let note = draft.rewrite(|file| {
+                    let unescaped = |it: &Replacement| Replacement {
+                        old: file.unescape(&it.old),
+                        new: file.unescape(&it.new),
+                        all: it.all,
+                    };
+                    edit::apply_all(&file.text, &Vec::from_iter(edit.edits.iter().map(unescaped)))
+                })?;
                 let line = format!("edited {}{note}", draft.shown);
                 change.report.push(line);
             }
@@ -72,13 +79,15 @@ impl<'a> Change<'a> {
         let verb = if draft.after.is_none() { "created" } else { "replaced" };
         draft.after.get_or_insert_default();
         draft.is_replaced = true;
-        let note = draft.rewrite(|text| {
-            marks::check_added("content", text, content)?;
+        let note = draft.rewrite(|file| {
+            let text = &file.text;
+            let content = file.unescape(content);
+            marks::check_added("content", text, &content)?;
             let uses_crlf =
                 text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
             Ok(match uses_crlf && !content.contains('\r') {
                 true => (content.replace('\n', "\r\n"), ", keeping its CRLF endings".into()),
-                false => (content.to_owned(), String::new()),
+                false => (content, String::new()),
             })
         })?;
         let lines = counted(content.lines().count(), "line");
@@ -100,18 +109,24 @@ impl<'a> Change<'a> {
             Action::Add(content) => return self.write(target, content),
             Action::Delete => draft.take().map(|_| format!("deleted {shown}"))?,
             Action::Update { hunks, .. } => {
+                let mut note = String::new();
                 if !hunks.is_empty() {
-                    draft.rewrite(|text| {
-                        for hunk in hunks {
+                    note = draft.rewrite(|file| {
+                        let text = &file.text;
+                        let hunks: Vec<_> = hunks
+                            .iter()
+                            .map(|hunk| hunk.map_text(|line| file.unescape(line)))
+                            .collect();
+                        for hunk in &hunks {
                             marks::check_added("the patch", text, &hunk.old())?;
                         }
-                        let patched = patch::apply(text, hunks)?;
+                        let patched = patch::apply(text, &hunks)?;
                         marks::check_added("the patch", text, &patched)?;
                         Ok((patched, String::new()))
                     })?;
                 }
                 match destination.filter(|destination| destination.path != target.path) {
-                    None => format!("edited {shown}"),
+                    None => format!("edited {shown}{note}"),
                     Some(destination) => {
                         let moved = (Some(draft.take()?), draft.mode);
                         let new = self.draft(destination)?;
@@ -120,7 +135,7 @@ impl<'a> Change<'a> {
                             return Err(format!("{} {why}", new.shown).into());
                         }
                         (new.after, new.mode) = moved;
-                        format!("moved {shown} to {}", new.shown)
+                        format!("moved {shown} to {}{note}", new.shown)
                     }
                 }
             }
@@ -146,8 +161,8 @@ impl<'a> Change<'a> {
 
     pub fn diffs(&self) -> Vec<FileDiff> {
         let plain = |bytes: &Option<Vec<u8>>| {
-            let text = bytes.as_deref().and_then(Text::decode).unwrap_or_default().text;
-            encoding::shown(&text).replace("\r\n", "\n")
+            let text = bytes.as_deref().and_then(Text::decode).map(Text::into_shown);
+            text.unwrap_or_default().replace("\r\n", "\n")
         };
         let diff = |draft: &Draft| FileDiff {
             note: if draft.after.is_none() { "deleted".into() } else { String::new() },
@@ -260,17 +275,21 @@ impl Draft {
     /// `change` gives the new text, and a remark that is handed on.
     fn rewrite(
         &mut self,
-        change: impl FnOnce(&str) -> Result<(String, String), Failure>,
+        change: impl FnOnce(&Text) -> Result<(String, String), Failure>,
     ) -> Result<String, Failure> {
         let (bytes, shown) = (self.take()?, &self.shown);
         let before = Text::decode(&bytes)
             .ok_or_else(|| format!("{shown} is a binary file; change it with a command"))?;
-        let changed =
-            change(&before.text).and_then(|(text, note)| Ok((before.encode(&text)?, note)));
-        let (bytes, note) = changed.map_err(|failure| match failure {
-            Failure::Error(why) => Failure::Error(format!("{shown} was not changed: {why}")),
+        let unchanged = |why: String| Failure::Error(format!("{shown} was not changed: {why}"));
+        let (text, mut note) = change(&before).map_err(|failure| match failure {
+            Failure::Error(why) => unchanged(before.escape(&why)),
             refused => refused,
         })?;
+        let bytes = before.encode(&text).map_err(|why| unchanged(why.to_string()))?;
+        // The model may have meant an escape as source code, if it has not read the file.
+        if before.gains_raw_bytes(&text) {
+            note = format!("{note}\n{ESCAPES_NOTE}");
+        }
         self.after = Some(bytes);
         Ok(note)
     }

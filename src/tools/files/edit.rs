@@ -237,7 +237,7 @@ pub fn nearest(plain: &str, old: &str) -> String {
         .enumerate()
         .skip(start)
         .take(wanted.len())
-        .map(|(at, line)| format!("\n{}\t{}", at + 1, super::encoding::shown(line)));
+        .map(|(at, line)| format!("\n{}\t{line}", at + 1));
     format!("The nearest text is:{}", shown.collect::<String>())
 }
 

@@ -5,12 +5,12 @@ use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
-use grep_searcher::sinks::Lossy;
+use grep_searcher::sinks::Bytes;
 use grep_searcher::{BinaryDetection, SearcherBuilder};
 use tokio_util::sync::CancellationToken;
 
 use super::fence::Fence;
-use super::walk;
+use super::{encoding, walk};
 use crate::sandbox::View;
 use crate::screen::scrub::Scrubbing;
 use crate::text::{clipped, counted};
@@ -49,7 +49,7 @@ pub fn search(
         let Ok(file) = super::open(view, path) else { return ControlFlow::Continue(()) };
         // Most files have no match, and need no scrubbing.
         let mut has_match = false;
-        let first = Lossy(|_, _| {
+        let first = Bytes(|_, _| {
             has_match = true;
             Ok(false)
         });
@@ -59,7 +59,8 @@ pub fn search(
         // What is searched is scrubbed, or a pattern could guess at a secret letter by letter.
         let Ok(file) = super::open(view, path) else { return ControlFlow::Continue(()) };
         let (file, shown) = (Scrubbing::new(file), view.site.show(path));
-        let sink = Lossy(|number, line| {
+        let sink = Bytes(|number, line| {
+            let line = encoding::shown(line);
             let line = line.trim_end_matches(['\r', '\n']);
             Ok(found
                 .add(format!("{shown}:{number}:{}", clipped(line, MAX_SHOWN_LINE)))

@@ -34,10 +34,13 @@ pub fn page(
         return picture;
     }
     let is_all = (start.len() as u64) < MAX_DECODED;
+    let mut has_raw_bytes;
     let text: Option<Box<dyn Read>> = if is_all {
-        Text::decode(&start)
-            .map(|decoded| Box::new(Cursor::new(encoding::shown(&decoded.text))) as _)
+        let decoded = Text::decode(&start);
+        has_raw_bytes = decoded.as_ref().is_some_and(|it| it.has_raw_bytes);
+        decoded.map(|decoded| Box::new(Cursor::new(decoded.into_bytes())) as _)
     } else {
+        has_raw_bytes = str::from_utf8(without_cut_character(&start)).is_err();
         (!encoding::is_binary(&start)).then(|| Box::new(start.as_slice().chain(file)) as _)
     };
     let text = text.ok_or_else(|| {
@@ -57,11 +60,18 @@ pub fn page(
             page.push_str(&format!("[the file goes on; read on with offset {number}]"));
             break;
         }
-        let line = String::from_utf8_lossy(&line);
+        let whole = if cut > 0 { without_cut_character(&line) } else { &line };
+        let cut = cut + line.len() - whole.len();
+        has_raw_bytes |= str::from_utf8(whole).is_err();
+        let line =
+            if has_raw_bytes { encoding::escaped(whole).into() } else { encoding::shown(whole) };
         let more =
             if cut > 0 { format!(" [{cut} more bytes in this line]") } else { String::new() };
         page.push_str(&format!("{number}\t{}{more}\n", line.strip_suffix('\r').unwrap_or(&line)));
         count += 1;
+    }
+    if has_raw_bytes {
+        page.push_str(encoding::ESCAPES_NOTE);
     }
     let region = view.plan.at(path).1;
     if region.is_redacted_mask() || region.is_redacted_floor() {
@@ -76,6 +86,12 @@ pub fn page(
         }
         _ => Ok(Outcome { seen, ..Outcome::ok(page, counted(count, "line")) }),
     }
+}
+
+/// A cut can fall inside a character, whose first bytes would then pass for raw bytes.
+fn without_cut_character(bytes: &[u8]) -> &[u8] {
+    let broken = bytes.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+    &bytes[..bytes.len() - broken]
 }
 
 /// The start of the next line, and how many bytes of it were passed over.

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
+use super::encoding;
 use crate::sandbox::View;
 use crate::screen::scrub;
 use crate::sync::lock;
@@ -93,7 +94,8 @@ impl Versions {
             lock(&self.texts).iter().find(|(it, _)| *it == read).map(|it| it.1.clone());
         let old = remembered.or_else(|| undo.content(&read)).filter(|_| may_quote);
         let changed = old.map(|old| {
-            let (old, new) = (String::from_utf8_lossy(&old), String::from_utf8_lossy(now));
+            let old = encoding::shown(&old);
+            let new = encoding::shown(now);
             let lines = TextDiff::configure().timeout(PATIENCE).diff_lines(&*old, &*new);
             // Before the cut, which could leave half a value.
             let diff =

@@ -40,6 +40,15 @@ enum Mark {
 }
 
 impl Hunk {
+    /// The same hunk, with each line and each anchor passed through `change`.
+    pub fn map_text(&self, change: impl Fn(&str) -> String) -> Self {
+        Self {
+            anchors: self.anchors.iter().map(|anchor| change(anchor)).collect(),
+            lines: self.lines.iter().map(|(mark, line)| (*mark, change(line))).collect(),
+            ends_file: self.ends_file,
+        }
+    }
+
     /// The text that it expects in the file.
     pub fn old(&self) -> String {
         apply::old_lines(&self.lines).collect::<Vec<_>>().join("\n")
