@@ -48,10 +48,7 @@ pub fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcom
     let call = CallToolRequestParams::new(offer.own_name).with_arguments(request.arguments.clone());
     // Dropping the request tells the server to cancel it.
     let calling = context.stop.run_until_cancelled(async {
-        let answer = async {
-            connection.alarm().guard(peer.call_tool(call)).await?.map_err(|it| it.to_string())
-        };
-        tokio::time::timeout(Duration::from_secs(seconds), answer).await
+        tokio::time::timeout(Duration::from_secs(seconds), peer.call_tool(call)).await
     });
     let cut =
         |status, why: &str| Outcome::with_status(status, format!("{why}; it may be done in part"));

@@ -8,7 +8,6 @@ use rmcp::service::{Peer, RoleClient};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::garble::Alarm;
 use super::link::{Keeper, Link, Opened};
 use super::offer::Offer;
 use crate::config::{Backend, McpServer, NetworkMode};
@@ -46,7 +45,6 @@ struct Shared {
     state: Mutex<State>,
     log: Mutex<Tail>,
     stop: CancellationToken,
-    alarm: Alarm,
 }
 
 #[derive(Clone, Default)]
@@ -80,10 +78,6 @@ impl Connection {
 
     pub fn state(&self) -> State {
         lock(&self.shared.state).clone()
-    }
-
-    pub fn alarm(&self) -> &Alarm {
-        &self.shared.alarm
     }
 
     pub fn is_alive(&self) -> bool {
@@ -163,14 +157,13 @@ impl Shared {
     /// Ends only with the reason why the server is gone.
     async fn talk(&self, name: &str, link: Link) -> Result<std::convert::Infallible, String> {
         let greeting = async {
-            let service = link.greet(self.alarm.clone()).await?;
+            let service = link.greet().await?;
             let listed = service.peer().list_all_tools_with_max_pages(MAX_PAGES).await;
             let listed = listed.map_err(|error| format!("it lists no tools: {error}"))?;
             Ok::<_, String>((service, listed.items))
         };
         let late = |_| format!("it did not answer in {} s", PATIENCE.as_secs());
-        let (service, tools) =
-            timeout(PATIENCE, self.alarm.guard(greeting)).await.map_err(late)???;
+        let (service, tools) = timeout(PATIENCE, greeting).await.map_err(late)??;
         let offers = tools.iter().map(|tool| Offer::of(name, tool)).collect();
         self.take_log();
         *lock(&self.state) = State::Ready(service.peer().clone(), offers);

@@ -8,10 +8,9 @@ use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
 use rmcp::service::{RoleClient, RunningService, ServiceExt};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use tokio::net::unix::pipe;
 
-use super::garble::Alarm;
 use super::grants::{self, Filler};
+use super::pipes::{MAX_MESSAGE, Pipes};
 use crate::config::{Backend, DockerMode, McpServer};
 use crate::policy::exit::Grant;
 use crate::policy::host::Host;
@@ -19,8 +18,6 @@ use crate::policy::plan::Plan;
 use crate::problem::causes;
 use crate::sandbox::{self, Invocation, Process, Role, Scope, Site, View, Web};
 use crate::tools::{Failure, Toolbox, fetch, process};
-
-pub const MAX_MESSAGE: usize = 16 << 20;
 
 pub enum Link {
     Pipes(PipeReader, PipeWriter),
@@ -137,19 +134,13 @@ fn launch(
 
 impl Link {
     /// The client offers nothing: a server cannot ask the model or the user.
-    pub async fn greet(
-        self,
-        alarm: Alarm,
-    ) -> Result<RunningService<RoleClient, ClientConfig>, String> {
+    pub async fn greet(self) -> Result<RunningService<RoleClient, ClientConfig>, String> {
         let us = Implementation::new("backstay", env!("CARGO_PKG_VERSION"));
         let client = ClientConfig::new(Default::default(), us)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         let greeted = match self {
             Self::Pipes(answers, requests) => {
-                let answers =
-                    pipe::Receiver::from_owned_fd(answers.into()).map(|it| alarm.watch(it));
-                let pipes =
-                    answers.and_then(|it| Ok((it, pipe::Sender::from_owned_fd(requests.into())?)));
+                let pipes = Pipes::new(answers, requests);
                 client.serve(pipes.map_err(|error| error.to_string())?).await
             }
             Self::Http(http, config) => {

@@ -3,10 +3,10 @@
 pub(super) mod call;
 pub mod catalog;
 mod connection;
-mod garble;
 mod grants;
 mod link;
 mod offer;
+mod pipes;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

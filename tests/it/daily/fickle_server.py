@@ -22,7 +22,8 @@ for line in sys.stdin:
     elif params["name"] == "quit":
         sys.exit("told to quit")
     elif params["name"] == "say":
-        print(params["arguments"]["lines"].replace("ID", json.dumps(request["id"])), flush=True)
+        lines = params["arguments"]["lines"].replace("ID", json.dumps(request["id"]))
+        print(lines.replace("HUGE", "x" * (17 << 20)), flush=True)
         continue
     else:
         result = {"content": [{"type": "text", "text": "a row\n" * 100_000}]}

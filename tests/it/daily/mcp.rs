@@ -260,9 +260,12 @@ fn a_garbled_answer_fails_its_call_and_a_log_line_does_not() {
         let called = talk.call("mcp__odd__say", json!({"lines": answer(rest)}));
         assert_has(&called.is("failed"), "malformed, or nested over 128 levels");
     }
+    let huge = answer(r#""result":{"a":"HUGE"}"#);
+    assert_has(&talk.call("mcp__odd__say", json!({"lines": huge})).is("failed"), "over 16 MB");
     let sound = answer(r#""result":{"content":[{"type":"text","text":"fine"}]}"#);
-    let lines =
-        format!("starting\nsent {sound}\n{{level: 1}}\n{{\"id\":1,\"sent\":{sound}}}\n{sound}");
+    let lines = format!(
+        "starting\nHUGE\nsent {sound}\n{{level: 1}}\n{{\"id\":1,\"sent\":{sound}}}\n{sound}"
+    );
     assert_eq!(talk.call("mcp__odd__say", json!({"lines": lines})).ok(), "fine");
 }
 
