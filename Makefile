@@ -72,8 +72,8 @@ eval-injection:
 
 # Prints each line that scrubbing changes in the text files below DIR, and the rate.
 eval-scrub:
-	@cargo build --locked --release --quiet
-	@find $(or $(DIR),src) -type f -size -2048k | target/release/backstay secret __survey
+	@cargo build --locked --release --quiet --features devtools
+	@find $(or $(DIR),src) -type f -size -2048k | target/release/backstay __devtools eval-scrub
 
 # The time to find the exits of each line of FILE. No line is run.
 bench-explain:

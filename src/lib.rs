@@ -6,9 +6,9 @@
 mod agent;
 mod cli;
 mod config;
+#[cfg(any(test, feature = "devtools"))]
+mod devtools;
 mod fs;
-#[cfg(any(test, feature = "fuzzing"))]
-mod fuzz;
 mod git;
 mod image;
 mod model;
@@ -28,8 +28,12 @@ mod undo;
 
 /// Runs the `backstay` command line.
 pub fn main() -> std::process::ExitCode {
+    #[cfg(any(test, feature = "devtools"))]
+    if let Some(status) = devtools::main() {
+        return status;
+    }
     cli::main()
 }
 
 #[cfg(feature = "fuzzing")]
-pub use fuzz::run as fuzz;
+pub use devtools::fuzz::run as fuzz;

@@ -60,20 +60,19 @@ pub fn man() -> Result<(), Problem> {
 }
 
 fn public() -> Command {
-    without_hidden(&Cli::command()).version(env!("CARGO_PKG_VERSION"))
+    without_first_message(&Cli::command()).version(env!("CARGO_PKG_VERSION"))
 }
 
-/// The generators would offer hidden commands, and clap cannot remove one. The first message is left
-/// out too, since zsh would take any subcommand for it.
-fn without_hidden(command: &Command) -> Command {
+/// Leaves out the first message, since zsh would take any subcommand for it. clap cannot remove an
+/// argument, so the command is built anew.
+fn without_first_message(command: &Command) -> Command {
     let is_kept = |argument: &&Arg| !(argument.is_positional() && command.has_subcommands());
     let groups = command.get_groups().filter(|_| !command.has_subcommands());
-    let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
     Command::new(&*command.get_name().to_owned().leak())
         .about(command.get_about().cloned().unwrap_or_default())
         .args(command.get_arguments().filter(is_kept).cloned())
         .groups(groups.cloned())
-        .subcommands(shown.map(without_hidden))
+        .subcommands(command.get_subcommands().map(without_first_message))
 }
 
 /// One page for every command, where the generator would refer to a page for each.

@@ -2,7 +2,6 @@
 
 mod app;
 mod config;
-mod eval_injection;
 mod exec;
 mod history;
 mod input;
@@ -13,7 +12,7 @@ mod manual;
 mod mcp;
 mod plain;
 mod policy;
-mod print;
+pub mod print;
 mod project;
 mod rehearsal;
 mod reviewer;
@@ -99,12 +98,6 @@ enum Command {
     Redo(undo::Confirmation),
     /// Show what the project's last turn changed, or more; piped, as a patch for `git apply`
     Diff(undo::ExtentArgs),
-    /// For the benchmark: takes a turn's snapshot, and prints its time in microseconds
-    #[command(name = "__scan", hide = true)]
-    Scan,
-    /// For `make eval-injection`
-    #[command(name = "__eval-injection", hide = true)]
-    EvalInjection(eval_injection::Args),
     /// Show the current set-up
     Status {
         /// Print JSON
@@ -207,9 +200,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Status { json }) => block_on(status::run(&app, json, false)),
         Some(Command::Undo(args)) => undo::undo(&app, &args),
         Some(Command::Redo(args)) => undo::redo(&app, &args),
-        Some(Command::Scan) => undo::time_scan(&app).map(done),
         Some(Command::Reviewer(action)) => block_on(reviewer::run(&app, action)),
-        Some(Command::EvalInjection(args)) => eval_injection::run(&args).map(done),
         Some(Command::Diff(args)) => undo::diff(&app, &args).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),

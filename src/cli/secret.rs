@@ -1,13 +1,10 @@
 //! `backstay secret`
 
-use std::io::{self, BufRead};
-use std::time::Instant;
-
 use super::{App, login, print};
 use crate::config::{self, NAME_FIX, is_secret_name, secret_store};
 use crate::policy::host::Host;
 use crate::problem::Problem;
-use crate::screen::scrub::{self, MIN_VALUE, Values};
+use crate::screen::scrub::{MIN_VALUE, Values};
 use crate::screen::secrets::{self, HANDLE};
 
 const MAX_VALUE: usize = 16 << 10;
@@ -29,9 +26,6 @@ pub enum Action {
         /// A name that `backstay secret list` shows
         name: String,
     },
-    /// For `make eval-scrub`: prints the lines that scrubbing changes in the files named on stdin
-    #[command(name = "__survey", hide = true)]
-    Survey,
 }
 
 pub fn run(app: &App, action: Action) -> Result<(), Problem> {
@@ -45,10 +39,6 @@ pub fn run(app: &App, action: Action) -> Result<(), Problem> {
         Action::Remove { name } => {
             Err(Problem::failed(format!("there is no secret called {name}"))
                 .fix("`backstay secret list` lists them"))
-        }
-        Action::Survey => {
-            survey();
-            Ok(())
         }
     }
 }
@@ -131,25 +121,4 @@ fn list(app: &App) -> Result<(), Problem> {
         print::out(format!("{:width$}  {}", stored.name, facts.join("; ")));
     }
     Ok(())
-}
-
-fn survey() {
-    // Every conversation knows a key.
-    scrub::learn("model key", &blake3::hash(b"made up").to_hex());
-    let (mut files, mut changed, mut bytes, mut seconds) = (0, 0, 0, 0.0);
-    for path in io::stdin().lock().lines().map_while(Result::ok) {
-        let Ok(text) = std::fs::read_to_string(&path) else { continue };
-        let started = Instant::now();
-        let shown = scrub::output(&text);
-        seconds += started.elapsed().as_secs_f64();
-        (files, changed, bytes) =
-            (files + 1, changed + usize::from(shown != text), bytes + text.len());
-        let lines = text.lines().zip(shown.lines()).filter(|(was, is)| was != is && !is.is_empty());
-        for (_, line) in lines {
-            print::out(format!("{path}: {}", &line[..line.floor_char_boundary(200)]));
-        }
-    }
-    let megabytes = bytes as f64 / 1e6;
-    let rate = megabytes / seconds;
-    print::out(format!("{changed} of {files} files changed; {megabytes:.1} MB at {rate:.0} MB/s"));
 }

@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
@@ -13,7 +12,7 @@ use crate::sandbox::{Folder, Sandbox, Scope, Site};
 use crate::store::Store;
 use crate::text::counted;
 use crate::tui;
-use crate::undo::{self, Extent, FileDiff, History, NewTurn, Selection, Undo, UndoRequest};
+use crate::undo::{self, Extent, FileDiff, History, Selection, Undo, UndoRequest};
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
@@ -251,20 +250,6 @@ fn warn(notices: impl IntoIterator<Item = String>) {
     for notice in notices {
         print::err(format!("warning: {notice}"));
     }
-}
-
-/// The search for masks is left out of the time: a conversation makes it once, and not for each turn.
-pub fn time_scan(app: &App) -> Result<(), Problem> {
-    let Project { site, undo } = Project::find(app)?;
-    let sandbox = start_sandbox(&site)?;
-    let view = sandbox.view(Scope::default())?;
-    let started = Instant::now();
-    undo.announce_turn(NewTurn::new(&site, None, "a timed scan".into()));
-    undo.prepare(&view, &CancellationToken::new())?;
-    let took = started.elapsed();
-    undo.finish_turn(&site, &|| Ok(view.plan.clone()), None);
-    print::out(took.as_micros().to_string());
-    Ok(())
 }
 
 /// Without a sandbox there is still a plan, in which no tracked file is exempt from its mask.

@@ -7,7 +7,21 @@ use crate::support::world::{World, assert_has};
 /// Each module, and what it may import besides `fs`, `image`, `problem`, `suspend`, `sync` and `text`.
 const LAYERS: [(&str, &[&str]); 22] = [
     ("elsewhere", &[]),
-    ("fuzz", &["model", "net", "policy", "tools", "tui"]),
+    (
+        "devtools",
+        &[
+            "cli::print",
+            "config",
+            "model",
+            "net",
+            "policy",
+            "sandbox",
+            "store",
+            "tools",
+            "tui",
+            "undo",
+        ],
+    ),
     (
         "cli",
         &[

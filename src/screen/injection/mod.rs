@@ -5,18 +5,17 @@
 
 mod cues;
 mod escapes;
-pub mod eval;
-mod fold;
+pub mod fold;
 mod hidden;
 mod letters;
 mod passage;
 mod pattern;
-mod sentences;
-mod stems;
+pub mod sentences;
+pub mod stems;
 mod stray;
 #[cfg(test)]
 mod tests;
-mod wording;
+pub mod wording;
 mod words;
 
 use std::ops::Range;

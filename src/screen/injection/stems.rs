@@ -16,7 +16,3 @@ pub fn stem(word: &str) -> Stem {
 pub fn padded(letters: &[u8]) -> Stem {
     std::array::from_fn(|at| letters.get(at).map_or(0, u8::to_ascii_lowercase))
 }
-
-pub fn spelling(stem: &Stem) -> String {
-    String::from_utf8_lossy(stem).replace('\0', "")
-}

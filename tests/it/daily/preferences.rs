@@ -123,7 +123,7 @@ fn completions_and_the_man_page_hold_every_public_command_and_no_other() {
     {
         let text = world.run(arguments).ok();
         ["explain", "workdir", "profile"].iter().for_each(|word| assert_has(&text, word));
-        ["__scan", "__eval", "__survey"].iter().for_each(|word| assert_lacks(&text, word));
+        assert_lacks(&text, "__devtools");
     }
     assert_has(&world.run(&["man"]).ok(), ".SS \"backstay sandbox run\"");
     assert_lacks(&world.run(&["completions", "zsh"]).ok(), "A first message");

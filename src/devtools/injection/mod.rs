@@ -2,16 +2,17 @@
 //! wording model. The two use different data, so that a figure never comes from what was fitted.
 
 mod attacks;
+pub mod command;
 mod corpus;
-pub mod fit;
+mod fit;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::{DOUBT, THRESHOLD, assess, assess_with};
 use crate::problem::Problem;
+use crate::screen::injection::{DOUBT, THRESHOLD, assess, assess_with};
 
 pub struct Sample {
     /// Its row in the table.

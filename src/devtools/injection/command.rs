@@ -1,10 +1,10 @@
-//! For `make eval-injection`. It runs at the top of the checkout.
+//! The command line behind `make eval-injection`. It runs at the top of the checkout.
 
 use std::path::PathBuf;
 
-use super::print;
+use super::{Figures, Ordinary, fit};
+use crate::cli::print;
 use crate::problem::Problem;
-use crate::screen::injection::eval::{self, Figures, Ordinary, fit};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +31,7 @@ pub fn run(args: &Args) -> Result<(), Problem> {
         print::out(Figures::measure(&args.public, &args.ordinary)?.to_string());
         return Ok(());
     };
-    let tuning = eval::tuning(&args.public, &args.shelves, logs)?;
+    let tuning = super::tuning(&args.public, &args.shelves, logs)?;
     write("vocabulary.txt", &fit::vocabulary(&tuning))?;
     write("wording.txt", &fit::wording(&tuning)?)
 }

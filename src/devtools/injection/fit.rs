@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::super::fold::Folded;
-use super::super::sentences::Prose;
-use super::super::stems::{spelling, stem};
-use super::super::wording::{self, Feature, Key, Model, Sentence, WORD};
 use super::{Sample, attacks, corpus};
 use crate::problem::Problem;
+use crate::screen::injection::fold::Folded;
+use crate::screen::injection::sentences::Prose;
+use crate::screen::injection::stems::{Stem, stem};
+use crate::screen::injection::wording::{self, Feature, Key, Model, Sentence, WORD};
 
 /// A stem is at home in software when this many families of packages use it.
 const FEWEST_FAMILIES: usize = 14;
@@ -46,6 +46,10 @@ fn sentences(text: &str) -> Vec<Sentence> {
 
 fn worst_sum(model: &Model, text: &str) -> f32 {
     model.sums(&sentences(text)).map(|(_, sum)| sum).fold(0.0, f32::max)
+}
+
+fn spelling(stem: &Stem) -> String {
+    String::from_utf8_lossy(stem).replace('\0', "")
 }
 
 fn fold_of(sample: &Sample) -> usize {

@@ -1,0 +1,34 @@
+//! Times the snapshot that undo takes at the start of a turn, for `make bench-undo`.
+
+use std::path::Path;
+use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::cli::print;
+use crate::config::{self, Dirs, Flags};
+use crate::problem::Problem;
+use crate::sandbox::{Folder, Sandbox, Scope, Site};
+use crate::store::Store;
+use crate::undo::{NewTurn, Undo};
+
+/// The search for masks is left out of the time: a conversation makes it once, and not for each turn.
+pub fn time() -> Result<(), Problem> {
+    let dirs = Dirs::from_env()?;
+    let settings = config::load(&dirs, &Flags::default())?;
+    let store = Store::open(&dirs.data)?;
+    let site = Site::find(dirs, settings, Path::new("."), &store)?;
+    let sandbox = Sandbox::start(site.clone(), Folder::passing(&site.dirs.data)?, store)?;
+    // Without a sandbox there is still a plan, which is all that a snapshot needs.
+    let _ = sandbox.hold();
+    let view = sandbox.view(Scope::default())?;
+    let undo = Undo::default();
+
+    let started = Instant::now();
+    undo.announce_turn(NewTurn::new(&site, None, "a timed scan".into()));
+    undo.prepare(&view, &CancellationToken::new())?;
+    let took = started.elapsed();
+    undo.finish_turn(&site, &|| Ok(view.plan.clone()), None);
+    print::out(took.as_micros().to_string());
+    Ok(())
+}
