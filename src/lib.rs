@@ -8,13 +8,14 @@ mod cli;
 mod config;
 #[cfg(any(test, feature = "devtools"))]
 mod devtools;
+mod diagnostics;
 mod fs;
 mod git;
-mod image;
 mod model;
 mod net;
 mod policy;
 mod problem;
+mod protocol;
 mod review;
 mod sandbox;
 mod screen;
@@ -36,4 +37,4 @@ pub fn main() -> std::process::ExitCode {
 }
 
 #[cfg(feature = "fuzzing")]
-pub use devtools::fuzz::run as fuzz;
+pub use crate::devtools::fuzz::run as fuzz;

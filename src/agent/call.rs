@@ -9,18 +9,16 @@ use std::time::Instant;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::exits::{self, Matter, live};
-use super::protocol::{
-    Call, CallResult, CallStatus, Event, Hit, HitAction, Level, Mode, PlanStep, Question,
-    StepStatus, Tally, TerminalPrompt,
-};
+use super::exits::{self, Matter, live, words};
 use super::session::Session;
 use super::{screening, task, undoing};
 use crate::config::TOOLS;
-use crate::model::ToolCall;
-use crate::policy::exit::Exit;
-use crate::policy::exit::Grant;
-use crate::sandbox::Doorman;
+use crate::net::Doorman;
+use crate::policy::exit::{Exit, Grant};
+use crate::protocol::{
+    Call, CallResult, CallStatus, Event, Hit, HitAction, Level, Mode, PlanStep, Question,
+    StepStatus, Tally, TerminalPrompt, ToolCall,
+};
 use crate::screen::scrub;
 use crate::tools::{Context, Outcome, Prompt, Request};
 
@@ -140,7 +138,7 @@ pub async fn run(session: &Session, pending: &Pending) -> Option<Ended> {
     reach
         .changed
         .extend(outcome.diffs.iter().map(|it| site.folder.join(site.dirs.expand(&it.path))));
-    let is_local = site.settings.sandbox.backend == crate::config::Backend::Local;
+    let is_local = !site.capabilities.confines;
     reach.ran_outside |= is_local && outcome.reach.is_some();
     if let Some((folders, hosts)) = outcome.reach.filter(|_| !is_local) {
         reach.folders.extend(folders);
@@ -214,7 +212,7 @@ async fn settle_and_run(
         doorman,
         prompts: session.attached.then_some(prompter),
     };
-    session.log.show(live::activity("running", call)).await;
+    session.log.show(words::activity("running", call)).await;
 
     let (asked, asking) = (request.clone(), context.clone());
     let prepared =
@@ -228,7 +226,7 @@ async fn settle_and_run(
     if context.stop.is_cancelled() {
         return Err(Box::new(Outcome::interrupted()));
     }
-    session.log.show(live::activity("running", call)).await;
+    session.log.show(words::activity("running", call)).await;
 
     match &**request {
         Request::Task(it) => return Ok(Box::pin(task::run(session, call, &it.prompt, reach)).await),

@@ -1,10 +1,9 @@
 //! `/resume` and `/fork`: the ways from this conversation to another.
 
-use super::protocol::{Event, Level, Pick, Switch};
 use super::session::Session;
 use crate::problem::Problem;
-use crate::text::counted;
-use crate::text::first_line;
+use crate::protocol::{Event, Level, Pick, Switch};
+use crate::text::{counted, first_line};
 
 pub fn new_id() -> String {
     format!("{:012x}", fastrand::u64(..) >> 16)

@@ -6,12 +6,11 @@ use std::path::PathBuf;
 
 use super::batch::Progress;
 use super::call::{self, Pending};
-use super::protocol::{CallResult, CallStatus, Level, Mode};
 use super::session::Session;
 use crate::config::Hook;
-use crate::model::ToolCall;
 use crate::policy::patterns::Paths;
 use crate::problem::Problem;
+use crate::protocol::{CallResult, CallStatus, Level, Mode, ToolCall};
 use crate::tools::Request;
 
 /// Starts the id of a hook's call. No model's id has this character.

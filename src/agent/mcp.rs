@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::protocol::{Event, Level, Mode, Question};
 use super::session::Session;
 use super::{screening, undoing};
-use crate::config::{Backend, McpServer, McpTrust};
+use crate::config::{McpServer, McpTrust};
 use crate::model::ToolSpec;
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Mode, Question};
 use crate::screen::scrub;
 use crate::tools::mcp::catalog::{self, Entry, Hold};
 use crate::tools::mcp::{Offer, Writers};
@@ -58,7 +58,7 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
 /// The model may have changed its code since the hit, and its grants would need no approval.
 fn hold_after_hit(session: &Session, entry: &mut Entry) {
     let McpServer { command, hosts, write, .. } = &entry.server;
-    let is_local = session.site().settings.sandbox.backend == Backend::Local;
+    let is_local = !session.site().capabilities.confines;
     let reaches_out = command.is_some() && (is_local || !hosts.is_empty() || !write.is_empty());
     if reaches_out && session.log.history.borrow().has_hit() && !session.servers().runs(entry) {
         entry.hold.get_or_insert(Hold::Hit);

@@ -7,7 +7,6 @@ mod call;
 mod changes;
 mod compaction;
 mod conversations;
-mod ending;
 mod exits;
 mod export;
 mod file_finder;
@@ -18,7 +17,6 @@ mod log;
 mod mcp;
 mod models;
 mod prompt;
-pub mod protocol;
 mod rehearsing;
 mod screening;
 mod scrubbing;
@@ -33,13 +31,13 @@ mod veil;
 use tokio::sync::{mpsc, oneshot};
 
 pub use budget::Budget;
-pub use exits::foreseeing::of_command as foresee_exit;
-pub use log::read as read_events;
+pub use exits::foreseeing::foresee_exit;
+pub use log::read_events;
 pub use models::Models;
-use protocol::Handle;
 
-use crate::config::{Backend, Settings};
+use crate::config::Settings;
 use crate::problem::Problem;
+use crate::protocol::Handle;
 use crate::sandbox::{Folder, Sandbox, Site};
 use crate::store::Store;
 use crate::tools::Toolbox;
@@ -82,9 +80,9 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
         Folder::of_conversation(data, &conversation)?
     };
     let scratch = folder.scratch();
-    let earlier = log::read(&store, &conversation)?;
+    let earlier = log::read_events(&store, &conversation)?;
     let sandbox = Sandbox::start(setup.site.clone(), folder, open()?)?;
-    if setup.site.settings.sandbox.backend != Backend::Auto {
+    if !setup.site.capabilities.is_optional {
         sandbox.probe()?;
     }
 

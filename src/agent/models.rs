@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::protocol::{Level, Pick, Usage};
 use super::session::Session;
 use crate::config::{Price, Settings};
 use crate::model::{self, Endpoint, Listed, Model};
 use crate::problem::Problem;
+use crate::protocol::{Level, Pick, Usage};
 use crate::review::Reviewer;
 
 const LIST_WAIT: Duration = Duration::from_secs(8);
@@ -67,7 +67,7 @@ impl Models {
 
     /// In dollars; `None` if any price is unknown.
     pub(super) fn cost(&self, spent: &BTreeMap<String, Usage>, settings: &Settings) -> Option<f64> {
-        spent.iter().map(|(model, usage)| Some(usage.cost(self.price(model, settings)?))).sum()
+        spent.iter().map(|(model, usage)| Some(self.price(model, settings)?.of(*usage))).sum()
     }
 
     fn learn(&mut self, listed: &[Listed]) {
@@ -145,7 +145,7 @@ pub async fn choose(session: &Session, wanted: &str) -> Result<(), Problem> {
 async fn named(session: &Session, wanted: &str) -> Result<Offer, Problem> {
     let (first, rest) = wanted.split_once('/').map_or((wanted, None), |(a, b)| (a, Some(b)));
     let is_provider = session.site().settings.model.providers.iter().any(|own| own.name == first)
-        || model::providers().iter().any(|known| known.name.eq_ignore_ascii_case(wanted));
+        || model::hosted().iter().any(|known| known.name.eq_ignore_ascii_case(wanted));
     let current = session.models.borrow().endpoint()?;
     let endpoint = if is_provider {
         of_provider(session, first, rest).await?

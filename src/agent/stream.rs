@@ -6,10 +6,10 @@ use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use super::protocol::{Block, Event, Level, Reply};
 use super::session::Session;
-use crate::model::{Progress, Request, Stop};
+use crate::model::{Progress, Request};
 use crate::problem::Problem;
+use crate::protocol::{Block, Event, Level, Reply, Stop};
 
 pub async fn aloud(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
     stream(session, request, true).await

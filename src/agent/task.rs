@@ -3,11 +3,11 @@
 use super::batch::{self, Progress};
 use super::call::Reach;
 use super::history::History;
-use super::protocol::{Call, CallResult, CallStatus, Event};
 use super::session::Session;
 use super::{compaction, prompt, stream};
-use crate::model::{self, Request, Stop};
-use crate::problem::Problem;
+use crate::model::Request;
+use crate::problem::{Cause, Problem};
+use crate::protocol::{Call, CallResult, CallStatus, Event, Stop};
 use crate::text::counted;
 use crate::tools::Outcome;
 
@@ -67,7 +67,7 @@ async fn work(
         let request = Request { system: &system, tools: &tools, messages, cache_key: &cache_key };
         let reply = match stream::quietly(session, &request).await {
             Err(problem)
-                if model::is_overflow(&problem)
+                if problem.is(Cause::ContextOverflow)
                     && compaction::shed(&mut history.thread.messages) =>
             {
                 continue;

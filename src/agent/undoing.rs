@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::protocol::{Event, Level, Question, Rewind, Tally};
 use super::session::Session;
 use crate::problem::Problem;
+use crate::protocol::{Event, Level, Question, Rewind, Tally};
 use crate::sandbox::guard::{self, Quarantined};
 use crate::undo::NewTurn;
 

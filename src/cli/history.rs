@@ -1,9 +1,11 @@
 //! `backstay history`: a fold over the stored events.
 
-use super::{App, print};
+use super::app::App;
+use super::print;
 use crate::agent;
-use crate::agent::protocol::{Ending, Event, FORESEEN, Judge, Outcome};
 use crate::problem::Problem;
+use crate::protocol::call::FORESEEN;
+use crate::protocol::{Ending, Event, Judge, Outcome};
 use crate::text::counted;
 
 #[derive(clap::Args)]

@@ -3,10 +3,8 @@
 use std::collections::HashMap;
 
 use super::print;
-use crate::agent::protocol::{
-    CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader,
-};
 use crate::problem::Problem;
+use crate::protocol::{CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader};
 use crate::text::counted;
 use crate::tui;
 

@@ -1,9 +1,10 @@
 //! `backstay secret`
 
-use super::{App, login, print};
+use super::app::App;
+use super::{login, print};
 use crate::config::{self, NAME_FIX, is_secret_name, secret_store};
-use crate::policy::host::Host;
 use crate::problem::Problem;
+use crate::protocol::Host;
 use crate::screen::scrub::{MIN_VALUE, Values};
 use crate::screen::secrets::{self, HANDLE};
 

@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
-use super::{App, print};
-use crate::config::{Backend, NetworkMode};
+use super::app::App;
+use super::print;
+use crate::config::NetworkMode;
 use crate::model;
 use crate::problem::Problem;
 use crate::review::Reviewer;
-use crate::sandbox::{Folder, Sandbox, Standing, diagnose, rules};
+use crate::sandbox::{Folder, Sandbox, Standing, backend, diagnose, rules};
 
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
 pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
@@ -24,7 +25,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
         Some(policy) => policy.write_roots().collect(),
         None => own.chain(&roots).collect(),
     };
-    writable.retain(|_| mode != crate::config::Mode::Plan);
+    writable.retain(|_| mode != crate::protocol::Mode::Plan);
     let hosts = if let Some(policy) = &site.policy {
         policy.network.allow.iter().map(ToString::to_string).collect()
     } else if settings.network.mode == NetworkMode::Proxy {
@@ -116,7 +117,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             (
                 "profile",
                 match &settings.tools.enabled {
-                    Some(tools) => format!("{}, with only {}", settings.permissions.profile, tools.join(", ")),
+                    Some(tools) => {
+                        format!("{}, with only {}", settings.permissions.profile, tools.join(", "))
+                    }
                     None => settings.permissions.profile.clone(),
                 },
             ),
@@ -141,20 +144,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             ),
             (
                 "sandbox",
-                unavailable.as_ref().map_or_else(
-                    || match settings.sandbox.backend {
-                        Backend::Docker => format!("docker, with {}: ready", settings.docker.image),
-                        Backend::Landlock => format!("Landlock ABI {} and seccomp, with no namespaces: ready; `backstay sandbox check` lists what it cannot enforce", abi.unwrap_or_default()),
- Backend::Local => {
-                            "local: no sandbox; commands have your full rights".to_owned()
-                        }
-                        _ => format!(
-                            "bwrap, Landlock ABI {} and seccomp: ready",
-                            abi.unwrap_or_default()
-                        ),
-                    },
-                    ToString::to_string,
-                ),
+                unavailable
+                    .as_ref()
+                    .map_or_else(|| backend::describe(settings).ready, ToString::to_string),
             ),
             ("writes", writes.join(", ")),
             (

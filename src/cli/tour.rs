@@ -11,14 +11,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::app::App;
 use super::plain::Plain;
-use super::{App, exec, interactive, print};
+use super::{exec, interactive, print};
 use crate::config::{self, Dirs, Settings};
-use crate::model::{Block, Message, Model, Progress, Reply, Request, ToolCall};
+use crate::model::{Message, Model, Progress, Request};
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
+use crate::protocol::{Block, Reply, ToolCall, command, event};
 use crate::review::Reviewer;
-use crate::sandbox::{Folder, Site};
+use crate::sandbox::{Folder, Site, backend};
 use crate::store::Store;
 use crate::{agent, tui};
 
@@ -78,7 +80,13 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         (theirs.backend, app.flags.mode.unwrap_or_default());
     let mut variables = Variables(std::env::vars_os().filter(|(name, _)| name == "PATH").collect());
     variables.set("HOME", &home);
-    let site = Site::alone(Dirs::under(&home), settings.clone(), variables, home.join("teashop"));
+    let site = Site::alone(
+        Dirs::under(&home),
+        settings.clone(),
+        backend::capabilities(&settings),
+        variables,
+        home.join("teashop"),
+    );
     Store::open(&site.dirs.data)?.add_project(&site.project)?;
 
     let model =
@@ -110,8 +118,8 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     }
     print::out(format!("› {prompt}"));
     let mut plain = Plain::new(print::out);
-    let status = exec::drive(handle, agent::protocol::Command::Prompt(prompt), |event| {
-        let opens_step = matches!(event, agent::protocol::Event::Reply { .. });
+    let status = exec::drive(handle, command::Command::Prompt(prompt), |event| {
+        let opens_step = matches!(event, event::Event::Reply { .. });
         (!opens_step || print::out("")) && plain.show(event)
     })
     .await?;

@@ -6,13 +6,15 @@ use std::path::PathBuf;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{App, input, interactive, print};
+use super::app::App;
+use super::{input, interactive, print};
 use crate::problem::Problem;
+use crate::protocol::{Extent, FileDiff};
 use crate::sandbox::{Folder, Sandbox, Scope, Site};
 use crate::store::Store;
 use crate::text::counted;
 use crate::tui;
-use crate::undo::{self, Extent, FileDiff, History, Selection, Undo, UndoRequest};
+use crate::undo::{self, History, Selection, Undo, UndoRequest};
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
@@ -259,7 +261,7 @@ fn start_sandbox(site: &Site) -> Result<Sandbox, Problem> {
         Folder::passing(&site.dirs.data)?,
         Store::open(&site.dirs.data)?,
     )?;
-    let _ = sandbox.hold();
+    let _ = sandbox.open();
     Ok(sandbox)
 }
 

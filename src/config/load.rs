@@ -2,13 +2,16 @@
 
 use clap::ValueEnum;
 
-use super::{Backend, Dirs, Mode, Settings, check, file, keys, parse, profiles};
+use super::dirs::Dirs;
+use super::settings::{BackendName, Settings};
+use super::{check, file, keys, parse, profiles};
 use crate::problem::Problem;
+use crate::protocol::Mode;
 
 #[derive(Debug, Clone, Default)]
 pub struct Flags {
     pub mode: Option<Mode>,
-    pub sandbox: Option<Backend>,
+    pub sandbox: Option<BackendName>,
     pub model: Option<String>,
     pub profile: Option<String>,
     /// The profile that a stored conversation ran in. It beats only the file's choice.

@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
-use super::{Backend, Dirs, Settings, file, keys, parse};
+use super::dirs::Dirs;
+use super::settings::{BackendName, Settings};
+use super::{file, keys, parse};
 use crate::problem::Problem;
 
-pub const DEFAULT: &str = "default";
+pub const DEFAULT_PROFILE: &str = "default";
 const SHIPPED: [(&str, &str); 4] = [
-    (DEFAULT, include_str!("../../assets/profiles/default.toml")),
+    (DEFAULT_PROFILE, include_str!("../../assets/profiles/default.toml")),
     ("strict", include_str!("../../assets/profiles/strict.toml")),
     ("secure", include_str!("../../assets/profiles/secure.toml")),
     ("personal", include_str!("../../assets/profiles/personal.toml")),
@@ -62,14 +64,17 @@ pub fn recall(own: Settings, name: &str, dirs: &Dirs) -> Result<Settings, Proble
             .fix("put that profile right, or name another with --profile")
     })?;
     let usual = apply(own, dirs)?;
-    let [was_bare, is_bare] = [&recalled, &usual].map(|it| it.sandbox.backend == Backend::Local);
+    let [was_bare, is_bare] =
+        [&recalled, &usual].map(|it| it.sandbox.backend == BackendName::Local);
     Ok(if was_bare && !is_bare { usual } else { recalled })
 }
 
 /// What follows from all the settings together.
 pub fn conclude(mut settings: Settings) -> Result<Settings, Problem> {
     let backend = settings.sandbox.backend;
-    if settings.sandbox.require_floors && matches!(backend, Backend::Local | Backend::Landlock) {
+    if settings.sandbox.require_floors
+        && matches!(backend, BackendName::Local | BackendName::Landlock)
+    {
         return Err(Problem::usage(format!(
             "the {} back end cannot enforce floors and masks, which the profile {} requires (sandbox.require_floors)",
             backend.name(),
@@ -108,7 +113,7 @@ fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Vec<(String, Value)>>, Problem>
             return Err(Problem::usage(format!("{file}: a profile cannot set `{key}`")).fix(fix));
         }
         // A file that lost its text would quietly restrict nothing.
-        if profile.values.is_empty() && profile.extends.is_none() && name != DEFAULT {
+        if profile.values.is_empty() && profile.extends.is_none() && name != DEFAULT_PROFILE {
             return Err(Problem::usage(format!("{file} sets nothing"))
                 .fix("write its settings, or extends = \"default\""));
         }

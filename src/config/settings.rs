@@ -3,16 +3,19 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    CommandSettings, DockerSettings, FileSettings, NamedProvider, Price, PythonSettings, Rule,
-    ScreenSettings, ToolSettings, WorkspaceSettings,
+use super::containers::{DockerSettings, PythonSettings};
+use super::layers::{
+    CommandSettings, FileSettings, ScreenSettings, ToolSettings, WorkspaceSettings,
 };
+use super::providers::{NamedProvider, Price};
+use super::rules::Rule;
+use crate::protocol::Mode;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub model: ModelSettings,
-    pub terminal: super::TerminalSettings,
+    pub terminal: super::terminal::TerminalSettings,
     pub permissions: Permissions,
     pub reviewer: ReviewerSettings,
     pub sandbox: SandboxSettings,
@@ -23,12 +26,12 @@ pub struct Settings {
     pub commands: CommandSettings,
     pub screen: ScreenSettings,
     pub instructions: InstructionSettings,
-    pub mcp: super::McpSettings,
-    pub hooks: super::HookSettings,
+    pub mcp: super::mcp::McpSettings,
+    pub hooks: super::hooks::HookSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,
     pub python: PythonSettings,
-    pub secrets: super::SecretSettings,
+    pub secrets: super::secrets::SecretSettings,
 }
 
 impl Settings {
@@ -36,7 +39,7 @@ impl Settings {
     pub fn blanks_all(&self) -> bool {
         self.sandbox.is_for_python
             || self.files.refuse_all_credentials
-            || (self.sandbox.backend == Backend::Docker && self.docker.blank_all)
+            || (self.sandbox.backend == BackendName::Docker && self.docker.blank_all)
     }
 }
 
@@ -142,29 +145,7 @@ pub struct Permissions {
 
 impl Default for Permissions {
     fn default() -> Self {
-        Self { mode: Mode::default(), profile: super::DEFAULT_PROFILE.to_owned() }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// Commands and edits run at once, contained
-    #[default]
-    Auto,
-    /// Contained too, and asks before each edit and each command that is not plainly read-only
-    Cautious,
-    /// The project is read-only
-    Plan,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Auto => "auto",
-            Self::Cautious => "cautious",
-            Self::Plan => "plan",
-        }
+        Self { mode: Mode::default(), profile: super::profiles::DEFAULT_PROFILE.to_owned() }
     }
 }
 
@@ -187,7 +168,7 @@ impl Default for ReviewerSettings {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
-    pub backend: Backend,
+    pub backend: BackendName,
     /// A back end that cannot enforce floors and masks is refused.
     pub require_floors: bool,
     /// An absolute path to bubblewrap, when it is not in a system folder.
@@ -223,7 +204,7 @@ pub struct SandboxSettings {
 impl Default for SandboxSettings {
     fn default() -> Self {
         Self {
-            backend: Backend::default(),
+            backend: BackendName::default(),
             require_floors: false,
             bwrap: None,
             write_roots: Vec::new(),
@@ -248,7 +229,7 @@ impl Default for SandboxSettings {
 /// The hidden ones cannot run. They are known so that they get a plain answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
-pub enum Backend {
+pub enum BackendName {
     #[default]
     Auto,
     Bwrap,
@@ -263,7 +244,7 @@ pub enum Backend {
     None,
 }
 
-impl Backend {
+impl BackendName {
     /// Of what runs: `auto` is `bwrap`.
     pub fn name(self) -> &'static str {
         match self {

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use crate::cli::print;
 use crate::config::{self, Dirs, Flags};
 use crate::problem::Problem;
-use crate::sandbox::{Folder, Sandbox, Scope, Site};
+use crate::sandbox::{Folder, Sandbox, Scope, Site, backend};
 use crate::store::Store;
 use crate::undo::{NewTurn, Undo};
 
@@ -17,10 +17,11 @@ pub fn time() -> Result<(), Problem> {
     let dirs = Dirs::from_env()?;
     let settings = config::load(&dirs, &Flags::default())?;
     let store = Store::open(&dirs.data)?;
-    let site = Site::find(dirs, settings, Path::new("."), &store)?;
+    let capabilities = backend::capabilities(&settings);
+    let site = Site::find(dirs, settings, capabilities, Path::new("."), &store)?;
     let sandbox = Sandbox::start(site.clone(), Folder::passing(&site.dirs.data)?, store)?;
     // Without a sandbox there is still a plan, which is all that a snapshot needs.
-    let _ = sandbox.hold();
+    let _ = sandbox.open();
     let view = sandbox.view(Scope::default())?;
     let undo = Undo::default();
 

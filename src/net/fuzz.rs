@@ -5,7 +5,7 @@ use std::io::Cursor;
 use tokio::io::AsyncReadExt;
 
 use super::{head, proxy};
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 /// What is sent on is one request, for the host that was decided, without our password.
 pub fn request(bytes: &[u8]) {

@@ -8,10 +8,11 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use tokio_util::sync::CancellationToken;
 
-use super::{Doorman, InstallPass};
-use crate::policy::exit::{Exit, ExitKind, Grant, Login};
+use super::doorman::Doorman;
+use super::install_pass::InstallPass;
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::net::Network;
-use crate::policy::host::Host;
+use crate::protocol::{ExitKind, Host, Login};
 use crate::screen::scrub;
 use crate::sync::lock;
 

@@ -13,7 +13,7 @@ mod install_pass;
 pub mod own;
 mod plain;
 mod proxy;
-mod publish;
+pub mod publish;
 mod pump;
 mod route;
 mod server_side;

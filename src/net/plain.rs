@@ -17,11 +17,12 @@ use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::{self, Answer};
+use super::gate::Why;
 use super::server_side::ServerSide;
 use super::upstream::{self, Proxy};
-use super::{Client, Routes, Stream, Why, head, proxy};
+use super::{Client, Routes, Stream, head, proxy};
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::screen::scrub::Values;
 use crate::sync::lock;
 

@@ -9,10 +9,11 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use super::bound::Caller;
+use super::gate::{Trouble, Why};
 use super::plain::Plain;
 use super::route::Manner;
-use super::{Client, Routes, Trouble, Why, head, own, socks};
-use crate::policy::host::Host;
+use super::{Client, Routes, head, own, socks};
+use crate::protocol::Host;
 
 pub(super) struct Request {
     pub host: Host,

@@ -10,10 +10,11 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
+use super::gate::{Trouble, Why};
 use super::upstream::Proxy;
-use super::{Routes, Server, Trouble, Why, hung_up};
+use super::{Routes, Server, hung_up};
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Behind a company proxy there is often no resolver that answers.

@@ -6,9 +6,10 @@ use std::net::IpAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::bound::Caller;
+use super::gate::Why;
 use super::route::Manner;
-use super::{Client, Routes, Server, Stream, Why};
-use crate::policy::host::Host;
+use super::{Client, Routes, Server, Stream};
+use crate::protocol::Host;
 
 pub const VERSION: u8 = 5;
 const NO_LOGIN: u8 = 0;

@@ -10,10 +10,10 @@ use futures_util::future::BoxFuture;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::*;
+use super::{head, own, route, socks, *};
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
-use crate::policy::host::Host;
+use crate::protocol::Host;
 use crate::sync::lock;
 
 /// Every name has these addresses. It logs each lookup and dial.

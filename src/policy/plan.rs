@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::closure::Closure;
 use super::environment::Variables;
-use super::host::Host;
 use super::kept_worktree::KeptWorktree;
 use super::names::Names;
 use super::path_map::PathMap;
 use super::reason::Reason;
-pub use super::region::{Access, Backing, Presence, Region};
+use super::region::{Access, Backing, Presence, Region};
 use crate::fs::files::Identity;
+use crate::protocol::Host;
 
 #[derive(Clone)]
 pub struct Plan {
@@ -289,7 +289,8 @@ impl Plan {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::config::{Dirs, SandboxSettings};
+    use crate::config::Dirs;
+    use crate::config::SandboxSettings;
 
     const FILE: Option<Identity> = Some(Identity { device: 1, inode: 1, born: 0 });
 

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use super::site::Site;
 use super::trusted::Trusted;
-use super::{Site, certificates, git_logins, ssh};
+use super::{certificates, git_logins, ssh};
 use crate::net::own::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
-use crate::policy::exit::Login;
-use crate::policy::host::Host;
 use crate::policy::plan::Plan;
+use crate::protocol::{Host, Login};
 
 /// Where `gh` sends the token of a server.
 const GH_SUBDOMAINS: [&str; 4] = ["", "api.", "uploads.", "gist."];

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Site;
+use super::site::Site;
 use crate::fs::files;
-use crate::policy::host::Host;
 use crate::policy::install::{self, Installer};
 use crate::policy::tables;
+use crate::protocol::Host;
 
 /// A file counts only if `is_users` holds for it, and for each link on the way.
 pub fn configured(

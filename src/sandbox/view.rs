@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use ignore::gitignore::Gitignore;
 
-use super::{Site, docker, git};
-use crate::config::Backend;
+use super::git;
+use super::site::Site;
 use crate::fs::files::{self, Handle};
-use crate::policy::plan::{Backing, Plan};
+use crate::policy::plan::Plan;
+use crate::policy::region::Backing;
 
 pub struct View {
     pub plan: Plan,
@@ -18,7 +19,7 @@ pub struct View {
     pub scratch: PathBuf,
     pub(super) host: Arc<OwnedFd>,
     pub(super) holder: Arc<OwnedFd>,
-    pub rehearsal: Option<Arc<super::Rehearsal>>,
+    pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
     pub(super) home_layer: Option<super::layers::HomeLayer>,
 }
 
@@ -61,10 +62,10 @@ impl View {
             .or_else(|| named("HOME", &self.site.dirs.home))
             .or_else(|| self.site.aliases().iter().find_map(|(name, root)| named(name, root)))
             .unwrap_or_else(|| self.site.dirs.expand(path));
-        let in_container = self.site.settings.sandbox.backend == Backend::Docker;
-        match path.strip_prefix(docker::SCRATCH) {
-            Ok(rest) if in_container => self.scratch.join(rest),
-            _ => self.site.on_host(&path),
+        let image = self.site.capabilities.image.as_ref();
+        match image.and_then(|image| path.strip_prefix(&image.scratch).ok()) {
+            Some(rest) => self.scratch.join(rest),
+            None => self.site.on_host(&path),
         }
     }
 
@@ -114,7 +115,7 @@ impl View {
     pub fn own_version(&self, path: &Path) -> Option<PathBuf> {
         let region = self.plan.at(path).1;
         let is_under_layer =
-            region.access == crate::policy::plan::Access::Read && region.backing == Backing::Host;
+            region.access == crate::policy::region::Access::Read && region.backing == Backing::Host;
         self.home_layer
             .as_ref()
             .filter(|_| is_under_layer)?

@@ -10,25 +10,15 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio_util::sync::CancellationToken;
 
 use super::output::Tail;
-use super::{CallStatus, Context, Failure, Outcome, request};
-use crate::policy::exit::ExitKind;
-use crate::sandbox::Finished;
-use crate::sandbox::{Cut, Process, View, report};
+use super::{Context, Failure, Outcome, request};
+use crate::protocol::{CallStatus, ExitKind, JobAction};
+use crate::sandbox::{Cut, Finished, Process, View, blocks, report};
 use crate::sync::lock;
 
 const MAX_RUNNING: usize = 16;
 /// Long enough for a job that cannot start to say so in the call that started it.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
 const MAX_WAIT_S: u64 = 600;
-
-/// What the user can do to a job.
-#[derive(Debug, Clone, PartialEq)]
-pub enum JobAction {
-    List,
-    Output { id: u32 },
-    Input { id: u32, text: String },
-    Stop { id: u32 },
-}
 
 /// A job has ended.
 pub struct JobNews {
@@ -235,7 +225,9 @@ impl Job {
                 self.changed.notify_all();
             }
         });
-        view.rehearsal.iter().for_each(|rehearsal| rehearsal.note_job(view, &finished));
+        if let Some(rehearsal) = &view.rehearsal {
+            rehearsal.note_exits_of_job(crate::sandbox::rehearsal::wanted(view, &finished));
+        }
         let ending = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),
             Some(Cut::Stopped) => "stopped".to_owned(),
@@ -248,12 +240,12 @@ impl Job {
         let finished =
             if is_stopped { Finished { status: 0, cut: None, ..finished } } else { finished };
         let folder = view.site.dirs.show(&view.site.folder);
-        let next = report::NextCall {
+        let next = blocks::NextCall {
             left_folder: Some(&folder),
             is_read_only: false,
             is_rehearsal: view.plan.is_rehearsal,
         };
-        for block in report::blocks(view, &finished, &self.command, &recent) {
+        for block in blocks::find(view, &finished, &self.command, &recent) {
             state.unread.push(format!("\n[{}]", block.advice(next)).as_bytes());
         }
         (state.input, state.ending) = (None, Some(ending.clone()));

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Context, Request, Toolbox};
+use super::request::Request;
+use super::{Context, Toolbox};
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
 use crate::sandbox::{Sandbox, Scope, Site, View};
-use crate::undo::{DISK_FULL, NO_SNAPSHOT, Undo, listed};
+use crate::text::listed;
+use crate::undo::{DISK_FULL, NO_SNAPSHOT, Undo};
 
 /// For a call as a whole, where undo lacks a snapshot or the room for it.
 fn unsaved(why: &'static str) -> Exit {

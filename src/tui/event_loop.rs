@@ -13,12 +13,13 @@ use super::editor::Editor;
 use super::input::Input;
 use super::layout::highlight;
 use super::own_shell::{News, OwnShell};
+use super::preferences::Preferences;
 use super::screen::{Screen, Signals};
 use super::theme::has_colours;
 use super::transcript::Entry;
-use super::{Options, Preferences, handover, notify};
-use crate::agent::protocol::{Handle, Switch};
+use super::{Options, handover, notify};
 use crate::problem::Problem;
+use crate::protocol::{Handle, Switch};
 use crate::text::inert;
 
 /// The least time between frames, and between two that echo keys.

@@ -11,12 +11,13 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::entry::{Change, Class, Entry, Hash, Kind};
+use super::journal::{DISK_FULL, NO_SNAPSHOT};
 use super::recorder::{self, Recorder};
-use super::{DISK_FULL, FileDiff, LazyPlan, NO_SNAPSHOT, NewTurn, State, Tally, Undo};
-use super::{compare, release_if_full, show, tally};
-use crate::config::Backend;
+use super::vault::release_if_full;
+use super::{LazyPlan, NewTurn, State, Undo, compare, show, tally};
 use crate::policy::deletes::Unsaved;
 use crate::problem::Problem;
+use crate::protocol::{FileDiff, Tally};
 use crate::sandbox::{Site, View};
 
 /// A call's block shows no more files than this.
@@ -256,8 +257,7 @@ impl Undo {
 
     /// A contained command cannot have taken the project away, so a scan must not take its files for deleted.
     fn is_adrift(&self, site: &Site) -> bool {
-        let is_contained = site.settings.sandbox.backend != Backend::Local;
-        is_contained && !site.project.path.is_dir() && !self.journal.book().is_blind
+        site.capabilities.confines && !site.project.path.is_dir() && !self.journal.book().is_blind
     }
 
     /// The turn's changed paths and its tally. With jobs running, `with_jobs` is a fresh view.

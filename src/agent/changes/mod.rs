@@ -5,10 +5,10 @@ mod undo;
 
 pub use review::{OpenReview, answer};
 
-use super::protocol::{Command, Event, Extent, Level};
 use super::session::Session;
 use super::undoing;
 use crate::problem::Problem;
+use crate::protocol::{Command, Event, Extent, Level};
 use crate::undo::{History, Selection};
 
 /// A line for the user, if there was nothing to do.

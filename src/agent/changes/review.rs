@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 use super::{Remark, look_up, nothing_in, undo, with_history};
-use crate::agent::protocol::{Event, Extent, Review, ReviewRequest};
 use crate::agent::session::Session;
 use crate::problem::Problem;
+use crate::protocol::{Event, Extent, Review, ReviewRequest};
 use crate::undo::{Listing, Selection, UndoRequest};
 
 /// So many files come with their counts.

@@ -7,7 +7,7 @@ mod memory;
 pub mod overrides;
 pub mod permits;
 mod reviewing;
-mod words;
+pub mod words;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -16,13 +16,11 @@ use serde_json::Value;
 
 pub use memory::Memory;
 
-use super::protocol::{Call, CallStatus, Event, ExitKind, ExitRecord, Judge, Mode};
 use super::session::Session;
 use crate::config::NetworkMode;
 use crate::policy::exit::{Exit, Grant};
-use crate::policy::host::Host;
 use crate::policy::route::{self, Assessment, Route};
-use crate::policy::rules::open_hosts;
+use crate::protocol::{Call, CallStatus, Event, ExitKind, ExitRecord, Host, Judge, Mode};
 use crate::review::Ruling;
 use crate::sandbox::{Site, rules};
 use crate::tools::{Outcome, Prepared, Request};
@@ -111,7 +109,7 @@ pub async fn settle(session: &Session, matter: &Rc<Matter>) -> Result<Consent, R
     let mut exits = matter.prepared.exits.clone();
     if site.settings.network.mode == NetworkMode::Proxy && !matter.is_background() {
         // Granted ahead, since one on the host's loopback needs its port forwarded.
-        let open = open_hosts(&site.settings);
+        let open = site.open_hosts();
         let mirrors = matter.prepared.install.iter().flat_map(|install| &install.mirrors);
         let mirrors = mirrors.filter(|mirror| !open.contains(mirror));
         exits.extend(mirrors.map(|mirror| Exit::new(ExitKind::Host, Grant::Host(mirror.clone()))));

@@ -1,12 +1,10 @@
 //! Exits in words. The dialog and the reviewer get the same facts.
 
-use super::Docket;
-use super::Matter;
-use crate::agent::protocol::{Call, Event, ExitKind};
-use crate::policy::exit::Judge;
+use super::{Docket, Matter};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::route::Basis;
 use crate::policy::rules::in_words;
+use crate::protocol::{Call, Event, ExitKind, Judge};
 use crate::sandbox::Site;
 
 pub fn activity(doing: &str, call: &Call) -> Event {

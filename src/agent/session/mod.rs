@@ -15,17 +15,18 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use asking::Answer;
 
+use super::budget::Budget;
 use super::file_finder::FileFinder;
 use super::log::Log;
-use super::protocol::{Command, Event, Level, Mode};
+use super::models::Models;
 use super::veil::Veil;
-use super::{Budget, Models, Setup, exits, mcp};
+use super::{Setup, exits, mcp};
 use crate::config::Settings;
 use crate::model::ToolSpec;
-use crate::policy::permit::Permit;
 use crate::problem::Problem;
-use crate::sandbox::Site;
+use crate::protocol::{Command, Event, Level, Mode, Permit};
 use crate::sandbox::launcher::trim_memory;
+use crate::sandbox::{Site, backend};
 use crate::tools::Toolbox;
 use crate::tools::knowledge::Library;
 
@@ -43,7 +44,7 @@ pub struct Session {
     pub review: RefCell<super::changes::OpenReview>,
     pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
     /// The exits that the rehearsal would have needed.
-    pub withheld: RefCell<Vec<super::protocol::ExitRecord>>,
+    pub withheld: RefCell<Vec<crate::protocol::ExitRecord>>,
     /// The Markdown commands, for the menu.
     commands: RefCell<Vec<(String, String)>>,
     toolbox: Arc<Toolbox>,
@@ -115,7 +116,9 @@ impl Session {
                 old.settings.clone()
             }
         };
-        let found = Site::find(old.dirs.clone(), settings, &old.folder, &self.log.store)?;
+        let capabilities = backend::capabilities(&settings);
+        let found =
+            Site::find(old.dirs.clone(), settings, capabilities, &old.folder, &self.log.store)?;
         let has_hit = self.log.history.borrow().has_hit();
         let opened = {
             let history = self.log.history.borrow();
@@ -129,9 +132,14 @@ impl Session {
                 .chain(allowed)
                 .collect()
         };
-        let site =
-            Site { variables: old.variables.clone(), policy: old.policy.clone(), opened, ..found };
-        self.move_to(if has_hit { site.wary() } else { site }).await
+        let site = Site {
+            variables: old.variables.clone(),
+            policy: old.policy.clone(),
+            opened,
+            is_wary: has_hit,
+            ..found
+        };
+        self.move_to(site).await
     }
 
     /// Makes approvals as strict as the injection hits call for.

@@ -5,12 +5,13 @@ use std::pin::pin;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Session};
-use crate::agent::protocol::{Command, Event, Level, ReviewRequest, Switch};
+use super::Session;
+use super::asking::Answer;
+use crate::agent::models::{self, Models};
 use crate::agent::{
-    Models, changes, compaction, conversations, exits, export, mcp, models, screening, turn,
-    undoing,
+    changes, compaction, conversations, exits, export, mcp, screening, turn, undoing,
 };
+use crate::protocol::{Command, Event, Level, ReviewRequest, Switch};
 use crate::tools::JobNews;
 
 /// What reaches the core from outside.

@@ -189,7 +189,8 @@ fn written(model: &Model) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{Example, Model, fitted, sentences, worst_sum, written};
+    use super::{Example, fitted, sentences, worst_sum, written};
+    use crate::screen::injection::wording::Model;
 
     #[test]
     fn a_fitted_model_tells_its_examples_apart_once_written_and_read() {

@@ -16,8 +16,10 @@ use tokio::sync::OnceCell;
 pub use host_key::HostKey;
 use sessions::{Sessions, Signature};
 
-use super::{Routes, Why, runtime, serve_each};
-use crate::policy::exit::{Grant, Login};
+use super::gate::Why;
+use super::{Routes, runtime, serve_each};
+use crate::policy::exit::Grant;
+use crate::protocol::Login;
 
 // From OpenSSH's `authfd.h`.
 const FAILURE: u8 = 5;

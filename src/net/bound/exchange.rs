@@ -12,9 +12,9 @@ use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Mutex;
 
 use super::{Binding, Kind};
-use crate::net::Trouble;
 use crate::net::answer::{self, Answer};
-use crate::policy::host::Host;
+use crate::net::gate::Trouble;
+use crate::protocol::Host;
 use crate::screen::scrub::Values;
 
 /// They are for the proxy, or ask for what could not be scrubbed. A server that is not asked to upgrade goes on in HTTP/1.1.

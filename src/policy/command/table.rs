@@ -6,8 +6,9 @@ use std::sync::{LazyLock, OnceLock};
 use regex::Regex;
 use serde::Deserialize;
 
-use super::{Arguments, Word};
-use crate::policy::exit::ExitKind;
+use super::arguments::Arguments;
+use super::word::Word;
+use crate::protocol::ExitKind;
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../assets/programs.toml"))

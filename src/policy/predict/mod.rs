@@ -4,6 +4,8 @@
 mod git;
 mod outside;
 mod paths;
+#[cfg(test)]
+mod tests;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -14,10 +16,11 @@ pub use outside::NOT_SINGLE;
 use super::command::Line;
 use super::command::table::Entry;
 use super::effects::{Address, Effect, Effects, Scheme};
-use super::exit::{Exit, ExitKind, Grant, Login};
-use super::host::{Host, UNPROXIED};
+use super::exit::{Exit, Grant};
 use super::plan::Plan;
 use super::ssh_config::{Route, SshConfig};
+use crate::protocol::host::UNPROXIED;
+use crate::protocol::{ExitKind, Host, Login};
 
 /// What a prediction may ask about the machine. Paths are resolved, but for `resolve`'s own.
 pub trait Facts {
@@ -229,6 +232,3 @@ fn skips_proxy(host: &Host, effects: &Effects) -> bool {
         |name: &str| name == "*" || name == host.name || host.name.ends_with(&format!(".{name}"));
     effects.unproxied.as_deref().unwrap_or(UNPROXIED).split(',').map(str::trim).any(covers)
 }
-
-#[cfg(test)]
-mod tests;

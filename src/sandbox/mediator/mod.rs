@@ -21,13 +21,17 @@ use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::activity::{Activity, read_contents};
+use super::git;
 use super::launcher::touch::{Act, Answer, Asker, Touch};
-use super::{Site, git};
+use super::site::Site;
 use crate::fs::files::{self, Handle};
-use crate::policy::exit::{Exit, ExitKind, Grant};
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::names;
-use crate::policy::plan::{Access, Plan, Presence};
+use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Presence};
+use crate::problem::Problem;
+use crate::protocol::ExitKind;
 use crate::sync::lock;
 
 const BLOCKED: Answer = Answer::Fails(Errno::EROFS);
@@ -42,7 +46,7 @@ pub enum Opening {
 }
 
 /// Has the worker open a floor in this command's sandbox.
-pub type Lift = Box<dyn Fn(&Path, Opening) -> Result<(), String> + Send>;
+pub type Lift = Box<dyn Fn(&Path, Opening) -> Result<(), Problem> + Send>;
 
 pub struct Mediator {
     plan: Plan,

@@ -8,9 +8,9 @@ use ring::hmac;
 
 use super::Reader;
 use crate::net::{HostKey, SshServer};
-use crate::policy::host::Host;
 use crate::policy::ssh_config::matches_wildcards;
-use crate::sandbox::Site;
+use crate::protocol::Host;
+use crate::sandbox::site::Site;
 
 const USUAL_FILES: [&str; 4] = [
     "~/.ssh/known_hosts",

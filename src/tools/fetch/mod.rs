@@ -10,13 +10,13 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use url::Url;
 
 use super::request::Fetch;
-use super::{CallStatus, Context, Failure, Outcome, pictures};
+use super::{Context, Failure, Outcome, pictures};
 use crate::config::NetworkMode;
+use crate::net::{self, Web};
 use crate::policy::exit::Exit;
-use crate::policy::host::Host;
-use crate::policy::rules;
 use crate::problem::causes;
-use crate::sandbox::{self, Web};
+use crate::protocol::{CallStatus, Host};
+use crate::sandbox;
 use crate::screen::scrub;
 use crate::sync::lock;
 use crate::text::counted;
@@ -70,7 +70,7 @@ impl Fetcher {
         let is_open = !is_offline
             && !context.is_rehearsal
             && context.site.policy.is_none()
-            && rules::open_hosts(&context.site.settings).contains(&request.host);
+            && context.site.open_hosts().contains(&request.host);
         (!is_open && self.kept(request).is_none())
             .then(|| Exit::to_reach(request.host.clone(), is_offline))
     }
@@ -89,7 +89,7 @@ impl Fetcher {
                 () = run_out(&web) => Err(format!("no whole answer in {} s", PATIENCE.as_secs()).into()),
             }
         });
-        let runtime = sandbox::runtime().map_err(|error| error.to_string())?;
+        let runtime = net::runtime().map_err(|error| error.to_string())?;
         let outcome = match runtime.block_on(fetching) {
             Some(download) => download
                 .and_then(|it| self.read(it, request, context))

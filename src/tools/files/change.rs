@@ -12,12 +12,12 @@ use super::{Target, edit, open, seen, unreadable};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
 use crate::policy::exit::Exit;
+use crate::protocol::{FileDiff, Seen};
 use crate::sandbox::hard_links::HardLinks;
 use crate::sandbox::{Node, View};
 use crate::text::counted;
 use crate::tools::request::{File, Replacement};
-use crate::tools::{Context, Failure, Seen, Toolbox, losses, marks};
-use crate::undo::FileDiff;
+use crate::tools::{Context, Failure, Toolbox, losses, marks};
 
 /// An edit holds the whole file in memory, a few times over.
 pub(super) const MAX_EDITED: u64 = 32 << 20;

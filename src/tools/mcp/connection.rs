@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::link::{Keeper, Link, Opened};
 use super::offer::Offer;
-use crate::config::{Backend, McpServer, NetworkMode};
+use crate::config::{BackendName, McpServer, NetworkMode};
+use crate::net;
 use crate::policy::exit::Grant;
 use crate::sandbox::{self, Cut};
 use crate::screen::scrub;
@@ -28,7 +29,7 @@ const MAX_PAGES: usize = 20;
 const MAX_QUOTED: usize = 1000;
 
 /// The settings that a running server cannot follow.
-pub type Terms = (Backend, NetworkMode);
+pub type Terms = (BackendName, NetworkMode);
 
 pub struct Connection {
     pub config: McpServer,
@@ -105,7 +106,7 @@ impl Drop for Connection {
 impl Shared {
     fn live(&self, name: &str, link: Link, keeper: Keeper) {
         let talk = |linger| {
-            let runtime = sandbox::runtime().map_err(|error| error.to_string());
+            let runtime = net::runtime().map_err(|error| error.to_string());
             let talking = self.stop.run_until_cancelled(async {
                 let Err(why) = self.talk(name, link).await;
                 tokio::time::sleep(linger).await;

@@ -1,7 +1,7 @@
 //! The review screen as a layer, and the arguments of `/diff` and `/undo`.
 
 use super::App;
-use crate::agent::protocol::{Extent, Review};
+use crate::protocol::{Extent, Review};
 use crate::tui::input::{Handled, Input};
 use crate::tui::review::{Outcome, ReviewScreen};
 

@@ -2,7 +2,7 @@
 
 use super::reviewing::extent;
 use super::{App, Effect};
-use crate::agent::protocol::{Command, JobAction, Mode, PortAction};
+use crate::protocol::{Command, JobAction, Mode, PortAction};
 use crate::tui::help::{self, Help};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::markdown;

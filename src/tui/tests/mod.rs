@@ -19,7 +19,10 @@ use ratatui::buffer::{Buffer, Cell, CellWidth};
 use super::Options;
 use super::app::{App, Effect};
 use super::input::{Button, Input};
-use crate::agent::protocol::*;
+use crate::protocol::{
+    Block, Call, CallResult, CallStatus, Command, Event, ExitKind, ExitRecord, FileDiff, Hunk,
+    Judge, Level, Mode, Outcome, Question, Reply, Status,
+};
 
 pub struct Rig {
     app: App,

@@ -1,7 +1,7 @@
 //! The text behind an entry, for a search or a copy.
 
-use super::Entry;
-use crate::agent::protocol::FileDiff;
+use super::entry::Entry;
+use crate::protocol::FileDiff;
 use crate::tui::layout::{diff, markdown};
 
 impl Entry {

@@ -1,6 +1,6 @@
 //! The end of a turn: its three lines, and below them every name once it is unfolded.
 
-use crate::agent::protocol::{EndLine, Ending, Outcome, Reader, Tally};
+use crate::protocol::{EndLine, Ending, Outcome, Reader, Tally};
 use crate::tui::layout::{Flow, Para, Rich};
 use crate::tui::theme::{PLAIN, theme};
 

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use super::selection::Part;
-use super::{History, Selection};
+use super::History;
+use super::selection::{Part, Selection};
 use crate::problem::Problem;
+use crate::protocol::{FileDiff, Span, tally};
 use crate::undo::entry::{Change, Role};
 use crate::undo::merge::lines;
+use crate::undo::patch;
 use crate::undo::show::{self, FileChange};
-use crate::undo::{FileDiff, Span, patch};
 
 #[derive(Default)]
 pub struct Listing {
@@ -39,7 +40,7 @@ impl History<'_> {
     pub(super) fn listing_of(&self, changes: &[Change]) -> Result<Listing, Problem> {
         let files = show::own_files(self.vault, changes)?;
         Ok(Listing {
-            summary: show::phrase(files.len(), None, &show::others(changes)),
+            summary: tally::phrase(files.len(), None, &show::others(changes)),
             repositories: show::repositories(self.site, changes),
             ignored: show::ignored(self.site, changes),
             files,

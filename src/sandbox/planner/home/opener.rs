@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::always_open::AlwaysOpen;
-use crate::config::Backend;
 use crate::fs::files::{self, Handle};
 use crate::policy::closure::Closure;
 use crate::policy::names::Names;
@@ -13,7 +12,8 @@ use crate::policy::reason::Reason;
 use crate::policy::redact;
 use crate::problem::Problem;
 use crate::sandbox::index::{Contents, Index, Search, TooLarge};
-use crate::sandbox::{Site, is_temporary, packages};
+use crate::sandbox::site::Site;
+use crate::sandbox::{is_temporary, packages};
 
 /// A folder with more entries than this is not searched, and so does not open, unless `sandbox.read_roots` names it.
 pub const MAX_ENTRIES: usize = 200_000;
@@ -110,7 +110,7 @@ impl Opener<'_> {
         let found = files::locate(named)
             .filter(|(real, links)| !(links.iter().any(is_steered) || site.could_write(real)));
         let Some((real, links)) = found else { return Ok(()) };
-        let in_container = site.settings.sandbox.backend == Backend::Docker;
+        let in_container = site.capabilities.image.is_some();
         let is_wanted = match by {
             NamedBy::Line => self.is_closed(&real) && !in_container,
             NamedBy::ReadRoots if in_container => true,

@@ -14,7 +14,8 @@
 
 use ratatui::text::Span;
 
-use super::protocol::{Outcome, Tally};
+use super::event::Outcome;
+use super::tally::Tally;
 use crate::text::inert;
 
 const MAX_LINES: usize = 3;
