@@ -7,10 +7,10 @@ mod agent;
 mod call;
 mod cli;
 mod config;
+#[cfg(any(test, feature = "devtools"))]
+mod devtools;
 mod diagnostics;
 mod fs;
-#[cfg(any(test, feature = "fuzzing"))]
-mod fuzz;
 mod git;
 mod model;
 mod net;
@@ -30,8 +30,12 @@ mod undo;
 
 /// Runs the `backstay` command line.
 pub fn main() -> std::process::ExitCode {
+    #[cfg(any(test, feature = "devtools"))]
+    if let Some(status) = devtools::main() {
+        return status;
+    }
     cli::main()
 }
 
 #[cfg(feature = "fuzzing")]
-pub use crate::fuzz::run as fuzz;
+pub use crate::devtools::fuzz::run as fuzz;

@@ -4,9 +4,9 @@
 pub mod call;
 pub mod catalog;
 mod connection;
-mod garble;
 mod grants;
 mod link;
 pub mod offer;
+mod pipes;
 pub mod servers;
 pub mod starting;
