@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 const FIX: &str = "run Backstay in a Linux container with Docker, or in a Linux virtual machine; \
-    docs/install.md says how";
+    docs/guide.md says how";
 
 pub fn main() -> ExitCode {
     let has = |flag: &str| std::env::args_os().any(|word| word == flag);

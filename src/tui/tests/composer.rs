@@ -1,7 +1,7 @@
 use super::*;
 use crate::tui::keys::GROUPS;
 
-const MANUAL: &str = include_str!("../../../docs/terminal.md");
+const MANUAL: &str = include_str!("../../../docs/reference/commands.md");
 
 #[test]
 fn readline_keys_edit_the_draft() {

@@ -6,7 +6,7 @@ use crate::support::world::World;
 
 #[test]
 fn each_back_end_gives_what_it_declares_and_the_manual_has_the_table() {
-    let manual = include_str!("../../../docs/back-ends.md");
+    let manual = include_str!("../../../docs/reference/sandbox.md");
     for (column, backend) in ["bwrap", "landlock", "docker", "local"].into_iter().enumerate() {
         let world = if backend == "docker" { World::in_docker("") } else { World::new() };
         let ran = world.run(&["--sandbox", backend, "sandbox", "check", "--json"]);
