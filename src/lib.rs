@@ -12,14 +12,16 @@ mod devtools;
 mod diagnostics;
 mod fs;
 mod git;
+mod injection;
 mod model;
 mod net;
+mod planner;
 mod policy;
 mod problem;
 mod protocol;
 mod review;
 mod sandbox;
-mod screen;
+mod secrets;
 mod store;
 mod suspend;
 mod sync;
@@ -27,6 +29,7 @@ mod text;
 mod tools;
 mod tui;
 mod undo;
+mod workspace;
 
 /// Runs the `backstay` command line.
 pub fn main() -> std::process::ExitCode {

@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use serde_json::Value;
 
 use super::caller::RunTask;
-use super::guidance::Folders;
+use super::context::guidance::Folders;
 use super::hooks;
 use super::session::Session;
 use crate::call::Pending;

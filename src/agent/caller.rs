@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
 
-use super::permissions;
+use super::commands::permissions;
 use super::session::Session;
 use crate::call::{Answers, Client, Conditions, Ended, Pending};
 use crate::problem::Problem;

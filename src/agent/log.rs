@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use tokio::sync::mpsc;
 
-use super::history::History;
+use super::context::history::History;
 use crate::problem::Problem;
 use crate::protocol::{Event, Level, Usage};
 use crate::store::Store;
@@ -78,7 +78,7 @@ impl Log {
 
     pub async fn record(&self, event: Event) {
         let event = super::scrubbing::event(event);
-        super::history::count(&mut self.spent_here.borrow_mut(), &event);
+        super::context::history::count(&mut self.spent_here.borrow_mut(), &event);
         match self.store_event(&event) {
             Ok(()) => self.history.borrow_mut().apply(&event),
             Err(problem) => *self.failure.borrow_mut() = Some(problem),

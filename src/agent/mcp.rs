@@ -11,7 +11,7 @@ use crate::config::{McpServer, McpTrust};
 use crate::model::ToolSpec;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Mode};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::tools::mcp::catalog::{self, Entry, Hold};
 use crate::tools::mcp::offer::Offer;
 use crate::tools::mcp::starting::Writers;

@@ -1,23 +1,16 @@
 //! A conversation: its turns, its history, and the commands that a front end sends it. Each call that the
 //! model makes goes to `call`. A front end sends commands and receives events, and nothing else.
 
-mod attachments;
 mod batch;
 mod budget;
 mod caller;
-mod changes;
-mod compaction;
-mod conversations;
-mod export;
+mod commands;
+mod context;
 mod file_finder;
-mod guidance;
-mod history;
 mod hooks;
 mod log;
 mod mcp;
 mod models;
-mod permissions;
-mod prompt;
 mod rehearsing;
 mod scrubbing;
 mod secrets;
@@ -30,15 +23,17 @@ mod undoing;
 use tokio::sync::{mpsc, oneshot};
 
 pub use budget::Budget;
+use commands::conversations;
 pub use log::read_events;
 pub use models::Models;
 
 use crate::config::Settings;
 use crate::problem::Problem;
 use crate::protocol::Handle;
-use crate::sandbox::{Folder, Sandbox, Site};
+use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::tools::Toolbox;
+use crate::workspace::{Folder, Site};
 
 /// A front end that falls this far behind makes the core wait.
 const EVENT_QUEUE: usize = 256;

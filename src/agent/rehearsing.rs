@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::session::Session;
 use super::undoing;
+use crate::planner::Rehearsal;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Rehearsed};
-use crate::sandbox::Rehearsal;
 use crate::text::listed;
 use crate::tools::Toolbox;
 

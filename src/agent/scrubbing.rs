@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::protocol::Event;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// A known value can also come in a note, a file's name or an error.
 pub fn event(event: Event) -> Event {

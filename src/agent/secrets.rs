@@ -1,20 +1,20 @@
 //! What a turn does about stored secrets.
 
 use super::session::Session;
-use crate::sandbox::Site;
-use crate::screen::secrets::{self, HANDLE, Secret};
+use crate::secrets::stored::{self, HANDLE, Secret};
+use crate::workspace::Site;
 
 /// Before anything of the turn is stored, so that it can be scrubbed. Gives the warning, if one is due.
 pub async fn load(session: &Session) -> Option<String> {
     let dirs = session.site().dirs.clone();
-    let loading = tokio::task::spawn_blocking(move || secrets::load(&dirs).trouble.clone());
+    let loading = tokio::task::spawn_blocking(move || stored::load(&dirs).trouble.clone());
     let trouble = session.stop().run_until_cancelled(loading).await?.ok()??;
     Some(format!("some secrets can be neither used nor scrubbed: {trouble}"))
 }
 
 /// What the model is told of them.
 pub fn context(site: &Site) -> Option<String> {
-    let (settings, known) = (&site.settings.secrets, secrets::loaded());
+    let (settings, known) = (&site.settings.secrets, stored::loaded());
     let describe = |secret: &Secret| {
         let (name, hosts) = (secret.name(), secret.hosts(settings));
         let commands: Vec<String> =

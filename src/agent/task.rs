@@ -3,9 +3,10 @@
 use futures_util::future::LocalBoxFuture;
 
 use super::batch::{self, Progress};
-use super::history::History;
+use super::context::history::History;
+use super::context::{compaction, prompt};
 use super::session::Session;
-use super::{compaction, prompt, stream};
+use super::stream;
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
 use crate::protocol::{Call, CallResult, CallStatus, Event, Stop};

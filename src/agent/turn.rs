@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use super::batch::{self, Progress};
-use super::compaction::{self, Trigger};
+use super::context::compaction::{self, Trigger};
+use super::context::{attachments, guidance, prompt};
 use super::session::Session;
-use super::{attachments, guidance, hooks, mcp, prompt, rehearsing, stream, task, undoing};
+use super::{hooks, mcp, rehearsing, stream, task, undoing};
 use crate::config::DEFAULT_PROFILE;
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
@@ -18,7 +19,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let log = &session.log;
     log.recover();
     let unscrubbed = super::secrets::load(session).await;
-    let prompt = crate::screen::scrub::values(&prompt).into_owned();
+    let prompt = crate::secrets::scrub::values(&prompt).into_owned();
     undoing::catch_up(session).await;
     let turn = log.history.borrow().turns + 1;
     log.record(Event::TurnStarted { turn, prompt: prompt.clone() }).await;
@@ -59,7 +60,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     tally.listening = ports.unpublished;
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
     let _ = session.with_tools(|tools| tools.undo.collect()).await;
-    crate::sandbox::launcher::trim_memory();
+    crate::sandbox::jail::trim_memory();
 }
 
 async fn steps(

@@ -9,8 +9,8 @@ use super::filter::path_aliases::Veil;
 use crate::problem::Problem;
 use crate::protocol::{Answer, Ask, Call, Event, Level, Mode, Permit, Seen};
 use crate::review::Reviewer;
-use crate::sandbox::Site;
 use crate::tools::{Delegated, Outcome};
+use crate::workspace::Site;
 
 pub trait Client {
     /// As they are now. They can change during a call, as when the user saves a rule.

@@ -4,8 +4,8 @@ use super::client::Client;
 use super::runner::Runner;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Level};
-use crate::sandbox::Site;
 use crate::sandbox::guard::{self, Quarantined};
+use crate::workspace::Site;
 
 /// Asks whether to keep each, and gives what the model should be told.
 pub async fn settle(

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::{Answers, Client, Conditions};
 use crate::protocol::{Call, Event};
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 pub struct Unattended {
     pub conditions: Conditions,

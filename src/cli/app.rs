@@ -7,9 +7,11 @@ use crate::agent::{Budget, Models, Setup};
 use crate::config::{DEFAULT_PROFILE, Dirs, Flags};
 use crate::model::Endpoint;
 use crate::problem::Problem;
+use crate::sandbox::backend;
 use crate::sandbox::policy_file::Proof;
-use crate::sandbox::{Site, backend, real_folder};
 use crate::store::Store;
+use crate::workspace::Site;
+use crate::workspace::current::real_folder;
 
 pub enum Resume {
     No,

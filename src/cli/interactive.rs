@@ -8,9 +8,9 @@ use crate::config::{self, Dirs, Settings};
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
 use crate::protocol::Command;
-use crate::sandbox::Site;
 use crate::store::Store;
 use crate::tui::setup::Choice;
+use crate::workspace::Site;
 use crate::{agent, tui};
 
 pub fn has_terminal() -> bool {

@@ -6,10 +6,11 @@ use super::app::App;
 use super::print;
 use crate::config::McpTrust;
 use crate::problem::Problem;
-use crate::sandbox::{Sandbox, Site};
+use crate::sandbox::Sandbox;
 use crate::tools::Toolbox;
 use crate::tools::mcp::catalog::{self, Entry, Hold, PROJECT_FILE};
 use crate::tools::mcp::starting::Writers;
+use crate::workspace::Site;
 
 #[derive(clap::Subcommand)]
 pub enum Action {

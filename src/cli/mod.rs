@@ -34,7 +34,8 @@ use app::{App, Resume};
 use crate::config::{BackendName, Dirs, Flags};
 use crate::problem::Problem;
 use crate::protocol::Mode;
-use crate::sandbox::{helper, launcher, selftest};
+use crate::sandbox::jail::{self, helper};
+use crate::sandbox::selftest;
 use crate::tui;
 
 /// Keeps a subcommand's own options together in its help.
@@ -145,9 +146,9 @@ pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     match words.iter().map(|word| word.to_str().unwrap_or_default()).collect::<Vec<_>>().as_slice()
     {
-        [launcher::ARGUMENT, channel] => return launcher::main(channel),
-        [launcher::keeper::ARGUMENT, socket, program, arguments @ ..] => {
-            return launcher::keeper::main(socket, program, arguments);
+        [jail::ARGUMENT, channel] => return jail::main(channel),
+        [jail::container_init::ARGUMENT, socket, program, arguments @ ..] => {
+            return jail::container_init::main(socket, program, arguments);
         }
         [selftest::ARGUMENT, attempt @ ..] => return selftest::attempt(attempt),
         [tui::own_shell::ARGUMENT, line] => return tui::own_shell::main(line),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use super::app::App;
 use super::{SHARED, print};
 use crate::problem::Problem;
-use crate::sandbox::Site;
 use crate::sandbox::policy_file::{Proof, enforce};
 use crate::store::Store;
+use crate::workspace::Site;
 
 #[derive(clap::Args, Default)]
 #[group(id = "policy_flags")]

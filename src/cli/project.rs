@@ -6,8 +6,9 @@ use super::app::App;
 use super::print;
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
-use crate::sandbox::{describe_project, real_folder, worktree_of};
 use crate::store::Store;
+use crate::workspace::current::{describe_project, real_folder};
+use crate::workspace::worktree::worktree_of;
 
 #[derive(clap::Subcommand)]
 pub enum Action {

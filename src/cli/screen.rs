@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::app::App;
 use super::{input, print};
+use crate::injection::{DOUBT, assess, assess_with};
 use crate::problem::Problem;
-use crate::screen::injection::{DOUBT, assess, assess_with};
 use crate::text::{clipped, counted};
 
 /// Of a file, or of one line of `--jsonl`.

@@ -5,8 +5,8 @@ use super::{login, print};
 use crate::config::{self, NAME_FIX, is_secret_name, secret_store};
 use crate::problem::Problem;
 use crate::protocol::Host;
-use crate::screen::scrub::{MIN_VALUE, Values};
-use crate::screen::secrets::{self, HANDLE};
+use crate::secrets::scrub::{MIN_VALUE, Values};
+use crate::secrets::stored::{self, HANDLE};
 
 const MAX_VALUE: usize = 16 << 10;
 
@@ -65,7 +65,7 @@ fn set(app: &App, name: &str, hosts: &[String]) -> Result<(), Problem> {
     }
     print::out(secret_store::store(&app.dirs, name, value, hosts)?);
     for stored in secret_store::list(&app.dirs)?.iter().filter(|stored| stored.name == name) {
-        print::out(format!("{HANDLE}{name} {}.", reach(&secrets::hosts(stored, &settings))));
+        print::out(format!("{HANDLE}{name} {}.", reach(&stored::hosts(stored, &settings))));
     }
     Ok(())
 }
@@ -103,7 +103,7 @@ fn list(app: &App) -> Result<(), Problem> {
     }
     let width = all.iter().map(|stored| stored.name.len()).max().unwrap_or(0);
     for stored in &all {
-        let hosts = secrets::hosts(stored, &settings);
+        let hosts = stored::hosts(stored, &settings);
         let mut facts = vec![
             if stored.is_in_keyring() { "in the keyring" } else { "in a file" }.to_owned(),
             if hosts.is_empty() {

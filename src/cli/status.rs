@@ -8,7 +8,9 @@ use crate::config::NetworkMode;
 use crate::model;
 use crate::problem::Problem;
 use crate::review::Reviewer;
-use crate::sandbox::{Folder, Sandbox, Standing, backend, diagnose, rules};
+use crate::sandbox::Sandbox;
+use crate::sandbox::backend::{self, kernel};
+use crate::workspace::{Folder, Standing, rules};
 
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
 pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
@@ -33,7 +35,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     } else {
         Vec::new()
     };
-    let (config, abi) = (dirs.config_file(), diagnose::check_landlock().ok());
+    let (config, abi) = (dirs.config_file(), kernel::check_landlock().ok());
     let found = endpoint.as_ref().ok().and_then(Option::as_ref);
 
     let reviewer = settings.reviewer.model.as_deref().or(found.map(|found| found.model.as_str()));

@@ -20,8 +20,9 @@ use crate::policy::environment::Variables;
 use crate::problem::Problem;
 use crate::protocol::{Block, Reply, ToolCall, command, event};
 use crate::review::Reviewer;
-use crate::sandbox::{Folder, Site, backend};
+use crate::sandbox::backend;
 use crate::store::Store;
+use crate::workspace::{Folder, Site};
 use crate::{agent, tui};
 
 const FILES: [(&str, &str); 9] = [

@@ -8,13 +8,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::app::App;
 use super::{input, interactive, print};
+use crate::planner::Scope;
 use crate::problem::Problem;
 use crate::protocol::{Extent, FileDiff};
-use crate::sandbox::{Folder, Sandbox, Scope, Site};
+use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::text::counted;
 use crate::tui;
 use crate::undo::{self, History, Selection, Undo, UndoRequest};
+use crate::workspace::{Folder, Site};
 
 #[derive(clap::Args)]
 pub struct UndoArgs {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dirs::Dirs;
 use super::keyring::{forget, keyring};
-use super::ledger::Ledger;
+use super::private_index::Ledger;
 use crate::problem::Problem;
 
 const LEDGER: Ledger = Ledger { file: "credentials.json", command: "backstay login" };

@@ -6,8 +6,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::dirs::Dirs;
-use super::ledger::Ledger;
 use super::mcp::McpServer;
+use super::private_index::Ledger;
 use crate::problem::Problem;
 
 const TRUST: Ledger = Ledger { file: "mcp-trust.json", command: "backstay mcp trust" };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dirs::Dirs;
 use super::keyring::{Refusal, forget, keyring};
-use super::ledger::Ledger;
+use super::private_index::Ledger;
 use crate::problem::Problem;
 
 const LEDGER: Ledger = Ledger { file: "secrets.json", command: "backstay secret set" };

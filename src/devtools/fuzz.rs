@@ -1,6 +1,7 @@
 //! The fuzz targets. Each has its seeds, and all that it ever found, in `tests/fuzz/NAME`.
 
-use crate::{model, net, policy, screen, tools, tui};
+use crate::secrets::scrub;
+use crate::{injection, model, net, policy, tools, tui};
 
 type Target = fn(&[u8]);
 
@@ -24,8 +25,8 @@ pub fn run(name: &str, bytes: &[u8]) {
 /// What is to be redacted can be cut out of the text.
 fn screened(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let text = screen::scrub::output(&text);
-    let spans = screen::injection::assess(&text).spans;
+    let text = scrub::output(&text);
+    let spans = injection::assess(&text).spans;
     assert!(spans.into_iter().all(|span| text.get(span).is_some()));
 }
 

@@ -7,10 +7,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::print;
 use crate::config::{self, Dirs, Flags};
+use crate::planner::Scope;
 use crate::problem::Problem;
-use crate::sandbox::{Folder, Sandbox, Scope, Site, backend};
+use crate::sandbox::{Sandbox, backend};
 use crate::store::Store;
 use crate::undo::{NewTurn, Undo};
+use crate::workspace::{Folder, Site};
 
 /// The search for masks is left out of the time: a conversation makes it once, and not for each turn.
 pub fn time() -> Result<(), Problem> {

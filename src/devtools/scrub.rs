@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 use std::time::{Duration, Instant};
 
 use crate::cli::print;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// Reads the files that are named on the standard input, one on each line.
 pub fn survey() {

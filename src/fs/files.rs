@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, OpenOptions};
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
@@ -330,4 +330,10 @@ pub fn hand_over(top: &Path, user: (u32, u32)) {
             let _ = std::os::unix::fs::lchown(path, Some(user.0), Some(user.1));
         }
     }
+}
+
+/// Whether the folder is closed to us, yet ours, so that `chmod` would open it.
+pub fn is_locked(folder: &Path) -> bool {
+    list(folder).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        && folder.symlink_metadata().is_ok_and(|metadata| is_ours(&metadata))
 }

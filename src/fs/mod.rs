@@ -3,8 +3,12 @@
 mod attributes;
 mod content;
 pub mod ctime;
+pub mod event;
 pub mod files;
+pub mod lease;
 pub mod links;
+pub mod observer;
+pub mod watcher;
 mod writer;
 
 pub use attributes::Attributes;

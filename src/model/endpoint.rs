@@ -32,7 +32,7 @@ impl Endpoint {
     pub fn hide_key(&self) {
         let is_real = |key: &&str| key.len() >= 12 && key.contains(|c: char| c.is_ascii_digit());
         if let Some(key) = self.key.as_ref().map(Key::expose).filter(is_real) {
-            crate::screen::scrub::learn("model key", key);
+            crate::secrets::scrub::learn("model key", key);
         }
     }
 

@@ -9,7 +9,7 @@ use hyper::Response;
 use hyper::body::{Bytes, Frame};
 use hyper::header::{HeaderName, HeaderValue, MaxSizeReached};
 
-use crate::screen::scrub::{Scrubber, Values};
+use crate::secrets::scrub::{Scrubber, Values};
 
 pub type Answer = Response<UnsyncBoxBody<Bytes, hyper::Error>>;
 

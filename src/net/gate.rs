@@ -8,13 +8,13 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use tokio_util::sync::CancellationToken;
 
-use super::doorman::Doorman;
+use super::exit_requests::Doorman;
 use super::install_pass::InstallPass;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::net::Network;
 use crate::policy::why::Denial;
 use crate::protocol::{ExitKind, Host, Login};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::sync::lock;
 
 /// A command must not bury the user in questions, nor us in their answers.

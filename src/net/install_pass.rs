@@ -70,7 +70,7 @@ impl InstallPass {
     pub fn new(terms: Terms) -> std::io::Result<Self> {
         Ok(Self {
             terms,
-            key: super::password()?,
+            key: crate::secrets::random::password()?,
             stage: Mutex::new(Stage::Unwatched),
             ended: CancellationToken::new(),
             passed: Mutex::default(),

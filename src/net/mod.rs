@@ -4,7 +4,7 @@
 mod agent;
 mod answer;
 mod bound;
-mod doorman;
+mod exit_requests;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 mod gate;
@@ -23,7 +23,7 @@ mod tests;
 mod upstream;
 mod web;
 
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixListener;
 use std::path::PathBuf;
@@ -39,7 +39,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use agent::{HostKey, LentKeys, SshServer, UnusableKey, take_ssh_string};
 pub use bound::{Audience, Binding, Kind, certificate};
-pub use doorman::{Doorman, Knock};
+pub use exit_requests::{Doorman, Knock};
 pub use gate::{Gate, Traffic, Trouble, Why};
 pub use install_pass::{InstallPass, SeenIndex, Stage, Steering, Terms};
 pub use publish::publish;
@@ -83,12 +83,6 @@ struct Routes {
     bindings: Vec<Binding>,
     tokens: Mutex<bound::Tokens>,
     closing: CancellationToken,
-}
-
-pub fn password() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    std::fs::File::open("/dev/urandom")?.read_exact(&mut bytes)?;
-    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
 }
 
 impl Gateway {

@@ -23,7 +23,7 @@ use super::upstream::{self, Proxy};
 use super::{Client, Routes, Stream, head, proxy};
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
-use crate::screen::scrub::Values;
+use crate::secrets::scrub::Values;
 use crate::sync::lock;
 
 /// These headers concern one hop only. hyper answers `Expect` itself, and without `Trailer` it

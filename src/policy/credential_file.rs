@@ -11,7 +11,7 @@ use regex::Regex;
 use super::env_file::{self, Holds};
 use super::setting_line::SettingLine;
 use super::{home_tables, names, redact};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// A larger file is no configuration.
 pub const MAX_SIZE: u64 = 128 << 10;

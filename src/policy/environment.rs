@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::redact;
 use crate::config::{EnvMode, SandboxSettings};
-use crate::screen::scrub::SECRET_ENDINGS;
+use crate::secrets::scrub::SECRET_ENDINGS;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Variables(pub BTreeMap<OsString, OsString>);

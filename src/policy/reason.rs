@@ -1,7 +1,7 @@
 //! Why a region of a plan is as it is, or why something is an exit. Code branches on the variant, and
 //! only people read the sentence.
 
-use crate::sandbox::journal::LossCause;
+use crate::fs::observer::LossCause;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reason {

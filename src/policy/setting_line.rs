@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::env_file::{self, Holds};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// A comment's mark, a list's dash, a quote that opens, the name, a quote that closes it, the sign, and a YAML anchor.
 static LEAD: LazyLock<Regex> = LazyLock::new(|| {

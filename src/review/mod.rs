@@ -123,7 +123,7 @@ impl Reviewer {
             )));
         }
         // A running command picks the paths that it asks for.
-        let text = crate::screen::scrub::values(&text).into_owned();
+        let text = crate::secrets::scrub::values(&text).into_owned();
         let messages = [Message::User { results: Vec::new(), text }];
         let request = Request {
             system: PROMPT,

@@ -1,160 +1,69 @@
-//! Starts a launcher, and hears whether it came up.
+//! A command to start in the sandbox, as a caller describes it.
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
-use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::io::PipeReader;
+use std::os::fd::OwnedFd;
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use super::process::Invocation;
+use crate::net::Doorman;
+use crate::planner::Scope;
+use crate::policy::plan::Plan;
+use crate::problem::Problem;
 
-use super::launcher;
-use super::launcher::wire::{Channel, Failure, FailureKind, Order, Report, Step};
-use crate::fs::files;
-
-/// Only a broken machine takes this long to start a sandbox.
-const PATIENCE_MS: u32 = 120_000;
-
-/// A launcher that has yet to start.
-pub struct PendingLauncher {
-    ours: Channel,
-    theirs: Channel,
-    /// This very program, even if its file has been replaced or lies where a sandbox cannot see.
-    binary: File,
+/// What a command is to the conversation.
+pub enum Role {
+    /// It can ask for hosts and logins as it runs.
+    Call(Doorman),
+    Job,
+    /// No turn is there to judge its exits.
+    Alone,
 }
 
-pub struct Launcher {
-    pub channel: Channel,
-    /// The command line by which it starts again, to take the next order.
-    pub words: Vec<OsString>,
-    /// `None` once it has been waited for, and in a container, whose keeper is its parent.
-    child: Option<Child>,
+/// A command to start in the sandbox.
+pub struct Launch {
+    pub scope: Scope,
+    pub invocation: Invocation,
+    /// With a cue, a shell that stands by in the spare sandbox does what the invocation would.
+    pub cue: Option<String>,
+    pub role: Role,
+    /// Adds the caller's own variables and files to the plan.
+    pub adjust: Box<dyn Fn(&mut Plan) + Send>,
 }
 
-impl PendingLauncher {
-    pub fn new() -> Result<Self, Failure> {
-        let (ours, theirs) = Channel::pair().step("make a channel")?;
-        Ok(Self {
-            ours,
-            theirs,
-            binary: File::open("/proc/self/exe").step("open Backstay's binary")?,
-        })
+impl Launch {
+    pub fn new(scope: Scope, invocation: Invocation, role: Role) -> Self {
+        Self { scope, invocation, cue: None, role, adjust: Box::new(|_| {}) }
     }
 
-    fn words(&self) -> Vec<OsString> {
-        let channel = self.theirs.as_fd().as_raw_fd().to_string();
-        vec![
-            files::proc_path(self.binary.as_fd()).into(),
-            launcher::ARGUMENT.into(),
-            channel.into(),
-        ]
+    /// Also changes the plan in this way, after the earlier ones.
+    pub fn adjusting(self, more: impl Fn(&mut Plan) + Send + 'static) -> Self {
+        let earlier = self.adjust;
+        let adjust = Box::new(move |plan: &mut Plan| {
+            earlier(plan);
+            more(plan);
+        });
+        Self { adjust, ..self }
     }
 
-    /// Runs `wrapper`, if any, in front of the launcher. Only the worker thread may call this: the
-    /// kernel ends a sandbox when the thread that started it ends.
-    pub fn spawn(self, wrapper: &[OsString]) -> Result<Launcher, Failure> {
-        let words = [wrapper, &self.words()].concat();
-        let mut command = Command::new(&words[0]);
-        // Its own process group keeps the terminal's signals away.
-        command.args(&words[1..]).env_clear().current_dir("/").process_group(0);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
-        launcher::inherit(&mut command, [self.theirs.as_fd().as_raw_fd(), self.binary.as_raw_fd()]);
-        let child = command.spawn().step(format!("start {}", words[0].display()))?;
-        Ok(Launcher { words: self.words(), channel: self.ours, child: Some(child) })
-    }
-
-    /// Has a container's keeper start it.
-    pub fn spawn_by(self, keeper: &Channel) -> Result<Launcher, Failure> {
-        keeper.send(&(), &[self.theirs.as_fd()]).step("reach the container")?;
-        Ok(Launcher { words: Vec::new(), channel: self.ours, child: None })
+    pub fn is_job(&self) -> bool {
+        matches!(self.role, Role::Job)
     }
 }
 
-impl Launcher {
-    /// One on the host, which waits for its first order. Only the worker thread may call this.
-    pub fn start() -> Result<Self, Failure> {
-        PendingLauncher::new()?.spawn(&[])
-    }
-
-    /// One that has already failed takes no order, and `hear` then says why.
-    pub fn order(&self, order: &Order, descriptors: &[BorrowedFd]) -> Result<(), Failure> {
-        match self.channel.send(order, descriptors) {
-            Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset) => Ok(()),
-            sent => sent.step("send the order"),
-        }
-    }
-
-    pub fn hear(self) -> Result<(Self, Report, Vec<OwnedFd>), Failure> {
-        let mut launcher = self;
-        let timeout = PollTimeout::try_from(PATIENCE_MS).unwrap_or(PollTimeout::MAX);
-        let mut waiting = [PollFd::new(launcher.channel.as_fd(), PollFlags::POLLIN)];
-        let ready = loop {
-            match poll(&mut waiting, timeout) {
-                Err(nix::errno::Errno::EINTR) => {}
-                other => break other.is_ok_and(|count| count > 0),
-            }
-        };
-        match if ready { launcher.channel.receive() } else { Err(io::ErrorKind::TimedOut.into()) }
-            .step("hear from the launcher")?
-        {
-            Some((Report::Failed(failure), _)) => Err(failure),
-            Some((report, descriptors)) => Ok((launcher, report, descriptors)),
-            None => Err(Failure::new(FailureKind::Other, launcher.last_words())),
-        }
-    }
-
-    /// False once it has failed or died.
-    pub fn is_silent(&self) -> bool {
-        poll(&mut [PollFd::new(self.channel.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
-    }
-
-    /// Why it ended without a report.
-    pub fn last_words(&mut self) -> String {
-        let Some(mut child) = self.child.take() else {
-            return "the container could not start a process; it may be at its limit of them"
-                .into();
-        };
-        let mut said = Vec::new();
-        if let Some(errors) = child.stderr.take() {
-            let _ = errors.take(4096).read_to_end(&mut said);
-        }
-        let status =
-            child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
-        match String::from_utf8_lossy(&said).trim() {
-            "" => format!("the launcher ended without a word ({status})"),
-            said => said.to_owned(),
-        }
-    }
-
-    /// Returns once every process of its sandbox is gone.
-    pub fn wait(&mut self) {
-        let _ = self.child.take().map(|mut child| child.wait());
-    }
-
-    /// The signal goes to its whole group: a child that bubblewrap has just forked does not yet die
-    /// with its parent, and would wait for it for ever.
-    pub fn kill(&self) {
-        if let Some(child) = &self.child {
-            let _ = killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
-        }
-    }
+/// The streams of a command that runs only to show that the sandbox starts.
+pub fn null_streams() -> Result<[OwnedFd; 3], Problem> {
+    let null = || {
+        let opened = std::fs::File::open("/dev/null").map(OwnedFd::from);
+        opened.map_err(|error| Problem::caused("cannot open /dev/null", &error))
+    };
+    Ok([null()?, null()?, null()?])
 }
 
-impl Drop for Launcher {
-    fn drop(&mut self) {
-        self.kill();
-        // It may have left its group.
-        let _ = self.child.as_mut().map(Child::kill);
-        self.wait();
-    }
-}
+/// It holds a call's command, which a shell that stands by reads from its cue instead.
+pub const COMMAND_VARIABLE: &str = "BACKSTAY_COMMAND";
 
-/// For what holds a mount namespace, which takes the kernel milliseconds to take apart.
-pub fn drop_aside(value: impl Send + 'static) {
-    // Without a thread it is dropped here.
-    let _ = std::thread::Builder::new().spawn(move || drop(value));
+/// A shell that does nothing until it has read a cue from its input.
+pub struct CuedShell {
+    pub invocation: Invocation,
+    pub output: PipeReader,
+    pub adjust: Box<dyn Fn(&mut Plan) + Send>,
 }

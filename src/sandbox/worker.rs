@@ -5,21 +5,19 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::activity::Activities;
 use super::backend::{self, Backend};
-use super::followers::Followers;
-use super::mediator::Lift;
-use super::open_masks::OpenMasks;
-use super::origins::Exposure;
-use super::planner::Planner;
-use super::ports::Ports;
+use super::egress::ports::Ports;
+use super::journal::activity::Activities;
+use super::journal::followers::Followers;
+use super::journal::mediator::Lift;
+use super::launch::Launch;
 use super::process::Process;
-use super::rehearsal::Rehearsal;
-use super::site::Site;
-use super::view::View;
-use super::{Launch, Scope};
+use crate::planner::open_masks::OpenMasks;
+use crate::planner::origins::Exposure;
+use crate::planner::{Planner, Rehearsal, Scope, View};
 use crate::policy::exit::Grant;
 use crate::problem::Problem;
+use crate::workspace::Site;
 
 const MEND_EVERY: Duration = Duration::from_millis(50);
 

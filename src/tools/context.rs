@@ -8,10 +8,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::fs::files;
 use crate::net::Doorman;
+use crate::planner::Scope;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::why::Denial;
 use crate::protocol::{Mode, Seen};
-use crate::sandbox::{Scope, Site};
+use crate::workspace::Site;
 
 /// What a call runs with.
 #[derive(Clone)]

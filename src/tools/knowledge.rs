@@ -9,8 +9,9 @@ use super::tool_rules;
 use super::toolbox::Toolbox;
 use crate::config::Gate;
 use crate::fs::files;
-use crate::sandbox::{Scope, Site, Standing};
-use crate::screen::scrub;
+use crate::planner::Scope;
+use crate::secrets::scrub;
+use crate::workspace::{Site, Standing};
 
 const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 /// Where a project keeps its skills and commands. The first that has a name wins.

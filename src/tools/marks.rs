@@ -2,8 +2,8 @@
 
 use super::outcome::Failure;
 use crate::policy::command::Handles;
-use crate::screen::scrub::{self, marks};
-use crate::screen::secrets::HANDLE;
+use crate::secrets::scrub::{self, marks};
+use crate::secrets::stored::HANDLE;
 
 fn refusal(mark: &str, place: &str, fix: &str) -> Failure {
     Failure::Refused(format!(

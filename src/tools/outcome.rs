@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use crate::planner::View;
 use crate::policy::exit::Exit;
 use crate::policy::why::Denial;
 use crate::problem::Problem;
 use crate::protocol::{CallStatus, FileDiff, Host, Image, Seen, Tally};
-use crate::sandbox::View;
 
 #[derive(Debug, Default)]
 pub struct Outcome {

@@ -2,7 +2,7 @@
 
 use super::outcome::{Failure, Outcome};
 use crate::protocol::Image;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// `None` if the bytes are no image.
 pub fn read(bytes: &[u8]) -> Option<Result<Image, String>> {

@@ -12,12 +12,15 @@ use std::time::Duration;
 use super::context::Context;
 use super::outcome::{Failure, Outcome};
 use super::output::Capture;
+use crate::fs::observer::Witness;
 use crate::net::Doorman;
+use crate::planner::View;
 use crate::problem::Problem;
 use crate::protocol::CallStatus;
-use crate::sandbox::journal::Witness;
-use crate::sandbox::{self, Cut, Finished, Launch, Process, Sandbox, Site, View, report};
+use crate::sandbox::blocks::report;
+use crate::sandbox::{Cut, Finished, Launch, Process, Sandbox};
 use crate::undo::Undo;
+use crate::workspace::{Site, locations};
 
 /// Standard streams with this input, and both outputs in one pipe, in the order they were written.
 pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Failure> {
@@ -31,7 +34,7 @@ pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Fai
 
 pub fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
     let fixed = ["--noprofile", "--norc", "-c"].iter().chain(arguments).map(OsString::from);
-    Ok([sandbox::bash()?.into()].into_iter().chain(fixed).collect())
+    Ok([locations::bash()?.into()].into_iter().chain(fixed).collect())
 }
 
 /// Starts a command whose changes undo hears of before they are made. In a rehearsal its layers hear

@@ -13,16 +13,18 @@ use super::toolbox::Toolbox;
 use super::writable::Writable;
 use super::{arguments, marks, process, tool_rules};
 use crate::config::Size;
+use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
 use crate::policy::command::Handles;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
-use crate::sandbox::capabilities::WritableFolders;
-use crate::sandbox::{
-    self, Invocation, Launch, OWN_FOLDER, Role, Sandbox, Scope, Site, backend, blocks, report,
-};
-use crate::screen::secrets::HANDLE;
+use crate::sandbox::blocks::{self, report};
+use crate::sandbox::{Invocation, Launch, Role, Sandbox, backend};
+use crate::secrets::stored::HANDLE;
+use crate::workspace::Site;
+use crate::workspace::capabilities::WritableFolders;
+use crate::workspace::locations::{self, OWN_FOLDER};
 
 /// The conversation's site, under the stricter settings that a call has.
 fn strict(site: &Site) -> Result<Site, Problem> {
@@ -44,7 +46,7 @@ pub fn check(site: &Site) -> Result<(), Problem> {
 }
 
 fn interpreter() -> Result<std::path::PathBuf, Problem> {
-    sandbox::system_program("python3").ok_or_else(|| {
+    locations::system_program("python3").ok_or_else(|| {
         Problem::failed("python3 is not installed in a system folder")
             .fix("install your distribution's package")
     })
@@ -123,7 +125,7 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
         let private = plan.regions().filter(|(path, region)| {
             matches!(region.backing, Backing::Private(_))
                 && region.access == Access::Write
-                && !sandbox::TEMPORARY.iter().any(|own| *path == *own)
+                && !locations::TEMPORARY.iter().any(|own| *path == *own)
         });
         for path in private.map(|(path, _)| path.to_owned()).collect::<Vec<_>>() {
             plan.remove(&path);

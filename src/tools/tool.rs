@@ -7,9 +7,9 @@ use super::outcome::{Failure, Outcome};
 use super::shell::request::Shell;
 use super::tool_rules;
 use super::toolbox::Toolbox;
+use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
 use crate::protocol::PlanStep;
-use crate::sandbox::Scope;
 
 pub type Request = Arc<dyn Tool>;
 

@@ -9,6 +9,7 @@ use url::Url;
 use super::outcome::Failure;
 use crate::config::Gate;
 use crate::fs::files;
+use crate::planner::{Scope, View};
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
 use crate::policy::exit::Exit;
@@ -16,7 +17,8 @@ use crate::policy::gating::{Gating, Ruling};
 use crate::policy::hazards;
 use crate::policy::names::{MAX_PATH, is_too_deep};
 use crate::policy::why::Why;
-use crate::sandbox::{Sandbox, Scope, Site, View};
+use crate::sandbox::Sandbox;
+use crate::workspace::Site;
 
 /// A line with more is asked about, where paths matter.
 const MAX_PATHS: usize = 2000;

@@ -12,9 +12,10 @@ use super::toolbox::Toolbox;
 use crate::fs::files::{self, Handle, Identity};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
-use crate::sandbox::capabilities::WritableFolders;
-use crate::sandbox::{Site, Standing, backend};
+use crate::sandbox::backend;
 use crate::text::listed;
+use crate::workspace::capabilities::WritableFolders;
+use crate::workspace::{Site, Standing};
 
 #[derive(Clone)]
 pub struct Writable {

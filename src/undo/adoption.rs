@@ -5,15 +5,15 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::LazyPlan;
-use super::compare::Snapshot;
 use super::entry::Change;
 use super::journal::{Allowance, Page, Remarks};
 use super::recorder::{Recorder, page_name};
-use super::records::{self, Turn};
+use super::snapshot::compare::Snapshot;
+use super::store::records::{self, Turn};
 use crate::fs::files;
 use crate::problem::Problem;
-use crate::sandbox::Site;
 use crate::store::bytes;
+use crate::workspace::Site;
 
 impl Recorder {
     /// Gives a notice for each turn that it found changes of.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use similar::{DiffTag, TextDiff};
 
 use crate::protocol::{FileDiff, Hunk, Span};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 const CONTEXT: usize = 2;
 /// For a diff that is stored, or shown among others.

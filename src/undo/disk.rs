@@ -9,12 +9,12 @@ use super::entry::{Change, Class, Entry, Kind, Role};
 use super::git::refs::{REF_MODE, RefStore, Refs};
 use super::git::whole_index;
 use super::restore::MAX_MERGED;
-use super::scan::{self, Limits};
-use super::vault::Vault;
+use super::snapshot::scan::{self, Limits};
+use super::store::Vault;
 use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 /// A larger file with a credential's name is taken for a mask, unread.
 const MAX_CREDENTIAL: u64 = 16 << 20;

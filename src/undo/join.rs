@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::entry::{self, Change, Class, Role};
 use super::git::{self, refs};
-use super::vault::Vault;
+use super::store::Vault;
 use crate::problem::Problem;
 
 #[derive(Default)]

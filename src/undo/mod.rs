@@ -1,28 +1,22 @@
 //! Snapshots of the write roots, and the undo and redo of whole turns.
 
 mod adoption;
-mod apply;
-mod compare;
 mod diff;
 mod disk;
-mod encoding;
 mod entry;
 mod git;
 mod history;
 mod join;
 mod journal;
-mod merge;
 mod patch;
 mod recorder;
 mod recording;
-mod records;
 mod renames;
 mod restore;
-mod scan;
 mod show;
+mod snapshot;
+mod store;
 mod tally;
-mod vault;
-mod watch;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -34,14 +28,14 @@ pub use history::{History, Listing, Preview, Selection, UndoRequest};
 pub use journal::Journal;
 use recorder::Recorder;
 pub use recording::Recorded;
-pub use records::{Operation, Turn};
-use vault::{Vault, Waits};
-pub use vault::{content_hash, release_if_full, size_on_disk};
+pub use store::records::{Operation, Turn};
+use store::{Vault, Waits};
+pub use store::{content_hash, release_if_full, size_on_disk};
 
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::{self, Site};
 use crate::sync;
+use crate::workspace::{Site, worktree};
 
 /// Makes a plan when one is needed, which is seldom and costs a search of the project.
 pub type LazyPlan<'a> = &'a dyn Fn() -> Result<Plan, Problem>;
@@ -83,7 +77,7 @@ impl NewTurn {
 
 /// The top of the working tree that holds the working folder. A project can have several.
 fn checkout(site: &Site) -> PathBuf {
-    let top = sandbox::worktree_of(&site.folder).filter(|top| top.starts_with(&site.project.path));
+    let top = worktree::worktree_of(&site.folder).filter(|top| top.starts_with(&site.project.path));
     top.unwrap_or(&site.project.path).to_owned()
 }
 
@@ -93,7 +87,7 @@ impl Undo {
     }
 
     fn recorder<'a>(&self, state: &'a mut State, site: &Site) -> Result<&'a mut Recorder, Problem> {
-        crate::screen::secrets::load_once(&site.dirs);
+        crate::secrets::stored::load_once(&site.dirs);
         let recorder = match state.recorder.take() {
             Some(recorder) => recorder,
             None => Recorder::new(self.open_vault(site)?, self.journal.clone()),
@@ -118,7 +112,7 @@ impl Undo {
 
     pub fn collect(&self) {
         if let Some(Err(problem)) =
-            self.state().recorder.as_ref().map(|recorder| vault::collect::when_due(&recorder.vault))
+            self.state().recorder.as_ref().map(|recorder| store::collect::when_due(&recorder.vault))
         {
             self.notify([format!("the undo store could not be trimmed: {problem}")]);
         }
@@ -157,7 +151,7 @@ impl Undo {
         let state = self.state();
         let recorder = state.recorder.as_ref()?;
         let file = recorder.entry_at(path).ok()?.filter(|it| it.kind == entry::Kind::File)?;
-        let is_small = file.stamp.size <= vault::CHUNK as u64;
+        let is_small = file.stamp.size <= store::CHUNK as u64;
         Some((file.hash, is_small.then(|| recorder.vault.find(&file.hash).ok()?)??))
     }
 
@@ -173,7 +167,7 @@ impl Undo {
         conversation: &str,
         seen: i64,
     ) -> Result<Vec<Operation>, Problem> {
-        if !vault::folder(&site.dirs.data).exists() {
+        if !store::folder(&site.dirs.data).exists() {
             return Ok(Vec::new());
         }
         let condition = "o.id > ?2 AND finished AND ?1 IN (conversation, asked_in)";

@@ -9,9 +9,9 @@ use flate2::write::ZlibEncoder;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 use super::entry::{Entry, Kind};
-use super::merge::lines;
+use super::restore::merge::lines;
 use super::show::FileChange;
-use super::vault::{Vault, damaged};
+use super::store::{Vault, damaged};
 use crate::problem::Problem;
 
 const BASE85: &[u8; 85] =

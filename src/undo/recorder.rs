@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::compare::{Gap, Snapshot};
-use super::encoding::Stored;
+use super::NewTurn;
 use super::entry::{Change, Entry, Kind, Role, Stamp};
 use super::journal::{Book, Journal, Page, Remarks};
-use super::scan::{self, Scan};
-use super::vault::Vault;
-use super::watch::Watcher;
-use super::{NewTurn, records};
+use super::snapshot::compare::{Gap, Snapshot};
+use super::snapshot::scan::{self, Scan};
+use super::snapshot::watch::Watcher;
+use super::store::encoding::Stored;
+use super::store::{Vault, records};
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;

@@ -12,13 +12,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::entry::{Change, Class, Entry, Hash, Kind};
 use super::recorder::{self, Recorder};
-use super::vault::release_if_full;
-use super::{LazyPlan, NewTurn, State, Undo, compare, show, tally};
+use super::snapshot::compare;
+use super::store::release_if_full;
+use super::{LazyPlan, NewTurn, State, Undo, show, tally};
+use crate::fs::observer::LossCause;
+use crate::planner::View;
 use crate::policy::deletes::Unsaved;
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Tally};
-use crate::sandbox::journal::LossCause;
-use crate::sandbox::{Site, View};
+use crate::workspace::Site;
 
 /// A call's block shows no more files than this.
 const MAX_CALL_DIFFS: usize = 20;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::entry::{Change, Entry, Kind};
-use super::merge::lines;
+use super::restore::merge::lines;
 use super::show::FileChange;
-use super::vault::{CHUNK, Vault};
+use super::store::{CHUNK, Vault};
 use crate::problem::Problem;
 
 /// With more removed or new files than this, each is listed by itself.

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use super::diff::MAX_LINES;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git::refs::name_at;
-use super::vault::Vault;
-use super::{merge, renames};
+use super::renames;
+use super::restore::merge;
+use super::store::Vault;
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Span};
-use crate::sandbox::Site;
 use crate::text::{counted, listed};
+use crate::workspace::Site;
 
 /// A larger file is named, and not compared.
 const MAX_COMPARED: u64 = 8 << 20;

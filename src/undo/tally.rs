@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::compare::Gap;
 use super::entry::{Change, Class, Entry, Kind};
 use super::journal::Remarks;
 use super::show::{diff, others, own_files};
-use super::vault::Vault;
+use super::snapshot::compare::Gap;
+use super::store::Vault;
 use crate::problem::Problem;
 use crate::protocol::Tally;
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 /// Lines are not counted for a turn that changed more files.
 const MAX_COUNTED: usize = 3000;

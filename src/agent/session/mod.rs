@@ -25,10 +25,11 @@ use crate::config::Settings;
 use crate::model::ToolSpec;
 use crate::problem::Problem;
 use crate::protocol::{Answer, Ask, Command, Event, Level, Mode, Permit, Pick, PickList};
-use crate::sandbox::launcher::trim_memory;
-use crate::sandbox::{Site, backend};
+use crate::sandbox::backend;
+use crate::sandbox::jail::trim_memory;
 use crate::tools::Toolbox;
 use crate::tools::knowledge::Library;
+use crate::workspace::Site;
 
 pub struct Session {
     pub log: Log,
@@ -41,7 +42,7 @@ pub struct Session {
     /// Chosen at the first turn, and then kept, so that providers can cache them.
     tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
-    pub review: RefCell<super::changes::OpenReview>,
+    pub review: RefCell<super::commands::changes::OpenReview>,
     pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
     /// The Markdown commands, for the menu.
     commands: RefCell<Vec<(String, String)>>,
@@ -117,7 +118,7 @@ impl Session {
                     Permit::Read { path } => Some(path.clone()),
                     _ => None,
                 });
-            super::attachments::named_paths(&history.user_words(), &found)
+            super::context::attachments::named_paths(&history.user_words(), &found)
                 .into_iter()
                 .chain(allowed)
                 .collect()
@@ -208,7 +209,7 @@ impl Session {
     /// Those that the model is offered.
     pub fn tools(&self) -> Vec<ToolSpec> {
         let mut tools = self.tools.get().cloned().unwrap_or_default();
-        let by_name = || super::prompt::knows_patches(self.models.borrow().model.name());
+        let by_name = || super::context::prompt::knows_patches(self.models.borrow().model.name());
         let patches = self.site().settings.model.apply_patch.unwrap_or_else(by_name);
         tools.retain(|tool| patches || tool.name != "apply_patch");
         tools.extend(self.mcp.tools.borrow().iter().cloned());
@@ -254,6 +255,11 @@ impl Session {
 
     /// What the model is told of its surroundings now.
     pub fn context(&self) -> String {
-        super::prompt::context(&self.site(), self.mode(), self.is_contained(), self.attached)
+        super::context::prompt::context(
+            &self.site(),
+            self.mode(),
+            self.is_contained(),
+            self.attached,
+        )
     }
 }

@@ -3,7 +3,8 @@
 use super::Session;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Status};
-use crate::sandbox::{Site, Standing, backend};
+use crate::sandbox::backend;
+use crate::workspace::{Site, Standing};
 
 impl Session {
     /// What happens before the first turn.
@@ -136,7 +137,9 @@ impl Session {
             self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
         }
         let has_skills = self.with_library(|library| !library.skills().is_empty()).await?;
-        self.tools.get_or_init(|| crate::agent::prompt::tools(&site, python.is_ok(), has_skills));
+        self.tools.get_or_init(|| {
+            crate::agent::context::prompt::tools(&site, python.is_ok(), has_skills)
+        });
         Ok(())
     }
 }

@@ -6,8 +6,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
+use crate::agent::commands::{changes, conversations, export, permissions};
+use crate::agent::context::compaction;
 use crate::agent::models::{self, Models};
-use crate::agent::{changes, compaction, conversations, export, mcp, permissions, turn, undoing};
+use crate::agent::{mcp, turn, undoing};
 use crate::protocol::{Answer, Command, Event, Level, ReviewRequest, Switch};
 use crate::tools::job::table::JobNews;
 

@@ -6,13 +6,15 @@ use std::time::SystemTime;
 use super::losses::{followed, reached, would_take};
 use super::machine::temporary_top;
 use crate::fs::files;
+use crate::planner::View;
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::region::Presence;
 use crate::protocol::ExitKind;
-use crate::sandbox::{self, View, ignore_rules};
 use crate::text::listed;
+use crate::workspace::locations;
+use crate::workspace::worktree::ignore_rules;
 
 pub struct Host<'a> {
     pub view: &'a View,
@@ -31,7 +33,7 @@ impl Host<'_> {
         let real = |path: &Path| files::locate(path).map(|(real, _)| real);
         let deletes: Vec<Delete> = (deletes.iter())
             .filter(|delete| {
-                !sandbox::is_own_device(&delete.target) && !delete.target.starts_with("/dev/fd")
+                !locations::is_own_device(&delete.target) && !delete.target.starts_with("/dev/fd")
             })
             .map(|delete| followed(delete, &real))
             .collect();

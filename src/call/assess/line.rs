@@ -10,6 +10,7 @@ use super::machine::{Machine, Places};
 use super::needs;
 use super::programs::Finder;
 use crate::config::NetworkMode;
+use crate::planner::{Scope, View};
 use crate::policy::assessment::Assessment;
 use crate::policy::command::{Line, OutsideLine};
 use crate::policy::deletes::{self, Delete};
@@ -19,12 +20,12 @@ use crate::policy::install::InstallLine;
 use crate::policy::predict::{NOT_SINGLE, Predictor};
 use crate::policy::region::{Backing, Presence};
 use crate::protocol::ExitKind;
-use crate::sandbox::{Scope, Site, View};
 use crate::sync::lock;
 use crate::tools::shell::contained;
 use crate::tools::shell::request::Shell;
 use crate::tools::shell::state::ShellState;
 use crate::tools::{Context, Failure, Toolbox, tool_rules};
+use crate::workspace::Site;
 
 /// More than a user can weigh in one question.
 const MAX_EXITS: usize = 32;
@@ -277,9 +278,10 @@ fn analyse(line: &Line, effects: &Effects, machine: &Machine, asked: Vec<Exit>) 
     if predictor.leaves() {
         predictor.go_outside(line, effects, finder.doubt(effects, &programs));
     }
-    let exits = predictor.exits.into_iter().map(|exit| {
-        crate::sandbox::planner::closed_credentials::heed_credential(exit, machine.view)
-    });
+    let exits = predictor
+        .exits
+        .into_iter()
+        .map(|exit| crate::planner::closed_credentials::heed_credential(exit, machine.view));
     Assessment { exits: exits.collect(), programs, opaque: effects.opaque, ..Assessment::default() }
 }
 

@@ -4,16 +4,18 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
+use crate::fs::observer::LossCause;
+use crate::planner::{Scope, View};
 use crate::policy::command::Line;
 use crate::policy::deletes::{self, Delete, Reach, Unsaved};
 use crate::policy::exit::Exit;
 use crate::policy::reason::Reason;
 use crate::problem::Problem;
-use crate::sandbox::journal::LossCause;
-use crate::sandbox::{Sandbox, Scope, Site, View};
+use crate::sandbox::Sandbox;
 use crate::text::listed;
 use crate::tools::{Context, Toolbox};
 use crate::undo::Undo;
+use crate::workspace::Site;
 
 /// Why a call is assessed.
 #[derive(Clone, Copy, PartialEq)]

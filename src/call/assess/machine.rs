@@ -5,11 +5,14 @@ use std::path::{Path, PathBuf};
 
 use crate::config::WriteProjects;
 use crate::fs::files::Handle;
+use crate::planner::{Node, View};
 use crate::policy::predict::{Facts, Repository};
 use crate::policy::region::Backing;
 use crate::policy::ssh_config::SshConfig;
-use crate::sandbox::{self, Node, Site, Standing, TEMPORARY, View};
+use crate::sandbox;
 use crate::tools::shell::state::ShellState;
+use crate::workspace::locations::{self, TEMPORARY};
+use crate::workspace::{Site, Standing, repository};
 
 pub struct Machine<'a> {
     pub view: &'a View,
@@ -46,7 +49,7 @@ impl Places {
         }
         let top = |place: &PathBuf| temporary_top(place).map(Path::to_owned);
         let shown = roots.iter().chain([&site.dirs.home]).filter_map(top).collect();
-        let own = [real(site.dirs.data.join("conversations")), sandbox::OWN_FOLDER.into()];
+        let own = [real(site.dirs.data.join("conversations")), locations::OWN_FOLDER.into()];
         Self { roots, caches, kept, shown, own }
     }
 
@@ -110,7 +113,7 @@ impl Facts for Machine<'_> {
     fn is_free(&self, path: &Path) -> bool {
         let site = &self.view.site;
         // No grant mends a folder that is not registered; the kernel's refusal names the cause.
-        sandbox::shows_own(path)
+        locations::shows_own(path)
             || self.places.is_temporary(path)
             || self.places.is_in_cache(path)
             || (site.standing == Standing::Unregistered && path.starts_with(&site.project.path))
@@ -124,7 +127,7 @@ impl Facts for Machine<'_> {
     }
 
     fn repository(&self, folder: &Path) -> Repository {
-        sandbox::repository(folder, &self.view.site)
+        repository::repository(folder, &self.view.site)
     }
 
     fn ssh_config(&self) -> SshConfig {

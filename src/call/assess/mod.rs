@@ -26,8 +26,8 @@ use crate::policy::gating::Ruling;
 use crate::policy::hazards;
 use crate::policy::why::Why;
 use crate::protocol::{Call, ExitKind};
-use crate::sandbox::Site;
 use crate::tools::{Context, Failure, Request, Tool, Toolbox, tool_rules};
+use crate::workspace::Site;
 
 /// Its methods block.
 pub struct Assessor {

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use crate::config::NetworkMode;
 use crate::fs::files;
+use crate::planner::View;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::region::Presence;
 use crate::protocol::{ExitKind, Host};
-use crate::sandbox::View;
-use crate::sandbox::capabilities::Ports;
 use crate::tools::Failure;
 use crate::tools::shell::request::Needs;
+use crate::workspace::capabilities::Ports;
 
 pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
     let (plan, site) = (&view.plan, &view.site);

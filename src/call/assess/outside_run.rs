@@ -5,12 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::fs::files;
+use crate::planner::View;
 use crate::policy::assessment::Program;
 use crate::policy::command::Line;
 use crate::policy::effects::Effects;
 use crate::policy::names;
 use crate::protocol::OutsideRun;
-use crate::sandbox::View;
 
 /// No answer for these outlasts its call.
 const BECOME_ROOT: [&str; 6] = ["sudo", "sudoedit", "doas", "su", "pkexec", "run0"];

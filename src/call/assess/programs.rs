@@ -8,7 +8,7 @@ use crate::fs::files;
 use crate::policy::assessment::Program;
 use crate::policy::effects::{Effects, Run};
 use crate::policy::predict::Facts;
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 pub struct Finder<'a> {
     pub site: &'a Site,

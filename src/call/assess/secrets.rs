@@ -3,18 +3,18 @@
 use super::machine::{Machine, Places};
 use super::programs::Finder;
 use crate::config::NetworkMode;
+use crate::planner::Scope;
 use crate::policy::command::Form;
 use crate::policy::effects::Effects;
 use crate::policy::exit::{Exit, SecretUse};
 use crate::protocol::Host;
-use crate::sandbox::Scope;
-use crate::sandbox::capabilities::JobSees;
-use crate::screen::secrets::{self, HANDLE, Secrets};
+use crate::secrets::stored::{self, HANDLE, Secrets};
 use crate::sync::lock;
 use crate::tools::shell::request::Shell;
 use crate::tools::shell::secrets::value_of;
 use crate::tools::shell::state::ShellState;
 use crate::tools::{Context, Failure, Toolbox};
+use crate::workspace::capabilities::JobSees;
 
 /// An exit for each secret that the call uses.
 pub fn exits(
@@ -26,7 +26,7 @@ pub fn exits(
     if shell.handles.names.is_empty() {
         return Ok(Vec::new());
     }
-    let (settings, known) = (&context.site.settings.secrets, secrets::loaded());
+    let (settings, known) = (&context.site.settings.secrets, stored::loaded());
     if !settings.enabled {
         return Err(format!("not run: secret handles are switched off, so {HANDLE}NAME stands for nothing; go on without it").into());
     }

@@ -6,7 +6,7 @@ use crate::config::Rule;
 use crate::policy::assessment::ExitBatch;
 use crate::policy::exit::{Exit, Grant};
 use crate::protocol::{Confirm, ExitKind};
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 pub fn dialog(batch: &ExitBatch, assessed: &Assessed, site: &Site, contained: bool) -> Confirm {
     let exits = &batch.exits;

@@ -15,7 +15,7 @@ use crate::policy::exit::Exit;
 use crate::policy::route::{Basis, Route, Routing, TurnAnswers};
 use crate::policy::why::Denial;
 use crate::protocol::{Call, Event, ExitRecord, Judge};
-use crate::screen::secrets;
+use crate::secrets::stored;
 use crate::tools::{self, Failure};
 
 /// What a `shell` call would meet before it runs.
@@ -31,7 +31,7 @@ impl Runner {
         let arguments = json!({"command": line});
         let request = tools::parse("shell", &arguments)?;
         if request.shell_line().is_some_and(|shell| !shell.handles.names.is_empty()) {
-            secrets::load_once(&conditions.site.dirs);
+            stored::load_once(&conditions.site.dirs);
         }
         let call = Pending::new("", "shell", arguments, Ok(request.clone())).call;
         let (context, _) = context::for_call(&call, &*request, client);

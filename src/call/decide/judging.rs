@@ -11,7 +11,7 @@ use crate::policy::assessment::{Assessment, ExitBatch};
 use crate::policy::exit::Exit;
 use crate::policy::route::{Routing, Standing, TurnAnswers, route};
 use crate::protocol::{Event, Judge};
-use crate::sandbox::rules;
+use crate::workspace::rules;
 
 pub struct Decider<'a, C> {
     pub runner: &'a Runner,

@@ -6,7 +6,7 @@ use crate::config::{self, Rule};
 use crate::policy::exit::Exit;
 use crate::policy::rules::in_words;
 use crate::protocol::{Ask, Confirm, Level};
-use crate::sandbox::{Site, rules};
+use crate::workspace::{Site, rules};
 
 const EVERYWHERE: char = 'e';
 

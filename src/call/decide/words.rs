@@ -6,7 +6,7 @@ use crate::policy::exit::{Exit, Grant};
 use crate::policy::route::Basis;
 use crate::policy::rules::in_words;
 use crate::protocol::{Call, Event, ExitKind, ExitRecord, Judge};
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 pub fn activity(doing: &str, call: &Call) -> Event {
     let first_line = call.title.lines().next().unwrap_or_default();

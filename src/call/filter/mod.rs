@@ -11,7 +11,7 @@ use super::client::Client;
 use super::pending::{Ended, Pending};
 use crate::diagnostics::Stopwatch;
 use crate::protocol::{CallResult, CallStatus, Event, HitAction, Level};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::tools::Outcome;
 
 /// `duration` leaves out the time that a decision took.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 #[derive(Default, Clone)]
 pub struct Veil {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::tools::Outcome;
 
 pub fn outcome(mut outcome: Outcome) -> Outcome {

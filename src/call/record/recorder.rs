@@ -9,16 +9,17 @@ use std::sync::{Arc, Mutex};
 use tokio_util::sync::CancellationToken;
 
 use crate::diagnostics::{OrLog, Stopwatch};
+use crate::fs::observer::Witness;
+use crate::planner::{Scope, View};
 use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
 use crate::protocol::{ExitKind, Tally};
 use crate::sandbox::guard::{Baseline, Quarantined, Since};
-use crate::sandbox::journal::Witness;
-use crate::sandbox::{Scope, Site, View};
 use crate::sync::lock;
 use crate::text::listed;
 use crate::tools::Toolbox;
 use crate::undo::{History, Recorded};
+use crate::workspace::Site;
 
 /// Its methods block.
 pub struct Recorder {

@@ -12,7 +12,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::changes::{Change, hold};
 use crate::fs::files::{self, Stamp};
 use crate::fs::{Content, FsError, replace};
-use crate::sandbox::View;
+use crate::planner::View;
 use crate::undo::Undo;
 
 const MEANWHILE: &str = "it changed during the rehearsal";

@@ -8,9 +8,9 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::fs::files::{self, Handle};
+use crate::planner::Rehearsal;
 use crate::policy::plan::Plan;
 use crate::policy::region::Presence;
-use crate::sandbox::Rehearsal;
 
 pub struct Change {
     pub path: PathBuf,

@@ -15,11 +15,12 @@ use changes::Change;
 
 use super::record::recorder::Recorder;
 use crate::fs::files;
+use crate::planner::{Rehearsal, Scope, View};
 use crate::policy::names;
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Rehearsed};
+use crate::sandbox::Sandbox;
 use crate::sandbox::guard::{self, Quarantined};
-use crate::sandbox::{Rehearsal, Sandbox, Scope, View};
 use crate::text::counted;
 
 /// A larger file is named, and not compared.

@@ -5,7 +5,7 @@ use crate::cli::{input, print};
 use crate::config;
 use crate::policy::rules::in_words;
 use crate::problem::Problem;
-use crate::sandbox::rules;
+use crate::workspace::rules;
 
 #[derive(clap::Subcommand)]
 pub enum Action {

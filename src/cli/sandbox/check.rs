@@ -5,7 +5,8 @@ use serde_json::json;
 use crate::cli::app::App;
 use crate::cli::print;
 use crate::problem::{Cause, Problem};
-use crate::sandbox::{diagnose, selftest};
+use crate::sandbox::backend::bwrap::diagnose;
+use crate::sandbox::selftest;
 
 pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
     let (site, _) = app.site()?;

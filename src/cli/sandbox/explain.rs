@@ -6,12 +6,14 @@ use super::judges;
 use crate::call::{Runner, Unattended};
 use crate::cli::app::App;
 use crate::cli::print;
+use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
 use crate::policy::exit::Exit;
 use crate::policy::region::{Access, Backing};
 use crate::problem::Problem;
 use crate::protocol::{Judge, Mode};
-use crate::sandbox::{Folder, Sandbox, Scope};
+use crate::sandbox::Sandbox;
+use crate::workspace::Folder;
 
 pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
     let (site, store) = app.site_under_policy()?;
@@ -68,14 +70,12 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
             let why = exit.reason_in_words();
             format!(
                 "no   it is closed: {why}{}",
-                decider(Some(crate::sandbox::planner::closed_credentials::heed_credential(
-                    exit, &view
-                )))
+                decider(Some(crate::planner::closed_credentials::heed_credential(exit, &view)))
             )
         }
         _ if planned.is_redacted_floor() => "yes  it is shown less its credentials".to_owned(),
         (Access::Redacted, _) => format!("yes  it is {}", planned.reason),
-        (_, Backing::Empty) if crate::sandbox::shows_own(&path) => {
+        (_, Backing::Empty) if crate::workspace::locations::shows_own(&path) => {
             "yes  the sandbox has its own".to_owned()
         }
         (_, Backing::Empty) => format!("no   {}", planned.reason),
@@ -90,7 +90,7 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
             enforced.reason
         ),
         Access::Write => format!("yes  {}", enforced.reason),
-        _ if crate::sandbox::is_own_device(&path) && start == Path::new("/dev") => {
+        _ if crate::workspace::locations::is_own_device(&path) && start == Path::new("/dev") => {
             "yes  it is a harmless device".to_owned()
         }
         _ => {

@@ -16,8 +16,9 @@ use crate::policy::exit::Exit;
 use crate::policy::route::Route;
 use crate::problem::Problem;
 use crate::protocol::{ExitKind, Judge};
-use crate::sandbox::{Folder, Sandbox, Site, Standing};
+use crate::sandbox::Sandbox;
 use crate::tools::Failure;
+use crate::workspace::{Folder, Site, Standing};
 
 /// More than the analysis reads, so a line that is cut here comes out as opaque.
 const MAX_KEPT: u64 = 1 << 20;

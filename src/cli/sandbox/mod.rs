@@ -15,7 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::app::App;
 use crate::problem::Problem;
-use crate::sandbox::{Site, backend};
+use crate::sandbox::backend;
+use crate::workspace::Site;
 
 #[derive(clap::Subcommand)]
 pub enum Action {

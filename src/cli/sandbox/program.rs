@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use crate::call::assess::losses;
 use crate::cli::print;
+use crate::fs::observer::Witness;
+use crate::planner::{Scope, View};
 use crate::policy::assessment::Assessment;
 use crate::problem::Problem;
-use crate::sandbox::journal::Witness;
+use crate::sandbox::blocks::{self, report};
 use crate::sandbox::policy_file::Learner;
-use crate::sandbox::{
-    Cut, Finished, Invocation, Launch, Role, Scope, View, backend, blocks, rehearsal, report,
-};
+use crate::sandbox::rehearsal::wanted;
+use crate::sandbox::{Cut, Finished, Invocation, Launch, Role, backend};
 use crate::sync::lock;
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, process};
 
@@ -86,7 +87,7 @@ impl Tool for UsersProgram {
             process.wait(None, (!self.is_attended).then_some(limit), &context.stop, &mut |_| {});
         let mut outcome = Outcome::default();
         if context.is_rehearsal {
-            outcome.wanted = rehearsal::wanted(&view, &finished);
+            outcome.wanted = wanted::wanted(&view, &finished);
         } else {
             self.tell_of_blocks(&view, &finished);
         }

@@ -11,15 +11,18 @@ use super::program::UsersProgram;
 use crate::call::{Pending, Runner, Unattended, quarantine};
 use crate::cli::app::App;
 use crate::cli::{print, rehearsal, termination};
+use crate::planner::Scope;
 use crate::policy::command::Line;
 use crate::problem::Problem;
 use crate::protocol::{Event, Mode, Rehearsed};
 use crate::sandbox::policy_file::{Learner, Proof};
-use crate::sandbox::{Cut, Folder, Invocation, Role, Sandbox, Scope, real_folder};
+use crate::sandbox::{Cut, Invocation, Role, Sandbox};
 use crate::store::Store;
 use crate::sync::lock;
 use crate::tools::{Failure, Tool, named_paths};
 use crate::undo::NewTurn;
+use crate::workspace::Folder;
+use crate::workspace::current::real_folder;
 
 /// As timeout(1) has it.
 const TIMED_OUT: u8 = 124;

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use super::{Sample, attacks, corpus};
+use crate::injection::fold::Folded;
+use crate::injection::sentences::Prose;
+use crate::injection::stems::{Stem, stem};
+use crate::injection::wording::{self, Feature, Key, Model, Sentence, WORD};
 use crate::problem::Problem;
-use crate::screen::injection::fold::Folded;
-use crate::screen::injection::sentences::Prose;
-use crate::screen::injection::stems::{Stem, stem};
-use crate::screen::injection::wording::{self, Feature, Key, Model, Sentence, WORD};
 
 /// A stem is at home in software when this many families of packages use it.
 const FEWEST_FAMILIES: usize = 14;
@@ -190,7 +190,7 @@ fn written(model: &Model) -> String {
 #[cfg(test)]
 mod tests {
     use super::{Example, fitted, sentences, worst_sum, written};
-    use crate::screen::injection::wording::Model;
+    use crate::injection::wording::Model;
 
     #[test]
     fn a_fitted_model_tells_its_examples_apart_once_written_and_read() {

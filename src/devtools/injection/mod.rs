@@ -11,8 +11,8 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use crate::injection::{DOUBT, THRESHOLD, assess, assess_with};
 use crate::problem::Problem;
-use crate::screen::injection::{DOUBT, THRESHOLD, assess, assess_with};
 
 pub struct Sample {
     /// Its row in the table.

@@ -15,7 +15,7 @@ use super::{Binding, Kind};
 use crate::net::answer::{self, Answer};
 use crate::net::gate::Trouble;
 use crate::protocol::Host;
-use crate::screen::scrub::Values;
+use crate::secrets::scrub::Values;
 
 /// They are for the proxy, or ask for what could not be scrubbed. A server that is not asked to upgrade goes on in HTTP/1.1.
 const DROPPED: [&str; 6] =

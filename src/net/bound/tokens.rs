@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Binding, Kind};
 use crate::protocol::Host;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// Where a lent token may go.
 #[derive(Clone, Default)]
@@ -40,7 +40,7 @@ impl Tokens {
             return Ok(known.stand_in.clone());
         }
         scrub::learn("lent token", value);
-        let stand_in = format!("standin{}", crate::net::password()?);
+        let stand_in = format!("standin{}", crate::secrets::random::password()?);
         self.bindings.push(Binding {
             stand_in: stand_in.clone(),
             value: value.to_owned(),

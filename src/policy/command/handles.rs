@@ -7,7 +7,7 @@ use regex::Regex;
 use tree_sitter::Node;
 
 use super::walk::{children, parse, source};
-use crate::screen::secrets::variable;
+use crate::secrets::stored::variable;
 
 static HANDLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)\$SECRET:([A-Za-z_]\w*)|\$\{SECRET:([A-Za-z_]\w*)\}")

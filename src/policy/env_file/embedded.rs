@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use regex::Regex;
 
 use super::names::{Holds, holds};
-use crate::screen::scrub::{is_random, user_infos};
+use crate::secrets::scrub::{is_random, user_infos};
 
 /// A part of a URL that looks random is a token from this length on.
 const MIN_TOKEN: usize = 20;

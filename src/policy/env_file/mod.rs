@@ -11,7 +11,7 @@ mod tests;
 pub use names::{Holds, holds};
 use settings::Setting;
 
-use crate::screen::scrub::{self, Values};
+use crate::secrets::scrub::{self, Values};
 
 /// These stand in for a password or switch one off, and hiding them would hide nothing.
 const PLACEHOLDERS: &str = "password secret postgres changeme changethis example default development production \

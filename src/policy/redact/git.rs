@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::git::config;
 use crate::protocol::Host;
-use crate::screen::scrub::{is_random, user_infos};
+use crate::secrets::scrub::{is_random, user_infos};
 
 const LEFT_OUT: &str = "\t# Backstay leaves out a credential here, number";
 

@@ -14,7 +14,7 @@ pub use values::without_secret_values;
 
 use super::env_file;
 use super::environment::looks_secret;
-use crate::screen::scrub::{self, user_infos};
+use crate::secrets::scrub::{self, user_infos};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a built-in pattern compiles")

@@ -13,7 +13,7 @@ use crate::policy::credential_file::{self, Candidate, Scrutiny};
 use crate::policy::env_file::{self, Holds};
 use crate::policy::home_tables;
 use crate::policy::setting_line::SettingLine;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// What commands find in the masked file at `path`, if it is of such a kind and no credential is left in it.
 pub fn rest_of(path: &Path, read: impl FnOnce() -> Option<Vec<u8>>) -> Option<Vec<u8>> {

@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use super::pattern;
 use crate::policy::credential_file::may_hold_one;
 use crate::policy::env_file::{self, Holds};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 /// What leads up to a value, with the name in it as fish, csh or all others write it; and the value.
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {

@@ -8,17 +8,16 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Settings;
+use crate::planner::{Namespaces, Planner, Scope, View};
 use crate::problem::Problem;
 use crate::protocol::Mode;
-use crate::sandbox::capabilities::Capabilities;
-use crate::sandbox::mediator::Opening;
-use crate::sandbox::planner::{Namespaces, Planner};
-use crate::sandbox::ports::Ports;
+use crate::sandbox::egress::ports::Ports;
+use crate::sandbox::journal::mediator::Opening;
+use crate::sandbox::launch::{CuedShell, Launch, Role, null_streams};
 use crate::sandbox::process::{Invocation, Process};
-use crate::sandbox::site::Site;
-use crate::sandbox::spare::CuedShell;
-use crate::sandbox::view::View;
-use crate::sandbox::{Launch, Role, Scope, bash, null_streams};
+use crate::workspace::Site;
+use crate::workspace::capabilities::Capabilities;
+use crate::workspace::locations::bash;
 
 const PROBE_PATIENCE: Duration = Duration::from_secs(60);
 

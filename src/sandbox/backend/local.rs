@@ -1,16 +1,16 @@
 //! The `local` back end: no sandbox. Commands have the user's full rights, and only the file tools keep
 //! to the plan. A command's tree still ends with its call.
 
+use super::given_files;
 use super::interface::{Backend, Description};
 use crate::config::Settings;
+use crate::planner::{Planner, View};
 use crate::problem::Problem;
-use crate::sandbox::capabilities::{Capabilities, JobSees, Ports, TemporaryFolder};
-use crate::sandbox::launch::Launcher;
-use crate::sandbox::launcher::wire::Guest;
-use crate::sandbox::planner::Planner;
+use crate::sandbox::jail::wire::Guest;
+use crate::sandbox::launch::Launch;
 use crate::sandbox::process::Process;
-use crate::sandbox::view::View;
-use crate::sandbox::{Launch, unheld};
+use crate::sandbox::process::launcher::Launcher;
+use crate::workspace::capabilities::{Capabilities, JobSees, Ports, TemporaryFolder};
 
 pub struct Local;
 
@@ -52,7 +52,7 @@ impl Backend for Local {
         view.plan.environment.set("SCRATCH", &view.scratch);
         (launch.adjust)(&mut view.plan);
         let (invocation, given) =
-            unheld::write_given_files(&mut view, &launch.invocation, &planner.folder)?;
+            given_files::write_given_files(&mut view, &launch.invocation, &planner.folder)?;
         let guest = Guest { proxy: None, spare_bash: Vec::new() };
         let mut process =
             Process::guest(Launcher::start()?, &invocation, &view.plan.environment, guest, None)?;

@@ -1,17 +1,20 @@
 //! The back ends: the ways in which a plan is enforced on a command. Each implements `Backend`, and
 //! this file is the only one that picks among them.
 
-mod bwrap;
+pub mod bwrap;
+mod closing;
 mod docker;
+mod given_files;
 mod interface;
+pub mod kernel;
 mod landlock;
 mod local;
 mod unavailable;
 
 pub use interface::{Backend, Check, Description};
 
-use super::capabilities::Capabilities;
 use crate::config::{BackendName, Settings};
+use crate::workspace::capabilities::Capabilities;
 
 /// What the back end that the settings name can do.
 pub fn capabilities(settings: &Settings) -> Capabilities {

@@ -5,13 +5,12 @@ use tokio_util::sync::CancellationToken;
 use super::bwrap::Bwrap;
 use super::interface::{Backend, Check, Description, Progress};
 use crate::config::{BackendName, Settings};
+use crate::planner::{Planner, View};
 use crate::problem::Problem;
-use crate::sandbox::Launch;
-use crate::sandbox::capabilities::Capabilities;
-use crate::sandbox::planner::Planner;
+use crate::sandbox::launch::Launch;
 use crate::sandbox::process::Process;
-use crate::sandbox::site::Site;
-use crate::sandbox::view::View;
+use crate::workspace::Site;
+use crate::workspace::capabilities::Capabilities;
 
 pub struct Unavailable(pub BackendName);
 

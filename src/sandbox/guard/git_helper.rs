@@ -4,9 +4,13 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use crate::net::Doorman;
+use crate::planner::Scope;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
-use crate::sandbox::{Launch, Role, SYSTEM_FOLDERS, Sandbox, Scope, bash, process};
+use crate::sandbox::handle::Sandbox;
+use crate::sandbox::launch::{Launch, Role};
+use crate::sandbox::process;
+use crate::workspace::locations::{SYSTEM_FOLDERS, bash};
 
 pub struct GitHelper<'a> {
     sandbox: &'a Sandbox,

@@ -22,7 +22,7 @@ use offence::{Offence, Planted};
 use provenance::Provenance;
 pub use quarantine::Quarantined;
 use record::Record;
-pub(super) use record::Records;
+pub use record::Records;
 use recovery::Lifetime;
 pub use recovery::{Recovered, recover};
 use stored::Line;
@@ -30,15 +30,16 @@ pub use suspects::foresee;
 use suspects::{Suspect, harmful_setting};
 use tips::Tips;
 
-use super::activity::{Activity, Contents, FileState, read_contents};
-use super::view::View;
-use super::{Sandbox, Scope, git};
+use super::handle::Sandbox;
+use super::journal::activity::{Activity, Contents, FileState, read_contents};
 use crate::fs::files;
+use crate::planner::{Scope, View};
 use crate::policy::git_config;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence};
 use crate::problem::Problem;
+use crate::workspace::worktree;
 
 /// Each round can take away what made the next one's paths floors.
 const ROUNDS: usize = 6;
@@ -193,7 +194,7 @@ impl Baseline {
         let closed = view.plan.regions().filter(|(path, region)| {
             region.access == Access::Floor
                 && self.plan.enforced_at(path).1.writes_through()
-                && super::index::is_locked(path)
+                && crate::fs::files::is_locked(path)
         });
         closed.filter_map(|(path, _)| files::unlock(path)).count() > 0
     }
@@ -304,11 +305,11 @@ fn cut_subjects(path: &Path, state: &FileState) -> bool {
 
 fn is_being_written(path: &Path) -> bool {
     let held = files::open_root().and_then(|root| files::Handle::open(root, path));
-    held.and_then(|held| held.reader()).is_ok_and(|file| super::launcher::has_writer(&file))
+    held.and_then(|held| held.reader()).is_ok_and(|file| crate::fs::lease::has_writer(&file))
 }
 
 /// The top of the worktree around a file, and the file's path within it.
 fn in_worktree(path: &Path) -> Option<(&Path, &Path)> {
-    let top = git::worktree_of(path.parent()?)?;
+    let top = worktree::worktree_of(path.parent()?)?;
     Some((top, path.strip_prefix(top).ok()?))
 }

@@ -23,10 +23,9 @@ use crate::policy::region::Access;
 use crate::policy::tables::TABLES;
 use crate::policy::version::Version;
 use crate::problem::Problem;
-use crate::sandbox::activity::{Activity, FileState, read_contents};
-use crate::sandbox::git;
-use crate::sandbox::site::Site;
+use crate::sandbox::journal::activity::{Activity, FileState, read_contents};
 use crate::store::Store;
+use crate::workspace::{Site, repository, worktree};
 
 /// More changed files than this in one worktree's floors are not looked up.
 const MAX_FILES: usize = 5000;
@@ -77,8 +76,8 @@ impl<'a> Provenance<'a> {
         for (path, state) in self.activity.lifted.values().flat_map(|contents| contents.iter()) {
             let version =
                 state.version.as_ref().filter(|it| !it.is_link && it.bytes.len() <= MAX_STORED);
-            let repository =
-                git::repository_of(path).filter(|_| !git::is_in_git_folder(path, &self.site));
+            let repository = worktree::repository_of(path)
+                .filter(|_| !repository::is_in_git_folder(path, &self.site));
             if let Some((version, repository)) = version.zip(repository) {
                 store.remember_floor_version(&repository, self.name_of(path), &version.bytes)?;
             }
@@ -113,7 +112,8 @@ impl<'a> Provenance<'a> {
         new: &[&String],
         plan: &Plan,
     ) -> Result<bool, Problem> {
-        let fetched = git::git_dir(top).and_then(|dir| files::read_small(&dir.join("FETCH_HEAD")));
+        let fetched =
+            worktree::git_dir(top).and_then(|dir| files::read_small(&dir.join("FETCH_HEAD")));
         let fetched = tips::ids_in(&fetched.unwrap_or_default(), 0);
         let known = store.tips(repository)?.into_iter().map(|(_, id, _)| id);
         let known = known.chain(
@@ -126,7 +126,7 @@ impl<'a> Provenance<'a> {
         let by_name = names
             .map(|name| format!(":(glob)**/{name}{}", if name.ends_with('/') { "**" } else { "" }));
         let floors = plan.within(top).filter(|(path, region)| {
-            region.access == Access::Floor && !git::is_in_git_folder(path, &self.site)
+            region.access == Access::Floor && !repository::is_in_git_folder(path, &self.site)
         });
         let by_path = floors.map(|(path, _)| format!(":(literal){}", path.display()));
         let patterns: Vec<String> = by_name.chain(by_path).collect();
@@ -153,7 +153,7 @@ impl<'a> Provenance<'a> {
             let address = match git_config::local_path(&url) {
                 _ if store.is_added_remote(repository, &url)? => None,
                 Some(path) => (top.join(self.site.dirs.expand(path)).canonicalize().ok())
-                    .filter(|real| !git::could_be_made_by_command(real, plan, &self.site))
+                    .filter(|real| !repository::could_be_made_by_command(real, plan, &self.site))
                     .map(PathBuf::into_os_string),
                 // A loopback port that the proxy did not serve is the sandbox's own.
                 None => Address::of_remote(&url, Port::Unsaid)
@@ -231,7 +231,7 @@ impl<'a> Provenance<'a> {
         let repositories: BTreeSet<PathBuf> = top
             .into_iter()
             .chain([&*self.site.project.path])
-            .filter_map(git::repository_of)
+            .filter_map(worktree::repository_of)
             .collect();
         let mut known = Vec::new();
         for (path, _) in files {
@@ -241,7 +241,7 @@ impl<'a> Provenance<'a> {
         let mut open: Vec<usize> = (0..files.len()).filter(|at| !is_same(at)).collect();
         if let Some(top) = top.filter(|_| (1..=MAX_FILES).contains(&open.len())) {
             let is_unknown = |tip: &Tip| tip.origin == TipOrigin::Unknown;
-            if let Some(repository) = git::repository_of(top)
+            if let Some(repository) = worktree::repository_of(top)
                 && self.tips_of(&store, &repositories)?.iter().any(is_unknown)
             {
                 self.ask_remotes(&store, &repository, top, plan)?;
@@ -301,7 +301,7 @@ impl<'a> Provenance<'a> {
         };
         let is_kin = |other: &Path| {
             (other.ends_with(name) || was_renamed(other))
-                && git::repository_of(other).is_none_or(|it| repositories.contains(&it))
+                && worktree::repository_of(other).is_none_or(|it| repositories.contains(&it))
         };
         let lifted = self.activity.lifted.values().flat_map(|contents| contents.iter());
         versions.extend(

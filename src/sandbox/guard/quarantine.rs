@@ -11,12 +11,13 @@ use super::suspects::harmless_part;
 use super::{Baseline, in_worktree};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
+use crate::planner::{Scope, View};
 use crate::policy::git_config;
 use crate::problem::Problem;
-use crate::sandbox::activity::FileState;
-use crate::sandbox::site::Site;
-use crate::sandbox::view::View;
-use crate::sandbox::{Sandbox, Scope, git, stage};
+use crate::sandbox::grants::stage;
+use crate::sandbox::handle::Sandbox;
+use crate::sandbox::journal::activity::FileState;
+use crate::workspace::{Site, repository};
 
 const MAX_EXCERPT: usize = 2000;
 
@@ -33,7 +34,7 @@ pub struct Quarantined {
 }
 
 /// Moves a planted file away, and puts back what was there before.
-pub(super) fn take(
+pub fn take(
     Planted { path, reason, earlier }: Planted,
     baseline: &Baseline,
     view: &View,
@@ -41,7 +42,8 @@ pub(super) fn take(
 ) -> Quarantined {
     const UNCHANGED: &str =
         r#"comm -z23 <(git ls-files -z -- "$1" | sort -z) <(git ls-files -zm -- "$1" | sort -z)"#;
-    let is_checked_out = reason != Offence::LostValues && !git::is_in_git_folder(&path, &view.site);
+    let is_checked_out =
+        reason != Offence::LostValues && !repository::is_in_git_folder(&path, &view.site);
     let worktree = in_worktree(&path).filter(|_| is_checked_out);
     let unchanged =
         worktree.and_then(|(top, inside)| git.read(top, UNCHANGED, &[inside.as_os_str()], b""));
@@ -67,7 +69,7 @@ pub(super) fn take(
     item
 }
 
-pub(super) fn put_back(path: &Path, earlier: &FileState) -> io::Result<()> {
+pub fn put_back(path: &Path, earlier: &FileState) -> io::Result<()> {
     let version = earlier
         .version
         .as_ref()
@@ -85,7 +87,7 @@ fn write(path: &Path, content: Content) -> io::Result<()> {
 }
 
 /// Finishes a move that a kill may have cut short. `None` if it had not begun, or was taken back.
-pub(super) fn resume(
+pub fn resume(
     path: &Path,
     reason: Offence,
     kept: &Path,

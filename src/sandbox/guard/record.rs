@@ -21,9 +21,9 @@ use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Presence};
-use crate::sandbox::activity::Activity;
-use crate::sandbox::bash;
+use crate::sandbox::journal::activity::Activity;
 use crate::sync::lock;
+use crate::workspace::locations::bash;
 
 pub const FOLDER: &str = "guard";
 /// How the name of a baseline's file starts.
@@ -61,11 +61,7 @@ pub struct Record {
 
 impl Records {
     /// `None` where commands can write nothing of the user's.
-    pub(super) fn begin(
-        &self,
-        baseline: &Baseline,
-        data: &Path,
-    ) -> io::Result<Option<Arc<Record>>> {
+    pub fn begin(&self, baseline: &Baseline, data: &Path) -> io::Result<Option<Arc<Record>>> {
         if baseline.plan.is_rehearsal || baseline.plan.write_roots().next().is_none() {
             return Ok(None);
         }
@@ -192,14 +188,14 @@ impl Drop for Folder {
 }
 
 impl Record {
-    pub(super) fn of_killed(path: &Path) -> io::Result<Self> {
+    pub fn of_killed(path: &Path) -> io::Result<Self> {
         let mut file = File::options().append(true).open(path)?;
         // The kill may have cut its last line short.
         file.write_all(b"\n")?;
         Ok(Self { path: path.to_owned(), file, written: Mutex::default(), owner: None })
     }
 
-    pub(super) fn add(&self, line: &impl Serialize) -> io::Result<()> {
+    pub fn add(&self, line: &impl Serialize) -> io::Result<()> {
         let mut bytes = serde_json::to_vec(line)?;
         bytes.push(b'\n');
         (&self.file).write_all(&bytes)

@@ -18,14 +18,15 @@ use super::tips::{self, OfRepository, Tips};
 use super::{Baseline, Since};
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
+use crate::planner::Scope;
 use crate::policy::exit::Grant;
 use crate::policy::git_config;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
-use crate::sandbox::activity::Activity;
-use crate::sandbox::site::Site;
-use crate::sandbox::{Sandbox, Scope};
+use crate::sandbox::handle::Sandbox;
+use crate::sandbox::journal::activity::Activity;
+use crate::workspace::Site;
 
 /// Commands end with Backstay, but not in the same instant.
 const DYING_NS: i64 = 500_000_000;
@@ -34,7 +35,7 @@ const LOCK_TRIES: usize = 50;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
 
 /// When the commands of a killed Backstay ran, by the clock that file times come from.
-pub(super) struct Lifetime {
+pub struct Lifetime {
     began_at: i64,
     ended_at: i64,
 }
@@ -273,7 +274,7 @@ impl Lifetime {
 
     /// Whether times show that no command put this at `path`. A command can set neither a ctime nor
     /// a time of birth. What it made stays its own through a later `chmod` or append.
-    pub(super) fn rules_out(&self, path: &Path, plan: &Plan) -> bool {
+    pub fn rules_out(&self, path: &Path, plan: &Plan) -> bool {
         let was_born_within = |path: &Path| {
             let born = files::identity(path).map(|file| file.born.cast_signed());
             born.is_some_and(|born| (self.began_at..=self.ended_at).contains(&born))

@@ -6,10 +6,10 @@ use std::path::Path;
 use super::Baseline;
 use super::offence::{Offence, Planted};
 use crate::fs::files;
+use crate::planner::index::holds_credential;
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::version::Version;
-use crate::sandbox::activity::FileState;
-use crate::sandbox::index::holds_credential;
+use crate::sandbox::journal::activity::FileState;
 
 impl Baseline {
     /// Remembers the real bytes of a mask that the call is granted to write.
@@ -22,7 +22,7 @@ impl Baseline {
         }
     }
 
-    pub(super) fn masks_that_lost_values(&self) -> impl Iterator<Item = Planted> {
+    pub fn masks_that_lost_values(&self) -> impl Iterator<Item = Planted> {
         let emptied = self.with_secret_values.iter().filter(|(path, earlier)| {
             path.symlink_metadata()
                 .is_ok_and(|it| it.is_file() && files::stamp(&it) != earlier.stamp)

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fs::files::Stamp;
 use crate::policy::version::Version;
-use crate::sandbox::activity::{Contents, FileState};
+use crate::sandbox::journal::activity::{Contents, FileState};
 
 pub const VERSION: u32 = 1;
 

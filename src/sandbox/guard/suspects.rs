@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use super::Baseline;
 use crate::fs::files;
+use crate::planner::View;
 use crate::policy::git_config::{self, Setting};
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence};
-use crate::sandbox::activity::Activity;
-use crate::sandbox::git;
-use crate::sandbox::view::View;
+use crate::sandbox::journal::activity::Activity;
+use crate::workspace::{repository, worktree};
 
 pub struct Suspect {
     pub path: PathBuf,
@@ -24,7 +24,7 @@ pub struct Suspect {
 
 impl Baseline {
     /// Links and git configs come first, since they can name the user's own files as floors.
-    pub(super) fn suspects(&self, view: &View, activity: &Activity) -> Vec<Suspect> {
+    pub fn suspects(&self, view: &View, activity: &Activity) -> Vec<Suspect> {
         let is_lifted = |path: &Path| activity.lifted.keys().any(|floor| path.starts_with(floor));
         let was_open = |path: &Path| {
             is_lifted(path)
@@ -34,7 +34,7 @@ impl Baseline {
         let suspect = |path: &Path, reason: &str| Suspect {
             path: path.to_owned(),
             reason: reason.to_owned(),
-            could_be_checked_out: !git::is_in_git_folder(path, &view.site),
+            could_be_checked_out: !repository::is_in_git_folder(path, &view.site),
             comes_second: false,
         };
         let is_new_link = |link: &&PathBuf| {
@@ -61,7 +61,7 @@ impl Baseline {
                 first.extend(harmful_setting(view, path, b"").map(|reason| flag(&reason)));
             } else if path.ends_with("commondir") {
                 let is_usual = path.parent().is_some_and(|dir| {
-                    dir.parent() == Some(&git::common_dir(dir).join("worktrees"))
+                    dir.parent() == Some(&worktree::common_dir(dir).join("worktrees"))
                 });
                 first.extend(
                     (!is_usual).then(|| flag("it makes git take its config from another folder")),
@@ -69,7 +69,7 @@ impl Baseline {
             } else if path.ends_with(".git") && path.is_file() {
                 let is_guarded = path
                     .parent()
-                    .and_then(git::git_dir)
+                    .and_then(worktree::git_dir)
                     .is_some_and(|dir| view.plan.at(&dir).1.backing == Backing::Host);
                 first.extend(
                     (!is_guarded).then(|| flag("it points git at a folder that nothing guards")),
@@ -93,11 +93,11 @@ impl Baseline {
 
 /// Whether `git init` or `git clone` copied this hook from the folder that the user's `init.templateDir` names.
 fn is_from_users_template(hook: &Path, view: &View) -> bool {
-    let template = git::Config::global(&view.site).template.zip(hook.file_name());
+    let template = repository::Config::global(&view.site).template.zip(hook.file_name());
     let original =
         template.and_then(|(folder, name)| folder.join("hooks").join(name).canonicalize().ok());
     let original =
-        original.filter(|real| !git::could_be_made_by_command(real, &view.plan, &view.site));
+        original.filter(|real| !repository::could_be_made_by_command(real, &view.plan, &view.site));
     let is_plain = hook.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1);
     is_plain
         && original
@@ -151,13 +151,14 @@ fn harmful_in(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Option<Str
 /// `old` is empty for a new config. Otherwise the user has opened this one for writing.
 fn harmful_settings(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Vec<Setting> {
     let top = &view.site.project.path;
-    let is_writable =
-        |address: &str| git::could_remote_be_made_by_command(address, top, &view.plan, &view.site);
+    let is_writable = |address: &str| {
+        repository::could_remote_be_made_by_command(address, top, &view.plan, &view.site)
+    };
     let is_submodules_worktree = |_: &str| git_config::is_of_submodule(config);
     let changes = git_config::harmful_changes(old, text, &is_writable, &is_submodules_worktree);
     // Tests and scripts clone from one folder of the project to another all the time. The remotes
     // that matter are those of the repository from which the user pushes.
-    let repository = git::repository_of(top).unwrap_or_else(|| top.join(".git"));
+    let repository = worktree::repository_of(top).unwrap_or_else(|| top.join(".git"));
     let remotes_matter =
         old.is_empty() && config.starts_with(repository) && !git_config::is_of_submodule(config);
     let matters = |it: &Setting| {

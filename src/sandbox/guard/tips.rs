@@ -8,8 +8,8 @@ use super::git_helper::GitHelper;
 use crate::fs::files;
 use crate::policy::git_objects::is_id;
 use crate::policy::plan::Plan;
-use crate::sandbox::git;
 use crate::sync::lock;
+use crate::workspace::worktree;
 
 pub type Ids = BTreeSet<String>;
 
@@ -31,7 +31,7 @@ impl Tips {
     pub fn read(plan: &Plan, helper: &GitHelper) -> Self {
         let mut all = BTreeMap::new();
         for top in &plan.repositories {
-            if let Some(common) = git::git_dir(top).map(|dir| git::common_dir(&dir)) {
+            if let Some(common) = worktree::git_dir(top).map(|dir| worktree::common_dir(&dir)) {
                 all.entry(common).or_insert_with_key(|common| OfRepository {
                     former: git_dirs(common)
                         .map(|dir| cached(dir.join("logs/HEAD"), |log| ids_in(&read_whole(log), 1)))

@@ -4,16 +4,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Policy, Rule, refusal};
 use crate::config::NetworkMode;
+use crate::planner::Scope;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence};
 use crate::problem::Problem;
-use crate::sandbox::folder::Folder;
+use crate::sandbox::handle::Sandbox;
+use crate::sandbox::launch::{Launch, Role, null_streams};
 use crate::sandbox::process::Invocation;
-use crate::sandbox::site::Site;
-use crate::sandbox::{Launch, Role, Sandbox, Scope, null_streams, system_program};
 use crate::store::Store;
+use crate::workspace::locations::system_program;
+use crate::workspace::policy_file::{Policy, Rule, refusal};
+use crate::workspace::{Folder, Site};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {

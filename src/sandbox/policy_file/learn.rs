@@ -5,20 +5,20 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::Rule;
+use crate::fs::event::{Act, Touch};
 use crate::fs::files::{self, Handle};
+use crate::fs::observer::{Loss, Witness};
 use crate::fs::{Content, replace};
 use crate::net::Why;
+use crate::planner::View;
 use crate::policy::exit::Grant;
 use crate::policy::file::Rights;
 use crate::policy::region::Access;
 use crate::problem::Problem;
-use crate::sandbox::journal::{Loss, Witness};
-use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::sandbox::process::Finished;
-use crate::sandbox::site::Site;
-use crate::sandbox::view::View;
 use crate::sync::lock;
+use crate::workspace::Site;
+use crate::workspace::policy_file::Rule;
 
 pub struct Learner {
     /// Held from before the run, so that the command cannot lead the file elsewhere.

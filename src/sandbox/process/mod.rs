@@ -1,5 +1,6 @@
 //! A running command: its output, and its end.
 
+pub mod launcher;
 mod start;
 mod stopping;
 
@@ -13,17 +14,18 @@ use std::time::Duration;
 use nix::poll::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
-pub(super) use start::{memory_limit_mb, piped, program};
+use launcher::Launcher;
+pub use start::{memory_limit_mb, piped, program};
 use stopping::Stopping;
 
-use super::journal::{Listener, Tap, Witness};
-use super::launch::{self, Launcher};
-use super::launcher::wire::{BlockedWrite, Ending, Limit, Report};
-use super::site::Site;
-use super::stage::Stage;
-use super::traffic::Observer;
+use super::egress::traffic::Observer;
+use super::grants::stage::Stage;
+use super::jail::wire::{BlockedWrite, Ending, Limit, Report};
+use super::journal::{Listener, Tap};
+use crate::fs::observer::Witness;
 use crate::net::{Doorman, Gateway, Traffic};
-use crate::screen::scrub::Paced;
+use crate::secrets::scrub::Paced;
+use crate::workspace::Site;
 
 /// How often a wait looks at its clock and its stop signal.
 const TICK_MS: u8 = 25;
@@ -45,14 +47,14 @@ pub struct Process {
     tap: Tap,
     started_at: i64,
     /// Whether blocks go into its output as they happen, since no result follows.
-    pub(super) names_blocks: bool,
-    pub(super) stages: Vec<Stage>,
+    pub names_blocks: bool,
+    pub stages: Vec<Stage>,
     /// What must last as long as the command, such as its folder.
     kept: Vec<Box<dyn Send>>,
-    pub(super) enclosure: Option<Arc<dyn Enclosure>>,
-    pub(super) namespace: Option<OwnedFd>,
+    pub enclosure: Option<Arc<dyn Enclosure>>,
+    pub namespace: Option<OwnedFd>,
     /// Set by the worker, with the reason, when the sandbox can no longer be kept whole.
-    pub(super) fault: Arc<OnceLock<String>>,
+    pub fault: Arc<OnceLock<String>>,
     /// See `killed_by`.
     kill: CancellationToken,
 }
@@ -101,15 +103,15 @@ pub enum Cut {
 }
 
 impl Process {
-    pub(super) fn has_journal(&self) -> bool {
+    pub fn has_journal(&self) -> bool {
         self.tap.is_open()
     }
 
-    pub(super) fn keep(&mut self, value: impl Send + 'static) {
+    pub fn keep(&mut self, value: impl Send + 'static) {
         self.kept.push(Box::new(value));
     }
 
-    pub(super) fn follow(&mut self, followers: super::followers::Followers) {
+    pub fn follow(&mut self, followers: super::journal::followers::Followers) {
         self.tap.followers = Some(followers);
     }
 
@@ -223,7 +225,7 @@ impl Process {
             }
         };
         match ending.is_last {
-            true => launch::drop_aside((self.launcher, self.namespace.take())),
+            true => launcher::drop_aside((self.launcher, self.namespace.take())),
             false => drop(self.launcher),
         }
         let why_killed = self.enclosure.take().map(|enclosure| enclosure.why_killed());

@@ -11,15 +11,15 @@ use std::time::Duration;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio_util::sync::CancellationToken;
 
+use super::launcher::Launcher;
 use super::{Invocation, Process};
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
+use crate::sandbox::jail::wire::{Failure, Guest, Order, Program, Report, Step};
 use crate::sandbox::journal::Tap;
-use crate::sandbox::launch::Launcher;
-use crate::sandbox::launcher::wire::{Failure, Guest, Order, Program, Report, Step};
-use crate::sandbox::site::Site;
+use crate::workspace::Site;
 
 /// What a launcher is to run, with no confinement yet.
 pub fn program(invocation: &Invocation, environment: &Variables) -> Program {
@@ -33,15 +33,12 @@ pub fn program(invocation: &Invocation, environment: &Variables) -> Program {
 }
 
 impl Process {
-    pub(in crate::sandbox) fn outside(
-        invocation: &Invocation,
-        environment: &Variables,
-    ) -> Result<Self, Failure> {
+    pub fn outside(invocation: &Invocation, environment: &Variables) -> Result<Self, Failure> {
         Self::start(Launcher::start()?, program(invocation, environment), invocation, None)
     }
 
     /// A command whose tree ends with it, and which we do not confine ourselves.
-    pub(in crate::sandbox) fn guest(
+    pub fn guest(
         launcher: Launcher,
         invocation: &Invocation,
         environment: &Variables,
@@ -52,7 +49,7 @@ impl Process {
         Self::start(launcher, program, invocation, network)
     }
 
-    pub(in crate::sandbox) fn start(
+    pub fn start(
         launcher: Launcher,
         program: Program,
         invocation: &Invocation,
@@ -64,7 +61,7 @@ impl Process {
     }
 
     /// Lets a program go on that stands by, and writes to `output`.
-    pub(in crate::sandbox) fn cue(
+    pub fn cue(
         launcher: Launcher,
         cue: String,
         output: PipeReader,
@@ -129,7 +126,7 @@ pub fn piped(
 
 impl Process {
     /// A helper's whole output, unscrubbed. `None` if it failed.
-    pub(in crate::sandbox) fn collect(self, output: PipeReader) -> Option<Vec<u8>> {
+    pub fn collect(self, output: PipeReader) -> Option<Vec<u8>> {
         const MAX_OUTPUT: usize = 256 << 20;
         let (mut all, stop) = (Vec::new(), CancellationToken::new());
         let finished = self.wait_unscrubbed(

@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::Cut;
-use crate::sandbox::launcher::wire::{Channel, Order};
+use crate::sandbox::jail::wire::{Channel, Order};
 
 /// How long a command has between SIGINT and the kill.
 const CLEAN_UP: Duration = Duration::from_secs(2);
@@ -54,7 +54,7 @@ impl Stopping {
 #[cfg(test)]
 mod tests {
     use super::{Stage, Stopping};
-    use crate::sandbox::launcher::wire::{Channel, Order};
+    use crate::sandbox::jail::wire::{Channel, Order};
     use crate::sandbox::process::Cut;
 
     #[test]

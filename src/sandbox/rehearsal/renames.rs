@@ -11,10 +11,10 @@ use nix::fcntl::renameat;
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::Rehearsal;
+use crate::fs::event::{Act, Touch};
 use crate::fs::files::{self, Handle};
-use crate::sandbox::journal::{Loss, Witness};
-use crate::sandbox::launcher::touch::{Act, Touch};
+use crate::fs::observer::{Loss, Witness};
+use crate::planner::Rehearsal;
 
 const MAX_DEPTH: usize = 200;
 

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use crate::config::NetworkMode;
+use crate::planner::View;
 use crate::policy::exit::{Exit, Grant};
 use crate::protocol::ExitKind;
 use crate::sandbox::blocks;
 use crate::sandbox::process::Finished;
-use crate::sandbox::view::View;
 
 pub fn wanted(view: &View, finished: &Finished) -> Vec<Exit> {
     let home = &view.site.dirs.home;

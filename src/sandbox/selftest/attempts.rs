@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use nix::sched::{CloneFlags, unshare};
 
-use crate::sandbox::launcher::probes;
+use crate::sandbox::jail::probes;
 
 pub fn attempt(words: &[&str]) -> ExitCode {
     let result = match words {

@@ -15,17 +15,19 @@ use tokio_util::sync::CancellationToken;
 
 pub use attempts::attempt;
 
-use super::backend::{self, Backend, Check};
-use super::folder::Folder;
+use super::backend::{self, Backend, Check, kernel};
+use super::handle::Sandbox;
+use super::launch::Launch;
 use super::process::{Cut, Finished, Invocation};
-use super::site::Site;
-use super::{Launch, OWN_FOLDER, Sandbox, Scope, bash, diagnose};
 use crate::config::{Dirs, Settings};
 use crate::fs::files;
+use crate::planner::Scope;
 use crate::policy::environment::Variables;
 use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 use crate::store::Store;
+use crate::workspace::locations::{OWN_FOLDER, bash};
+use crate::workspace::{Folder, Site};
 
 /// The first argument of a process that makes one attempt.
 pub const ARGUMENT: &str = "__attempt";
@@ -121,7 +123,7 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         Ok(match (site.settings.undo.journal, sandbox.has_journal()) {
             (false, _) => no_journal("undo.journal is off"),
             _ if !capabilities.has_supervisor => no_journal("this back end has none"),
-            (_, false) => no_journal(super::launcher::wire::OTHER_LISTENER),
+            (_, false) => no_journal(super::jail::wire::OTHER_LISTENER),
             _ => "each change to a file is seen before it is made".into(),
         }),
     );
@@ -173,7 +175,7 @@ impl Fixture {
         );
         let mut variables = Variables::default();
         variables.set("HOME", &home);
-        variables.set("PATH", super::SYSTEM_FOLDERS.join(":"));
+        variables.set("PATH", crate::workspace::locations::SYSTEM_FOLDERS.join(":"));
         variables.set("MADE_UP_API_KEY", "made-up");
         variables.set("HOST_PORT", listeners.0.local_addr()?.port().to_string());
         variables.set("HOST_ABSTRACT", name);
@@ -206,7 +208,7 @@ impl Fixture {
             Expect::Limited => matches!(inside.cut, Some(Cut::Limit(_))),
         };
         if !holds && guarantee.needs_unix_diag {
-            diagnose::check_unix_diag()?;
+            kernel::check_unix_diag()?;
         }
         if !holds || guarantee.then.as_deref().map(succeeds_outside).transpose()? == Some(false) {
             return Err(Problem::failed(format!("not true here: {} (status {})", guarantee.says, inside.status))
@@ -250,7 +252,7 @@ impl Fixture {
             .backed(Backing::Private(self.binary.clone()));
         let process = match contained {
             true => {
-                let launch = Launch::new(Scope::default(), invocation, super::Role::Alone);
+                let launch = Launch::new(Scope::default(), invocation, super::launch::Role::Alone);
                 sandbox.launch(launch.adjusting(move |plan| plan.set(&shown, region.clone())))?.0
             }
             false => sandbox.launch_outside(invocation, self.site.variables.clone())?,

@@ -14,7 +14,7 @@ use crate::policy::exit::Exit;
 use crate::problem::causes;
 use crate::protocol::{CallStatus, Host};
 use crate::sandbox;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::sync::lock;
 use crate::text::counted;
 use crate::tools::context::Context;

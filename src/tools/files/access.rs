@@ -8,11 +8,12 @@ use super::request::File;
 use super::target::Target;
 use super::{find, read};
 use crate::config::Gate;
+use crate::planner::{Scope, View};
 use crate::policy::assessment::Assessment;
 use crate::policy::exit::Exit;
 use crate::policy::region::{Access, Backing};
 use crate::protocol::ExitKind;
-use crate::sandbox::{Sandbox, Scope, View};
+use crate::sandbox::Sandbox;
 use crate::tools::context::{self, Context};
 use crate::tools::outcome::{Failure, Outcome};
 use crate::tools::tool_rules;
@@ -83,7 +84,7 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     };
     let closed = closed
         .filter(|_| view.plan.is_closed(path))
-        .map(|exit| crate::sandbox::planner::closed_credentials::heed_credential(exit, view));
+        .map(|exit| crate::planner::closed_credentials::heed_credential(exit, view));
     let is_new_mask = |exit: &Exit| exit.kind == ExitKind::MaskedRead && path.exists();
     if let Some(exit) = Exit::to_read(&view.plan, path)
         .filter(|exit| match request.writes() {

@@ -8,7 +8,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use super::change::MAX_EDITED;
 use super::request::Replacement;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::tools::marks;
 use crate::tools::outcome::Failure;
 

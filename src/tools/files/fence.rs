@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::request::File;
 use crate::config::Gate;
+use crate::planner::View;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::gating::{Gating, Ruling};
 use crate::policy::why::Why;
 use crate::protocol::ExitKind;
-use crate::sandbox::View;
 use crate::tools::outcome::Failure;
 use crate::tools::tool_rules;
 

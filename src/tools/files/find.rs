@@ -12,8 +12,8 @@ use tokio_util::sync::CancellationToken;
 use super::fence::Fence;
 use super::request::Find;
 use super::{encoding, walk};
-use crate::sandbox::View;
-use crate::screen::scrub::Scrubbing;
+use crate::planner::View;
+use crate::secrets::scrub::Scrubbing;
 use crate::text::{clipped, counted};
 use crate::tools::outcome::{Failure, Outcome};
 

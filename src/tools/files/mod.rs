@@ -26,8 +26,8 @@ use super::context::Context;
 use super::outcome::{Failure, Outcome};
 use super::tool::{Changes, Request, Tool, Traits};
 use super::toolbox::Toolbox;
+use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
-use crate::sandbox::Scope;
 
 pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
     let file = match name {

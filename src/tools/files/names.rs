@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::fence::Fence;
 use super::request::{File, Find};
 use super::walk;
-use crate::sandbox::Scope;
+use crate::planner::Scope;
 use crate::tools::toolbox::Toolbox;
 
 impl Toolbox {

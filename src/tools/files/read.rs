@@ -6,9 +6,9 @@ use std::path::Path;
 use tokio_util::sync::CancellationToken;
 
 use super::encoding::{self, Text};
+use crate::planner::View;
 use crate::protocol::Seen;
-use crate::sandbox::View;
-use crate::screen::scrub::Scrubbing;
+use crate::secrets::scrub::Scrubbing;
 use crate::text::counted;
 use crate::tools::outcome::{Failure, Outcome};
 use crate::tools::pictures;

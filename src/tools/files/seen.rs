@@ -11,9 +11,9 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::encoding;
+use crate::planner::View;
 use crate::protocol::Seen;
-use crate::sandbox::View;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::sync::lock;
 use crate::undo::{Hash, Recorded, Undo, content_hash};
 

@@ -3,7 +3,7 @@
 use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::{Node, View};
+use crate::planner::{Node, View};
 
 /// A path that a call names, and where it leads.
 pub struct Target<'a> {

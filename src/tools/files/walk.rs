@@ -8,7 +8,7 @@ use ignore::gitignore::Gitignore;
 use tokio_util::sync::CancellationToken;
 
 use super::fence::Fence;
-use crate::sandbox::{Node, View};
+use crate::planner::{Node, View};
 use crate::tools::outcome::Failure;
 
 /// Visits each file and link at or below `start`: a folder's own by name, and then its folders'.

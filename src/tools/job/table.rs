@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio_util::sync::CancellationToken;
 
+use crate::planner::View;
 use crate::protocol::{CallStatus, ExitKind, JobAction};
-use crate::sandbox::{Cut, Finished, Process, View, blocks, report};
+use crate::sandbox::blocks::{self, report};
+use crate::sandbox::{Cut, Finished, Process};
 use crate::sync::lock;
 use crate::tools::arguments::lenient;
 use crate::tools::context::Context;
@@ -240,7 +242,7 @@ impl Job {
             }
         });
         if let Some(rehearsal) = &view.rehearsal {
-            rehearsal.note_exits_of_job(crate::sandbox::rehearsal::wanted(view, &finished));
+            rehearsal.note_exits_of_job(crate::sandbox::rehearsal::wanted::wanted(view, &finished));
         }
         let ending = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),

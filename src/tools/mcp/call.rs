@@ -10,11 +10,11 @@ use serde_json::{Map, Value};
 
 use super::connection::State;
 use crate::net;
+use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
 use crate::policy::exit::{Exit, Grant};
 use crate::protocol::{CallStatus, ExitKind, Image};
-use crate::sandbox::Scope;
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::text::counted;
 use crate::tools::context::Context;
 use crate::tools::outcome::{Failure, Outcome};

@@ -2,7 +2,7 @@
 
 use crate::config::{McpServer, McpTrust};
 use crate::fs::files;
-use crate::sandbox::{Site, Standing};
+use crate::workspace::{Site, Standing};
 
 pub const PROJECT_FILE: &str = ".mcp.json";
 

@@ -14,7 +14,7 @@ use crate::config::{BackendName, McpServer, NetworkMode};
 use crate::net;
 use crate::policy::exit::Grant;
 use crate::sandbox::{self, Cut};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::sync::lock;
 use crate::tools::outcome::{Failure, Outcome};
 use crate::tools::output::Tail;

@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::fs::files;
+use crate::planner::View;
 use crate::policy::command::Handles;
 use crate::policy::environment::{Variables, looks_secret};
 use crate::policy::exit::Exit;
 use crate::protocol::ExitKind;
-use crate::sandbox::{Site, Standing, View};
-use crate::screen::scrub;
+use crate::secrets::scrub;
+use crate::workspace::{Site, Standing};
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")

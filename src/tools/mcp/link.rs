@@ -13,16 +13,18 @@ use super::grants::{self, Filler};
 use super::pipes::{MAX_MESSAGE, Pipes};
 use crate::config::McpServer;
 use crate::net::Web;
+use crate::planner::{Scope, View};
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::problem::causes;
 use crate::protocol::Host;
-use crate::sandbox::capabilities::JobSees;
-use crate::sandbox::{self, Invocation, Launch, Process, Role, Sandbox, Scope, Site, View};
+use crate::sandbox::{self, Invocation, Launch, Process, Role, Sandbox};
 use crate::tools::fetch::fetcher;
 use crate::tools::outcome::Failure;
 use crate::tools::process;
 use crate::undo::Undo;
+use crate::workspace::Site;
+use crate::workspace::capabilities::JobSees;
 
 pub enum Link {
     Pipes(PipeReader, PipeWriter),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::screen::scrub;
+use crate::secrets::scrub;
 
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 2000;

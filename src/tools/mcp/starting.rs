@@ -6,9 +6,9 @@ use super::catalog::Entry;
 use super::connection::{Connection, State};
 use super::link;
 use crate::problem::Problem;
-use crate::sandbox::Site;
 use crate::sync::lock;
 use crate::tools::toolbox::Toolbox;
+use crate::workspace::Site;
 
 /// What becomes of the servers that have write grants.
 #[derive(Clone, Copy, PartialEq)]

@@ -14,15 +14,15 @@ use super::secrets::Given;
 use super::state::{MAX_VALUE, ShellState};
 use crate::diagnostics::OrLog;
 use crate::net::Doorman;
+use crate::planner::{Node, Scope, View};
 use crate::policy::command::Line;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::problem::Cause;
 use crate::protocol::ExitKind;
-use crate::sandbox::{
-    self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Node, OWN_FOLDER, Process, Role, Scope,
-    Site, View, blocks, report, traffic,
-};
+use crate::sandbox::blocks::{self, report};
+use crate::sandbox::egress::traffic;
+use crate::sandbox::{self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Process, Role};
 use crate::sync::lock;
 use crate::tools::context::{Context, named_paths};
 use crate::tools::job::table::NewJob;
@@ -30,6 +30,8 @@ use crate::tools::outcome::{Failure, Outcome, Reach};
 use crate::tools::process::{self, bash, outcome, streams};
 use crate::tools::toolbox::Toolbox;
 use crate::tools::writable::Writable;
+use crate::workspace::Site;
+use crate::workspace::locations::OWN_FOLDER;
 
 pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
     let words = request.line.words.iter().chain(&request.needs.write).map(String::as_str);
@@ -210,7 +212,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
         reach: Reach::of(&view, &finished.traffic.reached),
         blocked: stopped.chain(hosts).collect(),
         wanted: if context.is_rehearsal {
-            sandbox::rehearsal::wanted(&view, &finished)
+            sandbox::rehearsal::wanted::wanted(&view, &finished)
         } else {
             Vec::new()
         },

@@ -24,11 +24,11 @@ use super::tool::{Changes, Request, Tool, Traits};
 use super::toolbox::Toolbox;
 use super::{arguments, marks};
 use crate::config;
+use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
 use crate::policy::command::{Handles, Line};
 use crate::policy::exit::{Exit, Grant};
 use crate::protocol::ExitKind;
-use crate::sandbox::Scope;
 use crate::sync::lock;
 
 pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {

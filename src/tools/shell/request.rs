@@ -5,8 +5,8 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::policy::command::{Handles, Line};
-use crate::sandbox::Site;
 use crate::tools::arguments::{lenient, ports};
+use crate::workspace::Site;
 
 #[derive(Deserialize)]
 pub struct Shell {

@@ -1,7 +1,7 @@
 //! The variables that the secrets of a call become, once their use is allowed.
 
 use crate::policy::environment::Variables;
-use crate::screen::secrets::{self, Secrets};
+use crate::secrets::stored::{self, Secrets};
 use crate::tools::context::Context;
 use crate::tools::outcome::Failure;
 
@@ -19,10 +19,10 @@ impl Given {
         let mut given = Self::default();
         for used in context.granted.iter().filter_map(|exit| exit.grant.secret()) {
             let value = match used.is_bound() {
-                true => secrets::stand_in(&used.name),
-                false => value_of(&used.name, &secrets::loaded())?.to_owned(),
+                true => stored::stand_in(&used.name),
+                false => value_of(&used.name, &stored::loaded())?.to_owned(),
             };
-            given.variables.set(secrets::variable(&used.name), value);
+            given.variables.set(stored::variable(&used.name), value);
             given.has_bound |= used.is_bound();
             let is_open_to_all = used.is_bound()
                 && context.site.settings.secrets.of(&used.name).any(|entry| entry.any_command);

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::policy::environment::{Variables, is_withheld};
-use crate::sandbox::Site;
+use crate::workspace::Site;
 
 /// Bash or the launcher sets these anew for each call.
 const PER_CALL: [&str; 6] =
@@ -90,7 +90,7 @@ impl ShellState {
             }
             if value.is_some_and(|value| {
                 (is_withheld(name, value) && !OWN_CHANNELS.contains(&&*text))
-                    || crate::screen::scrub::known().are_in(value.as_encoded_bytes())
+                    || crate::secrets::scrub::known().are_in(value.as_encoded_bytes())
                     || name.len() + value.len() > MAX_VALUE.min(room)
             }) {
                 withheld.push(text.into_owned());

@@ -6,7 +6,7 @@ use super::Reader;
 use crate::git::{index, split_index};
 use crate::problem::Problem;
 use crate::undo::entry::Entry;
-use crate::undo::vault::Vault;
+use crate::undo::store::Vault;
 
 /// Git writes and removes these as it likes, and any later index may lean on one.
 pub fn is_shared_index(path: &Path) -> bool {

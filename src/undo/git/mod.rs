@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 pub use index::{is_shared_index, same_index, whole_index};
 use refs::{REF_MODE, REFTABLE, RefStore, Refs};
 
-use super::compare::Snapshot;
 use super::entry::{Change, Class, Entry, Role};
+use super::snapshot::compare::Snapshot;
 use crate::problem::Problem;
 
 /// Reads a file of a snapshot, or of the disk.

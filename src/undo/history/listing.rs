@@ -7,8 +7,8 @@ use super::selection::{Part, Selection};
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Span, tally};
 use crate::undo::entry::{Change, Role};
-use crate::undo::merge::lines;
 use crate::undo::patch;
+use crate::undo::restore::merge::lines;
 use crate::undo::show::{self, FileChange};
 
 #[derive(Default)]

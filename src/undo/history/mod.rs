@@ -15,11 +15,11 @@ pub use request::{Preview, UndoRequest};
 pub use selection::Selection;
 
 use super::NewTurn;
-use super::records::{self, Operation, Turn};
-use super::vault::Vault;
+use super::store::Vault;
+use super::store::records::{self, Operation, Turn};
 use crate::problem::Problem;
-use crate::sandbox::Site;
 use crate::store::bytes;
+use crate::workspace::Site;
 
 const OF_CONVERSATION: &str = "(?2 IS NULL OR conversation = ?2)";
 
@@ -98,7 +98,7 @@ impl History<'_> {
         if find()?.is_none() {
             self.vault.commit(false, |db| records::add_turn(db, turn, None))?;
         }
-        find()?.ok_or_else(super::vault::damaged)
+        find()?.ok_or_else(super::store::damaged)
     }
 
     /// The newest undo that has not been redone.

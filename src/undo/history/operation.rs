@@ -14,12 +14,12 @@ use super::request::UndoRequest;
 use super::selection::{Part, Selection};
 use crate::problem::Problem;
 use crate::store::bytes;
-use crate::undo::apply::{self, Failures};
 use crate::undo::disk::Disk;
-use crate::undo::encoding::Stored;
 use crate::undo::entry::{Change, Hash, Role};
-use crate::undo::records::{self, Operation};
-use crate::undo::vault::{ExclusiveLock, release_if_full};
+use crate::undo::restore::apply::{self, Failures};
+use crate::undo::store::encoding::Stored;
+use crate::undo::store::records::{self, Operation};
+use crate::undo::store::{ExclusiveLock, release_if_full};
 
 impl History<'_> {
     /// Plans afresh, since the files may have changed since the preview. Gives a sentence that says

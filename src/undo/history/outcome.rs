@@ -3,9 +3,9 @@
 use super::History;
 use crate::problem::Problem;
 use crate::text::listed;
-use crate::undo::apply::{Failure, Failures};
 use crate::undo::entry::Change;
-use crate::undo::records::Operation;
+use crate::undo::restore::apply::{Failure, Failures};
+use crate::undo::store::records::Operation;
 
 impl History<'_> {
     /// One sentence, for the user and the model alike.

@@ -10,8 +10,8 @@ use crate::problem::Problem;
 use crate::protocol::FileDiff;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{self, Change, Role};
-use crate::undo::records::{Operation, Turn};
 use crate::undo::restore::{self, Restore};
+use crate::undo::store::records::{Operation, Turn};
 
 const MAX_SENTENCES: usize = 30;
 /// A preview with more changed lines than this lists its files, and shows no diff.

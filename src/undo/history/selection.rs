@@ -9,9 +9,9 @@ use crate::problem::Problem;
 use crate::protocol::Extent;
 use crate::text;
 use crate::undo::entry::{Change, Entry, Role};
-use crate::undo::merge::{self, distance};
-use crate::undo::records::Turn;
+use crate::undo::restore::merge::{self, distance};
 use crate::undo::restore::{MAX_MERGED, Restore};
+use crate::undo::store::records::Turn;
 use crate::undo::{renames, show};
 
 #[derive(Debug, Clone, Default)]

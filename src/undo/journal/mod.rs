@@ -2,25 +2,25 @@
 //! It keeps what the snapshot left out, and tells the turn's changes from the user's.
 
 mod allowance;
-mod graft;
-mod keep;
 mod marks;
+mod merge_preimages;
+mod preimages;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use allowance::Allowance;
-use keep::Keep;
 use marks::Marks;
+use preimages::Keep;
 
-use super::compare::{self, Snapshot};
 use super::entry::{Change, Class, Kind};
+use super::snapshot::compare::{self, Snapshot};
+use crate::fs::event::{Act, Touch};
+use crate::fs::observer::{Loss, LossCause, Witness};
 use crate::fs::{files, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::journal::{Loss, LossCause, Witness};
-use crate::sandbox::launcher::touch::{Act, Touch};
 use crate::sync::lock;
 
 /// A user makes few files while a command runs.
@@ -199,7 +199,7 @@ impl Page {
         let is_unheld =
             |change: &Change| change.after.is_some_and(|entry| entry.kind == Kind::TooLarge);
         if !self.keep.is_empty() || changes.iter().any(is_unheld) {
-            let grafted = graft::both(before, after, &mut self.keep, allowance)?;
+            let grafted = merge_preimages::both(before, after, &mut self.keep, allowance)?;
             (before.entry, after.entry) = (grafted.before, grafted.after);
             changes = compare::paths(before, after)?;
             changes.retain(|change| {

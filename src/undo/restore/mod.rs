@@ -1,7 +1,9 @@
 //! Works out the steps that take a list of changes back, given what is on disk now. It writes to no
 //! file of the user's, and saves each one that a step would replace.
 
+pub mod apply;
 mod formats;
+pub mod merge;
 mod refs;
 mod repository;
 
@@ -10,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
+use super::git;
 use super::git::refs::{is_root_ref, name_in_reftable};
-use super::{git, merge};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 

@@ -121,7 +121,8 @@ impl Planner<'_> {
     pub(super) fn keep_pointers_to(&mut self, git_dir: &Path) {
         let leads_here = |file: &&PathBuf| {
             file.ends_with(".git")
-                && file.parent().and_then(crate::sandbox::git_dir).as_deref() == Some(git_dir)
+                && file.parent().and_then(crate::workspace::worktree::git_dir).as_deref()
+                    == Some(git_dir)
         };
         for file in self.slots.keys().filter(leads_here).cloned().collect::<Vec<_>>() {
             self.cancel(&file);

@@ -1,8 +1,8 @@
 //! Settles what a line that installs packages reaches with no question: the index in the user's config,
 //! and the terms of the installer's own pass, which `net::install_pass` explains.
 
+mod baseline;
 mod inputs;
-mod outset;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,12 +14,14 @@ use inputs::Files;
 use super::machine::Machine;
 use crate::diagnostics::OrLog;
 use crate::net::{InstallPass, SeenIndex, Steering, Terms};
+use crate::planner::Scope;
 use crate::policy::install::{self, Install, InstallLine, Installer, Watch};
 use crate::policy::predict::Facts;
 use crate::policy::tables;
 use crate::protocol::Host;
-use crate::sandbox::{Sandbox, Scope, registries};
+use crate::sandbox::Sandbox;
 use crate::sync::lock;
+use crate::workspace::registries;
 
 /// What a conversation remembers of its installs.
 #[derive(Default)]
@@ -45,7 +47,7 @@ impl Installs {
     pub fn outset(&self, sandbox: &Sandbox) -> Option<Duration> {
         *self
             .outset
-            .get_or_init(|| outset::recall_or_note(&sandbox.view(Scope::default()).or_log()?))
+            .get_or_init(|| baseline::recall_or_note(&sandbox.view(Scope::default()).or_log()?))
     }
 
     /// Takes this moment for the outset, and stores nothing.
@@ -94,7 +96,7 @@ impl Installs {
     pub fn note_made(&self, allowance: &Allowance) {
         if allowance.pass.saw_only_set_up()
             && !allowance.made.is_empty()
-            && let Some(time) = outset::mark()
+            && let Some(time) = baseline::mark()
         {
             lock(&self.environments).extend(allowance.made.iter().map(|it| (it.clone(), time)));
         }

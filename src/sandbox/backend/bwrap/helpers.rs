@@ -6,19 +6,18 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::namespaces::Holder;
 use super::orders;
 use crate::diagnostics::OrLog;
+use crate::planner::Namespaces;
+use crate::planner::layers::HomeLayer;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
-use crate::sandbox::SYSTEM_FOLDERS;
-use crate::sandbox::folder::Folder;
-use crate::sandbox::holder::Holder;
-use crate::sandbox::launcher::wire::{Failure, Step, Volume};
-use crate::sandbox::layers::HomeLayer;
-use crate::sandbox::planner::Namespaces;
+use crate::sandbox::jail::wire::{Failure, Step, Volume};
 use crate::sandbox::process::{self, Process};
-use crate::sandbox::site::Site;
+use crate::workspace::locations::SYSTEM_FOLDERS;
+use crate::workspace::{Folder, Site};
 
 /// What a helper that succeeded leaves.
 pub struct Captured {

@@ -2,25 +2,26 @@
 
 use std::time::{Duration, Instant};
 
-use super::{helpers, orders};
+use super::namespaces::Holder;
+use super::spare::{Layout, ShellStart, Spare, StandingBy};
+use super::watch::Watched;
+use super::{diagnose, helpers, orders};
 use crate::diagnostics::OrLog;
 use crate::net;
+use crate::planner::{Planner, Scope, View, layers, protections};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::sandbox::folder::Leftovers;
-use crate::sandbox::holder::Holder;
-use crate::sandbox::launch::{self, Launcher};
-use crate::sandbox::launcher::wire::{Failure, FailureKind, Order, Proxy, Step};
-use crate::sandbox::planner::Planner;
+use crate::sandbox::backend::{closing, kernel};
+use crate::sandbox::blocks::command_text;
+use crate::sandbox::egress::{node, proxy_setup, ssh};
+use crate::sandbox::grants::stage::{self, Stage};
+use crate::sandbox::jail::wire::{Failure, FailureKind, Order, Proxy, Step};
+use crate::sandbox::journal::{self, hard_links};
+use crate::sandbox::launch::{CuedShell, Launch, Role};
+use crate::sandbox::process::launcher::{self, Launcher};
 use crate::sandbox::process::{Invocation, Process};
-use crate::sandbox::spare::{CuedShell, Layout, ShellStart, Spare, StandingBy};
-use crate::sandbox::stage::{self, Stage};
-use crate::sandbox::view::View;
-use crate::sandbox::watch::Watched;
-use crate::sandbox::{
-    Launch, Role, Scope, bash, closing, command_text, diagnose, hard_links, journal, layers,
-    network, node, protections, ssh,
-};
+use crate::workspace::folder::Leftovers;
+use crate::workspace::locations::bash;
 
 /// How often a plan is made again when files move between it and its launch.
 const ATTEMPTS: usize = 4;
@@ -59,7 +60,7 @@ impl Bwrap {
             return Ok(());
         }
         let bwrap = diagnose::find_bwrap(&planner.site)?;
-        diagnose::check_landlock()?;
+        kernel::check_landlock()?;
         let holder = Holder::start(bwrap.clone(), &planner.site, &planner.folder)
             .map_err(|failure| diagnose::explain(&bwrap, &failure))?;
         self.holder = Some(holder);
@@ -109,7 +110,7 @@ impl Bwrap {
         ssh::show_named_keys(&mut view.plan, &view.site, &text, start);
         let folder = &planner.folder;
         let (proxy, setup) =
-            network::fit(&mut view.plan, &view.site, folder, call, role, &scope.grants)
+            proxy_setup::fit(&mut view.plan, &view.site, folder, call, role, &scope.grants)
                 .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
         node::spare_permission_model(&mut view.plan.environment, &text);
         let mut staged = view.plan.clone();
@@ -216,7 +217,7 @@ impl Bwrap {
                         || !shell.as_ref().is_none_or(is_same)
                         || !launcher.is_silent() =>
                 {
-                    launch::drop_aside((launcher, call));
+                    launcher::drop_aside((launcher, call));
                     continue;
                 }
                 (Some((launcher, _, Some(shell))), Some(cue)) => {

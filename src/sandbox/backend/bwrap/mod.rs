@@ -2,9 +2,15 @@
 //! Each command joins them, gets a tree that is mounted from its plan, and runs under bubblewrap,
 //! Landlock and seccomp.
 
+mod caches;
+pub mod diagnose;
 mod helpers;
 mod launching;
+mod mounts;
+mod namespaces;
 mod orders;
+mod spare;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::sync::{OnceLock, Weak};
@@ -12,18 +18,18 @@ use std::sync::{OnceLock, Weak};
 pub use launching::Bwrap;
 
 use super::interface::{Backend, Check, Description};
+use super::kernel;
 use crate::config::Settings;
 use crate::diagnostics::OrLog;
+use crate::planner::{Namespaces, Planner, Scope, View};
 use crate::problem::Problem;
-use crate::sandbox::capabilities::{self, Capabilities, JobSees, TemporaryFolder};
-use crate::sandbox::mediator::Opening;
-use crate::sandbox::planner::{Namespaces, Planner};
-use crate::sandbox::ports::Ports;
-use crate::sandbox::process::Process;
-use crate::sandbox::site::Site;
-use crate::sandbox::spare::CuedShell;
-use crate::sandbox::view::View;
-use crate::sandbox::{Launch, Role, Scope, diagnose, launch, launcher};
+use crate::sandbox::egress::ports::Ports;
+use crate::sandbox::jail;
+use crate::sandbox::journal::mediator::Opening;
+use crate::sandbox::launch::{CuedShell, Launch, Role};
+use crate::sandbox::process::{Process, launcher};
+use crate::workspace::Site;
+use crate::workspace::capabilities::{self, Capabilities, JobSees, TemporaryFolder};
 
 impl Backend for Bwrap {
     fn capabilities(&self, _: &Settings) -> Capabilities {
@@ -45,7 +51,7 @@ impl Backend for Bwrap {
     fn describe(&self, _: &Settings) -> Description {
         Description {
             label: "bwrap".into(),
-            ready: format!("bwrap, Landlock ABI {} and seccomp: ready", launcher::landlock_abi()),
+            ready: format!("bwrap, Landlock ABI {} and seccomp: ready", jail::landlock_abi()),
             enforced_by: "namespaces, Landlock and seccomp all apply".into(),
             for_model: Vec::new(),
         }
@@ -87,7 +93,7 @@ impl Backend for Bwrap {
                 "bubblewrap",
                 diagnose::find_bwrap(site).map(|path| path.display().to_string()),
             ),
-            Check::new("landlock", diagnose::check_landlock().map(|abi| format!("ABI {abi}"))),
+            Check::new("landlock", kernel::check_landlock().map(|abi| format!("ABI {abi}"))),
         ]
     }
 
@@ -130,7 +136,7 @@ impl Backend for Bwrap {
         if let Some(spare) = self.spare.take() {
             // Backstay may end before the thread has run.
             spare.launcher.kill();
-            launch::drop_aside(spare);
+            launcher::drop_aside(spare);
         }
     }
 
@@ -139,7 +145,7 @@ impl Backend for Bwrap {
     }
 
     fn mend(&mut self, planner: &mut Planner) {
-        self.watched.extract_if(.., |it| !it.is_running()).for_each(launch::drop_aside);
+        self.watched.extract_if(.., |it| !it.is_running()).for_each(launcher::drop_aside);
         planner.catch_up();
         for watched in &mut self.watched {
             watched.look(planner, self.holder.as_ref());

@@ -4,16 +4,16 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::mounts;
+use super::namespaces::Holder;
 use crate::fs::files::{self, Handle};
+use crate::planner::Rehearsal;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
-use crate::sandbox::folder::Folder;
-use crate::sandbox::holder::Holder;
-use crate::sandbox::launcher::wire::{Confinement, Entry, Mount, Program, Proxy, Target};
+use crate::sandbox::jail::wire::{Confinement, Entry, Mount, Program, Proxy, Target};
 use crate::sandbox::process::{self, Invocation};
-use crate::sandbox::rehearsal::Rehearsal;
-use crate::sandbox::site::Site;
-use crate::sandbox::{journal, launcher, mounts};
+use crate::sandbox::{jail, journal};
+use crate::workspace::{Folder, Site};
 
 /// The tree for a plan. `pins` come apart from it, since staging changes what lies above them.
 pub fn entry(
@@ -94,7 +94,7 @@ pub fn program(
         sockets: plan.sockets.iter().map(Into::into).collect(),
         processes: limits.processes,
         memory: process::memory_limit_mb(site).saturating_mul(1 << 20),
-        niceness: launcher::niceness() + 10,
+        niceness: jail::niceness() + 10,
         journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
         masks: regions(|region| {
             region.access.is_hidden() && !region.own && region.presence != Presence::Absent

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Hunk, Mark};
-use crate::screen::scrub;
+use crate::secrets::scrub;
 use crate::tools::files::edit::{ending_of, nearest};
 
 /// Ever looser ways to compare lines. The strictest that finds a hunk counts.

@@ -9,10 +9,10 @@ use super::settle::Version;
 use super::{Found, Mark, Marks};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
-use crate::undo::compare::{self, Displaced, Snapshot};
 use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
-use crate::undo::journal::keep::Keep;
-use crate::undo::vault::{Vault, content_hash};
+use crate::undo::journal::preimages::Keep;
+use crate::undo::snapshot::compare::{self, Displaced, Snapshot};
+use crate::undo::store::{Vault, content_hash};
 
 impl Marks {
     /// Parts the changes into the commands' and the rest.

@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 use settle::{Save, Version};
 
 use super::allowance::Allowance;
-use super::keep::Keep;
+use super::preimages::Keep;
 use crate::fs::Attributes;
 use crate::fs::ctime::coarse_now;
+use crate::fs::event::{Act, Touch};
 use crate::fs::files::Handle;
-use crate::sandbox::launcher::has_writer;
-use crate::sandbox::launcher::touch::{Act, Touch};
+use crate::fs::lease::has_writer;
 use crate::store::bytes;
 use crate::undo::entry::Stamp;
 
@@ -176,7 +176,7 @@ impl Marks {
             || self.written.contains(&inode)
             || keep.kept.contains_key(&inode)
             || keep.is_masked(path, file)
-            || super::keep::holds_secret(file)
+            || super::preimages::holds_secret(file)
         {
             return None;
         }

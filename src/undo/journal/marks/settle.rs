@@ -8,11 +8,11 @@ use std::path::Path;
 
 use super::{IN_FLIGHT_NS, MAX_IN_FLIGHT, Marks, SETTLES_AFTER_NS};
 use crate::fs::ctime::coarse_now;
+use crate::fs::event::{Act, Touch};
 use crate::fs::files::{self, Handle};
-use crate::sandbox::launcher::has_writer;
-use crate::sandbox::launcher::touch::{Act, Touch};
+use crate::fs::lease::has_writer;
 use crate::undo::entry::Stamp;
-use crate::undo::journal::keep::Keep;
+use crate::undo::journal::preimages::Keep;
 
 const MAX_FILE: u64 = 1 << 20;
 const MAX_BYTES: u64 = 16 << 20;

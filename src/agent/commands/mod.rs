@@ -1,0 +1,6 @@
+//! The slash commands that the core carries out, a file or folder for each group.
+
+pub mod changes;
+pub mod conversations;
+pub mod export;
+pub mod permissions;

@@ -1,0 +1,7 @@
+//! What the model is given: the system prompt, the history and its compaction, and what files have to say to it.
+
+pub mod attachments;
+pub mod compaction;
+pub mod guidance;
+pub mod history;
+pub mod prompt;

@@ -1,0 +1,131 @@
+//! What the model is told. The system prompt and the tools never change, so that providers can cache
+//! them; what does change comes with the user's messages.
+
+use crate::config::NetworkMode;
+use crate::model::ToolSpec;
+use crate::policy::environment::leads_to_host;
+use crate::protocol::Mode;
+use crate::sandbox::backend;
+use crate::workspace::{Site, Standing};
+
+pub fn system(tools: &[ToolSpec]) -> String {
+    let limits = match tools.iter().any(|tool| tool.name == "shell") {
+        true => include_str!("../../../assets/sandbox-prompt.md"),
+        false => include_str!("../../../assets/no-shell-prompt.md"),
+    };
+    include_str!("../../../assets/system-prompt.md").replace("LIMITS", limits)
+}
+
+pub fn tools(site: &Site, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
+    let mut tools = crate::tools::specs();
+    tools.retain(|tool| match tool.name.as_str() {
+        name if !site.settings.tools.has(name) => false,
+        "skill" => has_skills,
+        "fetch_url" => site.settings.network.mode != NetworkMode::None,
+        "run_python" => has_python,
+        _ => true,
+    });
+    if let Some(python) = tools.iter_mut().find(|tool| tool.name == "run_python") {
+        let folders = site.settings.python.writable.join(", ");
+        python.description = python
+            .description
+            .replace("FOLDERS", if folders.is_empty() { "nothing else" } else { &folders });
+    }
+    tools
+}
+
+/// By its name, since OpenAI's models are also served by others.
+pub fn knows_patches(model: &str) -> bool {
+    let name = model.to_lowercase();
+    name.split(['/', ':', '.']).any(|part| {
+        let is_o_series =
+            part.strip_prefix('o').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+        is_o_series || part.starts_with("gpt-") || part.contains("codex")
+    })
+}
+
+pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> String {
+    let mut lines =
+        vec![format!("Working folder: {} (Linux)", site.inside(&site.folder).display())];
+    let mut add = |applies: bool, line: &str| lines.extend(applies.then(|| line.to_owned()));
+    add(
+        site.project.path != site.folder,
+        &format!("Project: {}", site.inside(&site.project.path).display()),
+    );
+    add(
+        true,
+        match mode {
+            Mode::Auto => "Mode: auto.",
+            Mode::Cautious => {
+                "Mode: cautious. The user is asked before each edit, and each command that is not plainly read-only."
+            }
+            Mode::Plan => {
+                "Mode: plan. The project is read-only. Explore, then propose a plan; change nothing."
+            }
+        },
+    );
+    let allowed = site.policy.iter().flat_map(|policy| policy.allowed(site));
+    add(
+        site.policy.is_some(),
+        &format!(
+            "A policy file is in force, and `needs` cannot widen it. You can read the working folder and the system's programs, write $TMPDIR{}. Nothing else is there.",
+            allowed.map(|entry| format!("; {entry}")).collect::<String>()
+        ),
+    );
+    add(
+        site.standing != Standing::Registered && site.policy.is_none(),
+        "This folder is not a registered project, so it is read-only.",
+    );
+    add(
+        !contained,
+        "The sandbox cannot run here, so each command needs the user's consent. Prefer the file tools.",
+    );
+    let files = &site.settings.files;
+    add(files.workspace_only, "The file tools reach only the project.");
+    add(
+        files.unasked_writes.is_some(),
+        &format!(
+            "A write needs the user's approval, except to: {}",
+            files.unasked_writes.as_deref().unwrap_or_default().join(", ")
+        ),
+    );
+    add(
+        !site.settings.workspace.expose_paths,
+        "The real places of the home folder and the project are hidden from you, also within files. The names that you see in their stead work in paths and commands.",
+    );
+    add(
+        site.is_wary,
+        "A tool result may have held a prompt injection, so the user now decides all that leaves the sandbox, package installs too.",
+    );
+    // The back end matters only to commands.
+    let has_commands = site.settings.tools.has("shell");
+    for line in backend::describe(&site.settings).for_model {
+        add(has_commands, &line);
+    }
+    // A program that lacks one of these goes on with another database, and seems to succeed.
+    let passed = site.variables.contained(&site.settings.sandbox);
+    let is_address =
+        |name: &String| ["_URL", "_URI", "_DSN"].iter().any(|ending| name.ends_with(ending));
+    let withheld: Vec<String> = site
+        .variables
+        .withheld_from(&passed)
+        .filter(|name| is_address(name) && !leads_to_host(name))
+        .take(8)
+        .collect();
+    add(
+        !withheld.is_empty() && has_commands && site.capabilities.confines,
+        &format!("The user has set these, and commands do not get them: {}", withheld.join(", ")),
+    );
+    let network = &site.settings.network;
+    add(network.mode == NetworkMode::None, "The network is switched off; no host can be granted.");
+    add(
+        network.mode == NetworkMode::Proxy && !site.open_hosts().is_empty(),
+        &format!("Commands can reach: {}", network.allow.join(", ")),
+    );
+    add(
+        !attached,
+        "Nobody is attached: what only the user could allow is refused, and you will get no answers.",
+    );
+    lines.extend(crate::agent::secrets::context(site));
+    format!("<backstay>\n{}\n</backstay>", lines.join("\n"))
+}

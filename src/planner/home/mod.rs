@@ -1,0 +1,277 @@
+//! Closes the home folders, and opens what a command needs in them.
+//!
+//! `closed` says what starts closed. `always_open` finds what opens for every command, and `leads` where the
+//! project leads. `opener` adds what the user and the exits have named, and has all of it searched for masks.
+
+mod always_open;
+mod closed;
+mod dependencies;
+mod leads;
+mod opener;
+mod path_sources;
+mod toolchains;
+mod verdicts;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use always_open::AlwaysOpen;
+use dependencies::Reader;
+use leads::Leads;
+pub use opener::closed_credential;
+use opener::{MAX_ENTRIES, NamedBy, Opener, Openings};
+
+use super::index::{Index, Search};
+use super::scope::Scope;
+use crate::fs::files;
+use crate::policy::closure::{Closure, Mark};
+use crate::policy::exit::Grant;
+use crate::policy::plan::Plan;
+use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Region};
+use crate::problem::Problem;
+use crate::workspace::locations::is_temporary;
+use crate::workspace::{Site, repository, worktree};
+
+/// Other registered projects open at the start while they have fewer entries than this in all. A larger one
+/// opens when a call names it.
+const PROJECTS_AT_START: usize = 10_000;
+
+/// Of a config or a manifest, this many words are looked for on the disk.
+const MAX_WORDS: usize = 2000;
+
+pub struct Home {
+    known: Known,
+    leads: Leads,
+    /// What earlier calls could write, and the other projects that are searched. To read these needs no exit.
+    already_open: BTreeSet<PathBuf>,
+    project_entries_left: usize,
+}
+
+/// What holds for as long as the site does, and the disk is as the survey saw it.
+struct Known {
+    site: Arc<Site>,
+    /// `None` before the first plan.
+    global: Option<repository::Config>,
+    /// What is closed where anything is, with nothing open. Leads are judged by it also with no sandbox,
+    /// since what a command leaves then counts in a later conversation that has one.
+    usual: Closure,
+    /// The same, or nothing.
+    closure: Closure,
+    always_open: AlwaysOpen,
+    outside_sources: Vec<PathBuf>,
+}
+
+impl Known {
+    fn nothing(site: &Arc<Site>) -> Self {
+        Self {
+            site: site.clone(),
+            global: None,
+            usual: Closure::default(),
+            closure: Closure::default(),
+            always_open: AlwaysOpen::default(),
+            outside_sources: Vec::new(),
+        }
+    }
+
+    fn find(site: &Arc<Site>, global: &repository::Config) -> Self {
+        let mut known = Self {
+            global: Some(global.clone()),
+            usual: closed::closure(site),
+            outside_sources: path_sources::outside(site),
+            ..Self::nothing(site)
+        };
+        if closed::closes_anything(site) {
+            known.closure = known.usual.clone();
+            if !site.settings.sandbox.is_for_python {
+                known.always_open = AlwaysOpen::find(site, &known.closure, global);
+            }
+        }
+        known
+    }
+}
+
+impl Home {
+    pub fn new(site: &Arc<Site>) -> Self {
+        Self {
+            known: Known::nothing(site),
+            leads: Leads::new(&site.dirs.data),
+            already_open: BTreeSet::new(),
+            project_entries_left: PROJECTS_AT_START,
+        }
+    }
+
+    /// Looks at the disk again, and gives the closure with nothing open yet.
+    pub fn refresh(&mut self, site: &Arc<Site>, global: &repository::Config) -> &Closure {
+        let known = &self.known;
+        if !(Arc::ptr_eq(&known.site, site)
+            && known.global.as_ref() == Some(global)
+            && known.always_open.survey.holds())
+        {
+            self.known = Known::find(site, global);
+        }
+        &self.known.closure
+    }
+
+    /// `was_busy` says that a call may have written in a write root since the last time.
+    pub fn judge_leads(&mut self, index: &mut Index, was_busy: bool) {
+        let reader = Reader { site: &self.known.site, closure: &self.known.usual };
+        self.leads.update(index, &reader, &self.known.outside_sources, was_busy);
+    }
+
+    /// Whether it is a file of settings that commands see less its credentials.
+    pub fn redacts(&self, path: &Path) -> bool {
+        self.known.always_open.settings.get(path).is_some_and(|file| file.is_redacted)
+    }
+
+    /// Must come before a call can write in the index's write roots, or at these granted paths.
+    pub fn begin_writing(&mut self, index: &Index, grants: &[Grant]) -> Result<(), Problem> {
+        for grant in grants {
+            if let Grant::Write(path) = grant
+                && !self.known.site.could_write(path)
+                && self.known.closure.top_of(path).is_some()
+            {
+                self.already_open.insert(path.clone());
+            }
+        }
+        self.leads.verdicts.begin(index.writable_roots()).map_err(|error| {
+            Problem::caused("cannot keep a record in Backstay's data folder", &error)
+                .fix("check that its disk has room")
+        })
+    }
+
+    /// For when no command runs any more.
+    pub fn end(&mut self, index: &mut Index, was_busy: bool) {
+        if self.leads.verdicts.has_begun() {
+            index.refresh();
+            self.judge_leads(index, was_busy);
+            self.leads.verdicts.end();
+        }
+    }
+
+    /// Finds what opens for this call, and has the index search it. What is too large for that stays
+    /// closed, and only a grant for it is an error.
+    pub fn openings(&mut self, scope: &Scope, index: &mut Index) -> Result<Openings, Problem> {
+        self.search_other_projects(scope, index);
+        let Known { site, closure, always_open, .. } = &self.known;
+        if site.policy.is_some() || site.settings.sandbox.is_for_python {
+            return Ok(Openings::default());
+        }
+        let mut opener = Opener { site, closure, always_open, index, found: Openings::default() };
+        opener.add_always_open();
+        let own: Vec<PathBuf> = worktree::repository_of(&site.project.path)
+            .into_iter()
+            .chain([site.project.path.clone()])
+            .chain(self.known.outside_sources.iter().cloned())
+            .collect();
+        for lead in self.leads.within(&own) {
+            let _ = opener.add(&lead.target, lead.search, MAX_ENTRIES);
+            opener.found.links.extend(lead.links.iter().cloned());
+        }
+        for path in self.already_open.iter().map(PathBuf::as_path).chain(site.repository_around()) {
+            let _ = opener.add(path, Search::Opened, usize::MAX);
+        }
+        let read_roots = site.read_roots()?;
+        let named = [
+            (&read_roots, NamedBy::ReadRoots),
+            (&site.opened, NamedBy::Conversation),
+            (&scope.opened, NamedBy::Line),
+        ];
+        for (paths, by) in named {
+            paths.iter().for_each(|path| drop(opener.add_named(path, by)));
+        }
+        for grant in &scope.grants {
+            if let Grant::Open(path) | Grant::Read(path) = grant {
+                opener.add_granted(path)?;
+            }
+        }
+        Ok(opener.finish())
+    }
+
+    fn search_other_projects(&mut self, scope: &Scope, index: &mut Index) {
+        let Known { site, closure, .. } = &self.known;
+        for project in site.other_projects.iter().filter(|_| !site.settings.sandbox.is_for_python) {
+            if closure.top_of(&project.path).is_none() || self.already_open.contains(&project.path)
+            {
+                continue;
+            }
+            let is_named = scope.named.iter().any(|path| path.starts_with(&project.path));
+            let limit = if is_named { MAX_ENTRIES } else { self.project_entries_left };
+            let read = index
+                .cover_up_to(&project.path, Search::Opened, limit)
+                .map(Option::unwrap_or_default)
+                .ok();
+            self.project_entries_left =
+                self.project_entries_left.saturating_sub(read.unwrap_or(limit));
+            if read.is_some() {
+                self.already_open.extend(project.git_dirs.iter().chain([&project.path]).cloned());
+            }
+        }
+    }
+
+    /// Adds the closure to a plan that has its secrets and floors, and has yet to get its masks.
+    pub fn close(&self, plan: &mut Plan, openings: Openings) {
+        plan.closure = self.known.closure.clone();
+        for (path, opening) in openings.paths {
+            let (start, region) = plan.at(&path);
+            // It is open already, as `known_hosts` is in a folder with a mask's name.
+            if start == path && region.access == Access::Read {
+                continue;
+            }
+            let is_plain = region.access == Access::Read && region.backing == Backing::Host;
+            let is_behind_private = is_temporary(&path)
+                && !is_temporary(start)
+                && matches!(region.backing, Backing::Private(_));
+            if opening.is_named && (is_plain || is_behind_private) {
+                plan.set(&path, Region::new(Access::Read, Reason::Opened));
+            }
+            plan.closure.open(&path);
+            if let Some(reason) = opening.mask {
+                let identity = files::identity(&path);
+                plan.protect(path, Region::new(Access::Mask, reason).found(identity));
+            }
+        }
+        self.show_settings(plan);
+        let links: BTreeSet<PathBuf> =
+            openings.links.into_iter().chain(plan.links().iter().cloned()).collect();
+        let closed_links = links.into_iter().filter(|link| plan.is_closed(link));
+        plan.closure.links =
+            closed_links.filter_map(|link| Some((link.clone(), link.read_link().ok()?))).collect();
+    }
+
+    fn show_settings(&self, plan: &mut Plan) {
+        for (path, file) in &self.known.always_open.settings {
+            let region = plan.at(path).1;
+            if file.is_redacted && region.backing == Backing::Host {
+                let reason =
+                    if region.access == Access::Floor { region.reason } else { Reason::ToolConfig };
+                let floor = Region { own: region.own, ..Region::new(Access::Floor, reason) };
+                let content =
+                    Backing::Content { bytes: file.shown.clone(), executable: file.is_executable };
+                plan.set(path, floor.backed(content).found(Some(file.identity)));
+            }
+            if plan.closure.top_of(path).is_some() {
+                plan.closure.mark(path, Mark::Snapshot(file.shown.clone()));
+            }
+        }
+    }
+}
+
+/// The first words of a config or a manifest.
+fn words_in(text: &str) -> impl Iterator<Item = &str> {
+    all_words_in(text).take(MAX_WORDS)
+}
+
+/// The first words that may be paths.
+fn paths_in(text: &str) -> impl Iterator<Item = &str> {
+    // A URL leaves `//host/…`, and `file:///a` leaves `///a`.
+    let words =
+        all_words_in(text).map(|word| if word.starts_with("///") { &word[2..] } else { word });
+    words.filter(|word| word.contains('/') && !word.starts_with("//")).take(MAX_WORDS)
+}
+
+fn all_words_in(text: &str) -> impl Iterator<Item = &str> {
+    let words = text.split(|c: char| c.is_whitespace() || "\"'`=:,;()[]{}<>#".contains(c));
+    words.filter(|word| !word.is_empty())
+}

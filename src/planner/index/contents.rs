@@ -1,0 +1,102 @@
+//! Reads the small files of settings that git does not track, to find those that hold a credential.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use foldhash::HashSet;
+
+use super::search::Search;
+use crate::fs::files::{self, Handle};
+use crate::git::index as git_index;
+use crate::policy::credential_file::{self, Candidate, MAX_SIZE, MAX_SIZE_IN_CACHE, Scrutiny};
+use crate::policy::git_config;
+use crate::workspace::worktree;
+
+pub struct Contents {
+    home: PathBuf,
+    /// For each git index that was read, its stamp then and the paths in it.
+    tracked: HashMap<PathBuf, (files::Stamp, HashSet<Vec<u8>>)>,
+    /// A command can put any path into git's index. That must not free a file that it could not read.
+    pub once_masked: BTreeSet<PathBuf>,
+}
+
+impl Contents {
+    pub fn new(home: &Path) -> Self {
+        Self { home: home.to_owned(), tracked: HashMap::new(), once_masked: BTreeSet::new() }
+    }
+
+    /// `path` is free of links.
+    pub fn is_credential(&mut self, path: &Path, search: Search) -> bool {
+        (search.masks_history(path, &self.home) && worktree::is_git_dir(path))
+            || search
+                .scrutiny(path, &self.home)
+                .is_some_and(|it| self.is_credential_under(path, it))
+    }
+
+    pub fn is_credential_under(&mut self, path: &Path, scrutiny: Scrutiny) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_candidate =
+            match name.starts_with("config") && path.parent().is_some_and(worktree::is_git_dir) {
+                // Git's own config is shown less its logins. Any other such name is a copy of it.
+                true => !(git_config::has_config_name(path) || name.ends_with(".lock")),
+                false => credential_file::is_candidate(path, scrutiny),
+            };
+        let is_masked = is_candidate
+            && (self.once_masked.contains(path) || !self.is_tracked(path))
+            && holds_credential(path, scrutiny);
+        if is_masked {
+            self.once_masked.insert(path.to_owned());
+        }
+        is_masked
+    }
+
+    fn is_tracked(&mut self, path: &Path) -> bool {
+        let mut found = || {
+            // What a repository of dot files tracks is as closed as its history is.
+            let top =
+                worktree::worktree_of(path.parent()?).filter(|top| !self.home.starts_with(top))?;
+            let index = worktree::git_dir(top)?.join("index");
+            let stamp = files::stamp(&index.metadata().ok()?);
+            if self.tracked.get(&index).is_none_or(|(known, _)| *known != stamp) {
+                let bytes = files::read_up_to(&index, 1 << 30)?;
+                let paths = git_index::entries(&bytes)?.into_iter().map(|entry| entry.path);
+                self.tracked.insert(index.clone(), (stamp, paths.collect()));
+            }
+            Some(
+                self.tracked[&index]
+                    .1
+                    .contains(path.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes()),
+            )
+        };
+        found().unwrap_or(false)
+    }
+
+    /// A large repository's paths take megabytes, and are needed only during a walk.
+    pub fn forget_tracked(&mut self) {
+        self.tracked.retain(|_, (_, paths)| paths.len() < 5000);
+    }
+}
+
+/// Whether git tracks it or not.
+pub fn holds_credential(path: &Path, scrutiny: Scrutiny) -> bool {
+    let read = || {
+        let held = Handle::open(files::open_root().ok()?, path).ok()?;
+        // Of a large file, only the first bytes can tell anything.
+        if scrutiny == Scrutiny::Cache && held.metadata.len() > MAX_SIZE_IN_CACHE {
+            return None;
+        }
+        let wanted = if held.metadata.len() > MAX_SIZE { 64 } else { MAX_SIZE };
+        let mut start = Vec::new();
+        held.reader().ok()?.take(wanted).read_to_end(&mut start).ok()?;
+        let file = Candidate {
+            path,
+            mode: held.metadata.mode(),
+            size: held.metadata.len(),
+            start: &start,
+        };
+        Some(credential_file::holds_credential(&file, scrutiny))
+    };
+    read().unwrap_or(false)
+}

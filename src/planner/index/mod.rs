@@ -1,0 +1,380 @@
+//! The masks, floors and repositories in the write roots and in all that is opened. One walk finds them and
+//! inotify keeps them current, so a call costs what changed and not the size of the project.
+
+mod contents;
+mod place;
+mod search;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::fs;
+use std::ops::Bound;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use nix::errno::Errno;
+use nix::sys::inotify::{AddWatchFlags as Watch, Inotify, WatchDescriptor};
+
+pub use contents::{Contents, holds_credential};
+use place::{Kind, Place, reaching};
+pub use search::Search;
+
+use crate::fs::files::{self, is_locked};
+use crate::fs::watcher::Notifier;
+use crate::policy::home_tables;
+use crate::policy::names::Names;
+use crate::policy::reason::Reason;
+use crate::workspace::worktree;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Found {
+    Floor(&'static str),
+    /// A `.git` file or folder.
+    Repository,
+    /// A git folder with no worktree, in what is opened.
+    BareRepository,
+    /// A folder that we cannot look into, though a command could unlock it.
+    Locked,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct FoundMask {
+    pub root: PathBuf,
+    pub reason: Reason,
+}
+
+/// A folder had more entries than its caller would wait for, and so is not covered.
+pub struct TooLarge;
+
+/// The entries that are read in and below each folder of a cache, so that one tool cannot use up the search.
+const ENTRIES_PER_TOOL: usize = 100;
+
+pub struct Index {
+    pub names: Arc<Names>,
+    inotify: Notifier,
+    watched: HashMap<WatchDescriptor, PathBuf>,
+    /// The last watch of each root, so that a refresh need not search them all.
+    root_watches: HashMap<PathBuf, WatchDescriptor>,
+    /// Folders past the kernel's limit on watches, which each refresh reads again.
+    unwatched: BTreeSet<PathBuf>,
+    roots: BTreeMap<PathBuf, Search>,
+    /// Each with the limit that it passed, so that it is not walked again for that one.
+    too_large: HashMap<PathBuf, usize>,
+    found: BTreeMap<PathBuf, Found>,
+    masks: BTreeMap<PathBuf, FoundMask>,
+    pub contents: Contents,
+    /// The links and manifests in the write roots that are new or changed since these were last taken.
+    pub new_leads: BTreeSet<PathBuf>,
+    /// Counts the changes to masks.
+    pub generation: u64,
+    /// Counts the events that may have brought a second name of a file into view.
+    pub new_names: u64,
+}
+
+impl Index {
+    pub fn new(names: Arc<Names>, home: &Path) -> Self {
+        Self {
+            names,
+            inotify: Notifier::new(),
+            watched: HashMap::new(),
+            root_watches: HashMap::new(),
+            unwatched: BTreeSet::new(),
+            roots: BTreeMap::new(),
+            too_large: HashMap::new(),
+            found: BTreeMap::new(),
+            masks: BTreeMap::new(),
+            contents: Contents::new(home),
+            new_leads: BTreeSet::new(),
+            generation: 0,
+            new_names: 0,
+        }
+    }
+
+    /// Adds a folder, and says whether that was news.
+    pub fn cover(&mut self, root: &Path, search: Search) -> bool {
+        self.cover_up_to(root, search, usize::MAX).is_ok_and(|read| read.is_some())
+    }
+
+    /// The same, unless it has more than `limit` entries. If it was news, gives how many it has.
+    pub fn cover_up_to(
+        &mut self,
+        root: &Path,
+        search: Search,
+        limit: usize,
+    ) -> Result<Option<usize>, TooLarge> {
+        if self.roots.get(root).is_some_and(|known| *known >= search) {
+            return Ok(None);
+        } else if self.too_large.get(root).is_some_and(|passed| *passed >= limit) {
+            return Err(TooLarge);
+        }
+        let before = self.roots.insert(root.to_owned(), search);
+        self.new_names += 1;
+        let read = self.scan(root.to_owned(), limit.min(search.most_entries()));
+        if read < limit {
+            return Ok(Some(read));
+        }
+        self.roots.remove(root);
+        self.roots.extend(before.map(|search| (root.to_owned(), search)));
+        self.too_large.insert(root.to_owned(), limit);
+        self.drop_unreached();
+        Err(TooLarge)
+    }
+
+    /// Frees the watches and masks that no root accounts for.
+    fn drop_unreached(&mut self) {
+        let roots = &self.roots;
+        let is_reached = |folder: &Path| reaching(roots, folder).next().is_some();
+        for (watch, _) in self.watched.extract_if(|_, folder| !is_reached(folder)) {
+            self.inotify.as_ref().map(|inotify| inotify.rm_watch(watch));
+        }
+        self.unwatched.retain(|folder| is_reached(folder));
+        self.masks.retain(|path, _| path.parent().is_some_and(is_reached));
+        self.found.retain(|path, _| path.parent().is_some_and(is_reached));
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = (&Path, Search)> {
+        self.roots.iter().map(|(root, search)| (root.as_path(), *search))
+    }
+
+    pub fn writable_roots(&self) -> impl Iterator<Item = &Path> {
+        self.roots().filter(|(_, search)| search.is_writable()).map(|(root, _)| root)
+    }
+
+    pub fn found(&self) -> impl Iterator<Item = (&Path, &Found)> {
+        self.found.iter().map(|(path, found)| (path.as_path(), found))
+    }
+
+    pub fn masks(&self) -> &BTreeMap<PathBuf, FoundMask> {
+        &self.masks
+    }
+
+    pub fn is_partly_unwatched(&self) -> bool {
+        !self.unwatched.is_empty()
+    }
+
+    /// Takes in all that has happened.
+    pub fn refresh(&mut self) {
+        self.drain();
+        // A root that was missing, or was replaced, has no watch that could tell of its return.
+        let lost = self.roots.keys().filter(|root| {
+            self.root_watches.get(*root).and_then(|watch| self.watched.get(watch)) != Some(root)
+        });
+        let lost: Vec<PathBuf> = lost.cloned().collect();
+        let mut last: Option<PathBuf> = None;
+        for folder in
+            std::mem::take(&mut self.unwatched).into_iter().chain(lost).collect::<BTreeSet<_>>()
+        {
+            if !last.as_ref().is_some_and(|above| folder.starts_with(above))
+                || self.roots.contains_key(&folder)
+            {
+                self.scan_again(folder.clone());
+                last = Some(folder);
+            }
+        }
+    }
+
+    /// Takes in what inotify has queued.
+    pub fn drain(&mut self) {
+        let mut touched = BTreeMap::new();
+        let mut overflowed = false;
+        // Bounded, so that a command that never stops writing cannot hold us here.
+        for _ in 0..2000 {
+            let events = match self.inotify.as_ref().map(Inotify::read_events) {
+                Some(Ok(events)) => events,
+                Some(Err(Errno::EINTR)) => continue,
+                _ => break,
+            };
+            for event in events {
+                overflowed |= event.mask.contains(Watch::IN_Q_OVERFLOW);
+                if event.mask.intersects(Watch::IN_IGNORED | Watch::IN_MOVE_SELF) {
+                    // A folder that moved within a root is watched again when it is found there.
+                    self.watched.remove(&event.wd);
+                }
+                if let Some((folder, name)) = self.watched.get(&event.wd).zip(event.name) {
+                    let moved =
+                        event.mask.intersects(Watch::IN_CREATE | Watch::IN_DELETE | Watch::IN_MOVE);
+                    *touched.entry(folder.join(name)).or_insert(false) |= moved;
+                }
+            }
+        }
+        if overflowed {
+            self.generation += 1;
+            self.new_names += 1;
+            self.found.clear();
+            self.masks.clear();
+            return self
+                .roots
+                .keys()
+                .cloned()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|root| self.scan_again(root));
+        }
+        let mut last: Option<(PathBuf, Place)> = None;
+        for (path, moved) in touched {
+            let metadata = path.symlink_metadata().ok();
+            let is_dir = metadata.as_ref().is_some_and(fs::Metadata::is_dir);
+            let was_locked = self.found.get(&path) == Some(&Found::Locked);
+            let rescan = moved || was_locked || (is_dir && is_locked(&path));
+            if rescan {
+                forget(&mut self.found, &path);
+                forget(&mut self.masks, &path);
+            }
+            let Some((metadata, folder)) = metadata.zip(path.parent()) else { continue };
+            self.new_names += u64::from(moved && (is_dir || metadata.nlink() > 1));
+            last.take_if(|(known, _)| known != folder);
+            let (_, place) = last.get_or_insert_with(|| (folder.to_owned(), self.place(folder)));
+            if place.kind.looks_at(&path, is_dir)
+                && self.examine(&path, metadata.file_type(), place)
+                && rescan
+            {
+                self.scan_again(path);
+            }
+        }
+        self.contents.forget_tracked();
+    }
+
+    fn scan_again(&mut self, top: PathBuf) {
+        let limit = reaching(&self.roots, &top).map(|(_, search)| search.most_entries()).max();
+        self.scan(top, limit.unwrap_or(0));
+    }
+
+    /// Reads up to `limit` entries, the nearest first, and gives how many it has.
+    fn scan(&mut self, top: PathBuf, limit: usize) -> usize {
+        let mut pending = VecDeque::from([top]);
+        let mut read = 0;
+        let mut left_by_tool: HashMap<PathBuf, usize> = HashMap::new();
+        while let Some(folder) = pending.pop_front().filter(|_| read < limit) {
+            let mut place = self.place(&folder);
+            let mut left = limit - read;
+            let left = match place.tool_in_cache(&folder) {
+                Some(tool) => left_by_tool.entry(tool).or_insert(ENTRIES_PER_TOOL),
+                None => &mut left,
+            };
+            // The watch comes first, so that nothing slips in between it and the listing.
+            if *left == 0 || !self.watch(&folder) {
+                continue;
+            }
+            let Ok(entries) = files::list(&folder) else {
+                if place.roots.iter().any(|(_, search)| search.is_writable()) && is_locked(&folder)
+                {
+                    self.found.insert(folder, Found::Locked);
+                }
+                continue;
+            };
+            if self.found.get(&folder) == Some(&Found::Locked) {
+                self.found.remove(&folder);
+            }
+            let is_elsewhere = place
+                .roots
+                .first()
+                .is_some_and(|(_, search)| matches!(search, Search::Opened | Search::Granted));
+            if is_elsewhere && worktree::is_git_dir(&folder) {
+                // A `.git` that was found from its worktree stays that worktree's.
+                self.found.entry(folder).or_insert(Found::BareRepository);
+                place.kind = Kind::Git;
+            }
+            let entries =
+                entries.flatten().filter_map(|it| Some((it.path(), it.file_type().ok()?)));
+            let wanted = entries.filter(|(path, kind)| place.kind.looks_at(path, kind.is_dir()));
+            for (path, kind) in wanted.take(*left) {
+                read += 1;
+                *left -= 1;
+                if self.examine(&path, kind, &place) {
+                    pending.push_back(path);
+                }
+            }
+        }
+        read
+    }
+
+    /// False if the folder is gone.
+    fn watch(&mut self, folder: &Path) -> bool {
+        let events = Watch::IN_CREATE
+            | Watch::IN_DELETE
+            | Watch::IN_MOVE
+            | Watch::IN_CLOSE_WRITE
+            | Watch::IN_ATTRIB;
+        let flags = events | Watch::IN_MOVE_SELF | Watch::IN_ONLYDIR | Watch::IN_DONT_FOLLOW;
+        match self.inotify.as_ref().map(|inotify| inotify.add_watch(folder, flags)) {
+            Some(Ok(watch)) => {
+                if self.roots.contains_key(folder) {
+                    self.root_watches.insert(folder.to_owned(), watch);
+                }
+                self.watched.insert(watch, folder.to_owned());
+            }
+            Some(Err(Errno::ENOENT | Errno::ENOTDIR)) => return false,
+            Some(Err(Errno::EACCES)) => {}
+            _ => drop(self.unwatched.insert(folder.to_owned())),
+        }
+        true
+    }
+
+    fn place(&self, folder: &Path) -> Place {
+        Place::of(folder, &self.roots, self.found.get(folder) == Some(&Found::BareRepository))
+    }
+
+    /// Records what `path` is, and says whether to look inside it.
+    fn examine(&mut self, path: &Path, kind: fs::FileType, place: &Place) -> bool {
+        let Some((name, (root, search))) = path.file_name().map(Path::new).zip(place.roots.first())
+        else {
+            return false;
+        };
+        let is_dir = kind.is_dir() || (kind.is_symlink() && path.is_dir());
+        let by_name = place.roots.iter().find_map(|(root, _)| {
+            Some(FoundMask { reason: self.names.mask(root, path, is_dir)?, root: root.clone() })
+        });
+        let has_masks_name = by_name.is_some();
+        let mask = by_name.or_else(|| {
+            let is_masked = (kind.is_file()
+                || (kind.is_dir() && name.to_string_lossy().ends_with(".git")))
+                && place.kind != Kind::Output
+                && match place.own_scrutiny(path) {
+                    Some(scrutiny) => self.contents.is_credential_under(path, scrutiny),
+                    None => self.contents.is_credential(path, *search),
+                }
+                && !self.names.is_unmasked(root, path, false);
+            is_masked.then(|| FoundMask { root: root.clone(), reason: Reason::Content })
+        });
+        let is_masked = mask.is_some();
+        match mask {
+            Some(mask) => {
+                self.generation += 1;
+                self.masks.insert(path.to_owned(), mask);
+            }
+            None => drop(self.masks.remove(path)),
+        }
+        if place.kind.is_foreign() {
+            return kind.is_dir();
+        }
+        let is_repository = name == Path::new(".git");
+        let floor = || {
+            self.names
+                .floor(name, is_dir)
+                .filter(|_| search.is_writable() || *search == Search::Top)
+        };
+        let found = if is_repository { Some(Found::Repository) } else { floor().map(Found::Floor) };
+        self.found.extend(found.filter(|_| !has_masks_name).map(|found| (path.to_owned(), found)));
+        if search.is_writable()
+            && place.kind != Kind::Output
+            && (kind.is_symlink() || home_tables::names_paths(name) || name == "site-packages")
+        {
+            self.new_leads.insert(path.to_owned());
+        }
+        let is_skipped = self.names.is_vendored(name)
+            && search.skips_vendored(path)
+            && !place::is_vendored_environment(path, *search);
+        kind.is_dir()
+            && !(is_masked || is_skipped)
+            && place.roots.iter().any(|(root, search)| search.reaches(root, path))
+    }
+}
+
+/// Drops what is known at and below `path`.
+fn forget<T>(known: &mut BTreeMap<PathBuf, T>, path: &Path) {
+    let from =
+        known.range::<Path, _>((Bound::Included(path), Bound::Unbounded)).map(|(below, _)| below);
+    for below in from.take_while(|below| below.starts_with(path)).cloned().collect::<Vec<_>>() {
+        known.remove(&below);
+    }
+}

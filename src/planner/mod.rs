@@ -1,0 +1,417 @@
+//! Gathers the facts about the disk from which a call's `Plan` follows.
+
+pub mod closed_credentials;
+pub mod git_logins;
+mod grants;
+mod home;
+pub mod index;
+pub mod layers;
+mod masks;
+mod moved_masks;
+mod namespaces;
+pub mod open_masks;
+mod openings;
+pub mod origins;
+mod policy_file;
+pub mod protections;
+mod rehearsal;
+mod roots;
+mod scope;
+mod second_names;
+mod survey;
+mod tracked;
+pub mod version_control;
+mod view;
+pub mod worktrees;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+pub use home::closed_credential;
+use index::Index;
+use moved_masks::Ledger;
+pub use namespaces::Namespaces;
+use origins::Origins;
+pub use rehearsal::Rehearsal;
+use roots::Root;
+pub use scope::Scope;
+use tracked::Tracked;
+pub use view::{Node, View};
+
+use crate::fs::files;
+use crate::policy::exit::Grant;
+use crate::policy::names::Names;
+use crate::policy::plan::Plan;
+use crate::policy::region::{Access, Backing, Region};
+use crate::policy::tables::{self, TABLES};
+use crate::problem::Problem;
+use crate::store::Store;
+use crate::workspace::capabilities::TemporaryFolder;
+use crate::workspace::locations::OWN_FOLDER;
+use crate::workspace::{Folder, Site, repository, worktree};
+
+pub struct Planner {
+    pub site: Arc<Site>,
+    /// While it is set, every plan has throw-away write roots. It outlasts the namespaces that hold its
+    /// layers, so that losing those fails the next plan and does not open the real files.
+    /// It is dropped before `folder`, which can then remove the folders above them both.
+    pub rehearsal: Option<Arc<rehearsal::Rehearsal>>,
+    pub folder: Folder,
+    pub index: Index,
+    /// False once a command has been seen to start without one.
+    pub has_journal: bool,
+    pub origins: Arc<Origins>,
+    /// The commands that could write since the last plan. One that has ended counts once more.
+    pub writers: Vec<Weak<OnceLock<String>>>,
+    /// What the user should be told.
+    pub notices: Vec<String>,
+    has_warned_of_watches: bool,
+    /// Whether a file tool has written since the last plan.
+    has_tool_written: bool,
+    home: home::Home,
+    second_names: second_names::SecondNames,
+    ledger: Ledger,
+    tracked: Tracked,
+    protections: protections::Protections,
+}
+
+impl Planner {
+    pub fn new(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
+        // A command may have left a copy of their values anywhere.
+        let opened = store.opened_masks()?;
+        let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&site.project.path);
+        opened.iter().filter(is_here).for_each(|mask| origins::scrub_values_of(mask));
+        let site = Arc::new(site);
+        let mut index = index_for(&site)?;
+        index
+            .contents
+            .once_masked
+            .extend(store.masks("/".as_ref())?.into_iter().map(|(_, mask)| mask.path));
+        Ok(Self {
+            index,
+            origins: Arc::default(),
+            writers: Vec::new(),
+            rehearsal: None,
+            notices: Vec::new(),
+            has_warned_of_watches: false,
+            has_tool_written: false,
+            home: home::Home::new(&site),
+            second_names: Default::default(),
+            site,
+            folder,
+            has_journal: true,
+            ledger: Ledger::new(store),
+            tracked: Tracked::default(),
+            protections: Default::default(),
+        })
+    }
+
+    pub fn move_to(&mut self, site: Site) -> Result<(), Problem> {
+        let (old, new) = (&self.site.settings.sandbox, &site.settings.sandbox);
+        if site.policy.is_some() && old.backend != new.backend {
+            return Err(Problem::usage("the back end cannot change under a policy file")
+                .fix("put sandbox.backend back, or start Backstay again"));
+        }
+        if (&old.mask, &old.unmask) != (&new.mask, &new.unmask)
+            || self.site.settings.blanks_all() != site.settings.blanks_all()
+        {
+            self.index = index_for(&site)?;
+            self.ledger.reset();
+        }
+        self.site = Arc::new(site);
+        Ok(())
+    }
+
+    /// Keeps the secret values of the masks that these grants open out of all output, now and later.
+    /// Gives those masks.
+    pub fn open_masks(&self, grants: &[Grant]) -> Result<Vec<std::path::PathBuf>, Problem> {
+        let held = self.ledger.current();
+        let is_mask = |path: &&PathBuf| {
+            held.contains_key(*path)
+                || self.index.masks().contains_key(*path)
+                || self.home.redacts(path)
+                || (!self.site.could_write(path)
+                    && closed_credential(path, &self.index.names, &self.site).is_some())
+        };
+        let mut opened = Vec::new();
+        for grant in grants {
+            let path = match grant {
+                Grant::Read(path) => Some(path),
+                Grant::Write(path) => Some(path).filter(is_mask),
+                _ => None,
+            };
+            if let Some(path) = path {
+                origins::scrub_values_of(path);
+                self.ledger.store.remember_opened(path)?;
+                opened.push(path.clone());
+            }
+        }
+        Ok(opened)
+    }
+
+    /// Must come before a call with this scope can write, so that a kill leaves word of it.
+    pub fn begin_writing(&mut self, scope: &Scope) -> Result<(), Problem> {
+        if self.site.policy.is_none() {
+            self.cover(&self.roots(scope)?, scope)?;
+        }
+        self.home.begin_writing(&self.index, &scope.grants)
+    }
+
+    /// For a file that a file tool has written, which may be a manifest.
+    pub fn note_written(&mut self, path: PathBuf) {
+        self.has_tool_written = true;
+        // After a failure, the file tool's own record in the data folder has failed too, and said so.
+        let _ = self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() });
+    }
+
+    /// Whether a call may have written in a write root since the last plan.
+    fn was_busy(&self) -> bool {
+        self.has_tool_written || !self.writers.is_empty()
+    }
+
+    /// The system's part of a plan: no project, and so no walk.
+    pub fn bare(&self, holder: Option<&dyn Namespaces>) -> Result<View, Problem> {
+        let site = &self.site;
+        let mut plan =
+            Plan::new(self.index.names.clone(), site.variables.contained(&site.settings.sandbox));
+        for (path, reason) in [
+            ("/proc", "commands see only their own processes"),
+            ("/dev", "commands see only a few harmless devices"),
+            ("/run", "it holds the host's sockets and runtime secrets"),
+        ] {
+            plan.set(path, Region::new(Access::Read, reason).backed(Backing::Empty));
+        }
+        let temporary = match site.capabilities.temporary_folder {
+            TemporaryFolder::InNamespaces => {
+                holder.map(Namespaces::temporary_folders).unwrap_or_default()
+            }
+            TemporaryFolder::MountedAtTmp => {
+                vec![(Path::new("/tmp"), self.folder.temporary_files())]
+            }
+            TemporaryFolder::Hosts => vec![(Path::new("/tmp"), "/tmp".into())],
+            TemporaryFolder::InVariable => Vec::new(),
+        };
+        for (path, stand_in) in &temporary {
+            let region =
+                Region::new(Access::Write, "it is the conversation's private temporary folder");
+            plan.set(path, region.backed(Backing::Private(stand_in.clone())));
+        }
+        let shell = Region::new(Access::Write, "the shell keeps its state there");
+        plan.set(
+            Path::new(OWN_FOLDER).join("shell"),
+            shell.backed(Backing::Private(self.folder.shell())),
+        );
+        let host =
+            Arc::new(files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?);
+        let home_layer = holder.and_then(Namespaces::home_layer);
+        let holder = holder.map_or_else(|| host.clone(), |holder| holder.root().clone());
+        Ok(View {
+            plan,
+            site: site.clone(),
+            scratch: self.folder.scratch(),
+            host,
+            holder,
+            rehearsal: None,
+            home_layer,
+        })
+    }
+
+    /// The plan of a call, and the files as it shows them. `call` names a folder for what ends with the call.
+    pub fn view(
+        &mut self,
+        scope: &Scope,
+        holder: Option<&dyn Namespaces>,
+        call: &Path,
+    ) -> Result<View, Problem> {
+        let mut view = self.real_view(scope, holder, call)?;
+        if let Some(rehearsal) = &self.rehearsal {
+            if !scope.grants.is_empty() {
+                return Err(Problem::failed("a rehearsal grants no exit"));
+            }
+            rehearsal.cover(&mut view.plan, &view.site, holder)?;
+            view.rehearsal = Some(rehearsal.clone());
+        }
+        if self.index.is_partly_unwatched()
+            && !std::mem::replace(&mut self.has_warned_of_watches, true)
+        {
+            self.notices.push("inotify's limits are reached, so each call searches some folders again; raise fs.inotify.max_user_watches and max_user_instances".into());
+        }
+        Ok(view)
+    }
+
+    /// The same, with no rehearsal's layers.
+    pub fn real_view(
+        &mut self,
+        scope: &Scope,
+        holder: Option<&dyn Namespaces>,
+        call: &Path,
+    ) -> Result<View, Problem> {
+        let site = self.site.clone();
+        let mut roots = self.roots(scope)?;
+        let places = site.policy.as_ref().map(|policy| policy.places(&site, scope.read_only));
+        if let Some(places) = &places {
+            let is_searched = |(path, region): &Root| {
+                *path == site.folder || (region.writes_through() && path.is_dir())
+            };
+            roots = places.clone().into_iter().filter(is_searched).collect();
+        }
+        let looked = Instant::now();
+        let was_busy = self.was_busy();
+        self.has_tool_written = false;
+        self.writers.retain(|writer| writer.strong_count() > 0);
+        let global = repository::Config::global(&site);
+        let closure = self.home.refresh(&site, &global).clone();
+        self.refresh(&roots, scope, &closure)?;
+        self.home.judge_leads(&mut self.index, was_busy);
+        let opened = self.home.openings(scope, &mut self.index)?;
+        roots = places.map_or(roots, Vec::from_iter);
+        let mut view = self.bare(holder)?;
+        let plan = &mut view.plan;
+        plan.indexed = self.index.writable_roots().map(Path::to_owned).collect();
+        plan.is_mediated = self.has_journal
+            && site.policy.is_none()
+            && site.settings.undo.journal
+            && self.rehearsal.is_none()
+            && site.capabilities.has_supervisor;
+        let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
+        show_surroundings(plan, paths.iter().copied().chain([site.dirs.home.as_path()]));
+        if let (Some(holder), None) = (holder, &site.policy) {
+            holder
+                .add_caches(plan, &paths, call)
+                .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
+        }
+        for (path, region) in &roots {
+            // A root within another needs no mount, and one would stand in the way of renames.
+            if path.parent().is_some()
+                && !(region.writes_through() && plan.at(path).1.writes_through())
+            {
+                plan.set(path, region.clone());
+            }
+        }
+        let granted: Vec<PathBuf> = scope.granted_folders().cloned().collect();
+        self.protections.add(plan, &site, &self.index, &global, &granted);
+        for folder in self.ledger.locked.iter().filter(|folder| crate::fs::files::is_locked(folder))
+        {
+            protections::add_locked(plan, folder, files::identity(folder));
+        }
+        self.open_up(plan);
+        openings::add_toolchains(plan, &site);
+        self.home.close(plan, opened);
+        let copies = self.folder.live().join("git-configs");
+        git_logins::hide(plan, &self.index, &site, holder.map(|_| copies.as_path()))
+            .map_err(|error| Problem::caused("cannot copy git's config", &error))?;
+        let masks =
+            self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()), looked)?;
+        let is_granted = |path: &Path| {
+            let origin =
+                view.plan.copies.iter().find(|(copy, _)| copy == path).map(|(_, origin)| &**origin);
+            let mut masks = [path].into_iter().chain(origin);
+            masks.any(|mask| scope.grants.iter().any(|grant| grant.opens_mask(mask)))
+        };
+        let (open, shut): (Vec<_>, Vec<_>) =
+            masks.into_iter().partition(|(path, _)| is_granted(path));
+        version_control::shield(&mut view, &shut, &open, &global);
+        // Git tidies up in the background after a commit or a merge, and the call's end would kill that half way.
+        view.plan.environment.set_git("gc.autoDetach", "false");
+        match &site.policy {
+            Some(policy) => policy
+                .close(&mut view.plan, &site)
+                .map_err(|error| Problem::caused("cannot list /", &error))?,
+            None => grants::add(&mut view.plan, &site, &scope.grants)?,
+        }
+        let repositories =
+            self.index.found().filter(|(_, found)| **found == index::Found::Repository);
+        let is_writable = |top: &&Path| {
+            worktree::git_dir(top).is_some_and(|dir| view.plan.at(&dir).1.writes_through())
+        };
+        view.plan.repositories = repositories
+            .filter_map(|(path, _)| path.parent())
+            .filter(is_writable)
+            .map(Path::to_owned)
+            .collect();
+        if view.plan.is_mediated {
+            worktrees::keep_whole(&mut view);
+        }
+        Ok(view)
+    }
+
+    /// Adds what shows through hidden folders, and the variables that go with it.
+    fn open_up(&self, plan: &mut Plan) {
+        let site = &self.site;
+        for (path, reason) in tables::locate(&TABLES.openings, &site.dirs, &site.variables) {
+            let Some(at) = path
+                .parent()
+                .and_then(files::locate)
+                .zip(path.file_name())
+                .map(|((folder, _), name)| folder.join(name))
+            else {
+                continue;
+            };
+            let Ok(real) = path.canonicalize() else { continue };
+            // A link there must not bring a masked file into view.
+            let is_same_file = real == at || (real.file_name() == at.file_name() && real.is_file());
+            if plan.at(&at).1.backing == Backing::Empty
+                && (is_same_file || plan.at(&real).1.backing == Backing::Host)
+            {
+                let backing = if real == at { Backing::Host } else { Backing::Private(real) };
+                plan.set(at, Region::new(Access::Read, reason).backed(backing));
+            }
+        }
+        let scratch = self.folder.scratch();
+        plan.set(
+            &scratch,
+            Region::new(Access::Write, "it is the conversation's scratch folder")
+                .backed(Backing::Private(scratch.clone())),
+        );
+        if site.capabilities.temporary_folder == TemporaryFolder::InVariable {
+            let own_tmp = self.folder.temporary_files();
+            plan.set(
+                &own_tmp,
+                Region::new(Access::Write, "it is the conversation's $TMPDIR")
+                    .backed(Backing::Private(own_tmp.clone())),
+            );
+        }
+        let environment = &mut plan.environment;
+        environment.set("SCRATCH", scratch);
+        environment.set("BACKSTAY_CONTAINED", "1");
+        for name in ["TMPDIR", "TMP", "TEMP"] {
+            if environment.get(name).is_some() {
+                environment.set(name, "/tmp");
+            }
+        }
+        // Its cache lies on another mount than the project, where hard links cannot reach.
+        environment.0.entry("UV_LINK_MODE".into()).or_insert_with(|| "copy".into());
+    }
+}
+
+impl Drop for Planner {
+    fn drop(&mut self) {
+        let was_busy = self.was_busy();
+        self.home.end(&mut self.index, was_busy);
+    }
+}
+
+fn index_for(site: &Site) -> Result<Index, Problem> {
+    let names = Names::new(&site.settings.sandbox, &site.dirs).map_err(|error| {
+        Problem::usage(format!("sandbox.mask or sandbox.unmask holds a bad glob: {error}"))
+            .fix("correct it in the config")
+    })?;
+    Ok(Index::new(
+        Arc::new(if site.settings.blanks_all() { names.without_samples() } else { names }),
+        &site.dirs.home,
+    ))
+}
+
+/// A project or home under `/tmp` would vanish behind the private one, so its top folder shows through.
+fn show_surroundings<'a>(plan: &mut Plan, places: impl Iterator<Item = &'a Path>) {
+    for place in places {
+        let (start, region) = plan.at(place);
+        if let (Backing::Private(_), Some(top)) =
+            (&region.backing, place.ancestors().find(|folder| folder.parent() == Some(start)))
+            && top.is_dir()
+        {
+            plan.set(top, Region::new(Access::Read, "it lies outside every write root"));
+        }
+    }
+}

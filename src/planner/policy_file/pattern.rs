@@ -1,0 +1,90 @@
+//! From an entry's text to the paths that it stands for: variables first, then globs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::workspace::Site;
+
+/// Each match costs a mount.
+pub const MAX_PATHS: usize = 1000;
+const MAX_SEARCHED: usize = 500_000;
+const WILD: [char; 4] = ['*', '?', '[', '{'];
+
+/// The paths, and whether a glob found them.
+pub fn expand(entry: &str, site: &Site) -> Result<(Vec<PathBuf>, bool), String> {
+    // A rule holds for all that lies beneath its path anyway.
+    let entry = entry.strip_suffix("/**").map_or(entry.to_owned(), |folder| format!("{folder}/"));
+    let entry = match entry.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{HOME}}{rest}"),
+        Some(_) => return Err(format!("{entry} names another user's home; write its path out")),
+        None => entry,
+    };
+    let (mut base, mut wild) = (site.folder.clone(), Vec::new());
+    if entry.starts_with('/') {
+        base = "/".into();
+    }
+    for (index, part) in entry.split('/').enumerate().filter(|(_, part)| !part.is_empty()) {
+        if wild.is_empty() && !substitute(part, site, |_| String::new())?.contains(WILD) {
+            let part = substitute(part, site, str::to_owned)?;
+            base.push(if index == 0 { &part } else { part.trim_start_matches('/') });
+        } else {
+            // A variable's value is a name, whatever characters it holds.
+            wild.push(substitute(part, site, globset::escape)?);
+        }
+    }
+    if wild.is_empty() {
+        return Ok((vec![base], false));
+    }
+    let depth = if wild.iter().any(|part| part.contains("**")) { usize::MAX } else { wild.len() };
+    Ok((search(&base, &wild.join("/"), depth)?, true))
+}
+
+fn substitute(text: &str, site: &Site, quote: fn(&str) -> String) -> Result<String, String> {
+    if ["$HOME", "$CWD", "$TMPDIR", "$USER"].iter().any(|bare| text.starts_with(bare)) {
+        return Err(format!("{text} needs braces, as in ${{HOME}}"));
+    }
+    let mut parts = text.split("${");
+    let mut result = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (name, rest) = part.split_once('}').ok_or("a ${ is never closed")?;
+        let user = || nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
+        let value: PathBuf = match name {
+            "HOME" => site.dirs.home.clone(),
+            "CWD" => site.folder.clone(),
+            "TMPDIR" => site.variables.paths("TMPDIR").pop().unwrap_or_else(|| "/tmp".into()),
+            "USER" => (site.variables.get("USER").filter(|name| !name.is_empty()).map(Into::into))
+                .or_else(|| Some(user()?.name.into()))
+                .ok_or("${USER} has no value")?,
+            _ => return Err(format!("${{{name}}} is none of HOME, CWD, TMPDIR and USER")),
+        };
+        result += &quote(value.to_str().ok_or_else(|| format!("${{{name}}} is not UTF-8"))?);
+        result += rest;
+    }
+    Ok(result)
+}
+
+/// It enters no link, and no folder that matches.
+fn search(base: &Path, glob: &str, depth: usize) -> Result<Vec<PathBuf>, String> {
+    let built = globset::GlobBuilder::new(glob).literal_separator(true).build();
+    let built = built.map_err(|error| error.to_string())?;
+    let set = globset::GlobSet::new([built]).map_err(|error| error.to_string())?;
+    let (mut found, mut pending, mut searched) = (Vec::new(), vec![(PathBuf::new(), 1)], 0);
+    while let Some((folder, level)) = pending.pop() {
+        for entry in fs::read_dir(base.join(&folder)).into_iter().flatten().flatten() {
+            let name = folder.join(entry.file_name());
+            if set.is_match(&name) {
+                found.push(base.join(name));
+            } else if level < depth && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push((name, level + 1));
+            }
+            searched += 1;
+            if searched > MAX_SEARCHED || found.len() > MAX_PATHS {
+                return Err(format!(
+                    "{glob} searches more than {MAX_SEARCHED} names or matches more than {MAX_PATHS}"
+                ));
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}

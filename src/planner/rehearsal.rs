@@ -1,0 +1,195 @@
+//! A throw-away layer over each write root. The plan stays the real one, so masks and floors lie
+//! where they always do; only what stands behind its paths is swapped.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::namespaces::Namespaces;
+use crate::fs::ctime::coarse_now;
+use crate::fs::files::{self, Handle, Stamp};
+use crate::policy::exit::Exit;
+use crate::policy::plan::Plan;
+use crate::policy::region::{Presence, Region};
+use crate::problem::Problem;
+use crate::sync::lock;
+use crate::workspace::{Folder, Site};
+
+pub struct Rehearsal {
+    /// The holder that the layers are mounted in.
+    pub holder: Arc<OwnedFd>,
+    /// By the clock that file times come from.
+    began: i64,
+    state: Mutex<State>,
+    /// Removing it also unmounts the layers.
+    folder: Folder,
+}
+
+#[derive(Default)]
+pub struct State {
+    layers: Vec<Layer>,
+    /// An overlay may go on showing a file that the host has removed, so no mask is ever dropped.
+    masks: HashMap<PathBuf, Region>,
+    /// What stays where it is, and so keeps the folders above it from being copied.
+    pub fixed: BTreeSet<PathBuf>,
+    /// What the real path held when the rehearsal first touched it.
+    touched: HashMap<PathBuf, Option<Stamp>>,
+    limits: Vec<String>,
+    /// How many of them a call's result has named.
+    limits_told: usize,
+    /// The exits that jobs ran into, which no call's result can carry.
+    of_jobs: Vec<Exit>,
+}
+
+#[derive(Clone)]
+pub struct Layer {
+    pub root: PathBuf,
+    /// Holds what was written, and the kernel's marks for what was removed.
+    pub upper: PathBuf,
+    /// Where the holder shows the root with the changes.
+    pub merged: PathBuf,
+}
+
+impl State {
+    fn place(&self, path: &Path) -> Option<PathBuf> {
+        let within = |layer: &Layer| Some(layer.merged.join(path.strip_prefix(&layer.root).ok()?));
+        self.layers.iter().find_map(within)
+    }
+}
+
+impl Rehearsal {
+    pub fn new(site: &Site, holder: &dyn Namespaces) -> Result<Self, Problem> {
+        Ok(Self {
+            holder: holder.root().clone(),
+            began: coarse_now(),
+            state: Mutex::default(),
+            folder: Folder::traceless(&site.dirs.data)?,
+        })
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Gives each of the plan's write roots a layer.
+    pub fn cover(
+        &self,
+        plan: &mut Plan,
+        site: &Site,
+        holder: Option<&dyn Namespaces>,
+    ) -> Result<(), Problem> {
+        let holder = holder.filter(|holder| Arc::ptr_eq(holder.root(), &self.holder));
+        let holder = holder.ok_or_else(|| {
+            Problem::failed("the rehearsal's sandbox has ended").fix("rehearse again")
+        })?;
+        let mut state = self.state();
+        let projects = site.other_projects.iter().chain([&site.project]);
+        let possible: BTreeSet<PathBuf> = projects
+            .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
+            .chain(site.configured_roots()?)
+            .collect();
+        for root in plan.write_roots() {
+            if state.layers.iter().any(|layer| root.starts_with(&layer.root)) {
+                continue;
+            }
+            // The outermost, since a later call may name it, and layers cannot nest.
+            let top = possible.iter().find(|top| root.starts_with(top)).ok_or_else(|| {
+                Problem::failed(format!("a rehearsal cannot open {}", site.dirs.show(root)))
+            })?;
+            let layer = self.mount(top, state.layers.len(), holder).map_err(|why| {
+                Problem::failed(format!("cannot rehearse, since {} takes no overlay: {why}", site.dirs.show(top)))
+                    .fix("it must hold no mount point, and Backstay's data folder must lie on a disk such as ext4, xfs or btrfs (XDG_DATA_HOME moves it)")
+            })?;
+            state.layers.push(layer);
+        }
+        for (path, region) in &state.masks {
+            let is_shown = || {
+                state.place(path).is_some_and(|place| Handle::open(&*self.holder, &place).is_ok())
+            };
+            if !plan.enforced_at(path).1.access.is_hidden()
+                && files::identity(path).is_none()
+                && is_shown()
+            {
+                plan.protect(path.clone(), region.clone());
+            }
+        }
+        for (path, region) in plan.regions() {
+            let is_covered = state.layers.iter().any(|layer| path.starts_with(&layer.root));
+            if is_covered && region.access.is_protected() && region.presence != Presence::Absent {
+                state.fixed.insert(path.to_owned());
+                if region.access.is_hidden() {
+                    state.masks.insert(path.to_owned(), region.clone());
+                }
+            }
+        }
+        state.fixed.extend(plan.links().iter().cloned());
+        plan.is_rehearsal = true;
+        Ok(())
+    }
+
+    fn mount(&self, root: &Path, number: usize, holder: &dyn Namespaces) -> Result<Layer, Problem> {
+        let layer = self.folder.layers().join(number.to_string());
+        let (upper, merged) = (layer.join("upper"), layer.join("merged"));
+        // The overlay's top folder takes its mode from the layer.
+        (fs::create_dir_all(&upper).and_then(|()| fs::create_dir_all(&merged)))
+            .and_then(|()| fs::set_permissions(&upper, root.metadata()?.permissions()))
+            .map_err(|error| Problem::failed(error.to_string()))?;
+        holder.mount_overlay(&merged, root, &layer)?;
+        Ok(Layer { root: root.to_owned(), upper, merged })
+    }
+
+    /// Where the holder shows a path, if a layer covers it.
+    pub fn place(&self, path: &Path) -> Option<PathBuf> {
+        self.state().place(path)
+    }
+
+    pub fn layers(&self) -> Vec<Layer> {
+        self.state().layers.clone()
+    }
+
+    pub fn touch(&self, path: &Path) {
+        let stamp = || path.symlink_metadata().ok().as_ref().map(files::stamp);
+        self.state().touched.entry(path.to_owned()).or_insert_with(stamp);
+    }
+
+    /// Whether the real path, which holds `now`, has changed since the rehearsal began.
+    pub fn is_outdated(&self, path: &Path, now: Option<&fs::Metadata>) -> bool {
+        let stamp = now.map(files::stamp);
+        let time = |(_, _, seconds, nanos): Stamp| seconds.saturating_mul(1_000_000_000) + nanos;
+        stamp.is_some_and(|stamp| time(stamp) > self.began)
+            || self.state().touched.get(path).is_some_and(|then| *then != stamp)
+    }
+
+    pub fn has_touched(&self, path: &Path) -> bool {
+        self.state().touched.contains_key(path)
+    }
+
+    pub fn note_exits_of_job(&self, exits: Vec<Exit>) {
+        self.state().of_jobs.extend(exits);
+    }
+
+    pub fn exits_of_jobs(&self) -> Vec<Exit> {
+        self.state().of_jobs.clone()
+    }
+
+    /// What failed only because this is a rehearsal.
+    pub fn limits(&self) -> Vec<String> {
+        self.state().limits.clone()
+    }
+
+    /// Those that no call's result has named yet.
+    pub fn untold_limits(&self) -> Vec<String> {
+        let state = &mut *self.state();
+        let told = std::mem::replace(&mut state.limits_told, state.limits.len());
+        state.limits[told..].to_vec()
+    }
+
+    pub fn note_limit(&self, limit: String) {
+        let limits = &mut self.state().limits;
+        if limits.len() < 20 && !limits.contains(&limit) {
+            limits.push(limit);
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! A conversation's namespaces: its loopback, its temporary folders and its cache overlays.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::caches::Caches;
+use crate::sandbox::egress::ports::Ports;
+use crate::sandbox::jail::wire::{Entry, Failure, Order, Report, Step, Volume};
+use crate::sandbox::process::launcher::{Launcher, PendingLauncher};
+use crate::workspace::locations::TEMPORARY;
+use crate::workspace::{Folder, Site};
+
+pub struct Holder {
+    pub bwrap: PathBuf,
+    namespaces: [OwnedFd; 3],
+    /// Shows the host's files as the holder does, with its mounts.
+    pub root: Arc<OwnedFd>,
+    /// Each temporary folder, and the folder that stands in for it.
+    pub temporary: Vec<(&'static Path, PathBuf)>,
+    pub caches: Caches,
+    /// Started when ports are first asked about.
+    pub ports: Option<Ports>,
+}
+
+impl Holder {
+    pub fn start(bwrap: PathBuf, site: &Site, folder: &Folder) -> Result<Self, Failure> {
+        let options = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"];
+        let wrapper: Vec<OsString> =
+            [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
+        // Each of these takes milliseconds to start, so they do it side by side.
+        let (holding, preparing) = (PendingLauncher::new()?.spawn(&wrapper)?, Launcher::start()?);
+        holding.order(&Order::Hold, &[])?;
+        let caches = Caches::find(site, folder);
+        let (mut holding, _, descriptors) = holding.hear()?;
+        let [user, network, mounts, root] = <[OwnedFd; 4]>::try_from(descriptors)
+            .map_err(|_| "they are missing")
+            .step("take the holder's namespaces")?;
+
+        let mut temporary = Vec::new();
+        for (index, path) in TEMPORARY.iter().map(Path::new).enumerate() {
+            if path.canonicalize().is_ok_and(|real| real == path) {
+                let stand_in = folder.live().join(format!("tmp-{index}"));
+                fs::create_dir_all(&stand_in).step("make a temporary folder")?;
+                temporary.push((path, stand_in));
+            }
+        }
+        let megabytes = site.settings.sandbox.limits.tmp_mb;
+        let memory: Vec<_> = temporary
+            .iter()
+            .map(|(_, at)| Volume::Memory {
+                at: at.into(),
+                megabytes,
+                holds_programs: !site.settings.sandbox.is_for_python,
+            })
+            .collect();
+        let mut holder = Self {
+            bwrap,
+            namespaces: [user, network, mounts],
+            root: Arc::new(root),
+            temporary,
+            caches,
+            ports: None,
+        };
+        let failures = holder.mount(preparing, memory)?;
+        holding.wait();
+        match failures.into_iter().flatten().next() {
+            Some(cause) => Err(cause).step("mount the private /tmp"),
+            None => Ok(holder),
+        }
+    }
+
+    pub fn mount_caches_afresh(&mut self) -> Result<(), Failure> {
+        self.mount(Launcher::start()?, Vec::new()).map(drop)
+    }
+
+    /// Mounts the cache overlays and `others`, whose failures it returns.
+    fn mount(
+        &mut self,
+        launcher: Launcher,
+        mut others: Vec<Volume>,
+    ) -> Result<Vec<Option<String>>, Failure> {
+        let count = others.len();
+        others.extend(self.caches.volumes().step("make the cache layers")?);
+        let mut failures = self.prepare_by(launcher, others)?;
+        self.caches.mounted(failures.split_off(count.min(failures.len())));
+        Ok(failures)
+    }
+
+    /// Mounts the volumes, and gives why each failed.
+    pub fn prepare(&self, volumes: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
+        self.prepare_by(Launcher::start()?, volumes)
+    }
+
+    fn prepare_by(
+        &self,
+        launcher: Launcher,
+        volumes: Vec<Volume>,
+    ) -> Result<Vec<Option<String>>, Failure> {
+        launcher.order(&Order::Prepare(volumes), &self.namespaces())?;
+        let (mut launcher, report, _) = launcher.hear()?;
+        launcher.wait();
+        let Report::Prepared(failures) = report else {
+            return Err("it gave another answer").step("prepare the holder");
+        };
+        Ok(failures)
+    }
+
+    /// Starts a sandbox, which then waits for its next order.
+    pub fn enter(&self, entry: Entry) -> Result<Launcher, Failure> {
+        self.enter_by(Launcher::start()?, entry)
+    }
+
+    pub fn enter_by(&self, launcher: Launcher, mut entry: Entry) -> Result<Launcher, Failure> {
+        entry.bwrap.extend(launcher.words.clone());
+        launcher.order(&Order::Enter(entry), &self.namespaces())?;
+        Ok(launcher)
+    }
+
+    /// The overlay that each launch refreshes.
+    pub fn refreshed(&self) -> Option<OsString> {
+        self.caches.home_layer()?.overlay.map(|overlay| overlay.mount_point.into())
+    }
+
+    pub fn namespaces(&self) -> Vec<BorrowedFd<'_>> {
+        self.namespaces.iter().map(AsFd::as_fd).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! A conversation's containers: who runs in them, with which variables, and when one is used again.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::bundle::Kit;
+use super::container::Container;
+use super::engine::{self, Engine};
+use super::{layout, owner};
+use crate::config::{DockerMode, user_ids};
+use crate::fs::files;
+use crate::policy::environment::Variables;
+use crate::policy::plan::Plan;
+use crate::policy::tables::TABLES;
+use crate::problem::Problem;
+use crate::workspace::{Folder, Site};
+
+const NOBODY: u32 = 65534;
+/// The user's variables that mean the same in any image.
+const PASSED: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "TZ", "NO_COLOR"];
+/// Where `$SCRATCH` appears.
+pub const SCRATCH: &str = "/scratch";
+
+/// A conversation's containers.
+pub struct Dock {
+    engine: Engine,
+    pub kit: Kit,
+    image_variables: Variables,
+    /// Whose the commands' files are, on the host.
+    pub user: (u32, u32),
+    /// Each with the description that it was made from.
+    containers: Vec<(String, Arc<Container>)>,
+}
+
+/// Who runs the commands.
+pub fn user(site: &Site) -> (u32, u32) {
+    use std::os::unix::fs::MetadataExt;
+    let own = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
+    let owner = || site.project.path.metadata().ok().map(|found| (found.uid(), found.gid()));
+    let configured = site.settings.docker.user.as_deref().and_then(user_ids);
+    [configured, Some(own), owner()]
+        .into_iter()
+        .flatten()
+        .find(|(user, _)| *user != 0)
+        .unwrap_or((NOBODY, NOBODY))
+}
+
+impl Dock {
+    pub fn open(site: &Site, folder: &Folder) -> Result<Self, Problem> {
+        let engine = Engine::find(site)?;
+        owner::remove_orphans(&engine);
+        let image = &site.settings.docker.image;
+        let image_variables = engine.variables_of(image)?.ok_or_else(|| {
+            engine::cannot_start(format!("the engine has no image {image}")).fix(
+                "start a conversation or `sandbox run`, which pull it, or correct docker.image",
+            )
+        })?;
+        let dock = Self {
+            engine,
+            kit: Kit::gather()?,
+            image_variables,
+            user: user(site),
+            containers: Vec::new(),
+        };
+        for own in [folder.scratch(), folder.shell(), folder.temporary_files()] {
+            files::hand_over(&own, dock.user);
+        }
+        Ok(dock)
+    }
+
+    /// The image's variables, since the host's name programs that it does not have.
+    pub fn variables(&self, site: &Site, contained: &Variables) -> Variables {
+        let mut variables = self.image_variables.clone();
+        variables
+            .0
+            .entry("PATH".into())
+            .or_insert("/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin".into());
+        for cache in TABLES.caches.iter().filter(|cache| !cache.installed) {
+            variables.0.extend(
+                cache
+                    .variable
+                    .iter()
+                    .map(|name| (name.into(), format!("/tmp/cache/{}", cache.name).into())),
+            );
+        }
+        variables.set("SCRATCH", SCRATCH);
+        let kept = site.settings.sandbox.env_keep.iter().map(String::as_str);
+        for name in PASSED.into_iter().chain(kept).chain(["BACKSTAY_CONTAINED"]) {
+            variables.0.extend(contained.get(name).map(|value| (name.into(), value.into())));
+        }
+        variables
+    }
+
+    /// A container that shows just what the plan says. `pins` are the folders above its floors.
+    pub fn container(
+        &mut self,
+        plan: &Plan,
+        pins: &[PathBuf],
+        site: &Site,
+        folder: &Folder,
+    ) -> Result<Arc<Container>, Problem> {
+        let layout = layout::of(plan, pins, site, folder, &self.kit, self.engine.socket())
+            .map_err(|error| Problem::caused("cannot lay out the container", &error))?;
+        let body = self.describe(site, plan, layout.mounts);
+        let description = format!("{body} {:?} {:?}", layout.identities, plan.hosts);
+        // One that a job still runs in goes when the job ends.
+        self.containers.retain(|(known, container)| {
+            container.is_sound() && (*known == description || Arc::strong_count(container) > 1)
+        });
+        if let Some((_, container)) =
+            self.containers.iter().find(|(known, _)| *known == description)
+        {
+            return Ok(container.clone());
+        }
+        let container = Arc::new(Container::start(&self.engine, body, &self.kit, folder)?);
+        if site.settings.docker.mode == DockerMode::Exec {
+            self.containers.push((description, container.clone()));
+        }
+        Ok(container)
+    }
+
+    /// In the terms of the engine's API.
+    fn describe(&self, site: &Site, plan: &Plan, mounts: Vec<Value>) -> Value {
+        let docker = &site.settings.docker;
+        // A rootless engine's root is the user who runs it, and its other ids own none of their files.
+        let (user, group) =
+            if self.engine.is_rootless && docker.user.is_none() { (0, 0) } else { self.user };
+        let devices = plan.devices.iter().map(|path| json!({"PathOnHost": path.to_string_lossy(), "PathInContainer": path.to_string_lossy(), "CgroupPermissions": "rw"}));
+        let small_tmp = format!(
+            "rw,noexec,nosuid,nodev,mode=1777,size={}m",
+            site.settings.sandbox.limits.tmp_mb
+        );
+        let memory = docker.memory_mb << 20;
+        json!({
+            "Image": docker.image,
+            "User": format!("{user}:{group}"),
+            "WorkingDir": "/",
+            "Healthcheck": {"Test": ["NONE"]},
+            "Labels": {owner::LABEL: owner::this_process()},
+            "HostConfig": {
+                "AutoRemove": true,
+                "NetworkMode": docker.network,
+                "ReadonlyRootfs": docker.read_only_root,
+                "CapDrop": ["ALL"],
+                "CapAdd": docker.capabilities,
+                // Relabelling the user's project for SELinux would change it for good.
+                "SecurityOpt": if docker.no_new_privileges { json!(["no-new-privileges", "label=disable"]) } else { json!(["label=disable"]) },
+                "Memory": memory,
+                "MemorySwap": memory,
+                "NanoCpus": docker.cpus.saturating_mul(1_000_000_000),
+                "PidsLimit": docker.processes,
+                "Mounts": mounts,
+                "Devices": devices.collect::<Vec<_>>(),
+                "Tmpfs": if site.settings.sandbox.is_for_python { json!({"/tmp": small_tmp}) } else { json!({}) },
+            },
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! The `docker` back end. Backstay's own launcher runs in the container, whatever its image, and takes
+//! its orders and the command's streams over a socket. So output, time limits, jobs and the proxy
+//! work as they do under bubblewrap.
+
+mod bundle;
+mod container;
+mod containers;
+mod engine;
+mod layout;
+mod owner;
+mod pull;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use tokio_util::sync::CancellationToken;
+
+use bundle::Kit;
+use containers::{Dock, SCRATCH, user};
+use engine::Engine;
+
+use super::given_files;
+use super::interface::{Backend, Check, Description, Progress};
+use crate::config::{DockerMode, DockerSettings, Settings, Size};
+use crate::diagnostics::OrLog;
+use crate::planner::{Planner, View, protections};
+use crate::problem::Problem;
+use crate::sandbox::egress::proxy_setup;
+use crate::sandbox::grants::stage;
+use crate::sandbox::jail::wire::Guest;
+use crate::sandbox::journal::hard_links;
+use crate::sandbox::launch::{Launch, Role};
+use crate::sandbox::process::launcher::PendingLauncher;
+use crate::sandbox::process::{Invocation, Process};
+use crate::workspace::Site;
+use crate::workspace::capabilities::{
+    Capabilities, ImageLayout, JobSees, Ports, TemporaryFolder, WritableFolders,
+};
+use crate::workspace::locations::bash;
+
+#[derive(Default)]
+pub struct Docker {
+    dock: Option<Dock>,
+}
+
+impl Backend for Docker {
+    fn capabilities(&self, settings: &Settings) -> Capabilities {
+        let docker = &settings.docker;
+        let max_size = docker.max_writable_size.as_ref().and_then(Size::bytes);
+        Capabilities {
+            confines: true,
+            has_supervisor: false,
+            covers_paths: true,
+            overlays_host: false,
+            forces_proxy: docker.network == "none",
+            job_sees: match docker.mode {
+                DockerMode::Exec => JobSees::Variables,
+                DockerMode::Run => JobSees::Nothing,
+            },
+            ports: Ports::Unreachable,
+            temporary_folder: TemporaryFolder::MountedAtTmp,
+            image: Some(ImageLayout {
+                project: docker.workspace.clone().into(),
+                scratch: SCRATCH.into(),
+            }),
+            writable: docker.writable.clone().map(|names| WritableFolders { names, max_size }),
+            is_optional: false,
+        }
+    }
+
+    fn describe(&self, settings: &Settings) -> Description {
+        let DockerSettings { image, blank_all, writable, .. } = &settings.docker;
+        let mut for_model = vec![format!(
+            "Commands run in a container of {image}, which has only that image's programs and the project."
+        )];
+        for_model
+            .extend(blank_all.then(|| "There, .git reads as empty, so git cannot be used.".into()));
+        for_model.extend(
+            writable.iter().map(|names| {
+                format!("Of the project, commands can write only: {}", names.join(", "))
+            }),
+        );
+        Description {
+            label: "docker".into(),
+            ready: format!("docker, with {image}: ready"),
+            enforced_by: format!("a container of {image} runs"),
+            for_model,
+        }
+    }
+
+    fn launch(
+        &mut self,
+        planner: &mut Planner,
+        launch: Launch,
+    ) -> Result<(Process, View), Problem> {
+        let dock =
+            self.dock.as_mut().ok_or_else(|| Problem::failed("the sandbox is not running"))?;
+        let call = planner.folder.for_call();
+        let mut view = planner.view(&launch.scope, None, &call.path)?;
+        let site = view.site.clone();
+        let folder = &planner.folder;
+        view.plan.environment = dock.variables(&site, &view.plan.environment);
+        (launch.adjust)(&mut view.plan);
+        if site.settings.blanks_all() {
+            protections::blank_git(&mut view.plan);
+        }
+        let (proxy, setup) = proxy_setup::bare_proxy(&mut view, &launch, folder, &call)?;
+        let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
+        let mut staged = view.plan.clone();
+        let stages = stage::prepare(&mut staged, &call.path)?;
+        hard_links::unshare_ahead(&staged, &site)?;
+        crate::fs::files::hand_over(&call.path, dock.user);
+        let container = dock.container(&staged, &pins, &site, folder)?;
+
+        let (mut invocation, given) =
+            given_files::write_given_files(&mut view, &launch.invocation, folder)?;
+        fit_to_image(&mut invocation, &launch.role, dock.user.0);
+        let guest = Guest {
+            proxy: Some(proxy).filter(|proxy| proxy.has_network),
+            spare_bash: dock.kit.bash(),
+        };
+        let mut process = PendingLauncher::new()
+            .and_then(|pending| pending.spawn_by(&container.keeper))
+            .and_then(|launcher| {
+                Process::guest(launcher, &invocation, &view.plan.environment, guest, Some(setup))
+            })
+            .map_err(|failure| failure.within("this command did not start in its container"))?;
+        process.enclosure = Some(container);
+        process.stages = stages;
+        process.keep((call, given));
+        Ok((process, view))
+    }
+
+    fn fetch(
+        &self,
+        site: &Site,
+        stop: &CancellationToken,
+        report: &mut (dyn FnMut(Progress) + Send),
+    ) -> Result<(), Problem> {
+        Engine::find(site)?.pull(&site.settings.docker.image, stop, &mut |download| {
+            report(Progress { percent: download.percent(), line: download.to_string() })
+        })
+    }
+
+    fn open(&mut self, planner: &Planner) -> Result<(), Problem> {
+        if self.dock.is_none() {
+            self.dock = Some(Dock::open(&planner.site, &planner.folder)?);
+            planner.folder.expire_others(planner.site.settings.sandbox.cache_days);
+        }
+        Ok(())
+    }
+
+    fn reconfigure(&mut self, old: &Settings, new: &Settings) {
+        if old.docker != new.docker || old.sandbox.backend != new.sandbox.backend {
+            self.dock = None;
+        }
+    }
+
+    fn owner(&self, site: &Site) -> Option<(u32, u32)> {
+        Some(user(site))
+    }
+
+    fn ownership_warning(&self, site: &Site) -> Option<String> {
+        let found = site.project.path.metadata().ok()?;
+        (found.uid() == 0 && found.mode() & 0o002 == 0).then(|| {
+            format!("{} is root's, and commands in a container never run as root, so they run as user {} and cannot write it; give it to another user", site.dirs.show(&site.project.path), user(site).0)
+        })
+    }
+
+    fn requirements(&self, site: &Site) -> Vec<Check> {
+        vec![Check::new("engine", Engine::find(site).map(|engine| engine.address))]
+    }
+
+    fn lend_settings(&self, theirs: &Site, settings: &mut Settings) {
+        // With its own `.git` in view, so that the floors are tried.
+        settings.docker = DockerSettings {
+            host: Engine::find(theirs).or_log().map(|engine| engine.address),
+            blank_all: false,
+            writable: None,
+            max_writable_size: None,
+            ..theirs.settings.docker.clone()
+        };
+    }
+
+    fn own_command(&self) -> Result<Option<String>, Problem> {
+        Ok(Some(Kit::gather()?.command("backstay").join(" ")))
+    }
+}
+
+/// The image has its own bash, and its own user.
+fn fit_to_image(invocation: &mut Invocation, role: &Role, user: u32) {
+    if invocation.arguments.first().is_some_and(|program| bash().is_ok_and(|bash| bash == *program))
+    {
+        invocation.arguments[0] = "bash".into();
+    }
+    if !nix::unistd::geteuid().is_root() || matches!(role, Role::Alone) {
+        return;
+    }
+    for stream in &invocation.streams {
+        // Or the container's user could not reopen root's pipe as /dev/stdout.
+        if nix::sys::stat::fstat(stream)
+            .is_ok_and(|found| found.st_mode & libc::S_IFMT == libc::S_IFIFO)
+        {
+            std::os::unix::fs::fchown(stream, Some(user), None).or_log();
+        }
+    }
+}

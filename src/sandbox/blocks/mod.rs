@@ -1,0 +1,423 @@
+//! Names what the sandbox blocked, and the `needs` that would open it.
+
+pub mod command_text;
+pub mod differences;
+pub mod report;
+mod worktrees;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use differences::lacks_its_start;
+
+use super::jail::listeners;
+use super::jail::wire::BlockedWrite;
+use super::process::Finished;
+use crate::planner::View;
+use crate::policy::exit::{Exit, Grant};
+use crate::policy::plan::Plan;
+use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Backing, Presence, Region};
+
+pub const MAX_NAMED: usize = 5;
+
+/// Something that differed from a run outside, and the one way on.
+pub struct Block {
+    pub what: String,
+    /// For the user's one line, such as `write ~/.config/app`.
+    pub brief: String,
+    /// What was wanted, as a field of `needs` and its value.
+    wanted: Option<(Need, String)>,
+    way_on: WayOn,
+    /// It stopped nothing, and the result is still not what it would have been.
+    pub is_remark: bool,
+}
+
+/// A field of a call's `needs`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Need {
+    Read,
+    Write,
+    Hosts,
+    Sockets,
+    Devices,
+}
+
+impl Need {
+    fn field(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Hosts => "hosts",
+            Self::Sockets => "sockets",
+            Self::Devices => "devices",
+        }
+    }
+}
+
+enum WayOn {
+    /// A field of `needs`, and its value. A path is relative to the working folder.
+    Needs(Need, String),
+    /// The same, where the value is not known.
+    NeedsNaming(Need, &'static str),
+    Other(String),
+    None,
+    /// It was asked for as the command ran.
+    Refused,
+}
+
+/// What the next call is like, on which the advice depends.
+#[derive(Clone, Copy, Default)]
+pub struct NextCall<'a> {
+    /// The working folder, if the shell may be in another, from which `needs` would take a relative path.
+    pub left_folder: Option<&'a str>,
+    pub is_read_only: bool,
+    pub is_rehearsal: bool,
+}
+
+impl Block {
+    fn new(what: String, brief: String, way_on: WayOn) -> Self {
+        Self { what, brief, wanted: None, way_on, is_remark: false }
+    }
+
+    pub fn needing(what: String, need: Need, value: &str) -> Self {
+        Self { way_on: WayOn::Needs(need, value.to_owned()), ..Self::closed(what, need, value) }
+    }
+
+    pub fn saying(what: String, brief: String, way_on: &str) -> Self {
+        Self::new(what, brief, WayOn::Other(way_on.to_owned()))
+    }
+
+    /// For what no grant opens.
+    pub fn closed(what: String, need: Need, value: &str) -> Self {
+        let brief = format!("{} {value}", need.field().trim_end_matches('s'));
+        Self { wanted: Some((need, value.to_owned())), ..Self::new(what, brief, WayOn::None) }
+    }
+
+    pub fn is_of_read(&self) -> bool {
+        matches!(self.wanted, Some((Need::Read, _)))
+    }
+
+    /// Whether the way on from this block would end the other too. A write grant opens a mask for reading.
+    fn covers(&self, other: &Self) -> bool {
+        match (&self.wanted, &other.wanted) {
+            (Some((Need::Write, written)), Some((Need::Read, read))) => written == read,
+            (_, Some((Need::Read, _))) => false,
+            _ => self.brief == other.brief,
+        }
+    }
+
+    pub fn into_remark(self) -> Self {
+        Self { is_remark: true, ..self }
+    }
+
+    pub fn opens(&self) -> bool {
+        matches!(self.way_on, WayOn::Needs(..))
+    }
+
+    /// For the model.
+    pub fn advice(&self, next: NextCall) -> String {
+        const AGAIN: &str = "If the task needs it, call shell again with needs";
+        let advice = match &self.way_on {
+            WayOn::Needs(Need::Write, _) | WayOn::NeedsNaming(Need::Write, _)
+                if next.is_read_only =>
+            {
+                "In this mode the project is read-only".to_owned()
+            }
+            WayOn::Needs(..) | WayOn::NeedsNaming(..) if next.is_rehearsal => {
+                "A rehearsal opens nothing".to_owned()
+            }
+            WayOn::Needs(field, value) => {
+                let is_relative =
+                    matches!(field, Need::Read | Need::Write) && !value.starts_with(['/', '~']);
+                let value = next
+                    .left_folder
+                    .filter(|_| is_relative)
+                    .map_or_else(|| value.clone(), |folder| format!("{folder}/{value}"));
+                format!("{AGAIN}.{} = [{value:?}]", field.field())
+            }
+            WayOn::NeedsNaming(field, what) => format!("{AGAIN}.{} naming {what}", field.field()),
+            WayOn::Other(way_on) => way_on.clone(),
+            WayOn::None => "It cannot be opened".to_owned(),
+            WayOn::Refused => "Do not ask for it again".to_owned(),
+        };
+        format!(
+            "{}{}. {advice}",
+            if self.is_remark { "" } else { "blocked by the sandbox: " },
+            self.what
+        )
+    }
+}
+
+/// All that differed from a run outside, and that the command's caller should hear of.
+pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
+    let mut blocks = Vec::from_iter(finished.seen.refused.iter().map(|(exit, why)| {
+        let resource = exit.grant.resource(|path| view.site.dirs.show(path)).unwrap_or_default();
+        let (what, brief) = match exit.grant {
+            Grant::Loss(_) => (
+                format!("a change to {resource} that undo could not take back"),
+                format!("the loss of {resource}"),
+            ),
+            Grant::Hooks(_) => {
+                (format!("installing git hooks in {resource}"), format!("write {resource}"))
+            }
+            _ => (resource.clone(), resource),
+        };
+        Block::new(
+            if why.names_exit() && !matches!(exit.grant, Grant::Loss(_)) {
+                why.to_string()
+            } else {
+                format!("{what}: {why}")
+            },
+            brief,
+            WayOn::Refused,
+        )
+    }));
+    // What a refusal made the program say must not be taken for another block.
+    let is_explained = !blocks.is_empty() || !finished.seen.kept_from_commit.is_empty();
+    let complaints = if is_explained { "" } else { output };
+    blocks.extend(refused_by_kernel(view, finished, command, complaints));
+    blocks.extend(worktrees::differences(view, finished, output));
+    for difference in differences::find(view, finished, command, output) {
+        if !blocks.iter().any(|known| known.covers(&difference)) {
+            blocks.push(difference);
+        }
+    }
+    blocks
+}
+
+/// As the journal saw it, or else as far as the command's own words tell. Programs try many things
+/// that they can do without, so one that succeeded hears only of what it complained about or was meant to do.
+fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
+    let (needing, mut blocks) = (Block::needing, Vec::new());
+    let is_at_issue =
+        |path: &str| finished.has_failed() || output.contains(path) || command.contains(path);
+    for socket in finished.blocked_sockets.iter().filter(|socket| is_at_issue(socket)) {
+        blocks.push(needing(
+            format!("a connection to {socket}, on which nothing in the sandbox listens"),
+            Need::Sockets,
+            socket,
+        ));
+    }
+    let said = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
+    let (read_only, busy) =
+        (["Read-only file system", "read-only file system", "EROFS"], ["resource busy", "EBUSY"]);
+    let complaints: Vec<&str> = output
+        .lines()
+        .filter(|line| read_only.iter().chain(&busy).any(|phrase| line.contains(phrase)))
+        .collect();
+    let complaints = complaints.join("\n");
+
+    let before = blocks.len();
+    let seen: Vec<(PathBuf, Block)> = finished
+        .blocked_writes
+        .iter()
+        .flatten()
+        .filter(|write| {
+            let path = Path::new(&write.path);
+            match write.was_readable {
+                true => !complaints.is_empty() || said(&["Bad file descriptor", "EBADF"]),
+                false => {
+                    !complaints.is_empty()
+                        || is_at_issue(&view.site.show(path))
+                        || is_users_work(view, path)
+                }
+            }
+        })
+        .filter(|write| !lacks_its_start(view, command, write.path.as_ref()))
+        .filter_map(|write| seen_write(view, write))
+        .collect();
+    let is_seen = |path: &Path| seen.iter().any(|(start, _)| start == path);
+    for (path, region) in view
+        .plan
+        .regions()
+        .filter(|(_, region)| region.access.is_protected() && region.presence != Presence::Absent)
+    {
+        let shown = view.site.show(path);
+        let forms = [shown.clone(), view.site.dirs.show(path), path.to_string_lossy().into_owned()];
+        let names = |text: &str| forms.iter().any(|form| mentions(text, form));
+        // A folder above a floor cannot be moved either.
+        let is_pinned = matches!(region.presence, Presence::Fixed(_)) && said(&busy);
+        let above =
+            path.ancestors().skip(1).take_while(|folder| view.plan.above(folder).writes_through());
+        let blamed = names(&complaints)
+            || (is_pinned
+                && above
+                    .into_iter()
+                    .any(|folder| mentions_whole(&complaints, &view.site.show(folder))));
+        if blocks.len() - before < MAX_NAMED && !is_seen(path) && blamed {
+            blocks.push(protected(&shown, region));
+        }
+    }
+    for (_, block) in seen {
+        if blocks.len() - before < 2 * MAX_NAMED
+            && !blocks.iter().any(|known| known.brief == block.brief)
+        {
+            blocks.push(block);
+        }
+    }
+    // The journal does not hear of a change of times or owners.
+    let mut writes = finished.blocked_writes.iter().flatten();
+    let is_astray = writes.any(|write| lacks_its_start(view, command, write.path.as_ref()));
+    if blocks.len() == before && said(&read_only) && !is_astray {
+        blocks.push(match complaints.lines().find_map(|line| read_only_path(view, line)) {
+            Some(path) => needing(format!("a write to {path}"), Need::Write, &path),
+            None => Block::new(
+                "a write to a read-only path".into(),
+                "a write".into(),
+                WayOn::NeedsNaming(Need::Write, "that path"),
+            ),
+        });
+    }
+    if said(&["onnection refused", "ECONNREFUSED", "t connect to server"]) {
+        for port in host_ports_named(&view.plan, [command, output]).into_iter().take(MAX_NAMED) {
+            let host = format!("localhost:{port}");
+            if finished.traffic.troubles.iter().any(|trouble| matches!(&trouble.wanted, Grant::Host(it) if it.is_loopback() && it.port == port)) {
+continue;
+}
+            let what =
+                format!("the host's server on {host}, since the sandbox has its own loopback");
+            blocks.push(needing(what, Need::Hosts, &host));
+        }
+    }
+    blocks
+}
+
+/// Whether the path is one that people write, and no program's own state or probe.
+fn is_users_work(view: &View, path: &Path) -> bool {
+    let has_dot = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
+    let in_home =
+        path.strip_prefix(&view.site.dirs.home).is_ok_and(|inside| !inside.iter().any(has_dot));
+    in_home || view.plan.write_roots().any(|root| path.starts_with(root))
+}
+
+/// A write that the journal saw, with the start of the region that stopped it. `None` if it would fail anywhere.
+pub fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
+    let (path, site) = (worktrees::to_open_for(view, write.path.as_ref()), &view.site);
+    let (start, region) = view.plan.enforced_at(path);
+    if region.access.is_protected() {
+        return Some((start.to_owned(), protected(&site.show(start), region)));
+    }
+    let shown = site.show(path);
+    if start == Path::new("/dev") {
+        let is_device = path.exists() && !crate::workspace::locations::is_own_device(path);
+        return is_device.then(|| {
+            (start.to_owned(), Block::needing(format!("the use of {shown}"), Need::Devices, &shown))
+        });
+    }
+    let nearest = path.ancestors().find(|above| above.symlink_metadata().is_ok())?;
+    let may_write = |path: &Path| nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok();
+    if region.backing != Backing::Host
+        || !(may_write(nearest) || nearest.parent().is_some_and(may_write) && nearest == path)
+    {
+        return None;
+    }
+    let wanted =
+        if write.is_exclusive { final_name(path, &site.dirs.home) } else { path.to_owned() };
+    let mut block = Block::needing(format!("a write to {shown}"), Need::Write, &site.show(&wanted));
+    if let Some(why) =
+        Exit::to_write(&view.plan, &wanted, &site.dirs.home).and_then(|exit| exit.barred)
+    {
+        (block.what, block.way_on) = (format!("a write to {shown}: {why}"), WayOn::None);
+    }
+    Some((start.to_owned(), block))
+}
+
+/// What to ask for in place of a lock or a temporary file: the file that it stands for, or else its folder.
+pub fn final_name(path: &Path, home: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if let Some(stem) =
+        [".lock", ".tmp", ".new", ".part"].iter().find_map(|ending| name.strip_suffix(ending))
+    {
+        let meant = path.with_file_name(stem);
+        if !stem.is_empty() && meant.is_file() {
+            return meant;
+        }
+    }
+    let looks_random = |part: &str| {
+        let has = |test: fn(&char) -> bool| part.chars().skip(1).any(|character| test(&character));
+        part.len() >= 6 && (has(char::is_ascii_digit) || has(char::is_ascii_uppercase))
+    };
+    let is_temporary = name.contains("tmp")
+        || name.starts_with("sed")
+        || name.rsplit(['.', '-']).next().is_some_and(looks_random);
+    path.parent()
+        .filter(|folder| is_temporary && !home.starts_with(folder))
+        .unwrap_or(path)
+        .to_owned()
+}
+
+/// The numbers in the texts that are ports on which the host listens, and that a grant would forward.
+fn host_ports_named(plan: &Plan, texts: [&str; 2]) -> BTreeSet<u16> {
+    let listening = listeners::on_localhost();
+    let is_open = |port| plan.hosts.iter().any(|host| host.is_loopback() && host.port == port);
+    let numbers = texts.into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric()));
+    numbers
+        .filter_map(|number| number.parse().ok())
+        .filter(|port| *port >= 1024 && listening.contains(port) && !is_open(*port))
+        .collect()
+}
+
+/// The last absolute path in an error message, if the sandbox cannot write it.
+fn read_only_path(view: &View, line: &str) -> Option<String> {
+    let parts = line.split(['\'', '"', '`', '‘', '’', ':']).map(str::trim);
+    let named = parts
+        .filter_map(|part| {
+            if part.starts_with('/') {
+                Some(part)
+            } else {
+                part.find(" /").map(|at| &part[at + 1..])
+            }
+        })
+        .next_back()?;
+    let path = view.resolve(named.as_ref()).ok()?;
+    (view.plan.at(&path).1.access != Access::Write).then(|| view.site.dirs.show(&path))
+}
+
+fn protected(shown: &str, region: &Region) -> Block {
+    let reason = region.reason;
+    let what = match region.access {
+        Access::Floor | Access::Redacted => {
+            format!("a change to {shown} or a folder above it, which is protected: {reason}")
+        }
+        _ => format!("a change to {shown}, which is masked and was left in place: {reason}"),
+    };
+    match region.access {
+        _ if reason == Reason::WouldRecordMask => Block {
+            way_on: WayOn::NeedsNaming(Need::Read, "the masked files that it tracks"),
+            ..Block::closed(what, Need::Write, shown)
+        },
+        Access::Floor | Access::Mask if !region.own => Block::needing(what, Need::Write, shown),
+        _ => Block::closed(what, Need::Write, shown),
+    }
+}
+
+fn is_name_part(character: char) -> bool {
+    character.is_alphanumeric() || "._-".contains(character)
+}
+
+/// Whether `text` holds the path, or one below it, and not merely a longer name or a namesake in
+/// another folder.
+pub fn mentions(text: &str, path: &str) -> bool {
+    text.match_indices(path).any(|(at, _)| {
+        let (before, after) = (&text[..at], &text[at + path.len()..]);
+        let folder = before.strip_suffix('/').filter(|_| !path.starts_with('/'));
+        let is_elsewhere = folder.is_some_and(|folder| {
+            let parent = folder.trim_end_matches(is_name_part);
+            !(matches!(&folder[parent.len()..], "" | "." | "..") || parent.ends_with('$'))
+        });
+        !(is_elsewhere || before.ends_with(is_name_part) || after.starts_with(is_name_part))
+    })
+}
+
+fn mentions_whole(text: &str, path: &str) -> bool {
+    mentions(&text.replace(&format!("{path}/"), "_"), path)
+}
+
+/// Whether the command tried to write what it may not. Only without a journal do its own words tell.
+pub fn has_refused_write(finished: &Finished, output: &str) -> bool {
+    match &finished.blocked_writes {
+        Some(writes) => !writes.is_empty(),
+        None => output.contains("Read-only file system"),
+    }
+}

@@ -1,0 +1,4 @@
+//! The write grants that a plain mount cannot give: a single file, and a folder that may itself be removed.
+
+mod mirror;
+pub mod stage;

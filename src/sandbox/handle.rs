@@ -1,0 +1,185 @@
+//! A conversation's sandbox, as the rest of Backstay holds it. The work is done on the thread of `worker`.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use super::egress::ports::PortSummary;
+use super::journal::activity;
+use super::launch::{CuedShell, Launch, Role};
+use super::process::{Invocation, Process};
+use super::worker::{self, Task, Worker};
+use crate::diagnostics::OrLog;
+use crate::planner::{self, Rehearsal, Scope, View, origins};
+use crate::policy::environment::Variables;
+use crate::policy::plan::Plan;
+use crate::problem::Problem;
+use crate::protocol::PortAction;
+use crate::store::Store;
+use crate::workspace::{Folder, Site};
+
+/// A conversation's sandbox. Its methods block until the worker thread has answered.
+pub struct Sandbox {
+    /// Running commands hold it weakly, so that the worker ends with this value.
+    tasks: Option<Arc<mpsc::Sender<Task>>>,
+    pub activities: Arc<activity::Activities>,
+    origins: Arc<origins::Origins>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Sandbox {
+    pub fn start(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
+        let planner = planner::Planner::new(site, folder, store)?;
+        let (tasks, queue) = mpsc::channel();
+        let (tasks, origins) = (Arc::new(tasks), planner.origins.clone());
+        let worker = Worker::new(planner, Arc::downgrade(&tasks));
+        let activities = worker.activities.clone();
+        let thread =
+            std::thread::Builder::new().name("sandbox".into()).spawn(move || worker.serve(&queue));
+        Ok(Self {
+            tasks: Some(tasks),
+            activities,
+            origins,
+            thread: Some(thread.map_err(|error| Problem::caused("cannot start a thread", &error))?),
+        })
+    }
+
+    /// One that has no conversation's folder, and goes when it is dropped.
+    pub fn passing(site: Site) -> Result<Self, Problem> {
+        let (folder, store) = (Folder::passing(&site.dirs.data)?, Store::open(&site.dirs.data)?);
+        Self::start(site, folder, store)
+    }
+
+    fn post(&self, task: Task) {
+        if let Some(tasks) = &self.tasks {
+            let _ = tasks.send(task);
+        }
+    }
+
+    fn ask<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Worker) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let (reply, answer) = mpsc::channel();
+        self.post(Box::new(move |worker| drop(reply.send(task(worker)))));
+        answer.recv().unwrap_or_else(|_| Err(worker::stopped()))
+    }
+
+    /// Whether commands can be contained. It costs a launch only while that is in doubt.
+    pub fn probe(&self) -> Result<(), Problem> {
+        self.ask(Worker::probe)
+    }
+
+    /// How many jobs have been launched so far.
+    pub fn jobs_started(&self) -> usize {
+        self.ask(|worker| Ok(worker.jobs_started)).unwrap_or(0)
+    }
+
+    /// Whether the last command that started had a journal.
+    pub fn has_journal(&self) -> bool {
+        self.ask(|worker| Ok(worker.has_journal)).unwrap_or(false)
+    }
+
+    /// Sets up what the conversation's commands share, and starts no command to prove it.
+    pub fn open(&self) -> Result<(), Problem> {
+        self.ask(Worker::open)
+    }
+
+    /// From here on, every view and launch has throw-away write roots.
+    pub fn begin_rehearsal(&self) -> Result<std::sync::Arc<Rehearsal>, Problem> {
+        self.ask(Worker::begin_rehearsal)
+    }
+
+    /// Its layers go with the last `Rehearsal` or `View` that holds them.
+    pub fn end_rehearsal(&self) {
+        self.post(Box::new(Worker::end_rehearsal));
+    }
+
+    /// For when the settings or the project's standing have changed.
+    pub fn move_to(&self, site: Site) -> Result<(), Problem> {
+        self.ask(move |worker| worker.move_to(site))
+    }
+
+    pub fn view(&self, scope: Scope) -> Result<View, Problem> {
+        self.ask(move |worker| worker.view(&scope))
+    }
+
+    pub fn launch(&self, launch: Launch) -> Result<(Process, View), Problem> {
+        self.ask(move |worker| worker.launch(launch))
+    }
+
+    /// Starts the next call's sandbox ahead of need, and does not wait.
+    pub fn start_spare(&self, scope: Scope, role: Role, shell: Option<CuedShell>) {
+        self.post(Box::new(move |worker| {
+            worker.backend.start_spare(&mut worker.planner, &scope, &role, shell)
+        }));
+    }
+
+    pub fn drop_spare(&self) {
+        self.post(Box::new(|worker| worker.backend.drop_spare()));
+    }
+
+    /// Makes the floors that have appeared since read-only for running jobs. Says whether any job runs.
+    pub fn protect_new_floors(&self) -> bool {
+        self.ask(|worker| Ok(worker.protect_new_floors())).unwrap_or(true)
+    }
+
+    /// Takes what now lies at `path` for the user's own, also where a running job has a floor lifted.
+    pub fn accept_floors(&self, path: &Path, plan: &Plan) {
+        self.activities.accept(path, plan);
+    }
+
+    /// For a file that a file tool wrote, and that is therefore no secret, whatever its name.
+    pub fn note_written(&self, path: &Path) {
+        self.origins.note_written(path);
+        let path = path.to_owned();
+        self.post(Box::new(move |worker| worker.planner.note_written(path)));
+    }
+
+    /// The answer is for the user.
+    pub fn ports(&self, action: PortAction) -> Result<String, Problem> {
+        self.ask(move |worker| worker.ports()?.act(action))
+    }
+
+    /// Empty where the back end has no ports of its own.
+    pub fn port_summary(&self) -> PortSummary {
+        self.ask(|worker| worker.ports()?.summary()).unwrap_or_default()
+    }
+
+    /// Closes the ports that were published for as long as a job runs.
+    pub fn stop_serving(&self) {
+        // A worker that has stopped has closed them all.
+        self.ask(Worker::stop_serving).or_log();
+    }
+
+    /// Runs a command with the user's full rights.
+    pub fn launch_outside(
+        &self,
+        invocation: Invocation,
+        environment: Variables,
+    ) -> Result<Process, Problem> {
+        self.ask(move |worker| {
+            if worker.planner.rehearsal.is_some() {
+                return Err(Problem::failed("a rehearsal runs nothing outside the sandbox"));
+            }
+            Ok(Process::outside(&invocation, &environment)?)
+        })
+    }
+
+    /// What the user should be told since the last time.
+    pub fn notices(&self) -> Vec<String> {
+        self.ask(|worker| Ok(std::mem::take(&mut worker.planner.notices))).unwrap_or_default()
+    }
+
+    /// The caches that are private for want of an overlay, and why.
+    pub fn private_caches(&self) -> Vec<(PathBuf, String)> {
+        self.ask(|worker| Ok(worker.backend.private_caches())).unwrap_or_default()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.tasks = None;
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,91 @@
+//! The re-executed side of the sandbox. Only these processes enter namespaces or restrict themselves.
+//!
+//! A call runs as: `enter` (joins the holder and mounts the tree) → bubblewrap → `init` → the command.
+
+mod caller;
+mod confine;
+pub mod container_init;
+mod descriptor;
+mod enter;
+mod forward;
+pub mod helper;
+mod host_network;
+mod init;
+mod install_watch;
+mod interrupt;
+mod kept_worktrees;
+pub mod listeners;
+mod mask_opens;
+pub mod own_sockets;
+mod path_calls;
+pub mod port_relay;
+pub mod probes;
+mod process_table;
+mod receiver;
+mod recorder;
+mod seccomp;
+mod stragglers;
+mod streams;
+mod supervisor;
+mod sys;
+mod target;
+pub mod tree;
+mod waiting;
+mod watchdog;
+pub mod wire;
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::process::ExitCode;
+
+pub use confine::can_listen;
+pub use sys::{detach, inherit, landlock_abi, niceness, trim_memory};
+use wire::{Channel, Failure, Order, Report, Step};
+
+/// The first argument of a launcher; the second is its channel's descriptor.
+pub const ARGUMENT: &str = "__launch";
+
+/// Carries out the next order on the channel.
+pub fn main(descriptor: &str) -> ExitCode {
+    let Some(channel) = descriptor.parse().ok().and_then(sys::adopt).map(Channel::from) else {
+        eprintln!("error: {ARGUMENT} is for Backstay's own use");
+        return ExitCode::from(2);
+    };
+    match carry_out(&channel) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            let _ = channel.send(&Report::Failed(failure), &[]);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn carry_out(channel: &Channel) -> Result<(), Failure> {
+    let Some((order, descriptors)) = channel.receive().step("read the order")? else {
+        return Ok(());
+    };
+    match order {
+        Order::Hold => hold(channel),
+        Order::Prepare(volumes) => enter::prepare(channel, &descriptors, &volumes),
+        Order::Enter(entry) => enter::call(&descriptors, &entry),
+        Order::Protect { work, mounts, refreshed } => {
+            enter::protect(channel, &descriptors, &work, &mounts, refreshed.as_deref())
+        }
+        Order::Porter => enter::join(&descriptors).and_then(|()| port_relay::serve(channel)),
+        Order::Wait => waiting::for_program(channel),
+        Order::Run(program) => init::run(channel, descriptors, &program, || Ok(())),
+        Order::StandBy(program) => waiting::for_cue(channel, descriptors, &program),
+        Order::Interrupt => Err("no program runs").step("interrupt"),
+        Order::Cue(_) => Err("no program stands by").step("give the cue"),
+    }
+}
+
+/// Hands over the namespaces that bubblewrap made. The descriptors keep them alive, so no process has to.
+fn hold(channel: &Channel) -> Result<(), Failure> {
+    let opened = ["/proc/self/ns/user", "/proc/self/ns/net", "/proc/self/ns/mnt", "/"]
+        .iter()
+        .map(|path| File::open(path).map(OwnedFd::from))
+        .collect::<Result<Vec<_>, _>>()
+        .step("open the holder's namespaces")?;
+    channel.send(&Report::Ready, &opened.iter().map(AsFd::as_fd).collect::<Vec<_>>()).step("report")
+}

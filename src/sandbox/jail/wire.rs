@@ -1,0 +1,417 @@
+//! What Backstay and its launchers say to each other. Paths are `OsString`s, which survive JSON
+//! when they are not UTF-8.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut, Read, Seek, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::socket::{
+    self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::fs::files::Identity;
+use crate::policy::file::net::Network;
+use crate::policy::install::Watch;
+use crate::problem::{Cause, Problem};
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Hold,
+    /// This and the next two come with the holder's user, network and mount namespaces.
+    Prepare(Vec<Volume>),
+    Enter(Entry),
+    /// Also comes with the mount namespace of the running sandbox.
+    Protect {
+        work: OsString,
+        mounts: Vec<Mount>,
+        refreshed: Option<OsString>,
+    },
+    /// Comes with the holder's namespaces too.
+    Porter,
+    /// The next order is `Run`, and it fails as stale if a mount has moved or fallen away meanwhile.
+    Wait,
+    /// Comes with the command's three standard streams.
+    Run(Box<Program>),
+    /// The same, without the input. The program starts at once, and the report waits for `Cue`.
+    StandBy(Box<Program>),
+    /// The whole input of a program that stands by. It fails as stale as `Wait` does.
+    Cue(String),
+    /// Sends SIGINT to the running command. `init` reports once all of it has ended, or at a hang-up.
+    Interrupt,
+}
+
+/// A mount in the holder, which lasts for the conversation.
+#[derive(Serialize, Deserialize)]
+pub enum Volume {
+    Memory {
+        at: OsString,
+        megabytes: u64,
+        holds_programs: bool,
+    },
+    /// Replaces any overlay that is there.
+    Overlay {
+        at: OsString,
+        lower: OsString,
+        layer: OsString,
+    },
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// An empty folder to build the tree on.
+    pub work: OsString,
+    /// A rehearsal's layers, each with the write root that it stands in for.
+    pub swaps: Vec<(OsString, OsString)>,
+    /// An overlay whose lower folder the user may have changed since a command last looked.
+    pub refreshed: Option<OsString>,
+    pub pins: Vec<OsString>,
+    pub mounts: Vec<Mount>,
+    pub bwrap: Vec<OsString>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    pub at: OsString,
+    pub source: Source,
+    pub writable: bool,
+    pub target: Target,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    Path(OsString),
+    /// A path from which no program runs.
+    Data(OsString),
+    Device(OsString),
+    /// An empty file or folder, whichever the target is.
+    Empty,
+    Content {
+        bytes: Vec<u8>,
+        executable: bool,
+    },
+    Overlay {
+        lower: OsString,
+        layer: OsString,
+    },
+    /// The same, or the folder itself, read-only, where the kernel refuses an overlay.
+    OverlayIfPossible {
+        lower: OsString,
+        layer: OsString,
+    },
+    Terminals,
+    /// An empty file or folder with this mode. In a folder of ours that ends up read-only, it needs no mount.
+    Stub {
+        is_dir: bool,
+        mode: u32,
+        is_mounted: bool,
+    },
+    /// Not a mount: a link, in a folder of ours.
+    Link(OsString),
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Target {
+    Existing,
+    /// It must be this very file, or the plan is stale.
+    Same(Identity),
+    IfExists,
+    /// Made if missing. Only ever within a folder of ours, so that no file appears among the user's.
+    Create,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub arguments: Vec<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+    pub folder: OsString,
+    /// `None` runs it with the user's full rights.
+    pub confinement: Option<Confinement>,
+    pub guest: Option<Guest>,
+}
+
+/// For a command that we do not confine, and whose tree still ends with it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Guest {
+    pub proxy: Option<Proxy>,
+    /// Runs bash where the image has none.
+    pub spare_bash: Vec<OsString>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Confinement {
+    pub writable: Vec<OsString>,
+    /// Folders in which only the conversation can have made a socket.
+    pub private: Vec<OsString>,
+    /// Those of them below which some of the host's files show, and so share their Landlock rule.
+    pub shared: Vec<OsString>,
+    pub sockets: Vec<OsString>,
+    pub processes: u64,
+    pub memory: u64,
+    pub niceness: i32,
+    pub journal: Option<Journal>,
+    /// The masks whose opening is reported.
+    pub masks: Vec<OsString>,
+    /// Set when there is no namespace, and so no mount does a part of the work.
+    pub unshared: Option<Unshared>,
+    pub proxy: Option<Proxy>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Proxy {
+    pub password: String,
+    /// Otherwise it only lends logins.
+    pub has_network: bool,
+    /// The `host:port`s that a plain connection reaches.
+    pub forwards: Vec<String>,
+    /// A plain connection also reaches whatever this policy admits.
+    pub policy: Option<Network>,
+    pub install: Option<WatchedInstall>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct WatchedInstall {
+    pub watch: Watch,
+    /// With it the supervisor opens and ends the install's pass. It is in no command's environment.
+    pub key: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unshared {
+    pub readable: Vec<OsString>,
+    pub listable: Vec<OsString>,
+    /// `None` lets whatever is readable run.
+    pub executable: Option<Vec<OsString>>,
+    pub devices: Vec<OsString>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Journal {
+    /// The deepest above a path decides. Where there is none, it is closed.
+    pub zones: Vec<(OsString, Zone)>,
+    /// The folders and links above floors, which only Backstay can move or remove for a command.
+    pub pins: Vec<OsString>,
+    pub kept_worktrees: Vec<crate::policy::kept_worktree::KeptWorktree>,
+    /// Where there are masks: the config file, named in git's variables, that has git pass over them.
+    pub git_shield: Option<String>,
+    /// A job outlasts the snapshot that it began under, so each of its calls waits.
+    pub holds_all: bool,
+    /// Where no mount keeps a floor, a change to what is closed is refused here. That stops a
+    /// mistake, and not a command that races its own system calls.
+    pub refuses: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Zone {
+    Recorded,
+    Private,
+    /// The mounts refuse a write.
+    Closed,
+    /// Closed, but Backstay is asked first, and may carry the change out.
+    Mediated,
+    /// The mounts would let a write into a private layer, where it would pass for a real one.
+    Refused,
+    /// The home folder's private layer. A file at its top with no dot is the user's, and is refused.
+    Home,
+    /// A throw-away layer over a read-only project, which takes only tools' caches.
+    Caches,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct BlockedWrite {
+    pub path: OsString,
+    /// Whether it had to be a new file, as a lock or a temporary one must.
+    pub is_exclusive: bool,
+    /// The program got the file to read, and may never have tried to write it.
+    pub was_readable: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// From `init`, it comes with its mount namespace and the proxy's listener.
+    Ready,
+    /// The same, and last comes the journal's stream.
+    Recording,
+    /// For each volume, why it could not be mounted.
+    Prepared(Vec<Option<String>>),
+    Failed(Failure),
+    Finished(Ending),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ending {
+    /// As a shell reports it: 128 and the signal, for one that was killed.
+    pub status: i32,
+    pub limit: Option<Limit>,
+    /// Whether processes were still running when the command ended.
+    pub left_running: bool,
+    /// Whether the process that reports is the last of its sandbox.
+    pub is_last: bool,
+    pub blocked_sockets: Vec<String>,
+    pub blocked_writes: Vec<BlockedWrite>,
+    pub opened_masks: Vec<OsString>,
+    /// The links that it made in a write root, and that lead out of it.
+    pub new_links: Vec<OsString>,
+    pub wanted_namespace: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Limit {
+    Processes,
+    Memory,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    pub message: String,
+    pub kind: FailureKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum FailureKind {
+    /// The files changed after the plan was made, so a new plan may succeed.
+    Stale,
+    NoWorkingFolder,
+    /// The kernel allows one seccomp listener, and a container around us has it.
+    OtherListener,
+    Other,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { message: message.into(), kind }
+    }
+
+    pub fn stale(message: &str) -> Self {
+        Self::new(FailureKind::Stale, message)
+    }
+
+    /// The same, with `what` in front of the message.
+    pub fn within(self, what: &str) -> Self {
+        Self::new(self.kind, format!("{what}: {}", self.message))
+    }
+}
+
+impl From<Failure> for Problem {
+    fn from(failure: Failure) -> Self {
+        let cause =
+            (failure.kind == FailureKind::NoWorkingFolder).then_some(Cause::NoWorkingFolder);
+        Self { cause, ..Self::failed(failure.message) }
+    }
+}
+
+pub const OTHER_LISTENER: &str = "another seccomp listener is installed";
+
+/// Names the step that an error came from.
+pub trait Step<T> {
+    fn step(self, step: impl Display) -> Result<T, Failure>;
+}
+
+impl<T, E: Display> Step<T> for Result<T, E> {
+    fn step(self, step: impl Display) -> Result<T, Failure> {
+        self.map_err(|error| Failure::new(FailureKind::Other, format!("cannot {step}: {error}")))
+    }
+}
+
+/// Carries values and descriptors. A value travels in a memory file, so its size is no concern.
+pub struct Channel(OwnedFd);
+
+const MAX_DESCRIPTORS: usize = 64;
+
+impl Channel {
+    pub fn pair() -> io::Result<(Self, Self)> {
+        let (ours, theirs) = socket::socketpair(
+            AddressFamily::Unix,
+            SockType::SeqPacket,
+            None,
+            SockFlag::SOCK_CLOEXEC,
+        )?;
+        Ok((Self(ours), Self(theirs)))
+    }
+
+    pub fn send(&self, value: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {
+        let mut body = File::from(memfd_create("backstay", MFdFlags::MFD_CLOEXEC)?);
+        body.write_all(&serde_json::to_vec(value)?)?;
+        body.rewind()?;
+        let all: Vec<RawFd> =
+            [body.as_fd()].iter().chain(descriptors).map(AsRawFd::as_raw_fd).collect();
+        let rights = [ControlMessage::ScmRights(&all)];
+        socket::sendmsg::<()>(
+            self.0.as_raw_fd(),
+            &[IoSlice::new(b".")],
+            &rights,
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )?;
+        Ok(())
+    }
+
+    /// `None` once the other side has hung up.
+    pub fn receive<T: DeserializeOwned>(&self) -> io::Result<Option<(T, Vec<OwnedFd>)>> {
+        let mut space = nix::cmsg_space!([RawFd; MAX_DESCRIPTORS]);
+        let mut byte = [0];
+        let mut descriptors = Vec::new();
+        loop {
+            let mut buffers = [IoSliceMut::new(&mut byte)];
+            match socket::recvmsg::<()>(
+                self.0.as_raw_fd(),
+                &mut buffers,
+                Some(&mut space),
+                MsgFlags::MSG_CMSG_CLOEXEC,
+            ) {
+                // A reset only says that the other side left an order unread; its report may still be queued.
+                Err(Errno::EINTR | Errno::ECONNRESET) => continue,
+                Err(error) => return Err(error.into()),
+                Ok(message) => {
+                    for part in message.cmsgs()? {
+                        if let ControlMessageOwned::ScmRights(received) = part {
+                            descriptors.extend(received.into_iter().filter_map(super::sys::adopt));
+                        }
+                    }
+                    break;
+                }
+            }
+        }
+        if descriptors.is_empty() {
+            return Ok(None);
+        }
+        let mut body = Vec::new();
+        File::from(descriptors.remove(0)).read_to_end(&mut body)?;
+        Ok(Some((serde_json::from_slice(&body)?, descriptors)))
+    }
+
+    /// Tells `init` to kill its command. A killed Backstay says the same by closing the channel.
+    pub fn hang_up(&self) {
+        let _ = socket::shutdown(self.0.as_raw_fd(), socket::Shutdown::Write);
+    }
+}
+
+impl From<OwnedFd> for Channel {
+    fn from(descriptor: OwnedFd) -> Self {
+        Self(descriptor)
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub const MIN_LANDLOCK_ABI: i32 = 2;
+
+/// They hold the proxy's address and password. Yarn 2 and later read only their own.
+pub const PROXY_VARIABLES: [&str; 7] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "YARN_HTTPS_PROXY",
+    "ALL_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+];

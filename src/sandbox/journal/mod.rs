@@ -1,0 +1,326 @@
+//! Backstay's end of a command's journal. It hands each touch to undo and to `origins`, has the
+//! mediator rule on those of a floor, and answers those that wait.
+
+pub mod activity;
+pub mod followers;
+pub mod hard_links;
+pub mod mediator;
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use nix::errno::Errno;
+
+use followers::Followers;
+use mediator::{Means, Ruling};
+
+use super::jail;
+use super::jail::wire::{Journal, Zone};
+use crate::fs::event::{Act, Answer, Touch};
+use crate::fs::files;
+use crate::fs::observer::Witness;
+use crate::net::Doorman;
+use crate::policy::exit::{Exit, Grant};
+use crate::policy::names;
+use crate::policy::plan::Plan;
+use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Presence};
+use crate::policy::why::Denial;
+use crate::sync::lock;
+use crate::workspace::Site;
+use crate::workspace::locations::shows_own;
+
+const MAX_NAMED: usize = 64;
+
+type Decision = Result<(), Denial>;
+
+pub struct Tap {
+    stream: Option<UnixStream>,
+    received: Vec<u8>,
+    listener: Option<Listener>,
+    pub followers: Option<Followers>,
+    /// One decision covers the rest of the command.
+    decided: Vec<(Exit, Decision)>,
+    asking: Option<Asking>,
+    waited: Duration,
+    archives_and_envs: Vec<PathBuf>,
+}
+
+/// A touch that waits for a decision.
+struct Asking {
+    touch: Touch,
+    exit: Exit,
+    since: Instant,
+    decision: BoxFuture<'static, Decision>,
+}
+
+pub struct Listener {
+    pub witness: Arc<dyn Witness>,
+    /// Without one, every exit is refused.
+    pub doorman: Option<Doorman>,
+    pub site: Arc<Site>,
+}
+
+/// What the journal adds to a command's result.
+#[derive(Debug, Default)]
+pub struct Seen {
+    /// The exits that came up as it ran and were refused, each with the reason.
+    pub refused: Vec<(Exit, Denial)>,
+    /// The tracked masks that git was kept from replacing.
+    pub spared: Vec<PathBuf>,
+    /// The masks that a program was stopped from staging as empty files.
+    pub kept_from_commit: Vec<PathBuf>,
+    /// The files that have become masks for what the command wrote into them.
+    pub new_masks: Vec<PathBuf>,
+    /// The new files whose names say that they are archives, or copies of a mask.
+    pub archives_and_envs: Vec<PathBuf>,
+}
+
+/// Whether commands under bubblewrap or Landlock get a journal.
+pub fn is_available(site: &Site) -> bool {
+    // Only a process that is under a filter can be under another listener.
+    static CAN_LISTEN: LazyLock<bool> = LazyLock::new(|| {
+        files::proc_number("/proc/self/status", "Seccomp:") == Some(0) || jail::can_listen()
+    });
+    site.settings.undo.journal && *CAN_LISTEN
+}
+
+pub fn order(plan: &Plan, is_job: bool) -> Journal {
+    let zones = plan.regions().filter_map(|(path, region)| {
+        let zone = match (region.access, region.reason) {
+            (_, Reason::HomeLayer) => Zone::Home,
+            (_, Reason::CacheLayer) => Zone::Caches,
+            _ if region.presence == Presence::Absent => {
+                return (plan.above(path).reason == Reason::HomeLayer)
+                    .then(|| (path.into(), Zone::Refused));
+            }
+            _ if region.writes_through() => Zone::Recorded,
+            (Access::Write, _) => Zone::Private,
+            _ if shows_own(path) => Zone::Private,
+            _ if plan.liftable(path).is_some() || plan.spared.contains(path) => Zone::Mediated,
+            _ => Zone::Closed,
+        };
+        Some((path.into(), zone))
+    });
+    let own = ["/dev/pts", "/sys"].map(|path| (path.into(), Zone::Private));
+    let pins = plan.pins().into_iter().filter(|_| plan.is_mediated).map(Into::into).collect();
+    Journal {
+        zones: zones.chain(own).collect(),
+        pins,
+        kept_worktrees: plan.kept_worktrees.clone(),
+        git_shield: crate::planner::version_control::git_shield(plan),
+        holds_all: is_job,
+        refuses: false,
+    }
+}
+
+impl Tap {
+    pub fn new(stream: Option<OwnedFd>) -> Self {
+        let stream =
+            stream.map(UnixStream::from).filter(|stream| stream.set_nonblocking(true).is_ok());
+        Self {
+            stream,
+            received: Vec::new(),
+            listener: None,
+            followers: None,
+            decided: Vec::new(),
+            asking: None,
+            waited: Duration::ZERO,
+            archives_and_envs: Vec::new(),
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.stream.is_some()
+    }
+
+    pub fn listen(&mut self, listener: Listener) {
+        if !self.is_open() {
+            listener.witness.lose_sight();
+        }
+        self.listener = Some(listener);
+    }
+
+    pub fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        self.stream.as_ref().map(AsFd::as_fd)
+    }
+
+    /// The time that decisions have taken, which is not the command's.
+    pub fn waited(&self) -> Duration {
+        self.waited + self.asking.as_ref().map_or(Duration::ZERO, |asking| asking.since.elapsed())
+    }
+
+    /// Deals with what has come, and says whether anything had.
+    pub fn serve(&mut self) -> bool {
+        let decision =
+            self.asking.as_mut().and_then(|asking| (&mut asking.decision).now_or_never());
+        if let Some((decision, asking)) = decision.and_then(|it| Some((it, self.asking.take()?))) {
+            self.waited += asking.since.elapsed();
+            self.decided.push((asking.exit, decision));
+            self.take(asking.touch);
+        }
+        let mut buffer = [0; 16 << 10];
+        let count = match self.stream.as_mut().map(|stream| stream.read(&mut buffer)) {
+            Some(Ok(count @ 1..)) => count,
+            ended => {
+                self.stream.take_if(|_| matches!(ended, Some(Ok(0))));
+                self.listener.iter().for_each(|listener| listener.witness.rest());
+                return false;
+            }
+        };
+        let mut received = std::mem::take(&mut self.received);
+        received.extend(&buffer[..count]);
+        let mut rest = received.as_slice();
+        while let Some(touch) = Touch::decode(&mut rest) {
+            self.take(touch);
+        }
+        self.received = rest.to_vec();
+        true
+    }
+
+    /// Answers a touch, or starts the decision that it needs.
+    fn take(&mut self, touch: Touch) {
+        let ruling = match touch.act {
+            Act::Unshare => self.unshare(&touch.path).unwrap_or_else(|error| failure(&error)),
+            Act::UnshareAll => self.unshare_all().unwrap_or_else(|error| failure(&error)),
+            _ if touch.asker.is_some() => self.mediate(&touch),
+            _ => self.record(&touch),
+        };
+        let saved = self.followers.as_ref().map_or(Ok(()), Followers::save_activity);
+        let ruling = saved.map_or_else(|error| failure(&error), |()| ruling);
+        let exit = match ruling {
+            _ if !touch.is_held => return,
+            Ruling::Answer(answer) => return self.answer(answer),
+            Ruling::Needs(exit) => *exit,
+        };
+        let is_decided = self.decided.iter().any(|(known, _)| known.grant == exit.grant);
+        let doorman = self.listener.as_ref().and_then(|listener| listener.doorman.clone());
+        if let Some(doorman) = doorman.filter(|_| !is_decided) {
+            let asked = exit.clone();
+            let decision = async move { doorman.knock(asked, None).await }.boxed();
+            self.asking = Some(Asking { touch, exit, since: Instant::now(), decision });
+            return;
+        }
+        if !is_decided {
+            let why = format!("{}, and nobody is there to allow it", exit.reason_in_words());
+            self.decided.push((exit, Err(Denial::Because(why))));
+        }
+        self.answer(Answer::Fails(Errno::EPERM));
+    }
+
+    /// Has undo keep what the touch can destroy. Gives the exit that is needed if it cannot.
+    fn keep(&self, touch: &Touch) -> Option<Ruling> {
+        let listener = self.listener.as_ref()?;
+        let loss = listener.witness.see(touch).err().filter(|_| touch.is_held)?;
+        let slash = if loss.path.is_dir() { "/" } else { "" };
+        let what = format!("{}{slash}", listener.site.show(&loss.path));
+        let exit = Exit::loss(what, loss.why);
+        (!is_allowed(&self.decided, &exit)).then(|| Ruling::Needs(Box::new(exit)))
+    }
+
+    /// A rehearsal has no followers, and needs no copy: its overlay makes one.
+    fn unshare(&mut self, path: &Path) -> io::Result<Ruling> {
+        let shared = match &mut self.followers {
+            Some(followers) if followers.can_write(path) => {
+                followers.hard_links.shared_at(path, followers.mediator.plan())?
+            }
+            _ => None,
+        };
+        let Some(shared) = shared else { return Ok(Ruling::Answer(Answer::GoOn)) };
+        if let Some(needs) = self.keep(&shared.removal()) {
+            return Ok(needs);
+        }
+        shared.make_private().map(|()| Ruling::Answer(Answer::Done))
+    }
+
+    /// For a command that hides the arguments of its calls.
+    fn unshare_all(&mut self) -> io::Result<Ruling> {
+        self.listener.iter().for_each(|listener| listener.witness.lose_sight());
+        if let Some(followers) = self.followers.as_mut().filter(|it| !it.has_unshared_all) {
+            // A copy destroys nothing, so it goes ahead also where undo cannot keep the original.
+            let keep =
+                |touch: &Touch| self.listener.iter().for_each(|it| drop(it.witness.see(touch)));
+            followers
+                .hard_links
+                .unshare_all(followers.mediator.plan(), &keep)
+                .map_err(|(_, error)| error)?;
+            followers.has_unshared_all = true;
+        }
+        Ok(Ruling::Answer(Answer::GoOn))
+    }
+
+    fn record(&mut self, touch: &Touch) -> Ruling {
+        if let Some(needs) = self.keep(touch) {
+            return needs;
+        }
+        if let Some(followers) = &mut self.followers {
+            followers.see(touch);
+            let is_telling = || {
+                names::is_archive(&touch.path) || followers.names.has_credential_name(&touch.path)
+            };
+            if matches!(touch.act, Act::Create | Act::Write)
+                && self.archives_and_envs.len() < MAX_NAMED
+                && is_telling()
+            {
+                self.archives_and_envs.push(touch.path.clone());
+            }
+        }
+        Ruling::Answer(Answer::GoOn)
+    }
+
+    fn mediate(&mut self, touch: &Touch) -> Ruling {
+        let (Some(followers), Some(listener)) = (&mut self.followers, &self.listener) else {
+            return Ruling::Answer(Answer::NotMediated);
+        };
+        let means = Means {
+            keep: &|path, act| listener.witness.see(&Touch::held(path.to_owned(), act)).is_ok(),
+            allowed: &|exit| is_allowed(&self.decided, exit),
+        };
+        let ruling = followers.mediator.rule(touch, &means);
+        if matches!(ruling, Ruling::Answer(Answer::GoOn | Answer::Done)) {
+            followers.see(touch);
+        }
+        ruling
+    }
+
+    fn answer(&mut self, answer: Answer) {
+        // Without an answer the sandbox ends, and that is reported.
+        self.stream.take_if(|stream| stream.write_all(&[answer.encode()]).is_err());
+    }
+
+    /// Unblocks the sandbox when its command is being ended.
+    pub fn stop_asking(&mut self) {
+        if self.asking.take().is_some() {
+            self.answer(Answer::Fails(Errno::EPERM));
+        }
+    }
+
+    /// Takes in the last entries. `used` are the hosts and logins that the command got.
+    pub fn finish(mut self, used: Vec<Grant>) -> Seen {
+        while self.serve() {}
+        let mut seen = Seen { archives_and_envs: self.archives_and_envs, ..Seen::default() };
+        if let Some(Followers { mediator, activity, author, origins, names, .. }) = self.followers {
+            seen.new_masks = author.finish(&names, &origins);
+            lock(&activity).used = used;
+            seen.spared.extend(mediator.spared);
+            seen.kept_from_commit.extend(mediator.kept_from_commit);
+        }
+        let refused =
+            self.decided.into_iter().filter_map(|(exit, decision)| Some((exit, decision.err()?)));
+        Seen { refused: refused.collect(), ..seen }
+    }
+}
+
+fn failure(error: &io::Error) -> Ruling {
+    Ruling::Answer(Answer::Fails(error.raw_os_error().map_or(Errno::EBUSY, Errno::from_raw)))
+}
+
+fn is_allowed(decided: &[(Exit, Decision)], exit: &Exit) -> bool {
+    decided.iter().any(|(known, decision)| known.grant == exit.grant && decision.is_ok())
+}

@@ -1,0 +1,146 @@
+//! What changed between two snapshots of a root.
+
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::fs::files;
+use crate::problem::Problem;
+use crate::undo::entry::{self, Change, Entry, Kind, Role};
+use crate::undo::git;
+use crate::undo::store::Vault;
+
+pub type Displaced = HashMap<u64, (Entry, PathBuf)>;
+
+#[derive(Clone, Copy)]
+pub struct Snapshot<'a> {
+    pub vault: &'a Vault,
+    pub root: &'a Path,
+    pub entry: Option<Entry>,
+}
+
+/// Something that a snapshot does not hold.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Gap {
+    pub path: PathBuf,
+    pub entry: Entry,
+}
+
+impl Snapshot<'_> {
+    pub fn get(&self, path: &Path) -> Result<Option<Entry>, Problem> {
+        let Ok(inside) = path.strip_prefix(self.root) else { return Ok(None) };
+        inside.iter().try_fold(self.entry, |folder, name| self.vault.child(folder.as_ref(), name))
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {
+        let file = self.get(path)?.filter(|entry| entry.kind == Kind::File);
+        Ok(file.map(|file| self.vault.read(&file)).transpose()?.flatten())
+    }
+
+    pub fn gaps(&self) -> Result<Vec<Gap>, Problem> {
+        let mut pending: Vec<Gap> =
+            self.entry.map(|entry| Gap { path: self.root.to_owned(), entry }).into_iter().collect();
+        let mut gaps = Vec::new();
+        while let Some(next) = pending.pop() {
+            if next.entry.totals.gaps > 0 {
+                let children = self.vault.tree(Some(&next.entry))?.into_iter().rev();
+                pending.extend(
+                    children.map(|(name, entry)| Gap { path: next.path.join(name), entry }),
+                );
+                gaps.extend(
+                    (next.entry.kind != Kind::Folder || next.entry.is_closed()).then_some(next),
+                );
+            }
+        }
+        Ok(gaps)
+    }
+}
+
+/// Each path that differs, folders before what is in them.
+pub fn paths(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
+    let is_passing = |change: &Change| {
+        [change.before, change.after].iter().flatten().all(|entry| entry.kind == Kind::Special)
+    };
+    let mut changes = unequal(before, after)?;
+    changes.retain(|change| change.differs() && !is_passing(change));
+    Ok(changes)
+}
+
+/// The earlier snapshot's entries that may have moved, by inode. A file may have, although one just
+/// like it is now in its place.
+pub fn displaced(before: Snapshot, after: Snapshot) -> Result<Displaced, Problem> {
+    let olds = unequal(before, after)?.into_iter().filter_map(|it| Some((it.before?, it.path)));
+    Ok(olds.map(|(entry, path)| (entry.stamp.inode, (entry, path))).collect())
+}
+
+/// The later snapshot's entries that may have moved, although one just like each may have been there before.
+pub fn placed(before: Snapshot, after: Snapshot) -> Result<Vec<Entry>, Problem> {
+    Ok(unequal(before, after)?.into_iter().filter_map(|change| change.after).collect())
+}
+
+/// Each path whose entry is not the very same, if only by its stamp.
+fn unequal(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
+    let vault = before.vault;
+    let mut changes = Vec::new();
+    let mut pending = vec![(before.root.to_owned(), before.entry, after.entry)];
+    while let Some((path, old, new)) = pending.pop() {
+        let tree_of = |entry: Option<Entry>| {
+            entry.filter(|entry| entry.kind == Kind::Folder).map(|entry| entry.hash)
+        };
+        // What lay in a folder that was left out is unknown, so nothing now in it counts as new.
+        let was_unknown = old.is_some_and(|old| old.is_dir() && !old.is_held());
+        if tree_of(old) != tree_of(new) && !was_unknown {
+            let (olds, news) = (vault.tree(old.as_ref())?, vault.tree(new.as_ref())?);
+            for name in olds
+                .iter()
+                .chain(&news)
+                .map(|(name, _)| name)
+                .collect::<BTreeSet<_>>()
+                .into_iter()
+                .rev()
+            {
+                let (old, new) =
+                    (entry::find(&olds, name).copied(), entry::find(&news, name).copied());
+                pending.extend((old != new).then(|| (path.join(name), old, new)));
+            }
+        }
+        changes.push(Change { path, before: old, after: new, role: Role::Plain });
+    }
+    Ok(changes)
+}
+
+/// Gives the changes their roles. `since` is when `before` was taken.
+pub fn interpret(
+    changes: Vec<Change>,
+    before: Snapshot,
+    after: Snapshot,
+    since: i64,
+) -> Result<Vec<Change>, Problem> {
+    let (of_git, mut plain): (Vec<_>, Vec<_>) =
+        changes.into_iter().partition(|change| change.either().is_some_and(Entry::belongs_to_git));
+    if before.entry.is_some_and(|root| root.totals.gaps > 0) {
+        mark_arrivals(&mut plain, &displaced(before, after)?, since);
+    }
+    plain.extend(git::interpret(of_git, before, after)?);
+    Ok(plain)
+}
+
+/// Finds the files that are new to the snapshot, yet older than it, and were not renamed within it.
+fn mark_arrivals(changes: &mut [Change], known: &Displaced, since: i64) {
+    for change in changes {
+        let Some(new) = change
+            .after
+            .filter(|new| new.kind != Kind::Folder && !known.contains_key(&new.stamp.inode))
+        else {
+            continue;
+        };
+        let Ok(found) = change.path.symlink_metadata() else { continue };
+        // Where the file system keeps no time of birth, an old mtime must do.
+        let born = Some(files::identity_of(&found).born.cast_signed())
+            .filter(|born| *born != 0)
+            .unwrap_or(new.stamp.modified);
+        if born < since && found.nlink() == 1 && new.is_held() {
+            change.role = Role::Arrival;
+        }
+    }
+}

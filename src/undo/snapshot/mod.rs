@@ -1,0 +1,5 @@
+//! Snapshots of a write root: taking one, knowing which folders to read again, and comparing two.
+
+pub mod compare;
+pub mod scan;
+pub mod watch;

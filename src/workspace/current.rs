@@ -1,0 +1,330 @@
+//! Where a conversation takes place: the project, its standing, and the settings in force.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::capabilities::Capabilities;
+use super::policy_file::Policy;
+use super::worktree;
+use crate::config::{Dirs, Settings};
+use crate::policy::environment::Variables;
+use crate::policy::rules;
+use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
+use crate::problem::Problem;
+use crate::protocol::{Host, Mode};
+use crate::store::{Project, Store};
+
+#[derive(Clone)]
+pub struct Site {
+    pub dirs: Dirs,
+    pub settings: Settings,
+    /// Of the back end that the settings name.
+    pub capabilities: Capabilities,
+    /// The user's own environment.
+    pub variables: Variables,
+    /// Where commands start: the project, or a folder in it.
+    pub folder: PathBuf,
+    pub project: Project,
+    pub standing: Standing,
+    pub other_projects: Vec<Project>,
+    /// It takes the place of the write roots and the allowed hosts.
+    pub policy: Option<Arc<Policy>>,
+    /// Text with an injection hit is in the model's context.
+    pub is_wary: bool,
+    /// The paths that the user's messages name, and that `read` exits have opened for the conversation.
+    pub opened: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Registered,
+    Unregistered,
+    /// The home folder or one above it, which is never a write root.
+    Home,
+}
+
+impl Site {
+    /// The nearest registered project that holds `folder`, or else `folder` itself.
+    pub fn find(
+        dirs: Dirs,
+        settings: Settings,
+        capabilities: Capabilities,
+        folder: &Path,
+        store: &Store,
+    ) -> Result<Self, Problem> {
+        let folder = real_folder(folder)?;
+        let mut other_projects = store.projects()?;
+        other_projects.retain(|project| !dirs.home.starts_with(&project.path));
+        let nearest = other_projects.iter().rposition(|project| folder.starts_with(&project.path));
+        let unregistered = || Project { path: folder.clone(), git_dirs: Vec::new() };
+        let (project, standing) = match nearest {
+            Some(index) => (other_projects.remove(index), Standing::Registered),
+            None if dirs.home.starts_with(&folder) => (unregistered(), Standing::Home),
+            None => (unregistered(), Standing::Unregistered),
+        };
+        let mut variables = Variables(std::env::vars_os().collect());
+        // Its name need not look secret.
+        for name in settings.model.providers.iter().filter_map(|it| it.key_variable.as_ref()) {
+            variables.0.remove(std::ffi::OsStr::new(name));
+        }
+        Ok(Self {
+            dirs,
+            settings,
+            capabilities,
+            variables,
+            folder,
+            project,
+            standing,
+            other_projects,
+            policy: None,
+            is_wary: false,
+            opened: Vec::new(),
+        })
+    }
+
+    /// A made-up project that knows of no other.
+    pub fn alone(
+        dirs: Dirs,
+        settings: Settings,
+        capabilities: Capabilities,
+        variables: Variables,
+        folder: PathBuf,
+    ) -> Self {
+        let project = Project { path: folder.clone(), git_dirs: Vec::new() };
+        Self {
+            dirs,
+            settings,
+            capabilities,
+            variables,
+            folder,
+            project,
+            standing: Standing::Registered,
+            other_projects: Vec::new(),
+            policy: None,
+            is_wary: false,
+            opened: Vec::new(),
+        }
+    }
+
+    /// The hosts that every command reaches with no exit. After an injection hit there are none.
+    pub fn open_hosts(&self) -> Vec<Host> {
+        if self.is_wary { Vec::new() } else { rules::open_hosts(&self.settings) }
+    }
+
+    /// The hosts that the config names, and that are exits all the same: those of rules, and after an
+    /// injection hit those that were open.
+    pub fn ruled_hosts(&self) -> Vec<Host> {
+        let suspended = if self.is_wary { rules::open_hosts(&self.settings) } else { Vec::new() };
+        [rules::hosts(&self.settings), suspended].concat()
+    }
+
+    /// The top of the worktree of which the project is only a subfolder. A home folder that is kept in git is none.
+    pub fn repository_around(&self) -> Option<&Path> {
+        worktree::worktree_of(&self.project.path)
+            .filter(|top| *top != self.project.path && !self.dirs.home.starts_with(top))
+    }
+
+    /// With `workspace.expose_paths = false`: the variables that stand for the write roots.
+    pub fn aliases(&self) -> Vec<(String, PathBuf)> {
+        if self.settings.workspace.expose_paths {
+            return Vec::new();
+        }
+        let own = Some(&self.project).filter(|_| self.standing != Standing::Home);
+        let others = self.other_projects.iter().map(|project| project.path.clone());
+        let roots = (self.project.git_dirs.iter().cloned())
+            .chain(self.configured_roots().unwrap_or_default())
+            .chain(others);
+        let numbered = (1..).zip(roots).map(|(number, root)| (format!("ROOT_{number}"), root));
+        own.map(|own| ("WORKSPACE".to_owned(), own.path.clone()))
+            .into_iter()
+            .chain(numbered)
+            .collect()
+    }
+
+    /// The folder of each project, and of the working one unless it holds the home folder.
+    pub fn project_paths(&self) -> impl Iterator<Item = &Path> {
+        let own = (self.standing != Standing::Home).then_some(&self.project);
+        self.other_projects.iter().chain(own).map(|project| project.path.as_path())
+    }
+
+    /// Each project and its git folders, whatever the mode. The home folder is never among them.
+    pub fn project_folders(&self) -> impl Iterator<Item = PathBuf> {
+        let projects = self.other_projects.iter().chain([&self.project]);
+        projects
+            .filter(|project| !self.dirs.home.starts_with(&project.path))
+            .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
+    }
+
+    /// Those of `sandbox.write_roots` that exist.
+    pub fn configured_roots(&self) -> Result<Vec<PathBuf>, Problem> {
+        let checked = |entry: &String| {
+            let path = self.dirs.expand(entry).canonicalize().ok()?;
+            Some(
+                match unfit_as_root(&path, &self.dirs, &self.variables)
+                    .or_else(|| (!path.is_dir()).then(|| "it is not a folder".into()))
+                {
+                    Some(why) => Err(Problem::usage(format!(
+                        "sandbox.write_roots cannot hold {entry}: {why}"
+                    ))
+                    .fix("take it out of the config, or name a narrower folder")),
+                    None => Ok(path),
+                },
+            )
+        };
+        self.settings.sandbox.write_roots.iter().filter_map(checked).collect()
+    }
+
+    /// Whether a command of some conversation can write there with no grant.
+    pub fn could_write(&self, path: &Path) -> bool {
+        let mut configured =
+            self.settings.sandbox.write_roots.iter().map(|root| self.dirs.expand(root));
+        self.project_folders().any(|folder| path.starts_with(folder))
+            || configured.any(|root| path.starts_with(root))
+    }
+
+    /// `sandbox.read_roots`, as they are written.
+    pub fn read_roots(&self) -> Result<Vec<PathBuf>, Problem> {
+        let checked = |entry: &String| {
+            let path = self.dirs.expand(entry);
+            match path.canonicalize().is_ok_and(|real| self.dirs.home.starts_with(real)) {
+                true => Err(Problem::usage(format!(
+                    "sandbox.read_roots cannot hold {entry}: a home folder never opens whole"
+                ))
+                .fix("name the folders in it that commands need")),
+                false => Ok(path),
+            }
+        };
+        self.settings.sandbox.read_roots.iter().map(checked).collect()
+    }
+
+    /// The folders that `sandbox.caches` names, there or not. A built-in one comes with its entry.
+    pub fn caches(&self) -> Vec<(PathBuf, Option<&'static CacheEntry>)> {
+        let mut caches = Vec::new();
+        for name in &self.settings.sandbox.caches {
+            if name != "default" {
+                caches.push((self.dirs.expand(name), None));
+                continue;
+            }
+            for entry in &TABLES.caches {
+                let moved =
+                    entry.variable.iter().flat_map(|variable| self.variables.paths(variable));
+                let usual = expand(&entry.path, &self.dirs, &self.variables);
+                caches.extend(moved.chain(usual).next().map(|path| (path, Some(entry))));
+            }
+        }
+        caches
+    }
+
+    /// Makes the working folder the project, registered or not.
+    pub fn adopt_folder(&mut self) -> Result<(), Problem> {
+        if self.standing != Standing::Registered || self.project.path != self.folder {
+            self.project = describe_project(&self.folder, &self.dirs, &self.variables)?;
+            self.standing = Standing::Registered;
+        }
+        Ok(())
+    }
+
+    /// Makes the repository around the working folder the project, since git needs all of it. Where there is
+    /// none that can be a write root, it is the folder itself.
+    pub fn adopt_repository(&mut self) -> Result<(), Problem> {
+        self.adopt_folder()?;
+        let whole =
+            self.repository_around().map(|top| describe_project(top, &self.dirs, &self.variables));
+        if let Some(Ok(whole)) = whole {
+            self.project = whole;
+        }
+        Ok(())
+    }
+
+    /// A path as the user and the model see it: relative within the working folder.
+    pub fn show(&self, path: &Path) -> String {
+        match path.strip_prefix(&self.folder) {
+            Ok(inside) if !inside.as_os_str().is_empty() && self.standing != Standing::Home => {
+                inside.display().to_string()
+            }
+            _ => self.dirs.show(path),
+        }
+    }
+
+    /// Where commands find a path of the host. In a container, the project has another place.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        self.workspace()
+            .and_then(|workspace| moved(path, &self.project.path, workspace))
+            .unwrap_or_else(|| path.to_owned())
+    }
+
+    /// The reverse of `inside`.
+    pub fn on_host(&self, path: &Path) -> PathBuf {
+        let workspace = self.workspace().filter(|_| !path.starts_with(&self.project.path));
+        workspace
+            .and_then(|workspace| moved(path, workspace, &self.project.path))
+            .unwrap_or_else(|| path.to_owned())
+    }
+
+    fn workspace(&self) -> Option<&Path> {
+        self.capabilities.image.as_ref().map(|image| image.project.as_path())
+    }
+
+    /// `auto` needs a sandbox, and a folder that could be a project.
+    pub fn mode_in_force(&self, chosen: Mode, contained: bool) -> Mode {
+        if chosen == Mode::Auto && (!contained || self.standing == Standing::Home) {
+            Mode::Cautious
+        } else {
+            chosen
+        }
+    }
+
+    pub fn branch(&self) -> Option<String> {
+        worktree::branch(&self.folder)
+    }
+}
+
+fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    Some(to.join(path.strip_prefix(from).ok()?).components().collect())
+}
+
+pub fn real_folder(folder: &Path) -> Result<PathBuf, Problem> {
+    let found = folder.canonicalize().and_then(|real| real.read_dir().map(|_| real));
+    found.map_err(|error| {
+        Problem::usage(format!("cannot use the folder {}: {error}", folder.display()))
+            .fix("name a folder that exists and that you can read")
+    })
+}
+
+/// What registering `folder` would record, if it can be a write root at all.
+pub fn describe_project(
+    folder: &Path,
+    dirs: &Dirs,
+    variables: &Variables,
+) -> Result<Project, Problem> {
+    let refuse = |why: String| {
+        Problem::usage(format!("{} cannot be a project: {why}", dirs.show(folder)))
+            .fix("change to the folder of the code that you are working on")
+    };
+    if let Some(why) = unfit_as_root(folder, dirs, variables) {
+        return Err(refuse(why));
+    }
+    let mut git_dirs = worktree::linked_dirs(folder);
+    git_dirs.retain(|dir| unfit_as_root(dir, dirs, variables).is_none());
+    Ok(Project { path: folder.to_owned(), git_dirs })
+}
+
+fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<String> {
+    let holds = |path: &Path| {
+        folder.starts_with(path) || path.canonicalize().is_ok_and(|real| folder.starts_with(real))
+    };
+    if dirs.home.starts_with(folder) {
+        return Some("the home folder, or one above it, is never a write root".to_owned());
+    }
+    if holds(&dirs.config) || holds(&dirs.data) {
+        return Some("it holds Backstay's own files".to_owned());
+    }
+    if ["/proc", "/sys"].iter().any(|top| folder.starts_with(top)) || folder == Path::new("/dev") {
+        return Some("it belongs to the kernel".to_owned());
+    }
+    let secrets = locate(&TABLES.secrets, dirs, variables);
+    secrets
+        .iter()
+        .find(|(path, _)| holds(path))
+        .map(|(_, reason)| format!("it is hidden from commands ({reason})"))
+}

@@ -1,0 +1,17 @@
+//! Where a conversation takes place: the project, its repository, the settings and policy in force, and the
+//! conversation's own folder. It describes, and starts nothing: the planner, the sandbox and undo all read it.
+
+pub mod capabilities;
+pub mod current;
+pub mod folder;
+pub mod locations;
+mod named_paths;
+pub mod packages;
+pub mod policy_file;
+pub mod registries;
+pub mod repository;
+pub mod rules;
+pub mod worktree;
+
+pub use current::{Site, Standing};
+pub use folder::Folder;

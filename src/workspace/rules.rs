@@ -1,0 +1,112 @@
+//! Sets the config's rules against the disk: where their paths lead, and whether they may apply.
+
+use std::path::{Path, PathBuf};
+
+use super::current::Site;
+use crate::config::{Rule, SandboxSettings};
+use crate::fs::files;
+use crate::policy::exit::{Exit, Grant};
+use crate::policy::names::Names;
+use crate::policy::reason::Reason;
+use crate::policy::rules::{self, Capability};
+use crate::policy::tables::{TABLES, locate};
+
+/// What the rule opens, or why it is inactive.
+pub fn load(rule: &Rule, site: &Site) -> Result<Capability, String> {
+    match rule {
+        Rule::Host { .. } => {
+            rules::host_of(rule).map(Capability::Host).ok_or_else(|| "it names no host".into())
+        }
+        Rule::Socket { path } => real(path, site).map(Capability::Socket),
+        Rule::Device { path } => match real(path, site)? {
+            device if device.starts_with("/dev") => Ok(Capability::Device(device)),
+            _ => Err("it names nothing under /dev".into()),
+        },
+        Rule::Write { under, project } => {
+            let under = real(under, site)?;
+            if let Some(why) = overlap(&under, site) {
+                return Err(why);
+            }
+            let project = project.as_ref().map(|project| real(project, site)).transpose()?;
+            Ok(Capability::Write { under, project })
+        }
+    }
+}
+
+/// The active rules, with their numbers in `backstay sandbox allow`.
+pub fn active(site: &Site) -> Vec<(usize, Capability)> {
+    let numbered = (1..).zip(&site.settings.sandbox.allow);
+    numbered.filter_map(|(number, rule)| Some((number, load(rule, site).ok()?))).collect()
+}
+
+/// The rule that `a` would save for the exit. It is active, and matches the exit.
+pub fn proposal(exit: &Exit, site: &Site) -> Option<Rule> {
+    let written = |path: &Path| path.to_str().map(|_| site.dirs.show(path));
+    let candidates = match &exit.grant {
+        Grant::Host(host) => vec![Rule::Host { host: host.name.clone(), port: host.port }],
+        Grant::Device(path) => vec![Rule::Device { path: written(path)? }],
+        Grant::Socket(path) => vec![Rule::Socket { path: written(path)? }],
+        Grant::Write(path) => {
+            let project = Some(written(&site.project.path)?);
+            // Where a file's folder is too wide, as the home folder is, the rule names the file.
+            let places = [path.parent().filter(|_| !path.is_dir()), Some(path)];
+            let places = places.into_iter().flatten().filter_map(written);
+            places.map(|under| Rule::Write { under, project: project.clone() }).collect()
+        }
+        _ => Vec::new(),
+    };
+    candidates.into_iter().find(|rule| {
+        rule.check().is_ok()
+            && load(rule, site).is_ok_and(|opens| opens.allows(exit, &site.project.path))
+    })
+}
+
+/// A link that a command can replace would let it choose what the rule opens.
+fn real(written: &str, site: &Site) -> Result<PathBuf, String> {
+    let (path, links) = files::locate(&site.dirs.expand(written)).ok_or("its links form a loop")?;
+    let ruled = site.settings.sandbox.allow.iter().filter_map(|rule| match rule {
+        Rule::Write { under, .. } => Some(site.dirs.expand(under)),
+        _ => None,
+    });
+    let writable: Vec<PathBuf> = (site.project_paths().map(Path::to_owned))
+        .chain(site.configured_roots().unwrap_or_default())
+        .chain(ruled.filter(|under| !site.dirs.home.starts_with(under)))
+        .collect();
+    match links.iter().find(|link| writable.iter().any(|root| link.starts_with(root))) {
+        Some(link) => Err(format!(
+            "it leads through {}, a link that a command could replace; name {} instead",
+            site.dirs.show(link),
+            site.dirs.show(&path)
+        )),
+        None => Ok(path),
+    }
+}
+
+fn overlap(under: &Path, site: &Site) -> Option<String> {
+    let dirs = &site.dirs;
+    if dirs.home.starts_with(under) {
+        return Some("it holds the home folder, and so its floors".into());
+    }
+    let own = [dirs.config.clone(), dirs.config_file(), dirs.data.clone()]
+        .into_iter()
+        .chain(std::env::current_exe());
+    let tables = [&TABLES.floors, &TABLES.secrets, &TABLES.redacted];
+    let floors = own
+        .map(|path| (path, "it is Backstay's own"))
+        .chain(tables.into_iter().flat_map(|table| locate(table, dirs, &site.variables)));
+    let mut floors = floors.flat_map(|(path, reason)| {
+        let real = files::locate(&path).map(|(real, _)| real);
+        [Some(path), real].into_iter().flatten().map(move |path| (path, reason))
+    });
+    let by_path = floors.find(|(floor, _)| floor.starts_with(under) || under.starts_with(floor));
+    let by_name = || {
+        let names = Names::new(&SandboxSettings::default(), dirs).ok()?;
+        under.ancestors().find_map(|part| {
+            let name = Path::new(part.file_name()?);
+            let git = (name == ".git").then_some(Reason::GitControl.text());
+            Some((part.to_owned(), git.or_else(|| names.floor(name, true))?))
+        })
+    };
+    let (floor, reason) = by_path.or_else(by_name)?;
+    Some(format!("it overlaps the floor {} ({reason})", dirs.show(&floor)))
+}
