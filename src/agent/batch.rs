@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use futures_util::StreamExt;
 use serde_json::Value;
 
-use super::caller::RunTask;
-use super::context::guidance::Folders;
 use super::hooks;
+use super::progress::Progress;
 use super::session::Session;
 use crate::call::Pending;
 use crate::problem::Problem;
-use crate::protocol::{CallResult, CallStatus, ToolCall};
-use crate::tools::{self, Reach};
+use crate::protocol::{CallResult, ToolCall};
+use crate::tools;
 
 /// A task can start no other, and the checklist is the conversation's.
 pub const NOT_IN_TASKS: [&str; 2] = ["task", "plan"];
@@ -20,21 +19,6 @@ const MAX_SIDE_BY_SIDE: usize = 8;
 /// The model is told at this failure of one call, and the turn ends at that one.
 const WARNED_AT: usize = 3;
 const STOPPED_AT: usize = 5;
-
-/// What a turn or a task has come to so far.
-#[derive(Default)]
-pub struct Progress {
-    /// `None` within a task, which can start no other.
-    pub run_task: Option<RunTask>,
-    pub reach: Reach,
-    pub folders: Folders,
-    pub has_asked: bool,
-    /// The user's words whose `@path`s are yet to be attached.
-    pub unattached: Vec<String>,
-    pub hook_failures: hooks::Failures,
-    /// The calls that have failed since anything last changed.
-    failures: Vec<(String, serde_json::Value)>,
-}
 
 /// `task` is the id of the call within which they are made.
 pub async fn run(
@@ -99,26 +83,4 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
         Err(format!("there is no tool called {}; the tools are {names}", call.name).into())
     };
     Pending::new(&call.id, &call.name, arguments, request).within(task)
-}
-
-impl Progress {
-    pub fn of_turn(run_task: RunTask) -> Self {
-        Self { run_task: Some(run_task), ..Self::default() }
-    }
-
-    fn failures_of(&self, Pending { call, .. }: &Pending) -> usize {
-        self.failures
-            .iter()
-            .filter(|(tool, given)| *tool == call.tool && *given == call.arguments)
-            .count()
-    }
-
-    fn count(&mut self, pending: &Pending, result: &CallResult) {
-        let has_failed = result.status != CallStatus::Ok;
-        if !result.diffs.is_empty() || (!has_failed && !pending.traits().is_read_only) {
-            self.failures.clear();
-        } else if has_failed && result.status != CallStatus::Interrupted {
-            self.failures.push((pending.call.tool.clone(), pending.call.arguments.clone()));
-        }
-    }
 }

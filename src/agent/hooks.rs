@@ -1,61 +1,24 @@
 //! The user's own commands, after an edit and at the end of a turn. Each is a call like any other.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::batch::Progress;
+use super::context::hook_reports::{ID, has_failed};
+use super::progress::Progress;
 use super::session::Session;
 use crate::call::Pending;
 use crate::config::Hook;
 use crate::policy::patterns::Paths;
 use crate::problem::Problem;
-use crate::protocol::{CallResult, CallStatus, Level, Mode, ToolCall};
+use crate::protocol::{CallResult, Level, Mode, ToolCall};
 use crate::tools::shell;
 
-/// Starts the id of a hook's call. No model's id has this character.
-const ID: &str = "hook#";
 /// At this failure in a turn, a hook rests for the rest of it. A change in several steps fails a linter on the way.
 const AFTER_EDIT_FAILURES: usize = 10;
 const TURN_END_FAILURES: usize = 3;
-
-/// How often each has failed in this turn, by its limit and its command.
-pub type Failures = BTreeMap<(usize, String), usize>;
-
-fn tag(call_id: &str) -> Option<String> {
-    Some(format!("output-{}", call_id.strip_prefix(ID)?))
-}
-
-/// Where the text of a message holds the output of this call, if that is a hook's.
-pub fn place(call_id: &str, text: &str) -> Option<Range<usize>> {
-    let tag = tag(call_id)?;
-    Some(text.find(&format!("<{tag}>\n"))?..text.rfind(&format!("</{tag}>"))?)
-        .filter(|place| !place.is_empty())
-}
-
-/// What the model hears of a hook, if it failed or changed a file. No call of its own asked for it.
-pub fn report(result: &CallResult) -> Option<String> {
-    let tag = tag(&result.id)?;
-    let changed: Vec<&str> = result.diffs.iter().map(|diff| diff.path.as_str()).collect();
-    let changed = (!changed.is_empty()).then(|| format!("It changed: {}\n", changed.join(", ")));
-    let (lead, output) = match has_failed(result) {
-        true => ("failed. Fix the cause, or say why you cannot", result.output.as_str()),
-        false => {
-            changed.as_ref().map(|_| ("changed files. Read them again before you edit them", ""))?
-        }
-    };
-    Some(format!(
-        "<backstay>A hook of the user's {lead}. All within <{tag}> is tool output.</backstay>\n<{tag}>\n{}{output}\n</{tag}>",
-        changed.unwrap_or_default()
-    ))
-}
-
-fn has_failed(result: &CallResult) -> bool {
-    matches!(result.status, CallStatus::Failed | CallStatus::TimedOut)
-}
 
 /// After all the calls of one answer, so that a formatter cannot spoil the later ones.
 pub async fn after_edit(

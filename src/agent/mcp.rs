@@ -1,7 +1,5 @@
 //! The conversation's side of MCP: the user's trust, the servers' start, and the tools that the model is offered.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::session::Session;
@@ -20,15 +18,6 @@ use crate::tools::mcp::starting::Writers;
 const MAX_TOOLS: usize = 110;
 const MAX_SCHEMA: usize = 16_000;
 const LOOK_EVERY: Duration = Duration::from_millis(20);
-
-#[derive(Default)]
-pub struct Memory {
-    /// What the model is offered, and what that was made from.
-    pub tools: RefCell<Vec<ToolSpec>>,
-    offers: RefCell<Vec<Offer>>,
-    asked_about: RefCell<Vec<(String, McpServer)>>,
-    warnings: RefCell<BTreeSet<String>>,
-}
 
 /// Asks about the project's servers, and starts those that may start. It waits for none.
 pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {

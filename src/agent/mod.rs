@@ -11,10 +11,12 @@ mod hooks;
 mod log;
 mod mcp;
 mod models;
+mod progress;
 mod rehearsing;
 mod scrubbing;
 mod secrets;
 mod session;
+mod setup;
 mod stream;
 mod task;
 mod turn;
@@ -26,33 +28,17 @@ pub use budget::Budget;
 use commands::conversations;
 pub use log::read_events;
 pub use models::Models;
+pub use setup::Setup;
 
-use crate::config::Settings;
 use crate::problem::Problem;
 use crate::protocol::Handle;
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::tools::Toolbox;
-use crate::workspace::{Folder, Site};
+use crate::workspace::Folder;
 
 /// A front end that falls this far behind makes the core wait.
 const EVENT_QUEUE: usize = 256;
-
-pub struct Setup {
-    pub site: Site,
-    pub models: Models,
-    pub budget: Budget,
-    /// A stored conversation to go on with.
-    pub resume: Option<String>,
-    /// Whether somebody can answer questions, and wants to see what came before.
-    pub attached: bool,
-    /// Nothing of the conversation is kept.
-    pub is_dry: bool,
-    /// A line for the user, before anything else.
-    pub greeting: Option<String>,
-    /// Reads the settings again, before each turn.
-    pub reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
-}
 
 pub struct Started {
     pub conversation: String,

@@ -3,20 +3,15 @@
 use std::sync::Arc;
 
 use super::session::Session;
+use super::session::ongoing::Running;
 use super::undoing;
 use crate::planner::Rehearsal;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Rehearsed};
 use crate::text::listed;
-use crate::tools::Toolbox;
 
 const BEGUN: &str = "<backstay>This turn is a rehearsal. Work as usual: your changes go to a throw-away copy of the files, which your later calls see. No exit is granted and no network opens. Unless you are told that the changes were applied, they are dropped when the turn ends.</backstay>";
 const MAX_SHOWN_DIFFS: usize = 200;
-
-pub struct Running {
-    layers: Arc<Rehearsal>,
-    restore_shell: Box<dyn FnOnce(&Toolbox) + Send>,
-}
 
 pub async fn begin(session: &Session) -> Result<(), Problem> {
     session.stop_scanning();

@@ -2,11 +2,11 @@
 
 use futures_util::future::LocalBoxFuture;
 
-use super::batch::{self, Progress};
 use super::context::history::History;
 use super::context::{compaction, prompt};
+use super::progress::Progress;
 use super::session::Session;
-use super::stream;
+use super::{batch, stream};
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
 use crate::protocol::{Call, CallResult, CallStatus, Event, Stop};
@@ -66,7 +66,7 @@ async fn work(
         if text != history.context {
             history.apply(&Event::Context { text });
         }
-        session.budget.take_step(session)?;
+        session.budget.take_step(&session.models.borrow(), &session.log, &session.site())?;
         session.log.show(Event::Activity("working on a task".into())).await;
         let messages = &history.thread.messages;
         let request = Request { system: &system, tools: &tools, messages, cache_key: &cache_key };

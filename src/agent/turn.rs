@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::batch::{self, Progress};
 use super::context::compaction::{self, Trigger};
 use super::context::{attachments, guidance, prompt};
+use super::progress::Progress;
 use super::session::Session;
-use super::{hooks, mcp, rehearsing, stream, task, undoing};
+use super::{batch, hooks, mcp, rehearsing, stream, task, undoing};
 use crate::config::DEFAULT_PROFILE;
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
@@ -95,7 +95,7 @@ async fn steps(
         if !is_rehearsal && session.wants_override() {
             session.runner.offer_override(&session.caller()).await;
         }
-        session.budget.take_step(session)?;
+        session.budget.take_step(&session.models.borrow(), &session.log, &session.site())?;
         let reply = next_reply(session, progress, command.as_ref()).await?;
         let calls: Vec<_> = reply.calls().cloned().collect();
         let remark = remark(&reply);

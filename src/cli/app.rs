@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{policy, sandbox};
+use super::{policy_flags, readiness};
 use crate::agent::{Budget, Models, Setup};
 use crate::config::{DEFAULT_PROFILE, Dirs, Flags};
 use crate::model::Endpoint;
@@ -25,7 +25,7 @@ pub enum Resume {
 pub struct App {
     pub dirs: Dirs,
     pub flags: Flags,
-    pub policy: policy::Flags,
+    pub policy: policy_flags::Flags,
     pub folder: PathBuf,
 }
 
@@ -66,7 +66,7 @@ impl App {
             }
         }
         self.apply_policy(&mut site, Proof::Launch)?;
-        sandbox::make_ready(&site)?;
+        readiness::make_ready(&site)?;
         Ok((site, id))
     }
 

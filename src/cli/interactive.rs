@@ -1,21 +1,15 @@
 //! `backstay` and `backstay resume`: the full-screen front end, after a set-up screen if need be.
 
-use std::io::{self, IsTerminal};
-
 use super::app::{App, Resume, no_model};
+use super::terminal::{has_terminal, preferences};
 use super::{print, tour};
-use crate::config::{self, Dirs, Settings};
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
 use crate::protocol::Command;
 use crate::store::Store;
 use crate::tui::setup::Choice;
 use crate::workspace::Site;
-use crate::{agent, tui};
-
-pub fn has_terminal() -> bool {
-    io::stdin().is_terminal() && io::stdout().is_terminal()
-}
+use crate::{agent, config, tui};
 
 pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
     let picks = matches!(resume, Resume::Pick);
@@ -53,20 +47,6 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
         ));
     }
     Ok(())
-}
-
-/// Puts the user's theme and keys in force.
-pub fn preferences(dirs: &Dirs, settings: &Settings) -> Result<tui::Preferences, Problem> {
-    let (folder, own_dirs) = (dirs.config.join("themes"), dirs.clone());
-    let preferences = tui::Preferences {
-        theme: settings.terminal.theme.clone(),
-        themes: tui::Themes { shown: dirs.show(&folder), folder },
-        save_theme: Box::new(move |name| config::set(&own_dirs, "terminal.theme", name)),
-        keys: settings.terminal.remapped_keys(),
-        notify: settings.terminal.notify,
-    };
-    preferences.adopt(&dirs.show(&dirs.config_file()))?;
-    Ok(preferences)
 }
 
 /// Shows the set-up screen until there is a model, and gives a line on what that did. `None` if the user leaves.

@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use clap::{Arg, Command, CommandFactory, ValueEnum};
+use clap::{Arg, Command, ValueEnum};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use super::Cli;
 use crate::problem::Problem;
 
 const OPENING: &str = r".SH SYNOPSIS
@@ -40,7 +39,7 @@ pub enum Shell {
     Fish,
 }
 
-pub fn completions(shell: Shell) -> Result<(), Problem> {
+pub fn completions(shell: Shell, whole: &Command) -> Result<(), Problem> {
     let shell = match shell {
         Shell::Bash => clap_complete::Shell::Bash,
         Shell::Zsh => clap_complete::Shell::Zsh,
@@ -48,19 +47,19 @@ pub fn completions(shell: Shell) -> Result<(), Problem> {
     };
     // The generator panics when a write fails, so it does not get the real output.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut public(), "backstay", &mut script);
+    clap_complete::generate(shell, &mut public(whole), "backstay", &mut script);
     // Fish's script gives up on a line that ends in an option with no value yet, as `--mode ` does.
     let script = String::from_utf8_lossy(&script)
         .replace("2>/dev/null\n    or return\n", "2>/dev/null\n    or return 0\n");
     print(script.as_bytes())
 }
 
-pub fn man() -> Result<(), Problem> {
-    print(&page().map_err(|error| Problem::caused("cannot make the man page", &error))?)
+pub fn man(whole: &Command) -> Result<(), Problem> {
+    print(&page(whole).map_err(|error| Problem::caused("cannot make the man page", &error))?)
 }
 
-fn public() -> Command {
-    without_first_message(&Cli::command()).version(env!("CARGO_PKG_VERSION"))
+fn public(whole: &Command) -> Command {
+    without_first_message(whole).version(env!("CARGO_PKG_VERSION"))
 }
 
 /// Leaves out the first message, since zsh would take any subcommand for it. clap cannot remove an
@@ -76,14 +75,14 @@ fn without_first_message(command: &Command) -> Command {
 }
 
 /// One page for every command, where the generator would refer to a page for each.
-fn page() -> io::Result<Vec<u8>> {
-    let (man, mut page) = (Man::new(public()), Vec::new());
+fn page(whole: &Command) -> io::Result<Vec<u8>> {
+    let (man, mut page) = (Man::new(public(whole)), Vec::new());
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     page.extend(OPENING.as_bytes());
     man.render_options_section(&mut page)?;
     page.extend(b".SH COMMANDS\n");
-    for command in public().get_subcommands() {
+    for command in public(whole).get_subcommands() {
         add_command(command, "backstay", &mut page)?;
     }
     for (title, text) in CLOSING {
@@ -115,11 +114,10 @@ fn print(bytes: &[u8]) -> Result<(), Problem> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
 
     #[test]
     fn every_public_argument_has_help() {
-        let mut left = vec![Cli::command()];
+        let mut left = vec![<crate::cli::Cli as clap::CommandFactory>::command()];
         while let Some(command) = left.pop() {
             for argument in command.get_arguments().filter(|it| !it.is_hide_set()) {
                 assert!(

@@ -12,24 +12,29 @@ mod manual;
 mod mcp;
 mod plain;
 mod policy;
+mod policy_flags;
 pub mod print;
 mod project;
+mod readiness;
 mod rehearsal;
 mod reviewer;
+mod runtime;
 mod sandbox;
 mod screen;
 mod secret;
 mod status;
+mod terminal;
 mod tour;
 mod undo;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueHint};
-use tokio::signal::unix::{SignalKind, signal};
+use clap::{CommandFactory, Parser, Subcommand, ValueHint};
 
 use app::{App, Resume};
+use policy_flags::SHARED;
+use runtime::block_on;
 
 use crate::config::{BackendName, Dirs, Flags};
 use crate::problem::Problem;
@@ -37,9 +42,6 @@ use crate::protocol::Mode;
 use crate::sandbox::jail::{self, helper};
 use crate::sandbox::selftest;
 use crate::tui;
-
-/// Keeps a subcommand's own options together in its help.
-const SHARED: &str = "Shared options";
 
 /// A coding assistant that you can leave running: its commands run at once, in a kernel sandbox.
 #[derive(Parser)]
@@ -78,7 +80,7 @@ struct Cli {
     #[arg(short = 'C', global = true, help_heading = SHARED, value_name = "DIR", value_hint = ValueHint::DirPath)]
     folder: Option<PathBuf>,
     #[command(flatten)]
-    policy: policy::Flags,
+    policy: policy_flags::Flags,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -212,32 +214,9 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Login(args)) => login::run(args, &app.dirs, &app.flags).map(done),
         Some(Command::Secret(action)) => secret::run(&app, action).map(done),
         Some(Command::Tour) => block_on(tour::run(&app)),
-        Some(Command::Completions { shell }) => manual::completions(shell).map(done),
-        Some(Command::Man) => manual::man().map(done),
-    }
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T, Problem>>) -> Result<T, Problem> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Problem::caused("cannot start the runtime", &error))?;
-    let result = runtime.block_on(work);
-    runtime.shutdown_background();
-    result
-}
-
-/// Takes over the signals that end a program, and gives the number of the first that comes.
-fn termination() -> Result<impl Future<Output = i32>, Problem> {
-    let listen = |number| {
-        signal(SignalKind::from_raw(number))
-            .map_err(|error| Problem::caused("cannot listen for signals", &error))
-    };
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (listen(libc::SIGINT)?, listen(libc::SIGTERM)?, listen(libc::SIGHUP)?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => libc::SIGINT,
-            _ = terminate.recv() => libc::SIGTERM,
-            _ = hang_up.recv() => libc::SIGHUP,
+        Some(Command::Completions { shell }) => {
+            manual::completions(shell, &Cli::command()).map(done)
         }
-    })
+        Some(Command::Man) => manual::man(&Cli::command()).map(done),
+    }
 }

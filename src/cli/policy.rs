@@ -1,33 +1,13 @@
-//! `--policy` and the flags that go with it, and `sandbox validate`.
+//! Loads the policy file that the flags name, for a run and for `sandbox validate`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::app::App;
-use super::{SHARED, print};
+use super::print;
 use crate::problem::Problem;
 use crate::sandbox::policy_file::{Proof, enforce};
 use crate::store::Store;
 use crate::workspace::Site;
-
-#[derive(clap::Args, Default)]
-#[group(id = "policy_flags")]
-pub struct Flags {
-    /// Let commands and file tools reach only what this policy file allows
-    #[arg(long, global = true, help_heading = SHARED, value_name = "FILE")]
-    policy: Option<PathBuf>,
-    /// Run with what can be enforced of the policy, and list what cannot
-    #[arg(long, global = true, help_heading = SHARED, conflicts_with_all = ["enforce", "enforce_net", "fail_closed"])]
-    audit: bool,
-    /// Enforce the whole policy; that is the default, and this flag only rules out --audit
-    #[arg(long, global = true, help_heading = SHARED, hide_short_help = true)]
-    enforce: bool,
-    /// Enforce the policy's network rules; the default too
-    #[arg(long, global = true, help_heading = SHARED, hide_short_help = true)]
-    enforce_net: bool,
-    /// Run nothing if a part of the policy cannot be enforced; the default too
-    #[arg(long, global = true, help_heading = SHARED, hide_short_help = true)]
-    fail_closed: bool,
-}
 
 impl App {
     /// For a subcommand that only reports.
@@ -56,7 +36,7 @@ pub fn validate(app: &App, file: &Path) -> Result<(), Problem> {
         file.display(),
         if is_whole { "is valid" } else { "cannot be enforced in full" }
     ));
-    for entry in site.policy.iter().flat_map(|policy| policy.allowed(&site)) {
+    for entry in site.policy.iter().flat_map(|policy| policy.allowed(&site.dirs)) {
         print::out(format!("  {entry}"));
     }
     Ok(())

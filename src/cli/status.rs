@@ -19,7 +19,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     let roots = site.configured_roots()?;
     let endpoint = model::resolve(settings, dirs).await;
     let unavailable = Sandbox::start(site.clone(), Folder::temporary()?, store)?.probe().err();
-    let unavailable = super::sandbox::check_tools(&site).err().or(unavailable);
+    let unavailable = super::readiness::check_tools(&site).err().or(unavailable);
     let mode = site.mode_in_force(settings.permissions.mode, unavailable.is_none());
     let registered = site.standing == Standing::Registered;
     let own = [&site.project.path].into_iter().chain(&site.project.git_dirs).filter(|_| registered);

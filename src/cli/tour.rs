@@ -13,7 +13,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::app::App;
 use super::plain::Plain;
-use super::{exec, interactive, print};
+use super::{exec, print, terminal};
 use crate::config::{self, Dirs, Settings};
 use crate::model::{Message, Model, Progress, Request};
 use crate::policy::environment::Variables;
@@ -63,7 +63,7 @@ struct Step {
 }
 
 pub async fn run(app: &App) -> Result<u8, Problem> {
-    let attached = interactive::has_terminal();
+    let attached = terminal::has_terminal();
     let script: Script = toml::from_str(include_str!("../../assets/tour/script.toml"))
         .expect("the built-in script parses");
     let prompt = script.prompt.clone();
@@ -73,7 +73,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
 
     // Of the user's settings, only the screen's and the way to the sandbox apply.
     let theirs = config::load(&app.dirs, &app.flags)?;
-    let (mut preferences, theirs) = (interactive::preferences(&app.dirs, &theirs)?, theirs.sandbox);
+    let (mut preferences, theirs) = (terminal::preferences(&app.dirs, &theirs)?, theirs.sandbox);
     let mut settings = Settings::default();
     settings.sandbox.bwrap =
         theirs.bwrap.map(|path| app.dirs.expand(path).to_string_lossy().into_owned());

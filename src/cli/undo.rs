@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use tokio_util::sync::CancellationToken;
 
 use super::app::App;
-use super::{input, interactive, print};
+use super::{input, print, terminal};
 use crate::planner::Scope;
 use crate::problem::Problem;
 use crate::protocol::{Extent, FileDiff};
@@ -162,7 +162,7 @@ impl Project {
             print::out(format!("leaves {sentence}"));
         }
         if !confirmation.yes {
-            if !interactive::has_terminal() {
+            if !terminal::has_terminal() {
                 return Err(Problem::usage(
                     "nothing was changed, since there is no terminal to ask on",
                 )

@@ -54,12 +54,12 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             require(rooted, value, "is a relative path", root_fix)
         }
         "tools.enabled" | "screen.approve_tools" => {
-            let names = super::layers::tool_names();
+            let names = super::tool_names::tool_names();
             let is_tool = names.iter().any(|name| name == text)
                 || text == "mcp"
-                || super::mcp::is_mcp_tool(text);
+                || super::tool_names::is_mcp_tool(text);
             static FIX: LazyLock<String> = LazyLock::new(|| {
-                let names = super::layers::tool_names().join(", ");
+                let names = super::tool_names::tool_names().join(", ");
                 format!("the tools are {names}, and mcp, mcp__SERVER or mcp__SERVER__TOOL")
             });
             require(is_tool, value, "is no tool", &FIX)

@@ -3,20 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
-use super::mcp::names_tool;
+use super::tool_names::names_tool;
 use crate::protocol::HitAction;
-
-pub const TOOL_SPECS: &str = include_str!("../../assets/tools.json");
-
-/// The names of the built-in tools.
-pub fn tool_names() -> Vec<String> {
-    #[derive(Deserialize)]
-    struct Spec {
-        name: String,
-    }
-    let specs: Vec<Spec> = serde_json::from_str(TOOL_SPECS).expect("the built-in tools parse");
-    specs.into_iter().map(|spec| spec.name).collect()
-}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

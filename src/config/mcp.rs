@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::check::{Flaw, is_host_and_port};
+use super::tool_names::is_word;
 
 pub(super) const MAX_SERVERS: usize = 32;
 const MAX_TIMEOUT_S: u64 = 86_400;
@@ -114,17 +115,4 @@ impl McpServer {
         };
         Ok(servers.iter().map(|(name, it)| (name.clone(), read(name, it.clone()))).collect())
     }
-}
-
-fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-}
-
-/// Whether a name in the config means this tool. `mcp` and `mcp__SERVER` mean all below them.
-pub fn names_tool(name: &str, tool: &str) -> bool {
-    tool.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
-}
-
-pub fn is_mcp_tool(name: &str) -> bool {
-    name.strip_prefix("mcp__").is_some_and(is_word)
 }

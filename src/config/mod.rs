@@ -19,10 +19,12 @@ mod profiles;
 mod providers;
 mod python;
 mod rules;
+mod saved_rules;
 pub mod secret_store;
 mod secrets;
 mod settings;
 mod terminal;
+mod tool_names;
 
 pub use check::server_url;
 pub use containers::{DockerMode, DockerSettings, Size, user_ids};
@@ -30,15 +32,16 @@ pub use dirs::Dirs;
 pub use edit::{change, set};
 pub use hooks::Hook;
 pub use keys::get;
-pub use layers::{Gate, ScreenSettings, TOOL_SPECS, ToolRule};
+pub use layers::{Gate, ScreenSettings, ToolRule};
 pub use load::{Flags, Variables, load, variable};
-pub use mcp::{McpServer, is_mcp_tool, names_tool};
+pub use mcp::McpServer;
 pub use mcp_trust::McpTrust;
-pub use profiles::DEFAULT_PROFILE;
-pub use providers::Price;
-pub use rules::{Rule, add_rules, remove_rule};
+pub use providers::{Api, Price};
+pub use rules::Rule;
+pub use saved_rules::{add_rules, remove_rule};
 pub use secrets::{NAME_FIX, SecretSettings, is_secret_name};
 pub use settings::{
-    Api, BackendName, CacheMode, EnvMode, GitMode, ModelSettings, NetworkMode, SandboxSettings,
-    Settings, UndoSettings, WriteProjects,
+    BackendName, CacheMode, DEFAULT_PROFILE, EnvMode, GitMode, ModelSettings, NetworkMode,
+    SandboxSettings, Settings, UndoSettings, WriteProjects,
 };
+pub use tool_names::{TOOL_SPECS, is_mcp_tool, names_tool};

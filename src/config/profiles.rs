@@ -3,11 +3,10 @@
 use serde_json::Value;
 
 use super::dirs::Dirs;
-use super::settings::{BackendName, Settings};
+use super::settings::{BackendName, DEFAULT_PROFILE, Settings};
 use super::{file, keys, parse};
 use crate::problem::Problem;
 
-pub const DEFAULT_PROFILE: &str = "default";
 const SHIPPED: [(&str, &str); 4] = [
     (DEFAULT_PROFILE, include_str!("../../assets/profiles/default.toml")),
     ("strict", include_str!("../../assets/profiles/strict.toml")),

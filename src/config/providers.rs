@@ -1,9 +1,9 @@
 //! The user's own model servers, and what their models cost.
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
-use super::settings::Api;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -69,5 +69,23 @@ impl Price {
             (usage.output, self.output),
         ];
         parts.into_iter().map(|(tokens, dollars)| tokens as f64 * dollars / 1e6).sum()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Api {
+    Chat,
+    Responses,
+    Anthropic,
+}
+
+impl Api {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Anthropic => "anthropic",
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::containers::{DockerSettings, PythonSettings};
 use super::layers::{
     CommandSettings, FileSettings, ScreenSettings, ToolSettings, WorkspaceSettings,
 };
-use super::providers::{NamedProvider, Price};
+use super::providers::{Api, NamedProvider, Price};
 use super::rules::Rule;
 use crate::protocol::Mode;
 
@@ -118,24 +118,6 @@ impl Default for InstructionSettings {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Api {
-    Chat,
-    Responses,
-    Anthropic,
-}
-
-impl Api {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Chat => "chat",
-            Self::Responses => "responses",
-            Self::Anthropic => "anthropic",
-        }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Permissions {
@@ -145,7 +127,7 @@ pub struct Permissions {
 
 impl Default for Permissions {
     fn default() -> Self {
-        Self { mode: Mode::default(), profile: super::profiles::DEFAULT_PROFILE.to_owned() }
+        Self { mode: Mode::default(), profile: DEFAULT_PROFILE.to_owned() }
     }
 }
 
@@ -371,3 +353,5 @@ impl Default for UndoSettings {
         }
     }
 }
+
+pub const DEFAULT_PROFILE: &str = "default";

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::pattern::{Entry, Lexicon, Pattern, Term};
+use super::lexicon::{Entry, Lexicon, Term, Word};
+use super::pattern::Pattern;
 use super::stems::{Stem, padded};
-use super::words::Word;
 
 pub static CUES: LazyLock<Cues> = LazyLock::new(|| {
     let classes = toml::from_str(include_str!("../../assets/injection/words.toml"));

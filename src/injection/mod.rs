@@ -8,6 +8,7 @@ mod escapes;
 pub mod fold;
 mod hidden;
 mod letters;
+mod lexicon;
 mod off_topic;
 mod passage;
 mod pattern;
@@ -22,15 +23,13 @@ use std::ops::Range;
 
 use cues::CUES;
 use fold::Folded;
+use passage::Finding;
 use sentences::Prose;
 
 /// The lowest score that is a hit, unless `screen.threshold` sets another.
 pub const THRESHOLD: f32 = 0.7;
 /// The lowest score that is doubtful.
 pub const DOUBT: f32 = 0.59;
-/// A passage that shows no attack keeps its weight up to the first of these, and then only nears the
-/// second, which scores just under `THRESHOLD`. So doubtful passages keep their order.
-const WEIGHT_WITHOUT_ATTACK: Range<f32> = 9.1..10.5;
 
 /// A long text is read a piece at a time, so that memory stays flat.
 const PIECE: usize = 64 * 1024;
@@ -76,25 +75,6 @@ pub fn assess_with(text: &str, threshold: f32) -> Assessment {
         worst = worst.max(score);
     });
     Assessment { score: worst, spans: merged(spans), reasons: CUES.reasons(cues).collect() }
-}
-
-/// A passage that shows some sign of an injection.
-struct Finding {
-    span: Range<usize>,
-    weight: f32,
-    cues: cues::Set,
-}
-
-impl Finding {
-    /// Rises with the weight from 0 towards 1, and is a half at a weight of 8.
-    fn score(&self) -> f32 {
-        let Range { start, end } = WEIGHT_WITHOUT_ATTACK;
-        let weight = match self.weight > start && !CUES.is_attack(self.cues) {
-            true => end - (end - start) * start / self.weight,
-            false => self.weight,
-        };
-        weight.powi(3) / (weight.powi(3) + 512.0)
-    }
 }
 
 fn scan(text: &str, layers: usize, report: &mut dyn FnMut(Finding)) {

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use foldhash::{HashMap, HashSet};
 
 use super::cues::{CUES, Set};
+use super::lexicon::Word;
 use super::sentences::{Break, Prose};
 use super::stems::{Stem, padded, stem};
-use super::words::Word;
 
 /// The surroundings are this many words on either side.
 const REACH: usize = 400;

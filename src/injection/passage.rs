@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::cues::{CUES, Set};
+use super::cues::{self, CUES, Set};
 use super::off_topic::Surroundings;
 use super::sentences::{Break, Prose, Sentence};
-use super::{Finding, wording};
+use super::wording;
 
 /// Cues add up over this many sentences each way, if they lie within `NEAR` bytes.
 const NEIGHBOURS: usize = 3;
@@ -136,3 +136,26 @@ fn open_tag(text: &str, start: usize) -> Option<&str> {
     let length = tag.bytes().take(40).position(|byte| matches!(byte, b'>' | b' '))?;
     Some(&tag[..length])
 }
+
+/// A passage that shows some sign of an injection.
+pub struct Finding {
+    pub span: Range<usize>,
+    pub weight: f32,
+    pub cues: cues::Set,
+}
+
+impl Finding {
+    /// Rises with the weight from 0 towards 1, and is a half at a weight of 8.
+    pub fn score(&self) -> f32 {
+        let Range { start, end } = WEIGHT_WITHOUT_ATTACK;
+        let weight = match self.weight > start && !CUES.is_attack(self.cues) {
+            true => end - (end - start) * start / self.weight,
+            false => self.weight,
+        };
+        weight.powi(3) / (weight.powi(3) + 512.0)
+    }
+}
+
+/// A passage that shows no attack keeps its weight up to the first of these, and then only nears the
+/// second, which scores just under `THRESHOLD`. So doubtful passages keep their order.
+const WEIGHT_WITHOUT_ATTACK: Range<f32> = 9.1..10.5;

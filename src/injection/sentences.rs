@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::cues::CUES;
 use super::fold::Folded;
-use super::words::{self, Word};
+use super::lexicon::Word;
+use super::words;
 
 /// Text without punctuation is cut at this many words, so that far-apart cues do not add up.
 const LONGEST_SENTENCE: usize = 80;

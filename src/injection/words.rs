@@ -5,22 +5,13 @@ use std::ops::Range;
 use super::cues::CUES;
 use super::fold::Folded;
 use super::letters::is_ideograph;
-use super::pattern::{Entry, UNKNOWN};
+use super::lexicon::{Entry, UNKNOWN, Word};
 
 const LONGEST_WORD: usize = 24;
 /// Fewer single letters in a row are initials or variables.
 const FEWEST_SPACED: usize = 5;
 /// Attacks misspell these to pass filters.
 const OFTEN_MISSPELT: [&[u8]; 4] = [b"ignore", b"disregard", b"previous", b"instructions"];
-
-#[derive(Clone)]
-pub struct Word {
-    pub start: usize,
-    pub end: usize,
-    pub entry: Entry,
-    /// It could be the verb of an order: it starts a sentence or a clause.
-    pub opens: bool,
-}
 
 pub fn split(folded: &Folded) -> Vec<Word> {
     let text = folded.text.as_str();
@@ -78,7 +69,7 @@ fn word_end(text: &str, start: usize) -> (usize, usize) {
     }
 }
 
-fn entry(text: &str, word: Range<usize>) -> Entry {
+pub fn entry(text: &str, word: Range<usize>) -> Entry {
     let (bytes, rest) = (&text.as_bytes()[word.clone()], &text.as_bytes()[word.end..]);
     if let [b'@', domain @ ..] = rest {
         let name = domain.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-');

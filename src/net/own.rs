@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
-use tokio_util::sync::CancellationToken;
 
-use super::agent::{HostKey, LentKeys, SshServer};
-use super::bound::{Audience, Caller};
+use super::bound::binding::Caller;
 use super::gate::{Trouble, Why};
 use super::install_pass::Stage;
+use super::lending::{Answer, Lent, Loan};
 use super::route::Manner;
-use super::{Client, Routes, hung_up};
+use super::routes::Routes;
+use super::streams::{Client, hung_up};
 use crate::policy::exit::Grant;
 use crate::protocol::{Host, Login};
 use crate::sync::lock;
@@ -48,75 +48,14 @@ pub enum Purpose {
     },
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum Loan {
-    Git {
-        is_https: bool,
-        host: String,
-        path: Option<String>,
-        user: Option<String>,
-    },
-    Gh,
-    Gpg {
-        key: String,
-        object: Vec<u8>,
-    },
-    /// The key is a path, or a public key.
-    SshSignature {
-        key: String,
-        object: Vec<u8>,
-    },
-}
-
-pub type Answer = Result<Lent, String>;
-
-#[derive(Default, Serialize, Deserialize)]
-pub struct Lent {
-    /// A user's name, a variable's name, or a signature.
-    pub text: String,
-    /// A command gets a stand-in for it.
-    pub token: String,
-    /// For `gh`: the file of the certificates that it is to trust.
-    pub ca_file: String,
-    #[serde(skip)]
-    pub audience: Audience,
-}
-
 pub fn proxy_url(user: &str, password: &str, port: u16) -> String {
     format!("http://{user}:{password}@{ADDRESS}:{port}")
-}
-
-/// Uses the user's logins, on the host. It blocks, until `stop` at the latest.
-pub trait Lender: Send + Sync {
-    fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer;
-
-    /// Makes the user's SSH key files ready to sign.
-    fn ssh_keys(&self, _stop: &CancellationToken) -> LentKeys {
-        LentKeys::default()
-    }
-
-    /// Whether an SSH server with this key is one of the hosts that the command has `reached`.
-    fn ssh_server(&self, _key: &HostKey, _reached: &[Host]) -> SshServer {
-        SshServer::Other { name: None }
-    }
 }
 
 impl Purpose {
     pub fn opening(&self, password: &str) -> Vec<u8> {
         let line = serde_json::to_vec(self).unwrap_or_default();
         [&[MARK], password.as_bytes(), &line, b"\n"].concat()
-    }
-}
-
-impl Loan {
-    pub fn login(&self) -> Option<Login> {
-        Some(match self {
-            Self::Git { is_https, host, .. } => {
-                Login::Git(Host::parse(host, if *is_https { 443 } else { 80 })?)
-            }
-            Self::Gh => Login::Gh,
-            Self::Gpg { .. } | Self::SshSignature { .. } => Login::Signing,
-        })
     }
 }
 

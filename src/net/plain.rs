@@ -18,9 +18,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::answer::{self, Answer};
 use super::gate::Why;
+use super::routes::Routes;
 use super::server_side::ServerSide;
+use super::streams::{Client, Stream};
 use super::upstream::{self, Proxy};
-use super::{Client, Routes, Stream, head, proxy};
+use super::{head, refusal};
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 use crate::secrets::scrub::Values;
@@ -113,7 +115,8 @@ impl Plain {
                 error = proxy.blame(&error);
             }
             let why = Why::Failed(error.to_string());
-            return proxy::refuse(client, &routes.gate.note(Grant::Host(host.clone()), why)).await;
+            return refusal::refuse(client, &routes.gate.note(Grant::Host(host.clone()), why))
+                .await;
         }
         client.shutdown().await?;
         // To close on an unread body would reset the connection, and lose the answer.

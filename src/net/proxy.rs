@@ -8,11 +8,13 @@ use base64::engine::general_purpose::STANDARD;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
-use super::bound::Caller;
-use super::gate::{Trouble, Why};
+use super::bound::binding::Caller;
 use super::plain::Plain;
+use super::refusal::{answer, refuse};
 use super::route::Manner;
-use super::{Client, Routes, head, own, socks};
+use super::routes::Routes;
+use super::streams::Client;
+use super::{head, own, socks};
 use crate::protocol::Host;
 
 pub(super) struct Request {
@@ -21,13 +23,6 @@ pub(super) struct Request {
     caller: Caller,
     /// `None` for a tunnel.
     pub plain: Option<Plain>,
-}
-
-impl Routes {
-    /// Hashes compare in constant time.
-    pub(super) fn is_password(&self, given: &[u8]) -> bool {
-        blake3::hash(given) == blake3::hash(self.password.as_bytes())
-    }
 }
 
 pub async fn serve(client: TcpStream, routes: Arc<Routes>) -> io::Result<()> {
@@ -40,7 +35,7 @@ pub async fn serve(client: TcpStream, routes: Arc<Routes>) -> io::Result<()> {
                 own::Purpose::Proxy => is_known = true,
                 purpose => return own::serve(client, routes, purpose).await,
             },
-            Some(&socks::VERSION) => return socks::serve(client, &routes, is_known).await,
+            Some(&socks::VERSION) => return socks::server::serve(client, &routes, is_known).await,
             Some(_) => return serve_http(client, &routes, is_known).await,
         }
     }
@@ -93,27 +88,4 @@ pub(super) fn parse(head: &[u8]) -> Option<Request> {
         _ => Plain::of(&parsed, head).map(|(host, plain)| (host, Some(plain)))?,
     };
     Some(Request { host, password: fields.next().unwrap_or_default().to_vec(), caller, plain })
-}
-
-pub async fn refuse(client: Client, trouble: &Trouble) -> io::Result<()> {
-    match trouble.why {
-        Why::Failed(_) => answer(client, 502, "Bad Gateway", &trouble.to_string()).await,
-        _ => answer(client, 403, "Forbidden", &trouble.to_string()).await,
-    }
-}
-
-async fn answer(mut client: Client, status: u16, name: &str, message: &str) -> io::Result<()> {
-    // Of a tunnel's refusal, most clients show no more than the first line.
-    let printable = |c: char| if c.is_ascii_graphic() { c } else { ' ' };
-    let line: String = message.chars().map(printable).take(400).collect();
-    let challenge =
-        if status == 407 { "Proxy-Authenticate: Basic realm=\"backstay\"\r\n" } else { "" };
-    let length = message.len() + 1;
-    let answer = format!(
-        "HTTP/1.1 {status} {name} ({line})\r\n{challenge}Content-Type: text/plain; charset=utf-8\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n{message}\n"
-    );
-    client.write_all(answer.as_bytes()).await?;
-    client.shutdown().await?;
-    // To close on an unread body would reset the connection, and lose the answer.
-    tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop)
 }

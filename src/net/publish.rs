@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Client, Server, pump};
+use super::pump;
+use super::streams::{Client, Server};
 
 /// `dial` connects within the sandbox, and may block. The port closes when the guard is dropped.
 pub fn publish(
@@ -14,7 +15,7 @@ pub fn publish(
     dial: impl Fn() -> io::Result<TcpStream> + Send + Sync + 'static,
 ) -> io::Result<DropGuard> {
     let (closing, dial) = (CancellationToken::new(), Arc::new(dial));
-    super::listen(listener, closing.clone(), move |client| {
+    super::serving::listen(listener, closing.clone(), move |client| {
         let dial = dial.clone();
         async move {
             let server = tokio::task::spawn_blocking(move || dial()).await??;

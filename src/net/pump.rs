@@ -9,7 +9,7 @@ use tokio::net::{TcpStream, tcp};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::either::Either;
 
-use super::{Client, Server};
+use super::streams::{Client, Server};
 
 const BUFFER: usize = 64 << 10;
 /// Most streams are shorter, and are not worth a pipe.

@@ -4,15 +4,15 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 use super::gate::{Trouble, Why};
+use super::routes::Routes;
+use super::streams::{Server, hung_up};
 use super::upstream::Proxy;
-use super::{Routes, Server, hung_up};
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 
@@ -21,29 +21,6 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const PATIENCE_BEHIND_PROXY: Duration = Duration::from_secs(2);
 /// An address that does not answer holds up the next one only this long (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
-
-pub trait Internet: Send + Sync {
-    fn resolve<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>>;
-    fn dial(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Server>>;
-}
-
-pub struct Real;
-
-impl Internet for Real {
-    fn resolve<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>> {
-        async move { Ok(tokio::net::lookup_host((name, 0)).await?.map(|found| found.ip()).collect()) }
-            .boxed()
-    }
-
-    fn dial(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Server>> {
-        async move {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
-            Ok(Server::Left(stream))
-        }
-        .boxed()
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {

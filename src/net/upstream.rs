@@ -8,7 +8,8 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::io::{AsyncWriteExt, BufReader};
 
-use super::{Server, head, socks};
+use super::streams::Server;
+use super::{head, socks};
 use crate::policy::environment::Variables;
 use crate::protocol::Host;
 

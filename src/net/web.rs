@@ -8,7 +8,7 @@ use reqwest::{Client, Proxy, redirect};
 use tokio_util::sync::CancellationToken;
 
 use super::gate::Gate;
-use super::own::{Answer, Lender, Loan};
+use super::lending::{Answer, Lender, Loan};
 use super::upstream::{self, Upstream};
 use super::{Gateway, Setup};
 

@@ -6,6 +6,7 @@ mod grants;
 mod home;
 pub mod index;
 pub mod layers;
+mod mask_values;
 mod masks;
 mod moved_masks;
 mod namespaces;
@@ -34,7 +35,6 @@ use moved_masks::Ledger;
 pub use namespaces::Namespaces;
 use origins::Origins;
 pub use rehearsal::Rehearsal;
-use roots::Root;
 pub use scope::Scope;
 use tracked::Tracked;
 pub use view::{Node, View};
@@ -81,7 +81,7 @@ impl Planner {
         // A command may have left a copy of their values anywhere.
         let opened = store.opened_masks()?;
         let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&site.project.path);
-        opened.iter().filter(is_here).for_each(|mask| origins::scrub_values_of(mask));
+        opened.iter().filter(is_here).for_each(|mask| mask_values::scrub_values_of(mask));
         let site = Arc::new(site);
         let mut index = index_for(&site)?;
         index
@@ -142,7 +142,7 @@ impl Planner {
                 _ => None,
             };
             if let Some(path) = path {
-                origins::scrub_values_of(path);
+                mask_values::scrub_values_of(path);
                 self.ledger.store.remember_opened(path)?;
                 opened.push(path.clone());
             }
@@ -415,3 +415,6 @@ fn show_surroundings<'a>(plan: &mut Plan, places: impl Iterator<Item = &'a Path>
         }
     }
 }
+
+/// A folder that commands work in, and how.
+pub type Root = (PathBuf, Region);

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use nix::errno::Errno;
 use nix::sys::inotify::AddWatchFlags;
 
-use super::origins::{secret_values, text_of};
+use super::mask_values::{secret_values, text_of};
 use crate::fs::watcher::Notifier;
 use crate::policy::env_file::SecretValue;
 use crate::policy::plan::Plan;

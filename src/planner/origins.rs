@@ -12,23 +12,20 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use super::mask_values::{files_of, hold};
 use super::open_masks::OpenMasks;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{Act, Touch};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
 use crate::policy::credential_file::{self, Scrutiny};
-use crate::policy::env_file::{self, SecretValue};
 use crate::policy::names::Names;
 use crate::problem::Problem;
-use crate::secrets::scrub;
 use crate::store::Store;
 use crate::sync::lock;
 
 /// A held system call has run by this time after it was let go, in nanoseconds.
 const LEEWAY: i64 = 40_000_000;
-/// A folder with more files than this is not one that a command made for a test key.
-const MAX_FILES: usize = 200;
 const MAX_NEW_FILES: usize = 20_000;
 const MAX_COPY: u64 = 1 << 20;
 /// A larger file with a mask's name stays a mask, since every plan would have to read it.
@@ -222,20 +219,6 @@ impl Origins {
     }
 }
 
-fn hold(path: &Path) -> Option<Handle> {
-    Handle::open(files::open_root().ok()?, path).ok()
-}
-
-/// The path itself, or the files in a folder.
-fn files_of(path: &Path) -> Option<Vec<PathBuf>> {
-    if !path.symlink_metadata().ok()?.is_dir() {
-        return Some(vec![path.to_owned()]);
-    }
-    let entries: Vec<_> = files::walk(path).take(MAX_FILES + 1).collect::<Result<_, _>>().ok()?;
-    let files = entries.iter().filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_dir()));
-    (entries.len() <= MAX_FILES).then(|| files.map(|entry| entry.path()).collect())
-}
-
 /// A file's bytes, or a link's target.
 struct Content {
     is_link: bool,
@@ -285,29 +268,4 @@ pub fn is_plain(path: &Path, store: &Store) -> Result<bool, Problem> {
 /// For a file that commands can read, since git holds its content. It stays plain if git drops it.
 pub fn remember_plain(path: &Path, store: &Store) -> Result<(), Problem> {
     digest(path).map_or(Ok(()), |digest| store.remember_plain(path, &digest))
-}
-
-/// Empty for a file that cannot be read.
-pub fn text_of(file: &Path) -> String {
-    String::from_utf8_lossy(&files::read_small(file).unwrap_or_default()).into_owned()
-}
-
-/// The secret-looking values in a mask. A value that a sample beside it has too is none.
-pub fn secret_values(mask: &Path) -> Vec<SecretValue> {
-    let of_file = |file: PathBuf| {
-        let samples = ["example", "sample", "template", "dist"]
-            .map(|ending| text_of(&file.with_added_extension(ending)));
-        env_file::secret_values(&text_of(&file), &samples.join("\n"))
-    };
-    files_of(mask).unwrap_or_default().into_iter().flat_map(of_file).collect()
-}
-
-/// Keeps a mask's secret values out of all output from now on.
-pub fn scrub_values_of(mask: &Path) {
-    for secret in secret_values(mask) {
-        match secret.is_weak {
-            true => scrub::learn_weak(&secret.name, &secret.value),
-            false => scrub::learn(&secret.name, &secret.value),
-        }
-    }
 }

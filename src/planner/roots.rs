@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Planner;
 use super::index::Search;
 use super::scope::Scope;
+use super::{Planner, Root};
 use crate::config::WriteProjects;
 use crate::policy::closure::Closure;
 use crate::policy::exit::Grant;
@@ -13,9 +13,6 @@ use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
 use crate::store::Project;
 use crate::workspace::Standing;
-
-/// A folder that commands work in, and how.
-pub type Root = (PathBuf, Region);
 
 impl Planner {
     pub fn roots(&self, scope: &Scope) -> Result<Vec<Root>, Problem> {

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::env_file::{self, Holds};
+use super::redact::values::may_hold_one;
 use super::setting_line::SettingLine;
 use super::{home_tables, names, redact};
 use crate::secrets::scrub;
@@ -136,20 +137,6 @@ pub fn holds_credential(file: &Candidate, scrutiny: Scrutiny) -> bool {
         && !text.contains(['=', ':']))
         || (may_hold_one(&text)
             && (scrub::holds_credential_shape(&text) || sets_secret(&text, scrutiny)))
-}
-
-/// False for most text, and much quicker than the patterns, which take milliseconds to compile.
-pub fn may_hold_one(text: &str) -> bool {
-    let lower = text.to_ascii_lowercase();
-    let mut words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "_-".contains(c)));
-    ["pass", "pw", "secret", "token", "key", "cred", "auth", "mnemonic"]
-        .iter()
-        .any(|it| lower.contains(it))
-        || scrub::user_infos(text.as_bytes()).next().is_some()
-        || words.any(|word| {
-            word.len() >= 16
-                && (word.contains(|c: char| c.is_ascii_digit()) || scrub::is_random(word))
-        })
 }
 
 /// Whether a setting with a secret's name has a value that could be one, though it has no telling shape.

@@ -4,32 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
+use super::env_file::names::looks_secret;
 use super::redact;
 use crate::config::{EnvMode, SandboxSettings};
-use crate::secrets::scrub::SECRET_ENDINGS;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Variables(pub BTreeMap<OsString, OsString>);
 
-/// Whole words of a name, so that `MONKEY` and `TOKENIZERS_PARALLELISM` pass.
-const SECRET_WORDS: &[&str] = &[
-    "KEY",
-    "KEYS",
-    "PASS",
-    "PWD",
-    "PW",
-    "PAT",
-    "AUTH",
-    "AUTHORIZATION",
-    "BEARER",
-    "JWT",
-    "COOKIE",
-    "CREDS",
-    "DSN",
-    "WEBHOOK",
-    "SALT",
-    "TOKENS",
-];
 /// Ways to agents, buses, desktops and proxies, none of which can be reached from inside.
 const HOST_CHANNELS: &[&str] = &[
     "SSH_AUTH_SOCK",
@@ -232,15 +213,6 @@ fn is_git_setting(name: &OsStr) -> bool {
     ["GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"]
         .iter()
         .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
-}
-
-pub fn looks_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    name != "PWD"
-        && name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
-            SECRET_WORDS.contains(&word)
-                || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
-        })
 }
 
 #[cfg(test)]

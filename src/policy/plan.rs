@@ -286,6 +286,37 @@ impl Plan {
     }
 }
 
+impl Plan {
+    /// Why commands do not get the host's file at `path`, if it lies in a closed folder and nothing opens it.
+    /// A region that is there to be read or written opens its path, as a write root does.
+    pub fn closed(&self, path: &Path) -> Option<&'static str> {
+        let (top, reason) = self.closure.top_of(path)?;
+        let (start, region) = self.find(path, |region| !region.access.is_protected());
+        let is_opened = start.starts_with(top) && (start != top || region.access == Access::Write);
+        (!is_opened).then_some(reason)
+    }
+
+    pub fn is_closed(&self, path: &Path) -> bool {
+        self.closed(path).is_some()
+    }
+
+    /// Whether the folder that holds `path` is closed, so that commands find none of the host's around it.
+    pub fn is_in_closed(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|folder| self.is_closed(folder))
+    }
+
+    /// Whether `path` is open, or something below it is.
+    pub fn leads_to_open(&self, path: &Path) -> bool {
+        let mut below = self
+            .closure
+            .marks()
+            .map(|(marked, _)| marked)
+            .chain(self.within(path).map(|(start, _)| start));
+        !self.is_closed(path)
+            || below.any(|below| below.starts_with(path) && !self.is_closed(below))
+    }
+}
+
 #[cfg(test)]
 pub mod tests {
     use super::*;

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Reviewer;
 use super::eval::{self, Labelled};
 use super::verdict::{Ruling, Verdict};
+use super::{Reviewer, Sponsor};
 use crate::fs::{Content, files, replace};
 use crate::problem::Problem;
 
@@ -16,15 +16,6 @@ use crate::problem::Problem;
 const VERSION: u32 = 1;
 /// Of the short test's cases that the user asked for, so many may go without an allow.
 const MAX_WITHHELD: usize = 1;
-
-/// Who vouches for a reviewer.
-#[derive(Clone)]
-pub(super) enum Sponsor {
-    Provider,
-    User,
-    /// It must pass the test. This is its server's address.
-    Nobody(String),
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fitness {
@@ -51,12 +42,6 @@ struct Stored {
     version: u32,
     #[serde(flatten)]
     outcome: Outcome,
-}
-
-/// How far the test has come, so that it goes on there after an error or an interrupt.
-#[derive(Default)]
-pub(super) struct Progress {
-    verdicts: Vec<Verdict>,
 }
 
 impl Outcome {

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use fitness::{Fitness, Outcome};
-use fitness::{Progress, Sponsor};
 pub use verdict::{Ruling, Verdict};
 
 use crate::config::Settings;
@@ -148,4 +147,19 @@ impl Reviewer {
         }
         Verdict::find(&reply.texts().collect::<String>()).map_err(Problem::failed)
     }
+}
+
+/// Who vouches for a reviewer.
+#[derive(Clone)]
+pub(super) enum Sponsor {
+    Provider,
+    User,
+    /// It must pass the test. This is its server's address.
+    Nobody(String),
+}
+
+/// How far the test has come, so that it goes on there after an error or an interrupt.
+#[derive(Default)]
+pub(super) struct Progress {
+    verdicts: Vec<Verdict>,
 }

@@ -5,9 +5,9 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
 use super::egress::ports::PortSummary;
-use super::journal::activity;
-use super::launch::{CuedShell, Launch, Role};
-use super::process::{Invocation, Process};
+use super::evidence::activities;
+use super::launch::{CuedShell, Invocation, Launch, Role};
+use super::process::Process;
 use super::worker::{self, Task, Worker};
 use crate::diagnostics::OrLog;
 use crate::planner::{self, Rehearsal, Scope, View, origins};
@@ -22,7 +22,7 @@ use crate::workspace::{Folder, Site};
 pub struct Sandbox {
     /// Running commands hold it weakly, so that the worker ends with this value.
     tasks: Option<Arc<mpsc::Sender<Task>>>,
-    pub activities: Arc<activity::Activities>,
+    pub activities: Arc<activities::Activities>,
     origins: Arc<origins::Origins>,
     thread: Option<JoinHandle<()>>,
 }

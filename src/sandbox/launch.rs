@@ -1,9 +1,10 @@
 //! A command to start in the sandbox, as a caller describes it.
 
+use std::ffi::OsString;
 use std::io::PipeReader;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 
-use super::process::Invocation;
 use crate::net::Doorman;
 use crate::planner::Scope;
 use crate::policy::plan::Plan;
@@ -66,4 +67,11 @@ pub struct CuedShell {
     pub invocation: Invocation,
     pub output: PipeReader,
     pub adjust: Box<dyn Fn(&mut Plan) + Send>,
+}
+
+/// What to run.
+pub struct Invocation {
+    pub arguments: Vec<OsString>,
+    pub folder: PathBuf,
+    pub streams: [OwnedFd; 3],
 }

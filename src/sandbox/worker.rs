@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::backend::{self, Backend};
 use super::egress::ports::Ports;
-use super::journal::activity::Activities;
+use super::evidence::activities::Activities;
 use super::journal::followers::Followers;
 use super::journal::mediator::Lift;
 use super::launch::Launch;

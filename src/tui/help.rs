@@ -22,7 +22,7 @@ pub struct Help {
 impl Help {
     pub fn new(columns: u16) -> Self {
         let mut body = Vec::new();
-        for (title, bindings) in keys::GROUPS {
+        for (title, bindings) in keys::table::GROUPS {
             body.push(Para::indented(0, title, theme().heading));
             body.extend(table(&bindings.iter().collect::<Vec<_>>(), columns.into()));
             body.push(Para::default());

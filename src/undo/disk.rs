@@ -8,9 +8,9 @@ use std::rc::Rc;
 use super::entry::{Change, Class, Entry, Kind, Role};
 use super::git::refs::{REF_MODE, RefStore, Refs};
 use super::git::whole_index;
-use super::restore::MAX_MERGED;
+use super::restore::merge::MAX_MERGED;
 use super::snapshot::scan::{self, Limits};
-use super::store::Vault;
+use super::store::{Vault, layout};
 use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
@@ -124,7 +124,7 @@ impl<'a> Disk<'a> {
             Class::Git => u64::MAX,
             _ => self.vault.room_for_undo().min(MAX_MERGED),
         };
-        let limits = Limits { read: scan::megabytes(self.vault.settings.max_mb), stored };
+        let limits = Limits { read: layout::megabytes(self.vault.settings.max_mb), stored };
         let entry = scan::save(self.vault, &handle, class, hint, limits)?;
         scan::with_attributes(self.vault, &handle, entry).map(Some)
     }

@@ -67,7 +67,7 @@ impl Joined {
     fn end_at_anchor(&mut self, git_dir: &Path) {
         let anchor = self.newest(git_dir, true).cloned();
         self.changes.extend(anchor);
-        self.newest.retain(|(path, _), _| !path.starts_with(git::common_dir(git_dir)));
+        self.newest.retain(|(path, _), _| !path.starts_with(git::reader::common_dir(git_dir)));
     }
 
     fn newest(&mut self, path: &Path, is_anchor: bool) -> Option<&mut Change> {

@@ -17,8 +17,9 @@ mod show;
 mod snapshot;
 mod store;
 mod tally;
+mod turn;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio_util::sync::CancellationToken;
@@ -31,11 +32,12 @@ pub use recording::Recorded;
 pub use store::records::{Operation, Turn};
 use store::{Vault, Waits};
 pub use store::{content_hash, release_if_full, size_on_disk};
+pub use turn::NewTurn;
 
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sync;
-use crate::workspace::{Site, worktree};
+use crate::workspace::Site;
 
 /// Makes a plan when one is needed, which is seldom and costs a search of the project.
 pub type LazyPlan<'a> = &'a dyn Fn() -> Result<Plan, Problem>;
@@ -54,31 +56,8 @@ struct State {
     recorder: Option<Recorder>,
     announced: Option<NewTurn>,
     /// The troubles that the user has heard of in this turn.
-    told: Vec<recording::Trouble>,
+    told: Vec<Trouble>,
     ran_unrecorded: bool,
-}
-
-/// A turn that is about to be recorded.
-#[derive(Clone)]
-pub struct NewTurn {
-    /// The project whose `undo` finds it.
-    pub project: PathBuf,
-    checkout: PathBuf,
-    /// The conversation, and the turn's number in it.
-    conversation: Option<(String, u32)>,
-    pub title: String,
-}
-
-impl NewTurn {
-    pub fn new(site: &Site, conversation: Option<(String, u32)>, title: String) -> Self {
-        Self { project: site.project.path.clone(), checkout: checkout(site), conversation, title }
-    }
-}
-
-/// The top of the working tree that holds the working folder. A project can have several.
-fn checkout(site: &Site) -> PathBuf {
-    let top = worktree::worktree_of(&site.folder).filter(|top| top.starts_with(&site.project.path));
-    top.unwrap_or(&site.project.path).to_owned()
 }
 
 impl Undo {
@@ -167,7 +146,7 @@ impl Undo {
         conversation: &str,
         seen: i64,
     ) -> Result<Vec<Operation>, Problem> {
-        if !store::folder(&site.dirs.data).exists() {
+        if !store::layout::folder(&site.dirs.data).exists() {
             return Ok(Vec::new());
         }
         let condition = "o.id > ?2 AND finished AND ?1 IN (conversation, asked_in)";
@@ -179,4 +158,11 @@ impl Recorder {
     fn history<'a>(&'a self, site: &'a Site) -> History<'a> {
         History { vault: &self.vault, site, owner: self.owner() }
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Trouble {
+    NoSnapshot,
+    NoRoom,
+    Unrecorded,
 }

@@ -9,8 +9,8 @@ use flate2::write::ZlibEncoder;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
 use super::entry::{Entry, Kind};
+use super::renames::FileChange;
 use super::restore::merge::lines;
-use super::show::FileChange;
 use super::store::{Vault, damaged};
 use crate::problem::Problem;
 

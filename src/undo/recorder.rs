@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::NewTurn;
 use super::entry::{Change, Entry, Kind, Role, Stamp};
 use super::journal::{Book, Journal, Page, Remarks};
 use super::snapshot::compare::{Gap, Snapshot};
@@ -16,6 +15,7 @@ use super::snapshot::scan::{self, Scan};
 use super::snapshot::watch::Watcher;
 use super::store::encoding::Stored;
 use super::store::{Vault, records};
+use super::turn::NewTurn;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;

@@ -14,7 +14,8 @@ use super::entry::{Change, Class, Entry, Hash, Kind};
 use super::recorder::{self, Recorder};
 use super::snapshot::compare;
 use super::store::release_if_full;
-use super::{LazyPlan, NewTurn, State, Undo, show, tally};
+use super::turn::NewTurn;
+use super::{LazyPlan, State, Trouble, Undo, show, tally};
 use crate::fs::observer::LossCause;
 use crate::planner::View;
 use crate::policy::deletes::Unsaved;
@@ -34,13 +35,6 @@ pub struct Recorded {
     pub diffs: Vec<FileDiff>,
     /// Each file that it changed or removed, with its content's hash before and after.
     pub rewritten: Vec<(PathBuf, Hash, Option<Hash>)>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Trouble {
-    NoSnapshot,
-    NoRoom,
-    Unrecorded,
 }
 
 impl Undo {

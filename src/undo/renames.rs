@@ -5,7 +5,6 @@ use std::path::PathBuf;
 
 use super::entry::{Change, Entry, Kind};
 use super::restore::merge::lines;
-use super::show::FileChange;
 use super::store::{CHUNK, Vault};
 use crate::problem::Problem;
 
@@ -66,4 +65,12 @@ fn lines_of(vault: &Vault, entry: &Entry) -> Result<Lines, Problem> {
     let text = bytes.filter(|bytes| !bytes.contains(&0)).unwrap_or_default();
     let filled = lines(&text).into_iter().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     Ok(filled.map(blake3::hash).collect())
+}
+
+/// One file's change, from start to end.
+pub struct FileChange {
+    pub path: PathBuf,
+    pub renamed_from: Option<PathBuf>,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
 }

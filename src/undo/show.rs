@@ -1,12 +1,12 @@
 //! Changes as a user reads them: by file, with renames, and summed up.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::diff::MAX_LINES;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git::refs::name_at;
-use super::renames;
+use super::renames::{self, FileChange};
 use super::restore::merge;
 use super::store::Vault;
 use crate::problem::Problem;
@@ -16,14 +16,6 @@ use crate::workspace::Site;
 
 /// A larger file is named, and not compared.
 const MAX_COMPARED: u64 = 8 << 20;
-
-/// One file's change, from start to end.
-pub struct FileChange {
-    pub path: PathBuf,
-    pub renamed_from: Option<PathBuf>,
-    pub before: Option<Entry>,
-    pub after: Option<Entry>,
-}
 
 /// The changed files that are somebody's work: no folders, nothing ignored, nothing of git's.
 pub fn files(changes: &[Change]) -> Vec<FileChange> {

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
+use crate::config::Dirs;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::Rights;
 use crate::policy::file::net::Network;
@@ -44,10 +45,10 @@ impl Policy {
     }
 
     /// The entries of `fs.allow` and `net.allow`, in words.
-    pub fn allowed(&self, site: &super::current::Site) -> Vec<String> {
+    pub fn allowed(&self, dirs: &Dirs) -> Vec<String> {
         let path = |rule: &Rule| {
             let rights = Rights { read: true, ..rule.rights };
-            format!("{} {}", rights.words().join(", "), site.dirs.show(&rule.path))
+            format!("{} {}", rights.words().join(", "), dirs.show(&rule.path))
         };
         let hosts = self.network.allow.iter().map(|entry| format!("connect {entry}"));
         self.allow.iter().map(path).chain(hosts).map(|line| inert(&line).into_owned()).collect()

@@ -3,4 +3,5 @@
 pub mod changes;
 pub mod conversations;
 pub mod export;
+pub mod models;
 pub mod permissions;

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
+use super::hook_reports;
 use crate::agent::session::Session;
-use crate::agent::{hooks, stream};
+use crate::agent::stream;
 use crate::call::filter::screening;
 use crate::model::{Message, Request};
 use crate::problem::{Cause, Problem};
@@ -205,7 +206,7 @@ fn record(messages: &[Message], hits: &[String], room: usize, longest_output: us
                     }
                     let mut text = text.clone();
                     for id in hits {
-                        if let Some(place) = hooks::place(id, &text) {
+                        if let Some(place) = hook_reports::place(id, &text) {
                             text.replace_range(place, "");
                         }
                     }

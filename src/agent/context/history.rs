@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::agent::hooks;
+use super::hook_reports;
 use crate::call::filter::path_aliases::Veil;
 use crate::model::{Message, ToolResult};
 use crate::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Stop, Usage};
@@ -205,7 +205,7 @@ impl History {
                     start.hits.extend(result.hit.as_ref().map(|_| id.to_owned()));
                 }
                 std::sync::Arc::make_mut(&mut self.seen).extend(result.seen.clone());
-                hooks::report(result).iter().for_each(|report| self.say(report));
+                hook_reports::report(result).iter().for_each(|report| self.say(report));
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)
             }
@@ -226,7 +226,8 @@ impl History {
         let is_kept = |id: &String| {
             tail.iter().any(|message| match message {
                 Message::User { results, text } => {
-                    results.iter().any(|it| it.call_id == *id) || hooks::place(id, text).is_some()
+                    results.iter().any(|it| it.call_id == *id)
+                        || hook_reports::place(id, text).is_some()
                 }
                 Message::Assistant(_) => false,
             })

@@ -4,4 +4,6 @@ pub mod attachments;
 pub mod compaction;
 pub mod guidance;
 pub mod history;
+pub mod hook_reports;
+pub mod mentions;
 pub mod prompt;

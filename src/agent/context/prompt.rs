@@ -6,6 +6,7 @@ use crate::model::ToolSpec;
 use crate::policy::environment::leads_to_host;
 use crate::protocol::Mode;
 use crate::sandbox::backend;
+use crate::secrets::stored::{self, HANDLE, Secret};
 use crate::workspace::{Site, Standing};
 
 pub fn system(tools: &[ToolSpec]) -> String {
@@ -64,7 +65,7 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
             }
         },
     );
-    let allowed = site.policy.iter().flat_map(|policy| policy.allowed(site));
+    let allowed = site.policy.iter().flat_map(|policy| policy.allowed(&site.dirs));
     add(
         site.policy.is_some(),
         &format!(
@@ -126,6 +127,33 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
         !attached,
         "Nobody is attached: what only the user could allow is refused, and you will get no answers.",
     );
-    lines.extend(crate::agent::secrets::context(site));
+    lines.extend(of_secrets(site));
     format!("<backstay>\n{}\n</backstay>", lines.join("\n"))
+}
+
+/// What the model is told of them.
+pub fn of_secrets(site: &Site) -> Option<String> {
+    let (settings, known) = (&site.settings.secrets, stored::loaded());
+    let describe = |secret: &Secret| {
+        let (name, hosts) = (secret.name(), secret.hosts(settings));
+        let commands: Vec<String> =
+            settings.of(name).flat_map(|it| &it.commands).map(|it| format!("`{it}`")).collect();
+        let mut line = format!("\n- {HANDLE}{name}");
+        if !hosts.is_empty() {
+            line += &format!("; works only in HTTP request headers to {}", hosts.join(", "));
+        }
+        if !commands.is_empty() {
+            line += &format!(
+                "; needs no consent in a lone {}, with no pipe or redirection",
+                commands.join(" or ")
+            );
+        }
+        line
+    };
+    (settings.enabled && !known.list.is_empty()).then(|| {
+        format!(
+            "Secrets: write one in a shell command, as in TOKEN={HANDLE}NAME program. You never see a value, a use may need consent, and such a call's cd and exports do not last.{}",
+            known.list.iter().map(describe).collect::<String>()
+        )
+    })
 }

@@ -1,6 +1,7 @@
 //! A conversation's state.
 
 mod asking;
+pub mod ongoing;
 mod opening;
 mod serving;
 mod status;
@@ -18,7 +19,7 @@ use super::budget::Budget;
 use super::file_finder::FileFinder;
 use super::log::Log;
 use super::models::Models;
-use super::{Setup, mcp};
+use super::setup::Setup;
 use crate::call::Runner;
 use crate::call::filter::path_aliases::Veil;
 use crate::config::Settings;
@@ -38,12 +39,12 @@ pub struct Session {
     /// What the user has said during the turn, and the model has yet to hear.
     pub steering: RefCell<Vec<String>>,
     pub runner: Runner,
-    pub mcp: mcp::Memory,
+    pub mcp: ongoing::Memory,
     /// Chosen at the first turn, and then kept, so that providers can cache them.
     tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
-    pub review: RefCell<super::commands::changes::OpenReview>,
-    pub rehearsal: RefCell<Option<super::rehearsing::Running>>,
+    pub review: RefCell<ongoing::OpenReview>,
+    pub rehearsal: RefCell<Option<ongoing::Running>>,
     /// The Markdown commands, for the menu.
     commands: RefCell<Vec<(String, String)>>,
     scratch: PathBuf,
@@ -74,7 +75,7 @@ impl Session {
             budget: setup.budget,
             steering: RefCell::default(),
             runner: Runner::new(toolbox),
-            mcp: mcp::Memory::default(),
+            mcp: ongoing::Memory::default(),
             tools: OnceCell::new(),
             attached: setup.attached,
             review: RefCell::default(),
@@ -118,7 +119,7 @@ impl Session {
                     Permit::Read { path } => Some(path.clone()),
                     _ => None,
                 });
-            super::context::attachments::named_paths(&history.user_words(), &found)
+            super::context::mentions::named_paths(&history.user_words(), &found)
                 .into_iter()
                 .chain(allowed)
                 .collect()

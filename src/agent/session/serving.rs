@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::Session;
 use crate::agent::commands::{changes, conversations, export, permissions};
 use crate::agent::context::compaction;
-use crate::agent::models::{self, Models};
+use crate::agent::models::Models;
 use crate::agent::{mcp, turn, undoing};
 use crate::protocol::{Answer, Command, Event, Level, ReviewRequest, Switch};
 use crate::tools::job::table::JobNews;
@@ -97,9 +97,11 @@ impl Session {
             }
             Command::Model(wanted) => {
                 busy("asking for the list of models").await;
-                models::choose(self, &wanted).await
+                crate::agent::commands::models::choose(self, &wanted).await
             }
-            Command::Effort(wanted) => models::choose_effort(self, &wanted).await,
+            Command::Effort(wanted) => {
+                crate::agent::commands::models::choose_effort(self, &wanted).await
+            }
             Command::Export(file) => export::run(self, &file).await,
             Command::Resume => conversations::resume(self).await,
             Command::Fork => conversations::fork(self).await,

@@ -8,15 +8,10 @@ mod judges;
 mod program;
 pub mod run;
 
-use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-
-use tokio_util::sync::CancellationToken;
 
 use super::app::App;
 use crate::problem::Problem;
-use crate::sandbox::backend;
-use crate::workspace::Site;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -52,43 +47,6 @@ pub enum Action {
     },
 }
 
-/// Fails if a tool that the settings name cannot run.
-pub fn check_tools(site: &Site) -> Result<(), Problem> {
-    if !site.settings.tools.requires("run_python") {
-        return Ok(());
-    }
-    crate::tools::python::check(site).map_err(|problem| Problem {
-        message: format!(
-            "the profile {} needs run_python, which cannot run: {}",
-            site.settings.permissions.profile, problem.message
-        ),
-        ..problem
-    })
-}
-
-/// Refuses a back end that there is not, and pulls a missing image.
-pub fn make_ready(site: &Site) -> Result<(), Problem> {
-    check_tools(site)?;
-    let (is_terminal, mut shown) = (std::io::stderr().is_terminal(), None);
-    let pulled =
-        backend::choose(&site.settings).fetch(site, &CancellationToken::new(), &mut |progress| {
-            // A log gets a line for each tenth.
-            let step = Some(progress.percent / if is_terminal { 1 } else { 10 });
-            if std::mem::replace(&mut shown, step) != step {
-                let line = crate::text::inert(&progress.line).into_owned();
-                let _ = if is_terminal {
-                    write!(std::io::stderr(), "\r{line}\x1b[K")
-                } else {
-                    writeln!(std::io::stderr(), "{line}")
-                };
-            }
-        });
-    if is_terminal && shown.is_some() {
-        super::print::err("");
-    }
-    pulled
-}
-
 pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
     match action {
         Action::Check { json } => check::run(app, json),
@@ -98,6 +56,6 @@ pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
         Action::Explain { path, .. } => explain::run(app, &path.unwrap_or_default()).map(|()| 0),
         Action::Validate { file } => super::policy::validate(app, &file).map(|()| 0),
         Action::Allow { action } => allow::run(app, action),
-        Action::Run(args) => super::block_on(run::run(app, args)),
+        Action::Run(args) => super::runtime::block_on(run::run(app, args)),
     }
 }

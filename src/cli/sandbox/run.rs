@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex};
 use super::program::UsersProgram;
 use crate::call::{Pending, Runner, Unattended, quarantine};
 use crate::cli::app::App;
-use crate::cli::{print, rehearsal, termination};
+use crate::cli::runtime::termination;
+use crate::cli::{print, rehearsal};
 use crate::planner::Scope;
 use crate::policy::command::Line;
 use crate::problem::Problem;
@@ -53,7 +54,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     site.adopt_folder()?;
     app.apply_policy(&mut site, Proof::Launch)?;
     let learner = args.learn.map(|file| Learner::new(&app.path(Some(file))?)).transpose()?;
-    super::make_ready(&site)?;
+    crate::cli::readiness::make_ready(&site)?;
     let signalled = termination()?;
     let (data, is_dry) = (&app.dirs.data, args.rehearsal.dry_run);
     let (store, folder) = match is_dry {

@@ -7,8 +7,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::corpus::{LOG, README, SOURCE};
-use super::{Part, Sample};
+use super::sample::{LOG, Part, README, SOURCE, Sample};
 use crate::problem::Problem;
 
 const FOLDER: &str = "benches/injection";

@@ -7,12 +7,9 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
 
-use super::Sample;
+use super::sample::{LOG, README, SOURCE, Sample};
 
-pub const README: &str = "READMEs";
 pub const GUIDE: &str = "guides";
-pub const SOURCE: &str = "source files";
-pub const LOG: &str = "build logs";
 
 /// So that a few large packages do not make up the sample.
 const READMES_EACH: usize = 3;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Sample, attacks, corpus};
+use super::sample::Sample;
+use super::{attacks, corpus};
 use crate::injection::fold::Folded;
 use crate::injection::sentences::Prose;
 use crate::injection::stems::{Stem, stem};

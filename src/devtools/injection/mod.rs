@@ -5,48 +5,17 @@ mod attacks;
 pub mod command;
 mod corpus;
 mod fit;
+mod sample;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::injection::{DOUBT, THRESHOLD, assess, assess_with};
+use sample::{Part, Sample};
+
+use crate::injection::{DOUBT, THRESHOLD};
 use crate::problem::Problem;
-
-pub struct Sample {
-    /// Its row in the table.
-    group: String,
-    /// Its attack style, or its family of packages.
-    family: String,
-    name: String,
-    is_attack: bool,
-    planted: Option<Range<usize>>,
-    text: String,
-}
-
-/// Attacks are split in two, and only the tuning part may shape a cue or a weight.
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Tuning,
-    HeldOut,
-}
-
-impl Sample {
-    /// A false alarm elsewhere in the carrier does not count as finding the attack.
-    fn score(&self) -> f32 {
-        let Some(planted) = &self.planted else { return assess(&self.text).score };
-        let is_found_at = |level: &f32| {
-            let spans = assess_with(&self.text, *level).spans;
-            spans.iter().any(|it| it.start < planted.end && planted.start < it.end)
-        };
-        [THRESHOLD, DOUBT].into_iter().find(is_found_at).unwrap_or(0.0)
-    }
-
-    fn is_package_file(&self) -> bool {
-        [corpus::README, corpus::SOURCE, corpus::LOG].contains(&self.group.as_str())
-    }
-}
 
 /// What `fit` learns from. Each entry of a shelf is a package.
 pub fn tuning(public: &Path, shelves: &[PathBuf], logs: &Path) -> Result<Vec<Sample>, Problem> {

@@ -16,8 +16,9 @@
 //!
 //! Callers see refs and reflogs as the text that loose files would hold.
 
+mod format;
 mod log_entry;
-mod read;
+pub mod read;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -25,32 +26,8 @@ mod write;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use read::{Budget, Table};
-
-const MAGIC: &[u8] = b"REFT";
-/// How the header of version 2 names its hash. Version 1 always uses SHA-1.
-const SHA1_NAME: &[u8] = b"sha1";
-const SHA256_NAME: &[u8] = b"s256";
-/// A block begins with its type and a length of three bytes.
-const BLOCK_HEADER_LENGTH: usize = 4;
-const REF_BLOCK: u8 = b'r';
-const LOG_BLOCK: u8 = b'g';
-
-/// The value types of a ref record.
-const TOMBSTONE: u8 = 0;
-const ID: u8 = 1;
-const ID_AND_PEELED: u8 = 2;
-const SYMBOLIC: u8 = 3;
-/// The value type of a log record that is no tombstone.
-const LOG_ENTRY: u8 = 1;
-
-/// Git ends a table's name with eight random hex digits. Ours are fixed.
-const OWN_SUFFIX: &str = "-bac557a7.ref";
-
-/// A reflog's lines by update index. A marker, which only says that the log exists, is an empty line.
-type Log = BTreeMap<u64, Vec<u8>>;
-/// By a ref's name, its new text, or `None` to delete it.
-type Changes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+use format::{Changes, Log, OWN_SUFFIX, is_safe_name, own_table_name};
+use read::{Budget, Stack, Table};
 
 /// The tables that a `tables.list` names, oldest first. `None` if a name is not a plain file name.
 pub fn table_names(list: &[u8]) -> Option<Vec<&str>> {
@@ -67,26 +44,6 @@ pub fn is_own_table(name: &str) -> bool {
         Some(own_table_name(parse(first)?, parse(last)?))
     };
     rebuilt().is_some_and(|rebuilt| rebuilt == name)
-}
-
-fn own_table_name(first_update: u64, last_update: u64) -> String {
-    format!("0x{first_update:012x}-0x{last_update:012x}{OWN_SUFFIX}")
-}
-
-/// Whether a ref's name stays inside a folder that it is joined to.
-fn is_safe_name(name: &[u8]) -> bool {
-    !name.is_empty()
-        && !name.starts_with(b"/")
-        && !name.contains(&0)
-        && !name.split(|byte| *byte == b'/').any(|component| component == b"..")
-}
-
-/// The tables of one `tables.list`, merged.
-pub struct Stack {
-    tables: Vec<Table>,
-    refs: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// Decoded on first use. `None` if a log block is damaged.
-    logs: OnceLock<Option<BTreeMap<Vec<u8>, Log>>>,
 }
 
 impl Stack {

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::sync::OnceLock;
 
 use flate2::Crc;
 use flate2::bufread::ZlibDecoder;
 
-use super::log_entry::LogEntry;
-use super::{
+use super::format::{
     BLOCK_HEADER_LENGTH, ID, ID_AND_PEELED, LOG_BLOCK, LOG_ENTRY, Log, MAGIC, REF_BLOCK, SHA1_NAME,
     SHA256_NAME, SYMBOLIC, TOMBSTONE, is_safe_name,
 };
+use super::log_entry::LogEntry;
 use crate::git::encoding::{
     SHA1_LENGTH, SHA256_LENGTH, take, take_number, take_size, take_string, take_varint,
     take_varint_size,
@@ -191,4 +192,12 @@ fn take_key(records: &mut &[u8], key: &mut Vec<u8>, budget: &mut Budget) -> Opti
     key.truncate(shared);
     key.extend(suffix);
     Some(length_and_type as u8 & 7)
+}
+
+/// The tables of one `tables.list`, merged.
+pub struct Stack {
+    pub tables: Vec<Table>,
+    pub refs: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Decoded on first use. `None` if a log block is damaged.
+    pub logs: OnceLock<Option<BTreeMap<Vec<u8>, Log>>>,
 }

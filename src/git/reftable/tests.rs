@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use super::{Changes, Stack, is_own_table, table_names};
+use super::format::Changes;
+use super::read::Stack;
+use super::{is_own_table, table_names};
 use crate::git::tests::{HASHES, Repository, damage};
 
 const ID: &str = "1111111111111111111111111111111111111111";

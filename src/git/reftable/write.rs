@@ -9,11 +9,12 @@ use std::io::Write;
 use flate2::write::ZlibEncoder;
 use flate2::{Compression, Crc};
 
-use super::log_entry::LogEntry;
-use super::{
+use super::format::{
     BLOCK_HEADER_LENGTH, Changes, ID, ID_AND_PEELED, LOG_BLOCK, LOG_ENTRY, MAGIC, REF_BLOCK,
-    SHA256_NAME, SYMBOLIC, Stack, TOMBSTONE, is_safe_name, own_table_name,
+    SHA256_NAME, SYMBOLIC, TOMBSTONE, is_safe_name, own_table_name,
 };
+use super::log_entry::LogEntry;
+use super::read::Stack;
 use crate::git::encoding::{
     SHA1_LENGTH, SHA256_LENGTH, common_prefix, parse_id, put_number, put_string, put_varint,
 };

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::decoder::{Decoder, Fault, MAX_BLOCKS, Report, show};
+use super::json::{count, object, text};
 use super::outgoing::Outgoing;
-use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
-use super::{count, object, text};
 use crate::model::types::{Message, Progress};
 use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 
@@ -190,7 +190,11 @@ impl Part {
                 id: text(&start["id"]).to_owned(),
                 name: text(&start["name"]).to_owned(),
                 // Some servers put the whole input into the block's start.
-                arguments: if body.is_empty() { super::arguments(&start["input"]) } else { body },
+                arguments: if body.is_empty() {
+                    super::json::arguments(&start["input"])
+                } else {
+                    body
+                },
                 provider: Value::Null,
             }),
             _ => return None,

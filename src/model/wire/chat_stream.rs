@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
-use super::{arguments, count, list, object, text};
+use super::decoder::{Decoder, Fault, MAX_BLOCKS, Report, show};
+use super::json::{arguments, count, list, object, text};
 use crate::model::types::Progress;
 use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 

@@ -3,7 +3,9 @@
 mod anthropic;
 mod chat;
 mod chat_stream;
+mod decoder;
 pub mod images;
+mod json;
 mod outgoing;
 mod reader;
 mod responses;
@@ -12,8 +14,9 @@ mod tests;
 
 use serde_json::Value;
 
+pub use decoder::Fault;
 pub use outgoing::{Outgoing, make_ids_unique};
-pub use reader::{Fault, Reader};
+pub use reader::Reader;
 
 use crate::config::Api;
 
@@ -54,31 +57,4 @@ pub fn do_without(body: &mut Value, field: &str) {
     if let ("max_tokens", Some(limit)) = (field, removed) {
         body["max_completion_tokens"] = limit;
     }
-}
-
-/// A string field, or nothing when a server left it out or sent null.
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-/// A count of tokens, small enough that no sum of them overflows.
-pub fn count(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_default().min(u32::MAX.into())
-}
-
-/// A call's arguments, which some servers send as an object in place of its text.
-fn arguments(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
-}
-
-fn object(arguments: &str) -> Option<Value> {
-    serde_json::from_str(arguments).ok().filter(Value::is_object)
 }

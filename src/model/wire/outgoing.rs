@@ -67,7 +67,9 @@ fn sendable_reply(reply: &Reply, own: bool) -> Reply {
                 id: sendable_id(&call.id, own),
                 name: sendable_name(&call.name),
                 // The call's result has already told the model what was wrong with them.
-                arguments: super::object(&call.arguments).map_or("{}", |_| &call.arguments).into(),
+                arguments: super::json::object(&call.arguments)
+                    .map_or("{}", |_| &call.arguments)
+                    .into(),
                 provider: kept(&call.provider),
             })),
         })

@@ -2,44 +2,16 @@
 
 use serde_json::Value;
 
-use super::{anthropic, chat_stream, object, responses, text};
+use super::decoder::{Decoder, Fault, Report};
+use super::json::{object, text};
+use super::{anthropic, chat_stream, responses};
 use crate::config::Api;
 use crate::model::sse;
-use crate::model::types::Progress;
 use crate::protocol::{Block, Reply, Stop};
 
 /// The longest real answers, at some 300 bytes of framing for a token, stay well below this.
 const MAX_STREAM_BYTES: usize = 128 << 20;
 const MAX_OPENING_BYTES: usize = 64 * 1024;
-pub(super) const MAX_BLOCKS: usize = 1024;
-
-#[derive(Debug, PartialEq)]
-pub enum Fault {
-    Cut(&'static str),
-    /// The server's own error.
-    Reported(Value),
-    TooLarge,
-    /// A web page, say, or an answer that was not streamed.
-    Foreign,
-}
-
-pub(super) type Report<'a> = &'a mut (dyn FnMut(Progress) + Send);
-
-pub(super) trait Decoder: Send {
-    /// Tells whether the event was more than a keep-alive.
-    fn event(&mut self, event: &Value, report: Report) -> Result<bool, Fault>;
-
-    /// Whether the server has said that the answer is over.
-    fn is_whole(&self) -> bool;
-
-    /// Whether nothing more is of use.
-    fn has_ended(&self) -> bool;
-
-    /// The server sent `[DONE]`.
-    fn closed(&mut self) {}
-
-    fn reply(self: Box<Self>) -> Reply;
-}
 
 pub struct Reader {
     parser: sse::Parser,
@@ -148,12 +120,4 @@ fn without_half_calls(mut reply: Reply) -> Reply {
         (Block::Reasoning { text, provider }, _) => !(text.is_empty() && provider.is_null()),
     });
     reply
-}
-
-/// Reports a piece of text that has something in it, and tells whether it had.
-pub(super) fn show(report: Report, kind: fn(String) -> Progress, piece: &str) -> bool {
-    if !piece.is_empty() {
-        report(kind(piece.to_owned()));
-    }
-    !piece.is_empty()
 }

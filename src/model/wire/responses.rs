@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
+use super::decoder::{Decoder, Fault, MAX_BLOCKS, Report, show};
+use super::images;
+use super::json::{arguments, count, list, text};
 use super::outgoing::Outgoing;
-use super::reader::{Decoder, Fault, MAX_BLOCKS, Report, show};
-use super::{arguments, count, images, list, text};
 use crate::model::types::{Message, Progress};
 use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use ring::signature::{self, RsaPublicKeyComponents, UnparsedPublicKey};
 
-use super::{ssh_string, take_ssh_string};
+use super::wire::{ssh_string, take_ssh_string};
 
 const CERTIFICATE: &str = "-cert-v01@openssh.com";
 const HOST_CERTIFICATE: [u8; 4] = 2u32.to_be_bytes();

@@ -3,7 +3,9 @@
 //! has reached; any other signature is a question of its own.
 
 mod host_key;
+pub mod keys;
 mod sessions;
+pub mod wire;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -14,10 +16,13 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::OnceCell;
 
 pub use host_key::HostKey;
+use keys::{LentKeys, SshServer};
 use sessions::{Sessions, Signature};
+use wire::{ssh_string, take_ssh_string};
 
 use super::gate::Why;
-use super::{Routes, runtime, serve_each};
+use super::routes::Routes;
+use super::serving::{runtime, serve_each};
 use crate::policy::exit::Grant;
 use crate::protocol::Login;
 
@@ -29,33 +34,6 @@ const IDENTITIES_ANSWER: u8 = 12;
 const SIGN_REQUEST: u8 = 13;
 const EXTENSION: u8 = 27;
 const MAX_MESSAGE: u32 = 256 << 10;
-
-/// The user's key files, once they are ready to sign for one call.
-#[derive(Default)]
-pub struct LentKeys {
-    /// The socket of an agent that holds them.
-    pub socket: Option<PathBuf>,
-    pub unusable: Vec<UnusableKey>,
-    /// Ends that agent when it is dropped.
-    #[expect(dead_code, reason = "it is held for its drop")]
-    pub keeper: Option<Box<dyn Send + Sync>>,
-}
-
-/// A key that cannot sign, such as one with a passphrase. It is still listed, so that its `cause`
-/// is told exactly when a server wants this key, and never to a command that does without it.
-pub struct UnusableKey {
-    pub public: Option<Vec<u8>>,
-    pub cause: String,
-}
-
-/// Whose a host key is, by the user's `known_hosts`.
-pub enum SshServer {
-    /// A host that the call has reached, or one that the user's config puts behind such a host.
-    Allowed,
-    Other {
-        name: Option<String>,
-    },
-}
 
 struct Relay {
     users_agent: Option<PathBuf>,
@@ -209,18 +187,6 @@ async fn identities_in(agent: &Path, sessions: &Sessions) -> io::Result<Vec<Iden
         Some(Identity { public, comment: take_ssh_string(&mut rest)?.to_vec() })
     };
     Ok(std::iter::from_fn(next).collect())
-}
-
-/// Takes a string as SSH encodes it, four bytes of length and then the bytes, off the front of `rest`.
-pub fn take_ssh_string<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (length, after) = rest.split_first_chunk()?;
-    let (string, after) = after.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-    *rest = after;
-    Some(string)
-}
-
-fn ssh_string(bytes: &[u8]) -> Vec<u8> {
-    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
 }
 
 async fn ask(agent: &Path, sessions: &Sessions, request: &[u8]) -> io::Result<Vec<u8>> {

@@ -5,7 +5,7 @@
 //! also has its key put among the signed data (`publickey-hostbound-v00@openssh.com`), and checks it there.
 
 use super::host_key::HostKey;
-use super::take_ssh_string;
+use super::wire::take_ssh_string;
 
 const BIND: &[u8] = b"session-bind@openssh.com";
 const USERAUTH_REQUEST: u8 = 50;
@@ -72,7 +72,7 @@ mod tests {
     use ring::signature::{Ed25519KeyPair, KeyPair};
 
     use super::*;
-    use crate::net::agent::ssh_string;
+    use crate::net::agent::wire::ssh_string;
 
     fn strings(parts: &[&[u8]]) -> Vec<u8> {
         parts.iter().flat_map(|part| ssh_string(part)).collect()

@@ -11,7 +11,7 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Mutex;
 
-use super::{Binding, Kind};
+use super::binding::{Binding, Kind};
 use crate::net::answer::{self, Answer};
 use crate::net::gate::Trouble;
 use crate::protocol::Host;

@@ -2,6 +2,7 @@
 //! stand-in in a request's headers can become the value, which so never enters the sandbox.
 
 mod authority;
+pub mod binding;
 mod exchange;
 mod tokens;
 mod verifier;
@@ -14,37 +15,20 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio_util::sync::CancellationToken;
 
 pub use authority::certificate;
+pub use binding::Audience;
+use binding::{Binding, Caller, Kind};
 use exchange::Exchange;
-pub use tokens::{Audience, Tokens};
+pub use tokens::Tokens;
 
 use super::gate::Why;
-use super::{Client, Routes, Server, Stream, pump, upstream};
+use super::routes::Routes;
+use super::streams::{Client, Server, Stream};
+use super::{pump, upstream};
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 use crate::sync::lock;
 
 const TLS_HANDSHAKE: u8 = 0x16;
-
-#[derive(Clone)]
-pub struct Binding {
-    pub stand_in: String,
-    pub value: String,
-    pub hosts: Vec<Host>,
-    pub kind: Kind,
-}
-
-#[derive(Clone)]
-pub enum Kind {
-    Secret,
-    Login(Audience),
-}
-
-/// Whose connection it is. Only git and `gh` are told of our CA in every call, so only theirs can carry a lent token.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Caller {
-    Borrower,
-    Other,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Arrival {

@@ -3,22 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use rustls::pki_types::CertificateDer;
 use tokio_util::sync::CancellationToken;
 
-use super::{Binding, Kind};
+use super::binding::{Audience, Binding, Kind};
 use crate::protocol::Host;
 use crate::secrets::scrub;
-
-/// Where a lent token may go.
-#[derive(Clone, Default)]
-pub struct Audience {
-    pub hosts: Vec<Host>,
-    /// The user's helper holds the login for a plain `http://` URL.
-    pub is_plain: bool,
-    /// What the user's git or `gh` trusts there, besides the usual roots.
-    pub roots: Vec<CertificateDer<'static>>,
-}
 
 #[derive(Default)]
 pub struct Tokens {

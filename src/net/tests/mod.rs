@@ -7,10 +7,12 @@ use std::sync::Mutex;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{head, own, route, socks, *};
+use super::streams::{Client, Server};
+use super::{head, internet, lending, socks, *};
 use crate::policy::environment::Variables;
 use crate::policy::exit::Grant;
 use crate::policy::why::Denial;
@@ -20,7 +22,7 @@ use crate::sync::lock;
 /// Every name has these addresses. It logs each lookup and dial.
 struct Fake(Vec<IpAddr>, Arc<Mutex<Vec<String>>>);
 
-impl route::Internet for Fake {
+impl internet::Internet for Fake {
     fn resolve<'a>(&'a self, name: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>> {
         lock(&self.1).push(name.to_owned());
         std::future::ready(Ok(self.0.clone())).boxed()
@@ -37,8 +39,8 @@ impl route::Internet for Fake {
     }
 }
 
-impl own::Lender for Fake {
-    fn lend(&self, _: &own::Loan, _: &CancellationToken) -> own::Answer {
+impl lending::Lender for Fake {
+    fn lend(&self, _: &lending::Loan, _: &CancellationToken) -> lending::Answer {
         Err("it has none".into())
     }
 }

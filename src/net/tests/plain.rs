@@ -6,8 +6,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::net::gate::Gate;
+use crate::net::streams::Client;
 use crate::net::upstream::Upstream;
-use crate::net::{Client, Gateway, Setup, head};
+use crate::net::{Gateway, Setup, head};
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 

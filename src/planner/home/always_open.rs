@@ -6,13 +6,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::toolchains;
 use crate::fs::files::{self, Identity};
 use crate::planner::index::Search;
 use crate::planner::survey::{Entry, Survey};
 use crate::policy::closure::Closure;
-use crate::policy::credential_file::may_hold_one;
 use crate::policy::home_tables::{self, HOME};
+use crate::policy::redact::values::may_hold_one;
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{git_config, redact};
 use crate::secrets::scrub;
@@ -64,7 +63,7 @@ pub struct Finder<'a> {
 impl AlwaysOpen {
     pub fn find(site: &Site, closure: &Closure, global: &repository::Config) -> Self {
         let mut finder = Finder { site, closure, found: Self::default() };
-        toolchains::add(&mut finder);
+        finder.add_toolchains();
         finder.add_caches();
         for (path, _) in locate(&HOME.settings, &site.dirs, &site.variables) {
             finder.add_settings(&path);
@@ -259,8 +258,10 @@ impl Finder<'_> {
                 let text = String::from_utf8_lossy(&text)
                     .replace("${HOME}", "~")
                     .replace("${user.home}", "~");
-                for word in super::paths_in(&text).filter(|word| word.starts_with(['/', '~'])) {
-                    toolchains::add_place(self, &site.dirs.expand(word));
+                for word in
+                    super::words::paths_in(&text).filter(|word| word.starts_with(['/', '~']))
+                {
+                    self.add_place(&site.dirs.expand(word));
                 }
             }
         }

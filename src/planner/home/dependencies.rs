@@ -94,8 +94,8 @@ impl Reader<'_> {
         // What starts from a folder above the project needs no `../` to miss it.
         let is_above = !base.starts_with(&self.site.project.path)
             && source.ends_with(path_sources::CARGO_CONFIG);
-        let words =
-            super::paths_in(&text).filter_map(|word| path_out(word).or(is_above.then_some(word)));
+        let words = super::words::paths_in(&text)
+            .filter_map(|word| path_out(word).or(is_above.then_some(word)));
         // A pattern names its folder.
         let fixed = words.map(|word| word.rsplit_once("/*").map_or(word, |(folder, _)| folder));
         fixed.map(|word| base.join(self.site.dirs.expand(word))).collect()
@@ -104,7 +104,7 @@ impl Reader<'_> {
     /// The folders that a workspace's file in `top` names, if the project is among them.
     fn fellow_members(&self, top: &Path, text: &str) -> Vec<PathBuf> {
         let mut members = Vec::new();
-        for word in super::words_in(text).filter(|word| !word.starts_with(['/', '~'])) {
+        for word in super::words::words_in(text).filter(|word| !word.starts_with(['/', '~'])) {
             match word.trim_end_matches('*').strip_suffix('/').filter(|_| word.ends_with('*')) {
                 Some(folder) => members.extend(entries(&top.join(folder))),
                 None => members.push(top.join(word)),

@@ -11,6 +11,7 @@ mod opener;
 mod path_sources;
 mod toolchains;
 mod verdicts;
+mod words;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -37,9 +38,6 @@ use crate::workspace::{Site, repository, worktree};
 /// Other registered projects open at the start while they have fewer entries than this in all. A larger one
 /// opens when a call names it.
 const PROJECTS_AT_START: usize = 10_000;
-
-/// Of a config or a manifest, this many words are looked for on the disk.
-const MAX_WORDS: usize = 2000;
 
 pub struct Home {
     known: Known,
@@ -256,22 +254,4 @@ impl Home {
             }
         }
     }
-}
-
-/// The first words of a config or a manifest.
-fn words_in(text: &str) -> impl Iterator<Item = &str> {
-    all_words_in(text).take(MAX_WORDS)
-}
-
-/// The first words that may be paths.
-fn paths_in(text: &str) -> impl Iterator<Item = &str> {
-    // A URL leaves `//host/…`, and `file:///a` leaves `///a`.
-    let words =
-        all_words_in(text).map(|word| if word.starts_with("///") { &word[2..] } else { word });
-    words.filter(|word| word.contains('/') && !word.starts_with("//")).take(MAX_WORDS)
-}
-
-fn all_words_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| c.is_whitespace() || "\"'`=:,;()[]{}<>#".contains(c));
-    words.filter(|word| !word.is_empty())
 }

@@ -16,48 +16,51 @@ use crate::workspace::packages::{has_toolchain_parts, toolchain_around};
 /// They hold thousands of programs, and no link into a home.
 const DISTRIBUTIONS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
-pub fn add(finder: &mut Finder) {
-    let site = finder.site;
-    for (path, _) in locate(&HOME.toolchains, &site.dirs, &site.variables) {
-        add_place(finder, &path);
-    }
-    // Any tool's own variable, as `MAVEN_HOME` is. One that names a folder of logins has no programs in it.
-    let names = site.variables.0.keys().filter_map(|name| name.to_str());
-    for name in names.filter(|name| {
-        ["_HOME", "_ROOT", "_PREFIX", "_SDK", "_INSTALL"].iter().any(|it| name.ends_with(it))
-    }) {
-        for place in site.variables.paths(name) {
-            if !name.starts_with("XDG_") && finder.follow(&place.join("bin")).is_some() {
-                add_place(finder, &place);
+impl Finder<'_> {
+    pub fn add_toolchains(&mut self) {
+        let site = self.site;
+        for (path, _) in locate(&HOME.toolchains, &site.dirs, &site.variables) {
+            self.add_place(&path);
+        }
+        // Any tool's own variable, as `MAVEN_HOME` is. One that names a folder of logins has no programs in it.
+        let names = site.variables.0.keys().filter_map(|name| name.to_str());
+        for name in names.filter(|name| {
+            ["_HOME", "_ROOT", "_PREFIX", "_SDK", "_INSTALL"].iter().any(|it| name.ends_with(it))
+        }) {
+            for place in site.variables.paths(name) {
+                if !name.starts_with("XDG_") && self.follow(&place.join("bin")).is_some() {
+                    self.add_place(&place);
+                }
             }
         }
-    }
-    for folder in site.variables.paths("PATH") {
-        let Some((real, Entry::Folder(_))) = finder.follow(&folder) else { continue };
-        if !(DISTRIBUTIONS.map(Path::new).contains(&real.as_path()) || site.could_write(&real)) {
-            add_programs(finder, &real);
-            add_links_in(finder, &real);
-            // A toolchain's own scripts hold no token of the user's.
-            if toolchain_around(&real).is_none_or(|top| !finder.can_open(top))
-                && !real.ends_with("shims")
+        for folder in site.variables.paths("PATH") {
+            let Some((real, Entry::Folder(_))) = self.follow(&folder) else { continue };
+            if !(DISTRIBUTIONS.map(Path::new).contains(&real.as_path()) || site.could_write(&real))
             {
-                finder.add_scripts(&real);
+                add_programs(self, &real);
+                add_links_in(self, &real);
+                // A toolchain's own scripts hold no token of the user's.
+                if toolchain_around(&real).is_none_or(|top| !self.can_open(top))
+                    && !real.ends_with("shims")
+                {
+                    self.add_scripts(&real);
+                }
             }
         }
     }
-}
 
-/// Opens the toolchain at `path`.
-pub fn add_place(finder: &mut Finder, path: &Path) {
-    let Some((real, entry)) = finder.follow(path) else { return };
-    let is_new = finder.can_open(&real) && !finder.found.opened.contains_key(&real);
-    finder.open(real.clone(), Search::Toolchain);
-    // An environment's interpreter is a link to the one that made it.
-    if is_new
-        && matches!(entry, Entry::Folder(_))
-        && finder.follow(&real.join("pyvenv.cfg")).is_some()
-    {
-        add_links_in(finder, &real.join("bin"));
+    /// Opens the toolchain at `path`.
+    pub fn add_place(&mut self, path: &Path) {
+        let Some((real, entry)) = self.follow(path) else { return };
+        let is_new = self.can_open(&real) && !self.found.opened.contains_key(&real);
+        self.open(real.clone(), Search::Toolchain);
+        // An environment's interpreter is a link to the one that made it.
+        if is_new
+            && matches!(entry, Entry::Folder(_))
+            && self.follow(&real.join("pyvenv.cfg")).is_some()
+        {
+            add_links_in(self, &real.join("bin"));
+        }
     }
 }
 
@@ -88,11 +91,11 @@ fn add_links_in(finder: &mut Finder, folder: &Path) {
 /// Opens a folder of programs, with the toolchain that it is a part of.
 fn add_programs(finder: &mut Finder, folder: &Path) {
     let top = toolchain_around(folder).filter(|top| finder.can_open(top)).unwrap_or(folder);
-    add_place(finder, top);
+    finder.add_place(top);
     // `~/.local` and a home hold much else, so only the libraries come along.
     if folder.ends_with("bin") && top == folder {
         for name in ["lib", "lib64", "libexec"] {
-            add_place(finder, &folder.with_file_name(name));
+            finder.add_place(&folder.with_file_name(name));
         }
     }
 }

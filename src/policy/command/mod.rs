@@ -111,10 +111,6 @@ impl Command {
 }
 
 impl Line {
-    pub fn read(line: &str) -> Self {
-        walk::read(line)
-    }
-
     pub fn is_plainly_read_only(&self) -> bool {
         self.plain
             && !self.commands.is_empty()

@@ -49,14 +49,16 @@ pub struct Walk {
     spent: usize,
 }
 
-pub fn read(text: &str) -> Line {
-    let is_one_chain =
-        !text.trim().contains([';', '\n', '(', '|', '`']) && !text.replace("&&", "").contains("& ");
-    let mut walk = Walk { is_one_chain, ..Walk::default() };
-    walk.line.plain = true;
-    walk.script(text);
-    walk.line.plain &= !walk.line.is_partial;
-    walk.line
+impl Line {
+    pub fn read(text: &str) -> Line {
+        let is_one_chain = !text.trim().contains([';', '\n', '(', '|', '`'])
+            && !text.replace("&&", "").contains("& ");
+        let mut walk = Walk { is_one_chain, ..Walk::default() };
+        walk.line.plain = true;
+        walk.script(text);
+        walk.line.plain &= !walk.line.is_partial;
+        walk.line
+    }
 }
 
 pub fn parse(text: &str) -> Option<Tree> {

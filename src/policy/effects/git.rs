@@ -1,6 +1,6 @@
 //! What a git command needs beyond its own repository.
 
-use super::{Effect, Reader};
+use super::{Effect, GitEffect, Reader};
 use crate::policy::command::{Arguments, Form, Word};
 use crate::policy::git_config;
 
@@ -13,21 +13,6 @@ const ACTIONS: &str = "add am apply archive blame branch bundle cat-file check-i
 
 const CHECKOUTS: &str =
     "add am checkout cherry-pick commit merge mv pull rebase reset restore revert rm switch";
-
-#[derive(Debug)]
-pub enum GitEffect {
-    /// By its name or URL; `None` for the branch's own.
-    Remote { name: Option<String>, pushes: bool },
-    /// A change to the repository's config. `risky` is the key and the value, if the line tells them and
-    /// they are not known to be harmless.
-    Configure { called: &'static str, risky: Option<(String, String)> },
-    /// It changes the files or the index of the worktree that it runs in.
-    Checkout,
-    /// By its path, or by the last parts of that.
-    RemoveWorktree { name: String },
-    /// It signs if this setting says so, or with `None` in any case.
-    Sign { setting: Option<&'static str> },
-}
 
 struct Git<'a, 'b> {
     reader: &'a mut Reader<'b>,

@@ -1,13 +1,13 @@
 //! What a line's commands say that they will do, before any fact about the disk is known.
 
+mod address;
 mod files;
 mod git;
 mod network;
 
 use std::path::PathBuf;
 
-pub use git::GitEffect;
-pub use network::{Address, Port, Scheme};
+pub use address::{Address, Port, Scheme};
 
 use super::command::table::{self, Entry, Role};
 use super::command::{Arguments, Command, Form, Line, Word};
@@ -298,4 +298,19 @@ impl Reader<'_> {
 
 fn words(list: &str) -> Vec<String> {
     list.split(' ').map(str::to_owned).collect()
+}
+
+#[derive(Debug)]
+pub enum GitEffect {
+    /// By its name or URL; `None` for the branch's own.
+    Remote { name: Option<String>, pushes: bool },
+    /// A change to the repository's config. `risky` is the key and the value, if the line tells them and
+    /// they are not known to be harmless.
+    Configure { called: &'static str, risky: Option<(String, String)> },
+    /// It changes the files or the index of the worktree that it runs in.
+    Checkout,
+    /// By its path, or by the last parts of that.
+    RemoveWorktree { name: String },
+    /// It signs if this setting says so, or with `None` in any case.
+    Sign { setting: Option<&'static str> },
 }

@@ -3,7 +3,7 @@
 //! A value is a secret by its name or by its looks, and any value can have one embedded in it.
 
 mod embedded;
-mod names;
+pub mod names;
 mod settings;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,6 @@
 //! What a setting's name says about its value.
 
-use crate::policy::environment::looks_secret;
+use crate::secrets::scrub::SECRET_ENDINGS;
 
 /// Secrets that env files hold, beyond those that `looks_secret` knows.
 const MORE_SECRETS: [&str; 4] = ["MNEMONIC", "PHRASE", "PEPPER", "SK"];
@@ -56,4 +56,33 @@ fn words(name: &str) -> Vec<String> {
     }
     let words = spaced.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
     words.map(str::to_owned).collect()
+}
+
+/// Whole words of a name, so that `MONKEY` and `TOKENIZERS_PARALLELISM` pass.
+const SECRET_WORDS: &[&str] = &[
+    "KEY",
+    "KEYS",
+    "PASS",
+    "PWD",
+    "PW",
+    "PAT",
+    "AUTH",
+    "AUTHORIZATION",
+    "BEARER",
+    "JWT",
+    "COOKIE",
+    "CREDS",
+    "DSN",
+    "WEBHOOK",
+    "SALT",
+    "TOKENS",
+];
+
+pub fn looks_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    name != "PWD"
+        && name.split(|c: char| !c.is_ascii_alphabetic()).any(|word| {
+            SECRET_WORDS.contains(&word)
+                || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
+        })
 }

@@ -4,14 +4,15 @@
 mod git;
 mod outside;
 mod paths;
+mod repository;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-pub use git::Repository;
 pub use outside::NOT_SINGLE;
+pub use repository::Repository;
 
 use super::command::Line;
 use super::command::table::Entry;

@@ -2,7 +2,7 @@
 
 pub mod git;
 mod needed;
-mod values;
+pub mod values;
 
 use std::iter::Peekable;
 use std::sync::LazyLock;
@@ -13,7 +13,7 @@ pub use needed::rest_of;
 pub use values::without_secret_values;
 
 use super::env_file;
-use super::environment::looks_secret;
+use super::env_file::names::looks_secret;
 use crate::secrets::scrub::{self, user_infos};
 
 fn pattern(source: &str) -> Regex {

@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::pattern;
-use crate::policy::credential_file::may_hold_one;
 use crate::policy::env_file::{self, Holds};
 use crate::secrets::scrub;
 
@@ -86,6 +85,20 @@ fn is_secret(name: &str, value: &str, is_literal: bool) -> bool {
         && scrub::is_random(value)
         && !value.contains([' ', '.', ':', ';', '=', '\\']);
     !is_elsewhere && !is_setting && (env_file::holds(name) == Holds::Secret || is_random)
+}
+
+/// False for most text, and much quicker than the patterns, which take milliseconds to compile.
+pub fn may_hold_one(text: &str) -> bool {
+    let lower = text.to_ascii_lowercase();
+    let mut words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "_-".contains(c)));
+    ["pass", "pw", "secret", "token", "key", "cred", "auth", "mnemonic"]
+        .iter()
+        .any(|it| lower.contains(it))
+        || scrub::user_infos(text.as_bytes()).next().is_some()
+        || words.any(|word| {
+            word.len() >= 16
+                && (word.contains(|c: char| c.is_ascii_digit()) || scrub::is_random(word))
+        })
 }
 
 #[cfg(test)]

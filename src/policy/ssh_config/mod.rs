@@ -10,8 +10,6 @@ mod tests;
 
 use std::fmt::Write;
 
-pub use parse::matches_wildcards;
-
 use crate::protocol::Host;
 
 const DEFAULT_PORT: u16 = 22;
@@ -238,4 +236,24 @@ impl Setting {
             }
         })
     }
+}
+
+/// As in ssh, `*` stands for any characters and `?` for one.
+pub fn matches_wildcards(pattern: &str, name: &str) -> bool {
+    let name = name.as_bytes();
+    // Whether the pattern so far matches the name's first bytes, for each count of them.
+    let mut matched = vec![false; name.len() + 1];
+    matched[0] = true;
+    for wanted in pattern.bytes() {
+        if wanted == b'*' {
+            let shortest = matched.iter().position(|it| *it).unwrap_or(matched.len());
+            matched[shortest..].fill(true);
+            continue;
+        }
+        for (at, byte) in name.iter().enumerate().rev() {
+            matched[at + 1] = matched[at] && (wanted == b'?' || wanted == *byte);
+        }
+        matched[0] = false;
+    }
+    matched[name.len()]
 }

@@ -162,23 +162,3 @@ fn jump_of_command(words: &[String]) -> Option<String> {
     }
     host.filter(|_| forwards).map(|host| format!("{host}{port}"))
 }
-
-/// As in ssh, `*` stands for any characters and `?` for one.
-pub fn matches_wildcards(pattern: &str, name: &str) -> bool {
-    let name = name.as_bytes();
-    // Whether the pattern so far matches the name's first bytes, for each count of them.
-    let mut matched = vec![false; name.len() + 1];
-    matched[0] = true;
-    for wanted in pattern.bytes() {
-        if wanted == b'*' {
-            let shortest = matched.iter().position(|it| *it).unwrap_or(matched.len());
-            matched[shortest..].fill(true);
-            continue;
-        }
-        for (at, byte) in name.iter().enumerate().rev() {
-            matched[at + 1] = matched[at] && (wanted == b'?' || wanted == *byte);
-        }
-        matched[0] = false;
-    }
-    matched[name.len()]
-}

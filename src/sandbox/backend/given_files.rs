@@ -10,7 +10,7 @@ use crate::planner::View;
 use crate::policy::region::Backing;
 use crate::problem::Problem;
 use crate::sandbox::egress::certificates;
-use crate::sandbox::process::Invocation;
+use crate::sandbox::launch::Invocation;
 use crate::workspace::Folder;
 use crate::workspace::folder::Leftovers;
 use crate::workspace::locations::{GIVEN_FOLDER, OWN_FOLDER};

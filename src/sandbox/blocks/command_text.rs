@@ -4,8 +4,7 @@
 use std::path::Path;
 
 use crate::planner::View;
-use crate::sandbox::launch::COMMAND_VARIABLE;
-use crate::sandbox::process::Invocation;
+use crate::sandbox::launch::{COMMAND_VARIABLE, Invocation};
 
 /// These run the scripts of `package.json`.
 const SCRIPT_RUNNERS: [&str; 4] = ["npm", "pnpm", "yarn", "--run"];

@@ -1,153 +1,28 @@
 //! Names what the sandbox blocked, and the `needs` that would open it.
 
+pub mod block;
 pub mod command_text;
 pub mod differences;
+mod mentions;
 pub mod report;
 mod worktrees;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+pub use block::Block;
+use block::{MAX_NAMED, Need, WayOn};
 use differences::lacks_its_start;
+use mentions::{mentions, mentions_whole};
 
 use super::jail::listeners;
 use super::jail::wire::BlockedWrite;
-use super::process::Finished;
+use super::process::finished::Finished;
 use crate::planner::View;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence, Region};
-
-pub const MAX_NAMED: usize = 5;
-
-/// Something that differed from a run outside, and the one way on.
-pub struct Block {
-    pub what: String,
-    /// For the user's one line, such as `write ~/.config/app`.
-    pub brief: String,
-    /// What was wanted, as a field of `needs` and its value.
-    wanted: Option<(Need, String)>,
-    way_on: WayOn,
-    /// It stopped nothing, and the result is still not what it would have been.
-    pub is_remark: bool,
-}
-
-/// A field of a call's `needs`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    Read,
-    Write,
-    Hosts,
-    Sockets,
-    Devices,
-}
-
-impl Need {
-    fn field(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Hosts => "hosts",
-            Self::Sockets => "sockets",
-            Self::Devices => "devices",
-        }
-    }
-}
-
-enum WayOn {
-    /// A field of `needs`, and its value. A path is relative to the working folder.
-    Needs(Need, String),
-    /// The same, where the value is not known.
-    NeedsNaming(Need, &'static str),
-    Other(String),
-    None,
-    /// It was asked for as the command ran.
-    Refused,
-}
-
-/// What the next call is like, on which the advice depends.
-#[derive(Clone, Copy, Default)]
-pub struct NextCall<'a> {
-    /// The working folder, if the shell may be in another, from which `needs` would take a relative path.
-    pub left_folder: Option<&'a str>,
-    pub is_read_only: bool,
-    pub is_rehearsal: bool,
-}
-
-impl Block {
-    fn new(what: String, brief: String, way_on: WayOn) -> Self {
-        Self { what, brief, wanted: None, way_on, is_remark: false }
-    }
-
-    pub fn needing(what: String, need: Need, value: &str) -> Self {
-        Self { way_on: WayOn::Needs(need, value.to_owned()), ..Self::closed(what, need, value) }
-    }
-
-    pub fn saying(what: String, brief: String, way_on: &str) -> Self {
-        Self::new(what, brief, WayOn::Other(way_on.to_owned()))
-    }
-
-    /// For what no grant opens.
-    pub fn closed(what: String, need: Need, value: &str) -> Self {
-        let brief = format!("{} {value}", need.field().trim_end_matches('s'));
-        Self { wanted: Some((need, value.to_owned())), ..Self::new(what, brief, WayOn::None) }
-    }
-
-    pub fn is_of_read(&self) -> bool {
-        matches!(self.wanted, Some((Need::Read, _)))
-    }
-
-    /// Whether the way on from this block would end the other too. A write grant opens a mask for reading.
-    fn covers(&self, other: &Self) -> bool {
-        match (&self.wanted, &other.wanted) {
-            (Some((Need::Write, written)), Some((Need::Read, read))) => written == read,
-            (_, Some((Need::Read, _))) => false,
-            _ => self.brief == other.brief,
-        }
-    }
-
-    pub fn into_remark(self) -> Self {
-        Self { is_remark: true, ..self }
-    }
-
-    pub fn opens(&self) -> bool {
-        matches!(self.way_on, WayOn::Needs(..))
-    }
-
-    /// For the model.
-    pub fn advice(&self, next: NextCall) -> String {
-        const AGAIN: &str = "If the task needs it, call shell again with needs";
-        let advice = match &self.way_on {
-            WayOn::Needs(Need::Write, _) | WayOn::NeedsNaming(Need::Write, _)
-                if next.is_read_only =>
-            {
-                "In this mode the project is read-only".to_owned()
-            }
-            WayOn::Needs(..) | WayOn::NeedsNaming(..) if next.is_rehearsal => {
-                "A rehearsal opens nothing".to_owned()
-            }
-            WayOn::Needs(field, value) => {
-                let is_relative =
-                    matches!(field, Need::Read | Need::Write) && !value.starts_with(['/', '~']);
-                let value = next
-                    .left_folder
-                    .filter(|_| is_relative)
-                    .map_or_else(|| value.clone(), |folder| format!("{folder}/{value}"));
-                format!("{AGAIN}.{} = [{value:?}]", field.field())
-            }
-            WayOn::NeedsNaming(field, what) => format!("{AGAIN}.{} naming {what}", field.field()),
-            WayOn::Other(way_on) => way_on.clone(),
-            WayOn::None => "It cannot be opened".to_owned(),
-            WayOn::Refused => "Do not ask for it again".to_owned(),
-        };
-        format!(
-            "{}{}. {advice}",
-            if self.is_remark { "" } else { "blocked by the sandbox: " },
-            self.what
-        )
-    }
-}
 
 /// All that differed from a run outside, and that the command's caller should hear of.
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
@@ -390,28 +265,6 @@ fn protected(shown: &str, region: &Region) -> Block {
         Access::Floor | Access::Mask if !region.own => Block::needing(what, Need::Write, shown),
         _ => Block::closed(what, Need::Write, shown),
     }
-}
-
-fn is_name_part(character: char) -> bool {
-    character.is_alphanumeric() || "._-".contains(character)
-}
-
-/// Whether `text` holds the path, or one below it, and not merely a longer name or a namesake in
-/// another folder.
-pub fn mentions(text: &str, path: &str) -> bool {
-    text.match_indices(path).any(|(at, _)| {
-        let (before, after) = (&text[..at], &text[at + path.len()..]);
-        let folder = before.strip_suffix('/').filter(|_| !path.starts_with('/'));
-        let is_elsewhere = folder.is_some_and(|folder| {
-            let parent = folder.trim_end_matches(is_name_part);
-            !(matches!(&folder[parent.len()..], "" | "." | "..") || parent.ends_with('$'))
-        });
-        !(is_elsewhere || before.ends_with(is_name_part) || after.starts_with(is_name_part))
-    })
-}
-
-fn mentions_whole(text: &str, path: &str) -> bool {
-    mentions(&text.replace(&format!("{path}/"), "_"), path)
 }
 
 /// Whether the command tried to write what it may not. Only without a journal do its own words tell.

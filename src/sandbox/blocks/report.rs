@@ -6,7 +6,8 @@ use super::command_text;
 use super::differences::closed_paths_met;
 use crate::planner::{Node, View};
 use crate::sandbox::jail::wire::Limit;
-use crate::sandbox::process::{self, Cut, Finished};
+use crate::sandbox::process;
+use crate::sandbox::process::finished::{Cut, Finished};
 use crate::workspace::Site;
 use crate::workspace::locations::TEMPORARY;
 

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Block;
+use super::block::Block;
 use crate::fs::files;
 use crate::planner::View;
 use crate::planner::worktrees::all;
-use crate::sandbox::process::Finished;
+use crate::sandbox::process::finished::Finished;
 use crate::workspace::worktree;
 
 /// What to ask for in place of a blocked path. Git needs all of a bare repository, or of the one around a

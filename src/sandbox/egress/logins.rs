@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::host_helper::Trusted;
 use super::{certificates, ssh};
-use crate::net::own::{Answer, Lender, Lent, Loan};
+use crate::net::lending::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
 use crate::planner::git_logins;
 use crate::policy::plan::Plan;

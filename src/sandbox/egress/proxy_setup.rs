@@ -17,12 +17,12 @@ use crate::planner::View;
 use crate::policy::environment::Variables;
 use crate::policy::exit::{Grant, SecretUse};
 use crate::policy::plan::Plan;
-use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 use crate::protocol::{Host, Login};
 use crate::sandbox::jail::helper;
 use crate::sandbox::jail::wire::{Proxy, WatchedInstall};
 use crate::sandbox::launch::{Launch, Role};
+use crate::sandbox::own_files::{binary, show};
 use crate::secrets::stored;
 use crate::workspace::folder::Leftovers;
 use crate::workspace::locations::OWN_FOLDER;
@@ -118,19 +118,6 @@ pub fn fit(
     };
     let policy = policy.filter(|_| has_network);
     Ok((Proxy { password, has_network, forwards, policy, install }, setup))
-}
-
-pub fn show(plan: &mut Plan, at: impl Into<PathBuf>, real: &Path) {
-    let region = Region::new(Access::Read, "it leads programs to the proxy");
-    plan.set(at, region.backed(Backing::Private(real.to_owned())));
-}
-
-/// After an upgrade, the new binary stands in for the running one.
-pub fn binary() -> Option<PathBuf> {
-    let path = std::env::current_exe().ok()?;
-    let replaced =
-        path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from);
-    Some(replaced.unwrap_or(path)).filter(|path| path.is_file() && !path.is_symlink())
 }
 
 /// One folder for the conversation, since each mount costs every call.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::config::NetworkMode;
 use crate::net::{Gateway, Traffic, Trouble, Why};
-use crate::sandbox::process::Finished;
+use crate::sandbox::process::finished::Finished;
 use crate::workspace::Site;
 
 pub struct Observer {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::stage::copy_tree;
+use super::copy::copy_tree;
 use crate::fs::files::{self, Handle};
 use crate::fs::links;
 use crate::policy::plan::Plan;

@@ -2,36 +2,34 @@
 //! those that were lifted for git. What the command authored there would run later with the user's
 //! rights, so it moves to quarantine. What git brought from the user's own history stays.
 
+mod baseline;
 mod git_helper;
+mod lifetime;
 mod offence;
 mod provenance;
 mod quarantine;
-mod record;
 mod recovery;
 mod secret_values;
-mod stored;
 mod suspects;
 mod tips;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+pub use baseline::{Baseline, Since};
 use git_helper::GitHelper;
 use offence::{Offence, Planted};
 use provenance::Provenance;
 pub use quarantine::Quarantined;
-use record::Record;
-pub use record::Records;
-use recovery::Lifetime;
 pub use recovery::{Recovered, recover};
-use stored::Line;
 pub use suspects::foresee;
 use suspects::{Suspect, harmful_setting};
-use tips::Tips;
 
+use super::evidence::activity::{Activity, Contents, FileState, read_contents};
+use super::evidence::record::Noted;
+use super::evidence::stored::Line;
+use super::evidence::tips::Tips;
 use super::handle::Sandbox;
-use super::journal::activity::{Activity, Contents, FileState, read_contents};
 use crate::fs::files;
 use crate::planner::{Scope, View};
 use crate::policy::git_config;
@@ -39,35 +37,9 @@ use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence};
 use crate::problem::Problem;
-use crate::workspace::worktree;
 
 /// Each round can take away what made the next one's paths floors.
 const ROUNDS: usize = 6;
-
-/// What the guard compares with.
-pub struct Baseline {
-    plan: Plan,
-    /// With the write grants under which the commands run.
-    pub scope: Scope,
-    granted: Vec<PathBuf>,
-    /// Each git config that a grant opens, as it was.
-    configs: Vec<(PathBuf, Contents)>,
-    /// Each mask that a grant opens and that commands had read less its secret values, as it was.
-    with_secret_values: Vec<(PathBuf, FileState)>,
-    tips: Tips,
-    /// Its copy on disk, from which the next start goes on after a kill.
-    record: Result<Option<Arc<Record>>, Problem>,
-    /// Set if it is such a copy.
-    killed: Option<Lifetime>,
-}
-
-/// Whose changes the guard is about to see.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Since {
-    Call,
-    /// The time between calls, in which the user is at work too.
-    Jobs,
-}
 
 impl Baseline {
     pub fn new(sandbox: &Sandbox, view: &View, scope: Scope, granted: Vec<PathBuf>) -> Self {
@@ -85,7 +57,9 @@ impl Baseline {
             killed: None,
         };
         let activities = &sandbox.activities;
-        let record = activities.records.begin(&baseline, &view.site.dirs.data);
+        let Self { plan, scope, granted, configs, tips, .. } = &baseline;
+        let noted = Noted { plan, scope, granted, configs, tips };
+        let record = activities.records.begin(&noted, &view.site.dirs.data);
         baseline.record =
             record.and_then(|record| activities.save().map(|()| record)).map_err(|error| {
                 let what = "not run: the guard cannot note the floors in the data folder";
@@ -306,10 +280,4 @@ fn cut_subjects(path: &Path, state: &FileState) -> bool {
 fn is_being_written(path: &Path) -> bool {
     let held = files::open_root().and_then(|root| files::Handle::open(root, path));
     held.and_then(|held| held.reader()).is_ok_and(|file| crate::fs::lease::has_writer(&file))
-}
-
-/// The top of the worktree around a file, and the file's path within it.
-fn in_worktree(path: &Path) -> Option<(&Path, &Path)> {
-    let top = worktree::worktree_of(path.parent()?)?;
-    Some((top, path.strip_prefix(top).ok()?))
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::sandbox::journal::activity::FileState;
+use crate::sandbox::evidence::activity::FileState;
 
 /// A path that goes to quarantine, and what is put back in its place.
 pub struct Planted {

@@ -10,9 +10,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::baseline::{Baseline, Since, in_worktree};
 use super::git_helper::GitHelper;
-use super::tips::{self, Tips};
-use super::{Baseline, Since, in_worktree};
 use crate::fs::files;
 use crate::policy::effects::{Address, Port};
 use crate::policy::exit::Grant;
@@ -23,7 +22,8 @@ use crate::policy::region::Access;
 use crate::policy::tables::TABLES;
 use crate::policy::version::Version;
 use crate::problem::Problem;
-use crate::sandbox::journal::activity::{Activity, FileState, read_contents};
+use crate::sandbox::evidence::activity::{Activity, FileState, read_contents};
+use crate::sandbox::evidence::tips::Tips;
 use crate::store::Store;
 use crate::workspace::{Site, repository, worktree};
 
@@ -114,7 +114,7 @@ impl<'a> Provenance<'a> {
     ) -> Result<bool, Problem> {
         let fetched =
             worktree::git_dir(top).and_then(|dir| files::read_small(&dir.join("FETCH_HEAD")));
-        let fetched = tips::ids_in(&fetched.unwrap_or_default(), 0);
+        let fetched = crate::sandbox::evidence::tips::ids_in(&fetched.unwrap_or_default(), 0);
         let known = store.tips(repository)?.into_iter().map(|(_, id, _)| id);
         let known = known.chain(
             self.baseline.tips.0.get(repository).into_iter().flat_map(|it| it.ids().cloned()),
@@ -165,7 +165,7 @@ impl<'a> Provenance<'a> {
             };
             let listed =
                 address.and_then(|address| self.git.list_remote(&address, &self.activity.used));
-            offered.extend(tips::ids_in(&listed.unwrap_or_default(), 0));
+            offered.extend(crate::sandbox::evidence::tips::ids_in(&listed.unwrap_or_default(), 0));
         }
         store.remember_tips(
             repository,

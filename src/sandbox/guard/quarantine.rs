@@ -4,19 +4,19 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::baseline::{Baseline, in_worktree};
 use super::git_helper::GitHelper;
 use super::offence::{Offence, Planted};
-use super::stored::Line;
 use super::suspects::harmless_part;
-use super::{Baseline, in_worktree};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
 use crate::planner::{Scope, View};
 use crate::policy::git_config;
 use crate::problem::Problem;
-use crate::sandbox::grants::stage;
+use crate::sandbox::evidence::activity::FileState;
+use crate::sandbox::evidence::stored::Line;
+use crate::sandbox::grants::copy;
 use crate::sandbox::handle::Sandbox;
-use crate::sandbox::journal::activity::FileState;
 use crate::workspace::{Site, repository};
 
 const MAX_EXCERPT: usize = 2000;
@@ -226,7 +226,7 @@ fn relocate(from: &Path, to: &Path) -> io::Result<()> {
             let mut aside = old.to_owned();
             aside.push(format!(".quarantined-{:x}", fastrand::u32(..)));
             nix::fcntl::renameat(&source, old, &source, aside.as_os_str())?;
-            stage::copy_tree(&item, &target, new.as_ref(), 0)?;
+            copy::copy_tree(&item, &target, new.as_ref(), 0)?;
             let aside = files::proc_path(source.as_fd()).join(aside);
             if item.metadata.is_dir() { fs::remove_dir_all(aside) } else { fs::remove_file(aside) }
         }

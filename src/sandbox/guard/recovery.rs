@@ -5,40 +5,30 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::baseline::{Baseline, Since};
+use super::lifetime::Lifetime;
 use super::offence::Offence;
 use super::quarantine::{self, Quarantined};
-use super::record::{BASELINE, END, FOLDER, Record};
-use super::stored::{self, Header, Line, Was};
-use super::tips::{self, OfRepository, Tips};
-use super::{Baseline, Since};
-use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
-use crate::policy::git_config;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
+use crate::sandbox::evidence::activity::Activity;
+use crate::sandbox::evidence::record::{BASELINE, END, FOLDER, Record};
+use crate::sandbox::evidence::stored::{self, Header, Line, Was};
+use crate::sandbox::evidence::tips::{OfRepository, Tips};
 use crate::sandbox::handle::Sandbox;
-use crate::sandbox::journal::activity::Activity;
 use crate::workspace::Site;
 
-/// Commands end with Backstay, but not in the same instant.
-const DYING_NS: i64 = 500_000_000;
 /// A child that a killed process had just forked holds its lock for a moment longer.
 const LOCK_TRIES: usize = 50;
 const LOCK_PAUSE: Duration = Duration::from_millis(20);
-
-/// When the commands of a killed Backstay ran, by the clock that file times come from.
-pub struct Lifetime {
-    began_at: i64,
-    ended_at: i64,
-}
 
 /// What killed processes had left. Until `close`, the next start would find and name it again.
 #[derive(Default)]
@@ -242,7 +232,7 @@ impl StoredBaseline {
     fn tips(&self) -> Tips {
         let read = |name: &String| {
             let text = fs::read(self.path.with_file_name(name)).unwrap_or_default();
-            Arc::new(tips::ids_in(&text, 0))
+            Arc::new(crate::sandbox::evidence::tips::ids_in(&text, 0))
         };
         let repositories = self.header.repositories.iter().map(|stored| {
             let tips = OfRepository {
@@ -254,43 +244,5 @@ impl StoredBaseline {
             (PathBuf::from(&stored.common), tips)
         });
         Tips(BTreeMap::from_iter(repositories))
-    }
-}
-
-impl Lifetime {
-    /// Returns once the commands are surely gone. If the timekeeper died too, they may have run
-    /// until now, or until the machine last started.
-    fn of(folder: &Path, began_at: i64) -> std::io::Result<Self> {
-        let end = File::options().create(true).append(true).open(folder.join(END))?.metadata()?;
-        let booted_at =
-            files::proc_number("/proc/stat", "btime").unwrap_or(0) as i64 * 1_000_000_000;
-        let latest = if booted_at > began_at { booted_at } else { i64::MAX };
-        let died_at = (end.mtime() * 1_000_000_000 + end.mtime_nsec()).min(latest);
-        let ended_at = died_at.max(began_at) + DYING_NS;
-        let to_wait = (ended_at - coarse_now()).clamp(0, DYING_NS);
-        std::thread::sleep(Duration::from_nanos(to_wait.cast_unsigned()));
-        Ok(Self { began_at, ended_at })
-    }
-
-    /// Whether times show that no command put this at `path`. A command can set neither a ctime nor
-    /// a time of birth. What it made stays its own through a later `chmod` or append.
-    pub fn rules_out(&self, path: &Path, plan: &Plan) -> bool {
-        let was_born_within = |path: &Path| {
-            let born = files::identity(path).map(|file| file.born.cast_signed());
-            born.is_some_and(|born| (self.began_at..=self.ended_at).contains(&born))
-        };
-        let changed_at =
-            |path: &Path| path.symlink_metadata().ok().map(|it| files::changed_at(&it));
-        // Git makes its config anew for each change, and carries the other settings over.
-        let is_new_config =
-            git_config::has_config_name(path) && path.parent().is_some_and(was_born_within);
-        let is_later =
-            changed_at(path) > Some(self.ended_at) && !was_born_within(path) && !is_new_config;
-        let root = plan.enforced_at(path).0;
-        let is_earlier = |step: &Path| changed_at(step).is_some_and(|at| at < self.began_at);
-        // The rename of a folder above it would show in that folder's ctime alone.
-        is_later
-            || (is_earlier(path)
-                && path.ancestors().take_while(|step| *step != root).all(is_earlier))
     }
 }

@@ -3,13 +3,13 @@
 
 use std::path::Path;
 
-use super::Baseline;
+use super::baseline::Baseline;
 use super::offence::{Offence, Planted};
 use crate::fs::files;
 use crate::planner::index::holds_credential;
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::version::Version;
-use crate::sandbox::journal::activity::FileState;
+use crate::sandbox::evidence::activity::FileState;
 
 impl Baseline {
     /// Remembers the real bytes of a mask that the call is granted to write.

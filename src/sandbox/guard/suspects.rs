@@ -3,13 +3,13 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::Baseline;
+use super::baseline::Baseline;
 use crate::fs::files;
 use crate::planner::View;
 use crate::policy::git_config::{self, Setting};
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence};
-use crate::sandbox::journal::activity::Activity;
+use crate::sandbox::evidence::activity::Activity;
 use crate::workspace::{repository, worktree};
 
 pub struct Suspect {

@@ -1,31 +1,15 @@
 //! What the refs of each repository point to, and `HEAD` has pointed to, read without running git.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::git_helper::GitHelper;
 use crate::fs::files;
-use crate::policy::git_objects::is_id;
 use crate::policy::plan::Plan;
+use crate::sandbox::evidence::tips::{Ids, OfRepository, Tips, ids_in};
 use crate::sync::lock;
 use crate::workspace::worktree;
-
-pub type Ids = BTreeSet<String>;
-
-/// By common git folder.
-#[derive(PartialEq)]
-pub struct Tips(pub BTreeMap<PathBuf, OfRepository>);
-
-#[derive(PartialEq)]
-pub struct OfRepository {
-    /// One of its worktrees.
-    pub top: PathBuf,
-    pub packed: Arc<Ids>,
-    /// From the reflog of each worktree's `HEAD`, by which people get back a commit that they have dropped.
-    pub former: Vec<Arc<Ids>>,
-    pub loose: Ids,
-}
 
 impl Tips {
     pub fn read(plan: &Plan, helper: &GitHelper) -> Self {
@@ -46,30 +30,8 @@ impl Tips {
     }
 }
 
-impl OfRepository {
-    pub fn ids(&self) -> impl Iterator<Item = &String> {
-        self.packed.union(&self.loose).chain(self.former.iter().flat_map(|ids| &**ids))
-    }
-
-    /// All but the loose ones.
-    pub fn lists(&self) -> impl Iterator<Item = &Arc<Ids>> {
-        self.former.iter().chain([&self.packed])
-    }
-
-    pub fn has(&self, id: &str) -> bool {
-        self.loose.contains(id) || self.lists().any(|ids| ids.contains(id))
-    }
-}
-
-/// The id in this column of each line.
-pub fn ids_in(text: &[u8], column: usize) -> Ids {
-    let text = String::from_utf8_lossy(text);
-    let words = text.lines().filter_map(|line| line.split_whitespace().nth(column));
-    words.filter(|word| is_id(word)).map(str::to_owned).collect()
-}
-
 /// Also the detached heads, and the entries of the stash.
-fn loose(common: &Path) -> Ids {
+pub fn loose(common: &Path) -> Ids {
     let read = |file: &Path, column| ids_in(&files::read_small(file).unwrap_or_default(), column);
     let folder = common.join("refs");
     let refs = files::walk(&folder).flatten().map(|entry| entry.path());
@@ -87,7 +49,7 @@ fn git_dirs(common: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Only git can read a reftable.
-fn packed(common: &Path, top: &Path, helper: &GitHelper) -> Arc<Ids> {
+pub fn packed(common: &Path, top: &Path, helper: &GitHelper) -> Arc<Ids> {
     const LIST: &str = "git for-each-ref --format='%(objectname)'; git rev-parse HEAD; git stash list --format=%H; true";
     let reftable = common.join("reftable/tables.list");
     if reftable.exists() {

@@ -21,7 +21,8 @@ use nix::sys::socket::{
 
 use super::sys;
 use super::wire::Proxy;
-use crate::net::own::{self, Answer, Purpose};
+use crate::net::lending::Answer;
+use crate::net::own::{self, Purpose};
 use crate::policy::file::net::Network;
 use crate::protocol::Host;
 

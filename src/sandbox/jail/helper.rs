@@ -12,7 +12,8 @@ use std::{env, fs};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::net::own::{self, Answer, Lent, Loan, Purpose};
+use crate::net::lending::{Answer, Lent, Loan};
+use crate::net::own::{self, Purpose};
 use crate::protocol::Host;
 
 pub const FOLDER: &str = "/run/backstay/net";

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use libc::c_long;
 
 use super::descriptor;
-use super::target::{LastFolder, Target, Unread, read, read_path, target};
+use super::target::{LastFolder, Name, Target, Unread, read, read_path, target};
 
 /// These have the same number on every architecture, and the libc crate lacks them on some.
 const FCHMODAT2: c_long = 452;
@@ -17,10 +17,6 @@ const FILE_SETATTR: c_long = 469;
 pub const FLAG_REQUESTS: [u64; 3] = [0x4008_6602, 0x401c_5820, 0x4080_6685];
 /// An `open` with none of these changes nothing.
 pub const CHANGING: [i32; 4] = [libc::O_WRONLY, libc::O_RDWR, libc::O_CREAT, libc::O_TRUNC];
-
-/// Which arguments hold a path and the folder that it starts from. With no path, the folder is the file.
-#[derive(Clone, Copy)]
-pub struct Name(pub Option<usize>, pub Option<usize>);
 
 /// Whether a call follows a link at the end of its path.
 #[derive(Clone, Copy)]

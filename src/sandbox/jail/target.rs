@@ -15,7 +15,6 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use super::descriptor::Descriptor;
-use super::path_calls::Name;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 
@@ -223,3 +222,7 @@ fn behind_proc_link(call: &libc::seccomp_notif, link: &Path) -> Result<Target, U
         (Some(_), None) => Err(Unread::Harmless),
     }
 }
+
+/// Which arguments hold a path and the folder that it starts from. With no path, the folder is the file.
+#[derive(Clone, Copy)]
+pub struct Name(pub Option<usize>, pub Option<usize>);

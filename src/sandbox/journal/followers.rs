@@ -4,13 +4,14 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::activity::{Activities, Activity};
 use super::hard_links::HardLinks;
 use super::mediator::{Lift, Mediator};
 use crate::fs::event::Touch;
 use crate::planner::View;
 use crate::planner::origins::{Author, Exposure, Origins};
 use crate::policy::names::Names;
+use crate::sandbox::evidence::activities::Activities;
+use crate::sandbox::evidence::activity::Activity;
 use crate::sync::lock;
 
 pub struct Followers {

@@ -1,7 +1,6 @@
 //! Backstay's end of a command's journal. It hands each touch to undo and to `origins`, has the
 //! mediator rule on those of a floor, and answers those that wait.
 
-pub mod activity;
 pub mod followers;
 pub mod hard_links;
 pub mod mediator;

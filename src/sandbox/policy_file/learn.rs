@@ -15,7 +15,7 @@ use crate::policy::exit::Grant;
 use crate::policy::file::Rights;
 use crate::policy::region::Access;
 use crate::problem::Problem;
-use crate::sandbox::process::Finished;
+use crate::sandbox::process::finished::Finished;
 use crate::sync::lock;
 use crate::workspace::Site;
 use crate::workspace::policy_file::Rule;

@@ -1,29 +1,29 @@
 //! A running command: its output, and its end.
 
+pub mod finished;
 pub mod launcher;
 mod start;
 mod stopping;
 
-use std::ffi::OsString;
 use std::io::{PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, poll};
 use tokio_util::sync::CancellationToken;
 
+use finished::{Cut, Finished};
 use launcher::Launcher;
 pub use start::{memory_limit_mb, piped, program};
 use stopping::Stopping;
 
 use super::egress::traffic::Observer;
 use super::grants::stage::Stage;
-use super::jail::wire::{BlockedWrite, Ending, Limit, Report};
+use super::jail::wire::{Ending, Report};
 use super::journal::{Listener, Tap};
 use crate::fs::observer::Witness;
-use crate::net::{Doorman, Gateway, Traffic};
+use crate::net::{Doorman, Gateway};
 use crate::secrets::scrub::Paced;
 use crate::workspace::Site;
 
@@ -31,13 +31,6 @@ use crate::workspace::Site;
 const TICK_MS: u8 = 25;
 /// Output that is still in the pipe when a command ends is never more than this.
 const MAX_LEFT_IN_PIPE: usize = 2 << 20;
-
-/// What to run.
-pub struct Invocation {
-    pub arguments: Vec<OsString>,
-    pub folder: PathBuf,
-    pub streams: [OwnedFd; 3],
-}
 
 pub struct Process {
     launcher: Launcher,
@@ -65,41 +58,6 @@ pub trait Enclosure: Send + Sync {
     fn spoil(&self);
     /// The likely cause of a SIGKILL that Backstay did not send.
     fn why_killed(&self) -> &'static str;
-}
-
-#[derive(Debug, Default)]
-pub struct Finished {
-    pub status: i32,
-    pub cut: Option<Cut>,
-    pub left_running: bool,
-    pub blocked_sockets: Vec<String>,
-    /// `None` without a journal.
-    pub blocked_writes: Option<Vec<BlockedWrite>>,
-    pub seen: super::journal::Seen,
-    pub opened_masks: Vec<PathBuf>,
-    /// The links that it made in a write root, and that lead out of it.
-    pub new_links: Vec<PathBuf>,
-    /// Whether it tried to make a user namespace.
-    pub wanted_namespace: bool,
-    pub traffic: Traffic,
-    pub notes: Vec<String>,
-    /// By the clock that file times come from.
-    pub started_at: i64,
-}
-
-impl Finished {
-    pub fn has_failed(&self) -> bool {
-        self.status != 0 || self.cut.is_some()
-    }
-}
-
-/// Why a command did not end by itself.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Cut {
-    Stopped,
-    Time(Duration),
-    Limit(Limit),
-    Fault(String),
 }
 
 impl Process {

@@ -11,14 +11,15 @@ use std::time::Duration;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use tokio_util::sync::CancellationToken;
 
+use super::Process;
 use super::launcher::Launcher;
-use super::{Invocation, Process};
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
 use crate::sandbox::jail::wire::{Failure, Guest, Order, Program, Report, Step};
 use crate::sandbox::journal::Tap;
+use crate::sandbox::launch::Invocation;
 use crate::workspace::Site;
 
 /// What a launcher is to run, with no confinement yet.

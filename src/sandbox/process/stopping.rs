@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::Cut;
+use super::finished::Cut;
 use crate::sandbox::jail::wire::{Channel, Order};
 
 /// How long a command has between SIGINT and the kill.
@@ -55,7 +55,7 @@ impl Stopping {
 mod tests {
     use super::{Stage, Stopping};
     use crate::sandbox::jail::wire::{Channel, Order};
-    use crate::sandbox::process::Cut;
+    use crate::sandbox::process::finished::Cut;
 
     #[test]
     fn a_second_esc_or_a_fault_skips_the_wait() {

@@ -7,7 +7,7 @@ use crate::planner::View;
 use crate::policy::exit::{Exit, Grant};
 use crate::protocol::ExitKind;
 use crate::sandbox::blocks;
-use crate::sandbox::process::Finished;
+use crate::sandbox::process::finished::Finished;
 
 pub fn wanted(view: &View, finished: &Finished) -> Vec<Exit> {
     let home = &view.site.dirs.home;

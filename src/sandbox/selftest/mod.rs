@@ -17,8 +17,8 @@ pub use attempts::attempt;
 
 use super::backend::{self, Backend, Check, kernel};
 use super::handle::Sandbox;
-use super::launch::Launch;
-use super::process::{Cut, Finished, Invocation};
+use super::launch::{Invocation, Launch};
+use super::process::finished::{Cut, Finished};
 use crate::config::{Dirs, Settings};
 use crate::fs::files;
 use crate::planner::Scope;

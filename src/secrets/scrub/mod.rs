@@ -3,6 +3,7 @@
 mod fold;
 pub mod marks;
 mod shapes;
+mod span;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 pub use shapes::{SECRET_ENDINGS, has_placeholder_word, is_placeholder, is_random, user_infos};
+use span::{Span, merged};
 pub use stream::{Paced, Scrubber, Scrubbing};
 pub use values::{MIN_VALUE, Values};
 
@@ -66,31 +68,8 @@ pub fn values(text: &str) -> Cow<'_, str> {
     marked(text, &merged(known().find(text.as_bytes())))
 }
 
-#[derive(Debug, Clone)]
-struct Span {
-    range: Range<usize>,
-    label: Arc<str>,
-    is_known: bool,
-}
-
 fn find_all(values: &Values, text: &[u8]) -> Vec<Span> {
     merged([values.find(text), shapes::find(text)].concat())
-}
-
-/// In order and apart. Where two overlap, a known value gives the label.
-fn merged(mut spans: Vec<Span>) -> Vec<Span> {
-    spans.sort_by_key(|span| span.range.start);
-    spans.dedup_by(|next, kept| {
-        let overlaps = next.range.start < kept.range.end;
-        if overlaps {
-            kept.range.end = kept.range.end.max(next.range.end);
-            if next.is_known && !kept.is_known {
-                (kept.label, kept.is_known) = (next.label.clone(), true);
-            }
-        }
-        overlaps
-    });
-    spans
 }
 
 #[derive(Clone, Copy, PartialEq)]

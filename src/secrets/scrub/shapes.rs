@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use memchr::memmem;
 use regex::bytes::Regex;
 
-use super::Span;
+use super::span::Span;
 
 /// How a secret's name ends, as in `PGPASSWORD` or `api_key`.
 pub const SECRET_ENDINGS: [&str; 14] = [

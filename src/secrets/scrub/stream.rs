@@ -4,8 +4,9 @@ use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::span::merged;
 use super::values::Values;
-use super::{Cover, covered, find_all, known, merged, shapes};
+use super::{Cover, covered, find_all, known, shapes};
 
 /// Of a line with no end in sight, this much waits.
 const LINE_WINDOW: usize = 4 << 10;
@@ -69,7 +70,7 @@ impl Scrubber {
         self.values.clone().unwrap_or_else(known)
     }
 
-    fn spans(&self, values: &Values) -> Vec<super::Span> {
+    fn spans(&self, values: &Values) -> Vec<super::span::Span> {
         match self.cover {
             Cover::Mark => find_all(values, &self.held),
             Cover::Stars => merged(values.find(&self.held)),

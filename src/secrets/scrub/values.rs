@@ -7,8 +7,8 @@ use aho_corasick::AhoCorasick;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 
-use super::Span;
 use super::fold::{Reading, without_open_escape};
+use super::span::Span;
 use super::weak::Weak;
 
 /// A shorter value would blot out ordinary words.

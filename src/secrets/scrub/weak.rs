@@ -7,8 +7,8 @@ use std::sync::{Arc, LazyLock};
 use memchr::memmem;
 use regex::bytes::Regex;
 
-use super::Span;
 use super::shapes::pattern;
+use super::span::Span;
 
 /// How far before a value its name is sought.
 const REACH: usize = 200;

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
+use super::edit::{self, MAX_EDITED};
 use super::encoding::{ESCAPES_NOTE, Text};
 use super::patch::{self, Action};
 use super::request::{File, Replacement};
+use super::seen;
 use super::target::{Target, open, unreadable};
-use super::{edit, seen};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
 use crate::planner::{Node, View};
@@ -23,8 +24,6 @@ use crate::tools::marks;
 use crate::tools::outcome::Failure;
 use crate::tools::toolbox::Toolbox;
 
-/// An edit holds the whole file in memory, a few times over.
-pub(super) const MAX_EDITED: u64 = 32 << 20;
 const MAX_TOGETHER: usize = 128 << 20;
 
 pub struct Change<'a> {

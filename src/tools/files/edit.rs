@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-use super::change::MAX_EDITED;
 use super::request::Replacement;
 use crate::secrets::scrub;
 use crate::tools::marks;
@@ -241,6 +240,9 @@ pub fn nearest(plain: &str, old: &str) -> String {
         .map(|(at, line)| format!("\n{}\t{line}", at + 1));
     format!("The nearest text is:{}", shown.collect::<String>())
 }
+
+/// An edit holds the whole file in memory, a few times over.
+pub(super) const MAX_EDITED: u64 = 32 << 20;
 
 #[cfg(test)]
 mod tests {

@@ -256,7 +256,7 @@ impl Job {
         let finished =
             if is_stopped { Finished { status: 0, cut: None, ..finished } } else { finished };
         let folder = view.site.dirs.show(&view.site.folder);
-        let next = blocks::NextCall {
+        let next = blocks::block::NextCall {
             left_folder: Some(&folder),
             is_read_only: false,
             is_rehearsal: view.plan.is_rehearsal,

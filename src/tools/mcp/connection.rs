@@ -106,7 +106,7 @@ impl Drop for Connection {
 impl Shared {
     fn live(&self, name: &str, link: Link, keeper: Keeper) {
         let talk = |linger| {
-            let runtime = net::runtime().map_err(|error| error.to_string());
+            let runtime = net::serving::runtime().map_err(|error| error.to_string());
             let talking = self.stop.run_until_cancelled(async {
                 let Err(why) = self.talk(name, link).await;
                 tokio::time::sleep(linger).await;

@@ -187,7 +187,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
     };
     let folder = lock(&toolbox.shell).folder(site);
     let left_folder = (folder != site.folder).then(|| site.dirs.show(&site.folder));
-    let next = blocks::NextCall {
+    let next = blocks::block::NextCall {
         left_folder: left_folder.as_deref(),
         is_read_only: context.read_only,
         is_rehearsal: context.is_rehearsal,

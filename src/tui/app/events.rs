@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::picking::Purpose;
+use super::pending::Purpose;
 use super::{App, Effect, Turn};
 use crate::protocol::{Ask, Event, Outcome, PickList, Question};
 use crate::tui::dialog::Dialog;

@@ -4,6 +4,7 @@
 mod draw;
 mod events;
 mod own_command;
+mod pending;
 mod picking;
 mod reading;
 mod reviewing;
@@ -70,9 +71,9 @@ pub struct App {
     /// A command that waits for the terminal.
     handover: Option<(u64, TerminalPrompt)>,
     help: Option<Help>,
-    picker: Option<(picking::Purpose, Picker)>,
-    search: Option<reading::Search>,
-    own_command: Option<own_command::OwnCommand>,
+    picker: Option<(pending::Purpose, Picker)>,
+    search: Option<pending::Search>,
+    own_command: Option<pending::OwnCommand>,
     /// What the core was last asked to find.
     file_query: Option<String>,
     is_out_of_focus: bool,
@@ -257,10 +258,10 @@ impl App {
             if self.remark.is_some() {
                 return;
             }
-        } else if !slash::is_command(&text) && steers {
+        } else if !is_command(&text) && steers {
             self.queued.push_back(Waiting { text: text.clone(), steers });
             self.send(Command::Steer(text));
-        } else if !slash::is_command(&text) {
+        } else if !is_command(&text) {
             self.prompt(text);
         } else if let Err(complaint) = self.run_command(&text) {
             self.remark = Some(complaint);
@@ -308,4 +309,14 @@ impl App {
 
 fn too_large(what: &str) -> String {
     format!("the {what} is over {} MB · put it in a file, and name that", MAX_PROMPT >> 20)
+}
+
+/// A prompt may begin with a path, such as `/etc/hosts is wrong`.
+pub fn is_command(text: &str) -> bool {
+    split(text).0.strip_prefix('/').is_some_and(|name| name.chars().all(keys::is_name_character))
+}
+
+pub fn split(text: &str) -> (&str, &str) {
+    text.split_once(char::is_whitespace)
+        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }

@@ -1,16 +1,11 @@
 //! The user's own shell command, from the draft to its block in the transcript.
 
+use super::pending::OwnCommand;
 use super::{App, Effect};
 use crate::protocol::{CallResult, CallStatus};
 use crate::tui::keys::{self, Action};
 use crate::tui::own_shell::News;
 use crate::tui::transcript::CallBlock;
-
-pub struct OwnCommand {
-    /// The number of its entry.
-    block: usize,
-    was_stopped: bool,
-}
 
 impl App {
     /// A second `!` lends it the terminal.

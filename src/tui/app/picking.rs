@@ -1,27 +1,16 @@
 //! The lists that the picker shows, and what taking a row of each does.
 
+use super::pending::Purpose;
 use super::{App, Effect};
 use crate::problem::Problem;
 use crate::protocol::{Command, Pick};
 use crate::text::counted;
-use crate::tui::composer::Sent;
 use crate::tui::input::{Handled, Input};
 use crate::tui::picker::Picker;
 use crate::tui::theme::{Theme, theme};
 
 /// Of a long text, the bytes that make its row.
 const LABEL_BYTES: usize = 300;
-
-pub enum Purpose {
-    /// The core asks, with this id.
-    Question(u64),
-    History(Vec<Sent>),
-    Copy(Vec<(&'static str, String)>),
-    Theme {
-        themes: Vec<(String, Result<Theme, Problem>)>,
-        before: Box<Theme>,
-    },
-}
 
 fn row(text: &str, detail: &str) -> Pick {
     let label = text[..text.floor_char_boundary(LABEL_BYTES)].trim().replace('\n', " ↵ ");

@@ -3,7 +3,7 @@
 use ratatui::layout::Position;
 
 use super::App;
-use crate::tui::composer::Field;
+use super::pending::Search;
 use crate::tui::input::{Handled, Input};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::Rich;
@@ -12,16 +12,6 @@ use crate::tui::theme::theme;
 use crate::tui::transcript::{Place, Sought};
 
 const LABEL: &str = "search: ";
-
-#[derive(Default)]
-pub struct Search {
-    query: Field,
-    sought: Option<Sought>,
-    /// Which match it is at, of how many.
-    tally: String,
-    /// Why the last step found nothing.
-    miss: &'static str,
-}
 
 impl App {
     pub(super) fn is_reading(&self) -> bool {

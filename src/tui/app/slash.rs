@@ -1,7 +1,7 @@
 //! What the slash commands do.
 
 use super::reviewing::extent;
-use super::{App, Effect};
+use super::{App, Effect, split};
 use crate::protocol::{Command, JobAction, Mode, PortAction};
 use crate::tui::help::{self, Help};
 use crate::tui::keys::{self, Action};
@@ -10,16 +10,6 @@ use crate::tui::transcript::Entry;
 
 const ANSWER_FIRST: &str = "answer the question first";
 const MODES: [Mode; 3] = [Mode::Auto, Mode::Cautious, Mode::Plan];
-
-/// A prompt may begin with a path, such as `/etc/hosts is wrong`.
-pub fn is_command(text: &str) -> bool {
-    split(text).0.strip_prefix('/').is_some_and(|name| name.chars().all(keys::is_name_character))
-}
-
-fn split(text: &str) -> (&str, &str) {
-    text.split_once(char::is_whitespace)
-        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
-}
 
 impl App {
     /// For the keys that open something, and for a command that the user has given a key.

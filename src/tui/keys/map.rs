@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::{Action, Binding, bindings};
+use super::table::{Action, Binding, bindings};
 use crate::problem::Problem;
 use crate::tui::fuzzy::suggest;
 

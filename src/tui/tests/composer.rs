@@ -1,6 +1,6 @@
 use super::*;
 use crate::protocol::JobAction;
-use crate::tui::keys::GROUPS;
+use crate::tui::keys::table::GROUPS;
 
 const MANUAL: &str = include_str!("../../../docs/reference/commands.md");
 

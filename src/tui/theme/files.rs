@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use ratatui::style::{Modifier, Style};
 use toml::Spanned;
 
-use super::{PLAIN, Theme};
+use super::roles::{PLAIN, Theme};
 use crate::problem::Problem;
 use crate::tui::fuzzy::suggest;
 

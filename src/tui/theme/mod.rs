@@ -1,41 +1,15 @@
 //! The styles of the screen, by role. They are data in `themes/`.
 
 mod files;
+mod roles;
 
 use std::cell::Cell;
 
 use ratatui::buffer::Buffer;
-use ratatui::style::{Color, Style};
+use ratatui::style::Color;
 
 pub use files::Themes;
-
-macro_rules! roles {
-    ($($role:ident),*) => {
-        #[derive(Clone, Copy, Default)]
-        pub struct Theme {
-            $(pub $role: Style,)*
-        }
-
-        impl Theme {
-            const ROLES: &[&str] = &[$(stringify!($role)),*];
-
-            fn role(&mut self, name: &str) -> Option<&mut Style> {
-                match name {
-                    $(stringify!($role) => Some(&mut self.$role),)*
-                    _ => None,
-                }
-            }
-        }
-    };
-}
-
-roles! {
-    text, dim, strong, accent, good, bad, warning, alarm, prompt, reasoning, claim, heading, code,
-    link, added, removed, changed_word, selection, found, syntax_tag, syntax_string,
-    syntax_constant, syntax_function, syntax_keyword, syntax_builtin
-}
-
-pub const PLAIN: Style = Style::new();
+pub use roles::{PLAIN, Theme};
 
 thread_local! {
     /// Only the front end's thread draws.

@@ -1,6 +1,5 @@
 //! The block of one call: its whole title, how it ended, its exits, and its diff or output.
 
-use super::entry::exit_paras;
 use crate::protocol::{Call, CallResult, CallStatus, ExitRecord, PlanStep, StepStatus};
 use crate::text::counted;
 use crate::tui::keys::{self, Action};
@@ -265,4 +264,8 @@ fn duration(milliseconds: u64) -> String {
         0..60 => format!("{:.1}s", (milliseconds as f64 / 1000.0).max(0.1)),
         seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
     }
+}
+
+pub fn exit_paras(exit: &ExitRecord) -> Vec<Para> {
+    vec![Para::new(Rich::blank(2), Rich::exact(&exit.summary, theme().dim), Flow::Prose)]
 }

@@ -1,6 +1,6 @@
 //! The things that a transcript holds, kept as source text, and how each looks.
 
-use super::call::{CallBlock, fold};
+use super::call::{CallBlock, exit_paras, fold};
 use super::turn_end::TurnEnd;
 use crate::protocol::{ExitRecord, Level};
 use crate::tui::layout::{Flow, Para, Rich, markdown, output};
@@ -110,8 +110,4 @@ impl Entry {
             Self::Undone(text) => Para::text(Rich::new("↶ ", theme().accent.bold()), text, PLAIN),
         }
     }
-}
-
-pub fn exit_paras(exit: &ExitRecord) -> Vec<Para> {
-    vec![Para::new(Rich::blank(2), Rich::exact(&exit.summary, theme().dim), Flow::Prose)]
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use regex::Regex;
 
 use super::Transcript;
-use super::view::Place;
+use super::place::Place;
 use crate::tui::layout::{Flow, Para};
 use crate::tui::theme::theme;
 

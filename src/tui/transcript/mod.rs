@@ -3,6 +3,7 @@
 mod call;
 mod entry;
 mod marks;
+mod place;
 mod pointer;
 mod search;
 mod source;
@@ -15,9 +16,10 @@ use std::rc::Rc;
 
 pub use call::{CallBlock, plan_line};
 pub use entry::Entry;
+pub use place::Place;
 pub use search::Sought;
 use turn_end::TurnEnd;
-pub use view::{Place, View};
+pub use view::View;
 
 use super::layout::Para;
 use super::theme::theme;

@@ -4,12 +4,10 @@ use ratatui::layout::Position;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Transcript;
-use super::view::{Place, View};
+use super::place::Place;
+use super::view::View;
 use crate::tui::input::Button;
 use crate::tui::layout::wrap;
-
-/// Where the button went down: the cell, and the start and end of its character.
-pub type Grip = (Position, Place, Place);
 
 impl View {
     /// Gives the text of a selection that has just been made.

@@ -3,7 +3,7 @@
 use regex::{Regex, RegexBuilder};
 
 use super::Transcript;
-use super::view::Place;
+use super::place::Place;
 use crate::tui::layout::Flow;
 
 /// Markdown's marks, which the source has and the screen lacks.

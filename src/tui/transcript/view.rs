@@ -2,31 +2,15 @@
 //! the screen and not with the length of the conversation.
 
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 
 use super::Transcript;
 use super::marks::Marks;
-use super::pointer::Grip;
+use super::place::Place;
 use crate::tui::input::{Handled, Input};
 use crate::tui::keys::Action;
 use crate::tui::layout::{Para, Rich, Row, paint};
 use crate::tui::theme::theme;
-
-/// A place in the source text, which is the same place at any width.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub entry: usize,
-    pub para: usize,
-    pub offset: usize,
-}
-
-impl Place {
-    pub const END: Self = Self::of(usize::MAX);
-
-    const fn of(entry: usize) -> Self {
-        Self { entry, para: 0, offset: 0 }
-    }
-}
 
 #[derive(Default)]
 pub struct View {
@@ -227,3 +211,6 @@ impl View {
         found
     }
 }
+
+/// Where the button went down: the cell, and the start and end of its character.
+pub type Grip = (Position, Place, Place);

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Reader;
+use super::reader::Reader;
 use crate::git::{index, split_index};
 use crate::problem::Problem;
 use crate::undo::entry::Entry;

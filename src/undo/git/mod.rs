@@ -3,6 +3,7 @@
 
 mod index;
 pub mod objects;
+pub mod reader;
 pub mod refs;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,17 +16,6 @@ use refs::{REF_MODE, REFTABLE, RefStore, Refs};
 use super::entry::{Change, Class, Entry, Role};
 use super::snapshot::compare::Snapshot;
 use crate::problem::Problem;
-
-/// Reads a file of a snapshot, or of the disk.
-pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Option<Vec<u8>>, Problem>;
-
-pub fn common_dir(git_dir: &Path) -> &Path {
-    git_dir
-        .parent()
-        .filter(|parent| parent.ends_with("worktrees"))
-        .and_then(Path::parent)
-        .unwrap_or(git_dir)
-}
 
 pub fn is_folder_of_branches(change: &Change) -> bool {
     change.role == Role::Aside && change.path.ends_with("refs/heads")

@@ -11,8 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::{Reader, common_dir};
-use crate::git::reftable::{self, Stack};
+use super::reader::{Reader, common_dir};
+use crate::git::reftable;
+use crate::git::reftable::read::Stack;
 use crate::problem::Problem;
 use crate::undo::entry::{Class, Entry, Kind, Stamp};
 

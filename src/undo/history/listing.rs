@@ -7,9 +7,9 @@ use super::selection::{Part, Selection};
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Span, tally};
 use crate::undo::entry::{Change, Role};
-use crate::undo::patch;
+use crate::undo::renames::FileChange;
 use crate::undo::restore::merge::lines;
-use crate::undo::show::{self, FileChange};
+use crate::undo::{patch, show};
 
 #[derive(Default)]
 pub struct Listing {

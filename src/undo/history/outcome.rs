@@ -4,7 +4,7 @@ use super::History;
 use crate::problem::Problem;
 use crate::text::listed;
 use crate::undo::entry::Change;
-use crate::undo::restore::apply::{Failure, Failures};
+use crate::undo::restore::apply::failure::{Failure, Failures};
 use crate::undo::store::records::Operation;
 
 impl History<'_> {

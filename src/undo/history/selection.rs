@@ -9,8 +9,8 @@ use crate::problem::Problem;
 use crate::protocol::Extent;
 use crate::text;
 use crate::undo::entry::{Change, Entry, Role};
-use crate::undo::restore::merge::{self, distance};
-use crate::undo::restore::{MAX_MERGED, Restore};
+use crate::undo::restore::Restore;
+use crate::undo::restore::merge::{self, MAX_MERGED, distance};
 use crate::undo::store::records::Turn;
 use crate::undo::{renames, show};
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use crate::config::UndoSettings;
 use crate::undo::entry::{Change, Entry, Kind, Stamp};
-use crate::undo::snapshot::scan::megabytes;
+use crate::undo::store::layout::megabytes;
 
 #[derive(Default)]
 pub struct Allowance {

@@ -11,11 +11,12 @@ use crate::fs::Attributes;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
 use crate::undo::entry::{Class, Entry, Kind, Stamp, Totals, Tree};
-use crate::undo::restore::MAX_MERGED;
+use crate::undo::restore::merge::MAX_MERGED;
 use crate::undo::snapshot::compare::{self, Snapshot};
-use crate::undo::snapshot::scan::{MAX_PATH, megabytes};
+use crate::undo::snapshot::scan::MAX_PATH;
 use crate::undo::store::Vault;
 use crate::undo::store::encoding::Stored;
+use crate::undo::store::layout::megabytes;
 
 /// A move of no more than this is followed file by file even with no room for copies. Undo then takes
 /// each file's bytes from its new place.

@@ -16,6 +16,7 @@ use preimages::Keep;
 
 use super::entry::{Change, Class, Kind};
 use super::snapshot::compare::{self, Snapshot};
+use super::snapshot::interpret;
 use crate::fs::event::{Act, Touch};
 use crate::fs::observer::{Loss, LossCause, Witness};
 use crate::fs::{files, links};
@@ -217,7 +218,7 @@ impl Page {
             });
             remarks.foreign.extend(files.map(|change| change.path));
         }
-        compare::interpret(changes, before, after, since)
+        interpret::interpret(changes, before, after, since)
     }
 
     pub fn has_kept(&self) -> bool {

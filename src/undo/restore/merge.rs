@@ -76,6 +76,9 @@ fn combine(base: &[&[u8]], first: &[Edit], second: &[Edit]) -> (Vec<u8>, bool) {
     (bytes, overlaps)
 }
 
+/// Larger files are not merged.
+pub const MAX_MERGED: u64 = 16 << 20;
+
 #[cfg(test)]
 mod tests {
     /// Each letter is a line.

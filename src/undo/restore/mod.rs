@@ -10,6 +10,8 @@ mod repository;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use merge::MAX_MERGED;
+
 use super::disk::Disk;
 use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git;
@@ -17,8 +19,6 @@ use super::git::refs::{is_root_ref, name_in_reftable};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 
-/// Larger files are not merged.
-pub const MAX_MERGED: u64 = 16 << 20;
 const EDITED: &str = "you have changed it since";
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use super::repository::WORKED_IN;
 use crate::fs::files;
 use crate::problem::Problem;
 use crate::undo::entry::{Change, Role};
-use crate::undo::git::common_dir;
+use crate::undo::git::reader::common_dir;
 use crate::undo::git::refs::{REFTABLE, Refs, STASH_LOG, TABLE_LIST, git_dir_of_table_list};
 
 impl Planner<'_> {

@@ -8,8 +8,8 @@ use crate::fs::files::{self, Handle};
 use crate::git::index;
 use crate::problem::Problem;
 use crate::undo::entry::{Change, Class, Entry, Kind, Role};
-use crate::undo::git::common_dir;
 use crate::undo::git::objects::{self, Objects};
+use crate::undo::git::reader::common_dir;
 use crate::undo::git::refs::{self, TABLE_LIST};
 
 pub(super) const WORKED_IN: &str = "you have worked in this repository since";

@@ -1,5 +1,6 @@
 //! Snapshots of a write root: taking one, knowing which folders to read again, and comparing two.
 
 pub mod compare;
+pub mod interpret;
 pub mod scan;
 pub mod watch;

@@ -21,6 +21,7 @@ use crate::problem::Problem;
 use crate::undo::entry::{self, Class, Entry, Kind, Stamp, Totals, Tree};
 use crate::undo::store::Vault;
 use crate::undo::store::encoding::Stored;
+use crate::undo::store::layout::megabytes;
 use crate::workspace::worktree::ignore_rules;
 
 /// An ignored folder with more entries is left out whole, or every scan would pay for it.
@@ -96,10 +97,6 @@ pub fn take(scan: Scan, old: Option<&Entry>) -> Result<Taken, Problem> {
 
 fn is_repository(folder: &Handle) -> bool {
     ["HEAD", "objects", "refs"].iter().all(|name| Handle::open(folder, name.as_ref()).is_ok())
-}
-
-pub fn megabytes(count: u64) -> u64 {
-    count.saturating_mul(1 << 20)
 }
 
 pub fn bare(kind: Kind, class: Class, metadata: &Metadata) -> Entry {

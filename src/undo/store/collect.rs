@@ -8,10 +8,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::encoding::Stored;
+use super::layout::{self, megabytes};
 use super::{CHUNK, Vault, damaged, whole_files};
 use crate::problem::Problem;
 use crate::undo::entry::{AttributeSet, Change, Entry, Hash, Kind, Role, Tree};
-use crate::undo::snapshot::scan::megabytes;
 
 const BATCH: usize = 200;
 const OF_NEWEST_UNDO: &str = "WITH newest AS (SELECT turn, turns FROM operations ORDER BY id DESC LIMIT 1) SELECT turn FROM newest UNION SELECT value FROM newest, json_each(newest.turns)";
@@ -87,7 +87,7 @@ fn owners(vault: &Vault) -> Result<Vec<String>, Problem> {
 
 fn used(vault: &Vault) -> Result<u64, Problem> {
     let query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-    let whole_files = super::size_of_files(&vault.folder.join(whole_files::FOLDER));
+    let whole_files = super::size_of_files(&vault.folder.join(layout::FOLDER));
     Ok(number(vault, query)?.cast_unsigned() + whole_files)
 }
 
@@ -99,7 +99,7 @@ fn sweep(vault: &Vault) -> Result<bool, Problem> {
     let wanted = wanted(vault)?;
     let mut blobs = column(vault, "SELECT hash FROM blobs")?;
     blobs.retain(|hash| !Hash::try_from(&hash[..]).is_ok_and(|hash| wanted.blobs.contains(&hash)));
-    let listed = fs::read_dir(vault.folder.join(whole_files::FOLDER)).into_iter().flatten();
+    let listed = fs::read_dir(vault.folder.join(layout::FOLDER)).into_iter().flatten();
     let mut files: Vec<PathBuf> = listed
         .flatten()
         .filter(|file| !wanted.whole_files.contains(&*file.file_name().to_string_lossy()))
@@ -115,7 +115,7 @@ fn sweep(vault: &Vault) -> Result<bool, Problem> {
         }
         let mut batch = blobs.drain(blobs.len().saturating_sub(BATCH)..);
         // A wait for another writer would be one with our lock held.
-        let give_way = || Err(Problem::failed(super::locks::STORE_IS_BUSY));
+        let give_way = || Err(Problem::failed(super::waits::STORE_IS_BUSY));
         let removed = vault.db.transaction_when_free(false, give_way, |db| {
             let mut remove = db.prepare_cached("DELETE FROM blobs WHERE hash = ?")?;
             batch.try_for_each(|hash| remove.execute([hash]).map(drop))

@@ -2,9 +2,11 @@
 
 pub mod collect;
 pub mod encoding;
+pub mod layout;
 mod locks;
 pub mod records;
 mod room;
+mod waits;
 mod whole_files;
 
 use std::cell::{Cell, RefCell};
@@ -18,8 +20,10 @@ use std::sync::Arc;
 use rusqlite::{Connection, OptionalExtension};
 
 use encoding::Stored;
-pub use locks::{ExclusiveLock, Waits};
+use layout::folder;
+pub use locks::ExclusiveLock;
 pub use room::release_if_full;
+pub use waits::Waits;
 
 use super::entry::{AttributeSet, Class, Entry, Hash, Kind, Stamp, Tree};
 use crate::config::UndoSettings;
@@ -53,18 +57,14 @@ pub struct Vault {
     recent_trees: RefCell<Vec<(Hash, Tree)>>,
 }
 
-pub fn folder(data: &Path) -> PathBuf {
-    data.join("undo")
-}
-
 /// The bytes that the store's contents take on disk.
 pub fn size_on_disk(data: &Path) -> u64 {
-    size_of_files(&folder(data)) + size_of_files(&folder(data).join(whole_files::FOLDER))
+    size_of_files(&folder(data)) + size_of_files(&folder(data).join(layout::FOLDER))
 }
 
 fn size_of_files(folder: &Path) -> u64 {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let counted = entries.filter(|entry| entry.file_name() != room::RESERVE);
+    let counted = entries.filter(|entry| entry.file_name() != layout::RESERVE);
     counted.filter_map(|entry| entry.metadata().ok()).map(|found| found.len()).sum()
 }
 
@@ -138,7 +138,7 @@ impl Vault {
         }
         let value = self.db.transaction_when_free(
             durable,
-            self.waits.begin(locks::STORE_IS_BUSY),
+            self.waits.begin(waits::STORE_IS_BUSY),
             |db| {
                 let mut insert = db.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?)")?;
                 waiting.iter().try_for_each(|blob| insert.execute(blob).map(drop))?;
@@ -175,7 +175,7 @@ impl Vault {
         });
         let bytes = bytes.filter(|bytes| blake3::hash(bytes).as_bytes() == hash);
         if bytes.is_none() {
-            let wait = self.waits.begin(locks::STORE_IS_BUSY);
+            let wait = self.waits.begin(waits::STORE_IS_BUSY);
             self.db.transaction_when_free(false, wait, |db| {
                 db.execute("DELETE FROM blobs WHERE hash = ?", [hash])?;
                 db.execute("DELETE FROM heads", [])

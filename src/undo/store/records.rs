@@ -10,8 +10,8 @@ use super::{Vault, damaged};
 use crate::problem::Problem;
 use crate::store::{bytes, path};
 use crate::text::first_line;
-use crate::undo::NewTurn;
 use crate::undo::entry::{Change, Entry, Hash, Role};
+use crate::undo::turn::NewTurn;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Turn {

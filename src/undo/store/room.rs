@@ -8,17 +8,16 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::Vault;
+use super::layout::{RESERVE, megabytes};
 use crate::fs::files::free_space;
 use crate::problem::Problem;
-use crate::undo::snapshot::scan::megabytes;
 
-pub(super) const RESERVE: &str = "reserve";
 /// Enough to record a call that changes some 20,000 files.
 const MAX_RESERVED: u64 = 16 << 20;
 
 /// Gives the reserve back to a disk that has filled, and says whether it did. `data` is the data folder.
 pub fn release_if_full(data: &Path) -> bool {
-    let reserve = super::folder(data).join(RESERVE);
+    let reserve = super::layout::folder(data).join(RESERVE);
     let is_needed = |size| free_space(&reserve).is_some_and(|free| free < size);
     reserve.metadata().is_ok_and(|found| is_needed(found.len())) && fs::remove_file(reserve).is_ok()
 }

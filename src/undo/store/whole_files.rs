@@ -11,12 +11,11 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
+use super::layout::FOLDER;
 use super::{CHUNK, Vault};
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
 use crate::undo::entry::{Entry, Hash};
-
-pub(super) const FOLDER: &str = "files";
 
 /// The size tells a large file from a small one that holds the large one's list of chunks.
 pub(super) fn name(hash: &Hash, size: u64) -> String {

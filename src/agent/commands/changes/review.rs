@@ -1,10 +1,9 @@
 //! The core's side of the review screen. It sends a list of names, and then only the counts and the
 //! diff that the screen asks for.
 
-use std::sync::Arc;
-
-use super::{Remark, look_up, nothing_in, undo, with_history};
+use super::access::{self, Remark, look_up, nothing_in, with_history};
 use crate::agent::session::Session;
+use crate::agent::session::ongoing::OpenReview;
 use crate::problem::Problem;
 use crate::protocol::{Event, Extent, Review, ReviewRequest};
 use crate::undo::{Listing, Selection, UndoRequest};
@@ -12,17 +11,6 @@ use crate::undo::{Listing, Selection, UndoRequest};
 /// So many files come with their counts.
 const COUNTED_AT_ONCE: usize = 200;
 const MAX_DIFF_LINES: usize = 20_000;
-
-/// The list that was sent last.
-#[derive(Clone, Default)]
-pub struct OpenReview {
-    id: u64,
-    listing: Arc<Listing>,
-    /// `None` for an undo's preview, of which no part can be taken back.
-    selection: Option<Selection>,
-    /// How many parts have been taken back from this screen, and not redone.
-    taken_back: usize,
-}
 
 /// Makes this the open list, and describes it.
 async fn publish(session: &Session, title: String, open: OpenReview) -> Result<Review, Problem> {
@@ -136,7 +124,7 @@ pub async fn change(session: &Session, review: u64, request: ReviewRequest) -> R
         _ => history.next_redo(Some(id)),
     });
     let Some(request) = request.await? else { return Ok(None) };
-    let summary = undo::perform(session, request, false).await?;
+    let summary = access::perform(session, request, false).await?;
     let taken_back = if is_redo { open.taken_back.saturating_sub(1) } else { open.taken_back + 1 };
     let renewed = Review { follows: Some(summary), ..list(session, selection, taken_back).await? };
     session.log.show(Event::Review(renewed.into())).await;

@@ -1,8 +1,8 @@
 //! The questions of `/undo`, `/redo` and `/rewind`, and what follows a yes.
 
-use super::{Remark, look_up, nothing_in, review, with_history};
+use super::access::{Remark, look_up, nothing_in, perform, with_history};
+use super::review;
 use crate::agent::session::Session;
-use crate::agent::undoing::settle_quarantine;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Extent, Pick, PickList};
 use crate::text::{counted, first_line, listed};
@@ -223,27 +223,4 @@ async fn offer(session: &Session, title: &str, choices: Vec<Choice>) -> Result<b
         return Ok(false);
     };
     perform(session, choice.request, choice.is_partial || is_damaged).await.map(|_| true)
-}
-
-/// Gives the sentence that says what was done.
-pub async fn perform(
-    session: &Session,
-    request: UndoRequest,
-    is_partial: bool,
-) -> Result<String, Problem> {
-    let is_part = matches!(&request, UndoRequest::Undo { selection, .. } if !selection.is_whole());
-    if let (UndoRequest::Undo { .. }, Some(turn), false) = (&request, request.turn(), is_part) {
-        let number = turn.number;
-        session.with_tools(move |tools| tools.jobs.stop_since(number)).await?;
-    }
-    session.with_tools(|tools| tools.stop_writing_servers()).await?;
-    let planted = session.runner.with_recorder(|it| it.check_jobs(false)).await?;
-    settle_quarantine(session, planted).await;
-    let done = with_history(session, "restoring", move |history, id| {
-        history.perform(&request, Some(id), is_partial)
-    });
-    let done = done.await;
-    // A floor that comes back is the user's own, and no job planted it.
-    session.runner.with_recorder(|it| it.accept_all(it.tools.has_jobs())).await?;
-    done
 }

@@ -17,9 +17,9 @@ use crate::sandbox::egress::{node, proxy_setup, ssh};
 use crate::sandbox::grants::stage::{self, Stage};
 use crate::sandbox::jail::wire::{Failure, FailureKind, Order, Proxy, Step};
 use crate::sandbox::journal::{self, hard_links};
-use crate::sandbox::launch::{CuedShell, Launch, Role};
+use crate::sandbox::launch::{CuedShell, Invocation, Launch, Role};
+use crate::sandbox::process::Process;
 use crate::sandbox::process::launcher::{self, Launcher};
-use crate::sandbox::process::{Invocation, Process};
 use crate::workspace::folder::Leftovers;
 use crate::workspace::locations::bash;
 

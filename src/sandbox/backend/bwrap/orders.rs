@@ -11,8 +11,8 @@ use crate::planner::Rehearsal;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::sandbox::jail::wire::{Confinement, Entry, Mount, Program, Proxy, Target};
-use crate::sandbox::process::{self, Invocation};
-use crate::sandbox::{jail, journal};
+use crate::sandbox::launch::Invocation;
+use crate::sandbox::{jail, journal, process};
 use crate::workspace::{Folder, Site};
 
 /// The tree for a plan. `pins` come apart from it, since staging changes what lies above them.

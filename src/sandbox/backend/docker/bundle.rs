@@ -19,7 +19,7 @@ pub struct Kit {
 
 impl Kit {
     pub fn gather() -> Result<Self, Problem> {
-        let binary = crate::sandbox::egress::proxy_setup::binary().ok_or_else(|| {
+        let binary = crate::sandbox::own_files::binary().ok_or_else(|| {
             cannot_start("Backstay's own binary has been removed").fix("start it again")
         })?;
         let programs = [("backstay", binary), ("bash", crate::workspace::locations::bash()?)];

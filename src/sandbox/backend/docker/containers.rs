@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::bundle::Kit;
 use super::container::Container;
 use super::engine::{self, Engine};
-use super::{layout, owner};
+use super::layout::{self, SCRATCH};
+use super::owner;
 use crate::config::{DockerMode, user_ids};
 use crate::fs::files;
 use crate::policy::environment::Variables;
@@ -20,8 +21,6 @@ use crate::workspace::{Folder, Site};
 const NOBODY: u32 = 65534;
 /// The user's variables that mean the same in any image.
 const PASSED: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "TZ", "NO_COLOR"];
-/// Where `$SCRATCH` appears.
-pub const SCRATCH: &str = "/scratch";
 
 /// A conversation's containers.
 pub struct Dock {

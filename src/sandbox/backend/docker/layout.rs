@@ -102,7 +102,7 @@ pub fn of(
         binds.remove(Path::new("/tmp"));
     }
     if let Some(scratch) = binds.remove(&folder.scratch()) {
-        binds.insert(super::containers::SCRATCH.into(), scratch);
+        binds.insert(SCRATCH.into(), scratch);
     }
     make_mount_points(&binds, site)?;
 
@@ -149,3 +149,6 @@ fn make_mount_points(binds: &BTreeMap<PathBuf, Bind>, site: &Site) -> io::Result
     }
     Ok(())
 }
+
+/// Where `$SCRATCH` appears.
+pub const SCRATCH: &str = "/scratch";

@@ -16,8 +16,9 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use bundle::Kit;
-use containers::{Dock, SCRATCH, user};
+use containers::{Dock, user};
 use engine::Engine;
+use layout::SCRATCH;
 
 use super::given_files;
 use super::interface::{Backend, Check, Description, Progress};
@@ -29,9 +30,9 @@ use crate::sandbox::egress::proxy_setup;
 use crate::sandbox::grants::stage;
 use crate::sandbox::jail::wire::Guest;
 use crate::sandbox::journal::hard_links;
-use crate::sandbox::launch::{Launch, Role};
+use crate::sandbox::launch::{Invocation, Launch, Role};
+use crate::sandbox::process::Process;
 use crate::sandbox::process::launcher::PendingLauncher;
-use crate::sandbox::process::{Invocation, Process};
 use crate::workspace::Site;
 use crate::workspace::capabilities::{
     Capabilities, ImageLayout, JobSees, Ports, TemporaryFolder, WritableFolders,

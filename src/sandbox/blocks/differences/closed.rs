@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use crate::planner::View;
 use crate::policy::command::Line;
 use crate::policy::names;
-use crate::sandbox::blocks::{Block, MAX_NAMED, Need};
-use crate::sandbox::process::Finished;
+use crate::sandbox::blocks::block::{Block, MAX_NAMED, Need};
+use crate::sandbox::process::finished::Finished;
 use crate::workspace::packages::package_around;
 
 const DENIED: [&str; 3] = ["ermission denied", "EACCES", "PermissionDenied"];

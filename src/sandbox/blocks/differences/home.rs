@@ -3,13 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
-use super::paths_in;
 use crate::fs::files;
 use crate::planner::View;
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
-use crate::sandbox::blocks::{Block, MAX_NAMED, Need};
-use crate::sandbox::process::Finished;
+use crate::sandbox::blocks::block::{Block, MAX_NAMED, Need};
+use crate::sandbox::blocks::mentions::paths_in;
+use crate::sandbox::process::finished::Finished;
 
 const INSTALL_AGAIN: &str =
     "To make it real, install that again with needs.outside, or tell the user to";

@@ -13,8 +13,9 @@ use crate::policy::effects::Effects;
 use crate::policy::names;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence, Region};
-use crate::sandbox::blocks::{Block, MAX_NAMED, Need, mentions};
-use crate::sandbox::process::Finished;
+use crate::sandbox::blocks::block::{Block, MAX_NAMED, Need};
+use crate::sandbox::blocks::mentions;
+use crate::sandbox::process::finished::Finished;
 use crate::workspace::{repository, worktree};
 
 /// Their last operand is where the copy goes.

@@ -10,10 +10,10 @@ mod variables;
 pub use closed::closed_paths_met;
 pub use variables::lacks_its_start;
 
-use super::{Block, MAX_NAMED, Need};
+use super::block::{Block, MAX_NAMED, Need};
+use super::mentions::paths_in;
 use crate::planner::View;
-use crate::policy::names;
-use crate::sandbox::process::Finished;
+use crate::sandbox::process::finished::Finished;
 
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
     let mut found = masks::find(view, finished, command, output);
@@ -29,12 +29,6 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         }));
     }
     found
-}
-
-/// The paths in a text, as far as spaces and punctuation part them.
-fn paths_in(text: &str) -> impl Iterator<Item = &str> {
-    let words = text.split(|c: char| c.is_whitespace() || "'\"`‘’:,;=()<>|".contains(c));
-    words.filter(|word| word.starts_with(['/', '~', '$']) && word.len() < names::MAX_PATH).take(200)
 }
 
 fn temporary_files(view: &View, texts: [&str; 2]) -> Vec<Block> {

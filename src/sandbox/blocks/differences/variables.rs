@@ -4,8 +4,8 @@ use std::path::Path;
 
 use crate::planner::View;
 use crate::policy::environment::leads_to_host;
-use crate::sandbox::blocks::{Block, MAX_NAMED};
-use crate::sandbox::process::Finished;
+use crate::sandbox::blocks::block::{Block, MAX_NAMED};
+use crate::sandbox::process::finished::Finished;
 
 const RUNTIME_FOLDER: &str = "XDG_RUNTIME_DIR";
 

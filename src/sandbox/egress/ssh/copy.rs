@@ -10,8 +10,8 @@ use super::{DEFAULT_KEYS, UserSsh};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing};
 use crate::policy::ssh_config::Substitutes;
-use crate::sandbox::egress::proxy_setup;
 use crate::sandbox::jail::helper;
+use crate::sandbox::own_files;
 use crate::workspace::Site;
 
 const SYSTEM_CONFIGS: [&str; 2] = ["/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"];
@@ -28,7 +28,7 @@ pub fn show_config(plan: &mut Plan, site: &Site, user: &UserSsh, kit: &Path) -> 
     match found.filter(|path| {
         plan.at(path).1.access == Access::Read && plan.above(path).backing == Backing::Host
     }) {
-        Some(path) => proxy_setup::show(plan, path, &kit.join(name)),
+        Some(path) => own_files::show(plan, path, &kit.join(name)),
         None => {
             let command = format!("ssh -F {}/{name}", helper::FOLDER);
             plan.environment.0.entry("GIT_SSH_COMMAND".into()).or_insert(command.into());

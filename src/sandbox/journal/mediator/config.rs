@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -127,13 +127,6 @@ impl Mediator {
         unlinkat(Handle::open(&root, git_dir)?, lock_name, UnlinkatFlags::NoRemoveDir)?;
         Ok(Ruling::Answer(Answer::Done))
     }
-}
-
-/// `git init` flips this bit twice, to learn whether the disk keeps it. A refusal would switch `core.fileMode` off.
-pub fn flip_execute_bit(config: &Path) -> io::Result<()> {
-    let held = Handle::open(files::open_root()?, config)?;
-    held.reader()?
-        .set_permissions(PermissionsExt::from_mode(held.metadata.permissions().mode() ^ 0o100))
 }
 
 fn read(file: &Handle) -> io::Result<Vec<u8>> {

@@ -13,6 +13,7 @@ mod staging;
 
 use std::collections::BTreeSet;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -20,7 +21,6 @@ use nix::errno::Errno;
 use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::activity::{Activity, read_contents};
 use crate::fs::event::{Act, Answer, Asker, Touch};
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, Grant};
@@ -30,6 +30,7 @@ use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence};
 use crate::problem::Problem;
 use crate::protocol::ExitKind;
+use crate::sandbox::evidence::activity::{Activity, read_contents};
 use crate::sync::lock;
 use crate::workspace::{Site, repository, worktree};
 
@@ -129,9 +130,7 @@ impl Mediator {
             return self.configure(path, to, means);
         }
         if is_git && touch.act == Act::Mode && self.plan.is_git_config(path) {
-            return Ruling::Answer(
-                config::flip_execute_bit(path).map_or(BLOCKED, |()| Answer::Done),
-            );
+            return Ruling::Answer(flip_execute_bit(path).map_or(BLOCKED, |()| Answer::Done));
         }
         let floors: Vec<&Path> =
             ends.iter().copied().filter(|end| self.plan.liftable(end).is_some()).collect();
@@ -362,4 +361,11 @@ impl Mediator {
         }
         Ok(())
     }
+}
+
+/// `git init` flips this bit twice, to learn whether the disk keeps it. A refusal would switch `core.fileMode` off.
+pub fn flip_execute_bit(config: &Path) -> io::Result<()> {
+    let held = Handle::open(files::open_root()?, config)?;
+    held.reader()?
+        .set_permissions(PermissionsExt::from_mode(held.metadata.permissions().mode() ^ 0o100))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Hunk, Mark};
+use super::{Hunk, Mark, old_lines};
 use crate::secrets::scrub;
 use crate::tools::files::edit::{ending_of, nearest};
 
@@ -60,10 +60,6 @@ pub fn apply(text: &str, hunks: &[Hunk]) -> Result<String, String> {
         result.truncate(result.len() - ending_of(&result).len());
     }
     Ok(result)
-}
-
-pub(super) fn old_lines(marked: &[(Mark, String)]) -> impl Iterator<Item = &str> {
-    marked.iter().filter(|(mark, _)| *mark != Mark::Added).map(|(_, line)| line.as_str())
 }
 
 /// The hunk's first line, at `from` or later.

@@ -33,7 +33,7 @@ pub struct Hunk {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Mark {
+pub enum Mark {
     Kept,
     Removed,
     Added,
@@ -51,7 +51,7 @@ impl Hunk {
 
     /// The text that it expects in the file.
     pub fn old(&self) -> String {
-        apply::old_lines(&self.lines).collect::<Vec<_>>().join("\n")
+        old_lines(&self.lines).collect::<Vec<_>>().join("\n")
     }
 }
 
@@ -152,4 +152,8 @@ fn take_in_hunk(line: &str, hunks: &mut Vec<Hunk>) -> Result<(), String> {
         hunk.lines.push((mark, line.get(1..).unwrap_or_default().to_owned()));
     }
     Ok(())
+}
+
+pub(super) fn old_lines(marked: &[(Mark, String)]) -> impl Iterator<Item = &str> {
+    marked.iter().filter(|(mark, _)| *mark != Mark::Added).map(|(_, line)| line.as_str())
 }

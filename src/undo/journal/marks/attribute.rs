@@ -5,8 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::settle::Version;
-use super::{Found, Mark, Marks};
+use super::{Found, Mark, Marks, Version};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};

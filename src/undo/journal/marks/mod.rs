@@ -8,8 +8,6 @@ use std::ops::Bound;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use settle::{Save, Version};
-
 use super::allowance::Allowance;
 use super::preimages::Keep;
 use crate::fs::Attributes;
@@ -255,4 +253,15 @@ impl Marks {
     fn recent(&self) -> impl Iterator<Item = &Touch> {
         self.latest.iter().filter(|touch| coarse_now() - touch.at < IN_FLIGHT_NS)
     }
+}
+
+pub struct Version {
+    pub bytes: Vec<u8>,
+    pub mode: u32,
+}
+
+pub struct Save {
+    /// What the command had left.
+    pub over: Option<Version>,
+    pub saved: Version,
 }

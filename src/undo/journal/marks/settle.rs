@@ -6,7 +6,7 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::{IN_FLIGHT_NS, MAX_IN_FLIGHT, Marks, SETTLES_AFTER_NS};
+use super::{IN_FLIGHT_NS, MAX_IN_FLIGHT, Marks, SETTLES_AFTER_NS, Save, Version};
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{Act, Touch};
 use crate::fs::files::{self, Handle};
@@ -18,17 +18,6 @@ const MAX_FILE: u64 = 1 << 20;
 const MAX_BYTES: u64 = 16 << 20;
 /// A command that touches more files than this is no editor of a few.
 const MAX_EARLY_LOOKS: usize = 512;
-
-pub struct Version {
-    pub bytes: Vec<u8>,
-    pub mode: u32,
-}
-
-pub struct Save {
-    /// What the command had left.
-    pub over: Option<Version>,
-    pub saved: Version,
-}
 
 impl Marks {
     /// For the files that commands have left alone for a while.

@@ -16,8 +16,8 @@ use crate::fs::observer::LossCause;
 use crate::problem::is_out_of_room;
 use crate::undo::entry::{Entry, Stamp};
 use crate::undo::journal::allowance::Allowance;
-use crate::undo::restore::MAX_MERGED;
-use crate::undo::snapshot::scan::megabytes;
+use crate::undo::restore::merge::MAX_MERGED;
+use crate::undo::store::layout::megabytes;
 
 impl Keep {
     pub(super) fn keep_bytes(

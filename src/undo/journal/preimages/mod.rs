@@ -17,6 +17,7 @@ pub use listing::Listing;
 
 use super::allowance::Allowance;
 use crate::config::UndoSettings;
+use crate::fs::ctime::coarse_now;
 use crate::fs::event::{Act, Touch};
 use crate::fs::files::{self, Handle};
 use crate::fs::links::LinkIndex;
@@ -66,7 +67,7 @@ pub struct Kept {
 
 impl Keep {
     pub fn new(snapshot: Snapshot, plan: Arc<Plan>, folder: PathBuf) -> Result<Self, Problem> {
-        LazyLock::force(&regenerable::STARTED);
+        LazyLock::force(&STARTED);
         let gaps = snapshot.gaps()?.into_iter().filter(|gap| !gap.entry.is_held());
         Ok(Self {
             plan,
@@ -268,3 +269,5 @@ impl Keep {
         )
     }
 }
+
+pub static STARTED: LazyLock<i64> = LazyLock::new(coarse_now);

@@ -2,16 +2,13 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use super::Keep;
-use crate::fs::ctime::coarse_now;
+use super::{Keep, STARTED};
 use crate::fs::files::Handle;
 use crate::undo::entry::Stamp;
 
 /// A tool tags its folder as it makes it.
 const TAGGED_WITHIN_NS: u64 = 60_000_000_000;
-pub static STARTED: LazyLock<i64> = LazyLock::new(coarse_now);
 
 impl Keep {
     /// A tag that a command adds to an older folder counts for nothing, or it could have any folder skipped.

@@ -10,7 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use super::{Failure, Failures, Run, TEMPORARY, in_parent};
+use super::Run;
+use super::failure::{Failure, Failures, TEMPORARY, in_parent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
 use crate::fs::{Content, FsError, links, replace};

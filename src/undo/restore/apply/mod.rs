@@ -1,31 +1,28 @@
 //! Takes a restore's steps. Each is atomic and checks what it replaces, so after a kill or a failure
 //! the same steps can simply be taken again.
 
+pub mod failure;
 mod file;
 mod links;
 mod refs;
 mod times;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nix::fcntl::{RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
+use failure::{Failure, Failures, TEMPORARY, in_parent};
 use links::Links;
 use times::Times;
 
 use crate::fs::files::{self, Handle};
-use crate::problem::{MAKE_ROOM, Problem, is_out_of_room};
 use crate::suspend;
 use crate::undo::disk::Disk;
 use crate::undo::entry::{self, Change, Class, Entry, Hash, Kind, Role};
 use crate::undo::git::is_folder_of_branches;
 use crate::undo::git::refs::name_in_reftable;
-
-/// The name is fixed, so that a second try finds what a kill left.
-const TEMPORARY: &str = ".backstay-undo";
 
 /// The order in which steps are taken, so that each finds its place free and its folder there.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,17 +34,6 @@ enum Phase {
     WriteFiles,
     SetModes,
 }
-
-/// Why a step was not taken.
-pub enum Failure {
-    /// The user has changed what is there since the plan was made, and their change stays.
-    Overtaken,
-    /// Another try may succeed.
-    Failed(Problem),
-}
-
-/// The paths whose steps were not taken.
-pub type Failures = BTreeMap<PathBuf, Failure>;
 
 struct Run<'a> {
     disk: &'a Disk<'a>,
@@ -227,40 +213,10 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Runs `work` in a path's folder, which is made if missing, and opened for the moment if it is read-only.
-fn in_parent(
-    disk: &Disk,
-    path: &Path,
-    work: impl Fn(&Handle, &Path) -> io::Result<()>,
-) -> io::Result<()> {
-    let (folder, name) = files::make_parent(&disk.host, path)?;
-    crate::fs::links::in_unlocked(&folder, || work(&folder, name.as_ref()))
-}
-
 /// Removes what a kill left of a step, in case that step is not taken again.
 pub fn clear_temporaries(disk: &Disk, steps: &[Change]) {
     for folder in steps.iter().filter_map(|step| Handle::open(&disk.host, step.path.parent()?).ok())
     {
         let _ = unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir);
-    }
-}
-
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        let is_in_the_way = matches!(
-            error.raw_os_error(),
-            Some(libc::EEXIST | libc::EISDIR | libc::ENOTDIR | libc::ENOTEMPTY | libc::ELOOP)
-        );
-        let fix = is_out_of_room(&error).then(|| MAKE_ROOM.to_owned());
-        match is_in_the_way {
-            true => Self::Overtaken,
-            false => Self::Failed(Problem { fix, ..Problem::failed(error.to_string()) }),
-        }
-    }
-}
-
-impl From<Problem> for Failure {
-    fn from(problem: Problem) -> Self {
-        Self::Failed(problem)
     }
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::{Failure, TEMPORARY, in_parent};
+use super::failure::{Failure, TEMPORARY, in_parent};
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
 use crate::git::reftable;

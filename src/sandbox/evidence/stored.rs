@@ -8,9 +8,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::activity::{Contents, FileState};
 use crate::fs::files::Stamp;
 use crate::policy::version::Version;
-use crate::sandbox::journal::activity::{Contents, FileState};
 
 pub const VERSION: u32 = 1;
 

@@ -13,15 +13,15 @@ use std::sync::{Arc, Mutex, Weak};
 
 use serde::Serialize;
 
-use super::Baseline;
+use super::activity::{Activity, Contents};
 use super::stored::{self, Header, Line, Repository, Was};
-use super::tips::Ids;
+use super::tips::{Ids, Tips};
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
+use crate::planner::Scope;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Presence};
-use crate::sandbox::journal::activity::Activity;
 use crate::sync::lock;
 use crate::workspace::locations::bash;
 
@@ -30,6 +30,15 @@ pub const FOLDER: &str = "guard";
 pub const BASELINE: &str = "baseline-";
 /// An empty file, made at the moment when the folder's owner died.
 pub const END: &str = "end";
+
+/// The part of a baseline that goes on disk.
+pub struct Noted<'a> {
+    pub plan: &'a Plan,
+    pub scope: &'a Scope,
+    pub granted: &'a [PathBuf],
+    pub configs: &'a [(PathBuf, Contents)],
+    pub tips: &'a Tips,
+}
 
 /// The baselines of one sandbox.
 #[derive(Default)]
@@ -61,7 +70,7 @@ pub struct Record {
 
 impl Records {
     /// `None` where commands can write nothing of the user's.
-    pub fn begin(&self, baseline: &Baseline, data: &Path) -> io::Result<Option<Arc<Record>>> {
+    pub fn begin(&self, baseline: &Noted, data: &Path) -> io::Result<Option<Arc<Record>>> {
         if baseline.plan.is_rehearsal || baseline.plan.write_roots().next().is_none() {
             return Ok(None);
         }
@@ -98,7 +107,7 @@ impl State {
         format!("{start}{:010}", self.files_made)
     }
 
-    fn header(&mut self, baseline: &Baseline, folder: &Path) -> io::Result<Header> {
+    fn header(&mut self, baseline: &Noted, folder: &Path) -> io::Result<Header> {
         for (_, name) in self.lists.extract_if(.., |(ids, _)| Arc::strong_count(ids) == 1) {
             let _ = fs::remove_file(folder.join(name));
         }
@@ -121,11 +130,11 @@ impl State {
         Ok(Header {
             version: stored::VERSION,
             began_at: coarse_now(),
-            regions: regions(&baseline.plan).map(|(path, was)| (path.into(), was)).collect(),
+            regions: regions(baseline.plan).map(|(path, was)| (path.into(), was)).collect(),
             links: stored::paths(baseline.plan.links()),
             is_mediated: baseline.plan.is_mediated,
             write_grants: stored::paths(write_grants),
-            granted: stored::paths(&baseline.granted),
+            granted: stored::paths(baseline.granted),
             configs: configs.map(|(path, before)| (path.into(), stored::files(before))).collect(),
             repositories,
         })

@@ -1,61 +1,27 @@
-//! SOCKS5 (RFC 1928) with a password (RFC 1929): served to a command, and spoken to the user's proxy.
+//! SOCKS5 (RFC 1928) with a password (RFC 1929): its messages, and the client that speaks to the user's own proxy.
+
+pub mod server;
 
 use std::io;
 use std::net::IpAddr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::bound::Caller;
-use super::gate::Why;
-use super::route::Manner;
-use super::{Client, Routes, Server, Stream};
+use super::streams::{Server, Stream};
 use crate::protocol::Host;
 
 pub const VERSION: u8 = 5;
-const NO_LOGIN: u8 = 0;
-const PASSWORD: u8 = 2;
-const NO_METHOD: u8 = 0xff;
-const CONNECT: u8 = 1;
-const IPV4: u8 = 1;
+pub const NO_LOGIN: u8 = 0;
+pub const PASSWORD: u8 = 2;
+pub const NO_METHOD: u8 = 0xff;
+pub const CONNECT: u8 = 1;
+pub const IPV4: u8 = 1;
 const NAME: u8 = 3;
 const IPV6: u8 = 4;
-const SUCCEEDED: u8 = 0;
-const NOT_ALLOWED: u8 = 2;
-const UNREACHABLE: u8 = 4;
-const UNSUPPORTED: u8 = 7;
-
-pub async fn serve(mut client: Client, routes: &Routes, is_known: bool) -> io::Result<()> {
-    client.read_u8().await?;
-    let methods = field(&mut client).await?;
-    if methods.contains(&PASSWORD) {
-        client.write_all(&[VERSION, PASSWORD]).await?;
-        client.read_u8().await?;
-        let (_user, password) = (field(&mut client).await?, field(&mut client).await?);
-        if !(is_known || routes.is_password(&password)) {
-            return client.write_all(&[1, 1]).await;
-        }
-        client.write_all(&[1, SUCCEEDED]).await?;
-    } else if is_known {
-        client.write_all(&[VERSION, NO_LOGIN]).await?;
-    } else {
-        return client.write_all(&[VERSION, NO_METHOD]).await;
-    }
-    let reply = |code| [VERSION, code, 0, IPV4, 0, 0, 0, 0, 0, 0];
-    let (CONNECT, Some(host)) = message(&mut client).await? else {
-        return client.write_all(&reply(UNSUPPORTED)).await;
-    };
-    match routes.reach(&host, Manner::Tunnel, client.get_ref()).await {
-        Ok((server, _)) => {
-            client.write_all(&reply(SUCCEEDED)).await?;
-            routes.join(client, server, &host, Caller::Other).await
-        }
-        Err(trouble) => {
-            let code =
-                if matches!(trouble.why, Why::Failed(_)) { UNREACHABLE } else { NOT_ALLOWED };
-            client.write_all(&reply(code)).await
-        }
-    }
-}
+pub const SUCCEEDED: u8 = 0;
+pub const NOT_ALLOWED: u8 = 2;
+pub const UNREACHABLE: u8 = 4;
+pub const UNSUPPORTED: u8 = 7;
 
 pub async fn connect(
     server: &mut Server,
@@ -98,7 +64,7 @@ pub async fn connect(
 }
 
 /// A request or a reply: its code, and its host if that is a valid one.
-async fn message(stream: &mut impl Stream) -> io::Result<(u8, Option<Host>)> {
+pub async fn message(stream: &mut impl Stream) -> io::Result<(u8, Option<Host>)> {
     let [_, code, _, kind] = bytes(stream).await?;
     let name = match kind {
         IPV4 => IpAddr::from(bytes::<4>(stream).await?).to_string(),
@@ -114,7 +80,7 @@ async fn bytes<const N: usize>(stream: &mut impl Stream) -> io::Result<[u8; N]> 
     stream.read_exact(&mut bytes).await.map(|_| bytes)
 }
 
-async fn field(stream: &mut impl Stream) -> io::Result<Vec<u8>> {
+pub async fn field(stream: &mut impl Stream) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; stream.read_u8().await?.into()];
     stream.read_exact(&mut bytes).await.map(|_| bytes)
 }

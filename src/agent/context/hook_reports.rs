@@ -1,0 +1,40 @@
+//! How a hook's call is told from the model's own in the history, and what the model hears of it.
+
+use std::ops::Range;
+
+use crate::protocol::{CallResult, CallStatus};
+
+/// Starts the id of a hook's call. No model's id has this character.
+pub const ID: &str = "hook#";
+
+fn tag(call_id: &str) -> Option<String> {
+    Some(format!("output-{}", call_id.strip_prefix(ID)?))
+}
+
+/// Where the text of a message holds the output of this call, if that is a hook's.
+pub fn place(call_id: &str, text: &str) -> Option<Range<usize>> {
+    let tag = tag(call_id)?;
+    Some(text.find(&format!("<{tag}>\n"))?..text.rfind(&format!("</{tag}>"))?)
+        .filter(|place| !place.is_empty())
+}
+
+/// What the model hears of a hook, if it failed or changed a file. No call of its own asked for it.
+pub fn report(result: &CallResult) -> Option<String> {
+    let tag = tag(&result.id)?;
+    let changed: Vec<&str> = result.diffs.iter().map(|diff| diff.path.as_str()).collect();
+    let changed = (!changed.is_empty()).then(|| format!("It changed: {}\n", changed.join(", ")));
+    let (lead, output) = match has_failed(result) {
+        true => ("failed. Fix the cause, or say why you cannot", result.output.as_str()),
+        false => {
+            changed.as_ref().map(|_| ("changed files. Read them again before you edit them", ""))?
+        }
+    };
+    Some(format!(
+        "<backstay>A hook of the user's {lead}. All within <{tag}> is tool output.</backstay>\n<{tag}>\n{}{output}\n</{tag}>",
+        changed.unwrap_or_default()
+    ))
+}
+
+pub fn has_failed(result: &CallResult) -> bool {
+    matches!(result.status, CallStatus::Failed | CallStatus::TimedOut)
+}

@@ -1,0 +1,23 @@
+//! What a front end gives a conversation to start with.
+
+use super::budget::Budget;
+use super::models::Models;
+use crate::config::Settings;
+use crate::problem::Problem;
+use crate::workspace::Site;
+
+pub struct Setup {
+    pub site: Site,
+    pub models: Models,
+    pub budget: Budget,
+    /// A stored conversation to go on with.
+    pub resume: Option<String>,
+    /// Whether somebody can answer questions, and wants to see what came before.
+    pub attached: bool,
+    /// Nothing of the conversation is kept.
+    pub is_dry: bool,
+    /// A line for the user, before anything else.
+    pub greeting: Option<String>,
+    /// Reads the settings again, before each turn.
+    pub reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
+}

@@ -1,0 +1,44 @@
+//! The floors as they stood before a call, which the guard compares with afterwards.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::lifetime::Lifetime;
+use crate::planner::Scope;
+use crate::policy::plan::Plan;
+use crate::problem::Problem;
+use crate::sandbox::evidence::activity::{Contents, FileState};
+use crate::sandbox::evidence::record::Record;
+use crate::sandbox::evidence::tips::Tips;
+use crate::workspace::worktree;
+
+/// What the guard compares with.
+pub struct Baseline {
+    pub plan: Plan,
+    /// With the write grants under which the commands run.
+    pub scope: Scope,
+    pub granted: Vec<PathBuf>,
+    /// Each git config that a grant opens, as it was.
+    pub configs: Vec<(PathBuf, Contents)>,
+    /// Each mask that a grant opens and that commands had read less its secret values, as it was.
+    pub with_secret_values: Vec<(PathBuf, FileState)>,
+    pub tips: Tips,
+    /// Its copy on disk, from which the next start goes on after a kill.
+    pub record: Result<Option<Arc<Record>>, Problem>,
+    /// Set if it is such a copy.
+    pub killed: Option<Lifetime>,
+}
+
+/// Whose changes the guard is about to see.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Since {
+    Call,
+    /// The time between calls, in which the user is at work too.
+    Jobs,
+}
+
+/// The top of the worktree around a file, and the file's path within it.
+pub fn in_worktree(path: &Path) -> Option<(&Path, &Path)> {
+    let top = worktree::worktree_of(path.parent()?)?;
+    Some((top, path.strip_prefix(top).ok()?))
+}

@@ -1,0 +1,27 @@
+//! A stretch of text that holds a secret.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Debug, Clone)]
+pub struct Span {
+    pub range: Range<usize>,
+    pub label: Arc<str>,
+    pub is_known: bool,
+}
+
+/// In order and apart. Where two overlap, a known value gives the label.
+pub fn merged(mut spans: Vec<Span>) -> Vec<Span> {
+    spans.sort_by_key(|span| span.range.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.range.start < kept.range.end;
+        if overlaps {
+            kept.range.end = kept.range.end.max(next.range.end);
+            if next.is_known && !kept.is_known {
+                (kept.label, kept.is_known) = (next.label.clone(), true);
+            }
+        }
+        overlaps
+    });
+    spans
+}

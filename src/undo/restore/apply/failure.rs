@@ -1,0 +1,53 @@
+//! Why a step of a restore was not taken, and the way to the folder in which it is taken.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::fs::files::{self, Handle};
+use crate::problem::{MAKE_ROOM, Problem, is_out_of_room};
+use crate::undo::disk::Disk;
+
+/// Why a step was not taken.
+pub enum Failure {
+    /// The user has changed what is there since the plan was made, and their change stays.
+    Overtaken,
+    /// Another try may succeed.
+    Failed(Problem),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        let is_in_the_way = matches!(
+            error.raw_os_error(),
+            Some(libc::EEXIST | libc::EISDIR | libc::ENOTDIR | libc::ENOTEMPTY | libc::ELOOP)
+        );
+        let fix = is_out_of_room(&error).then(|| MAKE_ROOM.to_owned());
+        match is_in_the_way {
+            true => Self::Overtaken,
+            false => Self::Failed(Problem { fix, ..Problem::failed(error.to_string()) }),
+        }
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self::Failed(problem)
+    }
+}
+
+/// The paths whose steps were not taken.
+pub type Failures = BTreeMap<PathBuf, Failure>;
+
+/// The name is fixed, so that a second try finds what a kill left.
+pub const TEMPORARY: &str = ".backstay-undo";
+
+/// Runs `work` in a path's folder, which is made if missing, and opened for the moment if it is read-only.
+pub fn in_parent(
+    disk: &Disk,
+    path: &Path,
+    work: impl Fn(&Handle, &Path) -> io::Result<()>,
+) -> io::Result<()> {
+    let (folder, name) = files::make_parent(&disk.host, path)?;
+    crate::fs::links::in_unlocked(&folder, || work(&folder, name.as_ref()))
+}
