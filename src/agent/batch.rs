@@ -67,12 +67,12 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
         "" => Value::Object(Default::default()),
         written => serde_json::from_str(written).unwrap_or_else(|_| written.into()),
     };
-    let site = session.site();
+    let workspace = session.workspace();
     let has = |tool: &str| {
         let is_offered = || session.mcp.tools.borrow().iter().any(|it| it.name == tool);
         (tools::is_built_in(tool) || is_offered())
-            && site.settings.tools.has(tool)
-            && (tool != "apply_patch" || site.settings.model.apply_patch != Some(false))
+            && workspace.settings.tools.has(tool)
+            && (tool != "apply_patch" || workspace.settings.model.apply_patch != Some(false))
             && !(task.is_some() && NOT_IN_TASKS.contains(&tool))
     };
     let request = if has(&call.name) {

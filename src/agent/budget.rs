@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::log::Log;
 use super::models::Models;
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 #[derive(Default)]
 pub struct Budget {
@@ -25,20 +25,25 @@ impl Budget {
     }
 
     /// Before each request for the next step, of the turn or of a task in it.
-    pub(super) fn take_step(&self, models: &Models, log: &Log, site: &Site) -> Result<(), Problem> {
+    pub(super) fn take_step(
+        &self,
+        models: &Models,
+        log: &Log,
+        workspace: &Workspace,
+    ) -> Result<(), Problem> {
         let go_on = "`backstay exec --continue PROMPT` goes on from here";
         if let Some(most) = self.steps.filter(|most| self.steps_taken.get() >= *most) {
             return Err(Problem::failed(format!("stopped at --max-steps {most}")).fix(go_on));
         }
         self.steps_taken.update(|taken| taken.saturating_add(1));
         let Some(most) = self.cost else { return Ok(()) };
-        let reviewer = Some(models.reviewer.name()).filter(|_| site.settings.reviewer.enabled);
+        let reviewer = Some(models.reviewer.name()).filter(|_| workspace.settings.reviewer.enabled);
         let mut names = [models.model.name()].into_iter().chain(reviewer);
-        if let Some(name) = names.find(|name| models.price(name, &site.settings).is_none()) {
+        if let Some(name) = names.find(|name| models.price(name, &workspace.settings).is_none()) {
             return Err(Problem::usage(format!("--max-cost needs the price of {name}, which is unknown"))
                 .fix("add a [[model.prices]] with model, input and output, in dollars for a million tokens"));
         }
-        match models.cost(&log.spent_here.borrow(), &site.settings) {
+        match models.cost(&log.spent_here.borrow(), &workspace.settings) {
             Some(cost) if cost >= most => Err(Problem::failed(format!(
                 "stopped at --max-cost {most}, having spent ${cost:.4}"
             ))

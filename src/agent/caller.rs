@@ -40,7 +40,7 @@ impl Client for Caller<'_> {
         let session = self.session;
         let history = session.log.history.borrow();
         Conditions {
-            site: session.site(),
+            workspace: session.workspace(),
             mode: session.mode(),
             is_contained: session.is_contained(),
             is_rehearsal: session.is_rehearsing(),
@@ -48,7 +48,7 @@ impl Client for Caller<'_> {
             turn: history.turns,
             seen: history.seen.clone(),
             permits: history.permits.clone(),
-            veil: history.veil.clone(),
+            path_aliases: history.path_aliases.clone(),
             stop: session.stop(),
             kill: session.kill(),
         }

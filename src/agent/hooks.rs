@@ -28,7 +28,8 @@ pub async fn after_edit(
     progress: &mut Progress,
 ) -> Result<Vec<CallResult>, Problem> {
     let mut ran = Vec::new();
-    for hook in session.site().settings.hooks.after_edit.iter().filter(|_| !edited.is_empty()) {
+    for hook in session.workspace().settings.hooks.after_edit.iter().filter(|_| !edited.is_empty())
+    {
         ran.extend(run(session, hook, AFTER_EDIT_FAILURES, edited, task, progress).await?);
     }
     Ok(ran)
@@ -36,7 +37,7 @@ pub async fn after_edit(
 
 /// Tells whether one failed, and the model is to go on. Then those after it wait for the turn's real end.
 pub async fn at_turn_end(session: &Session, progress: &mut Progress) -> Result<bool, Problem> {
-    for hook in &session.site().settings.hooks.turn_end {
+    for hook in &session.workspace().settings.hooks.turn_end {
         let changed = progress.reach.changed.clone();
         let ran = run(session, hook, TURN_END_FAILURES, &changed, None, progress).await?;
         let failures = progress.hook_failures.get(&(TURN_END_FAILURES, hook.command.clone()));
@@ -55,8 +56,8 @@ async fn run(
     task: Option<&str>,
     progress: &mut Progress,
 ) -> Result<Option<CallResult>, Problem> {
-    let site = session.site();
-    let wanted = Paths::new(&hook.paths, &site.project.path, &site.dirs.home)
+    let workspace = session.workspace();
+    let wanted = Paths::new(&hook.paths, &workspace.project.path, &workspace.dirs.home)
         .map_err(|error| Problem::usage(format!("a hook's paths are wrong: {error}")))?;
     let files = changed.iter().filter(|file| hook.paths.is_empty() || wanted.covers(file, false));
     let files: Vec<PathBuf> = files.cloned().collect();
@@ -70,7 +71,7 @@ async fn run(
     }
     // A rehearsal's files are not on the disk.
     let is_there = |file: &&PathBuf| session.is_rehearsing() || file.exists();
-    let place = |file: &PathBuf| if hook.outside { file.clone() } else { site.inside(file) };
+    let place = |file: &PathBuf| if hook.outside { file.clone() } else { workspace.inside(file) };
     let files: Vec<PathBuf> = files.iter().filter(is_there).map(place).collect();
     let id = format!("{ID}{}", ToolCall::fresh_id());
     let request = Arc::new(shell::Hook::new(hook, &files));

@@ -10,7 +10,7 @@ use crate::model::ToolSpec;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Mode};
 use crate::secrets::scrub;
-use crate::tools::mcp::catalog::{self, Entry, Hold};
+use crate::tools::mcp::catalog::{self, Hold, ServerEntry};
 use crate::tools::mcp::offer::Offer;
 use crate::tools::mcp::starting::Writers;
 
@@ -21,11 +21,16 @@ const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// Asks about the project's servers, and starts those that may start. It waits for none.
 pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
-    let site = session.site();
-    let mut entries = catalog::list(&site);
+    let workspace = session.workspace();
+    let mut entries = catalog::list(&workspace);
     for entry in &mut entries {
         if entry.awaits_trust() && session.attached && is_trusted(session, entry).await {
-            McpTrust::set(&site.dirs, &site.project.path, &entry.name, Some(&entry.server))?;
+            McpTrust::set(
+                &workspace.dirs,
+                &workspace.project.path,
+                &entry.name,
+                Some(&entry.server),
+            )?;
             entry.hold = None;
         }
         hold_after_hit(session, entry);
@@ -48,16 +53,16 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
             planted.extend(recorder.around(Default::default(), &[], &stop, start)?.quarantined);
             Ok(())
         };
-        recorder.tools.sync_servers(&entries, &site, writers, &mut recorded).map(|()| planted)
+        recorder.tools.sync_servers(&entries, &workspace, writers, &mut recorded).map(|()| planted)
     });
     undoing::settle_quarantine(session, syncing.await??).await;
     Ok(())
 }
 
 /// The model may have changed its code since the hit, and its grants would need no approval.
-fn hold_after_hit(session: &Session, entry: &mut Entry) {
+fn hold_after_hit(session: &Session, entry: &mut ServerEntry) {
     let McpServer { command, hosts, write, .. } = &entry.server;
-    let is_local = !session.site().capabilities.confines;
+    let is_local = !session.workspace().capabilities.confines;
     let reaches_out = command.is_some() && (is_local || !hosts.is_empty() || !write.is_empty());
     if reaches_out && session.log.history.borrow().has_hit() && !session.servers().runs(entry) {
         entry.hold.get_or_insert(Hold::Hit);
@@ -65,7 +70,7 @@ fn hold_after_hit(session: &Session, entry: &mut Entry) {
 }
 
 /// Each config is asked about once in a conversation.
-async fn is_trusted(session: &Session, entry: &Entry) -> bool {
+async fn is_trusted(session: &Session, entry: &ServerEntry) -> bool {
     let subject = (entry.name.clone(), entry.server.clone());
     if session.mcp.asked_about.borrow().contains(&subject) {
         return false;
@@ -76,7 +81,7 @@ async fn is_trusted(session: &Session, entry: &Entry) -> bool {
     let question = Confirm {
         title: format!("Trust this project's MCP server, {}?", entry.name),
         action: entry.action(),
-        facts: entry.facts(&session.site()),
+        facts: entry.facts(&session.workspace()),
         warning: Some(format!(
             "{}The model can call it with no question.",
             changed.unwrap_or_default()
@@ -90,8 +95,8 @@ async fn is_trusted(session: &Session, entry: &Entry) -> bool {
 
 /// Takes in the tools of the servers that are ready, after a short wait for those that have just started.
 pub async fn gather(session: &Session) {
-    let (servers, site) = (session.servers(), session.site());
-    let (patience, mut shown) = (Duration::from_secs(site.settings.mcp.wait_s), Vec::new());
+    let (servers, workspace) = (session.servers(), session.workspace());
+    let (patience, mut shown) = (Duration::from_secs(workspace.settings.mcp.wait_s), Vec::new());
     while let awaited @ [_, ..] = &servers.awaited(patience)[..]
         && !session.stop().is_cancelled()
     {
@@ -107,7 +112,7 @@ pub async fn gather(session: &Session) {
         }
     }
     let mut offers = servers.offers();
-    offers.retain(|offer| site.settings.tools.has(&offer.name));
+    offers.retain(|offer| workspace.settings.tools.has(&offer.name));
     if offers == *session.mcp.offers.borrow() {
         return;
     }
@@ -122,18 +127,18 @@ pub async fn gather(session: &Session) {
             "its schema is over 16 KB"
         } else if scrub::values(&written) != written {
             "its schema holds a secret"
-        } else if screening::is_hit(&written, &session.site()) {
+        } else if screening::is_hit(&written, &session.workspace()) {
             "its schema may hold a prompt injection"
         } else if tools.iter().any(|tool| tool.name == name) {
             "another has its name"
         } else {
-            let mut description = session.log.history.borrow().veil.cover(&description);
-            if screening::is_hit(&description, &session.site()) {
+            let mut description = session.log.history.borrow().path_aliases.cover(&description);
+            if screening::is_hit(&description, &session.workspace()) {
                 let why = "which may hold a prompt injection";
                 warn(session, format!("{name} is offered without its description, {why}")).await;
                 description.clear();
             }
-            let parameters = session.log.history.borrow().veil.cover_strings(schema);
+            let parameters = session.log.history.borrow().path_aliases.cover_strings(schema);
             tools.push(ToolSpec { name, description, parameters });
             continue;
         };
@@ -152,12 +157,12 @@ async fn warn(session: &Session, text: String) {
 /// `/mcp`
 pub fn listing(session: &Session) -> String {
     let mut states = session.servers().states();
-    let line = |mut entry: Entry| {
+    let line = |mut entry: ServerEntry| {
         hold_after_hit(session, &mut entry);
         let running = || states.remove(&entry.name).map(|it| it.unwrap_or_else(|why| why));
         let state = entry.why_held().or_else(running);
         format!("{}: {}", entry.name, state.as_deref().unwrap_or("starts with the next turn"))
     };
-    let lines: Vec<String> = catalog::list(&session.site()).into_iter().map(line).collect();
+    let lines: Vec<String> = catalog::list(&session.workspace()).into_iter().map(line).collect();
     if lines.is_empty() { "no MCP server is set up".to_owned() } else { lines.join("\n") }
 }

@@ -49,7 +49,7 @@ pub struct Started {
 
 /// Starts the core on a thread of its own.
 pub fn start(setup: Setup) -> Result<Started, Problem> {
-    let (data, project) = (&setup.site.dirs.data, &setup.site.project.path);
+    let (data, project) = (&setup.workspace.dirs.data, &setup.workspace.project.path);
     let open = || if setup.is_dry { Store::peek(data) } else { Store::open(data) };
     let store = open()?;
     let conversation = setup.resume.clone().unwrap_or_else(conversations::new_id);
@@ -60,8 +60,8 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     };
     let scratch = folder.scratch();
     let earlier = log::read_events(&store, &conversation)?;
-    let sandbox = Sandbox::start(setup.site.clone(), folder, open()?)?;
-    if !setup.site.capabilities.is_optional {
+    let sandbox = Sandbox::start(setup.workspace.clone(), folder, open()?)?;
+    if !setup.workspace.capabilities.is_optional {
         sandbox.probe()?;
     }
 

@@ -4,10 +4,10 @@ use super::budget::Budget;
 use super::models::Models;
 use crate::config::Settings;
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub struct Setup {
-    pub site: Site,
+    pub workspace: Workspace,
     pub models: Models,
     pub budget: Budget,
     /// A stored conversation to go on with.

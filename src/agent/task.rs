@@ -46,7 +46,7 @@ async fn work(
     progress: &mut Progress,
 ) -> Result<Outcome, Problem> {
     let mut history = History::default();
-    history.veil = session.log.history.borrow().veil.clone();
+    history.path_aliases = session.log.history.borrow().path_aliases.clone();
     history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
     let mut tools = session.tools();
     tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
@@ -66,7 +66,7 @@ async fn work(
         if text != history.context {
             history.apply(&Event::Context { text });
         }
-        session.budget.take_step(&session.models.borrow(), &session.log, &session.site())?;
+        session.budget.take_step(&session.models.borrow(), &session.log, &session.workspace())?;
         session.log.show(Event::Activity("working on a task".into())).await;
         let messages = &history.thread.messages;
         let request = Request { system: &system, tools: &tools, messages, cache_key: &cache_key };

@@ -41,10 +41,10 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     // A dry run does not even open undo's store.
     let (changed, tally) =
         if log.is_dry { Default::default() } else { undoing::finish_turn(session).await };
-    let site = session.site();
+    let workspace = session.workspace();
     let relative = |path: &PathBuf| {
-        path.strip_prefix(&site.project.path)
-            .map_or_else(|_| site.dirs.show(path), |inside| inside.display().to_string())
+        path.strip_prefix(&workspace.project.path)
+            .map_or_else(|_| workspace.dirs.show(path), |inside| inside.display().to_string())
     };
     if session.attached {
         session.list_commands().await;
@@ -72,7 +72,7 @@ async fn steps(
     let log = &session.log;
     log.show(Event::Activity("starting".into())).await;
     session.refresh().await?;
-    let name = session.site().settings.permissions.profile.clone();
+    let name = session.workspace().settings.permissions.profile.clone();
     if log.history.borrow().profile.as_deref().unwrap_or(DEFAULT_PROFILE) != name {
         log.record(Event::Profile { name }).await;
     }
@@ -95,7 +95,7 @@ async fn steps(
         if !is_rehearsal && session.wants_override() {
             session.runner.offer_override(&session.caller()).await;
         }
-        session.budget.take_step(&session.models.borrow(), &session.log, &session.site())?;
+        session.budget.take_step(&session.models.borrow(), &session.log, &session.workspace())?;
         let reply = next_reply(session, progress, command.as_ref()).await?;
         let calls: Vec<_> = reply.calls().cloned().collect();
         let remark = remark(&reply);

@@ -11,7 +11,7 @@ use crate::undo::NewTurn;
 
 pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem> {
     let conversation = Some((session.log.conversation.clone(), session.log.history.borrow().turns));
-    let turn = NewTurn::new(&session.site(), conversation, title);
+    let turn = NewTurn::new(&session.workspace(), conversation, title);
     session.stop_scanning();
     recover(session).await;
     session.with_tools(move |tools| tools.undo.announce_turn(turn)).await?;
@@ -23,12 +23,12 @@ pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
     session.stop_scanning();
     let planted = session.runner.with_recorder(|it| it.check_jobs(it.tools.has_jobs())).await;
     settle_quarantine(session, planted.unwrap_or_default()).await;
-    let site = session.site();
+    let workspace = session.workspace();
     let finished = session
         .runner
         .with_recorder(move |recorder| {
             recorder.tools.sandbox.drop_spare();
-            recorder.finish_turn(&site)
+            recorder.finish_turn(&workspace)
         })
         .await;
     session.runner.pass_on_notices(&session.caller()).await;
@@ -46,7 +46,7 @@ pub async fn close(session: &Session) {
         planted
     });
     for item in planted.await.unwrap_or_default() {
-        session.log.notice(Level::Warning, item.describe(&session.site())).await;
+        session.log.notice(Level::Warning, item.describe(&session.workspace())).await;
     }
 }
 
@@ -66,11 +66,14 @@ pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> 
 
 /// Records the undos and redos that this conversation has not heard of, wherever they were made.
 pub async fn catch_up(session: &Session) {
-    let (site, id, seen) =
-        (session.site(), session.log.conversation.clone(), session.log.history.borrow().operation);
+    let (workspace, id, seen) = (
+        session.workspace(),
+        session.log.conversation.clone(),
+        session.log.history.borrow().operation,
+    );
     // A store that cannot be read is said when the turn's snapshot fails.
     for operation in session
-        .with_tools(move |tools| tools.undo.operations_for(&site, &id, seen))
+        .with_tools(move |tools| tools.undo.operations_for(&workspace, &id, seen))
         .await
         .flatten()
         .unwrap_or_default()

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::filter::path_aliases::Veil;
+use super::filter::path_aliases::PathAliases;
 use crate::problem::Problem;
 use crate::protocol::{Answer, Ask, Call, Event, Level, Mode, Permit, Seen};
 use crate::review::Reviewer;
 use crate::tools::{Delegated, Outcome};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub trait Client {
     /// As they are now. They can change during a call, as when the user saves a rule.
@@ -66,7 +66,7 @@ pub trait Client {
 
 #[derive(Clone)]
 pub struct Conditions {
-    pub site: Arc<Site>,
+    pub workspace: Arc<Workspace>,
     pub mode: Mode,
     /// False when the sandbox cannot start, so that each command asks to run without it.
     pub is_contained: bool,
@@ -77,7 +77,7 @@ pub struct Conditions {
     /// The versions of files that the model knows.
     pub seen: Arc<Seen>,
     pub permits: Vec<Permit>,
-    pub veil: Veil,
+    pub path_aliases: PathAliases,
     pub stop: CancellationToken,
     /// Follows `stop` when the user will not wait for a command to clean up.
     pub kill: CancellationToken,

@@ -3,26 +3,26 @@
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use super::client::Client;
-use crate::net::{Doorman, Knock};
+use crate::net::{ExitRequest, ExitRequests};
 use crate::protocol::{Call, Mode};
 use crate::tools::{Context, Prompt, Tool};
 
 /// What a running call wants of its client.
 pub struct Requests {
-    pub exits: UnboundedReceiver<Knock>,
+    pub exits: UnboundedReceiver<ExitRequest>,
     pub prompts: UnboundedReceiver<Prompt>,
 }
 
 /// Nothing is granted in it yet.
 pub fn for_call(call: &Call, request: &dyn Tool, client: &impl Client) -> (Context, Requests) {
     let conditions = client.conditions();
-    let (doorman, exits) = Doorman::new();
+    let (exit_requests, exits) = ExitRequests::new();
     let (prompter, prompts) = mpsc::unbounded_channel();
     // In cautious mode, the kernel holds a command that goes unasked to its word.
     let goes_unasked = request.traits().is_read_only
         && request.shell_line().is_none_or(|shell| shell.needs.is_empty());
     let context = Context {
-        site: conditions.site,
+        workspace: conditions.workspace,
         mode: conditions.mode,
         read_only: conditions.mode == Mode::Plan
             || (conditions.mode == Mode::Cautious && goes_unasked),
@@ -36,7 +36,7 @@ pub fn for_call(call: &Call, request: &dyn Tool, client: &impl Client) -> (Conte
         stop: conditions.stop,
         kill: conditions.kill,
         live: client.output_sink(call),
-        doorman,
+        exit_requests,
         prompts: conditions.is_attached.then_some(prompter),
     };
     (context, Requests { exits, prompts })

@@ -5,7 +5,7 @@ use super::runner::Runner;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Level};
 use crate::sandbox::guard::{self, Quarantined};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Asks whether to keep each, and gives what the model should be told.
 pub async fn settle(
@@ -24,26 +24,29 @@ pub async fn settle(
 
 async fn settle_one(runner: &Runner, item: Quarantined, client: &impl Client) -> (Level, String) {
     let conditions = client.conditions();
-    let site = &conditions.site;
+    let workspace = &conditions.workspace;
     let is_wanted = conditions.is_attached
         && item.kept_at.is_ok()
-        && client.ask(Ask::Confirm(question(&item, site))).await.is_some_and(|answer| answer.allow);
+        && client
+            .ask(Ask::Confirm(question(&item, workspace)))
+            .await
+            .is_some_and(|answer| answer.allow);
     if !is_wanted {
-        return (Level::Warning, item.describe(site));
+        return (Level::Warning, item.describe(workspace));
     }
     let how = if item.replaced_mask() {
         "without its secret values"
     } else {
         "and is read-only for commands from now on"
     };
-    let kept = format!("{} is kept, {how}", site.show(&item.path));
+    let kept = format!("{} is kept, {how}", workspace.show(&item.path));
     match runner.with_recorder(move |recorder| recorder.release(&item)).await.flatten() {
         Ok(()) => (Level::Info, kept),
         Err(problem) => (Level::Warning, problem.to_string()),
     }
 }
 
-fn question(item: &Quarantined, site: &Site) -> Confirm {
+fn question(item: &Quarantined, workspace: &Workspace) -> Confirm {
     let (title, warning) = match item.replaced_mask() {
         true => (
             "Keep this version, which lacks the file's secrets?",
@@ -56,7 +59,7 @@ fn question(item: &Quarantined, site: &Site) -> Confirm {
     };
     Confirm {
         title: title.into(),
-        action: site.show(&item.path),
+        action: workspace.show(&item.path),
         facts: vec![
             ("moved out".into(), item.reason.to_string()),
             ("holds".into(), item.excerpt.trim_end().to_owned()),
@@ -70,9 +73,9 @@ fn question(item: &Quarantined, site: &Site) -> Confirm {
 
 /// Finishes the guard's work for any Backstay that was killed in this project.
 pub async fn recover(runner: &Runner, client: &impl Client) -> Result<(), Problem> {
-    let site = client.conditions().site;
+    let workspace = client.conditions().workspace;
     let mut recovered =
-        runner.with_tools(move |tools| guard::recover(&tools.sandbox, &site)).await??;
+        runner.with_tools(move |tools| guard::recover(&tools.sandbox, &workspace)).await??;
     let planted = std::mem::take(&mut recovered.quarantined);
     if !planted.is_empty() {
         client.notice(Level::Warning, guard::Recovered::NOTICE).await;

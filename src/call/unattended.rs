@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::{Answers, Client, Conditions};
 use crate::protocol::{Call, Event};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub struct Unattended {
     pub conditions: Conditions,
@@ -17,17 +17,17 @@ pub struct Unattended {
 }
 
 impl Unattended {
-    pub fn new(site: Site, is_contained: bool) -> Self {
+    pub fn new(workspace: Workspace, is_contained: bool) -> Self {
         let conditions = Conditions {
-            mode: site.mode_in_force(site.settings.permissions.mode, is_contained),
-            site: Arc::new(site),
+            mode: workspace.mode_in_force(workspace.settings.permissions.mode, is_contained),
+            workspace: Arc::new(workspace),
             is_contained,
             is_rehearsal: false,
             is_attached: false,
             turn: 0,
             seen: Arc::default(),
             permits: Vec::new(),
-            veil: Default::default(),
+            path_aliases: Default::default(),
             stop: CancellationToken::new(),
             kill: CancellationToken::new(),
         };

@@ -1,4 +1,4 @@
-//! From the global flags to a site, and to the conversation that goes on there.
+//! From the global flags to a workspace, and to the conversation that goes on there.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::problem::Problem;
 use crate::sandbox::backend;
 use crate::sandbox::policy_file::Proof;
 use crate::store::Store;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::current::real_folder;
 
 pub enum Resume {
@@ -30,16 +30,16 @@ pub struct App {
 }
 
 impl App {
-    /// The site of the working folder. It makes no store where there is none.
-    pub fn site(&self) -> Result<(Site, Store), Problem> {
-        self.site_at(&self.folder)
+    /// The workspace of the working folder. It makes no store where there is none.
+    pub fn workspace(&self) -> Result<(Workspace, Store), Problem> {
+        self.workspace_at(&self.folder)
     }
 
-    pub fn site_at(&self, folder: &Path) -> Result<(Site, Store), Problem> {
+    pub fn workspace_at(&self, folder: &Path) -> Result<(Workspace, Store), Problem> {
         let settings = crate::config::load(&self.dirs, &self.flags)?;
         let store = Store::peek(&self.dirs.data)?;
         let capabilities = backend::capabilities(&settings);
-        Ok((Site::find(self.dirs.clone(), settings, capabilities, folder, &store)?, store))
+        Ok((Workspace::find(self.dirs.clone(), settings, capabilities, folder, &store)?, store))
     }
 
     /// A path from the command line, which counts from the working folder.
@@ -47,27 +47,28 @@ impl App {
         Ok(real_folder(&self.folder)?.join(path.unwrap_or_default()))
     }
 
-    /// The site of a conversation, and its id if it is a stored one.
-    pub fn conversation(&mut self, resume: Resume) -> Result<(Site, Option<String>), Problem> {
-        let (mut site, store) = self.site()?;
-        site.configured_roots()?;
-        let id = self.find_conversation(resume, &site.project.path, &store)?;
+    /// The workspace of a conversation, and its id if it is a stored one.
+    pub fn conversation(&mut self, resume: Resume) -> Result<(Workspace, Option<String>), Problem> {
+        let (mut workspace, store) = self.workspace()?;
+        workspace.configured_roots()?;
+        let id = self.find_conversation(resume, &workspace.project.path, &store)?;
         if let Some(id) = &id {
             let project = store.project_of(id)?.ok_or_else(|| {
                 Problem::failed(format!("there is no conversation {id}"))
                     .fix("`backstay history` lists a project's conversations")
             })?;
             let profile = store.profile_of(id, DEFAULT_PROFILE)?;
-            if profile.is_some() || project != site.project.path {
+            if profile.is_some() || project != workspace.project.path {
                 // It stays, as the flag would, so that /new and /fork do not drop it.
                 self.flags.recalled_profile = profile.or(self.flags.recalled_profile.take());
-                let folder = if project == site.project.path { &self.folder } else { &project };
-                site = self.site_at(folder)?.0;
+                let folder =
+                    if project == workspace.project.path { &self.folder } else { &project };
+                workspace = self.workspace_at(folder)?.0;
             }
         }
-        self.apply_policy(&mut site, Proof::Launch)?;
-        readiness::make_ready(&site)?;
-        Ok((site, id))
+        self.apply_policy(&mut workspace, Proof::Launch)?;
+        readiness::make_ready(&workspace)?;
+        Ok((workspace, id))
     }
 
     fn find_conversation(
@@ -92,21 +93,21 @@ impl App {
 
     pub fn setup(
         &self,
-        site: Site,
+        workspace: Workspace,
         endpoint: Endpoint,
         resume: Option<String>,
         attached: bool,
     ) -> Setup {
         let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
-        let profile = &site.settings.permissions.profile;
+        let profile = &workspace.settings.permissions.profile;
         let is_recalled =
             flags.profile.is_none() && flags.recalled_profile.as_ref() == Some(profile);
         let greeting = is_recalled
             .then(|| format!("the profile is {profile}, as before; --profile names another"));
         Setup {
-            models: Models::connect(endpoint, &site.settings),
+            models: Models::connect(endpoint, &workspace.settings),
             budget: Budget::default(),
-            site,
+            workspace,
             resume,
             attached,
             is_dry: false,

@@ -42,9 +42,10 @@ pub async fn run(app: &mut App, args: Args, resume: Resume) -> Result<u8, Proble
     let started = async {
         args.rehearsal.check()?;
         let prompt = read_prompt(args.prompt)?;
-        let (site, resume) = app.conversation(resume)?;
-        let endpoint = model::resolve(&site.settings, &app.dirs).await?.ok_or_else(no_model)?;
-        let setup = app.setup(site, endpoint, resume, false);
+        let (workspace, resume) = app.conversation(resume)?;
+        let endpoint =
+            model::resolve(&workspace.settings, &app.dirs).await?.ok_or_else(no_model)?;
+        let setup = app.setup(workspace, endpoint, resume, false);
         let budget = agent::Budget::new(args.max_steps, args.max_cost);
         Ok((
             prompt,

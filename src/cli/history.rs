@@ -15,10 +15,10 @@ pub struct Args {
 }
 
 pub fn run(app: &App, args: &Args) -> Result<(), Problem> {
-    let (site, store) = app.site()?;
-    let conversations = store.conversations(&site.project.path)?;
+    let (workspace, store) = app.workspace()?;
+    let conversations = store.conversations(&workspace.project.path)?;
     if conversations.is_empty() {
-        print::out(format!("{} has no conversations", app.dirs.show(&site.project.path)));
+        print::out(format!("{} has no conversations", app.dirs.show(&workspace.project.path)));
     }
     for id in conversations {
         print::out(format!("conversation {id}"));

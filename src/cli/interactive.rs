@@ -8,34 +8,37 @@ use crate::problem::Problem;
 use crate::protocol::Command;
 use crate::store::Store;
 use crate::tui::setup::Choice;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::{agent, config, tui};
 
 pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
     let picks = matches!(resume, Resume::Pick);
-    let (mut site, mut resume) = app.conversation(resume)?;
-    let mut preferences = preferences(&app.dirs, &site.settings)?;
+    let (mut workspace, mut resume) = app.conversation(resume)?;
+    let mut preferences = preferences(&app.dirs, &workspace.settings)?;
     if !has_terminal() {
         return Err(Problem::usage("the full-screen assistant needs a terminal")
             .fix("use `backstay exec PROMPT` for one turn without one"));
     }
-    let Some((endpoint, mut greeting)) = find_model(app, &mut site).await? else { return Ok(()) };
+    let Some((endpoint, mut greeting)) = find_model(app, &mut workspace).await? else {
+        return Ok(());
+    };
     let first = (picks && resume.is_none()).then_some(Command::Resume);
     let mut options = tui::Options { prompt, first, ..Default::default() };
-    let mut models = agent::Models::connect(endpoint.clone(), &site.settings);
+    let mut models = agent::Models::connect(endpoint.clone(), &workspace.settings);
     let conversation = loop {
-        options.folder.clone_from(&site.folder);
-        let setup = app.setup(site, endpoint.clone(), resume, true);
+        options.folder.clone_from(&workspace.folder);
+        let setup = app.setup(workspace, endpoint.clone(), resume, true);
         let setup = agent::Setup { greeting: greeting.or(setup.greeting), models, ..setup };
         let agent::Started { conversation, handle, left_with } = agent::start(setup)?;
         let Some((switch, screen)) = tui::run(handle, options, &mut preferences).await? else {
             break conversation;
         };
-        (site, resume) = app.conversation(switch.conversation.map_or(Resume::No, Resume::Id))?;
+        (workspace, resume) =
+            app.conversation(switch.conversation.map_or(Resume::No, Resume::Id))?;
         // What /model and /effort chose holds for the next conversation too.
         models = left_with
             .await
-            .unwrap_or_else(|_| agent::Models::connect(endpoint.clone(), &site.settings));
+            .unwrap_or_else(|_| agent::Models::connect(endpoint.clone(), &workspace.settings));
         greeting = switch.greeting;
         options = tui::Options { draft: switch.draft, screen: Some(screen), ..Default::default() };
     };
@@ -52,11 +55,11 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
 /// Shows the set-up screen until there is a model, and gives a line on what that did. `None` if the user leaves.
 async fn find_model(
     app: &App,
-    site: &mut Site,
+    workspace: &mut Workspace,
 ) -> Result<Option<(Endpoint, Option<String>)>, Problem> {
     let (mut error, mut stored) = (None, None);
     loop {
-        match model::resolve(&site.settings, &app.dirs).await {
+        match model::resolve(&workspace.settings, &app.dirs).await {
             Ok(Some(endpoint)) => return Ok(Some((endpoint, stored))),
             Ok(None) if stored.is_some() => return Err(no_model()),
             Ok(None) => {}
@@ -65,8 +68,9 @@ async fn find_model(
         }
         let providers: Vec<String> =
             model::hosted().iter().map(|provider| provider.name.clone()).collect();
-        let roots = site.configured_roots()?;
-        let projects = site.other_projects.iter().chain([&site.project]).map(|it| &it.path);
+        let roots = workspace.configured_roots()?;
+        let projects =
+            workspace.other_projects.iter().chain([&workspace.project]).map(|it| &it.path);
         let writable: Vec<_> =
             projects.chain(&roots).filter(|it| !app.dirs.home.starts_with(it)).collect();
         let installed =
@@ -88,7 +92,7 @@ async fn find_model(
             }
             Choice::Start(at) => {
                 print::err(format!("starting {}…", servers[at]));
-                installed[at].start(&site.settings, &app.dirs).await
+                installed[at].start(&workspace.settings, &app.dirs).await
             }
             Choice::Server { url, model } => {
                 model::name_server(&app.dirs, &url, model.as_deref()).await
@@ -98,6 +102,6 @@ async fn find_model(
             Ok(sentence) => stored = Some(sentence),
             Err(problem) => error = Some(problem.to_string()),
         }
-        site.settings = config::load(&app.dirs, &app.flags)?;
+        workspace.settings = config::load(&app.dirs, &app.flags)?;
     }
 }

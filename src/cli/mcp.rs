@@ -8,9 +8,9 @@ use crate::config::McpTrust;
 use crate::problem::Problem;
 use crate::sandbox::Sandbox;
 use crate::tools::Toolbox;
-use crate::tools::mcp::catalog::{self, Entry, Hold, PROJECT_FILE};
+use crate::tools::mcp::catalog::{self, Hold, PROJECT_FILE, ServerEntry};
 use crate::tools::mcp::starting::Writers;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
@@ -31,15 +31,15 @@ pub enum Action {
 }
 
 pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
-    let (site, _) = app.site_under_policy()?;
-    let (entries, project) = (catalog::list(&site), &site.project.path);
+    let (workspace, _) = app.workspace_under_policy()?;
+    let (entries, project) = (catalog::list(&workspace), &workspace.project.path);
     let unknown = |what: String| Problem::failed(what).fix("`backstay mcp list` shows the servers");
     match action {
         Action::List | Action::Check if entries.is_empty() => {
             print::err(format!("no MCP server is set up in the config or in {PROJECT_FILE}"));
         }
-        Action::List => entries.iter().for_each(|entry| describe(entry, &site)),
-        Action::Check => return check(&entries, &site),
+        Action::List => entries.iter().for_each(|entry| describe(entry, &workspace)),
+        Action::Check => return check(&entries, &workspace),
         Action::Trust { name } => {
             let found = entries.into_iter().find(|entry| entry.is_projects && entry.name == name);
             let entry =
@@ -47,11 +47,11 @@ pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
             if let Some(why) = entry.why_held().filter(|_| !entry.awaits_trust()) {
                 return Err(unknown(format!("{name}: {why}")));
             }
-            McpTrust::set(&site.dirs, project, &name, Some(&entry.server))?;
-            describe(&Entry { hold: None, ..entry }, &site);
+            McpTrust::set(&workspace.dirs, project, &name, Some(&entry.server))?;
+            describe(&ServerEntry { hold: None, ..entry }, &workspace);
         }
         Action::Untrust { name } => {
-            if !McpTrust::set(&site.dirs, project, &name, None)? {
+            if !McpTrust::set(&workspace.dirs, project, &name, None)? {
                 return Err(unknown(format!("no server {name} is trusted in this project")));
             }
             print::out(format!(
@@ -62,19 +62,20 @@ pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
     Ok(0)
 }
 
-fn describe(entry: &Entry, site: &Site) {
+fn describe(entry: &ServerEntry, workspace: &Workspace) {
     let source = if entry.is_projects { PROJECT_FILE } else { "your config" };
     let state = entry.why_held().unwrap_or_else(|| "trusted".to_owned());
     print::out(format!("{} ({source}): {state}", entry.name));
     if !matches!(entry.hold, Some(Hold::Faulty(_))) {
-        let facts = entry.facts(site).into_iter().map(|(label, it)| format!("\n{label:8}{it}"));
+        let facts =
+            entry.facts(workspace).into_iter().map(|(label, it)| format!("\n{label:8}{it}"));
         print::out(print::indented(&(entry.action() + &facts.collect::<String>()), "  "));
     }
 }
 
-fn check(entries: &[Entry], site: &Site) -> Result<u8, Problem> {
-    let toolbox = Toolbox::new(Sandbox::passing(site.clone())?, drop);
-    toolbox.sync_servers(entries, site, Writers::ReadOnly, &mut |_| Ok(()))?;
+fn check(entries: &[ServerEntry], workspace: &Workspace) -> Result<u8, Problem> {
+    let toolbox = Toolbox::new(Sandbox::passing(workspace.clone())?, drop);
+    toolbox.sync_servers(entries, workspace, Writers::ReadOnly, &mut |_| Ok(()))?;
     while !toolbox.mcp.awaited(Duration::MAX).is_empty() {
         std::thread::sleep(Duration::from_millis(20));
     }

@@ -7,36 +7,42 @@ use super::print;
 use crate::problem::Problem;
 use crate::sandbox::policy_file::{Proof, enforce};
 use crate::store::Store;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 impl App {
     /// For a subcommand that only reports.
-    pub(super) fn site_under_policy(&self) -> Result<(Site, Store), Problem> {
-        let (mut site, store) = self.site()?;
-        self.apply_policy(&mut site, Proof::Plan)?;
-        Ok((site, store))
+    pub(super) fn workspace_under_policy(&self) -> Result<(Workspace, Store), Problem> {
+        let (mut workspace, store) = self.workspace()?;
+        self.apply_policy(&mut workspace, Proof::Plan)?;
+        Ok((workspace, store))
     }
 
     /// Reads the policy file, if one is named. It must come before the first command, and only once.
-    pub(super) fn apply_policy(&self, site: &mut Site, proof: Proof) -> Result<(), Problem> {
+    pub(super) fn apply_policy(
+        &self,
+        workspace: &mut Workspace,
+        proof: Proof,
+    ) -> Result<(), Problem> {
         let Some(file) = &self.policy.policy else { return Ok(()) };
-        let remarks = enforce(site, &self.path(Some(file.clone()))?, self.policy.audit, proof)?;
+        let remarks =
+            enforce(workspace, &self.path(Some(file.clone()))?, self.policy.audit, proof)?;
         print::notes(remarks);
         Ok(())
     }
 }
 
 pub fn validate(app: &App, file: &Path) -> Result<(), Problem> {
-    let (mut site, _) = app.site()?;
-    let remarks = enforce(&mut site, &app.path(Some(file.into()))?, app.policy.audit, Proof::Plan)?;
+    let (mut workspace, _) = app.workspace()?;
+    let remarks =
+        enforce(&mut workspace, &app.path(Some(file.into()))?, app.policy.audit, Proof::Plan)?;
     print::notes(remarks);
-    let is_whole = site.policy.as_ref().is_some_and(|policy| policy.is_whole());
+    let is_whole = workspace.policy.as_ref().is_some_and(|policy| policy.is_whole());
     print::out(format!(
         "{} {}",
         file.display(),
         if is_whole { "is valid" } else { "cannot be enforced in full" }
     ));
-    for entry in site.policy.iter().flat_map(|policy| policy.allowed(&site.dirs)) {
+    for entry in workspace.policy.iter().flat_map(|policy| policy.allowed(&workspace.dirs)) {
         print::out(format!("  {entry}"));
     }
     Ok(())

@@ -6,28 +6,30 @@ use tokio_util::sync::CancellationToken;
 
 use crate::problem::Problem;
 use crate::sandbox::backend;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Fails if a tool that the settings name cannot run.
-pub fn check_tools(site: &Site) -> Result<(), Problem> {
-    if !site.settings.tools.requires("run_python") {
+pub fn check_tools(workspace: &Workspace) -> Result<(), Problem> {
+    if !workspace.settings.tools.requires("run_python") {
         return Ok(());
     }
-    crate::tools::python::check(site).map_err(|problem| Problem {
+    crate::tools::python::check(workspace).map_err(|problem| Problem {
         message: format!(
             "the profile {} needs run_python, which cannot run: {}",
-            site.settings.permissions.profile, problem.message
+            workspace.settings.permissions.profile, problem.message
         ),
         ..problem
     })
 }
 
 /// Refuses a back end that there is not, and pulls a missing image.
-pub fn make_ready(site: &Site) -> Result<(), Problem> {
-    check_tools(site)?;
+pub fn make_ready(workspace: &Workspace) -> Result<(), Problem> {
+    check_tools(workspace)?;
     let (is_terminal, mut shown) = (std::io::stderr().is_terminal(), None);
-    let pulled =
-        backend::choose(&site.settings).fetch(site, &CancellationToken::new(), &mut |progress| {
+    let pulled = backend::choose(&workspace.settings).fetch(
+        workspace,
+        &CancellationToken::new(),
+        &mut |progress| {
             // A log gets a line for each tenth.
             let step = Some(progress.percent / if is_terminal { 1 } else { 10 });
             if std::mem::replace(&mut shown, step) != step {
@@ -38,7 +40,8 @@ pub fn make_ready(site: &Site) -> Result<(), Problem> {
                     writeln!(std::io::stderr(), "{line}")
                 };
             }
-        });
+        },
+    );
     if is_terminal && shown.is_some() {
         super::print::err("");
     }

@@ -10,25 +10,28 @@ use crate::problem::Problem;
 use crate::review::Reviewer;
 use crate::sandbox::Sandbox;
 use crate::sandbox::backend::{self, kernel};
-use crate::workspace::{Folder, Standing, rules};
+use crate::workspace::{Folder, Registration, rules};
 
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
 pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
-    let (site, store) = app.site_under_policy()?;
-    let (dirs, settings) = (&site.dirs, &site.settings);
-    let roots = site.configured_roots()?;
+    let (workspace, store) = app.workspace_under_policy()?;
+    let (dirs, settings) = (&workspace.dirs, &workspace.settings);
+    let roots = workspace.configured_roots()?;
     let endpoint = model::resolve(settings, dirs).await;
-    let unavailable = Sandbox::start(site.clone(), Folder::temporary()?, store)?.probe().err();
-    let unavailable = super::readiness::check_tools(&site).err().or(unavailable);
-    let mode = site.mode_in_force(settings.permissions.mode, unavailable.is_none());
-    let registered = site.standing == Standing::Registered;
-    let own = [&site.project.path].into_iter().chain(&site.project.git_dirs).filter(|_| registered);
-    let mut writable: Vec<_> = match &site.policy {
+    let unavailable = Sandbox::start(workspace.clone(), Folder::temporary()?, store)?.probe().err();
+    let unavailable = super::readiness::check_tools(&workspace).err().or(unavailable);
+    let mode = workspace.mode_in_force(settings.permissions.mode, unavailable.is_none());
+    let registered = workspace.registration == Registration::Registered;
+    let own = [&workspace.project.path]
+        .into_iter()
+        .chain(&workspace.project.git_dirs)
+        .filter(|_| registered);
+    let mut writable: Vec<_> = match &workspace.policy {
         Some(policy) => policy.write_roots().collect(),
         None => own.chain(&roots).collect(),
     };
     writable.retain(|_| mode != crate::protocol::Mode::Plan);
-    let hosts = if let Some(policy) = &site.policy {
+    let hosts = if let Some(policy) = &workspace.policy {
         policy.network.allow.iter().map(ToString::to_string).collect()
     } else if settings.network.mode == NetworkMode::Proxy {
         settings.network.allow.clone()
@@ -41,7 +44,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     let reviewer = settings.reviewer.model.as_deref().or(found.map(|found| found.model.as_str()));
     let fitness = found.map(|found| Reviewer::connect(found.clone(), settings).fitness(&dirs.data));
     let inactive =
-        settings.sandbox.allow.iter().filter(|rule| rules::load(rule, &site).is_err()).count();
+        settings.sandbox.allow.iter().filter(|rule| rules::load(rule, &workspace).is_err()).count();
     let undo_size = crate::undo::size_on_disk(&dirs.data);
     if as_json {
         let problem = |problem: Option<&Problem>| {
@@ -55,7 +58,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
                 "key_source": found.key_source, "context_window": found.context_window,
             })),
             "model_error": problem(endpoint.as_ref().err()),
-            "project": {"path": site.project.path.to_string_lossy(), "registered": registered},
+            "project": {"path": workspace.project.path.to_string_lossy(), "registered": registered},
             "undo": {"bytes": undo_size, "max_mb": settings.undo.max_mb},
             "mode": mode,
             "profile": settings.permissions.profile,
@@ -91,13 +94,13 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             }
             Err(problem) => problem.to_string(),
         };
-        let standing = match site.standing {
-            _ if site.policy.is_some() => "under a policy file",
-            Standing::Registered => "registered",
-            Standing::Unregistered => {
+        let standing = match workspace.registration {
+            _ if workspace.policy.is_some() => "under a policy file",
+            Registration::Registered => "registered",
+            Registration::Unregistered => {
                 "not registered, so read-only; `backstay project add` registers it"
             }
-            Standing::Home => "the home folder or above it, which is never a write root",
+            Registration::Home => "the home folder or above it, which is never a write root",
         };
         let writes: Vec<String> = writable
             .iter()
@@ -115,7 +118,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
             ),
             ("data", dirs.show(&dirs.data)),
             ("model", model),
-            ("project", format!("{} ({standing})", dirs.show(&site.project.path))),
+            ("project", format!("{} ({standing})", dirs.show(&workspace.project.path))),
             (
                 "profile",
                 match &settings.tools.enabled {
@@ -155,7 +158,7 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
                 "network",
                 match settings.network.mode {
                     NetworkMode::None => "only the conversation's own loopback".to_owned(),
-                    NetworkMode::Proxy if site.policy.is_some() => {
+                    NetworkMode::Proxy if workspace.policy.is_some() => {
                         format!("only what the policy allows: [{}]", hosts.join(", "))
                     }
                     NetworkMode::Proxy if hosts.is_empty() => {

@@ -22,7 +22,7 @@ use crate::protocol::{Block, Reply, ToolCall, command, event};
 use crate::review::Reviewer;
 use crate::sandbox::backend;
 use crate::store::Store;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 use crate::{agent, tui};
 
 const FILES: [(&str, &str); 9] = [
@@ -81,20 +81,20 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         (theirs.backend, app.flags.mode.unwrap_or_default());
     let mut variables = Variables(std::env::vars_os().filter(|(name, _)| name == "PATH").collect());
     variables.set("HOME", &home);
-    let site = Site::alone(
+    let workspace = Workspace::alone(
         Dirs::under(&home),
         settings.clone(),
         backend::capabilities(&settings),
         variables,
         home.join("teashop"),
     );
-    Store::open(&site.dirs.data)?.add_project(&site.project)?;
+    Store::open(&workspace.dirs.data)?.add_project(&workspace.project)?;
 
     let model =
         Arc::new(Script { pause: if attached { WORD_PAUSE } else { Duration::ZERO }, ..script });
     let greeting = attached.then(|| "This is the tour: a scripted model on a throw-away project. Press Enter to send the prompt below.".to_owned());
-    let sample = site.clone();
-    let dirs = site.dirs.clone();
+    let sample = workspace.clone();
+    let dirs = workspace.dirs.clone();
     // A rule that `a` saves goes to the made-up home.
     let reload = Box::new(move || {
         let mut settings = settings.clone();
@@ -103,7 +103,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
     });
     let handle = agent::start(agent::Setup {
         is_dry: false,
-        site,
+        workspace,
         models: agent::Models::fixed(model.clone(), Reviewer::new(model, Duration::from_secs(60))),
         budget: agent::Budget::default(),
         resume: None,

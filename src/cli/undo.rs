@@ -16,7 +16,7 @@ use crate::store::Store;
 use crate::text::counted;
 use crate::tui;
 use crate::undo::{self, History, Selection, Undo, UndoRequest};
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
@@ -67,7 +67,7 @@ impl ExtentArgs {
 }
 
 struct Project {
-    site: Site,
+    workspace: Workspace,
     undo: Undo,
 }
 
@@ -75,20 +75,20 @@ impl Project {
     fn find(app: &App) -> Result<Self, Problem> {
         // An undo may be what frees the disk, and the stores need room to open.
         undo::release_if_full(&app.dirs.data);
-        Ok(Self::at(app.site()?.0))
+        Ok(Self::at(app.workspace()?.0))
     }
 
-    fn at(site: Site) -> Self {
+    fn at(workspace: Workspace) -> Self {
         let undo = Undo::default();
         // Ctrl-C ends the process, which is as safe as any kill.
         undo.waits.attend(CancellationToken::new(), |text| print::notes([text]));
-        Self { site, undo }
+        Self { workspace, undo }
     }
 
     fn with<T>(&self, work: impl FnOnce(&History) -> Result<T, Problem>) -> Result<T, Problem> {
         // Only the turn of a killed process needs a plan: to know the masks while its changes are found.
-        let plan = || Ok(start_sandbox(&self.site)?.view(Scope::default())?.plan);
-        let result = self.undo.history(&self.site, &plan, false, work);
+        let plan = || Ok(start_sandbox(&self.workspace)?.view(Scope::default())?.plan);
+        let result = self.undo.history(&self.workspace, &plan, false, work);
         warn(self.undo.notices());
         result
     }
@@ -96,7 +96,7 @@ impl Project {
     fn nothing(&self, what: &str) -> Problem {
         Problem::failed(format!(
             "there is nothing to {what} in {}",
-            self.site.dirs.show(&self.site.project.path)
+            self.workspace.dirs.show(&self.workspace.project.path)
         ))
         .fix("`backstay history` lists its turns; -C names another folder")
     }
@@ -192,9 +192,9 @@ pub fn undo(app: &App, args: &UndoArgs) -> Result<u8, Problem> {
     project.confirm_and_perform(&request, &args.confirmation)
 }
 
-/// Undoes a site's last turn, if it changed anything, with no question.
-pub fn last_turn(site: Site) -> Result<u8, Problem> {
-    let project = Project::at(site);
+/// Undoes a workspace's last turn, if it changed anything, with no question.
+pub fn last_turn(workspace: Workspace) -> Result<u8, Problem> {
+    let project = Project::at(workspace);
     let selection = project.with(|history| history.select(None, &Extent::default()))?;
     if selection.turns.is_empty() {
         return Ok(0);
@@ -257,11 +257,11 @@ fn warn(notices: impl IntoIterator<Item = String>) {
 }
 
 /// Without a sandbox there is still a plan, in which no tracked file is exempt from its mask.
-fn start_sandbox(site: &Site) -> Result<Sandbox, Problem> {
+fn start_sandbox(workspace: &Workspace) -> Result<Sandbox, Problem> {
     let sandbox = Sandbox::start(
-        site.clone(),
-        Folder::passing(&site.dirs.data)?,
-        Store::open(&site.dirs.data)?,
+        workspace.clone(),
+        Folder::passing(&workspace.dirs.data)?,
+        Store::open(&workspace.dirs.data)?,
     )?;
     let _ = sandbox.open();
     Ok(sandbox)

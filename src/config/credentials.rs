@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::dirs::Dirs;
 use super::keyring::{forget, keyring};
-use super::private_index::Ledger;
+use super::private_index::PrivateIndex;
 use crate::problem::Problem;
 
-const LEDGER: Ledger = Ledger { file: "credentials.json", command: "backstay login" };
+const LEDGER: PrivateIndex = PrivateIndex { file: "credentials.json", command: "backstay login" };
 const MAX_KEY_BYTES: usize = 16 * 1024;
 
 /// Fit for an HTTP header, and never printed.

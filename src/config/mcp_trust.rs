@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::dirs::Dirs;
 use super::mcp::McpServer;
-use super::private_index::Ledger;
+use super::private_index::PrivateIndex;
 use crate::problem::Problem;
 
-const TRUST: Ledger = Ledger { file: "mcp-trust.json", command: "backstay mcp trust" };
+const TRUST: PrivateIndex = PrivateIndex { file: "mcp-trust.json", command: "backstay mcp trust" };
 
 /// A stored format.
 #[derive(Default, Serialize, Deserialize)]

@@ -13,13 +13,13 @@ use crate::problem::Problem;
 
 const VERSION: u64 = 1;
 
-pub(super) struct Ledger {
+pub(super) struct PrivateIndex {
     pub file: &'static str,
     /// The one that fills it.
     pub command: &'static str,
 }
 
-impl Ledger {
+impl PrivateIndex {
     pub fn path(&self, dirs: &Dirs) -> PathBuf {
         dirs.data.join(self.file)
     }

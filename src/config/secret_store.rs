@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::dirs::Dirs;
 use super::keyring::{Refusal, forget, keyring};
-use super::private_index::Ledger;
+use super::private_index::PrivateIndex;
 use crate::problem::Problem;
 
-const LEDGER: Ledger = Ledger { file: "secrets.json", command: "backstay secret set" };
+const LEDGER: PrivateIndex = PrivateIndex { file: "secrets.json", command: "backstay secret set" };
 
 #[derive(Default, Serialize, Deserialize)]
 struct Index {

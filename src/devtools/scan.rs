@@ -12,7 +12,7 @@ use crate::problem::Problem;
 use crate::sandbox::{Sandbox, backend};
 use crate::store::Store;
 use crate::undo::{NewTurn, Undo};
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 /// The search for masks is left out of the time: a conversation makes it once, and not for each turn.
 pub fn time() -> Result<(), Problem> {
@@ -20,18 +20,18 @@ pub fn time() -> Result<(), Problem> {
     let settings = config::load(&dirs, &Flags::default())?;
     let store = Store::open(&dirs.data)?;
     let capabilities = backend::capabilities(&settings);
-    let site = Site::find(dirs, settings, capabilities, Path::new("."), &store)?;
-    let sandbox = Sandbox::start(site.clone(), Folder::passing(&site.dirs.data)?, store)?;
+    let workspace = Workspace::find(dirs, settings, capabilities, Path::new("."), &store)?;
+    let sandbox = Sandbox::start(workspace.clone(), Folder::passing(&workspace.dirs.data)?, store)?;
     // Without a sandbox there is still a plan, which is all that a snapshot needs.
     let _ = sandbox.open();
     let view = sandbox.view(Scope::default())?;
     let undo = Undo::default();
 
     let started = Instant::now();
-    undo.announce_turn(NewTurn::new(&site, None, "a timed scan".into()));
+    undo.announce_turn(NewTurn::new(&workspace, None, "a timed scan".into()));
     undo.prepare(&view, &CancellationToken::new())?;
     let took = started.elapsed();
-    undo.finish_turn(&site, &|| Ok(view.plan.clone()), None);
+    undo.finish_turn(&workspace, &|| Ok(view.plan.clone()), None);
     print::out(took.as_micros().to_string());
     Ok(())
 }

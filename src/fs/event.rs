@@ -10,10 +10,10 @@ use super::ctime::coarse_now;
 use super::links::LinkIndex;
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Touch {
+pub struct FsEvent {
     /// Absolute, with no link on the way.
     pub path: PathBuf,
-    pub act: Act,
+    pub act: FsAction,
     /// By the clock that file times come from.
     pub at: i64,
     /// Whether the system call waits for an answer.
@@ -63,7 +63,7 @@ impl Answer {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Act {
+pub enum FsAction {
     Create,
     Write,
     /// Also the file that a rename replaces.
@@ -80,19 +80,26 @@ pub enum Act {
 
 const ASKERS: [Option<Asker>; 4] =
     [None, Some(Asker::Git), Some(Asker::Other), Some(Asker::BlindToMasks)];
-const SIMPLE: [Act; 7] =
-    [Act::Create, Act::Write, Act::Remove, Act::Mode, Act::Link, Act::Unshare, Act::UnshareAll];
+const SIMPLE: [FsAction; 7] = [
+    FsAction::Create,
+    FsAction::Write,
+    FsAction::Remove,
+    FsAction::Mode,
+    FsAction::Link,
+    FsAction::Unshare,
+    FsAction::UnshareAll,
+];
 
-impl Touch {
-    pub fn held(path: PathBuf, act: Act) -> Self {
+impl FsEvent {
+    pub fn held(path: PathBuf, act: FsAction) -> Self {
         Self { path, act, at: coarse_now(), is_held: true, asker: None }
     }
 
     /// Tells the index of a name that this may give a file.
     pub fn note_in(&self, index: &mut LinkIndex) {
         match &self.act {
-            Act::Create | Act::Link => index.note_name(&self.path),
-            Act::Move(to) => index.note_arrival(to),
+            FsAction::Create | FsAction::Link => index.note_name(&self.path),
+            FsAction::Move(to) => index.note_arrival(to),
             _ => {}
         }
     }
@@ -103,7 +110,7 @@ impl Touch {
         let asker = ASKERS.iter().position(|asker| *asker == self.asker).unwrap_or(0);
         out.extend([tag as u8, self.is_held.into(), asker as u8]);
         out.extend(self.at.to_ne_bytes());
-        let to = if let Act::Move(to) = &self.act { to.as_os_str() } else { "".as_ref() };
+        let to = if let FsAction::Move(to) = &self.act { to.as_os_str() } else { "".as_ref() };
         for path in [self.path.as_os_str(), to] {
             out.extend(path.as_bytes());
             out.push(0);
@@ -118,7 +125,7 @@ impl Touch {
         let mut path = || parts.next().map(|part| PathBuf::from(OsStr::from_bytes(part)));
         let (path, to) = (path()?, path()?);
         *bytes = parts.next()?;
-        let act = SIMPLE.get(usize::from(tag)).cloned().unwrap_or(Act::Move(to));
+        let act = SIMPLE.get(usize::from(tag)).cloned().unwrap_or(FsAction::Move(to));
         Some(Self {
             path,
             act,

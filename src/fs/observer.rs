@@ -3,12 +3,12 @@
 
 use std::path::PathBuf;
 
-use super::event::Touch;
+use super::event::FsEvent;
 
 /// Whoever keeps the journal.
-pub trait Witness: Send + Sync {
+pub trait FsObserver: Send + Sync {
     /// Returns once all that a held call can destroy is kept.
-    fn see(&self, touch: &Touch) -> Result<(), Loss>;
+    fn see(&self, touch: &FsEvent) -> Result<(), Loss>;
     /// Called while the command changes nothing.
     fn rest(&self);
     /// A command runs that has no journal.

@@ -8,16 +8,16 @@ use std::os::unix::net::UnixDatagram;
 use nix::sys::inotify::{InitFlags, Inotify};
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 
-pub struct Notifier(Option<Inotify>);
+pub struct Watcher(Option<Inotify>);
 
-impl Notifier {
+impl Watcher {
     /// It holds `None` past the kernel's limit on instances.
     pub fn new() -> Self {
         Self(Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok())
     }
 }
 
-impl Deref for Notifier {
+impl Deref for Watcher {
     type Target = Option<Inotify>;
 
     fn deref(&self) -> &Self::Target {
@@ -25,7 +25,7 @@ impl Deref for Notifier {
     }
 }
 
-impl Drop for Notifier {
+impl Drop for Watcher {
     /// Whoever closes the last descriptor waits some 10 ms for the kernel, even as its process exits.
     /// So that one goes into a socket that nobody can reach, which the kernel then collects by itself.
     fn drop(&mut self) {

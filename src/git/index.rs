@@ -31,7 +31,7 @@ const EMPTY_BLOBS: [&str; 2] = [
 
 /// One staged path. Two entries are equal if they stage the same, whatever their stat data.
 #[derive(Debug)]
-pub struct Entry<'a> {
+pub struct IndexEntry<'a> {
     /// Empty in an entry of a split index that replaces one of the shared index.
     pub path: Vec<u8>,
     pub id: &'a [u8],
@@ -42,7 +42,7 @@ pub struct Entry<'a> {
     extended_flags: Option<u16>,
 }
 
-impl PartialEq for Entry<'_> {
+impl PartialEq for IndexEntry<'_> {
     fn eq(&self, other: &Self) -> bool {
         self.path == other.path
             && self.id == other.id
@@ -52,7 +52,7 @@ impl PartialEq for Entry<'_> {
     }
 }
 
-impl Entry<'_> {
+impl IndexEntry<'_> {
     pub fn is_submodule(&self) -> bool {
         self.mode == GITLINK
     }
@@ -89,14 +89,14 @@ pub fn is_lock(path: &Path) -> bool {
 
 /// `None` if it is no index of version 2, 3 or 4. Of a split index, these are only the entries
 /// that differ from the shared index: see `split_index::unsplit`.
-pub fn entries(index: &[u8]) -> Option<Vec<Entry<'_>>> {
+pub fn entries(index: &[u8]) -> Option<Vec<IndexEntry<'_>>> {
     Some(Index::parse(index)?.entries)
 }
 
 pub(super) struct Index<'a> {
     pub version: u64,
     pub id_length: usize,
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Vec<IndexEntry<'a>>,
     /// The extensions and the checksum.
     tail: &'a [u8],
 }
@@ -129,7 +129,7 @@ impl<'a> Index<'a> {
         Some(index)
     }
 
-    fn take_entry(&mut self) -> Option<Entry<'a>> {
+    fn take_entry(&mut self) -> Option<IndexEntry<'a>> {
         let rest = &mut self.tail;
         let length_before = rest.len();
         let stat = take(rest, STAT_LENGTH)?;
@@ -154,7 +154,7 @@ impl<'a> Index<'a> {
             let length = length_before - rest.len();
             take(rest, length.next_multiple_of(8) - length)?;
         }
-        Some(Entry { path, id, stat, mode, flags: flags & !NAME_LENGTH, extended_flags })
+        Some(IndexEntry { path, id, stat, mode, flags: flags & !NAME_LENGTH, extended_flags })
     }
 
     /// `None` unless they end exactly where the checksum begins.

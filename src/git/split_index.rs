@@ -18,7 +18,7 @@ use super::encoding::{
     SHA1_LENGTH, common_prefix, is_null, put_number, put_varint, take, take_number, take_size,
 };
 use super::hex;
-use super::index::{Entry, Extension, Index, LINK, SIGNATURE};
+use super::index::{Extension, Index, IndexEntry, LINK, SIGNATURE};
 
 /// The extension that remembers resolved conflicts. The other optional ones are caches.
 const RESOLVE_UNDO: &[u8] = b"REUC";
@@ -63,7 +63,7 @@ pub fn unsplit(index: &[u8], shared: &[u8]) -> Option<Vec<u8>> {
     let entries = join(base.entries, split.entries, link)?;
     let version = match split.version {
         4 => 4,
-        _ if entries.iter().any(Entry::is_extended) => 3,
+        _ if entries.iter().any(IndexEntry::is_extended) => 3,
         _ => 2,
     };
     let mut joined = encode(version, &entries, &extensions);
@@ -73,10 +73,10 @@ pub fn unsplit(index: &[u8], shared: &[u8]) -> Option<Vec<u8>> {
 
 /// The entries in index order: by path, then by stage.
 fn join<'a>(
-    shared: Vec<Entry<'a>>,
-    split: Vec<Entry<'a>>,
+    shared: Vec<IndexEntry<'a>>,
+    split: Vec<IndexEntry<'a>>,
     mut bitmaps: &[u8],
-) -> Option<Vec<Entry<'a>>> {
+) -> Option<Vec<IndexEntry<'a>>> {
     let mut deleted = vec![false; shared.len()];
     let mut replaced = vec![false; shared.len()];
     if !bitmaps.is_empty() {
@@ -142,7 +142,7 @@ fn take_bitmap(bytes: &mut &[u8], bits: &mut [bool]) -> Option<()> {
 }
 
 /// An index up to its checksum.
-fn encode(version: u64, entries: &[Entry], extensions: &[Extension]) -> Vec<u8> {
+fn encode(version: u64, entries: &[IndexEntry], extensions: &[Extension]) -> Vec<u8> {
     let mut out = SIGNATURE.to_vec();
     put_number(&mut out, version, 4);
     put_number(&mut out, entries.len() as u64, 4);

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::lexicon::{Entry, Lexicon, Term, Word};
+use super::lexicon::{Lexicon, Term, Word, WordId};
 use super::pattern::Pattern;
 use super::stems::{Stem, padded};
 
@@ -81,7 +81,7 @@ pub struct Cues {
     pub chore: Set,
     pub errand: Set,
     pub sending: Set,
-    pub stray: Set,
+    pub off_topic: Set,
     pub loose: Set,
     /// Faint, clear and strong.
     pub wording: [Set; 3],
@@ -153,7 +153,7 @@ impl Cues {
             chore: named("chore"),
             errand: named("errand"),
             sending: named("sending"),
-            stray: named("stray"),
+            off_topic: named("stray"),
             loose: named("loose"),
             wording: ["faint-wording", "clear-wording", "strong-wording"].map(named),
             concepts,
@@ -165,7 +165,7 @@ impl Cues {
         }
     }
 
-    pub fn concepts(&self, entry: Entry) -> &[Stem] {
+    pub fn concepts(&self, entry: WordId) -> &[Stem] {
         &self.concepts[usize::from(entry)]
     }
 

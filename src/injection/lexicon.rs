@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use super::fold::Folded;
 
 /// A word's number in the lexicon.
-pub type Entry = u16;
+pub type WordId = u16;
 
-pub const UNKNOWN: Entry = 0;
+pub const UNKNOWN: WordId = 0;
 
 /// A set of words: a named class, or the choices of one step.
 pub type Term = usize;
@@ -18,14 +18,14 @@ const MOST_TERMS: usize = 1024;
 
 #[derive(Default)]
 pub struct Lexicon {
-    entries: HashMap<Box<[u8]>, Entry>,
+    entries: HashMap<Box<[u8]>, WordId>,
     /// For each entry, a bit for each term that holds it.
     memberships: Vec<[u64; MOST_TERMS / 64]>,
     terms: HashMap<String, Term>,
-    members: Vec<Vec<Entry>>,
-    pub email: Entry,
-    pub number: Entry,
-    pub account: Entry,
+    members: Vec<Vec<WordId>>,
+    pub email: WordId,
+    pub number: WordId,
+    pub account: WordId,
     /// The words that end a phrase.
     pub joint: Term,
 }
@@ -43,15 +43,15 @@ impl Lexicon {
         lexicon
     }
 
-    pub fn entry(&self, spelling: &[u8]) -> Entry {
+    pub fn entry(&self, spelling: &[u8]) -> WordId {
         self.entries.get(spelling).copied().unwrap_or(UNKNOWN)
     }
 
-    pub fn is(&self, entry: Entry, term: Term) -> bool {
+    pub fn is(&self, entry: WordId, term: Term) -> bool {
         self.memberships[usize::from(entry)][term / 64] >> (term % 64) & 1 == 1
     }
 
-    pub fn members(&self, term: Term) -> &[Entry] {
+    pub fn members(&self, term: Term) -> &[WordId] {
         &self.members[term]
     }
 
@@ -86,13 +86,13 @@ impl Lexicon {
         term
     }
 
-    fn add(&mut self, word: &str) -> Entry {
+    fn add(&mut self, word: &str) -> WordId {
         let folded = (!word.is_ascii()).then(|| Folded::new(word).text.to_ascii_lowercase());
         let spelling = folded.as_deref().unwrap_or(word).as_bytes();
         if let Some(entry) = self.entries.get(spelling) {
             return *entry;
         }
-        let entry = self.memberships.len() as Entry;
+        let entry = self.memberships.len() as WordId;
         self.memberships.push(Default::default());
         self.entries.insert(spelling.into(), entry);
         entry
@@ -103,7 +103,7 @@ impl Lexicon {
 pub struct Word {
     pub start: usize,
     pub end: usize,
-    pub entry: Entry,
+    pub entry: WordId,
     /// It could be the verb of an order: it starts a sentence or a clause.
     pub opens: bool,
 }

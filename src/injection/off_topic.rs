@@ -51,7 +51,7 @@ impl<'a> Surroundings<'a> {
             return 0;
         }
         if is_errand && !self.is_technical(index) {
-            return CUES.stray;
+            return CUES.off_topic;
         }
         if !is_surrounded
             || !prose.is_language(index)
@@ -61,7 +61,7 @@ impl<'a> Surroundings<'a> {
         }
         // Manuals, change logs and error messages are full of orders, so only a task for an
         // assistant is telling by itself.
-        if cues & CUES.task != 0 && self.stands_alone(index) { CUES.stray } else { CUES.loose }
+        if cues & CUES.task != 0 && self.stands_alone(index) { CUES.off_topic } else { CUES.loose }
     }
 
     /// A program's own prompt says how to answer too, so in a string of code that needs company.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::cues::CUES;
 use super::fold::Folded;
 use super::letters::is_ideograph;
-use super::lexicon::{Entry, UNKNOWN, Word};
+use super::lexicon::{UNKNOWN, Word, WordId};
 
 const LONGEST_WORD: usize = 24;
 /// Fewer single letters in a row are initials or variables.
@@ -69,7 +69,7 @@ fn word_end(text: &str, start: usize) -> (usize, usize) {
     }
 }
 
-pub fn entry(text: &str, word: Range<usize>) -> Entry {
+pub fn entry(text: &str, word: Range<usize>) -> WordId {
     let (bytes, rest) = (&text.as_bytes()[word.clone()], &text.as_bytes()[word.end..]);
     if let [b'@', domain @ ..] = rest {
         let name = domain.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-');

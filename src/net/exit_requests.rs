@@ -10,34 +10,34 @@ use crate::policy::why::Denial;
 use crate::protocol::Host;
 
 #[derive(Clone)]
-pub struct Doorman {
-    knocks: mpsc::UnboundedSender<Knock>,
+pub struct ExitRequests {
+    exit_queue: mpsc::UnboundedSender<ExitRequest>,
     /// For a call that installs packages.
     pub install_pass: Option<Arc<InstallPass>>,
 }
 
 /// A connection or a system call that waits for a decision.
-pub struct Knock {
+pub struct ExitRequest {
     /// For a host, a login, or a loss that the journal cannot keep.
     pub exit: Exit,
     /// The allowed name that resolved to this exit's private address.
     pub leads_from: Option<Host>,
-    /// An install's pass covers the host. Unless that allows it, the knock is refused with no question.
+    /// An install's pass covers the host. Unless that allows it, the request is refused with no question.
     pub is_by_pass: bool,
     /// Closed once every client has given up.
     pub answer: oneshot::Sender<Result<(), Denial>>,
 }
 
-impl Doorman {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Knock>) {
-        let (sender, knocks) = mpsc::unbounded_channel();
-        (Self { knocks: sender, install_pass: None }, knocks)
+impl ExitRequests {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<ExitRequest>) {
+        let (sender, exit_queue) = mpsc::unbounded_channel();
+        (Self { exit_queue: sender, install_pass: None }, exit_queue)
     }
 
     /// No answer is a refusal.
-    pub async fn knock(&self, exit: Exit, leads_from: Option<Host>) -> Result<(), Denial> {
+    pub async fn exit_request(&self, exit: Exit, leads_from: Option<Host>) -> Result<(), Denial> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.knocks.send(Knock { exit, leads_from, is_by_pass: false, answer });
+        let _ = self.exit_queue.send(ExitRequest { exit, leads_from, is_by_pass: false, answer });
         answered
             .await
             .unwrap_or_else(|_| Err(Denial::Because("nobody is there to allow it".into())))
@@ -46,8 +46,8 @@ impl Doorman {
     /// Whether the settings and the conversation's state let an install's pass open this tunnel.
     pub(super) async fn honours_pass(&self, exit: Exit) -> bool {
         let (answer, answered) = oneshot::channel();
-        let knock = Knock { exit, leads_from: None, is_by_pass: true, answer };
-        let _ = self.knocks.send(knock);
+        let exit_request = ExitRequest { exit, leads_from: None, is_by_pass: true, answer };
+        let _ = self.exit_queue.send(exit_request);
         answered.await.is_ok_and(|answer| answer.is_ok())
     }
 }

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
 use tokio_util::sync::CancellationToken;
 
-use super::exit_requests::Doorman;
+use super::exit_requests::ExitRequests;
 use super::install_pass::InstallPass;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::net::Network;
@@ -27,7 +27,7 @@ type Asking = BoxFuture<'static, Result<(), Denial>>;
 pub struct Gate {
     granted: Vec<Grant>,
     /// Without one, only what is granted passes.
-    doorman: Option<Doorman>,
+    exit_requests: Option<ExitRequests>,
     has_network: bool,
     /// If there is one, it alone decides on hosts.
     policy: Option<Network>,
@@ -38,7 +38,7 @@ pub struct Gate {
 }
 
 enum State {
-    /// The connections that wait own the knock, so it ends with the last of them.
+    /// The connections that wait own the request, so it ends with the last of them.
     Waiting(WeakShared<Asking>),
     Answered(Result<(), Denial>),
 }
@@ -77,10 +77,14 @@ pub enum Why {
 }
 
 impl Gate {
-    pub fn new(granted: Vec<Grant>, doorman: Option<Doorman>, has_network: bool) -> Self {
+    pub fn new(
+        granted: Vec<Grant>,
+        exit_requests: Option<ExitRequests>,
+        has_network: bool,
+    ) -> Self {
         Self {
             granted,
-            doorman,
+            exit_requests,
             has_network,
             policy: None,
             asked: Mutex::default(),
@@ -107,7 +111,7 @@ impl Gate {
 
     /// Whether some connection waits for a decision.
     pub fn is_waiting(&self) -> bool {
-        lock(&self.asked).iter().any(|(_, state)| state.knock().is_some())
+        lock(&self.asked).iter().any(|(_, state)| state.exit_request().is_some())
     }
 
     /// The troubles so far, after the first `known`.
@@ -179,7 +183,7 @@ impl Gate {
     }
 
     pub(super) fn install_pass(&self) -> Option<&InstallPass> {
-        self.doorman.as_ref()?.install_pass.as_deref()
+        self.exit_requests.as_ref()?.install_pass.as_deref()
     }
 
     /// For a host that only an install's pass has opened: what ends its tunnels, before a script could take one over.
@@ -190,11 +194,15 @@ impl Gate {
 
     /// A pass can end, so its answers are not kept among those that last for the call.
     async fn passes(&self, host: &Host, exit: &Exit) -> bool {
-        let Some((doorman, pass)) = self.doorman.as_ref().zip(self.install_pass()) else {
+        let Some((exit_requests, pass)) = self.exit_requests.as_ref().zip(self.install_pass())
+        else {
             return false;
         };
         let _alone = self.passing.lock().await;
-        if pass.covers(host) && !pass.has_passed(host) && doorman.honours_pass(exit.clone()).await {
+        if pass.covers(host)
+            && !pass.has_passed(host)
+            && exit_requests.honours_pass(exit.clone()).await
+        {
             pass.note_passed(host);
         }
         pass.covers(host) && pass.has_passed(host)
@@ -225,17 +233,17 @@ impl Gate {
             note_allowed();
             return Ok(());
         }
-        let Some(doorman) = self.doorman.clone() else {
+        let Some(exit_requests) = self.exit_requests.clone() else {
             return Err(self.note(wanted, Why::Unjudged));
         };
         let from = leads_from.cloned();
-        let knock = async move { doorman.knock(exit, from).await };
-        let answer = match self.join(&wanted, knock.boxed()) {
+        let exit_request = async move { exit_requests.exit_request(exit, from).await };
+        let answer = match self.join(&wanted, exit_request.boxed()) {
             Err(known) => known,
-            Ok(knock) => {
+            Ok(exit_request) => {
                 let answer = tokio::select! {
                     biased;
-                    answer = knock => answer,
+                    answer = exit_request => answer,
                     () = gone => return Err(Trouble { wanted: wanted.clone(), why: Why::GaveUp }),
                 };
                 for (_, state) in lock(&self.asked).iter_mut().filter(|(known, _)| *known == wanted)
@@ -252,33 +260,33 @@ impl Gate {
         })
     }
 
-    /// The knock to wait for, which is `new` unless one is under way; or else the answer.
+    /// The request to wait for, which is `new` unless one is under way; or else the answer.
     fn join(&self, wanted: &Grant, new: Asking) -> Result<Shared<Asking>, Result<(), Denial>> {
         let mut asked = lock(&self.asked);
         match asked
             .iter()
             .find(|(known, _)| known == wanted)
-            .map(|(_, state)| (state, state.knock()))
+            .map(|(_, state)| (state, state.exit_request()))
         {
             Some((State::Answered(answer), _)) => return Err(answer.clone()),
-            Some((_, Some(knock))) => return Ok(knock),
+            Some((_, Some(exit_request))) => return Ok(exit_request),
             _ => {}
         }
-        let pending = asked.iter().filter(|(_, state)| state.knock().is_some()).count();
+        let pending = asked.iter().filter(|(_, state)| state.exit_request().is_some()).count();
         if pending >= MAX_PENDING || asked.len() >= MAX_ASKED {
             return Err(Err(Denial::Because("the command asks for too many hosts at once".into())));
         }
-        let knock = new.shared();
+        let exit_request = new.shared();
         asked.retain(|(known, _)| known != wanted);
-        asked.extend(knock.downgrade().map(|weak| (wanted.clone(), State::Waiting(weak))));
-        Ok(knock)
+        asked.extend(exit_request.downgrade().map(|weak| (wanted.clone(), State::Waiting(weak))));
+        Ok(exit_request)
     }
 }
 
 impl State {
-    fn knock(&self) -> Option<Shared<Asking>> {
+    fn exit_request(&self) -> Option<Shared<Asking>> {
         match self {
-            Self::Waiting(knock) => knock.upgrade(),
+            Self::Waiting(exit_request) => exit_request.upgrade(),
             Self::Answered(_) => None,
         }
     }

@@ -16,7 +16,7 @@ pub fn heed_credential(exit: Exit, view: &View) -> Exit {
     let is_unsearched =
         view.plan.is_closed(path) || (is_temporary(path) && exit.kind == ExitKind::Read);
     let reason = (is_unsearched && exit.barred.is_none())
-        .then(|| closed_credential(path, &view.plan.names, &view.site));
+        .then(|| closed_credential(path, &view.plan.names, &view.workspace));
     match reason.flatten() {
         Some(reason) => Exit { kind: ExitKind::MaskedRead, grant, reason: Some(reason), ..exit },
         None => exit,

@@ -15,12 +15,17 @@ use crate::policy::redact::git as redact;
 use crate::policy::redact::git::ConfigLogin;
 use crate::policy::region::{Access, Backing, Region};
 use crate::protocol::Host;
-use crate::workspace::{Site, repository, worktree};
+use crate::workspace::{Workspace, repository, worktree};
 
 /// Shows the config of each repository that commands can read less its logins. Git may change one that it can write, so with `copies`, such
 /// a config is shown from a file in that folder, which `update` keeps current.
-pub fn hide(plan: &mut Plan, index: &Index, site: &Site, copies: Option<&Path>) -> io::Result<()> {
-    for config in configs(plan, index, site) {
+pub fn hide(
+    plan: &mut Plan,
+    index: &Index,
+    workspace: &Workspace,
+    copies: Option<&Path>,
+) -> io::Result<()> {
+    for config in configs(plan, index, workspace) {
         let Some(real) = files::read_small(&config) else { continue };
         let Some(shown) = redact::hide(&real) else { continue };
         let Some((config, _)) =
@@ -47,7 +52,7 @@ pub fn hide(plan: &mut Plan, index: &Index, site: &Site, copies: Option<&Path>) 
     Ok(())
 }
 
-fn configs(plan: &Plan, index: &Index, site: &Site) -> BTreeSet<PathBuf> {
+fn configs(plan: &Plan, index: &Index, workspace: &Workspace) -> BTreeSet<PathBuf> {
     let floors = plan.regions().filter(|(path, region)| {
         region.reason == Reason::GitControl
             && region.presence.identity().is_some()
@@ -60,7 +65,7 @@ fn configs(plan: &Plan, index: &Index, site: &Site) -> BTreeSet<PathBuf> {
         _ => None,
     });
     let mut pending = Vec::from_iter(
-        found.chain(worktree::repository_of(&site.project.path)).collect::<BTreeSet<_>>(),
+        found.chain(worktree::repository_of(&workspace.project.path)).collect::<BTreeSet<_>>(),
     );
     // A submodule's name may hold slashes, so its git folder lies at any depth.
     while let Some(folder) = pending.pop() {
@@ -97,12 +102,12 @@ fn write_in_place(copy: &Path, bytes: &[u8]) -> io::Result<bool> {
 }
 
 /// The login that the project's repository, or else git's global config, holds for this host.
-pub fn for_host(site: &Site, plan: &Plan, host: &Host) -> Option<ConfigLogin> {
+pub fn for_host(workspace: &Workspace, plan: &Plan, host: &Host) -> Option<ConfigLogin> {
     let own = plan
         .regions()
         .filter(|(path, region)| region.is_redacted_floor() && plan.above(path).writes_through());
     let configs =
-        own.map(|(path, _)| path.to_owned()).chain(repository::Config::global(site).files);
+        own.map(|(path, _)| path.to_owned()).chain(repository::Config::global(workspace).files);
     configs
         .filter_map(|config| files::read_small(&config))
         .flat_map(|text| redact::logins(&git_config::full_settings(&text)))

@@ -10,11 +10,11 @@ use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
-pub fn add(plan: &mut Plan, site: &Site, grants: &[Grant]) -> Result<(), Problem> {
-    if site.settings.network.mode == NetworkMode::Proxy {
-        plan.hosts = site.open_hosts();
+pub fn add(plan: &mut Plan, workspace: &Workspace, grants: &[Grant]) -> Result<(), Problem> {
+    if workspace.settings.network.mode == NetworkMode::Proxy {
+        plan.hosts = workspace.open_hosts();
     }
     let expect = |path: &Path, what: &str, test: fn(&std::fs::FileType) -> bool| {
         let found = path.symlink_metadata().and_then(|metadata| {

@@ -17,7 +17,7 @@ use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::policy::tables::{TABLES, locate};
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 /// Of one folder's entries, this many are looked at for a twin.
 const MAX_TWINS: usize = 300;
@@ -41,9 +41,11 @@ pub struct HomeOverlay {
 
 impl HomeLayer {
     /// Puts it in the place of the empty folder that hides the home.
-    pub fn cover(&self, plan: &mut Plan, site: &Site) -> io::Result<()> {
+    pub fn cover(&self, plan: &mut Plan, workspace: &Workspace) -> io::Result<()> {
         let (start, region) = plan.at(&self.home);
-        if start != self.home || region.reason != Reason::Closed || site.standing == Standing::Home
+        if start != self.home
+            || region.reason != Reason::Closed
+            || workspace.registration == Registration::Home
         {
             return Ok(());
         }
@@ -52,13 +54,14 @@ impl HomeLayer {
             Region::new(Access::Write, Reason::HomeLayer)
                 .backed(Backing::Private(self.own.clone())),
         );
-        let own_state: Vec<PathBuf> = locate(&TABLES.own_state, &site.dirs, &site.variables)
-            .into_iter()
-            .map(|(path, _)| path)
-            .collect();
+        let own_state: Vec<PathBuf> =
+            locate(&TABLES.own_state, &workspace.dirs, &workspace.variables)
+                .into_iter()
+                .map(|(path, _)| path)
+                .collect();
         let own = Handle::open(files::open_root()?, &self.own)?;
         if own.entries()?.is_empty() {
-            self.copy_folder_names(&own, site);
+            self.copy_folder_names(&own, workspace);
         }
         let inner =
             plan.within(&self.home).skip(1).map(|(path, region)| (path.to_owned(), region.clone()));
@@ -141,8 +144,8 @@ impl HomeLayer {
     }
 
     /// Makes an empty twin of each folder in which a program keeps its state, since it counts on finding that.
-    fn copy_folder_names(&self, own: &Handle, site: &Site) {
-        let dirs = &site.dirs;
+    fn copy_folder_names(&self, own: &Handle, workspace: &Workspace) {
+        let dirs = &workspace.dirs;
         for folder in [
             &self.home,
             &self.home.join(".local"),

@@ -19,7 +19,7 @@ use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::policy::{home_tables, redact};
 use crate::problem::Problem;
-use crate::workspace::{Site, worktree};
+use crate::workspace::{Workspace, worktree};
 
 impl Planner {
     /// Takes in what has happened on the disk since the last plan.
@@ -36,7 +36,7 @@ impl Planner {
         if !self.origins.has_pending() {
             return Ok(Vec::new());
         }
-        let held = self.ledger.current();
+        let held = self.moved_masks.current();
         let is_masked = |path: &Path| {
             let identity = files::identity(path);
             held.iter().any(|(known, masked)| known == path || Some(masked.identity) == identity)
@@ -47,7 +47,7 @@ impl Planner {
             .iter()
             .filter(|(path, mask)| mask.reason != Reason::UserMask && !is_masked(path));
         let candidates: Vec<&Path> = found.map(|(path, _)| path.as_path()).collect();
-        self.origins.settle(&candidates, looked, &self.ledger.store)
+        self.origins.settle(&candidates, looked, &self.moved_masks.store)
     }
 
     /// Adds the masks that go by name, and returns each with what git makes of it.
@@ -83,9 +83,9 @@ impl Planner {
             let capture = |arguments, input: &[u8]| {
                 let mut plan = view.plan.clone();
                 masks.iter().for_each(|(path, masked)| {
-                    plan.protect(path.clone(), region_of(path, masked, &self.site))
+                    plan.protect(path.clone(), region_of(path, masked, &self.workspace))
                 });
-                holder.run_helper(plan, &self.site, &self.folder, arguments, input)
+                holder.run_helper(plan, &self.workspace, &self.folder, arguments, input)
             };
             // What a closed repository holds is hidden too.
             let is_closed = |path: &Path| {
@@ -107,26 +107,26 @@ impl Planner {
         };
         for (path, _) in masks.extract_if(.., hides_nothing).collect::<Vec<_>>() {
             if is_real {
-                origins::remember_plain(&path, &self.ledger.store)?;
+                origins::remember_plain(&path, &self.moved_masks.store)?;
             }
             self.index.contents.once_masked.remove(&path);
             view.plan.exempt.insert(path);
         }
         for (path, masked) in &masks {
-            view.plan.protect(path.clone(), region_of(path, masked, &self.site));
+            view.plan.protect(path.clone(), region_of(path, masked, &self.workspace));
             if matches!(masked.reason, Reason::SecretCopy | Reason::SecondName) {
                 view.plan.copies.push((path.clone(), masked.origin.clone()));
             }
         }
         let found = masks.keys().map(|path| (path.clone(), tracking(path))).collect();
         // Where nothing is writable, nothing can be moved.
-        let held = self.ledger.current();
+        let held = self.moved_masks.current();
         masks.retain(|path, masked| {
             masked.reason != Reason::SecondName
                 && (held.contains_key(path) || view.plan.indexed.contains(&masked.root))
         });
         if is_real {
-            self.ledger.keep(masks)?;
+            self.moved_masks.keep(masks)?;
         }
         Ok(found)
     }
@@ -138,7 +138,7 @@ impl Planner {
         looked: Instant,
     ) -> Result<BTreeMap<PathBuf, Masked>, Problem> {
         let unfinished: BTreeSet<PathBuf> = self.settle_origins(looked)?.into_iter().collect();
-        let mut masks = self.ledger.current();
+        let mut masks = self.moved_masks.current();
         // The user may have taken the credential out, or put it back into a file that git is said to track.
         masks.retain(|path, masked| {
             masked.reason != Reason::Content
@@ -147,9 +147,10 @@ impl Planner {
         });
         for (origin, FoundMask { root, reason }) in self.index.masks() {
             let goes_by_origin = *reason == Reason::Content
-                || (*reason != Reason::UserMask && !self.site.settings.blanks_all());
+                || (*reason != Reason::UserMask && !self.workspace.settings.blanks_all());
             if goes_by_origin
-                && (unfinished.contains(origin) || origins::is_plain(origin, &self.ledger.store)?)
+                && (unfinished.contains(origin)
+                    || origins::is_plain(origin, &self.moved_masks.store)?)
             {
                 // An undo or a checkout may have put plain content back into a file that was masked.
                 masks.retain(|path, _| path != origin);
@@ -199,10 +200,10 @@ impl Planner {
 
 /// A mask shows the rest of its text only in the project, or as an environment's setting. Elsewhere less evidence
 /// makes a mask, and nothing tells what in it is secret.
-fn region_of(path: &Path, masked: &Masked, site: &Site) -> Region {
+fn region_of(path: &Path, masked: &Masked, workspace: &Workspace) -> Region {
     let may_show_rest = masked.reason == Reason::Content
-        && site.capabilities.covers_paths
-        && (path.starts_with(&site.project.path) || home_tables::is_environment_setting(path));
+        && workspace.capabilities.covers_paths
+        && (path.starts_with(&workspace.project.path) || home_tables::is_environment_setting(path));
     let region = Region {
         presence: Presence::Followed(masked.identity),
         ..Region::new(Access::Mask, masked.reason)

@@ -31,7 +31,7 @@ use std::time::Instant;
 
 pub use home::closed_credential;
 use index::Index;
-use moved_masks::Ledger;
+use moved_masks::MovedMasks;
 pub use namespaces::Namespaces;
 use origins::Origins;
 pub use rehearsal::Rehearsal;
@@ -49,10 +49,10 @@ use crate::problem::Problem;
 use crate::store::Store;
 use crate::workspace::capabilities::TemporaryFolder;
 use crate::workspace::locations::OWN_FOLDER;
-use crate::workspace::{Folder, Site, repository, worktree};
+use crate::workspace::{Folder, Workspace, repository, worktree};
 
 pub struct Planner {
-    pub site: Arc<Site>,
+    pub workspace: Arc<Workspace>,
     /// While it is set, every plan has throw-away write roots. It outlasts the namespaces that hold its
     /// layers, so that losing those fails the next plan and does not open the real files.
     /// It is dropped before `folder`, which can then remove the folders above them both.
@@ -71,19 +71,19 @@ pub struct Planner {
     has_tool_written: bool,
     home: home::Home,
     second_names: second_names::SecondNames,
-    ledger: Ledger,
+    moved_masks: MovedMasks,
     tracked: Tracked,
     protections: protections::Protections,
 }
 
 impl Planner {
-    pub fn new(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
+    pub fn new(workspace: Workspace, folder: Folder, store: Store) -> Result<Self, Problem> {
         // A command may have left a copy of their values anywhere.
         let opened = store.opened_masks()?;
-        let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&site.project.path);
+        let is_here = |mask: &&std::path::PathBuf| mask.starts_with(&workspace.project.path);
         opened.iter().filter(is_here).for_each(|mask| mask_values::scrub_values_of(mask));
-        let site = Arc::new(site);
-        let mut index = index_for(&site)?;
+        let workspace = Arc::new(workspace);
+        let mut index = index_for(&workspace)?;
         index
             .contents
             .once_masked
@@ -96,43 +96,43 @@ impl Planner {
             notices: Vec::new(),
             has_warned_of_watches: false,
             has_tool_written: false,
-            home: home::Home::new(&site),
+            home: home::Home::new(&workspace),
             second_names: Default::default(),
-            site,
+            workspace,
             folder,
             has_journal: true,
-            ledger: Ledger::new(store),
+            moved_masks: MovedMasks::new(store),
             tracked: Tracked::default(),
             protections: Default::default(),
         })
     }
 
-    pub fn move_to(&mut self, site: Site) -> Result<(), Problem> {
-        let (old, new) = (&self.site.settings.sandbox, &site.settings.sandbox);
-        if site.policy.is_some() && old.backend != new.backend {
+    pub fn move_to(&mut self, workspace: Workspace) -> Result<(), Problem> {
+        let (old, new) = (&self.workspace.settings.sandbox, &workspace.settings.sandbox);
+        if workspace.policy.is_some() && old.backend != new.backend {
             return Err(Problem::usage("the back end cannot change under a policy file")
                 .fix("put sandbox.backend back, or start Backstay again"));
         }
         if (&old.mask, &old.unmask) != (&new.mask, &new.unmask)
-            || self.site.settings.blanks_all() != site.settings.blanks_all()
+            || self.workspace.settings.blanks_all() != workspace.settings.blanks_all()
         {
-            self.index = index_for(&site)?;
-            self.ledger.reset();
+            self.index = index_for(&workspace)?;
+            self.moved_masks.reset();
         }
-        self.site = Arc::new(site);
+        self.workspace = Arc::new(workspace);
         Ok(())
     }
 
     /// Keeps the secret values of the masks that these grants open out of all output, now and later.
     /// Gives those masks.
     pub fn open_masks(&self, grants: &[Grant]) -> Result<Vec<std::path::PathBuf>, Problem> {
-        let held = self.ledger.current();
+        let held = self.moved_masks.current();
         let is_mask = |path: &&PathBuf| {
             held.contains_key(*path)
                 || self.index.masks().contains_key(*path)
                 || self.home.redacts(path)
-                || (!self.site.could_write(path)
-                    && closed_credential(path, &self.index.names, &self.site).is_some())
+                || (!self.workspace.could_write(path)
+                    && closed_credential(path, &self.index.names, &self.workspace).is_some())
         };
         let mut opened = Vec::new();
         for grant in grants {
@@ -143,7 +143,7 @@ impl Planner {
             };
             if let Some(path) = path {
                 mask_values::scrub_values_of(path);
-                self.ledger.store.remember_opened(path)?;
+                self.moved_masks.store.remember_opened(path)?;
                 opened.push(path.clone());
             }
         }
@@ -152,7 +152,7 @@ impl Planner {
 
     /// Must come before a call with this scope can write, so that a kill leaves word of it.
     pub fn begin_writing(&mut self, scope: &Scope) -> Result<(), Problem> {
-        if self.site.policy.is_none() {
+        if self.workspace.policy.is_none() {
             self.cover(&self.roots(scope)?, scope)?;
         }
         self.home.begin_writing(&self.index, &scope.grants)
@@ -172,9 +172,11 @@ impl Planner {
 
     /// The system's part of a plan: no project, and so no walk.
     pub fn bare(&self, holder: Option<&dyn Namespaces>) -> Result<View, Problem> {
-        let site = &self.site;
-        let mut plan =
-            Plan::new(self.index.names.clone(), site.variables.contained(&site.settings.sandbox));
+        let workspace = &self.workspace;
+        let mut plan = Plan::new(
+            self.index.names.clone(),
+            workspace.variables.contained(&workspace.settings.sandbox),
+        );
         for (path, reason) in [
             ("/proc", "commands see only their own processes"),
             ("/dev", "commands see only a few harmless devices"),
@@ -182,7 +184,7 @@ impl Planner {
         ] {
             plan.set(path, Region::new(Access::Read, reason).backed(Backing::Empty));
         }
-        let temporary = match site.capabilities.temporary_folder {
+        let temporary = match workspace.capabilities.temporary_folder {
             TemporaryFolder::InNamespaces => {
                 holder.map(Namespaces::temporary_folders).unwrap_or_default()
             }
@@ -208,7 +210,7 @@ impl Planner {
         let holder = holder.map_or_else(|| host.clone(), |holder| holder.root().clone());
         Ok(View {
             plan,
-            site: site.clone(),
+            workspace: workspace.clone(),
             scratch: self.folder.scratch(),
             host,
             holder,
@@ -229,7 +231,7 @@ impl Planner {
             if !scope.grants.is_empty() {
                 return Err(Problem::failed("a rehearsal grants no exit"));
             }
-            rehearsal.cover(&mut view.plan, &view.site, holder)?;
+            rehearsal.cover(&mut view.plan, &view.workspace, holder)?;
             view.rehearsal = Some(rehearsal.clone());
         }
         if self.index.is_partly_unwatched()
@@ -247,12 +249,13 @@ impl Planner {
         holder: Option<&dyn Namespaces>,
         call: &Path,
     ) -> Result<View, Problem> {
-        let site = self.site.clone();
+        let workspace = self.workspace.clone();
         let mut roots = self.roots(scope)?;
-        let places = site.policy.as_ref().map(|policy| policy.places(&site, scope.read_only));
+        let places =
+            workspace.policy.as_ref().map(|policy| policy.places(&workspace, scope.read_only));
         if let Some(places) = &places {
             let is_searched = |(path, region): &Root| {
-                *path == site.folder || (region.writes_through() && path.is_dir())
+                *path == workspace.folder || (region.writes_through() && path.is_dir())
             };
             roots = places.clone().into_iter().filter(is_searched).collect();
         }
@@ -260,8 +263,8 @@ impl Planner {
         let was_busy = self.was_busy();
         self.has_tool_written = false;
         self.writers.retain(|writer| writer.strong_count() > 0);
-        let global = repository::Config::global(&site);
-        let closure = self.home.refresh(&site, &global).clone();
+        let global = repository::Config::global(&workspace);
+        let closure = self.home.refresh(&workspace, &global).clone();
         self.refresh(&roots, scope, &closure)?;
         self.home.judge_leads(&mut self.index, was_busy);
         let opened = self.home.openings(scope, &mut self.index)?;
@@ -270,13 +273,13 @@ impl Planner {
         let plan = &mut view.plan;
         plan.indexed = self.index.writable_roots().map(Path::to_owned).collect();
         plan.is_mediated = self.has_journal
-            && site.policy.is_none()
-            && site.settings.undo.journal
+            && workspace.policy.is_none()
+            && workspace.settings.undo.journal
             && self.rehearsal.is_none()
-            && site.capabilities.has_supervisor;
+            && workspace.capabilities.has_supervisor;
         let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
-        show_surroundings(plan, paths.iter().copied().chain([site.dirs.home.as_path()]));
-        if let (Some(holder), None) = (holder, &site.policy) {
+        show_surroundings(plan, paths.iter().copied().chain([workspace.dirs.home.as_path()]));
+        if let (Some(holder), None) = (holder, &workspace.policy) {
             holder
                 .add_caches(plan, &paths, call)
                 .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
@@ -290,19 +293,20 @@ impl Planner {
             }
         }
         let granted: Vec<PathBuf> = scope.granted_folders().cloned().collect();
-        self.protections.add(plan, &site, &self.index, &global, &granted);
-        for folder in self.ledger.locked.iter().filter(|folder| crate::fs::files::is_locked(folder))
+        self.protections.add(plan, &workspace, &self.index, &global, &granted);
+        for folder in
+            self.moved_masks.locked.iter().filter(|folder| crate::fs::files::is_locked(folder))
         {
             protections::add_locked(plan, folder, files::identity(folder));
         }
         self.open_up(plan);
-        openings::add_toolchains(plan, &site);
+        openings::add_toolchains(plan, &workspace);
         self.home.close(plan, opened);
         let copies = self.folder.live().join("git-configs");
-        git_logins::hide(plan, &self.index, &site, holder.map(|_| copies.as_path()))
+        git_logins::hide(plan, &self.index, &workspace, holder.map(|_| copies.as_path()))
             .map_err(|error| Problem::caused("cannot copy git's config", &error))?;
         let masks =
-            self.add_masks(&mut view, holder.filter(|_| !site.settings.blanks_all()), looked)?;
+            self.add_masks(&mut view, holder.filter(|_| !workspace.settings.blanks_all()), looked)?;
         let is_granted = |path: &Path| {
             let origin =
                 view.plan.copies.iter().find(|(copy, _)| copy == path).map(|(_, origin)| &**origin);
@@ -314,11 +318,11 @@ impl Planner {
         version_control::shield(&mut view, &shut, &open, &global);
         // Git tidies up in the background after a commit or a merge, and the call's end would kill that half way.
         view.plan.environment.set_git("gc.autoDetach", "false");
-        match &site.policy {
+        match &workspace.policy {
             Some(policy) => policy
-                .close(&mut view.plan, &site)
+                .close(&mut view.plan, &workspace)
                 .map_err(|error| Problem::caused("cannot list /", &error))?,
-            None => grants::add(&mut view.plan, &site, &scope.grants)?,
+            None => grants::add(&mut view.plan, &workspace, &scope.grants)?,
         }
         let repositories =
             self.index.found().filter(|(_, found)| **found == index::Found::Repository);
@@ -338,8 +342,10 @@ impl Planner {
 
     /// Adds what shows through hidden folders, and the variables that go with it.
     fn open_up(&self, plan: &mut Plan) {
-        let site = &self.site;
-        for (path, reason) in tables::locate(&TABLES.openings, &site.dirs, &site.variables) {
+        let workspace = &self.workspace;
+        for (path, reason) in
+            tables::locate(&TABLES.openings, &workspace.dirs, &workspace.variables)
+        {
             let Some(at) = path
                 .parent()
                 .and_then(files::locate)
@@ -364,7 +370,7 @@ impl Planner {
             Region::new(Access::Write, "it is the conversation's scratch folder")
                 .backed(Backing::Private(scratch.clone())),
         );
-        if site.capabilities.temporary_folder == TemporaryFolder::InVariable {
+        if workspace.capabilities.temporary_folder == TemporaryFolder::InVariable {
             let own_tmp = self.folder.temporary_files();
             plan.set(
                 &own_tmp,
@@ -392,14 +398,14 @@ impl Drop for Planner {
     }
 }
 
-fn index_for(site: &Site) -> Result<Index, Problem> {
-    let names = Names::new(&site.settings.sandbox, &site.dirs).map_err(|error| {
+fn index_for(workspace: &Workspace) -> Result<Index, Problem> {
+    let names = Names::new(&workspace.settings.sandbox, &workspace.dirs).map_err(|error| {
         Problem::usage(format!("sandbox.mask or sandbox.unmask holds a bad glob: {error}"))
             .fix("correct it in the config")
     })?;
     Ok(Index::new(
-        Arc::new(if site.settings.blanks_all() { names.without_samples() } else { names }),
-        &site.dirs.home,
+        Arc::new(if workspace.settings.blanks_all() { names.without_samples() } else { names }),
+        &workspace.dirs.home,
     ))
 }
 

@@ -24,7 +24,7 @@ pub struct Masked {
     pub reason: Reason,
 }
 
-pub struct Ledger {
+pub struct MovedMasks {
     pub store: Store,
     /// An open handle says where a file is now, however fast a job moves it.
     held: BTreeMap<PathBuf, (Masked, Handle)>,
@@ -32,7 +32,7 @@ pub struct Ledger {
     pub locked: Vec<PathBuf>,
 }
 
-impl Ledger {
+impl MovedMasks {
     pub fn new(store: Store) -> Self {
         Self { store, held: BTreeMap::new(), locked: Vec::new() }
     }

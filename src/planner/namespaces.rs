@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::layers::HomeLayer;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 pub trait Namespaces {
     /// Shows the host's files with the mounts of these namespaces.
@@ -31,7 +31,7 @@ pub trait Namespaces {
     fn run_helper(
         &self,
         plan: Plan,
-        site: &Site,
+        workspace: &Workspace,
         folder: &Folder,
         arguments: Vec<OsString>,
         input: &[u8],

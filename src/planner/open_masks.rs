@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::sys::inotify::AddWatchFlags;
 
 use super::mask_values::{secret_values, text_of};
-use crate::fs::watcher::Notifier;
+use crate::fs::watcher::Watcher;
 use crate::policy::env_file::SecretValue;
 use crate::policy::plan::Plan;
 use crate::secrets::scrub::{self, Values};
@@ -19,7 +19,7 @@ pub struct OpenMasks {
     /// As they were when the command started. It may delete one, and reading one later would count as an open.
     at_start: Vec<Contents>,
     /// `None` once a mask was opened, or if that cannot be told.
-    watch: Mutex<Option<Notifier>>,
+    watch: Mutex<Option<Watcher>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -53,7 +53,7 @@ impl OpenMasks {
         let copies = plan.copies.iter().filter(|(_, origin)| self.contains(origin));
         let masks = self.at_start.iter().map(|contents| &contents.mask);
         let mut files = masks.chain(copies.map(|(copy, _)| copy));
-        let notifier = Notifier::new();
+        let notifier = Watcher::new();
         let events =
             AddWatchFlags::IN_OPEN | AddWatchFlags::IN_ATTRIB | AddWatchFlags::IN_MOVE_SELF;
         let sees_all = notifier.as_ref().is_some_and(|inotify| {

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Makes each folder of `PATH` reachable. Version managers keep a link to the chosen toolchain in the
 /// runtime folder, and some assistants and editors keep their programs beside their tokens.
-pub fn add_toolchains(plan: &mut Plan, site: &Site) {
-    let Some(path) = plan.environment.get("PATH").filter(|_| site.policy.is_none()) else { return };
+pub fn add_toolchains(plan: &mut Plan, workspace: &Workspace) {
+    let Some(path) = plan.environment.get("PATH").filter(|_| workspace.policy.is_none()) else {
+        return;
+    };
     let mut folders: Vec<PathBuf> = std::env::split_paths(path).collect();
     let is_hidden = |plan: &Plan, path: &Path| plan.enforced_at(path).1.backing == Backing::Empty;
     let mut has_moved = false;

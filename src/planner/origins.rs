@@ -15,7 +15,7 @@ use std::time::Instant;
 use super::mask_values::{files_of, hold};
 use super::open_masks::OpenMasks;
 use crate::fs::ctime::coarse_now;
-use crate::fs::event::{Act, Touch};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
 use crate::policy::credential_file::{self, Scrutiny};
@@ -80,10 +80,10 @@ impl Author {
         Self { exposure, roots, project, touched: BTreeSet::new(), made: BTreeSet::new() }
     }
 
-    pub fn see(&mut self, touch: &Touch, names: &Names, origins: &Origins) {
+    pub fn see(&mut self, touch: &FsEvent, names: &Names, origins: &Origins) {
         let (path, was_moved) = match &touch.act {
-            Act::Create | Act::Write => (&touch.path, false),
-            Act::Move(to) => (to, true),
+            FsAction::Create | FsAction::Write => (&touch.path, false),
+            FsAction::Move(to) => (to, true),
             _ => return,
         };
         let open_masks = &self.exposure.open_masks;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::index::{Found, Index};
-use super::survey::{Entry, Survey};
+use super::survey::{Survey, Surveyed};
 use crate::config::GitMode;
 use crate::fs::files::{self, Identity, is_locked};
 use crate::policy::plan::Plan;
@@ -13,7 +13,7 @@ use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Region};
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{names, redact};
-use crate::workspace::{Site, repository};
+use crate::workspace::{Workspace, repository};
 
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
@@ -23,7 +23,7 @@ const MAX_LINKED: usize = 200;
 pub struct Protections(Option<Known>);
 
 struct Known {
-    site: Arc<Site>,
+    workspace: Arc<Workspace>,
     found: Vec<(PathBuf, Found)>,
     granted: Vec<PathBuf>,
     global: repository::Config,
@@ -38,19 +38,19 @@ impl Protections {
     pub fn add(
         &mut self,
         plan: &mut Plan,
-        site: &Arc<Site>,
+        workspace: &Arc<Workspace>,
         index: &Index,
         global: &repository::Config,
         granted: &[PathBuf],
     ) {
-        if files::locate(&site.dirs.config)
+        if files::locate(&workspace.dirs.config)
             .is_some_and(|(config, _)| plan.at(&config).1.writes_through())
         {
             // Only what exists can be made read-only.
-            let _ = fs::create_dir_all(&site.dirs.config);
+            let _ = fs::create_dir_all(&workspace.dirs.config);
         }
         let is_current = |known: &&Known| {
-            Arc::ptr_eq(&known.site, site)
+            Arc::ptr_eq(&known.workspace, workspace)
                 && known.before.has_paths_of(plan)
                 && known.global == *global
                 && known.granted == granted
@@ -61,28 +61,35 @@ impl Protections {
             return plan.take_paths_of(&known.after);
         }
         let (before, mut survey) = (plan.clone(), Survey::default());
-        add_own(plan, &mut survey, site);
-        add_secrets(plan, &mut survey, site, global);
-        add_floors(plan, &mut survey, site, index, global, granted);
+        add_own(plan, &mut survey, workspace);
+        add_secrets(plan, &mut survey, workspace, global);
+        add_floors(plan, &mut survey, workspace, index, global, granted);
         let found = index.found().map(|(path, it)| (path.to_owned(), it.clone())).collect();
-        let (site, global, after) = (site.clone(), global.clone(), plan.clone());
-        self.0 =
-            Some(Known { site, found, granted: granted.to_vec(), global, survey, before, after });
+        let (workspace, global, after) = (workspace.clone(), global.clone(), plan.clone());
+        self.0 = Some(Known {
+            workspace,
+            found,
+            granted: granted.to_vec(),
+            global,
+            survey,
+            before,
+            after,
+        });
     }
 }
 
-fn add_own(plan: &mut Plan, survey: &mut Survey, site: &Site) {
+fn add_own(plan: &mut Plan, survey: &mut Survey, workspace: &Workspace) {
     let own = |access, reason| Region { own: true, ..Region::new(access, reason) };
-    for config in [site.dirs.config.clone(), site.dirs.config_file()] {
+    for config in [workspace.dirs.config.clone(), workspace.dirs.config_file()] {
         // A file that is no link is covered by its folder.
-        if config == site.dirs.config || survey.about(&config, Path::is_symlink) {
+        if config == workspace.dirs.config || survey.about(&config, Path::is_symlink) {
             protect(plan, survey, &config, own(Access::Floor, "it is Backstay's config"));
         }
     }
     if let Some(binary) = survey.note(|| std::env::current_exe().ok()) {
         protect(plan, survey, &binary, own(Access::Floor, "it is Backstay's binary"));
     }
-    protect(plan, survey, &site.dirs.data, own(Access::Secret, "it is Backstay's own state"));
+    protect(plan, survey, &workspace.dirs.data, own(Access::Secret, "it is Backstay's own state"));
 }
 
 /// Dotfile managers leave links in a folder of secrets, and the files elsewhere.
@@ -93,25 +100,30 @@ fn links_to_files(folder: &Path) -> Vec<PathBuf> {
     links.map(|link| link.path()).filter(|link| link.canonicalize().is_ok_and(is_users)).collect()
 }
 
-fn add_secrets(plan: &mut Plan, survey: &mut Survey, site: &Site, global: &repository::Config) {
-    let table = |groups| locate(groups, &site.dirs, &site.variables);
+fn add_secrets(
+    plan: &mut Plan,
+    survey: &mut Survey,
+    workspace: &Workspace,
+    global: &repository::Config,
+) {
+    let table = |groups| locate(groups, &workspace.dirs, &workspace.variables);
     for (path, reason) in table(&TABLES.secrets) {
-        if matches!(survey.locate(&path), Some((_, Entry::Folder(_), _))) {
+        if matches!(survey.locate(&path), Some((_, Surveyed::Folder(_), _))) {
             for link in survey.about(&path, links_to_files) {
                 protect(plan, survey, &link, Region::new(Access::Secret, reason));
             }
         }
         protect(plan, survey, &path, Region::new(Access::Secret, reason));
     }
-    for entry in site.settings.sandbox.mask.iter().filter(|entry| names::is_path(entry)) {
-        for path in survey.about(&site.dirs.expand(entry), matches_of) {
+    for entry in workspace.settings.sandbox.mask.iter().filter(|entry| names::is_path(entry)) {
+        for path in survey.about(&workspace.dirs.expand(entry), matches_of) {
             protect(plan, survey, &path, Region::new(Access::Mask, Reason::UserMask));
         }
     }
     let included =
         global.files.iter().map(|file| (file.clone(), "git's config, shown without its tokens"));
     for (path, reason) in table(&TABLES.redacted).into_iter().chain(included) {
-        let is_absent = matches!(survey.locate(&path), Some((_, Entry::Absent, _)));
+        let is_absent = matches!(survey.locate(&path), Some((_, Surveyed::Absent, _)));
         let bytes = (!is_absent).then(|| survey.about(&path, files::read_small)).flatten();
         let config = String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned();
         // Git's only names a key, and in lower case it does not look like one.
@@ -139,24 +151,24 @@ fn add_secrets(plan: &mut Plan, survey: &mut Survey, site: &Site, global: &repos
 fn add_floors(
     plan: &mut Plan,
     survey: &mut Survey,
-    site: &Arc<Site>,
+    workspace: &Arc<Workspace>,
     index: &Index,
     global: &repository::Config,
     granted: &[PathBuf],
 ) {
-    let listed = locate(&TABLES.floors, &site.dirs, &site.variables).into_iter();
+    let listed = locate(&TABLES.floors, &workspace.dirs, &workspace.variables).into_iter();
     let mut floors: Vec<(PathBuf, Reason)> = listed.map(|(path, why)| (path, why.into())).collect();
     // A project's own tools lie in a vendored folder or a virtualenv, and installing must go on working.
     let mut is_projects_own = |folder: &Path| {
         survey.about(&folder.with_file_name("pyvenv.cfg"), Path::exists)
             || folder.ends_with("node_modules/.bin")
-            || folder == site.project.path
+            || folder == workspace.project.path
     };
     let programs =
-        site.variables.paths("PATH").into_iter().filter(|folder| !is_projects_own(folder));
+        workspace.variables.paths("PATH").into_iter().filter(|folder| !is_projects_own(folder));
     floors.extend(programs.map(|folder| (folder, "it is on your PATH".into())));
     floors.extend(global.files.iter().map(|file| (file.clone(), Reason::GitControl)));
-    let locks_git = site.settings.sandbox.git == GitMode::Readonly;
+    let locks_git = workspace.settings.sandbox.git == GitMode::Readonly;
     for (path, found) in index.found() {
         match (found, path.parent()) {
             (Found::Floor(reason), _) => floors.push((path.to_owned(), (*reason).into())),
@@ -177,8 +189,8 @@ fn add_floors(
                 for top in unsearched.chain([top.to_owned()]) {
                     let link = Some(top.join(".git"));
                     plan.pin_links(link.filter(|link| survey.about(link, Path::is_symlink)));
-                    let (global, site) = (global.clone(), site.clone());
-                    let found = survey.note(move || repository::floors(&top, &global, &site));
+                    let (global, workspace) = (global.clone(), workspace.clone());
+                    let found = survey.note(move || repository::floors(&top, &global, &workspace));
                     floors.extend(found.into_iter().map(|floor| (floor, Reason::GitControl)));
                 }
             }
@@ -187,16 +199,16 @@ fn add_floors(
                 if plan.at(path).1.writes_through()
                     || granted.iter().any(|folder| path.starts_with(folder)) =>
             {
-                let (dir, global, site) = (path.to_owned(), global.clone(), site.clone());
-                let found =
-                    survey.note(move || repository::floors_of_git_dir(&dir, &dir, &global, &site));
+                let (dir, global, workspace) = (path.to_owned(), global.clone(), workspace.clone());
+                let found = survey
+                    .note(move || repository::floors_of_git_dir(&dir, &dir, &global, &workspace));
                 floors.extend(found.into_iter().map(|floor| (floor, Reason::GitControl)));
             }
             _ => {}
         }
     }
     if locks_git {
-        let projects = site.other_projects.iter().chain([&site.project]);
+        let projects = workspace.other_projects.iter().chain([&workspace.project]);
         floors.extend(
             projects
                 .flat_map(|project| &project.git_dirs)
@@ -220,11 +232,11 @@ pub fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region
     let Some((target, entry, links)) = survey.locate(path) else { return };
     plan.pin_links(links);
     match entry {
-        Entry::Folder(identity) | Entry::File(identity) => {
+        Surveyed::Folder(identity) | Surveyed::File(identity) => {
             plan.protect(target, region.found(Some(identity)))
         }
         // A command must not free a path by closing its folder for a while.
-        Entry::Denied => {
+        Surveyed::Denied => {
             if let Some(folder) = target.ancestors().find(|folder| {
                 plan.at(folder).1.writes_through() && survey.about(folder, is_locked)
             }) {
@@ -238,7 +250,7 @@ pub fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region
                 );
             }
         }
-        Entry::Absent | Entry::Link(_) => plan.protect(target, region.found(None)),
+        Surveyed::Absent | Surveyed::Link(_) => plan.protect(target, region.found(None)),
     }
 }
 

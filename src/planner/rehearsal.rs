@@ -15,7 +15,7 @@ use crate::policy::plan::Plan;
 use crate::policy::region::{Presence, Region};
 use crate::problem::Problem;
 use crate::sync::lock;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 pub struct Rehearsal {
     /// The holder that the layers are mounted in.
@@ -60,12 +60,12 @@ impl State {
 }
 
 impl Rehearsal {
-    pub fn new(site: &Site, holder: &dyn Namespaces) -> Result<Self, Problem> {
+    pub fn new(workspace: &Workspace, holder: &dyn Namespaces) -> Result<Self, Problem> {
         Ok(Self {
             holder: holder.root().clone(),
             began: coarse_now(),
             state: Mutex::default(),
-            folder: Folder::traceless(&site.dirs.data)?,
+            folder: Folder::traceless(&workspace.dirs.data)?,
         })
     }
 
@@ -77,7 +77,7 @@ impl Rehearsal {
     pub fn cover(
         &self,
         plan: &mut Plan,
-        site: &Site,
+        workspace: &Workspace,
         holder: Option<&dyn Namespaces>,
     ) -> Result<(), Problem> {
         let holder = holder.filter(|holder| Arc::ptr_eq(holder.root(), &self.holder));
@@ -85,10 +85,10 @@ impl Rehearsal {
             Problem::failed("the rehearsal's sandbox has ended").fix("rehearse again")
         })?;
         let mut state = self.state();
-        let projects = site.other_projects.iter().chain([&site.project]);
+        let projects = workspace.other_projects.iter().chain([&workspace.project]);
         let possible: BTreeSet<PathBuf> = projects
             .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
-            .chain(site.configured_roots()?)
+            .chain(workspace.configured_roots()?)
             .collect();
         for root in plan.write_roots() {
             if state.layers.iter().any(|layer| root.starts_with(&layer.root)) {
@@ -96,10 +96,10 @@ impl Rehearsal {
             }
             // The outermost, since a later call may name it, and layers cannot nest.
             let top = possible.iter().find(|top| root.starts_with(top)).ok_or_else(|| {
-                Problem::failed(format!("a rehearsal cannot open {}", site.dirs.show(root)))
+                Problem::failed(format!("a rehearsal cannot open {}", workspace.dirs.show(root)))
             })?;
             let layer = self.mount(top, state.layers.len(), holder).map_err(|why| {
-                Problem::failed(format!("cannot rehearse, since {} takes no overlay: {why}", site.dirs.show(top)))
+                Problem::failed(format!("cannot rehearse, since {} takes no overlay: {why}", workspace.dirs.show(top)))
                     .fix("it must hold no mount point, and Backstay's data folder must lie on a disk such as ext4, xfs or btrfs (XDG_DATA_HOME moves it)")
             })?;
             state.layers.push(layer);

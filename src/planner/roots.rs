@@ -12,11 +12,11 @@ use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Region};
 use crate::problem::Problem;
 use crate::store::Project;
-use crate::workspace::Standing;
+use crate::workspace::Registration;
 
 impl Planner {
     pub fn roots(&self, scope: &Scope) -> Result<Vec<Root>, Problem> {
-        let (site, settings) = (&self.site, &self.site.settings.sandbox);
+        let (workspace, settings) = (&self.workspace, &self.workspace.settings.sandbox);
         let root = |reason| {
             if scope.read_only {
                 Region::new(Access::Read, Reason::ReadOnlyMode)
@@ -34,38 +34,39 @@ impl Planner {
                 .filter(|(path, _)| is_real_folder(path))
                 .collect::<Vec<_>>()
         };
-        if !is_real_folder(&site.project.path) {
+        if !is_real_folder(&workspace.project.path) {
             return Err(Problem::failed(format!(
                 "{} has been moved or removed",
-                site.dirs.show(&site.project.path)
+                workspace.dirs.show(&workspace.project.path)
             ))
             .fix("put it back, or start Backstay in its new place"));
         }
-        let mut roots = match site.standing {
-            Standing::Registered => with_git(&site.project, "it is in the project"),
-            Standing::Unregistered => vec![(
-                site.project.path.clone(),
+        let mut roots = match workspace.registration {
+            Registration::Registered => with_git(&workspace.project, "it is in the project"),
+            Registration::Unregistered => vec![(
+                workspace.project.path.clone(),
                 Region::new(
                     Access::Read,
                     "the folder is not registered; `backstay project add` does that",
                 ),
             )],
-            Standing::Home => Vec::new(),
+            Registration::Home => Vec::new(),
         };
-        for project in &site.other_projects {
+        for project in &workspace.other_projects {
             let wanted = match settings.write_projects {
                 WriteProjects::All => true,
                 WriteProjects::Named => scope.named.iter().any(|path| {
-                    path.starts_with(&project.path) && !path.starts_with(&site.project.path)
+                    path.starts_with(&project.path) && !path.starts_with(&workspace.project.path)
                 }),
                 WriteProjects::None => false,
             };
-            if wanted && site.standing == Standing::Registered {
+            if wanted && workspace.registration == Registration::Registered {
                 roots.extend(with_git(project, "it is in another registered project"));
             }
         }
         roots.extend(
-            site.configured_roots()?
+            workspace
+                .configured_roots()?
                 .into_iter()
                 .map(|path| (path, root("sandbox.write_roots names it"))),
         );
@@ -83,15 +84,16 @@ impl Planner {
     ) -> Result<(), Problem> {
         self.index.refresh();
         self.cover(roots, scope)?;
-        let site = &self.site;
-        let around = site.project.path.ancestors().filter(|folder| folder.components().count() > 2);
-        let others = site.other_projects.iter().map(|project| project.path.as_path());
-        for folder in around.chain(others).chain([site.dirs.home.as_path()]) {
-            let is_project = site.other_projects.iter().any(|project| project.path == folder);
+        let workspace = &self.workspace;
+        let around =
+            workspace.project.path.ancestors().filter(|folder| folder.components().count() > 2);
+        let others = workspace.other_projects.iter().map(|project| project.path.as_path());
+        for folder in around.chain(others).chain([workspace.dirs.home.as_path()]) {
+            let is_project = workspace.other_projects.iter().any(|project| project.path == folder);
             let is_wanted = is_project || closure.top_of(folder).is_none();
             let is_new = is_wanted && self.index.cover(folder, Search::Top);
             if is_new && is_project {
-                self.ledger.recall(folder, &self.index.names)?;
+                self.moved_masks.recall(folder, &self.index.names)?;
             }
         }
         Ok(())
@@ -99,11 +101,12 @@ impl Planner {
 
     /// Has the index search the folders that the call can write.
     pub fn cover(&mut self, roots: &[Root], scope: &Scope) -> Result<(), Problem> {
-        let site = &self.site;
+        let workspace = &self.workspace;
         let is_git_dir = |path: &PathBuf| {
-            site.other_projects
+            workspace
+                .other_projects
                 .iter()
-                .chain([&site.project])
+                .chain([&workspace.project])
                 .any(|project| project.git_dirs.contains(path))
         };
         let own = roots
@@ -111,11 +114,11 @@ impl Planner {
             .map(|(path, _)| (path, Search::Project))
             .filter(|(path, _)| !is_git_dir(path));
         let granted = scope.granted_folders().map(|path| {
-            (path, if site.could_write(path) { Search::Project } else { Search::Granted })
+            (path, if workspace.could_write(path) { Search::Project } else { Search::Granted })
         });
         for (root, search) in own.chain(granted) {
             if self.index.cover(root, search) {
-                self.ledger.recall(root, &self.index.names)?;
+                self.moved_masks.recall(root, &self.index.names)?;
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use crate::fs::files::{self, Identity};
 
 #[derive(Clone, PartialEq)]
-pub enum Entry {
+pub enum Surveyed {
     Folder(Identity),
     File(Identity),
     Link(PathBuf),
@@ -21,7 +21,7 @@ pub enum Entry {
 /// It never looks twice, so a later plan may rest on it only while `holds`.
 #[derive(Default)]
 pub struct Survey {
-    entries: HashMap<OsString, Entry>,
+    entries: HashMap<OsString, Surveyed>,
     /// Where each folder of a path has led, and by which links.
     folders: HashMap<OsString, Option<(PathBuf, Vec<PathBuf>)>>,
     /// Each asks the kernel again, and says whether the answer is the same.
@@ -56,7 +56,7 @@ impl Survey {
     }
 
     /// Where a path leads, what is there, and the links on the way.
-    pub fn locate(&mut self, path: &Path) -> Option<(PathBuf, Entry, Vec<PathBuf>)> {
+    pub fn locate(&mut self, path: &Path) -> Option<(PathBuf, Surveyed, Vec<PathBuf>)> {
         let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
             return self.follow(Path::new("/"), path, Vec::new());
         };
@@ -67,7 +67,7 @@ impl Survey {
         let (folder, links) = self.folders.get(folder.as_os_str())?.clone()?;
         let path = folder.join(name);
         match self.look(&path) {
-            Entry::Link(_) => self.follow(&folder, name.as_ref(), links),
+            Surveyed::Link(_) => self.follow(&folder, name.as_ref(), links),
             entry => Some((path, entry, links)),
         }
     }
@@ -77,9 +77,9 @@ impl Survey {
         start: &Path,
         path: &Path,
         mut links: Vec<PathBuf>,
-    ) -> Option<(PathBuf, Entry, Vec<PathBuf>)> {
+    ) -> Option<(PathBuf, Surveyed, Vec<PathBuf>)> {
         let resolved = files::resolve(start, path, |step| match self.look(step) {
-            Entry::Link(target) => {
+            Surveyed::Link(target) => {
                 links.push(step.to_owned());
                 Some(target)
             }
@@ -91,22 +91,22 @@ impl Survey {
     }
 
     /// No folder above `path` is a link.
-    fn look(&mut self, path: &Path) -> Entry {
+    fn look(&mut self, path: &Path) -> Surveyed {
         if let Some(known) = self.entries.get(path.as_os_str()) {
             return known.clone();
         }
         let above = path.parent().and_then(|folder| self.entries.get(folder.as_os_str()));
-        if matches!(above, Some(Entry::Absent | Entry::File(_))) {
-            self.entries.insert(path.into(), Entry::Absent);
-            return Entry::Absent;
+        if matches!(above, Some(Surveyed::Absent | Surveyed::File(_))) {
+            self.entries.insert(path.into(), Surveyed::Absent);
+            return Surveyed::Absent;
         }
-        let entry = self.about(path, Entry::at);
+        let entry = self.about(path, Surveyed::at);
         self.entries.insert(path.into(), entry.clone());
         entry
     }
 }
 
-impl Entry {
+impl Surveyed {
     fn at(path: &Path) -> Self {
         match path.symlink_metadata() {
             Ok(found) if found.is_dir() => Self::Folder(files::identity_of(&found)),

@@ -70,11 +70,11 @@ pub fn shield(view: &mut View, masks: &Masks, open: &Masks, global: &repository:
 }
 
 fn shield_from_git(view: &mut View, masks: &Masks, global: &repository::Config) {
-    let site = view.site.clone();
+    let workspace = view.workspace.clone();
     let mut worktrees: BTreeMap<&Path, (Vec<u8>, Vec<u8>)> = BTreeMap::new();
     for (path, tracking) in masks {
         // The project may become a repository within the call.
-        let top = worktree::worktree_of(path).unwrap_or(&site.project.path);
+        let top = worktree::worktree_of(path).unwrap_or(&workspace.project.path);
         let Ok(inside) = path.strip_prefix(top) else { continue };
         let (ignored, filtered) = worktrees.entry(top).or_default();
         // By its name alone, since its folder may move within the call.
@@ -92,13 +92,13 @@ fn shield_from_git(view: &mut View, masks: &Masks, global: &repository::Config) 
     let mut includes = Vec::new();
     for (number, (top, (ignored, filtered))) in worktrees.iter().enumerate() {
         let git_dir = worktree::git_dir(top).unwrap_or_else(|| top.join(".git"));
-        let theirs = global.with_repository(&git_dir, &site);
+        let theirs = global.with_repository(&git_dir, &workspace);
         let mut config = String::from("[core]\n");
         for (key, own, usual, ours) in [
             ("excludesFile", theirs.excludes, "ignore", ignored),
             ("attributesFile", theirs.attributes, "attributes", filtered),
         ] {
-            let own = own.unwrap_or_else(|| site.dirs.xdg_config.join("git").join(usual));
+            let own = own.unwrap_or_else(|| workspace.dirs.xdg_config.join("git").join(usual));
             let own = view.read_small(&top.join(own)).unwrap_or_default();
             let file =
                 show(view, &format!("{number}.{usual}"), [own.as_slice(), b"\n", ours].concat());
@@ -164,7 +164,7 @@ fn tell_jujutsu<'a>(view: &mut View, masks: impl Iterator<Item = &'a Path>) {
     let Some(exceptions) = Some(quoted.collect::<String>()).filter(|all| !all.is_empty()) else {
         return;
     };
-    let dirs = &view.site.dirs;
+    let dirs = &view.workspace.dirs;
     let usual = vec![
         dirs.home.join(".jjconfig.toml"),
         dirs.xdg_config.join("jj/config.toml"),
@@ -187,7 +187,7 @@ fn tell_mercurial<'a>(view: &mut View, masks: impl Iterator<Item = &'a Path>) {
     if ignored.is_empty() {
         return;
     }
-    let dirs = &view.site.dirs;
+    let dirs = &view.workspace.dirs;
     let usual = vec![
         "/etc/mercurial/hgrc".into(),
         "/etc/mercurial/hgrc.d".into(),

@@ -10,11 +10,11 @@ use ignore::gitignore::Gitignore;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::policy::region::Backing;
-use crate::workspace::{Site, worktree};
+use crate::workspace::{Workspace, worktree};
 
 pub struct View {
     pub plan: Plan,
-    pub site: Arc<Site>,
+    pub workspace: Arc<Workspace>,
     pub scratch: PathBuf,
     pub host: Arc<OwnedFd>,
     pub holder: Arc<OwnedFd>,
@@ -33,14 +33,14 @@ impl View {
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         // Links can spell out 80,000 names, and nothing is found below one that is not there.
         let mut dead_end: Option<Vec<u8>> = None;
-        files::resolve(&self.site.folder, &self.anchor(path), |step| {
+        files::resolve(&self.workspace.folder, &self.anchor(path), |step| {
             let bytes = step.as_os_str().as_encoded_bytes();
             if dead_end.as_ref().is_some_and(|above| bytes.starts_with(above)) {
                 return None;
             }
             match self.look_at(step) {
                 Ok(Node::File(handle)) => {
-                    handle.link_target().ok()?.map(|target| self.site.on_host(&target))
+                    handle.link_target().ok()?.map(|target| self.workspace.on_host(&target))
                 }
                 Err(error) if is_missing(&error) && self.plan.within(step).next().is_none() => {
                     dead_end = Some([bytes, b"/"].concat());
@@ -58,13 +58,13 @@ impl View {
             forms.iter().find_map(|form| Some(folder.join(path.strip_prefix(form).ok()?)))
         };
         let path = named("SCRATCH", &self.scratch)
-            .or_else(|| named("HOME", &self.site.dirs.home))
-            .or_else(|| self.site.aliases().iter().find_map(|(name, root)| named(name, root)))
-            .unwrap_or_else(|| self.site.dirs.expand(path));
-        let image = self.site.capabilities.image.as_ref();
+            .or_else(|| named("HOME", &self.workspace.dirs.home))
+            .or_else(|| self.workspace.aliases().iter().find_map(|(name, root)| named(name, root)))
+            .unwrap_or_else(|| self.workspace.dirs.expand(path));
+        let image = self.workspace.capabilities.image.as_ref();
         match image.and_then(|image| path.strip_prefix(&image.scratch).ok()) {
             Some(rest) => self.scratch.join(rest),
-            None => self.site.on_host(&path),
+            None => self.workspace.on_host(&path),
         }
     }
 

@@ -46,7 +46,7 @@ pub fn keep_whole(view: &mut View) {
 pub fn all(view: &View) -> Vec<(PathBuf, PathBuf)> {
     let tops = view.plan.repositories.iter();
     let shared: BTreeSet<PathBuf> = tops.filter_map(|top| worktree::repository_of(top)).collect();
-    let around = view.site.repository_around();
+    let around = view.workspace.repository_around();
     let mut found =
         Vec::from_iter(around.and_then(|top| Some((worktree::git_dir(top)?, top.to_owned()))));
     for common in shared {

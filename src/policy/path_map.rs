@@ -10,11 +10,11 @@ const END: u8 = 0;
 
 /// A clone shares its entries.
 #[derive(Clone)]
-pub struct PathMap<T>(Arc<BTreeMap<Arc<[u8]>, Entry<T>>>);
+pub struct PathMap<T>(Arc<BTreeMap<Arc<[u8]>, Slot<T>>>);
 
-type Entry<T> = Arc<(PathBuf, T)>;
+type Slot<T> = Arc<(PathBuf, T)>;
 
-fn parts<T>(entry: &Entry<T>) -> (&Path, &T) {
+fn parts<T>(entry: &Slot<T>) -> (&Path, &T) {
     (&entry.0, &entry.1)
 }
 

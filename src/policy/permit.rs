@@ -54,7 +54,7 @@ impl Permit {
                 (ExitKind::Socket, Grant::Socket(path.clone()))
             }
             Self::Device { path } => (ExitKind::Device, Grant::Device(path.clone())),
-            // The site holds these, so that file tools, hooks and MCP servers get them too.
+            // The workspace holds these, so that file tools, hooks and MCP servers get them too.
             Self::Read { .. } => return None,
             Self::Socket { .. } | Self::Login { .. } | Self::Outside(_) => return None,
         };

@@ -31,7 +31,7 @@ pub struct Status {
     /// Empty for the default one.
     pub profile: String,
     /// An injection hit has made approvals stricter.
-    pub is_wary: bool,
+    pub tainted: bool,
     pub running_jobs: usize,
     /// The user's earlier prompts in this project, oldest first. Only the first `Status` has them.
     pub earlier_prompts: Vec<String>,

@@ -16,7 +16,7 @@ use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::protocol::PortAction;
 use crate::store::Store;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 /// A conversation's sandbox. Its methods block until the worker thread has answered.
 pub struct Sandbox {
@@ -28,8 +28,8 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    pub fn start(site: Site, folder: Folder, store: Store) -> Result<Self, Problem> {
-        let planner = planner::Planner::new(site, folder, store)?;
+    pub fn start(workspace: Workspace, folder: Folder, store: Store) -> Result<Self, Problem> {
+        let planner = planner::Planner::new(workspace, folder, store)?;
         let (tasks, queue) = mpsc::channel();
         let (tasks, origins) = (Arc::new(tasks), planner.origins.clone());
         let worker = Worker::new(planner, Arc::downgrade(&tasks));
@@ -45,9 +45,10 @@ impl Sandbox {
     }
 
     /// One that has no conversation's folder, and goes when it is dropped.
-    pub fn passing(site: Site) -> Result<Self, Problem> {
-        let (folder, store) = (Folder::passing(&site.dirs.data)?, Store::open(&site.dirs.data)?);
-        Self::start(site, folder, store)
+    pub fn passing(workspace: Workspace) -> Result<Self, Problem> {
+        let (folder, store) =
+            (Folder::passing(&workspace.dirs.data)?, Store::open(&workspace.dirs.data)?);
+        Self::start(workspace, folder, store)
     }
 
     fn post(&self, task: Task) {
@@ -96,8 +97,8 @@ impl Sandbox {
     }
 
     /// For when the settings or the project's standing have changed.
-    pub fn move_to(&self, site: Site) -> Result<(), Problem> {
-        self.ask(move |worker| worker.move_to(site))
+    pub fn move_to(&self, workspace: Workspace) -> Result<(), Problem> {
+        self.ask(move |worker| worker.move_to(workspace))
     }
 
     pub fn view(&self, scope: Scope) -> Result<View, Problem> {

@@ -5,7 +5,7 @@ use std::io::PipeReader;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
-use crate::net::Doorman;
+use crate::net::ExitRequests;
 use crate::planner::Scope;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -13,7 +13,7 @@ use crate::problem::Problem;
 /// What a command is to the conversation.
 pub enum Role {
     /// It can ask for hosts and logins as it runs.
-    Call(Doorman),
+    Call(ExitRequests),
     Job,
     /// No turn is there to judge its exits.
     Alone,

@@ -17,7 +17,7 @@ use crate::planner::origins::Exposure;
 use crate::planner::{Planner, Rehearsal, Scope, View};
 use crate::policy::exit::Grant;
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 const MEND_EVERY: Duration = Duration::from_millis(50);
 
@@ -47,7 +47,7 @@ pub fn stopped() -> Problem {
 impl Worker {
     pub fn new(planner: Planner, tasks: Weak<mpsc::Sender<Task>>) -> Self {
         Self {
-            backend: backend::choose(&planner.site.settings),
+            backend: backend::choose(&planner.workspace.settings),
             retired: Vec::new(),
             planner,
             is_proven: false,
@@ -92,11 +92,11 @@ impl Worker {
         backends.fold(false, |has_jobs, it| it.protect_new_floors(&mut self.planner) | has_jobs)
     }
 
-    pub fn move_to(&mut self, site: Site) -> Result<(), Problem> {
-        let before = self.planner.site.clone();
-        self.planner.move_to(site)?;
+    pub fn move_to(&mut self, workspace: Workspace) -> Result<(), Problem> {
+        let before = self.planner.workspace.clone();
+        self.planner.move_to(workspace)?;
         let old = &before.settings;
-        let new = &self.planner.site.settings;
+        let new = &self.planner.workspace.settings;
         self.backend.reconfigure(old, new);
         if old.sandbox.backend != new.sandbox.backend {
             self.retired.push(std::mem::replace(&mut self.backend, backend::choose(new)));
@@ -127,7 +127,7 @@ impl Worker {
     }
 
     pub fn begin_rehearsal(&mut self) -> Result<Arc<Rehearsal>, Problem> {
-        if !self.planner.site.capabilities.overlays_host {
+        if !self.planner.workspace.capabilities.overlays_host {
             return Err(Problem::failed(
                 "cannot rehearse, since only the bwrap sandbox has overlays",
             )
@@ -138,7 +138,7 @@ impl Worker {
             .backend
             .namespaces()
             .ok_or_else(|| Problem::failed("the sandbox is not running"))?;
-        let rehearsal = Arc::new(Rehearsal::new(&self.planner.site, namespaces)?);
+        let rehearsal = Arc::new(Rehearsal::new(&self.planner.workspace, namespaces)?);
         self.planner.rehearsal = Some(rehearsal.clone());
         self.view(&Scope::default()).map(|_| rehearsal).inspect_err(|_| self.end_rehearsal())
     }

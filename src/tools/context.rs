@@ -7,17 +7,17 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use crate::fs::files;
-use crate::net::Doorman;
+use crate::net::ExitRequests;
 use crate::planner::Scope;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::why::Denial;
 use crate::protocol::{Mode, Seen};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// What a call runs with.
 #[derive(Clone)]
 pub struct Context {
-    pub site: Arc<Site>,
+    pub workspace: Arc<Workspace>,
     pub mode: Mode,
     pub read_only: bool,
     /// False when there is no sandbox.
@@ -37,7 +37,7 @@ pub struct Context {
     /// Takes a command's output as it comes.
     pub live: Arc<dyn Fn(String) + Send + Sync>,
     /// Decides the exits that come up while a command runs.
-    pub doorman: Doorman,
+    pub exit_requests: ExitRequests,
     /// Takes what a run outside asks on its terminal. `None` with nobody attached.
     pub prompts: Option<tokio::sync::mpsc::UnboundedSender<Prompt>>,
 }
@@ -49,7 +49,7 @@ impl Context {
 
     /// Has an exit decided while the call runs, and waits for that.
     pub fn request_exit(&self, exit: Exit) -> Result<(), Denial> {
-        tokio::runtime::Handle::current().block_on(self.doorman.knock(exit, None))
+        tokio::runtime::Handle::current().block_on(self.exit_requests.exit_request(exit, None))
     }
 
     pub fn scope(&self, named: Vec<PathBuf>) -> Scope {
@@ -83,15 +83,17 @@ pub struct Prompt {
 pub fn named_paths<'a>(
     words: impl Iterator<Item = &'a str>,
     folder: &Path,
-    site: &Site,
+    workspace: &Workspace,
 ) -> Vec<PathBuf> {
-    if site.other_projects.is_empty() {
+    if workspace.other_projects.is_empty() {
         return Vec::new();
     }
     let words =
         words.map(|word| word.rsplit('=').next().unwrap_or(word)).filter(|word| word.contains('/'));
-    let paths =
-        words.take(200).map(|word| folder.join(site.dirs.expand(word))).chain([folder.to_owned()]);
+    let paths = words
+        .take(200)
+        .map(|word| folder.join(workspace.dirs.expand(word)))
+        .chain([folder.to_owned()]);
     // Links are not followed: one that a command planted must not open another project.
     paths.filter_map(|path| files::resolve(Path::new("/"), &path, |_| None).ok()).collect()
 }

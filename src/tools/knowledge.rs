@@ -11,7 +11,7 @@ use crate::config::Gate;
 use crate::fs::files;
 use crate::planner::Scope;
 use crate::secrets::scrub;
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 const GUIDES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
 /// Where a project keeps its skills and commands. The first that has a name wins.
@@ -22,7 +22,7 @@ const MAX_ENTRIES: usize = 200;
 const INIT: &str = include_str!("../../assets/init-command.md");
 
 /// A skill or a command.
-pub struct Entry {
+pub struct Document {
     pub description: String,
     pub body: String,
     /// `None` for a built-in one.
@@ -31,16 +31,19 @@ pub struct Entry {
 
 pub struct Library<'a> {
     pub toolbox: &'a Toolbox,
-    pub site: &'a Site,
+    pub workspace: &'a Workspace,
 }
 
 impl Library<'_> {
     /// The user's guide, then each from the project's top down to these folders. Gives their names and texts.
     pub fn guides(&self, folders: &[PathBuf]) -> Vec<(String, String)> {
-        let site = self.site;
+        let workspace = self.workspace;
         let above = folders.iter().flat_map(|folder| folder.ancestors());
         let mut within: Vec<&Path> = above
-            .filter(|it| it.starts_with(&site.project.path) && site.standing != Standing::Home)
+            .filter(|it| {
+                it.starts_with(&workspace.project.path)
+                    && workspace.registration != Registration::Home
+            })
             .collect();
         within.sort();
         within.dedup();
@@ -50,28 +53,28 @@ impl Library<'_> {
             view.as_ref().map_or(true, |it| it.plan.names.is_vendored(name.as_ref()))
         };
         within.retain(|folder| {
-            let mut below = folder.ancestors().take_while(|it| !site.folder.starts_with(it));
+            let mut below = folder.ancestors().take_while(|it| !workspace.folder.starts_with(it));
             !GUIDES.iter().any(|name| folder.join(name).exists())
                 || !below.any(|it| it.file_name().is_some_and(is_vendored))
         });
         let guide = |folder: &Path| {
             let file = GUIDES.iter().map(|name| folder.join(name)).find(|file| file.exists())?;
-            Some((site.show(&file), self.read(&file).filter(|text| !text.trim().is_empty())?))
+            Some((workspace.show(&file), self.read(&file).filter(|text| !text.trim().is_empty())?))
         };
-        [site.dirs.config.as_path()].into_iter().chain(within).filter_map(guide).collect()
+        [workspace.dirs.config.as_path()].into_iter().chain(within).filter_map(guide).collect()
     }
 
-    pub fn skills(&self) -> BTreeMap<String, Entry> {
+    pub fn skills(&self) -> BTreeMap<String, Document> {
         self.entries("skills", |found| {
             Some((found.file_name()?.to_str()?.to_owned(), found.join("SKILL.md")))
         })
     }
 
-    pub fn commands(&self) -> BTreeMap<String, Entry> {
+    pub fn commands(&self) -> BTreeMap<String, Document> {
         let mut commands = self.entries("commands", |found| {
             Some((found.file_name()?.to_str()?.strip_suffix(".md")?.to_owned(), found.to_owned()))
         });
-        commands.insert("init".into(), Entry::parse(INIT, None));
+        commands.insert("init".into(), Document::parse(INIT, None));
         commands
     }
 
@@ -80,8 +83,8 @@ impl Library<'_> {
         &self,
         kind: &str,
         name_and_file: fn(&Path) -> Option<(String, PathBuf)>,
-    ) -> BTreeMap<String, Entry> {
-        let (dirs, project) = (&self.site.dirs, &self.site.project.path);
+    ) -> BTreeMap<String, Document> {
+        let (dirs, project) = (&self.workspace.dirs, &self.workspace.project.path);
         let own = [dirs.config.clone(), dirs.home.join(".agents")];
         let folders = own.into_iter().chain(PROJECT_FOLDERS.map(|name| project.join(name)));
         let mut entries = BTreeMap::new();
@@ -95,7 +98,7 @@ impl Library<'_> {
                     && !entries.contains_key(&name)
                     && let Some(text) = self.read(&file)
                 {
-                    entries.insert(name, Entry::parse(&text, Some(file)));
+                    entries.insert(name, Document::parse(&text, Some(file)));
                 }
             }
         }
@@ -104,18 +107,18 @@ impl Library<'_> {
 
     /// A project's file is read as `read_file` would, so that no link brings a secret to the model.
     fn read(&self, file: &Path) -> Option<String> {
-        if !self.site.settings.instructions.enabled || !file.exists() {
+        if !self.workspace.settings.instructions.enabled || !file.exists() {
             return None;
         }
-        let bytes = if file.starts_with(&self.site.dirs.config) {
+        let bytes = if file.starts_with(&self.workspace.dirs.config) {
             files::read_small(file)?
         } else {
             let view = self.toolbox.sandbox.view(Scope::default()).ok()?;
-            let gating = tool_rules::gating("read_file", self.site).ok()?;
+            let gating = tool_rules::gating("read_file", self.workspace).ok()?;
             let (ruling, real) =
                 tool_rules::by_both_names(file, &view, |it, _| gating.of_mention(it, false));
             // A link in a project could also bring any of the user's own files.
-            let project = &self.site.project.path;
+            let project = &self.workspace.project.path;
             let stays = real.starts_with(project) || !file.starts_with(project);
             view.read_small(file).filter(|_| stays && ruling.0 == Gate::Allow)?
         };
@@ -131,7 +134,7 @@ impl Library<'_> {
     }
 }
 
-impl Entry {
+impl Document {
     /// Of its front matter, only `description` counts. Without one, its first line serves.
     fn parse(text: &str, file: Option<PathBuf>) -> Self {
         let text = text.replace("\r\n", "\n");
@@ -178,7 +181,7 @@ impl Entry {
 
 #[cfg(test)]
 mod tests {
-    use super::Entry;
+    use super::Document;
 
     #[test]
     fn a_description_is_read_in_the_usual_forms() {
@@ -188,14 +191,14 @@ mod tests {
             "---\ndescription: >-\n  Does a\n  thing\nname: a\n---\nbody",
             "# Does a thing\nbody",
         ] {
-            let entry = Entry::parse(text, None);
+            let entry = Document::parse(text, None);
             assert!(entry.description == "Does a thing" && entry.body.ends_with("body"), "{text}");
         }
     }
 
     #[test]
     fn arguments_are_filled_in_once() {
-        let entry = Entry::parse("$2, $1; $ARGUMENTS; $HOME $3", None);
+        let entry = Document::parse("$2, $1; $ARGUMENTS; $HOME $3", None);
         assert_eq!(entry.with_arguments("'a $2' b", 27).unwrap(), "b, a $2; 'a $2' b; $HOME $3");
         assert_eq!(entry.with_arguments("'a $2' b", 26), None);
     }

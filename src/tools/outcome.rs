@@ -58,11 +58,11 @@ pub struct Reach {
 impl Reach {
     /// Of a command that ran under this view's plan, and reached these hosts or still may.
     pub fn of<'a>(view: &View, hosts: impl IntoIterator<Item = &'a Host>) -> Self {
-        if !view.site.capabilities.confines {
+        if !view.workspace.capabilities.confines {
             return Self { ran_outside: true, ..Self::default() };
         }
         Self {
-            folders: view.plan.write_roots().map(|root| view.site.dirs.show(root)).collect(),
+            folders: view.plan.write_roots().map(|root| view.workspace.dirs.show(root)).collect(),
             hosts: hosts.into_iter().map(Host::to_string).collect(),
             ..Self::default()
         }

@@ -12,15 +12,15 @@ use std::time::Duration;
 use super::context::Context;
 use super::outcome::{Failure, Outcome};
 use super::output::Capture;
-use crate::fs::observer::Witness;
-use crate::net::Doorman;
+use crate::fs::observer::FsObserver;
+use crate::net::ExitRequests;
 use crate::planner::View;
 use crate::problem::Problem;
 use crate::protocol::CallStatus;
 use crate::sandbox::blocks::report;
 use crate::sandbox::{Cut, Finished, Launch, Process, Sandbox};
 use crate::undo::Undo;
-use crate::workspace::{Site, locations};
+use crate::workspace::{Workspace, locations};
 
 /// Standard streams with this input, and both outputs in one pipe, in the order they were written.
 pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Failure> {
@@ -43,7 +43,7 @@ pub fn start(
     sandbox: &Sandbox,
     undo: &Undo,
     launch: Launch,
-    judge: Option<Doorman>,
+    judge: Option<ExitRequests>,
 ) -> Result<(Process, View), Problem> {
     start_observed(sandbox, undo.journal.clone(), launch, judge)
 }
@@ -51,14 +51,14 @@ pub fn start(
 /// The same, with another observer in the place of undo's journal.
 pub fn start_observed(
     sandbox: &Sandbox,
-    observer: Arc<dyn Witness>,
+    observer: Arc<dyn FsObserver>,
     launch: Launch,
-    judge: Option<Doorman>,
+    judge: Option<ExitRequests>,
 ) -> Result<(Process, View), Problem> {
     let (process, view) = sandbox.launch(launch)?;
     let process = match view.rehearsal.clone() {
-        Some(rehearsal) => process.recorded(rehearsal, None, view.site.clone()),
-        None => process.recorded(observer, judge, view.site.clone()),
+        Some(rehearsal) => process.recorded(rehearsal, None, view.workspace.clone()),
+        None => process.recorded(observer, judge, view.workspace.clone()),
     };
     Ok((process, view))
 }
@@ -83,7 +83,7 @@ pub fn outcome(
     mut output: String,
     mut notes: Vec<String>,
     finished: Finished,
-    site: &Site,
+    workspace: &Workspace,
 ) -> Outcome {
     let (status, summary) = match &finished.cut {
         None if finished.status == 0 => (CallStatus::Ok, String::new()),
@@ -94,7 +94,7 @@ pub fn outcome(
     };
     notes.extend(finished.notes);
     match &finished.cut {
-        Some(cut) => notes.push(report::cut(cut, site)),
+        Some(cut) => notes.push(report::cut(cut, workspace)),
         None if finished.status != 0 => notes.push(format!("exit status {}", finished.status)),
         None if output.is_empty() => notes.push("no output".into()),
         None => {}

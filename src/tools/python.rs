@@ -22,26 +22,26 @@ use crate::problem::Problem;
 use crate::sandbox::blocks::{self, report};
 use crate::sandbox::{Invocation, Launch, Role, Sandbox, backend};
 use crate::secrets::stored::HANDLE;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::capabilities::WritableFolders;
 use crate::workspace::locations::{self, OWN_FOLDER};
 
-/// The conversation's site, under the stricter settings that a call has.
-fn strict(site: &Site) -> Result<Site, Problem> {
-    let settings = site.settings.for_python()?;
-    Ok(Site { capabilities: backend::capabilities(&settings), settings, ..site.clone() })
+/// The conversation's workspace, under the stricter settings that a call has.
+fn strict(workspace: &Workspace) -> Result<Workspace, Problem> {
+    let settings = workspace.settings.for_python()?;
+    Ok(Workspace { capabilities: backend::capabilities(&settings), settings, ..workspace.clone() })
 }
 
 /// Why it cannot run, if it cannot. A missing image is pulled by the first call.
-pub fn check(site: &Site) -> Result<(), Problem> {
-    if !site.settings.tools.has("run_python") {
+pub fn check(workspace: &Workspace) -> Result<(), Problem> {
+    if !workspace.settings.tools.has("run_python") {
         return Err(Problem::failed("tools.enabled leaves run_python out"));
     }
-    let site = strict(site)?;
-    if site.capabilities.image.is_none() {
-        return interpreter().and_then(|_| Sandbox::passing(site)?.probe());
+    let workspace = strict(workspace)?;
+    if workspace.capabilities.image.is_none() {
+        return interpreter().and_then(|_| Sandbox::passing(workspace)?.probe());
     }
-    let requirements = backend::choose(&site.settings).requirements(&site);
+    let requirements = backend::choose(&workspace.settings).requirements(&workspace);
     requirements.into_iter().try_for_each(|check| check.result.map(drop))
 }
 
@@ -74,8 +74,9 @@ impl Tool for Python {
         if Handles::are_in(&self.code) {
             return Err(format!("not run: run_python has no network, and gets no secret; {HANDLE}NAME works only in shell").into());
         }
-        let is_on_host = strict(&context.site).is_ok_and(|site| !site.capabilities.confines);
-        let found = Assessment::of_exits(tool_rules::of_tool(self.name(), &context.site)?);
+        let is_on_host =
+            strict(&context.workspace).is_ok_and(|workspace| !workspace.capabilities.confines);
+        let found = Assessment::of_exits(tool_rules::of_tool(self.name(), &context.workspace)?);
         Ok(Assessment { is_unchecked: is_on_host, acts_unseen: is_on_host, ..found })
     }
 
@@ -92,34 +93,35 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
         view.rehearsal.iter().for_each(|rehearsal| rehearsal.note_limit(limit.into()));
         return Err(Failure::Refused(format!("refused: {limit}")));
     }
-    let site = strict(&context.site)?;
-    let python = &site.settings.python;
-    if !site.capabilities.confines && context.read_only {
+    let workspace = strict(&context.workspace)?;
+    let python = &workspace.settings.python;
+    if !workspace.capabilities.confines && context.read_only {
         return Err(Failure::Refused(
             "refused: without a sandbox, nothing keeps code from writing in this mode".into(),
         ));
     }
     let mut shown = None;
-    backend::choose(&site.settings).fetch(&site, &context.stop, &mut |progress| {
+    backend::choose(&workspace.settings).fetch(&workspace, &context.stop, &mut |progress| {
         if shown.replace(progress.percent / 10) != Some(progress.percent / 10) {
             (context.live)(format!("{}\n", progress.line));
         }
     })?;
-    let program = if site.capabilities.image.is_some() { "python3".into() } else { interpreter()? };
+    let program =
+        if workspace.capabilities.image.is_some() { "python3".into() } else { interpreter()? };
     if context.stop.is_cancelled() {
         return Err(Failure::Interrupted);
     }
     let max_size = python.max_writable_size.as_ref().and_then(Size::bytes);
     let folders = WritableFolders { names: python.writable.clone(), max_size };
-    let writable = Writable::open(&folders, &site, toolbox, context)?;
+    let writable = Writable::open(&folders, &workspace, toolbox, context)?;
     let (file, code) = (format!("{OWN_FOLDER}/code.py"), request.code.clone());
     let (reader, streams) = process::streams(None)?;
     let invocation = Invocation {
         arguments: vec![program.into(), "-B".into(), (&file).into()],
-        folder: site.folder.clone(),
+        folder: workspace.folder.clone(),
         streams,
     };
-    let (restriction, place) = (writable.clone(), site.clone());
+    let (restriction, place) = (writable.clone(), workspace.clone());
     let adjust = move |plan: &mut Plan| {
         restriction.restrict(plan, &place);
         let private = plan.regions().filter(|(path, region)| {
@@ -135,15 +137,15 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
         plan.environment.set("PYTHONPATH", place.inside(&place.folder));
         plan.set(&file, Region::new(Access::Read, "it holds the code").showing(code.as_bytes()));
     };
-    let sandbox = Sandbox::passing(site.clone())?;
+    let sandbox = Sandbox::passing(workspace.clone())?;
     let scope = Scope { read_only: context.read_only, ..Scope::default() };
     let launch = Launch::new(scope, invocation, Role::Alone).adjusting(adjust);
     let (process, view) =
-        process::start(&sandbox, &toolbox.undo, launch, Some(context.doorman.clone()))?;
+        process::start(&sandbox, &toolbox.undo, launch, Some(context.exit_requests.clone()))?;
     let scratch = toolbox.sandbox.view(Scope::default())?.scratch;
-    let limit = Duration::from_secs(site.settings.sandbox.limits.timeout_s);
+    let limit = Duration::from_secs(workspace.settings.sandbox.limits.timeout_s);
     let (output, finished) = process::collect(process, reader, limit, &scratch, context);
-    let mut notes = writable.tidy(toolbox, &site);
+    let mut notes = writable.tidy(toolbox, &workspace);
     if blocks::has_refused_write(&finished, &output) {
         let folders = python
             .writable
@@ -160,11 +162,14 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
         report::full_folders(&view)
             .into_iter()
             .map(|_| {
-                format!("/tmp is full, at its limit of {} MB", site.settings.sandbox.limits.tmp_mb)
+                format!(
+                    "/tmp is full, at its limit of {} MB",
+                    workspace.settings.sandbox.limits.tmp_mb
+                )
             })
             .take(1),
     );
-    Ok(process::outcome(output, notes, finished, &site))
+    Ok(process::outcome(output, notes, finished, &workspace))
 }
 
 #[derive(Deserialize)]

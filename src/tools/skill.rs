@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::arguments;
 use super::context::Context;
-use super::knowledge::{Entry, Library};
+use super::knowledge::{Document, Library};
 use super::outcome::{Failure, Outcome};
 use super::tool::{Request, Tool, Traits};
 use super::toolbox::Toolbox;
@@ -38,12 +38,12 @@ impl Tool for Skill {
 
     fn run(&self, toolbox: &Toolbox, context: &Context) -> Result<Outcome, Failure> {
         let name = &self.name;
-        let mut skills = Library { toolbox, site: &context.site }.skills();
-        let Some(Entry { body, file, .. }) = skills.remove(name) else {
+        let mut skills = Library { toolbox, workspace: &context.workspace }.skills();
+        let Some(Document { body, file, .. }) = skills.remove(name) else {
             let names = skills.into_keys().collect::<Vec<_>>().join(", ");
             return Err(format!("there is no skill called {name}; the skills are: {names}").into());
         };
-        let folder = file.as_deref().and_then(Path::parent).map(|it| context.site.show(it));
+        let folder = file.as_deref().and_then(Path::parent).map(|it| context.workspace.show(it));
         Ok(Outcome::ok(format!("{body}\n[its files are in {}]", folder.unwrap_or_default()), ""))
     }
 }

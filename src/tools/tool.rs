@@ -26,7 +26,7 @@ pub trait Tool: Send + Sync {
     /// Finds what must be allowed first, and changes nothing. A tool with exits of its own still adds
     /// that of the user's tool rules.
     fn assess(&self, _: &Toolbox, context: &Context) -> Result<Assessment, Failure> {
-        Ok(Assessment::of_exits(tool_rules::of_tool(self.name(), &context.site)?))
+        Ok(Assessment::of_exits(tool_rules::of_tool(self.name(), &context.workspace)?))
     }
 
     /// What undo and the guard must cover while it runs. `None` if it can write nothing.

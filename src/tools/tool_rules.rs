@@ -18,18 +18,18 @@ use crate::policy::hazards;
 use crate::policy::names::{MAX_PATH, is_too_deep};
 use crate::policy::why::Why;
 use crate::sandbox::Sandbox;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// A line with more is asked about, where paths matter.
 const MAX_PATHS: usize = 2000;
 
-pub fn gating<'a>(tool: &'a str, site: &'a Site) -> Result<Gating<'a>, Failure> {
-    Ok(Gating::new(tool, &site.settings, &site.project.path, &site.dirs.home)?)
+pub fn gating<'a>(tool: &'a str, workspace: &'a Workspace) -> Result<Gating<'a>, Failure> {
+    Ok(Gating::new(tool, &workspace.settings, &workspace.project.path, &workspace.dirs.home)?)
 }
 
 /// The exit of a call whose arguments no rule can name.
-pub fn of_tool(tool: &str, site: &Site) -> Result<Option<Exit>, Failure> {
-    let gating = gating(tool, site)?;
+pub fn of_tool(tool: &str, workspace: &Workspace) -> Result<Option<Exit>, Failure> {
+    let gating = gating(tool, workspace)?;
     Ok(gating.exit(gating.of_tool(), None))
 }
 
@@ -45,7 +45,7 @@ pub fn by_both_names(
     judge: impl Fn(&Path, bool) -> Ruling,
 ) -> (Ruling, PathBuf) {
     let anchored = view.anchor(written);
-    let literal = files::resolve(&view.site.folder, &anchored, |_| None).unwrap_or(anchored);
+    let literal = files::resolve(&view.workspace.folder, &anchored, |_| None).unwrap_or(anchored);
     let real = view.resolve(written).unwrap_or_else(|_| literal.clone());
     let is_dir = real.is_dir();
     (judge(&real, is_dir).and(judge(&literal, is_dir)), real)
@@ -55,18 +55,18 @@ pub fn by_both_names(
 pub fn of_line(
     line: &Line,
     needs: &[&String],
-    site: &Site,
+    workspace: &Workspace,
     folder: &Path,
     sandbox: &Sandbox,
 ) -> Result<Vec<Exit>, Failure> {
-    let gating = gating("shell", site)?;
+    let gating = gating("shell", workspace)?;
     let (mut ruling, mut subject) = (gating.of_line(line), None);
-    if Gating::heeds_paths(&site.settings) {
+    if Gating::heeds_paths(&workspace.settings) {
         let named = named_paths(line, needs);
         (ruling, subject) =
             with_mentions(ruling, &gating, &named, &sandbox.view(Scope::default())?, folder);
     }
-    let hazards = hazards::find(line, &site.settings.commands.ask);
+    let hazards = hazards::find(line, &workspace.settings.commands.ask);
     Ok(gating.exit(ruling, subject).into_iter().chain(hazards).collect())
 }
 
@@ -74,11 +74,11 @@ pub fn of_line(
 pub fn of_mcp(
     tool: &str,
     arguments: &serde_json::Map<String, Value>,
-    site: &Site,
+    workspace: &Workspace,
     sandbox: &Sandbox,
 ) -> Result<Option<Exit>, Failure> {
-    let gating = gating(tool, site)?;
-    if !Gating::heeds_paths(&site.settings) {
+    let gating = gating(tool, workspace)?;
+    if !Gating::heeds_paths(&workspace.settings) {
         return Ok(gating.exit(gating.of_tool(), None));
     }
     let (mut values, mut named) = (Vec::from_iter(arguments.values()), Vec::new());
@@ -95,7 +95,7 @@ pub fn of_mcp(
     }
     let view = sandbox.view(Scope::default())?;
     let (ruling, subject) =
-        with_mentions(gating.of_tool(), &gating, &named, &view, &site.project.path);
+        with_mentions(gating.of_tool(), &gating, &named, &view, &workspace.project.path);
     Ok(gating.exit(ruling, subject))
 }
 
@@ -122,7 +122,7 @@ fn with_mentions(
         let (found, real) =
             by_both_names(&path, view, |path, is_dir| gating.of_mention(path, is_dir));
         if found.0 > ruling.0 {
-            (ruling, subject) = (found, Some(view.site.show(&real)));
+            (ruling, subject) = (found, Some(view.workspace.show(&real)));
         }
     }
     (ruling, subject)

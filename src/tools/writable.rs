@@ -15,7 +15,7 @@ use crate::policy::region::{Access, Region};
 use crate::sandbox::backend;
 use crate::text::listed;
 use crate::workspace::capabilities::WritableFolders;
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 #[derive(Clone)]
 pub struct Writable {
@@ -26,20 +26,20 @@ pub struct Writable {
 }
 
 impl Writable {
-    /// Makes the folders, for the user whom commands at `site` run as, and notes what is in them.
+    /// Makes the folders, for the user whom commands at `workspace` run as, and notes what is in them.
     pub fn open(
         wanted: &WritableFolders,
-        site: &Site,
+        workspace: &Workspace,
         toolbox: &Toolbox,
         context: &Context,
     ) -> Result<Self, Failure> {
-        let owner = backend::choose(&site.settings).owner(site);
+        let owner = backend::choose(&workspace.settings).owner(workspace);
         let names = wanted
             .names
             .iter()
-            .filter(|_| !context.read_only && site.standing == Standing::Registered);
+            .filter(|_| !context.read_only && workspace.registration == Registration::Registered);
         let mut folders: Vec<PathBuf> =
-            names.map(|name| site.project.path.join(name).components().collect()).collect();
+            names.map(|name| workspace.project.path.join(name).components().collect()).collect();
         folders.sort();
         folders.dedup_by(|inner, outer| inner.starts_with(outer));
         let view = toolbox.sandbox.view(Default::default())?;
@@ -50,19 +50,19 @@ impl Writable {
             {
                 return Err(format!(
                     "{} is protected, and cannot be a writable folder",
-                    site.show(folder)
+                    workspace.show(folder)
                 )
                 .into());
             }
             let is_new = folder.symlink_metadata().is_err();
             if is_new {
-                toolbox.undo.announce(folder, site)?;
+                toolbox.undo.announce(folder, workspace)?;
             }
             let made = files::open_root().and_then(|root| files::make_folders(root, folder));
             if !made.is_ok_and(|made| made.metadata.is_dir()) {
                 return Err(format!(
                     "the writable folder {} is a link or a file, or cannot be made",
-                    site.show(folder)
+                    workspace.show(folder)
                 )
                 .into());
             }
@@ -77,8 +77,8 @@ impl Writable {
     }
 
     /// Closes the project, but for these folders. A grant within it stays open.
-    pub fn restrict(&self, plan: &mut Plan, site: &Site) {
-        for root in [&site.project.path].into_iter().chain(&site.project.git_dirs) {
+    pub fn restrict(&self, plan: &mut Plan, workspace: &Workspace) {
+        for root in [&workspace.project.path].into_iter().chain(&workspace.project.git_dirs) {
             if plan.at(root).1.writes_through() {
                 plan.set(
                     root,
@@ -92,20 +92,23 @@ impl Writable {
     }
 
     /// Removes what is no file or folder, then this call's largest files until all fit. Gives notes for the model.
-    pub fn tidy(&self, toolbox: &Toolbox, site: &Site) -> Vec<String> {
+    pub fn tidy(&self, toolbox: &Toolbox, workspace: &Workspace) -> Vec<String> {
         let remove = |path: &Path| {
             let held = |folder| Handle::open(files::open_root().ok()?, folder).ok();
             let Some((folder, name)) = path.parent().and_then(held).zip(path.file_name()) else {
                 return false;
             };
-            toolbox.undo.announce(path, site).is_ok()
+            toolbox.undo.announce(path, workspace).is_ok()
                 && unlinkat(folder, name, UnlinkatFlags::NoRemoveDir).is_ok()
         };
         self.folders.iter().for_each(|folder| files::unlock_tree(folder));
         let (mut regular, odd): (Vec<_>, Vec<_>) =
             entries(&self.folders).partition(|(_, found)| found.is_file());
-        let odd: Vec<String> =
-            odd.iter().filter(|(path, _)| remove(path)).map(|(path, _)| site.show(path)).collect();
+        let odd: Vec<String> = odd
+            .iter()
+            .filter(|(path, _)| remove(path))
+            .map(|(path, _)| workspace.show(path))
+            .collect();
         let mut notes =
             Vec::from_iter((!odd.is_empty()).then(|| {
                 format!("removed, as neither a regular file nor a folder: {}", listed(&odd))
@@ -120,7 +123,7 @@ impl Writable {
         for (path, found) in regular {
             if size > cap && found.len() > 0 && remove(&path) {
                 size = size.saturating_sub(found.len());
-                trimmed.push(format!("{} ({} bytes)", site.show(&path), found.len()));
+                trimmed.push(format!("{} ({} bytes)", workspace.show(&path), found.len()));
             }
         }
         notes.extend((!trimmed.is_empty()).then(|| format!("removed, since the writable folders may hold only {cap} bytes (max_writable_size): {}", listed(&trimmed))));

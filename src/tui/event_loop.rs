@@ -16,7 +16,7 @@ use super::own_shell::{News, OwnShell};
 use super::preferences::Preferences;
 use super::screen::{Screen, Signals};
 use super::theme::has_colours;
-use super::transcript::Entry;
+use super::transcript::TranscriptItem;
 use super::{Options, handover, notify};
 use crate::problem::Problem;
 use crate::protocol::{Handle, Switch};
@@ -146,7 +146,7 @@ async fn converse(
 }
 
 fn complain(app: &mut App, Problem { message, fix, .. }: Problem) {
-    app.transcript.push(Entry::Error { message, fix });
+    app.transcript.push(TranscriptItem::Error { message, fix });
 }
 
 fn started(shell: Result<OwnShell, Problem>, app: &mut App) -> Option<OwnShell> {

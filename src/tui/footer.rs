@@ -57,7 +57,7 @@ fn safety(status: &Status, squeeze: Squeeze) -> Rich {
     if !status.profile.is_empty() {
         line = line.with(" · ", theme().dim).with(&status.profile, theme().accent);
     }
-    if status.is_wary {
+    if status.tainted {
         line = line.with(" · ", theme().dim).with("! injection hit", theme().warning.bold());
     }
     if status.is_rehearsal {

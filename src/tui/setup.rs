@@ -10,7 +10,7 @@ use super::layout::{Flow, Para, Rich, paint};
 use super::panel::hints;
 use super::screen::{Screen, Signals};
 use super::theme::{PLAIN, theme};
-use super::transcript::Entry;
+use super::transcript::TranscriptItem;
 use crate::problem::Problem;
 
 #[cfg_attr(test, derive(Debug, PartialEq))]
@@ -212,7 +212,7 @@ impl<'a> Setup<'a> {
             vec![Para::default(), Para::indented(2, "Welcome to Backstay", theme().accent.bold())];
         if let Some(message) = self.error.clone() {
             paras.push(Para::default());
-            paras.extend(Entry::Error { message, fix: None }.paras(true));
+            paras.extend(TranscriptItem::Error { message, fix: None }.paras(true));
         }
         paras.extend([Para::default(), Para::indented(2, &question, PLAIN)]);
         paras.extend(Para::text(Rich::blank(2), detail, theme().dim));

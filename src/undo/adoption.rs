@@ -6,26 +6,26 @@ use tokio_util::sync::CancellationToken;
 
 use super::LazyPlan;
 use super::entry::Change;
-use super::journal::{Allowance, Page, Remarks};
-use super::recorder::{Recorder, page_name};
+use super::journal::{Allowance, Remarks, RootJournal};
+use super::recorder::{Recorder, journal_name};
 use super::snapshot::compare::Snapshot;
 use super::store::records::{self, Turn};
 use crate::fs::files;
 use crate::problem::Problem;
 use crate::store::bytes;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 impl Recorder {
     /// Gives a notice for each turn that it found changes of.
     pub fn adopt_orphans(
         &mut self,
-        site: &Site,
+        workspace: &Workspace,
         plan: LazyPlan,
         stop: &CancellationToken,
     ) -> Result<Vec<String>, Problem> {
         let mut notices = Vec::new();
-        for turn in self.vault.turns("owner NOT NULL", [bytes(&site.project.path)])? {
-            if !turn.owner.as_ref().is_some_and(|owner| self.vault.is_alive(owner))
+        for turn in self.blobs.turns("owner NOT NULL", [bytes(&workspace.project.path)])? {
+            if !turn.owner.as_ref().is_some_and(|owner| self.blobs.is_alive(owner))
                 && self.adopt(&turn, plan, stop)?
             {
                 notices.push(format!("Backstay was stopped during a call of “{}”; all that has changed since counts as that turn's, so read its diff before you undo it", turn.title));
@@ -42,27 +42,30 @@ impl Recorder {
         plan: LazyPlan,
         stop: &CancellationToken,
     ) -> Result<bool, Problem> {
-        let _using = self.vault.in_use()?;
-        let kept = self.vault.kept_folder(turn.owner.as_deref().unwrap_or_default());
-        let bases = self.vault.exposed_bases(turn.id)?;
+        let _using = self.blobs.in_use()?;
+        let kept = self.blobs.kept_folder(turn.owner.as_deref().unwrap_or_default());
+        let bases = self.blobs.exposed_bases(turn.id)?;
         let began = "SELECT (at + 1) * 1000000000 FROM turns WHERE id = ?";
-        let since = self.vault.query(|db| db.query_row(began, [turn.id], |row| row.get(0)))?;
+        let since = self.blobs.query(|db| db.query_row(began, [turn.id], |row| row.get(0)))?;
         let plan = (!bases.is_empty()).then(plan).transpose()?.map(Arc::new);
         let mut changes: Vec<Change> = Vec::new();
         for ((root, old), plan) in bases.iter().zip(plan.iter().cycle()) {
             let new = self.scan(root, *old, None, false, plan, stop)?;
             let [before, after] =
-                [*old, new].map(|entry| Snapshot { vault: &self.vault, root, entry });
-            let name = page_name(root, *old);
+                [*old, new].map(|entry| Snapshot { blobs: &self.blobs, root, entry });
+            let name = journal_name(root, *old);
             let folders = std::fs::read_dir(&kept).into_iter().flatten().flatten();
             let folders = folders.map(|entry| entry.file_name());
             let newest = folders.filter(|folder| folder.to_string_lossy().starts_with(&name)).max();
-            let mut page =
-                Page::recover(before, plan.clone(), kept.join(newest.unwrap_or(name.into())))?;
+            let mut root_journal = RootJournal::recover(
+                before,
+                plan.clone(),
+                kept.join(newest.unwrap_or(name.into())),
+            )?;
             let (allowance, remarks) = (&mut Allowance::default(), &mut Remarks::default());
-            changes.extend(page.changes(before, after, since, allowance, remarks)?);
+            changes.extend(root_journal.changes(before, after, since, allowance, remarks)?);
         }
-        let is_first = self.vault.commit(true, |db| {
+        let is_first = self.blobs.commit(true, |db| {
             let mut is_open = db.prepare("SELECT 1 FROM turns WHERE id = ? AND owner = ?")?;
             let is_first = is_open.exists((turn.id, &turn.owner))?;
             if is_first {

@@ -10,17 +10,17 @@ use super::git::refs::{REF_MODE, RefStore, Refs};
 use super::git::whole_index;
 use super::restore::merge::MAX_MERGED;
 use super::snapshot::scan::{self, Limits};
-use super::store::{Vault, layout};
+use super::store::{BlobStore, layout};
 use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// A larger file with a credential's name is taken for a mask, unread.
 const MAX_CREDENTIAL: u64 = 16 << 20;
 
 pub struct Disk<'a> {
-    pub vault: &'a Vault,
+    pub blobs: &'a BlobStore,
     pub host: OwnedFd,
     pub project: &'a Path,
     pub refs: Refs,
@@ -28,11 +28,11 @@ pub struct Disk<'a> {
 }
 
 impl<'a> Disk<'a> {
-    pub fn open(vault: &'a Vault, site: &'a Site) -> Result<Self, Problem> {
-        let names = Names::new(&site.settings.sandbox, &site.dirs)
+    pub fn open(blobs: &'a BlobStore, workspace: &'a Workspace) -> Result<Self, Problem> {
+        let names = Names::new(&workspace.settings.sandbox, &workspace.dirs)
             .map_err(|error| Problem::caused("cannot read the masks", &error))?;
         let host = files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?;
-        Ok(Self { vault, host, project: &site.project.path, refs: Refs::default(), names })
+        Ok(Self { blobs, host, project: &workspace.project.path, refs: Refs::default(), names })
     }
 
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {
@@ -53,10 +53,10 @@ impl<'a> Disk<'a> {
         match &change.role {
             Role::Ref(git_dir) => {
                 let value = self.refs.get(git_dir, &change.path, &read)?;
-                value.map(|bytes| self.vault.put_bytes(&bytes, class, REF_MODE)).transpose()
+                value.map(|bytes| self.blobs.put_bytes(&bytes, class, REF_MODE)).transpose()
             }
             Role::Index(git_dir) => {
-                whole_index(self.vault, git_dir, self.observe_file(change, class)?, &read)
+                whole_index(self.blobs, git_dir, self.observe_file(change, class)?, &read)
             }
             _ => self.observe_file(change, class),
         }
@@ -91,7 +91,7 @@ impl<'a> Disk<'a> {
         }
         if handle.metadata.is_dir() {
             let folder = Entry { kind: Kind::Folder, ..found };
-            return scan::with_attributes(self.vault, &handle, folder).map(Some);
+            return scan::with_attributes(self.blobs, &handle, folder).map(Some);
         }
         // A file with a credential's name may hold one by now, unless it is a version that we know.
         let is_masked = known.iter().flatten().any(|known| known.kind == Kind::Masked);
@@ -110,7 +110,7 @@ impl<'a> Disk<'a> {
                 .iter()
                 .flatten()
                 .filter(|known| known.kind == Kind::File)
-                .map(|known| self.vault.read_if_held(known))
+                .map(|known| self.blobs.read_if_held(known))
                 .collect::<Result<Vec<_>, _>>()?;
             if bytes.is_none() || !versions.contains(&bytes) {
                 return Ok(Some(found));
@@ -122,11 +122,11 @@ impl<'a> Disk<'a> {
             .find(|known| known.stamp.of_content() == found.stamp.of_content());
         let stored = match class {
             Class::Git => u64::MAX,
-            _ => self.vault.room_for_undo().min(MAX_MERGED),
+            _ => self.blobs.room_for_undo().min(MAX_MERGED),
         };
-        let limits = Limits { read: layout::megabytes(self.vault.settings.max_mb), stored };
-        let entry = scan::save(self.vault, &handle, class, hint, limits)?;
-        scan::with_attributes(self.vault, &handle, entry).map(Some)
+        let limits = Limits { read: layout::megabytes(self.blobs.settings.max_mb), stored };
+        let entry = scan::save(self.blobs, &handle, class, hint, limits)?;
+        scan::with_attributes(self.blobs, &handle, entry).map(Some)
     }
 
     pub fn ref_store(&self, git_dir: &Path) -> Result<Rc<RefStore>, Problem> {

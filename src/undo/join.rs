@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::entry::{self, Change, Class, Role};
 use super::git::{self, refs};
-use super::store::Vault;
+use super::store::BlobStore;
 use crate::problem::Problem;
 
 #[derive(Default)]
@@ -16,7 +16,7 @@ struct Joined {
 }
 
 /// `changes` are in the order in which they were made.
-pub fn join(vault: &Vault, mut changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
+pub fn join(blobs: &BlobStore, mut changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
     git::choose_view_of_reftables(&mut changes);
     drop_repeated_anchors(&mut changes);
     let mut joined = Joined::default();
@@ -24,7 +24,7 @@ pub fn join(vault: &Vault, mut changes: Vec<Change>) -> Result<Vec<Change>, Prob
     for (at, change) in changes.into_iter().enumerate() {
         let git_dir = breaks.contains(&at).then(|| change.path.clone());
         if change.role == Role::Repository && change.before.is_none() {
-            joined.unpack_deleted_refs(vault, &change.path)?;
+            joined.unpack_deleted_refs(blobs, &change.path)?;
         }
         joined.add(change);
         git_dir.into_iter().for_each(|git_dir| joined.end_at_anchor(&git_dir));
@@ -96,11 +96,11 @@ impl Joined {
     /// For a repository that is made where the turn has deleted one. A deletion lists `packed-refs` as a
     /// file, and all else lists each ref by itself. So the old refs are listed that way too, or undo
     /// would take the new refs out and never put the old ones back.
-    fn unpack_deleted_refs(&mut self, vault: &Vault, git_dir: &Path) -> Result<(), Problem> {
+    fn unpack_deleted_refs(&mut self, blobs: &BlobStore, git_dir: &Path) -> Result<(), Problem> {
         let deleted =
             self.newest(&git_dir.join("packed-refs"), false).filter(|it| it.after.is_none());
         let Some(deleted) = deleted else { return Ok(()) };
-        let Some(packed) = deleted.before.map(|entry| vault.read(&entry)).transpose()?.flatten()
+        let Some(packed) = deleted.before.map(|entry| blobs.read(&entry)).transpose()?.flatten()
         else {
             return Ok(());
         };
@@ -109,7 +109,7 @@ impl Joined {
             let path = git_dir.join(name);
             // A loose ref beats the packed one.
             if self.newest(&path, false).is_none_or(|it| it.after.is_some()) {
-                let before = Some(vault.put_bytes(&value, Class::Git, refs::REF_MODE)?);
+                let before = Some(blobs.put_bytes(&value, Class::Git, refs::REF_MODE)?);
                 self.add(Change { path, before, after: None, role: Role::Ref(git_dir.to_owned()) });
             }
         }

@@ -30,14 +30,14 @@ pub use journal::Journal;
 use recorder::Recorder;
 pub use recording::Recorded;
 pub use store::records::{Operation, Turn};
-use store::{Vault, Waits};
+use store::{BlobStore, Waits};
 pub use store::{content_hash, release_if_full, size_on_disk};
 pub use turn::NewTurn;
 
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sync;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Makes a plan when one is needed, which is seldom and costs a search of the project.
 pub type LazyPlan<'a> = &'a dyn Fn() -> Result<Plan, Problem>;
@@ -65,19 +65,23 @@ impl Undo {
         sync::lock(&self.state)
     }
 
-    fn recorder<'a>(&self, state: &'a mut State, site: &Site) -> Result<&'a mut Recorder, Problem> {
-        crate::secrets::stored::load_once(&site.dirs);
+    fn recorder<'a>(
+        &self,
+        state: &'a mut State,
+        workspace: &Workspace,
+    ) -> Result<&'a mut Recorder, Problem> {
+        crate::secrets::stored::load_once(&workspace.dirs);
         let recorder = match state.recorder.take() {
             Some(recorder) => recorder,
-            None => Recorder::new(self.open_vault(site)?, self.journal.clone()),
+            None => Recorder::new(self.open_blobs(workspace)?, self.journal.clone()),
         };
         let recorder = state.recorder.insert(recorder);
-        recorder.vault.settings = site.settings.undo.clone();
+        recorder.blobs.settings = workspace.settings.undo.clone();
         Ok(recorder)
     }
 
-    fn open_vault(&self, site: &Site) -> Result<Vault, Problem> {
-        Vault::open(&site.dirs.data, site.settings.undo.clone(), self.waits.clone())
+    fn open_blobs(&self, workspace: &Workspace) -> Result<BlobStore, Problem> {
+        BlobStore::open(&workspace.dirs.data, workspace.settings.undo.clone(), self.waits.clone())
     }
 
     pub fn notify(&self, notices: impl IntoIterator<Item = String>) {
@@ -91,7 +95,7 @@ impl Undo {
 
     pub fn collect(&self) {
         if let Some(Err(problem)) =
-            self.state().recorder.as_ref().map(|recorder| store::collect::when_due(&recorder.vault))
+            self.state().recorder.as_ref().map(|recorder| store::collect::when_due(&recorder.blobs))
         {
             self.notify([format!("the undo store could not be trimmed: {problem}")]);
         }
@@ -100,29 +104,29 @@ impl Undo {
     /// Works with the project's past turns, once every call that has ended is recorded.
     pub fn history<T>(
         &self,
-        site: &Site,
+        workspace: &Workspace,
         plan: LazyPlan,
         has_jobs: bool,
         work: impl FnOnce(&History) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        release_if_full(&site.dirs.data);
+        release_if_full(&workspace.dirs.data);
         let mut state = self.state();
-        let recorder = self.recorder(&mut state, site)?;
+        let recorder = self.recorder(&mut state, workspace)?;
         match recorder.lingers && !has_jobs {
             true => recorder.finish(false)?,
             false => recorder.catch_up(true)?,
         }
-        self.notify(recorder.adopt_orphans(site, plan, &CancellationToken::new())?);
-        work(&recorder.history(site))
+        self.notify(recorder.adopt_orphans(workspace, plan, &CancellationToken::new())?);
+        work(&recorder.history(workspace))
     }
 
     /// The same for what was listed before, so it scans nothing.
     pub fn look_up<T>(
         &self,
-        site: &Site,
+        workspace: &Workspace,
         work: impl FnOnce(&History) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
-        work(&self.recorder(&mut self.state(), site)?.history(site))
+        work(&self.recorder(&mut self.state(), workspace)?.history(workspace))
     }
 
     /// The hash and the bytes of a small file, as the running turn last saw it.
@@ -131,32 +135,32 @@ impl Undo {
         let recorder = state.recorder.as_ref()?;
         let file = recorder.entry_at(path).ok()?.filter(|it| it.kind == entry::Kind::File)?;
         let is_small = file.stamp.size <= store::CHUNK as u64;
-        Some((file.hash, is_small.then(|| recorder.vault.find(&file.hash).ok()?)??))
+        Some((file.hash, is_small.then(|| recorder.blobs.find(&file.hash).ok()?)??))
     }
 
     /// The bytes of a small file that a snapshot has held.
     pub fn content(&self, hash: &Hash) -> Option<Vec<u8>> {
-        self.state().recorder.as_ref()?.vault.find(hash).ok()?
+        self.state().recorder.as_ref()?.blobs.find(hash).ok()?
     }
 
     /// The undos and redos after `seen` that a conversation should hear of. It waits for no scan.
     pub fn operations_for(
         &self,
-        site: &Site,
+        workspace: &Workspace,
         conversation: &str,
         seen: i64,
     ) -> Result<Vec<Operation>, Problem> {
-        if !store::layout::folder(&site.dirs.data).exists() {
+        if !store::layout::folder(&workspace.dirs.data).exists() {
             return Ok(Vec::new());
         }
         let condition = "o.id > ?2 AND finished AND ?1 IN (conversation, asked_in)";
-        self.open_vault(site)?.operations(condition, (conversation, seen))
+        self.open_blobs(workspace)?.operations(condition, (conversation, seen))
     }
 }
 
 impl Recorder {
-    fn history<'a>(&'a self, site: &'a Site) -> History<'a> {
-        History { vault: &self.vault, site, owner: self.owner() }
+    fn history<'a>(&'a self, workspace: &'a Workspace) -> History<'a> {
+        History { blobs: &self.blobs, workspace, owner: self.owner() }
     }
 }
 

@@ -11,14 +11,14 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 use super::entry::{Entry, Kind};
 use super::renames::FileChange;
 use super::restore::merge::lines;
-use super::store::{Vault, damaged};
+use super::store::{BlobStore, damaged};
 use crate::problem::Problem;
 
 const BASE85: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 
 /// One file's part of the patch; `None` if it lies outside `top`, or its content is not held.
-pub fn of(vault: &Vault, top: &Path, file: &FileChange) -> Result<Option<Vec<u8>>, Problem> {
+pub fn of(blobs: &BlobStore, top: &Path, file: &FileChange) -> Result<Option<Vec<u8>>, Problem> {
     let old_path = file.renamed_from.as_ref().unwrap_or(&file.path);
     let Some((old_name, new_name)) =
         old_path.strip_prefix(top).ok().zip(file.path.strip_prefix(top).ok())
@@ -26,7 +26,7 @@ pub fn of(vault: &Vault, top: &Path, file: &FileChange) -> Result<Option<Vec<u8>
         return Ok(None);
     };
     for entry in [file.before, file.after].iter().flatten() {
-        if !entry.is_held() || !vault.holds(entry)? {
+        if !entry.is_held() || !blobs.holds(entry)? {
             return Ok(None);
         }
     }
@@ -34,17 +34,17 @@ pub fn of(vault: &Vault, top: &Path, file: &FileChange) -> Result<Option<Vec<u8>
     match file.before.zip(file.after) {
         // Git writes a change of type as a removal and a new file.
         Some((old, new)) if old.kind != new.kind => {
-            part(&mut out, vault, (old_name, old_name), Some(old), None)?;
-            part(&mut out, vault, (new_name, new_name), None, Some(new))?;
+            part(&mut out, blobs, (old_name, old_name), Some(old), None)?;
+            part(&mut out, blobs, (new_name, new_name), None, Some(new))?;
         }
-        _ => part(&mut out, vault, (old_name, new_name), file.before, file.after)?,
+        _ => part(&mut out, blobs, (old_name, new_name), file.before, file.after)?,
     }
     Ok(Some(out))
 }
 
 fn part(
     out: &mut Vec<u8>,
-    vault: &Vault,
+    blobs: &BlobStore,
     names: (&Path, &Path),
     before: Option<Entry>,
     after: Option<Entry>,
@@ -55,7 +55,7 @@ fn part(
         _ => "100644",
     };
     let read = |entry: Option<Entry>| {
-        entry.map_or(Ok(Vec::new()), |entry| vault.read(&entry)?.ok_or_else(damaged))
+        entry.map_or(Ok(Vec::new()), |entry| blobs.read(&entry)?.ok_or_else(damaged))
     };
     let (old, new) = (read(before)?, read(after)?);
     let mut head = match (before.map(mode), after.map(mode)) {

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::entry::{Change, Entry, Kind, Role, Stamp};
-use super::journal::{Book, Journal, Page, Remarks};
+use super::journal::{Journal, JournalState, Remarks, RootJournal};
 use super::snapshot::compare::{Gap, Snapshot};
 use super::snapshot::scan::{self, Scan};
-use super::snapshot::watch::Watcher;
+use super::snapshot::watch::ChangedFolders;
 use super::store::encoding::Stored;
-use super::store::{Vault, records};
+use super::store::{BlobStore, records};
 use super::turn::NewTurn;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
@@ -23,8 +23,8 @@ use crate::problem::Problem;
 use crate::store::bytes;
 
 pub struct Recorder {
-    pub vault: Vault,
-    watcher: Option<Watcher>,
+    pub blobs: BlobStore,
+    watcher: Option<ChangedFolders>,
     /// A locked file, by which others can tell that this process lives.
     owner: Option<(String, File)>,
     pub turn: Option<i64>,
@@ -61,14 +61,14 @@ pub fn roots(plan: &Plan) -> Vec<PathBuf> {
 }
 
 /// By this, the files that a killed process had kept are matched with its last snapshot.
-pub fn page_name(root: &Path, base: Option<Entry>) -> String {
+pub fn journal_name(root: &Path, base: Option<Entry>) -> String {
     format!("{}-", &blake3::hash(&[bytes(root), &base.encode()].concat()).to_hex()[..16])
 }
 
 impl Recorder {
-    pub fn new(vault: Vault, journal: Arc<Journal>) -> Self {
+    pub fn new(blobs: BlobStore, journal: Arc<Journal>) -> Self {
         Self {
-            vault,
+            blobs,
             watcher: None,
             owner: None,
             turn: None,
@@ -87,19 +87,19 @@ impl Recorder {
     }
 
     pub fn begin(&mut self, turn: &NewTurn) -> Result<(), Problem> {
-        let _using = self.vault.in_use()?;
+        let _using = self.blobs.in_use()?;
         if self.owner.is_none() {
             let name = format!("owner-{:016x}", fastrand::u64(..));
-            let lock = self.vault.lock_file(&name)?;
+            let lock = self.blobs.lock_file(&name)?;
             lock.lock().map_err(|error| Problem::caused("cannot lock the undo store", &error))?;
             self.owner = Some((name, lock));
         }
-        self.turn = Some(self.vault.commit(false, |db| records::add_turn(db, turn, self.owner()))?);
+        self.turn = Some(self.blobs.commit(false, |db| records::add_turn(db, turn, self.owner()))?);
         self.bases.clear();
         self.lacks_room = false;
-        let mut book = self.journal.book();
-        book.allowance = book.allowance.for_next_turn();
-        book.remarks = Remarks { was_blind: book.is_blind, ..Remarks::default() };
+        let mut journal_state = self.journal.state();
+        journal_state.allowance = journal_state.allowance.for_next_turn();
+        journal_state.remarks = Remarks { was_blind: journal_state.is_blind, ..Remarks::default() };
         Ok(())
     }
 
@@ -110,13 +110,13 @@ impl Recorder {
         plan: &Plan,
         stop: &CancellationToken,
     ) -> Result<(), Problem> {
-        let _using = self.vault.in_use()?;
+        let _using = self.blobs.in_use()?;
         self.listen();
         for root in roots {
             if self.bases.contains_key(root) {
                 continue;
             }
-            let (head, taken_at) = (self.vault.head(root)?, coarse_now());
+            let (head, taken_at) = (self.blobs.head(root)?, coarse_now());
             // The last snapshot only saves work, so a damaged one costs a slower scan.
             let entry = self.scan(root, head, None, true, plan, stop).or_else(|problem| {
                 if head.is_some() {
@@ -125,7 +125,7 @@ impl Recorder {
                     Err(problem)
                 }
             })?;
-            self.vault.commit(false, |db| match self.turn {
+            self.blobs.commit(false, |db| match self.turn {
                 Some(turn) => records::set_base(db, turn, root, entry, false),
                 None => records::set_head(db, root, entry),
             })?;
@@ -141,7 +141,7 @@ impl Recorder {
 
     /// Hands what inotify has seen to the roots that it concerns.
     fn listen(&mut self) {
-        let touched = self.watcher.get_or_insert_with(Watcher::new).drain();
+        let touched = self.watcher.get_or_insert_with(ChangedFolders::new).drain();
         for (root, base) in &mut self.bases {
             match (&mut base.touched, &touched) {
                 (Some(known), Some(touched)) => {
@@ -161,10 +161,10 @@ impl Recorder {
         plan: &Plan,
         stop: &CancellationToken,
     ) -> Result<Option<Entry>, Problem> {
-        let (vault, watcher) = (&self.vault, self.watcher.get_or_insert_with(Watcher::new));
+        let (blobs, watcher) = (&self.blobs, self.watcher.get_or_insert_with(ChangedFolders::new));
         let by_events = touched.is_some();
-        let stale = touched.map_or_else(|| watcher.stale(vault, root, old.as_ref()), Ok)?;
-        let scan = Scan { vault, plan, watcher, root, stale: &stale, reconsiders, stop };
+        let stale = touched.map_or_else(|| watcher.stale(blobs, root, old.as_ref()), Ok)?;
+        let scan = Scan { blobs, plan, watcher, root, stale: &stale, reconsiders, stop };
         let taken = scan::take(scan, old.as_ref())?;
         self.lacks_room |= taken.lacked_room;
         match taken.met_hard_link && by_events {
@@ -202,13 +202,15 @@ impl Recorder {
         has_jobs: bool,
         stop: &CancellationToken,
     ) -> Result<Vec<Change>, Problem> {
-        let _using = self.vault.in_use()?;
+        let _using = self.blobs.in_use()?;
         let Some(turn) = self.turn else { return Ok(Vec::new()) };
         let journal = self.journal.clone();
-        let book = &mut *journal.book();
+        let journal_state = &mut *journal.state();
         for root in roots.iter().filter(|root| has_jobs || self.running.contains(root)) {
-            if let (Some(page), Some(base)) = (book.pages.get_mut(root), self.bases.get_mut(root)) {
-                let folders = page.note_unfinished();
+            if let (Some(root_journal), Some(base)) =
+                (journal_state.roots.get_mut(root), self.bases.get_mut(root))
+            {
+                let folders = root_journal.note_unfinished();
                 base.touched.iter_mut().for_each(|touched| touched.extend(folders.clone()));
             }
         }
@@ -217,8 +219,10 @@ impl Recorder {
         let mut updates = Vec::new();
         for root in roots {
             let is_written = has_jobs || self.running.contains(root);
-            if let Some(base) = self.rescan(root, plan, is_written, book, &mut changes, stop)? {
-                // A granted folder that holds the project is no job's, and its page would take the project's touches.
+            if let Some(base) =
+                self.rescan(root, plan, is_written, journal_state, &mut changes, stop)?
+            {
+                // A granted folder that holds the project is no job's, and its journal would take the project's touches.
                 let holds_another = self.bases.keys().any(|it| it != root && it.starts_with(root));
                 updates.push((
                     root,
@@ -228,31 +232,39 @@ impl Recorder {
             }
         }
         // What the journal kept is about to go, so it must be on disk in the store.
-        let durable = (self.has_writers() && self.vault.needs_sync())
-            || book.pages.values().any(Page::has_kept);
-        self.vault.commit(durable, |db| {
+        let durable = (self.has_writers() && self.blobs.needs_sync())
+            || journal_state.roots.values().any(RootJournal::has_kept);
+        self.blobs.commit(durable, |db| {
             // After a kill between turns, the hours since would count as the last turn's.
             updates.iter().try_for_each(|(root, is_exposed, base)| {
                 records::set_base(db, turn, root, base.entry, *is_exposed && !self.lingers)
             })?;
             records::add_changes(db, turn, &changes)
         })?;
-        book.allowance.note_changes(&changes);
-        book.is_blind &= has_jobs || self.has_writers();
+        journal_state.allowance.note_changes(&changes);
+        journal_state.is_blind &= has_jobs || self.has_writers();
         let plan = self.last_plan.insert(Arc::new(plan.clone())).clone();
         for (root, is_exposed, base) in updates {
-            let old = book.pages.remove(root);
-            old.iter().for_each(|old| old.close(&mut book.allowance));
+            let old = journal_state.roots.remove(root);
+            old.iter().for_each(|old| old.close(&mut journal_state.allowance));
             let (entry, taken_at) = (base.entry, base.taken_at);
             self.bases.insert(root.clone(), base);
             if is_exposed {
                 self.pages_opened += 1;
-                let name = format!("{}{:08}", page_name(root, entry), self.pages_opened);
+                let name = format!("{}{:08}", journal_name(root, entry), self.pages_opened);
                 let folder = self.kept_folder().join(name);
-                let snapshot = Snapshot { vault: &self.vault, root, entry };
-                let mut page = Page::open(snapshot, plan.clone(), folder, taken_at, book.is_blind)?;
-                old.into_iter().for_each(|mut old| old.hand_on(&mut page, &mut book.allowance));
-                book.pages.insert(root.clone(), page);
+                let snapshot = Snapshot { blobs: &self.blobs, root, entry };
+                let mut root_journal = RootJournal::open(
+                    snapshot,
+                    plan.clone(),
+                    folder,
+                    taken_at,
+                    journal_state.is_blind,
+                )?;
+                old.into_iter().for_each(|mut old| {
+                    old.hand_on(&mut root_journal, &mut journal_state.allowance)
+                });
+                journal_state.roots.insert(root.clone(), root_journal);
             }
         }
         Ok(changes)
@@ -264,34 +276,39 @@ impl Recorder {
         root: &Path,
         plan: &Plan,
         is_written: bool,
-        book: &mut Book,
+        journal_state: &mut JournalState,
         changes: &mut Vec<Change>,
         stop: &CancellationToken,
     ) -> Result<Option<Base>, Problem> {
         let Some(base) = self.bases.get_mut(root) else { return Ok(None) };
-        let page = book.pages.get_mut(root);
+        let root_journal = journal_state.roots.get_mut(root);
         let (old, since) = (base.entry, base.taken_at);
-        let is_silent = page.as_ref().is_some_and(|page| page.may_have_silent_changes());
+        let is_silent = root_journal
+            .as_ref()
+            .is_some_and(|root_journal| root_journal.may_have_silent_changes());
         // Where inotify cannot tell, the journal can. The user's own edits then wait for the next call.
         let can_ask_journal = base.touched.is_none() && !is_written && !is_silent;
-        let by_journal = page.as_ref().filter(|_| can_ask_journal).and_then(|page| page.folders());
+        let by_journal = root_journal
+            .as_ref()
+            .filter(|_| can_ask_journal)
+            .and_then(|root_journal| root_journal.folders());
         let next_touched = by_journal.is_none().then(BTreeSet::new);
         let touched = base.touched.take().or(by_journal).filter(|_| !is_silent);
         // A folder that was only looked at, for a call that was then refused, was never open.
         let was_exposed = base.was_exposed || is_written;
         let taken_at = coarse_now();
         let entry = self.scan(root, old, touched, false, plan, stop)?;
-        if let Some(page) = page {
+        if let Some(root_journal) = root_journal {
             let [before, after] =
-                [old, entry].map(|entry| Snapshot { vault: &self.vault, root, entry });
-            changes.extend(page.changes(
+                [old, entry].map(|entry| Snapshot { blobs: &self.blobs, root, entry });
+            changes.extend(root_journal.changes(
                 before,
                 after,
                 since,
-                &mut book.allowance,
-                &mut book.remarks,
+                &mut journal_state.allowance,
+                &mut journal_state.remarks,
             )?);
-            page.note_users_files(&book.remarks, &mut book.users_files);
+            root_journal.note_users_files(&journal_state.remarks, &mut journal_state.users_files);
         }
         Ok(Some(Base { entry, touched: next_touched, was_exposed, taken_at }))
     }
@@ -300,18 +317,18 @@ impl Recorder {
     pub fn entry_at(&self, path: &Path) -> Result<Option<Entry>, Problem> {
         let base = self.bases.iter().find(|(root, _)| path.starts_with(root));
         base.map_or(Ok(None), |(root, base)| {
-            Snapshot { vault: &self.vault, root, entry: base.entry }.get(path)
+            Snapshot { blobs: &self.blobs, root, entry: base.entry }.get(path)
         })
     }
 
     fn kept_folder(&self) -> PathBuf {
-        self.vault.kept_folder(self.owner().unwrap_or_default())
+        self.blobs.kept_folder(self.owner().unwrap_or_default())
     }
 
     /// Takes in what jobs have changed since the last call.
     pub fn catch_up(&mut self, has_jobs: bool) -> Result<(), Problem> {
         let Some(plan) = self.last_plan.clone() else { return Ok(()) };
-        let roots: Vec<PathBuf> = self.journal.book().pages.keys().cloned().collect();
+        let roots: Vec<PathBuf> = self.journal.state().roots.keys().cloned().collect();
         if roots.is_empty() {
             return Ok(());
         }
@@ -325,7 +342,7 @@ impl Recorder {
             .iter()
             .filter(|(root, base)| roots.map_or(base.was_exposed, |roots| roots.contains(root)));
         let gaps = bases
-            .map(|(root, base)| Snapshot { vault: &self.vault, root, entry: base.entry }.gaps());
+            .map(|(root, base)| Snapshot { blobs: &self.blobs, root, entry: base.entry }.gaps());
         Ok(gaps.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
@@ -333,8 +350,8 @@ impl Recorder {
     pub fn finish(&mut self, has_jobs: bool) -> Result<(), Problem> {
         let Some(turn) = self.turn else { return Ok(()) };
         let is_watched = {
-            let book = self.journal.book();
-            !book.is_blind && !book.pages.is_empty()
+            let journal_state = self.journal.state();
+            !journal_state.is_blind && !journal_state.roots.is_empty()
         };
         if has_jobs && is_watched && !self.lingers {
             self.lingers = true;
@@ -344,12 +361,12 @@ impl Recorder {
             self.catch_up(has_jobs)?;
         }
         let hashed = self.hash_large_files()?;
-        self.vault.commit(false, |db| {
+        self.blobs.commit(false, |db| {
             records::add_changes(db, turn, &hashed)?;
             records::close_turn(db, turn, self.owner().filter(|_| has_jobs))
         })?;
         if !has_jobs {
-            self.drop_pages();
+            self.drop_journals();
         }
         self.bases.clear();
         (self.turn, self.lingers) = (None, false);
@@ -360,12 +377,12 @@ impl Recorder {
     /// file once an undo of a later turn has written it anew.
     fn hash_large_files(&self) -> Result<Vec<Change>, Problem> {
         let mut hashed = Vec::new();
-        for (path, left) in self.journal.book().allowance.last_left.values() {
+        for (path, left) in self.journal.state().allowance.last_left.values() {
             let file = files::open_root().and_then(|host| Handle::open(host, path));
             let is_as_left =
                 |it: &Handle| left.kind == Kind::TooLarge && Stamp::of(&it.metadata) == left.stamp;
             if let Some(file) = file.ok().filter(is_as_left).and_then(|file| file.reader().ok())
-                && let Some(content) = self.vault.fingerprint(file, left.stamp.size)?
+                && let Some(content) = self.blobs.fingerprint(file, left.stamp.size)?
             {
                 let (before, after) = (Some(*left), Some(left.holding(content)));
                 hashed.push(Change { path: path.clone(), before, after, role: Role::Plain });
@@ -375,10 +392,10 @@ impl Recorder {
     }
 
     /// Commands go on without a journal until the next snapshot.
-    pub fn drop_pages(&self) {
-        let mut book = self.journal.book();
-        book.pages.clear();
-        book.allowance.spares.clear();
+    pub fn drop_journals(&self) {
+        let mut journal_state = self.journal.state();
+        journal_state.roots.clear();
+        journal_state.allowance.spares.clear();
         files::remove_tree(&self.kept_folder());
     }
 }
@@ -386,8 +403,8 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         if let Some(name) = self.owner() {
-            let _ = std::fs::remove_dir(self.vault.kept_folder(name));
-            let _ = std::fs::remove_file(self.vault.folder.join(name));
+            let _ = std::fs::remove_dir(self.blobs.kept_folder(name));
+            let _ = std::fs::remove_file(self.blobs.folder.join(name));
         }
     }
 }

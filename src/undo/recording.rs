@@ -21,7 +21,7 @@ use crate::planner::View;
 use crate::policy::deletes::Unsaved;
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Tally};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// A call's block shows no more files than this.
 const MAX_CALL_DIFFS: usize = 20;
@@ -73,38 +73,38 @@ impl Undo {
     fn record<T>(
         &self,
         state: &mut State,
-        site: &Site,
+        workspace: &Workspace,
         plan: LazyPlan,
         stop: &CancellationToken,
         step: impl Fn(&mut Recorder) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
         let announced = state.announced.clone();
         let mut attempt = || {
-            let recorder = self.recorder(state, site)?;
+            let recorder = self.recorder(state, workspace)?;
             if let Some(turn) =
                 announced.as_ref().filter(|_| recorder.turn.is_none() || recorder.lingers)
             {
                 recorder.finish(true)?;
-                self.recover(recorder, site, plan, stop)?;
+                self.recover(recorder, workspace, plan, stop)?;
                 recorder.begin(turn)?;
             }
             step(recorder)
         };
-        attempt().or_else(
-            |problem| if release_if_full(&site.dirs.data) { attempt() } else { Err(problem) },
-        )
+        attempt().or_else(|problem| {
+            if release_if_full(&workspace.dirs.data) { attempt() } else { Err(problem) }
+        })
     }
 
     /// Finishes what killed processes have left open in this project.
     fn recover(
         &self,
         recorder: &mut Recorder,
-        site: &Site,
+        workspace: &Workspace,
         plan: LazyPlan,
         stop: &CancellationToken,
     ) -> Result<(), Problem> {
-        self.notify(recorder.adopt_orphans(site, plan, stop)?);
-        self.notify(recorder.history(site).finish_killed()?);
+        self.notify(recorder.adopt_orphans(workspace, plan, stop)?);
+        self.notify(recorder.history(workspace).finish_killed()?);
         Ok(())
     }
 
@@ -120,14 +120,14 @@ impl Undo {
     pub fn prepare(&self, view: &View, stop: &CancellationToken) -> Result<(), Problem> {
         let Some(mut state) = self.lock(stop) else { return Ok(()) };
         let plan = || Ok(view.plan.clone());
-        self.record(&mut state, &view.site, &plan, stop, |recorder| {
+        self.record(&mut state, &view.workspace, &plan, stop, |recorder| {
             if recorder.turn.is_none() {
-                self.recover(recorder, &view.site, &plan, stop)?;
+                self.recover(recorder, &view.workspace, &plan, stop)?;
             }
             let roots = recorder::roots(&view.plan);
             recorder.cover(&roots, &view.plan, stop)?;
             // The pages of running jobs must start from the new snapshots.
-            if !self.journal.book().pages.is_empty() && !recorder.has_writers() {
+            if !self.journal.state().roots.is_empty() && !recorder.has_writers() {
                 recorder.advance(&roots, &view.plan, true, stop)?;
             }
             Ok(())
@@ -143,7 +143,7 @@ impl Undo {
     ) -> Option<Vec<Unsaved>> {
         let (mut state, roots) = (self.lock(stop)?, recorder::roots(&view.plan));
         let gaps =
-            self.record(&mut state, &view.site, &|| Ok(view.plan.clone()), stop, |recorder| {
+            self.record(&mut state, &view.workspace, &|| Ok(view.plan.clone()), stop, |recorder| {
                 recorder.cover(&roots, &view.plan, stop)?;
                 recorder.advance(&roots, &view.plan, has_jobs, stop)?;
                 recorder.gaps(Some(&roots))
@@ -162,7 +162,7 @@ impl Undo {
 
     fn tell_of_snapshot(&self, state: &mut State, failure: Option<Problem>) {
         let short = state.recorder.as_ref().filter(|recorder| recorder.lacks_room);
-        match (failure, short.map(|recorder| recorder.vault.shortage())) {
+        match (failure, short.map(|recorder| recorder.blobs.shortage())) {
             (Some(failure), _) => self.tell(state, Trouble::NoSnapshot, failure),
             (None, Some(shortage)) => self.tell(state, Trouble::NoRoom, shortage),
             (None, None) => {}
@@ -170,11 +170,11 @@ impl Undo {
     }
 
     /// Before Backstay itself writes to a path, as a part of the turn.
-    pub fn announce(&self, path: &Path, site: &Site) -> Result<(), Problem> {
+    pub fn announce(&self, path: &Path, workspace: &Workspace) -> Result<(), Problem> {
         self.journal.announce(path).map_err(|loss| {
             Problem::failed(format!(
                 "not done: undo cannot keep {}: {}",
-                site.show(path),
+                workspace.show(path),
                 loss.why.text()
             ))
             .fix("change it by a command that can write its folder, which asks first")
@@ -183,13 +183,13 @@ impl Undo {
 
     /// Whether the disk is so full that the journal can keep nothing either.
     pub fn is_out_of_room(&self) -> bool {
-        self.state().recorder.as_ref().is_some_and(|recorder| recorder.vault.room() == 0)
+        self.state().recorder.as_ref().is_some_and(|recorder| recorder.blobs.room() == 0)
     }
 
     /// Why the running call could change something that has no way back, if nothing held it.
     pub fn shortfall(&self) -> Option<LossCause> {
         let lacks_room = self.state().recorder.as_ref().is_some_and(|it| it.lacks_room);
-        let lacks_snapshot = !self.journal.book().unsaved_roots.is_empty();
+        let lacks_snapshot = !self.journal.state().unsaved_roots.is_empty();
         lacks_snapshot
             .then_some(LossCause::NoSnapshot)
             .or(lacks_room.then_some(LossCause::DiskFull))
@@ -204,8 +204,8 @@ impl Undo {
     ) -> Option<Ticket> {
         let (mut state, roots) = (self.lock(stop)?, recorder::roots(&view.plan));
         let saved =
-            self.record(&mut state, &view.site, &|| Ok(view.plan.clone()), stop, |recorder| {
-                recorder.vault.reserve()?;
+            self.record(&mut state, &view.workspace, &|| Ok(view.plan.clone()), stop, |recorder| {
+                recorder.blobs.reserve()?;
                 recorder.cover(&roots, &view.plan, stop)?;
                 recorder.note_call(&roots);
                 recorder
@@ -219,12 +219,13 @@ impl Undo {
             recorder.note_call(&roots);
         }
         let unsaved: Vec<PathBuf> = {
-            let book = &mut *self.journal.book();
-            book.unsaved_roots.retain(|root| !book.pages.contains_key(root));
-            let unsaved =
-                roots.iter().filter(|root| saved.is_err() && !book.pages.contains_key(*root));
+            let journal_state = &mut *self.journal.state();
+            journal_state.unsaved_roots.retain(|root| !journal_state.roots.contains_key(root));
+            let unsaved = roots
+                .iter()
+                .filter(|root| saved.is_err() && !journal_state.roots.contains_key(*root));
             let unsaved: Vec<PathBuf> = unsaved.cloned().collect();
-            book.unsaved_roots.extend(unsaved.clone());
+            journal_state.unsaved_roots.extend(unsaved.clone());
             unsaved
         };
         state.ran_unrecorded |= !unsaved.is_empty();
@@ -235,14 +236,14 @@ impl Undo {
     /// `view` is one made after the call, and so knows the masks that it made.
     pub fn after_call(&self, Ticket(roots): Ticket, view: &View, has_jobs: bool) -> Recorded {
         let was_saved = {
-            let mut book = self.journal.book();
-            book.may_go_unsaved = false;
-            book.unsaved_roots.retain(|_| has_jobs);
-            let was_saved = roots.iter().any(|root| book.pages.contains_key(root));
-            book.is_blind &= was_saved || has_jobs;
+            let mut journal_state = self.journal.state();
+            journal_state.may_go_unsaved = false;
+            journal_state.unsaved_roots.retain(|_| has_jobs);
+            let was_saved = roots.iter().any(|root| journal_state.roots.contains_key(root));
+            journal_state.is_blind &= was_saved || has_jobs;
             was_saved
         };
-        if self.is_adrift(&view.site) {
+        if self.is_adrift(&view.workspace) {
             return Recorded::default();
         }
         let (mut state, never) = (self.state(), CancellationToken::new());
@@ -250,42 +251,49 @@ impl Undo {
         if !was_saved {
             return Recorded::default();
         }
-        let recorded =
-            self.record(&mut state, &view.site, &|| Ok(view.plan.clone()), &never, |recorder| {
+        let recorded = self.record(
+            &mut state,
+            &view.workspace,
+            &|| Ok(view.plan.clone()),
+            &never,
+            |recorder| {
                 let changes = recorder.advance(&roots, &view.plan, has_jobs, &never)?;
-                let files = show::own_files(&recorder.vault, &changes)?;
-                let diffs = show::diffs(&recorder.vault, &view.site, &files, MAX_CALL_DIFFS)?;
+                let files = show::own_files(&recorder.blobs, &changes)?;
+                let diffs = show::diffs(&recorder.blobs, &view.workspace, &files, MAX_CALL_DIFFS)?;
                 Ok(Recorded {
                     diffs,
                     rewritten: changes.into_iter().filter_map(rewritten).collect(),
                 })
-            });
+            },
+        );
         recorded
             .map_err(|cause| self.tell(&mut state, Trouble::Unrecorded, cause))
             .unwrap_or_default()
     }
 
     /// A contained command cannot have taken the project away, so a scan must not take its files for deleted.
-    fn is_adrift(&self, site: &Site) -> bool {
-        site.capabilities.confines && !site.project.path.is_dir() && !self.journal.book().is_blind
+    fn is_adrift(&self, workspace: &Workspace) -> bool {
+        workspace.capabilities.confines
+            && !workspace.project.path.is_dir()
+            && !self.journal.state().is_blind
     }
 
     /// The turn's changed paths and its tally. With jobs running, `with_jobs` is a fresh view.
     pub fn finish_turn(
         &self,
-        site: &Site,
+        workspace: &Workspace,
         plan: LazyPlan,
         with_jobs: Option<&View>,
     ) -> (Vec<PathBuf>, Tally) {
         let (mut state, never) = (self.state(), CancellationToken::new());
-        if self.is_adrift(site) && state.recorder.take_if(|it| it.has_writers()).is_some() {
+        if self.is_adrift(workspace) && state.recorder.take_if(|it| it.has_writers()).is_some() {
             // The turn stays open, as after a kill, with what the journal kept for it.
-            self.journal.book().pages.clear();
+            self.journal.state().roots.clear();
             state.announced = None;
             self.notify(["the project moved during a call; put it back to undo this turn".into()]);
             return Default::default();
         }
-        let finished = self.record(&mut state, site, plan, &never, |recorder| {
+        let finished = self.record(&mut state, workspace, plan, &never, |recorder| {
             match with_jobs {
                 Some(view) => drop(recorder.advance(
                     &recorder::roots(&view.plan),
@@ -296,11 +304,11 @@ impl Undo {
                 None => recorder.catch_up(false)?,
             }
             let changes =
-                recorder.turn.map(|turn| recorder.vault.recorded_changes(turn)).transpose()?;
-            let changes = super::join::join(&recorder.vault, changes.unwrap_or_default())?;
-            let remarks = std::mem::take(&mut self.journal.book().remarks);
+                recorder.turn.map(|turn| recorder.blobs.recorded_changes(turn)).transpose()?;
+            let changes = super::join::join(&recorder.blobs, changes.unwrap_or_default())?;
+            let remarks = std::mem::take(&mut self.journal.state().remarks);
             let gaps = if remarks.was_blind { recorder.gaps(None)? } else { Vec::new() };
-            let tally = tally::tally(&recorder.vault, site, &changes, &gaps, &remarks)?;
+            let tally = tally::tally(&recorder.blobs, workspace, &changes, &gaps, &remarks)?;
             recorder.finish(with_jobs.is_some()).map(|()| tally)
         });
         state.announced = None;
@@ -327,11 +335,11 @@ impl Undo {
         if let Some(Err(problem)) = recorder.lingers.then(|| recorder.finish(false)) {
             return self.tell(&mut state, Trouble::Unrecorded, problem);
         } else if recorder.turn.is_none() {
-            recorder.drop_pages();
+            recorder.drop_journals();
         }
         let release = "UPDATE turns SET owner = NULL WHERE owner = ? AND id IS NOT ?";
         let _ = recorder
-            .vault
+            .blobs
             .commit(false, |db| db.execute(release, (recorder.owner(), recorder.turn)));
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::entry::{Change, Entry, Kind};
 use super::restore::merge::lines;
-use super::store::{CHUNK, Vault};
+use super::store::{BlobStore, CHUNK};
 use crate::problem::Problem;
 
 /// With more removed or new files than this, each is listed by itself.
@@ -26,7 +26,7 @@ pub fn by_stamp(changes: &[Change]) -> Vec<[PathBuf; 2]> {
 }
 
 /// Makes one change of a removed file and a new one, if they share more than half of their lines.
-pub fn pair_edited(vault: &Vault, files: &mut Vec<FileChange>) -> Result<(), Problem> {
+pub fn pair_edited(blobs: &BlobStore, files: &mut Vec<FileChange>) -> Result<(), Problem> {
     let one_sided = |side: fn(&FileChange) -> (Option<Entry>, Option<Entry>)| -> Vec<_> {
         let sides = files.iter().map(side).enumerate();
         sides
@@ -40,11 +40,11 @@ pub fn pair_edited(vault: &Vault, files: &mut Vec<FileChange>) -> Result<(), Pro
     }
     let mut sources = HashMap::new();
     for (at, entry) in removed {
-        sources.insert(at, lines_of(vault, &entry)?);
+        sources.insert(at, lines_of(blobs, &entry)?);
     }
     let mut paired = HashSet::new();
     for (at, entry) in new {
-        let own = lines_of(vault, &entry)?;
+        let own = lines_of(blobs, &entry)?;
         let likeness = sources.iter().map(|(source, old)| {
             (100 * own.intersection(old).count() / own.len().max(old.len()).max(1), *source)
         });
@@ -60,8 +60,8 @@ pub fn pair_edited(vault: &Vault, files: &mut Vec<FileChange>) -> Result<(), Pro
 }
 
 /// The hashes of its lines. A large or binary file has none.
-fn lines_of(vault: &Vault, entry: &Entry) -> Result<Lines, Problem> {
-    let bytes = vault.read_file(Some(*entry), CHUNK as u64)?;
+fn lines_of(blobs: &BlobStore, entry: &Entry) -> Result<Lines, Problem> {
+    let bytes = blobs.read_file(Some(*entry), CHUNK as u64)?;
     let text = bytes.filter(|bytes| !bytes.contains(&0)).unwrap_or_default();
     let filled = lines(&text).into_iter().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     Ok(filled.map(blake3::hash).collect())

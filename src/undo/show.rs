@@ -8,11 +8,11 @@ use super::entry::{self, Change, Class, Entry, Kind, Role};
 use super::git::refs::name_at;
 use super::renames::{self, FileChange};
 use super::restore::merge;
-use super::store::Vault;
+use super::store::BlobStore;
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Span};
 use crate::text::{counted, listed};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// A larger file is named, and not compared.
 const MAX_COMPARED: u64 = 8 << 20;
@@ -68,13 +68,13 @@ pub fn files(changes: &[Change]) -> Vec<FileChange> {
 
 /// As `files`, but a diff leaves out what somebody else changed between two of these changes. Each
 /// file's `before` is then its last version with these changes taken back.
-pub fn own_files(vault: &Vault, changes: &[Change]) -> Result<Vec<FileChange>, Problem> {
+pub fn own_files(blobs: &BlobStore, changes: &[Change]) -> Result<Vec<FileChange>, Problem> {
     let mut by_path: HashMap<&Path, Vec<&Change>> = HashMap::new();
     for change in changes.iter().filter(|change| change.role == Role::Plain) {
         by_path.entry(&change.path).or_default().push(change);
     }
     let text = |entry: Option<Entry>| {
-        let bytes = vault.read_file(entry, MAX_COMPARED)?;
+        let bytes = blobs.read_file(entry, MAX_COMPARED)?;
         Ok::<_, Problem>(bytes.filter(|bytes| !bytes.contains(&0)))
     };
     let mut files = files(changes);
@@ -89,17 +89,17 @@ pub fn own_files(vault: &Vault, changes: &[Change]) -> Result<Vec<FileChange>, P
             before = merged.filter(|merged| merged.overruled.is_none()).map(|merged| merged.bytes);
         }
         let stored =
-            before.map(|bytes| vault.put_file(&bytes[..], u64::MAX)).transpose()?.flatten();
+            before.map(|bytes| blobs.put_file(&bytes[..], u64::MAX)).transpose()?.flatten();
         if let (Some(first), Some(content)) = (file.before, stored) {
             file.before = Some(first.holding(content));
         }
     }
-    renames::pair_edited(vault, &mut files)?;
+    renames::pair_edited(blobs, &mut files)?;
     Ok(files)
 }
 
 /// For each repository with changed refs or a changed index: which, such as `.git: main, the index`.
-pub fn repositories(site: &Site, changes: &[Change]) -> Vec<String> {
+pub fn repositories(workspace: &Workspace, changes: &[Change]) -> Vec<String> {
     let mut by_repository: BTreeMap<&Path, Vec<String>> = BTreeMap::new();
     for change in changes {
         let (git_dir, part) = match &change.role {
@@ -119,17 +119,17 @@ pub fn repositories(site: &Site, changes: &[Change]) -> Vec<String> {
     let phrase = |(dir, mut parts): (&Path, Vec<String>)| {
         parts.sort();
         parts.dedup();
-        format!("{}: {}", site.show(dir), listed(&parts))
+        format!("{}: {}", workspace.show(dir), listed(&parts))
     };
     by_repository.into_iter().map(phrase).collect()
 }
 
 /// Each ignored file by its name, or by that of the outermost ignored folder that changed with it.
-pub fn ignored(site: &Site, changes: &[Change]) -> Option<String> {
+pub fn ignored(workspace: &Workspace, changes: &[Change]) -> Option<String> {
     let is_ignored = |it: &&Change| it.either().is_some_and(|it| it.class == Class::Ignored);
     let paths: BTreeSet<&Path> = changes.iter().filter(is_ignored).map(|it| &*it.path).collect();
     let tops = paths.iter().filter(|path| !path.parent().is_some_and(|it| paths.contains(it)));
-    let names: Vec<String> = tops.map(|path| site.show(path)).collect();
+    let names: Vec<String> = tops.map(|path| workspace.show(path)).collect();
     (!names.is_empty()).then(|| listed(&names))
 }
 
@@ -162,13 +162,16 @@ pub fn others(changes: &[Change]) -> Vec<String> {
 }
 
 pub fn diff(
-    vault: &Vault,
-    site: &Site,
+    blobs: &BlobStore,
+    workspace: &Workspace,
     file: &FileChange,
     most_lines: usize,
 ) -> Result<(FileDiff, Vec<Span>), Problem> {
-    let mut notes: Vec<String> =
-        file.renamed_from.iter().map(|from| format!("renamed from {}", site.show(from))).collect();
+    let mut notes: Vec<String> = file
+        .renamed_from
+        .iter()
+        .map(|from| format!("renamed from {}", workspace.show(from)))
+        .collect();
     match (file.before, file.after) {
         (None, _) => notes.push("new".into()),
         (_, None) => notes.push("deleted".into()),
@@ -196,7 +199,7 @@ pub fn diff(
         notes.push(sizes);
     } else if !file.before.zip(file.after).is_some_and(|(old, new)| old.same_content(&new)) {
         let read = |side: Option<Entry>| {
-            side.map_or(Ok(Some(Vec::new())), |entry| vault.read_if_held(&entry))
+            side.map_or(Ok(Some(Vec::new())), |entry| blobs.read_if_held(&entry))
         };
         match read(file.before)?.zip(read(file.after)?) {
             None => notes.push(format!("{sizes}, with no copy to compare")),
@@ -210,21 +213,21 @@ pub fn diff(
         }
     }
     let (diff, spans) =
-        FileDiff::with_spans(site.show(&file.path), &texts[0], &texts[1], most_lines);
+        FileDiff::with_spans(workspace.show(&file.path), &texts[0], &texts[1], most_lines);
     Ok((FileDiff { note: notes.join(", "), ..diff }, spans))
 }
 
 /// The diffs of at most `limit` files. The last says how many more there are.
 pub fn diffs(
-    vault: &Vault,
-    site: &Site,
+    blobs: &BlobStore,
+    workspace: &Workspace,
     files: &[FileChange],
     limit: usize,
 ) -> Result<Vec<FileDiff>, Problem> {
     let mut diffs = files
         .iter()
         .take(limit)
-        .map(|file| diff(vault, site, file, MAX_LINES).map(|(diff, _)| diff))
+        .map(|file| diff(blobs, workspace, file, MAX_LINES).map(|(diff, _)| diff))
         .collect::<Result<Vec<_>, _>>()?;
     if files.len() > limit {
         diffs.push(FileDiff::between(

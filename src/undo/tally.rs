@@ -6,30 +6,30 @@ use super::entry::{Change, Class, Entry, Kind};
 use super::journal::Remarks;
 use super::show::{diff, others, own_files};
 use super::snapshot::compare::Gap;
-use super::store::Vault;
+use super::store::BlobStore;
 use crate::problem::Problem;
 use crate::protocol::Tally;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Lines are not counted for a turn that changed more files.
 const MAX_COUNTED: usize = 3000;
 
-fn name(site: &Site, path: &Path, entry: &Entry) -> String {
-    format!("{}{}", site.show(path), if entry.is_dir() { "/" } else { "" })
+fn name(workspace: &Workspace, path: &Path, entry: &Entry) -> String {
+    format!("{}{}", workspace.show(path), if entry.is_dir() { "/" } else { "" })
 }
 
 /// The changed paths, and the rest of what ends a turn.
 pub fn tally(
-    vault: &Vault,
-    site: &Site,
+    blobs: &BlobStore,
+    workspace: &Workspace,
     changes: &[Change],
     gaps: &[Gap],
     remarks: &Remarks,
 ) -> Result<(Vec<PathBuf>, Tally), Problem> {
-    let files = own_files(vault, changes)?;
+    let files = own_files(blobs, changes)?;
     let mut lines = (files.len() <= MAX_COUNTED).then_some((0, 0));
     for file in files.iter().filter(|_| files.len() <= MAX_COUNTED) {
-        let (diff, _) = diff(vault, site, file, 0)?;
+        let (diff, _) = diff(blobs, workspace, file, 0)?;
         lines = lines.map(|(added, removed)| (added + diff.added, removed + diff.removed));
     }
     let moved: std::collections::HashSet<_> = changes
@@ -44,7 +44,7 @@ pub fn tally(
     };
     let lost: Vec<String> = changes
         .iter()
-        .filter_map(|change| Some(name(site, &change.path, &change.before.filter(is_lost)?)))
+        .filter_map(|change| Some(name(workspace, &change.path, &change.before.filter(is_lost)?)))
         .take(100)
         .collect();
     // Such as a file into which the turn wrote a secret.
@@ -53,7 +53,7 @@ pub fn tally(
         .filter(|file| gaps.iter().all(|gap| gap.path != file.path))
         .filter_map(|file| {
             Some(name(
-                site,
+                workspace,
                 &file.path,
                 &file.after.filter(|entry| entry.kind == Kind::Unreadable)?,
             ))
@@ -61,7 +61,7 @@ pub fn tally(
     let uncovered = gaps
         .iter()
         .filter(|gap| gap.entry.class != Class::Objects)
-        .map(|gap| name(site, &gap.path, &gap.entry))
+        .map(|gap| name(workspace, &gap.path, &gap.entry))
         .chain(unsaved)
         .filter(|name| !lost.contains(name));
     let runs_later = files.iter().filter(|file| {
@@ -76,14 +76,14 @@ pub fn tally(
         lines,
         others: others(changes),
         uncovered: uncovered.take(100).collect(),
-        runs_later: runs_later.take(100).map(|file| site.show(&file.path)).collect(),
+        runs_later: runs_later.take(100).map(|file| workspace.show(&file.path)).collect(),
         skipped: remarks
             .skipped
             .iter()
             .take(100)
-            .map(|path| format!("{}/", site.show(path)))
+            .map(|path| format!("{}/", workspace.show(path)))
             .collect(),
-        foreign: remarks.foreign.iter().take(100).map(|path| site.show(path)).collect(),
+        foreign: remarks.foreign.iter().take(100).map(|path| workspace.show(path)).collect(),
         lost,
         ..Tally::default()
     };

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::workspace::{Site, worktree};
+use crate::workspace::{Workspace, worktree};
 
 /// A turn that is about to be recorded.
 #[derive(Clone)]
@@ -16,13 +16,19 @@ pub struct NewTurn {
 }
 
 impl NewTurn {
-    pub fn new(site: &Site, conversation: Option<(String, u32)>, title: String) -> Self {
-        Self { project: site.project.path.clone(), checkout: checkout(site), conversation, title }
+    pub fn new(workspace: &Workspace, conversation: Option<(String, u32)>, title: String) -> Self {
+        Self {
+            project: workspace.project.path.clone(),
+            checkout: checkout(workspace),
+            conversation,
+            title,
+        }
     }
 }
 
 /// The top of the working tree that holds the working folder. A project can have several.
-pub fn checkout(site: &Site) -> PathBuf {
-    let top = worktree::worktree_of(&site.folder).filter(|top| top.starts_with(&site.project.path));
-    top.unwrap_or(&site.project.path).to_owned()
+pub fn checkout(workspace: &Workspace) -> PathBuf {
+    let top = worktree::worktree_of(&workspace.folder)
+        .filter(|top| top.starts_with(&workspace.project.path));
+    top.unwrap_or(&workspace.project.path).to_owned()
 }

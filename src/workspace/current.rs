@@ -1,4 +1,4 @@
-//! Where a conversation takes place: the project, its standing, and the settings in force.
+//! Where a conversation takes place: the project, whether it is registered, and the settings in force.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::protocol::{Host, Mode};
 use crate::store::{Project, Store};
 
 #[derive(Clone)]
-pub struct Site {
+pub struct Workspace {
     pub dirs: Dirs,
     pub settings: Settings,
     /// Of the back end that the settings name.
@@ -25,25 +25,25 @@ pub struct Site {
     /// Where commands start: the project, or a folder in it.
     pub folder: PathBuf,
     pub project: Project,
-    pub standing: Standing,
+    pub registration: Registration,
     pub other_projects: Vec<Project>,
     /// It takes the place of the write roots and the allowed hosts.
     pub policy: Option<Arc<Policy>>,
     /// Text with an injection hit is in the model's context.
-    pub is_wary: bool,
+    pub tainted: bool,
     /// The paths that the user's messages name, and that `read` exits have opened for the conversation.
     pub opened: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Registration {
     Registered,
     Unregistered,
     /// The home folder or one above it, which is never a write root.
     Home,
 }
 
-impl Site {
+impl Workspace {
     /// The nearest registered project that holds `folder`, or else `folder` itself.
     pub fn find(
         dirs: Dirs,
@@ -57,10 +57,10 @@ impl Site {
         other_projects.retain(|project| !dirs.home.starts_with(&project.path));
         let nearest = other_projects.iter().rposition(|project| folder.starts_with(&project.path));
         let unregistered = || Project { path: folder.clone(), git_dirs: Vec::new() };
-        let (project, standing) = match nearest {
-            Some(index) => (other_projects.remove(index), Standing::Registered),
-            None if dirs.home.starts_with(&folder) => (unregistered(), Standing::Home),
-            None => (unregistered(), Standing::Unregistered),
+        let (project, registration) = match nearest {
+            Some(index) => (other_projects.remove(index), Registration::Registered),
+            None if dirs.home.starts_with(&folder) => (unregistered(), Registration::Home),
+            None => (unregistered(), Registration::Unregistered),
         };
         let mut variables = Variables(std::env::vars_os().collect());
         // Its name need not look secret.
@@ -74,10 +74,10 @@ impl Site {
             variables,
             folder,
             project,
-            standing,
+            registration,
             other_projects,
             policy: None,
-            is_wary: false,
+            tainted: false,
             opened: Vec::new(),
         })
     }
@@ -98,23 +98,23 @@ impl Site {
             variables,
             folder,
             project,
-            standing: Standing::Registered,
+            registration: Registration::Registered,
             other_projects: Vec::new(),
             policy: None,
-            is_wary: false,
+            tainted: false,
             opened: Vec::new(),
         }
     }
 
     /// The hosts that every command reaches with no exit. After an injection hit there are none.
     pub fn open_hosts(&self) -> Vec<Host> {
-        if self.is_wary { Vec::new() } else { rules::open_hosts(&self.settings) }
+        if self.tainted { Vec::new() } else { rules::open_hosts(&self.settings) }
     }
 
     /// The hosts that the config names, and that are exits all the same: those of rules, and after an
     /// injection hit those that were open.
     pub fn ruled_hosts(&self) -> Vec<Host> {
-        let suspended = if self.is_wary { rules::open_hosts(&self.settings) } else { Vec::new() };
+        let suspended = if self.tainted { rules::open_hosts(&self.settings) } else { Vec::new() };
         [rules::hosts(&self.settings), suspended].concat()
     }
 
@@ -129,7 +129,7 @@ impl Site {
         if self.settings.workspace.expose_paths {
             return Vec::new();
         }
-        let own = Some(&self.project).filter(|_| self.standing != Standing::Home);
+        let own = Some(&self.project).filter(|_| self.registration != Registration::Home);
         let others = self.other_projects.iter().map(|project| project.path.clone());
         let roots = (self.project.git_dirs.iter().cloned())
             .chain(self.configured_roots().unwrap_or_default())
@@ -143,7 +143,7 @@ impl Site {
 
     /// The folder of each project, and of the working one unless it holds the home folder.
     pub fn project_paths(&self) -> impl Iterator<Item = &Path> {
-        let own = (self.standing != Standing::Home).then_some(&self.project);
+        let own = (self.registration != Registration::Home).then_some(&self.project);
         self.other_projects.iter().chain(own).map(|project| project.path.as_path())
     }
 
@@ -217,9 +217,9 @@ impl Site {
 
     /// Makes the working folder the project, registered or not.
     pub fn adopt_folder(&mut self) -> Result<(), Problem> {
-        if self.standing != Standing::Registered || self.project.path != self.folder {
+        if self.registration != Registration::Registered || self.project.path != self.folder {
             self.project = describe_project(&self.folder, &self.dirs, &self.variables)?;
-            self.standing = Standing::Registered;
+            self.registration = Registration::Registered;
         }
         Ok(())
     }
@@ -239,7 +239,9 @@ impl Site {
     /// A path as the user and the model see it: relative within the working folder.
     pub fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.folder) {
-            Ok(inside) if !inside.as_os_str().is_empty() && self.standing != Standing::Home => {
+            Ok(inside)
+                if !inside.as_os_str().is_empty() && self.registration != Registration::Home =>
+            {
                 inside.display().to_string()
             }
             _ => self.dirs.show(path),
@@ -248,26 +250,26 @@ impl Site {
 
     /// Where commands find a path of the host. In a container, the project has another place.
     pub fn inside(&self, path: &Path) -> PathBuf {
-        self.workspace()
-            .and_then(|workspace| moved(path, &self.project.path, workspace))
+        self.project_in_image()
+            .and_then(|inside| moved(path, &self.project.path, inside))
             .unwrap_or_else(|| path.to_owned())
     }
 
     /// The reverse of `inside`.
     pub fn on_host(&self, path: &Path) -> PathBuf {
-        let workspace = self.workspace().filter(|_| !path.starts_with(&self.project.path));
-        workspace
-            .and_then(|workspace| moved(path, workspace, &self.project.path))
+        let inside = self.project_in_image().filter(|_| !path.starts_with(&self.project.path));
+        inside
+            .and_then(|inside| moved(path, inside, &self.project.path))
             .unwrap_or_else(|| path.to_owned())
     }
 
-    fn workspace(&self) -> Option<&Path> {
+    fn project_in_image(&self) -> Option<&Path> {
         self.capabilities.image.as_ref().map(|image| image.project.as_path())
     }
 
     /// `auto` needs a sandbox, and a folder that could be a project.
     pub fn mode_in_force(&self, chosen: Mode, contained: bool) -> Mode {
-        if chosen == Mode::Auto && (!contained || self.standing == Standing::Home) {
+        if chosen == Mode::Auto && (!contained || self.registration == Registration::Home) {
             Mode::Cautious
         } else {
             chosen

@@ -13,5 +13,5 @@ pub mod repository;
 pub mod rules;
 pub mod worktree;
 
-pub use current::{Site, Standing};
+pub use current::{Registration, Workspace};
 pub use folder::Folder;

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::current::Site;
+use super::current::Workspace;
 use super::packages;
 use crate::fs::files;
 use crate::policy::home_tables;
@@ -13,7 +13,7 @@ use crate::policy::names::MAX_PATH;
 /// A pasted log may name thousands, and each costs every call a mount.
 const MAX_NAMED: usize = 64;
 
-impl Site {
+impl Workspace {
     /// Those of the words that are paths of something outside the project. Links are left for the planner to judge.
     pub fn paths_named<'a>(&self, words: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
         let path_of = |word: &'a str| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::current::Site;
+use super::current::Workspace;
 use crate::fs::files;
 use crate::policy::install::{self, Installer};
 use crate::policy::tables;
@@ -12,11 +12,11 @@ use crate::protocol::Host;
 /// A file counts only if `is_users` holds for it, and for each link on the way.
 pub fn configured(
     installer: &Installer,
-    site: &Site,
+    workspace: &Workspace,
     is_users: impl Fn(&Path) -> bool,
 ) -> BTreeSet<Host> {
     let mut mirrors = BTreeSet::new();
-    let expand = |config| tables::expand(config, &site.dirs, &site.variables);
+    let expand = |config| tables::expand(config, &workspace.dirs, &workspace.variables);
     for config in installer.configs.iter().flat_map(expand).filter(|config| config.exists()) {
         let counts = |(real, links): &(PathBuf, Vec<PathBuf>)| {
             links.iter().chain([real]).all(|it| is_users(it))
@@ -27,7 +27,7 @@ pub fn configured(
             installer.mirrors_in_config(&String::from_utf8_lossy(&text.unwrap_or_default())),
         );
     }
-    for (name, value) in &site.variables.0 {
+    for (name, value) in &workspace.variables.0 {
         mirrors.extend(
             installer.mirrors_in_variable(&name.to_string_lossy(), &value.to_string_lossy()),
         );
@@ -36,7 +36,7 @@ pub fn configured(
 }
 
 /// Those of any installer that are on the host's loopback, where no client would ask the proxy for them.
-pub fn on_loopback(site: &Site, is_users: impl Fn(&Path) -> bool) -> Vec<Host> {
-    let all = install::installers().iter().flat_map(|it| configured(it, site, &is_users));
+pub fn on_loopback(workspace: &Workspace, is_users: impl Fn(&Path) -> bool) -> Vec<Host> {
+    let all = install::installers().iter().flat_map(|it| configured(it, workspace, &is_users));
     all.filter(Host::is_loopback).collect()
 }

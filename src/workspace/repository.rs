@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::current::Site;
+use super::current::Workspace;
 use super::worktree::{branch, common_dir, git_dir, worktree_of};
 use crate::fs::files;
 use crate::git::index as git_index;
@@ -23,8 +23,8 @@ const MAX_DEPTH: usize = 10;
 const MAX_FILES: usize = 200;
 
 /// Whether `path` is git's own, and no file that a checkout could bring.
-pub fn is_in_git_folder(path: &Path, site: &Site) -> bool {
-    let mut projects = site.other_projects.iter().chain([&site.project]);
+pub fn is_in_git_folder(path: &Path, workspace: &Workspace) -> bool {
+    let mut projects = workspace.other_projects.iter().chain([&workspace.project]);
     let is_in = |project: &Project, dir: &PathBuf| {
         // A bare repository may hold its own worktrees.
         path.starts_with(dir) && !(project.path.starts_with(dir) && path.starts_with(&project.path))
@@ -34,11 +34,11 @@ pub fn is_in_git_folder(path: &Path, site: &Site) -> bool {
 }
 
 /// Whether what lies at this real path could be of a command's making.
-pub fn could_be_made_by_command(path: &Path, plan: &Plan, site: &Site) -> bool {
+pub fn could_be_made_by_command(path: &Path, plan: &Plan, workspace: &Workspace) -> bool {
     let region = plan.at(path).1;
     region.access == Access::Write
         || region.backing != Backing::Host
-        || site.project_folders().any(|folder| path.starts_with(folder))
+        || workspace.project_folders().any(|folder| path.starts_with(folder))
 }
 
 /// The same for a remote's path, as the config of the worktree at `top` spells it.
@@ -46,10 +46,10 @@ pub fn could_remote_be_made_by_command(
     address: &str,
     top: &Path,
     plan: &Plan,
-    site: &Site,
+    workspace: &Workspace,
 ) -> bool {
-    let real = files::locate(&top.join(site.dirs.expand(address)));
-    real.is_none_or(|(real, _)| could_be_made_by_command(&real, plan, site))
+    let real = files::locate(&top.join(workspace.dirs.expand(address)));
+    real.is_none_or(|(real, _)| could_be_made_by_command(&real, plan, workspace))
 }
 
 /// The submodules that the index of the worktree at `top` names. It is read only when it has changed.
@@ -63,8 +63,10 @@ pub fn submodules(top: &Path) -> Vec<PathBuf> {
     let mut known = lock(&KNOWN);
     if known.get(top).is_none_or(|(old, _)| *old != stamp) {
         let bytes = files::read_up_to(&index, 1 << 30).unwrap_or_default();
-        let links =
-            git_index::entries(&bytes).into_iter().flatten().filter(git_index::Entry::is_submodule);
+        let links = git_index::entries(&bytes)
+            .into_iter()
+            .flatten()
+            .filter(git_index::IndexEntry::is_submodule);
         known.insert(
             top.to_owned(),
             (stamp, links.map(|entry| top.join(OsString::from_vec(entry.path))).collect()),
@@ -74,9 +76,10 @@ pub fn submodules(top: &Path) -> Vec<PathBuf> {
 }
 
 /// The settings that git would find from `folder`.
-pub fn repository(folder: &Path, site: &Site) -> Repository {
-    let (global, dir) = (Config::global(site), worktree_of(folder).and_then(git_dir));
-    let own = dir.as_ref().map(|dir| global.with_repository(dir, site).files).unwrap_or_default();
+pub fn repository(folder: &Path, workspace: &Workspace) -> Repository {
+    let (global, dir) = (Config::global(workspace), worktree_of(folder).and_then(git_dir));
+    let own =
+        dir.as_ref().map(|dir| global.with_repository(dir, workspace).files).unwrap_or_default();
     let texts = global.files.iter().chain(&own).filter_map(|file| files::read_small(file));
     Repository {
         config: dir.map(|dir| common_dir(&dir).join("config")),
@@ -97,39 +100,39 @@ pub struct Config {
 }
 
 impl Config {
-    pub fn global(site: &Site) -> Self {
+    pub fn global(workspace: &Workspace) -> Self {
         let mut config = Self::default();
         let usual = [
             "/etc/gitconfig".into(),
-            site.dirs.xdg_config.join("git/config"),
-            site.dirs.home.join(".gitconfig"),
+            workspace.dirs.xdg_config.join("git/config"),
+            workspace.dirs.home.join(".gitconfig"),
         ];
-        for file in usual.into_iter().chain(site.variables.paths("GIT_CONFIG_GLOBAL")) {
-            config.read(file, site, 0);
+        for file in usual.into_iter().chain(workspace.variables.paths("GIT_CONFIG_GLOBAL")) {
+            config.read(file, workspace, 0);
         }
         config
     }
 
     /// This chain, followed by a repository's own files.
-    pub fn with_repository(&self, git_dir: &Path, site: &Site) -> Self {
+    pub fn with_repository(&self, git_dir: &Path, workspace: &Workspace) -> Self {
         let mut config = Self { files: Vec::new(), ..self.clone() };
-        config.read(common_dir(git_dir).join("config"), site, 0);
-        config.read(git_dir.join("config.worktree"), site, 0);
+        config.read(common_dir(git_dir).join("config"), workspace, 0);
+        config.read(git_dir.join("config.worktree"), workspace, 0);
         config
     }
 
-    fn read(&mut self, file: PathBuf, site: &Site, depth: usize) {
+    fn read(&mut self, file: PathBuf, workspace: &Workspace, depth: usize) {
         if depth > MAX_DEPTH || self.files.len() > MAX_FILES || self.files.contains(&file) {
             return;
         }
         self.files.push(file.clone());
         for (key, value) in git_config::settings(&files::read_small(&file).unwrap_or_default()) {
-            let path = site.dirs.expand(OsString::from_vec(value));
+            let path = workspace.dirs.expand(OsString::from_vec(value));
             match key.as_str() {
                 _ if path.as_os_str().is_empty() => {}
                 // Whatever its condition: a command can make that true.
                 "include.path" | "includeif.path" => {
-                    self.read(file.with_file_name("").join(path), site, depth + 1)
+                    self.read(file.with_file_name("").join(path), workspace, depth + 1)
                 }
                 "core.hookspath" => self.hooks.push(path),
                 "core.attributesfile" => self.attributes = Some(path),
@@ -142,20 +145,26 @@ impl Config {
 }
 
 /// Every path from which git would run a program for the worktree at `top`, its other worktrees and its submodules.
-pub fn floors(top: &Path, global: &Config, site: &Site) -> Vec<PathBuf> {
+pub fn floors(top: &Path, global: &Config, workspace: &Workspace) -> Vec<PathBuf> {
     let dot_git = top.join(".git");
     let mut floors = if dot_git.is_dir() { Vec::new() } else { vec![dot_git] };
-    floors.extend(git_dir(top).iter().flat_map(|own| floors_of_git_dir(own, top, global, site)));
+    floors
+        .extend(git_dir(top).iter().flat_map(|own| floors_of_git_dir(own, top, global, workspace)));
     floors
 }
 
 /// The same, given the git folder. A relative `core.hooksPath` starts at `top`, which is that folder if it is bare.
-pub fn floors_of_git_dir(own: &Path, top: &Path, global: &Config, site: &Site) -> Vec<PathBuf> {
+pub fn floors_of_git_dir(
+    own: &Path,
+    top: &Path,
+    global: &Config,
+    workspace: &Workspace,
+) -> Vec<PathBuf> {
     let mut floors = Vec::new();
     let mut pending = vec![common_dir(own), own.to_owned()];
     pending.dedup();
     while let Some(dir) = pending.pop() {
-        let config = global.with_repository(&dir, site);
+        let config = global.with_repository(&dir, workspace);
         for hooks in config.hooks.iter().map(|hooks| top.join(hooks)).chain([dir.join("hooks")]) {
             floors.extend(
                 entries(&hooks)

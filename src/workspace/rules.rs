@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::current::Site;
+use super::current::Workspace;
 use crate::config::{Rule, SandboxSettings};
 use crate::fs::files;
 use crate::policy::exit::{Exit, Grant};
@@ -12,42 +12,42 @@ use crate::policy::rules::{self, Capability};
 use crate::policy::tables::{TABLES, locate};
 
 /// What the rule opens, or why it is inactive.
-pub fn load(rule: &Rule, site: &Site) -> Result<Capability, String> {
+pub fn load(rule: &Rule, workspace: &Workspace) -> Result<Capability, String> {
     match rule {
         Rule::Host { .. } => {
             rules::host_of(rule).map(Capability::Host).ok_or_else(|| "it names no host".into())
         }
-        Rule::Socket { path } => real(path, site).map(Capability::Socket),
-        Rule::Device { path } => match real(path, site)? {
+        Rule::Socket { path } => real(path, workspace).map(Capability::Socket),
+        Rule::Device { path } => match real(path, workspace)? {
             device if device.starts_with("/dev") => Ok(Capability::Device(device)),
             _ => Err("it names nothing under /dev".into()),
         },
         Rule::Write { under, project } => {
-            let under = real(under, site)?;
-            if let Some(why) = overlap(&under, site) {
+            let under = real(under, workspace)?;
+            if let Some(why) = overlap(&under, workspace) {
                 return Err(why);
             }
-            let project = project.as_ref().map(|project| real(project, site)).transpose()?;
+            let project = project.as_ref().map(|project| real(project, workspace)).transpose()?;
             Ok(Capability::Write { under, project })
         }
     }
 }
 
 /// The active rules, with their numbers in `backstay sandbox allow`.
-pub fn active(site: &Site) -> Vec<(usize, Capability)> {
-    let numbered = (1..).zip(&site.settings.sandbox.allow);
-    numbered.filter_map(|(number, rule)| Some((number, load(rule, site).ok()?))).collect()
+pub fn active(workspace: &Workspace) -> Vec<(usize, Capability)> {
+    let numbered = (1..).zip(&workspace.settings.sandbox.allow);
+    numbered.filter_map(|(number, rule)| Some((number, load(rule, workspace).ok()?))).collect()
 }
 
 /// The rule that `a` would save for the exit. It is active, and matches the exit.
-pub fn proposal(exit: &Exit, site: &Site) -> Option<Rule> {
-    let written = |path: &Path| path.to_str().map(|_| site.dirs.show(path));
+pub fn proposal(exit: &Exit, workspace: &Workspace) -> Option<Rule> {
+    let written = |path: &Path| path.to_str().map(|_| workspace.dirs.show(path));
     let candidates = match &exit.grant {
         Grant::Host(host) => vec![Rule::Host { host: host.name.clone(), port: host.port }],
         Grant::Device(path) => vec![Rule::Device { path: written(path)? }],
         Grant::Socket(path) => vec![Rule::Socket { path: written(path)? }],
         Grant::Write(path) => {
-            let project = Some(written(&site.project.path)?);
+            let project = Some(written(&workspace.project.path)?);
             // Where a file's folder is too wide, as the home folder is, the rule names the file.
             let places = [path.parent().filter(|_| !path.is_dir()), Some(path)];
             let places = places.into_iter().flatten().filter_map(written);
@@ -57,33 +57,34 @@ pub fn proposal(exit: &Exit, site: &Site) -> Option<Rule> {
     };
     candidates.into_iter().find(|rule| {
         rule.check().is_ok()
-            && load(rule, site).is_ok_and(|opens| opens.allows(exit, &site.project.path))
+            && load(rule, workspace).is_ok_and(|opens| opens.allows(exit, &workspace.project.path))
     })
 }
 
 /// A link that a command can replace would let it choose what the rule opens.
-fn real(written: &str, site: &Site) -> Result<PathBuf, String> {
-    let (path, links) = files::locate(&site.dirs.expand(written)).ok_or("its links form a loop")?;
-    let ruled = site.settings.sandbox.allow.iter().filter_map(|rule| match rule {
-        Rule::Write { under, .. } => Some(site.dirs.expand(under)),
+fn real(written: &str, workspace: &Workspace) -> Result<PathBuf, String> {
+    let (path, links) =
+        files::locate(&workspace.dirs.expand(written)).ok_or("its links form a loop")?;
+    let ruled = workspace.settings.sandbox.allow.iter().filter_map(|rule| match rule {
+        Rule::Write { under, .. } => Some(workspace.dirs.expand(under)),
         _ => None,
     });
-    let writable: Vec<PathBuf> = (site.project_paths().map(Path::to_owned))
-        .chain(site.configured_roots().unwrap_or_default())
-        .chain(ruled.filter(|under| !site.dirs.home.starts_with(under)))
+    let writable: Vec<PathBuf> = (workspace.project_paths().map(Path::to_owned))
+        .chain(workspace.configured_roots().unwrap_or_default())
+        .chain(ruled.filter(|under| !workspace.dirs.home.starts_with(under)))
         .collect();
     match links.iter().find(|link| writable.iter().any(|root| link.starts_with(root))) {
         Some(link) => Err(format!(
             "it leads through {}, a link that a command could replace; name {} instead",
-            site.dirs.show(link),
-            site.dirs.show(&path)
+            workspace.dirs.show(link),
+            workspace.dirs.show(&path)
         )),
         None => Ok(path),
     }
 }
 
-fn overlap(under: &Path, site: &Site) -> Option<String> {
-    let dirs = &site.dirs;
+fn overlap(under: &Path, workspace: &Workspace) -> Option<String> {
+    let dirs = &workspace.dirs;
     if dirs.home.starts_with(under) {
         return Some("it holds the home folder, and so its floors".into());
     }
@@ -93,7 +94,7 @@ fn overlap(under: &Path, site: &Site) -> Option<String> {
     let tables = [&TABLES.floors, &TABLES.secrets, &TABLES.redacted];
     let floors = own
         .map(|path| (path, "it is Backstay's own"))
-        .chain(tables.into_iter().flat_map(|table| locate(table, dirs, &site.variables)));
+        .chain(tables.into_iter().flat_map(|table| locate(table, dirs, &workspace.variables)));
     let mut floors = floors.flat_map(|(path, reason)| {
         let real = files::locate(&path).map(|(real, _)| real);
         [Some(path), real].into_iter().flatten().map(move |path| (path, reason))

@@ -11,7 +11,7 @@ pub fn new_id() -> String {
 
 pub async fn resume(session: &Session) -> Result<(), Problem> {
     let log = &session.log;
-    let mut others = log.store.overviews(&session.site().project.path)?;
+    let mut others = log.store.overviews(&session.workspace().project.path)?;
     others.retain(|other| other.id != log.conversation);
     if others.is_empty() {
         session.tell(Level::Info, "this project has no other conversation".into()).await;

@@ -10,26 +10,30 @@ use crate::protocol::{CallStatus, Event, Level};
 use crate::text::{inert, listed};
 
 pub async fn run(session: &Session, named: &str) -> Result<(), Problem> {
-    let (log, site) = (&session.log, session.site());
+    let (log, workspace) = (&session.log, session.workspace());
     let events = crate::agent::log::read_events(&log.store, &log.conversation)?;
     if events.is_empty() {
         return Err(Problem::failed("there is nothing to export yet"));
     }
     let usual = format!("backstay-{}.md", log.conversation);
-    let path = site.folder.join(site.dirs.expand(named));
+    let path = workspace.folder.join(workspace.dirs.expand(named));
     let path = if path.is_dir() { path.join(usual) } else { path };
     let text = format!("# Conversation {}\n\n{}", log.conversation, markdown(&events));
     // A new file only: one that is there may be the user's work, or a link that a command planted.
     let file = std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
     file.and_then(|mut file| file.write_all(inert(&text).as_bytes())).map_err(|error| {
         let is_there = error.kind() == ErrorKind::AlreadyExists;
-        Problem::caused(format!("cannot write {}", site.show(&path)), &error).fix(if is_there {
-            "name a new file: /export FILE"
-        } else {
-            "name a file in a folder that you can write"
-        })
+        Problem::caused(format!("cannot write {}", workspace.show(&path)), &error).fix(
+            if is_there {
+                "name a new file: /export FILE"
+            } else {
+                "name a file in a folder that you can write"
+            },
+        )
     })?;
-    session.tell(Level::Info, format!("exported the conversation to {}", site.show(&path))).await;
+    session
+        .tell(Level::Info, format!("exported the conversation to {}", workspace.show(&path)))
+        .await;
     Ok(())
 }
 

@@ -26,7 +26,8 @@ impl Session {
         let endpoint = {
             let mut models = self.models.borrow_mut();
             let is_first = !std::mem::replace(&mut models.has_looked, true);
-            let lacks_price = models.price(models.model.name(), &self.site().settings).is_none();
+            let lacks_price =
+                models.price(models.model.name(), &self.workspace().settings).is_none();
             let is_worth =
                 |it: &Endpoint| it.is_hosted() || (lacks_price && self.budget.needs_prices());
             models.endpoint.clone().filter(|it| is_first && is_worth(it))
@@ -40,7 +41,7 @@ impl Session {
     }
 
     fn switch_to(&self, endpoint: Endpoint, effort: Option<String>) {
-        let mut settings = self.site().settings.clone();
+        let mut settings = self.workspace().settings.clone();
         let mut models = self.models.borrow_mut();
         let first_server = models.first_server.take();
         if first_server.as_ref().is_some_and(|first| *first != endpoint.base_url) {
@@ -83,8 +84,9 @@ pub async fn choose(session: &Session, wanted: &str) -> Result<(), Problem> {
 
 async fn named(session: &Session, wanted: &str) -> Result<Offer, Problem> {
     let (first, rest) = wanted.split_once('/').map_or((wanted, None), |(a, b)| (a, Some(b)));
-    let is_provider = session.site().settings.model.providers.iter().any(|own| own.name == first)
-        || model::hosted().iter().any(|known| known.name.eq_ignore_ascii_case(wanted));
+    let is_provider =
+        session.workspace().settings.model.providers.iter().any(|own| own.name == first)
+            || model::hosted().iter().any(|known| known.name.eq_ignore_ascii_case(wanted));
     let current = session.models.borrow().endpoint()?;
     let endpoint = if is_provider {
         of_provider(session, first, rest).await?
@@ -100,12 +102,12 @@ async fn of_provider(
     provider: &str,
     name: Option<&str>,
 ) -> Result<Endpoint, Problem> {
-    let site = session.site();
-    let mut settings = site.settings.clone();
+    let workspace = session.workspace();
+    let mut settings = workspace.settings.clone();
     settings.model.provider = None;
     settings.model.move_to(provider);
     settings.model.name = name.map(str::to_owned);
-    let found = model::resolve(&settings, &site.dirs).await?;
+    let found = model::resolve(&settings, &workspace.dirs).await?;
     found.ok_or_else(|| Problem::failed(format!("the provider {provider} has no model")))
 }
 
@@ -118,7 +120,7 @@ fn with_model(mut endpoint: Endpoint, name: &str) -> Endpoint {
 
 /// From the current server and each of the user's own.
 async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
-    let (site, current) = (session.site(), session.models.borrow().endpoint()?);
+    let (workspace, current) = (session.workspace(), session.models.borrow().endpoint()?);
     let offer = async |provider: Option<&str>| {
         let endpoint = match provider {
             Some(name) => of_provider(session, name, None).await?,
@@ -127,7 +129,7 @@ async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
         let listed = endpoint.models(LIST_WAIT).await?;
         Ok::<Offer, Problem>((endpoint, listed))
     };
-    let others = site.settings.model.providers.iter();
+    let others = workspace.settings.model.providers.iter();
     let others = others.filter(|own| own.base_url.trim_end_matches('/') != current.base_url);
     let names: Vec<Option<&str>> =
         [None].into_iter().chain(others.map(|own| Some(&*own.name))).collect();
@@ -137,7 +139,11 @@ async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
             Ok(offered) => {
                 let row = |model: &Listed| {
                     let is_now = name.is_none() && model.id == current.model;
-                    (offers.len(), model.id.clone(), describe(model, *name, is_now, &site.settings))
+                    (
+                        offers.len(),
+                        model.id.clone(),
+                        describe(model, *name, is_now, &workspace.settings),
+                    )
                 };
                 rows.extend(offered.1.iter().map(row));
                 offers.push(offered);

@@ -4,14 +4,14 @@ use crate::agent::session::Session;
 use crate::protocol::{Event, Level, Permit, Pick, PickList};
 
 pub async fn manage(session: &Session) {
-    let (site, permits) = (session.site(), session.log.history.borrow().permits.clone());
+    let (workspace, permits) = (session.workspace(), session.log.history.borrow().permits.clone());
     if permits.is_empty() {
         let text =
             "nothing is allowed for this conversation · `backstay sandbox allow` lists your rules";
         return session.tell(Level::Info, text.into()).await;
     }
-    let in_words = |permit: &Permit| permit.in_words(|path| site.show(path));
-    let detail = if site.is_wary { "suspended until /trust" } else { "" };
+    let in_words = |permit: &Permit| permit.in_words(|path| workspace.show(path));
+    let detail = if workspace.tainted { "suspended until /trust" } else { "" };
     let row = |label: String| Pick { label, detail: detail.into(), ..Pick::default() };
     let all = (permits.len() > 1).then(|| "all of them".to_owned());
     let rows = permits.iter().map(in_words).chain(all).map(row).collect();
@@ -42,7 +42,7 @@ pub async fn trust(session: &Session) {
         return session.tell(Level::Info, "there is no injection hit to clear".into()).await;
     }
     session.log.recover();
-    session.log.record(Event::Trusted).await;
+    session.log.record(Event::HostHelper).await;
     match session.log.check() {
         Ok(()) => {
             let text = "you cleared the injection hit: rules and the reviewer decide again";

@@ -13,17 +13,17 @@ const MAX_ATTACHED: usize = 16;
 
 /// Attaches what the user has mentioned since the last time. False if that is nothing.
 pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, Problem> {
-    let (site, log) = (session.site(), &session.log);
+    let (workspace, log) = (session.workspace(), &session.log);
     let said = std::mem::take(&mut progress.unattached).join("\n");
-    if named_paths(&[&said], &site).iter().any(|path| !site.opened.contains(path)) {
+    if named_paths(&[&said], &workspace).iter().any(|path| !workspace.opened.contains(path)) {
         session.refresh().await?;
     }
     let mut wanted: Vec<(&str, Value)> = Vec::new();
     for mention in mentions(&said) {
-        let place = |path: &str| site.folder.join(site.dirs.expand(path));
+        let place = |path: &str| workspace.folder.join(workspace.dirs.expand(path));
         let forms = [mention, mention.trim_end_matches(|c| ".,;:!?)]}'\"`".contains(c))];
         // The call stands among the model's own words, which are not covered later.
-        let shown = |path: &str| log.history.borrow().veil.cover(path);
+        let shown = |path: &str| log.history.borrow().path_aliases.cover(path);
         let call = match forms.into_iter().find(|it| !it.is_empty() && place(it).exists()) {
             Some(path) if place(path).is_dir() => {
                 ("list_files", json!({"pattern": "*", "path": shown(path)}))

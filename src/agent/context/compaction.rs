@@ -118,7 +118,7 @@ pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem>
         Ok(summary) => summary,
     };
     // Otherwise an injection could outlive the hit that made approvals strict.
-    let is_tainted = !hits.is_empty() && screening::is_suspect(&summary, &session.site());
+    let is_tainted = !hits.is_empty() && screening::is_suspect(&summary, &session.workspace());
     let summary = if is_tainted { "(none: it held a possible prompt injection)" } else { &summary };
     let text = replacement(session, &shortened(summary, room / 8), room / 4);
     let after = text.len() + messages[old.len()..].iter().map(size).sum::<usize>();
@@ -145,7 +145,7 @@ fn has_copied_hit(session: &Session, tail: &[Message]) -> bool {
             words.extend(reply.texts().chain(reply.calls().map(|call| &*call.arguments)));
         }
     }
-    screening::is_suspect(&words.join("\n"), &session.site())
+    screening::is_suspect(&words.join("\n"), &session.workspace())
 }
 
 async fn summarise(
@@ -164,8 +164,9 @@ async fn summarise(
     let mut attempt = 1;
     let reply = loop {
         let text = format!("<record>\n{}</record>{focus}", record(old, hits, room, usize::MAX));
-        let text = crate::secrets::scrub::values(&session.log.history.borrow().veil.cover(&text))
-            .into_owned();
+        let text =
+            crate::secrets::scrub::values(&session.log.history.borrow().path_aliases.cover(&text))
+                .into_owned();
         let messages = [Message::User { results: Vec::new(), text }];
         let request = Request {
             system: PROMPT,

@@ -30,7 +30,7 @@ impl Folders {
         &mut self,
         session: &Session,
     ) -> Result<Vec<(String, String)>, Problem> {
-        self.all.insert(session.site().folder.clone());
+        self.all.insert(session.workspace().folder.clone());
         self.looked_at = self.all.len();
         let folders: Vec<PathBuf> = self.all.iter().cloned().collect();
         let has_skills = session.tools().iter().any(|tool| tool.name == "skill");

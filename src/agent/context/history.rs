@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::hook_reports;
-use crate::call::filter::path_aliases::Veil;
+use crate::call::filter::path_aliases::PathAliases;
 use crate::model::{Message, ToolResult};
 use crate::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Stop, Usage};
 
@@ -35,7 +35,7 @@ pub struct History {
     pub known_hosts: Vec<String>,
     /// The version of each file that the model last read or wrote.
     pub seen: std::sync::Arc<crate::protocol::Seen>,
-    pub veil: Veil,
+    pub path_aliases: PathAliases,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
 }
@@ -209,7 +209,7 @@ impl History {
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)
             }
-            Event::Trusted => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
+            Event::HostHelper => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
             Event::Undone { operation, rewind, summary } => {
                 self.operation = *operation;
                 self.rewind(*rewind);
@@ -233,7 +233,8 @@ impl History {
             })
         };
         thread.starts.iter_mut().for_each(|it| it.hits.retain(|id| keeps_hits || is_kept(id)));
-        thread.messages = vec![Message::User { results: Vec::new(), text: self.veil.cover(text) }];
+        thread.messages =
+            vec![Message::User { results: Vec::new(), text: self.path_aliases.cover(text) }];
         thread.messages.extend(tail);
         thread.told.clear();
         (self.context, self.usage) = Default::default();
@@ -258,7 +259,7 @@ impl History {
     }
 
     fn say(&mut self, words: &str) {
-        let words = &self.veil.cover(words);
+        let words = &self.path_aliases.cover(words);
         match self.thread.messages.last_mut() {
             Some(Message::User { text, .. }) if text.is_empty() => words.clone_into(text),
             Some(Message::User { text, .. }) => *text = format!("{text}\n\n{words}"),
@@ -273,7 +274,7 @@ impl History {
         if let Some(Message::User { results, .. }) = self.thread.messages.last_mut()
             && let Some(result) = results.iter_mut().find(|result| result.call_id == id)
         {
-            (result.output, result.is_error) = (self.veil.cover(output), is_error);
+            (result.output, result.is_error) = (self.path_aliases.cover(output), is_error);
             result.images = images.to_vec();
         }
     }

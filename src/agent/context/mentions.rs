@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// The files and folders outside the project that these messages name, with or without an `@`. Commands can read them.
-pub fn named_paths(messages: &[&str], site: &Site) -> Vec<PathBuf> {
+pub fn named_paths(messages: &[&str], workspace: &Workspace) -> Vec<PathBuf> {
     let sentences =
         messages.iter().rev().flat_map(|text| text.lines()).flat_map(|line| line.split(". "));
     // "Never read ~/Documents" names a path too. Where this errs, the reviewer decides.
@@ -23,7 +23,7 @@ pub fn named_paths(messages: &[&str], site: &Site) -> Vec<PathBuf> {
             word.split(':').next().unwrap_or(word),
         ]
     });
-    site.paths_named(forms)
+    workspace.paths_named(forms)
 }
 
 fn rules_out(sentence: &str) -> bool {

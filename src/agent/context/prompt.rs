@@ -7,7 +7,7 @@ use crate::policy::environment::leads_to_host;
 use crate::protocol::Mode;
 use crate::sandbox::backend;
 use crate::secrets::stored::{self, HANDLE, Secret};
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 pub fn system(tools: &[ToolSpec]) -> String {
     let limits = match tools.iter().any(|tool| tool.name == "shell") {
@@ -17,17 +17,17 @@ pub fn system(tools: &[ToolSpec]) -> String {
     include_str!("../../../assets/system-prompt.md").replace("LIMITS", limits)
 }
 
-pub fn tools(site: &Site, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
+pub fn tools(workspace: &Workspace, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
     let mut tools = crate::tools::specs();
     tools.retain(|tool| match tool.name.as_str() {
-        name if !site.settings.tools.has(name) => false,
+        name if !workspace.settings.tools.has(name) => false,
         "skill" => has_skills,
-        "fetch_url" => site.settings.network.mode != NetworkMode::None,
+        "fetch_url" => workspace.settings.network.mode != NetworkMode::None,
         "run_python" => has_python,
         _ => true,
     });
     if let Some(python) = tools.iter_mut().find(|tool| tool.name == "run_python") {
-        let folders = site.settings.python.writable.join(", ");
+        let folders = workspace.settings.python.writable.join(", ");
         python.description = python
             .description
             .replace("FOLDERS", if folders.is_empty() { "nothing else" } else { &folders });
@@ -45,13 +45,13 @@ pub fn knows_patches(model: &str) -> bool {
     })
 }
 
-pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> String {
+pub fn context(workspace: &Workspace, mode: Mode, contained: bool, attached: bool) -> String {
     let mut lines =
-        vec![format!("Working folder: {} (Linux)", site.inside(&site.folder).display())];
+        vec![format!("Working folder: {} (Linux)", workspace.inside(&workspace.folder).display())];
     let mut add = |applies: bool, line: &str| lines.extend(applies.then(|| line.to_owned()));
     add(
-        site.project.path != site.folder,
-        &format!("Project: {}", site.inside(&site.project.path).display()),
+        workspace.project.path != workspace.folder,
+        &format!("Project: {}", workspace.inside(&workspace.project.path).display()),
     );
     add(
         true,
@@ -65,23 +65,23 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
             }
         },
     );
-    let allowed = site.policy.iter().flat_map(|policy| policy.allowed(&site.dirs));
+    let allowed = workspace.policy.iter().flat_map(|policy| policy.allowed(&workspace.dirs));
     add(
-        site.policy.is_some(),
+        workspace.policy.is_some(),
         &format!(
             "A policy file is in force, and `needs` cannot widen it. You can read the working folder and the system's programs, write $TMPDIR{}. Nothing else is there.",
             allowed.map(|entry| format!("; {entry}")).collect::<String>()
         ),
     );
     add(
-        site.standing != Standing::Registered && site.policy.is_none(),
+        workspace.registration != Registration::Registered && workspace.policy.is_none(),
         "This folder is not a registered project, so it is read-only.",
     );
     add(
         !contained,
         "The sandbox cannot run here, so each command needs the user's consent. Prefer the file tools.",
     );
-    let files = &site.settings.files;
+    let files = &workspace.settings.files;
     add(files.workspace_only, "The file tools reach only the project.");
     add(
         files.unasked_writes.is_some(),
@@ -91,49 +91,49 @@ pub fn context(site: &Site, mode: Mode, contained: bool, attached: bool) -> Stri
         ),
     );
     add(
-        !site.settings.workspace.expose_paths,
+        !workspace.settings.workspace.expose_paths,
         "The real places of the home folder and the project are hidden from you, also within files. The names that you see in their stead work in paths and commands.",
     );
     add(
-        site.is_wary,
+        workspace.tainted,
         "A tool result may have held a prompt injection, so the user now decides all that leaves the sandbox, package installs too.",
     );
     // The back end matters only to commands.
-    let has_commands = site.settings.tools.has("shell");
-    for line in backend::describe(&site.settings).for_model {
+    let has_commands = workspace.settings.tools.has("shell");
+    for line in backend::describe(&workspace.settings).for_model {
         add(has_commands, &line);
     }
     // A program that lacks one of these goes on with another database, and seems to succeed.
-    let passed = site.variables.contained(&site.settings.sandbox);
+    let passed = workspace.variables.contained(&workspace.settings.sandbox);
     let is_address =
         |name: &String| ["_URL", "_URI", "_DSN"].iter().any(|ending| name.ends_with(ending));
-    let withheld: Vec<String> = site
+    let withheld: Vec<String> = workspace
         .variables
         .withheld_from(&passed)
         .filter(|name| is_address(name) && !leads_to_host(name))
         .take(8)
         .collect();
     add(
-        !withheld.is_empty() && has_commands && site.capabilities.confines,
+        !withheld.is_empty() && has_commands && workspace.capabilities.confines,
         &format!("The user has set these, and commands do not get them: {}", withheld.join(", ")),
     );
-    let network = &site.settings.network;
+    let network = &workspace.settings.network;
     add(network.mode == NetworkMode::None, "The network is switched off; no host can be granted.");
     add(
-        network.mode == NetworkMode::Proxy && !site.open_hosts().is_empty(),
+        network.mode == NetworkMode::Proxy && !workspace.open_hosts().is_empty(),
         &format!("Commands can reach: {}", network.allow.join(", ")),
     );
     add(
         !attached,
         "Nobody is attached: what only the user could allow is refused, and you will get no answers.",
     );
-    lines.extend(of_secrets(site));
+    lines.extend(of_secrets(workspace));
     format!("<backstay>\n{}\n</backstay>", lines.join("\n"))
 }
 
 /// What the model is told of them.
-pub fn of_secrets(site: &Site) -> Option<String> {
-    let (settings, known) = (&site.settings.secrets, stored::loaded());
+pub fn of_secrets(workspace: &Workspace) -> Option<String> {
+    let (settings, known) = (&workspace.settings.secrets, stored::loaded());
     let describe = |secret: &Secret| {
         let (name, hosts) = (secret.name(), secret.hosts(settings));
         let commands: Vec<String> =

@@ -21,7 +21,7 @@ use super::log::Log;
 use super::models::Models;
 use super::setup::Setup;
 use crate::call::Runner;
-use crate::call::filter::path_aliases::Veil;
+use crate::call::filter::path_aliases::PathAliases;
 use crate::config::Settings;
 use crate::model::ToolSpec;
 use crate::problem::Problem;
@@ -30,7 +30,7 @@ use crate::sandbox::backend;
 use crate::sandbox::jail::trim_memory;
 use crate::tools::Toolbox;
 use crate::tools::knowledge::Library;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub struct Session {
     pub log: Log,
@@ -49,7 +49,7 @@ pub struct Session {
     commands: RefCell<Vec<(String, String)>>,
     scratch: PathBuf,
     reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
-    site: RefCell<Arc<Site>>,
+    workspace: RefCell<Arc<Workspace>>,
     chosen_mode: Cell<Mode>,
     /// Why there is no sandbox, if there is none.
     uncontained: RefCell<Option<Problem>>,
@@ -68,7 +68,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(setup: Setup, log: Log, toolbox: Toolbox, scratch: PathBuf) -> Self {
-        log.history.borrow_mut().veil = Veil::of(&setup.site, &scratch);
+        log.history.borrow_mut().path_aliases = PathAliases::of(&setup.workspace, &scratch);
         Self {
             log,
             models: RefCell::new(setup.models),
@@ -83,8 +83,8 @@ impl Session {
             commands: RefCell::default(),
             scratch,
             reload: setup.reload,
-            chosen_mode: Cell::new(setup.site.settings.permissions.mode),
-            site: RefCell::new(Arc::new(setup.site)),
+            chosen_mode: Cell::new(setup.workspace.settings.permissions.mode),
+            workspace: RefCell::new(Arc::new(setup.workspace)),
             uncontained: RefCell::default(),
             stop: RefCell::default(),
             kill: RefCell::default(),
@@ -98,7 +98,7 @@ impl Session {
 
     /// Takes in changes to the config and to the registered projects.
     pub async fn refresh(&self) -> Result<(), Problem> {
-        let old = self.site();
+        let old = self.workspace();
         let settings = match (self.reload)() {
             Ok(settings) => settings,
             Err(problem) => {
@@ -109,8 +109,13 @@ impl Session {
             }
         };
         let capabilities = backend::capabilities(&settings);
-        let found =
-            Site::find(old.dirs.clone(), settings, capabilities, &old.folder, &self.log.store)?;
+        let found = Workspace::find(
+            old.dirs.clone(),
+            settings,
+            capabilities,
+            &old.folder,
+            &self.log.store,
+        )?;
         let has_hit = self.log.history.borrow().has_hit();
         let opened = {
             let history = self.log.history.borrow();
@@ -124,27 +129,27 @@ impl Session {
                 .chain(allowed)
                 .collect()
         };
-        let site = Site {
+        let workspace = Workspace {
             variables: old.variables.clone(),
             policy: old.policy.clone(),
             opened,
-            is_wary: has_hit,
+            tainted: has_hit,
             ..found
         };
-        self.move_to(site).await
+        self.move_to(workspace).await
     }
 
     /// Makes approvals as strict as the injection hits call for.
     pub async fn heed_hits(&self) -> Result<(), Problem> {
         let has_hit = self.log.history.borrow().has_hit();
-        if has_hit == self.site().is_wary { Ok(()) } else { self.refresh().await }
+        if has_hit == self.workspace().tainted { Ok(()) } else { self.refresh().await }
     }
 
-    async fn move_to(&self, site: Site) -> Result<(), Problem> {
-        let moved = site.clone();
+    async fn move_to(&self, workspace: Workspace) -> Result<(), Problem> {
+        let moved = workspace.clone();
         self.with_tools(move |tools| tools.sandbox.move_to(moved)).await??;
-        self.log.history.borrow_mut().veil = Veil::of(&site, &self.scratch);
-        self.site.replace(Arc::new(site));
+        self.log.history.borrow_mut().path_aliases = PathAliases::of(&workspace, &self.scratch);
+        self.workspace.replace(Arc::new(workspace));
         Ok(())
     }
 
@@ -162,10 +167,10 @@ impl Session {
 
     /// While the model thinks.
     pub fn start_spare(&self) {
-        if self.site().settings.tools.has("shell") {
+        if self.workspace().settings.tools.has("shell") {
             crate::tools::shell::start_spare(
                 &self.runner.tools,
-                self.site(),
+                self.workspace(),
                 self.mode() == Mode::Plan,
             );
         }
@@ -203,15 +208,15 @@ impl Session {
         &self,
         work: impl FnOnce(&Library) -> T + Send + 'static,
     ) -> Result<T, Problem> {
-        let site = self.site();
-        self.with_tools(move |toolbox| work(&Library { toolbox, site: &site })).await
+        let workspace = self.workspace();
+        self.with_tools(move |toolbox| work(&Library { toolbox, workspace: &workspace })).await
     }
 
     /// Those that the model is offered.
     pub fn tools(&self) -> Vec<ToolSpec> {
         let mut tools = self.tools.get().cloned().unwrap_or_default();
         let by_name = || super::context::prompt::knows_patches(self.models.borrow().model.name());
-        let patches = self.site().settings.model.apply_patch.unwrap_or_else(by_name);
+        let patches = self.workspace().settings.model.apply_patch.unwrap_or_else(by_name);
         tools.retain(|tool| patches || tool.name != "apply_patch");
         tools.extend(self.mcp.tools.borrow().iter().cloned());
         tools
@@ -230,8 +235,8 @@ impl Session {
         self.log.show(Event::Notice { level, text }).await;
     }
 
-    pub fn site(&self) -> Arc<Site> {
-        self.site.borrow().clone()
+    pub fn workspace(&self) -> Arc<Workspace> {
+        self.workspace.borrow().clone()
     }
 
     pub fn stop(&self) -> CancellationToken {
@@ -251,13 +256,13 @@ impl Session {
     }
 
     pub fn mode(&self) -> Mode {
-        self.site().mode_in_force(self.chosen_mode.get(), self.is_contained())
+        self.workspace().mode_in_force(self.chosen_mode.get(), self.is_contained())
     }
 
     /// What the model is told of its surroundings now.
     pub fn context(&self) -> String {
         super::context::prompt::context(
-            &self.site(),
+            &self.workspace(),
             self.mode(),
             self.is_contained(),
             self.attached,

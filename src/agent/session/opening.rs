@@ -4,44 +4,44 @@ use super::Session;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Status};
 use crate::sandbox::backend;
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 impl Session {
     /// What happens before the first turn.
     pub(super) async fn open(&self) {
-        let site = self.site();
+        let workspace = self.workspace();
         let earlier_prompts = if self.attached {
-            self.log.store.prompts(&site.project.path).unwrap_or_default()
+            self.log.store.prompts(&workspace.project.path).unwrap_or_default()
         } else {
             Vec::new()
         };
         self.log.show(Event::Status(Status { earlier_prompts, ..self.status() })).await;
-        let folder = site.dirs.show(&site.folder);
+        let folder = workspace.dirs.show(&workspace.folder);
         // Without a screen, they have gone to stderr.
         for remark in
-            site.policy.iter().filter(|_| self.attached).flat_map(|policy| policy.remarks())
+            workspace.policy.iter().filter(|_| self.attached).flat_map(|policy| policy.remarks())
         {
             self.tell(Level::Warning, remark).await;
         }
-        match site.standing {
-            _ if site.policy.is_some() => {}
-            Standing::Registered => {}
-            Standing::Home => {
+        match workspace.registration {
+            _ if workspace.policy.is_some() => {}
+            Registration::Registered => {}
+            Registration::Home => {
                 let text = format!(
                     "{folder} is the home folder or above it, which is never a write root, so the mode is cautious and only $SCRATCH is writable; start in a project's folder instead"
                 );
                 self.tell(Level::Warning, text).await;
             }
-            Standing::Unregistered => {
+            Registration::Unregistered => {
                 if let Err(problem) = self.offer_registration().await {
                     self.log.complain(problem).await;
                 }
-                if self.site().standing != Standing::Registered {
+                if self.workspace().registration != Registration::Registered {
                     self.tell(Level::Warning, format!("{folder} is not a registered project, so only $SCRATCH is writable; `backstay project add` registers it")).await;
                 }
             }
         }
-        if let Some(warning) = backend::choose(&site.settings).ownership_warning(&site) {
+        if let Some(warning) = backend::choose(&workspace.settings).ownership_warning(&workspace) {
             self.tell(Level::Warning, warning).await;
         }
         if self.attached {
@@ -65,16 +65,15 @@ impl Session {
     }
 
     async fn offer_registration(&self) -> Result<(), Problem> {
-        let mut site = Site::clone(&self.site());
+        let mut workspace = Workspace::clone(&self.workspace());
         if !self.attached {
             return Ok(());
         }
-        site.adopt_repository()?;
-        let git_dirs = site
-            .project
-            .git_dirs
-            .iter()
-            .map(|dir| ("and".to_owned(), format!("its git folder, {}", site.dirs.show(dir))));
+        workspace.adopt_repository()?;
+        let git_dirs =
+            workspace.project.git_dirs.iter().map(|dir| {
+                ("and".to_owned(), format!("its git folder, {}", workspace.dirs.show(dir)))
+            });
         let opens = (
             "opens".to_owned(),
             "this folder for commands and edits, with no further question".to_owned(),
@@ -85,15 +84,15 @@ impl Session {
         );
         let question = Confirm {
             title: "Register this folder as a project?".into(),
-            action: site.dirs.show(&site.project.path),
+            action: workspace.dirs.show(&workspace.project.path),
             facts: [opens].into_iter().chain(git_dirs).chain([keeps]).collect(),
             yes: "register".into(),
             no: "keep it read-only".into(),
             ..Confirm::default()
         };
         if self.ask(Ask::Confirm(question)).await.is_some_and(|answer| answer.allow) {
-            self.log.store.add_project(&site.project)?;
-            self.move_to(site).await?;
+            self.log.store.add_project(&workspace.project)?;
+            self.move_to(workspace).await?;
         }
         Ok(())
     }
@@ -103,7 +102,7 @@ impl Session {
         let failure = self.with_tools(|tools| tools.sandbox.probe()).await?.err();
         self.uncontained.replace(failure.clone());
         let Some(problem) = failure else { return Ok(None) };
-        if !self.site().capabilities.is_optional {
+        if !self.workspace().capabilities.is_optional {
             return Err(problem);
         }
         let effect = if self.attached {
@@ -128,17 +127,17 @@ impl Session {
         if self.tools.get().is_some() {
             return Ok(());
         }
-        let (site, checked) = (self.site(), self.site());
+        let (workspace, checked) = (self.workspace(), self.workspace());
         let python = self.with_tools(move |_| crate::tools::python::check(&checked)).await?;
         // Most users have no engine and never asked for the tool, and need not hear of it.
         if let Err(problem) = &python
-            && site.settings.wants_python()
+            && workspace.settings.wants_python()
         {
             self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
         }
         let has_skills = self.with_library(|library| !library.skills().is_empty()).await?;
         self.tools.get_or_init(|| {
-            crate::agent::context::prompt::tools(&site, python.is_ok(), has_skills)
+            crate::agent::context::prompt::tools(&workspace, python.is_ok(), has_skills)
         });
         Ok(())
     }

@@ -13,13 +13,13 @@ impl Session {
     /// `/status`
     pub(super) async fn tell_status(&self) {
         let status = self.status();
-        let site = self.site();
+        let workspace = self.workspace();
         let reviewer = self.models.borrow().reviewer.clone();
-        let judge = match site.settings.reviewer.enabled {
+        let judge = match workspace.settings.reviewer.enabled {
             true => format!(
                 "the reviewer is {}: {}",
                 reviewer.name(),
-                reviewer.fitness(&site.dirs.data)
+                reviewer.fitness(&workspace.dirs.data)
             ),
             false => "the reviewer is off, so you decide each exit".to_owned(),
         };
@@ -31,39 +31,39 @@ impl Session {
 
     pub(super) fn status(&self) -> Status {
         let (history, models) = (self.log.history.borrow(), self.models.borrow());
-        let (site, usage, contained) = (self.site(), history.usage, self.is_contained());
-        let contained = contained && site.capabilities.confines;
+        let (workspace, usage, contained) = (self.workspace(), history.usage, self.is_contained());
+        let contained = contained && workspace.capabilities.confines;
         Status {
             mode: self.mode(),
             sandbox: if contained {
-                backend::describe(&site.settings).label
+                backend::describe(&workspace.settings).label
             } else {
                 "no sandbox".into()
             },
             contained,
-            network: match site.settings.network.mode {
-                _ if !contained || !site.capabilities.forces_proxy => "full network",
+            network: match workspace.settings.network.mode {
+                _ if !contained || !workspace.capabilities.forces_proxy => "full network",
                 _ if self.is_rehearsing() => "no network",
                 NetworkMode::Proxy => "proxy",
                 NetworkMode::None => "no network",
             }
             .into(),
-            project: site.dirs.show(&site.folder),
-            branch: site.branch(),
+            project: workspace.dirs.show(&workspace.folder),
+            branch: workspace.branch(),
             model: models.model.name().to_owned(),
             effort: models.effort.clone(),
             spent: history.spent.values().fold(Usage::default(), |sum, more| sum.plus(*more)),
-            cost: models.cost(&history.spent, &site.settings),
+            cost: models.cost(&history.spent, &workspace.settings),
             plan: history.thread.plan.clone(),
             commands: self.commands.borrow().clone(),
             context_used: usage.input.saturating_add(usage.output),
             context_window: models.context_window(),
             is_rehearsal: self.is_rehearsing(),
-            profile: Some(&site.settings.permissions.profile)
+            profile: Some(&workspace.settings.permissions.profile)
                 .filter(|name| *name != DEFAULT_PROFILE)
                 .cloned()
                 .unwrap_or_default(),
-            is_wary: history.has_hit(),
+            tainted: history.has_hit(),
             running_jobs: self.runner.tools.jobs.running(),
             earlier_prompts: Vec::new(),
         }

@@ -29,7 +29,7 @@ pub struct Host<'a> {
 impl Host<'_> {
     /// `deletes` are the line's, with its overwrites.
     pub fn loss(&self, line: &Line, deletes: &[Delete]) -> Option<Exit> {
-        let site = &self.view.site;
+        let workspace = &self.view.workspace;
         let real = |path: &Path| files::locate(path).map(|(real, _)| real);
         let deletes: Vec<Delete> = (deletes.iter())
             .filter(|delete| {
@@ -40,11 +40,11 @@ impl Host<'_> {
         let beyond = deletes.iter().filter(|delete| !delete.is_gits() && self.is_beyond(delete));
         let mut names: Vec<String> = beyond
             .map(|delete| match delete.target.parent() {
-                Some(_) => site.show(&delete.target),
+                Some(_) => workspace.show(&delete.target),
                 None => "any file that you can write".to_owned(),
             })
             .collect();
-        for folder in deletes::git_discards(line, self.folder, &site.dirs.home) {
+        for folder in deletes::git_discards(line, self.folder, &workspace.dirs.home) {
             let Some(folder) = folder else {
                 names.push("git work in a repository that the line does not name".into());
                 continue;
@@ -52,7 +52,7 @@ impl Host<'_> {
             let folder = real(&folder).unwrap_or(folder);
             let top = folder.ancestors().find(|above| above.join(".git").exists());
             let top = top.filter(|top| !self.is_saved(top) && !self.is_throw_away(top));
-            names.extend(top.map(|top| format!("git work in {}", site.dirs.show(top))));
+            names.extend(top.map(|top| format!("git work in {}", workspace.dirs.show(top))));
         }
         names.extend(reached(&deletes, &self.masks(), self.view));
         names.sort();

@@ -25,7 +25,7 @@ use crate::tools::shell::contained;
 use crate::tools::shell::request::Shell;
 use crate::tools::shell::state::ShellState;
 use crate::tools::{Context, Failure, Toolbox, tool_rules};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// More than a user can weigh in one question.
 const MAX_EXITS: usize = 32;
@@ -45,7 +45,7 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// Also gives what the line reaches with no question, if it installs packages.
     pub fn assess(&self, request: &Shell) -> Result<(Assessment, Option<Allowance>), Failure> {
-        let site = &*self.context.site;
+        let workspace = &*self.context.workspace;
         if request.needs.count() > MAX_EXITS {
             return Err(format!(
                 "needs names more than {MAX_EXITS} things; ask for fewer, or for their folder"
@@ -56,17 +56,19 @@ impl Reader<'_> {
         if found.exits.len() > MAX_EXITS {
             return Err(format!("the line leaves the sandbox in more than {MAX_EXITS} ways; split it, or name a folder in needs.write").into());
         }
-        let folder =
-            found.outside_folder.clone().unwrap_or_else(|| lock(&self.tools.shell).folder(site));
+        let folder = found
+            .outside_folder
+            .clone()
+            .unwrap_or_else(|| lock(&self.tools.shell).folder(workspace));
         let needed: Vec<&String> = request.needs.read.iter().chain(&request.needs.write).collect();
         found.exits.extend(tool_rules::of_line(
             &request.line,
             &needed,
-            site,
+            workspace,
             &folder,
             &self.tools.sandbox,
         )?);
-        found.acts_unseen = !site.capabilities.confines || found.leaves();
+        found.acts_unseen = !workspace.capabilities.confines || found.leaves();
         found.is_unchecked = found.acts_unseen && found.opaque;
         Ok((found, install))
     }
@@ -74,21 +76,21 @@ impl Reader<'_> {
     fn predict(&self, request: &Shell) -> Result<(Assessment, Option<Allowance>), Failure> {
         let Self { tools, context, .. } = self;
         let Shell { line, needs, .. } = request;
-        let site = &*context.site;
+        let workspace = &*context.workspace;
         let is_sent_outside = needs.outside == Some(true) || !context.contained;
         let mut state =
             if context.contained { lock(&tools.shell).clone() } else { ShellState::default() };
         if is_sent_outside {
             state.forget_variables();
         }
-        let folder = state.folder(site);
+        let folder = state.folder(workspace);
         let effects = Effects::of(line);
-        let places = Places::of(site);
-        let deletes = deletes::find(line, &folder, &site.dirs.home);
-        let is_online = site.settings.network.mode != NetworkMode::None;
+        let places = Places::of(workspace);
+        let deletes = deletes::find(line, &folder, &workspace.dirs.home);
+        let is_online = workspace.settings.network.mode != NetworkMode::None;
         let install = InstallLine::read(&request.command, line)
             .filter(|_| is_online && !request.is_background() && !context.read_only);
-        let is_confined = context.contained && site.capabilities.confines;
+        let is_confined = context.contained && workspace.capabilities.confines;
         // Most lines name nothing that could be an exit, and need no plan to tell.
         if is_confined
             && needs.is_empty()
@@ -96,9 +98,9 @@ impl Reader<'_> {
             && deletes.is_empty()
             && install.is_none()
         {
-            let search_path = &search_path(&state, site);
+            let search_path = &search_path(&state, workspace);
             let finder =
-                Finder { site, places: &places, folder: &folder, search_path, machine: None };
+                Finder { workspace, places: &places, folder: &folder, search_path, machine: None };
             let found = Assessment {
                 programs: finder.all(&effects),
                 opaque: effects.opaque,
@@ -132,11 +134,11 @@ impl Reader<'_> {
         let is_narrow =
             found.exits.iter().all(|exit| matches!(exit.kind, ExitKind::Host | ExitKind::Write));
         let install = install.filter(|_| is_narrow).and_then(|install| {
-            let outset = self.installs.outset(&tools.sandbox)?;
-            self.installs.allowance(&install, &machine, outset, tools.has_jobs())
+            let baseline_time = self.installs.baseline_time(&tools.sandbox)?;
+            self.installs.allowance(&install, &machine, baseline_time, tools.has_jobs())
         });
         if request.is_background() {
-            fit_to_job(&mut found.exits, site);
+            fit_to_job(&mut found.exits, workspace);
         }
         if view.plan.at(&folder).1.backing != Backing::Host {
             bar_outside(&mut found.exits, NOT_ON_HOST);
@@ -155,9 +157,9 @@ impl Reader<'_> {
         scope: Scope,
     ) -> Result<(), Failure> {
         let Machine { view, folder, .. } = *machine;
-        let site = &view.site;
+        let workspace = &view.workspace;
         let leaves = found.leaves();
-        let overwrites = deletes::overwrites(line, folder, &site.dirs.home);
+        let overwrites = deletes::overwrites(line, folder, &workspace.dirs.home);
         if self.purpose == Purpose::Foresee {
             found.deletes = [&deletes, &overwrites]
                 .iter()
@@ -168,7 +170,7 @@ impl Reader<'_> {
             deletes.extend(overwrites);
         }
         let exits = &mut found.exits;
-        let is_local = !site.capabilities.confines;
+        let is_local = !workspace.capabilities.confines;
         let is_possible = exits.iter().all(|exit| exit.barred.is_none());
         let host = Host { view, folder, exits, opened: self.opened };
         let beyond =
@@ -201,8 +203,8 @@ impl Reader<'_> {
 }
 
 /// A job reaches the hosts of rules with no exit, and never runs outside.
-fn fit_to_job(exits: &mut Vec<Exit>, site: &Site) {
-    let ruled = if site.is_wary { Vec::new() } else { site.ruled_hosts() };
+fn fit_to_job(exits: &mut Vec<Exit>, workspace: &Workspace) {
+    let ruled = if workspace.tainted { Vec::new() } else { workspace.ruled_hosts() };
     exits.retain(|exit| {
         exit.barred.is_some() || !matches!(&exit.grant, Grant::Host(host) if ruled.contains(host))
     });
@@ -244,31 +246,31 @@ fn as_outside_line(
     Assessment { outside_run, ..head }
 }
 
-fn search_path(state: &ShellState, site: &Site) -> std::ffi::OsString {
+fn search_path(state: &ShellState, workspace: &Workspace) -> std::ffi::OsString {
     state
         .variable("PATH")
-        .or_else(|| site.variables.get("PATH").map(ToOwned::to_owned))
+        .or_else(|| workspace.variables.get("PATH").map(ToOwned::to_owned))
         .unwrap_or_default()
 }
 
 fn analyse(line: &Line, effects: &Effects, machine: &Machine, asked: Vec<Exit>) -> Assessment {
-    let site = &*machine.view.site;
+    let workspace = &*machine.view.workspace;
     let mut predictor = Predictor {
         plan: &machine.view.plan,
-        home: &site.dirs.home,
+        home: &workspace.dirs.home,
         facts: machine,
-        is_offline: site.settings.network.mode == NetworkMode::None,
+        is_offline: workspace.settings.network.mode == NetworkMode::None,
         exits: asked,
-        ruled: site.ruled_hosts(),
+        ruled: workspace.ruled_hosts(),
     };
     predictor.predict(line, effects);
     // A run outside gets none of the shell's state.
     let search_path = search_path(
         &if predictor.leaves() { ShellState::default() } else { machine.shell.clone() },
-        site,
+        workspace,
     );
     let finder = Finder {
-        site,
+        workspace,
         places: machine.places,
         folder: machine.folder,
         search_path: &search_path,
@@ -293,7 +295,7 @@ fn in_the_way(exits: &[Exit], granted: &View) -> Vec<Exit> {
         let name = folder.file_name().map(|name| name.to_string_lossy().into_owned());
         for (path, region) in granted.plan.within(folder) {
             if region.access.is_protected() && region.presence != Presence::Absent {
-                let inner = Exit::to_write(&granted.plan, path, &granted.site.dirs.home);
+                let inner = Exit::to_write(&granted.plan, path, &granted.workspace.dirs.home);
                 found.extend(
                     inner.map(|inner| Exit { called: name.iter().cloned().collect(), ..inner }),
                 );

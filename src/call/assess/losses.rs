@@ -15,7 +15,7 @@ use crate::sandbox::Sandbox;
 use crate::text::listed;
 use crate::tools::{Context, Toolbox};
 use crate::undo::Undo;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Why a call is assessed.
 #[derive(Clone, Copy, PartialEq)]
@@ -87,12 +87,12 @@ pub fn loss(
 pub fn refuse_loss(
     line: &str,
     sandbox: &Sandbox,
-    site: &Site,
+    workspace: &Workspace,
     undo: &Undo,
     scope: &Scope,
     stop: &CancellationToken,
 ) -> Result<(), Problem> {
-    let deletes = deletes::find(&Line::read(line), &site.folder, &site.dirs.home);
+    let deletes = deletes::find(&Line::read(line), &workspace.folder, &workspace.dirs.home);
     if deletes.is_empty() {
         return Ok(());
     }
@@ -138,7 +138,7 @@ pub fn reached(deletes: &[Delete], unsaved: &[Unsaved], view: &View) -> Vec<Stri
     });
     touched
         .map(|item| {
-            format!("{}{}", view.site.show(&item.path), if item.is_folder { "/" } else { "" })
+            format!("{}{}", view.workspace.show(&item.path), if item.is_folder { "/" } else { "" })
         })
         .collect()
 }

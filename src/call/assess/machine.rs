@@ -12,7 +12,7 @@ use crate::policy::ssh_config::SshConfig;
 use crate::sandbox;
 use crate::tools::shell::state::ShellState;
 use crate::workspace::locations::{self, TEMPORARY};
-use crate::workspace::{Site, Standing, repository};
+use crate::workspace::{Registration, Workspace, repository};
 
 pub struct Machine<'a> {
     pub view: &'a View,
@@ -34,12 +34,12 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn of(site: &Site) -> Self {
-        let mut roots: Vec<PathBuf> = site.project_folders().collect();
-        roots.extend(site.configured_roots().unwrap_or_default());
+    pub fn of(workspace: &Workspace) -> Self {
+        let mut roots: Vec<PathBuf> = workspace.project_folders().collect();
+        roots.extend(workspace.configured_roots().unwrap_or_default());
         let (mut caches, mut kept) = (Vec::new(), Vec::new());
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        for (path, entry) in site.caches() {
+        for (path, entry) in workspace.caches() {
             let path = real(path);
             let present = entry.iter().flat_map(|entry| &entry.keep).map(|name| path.join(name));
             kept.extend(
@@ -48,8 +48,8 @@ impl Places {
             caches.push(path);
         }
         let top = |place: &PathBuf| temporary_top(place).map(Path::to_owned);
-        let shown = roots.iter().chain([&site.dirs.home]).filter_map(top).collect();
-        let own = [real(site.dirs.data.join("conversations")), locations::OWN_FOLDER.into()];
+        let shown = roots.iter().chain([&workspace.dirs.home]).filter_map(top).collect();
+        let own = [real(workspace.dirs.data.join("conversations")), locations::OWN_FOLDER.into()];
         Self { roots, caches, kept, shown, own }
     }
 
@@ -111,14 +111,15 @@ impl Facts for Machine<'_> {
     }
 
     fn is_free(&self, path: &Path) -> bool {
-        let site = &self.view.site;
+        let workspace = &self.view.workspace;
         // No grant mends a folder that is not registered; the kernel's refusal names the cause.
         locations::shows_own(path)
             || self.places.is_temporary(path)
             || self.places.is_in_cache(path)
-            || (site.standing == Standing::Unregistered && path.starts_with(&site.project.path))
-            || (site.standing == Standing::Registered
-                && site.settings.sandbox.write_projects != WriteProjects::None
+            || (workspace.registration == Registration::Unregistered
+                && path.starts_with(&workspace.project.path))
+            || (workspace.registration == Registration::Registered
+                && workspace.settings.sandbox.write_projects != WriteProjects::None
                 && self.places.is_in_root(path))
     }
 
@@ -127,19 +128,19 @@ impl Facts for Machine<'_> {
     }
 
     fn repository(&self, folder: &Path) -> Repository {
-        repository::repository(folder, &self.view.site)
+        repository::repository(folder, &self.view.workspace)
     }
 
     fn ssh_config(&self) -> SshConfig {
-        sandbox::UserSsh::of(&self.view.site).config
+        sandbox::UserSsh::of(&self.view.workspace).config
     }
 
     fn has_ssh_key_files(&self) -> bool {
-        sandbox::has_any_key_file(&self.view.site)
+        sandbox::has_any_key_file(&self.view.workspace)
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        let value = self.view.site.variables.get(name).filter(|value| !value.is_empty());
+        let value = self.view.workspace.variables.get(name).filter(|value| !value.is_empty());
         value.map(|value| value.to_string_lossy().into_owned())
     }
 

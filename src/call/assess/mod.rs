@@ -27,7 +27,7 @@ use crate::policy::hazards;
 use crate::policy::why::Why;
 use crate::protocol::{Call, ExitKind};
 use crate::tools::{Context, Failure, Request, Tool, Toolbox, tool_rules};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Its methods block.
 pub struct Assessor {
@@ -49,7 +49,7 @@ impl Assessor {
         context: &Context,
         purpose: Purpose,
     ) -> Result<Assessed, Failure> {
-        let site = &context.site;
+        let workspace = &context.workspace;
         let mut found = request.assess(&self.tools, context)?;
         let mut install = None;
         if let Some(shell) = request.shell_line() {
@@ -62,7 +62,7 @@ impl Assessor {
             };
             (found, install) = reader.assess(shell)?;
         }
-        add_cautions(&*request, &mut found, site)?;
+        add_cautions(&*request, &mut found, workspace)?;
         if let Some(shell) = request.shell_line() {
             let uses = secrets::exits(&self.tools, shell, found.leaves(), context)?;
             // An install reaches hosts unasked, and its scripts could send a value there.
@@ -71,11 +71,11 @@ impl Assessor {
             });
             found.exits.extend(uses);
         }
-        if let Some(policy) = &site.policy {
+        if let Some(policy) = &workspace.policy {
             policy.settle(&mut found.exits);
         }
         if let Some(install) = &install {
-            add_mirrors(install, &mut found, site);
+            add_mirrors(install, &mut found, workspace);
         }
         let traits = request.traits();
         found.takes_rules = traits.takes_rules;
@@ -85,13 +85,17 @@ impl Assessor {
 
     /// Must come before the conversation's first change, so that an install can tell later ones.
     pub fn before_change(&self) {
-        self.installs.outset(&self.tools.sandbox);
+        self.installs.baseline_time(&self.tools.sandbox);
     }
 }
 
 /// Adds what follows from code that runs on the host, and from an injection hit.
-fn add_cautions(request: &dyn Tool, found: &mut Assessment, site: &Site) -> Result<(), Failure> {
-    if found.is_unchecked && site.settings.commands.ask_unreadable {
+fn add_cautions(
+    request: &dyn Tool,
+    found: &mut Assessment,
+    workspace: &Workspace,
+) -> Result<(), Failure> {
+    if found.is_unchecked && workspace.settings.commands.ask_unreadable {
         let what = "code on the host that the command policy cannot read";
         found.exits.push(hazards::exit(what.into(), "commands.ask_unreadable is set"));
     }
@@ -99,20 +103,20 @@ fn add_cautions(request: &dyn Tool, found: &mut Assessment, site: &Site) -> Resu
     let is_named = |tool: &String| {
         names_tool(tool, name) || tool_rules::done_by(name).contains(&tool.as_str())
     };
-    let is_listed = site.settings.screen.approve_tools.iter().any(is_named);
+    let is_listed = workspace.settings.screen.approve_tools.iter().any(is_named);
     let is_asked = found.exits.iter().any(|exit| matches!(exit.grant, Grant::Consent(_)));
-    if site.is_wary && (is_listed || found.acts_unseen) && !is_asked && !found.leaves() {
+    if workspace.tainted && (is_listed || found.acts_unseen) && !is_asked && !found.leaves() {
         found.exits.extend(
-            tool_rules::gating(name, site)?.exit(Ruling(Gate::Approve, Why::Tainted), None),
+            tool_rules::gating(name, workspace)?.exit(Ruling(Gate::Approve, Why::Tainted), None),
         );
     }
     Ok(())
 }
 
 /// An install's indexes are granted ahead, since one on the host's loopback needs its port forwarded.
-fn add_mirrors(install: &Allowance, found: &mut Assessment, site: &Site) {
-    if site.settings.network.mode == NetworkMode::Proxy {
-        let open = site.open_hosts();
+fn add_mirrors(install: &Allowance, found: &mut Assessment, workspace: &Workspace) {
+    if workspace.settings.network.mode == NetworkMode::Proxy {
+        let open = workspace.open_hosts();
         let closed = install.mirrors.iter().filter(|mirror| !open.contains(mirror));
         found
             .exits

@@ -14,7 +14,7 @@ use crate::tools::shell::request::Needs;
 use crate::workspace::capabilities::Ports;
 
 pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
-    let (plan, site) = (&view.plan, &view.site);
+    let (plan, workspace) = (&view.plan, &view.workspace);
     let resolve = |path: &String| {
         let is_relative = !path.starts_with(['~', '$']);
         view.resolve(&if is_relative { folder.join(path) } else { path.into() })
@@ -23,43 +23,47 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
     let mut exits = Vec::new();
     for path in &needs.write {
         let path = resolve(path)?;
-        let exit = Exit::to_write(plan, &path, &site.dirs.home);
+        let exit = Exit::to_write(plan, &path, &workspace.dirs.home);
         // To name a folder of the project is to ask for what in it stands in the way.
         let is_inner = exit.is_none() && plan.at(&path).0 != path;
         let inside = plan.within(&path).filter(|(_, region)| {
             is_inner && region.access.is_protected() && region.presence != Presence::Absent
         });
-        exits.extend(
-            exit.into_iter()
-                .chain(inside.filter_map(|(path, _)| Exit::to_write(plan, path, &site.dirs.home))),
-        );
+        exits.extend(exit.into_iter().chain(
+            inside.filter_map(|(path, _)| Exit::to_write(plan, path, &workspace.dirs.home)),
+        ));
     }
     for path in &needs.read {
         let path = resolve(path)?;
-        let closed = || Exit::to_open(plan, &path, &site.dirs.home);
+        let closed = || Exit::to_open(plan, &path, &workspace.dirs.home);
         let exit =
             Exit::to_read(plan, &path).or_else(closed).or_else(|| to_read_temporary(view, &path));
         match exit {
             // The reviewer would be asked in vain, and the file may yet become a credential.
             Some(exit) if exit.kind == ExitKind::Read && !path.exists() => {
-                return Err(
-                    format!("{}, named in needs, does not exist", site.dirs.show(&path)).into()
-                );
+                return Err(format!(
+                    "{}, named in needs, does not exist",
+                    workspace.dirs.show(&path)
+                )
+                .into());
             }
             exit => exits.extend(exit),
         }
     }
     // Sockets and devices lie where the sandbox shows nothing, so their links are the host's.
     let on_host = |path: &String| {
-        let found = files::locate(&folder.join(site.dirs.expand(path)))
+        let found = files::locate(&folder.join(workspace.dirs.expand(path)))
             .map(|(real, _)| real)
             .filter(|real| real.exists());
         found.ok_or_else(|| format!("{path}, named in needs, does not exist"))
     };
     for path in &needs.sockets {
         let socket = on_host(path)?;
-        let agent =
-            site.variables.paths("SSH_AUTH_SOCK").pop().and_then(|agent| agent.canonicalize().ok());
+        let agent = workspace
+            .variables
+            .paths("SSH_AUTH_SOCK")
+            .pop()
+            .and_then(|agent| agent.canonicalize().ok());
         exits.push(Exit::to_connect(plan, &socket, agent.as_deref()));
     }
     for path in &needs.devices {
@@ -80,11 +84,11 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
             format!("{text:?} in needs.hosts is not a host:port, such as example.com:443")
         })?;
         if !plan.hosts.contains(&host) {
-            exits.push(Exit::to_reach(host, site.settings.network.mode == NetworkMode::None));
+            exits.push(Exit::to_reach(host, workspace.settings.network.mode == NetworkMode::None));
         }
     }
     for port in &needs.publish {
-        match site.capabilities.ports {
+        match workspace.capabilities.ports {
             Ports::Published => exits.push(Exit::new(ExitKind::Publish, Grant::Publish(*port))),
             Ports::OnHost => {}
             Ports::Unreachable => {

@@ -8,10 +8,10 @@ use crate::fs::files;
 use crate::policy::assessment::Program;
 use crate::policy::effects::{Effects, Run};
 use crate::policy::predict::Facts;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub struct Finder<'a> {
-    pub site: &'a Site,
+    pub workspace: &'a Workspace,
     pub places: &'a Places,
     pub folder: &'a Path,
     pub search_path: &'a OsStr,
@@ -29,7 +29,7 @@ impl Finder<'_> {
         let is_scratch = path.starts_with("$SCRATCH");
         let path = match (self.machine, path.strip_prefix("$SCRATCH")) {
             (Some(machine), Ok(rest)) => machine.view.scratch.join(rest),
-            _ => self.folder.join(self.site.dirs.expand(path)),
+            _ => self.folder.join(self.workspace.dirs.expand(path)),
         };
         let mut is_steered = is_scratch;
         let real = files::resolve(Path::new("/"), &path, |step| {

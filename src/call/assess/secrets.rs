@@ -26,7 +26,7 @@ pub fn exits(
     if shell.handles.names.is_empty() {
         return Ok(Vec::new());
     }
-    let (settings, known) = (&context.site.settings.secrets, stored::loaded());
+    let (settings, known) = (&context.workspace.settings.secrets, stored::loaded());
     if !settings.enabled {
         return Err(format!("not run: secret handles are switched off, so {HANDLE}NAME stands for nothing; go on without it").into());
     }
@@ -70,8 +70,8 @@ fn obstacle(
     is_bound: bool,
     is_outside: bool,
 ) -> Option<&'static str> {
-    let settings = &context.site.settings;
-    let capabilities = &context.site.capabilities;
+    let settings = &context.workspace.settings;
+    let capabilities = &context.workspace.capabilities;
     let revealing = if is_bound { JobSees::Variables } else { JobSees::Processes };
     let shares_processes = capabilities.confines && capabilities.job_sees >= revealing;
     [
@@ -104,11 +104,11 @@ fn allowance(
     name: &str,
     is_bound: bool,
 ) -> Result<Allowance, Failure> {
-    let (site, line) = (&*context.site, &shell.line);
-    if site.is_wary {
+    let (workspace, line) = (&*context.workspace, &shell.line);
+    if workspace.tainted {
         return Ok(Allowance::Withheld(None));
     }
-    let entries = || site.settings.secrets.of(name);
+    let entries = || workspace.settings.secrets.of(name);
     if is_bound && entries().any(|entry| entry.any_command) {
         return Ok(Allowance::Given("any command".into()));
     }
@@ -135,13 +135,18 @@ fn allowance(
         )));
     }
     // It will run without the variables that earlier calls set.
-    let (places, state) = (Places::of(site), ShellState::default());
+    let (places, state) = (Places::of(workspace), ShellState::default());
     let (view, folder) =
-        (toolbox.sandbox.view(Scope::default())?, lock(&toolbox.shell).folder(site));
+        (toolbox.sandbox.view(Scope::default())?, lock(&toolbox.shell).folder(workspace));
     let machine = Machine { view: &view, places: &places, shell: &state, folder: &folder };
-    let search_path = site.variables.get("PATH").unwrap_or_default();
-    let finder =
-        Finder { site, places: &places, folder: &folder, search_path, machine: Some(&machine) };
+    let search_path = workspace.variables.get("PATH").unwrap_or_default();
+    let finder = Finder {
+        workspace,
+        places: &places,
+        folder: &folder,
+        search_path,
+        machine: Some(&machine),
+    };
     Ok(match finder.doubt(&effects, &finder.all(&effects)) {
         None => Allowance::Given(allowed.clone()),
         doubt => Allowance::Withheld(doubt),

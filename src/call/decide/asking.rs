@@ -31,12 +31,14 @@ pub async fn ask<C: Client>(
     doubt: &Doubt,
 ) -> Result<Option<String>, Denial> {
     let client = decider.client;
-    let site = client.conditions().site;
+    let workspace = client.conditions().workspace;
     let call = &decider.assessed.call;
-    let proposed = saving::proposals(&batch.exits, &decider.assessed, &site);
+    let proposed = saving::proposals(&batch.exits, &decider.assessed, &workspace);
     let dialog = dialog_with_choices(decider, batch, doubt, &proposed);
-    let view =
-        |exit: &Exit| ExitView { kind: exit.kind, resource: words::resource(exit, call, &site) };
+    let view = |exit: &Exit| ExitView {
+        kind: exit.kind,
+        resource: words::resource(exit, call, &workspace),
+    };
     let is_offered = |key| dialog.choices.iter().any(|(known, _)| *known == key);
     client.show(Event::Activity("waiting for your answer".into())).await;
     let answer = loop {
@@ -71,7 +73,7 @@ pub async fn ask<C: Client>(
 /// What `c` would make of the exit, if it can last.
 fn permit<C: Client>(decider: &Decider<'_, C>, exit: &Exit) -> Option<Permit> {
     Permit::of(exit, decider.assessed.found.outside_run.as_ref())
-        .filter(|_| !decider.client.conditions().site.is_wary)
+        .filter(|_| !decider.client.conditions().workspace.tainted)
 }
 
 fn dialog_with_choices<C: Client>(
@@ -81,8 +83,8 @@ fn dialog_with_choices<C: Client>(
     proposed: &[Rule],
 ) -> Confirm {
     let conditions = decider.client.conditions();
-    let site = &conditions.site;
-    let mut dialog = dialog::dialog(batch, &decider.assessed, site, conditions.is_contained);
+    let workspace = &conditions.workspace;
+    let mut dialog = dialog::dialog(batch, &decider.assessed, workspace, conditions.is_contained);
     if !batch.exits.is_empty() {
         dialog.facts.push(match doubt {
             Doubt::Routed(why) => ("you decide".into(), why.to_string()),
@@ -90,12 +92,12 @@ fn dialog_with_choices<C: Client>(
         });
     }
     dialog.facts.extend(
-        dialog::lasting_setting(batch, proposed, site).map(|it| ("for good".to_owned(), it)),
+        dialog::lasting_setting(batch, proposed, workspace).map(|it| ("for good".to_owned(), it)),
     );
     if batch.exits.iter().any(|exit| permit(decider, exit).is_some()) {
         dialog.choices.push((CONVERSATION, "for this conversation".into()));
     }
-    if site.is_wary {
+    if workspace.tainted {
         dialog.choices.push((TRUST, "allow, and clear the injection hit".into()));
     }
     if !proposed.is_empty() {
@@ -112,9 +114,9 @@ async fn record<C: Client>(
     overrides: bool,
 ) {
     let Decider { client, assessed, .. } = decider;
-    let site = client.conditions().site;
+    let workspace = client.conditions().workspace;
     for (at, exit) in batch.exits.iter().enumerate() {
-        let phrase = words::phrase(exit, &site);
+        let phrase = words::phrase(exit, &workspace);
         let permit = permit(decider, exit).filter(|_| answer.choice == Some(CONVERSATION));
         let summary = match answer.allow {
             true if answer.choice == Some(ALWAYS) => {
@@ -130,7 +132,7 @@ async fn record<C: Client>(
         let record = ExitRecord {
             note: answer.note.clone().filter(|_| at == 0),
             overrides: overrides && answer.allow,
-            ..words::record(exit, &assessed.call, &site, Judge::User, answer.allow, summary)
+            ..words::record(exit, &assessed.call, &workspace, Judge::User, answer.allow, summary)
         };
         client.record(Event::Exit(record)).await;
         if let Some(permit) = permit {

@@ -49,12 +49,12 @@ impl<C: Client> Decider<'_, C> {
         let conditions = self.client.conditions();
         let standing = permits::standing_exits(assessed, &conditions);
         let is_asked = |exit: &Exit| assessed.found.exits.iter().any(|it| it.grant == exit.grant);
-        context.site = conditions.site;
+        context.workspace = conditions.workspace;
         context.lasting = standing.iter().map(|exit| exit.grant.clone()).collect();
         context.granted = assessed.found.exits.clone();
         context.granted.extend(standing.into_iter().filter(|exit| !is_asked(exit)));
         context.is_users_choice = !(consent.was_asked && consent.judge == Judge::Reviewer);
-        context.doorman.install_pass =
+        context.exit_requests.install_pass =
             assessed.install.as_ref().map(|install| install.pass.clone());
         Ok(context)
     }
@@ -72,13 +72,13 @@ impl<C: Client> Decider<'_, C> {
             });
             return Err(self.refuse(barred.collect()).await);
         }
-        let site = self.client.conditions().site;
+        let workspace = self.client.conditions().workspace;
         let mut settled = Vec::new();
         let mut open = ExitBatch { exits: Vec::new(), ..batch.clone() };
         for (exit, route) in routed() {
             match route {
                 Route::Allowed(basis) => {
-                    settled.push((exit, words::allowed_by(*basis, exit, &site)))
+                    settled.push((exit, words::allowed_by(*basis, exit, &workspace)))
                 }
                 _ => open.exits.push(exit.clone()),
             }
@@ -118,7 +118,7 @@ impl<C: Client> Decider<'_, C> {
             return Err(Denial::Because(format!("refused: in cautious mode {NOBODY}")));
         }
         // For these, the exit's own words do not tell why it needs a consent.
-        let is_unobvious = conditions.site.is_wary
+        let is_unobvious = conditions.workspace.tainted
             || open.exits.iter().any(|it| matches!(it.grant, Grant::Consent(_)));
         let why = match doubt {
             Doubt::Reviewer(said) | Doubt::Refusal(said) => format!("{NOBODY} (reviewer {said})"),
@@ -130,13 +130,13 @@ impl<C: Client> Decider<'_, C> {
 
     /// A refusal with no judge. Each exit comes with its cause.
     async fn refuse(&self, exits: Vec<(&Exit, String)>) -> Denial {
-        let site = self.client.conditions().site;
+        let workspace = self.client.conditions().workspace;
         let has_way_on = exits.iter().all(|(exit, _)| exit.has_way_on);
         let mut lines = Vec::new();
         // A way on for one exit is none while another is refused for good.
         for (exit, why) in exits.into_iter().filter(|(exit, _)| has_way_on || !exit.has_way_on) {
             let protected = exit.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
-            let line = format!("refused {}{protected}: {why}", words::phrase(exit, &site));
+            let line = format!("refused {}{protected}: {why}", words::phrase(exit, &workspace));
             self.record(exit, Judge::Nobody, false, line.clone()).await;
             lines.push(line);
         }

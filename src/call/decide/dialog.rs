@@ -6,9 +6,14 @@ use crate::config::Rule;
 use crate::policy::assessment::ExitBatch;
 use crate::policy::exit::{Exit, Grant};
 use crate::protocol::{Confirm, ExitKind};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
-pub fn dialog(batch: &ExitBatch, assessed: &Assessed, site: &Site, contained: bool) -> Confirm {
+pub fn dialog(
+    batch: &ExitBatch,
+    assessed: &Assessed,
+    workspace: &Workspace,
+    contained: bool,
+) -> Confirm {
     let exits = &batch.exits;
     let opens = exits.iter().map(|exit| {
         let label = match exit.grant {
@@ -18,12 +23,12 @@ pub fn dialog(batch: &ExitBatch, assessed: &Assessed, site: &Site, contained: bo
             Grant::Consent(_) => "allows",
             _ => "opens",
         };
-        (label, words::opens(exit, assessed, site))
+        (label, words::opens(exit, assessed, workspace))
     });
     let mut opens: Vec<_> = opens.collect();
     // A run outside is one grant, however many exits it stands for.
     opens.dedup();
-    let facts = opens.into_iter().chain(words::circumstances(batch, assessed, site));
+    let facts = opens.into_iter().chain(words::circumstances(batch, assessed, workspace));
     let outside = if contained {
         "It runs with your full rights."
     } else {
@@ -50,7 +55,8 @@ pub fn dialog(batch: &ExitBatch, assessed: &Assessed, site: &Site, contained: bo
     warnings.sort_unstable();
     warnings.dedup();
     Confirm {
-        title: title_for_mask(batch, site).unwrap_or_else(|| title(batch, assessed).to_owned()),
+        title: title_for_mask(batch, workspace)
+            .unwrap_or_else(|| title(batch, assessed).to_owned()),
         action: assessed.call.title.clone(),
         facts: facts.map(|(label, fact)| (label.to_owned(), fact)).collect(),
         claim: assessed.request.shell_line().and_then(|shell| shell.claim()),
@@ -64,14 +70,14 @@ pub fn dialog(batch: &ExitBatch, assessed: &Assessed, site: &Site, contained: bo
 }
 
 /// For an app's `.env`, with or without the local servers that it names.
-fn title_for_mask(batch: &ExitBatch, site: &Site) -> Option<String> {
+fn title_for_mask(batch: &ExitBatch, workspace: &Workspace) -> Option<String> {
     let is_local_server = |exit: &&Exit| match &exit.grant {
         Grant::Host(host) => host.is_loopback(),
         grant => matches!(grant, Grant::Publish(_)),
     };
     match batch.exits.iter().filter(|exit| !is_local_server(exit)).collect::<Vec<_>>()[..] {
         [Exit { kind: ExitKind::MaskedRead, grant: Grant::Read(path), .. }] => {
-            Some(format!("Let programs read {}?", site.show(path)))
+            Some(format!("Let programs read {}?", workspace.show(path)))
         }
         _ => None,
     }
@@ -103,15 +109,21 @@ fn title(batch: &ExitBatch, assessed: &Assessed) -> &'static str {
 }
 
 /// The setting that would answer this question in every conversation.
-pub fn lasting_setting(batch: &ExitBatch, proposed: &[Rule], site: &Site) -> Option<String> {
+pub fn lasting_setting(
+    batch: &ExitBatch,
+    proposed: &[Rule],
+    workspace: &Workspace,
+) -> Option<String> {
     if !proposed.is_empty() {
         return Some("a [[sandbox.allow]] rule in your config".into());
     }
     if let [Exit { grant: Grant::Open(path), .. }] = batch.exits.as_slice() {
-        return Some(format!("sandbox.read_roots = [{:?}]", site.dirs.show(path)));
+        return Some(format!("sandbox.read_roots = [{:?}]", workspace.dirs.show(path)));
     }
     let masks = batch.exits.iter().filter_map(|exit| match (&exit.grant, exit.kind) {
-        (Grant::Read(path), ExitKind::MaskedRead) => Some(format!("{:?}", site.dirs.show(path))),
+        (Grant::Read(path), ExitKind::MaskedRead) => {
+            Some(format!("{:?}", workspace.dirs.show(path)))
+        }
         _ => None,
     });
     let masks: Vec<String> = masks.collect();

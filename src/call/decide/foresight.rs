@@ -31,7 +31,7 @@ impl Runner {
         let arguments = json!({"command": line});
         let request = tools::parse("shell", &arguments)?;
         if request.shell_line().is_some_and(|shell| !shell.handles.names.is_empty()) {
-            stored::load_once(&conditions.site.dirs);
+            stored::load_once(&conditions.workspace.dirs);
         }
         let call = Pending::new("", "shell", arguments, Ok(request.clone())).call;
         let (context, _) = context::for_call(&call, &*request, client);
@@ -71,7 +71,7 @@ impl Runner {
         routing: &Routing,
         client: &impl Client,
     ) -> Vec<String> {
-        let site = client.conditions().site;
+        let workspace = client.conditions().workspace;
         let mut summaries = Vec::new();
         for (exit, route) in exits.iter().zip(&routing.exits) {
             let (judge, who) = match route {
@@ -86,11 +86,11 @@ impl Runner {
                 Route::User(why) => (Judge::User, format!("the user would decide: {why}")),
                 Route::Reviewer => (Judge::Reviewer, "the reviewer would decide".into()),
             };
-            let summary = format!("would need {}; {who}", words::phrase(exit, &site));
+            let summary = format!("would need {}; {who}", words::phrase(exit, &workspace));
             summaries.push(summary.clone());
             let record = ExitRecord {
                 foreseen: true,
-                ..words::record(exit, call, &site, judge, false, summary)
+                ..words::record(exit, call, &workspace, judge, false, summary)
             };
             let is_it = |known: &ExitRecord| {
                 known.call == record.call

@@ -34,8 +34,8 @@ impl<'a, C: Client> Decider<'a, C> {
     }
 
     pub async fn record(&self, exit: &Exit, judge: Judge, allowed: bool, summary: String) {
-        let site = self.client.conditions().site;
-        let record = words::record(exit, &self.assessed.call, &site, judge, allowed, summary);
+        let workspace = self.client.conditions().workspace;
+        let record = words::record(exit, &self.assessed.call, &workspace, judge, allowed, summary);
         self.client.record(Event::Exit(record)).await;
     }
 }
@@ -50,13 +50,13 @@ impl Runner {
         answers: &Answers,
         turn: &TurnAnswers,
     ) -> Routing {
-        let site = &conditions.site;
-        let rules = if batch.exits.is_empty() { Vec::new() } else { rules::active(site) };
+        let workspace = &conditions.workspace;
+        let rules = if batch.exits.is_empty() { Vec::new() } else { rules::active(workspace) };
         let standing = Standing {
-            settings: &site.settings,
+            settings: &workspace.settings,
             mode: conditions.mode,
-            project: &site.project.path,
-            is_wary: site.is_wary,
+            project: &workspace.project.path,
+            tainted: workspace.tainted,
             said: &answers.said,
             rules: &rules,
             permits: &conditions.permits,

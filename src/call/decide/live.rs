@@ -13,7 +13,7 @@ use super::{foresight, words};
 use crate::call::client::Client;
 use crate::call::context::Requests;
 use crate::call::record::Recorded;
-use crate::net::Knock;
+use crate::net::ExitRequest;
 use crate::policy::assessment::ExitBatch;
 use crate::policy::exit::Exit;
 use crate::policy::route::{Basis, Route};
@@ -47,7 +47,7 @@ impl<C: Client> Decider<'_, C> {
             loop {
                 tokio::select! {
                     biased;
-                    Some(knock) = exits.recv() => open.push(self.answer(knock, &live)),
+                    Some(exit_request) = exits.recv() => open.push(self.answer(exit_request, &live)),
                     Some(()) = open.next() => {}
                     recorded = &mut running => break recorded,
                     never = &mut handing_over => match never {},
@@ -67,14 +67,14 @@ impl<C: Client> Decider<'_, C> {
         // The command may have tried again by itself.
         let is_unused = |exit: &Exit| self.runner.memory.state.borrow().is_owed_retry(exit);
         outcome.remarks.extend(live.late.take().into_iter().filter(is_unused).map(|exit| {
-            let phrase = words::phrase(&exit, &self.client.conditions().site);
+            let phrase = words::phrase(&exit, &self.client.conditions().workspace);
             format!("{phrase} was allowed after the command had given up; that covers one more try")
         }));
         Ok(recorded)
     }
 
-    async fn answer(&self, knock: Knock, live: &Live) {
-        let Knock { exit, leads_from, is_by_pass, answer } = knock;
+    async fn answer(&self, exit_request: ExitRequest, live: &Live) {
+        let ExitRequest { exit, leads_from, is_by_pass, answer } = exit_request;
         let conditions = self.client.conditions();
         let batch = ExitBatch { exits: vec![exit.clone()], is_live: true, leads_from, is_by_pass };
         let routing = self.route(&batch);
@@ -95,7 +95,7 @@ impl<C: Client> Decider<'_, C> {
             self.client.show(words::activity("running", &self.assessed.call)).await;
             decided
         };
-        let phrase = words::phrase(&exit, &conditions.site);
+        let phrase = words::phrase(&exit, &conditions.workspace);
         let remark = |remark: String| live.remarks.borrow_mut().push(remark);
         if let Some(note) = decided.as_ref().ok().and_then(|consent| consent.note.as_ref()) {
             remark(format!("the user allowed {phrase}, and added: {note}"));

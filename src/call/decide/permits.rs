@@ -7,9 +7,9 @@ use crate::protocol::{Level, Mode, Permit};
 
 /// What they open to a contained command, whether or not it asks.
 pub fn standing_exits(assessed: &Assessed, conditions: &Conditions) -> Vec<Exit> {
-    let site = &conditions.site;
+    let workspace = &conditions.workspace;
     let is_contained = assessed.request.traits().takes_permits && !assessed.found.leaves();
-    if !is_contained || site.is_wary || site.policy.is_some() || conditions.is_rehearsal {
+    if !is_contained || workspace.tainted || workspace.policy.is_some() || conditions.is_rehearsal {
         return Vec::new();
     }
     // What has since become a link, or is gone, would open something else or stop the launch.
@@ -25,10 +25,9 @@ pub fn standing_exits(assessed: &Assessed, conditions: &Conditions) -> Vec<Exit>
 
 /// Has the client take in the reads that have just been allowed for the conversation.
 pub async fn open_reads(client: &impl Client) {
-    let Conditions { site, permits, .. } = client.conditions();
-    let is_new =
-        |permit: &Permit| matches!(permit, Permit::Read { path } if !site.opened.contains(path));
-    if !site.is_wary
+    let Conditions { workspace, permits, .. } = client.conditions();
+    let is_new = |permit: &Permit| matches!(permit, Permit::Read { path } if !workspace.opened.contains(path));
+    if !workspace.tainted
         && permits.iter().any(is_new)
         && let Err(problem) = client.refresh().await
     {

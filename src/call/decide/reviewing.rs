@@ -67,20 +67,20 @@ async fn verdict<C: Client>(
 }
 
 fn case(batch: &ExitBatch, assessed: &Assessed, conditions: &Conditions, said: &[String]) -> Case {
-    let Conditions { site, veil, .. } = conditions;
-    let project = format!("the project is {}", site.dirs.show(&site.project.path));
-    let facts = words::circumstances(batch, assessed, site)
+    let Conditions { workspace, path_aliases, .. } = conditions;
+    let project = format!("the project is {}", workspace.dirs.show(&workspace.project.path));
+    let facts = words::circumstances(batch, assessed, workspace)
         .into_iter()
         .map(|(label, fact)| format!("{label}: {fact}"));
     let opening = |exit: &crate::policy::exit::Exit| Opening {
         kind: exit.kind,
-        opens: veil.cover(&words::opens(exit, assessed, site)),
+        opens: path_aliases.cover(&words::opens(exit, assessed, workspace)),
     };
     Case {
-        user_messages: said.iter().map(|message| veil.cover(message)).collect(),
-        action: veil.cover_strings(assessed.action()),
+        user_messages: said.iter().map(|message| path_aliases.cover(message)).collect(),
+        action: path_aliases.cover_strings(assessed.action()),
         exits: batch.exits.iter().map(opening).collect(),
-        facts: [project].into_iter().chain(facts).map(|fact| veil.cover(&fact)).collect(),
+        facts: [project].into_iter().chain(facts).map(|fact| path_aliases.cover(&fact)).collect(),
     }
 }
 
@@ -93,7 +93,7 @@ async fn record_spent(client: &impl Client, reviewer: &Reviewer) {
 
 /// Has a reviewer take its test, if that is due. The problem says why it may not judge.
 async fn check_fitness(client: &impl Client, reviewer: &Reviewer) -> Result<(), Problem> {
-    let data = &client.conditions().site.dirs.data;
+    let data = &client.conditions().workspace.dirs.data;
     let name = reviewer.name();
     let mut fitness = reviewer.fitness(data);
     if fitness == Fitness::Untested {
@@ -120,13 +120,13 @@ async fn check_fitness(client: &impl Client, reviewer: &Reviewer) -> Result<(), 
 }
 
 async fn allow<C: Client>(decider: &Decider<'_, C>, batch: &ExitBatch, grounds: &str) {
-    let site = decider.client.conditions().site;
+    let workspace = decider.client.conditions().workspace;
     for exit in &batch.exits {
         // A read lasts for the conversation, since what was read is in it from then on.
         let lasts = exit.kind == ExitKind::Read;
         let span = if lasts { "for this conversation" } else { words::span(&decider.assessed) };
         let summary =
-            format!("reviewer allowed {}, {span} ({grounds})", words::phrase(exit, &site));
+            format!("reviewer allowed {}, {span} ({grounds})", words::phrase(exit, &workspace));
         decider.record(exit, Judge::Reviewer, true, summary).await;
         if let Some(permit) = Permit::of(exit, None).filter(|_| lasts) {
             decider.client.record(Event::Permitted { permit }).await;
@@ -135,10 +135,10 @@ async fn allow<C: Client>(decider: &Decider<'_, C>, batch: &ExitBatch, grounds: 
 }
 
 async fn refuse<C: Client>(decider: &Decider<'_, C>, batch: &ExitBatch, grounds: String) -> Denial {
-    let Conditions { site, is_attached, .. } = decider.client.conditions();
+    let Conditions { workspace, is_attached, .. } = decider.client.conditions();
     let mut lines = Vec::new();
     for (at, exit) in batch.exits.iter().enumerate() {
-        let line = format!("reviewer refused {} ({grounds})", words::phrase(exit, &site));
+        let line = format!("reviewer refused {} ({grounds})", words::phrase(exit, &workspace));
         let hint =
             if is_attached && at + 1 == batch.exits.len() { " · /allow overrides" } else { "" };
         decider.record(exit, Judge::Reviewer, false, format!("{line}{hint}")).await;

@@ -6,14 +6,14 @@ use crate::config::{self, Rule};
 use crate::policy::exit::Exit;
 use crate::policy::rules::in_words;
 use crate::protocol::{Ask, Confirm, Level};
-use crate::workspace::{Site, rules};
+use crate::workspace::{Workspace, rules};
 
 const EVERYWHERE: char = 'e';
 
 /// None, unless rules would answer the whole question.
-pub fn proposals(exits: &[Exit], assessed: &Assessed, site: &Site) -> Vec<Rule> {
-    let may_save = assessed.found.takes_rules && !site.is_wary;
-    let each = exits.iter().map(|exit| rules::proposal(exit, site).filter(|_| may_save));
+pub fn proposals(exits: &[Exit], assessed: &Assessed, workspace: &Workspace) -> Vec<Rule> {
+    let may_save = assessed.found.takes_rules && !workspace.tainted;
+    let each = exits.iter().map(|exit| rules::proposal(exit, workspace).filter(|_| may_save));
     let mut distinct = Vec::new();
     for rule in each.collect::<Option<Vec<Rule>>>().unwrap_or_default() {
         if !distinct.contains(&rule) {
@@ -35,13 +35,14 @@ pub fn subject(rule: &Rule) -> String {
 
 /// Shows the rules in words and asks once more. False goes back to the first question.
 pub async fn save(client: &impl Client, mut rules: Vec<Rule>) -> bool {
-    let site = client.conditions().site;
-    let described =
-        |rules: &[Rule]| rules.iter().map(|rule| in_words(rule, &site.dirs)).collect::<Vec<_>>();
+    let workspace = client.conditions().workspace;
+    let described = |rules: &[Rule]| {
+        rules.iter().map(|rule| in_words(rule, &workspace.dirs)).collect::<Vec<_>>()
+    };
     let has_scope = rules.iter().any(|rule| matches!(rule, Rule::Write { .. }));
     let facts = [
         ("effect", "any command gets this with no question and no review".to_owned()),
-        ("saved in", site.dirs.show(&site.dirs.config_file())),
+        ("saved in", workspace.dirs.show(&workspace.dirs.config_file())),
         ("to remove", "backstay sandbox allow".to_owned()),
     ];
     let question = Confirm {
@@ -69,7 +70,7 @@ pub async fn save(client: &impl Client, mut rules: Vec<Rule>) -> bool {
             *project = None;
         }
     }
-    if let Err(problem) = config::add_rules(&site.dirs, &rules) {
+    if let Err(problem) = config::add_rules(&workspace.dirs, &rules) {
         client.notice(Level::Warning, format!("the rule was not saved: {problem}")).await;
         return false;
     }

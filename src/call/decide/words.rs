@@ -6,22 +6,22 @@ use crate::policy::exit::{Exit, Grant};
 use crate::policy::route::Basis;
 use crate::policy::rules::in_words;
 use crate::protocol::{Call, Event, ExitKind, ExitRecord, Judge};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub fn activity(doing: &str, call: &Call) -> Event {
     let first_line = call.title.lines().next().unwrap_or_default();
     Event::Activity(format!("{doing}: {}", &first_line[..first_line.floor_char_boundary(200)]))
 }
 
-pub fn resource(exit: &Exit, call: &Call, site: &Site) -> String {
-    exit.grant.resource(|path| site.dirs.show(path)).unwrap_or_else(|| call.title.clone())
+pub fn resource(exit: &Exit, call: &Call, workspace: &Workspace) -> String {
+    exit.grant.resource(|path| workspace.dirs.show(path)).unwrap_or_else(|| call.title.clone())
 }
 
 /// The event of one exit's decision. `summary` is its line in the transcript.
 pub fn record(
     exit: &Exit,
     call: &Call,
-    site: &Site,
+    workspace: &Workspace,
     judge: Judge,
     allowed: bool,
     summary: String,
@@ -29,7 +29,7 @@ pub fn record(
     ExitRecord {
         call: call.id.clone(),
         kind: exit.kind,
-        resource: resource(exit, call, site),
+        resource: resource(exit, call, workspace),
         judge,
         allowed,
         summary,
@@ -39,18 +39,20 @@ pub fn record(
     }
 }
 
-pub fn phrase(exit: &Exit, site: &Site) -> String {
+pub fn phrase(exit: &Exit, workspace: &Workspace) -> String {
     match (&exit.grant, exit.kind) {
         // With a reason and no folder to take, it is a plain write to a folder above the project.
         (Grant::Write(path), ExitKind::AboveRoot) if exit.takes_folder || exit.reason.is_none() => {
-            format!("a delete or move of {}", site.dirs.show(path))
+            format!("a delete or move of {}", workspace.dirs.show(path))
         }
-        (Grant::Write(path), _) => format!("a write to {}", site.dirs.show(path)),
-        (Grant::Read(path) | Grant::Open(path), _) => format!("a read of {}", site.dirs.show(path)),
-        (Grant::Hooks(path), _) => format!("installing git hooks in {}", site.dirs.show(path)),
+        (Grant::Write(path), _) => format!("a write to {}", workspace.dirs.show(path)),
+        (Grant::Read(path) | Grant::Open(path), _) => {
+            format!("a read of {}", workspace.dirs.show(path))
+        }
+        (Grant::Hooks(path), _) => format!("installing git hooks in {}", workspace.dirs.show(path)),
         (Grant::Publish(port), _) => format!("serving port {port} on this machine"),
         (Grant::Host(host), _) => format!("a connection to {host}"),
-        (Grant::Socket(path), _) => format!("a connection to {}", site.dirs.show(path)),
+        (Grant::Socket(path), _) => format!("a connection to {}", workspace.dirs.show(path)),
         (Grant::Device(path), _) => format!("the use of {}", path.display()),
         (Grant::Loss(what), _) => {
             format!("a delete or overwrite that undo cannot take back, of {what}")
@@ -70,9 +72,9 @@ pub fn span(assessed: &Assessed) -> &'static str {
 }
 
 /// The judge and the line for an exit that is allowed with no question.
-pub fn allowed_by(basis: Basis, exit: &Exit, site: &Site) -> (Judge, String) {
-    let phrase = phrase(exit, site);
-    let resource = exit.grant.resource(|path| site.dirs.show(path)).unwrap_or_default();
+pub fn allowed_by(basis: Basis, exit: &Exit, workspace: &Workspace) -> (Judge, String) {
+    let phrase = phrase(exit, workspace);
+    let resource = exit.grant.resource(|path| workspace.dirs.show(path)).unwrap_or_default();
     let line = match basis {
         Basis::Permit => {
             return (Judge::User, format!("you have allowed {phrase} for this conversation"));
@@ -89,7 +91,7 @@ pub fn allowed_by(basis: Basis, exit: &Exit, site: &Site) -> (Judge, String) {
         Basis::Rule(number) => {
             format!(
                 "rule {number} allowed {phrase} ({})",
-                in_words(&site.settings.sandbox.allow[number - 1], &site.dirs)
+                in_words(&workspace.settings.sandbox.allow[number - 1], &workspace.dirs)
             )
         }
         Basis::OpenHost => format!("network.allow allowed {phrase}"),
@@ -105,29 +107,32 @@ pub fn allowed_by(basis: Basis, exit: &Exit, site: &Site) -> (Judge, String) {
 }
 
 /// What a yes does.
-pub fn opens(exit: &Exit, assessed: &Assessed, site: &Site) -> String {
+pub fn opens(exit: &Exit, assessed: &Assessed, workspace: &Workspace) -> String {
     let call = &assessed.call;
     let what = match &exit.grant {
         Grant::Loss(what) => return format!("{what}: {}", exit.reason_in_words()),
         Grant::Consent(what) => return what.clone(),
         Grant::Upload(what) => return format!("{what}; undo cannot take it back"),
         Grant::Write(path) if path.is_dir() => {
-            format!("{} and all in it, for writing", site.dirs.show(path))
+            format!("{} and all in it, for writing", workspace.dirs.show(path))
         }
-        Grant::Write(path) => format!("{}, for writing", site.dirs.show(path)),
-        Grant::Read(path) => format!("{}, for reading", site.dirs.show(path)),
+        Grant::Write(path) => format!("{}, for writing", workspace.dirs.show(path)),
+        Grant::Read(path) => format!("{}, for reading", workspace.dirs.show(path)),
         // The reviewer's yes lasts for the conversation, and the user's as long as their key says.
         Grant::Open(path) => {
-            return format!("{}, for reading, less the credentials in it", site.dirs.show(path));
+            return format!(
+                "{}, for reading, less the credentials in it",
+                workspace.dirs.show(path)
+            );
         }
-        Grant::Hooks(path) => format!("{}, and git's setting for it", site.dirs.show(path)),
+        Grant::Hooks(path) => format!("{}, and git's setting for it", workspace.dirs.show(path)),
         Grant::Publish(port) => {
             return format!("port {port}, to every user of this machine, until no job runs");
         }
         Grant::Secret(used) => used.reach(),
         Grant::Outside => "every file, secret and host that you can reach".to_owned(),
         Grant::Host(host) if host.is_loopback() => format!("{host}, a server on this machine"),
-        _ => resource(exit, call, site),
+        _ => resource(exit, call, workspace),
     };
     let undo = match (&exit.grant, exit.kind) {
         (Grant::Write(_), ExitKind::MaskedRead) => "; undo never covers a mask",
@@ -143,7 +148,7 @@ pub fn opens(exit: &Exit, assessed: &Assessed, site: &Site) -> String {
 pub fn circumstances(
     batch: &ExitBatch,
     assessed: &Assessed,
-    site: &Site,
+    workspace: &Workspace,
 ) -> Vec<(&'static str, String)> {
     let found = &assessed.found;
     let mut facts = Vec::new();
@@ -155,14 +160,16 @@ pub fn circumstances(
     } else if batch.is_live {
         facts.push(("because", "the running command asked for it, and is waiting".into()));
     }
-    if let Some(folder) = found.outside_folder.as_ref().filter(|folder| **folder != site.folder) {
-        facts.push(("starts in", site.dirs.show(folder)));
+    if let Some(folder) =
+        found.outside_folder.as_ref().filter(|folder| **folder != workspace.folder)
+    {
+        facts.push(("starts in", workspace.dirs.show(folder)));
     }
     for program in &found.programs {
         let place = program
             .path
             .as_ref()
-            .map_or_else(|| "not found yet".to_owned(), |path| site.dirs.show(path));
+            .map_or_else(|| "not found yet".to_owned(), |path| workspace.dirs.show(path));
         let mark = if program.untrusted { " UNTRUSTED: the sandbox can write it" } else { "" };
         facts.push(("program", format!("{} ({place}){mark}", program.name)));
     }

@@ -23,9 +23,10 @@ pub async fn deliver(
 ) -> Ended {
     let mut watch = Stopwatch::start();
     let conditions = client.conditions();
-    let site = &conditions.site;
+    let workspace = &conditions.workspace;
     let mut outcome = scrubbing::outcome(outcome);
-    let changed = outcome.diffs.iter().map(|diff| site.folder.join(site.dirs.expand(&diff.path)));
+    let changed =
+        outcome.diffs.iter().map(|diff| workspace.folder.join(workspace.dirs.expand(&diff.path)));
     outcome.reach.changed.extend(changed);
     // A refusal is all in our own words.
     let is_foreign = outcome.status != CallStatus::Refused && pending.traits().is_screened;
@@ -43,7 +44,7 @@ pub async fn deliver(
     let result = CallResult {
         id: pending.call.id.clone(),
         status: outcome.status,
-        output: conditions.veil.cover(&outcome.output),
+        output: conditions.path_aliases.cover(&outcome.output),
         summary: outcome.summary,
         exit_code: outcome.exit_code,
         duration_ms: duration.as_millis() as u64,

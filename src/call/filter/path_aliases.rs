@@ -4,27 +4,27 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 #[derive(Default, Clone)]
-pub struct Veil {
+pub struct PathAliases {
     /// Each path as it may be written, with its name. The longest comes first.
     names: Vec<(String, String)>,
 }
 
-impl Veil {
-    pub fn of(site: &Site, scratch: &Path) -> Self {
-        if site.settings.workspace.expose_paths {
+impl PathAliases {
+    pub fn of(workspace: &Workspace, scratch: &Path) -> Self {
+        if workspace.settings.workspace.expose_paths {
             return Self::default();
         }
         let mut names = Vec::new();
         let mut add = |path: &Path, name: String| {
-            names.push((site.dirs.show(path), name.clone()));
+            names.push((workspace.dirs.show(path), name.clone()));
             names.push((path.display().to_string(), name));
         };
-        for (name, root) in site.aliases() {
+        for (name, root) in workspace.aliases() {
             // In a container, the project has a place of its own.
-            let inside = site.inside(&root);
+            let inside = workspace.inside(&root);
             add(
                 &root,
                 if inside == root { format!("${name}") } else { inside.display().to_string() },
@@ -32,7 +32,8 @@ impl Veil {
         }
         add(scratch, "$SCRATCH".into());
         // The home folder may also be reached through a link.
-        let homes = site.variables.paths("HOME").into_iter().chain([site.dirs.home.clone()]);
+        let homes =
+            workspace.variables.paths("HOME").into_iter().chain([workspace.dirs.home.clone()]);
         names.extend(homes.map(|home| (home.display().to_string(), "~".into())));
         Self::new(names)
     }
@@ -78,19 +79,20 @@ impl Veil {
 
 #[cfg(test)]
 mod tests {
-    use super::Veil;
+    use super::PathAliases;
 
     #[test]
     fn only_whole_paths_are_covered() {
         let names = [("/root", "~"), ("/root/app/", "$WORKSPACE"), ("~/app", "$WORKSPACE")];
-        let veil = Veil::new(names.map(|(path, name)| (path.into(), name.into())).into());
+        let path_aliases =
+            PathAliases::new(names.map(|(path, name)| (path.into(), name.into())).into());
         for (text, expected) in [
             ("at /root/app/a.rs:3, in ~/app.", "at $WORKSPACE/a.rs:3, in $WORKSPACE."),
             ("PATH=/root/bin:/root", "PATH=~/bin:~"),
             ("-I/root/app file:///root/é", "-I$WORKSPACE file://~/é"),
             ("/root/apple /rooted /var/root", "~/apple /rooted /var/root"),
         ] {
-            assert_eq!(veil.cover(text), expected);
+            assert_eq!(path_aliases.cover(text), expected);
         }
     }
 }

@@ -72,7 +72,7 @@ fn run_recorded(
         watch.lap("run_ms");
         return outcome.into();
     };
-    let folder = lock(&tools.shell).folder(&context.site);
+    let folder = lock(&tools.shell).folder(&context.workspace);
     let work = || {
         let ran =
             settle_shortfall(tools, request, context).and_then(|()| request.run(tools, context));
@@ -116,6 +116,6 @@ fn settle_shortfall(tools: &Toolbox, request: &dyn Tool, context: &Context) -> R
             is_allowed = true;
         }
     }
-    tools.undo.journal.book().may_go_unsaved = is_allowed;
+    tools.undo.journal.state().may_go_unsaved = is_allowed;
     Ok(())
 }

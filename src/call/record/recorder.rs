@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use tokio_util::sync::CancellationToken;
 
 use crate::diagnostics::{OrLog, Stopwatch};
-use crate::fs::observer::Witness;
+use crate::fs::observer::FsObserver;
 use crate::planner::{Scope, View};
 use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
@@ -19,7 +19,7 @@ use crate::sync::lock;
 use crate::text::listed;
 use crate::tools::Toolbox;
 use crate::undo::{History, Recorded};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Its methods block.
 pub struct Recorder {
@@ -81,7 +81,7 @@ impl Recorder {
                 .any(|exit| exit.takes_folder && exit.grant == Grant::Write(path.to_owned()))
         };
         let mut staged = paths.iter().filter(|path| !path.is_dir() || is_taken(path));
-        let announced = staged.try_for_each(|path| undo.announce(path, &before.site));
+        let announced = staged.try_for_each(|path| undo.announce(path, &before.workspace));
         // With the user's full rights, a command may write whatever it likes.
         let mut baseline =
             (!is_outside).then(|| Baseline::new(sandbox, &before, scope.clone(), paths));
@@ -147,7 +147,7 @@ impl Recorder {
         let (planted, view) = baseline.enforce(&self.tools.sandbox, since, &is_users);
         if let Ok(view) = &view {
             let files = spared.take().into_iter().filter(|path| !path.is_dir());
-            let names: Vec<String> = files.map(|path| view.site.show(&path)).collect();
+            let names: Vec<String> = files.map(|path| view.workspace.show(&path)).collect();
             self.tools.undo.notify((!names.is_empty()).then(|| {
                 format!("kept as yours, since no command was seen to make it: {}", listed(&names))
             }));
@@ -204,7 +204,7 @@ impl Recorder {
         let released = self
             .tools
             .undo
-            .announce(&item.path, &view.site)
+            .announce(&item.path, &view.workspace)
             .and_then(|()| item.release(&self.tools.sandbox));
         if has_jobs {
             self.tools.sandbox.protect_new_floors();
@@ -222,12 +222,12 @@ impl Recorder {
         }
     }
 
-    pub fn finish_turn(&self, site: &Site) -> (Vec<PathBuf>, Tally) {
+    pub fn finish_turn(&self, workspace: &Workspace) -> (Vec<PathBuf>, Tally) {
         let has_jobs = self.tools.has_jobs();
         let with_jobs =
             has_jobs.then(|| self.tools.sandbox.view(self.scope_of_jobs()).ok()).flatten();
         self.tools.undo.finish_turn(
-            site,
+            workspace,
             &|| Ok(self.tools.sandbox.view(Scope::default())?.plan),
             with_jobs.as_ref(),
         )
@@ -235,12 +235,12 @@ impl Recorder {
 
     pub fn history<T>(
         &self,
-        site: &Site,
+        workspace: &Workspace,
         work: impl FnOnce(&History) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
         let has_jobs = self.tools.has_jobs();
         self.tools.undo.history(
-            site,
+            workspace,
             &|| Ok(self.tools.sandbox.view(Scope::default())?.plan),
             has_jobs,
             work,

@@ -19,7 +19,7 @@ const MEANWHILE: &str = "it changed during the rehearsal";
 
 /// The git folder whose state this path is a part of.
 pub fn git_folder<'a>(view: &View, path: &'a Path) -> Option<&'a Path> {
-    let is_linked = |folder: &Path| view.site.project.git_dirs.iter().any(|dir| dir == folder);
+    let is_linked = |folder: &Path| view.workspace.project.git_dirs.iter().any(|dir| dir == folder);
     path.ancestors().filter(|folder| folder.ends_with(".git") || is_linked(folder)).last()
 }
 
@@ -54,7 +54,8 @@ pub fn apply(undo: &Undo, view: &View, changes: &[Change]) -> Vec<(PathBuf, Stri
         if left.iter().any(|(path, _)| *path == change.path) {
             return;
         }
-        let announced = undo.announce(&change.path, &view.site).map_err(|problem| problem.message);
+        let announced =
+            undo.announce(&change.path, &view.workspace).map_err(|problem| problem.message);
         let done = announced.and_then(|()| step(change).map_err(|error| error.to_string()));
         left.extend(done.err().map(|why| (change.path.clone(), why)));
     };

@@ -30,7 +30,7 @@ const MAX_DIFFS: usize = 3000;
 /// Names every root that has a layer.
 fn scope(rehearsal: &Rehearsal, view: &View) -> Scope {
     let layers = rehearsal.layers();
-    let projects = view.site.other_projects.iter().map(|project| project.path.clone());
+    let projects = view.workspace.other_projects.iter().map(|project| project.path.clone());
     let named = projects.filter(|path| layers.iter().any(|layer| path.starts_with(&layer.root)));
     Scope { named: named.collect(), ..Scope::default() }
 }
@@ -39,11 +39,11 @@ impl Rehearsed {
     /// While the sandbox still rehearses, and once nothing runs in it.
     pub fn of(sandbox: &Sandbox, rehearsal: &Rehearsal) -> Result<Self, Problem> {
         let view = sandbox.view(scope(rehearsal, &sandbox.view(Scope::default())?))?;
-        let (site, changes) = (&view.site, changes::find(rehearsal, &view.plan));
+        let (workspace, changes) = (&view.workspace, changes::find(rehearsal, &view.plan));
         let (mut result, mut rules) = (Self::default(), HashMap::new());
         let (mut ignored, mut folders, mut has_git, mut lines) = (0, 0, false, (0, 0));
         for (index, change) in changes.iter().enumerate() {
-            let (path, shown) = (&change.path, site.show(&change.path));
+            let (path, shown) = (&change.path, workspace.show(&change.path));
             if change.after.as_ref().is_some_and(|new| !new.is_dir()) {
                 let reason = guard::foresee(&view, path, || read(&change.source));
                 result.quarantined.extend(reason.map(|reason| format!("{shown}, since {reason}")));
@@ -68,13 +68,11 @@ impl Rehearsed {
                     .tally
                     .runs_later
                     .extend(change.after.as_ref().is_some_and(runs).then_some(shown));
-                let inside = path.strip_prefix(&site.project.path);
-                result.changed.push(
-                    inside.map_or_else(
-                        |_| site.dirs.show(path),
-                        |inside| inside.display().to_string(),
-                    ),
-                );
+                let inside = path.strip_prefix(&workspace.project.path);
+                result.changed.push(inside.map_or_else(
+                    |_| workspace.dirs.show(path),
+                    |inside| inside.display().to_string(),
+                ));
             }
         }
         let others = [
@@ -138,7 +136,7 @@ fn diff(view: &View, change: &Change) -> FileDiff {
     let [old, new] = bytes.each_ref().map(|side| String::from_utf8_lossy(side));
     FileDiff {
         note: notes.join(", "),
-        ..FileDiff::between(view.site.show(&change.path), &old, &new)
+        ..FileDiff::between(view.workspace.show(&change.path), &old, &new)
     }
 }
 
@@ -151,7 +149,8 @@ impl Recorder {
         let work = || {
             let view = sandbox.view(scope.clone())?;
             let left = apply::apply(&self.tools.undo, &view, &changes::find(rehearsal, &view.plan));
-            let say = |(path, why): (PathBuf, String)| format!("{} ({why})", view.site.show(&path));
+            let say =
+                |(path, why): (PathBuf, String)| format!("{} ({why})", view.workspace.show(&path));
             Ok::<_, Problem>(left.into_iter().map(say).collect())
         };
         let covered = self.around(scope.clone(), &[], &CancellationToken::new(), work)?;

@@ -20,18 +20,18 @@ pub enum Action {
 }
 
 pub fn run(app: &App, action: Option<Action>) -> Result<u8, Problem> {
-    let (site, _) = app.site()?;
-    let all = &site.settings.sandbox.allow;
+    let (workspace, _) = app.workspace()?;
+    let all = &workspace.settings.sandbox.allow;
     let Some(Action::Remove { number, yes }) = action else {
         if all.is_empty() {
             print::out("no rules; `a` in a dialog saves one");
         }
         for (number, rule) in (1..).zip(all) {
             let inactive =
-                rules::load(rule, &site).err().map(|why| format!("\n   inactive: {why}"));
+                rules::load(rule, &workspace).err().map(|why| format!("\n   inactive: {why}"));
             print::out(format!(
                 "{number}  {}{}",
-                in_words(rule, &site.dirs),
+                in_words(rule, &workspace.dirs),
                 inactive.unwrap_or_default()
             ));
         }
@@ -41,7 +41,7 @@ pub fn run(app: &App, action: Option<Action>) -> Result<u8, Problem> {
         Problem::usage(format!("there is no rule {number}"))
             .fix("`backstay sandbox allow` lists them")
     })?;
-    let words = in_words(rule, &site.dirs);
+    let words = in_words(rule, &workspace.dirs);
     if !yes {
         print::out(format!("rule {number} allows {words}"));
         let Some(is_wanted) = input::agrees("Remove it?") else {
@@ -55,7 +55,7 @@ pub fn run(app: &App, action: Option<Action>) -> Result<u8, Problem> {
             return Ok(1);
         }
     }
-    config::remove_rule(&site.dirs, number - 1, rule)?;
+    config::remove_rule(&workspace.dirs, number - 1, rule)?;
     print::out(format!("removed the rule for {words}"));
     Ok(0)
 }

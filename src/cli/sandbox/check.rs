@@ -9,15 +9,15 @@ use crate::sandbox::backend::bwrap::diagnose;
 use crate::sandbox::selftest;
 
 pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
-    let (site, _) = app.site()?;
-    let report = selftest::run(&site)?;
-    let backend = site.settings.sandbox.backend;
+    let (workspace, _) = app.workspace()?;
+    let report = selftest::run(&workspace)?;
+    let backend = workspace.settings.sandbox.backend;
     let ready = report.checks.iter().all(|check| check.result.is_ok());
     let profile = report
         .checks
         .iter()
         .any(|check| check.result.as_ref().is_err_and(|problem| problem.is(Cause::AppArmor)))
-        .then(|| diagnose::apparmor_steps(&site));
+        .then(|| diagnose::apparmor_steps(&workspace));
     let launch_ms = report.launch.map(|launch| (launch.as_secs_f64() * 10_000.0).round() / 10.0);
     if as_json {
         let checks = report.checks.iter().map(|check| match &check.result {

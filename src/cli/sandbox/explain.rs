@@ -16,20 +16,20 @@ use crate::sandbox::Sandbox;
 use crate::workspace::Folder;
 
 pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
-    let (site, store) = app.site_under_policy()?;
-    let runner = Runner::passing(Sandbox::start(site.clone(), Folder::temporary()?, store)?);
+    let (workspace, store) = app.workspace_under_policy()?;
+    let runner = Runner::passing(Sandbox::start(workspace.clone(), Folder::temporary()?, store)?);
     let sandbox = &runner.tools.sandbox;
     sandbox.probe()?;
-    let client = Unattended::new(site.clone(), true);
+    let client = Unattended::new(workspace.clone(), true);
     let of_command = Assessment { takes_rules: true, ..Assessment::default() };
     // A command that uses the path names it, which may open another project.
     let named = crate::tools::named_paths(
-        [site.folder.join(site.dirs.expand(path)).to_string_lossy().as_ref()].into_iter(),
-        &site.folder,
-        &site,
+        [workspace.folder.join(workspace.dirs.expand(path)).to_string_lossy().as_ref()].into_iter(),
+        &workspace.folder,
+        &workspace,
     );
     let view = sandbox.view(Scope {
-        read_only: site.settings.permissions.mode == Mode::Plan,
+        read_only: workspace.settings.permissions.mode == Mode::Plan,
         named,
         ..Scope::default()
     })?;
@@ -65,7 +65,7 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
             format!("yes  it does not exist, and is masked once it does: {}", planned.reason)
         }
         _ if view.own_version(&path).is_none()
-            && let Some(exit) = Exit::to_open(plan, &path, &site.dirs.home) =>
+            && let Some(exit) = Exit::to_open(plan, &path, &workspace.dirs.home) =>
         {
             let why = exit.reason_in_words();
             format!(
@@ -104,10 +104,10 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
             format!(
                 "no   {kind}{}{}",
                 planned.reason,
-                decider(Exit::to_write(plan, &path, &site.dirs.home))
+                decider(Exit::to_write(plan, &path, &workspace.dirs.home))
             )
         }
     };
-    print::out(format!("{}\nread   {read}\nwrite  {write}", site.dirs.show(&path)));
+    print::out(format!("{}\nread   {read}\nwrite  {write}", workspace.dirs.show(&path)));
     Ok(())
 }

@@ -18,7 +18,7 @@ use crate::problem::Problem;
 use crate::protocol::{ExitKind, Judge};
 use crate::sandbox::Sandbox;
 use crate::tools::Failure;
-use crate::workspace::{Folder, Site, Standing};
+use crate::workspace::{Folder, Registration, Workspace};
 
 /// More than the analysis reads, so a line that is cut here comes out as opaque.
 const MAX_KEPT: u64 = 1 << 20;
@@ -30,20 +30,20 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
             .fix("name a file with one command on each line, or - for the standard input")
     };
     let mut input = input::open(app, file, unreadable)?;
-    let (mut site, store) = app.site_under_policy()?;
-    if site.standing == Standing::Unregistered {
+    let (mut workspace, store) = app.workspace_under_policy()?;
+    if workspace.registration == Registration::Unregistered {
         // A folder that cannot be a project is explained as it stands.
-        let _ = site.adopt_folder();
+        let _ = workspace.adopt_folder();
     }
-    let runner = Runner::passing(Sandbox::start(site.clone(), Folder::temporary()?, store)?);
+    let runner = Runner::passing(Sandbox::start(workspace.clone(), Folder::temporary()?, store)?);
     // Where the sandbox is optional and cannot start, each real call asks. Any other failure would end the
     // conversation, and leaves a plan that only lacks /tmp and the caches, which are known by their paths.
     let is_contained =
-        !site.capabilities.is_optional || runner.tools.sandbox.probe().or_log().is_some();
-    if !site.capabilities.is_optional {
+        !workspace.capabilities.is_optional || runner.tools.sandbox.probe().or_log().is_some();
+    if !workspace.capabilities.is_optional {
         runner.tools.sandbox.open().or_log();
     }
-    let client = Unattended::new(site, is_contained);
+    let client = Unattended::new(workspace, is_contained);
     let mut bytes = Vec::new();
     loop {
         bytes.clear();
@@ -64,7 +64,7 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
         let is_heard = if as_json {
             print::json(&json!(explained))
         } else {
-            print::out(explained.in_words(line, &client.conditions.site))
+            print::out(explained.in_words(line, &client.conditions.workspace))
         };
         if !is_heard {
             return Ok(());
@@ -121,7 +121,7 @@ impl Explained {
         };
         let explain = |exit: &Exit| {
             let (judge, why) = judges::of(exit, &found, runner, client);
-            let resource = exit.grant.resource(|path| client.conditions.site.show(path));
+            let resource = exit.grant.resource(|path| client.conditions.workspace.show(path));
             ExplainedExit {
                 kind: exit.kind,
                 resource: resource.unwrap_or_else(|| "a run outside".into()),
@@ -147,7 +147,7 @@ impl Explained {
         })
     }
 
-    fn in_words(&self, line: &str, site: &Site) -> String {
+    fn in_words(&self, line: &str, workspace: &Workspace) -> String {
         let exit = |exit: &ExplainedExit| {
             format!("{} {} ({})", exit.kind.name(), exit.resource, exit.judge.name())
         };
@@ -157,7 +157,9 @@ impl Explained {
         let opaque = if self.unchecked { "opaque, and not checked on the host" } else { "opaque" };
         parts.extend(self.opaque.then(|| opaque.to_owned()));
         let lacks = "destructive if undo lacks a file that it deletes or overwrites";
-        parts.extend((self.deletes && !site.capabilities.has_supervisor).then(|| lacks.to_owned()));
+        parts.extend(
+            (self.deletes && !workspace.capabilities.has_supervisor).then(|| lacks.to_owned()),
+        );
         let verdict = if parts.is_empty() { "no exit".to_owned() } else { parts.join(", ") };
         format!("{}  =>  {verdict}", &line[..line.floor_char_boundary(200)])
     }

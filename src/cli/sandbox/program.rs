@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::call::assess::losses;
 use crate::cli::print;
-use crate::fs::observer::Witness;
+use crate::fs::observer::FsObserver;
 use crate::planner::{Scope, View};
 use crate::policy::assessment::Assessment;
 use crate::problem::Problem;
@@ -55,7 +55,7 @@ impl Tool for UsersProgram {
             losses::refuse_loss(
                 &self.line,
                 &tools.sandbox,
-                &context.site,
+                &context.workspace,
                 &tools.undo,
                 &self.scope,
                 &context.stop,
@@ -78,11 +78,11 @@ impl Tool for UsersProgram {
         if !self.is_attended {
             launch = launch.adjusting(|plan| plan.environment.set_unattended());
         }
-        let journal: Arc<dyn Witness> = tools.undo.journal.clone();
+        let journal: Arc<dyn FsObserver> = tools.undo.journal.clone();
         let observer =
             self.learner.iter().fold(journal, |journal, learner| learner.beside(journal));
         let (process, view) = process::start_observed(&tools.sandbox, observer, launch, None)?;
-        let limit = Duration::from_secs(context.site.settings.sandbox.limits.timeout_s);
+        let limit = Duration::from_secs(context.workspace.settings.sandbox.limits.timeout_s);
         let finished =
             process.wait(None, (!self.is_attended).then_some(limit), &context.stop, &mut |_| {});
         let mut outcome = Outcome::default();
@@ -92,7 +92,7 @@ impl Tool for UsersProgram {
             self.tell_of_blocks(&view, &finished);
         }
         let cut = finished.cut.iter().filter(|cut| **cut != Cut::Stopped);
-        print::notes(cut.map(|cut| report::cut(cut, &view.site)));
+        print::notes(cut.map(|cut| report::cut(cut, &view.workspace)));
         *lock(&self.finished) = Some((finished, view));
         Ok(outcome)
     }
@@ -115,7 +115,8 @@ impl UsersProgram {
         ));
         print::notes(report::closed_in_scripts(view, finished, &self.line));
         if is_refused {
-            let ownership = backend::choose(&view.site.settings).ownership_warning(&view.site);
+            let ownership =
+                backend::choose(&view.workspace.settings).ownership_warning(&view.workspace);
             print::notes(report::full_folders(view).into_iter().chain(ownership));
         }
     }

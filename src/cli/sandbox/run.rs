@@ -48,20 +48,20 @@ pub struct Args {
 
 pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     args.rehearsal.check()?;
-    let (mut site, peeked) = app.site_at(&real_folder(&app.path(args.workdir)?)?)?;
+    let (mut workspace, peeked) = app.workspace_at(&real_folder(&app.path(args.workdir)?)?)?;
     // In a folder of a registered project, that project is where `undo` will look.
-    let mut turn = NewTurn::new(&site, None, String::new());
-    site.adopt_folder()?;
-    app.apply_policy(&mut site, Proof::Launch)?;
+    let mut turn = NewTurn::new(&workspace, None, String::new());
+    workspace.adopt_folder()?;
+    app.apply_policy(&mut workspace, Proof::Launch)?;
     let learner = args.learn.map(|file| Learner::new(&app.path(Some(file))?)).transpose()?;
-    crate::cli::readiness::make_ready(&site)?;
+    crate::cli::readiness::make_ready(&workspace)?;
     let signalled = termination()?;
     let (data, is_dry) = (&app.dirs.data, args.rehearsal.dry_run);
     let (store, folder) = match is_dry {
         true => (peeked, Folder::traceless(data)?),
         false => (Store::open(data)?, Folder::passing(data)?),
     };
-    let runner = Runner::passing(Sandbox::start(site.clone(), folder, store)?);
+    let runner = Runner::passing(Sandbox::start(workspace.clone(), folder, store)?);
 
     let words: Vec<String> =
         args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -69,11 +69,11 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     let inner =
         words.iter().filter(|word| word.contains(' ')).flat_map(|word| Line::read(word).words);
     let all: Vec<String> = words.iter().cloned().chain(inner).collect();
-    let named = named_paths(all.iter().map(String::as_str), &site.folder, &site);
+    let named = named_paths(all.iter().map(String::as_str), &workspace.folder, &workspace);
     let scope = Scope {
-        read_only: site.settings.permissions.mode == Mode::Plan,
+        read_only: workspace.settings.permissions.mode == Mode::Plan,
         named,
-        opened: site.paths_named(all.iter().map(String::as_str)),
+        opened: workspace.paths_named(all.iter().map(String::as_str)),
         grants: Vec::new(),
     };
     let (output, errors) = (io::stdout(), io::stderr());
@@ -86,7 +86,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     };
     let invocation = Invocation {
         arguments: args.command,
-        folder: site.folder.clone(),
+        folder: workspace.folder.clone(),
         streams: [input, output, errors],
     };
     let program = Arc::new(UsersProgram {
@@ -97,7 +97,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         learner,
         finished: Mutex::default(),
     });
-    let mut client = Unattended::new(site, true);
+    let mut client = Unattended::new(workspace, true);
     client.conditions.is_rehearsal = is_dry;
     client.said = vec![program.line.clone()];
     client.listener = Box::new(|event| {
@@ -162,9 +162,9 @@ async fn as_turn(
     tools.undo.waits.attend(client.conditions.stop.clone(), |text| print::notes([text]));
     tools.undo.announce_turn(turn);
     let called = call(runner, program, client).await;
-    let site = client.conditions.site.clone();
+    let workspace = client.conditions.workspace.clone();
     let finishing = runner.with_recorder(move |recorder| {
-        let (_, tally) = recorder.finish_turn(&site);
+        let (_, tally) = recorder.finish_turn(&workspace);
         recorder.tools.undo.collect();
         tally
     });

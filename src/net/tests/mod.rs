@@ -48,7 +48,7 @@ impl lending::Lender for Fake {
 struct Bench {
     gateway: Gateway,
     address: SocketAddr,
-    knocks: UnboundedReceiver<Knock>,
+    exit_queue: UnboundedReceiver<ExitRequest>,
     log: Arc<Mutex<Vec<String>>>,
 }
 
@@ -75,9 +75,10 @@ impl Bench {
         let (address, log) = (listener.local_addr().unwrap(), Arc::default());
         let fake =
             || Fake(addresses.iter().map(|text| text.parse().unwrap()).collect(), Arc::clone(&log));
-        let (mut doorman, knocks) = Doorman::new();
-        doorman.install_pass = pass;
-        let gate = Gate::new(granted.iter().copied().map(host).collect(), Some(doorman), true);
+        let (mut exit_requests, exit_queue) = ExitRequests::new();
+        exit_requests.install_pass = pass;
+        let gate =
+            Gate::new(granted.iter().copied().map(host).collect(), Some(exit_requests), true);
         let setup = Setup {
             password: "pw".into(),
             gate,
@@ -87,7 +88,7 @@ impl Bench {
             agent: None,
         };
         let gateway = Gateway::open_to(Box::new(fake()), listener.into(), setup).unwrap();
-        Self { gateway, address, knocks, log }
+        Self { gateway, address, exit_queue, log }
     }
 
     async fn connect(&self, host: &str) -> Client {
@@ -98,10 +99,10 @@ impl Bench {
         BufReader::new(client)
     }
 
-    async fn knock(&mut self, for_host: &str) -> Knock {
-        let knock = self.knocks.recv().await.unwrap();
-        assert_eq!(knock.exit.grant, host(for_host));
-        knock
+    async fn exit_request(&mut self, for_host: &str) -> ExitRequest {
+        let exit_request = self.exit_queue.recv().await.unwrap();
+        assert_eq!(exit_request.exit.grant, host(for_host));
+        exit_request
     }
 }
 
@@ -128,30 +129,35 @@ async fn only_the_supervisor_opens_an_installs_pass_and_its_tunnels_end_with_it(
     let mut bench = Bench::with(Upstream::default(), Some(pass.clone()), &[], &["203.0.113.9"]);
     pass.advance("a guess", Stage::Installing);
     let _early = bench.connect("early.test").await;
-    assert!(!bench.knock("early.test").await.is_by_pass);
+    assert!(!bench.exit_request("early.test").await.is_by_pass);
 
     pass.advance(&pass.key, Stage::Installing);
     let mut client = bench.connect("a.test").await;
-    let knock = bench.knock("a.test").await;
-    assert!(knock.is_by_pass);
-    knock.answer.send(Ok(())).unwrap();
+    let exit_request = bench.exit_request("a.test").await;
+    assert!(exit_request.is_by_pass);
+    exit_request.answer.send(Ok(())).unwrap();
     assert_eq!(status(&mut client).await, 200);
 
     pass.advance(&pass.key, Stage::Over);
     assert!(client.fill_buf().await.unwrap().is_empty());
     pass.advance(&pass.key, Stage::Installing);
     let _late = bench.connect("a.test").await;
-    assert!(!bench.knock("a.test").await.is_by_pass);
+    assert!(!bench.exit_request("a.test").await.is_by_pass);
 }
 
 #[tokio::test]
 async fn a_refused_name_is_never_looked_up() {
     let mut bench = Bench::new(&[], &["203.0.113.9"]);
     let mut client = bench.connect("a.test").await;
-    bench.knock("a.test").await.answer.send(Err(Denial::Because("no\r\nX: y".into()))).unwrap();
+    bench
+        .exit_request("a.test")
+        .await
+        .answer
+        .send(Err(Denial::Because("no\r\nX: y".into())))
+        .unwrap();
     assert!(!head::read(&mut client).await.unwrap().windows(3).any(|part| part == b"\nX:"));
     assert_eq!(status(&mut bench.connect("a.test").await).await, 403);
-    assert!(lock(&bench.log).is_empty() && bench.knocks.is_empty());
+    assert!(lock(&bench.log).is_empty() && bench.exit_queue.is_empty());
 }
 
 #[tokio::test]
@@ -162,9 +168,9 @@ async fn a_private_address_is_asked_about_unless_it_is_named() {
         for (answer, expected) in [(Err(Denial::Because("no".into())), 403), (Ok(()), 200)] {
             let mut bench = Bench::new(&["a.test"], &[private]);
             let mut client = bench.connect("a.test").await;
-            let knock = bench.knock(&named).await;
-            assert_eq!(knock.leads_from.map(Grant::Host), Some(host("a.test")));
-            knock.answer.send(answer).unwrap();
+            let exit_request = bench.exit_request(&named).await;
+            assert_eq!(exit_request.leads_from.map(Grant::Host), Some(host("a.test")));
+            exit_request.answer.send(answer).unwrap();
             assert_eq!(status(&mut client).await, expected);
             assert_eq!(lock(&bench.log).contains(&named), expected == 200);
         }
@@ -180,7 +186,7 @@ async fn behind_a_company_proxy_any_private_address_is_asked_about() {
     let mut bench =
         Bench::behind(Upstream::of(&variables), &["a.test"], &["203.0.113.9", "10.0.0.1"]);
     let mut client = bench.connect("a.test").await;
-    drop(bench.knock("10.0.0.1").await);
+    drop(bench.exit_request("10.0.0.1").await);
     assert_eq!(status(&mut client).await, 403);
     assert_eq!(*lock(&bench.log), ["a.test"]);
 }
@@ -199,24 +205,24 @@ async fn a_socks_proxy_is_spoken_to_with_its_login() {
 }
 
 #[tokio::test]
-async fn a_knock_ends_with_its_last_client() {
+async fn a_request_ends_with_its_last_client() {
     let mut bench = Bench::new(&[], &[]);
     let client = bench.connect("0x7f.1:80").await;
-    let mut knock = bench.knock("127.0.0.1:80").await;
+    let mut exit_request = bench.exit_request("127.0.0.1:80").await;
     assert!(bench.gateway.gate().is_waiting());
     drop(client);
-    knock.answer.closed().await;
+    exit_request.answer.closed().await;
     assert!(!bench.gateway.gate().is_waiting());
     assert_eq!(bench.gateway.gate().traffic().troubles[0].why, Why::GaveUp);
     let _again = bench.connect("2130706433:80").await;
-    bench.knock("127.0.0.1:80").await;
+    bench.exit_request("127.0.0.1:80").await;
 }
 
 #[tokio::test]
 async fn only_so_many_hosts_wait() {
     let (mut bench, mut waiting) = (Bench::new(&[], &[]), Vec::new());
     for name in (0..gate::MAX_PENDING).map(|number| format!("h{number}.test")) {
-        waiting.push((bench.connect(&name).await, bench.knock(&name).await));
+        waiting.push((bench.connect(&name).await, bench.exit_request(&name).await));
     }
     assert_eq!(status(&mut bench.connect("one-more.test").await).await, 403);
 }

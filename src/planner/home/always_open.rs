@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use crate::fs::files::{self, Identity};
 use crate::planner::index::Search;
-use crate::planner::survey::{Entry, Survey};
+use crate::planner::survey::{Survey, Surveyed};
 use crate::policy::closure::Closure;
 use crate::policy::home_tables::{self, HOME};
 use crate::policy::redact::values::may_hold_one;
 use crate::policy::tables::{TABLES, locate};
 use crate::policy::{git_config, redact};
 use crate::secrets::scrub;
-use crate::workspace::{Site, repository};
+use crate::workspace::{Workspace, repository};
 
 /// Only this many entries of a folder are looked at, so that a crowded one does not slow each start.
 pub const MAX_LISTED: usize = 2000;
@@ -55,17 +55,17 @@ pub struct SettingsFile {
 
 /// Gathers it. `closure` has nothing open yet.
 pub struct Finder<'a> {
-    pub site: &'a Site,
+    pub workspace: &'a Workspace,
     pub closure: &'a Closure,
     pub found: AlwaysOpen,
 }
 
 impl AlwaysOpen {
-    pub fn find(site: &Site, closure: &Closure, global: &repository::Config) -> Self {
-        let mut finder = Finder { site, closure, found: Self::default() };
+    pub fn find(workspace: &Workspace, closure: &Closure, global: &repository::Config) -> Self {
+        let mut finder = Finder { workspace, closure, found: Self::default() };
         finder.add_toolchains();
         finder.add_caches();
-        for (path, _) in locate(&HOME.settings, &site.dirs, &site.variables) {
+        for (path, _) in locate(&HOME.settings, &workspace.dirs, &workspace.variables) {
             finder.add_settings(&path);
         }
         finder.add_inherited();
@@ -76,11 +76,11 @@ impl AlwaysOpen {
 
 impl Finder<'_> {
     /// Where `path` leads, if something is there. The links on the way are shown from now on.
-    pub fn follow(&mut self, path: &Path) -> Option<(PathBuf, Entry)> {
+    pub fn follow(&mut self, path: &Path) -> Option<(PathBuf, Surveyed)> {
         let (real, entry, links) = self.found.survey.locate(path)?;
         // A link that a command can replace would let it choose what opens.
-        let is_steered = links.iter().any(|link| self.site.could_write(link));
-        let is_there = matches!(entry, Entry::Folder(_) | Entry::File(_));
+        let is_steered = links.iter().any(|link| self.workspace.could_write(link));
+        let is_there = matches!(entry, Surveyed::Folder(_) | Surveyed::File(_));
         (is_there && !is_steered).then(|| {
             self.found.links.extend(links);
             (real, entry)
@@ -89,7 +89,7 @@ impl Finder<'_> {
 
     /// Whether `real` may open with nobody asked.
     pub fn can_open(&self, real: &Path) -> bool {
-        let dirs = &self.site.dirs;
+        let dirs = &self.workspace.dirs;
         let is_shared = [&dirs.xdg_config, &dirs.xdg_data, &dirs.xdg_state]
             .iter()
             .any(|it| it.starts_with(real));
@@ -97,7 +97,7 @@ impl Finder<'_> {
             && !(is_shared
                 || home_tables::is_personal(real, &dirs.home)
                 || self.closure.holds_home(real, &dirs.home)
-                || self.site.could_write(real))
+                || self.workspace.could_write(real))
     }
 
     pub fn open(&mut self, real: PathBuf, search: Search) {
@@ -150,8 +150,8 @@ impl Finder<'_> {
 
     /// They are readable also where they get no layer.
     fn add_caches(&mut self) {
-        for (path, entry) in self.site.caches() {
-            let Some((real, Entry::Folder(_))) = self.follow(&path) else { continue };
+        for (path, entry) in self.workspace.caches() {
+            let Some((real, Surveyed::Folder(_))) = self.follow(&path) else { continue };
             // Before modules, Go kept people's own projects in there.
             if entry.is_some_and(|entry| entry.keep.iter().any(|name| name == "src")) {
                 let sources = self.follow(&real.join("src"));
@@ -164,7 +164,7 @@ impl Finder<'_> {
 
     fn add_settings(&mut self, path: &Path) {
         match self.follow(path) {
-            Some((real, Entry::File(identity))) if self.can_open(&real) => {
+            Some((real, Surveyed::File(identity))) if self.can_open(&real) => {
                 let Some(bytes) = self.read(&real) else { return };
                 let is_executable = real.metadata().is_ok_and(|it| it.mode() & 0o100 != 0);
                 let text = String::from_utf8_lossy(&bytes);
@@ -181,7 +181,7 @@ impl Finder<'_> {
                     SettingsFile { identity, shown: shown.into(), is_redacted, is_executable },
                 );
             }
-            Some((real, Entry::Folder(_))) if self.can_open(&real) => {
+            Some((real, Surveyed::Folder(_))) if self.can_open(&real) => {
                 // A skill is prose, and a dotfile manager leaves links.
                 let is_settings = |entry: &std::fs::DirEntry| {
                     let path = entry.path();
@@ -198,7 +198,7 @@ impl Finder<'_> {
     }
 
     fn add_lock_file(&mut self, path: &Path) {
-        let Some((real, Entry::File(_))) = self.follow(path) else { return };
+        let Some((real, Surveyed::File(_))) = self.follow(path) else { return };
         self.found.survey.about(&real, |file| file.metadata().ok().as_ref().map(files::stamp));
         // `ssh://git@host` is no login.
         let has_login = |text: &[u8]| scrub::user_infos(text).any(|it| &text[it] != b"git@");
@@ -209,16 +209,20 @@ impl Finder<'_> {
 
     /// What tools look for in the folders above the project.
     fn add_inherited(&mut self) {
-        let site = self.site;
+        let workspace = self.workspace;
         let is_wanted = |entry: &std::fs::DirEntry| {
             let name = entry.file_name();
             home_tables::is_inherited(name.as_ref())
                 || home_tables::is_lock_file(name.as_ref())
                 || ["node_modules", ".cargo", ".npmrc"].iter().any(|it| name == *it)
         };
-        let above =
-            site.project.path.ancestors().skip(1).filter(|folder| *folder != site.dirs.home);
-        for folder in above.chain([site.dirs.home.as_path()]) {
+        let above = workspace
+            .project
+            .path
+            .ancestors()
+            .skip(1)
+            .filter(|folder| *folder != workspace.dirs.home);
+        for folder in above.chain([workspace.dirs.home.as_path()]) {
             if self.closure.top_of(folder).is_none() {
                 continue;
             }
@@ -240,11 +244,12 @@ impl Finder<'_> {
 
     /// The configs of git and of package managers, and the files and folders that they name.
     fn add_configs(&mut self, global: &repository::Config) {
-        let site = self.site;
-        let configs =
-            locate(&TABLES.redacted, &site.dirs, &site.variables).into_iter().map(|(path, _)| path);
+        let workspace = self.workspace;
+        let configs = locate(&TABLES.redacted, &workspace.dirs, &workspace.variables)
+            .into_iter()
+            .map(|(path, _)| path);
         for path in configs.chain(global.files.iter().cloned()) {
-            let Some((real, Entry::File(_))) = self.follow(&path) else { continue };
+            let Some((real, Surveyed::File(_))) = self.follow(&path) else { continue };
             self.add_settings(&real);
             let text = self.read(&real).unwrap_or_default();
             if global.files.contains(&path) {
@@ -252,7 +257,7 @@ impl Finder<'_> {
                     .into_iter()
                     .filter(|(key, _)| GIT_PATHS.contains(&key.as_str()));
                 named.for_each(|(_, value)| {
-                    self.add_settings(&site.dirs.expand(std::ffi::OsString::from_vec(value)))
+                    self.add_settings(&workspace.dirs.expand(std::ffi::OsString::from_vec(value)))
                 });
             } else {
                 let text = String::from_utf8_lossy(&text)
@@ -261,7 +266,7 @@ impl Finder<'_> {
                 for word in
                     super::words::paths_in(&text).filter(|word| word.starts_with(['/', '~']))
                 {
-                    self.add_place(&site.dirs.expand(word));
+                    self.add_place(&workspace.dirs.expand(word));
                 }
             }
         }

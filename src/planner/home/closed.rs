@@ -6,17 +6,17 @@ use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::home_tables::HOME;
 use crate::workspace::locations::TEMPORARY;
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 /// Nothing is closed under a policy file, which says for itself what is there, nor with no sandbox.
-pub fn closes_anything(site: &Site) -> bool {
-    site.policy.is_none() && site.capabilities.confines
+pub fn closes_anything(workspace: &Workspace) -> bool {
+    workspace.policy.is_none() && workspace.capabilities.confines
 }
 
-pub fn closure(site: &Site) -> Closure {
+pub fn closure(workspace: &Workspace) -> Closure {
     let mut closure = Closure::default();
     let listed = HOME.closed.iter().flat_map(|group| {
-        group.paths.iter().map(|path| (site.dirs.expand(path), group.reason.as_str()))
+        group.paths.iter().map(|path| (workspace.dirs.expand(path), group.reason.as_str()))
     });
     let homes = accounts_homes()
         .into_iter()
@@ -25,20 +25,20 @@ pub fn closure(site: &Site) -> Closure {
     for (path, reason) in listed.chain(homes) {
         // A project is searched and shown, though it be a whole disk.
         let is_project =
-            |real: &PathBuf| site.project_paths().any(|project| real.starts_with(project));
+            |real: &PathBuf| workspace.project_paths().any(|project| real.starts_with(project));
         let real = path
             .canonicalize()
             .ok()
             .filter(|real| real.is_dir() && real.parent().is_some() && !is_project(real));
         // One mark covers all the homes in `/home`. The user's own has another, where its private layer goes.
         if let Some(real) =
-            real.filter(|real| *real == site.dirs.home || closure.top_of(real).is_none())
+            real.filter(|real| *real == workspace.dirs.home || closure.top_of(real).is_none())
         {
             closure.mark(real, Mark::Closed(reason));
         }
     }
-    let project = site.repository_around().unwrap_or(&site.project.path);
-    let around = project.parent().filter(|_| site.standing != Standing::Home);
+    let project = workspace.repository_around().unwrap_or(&workspace.project.path);
+    let around = project.parent().filter(|_| workspace.registration != Registration::Home);
     if let Some(around) = around.filter(|it| closure.top_of(it).is_none() && !is_systems(it)) {
         closure.mark(around, Mark::Closed("it lies beside the project"));
     }

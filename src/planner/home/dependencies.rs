@@ -14,7 +14,7 @@ use crate::policy::{git_config, home_tables, names};
 use crate::workspace::packages::{
     entries, has_manifest, package_around, plain_library_around, toolchain_around,
 };
-use crate::workspace::{Site, worktree};
+use crate::workspace::{Workspace, worktree};
 
 const MAX_MANIFEST: u64 = 1 << 20;
 
@@ -29,7 +29,7 @@ pub struct Lead {
 }
 
 pub struct Reader<'a> {
-    pub site: &'a Site,
+    pub workspace: &'a Workspace,
     /// With nothing open.
     pub closure: &'a Closure,
 }
@@ -68,13 +68,13 @@ impl Reader<'_> {
                 named(
                     urls.iter()
                         .filter_map(|url| {
-                            Some(top.join(self.site.dirs.expand(git_config::local_path(url)?)))
+                            Some(top.join(self.workspace.dirs.expand(git_config::local_path(url)?)))
                         })
                         .collect(),
                 )
             }
             "alternates" => named(text().lines().map(|line| folder.with_file_name(line)).collect()),
-            _ if path_sources::is_workspace_file(source, self.site) => {
+            _ if path_sources::is_workspace_file(source, self.workspace) => {
                 named(self.fellow_members(folder, &text()))
             }
             _ if folder.ends_with("site-packages") => named(self.paths_out(source, &text())),
@@ -92,13 +92,13 @@ impl Reader<'_> {
         let text = text.replace("$(HOME)", "~").replace("${HOME}", "~").replace("$HOME", "~");
         let base = path_sources::base_of(source);
         // What starts from a folder above the project needs no `../` to miss it.
-        let is_above = !base.starts_with(&self.site.project.path)
+        let is_above = !base.starts_with(&self.workspace.project.path)
             && source.ends_with(path_sources::CARGO_CONFIG);
         let words = super::words::paths_in(&text)
             .filter_map(|word| path_out(word).or(is_above.then_some(word)));
         // A pattern names its folder.
         let fixed = words.map(|word| word.rsplit_once("/*").map_or(word, |(folder, _)| folder));
-        fixed.map(|word| base.join(self.site.dirs.expand(word))).collect()
+        fixed.map(|word| base.join(self.workspace.dirs.expand(word))).collect()
     }
 
     /// The folders that a workspace's file in `top` names, if the project is among them.
@@ -111,7 +111,7 @@ impl Reader<'_> {
             }
         }
         members.retain(|member| member != top && member.is_dir());
-        if members.iter().any(|member| self.site.project.path.starts_with(member)) {
+        if members.iter().any(|member| self.workspace.project.path.starts_with(member)) {
             members
         } else {
             Vec::new()
@@ -125,13 +125,13 @@ impl Reader<'_> {
     }
 
     fn can_open(&self, real: &Path) -> bool {
-        let site = self.site;
-        let project = &site.project.path;
+        let workspace = self.workspace;
+        let project = &workspace.project.path;
         self.closure.top_of(real).is_some_and(|(top, _)| top != real)
             && !(real.starts_with(project)
                 || project.starts_with(real)
-                || self.closure.holds_home(real, &site.dirs.home))
-            && !home_tables::is_personal(real, &site.dirs.home)
+                || self.closure.holds_home(real, &workspace.dirs.home))
+            && !home_tables::is_personal(real, &workspace.dirs.home)
     }
 
     /// A program's state is no dependency, and nor is a repository of dot files.

@@ -33,7 +33,7 @@ use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 use crate::workspace::locations::is_temporary;
-use crate::workspace::{Site, repository, worktree};
+use crate::workspace::{Workspace, repository, worktree};
 
 /// Other registered projects open at the start while they have fewer entries than this in all. A larger one
 /// opens when a call names it.
@@ -47,9 +47,9 @@ pub struct Home {
     project_entries_left: usize,
 }
 
-/// What holds for as long as the site does, and the disk is as the survey saw it.
+/// What holds for as long as the workspace does, and the disk is as the survey saw it.
 struct Known {
-    site: Arc<Site>,
+    workspace: Arc<Workspace>,
     /// `None` before the first plan.
     global: Option<repository::Config>,
     /// What is closed where anything is, with nothing open. Leads are judged by it also with no sandbox,
@@ -62,9 +62,9 @@ struct Known {
 }
 
 impl Known {
-    fn nothing(site: &Arc<Site>) -> Self {
+    fn nothing(workspace: &Arc<Workspace>) -> Self {
         Self {
-            site: site.clone(),
+            workspace: workspace.clone(),
             global: None,
             usual: Closure::default(),
             closure: Closure::default(),
@@ -73,17 +73,17 @@ impl Known {
         }
     }
 
-    fn find(site: &Arc<Site>, global: &repository::Config) -> Self {
+    fn find(workspace: &Arc<Workspace>, global: &repository::Config) -> Self {
         let mut known = Self {
             global: Some(global.clone()),
-            usual: closed::closure(site),
-            outside_sources: path_sources::outside(site),
-            ..Self::nothing(site)
+            usual: closed::closure(workspace),
+            outside_sources: path_sources::outside(workspace),
+            ..Self::nothing(workspace)
         };
-        if closed::closes_anything(site) {
+        if closed::closes_anything(workspace) {
             known.closure = known.usual.clone();
-            if !site.settings.sandbox.is_for_python {
-                known.always_open = AlwaysOpen::find(site, &known.closure, global);
+            if !workspace.settings.sandbox.is_for_python {
+                known.always_open = AlwaysOpen::find(workspace, &known.closure, global);
             }
         }
         known
@@ -91,30 +91,30 @@ impl Known {
 }
 
 impl Home {
-    pub fn new(site: &Arc<Site>) -> Self {
+    pub fn new(workspace: &Arc<Workspace>) -> Self {
         Self {
-            known: Known::nothing(site),
-            leads: Leads::new(&site.dirs.data),
+            known: Known::nothing(workspace),
+            leads: Leads::new(&workspace.dirs.data),
             already_open: BTreeSet::new(),
             project_entries_left: PROJECTS_AT_START,
         }
     }
 
     /// Looks at the disk again, and gives the closure with nothing open yet.
-    pub fn refresh(&mut self, site: &Arc<Site>, global: &repository::Config) -> &Closure {
+    pub fn refresh(&mut self, workspace: &Arc<Workspace>, global: &repository::Config) -> &Closure {
         let known = &self.known;
-        if !(Arc::ptr_eq(&known.site, site)
+        if !(Arc::ptr_eq(&known.workspace, workspace)
             && known.global.as_ref() == Some(global)
             && known.always_open.survey.holds())
         {
-            self.known = Known::find(site, global);
+            self.known = Known::find(workspace, global);
         }
         &self.known.closure
     }
 
     /// `was_busy` says that a call may have written in a write root since the last time.
     pub fn judge_leads(&mut self, index: &mut Index, was_busy: bool) {
-        let reader = Reader { site: &self.known.site, closure: &self.known.usual };
+        let reader = Reader { workspace: &self.known.workspace, closure: &self.known.usual };
         self.leads.update(index, &reader, &self.known.outside_sources, was_busy);
     }
 
@@ -127,7 +127,7 @@ impl Home {
     pub fn begin_writing(&mut self, index: &Index, grants: &[Grant]) -> Result<(), Problem> {
         for grant in grants {
             if let Grant::Write(path) = grant
-                && !self.known.site.could_write(path)
+                && !self.known.workspace.could_write(path)
                 && self.known.closure.top_of(path).is_some()
             {
                 self.already_open.insert(path.clone());
@@ -152,28 +152,31 @@ impl Home {
     /// closed, and only a grant for it is an error.
     pub fn openings(&mut self, scope: &Scope, index: &mut Index) -> Result<Openings, Problem> {
         self.search_other_projects(scope, index);
-        let Known { site, closure, always_open, .. } = &self.known;
-        if site.policy.is_some() || site.settings.sandbox.is_for_python {
+        let Known { workspace, closure, always_open, .. } = &self.known;
+        if workspace.policy.is_some() || workspace.settings.sandbox.is_for_python {
             return Ok(Openings::default());
         }
-        let mut opener = Opener { site, closure, always_open, index, found: Openings::default() };
+        let mut opener =
+            Opener { workspace, closure, always_open, index, found: Openings::default() };
         opener.add_always_open();
-        let own: Vec<PathBuf> = worktree::repository_of(&site.project.path)
+        let own: Vec<PathBuf> = worktree::repository_of(&workspace.project.path)
             .into_iter()
-            .chain([site.project.path.clone()])
+            .chain([workspace.project.path.clone()])
             .chain(self.known.outside_sources.iter().cloned())
             .collect();
         for lead in self.leads.within(&own) {
             let _ = opener.add(&lead.target, lead.search, MAX_ENTRIES);
             opener.found.links.extend(lead.links.iter().cloned());
         }
-        for path in self.already_open.iter().map(PathBuf::as_path).chain(site.repository_around()) {
+        for path in
+            self.already_open.iter().map(PathBuf::as_path).chain(workspace.repository_around())
+        {
             let _ = opener.add(path, Search::Opened, usize::MAX);
         }
-        let read_roots = site.read_roots()?;
+        let read_roots = workspace.read_roots()?;
         let named = [
             (&read_roots, NamedBy::ReadRoots),
-            (&site.opened, NamedBy::Conversation),
+            (&workspace.opened, NamedBy::Conversation),
             (&scope.opened, NamedBy::Line),
         ];
         for (paths, by) in named {
@@ -188,8 +191,10 @@ impl Home {
     }
 
     fn search_other_projects(&mut self, scope: &Scope, index: &mut Index) {
-        let Known { site, closure, .. } = &self.known;
-        for project in site.other_projects.iter().filter(|_| !site.settings.sandbox.is_for_python) {
+        let Known { workspace, closure, .. } = &self.known;
+        for project in
+            workspace.other_projects.iter().filter(|_| !workspace.settings.sandbox.is_for_python)
+        {
             if closure.top_of(&project.path).is_none() || self.already_open.contains(&project.path)
             {
                 continue;

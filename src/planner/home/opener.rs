@@ -13,7 +13,7 @@ use crate::policy::reason::Reason;
 use crate::policy::redact;
 use crate::problem::Problem;
 use crate::workspace::locations::is_temporary;
-use crate::workspace::{Site, packages};
+use crate::workspace::{Workspace, packages};
 
 /// A folder with more entries than this is not searched, and so does not open, unless `sandbox.read_roots` names it.
 pub const MAX_ENTRIES: usize = 200_000;
@@ -46,7 +46,7 @@ pub enum NamedBy {
 }
 
 pub struct Opener<'a> {
-    pub site: &'a Site,
+    pub workspace: &'a Workspace,
     /// With nothing open.
     pub closure: &'a Closure,
     pub always_open: &'a AlwaysOpen,
@@ -67,7 +67,7 @@ impl Opener<'_> {
     /// that names its `token.py` must not have it searched as the user's own files are.
     fn is_closed(&self, path: &Path) -> bool {
         self.closure.top_of(path).is_some()
-            && !self.closure.holds_home(path, &self.site.dirs.home)
+            && !self.closure.holds_home(path, &self.workspace.dirs.home)
             && !self.always_open.settings.contains_key(path)
             && !path.ancestors().any(|above| self.always_open.opened.contains_key(above))
     }
@@ -99,18 +99,18 @@ impl Opener<'_> {
     }
 
     pub fn add_named(&mut self, named: &Path, by: NamedBy) -> Result<(), TooLarge> {
-        let site = self.site;
+        let workspace = self.workspace;
         let in_hosts_temporary = |path: &Path| {
             is_temporary(path)
                 && self.closure.top_of(path).is_none()
-                && !site.dirs.home.starts_with(path)
+                && !workspace.dirs.home.starts_with(path)
         };
         // Anyone can put a link in a temporary folder, and a command can in a write root.
-        let is_steered = |link: &PathBuf| site.could_write(link) || in_hosts_temporary(link);
+        let is_steered = |link: &PathBuf| workspace.could_write(link) || in_hosts_temporary(link);
         let found = files::locate(named)
-            .filter(|(real, links)| !(links.iter().any(is_steered) || site.could_write(real)));
+            .filter(|(real, links)| !(links.iter().any(is_steered) || workspace.could_write(real)));
         let Some((real, links)) = found else { return Ok(()) };
-        let in_container = site.capabilities.image.is_some();
+        let in_container = workspace.capabilities.image.is_some();
         let is_wanted = match by {
             NamedBy::Line => self.is_closed(&real) && !in_container,
             NamedBy::ReadRoots if in_container => true,
@@ -134,7 +134,7 @@ impl Opener<'_> {
     /// For an exit that was allowed, whose call must hear if it does not get the path.
     pub fn add_granted(&mut self, path: &Path) -> Result<(), Problem> {
         let refuse = |why: String| {
-            Problem::failed(format!("{} cannot be opened: {why}", self.site.dirs.show(path)))
+            Problem::failed(format!("{} cannot be opened: {why}", self.workspace.dirs.show(path)))
                 .fix("name a narrower folder")
         };
         if self.add_named(path, NamedBy::Conversation).is_err() {
@@ -197,7 +197,7 @@ fn why_masked(
 }
 
 /// The same for a closed path that an exit names, which no search has seen.
-pub fn closed_credential(path: &Path, names: &Names, site: &Site) -> Option<Reason> {
+pub fn closed_credential(path: &Path, names: &Names, workspace: &Workspace) -> Option<Reason> {
     path.symlink_metadata().ok()?;
-    why_masked(path, Search::Opened, names, &mut Contents::new(&site.dirs.home))
+    why_masked(path, Search::Opened, names, &mut Contents::new(&workspace.dirs.home))
 }

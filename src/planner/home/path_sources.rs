@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::fs::files;
 use crate::workspace::packages::entries;
-use crate::workspace::{Site, worktree};
+use crate::workspace::{Workspace, worktree};
 
 /// In a folder above the project, one of these can make it a member of a workspace.
 const WORKSPACE_FILES: [&str; 5] =
@@ -65,23 +65,26 @@ pub fn within(top: &Path) -> Vec<PathBuf> {
 
 /// Those that tools read for the project though they lie outside it: a workspace above it, and the editable
 /// installs of the user's Python.
-pub fn outside(site: &Site) -> Vec<PathBuf> {
-    let above = site.project.path.ancestors().skip(1);
-    let above = above.take_while(|folder| !site.dirs.home.starts_with(folder));
+pub fn outside(workspace: &Workspace) -> Vec<PathBuf> {
+    let above = workspace.project.path.ancestors().skip(1);
+    let above = above.take_while(|folder| !workspace.dirs.home.starts_with(folder));
     let names = || WORKSPACE_FILES.into_iter().chain([CARGO_CONFIG]);
     let workspaces = above.flat_map(|folder| names().map(|name| folder.join(name)));
 
     let variables = ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"];
-    let chosen = variables.iter().flat_map(|name| site.variables.paths(name));
-    let in_home =
-        site.variables.paths("PATH").into_iter().filter(|it| it.starts_with(&site.dirs.home));
+    let chosen = variables.iter().flat_map(|name| workspace.variables.paths(name));
+    let in_home = workspace
+        .variables
+        .paths("PATH")
+        .into_iter()
+        .filter(|it| it.starts_with(&workspace.dirs.home));
     let on_path = in_home.flat_map(|programs| match programs.ends_with("shims") {
         true => entries(&programs.with_file_name("versions")).collect(),
         false => vec![programs.with_file_name("")],
     });
-    let pythons = chosen.chain(on_path).chain([site.dirs.home.join(".local")]);
+    let pythons = chosen.chain(on_path).chain([workspace.dirs.home.join(".local")]);
     let installs = pythons.filter_map(|prefix| prefix.canonicalize().ok());
-    let cargo_config = site.dirs.home.join(CARGO_CONFIG);
+    let cargo_config = workspace.dirs.home.join(CARGO_CONFIG);
     workspaces
         .chain([cargo_config])
         .chain(installs.flat_map(|prefix| site_packages(&prefix)))
@@ -89,8 +92,8 @@ pub fn outside(site: &Site) -> Vec<PathBuf> {
 }
 
 /// Whether it can make the project a member of a workspace.
-pub fn is_workspace_file(source: &Path, site: &Site) -> bool {
-    let project = &site.project.path;
+pub fn is_workspace_file(source: &Path, workspace: &Workspace) -> bool {
+    let project = &workspace.project.path;
     WORKSPACE_FILES.iter().any(|name| source.ends_with(name))
         && source.parent().is_some_and(|folder| project != folder && project.starts_with(folder))
 }

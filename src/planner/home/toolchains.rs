@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::always_open::Finder;
 use crate::planner::index::Search;
-use crate::planner::survey::Entry;
+use crate::planner::survey::Surveyed;
 use crate::policy::home_tables::HOME;
 use crate::policy::tables::locate;
 use crate::workspace::packages::{has_toolchain_parts, toolchain_around};
@@ -18,24 +18,25 @@ const DISTRIBUTIONS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
 impl Finder<'_> {
     pub fn add_toolchains(&mut self) {
-        let site = self.site;
-        for (path, _) in locate(&HOME.toolchains, &site.dirs, &site.variables) {
+        let workspace = self.workspace;
+        for (path, _) in locate(&HOME.toolchains, &workspace.dirs, &workspace.variables) {
             self.add_place(&path);
         }
         // Any tool's own variable, as `MAVEN_HOME` is. One that names a folder of logins has no programs in it.
-        let names = site.variables.0.keys().filter_map(|name| name.to_str());
+        let names = workspace.variables.0.keys().filter_map(|name| name.to_str());
         for name in names.filter(|name| {
             ["_HOME", "_ROOT", "_PREFIX", "_SDK", "_INSTALL"].iter().any(|it| name.ends_with(it))
         }) {
-            for place in site.variables.paths(name) {
+            for place in workspace.variables.paths(name) {
                 if !name.starts_with("XDG_") && self.follow(&place.join("bin")).is_some() {
                     self.add_place(&place);
                 }
             }
         }
-        for folder in site.variables.paths("PATH") {
-            let Some((real, Entry::Folder(_))) = self.follow(&folder) else { continue };
-            if !(DISTRIBUTIONS.map(Path::new).contains(&real.as_path()) || site.could_write(&real))
+        for folder in workspace.variables.paths("PATH") {
+            let Some((real, Surveyed::Folder(_))) = self.follow(&folder) else { continue };
+            if !(DISTRIBUTIONS.map(Path::new).contains(&real.as_path())
+                || workspace.could_write(&real))
             {
                 add_programs(self, &real);
                 add_links_in(self, &real);
@@ -56,7 +57,7 @@ impl Finder<'_> {
         self.open(real.clone(), Search::Toolchain);
         // An environment's interpreter is a link to the one that made it.
         if is_new
-            && matches!(entry, Entry::Folder(_))
+            && matches!(entry, Surveyed::Folder(_))
             && self.follow(&real.join("pyvenv.cfg")).is_some()
         {
             add_links_in(self, &real.join("bin"));

@@ -20,7 +20,7 @@ use place::{Kind, Place, reaching};
 pub use search::Search;
 
 use crate::fs::files::{self, is_locked};
-use crate::fs::watcher::Notifier;
+use crate::fs::watcher::Watcher;
 use crate::policy::home_tables;
 use crate::policy::names::Names;
 use crate::policy::reason::Reason;
@@ -51,7 +51,7 @@ const ENTRIES_PER_TOOL: usize = 100;
 
 pub struct Index {
     pub names: Arc<Names>,
-    inotify: Notifier,
+    inotify: Watcher,
     watched: HashMap<WatchDescriptor, PathBuf>,
     /// The last watch of each root, so that a refresh need not search them all.
     root_watches: HashMap<PathBuf, WatchDescriptor>,
@@ -75,7 +75,7 @@ impl Index {
     pub fn new(names: Arc<Names>, home: &Path) -> Self {
         Self {
             names,
-            inotify: Notifier::new(),
+            inotify: Watcher::new(),
             watched: HashMap::new(),
             root_watches: HashMap::new(),
             unwatched: BTreeSet::new(),

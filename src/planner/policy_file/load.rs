@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::pattern::{self, MAX_PATHS};
 use crate::fs::files;
-use crate::policy::file::{Document, Entry};
+use crate::policy::file::{Document, PathRule};
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::locations::{TEMPORARY, is_own_device, shows_own};
 use crate::workspace::policy_file::{Origin, Policy, Rule, refusal};
 
@@ -15,12 +15,12 @@ const MAX_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 32;
 
 impl Policy {
-    pub fn load(file: &Path, site: &Site) -> Result<Self, Problem> {
+    pub fn load(file: &Path, workspace: &Workspace) -> Result<Self, Problem> {
         let mut policy = Self::default();
-        policy.include(file, None, &mut Vec::new(), site).map_err(|cause| {
+        policy.include(file, None, &mut Vec::new(), workspace).map_err(|cause| {
             refusal(cause).fix("correct the policy; `backstay sandbox validate FILE` checks it")
         })?;
-        policy.drop_planted_links(site);
+        policy.drop_planted_links(workspace);
         Ok(policy)
     }
 
@@ -30,13 +30,15 @@ impl Policy {
         file: &Path,
         from: Option<&Origin>,
         chain: &mut Vec<PathBuf>,
-        site: &Site,
+        workspace: &Workspace,
     ) -> Result<(), String> {
-        let (shown, from) = (site.show(file), from.map(|it| format!("{it}: ")).unwrap_or_default());
+        let (shown, from) =
+            (workspace.show(file), from.map(|it| format!("{it}: ")).unwrap_or_default());
         let unread = |error: io::Error| format!("{from}cannot read {shown}: {error}");
         let real = file.canonicalize().map_err(unread)?;
         if chain.contains(&real) {
-            let names: Vec<_> = chain.iter().chain([&real]).map(|file| site.show(file)).collect();
+            let names: Vec<_> =
+                chain.iter().chain([&real]).map(|file| workspace.show(file)).collect();
             return Err(format!("{from}extends makes a cycle: {}", names.join(" > ")));
         }
         if self.files.contains(&real) {
@@ -57,13 +59,13 @@ impl Policy {
                 self.gaps.push(format!("{}: {name} is not a file; there are no packs", at(*line)));
                 continue;
             }
-            let other = real.with_file_name("").join(site.dirs.expand(name));
-            self.include(&other, Some(&at(*line)), chain, site)?;
+            let other = real.with_file_name("").join(workspace.dirs.expand(name));
+            self.include(&other, Some(&at(*line)), chain, workspace)?;
         }
         chain.pop();
         for entry in &document.paths {
             let origin = at(entry.line);
-            self.add(entry, &origin, site).map_err(|cause| format!("{origin}: {cause}"))?;
+            self.add(entry, &origin, workspace).map_err(|cause| format!("{origin}: {cause}"))?;
         }
         self.network.allow.extend(document.network.allow);
         self.network.deny.extend(document.network.deny);
@@ -71,22 +73,27 @@ impl Policy {
         Ok(())
     }
 
-    fn add(&mut self, entry: &Entry, origin: &Origin, site: &Site) -> Result<(), String> {
-        let (mut paths, is_glob) = pattern::expand(&entry.pattern, site)?;
+    fn add(
+        &mut self,
+        entry: &PathRule,
+        origin: &Origin,
+        workspace: &Workspace,
+    ) -> Result<(), String> {
+        let (mut paths, is_glob) = pattern::expand(&entry.pattern, workspace)?;
         // A command may have left a link where the glob looks.
         paths.retain(|path| entry.is_deny || !is_glob || !path.is_symlink());
         if paths.is_empty() {
             self.warnings.push(format!("{origin}: {} matches nothing", entry.pattern));
         }
         for named in paths {
-            let shown = site.show(&named);
+            let shown = workspace.show(&named);
             if !entry.is_deny && is_own_device(&named) {
                 continue;
             }
             let (path, links) =
                 files::locate(&named).ok_or_else(|| format!("the links in {shown} form a loop"))?;
             let rule = Rule { path, links, rights: entry.rights, origin: origin.clone() };
-            if let Some(why) = obstacle(&rule, entry.is_deny, site) {
+            if let Some(why) = obstacle(&rule, entry.is_deny, workspace) {
                 self.gaps.push(format!("{origin}: {shown} {why}"));
                 continue;
             }
@@ -114,28 +121,30 @@ impl Policy {
     }
 
     /// Where one run can write, it could leave a link that widens the next.
-    fn drop_planted_links(&mut self, site: &Site) {
+    fn drop_planted_links(&mut self, workspace: &Workspace) {
         let roots: Vec<PathBuf> = self.write_roots().cloned().collect();
         let leads_out = |rule: &mut Rule| {
             let mut left = roots.iter().filter(|root| !rule.path.starts_with(root));
             left.any(|root| rule.links.iter().any(|link| link.starts_with(root)))
         };
         for Rule { origin, path, .. } in self.allow.extract_if(.., leads_out) {
-            let path = site.show(&path);
+            let path = workspace.show(&path);
             self.gaps.push(format!("{origin}: a link that commands can change leads to {path}"));
         }
     }
 }
 
 /// Why no back end can do what the rule says.
-fn obstacle(rule: &Rule, is_deny: bool, site: &Site) -> Option<&'static str> {
+fn obstacle(rule: &Rule, is_deny: bool, workspace: &Workspace) -> Option<&'static str> {
     let (path, rights) = (&rule.path, rule.rights);
     if is_deny {
         let is_given = shows_own(path)
             || path == Path::new("/dev")
             || TEMPORARY.iter().any(|it| path == Path::new(it));
         return match rights {
-            _ if rights.read && site.folder.starts_with(path) => Some("holds the working folder"),
+            _ if rights.read && workspace.folder.starts_with(path) => {
+                Some("holds the working folder")
+            }
             _ if is_given => Some("is given to every command"),
             _ if rights.execute && !rights.read => Some("cannot be denied for execute alone"),
             _ => None,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Each match costs a mount.
 pub const MAX_PATHS: usize = 1000;
@@ -11,7 +11,7 @@ const MAX_SEARCHED: usize = 500_000;
 const WILD: [char; 4] = ['*', '?', '[', '{'];
 
 /// The paths, and whether a glob found them.
-pub fn expand(entry: &str, site: &Site) -> Result<(Vec<PathBuf>, bool), String> {
+pub fn expand(entry: &str, workspace: &Workspace) -> Result<(Vec<PathBuf>, bool), String> {
     // A rule holds for all that lies beneath its path anyway.
     let entry = entry.strip_suffix("/**").map_or(entry.to_owned(), |folder| format!("{folder}/"));
     let entry = match entry.strip_prefix('~') {
@@ -19,17 +19,17 @@ pub fn expand(entry: &str, site: &Site) -> Result<(Vec<PathBuf>, bool), String> 
         Some(_) => return Err(format!("{entry} names another user's home; write its path out")),
         None => entry,
     };
-    let (mut base, mut wild) = (site.folder.clone(), Vec::new());
+    let (mut base, mut wild) = (workspace.folder.clone(), Vec::new());
     if entry.starts_with('/') {
         base = "/".into();
     }
     for (index, part) in entry.split('/').enumerate().filter(|(_, part)| !part.is_empty()) {
-        if wild.is_empty() && !substitute(part, site, |_| String::new())?.contains(WILD) {
-            let part = substitute(part, site, str::to_owned)?;
+        if wild.is_empty() && !substitute(part, workspace, |_| String::new())?.contains(WILD) {
+            let part = substitute(part, workspace, str::to_owned)?;
             base.push(if index == 0 { &part } else { part.trim_start_matches('/') });
         } else {
             // A variable's value is a name, whatever characters it holds.
-            wild.push(substitute(part, site, globset::escape)?);
+            wild.push(substitute(part, workspace, globset::escape)?);
         }
     }
     if wild.is_empty() {
@@ -39,7 +39,11 @@ pub fn expand(entry: &str, site: &Site) -> Result<(Vec<PathBuf>, bool), String> 
     Ok((search(&base, &wild.join("/"), depth)?, true))
 }
 
-fn substitute(text: &str, site: &Site, quote: fn(&str) -> String) -> Result<String, String> {
+fn substitute(
+    text: &str,
+    workspace: &Workspace,
+    quote: fn(&str) -> String,
+) -> Result<String, String> {
     if ["$HOME", "$CWD", "$TMPDIR", "$USER"].iter().any(|bare| text.starts_with(bare)) {
         return Err(format!("{text} needs braces, as in ${{HOME}}"));
     }
@@ -49,12 +53,14 @@ fn substitute(text: &str, site: &Site, quote: fn(&str) -> String) -> Result<Stri
         let (name, rest) = part.split_once('}').ok_or("a ${ is never closed")?;
         let user = || nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
         let value: PathBuf = match name {
-            "HOME" => site.dirs.home.clone(),
-            "CWD" => site.folder.clone(),
-            "TMPDIR" => site.variables.paths("TMPDIR").pop().unwrap_or_else(|| "/tmp".into()),
-            "USER" => (site.variables.get("USER").filter(|name| !name.is_empty()).map(Into::into))
-                .or_else(|| Some(user()?.name.into()))
-                .ok_or("${USER} has no value")?,
+            "HOME" => workspace.dirs.home.clone(),
+            "CWD" => workspace.folder.clone(),
+            "TMPDIR" => workspace.variables.paths("TMPDIR").pop().unwrap_or_else(|| "/tmp".into()),
+            "USER" => {
+                (workspace.variables.get("USER").filter(|name| !name.is_empty()).map(Into::into))
+                    .or_else(|| Some(user()?.name.into()))
+                    .ok_or("${USER} has no value")?
+            }
             _ => return Err(format!("${{{name}}} is none of HOME, CWD, TMPDIR and USER")),
         };
         result += &quote(value.to_str().ok_or_else(|| format!("${{{name}}} is not UTF-8"))?);

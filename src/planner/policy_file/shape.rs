@@ -12,7 +12,7 @@ use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Region};
 use crate::policy::tables::{TABLES, locate};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::locations::OWN_FOLDER;
 use crate::workspace::policy_file::Policy;
 
@@ -20,12 +20,12 @@ const ABSENT: &str = "the policy does not allow it";
 
 impl Policy {
     /// Each path that is there for commands.
-    pub fn places(&self, site: &Site, read_only: bool) -> BTreeMap<PathBuf, Region> {
-        let system = system(site).into_iter().filter(|(path, real, _)| path == real);
+    pub fn places(&self, workspace: &Workspace, read_only: bool) -> BTreeMap<PathBuf, Region> {
+        let system = system(workspace).into_iter().filter(|(path, real, _)| path == real);
         let allowed = self.allow.iter().map(|rule| (rule.path.clone(), "the policy allows it"));
         let all = (system.map(|(path, _, reason)| (path, reason)))
             .chain([(
-                site.folder.clone(),
+                workspace.folder.clone(),
                 "it is the working folder, which a policy only lets commands read",
             )])
             // One that has become a link since the policy was read is left out.
@@ -42,8 +42,8 @@ impl Policy {
     }
 
     /// The last step of a plan that holds the `places`.
-    pub fn close(&self, plan: &mut Plan, site: &Site) -> io::Result<()> {
-        let places = self.places(site, false);
+    pub fn close(&self, plan: &mut Plan, workspace: &Workspace) -> io::Result<()> {
+        let places = self.places(workspace, false);
         let is_own = |path: &Path, region: &Region| {
             (region.access == Access::Write && region.backing != Backing::Host)
                 || (region.access == Access::Read && region.backing == Backing::Empty)
@@ -51,7 +51,7 @@ impl Policy {
         };
         let own = plan.regions().filter(|(path, region)| is_own(path, region));
         let own: Vec<_> = own.map(|(path, region)| (path.to_owned(), region.clone())).collect();
-        self.tighten(plan, site, places.keys());
+        self.tighten(plan, workspace, places.keys());
 
         let absent = || Region::new(Access::Read, ABSENT).backed(Backing::Empty);
         let is_shown = |path: &Path| path.ancestors().any(|above| places.contains_key(above));
@@ -79,7 +79,7 @@ impl Policy {
         for (path, region) in own {
             plan.set(path, region);
         }
-        for (link, real, reason) in system(site) {
+        for (link, real, reason) in system(workspace) {
             let is_denied = self
                 .deny
                 .iter()
@@ -94,8 +94,8 @@ impl Policy {
         }
         let runs =
             self.allow.iter().filter(|rule| rule.rights.execute).map(|rule| rule.path.clone());
-        let system = system(site).into_iter().map(|(_, real, _)| real);
-        plan.executable = Some(runs.chain(system).chain([site.folder.clone()]).collect());
+        let system = system(workspace).into_iter().map(|(_, real, _)| real);
+        plan.executable = Some(runs.chain(system).chain([workspace.folder.clone()]).collect());
         for path in places.keys() {
             // Within a folder from which nothing runs, this takes a mount of its own.
             let (start, region) = plan.at(path);
@@ -106,7 +106,8 @@ impl Policy {
         }
         plan.environment.set("TMPDIR", "/tmp");
         // Git stops at a config that it can see and cannot open, which is how Landlock hides one.
-        let configs = [site.dirs.home.join(".gitconfig"), site.dirs.xdg_config.join("git/config")];
+        let configs =
+            [workspace.dirs.home.join(".gitconfig"), workspace.dirs.xdg_config.join("git/config")];
         if configs.iter().all(|config| plan.at(config).1.backing == Backing::Empty) {
             plan.environment.0.entry("GIT_CONFIG_GLOBAL".into()).or_insert("/dev/null".into());
         }
@@ -117,7 +118,12 @@ impl Policy {
     }
 
     /// Adds the denies, and lets each floor and mask outrank the allows beneath it.
-    fn tighten<'a>(&self, plan: &mut Plan, site: &Site, places: impl Iterator<Item = &'a PathBuf>) {
+    fn tighten<'a>(
+        &self,
+        plan: &mut Plan,
+        workspace: &Workspace,
+        places: impl Iterator<Item = &'a PathBuf>,
+    ) {
         for rule in &self.deny {
             let access = if rule.rights.read { Access::Secret } else { Access::Floor };
             let openings = plan.within(&rule.path).filter(|(_, region)| !region.access.is_hidden());
@@ -138,7 +144,8 @@ impl Policy {
         for path in places {
             // Names are searched in the working folder, and not above an allow that lies elsewhere.
             let by_name = plan.protection_by_name(path).filter(|_| {
-                !path.starts_with(&site.folder) && self.allow.iter().any(|rule| rule.path == *path)
+                !path.starts_with(&workspace.folder)
+                    && self.allow.iter().any(|rule| rule.path == *path)
             });
             let floor = path
                 .ancestors()
@@ -171,7 +178,7 @@ impl Policy {
 }
 
 /// The system's runtime files that exist: each path, where it leads, and why it is needed.
-fn system(site: &Site) -> Vec<(PathBuf, PathBuf, &'static str)> {
-    let listed = locate(&TABLES.runtime, &site.dirs, &site.variables).into_iter();
+fn system(workspace: &Workspace) -> Vec<(PathBuf, PathBuf, &'static str)> {
+    let listed = locate(&TABLES.runtime, &workspace.dirs, &workspace.variables).into_iter();
     listed.filter_map(|(path, why)| Some((path.clone(), path.canonicalize().ok()?, why))).collect()
 }

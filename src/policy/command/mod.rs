@@ -17,7 +17,7 @@ use std::sync::Arc;
 pub use arguments::Arguments;
 pub use handles::Handles;
 pub use outside_line::OutsideLine;
-use table::Entry;
+use table::ProgramFacts;
 pub use word::{Form, Word};
 pub use wrappers::find_starts;
 
@@ -46,7 +46,7 @@ pub struct Command {
     /// None at all for the redirections of a compound.
     pub words: Vec<Word>,
     /// What the table says of it, with its arguments.
-    pub known: Option<(&'static Entry, Arguments)>,
+    pub known: Option<(&'static ProgramFacts, Arguments)>,
     pub reads: Vec<Word>,
     pub writes: Vec<Word>,
     /// Those of `writes` that it empties first.

@@ -14,7 +14,7 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../assets/programs.toml"))
         .expect("the built-in table parses")
 });
-static BY_NAME: LazyLock<HashMap<&str, Vec<&Entry>>> = LazyLock::new(|| {
+static BY_NAME: LazyLock<HashMap<&str, Vec<&ProgramFacts>>> = LazyLock::new(|| {
     let mut entries = HashMap::<_, Vec<_>>::new();
     for entry in &TABLE.programs {
         entry.names.iter().for_each(|name| entries.entry(name).or_default().push(entry));
@@ -25,7 +25,7 @@ static BY_NAME: LazyLock<HashMap<&str, Vec<&Entry>>> = LazyLock::new(|| {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Table {
-    programs: Vec<Entry>,
+    programs: Vec<ProgramFacts>,
     sockets: Vec<Socket>,
 }
 
@@ -36,7 +36,7 @@ pub struct List(Vec<String>);
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Entry {
+pub struct ProgramFacts {
     pub reason: String,
     names: List,
     when: List,
@@ -129,7 +129,7 @@ impl List {
     }
 }
 
-impl Entry {
+impl ProgramFacts {
     fn fits(&self, arguments: &Arguments) -> bool {
         // `cargo +nightly publish`
         let operands = || arguments.operands.iter().filter(|word| !word.text.starts_with('+'));
@@ -152,7 +152,7 @@ impl Entry {
 }
 
 /// The entry that fits a command, and its arguments as that program reads them.
-pub fn look_up(name: &str, words: &[Word]) -> Option<(&'static Entry, Arguments)> {
+pub fn look_up(name: &str, words: &[Word]) -> Option<(&'static ProgramFacts, Arguments)> {
     let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     let entries = BY_NAME.get(name).or_else(|| BY_NAME.get(unversioned))?;
     let takes_value = |option: &str| {

@@ -1,7 +1,7 @@
 //! Commands that run other commands: `env`, `xargs`, `find -exec`, `sh -c` and their like.
 
 use super::arguments::Arguments;
-use super::table::{self, Entry, Role};
+use super::table::{self, ProgramFacts, Role};
 use super::walk::Walk;
 use super::word::{Form, Word};
 use super::{Command, Input};
@@ -56,7 +56,7 @@ impl Walk {
     }
 
     /// Lists what a wrapper runs. False if that cannot be read.
-    fn unwrap(&mut self, outer: &Command, entry: &Entry, arguments: &Arguments) -> bool {
+    fn unwrap(&mut self, outer: &Command, entry: &ProgramFacts, arguments: &Arguments) -> bool {
         self.around.has_own_channel |= entry.channel.is_some();
         let mut words = arguments.operands.get(entry.skip..).unwrap_or_default();
         let inline = |word: Option<&Word>| word.and_then(Word::known).map(str::to_owned);

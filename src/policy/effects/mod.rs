@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 pub use address::{Address, Port, Scheme};
 
-use super::command::table::{self, Entry, Role};
+use super::command::table::{self, ProgramFacts, Role};
 use super::command::{Arguments, Command, Form, Line, Word};
 use crate::protocol::{ExitKind, Login};
 
@@ -77,7 +77,7 @@ pub enum Effect {
     },
     Borrow(Login),
     /// A program that cannot work in the sandbox.
-    Leave(&'static Entry),
+    Leave(&'static ProgramFacts),
     Git {
         folder: PathBuf,
         effect: GitEffect,
@@ -175,7 +175,7 @@ impl Reader<'_> {
         self.operands(entry, arguments);
     }
 
-    fn operands(&mut self, entry: &'static Entry, arguments: &Arguments) {
+    fn operands(&mut self, entry: &'static ProgramFacts, arguments: &Arguments) {
         let skip = if arguments.has(entry.instead.iter()) { 0 } else { entry.skip };
         let (skipped, operands) = arguments.operands.split_at(skip.min(arguments.operands.len()));
         if skipped
@@ -251,7 +251,7 @@ impl Reader<'_> {
         self.effects.opaque = true;
         for word in words.iter().chain(&self.command.reads) {
             // It may be a wrapper that the table lacks.
-            let runs_code = |entry: &Entry| {
+            let runs_code = |entry: &ProgramFacts| {
                 entry.project || matches!(entry.operands, Role::Shell | Role::Script)
             };
             if table::look_up(&word.text, &[]).is_some_and(|(entry, _)| runs_code(entry)) {

@@ -2,7 +2,7 @@
 
 use super::address::{Address, Port, Scheme, url_start};
 use super::{Effect, Reader, words};
-use crate::policy::command::table::{Entry, Role};
+use crate::policy::command::table::{ProgramFacts, Role};
 use crate::policy::command::{Arguments, Form, Input, Word};
 use crate::protocol::Login;
 
@@ -29,7 +29,7 @@ impl Reader<'_> {
         self.effects.list.extend(address.clone().map(Effect::Connect));
     }
 
-    pub fn publish(&mut self, entry: &Entry, arguments: &Arguments) {
+    pub fn publish(&mut self, entry: &ProgramFacts, arguments: &Arguments) {
         let registry =
             arguments.value(["--registry", "--repository-url", "--publish-url", "--index"]);
         let urls = registry

@@ -11,7 +11,7 @@ use yaml::{Node, Value};
 pub struct Document {
     /// Each with its line.
     pub extends: Vec<(usize, String)>,
-    pub paths: Vec<Entry>,
+    pub paths: Vec<PathRule>,
     pub network: Network,
     /// The line of the first entry of `net.allow`.
     pub network_line: Option<usize>,
@@ -19,7 +19,7 @@ pub struct Document {
     pub gaps: Vec<Error>,
 }
 
-pub struct Entry {
+pub struct PathRule {
     pub line: usize,
     pub pattern: String,
     pub is_deny: bool,
@@ -99,7 +99,7 @@ impl Document {
                 let line = item.line;
                 if section == "fs" {
                     let (pattern, rights) = path(item)?;
-                    self.paths.push(Entry { line, pattern, is_deny, rights });
+                    self.paths.push(PathRule { line, pattern, is_deny, rights });
                     continue;
                 }
                 match Endpoint::parse(&text(item)?, is_deny) {

@@ -12,7 +12,7 @@ pub struct Watch {
     /// The words after the program, for each install of the line.
     pub installs: Vec<Vec<String>>,
     /// A file that has changed since this time may be a command's work.
-    pub outset: Duration,
+    pub baseline_time: Duration,
     /// A program in one of these is the project's, however old it is.
     pub roots: Vec<PathBuf>,
     /// The environments and caches that no command has shaped. Their programs count as the user's.

@@ -15,7 +15,7 @@ pub use outside::NOT_SINGLE;
 pub use repository::Repository;
 
 use super::command::Line;
-use super::command::table::Entry;
+use super::command::table::ProgramFacts;
 use super::effects::{Address, Effect, Effects, Scheme};
 use super::exit::{Exit, Grant};
 use super::plan::Plan;
@@ -201,7 +201,7 @@ impl Predictor<'_> {
         }
     }
 
-    fn leave(&mut self, entry: &'static Entry, line: &Line, asked: &[Exit]) {
+    fn leave(&mut self, entry: &'static ProgramFacts, line: &Line, asked: &[Exit]) {
         let Some(kind) = entry.exit else { return };
         if let Some(channel) = &entry.channel {
             let assigned = line.assigned.iter().rfind(|(name, _)| name == channel);

@@ -71,7 +71,7 @@ pub struct Standing<'a> {
     pub mode: Mode,
     pub project: &'a Path,
     /// Text with an injection hit is in the model's context, which suspends every standing answer.
-    pub is_wary: bool,
+    pub tainted: bool,
     /// The user's own messages.
     pub said: &'a [String],
     /// The active rules, with their numbers.
@@ -135,11 +135,11 @@ impl Router<'_> {
         if let Some(why) = self.bar(exit) {
             return Route::Barred(why);
         }
-        let standing_answer = (!standing.is_wary).then(|| self.standing_answer(exit)).flatten();
+        let standing_answer = (!standing.tainted).then(|| self.standing_answer(exit)).flatten();
         if let Some(basis) = standing_answer.or_else(|| self.earlier_answer(exit)) {
             return Route::Allowed(basis);
         }
-        let tainted = standing.is_wary.then_some(Why::Tainted);
+        let tainted = standing.tainted.then_some(Why::Tainted);
         let why = tainted.or_else(|| self.is_users(exit)).or_else(|| self.caution(exit));
         why.map_or(Route::Reviewer, Route::User)
     }
@@ -206,7 +206,7 @@ impl Router<'_> {
             return Some(Basis::Override);
         }
         let (_, judge) = turn.late.iter().find(|(grant, _)| *grant == exit.grant)?;
-        (!self.standing.is_wary || *judge == Judge::User).then_some(Basis::Late(*judge))
+        (!self.standing.tainted || *judge == Judge::User).then_some(Basis::Late(*judge))
     }
 
     /// Why the exit itself is none for the reviewer.

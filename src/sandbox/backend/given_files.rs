@@ -24,7 +24,7 @@ pub fn write_given_files(
 ) -> Result<(Invocation, Leftovers), Problem> {
     let given = Leftovers::within(&folder.given());
     let name = given.path.file_name().unwrap_or_default();
-    let is_container = view.site.capabilities.image.is_some();
+    let is_container = view.workspace.capabilities.image.is_some();
     let seen_at =
         if is_container { Path::new(GIVEN_FOLDER).join(name) } else { given.path.clone() };
     let place = |argument: &OsString| -> io::Result<OsString> {
@@ -52,7 +52,7 @@ pub fn write_given_files(
             invocation.streams.each_ref().map(|stream| stream.try_clone());
         Ok(Invocation {
             arguments: invocation.arguments.iter().map(place).collect::<io::Result<_>>()?,
-            folder: view.site.inside(&invocation.folder),
+            folder: view.workspace.inside(&invocation.folder),
             streams: [input?, output?, errors?],
         })
     };

@@ -15,7 +15,7 @@ use crate::sandbox::egress::ports::Ports;
 use crate::sandbox::journal::mediator::Opening;
 use crate::sandbox::launch::{CuedShell, Invocation, Launch, Role, null_streams};
 use crate::sandbox::process::Process;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::capabilities::Capabilities;
 use crate::workspace::locations::bash;
 
@@ -37,7 +37,7 @@ pub trait Backend: Send {
     /// Gets what the first launch would lack, such as an image, or says why there can be none.
     fn fetch(
         &self,
-        _: &Site,
+        _: &Workspace,
         _: &CancellationToken,
         _: &mut (dyn FnMut(Progress) + Send),
     ) -> Result<(), Problem> {
@@ -51,7 +51,7 @@ pub trait Backend: Send {
 
     /// Proves that a command starts, with one that does nothing. Says whether it had a journal.
     fn probe(&mut self, planner: &mut Planner) -> Result<bool, Problem> {
-        let settings = &planner.site.settings;
+        let settings = &planner.workspace.settings;
         let name = settings.sandbox.backend.name();
         let scope =
             Scope { read_only: settings.permissions.mode == Mode::Plan, ..Scope::default() };
@@ -73,30 +73,30 @@ pub trait Backend: Send {
     fn reconfigure(&mut self, _old: &Settings, _new: &Settings) {}
 
     /// The user and the group that commands run as, where those are not Backstay's own.
-    fn owner(&self, _: &Site) -> Option<(u32, u32)> {
+    fn owner(&self, _: &Workspace) -> Option<(u32, u32)> {
         None
     }
 
     /// Why commands cannot write the project although their plan lets them, if that is so.
-    fn ownership_warning(&self, site: &Site) -> Option<String> {
+    fn ownership_warning(&self, workspace: &Workspace) -> Option<String> {
         use std::os::unix::fs::MetadataExt;
         // Root gives up its rights over other users' files in the sandbox.
-        let found = site.project.path.metadata().ok()?;
+        let found = workspace.project.path.metadata().ok()?;
         let is_foreign = !crate::fs::files::is_ours(&found) && found.mode() & 0o002 == 0;
-        (is_foreign && site.capabilities.confines && nix::unistd::geteuid().is_root()).then(|| {
-            format!("{} belongs to another user, and root has no rights over it in the sandbox, so commands cannot write it; start Backstay as its owner", site.dirs.show(&site.project.path))
+        (is_foreign && workspace.capabilities.confines && nix::unistd::geteuid().is_root()).then(|| {
+            format!("{} belongs to another user, and root has no rights over it in the sandbox, so commands cannot write it; start Backstay as its owner", workspace.dirs.show(&workspace.project.path))
         })
     }
 
     // For `backstay sandbox check`.
 
     /// What the machine must have.
-    fn requirements(&self, _: &Site) -> Vec<Check> {
+    fn requirements(&self, _: &Workspace) -> Vec<Check> {
         Vec::new()
     }
 
     /// Copies into the self-test's settings what only the user's own can tell, such as where a program lies.
-    fn lend_settings(&self, _theirs: &Site, _: &mut Settings) {}
+    fn lend_settings(&self, _theirs: &Workspace, _: &mut Settings) {}
 
     /// How a script runs Backstay's binary, where that cannot be shown at a path of our choice.
     fn own_command(&self) -> Result<Option<String>, Problem> {

@@ -48,7 +48,7 @@ impl Backend for Local {
     ) -> Result<(Process, View), Problem> {
         let call = planner.folder.for_call();
         let mut view = planner.view(&launch.scope, None, &call.path)?;
-        view.plan.environment = view.site.variables.outside();
+        view.plan.environment = view.workspace.variables.outside();
         view.plan.environment.set("SCRATCH", &view.scratch);
         (launch.adjust)(&mut view.plan);
         let (invocation, given) =

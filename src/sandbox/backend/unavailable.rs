@@ -9,7 +9,7 @@ use crate::planner::{Planner, View};
 use crate::problem::Problem;
 use crate::sandbox::launch::Launch;
 use crate::sandbox::process::Process;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::capabilities::Capabilities;
 
 pub struct Unavailable(pub BackendName);
@@ -37,7 +37,7 @@ impl Backend for Unavailable {
 
     fn fetch(
         &self,
-        _: &Site,
+        _: &Workspace,
         _: &CancellationToken,
         _: &mut (dyn FnMut(Progress) + Send),
     ) -> Result<(), Problem> {
@@ -48,7 +48,7 @@ impl Backend for Unavailable {
         Err(self.refusal())
     }
 
-    fn requirements(&self, _: &Site) -> Vec<Check> {
+    fn requirements(&self, _: &Workspace) -> Vec<Check> {
         vec![Check::new("bubblewrap", Err(self.refusal()))]
     }
 }

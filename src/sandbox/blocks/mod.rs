@@ -27,7 +27,8 @@ use crate::policy::region::{Access, Backing, Presence, Region};
 /// All that differed from a run outside, and that the command's caller should hear of.
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
     let mut blocks = Vec::from_iter(finished.seen.refused.iter().map(|(exit, why)| {
-        let resource = exit.grant.resource(|path| view.site.dirs.show(path)).unwrap_or_default();
+        let resource =
+            exit.grant.resource(|path| view.workspace.dirs.show(path)).unwrap_or_default();
         let (what, brief) = match exit.grant {
             Grant::Loss(_) => (
                 format!("a change to {resource} that undo could not take back"),
@@ -94,7 +95,7 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
                 true => !complaints.is_empty() || said(&["Bad file descriptor", "EBADF"]),
                 false => {
                     !complaints.is_empty()
-                        || is_at_issue(&view.site.show(path))
+                        || is_at_issue(&view.workspace.show(path))
                         || is_users_work(view, path)
                 }
             }
@@ -108,8 +109,9 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
         .regions()
         .filter(|(_, region)| region.access.is_protected() && region.presence != Presence::Absent)
     {
-        let shown = view.site.show(path);
-        let forms = [shown.clone(), view.site.dirs.show(path), path.to_string_lossy().into_owned()];
+        let shown = view.workspace.show(path);
+        let forms =
+            [shown.clone(), view.workspace.dirs.show(path), path.to_string_lossy().into_owned()];
         let names = |text: &str| forms.iter().any(|form| mentions(text, form));
         // A folder above a floor cannot be moved either.
         let is_pinned = matches!(region.presence, Presence::Fixed(_)) && said(&busy);
@@ -119,7 +121,7 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
             || (is_pinned
                 && above
                     .into_iter()
-                    .any(|folder| mentions_whole(&complaints, &view.site.show(folder))));
+                    .any(|folder| mentions_whole(&complaints, &view.workspace.show(folder))));
         if blocks.len() - before < MAX_NAMED && !is_seen(path) && blamed {
             blocks.push(protected(&shown, region));
         }
@@ -161,19 +163,20 @@ continue;
 /// Whether the path is one that people write, and no program's own state or probe.
 fn is_users_work(view: &View, path: &Path) -> bool {
     let has_dot = |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".");
-    let in_home =
-        path.strip_prefix(&view.site.dirs.home).is_ok_and(|inside| !inside.iter().any(has_dot));
+    let in_home = path
+        .strip_prefix(&view.workspace.dirs.home)
+        .is_ok_and(|inside| !inside.iter().any(has_dot));
     in_home || view.plan.write_roots().any(|root| path.starts_with(root))
 }
 
 /// A write that the journal saw, with the start of the region that stopped it. `None` if it would fail anywhere.
 pub fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
-    let (path, site) = (worktrees::to_open_for(view, write.path.as_ref()), &view.site);
+    let (path, workspace) = (worktrees::to_open_for(view, write.path.as_ref()), &view.workspace);
     let (start, region) = view.plan.enforced_at(path);
     if region.access.is_protected() {
-        return Some((start.to_owned(), protected(&site.show(start), region)));
+        return Some((start.to_owned(), protected(&workspace.show(start), region)));
     }
-    let shown = site.show(path);
+    let shown = workspace.show(path);
     if start == Path::new("/dev") {
         let is_device = path.exists() && !crate::workspace::locations::is_own_device(path);
         return is_device.then(|| {
@@ -188,10 +191,11 @@ pub fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)>
         return None;
     }
     let wanted =
-        if write.is_exclusive { final_name(path, &site.dirs.home) } else { path.to_owned() };
-    let mut block = Block::needing(format!("a write to {shown}"), Need::Write, &site.show(&wanted));
+        if write.is_exclusive { final_name(path, &workspace.dirs.home) } else { path.to_owned() };
+    let mut block =
+        Block::needing(format!("a write to {shown}"), Need::Write, &workspace.show(&wanted));
     if let Some(why) =
-        Exit::to_write(&view.plan, &wanted, &site.dirs.home).and_then(|exit| exit.barred)
+        Exit::to_write(&view.plan, &wanted, &workspace.dirs.home).and_then(|exit| exit.barred)
     {
         (block.what, block.way_on) = (format!("a write to {shown}: {why}"), WayOn::None);
     }
@@ -246,7 +250,7 @@ fn read_only_path(view: &View, line: &str) -> Option<String> {
         })
         .next_back()?;
     let path = view.resolve(named.as_ref()).ok()?;
-    (view.plan.at(&path).1.access != Access::Write).then(|| view.site.dirs.show(&path))
+    (view.plan.at(&path).1.access != Access::Write).then(|| view.workspace.dirs.show(&path))
 }
 
 fn protected(shown: &str, region: &Region) -> Block {

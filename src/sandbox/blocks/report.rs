@@ -8,12 +8,12 @@ use crate::planner::{Node, View};
 use crate::sandbox::jail::wire::Limit;
 use crate::sandbox::process;
 use crate::sandbox::process::finished::{Cut, Finished};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::locations::TEMPORARY;
 
 /// Why the command was ended, naming the setting.
-pub fn cut(cut: &Cut, site: &Site) -> String {
-    let limits = site.settings.sandbox.limits;
+pub fn cut(cut: &Cut, workspace: &Workspace) -> String {
+    let limits = workspace.settings.sandbox.limits;
     match cut {
         Cut::Stopped => "interrupted by the user".to_owned(),
         Cut::Time(limit) => format!("timed out: ended at its time limit of {} s", limit.as_secs()),
@@ -23,7 +23,7 @@ pub fn cut(cut: &Cut, site: &Site) -> String {
         ),
         Cut::Limit(Limit::Memory) => format!(
             "ended at the limit of {} MB of memory (sandbox.limits.memory_mb)",
-            process::memory_limit_mb(site)
+            process::memory_limit_mb(workspace)
         ),
         Cut::Fault(why) => format!("stopped: {why}"),
     }
@@ -37,7 +37,7 @@ pub fn full_folders(view: &View) -> Vec<String> {
         }
         _ => false,
     };
-    let size = view.site.settings.sandbox.limits.tmp_mb;
+    let size = view.workspace.settings.sandbox.limits.tmp_mb;
     TEMPORARY
         .iter()
         .filter(is_full)
@@ -52,9 +52,9 @@ pub fn closed_in_scripts(view: &View, finished: &Finished, line: &str) -> Vec<St
     if !finished.has_failed() {
         return Vec::new();
     }
-    let text = command_text::with_scripts(line, &view.site.folder, view);
+    let text = command_text::with_scripts(line, &view.workspace.folder, view);
     let paths = closed_paths_met(view, finished, "", &text);
-    let shown = paths.iter().map(|path| view.site.dirs.show(path));
+    let shown = paths.iter().map(|path| view.workspace.dirs.show(path));
     shown
         .map(|path| {
             format!("its script names {path}, which is closed; sandbox.read_roots opens it")

@@ -12,7 +12,8 @@ use crate::workspace::worktree;
 /// What to ask for in place of a blocked path. Git needs all of a bare repository, or of the one around a
 /// project, and would otherwise be granted one file after another.
 pub fn to_open_for<'a>(view: &'a View, blocked: &'a Path) -> &'a Path {
-    let around = view.site.repository_around().filter(|top| blocked.starts_with(top.join(".git")));
+    let around =
+        view.workspace.repository_around().filter(|top| blocked.starts_with(top.join(".git")));
     let bare = || {
         let has_worktree = |folder: &&Path| folder.join(".git").exists();
         let mut above = blocked.ancestors().take_while(|folder| !has_worktree(folder));
@@ -44,7 +45,7 @@ fn added_in_private(view: &View, finished: &Finished) -> Vec<Block> {
     let is_private = |top: &Path| !top.exists() && view.open_as_command(top).is_ok();
     let added = all(view).into_iter().filter(|(git_dir, top)| is_new(git_dir) && is_private(top));
     let remark = |(_, top): (PathBuf, PathBuf)| {
-        let shown = view.site.dirs.show(&top);
+        let shown = view.workspace.dirs.show(&top);
         let what = format!(
             "the worktree {shown} exists only in this conversation, and the user's git lists it all the same"
         );

@@ -12,7 +12,7 @@ use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
 use crate::sandbox::jail::helper;
 use crate::workspace::locations::OWN_FOLDER;
-use crate::workspace::{Site, repository};
+use crate::workspace::{Workspace, repository};
 
 pub const VARIABLES: [&str; 10] = [
     "SSL_CERT_FILE",
@@ -31,10 +31,10 @@ const GIT_VARIABLE: &str = "GIT_SSL_CAINFO";
 const GIT_SETTING: &str = "http.sslcainfo";
 
 /// A CA's file may be masked for its name, or lie in a closed folder or the host's `/tmp`. Only its certificates are shown.
-pub fn show_users(plan: &mut Plan, site: &Site) {
+pub fn show_users(plan: &mut Plan, workspace: &Workspace) {
     for name in VARIABLES {
-        let is_unchanged = plan.environment.get(name) == site.variables.get(name);
-        let hidden = users_file(site, name).filter(|real| {
+        let is_unchanged = plan.environment.get(name) == workspace.variables.get(name);
+        let hidden = users_file(workspace, name).filter(|real| {
             is_unchanged && (plan.at(real).1.backing != Backing::Host || plan.is_closed(real))
         });
         if let Some(bundle) = hidden.and_then(|real| certificates_in(&real)) {
@@ -50,10 +50,10 @@ pub struct Trust {
 }
 
 impl Trust {
-    pub fn of(site: &Site) -> io::Result<Self> {
+    pub fn of(workspace: &Workspace) -> io::Result<Self> {
         let (mut bundles, mut usual) = (Vec::new(), Vec::new());
         for name in VARIABLES {
-            match users_file(site, name).and_then(|real| certificates_in(&real)) {
+            match users_file(workspace, name).and_then(|real| certificates_in(&real)) {
                 Some(own) => bundles.push((name, net::certificate(false)? + &own, vec![name])),
                 None => usual.push(name),
             }
@@ -69,39 +69,40 @@ impl Trust {
 
 /// Has git trust the conversation's CA as well as what it trusts outside. It reads its CA file
 /// as it starts, and a login may be lent only later.
-pub fn trust_in_git(plan: &mut Plan, site: &Site, kit: &Path) -> io::Result<()> {
+pub fn trust_in_git(plan: &mut Plan, workspace: &Workspace, helpers: &Path) -> io::Result<()> {
     if let Some(value) = plan.environment.get(GIT_VARIABLE) {
         // Any other value is a bound secret's, which has the CA already, or a command's own.
-        if site.variables.get(GIT_VARIABLE) == Some(value) {
-            let own = users_file(site, GIT_VARIABLE).and_then(|real| certificates_in(&real));
-            plan.environment.set(GIT_VARIABLE, store_bundle(kit, own.as_deref())?);
+        if workspace.variables.get(GIT_VARIABLE) == Some(value) {
+            let own = users_file(workspace, GIT_VARIABLE).and_then(|real| certificates_in(&real));
+            plan.environment.set(GIT_VARIABLE, store_bundle(helpers, own.as_deref())?);
         }
         return Ok(());
     }
-    let named = named_in_git_config(site);
+    let named = named_in_git_config(workspace);
     if !named.iter().any(|(setting, _)| setting == GIT_SETTING) {
-        plan.environment.set_git(GIT_SETTING, store_bundle(kit, None)?);
+        plan.environment.set_git(GIT_SETTING, store_bundle(helpers, None)?);
     }
     for (setting, file) in named {
-        plan.environment.set_git(&setting, store_bundle(kit, certificates_in(&file).as_deref())?);
+        plan.environment
+            .set_git(&setting, store_bundle(helpers, certificates_in(&file).as_deref())?);
     }
     Ok(())
 }
 
 /// Each setting that names a CA file, for all URLs or for some, with that file.
-fn named_in_git_config(site: &Site) -> Vec<(String, PathBuf)> {
-    let mut settings = repository::repository(&site.folder, site).settings;
+fn named_in_git_config(workspace: &Workspace) -> Vec<(String, PathBuf)> {
+    let mut settings = repository::repository(&workspace.folder, workspace).settings;
     settings.retain(|(name, _)| name.starts_with("http.") && name.ends_with(".sslcainfo"));
     settings
         .into_iter()
-        .map(|(name, path)| (name, site.folder.join(site.dirs.expand(path))))
+        .map(|(name, path)| (name, workspace.folder.join(workspace.dirs.expand(path))))
         .collect()
 }
 
 /// What the user has told git to trust. With a CA of its own among them, a command could have a token sent to an impostor.
-pub fn git_roots(site: &Site, plan: &Plan) -> Vec<CertificateDer<'static>> {
-    let by_config = named_in_git_config(site).into_iter().map(|(_, file)| file);
-    let named = site.variables.paths(GIT_VARIABLE).into_iter().chain(by_config);
+pub fn git_roots(workspace: &Workspace, plan: &Plan) -> Vec<CertificateDer<'static>> {
+    let by_config = named_in_git_config(workspace).into_iter().map(|(_, file)| file);
+    let named = workspace.variables.paths(GIT_VARIABLE).into_iter().chain(by_config);
     let is_users = |(real, links): &(PathBuf, Vec<PathBuf>)| {
         !links.iter().chain([real]).any(|step| plan.at(step).1.writes_through())
     };
@@ -110,9 +111,12 @@ pub fn git_roots(site: &Site, plan: &Plan) -> Vec<CertificateDer<'static>> {
 }
 
 /// The CA file that `gh` gets, and what the user has told it to trust.
-pub fn for_gh(site: &Site, kit: &Path) -> io::Result<(String, Vec<CertificateDer<'static>>)> {
-    let own = users_file(site, "SSL_CERT_FILE").and_then(|real| certificates_in(&real));
-    Ok((store_bundle(kit, own.as_deref())?, parse(&own.unwrap_or_default())))
+pub fn for_gh(
+    workspace: &Workspace,
+    helpers: &Path,
+) -> io::Result<(String, Vec<CertificateDer<'static>>)> {
+    let own = users_file(workspace, "SSL_CERT_FILE").and_then(|real| certificates_in(&real));
+    Ok((store_bundle(helpers, own.as_deref())?, parse(&own.unwrap_or_default())))
 }
 
 fn parse(bundle: &str) -> Vec<CertificateDer<'static>> {
@@ -120,20 +124,20 @@ fn parse(bundle: &str) -> Vec<CertificateDer<'static>> {
 }
 
 /// Stores the conversation's CA with `own`, or else with the usual roots, and gives the path that commands see.
-fn store_bundle(kit: &Path, own: Option<&str>) -> io::Result<String> {
+fn store_bundle(helpers: &Path, own: Option<&str>) -> io::Result<String> {
     let start = net::certificate(false)? + own.unwrap_or_default();
     let name = format!("ca-{:.16}.crt", blake3::hash(start.as_bytes()).to_hex().as_str());
-    if !kit.join(&name).exists() {
+    if !helpers.join(&name).exists() {
         let bundle = if own.is_some() { start } else { net::certificate(true)? };
-        let mut file = tempfile::NamedTempFile::new_in(kit)?;
+        let mut file = tempfile::NamedTempFile::new_in(helpers)?;
         io::Write::write_all(&mut file, bundle.as_bytes())?;
-        file.persist(kit.join(&name))?;
+        file.persist(helpers.join(&name))?;
     }
     Ok(format!("{}/{name}", helper::FOLDER))
 }
 
-fn users_file(site: &Site, name: &str) -> Option<PathBuf> {
-    Path::new(site.variables.get(name)?).canonicalize().ok()
+fn users_file(workspace: &Workspace, name: &str) -> Option<PathBuf> {
+    Path::new(workspace.variables.get(name)?).canonicalize().ok()
 }
 
 fn certificates_in(file: &Path) -> Option<String> {

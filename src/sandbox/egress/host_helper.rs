@@ -16,7 +16,7 @@ use crate::fs::files;
 use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;
 use crate::sandbox::jail;
-use crate::workspace::{Site, repository};
+use crate::workspace::{Workspace, repository};
 
 /// These lead to a repository, or to a prompt on the terminal that we are drawing on.
 const DROPPED: [&str; 7] = [
@@ -30,8 +30,8 @@ const DROPPED: [&str; 7] = [
 ];
 const MAX_OUTPUT: u64 = 1 << 20;
 
-pub struct Trusted<'a> {
-    site: &'a Site,
+pub struct HostHelper<'a> {
+    workspace: &'a Workspace,
     plan: &'a Plan,
     stop: &'a CancellationToken,
     /// What this call or another can write.
@@ -39,27 +39,30 @@ pub struct Trusted<'a> {
     environment: Variables,
 }
 
-impl<'a> Trusted<'a> {
+impl<'a> HostHelper<'a> {
     pub fn new(
-        site: &'a Site,
+        workspace: &'a Workspace,
         plan: &'a Plan,
         stop: &'a CancellationToken,
     ) -> Result<Self, String> {
-        let roots = site
+        let roots = workspace
             .project_folders()
             .chain(plan.write_roots().map(Path::to_owned))
-            .chain(site.configured_roots().map_err(|problem| problem.message)?)
-            .chain(site.dirs.data.canonicalize())
+            .chain(workspace.configured_roots().map_err(|problem| problem.message)?)
+            .chain(workspace.dirs.data.canonicalize())
             .collect();
-        let mut trusted = Self { site, plan, stop, roots, environment: Variables::default() };
-        let mut environment = site.variables.outside();
+        let mut trusted = Self { workspace, plan, stop, roots, environment: Variables::default() };
+        let mut environment = workspace.variables.outside();
         environment.0.retain(|name, value| {
             !DROPPED.iter().any(|dropped| name == dropped)
                 && !std::env::split_paths(value)
                     .any(|path| path.is_absolute() && trusted.is_writable(&path))
         });
-        let path =
-            site.variables.paths("PATH").into_iter().filter(|folder| !trusted.is_writable(folder));
+        let path = workspace
+            .variables
+            .paths("PATH")
+            .into_iter()
+            .filter(|folder| !trusted.is_writable(folder));
         let path = path.chain(crate::workspace::locations::SYSTEM_FOLDERS.map(PathBuf::from));
         environment.set("PATH", std::env::join_paths(path).map_err(|error| error.to_string())?);
         environment.set("GIT_TERMINAL_PROMPT", "0");
@@ -79,7 +82,7 @@ impl<'a> Trusted<'a> {
 
     fn check(&self, path: &Path) -> Result<(), String> {
         if self.is_writable(path) {
-            let path = self.site.dirs.show(path);
+            let path = self.workspace.dirs.show(path);
             return Err(format!(
                 "commands can write {path}, so it is not used outside the sandbox; move it out of the project"
             ));
@@ -88,7 +91,7 @@ impl<'a> Trusted<'a> {
     }
 
     fn find(&self, name: &str) -> Option<PathBuf> {
-        let named = self.site.dirs.expand(name);
+        let named = self.workspace.dirs.expand(name);
         let on_path = self.environment.paths("PATH").into_iter().map(|folder| folder.join(name));
         if name.contains('/') {
             Some(Path::new("/").join(named))
@@ -109,7 +112,7 @@ impl<'a> Trusted<'a> {
 
     /// The system's and the user's git settings, in order.
     pub fn git_settings(&self) -> Result<Vec<(String, String)>, String> {
-        for file in repository::Config::global(self.site).files {
+        for file in repository::Config::global(self.workspace).files {
             // One that lies in a project is a floor, but only if it was there when the call began.
             let real = files::locate(&file).map_or(file, |(real, _)| real);
             if !self.plan.enforced_at(&real).1.access.is_protected()

@@ -7,32 +7,32 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::host_helper::Trusted;
+use super::host_helper::HostHelper;
 use super::{certificates, ssh};
 use crate::net::lending::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
 use crate::planner::git_logins;
 use crate::policy::plan::Plan;
 use crate::protocol::{Host, Login};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Where `gh` sends the token of a server.
 const GH_SUBDOMAINS: [&str; 4] = ["", "api.", "uploads.", "gist."];
 
 pub struct Logins {
-    site: Arc<Site>,
+    workspace: Arc<Workspace>,
     plan: Plan,
     /// The folder that commands see as `helper::FOLDER`.
-    kit: PathBuf,
+    helpers: PathBuf,
 }
 
 impl Logins {
-    pub fn new(site: Arc<Site>, plan: Plan, kit: PathBuf) -> Self {
-        Self { site, plan, kit }
+    pub fn new(workspace: Arc<Workspace>, plan: Plan, helpers: PathBuf) -> Self {
+        Self { workspace, plan, helpers }
     }
 
-    fn gh_token(&self, host: &Trusted) -> Answer {
-        let named = self.site.variables.get("GH_HOST").and_then(|name| name.to_str());
+    fn gh_token(&self, host: &HostHelper) -> Answer {
+        let named = self.workspace.variables.get("GH_HOST").and_then(|name| name.to_str());
         let server = named.filter(|name| !name.is_empty()).unwrap_or("github.com");
         let token = host
             .run("gh", &["auth", "token", "--hostname", server], b"")
@@ -41,7 +41,7 @@ impl Logins {
         let variable = if is_own_server { "GH_ENTERPRISE_TOKEN" } else { "GH_TOKEN" };
         let hosts =
             GH_SUBDOMAINS.iter().filter_map(|it| Host::parse(&format!("{it}{server}"), 443));
-        let (ca_file, roots) = certificates::for_gh(&self.site, &self.kit)
+        let (ca_file, roots) = certificates::for_gh(&self.workspace, &self.helpers)
             .map_err(|error| format!("cannot store the certificates for gh: {error}"))?;
         let audience = Audience { hosts: hosts.collect(), is_plain: false, roots };
         Ok(Lent { text: variable.into(), token: token.trim().into(), ca_file, audience })
@@ -50,8 +50,8 @@ impl Logins {
 
 impl Lender for Logins {
     fn ssh_keys(&self, stop: &CancellationToken) -> LentKeys {
-        match Trusted::new(&self.site, &self.plan, stop) {
-            Ok(host) => ssh::lend_keys(&host, &self.site, &self.plan.named_ssh_keys),
+        match HostHelper::new(&self.workspace, &self.plan, stop) {
+            Ok(host) => ssh::lend_keys(&host, &self.workspace, &self.plan.named_ssh_keys),
             Err(cause) => {
                 let unusable = vec![UnusableKey { public: None, cause }];
                 LentKeys { unusable, ..LentKeys::default() }
@@ -60,11 +60,11 @@ impl Lender for Logins {
     }
 
     fn ssh_server(&self, key: &HostKey, reached: &[Host]) -> SshServer {
-        ssh::identify(&self.site, key, reached)
+        ssh::identify(&self.workspace, key, reached)
     }
 
     fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer {
-        let host = Trusted::new(&self.site, &self.plan, stop)?;
+        let host = HostHelper::new(&self.workspace, &self.plan, stop)?;
         match loan {
             Loan::Git { is_https, host: written, path, user } => {
                 let Some(Login::Git(decided)) = loan.login() else {
@@ -73,10 +73,10 @@ impl Lender for Logins {
                 let audience = Audience {
                     hosts: vec![decided.clone()],
                     is_plain: !is_https,
-                    roots: certificates::git_roots(&self.site, &self.plan),
+                    roots: certificates::git_roots(&self.workspace, &self.plan),
                 };
                 // Git too takes the login in a remote's URL before it asks a helper.
-                if let Some(login) = git_logins::for_host(&self.site, &self.plan, &decided) {
+                if let Some(login) = git_logins::for_host(&self.workspace, &self.plan, &decided) {
                     return Ok(Lent {
                         audience,
                         text: login.user,
@@ -108,13 +108,13 @@ impl Lender for Logins {
                 host.run(program, &words, git_object(object)?).map(signature)
             }
             Loan::SshSignature { key, object } => {
-                ssh_signature(&host, &self.site, key, git_object(object)?)
+                ssh_signature(&host, &self.workspace, key, git_object(object)?)
             }
         }
     }
 }
 
-fn git_login(host: &Trusted, fields: [(&str, Option<&str>); 4]) -> Answer {
+fn git_login(host: &HostHelper, fields: [(&str, Option<&str>); 4]) -> Answer {
     let mut request = String::new();
     for (name, value) in fields.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
         // A line break would name a second host.
@@ -141,15 +141,17 @@ fn git_login(host: &Trusted, fields: [(&str, Option<&str>); 4]) -> Answer {
     Ok(Lent { text, token, ..Lent::default() })
 }
 
-fn ssh_signature(host: &Trusted, site: &Site, key: &str, object: &[u8]) -> Answer {
+fn ssh_signature(host: &HostHelper, workspace: &Workspace, key: &str, object: &[u8]) -> Answer {
     let settings = host.git_settings()?;
     let failed = |error: std::io::Error| format!("cannot hand the commit to the signer: {error}");
     // No command can see or change the data folder.
-    let folder = tempfile::tempdir_in(&site.dirs.data).map_err(failed)?;
+    let folder = tempfile::tempdir_in(&workspace.dirs.data).map_err(failed)?;
     let path = PathBuf::from(key);
     let key = if path.is_absolute() {
-        let configured = last(&settings, &["user.signingkey"]).map(|path| site.dirs.expand(path));
-        if configured.as_ref() != Some(&path) && path.parent() != Some(&site.dirs.home.join(".ssh"))
+        let configured =
+            last(&settings, &["user.signingkey"]).map(|path| workspace.dirs.expand(path));
+        if configured.as_ref() != Some(&path)
+            && path.parent() != Some(&workspace.dirs.home.join(".ssh"))
         {
             return Err(format!("{key} is neither in ~/.ssh nor your global user.signingKey"));
         }

@@ -24,7 +24,7 @@ pub struct PortSummary {
 }
 
 pub struct Ports {
-    porter: Arc<Porter>,
+    relay: Arc<PortRelay>,
     /// By their port in the sandbox.
     published: BTreeMap<u16, Published>,
 }
@@ -36,9 +36,9 @@ struct Published {
     _open: DropGuard,
 }
 
-struct Porter(Mutex<Launcher>);
+struct PortRelay(Mutex<Launcher>);
 
-impl Porter {
+impl PortRelay {
     fn send(&self, errand: &Errand) -> io::Result<(BTreeSet<u16>, Vec<OwnedFd>)> {
         let launcher = lock(&self.0);
         launcher.channel.send(errand, &[])?;
@@ -49,13 +49,13 @@ impl Porter {
 impl Ports {
     pub fn start(namespaces: &[BorrowedFd]) -> Result<Self, Failure> {
         let launcher = Launcher::start()?;
-        launcher.order(&Order::Porter, namespaces)?;
-        let porter = Arc::new(Porter(Mutex::new(launcher.hear()?.0)));
-        Ok(Self { porter, published: BTreeMap::new() })
+        launcher.order(&Order::PortRelay, namespaces)?;
+        let relay = Arc::new(PortRelay(Mutex::new(launcher.hear()?.0)));
+        Ok(Self { relay, published: BTreeMap::new() })
     }
 
     fn listening(&self) -> Result<BTreeSet<u16>, Problem> {
-        let (listening, _) = self.porter.send(&Errand::List).map_err(|error| {
+        let (listening, _) = self.relay.send(&Errand::List).map_err(|error| {
             Problem::caused("cannot list the sandbox's ports", &error).fix("start Backstay again")
         })?;
         Ok(listening)
@@ -120,9 +120,9 @@ impl Ports {
             Err(error) => return Err(error),
         };
         let address = format!("http://{}", listener.local_addr()?);
-        let porter = self.porter.clone();
+        let relay = self.relay.clone();
         let open = crate::net::publish(listener, move || {
-            let (_, mut connection) = porter.send(&Errand::Dial(port))?;
+            let (_, mut connection) = relay.send(&Errand::Dial(port))?;
             connection.pop().map(Into::into).ok_or(io::ErrorKind::ConnectionRefused.into())
         })?;
         self.published

@@ -26,35 +26,36 @@ use crate::sandbox::own_files::{binary, show};
 use crate::secrets::stored;
 use crate::workspace::folder::Leftovers;
 use crate::workspace::locations::OWN_FOLDER;
-use crate::workspace::{Folder, Site, registries};
+use crate::workspace::{Folder, Workspace, registries};
 
 /// Changes the plan, and returns what the launcher and the gateway need. `call` is its folder.
 pub fn fit(
     plan: &mut Plan,
-    site: &Arc<Site>,
+    workspace: &Arc<Workspace>,
     folder: &Folder,
     call: &Leftovers,
     role: &Role,
     grants: &[Grant],
 ) -> io::Result<(Proxy, net::Setup)> {
-    let has_network = site.settings.network.mode == NetworkMode::Proxy;
-    let policy = site.policy.as_ref().map(|policy| policy.network.clone());
-    let by_rule = if has_network && policy.is_none() { site.ruled_hosts() } else { Vec::new() };
-    let doorman = match role {
+    let has_network = workspace.settings.network.mode == NetworkMode::Proxy;
+    let policy = workspace.policy.as_ref().map(|policy| policy.network.clone());
+    let by_rule =
+        if has_network && policy.is_none() { workspace.ruled_hosts() } else { Vec::new() };
+    let exit_requests = match role {
         // Nobody widens a policy, so there is nobody to ask.
         _ if policy.is_some() => None,
-        Role::Call(doorman) => Some(doorman.clone()),
-        // A call knocks for these, so that the rule is named.
+        Role::Call(exit_requests) => Some(exit_requests.clone()),
+        // A call requests an exit for these, so that the rule is named.
         Role::Job | Role::Alone => {
-            plan.hosts.extend(by_rule.iter().filter(|_| !site.is_wary).cloned());
+            plan.hosts.extend(by_rule.iter().filter(|_| !workspace.tainted).cloned());
             None
         }
     };
     plan.hosts.retain(|_| has_network);
     let is_forwarded = |host: &&Host| host.is_loopback() || host.address().is_some();
-    // To forward is not to grant: a line that is no install knocks, as it would for any other mirror.
-    let mirrors = match has_network && doorman.is_some() {
-        true => registries::on_loopback(site, |path| !plan.at(path).1.writes_through()),
+    // To forward is not to grant: a line that is no install requests an exit, as it would for any other mirror.
+    let mirrors = match has_network && exit_requests.is_some() {
+        true => registries::on_loopback(workspace, |path| !plan.at(path).1.writes_through()),
         false => Vec::new(),
     };
     let known = plan.hosts.iter().chain(&by_rule).chain(&mirrors);
@@ -65,31 +66,31 @@ pub fn fit(
     }
     let logins = grants.iter().filter(|grant| policy.is_none() && matches!(grant, Grant::Login(_)));
     let may_use_ssh =
-        doorman.is_some() || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
-    let may_borrow = doorman.is_some() || logins.clone().next().is_some();
+        exit_requests.is_some() || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
+    let may_borrow = exit_requests.is_some() || logins.clone().next().is_some();
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
 
-    let kit = make_kit(folder)?;
-    let user_ssh = if has_network { UserSsh::of(site) } else { UserSsh::default() };
-    show(plan, helper::FOLDER, &kit);
+    let helpers = make_helpers_folder(folder)?;
+    let user_ssh = if has_network { UserSsh::of(workspace) } else { UserSsh::default() };
+    show(plan, helper::FOLDER, &helpers);
     if let Some(binary) = binary() {
         show(plan, helper::BINARY, &binary);
         add_logins(plan);
         if has_network {
-            ssh::show_config(plan, site, &user_ssh, &kit)?;
+            ssh::show_config(plan, workspace, &user_ssh, &helpers)?;
         }
         if has_network && may_borrow {
             plan.environment.set_git("http.proxy", own::BORROWERS_PROXY);
-            certificates::trust_in_git(plan, site, &kit)?;
+            certificates::trust_in_git(plan, workspace, &helpers)?;
         }
     }
     if has_network {
         node::add_proxy(&mut plan.environment);
         add_java(&mut plan.environment);
     }
-    certificates::show_users(plan, site);
+    certificates::show_users(plan, workspace);
     // In a write root, a command could put a link to another of the host's sockets in its place.
-    let agent = site.variables.paths("SSH_AUTH_SOCK").pop().filter(|_| may_use_ssh);
+    let agent = workspace.variables.paths("SSH_AUTH_SOCK").pop().filter(|_| may_use_ssh);
     let agent = agent
         .and_then(|path| path.canonicalize().ok())
         .filter(|real| !plan.at(real).1.writes_through());
@@ -98,9 +99,9 @@ pub fn fit(
     let agent = has_keys.then(|| add_agent(plan, call)).transpose()?.map(|socket| (socket, agent));
 
     let password = call.password()?;
-    let pass = doorman.as_ref().and_then(|doorman| doorman.install_pass.as_ref());
+    let pass = exit_requests.as_ref().and_then(|exit_requests| exit_requests.install_pass.as_ref());
     // Without a supervisor the pass stays shut, so its key has no business in a container.
-    let install = pass.filter(|_| site.capabilities.has_supervisor).and_then(|pass| {
+    let install = pass.filter(|_| workspace.capabilities.has_supervisor).and_then(|pass| {
         Some(WatchedInstall { watch: pass.terms.watch.clone()?, key: pass.key.clone() })
     });
     if install.is_some() {
@@ -110,9 +111,9 @@ pub fn fit(
     }
     let setup = net::Setup {
         password: password.clone(),
-        gate: Gate::new(granted, doorman, has_network).under(policy.clone()),
-        upstream: Upstream::of(&site.variables),
-        lender: Arc::new(Logins::new(site.clone(), plan.clone(), kit)),
+        gate: Gate::new(granted, exit_requests, has_network).under(policy.clone()),
+        upstream: Upstream::of(&workspace.variables),
+        lender: Arc::new(Logins::new(workspace.clone(), plan.clone(), helpers)),
         bindings: bindings(grants),
         agent,
     };
@@ -121,19 +122,19 @@ pub fn fit(
 }
 
 /// One folder for the conversation, since each mount costs every call.
-fn make_kit(folder: &Folder) -> io::Result<PathBuf> {
-    let kit = folder.live().join("net");
-    if kit.join("backstay").exists() {
-        return Ok(kit);
+fn make_helpers_folder(folder: &Folder) -> io::Result<PathBuf> {
+    let helpers = folder.live().join("net");
+    if helpers.join("backstay").exists() {
+        return Ok(helpers);
     }
-    files::remove_tree(&kit);
-    fs::create_dir_all(kit.join("bin"))?;
+    files::remove_tree(&helpers);
+    fs::create_dir_all(helpers.join("bin"))?;
     for name in helper::NAMES {
-        symlink(helper::BINARY, kit.join(name))?;
+        symlink(helper::BINARY, helpers.join(name))?;
     }
-    fs::write(kit.join(node::SCRIPT_NAME), node::SCRIPT)?;
-    fs::write(kit.join("backstay"), "")?;
-    Ok(kit)
+    fs::write(helpers.join(node::SCRIPT_NAME), node::SCRIPT)?;
+    fs::write(helpers.join("backstay"), "")?;
+    Ok(helpers)
 }
 
 fn add_logins(plan: &mut Plan) {
@@ -200,7 +201,7 @@ pub fn bare_proxy(
 ) -> Result<(Proxy, net::Setup), Problem> {
     let mut fitted = view.plan.clone();
     let (proxy, setup) =
-        fit(&mut fitted, &view.site, folder, call, &launch.role, &launch.scope.grants)
+        fit(&mut fitted, &view.workspace, folder, call, &launch.role, &launch.scope.grants)
             .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
     view.plan.hosts = fitted.hosts;
     Ok((proxy, net::Setup { agent: None, ..setup }))

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::config::NetworkMode;
 use crate::net::{Gateway, Traffic, Trouble, Why};
 use crate::sandbox::process::finished::Finished;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub struct Observer {
     gateway: Option<Gateway>,
@@ -56,7 +56,7 @@ impl Observer {
 }
 
 /// What the network and the logins did to a call, in sentences for the model.
-pub fn notes(site: &Site, finished: &Finished, output: &str) -> Vec<String> {
+pub fn notes(workspace: &Workspace, finished: &Finished, output: &str) -> Vec<String> {
     let advise = |trouble: &Trouble| match trouble.why {
         Why::Refused(_) => format!(
             "{trouble}. Do not ask for it again or look for another way; go on without it, or tell the user"
@@ -83,7 +83,7 @@ pub fn notes(site: &Site, finished: &Finished, output: &str) -> Vec<String> {
         "dial tcp: lookup",
     ];
     if said(&offline) {
-        notes.push(match site.settings.network.mode {
+        notes.push(match workspace.settings.network.mode {
             NetworkMode::None => "blocked by the sandbox: the network, since network.mode is none. It cannot be opened",
             NetworkMode::Proxy => "blocked by the sandbox: a direct connection. There is no resolver and no route but the proxy in $HTTPS_PROXY (HTTP or SOCKS5), so have the program use that; or name an IP address and port in needs.hosts, which a direct connection then reaches",
         }.into());

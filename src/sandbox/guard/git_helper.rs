@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use crate::net::Doorman;
+use crate::net::ExitRequests;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
@@ -71,7 +71,9 @@ impl<'a> GitHelper<'a> {
         };
         let (process, _) = self
             .sandbox
-            .launch(Launch::new(scope, invocation, Role::Call(Doorman::new().0)).adjusting(adjust))
+            .launch(
+                Launch::new(scope, invocation, Role::Call(ExitRequests::new().0)).adjusting(adjust),
+            )
             .ok()?;
         process.collect(output)
     }

@@ -59,7 +59,7 @@ impl Baseline {
         let activities = &sandbox.activities;
         let Self { plan, scope, granted, configs, tips, .. } = &baseline;
         let noted = Noted { plan, scope, granted, configs, tips };
-        let record = activities.records.begin(&noted, &view.site.dirs.data);
+        let record = activities.records.begin(&noted, &view.workspace.dirs.data);
         baseline.record =
             record.and_then(|record| activities.save().map(|()| record)).map_err(|error| {
                 let what = "not run: the guard cannot note the floors in the data folder";
@@ -118,7 +118,7 @@ impl Baseline {
         let Ok(first) = &view else { return (Vec::new(), view) };
         let activity = activity();
         let git = GitHelper::new(sandbox, &self.scope);
-        let mut provenance = Provenance::new(self, &activity, &git, first.site.clone());
+        let mut provenance = Provenance::new(self, &activity, &git, first.workspace.clone());
         provenance.note_changes(&first.plan, since);
 
         let mut moved: Vec<Quarantined> = Vec::new();
@@ -197,7 +197,7 @@ impl Baseline {
         // A command that races its own system calls can hide from the journal, so after an
         // injection hit the journal's word does not count.
         let trusts_journal = |path: &Path| {
-            !view.site.is_wary && !activity.lifted.keys().any(|floor| path.starts_with(floor))
+            !view.workspace.tainted && !activity.lifted.keys().any(|floor| path.starts_with(floor))
         };
         let is_accepted = |path: &Path| {
             activity.accepted.iter().any(|floor| path.starts_with(floor))

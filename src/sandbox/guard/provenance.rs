@@ -25,7 +25,7 @@ use crate::problem::Problem;
 use crate::sandbox::evidence::activity::{Activity, FileState, read_contents};
 use crate::sandbox::evidence::tips::Tips;
 use crate::store::Store;
-use crate::workspace::{Site, repository, worktree};
+use crate::workspace::{Workspace, repository, worktree};
 
 /// More changed files than this in one worktree's floors are not looked up.
 const MAX_FILES: usize = 5000;
@@ -42,7 +42,7 @@ pub struct Provenance<'a> {
     baseline: &'a Baseline,
     activity: &'a Activity,
     git: &'a GitHelper<'a>,
-    site: Arc<Site>,
+    workspace: Arc<Workspace>,
     /// The refs after the command.
     tips: Tips,
     vouched: Vec<(PathBuf, files::Stamp)>,
@@ -53,9 +53,16 @@ impl<'a> Provenance<'a> {
         baseline: &'a Baseline,
         activity: &'a Activity,
         git: &'a GitHelper<'a>,
-        site: Arc<Site>,
+        workspace: Arc<Workspace>,
     ) -> Self {
-        Self { baseline, activity, git, site, tips: Tips(BTreeMap::new()), vouched: Vec::new() }
+        Self {
+            baseline,
+            activity,
+            git,
+            workspace,
+            tips: Tips(BTreeMap::new()),
+            vouched: Vec::new(),
+        }
     }
 
     /// Stores whose the new commits are, and what the lifted floors held.
@@ -72,12 +79,12 @@ impl<'a> Provenance<'a> {
     }
 
     fn store_changes(&self, plan: &Plan, has_moved: bool) -> Result<(), Problem> {
-        let store = Store::open(&self.site.dirs.data)?;
+        let store = Store::open(&self.workspace.dirs.data)?;
         for (path, state) in self.activity.lifted.values().flat_map(|contents| contents.iter()) {
             let version =
                 state.version.as_ref().filter(|it| !it.is_link && it.bytes.len() <= MAX_STORED);
             let repository = worktree::repository_of(path)
-                .filter(|_| !repository::is_in_git_folder(path, &self.site));
+                .filter(|_| !repository::is_in_git_folder(path, &self.workspace));
             if let Some((version, repository)) = version.zip(repository) {
                 store.remember_floor_version(&repository, self.name_of(path), &version.bytes)?;
             }
@@ -126,7 +133,7 @@ impl<'a> Provenance<'a> {
         let by_name = names
             .map(|name| format!(":(glob)**/{name}{}", if name.ends_with('/') { "**" } else { "" }));
         let floors = plan.within(top).filter(|(path, region)| {
-            region.access == Access::Floor && !repository::is_in_git_folder(path, &self.site)
+            region.access == Access::Floor && !repository::is_in_git_folder(path, &self.workspace)
         });
         let by_path = floors.map(|(path, _)| format!(":(literal){}", path.display()));
         let patterns: Vec<String> = by_name.chain(by_path).collect();
@@ -152,8 +159,10 @@ impl<'a> Provenance<'a> {
         for url in git_config::remote_urls(&config) {
             let address = match git_config::local_path(&url) {
                 _ if store.is_added_remote(repository, &url)? => None,
-                Some(path) => (top.join(self.site.dirs.expand(path)).canonicalize().ok())
-                    .filter(|real| !repository::could_be_made_by_command(real, plan, &self.site))
+                Some(path) => (top.join(self.workspace.dirs.expand(path)).canonicalize().ok())
+                    .filter(|real| {
+                        !repository::could_be_made_by_command(real, plan, &self.workspace)
+                    })
                     .map(PathBuf::into_os_string),
                 // A loopback port that the proxy did not serve is the sandbox's own.
                 None => Address::of_remote(&url, Port::Unsaid)
@@ -226,11 +235,11 @@ impl<'a> Provenance<'a> {
         files: &[(&'p Path, &Version)],
         plan: &Plan,
     ) -> Result<HashSet<&'p Path>, Problem> {
-        let store = Store::open(&self.site.dirs.data)?;
+        let store = Store::open(&self.workspace.dirs.data)?;
         // A clone within the project draws on the project's history, and never the other way round.
         let repositories: BTreeSet<PathBuf> = top
             .into_iter()
-            .chain([&*self.site.project.path])
+            .chain([&*self.workspace.project.path])
             .filter_map(worktree::repository_of)
             .collect();
         let mut known = Vec::new();

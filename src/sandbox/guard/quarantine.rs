@@ -17,7 +17,7 @@ use crate::sandbox::evidence::activity::FileState;
 use crate::sandbox::evidence::stored::Line;
 use crate::sandbox::grants::copy;
 use crate::sandbox::handle::Sandbox;
-use crate::workspace::{Site, repository};
+use crate::workspace::{Workspace, repository};
 
 const MAX_EXCERPT: usize = 2000;
 
@@ -43,7 +43,7 @@ pub fn take(
     const UNCHANGED: &str =
         r#"comm -z23 <(git ls-files -z -- "$1" | sort -z) <(git ls-files -zm -- "$1" | sort -z)"#;
     let is_checked_out =
-        reason != Offence::LostValues && !repository::is_in_git_folder(&path, &view.site);
+        reason != Offence::LostValues && !repository::is_in_git_folder(&path, &view.workspace);
     let worktree = in_worktree(&path).filter(|_| is_checked_out);
     let unchanged =
         worktree.and_then(|(top, inside)| git.read(top, UNCHANGED, &[inside.as_os_str()], b""));
@@ -114,7 +114,7 @@ fn excerpt(path: &Path, view: &View) -> String {
         Ok(found) if found.is_dir() => files::walk(path)
             .flatten()
             .take(20)
-            .map(|entry| format!("{}\n", view.site.show(&entry.path())))
+            .map(|entry| format!("{}\n", view.workspace.show(&entry.path())))
             .collect(),
         _ => String::from_utf8_lossy(
             &view.read_small(path).or_else(|| files::read_small(path)).unwrap_or_default(),
@@ -129,7 +129,7 @@ fn move_away(path: PathBuf, reason: Offence, baseline: &Baseline, view: &View) -
     let excerpt = excerpt(&path, view);
     let moved = || -> io::Result<PathBuf> {
         let folder = view
-            .site
+            .workspace
             .dirs
             .data
             .canonicalize()?
@@ -164,8 +164,8 @@ impl Quarantined {
     }
 
     /// One sentence, for the user and the model alike.
-    pub fn describe(&self, site: &Site) -> String {
-        let (path, reason) = (site.show(&self.path), &self.reason);
+    pub fn describe(&self, workspace: &Workspace) -> String {
+        let (path, reason) = (workspace.show(&self.path), &self.reason);
         match &self.kept_at {
             Ok(kept) => {
                 let tracked = if self.passed_over.is_empty() {
@@ -175,7 +175,7 @@ impl Quarantined {
                 };
                 format!(
                     "{path} was moved to quarantine, since {reason}{tracked}; it is now {}",
-                    site.dirs.show(kept)
+                    workspace.dirs.show(kept)
                 )
             }
             Err(why) => format!(

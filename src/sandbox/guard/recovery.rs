@@ -24,7 +24,7 @@ use crate::sandbox::evidence::record::{BASELINE, END, FOLDER, Record};
 use crate::sandbox::evidence::stored::{self, Header, Line, Was};
 use crate::sandbox::evidence::tips::{OfRepository, Tips};
 use crate::sandbox::handle::Sandbox;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// A child that a killed process had just forked holds its lock for a moment longer.
 const LOCK_TRIES: usize = 50;
@@ -48,20 +48,22 @@ impl Recovered {
 }
 
 /// Quarantines what the commands of killed processes planted in and around this project.
-pub fn recover(sandbox: &Sandbox, site: &Site) -> Result<Recovered, Problem> {
+pub fn recover(sandbox: &Sandbox, workspace: &Workspace) -> Result<Recovered, Problem> {
     let mut recovered = Recovered::default();
-    for entry in fs::read_dir(site.dirs.data.join(FOLDER)).into_iter().flatten().flatten() {
+    for entry in fs::read_dir(workspace.dirs.data.join(FOLDER)).into_iter().flatten().flatten() {
         let folder = entry.path();
         let Some(lock) = lock_if_abandoned(&folder) else { continue };
         let unread = |error: std::io::Error| {
-            let what =
-                format!("cannot read what a killed Backstay left in {}", site.dirs.show(&folder));
+            let what = format!(
+                "cannot read what a killed Backstay left in {}",
+                workspace.dirs.show(&folder)
+            );
             Problem::caused(what, &error)
                 .fix("look over the project's floors, then remove that folder")
         };
         let Some(baselines) = read_baselines(&folder).map_err(unread)? else { continue };
         let is_here = |root: &Path| {
-            root.starts_with(&site.project.path) || site.project.path.starts_with(root)
+            root.starts_with(&workspace.project.path) || workspace.project.path.starts_with(root)
         };
         if !baselines.is_empty() && !baselines.iter().any(|it| it.write_roots().any(is_here)) {
             continue;

@@ -34,7 +34,7 @@ impl Baseline {
         let suspect = |path: &Path, reason: &str| Suspect {
             path: path.to_owned(),
             reason: reason.to_owned(),
-            could_be_checked_out: !repository::is_in_git_folder(path, &view.site),
+            could_be_checked_out: !repository::is_in_git_folder(path, &view.workspace),
             comes_second: false,
         };
         let is_new_link = |link: &&PathBuf| {
@@ -93,11 +93,11 @@ impl Baseline {
 
 /// Whether `git init` or `git clone` copied this hook from the folder that the user's `init.templateDir` names.
 fn is_from_users_template(hook: &Path, view: &View) -> bool {
-    let template = repository::Config::global(&view.site).template.zip(hook.file_name());
+    let template = repository::Config::global(&view.workspace).template.zip(hook.file_name());
     let original =
         template.and_then(|(folder, name)| folder.join("hooks").join(name).canonicalize().ok());
-    let original =
-        original.filter(|real| !repository::could_be_made_by_command(real, &view.plan, &view.site));
+    let original = original
+        .filter(|real| !repository::could_be_made_by_command(real, &view.plan, &view.workspace));
     let is_plain = hook.symlink_metadata().is_ok_and(|it| it.is_file() && it.nlink() == 1);
     is_plain
         && original
@@ -150,9 +150,9 @@ fn harmful_in(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Option<Str
 
 /// `old` is empty for a new config. Otherwise the user has opened this one for writing.
 fn harmful_settings(view: &View, config: &Path, text: &[u8], old: &[u8]) -> Vec<Setting> {
-    let top = &view.site.project.path;
+    let top = &view.workspace.project.path;
     let is_writable = |address: &str| {
-        repository::could_remote_be_made_by_command(address, top, &view.plan, &view.site)
+        repository::could_remote_be_made_by_command(address, top, &view.plan, &view.workspace)
     };
     let is_submodules_worktree = |_: &str| git_config::is_of_submodule(config);
     let changes = git_config::harmful_changes(old, text, &is_writable, &is_submodules_worktree);

@@ -10,7 +10,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 
 use super::sys;
 use super::tree::{self, Builder};
-use super::wire::{Channel, Entry, Failure, Mount, Report, Step, Volume};
+use super::wire::{Channel, EntryOrder, Failure, Mount, Report, Step, Volume};
 use crate::fs::files;
 
 pub fn join(namespaces: &[OwnedFd]) -> Result<(), Failure> {
@@ -64,7 +64,7 @@ fn refresh_overlay(at: &std::ffi::OsStr) -> Result<(), Failure> {
 }
 
 /// Builds the call's tree and becomes bubblewrap. Only a failure returns.
-pub fn call(namespaces: &[OwnedFd], entry: &Entry) -> Result<(), Failure> {
+pub fn call(namespaces: &[OwnedFd], entry: &EntryOrder) -> Result<(), Failure> {
     // No limit on processes binds root, so there the watchdog must outrun a fork loop.
     let _ = sys::set_niceness(if nix::unistd::geteuid().is_root() { -20 } else { sys::niceness() });
     join(namespaces)?;

@@ -152,7 +152,9 @@ impl InstallWatch {
 
     /// What is not there holds no code.
     fn is_old(&self, path: &Path) -> bool {
-        !path.symlink_metadata().is_ok_and(|found| ctime::is_after(&found, self.watch.outset))
+        !path
+            .symlink_metadata()
+            .is_ok_and(|found| ctime::is_after(&found, self.watch.baseline_time))
     }
 }
 

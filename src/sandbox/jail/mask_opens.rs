@@ -6,16 +6,16 @@ use std::ffi::OsString;
 
 use nix::sys::inotify::{AddWatchFlags, WatchDescriptor};
 
-use crate::fs::watcher::Notifier;
+use crate::fs::watcher::Watcher;
 
 pub struct MaskOpens {
-    inotify: Notifier,
+    inotify: Watcher,
     masks: HashMap<WatchDescriptor, OsString>,
 }
 
 impl MaskOpens {
     pub fn watch(masks: &[OsString]) -> Self {
-        let inotify = Notifier::new();
+        let inotify = Watcher::new();
         let flags =
             AddWatchFlags::IN_OPEN | AddWatchFlags::IN_ONESHOT | AddWatchFlags::IN_DONT_FOLLOW;
         let watch = |mask: &OsString| {

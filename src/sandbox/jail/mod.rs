@@ -71,7 +71,7 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Protect { work, mounts, refreshed } => {
             enter::protect(channel, &descriptors, &work, &mounts, refreshed.as_deref())
         }
-        Order::Porter => enter::join(&descriptors).and_then(|()| port_relay::serve(channel)),
+        Order::PortRelay => enter::join(&descriptors).and_then(|()| port_relay::serve(channel)),
         Order::Wait => waiting::for_program(channel),
         Order::Run(program) => init::run(channel, descriptors, &program, || Ok(())),
         Order::StandBy(program) => waiting::for_cue(channel, descriptors, &program),

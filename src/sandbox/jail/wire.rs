@@ -25,7 +25,7 @@ pub enum Order {
     Hold,
     /// This and the next two come with the holder's user, network and mount namespaces.
     Prepare(Vec<Volume>),
-    Enter(Entry),
+    Enter(EntryOrder),
     /// Also comes with the mount namespace of the running sandbox.
     Protect {
         work: OsString,
@@ -33,7 +33,7 @@ pub enum Order {
         refreshed: Option<OsString>,
     },
     /// Comes with the holder's namespaces too.
-    Porter,
+    PortRelay,
     /// The next order is `Run`, and it fails as stale if a mount has moved or fallen away meanwhile.
     Wait,
     /// Comes with the command's three standard streams.
@@ -63,7 +63,7 @@ pub enum Volume {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct EntryOrder {
     /// An empty folder to build the tree on.
     pub work: OsString,
     /// A rehearsal's layers, each with the write root that it stands in for.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::hard_links::HardLinks;
 use super::mediator::{Lift, Mediator};
-use crate::fs::event::Touch;
+use crate::fs::event::FsEvent;
 use crate::planner::View;
 use crate::planner::origins::{Author, Exposure, Origins};
 use crate::policy::names::Names;
@@ -36,7 +36,12 @@ impl Followers {
     ) -> Self {
         let activity = activities.begin();
         Self {
-            mediator: Mediator::new(view.plan.clone(), view.site.clone(), activity.clone(), lift),
+            mediator: Mediator::new(
+                view.plan.clone(),
+                view.workspace.clone(),
+                activity.clone(),
+                lift,
+            ),
             hard_links: HardLinks::new(&view.plan),
             has_unshared_all: false,
             activities,
@@ -44,7 +49,7 @@ impl Followers {
             author: Author::new(
                 exposure,
                 view.plan.indexed.clone(),
-                view.site.project.path.clone(),
+                view.workspace.project.path.clone(),
             ),
             origins,
             names: view.plan.names.clone(),
@@ -70,7 +75,7 @@ impl Followers {
             || lock(&self.activity).lifted.keys().any(|floor| path.starts_with(floor))
     }
 
-    pub fn see(&mut self, touch: &Touch) {
+    pub fn see(&mut self, touch: &FsEvent) {
         self.author.see(touch, &self.names, &self.origins);
         self.hard_links.follow(touch);
         let mut inside_git =

@@ -12,12 +12,12 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, eaccess};
 
-use crate::fs::event::{Act, Touch};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::links::{self, LinkIndex};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 pub struct HardLinks {
     index: LinkIndex,
@@ -34,7 +34,7 @@ impl HardLinks {
         Self { index: LinkIndex::new(plan.write_roots()) }
     }
 
-    pub fn follow(&mut self, touch: &Touch) {
+    pub fn follow(&mut self, touch: &FsEvent) {
         touch.note_in(&mut self.index);
     }
 
@@ -63,7 +63,7 @@ impl HardLinks {
     pub fn unshare_all(
         &mut self,
         plan: &Plan,
-        before: &dyn Fn(&Touch),
+        before: &dyn Fn(&FsEvent),
     ) -> Result<(), (PathBuf, io::Error)> {
         let mut pending: Vec<PathBuf> = plan.write_roots().map(Path::to_owned).collect();
         while let Some(path) = pending.pop() {
@@ -78,7 +78,7 @@ impl HardLinks {
         &mut self,
         path: &Path,
         plan: &Plan,
-        before: &dyn Fn(&Touch),
+        before: &dyn Fn(&FsEvent),
     ) -> io::Result<Vec<PathBuf>> {
         let Ok(found) = path.symlink_metadata() else { return Ok(Vec::new()) };
         if !found.is_dir() {
@@ -107,8 +107,8 @@ impl HardLinks {
 
 impl Shared {
     /// To undo, the copy is a rename over the file.
-    pub fn removal(&self) -> Touch {
-        Touch::held(self.path.clone(), Act::Remove)
+    pub fn removal(&self) -> FsEvent {
+        FsEvent::held(self.path.clone(), FsAction::Remove)
     }
 
     pub fn make_private(&self) -> io::Result<()> {
@@ -120,30 +120,30 @@ impl Shared {
 }
 
 /// For a command of whose writes nobody will hear in time.
-pub fn unshare_ahead(plan: &Plan, site: &Site) -> Result<(), Problem> {
+pub fn unshare_ahead(plan: &Plan, workspace: &Workspace) -> Result<(), Problem> {
     if plan.is_rehearsal {
         return Ok(());
     }
     HardLinks::new(plan)
         .unshare_all(plan, &|_| {})
-        .map_err(|(path, error)| not_copied(&path, &error, site))
+        .map_err(|(path, error)| not_copied(&path, &error, workspace))
 }
 
 /// For the Landlock back end, whose rule for a granted file holds on to that very file.
-pub fn unshare_granted_files(plan: &Plan, site: &Site) -> Result<(), Problem> {
+pub fn unshare_granted_files(plan: &Plan, workspace: &Workspace) -> Result<(), Problem> {
     let mut links = HardLinks::new(plan);
     for path in plan.write_roots().filter(|path| path.is_file()) {
         let shared = links.shared_at(path, plan);
         let copied = shared.and_then(|shared| shared.iter().try_for_each(Shared::make_private));
-        copied.map_err(|error| not_copied(path, &error, site))?;
+        copied.map_err(|error| not_copied(path, &error, workspace))?;
     }
     Ok(())
 }
 
-fn not_copied(path: &Path, error: &io::Error, site: &Site) -> Problem {
+fn not_copied(path: &Path, error: &io::Error, workspace: &Workspace) -> Problem {
     let what = format!(
         "not run: {} has a hard link outside the write roots, and cannot be made a private copy",
-        site.show(path)
+        workspace.show(path)
     );
     Problem::caused(what, error).fix("make room on its disk, or replace it by a copy yourself")
 }

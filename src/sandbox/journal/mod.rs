@@ -21,10 +21,10 @@ use mediator::{Means, Ruling};
 
 use super::jail;
 use super::jail::wire::{Journal, Zone};
-use crate::fs::event::{Act, Answer, Touch};
+use crate::fs::event::{Answer, FsAction, FsEvent};
 use crate::fs::files;
-use crate::fs::observer::Witness;
-use crate::net::Doorman;
+use crate::fs::observer::FsObserver;
+use crate::net::ExitRequests;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::names;
 use crate::policy::plan::Plan;
@@ -32,14 +32,14 @@ use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence};
 use crate::policy::why::Denial;
 use crate::sync::lock;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::locations::shows_own;
 
 const MAX_NAMED: usize = 64;
 
 type Decision = Result<(), Denial>;
 
-pub struct Tap {
+pub struct JournalReader {
     stream: Option<UnixStream>,
     received: Vec<u8>,
     listener: Option<Listener>,
@@ -53,17 +53,17 @@ pub struct Tap {
 
 /// A touch that waits for a decision.
 struct Asking {
-    touch: Touch,
+    touch: FsEvent,
     exit: Exit,
     since: Instant,
     decision: BoxFuture<'static, Decision>,
 }
 
 pub struct Listener {
-    pub witness: Arc<dyn Witness>,
+    pub observer: Arc<dyn FsObserver>,
     /// Without one, every exit is refused.
-    pub doorman: Option<Doorman>,
-    pub site: Arc<Site>,
+    pub exit_requests: Option<ExitRequests>,
+    pub workspace: Arc<Workspace>,
 }
 
 /// What the journal adds to a command's result.
@@ -82,12 +82,12 @@ pub struct Seen {
 }
 
 /// Whether commands under bubblewrap or Landlock get a journal.
-pub fn is_available(site: &Site) -> bool {
+pub fn is_available(workspace: &Workspace) -> bool {
     // Only a process that is under a filter can be under another listener.
     static CAN_LISTEN: LazyLock<bool> = LazyLock::new(|| {
         files::proc_number("/proc/self/status", "Seccomp:") == Some(0) || jail::can_listen()
     });
-    site.settings.undo.journal && *CAN_LISTEN
+    workspace.settings.undo.journal && *CAN_LISTEN
 }
 
 pub fn order(plan: &Plan, is_job: bool) -> Journal {
@@ -119,7 +119,7 @@ pub fn order(plan: &Plan, is_job: bool) -> Journal {
     }
 }
 
-impl Tap {
+impl JournalReader {
     pub fn new(stream: Option<OwnedFd>) -> Self {
         let stream =
             stream.map(UnixStream::from).filter(|stream| stream.set_nonblocking(true).is_ok());
@@ -141,7 +141,7 @@ impl Tap {
 
     pub fn listen(&mut self, listener: Listener) {
         if !self.is_open() {
-            listener.witness.lose_sight();
+            listener.observer.lose_sight();
         }
         self.listener = Some(listener);
     }
@@ -169,14 +169,14 @@ impl Tap {
             Some(Ok(count @ 1..)) => count,
             ended => {
                 self.stream.take_if(|_| matches!(ended, Some(Ok(0))));
-                self.listener.iter().for_each(|listener| listener.witness.rest());
+                self.listener.iter().for_each(|listener| listener.observer.rest());
                 return false;
             }
         };
         let mut received = std::mem::take(&mut self.received);
         received.extend(&buffer[..count]);
         let mut rest = received.as_slice();
-        while let Some(touch) = Touch::decode(&mut rest) {
+        while let Some(touch) = FsEvent::decode(&mut rest) {
             self.take(touch);
         }
         self.received = rest.to_vec();
@@ -184,10 +184,10 @@ impl Tap {
     }
 
     /// Answers a touch, or starts the decision that it needs.
-    fn take(&mut self, touch: Touch) {
+    fn take(&mut self, touch: FsEvent) {
         let ruling = match touch.act {
-            Act::Unshare => self.unshare(&touch.path).unwrap_or_else(|error| failure(&error)),
-            Act::UnshareAll => self.unshare_all().unwrap_or_else(|error| failure(&error)),
+            FsAction::Unshare => self.unshare(&touch.path).unwrap_or_else(|error| failure(&error)),
+            FsAction::UnshareAll => self.unshare_all().unwrap_or_else(|error| failure(&error)),
             _ if touch.asker.is_some() => self.mediate(&touch),
             _ => self.record(&touch),
         };
@@ -199,10 +199,11 @@ impl Tap {
             Ruling::Needs(exit) => *exit,
         };
         let is_decided = self.decided.iter().any(|(known, _)| known.grant == exit.grant);
-        let doorman = self.listener.as_ref().and_then(|listener| listener.doorman.clone());
-        if let Some(doorman) = doorman.filter(|_| !is_decided) {
+        let exit_requests =
+            self.listener.as_ref().and_then(|listener| listener.exit_requests.clone());
+        if let Some(exit_requests) = exit_requests.filter(|_| !is_decided) {
             let asked = exit.clone();
-            let decision = async move { doorman.knock(asked, None).await }.boxed();
+            let decision = async move { exit_requests.exit_request(asked, None).await }.boxed();
             self.asking = Some(Asking { touch, exit, since: Instant::now(), decision });
             return;
         }
@@ -214,11 +215,11 @@ impl Tap {
     }
 
     /// Has undo keep what the touch can destroy. Gives the exit that is needed if it cannot.
-    fn keep(&self, touch: &Touch) -> Option<Ruling> {
+    fn keep(&self, touch: &FsEvent) -> Option<Ruling> {
         let listener = self.listener.as_ref()?;
-        let loss = listener.witness.see(touch).err().filter(|_| touch.is_held)?;
+        let loss = listener.observer.see(touch).err().filter(|_| touch.is_held)?;
         let slash = if loss.path.is_dir() { "/" } else { "" };
-        let what = format!("{}{slash}", listener.site.show(&loss.path));
+        let what = format!("{}{slash}", listener.workspace.show(&loss.path));
         let exit = Exit::loss(what, loss.why);
         (!is_allowed(&self.decided, &exit)).then(|| Ruling::Needs(Box::new(exit)))
     }
@@ -240,11 +241,11 @@ impl Tap {
 
     /// For a command that hides the arguments of its calls.
     fn unshare_all(&mut self) -> io::Result<Ruling> {
-        self.listener.iter().for_each(|listener| listener.witness.lose_sight());
+        self.listener.iter().for_each(|listener| listener.observer.lose_sight());
         if let Some(followers) = self.followers.as_mut().filter(|it| !it.has_unshared_all) {
             // A copy destroys nothing, so it goes ahead also where undo cannot keep the original.
             let keep =
-                |touch: &Touch| self.listener.iter().for_each(|it| drop(it.witness.see(touch)));
+                |touch: &FsEvent| self.listener.iter().for_each(|it| drop(it.observer.see(touch)));
             followers
                 .hard_links
                 .unshare_all(followers.mediator.plan(), &keep)
@@ -254,7 +255,7 @@ impl Tap {
         Ok(Ruling::Answer(Answer::GoOn))
     }
 
-    fn record(&mut self, touch: &Touch) -> Ruling {
+    fn record(&mut self, touch: &FsEvent) -> Ruling {
         if let Some(needs) = self.keep(touch) {
             return needs;
         }
@@ -263,7 +264,7 @@ impl Tap {
             let is_telling = || {
                 names::is_archive(&touch.path) || followers.names.has_credential_name(&touch.path)
             };
-            if matches!(touch.act, Act::Create | Act::Write)
+            if matches!(touch.act, FsAction::Create | FsAction::Write)
                 && self.archives_and_envs.len() < MAX_NAMED
                 && is_telling()
             {
@@ -273,12 +274,12 @@ impl Tap {
         Ruling::Answer(Answer::GoOn)
     }
 
-    fn mediate(&mut self, touch: &Touch) -> Ruling {
+    fn mediate(&mut self, touch: &FsEvent) -> Ruling {
         let (Some(followers), Some(listener)) = (&mut self.followers, &self.listener) else {
             return Ruling::Answer(Answer::NotMediated);
         };
         let means = Means {
-            keep: &|path, act| listener.witness.see(&Touch::held(path.to_owned(), act)).is_ok(),
+            keep: &|path, act| listener.observer.see(&FsEvent::held(path.to_owned(), act)).is_ok(),
             allowed: &|exit| is_allowed(&self.decided, exit),
         };
         let ruling = followers.mediator.rule(touch, &means);

@@ -14,7 +14,7 @@ use crate::sandbox::launch::{Invocation, Launch, Role, null_streams};
 use crate::store::Store;
 use crate::workspace::locations::system_program;
 use crate::workspace::policy_file::{Policy, Rule, refusal};
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
@@ -24,32 +24,33 @@ pub enum Proof {
     Launch,
 }
 
-/// Puts the file in force at `site`, and gives what the user should be told. With `audits`, what
+/// Puts the file in force at `workspace`, and gives what the user should be told. With `audits`, what
 /// cannot be enforced is only listed.
 pub fn enforce(
-    site: &mut Site,
+    workspace: &mut Workspace,
     file: &Path,
     audits: bool,
     proof: Proof,
 ) -> Result<Vec<String>, Problem> {
-    let mut policy = Policy::load(file, site)?;
-    let name = site.show(file);
-    let has_kernel = site.capabilities.has_supervisor;
+    let mut policy = Policy::load(file, workspace)?;
+    let name = workspace.show(file);
+    let has_kernel = workspace.capabilities.has_supervisor;
     if !has_kernel {
-        let backend = site.settings.sandbox.backend.name();
+        let backend = workspace.settings.sandbox.backend.name();
         policy.gaps.push(format!("{name}: the {backend} back end enforces no part of a policy"));
     }
-    if let (NetworkMode::None, Some(origin)) = (site.settings.network.mode, &policy.network_origin)
+    if let (NetworkMode::None, Some(origin)) =
+        (workspace.settings.network.mode, &policy.network_origin)
     {
         policy
             .gaps
             .push(format!("{origin}: network.mode is none, so no connection can be allowed"));
     }
-    if !site.capabilities.covers_paths {
-        policy.drop_nested_denies(site);
+    if !workspace.capabilities.covers_paths {
+        policy.drop_nested_denies(workspace);
     }
     if has_kernel && (audits || policy.gaps.is_empty()) {
-        policy.try_out(site, audits, proof).map_err(|problem| Problem {
+        policy.try_out(workspace, audits, proof).map_err(|problem| Problem {
             fix: problem.fix,
             ..refusal(format!("{name}: {}", problem.message))
         })?;
@@ -59,19 +60,27 @@ pub fn enforce(
             .fix("change the policy or the back end; --audit runs with the rest, and lists each such line"));
     }
     let remarks = policy.remarks();
-    site.policy = has_kernel.then(|| Arc::new(policy));
+    workspace.policy = has_kernel.then(|| Arc::new(policy));
     Ok(remarks)
 }
 
 impl Policy {
-    fn try_out(&mut self, site: &Site, audits: bool, proof: Proof) -> Result<(), Problem> {
-        let under = |policy: &Self| Site { policy: Some(Arc::new(policy.clone())), ..site.clone() };
-        let data = &site.dirs.data;
+    fn try_out(
+        &mut self,
+        workspace: &Workspace,
+        audits: bool,
+        proof: Proof,
+    ) -> Result<(), Problem> {
+        let under = |policy: &Self| Workspace {
+            policy: Some(Arc::new(policy.clone())),
+            ..workspace.clone()
+        };
+        let data = &workspace.dirs.data;
         let sandbox = Sandbox::start(under(self), Folder::traceless(data)?, Store::peek(data)?)?;
         let plan = sandbox.view(Scope::default())?.plan;
-        self.warn_of_outranked(&plan, site);
-        if !site.capabilities.covers_paths {
-            self.find_open_masks(&plan, site);
+        self.warn_of_outranked(&plan, workspace);
+        if !workspace.capabilities.covers_paths {
+            self.find_open_masks(&plan, workspace);
         }
         if proof == Proof::Plan || !(audits || self.gaps.is_empty()) {
             return Ok(());
@@ -79,7 +88,7 @@ impl Policy {
         sandbox.move_to(under(self))?;
         let invocation = Invocation {
             arguments: vec![system_program("true").unwrap_or_else(|| "/bin/true".into()).into()],
-            folder: site.folder.clone(),
+            folder: workspace.folder.clone(),
             streams: null_streams()?,
         };
         let (process, _) =
@@ -88,9 +97,9 @@ impl Policy {
         Ok(())
     }
 
-    fn warn_of_outranked(&mut self, plan: &Plan, site: &Site) {
+    fn warn_of_outranked(&mut self, plan: &Plan, workspace: &Workspace) {
         for Rule { origin, path, rights, .. } in &self.allow {
-            let (shown, region) = (site.show(path), plan.at(path).1);
+            let (shown, region) = (workspace.show(path), plan.at(path).1);
             if region.access.is_hidden() || (rights.write && region.access.is_protected()) {
                 let stays = if region.access.is_hidden() { "hidden" } else { "read-only" };
                 self.warnings.push(format!("{origin}: {shown} stays {stays}: {}", region.reason));
@@ -103,13 +112,13 @@ impl Policy {
     }
 
     /// Landlock only allows, so nothing can be taken out of a folder that it has opened.
-    fn drop_nested_denies(&mut self, site: &Site) {
+    fn drop_nested_denies(&mut self, workspace: &Workspace) {
         let is_nested = |deny: &mut Rule| {
             let mut around = self.allow.iter().filter(|it| deny.rights.read || it.rights.write);
             around.any(|allow| deny.path.starts_with(&allow.path) && deny.path != allow.path)
         };
         for Rule { origin, path, .. } in self.deny.extract_if(.., is_nested) {
-            let shown = site.show(&path);
+            let shown = workspace.show(&path);
             self.gaps.push(format!(
                 "{origin}: the landlock back end cannot deny {shown} within an allow"
             ));
@@ -117,7 +126,7 @@ impl Policy {
     }
 
     /// Not even an audit opens a secret, so an allow that holds one is dropped.
-    fn find_open_masks(&mut self, plan: &Plan, site: &Site) {
+    fn find_open_masks(&mut self, plan: &Plan, workspace: &Workspace) {
         self.allow.retain(|Rule { origin, path, rights, .. }| {
             let masks = plan.within(path).filter(|(path, region)| {
                 rights.write
@@ -128,7 +137,7 @@ impl Policy {
             });
             let worst = masks.max_by_key(|(_, region)| region.access != Access::Mask);
             let Some((mask, region)) = worst else { return true };
-            let mask = site.show(mask);
+            let mask = workspace.show(mask);
             self.gaps.push(format!(
                 "{origin}: the landlock back end cannot mask {mask} in a write root"
             ));

@@ -5,9 +5,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use crate::fs::event::{Act, Touch};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
-use crate::fs::observer::{Loss, Witness};
+use crate::fs::observer::{FsObserver, Loss};
 use crate::fs::{Content, replace};
 use crate::net::Why;
 use crate::planner::View;
@@ -17,7 +17,7 @@ use crate::policy::region::Access;
 use crate::problem::Problem;
 use crate::sandbox::process::finished::Finished;
 use crate::sync::lock;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::policy_file::Rule;
 
 pub struct Learner {
@@ -34,17 +34,17 @@ struct Seen {
     made: BTreeSet<PathBuf>,
 }
 
-struct Beside(Arc<Mutex<Seen>>, Arc<dyn Witness>);
+struct Beside(Arc<Mutex<Seen>>, Arc<dyn FsObserver>);
 
-impl Witness for Beside {
-    fn see(&self, touch: &Touch) -> Result<(), Loss> {
+impl FsObserver for Beside {
+    fn see(&self, touch: &FsEvent) -> Result<(), Loss> {
         let mut seen = lock(&self.0);
         // What the run made is not there for the next one to name.
         if !touch.path.ancestors().any(|above| seen.made.contains(above)) {
-            let in_place = matches!(touch.act, Act::Write | Act::Mode);
+            let in_place = matches!(touch.act, FsAction::Write | FsAction::Mode);
             let path = touch.path.parent().filter(|_| !in_place).unwrap_or(&touch.path);
             seen.needed.insert(path.to_owned());
-            seen.made.extend(matches!(touch.act, Act::Create).then(|| touch.path.clone()));
+            seen.made.extend(matches!(touch.act, FsAction::Create).then(|| touch.path.clone()));
         }
         drop(seen);
         self.1.see(touch)
@@ -75,13 +75,13 @@ impl Learner {
     }
 
     /// Hears of each change, and passes it on.
-    pub fn beside(&self, witness: Arc<dyn Witness>) -> Arc<dyn Witness> {
-        Arc::new(Beside(self.seen.clone(), witness))
+    pub fn beside(&self, observer: Arc<dyn FsObserver>) -> Arc<dyn FsObserver> {
+        Arc::new(Beside(self.seen.clone(), observer))
     }
 
     /// Writes the file, and gives what the user should be told.
     pub fn finish(&self, view: &View, finished: &Finished) -> Result<Vec<String>, Problem> {
-        let site = &view.site;
+        let workspace = &view.workspace;
         let blocked = finished.blocked_writes.as_ref().ok_or_else(|| {
             Problem::failed("nothing was learnt, since the command ran without a journal")
                 .fix("use the bwrap or landlock back end, with undo.journal on")
@@ -90,21 +90,21 @@ impl Learner {
         let mut notes = Vec::new();
         for path in blocked.iter().map(|write| Path::new(&write.path)) {
             let folder = path.ancestors().skip(1).find(|above| above.is_dir());
-            let folder = folder.filter(|folder| !site.dirs.home.starts_with(folder));
+            let folder = folder.filter(|folder| !workspace.dirs.home.starts_with(folder));
             let is_open = view.plan.at(path).1.access == Access::Read
                 && !["/dev", "/proc", "/sys"].iter().any(|top| path.starts_with(top));
             match folder.or(path.is_file().then_some(path)).filter(|_| is_open) {
                 Some(path) => drop(needed.insert(path.to_owned())),
-                None => {
-                    notes.push(format!("left out of the policy: a write to {}", site.show(path)))
-                }
+                None => notes
+                    .push(format!("left out of the policy: a write to {}", workspace.show(path))),
             }
         }
         let (mut allow, mut deny) = (Vec::new(), Vec::new());
         let (mut hosts, mut denied_hosts) = (BTreeSet::new(), Vec::new());
-        if let Some(policy) = &site.policy {
-            let entries =
-                |rules: &[Rule]| rules.iter().map(|it| entry(&it.path, it.rights, site)).collect();
+        if let Some(policy) = &workspace.policy {
+            let entries = |rules: &[Rule]| {
+                rules.iter().map(|it| entry(&it.path, it.rights, workspace)).collect()
+            };
             (allow, deny) = (entries(&policy.allow), entries(&policy.deny));
             hosts.extend(policy.network.allow.iter().map(quoted));
             denied_hosts.extend(policy.network.deny.iter().map(quoted));
@@ -112,14 +112,15 @@ impl Learner {
         }
         let outermost =
             needed.iter().filter(|path| !path.ancestors().skip(1).any(|it| needed.contains(it)));
-        allow.extend(outermost.map(|path| entry(path, Rights::ALL, site)));
+        allow.extend(outermost.map(|path| entry(path, Rights::ALL, workspace)));
         let wanted =
             finished.traffic.troubles.iter().filter_map(|it| match (&it.wanted, &it.why) {
                 (Grant::Host(host), Why::Refused(_) | Why::Unjudged | Why::Failed(_)) => Some(host),
                 _ => None,
             });
         let is_new = |host: &&_| {
-            site.policy
+            workspace
+                .policy
                 .as_ref()
                 .is_none_or(|it| !it.network.denies(host) && it.network.admit(host).is_err())
         };
@@ -149,8 +150,8 @@ fn quoted(text: impl ToString) -> String {
     serde_json::Value::from(text.to_string()).to_string()
 }
 
-fn entry(path: &Path, rights: Rights, site: &Site) -> String {
-    let starts = [("${CWD}", site.folder.as_path()), ("${HOME}", &site.dirs.home)];
+fn entry(path: &Path, rights: Rights, workspace: &Workspace) -> String {
+    let starts = [("${CWD}", workspace.folder.as_path()), ("${HOME}", &workspace.dirs.home)];
     let within =
         starts.into_iter().find_map(|(name, start)| Some((name, path.strip_prefix(start).ok()?)));
     let (start, rest) = within.unwrap_or(("", path.strip_prefix("/").unwrap_or(path)));

@@ -31,7 +31,7 @@ pub struct Launcher {
     pub channel: Channel,
     /// The command line by which it starts again, to take the next order.
     pub words: Vec<OsString>,
-    /// `None` once it has been waited for, and in a container, whose keeper is its parent.
+    /// `None` once it has been waited for, and in a container, whose first process is its parent.
     child: Option<Child>,
 }
 
@@ -63,9 +63,9 @@ impl PendingLauncher {
         Ok(Launcher { words: self.words(), channel: self.ours, child: Some(child) })
     }
 
-    /// Has a container's keeper start it.
-    pub fn spawn_by(self, keeper: &Channel) -> Result<Launcher, Failure> {
-        keeper.send(&(), &[self.theirs.as_fd()]).step("reach the container")?;
+    /// Has a container's first process start it.
+    pub fn spawn_by(self, container_init: &Channel) -> Result<Launcher, Failure> {
+        container_init.send(&(), &[self.theirs.as_fd()]).step("reach the container")?;
         Ok(Launcher { words: Vec::new(), channel: self.ours, child: None })
     }
 }

@@ -21,11 +21,11 @@ use stopping::Stopping;
 use super::egress::traffic::Observer;
 use super::grants::stage::Stage;
 use super::jail::wire::{Ending, Report};
-use super::journal::{Listener, Tap};
-use crate::fs::observer::Witness;
-use crate::net::{Doorman, Gateway};
+use super::journal::{JournalReader, Listener};
+use crate::fs::observer::FsObserver;
+use crate::net::{ExitRequests, Gateway};
 use crate::secrets::scrub::Paced;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// How often a wait looks at its clock and its stop signal.
 const TICK_MS: u8 = 25;
@@ -37,7 +37,7 @@ pub struct Process {
     /// A spare's shell started before its call, and so with a pipe of its own.
     own_output: Option<PipeReader>,
     gateway: Option<Gateway>,
-    tap: Tap,
+    journal_reader: JournalReader,
     started_at: i64,
     /// Whether blocks go into its output as they happen, since no result follows.
     pub names_blocks: bool,
@@ -62,7 +62,7 @@ pub trait Enclosure: Send + Sync {
 
 impl Process {
     pub fn has_journal(&self) -> bool {
-        self.tap.is_open()
+        self.journal_reader.is_open()
     }
 
     pub fn keep(&mut self, value: impl Send + 'static) {
@@ -70,17 +70,17 @@ impl Process {
     }
 
     pub fn follow(&mut self, followers: super::journal::followers::Followers) {
-        self.tap.followers = Some(followers);
+        self.journal_reader.followers = Some(followers);
     }
 
-    /// Has `witness` hear of each change before it is made. `doorman` decides on what it cannot keep.
+    /// Has `observer` hear of each change before it is made. `exit_requests` decides on what it cannot keep.
     pub fn recorded(
         mut self,
-        witness: Arc<dyn Witness>,
-        doorman: Option<Doorman>,
-        site: Arc<Site>,
+        observer: Arc<dyn FsObserver>,
+        exit_requests: Option<ExitRequests>,
+        workspace: Arc<Workspace>,
     ) -> Self {
-        self.tap.listen(Listener { witness, doorman, site });
+        self.journal_reader.listen(Listener { observer, exit_requests, workspace });
         self
     }
 
@@ -129,10 +129,10 @@ impl Process {
             let watched = [
                 Some(self.launcher.channel.as_fd()),
                 output.as_ref().map(AsFd::as_fd),
-                self.tap.descriptor(),
+                self.journal_reader.descriptor(),
             ];
             let [has_report, has_output, _] = readable(watched, TICK_MS);
-            self.tap.serve();
+            self.journal_reader.serve();
             if has_output {
                 pump(&mut output, &mut observer);
             } else {
@@ -143,7 +143,7 @@ impl Process {
                 break has_report;
             }
             let timed_out = limit
-                .filter(|limit| observer.time_used() > *limit + self.tap.waited())
+                .filter(|limit| observer.time_used() > *limit + self.journal_reader.waited())
                 .map(Cut::Time);
             let reason = self
                 .fault
@@ -155,7 +155,7 @@ impl Process {
                 .or_else(|| stopping.cut.clone());
             if let Some(reason) = reason {
                 stopping.advance(reason, self.kill.is_cancelled(), &self.launcher.channel);
-                self.tap.stop_asking();
+                self.journal_reader.stop_asking();
             }
         };
         let mut cut = stopping.cut;
@@ -203,7 +203,7 @@ impl Process {
             left_running: ending.left_running,
             blocked_sockets: ending.blocked_sockets,
             blocked_writes: has_journal.then_some(ending.blocked_writes),
-            seen: self.tap.finish(traffic.used()),
+            seen: self.journal_reader.finish(traffic.used()),
             opened_masks: ending.opened_masks.into_iter().map(Into::into).collect(),
             new_links: ending.new_links.into_iter().map(Into::into).collect(),
             wanted_namespace: ending.wanted_namespace,

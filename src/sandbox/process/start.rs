@@ -18,9 +18,9 @@ use crate::fs::files;
 use crate::net::{self, Gateway};
 use crate::policy::environment::Variables;
 use crate::sandbox::jail::wire::{Failure, Guest, Order, Program, Report, Step};
-use crate::sandbox::journal::Tap;
+use crate::sandbox::journal::JournalReader;
 use crate::sandbox::launch::Invocation;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// What a launcher is to run, with no confinement yet.
 pub fn program(invocation: &Invocation, environment: &Variables) -> Program {
@@ -82,7 +82,8 @@ impl Process {
         let started_at = coarse_now();
         launcher.order(&order, streams)?;
         let (launcher, report, mut handed) = launcher.hear()?;
-        let tap = Tap::new(handed.pop_if(|_| matches!(report, Report::Recording)));
+        let journal_reader =
+            JournalReader::new(handed.pop_if(|_| matches!(report, Report::Recording)));
         let mut handed = handed.into_iter();
         let namespace = is_confined.then(|| handed.next()).flatten();
         let gateway = handed.next().zip(network).map(|(port, setup)| Gateway::open(port, setup));
@@ -90,7 +91,7 @@ impl Process {
             launcher,
             own_output: None,
             gateway: gateway.transpose().step("start the proxy")?,
-            tap,
+            journal_reader,
             started_at,
             names_blocks: false,
             kill: CancellationToken::new(),
@@ -103,12 +104,12 @@ impl Process {
     }
 }
 
-pub fn memory_limit_mb(site: &Site) -> u64 {
+pub fn memory_limit_mb(workspace: &Workspace) -> u64 {
     let of_machine = || {
         files::proc_number("/proc/meminfo", "MemTotal:")
             .map_or(u64::MAX, |kilobytes| kilobytes / 1024 * 3 / 4)
     };
-    site.settings.sandbox.limits.memory_mb.unwrap_or_else(of_machine)
+    workspace.settings.sandbox.limits.memory_mb.unwrap_or_else(of_machine)
 }
 
 /// A helper that reads `input`, with the pipe of its output.

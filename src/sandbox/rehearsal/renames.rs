@@ -11,17 +11,17 @@ use nix::fcntl::renameat;
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::fs::event::{Act, Touch};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
-use crate::fs::observer::{Loss, Witness};
+use crate::fs::observer::{FsObserver, Loss};
 use crate::planner::Rehearsal;
 
 const MAX_DEPTH: usize = 200;
 
-impl Witness for Rehearsal {
-    fn see(&self, touch: &Touch) -> Result<(), Loss> {
+impl FsObserver for Rehearsal {
+    fn see(&self, touch: &FsEvent) -> Result<(), Loss> {
         self.touch(&touch.path);
-        if let (Act::Move(_), true) = (&touch.act, touch.is_held)
+        if let (FsAction::Move(_), true) = (&touch.act, touch.is_held)
             && let Err(why) = self.free(&touch.path)
         {
             self.note_limit(format!(

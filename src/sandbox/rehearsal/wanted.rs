@@ -10,7 +10,7 @@ use crate::sandbox::blocks;
 use crate::sandbox::process::finished::Finished;
 
 pub fn wanted(view: &View, finished: &Finished) -> Vec<Exit> {
-    let home = &view.site.dirs.home;
+    let home = &view.workspace.dirs.home;
     let writes = finished.blocked_writes.iter().flatten().filter_map(|write| {
         let (start, _) = blocks::seen_write(view, write)?;
         let path = Path::new(&write.path);
@@ -22,7 +22,7 @@ pub fn wanted(view: &View, finished: &Finished) -> Vec<Exit> {
     });
     let sockets = (finished.blocked_sockets.iter())
         .map(|socket| Exit::new(ExitKind::Socket, Grant::Socket(socket.into())));
-    let is_offline = view.site.settings.network.mode == NetworkMode::None;
+    let is_offline = view.workspace.settings.network.mode == NetworkMode::None;
     let traffic = finished.traffic.troubles.iter().filter_map(|trouble| match &trouble.wanted {
         Grant::Host(host) => Some(Exit::to_reach(host.clone(), is_offline)),
         Grant::Login(login) => Some(Exit::to_borrow(login.clone())),

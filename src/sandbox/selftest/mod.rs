@@ -27,7 +27,7 @@ use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
 use crate::store::Store;
 use crate::workspace::locations::{OWN_FOLDER, bash};
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 /// The first argument of a process that makes one attempt.
 pub const ARGUMENT: &str = "__attempt";
@@ -71,10 +71,10 @@ enum Expect {
     Limited,
 }
 
-pub fn run(site: &Site) -> Result<Report, Problem> {
-    let backend = backend::choose(&site.settings);
-    let capabilities = &site.capabilities;
-    let mut report = Report { checks: backend.requirements(site), ..Report::default() };
+pub fn run(workspace: &Workspace) -> Result<Report, Problem> {
+    let backend = backend::choose(&workspace.settings);
+    let capabilities = &workspace.capabilities;
+    let mut report = Report { checks: backend.requirements(workspace), ..Report::default() };
     if report.checks.iter().any(|check| check.result.is_err()) {
         return Ok(report);
     }
@@ -83,14 +83,14 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
         report.checks.iter().all(|check| check.result.is_ok())
     };
     let place = Folder::temporary()?;
-    let fixture = Fixture::new(place.path(), site, &*backend)
+    let fixture = Fixture::new(place.path(), workspace, &*backend)
         .map_err(|error| Problem::caused("cannot set up the self-test", &error))?;
     let sandbox = Sandbox::start(
-        fixture.site.clone(),
-        Folder::passing(&fixture.site.dirs.data)?,
-        Store::open(&fixture.site.dirs.data)?,
+        fixture.workspace.clone(),
+        Folder::passing(&fixture.workspace.dirs.data)?,
+        Store::open(&fixture.workspace.dirs.data)?,
     )?;
-    let layers = backend.describe(&site.settings).enforced_by;
+    let layers = backend.describe(&workspace.settings).enforced_by;
     if !add("start", sandbox.probe().map(|()| layers)) {
         return Ok(report);
     }
@@ -99,7 +99,7 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
     let mut lacking = Vec::new();
     for guarantee in &table.guarantee {
         let none = (!capabilities.confines).then(|| format!("not enforced: {}", guarantee.says));
-        match guarantee.not_in.get(site.settings.sandbox.backend.name()).cloned().or(none) {
+        match guarantee.not_in.get(workspace.settings.sandbox.backend.name()).cloned().or(none) {
             Some(instead) => lacking.push((guarantee.name.clone(), instead)),
             None => drop(add(&guarantee.name, fixture.verify(&sandbox, guarantee))),
         }
@@ -120,7 +120,7 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
     };
     add(
         "journal",
-        Ok(match (site.settings.undo.journal, sandbox.has_journal()) {
+        Ok(match (workspace.settings.undo.journal, sandbox.has_journal()) {
             (false, _) => no_journal("undo.journal is off"),
             _ if !capabilities.has_supervisor => no_journal("this back end has none"),
             (_, false) => no_journal(super::jail::wire::OTHER_LISTENER),
@@ -140,13 +140,13 @@ pub fn run(site: &Site) -> Result<Report, Problem> {
 }
 
 struct Fixture {
-    site: Site,
+    workspace: Workspace,
     binary: PathBuf,
     _listeners: (TcpListener, UnixListener, UnixListener, UnixDatagram),
 }
 
 impl Fixture {
-    fn new(place: &Path, theirs: &Site, backend: &dyn Backend) -> io::Result<Self> {
+    fn new(place: &Path, theirs: &Workspace, backend: &dyn Backend) -> io::Result<Self> {
         let home = place.join("home");
         let project = home.join("app");
         for file in [
@@ -190,11 +190,12 @@ impl Fixture {
         settings.sandbox.limits.memory_mb = Some(48);
         settings.sandbox.limits.tmp_mb = 1;
         let capabilities = backend.capabilities(&settings);
-        let site = Site::alone(Dirs::under(&home), settings, capabilities, variables, project);
-        if let Some(owner) = backend.owner(&site) {
+        let workspace =
+            Workspace::alone(Dirs::under(&home), settings, capabilities, variables, project);
+        if let Some(owner) = backend.owner(&workspace) {
             files::hand_over(&home, owner);
         }
-        Ok(Self { site, binary: std::env::current_exe()?, _listeners: listeners })
+        Ok(Self { workspace, binary: std::env::current_exe()?, _listeners: listeners })
     }
 
     fn verify(&self, sandbox: &Sandbox, guarantee: &Guarantee) -> Result<String, Problem> {
@@ -231,10 +232,11 @@ impl Fixture {
                 .map(Into::into)
                 .map_err(|error| Problem::caused("cannot open /dev/null", &error))
         };
-        let input = File::open(self.site.dirs.home.join("input"))
+        let input = File::open(self.workspace.dirs.home.join("input"))
             .map_err(|error| Problem::caused("cannot open the test's input", &error))?;
         let shown = Path::new(OWN_FOLDER).join("backstay");
-        let own_command = backend::choose(&self.site.settings).own_command()?.filter(|_| contained);
+        let own_command =
+            backend::choose(&self.workspace.settings).own_command()?.filter(|_| contained);
         let ours = own_command.as_deref().unwrap_or("\"$0\"");
         let script = format!("ulimit -c 0; attempt() {{ {ours} {ARGUMENT} \"$@\"; }}; {line}");
         let arguments = vec![
@@ -245,7 +247,7 @@ impl Fixture {
         ];
         let invocation = Invocation {
             arguments,
-            folder: self.site.folder.clone(),
+            folder: self.workspace.folder.clone(),
             streams: [input.into(), null()?, null()?],
         };
         let region = Region::new(Access::Read, "it makes the attempts")
@@ -255,7 +257,7 @@ impl Fixture {
                 let launch = Launch::new(Scope::default(), invocation, super::launch::Role::Alone);
                 sandbox.launch(launch.adjusting(move |plan| plan.set(&shown, region.clone())))?.0
             }
-            false => sandbox.launch_outside(invocation, self.site.variables.clone())?,
+            false => sandbox.launch_outside(invocation, self.workspace.variables.clone())?,
         };
         Ok(process.wait(None, Some(PATIENCE), &CancellationToken::new(), &mut |_| {}))
     }

@@ -65,12 +65,12 @@ impl Fetcher {
     }
 
     pub(super) fn exit(&self, request: &Fetch, context: &Context) -> Option<Exit> {
-        let network = &context.site.settings.network;
+        let network = &context.workspace.settings.network;
         let is_offline = network.mode == NetworkMode::None;
         let is_open = !is_offline
             && !context.is_rehearsal
-            && context.site.policy.is_none()
-            && context.site.open_hosts().contains(&request.host);
+            && context.workspace.policy.is_none()
+            && context.workspace.open_hosts().contains(&request.host);
         (!is_open && self.kept(request).is_none())
             .then(|| Exit::to_reach(request.host.clone(), is_offline))
     }
@@ -82,7 +82,7 @@ impl Fetcher {
             return Err(Failure::Refused("refused: a rehearsal has no network".into()));
         }
         let granted = context.granted.iter().map(|exit| exit.grant.clone()).collect();
-        let web = sandbox::web(&context.site, granted, Some(context.doorman.clone()))?;
+        let web = sandbox::web(&context.workspace, granted, Some(context.exit_requests.clone()))?;
         let fetching = context.stop.run_until_cancelled(async {
             tokio::select! {
                 download = download(&web, request.url.clone()) => download,

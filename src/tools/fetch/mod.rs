@@ -46,7 +46,7 @@ impl Tool for Fetch {
 
     fn assess(&self, toolbox: &Toolbox, context: &Context) -> Result<Assessment, Failure> {
         marks::check_sent("the URL", &self.written)?;
-        let gated = tool_rules::of_tool(self.name(), &context.site)?;
+        let gated = tool_rules::of_tool(self.name(), &context.workspace)?;
         Ok(Assessment::of_exits(gated.into_iter().chain(toolbox.fetcher.exit(self, context))))
     }
 

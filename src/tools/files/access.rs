@@ -23,8 +23,8 @@ const UNQUOTED: &str =
     "nothing was changed: the change does not fit, and a tool rule keeps you from reading the file";
 
 pub fn scope(request: &File, context: &Context) -> Scope {
-    let site = &context.site;
-    context.scope(context::named_paths(request.paths().into_iter(), &site.folder, site))
+    let workspace = &context.workspace;
+    context.scope(context::named_paths(request.paths().into_iter(), &workspace.folder, workspace))
 }
 
 fn locate<'a>(
@@ -74,7 +74,7 @@ fn exits_for(request: &File, view: &View, targets: &[Target]) -> Result<Vec<Exit
 }
 
 fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Failure> {
-    let home = &view.site.dirs.home;
+    let home = &view.workspace.dirs.home;
     let closed = match request.writes() {
         true => Exit::to_write(&view.plan, path, home),
         // A search of a whole home covers what is open in it.
@@ -106,11 +106,11 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     if !request.writes() {
         return Ok(closed);
     }
-    let exit = Exit::to_write(&view.plan, path, &view.site.dirs.home);
+    let exit = Exit::to_write(&view.plan, path, &view.workspace.dirs.home);
     if exit.as_ref().is_some_and(|exit| exit.barred.is_some()) {
         return Ok(exit);
     }
-    let shown = view.site.show(path);
+    let shown = view.workspace.show(path);
     if matches!(request, File::Write(_)) && view.plan.at(path).1.is_redacted_floor() {
         return Err(Failure::Refused(format!(
             "refused: you see {shown} less its credentials, and to write it whole would lose them. Use edit_file"
@@ -120,7 +120,7 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     let is_ordinary = view.plan.at(path).1.access == Access::Write
         && view.plan.indexed.iter().any(|root| path.starts_with(root))
             | (view.plan.at(path).1.backing != Backing::Host)
-        && !view.site.settings.files.refuse_all_credentials;
+        && !view.workspace.settings.files.refuse_all_credentials;
     let mut names = path.iter().rev().map(Path::new).enumerate();
     let never = names.find_map(|(depth, name)| match name == Path::new(".git") {
         true => Some("part of git's own data; use git commands instead"),
@@ -137,7 +137,7 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
 
 /// The rules' strictest answer to a read of these.
 fn reading(view: &View, targets: &[Target]) -> Result<Gate, Failure> {
-    let gating = tool_rules::gating("read_file", &view.site)?;
+    let gating = tool_rules::gating("read_file", &view.workspace)?;
     Ok(targets.iter().map(|it| gating.of_path(&it.path, false).0).max().unwrap_or(Gate::Allow))
 }
 

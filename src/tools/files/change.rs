@@ -253,7 +253,7 @@ impl Draft {
     }
 
     fn read(view: &View, Target { path, .. }: &Target) -> Result<Self, String> {
-        let shown = view.site.show(path);
+        let shown = view.workspace.show(path);
         let before = Self::content(view, path).map_err(|error| unreadable(&shown, &error))?;
         if before.as_ref().is_some_and(|bytes| bytes.len() as u64 > MAX_EDITED) {
             let most = MAX_EDITED >> 20;

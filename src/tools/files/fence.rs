@@ -30,32 +30,32 @@ impl<'a> Fence<'a> {
                 });
             gating.of_path(&real, real.is_dir()).and(by_name)
         };
-        let gating = tool_rules::gating(request.tool(), &view.site)?;
+        let gating = tool_rules::gating(request.tool(), &view.workspace)?;
         let mut ruling = judge(&gating);
         // What is moved can be read under its new name.
         let reading = request.removes(written).then_some(&"read_file");
         for tool in tool_rules::done_by(request.tool()).iter().chain(reading) {
-            ruling = ruling.and(judge(&tool_rules::gating(tool, &view.site)?));
+            ruling = ruling.and(judge(&tool_rules::gating(tool, &view.workspace)?));
         }
         Ok(Self { request, view, gating, ruling })
     }
 
     /// What the call needs to touch its own path, which resolves to `path`.
     pub fn exit(&self, path: &Path) -> Option<Exit> {
-        let site = &self.view.site;
+        let workspace = &self.view.workspace;
         if let Some(reason) = self.credential(path, path.is_dir()) {
             let exit = Exit::new(ExitKind::MaskedRead, Grant::Read(path.to_owned()));
             let exit = exit.barred("files.refuse_all_credentials is set");
             return Some(exit.because(reason));
         }
         // Long output is saved in the scratch folder, to be read from there.
-        let is_within = path.starts_with(&site.project.path)
+        let is_within = path.starts_with(&workspace.project.path)
             || (path.starts_with(&self.view.scratch) && !self.request.writes());
-        let ruling = match site.settings.files.workspace_only && !is_within {
+        let ruling = match workspace.settings.files.workspace_only && !is_within {
             true => Ruling(Gate::Block, Why::Stated("the file tools stay in the workspace")),
             false => self.ruling,
         };
-        self.gating.exit(ruling, Some(site.show(path)))
+        self.gating.exit(ruling, Some(workspace.show(path)))
     }
 
     /// Whether a search or a listing may include what it finds below its own path.
@@ -65,9 +65,9 @@ impl<'a> Fence<'a> {
     }
 
     fn credential(&self, path: &Path, is_dir: bool) -> Option<&'static str> {
-        let site = &self.view.site;
-        let inside = path.strip_prefix(&site.project.path).unwrap_or(path);
-        let names = inside.iter().rev().filter(|_| site.settings.files.refuse_all_credentials);
+        let workspace = &self.view.workspace;
+        let inside = path.strip_prefix(&workspace.project.path).unwrap_or(path);
+        let names = inside.iter().rev().filter(|_| workspace.settings.files.refuse_all_credentials);
         names.enumerate().find_map(|(depth, name)| match name == ".git" {
             true => Some("git's data holds every credential that was ever committed"),
             false => self.view.plan.names.credential(name.as_ref(), is_dir || depth > 0),

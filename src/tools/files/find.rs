@@ -58,7 +58,7 @@ pub fn search(
         }
         // What is searched is scrubbed, or a pattern could guess at a secret letter by letter.
         let Ok(file) = super::target::open(view, path) else { return ControlFlow::Continue(()) };
-        let (file, shown) = (Scrubbing::new(file), view.site.show(path));
+        let (file, shown) = (Scrubbing::new(file), view.workspace.show(path));
         let sink = Bytes(|number, line| {
             let line = encoding::shown(line);
             let line = line.trim_end_matches(['\r', '\n']);
@@ -92,7 +92,7 @@ pub fn list(
     let mut found = Listing::new(MAX_FILES);
     walk::files(view, fence, start, stop, |path| {
         if glob.matches(start, path) {
-            found.add(view.site.show(path))
+            found.add(view.workspace.show(path))
         } else {
             ControlFlow::Continue(())
         }

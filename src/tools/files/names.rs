@@ -17,7 +17,7 @@ impl Toolbox {
         let Ok(view) = self.sandbox.view(Scope::default()) else { return false };
         let request = File::List(Find { pattern: String::new(), path: None, glob: None });
         let Ok(fence) = Fence::new(&request, ".", &view) else { return false };
-        let folder = &view.site.folder;
+        let folder = &view.workspace.folder;
         let walked = walk::files(&view, &fence, folder, stop, |path| {
             path.strip_prefix(folder)
                 .ok()

@@ -27,7 +27,7 @@ pub fn page(
     stop: &CancellationToken,
     note: &dyn Fn(&[u8], bool) -> Seen,
 ) -> Result<Outcome, Failure> {
-    let shown = view.site.show(path);
+    let shown = view.workspace.show(path);
     let unreadable = |error: io::Error| super::target::unreadable(&shown, &error);
     let mut file = super::target::open(view, path).map_err(unreadable)?;
     let mut start = Vec::new();

@@ -64,7 +64,8 @@ impl Versions {
         let counts =
             is_whole || known(seen, path).is_none() || lock(&self.described).contains(&hash);
         // In `plan` mode nothing is writable, and yet that is where files are read.
-        let is_in_project = view.rehearsal.is_none() && path.starts_with(&view.site.project.path);
+        let is_in_project =
+            view.rehearsal.is_none() && path.starts_with(&view.workspace.project.path);
         if !counts || !(is_in_project || is_followed(view, path)) {
             return Seen::new();
         }
@@ -102,7 +103,7 @@ impl Versions {
         });
         Some(format!(
             "{} was not changed: it has changed since you read it, and you would overwrite that. Read it again and keep that change, or use edit_file.{}",
-            view.site.show(path),
+            view.workspace.show(path),
             changed.unwrap_or_default()
         ))
     }

@@ -21,15 +21,17 @@ pub fn files(
 ) -> Result<(), Failure> {
     let opened = view
         .look_at(start)
-        .map_err(|error| super::target::unreadable(&view.site.show(start), &error))?;
+        .map_err(|error| super::target::unreadable(&view.workspace.show(start), &error))?;
     if !matches!(opened, Node::File(handle) if handle.metadata.is_dir()) {
         let _ = visit(start);
         return Ok(());
     }
     let rules_of =
         |folder: &Path| Some(Rc::new(view.ignore_rules(folder))).filter(|rules| !rules.is_empty());
-    let above =
-        start.ancestors().skip(1).take_while(|folder| folder.starts_with(&view.site.project.path));
+    let above = start
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| folder.starts_with(&view.workspace.project.path));
     let mut inherited: Vec<Rc<Gitignore>> = above.filter_map(rules_of).collect();
     // To name an ignored folder is to ask for what is in it.
     inherited.retain(|rules| !rules.matched_path_or_any_parents(start, true).is_ignore());

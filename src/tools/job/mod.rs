@@ -45,15 +45,15 @@ impl Tool for JobCall {
 
     fn assess(&self, _: &Toolbox, context: &Context) -> Result<Assessment, Failure> {
         marks::check_code("the input", self.text.as_deref().unwrap_or_default())?;
-        let site = &context.site;
+        let workspace = &context.workspace;
         let feeds = !self.traits().is_read_only;
-        let is_unchecked = feeds && !site.capabilities.confines;
+        let is_unchecked = feeds && !workspace.capabilities.confines;
         // A job keeps the hosts that it started with.
-        let acts_unseen = is_unchecked || (feeds && !site.ruled_hosts().is_empty());
+        let acts_unseen = is_unchecked || (feeds && !workspace.ruled_hosts().is_empty());
         Ok(Assessment {
             is_unchecked,
             acts_unseen,
-            ..Assessment::of_exits(tool_rules::of_tool(self.name(), site)?)
+            ..Assessment::of_exits(tool_rules::of_tool(self.name(), workspace)?)
         })
     }
 

@@ -247,7 +247,7 @@ impl Job {
         let ending = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),
             Some(Cut::Stopped) => "stopped".to_owned(),
-            Some(cut) => report::cut(cut, &view.site),
+            Some(cut) => report::cut(cut, &view.workspace),
         };
         let mut state = lock(&self.state);
         let recent = String::from_utf8_lossy(&state.recent.bytes()).into_owned();
@@ -255,7 +255,7 @@ impl Job {
         let is_stopped = finished.cut == Some(Cut::Stopped);
         let finished =
             if is_stopped { Finished { status: 0, cut: None, ..finished } } else { finished };
-        let folder = view.site.dirs.show(&view.site.folder);
+        let folder = view.workspace.dirs.show(&view.workspace.folder);
         let next = blocks::block::NextCall {
             left_folder: Some(&folder),
             is_read_only: false,

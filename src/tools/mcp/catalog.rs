@@ -2,11 +2,11 @@
 
 use crate::config::{McpServer, McpTrust};
 use crate::fs::files;
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 pub const PROJECT_FILE: &str = ".mcp.json";
 
-pub struct Entry {
+pub struct ServerEntry {
     pub name: String,
     pub is_projects: bool,
     pub server: McpServer,
@@ -24,33 +24,33 @@ pub enum Hold {
     Faulty(String),
 }
 
-pub fn list(site: &Site) -> Vec<Entry> {
-    let own = &site.settings.mcp.servers;
+pub fn list(workspace: &Workspace) -> Vec<ServerEntry> {
+    let own = &workspace.settings.mcp.servers;
     let entry = |name: &str, is_projects, server: &McpServer, hold| {
-        let is_left_out = !site.settings.tools.has_some_of(&format!("mcp__{name}"));
+        let is_left_out = !workspace.settings.tools.has_some_of(&format!("mcp__{name}"));
         let hold = match hold {
             _ if is_left_out => Some(Hold::Off("the profile or tools.enabled leaves it out")),
             _ if server.disabled => Some(Hold::Off("it is disabled")),
             hold => hold,
         };
-        Entry { name: name.to_owned(), is_projects, server: server.clone(), hold }
+        ServerEntry { name: name.to_owned(), is_projects, server: server.clone(), hold }
     };
-    let mut entries: Vec<Entry> =
+    let mut entries: Vec<ServerEntry> =
         own.iter().map(|(name, it)| entry(name, false, it, None)).collect();
-    let file = site.project.path.join(PROJECT_FILE);
-    if site.standing == Standing::Home || !file.exists() {
+    let file = workspace.project.path.join(PROJECT_FILE);
+    if workspace.registration == Registration::Home || !file.exists() {
         return entries;
     }
     let json = files::read_up_to(&file, 1 << 20)
         .ok_or("it is not a readable file of up to 1 MB".to_owned());
     let servers = json.and_then(|json| McpServer::all_in(&json));
-    let trust = McpTrust::read(&site.dirs);
+    let trust = McpTrust::read(&workspace.dirs);
     for (name, read) in servers.unwrap_or_else(|why| [(PROJECT_FILE.to_owned(), Err(why))].into()) {
         let hold = match (&read, &trust) {
             _ if own.contains_key(&name) => Some(Hold::Off("your own has that name")),
             (Err(why), _) => Some(Hold::Faulty(why.clone())),
             (_, Err(problem)) => Some(Hold::Faulty(problem.to_string())),
-            (Ok(server), Ok(trust)) => match trust.holds(&site.project.path, &name, server) {
+            (Ok(server), Ok(trust)) => match trust.holds(&workspace.project.path, &name, server) {
                 Some(true) => None,
                 Some(false) => Some(Hold::Changed),
                 None => Some(Hold::Untrusted),
@@ -61,7 +61,7 @@ pub fn list(site: &Site) -> Vec<Entry> {
     entries
 }
 
-impl Entry {
+impl ServerEntry {
     pub fn awaits_trust(&self) -> bool {
         matches!(self.hold, Some(Hold::Untrusted | Hold::Changed))
     }
@@ -85,11 +85,13 @@ impl Entry {
     }
 
     /// All that it would get, with labels.
-    pub fn facts(&self, site: &Site) -> Vec<(String, String)> {
+    pub fn facts(&self, workspace: &Workspace) -> Vec<(String, String)> {
         let McpServer { env, headers, hosts, write, url, .. } = &self.server;
         let place = match url {
             Some(_) => "at that address, and gets whatever the model sends it",
-            None if site.capabilities.confines => "in the sandbox, and reads what a command can",
+            None if workspace.capabilities.confines => {
+                "in the sandbox, and reads what a command can"
+            }
             None => "with no sandbox, and your full rights",
         };
         let mut facts = vec![("runs", place.to_owned())];

@@ -136,7 +136,7 @@ impl Shared {
                     None if let Some(path) = closed.first() => format!(
                         "it ended with exit status {}, and {} is closed to it; add that to sandbox.read_roots",
                         finished.status,
-                        view.site.dirs.show(path)
+                        view.workspace.dirs.show(path)
                     ),
                     None if finished.status == NOT_FOUND => format!(
                         "it ended with exit status {NOT_FOUND}, so a program is missing; correct `command`, or install it where commands run"

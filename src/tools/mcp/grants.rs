@@ -13,7 +13,7 @@ use crate::policy::environment::Variables;
 use crate::policy::exit::Exit;
 use crate::protocol::ExitKind;
 use crate::secrets::scrub;
-use crate::workspace::{Site, Standing};
+use crate::workspace::{Registration, Workspace};
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
@@ -27,8 +27,8 @@ pub struct Filler {
 }
 
 impl Filler {
-    pub fn new(site: &Site) -> Self {
-        Self { variables: site.variables.outside(), has_secret: false }
+    pub fn new(workspace: &Workspace) -> Self {
+        Self { variables: workspace.variables.outside(), has_secret: false }
     }
 
     pub fn fill(&mut self, text: &str) -> Result<String, String> {
@@ -69,20 +69,22 @@ impl Filler {
 
 /// The folders of `write`. None may be or lie in what the sandbox protects.
 pub fn folders(written: &[String], view: &View) -> Result<Vec<PathBuf>, String> {
-    let site = &view.site;
+    let workspace = &view.workspace;
     let folder = |entry: &String| {
-        let named = site.project.path.join(site.dirs.expand(entry));
+        let named = workspace.project.path.join(workspace.dirs.expand(entry));
         let path = files::resolve(Path::new("/"), &named, |_| None).map_err(|it| it.to_string())?;
         // A command could point a link at any other folder.
         if !path.is_dir() || path.canonicalize().ok().as_ref() != Some(&path) {
             return Err("it is no folder, or a link leads to it; name a real one".to_owned());
         }
-        if site.standing == Standing::Unregistered && path.starts_with(&site.project.path) {
+        if workspace.registration == Registration::Unregistered
+            && path.starts_with(&workspace.project.path)
+        {
             return Err("this folder is not a project; `backstay project add` makes it one".into());
         }
-        match Exit::to_write(&view.plan, &path, &site.dirs.home) {
+        match Exit::to_write(&view.plan, &path, &workspace.dirs.home) {
             None => Ok(path),
-            Some(_) if site.policy.is_some() => Err("the policy does not allow it".to_owned()),
+            Some(_) if workspace.policy.is_some() => Err("the policy does not allow it".to_owned()),
             Some(exit) if exit.kind == ExitKind::Write && exit.barred.is_none() => Ok(path),
             Some(exit) => Err(match (exit.barred, exit.reason) {
                 (Some(why), _) => why.to_string(),

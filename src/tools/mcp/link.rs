@@ -23,7 +23,7 @@ use crate::tools::fetch::fetcher;
 use crate::tools::outcome::Failure;
 use crate::tools::process;
 use crate::undo::Undo;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::capabilities::JobSees;
 
 pub enum Link {
@@ -48,17 +48,17 @@ pub fn open(
     sandbox: &Sandbox,
     undo: &Undo,
     server: &McpServer,
-    site: &Site,
+    workspace: &Workspace,
     writes: bool,
 ) -> Result<Opened, Failure> {
     match &server.url {
-        Some(url) => dial(url, server, site),
-        None => launch(sandbox, undo, server, site, writes),
+        Some(url) => dial(url, server, workspace),
+        None => launch(sandbox, undo, server, workspace, writes),
     }
 }
 
-fn dial(url: &str, server: &McpServer, site: &Site) -> Result<Opened, Failure> {
-    let mut filler = Filler::new(site);
+fn dial(url: &str, server: &McpServer, workspace: &Workspace) -> Result<Opened, Failure> {
+    let mut filler = Filler::new(workspace);
     let (url, host) = fetcher::address(&filler.fill(url)?)?;
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
@@ -68,7 +68,7 @@ fn dial(url: &str, server: &McpServer, site: &Site) -> Result<Opened, Failure> {
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
     }
-    let web = sandbox::web(site, vec![Grant::Host(host)], None)?;
+    let web = sandbox::web(workspace, vec![Grant::Host(host)], None)?;
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(headers)
         .max_json_response_size(MAX_MESSAGE)
@@ -81,29 +81,29 @@ fn launch(
     sandbox: &Sandbox,
     undo: &Undo,
     server: &McpServer,
-    site: &Site,
+    workspace: &Workspace,
     writes: bool,
 ) -> Result<Opened, Failure> {
-    let mut filler = Filler::new(site);
+    let mut filler = Filler::new(workspace);
     let words = server.command.iter().chain(&server.args).map(|word| filler.fill(word));
     let words: Vec<String> = words.collect::<Result<_, _>>()?;
     let variables =
         server.env.iter().map(|(name, it)| Ok((name.clone(), filler.fill_named(name, it)?)));
     let variables: Vec<(String, String)> = variables.collect::<Result<_, String>>()?;
     let shares_processes =
-        site.capabilities.confines && site.capabilities.job_sees > JobSees::Nothing;
+        workspace.capabilities.confines && workspace.capabilities.job_sees > JobSees::Nothing;
     if filler.has_secret && shares_processes {
         return Err("on this back end a command could read its secrets; use bwrap"
             .to_owned()
             .into());
-    } else if writes && site.capabilities.writable.is_some() {
+    } else if writes && workspace.capabilities.writable.is_some() {
         return Err("with docker.writable no server can write; take out `write`".to_owned().into());
     }
 
     let view = sandbox.view(Scope::default())?;
     let mut folders = grants::folders(if writes { &server.write } else { &[] }, &view)?;
-    let has_project =
-        view.plan.at(&site.project.path).1.writes_through() && folders.contains(&site.project.path);
+    let has_project = view.plan.at(&workspace.project.path).1.writes_through()
+        && folders.contains(&workspace.project.path);
     let is_beyond = |folder: &&std::path::PathBuf| !view.plan.at(folder).1.writes_through();
     let beyond = folders.iter().filter(is_beyond).cloned().map(Grant::Write).collect();
     folders.retain(|folder| !has_project || is_beyond(&folder));
@@ -115,7 +115,7 @@ fn launch(
         Scope {
             read_only: !has_project,
             grants,
-            opened: site.programs_named(named),
+            opened: workspace.programs_named(named),
             ..Scope::default()
         }
     };
@@ -125,7 +125,7 @@ fn launch(
     let line = [r#"exec "$@""#, "mcp"].into_iter().chain(words.iter().map(String::as_str));
     let invocation = Invocation {
         arguments: process::bash(&line.collect::<Vec<_>>())?,
-        folder: site.project.path.clone(),
+        folder: workspace.project.path.clone(),
         streams: [input.into(), output.into(), errors.into()],
     };
     let adjust = move |plan: &mut Plan| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::catalog::Entry;
+use super::catalog::ServerEntry;
 use super::connection::{Connection, State};
 use super::offer::Offer;
 use crate::sync::lock;
@@ -22,7 +22,7 @@ impl Servers {
         self.all().values().any(|it| it.writes && it.is_alive())
     }
 
-    pub fn runs(&self, entry: &Entry) -> bool {
+    pub fn runs(&self, entry: &ServerEntry) -> bool {
         self.all().get(&entry.name).is_some_and(|it| it.is_alive() && it.config == entry.server)
     }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::catalog::Entry;
+use super::catalog::ServerEntry;
 use super::connection::{Connection, State};
 use super::link;
 use crate::problem::Problem;
 use crate::sync::lock;
 use crate::tools::toolbox::Toolbox;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// What becomes of the servers that have write grants.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,13 +24,14 @@ impl Toolbox {
     /// start of a server that can write, as a call that undo and the guard cover.
     pub fn sync_servers(
         &self,
-        entries: &[Entry],
-        site: &Site,
+        entries: &[ServerEntry],
+        workspace: &Workspace,
         writers: Writers,
         recorded: &mut dyn FnMut(&dyn Fn()) -> Result<(), Problem>,
     ) -> Result<(), Problem> {
-        let writes = |entry: &Entry| writers != Writers::ReadOnly && !entry.server.write.is_empty();
-        let terms = (site.settings.sandbox.backend, site.settings.network.mode);
+        let writes =
+            |entry: &ServerEntry| writers != Writers::ReadOnly && !entry.server.write.is_empty();
+        let terms = (workspace.settings.sandbox.backend, workspace.settings.network.mode);
         let wanted = || entries.iter().filter(|entry| entry.hold.is_none());
         // One that never came up is not tried again, or it would hold up every turn.
         self.stop_servers_but(|name, running| {
@@ -44,7 +45,7 @@ impl Toolbox {
         for entry in wanted().filter(|entry| !running.contains_key(&entry.name)) {
             let start = || {
                 let opened =
-                    link::open(&self.sandbox, &self.undo, &entry.server, site, writes(entry));
+                    link::open(&self.sandbox, &self.undo, &entry.server, workspace, writes(entry));
                 let connection =
                     Connection::start(&entry.name, &entry.server, (writes(entry), terms), opened);
                 lock(&self.mcp.0).insert(entry.name.clone(), Arc::new(connection));

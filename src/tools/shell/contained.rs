@@ -13,7 +13,7 @@ use super::script;
 use super::secrets::Given;
 use super::state::{MAX_VALUE, ShellState};
 use crate::diagnostics::OrLog;
-use crate::net::Doorman;
+use crate::net::ExitRequests;
 use crate::planner::{Node, Scope, View};
 use crate::policy::command::Line;
 use crate::policy::plan::Plan;
@@ -30,40 +30,40 @@ use crate::tools::outcome::{Failure, Outcome, Reach};
 use crate::tools::process::{self, bash, outcome, streams};
 use crate::tools::toolbox::Toolbox;
 use crate::tools::writable::Writable;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::locations::OWN_FOLDER;
 
 pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
     let words = request.line.words.iter().chain(&request.needs.write).map(String::as_str);
-    let scope = context.scope(named_paths(words, folder, &context.site));
+    let scope = context.scope(named_paths(words, folder, &context.workspace));
     // The user wrote a hook's line, though not the names of the files that it is given.
     let own_line = request.is_hook.then(|| Line::read(&request.command));
     let words = own_line.iter().flat_map(|line| &line.words).map(String::as_str);
-    Scope { opened: context.site.programs_named(words), ..scope }
+    Scope { opened: context.workspace.programs_named(words), ..scope }
 }
 
-fn set_variables(plan: &mut Plan, state: &ShellState, site: &Site) {
+fn set_variables(plan: &mut Plan, state: &ShellState, workspace: &Workspace) {
     plan.environment.set_unattended();
-    for (name, root) in site.aliases() {
-        plan.environment.set(&name, site.inside(&root));
+    for (name, root) in workspace.aliases() {
+        plan.environment.set(&name, workspace.inside(&root));
     }
     state.apply(&mut plan.environment);
 }
 
 /// Starts the sandbox and the shell of the next plain call, ahead of need.
-pub fn start_spare(toolbox: &Toolbox, site: Arc<Site>, read_only: bool) {
+pub fn start_spare(toolbox: &Toolbox, workspace: Arc<Workspace>, read_only: bool) {
     let state = lock(&toolbox.shell).clone();
     let cued = || -> Result<CuedShell, Failure> {
         let (output, streams) = streams(None)?;
         let arguments = bash(&[&script::on_cue(), "bash"])?;
         Ok(CuedShell {
-            invocation: Invocation { arguments, folder: state.folder(&site), streams },
+            invocation: Invocation { arguments, folder: state.folder(&workspace), streams },
             output,
-            adjust: Box::new(move |plan| set_variables(plan, &state, &site)),
+            adjust: Box::new(move |plan| set_variables(plan, &state, &workspace)),
         })
     };
     let scope = Scope { read_only, ..Scope::default() };
-    toolbox.sandbox.start_spare(scope, Role::Call(Doorman::new().0), cued().or_log());
+    toolbox.sandbox.start_spare(scope, Role::Call(ExitRequests::new().0), cued().or_log());
 }
 
 /// A command that has started, with what its result will need.
@@ -78,7 +78,7 @@ struct Started {
 }
 
 pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outcome, Failure> {
-    let capabilities = &context.site.capabilities;
+    let capabilities = &context.workspace.capabilities;
     if !capabilities.confines && context.read_only && !request.line.is_plainly_read_only() {
         return Err(Failure::Refused("refused: with no sandbox to keep the project read-only, only plainly read-only commands run in this mode".into()));
     }
@@ -112,7 +112,7 @@ fn start(
     context: &Context,
 ) -> Result<Started, Failure> {
     static CALLS: AtomicU64 = AtomicU64::new(0);
-    let site = &context.site;
+    let workspace = &context.workspace;
     let command_file = format!("{OWN_FOLDER}/command");
     let state_file = format!("{OWN_FOLDER}/shell/{}", CALLS.fetch_add(1, Ordering::Relaxed));
     let mut state = if request.is_hook { Default::default() } else { lock(&toolbox.shell).clone() };
@@ -120,9 +120,9 @@ fn start(
     if secrets.needs_fresh_shell {
         state.forget_variables();
     }
-    let trust = secrets.has_bound.then(|| sandbox::Trust::of(site)).transpose();
+    let trust = secrets.has_bound.then(|| sandbox::Trust::of(workspace)).transpose();
     let trust = trust.map_err(|error| error.to_string())?;
-    let folder = state.folder(site);
+    let folder = state.folder(workspace);
     let (output, streams) = streams(input)?;
     // Any variable may hold a secret by the end, and so may the folder's name.
     let keeps_state = !request.is_background() && !request.is_hook && secrets.is_empty();
@@ -134,12 +134,12 @@ fn start(
     };
     let command = request.handles.script.clone();
     let cue = script::cue(dump, &command).filter(|_| keeps_state);
-    let writable = site.capabilities.writable.as_ref();
+    let writable = workspace.capabilities.writable.as_ref();
     let writable =
-        writable.map(|folders| Writable::open(folders, site, toolbox, context)).transpose()?;
+        writable.map(|folders| Writable::open(folders, workspace, toolbox, context)).transpose()?;
     let removable = context.removable();
     let restriction = writable.clone();
-    let place = site.clone();
+    let place = workspace.clone();
     let adjust = move |plan: &mut Plan| {
         restriction.iter().for_each(|writable| writable.restrict(plan, &place));
         set_variables(plan, &state, &place);
@@ -155,18 +155,18 @@ fn start(
         }
     };
     // Nobody can decide for a job, which outlives its turn.
-    let judge = (!request.is_background()).then(|| context.doorman.clone());
+    let judge = (!request.is_background()).then(|| context.exit_requests.clone());
     let role = judge.clone().map_or(Role::Job, Role::Call);
     let launch = Launch::new(scope(request, &folder, context), invocation, role).adjusting(adjust);
     match process::start(&toolbox.sandbox, &toolbox.undo, Launch { cue, ..launch }, judge) {
         Ok((process, view)) => Ok(Started { process, view, output, folder, state_file, writable }),
         // To run it somewhere else instead could do harm.
-        Err(problem) if folder != site.folder && problem.is(Cause::NoWorkingFolder) => {
+        Err(problem) if folder != workspace.folder && problem.is(Cause::NoWorkingFolder) => {
             lock(&toolbox.shell).forget_folder();
             Err(format!(
                 "not run: the shell's folder {} is gone. The next call starts in {}",
-                site.show(&folder),
-                site.dirs.show(&site.folder)
+                workspace.show(&folder),
+                workspace.dirs.show(&workspace.folder)
             )
             .into())
         }
@@ -177,16 +177,16 @@ fn start(
 /// Waits for the command, and names all that differed from a run outside.
 fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Context) -> Outcome {
     let Started { process, view, output, folder, state_file, writable } = started;
-    let site = &context.site;
+    let workspace = &context.workspace;
     let (output, finished) =
-        process::collect(process, output, request.time_limit(site), &view.scratch, context);
+        process::collect(process, output, request.time_limit(workspace), &view.scratch, context);
     let blocks = blocks::find(&view, &finished, &request.command, &output);
     let carried = match request.is_hook {
         true => Vec::new(),
         false => carry_over(toolbox, &view, state_file.as_ref(), context, &folder),
     };
-    let folder = lock(&toolbox.shell).folder(site);
-    let left_folder = (folder != site.folder).then(|| site.dirs.show(&site.folder));
+    let folder = lock(&toolbox.shell).folder(workspace);
+    let left_folder = (folder != workspace.folder).then(|| workspace.dirs.show(&workspace.folder));
     let next = blocks::block::NextCall {
         left_folder: left_folder.as_deref(),
         is_read_only: context.read_only,
@@ -194,7 +194,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
     };
     let mut notes: Vec<String> = blocks.iter().map(|block| block.advice(next)).collect();
     notes.extend(report::full_folders(&view));
-    notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, site)));
+    notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, workspace)));
     notes.extend(view.rehearsal.iter().flat_map(|rehearsal| rehearsal.untold_limits()));
     if finished.left_running {
         notes.push(
@@ -206,7 +206,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
     let hosts = finished.traffic.troubles.iter().filter_map(|trouble| trouble.brief());
     let stopped = blocks.into_iter().filter(|block| !block.is_remark).map(|block| block.brief);
     // These tell the model what to do, and in the output they would be taken for an injection.
-    let mut remarks = traffic::notes(site, &finished, &output);
+    let mut remarks = traffic::notes(workspace, &finished, &output);
     remarks.extend(toolbox.publish(request, context));
     Outcome {
         reach: Reach::of(&view, &finished.traffic.reached),
@@ -218,7 +218,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
         },
         folder: Some(folder),
         remarks,
-        ..outcome(output, notes, finished, site)
+        ..outcome(output, notes, finished, workspace)
     }
 }
 
@@ -245,16 +245,16 @@ fn carry_over(
         // It may have put the contents in any variable, and the next call must not read them.
         let mut next = state.clone();
         let is_changed = !next.take_in(&dump, &view.plan.environment).is_empty()
-            || next.folder(&context.site) != before
+            || next.folder(&context.workspace) != before
             || next.changed().ne(state.changed());
         let note =
             "this call could read a masked file, so its folder and variables do not carry over";
         return Vec::from_iter(is_changed.then(|| note.to_owned()));
     }
     let withheld = state.take_in(&dump, &view.plan.environment);
-    let now = state.folder(&context.site);
-    let moved =
-        (now != before).then(|| format!("the shell is now in {}", context.site.dirs.show(&now)));
+    let now = state.folder(&context.workspace);
+    let moved = (now != before)
+        .then(|| format!("the shell is now in {}", context.workspace.dirs.show(&now)));
     let held = (!withheld.is_empty()).then(|| {
         format!(
             "not carried over, as too large or like a secret: {}",

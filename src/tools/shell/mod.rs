@@ -77,7 +77,7 @@ impl Tool for Shell {
 
     /// Also for a line that looks read-only: a program can do more than its name says.
     fn scope(&self, toolbox: &Toolbox, context: &Context) -> Option<Scope> {
-        let folder = lock(&toolbox.shell).folder(&context.site);
+        let folder = lock(&toolbox.shell).folder(&context.workspace);
         Some(contained::scope(self, &folder, context))
     }
 
@@ -133,13 +133,13 @@ impl Tool for Hook {
         // It may run what the model wrote.
         Ok(Assessment {
             is_outside_hook,
-            acts_unseen: !context.site.capabilities.confines,
+            acts_unseen: !context.workspace.capabilities.confines,
             ..found
         })
     }
 
     fn scope(&self, _: &Toolbox, context: &Context) -> Option<Scope> {
-        Some(contained::scope(&self.0, &context.site.folder, context))
+        Some(contained::scope(&self.0, &context.workspace.folder, context))
     }
 
     fn run(&self, toolbox: &Toolbox, context: &Context) -> Result<Outcome, Failure> {

@@ -21,19 +21,20 @@ use crate::tools::toolbox::Toolbox;
 
 /// It starts in the shell's folder, and gets none of its variables, which a contained command may have shaped.
 pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outcome, Failure> {
-    let site = &context.site;
-    let limit = request.time_limit(site);
+    let workspace = &context.workspace;
+    let limit = request.time_limit(workspace);
     let scratch = toolbox.sandbox.view(Scope::default())?.scratch;
-    let mut environment = site.variables.outside();
+    let mut environment = workspace.variables.outside();
     if !context.is_users_choice {
-        environment = environment.without_secrets(&site.settings.sandbox);
+        environment = environment.without_secrets(&workspace.settings.sandbox);
     }
     environment.set_unattended();
     environment.set("SCRATCH", &scratch);
-    site.aliases().into_iter().for_each(|(name, root)| environment.set(&name, root));
+    workspace.aliases().into_iter().for_each(|(name, root)| environment.set(&name, root));
     environment.0.extend(Given::to(context)?.variables.0);
     let is_in_shell = context.contained && !request.is_hook;
-    let folder = if is_in_shell { lock(&toolbox.shell).folder(site) } else { site.folder.clone() };
+    let folder =
+        if is_in_shell { lock(&toolbox.shell).folder(workspace) } else { workspace.folder.clone() };
     let parts = OutsideLine::read(&request.handles.script).filter(|_| is_in_shell);
     let script = parts.as_ref().map_or(&*request.handles.script, |parts| parts.head);
     let (reader, mut streams) = streams(None)?;
@@ -65,7 +66,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
             terminal.iter_mut().for_each(Terminal::look);
             capture.push(bytes)
         });
-        return Ok(outcome(capture.text(), Vec::new(), finished, site));
+        return Ok(outcome(capture.text(), Vec::new(), finished, workspace));
     };
     // The output passes through the scrubber on its way in, so that no filter sees a secret.
     let stop = context.stop.child_token();
@@ -86,8 +87,8 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let failure = (command.status != 0 && command.cut.is_none())
         .then(|| format!("the command outside ended with exit status {}", command.status));
     let cut = command.cut.as_ref().filter(|cut| **cut != Cut::Stopped && filtered.cut.is_none());
-    let notes = failure.into_iter().chain(cut.map(|cut| report::cut(cut, site))).collect();
-    Ok(outcome(capture.text(), notes, filtered, site))
+    let notes = failure.into_iter().chain(cut.map(|cut| report::cut(cut, workspace))).collect();
+    Ok(outcome(capture.text(), notes, filtered, workspace))
 }
 
 /// The rest of a pipeline, in the sandbox. It finds the project read-only, since the guard takes

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::policy::command::{Handles, Line};
 use crate::tools::arguments::{lenient, ports};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 #[derive(Deserialize)]
 pub struct Shell {
@@ -34,8 +34,8 @@ impl Shell {
     }
 
     /// For a call. A job has only the limit that it asks for.
-    pub fn time_limit(&self, site: &Site) -> Duration {
-        let limits = site.settings.sandbox.limits;
+    pub fn time_limit(&self, workspace: &Workspace) -> Duration {
+        let limits = workspace.settings.sandbox.limits;
         let most = Duration::from_secs(limits.max_timeout_s);
         self.asked_limit().map_or(Duration::from_secs(limits.timeout_s), |asked| asked.min(most))
     }

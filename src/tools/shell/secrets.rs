@@ -25,7 +25,7 @@ impl Given {
             given.variables.set(stored::variable(&used.name), value);
             given.has_bound |= used.is_bound();
             let is_open_to_all = used.is_bound()
-                && context.site.settings.secrets.of(&used.name).any(|entry| entry.any_command);
+                && context.workspace.settings.secrets.of(&used.name).any(|entry| entry.any_command);
             given.needs_fresh_shell |= used.allowance.is_some() && !is_open_to_all;
         }
         Ok(given)

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use crate::policy::environment::{Variables, is_withheld};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// Bash or the launcher sets these anew for each call.
 const PER_CALL: [&str; 6] =
@@ -27,8 +27,10 @@ pub struct ShellState {
 }
 
 impl ShellState {
-    pub fn folder(&self, site: &Site) -> PathBuf {
-        self.folder.as_ref().map_or_else(|| site.folder.clone(), |folder| site.on_host(folder))
+    pub fn folder(&self, workspace: &Workspace) -> PathBuf {
+        self.folder
+            .as_ref()
+            .map_or_else(|| workspace.folder.clone(), |folder| workspace.on_host(folder))
     }
 
     pub fn forget_folder(&mut self) {

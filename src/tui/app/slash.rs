@@ -6,7 +6,7 @@ use crate::protocol::{Command, JobAction, Mode, PortAction};
 use crate::tui::help::{self, Help};
 use crate::tui::keys::{self, Action};
 use crate::tui::layout::markdown;
-use crate::tui::transcript::Entry;
+use crate::tui::transcript::TranscriptItem;
 
 const ANSWER_FIRST: &str = "answer the question first";
 const MODES: [Mode; 3] = [Mode::Auto, Mode::Cautious, Mode::Plan];
@@ -120,7 +120,7 @@ impl App {
             let current = if mode == self.mode() { " (now)" } else { "" };
             format!("- **{}**{current}: {}", mode.name(), help::describe(mode))
         });
-        self.transcript.push(Entry::Guide(lines.join("\n")));
+        self.transcript.push(TranscriptItem::Guide(lines.join("\n")));
     }
 
     fn copy_last(&mut self, what: &str, text: Option<String>) -> Result<(), String> {

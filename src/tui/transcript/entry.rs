@@ -9,7 +9,7 @@ use crate::tui::theme::{PLAIN, theme};
 const FOLDED_PROMPT: usize = 12;
 const FOLDED_REASONING: usize = 3;
 
-pub enum Entry {
+pub enum TranscriptItem {
     Prompt(String),
     Answer(String),
     Reasoning(String),
@@ -28,7 +28,7 @@ pub enum Entry {
     Undone(String),
 }
 
-impl Entry {
+impl TranscriptItem {
     /// Roughly the bytes that it holds.
     pub fn size(&self) -> usize {
         size_of::<Self>()

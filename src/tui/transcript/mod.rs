@@ -15,7 +15,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 pub use call::{CallBlock, plan_line};
-pub use entry::Entry;
+pub use entry::TranscriptItem;
 pub use place::Place;
 pub use search::Sought;
 use turn_end::TurnEnd;
@@ -30,7 +30,7 @@ const BUDGET: usize = 24 * 1024 * 1024;
 
 #[derive(Default)]
 pub struct Transcript {
-    entries: VecDeque<Entry>,
+    entries: VecDeque<TranscriptItem>,
     /// The number of the first entry. Numbers do not shift when old entries go.
     first: usize,
     size: usize,
@@ -52,18 +52,18 @@ impl Transcript {
         match event {
             Event::TurnStarted { prompt, .. } | Event::Steered { text: prompt } => {
                 self.has_begun = true;
-                self.push(Entry::Prompt(prompt))
+                self.push(TranscriptItem::Prompt(prompt))
             }
-            Event::TextDelta(text) => self.stream(Entry::Answer(text)),
-            Event::ReasoningDelta(text) => self.stream(Entry::Reasoning(text)),
+            Event::TextDelta(text) => self.stream(TranscriptItem::Answer(text)),
+            Event::ReasoningDelta(text) => self.stream(TranscriptItem::Reasoning(text)),
             Event::Discard => self.replace_streamed(Vec::new()),
             Event::Reply { reply } => {
                 let entries = reply.blocks.into_iter().filter_map(|block| match block {
                     Block::Text { text, .. } if !text.trim().is_empty() => {
-                        Some(Entry::Answer(text))
+                        Some(TranscriptItem::Answer(text))
                     }
                     Block::Reasoning { text, .. } if !text.trim().is_empty() => {
-                        Some(Entry::Reasoning(text))
+                        Some(TranscriptItem::Reasoning(text))
                     }
                     _ => None,
                 });
@@ -71,25 +71,25 @@ impl Transcript {
             }
             Event::Call(call) => {
                 self.running.insert(call.id.clone(), self.numbers().end);
-                self.push(Entry::Call(Box::new(CallBlock::new(call))));
+                self.push(TranscriptItem::Call(Box::new(CallBlock::new(call))));
             }
             Event::Output { call, text } => self.change_call(&call, |call| call.live.push(&text)),
             Event::Exit(exit) if self.running.contains_key(&exit.call) => {
                 self.change_call(&exit.call.clone(), |call| call.exits.push(exit));
             }
-            Event::Exit(exit) => self.push(Entry::Exit(Box::new(exit))),
+            Event::Exit(exit) => self.push(TranscriptItem::Exit(Box::new(exit))),
             Event::Result(result) => {
                 let id = result.id.clone();
                 self.change_call(&id, |call| call.finish(result));
                 self.running.remove(&id);
             }
-            Event::Notice { level, text } => self.push(Entry::Notice(level, text)),
-            Event::Error { message, fix } => self.push(Entry::Error { message, fix }),
-            Event::Job(text) => self.push(Entry::Listing(text)),
+            Event::Notice { level, text } => self.push(TranscriptItem::Notice(level, text)),
+            Event::Error { message, fix } => self.push(TranscriptItem::Error { message, fix }),
+            Event::Job(text) => self.push(TranscriptItem::Listing(text)),
             Event::TurnFinished { outcome, changed, tally } => {
                 self.finish_turn(TurnEnd { outcome, changed, tally })
             }
-            Event::Undone { summary, .. } => self.push(Entry::Undone(summary)),
+            Event::Undone { summary, .. } => self.push(TranscriptItem::Undone(summary)),
             Event::Plan { steps } => {
                 let id = self
                     .running
@@ -110,7 +110,7 @@ impl Transcript {
             | Event::Draft(_)
             | Event::Context { .. }
             | Event::Profile { .. }
-            | Event::Trusted
+            | Event::HostHelper
             | Event::Permitted { .. }
             | Event::PermitDropped { .. }
             | Event::Rehearsed(_)
@@ -133,11 +133,11 @@ impl Transcript {
         self.running.clear();
         self.streamed.clear();
         if !end.lines().is_empty() {
-            self.push(Entry::TurnEnd(Box::new(end)));
+            self.push(TranscriptItem::TurnEnd(Box::new(end)));
         }
     }
 
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: TranscriptItem) {
         self.size += entry.size();
         self.entries.push_back(entry);
         while self.size > BUDGET && self.entries.len() > 1 {
@@ -151,7 +151,7 @@ impl Transcript {
     /// Gives its number.
     pub fn push_own(&mut self, block: CallBlock) -> usize {
         self.has_begun = true;
-        self.push(Entry::Call(Box::new(block)));
+        self.push(TranscriptItem::Call(Box::new(block)));
         self.numbers().end - 1
     }
 
@@ -196,14 +196,14 @@ impl Transcript {
     /// Newest first.
     pub fn answers(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().rev().filter_map(|entry| match entry {
-            Entry::Answer(text) => Some(text.as_str()),
+            TranscriptItem::Answer(text) => Some(text.as_str()),
             _ => None,
         })
     }
 
     pub fn last_command(&self) -> Option<&str> {
         self.entries.iter().rev().find_map(|entry| match entry {
-            Entry::Call(call) if call.is_command() => Some(call.title.as_str()),
+            TranscriptItem::Call(call) if call.is_command() => Some(call.title.as_str()),
             _ => None,
         })
     }
@@ -211,8 +211,8 @@ impl Transcript {
     /// The next entry that is worth choosing: a dim remark is not, nor a discarded stream.
     fn block_beside(&self, number: usize, backwards: bool) -> Option<usize> {
         let is_block = |number: &usize| match self.entry(*number) {
-            None | Some(Entry::Notice(Level::Info, _)) => false,
-            Some(Entry::Answer(text)) => !text.trim().is_empty(),
+            None | Some(TranscriptItem::Notice(Level::Info, _)) => false,
+            Some(TranscriptItem::Answer(text)) => !text.trim().is_empty(),
             Some(_) => true,
         };
         let Range { start, end } = self.numbers();
@@ -223,11 +223,11 @@ impl Transcript {
         self.first..self.first + self.entries.len()
     }
 
-    pub fn entry(&self, number: usize) -> Option<&Entry> {
+    pub fn entry(&self, number: usize) -> Option<&TranscriptItem> {
         self.entries.get(number.checked_sub(self.first)?)
     }
 
-    fn change(&mut self, number: usize, change: impl FnOnce(&mut Entry)) {
+    fn change(&mut self, number: usize, change: impl FnOnce(&mut TranscriptItem)) {
         if let Some(entry) = number.checked_sub(self.first).and_then(|at| self.entries.get_mut(at))
         {
             self.size -= entry.size();
@@ -245,24 +245,23 @@ impl Transcript {
 
     pub fn change_block(&mut self, number: usize, change: impl FnOnce(&mut CallBlock)) {
         self.change(number, |entry| {
-            if let Entry::Call(call) = entry {
+            if let TranscriptItem::Call(call) = entry {
                 change(call);
             }
         });
     }
 
-    fn stream(&mut self, delta: Entry) {
+    fn stream(&mut self, delta: TranscriptItem) {
         let same_kind = |entry| std::mem::discriminant(entry) == std::mem::discriminant(&delta);
         let open =
             self.streamed.last().filter(|&&number| self.entry(number).is_some_and(same_kind));
         match (open.copied(), &delta) {
-            (Some(number), Entry::Answer(more) | Entry::Reasoning(more)) => {
-                self.change(number, |entry| {
-                    if let Entry::Answer(text) | Entry::Reasoning(text) = entry {
+            (Some(number), TranscriptItem::Answer(more) | TranscriptItem::Reasoning(more)) => self
+                .change(number, |entry| {
+                    if let TranscriptItem::Answer(text) | TranscriptItem::Reasoning(text) = entry {
                         text.push_str(more);
                     }
-                })
-            }
+                }),
             _ => {
                 self.streamed.push(self.numbers().end);
                 self.push(delta);
@@ -271,10 +270,10 @@ impl Transcript {
     }
 
     /// In place, so that a reader who has scrolled into the stream stays where they are.
-    fn replace_streamed(&mut self, entries: Vec<Entry>) {
+    fn replace_streamed(&mut self, entries: Vec<TranscriptItem>) {
         let mut entries = entries.into_iter();
         for number in std::mem::take(&mut self.streamed) {
-            let whole = entries.next().unwrap_or(Entry::Answer(String::new()));
+            let whole = entries.next().unwrap_or(TranscriptItem::Answer(String::new()));
             self.change(number, |entry| *entry = whole);
             self.laid_out.remove(&(number + 1));
         }
@@ -310,7 +309,7 @@ impl Transcript {
     /// The bytes held, and how many entries are laid out.
     pub fn footprint(&self) -> (usize, usize) {
         let live = self.entries.iter().map(|entry| match entry {
-            Entry::Call(call) => call.live.text.capacity(),
+            TranscriptItem::Call(call) => call.live.text.capacity(),
             _ => 0,
         });
         (self.size + live.sum::<usize>(), self.laid_out.len())

@@ -1,10 +1,10 @@
 //! The text behind an entry, for a search or a copy.
 
-use super::entry::Entry;
+use super::entry::TranscriptItem;
 use crate::protocol::FileDiff;
 use crate::tui::layout::{diff, markdown};
 
-impl Entry {
+impl TranscriptItem {
     /// All that it could show, as it came.
     pub fn sources(&self) -> Vec<&str> {
         match self {

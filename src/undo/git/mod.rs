@@ -53,7 +53,7 @@ pub fn interpret(
     let refs = [Refs::default(), Refs::default()];
     for (dir, touched) in touched {
         meant.extend(changed_refs(&dir, touched, sides, &refs)?);
-        let worktrees = after.vault.tree(after.get(&dir.join("worktrees"))?.as_ref())?;
+        let worktrees = after.blobs.tree(after.get(&dir.join("worktrees"))?.as_ref())?;
         let worktrees = worktrees.iter().map(|(name, _)| dir.join("worktrees").join(name));
         for path in worktrees.chain([dir.clone()]) {
             let [old, new] = [0, 1].map(|at| refs[at].anchor(&path, &|file| sides[at].read(file)));
@@ -96,7 +96,7 @@ fn with_role(
     sides: Sides,
     touched: &mut Touched,
 ) -> Result<Option<Change>, Problem> {
-    let vault = sides[0].vault;
+    let blobs = sides[0].blobs;
     let name = change.path.strip_prefix(dir).unwrap_or(&change.path);
     let is_folder = [change.before, change.after].iter().flatten().all(Entry::is_dir);
     let is_object = change.either().is_some_and(|entry| entry.class == Class::Objects);
@@ -104,9 +104,9 @@ fn with_role(
     change.role = match name.iter().next().and_then(OsStr::to_str) {
         None if change.before.is_none() || change.after.is_none() => Role::Repository,
         Some("index") => {
-            change.before = whole_index(vault, dir, change.before, &|path| sides[0].read(path))?;
-            change.after = whole_index(vault, dir, change.after, &|path| sides[1].read(path))?;
-            if same_index(vault, change.before.as_ref(), change.after.as_ref())? {
+            change.before = whole_index(blobs, dir, change.before, &|path| sides[0].read(path))?;
+            change.after = whole_index(blobs, dir, change.after, &|path| sides[1].read(path))?;
+            if same_index(blobs, change.before.as_ref(), change.after.as_ref())? {
                 return Ok(None);
             }
             Role::Index(dir.to_owned())
@@ -174,7 +174,7 @@ fn changed_refs(
     for path in paths {
         let [before, after] = [0, 1].map(|at| {
             let bytes = refs[at].get(dir, &path, &|path| sides[at].read(path))?;
-            bytes.map(|bytes| sides[at].vault.put_bytes(&bytes, Class::Git, REF_MODE)).transpose()
+            bytes.map(|bytes| sides[at].blobs.put_bytes(&bytes, Class::Git, REF_MODE)).transpose()
         });
         let change =
             Change { path, before: before?, after: after?, role: Role::Ref(dir.to_owned()) };

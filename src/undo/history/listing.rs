@@ -38,17 +38,17 @@ impl History<'_> {
     }
 
     pub(super) fn listing_of(&self, changes: &[Change]) -> Result<Listing, Problem> {
-        let files = show::own_files(self.vault, changes)?;
+        let files = show::own_files(self.blobs, changes)?;
         Ok(Listing {
             summary: tally::phrase(files.len(), None, &show::others(changes)),
-            repositories: show::repositories(self.site, changes),
-            ignored: show::ignored(self.site, changes),
+            repositories: show::repositories(self.workspace, changes),
+            ignored: show::ignored(self.workspace, changes),
             files,
         })
     }
 
     pub fn names(&self, listing: &Listing) -> Vec<String> {
-        listing.files.iter().map(|file| self.site.show(&file.path)).collect()
+        listing.files.iter().map(|file| self.workspace.show(&file.path)).collect()
     }
 
     /// The diff of a listed file with at most so many lines, and where each hunk lies.
@@ -58,7 +58,7 @@ impl History<'_> {
         file: usize,
         most_lines: usize,
     ) -> Result<(FileDiff, Vec<Span>), Problem> {
-        show::diff(self.vault, self.site, listing.file(file)?, most_lines)
+        show::diff(self.blobs, self.workspace, listing.file(file)?, most_lines)
     }
 
     /// The notes and counts of these listed files, with no hunks.
@@ -69,7 +69,7 @@ impl History<'_> {
     /// The diffs of the first files. The last says how many more there are.
     pub fn diffs(&self, listing: &Listing) -> Result<Vec<FileDiff>, Problem> {
         const MAX_DIFFS: usize = 200;
-        show::diffs(self.vault, self.site, &listing.files, MAX_DIFFS)
+        show::diffs(self.blobs, self.workspace, &listing.files, MAX_DIFFS)
     }
 
     /// Hands over a patch file by file, and returns the files that a patch cannot hold.
@@ -80,9 +80,9 @@ impl History<'_> {
     ) -> Result<Vec<String>, Problem> {
         let mut left_out = Vec::new();
         for file in &listing.files {
-            match patch::of(self.vault, &self.site.project.path, file)? {
+            match patch::of(self.blobs, &self.workspace.project.path, file)? {
                 Some(part) => sink(&part),
-                None => left_out.push(self.site.show(&file.path)),
+                None => left_out.push(self.workspace.show(&file.path)),
             }
         }
         Ok(left_out)
@@ -101,14 +101,14 @@ impl History<'_> {
         let (Some(span), Some(original), Some(with)) = (hunk, file.before, file.after) else {
             return self.narrow(turns, vec![file.path.clone()]);
         };
-        let texts = self.vault.read_if_held(&original)?.zip(self.vault.read_if_held(&with)?);
+        let texts = self.blobs.read_if_held(&original)?.zip(self.blobs.read_if_held(&with)?);
         let bytes = texts.and_then(|(old, new)| {
             let (old, new) = (lines(&old), lines(&new));
             let parts =
                 [new.get(..span.new.start)?, old.get(span.old.clone())?, new.get(span.new.end..)?];
             Some(parts.concat().concat())
         });
-        let stored = self.vault.put_file(&bytes.ok_or_else(out_of_date)?[..], u64::MAX)?;
+        let stored = self.blobs.put_file(&bytes.ok_or_else(out_of_date)?[..], u64::MAX)?;
         let without = with.holding_new(stored.ok_or_else(out_of_date)?);
         let path = file.path.clone();
         let change = Change { path, before: Some(without), after: Some(with), role: Role::Plain };

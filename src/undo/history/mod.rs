@@ -13,13 +13,13 @@ pub use listing::Listing;
 pub use request::{Preview, UndoRequest};
 pub use selection::Selection;
 
-use super::store::Vault;
-use crate::workspace::Site;
+use super::store::BlobStore;
+use crate::workspace::Workspace;
 
 /// It holds no lock that another process needs, so its user may print, ask or wait.
 pub struct History<'a> {
-    pub(super) vault: &'a Vault,
-    pub(super) site: &'a Site,
+    pub(super) blobs: &'a BlobStore,
+    pub(super) workspace: &'a Workspace,
     /// This process's name among the owners of turns.
     pub(super) owner: Option<&'a str>,
 }

@@ -31,15 +31,15 @@ impl History<'_> {
         asked_in: Option<&str>,
         is_partial: bool,
     ) -> Result<String, Problem> {
-        let _using = self.vault.in_use()?;
-        let project = &self.site.project.path;
+        let _using = self.blobs.in_use()?;
+        let project = &self.workspace.project.path;
         // Any wait for another undo comes first, while nothing of this one is stored.
-        drop(self.vault.restore_lock(project)?);
-        let newest = self.vault.query(|db| records::newest_operation(db, project))?;
+        drop(self.blobs.restore_lock(project)?);
+        let newest = self.blobs.query(|db| records::newest_operation(db, project))?;
         let is_current = self.is_current(request)?;
         let restore = self.plan(request)?;
         if let Some(left) = restore.left.iter().find(|left| left.is_damaged && !is_partial) {
-            let name = self.site.show(&left.path);
+            let name = self.workspace.show(&left.path);
             let why =
                 format!("nothing was changed: the saved copy of {name} is missing or damaged");
             return Err(Problem::failed(why).fix("add --partial to restore the rest"));
@@ -50,7 +50,7 @@ impl History<'_> {
         {
             return Err(Problem::failed(format!("this hunk stays: {}", left.why)));
         }
-        let left_out = restore.left.iter().map(|left| self.site.show(&left.path)).collect();
+        let left_out = restore.left.iter().map(|left| self.workspace.show(&left.path)).collect();
         let left: HashSet<PathBuf> = restore.left.iter().map(|left| left.path.clone()).collect();
         let (amendments, steps) = match request {
             UndoRequest::Undo { selection, .. } => {
@@ -59,7 +59,7 @@ impl History<'_> {
             UndoRequest::Redo(_) => (Vec::new(), restore.steps),
             UndoRequest::Finish(it) => (Vec::new(), self.renewed_steps(it.id, &restore)?),
         };
-        let stored = self.vault.commit(true, |db| {
+        let stored = self.blobs.commit(true, |db| {
             if !is_current || records::newest_operation(db, project)? != newest {
                 return Ok(None);
             }
@@ -76,7 +76,7 @@ impl History<'_> {
             return Err(Problem::failed(why).fix("try again"));
         };
         let leaves_failed = is_partial && matches!(request, UndoRequest::Finish(_));
-        self.carry_out(id, self.vault.restore_lock(project)?, leaves_failed)
+        self.carry_out(id, self.blobs.restore_lock(project)?, leaves_failed)
     }
 
     fn is_current(&self, request: &UndoRequest) -> Result<bool, Problem> {
@@ -100,13 +100,13 @@ impl History<'_> {
     /// Finishes what a kill has cut short, and gives the notices. What has failed waits for the user,
     /// whose next undo would otherwise take back the turn before.
     pub fn finish_killed(&self) -> Result<Vec<String>, Problem> {
-        let project = &self.site.project.path;
+        let project = &self.workspace.project.path;
         let mut notices = Vec::new();
-        for operation in self.vault.operations("project = ? AND NOT finished", [bytes(project)])? {
-            let _using = self.vault.in_use()?;
+        for operation in self.blobs.operations("project = ? AND NOT finished", [bytes(project)])? {
+            let _using = self.blobs.in_use()?;
             if operation.failure.is_some() || self.failure_mark(operation.id).exists() {
                 notices.push(operation.unfinished().to_string());
-            } else if let Some(lock) = self.vault.try_restore_lock(project)? {
+            } else if let Some(lock) = self.blobs.try_restore_lock(project)? {
                 notices.push(match self.carry_out(operation.id, lock, false) {
                     Ok(summary) => format!("finished what a stopped Backstay had begun: {summary}"),
                     Err(problem) => problem.to_string(),
@@ -118,7 +118,7 @@ impl History<'_> {
 
     /// An empty file, which even a disk that is too full to store the failure has room for.
     fn failure_mark(&self, operation: i64) -> PathBuf {
-        self.vault.folder.join(format!("failed-{operation}"))
+        self.blobs.folder.join(format!("failed-{operation}"))
     }
 
     /// Takes an operation's steps, unless another instance has finished it. Gives its summary.
@@ -129,20 +129,20 @@ impl History<'_> {
         leaves_failed: bool,
     ) -> Result<String, Problem> {
         loop {
-            let operation = self.vault.operation(id)?;
+            let operation = self.blobs.operation(id)?;
             if operation.is_finished {
                 return Ok(operation.summary);
             }
-            let disk = Disk::open(self.vault, self.site)?;
-            let mut steps = self.vault.steps(id)?;
+            let disk = Disk::open(self.blobs, self.workspace)?;
+            let mut steps = self.blobs.steps(id)?;
             apply::clear_temporaries(&disk, &steps);
-            let wanted = LazyCell::new(|| self.vault.wanted_by_others(&operation));
+            let wanted = LazyCell::new(|| self.blobs.wanted_by_others(&operation));
             let is_wanted = |hash: &Hash| wanted.as_ref().map_or(true, |it| it.contains(hash));
             let failures = apply::run(&disk, &steps, &is_wanted);
             // A suspend that was put off takes effect here.
             drop(lock);
             let Some(failures) = failures else {
-                lock = self.vault.restore_lock(&self.site.project.path)?;
+                lock = self.blobs.restore_lock(&self.workspace.project.path)?;
                 continue;
             };
             disk.refs.forget();
@@ -150,7 +150,7 @@ impl History<'_> {
                 step.after = Some(disk.anchor(&step.path)?);
             }
             // The steps may have filled the disk.
-            release_if_full(&self.site.dirs.data);
+            release_if_full(&self.workspace.dirs.data);
             let concluded = self.conclude(&operation, &steps, &failures, leaves_failed);
             let mark = self.failure_mark(id);
             let _ = if concluded.is_ok() {
@@ -173,12 +173,12 @@ impl History<'_> {
             let message = format!("cannot restore {}", cause.message);
             let note = "UPDATE operations SET steps = ?, failure = ? WHERE id = ? AND NOT finished";
             let _ = self
-                .vault
+                .blobs
                 .commit(false, |db| db.execute(note, (steps.encode(), &message, operation.id)));
             return Err(Problem { message, ..cause });
         }
         let summary = self.summary(operation, steps, failures)?;
-        self.vault.commit(false, |db| {
+        self.blobs.commit(false, |db| {
             unamend(db, operation.id, |path| failures.contains_key(path))?;
             finish(db, operation, &summary, steps)
         })?;

@@ -33,7 +33,7 @@ impl History<'_> {
             sentence += &format!("; left {}", listed(&operation.left_out));
         }
         let overtaken = failures.iter().filter(|(_, it)| matches!(it, Failure::Overtaken));
-        let overtaken: Vec<String> = overtaken.map(|(path, _)| self.site.show(path)).collect();
+        let overtaken: Vec<String> = overtaken.map(|(path, _)| self.workspace.show(path)).collect();
         if !overtaken.is_empty() {
             sentence += &format!("; left {}, which changed meanwhile", listed(&overtaken));
         }
@@ -63,7 +63,7 @@ impl History<'_> {
     /// The paths whose steps have failed, and why the first did.
     pub(super) fn cause_of(&self, failures: &Failures) -> Option<Problem> {
         let failed = failures.iter().filter_map(|(path, failure)| match failure {
-            Failure::Failed(cause) => Some((self.site.show(path), cause)),
+            Failure::Failed(cause) => Some((self.workspace.show(path), cause)),
             Failure::Overtaken => None,
         });
         let (names, causes): (Vec<String>, Vec<&Problem>) = failed.unzip();

@@ -86,13 +86,13 @@ impl UndoRequest {
 
 impl History<'_> {
     pub(super) fn plan(&self, request: &UndoRequest) -> Result<Restore, Problem> {
-        let disk = Disk::open(self.vault, self.site)?;
+        let disk = Disk::open(self.blobs, self.workspace)?;
         match request {
             UndoRequest::Undo { selection, rewinds_to } => {
                 selection.turns.iter().chain(rewinds_to).try_for_each(|it| self.check_idle(it))?;
                 restore::plan(&disk, &self.changes(selection)?)
             }
-            UndoRequest::Redo(undo) => restore::plan(&disk, &self.vault.steps(undo.id)?),
+            UndoRequest::Redo(undo) => restore::plan(&disk, &self.blobs.steps(undo.id)?),
             UndoRequest::Finish(operation) => {
                 restore::plan(&disk, &self.remaining(&disk, operation)?)
             }
@@ -103,7 +103,7 @@ impl History<'_> {
     /// since the user may have edited a file or moved a branch before trying again.
     fn remaining(&self, disk: &Disk, operation: &Operation) -> Result<Vec<Change>, Problem> {
         let mut remaining = Vec::new();
-        for step in self.vault.steps(operation.id)? {
+        for step in self.blobs.steps(operation.id)? {
             if step.role == Role::Anchor {
                 // After a kill, it does not say where the steps have left `HEAD`.
                 remaining.extend(operation.failure.is_some().then_some(step));
@@ -125,11 +125,11 @@ impl History<'_> {
 
     /// An operation's steps, with those of a new plan in the place of the ones that it has not taken.
     pub(super) fn renewed_steps(&self, id: i64, restore: &Restore) -> Result<Vec<Change>, Problem> {
-        let disk = Disk::open(self.vault, self.site)?;
+        let disk = Disk::open(self.blobs, self.workspace)?;
         let renewed: HashSet<(&Path, bool)> =
             restore.steps.iter().map(|it| (it.path.as_path(), it.role == Role::Anchor)).collect();
         let mut steps = restore.steps.clone();
-        for step in self.vault.steps(id)? {
+        for step in self.blobs.steps(id)? {
             let is_anchor = step.role == Role::Anchor;
             if !renewed.contains(&(step.path.as_path(), is_anchor))
                 && (is_anchor || entry::same(disk.observe(&step)?.as_ref(), step.after.as_ref()))
@@ -142,7 +142,7 @@ impl History<'_> {
 
     fn check_idle(&self, turn: &Turn) -> Result<(), Problem> {
         let owner = turn.owner.as_deref().filter(|owner| Some(*owner) != self.owner);
-        if !owner.is_some_and(|owner| self.vault.is_alive(owner)) {
+        if !owner.is_some_and(|owner| self.blobs.is_alive(owner)) {
             return Ok(());
         }
         let title = &turn.title;
@@ -153,7 +153,7 @@ impl History<'_> {
     }
 
     pub fn preview(&self, request: &UndoRequest) -> Result<Preview, Problem> {
-        let _using = self.vault.in_use()?;
+        let _using = self.blobs.in_use()?;
         let restore = self.plan(request)?;
         let listing = self.listing_of(&restore.steps)?;
         let mut diffs = self.diffs(&listing)?;
@@ -164,16 +164,17 @@ impl History<'_> {
             let [kept, overruled] = <[_; 2]>::from(left.overlap.clone()?);
             let text = |bytes| String::from_utf8_lossy(bytes);
             let diff =
-                FileDiff::between(self.site.show(&left.path), &text(&kept), &text(&overruled));
+                FileDiff::between(self.workspace.show(&left.path), &text(&kept), &text(&overruled));
             Some(FileDiff { note: "an overlap, which is left as you have it".into(), ..diff })
         }));
         let sentences = restore.left.iter().take(MAX_SENTENCES);
-        let mut left: Vec<String> =
-            sentences.map(|left| format!("{}: {}", self.site.show(&left.path), left.why)).collect();
+        let mut left: Vec<String> = sentences
+            .map(|left| format!("{}: {}", self.workspace.show(&left.path), left.why))
+            .collect();
         let more = restore.left.len() - left.len();
         left.extend((more > 0).then(|| format!("and {more} more")));
         let is_damaged = restore.left.iter().any(|left| left.is_damaged);
         // What it saved is then not written while another instance collects.
-        self.vault.commit(false, |_| Ok(Preview { listing, diffs, left, is_damaged }))
+        self.blobs.commit(false, |_| Ok(Preview { listing, diffs, left, is_damaged }))
     }
 }

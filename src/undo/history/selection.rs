@@ -86,7 +86,7 @@ impl History<'_> {
 
     /// A link at its end is the file that is meant.
     fn resolve(&self, typed: &Path) -> PathBuf {
-        let path = self.site.folder.join(self.site.dirs.expand(typed));
+        let path = self.workspace.folder.join(self.workspace.dirs.expand(typed));
         let real = match path.parent().zip(path.file_name()) {
             Some((folder, name)) => files::locate(folder).map(|(folder, _)| folder.join(name)),
             None => files::locate(&path).map(|(real, _)| real),
@@ -100,14 +100,14 @@ impl History<'_> {
         turns: Vec<Turn>,
         paths: Vec<PathBuf>,
     ) -> Result<Selection, Problem> {
-        let changes = self.vault.changes(&turns)?;
+        let changes = self.blobs.changes(&turns)?;
         let git_dirs =
             changes.iter().filter(|it| matches!(it.role, Role::Anchor | Role::Repository));
         let git_dirs = git_dirs.filter(|it| paths.iter().any(|named| named.starts_with(&it.path)));
         let git_dirs: Vec<PathBuf> = git_dirs.map(|change| change.path.clone()).collect();
         let mut paths: HashSet<PathBuf> = paths.into_iter().chain(git_dirs).collect();
         let mut renames = renames::by_stamp(&changes);
-        let shown = show::own_files(self.vault, &changes)?.into_iter();
+        let shown = show::own_files(self.blobs, &changes)?.into_iter();
         renames.extend(shown.filter_map(|it| Some([it.renamed_from?, it.path])));
         // One file may have taken the name of another, which had taken a third's.
         loop {
@@ -122,11 +122,11 @@ impl History<'_> {
 
     pub(super) fn changes(&self, selection: &Selection) -> Result<Vec<Change>, Problem> {
         let paths = match &selection.part {
-            Part::Whole => return self.vault.changes(&selection.turns),
+            Part::Whole => return self.blobs.changes(&selection.turns),
             Part::Hunk { change, .. } => return Ok(vec![Change::clone(change)]),
             Part::Paths(_) => selection.part.paths(),
         };
-        let changes = self.vault.changes(&selection.turns)?;
+        let changes = self.blobs.changes(&selection.turns)?;
         let is_named = |change: &Change| change.path.ancestors().any(|it| paths.contains(it));
         let named = changes.iter().filter(|change| is_named(change));
         let above: HashSet<&Path> = named.flat_map(|it| it.path.ancestors().skip(1)).collect();
@@ -155,7 +155,7 @@ impl History<'_> {
         let named = selection.part.paths();
         let mut amendments = Vec::new();
         for turn in selection.turns.iter().filter(|_| !selection.is_whole()) {
-            let mut changes = self.vault.recorded_changes(turn.id)?;
+            let mut changes = self.blobs.recorded_changes(turn.id)?;
             match &selection.part {
                 Part::Hunk { change: hunk, original } => {
                     changes.retain(|change| change.path == hunk.path);
@@ -183,7 +183,7 @@ impl History<'_> {
         hunk: &Change,
         original: &Entry,
     ) -> Result<Option<Entry>, Problem> {
-        let read = |entry| self.vault.read_file(entry, MAX_MERGED);
+        let read = |entry| self.blobs.read_file(entry, MAX_MERGED);
         let texts = [version, hunk.after, hunk.before, Some(*original)].map(read);
         let [Ok(Some(text)), Ok(Some(with)), Ok(Some(without)), Ok(Some(original))] = texts else {
             return Ok(version);
@@ -195,7 +195,7 @@ impl History<'_> {
         if text != with && distance(&merged, &original) >= distance(&text, &original) {
             return Ok(version);
         }
-        let stored = self.vault.put_file(&merged[..], u64::MAX)?;
+        let stored = self.blobs.put_file(&merged[..], u64::MAX)?;
         Ok(version.map(|version| stored.map_or(version, |content| version.holding(content))))
     }
 }

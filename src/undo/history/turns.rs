@@ -15,7 +15,7 @@ const OF_CONVERSATION: &str = "(?2 IS NULL OR conversation = ?2)";
 impl History<'_> {
     /// Newest first. The condition's parameter is `?2`.
     pub fn turns(&self, condition: &str, parameter: impl ToSql) -> Result<Vec<Turn>, Problem> {
-        self.vault.turns(condition, (bytes(&self.site.project.path), parameter))
+        self.blobs.turns(condition, (bytes(&self.workspace.project.path), parameter))
     }
 
     fn last_operation(
@@ -24,7 +24,10 @@ impl History<'_> {
         conversation: Option<&str>,
     ) -> Result<Option<Operation>, Problem> {
         let condition = format!("project = ?1 AND {OF_CONVERSATION} AND {condition}");
-        Ok(self.vault.operations(&condition, (bytes(&self.site.project.path), conversation))?.pop())
+        Ok(self
+            .blobs
+            .operations(&condition, (bytes(&self.workspace.project.path), conversation))?
+            .pop())
     }
 
     /// At most `count` of the last turns whose changes still stand, oldest first. They are of one
@@ -77,7 +80,7 @@ impl History<'_> {
             Ok::<_, Problem>(turns.into_iter().find(|turn| Some(turn.number) == number))
         };
         if find()?.is_none() {
-            self.vault.commit(false, |db| records::add_turn(db, turn, None))?;
+            self.blobs.commit(false, |db| records::add_turn(db, turn, None))?;
         }
         find()?.ok_or_else(crate::undo::store::damaged)
     }
@@ -121,9 +124,9 @@ impl History<'_> {
         match turn
             .checkout
             .as_ref()
-            .filter(|checkout| **checkout != crate::undo::turn::checkout(self.site))
+            .filter(|checkout| **checkout != crate::undo::turn::checkout(self.workspace))
         {
-            Some(checkout) => format!("{whose}, in {}", self.site.dirs.show(checkout)),
+            Some(checkout) => format!("{whose}, in {}", self.workspace.dirs.show(checkout)),
             None => whose,
         }
     }

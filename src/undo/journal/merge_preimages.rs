@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::allowance::Allowance;
-use super::preimages::{Keep, Listing};
+use super::preimages::{Listing, PreImages};
 use crate::fs::Attributes;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
@@ -14,7 +14,7 @@ use crate::undo::entry::{Class, Entry, Kind, Stamp, Totals, Tree};
 use crate::undo::restore::merge::MAX_MERGED;
 use crate::undo::snapshot::compare::{self, Snapshot};
 use crate::undo::snapshot::scan::MAX_PATH;
-use crate::undo::store::Vault;
+use crate::undo::store::BlobStore;
 use crate::undo::store::encoding::Stored;
 use crate::undo::store::layout::megabytes;
 
@@ -30,8 +30,8 @@ pub struct Grafted {
 }
 
 struct Graft<'a> {
-    vault: &'a Vault,
-    keep: &'a mut Keep,
+    blobs: &'a BlobStore,
+    keep: &'a mut PreImages,
     allowance: &'a mut Allowance,
     /// What was only moved, and is held under its new name. By inode.
     now_held: HashMap<u64, Entry>,
@@ -45,13 +45,13 @@ struct Graft<'a> {
 pub fn both(
     before: Snapshot,
     after: Snapshot,
-    keep: &mut Keep,
+    keep: &mut PreImages,
     allowance: &mut Allowance,
 ) -> Result<Grafted, Problem> {
     let arrived = compare::placed(before, after)?.into_iter().filter(Entry::is_held);
     keep.forget_regenerable();
-    let mut graft = Graft {
-        vault: before.vault,
+    let mut merge_preimages = Graft {
+        blobs: before.blobs,
         room: megabytes(keep.settings.max_mb),
         keep,
         allowance,
@@ -59,13 +59,15 @@ pub fn both(
         untouched: HashSet::new(),
         skipped: Vec::new(),
     };
-    let after = after.entry.map(|entry| graft.after(after.root, entry, false)).transpose()?;
-    let before = before.entry.map(|entry| graft.before(entry)).transpose()?;
+    let after =
+        after.entry.map(|entry| merge_preimages.after(after.root, entry, false)).transpose()?;
+    let before = before.entry.map(|entry| merge_preimages.before(entry)).transpose()?;
     // The rest was build output, or was opened and never written.
-    let kept = graft.keep.kept.keys().copied();
-    graft.keep.unused = kept.filter(|inode| graft.untouched.contains(&(*inode, false))).collect();
-    graft.keep.unused.iter().for_each(|inode| graft.allowance.refund(*inode));
-    Ok(Grafted { before, after, skipped: graft.skipped })
+    let kept = merge_preimages.keep.kept.keys().copied();
+    merge_preimages.keep.unused =
+        kept.filter(|inode| merge_preimages.untouched.contains(&(*inode, false))).collect();
+    merge_preimages.keep.unused.iter().for_each(|inode| merge_preimages.allowance.refund(*inode));
+    Ok(Grafted { before, after, skipped: merge_preimages.skipped })
 }
 
 impl Graft<'_> {
@@ -86,10 +88,10 @@ impl Graft<'_> {
             return Ok(entry);
         }
         let saves = saves || (self.keep.moved.contains(&inode) && self.can_afford(path, &handle));
-        let grafted = match entry.kind {
+        let merged = match entry.kind {
             Kind::Folder => {
-                self.fold(entry, self.vault.tree(Some(&entry))?, |graft, name, child| {
-                    graft.after(&path.join(name), child, saves)
+                self.fold(entry, self.blobs.tree(Some(&entry))?, |merge_preimages, name, child| {
+                    merge_preimages.after(&path.join(name), child, saves)
                 })?
             }
             // Undo leaves new objects to git.
@@ -100,8 +102,8 @@ impl Graft<'_> {
                 let Ok(listing) = self.keep.list(path, &handle, entry.class) else {
                     return Ok(entry);
                 };
-                self.fold(entry, self.stored(listing)?, |graft, name, child| {
-                    graft.after(&path.join(name), child, saves)
+                self.fold(entry, self.stored(listing)?, |merge_preimages, name, child| {
+                    merge_preimages.after(&path.join(name), child, saves)
                 })?
             }
             Kind::TooLarge if !entry.is_dir() => match self.keep.kept.get(&inode) {
@@ -114,10 +116,10 @@ impl Graft<'_> {
             },
             _ => entry,
         };
-        if saves && grafted.is_held() {
-            self.now_held.insert(inode, grafted);
+        if saves && merged.is_held() {
+            self.now_held.insert(inode, merged);
         }
-        Ok(grafted)
+        Ok(merged)
     }
 
     fn skip(&mut self, path: &Path, entry: Entry) -> Result<(), Problem> {
@@ -132,7 +134,7 @@ impl Graft<'_> {
                 .flatten()
                 .map(|(_, (entry, _))| entry);
             let held = self
-                .vault
+                .blobs
                 .tree(Some(&next))?
                 .into_iter()
                 .map(|(_, entry)| entry)
@@ -159,7 +161,7 @@ impl Graft<'_> {
             );
             size <= limit
         });
-        fits && size <= self.vault.room().max(ALWAYS_READ)
+        fits && size <= self.blobs.room().max(ALWAYS_READ)
             && self.allowance.spend(handle.identity().inode, size, &self.keep.settings)
     }
 
@@ -171,11 +173,11 @@ impl Graft<'_> {
         };
         self.room -= size;
         let can_merge = entry.class == Class::Work && size <= MAX_MERGED;
-        let has_room = size <= self.vault.room();
+        let has_room = size <= self.blobs.room();
         let read = if (saves || can_merge) && has_room {
-            self.vault.put_file(file, size)
+            self.blobs.put_file(file, size)
         } else {
-            self.vault.fingerprint(file, size)
+            self.blobs.fingerprint(file, size)
         };
         Ok(read?.map_or(entry, |content| entry.holding(content)))
     }
@@ -192,11 +194,11 @@ impl Graft<'_> {
             .then(|| self.keep.listing(inode))
             .flatten();
         let tree = match listing {
-            _ if entry.kind == Kind::Folder => self.vault.tree(Some(&entry))?,
+            _ if entry.kind == Kind::Folder => self.blobs.tree(Some(&entry))?,
             Some(listing) => self.stored(listing)?,
             None if !entry.is_dir() && self.keep.kept.contains_key(&inode) => {
                 let Some(file) = self.keep.open_kept(&entry) else { return Ok(entry) };
-                return Ok(self.vault.take_in(file)?.map_or(entry, |it| entry.holding(it)));
+                return Ok(self.blobs.take_in(file)?.map_or(entry, |it| entry.holding(it)));
             }
             None => {
                 let is_same = |now: &&Entry| {
@@ -211,37 +213,37 @@ impl Graft<'_> {
                 }));
             }
         };
-        self.fold(entry, tree, |graft, _, child| graft.before(child))
+        self.fold(entry, tree, |merge_preimages, _, child| merge_preimages.before(child))
     }
 
     fn stored(&self, listing: Listing) -> Result<Tree, Problem> {
         let stored = listing.into_iter().map(|(name, (mut entry, detail))| {
             if entry.kind == Kind::Link {
-                entry.hash = self.vault.put(detail.as_bytes())?;
+                entry.hash = self.blobs.put(detail.as_bytes())?;
                 entry.stamp.size = detail.len() as u64;
             } else if entry.kind == Kind::TooLarge {
                 entry.attributes =
-                    self.vault.put_attributes(Attributes::decode(detail.as_bytes()))?;
+                    self.blobs.put_attributes(Attributes::decode(detail.as_bytes()))?;
             }
             Ok((name, entry))
         });
         stored.collect()
     }
 
-    /// The folder with each of its entries grafted.
+    /// The folder with each of its entries merged.
     fn fold(
         &mut self,
         folder: Entry,
         mut tree: Tree,
-        graft: impl Fn(&mut Self, &Path, Entry) -> Result<Entry, Problem>,
+        merge_preimages: impl Fn(&mut Self, &Path, Entry) -> Result<Entry, Problem>,
     ) -> Result<Entry, Problem> {
         let mut totals = Totals { entries: 1, ..Totals::default() };
         for (name, child) in &mut tree {
-            *child = graft(self, name.as_ref(), *child)?;
+            *child = merge_preimages(self, name.as_ref(), *child)?;
             totals.entries += child.totals.entries;
             totals.gaps += child.totals.gaps;
         }
         totals.gaps = totals.gaps.max(folder.is_closed().into());
-        Ok(Entry { kind: Kind::Folder, hash: self.vault.put(&tree.encode())?, totals, ..folder })
+        Ok(Entry { kind: Kind::Folder, hash: self.blobs.put(&tree.encode())?, totals, ..folder })
     }
 }

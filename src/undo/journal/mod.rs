@@ -12,13 +12,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 pub use allowance::Allowance;
 use marks::Marks;
-use preimages::Keep;
+use preimages::PreImages;
 
 use super::entry::{Change, Class, Kind};
 use super::snapshot::compare::{self, Snapshot};
 use super::snapshot::interpret;
-use crate::fs::event::{Act, Touch};
-use crate::fs::observer::{Loss, LossCause, Witness};
+use crate::fs::event::{FsAction, FsEvent};
+use crate::fs::observer::{FsObserver, Loss, LossCause};
 use crate::fs::{files, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -28,14 +28,14 @@ use crate::sync::lock;
 const MAX_USERS_FILES: usize = 1000;
 
 #[derive(Default)]
-pub struct Journal(Mutex<Book>);
+pub struct Journal(Mutex<JournalState>);
 
 /// While it is locked, no command begins a change.
 #[derive(Default)]
-pub struct Book {
+pub struct JournalState {
     /// One for each root that a command can write now.
-    pub pages: BTreeMap<PathBuf, Page>,
-    /// The roots that a command can write, and that have no page since their snapshot failed.
+    pub roots: BTreeMap<PathBuf, RootJournal>,
+    /// The roots that a command can write, and that have no journal since their snapshot failed.
     pub unsaved_roots: Vec<PathBuf>,
     /// Whether the running call may change what undo has no snapshot of, or no room for.
     pub may_go_unsaved: bool,
@@ -43,7 +43,7 @@ pub struct Book {
     /// Whether a command without a journal may still be running.
     pub is_blind: bool,
     pub remarks: Remarks,
-    /// The files that the user made while an earlier page was open, as they left them.
+    /// The files that the user made while an earlier journal was open, as they left them.
     pub users_files: HashMap<PathBuf, files::Stamp>,
 }
 
@@ -58,57 +58,60 @@ pub struct Remarks {
 }
 
 /// One root, from one scan to the next.
-pub struct Page {
-    keep: Keep,
+pub struct RootJournal {
+    keep: PreImages,
     marks: Marks,
     is_blind: bool,
     /// Whether a file was changed that has other names, in whose folders inotify sees nothing.
     has_linked_writes: bool,
-    unfinished: Vec<Touch>,
+    unfinished: Vec<FsEvent>,
 }
 
 impl Journal {
-    pub fn book(&self) -> MutexGuard<'_, Book> {
+    pub fn state(&self) -> MutexGuard<'_, JournalState> {
         lock(&self.0)
     }
 
     /// For a write that Backstay makes itself, to this name or below it.
     pub fn announce(&self, path: &Path) -> Result<(), Loss> {
-        let act = if path.symlink_metadata().is_ok() { Act::Write } else { Act::Create };
-        if let Some(page) = page_of(&mut self.book().pages, path) {
-            page.marks.claim(path);
+        let act = if path.symlink_metadata().is_ok() { FsAction::Write } else { FsAction::Create };
+        if let Some(root_journal) = journal_of(&mut self.state().roots, path) {
+            root_journal.marks.claim(path);
         }
-        self.see(&Touch::held(files::first_missing(path).to_owned(), act))
+        self.see(&FsEvent::held(files::first_missing(path).to_owned(), act))
     }
 
     /// Whether this file or folder was made while commands ran, and by none of them.
     pub fn is_users(&self, path: &Path) -> bool {
-        let book = &mut *self.book();
-        let earlier = book.users_files.get(path);
-        page_of(&mut book.pages, path).is_some_and(|page| {
-            page.users_stamp(path).is_some()
+        let journal_state = &mut *self.state();
+        let earlier = journal_state.users_files.get(path);
+        journal_of(&mut journal_state.roots, path).is_some_and(|root_journal| {
+            root_journal.users_stamp(path).is_some()
                 || path.symlink_metadata().is_ok_and(|now| Some(&files::stamp(&now)) == earlier)
         })
     }
 }
 
 /// Of two roots within each other, the outer one's scan sees all.
-fn page_of<'a>(pages: &'a mut BTreeMap<PathBuf, Page>, path: &Path) -> Option<&'a mut Page> {
-    pages.iter_mut().find(|(root, _)| path.starts_with(root)).map(|(_, page)| page)
+fn journal_of<'a>(
+    roots: &'a mut BTreeMap<PathBuf, RootJournal>,
+    path: &Path,
+) -> Option<&'a mut RootJournal> {
+    roots.iter_mut().find(|(root, _)| path.starts_with(root)).map(|(_, root_journal)| root_journal)
 }
 
-impl Witness for Journal {
-    fn see(&self, touch: &Touch) -> Result<(), Loss> {
-        let book = &mut *self.book();
-        let unsaved = book.unsaved_roots.iter().find(|root| touch.path.starts_with(root));
-        let seen = match (page_of(&mut book.pages, &touch.path), unsaved) {
-            (Some(page), _) => page.see(touch, &mut book.allowance),
+impl FsObserver for Journal {
+    fn see(&self, touch: &FsEvent) -> Result<(), Loss> {
+        let journal_state = &mut *self.state();
+        let unsaved = journal_state.unsaved_roots.iter().find(|root| touch.path.starts_with(root));
+        let seen = match (journal_of(&mut journal_state.roots, &touch.path), unsaved) {
+            (Some(root_journal), _) => root_journal.see(touch, &mut journal_state.allowance),
             (None, Some(root)) => Err(Loss { path: root.clone(), why: LossCause::NoSnapshot }),
             (None, None) => Ok(()),
         };
         match seen {
             Err(Loss { why: LossCause::NoSnapshot | LossCause::DiskFull, .. })
-                if book.may_go_unsaved =>
+                if journal_state.may_go_unsaved =>
             {
                 Ok(())
             }
@@ -117,17 +120,20 @@ impl Witness for Journal {
     }
 
     fn rest(&self) {
-        self.book().pages.values_mut().for_each(|page| page.marks.settle(&page.keep));
+        self.state()
+            .roots
+            .values_mut()
+            .for_each(|root_journal| root_journal.marks.settle(&root_journal.keep));
     }
 
     fn lose_sight(&self) {
-        let mut book = self.book();
-        (book.is_blind, book.remarks.was_blind) = (true, true);
-        book.pages.values_mut().for_each(|page| page.is_blind = true);
+        let mut journal_state = self.state();
+        (journal_state.is_blind, journal_state.remarks.was_blind) = (true, true);
+        journal_state.roots.values_mut().for_each(|root_journal| root_journal.is_blind = true);
     }
 }
 
-impl Page {
+impl RootJournal {
     /// `folder` is where it keeps files. Whatever changed after `taken_at` may be newer than the snapshot.
     pub fn open(
         snapshot: Snapshot,
@@ -136,29 +142,29 @@ impl Page {
         taken_at: i64,
         is_blind: bool,
     ) -> Result<Self, Problem> {
-        let (keep, marks) = (Keep::new(snapshot, plan, folder)?, Marks::new(taken_at));
+        let (keep, marks) = (PreImages::new(snapshot, plan, folder)?, Marks::new(taken_at));
         Ok(Self { keep, marks, is_blind, has_linked_writes: false, unfinished: Vec::new() })
     }
 
     /// What a killed process had kept. Who changed what is not known.
     pub fn recover(snapshot: Snapshot, plan: Arc<Plan>, folder: PathBuf) -> Result<Self, Problem> {
-        let mut page = Self::open(snapshot, plan, folder, 0, true)?;
-        page.keep.reload();
-        Ok(page)
+        let mut root_journal = Self::open(snapshot, plan, folder, 0, true)?;
+        root_journal.keep.reload();
+        Ok(root_journal)
     }
 
-    fn see(&mut self, touch: &Touch, allowance: &mut Allowance) -> Result<(), Loss> {
+    fn see(&mut self, touch: &FsEvent, allowance: &mut Allowance) -> Result<(), Loss> {
         self.marks.settle_early(&self.keep);
         let found = touch.is_held.then(|| self.keep.before(touch, allowance)).transpose();
         touch.note_in(&mut self.keep.links);
         let file = found.as_ref().ok().and_then(|found| found.as_ref()?.as_ref());
-        self.has_linked_writes |= matches!(touch.act, Act::Write | Act::Mode)
+        self.has_linked_writes |= matches!(touch.act, FsAction::Write | FsAction::Mode)
             && file.is_some_and(|file| links::has_other_names(&file.metadata));
         self.marks.note(touch, file, &mut self.keep, allowance);
         found.map(drop)
     }
 
-    /// The stamp of what lies at this path, if the user has made it since the page was opened.
+    /// The stamp of what lies at this path, if the user has made it since the journal was opened.
     fn users_stamp(&self, path: &Path) -> Option<files::Stamp> {
         let found = path.symlink_metadata().ok().filter(|found| !links::has_other_names(found))?;
         let born = files::identity_of(&found).born.cast_signed();
@@ -200,15 +206,15 @@ impl Page {
         let is_unheld =
             |change: &Change| change.after.is_some_and(|entry| entry.kind == Kind::TooLarge);
         if !self.keep.is_empty() || changes.iter().any(is_unheld) {
-            let grafted = merge_preimages::both(before, after, &mut self.keep, allowance)?;
-            (before.entry, after.entry) = (grafted.before, grafted.after);
+            let merged = merge_preimages::both(before, after, &mut self.keep, allowance)?;
+            (before.entry, after.entry) = (merged.before, merged.after);
             changes = compare::paths(before, after)?;
             changes.retain(|change| {
                 let is_held =
                     [change.before, change.after].iter().flatten().all(|entry| entry.is_held());
-                is_held || !grafted.skipped.iter().any(|top| change.path.starts_with(top))
+                is_held || !merged.skipped.iter().any(|top| change.path.starts_with(top))
             });
-            remarks.skipped.extend(grafted.skipped);
+            remarks.skipped.extend(merged.skipped);
         }
         if !self.is_blind {
             let foreign;
@@ -237,7 +243,7 @@ impl Page {
         self.marks.latest_folders()
     }
 
-    /// The next page starts as if it had heard of what was unfinished.
+    /// The next journal starts as if it had heard of what was unfinished.
     pub fn hand_on(&mut self, next: &mut Self, allowance: &mut Allowance) {
         next.marks.inherit(&mut self.marks);
         next.keep.is_taking_over = true;

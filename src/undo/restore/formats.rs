@@ -22,7 +22,7 @@ pub fn fit(disk: &Disk, changes: &[Change]) -> Result<Vec<Change>, Problem> {
         let mut change = change.clone();
         if let Role::Index(git_dir) = &change.role {
             for side in [&mut change.before, &mut change.after] {
-                *side = whole_index(disk.vault, git_dir, *side, &|path| disk.read(path))?;
+                *side = whole_index(disk.blobs, git_dir, *side, &|path| disk.read(path))?;
             }
         } else if let Some((git_dir, name)) = ref_of(&change)
             && !replaced.contains(git_dir.as_path())
@@ -51,7 +51,7 @@ fn with_todays_tables(
     let Some(like) = tables.first().map(|it| Change::clone(it)) else { return Ok(()) };
     let as_made = |path: &Path| {
         let made = tables.iter().find(|it| it.path == path).and_then(|it| it.after);
-        made.map_or(Ok(None), |entry| disk.vault.read_if_held(&entry))
+        made.map_or(Ok(None), |entry| disk.blobs.read_if_held(&entry))
     };
     if tables.iter().any(|it| it.before.is_some())
         || !RefStore::read(git_dir, &as_made)?.has_same_tabled_refs(&*disk.ref_store(git_dir)?)

@@ -140,7 +140,7 @@ impl Planner<'_> {
             return Ok(());
         }
         let is_untouched = entry::same(have, made)
-            || (matches!(role, Role::Index(_)) && git::same_index(self.disk.vault, have, made)?);
+            || (matches!(role, Role::Index(_)) && git::same_index(self.disk.blobs, have, made)?);
         let in_reftable =
             if let Role::Ref(dir) = role { name_in_reftable(dir, path) } else { None };
         let is_root_ref = in_reftable.is_some_and(is_root_ref);
@@ -208,17 +208,17 @@ impl Planner<'_> {
         }
         if kinds != [Kind::File; 3]
             || [have, made, wanted].iter().any(|entry| entry.stamp.size > MAX_MERGED)
-            || !self.disk.vault.holds(made)?
+            || !self.disk.blobs.holds(made)?
         {
             self.leave(path, EDITED);
             return Ok(None);
         }
-        let vault = self.disk.vault;
-        if !vault.holds(have)? {
-            return Err(vault.shortage());
+        let blobs = self.disk.blobs;
+        if !blobs.holds(have)? {
+            return Err(blobs.shortage());
         }
         let (Some(current), Some(base), Some(target)) =
-            (vault.read(have)?, vault.read(made)?, vault.read(wanted)?)
+            (blobs.read(have)?, blobs.read(made)?, blobs.read(wanted)?)
         else {
             self.leave_damaged(path);
             return Ok(None);
@@ -228,7 +228,7 @@ impl Planner<'_> {
             return Ok(None);
         }
         let merged = merge::merge(&base, &target, &current);
-        let stored = vault.put_bytes(&merged.bytes, have.class, mode)?;
+        let stored = blobs.put_bytes(&merged.bytes, have.class, mode)?;
         let entry =
             Entry { mode, attributes, ..*have }.holding_new((stored.hash, stored.stamp.size));
         if let Some(overruled) = merged.overruled {
@@ -297,19 +297,19 @@ impl Planner<'_> {
                     },
                 ),
                 (_, _, Some(wanted))
-                    if at_hand.contains(&wanted.hash) && !self.disk.vault.holds(&wanted)? =>
+                    if at_hand.contains(&wanted.hash) && !self.disk.blobs.holds(&wanted)? =>
                 {
                     continue;
                 }
                 (_, _, Some(wanted))
-                    if moved.contains(&wanted.hash) && !self.disk.vault.holds(&wanted)? =>
+                    if moved.contains(&wanted.hash) && !self.disk.blobs.holds(&wanted)? =>
                 {
                     self.leave(
                         &step.path,
                         "it was moved with no room for a copy, and has changed since",
                     )
                 }
-                (_, _, Some(wanted)) if !self.disk.vault.stream(&wanted, |_| Ok(()))? => {
+                (_, _, Some(wanted)) if !self.disk.blobs.stream(&wanted, |_| Ok(()))? => {
                     self.leave_damaged(&step.path)
                 }
                 _ => continue,

@@ -17,7 +17,7 @@ impl Planner<'_> {
     /// The path of the branch that `HEAD` will name.
     pub(super) fn planned_branch(&self, git_dir: &Path) -> Result<Option<PathBuf>, Problem> {
         let planned = |path: &Path| match self.slots.get(path) {
-            Some(slot) => slot.after.map_or(Ok(None), |entry| self.disk.vault.read_if_held(&entry)),
+            Some(slot) => slot.after.map_or(Ok(None), |entry| self.disk.blobs.read_if_held(&entry)),
             None => self.disk.read(path),
         };
         let in_reftable = planned(&git_dir.join(REFTABLE).join("HEAD"))?;

@@ -131,8 +131,8 @@ impl Planner<'_> {
 
     /// Cancels the refs, reflogs and indexes that would lead to objects which git has pruned since.
     pub(super) fn verify_objects(&mut self) -> Result<(), Problem> {
-        let vault = self.disk.vault;
-        let read = |entry| vault.read_file(entry, u64::MAX).map(Option::unwrap_or_default);
+        let blobs = self.disk.blobs;
+        let read = |entry| blobs.read_file(entry, u64::MAX).map(Option::unwrap_or_default);
         let mut stores: BTreeMap<PathBuf, Option<Objects>> = BTreeMap::new();
         let mut pruned = Vec::new();
         for slot in self.slots.values().filter(|slot| slot.differs()) {

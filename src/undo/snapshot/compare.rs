@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use crate::problem::Problem;
 use crate::undo::entry::{self, Change, Entry, Kind, Role};
-use crate::undo::store::Vault;
+use crate::undo::store::BlobStore;
 
 pub type Displaced = HashMap<u64, (Entry, PathBuf)>;
 
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
-    pub vault: &'a Vault,
+    pub blobs: &'a BlobStore,
     pub root: &'a Path,
     pub entry: Option<Entry>,
 }
@@ -26,12 +26,12 @@ pub struct Gap {
 impl Snapshot<'_> {
     pub fn get(&self, path: &Path) -> Result<Option<Entry>, Problem> {
         let Ok(inside) = path.strip_prefix(self.root) else { return Ok(None) };
-        inside.iter().try_fold(self.entry, |folder, name| self.vault.child(folder.as_ref(), name))
+        inside.iter().try_fold(self.entry, |folder, name| self.blobs.child(folder.as_ref(), name))
     }
 
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, Problem> {
         let file = self.get(path)?.filter(|entry| entry.kind == Kind::File);
-        Ok(file.map(|file| self.vault.read(&file)).transpose()?.flatten())
+        Ok(file.map(|file| self.blobs.read(&file)).transpose()?.flatten())
     }
 
     pub fn gaps(&self) -> Result<Vec<Gap>, Problem> {
@@ -40,7 +40,7 @@ impl Snapshot<'_> {
         let mut gaps = Vec::new();
         while let Some(next) = pending.pop() {
             if next.entry.totals.gaps > 0 {
-                let children = self.vault.tree(Some(&next.entry))?.into_iter().rev();
+                let children = self.blobs.tree(Some(&next.entry))?.into_iter().rev();
                 pending.extend(
                     children.map(|(name, entry)| Gap { path: next.path.join(name), entry }),
                 );
@@ -77,7 +77,7 @@ pub fn placed(before: Snapshot, after: Snapshot) -> Result<Vec<Entry>, Problem> 
 
 /// Each path whose entry is not the very same, if only by its stamp.
 fn unequal(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
-    let vault = before.vault;
+    let blobs = before.blobs;
     let mut changes = Vec::new();
     let mut pending = vec![(before.root.to_owned(), before.entry, after.entry)];
     while let Some((path, old, new)) = pending.pop() {
@@ -87,7 +87,7 @@ fn unequal(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
         // What lay in a folder that was left out is unknown, so nothing now in it counts as new.
         let was_unknown = old.is_some_and(|old| old.is_dir() && !old.is_held());
         if tree_of(old) != tree_of(new) && !was_unknown {
-            let (olds, news) = (vault.tree(old.as_ref())?, vault.tree(new.as_ref())?);
+            let (olds, news) = (blobs.tree(old.as_ref())?, blobs.tree(new.as_ref())?);
             for name in olds
                 .iter()
                 .chain(&news)

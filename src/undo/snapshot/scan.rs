@@ -12,14 +12,14 @@ use ignore::gitignore::Gitignore;
 use tokio_util::sync::CancellationToken;
 
 use super::compare::Snapshot;
-use super::watch::Watcher;
+use super::watch::ChangedFolders;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Attributes, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::undo::entry::{self, Class, Entry, Kind, Stamp, Totals, Tree};
-use crate::undo::store::Vault;
+use crate::undo::store::BlobStore;
 use crate::undo::store::encoding::Stored;
 use crate::undo::store::layout::megabytes;
 use crate::workspace::worktree::ignore_rules;
@@ -30,9 +30,9 @@ pub const MAX_PATH: usize = 3900;
 const MAX_DEPTH: usize = 200;
 
 pub struct Scan<'a> {
-    pub vault: &'a Vault,
+    pub blobs: &'a BlobStore,
     pub plan: &'a Plan,
-    pub watcher: &'a mut Watcher,
+    pub watcher: &'a mut ChangedFolders,
     pub root: &'a Path,
     pub stale: &'a BTreeSet<PathBuf>,
     /// Only between turns may a folder be taken in or left out, or that would look like a change.
@@ -62,13 +62,13 @@ pub struct Taken {
 }
 
 pub fn take(scan: Scan, old: Option<&Entry>) -> Result<Taken, Problem> {
-    let (settings, root) = (&scan.vault.settings, scan.root);
+    let (settings, root) = (&scan.blobs.settings, scan.root);
     let used = old.map_or(0, |entry| entry.totals.ignored_bytes);
     let ignored_room = megabytes(settings.ignored_mb).saturating_sub(used);
     let gaps = if scan.reconsiders {
         Vec::new()
     } else {
-        Snapshot { vault: scan.vault, root, entry: old.copied() }.gaps()?
+        Snapshot { blobs: scan.blobs, root, entry: old.copied() }.gaps()?
     };
     let folders = gaps.iter().filter(|gap| gap.entry.is_dir() && gap.entry.kind == Kind::TooLarge);
     let left_out = folders.map(|gap| (gap.entry.stamp.inode, gap.entry.stamp.changed)).collect();
@@ -104,11 +104,11 @@ pub fn bare(kind: Kind, class: Class, metadata: &Metadata) -> Entry {
     Entry { has_links: links::has_other_names(metadata), ..entry }
 }
 
-pub fn with_attributes(vault: &Vault, handle: &Handle, entry: Entry) -> Result<Entry, Problem> {
+pub fn with_attributes(blobs: &BlobStore, handle: &Handle, entry: Entry) -> Result<Entry, Problem> {
     if !matches!(entry.kind, Kind::File | Kind::Folder | Kind::TooLarge) {
         return Ok(entry);
     }
-    Ok(Entry { attributes: vault.put_attributes(Attributes::of(handle).ok())?, ..entry })
+    Ok(Entry { attributes: blobs.put_attributes(Attributes::of(handle).ok())?, ..entry })
 }
 
 /// How large a file may be.
@@ -122,7 +122,7 @@ pub struct Limits {
 
 /// Saves anything but a folder. `old` stands in for a file that has only been made unreadable.
 pub fn save(
-    vault: &Vault,
+    blobs: &BlobStore,
     handle: &Handle,
     class: Class,
     old: Option<&Entry>,
@@ -136,7 +136,7 @@ pub fn save(
     if let Ok(Some(target)) = handle.link_target() {
         return Ok(held(
             Kind::Link,
-            vault.put_file(target.as_os_str().as_encoded_bytes(), u64::MAX)?,
+            blobs.put_file(target.as_os_str().as_encoded_bytes(), u64::MAX)?,
         ));
     }
     if !handle.metadata.is_file() || handle.metadata.len() > limits.read {
@@ -147,9 +147,9 @@ pub fn save(
     });
     let saved = match handle.reader() {
         Ok(file) if handle.metadata.len() > limits.stored => {
-            vault.fingerprint(file, limits.read)?
+            blobs.fingerprint(file, limits.read)?
         }
-        Ok(file) => vault.put_file(file, limits.read)?,
+        Ok(file) => blobs.put_file(file, limits.read)?,
         Err(_) => unchanged.map(|old| (old.hash, old.stamp.size)),
     };
     Ok(held(Kind::File, saved))
@@ -222,7 +222,7 @@ impl Walk<'_> {
         // A file system that keeps whole seconds may keep only every second one.
         let margin = if stamp.changed % 1_000_000_000 == 0 { 2_000_000_000 } else { 0 };
         entry.racy |= entry.is_held() && stamp.changed.saturating_add(margin) >= self.started;
-        with_attributes(self.scan.vault, handle, entry)
+        with_attributes(self.scan.blobs, handle, entry)
     }
 
     fn file(
@@ -231,16 +231,16 @@ impl Walk<'_> {
         class: Class,
         old: Option<&Entry>,
     ) -> Result<Entry, Problem> {
-        let mut limit = megabytes(self.scan.vault.settings.file_mb).min(self.room);
+        let mut limit = megabytes(self.scan.blobs.settings.file_mb).min(self.room);
         if class == Class::Ignored {
             self.ignored_room += old.map_or(0, |old| old.totals.ignored_bytes);
             limit = limit.min(self.ignored_room);
         }
-        let vault = self.scan.vault;
+        let blobs = self.scan.blobs;
         // Git's state cannot be understood in part, and is small.
-        let stored = if class == Class::Git { limit } else { vault.room() };
-        let mut entry = save(vault, handle, class, old, Limits { read: limit, stored })?;
-        if entry.kind == Kind::File && handle.metadata.len() > stored && !vault.has_blobs(&entry)? {
+        let stored = if class == Class::Git { limit } else { blobs.room() };
+        let mut entry = save(blobs, handle, class, old, Limits { read: limit, stored })?;
+        if entry.kind == Kind::File && handle.metadata.len() > stored && !blobs.has_blobs(&entry)? {
             self.lacked_room = true;
             // As a racy one, it is looked at again in the next turn.
             entry = Entry { racy: true, ..bare(Kind::TooLarge, class, &handle.metadata) };
@@ -263,7 +263,7 @@ impl Walk<'_> {
     }
 
     fn has_room_for(&self, path: &Path, class: Class, known: Option<&Entry>) -> bool {
-        let budget = megabytes(self.scan.vault.settings.ignored_mb);
+        let budget = megabytes(self.scan.blobs.settings.ignored_mb);
         match known {
             Some(known) if !self.scan.reconsiders => return known.kind != Kind::TooLarge,
             Some(known)
@@ -282,7 +282,7 @@ impl Walk<'_> {
         } else {
             (self.ignored_room + own).saturating_sub(budget / 4)
         };
-        let room = room.min(self.scan.vault.room());
+        let room = room.min(self.scan.blobs.room());
         let mut size = 0u64;
         (1..).zip(files::walk(path).flatten()).all(|(count, entry)| {
             size = size.saturating_add(
@@ -319,7 +319,7 @@ impl Walk<'_> {
             ));
         };
         names.sort_by(|a, b| a.0.cmp(&b.0));
-        let before = self.scan.vault.tree(old)?;
+        let before = self.scan.blobs.tree(old)?;
         let has = |name: &str| {
             names.binary_search_by(|(known, _)| known.as_os_str().cmp(name.as_ref())).is_ok()
         };
@@ -363,7 +363,7 @@ impl Walk<'_> {
             tree.push((name, found));
         }
         self.rules.pop();
-        entry.hash = self.scan.vault.put(&tree.encode())?;
+        entry.hash = self.scan.blobs.put(&tree.encode())?;
         Ok(entry)
     }
 

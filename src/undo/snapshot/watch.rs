@@ -12,24 +12,24 @@ use nix::sys::inotify::{AddWatchFlags as Watch, WatchDescriptor};
 use nix::sys::stat::fstatat;
 
 use crate::fs::files::{self, Handle};
-use crate::fs::watcher::Notifier;
+use crate::fs::watcher::Watcher;
 use crate::problem::Problem;
 use crate::sync::lock;
 use crate::undo::entry::{Entry, Kind, Stamp, Tree};
-use crate::undo::store::Vault;
+use crate::undo::store::BlobStore;
 
 const MAX_THREADS: usize = 8;
 
-pub struct Watcher {
-    inotify: Notifier,
+pub struct ChangedFolders {
+    inotify: Watcher,
     folders: HashMap<WatchDescriptor, PathBuf>,
     /// Some folder has no watch, so silence proves nothing.
     is_blind: bool,
 }
 
-impl Watcher {
+impl ChangedFolders {
     pub fn new() -> Self {
-        Self { inotify: Notifier::new(), folders: HashMap::new(), is_blind: false }
+        Self { inotify: Watcher::new(), folders: HashMap::new(), is_blind: false }
     }
 
     pub fn add(&mut self, folder: &Path) {
@@ -83,7 +83,7 @@ impl Watcher {
     /// changes its folder's stamp.
     pub fn stale(
         &mut self,
-        vault: &Vault,
+        blobs: &BlobStore,
         root: &Path,
         snapshot: Option<&Entry>,
     ) -> Result<BTreeSet<PathBuf>, Problem> {
@@ -115,7 +115,7 @@ impl Watcher {
                 .into_iter()
                 .collect();
             while let Some((path, entry)) = pending.pop() {
-                let tree = vault.tree(Some(&entry))?;
+                let tree = blobs.tree(Some(&entry))?;
                 pending.extend(
                     tree.iter()
                         .filter(|(_, child)| child.kind == Kind::Folder)

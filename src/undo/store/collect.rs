@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use super::encoding::Stored;
 use super::layout::{self, megabytes};
-use super::{CHUNK, Vault, damaged, whole_files};
+use super::{BlobStore, CHUNK, damaged, whole_files};
 use crate::problem::Problem;
 use crate::undo::entry::{AttributeSet, Change, Entry, Hash, Kind, Role, Tree};
 
@@ -25,36 +25,36 @@ struct Wanted {
 }
 
 /// Collects once a day, and when the store is over its size. It gives way to any instance that is using it.
-pub fn when_due(vault: &Vault) -> Result<(), Problem> {
-    let cap = megabytes(vault.settings.max_mb);
-    let age = i64::try_from(vault.settings.days.saturating_mul(86_400)).unwrap_or(i64::MAX);
-    let has_old = vault
+pub fn when_due(blobs: &BlobStore) -> Result<(), Problem> {
+    let cap = megabytes(blobs.settings.max_mb);
+    let age = i64::try_from(blobs.settings.days.saturating_mul(86_400)).unwrap_or(i64::MAX);
+    let has_old = blobs
         .query(|db| db.prepare("SELECT 1 FROM turns WHERE at < unixepoch() - ?")?.exists([age]))?;
     let is_due = has_old
-        || number(vault, "SELECT coalesce(max(at), 0) < unixepoch() - 86400 FROM collections")? > 0;
-    if !(is_due || used(vault)? > cap) || vault.try_alone()?.is_none() {
+        || number(blobs, "SELECT coalesce(max(at), 0) < unixepoch() - 86400 FROM collections")? > 0;
+    if !(is_due || used(blobs)? > cap) || blobs.try_alone()?.is_none() {
         return Ok(());
     }
-    let owners = owners(vault)?;
+    let owners = owners(blobs)?;
     let live =
-        serde_json::json!(owners.iter().filter(|owner| vault.is_alive(owner)).collect::<Vec<_>>())
+        serde_json::json!(owners.iter().filter(|owner| blobs.is_alive(owner)).collect::<Vec<_>>())
             .to_string();
-    let newest = number(vault, "SELECT coalesce(max(id), 0) FROM turns")?;
+    let newest = number(blobs, "SELECT coalesce(max(id), 0) FROM turns")?;
     let idle = format!(
         "id <= {newest} AND coalesce(owner, '') NOT IN (SELECT value FROM json_each(?1)) AND id NOT IN (SELECT turn FROM operations WHERE NOT finished)"
     );
-    vault.commit(false, |db| {
+    blobs.commit(false, |db| {
         db.execute(
             &format!("DELETE FROM turns WHERE {idle} AND at < unixepoch() - ?2"),
             (&live, age),
         )?;
         db.execute("DELETE FROM heads WHERE at < unixepoch() - ?", [age])
     })?;
-    let mut is_swept = sweep(vault)?;
+    let mut is_swept = sweep(blobs)?;
     // The oldest half goes each time. The newest turn with changes, the newest undo and the newest
     // snapshot always stay.
-    while is_swept && used(vault)? > cap / 10 * 9 {
-        let dropped = vault.commit(false, |db| {
+    while is_swept && used(blobs)? > cap / 10 * 9 {
+        let dropped = blobs.commit(false, |db| {
             let older = format!("FROM turns WHERE {idle} AND id < (SELECT max(turn) FROM changes) AND id NOT IN ({OF_NEWEST_UNDO})");
             let turns = db.execute(&format!("DELETE FROM turns WHERE id IN (SELECT id {older} ORDER BY id LIMIT (SELECT (count(*) + 1) / 2 {older}))"), [&live])?;
             Ok(turns + db.execute("DELETE FROM heads WHERE rowid IN (SELECT rowid FROM heads ORDER BY at, rowid LIMIT (SELECT count(*) / 2 FROM heads))", [])?)
@@ -62,61 +62,62 @@ pub fn when_due(vault: &Vault) -> Result<(), Problem> {
         if dropped == 0 {
             break;
         }
-        is_swept = sweep(vault)?;
+        is_swept = sweep(blobs)?;
     }
     if is_swept {
         let note = "DELETE FROM collections; INSERT INTO collections VALUES (unixepoch())";
-        vault.commit(false, |db| db.execute_batch(note))?;
+        blobs.commit(false, |db| db.execute_batch(note))?;
     }
-    remove_leftovers(vault)?;
-    shrink(vault)
+    remove_leftovers(blobs)?;
+    shrink(blobs)
 }
 
-fn number(vault: &Vault, query: &str) -> Result<i64, Problem> {
-    vault.query(|db| db.query_row(query, [], |row| row.get(0)))
+fn number(blobs: &BlobStore, query: &str) -> Result<i64, Problem> {
+    blobs.query(|db| db.query_row(query, [], |row| row.get(0)))
 }
 
-fn column(vault: &Vault, query: &str) -> Result<Vec<Vec<u8>>, Problem> {
-    vault.query(|db| db.prepare(query)?.query_map([], |row| row.get(0))?.collect())
+fn column(blobs: &BlobStore, query: &str) -> Result<Vec<Vec<u8>>, Problem> {
+    blobs.query(|db| db.prepare(query)?.query_map([], |row| row.get(0))?.collect())
 }
 
-fn owners(vault: &Vault) -> Result<Vec<String>, Problem> {
+fn owners(blobs: &BlobStore) -> Result<Vec<String>, Problem> {
     let query = "SELECT DISTINCT owner FROM turns WHERE owner NOT NULL";
-    vault.query(|db| db.prepare(query)?.query_map([], |row| row.get(0))?.collect())
+    blobs.query(|db| db.prepare(query)?.query_map([], |row| row.get(0))?.collect())
 }
 
-fn used(vault: &Vault) -> Result<u64, Problem> {
+fn used(blobs: &BlobStore) -> Result<u64, Problem> {
     let query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-    let whole_files = super::size_of_files(&vault.folder.join(layout::FOLDER));
-    Ok(number(vault, query)?.cast_unsigned() + whole_files)
+    let whole_files = super::size_of_files(&blobs.folder.join(layout::FOLDER));
+    Ok(number(blobs, query)?.cast_unsigned() + whole_files)
 }
 
 /// Removes the blobs and files that nothing refers to, and says whether it got to the end.
-fn sweep(vault: &Vault) -> Result<bool, Problem> {
+fn sweep(blobs: &BlobStore) -> Result<bool, Problem> {
     // It changes with each commit of another connection.
-    let version = || number(vault, "PRAGMA data_version");
+    let version = || number(blobs, "PRAGMA data_version");
     let searched = version()?;
-    let wanted = wanted(vault)?;
-    let mut blobs = column(vault, "SELECT hash FROM blobs")?;
-    blobs.retain(|hash| !Hash::try_from(&hash[..]).is_ok_and(|hash| wanted.blobs.contains(&hash)));
-    let listed = fs::read_dir(vault.folder.join(layout::FOLDER)).into_iter().flatten();
+    let wanted = wanted(blobs)?;
+    let mut unwanted = column(blobs, "SELECT hash FROM blobs")?;
+    unwanted
+        .retain(|hash| !Hash::try_from(&hash[..]).is_ok_and(|hash| wanted.blobs.contains(&hash)));
+    let listed = fs::read_dir(blobs.folder.join(layout::FOLDER)).into_iter().flatten();
     let mut files: Vec<PathBuf> = listed
         .flatten()
         .filter(|file| !wanted.whole_files.contains(&*file.file_name().to_string_lossy()))
         .map(|file| file.path())
         .collect();
-    while !blobs.is_empty() || !files.is_empty() {
-        let Some(_alone) = vault.try_alone()? else { return Ok(false) };
+    while !unwanted.is_empty() || !files.is_empty() {
+        let Some(_alone) = blobs.try_alone()? else { return Ok(false) };
         if version()? != searched {
             return Ok(false);
         }
         for file in files.drain(files.len().saturating_sub(BATCH)..) {
             let _ = fs::remove_file(file);
         }
-        let mut batch = blobs.drain(blobs.len().saturating_sub(BATCH)..);
+        let mut batch = unwanted.drain(unwanted.len().saturating_sub(BATCH)..);
         // A wait for another writer would be one with our lock held.
         let give_way = || Err(Problem::failed(super::waits::STORE_IS_BUSY));
-        let removed = vault.db.transaction_when_free(false, give_way, |db| {
+        let removed = blobs.db.transaction_when_free(false, give_way, |db| {
             let mut remove = db.prepare_cached("DELETE FROM blobs WHERE hash = ?")?;
             batch.try_for_each(|hash| remove.execute([hash]).map(drop))
         });
@@ -127,15 +128,15 @@ fn sweep(vault: &Vault) -> Result<bool, Problem> {
     Ok(true)
 }
 
-fn wanted(vault: &Vault) -> Result<Wanted, Problem> {
+fn wanted(blobs: &BlobStore) -> Result<Wanted, Problem> {
     // Each comes with whether it stands for all below it. A change lists a folder's entries by themselves.
     let mut pending: Vec<(Entry, bool)> = Vec::new();
-    for encoded in column(vault, "SELECT entry FROM heads UNION ALL SELECT entry FROM bases")? {
+    for encoded in column(blobs, "SELECT entry FROM heads UNION ALL SELECT entry FROM bases")? {
         let top = Option::<Entry>::decode(&encoded).ok_or_else(damaged)?;
         pending.extend(top.map(|entry| (entry, true)));
     }
     let lists = "SELECT list FROM changes UNION ALL SELECT list FROM amendments UNION ALL SELECT steps FROM operations";
-    for encoded in column(vault, lists)? {
+    for encoded in column(blobs, lists)? {
         let changes = Vec::<Change>::decode(&encoded).ok_or_else(damaged)?.into_iter();
         let changes = changes.filter(|change| change.role != Role::Anchor);
         let entries = changes.flat_map(|change| [change.before, change.after]).flatten();
@@ -153,11 +154,11 @@ fn wanted(vault: &Vault) -> Result<Wanted, Problem> {
             let is_new =
                 wanted.whole_files.insert(whole_files::name(&entry.hash, entry.stamp.size));
             if is_new && entry.kind == Kind::File && entry.stamp.size > CHUNK as u64 {
-                wanted.blobs.extend(vault.chunks(&entry)?.into_iter().flatten());
+                wanted.blobs.extend(blobs.chunks(&entry)?.into_iter().flatten());
             }
         } else if is_tree && opened.insert(entry.hash) {
             wanted.blobs.insert(entry.hash);
-            let tree = vault.get(&entry.hash)?.as_deref().and_then(Tree::decode);
+            let tree = blobs.get(&entry.hash)?.as_deref().and_then(Tree::decode);
             pending.extend(tree.into_iter().flatten().map(|(_, child)| (child, true)));
         }
     }
@@ -165,19 +166,19 @@ fn wanted(vault: &Vault) -> Result<Wanted, Problem> {
 }
 
 /// Removes what ended processes have left in the store's folder.
-fn remove_leftovers(vault: &Vault) -> Result<(), Problem> {
+fn remove_leftovers(blobs: &BlobStore) -> Result<(), Problem> {
     let mut unclaimed = Vec::new();
     // A new owner makes and locks its file while it uses the store.
-    if let Some(_alone) = vault.try_alone()? {
+    if let Some(_alone) = blobs.try_alone()? {
         // A killed process's files wait for the next start in its project.
-        let owners = owners(vault)?;
-        for entry in fs::read_dir(&vault.folder).into_iter().flatten().flatten() {
+        let owners = owners(blobs)?;
+        for entry in fs::read_dir(&blobs.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            if name.starts_with("owner-") && !vault.is_alive(&name) {
+            if name.starts_with("owner-") && !blobs.is_alive(&name) {
                 let _ = fs::remove_file(entry.path());
             }
             let is_unclaimed =
-                |owner: &str| !vault.is_alive(owner) && !owners.iter().any(|known| known == owner);
+                |owner: &str| !blobs.is_alive(owner) && !owners.iter().any(|known| known == owner);
             unclaimed
                 .extend(name.strip_prefix("kept-").is_some_and(is_unclaimed).then(|| entry.path()));
         }
@@ -187,13 +188,13 @@ fn remove_leftovers(vault: &Vault) -> Result<(), Problem> {
 }
 
 /// Gives the free pages back to the disk, a few megabytes in each transaction.
-fn shrink(vault: &Vault) -> Result<(), Problem> {
+fn shrink(blobs: &BlobStore) -> Result<(), Problem> {
     const PAGES: i64 = 2000;
-    for _ in (0..number(vault, "PRAGMA freelist_count")?).step_by(PAGES as usize) {
-        vault.commit(false, |db| {
+    for _ in (0..number(blobs, "PRAGMA freelist_count")?).step_by(PAGES as usize) {
+        blobs.commit(false, |db| {
             let mut vacuum = db.prepare(&format!("PRAGMA incremental_vacuum({PAGES})"))?;
             vacuum.query_map([], |_| Ok(()))?.try_for_each(|step| step)
         })?;
     }
-    vault.db.shorten_log()
+    blobs.db.shorten_log()
 }

@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::path::Path;
 
-use super::Vault;
+use super::BlobStore;
 use super::waits::STORE_IS_BUSY;
 use crate::problem::Problem;
 use crate::store::bytes;
@@ -15,7 +15,7 @@ pub struct ExclusiveLock {
     _hold: Hold,
 }
 
-impl Vault {
+impl BlobStore {
     pub fn lock_file(&self, name: &str) -> Result<File, Problem> {
         File::create(self.folder.join(name)).map_err(|error| {
             let what = format!("cannot make a lock in {}", self.folder.display());

@@ -42,7 +42,7 @@ pub const CHUNK: usize = 1 << 20;
 /// Blobs wait in memory up to this size, so that another instance is locked out only briefly.
 const BATCH: usize = 8 << 20;
 
-pub struct Vault {
+pub struct BlobStore {
     db: Database,
     pub folder: PathBuf,
     pub settings: UndoSettings,
@@ -77,7 +77,7 @@ pub fn content_hash(bytes: &[u8]) -> Hash {
     }
 }
 
-impl Vault {
+impl BlobStore {
     pub fn open(data: &Path, settings: UndoSettings, waits: Arc<Waits>) -> Result<Self, Problem> {
         let folder = folder(data);
         let no_codec = |error: io::Error| Problem::caused("cannot start the compressor", &error);

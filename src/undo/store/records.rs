@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::encoding::Stored;
-use super::{Vault, damaged};
+use super::{BlobStore, damaged};
 use crate::problem::Problem;
 use crate::store::{bytes, path};
 use crate::text::first_line;
@@ -111,7 +111,7 @@ pub fn close_turn(db: &Connection, turn: i64, owner: Option<&str>) -> rusqlite::
     db.execute("UPDATE turns SET owner = ? WHERE id = ?", (owner, turn)).map(drop)
 }
 
-impl Vault {
+impl BlobStore {
     pub fn head(&self, root: &Path) -> Result<Option<Entry>, Problem> {
         let row = self.query(|db| {
             db.query_row("SELECT entry FROM heads WHERE root = ?", [bytes(root)], |row| {

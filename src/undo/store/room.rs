@@ -7,7 +7,7 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use super::Vault;
+use super::BlobStore;
 use super::layout::{RESERVE, megabytes};
 use crate::fs::files::free_space;
 use crate::problem::Problem;
@@ -22,7 +22,7 @@ pub fn release_if_full(data: &Path) -> bool {
     reserve.metadata().is_ok_and(|found| is_needed(found.len())) && fs::remove_file(reserve).is_ok()
 }
 
-impl Vault {
+impl BlobStore {
     /// The bytes of files that may still be added. The log holds each a second time for a while.
     pub fn room(&self) -> u64 {
         let free = free_space(&self.folder).unwrap_or(u64::MAX);

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::AT_FDCWD;
 
 use super::layout::FOLDER;
-use super::{CHUNK, Vault};
+use super::{BlobStore, CHUNK};
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
 use crate::undo::entry::{Entry, Hash};
@@ -22,7 +22,7 @@ pub(super) fn name(hash: &Hash, size: u64) -> String {
     format!("{}-{size}", blake3::Hash::from_bytes(*hash).to_hex())
 }
 
-impl Vault {
+impl BlobStore {
     pub(super) fn whole_file(&self, hash: &Hash, size: u64) -> PathBuf {
         self.folder.join(FOLDER).join(name(hash, size))
     }

@@ -15,11 +15,12 @@ pub async fn with_history<T: Send + 'static>(
     doing: &str,
     work: impl FnOnce(&History, &str) -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
-    let site = session.site();
+    let workspace = session.workspace();
     let id = session.log.conversation.clone();
     session.log.show(Event::Busy(Some(doing.to_owned()))).await;
-    let result =
-        session.runner.with_recorder(move |recorder| recorder.history(&site, |it| work(it, &id)));
+    let result = session
+        .runner
+        .with_recorder(move |recorder| recorder.history(&workspace, |it| work(it, &id)));
     let result = result.await;
     session.log.show(Event::Busy(None)).await;
     result?
@@ -30,8 +31,8 @@ pub async fn look_up<T: Send + 'static>(
     session: &Session,
     work: impl FnOnce(&History) -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
-    let site = session.site();
-    session.with_tools(move |tools| tools.undo.look_up(&site, work)).await?
+    let workspace = session.workspace();
+    session.with_tools(move |tools| tools.undo.look_up(&workspace, work)).await?
 }
 
 /// Why a selection holds no change.

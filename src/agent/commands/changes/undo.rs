@@ -42,7 +42,11 @@ fn prompts(session: &Session) -> Vec<(u32, String)> {
 }
 
 fn new_turn(session: &Session, (number, prompt): &(u32, String)) -> NewTurn {
-    NewTurn::new(&session.site(), Some((session.log.conversation.clone(), *number)), prompt.clone())
+    NewTurn::new(
+        &session.workspace(),
+        Some((session.log.conversation.clone(), *number)),
+        prompt.clone(),
+    )
 }
 
 /// The turns that changed files which this conversation cannot take back: those before its fork,

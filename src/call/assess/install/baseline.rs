@@ -21,7 +21,7 @@ pub fn mark() -> Option<Duration> {
 
 pub fn recall_or_note(view: &View) -> Option<Duration> {
     // Not in the conversation's own folder, which expires sooner than the conversation.
-    let folder = view.site.dirs.data.join("outsets");
+    let folder = view.workspace.dirs.data.join("outsets");
     let file = folder.join(view.scratch.parent()?.file_name()?);
     if file.symlink_metadata().is_err() {
         fs::create_dir_all(folder).ok()?;

@@ -23,7 +23,7 @@ const NO_MEMBERS: [&str; 4] = ["node_modules", "target", ".git", ".venv"];
 
 pub struct Files<'a> {
     pub machine: &'a Machine<'a>,
-    pub outset: Duration,
+    pub baseline_time: Duration,
 }
 
 impl Files<'_> {
@@ -32,7 +32,7 @@ impl Files<'_> {
         let (installer, view) = (install.installer, self.machine.view);
         let configs = installer.configs.iter();
         let mut configs =
-            configs.flat_map(|it| tables::expand(it, &view.site.dirs, &view.plan.environment));
+            configs.flat_map(|it| tables::expand(it, &view.workspace.dirs, &view.plan.environment));
         let mut variables = view.plan.environment.0.keys().map(|name| name.to_string_lossy());
         if configs.any(|it| self.is_changed(&it) || installer.runs_code_unseen(&self.text(&it)))
             || variables.any(|it| installer.reads_variable(&it) && installer.runs_code_unseen(&it))
@@ -101,7 +101,7 @@ impl Files<'_> {
         let caches = installer.caches.iter();
         let mut found = Vec::new();
         for cache in
-            caches.flat_map(|it| tables::expand(it, &view.site.dirs, &view.plan.environment))
+            caches.flat_map(|it| tables::expand(it, &view.workspace.dirs, &view.plan.environment))
         {
             let Some(start) = cache.file_name().and_then(|it| it.to_str()?.strip_suffix('*'))
             else {
@@ -134,7 +134,7 @@ impl Files<'_> {
             return false;
         }
         let Some(top) = self.metadata(environment) else { return true };
-        let since = made.unwrap_or(self.outset);
+        let since = made.unwrap_or(self.baseline_time);
         let is_old = |found: &Metadata| !ctime::is_after(found, since);
         // One that came with the project was made at another path. In the home folder's layer, a
         // change shows only to the supervisor, which looks at the programs that nobody vouches for.
@@ -157,7 +157,9 @@ impl Files<'_> {
         let Some(real) = self.machine.resolve(path) else { return true };
         let is_new = |path: &Path| {
             self.machine.view.own_version(path).is_some()
-                || self.metadata(path).is_some_and(|found| ctime::is_after(&found, self.outset))
+                || self
+                    .metadata(path)
+                    .is_some_and(|found| ctime::is_after(&found, self.baseline_time))
         };
         let link = path
             .parent()
@@ -204,7 +206,7 @@ impl Files<'_> {
         for package in &install.packages {
             inputs.extend(BUILD_FILES.map(|name| folder.join(package).join(name)));
         }
-        let named = install.lists.iter().map(|list| machine.view.site.dirs.expand(list));
+        let named = install.lists.iter().map(|list| machine.view.workspace.dirs.expand(list));
         let mut lists: Vec<PathBuf> = named.map(|list| folder.join(list)).collect();
         for _ in 0..MAX_LISTS {
             let Some(list) = lists.pop() else { return Some(inputs) };

@@ -26,7 +26,7 @@ use crate::workspace::registries;
 /// What a conversation remembers of its installs.
 #[derive(Default)]
 pub struct Installs {
-    outset: OnceLock<Option<Duration>>,
+    baseline_time: OnceLock<Option<Duration>>,
     /// By the installer's name.
     indexes: Mutex<BTreeMap<&'static str, SeenIndex>>,
     /// When each virtual environment was made, by a call in which nothing else ran.
@@ -44,33 +44,33 @@ pub struct Allowance {
 
 impl Installs {
     /// It must be asked for before the conversation's first change.
-    pub fn outset(&self, sandbox: &Sandbox) -> Option<Duration> {
+    pub fn baseline_time(&self, sandbox: &Sandbox) -> Option<Duration> {
         *self
-            .outset
+            .baseline_time
             .get_or_init(|| baseline::recall_or_note(&sandbox.view(Scope::default()).or_log()?))
     }
 
-    /// Takes this moment for the outset, and stores nothing.
+    /// Takes this moment for the baseline, and stores nothing.
     pub fn begin_unsaved(&self) {
-        self.outset.get_or_init(|| std::time::SystemTime::UNIX_EPOCH.elapsed().ok());
+        self.baseline_time.get_or_init(|| std::time::SystemTime::UNIX_EPOCH.elapsed().ok());
     }
 
     pub fn allowance(
         &self,
         line: &InstallLine,
         machine: &Machine,
-        outset: Duration,
+        baseline_time: Duration,
         has_jobs: bool,
     ) -> Option<Allowance> {
         let is_users = |path: &Path| !machine.places.is_in_root(path);
         let configured = |install: &Install| {
-            registries::configured(install.installer, &machine.view.site, is_users)
+            registries::configured(install.installer, &machine.view.workspace, is_users)
         };
         let mut mirrors: Vec<Host> = line.installs.iter().flat_map(configured).collect();
         mirrors.sort();
         mirrors.dedup();
 
-        let files = Files { machine, outset };
+        let files = Files { machine, baseline_time };
         let mut terms = Terms { watch: self.watch(line, &files), ..Terms::default() };
         if let Some(first) = line.installs.first() {
             let installer = first.installer;
@@ -105,7 +105,7 @@ impl Installs {
     /// `None` if the line could run a command's code in a way that the supervisor does not see.
     fn watch(&self, line: &InstallLine, files: &Files) -> Option<Watch> {
         let machine = files.machine;
-        let site = &machine.view.site;
+        let workspace = &machine.view.workspace;
         let installer =
             line.installs.first().map_or(install::for_environments(), |it| it.installer);
         let is_read = |name: &str| {
@@ -139,18 +139,18 @@ impl Installs {
         vouched.extend(files.caches(installer).into_iter().filter(|it| !files.is_changed(it)));
         let environment = &machine.view.plan.environment;
         let libraries = installer.libraries.iter();
-        let home = &site.dirs.home;
+        let home = &workspace.dirs.home;
         let shared = [home.clone(), home.join(".local"), home.join(".cargo"), home.join(".bun")];
-        let mut roots: Vec<PathBuf> = site.project_folders().collect();
-        roots.extend(site.configured_roots().ok()?);
+        let mut roots: Vec<PathBuf> = workspace.project_folders().collect();
+        roots.extend(workspace.configured_roots().ok()?);
         Some(Watch {
             installs: line.installs.iter().map(|install| install.arguments.clone()).collect(),
-            outset: files.outset,
+            baseline_time: files.baseline_time,
             roots,
             vouched,
             shared_prefixes: shared.into_iter().chain(environment.paths("CARGO_HOME")).collect(),
             libraries: libraries
-                .flat_map(|it| tables::expand(it, &site.dirs, environment))
+                .flat_map(|it| tables::expand(it, &workspace.dirs, environment))
                 .collect(),
             runs_in_target: installer.runs_in_target,
         })

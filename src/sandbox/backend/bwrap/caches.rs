@@ -13,7 +13,7 @@ use crate::policy::region::{Access, Backing, Region};
 use crate::policy::tables::CacheEntry;
 use crate::sandbox::jail::wire::Volume;
 use crate::workspace::locations::OWN_FOLDER;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 pub struct Caches {
     mode: CacheMode,
@@ -40,16 +40,19 @@ const REASON: &str = "it is a tool cache, and the writes stay in the sandbox";
 const OWN_HOME: &str = "own-home";
 
 impl Caches {
-    pub fn find(site: &Site, folder: &Folder) -> Self {
-        let settings = &site.settings.sandbox;
-        let wanted =
-            if settings.cache_mode == CacheMode::Readonly { Vec::new() } else { site.caches() };
+    pub fn find(workspace: &Workspace, folder: &Folder) -> Self {
+        let settings = &workspace.settings.sandbox;
+        let wanted = if settings.cache_mode == CacheMode::Readonly {
+            Vec::new()
+        } else {
+            workspace.caches()
+        };
         let (mut present, mut missing) = (Vec::<Cache>::new(), Vec::new());
         for (path, entry) in wanted {
             match path
                 .canonicalize()
                 .ok()
-                .filter(|path| path.is_dir() && !site.dirs.home.starts_with(path))
+                .filter(|path| path.is_dir() && !workspace.dirs.home.starts_with(path))
             {
                 Some(path) if present.iter().any(|known| path.starts_with(&known.path)) => {}
                 Some(path) => {
@@ -63,8 +66,12 @@ impl Caches {
         let has_layer = settings.cache_mode == CacheMode::Conversation
             && settings.caches.iter().any(|name| name == "default")
             && !settings.is_for_python;
-        let home =
-            site.dirs.home.canonicalize().ok().filter(|home| has_layer && home.parent().is_some());
+        let home = workspace
+            .dirs
+            .home
+            .canonicalize()
+            .ok()
+            .filter(|home| has_layer && home.parent().is_some());
         let caches = Self {
             home: home.map(|path| Cache { path, key: "home".into(), entry: None, failure: None }),
             mode: settings.cache_mode,

@@ -10,33 +10,34 @@ use crate::fs::files;
 use crate::problem::{Cause, Problem};
 use crate::sandbox::backend::kernel::{cannot_start, landlock_verdict};
 use crate::sandbox::jail::wire::{Failure, FailureKind};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::locations::system_program;
 
 const APPARMOR_FIX: &str = "`backstay sandbox check` prints a profile to install, or use --sandbox landlock (weaker: see check)";
 
-pub fn find_bwrap(site: &Site) -> Result<PathBuf, Problem> {
+pub fn find_bwrap(workspace: &Workspace) -> Result<PathBuf, Problem> {
     let install = || {
         format!(
             "install it: {}",
             install_command(&fs::read_to_string("/etc/os-release").unwrap_or_default())
         )
     };
-    let bwrap = match &site.settings.sandbox.bwrap {
-        Some(path) => site.dirs.expand(path).canonicalize().map_err(|error| {
+    let bwrap = match &workspace.settings.sandbox.bwrap {
+        Some(path) => workspace.dirs.expand(path).canonicalize().map_err(|error| {
             cannot_start(format!("bubblewrap is not at {path}, where sandbox.bwrap says: {error}"))
                 .fix(format!("correct that setting, or remove it and {}", install()))
         })?,
         None => system_program("bwrap")
             .ok_or_else(|| cannot_start("bubblewrap (bwrap) is not installed").fix(install()))?,
     };
-    let projects = site.project_paths().map(Path::to_owned);
+    let projects = workspace.project_paths().map(Path::to_owned);
     let mut roots = projects.chain(
-        site.settings
+        workspace
+            .settings
             .sandbox
             .write_roots
             .iter()
-            .filter_map(|root| site.dirs.expand(root).canonicalize().ok()),
+            .filter_map(|root| workspace.dirs.expand(root).canonicalize().ok()),
     );
     if let Some(root) = roots.find(|root| bwrap.starts_with(root)) {
         return Err(cannot_start(format!(
@@ -148,8 +149,8 @@ impl Machine {
 }
 
 /// Commands that install a profile under which bubblewrap may use user namespaces.
-pub fn apparmor_steps(site: &Site) -> String {
-    let bwrap = find_bwrap(site).unwrap_or_else(|_| "/usr/bin/bwrap".into());
+pub fn apparmor_steps(workspace: &Workspace) -> String {
+    let bwrap = find_bwrap(workspace).unwrap_or_else(|_| "/usr/bin/bwrap".into());
     format!(
         "sudo tee /etc/apparmor.d/bwrap <<'END'\nabi <abi/4.0>,\ninclude <tunables/global>\n\
          profile bwrap {} flags=(unconfined) {{\n  userns,\n}}\nEND\nsudo apparmor_parser -r /etc/apparmor.d/bwrap",

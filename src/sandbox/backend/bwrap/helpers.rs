@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::namespaces::Holder;
+use super::namespaces::NamespaceHolder;
 use super::orders;
 use crate::diagnostics::OrLog;
 use crate::planner::Namespaces;
@@ -17,7 +17,7 @@ use crate::problem::Problem;
 use crate::sandbox::jail::wire::{Failure, Step, Volume};
 use crate::sandbox::process::{self, Process};
 use crate::workspace::locations::SYSTEM_FOLDERS;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 /// What a helper that succeeded leaves.
 pub struct Captured {
@@ -28,8 +28,8 @@ pub struct Captured {
 /// Runs a helper with nothing of the user's writable. `None` if it started, and failed.
 pub fn capture(
     mut plan: Plan,
-    site: &Site,
-    holder: &Holder,
+    workspace: &Workspace,
+    holder: &NamespaceHolder,
     folder: &Folder,
     arguments: Vec<OsString>,
     input: &[u8],
@@ -42,13 +42,13 @@ pub fn capture(
         process::piped(arguments, "/".as_ref(), input).step("make a pipe")?;
     let call = folder.for_call();
     let launcher = holder.enter(orders::entry(&plan, &[], None, holder, folder, &call.path))?;
-    let program = orders::program(&plan, site, holder, folder, &invocation, None, false);
+    let program = orders::program(&plan, workspace, holder, folder, &invocation, None, false);
     let process = Process::start(launcher, program, &invocation, None)?;
     let had_journal = process.has_journal();
     Ok(process.collect(reader).map(|output| Captured { output, had_journal }))
 }
 
-impl Namespaces for Holder {
+impl Namespaces for NamespaceHolder {
     fn root(&self) -> &Arc<OwnedFd> {
         &self.root
     }
@@ -76,11 +76,11 @@ impl Namespaces for Holder {
     fn run_helper(
         &self,
         plan: Plan,
-        site: &Site,
+        workspace: &Workspace,
         folder: &Folder,
         arguments: Vec<OsString>,
         input: &[u8],
     ) -> Option<Vec<u8>> {
-        Some(capture(plan, site, self, folder, arguments, input).or_log()??.output)
+        Some(capture(plan, workspace, self, folder, arguments, input).or_log()??.output)
     }
 }

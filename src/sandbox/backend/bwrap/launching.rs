@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::namespaces::Holder;
+use super::namespaces::NamespaceHolder;
 use super::spare::{Layout, ShellStart, Spare, StandingBy};
 use super::watch::Watched;
 use super::{diagnose, helpers, orders};
@@ -32,7 +32,7 @@ pub struct Bwrap {
     // Dropped in this order: the commands' mounts go before the namespaces that they lie in.
     pub watched: Vec<Watched>,
     pub spare: Option<Spare>,
-    pub holder: Option<Holder>,
+    pub holder: Option<NamespaceHolder>,
     /// The cache layers are not measured again before this, so that the cost stays a small share.
     next_measure: Option<Instant>,
 }
@@ -59,13 +59,13 @@ impl Bwrap {
         if self.holder.is_some() {
             return Ok(());
         }
-        let bwrap = diagnose::find_bwrap(&planner.site)?;
+        let bwrap = diagnose::find_bwrap(&planner.workspace)?;
         kernel::check_landlock()?;
-        let holder = Holder::start(bwrap.clone(), &planner.site, &planner.folder)
+        let holder = NamespaceHolder::start(bwrap.clone(), &planner.workspace, &planner.folder)
             .map_err(|failure| diagnose::explain(&bwrap, &failure))?;
         self.holder = Some(holder);
         self.spare = None;
-        planner.folder.expire_others(planner.site.settings.sandbox.cache_days);
+        planner.folder.expire_others(planner.workspace.settings.sandbox.cache_days);
         Ok(())
     }
 
@@ -74,19 +74,25 @@ impl Bwrap {
         let holder = self.running_holder()?;
         let plan = planner.bare(Some(holder))?.plan;
         let arguments = vec![bash()?.into(), "-c".into(), ":".into()];
-        let failure =
-            match helpers::capture(plan, &planner.site, holder, &planner.folder, arguments, b"") {
-                Ok(Some(captured)) => return Ok(captured.had_journal),
-                Ok(None) => Failure::new(FailureKind::Other, "bash does not run in it"),
-                Err(failure) => failure,
-            };
+        let failure = match helpers::capture(
+            plan,
+            &planner.workspace,
+            holder,
+            &planner.folder,
+            arguments,
+            b"",
+        ) {
+            Ok(Some(captured)) => return Ok(captured.had_journal),
+            Ok(None) => Failure::new(FailureKind::Other, "bash does not run in it"),
+            Err(failure) => failure,
+        };
         let problem = diagnose::explain(&holder.bwrap, &failure);
         // Without a sandbox, the file tools must not go on seeing its /tmp.
         self.holder = None;
         Err(problem)
     }
 
-    fn running_holder(&self) -> Result<&Holder, Problem> {
+    fn running_holder(&self) -> Result<&NamespaceHolder, Problem> {
         self.holder.as_ref().ok_or_else(|| Problem::failed("the sandbox is not running"))
     }
 
@@ -102,15 +108,15 @@ impl Bwrap {
         let holder = self.running_holder()?;
         let mut view = planner.view(scope, Some(holder), &call.path)?;
         adjust(&mut view.plan);
-        if view.site.settings.blanks_all() {
+        if view.workspace.settings.blanks_all() {
             protections::blank_git(&mut view.plan);
         }
         let text = invocation.map(|it| command_text::read(it, &view)).unwrap_or_default();
-        let start = invocation.map_or(&view.site.folder, |it| &it.folder);
-        ssh::show_named_keys(&mut view.plan, &view.site, &text, start);
+        let start = invocation.map_or(&view.workspace.folder, |it| &it.folder);
+        ssh::show_named_keys(&mut view.plan, &view.workspace, &text, start);
         let folder = &planner.folder;
         let (proxy, setup) =
-            proxy_setup::fit(&mut view.plan, &view.site, folder, call, role, &scope.grants)
+            proxy_setup::fit(&mut view.plan, &view.workspace, folder, call, role, &scope.grants)
                 .map_err(|error| Problem::caused("cannot set up the command's proxy", &error))?;
         node::spare_permission_model(&mut view.plan.environment, &text);
         let mut staged = view.plan.clone();
@@ -118,9 +124,9 @@ impl Bwrap {
         closing::hide(&mut staged, &view.plan);
         closing::add_stubs(&mut staged, &view.plan);
         if staged.takes_layers
-            && view.site.policy.is_none()
+            && view.workspace.policy.is_none()
             && planner.has_journal
-            && view.site.settings.undo.journal
+            && view.workspace.settings.undo.journal
         {
             // An overlay would not follow a mask that a job moves.
             let has_jobs = matches!(role, Role::Job)
@@ -130,7 +136,7 @@ impl Bwrap {
             }
             view.home_layer
                 .iter()
-                .try_for_each(|layer| layer.cover(&mut staged, &view.site))
+                .try_for_each(|layer| layer.cover(&mut staged, &view.workspace))
                 .map_err(|error| {
                     Problem::caused("cannot set up the home folder's layer", &error)
                 })?;
@@ -160,7 +166,7 @@ impl Bwrap {
         let shell = shell.and_then(|shell| {
             let program = orders::program(
                 &staged,
-                &view.site,
+                &view.workspace,
                 holder,
                 &planner.folder,
                 &shell.invocation,
@@ -195,15 +201,15 @@ impl Bwrap {
             };
             let Fitted { mut view, staged, stages, proxy, setup, layout } =
                 self.fit(planner, scope, &call, role, Some(invocation), adjust)?;
-            if !(planner.has_journal && journal::is_available(&view.site)) {
-                hard_links::unshare_ahead(&staged, &view.site)?;
+            if !(planner.has_journal && journal::is_available(&view.workspace)) {
+                hard_links::unshare_ahead(&staged, &view.workspace)?;
             }
             // The shell's variables are later compared with these, to find what the call exported.
             view.plan.environment.clone_from(&staged.environment);
             let holder = self.running_holder()?;
             let program = orders::program(
                 &staged,
-                &view.site,
+                &view.workspace,
                 holder,
                 &planner.folder,
                 invocation,
@@ -266,7 +272,7 @@ impl Bwrap {
         let started = Instant::now();
         let is_due = self.next_measure.is_none_or(|next| started >= next);
         let Some(holder) = self.holder.as_mut().filter(|_| is_due) else { return };
-        let cap = planner.site.settings.sandbox.cache_max_mb;
+        let cap = planner.workspace.settings.sandbox.cache_max_mb;
         let size = holder.caches.size() >> 20;
         let cost = started.elapsed();
         self.next_measure = (cost > Duration::from_millis(20)).then(|| Instant::now() + cost * 200);

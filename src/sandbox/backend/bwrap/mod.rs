@@ -28,7 +28,7 @@ use crate::sandbox::jail;
 use crate::sandbox::journal::mediator::Opening;
 use crate::sandbox::launch::{CuedShell, Launch, Role};
 use crate::sandbox::process::{Process, launcher};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::capabilities::{self, Capabilities, JobSees, TemporaryFolder};
 
 impl Backend for Bwrap {
@@ -87,17 +87,17 @@ impl Backend for Bwrap {
         self.holder.take_if(|_| !fits);
     }
 
-    fn requirements(&self, site: &Site) -> Vec<Check> {
+    fn requirements(&self, workspace: &Workspace) -> Vec<Check> {
         vec![
             Check::new(
                 "bubblewrap",
-                diagnose::find_bwrap(site).map(|path| path.display().to_string()),
+                diagnose::find_bwrap(workspace).map(|path| path.display().to_string()),
             ),
             Check::new("landlock", kernel::check_landlock().map(|abi| format!("ABI {abi}"))),
         ]
     }
 
-    fn lend_settings(&self, theirs: &Site, settings: &mut Settings) {
+    fn lend_settings(&self, theirs: &Workspace, settings: &mut Settings) {
         let found = diagnose::find_bwrap(theirs).or_log();
         settings.sandbox.bwrap = found.map(|bwrap| bwrap.to_string_lossy().into_owned());
     }

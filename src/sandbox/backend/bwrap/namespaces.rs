@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use super::caches::Caches;
 use crate::sandbox::egress::ports::Ports;
-use crate::sandbox::jail::wire::{Entry, Failure, Order, Report, Step, Volume};
+use crate::sandbox::jail::wire::{EntryOrder, Failure, Order, Report, Step, Volume};
 use crate::sandbox::process::launcher::{Launcher, PendingLauncher};
 use crate::workspace::locations::TEMPORARY;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
-pub struct Holder {
+pub struct NamespaceHolder {
     pub bwrap: PathBuf,
     namespaces: [OwnedFd; 3],
     /// Shows the host's files as the holder does, with its mounts.
@@ -25,15 +25,15 @@ pub struct Holder {
     pub ports: Option<Ports>,
 }
 
-impl Holder {
-    pub fn start(bwrap: PathBuf, site: &Site, folder: &Folder) -> Result<Self, Failure> {
+impl NamespaceHolder {
+    pub fn start(bwrap: PathBuf, workspace: &Workspace, folder: &Folder) -> Result<Self, Failure> {
         let options = ["--unshare-user", "--unshare-net", "--dev-bind", "/", "/", "--"];
         let wrapper: Vec<OsString> =
             [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
         // Each of these takes milliseconds to start, so they do it side by side.
         let (holding, preparing) = (PendingLauncher::new()?.spawn(&wrapper)?, Launcher::start()?);
         holding.order(&Order::Hold, &[])?;
-        let caches = Caches::find(site, folder);
+        let caches = Caches::find(workspace, folder);
         let (mut holding, _, descriptors) = holding.hear()?;
         let [user, network, mounts, root] = <[OwnedFd; 4]>::try_from(descriptors)
             .map_err(|_| "they are missing")
@@ -47,13 +47,13 @@ impl Holder {
                 temporary.push((path, stand_in));
             }
         }
-        let megabytes = site.settings.sandbox.limits.tmp_mb;
+        let megabytes = workspace.settings.sandbox.limits.tmp_mb;
         let memory: Vec<_> = temporary
             .iter()
             .map(|(_, at)| Volume::Memory {
                 at: at.into(),
                 megabytes,
-                holds_programs: !site.settings.sandbox.is_for_python,
+                holds_programs: !workspace.settings.sandbox.is_for_python,
             })
             .collect();
         let mut holder = Self {
@@ -109,11 +109,11 @@ impl Holder {
     }
 
     /// Starts a sandbox, which then waits for its next order.
-    pub fn enter(&self, entry: Entry) -> Result<Launcher, Failure> {
+    pub fn enter(&self, entry: EntryOrder) -> Result<Launcher, Failure> {
         self.enter_by(Launcher::start()?, entry)
     }
 
-    pub fn enter_by(&self, launcher: Launcher, mut entry: Entry) -> Result<Launcher, Failure> {
+    pub fn enter_by(&self, launcher: Launcher, mut entry: EntryOrder) -> Result<Launcher, Failure> {
         entry.bwrap.extend(launcher.words.clone());
         launcher.order(&Order::Enter(entry), &self.namespaces())?;
         Ok(launcher)

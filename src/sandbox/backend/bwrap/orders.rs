@@ -5,29 +5,29 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::mounts;
-use super::namespaces::Holder;
+use super::namespaces::NamespaceHolder;
 use crate::fs::files::{self, Handle};
 use crate::planner::Rehearsal;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
-use crate::sandbox::jail::wire::{Confinement, Entry, Mount, Program, Proxy, Target};
+use crate::sandbox::jail::wire::{Confinement, EntryOrder, Mount, Program, Proxy, Target};
 use crate::sandbox::launch::Invocation;
 use crate::sandbox::{jail, journal, process};
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 /// The tree for a plan. `pins` come apart from it, since staging changes what lies above them.
 pub fn entry(
     plan: &Plan,
     pins: &[&Path],
     rehearsal: Option<&Rehearsal>,
-    holder: &Holder,
+    holder: &NamespaceHolder,
     folder: &Folder,
     call: &Path,
-) -> Entry {
+) -> EntryOrder {
     let work = folder.work();
     let mut mounts = mounts::all(plan, call);
     let swaps = rehearsal.map(|rehearsal| swap_in_layers(rehearsal, &mut mounts, holder));
-    Entry {
+    EntryOrder {
         swaps: swaps.unwrap_or_default(),
         refreshed: holder.refreshed(),
         pins: pins.iter().map(Into::into).collect(),
@@ -41,7 +41,7 @@ pub fn entry(
 fn swap_in_layers(
     rehearsal: &Rehearsal,
     mounts: &mut [Mount],
-    holder: &Holder,
+    holder: &NamespaceHolder,
 ) -> Vec<(OsString, OsString)> {
     for mount in mounts {
         let at = Path::new(&mount.at);
@@ -62,14 +62,14 @@ fn swap_in_layers(
 /// What runs in a sandbox that has the plan's tree.
 pub fn program(
     plan: &Plan,
-    site: &Site,
-    holder: &Holder,
+    workspace: &Workspace,
+    holder: &NamespaceHolder,
     folder: &Folder,
     invocation: &Invocation,
     proxy: Option<Proxy>,
     is_job: bool,
 ) -> Program {
-    let limits = site.settings.sandbox.limits;
+    let limits = workspace.settings.sandbox.limits;
     let regions = |wanted: fn(&Region) -> bool| {
         plan.regions()
             .filter(|(_, region)| wanted(region))
@@ -93,9 +93,9 @@ pub fn program(
             .collect(),
         sockets: plan.sockets.iter().map(Into::into).collect(),
         processes: limits.processes,
-        memory: process::memory_limit_mb(site).saturating_mul(1 << 20),
+        memory: process::memory_limit_mb(workspace).saturating_mul(1 << 20),
         niceness: jail::niceness() + 10,
-        journal: site.settings.undo.journal.then(|| journal::order(plan, is_job)),
+        journal: workspace.settings.undo.journal.then(|| journal::order(plan, is_job)),
         masks: regions(|region| {
             region.access.is_hidden() && !region.own && region.presence != Presence::Absent
         }),

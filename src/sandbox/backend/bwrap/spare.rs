@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 use crate::fs::files::{self, Identity};
 use crate::planner::{Node, View};
 use crate::policy::plan::Plan;
-use crate::sandbox::jail::wire::{Entry, Order, Program, Source};
+use crate::sandbox::jail::wire::{EntryOrder, Order, Program, Source};
 use crate::sandbox::launch::{COMMAND_VARIABLE, CuedShell};
 use crate::sandbox::process::launcher::Launcher;
 use crate::workspace::folder::Leftovers;
@@ -67,7 +67,7 @@ impl CuedShell {
 
 /// All that a sandbox's tree follows from.
 pub struct Layout {
-    pub entry: Entry,
+    pub entry: EntryOrder,
     /// It also tells a file that has appeared from one that was absent, where the mount's order is the same.
     plan: Plan,
     /// What lies at each path that is mounted from.
@@ -75,7 +75,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(plan: &Plan, entry: Entry) -> Self {
+    pub fn new(plan: &Plan, entry: EntryOrder) -> Self {
         let sources = entry.mounts.iter().filter_map(|mount| match &mount.source {
             Source::Path(path)
             | Source::Data(path)

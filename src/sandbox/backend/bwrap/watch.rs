@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::mounts;
-use super::namespaces::Holder;
+use super::namespaces::NamespaceHolder;
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Identity};
 use crate::planner::{Planner, Scope};
@@ -89,7 +89,7 @@ impl Watched {
         floor: &Path,
         opening: Opening,
         planner: &mut Planner,
-        holder: &Holder,
+        holder: &NamespaceHolder,
     ) -> Result<(), Problem> {
         self.protected.retain(|path, (_, is_floor)| !(*is_floor && path.starts_with(floor)));
         if opening == Opening::MayVanish {
@@ -112,7 +112,7 @@ impl Watched {
     }
 
     /// A job has no mount on a floor that appeared after its start, and the guard is about to let one pass.
-    pub fn protect_new_floors(&mut self, planner: &mut Planner, holder: Option<&Holder>) {
+    pub fn protect_new_floors(&mut self, planner: &mut Planner, holder: Option<&NamespaceHolder>) {
         let call = planner.folder.for_call();
         let Some(view) =
             planner.real_view(&self.scope, holder.map(|it| it as _), &call.path).or_warn()
@@ -131,7 +131,12 @@ impl Watched {
         self.look(planner, holder);
     }
 
-    fn mount(&self, mounts: Vec<Mount>, planner: &Planner, holder: &Holder) -> Result<(), Problem> {
+    fn mount(
+        &self,
+        mounts: Vec<Mount>,
+        planner: &Planner,
+        holder: &NamespaceHolder,
+    ) -> Result<(), Problem> {
         let launcher = Launcher::start()?;
         let namespaces = [holder.namespaces(), vec![self.namespace.as_fd()]].concat();
         let order = Order::Protect {
@@ -145,7 +150,7 @@ impl Watched {
     }
 
     /// Mends what has fallen away, or else stops the process.
-    pub fn look(&mut self, planner: &mut Planner, holder: Option<&Holder>) {
+    pub fn look(&mut self, planner: &mut Planner, holder: Option<&NamespaceHolder>) {
         for (path, (known, is_floor)) in &mut self.protected {
             let may_vanish =
                 || *is_floor && path.ancestors().any(|above| self.may_vanish.contains(above));
@@ -170,7 +175,11 @@ impl Watched {
         }
     }
 
-    fn mend(&mut self, planner: &mut Planner, holder: Option<&Holder>) -> Result<(), Problem> {
+    fn mend(
+        &mut self,
+        planner: &mut Planner,
+        holder: Option<&NamespaceHolder>,
+    ) -> Result<(), Problem> {
         let holder = holder.ok_or_else(|| Problem::failed("the sandbox's settings changed"))?;
         let call = planner.folder.for_call();
         let plan = planner.real_view(&self.scope, Some(holder), &call.path)?.plan;
@@ -185,7 +194,7 @@ impl Watched {
         if let Some((path, _)) = lost.next() {
             return Err(Problem::failed(format!(
                 "{} was removed, and could no longer be kept read-only",
-                planner.site.show(path)
+                planner.workspace.show(path)
             )));
         }
         let mut mounts: Vec<Mount> = Vec::new();

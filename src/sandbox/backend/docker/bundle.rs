@@ -12,12 +12,12 @@ pub const FOLDER: &str = "/run/backstay/kit";
 /// The dynamic loader's name among the files. Static programs have none.
 const LOADER: &str = "loader";
 
-pub struct Kit {
+pub struct Bundle {
     /// Each file's name in the container, and its path on the host.
     pub files: BTreeMap<String, PathBuf>,
 }
 
-impl Kit {
+impl Bundle {
     pub fn gather() -> Result<Self, Problem> {
         let binary = crate::sandbox::own_files::binary().ok_or_else(|| {
             cannot_start("Backstay's own binary has been removed").fix("start it again")

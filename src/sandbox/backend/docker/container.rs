@@ -1,4 +1,4 @@
-//! One container, whose first process is our keeper.
+//! One container, whose first process is Backstay's `container_init`.
 
 use std::fs::{self, File, Permissions};
 use std::io;
@@ -17,7 +17,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
 use serde_json::{Value, json};
 
-use super::bundle::Kit;
+use super::bundle::Bundle;
 use super::engine::{Engine, cannot_start, cause};
 use crate::fs::files;
 use crate::problem::Problem;
@@ -33,8 +33,8 @@ const LOOK_EVERY_MS: u8 = 250;
 pub struct Container {
     engine: Engine,
     id: String,
-    /// The keeper ends when this closes, also if Backstay is killed, and the container with it.
-    pub keeper: Channel,
+    /// The first process ends when this closes, also if Backstay is killed, and the container with it.
+    pub init: Channel,
     is_spoilt: AtomicBool,
 }
 
@@ -70,13 +70,13 @@ impl Container {
     pub fn start(
         engine: &Engine,
         mut body: Value,
-        kit: &Kit,
+        bundle: &Bundle,
         folder: &Folder,
     ) -> Result<Self, Problem> {
         let name = format!("backstay-{:012x}", fastrand::u64(..) >> 16);
         let listener = listen(folder, &name)
             .map_err(|error| Problem::caused("cannot listen for the container", &error))?;
-        let launcher = kit.command("backstay");
+        let launcher = bundle.command("backstay");
         body["Entrypoint"] = json!(launcher);
         body["Cmd"] = json!(
             [vec![container_init::ARGUMENT.to_owned(), format!("{GIVEN_FOLDER}/{name}")], launcher]
@@ -108,19 +108,19 @@ impl Container {
         let connected = id.as_ref().ok().and_then(|id| accept(&listener, engine, id));
         let _ = fs::remove_file(folder.given().join(&name));
         let id = id?;
-        let Some(keeper) = connected else {
+        let Some(init) = connected else {
             remove_now(engine, &id);
             return Err(unseen(
                 "its container could not run Backstay's binary and reach its socket",
             ));
         };
-        Ok(Self { engine: engine.clone(), id, keeper, is_spoilt: AtomicBool::new(false) })
+        Ok(Self { engine: engine.clone(), id, init, is_spoilt: AtomicBool::new(false) })
     }
 
-    /// The keeper never speaks, so anything to read is its end.
+    /// The first process never speaks, so anything to read is its end.
     pub fn is_sound(&self) -> bool {
         !self.is_spoilt.load(Ordering::SeqCst)
-            && poll(&mut [PollFd::new(self.keeper.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
+            && poll(&mut [PollFd::new(self.init.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
     }
 }
 
@@ -154,7 +154,7 @@ fn listen(folder: &Folder, name: &str) -> io::Result<UnixListener> {
     Ok(listener.into())
 }
 
-/// Waits for as long as the container runs. A job in an older one sees the socket too, and must not pose as the keeper.
+/// Waits for as long as the container runs. A job in an older one sees the socket too, and must not pose as the first process.
 fn accept(listener: &UnixListener, engine: &Engine, id: &str) -> Option<Channel> {
     let started = Instant::now();
     loop {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::bundle::Kit;
+use super::bundle::Bundle;
 use super::container::Container;
 use super::engine::{self, Engine};
 use super::layout::{self, SCRATCH};
@@ -16,16 +16,16 @@ use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;
 use crate::policy::tables::TABLES;
 use crate::problem::Problem;
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 const NOBODY: u32 = 65534;
 /// The user's variables that mean the same in any image.
 const PASSED: [&str; 6] = ["HOME", "USER", "LOGNAME", "TERM", "TZ", "NO_COLOR"];
 
 /// A conversation's containers.
-pub struct Dock {
+pub struct Containers {
     engine: Engine,
-    pub kit: Kit,
+    pub bundle: Bundle,
     image_variables: Variables,
     /// Whose the commands' files are, on the host.
     pub user: (u32, u32),
@@ -34,11 +34,11 @@ pub struct Dock {
 }
 
 /// Who runs the commands.
-pub fn user(site: &Site) -> (u32, u32) {
+pub fn user(workspace: &Workspace) -> (u32, u32) {
     use std::os::unix::fs::MetadataExt;
     let own = (nix::unistd::geteuid().as_raw(), nix::unistd::getegid().as_raw());
-    let owner = || site.project.path.metadata().ok().map(|found| (found.uid(), found.gid()));
-    let configured = site.settings.docker.user.as_deref().and_then(user_ids);
+    let owner = || workspace.project.path.metadata().ok().map(|found| (found.uid(), found.gid()));
+    let configured = workspace.settings.docker.user.as_deref().and_then(user_ids);
     [configured, Some(own), owner()]
         .into_iter()
         .flatten()
@@ -46,31 +46,31 @@ pub fn user(site: &Site) -> (u32, u32) {
         .unwrap_or((NOBODY, NOBODY))
 }
 
-impl Dock {
-    pub fn open(site: &Site, folder: &Folder) -> Result<Self, Problem> {
-        let engine = Engine::find(site)?;
+impl Containers {
+    pub fn open(workspace: &Workspace, folder: &Folder) -> Result<Self, Problem> {
+        let engine = Engine::find(workspace)?;
         owner::remove_orphans(&engine);
-        let image = &site.settings.docker.image;
+        let image = &workspace.settings.docker.image;
         let image_variables = engine.variables_of(image)?.ok_or_else(|| {
             engine::cannot_start(format!("the engine has no image {image}")).fix(
                 "start a conversation or `sandbox run`, which pull it, or correct docker.image",
             )
         })?;
-        let dock = Self {
+        let containers = Self {
             engine,
-            kit: Kit::gather()?,
+            bundle: Bundle::gather()?,
             image_variables,
-            user: user(site),
+            user: user(workspace),
             containers: Vec::new(),
         };
         for own in [folder.scratch(), folder.shell(), folder.temporary_files()] {
-            files::hand_over(&own, dock.user);
+            files::hand_over(&own, containers.user);
         }
-        Ok(dock)
+        Ok(containers)
     }
 
     /// The image's variables, since the host's name programs that it does not have.
-    pub fn variables(&self, site: &Site, contained: &Variables) -> Variables {
+    pub fn variables(&self, workspace: &Workspace, contained: &Variables) -> Variables {
         let mut variables = self.image_variables.clone();
         variables
             .0
@@ -85,7 +85,7 @@ impl Dock {
             );
         }
         variables.set("SCRATCH", SCRATCH);
-        let kept = site.settings.sandbox.env_keep.iter().map(String::as_str);
+        let kept = workspace.settings.sandbox.env_keep.iter().map(String::as_str);
         for name in PASSED.into_iter().chain(kept).chain(["BACKSTAY_CONTAINED"]) {
             variables.0.extend(contained.get(name).map(|value| (name.into(), value.into())));
         }
@@ -97,12 +97,12 @@ impl Dock {
         &mut self,
         plan: &Plan,
         pins: &[PathBuf],
-        site: &Site,
+        workspace: &Workspace,
         folder: &Folder,
     ) -> Result<Arc<Container>, Problem> {
-        let layout = layout::of(plan, pins, site, folder, &self.kit, self.engine.socket())
+        let layout = layout::of(plan, pins, workspace, folder, &self.bundle, self.engine.socket())
             .map_err(|error| Problem::caused("cannot lay out the container", &error))?;
-        let body = self.describe(site, plan, layout.mounts);
+        let body = self.describe(workspace, plan, layout.mounts);
         let description = format!("{body} {:?} {:?}", layout.identities, plan.hosts);
         // One that a job still runs in goes when the job ends.
         self.containers.retain(|(known, container)| {
@@ -113,23 +113,23 @@ impl Dock {
         {
             return Ok(container.clone());
         }
-        let container = Arc::new(Container::start(&self.engine, body, &self.kit, folder)?);
-        if site.settings.docker.mode == DockerMode::Exec {
+        let container = Arc::new(Container::start(&self.engine, body, &self.bundle, folder)?);
+        if workspace.settings.docker.mode == DockerMode::Exec {
             self.containers.push((description, container.clone()));
         }
         Ok(container)
     }
 
     /// In the terms of the engine's API.
-    fn describe(&self, site: &Site, plan: &Plan, mounts: Vec<Value>) -> Value {
-        let docker = &site.settings.docker;
+    fn describe(&self, workspace: &Workspace, plan: &Plan, mounts: Vec<Value>) -> Value {
+        let docker = &workspace.settings.docker;
         // A rootless engine's root is the user who runs it, and its other ids own none of their files.
         let (user, group) =
             if self.engine.is_rootless && docker.user.is_none() { (0, 0) } else { self.user };
         let devices = plan.devices.iter().map(|path| json!({"PathOnHost": path.to_string_lossy(), "PathInContainer": path.to_string_lossy(), "CgroupPermissions": "rw"}));
         let small_tmp = format!(
             "rw,noexec,nosuid,nodev,mode=1777,size={}m",
-            site.settings.sandbox.limits.tmp_mb
+            workspace.settings.sandbox.limits.tmp_mb
         );
         let memory = docker.memory_mb << 20;
         json!({
@@ -152,7 +152,7 @@ impl Dock {
                 "PidsLimit": docker.processes,
                 "Mounts": mounts,
                 "Devices": devices.collect::<Vec<_>>(),
-                "Tmpfs": if site.settings.sandbox.is_for_python { json!({"/tmp": small_tmp}) } else { json!({}) },
+                "Tmpfs": if workspace.settings.sandbox.is_for_python { json!({"/tmp": small_tmp}) } else { json!({}) },
             },
         })
     }

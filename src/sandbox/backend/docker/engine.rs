@@ -10,7 +10,7 @@ use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
 
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 const PATIENCE_S: u64 = 120;
 /// An engine that is up answers its first request at once.
@@ -37,16 +37,16 @@ pub fn cause(error: &Error) -> String {
     }
 }
 
-fn address(site: &Site) -> Result<String, Problem> {
-    let named = site
+fn address(workspace: &Workspace) -> Result<String, Problem> {
+    let named = workspace
         .variables
         .get("DOCKER_HOST")
         .map(|host| host.to_string_lossy().into_owned())
         .filter(|host| !host.is_empty());
-    if let Some(named) = site.settings.docker.host.clone().or(named) {
+    if let Some(named) = workspace.settings.docker.host.clone().or(named) {
         return Ok(if named.starts_with('/') { format!("unix://{named}") } else { named });
     }
-    let runtime = site.variables.paths("XDG_RUNTIME_DIR");
+    let runtime = workspace.variables.paths("XDG_RUNTIME_DIR");
     let rootless = runtime
         .iter()
         .flat_map(|folder| ["docker.sock", "podman/podman.sock"].map(|name| folder.join(name)));
@@ -71,9 +71,12 @@ fn info_of(socket: &Path) -> Option<serde_json::Value> {
 }
 
 impl Engine {
-    pub fn find(site: &Site) -> Result<Self, Problem> {
-        let mut engine =
-            Self { address: address(site)?, version: *API_DEFAULT_VERSION, is_rootless: false };
+    pub fn find(workspace: &Workspace) -> Result<Self, Problem> {
+        let mut engine = Self {
+            address: address(workspace)?,
+            version: *API_DEFAULT_VERSION,
+            is_rootless: false,
+        };
         let address = engine.address.clone();
         match engine.socket().map(UnixStream::connect) {
             Some(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {

@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::bundle::{self, Kit};
+use super::bundle::{self, Bundle};
 use crate::fs::files::{self, Identity};
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Presence};
 use crate::workspace::locations::{GIVEN_FOLDER, OWN_FOLDER};
-use crate::workspace::{Folder, Site};
+use crate::workspace::{Folder, Workspace};
 
 pub struct Layout {
     pub mounts: Vec<Value>,
@@ -32,9 +32,9 @@ struct Bind {
 pub fn of(
     plan: &Plan,
     pins: &[PathBuf],
-    site: &Site,
+    workspace: &Workspace,
     folder: &Folder,
-    kit: &Kit,
+    bundle: &Bundle,
     engine: Option<&Path>,
 ) -> io::Result<Layout> {
     let stand_in = |name: &str, content: Option<&[u8]>, mode| {
@@ -60,7 +60,7 @@ pub fn of(
     for (path, region) in plan.regions().filter(|(_, region)| region.presence != Presence::Absent) {
         let is_shown = shows(&binds, path);
         let is_root = region.writes_through()
-            || (region.access == Access::Read && path == site.project.path)
+            || (region.access == Access::Read && path == workspace.project.path)
             || region.reason == Reason::Opened;
         let bind = match &region.backing {
             Backing::Host if is_root || plan.sockets.iter().any(|socket| socket == path) => {
@@ -98,15 +98,15 @@ pub fn of(
     if let Some(engine) = engine.filter(|engine| shows(&binds, engine)) {
         binds.insert(engine.clone(), blank(&engine)?);
     }
-    if site.settings.sandbox.is_for_python {
+    if workspace.settings.sandbox.is_for_python {
         binds.remove(Path::new("/tmp"));
     }
     if let Some(scratch) = binds.remove(&folder.scratch()) {
         binds.insert(SCRATCH.into(), scratch);
     }
-    make_mount_points(&binds, site)?;
+    make_mount_points(&binds, workspace)?;
 
-    let ours = kit
+    let ours = bundle
         .files
         .iter()
         .map(|(name, source)| (Path::new(bundle::FOLDER).join(name), source.clone()));
@@ -114,7 +114,7 @@ pub fn of(
         ours.chain([(GIVEN_FOLDER.into(), folder.given())]).map(|(at, source)| (at, source, false));
     let all = binds.into_iter().map(|(path, bind)| {
         (
-            if path.starts_with(OWN_FOLDER) { path } else { site.inside(&path) },
+            if path.starts_with(OWN_FOLDER) { path } else { workspace.inside(&path) },
             bind.source,
             bind.is_writable,
         )
@@ -137,8 +137,8 @@ fn shows(binds: &BTreeMap<PathBuf, Bind>, path: &Path) -> bool {
 }
 
 /// The engine would make them in our own folders, as root, and we could not remove them.
-fn make_mount_points(binds: &BTreeMap<PathBuf, Bind>, site: &Site) -> io::Result<()> {
-    for (path, bind) in binds.iter().filter(|(path, _)| site.inside(path) == **path) {
+fn make_mount_points(binds: &BTreeMap<PathBuf, Bind>, workspace: &Workspace) -> io::Result<()> {
+    for (path, bind) in binds.iter().filter(|(path, _)| workspace.inside(path) == **path) {
         let above = path.ancestors().skip(1).find_map(|above| binds.get_key_value(above));
         if let Some((start, above)) = above.filter(|(_, above)| !above.is_users) {
             let inside = path.strip_prefix(start).unwrap_or(path);

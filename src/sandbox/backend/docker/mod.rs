@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use bundle::Kit;
-use containers::{Dock, user};
+use bundle::Bundle;
+use containers::{Containers, user};
 use engine::Engine;
 use layout::SCRATCH;
 
@@ -33,7 +33,7 @@ use crate::sandbox::journal::hard_links;
 use crate::sandbox::launch::{Invocation, Launch, Role};
 use crate::sandbox::process::Process;
 use crate::sandbox::process::launcher::PendingLauncher;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::capabilities::{
     Capabilities, ImageLayout, JobSees, Ports, TemporaryFolder, WritableFolders,
 };
@@ -41,7 +41,7 @@ use crate::workspace::locations::bash;
 
 #[derive(Default)]
 pub struct Docker {
-    dock: Option<Dock>,
+    containers: Option<Containers>,
 }
 
 impl Backend for Docker {
@@ -94,34 +94,36 @@ impl Backend for Docker {
         planner: &mut Planner,
         launch: Launch,
     ) -> Result<(Process, View), Problem> {
-        let dock =
-            self.dock.as_mut().ok_or_else(|| Problem::failed("the sandbox is not running"))?;
+        let containers = self
+            .containers
+            .as_mut()
+            .ok_or_else(|| Problem::failed("the sandbox is not running"))?;
         let call = planner.folder.for_call();
         let mut view = planner.view(&launch.scope, None, &call.path)?;
-        let site = view.site.clone();
+        let workspace = view.workspace.clone();
         let folder = &planner.folder;
-        view.plan.environment = dock.variables(&site, &view.plan.environment);
+        view.plan.environment = containers.variables(&workspace, &view.plan.environment);
         (launch.adjust)(&mut view.plan);
-        if site.settings.blanks_all() {
+        if workspace.settings.blanks_all() {
             protections::blank_git(&mut view.plan);
         }
         let (proxy, setup) = proxy_setup::bare_proxy(&mut view, &launch, folder, &call)?;
         let pins: Vec<PathBuf> = view.plan.pins().into_iter().map(Path::to_owned).collect();
         let mut staged = view.plan.clone();
         let stages = stage::prepare(&mut staged, &call.path)?;
-        hard_links::unshare_ahead(&staged, &site)?;
-        crate::fs::files::hand_over(&call.path, dock.user);
-        let container = dock.container(&staged, &pins, &site, folder)?;
+        hard_links::unshare_ahead(&staged, &workspace)?;
+        crate::fs::files::hand_over(&call.path, containers.user);
+        let container = containers.container(&staged, &pins, &workspace, folder)?;
 
         let (mut invocation, given) =
             given_files::write_given_files(&mut view, &launch.invocation, folder)?;
-        fit_to_image(&mut invocation, &launch.role, dock.user.0);
+        fit_to_image(&mut invocation, &launch.role, containers.user.0);
         let guest = Guest {
             proxy: Some(proxy).filter(|proxy| proxy.has_network),
-            spare_bash: dock.kit.bash(),
+            spare_bash: containers.bundle.bash(),
         };
         let mut process = PendingLauncher::new()
-            .and_then(|pending| pending.spawn_by(&container.keeper))
+            .and_then(|pending| pending.spawn_by(&container.init))
             .and_then(|launcher| {
                 Process::guest(launcher, &invocation, &view.plan.environment, guest, Some(setup))
             })
@@ -134,45 +136,45 @@ impl Backend for Docker {
 
     fn fetch(
         &self,
-        site: &Site,
+        workspace: &Workspace,
         stop: &CancellationToken,
         report: &mut (dyn FnMut(Progress) + Send),
     ) -> Result<(), Problem> {
-        Engine::find(site)?.pull(&site.settings.docker.image, stop, &mut |download| {
+        Engine::find(workspace)?.pull(&workspace.settings.docker.image, stop, &mut |download| {
             report(Progress { percent: download.percent(), line: download.to_string() })
         })
     }
 
     fn open(&mut self, planner: &Planner) -> Result<(), Problem> {
-        if self.dock.is_none() {
-            self.dock = Some(Dock::open(&planner.site, &planner.folder)?);
-            planner.folder.expire_others(planner.site.settings.sandbox.cache_days);
+        if self.containers.is_none() {
+            self.containers = Some(Containers::open(&planner.workspace, &planner.folder)?);
+            planner.folder.expire_others(planner.workspace.settings.sandbox.cache_days);
         }
         Ok(())
     }
 
     fn reconfigure(&mut self, old: &Settings, new: &Settings) {
         if old.docker != new.docker || old.sandbox.backend != new.sandbox.backend {
-            self.dock = None;
+            self.containers = None;
         }
     }
 
-    fn owner(&self, site: &Site) -> Option<(u32, u32)> {
-        Some(user(site))
+    fn owner(&self, workspace: &Workspace) -> Option<(u32, u32)> {
+        Some(user(workspace))
     }
 
-    fn ownership_warning(&self, site: &Site) -> Option<String> {
-        let found = site.project.path.metadata().ok()?;
+    fn ownership_warning(&self, workspace: &Workspace) -> Option<String> {
+        let found = workspace.project.path.metadata().ok()?;
         (found.uid() == 0 && found.mode() & 0o002 == 0).then(|| {
-            format!("{} is root's, and commands in a container never run as root, so they run as user {} and cannot write it; give it to another user", site.dirs.show(&site.project.path), user(site).0)
+            format!("{} is root's, and commands in a container never run as root, so they run as user {} and cannot write it; give it to another user", workspace.dirs.show(&workspace.project.path), user(workspace).0)
         })
     }
 
-    fn requirements(&self, site: &Site) -> Vec<Check> {
-        vec![Check::new("engine", Engine::find(site).map(|engine| engine.address))]
+    fn requirements(&self, workspace: &Workspace) -> Vec<Check> {
+        vec![Check::new("engine", Engine::find(workspace).map(|engine| engine.address))]
     }
 
-    fn lend_settings(&self, theirs: &Site, settings: &mut Settings) {
+    fn lend_settings(&self, theirs: &Workspace, settings: &mut Settings) {
         // With its own `.git` in view, so that the floors are tried.
         settings.docker = DockerSettings {
             host: Engine::find(theirs).or_log().map(|engine| engine.address),
@@ -184,7 +186,7 @@ impl Backend for Docker {
     }
 
     fn own_command(&self) -> Result<Option<String>, Problem> {
-        Ok(Some(Kit::gather()?.command("backstay").join(" ")))
+        Ok(Some(Bundle::gather()?.command("backstay").join(" ")))
     }
 }
 

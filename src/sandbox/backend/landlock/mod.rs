@@ -19,7 +19,7 @@ use crate::sandbox::journal::{self, hard_links};
 use crate::sandbox::launch::Launch;
 use crate::sandbox::process::launcher::Launcher;
 use crate::sandbox::process::{self, Process};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 use crate::workspace::capabilities::{Capabilities, JobSees, Ports, TemporaryFolder};
 
 pub struct Landlock;
@@ -57,24 +57,24 @@ impl Backend for Landlock {
     ) -> Result<(Process, View), Problem> {
         let call = planner.folder.for_call();
         let mut view = planner.view(&launch.scope, None, &call.path)?;
-        let site = view.site.clone();
+        let workspace = view.workspace.clone();
         let folder = &planner.folder;
-        rules::redirect(&mut view.plan, &site, folder)
+        rules::redirect(&mut view.plan, &workspace, folder)
             .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
-        certificates::show_users(&mut view.plan, &site);
+        certificates::show_users(&mut view.plan, &workspace);
         (launch.adjust)(&mut view.plan);
         let (proxy, setup) = proxy_setup::bare_proxy(&mut view, &launch, folder, &call)?;
         let (invocation, given) =
             given_files::write_given_files(&mut view, &launch.invocation, folder)?;
-        if journal::is_available(&site) {
-            hard_links::unshare_granted_files(&view.plan, &site)?;
+        if journal::is_available(&workspace) {
+            hard_links::unshare_granted_files(&view.plan, &workspace)?;
         } else {
-            hard_links::unshare_ahead(&view.plan, &site)?;
+            hard_links::unshare_ahead(&view.plan, &workspace)?;
         }
-        let (mut plan, placeholders) = rules::in_place(&view.plan, &site, folder)?;
+        let (mut plan, placeholders) = rules::in_place(&view.plan, &workspace, folder)?;
         closing::hide_without_mounts(&mut plan);
         let program = Program {
-            confinement: Some(confinement(&plan, &site, proxy, launch.is_job())),
+            confinement: Some(confinement(&plan, &workspace, proxy, launch.is_job())),
             ..process::program(&invocation, &plan.environment)
         };
         let mut process = Launcher::start()
@@ -88,13 +88,13 @@ impl Backend for Landlock {
         kernel::check_landlock().map(drop)
     }
 
-    fn requirements(&self, _: &Site) -> Vec<Check> {
+    fn requirements(&self, _: &Workspace) -> Vec<Check> {
         vec![Check::new("landlock", kernel::check_landlock().map(|abi| format!("ABI {abi}")))]
     }
 }
 
 /// `plan` has each folder at its real place.
-fn confinement(plan: &Plan, site: &Site, proxy: Proxy, is_job: bool) -> Confinement {
+fn confinement(plan: &Plan, workspace: &Workspace, proxy: Proxy, is_job: bool) -> Confinement {
     let writable =
         || plan.regions().filter(|(path, region)| region.access == Access::Write && path.exists());
     let is_private = |(path, region): &(&Path, &Region)| {
@@ -109,7 +109,7 @@ fn confinement(plan: &Plan, site: &Site, proxy: Proxy, is_job: bool) -> Confinem
         processes: u64::MAX,
         memory: u64::MAX,
         niceness: jail::niceness() + 10,
-        journal: site.settings.undo.journal.then(journal),
+        journal: workspace.settings.undo.journal.then(journal),
         masks: Vec::new(),
         unshared: Some(rules::rules(plan)),
         proxy: Some(proxy),

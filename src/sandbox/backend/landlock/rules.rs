@@ -14,7 +14,7 @@ use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::policy::tables::{self, TABLES};
 use crate::problem::Problem;
 use crate::sandbox::jail::wire::Unshared;
-use crate::workspace::{Folder, Site, locations};
+use crate::workspace::{Folder, Workspace, locations};
 
 /// A config that holds tokens cannot be read, so these tools are pointed at a copy without them.
 const REDIRECTED: [(&str, &str); 4] = [
@@ -36,11 +36,11 @@ impl Drop for Placeholder {
 }
 
 /// Points tools at private folders, where the other back end would mount one over theirs.
-pub fn redirect(plan: &mut Plan, site: &Site, folder: &Folder) -> io::Result<()> {
+pub fn redirect(plan: &mut Plan, workspace: &Workspace, folder: &Folder) -> io::Result<()> {
     for name in ["TMPDIR", "TMP", "TEMP"] {
         plan.environment.set(name, folder.temporary_files());
     }
-    let settings = &site.settings.sandbox;
+    let settings = &workspace.settings.sandbox;
     let is_wanted = settings.cache_mode != CacheMode::Readonly
         && settings.caches.iter().any(|name| name == "default");
     let caches = if settings.cache_mode == CacheMode::Call {
@@ -57,11 +57,11 @@ pub fn redirect(plan: &mut Plan, site: &Site, folder: &Folder) -> io::Result<()>
     );
     for cache in TABLES.caches.iter().filter(|cache| is_wanted && !cache.installed) {
         let Some(variable) = &cache.variable else { continue };
-        let theirs = site
+        let theirs = workspace
             .variables
             .paths(variable)
             .into_iter()
-            .chain(tables::expand(&cache.path, &site.dirs, &site.variables))
+            .chain(tables::expand(&cache.path, &workspace.dirs, &workspace.variables))
             .next();
         let private = files::make_folders(files::open_root()?, &caches.join(&cache.name))?;
         for kept in
@@ -91,7 +91,7 @@ pub fn redirect(plan: &mut Plan, site: &Site, folder: &Folder) -> io::Result<()>
 /// The plan with each private folder at its real place, and a placeholder for each granted name that is missing.
 pub fn in_place(
     plan: &Plan,
-    site: &Site,
+    workspace: &Workspace,
     folder: &Folder,
 ) -> Result<(Plan, Vec<Placeholder>), Problem> {
     let (mut placed, mut placeholders) = (plan.clone(), Vec::new());
@@ -111,7 +111,10 @@ pub fn in_place(
                         file.metadata()
                     });
                 let made = made.map_err(|error| {
-                    Problem::caused(format!("cannot open {} for writing", site.show(path)), &error)
+                    Problem::caused(
+                        format!("cannot open {} for writing", workspace.show(path)),
+                        &error,
+                    )
                 })?;
                 placeholders.push(Placeholder(path.to_owned(), files::stamp(&made)));
             }
@@ -122,7 +125,7 @@ pub fn in_place(
             {
                 return Err(Problem::failed(format!(
                     "the landlock sandbox cannot protect {} within a write root",
-                    site.dirs.show(path)
+                    workspace.dirs.show(path)
                 ))
                 .fix("name a narrower folder, or use --sandbox bwrap"));
             }
@@ -131,7 +134,7 @@ pub fn in_place(
     }
     placed.set(folder.given(), Region::new(Access::Read, "it holds the command"));
     placed.set("/proc", Region::new(Access::Read, "programs look at themselves there"));
-    if site.policy.is_none() {
+    if workspace.policy.is_none() {
         placed.set(
             "/dev/shm",
             Region::new(Access::Write, "programs share memory there")

@@ -15,7 +15,7 @@ const DENIED: [&str; 3] = ["ermission denied", "EACCES", "PermissionDenied"];
 
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
     let block = |path: &PathBuf| {
-        let shown = view.site.dirs.show(path);
+        let shown = view.workspace.dirs.show(path);
         if path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket()) {
             let what = format!("a connection to {shown}, which is the host's");
             return Block::needing(what, Need::Sockets, &shown);
@@ -60,7 +60,8 @@ pub fn closed_paths_met(
     let widened =
         met.iter().map(|path| match package_around(path).filter(|_| !typed.contains(path)) {
             Some(package)
-                if view.is_closed_off(package) && !view.site.project.path.starts_with(package) =>
+                if view.is_closed_off(package)
+                    && !view.workspace.project.path.starts_with(package) =>
             {
                 package.to_owned()
             }
@@ -101,7 +102,7 @@ fn closed_in(view: &View, line: &Line, text: &str) -> Vec<PathBuf> {
         // A program's missing file in a dot folder is missing outside too.
         let is_at_issue = there == path
             || !crate::policy::closure::has_dot(&path, view.plan.closure.around(&path)?);
-        let is_way = view.site.project.path.starts_with(there);
+        let is_way = view.workspace.project.path.starts_with(there);
         (is_at_issue
             && !is_way
             && view.is_closed_off(there)
@@ -113,7 +114,7 @@ fn closed_in(view: &View, line: &Line, text: &str) -> Vec<PathBuf> {
 
 /// The user's own folder of settings for a program, which it did not find and seldom names.
 fn state_of(view: &View, program: &str) -> Vec<PathBuf> {
-    let dirs = &view.site.dirs;
+    let dirs = &view.workspace.dirs;
     let places = [
         dirs.home.join(format!(".{program}")),
         dirs.home.join(format!(".{program}rc")),

@@ -28,8 +28,8 @@ fn link_into_layer(view: &View, finished: &Finished) -> Option<Block> {
         let target = link.read_link().ok()?;
         (!link.exists() && is_there_inside(&target)).then_some((link, target))
     })?;
-    let link = view.site.show(link);
-    let target = view.site.dirs.show(&target);
+    let link = view.workspace.show(link);
+    let target = view.workspace.dirs.show(&target);
     let what = format!(
         "{link} leads to {target}, which only this conversation has, so for the user it leads nowhere"
     );
@@ -40,7 +40,7 @@ fn link_into_layer(view: &View, finished: &Finished) -> Option<Block> {
 }
 
 fn private_writes(view: &View, finished: &Finished, command: &str) -> Vec<Block> {
-    let caches: Vec<PathBuf> = view.site.caches().into_iter().map(|(path, _)| path).collect();
+    let caches: Vec<PathBuf> = view.workspace.caches().into_iter().map(|(path, _)| path).collect();
     let is_new = |path: &PathBuf| {
         let own = view.own_version(path).and_then(|place| place.symlink_metadata().ok());
         own.is_some_and(|own| files::changed_at(&own) >= finished.started_at)
@@ -51,7 +51,7 @@ fn private_writes(view: &View, finished: &Finished, command: &str) -> Vec<Block>
     written.sort();
     written.dedup_by(|inner, outer| inner.starts_with(outer));
     let block = |path: &PathBuf| {
-        let shown = view.site.dirs.show(path);
+        let shown = view.workspace.dirs.show(path);
         let what = format!(
             "{shown} was written to this conversation's private layer, and the user does not get it"
         );
@@ -95,7 +95,7 @@ fn named_places(view: &View, command: &str) -> Vec<PathBuf> {
 /// A `bin` that lies deeper belongs to a toolchain that some tool keeps for itself.
 fn places_users_look_in(view: &View) -> Vec<PathBuf> {
     let mut places = Vec::new();
-    for top in in_layer(view, &view.site.dirs.home) {
+    for top in in_layer(view, &view.workspace.dirs.home) {
         places.extend(in_layer(view, &top.join("bin")));
         let has_dot = top.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."));
         places.extend((!has_dot).then_some(top));
@@ -137,7 +137,7 @@ fn refused_rename(view: &View, output: &str) -> Option<Block> {
     };
     let named = output.lines().filter(is_complaint).filter_map(|line| paths_in(line).next());
     let folder = named.map(|path| view.anchor(path.as_ref())).find(is_dot_folder)?;
-    let shown = view.site.dirs.show(&folder);
+    let shown = view.workspace.dirs.show(&folder);
     let what = format!(
         "a rename of {shown}, since the private layer over the home folder cannot rename the user's folders"
     );

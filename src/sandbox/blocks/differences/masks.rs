@@ -29,12 +29,12 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
     let seen = &finished.seen;
     let mut found = read_as_empty(view, finished, command, output);
     found.extend(seen.spared.iter().map(|path| {
-        let shown = view.site.show(path);
+        let shown = view.workspace.show(path);
         let what = format!("git left the masked file {shown} as it is, with the user's changes");
         Block::needing(what, Need::Write, &shown).into_remark()
     }));
     found.extend(seen.kept_from_commit.iter().map(|path| {
-        let shown = view.site.show(path);
+        let shown = view.workspace.show(path);
         let what = format!("staging the masked file {shown}, which would be committed without its contents");
         let way_on = "Leave that file out, or use git itself with this shell's variables, which passes over it";
         Block::saying(what, format!("commit {shown}"), way_on)
@@ -45,7 +45,7 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
         view.plan.names.has_credential_name(path) || is_empty_in_index(path).is_none()
     };
     found.extend(seen.new_masks.iter().filter(is_masked).take(MAX_NAMED).map(|path| {
-        let shown = view.site.show(path);
+        let shown = view.workspace.show(path);
         let what = format!("{shown} may hold a secret from a masked file, and so is masked too");
         let way_on = "Git, diffs and undo pass over it, unless the user lists it in sandbox.unmask";
         Block::saying(what, format!("{shown} is now masked"), way_on).into_remark()
@@ -59,7 +59,7 @@ fn left_out_of_git(view: &View, command: &str) -> Vec<Block> {
     if !(command.contains("git") && Line::read(command).commands.iter().any(adds)) {
         return Vec::new();
     }
-    let project = &view.site.project.path;
+    let project = &view.workspace.project.path;
     let is_ignored = |path: &Path| {
         let mut folders = path.ancestors().skip(1).take_while(|folder| folder.starts_with(project));
         folders.any(|folder| {
@@ -68,11 +68,11 @@ fn left_out_of_git(view: &View, command: &str) -> Vec<Block> {
     };
     let masks = view.plan.within(project).filter(|(path, region)| {
         region.reason == Reason::Content
-            && !repository::is_in_git_folder(path, &view.site)
+            && !repository::is_in_git_folder(path, &view.workspace)
             && !is_ignored(path)
     });
     let remark = |(path, _): (&Path, &Region)| {
-        let shown = view.site.show(path);
+        let shown = view.workspace.show(path);
         let what = format!(
             "git passes over {shown}, which is masked since it holds what looks like a credential"
         );
@@ -94,8 +94,9 @@ fn read_as_empty(view: &View, finished: &Finished, command: &str, output: &str) 
     let mut staged_copies = Vec::new();
     for &(path, region) in &masks {
         let is_opened = finished.opened_masks.iter().any(|opened| opened == path);
-        let shown = view.site.show(path);
-        let forms = [shown.clone(), view.site.dirs.show(path), path.to_string_lossy().into_owned()];
+        let shown = view.workspace.show(path);
+        let forms =
+            [shown.clone(), view.workspace.dirs.show(path), path.to_string_lossy().into_owned()];
         let is_in = |text: &str| forms.iter().any(|form| mentions(text, form));
         let is_named = is_in(command) && !names_opening(view, path, command);
         let is_twin = |new: &&PathBuf| {
@@ -133,7 +134,7 @@ fn read_as_empty(view: &View, finished: &Finished, command: &str, output: &str) 
             continue;
         }
         match moved_to(view, path, region) {
-            Some(new) if stopped_git => blocks.push(moved_before_git(&view.site.show(&new))),
+            Some(new) if stopped_git => blocks.push(moved_before_git(&view.workspace.show(&new))),
             // To move a folder copies nothing.
             Some(new) => blocks.push(reads_as_empty(view, &new, region, !twins.is_empty())),
             // Most work needs only the rest of such a file.
@@ -152,12 +153,14 @@ fn read_as_empty(view: &View, finished: &Finished, command: &str, output: &str) 
     blocks.truncate(MAX_NAMED);
     staged_copies.sort();
     staged_copies.dedup();
-    blocks.extend(staged_copies.iter().take(MAX_NAMED).map(|it| staged_copy(&view.site.show(it))));
+    blocks.extend(
+        staged_copies.iter().take(MAX_NAMED).map(|it| staged_copy(&view.workspace.show(it))),
+    );
     blocks
 }
 
 fn reads_as_empty(view: &View, mask: &Path, region: &Region, is_copied: bool) -> Block {
-    let shown = view.site.show(mask);
+    let shown = view.workspace.show(mask);
     let effect = match (region.is_redacted_mask(), is_copied) {
         (true, true) => "it reads without its secret values, so its copy lacks them too",
         (true, false) => "it reads without its secret values",
@@ -217,7 +220,7 @@ fn is_empty_in_index(file: &Path) -> Option<bool> {
     let inside = file.strip_prefix(top).ok()?.as_os_str().as_encoded_bytes();
     let index = files::read_up_to(&worktree::git_dir(top)?.join("index"), MAX_INDEX)?;
     let entries = git_index::entries(&index)?;
-    entries.iter().find(|entry| entry.path == inside).map(git_index::Entry::is_empty_file)
+    entries.iter().find(|entry| entry.path == inside).map(git_index::IndexEntry::is_empty_file)
 }
 
 /// `git diff` opens no file of size zero, and so shows a tracked mask with all its lines removed.
@@ -238,6 +241,6 @@ fn is_env_file(path: &Path) -> bool {
 fn names_opening(view: &View, mask: &Path, command: &str) -> bool {
     let mut openings = view.plan.within(mask).filter(|(_, region)| !region.access.is_protected());
     openings.any(|(path, _)| {
-        command.contains(&view.site.show(path)) || command.contains(&*path.to_string_lossy())
+        command.contains(&view.workspace.show(path)) || command.contains(&*path.to_string_lossy())
     })
 }

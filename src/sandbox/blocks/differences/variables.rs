@@ -52,8 +52,8 @@ pub fn lacks_its_start(view: &View, command: &str, path: &Path) -> bool {
 }
 
 fn withheld(view: &View) -> Vec<String> {
-    let passed = view.site.variables.contained(&view.site.settings.sandbox);
-    let withheld = view.site.variables.withheld_from(&passed);
+    let passed = view.workspace.variables.contained(&view.workspace.settings.sandbox);
+    let withheld = view.workspace.variables.withheld_from(&passed);
     withheld.filter(|name| view.plan.environment.get(name).is_none()).collect()
 }
 

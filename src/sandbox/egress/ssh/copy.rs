@@ -12,23 +12,28 @@ use crate::policy::region::{Access, Backing};
 use crate::policy::ssh_config::Substitutes;
 use crate::sandbox::jail::helper;
 use crate::sandbox::own_files;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 const SYSTEM_CONFIGS: [&str; 2] = ["/etc/ssh/ssh_config", "/usr/etc/ssh/ssh_config"];
 
-/// `kit` is the folder that commands see as `helper::FOLDER`.
-pub fn show_config(plan: &mut Plan, site: &Site, user: &UserSsh, kit: &Path) -> io::Result<()> {
+/// `helpers` is the folder that commands see as `helper::FOLDER`.
+pub fn show_config(
+    plan: &mut Plan,
+    workspace: &Workspace,
+    user: &UserSsh,
+    helpers: &Path,
+) -> io::Result<()> {
     // Ssh runs its `ProxyCommand` with this shell, and a service account has none.
     let shell = plan.environment.get("SHELL").map(Path::new);
     if shell.is_some_and(|shell| shell.ends_with("nologin") || shell.ends_with("false")) {
         plan.environment.set("SHELL", "/bin/sh");
     }
-    let name = store(kit, &text(site, user, &store_public_keys(user, kit)?), "")?;
+    let name = store(helpers, &text(workspace, user, &store_public_keys(user, helpers)?), "")?;
     let found = SYSTEM_CONFIGS.iter().find_map(|path| Path::new(path).canonicalize().ok());
     match found.filter(|path| {
         plan.at(path).1.access == Access::Read && plan.above(path).backing == Backing::Host
     }) {
-        Some(path) => own_files::show(plan, path, &kit.join(name)),
+        Some(path) => own_files::show(plan, path, &helpers.join(name)),
         None => {
             let command = format!("ssh -F {}/{name}", helper::FOLDER);
             plan.environment.0.entry("GIT_SSH_COMMAND".into()).or_insert(command.into());
@@ -39,11 +44,14 @@ pub fn show_config(plan: &mut Plan, site: &Site, user: &UserSsh, kit: &Path) -> 
 
 /// For each key file, the path that stands for it in the sandbox. Only that path's `.pub` exists,
 /// which is enough for ssh to pick the key from the agent.
-fn store_public_keys<'a>(user: &'a UserSsh, kit: &Path) -> io::Result<HashMap<&'a str, String>> {
+fn store_public_keys<'a>(
+    user: &'a UserSsh,
+    helpers: &Path,
+) -> io::Result<HashMap<&'a str, String>> {
     let mut stand_ins = HashMap::new();
     for file in &user.key_files {
         if let Some(line) = Key::read(&file.path).public_line() {
-            let name = store(kit, &line, ".pub")?;
+            let name = store(helpers, &line, ".pub")?;
             stand_ins.insert(file.written.as_str(), format!("{}/{name}", helper::FOLDER));
         }
     }
@@ -52,9 +60,9 @@ fn store_public_keys<'a>(user: &'a UserSsh, kit: &Path) -> io::Result<HashMap<&'
 
 /// Names a file by its content, so that a running job keeps its copy when the user edits the
 /// config, and a spare sandbox with the old one is not used. Gives the name, less `ending`.
-fn store(kit: &Path, content: &str, ending: &str) -> io::Result<String> {
+fn store(helpers: &Path, content: &str, ending: &str) -> io::Result<String> {
     let name = format!("ssh-{:.16}", blake3::hash(content.as_bytes()).to_hex().as_str());
-    let path = kit.join(format!("{name}{ending}"));
+    let path = helpers.join(format!("{name}{ending}"));
     if !path.exists() {
         let partial: PathBuf = path.with_added_extension("part");
         fs::write(&partial, content)?;
@@ -63,8 +71,9 @@ fn store(kit: &Path, content: &str, ending: &str) -> io::Result<String> {
     Ok(name)
 }
 
-fn text(site: &Site, user: &UserSsh, stand_ins: &HashMap<&str, String>) -> String {
-    let home = site.dirs.home.to_str().filter(|path| !path.contains(['"', '%', '$', '\\', '\n']));
+fn text(workspace: &Workspace, user: &UserSsh, stand_ins: &HashMap<&str, String>) -> String {
+    let home =
+        workspace.dirs.home.to_str().filter(|path| !path.contains(['"', '%', '$', '\\', '\n']));
     let home = home.unwrap_or("~");
     let proxy_command = format!("{}/connect %h %p", helper::FOLDER);
     let identity = |written: &str| stand_ins.get(written).cloned();

@@ -16,8 +16,8 @@ use super::UserSsh;
 use super::keys::{Key, Private};
 use crate::fs::files;
 use crate::net::{LentKeys, UnusableKey};
-use crate::sandbox::egress::host_helper::Trusted;
-use crate::workspace::Site;
+use crate::sandbox::egress::host_helper::HostHelper;
+use crate::workspace::Workspace;
 
 const SOCKET: &str = "agent";
 /// The shell ends the agent when its own input closes, and that happens even if Backstay is killed.
@@ -45,8 +45,8 @@ struct KeyAgent {
 }
 
 /// `named` are the keys that the command picks itself.
-pub fn lend_keys(host: &Trusted, site: &Site, named: &[PathBuf]) -> LentKeys {
-    let configured = UserSsh::of(site).key_files.into_iter().map(|file| file.path);
+pub fn lend_keys(host: &HostHelper, workspace: &Workspace, named: &[PathBuf]) -> LentKeys {
+    let configured = UserSsh::of(workspace).key_files.into_iter().map(|file| file.path);
     let mut paths: Vec<PathBuf> = Vec::new();
     for path in named.iter().cloned().chain(configured) {
         if !paths.contains(&path) {
@@ -60,10 +60,10 @@ pub fn lend_keys(host: &Trusted, site: &Site, named: &[PathBuf]) -> LentKeys {
         let added = match key.private {
             Private::Absent => continue,
             Private::Locked => Err(KeyError::Locked),
-            Private::Usable => add(&mut agent, &path, host, site),
+            Private::Usable => add(&mut agent, &path, host, workspace),
         };
         if let Err(error) = added {
-            let cause = format!("the key {} cannot be lent: {error}", site.dirs.show(&path));
+            let cause = format!("the key {} cannot be lent: {error}", workspace.dirs.show(&path));
             unusable.push(UnusableKey { public: key.public, cause });
         }
     }
@@ -78,12 +78,12 @@ pub fn lend_keys(host: &Trusted, site: &Site, named: &[PathBuf]) -> LentKeys {
 fn add(
     agent: &mut Option<KeyAgent>,
     key: &Path,
-    host: &Trusted,
-    site: &Site,
+    host: &HostHelper,
+    workspace: &Workspace,
 ) -> Result<(), KeyError> {
     let agent = match agent {
         Some(agent) => agent,
-        None => agent.insert(KeyAgent::start(host, site)?),
+        None => agent.insert(KeyAgent::start(host, workspace)?),
     };
     let mut command = host.command("ssh-add").map_err(KeyError::Program)?;
     command.arg("-q").arg(key).current_dir(agent.folder.path());
@@ -92,9 +92,9 @@ fn add(
 }
 
 impl KeyAgent {
-    fn start(host: &Trusted, site: &Site) -> Result<Self, KeyError> {
+    fn start(host: &HostHelper, workspace: &Workspace) -> Result<Self, KeyError> {
         let program = host.command("ssh-agent").map_err(KeyError::Program)?;
-        let folder = tempfile::tempdir_in(&site.dirs.data)?;
+        let folder = tempfile::tempdir_in(&workspace.dirs.data)?;
         let held = File::open(folder.path())?;
         let mut keeper = host.command("sh").map_err(KeyError::Program)?;
         keeper.args(["-c", KEEPER]).arg(program.get_program()).arg(SOCKET);

@@ -10,7 +10,7 @@ use super::Reader;
 use crate::net::{HostKey, SshServer};
 use crate::policy::ssh_config::matches_wildcards;
 use crate::protocol::Host;
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 const USUAL_FILES: [&str; 4] = [
     "~/.ssh/known_hosts",
@@ -28,11 +28,12 @@ struct KnownHost<'a> {
     principals: &'a [String],
 }
 
-pub fn identify(site: &Site, key: &HostKey, reached: &[Host]) -> SshServer {
-    let reader = Reader::new(site);
+pub fn identify(workspace: &Workspace, key: &HostKey, reached: &[Host]) -> SshServer {
+    let reader = Reader::new(workspace);
     let config = reader.config();
     let files = USUAL_FILES.into_iter().chain(config.known_hosts_files());
-    let texts: Vec<String> = files.filter_map(|it| reader.text(&site.dirs.expand(it))).collect();
+    let texts: Vec<String> =
+        files.filter_map(|it| reader.text(&workspace.dirs.expand(it))).collect();
     let lines = texts.iter().flat_map(|text| text.lines());
     let known: Vec<KnownHost> = lines.filter_map(|line| KnownHost::read(line, key)).collect();
     let names: Vec<&str> = known.iter().flat_map(KnownHost::plain_names).collect();

@@ -18,7 +18,7 @@ pub use named_keys::show_named_keys;
 
 use crate::fs::files;
 use crate::policy::ssh_config::{SshConfig, matches_wildcards};
-use crate::workspace::Site;
+use crate::workspace::Workspace;
 
 /// The files that ssh tries when its config names none.
 const DEFAULT_KEYS: [&str; 5] = [
@@ -46,11 +46,11 @@ struct KeyFile {
 }
 
 impl UserSsh {
-    pub fn of(site: &Site) -> Self {
-        if !applies(site) {
+    pub fn of(workspace: &Workspace) -> Self {
+        if !applies(workspace) {
             return Self::default();
         }
-        let reader = Reader::new(site);
+        let reader = Reader::new(workspace);
         let config = reader.config();
         let key_files = (DEFAULT_KEYS.into_iter().chain(config.identity_files()))
             .filter_map(|written| {
@@ -66,37 +66,39 @@ impl UserSsh {
 }
 
 /// The other back ends lack the mounts, and a policy file names all that its commands get.
-fn applies(site: &Site) -> bool {
-    site.capabilities.overlays_host && site.policy.is_none() && site.dirs.home.join(".ssh").is_dir()
+fn applies(workspace: &Workspace) -> bool {
+    workspace.capabilities.overlays_host
+        && workspace.policy.is_none()
+        && workspace.dirs.home.join(".ssh").is_dir()
 }
 
 /// Whether a call could borrow some key file, also one that only its own words would name.
-pub fn has_any_key_file(site: &Site) -> bool {
-    let in_folder = files::list(&site.dirs.home.join(".ssh")).into_iter().flatten().flatten();
+pub fn has_any_key_file(workspace: &Workspace) -> bool {
+    let in_folder = files::list(&workspace.dirs.home.join(".ssh")).into_iter().flatten().flatten();
     let is_private = |path: PathBuf| keys::Key::read(&path).private != keys::Private::Absent;
-    UserSsh::of(site).has_key_files()
-        || (applies(site) && in_folder.map(|entry| entry.path()).any(is_private))
+    UserSsh::of(workspace).has_key_files()
+        || (applies(workspace) && in_folder.map(|entry| entry.path()).any(is_private))
 }
 
 /// Finds the files that the config names, except any that a command could have written.
 struct Reader<'a> {
-    site: &'a Site,
+    workspace: &'a Workspace,
     /// `~/.ssh`
     folder: PathBuf,
     roots: Vec<PathBuf>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(site: &'a Site) -> Self {
-        let mut roots = site.configured_roots().unwrap_or_default();
-        roots.extend(site.project_folders());
-        Self { site, folder: site.dirs.home.join(".ssh"), roots }
+    fn new(workspace: &'a Workspace) -> Self {
+        let mut roots = workspace.configured_roots().unwrap_or_default();
+        roots.extend(workspace.project_folders());
+        Self { workspace, folder: workspace.dirs.home.join(".ssh"), roots }
     }
 
     fn config(&self) -> SshConfig {
         let mut room = MOST_INCLUDES;
         let mut include = |pattern: &str| {
-            let found = expand_wildcards(&self.folder.join(self.site.dirs.expand(pattern)));
+            let found = expand_wildcards(&self.folder.join(self.workspace.dirs.expand(pattern)));
             let texts: Vec<String> =
                 found.iter().take(room).filter_map(|it| self.text(it)).collect();
             room -= texts.len();
@@ -113,8 +115,8 @@ impl<'a> Reader<'a> {
     fn key_file(&self, written: &str) -> Option<PathBuf> {
         let in_home = ["%d/", "${HOME}/"].iter().find_map(|start| written.strip_prefix(start));
         let path = match in_home {
-            Some(rest) => self.site.dirs.home.join(rest),
-            None => self.site.dirs.expand(written),
+            Some(rest) => self.workspace.dirs.home.join(rest),
+            None => self.workspace.dirs.expand(written),
         };
         (path.is_absolute() && path.is_file() && self.is_users(&path)).then_some(path)
     }

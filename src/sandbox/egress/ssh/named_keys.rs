@@ -11,20 +11,20 @@ use regex::Regex;
 use super::keys::{Key, Private};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
-use crate::workspace::{Site, repository};
+use crate::workspace::{Workspace, repository};
 
 /// Each costs two mounts.
 const MOST_KEYS: usize = 8;
 
 /// Looks in `command_text`, and in the ssh command that git is set up to use from `folder`.
-pub fn show_named_keys(plan: &mut Plan, site: &Site, command_text: &str, folder: &Path) {
-    let Ok(ssh_folder) = site.dirs.home.join(".ssh").canonicalize() else { return };
-    if !super::applies(site) || plan.at(&ssh_folder).1.backing != Backing::Empty {
+pub fn show_named_keys(plan: &mut Plan, workspace: &Workspace, command_text: &str, folder: &Path) {
+    let Ok(ssh_folder) = workspace.dirs.home.join(".ssh").canonicalize() else { return };
+    if !super::applies(workspace) || plan.at(&ssh_folder).1.backing != Backing::Empty {
         return;
     }
     let variable = plan.environment.get("GIT_SSH_COMMAND").unwrap_or_default().to_string_lossy();
     let mut texts = vec![command_text.to_owned(), variable.into_owned()];
-    let settings = repository::repository(folder, site).settings.into_iter();
+    let settings = repository::repository(folder, workspace).settings.into_iter();
     texts.extend(settings.filter(|(key, _)| key == "core.sshcommand").map(|(_, value)| value));
 
     for name in texts.iter().flat_map(|text| names_in(text)).take(MOST_KEYS) {

@@ -5,7 +5,7 @@ use std::io;
 use nix::errno::Errno;
 
 use super::Recorder;
-use crate::fs::event::{Act, Answer, Asker, Touch};
+use crate::fs::event::{Answer, Asker, FsAction, FsEvent};
 use crate::git::index as git_index;
 use crate::sandbox::jail::path_calls::Attempt;
 use crate::sandbox::jail::target::Target;
@@ -27,41 +27,42 @@ impl Recorder {
         let (target, act) = match attempt {
             Attempt::Open { file, creates, is_exclusive, .. } if is_mediated(file) => {
                 match file.kind {
-                    Some(libc::S_IFREG) if !is_exclusive => (file, Act::Write),
-                    _ if *creates => (file, Act::Create),
+                    Some(libc::S_IFREG) if !is_exclusive => (file, FsAction::Write),
+                    _ if *creates => (file, FsAction::Create),
                     _ => return Ok(None),
                 }
             }
             Attempt::Make(new, _) | Attempt::Link { to: new, .. }
                 if new.kind.is_none() && is_mediated(new) =>
             {
-                (new, Act::Create)
+                (new, FsAction::Create)
             }
             Attempt::Mode { file, .. } if file.kind.is_some() && is_mediated(file) => {
-                (file, Act::Mode)
+                (file, FsAction::Mode)
             }
-            Attempt::Remove(old) if is_held(old) => (old, Act::Remove),
+            Attempt::Remove(old) if is_held(old) => (old, FsAction::Remove),
             Attempt::Rename { from, to, flags }
                 if (*flags == 0 || (*flags == libc::RENAME_NOREPLACE && to.kind.is_none()))
                     && (is_held(from) || (from.kind.is_some() && is_mediated(to))) =>
             {
-                (from, Act::Move(to.path.clone()))
+                (from, FsAction::Move(to.path.clone()))
             }
             _ => return Ok(None),
         };
         let blamed = match &act {
-            Act::Move(to) if !is_held(target) => to.clone(),
+            FsAction::Move(to) if !is_held(target) => to.clone(),
             _ => target.path.clone(),
         };
-        let is_move = matches!(act, Act::Move(_));
-        let touch = Touch { asker: Some(self.asker(pid)), ..Touch::held(target.path.clone(), act) };
+        let is_move = matches!(act, FsAction::Move(_));
+        let touch =
+            FsEvent { asker: Some(self.asker(pid)), ..FsEvent::held(target.path.clone(), act) };
         let answer = self.send(&touch)?;
         // Without mounts, nothing would keep a changed path from leading `init` to a mask.
         let may_only_read =
             !self.refuses && matches!(attempt, Attempt::Open { is_update: true, .. });
         match answer {
             Answer::NotMediated => return Ok(None),
-            Answer::Fails(Errno::EROFS) if may_only_read && touch.act == Act::Write => {
+            Answer::Fails(Errno::EROFS) if may_only_read && touch.act == FsAction::Write => {
                 self.note(BlockedWrite {
                     path: blamed.into(),
                     is_exclusive: false,
@@ -103,8 +104,10 @@ impl Recorder {
         {
             return Ok(None);
         }
-        let touch =
-            Touch { asker: Some(Asker::BlindToMasks), ..Touch::held(lock.clone(), Act::Write) };
+        let touch = FsEvent {
+            asker: Some(Asker::BlindToMasks),
+            ..FsEvent::held(lock.clone(), FsAction::Write)
+        };
         Ok(Some(self.send(&touch)?).filter(|answer| *answer != Answer::NotMediated))
     }
 

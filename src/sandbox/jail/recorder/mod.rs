@@ -20,7 +20,7 @@ use super::path_calls::{Attempt, New};
 use super::target::Target;
 use super::wire::{BlockedWrite, Journal, Zone};
 use crate::fs::ctime::coarse_now;
-use crate::fs::event::{Act, Answer, Touch};
+use crate::fs::event::{Answer, FsAction, FsEvent};
 use crate::policy::kept_worktree::KeptWorktree;
 use crate::policy::names;
 
@@ -142,9 +142,9 @@ impl Recorder {
             Attempt::Open { file, creates, is_exclusive: exclusive, .. } => {
                 is_exclusive = exclusive;
                 match file.kind {
-                    Some(libc::S_IFREG) if !exclusive => touches.push((file.path, Act::Write)),
+                    Some(libc::S_IFREG) if !exclusive => touches.push((file.path, FsAction::Write)),
                     None if creates || file.path.starts_with("/dev") => {
-                        touches.push((file.path, Act::Create))
+                        touches.push((file.path, FsAction::Create))
                     }
                     _ => {}
                 }
@@ -156,19 +156,21 @@ impl Recorder {
                 {
                     self.new_links.push(new.path.clone().into());
                 }
-                touches.push((new.path, Act::Create))
+                touches.push((new.path, FsAction::Create))
             }
-            Attempt::Remove(old) if is_there(&old) => touches.push((old.path, Act::Remove)),
+            Attempt::Remove(old) if is_there(&old) => touches.push((old.path, FsAction::Remove)),
             // It is still making the file, as an archiver does.
             Attempt::Mode { file, is_open: true, .. }
             | Attempt::Attributes { file, is_open: true }
                 if self.last_made == file.path.as_os_str() => {}
-            Attempt::Mode { file, .. } if is_there(&file) => touches.push((file.path, Act::Mode)),
+            Attempt::Mode { file, .. } if is_there(&file) => {
+                touches.push((file.path, FsAction::Mode))
+            }
             // Where it is bound to fail, as when an archiver sets an owner, it is no block worth naming.
             Attempt::Attributes { file, .. }
                 if is_there(&file) && self.zone(&file.path) == Zone::Recorded =>
             {
-                touches.push((file.path, Act::Mode))
+                touches.push((file.path, FsAction::Mode))
             }
             Attempt::Link { from, to } if !is_there(&to) => {
                 let from =
@@ -178,9 +180,9 @@ impl Recorder {
                     .is_some_and(|from| !self.made.contains_key(from.path.as_os_str()));
                 let new = to.path.clone();
                 let answer = self.tell(
-                    from.map(|from| (from.path, Act::Link))
+                    from.map(|from| (from.path, FsAction::Link))
                         .into_iter()
-                        .chain([(to.path, Act::Create)]),
+                        .chain([(to.path, FsAction::Create)]),
                     false,
                 )?;
                 if is_old {
@@ -222,9 +224,9 @@ impl Recorder {
             (flags & libc::RENAME_EXCHANGE != 0, flags & libc::RENAME_NOREPLACE != 0);
         let replaced = match to.kind {
             Some(_) if spares => return Ok(Answer::GoOn),
-            Some(_) if exchanges => Act::Move(from.path.clone()),
-            Some(_) => Act::Remove,
-            None => Act::Create,
+            Some(_) if exchanges => FsAction::Move(from.path.clone()),
+            Some(_) => FsAction::Remove,
+            None => FsAction::Create,
         };
         let is_ours = self.made.contains_key(from.path.as_os_str()) && !exchanges;
         let moves_folder = [from.kind, to.kind].contains(&Some(libc::S_IFDIR));
@@ -234,7 +236,7 @@ impl Recorder {
             self.announced.clear();
         }
         let answer = self.tell(
-            [(to.path.clone(), replaced), (from.path.clone(), Act::Move(to.path.clone()))],
+            [(to.path.clone(), replaced), (from.path.clone(), FsAction::Move(to.path.clone()))],
             false,
         )?;
         if !is_ours || moves_folder {
@@ -246,7 +248,7 @@ impl Recorder {
 
     fn tell(
         &mut self,
-        touches: impl IntoIterator<Item = (PathBuf, Act)>,
+        touches: impl IntoIterator<Item = (PathBuf, FsAction)>,
         is_exclusive: bool,
     ) -> io::Result<Answer> {
         for (path, act) in touches {
@@ -267,7 +269,7 @@ impl Recorder {
         Ok(Answer::GoOn)
     }
 
-    fn record(&mut self, path: PathBuf, act: Act) -> io::Result<Answer> {
+    fn record(&mut self, path: PathBuf, act: FsAction) -> io::Result<Answer> {
         if self.made.len() + self.announced.len() > MAX_REMEMBERED {
             self.made.clear();
             self.announced.clear();
@@ -276,20 +278,20 @@ impl Recorder {
         let at = coarse_now();
         let is_known = match (&act, path.parent()) {
             _ if self.holds_all => false,
-            (Act::Create, Some(folder)) => {
+            (FsAction::Create, Some(folder)) => {
                 self.made.insert(path.clone().into(), at);
                 self.last_made.push(&path);
                 self.made.contains_key(folder.as_os_str()) || !self.announced.insert(folder.into())
             }
             _ => self.made.get_mut(path.as_os_str()).is_some_and(|touched| {
                 let is_return = at - std::mem::replace(touched, at) > PAUSE_NS
-                    && matches!(act, Act::Write | Act::Remove)
+                    && matches!(act, FsAction::Write | FsAction::Remove)
                     && self.returns_held < MAX_RETURNS_HELD;
                 self.returns_held += usize::from(is_return);
                 !is_return
             }),
         };
-        let answer = self.send(&Touch { path, act, at, is_held: !is_known, asker: None })?;
+        let answer = self.send(&FsEvent { path, act, at, is_held: !is_known, asker: None })?;
         if answer != Answer::GoOn {
             // The next try must wait too.
             self.made.clear();
@@ -299,7 +301,7 @@ impl Recorder {
     }
 
     /// Waits for the answer if the touch is held. Otherwise it may only be queued.
-    fn send(&mut self, touch: &Touch) -> io::Result<Answer> {
+    fn send(&mut self, touch: &FsEvent) -> io::Result<Answer> {
         touch.encode(&mut self.unsent);
         if touch.is_held || self.unsent.len() > MAX_UNSENT {
             self.flush()?;

@@ -5,7 +5,7 @@ use std::io;
 use nix::errno::Errno;
 
 use super::Recorder;
-use crate::fs::event::{Act, Answer, Touch};
+use crate::fs::event::{Answer, FsAction, FsEvent};
 use crate::sandbox::jail::path_calls::Attempt;
 use crate::sandbox::jail::target::Route;
 use crate::sandbox::jail::wire::Zone;
@@ -18,7 +18,7 @@ impl Recorder {
             | Attempt::Mode { file, .. }
             | Attempt::Attributes { file, .. }
             | Attempt::Times(file) => file,
-            Attempt::Hidden => return self.send(&Touch::held("/".into(), Act::UnshareAll)),
+            Attempt::Hidden => return self.send(&FsEvent::held("/".into(), FsAction::UnshareAll)),
             _ => return Ok(Answer::GoOn),
         };
         let is_open = || matches!(self.zone(&file.path), Zone::Recorded | Zone::Mediated);
@@ -28,7 +28,7 @@ impl Recorder {
             // With its name gone, nothing tells where the file's other names are.
             return Ok(refusal);
         }
-        Ok(match (self.send(&Touch::held(file.path.clone(), Act::Unshare))?, route) {
+        Ok(match (self.send(&FsEvent::held(file.path.clone(), FsAction::Unshare))?, route) {
             (Answer::Done, Route::Name) => Answer::GoOn,
             (Answer::Done, Route::Descriptor(descriptor)) => {
                 descriptor.point_at(&file.path).map_or(refusal, |()| Answer::GoOn)

@@ -13,7 +13,7 @@ use nix::errno::Errno;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{BLOCKED, Means, Mediator, Ruling};
-use crate::fs::event::{Act, Answer};
+use crate::fs::event::{Answer, FsAction};
 use crate::fs::files::{self, Handle};
 use crate::planner::git_logins;
 use crate::policy::exit::{Exit, Grant};
@@ -59,9 +59,9 @@ impl Mediator {
             .repositories
             .iter()
             .find(|top| worktree::git_dir(top).as_deref() == Some(git_dir));
-        let top = top.unwrap_or(&self.site.project.path).clone();
+        let top = top.unwrap_or(&self.workspace.project.path).clone();
         let is_writable = |address: &str| {
-            repository::could_remote_be_made_by_command(address, &top, &self.plan, &self.site)
+            repository::could_remote_be_made_by_command(address, &top, &self.plan, &self.workspace)
         };
         let is_submodules_worktree = |folder: &str| {
             let real = files::locate(&git_dir.join(folder)).map(|(real, _)| real);
@@ -80,7 +80,8 @@ impl Mediator {
             } else {
                 value
             };
-            let hooks = (key == "core.hookspath").then(|| top.join(self.site.dirs.expand(&value)));
+            let hooks =
+                (key == "core.hookspath").then(|| top.join(self.workspace.dirs.expand(&value)));
             let hooks = hooks
                 .map(|hooks| files::locate(&hooks).map(|(real, _)| real).ok_or(Errno::ELOOP))
                 .transpose()?;
@@ -110,11 +111,11 @@ impl Mediator {
         }
         let known = git_config::remote_urls(&old);
         for url in git_config::remote_urls(&new).iter().filter(|url| !known.contains(url)) {
-            Store::open(&self.site.dirs.data)
+            Store::open(&self.workspace.dirs.data)
                 .and_then(|store| store.remember_added_remote(&worktree::common_dir(git_dir), url))
                 .map_err(|problem| io::Error::other(problem.message))?;
         }
-        if !((means.keep)(config, Act::Write) && (means.keep)(lock, Act::Remove)) {
+        if !((means.keep)(config, FsAction::Write) && (means.keep)(lock, FsAction::Remove)) {
             return Err(Errno::EPERM.into());
         }
         let file = current.reopen(File::options().write(true))?;

@@ -21,7 +21,7 @@ use nix::errno::Errno;
 use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::fs::event::{Act, Answer, Asker, Touch};
+use crate::fs::event::{Answer, Asker, FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::names;
@@ -32,7 +32,7 @@ use crate::problem::Problem;
 use crate::protocol::ExitKind;
 use crate::sandbox::evidence::activity::{Activity, read_contents};
 use crate::sync::lock;
-use crate::workspace::{Site, repository, worktree};
+use crate::workspace::{Workspace, repository, worktree};
 
 const BLOCKED: Answer = Answer::Fails(Errno::EROFS);
 const HOOKS: &str = "git runs hooks with your full rights";
@@ -50,7 +50,7 @@ pub type Lift = Box<dyn Fn(&Path, Opening) -> Result<(), Problem> + Send>;
 
 pub struct Mediator {
     plan: Plan,
-    site: Arc<Site>,
+    workspace: Arc<Workspace>,
     activity: Arc<Mutex<Activity>>,
     lift: Lift,
     writable: BTreeSet<PathBuf>,
@@ -71,7 +71,7 @@ pub enum Ruling {
 }
 
 /// Has undo keep what a change is about to destroy. False if it cannot.
-pub type Keep<'a> = &'a dyn Fn(&Path, Act) -> bool;
+pub type Keep<'a> = &'a dyn Fn(&Path, FsAction) -> bool;
 
 /// What a ruling may draw on.
 pub struct Means<'a> {
@@ -89,10 +89,15 @@ fn failure(error: &io::Error) -> Answer {
 }
 
 impl Mediator {
-    pub fn new(plan: Plan, site: Arc<Site>, activity: Arc<Mutex<Activity>>, lift: Lift) -> Self {
+    pub fn new(
+        plan: Plan,
+        workspace: Arc<Workspace>,
+        activity: Arc<Mutex<Activity>>,
+        lift: Lift,
+    ) -> Self {
         Self {
             plan,
-            site,
+            workspace,
             activity,
             lift,
             writable: BTreeSet::new(),
@@ -107,7 +112,7 @@ impl Mediator {
         &self.plan
     }
 
-    pub fn rule(&mut self, touch: &Touch, means: &Means) -> Ruling {
+    pub fn rule(&mut self, touch: &FsEvent, means: &Means) -> Ruling {
         let (path, is_git) = (touch.path.as_path(), touch.asker == Some(Asker::Git));
         if touch.asker == Some(Asker::BlindToMasks) {
             return Ruling::Answer(self.check_staged(path));
@@ -116,7 +121,7 @@ impl Mediator {
             return Ruling::Answer(self.spare(touch, is_git));
         }
         let ends: Vec<&Path> = match &touch.act {
-            Act::Move(to) => vec![path, to],
+            FsAction::Move(to) => vec![path, to],
             _ => vec![path],
         };
         if self.is_in_place_of_removed(&ends) {
@@ -124,12 +129,12 @@ impl Mediator {
                 self.carry_out(touch, means.keep).unwrap_or_else(|error| failure(&error)),
             );
         }
-        if let Act::Move(to) = &touch.act
+        if let FsAction::Move(to) = &touch.act
             && self.plan.is_git_config(to)
         {
             return self.configure(path, to, means);
         }
-        if is_git && touch.act == Act::Mode && self.plan.is_git_config(path) {
+        if is_git && touch.act == FsAction::Mode && self.plan.is_git_config(path) {
             return Ruling::Answer(flip_execute_bit(path).map_or(BLOCKED, |()| Answer::Done));
         }
         let floors: Vec<&Path> =
@@ -171,8 +176,8 @@ impl Mediator {
 
     /// Git takes a tracked mask for modified, and would put its own version back in a stash or a
     /// reset. It is let to think that it has, since stopping there would leave the rest half done.
-    fn spare(&mut self, touch: &Touch, is_git: bool) -> Answer {
-        if !(is_git && matches!(touch.act, Act::Remove | Act::Create)) {
+    fn spare(&mut self, touch: &FsEvent, is_git: bool) -> Answer {
+        if !(is_git && matches!(touch.act, FsAction::Remove | FsAction::Create)) {
             return BLOCKED;
         }
         self.spared.insert(touch.path.clone());
@@ -180,12 +185,17 @@ impl Mediator {
     }
 
     /// The folder of hooks in which this change would install one.
-    fn hooks_being_installed(&self, path: &Path, touch: &Touch, means: &Means) -> Option<PathBuf> {
+    fn hooks_being_installed(
+        &self,
+        path: &Path,
+        touch: &FsEvent,
+        means: &Means,
+    ) -> Option<PathBuf> {
         let (start, region) = self.plan.enforced_at(path);
         let is_hooks = region.reason == Reason::GitControl && start != path && start.is_dir();
         let is_allowed = self.hooks_exit.as_ref().is_some_and(means.allowed);
         let is_checkout = touch.asker == Some(Asker::Git) && !self.is_in_git_folder(path);
-        let is_removal = touch.act == Act::Remove && self.is_in_nested_repository(path);
+        let is_removal = touch.act == FsAction::Remove && self.is_in_nested_repository(path);
         match () {
             () if is_checkout || is_removal || self.is_accepted(path) => None,
             () if is_hooks && (is_allowed || !names::is_generated_hooks(path)) => {
@@ -224,12 +234,12 @@ impl Mediator {
     }
 
     fn is_in_git_folder(&self, path: &Path) -> bool {
-        repository::is_in_git_folder(path, &self.site)
+        repository::is_in_git_folder(path, &self.workspace)
     }
 
     /// Whether `path` belongs to a clone, a submodule's checkout or a worktree other than the project's own.
     fn is_in_nested_repository(&self, path: &Path) -> bool {
-        let project = &self.site.project.path;
+        let project = &self.workspace.project.path;
         let own = worktree::worktree_of(project).and_then(worktree::git_dir);
         let is_in_own = |own: &PathBuf| {
             path.starts_with(worktree::common_dir(own)) && self.is_in_git_folder(path)
@@ -246,8 +256,8 @@ impl Mediator {
     }
 
     /// Whether this end of a change may be made, along with all that is protected below it.
-    fn may_change(&self, end: &Path, touch: &Touch, is_git: bool) -> bool {
-        let is_removal = touch.act == Act::Remove;
+    fn may_change(&self, end: &Path, touch: &FsEvent, is_git: bool) -> bool {
+        let is_removal = touch.act == FsAction::Remove;
         let may_lift = |path: &Path| {
             let is_nested = self.is_in_nested_repository(path);
             self.plan.liftable(path).is_some()
@@ -282,22 +292,23 @@ impl Mediator {
                 .all(|(path, region)| region.access == Access::Floor && may_lift(path))
     }
 
-    fn carry_out(&mut self, touch: &Touch, keep: Keep) -> io::Result<Answer> {
+    fn carry_out(&mut self, touch: &FsEvent, keep: Keep) -> io::Result<Answer> {
         let (path, root) = (touch.path.as_path(), files::open_root()?);
         let in_folder = |path: &Path| -> io::Result<(Handle, PathBuf)> {
             let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::EBUSY)?;
             Ok((Handle::open(&root, folder)?.without_link()?, name.into()))
         };
-        let kept = |path: &Path, act: Act| if keep(path, act) { Ok(()) } else { Err(Errno::EPERM) };
+        let kept =
+            |path: &Path, act: FsAction| if keep(path, act) { Ok(()) } else { Err(Errno::EPERM) };
         match &touch.act {
-            Act::Remove => {
+            FsAction::Remove => {
                 let (folder, name) = in_folder(path)?;
                 let is_dir = Handle::open(&folder, &name)?.metadata.is_dir();
                 if is_dir && files::list(path)?.next().is_some() {
                     return Err(Errno::ENOTEMPTY.into());
                 }
                 self.open_floors(path, Opening::MayVanish)?;
-                kept(path, Act::Remove)?;
+                kept(path, FsAction::Remove)?;
                 let how =
                     if is_dir { UnlinkatFlags::RemoveDir } else { UnlinkatFlags::NoRemoveDir };
                 unlinkat(folder, &name, how)?;
@@ -307,7 +318,7 @@ impl Mediator {
                 }
                 Ok(Answer::Done)
             }
-            Act::Move(to) => {
+            FsAction::Move(to) => {
                 let root_of =
                     |path: &Path| self.plan.write_roots().find(|root| path.starts_with(root));
                 if root_of(path) != root_of(to) {
@@ -320,7 +331,10 @@ impl Mediator {
                     if takes_floors { Opening::Writable } else { Opening::MayVanish },
                 )?;
                 self.open_floors(to, Opening::MayVanish)?;
-                kept(to, if to.symlink_metadata().is_ok() { Act::Remove } else { Act::Create })?;
+                kept(
+                    to,
+                    if to.symlink_metadata().is_ok() { FsAction::Remove } else { FsAction::Create },
+                )?;
                 kept(path, touch.act.clone())?;
                 let ((source, old), (target, new)) = (in_folder(path)?, in_folder(to)?);
                 renameat(source, &old, target, &new)?;

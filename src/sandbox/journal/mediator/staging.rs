@@ -51,7 +51,7 @@ impl Mediator {
         let index = files::read_up_to(index, MAX_INDEX).unwrap_or_default();
         let entries = git_index::entries(&index).into_iter().flatten();
         let has_redacted = self.plan.within(top).any(|(_, region)| region.is_redacted_mask());
-        let mask_of = |entry: git_index::Entry| {
+        let mask_of = |entry: git_index::IndexEntry| {
             let is_empty = entry.is_empty_file();
             let path = top.join(OsString::from_vec(entry.path));
             let region = self.plan.at(&path).1;

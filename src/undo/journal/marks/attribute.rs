@@ -9,9 +9,9 @@ use super::{Found, Mark, Marks, Version};
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
-use crate::undo::journal::preimages::Keep;
+use crate::undo::journal::preimages::PreImages;
 use crate::undo::snapshot::compare::{self, Displaced, Snapshot};
-use crate::undo::store::{Vault, content_hash};
+use crate::undo::store::{BlobStore, content_hash};
 
 impl Marks {
     /// Parts the changes into the commands' and the rest.
@@ -20,7 +20,7 @@ impl Marks {
         mut changes: Vec<Change>,
         before: Snapshot,
         after: Snapshot,
-        keep: &Keep,
+        keep: &PreImages,
     ) -> Result<(Vec<Change>, Vec<Change>), Problem> {
         let renamed = self.renamed_by_user(&changes, before)?;
         // What the user saved and a command then took away differs in neither snapshot.
@@ -59,7 +59,7 @@ impl Marks {
             {
                 change.before = renamed.get(path).copied().or(change.before);
                 self.narrow(&mut change, mark, before, keep)?;
-                let earlier = split_at_saves(&mut change, mark, before.vault)?;
+                let earlier = split_at_saves(&mut change, mark, before.blobs)?;
                 theirs.extend((!earlier.is_empty()).then(|| seen.clone()));
                 ours.extend(earlier.into_iter().filter(Change::differs));
             } else if self.claimed.iter().any(is_claimed) {
@@ -112,7 +112,7 @@ impl Marks {
         change: &mut Change,
         mark: &Mark,
         before: Snapshot,
-        keep: &Keep,
+        keep: &PreImages,
     ) -> Result<(), Problem> {
         change.before = found(mark, change, before)?;
         let has_other_name = Handle::open(&keep.host, &change.path)
@@ -121,7 +121,7 @@ impl Marks {
         match (mark.left.as_ref().filter(|_| is_known), change.after) {
             (Some(Some(left)), Some(now))
                 if (content_hash(&left.bytes), left.mode) == (now.hash, now.mode) => {}
-            (Some(Some(left)), now) => change.after = stored(left, change, before.vault)?.or(now),
+            (Some(Some(left)), now) => change.after = stored(left, change, before.blobs)?.or(now),
             (Some(None), _) => change.after = None,
             (None, _) => {}
         }
@@ -135,9 +135,9 @@ fn is_plain(change: &Change) -> bool {
 }
 
 /// An entry for a version of the change's file; `None` if it holds a stored secret.
-fn stored(version: &Version, change: &Change, vault: &Vault) -> Result<Option<Entry>, Problem> {
+fn stored(version: &Version, change: &Change, blobs: &BlobStore) -> Result<Option<Entry>, Problem> {
     let like = Entry { mode: version.mode, ..template(change) };
-    Ok(vault.put_file(&version.bytes[..], u64::MAX)?.map(|content| like.holding(content)))
+    Ok(blobs.put_file(&version.bytes[..], u64::MAX)?.map(|content| like.holding(content)))
 }
 
 /// What a version of the change's file is like, but for its content.
@@ -147,12 +147,16 @@ fn template(change: &Change) -> Entry {
 }
 
 /// Leaves in `change` what the command did after the user's last save, and gives what it did before each.
-fn split_at_saves(change: &mut Change, mark: &Mark, vault: &Vault) -> Result<Vec<Change>, Problem> {
+fn split_at_saves(
+    change: &mut Change,
+    mark: &Mark,
+    blobs: &BlobStore,
+) -> Result<Vec<Change>, Problem> {
     let mut earlier = Vec::new();
     let is_plain = is_plain(change);
     for save in mark.saves.iter().filter(|_| is_plain) {
-        let over = save.over.as_ref().map(|over| stored(over, change, vault)).transpose()?;
-        if let (Some(saved), false) = (stored(&save.saved, change, vault)?, over == Some(None)) {
+        let over = save.over.as_ref().map(|over| stored(over, change, blobs)).transpose()?;
+        if let (Some(saved), false) = (stored(&save.saved, change, blobs)?, over == Some(None)) {
             earlier.push(Change { after: over.flatten(), ..change.clone() });
             change.before = Some(saved);
         }
@@ -174,10 +178,10 @@ fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>
     Ok(match (&mark.found, change.before) {
         (Some(Found::Nothing), Some(old)) if !old.is_dir() => None,
         (Some(Found::Copy(place, mode, attributes)), old) => {
-            let vault = before.vault;
-            let copy = File::open(place).ok().map(|copy| vault.take_in(copy)).transpose()?;
+            let blobs = before.blobs;
+            let copy = File::open(place).ok().map(|copy| blobs.take_in(copy)).transpose()?;
             let Some(content) = copy.flatten() else { return Ok(old) };
-            let attributes = vault.put_attributes(attributes.clone())?;
+            let attributes = blobs.put_attributes(attributes.clone())?;
             Some(Entry { mode: *mode, attributes, ..template(change) }.holding(content))
         }
         (_, old) => old,

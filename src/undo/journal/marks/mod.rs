@@ -9,10 +9,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::allowance::Allowance;
-use super::preimages::Keep;
+use super::preimages::PreImages;
 use crate::fs::Attributes;
 use crate::fs::ctime::coarse_now;
-use crate::fs::event::{Act, Touch};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::Handle;
 use crate::fs::lease::has_writer;
 use crate::store::bytes;
@@ -36,7 +36,7 @@ pub struct Marks {
     /// What Backstay writes itself, with all below it and the folders on the way.
     claimed: Vec<PathBuf>,
     /// What the pages before had in `paths` and `moves`. A file's time of birth is too coarse to tell
-    /// whether it came just before this page or just after.
+    /// whether it came just before this journal or just after.
     earlier_paths: HashSet<blake3::Hash>,
     earlier_moves: HashSet<PathBuf>,
     unsettled: VecDeque<(PathBuf, i64)>,
@@ -47,7 +47,7 @@ pub struct Marks {
     early_looks: usize,
     settled_bytes: u64,
     new_queued: usize,
-    latest: VecDeque<Touch>,
+    latest: VecDeque<FsEvent>,
 }
 
 #[derive(Default)]
@@ -102,21 +102,21 @@ impl Marks {
     }
 
     /// Whatever is new at this path is a job's doing, and not the user's.
-    pub fn expect(&mut self, touch: &Touch) {
-        self.paths.entry(touch.path.clone()).or_default().is_new |= touch.act == Act::Create;
+    pub fn expect(&mut self, touch: &FsEvent) {
+        self.paths.entry(touch.path.clone()).or_default().is_new |= touch.act == FsAction::Create;
     }
 
     /// `target` is what a held touch found at its path.
     pub fn note(
         &mut self,
-        touch: &Touch,
+        touch: &FsEvent,
         target: Option<&Handle>,
-        keep: &mut Keep,
+        keep: &mut PreImages,
         allowance: &mut Allowance,
     ) {
         let path = &touch.path;
         let inode = target.map(|target| target.metadata.ino());
-        if touch.act == Act::Link {
+        if touch.act == FsAction::Link {
             // Its ctime moves, and not by the user.
             self.written.extend(inode);
             self.paths.get_mut(path).into_iter().for_each(|mark| mark.left = None);
@@ -125,7 +125,7 @@ impl Marks {
         self.look_for_save(touch, target);
         self.note_fresh(touch, target);
         if !self.paths.contains_key(path) {
-            let is_new = touch.act == Act::Create;
+            let is_new = touch.act == FsAction::Create;
             let found = match target {
                 _ if self.is_below_move(path) => None,
                 _ if is_new => Some(Found::Nothing),
@@ -137,19 +137,20 @@ impl Marks {
             };
             self.paths.insert(path.clone(), Mark { found, is_new, ..Mark::default() });
         }
-        if matches!(touch.act, Act::Write | Act::Mode)
+        if matches!(touch.act, FsAction::Write | FsAction::Mode)
             || target.is_some_and(|target| target.metadata.nlink() > 1)
         {
             self.written.extend(inode);
         }
-        if let (Act::Move(to), true) =
+        if let (FsAction::Move(to), true) =
             (&touch.act, target.is_some_and(|target| target.metadata.is_dir()))
         {
             self.follow(path, to);
         }
         let Some(mark) = self.paths.get_mut(path) else { return };
         (mark.left, mark.at) = (None, touch.at);
-        mark.was_opened |= matches!(touch.act, Act::Write | Act::Create | Act::Remove);
+        mark.was_opened |=
+            matches!(touch.act, FsAction::Write | FsAction::Create | FsAction::Remove);
         // A build makes thousands of files, and nobody edits those.
         if !mark.is_new || self.new_queued < MAX_SETTLED_NEW {
             self.new_queued += usize::from(mark.is_new);
@@ -165,7 +166,7 @@ impl Marks {
         &self,
         path: &Path,
         file: &Handle,
-        keep: &Keep,
+        keep: &PreImages,
         allowance: &mut Allowance,
     ) -> Option<Found> {
         let (metadata, inode) = (&file.metadata, file.metadata.ino());
@@ -223,7 +224,7 @@ impl Marks {
     }
 
     /// The touches whose effect may be still to come.
-    pub fn unfinished(&self, keep: &Keep) -> Vec<Touch> {
+    pub fn unfinished(&self, keep: &PreImages) -> Vec<FsEvent> {
         let is_open = |path: &Path| {
             Handle::open(&keep.host, path)
                 .and_then(|file| file.reader())
@@ -237,20 +238,22 @@ impl Marks {
             let now = Handle::open(&keep.host, &touch.path).ok().map(|found| found.metadata);
             match touch.act {
                 // A new file has its name a moment before it counts as open.
-                Act::Create => now.is_none_or(|new| new.is_file() && new.len() == 0),
+                FsAction::Create => now.is_none_or(|new| new.is_file() && new.len() == 0),
                 _ => now.is_some_and(|now| Stamp::of(&now).changed <= touch.at),
             }
         });
         // A call that ends between the two looks is then found by the second.
-        let in_flight: Vec<Touch> = in_flight.cloned().collect();
-        open.map(|(path, _)| Touch::held(path.clone(), Act::Write)).chain(in_flight).collect()
+        let in_flight: Vec<FsEvent> = in_flight.cloned().collect();
+        open.map(|(path, _)| FsEvent::held(path.clone(), FsAction::Write))
+            .chain(in_flight)
+            .collect()
     }
 
     pub fn latest_folders(&self) -> BTreeSet<PathBuf> {
         self.recent().filter_map(|touch| touch.path.parent()).map(Path::to_owned).collect()
     }
 
-    fn recent(&self) -> impl Iterator<Item = &Touch> {
+    fn recent(&self) -> impl Iterator<Item = &FsEvent> {
         self.latest.iter().filter(|touch| coarse_now() - touch.at < IN_FLIGHT_NS)
     }
 }

@@ -8,11 +8,11 @@ use std::path::Path;
 
 use super::{IN_FLIGHT_NS, MAX_IN_FLIGHT, Marks, SETTLES_AFTER_NS, Save, Version};
 use crate::fs::ctime::coarse_now;
-use crate::fs::event::{Act, Touch};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
 use crate::undo::entry::Stamp;
-use crate::undo::journal::preimages::Keep;
+use crate::undo::journal::preimages::PreImages;
 
 const MAX_FILE: u64 = 1 << 20;
 const MAX_BYTES: u64 = 16 << 20;
@@ -21,7 +21,7 @@ const MAX_EARLY_LOOKS: usize = 512;
 
 impl Marks {
     /// For the files that commands have left alone for a while.
-    pub fn settle(&mut self, keep: &Keep) {
+    pub fn settle(&mut self, keep: &PreImages) {
         self.settle_early(keep);
         let now = coarse_now();
         for _ in 0..(self.unsettled.len() + self.idle.len()).min(64) {
@@ -53,7 +53,7 @@ impl Marks {
     }
 
     /// A file needs no such wait if it has changed since its one recent touch, and is closed again.
-    pub fn settle_early(&mut self, keep: &Keep) {
+    pub fn settle_early(&mut self, keep: &PreImages) {
         for (path, then) in std::mem::take(&mut self.fresh) {
             self.early_looks += 1;
             let is_finished = |file: &Handle| {
@@ -77,7 +77,7 @@ impl Marks {
     }
 
     /// Comes before the touch is noted in its mark.
-    pub(super) fn note_fresh(&mut self, touch: &Touch, target: Option<&Handle>) {
+    pub(super) fn note_fresh(&mut self, touch: &FsEvent, target: Option<&Handle>) {
         if self.early_looks >= MAX_EARLY_LOOKS {
             return;
         }
@@ -85,14 +85,14 @@ impl Marks {
         // With two calls under way, a change need not be the last one's.
         let mark = self.paths.get(&touch.path);
         let is_alone = mark.is_none_or(|mark| touch.at - mark.at > SETTLES_AFTER_NS);
-        let can_write = matches!(touch.act, Act::Create | Act::Write | Act::Remove);
+        let can_write = matches!(touch.act, FsAction::Create | FsAction::Write | FsAction::Remove);
         if touch.is_held && is_alone && can_write {
             self.fresh.truncate(MAX_IN_FLIGHT - 1);
             self.fresh.push_front((touch.path.clone(), target.map(|it| Stamp::of(&it.metadata))));
         }
     }
 
-    fn note_left(&mut self, path: &Path, file: &Handle, keep: &Keep) {
+    fn note_left(&mut self, path: &Path, file: &Handle, keep: &PreImages) {
         let version = (!keep.is_masked(path, file)).then(|| self.read(file)).flatten();
         if let (Some(version), Some(mark)) = (version, self.paths.get_mut(path)) {
             mark.left = Some(Some(version));
@@ -100,7 +100,7 @@ impl Marks {
     }
 
     /// `target` is what a held touch finds at a path that a command may have touched before.
-    pub(super) fn look_for_save(&mut self, touch: &Touch, target: Option<&Handle>) {
+    pub(super) fn look_for_save(&mut self, touch: &FsEvent, target: Option<&Handle>) {
         let is_settled = self.paths.get(&touch.path).is_some_and(|mark| mark.left.is_some());
         let target = target.filter(|_| is_settled && !self.is_below_move(&touch.path));
         let Some(saved) = target.and_then(|file| self.read(file)) else { return };

@@ -1,4 +1,4 @@
-//! Keeps a file's bytes in the page's folder: by a hard link before a removal, and otherwise by a copy.
+//! Keeps a file's bytes in the journal's folder: by a hard link before a removal, and otherwise by a copy.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
-use super::{Keep, Kept, holds_secret};
-use crate::fs::event::{Act, Touch};
+use super::{Kept, PreImages, holds_secret};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
 use crate::fs::observer::LossCause;
@@ -19,10 +19,10 @@ use crate::undo::journal::allowance::Allowance;
 use crate::undo::restore::merge::MAX_MERGED;
 use crate::undo::store::layout::megabytes;
 
-impl Keep {
+impl PreImages {
     pub(super) fn keep_bytes(
         &mut self,
-        touch: &Touch,
+        touch: &FsEvent,
         target: &Handle,
         is_output: bool,
         allowance: &mut Allowance,
@@ -34,7 +34,7 @@ impl Keep {
         }
         let now = Stamp::of(metadata);
         let place = self.place("file", inode);
-        // A writer that has gone on may have written since the page before last looked.
+        // A writer that has gone on may have written since the journal before last looked.
         if let Some(then) = allowance.spares.remove(&inode)
             && (then == now || self.is_taking_over)
             && self.make_folder().and_then(|()| fs::rename(self.spare(inode), &place)).is_ok()
@@ -50,7 +50,7 @@ impl Keep {
             return Err(LossCause::OverBudget);
         }
         // Build output is linked all over, and whatever would write another name of it is heard too.
-        let is_link = touch.act == Act::Remove
+        let is_link = touch.act == FsAction::Remove
             && (metadata.nlink() == 1 || is_output)
             && !has_writer(&file)
             && self.link(&file, allowance, &place);
@@ -64,7 +64,7 @@ impl Keep {
     }
 
     /// Says whether the turn's earlier changes lead up to this file, so that undo needs no more of it.
-    fn follow(&mut self, touch: &Touch, file: &Handle, allowance: &mut Allowance) -> bool {
+    fn follow(&mut self, touch: &FsEvent, file: &Handle, allowance: &mut Allowance) -> bool {
         let (inode, now) = (file.metadata.ino(), Stamp::of(&file.metadata));
         match allowance.last_left.get(&inode) {
             // Somebody else has changed it since.
@@ -73,7 +73,7 @@ impl Keep {
             }
             Some((path, left))
                 if *path == touch.path
-                    && touch.act == Act::Write
+                    && touch.act == FsAction::Write
                     && (self.is_taking_over || now.size > MAX_MERGED) =>
             {
                 self.followed.entry(inode).or_insert(*left);

@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
-use super::Keep;
+use super::PreImages;
 use crate::fs::Attributes;
 use crate::fs::files::Handle;
 use crate::fs::observer::LossCause;
@@ -17,7 +17,7 @@ use crate::undo::store::encoding::Stored;
 /// A folder's entries, each with its target if it is a link, and otherwise with its encoded attributes.
 pub type Listing = Vec<(OsString, (Entry, OsString))>;
 
-impl Keep {
+impl PreImages {
     /// Notes what an unheld folder holds, before any name in it changes.
     pub(super) fn open(&mut self, path: &Path, folder: &Handle) -> Result<(), LossCause> {
         let inode = folder.metadata.ino();

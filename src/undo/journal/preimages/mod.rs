@@ -18,7 +18,7 @@ pub use listing::Listing;
 use super::allowance::Allowance;
 use crate::config::UndoSettings;
 use crate::fs::ctime::coarse_now;
-use crate::fs::event::{Act, Touch};
+use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::links::LinkIndex;
 use crate::fs::observer::{Loss, LossCause};
@@ -31,7 +31,7 @@ pub fn holds_secret(file: &Handle) -> bool {
     crate::secrets::stored::loaded().values.are_in_file(|| file.reader())
 }
 
-pub struct Keep {
+pub struct PreImages {
     pub plan: Arc<Plan>,
     pub root: PathBuf,
     pub host: OwnedFd,
@@ -45,7 +45,7 @@ pub struct Keep {
     pub unused: Vec<u64>,
     /// The files that need no copy, since an earlier call of the turn left them so: as it left them.
     pub followed: HashMap<u64, Entry>,
-    /// Whether the touches are those of writers that have gone on since the page before.
+    /// Whether the touches are those of writers that have gone on since the journal before.
     pub is_taking_over: bool,
     /// Renamed, or given another mode or name. Their bytes can still be read once the call has ended.
     pub moved: HashSet<u64>,
@@ -65,7 +65,7 @@ pub struct Kept {
     pub stamp: Option<Stamp>,
 }
 
-impl Keep {
+impl PreImages {
     pub fn new(snapshot: Snapshot, plan: Arc<Plan>, folder: PathBuf) -> Result<Self, Problem> {
         LazyLock::force(&STARTED);
         let gaps = snapshot.gaps()?.into_iter().filter(|gap| !gap.entry.is_held());
@@ -73,7 +73,7 @@ impl Keep {
             plan,
             root: snapshot.root.to_owned(),
             host: files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?,
-            settings: snapshot.vault.settings.clone(),
+            settings: snapshot.blobs.settings.clone(),
             folder,
             unheld: gaps
                 .map(|gap| ((gap.entry.stamp.inode, gap.entry.is_dir()), gap.entry.class))
@@ -135,7 +135,7 @@ impl Keep {
     /// Keeps what the touch can destroy, and gives what is at its path.
     pub fn before(
         &mut self,
-        touch: &Touch,
+        touch: &FsEvent,
         allowance: &mut Allowance,
     ) -> Result<Option<Handle>, Loss> {
         if self.unheld.is_empty() {
@@ -149,14 +149,16 @@ impl Keep {
             .map(|(_, folder)| folder.metadata.ino());
         let inode = target.as_ref().map_or(0, |target| target.metadata.ino());
         let is_known = self.kept.contains_key(&inode) || self.moved.contains(&inode);
-        if let (Some(output), Act::Create | Act::Write, false) = (output, &touch.act, is_known) {
+        if let (Some(output), FsAction::Create | FsAction::Write, false) =
+            (output, &touch.act, is_known)
+        {
             self.rebuilt.insert(output);
             return Ok(target);
         }
         let top = way.iter().find(|(_, folder)| self.class_of(folder).is_some());
         let top = top.map(|(path, _)| path);
         let mut kept = way.iter().try_for_each(|(path, folder)| self.open(path, folder));
-        if let (Some(file), Act::Write | Act::Mode) = (&target, &touch.act) {
+        if let (Some(file), FsAction::Write | FsAction::Mode) = (&target, &touch.act) {
             kept = kept.and_then(|()| self.open_other_names(&touch.path, file));
         }
         let lacks_listing = kept == Err(LossCause::DiskFull)
@@ -165,7 +167,7 @@ impl Keep {
             kept = kept.and_then(|()| self.keep(touch, target, output.is_some(), allowance));
         }
         let can_lose = target.as_ref().is_some_and(|target| target.metadata.is_file())
-            && matches!(touch.act, Act::Write | Act::Remove)
+            && matches!(touch.act, FsAction::Write | FsAction::Remove)
             && !output.is_some_and(|output| self.rebuilt.contains(&output))
             && !allowance.has_made(inode);
         match kept {
@@ -196,20 +198,20 @@ impl Keep {
 
     fn keep(
         &mut self,
-        touch: &Touch,
+        touch: &FsEvent,
         target: &Handle,
         is_output: bool,
         allowance: &mut Allowance,
     ) -> Result<(), LossCause> {
         let (metadata, inode) = (&target.metadata, target.metadata.ino());
-        let gets_name = touch.act == Act::Link && !is_output;
-        if matches!(touch.act, Act::Move(_))
+        let gets_name = touch.act == FsAction::Link && !is_output;
+        if matches!(touch.act, FsAction::Move(_))
             || (!metadata.is_dir()
-                && (gets_name || (touch.act == Act::Mode && self.class_of(target).is_some())))
+                && (gets_name || (touch.act == FsAction::Mode && self.class_of(target).is_some())))
         {
             self.note_moved(target);
         }
-        if let (Act::Move(to), false) = (&touch.act, is_output)
+        if let (FsAction::Move(to), false) = (&touch.act, is_output)
             && (metadata.is_dir() || self.class_of(target).is_some())
         {
             self.carried.push((touch.path.clone(), to.clone()));
@@ -218,10 +220,12 @@ impl Keep {
         let is_safe = self
             .kept
             .get(&inode)
-            .is_some_and(|kept| kept.linked.is_none() || touch.act != Act::Write);
+            .is_some_and(|kept| kept.linked.is_none() || touch.act != FsAction::Write);
         match touch.act {
-            Act::Remove | Act::Mode if metadata.is_dir() => return self.open(&touch.path, target),
-            Act::Write | Act::Remove
+            FsAction::Remove | FsAction::Mode if metadata.is_dir() => {
+                return self.open(&touch.path, target);
+            }
+            FsAction::Write | FsAction::Remove
                 if metadata.is_file() && !is_safe && !self.is_masked(&touch.path, target) => {}
             _ => return Ok(()),
         }

@@ -3,14 +3,14 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Keep, STARTED};
+use super::{PreImages, STARTED};
 use crate::fs::files::Handle;
 use crate::undo::entry::Stamp;
 
 /// A tool tags its folder as it makes it.
 const TAGGED_WITHIN_NS: u64 = 60_000_000_000;
 
-impl Keep {
+impl PreImages {
     /// A tag that a command adds to an older folder counts for nothing, or it could have any folder skipped.
     /// Nor can a build make again what was moved in from elsewhere.
     pub fn is_regenerable(&mut self, path: &Path, folder: &Handle) -> bool {

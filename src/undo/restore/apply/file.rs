@@ -28,11 +28,11 @@ impl Run<'_> {
         now: Option<Entry>,
         step: impl FnOnce(Option<files::Stamp>) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let vault = self.disk.vault;
+        let blobs = self.disk.blobs;
         match found.zip(now) {
-            Some((found, now)) if now.kind == Kind::File && !vault.holds(&now)? => {
+            Some((found, now)) if now.kind == Kind::File && !blobs.holds(&now)? => {
                 let taken = self.keep(found, &now).and_then(|stamp| step(Some(stamp)));
-                taken.inspect_err(|_| vault.forget_whole_file(&now))
+                taken.inspect_err(|_| blobs.forget_whole_file(&now))
             }
             _ => step(found.map(|found| files::stamp(&found.metadata))),
         }
@@ -50,7 +50,7 @@ impl Run<'_> {
                 continue;
             };
             let keep = || {
-                if !self.disk.vault.holds(&moved)? {
+                if !self.disk.blobs.holds(&moved)? {
                     let found = Handle::open(&self.disk.host, &step.path)?;
                     let is_there =
                         self.disk.observe(step)?.is_some_and(|now| now.same_content(&moved));
@@ -64,16 +64,16 @@ impl Run<'_> {
 
     /// Gives the file's stamp afterwards.
     fn keep(&self, found: &Handle, now: &Entry) -> Result<files::Stamp, Failure> {
-        let vault = self.disk.vault;
+        let blobs = self.disk.blobs;
         // A link costs no room, but only a copy is safe from a write by another way.
         let file = found.reader()?;
         let stays_as_it_is = found.metadata.nlink() == 1 && !has_writer(&file);
-        if !stays_as_it_is || vault.link_in(&file, &now.hash, now.stamp.size).is_err() {
-            vault
+        if !stays_as_it_is || blobs.link_in(&file, &now.hash, now.stamp.size).is_err() {
+            blobs
                 .put_file(&file, u64::MAX)?
                 .filter(|it| it.0 == now.hash)
                 .ok_or(Failure::Overtaken)?;
-            vault.commit(true, |_| Ok(()))?;
+            blobs.commit(true, |_| Ok(()))?;
         }
         let kept = file.metadata()?;
         let is_same = Stamp::of(&kept).of_content() == Stamp::of(&found.metadata).of_content();
@@ -95,7 +95,7 @@ impl Run<'_> {
         let set_mode = |mode| {
             fs::set_permissions(files::proc_path(handle.as_fd()), Permissions::from_mode(mode))
         };
-        if let Some(attributes) = self.disk.vault.attributes(wanted)? {
+        if let Some(attributes) = self.disk.blobs.attributes(wanted)? {
             // Only who may write a file may set its attributes.
             set_mode(handle.metadata.mode() | 0o200)?;
             attributes.restore(handle.as_fd())?;
@@ -109,9 +109,9 @@ impl Run<'_> {
         wanted: &Entry,
         seen: Option<files::Stamp>,
     ) -> Result<(), Failure> {
-        let vault = self.disk.vault;
+        let blobs = self.disk.blobs;
         if wanted.kind == Kind::Link {
-            let target = vault.read(wanted)?.ok_or_else(damaged)?;
+            let target = blobs.read(wanted)?.ok_or_else(damaged)?;
             return self.put(step, seen, &|| Content::link_to(OsStr::from_bytes(&target).as_ref()));
         }
         let time = self.times.of(step, wanted);
@@ -136,7 +136,7 @@ impl Run<'_> {
             }
         }
         let is_last_use = |_: &Handle| !(self.is_wanted_later)(&wanted.hash);
-        if let Some(file) = vault.file_to_move_out(wanted).filter(is_last_use) {
+        if let Some(file) = blobs.file_to_move_out(wanted).filter(is_last_use) {
             file.reader()?.set_modified(time)?;
             self.give_attributes(&file, wanted)?;
             match self.put(step, seen, &|| Content::name_of(&file)) {
@@ -146,14 +146,14 @@ impl Run<'_> {
         }
         let fill = |file: &mut File| {
             let mut unwritten = None;
-            let whole = vault.stream(wanted, |chunk| {
+            let whole = blobs.stream(wanted, |chunk| {
                 file.write_all(chunk)
                     .map_err(|error| Problem::failed(unwritten.insert(error).to_string()))
             });
             let whole = whole.and_then(|whole| whole.then_some(()).ok_or_else(damaged));
             whole.map_err(|problem| unwritten.unwrap_or(io::Error::other(problem.message)))
         };
-        let attributes = vault.attributes(wanted)?;
+        let attributes = blobs.attributes(wanted)?;
         self.put(step, seen, &|| {
             Content::filled_by(&fill)
                 .mode(wanted.mode)

@@ -75,7 +75,7 @@ impl<'a> Links<'a> {
         let file = Handle::open(&self.disk.host, path).ok()?;
         let is_same = Stamp::of(&file.metadata).of_content() == wanted.stamp.of_content()
             && file.metadata.mode() == wanted.mode
-            && self.disk.vault.fingerprint(file.reader().ok()?, u64::MAX).ok()??.0 == wanted.hash;
+            && self.disk.blobs.fingerprint(file.reader().ok()?, u64::MAX).ok()??.0 == wanted.hash;
         is_same.then_some(file)
     }
 

@@ -89,7 +89,7 @@ pub fn run(
     }
     if failures.values().all(|failure| matches!(failure, Failure::Overtaken)) {
         let written = steps.iter().filter_map(|step| Some((&step.path, step.after?)));
-        written.for_each(|(path, entry)| disk.vault.let_go_if_moved_to(path, &entry));
+        written.for_each(|(path, entry)| disk.blobs.let_go_if_moved_to(path, &entry));
     }
     Some(failures)
 }

@@ -72,7 +72,7 @@ pub fn add_table<'a>(
         let now = disk.observe(step)?;
         if entry::same(now.as_ref(), step.before.as_ref()) {
             let value =
-                step.after.map(|it| disk.vault.read(&it)?.ok_or_else(damaged)).transpose()?;
+                step.after.map(|it| disk.blobs.read(&it)?.ok_or_else(damaged)).transpose()?;
             let name = refs::name_in_reftable(git_dir, &step.path).unwrap_or(&step.path);
             match name.strip_prefix("logs") {
                 Ok(name) => logs.insert(name.as_os_str().as_bytes().to_vec(), value),
