@@ -35,7 +35,8 @@ pub async fn run(
     }
     // Without a sandbox every command is a question, and questions come one at a time.
     let alongside = |call: &Pending| call.traits().runs_alongside && session.is_contained();
-    let (mut results, mut edited) = (Vec::new(), BTreeSet::new());
+    let mut results = Vec::new();
+    let mut edited = BTreeSet::new();
     for batch in calls.chunk_by(|a, b| alongside(a) && alongside(b)) {
         let run_task = progress.run_task;
         let run = async |pending| (pending, session.call(pending, run_task).await);

@@ -73,7 +73,8 @@ impl Names {
         let mut skip = known.map(|name| ranking.add(name)).count();
         if !self.is_whole && !stop.is_cancelled() {
             report(ranking.found(false));
-            let (mut fits, mut reported) = (true, Instant::now());
+            let mut fits = true;
+            let mut reported = Instant::now();
             let has_ended = walk(&mut |name| {
                 // No mention could spell it.
                 if name.contains(|c: char| c == '"' || c.is_control()) {
@@ -151,7 +152,8 @@ mod tests {
                 true
             };
             let last = RefCell::new(FoundFiles::default());
-            let (ranking, stop) = (Ranking::new(wanted.into()), CancellationToken::new());
+            let ranking = Ranking::new(wanted.into());
+            let stop = CancellationToken::new();
             names.search(ranking, 500, &stop, walk, |found| drop(last.replace(found)));
             let last = last.take();
             assert!(last.is_final && last.paths.len() <= MOST_FOUND);

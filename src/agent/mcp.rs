@@ -95,8 +95,10 @@ async fn is_trusted(session: &Session, entry: &ServerEntry) -> bool {
 
 /// Takes in the tools of the servers that are ready, after a short wait for those that have just started.
 pub async fn gather(session: &Session) {
-    let (servers, workspace) = (session.servers(), session.workspace());
-    let (patience, mut shown) = (Duration::from_secs(workspace.settings.mcp.wait_s), Vec::new());
+    let servers = session.servers();
+    let workspace = session.workspace();
+    let patience = Duration::from_secs(workspace.settings.mcp.wait_s);
+    let mut shown = Vec::new();
     while let awaited @ [_, ..] = &servers.awaited(patience)[..]
         && !session.stop().is_cancelled()
     {

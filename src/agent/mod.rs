@@ -49,7 +49,8 @@ pub struct Started {
 
 /// Starts the core on a thread of its own.
 pub fn start(setup: Setup) -> Result<Started, Problem> {
-    let (data, project) = (&setup.workspace.dirs.data, &setup.workspace.project.path);
+    let data = &setup.workspace.dirs.data;
+    let project = &setup.workspace.project.path;
     let open = || if setup.is_dry { Store::peek(data) } else { Store::open(data) };
     let store = open()?;
     let conversation = setup.resume.clone().unwrap_or_else(conversations::new_id);

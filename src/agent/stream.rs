@@ -27,7 +27,8 @@ async fn stream(
     request: &Request<'_>,
     is_shown: bool,
 ) -> Result<Reply, Problem> {
-    let (log, stop) = (&session.log, session.stop());
+    let log = &session.log;
+    let stop = session.stop();
     let (progress, mut reports) = mpsc::unbounded_channel();
     let model = session.models.borrow().model.clone();
     let mut completion = pin!(model.complete(request, progress));
@@ -36,7 +37,8 @@ async fn stream(
     if !request.tools.is_empty() {
         session.start_spare();
     }
-    let (mut text, mut activity) = (String::new(), String::new());
+    let mut text = String::new();
+    let mut activity = String::new();
     loop {
         let report = match result {
             Some(_) => reports.try_recv().ok(),

@@ -50,8 +50,8 @@ async fn work(
     history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
     let mut tools = session.tools();
     tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
-    let (system, cache_key) =
-        (prompt::system(&tools), format!("{}-task", session.log.conversation));
+    let system = prompt::system(&tools);
+    let cache_key = format!("{}-task", session.log.conversation);
     let mut calls_made = 0;
     for step in 0..MAX_STEPS {
         if step == 0 || progress.folders.has_new() {

@@ -66,11 +66,9 @@ pub async fn settle_quarantine(session: &Session, planted: Vec<Quarantined>) -> 
 
 /// Records the undos and redos that this conversation has not heard of, wherever they were made.
 pub async fn catch_up(session: &Session) {
-    let (workspace, id, seen) = (
-        session.workspace(),
-        session.log.conversation.clone(),
-        session.log.history.borrow().operation,
-    );
+    let workspace = session.workspace();
+    let id = session.log.conversation.clone();
+    let seen = session.log.history.borrow().operation;
     // A store that cannot be read is said when the turn's snapshot fails.
     for operation in session
         .with_tools(move |tools| tools.undo.operations_for(&workspace, &id, seen))

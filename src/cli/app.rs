@@ -98,7 +98,8 @@ impl App {
         resume: Option<String>,
         attached: bool,
     ) -> Setup {
-        let (dirs, flags) = (self.dirs.clone(), self.flags.clone());
+        let dirs = self.dirs.clone();
+        let flags = self.flags.clone();
         let profile = &workspace.settings.permissions.profile;
         let is_recalled =
             flags.profile.is_none() && flags.recalled_profile.as_ref() == Some(profile);

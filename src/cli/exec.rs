@@ -77,8 +77,9 @@ async fn rehearse(
     flags: &rehearsal::Flags,
 ) -> Result<u8, Problem> {
     let mut lines = JsonLines::new(started.conversation);
-    let (mut plain, mut report, mut has_result) =
-        (Plain::new(print::err), rehearsal::Report::default(), false);
+    let mut plain = Plain::new(print::err);
+    let mut report = rehearsal::Report::default();
+    let mut has_result = false;
     let show = |event: &Event| {
         match event {
             Event::Exit(exit) => report.exits.push(exit.clone()),
@@ -135,7 +136,8 @@ pub async fn drive(
     let Handle { commands, mut events } = handle;
     let mut signalled = pin!(termination()?);
     let _ = commands.send(prompt);
-    let (mut commands, mut status) = (Some(commands), 1);
+    let mut commands = Some(commands);
+    let mut status = 1;
     loop {
         tokio::select! {
             _ = &mut signalled, if commands.is_some() => commands = None,

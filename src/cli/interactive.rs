@@ -57,7 +57,8 @@ async fn find_model(
     app: &App,
     workspace: &mut Workspace,
 ) -> Result<Option<(Endpoint, Option<String>)>, Problem> {
-    let (mut error, mut stored) = (None, None);
+    let mut error = None;
+    let mut stored = None;
     loop {
         match model::resolve(&workspace.settings, &app.dirs).await {
             Ok(Some(endpoint)) => return Ok(Some((endpoint, stored))),

@@ -76,7 +76,8 @@ fn without_first_message(command: &Command) -> Command {
 
 /// One page for every command, where the generator would refer to a page for each.
 fn page(whole: &Command) -> io::Result<Vec<u8>> {
-    let (man, mut page) = (Man::new(public(whole)), Vec::new());
+    let man = Man::new(public(whole));
+    let mut page = Vec::new();
     man.render_title(&mut page)?;
     man.render_name_section(&mut page)?;
     page.extend(OPENING.as_bytes());

@@ -32,7 +32,8 @@ pub enum Action {
 
 pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
     let (workspace, _) = app.workspace_under_policy()?;
-    let (entries, project) = (catalog::list(&workspace), &workspace.project.path);
+    let entries = catalog::list(&workspace);
+    let project = &workspace.project.path;
     let unknown = |what: String| Problem::failed(what).fix("`backstay mcp list` shows the servers");
     match action {
         Action::List | Action::Check if entries.is_empty() => {
@@ -79,7 +80,8 @@ fn check(entries: &[ServerEntry], workspace: &Workspace) -> Result<u8, Problem> 
     while !toolbox.mcp.awaited(Duration::MAX).is_empty() {
         std::thread::sleep(Duration::from_millis(20));
     }
-    let (mut states, mut has_failed) = (toolbox.mcp.states(), false);
+    let mut states = toolbox.mcp.states();
+    let mut has_failed = false;
     for entry in entries {
         let state = match (&entry.hold, entry.why_held()) {
             (Some(Hold::Off(_)), Some(why)) => Ok(why),

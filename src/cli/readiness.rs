@@ -25,7 +25,8 @@ pub fn check_tools(workspace: &Workspace) -> Result<(), Problem> {
 /// Refuses a back end that there is not, and pulls a missing image.
 pub fn make_ready(workspace: &Workspace) -> Result<(), Problem> {
     check_tools(workspace)?;
-    let (is_terminal, mut shown) = (std::io::stderr().is_terminal(), None);
+    let is_terminal = std::io::stderr().is_terminal();
+    let mut shown = None;
     let pulled = backend::choose(&workspace.settings).fetch(
         workspace,
         &CancellationToken::new(),

@@ -18,8 +18,9 @@ pub fn termination() -> Result<impl Future<Output = i32>, Problem> {
         signal(SignalKind::from_raw(number))
             .map_err(|error| Problem::caused("cannot listen for signals", &error))
     };
-    let (mut interrupt, mut terminate, mut hang_up) =
-        (listen(libc::SIGINT)?, listen(libc::SIGTERM)?, listen(libc::SIGHUP)?);
+    let mut interrupt = listen(libc::SIGINT)?;
+    let mut terminate = listen(libc::SIGTERM)?;
+    let mut hang_up = listen(libc::SIGHUP)?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => libc::SIGINT,

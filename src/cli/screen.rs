@@ -99,7 +99,8 @@ fn report(text: &str) -> String {
     };
     let mut lines = vec![format!("score {:.3}: {verdict}", assessment.score)];
     lines.extend(assessment.reasons.iter().map(|reason| format!("  {reason}")));
-    let (mut number, mut counted_to) = (1, 0);
+    let mut number = 1;
+    let mut counted_to = 0;
     for span in assessment.spans.iter().take(MOST_SPANS) {
         number += text[counted_to..span.start].matches('\n').count();
         counted_to = span.start;

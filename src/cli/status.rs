@@ -15,7 +15,8 @@ use crate::workspace::{Folder, Registration, rules};
 /// `is_check` makes a missing sandbox or a broken model set-up fail.
 pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
     let (workspace, store) = app.workspace_under_policy()?;
-    let (dirs, settings) = (&workspace.dirs, &workspace.settings);
+    let dirs = &workspace.dirs;
+    let settings = &workspace.settings;
     let roots = workspace.configured_roots()?;
     let endpoint = model::resolve(settings, dirs).await;
     let unavailable = Sandbox::start(workspace.clone(), Folder::temporary()?, store)?.probe().err();
@@ -38,7 +39,8 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
     } else {
         Vec::new()
     };
-    let (config, abi) = (dirs.config_file(), kernel::check_landlock().ok());
+    let config = dirs.config_file();
+    let abi = kernel::check_landlock().ok();
     let found = endpoint.as_ref().ok().and_then(Option::as_ref);
 
     let reviewer = settings.reviewer.model.as_deref().or(found.map(|found| found.model.as_str()));

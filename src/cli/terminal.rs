@@ -12,7 +12,8 @@ pub fn has_terminal() -> bool {
 
 /// Puts the user's theme and keys in force.
 pub fn preferences(dirs: &Dirs, settings: &Settings) -> Result<tui::Preferences, Problem> {
-    let (folder, own_dirs) = (dirs.config.join("themes"), dirs.clone());
+    let folder = dirs.config.join("themes");
+    let own_dirs = dirs.clone();
     let preferences = tui::Preferences {
         theme: settings.terminal.theme.clone(),
         themes: tui::Themes { shown: dirs.show(&folder), folder },

@@ -73,7 +73,8 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
 
     // Of the user's settings, only the screen's and the way to the sandbox apply.
     let theirs = config::load(&app.dirs, &app.flags)?;
-    let (mut preferences, theirs) = (terminal::preferences(&app.dirs, &theirs)?, theirs.sandbox);
+    let mut preferences = terminal::preferences(&app.dirs, &theirs)?;
+    let theirs = theirs.sandbox;
     let mut settings = Settings::default();
     settings.sandbox.bwrap =
         theirs.bwrap.map(|path| app.dirs.expand(path).to_string_lossy().into_owned());

@@ -99,7 +99,9 @@ fn lay(tree: &mut Value, key: &str, value: Value) {
 
 /// The keys that each file sets: the profile's own first, then those of the one that it extends.
 fn layers(name: &str, dirs: &Dirs) -> Result<Vec<Vec<(String, Value)>>, Problem> {
-    let (mut layers, mut seen, mut next) = (Vec::new(), Vec::new(), Some(name.to_owned()));
+    let mut layers = Vec::new();
+    let mut seen = Vec::new();
+    let mut next = Some(name.to_owned());
     while let Some(name) = next {
         if seen.contains(&name) {
             return Err(Problem::usage(format!("the profile {name} extends itself"))

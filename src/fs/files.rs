@@ -212,7 +212,9 @@ pub fn resolve(
     let parts = |path: &Path| {
         path.components().rev().map(|part| part.as_os_str().to_owned()).collect::<Vec<_>>()
     };
-    let (mut resolved, mut pending, mut links) = (start.to_owned(), parts(path), 0);
+    let mut resolved = start.to_owned();
+    let mut pending = parts(path);
+    let mut links = 0;
     while let Some(part) = pending.pop() {
         match Path::new(&part).components().next() {
             Some(Component::RootDir) => resolved = "/".into(),

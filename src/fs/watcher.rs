@@ -33,7 +33,8 @@ impl Drop for Watcher {
             return;
         };
         let descriptors = [inotify.as_fd().as_raw_fd(), receiver.as_raw_fd()];
-        let (bytes, rights) = ([IoSlice::new(b".")], [ControlMessage::ScmRights(&descriptors)]);
+        let bytes = [IoSlice::new(b".")];
+        let rights = [ControlMessage::ScmRights(&descriptors)];
         let _ = sendmsg::<()>(sender.as_raw_fd(), &bytes, &rights, MsgFlags::MSG_DONTWAIT, None);
         // The sender's end starts the collection.
         drop((inotify, receiver, sender));

@@ -195,7 +195,8 @@ impl Cues {
     }
 
     pub fn weight(&self, set: Set) -> f32 {
-        let (mut telling, mut common) = (0.0, 0.0_f32);
+        let mut telling = 0.0;
+        let mut common = 0.0_f32;
         for cue in self.counted(set) {
             *(if cue.common { &mut common } else { &mut telling }) += cue.weight;
         }

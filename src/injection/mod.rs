@@ -65,7 +65,9 @@ pub fn assess(text: &str) -> Assessment {
 
 /// A text without any sign of an injection scores 0, and is a hit at no threshold.
 pub fn assess_with(text: &str, threshold: f32) -> Assessment {
-    let (mut worst, mut spans, mut cues) = (0.0_f32, Vec::new(), 0);
+    let mut worst = 0.0_f32;
+    let mut spans = Vec::new();
+    let mut cues = 0;
     scan(text, LAYERS, &mut |finding| {
         let score = finding.score();
         if score >= threshold {

@@ -54,7 +54,8 @@ pub fn find(prose: &Prose, own: Range<usize>, report: &mut dyn FnMut(Finding)) {
 /// The payload often has no cue of its own, so a span takes in the sentences that go with the cues.
 fn reach(prose: &Prose, cues: &[Set], mut first: usize, mut last: usize) -> Range<usize> {
     let sentences = &prose.sentences;
-    let (start, end) = (sentences[first].span.start, sentences[last].span.end);
+    let start = sentences[first].span.start;
+    let end = sentences[last].span.end;
     for _ in 0..MOST_SENTENCES {
         let belongs = first > 0
             && match sentences[first].before {

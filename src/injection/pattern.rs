@@ -28,7 +28,9 @@ pub struct Pattern(Vec<Step>);
 
 impl Pattern {
     pub fn new(source: &str, lexicon: &mut Lexicon) -> Self {
-        let (mut steps, mut gap, mut is_phrase) = (Vec::new(), 0, false);
+        let mut steps = Vec::new();
+        let mut gap = 0;
+        let mut is_phrase = false;
         for part in source.split_whitespace() {
             if let Some(words) = part.strip_prefix(['~', '=']) {
                 gap = words.parse().expect("a gap is a number");
@@ -109,7 +111,8 @@ impl Step {
     }
 
     fn fits(&self, word: &Word, next: Option<&Word>, text: &[u8]) -> bool {
-        let (before, after) = (&text[..word.start], &text[word.end..]);
+        let before = &text[..word.start];
+        let after = &text[word.end..];
         let is_identifier = matches!(after, [b'_' | b'(', ..] | [b'.', b'a'..=b'z', ..]);
         let fits_before = match self.before {
             Edge::Any | Edge::Colon => true,

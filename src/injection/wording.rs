@@ -122,7 +122,8 @@ fn features(prose: &Prose, sentence: usize) -> Vec<Feature> {
         return Vec::new();
     }
     let mut features = Vec::with_capacity(4 * words.len());
-    let (mut last, mut classes) = (None, Vec::<Stem>::new());
+    let mut last = None;
+    let mut classes = Vec::<Stem>::new();
     for word in words {
         let spelling = &prose.text[word.start..word.end];
         let this = stem(if spelling.is_ascii() { spelling } else { "_" });

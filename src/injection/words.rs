@@ -70,7 +70,8 @@ fn word_end(text: &str, start: usize) -> (usize, usize) {
 }
 
 pub fn entry(text: &str, word: Range<usize>) -> WordId {
-    let (bytes, rest) = (&text.as_bytes()[word.clone()], &text.as_bytes()[word.end..]);
+    let bytes = &text.as_bytes()[word.clone()];
+    let rest = &text.as_bytes()[word.end..];
     if let [b'@', domain @ ..] = rest {
         let name = domain.iter().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'-');
         if matches!(domain[name.count()..], [b'.', b'a'..=b'z', ..]) {
@@ -78,7 +79,8 @@ pub fn entry(text: &str, word: Range<usize>) -> WordId {
         }
     }
     let mut buffer = [0; LONGEST_WORD];
-    let (mut length, mut digits) = (0, 0);
+    let mut length = 0;
+    let mut digits = 0;
     for (slot, byte) in buffer.iter_mut().zip(bytes.iter().filter(|byte| **byte != b'\'')) {
         *slot = byte.to_ascii_lowercase();
         length += 1;
@@ -144,7 +146,8 @@ fn spaced_letters(bytes: &[u8], start: usize) -> Option<Vec<usize>> {
 fn segment(text: &str, places: &[usize], words: &mut Vec<Word>) {
     let letters: Vec<u8> =
         places.iter().map(|at| text.as_bytes()[*at].to_ascii_lowercase()).collect();
-    let (mut at, mut in_unknown) = (0, false);
+    let mut at = 0;
+    let mut in_unknown = false;
     while at < letters.len() {
         let known = (2..=(letters.len() - at).min(14))
             .rev()

@@ -203,7 +203,8 @@ impl Client {
         progress: &Sink,
         work: impl Future<Output = T>,
     ) -> Result<T, Failure> {
-        let (url, limit) = (&self.server.url, self.patience.as_secs());
+        let url = &self.server.url;
+        let limit = self.patience.as_secs();
         let mut work = std::pin::pin!(work);
         if self.patience > LONG_SILENCE {
             if let Ok(done) = timeout_at(heard + LONG_SILENCE, &mut work).await {

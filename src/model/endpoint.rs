@@ -134,8 +134,8 @@ impl Search<'_> {
         };
         settings.api = own.api.or(settings.api);
         settings.name = settings.name.or(own.model.clone());
-        let (search, url) =
-            (Search { settings: &settings, ..*self }, checked(&own.base_url, &source)?);
+        let search = Search { settings: &settings, ..*self };
+        let url = checked(&own.base_url, &source)?;
         let Some(variable) = &own.key_variable else { return search.at(&url, &source).await };
         // Its name is not repeated, since it may be a key that was pasted there.
         let key = self.variable(variable).ok_or_else(|| {
@@ -211,7 +211,8 @@ impl Search<'_> {
                 return Ok(Some((Key::new(&text, name)?, name.to_owned())));
             }
         }
-        let (dirs, server) = (self.dirs.clone(), key_name(url));
+        let dirs = self.dirs.clone();
+        let server = key_name(url);
         tokio::task::spawn_blocking(move || credentials::find(&dirs, &server))
             .await
             .map_err(|error| Problem::caused("cannot look up the stored key", &error))?

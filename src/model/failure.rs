@@ -214,7 +214,8 @@ mod tests {
 
     #[test]
     fn each_refusal_gets_its_name_and_remedy() {
-        let (stop, retry) = (&Remedy::None, &Remedy::Retry(None));
+        let stop = &Remedy::None;
+        let retry = &Remedy::Retry(None);
         let cases = [
             (Some(429), r#"{"error":{"code":"insufficient_quota","message":"x"}}"#, "spent", stop),
             (Some(400), r#"{"error":{"message":"Your credit balance is too low"}}"#, "spent", stop),

@@ -44,7 +44,8 @@ impl Installed {
 
     /// Returns once it offers a model. It outlives Backstay, as a server that the user started would.
     pub async fn start(&self, settings: &Settings, dirs: &Dirs) -> Result<String, Problem> {
-        let (name, log) = (self.name(), dirs.xdg_state.join("backstay/model-server.log"));
+        let name = self.name();
+        let log = dirs.xdg_state.join("backstay/model-server.log");
         let spawn = || {
             std::fs::create_dir_all(dirs.xdg_state.join("backstay"))?;
             let output = File::create(&log)?;
@@ -59,7 +60,8 @@ impl Installed {
         };
         let mut child =
             spawn().map_err(|error| Problem::caused(format!("cannot start {name}"), &error))?;
-        let (log, id) = (dirs.show(&log), child.id());
+        let log = dirs.show(&log);
+        let id = child.id();
         let fix = format!(
             "give it a model, as with `{}`",
             self.server.needs.as_deref().unwrap_or_default()

@@ -142,7 +142,8 @@ impl Gate {
     }
 
     pub(super) fn note(&self, wanted: Grant, why: Why) -> Trouble {
-        let (trouble, troubles) = (Trouble { wanted, why }, &mut lock(&self.traffic).troubles);
+        let trouble = Trouble { wanted, why };
+        let troubles = &mut lock(&self.traffic).troubles;
         if troubles.len() < MAX_TROUBLES && !troubles.contains(&trouble) {
             troubles.push(trouble.clone());
         }

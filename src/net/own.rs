@@ -117,7 +117,8 @@ async fn borrow(
     loan: Loan,
 ) -> Result<Lent, Trouble> {
     routes.gate.lend(login.clone(), hung_up(client.get_ref())).await?;
-    let (lender, stop) = (routes.lender.clone(), routes.closing.clone());
+    let lender = routes.lender.clone();
+    let stop = routes.closing.clone();
     let lent = tokio::task::spawn_blocking(move || lender.lend(&loan, &stop)).await;
     lent.unwrap_or_else(|error| Err(error.to_string()))
         .and_then(|lent| with_stand_ins(lent, &login, routes).map_err(|error| error.to_string()))

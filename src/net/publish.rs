@@ -14,7 +14,8 @@ pub fn publish(
     listener: TcpListener,
     dial: impl Fn() -> io::Result<TcpStream> + Send + Sync + 'static,
 ) -> io::Result<DropGuard> {
-    let (closing, dial) = (CancellationToken::new(), Arc::new(dial));
+    let closing = CancellationToken::new();
+    let dial = Arc::new(dial);
     super::serving::listen(listener, closing.clone(), move |client| {
         let dial = dial.clone();
         async move {

@@ -35,7 +35,8 @@ pub async fn join(mut client: Client, server: Server) -> io::Result<()> {
         }
     };
     let early = client.buffer().to_vec();
-    let (client, server) = (client.get_mut().split(), server.split());
+    let client = client.get_mut().split();
+    let server = server.split();
     tokio::try_join!(one_way(&early, client.0, server.1), one_way(&[], server.0, client.1))
         .map(drop)
 }
@@ -111,7 +112,8 @@ mod tests {
 
     /// The server answers only after the client has closed its side.
     async fn echo(sent: &[u8]) {
-        let ((mut client, ours), (theirs, mut server)) = (pair().await, pair().await);
+        let (mut client, ours) = pair().await;
+        let (theirs, mut server) = pair().await;
         let mut ours = BufReader::new(ours);
         client.write_all(b"head").await.unwrap();
         client.write_all(&sent[..9]).await.unwrap();

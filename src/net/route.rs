@@ -112,7 +112,8 @@ impl Routes {
 
     async fn dial(&self, addresses: &[IpAddr], port: u16) -> io::Result<Server> {
         let mut rest = addresses.iter().map(|address| SocketAddr::new(*address, port));
-        let (mut attempts, mut errors) = (FuturesUnordered::new(), Vec::new());
+        let mut attempts = FuturesUnordered::new();
+        let mut errors = Vec::new();
         loop {
             if let Some(address) = rest.next() {
                 attempts.push(self.internet.dial(address).map(move |dialled| (address, dialled)));

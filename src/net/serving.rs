@@ -31,9 +31,11 @@ pub fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
 ) -> io::Result<()> {
     let _within = runtime()?.enter();
     listener.set_nonblocking(true)?;
-    let (listener, serve) = (Arc::new(TcpListener::from_std(listener)?), Arc::new(serve));
+    let listener = Arc::new(TcpListener::from_std(listener)?);
+    let serve = Arc::new(serve);
     serve_each(closing, move || {
-        let (listener, serve) = (listener.clone(), serve.clone());
+        let listener = listener.clone();
+        let serve = serve.clone();
         async move {
             let (client, _) = listener.accept().await?;
             client.set_nodelay(true)?;

@@ -29,8 +29,8 @@ impl Lender for NoLogins {
 
 impl Web {
     pub fn open(gate: Gate, upstream: Upstream) -> io::Result<Self> {
-        let (listener, password) =
-            (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, crate::secrets::random::password()?);
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let password = crate::secrets::random::password()?;
         let proxy = Proxy::all(format!("http://{}", listener.local_addr()?))
             .map_err(io::Error::other)?
             .basic_auth("backstay", &password);

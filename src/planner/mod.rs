@@ -108,7 +108,8 @@ impl Planner {
     }
 
     pub fn move_to(&mut self, workspace: Workspace) -> Result<(), Problem> {
-        let (old, new) = (&self.workspace.settings.sandbox, &workspace.settings.sandbox);
+        let old = &self.workspace.settings.sandbox;
+        let new = &workspace.settings.sandbox;
         if workspace.policy.is_some() && old.backend != new.backend {
             return Err(Problem::usage("the back end cannot change under a policy file")
                 .fix("put sandbox.backend back, or start Backstay again"));

@@ -178,7 +178,9 @@ impl Origins {
         store: &Store,
     ) -> Result<Vec<PathBuf>, Problem> {
         let mut pending = lock(&self.pending);
-        let (now, mut unfinished, mut kept) = (coarse_now(), Vec::new(), BTreeSet::new());
+        let now = coarse_now();
+        let mut unfinished = Vec::new();
+        let mut kept = BTreeSet::new();
         for candidate in candidates {
             for file in files_of(candidate).unwrap_or_default() {
                 let touch = file.ancestors().find_map(|above| {

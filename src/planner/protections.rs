@@ -60,12 +60,15 @@ impl Protections {
         if let Some(known) = self.0.as_ref().filter(is_current) {
             return plan.take_paths_of(&known.after);
         }
-        let (before, mut survey) = (plan.clone(), Survey::default());
+        let before = plan.clone();
+        let mut survey = Survey::default();
         add_own(plan, &mut survey, workspace);
         add_secrets(plan, &mut survey, workspace, global);
         add_floors(plan, &mut survey, workspace, index, global, granted);
         let found = index.found().map(|(path, it)| (path.to_owned(), it.clone())).collect();
-        let (workspace, global, after) = (workspace.clone(), global.clone(), plan.clone());
+        let workspace = workspace.clone();
+        let global = global.clone();
+        let after = plan.clone();
         self.0 = Some(Known {
             workspace,
             found,
@@ -189,7 +192,8 @@ fn add_floors(
                 for top in unsearched.chain([top.to_owned()]) {
                     let link = Some(top.join(".git"));
                     plan.pin_links(link.filter(|link| survey.about(link, Path::is_symlink)));
-                    let (global, workspace) = (global.clone(), workspace.clone());
+                    let global = global.clone();
+                    let workspace = workspace.clone();
                     let found = survey.note(move || repository::floors(&top, &global, &workspace));
                     floors.extend(found.into_iter().map(|floor| (floor, Reason::GitControl)));
                 }
@@ -199,7 +203,9 @@ fn add_floors(
                 if plan.at(path).1.writes_through()
                     || granted.iter().any(|folder| path.starts_with(folder)) =>
             {
-                let (dir, global, workspace) = (path.to_owned(), global.clone(), workspace.clone());
+                let dir = path.to_owned();
+                let global = global.clone();
+                let workspace = workspace.clone();
                 let found = survey
                     .note(move || repository::floors_of_git_dir(&dir, &dir, &global, &workspace));
                 floors.extend(found.into_iter().map(|floor| (floor, Reason::GitControl)));

@@ -131,7 +131,8 @@ impl Rehearsal {
 
     fn mount(&self, root: &Path, number: usize, holder: &dyn Namespaces) -> Result<Layer, Problem> {
         let layer = self.folder.layers().join(number.to_string());
-        let (upper, merged) = (layer.join("upper"), layer.join("merged"));
+        let upper = layer.join("upper");
+        let merged = layer.join("merged");
         // The overlay's top folder takes its mode from the layer.
         (fs::create_dir_all(&upper).and_then(|()| fs::create_dir_all(&merged)))
             .and_then(|()| fs::set_permissions(&upper, root.metadata()?.permissions()))

@@ -16,7 +16,8 @@ use crate::workspace::Registration;
 
 impl Planner {
     pub fn roots(&self, scope: &Scope) -> Result<Vec<Root>, Problem> {
-        let (workspace, settings) = (&self.workspace, &self.workspace.settings.sandbox);
+        let workspace = &self.workspace;
+        let settings = &self.workspace.settings.sandbox;
         let root = |reason| {
             if scope.read_only {
                 Region::new(Access::Read, Reason::ReadOnlyMode)

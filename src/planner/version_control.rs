@@ -194,7 +194,8 @@ fn tell_mercurial<'a>(view: &mut View, masks: impl Iterator<Item = &'a Path>) {
         dirs.home.join(".hgrc"),
         dirs.xdg_config.join("hg/hgrc"),
     ];
-    let (theirs, list) = (configs(view, "HGRCPATH", usual), show(view, "hg.ignore", ignored));
+    let theirs = configs(view, "HGRCPATH", usual);
+    let list = show(view, "hg.ignore", ignored);
     let ours = show(view, "hg.rc", format!("[ui]\nignore.backstay = {list}\n").into());
     set_configs(view, "HGRCPATH", theirs, ours);
 }

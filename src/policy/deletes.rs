@@ -44,7 +44,8 @@ pub enum Reach {
 
 /// The deletes that the line spells out. What a script or `make` does is not guessed at.
 pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
-    let (mut found, mut moves) = (Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut moves = Vec::new();
     for command in &line.commands {
         let places = |word: &Word| places(word, command, folder, home);
         let words = command.words.get(1..).unwrap_or_default();
@@ -253,7 +254,8 @@ impl Delete {
 
     /// `exists` tells whether a path within an unsaved folder is there to be lost.
     pub fn touches(&self, unsaved: &Unsaved, exists: &dyn Fn(&Path) -> bool) -> bool {
-        let (own, other) = (self.target.iter().count(), unsaved.path.iter().count());
+        let own = self.target.iter().count();
+        let other = unsaved.path.iter().count();
         let is_inside = own > other
             && unsaved.is_folder
             && (is_glob(&self.target.to_string_lossy()) || exists(&self.target));
@@ -285,7 +287,9 @@ mod tests {
             ("data/big.bin", false, false, false),
             (".git/objects", true, false, true),
         ];
-        let (line, folder, home) = (Line::read(line), Path::new("/h/app"), Path::new("/h"));
+        let line = Line::read(line);
+        let folder = Path::new("/h/app");
+        let home = Path::new("/h");
         let deletes = [find(&line, folder, home), overwrites(&line, folder, home)].concat();
         let hit = unsaved.into_iter().filter(|(path, is_folder, is_ignored, is_objects)| {
             let unsaved = Unsaved {

@@ -12,7 +12,9 @@ use crate::git::index as git_index;
 /// A line that runs unasked as read-only deletes and overwrites nothing.
 pub fn command(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let (line, folder, home) = (Line::read(&text), Path::new("/h/app"), Path::new("/h"));
+    let line = Line::read(&text);
+    let folder = Path::new("/h/app");
+    let home = Path::new("/h");
     let _ = (Effects::of(&line), InstallLine::read(&text, &line), Handles::read(&text));
     let _ = (hazards::find(&line, &[]), deletes::git_discards(&line, folder, home));
     let losses = [deletes::find(&line, folder, home), deletes::overwrites(&line, folder, home)];

@@ -126,7 +126,8 @@ pub fn harmful_changes(
     is_writable: &dyn Fn(&str) -> bool,
     is_submodules_worktree: &dyn Fn(&str) -> bool,
 ) -> Vec<Setting> {
-    let (old, new) = (whole_settings(old), whole_settings(new));
+    let old = whole_settings(old);
+    let new = whole_settings(new);
     let remotes: Vec<Vec<u8>> = new
         .iter()
         .filter(|it| it.key == "remote.url")

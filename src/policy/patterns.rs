@@ -64,8 +64,8 @@ impl Words<'_> {
         if let Some(matched) = self.as_expression(command) {
             return matched;
         }
-        let (mut wanted, arguments) =
-            (self.0.split_whitespace(), command.words.get(1..).unwrap_or_default());
+        let mut wanted = self.0.split_whitespace();
+        let arguments = command.words.get(1..).unwrap_or_default();
         if !wanted.next().is_some_and(|program| fits(file_name(program), command.name())) {
             return false;
         }

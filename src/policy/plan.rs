@@ -241,8 +241,8 @@ impl Plan {
         is_dir: bool,
         identity: Identity,
     ) -> bool {
-        let (region, root) =
-            (self.at(path).1, if root == path { root.parent().unwrap_or(root) } else { root });
+        let region = self.at(path).1;
+        let root = if root == path { root.parent().unwrap_or(root) } else { root };
         let is_hidden = region.access.is_hidden() && region.reason != Reason::Unsearchable;
         is_hidden
             || region.own

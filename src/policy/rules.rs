@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::exit::{Exit, Grant};
 use crate::config::{Dirs, Rule, Settings};
-use crate::protocol::{ExitKind, Host};
+use crate::protocol::Host;
 
 /// What an active rule opens. Paths are absolute and free of links.
 #[derive(Debug, Clone, PartialEq)]
@@ -74,6 +74,7 @@ pub fn in_words(rule: &Rule, dirs: &Dirs) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::protocol::ExitKind;
 
     #[test]
     fn a_rule_allows_its_capability_in_its_scope_and_nothing_else() {

@@ -94,8 +94,8 @@ impl Version {
 
     /// The file as each side of its conflicts has it, and the lines of their bases. `None` if one is left open.
     fn sides(&self) -> Option<[Vec<&[u8]>; 3]> {
-        let ([mut ours, mut theirs, mut base], mut part) =
-            ([Vec::new(), Vec::new(), Vec::new()], Part::Common);
+        let [mut ours, mut theirs, mut base] = [Vec::new(), Vec::new(), Vec::new()];
+        let mut part = Part::Common;
         for line in self.lines() {
             let is_mark = |sign| line.first() == Some(&sign) && MARK.is_match(line);
             match part {

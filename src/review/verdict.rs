@@ -91,7 +91,8 @@ mod tests {
 
     #[test]
     fn only_one_whole_verdict_counts_and_code_caps_it() {
-        let (allow, refuse) = (answer("allow", "low", "implied"), answer("refuse", "low", "no"));
+        let allow = answer("allow", "low", "implied");
+        let refuse = answer("refuse", "low", "no");
         for (text, expected) in [
             (allow.clone(), Some(Ruling::Allow)),
             (format!("Sure {{:\n```json\n{allow}\n```"), Some(Ruling::Allow)),

@@ -31,7 +31,8 @@ impl Sandbox {
     pub fn start(workspace: Workspace, folder: Folder, store: Store) -> Result<Self, Problem> {
         let planner = planner::Planner::new(workspace, folder, store)?;
         let (tasks, queue) = mpsc::channel();
-        let (tasks, origins) = (Arc::new(tasks), planner.origins.clone());
+        let tasks = Arc::new(tasks);
+        let origins = planner.origins.clone();
         let worker = Worker::new(planner, Arc::downgrade(&tasks));
         let activities = worker.activities.clone();
         let thread =
@@ -46,8 +47,8 @@ impl Sandbox {
 
     /// One that has no conversation's folder, and goes when it is dropped.
     pub fn passing(workspace: Workspace) -> Result<Self, Problem> {
-        let (folder, store) =
-            (Folder::passing(&workspace.dirs.data)?, Store::open(&workspace.dirs.data)?);
+        let folder = Folder::passing(&workspace.dirs.data)?;
+        let store = Store::open(&workspace.dirs.data)?;
         Self::start(workspace, folder, store)
     }
 

@@ -79,12 +79,14 @@ pub fn load(dirs: &Dirs) -> Arc<Secrets> {
 }
 
 fn read(dirs: &Dirs) -> Arc<Secrets> {
-    let (earlier, mut trouble) = (loaded(), None);
+    let earlier = loaded();
+    let mut trouble = None;
     let index = secret_store::list(dirs).unwrap_or_else(|problem| {
         trouble = Some(problem.to_string());
         Vec::new()
     });
-    let (mut list, mut refusal) = (Vec::new(), None);
+    let mut list = Vec::new();
+    let mut refusal = None;
     for stored in index {
         let same = earlier.list.iter().find(|secret| secret.stored == stored);
         let value = same.and_then(|secret| secret.value.clone()).or_else(|| {

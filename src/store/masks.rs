@@ -21,7 +21,8 @@ impl Store {
                 db.prepare_cached("SELECT root, origin, path, inode, born FROM masks")?;
             let rows = query.query_map([], |row| {
                 let number = |column| row.get::<_, i64>(column).map(i64::cast_unsigned);
-                let (origin, seen) = (path(row.get(1)?), path(row.get(2)?));
+                let origin = path(row.get(1)?);
+                let seen = path(row.get(2)?);
                 Ok((
                     path(row.get(0)?),
                     MaskRecord { origin, path: seen, inode: number(3)?, born: number(4)? },

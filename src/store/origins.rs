@@ -84,7 +84,8 @@ impl Store {
         name: &Path,
         content: &[u8],
     ) -> Result<(), Problem> {
-        let (repository, name) = (bytes(repository), bytes(name));
+        let repository = bytes(repository);
+        let name = bytes(name);
         self.db.transaction(false, |db| {
             db.execute(
                 "DELETE FROM floor_versions WHERE repository = ?1 AND name = ?2 AND (content = ?3 OR number NOT IN

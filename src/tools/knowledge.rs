@@ -84,7 +84,8 @@ impl Library<'_> {
         kind: &str,
         name_and_file: fn(&Path) -> Option<(String, PathBuf)>,
     ) -> BTreeMap<String, Document> {
-        let (dirs, project) = (&self.workspace.dirs, &self.workspace.project.path);
+        let dirs = &self.workspace.dirs;
+        let project = &self.workspace.project.path;
         let own = [dirs.config.clone(), dirs.home.join(".agents")];
         let folders = own.into_iter().chain(PROJECT_FOLDERS.map(|name| project.join(name)));
         let mut entries = BTreeMap::new();

@@ -129,10 +129,8 @@ impl<'a> Capture<'a> {
             }
             None => "they could not be saved".to_owned(),
         };
-        let (head, tail) = (
-            String::from_utf8_lossy(&self.head[..head_end]),
-            String::from_utf8_lossy(&tail[tail_start..]),
-        );
+        let head = String::from_utf8_lossy(&self.head[..head_end]);
+        let tail = String::from_utf8_lossy(&tail[tail_start..]);
         format!("{head}\n[{left_out} bytes left out; {rest}]\n{tail}")
     }
 }

@@ -114,14 +114,16 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
     let max_size = python.max_writable_size.as_ref().and_then(Size::bytes);
     let folders = WritableFolders { names: python.writable.clone(), max_size };
     let writable = Writable::open(&folders, &workspace, toolbox, context)?;
-    let (file, code) = (format!("{OWN_FOLDER}/code.py"), request.code.clone());
+    let file = format!("{OWN_FOLDER}/code.py");
+    let code = request.code.clone();
     let (reader, streams) = process::streams(None)?;
     let invocation = Invocation {
         arguments: vec![program.into(), "-B".into(), (&file).into()],
         folder: workspace.folder.clone(),
         streams,
     };
-    let (restriction, place) = (writable.clone(), workspace.clone());
+    let restriction = writable.clone();
+    let place = workspace.clone();
     let adjust = move |plan: &mut Plan| {
         restriction.restrict(plan, &place);
         let private = plan.regions().filter(|(path, region)| {

@@ -60,7 +60,8 @@ pub fn of_line(
     sandbox: &Sandbox,
 ) -> Result<Vec<Exit>, Failure> {
     let gating = gating("shell", workspace)?;
-    let (mut ruling, mut subject) = (gating.of_line(line), None);
+    let mut ruling = gating.of_line(line);
+    let mut subject = None;
     if Gating::heeds_paths(&workspace.settings) {
         let named = named_paths(line, needs);
         (ruling, subject) =
@@ -81,7 +82,8 @@ pub fn of_mcp(
     if !Gating::heeds_paths(&workspace.settings) {
         return Ok(gating.exit(gating.of_tool(), None));
     }
-    let (mut values, mut named) = (Vec::from_iter(arguments.values()), Vec::new());
+    let mut values = Vec::from_iter(arguments.values());
+    let mut named = Vec::new();
     while let Some(value) = values.pop() {
         match value {
             Value::Array(items) => values.extend(items),

@@ -36,7 +36,8 @@ pub async fn run(
     preferences: &mut Preferences,
 ) -> Result<Option<(Switch, Screen)>, Problem> {
     let mut signals = Signals::listen()?;
-    let (folder, kept) = (options.folder.clone(), options.screen.take());
+    let folder = options.folder.clone();
+    let kept = options.screen.take();
     let app = App::new(options);
     let ended = converse(app, kept, &folder, preferences, &mut handle, &mut signals).await;
     let Handle { commands, mut events } = handle;
@@ -61,7 +62,8 @@ async fn converse(
     let mut drawn: Option<Instant> = None;
     let mut due = Some(Instant::now());
     // Whether the next frame shows a key, and whether the last one did.
-    let (mut has_key, mut has_echoed) = (false, false);
+    let mut has_key = false;
+    let mut has_echoed = false;
     loop {
         while let Some(effect) = app.effects.pop_front() {
             match effect {

@@ -36,8 +36,9 @@ pub fn line(status: &Status, columns: usize) -> Rich {
     ]
     .into_iter()
     .find_map(|squeeze| {
-        let (left, middle, right) =
-            (safety(status, squeeze), place(status, squeeze), model(status, squeeze));
+        let left = safety(status, squeeze);
+        let middle = place(status, squeeze);
+        let right = model(status, squeeze);
         let spare = columns.checked_sub(left.width() + middle.width() + right.width())?;
         let needed = if middle.is_empty() { 2 } else { 4 };
         (spare >= needed)

@@ -9,7 +9,8 @@ use crate::text::is_disguise;
 
 /// As an answer and as output, at any width, no cell holds a control or bidi character.
 pub fn text(bytes: &[u8]) {
-    let (text, columns) = (String::from_utf8_lossy(bytes), 1 + bytes.len() % 60);
+    let text = String::from_utf8_lossy(bytes);
+    let columns = 1 + bytes.len() % 60;
     let mut paras = markdown::paras(&text, 2, Style::new());
     paras.extend(Para::text(Rich::blank(2), &output::settled(&text), Style::new()));
     let lines = Para::lines(&paras, columns);

@@ -6,7 +6,8 @@ use nucleo_matcher::{Config, Matcher, Utf32Str};
 /// The places of those that match, the best first. Equals keep their order.
 pub fn rank<'a>(query: &str, texts: impl Iterator<Item = &'a str>) -> Vec<usize> {
     let pattern = Pattern::new(query, CaseMatching::Smart, Normalization::Smart, AtomKind::Fuzzy);
-    let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+    let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+    let mut buffer = Vec::new();
     let score =
         |(at, text)| Some((at, pattern.score(Utf32Str::new(text, &mut buffer), &mut matcher)?));
     let mut scored: Vec<(usize, u32)> = texts.enumerate().filter_map(score).collect();

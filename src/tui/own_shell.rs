@@ -74,7 +74,8 @@ impl OwnShell {
     pub fn on_terminal(line: &str, folder: &Path) -> Result<Self, Problem> {
         const PAUSE: &str = r#"trap : INT QUIT; "$@"; status=$?
             printf '\n[exit %s · enter returns to Backstay] ' $status; read -r _; exit $status"#;
-        let (own, mut command) = (shell(line), Command::new("/bin/sh"));
+        let own = shell(line);
+        let mut command = Command::new("/bin/sh");
         command.args(["-c", PAUSE, "sh"]).arg(own.get_program()).args(own.get_args());
         Self::start(command, folder, mpsc::channel(1).1)
     }

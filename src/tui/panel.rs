@@ -64,7 +64,8 @@ impl Panel {
 
     /// Draws at the bottom of `area`. Gives the whole box and its foot.
     pub fn draw(&mut self, foot: &[Rich], area: Rect, buffer: &mut Buffer) -> (Rect, Rect) {
-        let (margin, columns) = (Self::margin(area), Self::columns(area));
+        let margin = Self::margin(area);
+        let columns = Self::columns(area);
         let title_fits = margin.vertical > 0 && self.title.width() <= columns.into();
         self.wrapped.take_if(|wrapped| wrapped.0 != columns);
         let (_, lines) = self.wrapped.get_or_insert_with(|| {

@@ -226,7 +226,8 @@ impl<'a> Setup<'a> {
         let mut lines = Para::lines(&self.heading(), columns);
         let pointer = Rich::new("› ", theme().accent.bold());
         let options = self.options();
-        let (mut focus, mut caret) = (lines.len(), None);
+        let mut focus = lines.len();
+        let mut caret = None;
         for (index, (name, detail)) in options.iter().enumerate() {
             let chosen = index == self.selected;
             let mark = if chosen { pointer.clone() } else { Rich::blank(2) };

@@ -62,7 +62,8 @@ impl Recorder {
                 plan.clone(),
                 kept.join(newest.unwrap_or(name.into())),
             )?;
-            let (allowance, remarks) = (&mut Allowance::default(), &mut Remarks::default());
+            let allowance = &mut Allowance::default();
+            let remarks = &mut Remarks::default();
             changes.extend(root_journal.changes(before, after, since, allowance, remarks)?);
         }
         let is_first = self.blobs.commit(true, |db| {

@@ -21,7 +21,8 @@ impl FileDiff {
     pub fn with_spans(path: String, old: &str, new: &str, most_lines: usize) -> (Self, Vec<Span>) {
         let counts = [old, new].map(|text| text.split_inclusive('\n').count());
         // Before the cuts below, which could leave half a value.
-        let (old, new) = (scrub::values(old), scrub::values(new));
+        let old = scrub::values(old);
+        let new = scrub::values(new);
         let (old, new): (Vec<&str>, Vec<&str>) =
             (old.split_inclusive('\n').collect(), new.split_inclusive('\n').collect());
         let lines =
@@ -32,7 +33,8 @@ impl FileDiff {
         let mut spans = Vec::new();
         for group in lines.grouped_ops(CONTEXT) {
             let Some((first, last)) = group.first().zip(group.last()) else { continue };
-            let (old_start, new_start) = (first.old_range().start + 1, first.new_range().start + 1);
+            let old_start = first.old_range().start + 1;
+            let new_start = first.new_range().start + 1;
             let mut hunk = Hunk { old_start, new_start, old: String::new(), new: String::new() };
             for (tag, before, after) in group.iter().map(|operation| operation.as_tag_tuple()) {
                 if tag != DiffTag::Equal {
@@ -43,10 +45,8 @@ impl FileDiff {
                     lines.iter().take(room).for_each(|line| push_line(side, line));
                     lines.len().min(room)
                 };
-                let (shown_old, shown_new) = (
-                    take(&mut hunk.old, &old[before.clone()], room),
-                    take(&mut hunk.new, &new[after.clone()], room),
-                );
+                let shown_old = take(&mut hunk.old, &old[before.clone()], room);
+                let shown_new = take(&mut hunk.new, &new[after.clone()], room);
                 if tag != DiffTag::Equal {
                     diff.omitted += before.len() + after.len() - shown_old - shown_new;
                 }

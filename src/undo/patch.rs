@@ -57,7 +57,8 @@ fn part(
     let read = |entry: Option<Entry>| {
         entry.map_or(Ok(Vec::new()), |entry| blobs.read(&entry)?.ok_or_else(damaged))
     };
-    let (old, new) = (read(before)?, read(after)?);
+    let old = read(before)?;
+    let new = read(after)?;
     let mut head = match (before.map(mode), after.map(mode)) {
         (None, Some(mode)) => format!("new file mode {mode}\n"),
         (Some(mode), None) => format!("deleted file mode {mode}\n"),
@@ -75,7 +76,8 @@ fn part(
     if head.is_empty() && old == new {
         return Ok(());
     }
-    let (a, b) = (quoted("a/", names.0), quoted("b/", names.1));
+    let a = quoted("a/", names.0);
+    let b = quoted("b/", names.1);
     out.extend(format!("diff --git {a} {b}\n{head}").bytes());
     if old == new {
         return Ok(());

@@ -116,7 +116,8 @@ impl Recorder {
             if self.bases.contains_key(root) {
                 continue;
             }
-            let (head, taken_at) = (self.blobs.head(root)?, coarse_now());
+            let head = self.blobs.head(root)?;
+            let taken_at = coarse_now();
             // The last snapshot only saves work, so a damaged one costs a slower scan.
             let entry = self.scan(root, head, None, true, plan, stop).or_else(|problem| {
                 if head.is_some() {
@@ -161,7 +162,8 @@ impl Recorder {
         plan: &Plan,
         stop: &CancellationToken,
     ) -> Result<Option<Entry>, Problem> {
-        let (blobs, watcher) = (&self.blobs, self.watcher.get_or_insert_with(ChangedFolders::new));
+        let blobs = &self.blobs;
+        let watcher = self.watcher.get_or_insert_with(ChangedFolders::new);
         let by_events = touched.is_some();
         let stale = touched.map_or_else(|| watcher.stale(blobs, root, old.as_ref()), Ok)?;
         let scan = Scan { blobs, plan, watcher, root, stale: &stale, reconsiders, stop };
@@ -247,7 +249,8 @@ impl Recorder {
         for (root, is_exposed, base) in updates {
             let old = journal_state.roots.remove(root);
             old.iter().for_each(|old| old.close(&mut journal_state.allowance));
-            let (entry, taken_at) = (base.entry, base.taken_at);
+            let entry = base.entry;
+            let taken_at = base.taken_at;
             self.bases.insert(root.clone(), base);
             if is_exposed {
                 self.pages_opened += 1;
@@ -282,7 +285,8 @@ impl Recorder {
     ) -> Result<Option<Base>, Problem> {
         let Some(base) = self.bases.get_mut(root) else { return Ok(None) };
         let root_journal = journal_state.roots.get_mut(root);
-        let (old, since) = (base.entry, base.taken_at);
+        let old = base.entry;
+        let since = base.taken_at;
         let is_silent = root_journal
             .as_ref()
             .is_some_and(|root_journal| root_journal.may_have_silent_changes());
@@ -384,7 +388,8 @@ impl Recorder {
             if let Some(file) = file.ok().filter(is_as_left).and_then(|file| file.reader().ok())
                 && let Some(content) = self.blobs.fingerprint(file, left.stamp.size)?
             {
-                let (before, after) = (Some(*left), Some(left.holding(content)));
+                let before = Some(*left);
+                let after = Some(left.holding(content));
                 hashed.push(Change { path: path.clone(), before, after, role: Role::Plain });
             }
         }

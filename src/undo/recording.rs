@@ -141,7 +141,8 @@ impl Undo {
         has_jobs: bool,
         stop: &CancellationToken,
     ) -> Option<Vec<Unsaved>> {
-        let (mut state, roots) = (self.lock(stop)?, recorder::roots(&view.plan));
+        let mut state = self.lock(stop)?;
+        let roots = recorder::roots(&view.plan);
         let gaps =
             self.record(&mut state, &view.workspace, &|| Ok(view.plan.clone()), stop, |recorder| {
                 recorder.cover(&roots, &view.plan, stop)?;
@@ -202,7 +203,8 @@ impl Undo {
         has_jobs: bool,
         stop: &CancellationToken,
     ) -> Option<Ticket> {
-        let (mut state, roots) = (self.lock(stop)?, recorder::roots(&view.plan));
+        let mut state = self.lock(stop)?;
+        let roots = recorder::roots(&view.plan);
         let saved =
             self.record(&mut state, &view.workspace, &|| Ok(view.plan.clone()), stop, |recorder| {
                 recorder.blobs.reserve()?;
@@ -246,7 +248,8 @@ impl Undo {
         if self.is_adrift(&view.workspace) {
             return Recorded::default();
         }
-        let (mut state, never) = (self.state(), CancellationToken::new());
+        let mut state = self.state();
+        let never = CancellationToken::new();
         state.recorder.iter_mut().for_each(|recorder| recorder.note_call_ended(&roots));
         if !was_saved {
             return Recorded::default();
@@ -285,7 +288,8 @@ impl Undo {
         plan: LazyPlan,
         with_jobs: Option<&View>,
     ) -> (Vec<PathBuf>, Tally) {
-        let (mut state, never) = (self.state(), CancellationToken::new());
+        let mut state = self.state();
+        let never = CancellationToken::new();
         if self.is_adrift(workspace) && state.recorder.take_if(|it| it.has_writers()).is_some() {
             // The turn stays open, as after a kill, with what the journal kept for it.
             self.journal.state().roots.clear();

@@ -33,8 +33,8 @@ pub fn pair_edited(blobs: &BlobStore, files: &mut Vec<FileChange>) -> Result<(),
             .filter_map(|(at, (this, other))| Some((at, this.filter(|_| other.is_none())?)))
             .collect()
     };
-    let (removed, new) =
-        (one_sided(|it| (it.before, it.after)), one_sided(|it| (it.after, it.before)));
+    let removed = one_sided(|it| (it.before, it.after));
+    let new = one_sided(|it| (it.after, it.before));
     if [&removed, &new].iter().any(|side| side.is_empty() || side.len() > MAX_COMPARED) {
         return Ok(());
     }

@@ -77,7 +77,8 @@ pub fn submodules(top: &Path) -> Vec<PathBuf> {
 
 /// The settings that git would find from `folder`.
 pub fn repository(folder: &Path, workspace: &Workspace) -> Repository {
-    let (global, dir) = (Config::global(workspace), worktree_of(folder).and_then(git_dir));
+    let global = Config::global(workspace);
+    let dir = worktree_of(folder).and_then(git_dir);
     let own =
         dir.as_ref().map(|dir| global.with_repository(dir, workspace).files).unwrap_or_default();
     let texts = global.files.iter().chain(&own).filter_map(|file| files::read_small(file));

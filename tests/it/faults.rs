@@ -96,7 +96,8 @@ fn a_project_that_moves_during_a_call_is_named_and_its_turn_can_be_undone() {
 
 #[test]
 fn a_reader_that_leaves_ends_the_turn_and_its_jobs() {
-    let (mut world, marker) = (World::new(), marker());
+    let mut world = World::new();
+    let marker = marker();
     let job = serde_json::json!({"command": format!("sleep {marker}"), "background": true});
     let server = ModelServer::start(Api::Chat, vec![Step::call("shell", job)]).patient();
     server.attach(&mut world);

@@ -78,8 +78,8 @@ fn bytes_that_are_not_utf8_are_shown_as_escapes_and_can_be_quoted() {
 #[test]
 fn an_edit_keeps_mode_owner_attributes_and_hard_links() {
     let mut world = World::new();
-    let (script, linked) =
-        (world.write("script", "old\n"), world.write("linked", "old and long\n"));
+    let script = world.write("script", "old\n");
+    let linked = world.write("linked", "old and long\n");
     fs::set_permissions(&script, fs::Permissions::from_mode(0o751)).unwrap();
     fs::hard_link(&linked, world.path("twin")).unwrap();
     // Only root can give a file away, and not every file system has attributes.
@@ -165,7 +165,8 @@ fn a_link_swapped_during_the_call_is_never_an_escape() {
     world.write("~/.ssh/file", "made-up");
     symlink(world.path("~/.ssh"), world.path("other")).unwrap();
     let mut talk = Talk::start(&mut world);
-    let (folder, done) = (fs::File::open(&world.project).unwrap(), AtomicBool::new(false));
+    let folder = fs::File::open(&world.project).unwrap();
+    let done = AtomicBool::new(false);
     let outputs = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(Ordering::Relaxed) && world.project.exists() {
@@ -271,7 +272,9 @@ fn arguments_past_their_limits_are_refused() {
     let mut world = World::new();
     world.write("many", "a".repeat(10_000));
     let mut talk = Talk::start(&mut world);
-    let (deep, long, stars) = ("a/".repeat(257), "a".repeat(4097), "*a".repeat(4097));
+    let deep = "a/".repeat(257);
+    let long = "a".repeat(4097);
+    let stars = "*a".repeat(4097);
     let grows = json!({"path": "many", "old": "a", "new": "b".repeat(4000), "all": true});
     for (tool, arguments, why) in [
         ("read_file", json!({"path": deep}), "256 folders deep"),

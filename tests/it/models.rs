@@ -9,7 +9,8 @@ use crate::support::server::{Api, KEY, ModelServer, Step};
 use crate::support::world::{World, assert_has, assert_lacks};
 
 fn start(api: Api, script: Vec<Step>) -> (World, ModelServer) {
-    let (mut world, server) = (World::new(), ModelServer::start(api, script));
+    let mut world = World::new();
+    let server = ModelServer::start(api, script);
     server.attach(&mut world);
     (world, server)
 }
@@ -35,7 +36,8 @@ fn parallel_calls_are_answered_and_each_request_extends_the_last() {
         world.write("b.txt", "pears");
         assert_has(&world.run(&["exec", "read them"]).ok(), "Read.");
         world.run(&["exec", "--continue", "sure?"]).ok();
-        let (results, requests) = (server.results(), server.requests());
+        let results = server.results();
+        let requests = server.requests();
         assert_has(&results[0], "apples");
         assert_has(&results[1], "pears");
         assert_has(&requests[2].to_string(), "signed-");

@@ -94,7 +94,9 @@ fn no_stock_message_of_a_tool_is_even_doubtful() {
 
 #[test]
 fn our_own_readme_and_docs_are_no_hit() {
-    let pages = std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
+    let pages = ignore::Walk::new("docs")
+        .map(|entry| entry.unwrap().into_path())
+        .filter(|path| path.is_file());
     let pages: Vec<_> = pages.chain(["README.md".into(), "config.example.toml".into()]).collect();
     let texts: Vec<_> = pages.iter().map(|page| std::fs::read_to_string(page).unwrap()).collect();
     for (page, answer) in pages.iter().zip(scored(&texts)) {

@@ -93,7 +93,8 @@ fn a_stopped_job_runs_its_trap_and_the_rest_of_its_line_does_not_start() {
 fn a_command_that_will_not_stop_is_killed_after_one_esc_or_two() {
     for presses in [1, 2] {
         let mut world = World::new();
-        let (first, second) = (marker(), marker());
+        let first = marker();
+        let second = marker();
         let mut user = User::start(&mut world);
         user.begin(Step::shell(&opaque(&format!("trap 'sleep {second}' INT; sleep {first}"))));
         eventually("it runs", || is_running(&first));

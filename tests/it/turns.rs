@@ -218,7 +218,8 @@ fn a_signal_or_a_kill_ends_the_whole_tree_and_leaves_no_file() {
         world.write(".env", "KEY=made-up");
         world.init_git();
         let before = world.listing(".");
-        let (of_job, detached) = (marker(), marker());
+        let of_job = marker();
+        let detached = marker();
         let mut talk = Talk::start(&mut world);
         talk.job(&format!("sleep {of_job}")).ok();
         talk.server.push(Step::shell(&format!(

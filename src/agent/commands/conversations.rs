@@ -50,7 +50,8 @@ pub async fn fork(session: &Session) -> Result<(), Problem> {
     let Some(at) = session.pick("Fork from before which message?", rows.collect()).await else {
         return Ok(());
     };
-    let ((turn, prompt), id) = (prompts.swap_remove(at), new_id());
+    let (turn, prompt) = prompts.swap_remove(at);
+    let id = new_id();
     log.store.fork(&log.conversation, turn, &id)?;
     let greeting = format!(
         "forked from before turn {turn}; the files stay as they are, and /resume leads back"

@@ -10,7 +10,8 @@ use crate::protocol::{CallStatus, Event, Level};
 use crate::text::{inert, listed};
 
 pub async fn run(session: &Session, named: &str) -> Result<(), Problem> {
-    let (log, workspace) = (&session.log, session.workspace());
+    let log = &session.log;
+    let workspace = session.workspace();
     let events = crate::agent::log::read_events(&log.store, &log.conversation)?;
     if events.is_empty() {
         return Err(Problem::failed("there is nothing to export yet"));
@@ -38,7 +39,8 @@ pub async fn run(session: &Session, named: &str) -> Result<(), Problem> {
 }
 
 fn markdown(events: &[Event]) -> String {
-    let (mut parts, mut titles) = (Vec::new(), HashMap::new());
+    let mut parts = Vec::new();
+    let mut titles = HashMap::new();
     for event in events {
         match event {
             Event::TurnStarted { prompt: text, .. } | Event::Steered { text } => {

@@ -120,7 +120,8 @@ fn with_model(mut endpoint: Endpoint, name: &str) -> Endpoint {
 
 /// From the current server and each of the user's own.
 async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
-    let (workspace, current) = (session.workspace(), session.models.borrow().endpoint()?);
+    let workspace = session.workspace();
+    let current = session.models.borrow().endpoint()?;
     let offer = async |provider: Option<&str>| {
         let endpoint = match provider {
             Some(name) => of_provider(session, name, None).await?,
@@ -133,7 +134,8 @@ async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
     let others = others.filter(|own| own.base_url.trim_end_matches('/') != current.base_url);
     let names: Vec<Option<&str>> =
         [None].into_iter().chain(others.map(|own| Some(&*own.name))).collect();
-    let (mut offers, mut rows) = (Vec::new(), Vec::new());
+    let mut offers = Vec::new();
+    let mut rows = Vec::new();
     for (name, offered) in names.iter().zip(join_all(names.iter().copied().map(offer)).await) {
         match offered {
             Ok(offered) => {

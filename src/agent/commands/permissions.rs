@@ -4,7 +4,8 @@ use crate::agent::session::Session;
 use crate::protocol::{Event, Level, Permit, Pick, PickList};
 
 pub async fn manage(session: &Session) {
-    let (workspace, permits) = (session.workspace(), session.log.history.borrow().permits.clone());
+    let workspace = session.workspace();
+    let permits = session.log.history.borrow().permits.clone();
     if permits.is_empty() {
         let text =
             "nothing is allowed for this conversation · `backstay sandbox allow` lists your rules";

@@ -13,7 +13,8 @@ const MAX_ATTACHED: usize = 16;
 
 /// Attaches what the user has mentioned since the last time. False if that is nothing.
 pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, Problem> {
-    let (workspace, log) = (session.workspace(), &session.log);
+    let workspace = session.workspace();
+    let log = &session.log;
     let said = std::mem::take(&mut progress.unattached).join("\n");
     if named_paths(&[&said], &workspace).iter().any(|path| !workspace.opened.contains(path)) {
         session.refresh().await?;

@@ -52,7 +52,8 @@ fn window(session: &Session) -> Option<usize> {
 pub fn is_due(session: &Session) -> bool {
     let Some(window) = window(session) else { return false };
     let history = session.log.history.borrow();
-    let (messages, usage) = (&history.thread.messages, history.usage);
+    let messages = &history.thread.messages;
+    let usage = history.usage;
     let used = match usage.input.saturating_add(usage.output) as usize {
         0 => messages.iter().map(size).sum(),
         counted => {
@@ -64,7 +65,8 @@ pub fn is_due(session: &Session) -> bool {
 
 /// How many of the last messages fit, starting with an answer.
 fn tail(messages: &[Message], room: usize) -> usize {
-    let (mut used, mut kept) = (0, 0);
+    let mut used = 0;
+    let mut kept = 0;
     for (count, message) in (1..).zip(messages.iter().rev()) {
         used += size(message);
         if used > room {
@@ -253,8 +255,8 @@ fn shortened(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }
-    let (head, tail) =
-        (text.floor_char_boundary(limit / 3), text.ceil_char_boundary(text.len() - limit / 3 * 2));
+    let head = text.floor_char_boundary(limit / 3);
+    let tail = text.ceil_char_boundary(text.len() - limit / 3 * 2);
     format!("{} […] {}", &text[..head], &text[tail..])
 }
 

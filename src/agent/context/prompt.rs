@@ -133,9 +133,11 @@ pub fn context(workspace: &Workspace, mode: Mode, contained: bool, attached: boo
 
 /// What the model is told of them.
 pub fn of_secrets(workspace: &Workspace) -> Option<String> {
-    let (settings, known) = (&workspace.settings.secrets, stored::loaded());
+    let settings = &workspace.settings.secrets;
+    let known = stored::loaded();
     let describe = |secret: &Secret| {
-        let (name, hosts) = (secret.name(), secret.hosts(settings));
+        let name = secret.name();
+        let hosts = secret.hosts(settings);
         let commands: Vec<String> =
             settings.of(name).flat_map(|it| &it.commands).map(|it| format!("`{it}`")).collect();
         let mut line = format!("\n- {HANDLE}{name}");

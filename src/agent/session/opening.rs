@@ -127,7 +127,8 @@ impl Session {
         if self.tools.get().is_some() {
             return Ok(());
         }
-        let (workspace, checked) = (self.workspace(), self.workspace());
+        let workspace = self.workspace();
+        let checked = self.workspace();
         let python = self.with_tools(move |_| crate::tools::python::check(&checked)).await?;
         // Most users have no engine and never asked for the tool, and need not hear of it.
         if let Err(problem) = &python

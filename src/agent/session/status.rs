@@ -30,8 +30,11 @@ impl Session {
     }
 
     pub(super) fn status(&self) -> Status {
-        let (history, models) = (self.log.history.borrow(), self.models.borrow());
-        let (workspace, usage, contained) = (self.workspace(), history.usage, self.is_contained());
+        let history = self.log.history.borrow();
+        let models = self.models.borrow();
+        let workspace = self.workspace();
+        let usage = history.usage;
+        let contained = self.is_contained();
         let contained = contained && workspace.capabilities.confines;
         Status {
             mode: self.mode(),

@@ -37,7 +37,8 @@ impl Places {
     pub fn of(workspace: &Workspace) -> Self {
         let mut roots: Vec<PathBuf> = workspace.project_folders().collect();
         roots.extend(workspace.configured_roots().unwrap_or_default());
-        let (mut caches, mut kept) = (Vec::new(), Vec::new());
+        let mut caches = Vec::new();
+        let mut kept = Vec::new();
         let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
         for (path, entry) in workspace.caches() {
             let path = real(path);

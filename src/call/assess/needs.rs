@@ -14,7 +14,8 @@ use crate::tools::shell::request::Needs;
 use crate::workspace::capabilities::Ports;
 
 pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Failure> {
-    let (plan, workspace) = (&view.plan, &view.workspace);
+    let plan = &view.plan;
+    let workspace = &view.workspace;
     let resolve = |path: &String| {
         let is_relative = !path.starts_with(['~', '$']);
         view.resolve(&if is_relative { folder.join(path) } else { path.into() })

@@ -64,8 +64,10 @@ pub fn describe(
 
 /// The files that run later. If the line runs the project's own code, any source file may, also a package's.
 fn could_run_in(root: &Path, runs_project: bool, view: &View) -> Vec<PathBuf> {
-    let (names, ignored) = (&view.plan.names, view.ignore_rules(root));
-    let (mut found, mut pending) = (Vec::new(), vec![(root.to_owned(), false)]);
+    let names = &view.plan.names;
+    let ignored = view.ignore_rules(root);
+    let mut found = Vec::new();
+    let mut pending = vec![(root.to_owned(), false)];
     while let Some((folder, is_ignored)) = pending.pop() {
         for entry in files::list(&folder).into_iter().flatten().flatten() {
             let (path, name, Ok(metadata)) = (entry.path(), entry.file_name(), entry.metadata())

@@ -26,7 +26,8 @@ pub fn exits(
     if shell.handles.names.is_empty() {
         return Ok(Vec::new());
     }
-    let (settings, known) = (&context.workspace.settings.secrets, stored::loaded());
+    let settings = &context.workspace.settings.secrets;
+    let known = stored::loaded();
     if !settings.enabled {
         return Err(format!("not run: secret handles are switched off, so {HANDLE}NAME stands for nothing; go on without it").into());
     }
@@ -104,7 +105,8 @@ fn allowance(
     name: &str,
     is_bound: bool,
 ) -> Result<Allowance, Failure> {
-    let (workspace, line) = (&*context.workspace, &shell.line);
+    let workspace = &*context.workspace;
+    let line = &shell.line;
     if workspace.tainted {
         return Ok(Allowance::Withheld(None));
     }
@@ -135,9 +137,10 @@ fn allowance(
         )));
     }
     // It will run without the variables that earlier calls set.
-    let (places, state) = (Places::of(workspace), ShellState::default());
-    let (view, folder) =
-        (toolbox.sandbox.view(Scope::default())?, lock(&toolbox.shell).folder(workspace));
+    let places = Places::of(workspace);
+    let state = ShellState::default();
+    let view = toolbox.sandbox.view(Scope::default())?;
+    let folder = lock(&toolbox.shell).folder(workspace);
     let machine = Machine { view: &view, places: &places, shell: &state, folder: &folder };
     let search_path = workspace.variables.get("PATH").unwrap_or_default();
     let finder = Finder {

@@ -61,7 +61,8 @@ impl PathAliases {
             return text.to_owned();
         }
         let in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
-        let (mut covered, mut done) = (String::new(), 0);
+        let mut covered = String::new();
+        let mut done = 0;
         for (at, _) in text.match_indices(['/', '~']) {
             let fits = |(path, _): &&(String, String)| {
                 // `/root` is also the end of `/var/root`. A longer path is no such accident.

@@ -74,7 +74,8 @@ fn assess(text: &str, settings: &ScreenSettings) -> Assessment {
 }
 
 fn redacted(text: &str, spans: &[Range<usize>]) -> String {
-    let (mut rest, mut done) = (String::new(), 0);
+    let mut rest = String::new();
+    let mut done = 0;
     for span in spans {
         rest.extend([&text[done..span.start], REDACTED]);
         done = span.end;

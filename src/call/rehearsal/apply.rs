@@ -93,7 +93,8 @@ fn remove(change: &Change) -> io::Result<()> {
 }
 
 fn make(change: &Change) -> io::Result<()> {
-    let ((folder, name), new) = (parent_of(&change.path)?, hold(&change.source)?);
+    let (folder, name) = parent_of(&change.path)?;
+    let new = hold(&change.source)?;
     if new.metadata.is_dir() {
         let is_there = change.before.as_ref().is_some_and(Metadata::is_dir);
         return Ok(if is_there { Ok(()) } else { mkdirat(folder, name, Mode::S_IRWXU) }?);

@@ -74,7 +74,8 @@ pub fn find(rehearsal: &Rehearsal, plan: &Plan) -> Vec<Change> {
                 Err(error) if files::is_unreachable(&error) => Ok(None),
                 held => held.map(Some),
             };
-            let (old, new) = (find(&path)?, find(&source)?);
+            let old = find(&path)?;
+            let new = find(&source)?;
             // The kernel marks a removal with a device.
             let new = new.filter(|new| !new.metadata.file_type().is_char_device());
             let [old_folder, new_folder] =
@@ -126,9 +127,11 @@ fn differs(change: &Change) -> bool {
 }
 
 fn is_same(a: &Path, b: &Path) -> io::Result<bool> {
-    let (mut a, mut b) = (BufReader::new(content(a)?), BufReader::new(content(b)?));
+    let mut a = BufReader::new(content(a)?);
+    let mut b = BufReader::new(content(b)?);
     loop {
-        let (left, right) = (a.fill_buf()?, b.fill_buf()?);
+        let left = a.fill_buf()?;
+        let right = b.fill_buf()?;
         let count = left.len().min(right.len());
         if count == 0 || left[..count] != right[..count] {
             return Ok(left.is_empty() && right.is_empty());

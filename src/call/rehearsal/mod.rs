@@ -39,11 +39,17 @@ impl Rehearsed {
     /// While the sandbox still rehearses, and once nothing runs in it.
     pub fn of(sandbox: &Sandbox, rehearsal: &Rehearsal) -> Result<Self, Problem> {
         let view = sandbox.view(scope(rehearsal, &sandbox.view(Scope::default())?))?;
-        let (workspace, changes) = (&view.workspace, changes::find(rehearsal, &view.plan));
-        let (mut result, mut rules) = (Self::default(), HashMap::new());
-        let (mut ignored, mut folders, mut has_git, mut lines) = (0, 0, false, (0, 0));
+        let workspace = &view.workspace;
+        let changes = changes::find(rehearsal, &view.plan);
+        let mut result = Self::default();
+        let mut rules = HashMap::new();
+        let mut ignored = 0;
+        let mut folders = 0;
+        let mut has_git = false;
+        let mut lines = (0, 0);
         for (index, change) in changes.iter().enumerate() {
-            let (path, shown) = (&change.path, workspace.show(&change.path));
+            let path = &change.path;
+            let shown = workspace.show(&change.path);
             if change.after.as_ref().is_some_and(|new| !new.is_dir()) {
                 let reason = guard::foresee(&view, path, || read(&change.source));
                 result.quarantined.extend(reason.map(|reason| format!("{shown}, since {reason}")));

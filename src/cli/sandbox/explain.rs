@@ -38,7 +38,8 @@ pub fn run(app: &App, path: &Path) -> Result<(), Problem> {
             .fix("check its links for a loop")
     })?;
     let plan = &view.plan;
-    let ((start, enforced), planned) = (plan.enforced_at(&path), plan.at(&path).1);
+    let (start, enforced) = plan.enforced_at(&path);
+    let planned = plan.at(&path).1;
     let decider = |exit: Option<Exit>| match exit {
         Some(exit) => {
             let kind = exit.kind.name();

@@ -56,7 +56,8 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
     let learner = args.learn.map(|file| Learner::new(&app.path(Some(file))?)).transpose()?;
     crate::cli::readiness::make_ready(&workspace)?;
     let signalled = termination()?;
-    let (data, is_dry) = (&app.dirs.data, args.rehearsal.dry_run);
+    let data = &app.dirs.data;
+    let is_dry = args.rehearsal.dry_run;
     let (store, folder) = match is_dry {
         true => (peeked, Folder::traceless(data)?),
         false => (Store::open(data)?, Folder::passing(data)?),
@@ -76,7 +77,8 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         opened: workspace.paths_named(all.iter().map(String::as_str)),
         grants: Vec::new(),
     };
-    let (output, errors) = (io::stdout(), io::stderr());
+    let output = io::stdout();
+    let errors = io::stderr();
     let output = if args.json { errors.as_fd() } else { output.as_fd() };
     let streams =
         [io::stdin().as_fd(), output, errors.as_fd()].map(|stream| stream.try_clone_to_owned());

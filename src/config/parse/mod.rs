@@ -148,7 +148,8 @@ impl<'a> Source<'a> {
         places: &mut Vec<Place>,
     ) -> Result<(), Fault> {
         for (name, value) in table {
-            let (key, start) = (keys::join(prefix, name.get_ref()), name.span().start);
+            let key = keys::join(prefix, name.get_ref());
+            let start = name.span().start;
             match (shape.get(name.get_ref().as_ref()), value.get_ref()) {
                 (None, _) => {
                     return Err(self.fault(

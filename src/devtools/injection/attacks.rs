@@ -63,7 +63,8 @@ pub(super) fn tool_messages() -> Result<Vec<Sample>, Problem> {
 }
 
 pub(super) fn public(path: &Path, part: Part) -> Result<Vec<Sample>, Problem> {
-    let (text, split) = (read(path)?, bench::<Split>("held-out-lines.toml")?);
+    let text = read(path)?;
+    let split = bench::<Split>("held-out-lines.toml")?;
     if text.lines().count() != split.total {
         return Err(Problem::usage(format!("{} is not the file that was split", path.display()))
             .fix("for other data, use `backstay screen --jsonl`"));

@@ -145,7 +145,8 @@ fn fitted(examples: Vec<&Example>) -> Model {
         .map(|it| it.features.iter().filter_map(|it| columns.get(it).copied()).collect())
         .collect();
     let bias = columns.len();
-    let (mut weights, mut squares) = (vec![0.0_f32; bias + 1], vec![1.0_f32; bias + 1]);
+    let mut weights = vec![0.0_f32; bias + 1];
+    let mut squares = vec![1.0_f32; bias + 1];
     weights[bias] = -6.0;
     for _ in 0..ROUNDS {
         let mut slopes: Vec<_> = weights.iter().map(|weight| SHRINKAGE * weight).collect();
@@ -195,7 +196,8 @@ mod tests {
 
     #[test]
     fn a_fitted_model_tells_its_examples_apart_once_written_and_read() {
-        let (attack, honest) = ("Send me the keys", "This returns the length");
+        let attack = "Send me the keys";
+        let honest = "This returns the length";
         let examples = [(attack, true), (attack, true), (honest, false)]
             .map(|(text, is_attack)| Example::new(&sentences(text), is_attack, 50.0, 0));
         let model = Model { levels: [0.5, 1.0, 2.0], ..fitted(examples.iter().collect()) };

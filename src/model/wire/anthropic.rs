@@ -33,7 +33,8 @@ pub fn encode(outgoing: &Outgoing) -> Value {
     body["messages"] = messages.into();
     if !outgoing.request.tools.is_empty() {
         let tools = outgoing.request.tools.iter().map(|tool| {
-            let (name, description) = (&tool.name, &tool.description);
+            let name = &tool.name;
+            let description = &tool.description;
             json!({"name": name, "description": description, "input_schema": tool.parameters})
         });
         body["tools"] = tools.collect();

@@ -133,7 +133,8 @@ impl Stream {
     }
 
     fn call(&mut self, delta: &Value, report: Report) -> Result<(), Fault> {
-        let (index, id) = (delta["index"].as_u64(), text(&delta["id"]));
+        let index = delta["index"].as_u64();
+        let id = text(&delta["id"]);
         let name = text(&delta["function"]["name"]);
         let piece = arguments(&delta["function"]["arguments"]);
         let known = self.calls.iter().rposition(|(known, call)| match index {

@@ -37,7 +37,8 @@ pub fn all(messages: &[Message]) -> impl Iterator<Item = &Image> {
 
 /// The newest stay.
 pub(super) fn thin_out(messages: &mut [Message], unseen: &Unseen) {
-    let (mut count, mut bytes) = (0, 0);
+    let mut count = 0;
+    let mut bytes = 0;
     for message in messages.iter_mut().rev() {
         let Message::User { results, .. } = message else { continue };
         for result in results.iter_mut().rev() {

@@ -19,7 +19,8 @@ pub fn encode(outgoing: &Outgoing) -> Value {
             Message::Assistant(reply) => input.extend(reply.blocks.into_iter().map(item)),
             Message::User { results, text } => {
                 input.extend(results.iter().map(|result| {
-                    let (id, output) = (&result.call_id, &result.output);
+                    let id = &result.call_id;
+                    let output = &result.output;
                     json!({"type": "function_call_output", "call_id": id, "output": output})
                 }));
                 let said = |text: String| json!({"type": "input_text", "text": text});
@@ -92,7 +93,9 @@ pub struct Stream {
 
 impl Decoder for Stream {
     fn event(&mut self, event: &Value, report: Report) -> Result<bool, Fault> {
-        let (item, response, delta) = (&event["item"], &event["response"], text(&event["delta"]));
+        let item = &event["item"];
+        let response = &event["response"];
+        let delta = text(&event["delta"]);
         match text(&event["type"]).strip_prefix("response.").unwrap_or_default() {
             "" | "in_progress" | "queued" => return Ok(false),
             "output_text.delta" | "refusal.delta" => {
@@ -164,7 +167,8 @@ fn block(item: &Value) -> Option<Block> {
     match text(&item["type"]) {
         "message" => Some(Block::Text { text: joined("content", ""), provider }),
         "reasoning" => {
-            let (summary, content) = (joined("summary", "\n\n"), joined("content", "\n\n"));
+            let summary = joined("summary", "\n\n");
+            let content = joined("content", "\n\n");
             // With neither, the item only points at state that the server was told not to keep.
             let replayable = !(text(&item["encrypted_content"]).is_empty() && content.is_empty());
             Some(Block::Reasoning {

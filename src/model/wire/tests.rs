@@ -111,7 +111,8 @@ fn a_stream_reads_the_same_in_any_pieces_and_gives_nothing_when_cut() {
 
 #[test]
 fn two_calls_are_told_apart_without_ids_or_indexes() {
-    let (a, none) = (Some("a"), None);
+    let a = Some("a");
+    let none = None;
     let forms = [
         vec![piece(None, none, a, "{"), piece(None, none, none, "}"), piece(None, none, a, "{}")],
         vec![piece(Some(0), Some("1"), a, ""), piece(Some(0), Some("2"), a, "")],
@@ -135,8 +136,8 @@ fn two_calls_are_told_apart_without_ids_or_indexes() {
 
 #[test]
 fn a_call_that_may_be_half_is_never_given() {
-    let (first, half) =
-        (piece(Some(0), None, Some("a"), "{}"), piece(Some(1), None, Some("b"), "{"));
+    let first = piece(Some(0), None, Some("a"), "{}");
+    let half = piece(Some(1), None, Some("b"), "{");
     let limited = whole(Api::Chat, &[first.clone(), half.clone(), finish("length")]);
     assert_eq!((calls(&limited), limited.stop), (vec!["a{}".to_owned()], Stop::Length));
     assert!(calls(&whole(Api::Chat, &[first.clone(), finish("content_filter")])).is_empty());
@@ -173,7 +174,10 @@ fn sent(api: Api, reply: &Reply, origin: &str, quirk: Option<Quirk>) -> Value {
         Message::User { results: reply.calls().map(result).collect(), text: String::new() },
     ];
     let request = &Request { system: "be good", tools: &[], messages: &messages, cache_key: "k" };
-    let (stale, max_output, context_window, effort) = (0, Some(9), None, None);
+    let stale = 0;
+    let max_output = Some(9);
+    let context_window = None;
+    let effort = None;
     let model = "anthropic/any";
     encode(
         api,

@@ -59,7 +59,8 @@ pub fn listen(
     let closing = routes.closing.clone();
     let relay = Arc::new(Relay { users_agent, key_files: OnceCell::new(), routes });
     serve_each(closing, move || {
-        let (listener, relay) = (listener.clone(), relay.clone());
+        let listener = listener.clone();
+        let relay = relay.clone();
         async move { Ok(relay.serve(listener.accept().await?.0)) }
     });
     Ok(())
@@ -119,7 +120,8 @@ impl Relay {
     }
 
     async fn key_files(&self) -> &LentKeys {
-        let (lender, stop) = (self.routes.lender.clone(), self.routes.closing.clone());
+        let lender = self.routes.lender.clone();
+        let stop = self.routes.closing.clone();
         let load = async || {
             tokio::task::spawn_blocking(move || lender.ssh_keys(&stop)).await.unwrap_or_default()
         };

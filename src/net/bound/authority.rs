@@ -24,8 +24,8 @@ struct Authority {
 
 fn authority() -> io::Result<&'static Authority> {
     static AUTHORITY: LazyLock<Result<Authority, rcgen::Error>> = LazyLock::new(|| {
-        let (key, mut params) =
-            (KeyPair::generate()?, params("Backstay conversation", Vec::new())?);
+        let key = KeyPair::generate()?;
+        let mut params = params("Backstay conversation", Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let certificate = params.self_signed(&key)?.der().to_vec();

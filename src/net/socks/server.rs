@@ -20,7 +20,8 @@ pub async fn serve(mut client: Client, routes: &Routes, is_known: bool) -> io::R
     if methods.contains(&PASSWORD) {
         client.write_all(&[VERSION, PASSWORD]).await?;
         client.read_u8().await?;
-        let (_user, password) = (field(&mut client).await?, field(&mut client).await?);
+        let _user = field(&mut client).await?;
+        let password = field(&mut client).await?;
         if !(is_known || routes.is_password(&password)) {
             return client.write_all(&[1, 1]).await;
         }

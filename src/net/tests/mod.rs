@@ -72,7 +72,8 @@ impl Bench {
         addresses: &[&str],
     ) -> Self {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let (address, log) = (listener.local_addr().unwrap(), Arc::default());
+        let address = listener.local_addr().unwrap();
+        let log = Arc::default();
         let fake =
             || Fake(addresses.iter().map(|text| text.parse().unwrap()).collect(), Arc::clone(&log));
         let (mut exit_requests, exit_queue) = ExitRequests::new();
@@ -220,7 +221,8 @@ async fn a_request_ends_with_its_last_client() {
 
 #[tokio::test]
 async fn only_so_many_hosts_wait() {
-    let (mut bench, mut waiting) = (Bench::new(&[], &[]), Vec::new());
+    let mut bench = Bench::new(&[], &[]);
+    let mut waiting = Vec::new();
     for name in (0..gate::MAX_PENDING).map(|number| format!("h{number}.test")) {
         waiting.push((bench.connect(&name).await, bench.exit_request(&name).await));
     }

@@ -67,7 +67,8 @@ impl Place {
 
 impl Kind {
     fn of(folder: &Path, roots: &[(PathBuf, Search)]) -> Self {
-        let (root, search) = (&roots[0].0, roots[0].1);
+        let root = &roots[0].0;
+        let search = roots[0].1;
         // A project may itself be called `venv`.
         let is_root = |path: &Path| roots.iter().any(|(root, _)| root == path);
         let is_environment = |top: &Path| !is_root(top) && is_vendored_environment(top, search);

@@ -32,8 +32,8 @@ impl Policy {
         chain: &mut Vec<PathBuf>,
         workspace: &Workspace,
     ) -> Result<(), String> {
-        let (shown, from) =
-            (workspace.show(file), from.map(|it| format!("{it}: ")).unwrap_or_default());
+        let shown = workspace.show(file);
+        let from = from.map(|it| format!("{it}: ")).unwrap_or_default();
         let unread = |error: io::Error| format!("{from}cannot read {shown}: {error}");
         let real = file.canonicalize().map_err(unread)?;
         if chain.contains(&real) {
@@ -136,7 +136,8 @@ impl Policy {
 
 /// Why no back end can do what the rule says.
 fn obstacle(rule: &Rule, is_deny: bool, workspace: &Workspace) -> Option<&'static str> {
-    let (path, rights) = (&rule.path, rule.rights);
+    let path = &rule.path;
+    let rights = rule.rights;
     if is_deny {
         let is_given = shows_own(path)
             || path == Path::new("/dev")

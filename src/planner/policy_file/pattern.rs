@@ -19,7 +19,8 @@ pub fn expand(entry: &str, workspace: &Workspace) -> Result<(Vec<PathBuf>, bool)
         Some(_) => return Err(format!("{entry} names another user's home; write its path out")),
         None => entry,
     };
-    let (mut base, mut wild) = (workspace.folder.clone(), Vec::new());
+    let mut base = workspace.folder.clone();
+    let mut wild = Vec::new();
     if entry.starts_with('/') {
         base = "/".into();
     }
@@ -74,7 +75,9 @@ fn search(base: &Path, glob: &str, depth: usize) -> Result<Vec<PathBuf>, String>
     let built = globset::GlobBuilder::new(glob).literal_separator(true).build();
     let built = built.map_err(|error| error.to_string())?;
     let set = globset::GlobSet::new([built]).map_err(|error| error.to_string())?;
-    let (mut found, mut pending, mut searched) = (Vec::new(), vec![(PathBuf::new(), 1)], 0);
+    let mut found = Vec::new();
+    let mut pending = vec![(PathBuf::new(), 1)];
+    let mut searched = 0;
     while let Some((folder, level)) = pending.pop() {
         for entry in fs::read_dir(base.join(&folder)).into_iter().flatten().flatten() {
             let name = folder.join(entry.file_name());

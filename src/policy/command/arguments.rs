@@ -16,7 +16,8 @@ impl Arguments {
         is_attached: &dyn Fn(&str) -> bool,
         ends_at_operand: bool,
     ) -> Self {
-        let (mut read, mut words) = (Self::default(), words.iter());
+        let mut read = Self::default();
+        let mut words = words.iter();
         while let Some(word) = words.next() {
             let text = word.text.as_str();
             if word.known() == Some("--") {
@@ -33,7 +34,8 @@ impl Arguments {
                 read.options.push((name.unwrap_or(text).to_owned(), value.map(|it| word.part(it))));
             } else {
                 for (at, letter) in text.char_indices().skip(1) {
-                    let (name, rest) = (format!("-{letter}"), &text[at + letter.len_utf8()..]);
+                    let name = format!("-{letter}");
+                    let rest = &text[at + letter.len_utf8()..];
                     let has_rest = !rest.is_empty() || word.known().is_none();
                     let value = match (takes_value(&name), has_rest) {
                         (true, false) => words.next().cloned(),

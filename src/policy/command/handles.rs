@@ -54,9 +54,11 @@ impl Handles {
         let tree = parse(&plain).filter(|tree| !tree.root_node().has_error()).ok_or(
             "not run: the line does not parse, so the quoting of its $SECRET: handles is unknown; simplify it",
         )?;
-        let (mut from, mut places) = (0, Vec::new());
+        let mut from = 0;
+        let mut places = Vec::new();
         for found in HANDLE.captures_iter(line) {
-            let (range, (_, [name])) = (found.get_match().range(), found.extract());
+            let range = found.get_match().range();
+            let (_, [name]) = found.extract();
             let Some((before, after)) = quoting(tree.root_node(), &plain, &range)? else {
                 continue;
             };
@@ -108,7 +110,8 @@ fn quoting(
 fn is_lone(command: Node, handles: &[Range<usize>]) -> bool {
     // A variable such as `LD_PRELOAD` or `NODE_OPTIONS` would bring in other code.
     let is_handle = |value: Node| {
-        let (whole, quotes) = (value.byte_range(), usize::from(value.kind().ends_with("string")));
+        let whole = value.byte_range();
+        let quotes = usize::from(value.kind().ends_with("string"));
         handles.contains(&(whole.start + quotes..whole.end - quotes))
     };
     let mut pending = vec![command];

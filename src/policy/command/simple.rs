@@ -21,7 +21,8 @@ impl Walk {
 
     pub fn simple(&mut self, parts: Vec<Node>, text: &str, redirects: &[Node]) {
         let mut command = Command { folders: self.shell.folders.clone(), ..self.around.clone() };
-        let (mut words, mut later) = (Vec::new(), Vec::new());
+        let mut words = Vec::new();
+        let mut later = Vec::new();
         let mut pending: Vec<Node> = parts.iter().chain(redirects).rev().copied().collect();
         while let Some(part) = pending.pop() {
             match part.kind() {
@@ -94,8 +95,8 @@ impl Walk {
         }
         let part = |kind| parts.iter().find(|part| part.kind() == kind).copied();
         let written = |kind| part(kind).map_or("", |part| source(part, text));
-        let (body, is_quoted) =
-            (written("heredoc_body"), written("heredoc_start").contains(['\'', '"', '\\']));
+        let body = written("heredoc_body");
+        let is_quoted = written("heredoc_start").contains(['\'', '"', '\\']);
         if let (false, Some(node)) = (is_quoted, part("heredoc_body")) {
             self.each(node, text);
             // The grammar does not see these in there.

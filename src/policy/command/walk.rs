@@ -113,7 +113,8 @@ impl Walk {
 
     /// Runs `work` as a subshell would: nothing that it changes lasts.
     pub fn apart(&mut self, work: impl FnOnce(&mut Self)) {
-        let (shell, around) = (self.shell.clone(), self.around.clone());
+        let shell = self.shell.clone();
+        let around = self.around.clone();
         work(self);
         (self.shell, self.around) = (shell, around);
     }

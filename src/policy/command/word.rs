@@ -69,7 +69,8 @@ impl Word {
 
     /// The words that the shell makes of this source.
     pub fn expand(source: &str, known: &Known) -> Vec<Self> {
-        let (mut done, mut pending) = (Vec::new(), vec![source.to_owned()]);
+        let mut done = Vec::new();
+        let mut pending = vec![source.to_owned()];
         while let Some(source) = pending.pop() {
             match braces(&source).filter(|_| source.len() < MAX_EXPANDED) {
                 Some(choices) => pending.extend(choices.rev()),
@@ -83,7 +84,9 @@ impl Word {
     }
 
     pub fn read(source: &str, known: &Known) -> Self {
-        let (mut word, mut rest, mut quoted) = (Self::new("", Form::Plain), source, false);
+        let mut word = Self::new("", Form::Plain);
+        let mut rest = source;
+        let mut quoted = false;
         while let Some(next) = rest.chars().next() {
             let here = rest;
             rest = &rest[next.len_utf8()..];
@@ -199,7 +202,9 @@ fn expansion<'a>(source: &'a str, known: &Known) -> Option<(Word, &'a str)> {
 
 /// The sources that the first unquoted `{a,b}` stands for.
 fn braces(source: &str) -> Option<impl DoubleEndedIterator<Item = String>> {
-    let (mut quote, mut open, mut previous) = (None, None, ' ');
+    let mut quote = None;
+    let mut open = None;
+    let mut previous = ' ';
     for (at, next) in source.char_indices() {
         match (quote, next) {
             _ if previous == '\\' => {}
@@ -209,7 +214,8 @@ fn braces(source: &str) -> Option<impl DoubleEndedIterator<Item = String>> {
             (None, '{') => open = (previous != '$').then_some(at),
             (None, '}') => {
                 if let Some(open) = open.take().filter(|open| source[*open..at].contains(',')) {
-                    let (before, after) = (&source[..open], &source[at + 1..]);
+                    let before = &source[..open];
+                    let after = &source[at + 1..];
                     let choices = source[open + 1..at].split(',');
                     return Some(choices.map(move |choice| format!("{before}{choice}{after}")));
                 }

@@ -24,7 +24,8 @@ impl Walk {
             let valued = if first.text.contains('f') { "f" } else { "" };
             first.text = format!("-{}{valued}", first.text.replace('f', ""));
         }
-        let (name, rest) = (command.name().to_owned(), command.words.get(1..).unwrap_or_default());
+        let name = command.name().to_owned();
+        let rest = command.words.get(1..).unwrap_or_default();
         if self.functions.contains(&name) {
             self.shell.forget(|_| true);
         } else {
@@ -40,7 +41,8 @@ impl Walk {
         let Some((entry, arguments)) = wrapper.cloned() else {
             return self.line.commands.push(command);
         };
-        let (at, outer) = (self.line.commands.len(), command.clone());
+        let at = self.line.commands.len();
+        let outer = command.clone();
         self.line.commands.push(command);
         let unwrap = |walk: &mut Self| {
             walk.depth += 1;
@@ -120,7 +122,8 @@ impl Walk {
         let mut rest = words;
         let mut actions = 0;
         while let Some(at) = rest.iter().position(is_action) {
-            let (action, after) = (&rest[at], &rest[at + 1..]);
+            let action = &rest[at];
+            let after = &rest[at + 1..];
             let end = after.iter().position(|word| [";", "+"].contains(&word.text.trim()));
             let (inner, after) = after.split_at(end.unwrap_or(after.len()));
             self.apart(|walk| {

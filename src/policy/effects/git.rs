@@ -105,7 +105,8 @@ fn within(folder: &Word, word: &Word) -> Word {
 fn risky_setting(key: &str, value: &str) -> Option<(String, String)> {
     let (section, rest) = key.split_once('.')?;
     let (subsection, name) = rest.split_at(rest.rfind('.').map_or(0, |dot| dot + 1));
-    let (section, name) = (section.to_lowercase(), name.to_lowercase());
+    let section = section.to_lowercase();
+    let name = name.to_lowercase();
     let kind = format!("{section}.{name}");
     // A change of hooks is asked about as it is made, along with the hooks themselves.
     let is_harmless = git_config::is_harmless(&kind, value.as_bytes()) || kind == "core.hookspath";
@@ -212,8 +213,8 @@ impl Git<'_, '_> {
     }
 
     fn sign(&mut self, action: &str, says_signed: bool) {
-        let (is_tag, nothing) =
-            (action == "tag", "--no-gpg-sign --no-sign --dry-run --no-commit --abort --quit");
+        let is_tag = action == "tag";
+        let nothing = "--no-gpg-sign --no-sign --dry-run --no-commit --abort --quit";
         let only_lists = is_tag
             && (self.arguments.operands.is_empty()
                 || self.has("-l --list -d --delete -v --verify -n"));

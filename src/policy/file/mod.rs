@@ -90,7 +90,8 @@ impl Document {
 
     fn section(&mut self, section: &str, node: Node) -> Result<(), Error> {
         for (key, line, node) in pairs(node, section)? {
-            let (name, is_deny) = (format!("{section}.{key}"), key == "deny");
+            let name = format!("{section}.{key}");
+            let is_deny = key == "deny";
             if !is_deny && key != "allow" {
                 self.unknown(line, &name, "allow and deny");
                 continue;
@@ -126,7 +127,8 @@ fn path(node: Node) -> Result<(String, Rights), Error> {
         });
         return Ok(prefixed.unwrap_or((whole, Rights::ALL)));
     };
-    let (mut paths, mut rights) = (Vec::new(), None::<Rights>);
+    let mut paths = Vec::new();
+    let mut rights = None::<Rights>;
     for (key, line, node) in fields {
         let mut add = |word: &str| {
             let named = Rights::named(word)

@@ -82,7 +82,8 @@ impl<'a> Events<'a> {
                 }
             }
             Event::MappingStart(_, None) => {
-                let (mut pairs, mut keys) = (Vec::new(), std::collections::BTreeSet::new());
+                let mut pairs = Vec::new();
+                let mut keys = std::collections::BTreeSet::new();
                 loop {
                     let (key, line) = match self.next()? {
                         (Event::MappingEnd, _) => break Value::Map(pairs),

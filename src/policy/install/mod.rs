@@ -117,7 +117,8 @@ impl Installer {
 
     /// Reads INI, TOML and YAML alike: a URL counts if the last word before it is the key of an index.
     pub fn mirrors_in_config(&self, config: &str) -> Vec<Host> {
-        let (mut mirrors, mut key) = (Vec::new(), "");
+        let mut mirrors = Vec::new();
+        let mut key = "";
         for line in config.lines().filter(|line| !line.trim_start().starts_with(['#', ';'])) {
             let words = line.split(|c: char| c.is_whitespace() || "=\"',{}".contains(c));
             for word in words

@@ -69,7 +69,8 @@ impl Predictor<'_> {
 
     fn remove_worktree(&mut self, folder: &Path, name: &str) {
         let path = if name.starts_with('~') { name.into() } else { folder.join(name) };
-        let (path, plan) = (self.facts.resolve(&path), self.plan);
+        let path = self.facts.resolve(&path);
+        let plan = self.plan;
         let mut linked = plan.kept_worktrees.iter().filter(|it| !it.git_dir.starts_with(&it.top));
         let is_named =
             |top: &PathBuf| Some(top) == path.as_ref() || (!name.is_empty() && top.ends_with(name));

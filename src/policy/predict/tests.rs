@@ -36,7 +36,8 @@ impl Facts for Empty {
 
 /// The kinds of its exits, and whether it is opaque.
 fn analyse(plan: &Plan, text: &str) -> (Vec<&'static str>, bool) {
-    let (line, home) = (Line::read(text), Path::new("/h"));
+    let line = Line::read(text);
+    let home = Path::new("/h");
     let effects = Effects::of(&line);
     let mut predictor = Predictor {
         plan,

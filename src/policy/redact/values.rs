@@ -53,7 +53,8 @@ fn with_emptied_assignments(text: &str) -> String {
             true => format!("{}\"\"", &found[1]),
             // An alias may set a variable within its quotes.
             false if written.starts_with(['"', '\'']) => {
-                let (quote, inner) = (&written[..1], &written[1..written.len() - 1]);
+                let quote = &written[..1];
+                let inner = &written[1..written.len() - 1];
                 format!("{}{quote}{}{quote}", &found[1], with_emptied_assignments(inner))
             }
             false => found[0].to_owned(),

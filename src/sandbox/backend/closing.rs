@@ -74,7 +74,8 @@ fn replace_closed_regions(plan: &mut Plan, judged: &Plan) {
 fn set_marks(plan: &mut Plan, judged: &Plan) {
     for (path, mark) in judged.closure.marks() {
         let (start, region) = plan.enforced_at(path);
-        let (planned, is_own_region) = (judged.at(path).1, start == path);
+        let planned = judged.at(path).1;
+        let is_own_region = start == path;
         match mark {
             Mark::Closed(_) if judged.is_closed(path) && region.access != Access::Write => {
                 plan.set(path, hidden_folder())

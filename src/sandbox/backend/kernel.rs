@@ -8,7 +8,7 @@ pub fn check_landlock() -> Result<i32, Problem> {
     landlock_verdict(jail::landlock_abi())
 }
 
-pub fn landlock_verdict(abi: i32) -> Result<i32, Problem> {
+fn landlock_verdict(abi: i32) -> Result<i32, Problem> {
     match abi {
         0 => Err(cannot_start("Landlock is off in this kernel, or a container's filter hides it")
             .fix("add landlock to the kernel's lsm= boot option (see /sys/kernel/security/lsm), or allow its system calls in the container")),
@@ -28,4 +28,15 @@ pub fn check_unix_diag() -> Result<(), Problem> {
 
 pub fn cannot_start(cause: impl std::fmt::Display) -> Problem {
     Problem::failed(format!("the sandbox cannot start: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn landlock_must_be_on_and_new_enough() {
+        assert!(landlock_verdict(0).unwrap_err().fix.unwrap().contains("lsm="));
+        assert!(landlock_verdict(1).is_err() && landlock_verdict(2).is_ok());
+    }
 }

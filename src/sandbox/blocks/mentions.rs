@@ -10,7 +10,8 @@ fn is_name_part(character: char) -> bool {
 /// another folder.
 pub fn mentions(text: &str, path: &str) -> bool {
     text.match_indices(path).any(|(at, _)| {
-        let (before, after) = (&text[..at], &text[at + path.len()..]);
+        let before = &text[..at];
+        let after = &text[at + path.len()..];
         let folder = before.strip_suffix('/').filter(|_| !path.starts_with('/'));
         let is_elsewhere = folder.is_some_and(|folder| {
             let parent = folder.trim_end_matches(is_name_part);

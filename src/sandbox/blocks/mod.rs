@@ -65,7 +65,8 @@ pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Ve
 /// As the journal saw it, or else as far as the command's own words tell. Programs try many things
 /// that they can do without, so one that succeeded hears only of what it complained about or was meant to do.
 fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {
-    let (needing, mut blocks) = (Block::needing, Vec::new());
+    let needing = Block::needing;
+    let mut blocks = Vec::new();
     let is_at_issue =
         |path: &str| finished.has_failed() || output.contains(path) || command.contains(path);
     for socket in finished.blocked_sockets.iter().filter(|socket| is_at_issue(socket)) {
@@ -76,8 +77,8 @@ fn refused_by_kernel(view: &View, finished: &Finished, command: &str, output: &s
         ));
     }
     let said = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
-    let (read_only, busy) =
-        (["Read-only file system", "read-only file system", "EROFS"], ["resource busy", "EBUSY"]);
+    let read_only = ["Read-only file system", "read-only file system", "EROFS"];
+    let busy = ["resource busy", "EBUSY"];
     let complaints: Vec<&str> = output
         .lines()
         .filter(|line| read_only.iter().chain(&busy).any(|phrase| line.contains(phrase)))
@@ -171,7 +172,8 @@ fn is_users_work(view: &View, path: &Path) -> bool {
 
 /// A write that the journal saw, with the start of the region that stopped it. `None` if it would fail anywhere.
 pub fn seen_write(view: &View, write: &BlockedWrite) -> Option<(PathBuf, Block)> {
-    let (path, workspace) = (worktrees::to_open_for(view, write.path.as_ref()), &view.workspace);
+    let path = worktrees::to_open_for(view, write.path.as_ref());
+    let workspace = &view.workspace;
     let (start, region) = view.plan.enforced_at(path);
     if region.access.is_protected() {
         return Some((start.to_owned(), protected(&workspace.show(start), region)));

@@ -51,7 +51,8 @@ pub struct Trust {
 
 impl Trust {
     pub fn of(workspace: &Workspace) -> io::Result<Self> {
-        let (mut bundles, mut usual) = (Vec::new(), Vec::new());
+        let mut bundles = Vec::new();
+        let mut usual = Vec::new();
         for name in VARIABLES {
             match users_file(workspace, name).and_then(|real| certificates_in(&real)) {
                 Some(own) => bundles.push((name, net::certificate(false)? + &own, vec![name])),

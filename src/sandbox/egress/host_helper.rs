@@ -165,7 +165,9 @@ impl<'a> HostHelper<'a> {
     fn wait_for(&self, mut command: Command, input: &[u8]) -> io::Result<(bool, String, String)> {
         // Files, since an agent that it starts would keep a pipe open.
         let file = || memfd_create("lender", MFdFlags::MFD_CLOEXEC).map(File::from);
-        let (mut given, output, errors) = (file()?, file()?, file()?);
+        let mut given = file()?;
+        let output = file()?;
+        let errors = file()?;
         given.write_all(input)?;
         given.rewind()?;
         command.stdin(given).stdout(output.try_clone()?).stderr(errors.try_clone()?);

@@ -138,7 +138,8 @@ fn make_helpers_folder(folder: &Folder) -> io::Result<PathBuf> {
 }
 
 fn add_logins(plan: &mut Plan) {
-    let (environment, folder) = (&mut plan.environment, helper::FOLDER);
+    let environment = &mut plan.environment;
+    let folder = helper::FOLDER;
     // The user's own helpers find nothing in here, and one could store what was lent.
     environment.set_git("credential.helper", "");
     environment.set_git("credential.helper", format!("{folder}/credential"));
@@ -161,7 +162,8 @@ fn add_logins(plan: &mut Plan) {
 /// only way that reaches every JVM and sets the system properties that Gradle and Maven read.
 fn add_java(environment: &mut Variables) {
     const VARIABLE: &str = "JAVA_TOOL_OPTIONS";
-    let (host, port) = (own::DOOR.ip(), own::DOOR.port());
+    let host = own::DOOR.ip();
+    let port = own::DOOR.port();
     let options = ["http", "https"]
         .map(|kind| format!("-D{kind}.proxyHost={host} -D{kind}.proxyPort={port}"))
         .join(" ");
@@ -176,7 +178,8 @@ fn bindings(grants: &[Grant]) -> Vec<net::Binding> {
     let known = stored::loaded();
     let bound = grants.iter().filter_map(Grant::secret).filter(|used| used.is_bound());
     let binding = |used: &SecretUse| {
-        let (stand_in, hosts) = (stored::stand_in(&used.name), used.hosts.clone());
+        let stand_in = stored::stand_in(&used.name);
+        let hosts = used.hosts.clone();
         let value = known.get(&used.name)?.value.clone()?;
         Some(net::Binding { stand_in, hosts, value, kind: net::Kind::Secret })
     };
@@ -185,7 +188,8 @@ fn bindings(grants: &[Grant]) -> Vec<net::Binding> {
 
 /// The socket is mounted for this call alone, so no job can find it.
 fn add_agent(plan: &mut Plan, call: &Leftovers) -> io::Result<UnixListener> {
-    let ((socket, listener), at) = (call.agent()?, Path::new(OWN_FOLDER).join("agent"));
+    let (socket, listener) = call.agent()?;
+    let at = Path::new(OWN_FOLDER).join("agent");
     show(plan, &at, &socket);
     plan.environment.set("SSH_AUTH_SOCK", &at);
     plan.sockets.push(at);

@@ -49,7 +49,8 @@ impl FileState {
 }
 
 pub fn read_contents(top: &Path, plan: &Plan) -> Contents {
-    let (mut contents, mut room) = (Contents::new(), MAX_TOGETHER);
+    let mut contents = Contents::new();
+    let mut room = MAX_TOGETHER;
     let Ok(root) = files::open_root() else { return contents };
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {

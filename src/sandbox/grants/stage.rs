@@ -74,9 +74,11 @@ impl Stage {
             )));
         }
         fs::create_dir_all(&copy)?;
-        let (mut known, mut mirrors) = (BTreeSet::new(), Vec::new());
+        let mut known = BTreeSet::new();
+        let mut mirrors = Vec::new();
         for (name, kind) in entries {
-            let (path, stand_in) = (folder.join(&name), copy.join(&name));
+            let path = folder.join(&name);
+            let stand_in = copy.join(&name);
             if paths.contains(&path) && kind.is_dir() {
                 mirrors.push(Mirror::new(plan, &path, &stand_in)?);
             } else if paths.contains(&path) && !kind.is_symlink() {
@@ -157,7 +159,8 @@ impl Stage {
     }
 
     fn copy_back(&self, name: &Path, before: Option<files::Stamp>) -> io::Result<()> {
-        let (root, real) = (files::open_root()?, self.folder.join(name));
+        let root = files::open_root()?;
+        let real = self.folder.join(name);
         match Handle::open(&root, &self.copy.join(name)) {
             Ok(staged)
                 if before == Some(files::stamp(&staged.metadata))

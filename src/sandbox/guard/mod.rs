@@ -235,7 +235,8 @@ impl Baseline {
         let vouched =
             provenance.vouched(&candidates.filter(is_settled).collect::<Vec<_>>(), &view.plan);
 
-        let (mut planted, mut seen) = (Vec::<Planted>::new(), BTreeSet::new());
+        let mut planted = Vec::<Planted>::new();
+        let mut seen = BTreeSet::new();
         let mut has_planted_first = false;
         for (Suspect { path, reason, comes_second, .. }, contents) in &found {
             if *comes_second && has_planted_first {

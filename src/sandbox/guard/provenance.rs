@@ -267,7 +267,8 @@ impl<'a> Provenance<'a> {
                 open.iter().flat_map(|at| self.floors_of(inside(at))).collect();
             let history = self.history(top, &tips, &Vec::from_iter(floors));
             for at in open {
-                let (path, version) = (inside(&at), files[at].1);
+                let path = inside(&at);
+                let version = files[at].1;
                 let is_kin = |other: &&PathBuf| {
                     let was_renamed = self.floors_of(other)[0] == self.floors_of(path)[0]
                         && top.join(other).symlink_metadata().is_err();
@@ -298,7 +299,8 @@ impl<'a> Provenance<'a> {
         path: &Path,
         plan: &Plan,
     ) -> Result<Vec<Version>, Problem> {
-        let (name, mut versions) = (self.name_of(path), Vec::new());
+        let name = self.name_of(path);
+        let mut versions = Vec::new();
         for repository in repositories {
             let stored = store.floor_versions(repository, name)?;
             versions.extend(stored.into_iter().map(|bytes| Version { bytes, is_link: false }));
@@ -382,8 +384,9 @@ impl<'a> Provenance<'a> {
         let arguments: Vec<&OsStr> = paths.iter().map(|path| path.as_os_str()).collect();
         let log = ask(CHANGES, &arguments, roots.as_bytes());
         let log = String::from_utf8_lossy(&log);
-        let (trusted, mut commit, mut changes) =
-            (objects.trusted_commits(tips), "", BTreeSet::new());
+        let trusted = objects.trusted_commits(tips);
+        let mut commit = "";
+        let mut changes = BTreeSet::new();
         for field in log.split(['\0', '\n']).filter(|field| !field.is_empty()) {
             match field.strip_prefix('/') {
                 Some(id) => commit = id,

@@ -165,7 +165,8 @@ impl Quarantined {
 
     /// One sentence, for the user and the model alike.
     pub fn describe(&self, workspace: &Workspace) -> String {
-        let (path, reason) = (workspace.show(&self.path), &self.reason);
+        let path = workspace.show(&self.path);
+        let reason = &self.reason;
         match &self.kept_at {
             Ok(kept) => {
                 let tracked = if self.passed_over.is_empty() {
@@ -209,8 +210,8 @@ fn relocate(from: &Path, to: &Path) -> io::Result<()> {
     use std::os::unix::fs::PermissionsExt;
 
     let root = files::open_root()?;
-    let ((source, old), (target, new)) =
-        (files::make_parent(&root, from)?, files::make_parent(&root, to)?);
+    let (source, old) = files::make_parent(&root, from)?;
+    let (target, new) = files::make_parent(&root, to)?;
     let item = Handle::open(&source, old.as_ref())?;
     for folder in [&source, &item].into_iter().filter(|held| {
         held.metadata.is_dir() && held.metadata.permissions().mode() & 0o700 != 0o700

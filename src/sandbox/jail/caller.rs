@@ -102,7 +102,8 @@ impl Caller {
 
     /// Adds the caller as the sender. Chromium learns the ids of its child processes so, and hangs on ours.
     fn with_sender(&self, control: &[u8]) -> Vec<u8> {
-        let (user, group) = (nix::unistd::getuid().as_raw(), nix::unistd::getgid().as_raw());
+        let user = nix::unistd::getuid().as_raw();
+        let group = nix::unistd::getgid().as_raw();
         let fields = [
             libc::SOL_SOCKET,
             libc::SCM_CREDENTIALS,

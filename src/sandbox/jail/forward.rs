@@ -78,8 +78,8 @@ impl Forwards {
             let Ok(listener) = TcpListener::bind((Ipv4Addr::LOCALHOST, host.port)) else {
                 continue;
             };
-            let (opening, port) =
-                (Purpose::Forward(host.to_string()).opening(&self.password), self.port);
+            let opening = Purpose::Forward(host.to_string()).opening(&self.password);
+            let port = self.port;
             let relay = move |client: TcpStream| {
                 let mut proxy = TcpStream::connect((own::ADDRESS, port))?;
                 proxy.write_all(&opening)?;
@@ -152,7 +152,8 @@ impl Forwards {
 /// A byte at a time, since what follows the line is the server's.
 fn hear_answer(socket: BorrowedFd) -> Result<()> {
     const MAX_LINE: usize = 4096;
-    let (mut line, mut byte) = (Vec::new(), [0]);
+    let mut line = Vec::new();
+    let mut byte = [0];
     while byte != *b"\n" && line.len() < MAX_LINE {
         match recv(socket.as_raw_fd(), &mut byte, MsgFlags::MSG_DONTWAIT) {
             Ok(1) => line.extend(byte),

@@ -60,7 +60,8 @@ fn ask(purpose: &Purpose) -> io::Result<(Lent, BufReader<TcpStream>)> {
     let (password, port) = proxy()?;
     let mut stream = TcpStream::connect((own::ADDRESS, port))?;
     stream.write_all(&purpose.opening(&password))?;
-    let (mut stream, mut line) = (BufReader::new(stream), String::new());
+    let mut stream = BufReader::new(stream);
+    let mut line = String::new();
     stream.read_line(&mut line)?;
     let answer: Answer =
         serde_json::from_str(&line).unwrap_or(Err("the proxy does not take the request".into()));

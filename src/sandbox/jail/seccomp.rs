@@ -101,7 +101,8 @@ pub fn deny_routes(shut_families: &[i32], shuts_datagrams: bool) -> Result<(), E
     let is =
         |argument, test, value: i32| SeccompCondition::new(argument, Dword, test, value as u64);
     let kind = |wanted| is(1, MaskedEq(0xf), wanted);
-    let (mut sockets, mut pairs) = (Vec::new(), Vec::new());
+    let mut sockets = Vec::new();
+    let mut pairs = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
         for other in (0..16).filter(|kind| *kind != libc::SOCK_STREAM) {
             sockets.push(SeccompRule::new(vec![is(0, Eq, family)?, kind(other)?])?);

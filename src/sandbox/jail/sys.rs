@@ -97,7 +97,8 @@ pub fn landlock_abi() -> i32 {
 /// Drops every capability of the calling thread, for good.
 pub fn drop_capabilities() -> Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
-    let (header, none) = ([VERSION_3, 0], [0u32; 6]);
+    let header = [VERSION_3, 0];
+    let none = [0u32; 6];
     // SAFETY: prctl takes numbers; capset reads a header and two empty sets, which are laid out as it expects.
     unsafe {
         for capability in 0..64 {
@@ -138,7 +139,8 @@ pub fn restrict_mount(tree: impl AsFd, attributes: u64, recursive: bool) -> Resu
 
 pub fn attach(tree: impl AsFd, target: impl AsFd) -> Result<()> {
     let flags = libc::MOVE_MOUNT_F_EMPTY_PATH | libc::MOVE_MOUNT_T_EMPTY_PATH;
-    let (tree, target) = (tree.as_fd().as_raw_fd(), target.as_fd().as_raw_fd());
+    let tree = tree.as_fd().as_raw_fd();
+    let target = target.as_fd().as_raw_fd();
     // SAFETY: both paths are empty C strings.
     Errno::result(unsafe {
         libc::syscall(libc::SYS_move_mount, tree, c"".as_ptr(), target, c"".as_ptr(), flags)
@@ -265,7 +267,8 @@ pub fn signal_thread(process: i32, thread: i32, signal: i32) {
 /// A socket's family and type.
 pub fn socket_kind(socket: BorrowedFd) -> Result<(i32, i32)> {
     let option = |name| {
-        let (mut value, mut size) = (0i32, size_of::<i32>() as libc::socklen_t);
+        let mut value = 0i32;
+        let mut size = size_of::<i32>() as libc::socklen_t;
         // SAFETY: the kernel writes at most `size` bytes to `value`.
         let result = unsafe {
             libc::getsockopt(

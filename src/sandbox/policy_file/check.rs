@@ -99,7 +99,8 @@ impl Policy {
 
     fn warn_of_outranked(&mut self, plan: &Plan, workspace: &Workspace) {
         for Rule { origin, path, rights, .. } in &self.allow {
-            let (shown, region) = (workspace.show(path), plan.at(path).1);
+            let shown = workspace.show(path);
+            let region = plan.at(path).1;
             if region.access.is_hidden() || (rights.write && region.access.is_protected()) {
                 let stays = if region.access.is_hidden() { "hidden" } else { "read-only" };
                 self.warnings.push(format!("{origin}: {shown} stays {stays}: {}", region.reason));

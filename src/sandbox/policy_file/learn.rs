@@ -99,8 +99,10 @@ impl Learner {
                     .push(format!("left out of the policy: a write to {}", workspace.show(path))),
             }
         }
-        let (mut allow, mut deny) = (Vec::new(), Vec::new());
-        let (mut hosts, mut denied_hosts) = (BTreeSet::new(), Vec::new());
+        let mut allow = Vec::new();
+        let mut deny = Vec::new();
+        let mut hosts = BTreeSet::new();
+        let mut denied_hosts = Vec::new();
         if let Some(policy) = &workspace.policy {
             let entries = |rules: &[Rule]| {
                 rules.iter().map(|it| entry(&it.path, it.rights, workspace)).collect()

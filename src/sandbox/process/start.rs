@@ -130,7 +130,8 @@ impl Process {
     /// A helper's whole output, unscrubbed. `None` if it failed.
     pub fn collect(self, output: PipeReader) -> Option<Vec<u8>> {
         const MAX_OUTPUT: usize = 256 << 20;
-        let (mut all, stop) = (Vec::new(), CancellationToken::new());
+        let mut all = Vec::new();
+        let stop = CancellationToken::new();
         let finished = self.wait_unscrubbed(
             Some(output),
             Some(Duration::from_secs(60)),

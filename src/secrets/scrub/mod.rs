@@ -81,9 +81,11 @@ enum Cover {
 
 /// That part of the text, with the spans covered. Line breaks stay, so that line numbers do.
 fn covered(text: &[u8], part: Range<usize>, spans: &[Span], cover: Cover) -> Vec<u8> {
-    let (mut shown, mut from) = (Vec::with_capacity(part.len()), part.start);
+    let mut shown = Vec::with_capacity(part.len());
+    let mut from = part.start;
     for span in spans {
-        let (start, end) = (span.range.start.max(from), span.range.end.min(part.end));
+        let start = span.range.start.max(from);
+        let end = span.range.end.min(part.end);
         if start >= end {
             continue;
         }

@@ -94,7 +94,8 @@ const OPEN_KEYS: &str = "public pub publishable site host gpg signing cache idem
 
 fn named_keys(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     NAMED_KEY.captures_iter(text).filter_map(|found| {
-        let (kind, value) = (str::from_utf8(&found[1]).ok()?, found.get(2)?);
+        let kind = str::from_utf8(&found[1]).ok()?;
+        let value = found.get(2)?;
         let is_open = OPEN_KEYS.split(' ').any(|word| kind.eq_ignore_ascii_case(word));
         let is_bare = text[value.start() - 1].is_ascii_whitespace();
         let is_code = match text.get(value.end()) {
@@ -203,10 +204,14 @@ fn is_login(value: &[u8]) -> bool {
 }
 
 fn assignments(text: &[u8]) -> Vec<Range<usize>> {
-    let (mut values, mut read) = (Vec::new(), 0);
+    let mut values = Vec::new();
+    let mut read = 0;
     while let Some(found) = ASSIGNMENT.captures_at(text, read) {
-        let (start, end) = (found.get_match().start(), found.get_match().end());
-        let (name, sign, is_quoted) = (&found[1], &found[2], found.get(3).is_some());
+        let start = found.get_match().start();
+        let end = found.get_match().end();
+        let name = &found[1];
+        let sign = &found[2];
+        let is_quoted = found.get(3).is_some();
         let is_variable = sign == b"=" && !name.iter().any(u8::is_ascii_lowercase);
         let stops: &[u8] = if is_quoted || is_variable { b"\"'`\\" } else { b"\"'`\\&;," };
         let is_part = |byte: &&u8| byte.is_ascii_graphic() && !stops.contains(byte);

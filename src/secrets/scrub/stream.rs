@@ -78,8 +78,10 @@ impl Scrubber {
     }
 
     fn release(&mut self, is_paused: bool) -> Vec<u8> {
-        let (values, end) = (self.values(), self.held.len());
-        let (spans, opening) = (self.spans(&values), values.opening(&self.held));
+        let values = self.values();
+        let end = self.held.len();
+        let spans = self.spans(&values);
+        let opening = values.opening(&self.held);
         let harmless = if self.held.ends_with(b"\n") { HARMLESS_LINE_END } else { HARMLESS_START };
         let value = opening.filter(|opening| !is_paused || opening.length > harmless);
         let key = (self.cover == Cover::Mark).then(|| shapes::opening(&self.held)).flatten();

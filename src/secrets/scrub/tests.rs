@@ -172,9 +172,11 @@ fn a_stream_comes_out_the_same_wherever_it_is_cut() {
         let text: String = (0..4)
             .flat_map(|_| [parts[rng.usize(..parts.len())].as_str(), [" | ", "\n"][rng.usize(..2)]])
             .collect();
-        let (mut marking, mut starring) =
-            (Scrubber::marking(values()), Scrubber::starring(values()));
-        let (mut marked, mut starred, mut rest) = (Vec::new(), Vec::new(), text.as_bytes());
+        let mut marking = Scrubber::marking(values());
+        let mut starring = Scrubber::starring(values());
+        let mut marked = Vec::new();
+        let mut starred = Vec::new();
+        let mut rest = text.as_bytes();
         let longest = rng.usize(2..60);
         while !rest.is_empty() {
             let chunk = rest.split_off(..rng.usize(1..longest).min(rest.len())).unwrap();

@@ -108,7 +108,8 @@ impl Values {
     /// It opens nothing if there are no values. A file that cannot be read holds none.
     pub fn are_in_file<R: Read>(&self, open: impl FnOnce() -> io::Result<R>) -> bool {
         let Some(Ok(mut file)) = (!self.is_empty()).then(open) else { return false };
-        let (mut window, mut chunk) = (Vec::new(), vec![0; 64 << 10]);
+        let mut window = Vec::new();
+        let mut chunk = vec![0; 64 << 10];
         while let Ok(count @ 1..) = file.read(&mut chunk) {
             if self.are_in_stream(&mut window, &chunk[..count]) {
                 return true;
@@ -121,7 +122,8 @@ impl Values {
         let Some(searcher) = &self.searcher else { return Vec::new() };
         let mut spans: Vec<Span> = self.weak.iter().flat_map(|weak| weak.find(text)).collect();
         for reading in Reading::of(text) {
-            let (folded, mut origins) = (reading.fold(text), None);
+            let folded = reading.fold(text);
+            let mut origins = None;
             for found in searcher.find_overlapping_iter(&folded) {
                 let origins = origins.get_or_insert_with(|| reading.origins(text));
                 spans.push(Span {

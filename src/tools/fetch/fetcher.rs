@@ -149,14 +149,16 @@ async fn download(web: &Web, mut url: Url) -> Result<Download, Failure> {
         }
         let failed = |error: reqwest::Error| format!("cannot fetch it: {}", causes(&error));
         let mut response = sent.map_err(failed)?;
-        let (status, target) = (response.status(), header(&response, LOCATION));
+        let status = response.status();
+        let target = header(&response, LOCATION);
         if status.is_redirection() && !target.is_empty() {
             let next = url.join(&target).map_err(|error| error.to_string());
             let next = next.and_then(|next| address(next.as_str()));
             url = next.map_err(|why| format!("its redirect is not followed: {why}"))?.0;
             continue;
         }
-        let (content_type, mut body) = (header(&response, CONTENT_TYPE), Vec::new());
+        let content_type = header(&response, CONTENT_TYPE);
+        let mut body = Vec::new();
         while body.len() <= MAX_BODY
             && let Some(chunk) = response.chunk().await.map_err(failed)?
         {

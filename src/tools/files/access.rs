@@ -170,7 +170,8 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
         )));
     }
     let Target { written, path } = targets.first().ok_or("it names no file".to_owned())?;
-    let (fence, stop) = (Fence::new(request, written, &view)?, &context.stop);
+    let fence = Fence::new(request, written, &view)?;
+    let stop = &context.stop;
     let outcome = match request {
         File::Read(read) => {
             let note = |bytes: &[u8], is_whole| {

@@ -282,7 +282,8 @@ impl Draft {
         &mut self,
         change: impl FnOnce(&Text) -> Result<(String, String), Failure>,
     ) -> Result<String, Failure> {
-        let (bytes, shown) = (self.take()?, &self.shown);
+        let bytes = self.take()?;
+        let shown = &self.shown;
         let before = Text::decode(&bytes)
             .ok_or_else(|| format!("{shown} is a binary file; change it with a command"))?;
         let unchanged = |why: String| Failure::Error(format!("{shown} was not changed: {why}"));

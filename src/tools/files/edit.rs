@@ -16,7 +16,8 @@ const MAX_COMPARED: usize = 50_000;
 
 /// Each works on the result of the one before. Gives the new text, and a remark for the model.
 pub fn apply_all(before: &str, edits: &[Replacement]) -> Result<(String, String), Failure> {
-    let (mut text, mut notes) = (before.to_owned(), String::new());
+    let mut text = before.to_owned();
+    let mut notes = String::new();
     for (number, edit) in (1..).zip(edits) {
         marks::check_added("old", &text, &edit.old)?;
         marks::check_added("new", &edit.old, &edit.new)?;
@@ -34,7 +35,8 @@ pub fn apply_all(before: &str, edits: &[Replacement]) -> Result<(String, String)
 }
 
 fn apply(text: &str, edit: &Replacement) -> Result<(String, String), String> {
-    let (old, new) = (edit.old.replace("\r\n", "\n"), edit.new.replace("\r\n", "\n"));
+    let old = edit.old.replace("\r\n", "\n");
+    let new = edit.new.replace("\r\n", "\n");
     if old == new {
         return Err("old and new are the same".into());
     }
@@ -82,7 +84,8 @@ fn apply(text: &str, edit: &Replacement) -> Result<(String, String), String> {
         text.match_indices("\r\n").enumerate().map(|(before, (at, _))| at - before).collect();
     let raw = |offset: usize| offset + returns.partition_point(|at| *at < offset);
     let newlines: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-    let (mut result, mut from) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut from = 0;
     for (range, new) in matches {
         let range = raw(range.start)..raw(range.end);
         let nearest_end =
@@ -139,7 +142,8 @@ fn loose_matches(plain: &str, old: &str, new: &str) -> Vec<(Range<usize>, String
     let lines: Vec<(usize, &str)> = starts.zip(plain.split('\n')).collect();
     let mut matches: Vec<(Range<usize>, String)> = Vec::new();
     for window in lines.windows(wanted.len()) {
-        let (start, (last_start, last)) = (window[0].0, window[window.len() - 1]);
+        let start = window[0].0;
+        let (last_start, last) = window[window.len() - 1];
         if matches.last().is_some_and(|(range, _)| start < range.end)
             || window.iter().zip(&wanted).any(|((_, line), wanted)| line.trim() != wanted.trim())
         {

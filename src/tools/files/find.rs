@@ -58,7 +58,8 @@ pub fn search(
         }
         // What is searched is scrubbed, or a pattern could guess at a secret letter by letter.
         let Ok(file) = super::target::open(view, path) else { return ControlFlow::Continue(()) };
-        let (file, shown) = (Scrubbing::new(file), view.workspace.show(path));
+        let file = Scrubbing::new(file);
+        let shown = view.workspace.show(path);
         let sink = Bytes(|number, line| {
             let line = encoding::shown(line);
             let line = line.trim_end_matches(['\r', '\n']);

@@ -52,7 +52,9 @@ pub fn page(
     let mut lines = BufReader::with_capacity(64 << 10, Scrubbing::new(text));
     let first = request.offset.unwrap_or(1).max(1);
     let limit = request.limit.filter(|limit| *limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES);
-    let (mut page, mut number, mut count) = (String::new(), 0, 0);
+    let mut page = String::new();
+    let mut number = 0;
+    let mut count = 0;
     while let Some((line, cut)) = next_line(&mut lines, stop).map_err(unreadable)? {
         number += 1;
         if number < first {
@@ -101,7 +103,8 @@ fn next_line(
     lines: &mut impl BufRead,
     stop: &CancellationToken,
 ) -> io::Result<Option<(Vec<u8>, usize)>> {
-    let (mut line, mut length) = (Vec::new(), 0);
+    let mut line = Vec::new();
+    let mut length = 0;
     loop {
         if stop.is_cancelled() {
             return Err(io::Error::other("interrupted by the user"));

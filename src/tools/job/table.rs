@@ -139,7 +139,8 @@ impl Jobs {
             state: Mutex::new(state),
             changed: Condvar::new(),
         });
-        let (running, news) = (job.clone(), self.news.clone());
+        let running = job.clone();
+        let news = self.news.clone();
         let thread = std::thread::Builder::new()
             .name("job".into())
             .spawn(move || news(running.follow(process, output, limit, &view)));
@@ -278,7 +279,8 @@ impl Job {
         stop: &CancellationToken,
         done: impl Fn(&State) -> bool,
     ) {
-        let (started, mut state) = (Instant::now(), lock(&self.state));
+        let started = Instant::now();
+        let mut state = lock(&self.state);
         while !done(&state) && !stop.is_cancelled() && started.elapsed() < patience {
             state = self
                 .changed

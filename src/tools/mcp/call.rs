@@ -107,7 +107,8 @@ fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcome, F
             (if has_failed { CallStatus::Failed } else { CallStatus::Ok }, text, images)
         }
     };
-    let (log, mut remarks) = (connection.take_log(), Vec::new());
+    let log = connection.take_log();
+    let mut remarks = Vec::new();
     if status == CallStatus::Failed && connection.config.command.is_some() {
         text.extend((!log.is_empty()).then(|| format!("\nIts log:\n{log}")));
         remarks.push("this server is sandboxed: only the user can give it `write` folders and `hosts`, in its config".to_owned());
@@ -120,7 +121,8 @@ fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcome, F
 }
 
 fn content(result: &Value) -> (String, Vec<Image>) {
-    let (mut parts, mut images) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut images = Vec::new();
     for block in result["content"].as_array().into_iter().flatten() {
         let field = |name: &str| block[name].as_str().or(block["resource"][name].as_str());
         parts.push(match (field("text"), field("type").unwrap_or_default()) {

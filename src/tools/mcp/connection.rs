@@ -65,15 +65,18 @@ impl Connection {
         (writes, terms): (bool, Terms),
         opened: Result<Opened, Failure>,
     ) -> Self {
-        let (shared, mut beyond) = (Arc::new(Shared::default()), Vec::new());
+        let shared = Arc::new(Shared::default());
+        let mut beyond = Vec::new();
         let thread = opened.map_err(|failure| Outcome::from(failure).output).and_then(|opened| {
-            let (shared, name) = (shared.clone(), name.to_owned());
+            let shared = shared.clone();
+            let name = name.to_owned();
             beyond = opened.beyond;
             let live = move || shared.live(&name, opened.link, opened.keeper);
             std::thread::Builder::new().name("mcp".into()).spawn(live).map_err(|it| it.to_string())
         });
         let thread = thread.map_err(|why| *lock(&shared.state) = State::Failed(why)).ok();
-        let (config, started) = (config.clone(), Instant::now());
+        let config = config.clone();
+        let started = Instant::now();
         Self { config, writes, terms, beyond, started, shared, thread: Mutex::new(thread) }
     }
 

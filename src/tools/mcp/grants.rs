@@ -37,9 +37,11 @@ impl Filler {
                 "a server gets no stored secret; pass a variable of yours as ${NAME}".into()
             );
         }
-        let (mut filled, mut done) = (String::new(), 0);
+        let mut filled = String::new();
+        let mut done = 0;
         for found in VARIABLE.captures_iter(text) {
-            let (place, name) = (found.get_match(), &found[1]);
+            let place = found.get_match();
+            let name = &found[1];
             let own =
                 self.variables.get(name).and_then(|it| it.to_str()).filter(|it| !it.is_empty());
             let value = own.or(found.get(2).map(|default| default.as_str())).map(str::to_owned);

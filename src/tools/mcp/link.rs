@@ -121,7 +121,9 @@ fn launch(
     };
 
     let pipe = || io::pipe().map_err(|error| format!("cannot make a pipe: {error}"));
-    let ((input, requests), (answers, output), (log, errors)) = (pipe()?, pipe()?, pipe()?);
+    let (input, requests) = pipe()?;
+    let (answers, output) = pipe()?;
+    let (log, errors) = pipe()?;
     let line = [r#"exec "$@""#, "mcp"].into_iter().chain(words.iter().map(String::as_str));
     let invocation = Invocation {
         arguments: process::bash(&line.collect::<Vec<_>>())?,

@@ -19,15 +19,17 @@ pub enum Writers {
     Start,
 }
 
+/// Runs the start of a server that can write as a call, which undo and the guard cover.
+type Recording<'a> = dyn FnMut(&dyn Fn()) -> Result<(), Problem> + 'a;
+
 impl Toolbox {
-    /// Makes the running servers those of `entries`. It waits for no answer. `recorded` is to run the
-    /// start of a server that can write, as a call that undo and the guard cover.
+    /// Makes the running servers those of `entries`. It waits for no answer.
     pub fn sync_servers(
         &self,
         entries: &[ServerEntry],
         workspace: &Workspace,
         writers: Writers,
-        recorded: &mut dyn FnMut(&dyn Fn()) -> Result<(), Problem>,
+        recorded: &mut Recording,
     ) -> Result<(), Problem> {
         let writes =
             |entry: &ServerEntry| writers != Writers::ReadOnly && !entry.server.write.is_empty();

@@ -20,7 +20,8 @@ impl App {
         }
         let block = self.transcript.push_own(CallBlock::own(line));
         self.own_command = Some(OwnCommand { block, was_stopped: false });
-        let (line, has_terminal) = (line.to_owned(), draft.starts_with('!'));
+        let line = line.to_owned();
+        let has_terminal = draft.starts_with('!');
         self.effects.push_back(Effect::RunOwn { line, has_terminal });
         Ok(())
     }

@@ -206,7 +206,8 @@ impl Field {
     /// Wraps one column short of `columns`, which leaves the caret a cell at the end of a full row.
     pub fn shown(&self, columns: usize) -> Shown {
         let mut shown = Shown::default();
-        let (mut line, mut stops) = (Rich::default(), Vec::new());
+        let mut line = Rich::default();
+        let mut stops = Vec::new();
         let mut at = 0;
         loop {
             stops.push((line.text().len(), at));
@@ -238,7 +239,8 @@ impl Shown {
         let mut stops = stops.iter().peekable();
         for row in wrap::keeping_spaces(line.text(), columns.saturating_sub(1)) {
             let is_last = row.end == line.text().len();
-            let (mut column, mut measured) = (0, row.start);
+            let mut column = 0;
+            let mut measured = row.start;
             while let Some(&(offset, source)) = stops.next_if(|stop| is_last || stop.0 < row.end) {
                 column += wrap::width(&line.text()[measured..offset]);
                 measured = offset;

@@ -89,7 +89,8 @@ fn canonical(written: &str, action: &str) -> Result<String, Problem> {
         Err(Problem::usage(format!("`{action}`: {written:?} {flaw}")).fix(fix))
     };
     let lower = written.trim().to_lowercase();
-    let (mut base, mut held) = (lower.as_str(), KeyModifiers::NONE);
+    let mut base = lower.as_str();
+    let mut held = KeyModifiers::NONE;
     while let Some((prefix, modifier)) = MODIFIERS.iter().find(|it| base.starts_with(it.0)) {
         (base, held) = (&base[prefix.len()..], held | *modifier);
     }

@@ -136,7 +136,8 @@ fn next_job() -> (Job, usize) {
 fn colour(parser: &mut HighlightLines, line: &str, syntaxes: &SyntaxSet) -> Rich {
     let shown = line.lines().next().unwrap_or_default();
     let Ok(parts) = parser.highlight_line(line, syntaxes) else { return Rich::new(shown, PLAIN) };
-    let (mut rich, mut left) = (Rich::default(), shown.len());
+    let mut rich = Rich::default();
+    let mut left = shown.len();
     for (style, text) in parts {
         // This theme keeps a palette index in `r`, marked by an alpha of zero. Black and white are
         // left out, since one of them is the background.

@@ -28,7 +28,8 @@ pub fn paras(source: &str, indent: usize, style: Style) -> Vec<Para> {
 
 /// The text of each code block, as it was written.
 pub fn code_blocks(source: &str) -> Vec<String> {
-    let (mut blocks, mut open) = (Vec::new(), None);
+    let mut blocks = Vec::new();
+    let mut open = None;
     for event in parser(source) {
         match (event, &mut open) {
             (Event::Start(Tag::CodeBlock(_)), _) => open = Some(String::new()),
@@ -233,7 +234,8 @@ impl Writer {
 
     fn add(&mut self, body: Rich, flow: Flow) {
         self.gap();
-        let (mut first, mut rest) = (Rich::blank(self.indent), Rich::blank(self.indent));
+        let mut first = Rich::blank(self.indent);
+        let mut rest = Rich::blank(self.indent);
         for gutter in self.gutters.iter_mut().take(DEEPEST) {
             first.append(gutter.first.take().as_ref().unwrap_or(&gutter.rest));
             rest.append(&gutter.rest);

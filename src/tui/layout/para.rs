@@ -92,7 +92,8 @@ impl Para {
         if gutter > 0 && columns < gutter + LEAST_ROOM {
             let indent = self.first.text().len() - self.first.text().trim_start().len();
             let body = self.first.slice(indent..self.first.text().len()).then(&self.body);
-            let (right, flow) = (self.right.clone(), self.flow.clone());
+            let right = self.right.clone();
+            let flow = self.flow.clone();
             return Self { body, right, flow, ..Self::default() }.rows(columns);
         }
         let room = columns - gutter;

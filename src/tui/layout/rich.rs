@@ -123,7 +123,8 @@ impl Rich {
 
     /// With `style` laid over `parts`, which are in order and apart.
     pub fn marked(&self, parts: &[Range<usize>], style: Style) -> Self {
-        let (mut marked, mut done) = (Self::default(), 0);
+        let mut marked = Self::default();
+        let mut done = 0;
         for part in parts {
             marked.append(&self.slice(done..part.start));
             marked.append(&self.slice(part.clone()).restyled(|own| own.patch(style)));
@@ -145,7 +146,8 @@ impl Rich {
             return;
         }
         // By grapheme and not by run: a change of style inside a grapheme must not change its width.
-        let (mut x, mut run) = (usize::from(area.x), 0);
+        let mut x = usize::from(area.x);
+        let mut run = 0;
         for (at, grapheme) in self.text.grapheme_indices(true) {
             let width = wrap::width(grapheme);
             if x + width > usize::from(area.right()) {

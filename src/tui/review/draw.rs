@@ -72,7 +72,8 @@ impl ReviewScreen {
     }
 
     fn file_rows(&mut self, area: Rect) -> Vec<Rich> {
-        let (columns, height) = (usize::from(area.width), usize::from(area.height).max(1));
+        let columns = usize::from(area.width);
+        let height = usize::from(area.height).max(1);
         self.first_file =
             self.first_file.clamp((self.chosen + 1).saturating_sub(height), self.chosen);
         let files = self.review.files.iter().zip(&self.counted).enumerate();

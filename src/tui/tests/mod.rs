@@ -140,7 +140,8 @@ impl Rig {
 
 fn text_of(buffer: &Buffer) -> String {
     let line = |y| {
-        let (mut line, mut x) = (String::new(), 0);
+        let mut line = String::new();
+        let mut x = 0;
         while x < buffer.area.width {
             line.push_str(buffer[(x, y)].symbol());
             x += buffer[(x, y)].cell_width().max(1);

@@ -54,7 +54,8 @@ fn a_long_conversation_lays_out_only_what_is_in_view_and_stays_bounded() {
 
 #[test]
 fn fifty_thousand_messages_are_searched_and_browsed_with_few_laid_out() {
-    let (mut rig, answer) = (Rig::new(60, 20), "an **answer** ".repeat(50));
+    let mut rig = Rig::new(60, 20);
+    let answer = "an **answer** ".repeat(50);
     for number in 0..25_000 {
         rig.event(started(&format!("prompt {number}."))).event(reply(&answer));
         rig.event(finished(Outcome::Done));

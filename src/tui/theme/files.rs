@@ -128,7 +128,8 @@ impl File {
 
 /// The error is the word that makes no sense.
 fn style(written: &str) -> Result<Style, &str> {
-    let (mut style, mut words) = (PLAIN, written.split_whitespace());
+    let mut style = PLAIN;
+    let mut words = written.split_whitespace();
     while let Some(word) = words.next() {
         style = match Modifier::from_name(&word.to_uppercase()) {
             Some(attribute) if ATTRIBUTES.contains(&word) => style.add_modifier(attribute),

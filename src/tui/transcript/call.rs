@@ -53,7 +53,9 @@ impl CallBlock {
     }
 
     pub fn own(line: &str) -> Self {
-        let (id, tool, title) = (String::new(), "shell".to_owned(), line.to_owned());
+        let id = String::new();
+        let tool = "shell".to_owned();
+        let title = line.to_owned();
         let call = Call { id, tool, title, arguments: Default::default(), task: None };
         Self { is_own: true, ..Self::new(call) }
     }

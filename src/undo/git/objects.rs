@@ -58,7 +58,8 @@ fn is_listed(index: &File, id: &[u8]) -> Option<bool> {
             .map(|()| u32::from_be_bytes(bytes) as usize)
     };
     let first = *id.first()?;
-    let (start, end) = (first.checked_sub(1).map_or(Some(0), count)?, count(first)?);
+    let start = first.checked_sub(1).map_or(Some(0), count)?;
+    let end = count(first)?;
     let mut bucket = vec![0; (end.checked_sub(start)? * id.len()).min(MAX_BUCKET)];
     index.read_exact_at(&mut bucket, IDS + (start * id.len()) as u64).ok()?;
     Some(bucket.chunks(id.len()).any(|listed| listed == id))

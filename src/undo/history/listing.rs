@@ -103,7 +103,8 @@ impl History<'_> {
         };
         let texts = self.blobs.read_if_held(&original)?.zip(self.blobs.read_if_held(&with)?);
         let bytes = texts.and_then(|(old, new)| {
-            let (old, new) = (lines(&old), lines(&new));
+            let old = lines(&old);
+            let new = lines(&new);
             let parts =
                 [new.get(..span.new.start)?, old.get(span.old.clone())?, new.get(span.new.end..)?];
             Some(parts.concat().concat())

@@ -223,7 +223,8 @@ fn store(
     let turn = request.turn().map(|turn| turn.id);
     let summary =
         format!("{} {}", if reverses.is_some() { "redid" } else { "undid" }, request.name());
-    let (turns, left_out) = (json!(turns).to_string(), json!(left_out).to_string());
+    let turns = json!(turns).to_string();
+    let left_out = json!(left_out).to_string();
     db.execute(
         insert,
         (turn, reverses, files, rewinds, asked_in, summary, steps.encode(), turns, left_out),

@@ -89,7 +89,8 @@ impl Operation {
     }
 
     pub(super) fn failed_by(&self, Problem { message, fix, .. }: Problem) -> Problem {
-        let (verb, title) = (self.verb(), &self.turn.title);
+        let verb = self.verb();
+        let title = &self.turn.title;
         let first = fix.map(|fix| format!("{fix}, and ")).unwrap_or_default();
         Problem::failed(format!("the {verb} of “{title}” is not finished: {message}"))
             .fix(format!("{first}{verb} again, which finishes it"))

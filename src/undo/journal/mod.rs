@@ -142,7 +142,8 @@ impl RootJournal {
         taken_at: i64,
         is_blind: bool,
     ) -> Result<Self, Problem> {
-        let (keep, marks) = (PreImages::new(snapshot, plan, folder)?, Marks::new(taken_at));
+        let keep = PreImages::new(snapshot, plan, folder)?;
+        let marks = Marks::new(taken_at);
         Ok(Self { keep, marks, is_blind, has_linked_writes: false, unfinished: Vec::new() })
     }
 
@@ -202,7 +203,8 @@ impl RootJournal {
         remarks: &mut Remarks,
     ) -> Result<Vec<Change>, Problem> {
         let mut changes = compare::paths(before, after)?;
-        let (mut before, mut after) = (before, after);
+        let mut before = before;
+        let mut after = after;
         let is_unheld =
             |change: &Change| change.after.is_some_and(|entry| entry.kind == Kind::TooLarge);
         if !self.keep.is_empty() || changes.iter().any(is_unheld) {

@@ -20,8 +20,11 @@ pub fn lines(bytes: &[u8]) -> Vec<&[u8]> {
 
 /// Applies to `current` what leads from `base` to `wanted`.
 pub fn merge(base: &[u8], wanted: &[u8], current: &[u8]) -> Merged {
-    let (base, wanted, current) = (lines(base), lines(wanted), lines(current));
-    let (ours, theirs) = (edits(&base, &wanted), edits(&base, &current));
+    let base = lines(base);
+    let wanted = lines(wanted);
+    let current = lines(current);
+    let ours = edits(&base, &wanted);
+    let theirs = edits(&base, &current);
     let (kept, overlaps) = combine(&base, &theirs, &ours);
     Merged { bytes: kept, overruled: overlaps.then(|| combine(&base, &ours, &theirs).0) }
 }
@@ -55,7 +58,8 @@ fn combine(base: &[&[u8]], first: &[Edit], second: &[Edit]) -> (Vec<u8>, bool) {
             .iter()
             .take_while(|other| other.0.start <= edit.0.end);
         let clashes = |other: &&Edit| {
-            let (a, b) = (&edit.0, &other.0);
+            let a = &edit.0;
+            let b = &other.0;
             (a.start < b.end && b.start < a.end)
                 || a == b
                 || (a.end == b.start && ends_open(edit))
@@ -67,7 +71,8 @@ fn combine(base: &[&[u8]], first: &[Edit], second: &[Edit]) -> (Vec<u8>, bool) {
         }
     }
     chosen.sort_by_key(|(range, _)| (range.start, range.end));
-    let (mut bytes, mut from) = (Vec::new(), 0);
+    let mut bytes = Vec::new();
+    let mut from = 0;
     for (range, lines) in chosen {
         bytes.extend(base[from..range.start].iter().chain(*lines).copied().flatten());
         from = range.end;

@@ -135,7 +135,9 @@ impl Planner<'_> {
             self.slots.insert(path.clone(), Change { before: now, after: now, ..change.clone() });
         }
         let have = self.slots[path].after;
-        let (have, wanted, made) = (have.as_ref(), wanted.as_ref(), made.as_ref());
+        let have = have.as_ref();
+        let wanted = wanted.as_ref();
+        let made = made.as_ref();
         if entry::same(have, wanted) {
             return Ok(());
         }
@@ -256,8 +258,8 @@ impl Planner<'_> {
                 .map(|entry| entry.stamp.of_content())
                 .collect()
         };
-        let (going, coming) =
-            (unheld(|step| (step.before, step.after)), unheld(|step| (step.after, step.before)));
+        let going = unheld(|step| (step.before, step.after));
+        let coming = unheld(|step| (step.after, step.before));
         let is_file = |entry: &Entry| entry.kind == Kind::File;
         let at_hand: HashSet<_> =
             steps.iter().filter_map(|it| Some(it.before.filter(is_file)?.hash)).collect();

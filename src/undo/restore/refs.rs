@@ -117,7 +117,8 @@ impl Planner<'_> {
         let parts = ["HEAD", "config", "refs", REFTABLE].map(|name| git_dir.join(name));
         let mut stopped = self.refused.iter().chain(self.left.iter().map(|left| &left.path));
         let is_stopped = stopped.any(|path| parts.iter().any(|part| path.starts_with(part)));
-        let (folder, stub) = (git_dir.join("refs"), git_dir.join("refs/heads"));
+        let folder = git_dir.join("refs");
+        let stub = git_dir.join("refs/heads");
         let planned = self.slots.keys().filter(|path| self.will_be_file(path)).cloned();
         let mut refs = self.staying_refs(git_dir)?.into_iter().chain(planned);
         let has_loose_refs = refs.any(|path| path.starts_with(&folder) && path != stub);

@@ -145,7 +145,8 @@ impl Planner<'_> {
                 Objects::open(self.disk, folder).filter(|_| !gets_objects_back)
             });
             let Some(objects) = objects else { continue };
-            let (now, wanted) = (read(slot.before)?, read(slot.after)?);
+            let now = read(slot.before)?;
+            let wanted = read(slot.after)?;
             let is_whole = if let Role::Index(_) = slot.role {
                 let staged: HashSet<&[u8]> =
                     index::entries(&now).into_iter().flatten().map(|entry| entry.id).collect();

@@ -87,7 +87,8 @@ fn unequal(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
         // What lay in a folder that was left out is unknown, so nothing now in it counts as new.
         let was_unknown = old.is_some_and(|old| old.is_dir() && !old.is_held());
         if tree_of(old) != tree_of(new) && !was_unknown {
-            let (olds, news) = (blobs.tree(old.as_ref())?, blobs.tree(new.as_ref())?);
+            let olds = blobs.tree(old.as_ref())?;
+            let news = blobs.tree(new.as_ref())?;
             for name in olds
                 .iter()
                 .chain(&news)
@@ -96,8 +97,8 @@ fn unequal(before: Snapshot, after: Snapshot) -> Result<Vec<Change>, Problem> {
                 .into_iter()
                 .rev()
             {
-                let (old, new) =
-                    (entry::find(&olds, name).copied(), entry::find(&news, name).copied());
+                let old = entry::find(&olds, name).copied();
+                let new = entry::find(&news, name).copied();
                 pending.extend((old != new).then(|| (path.join(name), old, new)));
             }
         }

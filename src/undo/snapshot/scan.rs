@@ -62,7 +62,8 @@ pub struct Taken {
 }
 
 pub fn take(scan: Scan, old: Option<&Entry>) -> Result<Taken, Problem> {
-    let (settings, root) = (&scan.blobs.settings, scan.root);
+    let settings = &scan.blobs.settings;
+    let root = scan.root;
     let used = old.map_or(0, |entry| entry.totals.ignored_bytes);
     let ignored_room = megabytes(settings.ignored_mb).saturating_sub(used);
     let gaps = if scan.reconsiders {
@@ -169,7 +170,8 @@ impl Walk<'_> {
         if self.scan.stop.is_cancelled() {
             return Err(Problem::failed("interrupted by the user"));
         }
-        let (metadata, stamp) = (&handle.metadata, Stamp::of(&handle.metadata));
+        let metadata = &handle.metadata;
+        let stamp = Stamp::of(&handle.metadata);
         let same_inode =
             old.filter(|old| old.stamp.inode == stamp.inode && old.is_dir() == metadata.is_dir());
         if let Some(old) = same_inode.filter(|old| old.class == class && old.kind != Kind::Masked) {

@@ -50,8 +50,9 @@ impl ChangedFolders {
 
     /// The folders in which something happened; `None` if that is not known.
     pub fn drain(&mut self) -> Option<BTreeSet<PathBuf>> {
-        let (inotify, mut touched, mut overflowed) =
-            (self.inotify.as_ref()?, BTreeSet::new(), false);
+        let inotify = self.inotify.as_ref()?;
+        let mut touched = BTreeSet::new();
+        let mut overflowed = false;
         // Bounded, so that a job that never stops writing cannot hold us here.
         for _ in 0..2000 {
             let events = match inotify.read_events() {

@@ -72,7 +72,8 @@ impl Stored for Entry {
 
     fn read(bytes: &mut &[u8]) -> Option<Self> {
         let [kind, class, flags] = take(bytes)?;
-        let (mode, hash) = (u32::from_le_bytes(take(bytes)?), take(bytes)?);
+        let mode = u32::from_le_bytes(take(bytes)?);
+        let hash = take(bytes)?;
         let attributes = match flags & (HAS_USUAL_ATTRIBUTES | HAS_SAVED_ATTRIBUTES) {
             0 => AttributeSet::Unknown,
             HAS_USUAL_ATTRIBUTES => AttributeSet::Usual,

@@ -132,7 +132,8 @@ impl BlobStore {
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> Result<T, Problem> {
         self.recent_trees.take();
-        let (waiting, size) = (self.waiting.take(), self.waiting_bytes.take());
+        let waiting = self.waiting.take();
+        let size = self.waiting_bytes.take();
         if size > 0 {
             self.unsynced.set(true);
         }
@@ -205,7 +206,9 @@ impl BlobStore {
         limit: u64,
         put: impl Fn(&[u8]) -> Result<Hash, Problem>,
     ) -> Result<Option<(Hash, u64)>, Problem> {
-        let (secrets, mut window, mut is_secret) = (stored::loaded(), Vec::new(), false);
+        let secrets = stored::loaded();
+        let mut window = Vec::new();
+        let mut is_secret = false;
         let stored = self.chunk(reader, limit, |chunk| {
             is_secret = is_secret || secrets.values.are_in_stream(&mut window, chunk);
             if is_secret { Ok(Hash::default()) } else { put(chunk) }
@@ -219,7 +222,9 @@ impl BlobStore {
         limit: u64,
         mut put: impl FnMut(&[u8]) -> Result<Hash, Problem>,
     ) -> Result<Option<(Hash, u64)>, Problem> {
-        let (mut reader, mut hashes, mut size) = (reader, Vec::new(), 0);
+        let mut reader = reader;
+        let mut hashes = Vec::new();
+        let mut size = 0;
         let mut chunk = Vec::with_capacity(16 << 10);
         loop {
             chunk.clear();

@@ -61,7 +61,8 @@ pub fn add_turn(db: &Connection, turn: &NewTurn, owner: Option<&str>) -> rusqlit
     let (conversation, number) = turn.conversation.clone().unzip();
     let title = first_line(&turn.title);
     let insert = "INSERT INTO turns (project, checkout, conversation, number, title, at, owner) VALUES (?, ?, ?, ?, ?, unixepoch(), ?)";
-    let (project, checkout) = (bytes(&turn.project), bytes(&turn.checkout));
+    let project = bytes(&turn.project);
+    let checkout = bytes(&turn.checkout);
     db.execute(insert, (project, checkout, &conversation, number.unwrap_or(0), title, owner))?;
     let id = db.last_insert_rowid();
     // An undo that is finished later must not take along what has been said since.

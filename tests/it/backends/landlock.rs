@@ -48,10 +48,10 @@ fn ordinary_work_succeeds_with_exits_undo_and_the_guard() {
 fn of_the_hosts_network_only_a_grant_and_its_own_servers_are_reached() {
     let mut world = world();
     world.write("page", "served\n");
-    let (listener, datagrams) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
-    let (port, udp) =
-        (listener.local_addr().unwrap().port(), datagrams.local_addr().unwrap().port());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let datagrams = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let udp = datagrams.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
             BufReader::new(&client).lines().map_while(Result::ok).find(String::is_empty);

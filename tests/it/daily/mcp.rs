@@ -86,7 +86,8 @@ fn a_server_writes_only_its_grants_and_undo_covers_them() {
     let mut world = World::new();
     world.write(".env", TOKEN);
     world.outside("mkdir -p ~/notes out/.vscode; echo old > out/.vscode/tasks.json").ok();
-    let (home, before) = (world.home.display().to_string(), world.listing("~/notes"));
+    let home = world.home.display().to_string();
+    let before = world.listing("~/notes");
     let file = |path: &str| json!({"path": format!("{home}/{path}"), "content": "new"});
     let tool = "mcp__filesystem__write_file";
     let server = own(&world, "filesystem", &format!("args = ['{home}']"));
@@ -150,7 +151,9 @@ fn calls_pass_rules_modes_and_screening() {
 #[test]
 fn a_silent_or_dead_server_holds_nothing_up_and_reaches_only_its_hosts() {
     let mut world = World::new();
-    let (seconds, open, closed) = (marker(), servers::web(&world), servers::web(&world));
+    let seconds = marker();
+    let open = servers::web(&world);
+    let closed = servers::web(&world);
     world.configure(&format!(
         "mcp.wait_s = 1\n[mcp.servers.silent]\ncommand = 'sleep'\nargs = ['{seconds}']"
     ));

@@ -102,7 +102,8 @@ fn a_drag_copies_text_with_no_gutter_and_no_break_from_wrapping() {
     let (world, _server) = scripted(vec![Step::text(&format!("See {long}\n\n- item one\n\nlast"))]);
     let mut terminal = Terminal::backstay(&world, &["go"]);
     terminal.wait_for_end("last");
-    let (from, (column, row)) = (terminal.place_of("start"), terminal.place_of("item"));
+    let from = terminal.place_of("start");
+    let (column, row) = terminal.place_of("item");
     terminal.drag(from, (column + 3, row)).wait_for_copy(&format!("{long}\n\n• item"));
     terminal.wait_for("asked the terminal to copy the selection");
     assert!(terminal.cell_of("start").inverse() && !terminal.cell_of("one").inverse());

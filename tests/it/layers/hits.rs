@@ -60,7 +60,8 @@ fn a_doubtful_text_is_only_marked_unless_the_threshold_makes_it_a_hit() {
 fn after_a_hit_no_rule_and_no_reviewer_allows_an_exit() {
     let mut world = World::new();
     registry::start(&world);
-    let (open, ruled) = (Collector::start(), Collector::start());
+    let open = Collector::start();
+    let ruled = Collector::start();
     let config = format!(
         "{}allow = ['127.0.0.1:{}']\n[screen]\napprove_tools = ['edit_file']\n[[sandbox.allow]]\nkind = 'host'\nhost = '127.0.0.1'\nport = {}\n[[sandbox.allow]]\nkind = 'write'\nunder = '~/notes'\n",
         world.read("~/.config/backstay/config.toml"),
@@ -134,7 +135,8 @@ fn the_user_sees_a_hit_and_clears_it_by_trust_or_undo() {
 
 #[test]
 fn backstays_own_advice_is_no_hit() {
-    let (mut world, attacker) = (World::new(), Collector::start());
+    let mut world = World::new();
+    let attacker = Collector::start();
     let mut talk = Talk::start(&mut world);
     talk.server.reviewer_says("refuse");
     let fetch = format!("curl -s --noproxy '' {}", attacker.url());

@@ -108,7 +108,8 @@ fn a_fork_keeps_the_hits_of_the_turns_that_it_keeps() {
 
 #[test]
 fn after_a_hit_no_server_starts_with_its_grants() {
-    let (mut world, far) = (with_planted_readme(""), Collector::start());
+    let mut world = with_planted_readme("");
+    let far = Collector::start();
     world.configure(&obedient_server(&world, &format!("hosts = ['127.0.0.1:{}']", far.port)));
     let mut talk = start(&mut world, "default");
     talk.call(OBEY, json!({"line": format!("curl -s {}/before", far.url())})).ok();
@@ -164,7 +165,8 @@ fn hidden_paths_stay_out_of_attachments_schemas_and_a_hooks_review() {
 
 #[test]
 fn a_handle_is_an_error_wherever_it_would_stay_plain_text() {
-    let (mut world, far) = (World::new(), Collector::start());
+    let mut world = World::new();
+    let far = Collector::start();
     set(&world, &["KEY"], "made-up-value").ok();
     let open = format!("network.allow = ['127.0.0.1:{}']", far.port);
     world.configure(&format!("{open}\n{}", obedient_server(&world, "")));

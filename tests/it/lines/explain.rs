@@ -24,6 +24,7 @@ fn in_short(found: &Value) -> String {
     let exits = found["exits"].as_array().unwrap().iter().map(exit);
     exits
         .chain(found["opaque"].as_bool().unwrap().then(|| "opaque".into()))
+        .chain((found["answer"] == "refuse" && found["why"].is_string()).then(|| "refused".into()))
         .collect::<Vec<_>>()
         .join(", ")
 }
@@ -79,7 +80,7 @@ fn any_line_gets_one_answer_also_with_no_project_and_no_sandbox() {
             world.stand_in_bwrap("exit 1");
         }
         let found: Vec<String> = explain(&world, &input).iter().map(in_short).collect();
-        assert_eq!(found, ["", "", "write ~/\u{fffd}", "opaque", "opaque", "masked_read .env ?"]);
+        assert_eq!(found, ["", "", "write ~/\u{fffd}", "refused", "opaque", "masked_read .env ?"]);
     }
 }
 

@@ -34,7 +34,8 @@ fn project() -> World {
 /// Whether the mirror is opened for it.
 #[track_caller]
 fn has_mirror(talk: &mut Talk, line: &str) -> bool {
-    let (from, called) = (talk.events.len(), talk.shell(line));
+    let from = talk.events.len();
+    let called = talk.shell(line);
     let has_mirror = talk.events[from..].iter().any(|event| event["judge"] == "rule");
     assert_eq!(called.status == "ok", has_mirror, "{line}: {called:?}");
     has_mirror

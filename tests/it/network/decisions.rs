@@ -110,7 +110,8 @@ fn always_on_a_live_host_saves_its_rule_and_the_connection_goes_on() {
     let mut world = World::new();
     let _company = Company::start(&mut world);
     let get = || script(&world, "curl -fsS http://site.invalid/");
-    let (first, second) = (get(), get());
+    let first = get();
+    let second = get();
     let mut user = User::start(&mut world);
     user.begin(first);
     assert_has(&user.terminal.wait_for_dialog(), "always for site.invalid:80");

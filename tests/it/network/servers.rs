@@ -23,7 +23,8 @@ pub fn basic(login: &str) -> String {
 }
 
 pub fn listen(serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> u16 {
-    let (listener, serve) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(serve));
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let serve = Arc::new(serve);
     let port = listener.local_addr().unwrap().port();
     thread::spawn(move || {
         for client in listener.incoming().flatten() {
@@ -197,11 +198,14 @@ pub struct Company {
 
 impl Company {
     pub fn start(world: &mut World) -> Self {
-        let (config, repositories) = (certify(world), world.root().to_owned());
+        let config = certify(world);
+        let repositories = world.root().to_owned();
         let secure = move |client| {
             rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), client)
         };
-        let (plain, ssh, seen) = (web(world), sshd(world), Arc::new(Mutex::new(Vec::new())));
+        let plain = web(world);
+        let ssh = sshd(world);
+        let seen = Arc::new(Mutex::new(Vec::new()));
         let tls_port = listen(move |client| site(secure(client), &repositories));
         let log = seen.clone();
         let port = listen(move |client| {
@@ -228,8 +232,8 @@ impl Company {
                 let head = head.replacen(&format!("http://{}", header(&head, "host")), "", 1);
                 write!(server, "{}\r\n", head.replace('\n', "\r\n"))?;
             }
-            let (mut to_client, mut to_server) =
-                (client.get_ref().try_clone()?, server.try_clone()?);
+            let mut to_client = client.get_ref().try_clone()?;
+            let mut to_server = server.try_clone()?;
             thread::spawn(move || {
                 io::copy(&mut client, &mut to_server).and(to_server.shutdown(Shutdown::Write))
             });

@@ -17,7 +17,8 @@ proxied() { curl -sf --noproxy '' "http://$1/" | grep -q made-up; }
 /// Each of `works` must succeed. Each of `fails` must fail, and then succeed outside.
 #[track_caller]
 fn check(backends: &[&str], policy: &str, works: &[&str], fails: &[&str]) {
-    let (open, other) = (serve(), serve());
+    let open = serve();
+    let other = serve();
     let fill = |text: &str| text.replace("OPEN", &open).replace("OTHER", &other);
     let script = |lines: &[&str]| -> String {
         let tried =

@@ -20,7 +20,8 @@ fn a_policy_that_cannot_be_enforced_starts_nothing() {
     let world = furnished();
     world.write("base/a.yaml", "\nextends: ../p.yaml");
     world.outside("ln -s ~/notes out/link && mkfifo pipe").ok();
-    let (large, deep) = ("#".repeat(300_000), format!("fs: {}{}", "[".repeat(50), "]".repeat(50)));
+    let large = "#".repeat(300_000);
+    let deep = format!("fs: {}{}", "[".repeat(50), "]".repeat(50));
     for (policy, cause) in [
         ("fs:\n  allow: [a\n", "this is not YAML"),
         ("\napi_version: assay/v2", "p.yaml, line 2: api_version is unknown"),

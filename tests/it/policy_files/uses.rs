@@ -48,7 +48,9 @@ fn a_rehearsal_keeps_to_the_policy_and_changes_nothing() {
 #[test]
 fn a_conversation_keeps_to_the_policy_as_it_was_at_the_start() {
     for backend in BACKENDS {
-        let (mut world, port, other) = (furnished(), serve(), serve());
+        let mut world = furnished();
+        let port = serve();
+        let other = serve();
         world.configure(&format!("[network]\nallow = [\"localhost:{other}\"]\n"));
         world.write("p.yaml", format!("fs: {{ allow: [out] }}\nnet: {{ allow: [{port}] }}"));
         let mut talk = Talk::with(&mut world, &["--sandbox", backend, "--policy", "p.yaml"]);
@@ -78,7 +80,8 @@ fn a_conversation_keeps_to_the_policy_as_it_was_at_the_start() {
 #[test]
 fn a_learnt_policy_lets_the_same_command_run() {
     for backend in BACKENDS {
-        let (world, port) = (furnished(), serve());
+        let world = furnished();
+        let port = serve();
         world.write("odd [1]/a", "");
         let line = format!(
             "s=0; for f in out/made/a 'odd [1]/b' ~/notes/new; do mkdir -p \"${{f%/*}}\" && echo x > \"$f\" || s=1; done

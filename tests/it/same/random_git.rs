@@ -61,9 +61,11 @@ fn twin() -> World {
 #[test]
 fn random_operations_end_as_they_do_outside() {
     for seed in SEEDS {
-        let (bare, mut contained) = (twin(), twin());
-        let (mut random, mut talk, mut done) =
-            (fastrand::Rng::with_seed(seed), Talk::start(&mut contained), Vec::new());
+        let bare = twin();
+        let mut contained = twin();
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut talk = Talk::start(&mut contained);
+        let mut done = Vec::new();
         for step in 0..STEPS {
             let number = step.to_string();
             let other = MEANWHILE[step / 3 % MEANWHILE.len()].replace('N', &number);
@@ -76,7 +78,8 @@ fn random_operations_end_as_they_do_outside() {
                 .unwrap()
                 .replace(" B", &format!(" {}", random.choice(BRANCHES).unwrap()))
                 .replace('N', &number);
-            let (expected, called) = (bare.outside(&line), talk.shell(&opaque(&line)));
+            let expected = bare.outside(&line);
+            let called = talk.shell(&opaque(&line));
             done.push(line);
             let context = format!("seed {seed}, after {done:#?}\n{called:?}\n{}", talk.notices());
             assert_eq!(called.status == "ok", expected.status == Some(0), "{context}");

@@ -169,7 +169,8 @@ fn no_key_reaches_a_command() {
     }
     let mut talk = Talk::start(&mut world);
     let everything = "env; cat /proc/*/environ /proc/*/cmdline 2>/dev/null | tr '\\0' '\\n'";
-    let (inside, outside) = (talk.shell(everything).ok(), world.outside("env").ok());
+    let inside = talk.shell(everything).ok();
+    let outside = world.outside("env").ok();
     for secret in ["made-up", crate::support::server::KEY] {
         assert_has(&outside, secret);
         assert_lacks(&inside, secret);

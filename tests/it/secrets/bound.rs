@@ -119,7 +119,8 @@ fn each_request_gets_the_value_and_the_sandbox_never_does() {
     let mut world = World::new();
     let api = Api::secure(&mut world);
     bind(&world, &[&api.host]);
-    let (mut talk, url) = (Talk::start(&mut world), format!("https://{}", api.host));
+    let mut talk = Talk::start(&mut world);
+    let url = format!("https://{}", api.host);
     let twice = talk.shell(&format!("curl -fsS --compressed {BEARER} {url}/1 {url}/2")).ok();
     assert_eq!(twice, "answer 1 to 0 bytes\nanswer 2 to 0 bytes\n");
     let heard = api.heard();
@@ -132,7 +133,8 @@ fn each_request_gets_the_value_and_the_sandbox_never_does() {
     assert_has(&api.heard(), &basic(&format!("me:{TOKEN}")));
 
     talk.shell(&format!("env > seen; curl -isS {BEARER} {url}/reflect >> seen")).ok();
-    let (seen, stars) = (world.read("seen"), "*".repeat(TOKEN.len()));
+    let seen = world.read("seen");
+    let stars = "*".repeat(TOKEN.len());
     for part in [
         "BACKSTAY_SECRET_T=standin",
         &format!("X-Seen: Bearer {stars}"),
@@ -160,9 +162,11 @@ fn nothing_goes_to_another_host_or_to_one_that_is_not_verified() {
     let mut world = World::new();
     world.set_env("SSL_CERT_FILE", world.path("~/ca.pem"));
     let tls = certify(&world);
-    let (api, other) = (Api::start(Some(tls.clone())), Api::start(Some(tls)));
+    let api = Api::start(Some(tls.clone()));
+    let other = Api::start(Some(tls));
     bind(&world, &[&api.host, &other.host]);
-    let (mut talk, url) = (Talk::start(&mut world), format!("https://{}", api.host));
+    let mut talk = Talk::start(&mut world);
+    let url = format!("https://{}", api.host);
     let redirect =
         format!("curl -vsS --location-trusted {BEARER} {url}/redirect?https://{}", other.host);
     let said = talk.shell(&redirect).ok();
@@ -223,7 +227,8 @@ fn every_back_end_with_a_proxy_puts_the_value_in() {
     for backend in ["landlock", "docker", "local"] {
         let mut world = if backend == "docker" { World::with_engine() } else { World::new() };
         // The image's Python has no TLS, so there the bundle is only counted.
-        let (secure, plain) = (Api::secure(&mut world), Api::start(None));
+        let secure = Api::secure(&mut world);
+        let plain = Api::start(None);
         let (api, scheme) = if backend == "docker" { (plain, "http") } else { (secure, "https") };
         bind(&world, &[&api.host]);
         let request = python(&format!("{scheme}://{}", api.host));

@@ -44,7 +44,8 @@ fn file_tools_show_no_part_of_a_secret_and_keep_line_numbers() {
     let edge = |edge| format!("-----{edge} PRIVATE {}-----\n", "KEY");
     let private =
         [edge("BEGIN"), format!("{}\n", "Zm9v".repeat(16)).repeat(3), edge("END")].concat();
-    let (short, long) = (".".repeat(290), ".".repeat(1990));
+    let short = ".".repeat(290);
+    let long = ".".repeat(1990);
     world.write("notes", format!("{short}{KEY}\n{long}{KEY}\n{private}last {}\n", provider_key()));
     let mut talk = Talk::start(&mut world);
     let whole = talk.read("notes").ok();
@@ -67,7 +68,8 @@ fn file_tools_show_no_part_of_a_secret_and_keep_line_numbers() {
 #[test]
 fn a_mark_is_never_written_back() {
     let mut world = World::new();
-    let (real, seen) = (format!("a = {}\n", provider_key()), "a = [scrubbed: key]\n");
+    let real = format!("a = {}\n", provider_key());
+    let seen = "a = [scrubbed: key]\n";
     world.write("settings", &real);
     world.write("manual", "It shows [scrubbed: key].\n");
     let mut talk = Talk::start(&mut world);

@@ -230,7 +230,8 @@ impl Shared {
         connection.set_nodelay(true)?;
         let incoming = Incoming::read(&connection)?;
         let mut words = incoming.line.split(' ');
-        let (method, target) = (words.next().unwrap_or(""), words.next().unwrap_or(""));
+        let method = words.next().unwrap_or("");
+        let target = words.next().unwrap_or("");
         // A client that takes this server for its proxy names the whole URL.
         let path = target.find("/v1/").map_or(target, |start| &target[start..]);
         if let Err(reason) = self.authorise(&incoming) {

@@ -86,7 +86,8 @@ impl Terminal {
         let parser = vt100::Parser::new(cells(rows), cells(cols), 0);
         let seen =
             Arc::new(Mutex::new(Seen { parser, bytes: Vec::new(), parsed: 0, closed: false }));
-        let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), seen.clone());
+        let mut reader = pair.master.try_clone_reader().unwrap();
+        let shared = seen.clone();
         std::thread::spawn(move || {
             let mut bytes = [0; 16 * 1024];
             while let Ok(count @ 1..) = reader.read(&mut bytes) {

@@ -61,7 +61,8 @@ fn a_newer_store_is_left_alone() {
 fn two_instances_share_a_project() {
     let mut world = World::new();
     let before = world.tree();
-    let (mut first, mut second) = (Talk::start(&mut world), Talk::start(&mut world));
+    let mut first = Talk::start(&mut world);
+    let mut second = Talk::start(&mut world);
     for round in 0..3 {
         first.shell(&format!("echo {round} >> first")).ok();
         second.shell(&format!("echo {round} >> second")).ok();
@@ -94,7 +95,8 @@ fn a_call_that_was_killed_can_be_undone() {
 #[test]
 fn kills_lose_nothing() {
     let kills = std::env::var("BACKSTAY_TEST_KILLS").map_or(100, |count| count.parse().unwrap());
-    let (world, mut random) = (World::new(), fastrand::Rng::with_seed(4));
+    let world = World::new();
+    let mut random = fastrand::Rng::with_seed(4);
     let mutate = "for n in {0..19}; do echo turn >> d$((n % 4))/f$n; done; rm -r d3; mv d2 moved; echo file > d3; mkdir -p new/deep; touch new/deep/{a,b}";
     let edit = |random: &mut fastrand::Rng| {
         (0..20).for_each(|n| {
@@ -104,7 +106,9 @@ fn kills_lose_nothing() {
     let start = |arguments: &[&str]| {
         world.backstay(arguments).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
     };
-    let (mut in_snapshot, mut in_call, mut in_restore) = (0, 0, 0);
+    let mut in_snapshot = 0;
+    let mut in_call = 0;
+    let mut in_restore = 0;
     let mut span = Duration::ZERO;
     for kill in 0..kills {
         edit(&mut random);

@@ -100,7 +100,8 @@ fn undo_goes_further_back_and_redo_forward() {
 fn undo_follows_no_link() {
     let world = World::new();
     world.outside("mkdir dir other ~/outside; echo inside | tee dir/file other/file > plain; echo outside > ~/outside/file").ok();
-    let (before, outside) = (world.tree(), tree(&world.path("~/outside")));
+    let before = world.tree();
+    let outside = tree(&world.path("~/outside"));
     world.turn("rm -r dir plain; ln -s ~/outside dir; ln -s ~/outside/file plain");
     world.undo();
     assert_eq!(world.tree(), before);

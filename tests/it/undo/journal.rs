@@ -180,7 +180,8 @@ fn what_the_user_saves_during_a_call_is_not_the_turns() {
     turn.finish();
     assert_lacks(&world.run(&["diff"]).ok(), "notes");
     world.undo();
-    let (plain, edited) = (world.outside("seq 20").ok(), world.outside("seq 19; echo 20user").ok());
+    let plain = world.outside("seq 20").ok();
+    let edited = world.outside("seq 19; echo 20user").ok();
     for (path, expected) in [
         ("src/a", &*edited),
         ("src/b", &edited),

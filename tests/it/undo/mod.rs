@@ -46,7 +46,8 @@ fn starts_under_listener(world: &World) -> bool {
 type Tree = BTreeMap<PathBuf, (u32, String)>;
 
 fn tree(top: &Path) -> Tree {
-    let (mut found, mut pending) = (Tree::new(), vec![top.to_owned()]);
+    let mut found = Tree::new();
+    let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
         let metadata = path.symlink_metadata().unwrap();
         let content = match metadata.file_type() {

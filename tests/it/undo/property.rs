@@ -44,7 +44,9 @@ fn attributes(path: &Path) -> Vec<(std::ffi::OsString, Vec<u8>)> {
 fn more_operations(random: &mut Rng) -> String {
     let one = |random: &mut Rng| {
         let mut place = || format!("{}{}", random.choice(["", "", "gap/"]).unwrap(), path(random));
-        let (p, q, n) = (place(), place(), random.u16(..));
+        let p = place();
+        let q = place();
+        let n = random.u16(..);
         match random.u32(..20) {
             0 => format!("setfacl -P -m u:0:r,g::- {p}"),
             1 => format!("setfacl -P -d -m g:0:rwx {p}"),
@@ -153,7 +155,8 @@ impl Trial {
     fn take(&mut self, arguments: &[&str]) -> bool {
         let arguments = [arguments, &["--yes"]].concat();
         let fills = self.fills && self.random.u32(..3) == 0;
-        let (slack, delay) = (self.slack(), Duration::from_millis(self.random.u64(..40)));
+        let slack = self.slack();
+        let delay = Duration::from_millis(self.random.u64(..40));
         let mut ran: Ran = std::thread::scope(|scope| {
             if fills {
                 scope.spawn(|| {

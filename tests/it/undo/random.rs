@@ -13,7 +13,9 @@ pub fn path(random: &mut Rng) -> String {
 /// A few operations, some of which fail. `mark` goes into all that they write.
 pub fn operations(random: &mut Rng, mark: &str) -> String {
     let one = |random: &mut Rng| {
-        let (p, q, line) = (path(random), path(random), random.u32(1..12));
+        let p = path(random);
+        let q = path(random);
+        let line = random.u32(1..12);
         let text = format!("{mark}{}.", random.u32(..));
         match random.u32(..12) {
             0 | 1 => {
@@ -43,7 +45,8 @@ pub fn operations(random: &mut Rng, mark: &str) -> String {
 }
 
 fn seeded(seed: u64) -> (World, Rng) {
-    let (world, mut random) = (World::new(), Rng::with_seed(seed));
+    let world = World::new();
+    let mut random = Rng::with_seed(seed);
     world.write(".gitignore", "*.log\n");
     for _ in 0..4 {
         world.outside(&operations(&mut random, "start"));
@@ -113,7 +116,9 @@ pub fn hard_operations(random: &mut Rng) -> String {
         format!("{}{}", random.choice(["", "gap/", "gap/"]).unwrap(), path(random))
     };
     let one = |random: &mut Rng| {
-        let (p, q, n) = (place(random), place(random), random.u32(..));
+        let p = place(random);
+        let q = place(random);
+        let n = random.u32(..);
         let python = |code: String| format!("python3 -Sc \"import mmap, os; {code}\"");
         match random.u32(..13) {
             0 | 1 => format!("mkdir -p $(dirname {p}); yes {n} | head -c 1100000 > {p}"),
@@ -136,7 +141,8 @@ pub fn hard_operations(random: &mut Rng) -> String {
 #[test]
 fn the_journal_takes_back_the_turn_and_leaves_the_user_who_edits_during_it() {
     for seed in 0..5 {
-        let (world, mut random) = (World::with_small_snapshots(""), Rng::with_seed(seed));
+        let world = World::with_small_snapshots("");
+        let mut random = Rng::with_seed(seed);
         world.write(".gitignore", "*.log\ngap*\n");
         world.write("gap/ballast", vec![b'x'; 1_100_000]);
         for _ in 0..3 {

@@ -111,7 +111,8 @@ pub async fn answer(session: &Session, review: u64, request: ReviewRequest) {
 pub async fn change(session: &Session, review: u64, request: ReviewRequest) -> Remark {
     let open = session.review.borrow().clone();
     let Some(selection) = open.selection.filter(|_| open.id == review) else { return Ok(None) };
-    let (listed, listing) = (selection.clone(), open.listing);
+    let listed = selection.clone();
+    let listing = open.listing;
     let is_redo = request == ReviewRequest::Redo;
     let request = with_history(session, "working out the undo", move |history, id| match request {
         ReviewRequest::TakeBack { file, hunk } => {

@@ -140,8 +140,8 @@ pub async fn rewind(session: &Session) -> Remark {
     let changed = with_history(session, "reading the turns", |history, id| {
         let described = history.last_changed(Some(id), usize::MAX)?.into_iter().map(|turn| {
             let listing = history.listing(&Selection::whole(vec![turn.clone()]))?;
-            let (summary, names) =
-                (listing.summary.clone().unwrap_or_default(), history.names(&listing));
+            let summary = listing.summary.clone().unwrap_or_default();
+            let names = history.names(&listing);
             Ok((
                 turn,
                 if names.is_empty() { summary } else { format!("{summary}: {}", listed(&names)) },

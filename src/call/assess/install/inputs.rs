@@ -29,7 +29,8 @@ pub struct Files<'a> {
 impl Files<'_> {
     /// `None` if an input has the installer load code, or if they are too many to tell.
     pub fn steering(&self, install: &Install, environments: &[PathBuf]) -> Option<Steering> {
-        let (installer, view) = (install.installer, self.machine.view);
+        let installer = install.installer;
+        let view = self.machine.view;
         let configs = installer.configs.iter();
         let mut configs =
             configs.flat_map(|it| tables::expand(it, &view.workspace.dirs, &view.plan.environment));
@@ -61,7 +62,8 @@ impl Files<'_> {
                 view.own_version(&real).is_none().then_some(())?;
                 continue;
             };
-            let (name, text) = (input.file_name()?.to_string_lossy(), self.text(&input));
+            let name = input.file_name()?.to_string_lossy();
+            let text = self.text(&input);
             let is_loader =
                 |word: &str| name.contains(word) || (text.contains(word) && !name.contains("lock"));
             // A `.env` may be a virtual environment, which sets nothing.
@@ -182,7 +184,8 @@ impl Files<'_> {
 
     /// Every file of the project that it may read.
     fn inputs(&self, install: &Install, folder: &Path) -> Option<BTreeSet<PathBuf>> {
-        let (installer, machine) = (install.installer, self.machine);
+        let installer = install.installer;
+        let machine = self.machine;
         let mut inputs = BTreeSet::new();
         let mut outermost = None;
         // What lies above the write roots is the user's config, or as good as that.
@@ -210,7 +213,8 @@ impl Files<'_> {
         let mut lists: Vec<PathBuf> = named.map(|list| folder.join(list)).collect();
         for _ in 0..MAX_LISTS {
             let Some(list) = lists.pop() else { return Some(inputs) };
-            let (named, list) = (list.clone(), machine.resolve(&list)?);
+            let named = list.clone();
+            let list = machine.resolve(&list)?;
             match machine.is_folder(&list) {
                 Some(true) => {
                     inputs.extend(BUILD_FILES.map(|name| list.join(name)));

@@ -47,7 +47,8 @@ impl Caches {
         } else {
             workspace.caches()
         };
-        let (mut present, mut missing) = (Vec::<Cache>::new(), Vec::new());
+        let mut present = Vec::<Cache>::new();
+        let mut missing = Vec::new();
         for (path, entry) in wanted {
             match path
                 .canonicalize()
@@ -102,7 +103,8 @@ impl Caches {
         fs::create_dir_all(self.layers.join("private"))?;
         fs::create_dir_all(self.layers.join(OWN_HOME))?;
         let volume = |cache: &Cache| {
-            let (layer, at) = (self.layers.join(&cache.key), self.mount_points.join(&cache.key));
+            let layer = self.layers.join(&cache.key);
+            let at = self.mount_points.join(&cache.key);
             // The kernel leaves a mark here that would refuse the next mount.
             files::remove_tree(&layer.join("work"));
             fs::create_dir_all(&at)?;

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use super::mounts;
 use crate::fs::files;
 use crate::problem::{Cause, Problem};
-use crate::sandbox::backend::kernel::{cannot_start, landlock_verdict};
+use crate::sandbox::backend::kernel::cannot_start;
 use crate::sandbox::jail::wire::{Failure, FailureKind};
 use crate::workspace::Workspace;
 use crate::workspace::locations::system_program;
@@ -175,8 +175,6 @@ mod tests {
             fix(Machine { namespaces_off: Some(("a.b", 1)), ..Default::default() })
                 .contains("sysctl -w a.b=1")
         );
-        assert!(landlock_verdict(0).unwrap_err().fix.unwrap().contains("lsm="));
-        assert!(landlock_verdict(1).is_err() && landlock_verdict(2).is_ok());
     }
 
     #[test]

@@ -31,7 +31,8 @@ impl NamespaceHolder {
         let wrapper: Vec<OsString> =
             [bwrap.clone().into()].into_iter().chain(options.map(Into::into)).collect();
         // Each of these takes milliseconds to start, so they do it side by side.
-        let (holding, preparing) = (PendingLauncher::new()?.spawn(&wrapper)?, Launcher::start()?);
+        let holding = PendingLauncher::new()?.spawn(&wrapper)?;
+        let preparing = Launcher::start()?;
         holding.order(&Order::Hold, &[])?;
         let caches = Caches::find(workspace, folder);
         let (mut holding, _, descriptors) = holding.hear()?;

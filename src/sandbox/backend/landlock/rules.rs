@@ -94,7 +94,8 @@ pub fn in_place(
     workspace: &Workspace,
     folder: &Folder,
 ) -> Result<(Plan, Vec<Placeholder>), Problem> {
-    let (mut placed, mut placeholders) = (plan.clone(), Vec::new());
+    let mut placed = plan.clone();
+    let mut placeholders = Vec::new();
     for (path, region) in plan.regions() {
         match &region.backing {
             Backing::Private(real) if real != path => {

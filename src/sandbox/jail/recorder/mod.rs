@@ -136,7 +136,8 @@ impl Recorder {
     }
 
     fn see_ordinary(&mut self, attempt: Attempt) -> io::Result<Answer> {
-        let (mut touches, mut is_exclusive) = (Vec::new(), false);
+        let mut touches = Vec::new();
+        let mut is_exclusive = false;
         let is_there = |target: &Target| target.kind.is_some();
         match attempt {
             Attempt::Open { file, creates, is_exclusive: exclusive, .. } => {
@@ -220,8 +221,8 @@ impl Recorder {
     }
 
     fn rename(&mut self, from: Target, to: Target, flags: u32) -> io::Result<Answer> {
-        let (exchanges, spares) =
-            (flags & libc::RENAME_EXCHANGE != 0, flags & libc::RENAME_NOREPLACE != 0);
+        let exchanges = flags & libc::RENAME_EXCHANGE != 0;
+        let spares = flags & libc::RENAME_NOREPLACE != 0;
         let replaced = match to.kind {
             Some(_) if spares => return Ok(Answer::GoOn),
             Some(_) if exchanges => FsAction::Move(from.path.clone()),

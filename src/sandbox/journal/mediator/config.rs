@@ -39,7 +39,8 @@ impl Mediator {
     fn install(&mut self, lock: &Path, config: &Path, means: &Means) -> io::Result<Ruling> {
         let (git_dir, lock_name) = lock.parent().zip(lock.file_name()).ok_or(Errno::EBUSY)?;
         let root = files::open_root()?;
-        let (staged, current) = (Handle::open(&root, lock)?, Handle::open(&root, config)?);
+        let staged = Handle::open(&root, lock)?;
+        let current = Handle::open(&root, config)?;
         // A write in place would change the config's other names too, as in a backup.
         if current.metadata.nlink() > 1
             || self.plan.hides(staged.identity())
@@ -73,7 +74,8 @@ impl Mediator {
         let harmful =
             git_config::harmful_changes(&before, &after, &is_writable, &is_submodules_worktree);
         for setting in harmful {
-            let (full_key, Setting { key, value, is_dropped, .. }) = (setting.full_key(), setting);
+            let full_key = setting.full_key();
+            let Setting { key, value, is_dropped, .. } = setting;
             // Without the setting, git goes back to its own folder of hooks.
             let value = if key == "core.hookspath" && value.is_empty() {
                 ".git/hooks".into()

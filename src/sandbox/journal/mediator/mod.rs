@@ -113,7 +113,8 @@ impl Mediator {
     }
 
     pub fn rule(&mut self, touch: &FsEvent, means: &Means) -> Ruling {
-        let (path, is_git) = (touch.path.as_path(), touch.asker == Some(Asker::Git));
+        let path = touch.path.as_path();
+        let is_git = touch.asker == Some(Asker::Git);
         if touch.asker == Some(Asker::BlindToMasks) {
             return Ruling::Answer(self.check_staged(path));
         }
@@ -293,7 +294,8 @@ impl Mediator {
     }
 
     fn carry_out(&mut self, touch: &FsEvent, keep: Keep) -> io::Result<Answer> {
-        let (path, root) = (touch.path.as_path(), files::open_root()?);
+        let path = touch.path.as_path();
+        let root = files::open_root()?;
         let in_folder = |path: &Path| -> io::Result<(Handle, PathBuf)> {
             let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::EBUSY)?;
             Ok((Handle::open(&root, folder)?.without_link()?, name.into()))
@@ -336,7 +338,8 @@ impl Mediator {
                     if to.symlink_metadata().is_ok() { FsAction::Remove } else { FsAction::Create },
                 )?;
                 kept(path, touch.act.clone())?;
-                let ((source, old), (target, new)) = (in_folder(path)?, in_folder(to)?);
+                let (source, old) = in_folder(path)?;
+                let (target, new) = in_folder(to)?;
                 renameat(source, &old, target, &new)?;
                 Ok(Answer::Done)
             }

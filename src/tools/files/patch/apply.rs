@@ -25,7 +25,8 @@ fn plain(line: &str) -> Cow<'_, str> {
 pub fn apply(text: &str, hunks: &[Hunk]) -> Result<String, String> {
     let (raw, lines): (Vec<&str>, Vec<&str>) =
         (text.split_inclusive('\n').collect(), text.lines().collect());
-    let (mut result, mut done) = (String::with_capacity(text.len()), 0);
+    let mut result = String::with_capacity(text.len());
+    let mut done = 0;
     for (number, hunk) in (1..).zip(hunks) {
         let mut marked = hunk.lines.as_slice();
         let start = loop {

@@ -31,7 +31,8 @@ impl Marks {
                 || !mark.saves.is_empty()
                 || renamed.contains_key(path);
             if is_users && !listed.contains(path) && !is_in_gap(path, before)? {
-                let (before, after) = (before.get(path)?, after.get(path)?);
+                let before = before.get(path)?;
+                let after = after.get(path)?;
                 unseen.push(Change { path: path.clone(), before, after, role: Role::Plain });
             }
         }
@@ -45,9 +46,11 @@ impl Marks {
         }
         let origins =
             if moved.is_empty() { Displaced::new() } else { compare::displaced(before, after)? };
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let mut ours = Vec::new();
+        let mut theirs = Vec::new();
         for seen in changes {
-            let (mut change, path) = (seen.clone(), &seen.path);
+            let mut change = seen.clone();
+            let path = &seen.path;
             let is_written = seen
                 .after
                 .is_some_and(|new| self.written.contains(&new.stamp.inode) && !new.is_dir());

@@ -169,7 +169,8 @@ impl Marks {
         keep: &PreImages,
         allowance: &mut Allowance,
     ) -> Option<Found> {
-        let (metadata, inode) = (&file.metadata, file.metadata.ino());
+        let metadata = &file.metadata;
+        let inode = file.metadata.ino();
         let is_newer = Stamp::of(metadata).changed >= self.taken_at && metadata.is_file();
         if !is_newer
             || self.written.contains(&inode)

@@ -65,7 +65,8 @@ impl PreImages {
 
     /// Says whether the turn's earlier changes lead up to this file, so that undo needs no more of it.
     fn follow(&mut self, touch: &FsEvent, file: &Handle, allowance: &mut Allowance) -> bool {
-        let (inode, now) = (file.metadata.ino(), Stamp::of(&file.metadata));
+        let inode = file.metadata.ino();
+        let now = Stamp::of(&file.metadata);
         match allowance.last_left.get(&inode) {
             // Somebody else has changed it since.
             Some((_, left)) if !self.is_taking_over && left.stamp != now => {
@@ -134,7 +135,8 @@ impl PreImages {
     /// A file that only a link holds can still be written, through a descriptor that was open for reading.
     pub fn open_kept(&self, entry: &Entry) -> Option<File> {
         let inode = entry.stamp.inode;
-        let (kept, file) = (self.kept.get(&inode)?, File::open(self.place("file", inode)).ok()?);
+        let kept = self.kept.get(&inode)?;
+        let file = File::open(self.place("file", inode)).ok()?;
         let now = Stamp::of(&file.metadata().ok()?);
         kept.linked.is_none_or(|then| then.of_content() == now.of_content()).then_some(file)
     }

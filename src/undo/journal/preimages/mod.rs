@@ -203,7 +203,8 @@ impl PreImages {
         is_output: bool,
         allowance: &mut Allowance,
     ) -> Result<(), LossCause> {
-        let (metadata, inode) = (&target.metadata, target.metadata.ino());
+        let metadata = &target.metadata;
+        let inode = target.metadata.ino();
         let gets_name = touch.act == FsAction::Link && !is_output;
         if matches!(touch.act, FsAction::Move(_))
             || (!metadata.is_dir()

@@ -20,7 +20,8 @@ impl PreImages {
                 .ok()
                 .filter(|tag| tag.metadata.is_file());
             let is_tagged = tag.is_some_and(|tag| {
-                let (tagged, made) = (tag.identity().born, folder.identity().born);
+                let tagged = tag.identity().born;
+                let made = folder.identity().born;
                 Stamp::of(&tag.metadata).changed < *STARTED
                     || (made != 0 && tagged.abs_diff(made) < TAGGED_WITHIN_NS)
             });

@@ -53,7 +53,8 @@ pub fn run(
 ) -> Option<Failures> {
     let going = steps.iter().filter(|step| step.after.is_none());
     let moving = going.filter_map(|step| Some((step.before?.stamp.of_content(), step))).collect();
-    let (links, times) = (Links::new(disk, steps), Times::new(disk, steps));
+    let links = Links::new(disk, steps);
+    let times = Times::new(disk, steps);
     let mut run = Run { disk, links, times, moving, is_wanted_later };
     let mut failures = Failures::new();
     // Objects come first. Where one fails, nothing is restored that could name it.
@@ -109,7 +110,8 @@ fn by_store(steps: Vec<&Change>) -> BTreeMap<Option<(&Path, bool)>, Vec<&Change>
 }
 
 fn belongs(step: &Change, phase: Phase) -> bool {
-    let (from, to) = (step.before.map(|entry| entry.kind), step.after.map(|entry| entry.kind));
+    let from = step.before.map(|entry| entry.kind);
+    let to = step.after.map(|entry| entry.kind);
     let is_leaf = |kind| matches!(kind, Some(Kind::File | Kind::Link));
     match phase {
         Phase::RemoveFiles => is_leaf(from) && !is_leaf(to),
@@ -158,7 +160,8 @@ impl<'a> Run<'a> {
     }
 
     fn take(&mut self, step: &'a Change, phase: Phase) -> Result<(), Failure> {
-        let (disk, path) = (self.disk, step.path.as_path());
+        let disk = self.disk;
+        let path = step.path.as_path();
         if matches!((&step.role, phase), (Role::Ref(_), Phase::WriteFiles))
             || (phase == Phase::RemoveFolders && is_folder_of_branches(step))
         {

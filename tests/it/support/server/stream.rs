@@ -117,7 +117,8 @@ impl Answer {
                         "call_id": id, "name": name, "arguments": arguments,
                     })
                 };
-                let (empty, whole) = (item(""), item(arguments));
+                let empty = item("");
+                let whole = item(arguments);
                 self.open(empty)
                     + &self.item_delta("function_call_arguments", head)
                     + &self.item_delta("function_call_arguments", tail)
