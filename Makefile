@@ -1,4 +1,4 @@
-.PHONY: run test test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run test test-quick test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -7,6 +7,10 @@ run:
 # Installs what is missing and runs every test. As root, it also runs them unprivileged.
 test:
 	@scripts/test
+
+# The unit tests alone, in under a minute once built. FILTER=NAME picks tests.
+test-quick:
+	@scripts/test-quick $(FILTER)
 
 # Everyday workflows with real tools, bare and through Backstay; then again with the toolchains in the home. FILTER=NAME picks workflows.
 test-field:
@@ -90,6 +94,6 @@ lint:
 	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts tests/field/servers) tests/field/fixtures/*.sh
 	target/tools/pip-ruff/bin/ruff check --no-cache tests benches
 	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests benches
-	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness tests/field
+	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness tests/field tests/manual
 	target/tools/npm/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --module node16 \
 		--skipLibCheck --typeRoots target/tools/npm/node_modules/@types --types node assets/*.cjs

@@ -1,4 +1,5 @@
-//! The diagnostic log's front: errors that Backstay carries on after are not dropped, but logged.
+//! What the rest of Backstay writes to the diagnostic log with: the errors that it carries on after, and the
+//! timings of each call. `cli::log_file` turns the log on; until then all of this does nothing.
 
 use std::fmt::Debug;
 use std::panic::Location;

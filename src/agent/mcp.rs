@@ -109,8 +109,8 @@ pub async fn gather(session: &Session) {
         tokio::time::sleep(LOOK_EVERY).await;
     }
     for (name, state) in servers.states() {
-        if let Err(why) = state {
-            warn(session, format!("MCP server {name}: {why}")).await;
+        if !state.is_ready() {
+            warn(session, format!("MCP server {name}: {state}")).await;
         }
     }
     let mut offers = servers.offers();
@@ -161,7 +161,7 @@ pub fn listing(session: &Session) -> String {
     let mut states = session.servers().states();
     let line = |mut entry: ServerEntry| {
         hold_after_hit(session, &mut entry);
-        let running = || states.remove(&entry.name).map(|it| it.unwrap_or_else(|why| why));
+        let running = || states.remove(&entry.name).map(|state| state.to_string());
         let state = entry.why_held().or_else(running);
         format!("{}: {}", entry.name, state.as_deref().unwrap_or("starts with the next turn"))
     };

@@ -10,6 +10,7 @@ mod file_finder;
 mod hooks;
 mod log;
 mod mcp;
+mod model_loop;
 mod models;
 mod progress;
 mod rehearsing;

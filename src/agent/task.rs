@@ -4,12 +4,13 @@ use futures_util::future::LocalBoxFuture;
 
 use super::context::history::History;
 use super::context::{compaction, prompt};
+use super::model_loop::{self, Dialogue, Next};
 use super::progress::Progress;
 use super::session::Session;
 use super::{batch, stream};
-use crate::model::Request;
+use crate::model::{Request, ToolSpec};
 use crate::problem::{Cause, Problem};
-use crate::protocol::{Call, CallResult, CallStatus, Event, Stop};
+use crate::protocol::{Call, CallResult, CallStatus, Event, Reply, Stop};
 use crate::text::counted;
 use crate::tools::Outcome;
 
@@ -24,12 +25,13 @@ pub fn run<'a>(
 ) -> LocalBoxFuture<'a, Outcome> {
     Box::pin(async move {
         let mut progress = Progress::default();
-        let outcome = match work(session, call, prompt, &mut progress).await {
+        let mut task = Task::new(session, call, prompt);
+        let outcome = match model_loop::run(session, &mut task, &mut progress).await {
             _ if session.stop().is_cancelled() => Outcome::with_status(
                 CallStatus::Interrupted,
                 "interrupted by the user; it may be done in part",
             ),
-            Ok(outcome) => outcome,
+            Ok(()) => Outcome::ok(task.report, counted(task.calls_made, "call")),
             Err(problem) => Outcome::with_status(
                 CallStatus::Failed,
                 format!("the task ended early, and may be done in part: {}", problem.message),
@@ -39,60 +41,83 @@ pub fn run<'a>(
     })
 }
 
-async fn work(
-    session: &Session,
-    call: &Call,
-    prompt: &str,
-    progress: &mut Progress,
-) -> Result<Outcome, Problem> {
-    let mut history = History::default();
-    history.path_aliases = session.log.history.borrow().path_aliases.clone();
-    history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
-    let mut tools = session.tools();
-    tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
-    let system = prompt::system(&tools);
-    let cache_key = format!("{}-task", session.log.conversation);
-    let mut calls_made = 0;
-    for step in 0..MAX_STEPS {
-        if step == 0 || progress.folders.has_new() {
+struct Task<'a> {
+    session: &'a Session,
+    call: &'a Call,
+    /// It is not stored, and the conversation's model never sees it.
+    history: History,
+    tools: Vec<ToolSpec>,
+    steps: usize,
+    calls_made: usize,
+    /// The text of its last answer.
+    report: String,
+}
+
+impl<'a> Task<'a> {
+    fn new(session: &'a Session, call: &'a Call, prompt: &str) -> Self {
+        let mut history = History::default();
+        history.path_aliases = session.log.history.borrow().path_aliases.clone();
+        history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
+        let mut tools = session.tools();
+        tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
+        Self { session, call, history, tools, steps: 0, calls_made: 0, report: String::new() }
+    }
+}
+
+impl Dialogue for Task<'_> {
+    fn task(&self) -> Option<&str> {
+        Some(&self.call.id)
+    }
+
+    async fn next_reply(&mut self, progress: &mut Progress) -> Result<Reply, Problem> {
+        let Self { session, history, tools, steps, .. } = self;
+        if *steps == MAX_STEPS {
+            return Err(Problem::failed(format!("it took over {MAX_STEPS} steps")));
+        }
+        if *steps == 0 || progress.folders.has_new() {
             for (source, text) in progress.folders.instructions(session).await? {
                 if !history.instructions().contains_key(&*source) {
                     history.apply(&Event::Instructions { source, text });
                 }
             }
         }
+        *steps += 1;
         session.heed_hits().await?;
         let text = session.context();
         if text != history.context {
             history.apply(&Event::Context { text });
         }
-        session.budget.take_step(&session.models.borrow(), &session.log, &session.workspace())?;
         session.log.show(Event::Activity("working on a task".into())).await;
-        let messages = &history.thread.messages;
-        let request = Request { system: &system, tools: &tools, messages, cache_key: &cache_key };
-        let reply = match stream::quietly(session, &request).await {
-            Err(problem)
-                if problem.is(Cause::ContextOverflow)
-                    && compaction::shed(&mut history.thread.messages) =>
-            {
-                continue;
+        let system = prompt::system(tools);
+        let cache_key = format!("{}-task", session.log.conversation);
+        let messages = &mut history.thread.messages;
+        loop {
+            let request = Request { system: &system, tools, messages, cache_key: &cache_key };
+            match stream::quietly(session, &request).await {
+                Err(problem)
+                    if problem.is(Cause::ContextOverflow) && compaction::shed(messages) => {}
+                reply => return reply,
             }
-            reply => reply?,
-        };
-        let calls: Vec<_> = reply.calls().cloned().collect();
-        if calls.is_empty() || reply.stop == Stop::Interrupted {
-            let report = reply.texts().collect::<Vec<_>>().join("\n");
-            let report = &report[..report.floor_char_boundary(MAX_REPORT)];
-            return Ok(Outcome::ok(report, counted(calls_made, "call")));
         }
-        history.apply(&Event::Reply { reply });
-        calls_made += calls.len();
-        for result in batch::run(session, &calls, Some(&call.id), progress).await? {
-            let id = result.id.rsplit('/').next().unwrap_or_default().to_owned();
-            history.apply(&Event::Result(CallResult { id, ..result }));
-        }
-        session.log.check()?;
-        session.show_status().await;
     }
-    Err(Problem::failed(format!("it took over {MAX_STEPS} steps")))
+
+    async fn hear(&mut self, reply: Reply, _: &mut Progress) -> Result<Next, Problem> {
+        let calls = reply.calls().count();
+        if calls == 0 || reply.stop == Stop::Interrupted {
+            self.report = reply.texts().collect::<Vec<_>>().join("\n");
+            self.report.truncate(self.report.floor_char_boundary(MAX_REPORT));
+            return Ok(Next::Done);
+        }
+        self.calls_made += calls;
+        self.history.apply(&Event::Reply { reply });
+        Ok(Next::GoOn)
+    }
+
+    fn take_results(&mut self, results: Vec<CallResult>) {
+        for result in results {
+            // The task's model knows each call by the id that it chose.
+            let id = result.id.rsplit('/').next().unwrap_or_default().to_owned();
+            self.history.apply(&Event::Result(CallResult { id, ..result }));
+        }
+    }
 }

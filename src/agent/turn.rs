@@ -1,16 +1,18 @@
-//! One turn: ask the model, run its calls, and go on until it makes none.
+//! One turn: its start, the model loop over the conversation's own history, and the lines that end it.
 
 use std::path::PathBuf;
 
 use super::context::compaction::{self, Trigger};
 use super::context::{attachments, guidance, prompt};
+use super::model_loop::{self, Dialogue, Next};
 use super::progress::Progress;
 use super::session::Session;
-use super::{batch, hooks, mcp, rehearsing, stream, task, undoing};
+use super::{hooks, mcp, rehearsing, stream, task, undoing};
 use crate::config::DEFAULT_PROFILE;
+use crate::diagnostics::OrLog;
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
-use crate::protocol::{Event, Level, Outcome, Reply, Stop};
+use crate::protocol::{CallResult, Event, Level, Outcome, Reply, Stop};
 
 /// A retry after compaction has a smaller budget, so a second compaction can succeed where the first did not.
 const COMPACTIONS_PER_STEP: usize = 2;
@@ -33,6 +35,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
         _ if session.stop().is_cancelled() => Outcome::Interrupted,
         Ok(()) => Outcome::Done,
         Err(problem) => {
+            tracing::error!("the turn failed: {problem}");
             log.record(Event::Error { message: problem.message, fix: problem.fix }).await;
             Outcome::Failed
         }
@@ -55,11 +58,12 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
         _ => (changed.iter().map(relative).collect(), tally),
     };
     progress.reach.add_to(&mut tally);
-    let ports = session.with_tools(|tools| tools.port_summary()).await.unwrap_or_default();
+    let ports =
+        session.with_tools(|tools| tools.port_summary()).await.or_warn().unwrap_or_default();
     tally.serving = ports.addresses;
     tally.listening = ports.unpublished;
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
-    let _ = session.with_tools(|tools| tools.undo.collect()).await;
+    session.with_tools(|tools| tools.undo.collect()).await.or_warn();
     crate::sandbox::jail::trim_memory();
 }
 
@@ -91,29 +95,50 @@ async fn steps(
     guidance::tell(session, &mut progress.folders).await?;
     progress.unattached.push(title.clone());
     let command = guidance::command(session, &title).await?;
-    while !session.stop().is_cancelled() {
-        if !is_rehearsal && session.wants_override() {
+    model_loop::run(session, &mut Turn { session, command, is_rehearsal }, progress).await
+}
+
+struct Turn<'a> {
+    session: &'a Session,
+    /// The source and the text of the Markdown command that started it.
+    command: Option<(String, String)>,
+    is_rehearsal: bool,
+}
+
+impl Dialogue for Turn<'_> {
+    fn task(&self) -> Option<&str> {
+        None
+    }
+
+    async fn next_reply(&mut self, progress: &mut Progress) -> Result<Reply, Problem> {
+        let session = self.session;
+        if !self.is_rehearsal && session.wants_override() {
             session.runner.offer_override(&session.caller()).await;
         }
-        session.budget.take_step(&session.models.borrow(), &session.log, &session.workspace())?;
-        let reply = next_reply(session, progress, command.as_ref()).await?;
-        let calls: Vec<_> = reply.calls().cloned().collect();
+        next_reply(session, progress, self.command.as_ref()).await
+    }
+
+    async fn hear(&mut self, reply: Reply, progress: &mut Progress) -> Result<Next, Problem> {
+        let session = self.session;
+        let has_calls = reply.calls().next().is_some();
         let remark = remark(&reply);
         if reply.stop != Stop::Interrupted || !reply.blocks.is_empty() {
-            log.record(Event::Reply { reply }).await;
+            session.log.record(Event::Reply { reply }).await;
         }
         if let Some(remark) = remark {
-            log.notice(Level::Warning, remark).await;
+            session.log.notice(Level::Warning, remark).await;
         }
-        log.check()?;
-        let is_done = calls.is_empty() && session.steering.borrow().is_empty();
-        if is_done && !hooks::at_turn_end(session, progress).await? {
-            break;
-        }
-        batch::run(session, &calls, None, progress).await?;
-        session.show_status().await;
+        session.log.check()?;
+        let has_more = has_calls || !session.steering.borrow().is_empty();
+        Ok(if has_more || hooks::at_turn_end(session, progress).await? {
+            Next::GoOn
+        } else {
+            Next::Done
+        })
     }
-    Ok(())
+
+    /// The conversation's history has taken each as it was recorded.
+    fn take_results(&mut self, _: Vec<CallResult>) {}
 }
 
 fn remark(reply: &Reply) -> Option<&'static str> {
@@ -131,7 +156,6 @@ fn remark(reply: &Reply) -> Option<&'static str> {
     }
 }
 
-/// `command` holds the text of the Markdown command that started the turn.
 async fn next_reply(
     session: &Session,
     progress: &mut Progress,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::session::Session;
 use crate::call::quarantine;
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::{Event, Level, Rewind, Tally};
 use crate::sandbox::guard::Quarantined;
@@ -22,7 +23,7 @@ pub async fn begin_turn(session: &Session, title: String) -> Result<(), Problem>
 pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
     session.stop_scanning();
     let planted = session.runner.with_recorder(|it| it.check_jobs(it.tools.has_jobs())).await;
-    settle_quarantine(session, planted.unwrap_or_default()).await;
+    settle_quarantine(session, planted.or_warn().unwrap_or_default()).await;
     let workspace = session.workspace();
     let finished = session
         .runner
@@ -32,7 +33,7 @@ pub async fn finish_turn(session: &Session) -> (Vec<PathBuf>, Tally) {
         })
         .await;
     session.runner.pass_on_notices(&session.caller()).await;
-    finished.unwrap_or_default()
+    finished.or_warn().unwrap_or_default()
 }
 
 /// Stops the jobs, and looks once more at what they left.
@@ -45,7 +46,7 @@ pub async fn close(session: &Session) {
         tools.undo.jobs_ended();
         planted
     });
-    for item in planted.await.unwrap_or_default() {
+    for item in planted.await.or_warn().unwrap_or_default() {
         session.log.notice(Level::Warning, item.describe(&session.workspace())).await;
     }
 }

@@ -5,6 +5,7 @@ use std::io::Write;
 use serde_json::Value;
 
 use crate::config::{self, Dirs, Flags};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::text::inert;
 
@@ -73,5 +74,5 @@ fn warn_if_broken(dirs: &Dirs, flags: &Flags) {
 
 /// A reader that has gone, such as `head`, is no failure.
 fn print(line: &[u8]) {
-    std::io::stdout().write_all(&[line, b"\n"].concat()).ok();
+    std::io::stdout().write_all(&[line, b"\n"].concat()).or_log();
 }

@@ -83,13 +83,11 @@ fn check(entries: &[ServerEntry], workspace: &Workspace) -> Result<u8, Problem> 
     let mut states = toolbox.mcp.states();
     let mut has_failed = false;
     for entry in entries {
-        let state = match (&entry.hold, entry.why_held()) {
-            (Some(Hold::Off(_)), Some(why)) => Ok(why),
-            (_, Some(why)) => Err(why),
-            _ => states.remove(&entry.name).unwrap_or(Err("it did not start".into())),
-        };
-        has_failed |= state.is_err();
-        print::out(format!("{}: {}", entry.name, state.unwrap_or_else(|why| why)));
+        let running = states.remove(&entry.name);
+        let is_off = matches!(entry.hold, Some(Hold::Off(_)));
+        has_failed |= !is_off && !running.as_ref().is_some_and(|state| state.is_ready());
+        let state = entry.why_held().or(running.map(|state| state.to_string()));
+        print::out(format!("{}: {}", entry.name, state.as_deref().unwrap_or("it did not start")));
     }
     Ok(has_failed.into())
 }

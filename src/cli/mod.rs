@@ -7,6 +7,7 @@ mod history;
 mod input;
 mod interactive;
 mod json_lines;
+mod log_file;
 mod login;
 mod manual;
 mod mcp;
@@ -158,6 +159,7 @@ pub fn main() -> ExitCode {
     }
     dispatch(Cli::parse()).map_or_else(
         |problem| {
+            tracing::error!("{problem}");
             print::err(format!("error: {problem}"));
             problem.status.into()
         },
@@ -182,12 +184,10 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         provider: cli.provider,
         effort: cli.effort,
     };
-    let mut app = App {
-        dirs: Dirs::from_env()?,
-        flags,
-        policy: cli.policy,
-        folder: cli.folder.unwrap_or_else(|| ".".into()),
-    };
+    let dirs = Dirs::from_env()?;
+    log_file::start(&dirs)?;
+    let mut app =
+        App { dirs, flags, policy: cli.policy, folder: cli.folder.unwrap_or_else(|| ".".into()) };
     let resume = if cli.newest { Resume::Newest } else { Resume::No };
     let done = |()| 0;
     match cli.command {

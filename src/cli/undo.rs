@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::app::App;
 use super::{input, print, terminal};
+use crate::diagnostics::OrLog;
 use crate::planner::Scope;
 use crate::problem::Problem;
 use crate::protocol::{Extent, FileDiff};
@@ -263,11 +264,11 @@ fn start_sandbox(workspace: &Workspace) -> Result<Sandbox, Problem> {
         Folder::passing(&workspace.dirs.data)?,
         Store::open(&workspace.dirs.data)?,
     )?;
-    let _ = sandbox.open();
+    sandbox.open().or_log();
     Ok(sandbox)
 }
 
 fn show(diffs: &[FileDiff]) {
     let coloured = io::stdout().is_terminal() && tui::has_colours();
-    let _ = io::stdout().write_all(tui::diff_text(diffs, coloured).as_bytes());
+    io::stdout().write_all(tui::diff_text(diffs, coloured).as_bytes()).or_log();
 }

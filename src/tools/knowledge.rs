@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use super::tool_rules;
 use super::toolbox::Toolbox;
 use crate::config::Gate;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::Scope;
 use crate::secrets::scrub;
@@ -114,7 +115,7 @@ impl Library<'_> {
         let bytes = if file.starts_with(&self.workspace.dirs.config) {
             files::read_small(file)?
         } else {
-            let view = self.toolbox.sandbox.view(Scope::default()).ok()?;
+            let view = self.toolbox.sandbox.view(Scope::default()).or_warn()?;
             let gating = tool_rules::gating("read_file", self.workspace).ok()?;
             let (ruling, real) =
                 tool_rules::by_both_names(file, &view, |it, _| gating.of_mention(it, false));

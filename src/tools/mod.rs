@@ -5,6 +5,7 @@ mod arguments;
 mod context;
 mod fetch;
 pub mod files;
+#[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
 pub mod job;
 pub mod knowledge;

@@ -98,6 +98,13 @@ pub enum Failure {
     Problem(#[from] Problem),
 }
 
+impl Failure {
+    /// For a tool's own error type, or a plain sentence.
+    pub fn error(why: impl ToString) -> Self {
+        Self::Error(why.to_string())
+    }
+}
+
 impl From<String> for Failure {
     fn from(why: String) -> Self {
         Self::Error(why)

@@ -42,7 +42,7 @@ impl Tool for Plan {
     }
 
     fn run(&self, _: &Toolbox, _: &Context) -> Result<Outcome, Failure> {
-        Err("only a conversation can run this tool".to_owned().into())
+        Err(Failure::error("only a conversation can run this tool"))
     }
 
     fn delegated(&self) -> Option<Delegated<'_>> {

@@ -9,6 +9,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use super::context::Context;
 use super::outcome::Failure;
 use super::toolbox::Toolbox;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle, Identity};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
@@ -68,7 +69,7 @@ impl Writable {
             }
             if let (Some((user, group)), true) = (owner, is_new && nix::unistd::geteuid().is_root())
             {
-                let _ = std::os::unix::fs::lchown(folder, Some(user), Some(group));
+                std::os::unix::fs::lchown(folder, Some(user), Some(group)).or_log();
             }
         }
         let earlier =

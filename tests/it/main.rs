@@ -5,6 +5,7 @@ mod closed;
 mod commands;
 mod config;
 mod daily;
+mod diagnostic_log;
 mod exits;
 mod faults;
 mod file_tools;

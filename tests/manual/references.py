@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from pages import CHECKOUT, Excerpt, Finding, Page
+from pages import Excerpt, Finding, Page
 from sample_home import SampleHome, sample_home
 from world import BrokenRun
 
 # Flags of other programs, which the manual names without their program.
 FOREIGN_FLAGS = {"--permission"}
-# Links to these pages pass while the pages are missing.
-PLANNED_PAGES = {CHECKOUT / "docs/internals/architecture.md"}
 FILE_ENDINGS = (".db", ".json", ".md", ".rs", ".toml")
 
 FLAG_IN_HELP = re.compile(r"^ {2,6}(?:(-\w)(?:, )?)?(--[\w-]+)?( <)?", re.MULTILINE)
@@ -122,7 +120,6 @@ def check_links(page: Page) -> Iterator[Finding]:
         name, _, anchor = link.text.partition("#")
         path = (page.path.parent / name).resolve()
         if not path.exists():
-            if path not in PLANNED_PAGES:
-                yield Finding(link.line, f"{link.text} leads to no file")
+            yield Finding(link.line, f"{link.text} leads to no file")
         elif anchor and anchor not in (Page.read(path) if name else page).anchors():
             yield Finding(link.line, f"{link.text} leads to no heading")

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use crate::agent::models::Models;
 use crate::agent::session::Session;
 use crate::config::Settings;
+use crate::diagnostics::OrLog;
 use crate::model::{self, Endpoint, Listed};
 use crate::problem::Problem;
 use crate::protocol::{Level, Pick};
@@ -93,7 +94,7 @@ async fn named(session: &Session, wanted: &str) -> Result<Offer, Problem> {
     } else {
         with_model(current, wanted)
     };
-    let listed = endpoint.models(LIST_WAIT).await.unwrap_or_default();
+    let listed = endpoint.models(LIST_WAIT).await.or_log().unwrap_or_default();
     Ok((endpoint, listed))
 }
 

@@ -159,3 +159,37 @@ pub fn of_secrets(workspace: &Workspace) -> Option<String> {
         )
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+    use crate::config::{Dirs, Settings};
+
+    /// A change here changes how every model behaves, and empties the providers' caches.
+    #[test]
+    fn what_the_model_is_told() {
+        let settings = Settings::default();
+        let capabilities = backend::capabilities(&settings);
+        let dirs = Dirs::under(Path::new("/made-up/home"));
+        let workspace = Workspace::alone(
+            dirs,
+            settings,
+            capabilities,
+            Default::default(),
+            "/made-up/home/app".into(),
+        );
+        let tools = tools(&workspace, true, true);
+        let in_words =
+            |tool: &ToolSpec| format!("{}: {}\n{}\n", tool.name, tool.description, tool.parameters);
+        let contexts = [Mode::Auto, Mode::Cautious, Mode::Plan]
+            .map(|mode| context(&workspace, mode, true, true));
+        insta::with_settings!({snapshot_path => "../../../snapshots", prepend_module_to_snapshot => false, omit_expression => true}, {
+            insta::assert_snapshot!("system_prompt", system(&tools));
+            insta::assert_snapshot!("system_prompt_without_shell", system(&[]));
+            insta::assert_snapshot!("tools", Vec::from_iter(tools.iter().map(in_words)).join("\n"));
+            insta::assert_snapshot!("context", contexts.join("\n\n"));
+        });
+    }
+}

@@ -1,6 +1,7 @@
 //! What a conversation finds out before its first turn: the project's standing, the sandbox, the tools.
 
 use super::Session;
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Status};
 use crate::sandbox::backend;
@@ -11,7 +12,7 @@ impl Session {
     pub(super) async fn open(&self) {
         let workspace = self.workspace();
         let earlier_prompts = if self.attached {
-            self.log.store.prompts(&workspace.project.path).unwrap_or_default()
+            self.log.store.prompts(&workspace.project.path).or_warn().unwrap_or_default()
         } else {
             Vec::new()
         };
@@ -45,7 +46,7 @@ impl Session {
             self.tell(Level::Warning, warning).await;
         }
         if self.attached {
-            if let Ok(Some(warning)) = self.probe().await {
+            if let Some(warning) = self.probe().await.or_log().flatten() {
                 self.tell(Level::Warning, warning).await;
             }
             crate::agent::undoing::recover(self).await;
@@ -59,7 +60,8 @@ impl Session {
     }
 
     pub async fn list_commands(&self) {
-        let commands = self.with_library(|library| library.commands()).await.unwrap_or_default();
+        let commands =
+            self.with_library(|library| library.commands()).await.or_warn().unwrap_or_default();
         self.commands
             .replace(commands.into_iter().map(|(name, it)| (name, it.description)).collect());
     }

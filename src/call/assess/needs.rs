@@ -93,9 +93,9 @@ pub fn exits(needs: &Needs, view: &View, folder: &Path) -> Result<Vec<Exit>, Fai
             Ports::Published => exits.push(Exit::new(ExitKind::Publish, Grant::Publish(*port))),
             Ports::OnHost => {}
             Ports::Unreachable => {
-                return Err("only the bwrap sandbox can publish a port; leave needs.publish out"
-                    .to_owned()
-                    .into());
+                return Err(Failure::error(
+                    "only the bwrap sandbox can publish a port; leave needs.publish out",
+                ));
             }
         }
     }

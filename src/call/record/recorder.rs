@@ -172,7 +172,7 @@ impl Recorder {
     /// Takes the floors as they are now for the user's own.
     pub fn accept_all(&self, has_jobs: bool) {
         let scope = self.scope_of_jobs();
-        let view = has_jobs.then(|| self.tools.sandbox.view(scope.clone()).ok()).flatten();
+        let view = has_jobs.then(|| self.tools.sandbox.view(scope.clone()).or_warn()).flatten();
         if let Some(view) = &view {
             self.tools.sandbox.protect_new_floors();
             lock(&self.left_to_jobs)
@@ -217,15 +217,17 @@ impl Recorder {
 
     /// Takes the turn's snapshots ahead of need. A failure shows again in the next call.
     pub fn prepare(&self, read_only: bool, stop: &CancellationToken) {
-        if let Ok(view) = self.tools.sandbox.view(Scope { read_only, ..Scope::default() }) {
-            let _ = self.tools.undo.prepare(&view, stop);
+        if let Some(view) =
+            self.tools.sandbox.view(Scope { read_only, ..Scope::default() }).or_log()
+        {
+            self.tools.undo.prepare(&view, stop).or_log();
         }
     }
 
     pub fn finish_turn(&self, workspace: &Workspace) -> (Vec<PathBuf>, Tally) {
         let has_jobs = self.tools.has_jobs();
         let with_jobs =
-            has_jobs.then(|| self.tools.sandbox.view(self.scope_of_jobs()).ok()).flatten();
+            has_jobs.then(|| self.tools.sandbox.view(self.scope_of_jobs()).or_warn()).flatten();
         self.tools.undo.finish_turn(
             workspace,
             &|| Ok(self.tools.sandbox.view(Scope::default())?.plan),

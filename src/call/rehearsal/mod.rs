@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use changes::Change;
 
 use super::record::recorder::Recorder;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::{Rehearsal, Scope, View};
 use crate::policy::names;
@@ -96,7 +97,9 @@ impl Rehearsed {
 
 fn read(path: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let _ = changes::content(path).and_then(|file| file.take(MAX_COMPARED).read_to_end(&mut bytes));
+    changes::content(path)
+        .and_then(|file| file.take(MAX_COMPARED).read_to_end(&mut bytes))
+        .or_log();
     bytes
 }
 

@@ -5,8 +5,7 @@ use serde_json::json;
 use crate::cli::app::App;
 use crate::cli::print;
 use crate::problem::{Cause, Problem};
-use crate::sandbox::backend::bwrap::diagnose;
-use crate::sandbox::selftest;
+use crate::sandbox::{backend, selftest};
 
 pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
     let (workspace, _) = app.workspace()?;
@@ -17,7 +16,7 @@ pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
         .checks
         .iter()
         .any(|check| check.result.as_ref().is_err_and(|problem| problem.is(Cause::AppArmor)))
-        .then(|| diagnose::apparmor_steps(&workspace));
+        .then(|| backend::apparmor_steps(&workspace));
     let launch_ms = report.launch.map(|launch| (launch.as_secs_f64() * 10_000.0).round() / 10.0);
     if as_json {
         let checks = report.checks.iter().map(|check| match &check.result {

@@ -33,17 +33,16 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
     let (mut workspace, store) = app.workspace_under_policy()?;
     if workspace.registration == Registration::Unregistered {
         // A folder that cannot be a project is explained as it stands.
-        let _ = workspace.adopt_folder();
+        workspace.adopt_folder().or_log();
     }
     let runner = Runner::passing(Sandbox::start(workspace.clone(), Folder::temporary()?, store)?);
-    // Where the sandbox is optional and cannot start, each real call asks. Any other failure would end the
-    // conversation, and leaves a plan that only lacks /tmp and the caches, which are known by their paths.
-    let is_contained =
-        !workspace.capabilities.is_optional || runner.tools.sandbox.probe().or_log().is_some();
-    if !workspace.capabilities.is_optional {
-        runner.tools.sandbox.open().or_log();
-    }
-    let client = Unattended::new(workspace, is_contained);
+    // A sandbox that cannot start leaves a plan that only lacks /tmp and the caches, which are known by their paths.
+    let sandbox = &runner.tools.sandbox;
+    let is_optional = workspace.capabilities.is_optional;
+    let has_started = if is_optional { sandbox.probe() } else { sandbox.open() }.or_log().is_some();
+    let uncontained =
+        (is_optional && !has_started).then(|| Unattended::new(workspace.clone(), false));
+    let client = Unattended::new(workspace, true);
     let mut bytes = Vec::new();
     loop {
         bytes.clear();
@@ -60,7 +59,14 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
         }
         let line = String::from_utf8_lossy(&bytes);
         let line = line.trim_end_matches(['\n', '\r']);
-        let explained = Explained::of(line, &runner, &client)?;
+        let mut explained = Explained::of(line, &runner, &client)?;
+        // The exits stay those that a sandbox would have. The answer is the one that a call gets on this machine.
+        if let Some(uncontained) = uncontained.as_ref().filter(|_| !line.trim().is_empty()) {
+            let real = Explained::of(line, &runner, uncontained)?;
+            explained.answer = real.answer;
+            explained.unchecked = real.unchecked;
+            explained.why = real.why.or_else(|| Some("there is no sandbox".into()));
+        }
         let is_heard = if as_json {
             print::json(&json!(explained))
         } else {

@@ -1,7 +1,7 @@
 //! The back ends: the ways in which a plan is enforced on a command. Each implements `Backend`, and
 //! this file is the only one that picks among them.
 
-pub mod bwrap;
+mod bwrap;
 mod closing;
 mod docker;
 mod given_files;
@@ -11,6 +11,7 @@ mod landlock;
 mod local;
 mod unavailable;
 
+pub use bwrap::diagnose::apparmor_steps;
 pub use interface::{Backend, Check, Description};
 
 use crate::config::{BackendName, Settings};

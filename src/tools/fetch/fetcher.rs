@@ -40,21 +40,35 @@ struct Download {
     body: Vec<u8>,
 }
 
+/// Why an address may not be asked for.
+#[derive(Debug, thiserror::Error)]
+pub enum BadUrl {
+    #[error("the URL is over {MAX_URL} bytes")]
+    TooLong,
+    #[error("not a URL: {0}; write it like https://example.com/page")]
+    Malformed(#[from] url::ParseError),
+    #[error("only http:// and https:// URLs work; read_file reads a file")]
+    Scheme,
+    #[error("the URL holds a user name or password; leave them out")]
+    Login,
+    #[error("the URL names no host that can be reached")]
+    NoHost,
+}
+
 /// An address that may be asked for, and its host.
-pub fn address(written: &str) -> Result<(Url, Host), String> {
+pub fn address(written: &str) -> Result<(Url, Host), BadUrl> {
     if written.len() > MAX_URL {
-        return Err(format!("the URL is over {MAX_URL} bytes"));
+        return Err(BadUrl::TooLong);
     }
-    let url = Url::parse(written)
-        .map_err(|error| format!("not a URL: {error}; write it like https://example.com/page"))?;
+    let url = Url::parse(written)?;
     if !matches!(url.scheme(), "http" | "https") {
-        return Err("only http:// and https:// URLs work; read_file reads a file".into());
+        return Err(BadUrl::Scheme);
     } else if !url.username().is_empty() || url.password().is_some() {
-        return Err("the URL holds a user name or password; leave them out".into());
+        return Err(BadUrl::Login);
     }
     let host = url.host_str().zip(url.port_or_known_default());
     let host = host.and_then(|(name, port)| Host::new(name, port));
-    Ok((url, host.ok_or("the URL names no host that can be reached")?))
+    Ok((url, host.ok_or(BadUrl::NoHost)?))
 }
 
 impl Fetcher {
@@ -113,7 +127,9 @@ impl Fetcher {
         let is_cut = body.len() > MAX_BODY;
         body.truncate(MAX_BODY);
         // Scrubbed whole, so that no page ends in half a secret.
-        let text = scrub::output(&text::of(&body, &content_type, &context.stop)?).into_owned();
+        let text =
+            scrub::output(&text::of(&body, &content_type, &context.stop).map_err(Failure::error)?)
+                .into_owned();
         let mut outcome = page(&text, if status.is_success() { request.offset } else { 0 })?;
         if url != request.url {
             outcome.output.insert_str(0, &format!("[redirected to {url}]\n"));
@@ -152,7 +168,7 @@ async fn download(web: &Web, mut url: Url) -> Result<Download, Failure> {
         let status = response.status();
         let target = header(&response, LOCATION);
         if status.is_redirection() && !target.is_empty() {
-            let next = url.join(&target).map_err(|error| error.to_string());
+            let next = url.join(&target).map_err(BadUrl::from);
             let next = next.and_then(|next| address(next.as_str()));
             url = next.map_err(|why| format!("its redirect is not followed: {why}"))?.0;
             continue;

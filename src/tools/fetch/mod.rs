@@ -27,7 +27,7 @@ struct Arguments {
 
 pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
     let Arguments { url: written, offset } = arguments::read(name, arguments)?;
-    let (url, host) = fetcher::address(&written)?;
+    let (url, host) = fetcher::address(&written).map_err(Failure::error)?;
     Ok(Arc::new(Fetch { written, url, host, offset: offset.unwrap_or(0) }))
 }
 

@@ -34,7 +34,7 @@ fn locate<'a>(
 ) -> Result<(View, Vec<Target<'a>>), Failure> {
     let is_unfit = |path: &&str| path.contains('\0') || (path.is_empty() && request.writes());
     if request.paths().iter().any(is_unfit) {
-        return Err("path is empty, or holds a NUL".to_owned().into());
+        return Err(Failure::error("path is empty, or holds a NUL"));
     }
     let view = sandbox.view(scope(request, context))?;
     let target = |written: &'a str| {
@@ -179,8 +179,8 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
             };
             read::page(read, &view, path, stop, &note)?
         }
-        File::Search(search) => find::search(search, (&view, &fence), path, stop)?,
-        File::List(list) => find::list(list, (&view, &fence), path, stop)?,
+        File::Search(search) => find::search(search, &view, &fence, path, stop)?,
+        File::List(list) => find::list(list, &view, &fence, path, stop)?,
         File::Write(_) | File::Edit(_) | File::Patch(_) => {
             let may_quote = match reading(&view, &targets)? {
                 Gate::Allow => true,

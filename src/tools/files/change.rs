@@ -72,7 +72,7 @@ impl<'a> Change<'a> {
                     change.operate(&operation.action, target(&operation.path)?, destination)?;
                 }
             }
-            _ => return Err("this tool changes nothing".to_owned().into()),
+            _ => return Err(Failure::error("this tool changes nothing")),
         }
         Ok(change)
     }
@@ -123,7 +123,7 @@ impl<'a> Change<'a> {
                         for hunk in &hunks {
                             marks::check_added("the patch", text, &hunk.old())?;
                         }
-                        let patched = patch::apply(text, &hunks)?;
+                        let patched = patch::apply(text, &hunks).map_err(Failure::error)?;
                         marks::check_added("the patch", text, &patched)?;
                         Ok((patched, String::new()))
                     })?;
@@ -181,12 +181,12 @@ impl<'a> Change<'a> {
         context: &Context,
         may_quote: bool,
     ) -> Result<(), Failure> {
-        let means = (self.view, &toolbox.undo);
         let mut replaced = self.drafts.iter().filter(|draft| draft.is_replaced);
         let objection = replaced.find_map(|draft| {
             toolbox.versions.objection(
                 &context.seen,
-                means,
+                self.view,
+                &toolbox.undo,
                 &draft.path,
                 draft.before.as_ref()?,
                 may_quote,
@@ -252,12 +252,12 @@ impl Draft {
         }
     }
 
-    fn read(view: &View, Target { path, .. }: &Target) -> Result<Self, String> {
+    fn read(view: &View, Target { path, .. }: &Target) -> Result<Self, Failure> {
         let shown = view.workspace.show(path);
         let before = Self::content(view, path).map_err(|error| unreadable(&shown, &error))?;
         if before.as_ref().is_some_and(|bytes| bytes.len() as u64 > MAX_EDITED) {
             let most = MAX_EDITED >> 20;
-            return Err(format!("{shown} is over {most} MB; change it with a command"));
+            return Err(format!("{shown} is over {most} MB; change it with a command").into());
         }
         let mode = match view.open(path) {
             Ok(Node::File(handle)) => Some(handle.metadata.mode() & 0o7777),
@@ -273,8 +273,10 @@ impl Draft {
         })
     }
 
-    fn take(&mut self) -> Result<Vec<u8>, String> {
-        self.after.take().ok_or_else(|| unreadable(&self.shown, &io::ErrorKind::NotFound.into()))
+    fn take(&mut self) -> Result<Vec<u8>, Failure> {
+        self.after
+            .take()
+            .ok_or_else(|| unreadable(&self.shown, &io::ErrorKind::NotFound.into()).into())
     }
 
     /// `change` gives the new text, and a remark that is handed on.

@@ -14,6 +14,21 @@ use crate::tools::outcome::Failure;
 /// The search for the nearest text gives up after this many lines.
 const MAX_COMPARED: usize = 50_000;
 
+/// Why a replacement was not made.
+#[derive(Debug, thiserror::Error)]
+enum BadEdit {
+    #[error("old and new are the same")]
+    NoChange,
+    #[error("old is empty; give the text to replace, or use write_file")]
+    OldIsEmpty,
+    #[error("the result would be over {} MB; make the change with a command", MAX_EDITED >> 20)]
+    TooLarge,
+    #[error("old was not found. {nearest}")]
+    NotFound { nearest: String },
+    #[error("old matches {places} places (at lines {}); add nearby lines to it, or set all", lines.join(", "))]
+    Ambiguous { places: usize, lines: Vec<String> },
+}
+
 /// Each works on the result of the one before. Gives the new text, and a remark for the model.
 pub fn apply_all(before: &str, edits: &[Replacement]) -> Result<(String, String), Failure> {
     let mut text = before.to_owned();
@@ -24,7 +39,7 @@ pub fn apply_all(before: &str, edits: &[Replacement]) -> Result<(String, String)
         let which = (edits.len() > 1).then(|| format!("edit {number} of {}", edits.len()));
         let (changed, note) = apply(&text, edit).map_err(|why| match &which {
             Some(which) => format!("in {which}, {why}"),
-            None => why,
+            None => why.to_string(),
         })?;
         notes.extend(which.filter(|_| !note.is_empty()).map(|which| format!("\n{which}")));
         (text, notes) = (changed, notes + &note);
@@ -34,26 +49,21 @@ pub fn apply_all(before: &str, edits: &[Replacement]) -> Result<(String, String)
     Ok((text, notes))
 }
 
-fn apply(text: &str, edit: &Replacement) -> Result<(String, String), String> {
+fn apply(text: &str, edit: &Replacement) -> Result<(String, String), BadEdit> {
     let old = edit.old.replace("\r\n", "\n");
     let new = edit.new.replace("\r\n", "\n");
     if old == new {
-        return Err("old and new are the same".into());
+        return Err(BadEdit::NoChange);
     }
     if old.is_empty() {
-        return if text.is_empty() {
-            Ok((new, String::new()))
-        } else {
-            Err("old is empty; give the text to replace, or use write_file".into())
-        };
+        return if text.is_empty() { Ok((new, String::new())) } else { Err(BadEdit::OldIsEmpty) };
     }
     // The model is never shown carriage returns, so matching happens without them.
     let plain = text.replace("\r\n", "\n");
     let places = plain.matches(&old).count().max(1);
     let added = places.saturating_mul(new.len().saturating_sub(old.len()));
     if text.len().saturating_add(added) as u64 > MAX_EDITED {
-        let most = MAX_EDITED >> 20;
-        return Err(format!("the result would be over {most} MB; make the change with a command"));
+        return Err(BadEdit::TooLarge);
     }
     let mut matches: Vec<(Range<usize>, String)> =
         plain.match_indices(&old).map(|(at, _)| (at..at + old.len(), new.clone())).collect();
@@ -63,7 +73,7 @@ fn apply(text: &str, edit: &Replacement) -> Result<(String, String), String> {
         note.push_str("; old matched only with other indentation, and new was indented to fit");
     }
     match matches.as_slice() {
-        [] => return Err(format!("old was not found. {}", nearest(&scrub::output(&plain), &old))),
+        [] => return Err(BadEdit::NotFound { nearest: nearest(&scrub::output(&plain), &old) }),
         [_] => {}
         many if edit.all == Some(true) => note.push_str(&format!(" ({} places)", many.len())),
         many => {
@@ -72,11 +82,7 @@ fn apply(text: &str, edit: &Replacement) -> Result<(String, String), String> {
                 .take(8)
                 .map(|(range, _)| (plain[..range.start].matches('\n').count() + 1).to_string())
                 .collect();
-            return Err(format!(
-                "old matches {} places (at lines {}); add nearby lines to it, or set all",
-                many.len(),
-                lines.join(", ")
-            ));
+            return Err(BadEdit::Ambiguous { places: many.len(), lines });
         }
     }
 
@@ -252,7 +258,7 @@ pub(super) const MAX_EDITED: u64 = 32 << 20;
 mod tests {
     use super::*;
 
-    fn edit(text: &str, old: &str, new: &str) -> Result<String, String> {
+    fn edit(text: &str, old: &str, new: &str) -> Result<String, BadEdit> {
         apply(text, &Replacement { old: old.into(), new: new.into(), all: None })
             .map(|(text, _)| text)
     }
@@ -289,9 +295,10 @@ mod tests {
         assert!(
             edit(text, "let total = price + count;", "x")
                 .unwrap_err()
+                .to_string()
                 .ends_with("1\tlet total = price * count;")
         );
-        assert!(edit(text, "print(total);", "x").unwrap_err().contains("lines 2, 3"));
-        assert!(edit(text, "  print(total);", "x").unwrap_err().contains("2 places"));
+        assert!(edit(text, "print(total);", "x").unwrap_err().to_string().contains("lines 2, 3"));
+        assert!(edit(text, "  print(total);", "x").unwrap_err().to_string().contains("2 places"));
     }
 }

@@ -26,7 +26,8 @@ const MAX_SEARCHED_LINE: usize = 16 << 20;
 
 pub fn search(
     request: &Find,
-    (view, fence): (&View, &Fence),
+    view: &View,
+    fence: &Fence,
     start: &Path,
     stop: &CancellationToken,
 ) -> Result<Outcome, Failure> {
@@ -81,7 +82,8 @@ pub fn search(
 
 pub fn list(
     request: &Find,
-    (view, fence): (&View, &Fence),
+    view: &View,
+    fence: &Fence,
     start: &Path,
     stop: &CancellationToken,
 ) -> Result<Outcome, Failure> {
@@ -107,7 +109,7 @@ struct Glob {
 }
 
 impl Glob {
-    fn new(pattern: &str) -> Result<Self, String> {
+    fn new(pattern: &str) -> Result<Self, Failure> {
         let pattern = pattern.strip_prefix("./").unwrap_or(pattern);
         let whole =
             if pattern.ends_with('/') { format!("{pattern}**") } else { pattern.to_owned() };

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::fence::Fence;
 use super::request::{File, Find};
 use super::walk;
+use crate::diagnostics::OrLog;
 use crate::planner::Scope;
 use crate::tools::toolbox::Toolbox;
 
@@ -14,7 +15,7 @@ impl Toolbox {
     /// Visits what `list_files` could list in the working folder, by relative path and in a fixed
     /// order. False if it did not get to the end.
     pub fn each_file_name(&self, stop: &CancellationToken, mut visit: impl FnMut(&str)) -> bool {
-        let Ok(view) = self.sandbox.view(Scope::default()) else { return false };
+        let Some(view) = self.sandbox.view(Scope::default()).or_warn() else { return false };
         let request = File::List(Find { pattern: String::new(), path: None, glob: None });
         let Ok(fence) = Fence::new(&request, ".", &view) else { return false };
         let folder = &view.workspace.folder;

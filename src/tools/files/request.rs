@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::patch::{self, Action, Operation};
 use crate::tools::arguments::lenient;
+use crate::tools::outcome::Failure;
 
 const MAX_EDITS: usize = 100;
 
@@ -70,25 +71,29 @@ pub struct Find {
 }
 
 impl File {
-    pub(super) fn edit(arguments: EditArguments) -> Result<Self, String> {
+    pub(super) fn edit(arguments: EditArguments) -> Result<Self, Failure> {
         let EditArguments { path, old, new, all, mut edits } = arguments;
         let is_blank = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
         // Some models fill in every field.
         if edits.is_empty() || !is_blank(&old) || !is_blank(&new) {
-            let (old, new) = old
-                .zip(new)
-                .ok_or("bad arguments for edit_file: give old and new, or a list of edits")?;
+            let (old, new) = old.zip(new).ok_or_else(|| {
+                Failure::error("bad arguments for edit_file: give old and new, or a list of edits")
+            })?;
             edits.insert(0, Replacement { old, new, all });
         }
         if edits.len() > MAX_EDITS {
-            return Err(format!("edit_file takes at most {MAX_EDITS} edits; send them in parts"));
+            return Err(
+                format!("edit_file takes at most {MAX_EDITS} edits; send them in parts").into()
+            );
         }
         Ok(Self::Edit(Edit { path, edits }))
     }
 
-    pub(super) fn patch(arguments: PatchArguments) -> Result<Self, String> {
+    pub(super) fn patch(arguments: PatchArguments) -> Result<Self, Failure> {
         let operations = patch::parse(&arguments.input);
-        operations.map(Self::Patch).map_err(|why| format!("the patch was not applied: {why}"))
+        operations
+            .map(Self::Patch)
+            .map_err(|why| format!("the patch was not applied: {why}").into())
     }
 
     pub fn tool(&self) -> &'static str {

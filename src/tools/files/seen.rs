@@ -81,7 +81,8 @@ impl Versions {
     pub fn objection(
         &self,
         seen: &Seen,
-        (view, undo): (&View, &Undo),
+        view: &View,
+        undo: &Undo,
         path: &Path,
         now: &[u8],
         may_quote: bool,

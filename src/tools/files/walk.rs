@@ -48,7 +48,7 @@ pub fn files(
         let mut folders = Vec::new();
         for (name, kind) in entries {
             if stop.is_cancelled() {
-                return Err("interrupted by the user".to_owned().into());
+                return Err(Failure::error("interrupted by the user"));
             }
             let path = folder.join(&name);
             let verdict = rules

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio_util::sync::CancellationToken;
 
+use crate::diagnostics::OrLog;
 use crate::planner::View;
 use crate::protocol::{CallStatus, ExitKind, JobAction};
 use crate::sandbox::blocks::{self, report};
@@ -222,7 +223,9 @@ impl Jobs {
 impl Drop for Jobs {
     fn drop(&mut self) {
         lock(&self.jobs).iter().for_each(|job| job.stop.cancel());
-        lock(&self.threads).drain(..).for_each(|thread| drop(thread.join()));
+        for thread in lock(&self.threads).drain(..) {
+            thread.join().or_warn();
+        }
     }
 }
 

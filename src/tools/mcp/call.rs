@@ -82,7 +82,7 @@ fn bar(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Option<Exi
 fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcome, Failure> {
     let (connection, offer) = toolbox.mcp.find(&request.tool)?;
     let State::Ready(peer, _) = connection.state() else {
-        return Err("its server has just ended".to_owned().into());
+        return Err(Failure::error("its server has just ended"));
     };
     let seconds = connection.config.timeout_s.unwrap_or(USUAL_TIMEOUT_S);
     let call = CallToolRequestParams::new(offer.own_name).with_arguments(request.arguments.clone());
@@ -129,10 +129,10 @@ fn content(result: &Value) -> (String, Vec<Image>) {
             (Some(text), _) => text.to_owned(),
             (_, "image") if images.len() < MAX_IMAGES => {
                 let bytes = STANDARD.decode(field("data").unwrap_or_default()).unwrap_or_default();
-                let read =
-                    pictures::read(&bytes).unwrap_or(Err("an image of an unknown kind".into()));
+                let read = pictures::read(&bytes)
+                    .unwrap_or(Err(Failure::error("an image of an unknown kind")));
                 images.extend(read.clone());
-                format!("[{}]", read.map_or_else(|why| why, |image| image.label()))
+                format!("[{}]", read.map_or_else(|why| why.to_string(), |image| image.label()))
             }
             (_, kind) => format!("[{kind}, not shown: {}]", field("uri").unwrap_or("no address")),
         });

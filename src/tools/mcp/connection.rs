@@ -1,5 +1,6 @@
 //! One server's life, on a thread of its own, so that nothing waits for a slow one.
 
+use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -8,9 +9,10 @@ use rmcp::service::{Peer, RoleClient};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::link::{Keeper, Link, Opened};
+use super::link::{Gone, Keeper, Link, Opened};
 use super::offer::Offer;
 use crate::config::{BackendName, McpServer, NetworkMode};
+use crate::diagnostics::OrLog;
 use crate::net;
 use crate::policy::exit::Grant;
 use crate::sandbox::{self, Cut};
@@ -58,11 +60,32 @@ pub enum State {
     Ended(String),
 }
 
+impl State {
+    pub fn is_ready(&self) -> bool {
+        matches!(self, Self::Ready(..))
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Starting => f.write_str("still starting; its tools come when it is ready"),
+            Self::Ready(_, offers) => {
+                let names: Vec<&str> = offers.iter().map(|offer| &*offer.own_name).collect();
+                write!(f, "ready, with the tools: {}", names.join(", "))
+            }
+            Self::Failed(why) => write!(f, "failed to start: {why}"),
+            Self::Ended(why) => write!(f, "gone until the next turn: {why}"),
+        }
+    }
+}
+
 impl Connection {
     pub(super) fn start(
         name: &str,
         config: &McpServer,
-        (writes, terms): (bool, Terms),
+        writes: bool,
+        terms: Terms,
         opened: Result<Opened, Failure>,
     ) -> Self {
         let shared = Arc::new(Shared::default());
@@ -96,7 +119,7 @@ impl Connection {
     /// Returns once its processes are gone.
     pub fn stop(&self) {
         self.shared.stop.cancel();
-        let _ = lock(&self.thread).take().map(JoinHandle::join);
+        lock(&self.thread).take().and_then(|thread| thread.join().or_warn());
     }
 }
 
@@ -109,7 +132,7 @@ impl Drop for Connection {
 impl Shared {
     fn live(&self, name: &str, link: Link, keeper: Keeper) {
         let talk = |linger| {
-            let runtime = net::serving::runtime().map_err(|error| error.to_string());
+            let runtime = net::serving::runtime().map_err(Gone::Io);
             let talking = self.stop.run_until_cancelled(async {
                 let Err(why) = self.talk(name, link).await;
                 tokio::time::sleep(linger).await;
@@ -117,7 +140,7 @@ impl Shared {
             });
             let why = runtime.map_or_else(Some, |runtime| runtime.block_on(talking));
             self.stop.cancel();
-            why.unwrap_or_else(|| "it was stopped".to_owned())
+            why.unwrap_or(Gone::Stopped).to_string()
         };
         let why = match keeper {
             Keeper::Proxy(web) => {
@@ -159,20 +182,20 @@ impl Shared {
     }
 
     /// Ends only with the reason why the server is gone.
-    async fn talk(&self, name: &str, link: Link) -> Result<std::convert::Infallible, String> {
+    async fn talk(&self, name: &str, link: Link) -> Result<std::convert::Infallible, Gone> {
         let greeting = async {
             let service = link.greet().await?;
             let listed = service.peer().list_all_tools_with_max_pages(MAX_PAGES).await;
-            let listed = listed.map_err(|error| format!("it lists no tools: {error}"))?;
-            Ok::<_, String>((service, listed.items))
+            let listed = listed.map_err(Gone::NoTools)?;
+            Ok::<_, Gone>((service, listed.items))
         };
-        let late = |_| format!("it did not answer in {} s", PATIENCE.as_secs());
+        let late = |_| Gone::Silent(PATIENCE);
         let (service, tools) = timeout(PATIENCE, greeting).await.map_err(late)??;
         let offers = tools.iter().map(|tool| Offer::of(name, tool)).collect();
         self.take_log();
         *lock(&self.state) = State::Ready(service.peer().clone(), offers);
-        let _ = service.waiting().await;
-        Err("it closed the connection".to_owned())
+        service.waiting().await.or_log();
+        Err(Gone::Closed)
     }
 
     fn take_log(&self) -> String {

@@ -11,8 +11,11 @@ use crate::policy::command::Handles;
 use crate::policy::env_file::names::looks_secret;
 use crate::policy::environment::Variables;
 use crate::policy::exit::Exit;
+use crate::policy::reason::Reason;
+use crate::policy::why::Why;
 use crate::protocol::ExitKind;
 use crate::secrets::scrub;
+use crate::tools::outcome::Failure;
 use crate::workspace::{Registration, Workspace};
 
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,11 +34,11 @@ impl Filler {
         Self { variables: workspace.variables.outside(), has_secret: false }
     }
 
-    pub fn fill(&mut self, text: &str) -> Result<String, String> {
+    pub fn fill(&mut self, text: &str) -> Result<String, Failure> {
         if Handles::are_in(text) {
-            return Err(
-                "a server gets no stored secret; pass a variable of yours as ${NAME}".into()
-            );
+            return Err(Failure::error(
+                "a server gets no stored secret; pass a variable of yours as ${NAME}",
+            ));
         }
         let mut filled = String::new();
         let mut done = 0;
@@ -54,7 +57,7 @@ impl Filler {
     }
 
     /// For the value of a variable or a header, whose own name can show that it is a secret.
-    pub fn fill_named(&mut self, name: &str, text: &str) -> Result<String, String> {
+    pub fn fill_named(&mut self, name: &str, text: &str) -> Result<String, Failure> {
         let value = self.fill(text)?;
         let name = if name.eq_ignore_ascii_case("authorization") { "TOKEN" } else { name };
         self.note(&name.replace('-', "_"), value.strip_prefix("Bearer ").unwrap_or(&value));
@@ -69,33 +72,52 @@ impl Filler {
     }
 }
 
+/// Why a server may not write a folder that its config names.
+#[derive(Debug, thiserror::Error)]
+enum Unwritable {
+    #[error(transparent)]
+    Unresolved(#[from] std::io::Error),
+    #[error("it is no folder, or a link leads to it; name a real one")]
+    NoRealFolder,
+    #[error("this folder is not a project; `backstay project add` makes it one")]
+    NoProject,
+    #[error("the policy does not allow it")]
+    Policy,
+    #[error("{0}")]
+    Barred(Why),
+    #[error("{0}")]
+    ProtectedAs(Reason),
+    #[error("it is protected")]
+    Protected,
+}
+
 /// The folders of `write`. None may be or lie in what the sandbox protects.
-pub fn folders(written: &[String], view: &View) -> Result<Vec<PathBuf>, String> {
+pub fn folders(written: &[String], view: &View) -> Result<Vec<PathBuf>, Failure> {
     let workspace = &view.workspace;
     let folder = |entry: &String| {
         let named = workspace.project.path.join(workspace.dirs.expand(entry));
-        let path = files::resolve(Path::new("/"), &named, |_| None).map_err(|it| it.to_string())?;
+        let path = files::resolve(Path::new("/"), &named, |_| None)?;
         // A command could point a link at any other folder.
         if !path.is_dir() || path.canonicalize().ok().as_ref() != Some(&path) {
-            return Err("it is no folder, or a link leads to it; name a real one".to_owned());
+            return Err(Unwritable::NoRealFolder);
         }
         if workspace.registration == Registration::Unregistered
             && path.starts_with(&workspace.project.path)
         {
-            return Err("this folder is not a project; `backstay project add` makes it one".into());
+            return Err(Unwritable::NoProject);
         }
         match Exit::to_write(&view.plan, &path, &workspace.dirs.home) {
             None => Ok(path),
-            Some(_) if workspace.policy.is_some() => Err("the policy does not allow it".to_owned()),
+            Some(_) if workspace.policy.is_some() => Err(Unwritable::Policy),
             Some(exit) if exit.kind == ExitKind::Write && exit.barred.is_none() => Ok(path),
             Some(exit) => Err(match (exit.barred, exit.reason) {
-                (Some(why), _) => why.to_string(),
-                (None, Some(reason)) => reason.to_string(),
-                (None, None) => "it is protected".to_owned(),
+                (Some(why), _) => Unwritable::Barred(why),
+                (None, Some(reason)) => Unwritable::ProtectedAs(reason),
+                (None, None) => Unwritable::Protected,
             }),
         }
     };
     let each = written.iter();
-    each.map(|entry| folder(entry).map_err(|why| format!("it cannot write {entry}: {why}")))
+    each.map(|entry| folder(entry).map_err(|why| format!("it cannot write {entry}: {why}").into()))
         .collect()
 }

@@ -59,7 +59,7 @@ pub fn open(
 
 fn dial(url: &str, server: &McpServer, workspace: &Workspace) -> Result<Opened, Failure> {
     let mut filler = Filler::new(workspace);
-    let (url, host) = fetcher::address(&filler.fill(url)?)?;
+    let (url, host) = fetcher::address(&filler.fill(url)?).map_err(Failure::error)?;
     let mut headers = HashMap::new();
     for (name, value) in &server.headers {
         let unfit = || format!("its header {name} holds a character that a header cannot");
@@ -89,15 +89,13 @@ fn launch(
     let words: Vec<String> = words.collect::<Result<_, _>>()?;
     let variables =
         server.env.iter().map(|(name, it)| Ok((name.clone(), filler.fill_named(name, it)?)));
-    let variables: Vec<(String, String)> = variables.collect::<Result<_, String>>()?;
+    let variables: Vec<(String, String)> = variables.collect::<Result<_, Failure>>()?;
     let shares_processes =
         workspace.capabilities.confines && workspace.capabilities.job_sees > JobSees::Nothing;
     if filler.has_secret && shares_processes {
-        return Err("on this back end a command could read its secrets; use bwrap"
-            .to_owned()
-            .into());
+        return Err(Failure::error("on this back end a command could read its secrets; use bwrap"));
     } else if writes && workspace.capabilities.writable.is_some() {
-        return Err("with docker.writable no server can write; take out `write`".to_owned().into());
+        return Err(Failure::error("with docker.writable no server can write; take out `write`"));
     }
 
     let view = sandbox.view(Scope::default())?;
@@ -143,24 +141,43 @@ fn launch(
     Ok(Opened { link: Link::Pipes(answers, requests), keeper, beyond })
 }
 
+/// Why the talk with a server ended.
+#[derive(Debug, thiserror::Error)]
+pub enum Gone {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it wants a login; put a token in its `headers`")]
+    WantsLogin,
+    #[error("it did not answer as an MCP server: {0}")]
+    NoServer(String),
+    #[error("it lists no tools: {0}")]
+    NoTools(rmcp::ServiceError),
+    #[error("it did not answer in {} s", .0.as_secs())]
+    Silent(std::time::Duration),
+    #[error("it closed the connection")]
+    Closed,
+    #[error("it was stopped")]
+    Stopped,
+}
+
 impl Link {
     /// The client offers nothing: a server cannot ask the model or the user.
-    pub async fn greet(self) -> Result<RunningService<RoleClient, ClientConfig>, String> {
+    pub async fn greet(self) -> Result<RunningService<RoleClient, ClientConfig>, Gone> {
         let us = Implementation::new("backstay", env!("CARGO_PKG_VERSION"));
         let client = ClientConfig::new(Default::default(), us)
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         let greeted = match self {
             Self::Pipes(answers, requests) => {
                 let pipes = Pipes::new(answers, requests);
-                client.serve(pipes.map_err(|error| error.to_string())?).await
+                client.serve(pipes?).await
             }
             Self::Http(http, config) => {
                 client.serve(StreamableHttpClientTransport::with_client(http, *config)).await
             }
         };
         greeted.map_err(|error| match error.is_authorization_required() {
-            true => "it wants a login; put a token in its `headers`".to_owned(),
-            false => format!("it did not answer as an MCP server: {}", causes(&error)),
+            true => Gone::WantsLogin,
+            false => Gone::NoServer(causes(&error)),
         })
     }
 }

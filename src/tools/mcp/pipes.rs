@@ -18,6 +18,8 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Empty};
 use tokio::net::unix::pipe;
 
+use crate::diagnostics::OrLog;
+
 /// The most bytes in one message, over pipes or over HTTP.
 pub const MAX_MESSAGE: usize = 16 << 20;
 
@@ -111,7 +113,11 @@ impl Transport<RoleClient> for Pipes {
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         while self.ready.is_empty() {
             let room = MAX_MESSAGE - self.line.len();
-            (&mut self.answers).take(room as u64).read_until(b'\n', &mut self.line).await.ok()?;
+            (&mut self.answers)
+                .take(room as u64)
+                .read_until(b'\n', &mut self.line)
+                .await
+                .or_log()?;
             let line = std::mem::take(&mut self.line);
             let is_cut = !line.ends_with(b"\n");
             if is_cut && line.len() < MAX_MESSAGE {

@@ -8,6 +8,7 @@ use super::catalog::ServerEntry;
 use super::connection::{Connection, State};
 use super::offer::Offer;
 use crate::sync::lock;
+use crate::tools::outcome::Failure;
 
 #[derive(Default)]
 pub struct Servers(pub(super) Mutex<BTreeMap<String, Arc<Connection>>>);
@@ -42,26 +43,17 @@ impl Servers {
         self.all().values().flat_map(of).collect()
     }
 
-    /// Each server's state in words, which are an `Err` unless it is ready.
-    pub fn states(&self) -> BTreeMap<String, Result<String, String>> {
-        let describe = |connection: &Connection| match connection.state() {
-            State::Starting => Err("still starting; its tools come when it is ready".to_owned()),
-            State::Ready(_, offers) => {
-                let names: Vec<&str> = offers.iter().map(|offer| &*offer.own_name).collect();
-                Ok(format!("ready, with the tools: {}", names.join(", ")))
-            }
-            State::Failed(why) => Err(format!("failed to start: {why}")),
-            State::Ended(why) => Err(format!("gone until the next turn: {why}")),
-        };
-        self.all().into_iter().map(|(name, it)| (name, describe(&it))).collect()
+    pub fn states(&self) -> BTreeMap<String, State> {
+        self.all().into_iter().map(|(name, connection)| (name, connection.state())).collect()
     }
 
-    pub fn find(&self, tool: &str) -> Result<(Arc<Connection>, Offer), String> {
+    pub fn find(&self, tool: &str) -> Result<(Arc<Connection>, Offer), Failure> {
         let found = self.all().into_values().find_map(|connection| {
             let State::Ready(_, offers) = connection.state() else { return None };
             Some((connection, offers.iter().find(|offer| offer.name == tool)?.clone()))
         });
-        found
-            .ok_or_else(|| format!("the server of {tool} has ended; the next turn starts it again"))
+        found.ok_or_else(|| {
+            format!("the server of {tool} has ended; the next turn starts it again").into()
+        })
     }
 }

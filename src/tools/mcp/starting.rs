@@ -49,7 +49,7 @@ impl Toolbox {
                 let opened =
                     link::open(&self.sandbox, &self.undo, &entry.server, workspace, writes(entry));
                 let connection =
-                    Connection::start(&entry.name, &entry.server, (writes(entry), terms), opened);
+                    Connection::start(&entry.name, &entry.server, writes(entry), terms, opened);
                 lock(&self.mcp.0).insert(entry.name.clone(), Arc::new(connection));
             };
             if !writes(entry) {

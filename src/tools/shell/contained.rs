@@ -86,7 +86,9 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         return Ok(finish(start(toolbox, request, None, context)?, toolbox, request, context));
     }
     if capabilities.writable.as_ref().is_some_and(|folders| folders.max_size.is_some()) {
-        return Err("with docker.max_writable_size there are no jobs, since what one writes could not be trimmed".to_owned().into());
+        return Err(Failure::error(
+            "with docker.max_writable_size there are no jobs, since what one writes could not be trimmed",
+        ));
     }
     let (input, feed) = toolbox.jobs.make_input()?;
     let Started { process, view, output, .. } = start(toolbox, request, Some(input), context)?;
@@ -234,7 +236,7 @@ fn carry_over(
     if let (Some(Ok(Node::File(folder))), Some(name)) =
         (file.parent().map(|folder| view.open(folder)), file.file_name())
     {
-        let _ = nix::unistd::unlinkat(folder, name, nix::unistd::UnlinkatFlags::NoRemoveDir);
+        nix::unistd::unlinkat(folder, name, nix::unistd::UnlinkatFlags::NoRemoveDir).or_log();
     }
     let mut state = lock(&toolbox.shell);
     let has_read_mask = context

@@ -36,8 +36,8 @@ impl Given {
     }
 }
 
-pub fn value_of<'a>(name: &str, known: &'a Secrets) -> Result<&'a str, String> {
+pub fn value_of<'a>(name: &str, known: &'a Secrets) -> Result<&'a str, Failure> {
     known.get(name).and_then(|secret| secret.value.as_deref()).ok_or_else(|| {
-        format!("not run: the value of {name} cannot be read; the user must unlock the keyring, or store it again")
+        format!("not run: the value of {name} cannot be read; the user must unlock the keyring, or store it again").into()
     })
 }

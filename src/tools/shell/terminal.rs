@@ -10,6 +10,7 @@ use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 use tokio::sync::{mpsc, oneshot};
 
+use crate::diagnostics::OrLog;
 use crate::tools::context::Prompt;
 
 /// Text that stays unfinished for this long is a prompt.
@@ -63,7 +64,7 @@ impl Terminal {
                 Err(_) => "\x03".to_owned(),
             };
             // It fails only when the command has gone.
-            let _ = self.ours.write_all(typed.as_bytes());
+            self.ours.write_all(typed.as_bytes()).or_warn();
             self.awaited = None;
         } else if self.heard.elapsed() > SETTLE
             && !self.said.trim_ascii().is_empty()

@@ -79,7 +79,9 @@ fn any_line_gets_one_answer_also_with_no_project_and_no_sandbox() {
         if !has_sandbox {
             world.stand_in_bwrap("exit 1");
         }
-        let found: Vec<String> = explain(&world, &input).iter().map(in_short).collect();
+        let found = explain(&world, &input);
+        assert_eq!(found[1]["answer"], if has_sandbox { "run" } else { "ask" });
+        let found: Vec<String> = found.iter().map(in_short).collect();
         assert_eq!(found, ["", "", "write ~/\u{fffd}", "refused", "opaque", "masked_read .env ?"]);
     }
 }

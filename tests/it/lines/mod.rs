@@ -1,5 +1,6 @@
 //! The exits that are found in a command line.
 
+mod agreement;
 mod explain;
 mod granted;
 mod install;

@@ -1,3 +1,4 @@
+mod deadline;
 pub mod disk;
 pub mod samples;
 pub mod server;

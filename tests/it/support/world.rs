@@ -9,8 +9,12 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
+use super::deadline::{Deadline, PATIENCE};
+
 pub struct World {
     root: TempDir,
+    /// Starting a program extends it.
+    deadline: Deadline,
     pub home: PathBuf,
     /// `~/app`
     pub project: PathBuf,
@@ -52,7 +56,8 @@ impl World {
         let home = root.path().canonicalize().unwrap().join("home");
         let project = home.join("app");
         fs::create_dir_all(&project).unwrap();
-        let mut world = Self { root, home: home.clone(), project, env: Vec::new() };
+        let deadline = Deadline::new(home.clone(), PATIENCE);
+        let mut world = Self { root, deadline, home: home.clone(), project, env: Vec::new() };
         world.set_env("HOME", home);
         // Backstay distrusts a search path with a folder that commands can write.
         let search_path = search_path();
@@ -127,6 +132,7 @@ impl World {
 
     /// Any program, in the project, with this world's environment.
     pub fn program(&self, program: impl AsRef<Path>) -> Command {
+        self.deadline.extend();
         let mut command = Command::new(program.as_ref());
         command.env_clear().envs(self.env.clone()).current_dir(&self.project).stdin(Stdio::null());
         command

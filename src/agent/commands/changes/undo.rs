@@ -36,12 +36,16 @@ impl Choice {
     }
 }
 
-/// The conversation's turns, oldest first, each with its number and its whole prompt.
-fn prompts(session: &Session) -> Vec<(u32, String)> {
+/// A turn's number and its whole prompt.
+type Spoken = (u32, String);
+
+/// The conversation's turns, oldest first.
+fn prompts(session: &Session) -> Vec<Spoken> {
     session.log.history.borrow().prompts().map(|(turn, it)| (turn, it.to_owned())).collect()
 }
 
-fn new_turn(session: &Session, (number, prompt): &(u32, String)) -> NewTurn {
+fn new_turn(session: &Session, spoken: &Spoken) -> NewTurn {
+    let (number, prompt) = spoken;
     NewTurn::new(
         &session.workspace(),
         Some((session.log.conversation.clone(), *number)),

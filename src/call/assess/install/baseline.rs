@@ -6,6 +6,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::View;
 
@@ -24,8 +25,8 @@ pub fn recall_or_note(view: &View) -> Option<Duration> {
     let folder = view.workspace.dirs.data.join("outsets");
     let file = folder.join(view.scratch.parent()?.file_name()?);
     if file.symlink_metadata().is_err() {
-        fs::create_dir_all(folder).ok()?;
-        fs::write(&file, mark()?.as_nanos().to_string()).ok()?;
+        fs::create_dir_all(folder).or_warn()?;
+        fs::write(&file, mark()?.as_nanos().to_string()).or_warn()?;
     }
     // A released version wrote more fields after the time.
     let note = files::read_small(&file)?;

@@ -22,7 +22,28 @@ fn plain(line: &str) -> Cow<'_, str> {
     line.trim().chars().map(ascii).collect()
 }
 
-pub fn apply(text: &str, hunks: &[Hunk]) -> Result<String, String> {
+/// A hunk that has no place in the file.
+#[derive(Debug, thiserror::Error)]
+#[error("hunk {number}: {why}. {nearest}")]
+pub struct Misfit {
+    number: usize,
+    why: NotFound,
+    /// The sentence on the text that is most like it.
+    nearest: String,
+}
+
+/// What of a hunk the file lacks.
+#[derive(Debug, thiserror::Error)]
+enum NotFound {
+    #[error("no line is like its @@ {0}")]
+    Anchor(String),
+    #[error("its context and - lines were not found")]
+    Context,
+    #[error("its context and - lines were not found after line {0}, where the hunk before it ends")]
+    ContextAfter(usize),
+}
+
+pub fn apply(text: &str, hunks: &[Hunk]) -> Result<String, Misfit> {
     let (raw, lines): (Vec<&str>, Vec<&str>) =
         (text.split_inclusive('\n').collect(), text.lines().collect());
     let mut result = String::with_capacity(text.len());
@@ -35,8 +56,8 @@ pub fn apply(text: &str, hunks: &[Hunk]) -> Result<String, String> {
                 // A blank line after a hunk is often no context at all.
                 (Err(_), [rest @ .., (Mark::Kept, last)]) if last.is_empty() => marked = rest,
                 (Err(why), _) => {
-                    let hint = nearest(&scrub::output(&lines.join("\n")), &hunk.old());
-                    return Err(format!("hunk {number}: {why}. {hint}"));
+                    let nearest = nearest(&scrub::output(&lines.join("\n")), &hunk.old());
+                    return Err(Misfit { number, why, nearest });
                 }
             }
         };
@@ -69,7 +90,7 @@ fn locate(
     from: usize,
     hunk: &Hunk,
     marked: &[(Mark, String)],
-) -> Result<usize, String> {
+) -> Result<usize, NotFound> {
     let mut after = from;
     for anchor in &hunk.anchors {
         let is_start = |line: &&str| line.trim_start().starts_with(anchor);
@@ -78,7 +99,7 @@ fn locate(
             Some(at) => after = at + 1,
             // An earlier hunk lay in the same function.
             None if lines[..after].iter().any(is_start) => {}
-            None => return Err(format!("no line is like its @@ {anchor}")),
+            None => return Err(NotFound::Anchor(anchor.clone())),
         }
     }
     let old: Vec<&str> = old_lines(marked).collect();
@@ -89,10 +110,7 @@ fn locate(
     let earliest = after.saturating_sub(1).max(from);
     let last = hunk.ends_file.then(|| lines.len().saturating_sub(old.len()).max(earliest));
     let found = last.into_iter().chain([earliest]).find_map(|from| seek(lines, from, &old));
-    found.ok_or_else(|| match from {
-        0 => "its context and - lines were not found".into(),
-        _ => format!("its context and - lines were not found after line {from}, where the hunk before it ends"),
-    })
+    found.ok_or(if from == 0 { NotFound::Context } else { NotFound::ContextAfter(from) })
 }
 
 fn seek(lines: &[&str], from: usize, wanted: &[&str]) -> Option<usize> {

@@ -64,16 +64,48 @@ impl Operation {
     }
 }
 
-pub fn parse(text: &str) -> Result<Vec<Operation>, String> {
+/// Why a text is no patch.
+#[derive(Debug, thiserror::Error)]
+pub enum BadPatch {
+    #[error("it is over {} MB; send it in parts", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error("it must start with the line {BEGIN}")]
+    NoBegin,
+    #[error("it must end with the line {END}")]
+    NoEnd,
+    #[error("line {0}: {1}")]
+    Line(usize, BadLine),
+    #[error("the update of {0} has no line that starts with + or -")]
+    NoChange(String),
+    #[error("it names no file")]
+    NoFile,
+    #[error("it has over {MAX_OPERATIONS} files; send it in parts")]
+    TooManyFiles,
+}
+
+/// What is wrong with one line of a patch.
+#[derive(Debug, thiserror::Error)]
+pub enum BadLine {
+    #[error("each line of an added file starts with +")]
+    InAddedFile,
+    #[error("*** Move to: comes right after *** Update File:")]
+    LateMove,
+    #[error("expected *** Add File:, *** Update File: or *** Delete File:")]
+    NoHeader,
+    #[error("each line of a hunk starts with a space, - or +")]
+    InHunk,
+}
+
+pub fn parse(text: &str) -> Result<Vec<Operation>, BadPatch> {
     if text.len() > MAX_BYTES {
-        return Err(format!("it is over {} MB; send it in parts", MAX_BYTES >> 20));
+        return Err(BadPatch::TooLarge);
     }
     // Models also wrap a patch in a fence or a here-document.
     let lines: Vec<&str> = text.lines().collect();
     let begin = lines.iter().position(|line| line.trim() == BEGIN);
-    let begin = begin.ok_or_else(|| format!("it must start with the line {BEGIN}"))?;
+    let begin = begin.ok_or(BadPatch::NoBegin)?;
     let end = lines.iter().rposition(|line| line.trim() == END).filter(|end| *end > begin);
-    let end = end.ok_or_else(|| format!("it must end with the line {END}"))?;
+    let end = end.ok_or(BadPatch::NoEnd)?;
     let mut operations: Vec<Operation> = Vec::new();
     let body = &lines[begin + 1..end];
     for (at, line) in body.iter().enumerate() {
@@ -81,20 +113,20 @@ pub fn parse(text: &str) -> Result<Vec<Operation>, String> {
         let is_gap = line.is_empty()
             && body[at..].iter().take(8).find(|it| !it.is_empty()).is_none_or(|it| is_header(it));
         if !is_gap {
-            take(line, &mut operations).map_err(|why| format!("line {}: {why}", begin + at + 2))?;
+            take(line, &mut operations).map_err(|why| BadPatch::Line(begin + at + 2, why))?;
         }
     }
     for Operation { path, action } in &operations {
         if let Action::Update { move_to: None, hunks } = action
             && hunks.iter().flat_map(|hunk| &hunk.lines).all(|(mark, _)| *mark == Mark::Kept)
         {
-            return Err(format!("the update of {path} has no line that starts with + or -"));
+            return Err(BadPatch::NoChange(path.clone()));
         }
     }
     match operations.len() {
-        0 => Err("it names no file".into()),
+        0 => Err(BadPatch::NoFile),
         1..=MAX_OPERATIONS => Ok(operations),
-        _ => Err(format!("it has over {MAX_OPERATIONS} files; send it in parts")),
+        _ => Err(BadPatch::TooManyFiles),
     }
 }
 
@@ -102,7 +134,7 @@ fn is_header(line: &str) -> bool {
     line.starts_with("*** ") && !line.starts_with("*** End of File")
 }
 
-fn take(line: &str, operations: &mut Vec<Operation>) -> Result<(), String> {
+fn take(line: &str, operations: &mut Vec<Operation>) -> Result<(), BadLine> {
     let named = |header: &str| line.strip_prefix(header).map(|path| path.trim().to_owned());
     let starts = [
         ("*** Add File:", Action::Add(String::new())),
@@ -117,19 +149,19 @@ fn take(line: &str, operations: &mut Vec<Operation>) -> Result<(), String> {
     match operations.last_mut().map(|operation| &mut operation.action) {
         Some(Action::Add(content)) => {
             let added = line.strip_prefix('+').or(line.is_empty().then_some(""));
-            content.extend([added.ok_or("each line of an added file starts with +")?, "\n"]);
+            content.extend([added.ok_or(BadLine::InAddedFile)?, "\n"]);
         }
         Some(Action::Update { move_to, hunks }) => match named("*** Move to:") {
             Some(path) if move_to.is_none() && hunks.is_empty() => *move_to = Some(path),
-            Some(_) => return Err("*** Move to: comes right after *** Update File:".into()),
+            Some(_) => return Err(BadLine::LateMove),
             None => take_in_hunk(line, hunks)?,
         },
-        _ => return Err("expected *** Add File:, *** Update File: or *** Delete File:".into()),
+        _ => return Err(BadLine::NoHeader),
     }
     Ok(())
 }
 
-fn take_in_hunk(line: &str, hunks: &mut Vec<Hunk>) -> Result<(), String> {
+fn take_in_hunk(line: &str, hunks: &mut Vec<Hunk>) -> Result<(), BadLine> {
     let anchor = line.strip_prefix("@@");
     if hunks.last().is_none_or(|last| anchor.is_some() && !last.lines.is_empty()) {
         hunks.push(Hunk::default());
@@ -147,7 +179,7 @@ fn take_in_hunk(line: &str, hunks: &mut Vec<Hunk>) -> Result<(), String> {
             None | Some(' ') => Mark::Kept,
             Some('-') => Mark::Removed,
             Some('+') => Mark::Added,
-            _ => return Err("each line of a hunk starts with a space, - or +".into()),
+            _ => return Err(BadLine::InHunk),
         };
         hunk.lines.push((mark, line.get(1..).unwrap_or_default().to_owned()));
     }

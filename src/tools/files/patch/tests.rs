@@ -1,8 +1,8 @@
 use super::*;
 
-fn update(text: &str, body: &str) -> Result<String, String> {
+fn update(text: &str, body: &str) -> Result<String, Box<dyn std::error::Error>> {
     match &parse(&format!("{BEGIN}\n*** Update File: a\n{body}\n{END}"))?[0].action {
-        Action::Update { hunks, .. } => apply(text, hunks),
+        Action::Update { hunks, .. } => Ok(apply(text, hunks)?),
         other => panic!("{other:?}"),
     }
 }
@@ -25,7 +25,7 @@ fn a_hunk_is_found_by_its_context_and_changes_no_other_byte() {
         (twice, "@@ fn b\n-  x\n+  1\n@@ fn b\n-  y", "fn a() {\n  x\n}\nfn b() {\n  1\n}\n"),
         (twice, "@@ fn b() {\n fn b() {\n-  x", "fn a() {\n  x\n}\nfn b() {\n  y\n}\n"),
     ] {
-        assert_eq!(update(text, body).as_deref(), Ok(expected), "{body:?}");
+        assert_eq!(update(text, body).unwrap(), expected, "{body:?}");
     }
 }
 
@@ -47,10 +47,10 @@ fn a_fault_says_where_and_why() {
         ("-total = 2", "The nearest text is:\n1\ttotal = 1"),
         ("-end\n@@\n-total = 1", "hunk 2: its context and - lines were not found after line 2"),
     ] {
-        let why = update("total = 1\nend\n", body).unwrap_err();
+        let why = update("total = 1\nend\n", body).unwrap_err().to_string();
         assert!(why.contains(expected), "{why}");
     }
-    assert!(parse("*** Begin Patch\n*** Add File: a\n+cut").unwrap_err().contains(END));
+    assert!(parse("*** Begin Patch\n*** Add File: a\n+cut").unwrap_err().to_string().contains(END));
 }
 
 proptest::proptest! {
