@@ -1,5 +1,7 @@
 //! Ranks the project's files and folders by what follows an `@`. Nothing is listed before the first query, and
 //! memory is bounded: the names that do not fit are matched as the walk passes them.
+//!
+//! The ranking runs on a thread of its own, so that keys never wait for the list.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;

@@ -6,6 +6,16 @@ The fields of `Workflow` and `Step` are the keys of those files. In commands, pr
     {{job_port}}    a free port for a server that a step starts
     {{tmp}}         a folder of the user's in the host's /tmp
     {{tools}}       the folder into which `scripts/install-missing` puts programs
+
+Each workflow runs twice in a made-up home: in a bare shell, and through `backstay exec` with
+default settings, one call a step. The two runs must agree in each step's status, the project's
+files and git's state. A workflow also fails on an injection hit, on a word from the sandbox after
+a step that succeeded, or on a question. One that opens a `.env`, lends a login or installs git
+hooks runs in the TUI, and must ask exactly once.
+
+To add one, add a table to a file in `workflows/`. `scripts/test-field --keep NAME` keeps a
+failure's two homes, and `--control NAME` compares two bare runs, to show that it is repeatable.
+`--home-toolchains` puts the toolchains where nvm, pyenv, rustup, mise and a tarball would.
 """
 
 import tomllib

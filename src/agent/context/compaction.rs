@@ -1,4 +1,9 @@
 //! Shortens a conversation to a summary, the user's own words and its last steps. It works with no model too.
+//!
+//! The summary is written from a record that is cut to half the window, so it can be had when the
+//! conversation is already over the limit. If the user's messages fill a quarter of the window, the
+//! longest lose their middle. An injection hit outlasts a compaction if the model copied the passage
+//! into its plan, or into a step that stays.
 
 use std::fmt::Write;
 

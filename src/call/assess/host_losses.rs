@@ -1,4 +1,6 @@
 //! With no sandbox, a line can also destroy what lies beyond the write roots, and their masks. Undo holds neither.
+//!
+//! A folder in `/tmp` that was made since Backstay started counts as throw-away.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

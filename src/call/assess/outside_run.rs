@@ -1,4 +1,7 @@
 //! What an answer for the conversation holds a run outside to: its line, its folder, and the files that it could run.
+//!
+//! Those files are its program, a file that it names, a `Makefile` or another file that runs later, and
+//! every source file if it runs the project's code. A change to any of them ends the answer.
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;

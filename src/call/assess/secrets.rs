@@ -1,4 +1,7 @@
 //! The exits that a line's `$SECRET:NAME` handles are, and which of them the config allows with no question.
+//!
+//! A line that `[[secrets.use]]` covers runs without what earlier calls exported, and may set no
+//! variable but one that holds a handle. Otherwise an earlier call could steer the allowed program.
 
 use super::machine::{Machine, Places};
 use super::programs::Finder;

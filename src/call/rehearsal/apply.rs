@@ -1,4 +1,7 @@
 //! Makes a rehearsal's changes in the real files, through no link, and never over a newer change.
+//!
+//! Nothing is merged: a path that the user has changed meanwhile is left alone. The guard runs
+//! afterwards.
 
 use std::fs::{self, Metadata};
 use std::io;

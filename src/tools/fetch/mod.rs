@@ -1,4 +1,7 @@
 //! `fetch_url`: a page as text. Each host on the way is an exit.
+//!
+//! The reviewer and the user see the whole first URL, since a URL can carry data away. Later parts of
+//! the last page need no new request. With `network.mode = "none"` the tool is not offered.
 
 pub mod fetcher;
 mod text;

@@ -1,4 +1,7 @@
 //! Starts and stops servers, so that those which run are those which the config names.
+//!
+//! A server is read-only unless it is granted more. One that can write is a job to undo and the guard,
+//! which would otherwise have to doubt every change between calls.
 
 use std::sync::Arc;
 

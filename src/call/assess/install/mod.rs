@@ -1,5 +1,21 @@
 //! Settles what a line that installs packages reaches with no question: the index in the user's config,
 //! and the terms of the installer's own pass, which `net::install_pass` explains.
+//!
+//! The pass needs all of these:
+//!
+//! - The line names packages, has only listed options, and has no variable or expansion.
+//! - The installer, and what it starts, lie outside the project and are unchanged.
+//! - A virtual environment was made on this machine and is unchanged, or is as `python -m venv` or `uv
+//!   venv` left it in a line that did nothing else. For `python -m`, no module in its folder would
+//!   replace one of Python's.
+//! - The user's configs and variables are unchanged, and have neither pnpm's `shell-emulator` nor a
+//!   security scanner for Bun.
+//! - The project's settings, masked or not, have neither of those, no key that leads elsewhere (`yarn-
+//!   path`, `--cwd`, `globalconfig`), no escape, and no file that brings code (`.pnp.js`,
+//!   `.corepack.env`). For Bun, `.env` has no variable that Bun or git reads.
+//!
+//! The pass covers only the index while a job runs, or once installed packages, the cache, or a
+//! manifest or lock file with a URL have changed. A command could have put what it read into a URL.
 
 mod baseline;
 mod inputs;

@@ -1,4 +1,7 @@
 //! Finds each hunk by its context. A line that stays keeps its own bytes.
+//!
+//! A hunk goes to the first place, after the hunk before it, that has its context. An exact match beats
+//! one that differs in spacing or typographic punctuation.
 
 use std::borrow::Cow;
 
