@@ -59,7 +59,7 @@ pub fn call_span(id: &str, tool: &str) -> tracing::Span {
         snapshot_ms = Empty,
         run_ms = Empty,
         guard_ms = Empty,
-        record_ms = Empty,
+        undo_ms = Empty,
         filter_ms = Empty,
         status = Empty
     )

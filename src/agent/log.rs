@@ -122,3 +122,31 @@ impl Log {
         self.failure.take();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    /// One line for each kind of event, as a release has stored it. Add lines, and change none.
+    const STORED: &str = include_str!("../../tests/fixtures/events.jsonl");
+
+    #[test]
+    fn each_kind_of_stored_event_is_read_and_written_under_its_old_name() {
+        let mut kinds = Vec::new();
+        for line in STORED.lines() {
+            let event = serde_json::from_str::<Event>(line)
+                .unwrap_or_else(|error| panic!("{line}: {error}"));
+            let stored: Value = serde_json::from_str(line).unwrap();
+            let written = serde_json::to_value(event).unwrap();
+            for (field, value) in stored.as_object().unwrap() {
+                assert_eq!(&written[field], value, "{line}");
+            }
+            kinds.push(format!("`{}`", stored["type"].as_str().unwrap()));
+        }
+        // The error for an unknown kind lists all that there are.
+        let error = serde_json::from_str::<Event>(r#"{"type":"?"}"#).unwrap_err().to_string();
+        assert!(error.contains(&format!("one of {} at ", kinds.join(", "))), "{error}");
+    }
+}

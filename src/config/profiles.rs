@@ -72,7 +72,7 @@ pub fn recall(own: Settings, name: &str, dirs: &Dirs) -> Result<Settings, Proble
 pub fn conclude(mut settings: Settings) -> Result<Settings, Problem> {
     let backend = settings.sandbox.backend;
     if settings.sandbox.require_floors
-        && matches!(backend, BackendName::Local | BackendName::Landlock)
+        && !matches!(backend, BackendName::Auto | BackendName::Bwrap | BackendName::Docker)
     {
         return Err(Problem::usage(format!(
             "the {} back end cannot enforce floors and masks, which the profile {} requires (sandbox.require_floors)",

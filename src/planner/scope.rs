@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::policy::exit::Grant;
 
 /// What makes one call's plan differ from another's.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Scope {
     pub read_only: bool,
     /// The paths that the call names, which may lie in other registered projects.

@@ -79,7 +79,7 @@ pub struct Prompt {
     pub line: oneshot::Sender<String>,
 }
 
-/// Where the words of a command lead, for those that look like paths.
+/// The paths in other registered projects that the words of a command lead to.
 pub fn named_paths<'a>(
     words: impl Iterator<Item = &'a str>,
     folder: &Path,
@@ -95,5 +95,8 @@ pub fn named_paths<'a>(
         .map(|word| folder.join(workspace.dirs.expand(word)))
         .chain([folder.to_owned()]);
     // Links are not followed: one that a command planted must not open another project.
-    paths.filter_map(|path| files::resolve(Path::new("/"), &path, |_| None).ok()).collect()
+    let paths = paths.filter_map(|path| files::resolve(Path::new("/"), &path, |_| None).ok());
+    paths
+        .filter(|path| workspace.other_projects.iter().any(|other| path.starts_with(&other.path)))
+        .collect()
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::outcome::Failure;
+use super::toolbox::Toolbox;
 use crate::config::Gate;
 use crate::fs::files;
 use crate::planner::{Scope, View};
@@ -17,7 +18,6 @@ use crate::policy::gating::{Gating, Ruling};
 use crate::policy::hazards;
 use crate::policy::names::{MAX_PATH, is_too_deep};
 use crate::policy::why::Why;
-use crate::sandbox::Sandbox;
 use crate::workspace::Workspace;
 
 /// A line with more is asked about, where paths matter.
@@ -57,7 +57,7 @@ pub fn of_line(
     needs: &[&String],
     workspace: &Workspace,
     folder: &Path,
-    sandbox: &Sandbox,
+    toolbox: &Toolbox,
 ) -> Result<Vec<Exit>, Failure> {
     let gating = gating("shell", workspace)?;
     let mut ruling = gating.of_line(line);
@@ -65,7 +65,7 @@ pub fn of_line(
     if Gating::heeds_paths(&workspace.settings) {
         let named = named_paths(line, needs);
         (ruling, subject) =
-            with_mentions(ruling, &gating, &named, &sandbox.view(Scope::default())?, folder);
+            with_mentions(ruling, &gating, &named, &*toolbox.view(Scope::default())?, folder);
     }
     let hazards = hazards::find(line, &workspace.settings.commands.ask);
     Ok(gating.exit(ruling, subject).into_iter().chain(hazards).collect())
@@ -76,7 +76,7 @@ pub fn of_mcp(
     tool: &str,
     arguments: &serde_json::Map<String, Value>,
     workspace: &Workspace,
-    sandbox: &Sandbox,
+    toolbox: &Toolbox,
 ) -> Result<Option<Exit>, Failure> {
     let gating = gating(tool, workspace)?;
     if !Gating::heeds_paths(&workspace.settings) {
@@ -95,7 +95,7 @@ pub fn of_mcp(
             _ => {}
         }
     }
-    let view = sandbox.view(Scope::default())?;
+    let view = toolbox.view(Scope::default())?;
     let (ruling, subject) =
         with_mentions(gating.of_tool(), &gating, &named, &view, &workspace.project.path);
     Ok(gating.exit(ruling, subject))

@@ -7,9 +7,13 @@ use super::files::seen::Versions;
 use super::job::table::{JobNews, Jobs};
 use super::mcp::servers::Servers;
 use super::shell::state::ShellState;
+use crate::planner::{Scope, View};
+use crate::problem::Problem;
 use crate::sandbox::Sandbox;
 use crate::sync::lock;
 use crate::undo::Undo;
+
+const MAX_VIEWS: usize = 8;
 
 /// Its methods block.
 pub struct Toolbox {
@@ -20,6 +24,8 @@ pub struct Toolbox {
     pub versions: Versions,
     pub fetcher: Fetcher,
     pub undo: Undo,
+    /// The newest last. `None` unless `reuse_views` was called.
+    views: Mutex<Option<Vec<(Scope, Arc<View>)>>>,
     pub sandbox: Sandbox,
 }
 
@@ -33,8 +39,28 @@ impl Toolbox {
             versions: Versions::default(),
             fetcher: Fetcher::default(),
             undo: Undo::default(),
+            views: Mutex::default(),
             sandbox,
         }
+    }
+
+    /// For a process that assesses many calls and runs none, so that nothing of its own changes the disk.
+    /// A plan takes a hundred times as long as the analysis of a line.
+    pub fn reuse_views(&self) {
+        lock(&self.views).get_or_insert_default();
+    }
+
+    /// The view against which a call is assessed.
+    pub fn view(&self, scope: Scope) -> Result<Arc<View>, Problem> {
+        let mut views = lock(&self.views);
+        let Some(views) = views.as_mut() else { return self.sandbox.view(scope).map(Arc::new) };
+        let view = match views.iter().position(|(known, _)| *known == scope) {
+            Some(at) => views.remove(at).1,
+            None => Arc::new(self.sandbox.view(scope.clone())?),
+        };
+        views.push((scope, view.clone()));
+        views.drain(..views.len().saturating_sub(MAX_VIEWS));
+        Ok(view)
     }
 
     /// Whether anything can write between calls.

@@ -42,7 +42,7 @@ fn each_call_has_a_line_with_the_time_of_each_step() {
     let log = world.read(LOG);
     let calls: Vec<&str> = log.lines().filter(|line| line.contains("tool=\"shell\"")).collect();
     assert_eq!(calls.len(), 2, "{log}");
-    for step in ["assess", "decide", "snapshot", "run", "guard", "record", "filter"] {
+    for step in ["assess", "decide", "snapshot", "run", "guard", "undo", "filter"] {
         assert_has(calls[0], &format!(" {step}_ms="));
     }
     assert_has(calls[0], "status=Ok");

@@ -66,7 +66,7 @@ impl Reader<'_> {
             &needed,
             workspace,
             &folder,
-            &self.tools.sandbox,
+            self.tools,
         )?);
         found.acts_unseen = !workspace.capabilities.confines || found.leaves();
         found.is_unchecked = found.acts_unseen && found.opaque;
@@ -87,6 +87,7 @@ impl Reader<'_> {
         let effects = Effects::of(line);
         let places = Places::of(workspace);
         let deletes = deletes::find(line, &folder, &workspace.dirs.home);
+        let overwrites = deletes::overwrites(line, &folder, &workspace.dirs.home);
         let is_online = workspace.settings.network.mode != NetworkMode::None;
         let install = InstallLine::read(&request.command, line)
             .filter(|_| is_online && !request.is_background() && !context.read_only);
@@ -96,6 +97,7 @@ impl Reader<'_> {
             && needs.is_empty()
             && effects.list.is_empty()
             && deletes.is_empty()
+            && overwrites.is_empty()
             && install.is_none()
         {
             let search_path = &search_path(&state, workspace);
@@ -111,14 +113,14 @@ impl Reader<'_> {
 
         let scope = contained::scope(request, &folder, context);
         // What a mode keeps read-only is no exit: the kernel's refusal says why.
-        let view = tools.sandbox.view(Scope { read_only: false, ..scope.clone() })?;
+        let view = tools.view(Scope { read_only: false, ..scope.clone() })?;
         let asked = match is_sent_outside {
             true if context.contained => vec![Exit::new(ExitKind::Outside, Grant::Outside)],
             true => {
                 vec![Exit::new(ExitKind::Outside, Grant::Outside).for_user("there is no sandbox")]
             }
             false if scope.read_only && !needs.is_empty() => {
-                needs::exits(needs, &tools.sandbox.view(scope.clone())?, &folder)?
+                needs::exits(needs, &*tools.view(scope.clone())?, &folder)?
             }
             false => needs::exits(needs, &view, &folder)?,
         };
@@ -143,7 +145,7 @@ impl Reader<'_> {
         if view.plan.at(&folder).1.backing != Backing::Host {
             bar_outside(&mut found.exits, NOT_ON_HOST);
         }
-        self.add_losses(&mut found, line, deletes, &machine, scope)?;
+        self.add_losses(&mut found, line, deletes, overwrites, &machine, scope)?;
         Ok((found, install))
     }
 
@@ -153,13 +155,13 @@ impl Reader<'_> {
         found: &mut Assessment,
         line: &Line,
         mut deletes: Vec<Delete>,
+        overwrites: Vec<Delete>,
         machine: &Machine,
         scope: Scope,
     ) -> Result<(), Failure> {
         let Machine { view, folder, .. } = *machine;
         let workspace = &view.workspace;
         let leaves = found.leaves();
-        let overwrites = deletes::overwrites(line, folder, &workspace.dirs.home);
         if self.purpose == Purpose::Foresee {
             found.deletes = [&deletes, &overwrites]
                 .iter()
@@ -189,8 +191,8 @@ impl Reader<'_> {
             let grants: Vec<Grant> = opened.map(|exit| exit.grant.clone()).collect();
             let differs = !grants.is_empty() || scope.read_only;
             let granted =
-                differs.then(|| self.tools.sandbox.view(Scope { grants, ..scope })).transpose()?;
-            let granted = granted.as_ref().unwrap_or(view);
+                differs.then(|| self.tools.view(Scope { grants, ..scope })).transpose()?;
+            let granted = granted.as_deref().unwrap_or(view);
             exits.extend(in_the_way(exits, granted));
             exits.extend(loss(granted, exits.iter().any(|exit| exit.takes_folder)));
         }

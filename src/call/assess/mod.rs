@@ -60,7 +60,9 @@ impl Assessor {
                 purpose,
                 context,
             };
+            let own = std::mem::take(&mut found.exits);
             (found, install) = reader.assess(shell)?;
+            found.exits.extend(own);
         }
         add_cautions(&*request, &mut found, workspace)?;
         if let Some(shell) = request.shell_line() {

@@ -142,7 +142,7 @@ fn allowance(
     // It will run without the variables that earlier calls set.
     let places = Places::of(workspace);
     let state = ShellState::default();
-    let view = toolbox.sandbox.view(Scope::default())?;
+    let view = toolbox.view(Scope::default())?;
     let folder = lock(&toolbox.shell).folder(workspace);
     let machine = Machine { view: &view, places: &places, shell: &state, folder: &folder };
     let search_path = workspace.variables.get("PATH").unwrap_or_default();

@@ -78,23 +78,25 @@ impl<C: Client> Decider<'_, C> {
         for (exit, route) in routed() {
             match route {
                 Route::Allowed(basis) => {
-                    settled.push((exit, words::allowed_by(*basis, exit, &workspace)))
+                    settled.push((exit, route.judge(), words::allowed_by(*basis, exit, &workspace)))
                 }
                 _ => open.exits.push(exit.clone()),
-            }
-            if let Route::Allowed(Basis::Late(_)) = route {
-                self.runner.memory.state.borrow_mut().use_retry(exit);
             }
         }
         let consent = match routing.open {
             Some(route) => self.put_to_judge(&open, route).await?,
             None => {
-                let judge = settled.last().map_or(Judge::Rule, |(_, (judge, _))| *judge);
+                let judge = settled.last().map_or(Judge::Rule, |(_, judge, _)| *judge);
                 Consent { judge, was_asked: false, note: None }
             }
         };
+        for (exit, _) in
+            routed().filter(|(_, route)| matches!(route, Route::Allowed(Basis::Late(_))))
+        {
+            self.runner.memory.state.borrow_mut().use_retry(exit);
+        }
         permits::open_reads(self.client).await;
-        for (exit, (judge, summary)) in settled {
+        for (exit, judge, summary) in settled {
             self.record(exit, judge, true, summary).await;
         }
         Ok(consent)

@@ -8,6 +8,9 @@ use crate::policy::exit::{Exit, Grant};
 use crate::protocol::{Confirm, ExitKind};
 use crate::workspace::Workspace;
 
+const VALUE_WARNING: &str =
+    "Any program in this call can keep the value, or print it in a form that is not scrubbed.";
+
 pub fn dialog(
     batch: &ExitBatch,
     assessed: &Assessed,
@@ -43,9 +46,7 @@ pub fn dialog(
             (Grant::Login(_), _) => {
                 Some("While it is lent, any program that runs can act as you with that login.")
             }
-            (Grant::Secret(used), _) if !used.is_bound() => {
- Some("Any program in this call can keep the value, or print it in a form that is not scrubbed.")
-}
+            (Grant::Secret(used), _) if !used.is_bound() => Some(VALUE_WARNING),
             (_, ExitKind::MaskedRead) => {
                 Some("Whatever else a program prints of the file goes to the model's provider.")
             }

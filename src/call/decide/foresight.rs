@@ -14,7 +14,7 @@ use crate::policy::assessment::{Assessment, ExitBatch};
 use crate::policy::exit::Exit;
 use crate::policy::route::{Basis, Route, Routing, TurnAnswers};
 use crate::policy::why::Denial;
-use crate::protocol::{Call, Event, ExitRecord, Judge};
+use crate::protocol::{Call, Event, ExitRecord};
 use crate::secrets::stored;
 use crate::tools::{self, Failure};
 
@@ -74,17 +74,14 @@ impl Runner {
         let workspace = client.conditions().workspace;
         let mut summaries = Vec::new();
         for (exit, route) in exits.iter().zip(&routing.exits) {
-            let (judge, who) = match route {
-                Route::Barred(why) => (Judge::Nobody, format!("nobody can allow it: {why}")),
-                Route::Allowed(Basis::Permit) => {
-                    (Judge::User, "you have allowed it for this conversation".into())
-                }
-                Route::Allowed(Basis::Override) => {
-                    (Judge::User, "you have allowed it, over the reviewer".into())
-                }
-                Route::Allowed(_) => (Judge::Rule, "a rule would allow it".into()),
-                Route::User(why) => (Judge::User, format!("the user would decide: {why}")),
-                Route::Reviewer => (Judge::Reviewer, "the reviewer would decide".into()),
+            let judge = route.judge();
+            let who = match route {
+                Route::Barred(why) => format!("nobody can allow it: {why}"),
+                Route::Allowed(Basis::Permit) => "you have allowed it for this conversation".into(),
+                Route::Allowed(Basis::Override) => "you have allowed it, over the reviewer".into(),
+                Route::Allowed(_) => "a rule would allow it".into(),
+                Route::User(why) => format!("the user would decide: {why}"),
+                Route::Reviewer => "the reviewer would decide".into(),
             };
             let summary = format!("would need {}; {who}", words::phrase(exit, &workspace));
             summaries.push(summary.clone());

@@ -72,21 +72,14 @@ pub fn span(assessed: &Assessed) -> &'static str {
 }
 
 /// The judge and the line for an exit that is allowed with no question.
-pub fn allowed_by(basis: Basis, exit: &Exit, workspace: &Workspace) -> (Judge, String) {
+pub fn allowed_by(basis: Basis, exit: &Exit, workspace: &Workspace) -> String {
     let phrase = phrase(exit, workspace);
     let resource = exit.grant.resource(|path| workspace.dirs.show(path)).unwrap_or_default();
-    let line = match basis {
-        Basis::Permit => {
-            return (Judge::User, format!("you have allowed {phrase} for this conversation"));
-        }
-        Basis::Override => {
-            return (Judge::User, format!("you allowed {phrase}, over the reviewer"));
-        }
-        Basis::Late(judge) => {
-            return (
-                judge,
-                format!("{phrase} was allowed too late for the last call, and covers this one"),
-            );
+    match basis {
+        Basis::Permit => format!("you have allowed {phrase} for this conversation"),
+        Basis::Override => format!("you allowed {phrase}, over the reviewer"),
+        Basis::Late(_) => {
+            format!("{phrase} was allowed too late for the last call, and covers this one")
         }
         Basis::Rule(number) => {
             format!(
@@ -102,8 +95,7 @@ pub fn allowed_by(basis: Basis, exit: &Exit, workspace: &Workspace) -> (Judge, S
             let allowed = exit.grant.secret().and_then(|used| used.allowance.as_deref());
             format!("secrets.use allowed {phrase} ({})", allowed.unwrap_or_default())
         }
-    };
-    (Judge::Rule, line)
+    }
 }
 
 /// What a yes does.

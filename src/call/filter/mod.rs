@@ -14,7 +14,7 @@ use crate::protocol::{CallResult, CallStatus, Event, HitAction, Level};
 use crate::secrets::scrub;
 use crate::tools::Outcome;
 
-/// `duration` leaves out the time that a decision took.
+/// `duration` leaves out the decision before the call, though not one that came up as it ran.
 pub async fn deliver(
     outcome: Outcome,
     pending: &Pending,

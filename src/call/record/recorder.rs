@@ -26,6 +26,8 @@ pub struct Recorder {
     pub tools: Arc<Toolbox>,
     /// The floors as they stood when a job was last left running. It may have planted more since.
     left_to_jobs: Mutex<Option<Baseline>>,
+    /// What the guard took out around work that then failed. The next look at the jobs hands it on.
+    untold: Mutex<Vec<Quarantined>>,
 }
 
 /// The result of work that undo and the guard have covered.
@@ -38,7 +40,7 @@ pub struct Covered<T> {
 
 impl Recorder {
     pub fn new(tools: Arc<Toolbox>) -> Self {
-        Self { tools, left_to_jobs: Mutex::default() }
+        Self { tools, left_to_jobs: Mutex::default(), untold: Mutex::default() }
     }
 
     pub fn around<T>(
@@ -64,14 +66,16 @@ impl Recorder {
                 _ => None,
             })
             .collect();
-        let mut quarantined = self.check_jobs(self.tools.has_jobs());
+        let by_jobs = self.check_jobs(self.tools.has_jobs());
+        lock(&self.untold).extend(by_jobs);
+        let tell = || std::mem::take(&mut *lock(&self.untold));
         let is_outside = granted.iter().any(|exit| exit.grant == Grant::Outside);
         if is_outside {
             undo.journal.lose_sight();
         }
         let before = sandbox.view(scope.clone())?;
         let Some(ticket) = undo.before_call(&before, self.tools.has_jobs(), stop) else {
-            return Ok(Covered { value: None, changes: Recorded::default(), quarantined });
+            return Ok(Covered { value: None, changes: Recorded::default(), quarantined: tell() });
         };
         paths.iter().for_each(|path| self.accept_path(path));
         // A stage is copied back by Backstay, and not by the command.
@@ -103,7 +107,7 @@ impl Recorder {
             for item in planted.iter().filter(|item| !item.replaced_mask()) {
                 undo.journal.announce(&item.path).or_warn();
             }
-            quarantined.extend(planted);
+            lock(&self.untold).extend(planted);
             after
         } else {
             self.accept_all(leaves_jobs);
@@ -115,8 +119,8 @@ impl Recorder {
         }
         watch.lap("guard_ms");
         let changes = undo.after_call(ticket, &after.unwrap_or(before), self.tools.has_jobs());
-        watch.lap("record_ms");
-        Ok(Covered { value: Some(value?), changes, quarantined })
+        watch.lap("undo_ms");
+        Ok(Covered { value: Some(value?), changes, quarantined: tell() })
     }
 
     /// Makes the view that was just checked the jobs' next baseline, so that nothing slips in between.
@@ -158,15 +162,17 @@ impl Recorder {
     /// Quarantines what jobs have planted since the last look.
     pub fn check_jobs(&self, has_jobs: bool) -> Vec<Quarantined> {
         let mut left = lock(&self.left_to_jobs);
-        let Some(baseline) = left.as_ref() else { return Vec::new() };
+        let mut all = std::mem::take(&mut *lock(&self.untold));
+        let Some(baseline) = left.as_ref() else { return all };
         let (planted, view) = self.enforce(baseline, Since::Jobs);
+        all.extend(planted);
         // The next baseline is the very view that was checked, so nothing slips in between.
         if let Ok(view) = view {
             *left = has_jobs.then(|| {
                 Baseline::new(&self.tools.sandbox, &view, baseline.scope.clone(), Vec::new())
             });
         }
-        planted
+        all
     }
 
     /// Takes the floors as they are now for the user's own.

@@ -36,6 +36,7 @@ pub fn run(app: &App, file: &Path, as_json: bool) -> Result<(), Problem> {
         workspace.adopt_folder().or_log();
     }
     let runner = Runner::passing(Sandbox::start(workspace.clone(), Folder::temporary()?, store)?);
+    runner.tools.reuse_views();
     // A sandbox that cannot start leaves a plan that only lacks /tmp and the caches, which are known by their paths.
     let sandbox = &runner.tools.sandbox;
     let is_optional = workspace.capabilities.is_optional;

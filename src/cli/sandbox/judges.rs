@@ -18,16 +18,18 @@ pub fn of(
         let batch = ExitBatch::before_call(vec![exit]);
         runner.route(&batch, found, &client.conditions, &answers, &TurnAnswers::default()).exits[0]
     };
+    // A message that both names the exit and asks for a delete shows whether the user's words could matter.
     let if_named =
         || route(Exit { called: vec!["it".into()], ..exit.clone() }, vec!["delete it".into()]);
-    match route(exit.clone(), Vec::new()) {
-        Route::Barred(why) => (Judge::Nobody, why.to_string()),
-        Route::Allowed(Basis::Rule(number)) => (Judge::Rule, format!("rule {number}")),
-        Route::Allowed(_) => (Judge::Rule, "your config".into()),
-        Route::Reviewer => (Judge::Reviewer, String::new()),
+    let unnamed = route(exit.clone(), Vec::new());
+    let why = match unnamed {
+        Route::Allowed(Basis::Rule(number)) => format!("rule {number}"),
+        Route::Allowed(_) => "your config".into(),
+        Route::Reviewer => String::new(),
         Route::User(_) if if_named() == Route::Reviewer => {
-            (Judge::User, "the reviewer does only if your messages name it".into())
+            "the reviewer does only if your messages name it".into()
         }
-        Route::User(why) => (Judge::User, why.to_string()),
-    }
+        Route::User(why) | Route::Barred(why) => why.to_string(),
+    };
+    (unnamed.judge(), why)
 }

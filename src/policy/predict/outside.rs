@@ -11,6 +11,7 @@ use crate::policy::names::is_too_deep;
 use crate::policy::region::{Access, Presence};
 use crate::policy::why::Why;
 use crate::protocol::ExitKind;
+use crate::protocol::exit_kind::DecidedBy;
 
 pub const NOT_SINGLE: &str = "a run outside must be a single command, which may follow `cd FOLDER &&` and be piped into \
 filters that need no exit; split the line, and run the other parts in calls of their own";
@@ -48,7 +49,9 @@ impl Predictor<'_> {
                         exit.barred.take().map(|_| "it reaches your whole home, or more".into());
                     exit.grant = Grant::Outside;
                 }
-                _ if exit.for_user.is_some() || exit.kind == ExitKind::Privilege => {
+                _ if exit.for_user.is_some()
+                    || matches!(exit.kind.facts().decided_by, DecidedBy::User(_)) =>
+                {
                     exit.grant = Grant::Outside
                 }
                 _ => continue,

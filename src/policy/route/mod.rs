@@ -99,6 +99,19 @@ pub fn route(batch: &ExitBatch, found: &Assessment, standing: &Standing) -> Rout
     Routing { open: router.of_batch(&exits), exits }
 }
 
+impl Route {
+    /// Whom the transcript and `history` name for it.
+    pub fn judge(self) -> Judge {
+        match self {
+            Self::Allowed(Basis::Permit | Basis::Override) | Self::User(_) => Judge::User,
+            Self::Allowed(Basis::Late(judge)) => judge,
+            Self::Allowed(_) => Judge::Rule,
+            Self::Reviewer => Judge::Reviewer,
+            Self::Barred(_) => Judge::Nobody,
+        }
+    }
+}
+
 struct Router<'a> {
     batch: &'a ExitBatch,
     found: &'a Assessment,

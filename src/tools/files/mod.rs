@@ -36,7 +36,8 @@ pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
         "edit_file" => File::edit(arguments::read(name, arguments)?)?,
         "apply_patch" => File::patch(arguments::read(name, arguments)?)?,
         "search" => File::Search(arguments::read(name, arguments)?),
-        _ => File::List(arguments::read(name, arguments)?),
+        "list_files" => File::List(arguments::read(name, arguments)?),
+        _ => return Err(format!("{name} is no file tool").into()),
     };
     if let File::Search(find) | File::List(find) = &file
         && find.glob.iter().chain([&find.pattern]).any(|it| it.len() > MAX_PATTERN)

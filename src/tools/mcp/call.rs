@@ -48,8 +48,7 @@ impl Tool for Mcp {
 
     fn assess(&self, toolbox: &Toolbox, context: &Context) -> Result<Assessment, Failure> {
         marks::check_sent("the arguments", &self.written())?;
-        let gated =
-            tool_rules::of_mcp(&self.tool, &self.arguments, &context.workspace, &toolbox.sandbox)?;
+        let gated = tool_rules::of_mcp(&self.tool, &self.arguments, &context.workspace, toolbox)?;
         let found = Assessment::of_exits(gated.into_iter().chain(bar(toolbox, self, context)?));
         // A server keeps the grants that it started with.
         Ok(Assessment { acts_unseen: true, ..found })
