@@ -92,7 +92,7 @@ pub enum Event {
         permit: Permit,
     },
     /// The user has cleared the injection hits so far.
-    HostHelper,
+    Trusted,
 
     #[serde(skip)]
     Review(Box<Review>),

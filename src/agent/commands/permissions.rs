@@ -43,7 +43,7 @@ pub async fn trust(session: &Session) {
         return session.tell(Level::Info, "there is no injection hit to clear".into()).await;
     }
     session.log.recover();
-    session.log.record(Event::HostHelper).await;
+    session.log.record(Event::Trusted).await;
     match session.log.check() {
         Ok(()) => {
             let text = "you cleared the injection hit: rules and the reviewer decide again";

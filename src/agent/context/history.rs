@@ -209,7 +209,7 @@ impl History {
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)
             }
-            Event::HostHelper => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
+            Event::Trusted => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
             Event::Undone { operation, rewind, summary } => {
                 self.operation = *operation;
                 self.rewind(*rewind);

@@ -110,7 +110,7 @@ impl Transcript {
             | Event::Draft(_)
             | Event::Context { .. }
             | Event::Profile { .. }
-            | Event::HostHelper
+            | Event::Trusted
             | Event::Permitted { .. }
             | Event::PermitDropped { .. }
             | Event::Rehearsed(_)
