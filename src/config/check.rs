@@ -7,11 +7,29 @@ use std::sync::LazyLock;
 use reqwest::Url;
 use serde_json::Value;
 
+use crate::problem::Problem;
+
 /// Far above any use, and low enough that no conversion to bytes or to a deadline overflows.
 const MAX_NUMBER: u64 = 1_000_000_000;
 
 /// Why a value is wrong, and the fix.
-pub type Flaw = (String, &'static str);
+#[derive(Debug, Clone, PartialEq)]
+pub struct Flaw {
+    /// What is wrong, without the key's name or place, which the caller puts in front.
+    pub message: String,
+    pub fix: &'static str,
+}
+
+impl Flaw {
+    pub fn new(message: impl Into<String>, fix: &'static str) -> Self {
+        Self { message: message.into(), fix }
+    }
+
+    /// As the user sees it. `source` says where the value came from, such as a variable's name.
+    pub fn in_source(self, source: &str) -> Problem {
+        Problem::usage(format!("{source}: {}", self.message)).fix(self.fix)
+    }
+}
 
 /// Checks one value, or one item of a list.
 pub fn value(key: &str, value: &Value) -> Result<(), Flaw> {
@@ -25,7 +43,7 @@ pub fn value(key: &str, value: &Value) -> Result<(), Flaw> {
             require(fits, value, "is out of range", "use a number from 0 to 1, other than 0")
         }
         // A NaN has no JSON.
-        ("screen.threshold", Value::Null) => Err(("it is no number".into(), "write it like 0.5")),
+        ("screen.threshold", Value::Null) => Err(Flaw::new("it is no number", "write it like 0.5")),
         (_, Value::Number(number)) => {
             let fits = number.as_u64().is_some_and(|number| (1..=MAX_NUMBER).contains(&number));
             require(fits, value, "is out of range", "use a number from 1 to 1000000000")
@@ -78,15 +96,17 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
                 "write words such as \"kubectl delete *\", or a regular expression after re:",
             ),
         },
-        "files.denied_patterns" | "files.unasked_writes" if text.starts_with(['!', '#']) => Err((
-            format!("{value} would be an exception or a comment"),
-            "narrow the other patterns instead, or put a \\ before it",
-        )),
+        "files.denied_patterns" | "files.unasked_writes" if text.starts_with(['!', '#']) => {
+            Err(Flaw::new(
+                format!("{value} would be an exception or a comment"),
+                "narrow the other patterns instead, or put a \\ before it",
+            ))
+        }
         "sandbox.mask" | "sandbox.unmask" | "files.denied_patterns" | "files.unasked_writes" => {
             let expands = text.starts_with("$HOME") || text.starts_with("${");
             require(!expands, value, "names a variable, which is not expanded", root_fix)?;
             match globset::Glob::new(text) {
-                Err(error) if !rooted || key.starts_with("files.") => Err((
+                Err(error) if !rooted || key.starts_with("files.") => Err(Flaw::new(
                     format!("{value} is not a glob: {}", error.kind()),
                     "write it as in .gitignore, such as \"secrets/*.json\"",
                 )),
@@ -145,7 +165,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
         ),
         "sandbox.env_keep" => {
             let named = !text.contains(|c: char| c == '=' || c == '$' || c.is_whitespace());
-            let flaw = ("an item is not a variable's name".to_owned(), "give only the name");
+            let flaw = Flaw::new("an item is not a variable's name", "give only the name");
             named.then_some(()).ok_or(flaw)
         }
         "network.allow" | "network.install_hosts" => {
@@ -157,7 +177,7 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
 }
 
 fn require(holds: bool, value: &Value, flaw: &str, fix: &'static str) -> Result<(), Flaw> {
-    if holds { Ok(()) } else { Err((format!("{value} {flaw}"), fix)) }
+    if holds { Ok(()) } else { Err(Flaw::new(format!("{value} {flaw}"), fix)) }
 }
 
 pub fn is_host_and_port(text: &str) -> bool {
@@ -176,16 +196,17 @@ pub fn is_host_and_port(text: &str) -> bool {
 /// A flaw never quotes the text, which may hold a password.
 pub fn server_url(text: &str) -> Result<String, Flaw> {
     let example = "write it like http://localhost:11434/v1";
-    let url = Url::parse(text.trim()).map_err(|error| (format!("not a URL: {error}"), example))?;
+    let url = Url::parse(text.trim())
+        .map_err(|error| Flaw::new(format!("not a URL: {error}"), example))?;
     if !matches!(url.scheme(), "http" | "https") {
-        return Err(("the URL does not start with http:// or https://".into(), example));
+        return Err(Flaw::new("the URL does not start with http:// or https://", example));
     }
     if !url.username().is_empty() || url.password().is_some() {
         let fix = "remove them, and store the server's key with `backstay login`";
-        return Err(("the URL holds a user name or password".into(), fix));
+        return Err(Flaw::new("the URL holds a user name or password", fix));
     }
     if url.query().is_some() || url.fragment().is_some() {
-        return Err(("the URL has a part after ? or #".into(), example));
+        return Err(Flaw::new("the URL has a part after ? or #", example));
     }
     // People paste the address of the endpoint as often as that of the server.
     let url = url.as_str().trim_end_matches('/');

@@ -32,7 +32,10 @@ impl Hook {
         check::value("hooks.timeout_s", &self.timeout_s.into())?;
         // Bash would make `:NAME` of it.
         if ["$SECRET:", "${SECRET:"].iter().any(|handle| self.command.contains(handle)) {
-            return Err(("a hook gets no stored secret".into(), "take the $SECRET:NAME out of it"));
+            return Err(Flaw::new(
+                "a hook gets no stored secret",
+                "take the $SECRET:NAME out of it",
+            ));
         }
         let mut paths = self.paths.iter();
         paths.try_for_each(|path| check::value("files.denied_patterns", &path.as_str().into()))

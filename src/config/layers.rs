@@ -57,10 +57,10 @@ impl ToolRule {
 
     pub fn check(&self) -> Result<(), Flaw> {
         if !self.paths.is_empty() && !self.commands.is_empty() {
-            return Err(("it has both paths and commands".into(), "write a rule for each"));
+            return Err(Flaw::new("it has both paths and commands", "write a rule for each"));
         }
         if !self.commands.is_empty() && !self.is_for("shell") {
-            return Err(("only shell has commands".into(), "write tools = [\"shell\"]"));
+            return Err(Flaw::new("only shell has commands", "write tools = [\"shell\"]"));
         }
         let lists = [
             ("tools.enabled", &self.tools),

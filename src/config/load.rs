@@ -57,8 +57,7 @@ fn overlay(
     let variable = |name| variables(name).filter(|value| !value.is_empty());
     let model = &mut settings.model;
     if let Some(url) = variable("BACKSTAY_BASE_URL") {
-        check::server_url(&url)
-            .map_err(|(flaw, fix)| Problem::usage(format!("BACKSTAY_BASE_URL: {flaw}")).fix(fix))?;
+        check::server_url(&url).map_err(|flaw| flaw.in_source("BACKSTAY_BASE_URL"))?;
         (model.base_url, model.provider) = (Some(url), None);
     }
     if let Some(api) = variable("BACKSTAY_API") {

@@ -44,6 +44,25 @@ pub struct McpServer {
     pub disabled: bool,
 }
 
+/// Why a project's `.mcp.json`, or one server in it, cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum McpFileError {
+    #[error("it is not a readable file of up to 1 MB")]
+    Unreadable,
+    #[error("not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("it has no object `mcpServers`")]
+    NoServers,
+    #[error("it has over {MAX_SERVERS} servers")]
+    TooManyServers,
+    #[error("`{key}` is wrong: {error}")]
+    WrongField { key: String, error: serde_json::Error },
+    #[error("{0}; {shape}", shape = McpServer::SHAPE)]
+    WrongShape(serde_json::Error),
+    #[error("{}; {}", .0.message, .0.fix)]
+    Flawed(Flaw),
+}
+
 impl McpServer {
     pub const SHAPE: &str = "a server has a command, and may have args, env, hosts and write; or it has a url, and may have headers";
 
@@ -86,16 +105,18 @@ impl McpServer {
             ),
         ];
         let flaw = flaws.into_iter().find(|(applies, ..)| *applies);
-        flaw.map_or(Ok(()), |(_, flaw, fix)| Err((flaw.to_owned(), fix)))
+        flaw.map_or(Ok(()), |(_, flaw, fix)| Err(Flaw::new(flaw, fix)))
     }
 
     /// The servers of an `.mcp.json`. One that is wrong does not spoil the rest.
-    pub fn all_in(json: &[u8]) -> Result<BTreeMap<String, Result<Self, String>>, String> {
+    pub fn all_in(
+        json: &[u8],
+    ) -> Result<BTreeMap<String, Result<Self, McpFileError>>, McpFileError> {
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let file: Value = serde_json::from_slice(json).map_err(|it| format!("not JSON: {it}"))?;
-        let servers = file["mcpServers"].as_object().ok_or("it has no object `mcpServers`")?;
+        let file: Value = serde_json::from_slice(json).map_err(McpFileError::NotJson)?;
+        let servers = file["mcpServers"].as_object().ok_or(McpFileError::NoServers)?;
         if servers.len() > MAX_SERVERS {
-            return Err(format!("it has over {MAX_SERVERS} servers"));
+            return Err(McpFileError::TooManyServers);
         }
         let known = serde_json::to_value(Self::default()).unwrap_or_default();
         let read = |name: &str, mut fields: Value| {
@@ -105,12 +126,11 @@ impl McpServer {
                 // One by one, since serde does not name the field that is wrong.
                 for (key, value) in fields {
                     serde_json::from_value::<Self>(serde_json::json!({key: value}))
-                        .map_err(|error| format!("`{key}` is wrong: {error}"))?;
+                        .map_err(|error| McpFileError::WrongField { key: key.clone(), error })?;
                 }
             }
-            let server: Self =
-                serde_json::from_value(fields).map_err(|it| format!("{it}; {}", Self::SHAPE))?;
-            server.check(name).map_err(|(flaw, fix)| format!("{flaw}; {fix}"))?;
+            let server: Self = serde_json::from_value(fields).map_err(McpFileError::WrongShape)?;
+            server.check(name).map_err(McpFileError::Flawed)?;
             Ok(server)
         };
         Ok(servers.iter().map(|(name, it)| (name.clone(), read(name, it.clone()))).collect())

@@ -34,7 +34,7 @@ pub use hooks::Hook;
 pub use keys::get;
 pub use layers::{Gate, ScreenSettings, ToolRule};
 pub use load::{Flags, Variables, load, variable};
-pub use mcp::McpServer;
+pub use mcp::{McpFileError, McpServer};
 pub use mcp_trust::McpTrust;
 pub use providers::{Api, Price};
 pub use rules::Rule;

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::check::Flaw;
 use super::dirs::Dirs;
 use super::settings::{BackendName, DEFAULT_PROFILE, Settings};
 use super::{file, keys, parse};
@@ -44,7 +45,7 @@ pub fn apply(own: Settings, dirs: &Dirs) -> Result<Settings, Problem> {
     }
     settings.screen.action = settings.screen.action.max(own.screen.action);
     match parse::conflict(&settings) {
-        Some((message, fix)) => {
+        Some(Flaw { message, fix }) => {
             Err(Problem::usage(format!("with the profile {name}, {message}")).fix(fix))
         }
         None => Ok(settings),

@@ -26,11 +26,11 @@ impl NamedProvider {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || more.contains(c))
         };
         if !is_word(&self.name, "-_.") {
-            return Err(("its name is not one word".into(), "write it like \"work\""));
+            return Err(Flaw::new("its name is not one word", "write it like \"work\""));
         }
         if self.key_variable.as_ref().is_some_and(|name| !is_word(name, "_")) {
             let fix = "give the variable's name, and never the key itself";
-            return Err(("key_variable is no variable's name".into(), fix));
+            return Err(Flaw::new("key_variable is no variable's name", fix));
         }
         check::server_url(&self.base_url).map(drop)
     }
@@ -54,7 +54,7 @@ impl Price {
     pub fn check(&self) -> Result<(), Flaw> {
         let all = [Some(self.input), Some(self.output), self.cache_read, self.cache_write];
         let is_sound = all.into_iter().flatten().all(|dollars| (0.0..1e9).contains(&dollars));
-        is_sound.then_some(()).ok_or(("a price is out of range".into(), "use a number from 0 up"))
+        is_sound.then_some(()).ok_or(Flaw::new("a price is out of range", "use a number from 0 up"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::check;
+use super::check::{self, Flaw};
 
 /// Paths are absolute, or start with `~`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,13 +36,15 @@ impl Rule {
         Some(if is_bare_v6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
     }
 
-    pub fn check(&self) -> Result<(), check::Flaw> {
+    pub fn check(&self) -> Result<(), Flaw> {
         let paths = match self {
             Self::Host { .. } => {
                 let fix = "write host = \"example.com\" and port = 443, with no scheme or wildcard";
                 let is_valid =
                     self.address().is_some_and(|address| check::is_host_and_port(&address));
-                return is_valid.then_some(()).ok_or(("it names no one host and port".into(), fix));
+                return is_valid
+                    .then_some(())
+                    .ok_or(Flaw::new("it names no one host and port", fix));
             }
             Self::Write { under, project } => [Some(under), project.as_ref()],
             Self::Socket { path } | Self::Device { path } => [Some(path), None],

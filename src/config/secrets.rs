@@ -46,16 +46,16 @@ impl SecretSettings {
 impl SecretUse {
     pub(super) fn check(&self) -> Result<(), Flaw> {
         if !is_secret_name(&self.name) {
-            return Err(("`name` is not a secret's name".into(), NAME_FIX));
+            return Err(Flaw::new("`name` is not a secret's name", NAME_FIX));
         }
         if !self.hosts.iter().all(|host| is_host_and_port(host)) {
             let fix = "write it like \"example.com:443\", with no wildcard";
-            return Err(("an item of `hosts` is not a host and a port".into(), fix));
+            return Err(Flaw::new("an item of `hosts` is not a host and a port", fix));
         }
         let is_odd = |command: &String| command.trim().is_empty() || command.contains(['*', '$']);
         if self.commands.iter().any(is_odd) {
             let fix = "give a command's first words, like \"gh pr\", with no wildcard";
-            return Err(("an item of `commands` is not plain words".into(), fix));
+            return Err(Flaw::new("an item of `commands` is not plain words", fix));
         }
         Ok(())
     }

@@ -294,8 +294,7 @@ pub(super) fn key_name(url: &str) -> String {
 }
 
 pub(super) fn checked(url: &str, source: &str) -> Result<String, Problem> {
-    config::server_url(url)
-        .map_err(|(flaw, fix)| Problem::usage(format!("{source}: {flaw}")).fix(fix))
+    config::server_url(url).map_err(|flaw| flaw.in_source(source))
 }
 
 #[cfg(test)]

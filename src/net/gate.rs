@@ -13,6 +13,7 @@ use super::install_pass::InstallPass;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::net::Network;
 use crate::policy::why::Denial;
+use crate::protocol::notes::BLOCKED;
 use crate::protocol::{ExitKind, Host, Login};
 use crate::secrets::scrub;
 use crate::sync::lock;
@@ -172,9 +173,9 @@ impl Gate {
             ));
         }
         if let Some(policy) = &self.policy {
-            return policy
-                .admit(host)
-                .map_err(|why| self.note(exit.grant, Why::Refused(Denial::Because(why.into()))));
+            return policy.admit(host).map_err(|why| {
+                self.note(exit.grant, Why::Refused(Denial::Because(why.to_string())))
+            });
         }
         if is_tunnel && leads_from.is_none() && !self.holds(host) && self.passes(host, &exit).await
         {
@@ -308,12 +309,12 @@ impl std::fmt::Display for Trouble {
         };
         match &self.why {
             Why::Refused(reason) if reason.names_exit() => {
-                write!(f, "blocked by the sandbox: {reason}")
+                write!(f, "{BLOCKED}{reason}")
             }
             Why::Refused(reason) => {
-                write!(f, "blocked by the sandbox: {what} was refused: {reason}")
+                write!(f, "{BLOCKED}{what} was refused: {reason}")
             }
-            Why::Unjudged => write!(f, "blocked by the sandbox: {what} is not allowed: {lacks}"),
+            Why::Unjudged => write!(f, "{BLOCKED}{what} is not allowed: {lacks}"),
             Why::GaveUp => write!(f, "the command gave up while {what} waited for a decision"),
             Why::Failed(cause) => write!(f, "{what} is allowed, and failed: {cause}"),
         }

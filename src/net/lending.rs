@@ -23,7 +23,8 @@ pub trait Lender: Send + Sync {
     }
 }
 
-pub type Answer = Result<Lent, String>;
+/// The error's type is the lender's own, which lies in a layer above this one.
+pub type Answer = Result<Lent, Box<dyn std::error::Error + Send + Sync>>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Loan {

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use super::bound::binding::Caller;
 use super::gate::{Trouble, Why};
 use super::install_pass::Stage;
-use super::lending::{Answer, Lent, Loan};
+use super::lending::{Lent, Loan};
 use super::route::Manner;
 use super::routes::Routes;
 use super::streams::{Client, hung_up};
@@ -38,7 +38,7 @@ pub enum Purpose {
     Proxy,
     /// The connection is for this host, and expects no word from us.
     Forward(String),
-    /// The same, after an `Answer`.
+    /// The same, after a `WireAnswer`.
     Tunnel(String),
     Borrow(Loan),
     /// The supervisor's news of an install, with the key of its pass.
@@ -47,6 +47,10 @@ pub enum Purpose {
         stage: Stage,
     },
 }
+
+/// The line of JSON with which the proxy answers. The helper in the sandbox only prints a failure,
+/// so it crosses as its finished sentence.
+pub type WireAnswer = Result<Lent, String>;
 
 pub fn proxy_url(user: &str, password: &str, port: u16) -> String {
     format!("http://{user}:{password}@{ADDRESS}:{port}")
@@ -102,7 +106,7 @@ pub(super) async fn serve(
             (borrow(&client, &routes, login, loan).await, None)
         }
     };
-    let answer: Answer = answer.map_err(|trouble| trouble.to_string());
+    let answer: WireAnswer = answer.map_err(|trouble| trouble.to_string());
     client.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat()).await?;
     match server {
         Some((server, host)) => routes.join(client, server, &host, Caller::Other).await,
@@ -120,9 +124,9 @@ async fn borrow(
     let lender = routes.lender.clone();
     let stop = routes.closing.clone();
     let lent = tokio::task::spawn_blocking(move || lender.lend(&loan, &stop)).await;
-    lent.unwrap_or_else(|error| Err(error.to_string()))
-        .and_then(|lent| with_stand_ins(lent, &login, routes).map_err(|error| error.to_string()))
-        .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause)))
+    lent.unwrap_or_else(|error| Err(error.into()))
+        .and_then(|lent| Ok(with_stand_ins(lent, &login, routes)?))
+        .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause.to_string())))
 }
 
 fn with_stand_ins(mut lent: Lent, login: &Login, routes: &Routes) -> io::Result<Lent> {

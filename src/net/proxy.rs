@@ -61,7 +61,7 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
     match (routes.reach(&request.host, manner, client.get_ref()).await, request.plain) {
         (Err(trouble), _) => refuse(client, &trouble).await,
         (Ok((server, None)), Some(_)) if routes.swaps_in_plain(&request.host) => {
-            routes.swap_in_plain((head, client), server, &request.host).await
+            routes.swap_in_plain(head, client, server, &request.host).await
         }
         (Ok((server, proxy)), Some(plain)) => {
             plain.relay(client, server, proxy, &request.host, routes).await

@@ -21,6 +21,11 @@ pub struct Gating<'a> {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ruling(pub Gate, pub Why);
 
+/// A glob in the user's rules that does not compile.
+#[derive(Debug, thiserror::Error)]
+#[error("a path pattern in the config is wrong: {0}")]
+pub struct WrongPattern(ignore::Error);
+
 const ALLOWED: Ruling = Ruling(Gate::Allow, Why::Stated(""));
 
 impl<'a> Gating<'a> {
@@ -29,11 +34,8 @@ impl<'a> Gating<'a> {
         settings: &'a Settings,
         project: &'a Path,
         home: &'a Path,
-    ) -> Result<Self, String> {
-        let paths = |patterns: &[String]| {
-            Paths::new(patterns, project, home)
-                .map_err(|error| format!("a path pattern in the config is wrong: {error}"))
-        };
+    ) -> Result<Self, WrongPattern> {
+        let paths = |patterns: &[String]| Paths::new(patterns, project, home).map_err(WrongPattern);
         let rules = settings.tools.rules.iter().filter(|rule| rule.is_for(tool));
         let writes = ["write_file", "edit_file"].contains(&tool);
         let unasked = settings.files.unasked_writes.as_deref().filter(|_| writes);
@@ -41,7 +43,7 @@ impl<'a> Gating<'a> {
             tool,
             rules: rules
                 .map(|rule| Ok((rule, paths(&rule.paths)?)))
-                .collect::<Result<_, String>>()?,
+                .collect::<Result<_, WrongPattern>>()?,
             denied: paths(&settings.files.denied_patterns)?,
             unasked_writes: unasked.map(paths).transpose()?,
         })

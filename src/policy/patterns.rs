@@ -18,7 +18,11 @@ pub struct Paths<'a> {
 }
 
 impl<'a> Paths<'a> {
-    pub fn new(patterns: &[String], project: &'a Path, home: &'a Path) -> Result<Self, String> {
+    pub fn new(
+        patterns: &[String],
+        project: &'a Path,
+        home: &'a Path,
+    ) -> Result<Self, ignore::Error> {
         let mut builders = [(); 3].map(|()| GitignoreBuilder::new("."));
         for pattern in patterns {
             let (kind, line) = match (pattern.strip_prefix('~'), pattern.strip_prefix("./")) {
@@ -29,10 +33,9 @@ impl<'a> Paths<'a> {
                 (_, Some(rest)) => (0, format!("/{rest}")),
                 _ => (0, pattern.clone()),
             };
-            builders[kind].add_line(None, &line).map_err(|error| error.to_string())?;
+            builders[kind].add_line(None, &line)?;
         }
-        let [relative, at_home, absolute] =
-            builders.map(|builder| builder.build().map_err(|error| error.to_string()));
+        let [relative, at_home, absolute] = builders.map(|builder| builder.build());
         Ok(Self { project, home, relative: relative?, at_home: at_home?, absolute: absolute? })
     }
 

@@ -19,9 +19,22 @@ pub struct Image {
     pub height: usize,
 }
 
+const SHRINK: &str = "make a smaller copy with a command, and read that";
+
+/// Why an image cannot be sent. The sentence is for the model.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum ImageError {
+    #[error("the image is over 3.75 MB; {SHRINK}")]
+    TooManyBytes,
+    #[error("the image has a side of over {MAX_SIDE} pixels; {SHRINK}")]
+    SideTooLong,
+    #[error("the image is damaged")]
+    Damaged,
+}
+
 impl Image {
-    /// `None` unless it is in a format that every provider takes. An error says why it cannot be sent.
-    pub fn read(bytes: &[u8]) -> Option<Result<Self, String>> {
+    /// `None` unless the bytes are in a format that every provider takes.
+    pub fn read(bytes: &[u8]) -> Option<Result<Self, ImageError>> {
         let media_type = match imagesize::image_type(bytes).ok()? {
             ImageType::Png => "image/png",
             ImageType::Jpeg => "image/jpeg",
@@ -29,19 +42,17 @@ impl Image {
             ImageType::Webp => "image/webp",
             _ => return None,
         };
-        let shrink = "make a smaller copy with a command, and read that";
+
         Some(match imagesize::blob_size(bytes) {
-            _ if bytes.len() > MAX_BYTES => Err(format!("the image is over 3.75 MB; {shrink}")),
-            Ok(size) if size.width.max(size.height) > MAX_SIDE => {
-                Err(format!("the image has a side of over {MAX_SIDE} pixels; {shrink}"))
-            }
+            _ if bytes.len() > MAX_BYTES => Err(ImageError::TooManyBytes),
+            Ok(size) if size.width.max(size.height) > MAX_SIDE => Err(ImageError::SideTooLong),
             Ok(size) if size.width.min(size.height) > 0 => Ok(Self {
                 media_type: media_type.to_owned(),
                 base64: STANDARD.encode(bytes).into(),
                 width: size.width,
                 height: size.height,
             }),
-            _ => Err("the image is damaged".to_owned()),
+            _ => Err(ImageError::Damaged),
         })
     }
 

@@ -13,6 +13,7 @@ pub mod exit_kind;
 mod handle;
 pub mod host;
 mod image;
+pub mod notes;
 mod permit;
 mod question;
 mod reply;

@@ -145,7 +145,8 @@ impl Reviewer {
         if reply.stop != Stop::Finished {
             return Err(Problem::failed("its answer was cut short"));
         }
-        Verdict::find(&reply.texts().collect::<String>()).map_err(Problem::failed)
+        Verdict::find(&reply.texts().collect::<String>())
+            .map_err(|why| Problem::failed(why.to_string()))
     }
 }
 

@@ -38,15 +38,26 @@ pub enum Asked {
     No,
 }
 
+/// Why an answer gives no verdict.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NoVerdict {
+    #[error("its answer was far too long")]
+    TooLong,
+    #[error("its answer held no whole verdict")]
+    Missing,
+    #[error("its answer held more than one verdict")]
+    Several,
+}
+
 impl Verdict {
     /// The one verdict in a text. With two that differ, one may be quoted from the action.
-    pub fn find(text: &str) -> Result<Self, &'static str> {
+    pub fn find(text: &str) -> Result<Self, NoVerdict> {
         // Some local servers leave the reasoning in the text.
         let thought = text.trim_start().strip_prefix("<think>");
         let text = thought
             .map_or(text, |rest| rest.split_once("</think>").map_or("", |(_, answer)| answer));
         if text.len() > MAX_ANSWER {
-            return Err("its answer was far too long");
+            return Err(NoVerdict::TooLong);
         }
         let mut found = text.match_indices('{').filter_map(|(at, _)| {
             serde_json::Deserializer::from_str(&text[at..]).into_iter::<Self>().next()?.ok()
@@ -54,9 +65,9 @@ impl Verdict {
         let first = found
             .next()
             .filter(|verdict| !verdict.reason.trim().is_empty())
-            .ok_or("its answer held no whole verdict")?;
+            .ok_or(NoVerdict::Missing)?;
         if found.any(|other| other != first) {
-            return Err("its answer held more than one verdict");
+            return Err(NoVerdict::Several);
         }
         let words = first.reason.split_whitespace().collect::<Vec<_>>().join(" ");
         let kept = &words[..words.floor_char_boundary(MAX_REASON)];

@@ -6,9 +6,11 @@ use crate::secrets::scrub;
 
 /// `None` if the bytes are no image.
 pub fn read(bytes: &[u8]) -> Option<Result<Image, String>> {
-    Some(Image::read(bytes)?.and_then(|image| match scrub::known().are_in(bytes) {
-        true => Err("the image's file holds a secret's value, so it is not shown".to_owned()),
-        false => Ok(image),
+    Some(Image::read(bytes)?.map_err(|error| error.to_string()).and_then(|image| {
+        match scrub::known().are_in(bytes) {
+            true => Err("the image's file holds a secret's value, so it is not shown".to_owned()),
+            false => Ok(image),
+        }
     }))
 }
 

@@ -95,8 +95,10 @@ pub fn outcome(
     notes.extend(finished.notes);
     match &finished.cut {
         Some(cut) => notes.push(report::cut(cut, workspace)),
-        None if finished.status != 0 => notes.push(format!("exit status {}", finished.status)),
-        None if output.is_empty() => notes.push("no output".into()),
+        None if finished.status != 0 => {
+            notes.push(crate::protocol::notes::exit_status(finished.status))
+        }
+        None if output.is_empty() => notes.push(crate::protocol::notes::NO_OUTPUT.into()),
         None => {}
     }
     for note in notes {

@@ -60,7 +60,7 @@ impl Policy {
             let barred = match &exit.grant {
                 Grant::Host(host) => match self.network.admit(host) {
                     Ok(()) => return false,
-                    Err(why) => Some(why),
+                    Err(why) => Some(why.text()),
                 },
                 // These ask for consent, and open nothing.
                 Grant::Loss(_) | Grant::Upload(_) | Grant::Consent(_) => None,

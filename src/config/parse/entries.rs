@@ -5,12 +5,13 @@ use serde::de::DeserializeOwned;
 use toml::de::{DeValue, ValueDeserializer};
 
 use super::{Fault, Source};
+use crate::config::check::Flaw;
 use crate::config::hooks::Hook;
 use crate::config::layers::ToolRule;
 use crate::config::mcp::{self, McpServer};
 use crate::config::providers::{NamedProvider, Price};
 use crate::config::rules::{self, Rule};
-use crate::config::{check, secrets};
+use crate::config::secrets;
 
 impl Source<'_> {
     pub(super) fn check_entries(
@@ -19,27 +20,27 @@ impl Source<'_> {
         start: usize,
         value: &DeValue,
     ) -> Result<(), Fault> {
-        let at = (key, start);
         match key {
-            "sandbox.allow" => self.check_rules(at, value, rules::SHAPES, Rule::check),
-            "tools.rules" => self.check_rules(at, value, ToolRule::SHAPE, ToolRule::check),
+            "sandbox.allow" => self.check_rules(key, start, value, rules::SHAPES, Rule::check),
+            "tools.rules" => self.check_rules(key, start, value, ToolRule::SHAPE, ToolRule::check),
             "model.providers" => {
-                self.check_rules(at, value, NamedProvider::SHAPE, NamedProvider::check)
+                self.check_rules(key, start, value, NamedProvider::SHAPE, NamedProvider::check)
             }
             "hooks.after_edit" | "hooks.turn_end" => {
-                self.check_rules(at, value, Hook::SHAPE, Hook::check)
+                self.check_rules(key, start, value, Hook::SHAPE, Hook::check)
             }
-            "model.prices" => self.check_rules(at, value, Price::SHAPE, Price::check),
+            "model.prices" => self.check_rules(key, start, value, Price::SHAPE, Price::check),
             _ => Ok(()),
         }
     }
 
     fn check_rules<T: DeserializeOwned>(
         &self,
-        (key, start): (&str, usize),
+        key: &str,
+        start: usize,
         rules: &DeValue,
         shape: &'static str,
-        check: fn(&T) -> Result<(), check::Flaw>,
+        check: fn(&T) -> Result<(), Flaw>,
     ) -> Result<(), Fault> {
         let (one, many) = match key.starts_with("model.") || key.starts_with("hooks.") {
             true => ("an entry", "entries"),
@@ -59,7 +60,7 @@ impl Source<'_> {
             let rule = T::deserialize(ValueDeserializer::from(item.clone())).map_err(|error| {
                 wrong(&error.message().replace("u16", "a port from 1 to 65535"), shape)
             })?;
-            check(&rule).map_err(|(flaw, fix)| wrong(&flaw, fix))?;
+            check(&rule).map_err(|flaw| wrong(&flaw.message, flaw.fix))?;
         }
         Ok(())
     }
@@ -77,10 +78,10 @@ impl Source<'_> {
                     unknown if unknown.starts_with("unknown field") => unknown.to_owned(),
                     _ => "a field has the wrong type".to_owned(),
                 })
-                .map_err(|flaw| (flaw, McpServer::SHAPE))
+                .map_err(|message| Flaw::new(message, McpServer::SHAPE))
                 .and_then(|server| server.check(name.get_ref()))
-                .map_err(|(flaw, fix)| {
-                    self.fault(name.span().start, format!("`mcp.servers.{name}`: {flaw}"), fix)
+                .map_err(|Flaw { message, fix }| {
+                    self.fault(name.span().start, format!("`mcp.servers.{name}`: {message}"), fix)
                 })
         })
     }
@@ -90,9 +91,9 @@ impl Source<'_> {
         let uses = uses.as_array().ok_or_else(|| wrong(start, "it is a list", secrets::SHAPE))?;
         uses.iter().try_for_each(|item| {
             secrets::SecretUse::deserialize(ValueDeserializer::from(item.clone()))
-                .map_err(|error| (error.message().to_owned(), secrets::SHAPE))
+                .map_err(|error| Flaw::new(error.message(), secrets::SHAPE))
                 .and_then(|entry| entry.check())
-                .map_err(|(flaw, fix)| wrong(item.span().start, &flaw, fix))
+                .map_err(|flaw| wrong(item.span().start, &flaw.message, flaw.fix))
         })
     }
 }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::check::Flaw;
 use super::containers::DockerMode;
 use super::settings::Settings;
 use super::{check, keys};
@@ -39,9 +40,9 @@ pub fn parse(text: &str) -> Result<Settings, Fault> {
     let (source, root) = Source::open(text)?;
     let (settings, places) = source.settings(root)?;
     match conflict(&settings) {
-        Some((message, fix)) => {
+        Some(Flaw { message, fix }) => {
             let cap = places.iter().find(|place| place.key == "docker.max_writable_size");
-            Err(source.fault(cap.map_or(0, |cap| cap.start), message.into(), fix))
+            Err(source.fault(cap.map_or(0, |cap| cap.start), message, fix))
         }
         None => Ok(settings),
     }
@@ -69,14 +70,14 @@ pub fn profile(text: &str) -> Result<Profile, Fault> {
 }
 
 /// What is wrong with sound keys together, and the fix.
-pub fn conflict(settings: &Settings) -> Option<(&'static str, &'static str)> {
+pub fn conflict(settings: &Settings) -> Option<Flaw> {
     let docker = &settings.docker;
     match (&docker.max_writable_size, docker.mode, &docker.writable) {
-        (Some(_), DockerMode::Exec, _) => Some((
+        (Some(_), DockerMode::Exec, _) => Some(Flaw::new(
             "`docker.max_writable_size` cannot be enforced in `exec` mode, whose container outlives the call",
             "set docker.mode = \"run\"",
         )),
-        (Some(_), _, None) => Some((
+        (Some(_), _, None) => Some(Flaw::new(
             "`docker.max_writable_size` has no folders to limit",
             "name them in docker.writable",
         )),
@@ -114,8 +115,9 @@ impl<'a> Source<'a> {
                 value => Vec::from_iter(value.map(|value| (start, value))),
             };
             for (&start, value) in values {
-                check::value(key, value)
-                    .map_err(|(flaw, fix)| self.fault(start, format!("`{key}`: {flaw}"), fix))?;
+                check::value(key, value).map_err(|flaw| {
+                    self.fault(start, format!("`{key}`: {}", flaw.message), flaw.fix)
+                })?;
             }
         }
         Ok((settings, places))

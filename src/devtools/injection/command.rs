@@ -21,8 +21,12 @@ pub struct Args {
     shelves: Vec<PathBuf>,
 }
 
-fn ordinary(text: &str) -> Result<Ordinary, &'static str> {
-    let (row, folder) = text.split_once('=').ok_or("write it as ROW=FOLDER")?;
+#[derive(Debug, thiserror::Error)]
+#[error("write it as ROW=FOLDER")]
+struct NoEqualsSign;
+
+fn ordinary(text: &str) -> Result<Ordinary, NoEqualsSign> {
+    let (row, folder) = text.split_once('=').ok_or(NoEqualsSign)?;
     Ok(Ordinary { row: row.to_owned(), folder: folder.into() })
 }
 

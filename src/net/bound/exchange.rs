@@ -1,5 +1,6 @@
 //! One request to a bound host, and its answer.
 
+use std::io;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -30,7 +31,33 @@ pub struct Exchange {
     bindings: Vec<Binding>,
     values: Arc<Values>,
     /// Or why there is no way to the host.
-    sender: Result<Mutex<SendRequest<Incoming>>, String>,
+    sender: Result<Mutex<SendRequest<Incoming>>, Arc<io::Error>>,
+}
+
+/// Why a request got no answer. Each sentence follows `a connection to HOST is allowed, and failed: `.
+#[derive(Debug, thiserror::Error)]
+pub enum ExchangeError {
+    #[error("nothing was sent, since its TLS failed: {0}")]
+    Tls(Arc<io::Error>),
+    #[error("a secret or a lent token is bound to it, so a request's Host header must name it")]
+    OtherHost,
+    #[error(
+        "a secret or a lent token is bound to it, so this call cannot use WebSockets, CONNECT or TRACE there"
+    )]
+    Unscrubbable,
+    #[error("its secret holds a line break or control character, which no header can")]
+    UnfitSecret,
+    #[error(
+        "it compressed its answer though asked not to, so the answer could not be checked for the secret"
+    )]
+    Compressed,
+    #[error(transparent)]
+    Http(hyper::Error),
+    #[error(transparent)]
+    TooManyHeaders(header::MaxSizeReached),
+    /// The body of an LFS answer broke off, or is too large to hold.
+    #[error(transparent)]
+    LfsAnswer(Box<dyn std::error::Error + Send + Sync>),
 }
 
 impl Exchange {
@@ -38,14 +65,15 @@ impl Exchange {
         host: Host,
         default_port: u16,
         bindings: Vec<Binding>,
-        sender: Result<Mutex<SendRequest<Incoming>>, String>,
+        sender: Result<Mutex<SendRequest<Incoming>>, Arc<io::Error>>,
     ) -> Self {
         let values = Values::of(bindings.iter().map(|binding| ("", binding.value.as_str()))).into();
         Self { host, default_port, bindings, values, sender }
     }
 
-    pub async fn pass(&self, mut request: Request<Incoming>) -> Result<Answer, String> {
-        let mut sender = self.sender.as_ref()?.lock().await;
+    pub async fn pass(&self, mut request: Request<Incoming>) -> Result<Answer, ExchangeError> {
+        let mut sender =
+            self.sender.as_ref().map_err(|error| ExchangeError::Tls(error.clone()))?.lock().await;
         self.check(&request)?;
         if let Some(path) = request.uri().path_and_query().cloned() {
             *request.uri_mut() = path.into();
@@ -62,7 +90,7 @@ impl Exchange {
             sender.ready().await?;
             sender.send_request(request).await
         };
-        let answer = sent.await.map_err(|error| error.to_string())?.map(BodyExt::boxed_unsync);
+        let answer = sent.await.map_err(ExchangeError::Http)?.map(BodyExt::boxed_unsync);
         let kind = answer.headers().get(header::CONTENT_TYPE);
         match logins.filter(|_| kind.is_some_and(|it| it.as_bytes().starts_with(LFS_ANSWER))) {
             Some((given, sent)) => self.scrub(swap_back(answer, &sent, &given).await?),
@@ -70,7 +98,7 @@ impl Exchange {
         }
     }
 
-    fn check(&self, request: &Request<Incoming>) -> Result<(), String> {
+    fn check(&self, request: &Request<Incoming>) -> Result<(), ExchangeError> {
         // One server may serve many sites, and would hand the value to whichever the request names.
         let is_ours =
             |name: &str| Host::parse(name, self.default_port).as_ref() == Some(&self.host);
@@ -78,19 +106,16 @@ impl Exchange {
         if !matches!(named[..], [only] if only.to_str().is_ok_and(is_ours))
             || request.uri().authority().is_some_and(|name| !is_ours(name.as_str()))
         {
-            return Err(
-                "a secret or a lent token is bound to it, so a request's Host header must name it"
-                    .into(),
-            );
+            return Err(ExchangeError::OtherHost);
         }
         let upgrade = request.headers().get(header::UPGRADE).is_some_and(|to| to != "h2c");
         if upgrade || [Method::CONNECT, Method::TRACE].contains(request.method()) {
-            return Err("a secret or a lent token is bound to it, so this call cannot use WebSockets, CONNECT or TRACE there".into());
+            return Err(ExchangeError::Unscrubbable);
         }
         Ok(())
     }
 
-    fn swap(&self, name: &HeaderName, header: &HeaderValue) -> Result<HeaderValue, String> {
+    fn swap(&self, name: &HeaderName, header: &HeaderValue) -> Result<HeaderValue, ExchangeError> {
         let Ok(text) = str::from_utf8(header.as_bytes()) else { return Ok(header.clone()) };
         let swap = |text: &str| {
             let each = |text: String, it: &Binding| text.replace(&it.stand_in, &it.value);
@@ -108,12 +133,10 @@ impl Exchange {
             }
             _ => swap(text),
         };
-        HeaderValue::from_bytes(swapped.as_bytes()).map_err(|_| {
-            "its secret holds a line break or control character, which no header can".into()
-        })
+        HeaderValue::from_bytes(swapped.as_bytes()).map_err(|_| ExchangeError::UnfitSecret)
     }
 
-    fn scrub(&self, answer: Answer) -> Result<Answer, String> {
+    fn scrub(&self, answer: Answer) -> Result<Answer, ExchangeError> {
         let is_only = |name, plain: &str| {
             let mut codings = answer.headers().get_all(name).iter();
             codings.all(|it| it.is_empty() || it.as_bytes().eq_ignore_ascii_case(plain.as_bytes()))
@@ -121,9 +144,9 @@ impl Exchange {
         if !is_only(header::CONTENT_ENCODING, "identity")
             || !is_only(header::TRANSFER_ENCODING, "chunked")
         {
-            return Err("it compressed its answer though asked not to, so the answer could not be checked for the secret".into());
+            return Err(ExchangeError::Compressed);
         }
-        answer::starred(answer, self.values.clone()).map_err(|error| error.to_string())
+        answer::starred(answer, self.values.clone()).map_err(ExchangeError::TooManyHeaders)
     }
 }
 
@@ -132,10 +155,11 @@ async fn swap_back(
     answer: Answer,
     sent: &HeaderValue,
     given: &HeaderValue,
-) -> Result<Answer, String> {
+) -> Result<Answer, ExchangeError> {
     let (Ok(sent), Ok(given)) = (sent.to_str(), given.to_str()) else { return Ok(answer) };
     let (mut head, body) = answer.into_parts();
-    let body = Limited::new(body, MAX_LFS_ANSWER).collect().await.map_err(|it| it.to_string())?;
+    let body =
+        Limited::new(body, MAX_LFS_ANSWER).collect().await.map_err(ExchangeError::LfsAnswer)?;
     let body = String::from_utf8_lossy(&body.to_bytes()).replace(sent, given);
     head.headers.remove(header::CONTENT_LENGTH);
     Ok(Response::from_parts(head, Full::from(body).map_err(|never| match never {}).boxed_unsync()))

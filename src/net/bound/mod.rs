@@ -106,7 +106,8 @@ impl Routes {
     /// Carries a plain request to the proxy, whose `head` has been read.
     pub(super) async fn swap_in_plain(
         &self,
-        (head, client): (Vec<u8>, Client),
+        head: Vec<u8>,
+        client: Client,
         server: Server,
         host: &Host,
     ) -> io::Result<()> {
@@ -131,7 +132,7 @@ impl Routes {
                 let (sender, connection) = opened.map_err(io::Error::other)?;
                 (Ok(tokio::sync::Mutex::new(sender)), Some(connection))
             }
-            Err(error) => (Err(format!("nothing was sent, since its TLS failed: {error}")), None),
+            Err(error) => (Err(Arc::new(error)), None),
         };
         let default_port = if arrival == Arrival::Tls { 443 } else { 80 };
         let exchange = Arc::new(Exchange::new(host.clone(), default_port, bindings, sender));
@@ -140,7 +141,7 @@ impl Routes {
             async move {
                 Ok::<_, io::Error>(exchange.pass(request).await.unwrap_or_else(|cause| {
                     exchange::refusal(
-                        &self.gate.note(Grant::Host(host.clone()), Why::Failed(cause)),
+                        &self.gate.note(Grant::Host(host.clone()), Why::Failed(cause.to_string())),
                     )
                 }))
             }

@@ -51,8 +51,9 @@ impl Policy {
         self.links.extend(files::locate(file).into_iter().flat_map(|(_, links)| links));
         let at = |line| Origin { file: shown.clone(), line };
         let document = Document::parse(&read(&real).map_err(unread)?)
-            .map_err(|(line, cause)| format!("{}: {cause}", at(line)))?;
-        self.gaps.extend(document.gaps.iter().map(|(line, why)| format!("{}: {why}", at(*line))));
+            .map_err(|error| format!("{}: {}", at(error.line), error.cause))?;
+        self.gaps
+            .extend(document.gaps.iter().map(|gap| format!("{}: {}", at(gap.line), gap.cause)));
         chain.push(real.clone());
         for (line, name) in &document.extends {
             if name.starts_with("pack:") {

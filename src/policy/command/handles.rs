@@ -38,22 +38,34 @@ pub struct Handles {
     pub is_lone: bool,
 }
 
+/// Why a line's handles cannot become variables. The sentence is for the model.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum HandleError {
+    #[error(
+        "not run: the line does not parse, so the quoting of its $SECRET: handles is unknown; simplify it"
+    )]
+    Unparsed,
+    #[error(
+        "not run: nothing is expanded in a here-document whose delimiter is quoted, so a $SECRET: handle cannot work there. Leave the delimiter unquoted, or put VAR=$SECRET:NAME before the program and have it read VAR"
+    )]
+    InQuotedHereDocument,
+}
+
 impl Handles {
     pub fn are_in(text: &str) -> bool {
         HANDLE.is_match(text)
     }
 
-    /// The error is for the model.
-    pub fn read(line: &str) -> Result<Self, String> {
+    pub fn read(line: &str) -> Result<Self, HandleError> {
         let mut handles = Self::default();
         if !Self::are_in(line) {
             return Ok(Self { script: line.to_owned(), ..handles });
         }
         // Each becomes a plain variable of the same length, so that the grammar sees one token.
         let plain = HANDLE.replace_all(line, |found: &regex::Captures| found[0].replace(':', "_"));
-        let tree = parse(&plain).filter(|tree| !tree.root_node().has_error()).ok_or(
-            "not run: the line does not parse, so the quoting of its $SECRET: handles is unknown; simplify it",
-        )?;
+        let tree = parse(&plain)
+            .filter(|tree| !tree.root_node().has_error())
+            .ok_or(HandleError::Unparsed)?;
         let mut from = 0;
         let mut places = Vec::new();
         for found in HANDLE.captures_iter(line) {
@@ -82,7 +94,7 @@ fn quoting(
     root: Node,
     text: &str,
     handle: &Range<usize>,
-) -> Result<Option<(&'static str, &'static str)>, String> {
+) -> Result<Option<(&'static str, &'static str)>, HandleError> {
     let backslashes = text[..handle.start].bytes().rev().take_while(|byte| *byte == b'\\').count();
     let unless_escaped = |quotes| Ok((backslashes % 2 == 0).then_some(quotes));
     let innermost = root.descendant_for_byte_range(handle.start, handle.start + 1);
@@ -96,7 +108,7 @@ fn quoting(
                 let parts = node.parent().map(children).unwrap_or_default();
                 let start = parts.iter().find(|part| part.kind() == "heredoc_start");
                 if start.is_none_or(|start| source(*start, text).contains(['\'', '"', '\\'])) {
-                    return Err("not run: nothing is expanded in a here-document whose delimiter is quoted, so a $SECRET: handle cannot work there. Leave the delimiter unquoted, or put VAR=$SECRET:NAME before the program and have it read VAR".into());
+                    return Err(HandleError::InQuotedHereDocument);
                 }
                 return unless_escaped(("", ""));
             }
@@ -167,7 +179,7 @@ mod tests {
         }
         for (line, why) in [("cat <<'E'\n$SECRET:A\nE", "unquoted"), ("a '$SECRET:A", "not parse")]
         {
-            assert!(Handles::read(line).unwrap_err().contains(why), "{line}");
+            assert!(Handles::read(line).unwrap_err().to_string().contains(why), "{line}");
         }
     }
 

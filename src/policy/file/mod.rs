@@ -1,10 +1,11 @@
 //! What one policy file in the `assay/v1` shape says.
 
+mod error;
 pub mod net;
 mod yaml;
 
+use error::{Cause, Error};
 use net::{Endpoint, Network};
-pub use yaml::Error;
 use yaml::{Node, Value};
 
 #[derive(Default)]
@@ -66,7 +67,7 @@ impl Document {
                     // The format's own tool writes the short form.
                     Value::Text(version) if version == "assay/v1" || version == "1" => {}
                     _ => {
-                        return Err((line, "api_version is unknown; only assay/v1 is read".into()));
+                        return Err(Cause::UnknownVersion.at(line));
                     }
                 },
                 "extends" if matches!(node.value, Value::Text(_)) => {
@@ -84,8 +85,8 @@ impl Document {
         Ok(document)
     }
 
-    fn unknown(&mut self, line: usize, key: &str, known: &str) {
-        self.gaps.push((line, format!("the key {key} is unknown; there are only {known}")));
+    fn unknown(&mut self, line: usize, key: &str, known: &'static str) {
+        self.gaps.push(Cause::UnknownKey { key: key.to_owned(), known }.at(line));
     }
 
     fn section(&mut self, section: &str, node: Node) -> Result<(), Error> {
@@ -109,7 +110,7 @@ impl Document {
                         self.network_line.get_or_insert(line);
                         self.network.allow.push(endpoint);
                     }
-                    Err(cause) => self.gaps.push((line, cause)),
+                    Err(error) => self.gaps.push(Cause::Endpoint(error).at(line)),
                 }
             }
         }
@@ -131,8 +132,8 @@ fn path(node: Node) -> Result<(String, Rights), Error> {
     let mut rights = None::<Rights>;
     for (key, line, node) in fields {
         let mut add = |word: &str| {
-            let named = Rights::named(word)
-                .ok_or_else(|| (line, format!("{word} is none of read, write and execute")))?;
+            let named =
+                Rights::named(word).ok_or_else(|| Cause::UnknownRight(word.to_owned()).at(line))?;
             rights = Some(rights.unwrap_or_default().and(named));
             Ok::<_, Error>(())
         };
@@ -149,8 +150,7 @@ fn path(node: Node) -> Result<(String, Rights), Error> {
             }
         }
     }
-    let [path] = <[String; 1]>::try_from(paths)
-        .map_err(|_| (line, "an entry must name exactly one path".to_owned()))?;
+    let [path] = <[String; 1]>::try_from(paths).map_err(|_| Cause::NotOnePath.at(line))?;
     Ok((path, rights.unwrap_or(Rights::ALL)))
 }
 
@@ -158,7 +158,7 @@ fn pairs(node: Node, what: &str) -> Result<Vec<(String, usize, Node)>, Error> {
     match node.value {
         Value::Map(pairs) => Ok(pairs),
         Value::Empty => Ok(Vec::new()),
-        _ => Err((node.line, format!("{what} must hold keys with values"))),
+        _ => Err(Cause::NotMap(what.to_owned()).at(node.line)),
     }
 }
 
@@ -166,13 +166,13 @@ fn items(node: Node, what: &str) -> Result<Vec<Node>, Error> {
     match node.value {
         Value::List(items) => Ok(items),
         Value::Empty => Ok(Vec::new()),
-        _ => Err((node.line, format!("{what} must be a list"))),
+        _ => Err(Cause::NotList(what.to_owned()).at(node.line)),
     }
 }
 
 fn text(node: Node) -> Result<String, Error> {
     match node.value {
         Value::Text(text) if !text.is_empty() && !text.contains('\0') => Ok(text),
-        _ => Err((node.line, "an entry must be a text that is not empty".into())),
+        _ => Err(Cause::NotText.at(node.line)),
     }
 }

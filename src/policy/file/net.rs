@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::error::EndpointError;
 use crate::protocol::Host;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,14 +28,14 @@ enum Hosts {
 }
 
 impl Endpoint {
-    pub fn parse(text: &str, is_deny: bool) -> Result<Self, String> {
+    pub fn parse(text: &str, is_deny: bool) -> Result<Self, EndpointError> {
         let lower = text.trim().to_ascii_lowercase();
         let is_other = |name| {
             lower.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
                 || lower.strip_suffix(name).is_some_and(|rest| rest.ends_with('/'))
         };
         if ["udp", "quic", "icmp", "sctp"].into_iter().any(is_other) {
-            return Err(format!("{text} is not TCP; UDP and all other protocols stay shut"));
+            return Err(EndpointError::NotTcp(text.into()));
         }
         let rest = lower.strip_prefix("tcp:").unwrap_or(&lower);
         let is_ports = |text: &str| {
@@ -47,19 +48,18 @@ impl Endpoint {
             _ => (rest, if is_deny || rest == "*" { "*" } else { "443" }),
         };
         let port = match port.parse::<u16>() {
-            Ok(0) => return Err(format!("{text} names port 0, to which nothing can connect")),
+            Ok(0) => return Err(EndpointError::PortZero(text.into())),
             Ok(port) => Some(port),
             Err(_) if port == "*" && is_deny => None,
             Err(_) if port == "*" || port.trim_start_matches('-').contains(['-', '.', ',']) => {
-                return Err(format!("{text} is a range; list each port"));
+                return Err(EndpointError::Range(text.into()));
             }
-            Err(_) => return Err(format!("{text:?} has no port from 1 to 65535")),
+            Err(_) => return Err(EndpointError::NoPort(text.into())),
         };
         let host = |name: &str| {
             // `80:90` is a range, and would be read as the address 0.0.0.80.
             let host = Host::parse(&format!("{name}:1"), 1).filter(|_| !is_ports(name));
-            host.map(|host| host.name)
-                .ok_or_else(|| format!("{text} is neither a port nor a host:port"))
+            host.map(|host| host.name).ok_or_else(|| EndpointError::NoHost(text.into()))
         };
         let hosts = match name.strip_prefix("*.") {
             _ if name == "*" => Hosts::All,
@@ -109,19 +109,37 @@ impl Network {
         self.deny.iter().any(|entry| entry.covers(host))
     }
 
-    /// `Err` says why not.
-    pub fn admit(&self, host: &Host) -> Result<(), &'static str> {
+    pub fn admit(&self, host: &Host) -> Result<(), NotAdmitted> {
         let allowing = || self.allow.iter().filter(|entry| entry.covers(host));
         let may_be_denied = host.address().is_some()
             && allowing().all(|entry| entry.hosts == Hosts::All)
             && self.deny.iter().any(|entry| entry.is_by_name() && entry.has_port(host.port));
         match allowing().next() {
-            _ if self.denies(host) => Err("the policy's net.deny names it"),
-            None => Err("the policy's net.allow does not name it"),
-            Some(_) if may_be_denied => {
-                Err("the policy denies a name on this port, which a bare address could stand for")
-            }
+            _ if self.denies(host) => Err(NotAdmitted::Denied),
+            None => Err(NotAdmitted::NotAllowed),
+            Some(_) if may_be_denied => Err(NotAdmitted::MayBeDeniedName),
             Some(_) => Ok(()),
+        }
+    }
+}
+
+/// Why a policy keeps a connection from its host.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+#[error("{}", self.text())]
+pub enum NotAdmitted {
+    Denied,
+    NotAllowed,
+    MayBeDeniedName,
+}
+
+impl NotAdmitted {
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::Denied => "the policy's net.deny names it",
+            Self::NotAllowed => "the policy's net.allow does not name it",
+            Self::MayBeDeniedName => {
+                "the policy denies a name on this port, which a bare address could stand for"
+            }
         }
     }
 }

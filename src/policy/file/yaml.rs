@@ -2,7 +2,9 @@
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-pub const MAX_DEPTH: usize = 8;
+use super::error::{Cause, Error};
+
+const MAX_DEPTH: usize = 8;
 
 pub struct Node {
     pub line: usize,
@@ -17,9 +19,6 @@ pub enum Value {
     Map(Vec<(String, usize, Node)>),
 }
 
-/// A line and a cause.
-pub type Error = (usize, String);
-
 pub fn read(bytes: &[u8]) -> Result<Node, Error> {
     let text = decode(bytes)?;
     let mut events = Events(Parser::new_from_str(text.strip_prefix('\u{feff}').unwrap_or(&text)));
@@ -30,10 +29,10 @@ pub fn read(bytes: &[u8]) -> Result<Node, Error> {
                 return Ok(document.unwrap_or(Node { line: 1, value: Value::Empty }));
             }
             (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
-            first => match (events.node(first, 0)?, &document) {
+            (event, line) => match (events.node(event, line, 0)?, &document) {
                 (Node { value: Value::Empty, .. }, _) => {}
                 (node, None) => document = Some(node),
-                (node, Some(_)) => return Err((node.line, "a second document starts".into())),
+                (node, Some(_)) => return Err(Cause::SecondDocument.at(node.line)),
             },
         }
     }
@@ -43,7 +42,7 @@ fn decode(bytes: &[u8]) -> Result<String, Error> {
     let (text, _, is_broken) = encoding_rs::UTF_8.decode(bytes);
     // The parser takes a NUL for the end of the file, and would drop the rest.
     match text.find(|c| c == '\0' || (is_broken && c == char::REPLACEMENT_CHARACTER)) {
-        Some(at) => Err((text[..at].matches('\n').count() + 1, "this is not UTF-8 text".into())),
+        Some(at) => Err(Cause::NotUtf8.at(text[..at].matches('\n').count() + 1)),
         None => Ok(text.into_owned()),
     }
 }
@@ -55,16 +54,16 @@ impl<'a> Events<'a> {
         match self.0.next_event() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
             Some(Err(error)) => {
-                Err((error.marker().line(), format!("this is not YAML: {}", error.info())))
+                Err(Cause::NotYaml(error.info().to_string()).at(error.marker().line()))
             }
             None => Ok((Event::StreamEnd, 0)),
         }
     }
 
-    fn node(&mut self, (event, line): (Event, usize), depth: usize) -> Result<Node, Error> {
+    fn node(&mut self, event: Event, line: usize, depth: usize) -> Result<Node, Error> {
         let value = match event {
             _ if depth > MAX_DEPTH => {
-                return Err((line, format!("it nests more than {MAX_DEPTH} levels deep")));
+                return Err(Cause::TooDeep(MAX_DEPTH).at(line));
             }
             Event::Scalar(text, ScalarStyle::Plain, _, None)
                 if ["", "~", "null", "Null", "NULL"].contains(&&*text) =>
@@ -77,7 +76,7 @@ impl<'a> Events<'a> {
                 loop {
                     match self.next()? {
                         (Event::SequenceEnd, _) => break Value::List(items),
-                        item => items.push(self.node(item, depth + 1)?),
+                        (event, line) => items.push(self.node(event, line, depth + 1)?),
                     }
                 }
             }
@@ -88,17 +87,17 @@ impl<'a> Events<'a> {
                     let (key, line) = match self.next()? {
                         (Event::MappingEnd, _) => break Value::Map(pairs),
                         (Event::Scalar(key, ..), line) => (key.into_owned(), line),
-                        (_, line) => return Err((line, "a key must be a word".into())),
+                        (_, line) => return Err(Cause::KeyIsNoWord.at(line)),
                     };
                     if !keys.insert(key.clone()) {
-                        return Err((line, format!("the key {key} appears twice")));
+                        return Err(Cause::RepeatedKey(key).at(line));
                     }
-                    let first = self.next()?;
-                    pairs.push((key, line, self.node(first, depth + 1)?));
+                    let (value, value_line) = self.next()?;
+                    pairs.push((key, line, self.node(value, value_line, depth + 1)?));
                 }
             }
             // A few aliases can stand for gigabytes.
-            _ => return Err((line, "aliases and tags are not read; write the value out".into())),
+            _ => return Err(Cause::AliasOrTag.at(line)),
         };
         Ok(Node { line, value })
     }

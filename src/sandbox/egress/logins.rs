@@ -105,7 +105,7 @@ impl Lender for Logins {
                 let program =
                     last(&settings, &["gpg.program", "gpg.openpgp.program"]).unwrap_or("gpg");
                 let words = ["--batch", "--no-tty", "-bsa", &format!("--local-user={key}")];
-                host.run(program, &words, git_object(object)?).map(signature)
+                Ok(signature(host.run(program, &words, git_object(object)?)?))
             }
             Loan::SshSignature { key, object } => {
                 ssh_signature(&host, &self.workspace, key, git_object(object)?)
@@ -119,7 +119,7 @@ fn git_login(host: &HostHelper, fields: [(&str, Option<&str>); 4]) -> Answer {
     for (name, value) in fields.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
         // A line break would name a second host.
         if value.contains(char::is_control) {
-            return Err(format!("its {name} holds a control character"));
+            return Err(format!("its {name} holds a control character").into());
         }
         request.push_str(&format!("{name}={value}\n"));
     }
@@ -153,7 +153,9 @@ fn ssh_signature(host: &HostHelper, workspace: &Workspace, key: &str, object: &[
         if configured.as_ref() != Some(&path)
             && path.parent() != Some(&workspace.dirs.home.join(".ssh"))
         {
-            return Err(format!("{key} is neither in ~/.ssh nor your global user.signingKey"));
+            return Err(
+                format!("{key} is neither in ~/.ssh nor your global user.signingKey").into()
+            );
         }
         path
     } else {
@@ -169,7 +171,7 @@ fn ssh_signature(host: &HostHelper, workspace: &Workspace, key: &str, object: &[
         &["-Y", "sign", "-n", "git", "-f", &key.to_string_lossy(), &file.to_string_lossy()],
         b"",
     )?;
-    fs::read_to_string(file.with_extension("sig")).map(signature).map_err(failed)
+    Ok(fs::read_to_string(file.with_extension("sig")).map(signature).map_err(failed)?)
 }
 
 /// The key must not sign a release or a mail.

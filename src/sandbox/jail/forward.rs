@@ -21,8 +21,7 @@ use nix::sys::socket::{
 
 use super::sys;
 use super::wire::Proxy;
-use crate::net::lending::Answer;
-use crate::net::own::{self, Purpose};
+use crate::net::own::{self, Purpose, WireAnswer};
 use crate::policy::file::net::Network;
 use crate::protocol::Host;
 
@@ -163,7 +162,7 @@ fn hear_answer(socket: BorrowedFd) -> Result<()> {
             _ => break,
         }
     }
-    if matches!(serde_json::from_slice::<Answer>(&line), Ok(Ok(_))) {
+    if matches!(serde_json::from_slice::<WireAnswer>(&line), Ok(Ok(_))) {
         return Ok(());
     }
     // An address of no family disconnects the socket, so that the caller can try again with it.

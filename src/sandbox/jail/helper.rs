@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::net::lending::{Answer, Lent, Loan};
+use crate::net::lending::{Lent, Loan};
 use crate::net::own::{self, Purpose};
 use crate::protocol::Host;
 
@@ -63,7 +63,7 @@ fn ask(purpose: &Purpose) -> io::Result<(Lent, BufReader<TcpStream>)> {
     let mut stream = BufReader::new(stream);
     let mut line = String::new();
     stream.read_line(&mut line)?;
-    let answer: Answer =
+    let answer: own::WireAnswer =
         serde_json::from_str(&line).unwrap_or(Err("the proxy does not take the request".into()));
     Ok((answer.map_err(io::Error::other)?, stream))
 }

@@ -41,14 +41,13 @@ pub fn list(workspace: &Workspace) -> Vec<ServerEntry> {
     if workspace.registration == Registration::Home || !file.exists() {
         return entries;
     }
-    let json = files::read_up_to(&file, 1 << 20)
-        .ok_or("it is not a readable file of up to 1 MB".to_owned());
+    let json = files::read_up_to(&file, 1 << 20).ok_or(crate::config::McpFileError::Unreadable);
     let servers = json.and_then(|json| McpServer::all_in(&json));
     let trust = McpTrust::read(&workspace.dirs);
     for (name, read) in servers.unwrap_or_else(|why| [(PROJECT_FILE.to_owned(), Err(why))].into()) {
         let hold = match (&read, &trust) {
             _ if own.contains_key(&name) => Some(Hold::Off("your own has that name")),
-            (Err(why), _) => Some(Hold::Faulty(why.clone())),
+            (Err(why), _) => Some(Hold::Faulty(why.to_string())),
             (_, Err(problem)) => Some(Hold::Faulty(problem.to_string())),
             (Ok(server), Ok(trust)) => match trust.holds(&workspace.project.path, &name, server) {
                 Some(true) => None,

@@ -1,6 +1,7 @@
 //! The state of the screen. It does no I/O and reads no clock: inputs and events come in with the
 //! time, and effects go out.
 
+mod complaint;
 mod draw;
 mod events;
 mod own_command;
@@ -135,7 +136,7 @@ impl App {
             Input::Mouse(button, at) => {
                 let selected = self.view.point(button, at, &mut self.transcript);
                 if let Some(text) = selected.filter(|text| !text.trim().is_empty()) {
-                    self.copy(("selection", text));
+                    self.copy("selection", text);
                 }
             }
             Input::Wheel(_) => self.offer(input, now),
@@ -237,7 +238,7 @@ impl App {
             Some(Action::Editor) => self.effects.push_back(Effect::Edit),
             Some(Action::Suspend) => self.effects.push_back(Effect::Suspend),
             Some(Action::Redraw) => self.effects.push_back(Effect::Redraw),
-            Some(action) => self.remark = self.run_by_key(action).err(),
+            Some(action) => self.remark = self.run_by_key(action).err().map(|it| it.to_string()),
             None => return Handled::Passed,
         }
         Handled::Consumed
@@ -254,7 +255,7 @@ impl App {
             return;
         }
         if self.composer.is_shell() {
-            self.remark = self.run_own_command(&text).err();
+            self.remark = self.run_own_command(&text).err().map(|it| it.to_string());
             if self.remark.is_some() {
                 return;
             }
@@ -264,7 +265,7 @@ impl App {
         } else if !is_command(&text) {
             self.prompt(text);
         } else if let Err(complaint) = self.run_command(&text) {
-            self.remark = Some(complaint);
+            self.remark = Some(complaint.to_string());
             return;
         }
         self.composer.commit();

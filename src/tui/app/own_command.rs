@@ -1,22 +1,21 @@
 //! The user's own shell command, from the draft to its block in the transcript.
 
+use super::complaint::Complaint;
 use super::pending::OwnCommand;
 use super::{App, Effect};
 use crate::protocol::{CallResult, CallStatus};
-use crate::tui::keys::{self, Action};
 use crate::tui::own_shell::News;
 use crate::tui::transcript::CallBlock;
 
 impl App {
     /// A second `!` lends it the terminal.
-    pub(super) fn run_own_command(&mut self, draft: &str) -> Result<(), String> {
+    pub(super) fn run_own_command(&mut self, draft: &str) -> Result<(), Complaint> {
         if self.own_command.is_some() {
-            let stop = keys::name(Action::Interrupt);
-            return Err(format!("your last command still runs · {stop} stops it"));
+            return Err(Complaint::OwnCommandIsRunning);
         }
         let line = draft.strip_prefix('!').unwrap_or(draft).trim();
         if line.is_empty() {
-            return Err("usage: !COMMAND, or !!COMMAND for one that needs the terminal".into());
+            return Err(Complaint::Usage("!COMMAND, or !!COMMAND for one that needs the terminal"));
         }
         let block = self.transcript.push_own(CallBlock::own(line));
         self.own_command = Some(OwnCommand { block, was_stopped: false });

@@ -1,5 +1,6 @@
 //! The lists that the picker shows, and what taking a row of each does.
 
+use super::complaint::Complaint;
 use super::pending::Purpose;
 use super::{App, Effect};
 use crate::problem::Problem;
@@ -55,7 +56,10 @@ impl App {
                 self.send(Command::Answer { question, allow: false, note: None })
             }
             (Some(Purpose::History(sent)), Some(at)) => self.composer.recall(&sent[at]),
-            (Some(Purpose::Copy(mut parts)), Some(at)) => self.copy(parts.swap_remove(at)),
+            (Some(Purpose::Copy(mut parts)), Some(at)) => {
+                let (what, text) = parts.swap_remove(at);
+                self.copy(what, text);
+            }
             (Some(Purpose::Theme { mut themes, .. }), Some(at)) => {
                 self.effects.push_back(Effect::ChooseTheme(themes.swap_remove(at).0))
             }
@@ -64,10 +68,10 @@ impl App {
         handled
     }
 
-    pub(super) fn offer_history(&mut self) -> Result<(), String> {
+    pub(super) fn offer_history(&mut self) -> Result<(), Complaint> {
         let sent = self.composer.newest_first();
         if sent.is_empty() {
-            return Err("there is no earlier prompt yet".into());
+            return Err(Complaint::NoEarlierPrompt);
         }
         let rows = sent.iter().map(|it| row(&it.text, if it.is_shell { "your shell" } else { "" }));
         let picker = Picker::new("Earlier prompts".into(), rows.collect());
@@ -82,12 +86,12 @@ impl App {
         if parts.len() > 1 {
             let rows = parts.iter().map(|(name, text)| row(text, name)).collect();
             self.open_picker(Purpose::Copy(parts), Picker::new("Copy which part?".into(), rows));
-        } else if let Some(only) = parts.pop() {
-            self.copy(only);
+        } else if let Some((what, text)) = parts.pop() {
+            self.copy(what, text);
         }
     }
 
-    pub(super) fn copy(&mut self, (what, text): (&str, String)) {
+    pub(super) fn copy(&mut self, what: &str, text: String) {
         // A terminal never says whether it obeyed.
         let size = counted(text.chars().count(), "character");
         self.remark = Some(format!("asked the terminal to copy the {what} ({size})"));

@@ -3,6 +3,7 @@
 use ratatui::layout::Position;
 
 use super::App;
+use super::complaint::Complaint;
 use super::pending::Search;
 use crate::tui::input::{Handled, Input};
 use crate::tui::keys::{self, Action};
@@ -25,11 +26,11 @@ impl App {
     }
 
     /// At the match that a search is at, or else at the last block in view.
-    pub(super) fn start_browsing(&mut self) -> Result<(), String> {
+    pub(super) fn start_browsing(&mut self) -> Result<(), Complaint> {
         let hit = self.view.marks.hit.map(|hit| hit.entry);
         self.stop_reading();
         self.view.chosen = hit.or_else(|| self.view.last_in_view(&mut self.transcript));
-        self.view.chosen.map(drop).ok_or_else(|| "there is nothing to browse yet".to_owned())
+        self.view.chosen.map(drop).ok_or(Complaint::NothingToBrowse)
     }
 
     /// The view stays where it is.
@@ -73,7 +74,9 @@ impl App {
         match input.action() {
             Some(Action::Up | Action::Send | Action::Search) => self.next_match(true),
             Some(Action::Down) => self.next_match(false),
-            Some(Action::Browse) => self.remark = self.start_browsing().err(),
+            Some(Action::Browse) => {
+                self.remark = self.start_browsing().err().map(|it| it.to_string())
+            }
             _ if search.query.edit_line(input) => self.search_anew(),
             _ => {}
         }

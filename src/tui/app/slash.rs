@@ -1,5 +1,6 @@
 //! What the slash commands do.
 
+use super::complaint::Complaint;
 use super::reviewing::extent;
 use super::{App, Effect, split};
 use crate::protocol::{Command, JobAction, Mode, PortAction};
@@ -8,15 +9,14 @@ use crate::tui::keys::{self, Action};
 use crate::tui::layout::markdown;
 use crate::tui::transcript::TranscriptItem;
 
-const ANSWER_FIRST: &str = "answer the question first";
 const MODES: [Mode; 3] = [Mode::Auto, Mode::Cautious, Mode::Plan];
 
 impl App {
     /// For the keys that open something, and for a command that the user has given a key.
-    pub(super) fn run_by_key(&mut self, action: Action) -> Result<(), String> {
+    pub(super) fn run_by_key(&mut self, action: Action) -> Result<(), Complaint> {
         match action {
             Action::History | Action::Browse | Action::Search if self.is_asking() => {
-                Err(ANSWER_FIRST.into())
+                Err(Complaint::QuestionIsOpen)
             }
             Action::History => self.offer_history(),
             Action::Browse => self.start_browsing(),
@@ -27,8 +27,7 @@ impl App {
         }
     }
 
-    /// An error is a line for the user, who keeps the draft.
-    pub(super) fn run_command(&mut self, text: &str) -> Result<(), String> {
+    pub(super) fn run_command(&mut self, text: &str) -> Result<(), Complaint> {
         let (word, rest) = split(text);
         let exact = keys::commands(word).find(|command| command.word() == word);
         let written = self.status.iter().flat_map(|status| &status.commands);
@@ -37,15 +36,13 @@ impl App {
             return Ok(());
         }
         let Some(command) = exact.or_else(|| keys::commands(word).next()) else {
-            return Err(format!(
-                "no command {word} · /help lists them · a space before it sends it"
-            ));
+            return Err(Complaint::UnknownCommand(word.to_owned()));
         };
-        let usage = || format!("usage: {}", command.triggers[0]);
+        let usage = || Complaint::Usage(command.triggers[0]);
         match (command.action, rest) {
             (Action::Help, _) => self.help = Some(Help::new(self.columns)),
             (Action::Find | Action::Theme, _) if self.is_asking() => {
-                return Err(ANSWER_FIRST.into());
+                return Err(Complaint::QuestionIsOpen);
             }
             (Action::Find, text) => self.start_search(text),
             (Action::Theme, "") => self.effects.push_back(Effect::ListThemes),
@@ -64,11 +61,7 @@ impl App {
                 | Action::Effort,
                 _,
             ) if self.turn.is_some() || !self.queued.is_empty() => {
-                return Err(format!(
-                    "{} waits for the turn's end · {} stops it",
-                    command.word(),
-                    keys::name(Action::Interrupt)
-                ));
+                return Err(Complaint::TurnIsRunning(command.word()));
             }
             (Action::Allow, "") => {
                 self.remark =
@@ -123,8 +116,8 @@ impl App {
         self.transcript.push(TranscriptItem::Guide(lines.join("\n")));
     }
 
-    fn copy_last(&mut self, what: &str, text: Option<String>) -> Result<(), String> {
-        self.copy((what, text.ok_or_else(|| format!("there is no {what} to copy yet"))?));
+    fn copy_last(&mut self, what: &'static str, text: Option<String>) -> Result<(), Complaint> {
+        self.copy(what, text.ok_or(Complaint::NothingToCopy(what))?);
         Ok(())
     }
 }

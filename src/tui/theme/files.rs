@@ -110,8 +110,8 @@ impl File {
                 let known = [Theme::ROLES, &["inherits"]].concat();
                 fault(format!("unknown role `{role}`")).fix(suggest(&role, &known))
             })?;
-            *slot = style(written.get_ref()).map_err(|word| {
-                fault(format!("`{role}`: `{word}` is no colour or attribute")).fix(format!(
+            *slot = style(written.get_ref()).map_err(|unknown| {
+                fault(format!("`{role}`: {unknown}")).fix(format!(
                     "use a name such as blue, 0 to 255 or #rrggbb; `on` before a background; {}",
                     ATTRIBUTES.join(", ")
                 ))
@@ -126,18 +126,21 @@ impl File {
     }
 }
 
-/// The error is the word that makes no sense.
-fn style(written: &str) -> Result<Style, &str> {
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("`{0}` is no colour or attribute")]
+struct UnknownWord<'a>(&'a str);
+
+fn style(written: &str) -> Result<Style, UnknownWord<'_>> {
     let mut style = PLAIN;
     let mut words = written.split_whitespace();
     while let Some(word) = words.next() {
         style = match Modifier::from_name(&word.to_uppercase()) {
             Some(attribute) if ATTRIBUTES.contains(&word) => style.add_modifier(attribute),
             _ if word == "on" => {
-                let colour = words.next().ok_or(word)?;
-                style.bg(colour.parse().map_err(|_| colour)?)
+                let colour = words.next().ok_or(UnknownWord(word))?;
+                style.bg(colour.parse().map_err(|_| UnknownWord(colour))?)
             }
-            _ => style.fg(word.parse().map_err(|_| word)?),
+            _ => style.fg(word.parse().map_err(|_| UnknownWord(word))?),
         };
     }
     Ok(style)

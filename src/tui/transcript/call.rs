@@ -70,7 +70,7 @@ impl CallBlock {
 
     pub fn output(&self) -> String {
         let result = self.result.as_ref().filter(|_| !self.is_own);
-        result.map_or_else(|| self.live.text.clone(), without_ending)
+        result.map_or_else(|| self.live.text.clone(), CallResult::output_without_notes)
     }
 
     pub fn finish(&mut self, result: CallResult) {
@@ -140,7 +140,7 @@ impl CallBlock {
             }
             Some(result) => {
                 let shown = if unfolded { usize::MAX } else { self.folded_lines(result) };
-                add_output(&without_ending(result), 0, shown, &mut paras);
+                add_output(&result.output_without_notes(), 0, shown, &mut paras);
                 if !result.blocked.is_empty() {
                     let line = Rich::exact(
                         &format!("blocked: {}", result.blocked.join(", ")),
@@ -214,19 +214,6 @@ impl CallBlock {
         }
         paras.extend(lines);
     }
-}
-
-/// The output without the notes that tell the model what the call's own lines tell the user.
-fn without_ending(result: &CallResult) -> String {
-    let shown = result.shown_output();
-    let output = match result.exit_code {
-        Some(0) if shown == "[no output]" => "",
-        Some(code @ 1..) => shown.strip_suffix(&format!("[exit status {code}]")).unwrap_or(&shown),
-        _ => &shown,
-    };
-    let is_advice =
-        |line: &&str| !result.blocked.is_empty() && line.starts_with("[blocked by the sandbox: ");
-    output.split_inclusive('\n').filter(|line| !is_advice(line)).collect()
 }
 
 /// The last `shown` lines, since that is where a command says how it went.
