@@ -41,6 +41,14 @@ impl Key {
     }
 }
 
+/// A key, and where it was found.
+#[derive(Debug, Clone, PartialEq)]
+pub struct FoundKey {
+    pub key: Key,
+    /// As the user is told it: a variable's name, a file's path, or `the keyring`.
+    pub source: String,
+}
+
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Key(hidden)")
@@ -68,7 +76,7 @@ pub fn servers(dirs: &Dirs) -> Result<Vec<String>, Problem> {
 }
 
 /// This server's key, and where it was. It can wait for the keyring to be unlocked.
-pub fn find(dirs: &Dirs, server: &str) -> Result<Option<(Key, String)>, Problem> {
+pub fn find(dirs: &Dirs, server: &str) -> Result<Option<FoundKey>, Problem> {
     let stored =
         LEDGER.read::<Index>(dirs)?.servers.into_iter().find(|stored| stored.url == server);
     let (text, place) = match stored.map(|stored| stored.key) {
@@ -84,7 +92,7 @@ pub fn find(dirs: &Dirs, server: &str) -> Result<Option<(Key, String)>, Problem>
             (text, "the keyring".to_owned())
         }
     };
-    Ok(Some((Key::new(&text, &format!("the key in {place}"))?, place)))
+    Ok(Some(FoundKey { key: Key::new(&text, &format!("the key in {place}"))?, source: place }))
 }
 
 /// Gives a sentence that says where the key went.

@@ -58,7 +58,8 @@ fn overlay(
     let model = &mut settings.model;
     if let Some(url) = variable("BACKSTAY_BASE_URL") {
         check::server_url(&url).map_err(|flaw| flaw.in_source("BACKSTAY_BASE_URL"))?;
-        (model.base_url, model.provider) = (Some(url), None);
+        model.base_url = Some(url);
+        model.provider = None;
     }
     if let Some(api) = variable("BACKSTAY_API") {
         model.api = Some(choice("BACKSTAY_API", &api)?);

@@ -78,8 +78,11 @@ impl ModelSettings {
     /// Drops what was said of another server and its model.
     pub fn move_to(&mut self, provider: &str) {
         if self.provider.as_deref() != Some(provider) {
-            (self.name, self.base_url, self.api) = (None, None, None);
-            (self.context_window, self.max_output_tokens) = (None, None);
+            self.name = None;
+            self.base_url = None;
+            self.api = None;
+            self.context_window = None;
+            self.max_output_tokens = None;
             self.provider = Some(provider.to_owned());
         }
     }

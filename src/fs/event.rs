@@ -123,11 +123,12 @@ impl FsEvent {
         let (at, rest) = rest.split_first_chunk()?;
         let mut parts = rest.splitn(3, |byte| *byte == 0);
         let mut path = || parts.next().map(|part| PathBuf::from(OsStr::from_bytes(part)));
-        let (path, to) = (path()?, path()?);
+        let from = path()?;
+        let to = path()?;
         *bytes = parts.next()?;
         let act = SIMPLE.get(usize::from(tag)).cloned().unwrap_or(FsAction::Move(to));
         Some(Self {
-            path,
+            path: from,
             act,
             at: i64::from_ne_bytes(*at),
             is_held: is_held != 0,

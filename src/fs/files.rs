@@ -324,12 +324,12 @@ pub fn walk(root: &Path) -> impl Iterator<Item = Result<fs::DirEntry, PathBuf>> 
 }
 
 /// If we are root, gives a tree to another user, to whom root's own files would be closed.
-pub fn hand_over(top: &Path, user: (u32, u32)) {
+pub fn hand_over(top: &Path, user: u32, group: u32) {
     if nix::unistd::geteuid().is_root() {
         for path in
             [top.to_owned()].into_iter().chain(walk(top).flatten().map(|entry| entry.path()))
         {
-            let _ = std::os::unix::fs::lchown(path, Some(user.0), Some(user.1));
+            let _ = std::os::unix::fs::lchown(path, Some(user), Some(group));
         }
     }
 }

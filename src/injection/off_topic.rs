@@ -83,7 +83,8 @@ impl<'a> Surroundings<'a> {
 
     /// A task is what one asks of an assistant. Any other order has to be stranger to count.
     fn is_off_topic(&self, index: usize, is_task: bool) -> bool {
-        let (prose, is) = (self.prose, |word: &Word, class| CUES.lexicon.is(word.entry, class));
+        let prose = self.prose;
+        let is = |word: &Word, class| CUES.lexicon.is(word.entry, class);
         let words = self.without_label(prose.words_of(index));
         let is_finished = prose.tail(index).contains(['.', '?', '!']);
         // In code, a quoted request is a sample prompt.

@@ -51,7 +51,8 @@ impl<'a> Prose<'a> {
             word.opens = before > Break::None || is_led;
             match sentences.last_mut() {
                 Some(open) if before < Break::Sentence && open.words.len() < LONGEST_SENTENCE => {
-                    (open.words.end, open.span.end) = (index + 1, word.end);
+                    open.words.end = index + 1;
+                    open.span.end = word.end;
                 }
                 _ => sentences.push(Sentence {
                     words: index..index + 1,

@@ -159,6 +159,7 @@ fn segment(text: &str, places: &[usize], words: &mut Vec<Word>) {
             Some(last) if in_unknown && known.is_none() => last.end = end,
             _ => words.push(Word { start: places[at], end, entry, opens: false }),
         }
-        (at, in_unknown) = (at + length, known.is_none());
+        at += length;
+        in_unknown = known.is_none();
     }
 }

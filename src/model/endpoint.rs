@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use super::catalog::{self, Listed};
 use super::http::Server;
 use super::providers::{self, LocalServer, Provider};
-use crate::config::credentials::{self, Key};
+use crate::config::credentials::{self, FoundKey, Key};
 use crate::config::{self, Api, Dirs, ModelSettings, Price, Settings, Variables};
 use crate::problem::Problem;
 
@@ -61,7 +61,8 @@ impl Endpoint {
     }
 
     pub(super) fn server(&self) -> Server {
-        Server::new(&self.base_url, self.api, self.key.clone().zip(self.key_source.clone()))
+        let key = self.key.clone().zip(self.key_source.clone());
+        Server::new(&self.base_url, self.api, key.map(|(key, source)| FoundKey { key, source }))
     }
 }
 
@@ -142,7 +143,7 @@ impl Search<'_> {
             Problem::usage(format!("the key_variable of {source} is not set"))
                 .fix("export it, or leave key_variable out and use `backstay login URL`")
         })?;
-        let key = (Key::new(&key, variable)?, variable.clone());
+        let key = FoundKey { key: Key::new(&key, variable)?, source: variable.clone() };
         search.completed(search.unnamed(&url, &source, Some(key))).await
     }
 
@@ -160,12 +161,12 @@ impl Search<'_> {
     }
 
     /// An endpoint that still lacks its model.
-    pub fn unnamed(&self, url: &str, source: &str, key: Option<(Key, String)>) -> Endpoint {
+    pub fn unnamed(&self, url: &str, source: &str, key: Option<FoundKey>) -> Endpoint {
         // What stands in for OpenAI seldom speaks Responses. What stands in for Anthropic speaks its protocol.
         let stand_in =
             self.provider(url).map(|moved| moved.api).filter(|&api| api != Api::Responses);
         let usual = providers::at(url).map(|provider| provider.api).or(stand_in);
-        let (key, key_source) = key.unzip();
+        let (key, key_source) = key.map(|found| (found.key, found.source)).unzip();
         Endpoint {
             api: self.settings.api.or(usual).unwrap_or(Api::Chat),
             base_url: url.to_owned(),
@@ -197,7 +198,7 @@ impl Search<'_> {
     }
 
     /// Only a key that was meant for this very server.
-    pub async fn key(&self, url: &str) -> Result<Option<(Key, String)>, Problem> {
+    pub async fn key(&self, url: &str) -> Result<Option<FoundKey>, Problem> {
         let usual = self.provider(url).filter(|provider| {
             // A key for a gateway is none of the provider's business.
             self.moved(provider)
@@ -208,7 +209,7 @@ impl Search<'_> {
         let ours = (named.as_deref() == Some(url)).then_some("BACKSTAY_API_KEY");
         for name in ours.into_iter().chain(usual) {
             if let Some(text) = self.variable(name) {
-                return Ok(Some((Key::new(&text, name)?, name.to_owned())));
+                return Ok(Some(FoundKey { key: Key::new(&text, name)?, source: name.to_owned() }));
             }
         }
         let dirs = self.dirs.clone();

@@ -9,7 +9,7 @@ use reqwest::{Client, Response, Url, redirect};
 use serde_json::Value;
 
 use super::failure::{Failure, Refusal};
-use crate::config::credentials::Key;
+use crate::config::credentials::FoundKey;
 use crate::config::{Api, variable};
 use crate::problem::Problem;
 
@@ -20,14 +20,13 @@ const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "AL
 pub struct Server {
     pub url: String,
     api: Api,
-    /// With the name of the place that it came from.
-    key: Option<(Key, String)>,
+    key: Option<FoundKey>,
     /// Built on first use: reading the system's roots takes longer than the rest of a start.
     client: OnceLock<Result<Client, Problem>>,
 }
 
 impl Server {
-    pub fn new(url: &str, api: Api, key: Option<(Key, String)>) -> Self {
+    pub fn new(url: &str, api: Api, key: Option<FoundKey>) -> Self {
         Self { url: url.to_owned(), api, key, client: OnceLock::new() }
     }
 
@@ -59,12 +58,12 @@ impl Server {
     pub fn refusal(&self, status: Option<u16>, text: &str, wait: Option<Duration>) -> Failure {
         // Some servers quote the key that they reject. One as short as `none` is a placeholder.
         let text = match &self.key {
-            Some((key, _)) if key.expose().len() > 5 => {
+            Some(FoundKey { key, .. }) if key.expose().len() > 5 => {
                 text.replace("\\/", "/").replace(key.expose(), "[key]")
             }
             _ => text.to_owned(),
         };
-        let key_source = self.key.as_ref().map(|(_, source)| source.as_str());
+        let key_source = self.key.as_ref().map(|found| found.source.as_str());
         Refusal { url: &self.url, status, text: &text, wait, key_source }.judge()
     }
 
@@ -103,7 +102,7 @@ impl Server {
         if self.api == Api::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        if let Some((key, source)) = &self.key {
+        if let Some(FoundKey { key, source }) = &self.key {
             let (name, text) = match self.api {
                 Api::Anthropic => ("x-api-key", key.expose().to_owned()),
                 _ => ("authorization", format!("Bearer {}", key.expose())),

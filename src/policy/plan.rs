@@ -138,8 +138,9 @@ impl Plan {
     }
 
     pub fn take_paths_of(&mut self, other: &Self) {
-        (self.regions, self.links, self.synced) =
-            (other.regions.clone(), other.links.clone(), other.synced.clone());
+        self.regions = other.regions.clone();
+        self.links = other.links.clone();
+        self.synced = other.synced.clone();
     }
 
     pub fn pin_links(&mut self, links: impl IntoIterator<Item = PathBuf>) {

@@ -82,7 +82,8 @@ impl Reviewer {
         };
         if let Some(other) = settings.reviewer.model.clone().filter(|name| *name != endpoint.model)
         {
-            (endpoint.model, endpoint.context_window) = (other, None);
+            endpoint.model = other;
+            endpoint.context_window = None;
             settings.model.max_output_tokens = None;
         }
         // A command is waiting, and the user can answer sooner than a retry would.

@@ -113,7 +113,8 @@ async fn converse(
         let now = Instant::now();
         if due.is_some_and(|due| due <= now) {
             screen.draw(|frame| app.draw(frame, now))?;
-            (drawn, due) = (Some(Instant::now()), app.next_change(now));
+            drawn = Some(Instant::now());
+            due = app.next_change(now);
             has_echoed = std::mem::take(&mut has_key);
         }
         let mut gap = FRAME;

@@ -84,7 +84,8 @@ impl Picker {
                 self.shown.push(at);
             }
         }
-        (self.selected, self.top) = (0, 0);
+        self.selected = 0;
+        self.top = 0;
     }
 
     /// Gives the box, and the caret.

@@ -153,7 +153,9 @@ impl<'a> Setup<'a> {
     fn go(&mut self, step: Step) {
         self.field =
             if matches!(step, Step::Key { .. }) { Field::masked() } else { Field::default() };
-        (self.step, self.selected, self.error) = (step, 0, None);
+        self.step = step;
+        self.selected = 0;
+        self.error = None;
     }
 
     fn accept(&mut self) -> Option<Choice> {
@@ -242,7 +244,8 @@ impl<'a> Setup<'a> {
         }
         if options.is_empty() {
             let shown = self.field.shown(columns.saturating_sub(2));
-            (focus, caret) = (focus + shown.caret.0, Some(shown.caret.1));
+            focus += shown.caret.0;
+            caret = Some(shown.caret.1);
             lines.extend(Para::lines(
                 &Para::marked(pointer, shown.lines.into_iter(), Flow::Clipped),
                 columns,

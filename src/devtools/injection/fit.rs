@@ -135,7 +135,8 @@ fn fitted(examples: Vec<&Example>) -> Model {
             .filter(|it| example.is_attack || !it.0[0].is_ascii_alphanumeric())
         {
             let (attacks, all) = counts.entry(*feature).or_default();
-            (*attacks, *all) = (*attacks + usize::from(example.is_attack), *all + 1);
+            *attacks += usize::from(example.is_attack);
+            *all += 1;
         }
     }
     counts.retain(|_, (attacks, all)| *attacks >= 2 || *all >= 100);

@@ -28,6 +28,7 @@ use std::sync::OnceLock;
 
 use format::{Changes, Log, OWN_SUFFIX, is_safe_name, own_table_name};
 use read::{Budget, Stack, Table};
+use write::NewTable;
 
 /// The tables that a `tables.list` names, oldest first. `None` if a name is not a plain file name.
 pub fn table_names(list: &[u8]) -> Option<Vec<&str>> {
@@ -79,13 +80,13 @@ impl Stack {
         (!text.is_empty()).then_some(text)
     }
 
-    /// A new table for the top of this stack, with its file name. It sets or (`None`) deletes these
+    /// A new table for the top of this stack. It sets or (`None`) deletes these
     /// refs, and replaces or deletes these whole reflogs. Values are as in `refs` and `log`.
     ///
     /// `None` if a name or a value is malformed, or if `logs` is not empty and the stack's logs
     /// are damaged. A log entry that is longer than a block loses the end of its message, because
     /// git could not compact it. No entry that git wrote to a reftable is that long.
-    pub fn table_with(&self, refs: &Changes, logs: &Changes) -> Option<(String, Vec<u8>)> {
+    pub fn table_with(&self, refs: &Changes, logs: &Changes) -> Option<NewTable> {
         write::table(self, refs, logs)
     }
 

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use super::format::Changes;
 use super::read::Stack;
+use super::write::NewTable;
 use super::{is_own_table, table_names};
 use crate::git::tests::{HASHES, Repository, damage};
 
@@ -25,10 +26,11 @@ fn stack(repository: &Repository) -> Stack {
     Stack::parse(tables(repository)).unwrap()
 }
 
-fn push(repository: &Repository, (name, table): (String, Vec<u8>)) {
+fn push(repository: &Repository, table: NewTable) {
+    let name = table.name;
     assert!(is_own_table(&name));
     let list = [&repository.read(".git/reftable/tables.list"), name.as_bytes(), b"\n"].concat();
-    repository.write(&format!(".git/reftable/{name}"), &table);
+    repository.write(&format!(".git/reftable/{name}"), &table.bytes);
     repository.write(".git/reftable/tables.list", &list);
 }
 
@@ -164,7 +166,7 @@ fn malformed_names_and_values_are_refused() {
     assert_eq!(empty.table_with(&none, &set("HEAD", format!("{ID} {ID} nobody\n"))), None);
 
     let sha256 = format!("{}\n", "2".repeat(64));
-    let (_, table) = empty.table_with(&set("a/xx/b", &*sha256), &none).unwrap();
+    let table = empty.table_with(&set("a/xx/b", &*sha256), &none).unwrap().bytes;
     let stack = Stack::parse(vec![table.clone()]).unwrap();
     assert_eq!(stack.refs()[&b"a/xx/b"[..]], sha256.as_bytes());
     assert_eq!(stack.table_with(&set("HEAD", format!("{ID}\n")), &none), None);
@@ -206,7 +208,7 @@ fn damaged_tables_cause_no_panic() {
         };
         let Some(stack) = Stack::parse(vec![damaged.clone()]) else { continue };
         let Some(text) = stack.log(b"HEAD") else { continue };
-        let (_, top) = stack.table_with(&Changes::new(), &set("HEAD", &text[..])).unwrap();
+        let top = stack.table_with(&Changes::new(), &set("HEAD", &text[..])).unwrap().bytes;
         assert_eq!(Stack::parse(vec![damaged, top]).unwrap().log(b"HEAD"), Some(text));
     }
 }

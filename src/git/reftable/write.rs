@@ -36,7 +36,14 @@ struct Value {
     bytes: Vec<u8>,
 }
 
-pub fn table(stack: &Stack, refs: &Changes, logs: &Changes) -> Option<(String, Vec<u8>)> {
+/// A table to write into `reftable/`, and to add to `tables.list`.
+#[derive(Debug, PartialEq)]
+pub struct NewTable {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+pub fn table(stack: &Stack, refs: &Changes, logs: &Changes) -> Option<NewTable> {
     if !refs.keys().chain(logs.keys()).all(|name| is_safe_name(name)) {
         return None;
     }
@@ -86,7 +93,7 @@ pub fn table(stack: &Stack, refs: &Changes, logs: &Changes) -> Option<(String, V
     crc.update(&footer);
     table.extend(footer);
     table.extend(crc.sum().to_be_bytes());
-    Some((own_table_name(header.first_update, header.last_update), table))
+    Some(NewTable { name: own_table_name(header.first_update, header.last_update), bytes: table })
 }
 
 struct Header {

@@ -46,7 +46,8 @@ pub(super) fn thin_out(messages: &mut [Message], unseen: &Unseen) {
                 let remark = if unseen.covers(image) {
                     Some(UNSEEN)
                 } else {
-                    (count, bytes) = (count + 1, bytes + image.base64.len());
+                    count += 1;
+                    bytes += image.base64.len();
                     (count > MAX_IMAGES || bytes > MAX_TOGETHER).then_some(DROPPED)
                 };
                 result.output.extend(remark);

@@ -39,7 +39,8 @@ fn params(subject: &str, names: Vec<String>) -> Result<CertificateParams, rcgen:
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, subject);
     let now = SystemTime::now();
-    (params.not_before, params.not_after) = ((now - DAY).into(), (now + 365 * DAY).into());
+    params.not_before = (now - DAY).into();
+    params.not_after = (now + 365 * DAY).into();
     Ok(params)
 }
 

@@ -31,7 +31,8 @@ impl<'a> OutsideLine<'a> {
             && first.kind() == "&&"
         {
             is_plain_cd(&text[..first.start_byte()]).then_some(())?;
-            (start, operators) = (first.end_byte(), rest);
+            start = first.end_byte();
+            operators = rest;
         }
         let end = operators.first().map_or(text.len(), Node::start_byte);
         let is_pipeline = tree.root_node().named_child_count() == 1

@@ -116,7 +116,8 @@ impl Walk {
         let shell = self.shell.clone();
         let around = self.around.clone();
         work(self);
-        (self.shell, self.around) = (shell, around);
+        self.shell = shell;
+        self.around = around;
     }
 
     /// `redirects` are those that the grammar hangs on a whole list, and the shell on its last command.
@@ -267,7 +268,8 @@ impl Walk {
             } else {
                 self.apart(|walk| walk.visit(*stage, text, redirects));
             }
-            (self.around.input, is_fed) = (outer, true);
+            self.around.input = outer;
+            is_fed = true;
         }
     }
 }

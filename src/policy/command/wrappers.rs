@@ -132,7 +132,8 @@ impl Walk {
                 }
                 walk.inner(filled(inner, "{}", &found), Input::Nothing);
             });
-            (rest, actions) = (after, actions + 1);
+            rest = after;
+            actions += 1;
         }
         self.line.is_compound |= actions > 1;
         true

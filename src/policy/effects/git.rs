@@ -1,6 +1,6 @@
 //! What a git command needs beyond its own repository.
 
-use super::{Effect, GitEffect, Reader};
+use super::{Effect, GitEffect, Reader, RiskySetting};
 use crate::policy::command::{Arguments, Form, Word};
 use crate::policy::git_config;
 
@@ -102,7 +102,7 @@ fn within(folder: &Word, word: &Word) -> Word {
 }
 
 /// The key as git stores it, with only its subsection left in its own case.
-fn risky_setting(key: &str, value: &str) -> Option<(String, String)> {
+fn risky_setting(key: &str, value: &str) -> Option<RiskySetting> {
     let (section, rest) = key.split_once('.')?;
     let (subsection, name) = rest.split_at(rest.rfind('.').map_or(0, |dot| dot + 1));
     let section = section.to_lowercase();
@@ -110,7 +110,10 @@ fn risky_setting(key: &str, value: &str) -> Option<(String, String)> {
     let kind = format!("{section}.{name}");
     // A change of hooks is asked about as it is made, along with the hooks themselves.
     let is_harmless = git_config::is_harmless(&kind, value.as_bytes()) || kind == "core.hookspath";
-    (!is_harmless).then(|| (format!("{section}.{subsection}{name}"), value.to_owned()))
+    (!is_harmless).then(|| RiskySetting {
+        key: format!("{section}.{subsection}{name}"),
+        value: value.to_owned(),
+    })
 }
 
 impl Git<'_, '_> {
@@ -132,7 +135,7 @@ impl Git<'_, '_> {
         self.configure_as(called, None);
     }
 
-    fn configure_as(&mut self, called: &'static str, risky: Option<(String, String)>) {
+    fn configure_as(&mut self, called: &'static str, risky: Option<RiskySetting>) {
         if !self.reader.effects.has_new_repository {
             self.add(GitEffect::Configure { called, risky });
         }

@@ -238,7 +238,8 @@ impl Reader<'_> {
     }
 
     fn hide(&mut self) {
-        (self.effects.opaque, self.effects.hides_code) = (true, true);
+        self.effects.opaque = true;
+        self.effects.hides_code = true;
     }
 
     fn runs_project(&mut self) {
@@ -304,13 +305,19 @@ fn words(list: &str) -> Vec<String> {
 pub enum GitEffect {
     /// By its name or URL; `None` for the branch's own.
     Remote { name: Option<String>, pushes: bool },
-    /// A change to the repository's config. `risky` is the key and the value, if the line tells them and
-    /// they are not known to be harmless.
-    Configure { called: &'static str, risky: Option<(String, String)> },
+    /// A change to the repository's config. `risky` is set if the line spells the setting out.
+    Configure { called: &'static str, risky: Option<RiskySetting> },
     /// It changes the files or the index of the worktree that it runs in.
     Checkout,
     /// By its path, or by the last parts of that.
     RemoveWorktree { name: String },
     /// It signs if this setting says so, or with `None` in any case.
     Sign { setting: Option<&'static str> },
+}
+
+/// A git setting that is not known to be harmless.
+#[derive(Debug, Clone, PartialEq)]
+pub struct RiskySetting {
+    pub key: String,
+    pub value: String,
 }

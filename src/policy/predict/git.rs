@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Predictor;
 use super::repository::Repository;
 use crate::policy::command::Form;
-use crate::policy::effects::{Address, GitEffect, Place, Port, Scheme};
+use crate::policy::effects::{Address, GitEffect, Place, Port, RiskySetting, Scheme};
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::region::Presence;
 use crate::protocol::Login;
@@ -21,7 +21,9 @@ impl Predictor<'_> {
             GitEffect::Checkout => self.checkout(&folder),
             GitEffect::RemoveWorktree { name } => self.remove_worktree(&folder, name),
             GitEffect::Configure { risky: None, .. } if self.plan.is_mediated => {}
-            GitEffect::Configure { called, risky } => self.configure(&repository(), called, risky),
+            GitEffect::Configure { called, risky } => {
+                self.configure(&repository(), called, risky.as_ref())
+            }
             GitEffect::Sign { setting } if setting.is_none_or(|key| repository().is_on(key)) => {
                 self.borrow(Login::Signing)
             }
@@ -35,18 +37,13 @@ impl Predictor<'_> {
     }
 
     /// The mediator installs one setting with consent. Without it, all of the config must be opened.
-    fn configure(
-        &mut self,
-        repository: &Repository,
-        called: &str,
-        risky: &Option<(String, String)>,
-    ) {
+    fn configure(&mut self, repository: &Repository, called: &str, risky: Option<&RiskySetting>) {
         let Some(config) = repository.config.as_ref().and_then(|it| self.facts.resolve(it)) else {
             return;
         };
         let is_opened = self.exits.iter().any(|exit| exit.grant == Grant::Write(config.clone()));
         let exit = match risky {
-            Some((key, value)) if self.plan.is_git_config(&config) && !is_opened => {
+            Some(RiskySetting { key, value }) if self.plan.is_git_config(&config) && !is_opened => {
                 Some(Exit::to_configure_git(key, Some(value)))
             }
             _ => self.to_write(&config),

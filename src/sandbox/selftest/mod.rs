@@ -192,8 +192,8 @@ impl Fixture {
         let capabilities = backend.capabilities(&settings);
         let workspace =
             Workspace::alone(Dirs::under(&home), settings, capabilities, variables, project);
-        if let Some(owner) = backend.owner(&workspace) {
-            files::hand_over(&home, owner);
+        if let Some((user, group)) = backend.owner(&workspace) {
+            files::hand_over(&home, user, group);
         }
         Ok(Self { workspace, binary: std::env::current_exe()?, _listeners: listeners })
     }

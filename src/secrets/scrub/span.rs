@@ -18,7 +18,8 @@ pub fn merged(mut spans: Vec<Span>) -> Vec<Span> {
         if overlaps {
             kept.range.end = kept.range.end.max(next.range.end);
             if next.is_known && !kept.is_known {
-                (kept.label, kept.is_known) = (next.label.clone(), true);
+                kept.label = next.label.clone();
+                kept.is_known = true;
             }
         }
         overlaps

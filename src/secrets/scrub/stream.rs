@@ -62,7 +62,8 @@ impl Scrubber {
         self.held.extend_from_slice(last);
         let spans = self.spans(&self.values());
         let rest = covered(&self.held, self.shown..self.held.len(), &spans, self.cover);
-        (self.held, self.shown) = (Vec::new(), 0);
+        self.held = Vec::new();
+        self.shown = 0;
         rest
     }
 

@@ -80,7 +80,8 @@ impl App {
                     tally.serving.clear();
                     tally.listening.clear();
                 }
-                (self.turn, self.dialog) = (None, None);
+                self.turn = None;
+                self.dialog = None;
                 match outcome {
                     _ if !self.queued.is_empty() => {}
                     Outcome::Done => self.call_user("the turn has ended"),

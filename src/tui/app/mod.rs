@@ -141,7 +141,8 @@ impl App {
             }
             Input::Wheel(_) => self.offer(input, now),
             _ => {
-                (self.is_out_of_focus, self.view.marks.selection) = (false, None);
+                self.is_out_of_focus = false;
+                self.view.marks.selection = None;
                 self.offer(input, now);
             }
         }

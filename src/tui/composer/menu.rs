@@ -84,7 +84,9 @@ impl Menu {
 
     pub fn follow(&mut self, word: Option<Word>) {
         if self.word != word {
-            (self.word, self.selected, self.top) = (word, 0, 0);
+            self.word = word;
+            self.selected = 0;
+            self.top = 0;
             self.fill();
         }
     }

@@ -92,7 +92,8 @@ fn canonical(written: &str, action: &str) -> Result<String, Problem> {
     let mut base = lower.as_str();
     let mut held = KeyModifiers::NONE;
     while let Some((prefix, modifier)) = MODIFIERS.iter().find(|it| base.starts_with(it.0)) {
-        (base, held) = (&base[prefix.len()..], held | *modifier);
+        base = &base[prefix.len()..];
+        held |= *modifier;
     }
     let is_text = base == "space" || base.chars().count() == 1;
     let is_function = (1..=12).any(|number| base == format!("f{number}"));

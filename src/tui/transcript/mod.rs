@@ -156,7 +156,9 @@ impl Transcript {
     }
 
     pub fn toggle_folds(&mut self) {
-        (self.unfolded, self.toggled, self.revealed) = (!self.unfolded, HashSet::new(), None);
+        self.unfolded = !self.unfolded;
+        self.toggled = HashSet::new();
+        self.revealed = None;
         self.forget_layout();
     }
 

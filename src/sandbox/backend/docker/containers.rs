@@ -64,7 +64,7 @@ impl Containers {
             containers: Vec::new(),
         };
         for own in [folder.scratch(), folder.shell(), folder.temporary_files()] {
-            files::hand_over(&own, containers.user);
+            files::hand_over(&own, containers.user.0, containers.user.1);
         }
         Ok(containers)
     }

@@ -84,9 +84,9 @@ pub fn add_table<'a>(
     }
     if !refs.is_empty() || !logs.is_empty() {
         let table = stack.table_with(&refs, &logs);
-        let (name, table) = table.ok_or_else(|| io::Error::other("a saved ref is malformed"))?;
+        let table = table.ok_or_else(|| io::Error::other("a saved ref is malformed"))?;
         disk.refs.forget();
-        push(disk, git_dir, &list, &name, &table)?;
+        push(disk, git_dir, &list, &table.name, &table.bytes)?;
     }
     Ok(overtaken)
 }
