@@ -10,6 +10,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, raise, sigaction};
 use nix::unistd::Pid;
 
+use crate::diagnostics::OrLog;
 use crate::sync::lock;
 
 static STATE: Mutex<State> = Mutex::new(State { holds: 0, usual: None, is_asked: false });
@@ -32,7 +33,7 @@ extern "C" fn note_signal(_: i32) {
 
 fn set_action(action: &SigAction) -> Option<SigAction> {
     // SAFETY: the handler only stores to an atomic, and the other action is one that the kernel gave us.
-    unsafe { sigaction(Signal::SIGTSTP, action) }.ok()
+    unsafe { sigaction(Signal::SIGTSTP, action) }.or_warn()
 }
 
 pub fn hold() -> Hold {
@@ -57,7 +58,7 @@ impl Drop for Hold {
         }
         state.usual.take().and_then(|usual| set_action(&usual));
         if WAS_SIGNALLED.swap(false, Ordering::SeqCst) {
-            let _ = raise(Signal::SIGTSTP);
+            raise(Signal::SIGTSTP).or_warn();
         }
         STATE_CHANGED.notify_all();
     }
@@ -76,7 +77,7 @@ pub fn stop_group() {
         .wait_while(state, |state| state.holds > 0)
         .unwrap_or_else(PoisonError::into_inner);
     // If the signal cannot be sent, there is nothing to do but carry on.
-    let _ = kill(Pid::from_raw(0), Signal::SIGTSTP);
+    kill(Pid::from_raw(0), Signal::SIGTSTP).or_warn();
     state.is_asked = false;
     STATE_CHANGED.notify_all();
 }

@@ -5,6 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use crate::diagnostics::OrLog;
+
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_LINKS: usize = 40;
 
@@ -47,7 +49,7 @@ pub fn lock(folder: &Path) -> io::Result<File> {
     crate::fs::files::create_private_folder(folder)?;
     let handle = File::open(folder)?;
     // Some network file systems cannot lock a folder. The rename is still atomic there.
-    handle.lock().ok();
+    handle.lock().or_warn();
     Ok(handle)
 }
 
@@ -59,7 +61,7 @@ pub fn replace(path: &Path, text: &str, mode: Option<u32>) -> io::Result<()> {
     new.write_all(text.as_bytes())?;
     if let Ok(old) = fs::metadata(&path) {
         // Only root can give a file away, and only root would otherwise take one.
-        fchown(new.as_file(), Some(old.uid()), Some(old.gid())).ok();
+        fchown(new.as_file(), Some(old.uid()), Some(old.gid())).or_log();
         let mode = mode.unwrap_or(old.mode());
         new.as_file().set_permissions(Permissions::from_mode(mode))?;
     }

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cli::print;
 use crate::config::{self, Dirs, Flags};
+use crate::diagnostics::OrLog;
 use crate::planner::Scope;
 use crate::problem::Problem;
 use crate::sandbox::{Sandbox, backend};
@@ -23,7 +24,7 @@ pub fn time() -> Result<(), Problem> {
     let workspace = Workspace::find(dirs, settings, capabilities, Path::new("."), &store)?;
     let sandbox = Sandbox::start(workspace.clone(), Folder::passing(&workspace.dirs.data)?, store)?;
     // Without a sandbox there is still a plan, which is all that a snapshot needs.
-    let _ = sandbox.open();
+    sandbox.open().or_log();
     let view = sandbox.view(Scope::default())?;
     let undo = Undo::default();
 

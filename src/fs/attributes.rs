@@ -11,6 +11,7 @@ use std::os::unix::fs::{MetadataExt, chown};
 use nix::unistd::{getegid, geteuid};
 
 use super::files::{self, Handle};
+use crate::diagnostics::OrLog;
 
 const ACL: &str = "system.posix_acl_access";
 /// An ordinary write drops this one, since it vouches for the old bytes.
@@ -60,7 +61,7 @@ impl Attributes {
         let mut results =
             vec![chown(&path, Some(self.owner), Some(self.group)).inspect_err(|_| {
                 // Only root can give a file away, but any member can keep its group.
-                let _ = chown(&path, None, Some(self.group));
+                chown(&path, None, Some(self.group)).or_log();
             })];
         // A folder's default ACL would open a new file to people whom the old one kept out. A
         // security module's label cannot be removed.
@@ -80,7 +81,7 @@ impl Attributes {
 
 /// Gives new bytes the attributes of the file that they replace. Says whether they got all.
 pub(super) fn copy(old: &Handle, new: &File) -> bool {
-    Attributes::of(old).is_ok_and(|mut attributes| {
+    Attributes::of(old).or_warn().is_some_and(|mut attributes| {
         attributes.values.remove(OsStr::new(CAPABILITY));
         attributes.set(new.as_fd()).is_empty()
     })

@@ -13,6 +13,8 @@ use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat2, readli
 use nix::sys::stat::{Mode, mkdirat};
 use serde::{Deserialize, Serialize};
 
+use crate::diagnostics::OrLog;
+
 const MAX_LINKS: usize = 40;
 
 /// Tells a file from one that replaced it. The time of birth exposes a reused inode number.
@@ -268,17 +270,22 @@ pub fn remove_tree(path: &Path) {
         return;
     }
     unlock_tree(path);
-    let _ = fs::remove_dir_all(path);
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        removed => {
+            removed.or_warn();
+        }
+    }
 }
 
 /// Lets its owner list and change a folder, and holds it.
 pub fn unlock(folder: &Path) -> Option<Handle> {
     let held =
-        Handle::open(open_root().ok()?, folder).ok().filter(|held| held.metadata.is_dir())?;
+        Handle::open(open_root().or_warn()?, folder).ok().filter(|held| held.metadata.is_dir())?;
     let mode = held.metadata.mode();
     if mode & 0o700 != 0o700 {
         fs::set_permissions(proc_path(held.as_fd()), fs::Permissions::from_mode(mode | 0o700))
-            .ok()?;
+            .or_log()?;
     }
     Some(held)
 }
@@ -287,7 +294,7 @@ pub fn unlock(folder: &Path) -> Option<Handle> {
 pub fn unlock_tree(path: &Path) {
     let mut pending = vec![path.to_owned()];
     while let Some(folder) = pending.pop() {
-        let entries = unlock(&folder).and_then(|held| held.entries().ok()).unwrap_or_default();
+        let entries = unlock(&folder).and_then(|held| held.entries().or_log()).unwrap_or_default();
         pending.extend(
             entries
                 .into_iter()
@@ -329,7 +336,7 @@ pub fn hand_over(top: &Path, user: u32, group: u32) {
         for path in
             [top.to_owned()].into_iter().chain(walk(top).flatten().map(|entry| entry.path()))
         {
-            let _ = std::os::unix::fs::lchown(path, Some(user), Some(group));
+            std::os::unix::fs::lchown(path, Some(user), Some(group)).or_warn();
         }
     }
 }

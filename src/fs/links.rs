@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use super::content::Content;
 use super::files::{self, Handle};
 use super::writer::replace;
+use crate::diagnostics::OrLog;
 
 /// Past this many names to look into, a new walk costs no more.
 const MAX_NOTED: usize = 50_000;
@@ -124,7 +125,7 @@ impl Walk {
 
     /// Looks at each name again. A folder that a mount shows twice counts once.
     fn names_of(&self, path: &Path, file: &Metadata) -> Vec<PathBuf> {
-        let Ok(root) = files::open_root() else { return Vec::new() };
+        let Some(root) = files::open_root().or_warn() else { return Vec::new() };
         let listed = self.names.get(&file.ino()).into_iter().flatten().map(PathBuf::as_path);
         let mut seen = HashSet::new();
         let mut is_another_name = |name: &Path| {

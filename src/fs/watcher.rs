@@ -8,12 +8,14 @@ use std::os::unix::net::UnixDatagram;
 use nix::sys::inotify::{InitFlags, Inotify};
 use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 
+use crate::diagnostics::OrLog;
+
 pub struct Watcher(Option<Inotify>);
 
 impl Watcher {
     /// It holds `None` past the kernel's limit on instances.
     pub fn new() -> Self {
-        Self(Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok())
+        Self(Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).or_warn())
     }
 }
 
@@ -29,13 +31,12 @@ impl Drop for Watcher {
     /// Whoever closes the last descriptor waits some 10 ms for the kernel, even as its process exits.
     /// So that one goes into a socket that nobody can reach, which the kernel then collects by itself.
     fn drop(&mut self) {
-        let (Some(inotify), Ok((sender, receiver))) = (self.0.take(), UnixDatagram::pair()) else {
-            return;
-        };
+        let Some(inotify) = self.0.take() else { return };
+        let Some((sender, receiver)) = UnixDatagram::pair().or_log() else { return };
         let descriptors = [inotify.as_fd().as_raw_fd(), receiver.as_raw_fd()];
         let bytes = [IoSlice::new(b".")];
         let rights = [ControlMessage::ScmRights(&descriptors)];
-        let _ = sendmsg::<()>(sender.as_raw_fd(), &bytes, &rights, MsgFlags::MSG_DONTWAIT, None);
+        sendmsg::<()>(sender.as_raw_fd(), &bytes, &rights, MsgFlags::MSG_DONTWAIT, None).or_log();
         // The sender's end starts the collection.
         drop((inotify, receiver, sender));
     }

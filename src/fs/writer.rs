@@ -16,6 +16,7 @@ use nix::unistd::{UnlinkatFlags, mkfifoat, symlinkat, unlinkat};
 use super::attributes;
 use super::content::{Body, Content, Source};
 use super::files::{self, Handle, Stamp};
+use crate::diagnostics::OrLog;
 
 const PRIVATE: Mode = Mode::from_bits_retain(0o600);
 const USUAL: Mode = Mode::from_bits_retain(0o666);
@@ -89,8 +90,9 @@ impl Replacement<'_> {
     fn by_rename(&self) -> Result<Renamed, FsError> {
         let random = format!(".backstay-{:016x}", fastrand::u64(..));
         let temporary = self.new.temporary.unwrap_or(&random);
-        let remove_temporary = || {
-            let _ = unlinkat(self.dir, temporary, UnlinkatFlags::NoRemoveDir);
+        let remove_temporary = || match unlinkat(self.dir, temporary, UnlinkatFlags::NoRemoveDir) {
+            Err(Errno::ENOENT) => None,
+            removed => removed.or_warn(),
         };
         if self.new.temporary.is_some() {
             remove_temporary();

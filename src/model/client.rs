@@ -16,6 +16,7 @@ use super::wire::images::{self, Unseen};
 use super::wire::{self, Fault, Outgoing, Reader};
 use super::{cut, providers};
 use crate::config::{ModelSettings, Settings};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::Reply;
 
@@ -184,7 +185,10 @@ impl Client {
         while !reader.has_ended() {
             let chunk = if reader.is_whole() {
                 let trailer = timeout_at(heard + TRAILER_WAIT, response.chunk()).await;
-                trailer.ok().and_then(Result::ok).flatten()
+                trailer
+                    .or_log()
+                    .and_then(|chunk| chunk.map_err(reqwest::Error::without_url).or_log())
+                    .flatten()
             } else {
                 self.within(heard, progress, response.chunk()).await?.map_err(Failure::broken)?
             };

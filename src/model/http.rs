@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::failure::{Failure, Refusal};
 use crate::config::credentials::FoundKey;
 use crate::config::{Api, variable};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(30);
@@ -49,7 +50,7 @@ impl Server {
         let wait = retry_after(response.headers());
         let text = match response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
             Some(target) => format!("moved to {}", String::from_utf8_lossy(target.as_bytes())),
-            None => body(response, MAX_ERROR_BYTES).await.unwrap_or_default(),
+            None => body(response, MAX_ERROR_BYTES).await.or_log().unwrap_or_default(),
         };
         Err(self.refusal(Some(status.as_u16()), &text, wait))
     }

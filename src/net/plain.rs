@@ -23,6 +23,7 @@ use super::server_side::ServerSide;
 use super::streams::{Client, Stream};
 use super::upstream::{self, Proxy};
 use super::{head, refusal};
+use crate::diagnostics::OrLog;
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 use crate::secrets::scrub::Values;
@@ -107,7 +108,7 @@ impl Plain {
         // hyper stops reading at the request's end, so a second handle waits for the client's.
         let mut rest = TcpStream::from_std(client.get_ref().as_fd().try_clone_to_owned()?.into())?;
         let client_closes = async {
-            let _ = tokio::io::copy(&mut rest, &mut tokio::io::sink()).await;
+            tokio::io::copy(&mut rest, &mut tokio::io::sink()).await.or_log();
         };
         if let Err(why) = self.exchange(&mut client, client_closes, server, proxy.as_ref()).await {
             let mut error = io::Error::other(why);
@@ -176,7 +177,8 @@ impl Plain {
         let sending = async {
             // In this order, so that the connection is polled once more after the client has closed.
             // An error of the connection reaches `service` or the answer's body.
-            let _ = tokio::join!(biased; watching, connection);
+            let ((), ended) = tokio::join!(biased; watching, connection);
+            ended.or_log();
             std::future::pending().await
         };
         let served: hyper::Result<()> = tokio::select! {

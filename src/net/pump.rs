@@ -10,6 +10,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::either::Either;
 
 use super::streams::{Client, Server};
+use crate::diagnostics::OrLog;
 
 const BUFFER: usize = 64 << 10;
 /// Most streams are shorter, and are not worth a pipe.
@@ -74,8 +75,8 @@ struct Pipe {
 impl Pipe {
     fn new() -> Option<Self> {
         let _ration = PIPES.try_acquire().ok()?;
-        let (exit, entry) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).ok()?;
-        fcntl::fcntl(&entry, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE as i32)).ok()?;
+        let (exit, entry) = nix::unistd::pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).or_log()?;
+        fcntl::fcntl(&entry, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE as i32)).or_log()?;
         Some(Self { exit, entry, _ration })
     }
 

@@ -13,6 +13,7 @@ use super::gate::{Trouble, Why};
 use super::routes::Routes;
 use super::streams::{Server, hung_up};
 use super::upstream::Proxy;
+use crate::diagnostics::OrLog;
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 
@@ -53,7 +54,7 @@ impl Routes {
         };
         let proxy = self.upstream.for_host(host, manner == Manner::Plain).map_err(failed)?;
         let found = match proxy {
-            Some(_) => self.resolve(host, PATIENCE_BEHIND_PROXY).await.unwrap_or_default(),
+            Some(_) => self.resolve(host, PATIENCE_BEHIND_PROXY).await.or_log().unwrap_or_default(),
             None => self.resolve(host, PATIENCE).await.map_err(failed)?,
         };
         self.gate.check_addresses(host, &found)?;

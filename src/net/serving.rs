@@ -9,6 +9,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::diagnostics::OrLog;
+
 const MAX_CONNECTIONS: usize = 256;
 
 /// One thread serves every command, so that a call pays for none.
@@ -55,13 +57,14 @@ where
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let place = room.clone().acquire_owned().await;
-            let Ok(serving) = accept().await else {
+            let Some(serving) = accept().await.or_warn() else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
             tokio::spawn(closing.clone().run_until_cancelled_owned(async move {
                 let _place = place;
-                serving.await
+                // Only the kind: a parser's error can quote what the command sent.
+                serving.await.map_err(|error| error.kind()).or_log()
             }));
         }
     }));

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::eval::{self, Labelled};
 use super::verdict::{Ruling, Verdict};
 use super::{Reviewer, Sponsor};
+use crate::diagnostics::OrLog;
 use crate::fs::{Content, files, replace};
 use crate::problem::Problem;
 
@@ -103,7 +104,7 @@ impl Reviewer {
     pub fn fitness(&self, data: &Path) -> Fitness {
         let stored = |server| {
             let bytes = files::read_small(&self.result_file(server, data))?;
-            serde_json::from_slice::<Stored>(&bytes).ok().filter(|it| it.version == VERSION)
+            serde_json::from_slice::<Stored>(&bytes).or_log().filter(|it| it.version == VERSION)
         };
         match &self.sponsor {
             Sponsor::Provider => Fitness::Hosted,

@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::MAX_PROMPT;
 
@@ -64,6 +65,6 @@ impl Editor {
 
     pub fn terminate(&self) {
         // It may have just ended by itself.
-        let _ = kill(self.process, Signal::SIGTERM);
+        kill(self.process, Signal::SIGTERM).or_log();
     }
 }

@@ -18,6 +18,7 @@ use super::screen::{Screen, Signals};
 use super::theme::has_colours;
 use super::transcript::TranscriptItem;
 use super::{Options, handover, notify};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::{Handle, Switch};
 use crate::text::inert;
@@ -85,7 +86,7 @@ async fn converse(
                 }
                 Effect::RunOwn { line, has_terminal: true } => {
                     drop(screen);
-                    let _ = writeln!(io::stdout(), "\n! {}", inert(&line));
+                    writeln!(io::stdout(), "\n! {}", inert(&line)).or_log();
                     if let Some(mut shell) = started(OwnShell::on_terminal(&line, folder), &mut app)
                     {
                         match meanwhile(shell.news(), &mut app, core, signals).await {
@@ -183,7 +184,7 @@ async fn edit(app: &mut App, core: &mut Handle, signals: &mut Signals) -> bool {
             None => {
                 editor.terminate();
                 // It gives the terminal back before we do.
-                let _ = editor.finished().await;
+                editor.finished().await.or_log();
                 return false;
             }
         },

@@ -13,6 +13,7 @@ use nix::unistd::{Pid, setsid};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 
 /// Our own binary takes this, to leave the terminal's session before it becomes the shell.
@@ -103,7 +104,7 @@ impl OwnShell {
             None => tokio::select! {
                 Some(text) = self.output.recv() => return News::Output(text),
                 exit = &mut self.exit => {
-                    let exit = exit.ok().and_then(Result::ok);
+                    let exit = exit.or_warn().and_then(|waited| waited.or_warn());
                     let status = exit.and_then(|it| it.code().or_else(|| Some(128 + it.signal()?)));
                     *self.ended.insert((status.unwrap_or(1), Instant::now()))
                 }
@@ -125,7 +126,7 @@ impl OwnShell {
     fn signal(&self, signal: Signal) {
         if !self.exit.is_finished() {
             // It may lead no group yet, or have just ended.
-            let _ = killpg(self.process, signal).or_else(|_| kill(self.process, signal));
+            killpg(self.process, signal).or_else(|_| kill(self.process, signal)).or_log();
         }
     }
 }
@@ -140,7 +141,7 @@ impl Drop for OwnShell {
 fn forward(mut reader: io::PipeReader, sender: &mpsc::Sender<String>) {
     let mut decoder = encoding_rs::UTF_8.new_decoder();
     let mut bytes = vec![0; 64 * 1024];
-    while let Ok(count @ 1..) = reader.read(&mut bytes) {
+    while let Some(count @ 1..) = reader.read(&mut bytes).or_warn() {
         // A stray byte becomes a replacement character, which takes three.
         let mut text = String::with_capacity(3 * count + 4);
         let _ = decoder.decode_to_string(&bytes[..count], &mut text, false);

@@ -17,6 +17,7 @@ use ratatui::{Frame, Terminal};
 use tokio::signal::unix::{self, SignalKind};
 
 use super::theme::{has_colours, theme};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 
 /// The alternate screen, bracketed paste, mouse buttons, drags and wheel (but no other motion, which
@@ -77,7 +78,7 @@ impl Screen {
 
     /// `None` when the terminal has gone.
     pub async fn event(&mut self) -> Option<Event> {
-        self.events.next().await?.ok()
+        self.events.next().await?.or_warn()
     }
 
     pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<(), Problem> {
@@ -138,8 +139,8 @@ impl Drop for Screen {
 fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
         // These fail only when the terminal has gone.
-        let _ = write(LEAVE);
-        let _ = disable_raw_mode();
+        write(LEAVE).or_log();
+        disable_raw_mode().or_log();
     }
 }
 

@@ -23,6 +23,7 @@ use wire::{ssh_string, take_ssh_string};
 use super::gate::Why;
 use super::routes::Routes;
 use super::serving::{runtime, serve_each};
+use crate::diagnostics::OrLog;
 use crate::policy::exit::Grant;
 use crate::protocol::Login;
 
@@ -123,7 +124,10 @@ impl Relay {
         let lender = self.routes.lender.clone();
         let stop = self.routes.closing.clone();
         let load = async || {
-            tokio::task::spawn_blocking(move || lender.ssh_keys(&stop)).await.unwrap_or_default()
+            tokio::task::spawn_blocking(move || lender.ssh_keys(&stop))
+                .await
+                .or_warn()
+                .unwrap_or_default()
         };
         self.key_files.get_or_init(load).await
     }
@@ -161,7 +165,7 @@ impl Relay {
         let wanted = take_ssh_string(&mut &request[1..])?;
         let key_files = self.key_files().await;
         for agent in self.users_agent.iter().chain(&key_files.socket) {
-            let listed = identities_in(agent, sessions).await.unwrap_or_default();
+            let listed = identities_in(agent, sessions).await.or_warn().unwrap_or_default();
             if listed.iter().any(|identity| identity.public == wanted) {
                 let failed = |error| self.fail(format!("the SSH agent does not answer: {error}"));
                 return ask(agent, sessions, request).await.map_err(failed).ok();

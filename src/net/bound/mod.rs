@@ -24,6 +24,7 @@ use super::gate::Why;
 use super::routes::Routes;
 use super::streams::{Client, Server, Stream};
 use super::{pump, upstream};
+use crate::diagnostics::OrLog;
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 use crate::sync::lock;
@@ -155,7 +156,7 @@ impl Routes {
             tokio::select! {
                 served = &mut serving => return served.map_err(io::Error::other),
                 // The client learns of it as it would directly, and connects again.
-                _ = connection => serving.as_mut().graceful_shutdown(),
+                ended = connection => { ended.or_log(); serving.as_mut().graceful_shutdown(); }
             }
         }
         serving.await.map_err(io::Error::other)

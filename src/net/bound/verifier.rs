@@ -7,6 +7,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 
+use crate::diagnostics::OrLog;
 use crate::net::upstream::provider;
 
 #[derive(Debug)]
@@ -19,7 +20,7 @@ pub fn config(roots: Vec<CertificateDer<'static>>) -> io::Result<Arc<rustls::Cli
     let build = || {
         // One odd certificate in a user's bundle must not spoil the rest.
         let mut usable = roots.clone();
-        usable.retain(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok());
+        usable.retain(|root| rustls::RootCertStore::empty().add(root.clone()).or_log().is_some());
         let usual = rustls_platform_verifier::Verifier::new_with_extra_roots(usable, provider())?;
         let config = rustls::ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?

@@ -10,6 +10,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use super::fold::{Reading, without_open_escape};
 use super::span::Span;
 use super::weak::Weak;
+use crate::diagnostics::OrLog;
 
 /// A shorter value would blot out ordinary words.
 pub const MIN_VALUE: usize = 6;
@@ -107,10 +108,13 @@ impl Values {
 
     /// It opens nothing if there are no values. A file that cannot be read holds none.
     pub fn are_in_file<R: Read>(&self, open: impl FnOnce() -> io::Result<R>) -> bool {
-        let Some(Ok(mut file)) = (!self.is_empty()).then(open) else { return false };
+        let Some(mut file) = (!self.is_empty()).then(open).and_then(|opened| opened.or_log())
+        else {
+            return false;
+        };
         let mut window = Vec::new();
         let mut chunk = vec![0; 64 << 10];
-        while let Ok(count @ 1..) = file.read(&mut chunk) {
+        while let Some(count @ 1..) = file.read(&mut chunk).or_warn() {
             if self.are_in_stream(&mut window, &chunk[..count]) {
                 return true;
             }

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use two_face::theme::EmbeddedThemeName;
 
 use super::rich::Rich;
+use crate::diagnostics::OrLog;
 use crate::sync::lock;
 use crate::tui::theme::{PLAIN, theme};
 
@@ -71,7 +72,9 @@ pub fn lines(language: &str, code: &str, most: usize) -> Vec<Rich> {
         shared.waiting.push_front(job);
         static START: Once = Once::new();
         // Without a thread the code just stays plain.
-        START.call_once(|| drop(std::thread::Builder::new().name("colours".into()).spawn(work)));
+        START.call_once(|| {
+            std::thread::Builder::new().name("colours".into()).spawn(work).or_warn();
+        });
         WORK.notify_one();
     }
     lines.extend(code.lines().skip(lines.len()).map(|line| Rich::new(line, PLAIN)));
