@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use globset::Glob;
 
 use super::command::table::Role;
-use super::command::{Arguments, Command, Form, Line, Word, find_starts};
+use super::command::{Arguments, Command, DdOperand, Find, Form, Line, Placement, Word};
 
 /// Something in a write root that undo does not hold.
 #[derive(Debug, Clone, PartialEq)]
@@ -42,6 +42,12 @@ pub enum Reach {
     Content,
 }
 
+/// The places that one `mv` may take from, and put to.
+struct Move {
+    from: Vec<PathBuf>,
+    to: Vec<PathBuf>,
+}
+
 /// The deletes that the line spells out. What a script or `make` does is not guessed at.
 pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
     let mut found = Vec::new();
@@ -51,9 +57,11 @@ pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
         let words = command.words.get(1..).unwrap_or_default();
         if command.name() == "mv" {
             let operands = Arguments::with_valued(words, "").operands;
-            let mut places: Vec<_> =
-                operands.iter().map(|word| places(word).unwrap_or_default()).collect();
-            moves.push((places.pop().unwrap_or_default(), places.concat()));
+            let known_places = |word: &Word| places(word).unwrap_or_default();
+            moves.extend(Placement::at_last(&operands).map(|placement| Move {
+                from: placement.sources.iter().flat_map(known_places).collect(),
+                to: known_places(placement.to),
+            }));
         }
         let Some((targets, reach)) = targets(command.name(), words) else { continue };
         for word in targets {
@@ -71,7 +79,7 @@ pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
         }
     }
     // To delete the place that something was moved to is to delete that thing.
-    for (to, from) in moves.into_iter().rev() {
+    for Move { from, to } in moves.into_iter().rev() {
         if found.iter().any(|delete| to.iter().any(|to| delete.meets(to))) {
             found.extend(from.into_iter().map(|target| Delete { target, reach: Reach::Tree }));
         }
@@ -98,15 +106,19 @@ fn overwritten(command: &Command) -> Vec<Word> {
         (_, "tee") if arguments.has(["-a", "--append"]) => Vec::new(),
         (Role::Edit, _) | (_, "tee" | "truncate") => operands.iter().skip(skip).cloned().collect(),
         (Role::Dd, _) => (operands.iter())
-            .filter_map(|word| Some(word.part(word.text.strip_prefix("of=")?)))
+            .filter_map(|word| match DdOperand::read(word) {
+                DdOperand::Output(file) => Some(file),
+                _ => None,
+            })
             .collect(),
         (Role::Link, _) if !arguments.has(["-f", "--force"]) => Vec::new(),
         (Role::Copy | Role::Move, "cp" | "mv") if arguments.has(["-n", "--no-clobber"]) => {
             Vec::new()
         }
         (Role::Copy | Role::Move | Role::Link, _) | (_, "rsync") => {
-            let named = arguments.value(["-t", "--target-directory"]).map(|to| (to, operands));
-            let Some((to, sources)) = named.or(operands.split_last()) else { return words };
+            let Some(Placement { sources, to, .. }) = Placement::read(arguments) else {
+                return words;
+            };
             let inside = sources.iter().filter_map(|source| {
                 let name = Path::new(source.known()?).file_name()?.to_str()?;
                 to.known().map(|folder| to.part(&format!("{folder}/{name}")))
@@ -152,9 +164,7 @@ fn targets(program: &str, words: &[Word]) -> Option<(Vec<Word>, Reach)> {
             let is_tree = arguments.has(["-r", "-R", "--recursive"]);
             Some((arguments.operands, if is_tree { Reach::Tree } else { Reach::File }))
         }
-        "find" if words.iter().any(|word| word.text == "-delete") => {
-            Some((find_starts(words), Reach::Tree))
-        }
+        "find" => Some((Find(words).deleted(), Reach::Tree)),
         "rsync" if words.iter().any(|word| word.text.starts_with("--del")) => {
             let arguments = Arguments::with_valued(words, "-e --exclude --include");
             let is_here = |to: &Word| !to.text.contains(':') && !arguments.has(["-n", "--dry-run"]);

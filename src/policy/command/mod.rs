@@ -1,6 +1,7 @@
 //! What can be told from a shell line without running it. It saves questions; the kernel enforces.
 
 mod arguments;
+mod file_programs;
 mod handles;
 mod outside_line;
 mod readers;
@@ -15,11 +16,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use arguments::Arguments;
+pub use file_programs::{DdOperand, Find, Placement};
 pub use handles::Handles;
 pub use outside_line::OutsideLine;
 use table::ProgramFacts;
 pub use word::{Form, Word};
-pub use wrappers::find_starts;
 
 const SYSTEM_FOLDERS: [&str; 5] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];
 

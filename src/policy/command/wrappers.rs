@@ -1,6 +1,7 @@
 //! Commands that run other commands: `env`, `xargs`, `find -exec`, `sh -c` and their like.
 
 use super::arguments::Arguments;
+use super::file_programs::Find;
 use super::table::{self, ProgramFacts, Role};
 use super::walk::Walk;
 use super::word::{Form, Word};
@@ -117,7 +118,7 @@ impl Walk {
     }
 
     fn find(&mut self, words: &[Word]) -> bool {
-        let found = find_starts(words);
+        let found = Find(words).found();
         let is_action = |word: &Word| ["-exec", "-execdir", "-ok", "-okdir"].contains(&&*word.text);
         let mut rest = words;
         let mut actions = 0;
@@ -166,27 +167,12 @@ impl Walk {
         let prints_more = |word: &Word| ["-printf", "-ls"].contains(&&*word.text);
         match (last.name(), &last.input) {
             ("find", _) if !last.words.iter().any(prints_more) => {
-                Input::Found(find_starts(&last.words[1..]))
+                Input::Found(Find(&last.words[1..]).found())
             }
             ("cat", Input::Text(_)) if last.words.len() == 1 => last.input.clone(),
             (name, Input::Found(_)) if SIEVES.contains(&name) => last.input.clone(),
             _ => Input::Data,
         }
-    }
-}
-
-/// Stand-ins for whatever `find` finds, given its arguments.
-pub fn find_starts(words: &[Word]) -> Vec<Word> {
-    const MAX_STARTS: usize = 16;
-    let words = words.iter().skip_while(|word| ["-H", "-L", "-P", "-E"].contains(&&*word.text));
-    let starts = words.take_while(|word| !word.text.trim_start().starts_with(['-', '!', '(']));
-    let below = |word: &Word| {
-        word.known().map_or_else(|| word.clone(), |text| Word::new(text, Form::Below))
-    };
-    match starts.map(below).collect::<Vec<_>>() {
-        starts if starts.is_empty() => vec![Word::new(".", Form::Below)],
-        starts if starts.len() > MAX_STARTS => vec![Word::unknown()],
-        starts => starts,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Effect, Reader};
 use crate::policy::command::table::Role;
-use crate::policy::command::{Arguments, Form, Word, find_starts};
+use crate::policy::command::{Arguments, DdOperand, Find, Form, Placement, Word};
 
 impl Reader<'_> {
     pub fn remove(&mut self, operands: &[Word]) {
@@ -27,12 +27,17 @@ impl Reader<'_> {
     }
 
     pub fn copy(&mut self, role: Role, arguments: &Arguments) {
-        let named = arguments.value(["-t", "--target-directory"]);
         let here = Word::new("./", Form::Plain);
-        let (to, sources) = match (named, arguments.operands.as_slice()) {
-            (Some(folder), sources) => (folder, sources),
-            (None, sources @ [_]) if role == Role::Link => (&here, sources),
-            (None, [sources @ .., to]) if !sources.is_empty() => (to, sources),
+        let Placement { sources, to, is_folder } = match Placement::read(arguments) {
+            Some(placement)
+                if !placement.sources.is_empty() || placement.is_folder == Some(true) =>
+            {
+                placement
+            }
+            // `ln TARGET` makes its link in the working folder.
+            Some(lone) if role == Role::Link => {
+                Placement { sources: std::slice::from_ref(lone.to), to: &here, ..lone }
+            }
             _ => return,
         };
         match role {
@@ -42,14 +47,9 @@ impl Reader<'_> {
             }
             _ => {}
         }
-        let is_folder = if named.is_some() {
-            Some(true)
-        } else {
-            let is_file = arguments.has(["-T", "--no-target-directory"])
-                || (role == Role::Link && arguments.has(["-n"]));
-            is_file.then_some(false)
-        };
-        // It rebuilds each source's whole path in there.
+        let replaces_link = role == Role::Link && arguments.has(["-n"]);
+        let is_folder = is_folder.or(replaces_link.then_some(false));
+        // With `--parents`, `cp` rebuilds each source's whole path in the folder.
         let unknown = [Word::unknown()];
         let sources = if arguments.has(["--parents"]) { &unknown } else { sources };
         self.put(sources, to, is_folder, role == Role::Copy);
@@ -134,23 +134,18 @@ impl Reader<'_> {
 
     pub fn dd(&mut self, operands: &[Word]) {
         for word in operands {
-            match word.text.split_once('=') {
-                Some(("if", path)) => self.each([&word.part(path)], Effect::Read),
-                Some(("of", path)) => self.each([&word.part(path)], Effect::Write),
-                _ => self.effects.opaque |= word.is_unknown(),
+            match DdOperand::read(word) {
+                DdOperand::Input(file) => self.each([&file], Effect::Read),
+                DdOperand::Output(file) => self.each([&file], Effect::Write),
+                DdOperand::Other => self.effects.opaque |= word.is_unknown(),
             }
         }
     }
 
     pub fn find(&mut self) {
-        let words = &self.command.words[1..];
-        if words.iter().any(|word| word.text == "-delete") {
-            self.each(&find_starts(words), Effect::Remove);
-        }
-        let lists = words
-            .windows(2)
-            .filter(|pair| pair[0].text.starts_with("-fprint") || pair[0].text == "-fls");
-        self.each(lists.map(|pair| &pair[1]), Effect::Write);
+        let find = Find(&self.command.words[1..]);
+        self.each(&find.deleted(), Effect::Remove);
+        self.each(find.listings(), Effect::Write);
     }
 }
 
