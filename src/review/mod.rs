@@ -2,6 +2,8 @@
 
 pub mod eval;
 mod fitness;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::sync::{Arc, Mutex};
