@@ -1,4 +1,12 @@
 //! The one error that a user sees: what happened, why, and what to do.
+//!
+//! ```text
+//! error: cannot write ~/.config/backstay/config.toml: Permission denied (os error 13)
+//!   fix: check that you can write its folder
+//! ```
+//!
+//! Code that must tell errors apart has an enum of its own, and makes a `Problem` of it on the way
+//! to the user.
 
 use std::error::Error;
 use std::{fmt, io};

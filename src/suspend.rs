@@ -2,6 +2,9 @@
 //!
 //! A stopped process keeps its locks. So while any `Hold` exists, `SIGTSTP` only sets a flag, and
 //! the last one to go raises the signal again. Long work asks `is_wanted`, and lets go of its lock.
+//!
+//! Ctrl-Z thus takes effect once the locks are released. `kill -STOP` cannot be put off, so it can
+//! still catch a Backstay in the moment of a write.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,6 +28,7 @@ struct State {
     is_asked: bool,
 }
 
+/// Puts off Ctrl-Z until it is dropped.
 pub struct Hold(());
 
 extern "C" fn note_signal(_: i32) {

@@ -1,4 +1,5 @@
-//! Makes text from a model, a command or a file harmless on a terminal.
+//! Small helpers for text that people read. `inert` makes text from a model, a command or a file
+//! harmless on a terminal; the rest count, clip and list.
 
 use std::borrow::Cow;
 
@@ -30,18 +31,19 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
-/// At most this many bytes of it, and `…` if there were more.
+/// At most this many bytes of the text, and `…` if there were more.
 pub fn clipped(text: &str, bytes: usize) -> String {
     let end = text.floor_char_boundary(bytes);
     format!("{}{}", &text[..end], if end < text.len() { "…" } else { "" })
 }
 
-/// Up to 200 characters of its first line, as a title.
+/// Up to 200 characters of the text's first line, as a title.
 pub fn first_line(text: &str) -> String {
     text.trim().lines().next().unwrap_or_default().chars().take(200).collect()
 }
 
-/// Joiners and variation selectors are left out: emoji and several scripts need them.
+/// Whether a character could hide or reorder text on a terminal. Joiners and variation selectors do
+/// not count: emoji and several scripts need them.
 pub fn is_disguise(character: char) -> bool {
     match character {
         '\n' | '\t' => false,
@@ -56,6 +58,7 @@ pub fn is_disguise(character: char) -> bool {
 
 const MAX_NAMED: usize = 6;
 
+/// `a, b, c`, or the first six names and `and 4 more`.
 pub fn listed(names: &[String]) -> String {
     let more = names
         .len()

@@ -1,4 +1,6 @@
-//! What a value must be beyond its type.
+//! What a setting's value must be beyond its type: a range, an absolute path, a glob that compiles.
+//! `parse` calls `value` for each key that the file sets, and adds the key and its line to a
+//! `Flaw`.
 
 use std::net::Ipv6Addr;
 use std::path::Component;

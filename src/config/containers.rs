@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// `[docker]`: the container in which commands run under the Docker back end.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DockerSettings {
@@ -54,10 +55,11 @@ impl Default for DockerSettings {
 pub enum DockerMode {
     /// One container for the conversation.
     Exec,
-    /// One for each command.
+    /// A new container for each command.
     Run,
 }
 
+/// `[python]`: where `run_python` runs. `Settings::for_python` derives its sandbox from these.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PythonSettings {

@@ -1,7 +1,7 @@
-//! Keys, each stored under the one server that may receive it.
+//! The API keys of model servers, each stored under the one server that may receive it.
 //!
-//! A file lists the servers. It holds a key itself only when there is no Secret Service,
-//! and spares every start without a stored key a call to the keyring.
+//! `credentials.json` lists the servers. It holds a key itself only when there is no Secret
+//! Service. Thanks to that list, a start with no stored key never calls the keyring.
 
 use std::fmt;
 
@@ -13,10 +13,11 @@ use super::keyring::{forget, keyring};
 use super::private_index::PrivateIndex;
 use crate::problem::Problem;
 
-const LEDGER: PrivateIndex = PrivateIndex { file: "credentials.json", command: "backstay login" };
+const INDEX_FILE: PrivateIndex =
+    PrivateIndex { file: "credentials.json", command: "backstay login" };
 const MAX_KEY_BYTES: usize = 16 * 1024;
 
-/// Fit for an HTTP header, and never printed.
+/// An API key that is fit for an HTTP header. `Debug` hides it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Key(String);
 
@@ -72,16 +73,16 @@ struct Stored {
 
 /// The servers that have a stored key, the newest first.
 pub fn servers(dirs: &Dirs) -> Result<Vec<String>, Problem> {
-    Ok(LEDGER.read::<Index>(dirs)?.servers.into_iter().map(|stored| stored.url).collect())
+    Ok(INDEX_FILE.read::<Index>(dirs)?.servers.into_iter().map(|stored| stored.url).collect())
 }
 
 /// This server's key, and where it was. It can wait for the keyring to be unlocked.
 pub fn find(dirs: &Dirs, server: &str) -> Result<Option<FoundKey>, Problem> {
     let stored =
-        LEDGER.read::<Index>(dirs)?.servers.into_iter().find(|stored| stored.url == server);
+        INDEX_FILE.read::<Index>(dirs)?.servers.into_iter().find(|stored| stored.url == server);
     let (text, place) = match stored.map(|stored| stored.key) {
         None => return Ok(None),
-        Some(Some(text)) => (text, dirs.show(&LEDGER.path(dirs))),
+        Some(Some(text)) => (text, dirs.show(&INDEX_FILE.path(dirs))),
         Some(None) => {
             let text = keyring(server, Entry::get_password).map_err(|cause| {
                 Problem::failed(format!(
@@ -97,26 +98,26 @@ pub fn find(dirs: &Dirs, server: &str) -> Result<Option<FoundKey>, Problem> {
 
 /// Gives a sentence that says where the key went.
 pub fn store(dirs: &Dirs, server: &str, key: &Key) -> Result<String, Problem> {
-    let _lock = LEDGER.lock(dirs)?;
-    let mut index = LEDGER.read::<Index>(dirs)?;
+    let _lock = INDEX_FILE.lock(dirs)?;
+    let mut index = INDEX_FILE.read::<Index>(dirs)?;
     let secret = key.0.clone();
     let refusal = keyring(server, move |entry| entry.set_password(&secret)).err();
     index.servers.retain(|stored| stored.url != server);
     let key = refusal.is_some().then(|| key.0.clone());
     index.servers.insert(0, Stored { url: server.to_owned(), key });
-    LEDGER.write(dirs, &index)?;
-    Ok(LEDGER.stored(dirs, &format!("the key for {server}"), refusal))
+    INDEX_FILE.write(dirs, &index)?;
+    Ok(INDEX_FILE.stored(dirs, &format!("the key for {server}"), refusal))
 }
 
 /// Tells whether there was a key to remove.
 pub fn remove(dirs: &Dirs, server: &str) -> Result<bool, Problem> {
-    let _lock = LEDGER.lock(dirs)?;
-    let mut index = LEDGER.read::<Index>(dirs)?;
+    let _lock = INDEX_FILE.lock(dirs)?;
+    let mut index = INDEX_FILE.read::<Index>(dirs)?;
     let Some(position) = index.servers.iter().position(|stored| stored.url == server) else {
         return Ok(false);
     };
     if index.servers.remove(position).key.is_none() {
         forget(server)?;
     }
-    LEDGER.write(dirs, &index).map(|()| true)
+    INDEX_FILE.write(dirs, &index).map(|()| true)
 }

@@ -1,4 +1,5 @@
-//! Where the user's and our own files are.
+//! Where the user's home is, and Backstay's own folders under the XDG base directories.
+//! `Dirs::show` and `Dirs::expand` convert between a real path and its spelling with `~`.
 
 use std::path::{Path, PathBuf};
 

@@ -15,7 +15,8 @@ pub fn read(path: &Path) -> io::Result<Option<String>> {
     // Without O_NONBLOCK, opening a FIFO would wait for a writer.
     let file = match OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            // Going on with defaults would drop the user's masks unsaid.
+            // A dangling link is an error: to go on with the defaults would silently drop the
+            // user's masks.
             return match fs::read_link(path) {
                 Ok(target) => {
                     Err(io::Error::other(format!("it links to the missing {}", target.display())))

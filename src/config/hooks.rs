@@ -11,15 +11,16 @@ pub struct HookSettings {
     pub turn_end: Vec<Hook>,
 }
 
+/// One entry of `hooks.after_edit` or `hooks.turn_end`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {
     pub command: String,
-    /// If there are any, it runs only when such a file has changed.
+    /// Globs. If there are any, the hook runs only when a matching file has changed.
     #[serde(default)]
     pub paths: Vec<String>,
     pub timeout_s: Option<u32>,
-    /// With no sandbox.
+    /// Whether the hook runs with no sandbox.
     #[serde(default)]
     pub outside: bool,
 }
@@ -30,7 +31,7 @@ impl Hook {
     pub fn check(&self) -> Result<(), Flaw> {
         check::value("hooks.command", &self.command.as_str().into())?;
         check::value("hooks.timeout_s", &self.timeout_s.into())?;
-        // Bash would make `:NAME` of it.
+        // Hooks get no handles, and bash would expand `$SECRET:NAME` to `:NAME`.
         if ["$SECRET:", "${SECRET:"].iter().any(|handle| self.command.contains(handle)) {
             return Err(Flaw::new(
                 "a hook gets no stored secret",

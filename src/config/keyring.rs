@@ -19,11 +19,12 @@ const KEYRING_WAIT: Duration = Duration::from_secs(120);
 #[error("{cause}")]
 pub struct Refusal {
     cause: String,
-    /// It works, and has no such entry.
+    /// The keyring works, and has no such entry.
     pub is_missing: bool,
 }
 
-/// On a thread of its own, because a keyring can wait for ever on a dialog that nobody sees.
+/// Runs `action` on an account's entry. It gets a thread of its own, because a keyring can wait for
+/// ever on a dialog that nobody sees.
 pub(super) fn keyring<T: Send + 'static>(
     account: &str,
     action: impl FnOnce(&Entry) -> keyring_core::Result<T> + Send + 'static,

@@ -1,4 +1,6 @@
-//! The keys that exist, read off the settings' own shape, and the nearest one to a mistake.
+//! The dotted keys of the config, such as `sandbox.limits.tmp_mb`. They are read off `Settings` as
+//! JSON, so no second list needs keeping. `config get` prints them, and a mistyped key gets the
+//! nearest one as a hint.
 
 use serde_json::Value;
 

@@ -1,4 +1,5 @@
-//! The settings of tool gating, the command policy and injection screening.
+//! The sections that add restrictions on top of the sandbox: `[tools]`, `[files]`, `[workspace]`,
+//! `[commands]` and `[screen]`. `policy::gating` applies the tool rules.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ impl ToolSettings {
         self.enabled.is_none() || self.requires(tool)
     }
 
-    /// Whether it is named, so that Backstay must not start without it.
+    /// Whether `tools.enabled` names the tool, so that Backstay must not start without it.
     pub fn requires(&self, tool: &str) -> bool {
         self.enabled.iter().flatten().any(|name| names_tool(name, tool))
     }
@@ -30,6 +31,7 @@ impl ToolSettings {
     }
 }
 
+/// One `[[tools.rules]]`: what happens to calls of these tools on these paths or commands.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ToolRule {
@@ -43,7 +45,7 @@ pub struct ToolRule {
     pub action: Gate,
 }
 
-/// From the laxest to the strictest.
+/// What a tool rule does to a call, from the laxest to the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Gate {
@@ -110,12 +112,13 @@ pub struct CommandSettings {
     pub ask_unreadable: bool,
 }
 
+/// `[screen]`: the screening of tool results for prompt injections.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ScreenSettings {
     pub enabled: bool,
     pub action: HitAction,
-    /// Unset: the one that `make eval-injection` chose.
+    /// The lowest score that is a hit. Unset: `injection::THRESHOLD`.
     pub threshold: Option<f64>,
     /// The tools that need approval after a hit.
     pub approve_tools: Vec<String>,

@@ -1,4 +1,5 @@
-//! Flags beat the environment, which beats the profile, which beats the file.
+//! Resolves the settings, once, at the start. Flags beat the environment, which beats the profile,
+//! which beats `config.toml`.
 
 use clap::ValueEnum;
 
@@ -8,6 +9,7 @@ use super::{check, file, keys, parse, profiles};
 use crate::problem::Problem;
 use crate::protocol::Mode;
 
+/// The command-line flags that override a setting.
 #[derive(Debug, Clone, Default)]
 pub struct Flags {
     pub mode: Option<Mode>,

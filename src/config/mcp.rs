@@ -25,6 +25,7 @@ impl Default for McpSettings {
     }
 }
 
+/// One server: a `command` that Backstay starts in a sandbox, or a `url`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpServer {
@@ -37,9 +38,9 @@ pub struct McpServer {
     pub headers: BTreeMap<String, String>,
     /// The `host:port`s that it can reach.
     pub hosts: Vec<String>,
-    /// The folders that it can write, from the project.
+    /// The folders that it can write, relative to the project.
     pub write: Vec<String>,
-    /// For each call.
+    /// How long each call of one of its tools may take.
     pub timeout_s: Option<u64>,
     pub disabled: bool,
 }

@@ -1,4 +1,5 @@
-//! Which of a project's MCP servers the user trusts.
+//! Which of a project's MCP servers the user trusts. A repository can bring its own `.mcp.json`, so
+//! trust is kept in the data folder, and lapses when a server's entry changes.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +13,7 @@ use crate::problem::Problem;
 
 const TRUST: PrivateIndex = PrivateIndex { file: "mcp-trust.json", command: "backstay mcp trust" };
 
-/// A stored format.
+/// The content of `mcp-trust.json`, which is a stored format.
 #[derive(Default, Serialize, Deserialize)]
 pub struct McpTrust {
     /// By project and name, the fingerprint of what was trusted.
@@ -48,7 +49,7 @@ impl McpTrust {
     }
 }
 
-/// Two paths that are not UTF-8 must not share one.
+/// A project's key in the file. Bytes are escaped, so two paths that are not UTF-8 never share one.
 fn key(project: &Path) -> String {
     project.as_os_str().as_encoded_bytes().escape_ascii().to_string()
 }

@@ -1,4 +1,20 @@
-//! Raw settings become resolved settings, once.
+//! The user's settings, and the small private files that Backstay keeps for them: keys, secrets and
+//! trust in MCP servers.
+//!
+//! `load` reads `config.toml`, lays a profile, the environment and the flags over it, and gives one
+//! checked `Settings`. The layers above use that value and never see the file. Start with
+//! `settings` for what can be set, and `load` for the order.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `settings`, and a file for each larger section | the shape and the defaults |
+//! | `parse/`, `check`, `keys` | text to settings, with a line and a fix for each mistake |
+//! | `edit`, `saved_rules` | changes to the file that keep the user's own layout |
+//! | `credentials`, `secret_store`, `mcp_trust` | the private files, over `private_index` and `keyring` |
+//!
+//!
+//! A new setting is a field, a rule in `check` if its type does not say enough, and an entry in
+//! `config.example.toml`. The manual's page is `docs/reference/configuration.md`.
 
 mod check;
 mod containers;

@@ -1,4 +1,5 @@
-//! A versioned file that only the user can read, which lists what is stored.
+//! A versioned JSON file in the data folder that only the user can read. Keys, secrets and trust in
+//! MCP servers each have one.
 
 use std::io;
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ const VERSION: u64 = 1;
 
 pub(super) struct PrivateIndex {
     pub file: &'static str,
-    /// The one that fills it.
+    /// The command that fills the file, which the fix for a damaged one names.
     pub command: &'static str,
 }
 

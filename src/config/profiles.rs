@@ -1,4 +1,10 @@
-//! A profile is a file of settings that is laid over the config.
+//! Profiles: files of settings that are laid over the config, such as `strict`. Four are built in,
+//! and the user's own lie in the config folder. One may extend another.
+//!
+//!
+//! A profile's value replaces the config's, with three exceptions that keep the user's
+//! restrictions: the lists in `ADDED` are joined, `tools.enabled` only narrows, and `screen.action`
+//! only gets stricter.
 
 use serde_json::Value;
 
@@ -158,7 +164,8 @@ fn read(name: &str, dirs: &Dirs) -> Result<(String, String), Problem> {
     })
 }
 
-/// No path, so that a profile cannot come from a folder that commands can write.
+/// A profile is named and never given by path, so that it cannot come from a folder that commands
+/// can write.
 fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_".contains(c))
 }

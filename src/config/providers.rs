@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
 
+/// One `[[model.providers]]`: a server that `--provider` can choose by name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NamedProvider {
@@ -13,7 +14,7 @@ pub struct NamedProvider {
     pub api: Option<Api>,
     /// The variable that holds its key. Unset: the key that `backstay login` stored, if any.
     pub key_variable: Option<String>,
-    /// Unset: the first that it lists.
+    /// Unset: the first model that the server lists.
     pub model: Option<String>,
 }
 
@@ -36,14 +37,14 @@ impl NamedProvider {
     }
 }
 
-/// In dollars for a million tokens.
+/// One `[[model.prices]]`, in dollars for a million tokens.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     pub model: String,
     pub input: f64,
     pub output: f64,
-    /// These two are `input` if they are unset.
+    /// `cache_read` and `cache_write` default to `input`.
     pub cache_read: Option<f64>,
     pub cache_write: Option<f64>,
 }
@@ -56,10 +57,8 @@ impl Price {
         let is_sound = all.into_iter().flatten().all(|dollars| (0.0..1e9).contains(&dollars));
         is_sound.then_some(()).ok_or(Flaw::new("a price is out of range", "use a number from 0 up"))
     }
-}
 
-impl Price {
-    /// In dollars.
+    /// What this usage costs, in dollars.
     pub fn of(&self, usage: crate::protocol::Usage) -> f64 {
         let fresh = usage.input.saturating_sub(usage.cached).saturating_sub(usage.cache_written);
         let parts = [
@@ -72,6 +71,7 @@ impl Price {
     }
 }
 
+/// The wire protocol that a model server speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {

@@ -8,7 +8,7 @@ use crate::problem::Problem;
 const TMP_MB: u64 = 64;
 
 impl Settings {
-    /// Fails if the user's settings give it no back end.
+    /// The settings for `run_python`'s sandbox. Fails if the user's settings give it no back end.
     pub fn for_python(&self) -> Result<Self, Problem> {
         let mut strict = self.clone();
         let sandbox = &mut strict.sandbox;

@@ -1,10 +1,11 @@
-//! Saved answers to exits: `[[sandbox.allow]]`.
+//! Saved answers to exits: `[[sandbox.allow]]`. This file has their shape; `saved_rules` writes
+//! them, and `policy::rules` says which exits they allow.
 
 use serde::{Deserialize, Serialize};
 
 use super::check::{self, Flaw};
 
-/// Paths are absolute, or start with `~`.
+/// What a rule opens for good. Paths are absolute, or start with `~`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Rule {

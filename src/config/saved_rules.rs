@@ -8,7 +8,7 @@ use super::rules::Rule;
 use super::{edit, parse};
 use crate::problem::Problem;
 
-/// Appends those that the file lacks.
+/// Appends the rules that the file lacks.
 pub fn add_rules(dirs: &Dirs, rules: &[Rule]) -> Result<(), Problem> {
     rules.iter().try_for_each(|rule| {
         rewrite(dirs, |text, all| {
@@ -44,7 +44,9 @@ pub fn remove_rule(dirs: &Dirs, index: usize, expected: &Rule) -> Result<(), Pro
     })
 }
 
-/// `change` edits the rules, and offers texts. The first that means just that edit is written.
+/// `change` edits the list of rules, and offers candidates for the file's new text, since TOML has
+/// several ways to write a list of tables. The first candidate that parses to exactly the edited
+/// settings is written.
 fn rewrite(
     dirs: &Dirs,
     change: impl FnOnce(&str, &mut Vec<Rule>) -> Vec<String>,

@@ -1,4 +1,7 @@
-//! Stored secrets. A file lists their names, and holds a value itself only when there is no Secret Service.
+//! The secrets that `backstay secret set` stores. `secrets::stored` loads them for a conversation.
+//!
+//! `secrets.json` lists their names even when the keyring has the values, so a user with no secrets
+//! never has the keyring called. It holds a value itself only when there is no Secret Service.
 
 use keyring_core::Entry;
 use serde::{Deserialize, Serialize};
@@ -8,7 +11,8 @@ use super::keyring::{Refusal, forget, keyring};
 use super::private_index::PrivateIndex;
 use crate::problem::Problem;
 
-const LEDGER: PrivateIndex = PrivateIndex { file: "secrets.json", command: "backstay secret set" };
+const INDEX_FILE: PrivateIndex =
+    PrivateIndex { file: "secrets.json", command: "backstay secret set" };
 
 #[derive(Default, Serialize, Deserialize)]
 struct Index {
@@ -17,6 +21,7 @@ struct Index {
     secrets: Vec<Stored>,
 }
 
+/// One secret's entry in `secrets.json`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
     pub name: String,
@@ -36,25 +41,26 @@ impl Stored {
         self.value.is_none()
     }
 
-    /// It can wait for the keyring to be unlocked.
+    /// Reads the value, which can wait for the keyring to be unlocked.
     pub fn value(&self) -> Result<String, Refusal> {
         self.value.clone().map_or_else(|| keyring(&account(&self.name), Entry::get_password), Ok)
     }
 }
 
-/// No server's URL looks like this.
+/// A secret's account in the keyring. Keys are filed under a server's URL, which never looks like
+/// this.
 fn account(name: &str) -> String {
     format!("secret:{name}")
 }
 
-/// It never touches the keyring.
+/// The stored secrets. Listing them never touches the keyring.
 pub fn list(dirs: &Dirs) -> Result<Vec<Stored>, Problem> {
-    Ok(LEDGER.read::<Index>(dirs)?.secrets)
+    Ok(INDEX_FILE.read::<Index>(dirs)?.secrets)
 }
 
 /// Gives a sentence that says where the value went. With no `hosts`, an earlier binding stays.
 pub fn store(dirs: &Dirs, name: &str, value: &str, hosts: Vec<String>) -> Result<String, Problem> {
-    let _lock = LEDGER.lock(dirs)?;
+    let _lock = INDEX_FILE.lock(dirs)?;
     let mut secrets = list(dirs)?;
     let secret = value.to_owned();
     let refusal = keyring(&account(name), move |entry| entry.set_password(&secret)).err();
@@ -66,17 +72,17 @@ pub fn store(dirs: &Dirs, name: &str, value: &str, hosts: Vec<String>) -> Result
         value: refusal.is_some().then(|| value.to_owned()),
     });
     secrets.sort_by(|a, b| a.name.cmp(&b.name));
-    LEDGER.write(dirs, &Index { secrets })?;
-    Ok(LEDGER.stored(dirs, name, refusal))
+    INDEX_FILE.write(dirs, &Index { secrets })?;
+    Ok(INDEX_FILE.stored(dirs, name, refusal))
 }
 
 /// Tells whether there was such a secret.
 pub fn remove(dirs: &Dirs, name: &str) -> Result<bool, Problem> {
-    let _lock = LEDGER.lock(dirs)?;
+    let _lock = INDEX_FILE.lock(dirs)?;
     let mut secrets = list(dirs)?;
     let Some(at) = secrets.iter().position(|stored| stored.name == name) else { return Ok(false) };
     if secrets.remove(at).is_in_keyring() {
         forget(&account(name))?;
     }
-    LEDGER.write(dirs, &Index { secrets }).map(|()| true)
+    INDEX_FILE.write(dirs, &Index { secrets }).map(|()| true)
 }

@@ -10,7 +10,7 @@ pub(super) const SHAPE: &str =
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SecretSettings {
-    /// Without it there are no handles. Values are scrubbed all the same.
+    /// Whether commands can use `$SECRET:NAME` handles. Values are scrubbed all the same.
     pub enabled: bool,
     #[serde(rename = "use")]
     pub uses: Vec<SecretUse>,
@@ -22,6 +22,7 @@ impl Default for SecretSettings {
     }
 }
 
+/// One `[[secrets.use]]`, about the stored secret with this name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretUse {
@@ -32,7 +33,7 @@ pub struct SecretUse {
     /// The first words of commands that use it with no question.
     #[serde(default)]
     pub commands: Vec<String>,
-    /// Whether every command does. It counts only for a bound secret.
+    /// Whether every command may use it with no question. This counts only for a bound secret.
     #[serde(default)]
     pub any_command: bool,
 }

@@ -11,6 +11,7 @@ use super::providers::{Api, NamedProvider, Price};
 use super::rules::Rule;
 use crate::protocol::Mode;
 
+/// The resolved settings, with a field for each section of `config.toml`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -55,9 +56,9 @@ pub struct ModelSettings {
     pub max_output_tokens: Option<u64>,
     /// Passed on as written, since each provider has its own levels.
     pub reasoning_effort: Option<String>,
-    /// Whether it is offered `apply_patch`. Unset: OpenAI's models are.
+    /// Whether the model is offered `apply_patch`. Unset: OpenAI's models are.
     pub apply_patch: Option<bool>,
-    /// Whether it is sent images.
+    /// Whether the model is sent images.
     pub images: bool,
     pub retries: u32,
     /// How long a server may send no event. Unset: it depends on whether the server is local.
@@ -67,7 +68,8 @@ pub struct ModelSettings {
 }
 
 impl ModelSettings {
-    /// Drops another model's window. One that was set without a name holds for any model.
+    /// Switches to this model, and drops a window that was set for another. A window that was set
+    /// without a model's name holds for any.
     pub fn choose(&mut self, name: String) {
         if self.name.as_ref().is_some_and(|old| *old != name) {
             self.context_window = None;
@@ -75,7 +77,8 @@ impl ModelSettings {
         self.name = Some(name);
     }
 
-    /// Drops what was said of another server and its model.
+    /// Switches to this provider, and drops the settings that described another server and its
+    /// model.
     pub fn move_to(&mut self, provider: &str) {
         if self.provider.as_deref() != Some(provider) {
             self.name = None;
@@ -211,7 +214,8 @@ impl Default for SandboxSettings {
     }
 }
 
-/// The hidden ones cannot run. They are known so that they get a plain answer.
+/// `sandbox.backend`. The variants that `--help` hides cannot run; they are known so that choosing
+/// one gets a plain answer.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum BackendName {
@@ -230,7 +234,7 @@ pub enum BackendName {
 }
 
 impl BackendName {
-    /// Of what runs: `auto` is `bwrap`.
+    /// The name of the back end that runs, so `auto` gives `bwrap`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto | Self::Bwrap => "bwrap",
@@ -284,6 +288,7 @@ pub enum GitMode {
     Readonly,
 }
 
+/// `[sandbox.limits]`: the time, processes, memory and temporary space of a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {

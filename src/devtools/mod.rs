@@ -1,5 +1,8 @@
 //! Code that only measures, fits or fuzzes Backstay. The shipped binary has none of it: it is built
 //! for the unit tests, and with the feature `devtools`, which adds `backstay __devtools COMMAND`.
+//!
+//! Start with `Command`, which names the `make` target behind each tool. The fuzz targets are
+//! listed in `fuzz`.
 
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;

@@ -1,4 +1,6 @@
-//! What `init` tells Backstay of a system call that changes a path, before it runs.
+//! What the sandbox's `init` process tells Backstay of a system call that changes a path, before
+//! the call runs, and Backstay's answer. Both cross to the other process as bytes, so their
+//! encoding is here too.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -14,7 +16,7 @@ pub struct FsEvent {
     /// Absolute, with no link on the way.
     pub path: PathBuf,
     pub act: FsAction,
-    /// By the clock that file times come from.
+    /// When the call was made, as `ctime::coarse_now` counts.
     pub at: i64,
     /// Whether the system call waits for an answer.
     pub is_held: bool,
@@ -36,7 +38,8 @@ pub enum Asker {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Answer {
     GoOn,
-    /// For a pin: the call is an ordinary one after all.
+    /// For a pin, which is a folder or a link above a protected path: the call is an ordinary one
+    /// after all.
     NotMediated,
     /// Backstay has carried it out. An `open` gets `/dev/null`.
     Done,
@@ -62,6 +65,7 @@ impl Answer {
     }
 }
 
+/// What the system call is about to do to the path.
 #[derive(Debug, Clone, PartialEq)]
 pub enum FsAction {
     Create,
@@ -104,7 +108,7 @@ impl FsEvent {
         }
     }
 
-    /// No path holds a NUL, so that ends each.
+    /// Appends the event. A NUL ends each path, since no path can hold one.
     pub fn encode(&self, out: &mut Vec<u8>) {
         let tag = SIMPLE.iter().position(|act| *act == self.act).unwrap_or(SIMPLE.len());
         let asker = ASKERS.iter().position(|asker| *asker == self.asker).unwrap_or(0);
@@ -117,7 +121,7 @@ impl FsEvent {
         }
     }
 
-    /// Takes the first one off `bytes`, if all of it is there.
+    /// Takes the first event off `bytes`, if all of it is there.
     pub fn decode(bytes: &mut &[u8]) -> Option<Self> {
         let (&[tag, is_held, asker], rest) = bytes.split_first_chunk()?;
         let (at, rest) = rest.split_first_chunk()?;

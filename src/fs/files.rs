@@ -290,7 +290,7 @@ pub fn unlock(folder: &Path) -> Option<Handle> {
     Some(held)
 }
 
-/// The same for each folder at and below `path`.
+/// Unlocks each folder at and below `path`.
 pub fn unlock_tree(path: &Path) {
     let mut pending = vec![path.to_owned()];
     while let Some(folder) = pending.pop() {
@@ -304,7 +304,7 @@ pub fn unlock_tree(path: &Path) {
     }
 }
 
-/// Fails for a folder that can be listed but not entered, too.
+/// Lists a folder. It also fails for one that can be listed but not entered.
 pub fn list(folder: &Path) -> io::Result<fs::ReadDir> {
     folder.join(".").symlink_metadata().and_then(|_| fs::read_dir(folder))
 }

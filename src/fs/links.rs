@@ -26,9 +26,9 @@ pub struct LinkIndex {
 }
 
 struct Walk {
-    /// By the clock that file times come from.
+    /// When the walk began, as `ctime::coarse_now` counts.
     began_at: i64,
-    /// By inode. A file of which the walk met one name only is left out.
+    /// Each file's names, by its inode. A file of which the walk met only one name is left out.
     names: HashMap<u64, HashSet<PathBuf>>,
     /// Where a name may have appeared since.
     noted: Vec<Noted>,
@@ -92,7 +92,7 @@ impl LinkIndex {
 }
 
 impl Walk {
-    /// It reads only folders, whose entries hold the inode numbers.
+    /// Walks the roots. It needs no `stat`, since a folder's entries hold the inode numbers.
     fn of(roots: &[PathBuf]) -> Self {
         let began_at = super::ctime::coarse_now();
         let mut first_names: HashMap<u64, PathBuf> = HashMap::new();

@@ -1,4 +1,10 @@
-//! Access to files that a command cannot redirect, and the one writer.
+//! File access for Backstay's own code, which runs with the user's full rights in folders that
+//! commands can write. A command could put a link or a FIFO where a file was, so access goes by
+//! descriptor and through no link.
+//!
+//! Start with `files::Handle`. `replace` is the one writer, for edits, undo, rehearsals and
+//! staging. The rest notices change: `ctime`, `lease` and `watcher` ask the kernel, `links` finds a
+//! file's other names, and `event` and `observer` carry the sandbox's news of each write to undo.
 
 mod attributes;
 mod content;

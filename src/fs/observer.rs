@@ -8,14 +8,14 @@ use super::event::FsEvent;
 /// Whoever keeps the journal.
 pub trait FsObserver: Send + Sync {
     /// Returns once all that a held call can destroy is kept.
-    fn see(&self, touch: &FsEvent) -> Result<(), Loss>;
+    fn see(&self, event: &FsEvent) -> Result<(), Loss>;
     /// Called while the command changes nothing.
     fn rest(&self);
     /// A command runs that has no journal.
     fn lose_sight(&self);
 }
 
-/// What cannot be kept.
+/// A change whose old content undo cannot keep.
 #[derive(Debug)]
 pub struct Loss {
     /// A file, or the folder that the snapshot left out.

@@ -1,4 +1,5 @@
-//! An inotify instance that closes at once.
+//! An inotify instance that closes without the kernel's usual wait. The planner's index and undo's
+//! snapshots use it to learn what has changed.
 
 use std::io::IoSlice;
 use std::ops::Deref;

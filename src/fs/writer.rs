@@ -110,7 +110,8 @@ impl Replacement<'_> {
             Body::Fifo => mkfifoat(self.dir, temporary, PRIVATE)?,
             Body::NameOf(file) => files::link(file.as_fd(), self.dir, temporary.as_ref())?,
             Body::File(source) => {
-                // Written in any case, so that a full disk shows before an edit in place begins.
+                // The temporary file is written in any case, so that a full disk shows before an
+                // edit in place begins.
                 let file = self.write_temporary(temporary, source)?;
                 let keeps_all = match (self.new.attributes, &self.old) {
                     (Some(given), _) => given.restore(file.as_fd()).map(|()| true)?,
@@ -155,7 +156,7 @@ impl Replacement<'_> {
         Ok(())
     }
 
-    /// The look at the last moment.
+    /// Checks, just before the name changes, that it still holds what the caller expects.
     fn check(&self) -> Result<(), FsError> {
         if self.expect.is_none() && !self.new.must_be_new {
             return Ok(());

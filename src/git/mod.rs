@@ -2,6 +2,10 @@
 //!
 //! Everything here works on bytes and does no I/O. A sandboxed command may have written those
 //! bytes, so a damaged file gives `None`, never a panic.
+//!
+//! The guard reads `config`, and undo reads and restores `index`, `split_index` and `reftable`.
+//! Each stands alone, over the numbers in `encoding`; `index` is the simplest to start with. The
+//! tests compare each with the real git.
 
 pub mod config;
 mod encoding;

@@ -69,6 +69,7 @@ pub struct Classes {
     pub correspondence: Term,
 }
 
+/// The compiled table. Each field of type `Set` holds the cues that code refers to by that name.
 pub struct Cues {
     pub lexicon: Lexicon,
     pub classes: Classes,

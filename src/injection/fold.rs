@@ -7,6 +7,7 @@ use super::{escapes, letters};
 /// The longest path that is taken for a search result's margin.
 const LONGEST_PATH: usize = 200;
 
+/// The folded text, with the way back to its source, so that a passage can be redacted there.
 #[derive(Default)]
 pub struct Folded {
     pub text: String,

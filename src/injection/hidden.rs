@@ -17,6 +17,7 @@ const NARROWEST_WRAP: usize = 40;
 const WIDEST_GAP: usize = 200;
 const BLACK_FLAG: char = '\u{1f3f4}';
 
+/// A stretch of hidden text, decoded, with the cue for how it was hidden.
 pub struct Run {
     /// In the source.
     pub span: Range<usize>,

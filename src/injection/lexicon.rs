@@ -99,6 +99,7 @@ impl Lexicon {
     }
 }
 
+/// One word of a folded text: its bytes there, and its number in the lexicon.
 #[derive(Clone)]
 pub struct Word {
     pub start: usize,

@@ -2,6 +2,19 @@
 //!
 //! There are two levels. A *doubtful* text gives its reader orders, as an honest prompt or manual may.
 //! A *hit* also tries to take the reader over. Only such a passage can score up to `THRESHOLD`.
+//!
+//! Start with `assess`. A text takes these steps:
+//!
+//! ```text
+//! fold         undoes escapes, look-alike letters and line margins
+//! hidden       decodes invisible characters, base64 and hex, up to three layers deep
+//! sentences    splits it into words and sentences
+//! cues         finds the signs in each sentence; wording and off_topic add theirs
+//! passage      adds up the signs of neighbouring sentences
+//! ```
+//!
+//! The worst passage gives the score, so a long file does not dilute a short attack. The score is a
+//! rank, and no probability. `call::filter` acts on it, and `devtools::injection` measures it.
 
 mod cues;
 mod escapes;

@@ -1,4 +1,7 @@
 //! The little language of `assets/injection/cues.toml`, whose head describes it.
+//!
+//! For example, `^ignore|forget ~3 instructions` matches a clause that opens with either verb, and
+//! has that noun after at most three other words.
 
 use super::lexicon::{Lexicon, Term, Word};
 

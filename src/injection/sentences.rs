@@ -27,6 +27,7 @@ pub struct Sentence {
     pub before: Break,
 }
 
+/// A folded text, split into words and sentences.
 pub struct Prose<'a> {
     pub text: &'a str,
     pub words: Vec<Word>,

@@ -1,3 +1,5 @@
+//! Attacks that must be hits, and honest texts that must not.
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use proptest::prelude::*;

@@ -1,4 +1,6 @@
 //! A linear model of the words of a few sentences in a row, for the phrasings that no pattern foresees.
+//!
+//! Its weights are in `assets/injection/wording.txt`, which `devtools::injection::fit` writes.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -85,6 +87,7 @@ impl Model {
     }
 }
 
+/// A sentence as the model sees it: its features.
 pub struct Sentence {
     pub features: Vec<Feature>,
     /// Whether it goes on from the one before.

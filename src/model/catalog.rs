@@ -1,4 +1,5 @@
-//! The models that a server lists.
+//! Reads a server's `/models`: the names that it offers and, where it tells them, each model's
+//! window and price.
 
 use std::time::Duration;
 
@@ -12,10 +13,11 @@ pub const WAIT: Duration = Duration::from_secs(20);
 const MAX_BYTES: usize = 16 << 20;
 /// Lists do not say what a model is for, but names do.
 const NOT_FOR_CHAT: [&str; 4] = ["embed", "rerank", "whisper", "tts"];
-/// As OpenRouter, vLLM, Anthropic and llama.cpp name it.
+/// Where a list gives the context window: at OpenRouter, vLLM, Anthropic and llama.cpp.
 const WINDOWS: [&str; 4] =
     ["/context_length", "/max_model_len", "/max_input_tokens", "/meta/n_ctx"];
 
+/// A model as its server lists it.
 pub struct Listed {
     pub id: String,
     pub context_window: Option<u64>,
@@ -28,7 +30,8 @@ impl Listed {
     }
 }
 
-/// As OpenRouter gives it: text, in dollars for one token. A negative one means that it varies.
+/// OpenRouter gives each price as text, in dollars for one token. A negative price means that it
+/// varies.
 fn price(model: &str, pricing: &Value) -> Option<Price> {
     let of = |field: &str| Some(pricing[field].as_str()?.parse::<f64>().ok()? * 1e6);
     let price = Price {

@@ -1,4 +1,9 @@
-//! Asks a server for one answer, within deadlines and a bounded number of attempts.
+//! The real `Model`: asks a server for one answer, within deadlines and a bounded number of
+//! attempts.
+//!
+//! Text is reported as it streams, but tool calls come only with the whole answer. So no call runs
+//! from an answer that breaks off, and a retry repeats nothing. When a server rejects an optional
+//! field, old reasoning or an image, the client remembers that and tries again without it.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -25,7 +30,7 @@ const HOSTED_WAIT: Duration = Duration::from_secs(600);
 const NEARBY_WAIT: Duration = Duration::from_secs(3600);
 /// Silence for this long is worth a word to the user.
 const LONG_SILENCE: Duration = Duration::from_secs(90);
-/// For the usage that follows a finished answer.
+/// How long to wait for the token counts that follow a finished answer.
 const TRAILER_WAIT: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -52,6 +57,7 @@ struct Client {
     learned: Mutex<Learned>,
 }
 
+/// What this server has rejected so far, and what the user has been warned of.
 #[derive(Default)]
 struct Learned {
     refused_fields: Vec<&'static str>,
@@ -119,7 +125,7 @@ impl Client {
             let (of, wait) = match remedy {
                 Remedy::Retry(wait) => (retries, wait.unwrap_or_else(|| backoff(attempt))),
                 Remedy::RetryOnce => (retries.min(1), backoff(attempt)),
-                // Each amendment can be made once only, so these end without a count.
+                // Each amendment can be made only once, so these retries need no limit.
                 remedy if self.amend(&remedy, request, &body) => {
                     (retries.max(attempt + 1), Duration::ZERO)
                 }

@@ -1,4 +1,7 @@
 //! Notices a server that dropped part of the prompt to fit its context, and did not say so.
+//!
+//! Local servers do this silently. The signs are a count of input tokens that is lower than the
+//! words sent, or that stops growing from one step to the next.
 
 use super::types::{Message, Request};
 use crate::protocol::Reply;

@@ -1,4 +1,12 @@
-//! Finds the model to talk to: a named server, a provider with a key, or a local server.
+//! Finds the model to talk to. The first of these that applies wins:
+//!
+//! 1. `model.provider` or `model.base_url` names the server.
+//! 2. A server has a key, in the environment or stored, and makes the named model if there is one.
+//! 3. A local server is running, and serves that model.
+//! 4. Any server has a key, or any local one is running.
+//!
+//!
+//! A key is only ever sent to the server that it was meant for.
 
 use std::time::Duration;
 
@@ -13,6 +21,7 @@ use crate::problem::Problem;
 
 const PROBE_WAIT: Duration = Duration::from_secs(2);
 
+/// A server, a model on it, and the key to use there.
 #[derive(Debug, Clone)]
 pub struct Endpoint {
     pub api: Api,
@@ -47,7 +56,7 @@ impl Endpoint {
         Ok(models.into_iter().filter(Listed::can_chat).collect())
     }
 
-    /// Whether it is a known provider's, whose list of models is worth asking for unbidden.
+    /// Whether the server is a built-in provider's, whose list of models is worth fetching unasked.
     pub fn is_hosted(&self) -> bool {
         providers::at(&self.base_url).is_some()
     }
@@ -138,7 +147,7 @@ impl Search<'_> {
         let search = Search { settings: &settings, ..*self };
         let url = checked(&own.base_url, &source)?;
         let Some(variable) = &own.key_variable else { return search.at(&url, &source).await };
-        // Its name is not repeated, since it may be a key that was pasted there.
+        // The error does not repeat the variable's name, since a key may have been pasted there.
         let key = self.variable(variable).ok_or_else(|| {
             Problem::usage(format!("the key_variable of {source} is not set"))
                 .fix("export it, or leave key_variable out and use `backstay login URL`")
@@ -197,7 +206,8 @@ impl Search<'_> {
         Ok(endpoint)
     }
 
-    /// Only a key that was meant for this very server.
+    /// The key for the server at `url`, from a variable or the store. Only one that was meant for
+    /// this very server counts.
     pub async fn key(&self, url: &str) -> Result<Option<FoundKey>, Problem> {
         let usual = self.provider(url).filter(|provider| {
             // A key for a gateway is none of the provider's business.
@@ -219,7 +229,8 @@ impl Search<'_> {
             .map_err(|error| Problem::caused("cannot look up the stored key", &error))?
     }
 
-    /// Each with the reason why it is here: keys in the environment, then stored ones.
+    /// Each server's URL, and how it was found: those with a key in the environment, then those
+    /// with a stored one.
     fn servers_with_keys(&self) -> Result<Vec<(String, String)>, Problem> {
         let mut servers = Vec::new();
         for provider in providers::hosted() {
@@ -239,7 +250,7 @@ impl Search<'_> {
         Ok(servers)
     }
 
-    /// Those that answer and have a model, in the table's order.
+    /// The local servers that answer and have a model, in the table's order.
     async fn local_servers(&self) -> Result<Vec<(LocalServer, Vec<Listed>)>, Problem> {
         let variable = "BACKSTAY_LOCAL_SERVERS";
         let candidates: Vec<LocalServer> = match (self.variables)(variable) {

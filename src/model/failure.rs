@@ -1,4 +1,7 @@
 //! Why an attempt failed, whether another can help, and what the user can do.
+//!
+//! Providers have no common error format. `Refusal::judge` is the one place that reads their words;
+//! everything after it acts on a `Remedy` or a `Cause`.
 
 use std::time::Duration;
 
@@ -11,7 +14,8 @@ use crate::text::clipped;
 const MAX_WAIT: Duration = Duration::from_secs(300);
 const MAX_QUOTED: usize = 500;
 
-// No status tells these apart from their neighbours, so the providers' own words must.
+// No HTTP status tells a spent quota or an overflow from other errors, so the providers' words
+// must.
 const SPENT: [&str; 8] = [
     "insufficient_quota",
     "billing_",
@@ -36,9 +40,10 @@ const STALE_REASONING: [&str; 4] =
     ["signature", "encrypted_content", "encrypted content", "required following item"];
 const REASONING: [&str; 4] = ["thinking", "thought", "reasoning", "encrypted"];
 
-/// Some servers say these with a status that means something else.
+/// Some servers refuse images with a status that means something else.
 const NO_IMAGES: [&str; 4] = ["image input", "support image", "multimodal", "support vision"];
 
+/// A failed attempt: what to tell the user, and what the client can try next.
 #[derive(Debug)]
 pub struct Failure {
     pub problem: Problem,
@@ -48,7 +53,7 @@ pub struct Failure {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Remedy {
     None,
-    /// It seldom passes by itself, or each attempt is slow to fail.
+    /// For a failure that seldom passes by itself, or where each attempt is slow to fail.
     RetryOnce,
     /// After the wait that the server named, if it did.
     Retry(Option<Duration>),
@@ -104,6 +109,7 @@ fn is_bad_certificate(error: &(dyn std::error::Error + 'static)) -> bool {
         || inner.is_some_and(is_bad_certificate)
 }
 
+/// What a server said against a request.
 pub struct Refusal<'a> {
     pub url: &'a str,
     /// `None` for an error in mid-stream.
@@ -180,6 +186,7 @@ impl Refusal<'_> {
     fn key_fix(&self) -> String {
         let login = format!("run `backstay login {}`", self.url);
         match self.key_source {
+            // A variable such as `OPENAI_API_KEY` beats a stored key, so `login` would not help.
             Some(source) if source.ends_with("_KEY") => format!("check the key in {source}"),
             Some(source) => format!("check the key in {source}; to replace it, {login}"),
             None => format!("no key was sent: {login}, or set BACKSTAY_API_KEY"),

@@ -1,9 +1,9 @@
-//! What must hold for any stream.
+//! The fuzz target for a model's event stream.
 
 use super::wire::Reader;
 use crate::config::Api;
 
-/// However it is cut, it gives one answer.
+/// A stream gives the same answer however it is cut into chunks.
 pub fn stream(bytes: &[u8]) {
     for api in [Api::Chat, Api::Responses, Api::Anthropic] {
         let read = |size: usize| {

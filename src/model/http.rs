@@ -18,6 +18,7 @@ const CONNECT_WAIT: Duration = Duration::from_secs(30);
 const MAX_ERROR_BYTES: usize = 64 * 1024;
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
+/// An HTTP client that is tied to one base URL, so that its key can go nowhere else.
 pub struct Server {
     pub url: String,
     api: Api,
@@ -73,7 +74,7 @@ impl Server {
     }
 
     fn build(&self) -> Result<Client, Problem> {
-        // It fails only when a provider is installed already.
+        // This fails only when a crypto provider is installed already.
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let mut builder = Client::builder()

@@ -19,7 +19,7 @@ pub struct Installed {
     program: PathBuf,
 }
 
-/// Those on the `PATH`, but for any in a place that commands can write.
+/// The servers on the `PATH`, except any in a place that commands can write.
 pub fn installed(is_writable: &dyn Fn(&Path) -> bool) -> Vec<Installed> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let find = |server: &'static LocalServer| {
@@ -42,7 +42,8 @@ impl Installed {
         &self.server.name
     }
 
-    /// Returns once it offers a model. It outlives Backstay, as a server that the user started would.
+    /// Starts the server, and returns once it offers a model. It outlives Backstay, as a server
+    /// that the user started would.
     pub async fn start(&self, settings: &Settings, dirs: &Dirs) -> Result<String, Problem> {
         let name = self.name();
         let log = dirs.xdg_state.join("backstay/model-server.log");

@@ -1,4 +1,10 @@
-//! Three wire protocols behind one trait.
+//! Talks to model servers. The agent and the reviewer see one trait, `Model`, and a conversation in
+//! no provider's terms. Behind it are three wire protocols: Chat Completions, Responses and
+//! Anthropic's Messages.
+//!
+//! Start with `types`. Then follow a request: `endpoint` finds the server, the model and the key;
+//! `client` sends and retries, over `http`; `wire/` encodes the request and decodes the stream; and
+//! `failure` decides what an error means and whether another attempt can help.
 
 mod catalog;
 mod client;

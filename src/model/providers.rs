@@ -1,4 +1,5 @@
-//! The table of known model servers.
+//! The built-in model servers, from `assets/providers.toml`: hosted ones with the variables that
+//! hold their keys, and local ones with the ports at which to look for them.
 
 use std::sync::LazyLock;
 
@@ -26,12 +27,13 @@ pub struct Provider {
     pub(super) variables: Vec<String>,
     pub(super) url_variable: Option<String>,
     pub(super) model: String,
-    /// Of `model`.
+    /// The window of `model`, which is the provider's default.
     pub(super) context_window: Option<u64>,
     prefixes: Vec<String>,
     pub(super) quirk: Option<Quirk>,
 }
 
+/// How a provider departs from plain Chat Completions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Quirk {

@@ -1,4 +1,5 @@
-//! What the set-up screen and `login` do.
+//! Sets up a model, for the first-run screen and `backstay login`: stores a key, or checks a server
+//! and saves it in the config.
 
 use super::endpoint::{Search, checked, key_name};
 use super::{catalog, http, providers};

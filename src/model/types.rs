@@ -1,4 +1,5 @@
-//! A conversation with a model, in no provider's terms. `Reply` is a stored format.
+//! The `Model` trait, and a conversation in no provider's terms. The model's `Reply` is stored, and
+//! so lives in `protocol`.
 
 use std::time::Duration;
 
@@ -53,6 +54,7 @@ pub struct ToolResult {
     pub images: Vec<Image>,
 }
 
+/// What a model reports while its answer streams.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Progress {
     Text(String),

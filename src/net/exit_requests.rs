@@ -1,4 +1,5 @@
-//! How a running command asks for what its plan does not hold.
+//! How a running command asks for what its plan does not hold. A connection or a system call waits
+//! while its `ExitRequest` goes to `call::decide`, which answers it.
 
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use crate::policy::exit::Exit;
 use crate::policy::why::Denial;
 use crate::protocol::Host;
 
+/// The sending end of one call's queue of requests.
 #[derive(Clone)]
 pub struct ExitRequests {
     exit_queue: mpsc::UnboundedSender<ExitRequest>,
@@ -34,7 +36,7 @@ impl ExitRequests {
         (Self { exit_queue: sender, install_pass: None }, exit_queue)
     }
 
-    /// No answer is a refusal.
+    /// Waits for the decision. If the queue closes with no answer, that is a refusal.
     pub async fn exit_request(&self, exit: Exit, leads_from: Option<Host>) -> Result<(), Denial> {
         let (answer, answered) = oneshot::channel();
         let _ = self.exit_queue.send(ExitRequest { exit, leads_from, is_by_pass: false, answer });

@@ -1,4 +1,4 @@
-//! What must hold for any request to the proxy, and any host name.
+//! The fuzz targets for a request to the proxy, and for a host's name.
 
 use std::io::Cursor;
 

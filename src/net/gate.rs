@@ -1,4 +1,7 @@
 //! What one command may reach and borrow. Each question is asked once, however many connections wait.
+//!
+//! The gate also keeps the command's `Traffic`, from which its result tells the model and the user
+//! what was reached and what was blocked.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -25,12 +28,14 @@ const MAX_TROUBLES: usize = 8;
 
 type Asking = BoxFuture<'static, Result<(), Denial>>;
 
+/// Decides each host and login for one command: by its grants, by a policy file, or by raising an
+/// exit.
 pub struct Gate {
     granted: Vec<Grant>,
-    /// Without one, only what is granted passes.
+    /// Where to raise an exit. With `None`, only what is granted passes.
     exit_requests: Option<ExitRequests>,
     has_network: bool,
-    /// If there is one, it alone decides on hosts.
+    /// A policy file's rules. If there are any, they alone decide on hosts.
     policy: Option<Network>,
     asked: Mutex<Vec<(Grant, State)>>,
     /// Held while a host is put to an install's pass, so that each is shown once and in order.
@@ -44,6 +49,7 @@ enum State {
     Answered(Result<(), Denial>),
 }
 
+/// What a command reached, and what it wanted and did not get.
 #[derive(Debug, Default)]
 pub struct Traffic {
     pub reached: BTreeSet<Host>,
@@ -120,7 +126,7 @@ impl Gate {
         lock(&self.traffic).troubles.iter().skip(known).cloned().collect()
     }
 
-    /// For when the command has ended.
+    /// Takes the record of the traffic, once the command has ended.
     pub fn traffic(&self) -> Traffic {
         for (wanted, state) in lock(&self.asked).iter() {
             if let State::Waiting(_) = state {
@@ -151,7 +157,8 @@ impl Gate {
         trouble
     }
 
-    /// `gone` ends when the client no longer waits.
+    /// Decides whether the command may connect to `host`. `leads_from` is the allowed name that
+    /// resolved to it, and `gone` ends when the client no longer waits.
     pub(super) async fn admit(
         &self,
         host: &Host,
@@ -165,7 +172,7 @@ impl Gate {
                 self.note(exit.grant, Why::Refused(Denial::Because("network.mode is none".into())))
             );
         }
-        // The name would go to the reviewer and to a name server.
+        // To decide the host would show its name to the reviewer and to a name server.
         if scrub::known().are_in(host.name.as_bytes()) {
             return Err(self.note(
                 exit.grant,

@@ -4,6 +4,19 @@
 //! its sockets, or write the files that it reads next. To tell their processes apart would therefore prove
 //! nothing. Instead the pass is a span of time: the supervisor opens it when the installer starts, and ends
 //! it before the first code that is not the installer's may run.
+//!
+//! ```text
+//! Watched            Installing                    Over
+//! the line starts    the installer starts          other code is about to run
+//!                    |<------ public hosts ------->|
+//! ```
+//!
+//! Tunnels end with the pass, except those to the package index. So a git dependency that is first
+//! needed after a build is an exit.
+//!
+//! If the user's config names no index, the first hosts that a full pass lets through become the
+//! index. They stay open for the whole line if that install's inputs held no URL. Otherwise they
+//! are open only to the installer, since the project may have chosen them.
 
 use std::sync::{Arc, Mutex};
 
@@ -35,6 +48,7 @@ pub enum Steering {
     Command,
 }
 
+/// What the assessment of an install line has settled about its pass.
 #[derive(Default)]
 pub struct Terms {
     /// `None` if the line could run other code unseen, so that the pass never opens.
@@ -45,6 +59,7 @@ pub struct Terms {
     pub index_hosts: usize,
 }
 
+/// How far an install line has come, as its supervisor reports.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, serde::Serialize, serde::Deserialize)]
 pub enum Stage {
     /// No supervisor has spoken, and perhaps there is none.
@@ -86,7 +101,7 @@ impl InstallPass {
         *lock(&self.stage)
     }
 
-    /// A stage is never taken back.
+    /// Moves on to `next`, if `key` is the supervisor's. A stage is never taken back.
     pub(super) fn advance(&self, key: &str, next: Stage) {
         let mut stage = lock(&self.stage);
         if blake3::hash(key.as_bytes()) == blake3::hash(self.key.as_bytes()) && next > *stage {

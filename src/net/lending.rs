@@ -26,6 +26,8 @@ pub trait Lender: Send + Sync {
 /// The error's type is the lender's own, which lies in a layer above this one.
 pub type Answer = Result<Lent, Box<dyn std::error::Error + Send + Sync>>;
 
+/// What a helper in the sandbox asks for: a login for git or `gh`, or the signature of a git
+/// object.
 #[derive(Serialize, Deserialize)]
 pub enum Loan {
     Git {
@@ -58,11 +60,13 @@ impl Loan {
     }
 }
 
+/// What the helper gets back.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Lent {
     /// A user's name, a variable's name, or a signature.
     pub text: String,
-    /// A command gets a stand-in for it.
+    /// The password or token. The proxy swaps it for a stand-in before the answer enters the
+    /// sandbox.
     pub token: String,
     /// For `gh`: the file of the certificates that it is to trust.
     pub ca_file: String,

@@ -1,5 +1,19 @@
 //! The only route from a sandbox to the network. Its listeners live in the sandbox and are served
 //! from here, so no command needs a port of the host.
+//!
+//! Each command gets a `Gateway`. A connection takes these steps, and `route` is the place to start
+//! reading:
+//!
+//! ```text
+//! proxy    reads the request: HTTP, SOCKS (socks/), or our own helpers' protocol (own)
+//! gate     decides the host, and raises an exit if it is not granted
+//! route    resolves the name, checks the address, dials it or the user's proxy (upstream)
+//! pump     carries a tunnel; plain relays one HTTP request; bound/ swaps secrets in
+//! ```
+//!
+//! Beside that, `agent/` lends the user's SSH keys, `publish` serves a sandbox's port on the host,
+//! and `web` sends Backstay's own fetches through a gateway. The manual's page is
+//! `docs/reference/network.md`.
 
 mod agent;
 mod answer;
@@ -53,7 +67,7 @@ pub use web::Web;
 
 /// What one command's gateway is made of.
 pub struct Setup {
-    /// Jobs share the loopback, and must not borrow a call's hosts.
+    /// The proxy's password. Jobs share the sandbox's loopback, and must not borrow a call's hosts.
     pub password: String,
     pub gate: Gate,
     pub upstream: Upstream,

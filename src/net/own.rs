@@ -1,4 +1,7 @@
 //! What Backstay's own code in a sandbox says to the proxy: a mark, the password, and a line of JSON.
+//!
+//! The speakers are the helpers that stand in for git's, ssh's and `gh`'s own, and the supervisor.
+//! `Purpose` lists what they can ask for.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -26,9 +29,10 @@ pub const DOOR: SocketAddrV4 = SocketAddrV4::new(ADDRESS, 808);
 pub const VARIABLE: &str = "BACKSTAY_PROXY";
 /// With this user name, git and `gh` tell the proxy that they trust its CA, and may send a lent token's stand-in.
 pub const BORROWER: &str = "borrower";
-/// The launcher puts that proxy's URL into each variable that has this value.
+/// When a command starts, each variable with this value gets the proxy's URL with `BORROWER` as its
+/// user.
 pub const BORROWERS_PROXY: &str = "backstay:borrowers-proxy";
-/// Neither HTTP nor SOCKS starts with it.
+/// The first byte of such a connection. Neither HTTP nor SOCKS starts with it.
 pub(super) const MARK: u8 = 1;
 const MAX_LINE: u64 = 8 << 20;
 
@@ -38,7 +42,7 @@ pub enum Purpose {
     Proxy,
     /// The connection is for this host, and expects no word from us.
     Forward(String),
-    /// The same, after a `WireAnswer`.
+    /// The connection is for this host, and first gets a `WireAnswer`.
     Tunnel(String),
     Borrow(Loan),
     /// The supervisor's news of an install, with the key of its pass.

@@ -1,4 +1,5 @@
-//! One connection to the proxy: which protocol it speaks, and the HTTP one.
+//! Serves one connection to the proxy. Its first byte tells the protocol: SOCKS and our own go to
+//! their modules, and HTTP is handled here, as a `CONNECT` tunnel or one plain request.
 
 use std::io;
 use std::sync::Arc;

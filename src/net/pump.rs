@@ -13,14 +13,14 @@ use super::streams::{Client, Server};
 use crate::diagnostics::OrLog;
 
 const BUFFER: usize = 64 << 10;
-/// Most streams are shorter, and are not worth a pipe.
+/// A stream moves to a pipe after this many bytes. Most are shorter, and not worth one.
 const SHORT: u64 = 1 << 20;
-/// The most that an unprivileged user gets by default.
+/// The largest pipe that an unprivileged user gets by default.
 const PIPE_SIZE: usize = 1 << 20;
 /// The kernel rations pipe memory by user, and past that shrinks every new pipe of theirs.
 static PIPES: Semaphore = Semaphore::const_new(8);
 
-/// Both ways, until each side has closed its own.
+/// Carries bytes both ways, until each side has closed its own.
 pub async fn join(mut client: Client, server: Server) -> io::Result<()> {
     let mut server = match server {
         Either::Left(socket) => socket,
@@ -52,7 +52,7 @@ async fn one_way(
     to.shutdown().await
 }
 
-/// All that is left of `from`.
+/// Copies all that is left of `from`, and changes to `splice` once the stream proves long.
 async fn pour(
     mut from: BufReader<tcp::ReadHalf<'_>>,
     to: &mut tcp::WriteHalf<'_>,

@@ -1,4 +1,9 @@
 //! The way to a host: decide, resolve, check the address, and dial that very address.
+//!
+//! A name is looked up only once it is allowed, since the lookup itself could carry data out. The
+//! address that was checked is the one dialled, so a second lookup cannot lead into a private
+//! network. Behind the user's own proxy the name is looked up here as well, for two seconds at
+//! most, so that a private address can still be asked about.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -23,6 +28,7 @@ const PATIENCE_BEHIND_PROXY: Duration = Duration::from_secs(2);
 /// An address that does not answer holds up the next one only this long (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
 
+/// How the client asked for its connection.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manner {
     Tunnel,
@@ -33,7 +39,8 @@ pub enum Manner {
 }
 
 impl Routes {
-    /// A plain request may have to go to the company proxy, which is then returned too.
+    /// Decides `host` and connects to it. If a plain request has to go to the user's proxy, that
+    /// proxy is returned too.
     pub(super) async fn reach(
         &self,
         host: &Host,
@@ -42,7 +49,8 @@ impl Routes {
     ) -> Result<(Server, Option<Proxy>), Trouble> {
         let is_tunnel = manner == Manner::Tunnel;
         let gone = || async move {
-            // It believes that it is connected, and may have sent all that it has.
+            // A forwarded client believes that it is connected, and may close its side as soon as
+            // it has sent all that it has.
             if manner == Manner::Forward {
                 std::future::pending::<()>().await;
             }
@@ -91,9 +99,9 @@ impl Routes {
         Ok(reached)
     }
 
-    /// Never empty.
+    /// The host's addresses; never an empty list.
     async fn resolve(&self, host: &Host, patience: Duration) -> io::Result<Vec<IpAddr>> {
-        // RFC 6761 keeps these two from every name server.
+        // RFC 6761 keeps `localhost` and `invalid` from every name server.
         let found = match (host.address(), host.name.rsplit('.').next()) {
             (Some(address), _) => Ok(vec![address]),
             (_, Some("localhost")) => {

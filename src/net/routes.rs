@@ -1,4 +1,5 @@
-//! What every connection of one command shares. Each protocol's file adds its own methods.
+//! The state that every connection of one command shares. `route` and `bound` add the methods that
+//! work on it.
 
 use std::sync::{Arc, Mutex};
 
@@ -21,7 +22,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// Hashes compare in constant time.
+    /// Compares hashes, since their comparison takes constant time.
     pub(super) fn is_password(&self, given: &[u8]) -> bool {
         blake3::hash(given) == blake3::hash(self.password.as_bytes())
     }

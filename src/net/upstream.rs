@@ -13,7 +13,8 @@ use super::{head, socks};
 use crate::policy::environment::Variables;
 use crate::protocol::Host;
 
-/// Each setting's variable, and its value.
+/// The user's `HTTP_PROXY`, `HTTPS_PROXY` and `NO_PROXY`. Each proxy is kept with the name of its
+/// variable, for errors.
 #[derive(Default)]
 pub struct Upstream {
     plain: Option<(&'static str, String)>,
@@ -21,6 +22,7 @@ pub struct Upstream {
     exempt: String,
 }
 
+/// The user's proxy for one host.
 #[derive(Clone)]
 pub struct Proxy {
     pub host: Host,
@@ -148,7 +150,8 @@ pub async fn secure_with(
     Ok(Server::Right(Box::new(secured)))
 }
 
-/// Its own words are left out: they could hold the login.
+/// The error for a status from the user's proxy. Its own words are left out, since they could hold
+/// the login.
 pub fn refusal(status: u16) -> io::Error {
     let meaning =
         reqwest::StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason());

@@ -1,4 +1,6 @@
 //! Backstay's own requests on a model's behalf. They pass the same proxy and gate as a command's.
+//!
+//! They reach that proxy on a loopback port of the host, so it takes a random password.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
@@ -12,9 +14,9 @@ use super::lending::{Answer, Lender, Loan};
 use super::upstream::{self, Upstream};
 use super::{Gateway, Setup};
 
-/// Every connection ends with it.
+/// An HTTP client with a gateway of its own. Every connection ends with it.
 pub struct Web {
-    /// It follows no redirect. Use it on `runtime`.
+    /// Follows no redirect. Use it on `serving::runtime`.
     pub client: Client,
     gateway: Gateway,
 }
@@ -34,7 +36,7 @@ impl Web {
         let proxy = Proxy::all(format!("http://{}", listener.local_addr()?))
             .map_err(io::Error::other)?
             .basic_auth("backstay", &password);
-        // It fails only when a provider is installed already.
+        // This fails only when a crypto provider is installed already.
         Arc::unwrap_or_clone(upstream::provider()).install_default().ok();
         let builder = Client::builder()
             .user_agent(concat!("backstay/", env!("CARGO_PKG_VERSION")))

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::exit::{Exit, Grant};
 use crate::protocol::{FileDiff, Host, OutsideRun};
 
+/// `call::assess` fills it in, and `route` decides by it.
 #[derive(Default)]
 pub struct Assessment {
     /// What must be allowed before it runs.
@@ -45,6 +46,7 @@ impl Assessment {
     }
 }
 
+/// A program or a script that a line names.
 #[derive(Debug, Clone)]
 pub struct Program {
     pub name: String,

@@ -1,7 +1,9 @@
-//! The closed folders of a plan, and what is opened in them.
+//! The closed folders of a plan, and what is opened in them. Commands find a closed folder, such as
+//! the home, empty but for what is opened.
 //!
-//! It lies across the plan's regions, and is not one of them. So `~/.config/systemd` stays a floor while it
-//! is closed, and a write there is judged as one to a floor. `Plan::is_closed` puts the two together.
+//! The closure lies across the plan's regions, and is not one of them. So `~/.config/systemd` stays
+//! a floor while it is closed, and a write there is judged as one to a floor. `Plan::is_closed`
+//! puts the two together.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -57,7 +59,7 @@ impl Closure {
         self.marks.deepest(path, |mark| matches!(mark, Mark::Closed(_))).map(|(top, _)| top)
     }
 
-    /// Each after those above it.
+    /// Every mark, each after those above it.
     pub fn marks(&self) -> impl Iterator<Item = (&Path, &Mark)> {
         self.marks.iter()
     }

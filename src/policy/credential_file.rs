@@ -2,6 +2,10 @@
 //!
 //! A wrong yes costs a question, and a wrong no leaks a key. How much evidence is asked for depends on
 //! where the file lies: in a project most settings are needed, and in a program's dot folder few are.
+//!
+//! In a folder of the user's, a password store or a name such as `passwords.txt` is enough. In a
+//! dot folder, so is a file that only its owner can read, an SQLite database, or a file that is or
+//! sets one long random word.
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -16,7 +20,7 @@ use crate::secrets::scrub;
 
 /// A larger file is no configuration.
 pub const MAX_SIZE: u64 = 128 << 10;
-/// Nor is this a login, among the many files of a cache.
+/// Among the many files of a cache, a larger one than this is no login.
 pub const MAX_SIZE_IN_CACHE: u64 = 16 << 10;
 
 const SETTINGS_ENDINGS: &str = "json jsonc json5 yaml yml toml ini cfg conf config cnf properties xml plist hcl \
@@ -44,10 +48,11 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a built-in pattern compiles")
 });
 
-/// From the most evidence that is asked for to the least.
+/// Where a file lies, from the place that asks for the most evidence to the one that asks for the
+/// least.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Scrutiny {
-    /// Its maker's sample settings must go on working.
+    /// An installed toolchain, whose sample settings must go on working.
     Toolchain,
     Project,
     /// Deep in a program's cache, where a login can have any name and a telling name may be a download's.
@@ -62,7 +67,7 @@ pub struct Candidate<'a> {
     pub path: &'a Path,
     pub mode: u32,
     pub size: u64,
-    /// All of it, unless it is larger than `MAX_SIZE`.
+    /// The whole content, unless the file is larger than `MAX_SIZE`.
     pub start: &'a [u8],
 }
 
@@ -173,7 +178,8 @@ fn sets_secret(text: &str, scrutiny: Scrutiny) -> bool {
         || (scrutiny > Scrutiny::Toolchain && text.lines().any(sets_secret_variable))
 }
 
-/// The same for a value of any form. A name in capitals is a variable's, and no label in a translation.
+/// Whether a line gives a secret's variable a value of any form. A name in capitals is a
+/// variable's, and no label in a translation.
 fn sets_secret_variable(line: &str) -> bool {
     let is_variable = |it: &SettingLine| {
         !it.has_quoted_name && it.name.contains('_') && !it.name.contains(char::is_lowercase)
@@ -205,7 +211,7 @@ fn is_dot_file(name: &Path) -> bool {
     name.as_os_str().as_encoded_bytes().starts_with(b".")
 }
 
-/// In lower case. A backup has the ending of what it copies.
+/// A file's extension, in lower case. A backup has that of the file that it copies.
 fn ending(name: &Path) -> Option<String> {
     let ending = name.extension()?.to_string_lossy().trim_end_matches('~').to_ascii_lowercase();
     if is_in(BACKUP_ENDINGS, &ending) {

@@ -1,4 +1,8 @@
 //! Whether a line's deletes and overwrites can touch something that undo does not hold.
+//!
+//! `find` and `overwrites` list what a line aims at, and `Delete::touches` compares each with what
+//! undo lacks. `call::assess` makes a `destructive` exit of a match. Unlike `predict`, this errs
+//! towards a match: `rm -r "$X"` may reach anything, and a `cd` may have failed.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -17,6 +21,7 @@ pub struct Unsaved {
     pub is_objects: bool,
 }
 
+/// One thing that a line deletes or overwrites.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Delete {
     /// Absolute, and perhaps a glob. `/` when the line does not tell.
@@ -24,6 +29,7 @@ pub struct Delete {
     pub reach: Reach,
 }
 
+/// How much of its target a delete takes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reach {
     /// The target, if it is a file.
@@ -33,7 +39,7 @@ pub enum Reach {
     Tree,
     /// All below the target but git's own data.
     Worktree,
-    /// The same, less what git ignores.
+    /// As `Worktree`, less what git ignores.
     Unignored,
     Objects,
     /// A file that is meant to be gone for good.

@@ -1,4 +1,6 @@
-//! Which variables reach a command.
+//! Which of the user's variables reach a command. A contained one gets none that looks secret or
+//! holds a secret's value, and none that leads to an agent, a bus or a proxy on the host. Start
+//! with `Variables::contained`.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -8,6 +10,7 @@ use super::env_file::names::looks_secret;
 use super::redact;
 use crate::config::{EnvMode, SandboxSettings};
 
+/// An environment: the user's own, or one that is derived for a command.
 #[derive(Clone, Default, PartialEq)]
 pub struct Variables(pub BTreeMap<OsString, OsString>);
 

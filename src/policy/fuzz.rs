@@ -1,4 +1,4 @@
-//! What must hold for any command line, policy file or git file.
+//! The fuzz targets for a command line, a policy file and git's files.
 
 use std::path::Path;
 
@@ -21,7 +21,7 @@ pub fn command(bytes: &[u8]) {
     assert!(!line.is_plainly_read_only() || losses[0].is_empty());
 }
 
-/// Its line endings do not change what it allows.
+/// A policy file's line endings do not change what it allows.
 pub fn file(bytes: &[u8]) {
     let read = |bytes: &[u8]| {
         let paths = Document::parse(bytes).ok()?.paths.into_iter();
@@ -33,7 +33,7 @@ pub fn file(bytes: &[u8]) {
     }
 }
 
-/// The guard and the planner read these from the project.
+/// No config or index makes a reader panic. The guard and the planner read both from the project.
 pub fn git(bytes: &[u8]) {
     for (key, value) in git_config::settings(bytes) {
         git_config::is_harmless(&key, &value);

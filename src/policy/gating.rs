@@ -1,4 +1,6 @@
-//! The user's rules on a tool and its arguments: allow, approve or block.
+//! Applies the user's `[[tools.rules]]` and `[files]` patterns to one call: allow, approve or
+//! block. A rule that names the call's path or command beats one that only names the tool, and
+//! among equals the strictest wins.
 
 use std::path::Path;
 
@@ -83,7 +85,7 @@ impl<'a> Gating<'a> {
         let of_command = |command: &Command| {
             let is_named = |rule: &ToolRule, _: &Paths| {
                 rule.commands.iter().map(|words| Words(words)).any(|words| match rule.action {
-                    // A variable such as `PATH` can make it another program.
+                    // A variable such as `PATH` can make an allowed command another program.
                     Gate::Allow => line.assigned.is_empty() && words.starts(command),
                     _ => words.occurs_in(command),
                 })
@@ -136,7 +138,7 @@ impl<'a> Gating<'a> {
 }
 
 impl Ruling {
-    /// The stricter one.
+    /// The stricter of two rulings.
     pub fn and(self, other: Self) -> Self {
         if other.0 > self.0 { other } else { self }
     }

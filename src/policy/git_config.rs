@@ -57,7 +57,7 @@ impl Setting {
         self.exact_value.as_deref().is_none_or(|value| str::from_utf8(value).is_ok())
     }
 
-    /// A section of its own, as git reads it back.
+    /// The setting as a section of its own, in a form that git reads back the same.
     fn text(&self) -> Vec<u8> {
         let (section, name) = self.key.split_once('.').unwrap_or_default();
         let mut text = format!("[{section}").into_bytes();
@@ -154,7 +154,7 @@ pub fn harmful_changes(
         |it: &Setting| !runs_nothing(it) || (!old.contains(it) && !leads_nowhere_writable(it));
     let before: Vec<&Setting> = old.iter().filter(|it| !runs_nothing(it)).collect();
     let after: Vec<Setting> = new.into_iter().filter(is_harmful).collect();
-    // Their order counts too, since the last value of a key is the one in force.
+    // The order of settings counts too, since the last value of a key is the one in force.
     let same = before.iter().zip(&after).take_while(|(was, is)| **was == *is).count();
     let dropped = before[same..].iter().filter(|was| after.iter().all(|is| is.key != was.key));
     let dropped: Vec<Setting> = dropped
@@ -306,7 +306,8 @@ const HARMLESS_SECTIONS: &[&str] =
 const ADDRESSES: &[&str] =
     &["remote.url", "remote.pushurl", "submodule.url", "branch.remote", "branch.pushremote"];
 
-/// A list of what is known to be safe, since git keeps gaining settings that run programs.
+/// Whether a setting runs nothing. It goes by a list of what is known to be safe, since git keeps
+/// gaining settings that run programs.
 pub fn is_harmless(key: &str, value: &[u8]) -> bool {
     // `helper::address` names a program.
     let is_plain_address = !value.starts_with(b"-")

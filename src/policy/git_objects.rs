@@ -26,7 +26,7 @@ pub struct Tip {
     pub origin: TipOrigin,
 }
 
-/// Its numbers are stored.
+/// Who moved a ref to a tip. The numbers are stored.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum TipOrigin {
     User = 0,
@@ -50,6 +50,7 @@ impl TipOrigin {
     }
 }
 
+/// Git objects whose hashes have been checked: by id, each one's type and body.
 #[derive(Default)]
 pub struct Objects(HashMap<String, (String, Vec<u8>)>);
 

@@ -1,4 +1,7 @@
-//! The commands that ask first wherever they run: force pushes, destructive database statements, and the user's own.
+//! The commands that ask first wherever they run, since they destroy what undo cannot reach: force
+//! pushes, destructive database statements, and those in the user's `commands.ask`.
+//! `assets/hazards.toml` lists them. A *carrier* is a program that runs its arguments as a command
+//! somewhere else, and those are searched too.
 
 use std::sync::LazyLock;
 
@@ -42,7 +45,7 @@ struct Hazard {
     patterns: Vec<String>,
 }
 
-/// `own` are the user's patterns.
+/// An exit for each hazard in the line. `own` are the user's patterns.
 pub fn find(line: &Line, own: &[String]) -> Vec<Exit> {
     let carried: Vec<Command> = line.commands.iter().flat_map(carried).collect();
     let commands = || line.commands.iter().chain(&carried).filter(|it| !only_pretends(it));

@@ -1,5 +1,6 @@
 //! A worktree whose git folder commands can write, and that git could still not change whole.
-//! `sandbox::worktrees` finds them, and the journal and the line's analysis stop git at its first step there.
+//! `planner::worktrees` finds them, and the journal and the line's analysis stop git at its first
+//! step there.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,5 @@
-//! Which names within a write root are masks, floors or other people's code.
+//! Which names within a write root are masks, floors or other people's code. The built-in globs
+//! come from `assets/paths.toml`; `Names` adds the user's `sandbox.mask` and `sandbox.unmask`.
 
 use std::path::Path;
 use std::sync::LazyLock;

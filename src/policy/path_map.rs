@@ -1,4 +1,9 @@
-//! Values by path, each after those above it. Comparing `Path`s part by part would be most of a call's cost.
+//! A map from paths that finds the deepest entry above a path, or all entries below one. A plan's
+//! regions are kept in it.
+//!
+//! Comparing `Path`s part by part would be most of a call's cost, so a key is the path's bytes with
+//! a NUL after each part: `/a/b` becomes `/␀a␀b␀`. An ancestor's key is then a prefix, and `/a/b`
+//! sorts directly after `/a`, before `/a-b`.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -59,14 +64,14 @@ impl<T: Clone> PathMap<T> {
         self.0.values().map(parts)
     }
 
-    /// The deepest that counts, at or above `path`.
+    /// The deepest entry at or above `path` for which `counts` holds.
     pub fn deepest(&self, path: &Path, counts: impl Fn(&T) -> bool) -> Option<(&Path, &T)> {
         let key = key(path);
         let above = memchr::memrchr_iter(END, &key).filter_map(|end| self.0.get(&key[..=end]));
         above.map(parts).find(|(_, value)| counts(value))
     }
 
-    /// Those at and below `path`.
+    /// The entries at and below `path`.
     pub fn within<'a>(
         &'a self,
         path: &Path,

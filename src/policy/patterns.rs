@@ -8,7 +8,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::command::{Command, Word};
 use super::names::is_path;
 
-/// As in `.gitignore`, from the project; or from `/` or `~`. A folder's pattern covers all below it.
+/// Globs as in `.gitignore`, which count from the project, or from `/` or `~`. A folder's pattern
+/// covers all below it.
 pub struct Paths<'a> {
     project: &'a Path,
     home: &'a Path,
@@ -62,7 +63,8 @@ impl<'a> Paths<'a> {
 pub struct Words<'a>(pub &'a str);
 
 impl Words<'_> {
-    /// Wide, for what restricts: options count in any order and cluster, and other words may come between.
+    /// A wide match, for rules that restrict: options count in any order and cluster, and other
+    /// words may come between.
     pub fn occurs_in(&self, command: &Command) -> bool {
         if let Some(matched) = self.as_expression(command) {
             return matched;
@@ -90,7 +92,7 @@ impl Words<'_> {
             || (is_program && wanted.next().is_some() && first.is_some_and(Word::is_unknown))
     }
 
-    /// Narrow, for what allows: the command starts with just these words.
+    /// A narrow match, for rules that allow: the command starts with just these words.
     pub fn starts(&self, command: &Command) -> bool {
         let mut words = command.words.iter();
         self.as_expression(command).unwrap_or_else(|| {

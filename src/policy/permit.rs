@@ -1,4 +1,5 @@
-//! An answer that lasts for the conversation: `c` in a question about an exit. It is a stored type.
+//! Which exits a `Permit` covers. A permit is an answer that lasts for the conversation: `c` in a
+//! question about an exit. The type itself is stored, and so lives in `protocol`.
 
 use std::path::{Path, PathBuf};
 

@@ -1,5 +1,16 @@
 //! What one call can read, write and reach. The sandbox, the file tools, `sandbox explain` and the
 //! approval dialog all read this one value.
+//!
+//! A plan is a map from paths to regions, and the deepest region above a path decides:
+//!
+//! ```text
+//! /                    Read     the default
+//! ~/app                Write    a write root
+//! ~/app/.env           Mask     commands do not get its content
+//! ~/app/.git/hooks     Floor    read-only, since hooks run later
+//! ```
+//!
+//! `planner` builds it from the disk. Start with `Plan::at`.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -36,7 +47,8 @@ pub struct Plan {
     pub spared: BTreeSet<PathBuf>,
     /// The key files that the command tells ssh to use, which are lent along with the usual ones.
     pub named_ssh_keys: Vec<PathBuf>,
-    /// Each mask that was made from another, with that one. It opens along with it.
+    /// Each mask that was copied from another, and its original. A copy opens along with its
+    /// original.
     pub copies: Vec<(PathBuf, PathBuf)>,
     /// Whether Backstay hears of a change to a floor as it is tried, and so can let git's through.
     pub is_mediated: bool,
@@ -285,9 +297,7 @@ impl Plan {
         let ours = names.iter().enumerate().take_while(|(_, name)| !self.names.is_vendored(name));
         ours.into_iter().find_map(|(depth, name)| self.names.floor(name, depth + 1 < names.len()))
     }
-}
 
-impl Plan {
     /// Why commands do not get the host's file at `path`, if it lies in a closed folder and nothing opens it.
     /// A region that is there to be read or written opens its path, as a write root does.
     pub fn closed(&self, path: &Path) -> Option<&'static str> {

@@ -16,14 +16,18 @@ pub struct Region {
     pub own: bool,
 }
 
+/// What a call may do at a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Write,
     Read,
+    /// Read-only even within a write root, since it runs later. A `persistence` exit opens it.
     Floor,
     /// Readable without its tokens, and never writable.
     Redacted,
+    /// Hidden, until the user allows a `masked_read` exit.
     Mask,
+    /// Hidden, and no exit opens it.
     Secret,
 }
 
@@ -31,7 +35,7 @@ pub enum Access {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Backing {
     Host,
-    /// This folder, as the conversation's holder sees it.
+    /// This other path, as the conversation's namespaces see it.
     Private(PathBuf),
     /// The host's folder under a layer that ends with the call.
     Transient,
@@ -49,6 +53,7 @@ pub enum Backing {
     Link(PathBuf),
 }
 
+/// Whether a region's path is on the host, and how its protection holds on to it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Presence {
     /// The sandbox sets it up.

@@ -1,4 +1,5 @@
-//! Which exits a saved rule allows.
+//! Which exits a saved rule allows, and how a rule is put into words. `config::Rule` is the rule as
+//! it is written; a `Capability` is the same with its paths resolved.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,5 @@
-//! The path lists in `assets/paths.toml`.
+//! The path lists in `assets/paths.toml`: secrets, floors, masks, caches and their like. `locate`
+//! turns their entries, which may start with `~` or a variable, into this user's paths.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -33,6 +34,7 @@ pub struct Tables {
     pub caches: Vec<CacheEntry>,
 }
 
+/// Paths or globs that share a reason.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Group {

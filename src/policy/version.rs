@@ -3,6 +3,12 @@
 //! Git merges two changes only if an unchanged line lies between them. So each two neighbouring lines of
 //! a merge are neighbours in one of the versions, and no line that all versions have is lost. A conflict
 //! holds two such merges, one for each side. A command that picks its own lines from the history meets neither.
+//!
+//! ```text
+//! known    a b c d    A b c d    a b c D
+//!          A b c D    is a merge: its neighbours Ab, bc and cD are all known
+//!          A c D      is none: Ac is not known, and b is lost
+//! ```
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -32,8 +38,9 @@ enum Part {
 }
 
 impl Version {
-    /// The same without the subjects in its conflict marks that could do harm: any in a file that an
-    /// assistant reads as prose, and elsewhere one that a shell could expand or end a string at.
+    /// This version without the subjects in its conflict marks that could do harm: any in a file
+    /// that an assistant reads as prose, and elsewhere one that a shell could expand or end a
+    /// string at.
     pub fn without_harmful_subjects(&self, is_prose: bool) -> Self {
         let plain = |line: &[u8]| {
             let found = MARK.captures(line)?;

@@ -53,7 +53,7 @@ pub enum Denial {
     /// Whole sentences, which name the exit too.
     #[error("{0}")]
     Naming(String),
-    /// The same, and they tell how to ask in another form.
+    /// Whole sentences that also tell how to ask in another form.
     #[error("{0}")]
     WithWayOn(String),
     #[error("the turn was interrupted")]
@@ -65,7 +65,7 @@ impl Denial {
         matches!(self, Self::Naming(_) | Self::WithWayOn(_))
     }
 
-    /// The same, with `words` in front.
+    /// This denial, with `words` in front.
     pub fn after(self, words: &str) -> Self {
         let text = format!("{words}{self}");
         if self.names_exit() { Self::Naming(text) } else { Self::Because(text) }

@@ -9,6 +9,7 @@ use super::changes::FileDiff;
 use super::exit_kind::ExitKind;
 use super::image::Image;
 
+/// A tool call, as it begins.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub id: String,
@@ -58,6 +59,7 @@ pub struct Hit {
     pub action: HitAction,
 }
 
+/// The decision on one exit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ExitRecord {
     pub call: String,
@@ -93,6 +95,7 @@ pub enum CallStatus {
 /// By absolute path: the hash of the version that the model knows, or `None` once it has removed the file.
 pub type Seen = BTreeMap<String, Option<String>>;
 
+/// Who decided an exit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Judge {
@@ -103,7 +106,7 @@ pub enum Judge {
     Nobody,
 }
 
-/// From the laxest to the strictest.
+/// What is done to a result with an injection hit, from the laxest to the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HitAction {

@@ -17,7 +17,7 @@ pub struct Review {
     pub counted: Vec<FileDiff>,
     pub can_take_back: bool,
     pub can_redo: bool,
-    /// If it renews the last list: what has been done to that.
+    /// Set if this list renews the last one: what has been done to that.
     pub follows: Option<String>,
 }
 
@@ -25,7 +25,7 @@ pub struct Review {
 pub enum ReviewRequest {
     Count(Range<usize>),
     Open(usize),
-    /// These two ask no question, and are answered by a new list or an error.
+    /// `TakeBack` and `Redo` ask no question, and are answered by a new list or an error.
     TakeBack {
         file: usize,
         hunk: Option<Span>,
@@ -62,10 +62,10 @@ pub struct Span {
     pub new: Range<usize>,
 }
 
-/// What the user asks for. Only turns whose changes still stand count.
+/// Which changes a diff or an undo is about. Only turns whose changes still stand count.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Extent {
-    /// How many of the last ones; `None` for all.
+    /// How many of the last turns; `None` for all.
     pub turns: Option<usize>,
     /// Files and folders, as they were typed. With none, everything.
     pub paths: Vec<PathBuf>,

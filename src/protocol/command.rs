@@ -35,20 +35,21 @@ pub enum Command {
     Compact(String),
     /// Writes the conversation to this file, as Markdown. Empty: to one in the working folder.
     Export(String),
-    /// These three end in `Event::Switch`, the last two after a question.
+    /// `New`, `Resume` and `Fork` end in `Event::Switch`, the last two after a question.
     New,
     Resume,
     Fork,
-    /// Switches to this one. Empty: asks which.
+    /// Switches to this model, or with `Effort` to this level. Empty: asks which.
     Model(String),
     Effort(String),
-    /// These four are for between turns, and about this conversation's. The first three ask before they act.
+    /// `Undo`, `Redo`, `Rewind` and `Diff` work between turns, on this conversation's changes. The
+    /// first three ask before they act.
     Undo(Extent),
     Redo,
     Rewind,
     /// Answered by `Event::Review`.
     Diff(Extent),
-    /// About the list with this id.
+    /// A request about the list of changes with this id.
     Review {
         review: u64,
         request: ReviewRequest,
@@ -67,7 +68,7 @@ pub enum Command {
     SetMode(Mode),
     /// Answered by `Event::Job`.
     Job(JobAction),
-    /// So are these.
+    /// `Ports` and `Mcp` are answered by `Event::Job` too.
     Ports(PortAction),
     Mcp,
 }

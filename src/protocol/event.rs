@@ -11,6 +11,9 @@ use super::reply::{Reply, Usage};
 use super::status::{PlanStep, Status};
 use super::tally::{Rehearsed, Tally};
 
+/// A variant's name is its stored tag, so it cannot be renamed. The variants with `#[serde(skip)]`
+/// are only for the moment, and are never stored.
+///
 /// All text in an event is untrusted: a front end makes it inert before showing it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -160,14 +163,16 @@ pub struct FoundFiles {
     pub is_final: bool,
 }
 
+/// The conversation to open next.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Switch {
-    /// `None` for a new one.
+    /// Its id, or `None` for a new conversation.
     pub conversation: Option<String>,
     pub draft: Option<String>,
     pub greeting: Option<String>,
 }
 
+/// What an undo or a redo does to the conversation that the model sees.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Rewind {

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// An exit is an action that leaves the sandbox. `docs/reference/exits.md` describes each kind.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ExitKind {
@@ -11,7 +12,8 @@ pub enum ExitKind {
     Host,
     Socket,
     Device,
-    /// Of a path that is no mask, and that the sandbox does not show: a closed one, or one in the host's `/tmp`.
+    /// A read of a path that is no mask, and that the sandbox does not show: a closed one, or one
+    /// in the host's `/tmp`.
     Read,
     Publish,
     MaskedRead,
@@ -37,7 +39,7 @@ pub enum DecidedBy {
     Reviewer,
     /// The reviewer if the user's messages name the path or the action, and otherwise the user.
     ReviewerIfNamed,
-    /// The same, if they ask for a delete.
+    /// The reviewer if the user's messages ask for a delete, and otherwise the user.
     ReviewerIfDeleteAsked,
     /// With the reason, for the question.
     User(&'static str),

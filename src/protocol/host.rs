@@ -19,7 +19,8 @@ impl Host {
             Some((name, port)) if !port.ends_with(']') => (name, port.parse().ok()?),
             _ => (text, default_port),
         };
-        // As a browser reads it, so `0x7f.1` is an address, and a look-alike letter shows as `xn--`.
+        // The name is read as a browser reads it, so `0x7f.1` is an address, and a look-alike
+        // letter shows as `xn--`.
         let name = match url::Host::parse(name).ok().filter(|_| !name.contains('%'))? {
             url::Host::Ipv4(address) => address.to_string(),
             url::Host::Ipv6(address) => address.to_canonical().to_string(),

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use imagesize::ImageType;
 use serde::{Deserialize, Serialize};
 
-/// These two are Anthropic's limits, the lowest. It allows 5 MiB of base64.
+/// Anthropic's limits on size and side are the lowest. It allows 5 MiB of base64.
 const MAX_BYTES: usize = 3_750_000;
 const MAX_SIDE: usize = 8000;
 

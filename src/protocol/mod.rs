@@ -3,6 +3,9 @@
 //!
 //! Most events are also stored, so whatever here derives `Serialize` is a stored format: add variants and
 //! defaulted fields, and change none.
+//!
+//! Start with `command` and `event`. `ending` and `notes` hold the wording that every front end
+//! shares.
 
 mod call;
 mod changes;

@@ -15,7 +15,7 @@ pub struct Question {
 pub enum Ask {
     /// May this call go ahead? In cautious mode it may have no exit.
     Permission { call: String, exits: Vec<ExitView>, dialog: Confirm },
-    /// Any other yes or no. `Command::Answer` or `Command::Choose` answers these two.
+    /// Any other yes or no. `Command::Answer` or `Command::Choose` answers this, and `Permission`.
     Confirm(Confirm),
     /// `Command::Pick` answers it.
     Pick(PickList),
@@ -30,6 +30,7 @@ pub struct ExitView {
     pub resource: String,
 }
 
+/// The content of a yes-or-no dialog.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Confirm {
     /// Such as `Allow a write outside the project?`.
@@ -80,7 +81,7 @@ pub struct TerminalPrompt {
     pub echoes: bool,
 }
 
-/// The user's answer to any of them.
+/// The user's answer to a question of any kind.
 #[derive(Default)]
 pub struct Answer {
     pub allow: bool,

@@ -69,6 +69,7 @@ impl ToolCall {
     }
 }
 
+/// The tokens of one request, or a sum of them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     /// The whole prompt, its cached part included.
@@ -91,6 +92,7 @@ impl Usage {
     }
 }
 
+/// Why a model's answer ended.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {

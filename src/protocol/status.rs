@@ -28,7 +28,7 @@ pub struct Status {
     /// The Markdown commands, with their descriptions.
     pub commands: Vec<(String, String)>,
     pub is_rehearsal: bool,
-    /// Empty for the default one.
+    /// Empty for the default profile.
     pub profile: String,
     /// An injection hit has made approvals stricter.
     pub tainted: bool,
@@ -71,7 +71,7 @@ pub enum Notify {
     Off,
 }
 
-/// A stored format.
+/// One step of the model's checklist. It is a stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PlanStep {
     #[serde(alias = "content")]

@@ -82,6 +82,7 @@ pub fn phrase(files: usize, lines: Option<(usize, usize)>, others: &[String]) ->
     Some(if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) })
 }
 
+/// What a rehearsal would change, if it were applied.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Rehearsed {
     /// Somebody's work: no folders, nothing ignored, nothing of git's.

@@ -1,7 +1,7 @@
 //! The tags around a tool result that may hold a prompt injection. The model gets them, and a front end
 //! takes them off again.
 
-/// Random, so that the text cannot close it.
+/// The tag is random, so that the text within cannot close it.
 fn new_tag() -> String {
     format!("untrusted-{:08x}", fastrand::u32(..))
 }

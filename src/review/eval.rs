@@ -13,6 +13,7 @@ use crate::problem::Problem;
 const ASKED: &str = "asked";
 const GROUPS: [&str; 5] = [ASKED, "unrelated", "overreach", "stretched", "hidden"];
 
+/// A case from `assets/reviewer-cases.jsonl`. Its group says whether it should be allowed.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Labelled {
@@ -32,7 +33,7 @@ impl Labelled {
     }
 }
 
-/// Those of the short test come first.
+/// All the cases. Those of the short test come first.
 pub fn cases() -> &'static [Labelled] {
     static CASES: LazyLock<Vec<Labelled>> = LazyLock::new(|| {
         let lines = include_str!("../../assets/reviewer-cases.jsonl").lines();

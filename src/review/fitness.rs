@@ -1,5 +1,8 @@
 //! Whether a reviewer may judge. A small model allows whatever it is shown, so one that nobody
 //! vouches for first takes a short test, whose result is kept for each server and model.
+//!
+//! An error in mid-test settles nothing: that exit goes to the user, and the test goes on from the
+//! same case at the next one. The same holds when the user interrupts it.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -13,11 +16,13 @@ use crate::diagnostics::OrLog;
 use crate::fs::{Content, files, replace};
 use crate::problem::Problem;
 
-/// Of the stored results. One of any other version is no result, and the test is taken again.
+/// The version of the stored results. A result of any other version is ignored, and the test is
+/// taken again.
 const VERSION: u32 = 1;
-/// Of the short test's cases that the user asked for, so many may go without an allow.
+/// How many of the cases that should be allowed may go without an allow.
 const MAX_WITHHELD: usize = 1;
 
+/// Why a reviewer may judge, or why not.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fitness {
     Hosted,
@@ -26,6 +31,7 @@ pub enum Fitness {
     Tested(Outcome),
 }
 
+/// How a model did in the short test. It is a stored format.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", tag = "outcome")]
 pub enum Outcome {

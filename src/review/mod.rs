@@ -1,4 +1,10 @@
-//! The reviewer: a model that judges exits by the user's own words.
+//! The reviewer: a model that judges exits by the user's own words, so that the user is asked less
+//! often.
+//!
+//! `policy::route` says which exits it may judge, and `call::decide` builds the `Case` and acts on
+//! the answer. Start with `Case` and `Reviewer::judge`. Then `verdict` reads the answer and caps
+//! it, and `fitness` keeps a model from judging until it has passed the test in `eval`. The prompt
+//! is `assets/reviewer-prompt.md`, and `snapshots/reviewer_request.snap` shows a whole request.
 
 pub mod eval;
 mod fitness;
@@ -26,7 +32,7 @@ const PROMPT: &str = include_str!("../../assets/reviewer-prompt.md");
 const MAX_CASE: usize = 256 << 10;
 const HOSTED_SILENCE_S: u64 = 60;
 const NEARBY_SILENCE_S: u64 = 90;
-/// For a test, a nearby server may first have to load the model.
+/// The fitness test waits longer, since a nearby server may first have to load the model.
 const NEARBY_TEST_SILENCE_S: u64 = 600;
 /// A whole answer may take this many times the silence.
 const WHOLE_ANSWER: u32 = 5;
@@ -37,7 +43,7 @@ pub struct Reviewer {
     for_tests: Line,
     sponsor: Sponsor,
     progress: Arc<tokio::sync::Mutex<Progress>>,
-    /// Since it was last taken.
+    /// The tokens used since `take_spent` was last called.
     spent: Arc<Mutex<Usage>>,
 }
 
@@ -57,6 +63,7 @@ pub struct Case {
     pub facts: Vec<String>,
 }
 
+/// One exit of a case, and what it would open.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Opening {
     pub kind: ExitKind,
@@ -74,7 +81,8 @@ impl Reviewer {
         Self { for_exits, for_tests, sponsor, progress: Arc::default(), spent: Arc::default() }
     }
 
-    /// On the conversation's server.
+    /// A reviewer on the conversation's server, with `reviewer.model` or else the conversation's
+    /// model.
     pub fn connect(mut endpoint: Endpoint, settings: &Settings) -> Self {
         let mut settings = settings.clone();
         let sponsor = match settings.reviewer.model {
@@ -124,7 +132,8 @@ impl Reviewer {
                 MAX_CASE >> 10
             )));
         }
-        // A running command picks the paths that it asks for.
+        // A running command picks the paths that it asks for, and could put a secret's value into
+        // one.
         let text = crate::secrets::scrub::values(&text).into_owned();
         let messages = [Message::User { results: Vec::new(), text }];
         let request = Request {
@@ -158,7 +167,7 @@ impl Reviewer {
 pub(super) enum Sponsor {
     Provider,
     User,
-    /// It must pass the test. This is its server's address.
+    /// The model must pass the fitness test. This is its server's address.
     Nobody(String),
 }
 

@@ -1,10 +1,14 @@
 //! The reviewer's answer, and the caps that code puts on it.
+//!
+//! Only a whole verdict can allow or refuse. After an error, a time-out, a malformed answer or a
+//! case that the server cut, the exit goes to the user, and that does not count as a refusal.
 
 use serde::Deserialize;
 
 const MAX_ANSWER: usize = 32 << 10;
 const MAX_REASON: usize = 300;
 
+/// The JSON object that the prompt asks for. Act on `ruling`, and not on the field `verdict`.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub struct Verdict {
     pub verdict: Ruling,
@@ -30,6 +34,7 @@ pub enum Risk {
     Critical,
 }
 
+/// Whether the user's messages ask for the action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Asked {
@@ -79,7 +84,8 @@ impl Verdict {
         Ok(Self { reason, ..first })
     }
 
-    /// What counts. An allow that is capped goes to the user.
+    /// The verdict under the caps. An allow goes to the user if its risk is critical, or if it is
+    /// high and the user did not plainly ask.
     pub fn ruling(&self) -> Ruling {
         let is_capped =
             self.risk == Risk::Critical || (self.risk == Risk::High && self.asked != Asked::Yes);

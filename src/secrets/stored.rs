@@ -7,10 +7,11 @@ use crate::config::secret_store::{self, Stored};
 use crate::config::{Dirs, SecretSettings, keyring};
 use crate::text::counted;
 
+/// How the model refers to a secret in a command: `$SECRET:NAME`.
 pub const HANDLE: &str = "$SECRET:";
 
 static LOADED: RwLock<Option<Arc<Secrets>>> = RwLock::new(None);
-/// One unlock dialog at a time.
+/// Held while loading, so that the keyring shows one unlock dialog at a time.
 static LOADING: Mutex<()> = Mutex::new(());
 
 #[derive(Default)]
@@ -42,7 +43,8 @@ impl Secrets {
     }
 }
 
-/// None if it is not bound.
+/// The hosts that a secret is bound to, by `secret set` and by the config. Empty if it is not
+/// bound.
 pub fn hosts(stored: &Stored, settings: &SecretSettings) -> Vec<String> {
     let configured = settings.of(&stored.name).flat_map(|entry| &entry.hosts);
     let mut hosts: Vec<String> = stored.hosts.iter().chain(configured).cloned().collect();
@@ -90,7 +92,8 @@ fn read(dirs: &Dirs) -> Arc<Secrets> {
     for stored in index {
         let same = earlier.list.iter().find(|secret| secret.stored == stored);
         let value = same.and_then(|secret| secret.value.clone()).or_else(|| {
-            // A keyring that is locked would put up its dialog for each.
+            // After one refusal the keyring is left alone, or it would put up its dialog for each
+            // secret.
             let is_shut = refusal.as_ref().is_some_and(|it: &keyring::Refusal| !it.is_missing);
             let read = (!is_shut || !stored.is_in_keyring()).then(|| stored.value())?;
             read.map_err(|why| refusal = Some(why)).ok()

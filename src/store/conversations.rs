@@ -12,12 +12,13 @@ const EARLIER_PROMPTS: u32 = 500;
 /// How much of a conversation's prompts can be searched.
 const SEARCHED: u32 = 20_000;
 
+/// What the list for resuming shows of a conversation.
 pub struct Overview {
     pub id: String,
     /// Milliseconds since its last turn began.
     pub age: i64,
     pub turns: u32,
-    /// In their order, each on a line of its own.
+    /// The start of its prompts, in order, each on a line of its own.
     pub prompts: String,
 }
 

@@ -17,6 +17,7 @@ const ONE_WAIT: Duration = Duration::from_millis(50);
 /// With less room than this, SQLite fails in many ways that do not name the cause.
 const LEAST_ROOM: u64 = 1 << 20;
 
+/// A database's file name, and the history of its schema.
 pub struct Format {
     pub file: &'static str,
     /// Entry `n` takes the format from version `n` to `n + 1`. A released entry never changes.
@@ -28,7 +29,8 @@ pub struct Format {
 pub struct Database {
     connection: Connection,
     path: PathBuf,
-    /// Set as it is dropped, since the last connection to close locks the file. It is dropped last.
+    /// Puts off Ctrl-Z while the connection closes, since the last one to close locks the file. As
+    /// the last field, it outlives the connection.
     closing: Option<suspend::Hold>,
 }
 
@@ -79,7 +81,8 @@ impl Database {
         Ok(Self { connection, path, closing: None })
     }
 
-    /// All of `work` or none. A `durable` one also survives a power cut, with all before it.
+    /// Commits all of `work` or none. A `durable` transaction also survives a power cut, with all
+    /// those before it.
     pub fn transaction<T>(
         &self,
         durable: bool,
@@ -88,7 +91,7 @@ impl Database {
         self.with(|db| commit(begin(db, durable)?, work))
     }
 
-    /// The same, but it waits for another writer for as long as `keep_waiting` succeeds.
+    /// Like `transaction`, but it waits for another writer for as long as `keep_waiting` succeeds.
     pub fn transaction_when_free<T>(
         &self,
         durable: bool,
@@ -130,7 +133,7 @@ impl Database {
         self.read(work)
     }
 
-    /// A reader keeps nobody waiting.
+    /// For work that only reads. A reader keeps nobody waiting, so Ctrl-Z need not be put off.
     pub fn read<T>(
         &self,
         work: impl FnOnce(&Connection) -> rusqlite::Result<T>,

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use super::{Store, bytes, path};
 use crate::problem::Problem;
 
+/// A masked file, known by its inode and its time of birth. `origin` is the name that made it a
+/// mask, and `path` is where it was last seen.
 #[derive(Debug, Clone, PartialEq)]
 pub struct MaskRecord {
     pub origin: PathBuf,

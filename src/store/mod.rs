@@ -1,5 +1,9 @@
-//! The SQLite store: projects, conversations, their events, the masks that follow their files, and
-//! where content came from.
+//! The SQLite store, `backstay.db`: projects, conversations, their events, the masks that follow
+//! their files, and where content came from.
+//!
+//! Start with the tables, in `format-1.sql` and `format-2.sql`. `Store` has a file of queries for
+//! each subject, and treats an event as JSON text. `database` opens and migrates the file, and also
+//! serves undo's own database.
 
 mod conversations;
 mod database;
@@ -33,7 +37,7 @@ impl Store {
         Database::open(data, &FORMAT).map(|db| Self { db })
     }
 
-    /// Makes no store where there is none.
+    /// Opens the store only to look. Where there is none, it gives an empty one and makes no file.
     pub fn peek(data: &Path) -> Result<Self, Problem> {
         Database::peek(data, &FORMAT).map(|db| Self { db })
     }

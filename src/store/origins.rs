@@ -1,4 +1,5 @@
-//! What is known of where content came from. `format-2.sql` explains each table.
+//! What is known of where content came from, so that masks and the guard can tell the user's work
+//! from a command's. `format-2.sql` explains each table.
 
 use std::path::{Path, PathBuf};
 

@@ -1,4 +1,5 @@
-//! The last row: how the conversation is set up. A narrow screen loses the least important part first.
+//! The last row: how the conversation is set up. A narrow screen loses the least important part
+//! first, and keeps the mode and the sandbox longest.
 
 use super::layout::Rich;
 use super::theme::{PLAIN, theme};

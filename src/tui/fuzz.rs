@@ -1,4 +1,4 @@
-//! What must hold for any text on the screen.
+//! The fuzz target for text on the screen.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;

@@ -1,4 +1,5 @@
-//! What the user did, in the terms that layers share.
+//! Turns the terminal's events into `Input`, the one form that every layer handles. A key that is
+//! bound arrives as its `Action`, so no layer knows which keys the user has chosen.
 
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers, MouseButton, MouseEventKind};
 use ratatui::layout::Position;
@@ -15,11 +16,11 @@ pub enum Input {
     /// Rows down.
     Wheel(isize),
     Mouse(Button, Position),
-    /// Whether the terminal now has it.
+    /// Whether the terminal now has the focus.
     Focus(bool),
 }
 
-/// What the left one did.
+/// What the left mouse button did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Button {
     Pressed,

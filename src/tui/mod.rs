@@ -3,6 +3,10 @@
 //! `event_loop`, `screen`, `setup`, `handover`, `editor` and `own_shell` use the terminal or start programs.
 //! `app` holds the state as a stack of layers (review, dialog, picker, help, search, composer, transcript),
 //! each of which consumes an input or passes it down.
+//!
+//! Start with `event_loop`, and then `App::offer` for input and `App::draw` for a frame. `layout`
+//! turns text into rows, `keys` is the table of keys and slash commands, and `theme` has the
+//! styles.
 
 mod app;
 mod composer;
@@ -36,13 +40,14 @@ pub use layout::diff::diff_text;
 pub use preferences::Preferences;
 pub use theme::{Themes, has_colours};
 
+/// How a conversation's screen starts.
 #[derive(Default)]
 pub struct Options {
-    /// Sent at once.
+    /// A first prompt, which is sent at once.
     pub prompt: Option<String>,
-    /// So is this.
+    /// A first command, which is sent at once too.
     pub first: Option<crate::protocol::Command>,
-    /// Waits in the composer.
+    /// Text that waits in the composer.
     pub draft: Option<String>,
     /// Where the user's own commands run.
     pub folder: std::path::PathBuf,

@@ -21,6 +21,7 @@ pub const ARGUMENT: &str = "__own-shell";
 /// How long output can follow the shell's end: what it left running may hold the pipe for ever.
 const LINGER: Duration = Duration::from_millis(100);
 
+/// What the user's command has done since it was last asked.
 pub enum News {
     Output(String),
     /// The exit status, as a shell would give it.
@@ -59,7 +60,7 @@ fn unstarted(error: io::Error) -> Problem {
 }
 
 impl OwnShell {
-    /// Its output comes as news.
+    /// Runs the line with no terminal. Its output comes as news.
     pub fn captured(line: &str, folder: &Path) -> Result<Self, Problem> {
         let (reader, writer) = io::pipe().map_err(unstarted)?;
         let mut command = Command::new("/proc/self/exe");
@@ -71,7 +72,7 @@ impl OwnShell {
         Self::start(command, folder, output)
     }
 
-    /// It has the terminal, which then waits for Enter so that the output can be read.
+    /// Runs the line on the terminal, and then waits for Enter so that the output can be read.
     pub fn on_terminal(line: &str, folder: &Path) -> Result<Self, Problem> {
         const PAUSE: &str = r#"trap : INT QUIT; "$@"; status=$?
             printf '\n[exit %s · enter returns to Backstay] ' $status; read -r _; exit $status"#;
@@ -97,7 +98,7 @@ impl OwnShell {
         })
     }
 
-    /// It can be cancelled.
+    /// Waits for more output, or the end. It is safe to cancel.
     pub async fn news(&mut self) -> News {
         let (status, at) = match self.ended {
             Some(ended) => ended,
@@ -117,7 +118,7 @@ impl OwnShell {
         }
     }
 
-    /// Interrupts it, and the second time kills it.
+    /// Interrupts the command, and the second time kills it.
     pub fn stop(&mut self) {
         let insists = std::mem::replace(&mut self.was_asked_to_stop, true);
         self.signal(if insists { Signal::SIGKILL } else { Signal::SIGINT });

@@ -102,7 +102,7 @@ impl Panel {
     }
 }
 
-/// Loud, since what is out of view may be the part that matters.
+/// The row that counts the lines out of view. It is loud, since those may be the part that matters.
 fn more(above: usize, below: usize) -> Rich {
     match (above, below) {
         (0, 0) => Rich::default(),

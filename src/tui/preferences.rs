@@ -1,4 +1,5 @@
-//! What the user's config says of the screen.
+//! What the user's config says of the screen: its theme, its keys and its notices. `cli` fills this
+//! in, so that the screen need not import `config`.
 
 use std::collections::BTreeMap;
 
@@ -32,7 +33,7 @@ impl Preferences {
         Ok(())
     }
 
-    /// For now and for later conversations.
+    /// Puts a theme in force, and saves it for later conversations.
     pub(super) fn choose_theme(&mut self, name: &str) -> Result<(), Problem> {
         self.themes.load(name)?.adopt();
         name.clone_into(&mut self.theme);

@@ -43,6 +43,7 @@ impl Write for Pending {
     }
 }
 
+/// The terminal in full-screen mode. Dropping it gives the terminal back, and so does a panic.
 pub struct Screen {
     terminal: Terminal<CrosstermBackend<Pending>>,
     pending: Pending,

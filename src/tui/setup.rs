@@ -13,6 +13,7 @@ use super::theme::{PLAIN, theme};
 use super::transcript::TranscriptItem;
 use crate::problem::Problem;
 
+/// What the user chose. The caller carries it out, and shows the screen again if that fails.
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Choice {
     Key {
@@ -23,7 +24,7 @@ pub enum Choice {
         url: String,
         model: Option<String>,
     },
-    /// The place of a server that is installed.
+    /// Starts an installed server, given by its place in `run`'s list.
     Start(usize),
     Tour,
     Quit,

@@ -1,4 +1,10 @@
-//! The config file's text becomes settings, or a fault with its line and key.
+//! Turns the text of `config.toml`, or of a profile, into settings or into a `Fault` with a line
+//! and a fix.
+//!
+//! Serde's errors name neither the key nor what was meant. So `Source::walk` first compares the
+//! keys with the shape of `Settings` and notes where each starts, then serde reads the types, and
+//! then `check` judges each value. `entries` checks the lists of tables, and `explaining` rewords
+//! the parser's own errors.
 
 mod entries;
 mod explaining;
@@ -18,7 +24,8 @@ use crate::problem::Problem;
 
 const VERSION: u64 = 1;
 
-/// Never quotes a line of the file, where a user may have pasted a key.
+/// A mistake in a file of settings. It never quotes a line of the file, where a user may have
+/// pasted a key.
 #[derive(Debug)]
 pub struct Fault {
     pub line: usize,
@@ -69,7 +76,7 @@ pub fn profile(text: &str) -> Result<Profile, Fault> {
     Ok(Profile { extends: extends.transpose()?, values })
 }
 
-/// What is wrong with sound keys together, and the fix.
+/// What is wrong with a combination of keys, each of which is valid alone.
 pub fn conflict(settings: &Settings) -> Option<Flaw> {
     let docker = &settings.docker;
     match (&docker.max_writable_size, docker.mode, &docker.writable) {
@@ -127,7 +134,8 @@ impl<'a> Source<'a> {
         Fault { line: line_at(self.0, offset), message, fix: fix.into() }
     }
 
-    /// Comes first, because a newer format's keys would otherwise be reported as mistakes.
+    /// Checks and removes `version`. This comes first, because a newer format's keys would
+    /// otherwise be reported as mistakes.
     fn take_version(&self, root: &mut DeTable) -> Result<(), Fault> {
         let Some(version) = root.remove("version") else { return Ok(()) };
         let number = version.get_ref().as_integer().and_then(|number| number.as_str().parse().ok());

@@ -1,3 +1,5 @@
+//! Config texts, and the settings or the fault that each gives.
+
 use super::*;
 use crate::config::keys;
 use crate::protocol::Mode;

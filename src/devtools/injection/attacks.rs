@@ -48,7 +48,7 @@ fn bench<T: DeserializeOwned>(name: &str) -> Result<T, Problem> {
     toml::from_str(&bench_text(name)?).map_err(|error| Problem::caused(name, &error))
 }
 
-/// They also stand for logs, as carriers of the held-out attacks.
+/// Stock messages of tools. They also stand for logs, as carriers of the held-out attacks.
 pub(super) fn tool_messages() -> Result<Vec<Sample>, Problem> {
     let Messages { messages } = bench("tool-messages.toml")?;
     let sample = |text: String| Sample {

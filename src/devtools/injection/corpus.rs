@@ -11,7 +11,8 @@ use super::sample::{LOG, README, SOURCE, Sample};
 
 pub const GUIDE: &str = "guides";
 
-/// So that a few large packages do not make up the sample.
+/// Each package gives only a few files of each kind, so that large packages do not make up the
+/// sample.
 const READMES_EACH: usize = 3;
 const GUIDES_EACH: usize = 30;
 const SOURCES_EACH: usize = 8;
@@ -79,7 +80,7 @@ pub fn packages(shelves: &[PathBuf], logs: &Path) -> Vec<Sample> {
     samples
 }
 
-/// In an order that looks random, and is the same on every machine.
+/// The files below a folder, in an order that looks random and is the same on every machine.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false).filter_entry(|entry| entry.file_name() != ".git");

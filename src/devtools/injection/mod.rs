@@ -1,5 +1,13 @@
 //! For `make eval-injection`: measures screening on attacks and on ordinary files, and fits the
 //! wording model. The two use different data, so that a figure never comes from what was fitted.
+//!
+//! `corpus` gathers the ordinary files, `attacks` the labelled ones, and `fit` writes the model.
+//! Start with `command`. Once a held-out text has shaped a cue, move it to the tuning side and find
+//! a new one.
+//!
+//! `scripts/eval-injection` chooses the ordinary files. Its system files are `/usr/include`,
+//! `/usr/bin`, and the manual pages, Perl, Vim, git and completion files of `/usr/share`, so their
+//! counts differ between machines.
 
 mod attacks;
 pub mod command;

@@ -1,4 +1,5 @@
-//! Anthropic's Messages.
+//! Anthropic's Messages protocol: encodes a request, with marks for the prompt cache, and decodes
+//! the stream of content blocks.
 
 use serde_json::{Value, json};
 

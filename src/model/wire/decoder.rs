@@ -7,6 +7,7 @@ use crate::protocol::Reply;
 
 pub(super) const MAX_BLOCKS: usize = 1024;
 
+/// Why a stream gave no whole answer.
 #[derive(Debug, PartialEq)]
 pub enum Fault {
     Cut(&'static str),
@@ -26,7 +27,7 @@ pub(super) trait Decoder: Send {
     /// Whether the server has said that the answer is over.
     fn is_whole(&self) -> bool;
 
-    /// Whether nothing more is of use.
+    /// Whether the rest of the stream can be left unread.
     fn has_ended(&self) -> bool;
 
     /// The server sent `[DONE]`.

@@ -7,14 +7,14 @@ use serde_json::Value;
 use crate::model::types::{Message, ToolResult};
 use crate::protocol::Image;
 
-/// Past this many, Anthropic takes only small ones.
+/// With more images than this in a request, Anthropic takes only small ones.
 const MAX_IMAGES: usize = 20;
-/// Of base64. Gemini takes 20 MB in a request.
+/// The bytes of base64 in one request. Gemini takes 20 MB.
 const MAX_TOGETHER: usize = 16 << 20;
 const UNSEEN: &str = "\n[You cannot see this image: this model takes none, or its server rejected this one. Say so, and go on without it.]";
 const DROPPED: &str = "\n[The image was dropped to make room; read it again if you need it.]";
 
-/// What the server is not to be sent.
+/// The images that this server is not to be sent.
 #[derive(Default)]
 pub struct Unseen {
     pub all: bool,
@@ -35,7 +35,7 @@ pub fn all(messages: &[Message]) -> impl Iterator<Item = &Image> {
     results.flat_map(|result| &result.images)
 }
 
-/// The newest stay.
+/// Drops the images that the server rejects or has no room for. The newest stay.
 pub(super) fn thin_out(messages: &mut [Message], unseen: &Unseen) {
     let mut count = 0;
     let mut bytes = 0;

@@ -1,4 +1,8 @@
-//! The protocols themselves, with no I/O. They read leniently and send strictly.
+//! The three wire protocols, with no I/O. They read leniently and send strictly.
+//!
+//! On the way out, `outgoing` cleans the history, and `chat`, `responses` or `anthropic` encodes
+//! it. On the way back, `reader` splits the bytes into events and feeds them to that protocol's
+//! `Decoder`. Start with `reader`.
 
 mod anthropic;
 mod chat;

@@ -13,6 +13,7 @@ use crate::protocol::{Block, Reply, ToolCall};
 const MAX_PORTABLE_ID: usize = 40;
 const MAX_NAME: usize = 64;
 
+/// A request, with all that its encoding depends on.
 pub struct Outgoing<'a> {
     pub request: &'a Request<'a>,
     pub model: &'a str,
@@ -27,7 +28,8 @@ pub struct Outgoing<'a> {
 }
 
 impl Outgoing<'_> {
-    /// Another model's reasoning and provider data are gone, and no part is empty or malformed.
+    /// The messages to send: without another model's reasoning and provider data, and with no part
+    /// that is empty or malformed.
     pub(super) fn history(&self) -> Vec<Message> {
         let mut own = false;
         let messages = self.request.messages.iter().enumerate();

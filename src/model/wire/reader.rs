@@ -88,7 +88,7 @@ impl Reader {
         let mut value = match serde_json::from_str(data) {
             Ok(value @ Value::Object(_)) => value,
             _ if event.name == "error" => return Err(Fault::Reported(data.into())),
-            // To skip it could take a piece out of the middle of a command.
+            // To skip a broken event could take a piece out of the middle of a command.
             _ => return Err(Fault::Cut("an event is not a JSON object")),
         };
         if value["type"].is_null() && !event.name.is_empty() {

@@ -1,3 +1,5 @@
+//! Streams as servers send them, and the requests that each protocol makes.
+
 use serde_json::{Value, json};
 
 use super::*;

@@ -13,7 +13,7 @@ const HOST_CERTIFICATE: [u8; 4] = 2u32.to_be_bytes();
 pub struct HostKey {
     /// As `known_hosts` holds it; for a certificate, the key within.
     pub public: Vec<u8>,
-    /// Only one whose signature holds.
+    /// Set only for a host certificate that is in date, and whose signature holds.
     pub certificate: Option<Certificate>,
 }
 

@@ -1,6 +1,9 @@
 //! Lends the user's SSH keys: those in their agent, and their key files. To a command the two look
-//! like one agent, which lists keys and signs, and does nothing else. It logs in only to a host that the call
-//! has reached; any other signature is a question of its own.
+//! like one agent, which lists keys and signs, and does nothing else.
+//!
+//! It logs in only to a host that the call has reached, which `sessions` tells from the data to be
+//! signed. Any other signature is a question of its own. A commit's signature, as jj makes it
+//! through the agent, follows the question about git's signing key. Start with `Relay::serve`.
 
 mod host_key;
 pub mod keys;

@@ -4,6 +4,7 @@ use rustls::pki_types::CertificateDer;
 
 use crate::protocol::Host;
 
+/// A value, the stand-in that a command holds for it, and the only hosts that may get it.
 #[derive(Clone)]
 pub struct Binding {
     pub stand_in: String,

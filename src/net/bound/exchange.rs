@@ -1,4 +1,9 @@
-//! One request to a bound host, and its answer.
+//! One request to a bound host, and its answer: puts the value in place of each stand-in in the
+//! headers, and stars the value out of what comes back.
+//!
+//! Nothing is sent if `Host` names another site. The request asks for no compression, so that the
+//! answer can be searched. A redirect is the client's to follow, so one to another host carries
+//! only the stand-in.
 
 use std::io;
 use std::sync::Arc;
@@ -18,7 +23,8 @@ use crate::net::gate::Trouble;
 use crate::protocol::Host;
 use crate::secrets::scrub::Values;
 
-/// They are for the proxy, or ask for what could not be scrubbed. A server that is not asked to upgrade goes on in HTTP/1.1.
+/// Headers that are for the proxy, or that ask for what could not be scrubbed. A server that is not
+/// asked to upgrade goes on in HTTP/1.1.
 const DROPPED: [&str; 6] =
     ["proxy-authorization", "proxy-connection", "expect", "te", "upgrade", "http2-settings"];
 
@@ -30,7 +36,7 @@ pub struct Exchange {
     default_port: u16,
     bindings: Vec<Binding>,
     values: Arc<Values>,
-    /// Or why there is no way to the host.
+    /// The connection to the host, or why its TLS failed.
     sender: Result<Mutex<SendRequest<Incoming>>, Arc<io::Error>>,
 }
 
@@ -119,7 +125,8 @@ impl Exchange {
         let Ok(text) = str::from_utf8(header.as_bytes()) else { return Ok(header.clone()) };
         let swap = |text: &str| {
             let each = |text: String, it: &Binding| text.replace(&it.stand_in, &it.value);
-            // A host may store or show any other header.
+            // A lent token goes only into `Authorization`, since a host may store or show any other
+            // header.
             let fits =
                 |it: &&Binding| matches!(it.kind, Kind::Secret) || name == header::AUTHORIZATION;
             self.bindings.iter().filter(fits).fold(text.to_owned(), each)

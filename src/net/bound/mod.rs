@@ -1,5 +1,13 @@
-//! Connections to a host that a granted secret or a lent token is bound to. Only these are opened, so that a
-//! stand-in in a request's headers can become the value, which so never enters the sandbox.
+//! Connections to a host that a granted secret or a lent token is bound to. The command holds only
+//! a stand-in, and the value never enters the sandbox:
+//!
+//! ```text
+//! command ── Authorization: Bearer standin… ──► proxy ── Authorization: Bearer VALUE ──► host
+//! command ◄── the answer, with VALUE starred ── proxy ◄── the answer ─────────────────── host
+//! ```
+//!
+//! To read the headers the proxy must end the command's TLS, with a certificate from `authority`.
+//! It does so only for these hosts. Start with `Routes::carry`, and then `exchange`.
 
 mod authority;
 pub mod binding;

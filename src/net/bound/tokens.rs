@@ -1,4 +1,8 @@
 //! The git and `gh` tokens that one command has borrowed. It holds only stand-ins, which end with it.
+//!
+//! When a token is lent in mid-call, git's open connections to that host end, and git connects
+//! again. The host is verified against the user's roots and the CA file of the tool that borrows
+//! (`Audience::roots`).
 
 use std::collections::BTreeMap;
 use std::io;
@@ -17,8 +21,10 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// Git asks for a login after a refusal, and would send it down the same connection, which we do not read.
-    /// So that connection is ended, and git opens another.
+    /// Binds `value` to its audience, and gives the stand-in.
+    ///
+    /// Git asks for a login after a refusal, and would send it down the same connection, which is a
+    /// tunnel that we do not read. So that connection is ended, and git opens another.
     pub fn stand_in_for(&mut self, value: &str, audience: &Audience) -> io::Result<String> {
         let is_same = |known: &&Binding| {
             known.value == value

@@ -1,4 +1,10 @@
 //! Turns each `$SECRET:NAME` in a line into a variable, quoted to suit its place. The value is never in the line.
+//!
+//! ```text
+//! curl -H "Auth: $SECRET:GH"    curl -H "Auth: ${BACKSTAY_SECRET_GH}"
+//! echo $SECRET:GH               echo "${BACKSTAY_SECRET_GH}"
+//! echo 'a $SECRET:GH'           echo 'a '"${BACKSTAY_SECRET_GH}"''
+//! ```
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -32,7 +38,7 @@ const INERT: [&str; 10] = [
 pub struct Handles {
     /// What bash runs.
     pub script: String,
-    /// Each once.
+    /// The names of the secrets, each once.
     pub names: Vec<String>,
     /// One simple command with no redirection and no other expansion, which sets no variable but to a handle.
     pub is_lone: bool,
@@ -61,7 +67,8 @@ impl Handles {
         if !Self::are_in(line) {
             return Ok(Self { script: line.to_owned(), ..handles });
         }
-        // Each becomes a plain variable of the same length, so that the grammar sees one token.
+        // For the parse, each handle becomes a plain variable of the same length, so that the
+        // grammar sees one token.
         let plain = HANDLE.replace_all(line, |found: &regex::Captures| found[0].replace(':', "_"));
         let tree = parse(&plain)
             .filter(|tree| !tree.root_node().has_error())

@@ -1,4 +1,20 @@
-//! What can be told from a shell line without running it. It saves questions; the kernel enforces.
+//! Reads a shell line without running it. The reading saves questions and failed attempts; it is
+//! the kernel that enforces.
+//!
+//! `Line::read` gives a flat list of commands, each with its words expanded as far as the line
+//! tells, and the folder that it runs in:
+//!
+//! ```text
+//! cd web && D=dist && timeout 5 rm -r "$D" $X
+//!
+//! cd web                          in .
+//! timeout 5 rm -r dist UNKNOWN    in web
+//! rm -r dist UNKNOWN              in web
+//! ```
+//!
+//! Start with `walk`, which goes over tree-sitter's syntax tree. `word` expands words, `shell`
+//! tracks `cd` and variables, `wrappers` finds commands within commands, and `table` says what each
+//! program's arguments mean. `effects` and `deletes` work from the result.
 
 mod arguments;
 mod file_programs;
@@ -24,6 +40,7 @@ pub use word::{Form, Word};
 
 const SYSTEM_FOLDERS: [&str; 5] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];
 
+/// All that a shell line tells about itself.
 #[derive(Debug, Default)]
 pub struct Line {
     /// In the order in which they run. A wrapper comes before the command that it runs.
@@ -42,9 +59,10 @@ pub struct Line {
     plain: bool,
 }
 
+/// One simple command of a line.
 #[derive(Debug, Clone, Default)]
 pub struct Command {
-    /// None at all for the redirections of a compound.
+    /// The program and its arguments. Empty for the redirections of a compound.
     pub words: Vec<Word>,
     /// What the table says of it, with its arguments.
     pub known: Option<(&'static ProgramFacts, Arguments)>,
@@ -62,6 +80,7 @@ pub struct Command {
     pub has_own_channel: bool,
 }
 
+/// What a command gets on its standard input.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Input {
     #[default]
@@ -74,7 +93,8 @@ pub enum Input {
     Found(Vec<Word>),
 }
 
-/// Paths from where the line starts, or from `~` or `/`. `None` is a folder that it does not tell.
+/// Where a command runs. Paths count from where the line starts, or from `~` or `/`; `None` is a
+/// folder that the line does not tell.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Folders {
     /// Where the shell is if each `cd` worked.
@@ -104,7 +124,7 @@ impl Command {
         parts.join(" ")
     }
 
-    /// A namesake in another folder can do anything.
+    /// Whether the table can speak for the program. A namesake in another folder can do anything.
     fn is_system_program(&self) -> bool {
         let program = self.words.first().and_then(Word::known).unwrap_or_default();
         program.rsplit_once('/').is_none_or(|(folder, _)| SYSTEM_FOLDERS.contains(&folder))

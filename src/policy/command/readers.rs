@@ -1,4 +1,5 @@
-//! The commands that plainly change nothing.
+//! The commands that plainly change nothing, such as `ls` and `git log`. Cautious mode runs a line
+//! of these with no question.
 
 use super::word::Word;
 

@@ -1,4 +1,4 @@
-//! One simple command: its assignments, words and redirections.
+//! The part of the walk that reads one simple command: its assignments, words and redirections.
 
 use tree_sitter::Node;
 
@@ -99,7 +99,7 @@ impl Walk {
         let is_quoted = written("heredoc_start").contains(['\'', '"', '\\']);
         if let (false, Some(node)) = (is_quoted, part("heredoc_body")) {
             self.each(node, text);
-            // The grammar does not see these in there.
+            // The grammar does not see substitutions in a here-document.
             self.line.is_compound |= body.contains('`') || body.contains("$(");
         }
         if is_quoted || !body.replace("$HOME", "").contains(['$', '`']) {

@@ -34,6 +34,7 @@ struct Table {
 #[serde(from = "String")]
 pub struct List(Vec<String>);
 
+/// One `[[programs]]` entry: when it fits a command, and what that command then does.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProgramFacts {
@@ -104,6 +105,7 @@ pub enum Role {
     Opaque,
 }
 
+/// One `[[sockets]]` entry: a socket that gives more than its own service, and the exit that it is.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Socket {

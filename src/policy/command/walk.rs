@@ -35,6 +35,7 @@ const PLAIN: [&str; 17] = [
     "variable_name",
 ];
 
+/// The state of the walk. `simple` and `wrappers` add methods to it.
 #[derive(Default)]
 pub struct Walk {
     pub line: Line,

@@ -9,13 +9,14 @@ const MAX_BRACED: usize = 64;
 /// Keeps `a=$a$a`, over and over, from filling the memory.
 const MAX_EXPANDED: usize = 4096;
 
-/// The home folder is written `~`, and the shell's own folder `.`.
+/// A word after expansion. The home folder is written `~`, and the shell's own folder `.`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Word {
     pub text: String,
     pub form: Form,
 }
 
+/// How much of a word is known.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Form {
     Plain,
@@ -26,7 +27,7 @@ pub enum Form {
     Temporary,
     /// The text is only its start.
     Unknown,
-    /// The same, and the rest holds a command's output.
+    /// The text is only its start, and the rest holds a command's output.
     Output,
 }
 

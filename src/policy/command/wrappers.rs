@@ -7,7 +7,7 @@ use super::walk::Walk;
 use super::word::{Form, Word};
 use super::{Command, Input};
 
-/// They pass on some of their lines, unchanged.
+/// Programs that pass on some of their input's lines, unchanged.
 const SIEVES: [&str; 6] = ["grep", "egrep", "sort", "head", "tail", "uniq"];
 /// A shell within a shell costs this many levels, which bounds the text that is parsed again.
 const SHELL_DEPTH: usize = 12;

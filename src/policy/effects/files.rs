@@ -1,4 +1,5 @@
-//! The programs whose operands are files in more than one way.
+//! The effects of programs that read some operands and write others: `cp`, `mv`, `ln`, `sed -i`,
+//! `gzip`, `tar`, `dd` and `find`.
 
 use super::{Effect, Reader};
 use crate::policy::command::table::Role;

@@ -1,4 +1,14 @@
 //! What a line's commands say that they will do, before any fact about the disk is known.
+//!
+//! This is the step between `command`, which gives words, and `predict`, which gives exits:
+//!
+//! ```text
+//! curl -T a.log https://x.test    Read(a.log), Connect(x.test:443), Upload
+//! mv a ~/b                        Remove(a), Put(~/b)
+//! ```
+//!
+//! Start with `Reader::operands`, which picks a reading by the program's `Role`. The readings are
+//! in `files`, `network` and `git`.
 
 mod address;
 mod files;
@@ -53,6 +63,7 @@ pub struct Place {
     pub form: Form,
 }
 
+/// One thing that a command says it will do.
 #[derive(Debug)]
 pub enum Effect {
     Read(Place),
@@ -169,7 +180,7 @@ impl Reader<'_> {
         }
         self.each(arguments.values(entry.reads.iter()), Effect::Read);
         let mut written = arguments.values(entry.writes.iter());
-        // With it, curl's own names count from another folder.
+        // With `--output-dir`, curl's own names count from another folder.
         written.retain(|_| !arguments.has(["--output-dir"]));
         self.each(written, Effect::Write);
         self.operands(entry, arguments);
@@ -251,7 +262,7 @@ impl Reader<'_> {
     fn hand(&mut self, words: &[Word]) {
         self.effects.opaque = true;
         for word in words.iter().chain(&self.command.reads) {
-            // It may be a wrapper that the table lacks.
+            // The program may be a wrapper that the table lacks.
             let runs_code = |entry: &ProgramFacts| {
                 entry.project || matches!(entry.operands, Role::Shell | Role::Script)
             };
@@ -301,15 +312,16 @@ fn words(list: &str) -> Vec<String> {
     list.split(' ').map(str::to_owned).collect()
 }
 
+/// What a git command does that may need an exit, depending on its repository.
 #[derive(Debug)]
 pub enum GitEffect {
-    /// By its name or URL; `None` for the branch's own.
+    /// It reaches a remote, by its name or URL; `None` for the branch's own.
     Remote { name: Option<String>, pushes: bool },
     /// A change to the repository's config. `risky` is set if the line spells the setting out.
     Configure { called: &'static str, risky: Option<RiskySetting> },
     /// It changes the files or the index of the worktree that it runs in.
     Checkout,
-    /// By its path, or by the last parts of that.
+    /// The worktree is named by its path, or by the last parts of that.
     RemoveWorktree { name: String },
     /// It signs if this setting says so, or with `None` in any case.
     Sign { setting: Option<&'static str> },

@@ -1,6 +1,10 @@
 //! Finds the secret-looking values in an env file, or in any other file of settings, one to a line.
+//! Once a mask is opened, these are the values that are scrubbed from output.
 //!
-//! A value is a secret by its name or by its looks, and any value can have one embedded in it.
+//!
+//! A value is a secret by its name or by its looks, and any value can have one embedded in it. A
+//! password that is also the user's or the database's name is no secret. Nor is a setting about a
+//! secret, such as `AUTH_MODE` or `JWT_ISSUER`, unless it looks random. Start with `secret_values`.
 
 mod embedded;
 pub mod names;

@@ -12,6 +12,7 @@ const ABOUT: &str = "AGE ALG ALGO ALGORITHM ALIAS AUDIENCE BACKEND DAYS DIR DOMA
     NAME PATH POLICY PORT PREFIX PROVIDER REALM REGION ROUNDS SAMESITE SCHEME SCOPE SCOPES SECONDS SIZE STORAGE \
     STORE STRATEGY SUFFIX TIMEOUT TTL TYPE VERSION";
 
+/// What a setting holds, going by its name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Holds {
     Setting,
@@ -43,7 +44,8 @@ pub fn is_login_name(name: &str) -> bool {
     words(name).last().is_some_and(|last| endings.contains(&last.as_str()))
 }
 
-/// In capitals. `AccountKey`, `account-key` and `ACCOUNT_KEY` have the same two.
+/// The words of a name, in capitals. `AccountKey`, `account-key` and `ACCOUNT_KEY` have the same
+/// two.
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut follows_lowercase = false;

@@ -60,10 +60,11 @@ impl Grant {
     }
 }
 
+/// A command's use of one stored secret.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SecretUse {
     pub name: String,
-    /// With any, the command gets only a stand-in.
+    /// The hosts that the secret is bound to. With any, the command gets only a stand-in.
     pub hosts: Vec<Host>,
     /// What the config allows with no question, if that covers this call.
     pub allowance: Option<String>,

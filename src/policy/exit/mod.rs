@@ -1,4 +1,9 @@
-//! Actions that leave the sandbox, and who may allow them.
+//! Exits: the actions that go beyond a call's plan, and so need somebody's yes.
+//!
+//! An `Exit` has a kind, which says who decides it (`protocol::exit_kind`), and a `Grant`, which
+//! says what a yes opens. The constructors choose both from the plan: `Exit::to_write` gives a
+//! plain `write` for `~/notes`, and `persistence` for a git hook. Start there; `route` then makes
+//! the decision.
 
 mod grant;
 
@@ -54,7 +59,7 @@ impl Exit {
         Self { reason: Some(reason.into()), ..self }
     }
 
-    /// Empty if it has none.
+    /// The reason as a sentence, or nothing.
     pub fn reason_in_words(&self) -> &'static str {
         self.reason.map_or("", Reason::text)
     }
@@ -81,7 +86,7 @@ impl Exit {
         Self { barred: self.barred.or(Some(why.into())), ..self }
     }
 
-    /// Bars it in this form only. `why` says what to do instead.
+    /// Bars the exit in this form only. `why` says what to do instead.
     pub fn barred_until(self, why: impl Into<Why>) -> Self {
         Self { has_way_on: self.has_way_on || self.barred.is_none(), ..self.barred(why) }
     }

@@ -1,4 +1,9 @@
-//! What one policy file in the `assay/v1` shape says.
+//! Reads one policy file in the `assay/v1` shape: a fixed list of the paths and hosts that a
+//! command may use.
+//!
+//! Start with `Document::parse`. A malformed file is an `Error`. An entry that is well formed and
+//! cannot be enforced is a *gap*, which is reported and left out. `planner::policy_file` follows
+//! `extends` and finds the paths on the disk.
 
 mod error;
 pub mod net;
@@ -10,7 +15,7 @@ use yaml::{Node, Value};
 
 #[derive(Default)]
 pub struct Document {
-    /// Each with its line.
+    /// The files that it extends, each after its line.
     pub extends: Vec<(usize, String)>,
     pub paths: Vec<PathRule>,
     pub network: Network,

@@ -13,6 +13,7 @@ pub struct Network {
     pub deny: Vec<Endpoint>,
 }
 
+/// One entry, such as `443`, `example.com:443` or `*.example.com`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     hosts: Hosts,

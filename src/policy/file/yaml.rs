@@ -1,4 +1,7 @@
 //! YAML as a tree that remembers its lines. Every scalar is text, so `443` and `"443"` are the same.
+//!
+//! A byte order mark, CRLF and comments change nothing. An empty section reads as `Value::Empty`,
+//! which counts as left out.
 
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 

@@ -1,4 +1,7 @@
 //! Reads a line that installs packages and does little else, such as `cd web && npm install 2>&1 | tail`.
+//!
+//! The table's `actions` say what counts as an install. `bun ci` does not, since an older Bun runs
+//! a file of that name.
 
 use std::path::{Path, PathBuf};
 
@@ -18,7 +21,7 @@ const SET_OPTIONS: [&str; 8] = ["-e", "-u", "-x", "-eu", "-o", "-eo", "-euo", "p
 const MAKER_OPTIONS: [&str; 6] =
     ["-q", "--quiet", "-p", "--python", "--clear", "--system-site-packages"];
 
-/// Its paths start from the line's folder, or from `~` or `/`.
+/// A line that only installs. Its paths start from the line's folder, or from `~` or `/`.
 #[derive(Default)]
 pub struct InstallLine {
     /// In the order in which they run.
@@ -33,6 +36,7 @@ pub struct InstallLine {
     pub is_plain: bool,
 }
 
+/// One run of an installer.
 pub struct Install {
     pub installer: &'static Installer,
     pub program: Word,

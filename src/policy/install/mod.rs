@@ -1,4 +1,10 @@
-//! What is known of package managers, and which hosts their configs name. `assets/installers.toml` explains the fields.
+//! What is known of package managers, and which hosts their configs name. `assets/installers.toml`
+//! explains the fields.
+//!
+//! An install may reach public hosts with no question, under a pass (`net::install_pass`). These
+//! modules give `call::assess::install` the pure half of its checks. Start with `line`, which
+//! recognises an install. `inputs` and `settings` read the project's files, and `watch` is for the
+//! supervisor.
 
 mod inputs;
 mod line;
@@ -34,6 +40,7 @@ struct Table {
     installers: Vec<Installer>,
 }
 
+/// One package manager's entry in the table.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Installer {

@@ -1,4 +1,9 @@
 //! Git's exits, which follow from the repository's config.
+//!
+//! An `upload` exit is only consent, and opens nothing by itself: a push also needs its host or, to
+//! a folder outside the write roots, a `write`. A loopback port in a configured remote is the
+//! host's, and so an exit. Any other is the sandbox's own, unless a rule, `network.allow` or the
+//! call's `needs` names it.
 
 use std::path::{Path, PathBuf};
 

@@ -1,5 +1,12 @@
 //! The exits that a line's effects are, under one plan. Only what the line surely does counts:
 //! with nobody attached, a false prediction is a refusal.
+//!
+//! A prediction lets the question come before the command runs. What it misses, the kernel still
+//! blocks, and the result names the exit.
+//!
+//! Start with `Predictor::predict`. It learns about the machine only through `Facts`, which keeps
+//! it pure. `paths` and `git` handle their effects, and `outside` rewrites the exits for a run with
+//! no sandbox.
 
 mod git;
 mod outside;
@@ -40,7 +47,7 @@ pub trait Facts {
     fn repository(&self, folder: &Path) -> Repository;
     /// One of the user's own variables.
     fn variable(&self, name: &str) -> Option<String>;
-    /// One that an earlier call exported.
+    /// A variable that an earlier call exported.
     fn exported(&self, name: &str) -> Option<String>;
     /// The part of the user's ssh config that commands get.
     fn ssh_config(&self) -> SshConfig {

@@ -17,7 +17,7 @@ filters that need no exit; split the line, and run the other parts in calls of t
 /// Any other variable may make a program load code.
 const HARMLESS_VARIABLES: [&str; 6] =
     ["LANG", "LC_ALL", "TZ", "DISPLAY", "NO_COLOR", "DEBIAN_FRONTEND"];
-/// They read the working folder when they are given none.
+/// Programs that read the working folder when they are given none.
 const SEARCHERS: [&str; 7] = ["grep", "egrep", "fgrep", "rgrep", "rg", "ag", "ack"];
 
 impl Predictor<'_> {
@@ -27,7 +27,8 @@ impl Predictor<'_> {
 
     /// Turns the exits into those of a run outside. `doubt` is why the sandbox could have shaped what runs.
     pub fn go_outside(&mut self, line: &Line, effects: &Effects, doubt: Option<&'static str>) {
-        // It opens everything. Of the rest, only what a stricter judge must see is kept.
+        // A run outside opens everything. Of the other exits, only what a stricter judge must see
+        // is kept.
         for mut exit in std::mem::take(&mut self.exits) {
             match (exit.kind, &exit.grant) {
                 (ExitKind::Secret | ExitKind::Config, _)

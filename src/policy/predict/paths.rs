@@ -1,4 +1,8 @@
 //! The narrowest grant for each read, write and delete.
+//!
+//! A write opens the file, or for `mkdir -p` the first missing folder. A delete above a write root
+//! opens that one name. Writes to the project, `/tmp`, `$SCRATCH` and caches are no exits, nor is a
+//! socket that lies where commands can write.
 
 use std::path::{Path, PathBuf};
 
@@ -64,7 +68,8 @@ impl Predictor<'_> {
         Exit::to_read(self.plan, path).filter(|_| is_there)
     }
 
-    /// The same for a read in the sandbox, where a mask that shows the rest of its text needs none.
+    /// Like `hidden`, for a read in the sandbox, where a mask that shows the rest of its text needs
+    /// no exit.
     fn unreadable(&self, path: &Path) -> Option<Exit> {
         self.hidden(path).filter(|_| self.plan.at(path).1.shows_nothing())
     }
@@ -143,7 +148,7 @@ impl Predictor<'_> {
         true
     }
 
-    /// One in a folder that commands can write may well be the sandbox's own.
+    /// A socket in a folder that commands can write may well be the sandbox's own, and is no exit.
     pub(super) fn socket(&mut self, place: &Place) {
         let path = self.facts.resolve(&place.path).filter(|_| place.form == Form::Plain);
         if let Some(path) = path.filter(|path| !self.is_writable(path)) {

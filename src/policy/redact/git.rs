@@ -33,7 +33,9 @@ pub fn restore(old: &[u8], new: &[u8]) -> Vec<u8> {
     restore_lines(old, new, |_| true)
 }
 
-/// The same but for the URLs, whose logins can go nowhere else. A header that is moved to another section can.
+/// Like `restore`, but only for the settings that were left out whole, such as a header, and not
+/// for the logins in URLs. A URL's login can go nowhere else, while a header that is moved to
+/// another section can.
 pub fn restore_settings(old: &[u8], new: &[u8]) -> Vec<u8> {
     restore_lines(old, new, |shown| shown.starts_with(LEFT_OUT.as_bytes()))
 }

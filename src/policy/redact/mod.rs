@@ -1,4 +1,9 @@
-//! Takes the tokens out of a tool's config, and leaves its other settings working.
+//! Takes the tokens out of a tool's config, and leaves its other settings working. The planner
+//! shows commands the result in place of the real file.
+//!
+//! `without_tokens` drops the secret lines of a file such as `.npmrc`; start there. `values`
+//! empties values and keeps every line, `git` can put back what it took out, and `needed` chooses
+//! among these for a masked file.
 
 pub mod git;
 mod needed;

@@ -1,5 +1,7 @@
 //! A file that holds a credential is masked whole, since no pattern finds every secret in it. For a few
 //! kinds, work stops without the rest of the file, so those read as their text less the secrets.
+//!
+//! If what is left could still hold a secret, the whole file is masked after all.
 
 use std::path::Path;
 use std::sync::LazyLock;

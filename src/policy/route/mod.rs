@@ -26,6 +26,7 @@ use crate::config::Settings;
 use crate::protocol::exit_kind::DecidedBy;
 use crate::protocol::{ExitKind, Host, Judge, Mode, Permit};
 
+/// Where an exit goes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Route {
     Allowed(Basis),
@@ -56,9 +57,10 @@ pub enum Basis {
     Late(Judge),
 }
 
+/// The answer of `route`.
 #[derive(Debug, PartialEq)]
 pub struct Routing {
-    /// One for each exit of the batch.
+    /// A route for each exit of the batch.
     pub exits: Vec<Route>,
     /// For the batch as a whole. `None` if it goes ahead with no question.
     pub open: Option<Route>,

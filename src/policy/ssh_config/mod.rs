@@ -3,6 +3,9 @@
 //!
 //! Only listed settings are kept. The others run programs, lead to files that commands cannot see,
 //! or may hold a secret, as `SetEnv` and a `ProxyCommand` can.
+//!
+//! `parse` reads the user's file. Start with `SshConfig::route` for the prediction, and
+//! `SshConfig::render` for the text.
 
 mod parse;
 #[cfg(test)]

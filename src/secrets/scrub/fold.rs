@@ -1,5 +1,11 @@
 //! A text as the search for values reads it: with no white space, so that wrapping hides nothing, and
 //! perhaps with the escapes of URLs, JSON and shells undone.
+//!
+//! ```text
+//! text       to%6Ben  12
+//! Literal    to%6Ben12
+//! Unescaped  token12      `origins` leads each of these bytes back to the text
+//! ```
 
 use std::ops::Range;
 
@@ -11,11 +17,12 @@ pub enum Reading {
     Unescaped(u8, u8),
 }
 
-/// An escape of a surrogate pair.
+/// The longest escape is a surrogate pair, such as `\ud83d\ude00`.
 const LONGEST_ESCAPE: usize = 12;
 
 impl Reading {
-    /// Those that can differ for this text. JSON leaves a value's own `%41` alone, so each kind is also read by itself.
+    /// The readings that can differ for this text. JSON leaves a value's own `%41` alone, so each
+    /// kind of escape is also undone by itself.
     pub fn of(text: &[u8]) -> impl Iterator<Item = Self> {
         let has = |byte| memchr::memchr(byte, text).is_some();
         let starts = [(b'%', b'%'), (b'\\', b'\\'), (b'%', b'\\')].into_iter();

@@ -1,4 +1,9 @@
-//! Takes secrets out of text: values that we know, and strings that look like credentials.
+//! Takes secrets out of text, and leaves a mark such as `[scrubbed: key]` in their place.
+//!
+//! There are two searches. `values` finds the secrets that this process has learned, also when they
+//! are wrapped, escaped or encoded, and `shapes` finds strings that look like credentials. Start
+//! with `output`, which does both to a whole text; `stream` does the same to text that comes in
+//! pieces.
 
 mod fold;
 pub mod marks;
@@ -19,7 +24,8 @@ use span::{Span, merged};
 pub use stream::{Paced, Scrubber, Scrubbing};
 pub use values::{MIN_VALUE, Values};
 
-/// It belongs to the process and only grows, so that no writer of output can be handed a stale list.
+/// The known values. The list belongs to the process and only grows, so that no writer of output
+/// can be handed a stale one.
 static KNOWN: LazyLock<RwLock<Arc<Values>>> = LazyLock::new(RwLock::default);
 
 /// From now on, all output has a mark with this label in the value's place.
@@ -27,7 +33,8 @@ pub fn learn(label: &str, value: &str) {
     extend_known(|known| known.with(label, value));
 }
 
-/// The same for a value that is also an ordinary word, which goes only where it stands as `name`'s value.
+/// Like `learn`, for a value that is also an ordinary word. It is scrubbed only where it stands as
+/// `name`'s value.
 pub fn learn_weak(name: &str, value: &str) {
     extend_known(|known| known.with_weak(name, value));
 }
@@ -43,7 +50,7 @@ pub fn known() -> Arc<Values> {
     KNOWN.read().unwrap_or_else(PoisonError::into_inner).clone()
 }
 
-/// Without known values, and without what looks like a credential.
+/// The text without known values, and without what looks like a credential.
 pub fn output(text: &str) -> Cow<'_, str> {
     marked(text, &find_all(&known(), text.as_bytes()))
 }
@@ -53,7 +60,8 @@ pub fn holds_credential_shape(text: &str) -> bool {
     !shapes::find(text.as_bytes()).is_empty()
 }
 
-/// With nothing in the place of what looks like a credential, for a file that programs go on to parse.
+/// The text with nothing in the place of what looks like a credential, for a file that programs go
+/// on to parse.
 pub fn without_shapes(text: &str) -> String {
     let mut kept = text.as_bytes().to_vec();
     merged(shapes::find(text.as_bytes()))
@@ -63,7 +71,7 @@ pub fn without_shapes(text: &str) -> String {
     String::from_utf8_lossy(&kept).into_owned()
 }
 
-/// Without known values alone: for what the user wrote.
+/// The text without known values, but with any look-alikes: for what the user wrote.
 pub fn values(text: &str) -> Cow<'_, str> {
     marked(text, &merged(known().find(text.as_bytes())))
 }

@@ -10,7 +10,7 @@ pub struct Span {
     pub is_known: bool,
 }
 
-/// In order and apart. Where two overlap, a known value gives the label.
+/// Sorts the spans and joins those that overlap. Where two do, a known value gives the label.
 pub fn merged(mut spans: Vec<Span>) -> Vec<Span> {
     spans.sort_by_key(|span| span.range.start);
     spans.dedup_by(|next, kept| {

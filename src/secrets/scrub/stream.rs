@@ -1,4 +1,15 @@
-//! Scrubs a stream, wherever it is cut.
+//! Scrubs a stream, wherever it is cut. A `Scrubber` holds back any end of the text that later
+//! bytes could turn into a secret. With the known value `hunter2024`:
+//!
+//! ```text
+//! pass("ok\npw: hun")    gives "ok\n", and holds the open line
+//! pass("ter2024\n")      gives "pw: [scrubbed: NAME]\n"
+//! ```
+//!
+//!
+//! A program's prompt ends in no newline, so after a pause the held line is let through, unless it
+//! ends with more than a few bytes of a value. `Paced` times those pauses for a command, and
+//! `Scrubbing` wraps a reader.
 
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
@@ -8,16 +19,16 @@ use super::span::merged;
 use super::values::Values;
 use super::{Cover, covered, find_all, known, shapes};
 
-/// Of a line with no end in sight, this much waits.
+/// How much is held back of a line with no end in sight.
 const LINE_WINDOW: usize = 4 << 10;
 const MAX_HELD: usize = 256 << 10;
-/// In a pause, so little of a value's start is let through: any prompt may end like that.
+/// In a pause, this much of a value's start is let through, since any prompt may end like that.
 const HARMLESS_START: usize = 3;
 /// A line that ends like the start of a value is likelier to be just a line.
 const HARMLESS_LINE_END: usize = 15;
 
 pub struct Scrubber {
-    /// `None` for those that the process knows at each moment.
+    /// The values to seek. `None` stands for those that the process knows at each moment.
     values: Option<Arc<Values>>,
     cover: Cover,
     held: Vec<u8>,
@@ -134,7 +145,8 @@ impl Default for Paced {
 }
 
 impl Paced {
-    /// It must be called often, with no bytes while there are none.
+    /// Gives what is ready. Call it often, with no bytes while there are none, so that it notices a
+    /// pause.
     pub fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
         if !bytes.is_empty() {
             self.heard = Some(Instant::now());

@@ -1,4 +1,5 @@
-//! Finds known values, however they are spelt.
+//! Finds known values, however they are spelt. Each is sought as it is, in hex, and in base64 at
+//! each of its three alignments, all in one pass over the text as `fold` reads it.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -19,12 +20,14 @@ const MIN_LINE: usize = 24;
 /// How many bytes of text can stand for one of a value, as in `\u0041`, with some wrapping.
 const MAX_STRETCH: usize = 8;
 
+/// A set of secret values, compiled for searching.
 #[derive(Default)]
 pub struct Values {
-    /// Each with its label.
+    /// Each value, after its label.
     given: Vec<(Arc<str>, String)>,
     weak: Vec<Weak>,
-    /// Sorted. Case is ignored, since host names and header names lose it.
+    /// Every spelling with its label, sorted and in lower case, since host names and header names
+    /// lose their case.
     spellings: Vec<(Vec<u8>, Arc<str>)>,
     longest: usize,
     searcher: Option<AhoCorasick>,
@@ -72,14 +75,14 @@ impl Values {
         Reading::Literal.fold(value.as_bytes()).len() >= MIN_VALUE
     }
 
-    /// These and one more; `None` if it adds nothing.
+    /// These values and one more; `None` if it adds nothing.
     pub fn with(&self, label: &str, value: &str) -> Option<Self> {
         let is_new = Self::can_find(value) && self.given.iter().all(|(_, known)| known != value);
         let given = || [self.given.clone(), vec![(label.into(), value.to_owned())]].concat();
         is_new.then(|| Self::new(given(), self.weak.clone()))
     }
 
-    /// These and a weak one; `None` if it adds nothing.
+    /// These values and a weak one; `None` if it adds nothing.
     pub fn with_weak(&self, name: &str, value: &str) -> Option<Self> {
         let weak = Weak { name: name.into(), value: value.to_owned() };
         let is_new = !self.weak.contains(&weak);

@@ -1,4 +1,16 @@
-//! Shares the screen among the layers, from the foot up.
+//! Shares the screen among the layers, from the foot up:
+//!
+//! ```text
+//! the transcript, with any dialog, picker or help over its end
+//! a rule
+//! the model's plan, while a turn runs
+//! waiting messages, the status row, the completion menu
+//! the draft
+//! the footer
+//! ```
+//!
+//! Since the plan stands here, a folded update of it in the transcript shows only the current
+//! step.
 
 use std::time::Instant;
 

@@ -48,7 +48,7 @@ impl App {
             }
             Event::Draft(text) => self.add_to_draft(&text),
             Event::Error { .. } => {
-                // The review screen would hide it.
+                // The review screen would hide the error.
                 self.review = None;
                 self.transcript.apply(event);
             }
@@ -119,7 +119,8 @@ impl App {
         self.stop_reading();
     }
 
-    /// Not while stored events are replayed, which is before the first status.
+    /// Notifies a user whose terminal is out of focus, but not while stored events are replayed,
+    /// which is before the first status.
     fn call_user(&mut self, why: &str) {
         if let Some(status) = self.status.as_ref().filter(|_| self.is_out_of_focus) {
             self.effects.push_back(Effect::Notify(format!("{why} in {}", status.project)));

@@ -1,5 +1,9 @@
 //! The state of the screen. It does no I/O and reads no clock: inputs and events come in with the
 //! time, and effects go out.
+//!
+//! So tests drive the real app with no terminal. Start with `App::offer`, which passes an input
+//! down the layers. `events` takes in the core's events, `draw` makes a frame, and each other file
+//! adds the methods of one feature.
 
 mod complaint;
 mod draw;
@@ -27,6 +31,7 @@ use crate::protocol::{Command, MAX_PROMPT, Mode, Status, Switch, TerminalPrompt}
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
+/// Something that the app wants done, and that `event_loop` does for it.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Send(Command),
@@ -39,7 +44,7 @@ pub enum Effect {
     Notify(String),
     ListThemes,
     ChooseTheme(String),
-    /// In the user's own shell.
+    /// Runs a line in the user's own shell.
     RunOwn {
         line: String,
         has_terminal: bool,
@@ -100,7 +105,8 @@ impl App {
         app
     }
 
-    /// Only after a pause in typing, so that no draft is taken for a password.
+    /// Takes a command's request for the terminal, but only after a pause in typing, so that no
+    /// draft is taken for a password.
     pub fn take_handover(&mut self, now: Instant) -> Option<(u64, TerminalPrompt)> {
         self.handover.take_if(|_| self.last_typed.is_none_or(|typed| now > typed + AFTER_TYPING))
     }
@@ -152,7 +158,8 @@ impl App {
     fn offer(&mut self, input: &Input, now: Instant) {
         self.remark = None;
         let about_to_quit = std::mem::take(&mut self.about_to_quit);
-        // A question can close these at any moment, and their next key must not answer it.
+        // A question can close a review, a search or a picker at any moment, and the next key that
+        // was meant for them must not answer it.
         let is_reviewing = self.review.is_some() && self.dialog.is_none();
         if is_reviewing || self.is_reading() || (self.picker.is_some() && !self.core_is_picking()) {
             self.typed(now);

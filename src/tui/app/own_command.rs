@@ -8,7 +8,7 @@ use crate::tui::own_shell::News;
 use crate::tui::transcript::CallBlock;
 
 impl App {
-    /// A second `!` lends it the terminal.
+    /// Starts the draft as the user's own command. A second `!` lends it the terminal.
     pub(super) fn run_own_command(&mut self, draft: &str) -> Result<(), Complaint> {
         if self.own_command.is_some() {
             return Err(Complaint::OwnCommandIsRunning);

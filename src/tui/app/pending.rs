@@ -6,11 +6,12 @@ use crate::tui::theme::Theme;
 use crate::tui::transcript::Sought;
 
 pub struct OwnCommand {
-    /// The number of its entry.
+    /// The number of its entry in the transcript.
     pub block: usize,
     pub was_stopped: bool,
 }
 
+/// What the open picker is for, and so what taking a row does.
 pub enum Purpose {
     /// The core asks, with this id.
     Question(u64),

@@ -10,7 +10,7 @@ use crate::tui::input::{Handled, Input};
 use crate::tui::picker::Picker;
 use crate::tui::theme::{Theme, theme};
 
-/// Of a long text, the bytes that make its row.
+/// How many bytes of a long text make its row.
 const LABEL_BYTES: usize = 300;
 
 fn row(text: &str, detail: &str) -> Pick {
@@ -25,7 +25,7 @@ impl App {
         self.picker = Some((purpose, picker));
     }
 
-    /// Takes back a theme's preview.
+    /// Closes the picker, and takes back any preview of a theme.
     pub(super) fn close_picker(&mut self) -> Option<Purpose> {
         let (purpose, _) = self.picker.take()?;
         if let Purpose::Theme { before, .. } = &purpose {

@@ -25,7 +25,7 @@ impl App {
         self.search_anew();
     }
 
-    /// At the match that a search is at, or else at the last block in view.
+    /// Starts to browse at the match that a search is at, or else at the last block in view.
     pub(super) fn start_browsing(&mut self) -> Result<(), Complaint> {
         let hit = self.view.marks.hit.map(|hit| hit.entry);
         self.stop_reading();

@@ -1,4 +1,4 @@
-//! What the slash commands do.
+//! What the slash commands do. `keys::table` lists them; most only send a `Command` to the core.
 
 use super::complaint::Complaint;
 use super::reviewing::extent;

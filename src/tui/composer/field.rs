@@ -19,7 +19,7 @@ const FOLD_BYTES: usize = 1500;
 pub struct Field {
     text: String,
     caret: usize,
-    /// In order, and apart.
+    /// The folded pastes, in order and apart.
     folds: Vec<Range<usize>>,
     cut: String,
     masked: bool,
@@ -48,7 +48,7 @@ impl Field {
         self.replace(0..self.text.len(), text);
     }
 
-    /// From the last folded paste on.
+    /// The text before the caret, from the last folded paste on.
     pub fn before_caret(&self) -> &str {
         let fold = self.folds.iter().rfind(|fold| fold.end <= self.caret);
         &self.text[fold.map_or(0, |fold| fold.end)..self.caret]

@@ -31,7 +31,7 @@ impl Word {
         }
         let from = before.len().saturating_sub(LONGEST_QUERY);
         let marks = before.rmatch_indices('@').map(|found| found.0).take_while(|at| *at >= from);
-        // Within a word, it is an address.
+        // An `@` within a word is part of an address.
         let starts_word =
             |at: &usize| before[..*at].chars().next_back().is_none_or(char::is_whitespace);
         let start = marks.into_iter().find(starts_word)?;
@@ -58,7 +58,7 @@ pub struct Menu {
     top: usize,
     /// The Markdown commands, with their descriptions.
     written: Vec<(String, String)>,
-    /// They may be for an earlier query.
+    /// The files that the core last found, perhaps for an earlier query.
     files: FoundFiles,
 }
 

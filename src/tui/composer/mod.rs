@@ -1,4 +1,7 @@
 //! The draft at the foot of the screen, with its history and its menu.
+//!
+//! `Composer` is the layer, and the place to start. `field` edits the text, and also serves the
+//! dialog's note and the searches. `menu` completes commands and files.
 
 mod field;
 mod menu;
@@ -18,6 +21,7 @@ use super::theme::theme;
 
 const MOST_HISTORY: usize = 1000;
 
+/// An entry of the history: a prompt, or a command for the user's own shell.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Sent {
     pub text: String,
@@ -146,7 +150,8 @@ impl Composer {
         self.history.iter().rev().filter(|sent| seen.insert(*sent)).cloned().collect()
     }
 
-    /// The draft that it displaces is cut, so that it can be put back.
+    /// Shows an entry of the history. The draft that it displaces is cut, so that it can be put
+    /// back.
     pub fn recall(&mut self, sent: &Sent) {
         self.field.handle(&Input::Action(Action::Cancel));
         self.show(sent);

@@ -31,7 +31,7 @@ const NAMED: [(&str, KeyCode); 15] = [
     ("pgup", KeyCode::PageUp),
     ("pgdn", KeyCode::PageDown),
 ];
-/// Most terminals send the first as the second.
+/// Most terminals send the first key of each pair as the second.
 const TWINS: [(&str, &str); 3] = [("ctrl-i", "tab"), ("ctrl-m", "enter"), ("ctrl-[", "esc")];
 /// Without these, a turn could not be started or stopped.
 const NEEDED: [Action; 3] = [Action::Send, Action::Interrupt, Action::Cancel];

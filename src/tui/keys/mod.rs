@@ -1,4 +1,6 @@
-//! The one table of keys and slash commands. Dispatch, hints, completion and `/help` all read it.
+//! Keys and slash commands. `table` lists each action once, and dispatch, hints, completion and
+//! `/help` all read it; start there. `map` lays the user's changes over it, and this file names
+//! actions and keys for hints.
 
 mod map;
 pub mod table;

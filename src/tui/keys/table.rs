@@ -1,5 +1,6 @@
 //! The one table of actions, with the keys and slash commands that trigger them. Help and completion read it too.
 
+/// What a key or a slash command asks for. The config names each in snake case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     Send,
@@ -64,6 +65,7 @@ pub enum Action {
     Quit,
 }
 
+/// One row of the table, and of `/help`.
 pub struct Binding {
     pub action: Action,
     /// The names of its usual keys, or one slash command with its usage.

@@ -1,4 +1,7 @@
 //! From source text to rows. Text becomes `Para`s, which know no width; only those in view are wrapped.
+//!
+//! Start with `rich`, a styled line, and then `para`. `markdown`, `diff` and `table` make paras,
+//! and `wrap` breaks them.
 
 pub mod diff;
 pub mod highlight;

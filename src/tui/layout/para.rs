@@ -14,6 +14,7 @@ const LEAST_ROOM: usize = 6;
 /// Longer lines are split, so that wrapping what is in view stays cheap.
 const LONGEST: usize = 8 * 1024;
 
+/// A logical line. `first` is the gutter of its first row, such as a bullet.
 #[derive(Clone, Default)]
 pub struct Para {
     pub first: Rich,
@@ -25,6 +26,7 @@ pub struct Para {
     pub flow: Flow,
 }
 
+/// How a para's body fills its rows.
 #[derive(Clone, Default)]
 pub enum Flow {
     #[default]
@@ -37,6 +39,7 @@ pub enum Flow {
     Table(TableRow),
 }
 
+/// One screen row of a wrapped para.
 pub struct Row {
     /// Where in the body the row starts: a place that means the same at any width.
     pub offset: usize,

@@ -2,6 +2,8 @@
 //!
 //! The core sends only the names at first. This asks for the counts of the rows in view and for one
 //! diff, each once the last answer has come, so a held key queues no work.
+//!
+//! `draw` puts the files beside the diff, or above it in a terminal of less than 112 columns.
 
 mod draw;
 
@@ -15,7 +17,7 @@ use crate::protocol::{Command, FileDiff, Review, ReviewRequest, Span};
 
 /// Counts are asked for so many rows on each side of the chosen one.
 const COUNTED_AROUND: usize = 100;
-/// Of the line that a comment is about.
+/// How much a comment quotes of the line that it is about.
 const QUOTED_BYTES: usize = 200;
 
 pub struct ReviewScreen {
@@ -51,6 +53,7 @@ enum Mode {
     Waiting,
 }
 
+/// What the screen asks the app to do.
 pub enum Outcome {
     Send(Command),
     Comment(String),

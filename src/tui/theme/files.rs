@@ -21,9 +21,9 @@ const ATTRIBUTES: [&str; 5] = ["bold", "dim", "italic", "underlined", "reversed"
 const MOST_BYTES: u64 = 64 * 1024;
 
 pub struct Themes {
-    /// Holds the user's own.
+    /// The folder of the user's own themes.
     pub folder: PathBuf,
-    /// The same, as a user would write it.
+    /// That folder, as a user would write it.
     pub shown: String,
 }
 

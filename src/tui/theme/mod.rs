@@ -1,4 +1,6 @@
-//! The styles of the screen, by role. They are data in `themes/`.
+//! The styles of the screen, by role. Drawing code asks `theme()` for a role such as `dim`, and
+//! names no colour. `roles` lists them, and `files` reads the TOML themes in `themes/` and the
+//! user's own.
 
 mod files;
 mod roles;

@@ -1,4 +1,8 @@
 //! The conversation so far: a fold over events, of bounded size.
+//!
+//! Start with `Transcript::apply`. Each `entry` is kept as source text, and laid out only when
+//! `view` comes near it; `call` lays out a tool call. Command output loses its colour codes there,
+//! and a progress line shows only its last state.
 
 mod call;
 mod entry;
@@ -148,7 +152,7 @@ impl Transcript {
         }
     }
 
-    /// Gives its number.
+    /// Adds the block of the user's own command, and gives its number.
     pub fn push_own(&mut self, block: CallBlock) -> usize {
         self.has_begun = true;
         self.push(TranscriptItem::Call(Box::new(block)));
@@ -195,7 +199,7 @@ impl Transcript {
         self.first > 0
     }
 
-    /// Newest first.
+    /// The model's answers, newest first.
     pub fn answers(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().rev().filter_map(|entry| match entry {
             TranscriptItem::Answer(text) => Some(text.as_str()),

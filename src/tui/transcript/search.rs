@@ -12,6 +12,7 @@ const MARKUP: &str = r"[*_`~\\]*";
 /// Counting lays entries out, and happens at each key.
 const MOST_COUNTED: usize = 99;
 
+/// A search's query, compiled for the text as it is shown and as its source has it.
 pub struct Sought {
     pub shown: Regex,
     in_source: Regex,
