@@ -5,7 +5,7 @@ use serde::Deserialize;
 pub const TOOL_SPECS: &str = include_str!("../../assets/tools.json");
 
 /// The names of the built-in tools.
-pub fn tool_names() -> Vec<String> {
+pub(super) fn tool_names() -> Vec<String> {
     #[derive(Deserialize)]
     struct Spec {
         name: String,
@@ -14,7 +14,7 @@ pub fn tool_names() -> Vec<String> {
     specs.into_iter().map(|spec| spec.name).collect()
 }
 
-pub fn is_word(text: &str) -> bool {
+pub(super) fn is_word(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 

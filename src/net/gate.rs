@@ -118,7 +118,7 @@ impl Gate {
 
     /// Whether some connection waits for a decision.
     pub fn is_waiting(&self) -> bool {
-        lock(&self.asked).iter().any(|(_, state)| state.exit_request().is_some())
+        lock(&self.asked).iter().any(|(_, state)| state.pending().is_some())
     }
 
     /// The troubles so far, after the first `known`.
@@ -275,13 +275,13 @@ impl Gate {
         match asked
             .iter()
             .find(|(known, _)| known == wanted)
-            .map(|(_, state)| (state, state.exit_request()))
+            .map(|(_, state)| (state, state.pending()))
         {
             Some((State::Answered(answer), _)) => return Err(answer.clone()),
             Some((_, Some(exit_request))) => return Ok(exit_request),
             _ => {}
         }
-        let pending = asked.iter().filter(|(_, state)| state.exit_request().is_some()).count();
+        let pending = asked.iter().filter(|(_, state)| state.pending().is_some()).count();
         if pending >= MAX_PENDING || asked.len() >= MAX_ASKED {
             return Err(Err(Denial::Because("the command asks for too many hosts at once".into())));
         }
@@ -293,7 +293,8 @@ impl Gate {
 }
 
 impl State {
-    fn exit_request(&self) -> Option<Shared<Asking>> {
+    /// The request, while some connection still waits for it.
+    fn pending(&self) -> Option<Shared<Asking>> {
         match self {
             Self::Waiting(exit_request) => exit_request.upgrade(),
             Self::Answered(_) => None,

@@ -10,7 +10,7 @@ use super::gate::Gate;
 use super::upstream::Upstream;
 use super::{bound, internet, lending};
 
-pub struct Routes {
+pub(super) struct Routes {
     pub password: String,
     pub gate: Gate,
     pub upstream: Upstream,

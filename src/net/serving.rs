@@ -26,7 +26,7 @@ pub fn runtime() -> io::Result<&'static Handle> {
     RUNTIME.as_ref().map_err(|error| io::Error::other(error.to_string()))
 }
 
-pub fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
+pub(super) fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
     listener: std::net::TcpListener,
     closing: CancellationToken,
     serve: impl Fn(TcpStream) -> F + Send + Sync + 'static,
@@ -48,7 +48,7 @@ pub fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
 }
 
 /// Runs what `accept` yields for each client, a bounded number at a time, until `closing`.
-pub fn serve_each<A, F>(closing: CancellationToken, accept: impl Fn() -> A + Send + 'static)
+pub(super) fn serve_each<A, F>(closing: CancellationToken, accept: impl Fn() -> A + Send + 'static)
 where
     A: Future<Output = io::Result<F>> + Send,
     F: Future<Output = io::Result<()>> + Send + 'static,

@@ -264,7 +264,7 @@ impl Plan {
             || (self.names.mask(root, path, is_dir).is_some() && !self.is_exempt(path))
     }
 
-    pub fn is_exempt(&self, path: &Path) -> bool {
+    fn is_exempt(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.exempt.contains(above))
     }
 

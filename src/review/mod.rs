@@ -164,7 +164,7 @@ impl Reviewer {
 
 /// Who vouches for a reviewer.
 #[derive(Clone)]
-pub(super) enum Sponsor {
+enum Sponsor {
     Provider,
     User,
     /// The model must pass the fitness test. This is its server's address.
@@ -173,6 +173,6 @@ pub(super) enum Sponsor {
 
 /// How far the test has come, so that it goes on there after an error or an interrupt.
 #[derive(Default)]
-pub(super) struct Progress {
+struct Progress {
     verdicts: Vec<Verdict>,
 }

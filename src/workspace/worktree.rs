@@ -79,7 +79,7 @@ fn head(git_dir: &Path) -> Option<Vec<u8>> {
     let mut newest_first = reftable::table_names(&list)?.into_iter().rev();
     newest_first.find_map(|name| {
         let table = files::read_up_to(&folder.join(name), 1 << 28)?;
-        reftable::read::Stack::parse(vec![table])?.refs().get(&b"HEAD"[..]).cloned()
+        reftable::Stack::parse(vec![table])?.refs().get(&b"HEAD"[..]).cloned()
     })
 }
 

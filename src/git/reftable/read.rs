@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::OnceLock;
 
 use flate2::Crc;
 use flate2::bufread::ZlibDecoder;
@@ -192,12 +191,4 @@ fn take_key(records: &mut &[u8], key: &mut Vec<u8>, budget: &mut Budget) -> Opti
     key.truncate(shared);
     key.extend(suffix);
     Some(length_and_type as u8 & 7)
-}
-
-/// The tables of one `tables.list`, merged.
-pub struct Stack {
-    pub tables: Vec<Table>,
-    pub refs: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// Decoded on first use. `None` if a log block is damaged.
-    pub logs: OnceLock<Option<BTreeMap<Vec<u8>, Log>>>,
 }

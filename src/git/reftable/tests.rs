@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::format::Changes;
-use super::read::Stack;
+use super::stack::Stack;
 use super::write::NewTable;
 use super::{is_own_table, table_names};
 use crate::git::tests::{HASHES, Repository, damage};

@@ -14,7 +14,7 @@ use super::format::{
     SHA256_NAME, SYMBOLIC, TOMBSTONE, is_safe_name, own_table_name,
 };
 use super::log_entry::LogEntry;
-use super::read::Stack;
+use super::stack::Stack;
 use crate::git::encoding::{
     SHA1_LENGTH, SHA256_LENGTH, common_prefix, parse_id, put_number, put_string, put_varint,
 };
@@ -43,57 +43,69 @@ pub struct NewTable {
     pub bytes: Vec<u8>,
 }
 
-pub fn table(stack: &Stack, refs: &Changes, logs: &Changes) -> Option<NewTable> {
-    if !refs.keys().chain(logs.keys()).all(|name| is_safe_name(name)) {
-        return None;
-    }
-    let tables = || stack.tables.iter();
-    let stack_update = tables().map(|table| table.last_update).max().unwrap_or(0);
-    let longest_log = logs.values().flatten().map(|text| lines(text).count()).fold(1, usize::max);
-    let header = Header {
-        id_length: tables().next().map_or_else(|| id_length_in(refs, logs), |it| it.id_length),
-        block_size: tables().map(|table| table.block_size).fold(DEFAULT_BLOCK_SIZE, usize::max),
-        first_update: stack_update.checked_add(1)?,
-        last_update: stack_update.checked_add(longest_log as u64)?,
-    };
-    let ref_records = ref_records(refs, &header)?;
-    let log_records = log_records(stack, logs, &header)?;
-
-    let mut table = header.encode();
-    let mut footer = table.clone();
-    let header_length = table.len();
-    // The first block starts at 0, and so includes the table's header.
-    let block_start = |table: &[u8]| if table.len() == header_length { 0 } else { table.len() };
-
-    let mut records = ref_records.iter().peekable();
-    while records.peek().is_some() {
-        let start = block_start(&table);
-        put_block(&mut table, start, REF_BLOCK, header.block_size, &mut records)?;
-        if records.peek().is_some() {
-            table.resize(start + header.block_size, 0);
+impl Stack {
+    /// A new table for the top of this stack. It sets or (`None`) deletes these
+    /// refs, and replaces or deletes these whole reflogs. Values are as in `refs` and `log`.
+    ///
+    /// `None` if a name or a value is malformed, or if `logs` is not empty and the stack's logs
+    /// are damaged. A log entry that is longer than a block loses the end of its message, because
+    /// git could not compact it. No entry that git wrote to a reftable is that long.
+    pub fn table_with(&self, refs: &Changes, logs: &Changes) -> Option<NewTable> {
+        if !refs.keys().chain(logs.keys()).all(|name| is_safe_name(name)) {
+            return None;
         }
-    }
-    let log_position = if log_records.is_empty() { 0 } else { block_start(&table) };
-    let mut records = log_records.iter().peekable();
-    while records.peek().is_some() {
-        let start = block_start(&table);
-        let content_start = table.len() + BLOCK_HEADER_LENGTH;
-        put_block(&mut table, start, LOG_BLOCK, header.block_size - ZLIB_MARGIN, &mut records)?;
-        let content = table.split_off(content_start);
-        let mut encoder = ZlibEncoder::new(table, Compression::default());
-        encoder.write_all(&content).ok()?;
-        table = encoder.finish().ok()?;
-    }
+        let tables = || self.tables.iter();
+        let stack_update = tables().map(|table| table.last_update).max().unwrap_or(0);
+        let longest_log =
+            logs.values().flatten().map(|text| lines(text).count()).fold(1, usize::max);
+        let header = Header {
+            id_length: tables().next().map_or_else(|| id_length_in(refs, logs), |it| it.id_length),
+            block_size: tables().map(|table| table.block_size).fold(DEFAULT_BLOCK_SIZE, usize::max),
+            first_update: stack_update.checked_add(1)?,
+            last_update: stack_update.checked_add(longest_log as u64)?,
+        };
+        let ref_records = ref_records(refs, &header)?;
+        let log_records = log_records(self, logs, &header)?;
 
-    // The other four positions are those of indexes.
-    for position in [0, 0, 0, log_position, 0] {
-        put_number(&mut footer, position as u64, 8);
+        let mut table = header.encode();
+        let mut footer = table.clone();
+        let header_length = table.len();
+        // The first block starts at 0, and so includes the table's header.
+        let block_start = |table: &[u8]| if table.len() == header_length { 0 } else { table.len() };
+
+        let mut records = ref_records.iter().peekable();
+        while records.peek().is_some() {
+            let start = block_start(&table);
+            put_block(&mut table, start, REF_BLOCK, header.block_size, &mut records)?;
+            if records.peek().is_some() {
+                table.resize(start + header.block_size, 0);
+            }
+        }
+        let log_position = if log_records.is_empty() { 0 } else { block_start(&table) };
+        let mut records = log_records.iter().peekable();
+        while records.peek().is_some() {
+            let start = block_start(&table);
+            let content_start = table.len() + BLOCK_HEADER_LENGTH;
+            put_block(&mut table, start, LOG_BLOCK, header.block_size - ZLIB_MARGIN, &mut records)?;
+            let content = table.split_off(content_start);
+            let mut encoder = ZlibEncoder::new(table, Compression::default());
+            encoder.write_all(&content).ok()?;
+            table = encoder.finish().ok()?;
+        }
+
+        // The other four positions are those of indexes.
+        for position in [0, 0, 0, log_position, 0] {
+            put_number(&mut footer, position as u64, 8);
+        }
+        let mut crc = Crc::new();
+        crc.update(&footer);
+        table.extend(footer);
+        table.extend(crc.sum().to_be_bytes());
+        Some(NewTable {
+            name: own_table_name(header.first_update, header.last_update),
+            bytes: table,
+        })
     }
-    let mut crc = Crc::new();
-    crc.update(&footer);
-    table.extend(footer);
-    table.extend(crc.sum().to_be_bytes());
-    Some(NewTable { name: own_table_name(header.first_update, header.last_update), bytes: table })
 }
 
 struct Header {

@@ -11,17 +11,17 @@ use super::streams::{Server, Stream};
 use crate::protocol::Host;
 
 pub const VERSION: u8 = 5;
-pub const NO_LOGIN: u8 = 0;
-pub const PASSWORD: u8 = 2;
-pub const NO_METHOD: u8 = 0xff;
-pub const CONNECT: u8 = 1;
-pub const IPV4: u8 = 1;
+const NO_LOGIN: u8 = 0;
+const PASSWORD: u8 = 2;
+const NO_METHOD: u8 = 0xff;
+const CONNECT: u8 = 1;
+const IPV4: u8 = 1;
 const NAME: u8 = 3;
 const IPV6: u8 = 4;
-pub const SUCCEEDED: u8 = 0;
-pub const NOT_ALLOWED: u8 = 2;
-pub const UNREACHABLE: u8 = 4;
-pub const UNSUPPORTED: u8 = 7;
+const SUCCEEDED: u8 = 0;
+const NOT_ALLOWED: u8 = 2;
+const UNREACHABLE: u8 = 4;
+const UNSUPPORTED: u8 = 7;
 
 pub async fn connect(
     server: &mut Server,
@@ -64,7 +64,7 @@ pub async fn connect(
 }
 
 /// A request or a reply: its code, and its host if that is a valid one.
-pub async fn message(stream: &mut impl Stream) -> io::Result<(u8, Option<Host>)> {
+async fn message(stream: &mut impl Stream) -> io::Result<(u8, Option<Host>)> {
     let [_, code, _, kind] = bytes(stream).await?;
     let name = match kind {
         IPV4 => IpAddr::from(bytes::<4>(stream).await?).to_string(),
@@ -80,7 +80,7 @@ async fn bytes<const N: usize>(stream: &mut impl Stream) -> io::Result<[u8; N]> 
     stream.read_exact(&mut bytes).await.map(|_| bytes)
 }
 
-pub async fn field(stream: &mut impl Stream) -> io::Result<Vec<u8>> {
+async fn field(stream: &mut impl Stream) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; stream.read_u8().await?.into()];
     stream.read_exact(&mut bytes).await.map(|_| bytes)
 }

@@ -24,8 +24,8 @@ struct Ends {
 impl Ends {
     /// Sends a request. `rest` is all that follows its first line and its login.
     async fn open(method: &str, path: &str, rest: &str) -> Self {
-        let workspace = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let host = Host::parse(&workspace.local_addr().unwrap().to_string(), 80).unwrap();
+        let origin = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let host = Host::parse(&origin.local_addr().unwrap().to_string(), 80).unwrap();
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let setup = Setup {
@@ -40,7 +40,7 @@ impl Ends {
         let login = "Proxy-Authorization: Basic YTpwdw==";
         let request = format!("{method} http://{host}{path} HTTP/1.1\r\n{login}\r\n{rest}");
         send(&mut client, &request).await;
-        let (server, _) = soon(workspace.accept()).await.unwrap();
+        let (server, _) = soon(origin.accept()).await.unwrap();
         Self { client: BufReader::new(client), server: BufReader::new(server), _gateway: gateway }
     }
 }

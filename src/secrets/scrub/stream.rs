@@ -39,7 +39,7 @@ pub struct Scrubber {
 impl Scrubber {
     pub const PAUSE: Duration = Duration::from_millis(100);
 
-    pub fn of_output() -> Self {
+    fn of_output() -> Self {
         Self { values: None, cover: Cover::Mark, held: Vec::new(), shown: 0 }
     }
 
@@ -53,7 +53,7 @@ impl Scrubber {
         Self { values: Some(values), cover: Cover::Stars, ..Self::of_output() }
     }
 
-    pub fn is_holding(&self) -> bool {
+    fn is_holding(&self) -> bool {
         self.held.len() > self.shown
     }
 

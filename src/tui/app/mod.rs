@@ -321,11 +321,11 @@ fn too_large(what: &str) -> String {
 }
 
 /// A prompt may begin with a path, such as `/etc/hosts is wrong`.
-pub fn is_command(text: &str) -> bool {
+fn is_command(text: &str) -> bool {
     split(text).0.strip_prefix('/').is_some_and(|name| name.chars().all(keys::is_name_character))
 }
 
-pub fn split(text: &str) -> (&str, &str) {
+fn split(text: &str) -> (&str, &str) {
     text.split_once(char::is_whitespace)
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }

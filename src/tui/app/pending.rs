@@ -5,14 +5,14 @@ use crate::tui::composer::{Field, Sent};
 use crate::tui::theme::Theme;
 use crate::tui::transcript::Sought;
 
-pub struct OwnCommand {
+pub(super) struct OwnCommand {
     /// The number of its entry in the transcript.
     pub block: usize,
     pub was_stopped: bool,
 }
 
 /// What the open picker is for, and so what taking a row does.
-pub enum Purpose {
+pub(super) enum Purpose {
     /// The core asks, with this id.
     Question(u64),
     History(Vec<Sent>),
@@ -24,7 +24,7 @@ pub enum Purpose {
 }
 
 #[derive(Default)]
-pub struct Search {
+pub(super) struct Search {
     pub query: Field,
     pub sought: Option<Sought>,
     /// Which match it is at, of how many.

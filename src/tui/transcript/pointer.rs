@@ -5,7 +5,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::Transcript;
 use super::place::Place;
-use super::view::View;
+use super::view::{Grip, View};
 use crate::tui::input::Button;
 use crate::tui::layout::wrap;
 
@@ -22,11 +22,11 @@ impl View {
                 let under = self
                     .under(at, transcript)
                     .filter(|_| self.area.rows().any(|row| row.y == at.y));
-                self.grip = under.map(|(start, end)| (at, start, end));
+                self.grip = under.map(|(start, end)| Grip { cell: at, start, end });
                 self.marks.selection = None;
             }
             Button::Dragged => {
-                let (from, start, end) = self.grip?;
+                let Grip { cell: from, start, end } = self.grip?;
                 if at == from && self.marks.selection.is_none() {
                     return None;
                 }
@@ -39,7 +39,7 @@ impl View {
                 self.marks.selection = Some(start.min(under.0)..end.max(under.1));
             }
             Button::Released => {
-                let (_, start, _) = self.grip.take()?;
+                let start = self.grip.take()?.start;
                 match &self.marks.selection {
                     Some(selection) => return Some(transcript.selected_text(selection)),
                     // The gap above an entry is no part of it.

@@ -212,5 +212,10 @@ impl View {
     }
 }
 
-/// Where the button went down: the cell, and the start and end of its character.
-pub type Grip = (Position, Place, Place);
+/// Where the mouse button went down: the cell, and the start and end of its character.
+#[derive(Clone, Copy)]
+pub(super) struct Grip {
+    pub cell: Position,
+    pub start: Place,
+    pub end: Place,
+}

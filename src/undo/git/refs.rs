@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 use super::reader::{Reader, common_dir};
 use crate::git::reftable;
-use crate::git::reftable::read::Stack;
+use crate::git::reftable::Stack;
 use crate::problem::Problem;
 use crate::undo::entry::{Class, Entry, Kind, Stamp};
 
