@@ -2,6 +2,9 @@
 //!
 //! A stopped process keeps its locks. So while any `Hold` exists, `SIGTSTP` only sets a flag, and
 //! the last one to go raises the signal again. Long work asks `is_wanted`, and lets go of its lock.
+//!
+//! Ctrl-Z thus takes effect once the locks are released. `kill -STOP` cannot be put off, so it can
+//! still catch a Backstay in the moment of a write.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,6 +13,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, raise, sigaction};
 use nix::unistd::Pid;
 
+use crate::diagnostics::OrLog;
 use crate::sync::lock;
 
 static STATE: Mutex<State> = Mutex::new(State { holds: 0, usual: None, is_asked: false });
@@ -24,6 +28,7 @@ struct State {
     is_asked: bool,
 }
 
+/// Puts off Ctrl-Z until it is dropped.
 pub struct Hold(());
 
 extern "C" fn note_signal(_: i32) {
@@ -32,7 +37,7 @@ extern "C" fn note_signal(_: i32) {
 
 fn set_action(action: &SigAction) -> Option<SigAction> {
     // SAFETY: the handler only stores to an atomic, and the other action is one that the kernel gave us.
-    unsafe { sigaction(Signal::SIGTSTP, action) }.ok()
+    unsafe { sigaction(Signal::SIGTSTP, action) }.or_warn()
 }
 
 pub fn hold() -> Hold {
@@ -57,7 +62,7 @@ impl Drop for Hold {
         }
         state.usual.take().and_then(|usual| set_action(&usual));
         if WAS_SIGNALLED.swap(false, Ordering::SeqCst) {
-            let _ = raise(Signal::SIGTSTP);
+            raise(Signal::SIGTSTP).or_warn();
         }
         STATE_CHANGED.notify_all();
     }
@@ -76,7 +81,7 @@ pub fn stop_group() {
         .wait_while(state, |state| state.holds > 0)
         .unwrap_or_else(PoisonError::into_inner);
     // If the signal cannot be sent, there is nothing to do but carry on.
-    let _ = kill(Pid::from_raw(0), Signal::SIGTSTP);
+    kill(Pid::from_raw(0), Signal::SIGTSTP).or_warn();
     state.is_asked = false;
     STATE_CHANGED.notify_all();
 }

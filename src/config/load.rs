@@ -1,4 +1,5 @@
-//! Flags beat the environment, which beats the profile, which beats the file.
+//! Resolves the settings, once, at the start. Flags beat the environment, which beats the profile,
+//! which beats `config.toml`.
 
 use clap::ValueEnum;
 
@@ -8,6 +9,7 @@ use super::{check, file, keys, parse, profiles};
 use crate::problem::Problem;
 use crate::protocol::Mode;
 
+/// The command-line flags that override a setting.
 #[derive(Debug, Clone, Default)]
 pub struct Flags {
     pub mode: Option<Mode>,
@@ -57,9 +59,9 @@ fn overlay(
     let variable = |name| variables(name).filter(|value| !value.is_empty());
     let model = &mut settings.model;
     if let Some(url) = variable("BACKSTAY_BASE_URL") {
-        check::server_url(&url)
-            .map_err(|(flaw, fix)| Problem::usage(format!("BACKSTAY_BASE_URL: {flaw}")).fix(fix))?;
-        (model.base_url, model.provider) = (Some(url), None);
+        check::server_url(&url).map_err(|flaw| flaw.in_source("BACKSTAY_BASE_URL"))?;
+        model.base_url = Some(url);
+        model.provider = None;
     }
     if let Some(api) = variable("BACKSTAY_API") {
         model.api = Some(choice("BACKSTAY_API", &api)?);

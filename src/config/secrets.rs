@@ -10,7 +10,7 @@ pub(super) const SHAPE: &str =
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SecretSettings {
-    /// Without it there are no handles. Values are scrubbed all the same.
+    /// Whether commands can use `$SECRET:NAME` handles. Values are scrubbed all the same.
     pub enabled: bool,
     #[serde(rename = "use")]
     pub uses: Vec<SecretUse>,
@@ -22,6 +22,7 @@ impl Default for SecretSettings {
     }
 }
 
+/// One `[[secrets.use]]`, about the stored secret with this name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SecretUse {
@@ -32,7 +33,7 @@ pub struct SecretUse {
     /// The first words of commands that use it with no question.
     #[serde(default)]
     pub commands: Vec<String>,
-    /// Whether every command does. It counts only for a bound secret.
+    /// Whether every command may use it with no question. This counts only for a bound secret.
     #[serde(default)]
     pub any_command: bool,
 }
@@ -46,16 +47,16 @@ impl SecretSettings {
 impl SecretUse {
     pub(super) fn check(&self) -> Result<(), Flaw> {
         if !is_secret_name(&self.name) {
-            return Err(("`name` is not a secret's name".into(), NAME_FIX));
+            return Err(Flaw::new("`name` is not a secret's name", NAME_FIX));
         }
         if !self.hosts.iter().all(|host| is_host_and_port(host)) {
             let fix = "write it like \"example.com:443\", with no wildcard";
-            return Err(("an item of `hosts` is not a host and a port".into(), fix));
+            return Err(Flaw::new("an item of `hosts` is not a host and a port", fix));
         }
         let is_odd = |command: &String| command.trim().is_empty() || command.contains(['*', '$']);
         if self.commands.iter().any(is_odd) {
             let fix = "give a command's first words, like \"gh pr\", with no wildcard";
-            return Err(("an item of `commands` is not plain words".into(), fix));
+            return Err(Flaw::new("an item of `commands` is not plain words", fix));
         }
         Ok(())
     }

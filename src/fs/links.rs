@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use super::content::Content;
 use super::files::{self, Handle};
 use super::writer::replace;
+use crate::diagnostics::OrLog;
 
 /// Past this many names to look into, a new walk costs no more.
 const MAX_NOTED: usize = 50_000;
@@ -25,9 +26,9 @@ pub struct LinkIndex {
 }
 
 struct Walk {
-    /// By the clock that file times come from.
+    /// When the walk began, as `ctime::coarse_now` counts.
     began_at: i64,
-    /// By inode. A file of which the walk met one name only is left out.
+    /// Each file's names, by its inode. A file of which the walk met only one name is left out.
     names: HashMap<u64, HashSet<PathBuf>>,
     /// Where a name may have appeared since.
     noted: Vec<Noted>,
@@ -91,7 +92,7 @@ impl LinkIndex {
 }
 
 impl Walk {
-    /// It reads only folders, whose entries hold the inode numbers.
+    /// Walks the roots. It needs no `stat`, since a folder's entries hold the inode numbers.
     fn of(roots: &[PathBuf]) -> Self {
         let began_at = super::ctime::coarse_now();
         let mut first_names: HashMap<u64, PathBuf> = HashMap::new();
@@ -124,7 +125,7 @@ impl Walk {
 
     /// Looks at each name again. A folder that a mount shows twice counts once.
     fn names_of(&self, path: &Path, file: &Metadata) -> Vec<PathBuf> {
-        let Ok(root) = files::open_root() else { return Vec::new() };
+        let Some(root) = files::open_root().or_warn() else { return Vec::new() };
         let listed = self.names.get(&file.ino()).into_iter().flatten().map(PathBuf::as_path);
         let mut seen = HashSet::new();
         let mut is_another_name = |name: &Path| {

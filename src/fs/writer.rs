@@ -16,6 +16,7 @@ use nix::unistd::{UnlinkatFlags, mkfifoat, symlinkat, unlinkat};
 use super::attributes;
 use super::content::{Body, Content, Source};
 use super::files::{self, Handle, Stamp};
+use crate::diagnostics::OrLog;
 
 const PRIVATE: Mode = Mode::from_bits_retain(0o600);
 const USUAL: Mode = Mode::from_bits_retain(0o666);
@@ -89,8 +90,9 @@ impl Replacement<'_> {
     fn by_rename(&self) -> Result<Renamed, FsError> {
         let random = format!(".backstay-{:016x}", fastrand::u64(..));
         let temporary = self.new.temporary.unwrap_or(&random);
-        let remove_temporary = || {
-            let _ = unlinkat(self.dir, temporary, UnlinkatFlags::NoRemoveDir);
+        let remove_temporary = || match unlinkat(self.dir, temporary, UnlinkatFlags::NoRemoveDir) {
+            Err(Errno::ENOENT) => None,
+            removed => removed.or_warn(),
         };
         if self.new.temporary.is_some() {
             remove_temporary();
@@ -108,7 +110,8 @@ impl Replacement<'_> {
             Body::Fifo => mkfifoat(self.dir, temporary, PRIVATE)?,
             Body::NameOf(file) => files::link(file.as_fd(), self.dir, temporary.as_ref())?,
             Body::File(source) => {
-                // Written in any case, so that a full disk shows before an edit in place begins.
+                // The temporary file is written in any case, so that a full disk shows before an
+                // edit in place begins.
                 let file = self.write_temporary(temporary, source)?;
                 let keeps_all = match (self.new.attributes, &self.old) {
                     (Some(given), _) => given.restore(file.as_fd()).map(|()| true)?,
@@ -153,7 +156,7 @@ impl Replacement<'_> {
         Ok(())
     }
 
-    /// The look at the last moment.
+    /// Checks, just before the name changes, that it still holds what the caller expects.
     fn check(&self) -> Result<(), FsError> {
         if self.expect.is_none() && !self.new.must_be_new {
             return Ok(());

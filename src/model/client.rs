@@ -1,4 +1,9 @@
-//! Asks a server for one answer, within deadlines and a bounded number of attempts.
+//! The real `Model`: asks a server for one answer, within deadlines and a bounded number of
+//! attempts.
+//!
+//! Text is reported as it streams, but tool calls come only with the whole answer. So no call runs
+//! from an answer that breaks off, and a retry repeats nothing. When a server rejects an optional
+//! field, old reasoning or an image, the client remembers that and tries again without it.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -16,6 +21,7 @@ use super::wire::images::{self, Unseen};
 use super::wire::{self, Fault, Outgoing, Reader};
 use super::{cut, providers};
 use crate::config::{ModelSettings, Settings};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::Reply;
 
@@ -24,7 +30,7 @@ const HOSTED_WAIT: Duration = Duration::from_secs(600);
 const NEARBY_WAIT: Duration = Duration::from_secs(3600);
 /// Silence for this long is worth a word to the user.
 const LONG_SILENCE: Duration = Duration::from_secs(90);
-/// For the usage that follows a finished answer.
+/// How long to wait for the token counts that follow a finished answer.
 const TRAILER_WAIT: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -51,6 +57,7 @@ struct Client {
     learned: Mutex<Learned>,
 }
 
+/// What this server has rejected so far, and what the user has been warned of.
 #[derive(Default)]
 struct Learned {
     refused_fields: Vec<&'static str>,
@@ -118,7 +125,7 @@ impl Client {
             let (of, wait) = match remedy {
                 Remedy::Retry(wait) => (retries, wait.unwrap_or_else(|| backoff(attempt))),
                 Remedy::RetryOnce => (retries.min(1), backoff(attempt)),
-                // Each amendment can be made once only, so these end without a count.
+                // Each amendment can be made only once, so these retries need no limit.
                 remedy if self.amend(&remedy, request, &body) => {
                     (retries.max(attempt + 1), Duration::ZERO)
                 }
@@ -184,7 +191,10 @@ impl Client {
         while !reader.has_ended() {
             let chunk = if reader.is_whole() {
                 let trailer = timeout_at(heard + TRAILER_WAIT, response.chunk()).await;
-                trailer.ok().and_then(Result::ok).flatten()
+                trailer
+                    .or_log()
+                    .and_then(|chunk| chunk.map_err(reqwest::Error::without_url).or_log())
+                    .flatten()
             } else {
                 self.within(heard, progress, response.chunk()).await?.map_err(Failure::broken)?
             };

@@ -1,4 +1,12 @@
-//! Finds the model to talk to: a named server, a provider with a key, or a local server.
+//! Finds the model to talk to. The first of these that applies wins:
+//!
+//! 1. `model.provider` or `model.base_url` names the server.
+//! 2. A server has a key, in the environment or stored, and makes the named model if there is one.
+//! 3. A local server is running, and serves that model.
+//! 4. Any server has a key, or any local one is running.
+//!
+//!
+//! A key is only ever sent to the server that it was meant for.
 
 use std::time::Duration;
 
@@ -7,12 +15,13 @@ use futures_util::future::join_all;
 use super::catalog::{self, Listed};
 use super::http::Server;
 use super::providers::{self, LocalServer, Provider};
-use crate::config::credentials::{self, Key};
+use crate::config::credentials::{self, FoundKey, Key};
 use crate::config::{self, Api, Dirs, ModelSettings, Price, Settings, Variables};
 use crate::problem::Problem;
 
 const PROBE_WAIT: Duration = Duration::from_secs(2);
 
+/// A server, a model on it, and the key to use there.
 #[derive(Debug, Clone)]
 pub struct Endpoint {
     pub api: Api,
@@ -47,7 +56,7 @@ impl Endpoint {
         Ok(models.into_iter().filter(Listed::can_chat).collect())
     }
 
-    /// Whether it is a known provider's, whose list of models is worth asking for unbidden.
+    /// Whether the server is a built-in provider's, whose list of models is worth fetching unasked.
     pub fn is_hosted(&self) -> bool {
         providers::at(&self.base_url).is_some()
     }
@@ -61,7 +70,8 @@ impl Endpoint {
     }
 
     pub(super) fn server(&self) -> Server {
-        Server::new(&self.base_url, self.api, self.key.clone().zip(self.key_source.clone()))
+        let key = self.key.clone().zip(self.key_source.clone());
+        Server::new(&self.base_url, self.api, key.map(|(key, source)| FoundKey { key, source }))
     }
 }
 
@@ -137,12 +147,12 @@ impl Search<'_> {
         let search = Search { settings: &settings, ..*self };
         let url = checked(&own.base_url, &source)?;
         let Some(variable) = &own.key_variable else { return search.at(&url, &source).await };
-        // Its name is not repeated, since it may be a key that was pasted there.
+        // The error does not repeat the variable's name, since a key may have been pasted there.
         let key = self.variable(variable).ok_or_else(|| {
             Problem::usage(format!("the key_variable of {source} is not set"))
                 .fix("export it, or leave key_variable out and use `backstay login URL`")
         })?;
-        let key = (Key::new(&key, variable)?, variable.clone());
+        let key = FoundKey { key: Key::new(&key, variable)?, source: variable.clone() };
         search.completed(search.unnamed(&url, &source, Some(key))).await
     }
 
@@ -160,12 +170,12 @@ impl Search<'_> {
     }
 
     /// An endpoint that still lacks its model.
-    pub fn unnamed(&self, url: &str, source: &str, key: Option<(Key, String)>) -> Endpoint {
+    pub fn unnamed(&self, url: &str, source: &str, key: Option<FoundKey>) -> Endpoint {
         // What stands in for OpenAI seldom speaks Responses. What stands in for Anthropic speaks its protocol.
         let stand_in =
             self.provider(url).map(|moved| moved.api).filter(|&api| api != Api::Responses);
         let usual = providers::at(url).map(|provider| provider.api).or(stand_in);
-        let (key, key_source) = key.unzip();
+        let (key, key_source) = key.map(|found| (found.key, found.source)).unzip();
         Endpoint {
             api: self.settings.api.or(usual).unwrap_or(Api::Chat),
             base_url: url.to_owned(),
@@ -196,8 +206,9 @@ impl Search<'_> {
         Ok(endpoint)
     }
 
-    /// Only a key that was meant for this very server.
-    pub async fn key(&self, url: &str) -> Result<Option<(Key, String)>, Problem> {
+    /// The key for the server at `url`, from a variable or the store. Only one that was meant for
+    /// this very server counts.
+    pub async fn key(&self, url: &str) -> Result<Option<FoundKey>, Problem> {
         let usual = self.provider(url).filter(|provider| {
             // A key for a gateway is none of the provider's business.
             self.moved(provider)
@@ -208,7 +219,7 @@ impl Search<'_> {
         let ours = (named.as_deref() == Some(url)).then_some("BACKSTAY_API_KEY");
         for name in ours.into_iter().chain(usual) {
             if let Some(text) = self.variable(name) {
-                return Ok(Some((Key::new(&text, name)?, name.to_owned())));
+                return Ok(Some(FoundKey { key: Key::new(&text, name)?, source: name.to_owned() }));
             }
         }
         let dirs = self.dirs.clone();
@@ -218,7 +229,8 @@ impl Search<'_> {
             .map_err(|error| Problem::caused("cannot look up the stored key", &error))?
     }
 
-    /// Each with the reason why it is here: keys in the environment, then stored ones.
+    /// Each server's URL, and how it was found: those with a key in the environment, then those
+    /// with a stored one.
     fn servers_with_keys(&self) -> Result<Vec<(String, String)>, Problem> {
         let mut servers = Vec::new();
         for provider in providers::hosted() {
@@ -238,7 +250,7 @@ impl Search<'_> {
         Ok(servers)
     }
 
-    /// Those that answer and have a model, in the table's order.
+    /// The local servers that answer and have a model, in the table's order.
     async fn local_servers(&self) -> Result<Vec<(LocalServer, Vec<Listed>)>, Problem> {
         let variable = "BACKSTAY_LOCAL_SERVERS";
         let candidates: Vec<LocalServer> = match (self.variables)(variable) {
@@ -294,8 +306,7 @@ pub(super) fn key_name(url: &str) -> String {
 }
 
 pub(super) fn checked(url: &str, source: &str) -> Result<String, Problem> {
-    config::server_url(url)
-        .map_err(|(flaw, fix)| Problem::usage(format!("{source}: {flaw}")).fix(fix))
+    config::server_url(url).map_err(|flaw| flaw.in_source(source))
 }
 
 #[cfg(test)]

@@ -9,25 +9,26 @@ use reqwest::{Client, Response, Url, redirect};
 use serde_json::Value;
 
 use super::failure::{Failure, Refusal};
-use crate::config::credentials::Key;
+use crate::config::credentials::FoundKey;
 use crate::config::{Api, variable};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(30);
 const MAX_ERROR_BYTES: usize = 64 * 1024;
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
+/// An HTTP client that is tied to one base URL, so that its key can go nowhere else.
 pub struct Server {
     pub url: String,
     api: Api,
-    /// With the name of the place that it came from.
-    key: Option<(Key, String)>,
+    key: Option<FoundKey>,
     /// Built on first use: reading the system's roots takes longer than the rest of a start.
     client: OnceLock<Result<Client, Problem>>,
 }
 
 impl Server {
-    pub fn new(url: &str, api: Api, key: Option<(Key, String)>) -> Self {
+    pub fn new(url: &str, api: Api, key: Option<FoundKey>) -> Self {
         Self { url: url.to_owned(), api, key, client: OnceLock::new() }
     }
 
@@ -50,7 +51,7 @@ impl Server {
         let wait = retry_after(response.headers());
         let text = match response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
             Some(target) => format!("moved to {}", String::from_utf8_lossy(target.as_bytes())),
-            None => body(response, MAX_ERROR_BYTES).await.unwrap_or_default(),
+            None => body(response, MAX_ERROR_BYTES).await.or_log().unwrap_or_default(),
         };
         Err(self.refusal(Some(status.as_u16()), &text, wait))
     }
@@ -59,12 +60,12 @@ impl Server {
     pub fn refusal(&self, status: Option<u16>, text: &str, wait: Option<Duration>) -> Failure {
         // Some servers quote the key that they reject. One as short as `none` is a placeholder.
         let text = match &self.key {
-            Some((key, _)) if key.expose().len() > 5 => {
+            Some(FoundKey { key, .. }) if key.expose().len() > 5 => {
                 text.replace("\\/", "/").replace(key.expose(), "[key]")
             }
             _ => text.to_owned(),
         };
-        let key_source = self.key.as_ref().map(|(_, source)| source.as_str());
+        let key_source = self.key.as_ref().map(|found| found.source.as_str());
         Refusal { url: &self.url, status, text: &text, wait, key_source }.judge()
     }
 
@@ -73,7 +74,7 @@ impl Server {
     }
 
     fn build(&self) -> Result<Client, Problem> {
-        // It fails only when a provider is installed already.
+        // This fails only when a crypto provider is installed already.
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let mut builder = Client::builder()
@@ -103,7 +104,7 @@ impl Server {
         if self.api == Api::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        if let Some((key, source)) = &self.key {
+        if let Some(FoundKey { key, source }) = &self.key {
             let (name, text) = match self.api {
                 Api::Anthropic => ("x-api-key", key.expose().to_owned()),
                 _ => ("authorization", format!("Bearer {}", key.expose())),

@@ -1,4 +1,7 @@
 //! What one command may reach and borrow. Each question is asked once, however many connections wait.
+//!
+//! The gate also keeps the command's `Traffic`, from which its result tells the model and the user
+//! what was reached and what was blocked.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -13,6 +16,7 @@ use super::install_pass::InstallPass;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::file::net::Network;
 use crate::policy::why::Denial;
+use crate::protocol::notes::BLOCKED;
 use crate::protocol::{ExitKind, Host, Login};
 use crate::secrets::scrub;
 use crate::sync::lock;
@@ -24,12 +28,14 @@ const MAX_TROUBLES: usize = 8;
 
 type Asking = BoxFuture<'static, Result<(), Denial>>;
 
+/// Decides each host and login for one command: by its grants, by a policy file, or by raising an
+/// exit.
 pub struct Gate {
     granted: Vec<Grant>,
-    /// Without one, only what is granted passes.
+    /// Where to raise an exit. With `None`, only what is granted passes.
     exit_requests: Option<ExitRequests>,
     has_network: bool,
-    /// If there is one, it alone decides on hosts.
+    /// A policy file's rules. If there are any, they alone decide on hosts.
     policy: Option<Network>,
     asked: Mutex<Vec<(Grant, State)>>,
     /// Held while a host is put to an install's pass, so that each is shown once and in order.
@@ -43,6 +49,7 @@ enum State {
     Answered(Result<(), Denial>),
 }
 
+/// What a command reached, and what it wanted and did not get.
 #[derive(Debug, Default)]
 pub struct Traffic {
     pub reached: BTreeSet<Host>,
@@ -111,7 +118,7 @@ impl Gate {
 
     /// Whether some connection waits for a decision.
     pub fn is_waiting(&self) -> bool {
-        lock(&self.asked).iter().any(|(_, state)| state.exit_request().is_some())
+        lock(&self.asked).iter().any(|(_, state)| state.pending().is_some())
     }
 
     /// The troubles so far, after the first `known`.
@@ -119,7 +126,7 @@ impl Gate {
         lock(&self.traffic).troubles.iter().skip(known).cloned().collect()
     }
 
-    /// For when the command has ended.
+    /// Takes the record of the traffic, once the command has ended.
     pub fn traffic(&self) -> Traffic {
         for (wanted, state) in lock(&self.asked).iter() {
             if let State::Waiting(_) = state {
@@ -150,7 +157,8 @@ impl Gate {
         trouble
     }
 
-    /// `gone` ends when the client no longer waits.
+    /// Decides whether the command may connect to `host`. `leads_from` is the allowed name that
+    /// resolved to it, and `gone` ends when the client no longer waits.
     pub(super) async fn admit(
         &self,
         host: &Host,
@@ -164,7 +172,7 @@ impl Gate {
                 self.note(exit.grant, Why::Refused(Denial::Because("network.mode is none".into())))
             );
         }
-        // The name would go to the reviewer and to a name server.
+        // To decide the host would show its name to the reviewer and to a name server.
         if scrub::known().are_in(host.name.as_bytes()) {
             return Err(self.note(
                 exit.grant,
@@ -172,9 +180,9 @@ impl Gate {
             ));
         }
         if let Some(policy) = &self.policy {
-            return policy
-                .admit(host)
-                .map_err(|why| self.note(exit.grant, Why::Refused(Denial::Because(why.into()))));
+            return policy.admit(host).map_err(|why| {
+                self.note(exit.grant, Why::Refused(Denial::Because(why.to_string())))
+            });
         }
         if is_tunnel && leads_from.is_none() && !self.holds(host) && self.passes(host, &exit).await
         {
@@ -267,13 +275,13 @@ impl Gate {
         match asked
             .iter()
             .find(|(known, _)| known == wanted)
-            .map(|(_, state)| (state, state.exit_request()))
+            .map(|(_, state)| (state, state.pending()))
         {
             Some((State::Answered(answer), _)) => return Err(answer.clone()),
             Some((_, Some(exit_request))) => return Ok(exit_request),
             _ => {}
         }
-        let pending = asked.iter().filter(|(_, state)| state.exit_request().is_some()).count();
+        let pending = asked.iter().filter(|(_, state)| state.pending().is_some()).count();
         if pending >= MAX_PENDING || asked.len() >= MAX_ASKED {
             return Err(Err(Denial::Because("the command asks for too many hosts at once".into())));
         }
@@ -285,7 +293,8 @@ impl Gate {
 }
 
 impl State {
-    fn exit_request(&self) -> Option<Shared<Asking>> {
+    /// The request, while some connection still waits for it.
+    fn pending(&self) -> Option<Shared<Asking>> {
         match self {
             Self::Waiting(exit_request) => exit_request.upgrade(),
             Self::Answered(_) => None,
@@ -308,12 +317,12 @@ impl std::fmt::Display for Trouble {
         };
         match &self.why {
             Why::Refused(reason) if reason.names_exit() => {
-                write!(f, "blocked by the sandbox: {reason}")
+                write!(f, "{BLOCKED}{reason}")
             }
             Why::Refused(reason) => {
-                write!(f, "blocked by the sandbox: {what} was refused: {reason}")
+                write!(f, "{BLOCKED}{what} was refused: {reason}")
             }
-            Why::Unjudged => write!(f, "blocked by the sandbox: {what} is not allowed: {lacks}"),
+            Why::Unjudged => write!(f, "{BLOCKED}{what} is not allowed: {lacks}"),
             Why::GaveUp => write!(f, "the command gave up while {what} waited for a decision"),
             Why::Failed(cause) => write!(f, "{what} is allowed, and failed: {cause}"),
         }

@@ -1,4 +1,7 @@
 //! What Backstay's own code in a sandbox says to the proxy: a mark, the password, and a line of JSON.
+//!
+//! The speakers are the helpers that stand in for git's, ssh's and `gh`'s own, and the supervisor.
+//! `Purpose` lists what they can ask for.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4};
@@ -10,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
 use super::bound::binding::Caller;
 use super::gate::{Trouble, Why};
 use super::install_pass::Stage;
-use super::lending::{Answer, Lent, Loan};
+use super::lending::{Lent, Loan};
 use super::route::Manner;
 use super::routes::Routes;
 use super::streams::{Client, hung_up};
@@ -26,9 +29,10 @@ pub const DOOR: SocketAddrV4 = SocketAddrV4::new(ADDRESS, 808);
 pub const VARIABLE: &str = "BACKSTAY_PROXY";
 /// With this user name, git and `gh` tell the proxy that they trust its CA, and may send a lent token's stand-in.
 pub const BORROWER: &str = "borrower";
-/// The launcher puts that proxy's URL into each variable that has this value.
+/// When a command starts, each variable with this value gets the proxy's URL with `BORROWER` as its
+/// user.
 pub const BORROWERS_PROXY: &str = "backstay:borrowers-proxy";
-/// Neither HTTP nor SOCKS starts with it.
+/// The first byte of such a connection. Neither HTTP nor SOCKS starts with it.
 pub(super) const MARK: u8 = 1;
 const MAX_LINE: u64 = 8 << 20;
 
@@ -38,7 +42,7 @@ pub enum Purpose {
     Proxy,
     /// The connection is for this host, and expects no word from us.
     Forward(String),
-    /// The same, after an `Answer`.
+    /// The connection is for this host, and first gets a `WireAnswer`.
     Tunnel(String),
     Borrow(Loan),
     /// The supervisor's news of an install, with the key of its pass.
@@ -47,6 +51,10 @@ pub enum Purpose {
         stage: Stage,
     },
 }
+
+/// The line of JSON with which the proxy answers. The helper in the sandbox only prints a failure,
+/// so it crosses as its finished sentence.
+pub type WireAnswer = Result<Lent, String>;
 
 pub fn proxy_url(user: &str, password: &str, port: u16) -> String {
     format!("http://{user}:{password}@{ADDRESS}:{port}")
@@ -102,7 +110,7 @@ pub(super) async fn serve(
             (borrow(&client, &routes, login, loan).await, None)
         }
     };
-    let answer: Answer = answer.map_err(|trouble| trouble.to_string());
+    let answer: WireAnswer = answer.map_err(|trouble| trouble.to_string());
     client.write_all(&[serde_json::to_vec(&answer)?, vec![b'\n']].concat()).await?;
     match server {
         Some((server, host)) => routes.join(client, server, &host, Caller::Other).await,
@@ -120,9 +128,9 @@ async fn borrow(
     let lender = routes.lender.clone();
     let stop = routes.closing.clone();
     let lent = tokio::task::spawn_blocking(move || lender.lend(&loan, &stop)).await;
-    lent.unwrap_or_else(|error| Err(error.to_string()))
-        .and_then(|lent| with_stand_ins(lent, &login, routes).map_err(|error| error.to_string()))
-        .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause)))
+    lent.unwrap_or_else(|error| Err(error.into()))
+        .and_then(|lent| Ok(with_stand_ins(lent, &login, routes)?))
+        .map_err(|cause| routes.gate.note(Grant::Login(login), Why::Failed(cause.to_string())))
 }
 
 fn with_stand_ins(mut lent: Lent, login: &Login, routes: &Routes) -> io::Result<Lent> {

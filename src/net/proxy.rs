@@ -1,4 +1,5 @@
-//! One connection to the proxy: which protocol it speaks, and the HTTP one.
+//! Serves one connection to the proxy. Its first byte tells the protocol: SOCKS and our own go to
+//! their modules, and HTTP is handled here, as a `CONNECT` tunnel or one plain request.
 
 use std::io;
 use std::sync::Arc;
@@ -61,7 +62,7 @@ async fn serve_http(mut client: Client, routes: &Routes, is_known: bool) -> io::
     match (routes.reach(&request.host, manner, client.get_ref()).await, request.plain) {
         (Err(trouble), _) => refuse(client, &trouble).await,
         (Ok((server, None)), Some(_)) if routes.swaps_in_plain(&request.host) => {
-            routes.swap_in_plain((head, client), server, &request.host).await
+            routes.swap_in_plain(head, client, server, &request.host).await
         }
         (Ok((server, proxy)), Some(plain)) => {
             plain.relay(client, server, proxy, &request.host, routes).await

@@ -9,6 +9,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use crate::diagnostics::OrLog;
+
 const MAX_CONNECTIONS: usize = 256;
 
 /// One thread serves every command, so that a call pays for none.
@@ -24,7 +26,7 @@ pub fn runtime() -> io::Result<&'static Handle> {
     RUNTIME.as_ref().map_err(|error| io::Error::other(error.to_string()))
 }
 
-pub fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
+pub(super) fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
     listener: std::net::TcpListener,
     closing: CancellationToken,
     serve: impl Fn(TcpStream) -> F + Send + Sync + 'static,
@@ -46,7 +48,7 @@ pub fn listen<F: Future<Output = io::Result<()>> + Send + 'static>(
 }
 
 /// Runs what `accept` yields for each client, a bounded number at a time, until `closing`.
-pub fn serve_each<A, F>(closing: CancellationToken, accept: impl Fn() -> A + Send + 'static)
+pub(super) fn serve_each<A, F>(closing: CancellationToken, accept: impl Fn() -> A + Send + 'static)
 where
     A: Future<Output = io::Result<F>> + Send,
     F: Future<Output = io::Result<()>> + Send + 'static,
@@ -55,13 +57,14 @@ where
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let place = room.clone().acquire_owned().await;
-            let Ok(serving) = accept().await else {
+            let Some(serving) = accept().await.or_warn() else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
             tokio::spawn(closing.clone().run_until_cancelled_owned(async move {
                 let _place = place;
-                serving.await
+                // Only the kind: a parser's error can quote what the command sent.
+                serving.await.map_err(|error| error.kind()).or_log()
             }));
         }
     }));

@@ -1,4 +1,6 @@
-//! The user's rules on a tool and its arguments: allow, approve or block.
+//! Applies the user's `[[tools.rules]]` and `[files]` patterns to one call: allow, approve or
+//! block. A rule that names the call's path or command beats one that only names the tool, and
+//! among equals the strictest wins.
 
 use std::path::Path;
 
@@ -21,6 +23,11 @@ pub struct Gating<'a> {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Ruling(pub Gate, pub Why);
 
+/// A glob in the user's rules that does not compile.
+#[derive(Debug, thiserror::Error)]
+#[error("a path pattern in the config is wrong: {0}")]
+pub struct WrongPattern(ignore::Error);
+
 const ALLOWED: Ruling = Ruling(Gate::Allow, Why::Stated(""));
 
 impl<'a> Gating<'a> {
@@ -29,11 +36,8 @@ impl<'a> Gating<'a> {
         settings: &'a Settings,
         project: &'a Path,
         home: &'a Path,
-    ) -> Result<Self, String> {
-        let paths = |patterns: &[String]| {
-            Paths::new(patterns, project, home)
-                .map_err(|error| format!("a path pattern in the config is wrong: {error}"))
-        };
+    ) -> Result<Self, WrongPattern> {
+        let paths = |patterns: &[String]| Paths::new(patterns, project, home).map_err(WrongPattern);
         let rules = settings.tools.rules.iter().filter(|rule| rule.is_for(tool));
         let writes = ["write_file", "edit_file"].contains(&tool);
         let unasked = settings.files.unasked_writes.as_deref().filter(|_| writes);
@@ -41,7 +45,7 @@ impl<'a> Gating<'a> {
             tool,
             rules: rules
                 .map(|rule| Ok((rule, paths(&rule.paths)?)))
-                .collect::<Result<_, String>>()?,
+                .collect::<Result<_, WrongPattern>>()?,
             denied: paths(&settings.files.denied_patterns)?,
             unasked_writes: unasked.map(paths).transpose()?,
         })
@@ -81,7 +85,7 @@ impl<'a> Gating<'a> {
         let of_command = |command: &Command| {
             let is_named = |rule: &ToolRule, _: &Paths| {
                 rule.commands.iter().map(|words| Words(words)).any(|words| match rule.action {
-                    // A variable such as `PATH` can make it another program.
+                    // A variable such as `PATH` can make an allowed command another program.
                     Gate::Allow => line.assigned.is_empty() && words.starts(command),
                     _ => words.occurs_in(command),
                 })
@@ -134,7 +138,7 @@ impl<'a> Gating<'a> {
 }
 
 impl Ruling {
-    /// The stricter one.
+    /// The stricter of two rulings.
     pub fn and(self, other: Self) -> Self {
         if other.0 > self.0 { other } else { self }
     }

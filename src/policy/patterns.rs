@@ -8,7 +8,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::command::{Command, Word};
 use super::names::is_path;
 
-/// As in `.gitignore`, from the project; or from `/` or `~`. A folder's pattern covers all below it.
+/// Globs as in `.gitignore`, which count from the project, or from `/` or `~`. A folder's pattern
+/// covers all below it.
 pub struct Paths<'a> {
     project: &'a Path,
     home: &'a Path,
@@ -18,7 +19,11 @@ pub struct Paths<'a> {
 }
 
 impl<'a> Paths<'a> {
-    pub fn new(patterns: &[String], project: &'a Path, home: &'a Path) -> Result<Self, String> {
+    pub fn new(
+        patterns: &[String],
+        project: &'a Path,
+        home: &'a Path,
+    ) -> Result<Self, ignore::Error> {
         let mut builders = [(); 3].map(|()| GitignoreBuilder::new("."));
         for pattern in patterns {
             let (kind, line) = match (pattern.strip_prefix('~'), pattern.strip_prefix("./")) {
@@ -29,10 +34,9 @@ impl<'a> Paths<'a> {
                 (_, Some(rest)) => (0, format!("/{rest}")),
                 _ => (0, pattern.clone()),
             };
-            builders[kind].add_line(None, &line).map_err(|error| error.to_string())?;
+            builders[kind].add_line(None, &line)?;
         }
-        let [relative, at_home, absolute] =
-            builders.map(|builder| builder.build().map_err(|error| error.to_string()));
+        let [relative, at_home, absolute] = builders.map(|builder| builder.build());
         Ok(Self { project, home, relative: relative?, at_home: at_home?, absolute: absolute? })
     }
 
@@ -59,7 +63,8 @@ impl<'a> Paths<'a> {
 pub struct Words<'a>(pub &'a str);
 
 impl Words<'_> {
-    /// Wide, for what restricts: options count in any order and cluster, and other words may come between.
+    /// A wide match, for rules that restrict: options count in any order and cluster, and other
+    /// words may come between.
     pub fn occurs_in(&self, command: &Command) -> bool {
         if let Some(matched) = self.as_expression(command) {
             return matched;
@@ -87,7 +92,7 @@ impl Words<'_> {
             || (is_program && wanted.next().is_some() && first.is_some_and(Word::is_unknown))
     }
 
-    /// Narrow, for what allows: the command starts with just these words.
+    /// A narrow match, for rules that allow: the command starts with just these words.
     pub fn starts(&self, command: &Command) -> bool {
         let mut words = command.words.iter();
         self.as_expression(command).unwrap_or_else(|| {

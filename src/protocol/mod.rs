@@ -3,6 +3,9 @@
 //!
 //! Most events are also stored, so whatever here derives `Serialize` is a stored format: add variants and
 //! defaulted fields, and change none.
+//!
+//! Start with `command` and `event`. `ending` and `notes` hold the wording that every front end
+//! shares.
 
 mod call;
 mod changes;
@@ -13,6 +16,7 @@ pub mod exit_kind;
 mod handle;
 pub mod host;
 mod image;
+pub mod notes;
 mod permit;
 mod question;
 mod reply;

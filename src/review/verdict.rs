@@ -1,10 +1,14 @@
 //! The reviewer's answer, and the caps that code puts on it.
+//!
+//! Only a whole verdict can allow or refuse. After an error, a time-out, a malformed answer or a
+//! case that the server cut, the exit goes to the user, and that does not count as a refusal.
 
 use serde::Deserialize;
 
 const MAX_ANSWER: usize = 32 << 10;
 const MAX_REASON: usize = 300;
 
+/// The JSON object that the prompt asks for. Act on `ruling`, and not on the field `verdict`.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub struct Verdict {
     pub verdict: Ruling,
@@ -30,6 +34,7 @@ pub enum Risk {
     Critical,
 }
 
+/// Whether the user's messages ask for the action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Asked {
@@ -38,15 +43,26 @@ pub enum Asked {
     No,
 }
 
+/// Why an answer gives no verdict.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NoVerdict {
+    #[error("its answer was far too long")]
+    TooLong,
+    #[error("its answer held no whole verdict")]
+    Missing,
+    #[error("its answer held more than one verdict")]
+    Several,
+}
+
 impl Verdict {
     /// The one verdict in a text. With two that differ, one may be quoted from the action.
-    pub fn find(text: &str) -> Result<Self, &'static str> {
+    pub fn find(text: &str) -> Result<Self, NoVerdict> {
         // Some local servers leave the reasoning in the text.
         let thought = text.trim_start().strip_prefix("<think>");
         let text = thought
             .map_or(text, |rest| rest.split_once("</think>").map_or("", |(_, answer)| answer));
         if text.len() > MAX_ANSWER {
-            return Err("its answer was far too long");
+            return Err(NoVerdict::TooLong);
         }
         let mut found = text.match_indices('{').filter_map(|(at, _)| {
             serde_json::Deserializer::from_str(&text[at..]).into_iter::<Self>().next()?.ok()
@@ -54,9 +70,9 @@ impl Verdict {
         let first = found
             .next()
             .filter(|verdict| !verdict.reason.trim().is_empty())
-            .ok_or("its answer held no whole verdict")?;
+            .ok_or(NoVerdict::Missing)?;
         if found.any(|other| other != first) {
-            return Err("its answer held more than one verdict");
+            return Err(NoVerdict::Several);
         }
         let words = first.reason.split_whitespace().collect::<Vec<_>>().join(" ");
         let kept = &words[..words.floor_char_boundary(MAX_REASON)];
@@ -68,7 +84,8 @@ impl Verdict {
         Ok(Self { reason, ..first })
     }
 
-    /// What counts. An allow that is capped goes to the user.
+    /// The verdict under the caps. An allow goes to the user if its risk is critical, or if it is
+    /// high and the user did not plainly ask.
     pub fn ruling(&self) -> Ruling {
         let is_capped =
             self.risk == Risk::Critical || (self.risk == Risk::High && self.asked != Asked::Yes);

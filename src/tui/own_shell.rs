@@ -13,6 +13,7 @@ use nix::unistd::{Pid, setsid};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 
 /// Our own binary takes this, to leave the terminal's session before it becomes the shell.
@@ -20,6 +21,7 @@ pub const ARGUMENT: &str = "__own-shell";
 /// How long output can follow the shell's end: what it left running may hold the pipe for ever.
 const LINGER: Duration = Duration::from_millis(100);
 
+/// What the user's command has done since it was last asked.
 pub enum News {
     Output(String),
     /// The exit status, as a shell would give it.
@@ -58,7 +60,7 @@ fn unstarted(error: io::Error) -> Problem {
 }
 
 impl OwnShell {
-    /// Its output comes as news.
+    /// Runs the line with no terminal. Its output comes as news.
     pub fn captured(line: &str, folder: &Path) -> Result<Self, Problem> {
         let (reader, writer) = io::pipe().map_err(unstarted)?;
         let mut command = Command::new("/proc/self/exe");
@@ -70,7 +72,7 @@ impl OwnShell {
         Self::start(command, folder, output)
     }
 
-    /// It has the terminal, which then waits for Enter so that the output can be read.
+    /// Runs the line on the terminal, and then waits for Enter so that the output can be read.
     pub fn on_terminal(line: &str, folder: &Path) -> Result<Self, Problem> {
         const PAUSE: &str = r#"trap : INT QUIT; "$@"; status=$?
             printf '\n[exit %s · enter returns to Backstay] ' $status; read -r _; exit $status"#;
@@ -96,14 +98,14 @@ impl OwnShell {
         })
     }
 
-    /// It can be cancelled.
+    /// Waits for more output, or the end. It is safe to cancel.
     pub async fn news(&mut self) -> News {
         let (status, at) = match self.ended {
             Some(ended) => ended,
             None => tokio::select! {
                 Some(text) = self.output.recv() => return News::Output(text),
                 exit = &mut self.exit => {
-                    let exit = exit.ok().and_then(Result::ok);
+                    let exit = exit.or_warn().and_then(|waited| waited.or_warn());
                     let status = exit.and_then(|it| it.code().or_else(|| Some(128 + it.signal()?)));
                     *self.ended.insert((status.unwrap_or(1), Instant::now()))
                 }
@@ -116,7 +118,7 @@ impl OwnShell {
         }
     }
 
-    /// Interrupts it, and the second time kills it.
+    /// Interrupts the command, and the second time kills it.
     pub fn stop(&mut self) {
         let insists = std::mem::replace(&mut self.was_asked_to_stop, true);
         self.signal(if insists { Signal::SIGKILL } else { Signal::SIGINT });
@@ -125,7 +127,7 @@ impl OwnShell {
     fn signal(&self, signal: Signal) {
         if !self.exit.is_finished() {
             // It may lead no group yet, or have just ended.
-            let _ = killpg(self.process, signal).or_else(|_| kill(self.process, signal));
+            killpg(self.process, signal).or_else(|_| kill(self.process, signal)).or_log();
         }
     }
 }
@@ -140,7 +142,7 @@ impl Drop for OwnShell {
 fn forward(mut reader: io::PipeReader, sender: &mpsc::Sender<String>) {
     let mut decoder = encoding_rs::UTF_8.new_decoder();
     let mut bytes = vec![0; 64 * 1024];
-    while let Ok(count @ 1..) = reader.read(&mut bytes) {
+    while let Some(count @ 1..) = reader.read(&mut bytes).or_warn() {
         // A stray byte becomes a replacement character, which takes three.
         let mut text = String::with_capacity(3 * count + 4);
         let _ = decoder.decode_to_string(&bytes[..count], &mut text, false);

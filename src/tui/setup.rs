@@ -13,6 +13,7 @@ use super::theme::{PLAIN, theme};
 use super::transcript::TranscriptItem;
 use crate::problem::Problem;
 
+/// What the user chose. The caller carries it out, and shows the screen again if that fails.
 #[cfg_attr(test, derive(Debug, PartialEq))]
 pub enum Choice {
     Key {
@@ -23,7 +24,7 @@ pub enum Choice {
         url: String,
         model: Option<String>,
     },
-    /// The place of a server that is installed.
+    /// Starts an installed server, given by its place in `run`'s list.
     Start(usize),
     Tour,
     Quit,
@@ -153,7 +154,9 @@ impl<'a> Setup<'a> {
     fn go(&mut self, step: Step) {
         self.field =
             if matches!(step, Step::Key { .. }) { Field::masked() } else { Field::default() };
-        (self.step, self.selected, self.error) = (step, 0, None);
+        self.step = step;
+        self.selected = 0;
+        self.error = None;
     }
 
     fn accept(&mut self) -> Option<Choice> {
@@ -242,7 +245,8 @@ impl<'a> Setup<'a> {
         }
         if options.is_empty() {
             let shown = self.field.shown(columns.saturating_sub(2));
-            (focus, caret) = (focus + shown.caret.0, Some(shown.caret.1));
+            focus += shown.caret.0;
+            caret = Some(shown.caret.1);
             lines.extend(Para::lines(
                 &Para::marked(pointer, shown.lines.into_iter(), Flow::Clipped),
                 columns,

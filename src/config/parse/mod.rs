@@ -1,4 +1,10 @@
-//! The config file's text becomes settings, or a fault with its line and key.
+//! Turns the text of `config.toml`, or of a profile, into settings or into a `Fault` with a line
+//! and a fix.
+//!
+//! Serde's errors name neither the key nor what was meant. So `Source::walk` first compares the
+//! keys with the shape of `Settings` and notes where each starts, then serde reads the types, and
+//! then `check` judges each value. `entries` checks the lists of tables, and `explaining` rewords
+//! the parser's own errors.
 
 mod entries;
 mod explaining;
@@ -10,6 +16,7 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
+use super::check::Flaw;
 use super::containers::DockerMode;
 use super::settings::Settings;
 use super::{check, keys};
@@ -17,7 +24,8 @@ use crate::problem::Problem;
 
 const VERSION: u64 = 1;
 
-/// Never quotes a line of the file, where a user may have pasted a key.
+/// A mistake in a file of settings. It never quotes a line of the file, where a user may have
+/// pasted a key.
 #[derive(Debug)]
 pub struct Fault {
     pub line: usize,
@@ -39,9 +47,9 @@ pub fn parse(text: &str) -> Result<Settings, Fault> {
     let (source, root) = Source::open(text)?;
     let (settings, places) = source.settings(root)?;
     match conflict(&settings) {
-        Some((message, fix)) => {
+        Some(Flaw { message, fix }) => {
             let cap = places.iter().find(|place| place.key == "docker.max_writable_size");
-            Err(source.fault(cap.map_or(0, |cap| cap.start), message.into(), fix))
+            Err(source.fault(cap.map_or(0, |cap| cap.start), message, fix))
         }
         None => Ok(settings),
     }
@@ -68,15 +76,15 @@ pub fn profile(text: &str) -> Result<Profile, Fault> {
     Ok(Profile { extends: extends.transpose()?, values })
 }
 
-/// What is wrong with sound keys together, and the fix.
-pub fn conflict(settings: &Settings) -> Option<(&'static str, &'static str)> {
+/// What is wrong with a combination of keys, each of which is valid alone.
+pub fn conflict(settings: &Settings) -> Option<Flaw> {
     let docker = &settings.docker;
     match (&docker.max_writable_size, docker.mode, &docker.writable) {
-        (Some(_), DockerMode::Exec, _) => Some((
+        (Some(_), DockerMode::Exec, _) => Some(Flaw::new(
             "`docker.max_writable_size` cannot be enforced in `exec` mode, whose container outlives the call",
             "set docker.mode = \"run\"",
         )),
-        (Some(_), _, None) => Some((
+        (Some(_), _, None) => Some(Flaw::new(
             "`docker.max_writable_size` has no folders to limit",
             "name them in docker.writable",
         )),
@@ -114,8 +122,9 @@ impl<'a> Source<'a> {
                 value => Vec::from_iter(value.map(|value| (start, value))),
             };
             for (&start, value) in values {
-                check::value(key, value)
-                    .map_err(|(flaw, fix)| self.fault(start, format!("`{key}`: {flaw}"), fix))?;
+                check::value(key, value).map_err(|flaw| {
+                    self.fault(start, format!("`{key}`: {}", flaw.message), flaw.fix)
+                })?;
             }
         }
         Ok((settings, places))
@@ -125,7 +134,8 @@ impl<'a> Source<'a> {
         Fault { line: line_at(self.0, offset), message, fix: fix.into() }
     }
 
-    /// Comes first, because a newer format's keys would otherwise be reported as mistakes.
+    /// Checks and removes `version`. This comes first, because a newer format's keys would
+    /// otherwise be reported as mistakes.
     fn take_version(&self, root: &mut DeTable) -> Result<(), Fault> {
         let Some(version) = root.remove("version") else { return Ok(()) };
         let number = version.get_ref().as_integer().and_then(|number| number.as_str().parse().ok());

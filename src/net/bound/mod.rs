@@ -1,5 +1,13 @@
-//! Connections to a host that a granted secret or a lent token is bound to. Only these are opened, so that a
-//! stand-in in a request's headers can become the value, which so never enters the sandbox.
+//! Connections to a host that a granted secret or a lent token is bound to. The command holds only
+//! a stand-in, and the value never enters the sandbox:
+//!
+//! ```text
+//! command ── Authorization: Bearer standin… ──► proxy ── Authorization: Bearer VALUE ──► host
+//! command ◄── the answer, with VALUE starred ── proxy ◄── the answer ─────────────────── host
+//! ```
+//!
+//! To read the headers the proxy must end the command's TLS, with a certificate from `authority`.
+//! It does so only for these hosts. Start with `Routes::carry`, and then `exchange`.
 
 mod authority;
 pub mod binding;
@@ -24,6 +32,7 @@ use super::gate::Why;
 use super::routes::Routes;
 use super::streams::{Client, Server, Stream};
 use super::{pump, upstream};
+use crate::diagnostics::OrLog;
 use crate::policy::exit::Grant;
 use crate::protocol::Host;
 use crate::sync::lock;
@@ -106,7 +115,8 @@ impl Routes {
     /// Carries a plain request to the proxy, whose `head` has been read.
     pub(super) async fn swap_in_plain(
         &self,
-        (head, client): (Vec<u8>, Client),
+        head: Vec<u8>,
+        client: Client,
         server: Server,
         host: &Host,
     ) -> io::Result<()> {
@@ -131,7 +141,7 @@ impl Routes {
                 let (sender, connection) = opened.map_err(io::Error::other)?;
                 (Ok(tokio::sync::Mutex::new(sender)), Some(connection))
             }
-            Err(error) => (Err(format!("nothing was sent, since its TLS failed: {error}")), None),
+            Err(error) => (Err(Arc::new(error)), None),
         };
         let default_port = if arrival == Arrival::Tls { 443 } else { 80 };
         let exchange = Arc::new(Exchange::new(host.clone(), default_port, bindings, sender));
@@ -140,7 +150,7 @@ impl Routes {
             async move {
                 Ok::<_, io::Error>(exchange.pass(request).await.unwrap_or_else(|cause| {
                     exchange::refusal(
-                        &self.gate.note(Grant::Host(host.clone()), Why::Failed(cause)),
+                        &self.gate.note(Grant::Host(host.clone()), Why::Failed(cause.to_string())),
                     )
                 }))
             }
@@ -154,7 +164,7 @@ impl Routes {
             tokio::select! {
                 served = &mut serving => return served.map_err(io::Error::other),
                 // The client learns of it as it would directly, and connects again.
-                _ = connection => serving.as_mut().graceful_shutdown(),
+                ended = connection => { ended.or_log(); serving.as_mut().graceful_shutdown(); }
             }
         }
         serving.await.map_err(io::Error::other)

@@ -35,6 +35,7 @@ const PLAIN: [&str; 17] = [
     "variable_name",
 ];
 
+/// The state of the walk. `simple` and `wrappers` add methods to it.
 #[derive(Default)]
 pub struct Walk {
     pub line: Line,
@@ -116,7 +117,8 @@ impl Walk {
         let shell = self.shell.clone();
         let around = self.around.clone();
         work(self);
-        (self.shell, self.around) = (shell, around);
+        self.shell = shell;
+        self.around = around;
     }
 
     /// `redirects` are those that the grammar hangs on a whole list, and the shell on its last command.
@@ -267,7 +269,8 @@ impl Walk {
             } else {
                 self.apart(|walk| walk.visit(*stage, text, redirects));
             }
-            (self.around.input, is_fed) = (outer, true);
+            self.around.input = outer;
+            is_fed = true;
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Finds known values, however they are spelt.
+//! Finds known values, however they are spelt. Each is sought as it is, in hex, and in base64 at
+//! each of its three alignments, all in one pass over the text as `fold` reads it.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use super::fold::{Reading, without_open_escape};
 use super::span::Span;
 use super::weak::Weak;
+use crate::diagnostics::OrLog;
 
 /// A shorter value would blot out ordinary words.
 pub const MIN_VALUE: usize = 6;
@@ -18,12 +20,14 @@ const MIN_LINE: usize = 24;
 /// How many bytes of text can stand for one of a value, as in `\u0041`, with some wrapping.
 const MAX_STRETCH: usize = 8;
 
+/// A set of secret values, compiled for searching.
 #[derive(Default)]
 pub struct Values {
-    /// Each with its label.
+    /// Each value, after its label.
     given: Vec<(Arc<str>, String)>,
     weak: Vec<Weak>,
-    /// Sorted. Case is ignored, since host names and header names lose it.
+    /// Every spelling with its label, sorted and in lower case, since host names and header names
+    /// lose their case.
     spellings: Vec<(Vec<u8>, Arc<str>)>,
     longest: usize,
     searcher: Option<AhoCorasick>,
@@ -71,14 +75,14 @@ impl Values {
         Reading::Literal.fold(value.as_bytes()).len() >= MIN_VALUE
     }
 
-    /// These and one more; `None` if it adds nothing.
+    /// These values and one more; `None` if it adds nothing.
     pub fn with(&self, label: &str, value: &str) -> Option<Self> {
         let is_new = Self::can_find(value) && self.given.iter().all(|(_, known)| known != value);
         let given = || [self.given.clone(), vec![(label.into(), value.to_owned())]].concat();
         is_new.then(|| Self::new(given(), self.weak.clone()))
     }
 
-    /// These and a weak one; `None` if it adds nothing.
+    /// These values and a weak one; `None` if it adds nothing.
     pub fn with_weak(&self, name: &str, value: &str) -> Option<Self> {
         let weak = Weak { name: name.into(), value: value.to_owned() };
         let is_new = !self.weak.contains(&weak);
@@ -107,10 +111,13 @@ impl Values {
 
     /// It opens nothing if there are no values. A file that cannot be read holds none.
     pub fn are_in_file<R: Read>(&self, open: impl FnOnce() -> io::Result<R>) -> bool {
-        let Some(Ok(mut file)) = (!self.is_empty()).then(open) else { return false };
+        let Some(mut file) = (!self.is_empty()).then(open).and_then(|opened| opened.or_log())
+        else {
+            return false;
+        };
         let mut window = Vec::new();
         let mut chunk = vec![0; 64 << 10];
-        while let Ok(count @ 1..) = file.read(&mut chunk) {
+        while let Some(count @ 1..) = file.read(&mut chunk).or_warn() {
             if self.are_in_stream(&mut window, &chunk[..count]) {
                 return true;
             }

@@ -1,6 +1,11 @@
 //! The state of the screen. It does no I/O and reads no clock: inputs and events come in with the
 //! time, and effects go out.
+//!
+//! So tests drive the real app with no terminal. Start with `App::offer`, which passes an input
+//! down the layers. `events` takes in the core's events, `draw` makes a frame, and each other file
+//! adds the methods of one feature.
 
+mod complaint;
 mod draw;
 mod events;
 mod own_command;
@@ -26,6 +31,7 @@ use crate::protocol::{Command, MAX_PROMPT, Mode, Status, Switch, TerminalPrompt}
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
 
+/// Something that the app wants done, and that `event_loop` does for it.
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Send(Command),
@@ -38,7 +44,7 @@ pub enum Effect {
     Notify(String),
     ListThemes,
     ChooseTheme(String),
-    /// In the user's own shell.
+    /// Runs a line in the user's own shell.
     RunOwn {
         line: String,
         has_terminal: bool,
@@ -99,7 +105,8 @@ impl App {
         app
     }
 
-    /// Only after a pause in typing, so that no draft is taken for a password.
+    /// Takes a command's request for the terminal, but only after a pause in typing, so that no
+    /// draft is taken for a password.
     pub fn take_handover(&mut self, now: Instant) -> Option<(u64, TerminalPrompt)> {
         self.handover.take_if(|_| self.last_typed.is_none_or(|typed| now > typed + AFTER_TYPING))
     }
@@ -135,12 +142,13 @@ impl App {
             Input::Mouse(button, at) => {
                 let selected = self.view.point(button, at, &mut self.transcript);
                 if let Some(text) = selected.filter(|text| !text.trim().is_empty()) {
-                    self.copy(("selection", text));
+                    self.copy("selection", text);
                 }
             }
             Input::Wheel(_) => self.offer(input, now),
             _ => {
-                (self.is_out_of_focus, self.view.marks.selection) = (false, None);
+                self.is_out_of_focus = false;
+                self.view.marks.selection = None;
                 self.offer(input, now);
             }
         }
@@ -150,7 +158,8 @@ impl App {
     fn offer(&mut self, input: &Input, now: Instant) {
         self.remark = None;
         let about_to_quit = std::mem::take(&mut self.about_to_quit);
-        // A question can close these at any moment, and their next key must not answer it.
+        // A question can close a review, a search or a picker at any moment, and the next key that
+        // was meant for them must not answer it.
         let is_reviewing = self.review.is_some() && self.dialog.is_none();
         if is_reviewing || self.is_reading() || (self.picker.is_some() && !self.core_is_picking()) {
             self.typed(now);
@@ -237,7 +246,7 @@ impl App {
             Some(Action::Editor) => self.effects.push_back(Effect::Edit),
             Some(Action::Suspend) => self.effects.push_back(Effect::Suspend),
             Some(Action::Redraw) => self.effects.push_back(Effect::Redraw),
-            Some(action) => self.remark = self.run_by_key(action).err(),
+            Some(action) => self.remark = self.run_by_key(action).err().map(|it| it.to_string()),
             None => return Handled::Passed,
         }
         Handled::Consumed
@@ -254,7 +263,7 @@ impl App {
             return;
         }
         if self.composer.is_shell() {
-            self.remark = self.run_own_command(&text).err();
+            self.remark = self.run_own_command(&text).err().map(|it| it.to_string());
             if self.remark.is_some() {
                 return;
             }
@@ -264,7 +273,7 @@ impl App {
         } else if !is_command(&text) {
             self.prompt(text);
         } else if let Err(complaint) = self.run_command(&text) {
-            self.remark = Some(complaint);
+            self.remark = Some(complaint.to_string());
             return;
         }
         self.composer.commit();
@@ -312,11 +321,11 @@ fn too_large(what: &str) -> String {
 }
 
 /// A prompt may begin with a path, such as `/etc/hosts is wrong`.
-pub fn is_command(text: &str) -> bool {
+fn is_command(text: &str) -> bool {
     split(text).0.strip_prefix('/').is_some_and(|name| name.chars().all(keys::is_name_character))
 }
 
-pub fn split(text: &str) -> (&str, &str) {
+fn split(text: &str) -> (&str, &str) {
     text.split_once(char::is_whitespace)
         .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }

@@ -5,13 +5,14 @@ use crate::tui::composer::{Field, Sent};
 use crate::tui::theme::Theme;
 use crate::tui::transcript::Sought;
 
-pub struct OwnCommand {
-    /// The number of its entry.
+pub(super) struct OwnCommand {
+    /// The number of its entry in the transcript.
     pub block: usize,
     pub was_stopped: bool,
 }
 
-pub enum Purpose {
+/// What the open picker is for, and so what taking a row does.
+pub(super) enum Purpose {
     /// The core asks, with this id.
     Question(u64),
     History(Vec<Sent>),
@@ -23,7 +24,7 @@ pub enum Purpose {
 }
 
 #[derive(Default)]
-pub struct Search {
+pub(super) struct Search {
     pub query: Field,
     pub sought: Option<Sought>,
     /// Which match it is at, of how many.
