@@ -130,7 +130,7 @@ mod tests {
     use super::*;
 
     /// One line for each kind of event, as a release has stored it. Add lines, and change none.
-    const STORED: &str = include_str!("../../tests/fixtures/events.jsonl");
+    const STORED: &str = include_str!("stored-events.jsonl");
 
     #[test]
     fn each_kind_of_stored_event_is_read_and_written_under_its_old_name() {

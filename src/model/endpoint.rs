@@ -332,6 +332,7 @@ mod tests {
     const KEYS: [(&str, &str); 2] = [("OPENAI_API_KEY", "o-key"), ("ANTHROPIC_API_KEY", "a-key")];
 
     #[tokio::test]
+    #[ntest::timeout(120_000)]
     async fn the_models_name_picks_among_providers() {
         let first = found(None, None, &KEYS).await;
         assert_eq!((first.api, first.key.as_ref().unwrap().expose()), (Api::Anthropic, "a-key"));
@@ -341,11 +342,13 @@ mod tests {
     }
 
     #[tokio::test]
+    #[ntest::timeout(120_000)]
     async fn a_providers_key_goes_to_no_other_server() {
         assert_eq!(found(Some("https://other.test/v1"), Some("gpt-9"), &KEYS).await.key, None);
     }
 
     #[tokio::test]
+    #[ntest::timeout(120_000)]
     async fn a_gateways_key_goes_to_the_gateway_only() {
         let set = [("ANTHROPIC_API_KEY", "g-key"), ("ANTHROPIC_BASE_URL", "https://gate.test/")];
         let gateway = found(None, Some("claude-9"), &set).await;

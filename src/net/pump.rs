@@ -137,6 +137,7 @@ mod tests {
     }
 
     #[tokio::test]
+    #[ntest::timeout(120_000)]
     async fn every_byte_arrives_with_a_pipe_and_when_there_is_none_left() {
         let bytes: Vec<u8> = (0..5 * SHORT + 7).map(|at| (at % 251) as u8).collect();
         for length in [9, SHORT as usize, bytes.len()] {

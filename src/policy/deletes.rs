@@ -62,9 +62,9 @@ pub fn find(line: &Line, folder: &Path, home: &Path) -> Vec<Delete> {
         let places = |word: &Word| places(word, command, folder, home);
         let words = command.words.get(1..).unwrap_or_default();
         if command.name() == "mv" {
-            let operands = Arguments::with_valued(words, "").operands;
+            let arguments = Arguments::with_valued(words, "-t --target-directory -S --suffix");
             let known_places = |word: &Word| places(word).unwrap_or_default();
-            moves.extend(Placement::at_last(&operands).map(|placement| Move {
+            moves.extend(Placement::read(&arguments).map(|placement| Move {
                 from: placement.sources.iter().flat_map(known_places).collect(),
                 to: known_places(placement.to),
             }));
@@ -343,6 +343,7 @@ mod tests {
             ("(cd src); rm -r target", "target"),
             ("sh <<EOF\ntimeout 5 rm -r target\nEOF", "target"),
             ("mv target old && rm -r old", "target"),
+            ("mv -t old target && rm -r old", "target"),
             ("git stash -a", "target big.bin"),
             ("cd src; rm -rf *", "target big.bin"),
             ("rm -r ./target", "target"),

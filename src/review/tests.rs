@@ -43,6 +43,7 @@ fn readable(mut body: Value) -> String {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn the_request_holds_the_prompt_and_the_case_and_nothing_else() {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut settings = Settings::default();

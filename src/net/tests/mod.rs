@@ -112,6 +112,7 @@ async fn status(client: &mut Client) -> u16 {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn only_the_checked_address_is_dialled_and_it_ends_with_the_call() {
     let bench = Bench::new(&["a.test"], &["10.0.0.1", "::ffff:127.0.0.1", "203.0.113.9"]);
     let mut client = bench.connect("A.test.:443").await;
@@ -124,6 +125,7 @@ async fn only_the_checked_address_is_dialled_and_it_ends_with_the_call() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn only_the_supervisor_opens_an_installs_pass_and_its_tunnels_end_with_it() {
     let terms = Terms { steering: Steering::Project, ..Terms::default() };
     let pass = Arc::new(InstallPass::new(terms).unwrap());
@@ -147,6 +149,7 @@ async fn only_the_supervisor_opens_an_installs_pass_and_its_tunnels_end_with_it(
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn a_refused_name_is_never_looked_up() {
     let mut bench = Bench::new(&[], &["203.0.113.9"]);
     let mut client = bench.connect("a.test").await;
@@ -162,6 +165,7 @@ async fn a_refused_name_is_never_looked_up() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn a_private_address_is_asked_about_unless_it_is_named() {
     for private in ["10.0.0.1", "169.254.0.1", "127.0.0.1", "fe80::1", "64:ff9b::a00:1", "0.0.0.0"]
     {
@@ -181,6 +185,7 @@ async fn a_private_address_is_asked_about_unless_it_is_named() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn behind_a_company_proxy_any_private_address_is_asked_about() {
     let mut variables = Variables::default();
     variables.set("ALL_PROXY", "socks5h://203.0.113.1");
@@ -193,6 +198,7 @@ async fn behind_a_company_proxy_any_private_address_is_asked_about() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn a_socks_proxy_is_spoken_to_with_its_login() {
     let bench = Bench::new(&["a.test"], &["203.0.113.9"]);
     for (password, name, works) in [("pw", "a.test", true), ("wrong", "a.test", false)] {
@@ -206,6 +212,7 @@ async fn a_socks_proxy_is_spoken_to_with_its_login() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn a_request_ends_with_its_last_client() {
     let mut bench = Bench::new(&[], &[]);
     let client = bench.connect("0x7f.1:80").await;
@@ -220,6 +227,7 @@ async fn a_request_ends_with_its_last_client() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn only_so_many_hosts_wait() {
     let mut bench = Bench::new(&[], &[]);
     let mut waiting = Vec::new();
@@ -230,6 +238,7 @@ async fn only_so_many_hosts_wait() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn a_body_whose_end_is_in_doubt_is_refused() {
     let bench = Bench::new(&["a.test:80"], &["203.0.113.9"]);
     let send = async |rest: &str| {

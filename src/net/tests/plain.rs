@@ -70,6 +70,7 @@ async fn expect(from: &mut Client, text: &str) {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn a_second_request_never_follows_the_first() {
     let large = "x".repeat(30_000);
     for (framing, body) in [
@@ -89,6 +90,7 @@ async fn a_second_request_never_follows_the_first() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn the_headers_of_a_hop_end_there_and_the_others_keep_their_spelling() {
     let headers = "Host: b.test\r\nConnection: upgrade\r\nUpgrade: websocket\r\nx-OWN: 1\r\n\r\n";
     let mut ends = Ends::open("GET", "?q=\"a\"", headers).await;
@@ -105,6 +107,7 @@ async fn the_headers_of_a_hop_end_there_and_the_others_keep_their_spelling() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn both_bodies_stream_and_the_server_learns_when_the_client_leaves() {
     let mut ends =
         Ends::open("PUT", "/", "Expect: 100-continue\r\nContent-Length: 2\r\n\r\n").await;
@@ -123,6 +126,7 @@ async fn both_bodies_stream_and_the_server_learns_when_the_client_leaves() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn an_answer_arrives_though_the_server_did_not_wait_for_the_request() {
     for answer in [OK, "HTTP/1.0 200 OK\r\n\r\nok"] {
         let mut ends = Ends::open("PUT", "/", "Content-Length: 8000000\r\n\r\n").await;
@@ -134,6 +138,7 @@ async fn an_answer_arrives_though_the_server_did_not_wait_for_the_request() {
 }
 
 #[tokio::test]
+#[ntest::timeout(120_000)]
 async fn the_client_is_told_why_there_is_no_answer() {
     for (answer, why) in [("", "without an answer"), ("SSH-2.0-x\r\n", "is not HTTP")] {
         let mut ends = Ends::open("GET", "/", "\r\n").await;

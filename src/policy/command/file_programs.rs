@@ -32,7 +32,7 @@ impl<'a> Placement<'a> {
     }
 
     /// The usual form, whatever the options say: all the other operands go to the last.
-    pub fn at_last(operands: &'a [Word]) -> Option<Self> {
+    fn at_last(operands: &'a [Word]) -> Option<Self> {
         let (to, sources) = operands.split_last()?;
         Some(Self { sources, to, is_folder: None })
     }

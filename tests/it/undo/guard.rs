@@ -3,7 +3,7 @@
 use crate::support::server::Step;
 use crate::support::talk::Talk;
 use crate::support::terminal::{Terminal, scripted};
-use crate::support::world::{World, assert_has, assert_lacks};
+use crate::support::world::{World, assert_has, assert_lacks, eventually};
 
 #[test]
 fn a_planted_file_moves_to_quarantine() {
@@ -71,6 +71,23 @@ fn what_the_user_adds_between_calls_stays_and_what_a_job_plants_goes() {
     assert_eq!(talk.finish()["runs_later"], serde_json::json!(["Makefile"]));
     assert_has(&talk.notices(), ".envrc was moved to quarantine");
     assert!(world.path(".vscode/tasks.json").exists() && !world.path(".envrc").exists());
+}
+
+#[test]
+fn what_a_job_planted_is_told_although_the_next_call_fails() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    talk.job(
+        "until test -e go; do sleep 0.01; done; eval 'echo x > .envrc'; touch done; sleep 9999",
+    )
+    .ok();
+    world.write("go", "");
+    eventually("the job has planted it", || world.path("done").exists());
+    // With a file in the place of its folder, the guard cannot begin a call.
+    world.outside("cd ~/.local/share/backstay && mv guard old-guard && touch guard").ok();
+    assert_has(&talk.shell("touch new").is("failed"), "the guard cannot note the floors");
+    talk.finish();
+    assert_has(&talk.notices(), ".envrc was moved to quarantine");
 }
 
 #[test]
