@@ -161,7 +161,7 @@ impl Workspace {
             let path = self.dirs.expand(entry).canonicalize().ok()?;
             Some(
                 match unfit_as_root(&path, &self.dirs, &self.variables)
-                    .or_else(|| (!path.is_dir()).then(|| "it is not a folder".into()))
+                    .or_else(|| (!path.is_dir()).then_some(Unfit::NoFolder))
                 {
                     Some(why) => Err(Problem::usage(format!(
                         "sandbox.write_roots cannot hold {entry}: {why}"
@@ -299,7 +299,7 @@ pub fn describe_project(
     dirs: &Dirs,
     variables: &Variables,
 ) -> Result<Project, Problem> {
-    let refuse = |why: String| {
+    let refuse = |why: Unfit| {
         Problem::usage(format!("{} cannot be a project: {why}", dirs.show(folder)))
             .fix("change to the folder of the code that you are working on")
     };
@@ -311,22 +311,34 @@ pub fn describe_project(
     Ok(Project { path: folder.to_owned(), git_dirs })
 }
 
-fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<String> {
+/// Why a folder cannot be a write root.
+#[derive(Debug, thiserror::Error)]
+enum Unfit {
+    #[error("it is not a folder")]
+    NoFolder,
+    #[error("the home folder, or one above it, is never a write root")]
+    Home,
+    #[error("it holds Backstay's own files")]
+    Own,
+    #[error("it belongs to the kernel")]
+    Kernel,
+    #[error("it is hidden from commands ({0})")]
+    Secret(&'static str),
+}
+
+fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<Unfit> {
     let holds = |path: &Path| {
         folder.starts_with(path) || path.canonicalize().is_ok_and(|real| folder.starts_with(real))
     };
     if dirs.home.starts_with(folder) {
-        return Some("the home folder, or one above it, is never a write root".to_owned());
+        return Some(Unfit::Home);
     }
     if holds(&dirs.config) || holds(&dirs.data) {
-        return Some("it holds Backstay's own files".to_owned());
+        return Some(Unfit::Own);
     }
     if ["/proc", "/sys"].iter().any(|top| folder.starts_with(top)) || folder == Path::new("/dev") {
-        return Some("it belongs to the kernel".to_owned());
+        return Some(Unfit::Kernel);
     }
     let secrets = locate(&TABLES.secrets, dirs, variables);
-    secrets
-        .iter()
-        .find(|(path, _)| holds(path))
-        .map(|(_, reason)| format!("it is hidden from commands ({reason})"))
+    secrets.iter().find(|(path, _)| holds(path)).map(|(_, reason)| Unfit::Secret(reason))
 }

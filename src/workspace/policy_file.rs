@@ -88,7 +88,7 @@ pub struct Rule {
     pub origin: Origin,
 }
 
-#[derive(Clone)]
+#[derive(Debug, Clone)]
 pub struct Origin {
     pub file: String,
     pub line: usize,

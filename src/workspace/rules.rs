@@ -11,16 +11,31 @@ use crate::policy::reason::Reason;
 use crate::policy::rules::{self, Capability};
 use crate::policy::tables::{TABLES, locate};
 
+/// Why a rule opens nothing. Paths are as the user sees them.
+#[derive(Debug, thiserror::Error)]
+pub enum Inactive {
+    #[error("it names no host")]
+    NoHost,
+    #[error("it names nothing under /dev")]
+    NoDevice,
+    #[error("its links form a loop")]
+    LinkLoop,
+    #[error("it leads through {link}, a link that a command could replace; name {target} instead")]
+    ReplaceableLink { link: String, target: String },
+    #[error("it holds the home folder, and so its floors")]
+    HoldsHome,
+    #[error("it overlaps the floor {floor} ({reason})")]
+    OverlapsFloor { floor: String, reason: &'static str },
+}
+
 /// What the rule opens, or why it is inactive.
-pub fn load(rule: &Rule, workspace: &Workspace) -> Result<Capability, String> {
+pub fn load(rule: &Rule, workspace: &Workspace) -> Result<Capability, Inactive> {
     match rule {
-        Rule::Host { .. } => {
-            rules::host_of(rule).map(Capability::Host).ok_or_else(|| "it names no host".into())
-        }
+        Rule::Host { .. } => rules::host_of(rule).map(Capability::Host).ok_or(Inactive::NoHost),
         Rule::Socket { path } => real(path, workspace).map(Capability::Socket),
         Rule::Device { path } => match real(path, workspace)? {
             device if device.starts_with("/dev") => Ok(Capability::Device(device)),
-            _ => Err("it names nothing under /dev".into()),
+            _ => Err(Inactive::NoDevice),
         },
         Rule::Write { under, project } => {
             let under = real(under, workspace)?;
@@ -62,9 +77,8 @@ pub fn proposal(exit: &Exit, workspace: &Workspace) -> Option<Rule> {
 }
 
 /// A link that a command can replace would let it choose what the rule opens.
-fn real(written: &str, workspace: &Workspace) -> Result<PathBuf, String> {
-    let (path, links) =
-        files::locate(&workspace.dirs.expand(written)).ok_or("its links form a loop")?;
+fn real(written: &str, workspace: &Workspace) -> Result<PathBuf, Inactive> {
+    let (path, links) = files::locate(&workspace.dirs.expand(written)).ok_or(Inactive::LinkLoop)?;
     let ruled = workspace.settings.sandbox.allow.iter().filter_map(|rule| match rule {
         Rule::Write { under, .. } => Some(workspace.dirs.expand(under)),
         _ => None,
@@ -74,19 +88,18 @@ fn real(written: &str, workspace: &Workspace) -> Result<PathBuf, String> {
         .chain(ruled.filter(|under| !workspace.dirs.home.starts_with(under)))
         .collect();
     match links.iter().find(|link| writable.iter().any(|root| link.starts_with(root))) {
-        Some(link) => Err(format!(
-            "it leads through {}, a link that a command could replace; name {} instead",
-            workspace.dirs.show(link),
-            workspace.dirs.show(&path)
-        )),
+        Some(link) => Err(Inactive::ReplaceableLink {
+            link: workspace.dirs.show(link),
+            target: workspace.dirs.show(&path),
+        }),
         None => Ok(path),
     }
 }
 
-fn overlap(under: &Path, workspace: &Workspace) -> Option<String> {
+fn overlap(under: &Path, workspace: &Workspace) -> Option<Inactive> {
     let dirs = &workspace.dirs;
     if dirs.home.starts_with(under) {
-        return Some("it holds the home folder, and so its floors".into());
+        return Some(Inactive::HoldsHome);
     }
     let own = [dirs.config.clone(), dirs.config_file(), dirs.data.clone()]
         .into_iter()
@@ -109,5 +122,5 @@ fn overlap(under: &Path, workspace: &Workspace) -> Option<String> {
         })
     };
     let (floor, reason) = by_path.or_else(by_name)?;
-    Some(format!("it overlaps the floor {} ({reason})", dirs.show(&floor)))
+    Some(Inactive::OverlapsFloor { floor: dirs.show(&floor), reason })
 }

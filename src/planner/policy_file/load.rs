@@ -1,10 +1,12 @@
 //! Reads a policy file and those that it extends, and finds the paths that they name.
 
+use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::pattern::{self, MAX_PATHS};
 use crate::fs::files;
+use crate::planner::policy_file::pattern::PatternError;
 use crate::policy::file::{Document, PathRule};
 use crate::problem::Problem;
 use crate::workspace::Workspace;
@@ -13,6 +15,38 @@ use crate::workspace::policy_file::{Origin, Policy, Rule, refusal};
 
 const MAX_BYTES: u64 = 256 << 10;
 const MAX_FILES: usize = 32;
+
+/// Why a policy is refused whole. Paths are as the user sees them.
+#[derive(Debug, thiserror::Error)]
+enum LoadError {
+    #[error("cannot read {file}: {error}")]
+    Unreadable { file: String, error: io::Error },
+    /// Holds the words of the parser.
+    #[error("{0}")]
+    Malformed(Box<dyn Error>),
+    #[error("extends makes a cycle: {}", .0.join(" > "))]
+    Cycle(Vec<String>),
+    #[error("a policy is made of at most {MAX_FILES} files")]
+    TooManyFiles,
+    #[error(transparent)]
+    Pattern(#[from] PatternError),
+    #[error("the links in {0} form a loop")]
+    LinkLoop(String),
+    #[error("a policy names at most {MAX_PATHS} paths")]
+    TooManyPaths,
+    #[error("{0}: {1}")]
+    At(Origin, Box<LoadError>),
+}
+
+impl LoadError {
+    /// Names the line that is at fault. No line leads to the file that the user named.
+    fn at(self, origin: Option<&Origin>) -> Self {
+        match origin {
+            Some(origin) => Self::At(origin.clone(), Box::new(self)),
+            None => self,
+        }
+    }
+}
 
 impl Policy {
     pub fn load(file: &Path, workspace: &Workspace) -> Result<Self, Problem> {
@@ -31,27 +65,26 @@ impl Policy {
         from: Option<&Origin>,
         chain: &mut Vec<PathBuf>,
         workspace: &Workspace,
-    ) -> Result<(), String> {
+    ) -> Result<(), LoadError> {
         let shown = workspace.show(file);
-        let from = from.map(|it| format!("{it}: ")).unwrap_or_default();
-        let unread = |error: io::Error| format!("{from}cannot read {shown}: {error}");
+        let unread = |error| LoadError::Unreadable { file: shown.clone(), error }.at(from);
         let real = file.canonicalize().map_err(unread)?;
         if chain.contains(&real) {
             let names: Vec<_> =
                 chain.iter().chain([&real]).map(|file| workspace.show(file)).collect();
-            return Err(format!("{from}extends makes a cycle: {}", names.join(" > ")));
+            return Err(LoadError::Cycle(names).at(from));
         }
         if self.files.contains(&real) {
             return Ok(());
         }
         if self.files.len() == MAX_FILES {
-            return Err(format!("{from}a policy is made of at most {MAX_FILES} files"));
+            return Err(LoadError::TooManyFiles.at(from));
         }
         self.files.push(real.clone());
         self.links.extend(files::locate(file).into_iter().flat_map(|(_, links)| links));
         let at = |line| Origin { file: shown.clone(), line };
         let document = Document::parse(&read(&real).map_err(unread)?)
-            .map_err(|(line, cause)| format!("{}: {cause}", at(line)))?;
+            .map_err(|(line, cause)| LoadError::Malformed(cause.into()).at(Some(&at(line))))?;
         self.gaps.extend(document.gaps.iter().map(|(line, why)| format!("{}: {why}", at(*line))));
         chain.push(real.clone());
         for (line, name) in &document.extends {
@@ -65,7 +98,7 @@ impl Policy {
         chain.pop();
         for entry in &document.paths {
             let origin = at(entry.line);
-            self.add(entry, &origin, workspace).map_err(|cause| format!("{origin}: {cause}"))?;
+            self.add(entry, &origin, workspace).map_err(|error| error.at(Some(&origin)))?;
         }
         self.network.allow.extend(document.network.allow);
         self.network.deny.extend(document.network.deny);
@@ -78,7 +111,7 @@ impl Policy {
         entry: &PathRule,
         origin: &Origin,
         workspace: &Workspace,
-    ) -> Result<(), String> {
+    ) -> Result<(), LoadError> {
         let (mut paths, is_glob) = pattern::expand(&entry.pattern, workspace)?;
         // A command may have left a link where the glob looks.
         paths.retain(|path| entry.is_deny || !is_glob || !path.is_symlink());
@@ -91,7 +124,7 @@ impl Policy {
                 continue;
             }
             let (path, links) =
-                files::locate(&named).ok_or_else(|| format!("the links in {shown} form a loop"))?;
+                files::locate(&named).ok_or_else(|| LoadError::LinkLoop(shown.clone()))?;
             let rule = Rule { path, links, rights: entry.rights, origin: origin.clone() };
             if let Some(why) = obstacle(&rule, entry.is_deny, workspace) {
                 self.gaps.push(format!("{origin}: {shown} {why}"));
@@ -114,7 +147,7 @@ impl Policy {
                 self.allow.push(rule);
             }
             if self.allow.len() + self.deny.len() > MAX_PATHS {
-                return Err(format!("a policy names at most {MAX_PATHS} paths"));
+                return Err(LoadError::TooManyPaths);
             }
         }
         Ok(())

@@ -10,13 +10,33 @@ pub const MAX_PATHS: usize = 1000;
 const MAX_SEARCHED: usize = 500_000;
 const WILD: [char; 4] = ['*', '?', '[', '{'];
 
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("{0} names another user's home; write its path out")]
+    OtherUsersHome(String),
+    #[error("{0} needs braces, as in ${{HOME}}")]
+    BareVariable(String),
+    #[error("a ${{ is never closed")]
+    UnclosedVariable,
+    #[error("${{{0}}} is none of HOME, CWD, TMPDIR and USER")]
+    UnknownVariable(String),
+    #[error("${{USER}} has no value")]
+    NoUser,
+    #[error("${{{0}}} is not UTF-8")]
+    ValueNotText(String),
+    #[error(transparent)]
+    Glob(#[from] globset::Error),
+    #[error("{0} searches more than {MAX_SEARCHED} names or matches more than {MAX_PATHS}")]
+    TooWide(String),
+}
+
 /// The paths, and whether a glob found them.
-pub fn expand(entry: &str, workspace: &Workspace) -> Result<(Vec<PathBuf>, bool), String> {
+pub fn expand(entry: &str, workspace: &Workspace) -> Result<(Vec<PathBuf>, bool), PatternError> {
     // A rule holds for all that lies beneath its path anyway.
     let entry = entry.strip_suffix("/**").map_or(entry.to_owned(), |folder| format!("{folder}/"));
     let entry = match entry.strip_prefix('~') {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{HOME}}{rest}"),
-        Some(_) => return Err(format!("{entry} names another user's home; write its path out")),
+        Some(_) => return Err(PatternError::OtherUsersHome(entry)),
         None => entry,
     };
     let mut base = workspace.folder.clone();
@@ -44,14 +64,14 @@ fn substitute(
     text: &str,
     workspace: &Workspace,
     quote: fn(&str) -> String,
-) -> Result<String, String> {
+) -> Result<String, PatternError> {
     if ["$HOME", "$CWD", "$TMPDIR", "$USER"].iter().any(|bare| text.starts_with(bare)) {
-        return Err(format!("{text} needs braces, as in ${{HOME}}"));
+        return Err(PatternError::BareVariable(text.to_owned()));
     }
     let mut parts = text.split("${");
     let mut result = parts.next().unwrap_or_default().to_owned();
     for part in parts {
-        let (name, rest) = part.split_once('}').ok_or("a ${ is never closed")?;
+        let (name, rest) = part.split_once('}').ok_or(PatternError::UnclosedVariable)?;
         let user = || nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
         let value: PathBuf = match name {
             "HOME" => workspace.dirs.home.clone(),
@@ -60,21 +80,21 @@ fn substitute(
             "USER" => {
                 (workspace.variables.get("USER").filter(|name| !name.is_empty()).map(Into::into))
                     .or_else(|| Some(user()?.name.into()))
-                    .ok_or("${USER} has no value")?
+                    .ok_or(PatternError::NoUser)?
             }
-            _ => return Err(format!("${{{name}}} is none of HOME, CWD, TMPDIR and USER")),
+            _ => return Err(PatternError::UnknownVariable(name.to_owned())),
         };
-        result += &quote(value.to_str().ok_or_else(|| format!("${{{name}}} is not UTF-8"))?);
+        result +=
+            &quote(value.to_str().ok_or_else(|| PatternError::ValueNotText(name.to_owned()))?);
         result += rest;
     }
     Ok(result)
 }
 
 /// It enters no link, and no folder that matches.
-fn search(base: &Path, glob: &str, depth: usize) -> Result<Vec<PathBuf>, String> {
-    let built = globset::GlobBuilder::new(glob).literal_separator(true).build();
-    let built = built.map_err(|error| error.to_string())?;
-    let set = globset::GlobSet::new([built]).map_err(|error| error.to_string())?;
+fn search(base: &Path, glob: &str, depth: usize) -> Result<Vec<PathBuf>, PatternError> {
+    let built = globset::GlobBuilder::new(glob).literal_separator(true).build()?;
+    let set = globset::GlobSet::new([built])?;
     let mut found = Vec::new();
     let mut pending = vec![(PathBuf::new(), 1)];
     let mut searched = 0;
@@ -88,9 +108,7 @@ fn search(base: &Path, glob: &str, depth: usize) -> Result<Vec<PathBuf>, String>
             }
             searched += 1;
             if searched > MAX_SEARCHED || found.len() > MAX_PATHS {
-                return Err(format!(
-                    "{glob} searches more than {MAX_SEARCHED} names or matches more than {MAX_PATHS}"
-                ));
+                return Err(PatternError::TooWide(glob.to_owned()));
             }
         }
     }

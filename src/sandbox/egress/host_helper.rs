@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use crate::fs::files;
 use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;
+use crate::problem::Problem;
 use crate::sandbox::jail;
 use crate::workspace::{Workspace, repository};
 
@@ -30,6 +31,25 @@ const DROPPED: [&str; 7] = [
 ];
 const MAX_OUTPUT: u64 = 1 << 20;
 
+#[derive(Debug, thiserror::Error)]
+pub enum HelperError {
+    #[error("{}", .0.message)]
+    WriteRoots(Problem),
+    #[error(transparent)]
+    SearchPath(#[from] std::env::JoinPathsError),
+    /// Holds the path as the user sees it.
+    #[error(
+        "commands can write {0}, so it is not used outside the sandbox; move it out of the project"
+    )]
+    Writable(String),
+    #[error("{program} is not installed outside the project")]
+    NotInstalled { program: String },
+    #[error("cannot run {program}: {error}")]
+    NotStarted { program: String, error: io::Error },
+    #[error("{program} failed: {said}")]
+    Failed { program: String, said: String },
+}
+
 pub struct HostHelper<'a> {
     workspace: &'a Workspace,
     plan: &'a Plan,
@@ -44,30 +64,30 @@ impl<'a> HostHelper<'a> {
         workspace: &'a Workspace,
         plan: &'a Plan,
         stop: &'a CancellationToken,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, HelperError> {
         let roots = workspace
             .project_folders()
             .chain(plan.write_roots().map(Path::to_owned))
-            .chain(workspace.configured_roots().map_err(|problem| problem.message)?)
+            .chain(workspace.configured_roots().map_err(HelperError::WriteRoots)?)
             .chain(workspace.dirs.data.canonicalize())
             .collect();
-        let mut trusted = Self { workspace, plan, stop, roots, environment: Variables::default() };
+        let mut helper = Self { workspace, plan, stop, roots, environment: Variables::default() };
         let mut environment = workspace.variables.outside();
         environment.0.retain(|name, value| {
             !DROPPED.iter().any(|dropped| name == dropped)
                 && !std::env::split_paths(value)
-                    .any(|path| path.is_absolute() && trusted.is_writable(&path))
+                    .any(|path| path.is_absolute() && helper.is_writable(&path))
         });
         let path = workspace
             .variables
             .paths("PATH")
             .into_iter()
-            .filter(|folder| !trusted.is_writable(folder));
+            .filter(|folder| !helper.is_writable(folder));
         let path = path.chain(crate::workspace::locations::SYSTEM_FOLDERS.map(PathBuf::from));
-        environment.set("PATH", std::env::join_paths(path).map_err(|error| error.to_string())?);
+        environment.set("PATH", std::env::join_paths(path)?);
         environment.set("GIT_TERMINAL_PROMPT", "0");
-        trusted.environment = environment;
-        Ok(trusted)
+        helper.environment = environment;
+        Ok(helper)
     }
 
     /// Whether a command could have changed it, or a link on the way to it.
@@ -80,12 +100,9 @@ impl<'a> HostHelper<'a> {
         })
     }
 
-    fn check(&self, path: &Path) -> Result<(), String> {
+    fn check(&self, path: &Path) -> Result<(), HelperError> {
         if self.is_writable(path) {
-            let path = self.workspace.dirs.show(path);
-            return Err(format!(
-                "commands can write {path}, so it is not used outside the sandbox; move it out of the project"
-            ));
+            return Err(HelperError::Writable(self.workspace.dirs.show(path)));
         }
         Ok(())
     }
@@ -101,7 +118,7 @@ impl<'a> HostHelper<'a> {
     }
 
     /// Checks each word of a `credential.helper` that could name a file or a program.
-    pub fn check_helper(&self, line: &str) -> Result<(), String> {
+    pub fn check_helper(&self, line: &str) -> Result<(), HelperError> {
         let line = line.trim_start_matches('!').replace("${HOME}", "~").replace("$HOME", "~");
         let quoted = shlex::split(&line).unwrap_or_default();
         let bare = line.split(|c: char| c.is_whitespace() || "\"'`=;|&<>(){}".contains(c));
@@ -111,7 +128,7 @@ impl<'a> HostHelper<'a> {
     }
 
     /// The system's and the user's git settings, in order.
-    pub fn git_settings(&self) -> Result<Vec<(String, String)>, String> {
+    pub fn git_settings(&self) -> Result<Vec<(String, String)>, HelperError> {
         for file in repository::Config::global(self.workspace).files {
             // One that lies in a project is a floor, but only if it was there when the call began.
             let real = files::locate(&file).map_or(file, |(real, _)| real);
@@ -127,17 +144,17 @@ impl<'a> HostHelper<'a> {
     }
 
     /// Its output, or why it failed.
-    pub fn run(&self, name: &str, words: &[&str], input: &[u8]) -> Result<String, String> {
+    pub fn run(&self, name: &str, words: &[&str], input: &[u8]) -> Result<String, HelperError> {
         let mut command = self.command(name)?;
         command.args(words);
         self.finish(name, command, input)
     }
 
     /// The checked program, with the trusted variables, in `/` and with no terminal.
-    pub fn command(&self, name: &str) -> Result<Command, String> {
+    pub fn command(&self, name: &str) -> Result<Command, HelperError> {
         let program = self
             .find(name)
-            .ok_or_else(|| format!("{name} is not installed outside the project"))?;
+            .ok_or_else(|| HelperError::NotInstalled { program: name.to_owned() })?;
         self.check(&program)?;
         let mut command = Command::new(program);
         command.env_clear().envs(&self.environment.0).current_dir("/");
@@ -151,14 +168,19 @@ impl<'a> HostHelper<'a> {
     }
 
     /// Runs what `command` made, and gives its output or why it failed.
-    pub fn finish(&self, name: &str, command: Command, input: &[u8]) -> Result<String, String> {
+    pub fn finish(
+        &self,
+        name: &str,
+        command: Command,
+        input: &[u8],
+    ) -> Result<String, HelperError> {
         match self.wait_for(command, input) {
             Ok((true, output, _)) => Ok(output),
             Ok((false, _, errors)) => {
                 let said: String = errors.trim().replace('\n', "; ").chars().take(400).collect();
-                Err(format!("{name} failed: {said}"))
+                Err(HelperError::Failed { program: name.to_owned(), said })
             }
-            Err(error) => Err(format!("cannot run {name}: {error}")),
+            Err(error) => Err(HelperError::NotStarted { program: name.to_owned(), error }),
         }
     }
 

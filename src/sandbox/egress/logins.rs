@@ -2,12 +2,13 @@
 //! enters the sandbox: the proxy hands out a stand-in for each token that this returns.
 
 use std::fs;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::host_helper::HostHelper;
+use super::host_helper::{HelperError, HostHelper};
 use super::{certificates, ssh};
 use crate::net::lending::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
@@ -18,6 +19,33 @@ use crate::workspace::Workspace;
 
 /// Where `gh` sends the token of a server.
 const GH_SUBDOMAINS: [&str; 4] = ["", "api.", "uploads.", "gist."];
+
+/// Why a login or a signature cannot be lent. The command that asked is told this sentence.
+#[derive(Debug, thiserror::Error)]
+enum LoginError {
+    #[error(transparent)]
+    Helper(#[from] HelperError),
+    #[error("{0}; run `gh auth login` outside Backstay")]
+    NoGhToken(HelperError),
+    #[error("cannot store the certificates for gh: {0}")]
+    GhCertificates(io::Error),
+    #[error("it names no host")]
+    NoHost,
+    #[error("its {field} holds a control character")]
+    ControlCharacter { field: &'static str },
+    #[error(
+        "the credential helper in your global git config gave no login ({0}); log in once outside Backstay"
+    )]
+    NoGitLogin(HelperError),
+    #[error("your credential helper gave no password")]
+    NoPassword,
+    #[error("cannot hand the commit to the signer: {0}")]
+    SignersFiles(io::Error),
+    #[error("{key} is neither in ~/.ssh nor your global user.signingKey")]
+    ForeignKey { key: String },
+    #[error("it signs only commits, tags and pushes")]
+    NoGitObject,
+}
 
 pub struct Logins {
     workspace: Arc<Workspace>,
@@ -31,44 +59,12 @@ impl Logins {
         Self { workspace, plan, helpers }
     }
 
-    fn gh_token(&self, host: &HostHelper) -> Answer {
-        let named = self.workspace.variables.get("GH_HOST").and_then(|name| name.to_str());
-        let server = named.filter(|name| !name.is_empty()).unwrap_or("github.com");
-        let token = host
-            .run("gh", &["auth", "token", "--hostname", server], b"")
-            .map_err(|cause| format!("{cause}; run `gh auth login` outside Backstay"))?;
-        let is_own_server = server != "github.com" && !server.ends_with(".ghe.com");
-        let variable = if is_own_server { "GH_ENTERPRISE_TOKEN" } else { "GH_TOKEN" };
-        let hosts =
-            GH_SUBDOMAINS.iter().filter_map(|it| Host::parse(&format!("{it}{server}"), 443));
-        let (ca_file, roots) = certificates::for_gh(&self.workspace, &self.helpers)
-            .map_err(|error| format!("cannot store the certificates for gh: {error}"))?;
-        let audience = Audience { hosts: hosts.collect(), is_plain: false, roots };
-        Ok(Lent { text: variable.into(), token: token.trim().into(), ca_file, audience })
-    }
-}
-
-impl Lender for Logins {
-    fn ssh_keys(&self, stop: &CancellationToken) -> LentKeys {
-        match HostHelper::new(&self.workspace, &self.plan, stop) {
-            Ok(host) => ssh::lend_keys(&host, &self.workspace, &self.plan.named_ssh_keys),
-            Err(cause) => {
-                let unusable = vec![UnusableKey { public: None, cause }];
-                LentKeys { unusable, ..LentKeys::default() }
-            }
-        }
-    }
-
-    fn ssh_server(&self, key: &HostKey, reached: &[Host]) -> SshServer {
-        ssh::identify(&self.workspace, key, reached)
-    }
-
-    fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer {
+    fn fetch(&self, loan: &Loan, stop: &CancellationToken) -> Result<Lent, LoginError> {
         let host = HostHelper::new(&self.workspace, &self.plan, stop)?;
         match loan {
             Loan::Git { is_https, host: written, path, user } => {
                 let Some(Login::Git(decided)) = loan.login() else {
-                    return Err("it names no host".into());
+                    return Err(LoginError::NoHost);
                 };
                 let audience = Audience {
                     hosts: vec![decided.clone()],
@@ -105,21 +101,60 @@ impl Lender for Logins {
                 let program =
                     last(&settings, &["gpg.program", "gpg.openpgp.program"]).unwrap_or("gpg");
                 let words = ["--batch", "--no-tty", "-bsa", &format!("--local-user={key}")];
-                host.run(program, &words, git_object(object)?).map(signature)
+                Ok(signature(host.run(program, &words, git_object(object)?)?))
             }
             Loan::SshSignature { key, object } => {
                 ssh_signature(&host, &self.workspace, key, git_object(object)?)
             }
         }
     }
+
+    fn gh_token(&self, host: &HostHelper) -> Result<Lent, LoginError> {
+        let named = self.workspace.variables.get("GH_HOST").and_then(|name| name.to_str());
+        let server = named.filter(|name| !name.is_empty()).unwrap_or("github.com");
+        let token = host
+            .run("gh", &["auth", "token", "--hostname", server], b"")
+            .map_err(LoginError::NoGhToken)?;
+        let is_own_server = server != "github.com" && !server.ends_with(".ghe.com");
+        let variable = if is_own_server { "GH_ENTERPRISE_TOKEN" } else { "GH_TOKEN" };
+        let hosts =
+            GH_SUBDOMAINS.iter().filter_map(|it| Host::parse(&format!("{it}{server}"), 443));
+        let (ca_file, roots) = certificates::for_gh(&self.workspace, &self.helpers)
+            .map_err(LoginError::GhCertificates)?;
+        let audience = Audience { hosts: hosts.collect(), is_plain: false, roots };
+        Ok(Lent { text: variable.into(), token: token.trim().into(), ca_file, audience })
+    }
 }
 
-fn git_login(host: &HostHelper, fields: [(&str, Option<&str>); 4]) -> Answer {
+impl Lender for Logins {
+    fn ssh_keys(&self, stop: &CancellationToken) -> LentKeys {
+        match HostHelper::new(&self.workspace, &self.plan, stop) {
+            Ok(host) => ssh::lend_keys(&host, &self.workspace, &self.plan.named_ssh_keys),
+            Err(error) => {
+                let unusable = vec![UnusableKey { public: None, cause: error.to_string() }];
+                LentKeys { unusable, ..LentKeys::default() }
+            }
+        }
+    }
+
+    fn ssh_server(&self, key: &HostKey, reached: &[Host]) -> SshServer {
+        ssh::identify(&self.workspace, key, reached)
+    }
+
+    fn lend(&self, loan: &Loan, stop: &CancellationToken) -> Answer {
+        self.fetch(loan, stop).map_err(|error| error.to_string())
+    }
+}
+
+fn git_login(
+    host: &HostHelper,
+    fields: [(&'static str, Option<&str>); 4],
+) -> Result<Lent, LoginError> {
     let mut request = String::new();
-    for (name, value) in fields.iter().filter_map(|(name, value)| Some((name, (*value)?))) {
+    for (name, value) in fields.into_iter().filter_map(|(name, value)| Some((name, value?))) {
         // A line break would name a second host.
         if value.contains(char::is_control) {
-            return Err(format!("its {name} holds a control character"));
+            return Err(LoginError::ControlCharacter { field: name });
         }
         request.push_str(&format!("{name}={value}\n"));
     }
@@ -130,20 +165,21 @@ fn git_login(host: &HostHelper, fields: [(&str, Option<&str>); 4]) -> Answer {
     }
     let answer =
         host.run("git", &["-c", "core.askPass=", "credential", "fill"], request.as_bytes());
-    let answer = answer.map_err(|cause| {
-        format!("the credential helper in your global git config gave no login ({cause}); log in once outside Backstay")
-    })?;
+    let answer = answer.map_err(LoginError::NoGitLogin)?;
     let field =
         |name: &str| answer.lines().find_map(|line| line.strip_prefix(name)).map(str::to_owned);
-    let (text, token) = field("username=")
-        .zip(field("password="))
-        .ok_or("your credential helper gave no password")?;
+    let (text, token) = field("username=").zip(field("password=")).ok_or(LoginError::NoPassword)?;
     Ok(Lent { text, token, ..Lent::default() })
 }
 
-fn ssh_signature(host: &HostHelper, workspace: &Workspace, key: &str, object: &[u8]) -> Answer {
+fn ssh_signature(
+    host: &HostHelper,
+    workspace: &Workspace,
+    key: &str,
+    object: &[u8],
+) -> Result<Lent, LoginError> {
     let settings = host.git_settings()?;
-    let failed = |error: std::io::Error| format!("cannot hand the commit to the signer: {error}");
+    let failed = LoginError::SignersFiles;
     // No command can see or change the data folder.
     let folder = tempfile::tempdir_in(&workspace.dirs.data).map_err(failed)?;
     let path = PathBuf::from(key);
@@ -153,7 +189,7 @@ fn ssh_signature(host: &HostHelper, workspace: &Workspace, key: &str, object: &[
         if configured.as_ref() != Some(&path)
             && path.parent() != Some(&workspace.dirs.home.join(".ssh"))
         {
-            return Err(format!("{key} is neither in ~/.ssh nor your global user.signingKey"));
+            return Err(LoginError::ForeignKey { key: key.to_owned() });
         }
         path
     } else {
@@ -173,10 +209,10 @@ fn ssh_signature(host: &HostHelper, workspace: &Workspace, key: &str, object: &[
 }
 
 /// The key must not sign a release or a mail.
-fn git_object(object: &[u8]) -> Result<&[u8], String> {
+fn git_object(object: &[u8]) -> Result<&[u8], LoginError> {
     let starts = ["tree ", "object ", "certificate version "];
     let is_gits = starts.iter().any(|start| object.starts_with(start.as_bytes()));
-    is_gits.then_some(object).ok_or_else(|| "it signs only commits, tags and pushes".into())
+    is_gits.then_some(object).ok_or(LoginError::NoGitObject)
 }
 
 fn signature(text: String) -> Lent {

@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use super::baseline::{Baseline, in_worktree};
@@ -26,7 +27,7 @@ pub struct Quarantined {
     pub path: PathBuf,
     pub reason: Offence,
     /// Where it is now; or why it could not be moved.
-    pub kept_at: Result<PathBuf, String>,
+    pub kept_at: Result<PathBuf, Arc<io::Error>>,
     /// Its start if it is a file, or else its names.
     pub excerpt: String,
     /// The tracked paths, each ended by a NUL, that git was told to pass over, so that it sees no change.
@@ -57,8 +58,7 @@ pub fn take(
         let _ = write(&path, Content::bytes(&rest));
     }
     if let (Ok(_), Some(earlier)) = (&item.kept_at, earlier) {
-        item.kept_at =
-            put_back(&path, &earlier).map_err(|error| error.to_string()).and(item.kept_at);
+        item.kept_at = put_back(&path, &earlier).map_err(Arc::new).and(item.kept_at);
     }
     // Otherwise the next `git commit -a` would take back what a commit has just brought.
     if let Some(((top, _), unchanged)) = worktree.zip(unchanged).filter(|(_, it)| !it.is_empty())
@@ -100,7 +100,7 @@ pub fn resume(
     Some(Quarantined {
         path: path.to_owned(),
         reason,
-        kept_at: restored.map(|()| kept.to_owned()).map_err(|error| error.to_string()),
+        kept_at: restored.map(|()| kept.to_owned()).map_err(Arc::new),
         excerpt: excerpt(kept, view),
         passed_over: Vec::new(),
     })
@@ -149,7 +149,7 @@ fn move_away(path: PathBuf, reason: Offence, baseline: &Baseline, view: &View) -
         relocate(&path, &kept).map(|()| kept)
     };
     Quarantined {
-        kept_at: moved().map_err(|error| error.to_string()),
+        kept_at: moved().map_err(Arc::new),
         path,
         reason,
         excerpt,
@@ -187,7 +187,7 @@ impl Quarantined {
 
     /// Puts it back, since the user wants it.
     pub fn release(&self, sandbox: &Sandbox) -> Result<(), Problem> {
-        let kept = self.kept_at.as_ref().map_err(Problem::failed)?;
+        let kept = self.kept_at.as_ref().map_err(|error| Problem::failed(error.to_string()))?;
         relocate(kept, &self.path).map_err(|error| {
             Problem::caused(format!("cannot move {} back", kept.display()), &error)
         })?;

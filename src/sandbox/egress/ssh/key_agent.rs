@@ -16,7 +16,7 @@ use super::UserSsh;
 use super::keys::{Key, Private};
 use crate::fs::files;
 use crate::net::{LentKeys, UnusableKey};
-use crate::sandbox::egress::host_helper::HostHelper;
+use crate::sandbox::egress::host_helper::{HelperError, HostHelper};
 use crate::workspace::Workspace;
 
 const SOCKET: &str = "agent";
@@ -30,8 +30,8 @@ enum KeyError {
         "it has a passphrase, and nothing can ask for that here. The user must add it to their SSH agent with `ssh-add`, outside Backstay, which must be started with that agent's SSH_AUTH_SOCK"
     )]
     Locked,
-    #[error("{0}")]
-    Program(String),
+    #[error(transparent)]
+    Program(#[from] HelperError),
     #[error("ssh-agent did not start: {0}")]
     Start(#[from] io::Error),
 }
@@ -85,18 +85,19 @@ fn add(
         Some(agent) => agent,
         None => agent.insert(KeyAgent::start(host, workspace)?),
     };
-    let mut command = host.command("ssh-add").map_err(KeyError::Program)?;
+    let mut command = host.command("ssh-add")?;
     command.arg("-q").arg(key).current_dir(agent.folder.path());
     command.env("SSH_AUTH_SOCK", SOCKET).env("SSH_ASKPASS_REQUIRE", "never");
-    host.finish("ssh-add", command, b"").map(drop).map_err(KeyError::Program)
+    host.finish("ssh-add", command, b"")?;
+    Ok(())
 }
 
 impl KeyAgent {
     fn start(host: &HostHelper, workspace: &Workspace) -> Result<Self, KeyError> {
-        let program = host.command("ssh-agent").map_err(KeyError::Program)?;
+        let program = host.command("ssh-agent")?;
         let folder = tempfile::tempdir_in(&workspace.dirs.data)?;
         let held = File::open(folder.path())?;
-        let mut keeper = host.command("sh").map_err(KeyError::Program)?;
+        let mut keeper = host.command("sh")?;
         keeper.args(["-c", KEEPER]).arg(program.get_program()).arg(SOCKET);
         keeper.current_dir(folder.path());
         keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
