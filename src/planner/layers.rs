@@ -11,6 +11,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::policy::closure::is_in_dot_entry;
 use crate::policy::plan::Plan;
@@ -163,7 +164,9 @@ impl HomeLayer {
                     .ok()
                     .filter(|_| is_in_dot_entry(&path, &self.home));
                 // Without its twin, a program makes the folder as it would in a new home.
-                let _ = inside.map(|inside| files::make_folders(own, inside));
+                if let Some(inside) = inside {
+                    files::make_folders(own, inside).or_log();
+                }
             }
         }
     }
@@ -245,8 +248,10 @@ fn make_way(own: &Handle, inside: &Path, path: &Path, region: &Region) -> io::Re
 fn remove(own: &Handle, inside: &Path) {
     let Ok(folder) = Handle::open(own, inside.parent().unwrap_or(inside)) else { return };
     let at = files::proc_path(folder.as_fd()).join(inside.file_name().unwrap_or_default());
-    let _ =
-        fs::remove_file(&at).or_else(|_| fs::remove_dir(&at)).or_else(|_| fs::remove_dir_all(&at));
+    fs::remove_file(&at)
+        .or_else(|_| fs::remove_dir(&at))
+        .or_else(|_| fs::remove_dir_all(&at))
+        .or_log();
 }
 
 /// Lets tools write their caches in the folders that only the mode keeps read-only. The journal refuses any other write.

@@ -39,6 +39,7 @@ pub use scope::Scope;
 use tracked::Tracked;
 pub use view::{Node, View};
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::names::Names;
@@ -163,7 +164,8 @@ impl Planner {
     pub fn note_written(&mut self, path: PathBuf) {
         self.has_tool_written = true;
         // After a failure, the file tool's own record in the data folder has failed too, and said so.
-        let _ = self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() });
+        self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() })
+            .or_warn();
     }
 
     /// Whether a call may have written in a write root since the last plan.

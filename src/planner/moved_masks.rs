@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::index::holds_credential;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle, Identity, is_locked};
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::names::Names;
@@ -129,7 +130,7 @@ impl MovedMasks {
         if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
             && soft < self.held.len() as u64 + 512
         {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, (soft * 2).min(hard), hard);
+            setrlimit(Resource::RLIMIT_NOFILE, (soft * 2).min(hard), hard).or_warn();
         }
         match files::open_root().and_then(|root| Handle::open(root, &path)) {
             Ok(handle) if handle.identity() == masked.identity => {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::index::{Found, Index};
 use super::survey::{Survey, Surveyed};
 use crate::config::GitMode;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Identity, is_locked};
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
@@ -47,7 +48,7 @@ impl Protections {
             .is_some_and(|(config, _)| plan.at(&config).1.writes_through())
         {
             // Only what exists can be made read-only.
-            let _ = fs::create_dir_all(&workspace.dirs.config);
+            fs::create_dir_all(&workspace.dirs.config).or_warn();
         }
         let is_current = |known: &&Known| {
             Arc::ptr_eq(&known.workspace, workspace)

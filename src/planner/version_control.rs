@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use super::tracked::Tracking;
 use super::view::View;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
@@ -209,7 +210,7 @@ fn configs(view: &View, variable: &str, mut usual: Vec<PathBuf>) -> Vec<PathBuf>
 
 fn set_configs(view: &mut View, variable: &str, theirs: Vec<PathBuf>, ours: String) {
     let all = std::env::join_paths(theirs.into_iter().chain([ours.into()]));
-    view.plan.environment.0.extend(all.map(|all| (OsString::from(variable), all)));
+    view.plan.environment.0.extend(all.or_warn().map(|all| (OsString::from(variable), all)));
 }
 
 /// Gives the file's path in the sandbox.

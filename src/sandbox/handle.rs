@@ -74,12 +74,12 @@ impl Sandbox {
 
     /// How many jobs have been launched so far.
     pub fn jobs_started(&self) -> usize {
-        self.ask(|worker| Ok(worker.jobs_started)).unwrap_or(0)
+        self.ask(|worker| Ok(worker.jobs_started)).or_warn().unwrap_or(0)
     }
 
     /// Whether the last command that started had a journal.
     pub fn has_journal(&self) -> bool {
-        self.ask(|worker| Ok(worker.has_journal)).unwrap_or(false)
+        self.ask(|worker| Ok(worker.has_journal)).or_warn().unwrap_or(false)
     }
 
     /// Sets up what the conversation's commands share, and starts no command to prove it.
@@ -123,7 +123,7 @@ impl Sandbox {
 
     /// Makes the floors that have appeared since read-only for running jobs. Says whether any job runs.
     pub fn protect_new_floors(&self) -> bool {
-        self.ask(|worker| Ok(worker.protect_new_floors())).unwrap_or(true)
+        self.ask(|worker| Ok(worker.protect_new_floors())).or_warn().unwrap_or(true)
     }
 
     /// Takes what now lies at `path` for the user's own, also where a running job has a floor lifted.
@@ -145,7 +145,7 @@ impl Sandbox {
 
     /// Empty where the back end has no ports of its own.
     pub fn port_summary(&self) -> PortSummary {
-        self.ask(|worker| worker.ports()?.summary()).unwrap_or_default()
+        self.ask(|worker| worker.ports()?.summary()).or_log().unwrap_or_default()
     }
 
     /// Closes the ports that were published for as long as a job runs.
@@ -170,18 +170,22 @@ impl Sandbox {
 
     /// What the user should be told since the last time.
     pub fn notices(&self) -> Vec<String> {
-        self.ask(|worker| Ok(std::mem::take(&mut worker.planner.notices))).unwrap_or_default()
+        self.ask(|worker| Ok(std::mem::take(&mut worker.planner.notices)))
+            .or_warn()
+            .unwrap_or_default()
     }
 
     /// The caches that are private for want of an overlay, and why.
     pub fn private_caches(&self) -> Vec<(PathBuf, String)> {
-        self.ask(|worker| Ok(worker.backend.private_caches())).unwrap_or_default()
+        self.ask(|worker| Ok(worker.backend.private_caches())).or_warn().unwrap_or_default()
     }
 }
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
         self.tasks = None;
-        let _ = self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            thread.join().or_warn();
+        }
     }
 }

@@ -34,6 +34,7 @@ use store::{BlobStore, Waits};
 pub use store::{content_hash, release_if_full, size_on_disk};
 pub use turn::NewTurn;
 
+use crate::diagnostics::OrLog;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::sync;
@@ -133,14 +134,14 @@ impl Undo {
     pub fn last_seen(&self, path: &Path) -> Option<(Hash, Vec<u8>)> {
         let state = self.state();
         let recorder = state.recorder.as_ref()?;
-        let file = recorder.entry_at(path).ok()?.filter(|it| it.kind == entry::Kind::File)?;
+        let file = recorder.entry_at(path).or_warn()?.filter(|it| it.kind == entry::Kind::File)?;
         let is_small = file.stamp.size <= store::CHUNK as u64;
-        Some((file.hash, is_small.then(|| recorder.blobs.find(&file.hash).ok()?)??))
+        Some((file.hash, is_small.then(|| recorder.blobs.find(&file.hash).or_warn()?)??))
     }
 
     /// The bytes of a small file that a snapshot has held.
     pub fn content(&self, hash: &Hash) -> Option<Vec<u8>> {
-        self.state().recorder.as_ref()?.blobs.find(hash).ok()?
+        self.state().recorder.as_ref()?.blobs.find(hash).or_warn()?
     }
 
     /// The undos and redos after `seen` that a conversation should hear of. It waits for no scan.

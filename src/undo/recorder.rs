@@ -16,6 +16,7 @@ use super::snapshot::watch::ChangedFolders;
 use super::store::encoding::Stored;
 use super::store::{BlobStore, records};
 use super::turn::NewTurn;
+use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
@@ -121,6 +122,7 @@ impl Recorder {
             // The last snapshot only saves work, so a damaged one costs a slower scan.
             let entry = self.scan(root, head, None, true, plan, stop).or_else(|problem| {
                 if head.is_some() {
+                    tracing::warn!("the scan starts again without the last snapshot: {problem}");
                     self.scan(root, None, None, true, plan, stop)
                 } else {
                     Err(problem)
@@ -408,8 +410,8 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         if let Some(name) = self.owner() {
-            let _ = std::fs::remove_dir(self.blobs.kept_folder(name));
-            let _ = std::fs::remove_file(self.blobs.folder.join(name));
+            std::fs::remove_dir(self.blobs.kept_folder(name)).or_log();
+            std::fs::remove_file(self.blobs.folder.join(name)).or_log();
         }
     }
 }

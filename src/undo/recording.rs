@@ -16,6 +16,7 @@ use super::snapshot::compare;
 use super::store::release_if_full;
 use super::turn::NewTurn;
 use super::{LazyPlan, State, Trouble, Undo, show, tally};
+use crate::diagnostics::OrLog;
 use crate::fs::observer::LossCause;
 use crate::planner::View;
 use crate::policy::deletes::Unsaved;
@@ -342,9 +343,10 @@ impl Undo {
             recorder.drop_journals();
         }
         let release = "UPDATE turns SET owner = NULL WHERE owner = ? AND id IS NOT ?";
-        let _ = recorder
+        recorder
             .blobs
-            .commit(false, |db| db.execute(release, (recorder.owner(), recorder.turn)));
+            .commit(false, |db| db.execute(release, (recorder.owner(), recorder.turn)))
+            .or_warn();
     }
 }
 

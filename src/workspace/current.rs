@@ -7,6 +7,7 @@ use super::capabilities::Capabilities;
 use super::policy_file::Policy;
 use super::worktree;
 use crate::config::{Dirs, Settings};
+use crate::diagnostics::OrLog;
 use crate::policy::environment::Variables;
 use crate::policy::rules;
 use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
@@ -132,7 +133,7 @@ impl Workspace {
         let own = Some(&self.project).filter(|_| self.registration != Registration::Home);
         let others = self.other_projects.iter().map(|project| project.path.clone());
         let roots = (self.project.git_dirs.iter().cloned())
-            .chain(self.configured_roots().unwrap_or_default())
+            .chain(self.configured_roots().or_log().unwrap_or_default())
             .chain(others);
         let numbered = (1..).zip(roots).map(|(number, root)| (format!("ROOT_{number}"), root));
         own.map(|own| ("WORKSPACE".to_owned(), own.path.clone()))

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::problem::Problem;
 
@@ -197,9 +198,9 @@ impl Folder {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        let _ = self.lock.set_modified(SystemTime::now());
+        self.lock.set_modified(SystemTime::now()).or_warn();
         files::remove_tree(&if self.passing { self.path.clone() } else { self.live() });
-        let _ = self.made.iter().try_for_each(fs::remove_dir);
+        self.made.iter().try_for_each(fs::remove_dir).or_log();
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::current::Workspace;
 use crate::config::{Rule, SandboxSettings};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::names::Names;
@@ -84,7 +85,7 @@ fn real(written: &str, workspace: &Workspace) -> Result<PathBuf, Inactive> {
         _ => None,
     });
     let writable: Vec<PathBuf> = (workspace.project_paths().map(Path::to_owned))
-        .chain(workspace.configured_roots().unwrap_or_default())
+        .chain(workspace.configured_roots().or_log().unwrap_or_default())
         .chain(ruled.filter(|under| !workspace.dirs.home.starts_with(under)))
         .collect();
     match links.iter().find(|link| writable.iter().any(|root| link.starts_with(root))) {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::dependencies::{Lead, Reader};
 use super::path_sources::{self, Unwatched};
 use super::verdicts::{Others, Verdict, Verdicts};
+use crate::diagnostics::OrLog;
 use crate::planner::index::{Index, Search};
 use crate::workspace::packages;
 
@@ -90,7 +91,7 @@ impl Leads {
             self.by_source.insert(source, users);
         }
         // After a failure they stay unsaved, and the next launch reports it.
-        let _ = self.verdicts.save();
+        self.verdicts.save().or_warn();
     }
 
     fn follow(&self, lead: Lead, reader: &Reader, users: &mut Vec<Lead>, depth: usize) {

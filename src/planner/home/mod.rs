@@ -25,6 +25,7 @@ use opener::{MAX_ENTRIES, NamedBy, Opener, Openings};
 
 use super::index::{Index, Search};
 use super::scope::Scope;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::exit::Grant;
@@ -165,13 +166,13 @@ impl Home {
             .chain(self.known.outside_sources.iter().cloned())
             .collect();
         for lead in self.leads.within(&own) {
-            let _ = opener.add(&lead.target, lead.search, MAX_ENTRIES);
+            opener.add(&lead.target, lead.search, MAX_ENTRIES).or_log();
             opener.found.links.extend(lead.links.iter().cloned());
         }
         for path in
             self.already_open.iter().map(PathBuf::as_path).chain(workspace.repository_around())
         {
-            let _ = opener.add(path, Search::Opened, usize::MAX);
+            opener.add(path, Search::Opened, usize::MAX).or_log();
         }
         let read_roots = workspace.read_roots()?;
         let named = [
@@ -180,7 +181,9 @@ impl Home {
             (&scope.opened, NamedBy::Line),
         ];
         for (paths, by) in named {
-            paths.iter().for_each(|path| drop(opener.add_named(path, by)));
+            for path in paths {
+                opener.add_named(path, by).or_log();
+            }
         }
         for grant in &scope.grants {
             if let Grant::Open(path) | Grant::Read(path) = grant {
@@ -204,7 +207,7 @@ impl Home {
             let read = index
                 .cover_up_to(&project.path, Search::Opened, limit)
                 .map(Option::unwrap_or_default)
-                .ok();
+                .or_log();
             self.project_entries_left =
                 self.project_entries_left.saturating_sub(read.unwrap_or(limit));
             if read.is_some() {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::always_open::AlwaysOpen;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::planner::index::{Contents, Index, Search, TooLarge};
 use crate::policy::closure::Closure;
@@ -58,7 +59,7 @@ impl Opener<'_> {
     pub fn add_always_open(&mut self) {
         for (path, search) in &self.always_open.opened {
             // One that is too large stays closed, and a result names it.
-            let _ = self.search_and_open(path, *search, MAX_ENTRIES);
+            self.search_and_open(path, *search, MAX_ENTRIES).or_log();
         }
         self.found.links.extend(self.always_open.links.iter().cloned());
     }

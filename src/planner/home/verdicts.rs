@@ -12,6 +12,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::dependencies::Lead;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 
 const BUSY: &str = "busy";
@@ -81,8 +82,8 @@ impl Verdicts {
             if self.busy.values().any(|(own, _)| *own == path) || self.stale.contains(&path) {
                 continue;
             }
-            let Ok((root, file)) = fs::read(&path).and_then(|root| Ok((root, File::open(&path)?)))
-            else {
+            let opened = fs::read(&path).and_then(|root| Ok((root, File::open(&path)?)));
+            let Some((root, file)) = opened.or_log() else {
                 continue;
             };
             let root: PathBuf =
@@ -125,7 +126,9 @@ impl Verdicts {
             File::create(self.file(key, *verdict))?;
         }
         self.unsaved.clear();
-        self.stale.drain(..).for_each(|path| drop(fs::remove_file(path)));
+        for path in self.stale.drain(..) {
+            fs::remove_file(path).or_log();
+        }
         Ok(())
     }
 
@@ -135,8 +138,10 @@ impl Verdicts {
 
     /// For when every lead has been judged, and no command runs. After a failure, the next start takes it for a kill.
     pub fn end(&mut self) {
-        if self.save().is_ok() {
-            self.busy.values().for_each(|(path, _)| drop(fs::remove_file(path)));
+        if self.save().or_warn().is_some() {
+            for (path, _) in self.busy.values() {
+                fs::remove_file(path).or_warn();
+            }
         }
     }
 }

@@ -19,6 +19,7 @@ pub use contents::{Contents, holds_credential};
 use place::{Kind, Place, reaching};
 pub use search::Search;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, is_locked};
 use crate::fs::watcher::Watcher;
 use crate::policy::home_tables;
@@ -44,7 +45,9 @@ pub struct FoundMask {
 }
 
 /// A folder had more entries than its caller would wait for, and so is not covered.
-pub struct TooLarge;
+#[derive(Debug, thiserror::Error)]
+#[error("{} has too many entries to search", .0.display())]
+pub struct TooLarge(PathBuf);
 
 /// The entries that are read in and below each folder of a cache, so that one tool cannot use up the search.
 const ENTRIES_PER_TOOL: usize = 100;
@@ -105,7 +108,7 @@ impl Index {
         if self.roots.get(root).is_some_and(|known| *known >= search) {
             return Ok(None);
         } else if self.too_large.get(root).is_some_and(|passed| *passed >= limit) {
-            return Err(TooLarge);
+            return Err(TooLarge(root.to_owned()));
         }
         let before = self.roots.insert(root.to_owned(), search);
         self.new_names += 1;
@@ -117,7 +120,7 @@ impl Index {
         self.roots.extend(before.map(|search| (root.to_owned(), search)));
         self.too_large.insert(root.to_owned(), limit);
         self.drop_unreached();
-        Err(TooLarge)
+        Err(TooLarge(root.to_owned()))
     }
 
     /// Frees the watches and masks that no root accounts for.
@@ -125,7 +128,9 @@ impl Index {
         let roots = &self.roots;
         let is_reached = |folder: &Path| reaching(roots, folder).next().is_some();
         for (watch, _) in self.watched.extract_if(|_, folder| !is_reached(folder)) {
-            self.inotify.as_ref().map(|inotify| inotify.rm_watch(watch));
+            if let Some(inotify) = self.inotify.as_ref() {
+                inotify.rm_watch(watch).or_log();
+            }
         }
         self.unwatched.retain(|folder| is_reached(folder));
         self.masks.retain(|path, _| path.parent().is_some_and(is_reached));

@@ -12,6 +12,7 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio_util::sync::CancellationToken;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;
@@ -199,7 +200,7 @@ impl<'a> HostHelper<'a> {
                 break status;
             }
             if self.stop.is_cancelled() {
-                let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
+                killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL).or_log();
             }
             std::thread::sleep(Duration::from_millis(5));
         };

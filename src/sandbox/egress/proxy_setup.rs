@@ -11,6 +11,7 @@ use super::logins::Logins;
 use super::ssh::{self, UserSsh};
 use super::{certificates, node};
 use crate::config::NetworkMode;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::net::{self, Gate, Upstream, own};
 use crate::planner::View;
@@ -154,7 +155,9 @@ fn add_logins(plan: &mut Plan) {
         path.iter().position(|folder| folder.is_absolute() && folder.join("gh").is_file())
     {
         path.insert(at, ours);
-        environment.0.extend(std::env::join_paths(path).map(|path| ("PATH".into(), path)));
+        environment
+            .0
+            .extend(std::env::join_paths(path).or_warn().map(|path| ("PATH".into(), path)));
     }
 }
 

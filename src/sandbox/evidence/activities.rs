@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::activity::{Activity, Contents, read_contents};
 use super::record::Records;
+use crate::diagnostics::OrLog;
 use crate::policy::plan::Plan;
 use crate::sync::lock;
 
@@ -74,6 +75,6 @@ impl Activities {
             }
         }
         // Unsaved, it is only doubted again after a kill.
-        let _ = self.save();
+        self.save().or_warn();
     }
 }

@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
@@ -51,7 +52,7 @@ impl FileState {
 pub fn read_contents(top: &Path, plan: &Plan) -> Contents {
     let mut contents = Contents::new();
     let mut room = MAX_TOGETHER;
-    let Ok(root) = files::open_root() else { return contents };
+    let Some(root) = files::open_root().or_warn() else { return contents };
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(held) = Handle::open(&root, &path) else { continue };

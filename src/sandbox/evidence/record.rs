@@ -16,6 +16,7 @@ use serde::Serialize;
 use super::activity::{Activity, Contents};
 use super::stored::{self, Header, Line, Repository, Was};
 use super::tips::{Ids, Tips};
+use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::planner::Scope;
@@ -109,7 +110,7 @@ impl State {
 
     fn header(&mut self, baseline: &Noted, folder: &Path) -> io::Result<Header> {
         for (_, name) in self.lists.extract_if(.., |(ids, _)| Arc::strong_count(ids) == 1) {
-            let _ = fs::remove_file(folder.join(name));
+            fs::remove_file(folder.join(name)).or_log();
         }
         let mut repositories = Vec::new();
         for (common, tips) in &baseline.tips.0 {
@@ -190,8 +191,8 @@ fn start_timekeeper(end: &Path) -> io::Result<Child> {
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        let _ = self.timekeeper.kill();
-        let _ = self.timekeeper.wait();
+        self.timekeeper.kill().or_log();
+        self.timekeeper.wait().or_log();
         files::remove_tree(&self.path);
     }
 }
@@ -242,7 +243,7 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         if self.owner.is_some() {
-            let _ = fs::remove_file(&self.path);
+            fs::remove_file(&self.path).or_warn();
         }
     }
 }

@@ -12,6 +12,7 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::copy::copy_tree;
 use super::mirror::Mirror;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
@@ -149,7 +150,7 @@ impl Stage {
         let entries = folders.into_iter().flat_map(|folder| {
             let opened =
                 files::open_root().and_then(|root| Handle::open(root, &self.copy.join(folder)));
-            let entries = opened.and_then(|opened| opened.entries()).unwrap_or_default();
+            let entries = opened.and_then(|opened| opened.entries()).or_log().unwrap_or_default();
             entries.into_iter().map(move |(name, _)| folder.join(name))
         });
         entries.filter(move |name| {

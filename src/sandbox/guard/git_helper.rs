@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use crate::diagnostics::OrLog;
 use crate::net::ExitRequests;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
@@ -53,10 +54,10 @@ impl<'a> GitHelper<'a> {
         arguments: &[&OsStr],
         input: &[u8],
     ) -> Option<Vec<u8>> {
-        let fixed = [bash().ok()?.into(), "-c".into(), script.into(), "bash".into()];
+        let fixed = [bash().or_warn()?.into(), "-c".into(), script.into(), "bash".into()];
         let words: Vec<OsString> =
             fixed.into_iter().chain(arguments.iter().map(Into::into)).collect();
-        let (output, invocation) = process::piped(words, folder, input).ok()?;
+        let (output, invocation) = process::piped(words, folder, input).or_warn()?;
         let adjust = |plan: &mut Plan| {
             // A command could have left a git config in the private home folder.
             plan.takes_layers = false;
@@ -74,7 +75,7 @@ impl<'a> GitHelper<'a> {
             .launch(
                 Launch::new(scope, invocation, Role::Call(ExitRequests::new().0)).adjusting(adjust),
             )
-            .ok()?;
+            .or_warn()?;
         process.collect(output)
     }
 }

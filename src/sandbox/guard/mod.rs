@@ -30,6 +30,7 @@ use super::evidence::record::Noted;
 use super::evidence::stored::Line;
 use super::evidence::tips::Tips;
 use super::handle::Sandbox;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::{Scope, View};
 use crate::policy::git_config;
@@ -76,7 +77,7 @@ impl Baseline {
     /// A line that is lost only has a later start doubt more, or name less.
     fn note(&self, line: &Line) {
         if let Ok(Some(record)) = &self.record {
-            let _ = record.add(line);
+            record.add(line).or_warn();
         }
     }
 
@@ -275,7 +276,9 @@ fn cut_subjects(path: &Path, state: &FileState) -> bool {
     };
     let plain = version.without_harmful_subjects(is_prose(path));
     plain != *version
-        && quarantine::put_back(path, &FileState { version: Some(plain), ..state.clone() }).is_ok()
+        && quarantine::put_back(path, &FileState { version: Some(plain), ..state.clone() })
+            .or_warn()
+            .is_some()
 }
 
 fn is_being_written(path: &Path) -> bool {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use super::baseline::{Baseline, Since, in_worktree};
 use super::git_helper::GitHelper;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::effects::{Address, Port};
 use crate::policy::exit::Grant;
@@ -71,7 +72,7 @@ impl<'a> Provenance<'a> {
         let has_moved = self.tips != self.baseline.tips
             && (since == Since::Call || self.activity.has_moved_refs);
         if (has_moved || self.activity.has_fetched || !self.activity.lifted.is_empty())
-            && self.store_changes(plan, has_moved).is_err()
+            && self.store_changes(plan, has_moved).or_warn().is_none()
         {
             // The new tips would pass for the user's.
             self.tips.0.clear();
@@ -219,7 +220,7 @@ impl<'a> Provenance<'a> {
                 .extend(state.version.as_ref().map(|it| (path.as_path(), it)));
         }
         for (top, files_there) in by_worktree {
-            let passed = self.vouch_in(top, &files_there, plan).unwrap_or_default();
+            let passed = self.vouch_in(top, &files_there, plan).or_warn().unwrap_or_default();
             let stamps = files.iter().filter(|(path, _)| passed.contains(path.as_path()));
             self.vouched.extend(stamps.map(|(path, state)| ((*path).clone(), state.stamp)));
         }

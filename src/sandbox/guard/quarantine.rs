@@ -9,6 +9,7 @@ use super::baseline::{Baseline, in_worktree};
 use super::git_helper::GitHelper;
 use super::offence::{Offence, Planted};
 use super::suspects::harmless_part;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
 use crate::planner::{Scope, View};
@@ -55,7 +56,7 @@ pub fn take(
     let mut item = move_away(path.clone(), reason, baseline, view);
     if let Some(rest) = rest.filter(|_| item.kept_at.is_ok()) {
         // Without it the repository only lacks its settings, so a failure loses nothing.
-        let _ = write(&path, Content::bytes(&rest));
+        write(&path, Content::bytes(&rest)).or_warn();
     }
     if let (Ok(_), Some(earlier)) = (&item.kept_at, earlier) {
         item.kept_at = put_back(&path, &earlier).map_err(Arc::new).and(item.kept_at);

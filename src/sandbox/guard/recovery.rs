@@ -13,6 +13,7 @@ use super::baseline::{Baseline, Since};
 use super::lifetime::Lifetime;
 use super::offence::Offence;
 use super::quarantine::{self, Quarantined};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
@@ -80,7 +81,7 @@ pub fn recover(sandbox: &Sandbox, workspace: &Workspace) -> Result<Recovered, Pr
 
 fn lock_if_abandoned(folder: &Path) -> Option<File> {
     let owner: u32 = folder.file_name()?.to_str()?.split('-').next()?.parse().ok()?;
-    let lock = File::open(folder).ok()?;
+    let lock = File::open(folder).or_log()?;
     for _ in 0..LOCK_TRIES {
         if lock.try_lock().is_ok() {
             return folder.exists().then_some(lock);
@@ -233,7 +234,7 @@ impl StoredBaseline {
 
     fn tips(&self) -> Tips {
         let read = |name: &String| {
-            let text = fs::read(self.path.with_file_name(name)).unwrap_or_default();
+            let text = fs::read(self.path.with_file_name(name)).or_warn().unwrap_or_default();
             Arc::new(crate::sandbox::evidence::tips::ids_in(&text, 0))
         };
         let repositories = self.header.repositories.iter().map(|stored| {

@@ -21,6 +21,7 @@ use mediator::{Means, Ruling};
 
 use super::jail;
 use super::jail::wire::{Journal, Zone};
+use crate::diagnostics::OrLog;
 use crate::fs::event::{Answer, FsAction, FsEvent};
 use crate::fs::files;
 use crate::fs::observer::FsObserver;
@@ -121,8 +122,9 @@ pub fn order(plan: &Plan, is_job: bool) -> Journal {
 
 impl JournalReader {
     pub fn new(stream: Option<OwnedFd>) -> Self {
-        let stream =
-            stream.map(UnixStream::from).filter(|stream| stream.set_nonblocking(true).is_ok());
+        let stream = stream
+            .map(UnixStream::from)
+            .filter(|stream| stream.set_nonblocking(true).or_warn().is_some());
         Self {
             stream,
             received: Vec::new(),
@@ -244,8 +246,11 @@ impl JournalReader {
         self.listener.iter().for_each(|listener| listener.observer.lose_sight());
         if let Some(followers) = self.followers.as_mut().filter(|it| !it.has_unshared_all) {
             // A copy destroys nothing, so it goes ahead also where undo cannot keep the original.
-            let keep =
-                |touch: &FsEvent| self.listener.iter().for_each(|it| drop(it.observer.see(touch)));
+            let keep = |touch: &FsEvent| {
+                if let Some(listener) = &self.listener {
+                    listener.observer.see(touch).or_warn();
+                }
+            };
             followers
                 .hard_links
                 .unshare_all(followers.mediator.plan(), &keep)
@@ -279,7 +284,9 @@ impl JournalReader {
             return Ruling::Answer(Answer::NotMediated);
         };
         let means = Means {
-            keep: &|path, act| listener.observer.see(&FsEvent::held(path.to_owned(), act)).is_ok(),
+            keep: &|path, act| {
+                listener.observer.see(&FsEvent::held(path.to_owned(), act)).or_log().is_some()
+            },
             allowed: &|exit| is_allowed(&self.decided, exit),
         };
         let ruling = followers.mediator.rule(touch, &means);
@@ -291,7 +298,7 @@ impl JournalReader {
 
     fn answer(&mut self, answer: Answer) {
         // Without an answer the sandbox ends, and that is reported.
-        self.stream.take_if(|stream| stream.write_all(&[answer.encode()]).is_err());
+        self.stream.take_if(|stream| stream.write_all(&[answer.encode()]).or_log().is_none());
     }
 
     /// Unblocks the sandbox when its command is being ended.
@@ -317,7 +324,9 @@ impl JournalReader {
     }
 }
 
+/// The command hears only the number of the error, so the log gets the rest.
 fn failure(error: &io::Error) -> Ruling {
+    tracing::warn!("the journal refuses a call: {error}");
     Ruling::Answer(Answer::Fails(error.raw_os_error().map_or(Errno::EBUSY, Errno::from_raw)))
 }
 

@@ -12,6 +12,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::sandbox::jail;
 use crate::sandbox::jail::wire::{Channel, Failure, FailureKind, Order, Report, Step};
@@ -116,7 +117,7 @@ impl Launcher {
         };
         let mut said = Vec::new();
         if let Some(errors) = child.stderr.take() {
-            let _ = errors.take(4096).read_to_end(&mut said);
+            errors.take(4096).read_to_end(&mut said).or_log();
         }
         let status =
             child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
@@ -128,14 +129,16 @@ impl Launcher {
 
     /// Returns once every process of its sandbox is gone.
     pub fn wait(&mut self) {
-        let _ = self.child.take().map(|mut child| child.wait());
+        if let Some(mut child) = self.child.take() {
+            child.wait().or_log();
+        }
     }
 
     /// The signal goes to its whole group: a child that bubblewrap has just forked does not yet die
     /// with its parent, and would wait for it for ever.
     pub fn kill(&self) {
         if let Some(child) = &self.child {
-            let _ = killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL);
+            killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL).or_log();
         }
     }
 }
@@ -144,7 +147,9 @@ impl Drop for Launcher {
     fn drop(&mut self) {
         self.kill();
         // It may have left its group.
-        let _ = self.child.as_mut().map(Child::kill);
+        if let Some(child) = &mut self.child {
+            child.kill().or_log();
+        }
         self.wait();
     }
 }
@@ -152,5 +157,5 @@ impl Drop for Launcher {
 /// For what holds a mount namespace, which takes the kernel milliseconds to take apart.
 pub fn drop_aside(value: impl Send + 'static) {
     // Without a thread it is dropped here.
-    let _ = std::thread::Builder::new().spawn(move || drop(value));
+    std::thread::Builder::new().spawn(move || drop(value)).or_log();
 }

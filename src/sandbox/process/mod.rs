@@ -22,6 +22,7 @@ use super::egress::traffic::Observer;
 use super::grants::stage::Stage;
 use super::jail::wire::{Ending, Report};
 use super::journal::{JournalReader, Listener};
+use crate::diagnostics::OrLog;
 use crate::fs::observer::FsObserver;
 use crate::net::{ExitRequests, Gateway};
 use crate::secrets::scrub::Paced;
@@ -120,7 +121,8 @@ impl Process {
         let mut stopping = Stopping::default();
         let mut buffer = vec![0; 64 << 10];
         let mut pump = |output: &mut Option<PipeReader>, observer: &mut Observer| {
-            let count = output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).unwrap_or(0));
+            let count =
+                output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).or_warn().unwrap_or(0));
             output.take_if(|_| count == 0);
             sink(&observer.pass(&buffer[..count]));
             count

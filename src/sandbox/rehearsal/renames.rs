@@ -11,6 +11,7 @@ use nix::fcntl::renameat;
 use nix::sys::stat::{Mode, mkdirat};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
+use crate::diagnostics::OrLog;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::observer::{FsObserver, Loss};
@@ -81,8 +82,8 @@ fn lift(parent: &Handle, name: &OsStr, depth: usize) -> io::Result<()> {
     };
     moved().inspect_err(|_| {
         for (entry, _) in &entries {
-            let _ = renameat(&new, entry.as_os_str(), &old, entry.as_os_str());
+            renameat(&new, entry.as_os_str(), &old, entry.as_os_str()).or_warn();
         }
-        let _ = unlinkat(parent, aside.as_str(), UnlinkatFlags::RemoveDir);
+        unlinkat(parent, aside.as_str(), UnlinkatFlags::RemoveDir).or_warn();
     })
 }

@@ -20,6 +20,7 @@ use super::handle::Sandbox;
 use super::launch::{Invocation, Launch};
 use super::process::finished::{Cut, Finished};
 use crate::config::{Dirs, Settings};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::Scope;
 use crate::policy::environment::Variables;
@@ -131,7 +132,7 @@ pub fn run(workspace: &Workspace) -> Result<Report, Problem> {
     let mut times = Vec::new();
     for _ in 0..LAUNCHES {
         let started = Instant::now();
-        times.extend(fixture.run(&sandbox, ":", true).ok().map(|_| started.elapsed()));
+        times.extend(fixture.run(&sandbox, ":", true).or_warn().map(|_| started.elapsed()));
     }
     times.sort();
     report.lacking = lacking;

@@ -12,6 +12,7 @@ use serde_json::json;
 use super::History;
 use super::request::UndoRequest;
 use super::selection::{Part, Selection};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::store::bytes;
 use crate::undo::disk::Disk;
@@ -136,8 +137,8 @@ impl History<'_> {
             let disk = Disk::open(self.blobs, self.workspace)?;
             let mut steps = self.blobs.steps(id)?;
             apply::clear_temporaries(&disk, &steps);
-            let wanted = LazyCell::new(|| self.blobs.wanted_by_others(&operation));
-            let is_wanted = |hash: &Hash| wanted.as_ref().map_or(true, |it| it.contains(hash));
+            let wanted = LazyCell::new(|| self.blobs.wanted_by_others(&operation).or_warn());
+            let is_wanted = |hash: &Hash| wanted.as_ref().is_none_or(|it| it.contains(hash));
             let failures = apply::run(&disk, &steps, &is_wanted);
             // A suspend that was put off takes effect here.
             drop(lock);
@@ -153,11 +154,11 @@ impl History<'_> {
             release_if_full(&self.workspace.dirs.data);
             let concluded = self.conclude(&operation, &steps, &failures, leaves_failed);
             let mark = self.failure_mark(id);
-            let _ = if concluded.is_ok() {
-                fs::remove_file(mark)
+            if concluded.is_ok() {
+                fs::remove_file(mark).or_log();
             } else {
-                File::create(mark).map(drop)
-            };
+                File::create(mark).or_warn();
+            }
             return concluded.map_err(|cause| operation.failed_by(cause));
         }
     }
@@ -172,9 +173,9 @@ impl History<'_> {
         if let Some(cause) = self.cause_of(failures).filter(|_| !leaves_failed) {
             let message = format!("cannot restore {}", cause.message);
             let note = "UPDATE operations SET steps = ?, failure = ? WHERE id = ? AND NOT finished";
-            let _ = self
-                .blobs
-                .commit(false, |db| db.execute(note, (steps.encode(), &message, operation.id)));
+            self.blobs
+                .commit(false, |db| db.execute(note, (steps.encode(), &message, operation.id)))
+                .or_warn();
             return Err(Problem { message, ..cause });
         }
         let summary = self.summary(operation, steps, failures)?;

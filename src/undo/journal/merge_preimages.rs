@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::allowance::Allowance;
 use super::preimages::{Listing, PreImages};
+use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
@@ -99,7 +100,7 @@ impl Graft<'_> {
             Kind::TooLarge
                 if entry.is_dir() && (is_new || saves || self.keep.opened.contains(&inode)) =>
             {
-                let Ok(listing) = self.keep.list(path, &handle, entry.class) else {
+                let Some(listing) = self.keep.list(path, &handle, entry.class).or_log() else {
                     return Ok(entry);
                 };
                 self.fold(entry, self.stored(listing)?, |merge_preimages, name, child| {

@@ -17,6 +17,7 @@ use preimages::PreImages;
 use super::entry::{Change, Class, Kind};
 use super::snapshot::compare::{self, Snapshot};
 use super::snapshot::interpret;
+use crate::diagnostics::OrLog;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::observer::{FsObserver, Loss, LossCause};
 use crate::fs::{files, links};
@@ -252,7 +253,7 @@ impl RootJournal {
         for touch in self.unfinished.drain(..) {
             next.marks.expect(&touch);
             // It is too late to hold the call. The turn's end names what was lost.
-            let _ = next.see(&touch, allowance);
+            next.see(&touch, allowance).or_warn();
         }
         next.keep.is_taking_over = false;
     }

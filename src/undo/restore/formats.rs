@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::disk::Disk;
@@ -60,7 +61,7 @@ fn with_todays_tables(
     }
     changes.retain(|change| !is_table(change));
     let listed = Handle::open(&disk.host, &folder).and_then(|folder| folder.entries());
-    for (name, _) in listed.unwrap_or_default() {
+    for (name, _) in listed.or_warn().unwrap_or_default() {
         let table = Change { path: folder.join(name), ..like.clone() };
         changes.push(Change { after: disk.observe(&table)?, ..table });
     }

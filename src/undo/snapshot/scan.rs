@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::compare::Snapshot;
 use super::watch::ChangedFolders;
+use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Attributes, links};
@@ -109,7 +110,7 @@ pub fn with_attributes(blobs: &BlobStore, handle: &Handle, entry: Entry) -> Resu
     if !matches!(entry.kind, Kind::File | Kind::Folder | Kind::TooLarge) {
         return Ok(entry);
     }
-    Ok(Entry { attributes: blobs.put_attributes(Attributes::of(handle).ok())?, ..entry })
+    Ok(Entry { attributes: blobs.put_attributes(Attributes::of(handle).or_log())?, ..entry })
 }
 
 /// How large a file may be.
@@ -411,7 +412,7 @@ fn read_rules(folder: &Handle, path: &Path) -> (Gitignore, Option<Stamp>) {
         [".git/info/exclude", ".gitignore"].map(|name| Handle::open(folder, name.as_ref()).ok());
     let mut text = Vec::new();
     for file in files.iter().flatten().filter_map(|file| file.reader().ok()) {
-        let _ = file.take(1 << 20).read_to_end(&mut text);
+        file.take(1 << 20).read_to_end(&mut text).or_warn();
         text.push(b'\n');
     }
     (ignore_rules(path, &text), files[1].as_ref().map(|file| Stamp::of(&file.metadata)))

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use super::encoding::Stored;
 use super::layout::{self, megabytes};
 use super::{BlobStore, CHUNK, damaged, whole_files};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::undo::entry::{AttributeSet, Change, Entry, Hash, Kind, Role, Tree};
 
@@ -112,7 +113,7 @@ fn sweep(blobs: &BlobStore) -> Result<bool, Problem> {
             return Ok(false);
         }
         for file in files.drain(files.len().saturating_sub(BATCH)..) {
-            let _ = fs::remove_file(file);
+            fs::remove_file(file).or_log();
         }
         let mut batch = unwanted.drain(unwanted.len().saturating_sub(BATCH)..);
         // A wait for another writer would be one with our lock held.
@@ -121,7 +122,7 @@ fn sweep(blobs: &BlobStore) -> Result<bool, Problem> {
             let mut remove = db.prepare_cached("DELETE FROM blobs WHERE hash = ?")?;
             batch.try_for_each(|hash| remove.execute([hash]).map(drop))
         });
-        if removed.is_err() {
+        if removed.or_log().is_none() {
             return Ok(false);
         }
     }
@@ -175,7 +176,7 @@ fn remove_leftovers(blobs: &BlobStore) -> Result<(), Problem> {
         for entry in fs::read_dir(&blobs.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with("owner-") && !blobs.is_alive(&name) {
-                let _ = fs::remove_file(entry.path());
+                fs::remove_file(entry.path()).or_log();
             }
             let is_unclaimed =
                 |owner: &str| !blobs.is_alive(owner) && !owners.iter().any(|known| known == owner);

@@ -27,6 +27,7 @@ pub use waits::Waits;
 
 use super::entry::{AttributeSet, Class, Entry, Hash, Kind, Stamp, Tree};
 use crate::config::UndoSettings;
+use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
 use crate::problem::Problem;
 use crate::secrets::stored;
@@ -228,7 +229,8 @@ impl BlobStore {
         let mut chunk = Vec::with_capacity(16 << 10);
         loop {
             chunk.clear();
-            let Ok(count) = reader.by_ref().take(CHUNK as u64).read_to_end(&mut chunk) else {
+            let Some(count) = reader.by_ref().take(CHUNK as u64).read_to_end(&mut chunk).or_warn()
+            else {
                 return Ok(None);
             };
             size += count as u64;

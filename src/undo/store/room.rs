@@ -9,6 +9,7 @@ use std::path::Path;
 
 use super::BlobStore;
 use super::layout::{RESERVE, megabytes};
+use crate::diagnostics::OrLog;
 use crate::fs::files::free_space;
 use crate::problem::Problem;
 
@@ -45,7 +46,7 @@ impl BlobStore {
         let made = File::create(&path)
             .and_then(|file| Ok(nix::fcntl::posix_fallocate(&file, 0, size.cast_signed())?));
         made.map_err(|error| {
-            let _ = fs::remove_file(&path);
+            fs::remove_file(&path).or_log();
             let what = format!("cannot reserve room in {}", self.folder.display());
             Problem::unwritable(what, &error, "check that you can write that folder")
         })

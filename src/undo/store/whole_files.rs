@@ -13,6 +13,7 @@ use nix::fcntl::AT_FDCWD;
 
 use super::layout::FOLDER;
 use super::{BlobStore, CHUNK};
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
 use crate::undo::entry::{Entry, Hash};
@@ -30,16 +31,16 @@ impl BlobStore {
     /// Stores a file that the journal has kept, and that nothing writes any more. As `put_file`
     /// does, it gives the hash and the size.
     pub fn take_in(&self, mut file: File) -> Result<Option<(Hash, u64)>, Problem> {
-        let Ok(found) = file.metadata() else { return Ok(None) };
+        let Some(found) = file.metadata().or_warn() else { return Ok(None) };
         // A small file packs well, and through another name a file could change.
         let is_better_copied = found.len() <= CHUNK as u64 || found.nlink() > 1;
         if !is_better_copied || found.len() > self.room() {
             let Some((hash, size)) = self.fingerprint(&file, u64::MAX)? else { return Ok(None) };
-            if self.link_in(&file, &hash, size).is_ok() {
+            if self.link_in(&file, &hash, size).or_log().is_some() {
                 return Ok(Some((hash, size)));
             }
         }
-        file.rewind().map_or(Ok(None), |()| self.put_file(file, u64::MAX))
+        file.rewind().or_warn().map_or(Ok(None), |()| self.put_file(file, u64::MAX))
     }
 
     /// Gives the file a name in the store, unless its content has one.
@@ -69,13 +70,13 @@ impl BlobStore {
     }
 
     pub fn forget_whole_file(&self, entry: &Entry) {
-        let _ = fs::remove_file(self.whole_file(&entry.hash, entry.stamp.size));
+        fs::remove_file(self.whole_file(&entry.hash, entry.stamp.size)).or_log();
     }
 
     /// The next chunk of a whole file, if it still has this hash.
     pub(super) fn next_chunk(file: &File, hash: &Hash) -> Option<Vec<u8>> {
         let mut chunk = Vec::new();
-        file.take(CHUNK as u64).read_to_end(&mut chunk).ok()?;
+        file.take(CHUNK as u64).read_to_end(&mut chunk).or_warn()?;
         (blake3::hash(&chunk).as_bytes() == hash).then_some(chunk)
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::config::CacheMode;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::layers::{HomeLayer, HomeOverlay};
 use crate::policy::plan::Plan;
@@ -87,11 +88,11 @@ impl Caches {
 
     /// Layers are never flushed to disk, so those from before a crash cannot be trusted.
     fn drop_if_rebooted(&self) {
-        let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let boot = fs::read("/proc/sys/kernel/random/boot_id").or_warn().unwrap_or_default();
         let marker = self.layers.with_extension("boot");
         if fs::read(&marker).ok().as_ref() != Some(&boot) {
             self.drop_layers();
-            let _ = fs::write(marker, boot);
+            fs::write(marker, boot).or_warn();
         }
     }
 

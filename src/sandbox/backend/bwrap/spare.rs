@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::PipeReader;
 use std::os::fd::AsFd;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Identity};
 use crate::planner::{Node, View};
 use crate::policy::plan::Plan;
@@ -60,7 +61,7 @@ impl CuedShell {
             return None;
         }
         let [_, output, errors] = self.invocation.streams.each_ref().map(AsFd::as_fd);
-        launcher.channel.send(&Order::StandBy(Box::new(program)), &[output, errors]).ok()?;
+        launcher.channel.send(&Order::StandBy(Box::new(program)), &[output, errors]).or_log()?;
         Some(StandingBy { output: self.output, start })
     }
 }

@@ -166,7 +166,8 @@ impl Watched {
             return;
         }
         // An editor may be in the middle of saving, so one failure is not yet a fault.
-        let mended = self.mend(planner, holder).or_else(|_| {
+        let mended = self.mend(planner, holder).or_else(|problem| {
+            tracing::debug!("mending a sandbox is tried again: {problem}");
             std::thread::sleep(std::time::Duration::from_millis(20));
             self.mend(planner, holder)
         });

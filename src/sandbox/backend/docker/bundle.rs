@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::engine::cannot_start;
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 
 pub const FOLDER: &str = "/run/backstay/kit";
@@ -23,7 +24,7 @@ impl Bundle {
             cannot_start("Backstay's own binary has been removed").fix("start it again")
         })?;
         let programs = [("backstay", binary), ("bash", crate::workspace::locations::bash()?)];
-        let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+        let maps = std::fs::read_to_string("/proc/self/maps").or_warn().unwrap_or_default();
         let mut mapped =
             maps.lines().filter_map(|line| line.find('/').map(|at| Path::new(&line[at..])));
         let loader = mapped.find(|path| {
@@ -32,7 +33,7 @@ impl Bundle {
         let mut files = BTreeMap::new();
         for (name, program) in programs {
             let listed = loader.and_then(|loader| {
-                Command::new(loader).env_clear().arg("--list").arg(&program).output().ok()
+                Command::new(loader).env_clear().arg("--list").arg(&program).output().or_warn()
             });
             let listed = listed
                 .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())

@@ -19,6 +19,7 @@ use serde_json::{Value, json};
 
 use super::bundle::Bundle;
 use super::engine::{Engine, cannot_start, cause};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::problem::Problem;
 use crate::sandbox::jail::container_init;
@@ -40,25 +41,28 @@ pub struct Container {
 
 pub async fn remove(docker: &Docker, id: &str) {
     // It may be removing itself.
-    let _ = docker
+    docker
         .remove_container(
             id,
             Some(RemoveContainerOptionsBuilder::new().force(true).v(true).build()),
         )
-        .await;
+        .await
+        .or_log();
     let gone = async {
         while docker.inspect_container(id, None::<InspectContainerOptions>).await.is_ok() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    let _ = tokio::time::timeout(Duration::from_secs(10), gone).await;
+    tokio::time::timeout(Duration::from_secs(10), gone).await.or_warn();
 }
 
 fn remove_now(engine: &Engine, id: &str) {
-    let _ = engine.run(async |docker| {
-        remove(&docker, id).await;
-        Ok(())
-    });
+    engine
+        .run(async |docker| {
+            remove(&docker, id).await;
+            Ok(())
+        })
+        .or_warn();
 }
 
 fn unseen(why: &str) -> Problem {
@@ -106,7 +110,7 @@ impl Container {
             }
         });
         let connected = id.as_ref().ok().and_then(|id| accept(&listener, engine, id));
-        let _ = fs::remove_file(folder.given().join(&name));
+        fs::remove_file(folder.given().join(&name)).or_log();
         let id = id?;
         let Some(init) = connected else {
             remove_now(engine, &id);
@@ -162,11 +166,12 @@ fn accept(listener: &UnixListener, engine: &Engine, id: &str) -> Option<Channel>
             poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], LOOK_EVERY_MS) == Ok(1);
         let state = engine
             .run(async |docker| docker.inspect_container(id, None::<InspectContainerOptions>).await)
-            .ok()?
+            .or_log()?
             .state?;
         if has_caller {
-            let caller = OwnedFd::from(listener.accept().ok()?.0);
-            let pid = socket::getsockopt(&caller, socket::sockopt::PeerCredentials).ok()?.pid();
+            let caller = OwnedFd::from(listener.accept().or_warn()?.0);
+            let pid =
+                socket::getsockopt(&caller, socket::sockopt::PeerCredentials).or_warn()?.pid();
             // Where the engine's process ids are not ours, the name of the socket must do.
             let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
             if status

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bollard::errors::Error;
 use bollard::{API_DEFAULT_VERSION, ClientVersion, Docker};
 
+use crate::diagnostics::OrLog;
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
 use crate::workspace::Workspace;
@@ -63,10 +64,10 @@ fn address(workspace: &Workspace) -> Result<String, Problem> {
 
 /// Podman 4.3 says that it is rootless only in a field of its own, which bollard drops.
 fn info_of(socket: &Path) -> Option<serde_json::Value> {
-    let mut stream = UnixStream::connect(socket).ok()?;
-    stream.set_read_timeout(Some(Duration::from_secs(FIRST_ANSWER_S))).ok()?;
-    stream.write_all(b"GET /info HTTP/1.0\r\nHost: engine\r\n\r\n").ok()?;
-    let answer = io::read_to_string(stream.take(MAX_INFO_BYTES)).ok()?;
+    let mut stream = UnixStream::connect(socket).or_log()?;
+    stream.set_read_timeout(Some(Duration::from_secs(FIRST_ANSWER_S))).or_log()?;
+    stream.write_all(b"GET /info HTTP/1.0\r\nHost: engine\r\n\r\n").or_log()?;
+    let answer = io::read_to_string(stream.take(MAX_INFO_BYTES)).or_log()?;
     serde_json::from_str(answer.split_once("\r\n\r\n")?.1).ok()
 }
 

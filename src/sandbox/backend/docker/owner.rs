@@ -7,6 +7,7 @@ use bollard::query_parameters::ListContainersOptionsBuilder;
 
 use super::container::remove;
 use super::engine::Engine;
+use crate::diagnostics::OrLog;
 
 pub const LABEL: &str = "backstay.owner";
 
@@ -41,21 +42,23 @@ fn is_orphan(label: &str, is_running: bool) -> bool {
 
 /// A failure here stops nothing: the next start tries again.
 pub fn remove_orphans(engine: &Engine) {
-    let _ = engine.run(async |docker| {
-        let options = ListContainersOptionsBuilder::new()
-            .all(true)
-            .filters(&HashMap::from([("label", vec![LABEL])]))
-            .build();
-        for found in docker.list_containers(Some(options)).await? {
-            let label =
-                found.labels.and_then(|mut labels| labels.remove(LABEL)).unwrap_or_default();
-            let state = found.state.map(|state| state.to_string()).unwrap_or_default();
-            if let Some(id) = found.id.filter(|_| {
-                is_orphan(&label, matches!(state.as_str(), "running" | "created" | "paused"))
-            }) {
-                remove(&docker, &id).await;
+    engine
+        .run(async |docker| {
+            let options = ListContainersOptionsBuilder::new()
+                .all(true)
+                .filters(&HashMap::from([("label", vec![LABEL])]))
+                .build();
+            for found in docker.list_containers(Some(options)).await? {
+                let label =
+                    found.labels.and_then(|mut labels| labels.remove(LABEL)).unwrap_or_default();
+                let state = found.state.map(|state| state.to_string()).unwrap_or_default();
+                if let Some(id) = found.id.filter(|_| {
+                    is_orphan(&label, matches!(state.as_str(), "running" | "created" | "paused"))
+                }) {
+                    remove(&docker, &id).await;
+                }
             }
-        }
-        Ok(())
-    });
+            Ok(())
+        })
+        .or_warn();
 }

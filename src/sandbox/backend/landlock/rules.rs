@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::config::CacheMode;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
@@ -30,7 +31,7 @@ pub struct Placeholder(PathBuf, files::Stamp);
 impl Drop for Placeholder {
     fn drop(&mut self) {
         if self.0.symlink_metadata().is_ok_and(|found| files::stamp(&found) == self.1) {
-            let _ = fs::remove_file(&self.0);
+            fs::remove_file(&self.0).or_log();
         }
     }
 }
@@ -70,7 +71,7 @@ pub fn redirect(plan: &mut Plan, workspace: &Workspace, folder: &Folder) -> io::
             if let (true, Some(name)) =
                 (kept.exists() && plan.at(&kept).1.backing == Backing::Host, kept.file_name())
             {
-                let _ = nix::unistd::symlinkat(&kept, &private, name);
+                nix::unistd::symlinkat(&kept, &private, name).or_warn();
             }
         }
         plan.environment.set(variable, caches.join(&cache.name));

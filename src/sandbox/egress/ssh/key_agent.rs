@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 use super::UserSsh;
 use super::keys::{Key, Private};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::net::{LentKeys, UnusableKey};
 use crate::sandbox::egress::host_helper::{HelperError, HostHelper};
@@ -120,6 +121,6 @@ impl KeyAgent {
 impl Drop for KeyAgent {
     fn drop(&mut self) {
         // The wait closes the keeper's input first.
-        let _ = self.keeper.wait();
+        self.keeper.wait().or_log();
     }
 }

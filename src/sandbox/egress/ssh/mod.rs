@@ -16,6 +16,7 @@ pub use key_agent::lend_keys;
 pub use known_hosts::identify;
 pub use named_keys::show_named_keys;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::ssh_config::{SshConfig, matches_wildcards};
 use crate::workspace::Workspace;
@@ -90,7 +91,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(workspace: &'a Workspace) -> Self {
-        let mut roots = workspace.configured_roots().unwrap_or_default();
+        let mut roots = workspace.configured_roots().or_log().unwrap_or_default();
         roots.extend(workspace.project_folders());
         Self { workspace, folder: workspace.dirs.home.join(".ssh"), roots }
     }

@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::{BLOCKED, Means, Mediator, Ruling};
+use crate::diagnostics::OrLog;
 use crate::fs::event::{Answer, FsAction};
 use crate::fs::files::{self, Handle};
 use crate::planner::git_logins;
@@ -123,7 +124,9 @@ impl Mediator {
         let file = current.reopen(File::options().write(true))?;
         // The end is written first, so that a full disk leaves the old settings whole.
         let grown = file.write_all_at(new.get(old.len()..).unwrap_or_default(), old.len() as u64);
-        grown.inspect_err(|_| drop(file.set_len(old.len() as u64)))?;
+        grown.inspect_err(|_| {
+            file.set_len(old.len() as u64).or_warn();
+        })?;
         file.write_all_at(&new, 0)?;
         file.set_len(new.len() as u64)?;
         git_logins::update(&self.plan, config, &new)?;

@@ -84,7 +84,9 @@ fn managers_folder(hooks: &Path) -> &Path {
     hooks.ancestors().find(|folder| folder.ends_with(".husky")).unwrap_or(hooks)
 }
 
+/// The command hears only the number of the error, so the log gets the rest.
 fn failure(error: &io::Error) -> Answer {
+    tracing::debug!("a change to a floor failed: {error}");
     Answer::Fails(error.raw_os_error().map_or(Errno::EIO, Errno::from_raw))
 }
 

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Found, Mark, Marks, Version};
+use crate::diagnostics::OrLog;
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
@@ -182,7 +183,7 @@ fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>
         (Some(Found::Nothing), Some(old)) if !old.is_dir() => None,
         (Some(Found::Copy(place, mode, attributes)), old) => {
             let blobs = before.blobs;
-            let copy = File::open(place).ok().map(|copy| blobs.take_in(copy)).transpose()?;
+            let copy = File::open(place).or_warn().map(|copy| blobs.take_in(copy)).transpose()?;
             let Some(content) = copy.flatten() else { return Ok(old) };
             let attributes = blobs.put_attributes(attributes.clone())?;
             Some(Entry { mode: *mode, attributes, ..template(change) }.holding(content))

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::allowance::Allowance;
 use super::preimages::PreImages;
+use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
@@ -182,8 +183,8 @@ impl Marks {
         }
         let place = keep.place("found", self.paths.len() as u64);
         allowance.spend(inode, metadata.len(), &keep.settings).then_some(())?;
-        keep.copy(file.reader().ok()?, metadata.len(), allowance, &place).ok()?;
-        Some(Found::Copy(place, metadata.mode(), Attributes::of(file).ok()))
+        keep.copy(file.reader().ok()?, metadata.len(), allowance, &place).or_log()?;
+        Some(Found::Copy(place, metadata.mode(), Attributes::of(file).or_log()))
     }
 
     /// The marks go along with a folder. They also stay, since the rename may fail.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::AT_FDCWD;
 
 use super::{Kept, PreImages, holds_secret};
+use crate::diagnostics::OrLog;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
@@ -87,7 +88,11 @@ impl PreImages {
     /// A link takes no room, but the undo that brings the turn's files back may.
     fn link(&self, file: &File, allowance: &Allowance, place: &Path) -> bool {
         self.free_space() >= allowance.total().max(megabytes(self.settings.min_free_mb))
-            && self.make_folder().and_then(|()| files::link(file.as_fd(), AT_FDCWD, place)).is_ok()
+            && self
+                .make_folder()
+                .and_then(|()| files::link(file.as_fd(), AT_FDCWD, place))
+                .or_log()
+                .is_some()
     }
 
     /// The kernel clones the file where the file system can.
@@ -111,7 +116,8 @@ impl PreImages {
             fs::rename(&partial, place)
         });
         written.map_err(|error| {
-            let _ = fs::remove_file(&partial);
+            tracing::warn!("cannot keep a copy in {}: {error}", self.folder.display());
+            fs::remove_file(&partial).or_log();
             if is_out_of_room(&error) { LossCause::DiskFull } else { LossCause::Unreadable }
         })
     }
@@ -136,7 +142,7 @@ impl PreImages {
     pub fn open_kept(&self, entry: &Entry) -> Option<File> {
         let inode = entry.stamp.inode;
         let kept = self.kept.get(&inode)?;
-        let file = File::open(self.place("file", inode)).ok()?;
+        let file = File::open(self.place("file", inode)).or_warn()?;
         let now = Stamp::of(&file.metadata().ok()?);
         kept.linked.is_none_or(|then| then.of_content() == now.of_content()).then_some(file)
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::PreImages;
+use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
 use crate::fs::files::Handle;
 use crate::fs::observer::LossCause;
@@ -27,7 +28,7 @@ impl PreImages {
         else {
             return Ok(());
         };
-        let listing = self.list(path, folder, class).map_err(|_| LossCause::Unreadable)?;
+        let listing = self.list(path, folder, class).or_log().ok_or(LossCause::Unreadable)?;
         self.write(listing.encode().as_slice(), &self.place("list", inode))?;
         self.learn(inode, &listing);
         Ok(())

@@ -17,6 +17,7 @@ pub use listing::Listing;
 
 use super::allowance::Allowance;
 use crate::config::UndoSettings;
+use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
@@ -242,8 +243,9 @@ impl PreImages {
         if self.moved.insert(inode) && (target.metadata.is_dir() || self.class_of(target).is_some())
         {
             let log = || File::options().create(true).append(true).open(self.folder.join("moved"));
-            let _ =
-                self.make_folder().and_then(|()| log()?.write_all(format!("{inode}\n").as_bytes()));
+            self.make_folder()
+                .and_then(|()| log()?.write_all(format!("{inode}\n").as_bytes()))
+                .or_warn();
         }
     }
 

@@ -12,6 +12,7 @@ use std::path::Path;
 
 use super::Run;
 use super::failure::{Failure, Failures, TEMPORARY, in_parent};
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
 use crate::fs::{Content, FsError, links, replace};
@@ -68,7 +69,7 @@ impl Run<'_> {
         // A link costs no room, but only a copy is safe from a write by another way.
         let file = found.reader()?;
         let stays_as_it_is = found.metadata.nlink() == 1 && !has_writer(&file);
-        if !stays_as_it_is || blobs.link_in(&file, &now.hash, now.stamp.size).is_err() {
+        if !stays_as_it_is || blobs.link_in(&file, &now.hash, now.stamp.size).or_log().is_none() {
             blobs
                 .put_file(&file, u64::MAX)?
                 .filter(|it| it.0 == now.hash)
@@ -124,7 +125,7 @@ impl Run<'_> {
                     .ok()
                     .filter(|_| file.metadata.nlink() == 1)?
                     .set_modified(time)
-                    .ok()?;
+                    .or_log()?;
             }
             Some(file)
         };

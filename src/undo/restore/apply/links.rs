@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle, Identity};
 use crate::fs::links;
 use crate::undo::disk::Disk;
@@ -75,7 +76,8 @@ impl<'a> Links<'a> {
         let file = Handle::open(&self.disk.host, path).ok()?;
         let is_same = Stamp::of(&file.metadata).of_content() == wanted.stamp.of_content()
             && file.metadata.mode() == wanted.mode
-            && self.disk.blobs.fingerprint(file.reader().ok()?, u64::MAX).ok()??.0 == wanted.hash;
+            && self.disk.blobs.fingerprint(file.reader().ok()?, u64::MAX).or_warn()??.0
+                == wanted.hash;
         is_same.then_some(file)
     }
 

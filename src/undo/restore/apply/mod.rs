@@ -17,6 +17,7 @@ use failure::{Failure, Failures, TEMPORARY, in_parent};
 use links::Links;
 use times::Times;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::suspend;
 use crate::undo::disk::Disk;
@@ -220,6 +221,6 @@ impl<'a> Run<'a> {
 pub fn clear_temporaries(disk: &Disk, steps: &[Change]) {
     for folder in steps.iter().filter_map(|step| Handle::open(&disk.host, step.path.parent()?).ok())
     {
-        let _ = unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir);
+        unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir).or_log();
     }
 }

@@ -10,6 +10,7 @@ use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
 use super::failure::{Failure, TEMPORARY, in_parent};
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};
 use crate::git::reftable;
@@ -49,8 +50,8 @@ pub fn remove_empty_folders(disk: &Disk, path: &Path) {
     let folder = Handle::open(&disk.host, path).ok().filter(|it| it.metadata.is_dir());
     let Some(entries) = folder.and_then(|folder| folder.entries().ok()) else { return };
     entries.iter().for_each(|(name, _)| remove_empty_folders(disk, &path.join(name)));
-    let _ =
-        in_parent(disk, path, |folder, name| Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir)?));
+    in_parent(disk, path, |folder, name| Ok(unlinkat(folder, name, UnlinkatFlags::RemoveDir)?))
+        .or_log();
 }
 
 /// Adds one table with all the steps' refs. Gives the steps whose refs the user has moved meanwhile.
@@ -97,7 +98,7 @@ fn push(disk: &Disk, git_dir: &Path, list: &[u8], name: &str, table: &[u8]) -> R
     let path = git_dir.join(REFTABLE);
     let folder = Handle::open(&disk.host, &path)?;
     let mode = Handle::open(&folder, LIST.as_ref()).map_or(REF_MODE, |list| list.metadata.mode());
-    let remove = |name| unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir).ok();
+    let remove = |name| unlinkat(&folder, name, UnlinkatFlags::NoRemoveDir).or_warn();
     let left = disk.read(&path.join(LOCK))?.unwrap_or_default();
     if reftable::table_names(&left)
         .and_then(|mut names| names.pop())
