@@ -66,6 +66,13 @@ pub struct Stamp {
     pub changed: i64,
 }
 
+/// What the store knows a file's bytes by.
+#[derive(Debug, Clone, Copy)]
+pub struct ContentId {
+    pub hash: Hash,
+    pub size: u64,
+}
+
 /// Sums over an entry and all below it.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
@@ -106,25 +113,31 @@ pub enum Role {
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
-        Self::new(
-            metadata.ino(),
-            metadata.len(),
-            (metadata.mtime(), metadata.mtime_nsec()),
-            (metadata.ctime(), metadata.ctime_nsec()),
-        )
+        Self {
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+            changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
+        }
     }
 
-    pub fn new(inode: u64, size: u64, modified: (i64, i64), changed: (i64, i64)) -> Self {
-        let nanoseconds = |(seconds, rest): (i64, i64)| {
-            seconds.saturating_mul(1_000_000_000).saturating_add(rest)
-        };
-        Self { inode, size, modified: nanoseconds(modified), changed: nanoseconds(changed) }
+    pub fn of_stat(stat: &libc::stat) -> Self {
+        Self {
+            inode: stat.st_ino,
+            size: stat.st_size as u64,
+            modified: nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
+            changed: nanoseconds(stat.st_ctime, stat.st_ctime_nsec),
+        }
     }
 
     /// What a rename or a `chmod` leaves alone.
     pub fn of_content(self) -> (u64, u64, i64) {
         (self.inode, self.size, self.modified)
     }
+}
+
+fn nanoseconds(seconds: i64, rest: i64) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(rest)
 }
 
 impl Entry {
@@ -140,15 +153,20 @@ impl Entry {
         Self { kind, class, mode, hash, attributes, stamp, has_links: false, racy: false, totals }
     }
 
-    /// The same file with a content, given by its hash and size.
-    pub fn holding(&self, (hash, size): (Hash, u64)) -> Self {
+    /// The same file with this content.
+    pub fn holding(&self, content: ContentId) -> Self {
+        let ContentId { hash, size } = content;
         let file = Self::new(Kind::File, self.class, self.mode, hash, Stamp { size, ..self.stamp });
         Self { attributes: self.attributes, has_links: self.has_links, ..file }
     }
 
     /// The same for bytes that no file has had, such as a merge's. They have no old time to get back.
-    pub fn holding_new(&self, content: (Hash, u64)) -> Self {
+    pub fn holding_new(&self, content: ContentId) -> Self {
         Self { stamp: Stamp { modified: 0, ..self.stamp }, ..*self }.holding(content)
+    }
+
+    pub fn content(&self) -> ContentId {
+        ContentId { hash: self.hash, size: self.stamp.size }
     }
 
     pub fn belongs_to_git(&self) -> bool {

@@ -34,10 +34,10 @@ pub fn of(blobs: &BlobStore, top: &Path, file: &FileChange) -> Result<Option<Vec
     match file.before.zip(file.after) {
         // Git writes a change of type as a removal and a new file.
         Some((old, new)) if old.kind != new.kind => {
-            part(&mut out, blobs, (old_name, old_name), Some(old), None)?;
-            part(&mut out, blobs, (new_name, new_name), None, Some(new))?;
+            part(&mut out, blobs, old_name, old_name, Some(old), None)?;
+            part(&mut out, blobs, new_name, new_name, None, Some(new))?;
         }
-        _ => part(&mut out, blobs, (old_name, new_name), file.before, file.after)?,
+        _ => part(&mut out, blobs, old_name, new_name, file.before, file.after)?,
     }
     Ok(Some(out))
 }
@@ -45,7 +45,8 @@ pub fn of(blobs: &BlobStore, top: &Path, file: &FileChange) -> Result<Option<Vec
 fn part(
     out: &mut Vec<u8>,
     blobs: &BlobStore,
-    names: (&Path, &Path),
+    old_name: &Path,
+    new_name: &Path,
     before: Option<Entry>,
     after: Option<Entry>,
 ) -> Result<(), Problem> {
@@ -65,19 +66,19 @@ fn part(
         (Some(old), Some(new)) if old != new => format!("old mode {old}\nnew mode {new}\n"),
         _ => String::new(),
     };
-    if names.0 != names.1 {
+    if old_name != new_name {
         head += &format!(
             "{}rename from {}\nrename to {}\n",
             if old == new { "similarity index 100%\n" } else { "" },
-            quoted("", names.0),
-            quoted("", names.1)
+            quoted("", old_name),
+            quoted("", new_name)
         );
     }
     if head.is_empty() && old == new {
         return Ok(());
     }
-    let a = quoted("a/", names.0);
-    let b = quoted("b/", names.1);
+    let a = quoted("a/", old_name);
+    let b = quoted("b/", new_name);
     out.extend(format!("diff --git {a} {b}\n{head}").bytes());
     if old == new {
         return Ok(());

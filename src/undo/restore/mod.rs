@@ -231,8 +231,7 @@ impl Planner<'_> {
         }
         let merged = merge::merge(&base, &target, &current);
         let stored = blobs.put_bytes(&merged.bytes, have.class, mode)?;
-        let entry =
-            Entry { mode, attributes, ..*have }.holding_new((stored.hash, stored.stamp.size));
+        let entry = Entry { mode, attributes, ..*have }.holding_new(stored.content());
         if let Some(overruled) = merged.overruled {
             self.left.push(Left {
                 path: path.to_owned(),

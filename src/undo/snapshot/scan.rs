@@ -152,7 +152,7 @@ pub fn save(
             blobs.fingerprint(file, limits.read)?
         }
         Ok(file) => blobs.put_file(file, limits.read)?,
-        Err(_) => unchanged.map(|old| (old.hash, old.stamp.size)),
+        Err(_) => unchanged.map(Entry::content),
     };
     Ok(held(Kind::File, saved))
 }

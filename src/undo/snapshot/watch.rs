@@ -144,16 +144,7 @@ fn holds(host: &impl AsFd, path: &Path, entry: &Entry, tree: &Tree) -> bool {
         Kind::Masked => false,
         _ => {
             let found = fstatat(&folder, name.as_os_str(), AtFlags::AT_SYMLINK_NOFOLLOW);
-            !child.racy
-                && found.is_ok_and(|stat| {
-                    child.stamp
-                        == Stamp::new(
-                            stat.st_ino,
-                            stat.st_size as u64,
-                            (stat.st_mtime, stat.st_mtime_nsec),
-                            (stat.st_ctime, stat.st_ctime_nsec),
-                        )
-                })
+            !child.racy && found.is_ok_and(|stat| child.stamp == Stamp::of_stat(&stat))
         }
     };
     !entry.racy && Stamp::of(&folder.metadata) == entry.stamp && tree.iter().all(is_current)

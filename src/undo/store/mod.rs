@@ -25,7 +25,7 @@ pub use locks::ExclusiveLock;
 pub use room::release_if_full;
 pub use waits::Waits;
 
-use super::entry::{AttributeSet, Class, Entry, Hash, Kind, Stamp, Tree};
+use super::entry::{AttributeSet, Class, ContentId, Entry, Hash, Kind, Stamp, Tree};
 use crate::config::UndoSettings;
 use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
@@ -188,16 +188,12 @@ impl BlobStore {
 
     /// The hash and size of what `reader` holds; `None` if it cannot be read, or holds a stored
     /// secret or over `limit` bytes.
-    pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<(Hash, u64)>, Problem> {
+    pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<ContentId>, Problem> {
         self.chunk_unless_secret(reader, limit, |chunk| self.put(chunk))
     }
 
     /// The same, but the bytes are not stored.
-    pub fn fingerprint(
-        &self,
-        reader: impl Read,
-        limit: u64,
-    ) -> Result<Option<(Hash, u64)>, Problem> {
+    pub fn fingerprint(&self, reader: impl Read, limit: u64) -> Result<Option<ContentId>, Problem> {
         self.chunk_unless_secret(reader, limit, |chunk| Ok(*blake3::hash(chunk).as_bytes()))
     }
 
@@ -206,7 +202,7 @@ impl BlobStore {
         reader: impl Read,
         limit: u64,
         put: impl Fn(&[u8]) -> Result<Hash, Problem>,
-    ) -> Result<Option<(Hash, u64)>, Problem> {
+    ) -> Result<Option<ContentId>, Problem> {
         let secrets = stored::loaded();
         let mut window = Vec::new();
         let mut is_secret = false;
@@ -222,7 +218,7 @@ impl BlobStore {
         reader: impl Read,
         limit: u64,
         mut put: impl FnMut(&[u8]) -> Result<Hash, Problem>,
-    ) -> Result<Option<(Hash, u64)>, Problem> {
+    ) -> Result<Option<ContentId>, Problem> {
         let mut reader = reader;
         let mut hashes = Vec::new();
         let mut size = 0;
@@ -241,17 +237,16 @@ impl BlobStore {
                 hashes.push(put(&chunk)?);
             }
             if count < CHUNK {
-                return Ok(Some((
-                    if let [only] = hashes[..] { only } else { self.put(hashes.as_flattened())? },
-                    size,
-                )));
+                let hash =
+                    if let [only] = hashes[..] { only } else { self.put(hashes.as_flattened())? };
+                return Ok(Some(ContentId { hash, size }));
             }
         }
     }
 
     /// An entry for bytes that no file holds yet.
     pub fn put_bytes(&self, bytes: &[u8], class: Class, mode: u32) -> Result<Entry, Problem> {
-        let (hash, size) =
+        let ContentId { hash, size } =
             self.chunk(bytes, u64::MAX, |chunk| self.put(chunk))?.ok_or_else(damaged)?;
         Ok(Entry::new(Kind::File, class, mode, hash, Stamp { size, ..Stamp::default() }))
     }

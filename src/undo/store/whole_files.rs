@@ -16,7 +16,7 @@ use super::{BlobStore, CHUNK};
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
-use crate::undo::entry::{Entry, Hash};
+use crate::undo::entry::{ContentId, Entry, Hash};
 
 /// The size tells a large file from a small one that holds the large one's list of chunks.
 pub(super) fn name(hash: &Hash, size: u64) -> String {
@@ -30,14 +30,14 @@ impl BlobStore {
 
     /// Stores a file that the journal has kept, and that nothing writes any more. As `put_file`
     /// does, it gives the hash and the size.
-    pub fn take_in(&self, mut file: File) -> Result<Option<(Hash, u64)>, Problem> {
+    pub fn take_in(&self, mut file: File) -> Result<Option<ContentId>, Problem> {
         let Some(found) = file.metadata().or_warn() else { return Ok(None) };
         // A small file packs well, and through another name a file could change.
         let is_better_copied = found.len() <= CHUNK as u64 || found.nlink() > 1;
         if !is_better_copied || found.len() > self.room() {
-            let Some((hash, size)) = self.fingerprint(&file, u64::MAX)? else { return Ok(None) };
-            if self.link_in(&file, &hash, size).or_log().is_some() {
-                return Ok(Some((hash, size)));
+            let Some(content) = self.fingerprint(&file, u64::MAX)? else { return Ok(None) };
+            if self.link_in(&file, &content.hash, content.size).or_log().is_some() {
+                return Ok(Some(content));
             }
         }
         file.rewind().or_warn().map_or(Ok(None), |()| self.put_file(file, u64::MAX))

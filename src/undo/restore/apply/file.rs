@@ -72,7 +72,7 @@ impl Run<'_> {
         if !stays_as_it_is || blobs.link_in(&file, &now.hash, now.stamp.size).or_log().is_none() {
             blobs
                 .put_file(&file, u64::MAX)?
-                .filter(|it| it.0 == now.hash)
+                .filter(|it| it.hash == now.hash)
                 .ok_or(Failure::Overtaken)?;
             blobs.commit(true, |_| Ok(()))?;
         }

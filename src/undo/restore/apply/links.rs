@@ -76,7 +76,7 @@ impl<'a> Links<'a> {
         let file = Handle::open(&self.disk.host, path).ok()?;
         let is_same = Stamp::of(&file.metadata).of_content() == wanted.stamp.of_content()
             && file.metadata.mode() == wanted.mode
-            && self.disk.blobs.fingerprint(file.reader().ok()?, u64::MAX).or_warn()??.0
+            && self.disk.blobs.fingerprint(file.reader().ok()?, u64::MAX).or_warn()??.hash
                 == wanted.hash;
         is_same.then_some(file)
     }
