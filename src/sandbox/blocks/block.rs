@@ -1,5 +1,8 @@
 //! One thing that the sandbox kept from a command, and how the model can ask for it.
 
+use crate::policy::reason::Reason;
+use crate::policy::region::{Access, Region};
+
 pub const MAX_NAMED: usize = 5;
 
 /// Something that differed from a run outside, and the one way on.
@@ -31,6 +34,25 @@ impl Block {
     pub fn closed(what: String, need: Need, value: &str) -> Self {
         let brief = format!("{} {value}", need.field().trim_end_matches('s'));
         Self { wanted: Some((need, value.to_owned())), ..Self::new(what, brief, WayOn::None) }
+    }
+
+    /// For a change to a floor or a mask, which starts at `shown`.
+    pub fn protected(shown: &str, region: &Region) -> Self {
+        let reason = region.reason;
+        let what = match region.access {
+            Access::Floor | Access::Redacted => {
+                format!("a change to {shown} or a folder above it, which is protected: {reason}")
+            }
+            _ => format!("a change to {shown}, which is masked and was left in place: {reason}"),
+        };
+        match region.access {
+            _ if reason == Reason::WouldRecordMask => Self {
+                way_on: WayOn::NeedsNaming(Need::Read, "the masked files that it tracks"),
+                ..Self::closed(what, Need::Write, shown)
+            },
+            Access::Floor | Access::Mask if !region.own => Self::needing(what, Need::Write, shown),
+            _ => Self::closed(what, Need::Write, shown),
+        }
     }
 
     pub fn is_of_read(&self) -> bool {

@@ -14,7 +14,7 @@ use crate::policy::names;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Presence, Region};
 use crate::sandbox::blocks::block::{Block, MAX_NAMED, Need};
-use crate::sandbox::blocks::mentions;
+use crate::sandbox::blocks::mentions::mentions;
 use crate::sandbox::process::finished::Finished;
 use crate::workspace::{repository, worktree};
 
