@@ -1,6 +1,8 @@
 //! Gathers the facts about the disk from which a call's `Plan` follows.
 
 pub mod closed_credentials;
+#[cfg(test)]
+pub mod fixture;
 pub mod git_logins;
 mod grants;
 mod home;
@@ -20,6 +22,8 @@ mod roots;
 mod scope;
 mod second_names;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod tracked;
 pub mod version_control;
 mod view;

@@ -116,3 +116,119 @@ impl Joined {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A change is `PATH BEFORE>AFTER`, where a side is a content or empty for no file. In a
+    /// content, `:` is a space and `,` a line's end. A last word gives a role other than `Plain`.
+    fn change(blobs: &BlobStore, line: &str) -> Change {
+        let mut words = line.split(' ');
+        let path = words.next().unwrap().into();
+        let (before, after) = words.next().unwrap().split_once('>').unwrap();
+        let entry = |text: &str| {
+            let bytes = format!("{}\n", text.replace(':', " ").replace(',', "\n"));
+            (!text.is_empty())
+                .then(|| blobs.put_bytes(bytes.as_bytes(), Class::Git, refs::REF_MODE).unwrap())
+        };
+        let role = match words.next() {
+            None => Role::Plain,
+            Some("anchor") => Role::Anchor,
+            Some("arrival") => Role::Arrival,
+            Some("repository") => Role::Repository,
+            Some("ref") => Role::Ref(".git".into()),
+            Some("table") => Role::Table(".git".into()),
+            Some("control") => Role::Control(".git".into()),
+            Some(other) => panic!("no role is called {other}"),
+        };
+        Change { path, before: entry(before), after: entry(after), role }
+    }
+
+    #[track_caller]
+    fn check(made: &[&str], joined: &[&str]) {
+        let data = tempfile::tempdir().unwrap();
+        let blobs = BlobStore::open(data.path(), Default::default(), Default::default()).unwrap();
+        let changes =
+            |lines: &[&str]| Vec::from_iter(lines.iter().map(|line| change(&blobs, line)));
+        assert_eq!(join(&blobs, changes(made)).unwrap(), changes(joined));
+    }
+
+    #[test]
+    fn a_paths_changes_become_one() {
+        check(&["a 1>2", "b >1", "a 2>3", "b 1>2"], &["a 1>3", "b >2"]);
+        check(&["a 1>", "a >2"], &["a 1>2"]);
+        check(&["a 1>2", "a 2>1", "b >1", "b 1>"], &[]);
+    }
+
+    #[test]
+    fn the_users_edit_between_two_calls_keeps_them_apart() {
+        check(&["a 1>2", "a U>3", "a 3>4"], &["a 1>2", "a U>4"]);
+        check(&["a >1", "a >2"], &["a >1", "a >2"]);
+    }
+
+    #[test]
+    fn a_file_of_which_undo_has_no_other_copy_is_never_joined_away() {
+        check(&["a >1 arrival", "a 1>"], &["a >1 arrival", "a 1>"]);
+    }
+
+    #[test]
+    fn a_repository_that_came_and_went_leaves_nothing() {
+        check(
+            &[".git >d repository", "a 1>2", ".git d> repository", ".git/objects/x 1>"],
+            &["a 1>2"],
+        );
+    }
+
+    #[test]
+    fn an_anchor_is_kept_once_even_if_head_has_not_moved() {
+        check(&[".git 1>1 anchor"], &[".git 1>1 anchor"]);
+        check(&[".git 1>2 anchor", ".git 1>2 anchor", ".git 2>3 anchor"], &[".git 1>3 anchor"]);
+    }
+
+    #[test]
+    fn nothing_in_a_repository_is_joined_across_the_users_move_of_head() {
+        check(
+            &[
+                ".git/refs/x 1>2 ref",
+                "a 1>2",
+                ".git 1>2 anchor",
+                ".git/refs/x 2>3 ref",
+                "a 2>3",
+                ".git U>3 anchor",
+            ],
+            &[
+                ".git/refs/x 1>2 ref",
+                "a 1>3",
+                ".git 1>2 anchor",
+                ".git 1>2 anchor",
+                ".git/refs/x 2>3 ref",
+                ".git U>3 anchor",
+            ],
+        );
+    }
+
+    #[test]
+    fn the_packed_refs_of_a_replaced_repository_are_listed_one_by_one() {
+        check(
+            &[
+                ".git d> repository",
+                ".git/packed-refs 1:refs/a,2:refs/b>",
+                ".git/refs/b loose>",
+                ".git >d repository",
+                ".git/refs/a >3 ref",
+            ],
+            &[".git/refs/b loose>", ".git/refs/a 1>3 ref"],
+        );
+    }
+
+    #[test]
+    fn a_reftable_counts_by_its_refs_unless_it_came_or_went_whole() {
+        let moved = ".git/reftable/refs/a 1>2 ref";
+        check(&[".git/reftable/tables.list 1>2 table", moved], &[moved]);
+        check(
+            &[".git/reftable/tables.list >2 table", moved],
+            &[".git/reftable/tables.list >2 control"],
+        );
+    }
+}

@@ -3,6 +3,7 @@
 //! rights, so it moves to quarantine. What git brought from the user's own history stays.
 
 mod baseline;
+mod examine;
 mod git_helper;
 mod lifetime;
 mod offence;
@@ -11,19 +12,18 @@ mod quarantine;
 mod recovery;
 mod secret_values;
 mod suspects;
+#[cfg(test)]
+mod tests;
 mod tips;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use baseline::{Baseline, Since};
 use git_helper::GitHelper;
-use offence::{Offence, Planted};
 use provenance::Provenance;
 pub use quarantine::Quarantined;
 pub use recovery::{Recovered, recover};
 pub use suspects::foresee;
-use suspects::{Suspect, harmful_setting};
 
 use super::evidence::activity::{Activity, Contents, FileState, read_contents};
 use super::evidence::record::Noted;
@@ -44,11 +44,8 @@ const ROUNDS: usize = 6;
 
 impl Baseline {
     pub fn new(sandbox: &Sandbox, view: &View, scope: Scope, granted: Vec<PathBuf>) -> Self {
-        let configs = granted.iter().filter(|path| {
-            git_config::has_config_name(path) && path.with_file_name("HEAD").exists()
-        });
         let mut baseline = Self {
-            configs: configs.map(|path| (path.clone(), read_contents(path, &view.plan))).collect(),
+            configs: granted_configs(&granted, &view.plan),
             with_secret_values: Vec::new(),
             tips: Tips::read(&view.plan, &GitHelper::new(sandbox, &scope)),
             plan: view.plan.clone(),
@@ -128,8 +125,10 @@ impl Baseline {
             let suspects = self.suspects(current, &activity);
             // A job must not go on writing a floor that is about to pass.
             let has_jobs = !suspects.is_empty() && sandbox.protect_new_floors();
+            let vouch =
+                &mut |files: &[(&PathBuf, &FileState)]| provenance.vouched(files, &current.plan);
             let (mut planted, seen) =
-                self.examine(suspects, current, &activity, &mut provenance, has_jobs, is_users);
+                self.examine(suspects, current, &activity, vouch, has_jobs, is_users);
             if round == 0 {
                 planted.extend(self.harmful_configs(current).chain(self.masks_that_lost_values()));
             }
@@ -173,115 +172,11 @@ impl Baseline {
         });
         closed.filter_map(|(path, _)| files::unlock(path)).count() > 0
     }
-
-    fn harmful_configs(&self, view: &View) -> impl Iterator<Item = Planted> {
-        self.configs.iter().filter_map(|(path, before)| {
-            let earlier = before.get(path).cloned();
-            let old = earlier.as_ref().and_then(|it| it.version.as_ref());
-            let reason = harmful_setting(view, path, old.map_or(&[], |old| &old.bytes))?;
-            Some(Planted { path: path.clone(), reason: Offence::AtFloor(reason), earlier })
-        })
-    }
-
-    /// Of the suspects, what is neither as it was nor from the user's own history. Also gives all that it read.
-    fn examine(
-        &self,
-        suspects: Vec<Suspect>,
-        view: &View,
-        activity: &Activity,
-        provenance: &mut Provenance,
-        has_jobs: bool,
-        is_users: &dyn Fn(&Path) -> bool,
-    ) -> (Vec<Planted>, Contents) {
-        let earlier =
-            |path: &Path| activity.lifted.values().find_map(|contents| contents.get(path));
-        // A command that races its own system calls can hide from the journal, so after an
-        // injection hit the journal's word does not count.
-        let trusts_journal = |path: &Path| {
-            !view.workspace.tainted && !activity.lifted.keys().any(|floor| path.starts_with(floor))
-        };
-        let is_accepted = |path: &Path| {
-            activity.accepted.iter().any(|floor| path.starts_with(floor))
-                || (trusts_journal(path) && is_users(path))
-                || self.killed.as_ref().is_some_and(|killed| killed.rules_out(path, &self.plan))
-        };
-        let found: Vec<(Suspect, Contents)> = suspects
-            .into_iter()
-            .map(|suspect| {
-                let mut contents = read_contents(&suspect.path, &view.plan);
-                let changed = contents.iter().filter(|(path, state)| {
-                    !is_accepted(path) && earlier(path).is_none_or(|earlier| !state.is_as(earlier))
-                });
-                if suspect.could_be_checked_out
-                    && changed.filter(|(path, state)| cut_subjects(path, state)).count() > 0
-                {
-                    contents = read_contents(&suspect.path, &view.plan);
-                }
-                (suspect, contents)
-            })
-            .collect();
-        let is_changed = |(path, state): &(&PathBuf, &FileState)| {
-            !is_accepted(path) && earlier(path).is_none_or(|earlier| !state.is_as(earlier))
-        };
-        let from_git = found.iter().filter(|(suspect, _)| suspect.could_be_checked_out);
-        let candidates = from_git.flat_map(|(_, contents)| contents.iter().filter(is_changed));
-        // Through another name or an open descriptor, it could be changed after it has passed.
-        let is_settled = |(path, state): &(&PathBuf, &FileState)| {
-            let is_plain = state
-                .version
-                .as_ref()
-                .is_some_and(|it| *it == it.without_harmful_subjects(is_prose(path)));
-            is_plain && !state.has_other_names && !(has_jobs && is_being_written(path))
-        };
-        let vouched =
-            provenance.vouched(&candidates.filter(is_settled).collect::<Vec<_>>(), &view.plan);
-
-        let mut planted = Vec::<Planted>::new();
-        let mut seen = BTreeSet::new();
-        let mut has_planted_first = false;
-        for (Suspect { path, reason, comes_second, .. }, contents) in &found {
-            if *comes_second && has_planted_first {
-                break;
-            }
-            let authored =
-                contents.iter().filter(is_changed).filter(|(path, _)| !vouched.contains(*path));
-            let authored: Vec<&PathBuf> = authored.map(|(path, _)| path).collect();
-            let is_new = !activity.lifted.keys().any(|floor| path.starts_with(floor));
-            let goes_whole = is_new && authored.len() == contents.len() && !is_accepted(path);
-            for path in if goes_whole { vec![path] } else { authored } {
-                if !path.ancestors().any(|above| seen.contains(above)) {
-                    seen.insert(path.clone());
-                    has_planted_first |= !comes_second;
-                    planted.push(Planted {
-                        path: path.clone(),
-                        reason: Offence::AtFloor(reason.clone()),
-                        earlier: earlier(path).cloned(),
-                    });
-                }
-            }
-        }
-        (planted, found.into_iter().flat_map(|(_, contents)| contents).collect())
-    }
 }
 
-fn is_prose(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ["md", "mdc", "txt"].iter().any(|known| ending == *known))
-}
-
-/// Takes a commit's subject, which a command may have chosen, out of a conflict's marks. Says whether it did.
-fn cut_subjects(path: &Path, state: &FileState) -> bool {
-    let Some(version) = state.version.as_ref().filter(|it| !it.is_link && !state.has_other_names)
-    else {
-        return false;
-    };
-    let plain = version.without_harmful_subjects(is_prose(path));
-    plain != *version
-        && quarantine::put_back(path, &FileState { version: Some(plain), ..state.clone() })
-            .or_warn()
-            .is_some()
-}
-
-fn is_being_written(path: &Path) -> bool {
-    let held = files::open_root().and_then(|root| files::Handle::open(root, path));
-    held.and_then(|held| held.reader()).is_ok_and(|file| crate::fs::lease::has_writer(&file))
+/// Each git config among the granted paths, with what it holds now.
+fn granted_configs(granted: &[PathBuf], plan: &Plan) -> Vec<(PathBuf, Contents)> {
+    let is_config =
+        |path: &&PathBuf| git_config::has_config_name(path) && path.with_file_name("HEAD").exists();
+    granted.iter().filter(is_config).map(|path| (path.clone(), read_contents(path, plan))).collect()
 }

@@ -86,27 +86,54 @@ pub const MAX_MERGED: u64 = 16 << 20;
 
 #[cfg(test)]
 mod tests {
-    /// Each letter is a line.
-    fn check(base: &str, wanted: &str, current: &str, merged: &str, overlaps: bool) {
-        let text =
-            |letters: &str| letters.bytes().flat_map(|letter| [letter, b'\n']).collect::<Vec<_>>();
-        let result = super::merge(&text(base), &text(wanted), &text(current));
-        assert_eq!(
-            (result.bytes, result.overruled.is_some()),
-            (text(merged), overlaps),
-            "{base} {wanted} {current}"
-        );
+    use super::*;
+
+    /// Each letter is a line. A `!` takes the newline from the last one.
+    fn text(letters: &str) -> Vec<u8> {
+        let lines: String = letters.chars().flat_map(|letter| [letter, '\n']).collect();
+        lines.replace("\n!\n", "").into_bytes()
+    }
+
+    /// The turn made `base` out of `wanted`, and the user `current` out of `base`.
+    #[track_caller]
+    fn check(base: &str, wanted: &str, current: &str, merged: &str, overruled: Option<&str>) {
+        let result = merge(&text(base), &text(wanted), &text(current));
+        assert_eq!(result.bytes, text(merged));
+        assert_eq!(result.overruled, overruled.map(text));
     }
 
     #[test]
-    fn only_a_true_overlap_is_left() {
-        check("aTcde", "abcde", "aTcdU", "abcdU", false);
-        check("aTc", "abc", "aTU", "abU", false);
-        check("aTc", "ac", "aTUc", "aUc", false);
-        check("aTc", "abc", "abcU", "abcU", false);
-        check("aTc", "abc", "aUc", "aUc", true);
-        check("aTcdS", "abcde", "aUcdS", "aUcde", true);
-        check("aTSc", "ac", "aTUSc", "aTUSc", true);
-        check("ac", "abc", "aUc", "aUc", true);
+    fn the_turns_edit_goes_and_the_users_stays() {
+        check("aTc", "abc", "aTc", "abc", None);
+        check("abc", "abc", "aUc", "aUc", None);
+        check("aTcde", "abcde", "aTcdU", "abcdU", None);
+        check("aTcde", "abcde", "UVaTce", "UVabce", None);
+        check("ac", "abc", "acU", "abcU", None);
+        check("T", "", "TU", "U", None);
+    }
+
+    #[test]
+    fn edits_that_only_touch_or_that_agree_are_no_overlap() {
+        check("aTc", "abc", "aTU", "abU", None);
+        check("aTc", "ac", "aTUc", "aUc", None);
+        check("aTc", "abc", "aUTc", "aUbc", None);
+        check("aTc", "abc", "abcU", "abcU", None);
+    }
+
+    #[test]
+    fn the_user_wins_an_overlap_and_the_rest_is_merged() {
+        check("aTc", "abc", "aUc", "aUc", Some("abc"));
+        check("aTc", "abc", "ac", "ac", Some("abc"));
+        check("aTcdS", "abcde", "aUcdS", "aUcde", Some("abcde"));
+        check("aTcd", "abcd", "aUcV", "aUcV", Some("abcV"));
+        check("aTSc", "ac", "aTUSc", "aTUSc", Some("ac"));
+        check("ac", "abc", "aUc", "aUc", Some("abc"));
+    }
+
+    #[test]
+    fn no_line_is_joined_to_one_that_lacks_its_newline() {
+        check("aT", "ab!", "aTU", "aTU", Some("ab!"));
+        check("ab", "abc", "aU!", "aU!", Some("abc"));
+        check("Tbc!", "abc!", "TbU!", "abU!", None);
     }
 }
