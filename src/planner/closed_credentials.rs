@@ -1,5 +1,5 @@
-//! A closed file that is a credential is a mask, though no search has found it yet. An exit that names one
-//! goes to the user, as one for a mask does.
+//! Treats a credential in a closed folder as a mask, though no search has found it yet. An exit
+//! that names such a file then goes to the user, as one for a mask does.
 
 use super::home::closed_credential;
 use super::view::View;

@@ -1,4 +1,5 @@
-//! What the allowed hosts and a call's grants add to its plan.
+//! Adds the allowed hosts and a call's grants to its plan. This comes after the masks and floors,
+//! since a grant may lift one. The grants that open a closed folder are `home`'s.
 
 use std::io;
 use std::os::unix::fs::FileTypeExt;

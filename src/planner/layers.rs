@@ -23,6 +23,7 @@ use crate::workspace::{Registration, Workspace};
 /// Of one folder's entries, this many are looked at for a twin.
 const MAX_TWINS: usize = 300;
 
+/// What takes the writes of a conversation's commands in the home folder.
 #[derive(Clone)]
 pub struct HomeLayer {
     pub home: PathBuf,

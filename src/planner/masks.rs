@@ -1,4 +1,7 @@
 //! The masks that go by name, by content or by inode, less those that hide nothing: a command wrote them, or git holds them.
+//!
+//! `index` finds the candidates, and `moved_masks` and `second_names` add those that no longer have
+//! a telling name. `origins` and `tracked` say which hide nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -131,7 +134,8 @@ impl Planner {
         Ok(found)
     }
 
-    /// Those that are held, those that have a mask's name, and new copies of either. A plain file becomes exempt.
+    /// The masks that are held, the files that a mask's name, and new copies of either. A plain
+    /// file becomes exempt.
     fn find_masks(
         &self,
         view: &mut View,

@@ -1,4 +1,20 @@
-//! Gathers the facts about the disk from which a call's `Plan` follows.
+//! Makes the `Plan` of a call: what it can read, write and reach, given the disk as it is now. The
+//! planner reads a `Workspace` and the call's `Scope`, and enforces nothing. The sandbox turns the
+//! plan into mounts, and the file tools follow it through a `View`.
+//!
+//! A plan gives each path one of these:
+//!
+//! | Word | A command can |
+//! |---|---|
+//! | write root | read and write it, as it can the project |
+//! | floor | only read it, since it runs later with the user's rights, as `.git/hooks` does |
+//! | mask | not read its secrets, as those of `.env`, unless a grant opens it |
+//! | secret | never read it, as `~/.ssh` |
+//! | closed | not see it until something opens it, as most of a home folder |
+//!
+//! Start at `Planner::real_view`, which lays these over each other in order: `roots`,
+//! `protections`, `home`, `masks`, `version_control`, and last `grants` or a `policy_file`. `index`
+//! keeps the search of the disk current between calls. `tests` shows the outcome as tables.
 
 pub mod closed_credentials;
 #[cfg(test)]
@@ -56,6 +72,8 @@ use crate::workspace::capabilities::TemporaryFolder;
 use crate::workspace::locations::OWN_FOLDER;
 use crate::workspace::{Folder, Workspace, repository, worktree};
 
+/// One conversation's maker of plans. It keeps what it has learnt of the disk, so that a plan costs
+/// only what has changed.
 pub struct Planner {
     pub workspace: Arc<Workspace>,
     /// While it is set, every plan has throw-away write roots. It outlasts the namespaces that hold its
@@ -249,7 +267,7 @@ impl Planner {
         Ok(view)
     }
 
-    /// The same, with no rehearsal's layers.
+    /// Like `view`, with no rehearsal's layers.
     pub fn real_view(
         &mut self,
         scope: &Scope,

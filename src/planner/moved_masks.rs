@@ -1,4 +1,7 @@
 //! Keeps a file masked wherever its folder is moved, in this conversation and in later ones.
+//!
+//! After `mv .aws old`, no name says that `old/config` is a secret. So each mask is held open,
+//! which tells where it is now, and its inode is stored for the next start.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -16,6 +19,7 @@ use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use crate::store::{MaskRecord, Store};
 
+/// A masked file, wherever it is now.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Masked {
     pub root: PathBuf,

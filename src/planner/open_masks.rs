@@ -1,5 +1,8 @@
 //! The masks that a grant opens to one command: whether the command read them, and whether a file that it
 //! wrote must be masked in turn to keep their secrets in. `origins` acts on the answer.
+//!
+//! Any file that is a copy becomes a mask. If the command read a mask, so does a file under a
+//! mask's name that holds one of the secret values, looks like a credential, or is not text.
 
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
@@ -16,7 +19,8 @@ use crate::secrets::scrub::{self, Values};
 use crate::sync::lock;
 
 pub struct OpenMasks {
-    /// As they were when the command started. It may delete one, and reading one later would count as an open.
+    /// The masks as they were when the command started. It may delete one, and reading one later
+    /// would count as an open.
     at_start: Vec<Contents>,
     /// `None` once a mask was opened, or if that cannot be told.
     watch: Mutex<Option<Watcher>>,
@@ -88,6 +92,7 @@ impl OpenMasks {
     }
 }
 
+/// Tells whether a file gives away the secrets of a command's open masks.
 pub struct LeakTest {
     were_read: bool,
     masks: Vec<Searchers>,

@@ -42,7 +42,7 @@ pub struct Origins {
 #[derive(Clone)]
 struct Pending {
     touched_at: i64,
-    /// It was moved here, perhaps as a folder, and so its own times say nothing.
+    /// The file was moved here, perhaps as a folder, and so its own times say nothing.
     was_moved: bool,
     /// When its author ended.
     ended: Option<Instant>,

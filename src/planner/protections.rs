@@ -1,4 +1,7 @@
-//! The secrets and floors that go by path.
+//! The secrets and floors that go by path: Backstay's own files, the tables of `assets/paths.toml`,
+//! the folders on `PATH`, and whatever makes git run a program. The floors that `index` found by
+//! name join them here. A path is protected whether or not it exists, so that the guard can tell
+//! when it appears.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,7 +22,8 @@ use crate::workspace::{Workspace, repository};
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
 
-/// The last plan's. Working them out costs several times as much as looking at each path again.
+/// The last plan's secrets and floors. Working them out costs several times as much as looking at
+/// each path again.
 #[derive(Default)]
 pub struct Protections(Option<Known>);
 

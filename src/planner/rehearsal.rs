@@ -1,5 +1,8 @@
 //! A throw-away layer over each write root. The plan stays the real one, so masks and floors lie
 //! where they always do; only what stands behind its paths is swapped.
+//!
+//! The layers lie in the data folder. What a killed rehearsal leaves there goes at a later start,
+//! once it is a minute old.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -20,7 +23,7 @@ use crate::workspace::{Folder, Workspace};
 pub struct Rehearsal {
     /// The holder that the layers are mounted in.
     pub holder: Arc<OwnedFd>,
-    /// By the clock that file times come from.
+    /// When the rehearsal began, by the clock that file times come from.
     began: i64,
     state: Mutex<State>,
     /// Removing it also unmounts the layers.
@@ -43,6 +46,7 @@ pub struct State {
     of_jobs: Vec<Exit>,
 }
 
+/// The overlay on one write root.
 #[derive(Clone)]
 pub struct Layer {
     pub root: PathBuf,
@@ -180,7 +184,7 @@ impl Rehearsal {
         self.state().limits.clone()
     }
 
-    /// Those that no call's result has named yet.
+    /// The limits that no call's result has named yet.
     pub fn untold_limits(&self) -> Vec<String> {
         let state = &mut *self.state();
         let told = std::mem::replace(&mut state.limits_told, state.limits.len());

@@ -1,4 +1,6 @@
-//! The folders that a call works in, and the index of what they hold.
+//! The folders that a call works in: the project, its git folders, the other projects that it
+//! names, and `sandbox.write_roots`. They are the first layer of a plan, and what `index` must have
+//! searched.
 
 use std::path::{Path, PathBuf};
 

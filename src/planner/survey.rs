@@ -1,4 +1,5 @@
-//! Follows many paths on the host, and asks the kernel once about each name on the way.
+//! Remembers each look that the planner takes at the disk. Repeating the looks is much cheaper than
+//! working a plan out again, so a part of a plan is reused while they all give the same answers.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
@@ -8,6 +9,7 @@ use foldhash::HashMap;
 
 use crate::fs::files::{self, Identity};
 
+/// What is at a path.
 #[derive(Clone, PartialEq)]
 pub enum Surveyed {
     Folder(Identity),
@@ -18,7 +20,8 @@ pub enum Surveyed {
     Denied,
 }
 
-/// It never looks twice, so a later plan may rest on it only while `holds`.
+/// The planner's looks at the disk. It never looks twice, so a later plan may rest on it only while
+/// `holds`.
 #[derive(Default)]
 pub struct Survey {
     entries: HashMap<OsString, Surveyed>,
@@ -40,7 +43,7 @@ impl Survey {
         seen
     }
 
-    /// The same, for a look at one path.
+    /// Like `note`, for a look at one path.
     pub fn about<T: Clone + PartialEq + Send + 'static>(
         &mut self,
         path: &Path,

@@ -14,6 +14,7 @@ type Stamps = Vec<(PathBuf, Option<files::Stamp>)>;
 /// Runs a command in a read-only sandbox with this input, and returns its output if it succeeded.
 pub type Capture<'a> = &'a dyn Fn(Vec<OsString>, &[u8]) -> Option<Vec<u8>>;
 
+/// How a tracked file with a mask's name compares with git's index.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tracking {
     Held,

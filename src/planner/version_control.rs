@@ -4,6 +4,9 @@
 //! has. So `git status` shows it as modified, as outside, and no commit takes the change. Jujutsu and
 //! Mercurial ignore untracked masks too. A tool that tracks a mask, and that cannot be told to pass
 //! over it, finds its own state read-only, and so stops before it has changed anything.
+//!
+//! Git learns the untracked masks' paths when a call starts. So it stops at one whose folder has
+//! moved in the same call, and passes over it in the next.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -1,4 +1,5 @@
-//! The files as a command would see them, for code that runs on the host.
+//! The files as a command would see them, for code that runs on the host, such as the file tools.
+//! Each path is opened through the plan, so a mask or a private folder holds for those tools too.
 
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
@@ -12,16 +13,19 @@ use crate::policy::plan::Plan;
 use crate::policy::region::Backing;
 use crate::workspace::{Workspace, worktree};
 
+/// A plan, with the handles by which to open files as it shows them.
 pub struct View {
     pub plan: Plan,
     pub workspace: Arc<Workspace>,
     pub scratch: PathBuf,
     pub host: Arc<OwnedFd>,
+    /// The root as the conversation's namespaces show it, or else the host's.
     pub holder: Arc<OwnedFd>,
     pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
     pub home_layer: Option<super::layers::HomeLayer>,
 }
 
+/// What a `View` finds at a path.
 pub enum Node {
     File(Handle),
     /// A stand-in's bytes.
@@ -79,7 +83,7 @@ impl View {
         }
     }
 
-    /// The same for a path that may be closed. What it holds must reach no model.
+    /// Like `open`, for a path that may be closed. What it holds must reach no model.
     pub fn look_at(&self, path: &Path) -> io::Result<Node> {
         let (start, region) = self.plan.at(path);
         if let (Backing::Content { bytes, .. }, false) = (&region.backing, region.shows_nothing()) {
@@ -102,7 +106,8 @@ impl View {
         Ok(Node::File(handle))
     }
 
-    /// The same, but a file that commands have written to the private home layer is their version.
+    /// Like `open`, but a file that commands have written to the private home layer is their
+    /// version.
     pub fn open_as_command(&self, path: &Path) -> io::Result<Node> {
         match self.own_version(path) {
             Some(place) => Handle::open(&*self.host, &place).map(Node::File),

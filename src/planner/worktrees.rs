@@ -4,6 +4,9 @@
 //! command can write the one and not the other, git stops half way: a switch moves `HEAD` and leaves the
 //! files, and a removal unlists a worktree that stays. So the journal refuses the first step of both.
 //! A worktree that the sandbox hides would also look deleted, and `git gc` would prune it.
+//!
+//! A switch, a merge or a stash in such a worktree needs a `write` exit. Within a script git fails
+//! first, and the result names the exit.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

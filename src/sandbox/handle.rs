@@ -45,7 +45,7 @@ impl Sandbox {
         })
     }
 
-    /// One that has no conversation's folder, and goes when it is dropped.
+    /// A sandbox that has no conversation's folder, and goes when it is dropped.
     pub fn passing(workspace: Workspace) -> Result<Self, Problem> {
         let folder = Folder::passing(&workspace.dirs.data)?;
         let store = Store::open(&workspace.dirs.data)?;
@@ -92,7 +92,7 @@ impl Sandbox {
         self.ask(Worker::begin_rehearsal)
     }
 
-    /// Its layers go with the last `Rehearsal` or `View` that holds them.
+    /// The rehearsal's layers go with the last `Rehearsal` or `View` that holds them.
     pub fn end_rehearsal(&self) {
         self.post(Box::new(Worker::end_rehearsal));
     }

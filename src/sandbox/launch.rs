@@ -12,7 +12,7 @@ use crate::problem::Problem;
 
 /// What a command is to the conversation.
 pub enum Role {
-    /// It can ask for hosts and logins as it runs.
+    /// A call, which can ask for hosts and logins as it runs.
     Call(ExitRequests),
     Job,
     /// No turn is there to judge its exits.
@@ -59,7 +59,7 @@ pub fn null_streams() -> Result<[OwnedFd; 3], Problem> {
     Ok([null()?, null()?, null()?])
 }
 
-/// It holds a call's command, which a shell that stands by reads from its cue instead.
+/// This variable holds a call's command, which a shell that stands by reads from its cue instead.
 pub const COMMAND_VARIABLE: &str = "BACKSTAY_COMMAND";
 
 /// A shell that does nothing until it has read a cue from its input.

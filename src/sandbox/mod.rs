@@ -1,4 +1,20 @@
-//! The kernel sandbox: what it shows, how it starts, and how host-side code sees the same files.
+//! Runs commands under the plans that `planner` makes, and reports what they did. The rest of
+//! Backstay holds a `Sandbox`, and names no back end. Start at `handle`, and then `Worker::launch`.
+//!
+//! A command passes through these folders in turn:
+//!
+//! | Folder | Its part |
+//! |---|---|
+//! | `backend` | turns the plan into mounts, Landlock's rules or a container |
+//! | `egress`, `grants` | set up the proxy, and the write grants that a plain mount cannot give |
+//! | `process` | starts a launcher, and waits for the command |
+//! | `jail` | is that launcher: Backstay's binary, run again to confine and watch the command |
+//! | `journal` | hears of each change to a file before it is made |
+//! | `evidence`, `guard` | note what happened to the floors, and quarantine what was planted |
+//! | `blocks` | tells the model what was refused, and what to ask for |
+//!
+//! `selftest`, `policy_file` and `rehearsal` serve `sandbox check`, policy files and rehearsals.
+//! `docs/internals/threat-model.md` says what all this must withstand.
 
 pub mod backend;
 pub mod blocks;

@@ -26,7 +26,7 @@ pub type Task = Box<dyn FnOnce(&mut Worker) + Send>;
 pub struct Worker {
     // Dropped in this order: a back end's mounts go before the planner's folder, on which they stand.
     pub backend: Box<dyn Backend>,
-    /// Those that the settings no longer name, for as long as a job runs in one.
+    /// The back ends that the settings no longer name, for as long as a job runs in one.
     retired: Vec<Box<dyn Backend>>,
     pub planner: Planner,
     /// Whether a command has started since the last failure or change of settings.
@@ -35,7 +35,7 @@ pub struct Worker {
     pub has_journal: bool,
     pub activities: Arc<Activities>,
     pub jobs_started: usize,
-    /// Its own queue, by which a running command has a floor lifted.
+    /// The worker's own queue, by which a running command has a floor lifted.
     tasks: Weak<mpsc::Sender<Task>>,
 }
 

@@ -1,4 +1,5 @@
-//! What an edit changed, in a bounded form. It is part of a stored format.
+//! Makes the diff of one file, with its secrets scrubbed and its size bounded. A `FileDiff` is part
+//! of a stored format.
 
 use std::time::Duration;
 
@@ -17,7 +18,8 @@ impl FileDiff {
         Self::with_spans(path, old, new, MAX_LINES).0
     }
 
-    /// It gives a span for each hunk, or none at all if scrubbing has moved the lines.
+    /// Like `between`, and it gives a span for each hunk, or none at all if scrubbing has moved the
+    /// lines.
     pub fn with_spans(path: String, old: &str, new: &str, most_lines: usize) -> (Self, Vec<Span>) {
         let counts = [old, new].map(|text| text.split_inclusive('\n').count());
         // Before the cuts below, which could leave half a value.

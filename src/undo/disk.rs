@@ -1,4 +1,5 @@
-//! The user's files as they are now, reached through no link.
+//! The user's files as they are now, reached through no link. A restore compares what it finds here
+//! with what the turn left, and so tells what the user has changed since.
 
 use std::io::Read;
 use std::os::fd::OwnedFd;

@@ -1,4 +1,7 @@
 //! What undo knows of one path, and of a change to it.
+//!
+//! An entry is *held* if the store can bring it back. One that is too large or unreadable is known
+//! by its stamp alone, and is a *gap* in its snapshot.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
@@ -9,19 +12,20 @@ pub type Hash = [u8; 32];
 /// A folder's entries, sorted by name. With their stamps, they are the stat cache as well.
 pub type Tree = Vec<(OsString, Entry)>;
 
+/// One path as a snapshot saw it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Entry {
     pub kind: Kind,
     pub class: Class,
     /// The whole `st_mode`.
     pub mode: u32,
-    /// Of a file's bytes, a link's target or a folder's tree.
+    /// The hash of a file's bytes, a link's target or a folder's tree.
     pub hash: Hash,
     pub attributes: AttributeSet,
     pub stamp: Stamp,
-    /// It has hard links. Its other names have entries with the same inode.
+    /// The file has hard links. Its other names have entries with the same inode.
     pub has_links: bool,
-    /// It changed so close to the scan that another change could have left the same stamp.
+    /// The file changed so close to the scan that another change could have left the same stamp.
     pub racy: bool,
     pub totals: Totals,
 }
@@ -31,7 +35,7 @@ pub struct Entry {
 pub enum AttributeSet {
     /// A restore leaves those that it finds.
     Unknown,
-    /// It is ours, and has no ACL or attribute.
+    /// The file is ours, and has no ACL or attribute.
     Usual,
     Saved(Hash),
 }
@@ -50,6 +54,7 @@ pub enum Kind {
     Special,
 }
 
+/// Whose a path is, which decides its share of the room and how its changes are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Work,
@@ -58,6 +63,7 @@ pub enum Class {
     Objects,
 }
 
+/// What `stat` says of a file. While it stays the same, the file is not read again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub inode: u64,
@@ -78,10 +84,11 @@ pub struct ContentId {
 pub struct Totals {
     pub entries: u64,
     pub ignored_bytes: u64,
-    /// Those that are too large or unreadable.
+    /// The entries that are too large or unreadable.
     pub gaps: u64,
 }
 
+/// One path before and after. `None` stands for nothing being there.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     pub path: PathBuf,
@@ -101,7 +108,7 @@ pub enum Role {
     /// A file of a reftable. It counts only if the reftable came or went whole, and otherwise its refs do.
     Table(PathBuf),
     Index(PathBuf),
-    /// Such as `HEAD`, or the state of a rebase.
+    /// Another part of git's state, such as `HEAD`, or the state of a rebase.
     Control(PathBuf),
     /// A reflog or an object: restored if untouched since, and otherwise left without a word.
     Aside,
@@ -160,7 +167,8 @@ impl Entry {
         Self { attributes: self.attributes, has_links: self.has_links, ..file }
     }
 
-    /// The same for bytes that no file has had, such as a merge's. They have no old time to get back.
+    /// Like `holding`, for bytes that no file has had, such as a merge's. They have no old time to
+    /// get back.
     pub fn holding_new(&self, content: ContentId) -> Self {
         Self { stamp: Stamp { modified: 0, ..self.stamp }, ..*self }.holding(content)
     }
@@ -194,7 +202,8 @@ impl Entry {
         self.kind == Kind::Folder && self.mode & 0o500 != 0o500 && self.totals.gaps > 0
     }
 
-    /// The same but for the mode and the attributes. A folder's content is its entries' business.
+    /// Whether the two are the same but for the mode and the attributes. A folder's content is its
+    /// entries' business.
     pub fn same_content(&self, other: &Self) -> bool {
         match (self.kind, other.kind) {
             (Kind::Folder, Kind::Folder) => true,

@@ -1,4 +1,12 @@
 //! Joins the changes of calls, so that each path has one change from the first call's start to the last one's end.
+//!
+//! Two changes join only if the second starts where the first ended. Otherwise the user came in
+//! between, and undo must merge around that edit:
+//!
+//! ```text
+//! call 1    call 2    the user    call 3      joined
+//! A → B     B → C     C → D       D → E       A → C, D → E
+//! ```
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -1,4 +1,19 @@
-//! Snapshots of the write roots, and the undo and redo of whole turns.
+//! Records what each turn changes in the write roots, and takes turns back. It needs no git, and
+//! knows the sandbox only as a source of `FsEvent`s.
+//!
+//! | Part | Its job |
+//! |---|---|
+//! | `recording`, `recorder` | follow a turn, and scan before and after each call |
+//! | `snapshot` | scans a root into a tree of `Entry`s, and compares two such trees |
+//! | `journal` | keeps what a snapshot left out, and tells the commands' changes from the user's |
+//! | `git` | reads changes in a git folder by their meaning |
+//! | `store` | holds contents, turns and operations on disk |
+//! | `history` | lists the turns, and undoes or redoes them |
+//! | `restore` | plans and takes the steps back, around what the user has done since |
+//!
+//! Start at `entry`, which has the types that all of these share. Then read `Undo::before_call` for
+//! the way in, and `History::perform` for the way back. `docs/reference/undo.md` says what a user
+//! can count on.
 
 mod adoption;
 mod diff;
@@ -121,7 +136,7 @@ impl Undo {
         work(&recorder.history(workspace))
     }
 
-    /// The same for what was listed before, so it scans nothing.
+    /// Like `history`, for what was listed before, so it scans nothing.
     pub fn look_up<T>(
         &self,
         workspace: &Workspace,

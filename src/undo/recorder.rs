@@ -37,7 +37,7 @@ pub struct Recorder {
     /// Whether a scan of this turn has left files out because the disk is nearly full.
     pub lacks_room: bool,
     journal: Arc<Journal>,
-    pages_opened: u64,
+    journals_opened: u64,
     last_plan: Option<Arc<Plan>>,
 }
 
@@ -61,7 +61,8 @@ pub fn roots(plan: &Plan) -> Vec<PathBuf> {
     roots
 }
 
-/// By this, the files that a killed process had kept are matched with its last snapshot.
+/// How the name of a journal's folder starts. By this, the files that a killed process had kept are
+/// matched with its last snapshot.
 pub fn journal_name(root: &Path, base: Option<Entry>) -> String {
     format!("{}-", &blake3::hash(&[bytes(root), &base.encode()].concat()).to_hex()[..16])
 }
@@ -78,7 +79,7 @@ impl Recorder {
             running: Vec::new(),
             lacks_room: false,
             journal,
-            pages_opened: 0,
+            journals_opened: 0,
             last_plan: None,
         }
     }
@@ -197,7 +198,7 @@ impl Recorder {
     /// Brings the roots up to date, and returns the changes that are the turn's. While a call runs, it
     /// returns only once the snapshot is on disk.
     ///
-    /// If it fails, the last snapshots and their pages stay as they were. They are still a way back
+    /// If it fails, the last snapshots and their journals stay as they were. They are still a way back
     /// from all that has changed since, so calls can go on, and the next try records them.
     pub fn advance(
         &mut self,
@@ -255,8 +256,8 @@ impl Recorder {
             let taken_at = base.taken_at;
             self.bases.insert(root.clone(), base);
             if is_exposed {
-                self.pages_opened += 1;
-                let name = format!("{}{:08}", journal_name(root, entry), self.pages_opened);
+                self.journals_opened += 1;
+                let name = format!("{}{:08}", journal_name(root, entry), self.journals_opened);
                 let folder = self.kept_folder().join(name);
                 let snapshot = Snapshot { blobs: &self.blobs, root, entry };
                 let mut root_journal = RootJournal::open(

@@ -51,7 +51,7 @@ impl Undo {
         }
     }
 
-    /// Each is said once in a turn.
+    /// Tells the user of a trouble, once in a turn.
     fn tell(&self, state: &mut State, trouble: Trouble, cause: Problem) {
         let what = match trouble {
             Trouble::NoSnapshot => "undo does not cover this turn, so its changes ask first",
@@ -127,7 +127,7 @@ impl Undo {
             }
             let roots = recorder::roots(&view.plan);
             recorder.cover(&roots, &view.plan, stop)?;
-            // The pages of running jobs must start from the new snapshots.
+            // The journals of running jobs must start from the new snapshots.
             if !self.journal.state().roots.is_empty() && !recorder.has_writers() {
                 recorder.advance(&roots, &view.plan, true, stop)?;
             }

@@ -33,7 +33,8 @@ pub enum JobSees {
     Nothing,
     /// The call's processes, and so a secret's value that they pass to each other.
     Processes,
-    /// Also their variables, and so the password with which the proxy fills in a bound secret.
+    /// The call's processes and their variables, and so the password with which the proxy fills in
+    /// a bound secret.
     Variables,
 }
 
@@ -42,7 +43,7 @@ pub enum JobSees {
 pub enum Ports {
     /// By a `publish` exit, or `/ports`.
     Published,
-    /// It listens on the host's own loopback.
+    /// The server listens on the host's own loopback.
     OnHost,
     Unreachable,
 }

@@ -1,4 +1,5 @@
-//! Where a conversation takes place: the project, whether it is registered, and the settings in force.
+//! The `Workspace`: the project, whether it is registered, and the settings in force. It also
+//! decides which folders may be write roots, and how a path is shown to the user and the model.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,7 +20,7 @@ use crate::store::{Project, Store};
 pub struct Workspace {
     pub dirs: Dirs,
     pub settings: Settings,
-    /// Of the back end that the settings name.
+    /// The capabilities of the back end that the settings name.
     pub capabilities: Capabilities,
     /// The user's own environment.
     pub variables: Variables,
@@ -28,7 +29,7 @@ pub struct Workspace {
     pub project: Project,
     pub registration: Registration,
     pub other_projects: Vec<Project>,
-    /// It takes the place of the write roots and the allowed hosts.
+    /// A policy file, which takes the place of the write roots and the allowed hosts.
     pub policy: Option<Arc<Policy>>,
     /// Text with an injection hit is in the model's context.
     pub tainted: bool,
@@ -36,6 +37,7 @@ pub struct Workspace {
     pub opened: Vec<PathBuf>,
 }
 
+/// Whether the user has made the folder a project, and so a write root.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Registration {
     Registered,
@@ -156,7 +158,7 @@ impl Workspace {
             .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
     }
 
-    /// Those of `sandbox.write_roots` that exist.
+    /// The folders of `sandbox.write_roots` that exist.
     pub fn configured_roots(&self) -> Result<Vec<PathBuf>, Problem> {
         let checked = |entry: &String| {
             let path = self.dirs.expand(entry).canonicalize().ok()?;

@@ -18,6 +18,7 @@ const PASSING: &str = "run-";
 /// A child shares the lock from its fork until it runs its program, so the lock can outlast a killed Backstay briefly.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
+/// A conversation's folder, locked for as long as this value lives.
 pub struct Folder {
     path: PathBuf,
     /// Held for as long as the conversation is open. Its time says when that last was.
@@ -90,7 +91,7 @@ impl Folder {
         Self::passing_in(&data.join("conversations"), PASSING)
     }
 
-    /// The same, and it leaves no folder above it behind either.
+    /// Like `passing`, and it leaves no folder above it behind either.
     pub fn traceless(data: &Path) -> Result<Self, Problem> {
         let parent = data.join("conversations");
         let made =
@@ -100,7 +101,7 @@ impl Folder {
         Ok(folder)
     }
 
-    /// The same, for commands that leave the data folder alone.
+    /// Like `passing`, for commands that leave the data folder alone.
     pub fn temporary() -> Result<Self, Problem> {
         Self::passing_in(&std::env::temp_dir(), "backstay-")
     }

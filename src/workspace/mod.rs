@@ -1,5 +1,9 @@
 //! Where a conversation takes place: the project, its repository, the settings and policy in force, and the
 //! conversation's own folder. It describes, and starts nothing: the planner, the sandbox and undo all read it.
+//!
+//! Start at `current`, whose `Workspace` nearly every other part takes. `worktree` and `repository`
+//! read git's files without running git, and `capabilities` is all that the rest of Backstay knows
+//! of a back end.
 
 pub mod capabilities;
 pub mod current;

@@ -56,7 +56,8 @@ impl Workspace {
         found.into_iter().collect()
     }
 
-    /// The same for the words that start a hook or a server. A script needs the package or the environment around it.
+    /// Like `paths_named`, for the words that start a hook or a server. A script needs the package
+    /// or the environment around it.
     pub fn programs_named<'a>(&self, words: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
         let mut named = self.paths_named(words);
         let around = named.iter().filter(|path| path.is_file()).filter_map(|file| {

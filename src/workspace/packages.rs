@@ -58,7 +58,8 @@ fn is_package(folder: &Path) -> bool {
     has_manifest(folder) || folder.join(".git").exists() || worktree::is_git_dir(folder)
 }
 
-/// The same for a library with no manifest: a folder of C sources, or the one around an `include` or a `src`.
+/// Like `package_around`, for a library with no manifest: a folder of C sources, or the one around
+/// an `include` or a `src`.
 pub fn plain_library_around(path: &Path) -> Option<&Path> {
     const PARTS: [&str; 2] = ["include", "src"];
     fn is_native(name: &Path) -> bool {

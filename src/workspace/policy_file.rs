@@ -78,6 +78,7 @@ impl Policy {
     }
 }
 
+/// One path of `fs.allow` or `fs.deny`.
 #[derive(Clone)]
 pub struct Rule {
     /// Absolute and free of links.
@@ -88,6 +89,7 @@ pub struct Rule {
     pub origin: Origin,
 }
 
+/// The line of a policy file that something comes from.
 #[derive(Debug, Clone)]
 pub struct Origin {
     pub file: String,

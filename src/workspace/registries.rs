@@ -35,7 +35,8 @@ pub fn configured(
     mirrors
 }
 
-/// Those of any installer that are on the host's loopback, where no client would ask the proxy for them.
+/// The mirrors of any installer that are on the host's loopback, where no client would ask the
+/// proxy for them.
 pub fn on_loopback(workspace: &Workspace, is_users: impl Fn(&Path) -> bool) -> Vec<Host> {
     let all = install::installers().iter().flat_map(|it| configured(it, workspace, &is_users));
     all.filter(Host::is_loopback).collect()

@@ -1,4 +1,6 @@
-//! What git's control files say, read without running git.
+//! What git's control files say, read without running git, since a repository can make git run
+//! anything. The planner takes its floors from here: each config, included file and folder of
+//! hooks.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -41,7 +43,8 @@ pub fn could_be_made_by_command(path: &Path, plan: &Plan, workspace: &Workspace)
         || workspace.project_folders().any(|folder| path.starts_with(folder))
 }
 
-/// The same for a remote's path, as the config of the worktree at `top` spells it.
+/// Like `could_be_made_by_command`, for a remote's path, as the config of the worktree at `top`
+/// spells it.
 pub fn could_remote_be_made_by_command(
     address: &str,
     top: &Path,
@@ -154,7 +157,8 @@ pub fn floors(top: &Path, global: &Config, workspace: &Workspace) -> Vec<PathBuf
     floors
 }
 
-/// The same, given the git folder. A relative `core.hooksPath` starts at `top`, which is that folder if it is bare.
+/// Like `floors`, given the git folder. A relative `core.hooksPath` starts at `top`, which is that
+/// folder if it is bare.
 pub fn floors_of_git_dir(
     own: &Path,
     top: &Path,

@@ -1,4 +1,6 @@
-//! Sets the config's rules against the disk: where their paths lead, and whether they may apply.
+//! Sets the config's `sandbox.allow` rules against the disk: where their paths lead, and whether
+//! they may apply. A rule that would open a floor, or that a command could redirect, stays
+//! inactive.
 
 use std::path::{Path, PathBuf};
 

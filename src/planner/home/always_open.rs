@@ -46,6 +46,7 @@ pub struct AlwaysOpen {
     pub links: Vec<PathBuf>,
 }
 
+/// A tool's config, or a script of the user's, of which commands get a copy.
 pub struct SettingsFile {
     pub identity: Identity,
     pub shown: Arc<[u8]>,
@@ -53,7 +54,7 @@ pub struct SettingsFile {
     pub is_executable: bool,
 }
 
-/// Gathers it. `closure` has nothing open yet.
+/// Gathers an `AlwaysOpen`. `closure` has nothing open yet.
 pub struct Finder<'a> {
     pub workspace: &'a Workspace,
     pub closure: &'a Closure,
@@ -148,7 +149,7 @@ impl Finder<'_> {
         }
     }
 
-    /// They are readable also where they get no layer.
+    /// Tool caches are readable also where they get no layer.
     fn add_caches(&mut self) {
         for (path, entry) in self.workspace.caches() {
             let Some((real, Surveyed::Folder(_))) = self.follow(&path) else { continue };

@@ -54,7 +54,7 @@ fn is_systems(folder: &Path) -> bool {
     }) || TEMPORARY.map(Path::new).contains(&folder)
 }
 
-/// Those of people, whose user ids start at 1000. Some lie elsewhere than in `/home`.
+/// The homes of people, whose user ids start at 1000. Some lie elsewhere than in `/home`.
 fn accounts_homes() -> Vec<PathBuf> {
     let accounts = files::read_small("/etc/passwd".as_ref()).unwrap_or_default();
     let home_of = |line: &str| {

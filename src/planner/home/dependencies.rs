@@ -2,6 +2,10 @@
 //! interpreter, and its repository's local remotes and other worktrees.
 //!
 //! Each such way out is a `Lead`. A command could write one to open any folder, so `verdicts` says which count.
+//!
+//! A path in a manifest, a Makefile or `.cargo/config.toml` opens only what is plainly code: a
+//! package, a folder of sources, a bare repository, a build file, or an archive with a version in
+//! its name.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,6 +22,7 @@ use crate::workspace::{Workspace, worktree};
 
 const MAX_MANIFEST: u64 = 1 << 20;
 
+/// A way from the project into a closed folder.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lead {
     /// The link, or the file that names the path.
@@ -28,9 +33,10 @@ pub struct Lead {
     pub links: Vec<PathBuf>,
 }
 
+/// Reads the leads out of links and manifests.
 pub struct Reader<'a> {
     pub workspace: &'a Workspace,
-    /// With nothing open.
+    /// The closed folders, with nothing open.
     pub closure: &'a Closure,
 }
 

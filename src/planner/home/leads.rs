@@ -110,7 +110,7 @@ impl Leads {
         }
     }
 
-    /// Those whose link or manifest lies in one of these folders.
+    /// The user's leads whose link or manifest lies in one of these folders.
     pub fn within<'a>(&'a self, tops: &'a [PathBuf]) -> impl Iterator<Item = &'a Lead> {
         let own = self
             .by_source

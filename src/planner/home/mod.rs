@@ -2,6 +2,9 @@
 //!
 //! `closed` says what starts closed. `always_open` finds what opens for every command, and `leads` where the
 //! project leads. `opener` adds what the user and the exits have named, and has all of it searched for masks.
+//!
+//! Start at `Home::openings`, which the planner calls for each plan. `sandbox::backend::closing`
+//! then turns the result into mounts.
 
 mod always_open;
 mod closed;
@@ -40,6 +43,7 @@ use crate::workspace::{Workspace, repository, worktree};
 /// opens when a call names it.
 const PROJECTS_AT_START: usize = 10_000;
 
+/// What the planner keeps of the closed folders from one plan to the next.
 pub struct Home {
     known: Known,
     leads: Leads,
@@ -56,7 +60,7 @@ struct Known {
     /// What is closed where anything is, with nothing open. Leads are judged by it also with no sandbox,
     /// since what a command leaves then counts in a later conversation that has one.
     usual: Closure,
-    /// The same, or nothing.
+    /// `usual`, or empty where the workspace closes nothing.
     closure: Closure,
     always_open: AlwaysOpen,
     outside_sources: Vec<PathBuf>,

@@ -46,9 +46,10 @@ pub enum NamedBy {
     Line,
 }
 
+/// Gathers the `Openings` of one call.
 pub struct Opener<'a> {
     pub workspace: &'a Workspace,
-    /// With nothing open.
+    /// The closed folders, with nothing open.
     pub closure: &'a Closure,
     pub always_open: &'a AlwaysOpen,
     pub index: &'a mut Index,
@@ -197,7 +198,7 @@ fn why_masked(
     (!names.is_unmasked(path.parent()?, path, is_dir)).then_some(reason)
 }
 
-/// The same for a closed path that an exit names, which no search has seen.
+/// `why_masked`, for a closed path that an exit names, which no search has seen.
 pub fn closed_credential(path: &Path, names: &Names, workspace: &Workspace) -> Option<Reason> {
     path.symlink_metadata().ok()?;
     why_masked(path, Search::Opened, names, &mut Contents::new(&workspace.dirs.home))

@@ -13,7 +13,7 @@ const WORKSPACE_FILES: [&str; 5] =
     ["go.work", "Cargo.toml", "pnpm-workspace.yaml", "package.json", "pyproject.toml"];
 pub const CARGO_CONFIG: &str = ".cargo/config.toml";
 
-/// How each was when it was last read.
+/// How each of these sources was when it was last read.
 #[derive(Default)]
 pub struct Unwatched(BTreeMap<PathBuf, files::Stamp>);
 
@@ -48,7 +48,7 @@ fn sources_within(folder: &Path) -> Vec<PathBuf> {
     entries(folder).filter(is_wanted).collect()
 }
 
-/// Those in the write root `top`.
+/// The unwatched sources in the write root `top`.
 pub fn within(top: &Path) -> Vec<PathBuf> {
     let mut sources = vec![top.join("node_modules"), top.join(CARGO_CONFIG)];
     for environment in [".venv", "venv"].map(|name| top.join(name)).iter().filter(|it| it.is_dir())
@@ -63,8 +63,8 @@ pub fn within(top: &Path) -> Vec<PathBuf> {
     sources
 }
 
-/// Those that tools read for the project though they lie outside it: a workspace above it, and the editable
-/// installs of the user's Python.
+/// The sources that tools read for the project though they lie outside it: a workspace above it,
+/// and the editable installs of the user's Python.
 pub fn outside(workspace: &Workspace) -> Vec<PathBuf> {
     let above = workspace.project.path.ancestors().skip(1);
     let above = above.take_while(|folder| !workspace.dirs.home.starts_with(folder));

@@ -13,7 +13,7 @@ use crate::policy::home_tables::HOME;
 use crate::policy::tables::locate;
 use crate::workspace::packages::{has_toolchain_parts, toolchain_around};
 
-/// They hold thousands of programs, and no link into a home.
+/// The distribution's own folders hold thousands of programs, and no link into a home.
 const DISTRIBUTIONS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
 impl Finder<'_> {

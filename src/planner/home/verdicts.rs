@@ -17,6 +17,7 @@ use crate::fs::files;
 
 const BUSY: &str = "busy";
 
+/// Who made a lead.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
     Users,

@@ -14,6 +14,7 @@ use crate::policy::credential_file::{self, Candidate, MAX_SIZE, MAX_SIZE_IN_CACH
 use crate::policy::git_config;
 use crate::workspace::worktree;
 
+/// Judges files by what they hold, and remembers what git tracks.
 pub struct Contents {
     home: PathBuf,
     /// For each git index that was read, its stamp then and the paths in it.

@@ -1,5 +1,9 @@
 //! The masks, floors and repositories in the write roots and in all that is opened. One walk finds them and
 //! inotify keeps them current, so a call costs what changed and not the size of the project.
+//!
+//! Start at `Index::cover`, which adds a root, and `Index::examine`, which judges one entry.
+//! `search` says how deep a root is searched, `place` what kind of folder an entry lies in, and
+//! `contents` reads the files whose names tell nothing.
 
 mod contents;
 mod place;
@@ -27,6 +31,7 @@ use crate::policy::names::Names;
 use crate::policy::reason::Reason;
 use crate::workspace::worktree;
 
+/// What the index notes of a path, other than a mask.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Found {
     Floor(&'static str),
@@ -61,7 +66,8 @@ pub struct Index {
     /// Folders past the kernel's limit on watches, which each refresh reads again.
     unwatched: BTreeSet<PathBuf>,
     roots: BTreeMap<PathBuf, Search>,
-    /// Each with the limit that it passed, so that it is not walked again for that one.
+    /// The folders that could not be searched, each with the limit that it passed, so that it is
+    /// not walked again for that one.
     too_large: HashMap<PathBuf, usize>,
     found: BTreeMap<PathBuf, Found>,
     masks: BTreeMap<PathBuf, FoundMask>,
@@ -98,7 +104,8 @@ impl Index {
         self.cover_up_to(root, search, usize::MAX).is_ok_and(|read| read.is_some())
     }
 
-    /// The same, unless it has more than `limit` entries. If it was news, gives how many it has.
+    /// Like `cover`, unless it has more than `limit` entries. If it was news, gives how many it
+    /// has.
     pub fn cover_up_to(
         &mut self,
         root: &Path,

@@ -20,6 +20,7 @@ pub struct Place {
     pub kind: Kind,
 }
 
+/// The kinds of folder that the index searches differently.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Ordinary,
@@ -104,7 +105,7 @@ impl Kind {
     }
 }
 
-/// It goes by the name, since a new environment's folder is there before its files are.
+/// This test goes by the name, since a new environment's folder is there before its files are.
 pub fn is_vendored_environment(folder: &Path, search: Search) -> bool {
     is_named_as_environment(folder) && search.skips_vendored(folder)
 }

@@ -1,4 +1,8 @@
 //! How far below a root the index looks, and how closely.
+//!
+//! Of a package manager's cache, the top is searched, and 100 entries of each folder there. Of any
+//! other folder in `~/.cache`, the nearest 100 entries at any depth. A vendored folder is not
+//! entered, and so does not count towards the limit on an opened folder's entries.
 
 use std::path::Path;
 

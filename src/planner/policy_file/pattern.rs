@@ -91,7 +91,7 @@ fn substitute(
     Ok(result)
 }
 
-/// It enters no link, and no folder that matches.
+/// The search enters no link, and no folder that matches.
 fn search(base: &Path, glob: &str, depth: usize) -> Result<Vec<PathBuf>, PatternError> {
     let built = globset::GlobBuilder::new(glob).literal_separator(true).build()?;
     let set = globset::GlobSet::new([built])?;

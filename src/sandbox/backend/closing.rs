@@ -97,7 +97,8 @@ fn set_marks(plan: &mut Plan, judged: &Plan) {
     }
 }
 
-/// The same for the `landlock` back end. It can mount no copy, so settings are read where they lie.
+/// Like `hide`, for the `landlock` back end. It can mount no copy, so settings are read where they
+/// lie.
 pub fn hide_without_mounts(plan: &mut Plan) {
     let mut judged = plan.clone();
     for (path, _) in plan.closure.marks().filter(|(_, mark)| matches!(mark, Mark::Snapshot(_))) {

@@ -1,5 +1,6 @@
 //! The back ends: the ways in which a plan is enforced on a command. Each implements `Backend`, and
-//! this file is the only one that picks among them.
+//! this file is the only one that picks among them. Start at `interface`, and then `local`, the
+//! smallest. `bwrap` is the default.
 
 pub mod bwrap;
 mod closing;

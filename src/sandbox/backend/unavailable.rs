@@ -22,7 +22,8 @@ impl Unavailable {
 }
 
 impl Backend for Unavailable {
-    /// Those of the default, so that `status` and `explain` still have a plan to describe.
+    /// The capabilities of the default, so that `status` and `explain` still have a plan to
+    /// describe.
     fn capabilities(&self, settings: &Settings) -> Capabilities {
         Bwrap::default().capabilities(settings)
     }

@@ -13,7 +13,7 @@ pub struct Block {
     /// What was wanted, as a field of `needs` and its value.
     pub wanted: Option<(Need, String)>,
     pub way_on: WayOn,
-    /// It stopped nothing, and the result is still not what it would have been.
+    /// The difference stopped nothing, and the result is still not what it would have been.
     pub is_remark: bool,
 }
 
@@ -132,14 +132,15 @@ impl Need {
     }
 }
 
+/// What the model can do about a block.
 pub enum WayOn {
     /// A field of `needs`, and its value. A path is relative to the working folder.
     Needs(Need, String),
-    /// The same, where the value is not known.
+    /// Like `Needs`, where the value is not known.
     NeedsNaming(Need, &'static str),
     Other(String),
     None,
-    /// It was asked for as the command ran.
+    /// The exit was asked for as the command ran.
     Refused,
 }
 

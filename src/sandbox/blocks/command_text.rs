@@ -19,7 +19,7 @@ pub fn read(invocation: &Invocation, view: &View) -> String {
     with_scripts(&line.to_string_lossy(), &invocation.folder, view)
 }
 
-/// The same for a line that runs in `folder`.
+/// Like `read`, for a line that runs in `folder`.
 pub fn with_scripts(line: &str, folder: &Path, view: &View) -> String {
     let words = line.split(|it: char| it.is_whitespace() || "\"'`;|&()".contains(it));
     let named = words.filter_map(|word| match word {

@@ -13,7 +13,8 @@ use crate::sandbox::blocks::worktrees;
 use crate::sandbox::jail::wire::BlockedWrite;
 use crate::sandbox::process::finished::Finished;
 
-/// Those that mattered to the command, each with the start of the region that stopped it.
+/// The blocked writes that mattered to the command, each with the start of the region that stopped
+/// it.
 pub fn blocked_writes(
     view: &View,
     finished: &Finished,

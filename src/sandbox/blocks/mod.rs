@@ -1,4 +1,11 @@
-//! Names what the sandbox blocked, and the `needs` that would open it.
+//! Names what the sandbox kept from a command, and the `needs` that would open it, so that the
+//! model asks for the narrowest grant and does not improvise. Start at `find`, which runs once a
+//! command has ended.
+//!
+//! Refused writes come from `from_journal`, so one is named even if the program hid the error.
+//! Those that would fail outside too are left out, as are the paths of the `noise` table in
+//! `assets/paths.toml`. `from_output` is the fallback, and `differences` names what changed a
+//! result though nothing was refused.
 
 pub mod block;
 pub mod command_text;

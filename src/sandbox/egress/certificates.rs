@@ -1,4 +1,9 @@
-//! The CA files that a command's tools are pointed at.
+//! The CA files that a command's tools are pointed at. The proxy can fill in a token only if the
+//! client trusts the conversation's own CA.
+//!
+//! Commands get a copy of a named file's certificates, without any key. Git gets its own
+//! `http.sslCAInfo`, and `gh` its own `SSL_CERT_FILE`, each with the conversation's CA and what
+//! that tool trusts outside.
 
 use std::io;
 use std::path::{Path, PathBuf};

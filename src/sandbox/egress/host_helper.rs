@@ -20,7 +20,7 @@ use crate::problem::Problem;
 use crate::sandbox::jail;
 use crate::workspace::{Workspace, repository};
 
-/// These lead to a repository, or to a prompt on the terminal that we are drawing on.
+/// These variables lead to a repository, or to a prompt on the terminal that we are drawing on.
 const DROPPED: [&str; 7] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -144,7 +144,7 @@ impl<'a> HostHelper<'a> {
         Ok(pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect())
     }
 
-    /// Its output, or why it failed.
+    /// The program's output, or why it failed.
     pub fn run(&self, name: &str, words: &[&str], input: &[u8]) -> Result<String, HelperError> {
         let mut command = self.command(name)?;
         command.args(words);

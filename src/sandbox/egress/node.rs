@@ -1,6 +1,9 @@
 //! Leads Node's `fetch` to the proxy. Node 24 needs only `NODE_USE_ENV_PROXY`. Versions 18 to 23 also
 //! need a preloaded script, and that is set only where it helps: `NODE_OPTIONS` reaches every
 //! program with a Node inside, and some of those refuse it.
+//!
+//! The version is that of the first `node` on the `PATH` that a call starts with. So after `nvm use
+//! 20`, the script comes with the next call.
 
 use std::ops::RangeInclusive;
 use std::path::Path;

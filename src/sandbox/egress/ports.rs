@@ -19,7 +19,7 @@ use crate::sync::lock;
 #[derive(Default)]
 pub struct PortSummary {
     pub addresses: Vec<String>,
-    /// Those that listen in the sandbox alone.
+    /// The ports that listen in the sandbox alone.
     pub unpublished: Vec<u16>,
 }
 

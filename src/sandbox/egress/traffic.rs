@@ -1,4 +1,5 @@
-//! What the proxy means for a command: its clock pauses, and blocks are named.
+//! Watches a running command's proxy: its time limit pauses while a host waits for a decision, and
+//! what was refused is put into words for the model.
 
 use std::time::{Duration, Instant};
 
@@ -7,6 +8,7 @@ use crate::net::{Gateway, Traffic, Trouble, Why};
 use crate::sandbox::process::finished::Finished;
 use crate::workspace::Workspace;
 
+/// One command's proxy, and the clock of its time limit.
 pub struct Observer {
     gateway: Option<Gateway>,
     /// How many troubles the output has named, if it names them.

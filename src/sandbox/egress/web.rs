@@ -1,4 +1,5 @@
-//! The network as a tool that runs on the host may use it.
+//! The network for the tools that run on the host, such as `fetch` and an MCP client. They pass the
+//! same gate as a command does.
 
 use crate::config::NetworkMode;
 use crate::net::{ExitRequests, Gate, Upstream, Web};
@@ -6,7 +7,8 @@ use crate::policy::exit::Grant;
 use crate::problem::Problem;
 use crate::workspace::Workspace;
 
-/// It reaches `network.allow` and what is granted. For any other host it requests an exit, if anybody takes requests.
+/// The connection reaches `network.allow` and what is granted. For any other host it requests an
+/// exit, if anybody takes requests.
 pub fn web(
     workspace: &Workspace,
     mut granted: Vec<Grant>,

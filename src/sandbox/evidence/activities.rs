@@ -9,7 +9,7 @@ use crate::diagnostics::OrLog;
 use crate::policy::plan::Plan;
 use crate::sync::lock;
 
-/// Each is shared with its command for as long as that runs.
+/// Each activity is shared with its command for as long as that runs.
 #[derive(Default)]
 pub struct Activities {
     each: Mutex<Vec<Arc<Mutex<Activity>>>>,

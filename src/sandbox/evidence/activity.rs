@@ -21,6 +21,7 @@ const MAX_TOGETHER: u64 = 64 << 20;
 /// The files and links at and below a path, less the masks.
 pub type Contents = BTreeMap<PathBuf, FileState>;
 
+/// One file of a floor, with enough to compare it and to put it back.
 #[derive(Clone)]
 pub struct FileState {
     /// `None` for a large file or a special one.
@@ -80,7 +81,7 @@ fn read_version(held: &Handle) -> Option<Version> {
     Some(Version { bytes, is_link: false }).filter(|it| it.bytes.len() as u64 <= MAX_FILE)
 }
 
-/// Of one command, or of several together.
+/// What the guard must know of one command, or of several together.
 #[derive(Default, Clone)]
 pub struct Activity {
     /// Each floor that was lifted, moved or removed, or that is newer than the command and has no mount in

@@ -18,7 +18,7 @@ pub const VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub struct Header {
     pub version: u32,
-    /// By the clock that file times come from.
+    /// When the baseline was taken, by the clock that file times come from.
     pub began_at: i64,
     /// The write roots and what was protected in them, each after those above it.
     pub regions: Vec<(OsString, Was)>,
@@ -31,10 +31,11 @@ pub struct Header {
     pub repositories: Vec<Repository>,
 }
 
+/// What a path was to the commands of a baseline.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Was {
     Writable,
-    /// With its inode and time of birth, by which it is known after the user has moved it.
+    /// A floor, with its inode and time of birth, by which it is known after the user has moved it.
     Floor(u64, u64),
     Closed,
 }
@@ -48,9 +49,10 @@ pub struct Repository {
     pub lists: Vec<String>,
 }
 
+/// Something that happened after the `Header` was written.
 #[derive(Serialize, Deserialize)]
 pub enum Line {
-    /// It replaces an earlier line for that floor.
+    /// A floor was lifted, and held these files. It replaces an earlier line for that floor.
     Lifted(OsString, Vec<File>),
     Accepted(OsString),
     Granted(OsString),

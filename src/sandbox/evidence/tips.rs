@@ -8,10 +8,11 @@ use crate::policy::git_objects::is_id;
 
 pub type Ids = BTreeSet<String>;
 
-/// By common git folder.
+/// The tips of each repository, by its common git folder.
 #[derive(PartialEq)]
 pub struct Tips(pub BTreeMap<PathBuf, OfRepository>);
 
+/// The tips of one repository.
 #[derive(PartialEq)]
 pub struct OfRepository {
     /// One of its worktrees.
@@ -27,7 +28,7 @@ impl OfRepository {
         self.packed.union(&self.loose).chain(self.former.iter().flat_map(|ids| &**ids))
     }
 
-    /// All but the loose ones.
+    /// The lists of ids, which are all but the loose ones. ones.
     pub fn lists(&self) -> impl Iterator<Item = &Arc<Ids>> {
         self.former.iter().chain([&self.packed])
     }

@@ -22,6 +22,7 @@ use crate::problem::Problem;
 const MAX_ENTRIES: usize = 5000;
 const MAX_NAMED: usize = 10;
 
+/// A writable stand-in for the folder around a granted name.
 pub struct Stage {
     folder: PathBuf,
     copy: PathBuf,

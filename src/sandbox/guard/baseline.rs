@@ -15,7 +15,7 @@ use crate::workspace::worktree;
 /// What the guard compares with.
 pub struct Baseline {
     pub plan: Plan,
-    /// With the write grants under which the commands run.
+    /// The commands' scope, with the write grants under which the commands run.
     pub scope: Scope,
     pub granted: Vec<PathBuf>,
     /// Each git config that a grant opens, as it was.
@@ -23,9 +23,9 @@ pub struct Baseline {
     /// Each mask that a grant opens and that commands had read less its secret values, as it was.
     pub with_secret_values: Vec<(PathBuf, FileState)>,
     pub tips: Tips,
-    /// Its copy on disk, from which the next start goes on after a kill.
+    /// The baseline's copy on disk, from which the next start goes on after a kill.
     pub record: Result<Option<Arc<Record>>, Problem>,
-    /// Set if it is such a copy.
+    /// Set if this baseline was read back from the copy of a killed process.
     pub killed: Option<Lifetime>,
 }
 

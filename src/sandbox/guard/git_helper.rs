@@ -35,7 +35,7 @@ impl<'a> GitHelper<'a> {
         self.run(scope, folder, script, arguments, input)
     }
 
-    /// The same, for a script that changes the repository.
+    /// Like `read`, for a script that changes the repository.
     pub fn write(&self, folder: &Path, script: &str, input: &[u8]) -> Option<Vec<u8>> {
         self.run(self.scope.clone(), folder, script, &[], input)
     }

@@ -1,6 +1,15 @@
 //! Looks at the floors after a command: those that did not exist, which no mount could protect, and
 //! those that were lifted for git. What the command authored there would run later with the user's
 //! rights, so it moves to quarantine. What git brought from the user's own history stays.
+//!
+//! A `Baseline` is taken before the call. Start at `Baseline::enforce`, which runs after it:
+//!
+//! 1. `suspects` lists the floors that a command could have written.
+//! 2. `examine` keeps what is unchanged, the user's, or vouched for by `provenance`.
+//! 3. `quarantine` moves the rest away, and puts back what was there.
+//!
+//! The steps repeat until nothing moves. `recovery` takes them for a Backstay that was killed, and
+//! `tests` shows the decisions as tables.
 
 mod baseline;
 mod examine;

@@ -4,6 +4,9 @@
 //! A commit is a command's if a ref came to point to it during a call, unless one of the user's remotes
 //! offers it. The store remembers that, so that a later turn cannot check out what an earlier one committed.
 //! Whatever cannot be found out vouches for nothing.
+//!
+//! A commit that only the reflog still has passes too. A floor from a remote that a command added
+//! does not, however harmless it is.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -32,11 +35,11 @@ use crate::workspace::{Workspace, repository, worktree};
 const MAX_FILES: usize = 5000;
 const MAX_STORED: usize = 256 << 10;
 
-/// Each takes the tips as its input.
+/// The commits that the tips lead to. This script and the next two take the tips as their input.
 const HISTORY: &str = r#"tips=$(cat); { echo "$tips"; git rev-list --ignore-missing --max-count=100000 --stdin <<<"$tips"; } | git cat-file --batch"#;
 const CHANGES: &str = r#"git log --ignore-missing --stdin --full-history --max-count=2000 --no-show-signature --no-renames -m --root -z --name-only --format=/%H -- "$@""#;
 const ANY_CHANGE: &str = r#"GIT_LITERAL_PATHSPECS=0 git rev-list --ignore-missing --stdin --full-history --max-count=1 -- "$@""#;
-/// It takes names such as `COMMIT:PATH`.
+/// This script takes names such as `COMMIT:PATH`.
 const OBJECTS: &str = "git cat-file --batch-check='%(objectname)' | sort -u | git cat-file --batch";
 
 pub struct Provenance<'a> {
@@ -340,7 +343,8 @@ impl<'a> Provenance<'a> {
         Ok(versions)
     }
 
-    /// Those that the store does not know yet came about outside any call, and so are the user's.
+    /// The tips that the store does not know yet came about outside any call, and so are the
+    /// user's.
     fn tips_of(
         &self,
         store: &Store,

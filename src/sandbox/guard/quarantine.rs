@@ -1,4 +1,5 @@
-//! The folder in which planted files wait for the user's word.
+//! Moves a planted file to `quarantine/` in the data folder, where it waits for the user's word,
+//! and puts back what it replaced. Nothing is deleted, so the user can release it.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -23,13 +24,14 @@ use crate::workspace::{Workspace, repository};
 
 const MAX_EXCERPT: usize = 2000;
 
+/// A planted path that the guard has moved, or has failed to.
 #[derive(Debug, Clone)]
 pub struct Quarantined {
     pub path: PathBuf,
     pub reason: Offence,
     /// Where it is now; or why it could not be moved.
     pub kept_at: Result<PathBuf, Arc<io::Error>>,
-    /// Its start if it is a file, or else its names.
+    /// The file's start, or a folder's names.
     pub excerpt: String,
     /// The tracked paths, each ended by a NUL, that git was told to pass over, so that it sees no change.
     passed_over: Vec<u8>,

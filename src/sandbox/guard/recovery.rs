@@ -2,6 +2,9 @@
 //!
 //! Its baselines are read back, and enforced as usual. The one difference is that the user has had
 //! time to work since, so file times decide what its commands can have written.
+//!
+//! A file that a command made is still the command's after the user appends to it or changes its
+//! mode. The record stays until the user has been told, so a second kill loses nothing.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -187,7 +190,8 @@ impl StoredBaseline {
         view.map(|_| found)
     }
 
-    /// One under which the floors of all its write roots are found, whatever this start may write.
+    /// A scope under which the floors of all its write roots are found, whatever this start may
+    /// write.
     fn scope(&self, usual: &Plan) -> Scope {
         let grants = self.header.write_grants.iter().map(Path::new);
         let others = self.write_roots().filter(|root| !usual.enforced_at(root).1.writes_through());

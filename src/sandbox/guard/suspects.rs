@@ -1,4 +1,8 @@
 //! Which floors a command could have written, and which of git's own files are harmless as they are.
+//!
+//! Besides a file, folder or link at a floor's path, these are suspect: a hook that did not come
+//! from the user's `init.templateDir`, a `commondir`, a `.git` file that leads where nothing guards
+//! it, and a new or granted git config with a setting that is not known to be harmless.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,6 +16,7 @@ use crate::policy::region::{Access, Backing, Presence};
 use crate::sandbox::evidence::activity::Activity;
 use crate::workspace::{repository, worktree};
 
+/// A floor that a command could have written.
 pub struct Suspect {
     pub path: PathBuf,
     /// Why it would run later.

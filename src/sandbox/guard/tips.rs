@@ -30,7 +30,7 @@ impl Tips {
     }
 }
 
-/// Also the detached heads, and the entries of the stash.
+/// The ids in the loose refs, and also the detached heads, and the entries of the stash.
 pub fn loose(common: &Path) -> Ids {
     let read = |file: &Path, column| ids_in(&files::read_small(file).unwrap_or_default(), column);
     let folder = common.join("refs");
@@ -42,7 +42,8 @@ pub fn loose(common: &Path) -> Ids {
         .collect()
 }
 
-/// Of every worktree, since a command can write them all and a later conversation may start in any.
+/// The git folder of every worktree, since a command can write them all and a later conversation
+/// may start in any.
 fn git_dirs(common: &Path) -> impl Iterator<Item = PathBuf> {
     let linked = std::fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
     linked.map(|entry| entry.path()).chain([common.to_owned()])

@@ -24,7 +24,7 @@ pub fn is_held(call: u64) -> bool {
     LISTENER.get().is_some_and(|listener| sys::still_held(listener.as_fd(), call).is_ok())
 }
 
-/// One that only reads, of the thread whose call is held.
+/// A descriptor that only reads, of the thread whose call is held.
 #[derive(Clone, Copy)]
 pub struct Descriptor {
     pub call: u64,
@@ -33,7 +33,7 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    /// It keeps its number, its position and whether it closes on `exec`.
+    /// The descriptor keeps its number, its position and whether it closes on `exec`.
     pub fn point_at(self, path: &Path) -> io::Result<()> {
         let listener = LISTENER.get().ok_or(io::ErrorKind::NotConnected)?;
         let state = fs::read_to_string(format!("/proc/{}/fdinfo/{}", self.thread, self.number))?;

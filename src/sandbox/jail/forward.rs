@@ -2,6 +2,10 @@
 //!
 //! Nothing listens on such a port. So a job cannot use a call's, and any number of commands can
 //! have the same one.
+//!
+//! An allowed IP address is forwarded like a port, and any other port of `localhost` is the
+//! sandbox's own. Under a policy file, `connect` waits for the proxy's answer even on a
+//! non-blocking socket, and the peer's address is the proxy's.
 
 use std::io::{self, Write};
 use std::net::{

@@ -3,6 +3,9 @@
 //!
 //! A command has a session to itself, or shares one with `init` alone. The signal goes to each of its
 //! process groups, since a program such as `timeout` moves itself and its children into a new group.
+//!
+//! The output and the journal stay open meanwhile, so what a trap prints is part of the result, and
+//! what it writes can be undone.
 
 use std::collections::BTreeSet;
 

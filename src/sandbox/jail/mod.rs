@@ -1,6 +1,10 @@
 //! The re-executed side of the sandbox. Only these processes enter namespaces or restrict themselves.
 //!
 //! A call runs as: `enter` (joins the holder and mounts the tree) → bubblewrap → `init` → the command.
+//!
+//! Start at `carry_out`, which takes one `Order` of `wire`. `init` has `confine` start the command,
+//! and then the `supervisor` answers the system calls that seccomp holds. These processes have no
+//! log: a failure goes back to Backstay as a `Report`.
 
 mod caller;
 mod confine;

@@ -27,11 +27,12 @@ pub enum Follows {
     ByFlags(usize),
 }
 
+/// What a system call does, and which of its arguments name the files.
 #[derive(Clone, Copy)]
 pub enum Shape {
-    /// With the argument that holds its flags.
+    /// An `open`, with the argument that holds its flags.
     Open(Name, usize),
-    /// Its flags lie in memory.
+    /// An `openat2`, whose flags lie in memory.
     OpenHow,
     Truncate {
         creates: bool,

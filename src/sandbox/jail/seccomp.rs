@@ -146,9 +146,9 @@ pub const EXEC_CALLS: [c_long; 2] = [libc::SYS_execve, libc::SYS_execveat];
 /// The calls that go to the supervisor, besides those that make a user namespace.
 pub struct Held {
     pub connects: bool,
-    /// Those that can carry an address.
+    /// The socket calls that can carry an address.
     pub sends: bool,
-    /// Those that change a path.
+    /// The calls that change a path.
     pub paths: bool,
     pub execs: bool,
 }

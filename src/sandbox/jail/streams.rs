@@ -1,4 +1,5 @@
-//! A stream was opened on the host's mounts, so the sandbox's read-only ones do not cover its file.
+//! Checks a command's standard streams. Each was opened on the host's mounts, so the sandbox's
+//! read-only ones do not cover its file.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};

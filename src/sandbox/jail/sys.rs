@@ -44,7 +44,7 @@ pub fn detach(command: &mut Command, processes: Option<u64>) {
     start_apart(command, processes, || nix::unistd::setsid().map(drop));
 }
 
-/// The same with only a process group of its own, for a parent whose session has no terminal.
+/// Like `detach`, with only a process group of its own, for a parent whose session has no terminal.
 pub fn detach_within_session(command: &mut Command, processes: Option<u64>) {
     start_apart(command, processes, || setpgid(Pid::from_raw(0), Pid::from_raw(0)));
 }

@@ -20,6 +20,7 @@ use crate::policy::file::net::Network;
 use crate::policy::install::Watch;
 use crate::problem::{Cause, Problem};
 
+/// What Backstay tells a launcher to do.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Hold,
@@ -38,7 +39,7 @@ pub enum Order {
     Wait,
     /// Comes with the command's three standard streams.
     Run(Box<Program>),
-    /// The same, without the input. The program starts at once, and the report waits for `Cue`.
+    /// Like `Run`, without the input. The program starts at once, and the report waits for `Cue`.
     StandBy(Box<Program>),
     /// The whole input of a program that stands by. It fails as stale as `Wait` does.
     Cue(String),
@@ -62,6 +63,7 @@ pub enum Volume {
     },
 }
 
+/// The tree that a launcher mounts, and the bubblewrap that it then runs.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct EntryOrder {
     /// An empty folder to build the tree on.
@@ -83,6 +85,7 @@ pub struct Mount {
     pub target: Target,
 }
 
+/// What a mount shows.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Source {
     Path(OsString),
@@ -99,7 +102,7 @@ pub enum Source {
         lower: OsString,
         layer: OsString,
     },
-    /// The same, or the folder itself, read-only, where the kernel refuses an overlay.
+    /// Like `Overlay`, or the folder itself, read-only, where the kernel refuses an overlay.
     OverlayIfPossible {
         lower: OsString,
         layer: OsString,
@@ -115,6 +118,7 @@ pub enum Source {
     Link(OsString),
 }
 
+/// What must be at a mount's path beforehand.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Target {
     Existing,
@@ -143,12 +147,14 @@ pub struct Guest {
     pub spare_bash: Vec<OsString>,
 }
 
+/// What `init` enforces on a command besides the mounts.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Confinement {
     pub writable: Vec<OsString>,
     /// Folders in which only the conversation can have made a socket.
     pub private: Vec<OsString>,
-    /// Those of them below which some of the host's files show, and so share their Landlock rule.
+    /// The private folders below which some of the host's files show, and so share their Landlock
+    /// rule.
     pub shared: Vec<OsString>,
     pub sockets: Vec<OsString>,
     pub processes: u64,
@@ -165,7 +171,7 @@ pub struct Confinement {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proxy {
     pub password: String,
-    /// Otherwise it only lends logins.
+    /// Without a network, the proxy only lends logins.
     pub has_network: bool,
     /// The `host:port`s that a plain connection reaches.
     pub forwards: Vec<String>,
@@ -181,6 +187,7 @@ pub struct WatchedInstall {
     pub key: String,
 }
 
+/// What Landlock must allow where no mount hides anything.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Unshared {
     pub readable: Vec<OsString>,
@@ -190,6 +197,7 @@ pub struct Unshared {
     pub devices: Vec<OsString>,
 }
 
+/// All that the recorder knows of the plan.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
     /// The deepest above a path decides. Where there is none, it is closed.
@@ -206,6 +214,7 @@ pub struct Journal {
     pub refuses: bool,
 }
 
+/// What the recorder does with a change at or below a path.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Zone {
     Recorded,
@@ -231,11 +240,12 @@ pub struct BlockedWrite {
     pub was_readable: bool,
 }
 
+/// A launcher's answer to an `Order`.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
     /// From `init`, it comes with its mount namespace and the proxy's listener.
     Ready,
-    /// The same, and last comes the journal's stream.
+    /// Like `Ready`, and last comes the journal's stream.
     Recording,
     /// For each volume, why it could not be mounted.
     Prepared(Vec<Option<String>>),
@@ -243,6 +253,7 @@ pub enum Report {
     Finished(Ending),
 }
 
+/// How a command ended, as `init` saw it.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Ending {
     /// As a shell reports it: 128 and the signal, for one that was killed.
@@ -266,6 +277,7 @@ pub enum Limit {
     Memory,
 }
 
+/// Why a launcher could not carry out its order.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub message: String,
@@ -291,7 +303,7 @@ impl Failure {
         Self::new(FailureKind::Stale, message)
     }
 
-    /// The same, with `what` in front of the message.
+    /// This failure, with `what` in front of the message.
     pub fn within(self, what: &str) -> Self {
         Self::new(self.kind, format!("{what}: {}", self.message))
     }
@@ -405,7 +417,7 @@ impl AsFd for Channel {
 
 pub const MIN_LANDLOCK_ABI: i32 = 2;
 
-/// They hold the proxy's address and password. Yarn 2 and later read only their own.
+/// These variables hold the proxy's address and password. Yarn 2 and later read only their own.
 pub const PROXY_VARIABLES: [&str; 7] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",

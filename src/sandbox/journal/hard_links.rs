@@ -3,6 +3,10 @@
 //! Mounts and Landlock go by path, but uv and pnpm give the files of their caches a second name in
 //! the project. Such a *shared* file is replaced by a private copy before anything changes it. The
 //! journal says when that is. A command without a journal has every shared file copied before it starts.
+//!
+//! A file is shared if it has a name outside the write roots, or at a floor or a mask. Reading
+//! copies nothing, and a file whose names all lie in the write roots stays linked. To copy every
+//! linked file ahead would still miss a link that the user's own `uv` makes while a command runs.
 
 use std::fs::Metadata;
 use std::io;

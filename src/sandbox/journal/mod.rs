@@ -1,5 +1,8 @@
-//! Backstay's end of a command's journal. It hands each touch to undo and to `origins`, has the
-//! mediator rule on those of a floor, and answers those that wait.
+//! Backstay's end of a command's journal. In the sandbox, `jail::recorder` holds each system call
+//! that would change a file, and sends it here as an `FsEvent`, or *touch*.
+//!
+//! Start at `JournalReader::take`. It hands a touch to undo and to the `followers`, has the
+//! `mediator` rule on one of a floor, and then answers, which lets the command go on.
 
 pub mod followers;
 pub mod hard_links;
@@ -60,6 +63,7 @@ struct Asking {
     decision: BoxFuture<'static, Decision>,
 }
 
+/// Who hears of a command's changes, and who decides on one that cannot be kept.
 pub struct Listener {
     pub observer: Arc<dyn FsObserver>,
     /// Without one, every exit is refused.

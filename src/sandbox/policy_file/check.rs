@@ -1,4 +1,7 @@
 //! Whether this machine and its back end can enforce a policy.
+//!
+//! Landlock cannot take a path out of a folder that it has opened. So there an audit drops an allow
+//! that holds a secret, and only the guard keeps a floor within a writable allow.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -16,6 +19,7 @@ use crate::workspace::locations::system_program;
 use crate::workspace::policy_file::{Policy, Rule, refusal};
 use crate::workspace::{Folder, Workspace};
 
+/// How far a policy is tried before it counts as enforced.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Proof {
     /// Nothing is started.

@@ -22,7 +22,7 @@ pub struct Finished {
     pub wanted_namespace: bool,
     pub traffic: Traffic,
     pub notes: Vec<String>,
-    /// By the clock that file times come from.
+    /// When the command started, by the clock that file times come from.
     pub started_at: i64,
 }
 

@@ -28,6 +28,7 @@ pub struct PendingLauncher {
     binary: File,
 }
 
+/// A process that runs `jail::main`, and the channel to it.
 pub struct Launcher {
     pub channel: Channel,
     /// The command line by which it starts again, to take the next order.
@@ -72,12 +73,13 @@ impl PendingLauncher {
 }
 
 impl Launcher {
-    /// One on the host, which waits for its first order. Only the worker thread may call this.
+    /// A launcher on the host, which waits for its first order. Only the worker thread may call
+    /// this.
     pub fn start() -> Result<Self, Failure> {
         PendingLauncher::new()?.spawn(&[])
     }
 
-    /// One that has already failed takes no order, and `hear` then says why.
+    /// A launcher that has already failed takes no order, and `hear` then says why.
     pub fn order(&self, order: &Order, descriptors: &[BorrowedFd]) -> Result<(), Failure> {
         match self.channel.send(order, descriptors) {
             Err(error) if matches!(error.kind(), BrokenPipe | ConnectionReset) => Ok(()),

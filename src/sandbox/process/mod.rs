@@ -1,4 +1,6 @@
-//! A running command: its output, and its end.
+//! A running command, on Backstay's side. A back end starts a `launcher`, and `start` gives that
+//! its command. Start reading at `Process::wait`, which serves the command's output, journal and
+//! time limit until the launcher reports, and gives a `Finished`.
 
 pub mod finished;
 pub mod launcher;

@@ -1,4 +1,6 @@
-//! What a running command of a rehearsal needs. The layers themselves are part of the plan: see `planner::rehearsal`.
+//! What a rehearsal needs of a running command: `renames` lets it rename a folder on an overlay,
+//! and `wanted_exits` lists what it would have had to ask for. The layers themselves are part of
+//! the plan, so start at `planner::rehearsal`.
 
 mod renames;
 pub mod wanted;

@@ -1,4 +1,6 @@
-//! Tries each guarantee for real, on a made-up home: in the sandbox, and then outside as a control.
+//! `backstay sandbox check`: tries each guarantee for real, on a made-up home, in the sandbox and
+//! then outside as a control. The guarantees are the shell lines of `assets/guarantees.toml`. Start
+//! at `run`.
 
 mod attempts;
 
@@ -56,7 +58,7 @@ struct Guarantee {
     says: String,
     expect: Expect,
     line: String,
-    /// Must succeed outside afterwards.
+    /// A line that must succeed outside afterwards.
     then: Option<String>,
     #[serde(default)]
     needs_unix_diag: bool,

@@ -1,4 +1,5 @@
-//! An index by what it stages.
+//! Compares git's index by what it stages. Its bytes change with every `git status`, which is
+//! nothing to undo.
 
 use std::path::Path;
 

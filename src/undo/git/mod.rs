@@ -1,5 +1,8 @@
 //! Reads changes in a git folder by their meaning. Git rewrites its index, packs its refs and
 //! compacts its reftable all the time, and none of that is a change.
+//!
+//! Start at `interpret`, which gives each such change a `Role`. `refs` reads loose, packed and
+//! reftable refs alike, and `index` joins a split index.
 
 mod index;
 pub mod objects;
@@ -28,7 +31,7 @@ type Sides<'a> = [Snapshot<'a>; 2];
 #[derive(Default)]
 struct Touched {
     loose: BTreeSet<PathBuf>,
-    /// Its `packed-refs` or its reftable.
+    /// Whether the change touched its `packed-refs` or its reftable.
     has_store: bool,
 }
 

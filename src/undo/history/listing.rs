@@ -88,7 +88,7 @@ impl History<'_> {
         Ok(left_out)
     }
 
-    /// Of a selection that is listed: one file, or one hunk of it.
+    /// A part of a selection that is listed: one file, or one hunk of it.
     pub fn pick(
         &self,
         selection: &Selection,

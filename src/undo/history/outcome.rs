@@ -82,7 +82,8 @@ impl Operation {
         self.failure.as_deref().unwrap_or("it was stopped")
     }
 
-    /// Its cause may have been mended since.
+    /// The error for an operation that is still to be finished. Its cause may have been mended
+    /// since.
     pub fn unfinished(&self) -> Problem {
         let why = self.failure.as_ref().map(|why| format!("its last try said “{why}”"));
         self.failed_by(Problem::failed(why.as_deref().unwrap_or(self.why_unfinished())))

@@ -25,10 +25,11 @@ pub enum UndoRequest {
         rewinds_to: Option<Turn>,
     },
     Redo(Operation),
-    /// Of one that failed, or was killed.
+    /// Finishes an operation that failed, or was killed.
     Finish(Operation),
 }
 
+/// What a request would do, for the user to confirm.
 pub struct Preview {
     pub listing: Listing,
     /// The listed files with their counts, and with their diffs if those are short. Then, for each

@@ -16,7 +16,7 @@ use crate::undo::{renames, show};
 
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
-    /// Of one conversation, oldest first.
+    /// All of one conversation, oldest first.
     pub turns: Vec<Turn>,
     pub(super) part: Part,
 }
@@ -73,7 +73,7 @@ impl Selection {
 }
 
 impl History<'_> {
-    /// Of this conversation, or else of that of the project's newest turn.
+    /// The last turns of this conversation, or else of that of the project's newest turn.
     pub fn select(
         &self,
         conversation: Option<&str>,

@@ -1,4 +1,8 @@
 //! What one turn has kept so far: the bytes, against `undo.journal_mb`, and what need not be kept again.
+//!
+//! Past the allowance, or without room both to keep a file and to bring back all that the turn has
+//! kept, a change is an exit. That is asked once for each folder or file that the snapshot left
+//! out.
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -9,7 +13,8 @@ use crate::undo::store::layout::megabytes;
 
 #[derive(Default)]
 pub struct Allowance {
-    /// By inode, so that a file counts once however many calls change it.
+    /// The bytes kept of each file, by inode, so that a file counts once however many calls change
+    /// it.
     spent: HashMap<u64, u64>,
     total: u64,
     /// Large files that the turn made itself. To lose one is to lose nothing of the user's.

@@ -1,5 +1,10 @@
 //! Fills in the gaps of two snapshots as far as commands touched them: the earlier from what was
 //! kept, and the later from the disk. The results serve one comparison, and are never a base.
+//!
+//! Say that `node_modules` is a gap, and a command rewrites `node_modules/a/x.js`. The journal has
+//! then kept the names in both folders, and the old bytes. The earlier snapshot gains those, and
+//! the later one the same folders as they are now. Comparing the two gives that one file, and
+//! `node_modules/b` stays a gap in both.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
@@ -72,7 +77,8 @@ pub fn both(
 }
 
 impl Graft<'_> {
-    /// With `saves`, it has been moved, and undo needs its bytes to put it back.
+    /// An entry of the later snapshot, with its gaps read from the disk. With `saves`, it has been
+    /// moved, and undo needs its bytes to put it back.
     fn after(&mut self, path: &Path, entry: Entry, saves: bool) -> Result<Entry, Problem> {
         let inode = entry.stamp.inode;
         if entry.totals.gaps == 0 || path.as_os_str().len() > MAX_PATH {

@@ -1,5 +1,9 @@
 //! The journal: what commands touched since a root was last scanned, heard before it happened.
 //! It keeps what the snapshot left out, and tells the turn's changes from the user's.
+//!
+//! Each event, or *touch*, comes to `RootJournal::see`, so start there. `preimages` keeps the bytes
+//! that it would destroy, and `marks` notes the path. After the call, `RootJournal::changes` sets
+//! both against the two snapshots.
 
 mod allowance;
 mod marks;

@@ -1,4 +1,14 @@
-//! A three-way merge of lines, in which the user's version wins an overlap.
+//! A three-way merge of lines, by which undo takes a turn's edits out of a file that the user has
+//! edited since. The base is the file as the turn left it. With a letter for each line:
+//!
+//! ```text
+//! wanted    a b c d e     before the turn
+//! base      a T c d S     the turn changed two lines
+//! current   a U c d S V   the user changed one of those, and added one
+//! merged    a U c d e V   the user wins the overlap, and the rest goes back
+//! ```
+//!
+//! Unlike in git, edits on neighbouring lines do not overlap.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};

@@ -1,5 +1,10 @@
 //! Works out the steps that take a list of changes back, given what is on disk now. It writes to no
 //! file of the user's, and saves each one that a step would replace.
+//!
+//! Start at `plan`, which goes through the changes from the newest. A path that is as the turn left
+//! it gets its old state. A text file that the user has edited since goes to `merge`, and anything
+//! else is `Left`, with the reason. `repository` and `refs` then cancel the steps that would leave
+//! git's state broken, and `apply` takes the rest.
 
 pub mod apply;
 mod formats;
@@ -21,6 +26,7 @@ use crate::problem::Problem;
 
 const EDITED: &str = "you have changed it since";
 
+/// The steps that take changes back, and the changes that cannot be.
 #[derive(Default)]
 pub struct Restore {
     pub steps: Vec<Change>,

@@ -1,4 +1,5 @@
-//! The parts of a restore that keep a repository's refs consistent with each other.
+//! The parts of a restore that keep a repository's refs consistent with each other. `HEAD` is left
+//! if its branch cannot come back, and a migration of refs is taken back whole or not at all.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;

@@ -1,4 +1,6 @@
 //! The parts of a restore that heed the user's work in a git repository, and keep it whole.
+//!
+//! Loose, packed and reftable refs, split indexes, SHA-1 and SHA-256 are all understood.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};

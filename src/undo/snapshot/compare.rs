@@ -7,8 +7,10 @@ use crate::problem::Problem;
 use crate::undo::entry::{self, Change, Entry, Kind, Role};
 use crate::undo::store::BlobStore;
 
+/// By inode: an entry of the earlier snapshot, and its path there.
 pub type Displaced = HashMap<u64, (Entry, PathBuf)>;
 
+/// A root at one moment. Its `entry` is `None` if the root did not exist.
 #[derive(Clone, Copy)]
 pub struct Snapshot<'a> {
     pub blobs: &'a BlobStore,

@@ -30,6 +30,7 @@ const MAX_IGNORED_ENTRIES: u64 = 20_000;
 pub const MAX_PATH: usize = 3900;
 const MAX_DEPTH: usize = 200;
 
+/// What a snapshot is taken of, and with.
 pub struct Scan<'a> {
     pub blobs: &'a BlobStore,
     pub plan: &'a Plan,
@@ -54,6 +55,7 @@ struct Walk<'a> {
     left_out: Vec<(u64, i64)>,
 }
 
+/// A new snapshot, and what its scan ran into.
 pub struct Taken {
     pub entry: Option<Entry>,
     /// A changed file has other names, whose folders saw no event.

@@ -1,4 +1,6 @@
-//! The store's locks.
+//! The file locks by which several Backstays share the store: one keeps collection from blobs that
+//! are in use, one lets a single undo write in a project, and one shows that a turn's owner still
+//! runs.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;

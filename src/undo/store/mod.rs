@@ -1,4 +1,8 @@
-//! The content store: compressed blobs under their hashes, in SQLite.
+//! Undo's store in the data folder, which several Backstays share. Contents are compressed blobs
+//! under their hashes, in SQLite.
+//!
+//! Start at `BlobStore::put` and `BlobStore::commit`. `records` has the tables of turns and
+//! operations, `encoding` the format of entries, and `collect` removes what is old.
 
 pub mod collect;
 pub mod encoding;
@@ -192,7 +196,7 @@ impl BlobStore {
         self.chunk_unless_secret(reader, limit, |chunk| self.put(chunk))
     }
 
-    /// The same, but the bytes are not stored.
+    /// Like `put_file`, but the bytes are not stored.
     pub fn fingerprint(&self, reader: impl Read, limit: u64) -> Result<Option<ContentId>, Problem> {
         self.chunk_unless_secret(reader, limit, |chunk| Ok(*blake3::hash(chunk).as_bytes()))
     }
@@ -305,7 +309,7 @@ impl BlobStore {
         if entry.is_held() && self.holds(entry)? { self.read(entry) } else { Ok(None) }
     }
 
-    /// The same, but only for a regular file of at most `limit` bytes.
+    /// Like `read_if_held`, but only for a regular file of at most `limit` bytes.
     pub fn read_file(&self, entry: Option<Entry>, limit: u64) -> Result<Option<Vec<u8>>, Problem> {
         let file = entry.filter(|entry| entry.kind == Kind::File && entry.stamp.size <= limit);
         file.map_or(Ok(None), |file| self.read_if_held(&file))

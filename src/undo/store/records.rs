@@ -1,4 +1,5 @@
-//! Turns, their changes, and the undos and redos of them.
+//! The store's tables: turns, their changes, and the undos and redos of them. A *head* is a root's
+//! latest snapshot, and a *base* is the one that a running turn compares with.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -30,12 +31,12 @@ pub struct Operation {
     pub id: i64,
     /// The oldest that it is about.
     pub turn: Turn,
-    /// Those whose changes it takes back whole, or gives back.
+    /// The turns whose changes it takes back whole, or gives back.
     pub turns: Vec<i64>,
     pub reverses: Option<i64>,
     pub files: bool,
     pub rewinds: bool,
-    /// Until it is finished, this only names it.
+    /// The sentence for the user. Until the operation is finished, this only names it.
     pub summary: String,
     /// The paths that its plans leave as they are, as they are shown.
     pub left_out: Vec<String>,

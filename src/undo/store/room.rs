@@ -31,7 +31,8 @@ impl BlobStore {
         (free.saturating_sub(spoken_for) / 2).saturating_sub(self.waiting_bytes.get() as u64)
     }
 
-    /// The same for what an undo replaces. It may go below the floor, but must leave room for the restore.
+    /// Like `room`, for what an undo replaces. It may go below the floor, but must leave room for
+    /// the restore.
     pub fn room_for_undo(&self) -> u64 {
         let free = free_space(&self.folder).unwrap_or(u64::MAX);
         (free / 8).saturating_sub(self.waiting_bytes.get() as u64)

@@ -21,7 +21,8 @@ pub struct Caches {
     layers: PathBuf,
     mount_points: PathBuf,
     present: Vec<Cache>,
-    /// Their tools are pointed at private folders, since nothing can be mounted on a missing path.
+    /// The caches that do not exist yet. Their tools are pointed at private folders, since nothing
+    /// can be mounted on a missing path.
     missing: Vec<(PathBuf, &'static CacheEntry)>,
     /// The home folder, if it is to have a private layer.
     home: Option<Cache>,

@@ -1,6 +1,10 @@
 //! The `bwrap` back end, and the default. A conversation has user, network and mount namespaces of its own.
 //! Each command joins them, gets a tree that is mounted from its plan, and runs under bubblewrap,
 //! Landlock and seccomp.
+//!
+//! Start at `Bwrap::start` in `launching`. `namespaces` has the *holder*, which keeps the
+//! conversation's namespaces alive. `orders` and `mounts` say what the launcher builds, and `watch`
+//! keeps that whole while the command runs.
 
 mod caches;
 pub mod diagnose;

@@ -13,6 +13,7 @@ use crate::sandbox::process::launcher::{Launcher, PendingLauncher};
 use crate::workspace::locations::TEMPORARY;
 use crate::workspace::{Folder, Workspace};
 
+/// Keeps the namespaces alive by their descriptors, with no process in them.
 pub struct NamespaceHolder {
     pub bwrap: PathBuf,
     namespaces: [OwnedFd; 3],

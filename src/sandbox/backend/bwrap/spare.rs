@@ -13,10 +13,12 @@ use crate::sandbox::launch::{COMMAND_VARIABLE, CuedShell};
 use crate::sandbox::process::launcher::Launcher;
 use crate::workspace::folder::Leftovers;
 
-/// With one of these, a shell may run other code as it starts, or stop waiting.
+/// With a variable that starts like one of these, a shell may run other code as it starts, or stop
+/// waiting.
 const STARTS_CODE: [&str; 7] =
     ["LD_", "BASH", "ENV=", "SHELLOPTS=", "GCONV_PATH=", "LOCPATH=", "TMOUT="];
 
+/// A sandbox that waits for the next call.
 pub struct Spare {
     pub launcher: Launcher,
     pub layout: Layout,
@@ -24,7 +26,7 @@ pub struct Spare {
     pub call: Leftovers,
 }
 
-/// Such a shell, once it runs.
+/// A `CuedShell`, once it runs.
 pub struct StandingBy {
     pub output: PipeReader,
     pub start: ShellStart,
@@ -69,7 +71,8 @@ impl CuedShell {
 /// All that a sandbox's tree follows from.
 pub struct Layout {
     pub entry: EntryOrder,
-    /// It also tells a file that has appeared from one that was absent, where the mount's order is the same.
+    /// The plan also tells a file that has appeared from one that was absent, where the mount's
+    /// order is the same.
     plan: Plan,
     /// What lies at each path that is mounted from.
     sources: Vec<Option<Identity>>,

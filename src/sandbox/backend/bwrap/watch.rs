@@ -19,6 +19,7 @@ use crate::sandbox::jail::wire::{Mount, Order, Target};
 use crate::sandbox::journal::mediator::Opening;
 use crate::sandbox::process::launcher::Launcher;
 
+/// A running command's mount namespace, and what must stay mounted in it.
 pub struct Watched {
     namespace: OwnedFd,
     fault: Weak<OnceLock<String>>,
@@ -30,7 +31,8 @@ pub struct Watched {
     may_vanish: BTreeSet<PathBuf>,
     /// What was at each protected path when it was last mounted, and whether that is a floor.
     protected: BTreeMap<PathBuf, (Option<Identity>, bool)>,
-    /// As it started. What is closed to it, or lies directly in a closed folder, rests on no file of the host.
+    /// The plan as the command started. What is closed to it, or lies directly in a closed folder,
+    /// rests on no file of the host.
     plan: Plan,
 }
 

@@ -29,7 +29,7 @@ pub struct Containers {
     image_variables: Variables,
     /// Whose the commands' files are, on the host.
     pub user: (u32, u32),
-    /// Each with the description that it was made from.
+    /// The containers that may be used again, each with the description that it was made from.
     containers: Vec<(String, Arc<Container>)>,
 }
 

@@ -18,6 +18,7 @@ const PATIENCE_S: u64 = 120;
 const FIRST_ANSWER_S: u64 = 5;
 const MAX_INFO_BYTES: u64 = 1 << 20;
 
+/// A Docker or Podman service that has answered.
 #[derive(Clone)]
 pub struct Engine {
     pub address: String,

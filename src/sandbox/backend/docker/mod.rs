@@ -1,6 +1,10 @@
 //! The `docker` back end. Backstay's own launcher runs in the container, whatever its image, and takes
 //! its orders and the command's streams over a socket. So output, time limits, jobs and the proxy
 //! work as they do under bubblewrap.
+//!
+//! In a rootless engine, commands run as its root, which is the user. Start at `launch` below.
+//! `layout` makes the mounts, `containers` picks or starts a container, and `engine` talks to the
+//! API.
 
 mod bundle;
 mod container;

@@ -1,5 +1,8 @@
 //! The `landlock` back end: Landlock and seccomp with no namespace, and so with no mounts. It is for
 //! machines on which bubblewrap may not make a user namespace.
+//!
+//! Nothing can be taken out of a folder that Landlock has opened, so it cannot mask a file in the
+//! project. Start at `launch` below; `rules` says what is allowed.
 
 mod rules;
 

@@ -1,5 +1,9 @@
 //! Names the closed paths that a command was after. The kernel tells nobody of a failed read, so this goes
 //! by the paths in the command's line and in its complaints.
+//!
+//! If a program fails without naming a path, its own folder is named, such as `~/.config/PROGRAM`.
+//! `sandbox run` does not read its command's output, so it gives the text of the command's scripts
+//! instead.
 
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};

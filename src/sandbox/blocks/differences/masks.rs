@@ -18,10 +18,10 @@ use crate::sandbox::blocks::mentions::mentions;
 use crate::sandbox::process::finished::Finished;
 use crate::workspace::{repository, worktree};
 
-/// Their last operand is where the copy goes.
+/// These programs' last operand is where the copy goes.
 const COPIERS: [&str; 5] = ["cp", "mv", "rsync", "install", "scp"];
 const ARCHIVERS: [&str; 4] = ["tar", "zip", "7z", "cpio"];
-/// They report a file's size or a folder's names, and need not open it.
+/// These programs report a file's size or a folder's names, and need not open it.
 const LOOKERS: [&str; 8] = ["ls", "stat", "test", "[", "du", "wc", "file", "find"];
 const MAX_INDEX: u64 = 1 << 30;
 

@@ -1,6 +1,8 @@
 //! Names what a command found otherwise than it would have outside, where no write was refused: a mask
 //! that it read, a closed folder, a variable that it lacked, the private `/tmp` and home layer, a refused namespace.
 //! A command that succeeded hears only of what has changed its result.
+//!
+//! Start at `find`, which asks each file of this folder in turn.
 
 mod closed;
 mod home;

@@ -20,6 +20,7 @@ pub struct Key {
     pub private: Private,
 }
 
+/// Whether a key file's private half can be used.
 #[derive(Default, PartialEq)]
 pub enum Private {
     /// The file is a public key, which only picks one of an agent's keys.

@@ -1,6 +1,8 @@
 //! Tells by the user's `known_hosts` whether a server's key is that of a host which a call has reached.
 //!
 //! What a host presents on the wire would prove nothing, since it can pass another server's handshake through.
+//!
+//! Hashed names and `@cert-authority` lines count too.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;

@@ -1,6 +1,9 @@
 //! Makes ssh work in the sandbox as it does outside, although `~/.ssh` is hidden there. Commands
 //! get a filtered copy of the user's config and the public halves of the keys. A call can borrow
 //! signatures by the private halves, which stay on the host.
+//!
+//! Start at `UserSsh`, which reads the user's files. `copy` writes the sandbox's config, and
+//! `key_agent` lends the keys.
 
 mod copy;
 mod key_agent;

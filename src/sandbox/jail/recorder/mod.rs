@@ -2,6 +2,10 @@
 //! and notes the writes that the sandbox is about to block. It refuses a call only if Backstay
 //! does, or where no mount would; any other goes on to the kernel, where the mounts and Landlock decide.
 //! A change to a floor that git may make goes to Backstay's mediator instead.
+//!
+//! Start at `Recorder::see`. It hears of opens for writing, removals, renames, links, and changes
+//! of mode, owner, attributes or times; of times only for the sake of hard links. It is a part of
+//! `init`, so if it dies the sandbox ends, and the call fails.
 
 mod floors;
 mod shared;

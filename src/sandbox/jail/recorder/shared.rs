@@ -1,4 +1,8 @@
 //! Has Backstay put a private copy in the place of a file with hard links, before a call changes it.
+//!
+//! A program that hides its calls' arguments has every shared file copied at its first write. A
+//! change through another process's descriptor, or to a file whose name is gone, fails with
+//! `EPERM`.
 
 use std::io;
 

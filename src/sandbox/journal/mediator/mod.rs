@@ -7,6 +7,9 @@
 //!
 //! Git's own config is never lifted: `config` checks each new version before it is installed.
 //! `staging` does the same for an index that may hold a mask.
+//!
+//! Start at `Mediator::rule`. A program that opens a floor to read and write, as a formatter does,
+//! gets it to read, and fails only when it writes.
 
 mod config;
 mod staging;
@@ -40,7 +43,7 @@ const HOOKS: &str = "git runs hooks with your full rights";
 /// How far a floor is opened in a running sandbox.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Opening {
-    /// It may be removed or replaced by Backstay, which is then no fault.
+    /// The floor may be removed or replaced by Backstay, which is then no fault.
     MayVanish,
     Writable,
 }
@@ -64,6 +67,7 @@ pub struct Mediator {
     hooks_exit: Option<Exit>,
 }
 
+/// What becomes of a held system call.
 pub enum Ruling {
     Answer(Answer),
     /// Ask for this exit, and then come again with the answer among `allowed`.
@@ -223,7 +227,8 @@ impl Mediator {
         self.hooks_exit.insert(exit).clone()
     }
 
-    /// It is lifted at once, since a program that has entered it first would stay on the read-only mount.
+    /// Lets the command write a floor that the user has allowed. It is lifted at once, since a
+    /// program that has entered it first would stay on the read-only mount.
     fn accept(&mut self, floor: PathBuf) -> io::Result<()> {
         if self.plan.liftable(&floor).is_some() {
             self.open_floors(&floor, Opening::Writable)?;

@@ -46,7 +46,7 @@ impl Mediator {
         answer
     }
 
-    /// Each with its object's id.
+    /// The masks that this index stages as commands see them, each with its object's id.
     fn masks_in(&self, index: &Path, top: &Path) -> BTreeSet<(PathBuf, Vec<u8>)> {
         let index = files::read_up_to(index, MAX_INDEX).unwrap_or_default();
         let entries = git_index::entries(&index).into_iter().flatten();

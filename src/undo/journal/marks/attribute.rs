@@ -1,4 +1,13 @@
 //! Which of a scan's changes are the commands', and which the user's.
+//!
+//! A change is the turn's if a command touched that path, or renamed a folder above it. What the
+//! user makes or renames, and a command then deletes, comes back as the user had it. A file that
+//! both wrote is split at the user's save:
+//!
+//! ```text
+//! snapshot   a command   the user   a command      the turn's changes
+//! A          A → B       B → C      C → D          A → B, C → D
+//! ```
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;

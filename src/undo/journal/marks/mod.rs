@@ -1,4 +1,8 @@
-//! Which paths the commands touched, what they found there and what they left.
+//! Which paths the commands touched, what they found there and what they left. The user may edit
+//! the same files meanwhile, and a scan alone cannot tell the two apart.
+//!
+//! Start at `Marks::note`. `settle` copies a file once a command has finished with it, and
+//! `attribute` gives the verdict.
 
 mod attribute;
 mod settle;
@@ -36,7 +40,7 @@ pub struct Marks {
     moves: HashSet<PathBuf>,
     /// What Backstay writes itself, with all below it and the folders on the way.
     claimed: Vec<PathBuf>,
-    /// What the pages before had in `paths` and `moves`. A file's time of birth is too coarse to tell
+    /// What the earlier journals had in `paths` and `moves`. A file's time of birth is too coarse to tell
     /// whether it came just before this journal or just after.
     earlier_paths: HashSet<blake3::Hash>,
     earlier_moves: HashSet<PathBuf>,
@@ -260,11 +264,13 @@ impl Marks {
     }
 }
 
+/// A small file's content at one moment.
 pub struct Version {
     pub bytes: Vec<u8>,
     pub mode: u32,
 }
 
+/// The user's save of a file, between two touches by commands.
 pub struct Save {
     /// What the command had left.
     pub over: Option<Version>,

@@ -133,7 +133,7 @@ impl PreImages {
         files::create_private_folder(&self.folder)
     }
 
-    /// It lies beside the pages' folders, since it outlasts them.
+    /// A spare copy lies beside the journals' folders, since it outlasts them.
     fn spare(&self, inode: u64) -> PathBuf {
         self.folder.with_file_name(format!("spare-{inode}"))
     }
@@ -147,8 +147,9 @@ impl PreImages {
         kept.linked.is_none_or(|then| then.of_content() == now.of_content()).then_some(file)
     }
 
-    /// Only once all that it kept is in the store, or not needed. The copies of files that were
-    /// opened and not written serve the next call that opens them.
+    /// Removes the journal's folder, which is safe only once all that it kept is in the store, or
+    /// not needed. The copies of files that were opened and not written serve the next call that
+    /// opens them.
     pub fn discard(&self, allowance: &mut Allowance) {
         for inode in &self.unused {
             if let Some(Kept { linked: None, stamp: Some(stamp) }) = self.kept.get(inode)

@@ -19,7 +19,7 @@ use crate::undo::store::encoding::Stored;
 pub type Listing = Vec<(OsString, (Entry, OsString))>;
 
 impl PreImages {
-    /// Notes what an unheld folder holds, before any name in it changes.
+    /// Notes what a left-out folder holds, before any name in it changes.
     pub(super) fn open(&mut self, path: &Path, folder: &Handle) -> Result<(), LossCause> {
         let inode = folder.metadata.ino();
         let Some(class) = self

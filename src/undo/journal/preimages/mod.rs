@@ -1,5 +1,8 @@
 //! Keeps what the snapshot left out, the first time that a command touches it: a folder's list of
 //! names, and a file's bytes. Both go by inode, so no rename matters, and lie on disk, so no kill does.
+//!
+//! Start at `PreImages::before`, which runs while the command's system call is held.
+//! `merge_preimages` later fills the snapshot's gaps with what was kept.
 
 mod copies;
 mod listing;
@@ -58,9 +61,10 @@ pub struct PreImages {
     pub links: LinkIndex,
 }
 
+/// A file whose bytes lie in the journal's folder.
 #[derive(Clone, Copy)]
 pub struct Kept {
-    /// Its stamp then, if this is a second name for the very file, and not a copy.
+    /// The file's stamp then, if this is a second name for the very file, and not a copy.
     linked: Option<Stamp>,
     /// The file's stamp then, unless it was so fresh that a change could leave it the same.
     pub stamp: Option<Stamp>,

@@ -1,4 +1,7 @@
 //! Tells the folders that a build can make again, whose changes need not be kept.
+//!
+//! Such a folder is named in `undo.regenerable`, or has a `CACHEDIR.TAG`. A tag that a command adds
+//! to an older folder does not count until the next start.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
-//! Makes the names that one file had into hard links again.
+//! Makes the names that one file had into hard links again. That includes a name that stayed in the
+//! project, if it still leads to the very file.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};

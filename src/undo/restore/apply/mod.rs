@@ -1,5 +1,7 @@
 //! Takes a restore's steps. Each is atomic and checks what it replaces, so after a kill or a failure
 //! the same steps can simply be taken again.
+//!
+//! Start at `run`. `Phase` gives the order, and `Run::take` is one step.
 
 pub mod failure;
 mod file;

@@ -28,7 +28,7 @@ pub struct Times<'a> {
     disk: &'a Disk<'a>,
     steps: &'a [Change],
     began: SystemTime,
-    /// Of the project's files that have no step.
+    /// The latest time of change among the project's files that have no step.
     newest: OnceCell<i64>,
 }
 
