@@ -19,7 +19,7 @@ use crate::workspace::{Workspace, repository, worktree};
 
 /// Shows the config of each repository that commands can read less its logins. Git may change one that it can write, so with `copies`, such
 /// a config is shown from a file in that folder, which `update` keeps current.
-pub fn hide(
+pub(super) fn hide(
     plan: &mut Plan,
     index: &Index,
     workspace: &Workspace,

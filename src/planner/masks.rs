@@ -35,7 +35,7 @@ impl Planner {
 
     /// Has `origins` look at what commands have written under a mask's name. Gives what they are still writing.
     /// `looked` is when the index last took in what had happened.
-    pub fn settle_origins(&self, looked: Instant) -> Result<Vec<PathBuf>, Problem> {
+    fn settle_origins(&self, looked: Instant) -> Result<Vec<PathBuf>, Problem> {
         if !self.origins.has_pending() {
             return Ok(Vec::new());
         }
@@ -54,10 +54,10 @@ impl Planner {
     }
 
     /// Adds the masks that go by name, and returns each with what git makes of it.
-    pub fn add_masks(
+    pub(super) fn add_masks(
         &mut self,
         view: &mut View,
-        holder: Option<&dyn Namespaces>,
+        namespaces: Option<&dyn Namespaces>,
         looked: Instant,
     ) -> Result<Vec<(PathBuf, Option<Tracking>)>, Problem> {
         let mut masks = self.find_masks(view, looked)?;
@@ -82,13 +82,13 @@ impl Planner {
                 && masked.reason != Reason::UserMask;
             !is_clean && !matches!(region.access, Access::Secret | Access::Redacted | Access::Mask)
         });
-        if let Some(holder) = holder {
+        if let Some(namespaces) = namespaces {
             let capture = |arguments, input: &[u8]| {
                 let mut plan = view.plan.clone();
                 masks.iter().for_each(|(path, masked)| {
                     plan.protect(path.clone(), region_of(path, masked, &self.workspace))
                 });
-                holder.run_helper(plan, &self.workspace, &self.folder, arguments, input)
+                namespaces.run_helper(plan, &self.workspace, &self.folder, arguments, input)
             };
             // What a closed repository holds is hidden too.
             let is_closed = |path: &Path| {
@@ -97,7 +97,7 @@ impl Planner {
             self.tracked.review(masks.keys().filter(|path| !is_closed(path)), &capture);
         }
         let tracking =
-            |path: &Path| self.tracked.files.get(path).copied().filter(|_| holder.is_some());
+            |path: &Path| self.tracked.files.get(path).copied().filter(|_| namespaces.is_some());
         // A rehearsal moves no real file, and leaves no record.
         let is_real = self.rehearsal.is_none();
         let hides_nothing = |path: &PathBuf, masked: &mut Masked| match tracking(path) {
@@ -134,7 +134,7 @@ impl Planner {
         Ok(found)
     }
 
-    /// The masks that are held, the files that a mask's name, and new copies of either. A plain
+    /// The masks that are held, the files with a mask's name, and new copies of either. A plain
     /// file becomes exempt.
     fn find_masks(
         &self,

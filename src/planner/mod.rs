@@ -196,7 +196,7 @@ impl Planner {
     }
 
     /// The system's part of a plan: no project, and so no walk.
-    pub fn bare(&self, holder: Option<&dyn Namespaces>) -> Result<View, Problem> {
+    pub fn bare(&self, namespaces: Option<&dyn Namespaces>) -> Result<View, Problem> {
         let workspace = &self.workspace;
         let mut plan = Plan::new(
             self.index.names.clone(),
@@ -211,7 +211,7 @@ impl Planner {
         }
         let temporary = match workspace.capabilities.temporary_folder {
             TemporaryFolder::InNamespaces => {
-                holder.map(Namespaces::temporary_folders).unwrap_or_default()
+                namespaces.map(Namespaces::temporary_folders).unwrap_or_default()
             }
             TemporaryFolder::MountedAtTmp => {
                 vec![(Path::new("/tmp"), self.folder.temporary_files())]
@@ -231,8 +231,9 @@ impl Planner {
         );
         let host =
             Arc::new(files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?);
-        let home_layer = holder.and_then(Namespaces::home_layer);
-        let holder = holder.map_or_else(|| host.clone(), |holder| holder.root().clone());
+        let home_layer = namespaces.and_then(Namespaces::home_layer);
+        let holder =
+            namespaces.map_or_else(|| host.clone(), |namespaces| namespaces.root().clone());
         Ok(View {
             plan,
             workspace: workspace.clone(),
@@ -248,15 +249,15 @@ impl Planner {
     pub fn view(
         &mut self,
         scope: &Scope,
-        holder: Option<&dyn Namespaces>,
+        namespaces: Option<&dyn Namespaces>,
         call: &Path,
     ) -> Result<View, Problem> {
-        let mut view = self.real_view(scope, holder, call)?;
+        let mut view = self.real_view(scope, namespaces, call)?;
         if let Some(rehearsal) = &self.rehearsal {
             if !scope.grants.is_empty() {
                 return Err(Problem::failed("a rehearsal grants no exit"));
             }
-            rehearsal.cover(&mut view.plan, &view.workspace, holder)?;
+            rehearsal.cover(&mut view.plan, &view.workspace, namespaces)?;
             view.rehearsal = Some(rehearsal.clone());
         }
         if self.index.is_partly_unwatched()
@@ -271,7 +272,7 @@ impl Planner {
     pub fn real_view(
         &mut self,
         scope: &Scope,
-        holder: Option<&dyn Namespaces>,
+        namespaces: Option<&dyn Namespaces>,
         call: &Path,
     ) -> Result<View, Problem> {
         let workspace = self.workspace.clone();
@@ -294,7 +295,7 @@ impl Planner {
         self.home.judge_leads(&mut self.index, was_busy);
         let opened = self.home.openings(scope, &mut self.index)?;
         roots = places.map_or(roots, Vec::from_iter);
-        let mut view = self.bare(holder)?;
+        let mut view = self.bare(namespaces)?;
         let plan = &mut view.plan;
         plan.indexed = self.index.writable_roots().map(Path::to_owned).collect();
         plan.is_mediated = self.has_journal
@@ -304,8 +305,8 @@ impl Planner {
             && workspace.capabilities.has_supervisor;
         let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
         show_surroundings(plan, paths.iter().copied().chain([workspace.dirs.home.as_path()]));
-        if let (Some(holder), None) = (holder, &workspace.policy) {
-            holder
+        if let (Some(namespaces), None) = (namespaces, &workspace.policy) {
+            namespaces
                 .add_caches(plan, &paths, call)
                 .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
         }
@@ -328,10 +329,13 @@ impl Planner {
         openings::add_toolchains(plan, &workspace);
         self.home.close(plan, opened);
         let copies = self.folder.live().join("git-configs");
-        git_logins::hide(plan, &self.index, &workspace, holder.map(|_| copies.as_path()))
+        git_logins::hide(plan, &self.index, &workspace, namespaces.map(|_| copies.as_path()))
             .map_err(|error| Problem::caused("cannot copy git's config", &error))?;
-        let masks =
-            self.add_masks(&mut view, holder.filter(|_| !workspace.settings.blanks_all()), looked)?;
+        let masks = self.add_masks(
+            &mut view,
+            namespaces.filter(|_| !workspace.settings.blanks_all()),
+            looked,
+        )?;
         let is_granted = |path: &Path| {
             let origin =
                 view.plan.copies.iter().find(|(copy, _)| copy == path).map(|(_, origin)| &**origin);
@@ -448,4 +452,4 @@ fn show_surroundings<'a>(plan: &mut Plan, places: impl Iterator<Item = &'a Path>
 }
 
 /// A folder that commands work in, and how.
-pub type Root = (PathBuf, Region);
+type Root = (PathBuf, Region);

@@ -45,7 +45,7 @@ impl OpenMasks {
         Self { at_start, watch: Mutex::new(None) }
     }
 
-    pub fn contains(&self, path: &Path) -> bool {
+    pub(super) fn contains(&self, path: &Path) -> bool {
         self.at_start.iter().any(|contents| contents.mask == path)
     }
 
@@ -67,7 +67,7 @@ impl OpenMasks {
         *lock(&self.watch) = sees_all.then_some(notifier);
     }
 
-    pub fn may_have_been_read(&self) -> bool {
+    fn may_have_been_read(&self) -> bool {
         let mut watch = lock(&self.watch);
         watch.take_if(|notifier| {
             !matches!(notifier.as_ref().map(|it| it.read_events()), Some(Err(Errno::EAGAIN)))
@@ -76,7 +76,7 @@ impl OpenMasks {
     }
 
     /// For the files that the command has written up to now.
-    pub fn leak_test(&self) -> LeakTest {
+    pub(super) fn leak_test(&self) -> LeakTest {
         let were_read = self.may_have_been_read();
         let mut versions = self.at_start.clone();
         if were_read {
@@ -93,7 +93,7 @@ impl OpenMasks {
 }
 
 /// Tells whether a file gives away the secrets of a command's open masks.
-pub struct LeakTest {
+pub(super) struct LeakTest {
     were_read: bool,
     masks: Vec<Searchers>,
 }
@@ -104,7 +104,11 @@ impl LeakTest {
     ///
     /// Any file counts if it is a copy. One with a credential's name is also suspect for a single value,
     /// for a credential that the secrets may have fetched or unlocked, and for bytes that cannot be searched.
-    pub fn source_of(&self, bytes: Option<&[u8]>, has_credential_name: bool) -> Option<&Path> {
+    pub(super) fn source_of(
+        &self,
+        bytes: Option<&[u8]>,
+        has_credential_name: bool,
+    ) -> Option<&Path> {
         let copied = bytes.and_then(|it| self.masks.iter().find(|mask| mask.is_copied_to(it)));
         let suspected = || {
             let text = bytes.and_then(|bytes| str::from_utf8(bytes).ok());

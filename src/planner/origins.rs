@@ -161,17 +161,17 @@ impl Origins {
         lock(&self.pending).insert(path.to_owned(), pending);
     }
 
-    pub fn has_pending(&self) -> bool {
+    pub(super) fn has_pending(&self) -> bool {
         !lock(&self.pending).is_empty()
     }
 
-    pub fn take_copies(&self) -> Vec<(PathBuf, PathBuf)> {
+    pub(super) fn take_copies(&self) -> Vec<(PathBuf, PathBuf)> {
         std::mem::take(&mut lock(&self.copies))
     }
 
     /// Stores the content of those `candidates` that commands have written, and gives those that one is
     /// still writing. The candidates would be masks, as the index saw them at `looked`, and are not masked yet.
-    pub fn settle(
+    pub(super) fn settle(
         &self,
         candidates: &[&Path],
         looked: Instant,
@@ -252,7 +252,7 @@ fn digest(path: &Path) -> Option<[u8; 32]> {
 }
 
 /// Whether commands wrote, or could read before, all that lies at `path`.
-pub fn is_plain(path: &Path, store: &Store) -> Result<bool, Problem> {
+pub(super) fn is_plain(path: &Path, store: &Store) -> Result<bool, Problem> {
     let Some(files) = files_of(path) else { return Ok(false) };
     for file in files {
         // To read a mask that is open to a command would count as that command's read.
@@ -268,6 +268,6 @@ pub fn is_plain(path: &Path, store: &Store) -> Result<bool, Problem> {
 }
 
 /// For a file that commands can read, since git holds its content. It stays plain if git drops it.
-pub fn remember_plain(path: &Path, store: &Store) -> Result<(), Problem> {
+pub(super) fn remember_plain(path: &Path, store: &Store) -> Result<(), Problem> {
     digest(path).map_or(Ok(()), |digest| store.remember_plain(path, &digest))
 }

@@ -25,7 +25,7 @@ const MAX_LINKED: usize = 200;
 /// The last plan's secrets and floors. Working them out costs several times as much as looking at
 /// each path again.
 #[derive(Default)]
-pub struct Protections(Option<Known>);
+pub(super) struct Protections(Option<Known>);
 
 struct Known {
     workspace: Arc<Workspace>,
@@ -40,7 +40,7 @@ struct Known {
 
 impl Protections {
     /// `granted` are the folders that the plan is about to open for writing.
-    pub fn add(
+    pub(super) fn add(
         &mut self,
         plan: &mut Plan,
         workspace: &Arc<Workspace>,
@@ -231,7 +231,7 @@ fn add_floors(
     }
 }
 
-pub fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
+pub(super) fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
     plan.protect(
         folder.to_owned(),
         Region::new(Access::Mask, Reason::Unsearchable).found(identity),
@@ -239,7 +239,7 @@ pub fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
 }
 
 /// Protects what `path` leads to, and the links that lead there.
-pub fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region) {
+pub(super) fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region) {
     let Some((target, entry, links)) = survey.locate(path) else { return };
     plan.pin_links(links);
     match entry {

@@ -78,7 +78,7 @@ impl Rehearsal {
     }
 
     /// Gives each of the plan's write roots a layer.
-    pub fn cover(
+    pub(super) fn cover(
         &self,
         plan: &mut Plan,
         workspace: &Workspace,

@@ -17,7 +17,7 @@ use crate::store::Project;
 use crate::workspace::Registration;
 
 impl Planner {
-    pub fn roots(&self, scope: &Scope) -> Result<Vec<Root>, Problem> {
+    pub(super) fn roots(&self, scope: &Scope) -> Result<Vec<Root>, Problem> {
         let workspace = &self.workspace;
         let settings = &self.workspace.settings.sandbox;
         let root = |reason| {
@@ -79,7 +79,7 @@ impl Planner {
 
     /// Brings the index up to date. The folders around the project and the other projects that are not closed
     /// are searched only at their top.
-    pub fn refresh(
+    pub(super) fn refresh(
         &mut self,
         roots: &[Root],
         scope: &Scope,
@@ -103,7 +103,7 @@ impl Planner {
     }
 
     /// Has the index search the folders that the call can write.
-    pub fn cover(&mut self, roots: &[Root], scope: &Scope) -> Result<(), Problem> {
+    pub(super) fn cover(&mut self, roots: &[Root], scope: &Scope) -> Result<(), Problem> {
         let workspace = &self.workspace;
         let is_git_dir = |path: &PathBuf| {
             workspace
@@ -129,7 +129,7 @@ impl Planner {
 }
 
 impl Scope {
-    pub fn granted_folders(&self) -> impl Iterator<Item = &PathBuf> {
+    pub(super) fn granted_folders(&self) -> impl Iterator<Item = &PathBuf> {
         self.grants.iter().filter_map(|grant| match grant {
             Grant::Write(path) if is_real_folder(path) => Some(path),
             _ => None,

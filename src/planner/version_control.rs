@@ -47,7 +47,7 @@ type Masks = [(PathBuf, Option<Tracking>)];
 
 /// `open` are the masks that a grant opens. Programs read those, and git still passes over them, since
 /// whatever is committed can be read by every later command.
-pub fn shield(view: &mut View, masks: &Masks, open: &Masks, global: &repository::Config) {
+pub(super) fn shield(view: &mut View, masks: &Masks, open: &Masks, global: &repository::Config) {
     shield_from_git(view, &[masks, open].concat(), global);
     for (folder, lists) in OTHER_TOOLS {
         let mut tops: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();

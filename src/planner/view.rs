@@ -20,7 +20,7 @@ pub struct View {
     pub scratch: PathBuf,
     pub host: Arc<OwnedFd>,
     /// The root as the conversation's namespaces show it, or else the host's.
-    pub holder: Arc<OwnedFd>,
+    pub(super) holder: Arc<OwnedFd>,
     pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
     pub home_layer: Option<super::layers::HomeLayer>,
 }

@@ -19,7 +19,7 @@ use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::workspace::worktree;
 
 /// The last step of a plan, since a grant can open a worktree or a mask in it.
-pub fn keep_whole(view: &mut View) {
+pub(super) fn keep_whole(view: &mut View) {
     for (git_dir, top) in all(view) {
         let plan = &mut view.plan;
         if !top.join(".git").exists() || !plan.at(&git_dir).1.writes_through() {

@@ -35,9 +35,9 @@ mod worker;
 
 pub use blocks::differences::closed_paths_met;
 pub use egress::certificates::Trust;
+pub use egress::for_tools::web;
 pub use egress::ports::PortSummary;
 pub use egress::ssh::{UserSsh, has_any_key_file};
-pub use egress::web::web;
 pub use handle::Sandbox;
 pub use launch::{COMMAND_VARIABLE, CuedShell, Invocation, Launch, Role};
 pub use process::Process;

@@ -11,7 +11,7 @@ use super::git::refs::{REF_MODE, RefStore, Refs};
 use super::git::whole_index;
 use super::restore::merge::MAX_MERGED;
 use super::snapshot::scan::{self, Limits};
-use super::store::{BlobStore, layout};
+use super::store::{BlobStore, megabytes};
 use crate::fs::files::{self, Handle};
 use crate::policy::names::Names;
 use crate::problem::Problem;
@@ -83,12 +83,12 @@ impl<'a> Disk<'a> {
         let known = [&change.after, &change.before].map(Option::as_ref);
         // The turn left a large file that was not read again, and a copy is to replace it.
         let is_replaced = change.before.is_some_and(|wanted| wanted.kind == Kind::File);
-        if let Some(unheld) = known.iter().flatten().find(|known| {
+        if let Some(left_out) = known.iter().flatten().find(|known| {
             !(known.is_held() || (is_replaced && known.kind == Kind::TooLarge && !known.is_dir()))
                 && known.is_dir() == found.is_dir()
                 && known.stamp.inode == found.stamp.inode
         }) {
-            return Ok(Some(Entry { kind: unheld.kind, ..found }));
+            return Ok(Some(Entry { kind: left_out.kind, ..found }));
         }
         if handle.metadata.is_dir() {
             let folder = Entry { kind: Kind::Folder, ..found };
@@ -125,7 +125,7 @@ impl<'a> Disk<'a> {
             Class::Git => u64::MAX,
             _ => self.blobs.room_for_undo().min(MAX_MERGED),
         };
-        let limits = Limits { read: layout::megabytes(self.blobs.settings.max_mb), stored };
+        let limits = Limits { read: megabytes(self.blobs.settings.max_mb), stored };
         let entry = scan::save(self.blobs, &handle, class, hint, limits)?;
         scan::with_attributes(self.blobs, &handle, entry).map(Some)
     }

@@ -97,6 +97,14 @@ pub struct Change {
     pub role: Role,
 }
 
+/// One file's change, from start to end.
+pub struct FileChange {
+    pub path: PathBuf,
+    pub renamed_from: Option<PathBuf>,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
+}
+
 /// What a changed path means to git. A path in a role is a git folder.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Role {

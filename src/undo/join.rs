@@ -24,7 +24,7 @@ struct Joined {
 }
 
 /// `changes` are in the order in which they were made.
-pub fn join(blobs: &BlobStore, mut changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
+pub fn by_path(blobs: &BlobStore, mut changes: Vec<Change>) -> Result<Vec<Change>, Problem> {
     git::choose_view_of_reftables(&mut changes);
     drop_repeated_anchors(&mut changes);
     let mut joined = Joined::default();
@@ -159,7 +159,7 @@ mod tests {
         let blobs = BlobStore::open(data.path(), Default::default(), Default::default()).unwrap();
         let changes =
             |lines: &[&str]| Vec::from_iter(lines.iter().map(|line| change(&blobs, line)));
-        assert_eq!(join(&blobs, changes(made)).unwrap(), changes(joined));
+        assert_eq!(by_path(&blobs, changes(made)).unwrap(), changes(joined));
     }
 
     #[test]

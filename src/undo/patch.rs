@@ -8,8 +8,7 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, group_diff_ops};
 
-use super::entry::{Entry, Kind};
-use super::renames::FileChange;
+use super::entry::{Entry, FileChange, Kind};
 use super::restore::merge::lines;
 use super::store::{BlobStore, damaged};
 use crate::problem::Problem;

@@ -310,10 +310,10 @@ impl Undo {
             }
             let changes =
                 recorder.turn.map(|turn| recorder.blobs.recorded_changes(turn)).transpose()?;
-            let changes = super::join::join(&recorder.blobs, changes.unwrap_or_default())?;
+            let changes = super::join::by_path(&recorder.blobs, changes.unwrap_or_default())?;
             let remarks = std::mem::take(&mut self.journal.state().remarks);
             let gaps = if remarks.was_blind { recorder.gaps(None)? } else { Vec::new() };
-            let tally = tally::tally(&recorder.blobs, workspace, &changes, &gaps, &remarks)?;
+            let tally = tally::of_turn(&recorder.blobs, workspace, &changes, &gaps, &remarks)?;
             recorder.finish(with_jobs.is_some()).map(|()| tally)
         });
         state.announced = None;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::entry::{Change, Entry, Kind};
+use super::entry::{Change, Entry, FileChange, Kind};
 use super::restore::merge::lines;
 use super::store::{BlobStore, CHUNK};
 use crate::problem::Problem;
@@ -65,12 +65,4 @@ fn lines_of(blobs: &BlobStore, entry: &Entry) -> Result<Lines, Problem> {
     let text = bytes.filter(|bytes| !bytes.contains(&0)).unwrap_or_default();
     let filled = lines(&text).into_iter().map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
     Ok(filled.map(blake3::hash).collect())
-}
-
-/// One file's change, from start to end.
-pub struct FileChange {
-    pub path: PathBuf,
-    pub renamed_from: Option<PathBuf>,
-    pub before: Option<Entry>,
-    pub after: Option<Entry>,
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use super::diff::MAX_LINES;
-use super::entry::{self, Change, Class, Entry, Kind, Role};
+use super::entry::{self, Change, Class, Entry, FileChange, Kind, Role};
 use super::git::refs::name_at;
-use super::renames::{self, FileChange};
+use super::renames;
 use super::restore::merge;
 use super::store::BlobStore;
 use crate::problem::Problem;
@@ -18,7 +18,7 @@ use crate::workspace::Workspace;
 const MAX_COMPARED: u64 = 8 << 20;
 
 /// The changed files that are somebody's work: no folders, nothing ignored, nothing of git's.
-pub fn files(changes: &[Change]) -> Vec<FileChange> {
+fn files(changes: &[Change]) -> Vec<FileChange> {
     let mut by_path: BTreeMap<&Path, (Option<Entry>, Option<Entry>)> = BTreeMap::new();
     let as_file = |entry: Option<Entry>| {
         entry.filter(|entry| entry.kind != Kind::Folder && entry.kind != Kind::Special)
@@ -85,7 +85,8 @@ pub fn own_files(blobs: &BlobStore, changes: &[Change]) -> Result<Vec<FileChange
         let mut before = text(file.after)?;
         for part in parts.iter().rev() {
             let versions = before.zip(text(part.after)?.zip(text(part.before)?));
-            let merged = versions.map(|(now, (made, wanted))| merge::merge(&made, &wanted, &now));
+            let merged =
+                versions.map(|(now, (made, wanted))| merge::three_way(&made, &wanted, &now));
             before = merged.filter(|merged| merged.overruled.is_none()).map(|merged| merged.bytes);
         }
         let stored =

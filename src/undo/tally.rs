@@ -19,7 +19,7 @@ fn name(workspace: &Workspace, path: &Path, entry: &Entry) -> String {
 }
 
 /// The changed paths, and the rest of what ends a turn.
-pub fn tally(
+pub fn of_turn(
     blobs: &BlobStore,
     workspace: &Workspace,
     changes: &[Change],

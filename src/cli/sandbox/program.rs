@@ -12,7 +12,7 @@ use crate::policy::assessment::Assessment;
 use crate::problem::Problem;
 use crate::sandbox::blocks::{self, report};
 use crate::sandbox::policy_file::Learner;
-use crate::sandbox::rehearsal::wanted;
+use crate::sandbox::rehearsal::wanted_exits;
 use crate::sandbox::{Cut, Finished, Invocation, Launch, Role, backend};
 use crate::sync::lock;
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, process};
@@ -87,7 +87,7 @@ impl Tool for UsersProgram {
             process.wait(None, (!self.is_attended).then_some(limit), &context.stop, &mut |_| {});
         let mut outcome = Outcome::default();
         if context.is_rehearsal {
-            outcome.wanted = wanted::wanted(&view, &finished);
+            outcome.wanted = wanted_exits(&view, &finished);
         } else {
             self.tell_of_blocks(&view, &finished);
         }

@@ -18,7 +18,7 @@ use crate::secrets::scrub;
 use crate::workspace::{Workspace, repository};
 
 /// Only this many entries of a folder are looked at, so that a crowded one does not slow each start.
-pub const MAX_LISTED: usize = 2000;
+const MAX_LISTED: usize = 2000;
 
 /// A larger program is not one that somebody wrote a token into.
 const MAX_SCRIPT: u64 = 32 << 10;
@@ -57,7 +57,7 @@ pub struct SettingsFile {
 /// Gathers an `AlwaysOpen`. `closure` has nothing open yet.
 pub struct Finder<'a> {
     pub workspace: &'a Workspace,
-    pub closure: &'a Closure,
+    closure: &'a Closure,
     pub found: AlwaysOpen,
 }
 

@@ -11,7 +11,7 @@ pub struct Block {
     /// For the user's one line, such as `write ~/.config/app`.
     pub brief: String,
     /// What was wanted, as a field of `needs` and its value.
-    pub wanted: Option<(Need, String)>,
+    wanted: Option<(Need, String)>,
     pub way_on: WayOn,
     /// The difference stopped nothing, and the result is still not what it would have been.
     pub is_remark: bool,

@@ -4,6 +4,7 @@
 //! Start at `proxy_setup::fit`, which a back end calls for each command.
 
 pub mod certificates;
+pub mod for_tools;
 mod host_helper;
 mod logins;
 pub mod node;
@@ -11,4 +12,3 @@ pub mod ports;
 pub mod proxy_setup;
 pub mod ssh;
 pub mod traffic;
-pub mod web;

@@ -28,7 +28,7 @@ impl OfRepository {
         self.packed.union(&self.loose).chain(self.former.iter().flat_map(|ids| &**ids))
     }
 
-    /// The lists of ids, which are all but the loose ones. ones.
+    /// The lists of ids, which are all but the loose ones.
     pub fn lists(&self) -> impl Iterator<Item = &Arc<Ids>> {
         self.former.iter().chain([&self.packed])
     }

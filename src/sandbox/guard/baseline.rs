@@ -17,16 +17,16 @@ pub struct Baseline {
     pub plan: Plan,
     /// The commands' scope, with the write grants under which the commands run.
     pub scope: Scope,
-    pub granted: Vec<PathBuf>,
+    pub(super) granted: Vec<PathBuf>,
     /// Each git config that a grant opens, as it was.
-    pub configs: Vec<(PathBuf, Contents)>,
+    pub(super) configs: Vec<(PathBuf, Contents)>,
     /// Each mask that a grant opens and that commands had read less its secret values, as it was.
-    pub with_secret_values: Vec<(PathBuf, FileState)>,
-    pub tips: Tips,
+    pub(super) with_secret_values: Vec<(PathBuf, FileState)>,
+    pub(super) tips: Tips,
     /// The baseline's copy on disk, from which the next start goes on after a kill.
-    pub record: Result<Option<Arc<Record>>, Problem>,
+    pub(super) record: Result<Option<Arc<Record>>, Problem>,
     /// Set if this baseline was read back from the copy of a killed process.
-    pub killed: Option<Lifetime>,
+    pub(super) killed: Option<Lifetime>,
 }
 
 /// Whose changes the guard is about to see.

@@ -5,8 +5,8 @@
 //! offers it. The store remembers that, so that a later turn cannot check out what an earlier one committed.
 //! Whatever cannot be found out vouches for nothing.
 //!
-//! A commit that only the reflog still has passes too. A floor from a remote that a command added
-//! does not, however harmless it is.
+//! A commit that only the reflog still has passes too, as does the file that a known version's LFS
+//! pointer names. A floor from a remote that a command added does not, however harmless it is.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;

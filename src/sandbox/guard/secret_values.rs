@@ -22,7 +22,7 @@ impl Baseline {
         }
     }
 
-    pub fn masks_that_lost_values(&self) -> impl Iterator<Item = Planted> {
+    pub(super) fn masks_that_lost_values(&self) -> impl Iterator<Item = Planted> {
         let emptied = self.with_secret_values.iter().filter(|(path, earlier)| {
             path.symlink_metadata()
                 .is_ok_and(|it| it.is_file() && files::stamp(&it) != earlier.stamp)

@@ -29,7 +29,7 @@ pub struct Suspect {
 
 impl Baseline {
     /// Links and git configs come first, since they can name the user's own files as floors.
-    pub fn suspects(&self, view: &View, activity: &Activity) -> Vec<Suspect> {
+    pub(super) fn suspects(&self, view: &View, activity: &Activity) -> Vec<Suspect> {
         let is_lifted = |path: &Path| activity.lifted.keys().any(|floor| path.starts_with(floor));
         let was_open = |path: &Path| {
             is_lifted(path)

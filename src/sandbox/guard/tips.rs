@@ -31,7 +31,7 @@ impl Tips {
 }
 
 /// The ids in the loose refs, and also the detached heads, and the entries of the stash.
-pub fn loose(common: &Path) -> Ids {
+fn loose(common: &Path) -> Ids {
     let read = |file: &Path, column| ids_in(&files::read_small(file).unwrap_or_default(), column);
     let folder = common.join("refs");
     let refs = files::walk(&folder).flatten().map(|entry| entry.path());
@@ -50,7 +50,7 @@ fn git_dirs(common: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Only git can read a reftable.
-pub fn packed(common: &Path, top: &Path, helper: &GitHelper) -> Arc<Ids> {
+fn packed(common: &Path, top: &Path, helper: &GitHelper) -> Arc<Ids> {
     const LIST: &str = "git for-each-ref --format='%(objectname)'; git rev-parse HEAD; git stash list --format=%H; true";
     let reftable = common.join("reftable/tables.list");
     if reftable.exists() {

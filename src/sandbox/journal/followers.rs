@@ -20,7 +20,7 @@ pub struct Followers {
     /// Whether every shared file has been made private, for a command that hides its calls.
     pub has_unshared_all: bool,
     pub activity: Arc<Mutex<Activity>>,
-    pub activities: Arc<Activities>,
+    activities: Arc<Activities>,
     pub author: Author,
     pub origins: Arc<Origins>,
     pub names: Arc<Names>,

@@ -29,7 +29,7 @@ pub struct HardLinks {
 
 /// A name in a write root, of a file that has another one elsewhere.
 pub struct Shared {
-    pub path: PathBuf,
+    path: PathBuf,
     file: Handle,
 }
 

@@ -112,7 +112,7 @@ impl Launcher {
     }
 
     /// Why it ended without a report.
-    pub fn last_words(&mut self) -> String {
+    fn last_words(&mut self) -> String {
         let Some(mut child) = self.child.take() else {
             return "the container could not start a process; it may be at its limit of them"
                 .into();

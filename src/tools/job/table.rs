@@ -243,7 +243,7 @@ impl Job {
             }
         });
         if let Some(rehearsal) = &view.rehearsal {
-            rehearsal.note_exits_of_job(crate::sandbox::rehearsal::wanted::wanted(view, &finished));
+            rehearsal.note_exits_of_job(crate::sandbox::rehearsal::wanted_exits(view, &finished));
         }
         let ending = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),

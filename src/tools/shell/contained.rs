@@ -212,7 +212,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
         reach: Reach::of(&view, &finished.traffic.reached),
         blocked: stopped.chain(hosts).collect(),
         wanted: if context.is_rehearsal {
-            sandbox::rehearsal::wanted::wanted(&view, &finished)
+            sandbox::rehearsal::wanted_exits(&view, &finished)
         } else {
             Vec::new()
         },

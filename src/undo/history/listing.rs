@@ -6,8 +6,7 @@ use super::History;
 use super::selection::{Part, Selection};
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Span, tally};
-use crate::undo::entry::{Change, Role};
-use crate::undo::renames::FileChange;
+use crate::undo::entry::{Change, FileChange, Role};
 use crate::undo::restore::merge::lines;
 use crate::undo::{patch, show};
 
@@ -19,7 +18,7 @@ pub struct Listing {
     pub repositories: Vec<String>,
     /// The first of the ignored files and folders among them, which have no diffs.
     pub ignored: Option<String>,
-    pub(super) files: Vec<FileChange>,
+    files: Vec<FileChange>,
 }
 
 impl Listing {

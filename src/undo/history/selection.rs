@@ -188,7 +188,7 @@ impl History<'_> {
         let [Ok(Some(text)), Ok(Some(with)), Ok(Some(without)), Ok(Some(original))] = texts else {
             return Ok(version);
         };
-        let merged = merge::merge(&with, &without, &text);
+        let merged = merge::three_way(&with, &without, &text);
         // Where a later turn has rewritten the hunk's lines, those go too.
         let merged = merged.overruled.unwrap_or(merged.bytes);
         // A version from before the hunk lacks it already, and could only get its old lines twice.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use crate::config::UndoSettings;
 use crate::undo::entry::{Change, Entry, Kind, Stamp};
-use crate::undo::store::layout::megabytes;
+use crate::undo::store::megabytes;
 
 #[derive(Default)]
 pub struct Allowance {

@@ -22,22 +22,23 @@ use crate::undo::snapshot::compare::{self, Snapshot};
 use crate::undo::snapshot::scan::MAX_PATH;
 use crate::undo::store::BlobStore;
 use crate::undo::store::encoding::Stored;
-use crate::undo::store::layout::megabytes;
+use crate::undo::store::megabytes;
 
 /// A move of no more than this is followed file by file even with no room for copies. Undo then takes
 /// each file's bytes from its new place.
 const ALWAYS_READ: u64 = 64 << 20;
 
-pub struct Grafted {
+/// The two snapshots, with the touched gaps filled in.
+pub struct Filled {
     pub before: Option<Entry>,
     pub after: Option<Entry>,
     /// Regenerable folders that were built in, and are left as gaps.
     pub skipped: Vec<PathBuf>,
 }
 
-struct Graft<'a> {
+struct Merger<'a> {
     blobs: &'a BlobStore,
-    keep: &'a mut PreImages,
+    preimages: &'a mut PreImages,
     allowance: &'a mut Allowance,
     /// What was only moved, and is held under its new name. By inode.
     now_held: HashMap<u64, Entry>,
@@ -51,32 +52,31 @@ struct Graft<'a> {
 pub fn both(
     before: Snapshot,
     after: Snapshot,
-    keep: &mut PreImages,
+    preimages: &mut PreImages,
     allowance: &mut Allowance,
-) -> Result<Grafted, Problem> {
+) -> Result<Filled, Problem> {
     let arrived = compare::placed(before, after)?.into_iter().filter(Entry::is_held);
-    keep.forget_regenerable();
-    let mut merge_preimages = Graft {
+    preimages.forget_regenerable();
+    let mut merger = Merger {
         blobs: before.blobs,
-        room: megabytes(keep.settings.max_mb),
-        keep,
+        room: megabytes(preimages.settings.max_mb),
+        preimages,
         allowance,
         now_held: arrived.map(|entry| (entry.stamp.inode, entry)).collect(),
         untouched: HashSet::new(),
         skipped: Vec::new(),
     };
-    let after =
-        after.entry.map(|entry| merge_preimages.after(after.root, entry, false)).transpose()?;
-    let before = before.entry.map(|entry| merge_preimages.before(entry)).transpose()?;
+    let after = after.entry.map(|entry| merger.after(after.root, entry, false)).transpose()?;
+    let before = before.entry.map(|entry| merger.before(entry)).transpose()?;
     // The rest was build output, or was opened and never written.
-    let kept = merge_preimages.keep.kept.keys().copied();
-    merge_preimages.keep.unused =
-        kept.filter(|inode| merge_preimages.untouched.contains(&(*inode, false))).collect();
-    merge_preimages.keep.unused.iter().for_each(|inode| merge_preimages.allowance.refund(*inode));
-    Ok(Grafted { before, after, skipped: merge_preimages.skipped })
+    let kept = merger.preimages.kept.keys().copied();
+    merger.preimages.unused =
+        kept.filter(|inode| merger.untouched.contains(&(*inode, false))).collect();
+    merger.preimages.unused.iter().for_each(|inode| merger.allowance.refund(*inode));
+    Ok(Filled { before, after, skipped: merger.skipped })
 }
 
-impl Graft<'_> {
+impl Merger<'_> {
     /// An entry of the later snapshot, with its gaps read from the disk. With `saves`, it has been
     /// moved, and undo needs its bytes to put it back.
     fn after(&mut self, path: &Path, entry: Entry, saves: bool) -> Result<Entry, Problem> {
@@ -84,36 +84,38 @@ impl Graft<'_> {
         if entry.totals.gaps == 0 || path.as_os_str().len() > MAX_PATH {
             return Ok(entry);
         }
-        let Ok(handle) = Handle::open(&self.keep.host, path) else { return Ok(entry) };
-        let is_new = entry.kind == Kind::TooLarge && !self.keep.knows(&entry);
+        let Ok(handle) = Handle::open(&self.preimages.host, path) else { return Ok(entry) };
+        let is_new = entry.kind == Kind::TooLarge && !self.preimages.knows(&entry);
         if entry.is_dir()
             && !saves
-            && (is_new || self.keep.rebuilt.contains(&inode))
-            && self.keep.is_regenerable(path, &handle)
+            && (is_new || self.preimages.rebuilt.contains(&inode))
+            && self.preimages.is_regenerable(path, &handle)
         {
             self.skip(path, entry)?;
             return Ok(entry);
         }
-        let saves = saves || (self.keep.moved.contains(&inode) && self.can_afford(path, &handle));
+        let saves =
+            saves || (self.preimages.moved.contains(&inode) && self.can_afford(path, &handle));
         let merged = match entry.kind {
             Kind::Folder => {
-                self.fold(entry, self.blobs.tree(Some(&entry))?, |merge_preimages, name, child| {
-                    merge_preimages.after(&path.join(name), child, saves)
+                self.fold(entry, self.blobs.tree(Some(&entry))?, |merger, name, child| {
+                    merger.after(&path.join(name), child, saves)
                 })?
             }
             // Undo leaves new objects to git.
             Kind::TooLarge if is_new && entry.class == Class::Objects && !saves => entry,
             Kind::TooLarge
-                if entry.is_dir() && (is_new || saves || self.keep.opened.contains(&inode)) =>
+                if entry.is_dir()
+                    && (is_new || saves || self.preimages.opened.contains(&inode)) =>
             {
-                let Some(listing) = self.keep.list(path, &handle, entry.class).or_log() else {
+                let Some(listing) = self.preimages.list(path, &handle, entry.class).or_log() else {
                     return Ok(entry);
                 };
-                self.fold(entry, self.stored(listing)?, |merge_preimages, name, child| {
-                    merge_preimages.after(&path.join(name), child, saves)
+                self.fold(entry, self.stored(listing)?, |merger, name, child| {
+                    merger.after(&path.join(name), child, saves)
                 })?
             }
-            Kind::TooLarge if !entry.is_dir() => match self.keep.kept.get(&inode) {
+            Kind::TooLarge if !entry.is_dir() => match self.preimages.kept.get(&inode) {
                 Some(kept) if !saves && kept.stamp == Some(Stamp::of(&handle.metadata)) => {
                     self.untouched.insert((inode, false));
                     entry
@@ -135,7 +137,7 @@ impl Graft<'_> {
         let mut pending = vec![entry];
         while let Some(next) = pending.pop() {
             let listed = self
-                .keep
+                .preimages
                 .listing(next.stamp.inode)
                 .into_iter()
                 .flatten()
@@ -149,7 +151,7 @@ impl Graft<'_> {
             for child in listed.chain(held) {
                 if !child.is_dir() {
                     self.allowance.refund(child.stamp.inode);
-                } else if child.is_held() || self.keep.opened.contains(&child.stamp.inode) {
+                } else if child.is_held() || self.preimages.opened.contains(&child.stamp.inode) {
                     pending.push(child);
                 }
             }
@@ -159,7 +161,7 @@ impl Graft<'_> {
 
     /// What is too large for that is moved back by a rename, if nothing has changed it.
     fn can_afford(&mut self, path: &Path, handle: &Handle) -> bool {
-        let limit = megabytes(self.keep.settings.journal_mb);
+        let limit = megabytes(self.preimages.settings.journal_mb);
         let mut size = if handle.metadata.is_file() { handle.metadata.len() } else { 0 };
         let below = handle.metadata.is_dir().then(|| files::walk(path).flatten());
         let fits = below.into_iter().flatten().all(|entry| {
@@ -169,7 +171,7 @@ impl Graft<'_> {
             size <= limit
         });
         fits && size <= self.blobs.room().max(ALWAYS_READ)
-            && self.allowance.spend(handle.identity().inode, size, &self.keep.settings)
+            && self.allowance.spend(handle.identity().inode, size, &self.preimages.settings)
     }
 
     /// Mostly a hash will do, to tell later whether the user has changed it. Undo saves it before it goes.
@@ -194,17 +196,17 @@ impl Graft<'_> {
         if entry.totals.gaps == 0 || self.untouched.contains(&(inode, entry.is_dir())) {
             return Ok(entry);
         }
-        if let Some(left) = self.keep.followed.get(&inode).filter(|_| !entry.is_dir()) {
+        if let Some(left) = self.preimages.followed.get(&inode).filter(|_| !entry.is_dir()) {
             return Ok(*left);
         }
-        let listing = (entry.is_dir() && self.keep.opened.contains(&inode))
-            .then(|| self.keep.listing(inode))
+        let listing = (entry.is_dir() && self.preimages.opened.contains(&inode))
+            .then(|| self.preimages.listing(inode))
             .flatten();
         let tree = match listing {
             _ if entry.kind == Kind::Folder => self.blobs.tree(Some(&entry))?,
             Some(listing) => self.stored(listing)?,
-            None if !entry.is_dir() && self.keep.kept.contains_key(&inode) => {
-                let Some(file) = self.keep.open_kept(&entry) else { return Ok(entry) };
+            None if !entry.is_dir() && self.preimages.kept.contains_key(&inode) => {
+                let Some(file) = self.preimages.open_kept(&entry) else { return Ok(entry) };
                 return Ok(self.blobs.take_in(file)?.map_or(entry, |it| entry.holding(it)));
             }
             None => {
@@ -220,7 +222,7 @@ impl Graft<'_> {
                 }));
             }
         };
-        self.fold(entry, tree, |merge_preimages, _, child| merge_preimages.before(child))
+        self.fold(entry, tree, |merger, _, child| merger.before(child))
     }
 
     fn stored(&self, listing: Listing) -> Result<Tree, Problem> {
@@ -242,11 +244,11 @@ impl Graft<'_> {
         &mut self,
         folder: Entry,
         mut tree: Tree,
-        merge_preimages: impl Fn(&mut Self, &Path, Entry) -> Result<Entry, Problem>,
+        merge: impl Fn(&mut Self, &Path, Entry) -> Result<Entry, Problem>,
     ) -> Result<Entry, Problem> {
         let mut totals = Totals { entries: 1, ..Totals::default() };
         for (name, child) in &mut tree {
-            *child = merge_preimages(self, name.as_ref(), *child)?;
+            *child = merge(self, name.as_ref(), *child)?;
             totals.entries += child.totals.entries;
             totals.gaps += child.totals.gaps;
         }

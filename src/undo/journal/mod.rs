@@ -20,7 +20,7 @@ use preimages::PreImages;
 
 use super::entry::{Change, Class, Kind};
 use super::snapshot::compare::{self, Snapshot};
-use super::snapshot::interpret;
+use super::snapshot::roles;
 use crate::diagnostics::OrLog;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::observer::{FsObserver, Loss, LossCause};
@@ -64,7 +64,7 @@ pub struct Remarks {
 
 /// One root, from one scan to the next.
 pub struct RootJournal {
-    keep: PreImages,
+    preimages: PreImages,
     marks: Marks,
     is_blind: bool,
     /// Whether a file was changed that has other names, in whose folders inotify sees nothing.
@@ -128,7 +128,7 @@ impl FsObserver for Journal {
         self.state()
             .roots
             .values_mut()
-            .for_each(|root_journal| root_journal.marks.settle(&root_journal.keep));
+            .for_each(|root_journal| root_journal.marks.settle(&root_journal.preimages));
     }
 
     fn lose_sight(&self) {
@@ -147,26 +147,26 @@ impl RootJournal {
         taken_at: i64,
         is_blind: bool,
     ) -> Result<Self, Problem> {
-        let keep = PreImages::new(snapshot, plan, folder)?;
+        let preimages = PreImages::new(snapshot, plan, folder)?;
         let marks = Marks::new(taken_at);
-        Ok(Self { keep, marks, is_blind, has_linked_writes: false, unfinished: Vec::new() })
+        Ok(Self { preimages, marks, is_blind, has_linked_writes: false, unfinished: Vec::new() })
     }
 
     /// What a killed process had kept. Who changed what is not known.
     pub fn recover(snapshot: Snapshot, plan: Arc<Plan>, folder: PathBuf) -> Result<Self, Problem> {
         let mut root_journal = Self::open(snapshot, plan, folder, 0, true)?;
-        root_journal.keep.reload();
+        root_journal.preimages.reload();
         Ok(root_journal)
     }
 
     fn see(&mut self, touch: &FsEvent, allowance: &mut Allowance) -> Result<(), Loss> {
-        self.marks.settle_early(&self.keep);
-        let found = touch.is_held.then(|| self.keep.before(touch, allowance)).transpose();
-        touch.note_in(&mut self.keep.links);
+        self.marks.settle_early(&self.preimages);
+        let found = touch.is_held.then(|| self.preimages.before(touch, allowance)).transpose();
+        touch.note_in(&mut self.preimages.links);
         let file = found.as_ref().ok().and_then(|found| found.as_ref()?.as_ref());
         self.has_linked_writes |= matches!(touch.act, FsAction::Write | FsAction::Mode)
             && file.is_some_and(|file| links::has_other_names(&file.metadata));
-        self.marks.note(touch, file, &mut self.keep, allowance);
+        self.marks.note(touch, file, &mut self.preimages, allowance);
         found.map(drop)
     }
 
@@ -182,7 +182,7 @@ impl RootJournal {
         if known.len() > MAX_USERS_FILES {
             known.clear();
         }
-        let inside = remarks.foreign.iter().filter(|path| path.starts_with(&self.keep.root));
+        let inside = remarks.foreign.iter().filter(|path| path.starts_with(&self.preimages.root));
         let made =
             inside.take(MAX_USERS_FILES).filter_map(|it| Some((it.clone(), self.users_stamp(it)?)));
         known.extend(made);
@@ -195,7 +195,7 @@ impl RootJournal {
 
     /// Whether a file may have changed with no event in its folder: by another name, which may lie in a gap.
     pub fn may_have_silent_changes(&self) -> bool {
-        self.has_linked_writes || (self.is_blind && self.keep.has_gaps())
+        self.has_linked_writes || (self.is_blind && self.preimages.has_gaps())
     }
 
     /// The changes that are the turn's, those in what the snapshots left out among them.
@@ -210,10 +210,10 @@ impl RootJournal {
         let mut changes = compare::paths(before, after)?;
         let mut before = before;
         let mut after = after;
-        let is_unheld =
+        let is_left_out =
             |change: &Change| change.after.is_some_and(|entry| entry.kind == Kind::TooLarge);
-        if !self.keep.is_empty() || changes.iter().any(is_unheld) {
-            let merged = merge_preimages::both(before, after, &mut self.keep, allowance)?;
+        if !self.preimages.is_empty() || changes.iter().any(is_left_out) {
+            let merged = merge_preimages::both(before, after, &mut self.preimages, allowance)?;
             (before.entry, after.entry) = (merged.before, merged.after);
             changes = compare::paths(before, after)?;
             changes.retain(|change| {
@@ -225,40 +225,40 @@ impl RootJournal {
         }
         if !self.is_blind {
             let foreign;
-            (changes, foreign) = self.marks.attribute(changes, before, after, &self.keep)?;
+            (changes, foreign) = self.marks.attribute(changes, before, after, &self.preimages)?;
             let files = foreign.into_iter().filter(|change| {
                 change.either().is_some_and(|entry| entry.class == Class::Work && !entry.is_dir())
             });
             remarks.foreign.extend(files.map(|change| change.path));
         }
-        interpret::interpret(changes, before, after, since)
+        roles::assign(changes, before, after, since)
     }
 
     pub fn has_kept(&self) -> bool {
-        !self.keep.kept.is_empty()
+        !self.preimages.kept.is_empty()
     }
 
     pub fn close(&self, allowance: &mut Allowance) {
-        self.keep.discard(allowance);
+        self.preimages.discard(allowance);
     }
 
     /// A job goes on writing through what it has open, and a call that was let through may not have
     /// been made yet. This must come before the scan: what ends during one may be missing from it.
     /// It gives the folders that the scan must read, since their events may be still to come.
     pub fn note_unfinished(&mut self) -> BTreeSet<PathBuf> {
-        self.unfinished = self.marks.unfinished(&self.keep);
+        self.unfinished = self.marks.unfinished(&self.preimages);
         self.marks.latest_folders()
     }
 
     /// The next journal starts as if it had heard of what was unfinished.
     pub fn hand_on(&mut self, next: &mut Self, allowance: &mut Allowance) {
         next.marks.inherit(&mut self.marks);
-        next.keep.is_taking_over = true;
+        next.preimages.is_taking_over = true;
         for touch in self.unfinished.drain(..) {
             next.marks.expect(&touch);
             // It is too late to hold the call. The turn's end names what was lost.
             next.see(&touch, allowance).or_warn();
         }
-        next.keep.is_taking_over = false;
+        next.preimages.is_taking_over = false;
     }
 }

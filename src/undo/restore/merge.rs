@@ -29,7 +29,7 @@ pub fn lines(bytes: &[u8]) -> Vec<&[u8]> {
 }
 
 /// Applies to `current` what leads from `base` to `wanted`.
-pub fn merge(base: &[u8], wanted: &[u8], current: &[u8]) -> Merged {
+pub fn three_way(base: &[u8], wanted: &[u8], current: &[u8]) -> Merged {
     let base = lines(base);
     let wanted = lines(wanted);
     let current = lines(current);
@@ -107,7 +107,7 @@ mod tests {
     /// The turn made `base` out of `wanted`, and the user `current` out of `base`.
     #[track_caller]
     fn check(base: &str, wanted: &str, current: &str, merged: &str, overruled: Option<&str>) {
-        let result = merge(&text(base), &text(wanted), &text(current));
+        let result = three_way(&text(base), &text(wanted), &text(current));
         assert_eq!(result.bytes, text(merged));
         assert_eq!(result.overruled, overruled.map(text));
     }

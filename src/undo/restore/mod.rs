@@ -235,7 +235,7 @@ impl Planner<'_> {
             self.leave(path, EDITED);
             return Ok(None);
         }
-        let merged = merge::merge(&base, &target, &current);
+        let merged = merge::three_way(&base, &target, &current);
         let stored = blobs.put_bytes(&merged.bytes, have.class, mode)?;
         let entry = Entry { mode, attributes, ..*have }.holding_new(stored.content());
         if let Some(overruled) = merged.overruled {
@@ -253,7 +253,7 @@ impl Planner<'_> {
     fn verify(&mut self, changes: &[Change]) -> Result<(), Problem> {
         let steps: Vec<Change> =
             self.slots.values().filter(|slot| slot.differs()).cloned().collect();
-        let unheld = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| -> HashSet<_> {
+        let left_out = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| -> HashSet<_> {
             steps
                 .iter()
                 .map(side)
@@ -263,8 +263,8 @@ impl Planner<'_> {
                 .map(|entry| entry.stamp.of_content())
                 .collect()
         };
-        let going = unheld(|step| (step.before, step.after));
-        let coming = unheld(|step| (step.after, step.before));
+        let going = left_out(|step| (step.before, step.after));
+        let coming = left_out(|step| (step.after, step.before));
         let is_file = |entry: &Entry| entry.kind == Kind::File;
         let at_hand: HashSet<_> =
             steps.iter().filter_map(|it| Some(it.before.filter(is_file)?.hash)).collect();

@@ -5,6 +5,6 @@
 //! in which two snapshots differ, and `roles` says what those changes mean.
 
 pub mod compare;
-pub mod interpret;
+pub mod roles;
 pub mod scan;
 pub mod watch;

@@ -8,7 +8,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::encoding::Stored;
-use super::layout::{self, megabytes};
+use super::layout;
+use super::room::megabytes;
 use super::{BlobStore, CHUNK, damaged, whole_files};
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
@@ -88,7 +89,7 @@ fn owners(blobs: &BlobStore) -> Result<Vec<String>, Problem> {
 
 fn used(blobs: &BlobStore) -> Result<u64, Problem> {
     let query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-    let whole_files = super::size_of_files(&blobs.folder.join(layout::FOLDER));
+    let whole_files = super::size_of_files(&blobs.folder.join(layout::WHOLE_FILES));
     Ok(number(blobs, query)?.cast_unsigned() + whole_files)
 }
 
@@ -101,7 +102,7 @@ fn sweep(blobs: &BlobStore) -> Result<bool, Problem> {
     let mut unwanted = column(blobs, "SELECT hash FROM blobs")?;
     unwanted
         .retain(|hash| !Hash::try_from(&hash[..]).is_ok_and(|hash| wanted.blobs.contains(&hash)));
-    let listed = fs::read_dir(blobs.folder.join(layout::FOLDER)).into_iter().flatten();
+    let listed = fs::read_dir(blobs.folder.join(layout::WHOLE_FILES)).into_iter().flatten();
     let mut files: Vec<PathBuf> = listed
         .flatten()
         .filter(|file| !wanted.whole_files.contains(&*file.file_name().to_string_lossy()))

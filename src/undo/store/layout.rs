@@ -1,15 +1,13 @@
-//! The names in the store's folder, and the unit of its limits.
+//! Where the store keeps what is not in its database.
 
 use std::path::{Path, PathBuf};
 
+/// The file of blanks that `room` keeps.
+pub(super) const RESERVE: &str = "reserve";
+/// The folder of `whole_files`.
+pub(super) const WHOLE_FILES: &str = "files";
+
+/// The store's own folder, in Backstay's data folder.
 pub fn folder(data: &Path) -> PathBuf {
     data.join("undo")
-}
-
-pub(super) const RESERVE: &str = "reserve";
-
-pub(super) const FOLDER: &str = "files";
-
-pub fn megabytes(count: u64) -> u64 {
-    count.saturating_mul(1 << 20)
 }

@@ -26,7 +26,7 @@ use rusqlite::{Connection, OptionalExtension};
 use encoding::Stored;
 use layout::folder;
 pub use locks::ExclusiveLock;
-pub use room::release_if_full;
+pub use room::{megabytes, release_if_full};
 pub use waits::Waits;
 
 use super::entry::{AttributeSet, Class, ContentId, Entry, Hash, Kind, Stamp, Tree};
@@ -64,7 +64,7 @@ pub struct BlobStore {
 
 /// The bytes that the store's contents take on disk.
 pub fn size_on_disk(data: &Path) -> u64 {
-    size_of_files(&folder(data)) + size_of_files(&folder(data).join(layout::FOLDER))
+    size_of_files(&folder(data)) + size_of_files(&folder(data).join(layout::WHOLE_FILES))
 }
 
 fn size_of_files(folder: &Path) -> u64 {
@@ -160,7 +160,7 @@ impl BlobStore {
     }
 
     /// `None` if it is missing or damaged. A damaged one is dropped, so that the next scan stores it again.
-    pub fn get(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
+    fn get(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
         const LARGEST: usize = 1 << 30;
         let stored = || {
             self.query(|db| {
@@ -256,7 +256,7 @@ impl BlobStore {
     }
 
     /// The blobs that make up a file or link.
-    pub fn chunks(&self, entry: &Entry) -> Result<Option<Vec<Hash>>, Problem> {
+    fn chunks(&self, entry: &Entry) -> Result<Option<Vec<Hash>>, Problem> {
         if entry.stamp.size <= CHUNK as u64 {
             return Ok(Some(vec![entry.hash]));
         }

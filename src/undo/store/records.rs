@@ -171,7 +171,7 @@ impl BlobStore {
     /// The turns' changes in order. Those of one path are joined, unless somebody else came in between.
     pub fn changes(&self, turns: &[Turn]) -> Result<Vec<Change>, Problem> {
         let lists = turns.iter().map(|turn| self.recorded_changes(turn.id));
-        crate::undo::join::join(self, lists.collect::<Result<Vec<_>, _>>()?.concat())
+        crate::undo::join::by_path(self, lists.collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     /// A turn's changes call by call, less the parts that have been undone.

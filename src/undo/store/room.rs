@@ -8,13 +8,18 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::BlobStore;
-use super::layout::{RESERVE, megabytes};
+use super::layout::RESERVE;
 use crate::diagnostics::OrLog;
 use crate::fs::files::free_space;
 use crate::problem::Problem;
 
 /// Enough to record a call that changes some 20,000 files.
 const MAX_RESERVED: u64 = 16 << 20;
+
+/// A limit of the settings, in bytes.
+pub fn megabytes(count: u64) -> u64 {
+    count.saturating_mul(1 << 20)
+}
 
 /// Gives the reserve back to a disk that has filled, and says whether it did. `data` is the data folder.
 pub fn release_if_full(data: &Path) -> bool {

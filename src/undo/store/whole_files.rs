@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
-use super::layout::FOLDER;
+use super::layout::WHOLE_FILES;
 use super::{BlobStore, CHUNK};
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
@@ -25,7 +25,7 @@ pub(super) fn name(hash: &Hash, size: u64) -> String {
 
 impl BlobStore {
     pub(super) fn whole_file(&self, hash: &Hash, size: u64) -> PathBuf {
-        self.folder.join(FOLDER).join(name(hash, size))
+        self.folder.join(WHOLE_FILES).join(name(hash, size))
     }
 
     /// Stores a file that the journal has kept, and that nothing writes any more. As `put_file`
@@ -45,7 +45,7 @@ impl BlobStore {
 
     /// Gives the file a name in the store, unless its content has one.
     pub fn link_in(&self, file: &File, hash: &Hash, size: u64) -> io::Result<()> {
-        files::create_private_folder(&self.folder.join(FOLDER))?;
+        files::create_private_folder(&self.folder.join(WHOLE_FILES))?;
         match files::link(file.as_fd(), AT_FDCWD, &self.whole_file(hash, size)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             // The next durable commit flushes the name, and not the bytes.

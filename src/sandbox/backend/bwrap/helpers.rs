@@ -21,7 +21,7 @@ use crate::workspace::{Folder, Workspace};
 
 /// What a helper that succeeded leaves.
 pub struct Captured {
-    pub output: Vec<u8>,
+    output: Vec<u8>,
     pub had_journal: bool,
 }
 

@@ -22,7 +22,7 @@ use crate::workspace::Workspace;
 
 const SOCKET: &str = "agent";
 /// The shell ends the agent when its own input closes, and that happens even if Backstay is killed.
-const KEEPER: &str = r#""$0" -D -a "$1" </dev/null & read -r _; kill $!"#;
+const RUN_AGENT: &str = r#""$0" -D -a "$1" </dev/null & read -r _; kill $!"#;
 const START_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,7 @@ enum KeyError {
 }
 
 struct KeyAgent {
-    keeper: Child,
+    shell: Child,
     /// Within the data folder, which no command can see.
     folder: TempDir,
     /// A socket's path has room for only about a hundred bytes, so it is reached through this.
@@ -98,11 +98,11 @@ impl KeyAgent {
         let program = host.command("ssh-agent")?;
         let folder = tempfile::tempdir_in(&workspace.dirs.data)?;
         let held = File::open(folder.path())?;
-        let mut keeper = host.command("sh")?;
-        keeper.args(["-c", KEEPER]).arg(program.get_program()).arg(SOCKET);
-        keeper.current_dir(folder.path());
-        keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let agent = Self { keeper: keeper.spawn()?, folder, held };
+        let mut shell = host.command("sh")?;
+        shell.args(["-c", RUN_AGENT]).arg(program.get_program()).arg(SOCKET);
+        shell.current_dir(folder.path());
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let agent = Self { shell: shell.spawn()?, folder, held };
         let started = Instant::now();
         while let Err(error) = UnixStream::connect(agent.socket()) {
             if started.elapsed() > START_PATIENCE || host.is_stopped() {
@@ -120,7 +120,7 @@ impl KeyAgent {
 
 impl Drop for KeyAgent {
     fn drop(&mut self) {
-        // The wait closes the keeper's input first.
-        self.keeper.wait().or_log();
+        // The wait closes the shell's input first.
+        self.shell.wait().or_log();
     }
 }

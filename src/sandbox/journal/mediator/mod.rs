@@ -388,7 +388,7 @@ impl Mediator {
 }
 
 /// `git init` flips this bit twice, to learn whether the disk keeps it. A refusal would switch `core.fileMode` off.
-pub fn flip_execute_bit(config: &Path) -> io::Result<()> {
+fn flip_execute_bit(config: &Path) -> io::Result<()> {
     let held = Handle::open(files::open_root()?, config)?;
     held.reader()?
         .set_permissions(PermissionsExt::from_mode(held.metadata.permissions().mode() ^ 0o100))

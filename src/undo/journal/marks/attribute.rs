@@ -30,7 +30,7 @@ impl Marks {
         mut changes: Vec<Change>,
         before: Snapshot,
         after: Snapshot,
-        keep: &PreImages,
+        preimages: &PreImages,
     ) -> Result<(Vec<Change>, Vec<Change>), Problem> {
         let renamed = self.renamed_by_user(&changes, before)?;
         // What the user saved and a command then took away differs in neither snapshot.
@@ -71,7 +71,7 @@ impl Marks {
                 self.paths.get(path).filter(|_| !self.claimed.iter().any(is_claimed))
             {
                 change.before = renamed.get(path).copied().or(change.before);
-                self.narrow(&mut change, mark, before, keep)?;
+                self.narrow(&mut change, mark, before, preimages)?;
                 let earlier = split_at_saves(&mut change, mark, before.blobs)?;
                 theirs.extend((!earlier.is_empty()).then(|| seen.clone()));
                 ours.extend(earlier.into_iter().filter(Change::differs));
@@ -125,10 +125,10 @@ impl Marks {
         change: &mut Change,
         mark: &Mark,
         before: Snapshot,
-        keep: &PreImages,
+        preimages: &PreImages,
     ) -> Result<(), Problem> {
         change.before = found(mark, change, before)?;
-        let has_other_name = Handle::open(&keep.host, &change.path)
+        let has_other_name = Handle::open(&preimages.host, &change.path)
             .is_ok_and(|now| now.metadata.is_file() && now.metadata.nlink() > 1);
         let is_known = is_plain(change) && !has_other_name && !self.is_below_move(&change.path);
         match (mark.left.as_ref().filter(|_| is_known), change.after) {

@@ -116,7 +116,7 @@ impl Marks {
         &mut self,
         touch: &FsEvent,
         target: Option<&Handle>,
-        keep: &mut PreImages,
+        preimages: &mut PreImages,
         allowance: &mut Allowance,
     ) {
         let path = &touch.path;
@@ -136,7 +136,7 @@ impl Marks {
                 _ if is_new => Some(Found::Nothing),
                 Some(file) if file.metadata.is_dir() => None,
                 Some(file) => self
-                    .copy_if_newer(path, file, keep, allowance)
+                    .copy_if_newer(path, file, preimages, allowance)
                     .or(Some(Found::Known(Stamp::of(&file.metadata)))),
                 None => None,
             };
@@ -171,7 +171,7 @@ impl Marks {
         &self,
         path: &Path,
         file: &Handle,
-        keep: &PreImages,
+        preimages: &PreImages,
         allowance: &mut Allowance,
     ) -> Option<Found> {
         let metadata = &file.metadata;
@@ -179,15 +179,15 @@ impl Marks {
         let is_newer = Stamp::of(metadata).changed >= self.taken_at && metadata.is_file();
         if !is_newer
             || self.written.contains(&inode)
-            || keep.kept.contains_key(&inode)
-            || keep.is_masked(path, file)
+            || preimages.kept.contains_key(&inode)
+            || preimages.is_masked(path, file)
             || super::preimages::holds_secret(file)
         {
             return None;
         }
-        let place = keep.place("found", self.paths.len() as u64);
-        allowance.spend(inode, metadata.len(), &keep.settings).then_some(())?;
-        keep.copy(file.reader().ok()?, metadata.len(), allowance, &place).or_log()?;
+        let place = preimages.place("found", self.paths.len() as u64);
+        allowance.spend(inode, metadata.len(), &preimages.settings).then_some(())?;
+        preimages.copy(file.reader().ok()?, metadata.len(), allowance, &place).or_log()?;
         Some(Found::Copy(place, metadata.mode(), Attributes::of(file).or_log()))
     }
 
@@ -230,9 +230,9 @@ impl Marks {
     }
 
     /// The touches whose effect may be still to come.
-    pub fn unfinished(&self, keep: &PreImages) -> Vec<FsEvent> {
+    pub fn unfinished(&self, preimages: &PreImages) -> Vec<FsEvent> {
         let is_open = |path: &Path| {
-            Handle::open(&keep.host, path)
+            Handle::open(&preimages.host, path)
                 .and_then(|file| file.reader())
                 .is_ok_and(|file| has_writer(&file))
         };
@@ -241,7 +241,7 @@ impl Marks {
             .iter()
             .filter(|(path, mark)| mark.was_opened && mark.left.is_none() && is_open(path));
         let in_flight = self.recent().filter(|touch| {
-            let now = Handle::open(&keep.host, &touch.path).ok().map(|found| found.metadata);
+            let now = Handle::open(&preimages.host, &touch.path).ok().map(|found| found.metadata);
             match touch.act {
                 // A new file has its name a moment before it counts as open.
                 FsAction::Create => now.is_none_or(|new| new.is_file() && new.len() == 0),
@@ -266,13 +266,13 @@ impl Marks {
 
 /// A small file's content at one moment.
 pub struct Version {
-    pub bytes: Vec<u8>,
-    pub mode: u32,
+    bytes: Vec<u8>,
+    mode: u32,
 }
 
 /// The user's save of a file, between two touches by commands.
 pub struct Save {
     /// What the command had left.
-    pub over: Option<Version>,
-    pub saved: Version,
+    over: Option<Version>,
+    saved: Version,
 }

@@ -21,8 +21,8 @@ const MAX_EARLY_LOOKS: usize = 512;
 
 impl Marks {
     /// For the files that commands have left alone for a while.
-    pub fn settle(&mut self, keep: &PreImages) {
-        self.settle_early(keep);
+    pub fn settle(&mut self, preimages: &PreImages) {
+        self.settle_early(preimages);
         let now = coarse_now();
         for _ in 0..(self.unsettled.len() + self.idle.len()).min(64) {
             let next = self.idle.pop_front_if(|(_, at)| now - *at >= IN_FLIGHT_NS);
@@ -35,7 +35,7 @@ impl Marks {
             let Some(mark) = mark.filter(|mark| mark.at == at && mark.left.is_none()) else {
                 continue;
             };
-            match Handle::open(&keep.host, &path) {
+            match Handle::open(&preimages.host, &path) {
                 Err(error) => {
                     mark.left = (files::is_unreachable(&error) && !mark.is_new).then_some(None)
                 }
@@ -47,13 +47,13 @@ impl Marks {
                     mark.at = now;
                     self.unsettled.push_back((path, now));
                 }
-                Ok(file) => self.note_left(&path, &file, keep),
+                Ok(file) => self.note_left(&path, &file, preimages),
             }
         }
     }
 
     /// A file needs no such wait if it has changed since its one recent touch, and is closed again.
-    pub fn settle_early(&mut self, keep: &PreImages) {
+    pub fn settle_early(&mut self, preimages: &PreImages) {
         for (path, then) in std::mem::take(&mut self.fresh) {
             self.early_looks += 1;
             let is_finished = |file: &Handle| {
@@ -66,8 +66,8 @@ impl Marks {
                 continue;
             };
             let is_recent = coarse_now() - mark.at <= SETTLES_AFTER_NS;
-            match Handle::open(&keep.host, &path).ok().filter(is_finished) {
-                Some(file) => self.note_left(&path, &file, keep),
+            match Handle::open(&preimages.host, &path).ok().filter(is_finished) {
+                Some(file) => self.note_left(&path, &file, preimages),
                 None if is_recent && self.early_looks < MAX_EARLY_LOOKS => {
                     self.fresh.push_back((path, then))
                 }
@@ -92,8 +92,8 @@ impl Marks {
         }
     }
 
-    fn note_left(&mut self, path: &Path, file: &Handle, keep: &PreImages) {
-        let version = (!keep.is_masked(path, file)).then(|| self.read(file)).flatten();
+    fn note_left(&mut self, path: &Path, file: &Handle, preimages: &PreImages) {
+        let version = (!preimages.is_masked(path, file)).then(|| self.read(file)).flatten();
         if let (Some(version), Some(mark)) = (version, self.paths.get_mut(path)) {
             mark.left = Some(Some(version));
         }

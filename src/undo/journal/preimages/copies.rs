@@ -18,7 +18,7 @@ use crate::problem::is_out_of_room;
 use crate::undo::entry::{Entry, Stamp};
 use crate::undo::journal::allowance::Allowance;
 use crate::undo::restore::merge::MAX_MERGED;
-use crate::undo::store::layout::megabytes;
+use crate::undo::store::megabytes;
 
 impl PreImages {
     pub(super) fn keep_bytes(

@@ -40,7 +40,8 @@ impl PreImages {
             .iter()
             .map(|(_, (entry, _))| entry)
             .filter(|entry| entry.kind == Kind::TooLarge);
-        self.unheld.extend(entries.map(|entry| ((entry.stamp.inode, entry.is_dir()), entry.class)));
+        self.left_out
+            .extend(entries.map(|entry| ((entry.stamp.inode, entry.is_dir()), entry.class)));
     }
 
     pub fn list(&self, path: &Path, folder: &Handle, class: Class) -> io::Result<Listing> {

@@ -36,13 +36,13 @@ pub fn holds_secret(file: &Handle) -> bool {
 }
 
 pub struct PreImages {
-    pub plan: Arc<Plan>,
+    plan: Arc<Plan>,
     pub root: PathBuf,
     pub host: OwnedFd,
     pub settings: UndoSettings,
     folder: PathBuf,
     /// What is known by its stamp alone: the snapshot's gaps, and the entries of opened folders.
-    unheld: HashMap<(u64, bool), Class>,
+    left_out: HashMap<(u64, bool), Class>,
     pub opened: HashSet<u64>,
     pub kept: HashMap<u64, Kept>,
     /// The copies whose files turned out not to have changed.
@@ -80,7 +80,7 @@ impl PreImages {
             host: files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?,
             settings: snapshot.blobs.settings.clone(),
             folder,
-            unheld: gaps
+            left_out: gaps
                 .map(|gap| ((gap.entry.stamp.inode, gap.entry.is_dir()), gap.entry.class))
                 .collect(),
             opened: HashSet::new(),
@@ -118,19 +118,19 @@ impl PreImages {
             && self.kept.is_empty()
             && self.moved.is_empty()
             && self.followed.is_empty()
-            && (self.rebuilt.is_empty() || self.unheld.is_empty())
+            && (self.rebuilt.is_empty() || self.left_out.is_empty())
     }
 
     pub fn has_gaps(&self) -> bool {
-        !self.unheld.is_empty()
+        !self.left_out.is_empty()
     }
 
     pub fn knows(&self, entry: &Entry) -> bool {
-        self.unheld.contains_key(&(entry.stamp.inode, entry.is_dir()))
+        self.left_out.contains_key(&(entry.stamp.inode, entry.is_dir()))
     }
 
     fn class_of(&self, handle: &Handle) -> Option<Class> {
-        self.unheld.get(&(handle.metadata.ino(), handle.metadata.is_dir())).copied()
+        self.left_out.get(&(handle.metadata.ino(), handle.metadata.is_dir())).copied()
     }
 
     pub fn place(&self, kind: &str, inode: u64) -> PathBuf {
@@ -143,7 +143,7 @@ impl PreImages {
         touch: &FsEvent,
         allowance: &mut Allowance,
     ) -> Result<Option<Handle>, Loss> {
-        if self.unheld.is_empty() {
+        if self.left_out.is_empty() {
             return Ok(Handle::open(&self.host, &touch.path).ok());
         }
         let mut way = self.way_to(&touch.path);
@@ -281,4 +281,4 @@ impl PreImages {
     }
 }
 
-pub static STARTED: LazyLock<i64> = LazyLock::new(coarse_now);
+static STARTED: LazyLock<i64> = LazyLock::new(coarse_now);

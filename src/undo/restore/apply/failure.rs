@@ -1,12 +1,10 @@
-//! Why a step of a restore was not taken, and the way to the folder in which it is taken.
+//! Why a step of a restore was not taken. The other steps go on, and the outcome names these.
 
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::fs::files::{self, Handle};
 use crate::problem::{MAKE_ROOM, Problem, is_out_of_room};
-use crate::undo::disk::Disk;
 
 /// Why a step was not taken.
 pub enum Failure {
@@ -38,16 +36,3 @@ impl From<Problem> for Failure {
 
 /// The paths whose steps were not taken.
 pub type Failures = BTreeMap<PathBuf, Failure>;
-
-/// The name is fixed, so that a second try finds what a kill left.
-pub const TEMPORARY: &str = ".backstay-undo";
-
-/// Runs `work` in a path's folder, which is made if missing, and opened for the moment if it is read-only.
-pub fn in_parent(
-    disk: &Disk,
-    path: &Path,
-    work: impl Fn(&Handle, &Path) -> io::Result<()>,
-) -> io::Result<()> {
-    let (folder, name) = files::make_parent(&disk.host, path)?;
-    crate::fs::links::in_unlocked(&folder, || work(&folder, name.as_ref()))
-}

@@ -11,7 +11,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use super::Run;
-use super::failure::{Failure, Failures, TEMPORARY, in_parent};
+use super::failure::{Failure, Failures};
+use super::parent::{TEMPORARY, in_parent};
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;

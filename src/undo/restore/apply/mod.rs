@@ -6,6 +6,7 @@
 pub mod failure;
 mod file;
 mod links;
+mod parent;
 mod refs;
 mod times;
 
@@ -15,8 +16,9 @@ use std::path::Path;
 use nix::fcntl::{RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use failure::{Failure, Failures, TEMPORARY, in_parent};
+use failure::{Failure, Failures};
 use links::Links;
+use parent::{TEMPORARY, in_parent};
 use times::Times;
 
 use crate::diagnostics::OrLog;

@@ -9,7 +9,8 @@ use std::path::Path;
 use nix::fcntl::renameat;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use super::failure::{Failure, TEMPORARY, in_parent};
+use super::failure::Failure;
+use super::parent::{TEMPORARY, in_parent};
 use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, FsError, replace};

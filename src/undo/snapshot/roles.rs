@@ -9,7 +9,7 @@ use crate::undo::entry::{Change, Entry, Kind, Role};
 use crate::undo::git;
 
 /// Gives the changes their roles. `since` is when `before` was taken.
-pub fn interpret(
+pub fn assign(
     changes: Vec<Change>,
     before: Snapshot,
     after: Snapshot,

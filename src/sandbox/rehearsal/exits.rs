@@ -9,7 +9,7 @@ use crate::protocol::ExitKind;
 use crate::sandbox::blocks;
 use crate::sandbox::process::finished::Finished;
 
-pub fn wanted(view: &View, finished: &Finished) -> Vec<Exit> {
+pub fn wanted_exits(view: &View, finished: &Finished) -> Vec<Exit> {
     let home = &view.workspace.dirs.home;
     let writes = finished.blocked_writes.iter().flatten().filter_map(|write| {
         let (start, _) = blocks::seen_write(view, write)?;
