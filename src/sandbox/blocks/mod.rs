@@ -14,6 +14,8 @@ mod from_journal;
 mod from_output;
 mod mentions;
 pub mod report;
+#[cfg(test)]
+mod tests;
 mod worktrees;
 
 use std::path::Path;
