@@ -1,6 +1,24 @@
-//! Gathers the facts about the disk from which a call's `Plan` follows.
+//! Makes the `Plan` of a call: what it can read, write and reach, given the disk as it is now. The
+//! planner reads a `Workspace` and the call's `Scope`, and enforces nothing. The sandbox turns the
+//! plan into mounts, and the file tools follow it through a `View`.
+//!
+//! A plan gives each path one of these:
+//!
+//! | Word | A command can |
+//! |---|---|
+//! | write root | read and write it, as it can the project |
+//! | floor | only read it, since it runs later with the user's rights, as `.git/hooks` does |
+//! | mask | not read its secrets, as those of `.env`, unless a grant opens it |
+//! | secret | never read it, as `~/.ssh` |
+//! | closed | not see it until something opens it, as most of a home folder |
+//!
+//! Start at `Planner::real_view`, which lays these over each other in order: `roots`,
+//! `protections`, `home`, `masks`, `version_control`, and last `grants` or a `policy_file`. `index`
+//! keeps the search of the disk current between calls. `tests` shows the outcome as tables.
 
 pub mod closed_credentials;
+#[cfg(test)]
+pub mod fixture;
 pub mod git_logins;
 mod grants;
 mod home;
@@ -20,6 +38,8 @@ mod roots;
 mod scope;
 mod second_names;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod tracked;
 pub mod version_control;
 mod view;
@@ -39,6 +59,7 @@ pub use scope::Scope;
 use tracked::Tracked;
 pub use view::{Node, View};
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::exit::Grant;
 use crate::policy::names::Names;
@@ -51,6 +72,8 @@ use crate::workspace::capabilities::TemporaryFolder;
 use crate::workspace::locations::OWN_FOLDER;
 use crate::workspace::{Folder, Workspace, repository, worktree};
 
+/// One conversation's maker of plans. It keeps what it has learnt of the disk, so that a plan costs
+/// only what has changed.
 pub struct Planner {
     pub workspace: Arc<Workspace>,
     /// While it is set, every plan has throw-away write roots. It outlasts the namespaces that hold its
@@ -163,7 +186,8 @@ impl Planner {
     pub fn note_written(&mut self, path: PathBuf) {
         self.has_tool_written = true;
         // After a failure, the file tool's own record in the data folder has failed too, and said so.
-        let _ = self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() });
+        self.begin_writing(&Scope { grants: vec![Grant::Write(path)], ..Scope::default() })
+            .or_warn();
     }
 
     /// Whether a call may have written in a write root since the last plan.
@@ -172,7 +196,7 @@ impl Planner {
     }
 
     /// The system's part of a plan: no project, and so no walk.
-    pub fn bare(&self, holder: Option<&dyn Namespaces>) -> Result<View, Problem> {
+    pub fn bare(&self, namespaces: Option<&dyn Namespaces>) -> Result<View, Problem> {
         let workspace = &self.workspace;
         let mut plan = Plan::new(
             self.index.names.clone(),
@@ -187,7 +211,7 @@ impl Planner {
         }
         let temporary = match workspace.capabilities.temporary_folder {
             TemporaryFolder::InNamespaces => {
-                holder.map(Namespaces::temporary_folders).unwrap_or_default()
+                namespaces.map(Namespaces::temporary_folders).unwrap_or_default()
             }
             TemporaryFolder::MountedAtTmp => {
                 vec![(Path::new("/tmp"), self.folder.temporary_files())]
@@ -207,8 +231,9 @@ impl Planner {
         );
         let host =
             Arc::new(files::open_root().map_err(|error| Problem::caused("cannot open /", &error))?);
-        let home_layer = holder.and_then(Namespaces::home_layer);
-        let holder = holder.map_or_else(|| host.clone(), |holder| holder.root().clone());
+        let home_layer = namespaces.and_then(Namespaces::home_layer);
+        let holder =
+            namespaces.map_or_else(|| host.clone(), |namespaces| namespaces.root().clone());
         Ok(View {
             plan,
             workspace: workspace.clone(),
@@ -224,15 +249,15 @@ impl Planner {
     pub fn view(
         &mut self,
         scope: &Scope,
-        holder: Option<&dyn Namespaces>,
+        namespaces: Option<&dyn Namespaces>,
         call: &Path,
     ) -> Result<View, Problem> {
-        let mut view = self.real_view(scope, holder, call)?;
+        let mut view = self.real_view(scope, namespaces, call)?;
         if let Some(rehearsal) = &self.rehearsal {
             if !scope.grants.is_empty() {
                 return Err(Problem::failed("a rehearsal grants no exit"));
             }
-            rehearsal.cover(&mut view.plan, &view.workspace, holder)?;
+            rehearsal.cover(&mut view.plan, &view.workspace, namespaces)?;
             view.rehearsal = Some(rehearsal.clone());
         }
         if self.index.is_partly_unwatched()
@@ -243,11 +268,11 @@ impl Planner {
         Ok(view)
     }
 
-    /// The same, with no rehearsal's layers.
+    /// Like `view`, with no rehearsal's layers.
     pub fn real_view(
         &mut self,
         scope: &Scope,
-        holder: Option<&dyn Namespaces>,
+        namespaces: Option<&dyn Namespaces>,
         call: &Path,
     ) -> Result<View, Problem> {
         let workspace = self.workspace.clone();
@@ -270,7 +295,7 @@ impl Planner {
         self.home.judge_leads(&mut self.index, was_busy);
         let opened = self.home.openings(scope, &mut self.index)?;
         roots = places.map_or(roots, Vec::from_iter);
-        let mut view = self.bare(holder)?;
+        let mut view = self.bare(namespaces)?;
         let plan = &mut view.plan;
         plan.indexed = self.index.writable_roots().map(Path::to_owned).collect();
         plan.is_mediated = self.has_journal
@@ -280,8 +305,8 @@ impl Planner {
             && workspace.capabilities.has_supervisor;
         let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
         show_surroundings(plan, paths.iter().copied().chain([workspace.dirs.home.as_path()]));
-        if let (Some(holder), None) = (holder, &workspace.policy) {
-            holder
+        if let (Some(namespaces), None) = (namespaces, &workspace.policy) {
+            namespaces
                 .add_caches(plan, &paths, call)
                 .map_err(|error| Problem::caused("cannot make the private caches", &error))?;
         }
@@ -304,10 +329,13 @@ impl Planner {
         openings::add_toolchains(plan, &workspace);
         self.home.close(plan, opened);
         let copies = self.folder.live().join("git-configs");
-        git_logins::hide(plan, &self.index, &workspace, holder.map(|_| copies.as_path()))
+        git_logins::hide(plan, &self.index, &workspace, namespaces.map(|_| copies.as_path()))
             .map_err(|error| Problem::caused("cannot copy git's config", &error))?;
-        let masks =
-            self.add_masks(&mut view, holder.filter(|_| !workspace.settings.blanks_all()), looked)?;
+        let masks = self.add_masks(
+            &mut view,
+            namespaces.filter(|_| !workspace.settings.blanks_all()),
+            looked,
+        )?;
         let is_granted = |path: &Path| {
             let origin =
                 view.plan.copies.iter().find(|(copy, _)| copy == path).map(|(_, origin)| &**origin);
@@ -424,4 +452,4 @@ fn show_surroundings<'a>(plan: &mut Plan, places: impl Iterator<Item = &'a Path>
 }
 
 /// A folder that commands work in, and how.
-pub type Root = (PathBuf, Region);
+type Root = (PathBuf, Region);

@@ -1,4 +1,7 @@
 //! Keeps a file masked wherever its folder is moved, in this conversation and in later ones.
+//!
+//! After `mv .aws old`, no name says that `old/config` is a secret. So each mask is held open,
+//! which tells where it is now, and its inode is stored for the next start.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -8,6 +11,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::index::holds_credential;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle, Identity, is_locked};
 use crate::policy::credential_file::Scrutiny;
 use crate::policy::names::Names;
@@ -15,6 +19,7 @@ use crate::policy::reason::Reason;
 use crate::problem::Problem;
 use crate::store::{MaskRecord, Store};
 
+/// A masked file, wherever it is now.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Masked {
     pub root: PathBuf,
@@ -129,7 +134,7 @@ impl MovedMasks {
         if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
             && soft < self.held.len() as u64 + 512
         {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, (soft * 2).min(hard), hard);
+            setrlimit(Resource::RLIMIT_NOFILE, (soft * 2).min(hard), hard).or_warn();
         }
         match files::open_root().and_then(|root| Handle::open(root, &path)) {
             Ok(handle) if handle.identity() == masked.identity => {

@@ -1,4 +1,7 @@
-//! The secrets and floors that go by path.
+//! The secrets and floors that go by path: Backstay's own files, the tables of `assets/paths.toml`,
+//! the folders on `PATH`, and whatever makes git run a program. The floors that `index` found by
+//! name join them here. A path is protected whether or not it exists, so that the guard can tell
+//! when it appears.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,6 +10,7 @@ use std::sync::Arc;
 use super::index::{Found, Index};
 use super::survey::{Survey, Surveyed};
 use crate::config::GitMode;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Identity, is_locked};
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
@@ -18,9 +22,10 @@ use crate::workspace::{Workspace, repository};
 /// A folder of secrets with more entries than this is a profile, and not a place for links to keys.
 const MAX_LINKED: usize = 200;
 
-/// The last plan's. Working them out costs several times as much as looking at each path again.
+/// The last plan's secrets and floors. Working them out costs several times as much as looking at
+/// each path again.
 #[derive(Default)]
-pub struct Protections(Option<Known>);
+pub(super) struct Protections(Option<Known>);
 
 struct Known {
     workspace: Arc<Workspace>,
@@ -35,7 +40,7 @@ struct Known {
 
 impl Protections {
     /// `granted` are the folders that the plan is about to open for writing.
-    pub fn add(
+    pub(super) fn add(
         &mut self,
         plan: &mut Plan,
         workspace: &Arc<Workspace>,
@@ -47,7 +52,7 @@ impl Protections {
             .is_some_and(|(config, _)| plan.at(&config).1.writes_through())
         {
             // Only what exists can be made read-only.
-            let _ = fs::create_dir_all(&workspace.dirs.config);
+            fs::create_dir_all(&workspace.dirs.config).or_warn();
         }
         let is_current = |known: &&Known| {
             Arc::ptr_eq(&known.workspace, workspace)
@@ -226,7 +231,7 @@ fn add_floors(
     }
 }
 
-pub fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
+pub(super) fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
     plan.protect(
         folder.to_owned(),
         Region::new(Access::Mask, Reason::Unsearchable).found(identity),
@@ -234,7 +239,7 @@ pub fn add_locked(plan: &mut Plan, folder: &Path, identity: Option<Identity>) {
 }
 
 /// Protects what `path` leads to, and the links that lead there.
-pub fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region) {
+pub(super) fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region: Region) {
     let Some((target, entry, links)) = survey.locate(path) else { return };
     plan.pin_links(links);
     match entry {

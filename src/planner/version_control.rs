@@ -4,6 +4,9 @@
 //! has. So `git status` shows it as modified, as outside, and no commit takes the change. Jujutsu and
 //! Mercurial ignore untracked masks too. A tool that tracks a mask, and that cannot be told to pass
 //! over it, finds its own state read-only, and so stops before it has changed anything.
+//!
+//! Git learns the untracked masks' paths when a call starts. So it stops at one whose folder has
+//! moved in the same call, and passes over it in the next.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::tracked::Tracking;
 use super::view::View;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
@@ -43,7 +47,7 @@ type Masks = [(PathBuf, Option<Tracking>)];
 
 /// `open` are the masks that a grant opens. Programs read those, and git still passes over them, since
 /// whatever is committed can be read by every later command.
-pub fn shield(view: &mut View, masks: &Masks, open: &Masks, global: &repository::Config) {
+pub(super) fn shield(view: &mut View, masks: &Masks, open: &Masks, global: &repository::Config) {
     shield_from_git(view, &[masks, open].concat(), global);
     for (folder, lists) in OTHER_TOOLS {
         let mut tops: BTreeMap<&Path, Vec<&Path>> = BTreeMap::new();
@@ -209,7 +213,7 @@ fn configs(view: &View, variable: &str, mut usual: Vec<PathBuf>) -> Vec<PathBuf>
 
 fn set_configs(view: &mut View, variable: &str, theirs: Vec<PathBuf>, ours: String) {
     let all = std::env::join_paths(theirs.into_iter().chain([ours.into()]));
-    view.plan.environment.0.extend(all.map(|all| (OsString::from(variable), all)));
+    view.plan.environment.0.extend(all.or_warn().map(|all| (OsString::from(variable), all)));
 }
 
 /// Gives the file's path in the sandbox.

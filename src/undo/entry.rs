@@ -1,4 +1,7 @@
 //! What undo knows of one path, and of a change to it.
+//!
+//! An entry is *held* if the store can bring it back. One that is too large or unreadable is known
+//! by its stamp alone, and is a *gap* in its snapshot.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
@@ -9,19 +12,20 @@ pub type Hash = [u8; 32];
 /// A folder's entries, sorted by name. With their stamps, they are the stat cache as well.
 pub type Tree = Vec<(OsString, Entry)>;
 
+/// One path as a snapshot saw it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Entry {
     pub kind: Kind,
     pub class: Class,
     /// The whole `st_mode`.
     pub mode: u32,
-    /// Of a file's bytes, a link's target or a folder's tree.
+    /// The hash of a file's bytes, a link's target or a folder's tree.
     pub hash: Hash,
     pub attributes: AttributeSet,
     pub stamp: Stamp,
-    /// It has hard links. Its other names have entries with the same inode.
+    /// The file has hard links. Its other names have entries with the same inode.
     pub has_links: bool,
-    /// It changed so close to the scan that another change could have left the same stamp.
+    /// The file changed so close to the scan that another change could have left the same stamp.
     pub racy: bool,
     pub totals: Totals,
 }
@@ -31,7 +35,7 @@ pub struct Entry {
 pub enum AttributeSet {
     /// A restore leaves those that it finds.
     Unknown,
-    /// It is ours, and has no ACL or attribute.
+    /// The file is ours, and has no ACL or attribute.
     Usual,
     Saved(Hash),
 }
@@ -50,6 +54,7 @@ pub enum Kind {
     Special,
 }
 
+/// Whose a path is, which decides its share of the room and how its changes are read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Work,
@@ -58,6 +63,7 @@ pub enum Class {
     Objects,
 }
 
+/// What `stat` says of a file. While it stays the same, the file is not read again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp {
     pub inode: u64,
@@ -66,21 +72,37 @@ pub struct Stamp {
     pub changed: i64,
 }
 
+/// What the store knows a file's bytes by.
+#[derive(Debug, Clone, Copy)]
+pub struct ContentId {
+    pub hash: Hash,
+    pub size: u64,
+}
+
 /// Sums over an entry and all below it.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
     pub entries: u64,
     pub ignored_bytes: u64,
-    /// Those that are too large or unreadable.
+    /// The entries that are too large or unreadable.
     pub gaps: u64,
 }
 
+/// One path before and after. `None` stands for nothing being there.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     pub path: PathBuf,
     pub before: Option<Entry>,
     pub after: Option<Entry>,
     pub role: Role,
+}
+
+/// One file's change, from start to end.
+pub struct FileChange {
+    pub path: PathBuf,
+    pub renamed_from: Option<PathBuf>,
+    pub before: Option<Entry>,
+    pub after: Option<Entry>,
 }
 
 /// What a changed path means to git. A path in a role is a git folder.
@@ -94,7 +116,7 @@ pub enum Role {
     /// A file of a reftable. It counts only if the reftable came or went whole, and otherwise its refs do.
     Table(PathBuf),
     Index(PathBuf),
-    /// Such as `HEAD`, or the state of a rebase.
+    /// Another part of git's state, such as `HEAD`, or the state of a rebase.
     Control(PathBuf),
     /// A reflog or an object: restored if untouched since, and otherwise left without a word.
     Aside,
@@ -106,25 +128,31 @@ pub enum Role {
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
-        Self::new(
-            metadata.ino(),
-            metadata.len(),
-            (metadata.mtime(), metadata.mtime_nsec()),
-            (metadata.ctime(), metadata.ctime_nsec()),
-        )
+        Self {
+            inode: metadata.ino(),
+            size: metadata.len(),
+            modified: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+            changed: nanoseconds(metadata.ctime(), metadata.ctime_nsec()),
+        }
     }
 
-    pub fn new(inode: u64, size: u64, modified: (i64, i64), changed: (i64, i64)) -> Self {
-        let nanoseconds = |(seconds, rest): (i64, i64)| {
-            seconds.saturating_mul(1_000_000_000).saturating_add(rest)
-        };
-        Self { inode, size, modified: nanoseconds(modified), changed: nanoseconds(changed) }
+    pub fn of_stat(stat: &libc::stat) -> Self {
+        Self {
+            inode: stat.st_ino,
+            size: stat.st_size as u64,
+            modified: nanoseconds(stat.st_mtime, stat.st_mtime_nsec),
+            changed: nanoseconds(stat.st_ctime, stat.st_ctime_nsec),
+        }
     }
 
     /// What a rename or a `chmod` leaves alone.
     pub fn of_content(self) -> (u64, u64, i64) {
         (self.inode, self.size, self.modified)
     }
+}
+
+fn nanoseconds(seconds: i64, rest: i64) -> i64 {
+    seconds.saturating_mul(1_000_000_000).saturating_add(rest)
 }
 
 impl Entry {
@@ -140,15 +168,21 @@ impl Entry {
         Self { kind, class, mode, hash, attributes, stamp, has_links: false, racy: false, totals }
     }
 
-    /// The same file with a content, given by its hash and size.
-    pub fn holding(&self, (hash, size): (Hash, u64)) -> Self {
+    /// The same file with this content.
+    pub fn holding(&self, content: ContentId) -> Self {
+        let ContentId { hash, size } = content;
         let file = Self::new(Kind::File, self.class, self.mode, hash, Stamp { size, ..self.stamp });
         Self { attributes: self.attributes, has_links: self.has_links, ..file }
     }
 
-    /// The same for bytes that no file has had, such as a merge's. They have no old time to get back.
-    pub fn holding_new(&self, content: (Hash, u64)) -> Self {
+    /// Like `holding`, for bytes that no file has had, such as a merge's. They have no old time to
+    /// get back.
+    pub fn holding_new(&self, content: ContentId) -> Self {
         Self { stamp: Stamp { modified: 0, ..self.stamp }, ..*self }.holding(content)
+    }
+
+    pub fn content(&self) -> ContentId {
+        ContentId { hash: self.hash, size: self.stamp.size }
     }
 
     pub fn belongs_to_git(&self) -> bool {
@@ -176,7 +210,8 @@ impl Entry {
         self.kind == Kind::Folder && self.mode & 0o500 != 0o500 && self.totals.gaps > 0
     }
 
-    /// The same but for the mode and the attributes. A folder's content is its entries' business.
+    /// Whether the two are the same but for the mode and the attributes. A folder's content is its
+    /// entries' business.
     pub fn same_content(&self, other: &Self) -> bool {
         match (self.kind, other.kind) {
             (Kind::Folder, Kind::Folder) => true,

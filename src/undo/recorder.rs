@@ -16,6 +16,7 @@ use super::snapshot::watch::ChangedFolders;
 use super::store::encoding::Stored;
 use super::store::{BlobStore, records};
 use super::turn::NewTurn;
+use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
@@ -36,7 +37,7 @@ pub struct Recorder {
     /// Whether a scan of this turn has left files out because the disk is nearly full.
     pub lacks_room: bool,
     journal: Arc<Journal>,
-    pages_opened: u64,
+    journals_opened: u64,
     last_plan: Option<Arc<Plan>>,
 }
 
@@ -60,7 +61,8 @@ pub fn roots(plan: &Plan) -> Vec<PathBuf> {
     roots
 }
 
-/// By this, the files that a killed process had kept are matched with its last snapshot.
+/// How the name of a journal's folder starts. By this, the files that a killed process had kept are
+/// matched with its last snapshot.
 pub fn journal_name(root: &Path, base: Option<Entry>) -> String {
     format!("{}-", &blake3::hash(&[bytes(root), &base.encode()].concat()).to_hex()[..16])
 }
@@ -77,7 +79,7 @@ impl Recorder {
             running: Vec::new(),
             lacks_room: false,
             journal,
-            pages_opened: 0,
+            journals_opened: 0,
             last_plan: None,
         }
     }
@@ -121,6 +123,7 @@ impl Recorder {
             // The last snapshot only saves work, so a damaged one costs a slower scan.
             let entry = self.scan(root, head, None, true, plan, stop).or_else(|problem| {
                 if head.is_some() {
+                    tracing::warn!("the scan starts again without the last snapshot: {problem}");
                     self.scan(root, None, None, true, plan, stop)
                 } else {
                     Err(problem)
@@ -195,7 +198,7 @@ impl Recorder {
     /// Brings the roots up to date, and returns the changes that are the turn's. While a call runs, it
     /// returns only once the snapshot is on disk.
     ///
-    /// If it fails, the last snapshots and their pages stay as they were. They are still a way back
+    /// If it fails, the last snapshots and their journals stay as they were. They are still a way back
     /// from all that has changed since, so calls can go on, and the next try records them.
     pub fn advance(
         &mut self,
@@ -253,8 +256,8 @@ impl Recorder {
             let taken_at = base.taken_at;
             self.bases.insert(root.clone(), base);
             if is_exposed {
-                self.pages_opened += 1;
-                let name = format!("{}{:08}", journal_name(root, entry), self.pages_opened);
+                self.journals_opened += 1;
+                let name = format!("{}{:08}", journal_name(root, entry), self.journals_opened);
                 let folder = self.kept_folder().join(name);
                 let snapshot = Snapshot { blobs: &self.blobs, root, entry };
                 let mut root_journal = RootJournal::open(
@@ -408,8 +411,8 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         if let Some(name) = self.owner() {
-            let _ = std::fs::remove_dir(self.blobs.kept_folder(name));
-            let _ = std::fs::remove_file(self.blobs.folder.join(name));
+            std::fs::remove_dir(self.blobs.kept_folder(name)).or_log();
+            std::fs::remove_file(self.blobs.folder.join(name)).or_log();
         }
     }
 }

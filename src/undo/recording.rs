@@ -16,6 +16,7 @@ use super::snapshot::compare;
 use super::store::release_if_full;
 use super::turn::NewTurn;
 use super::{LazyPlan, State, Trouble, Undo, show, tally};
+use crate::diagnostics::OrLog;
 use crate::fs::observer::LossCause;
 use crate::planner::View;
 use crate::policy::deletes::Unsaved;
@@ -50,7 +51,7 @@ impl Undo {
         }
     }
 
-    /// Each is said once in a turn.
+    /// Tells the user of a trouble, once in a turn.
     fn tell(&self, state: &mut State, trouble: Trouble, cause: Problem) {
         let what = match trouble {
             Trouble::NoSnapshot => "undo does not cover this turn, so its changes ask first",
@@ -126,7 +127,7 @@ impl Undo {
             }
             let roots = recorder::roots(&view.plan);
             recorder.cover(&roots, &view.plan, stop)?;
-            // The pages of running jobs must start from the new snapshots.
+            // The journals of running jobs must start from the new snapshots.
             if !self.journal.state().roots.is_empty() && !recorder.has_writers() {
                 recorder.advance(&roots, &view.plan, true, stop)?;
             }
@@ -309,10 +310,10 @@ impl Undo {
             }
             let changes =
                 recorder.turn.map(|turn| recorder.blobs.recorded_changes(turn)).transpose()?;
-            let changes = super::join::join(&recorder.blobs, changes.unwrap_or_default())?;
+            let changes = super::join::by_path(&recorder.blobs, changes.unwrap_or_default())?;
             let remarks = std::mem::take(&mut self.journal.state().remarks);
             let gaps = if remarks.was_blind { recorder.gaps(None)? } else { Vec::new() };
-            let tally = tally::tally(&recorder.blobs, workspace, &changes, &gaps, &remarks)?;
+            let tally = tally::of_turn(&recorder.blobs, workspace, &changes, &gaps, &remarks)?;
             recorder.finish(with_jobs.is_some()).map(|()| tally)
         });
         state.announced = None;
@@ -342,9 +343,10 @@ impl Undo {
             recorder.drop_journals();
         }
         let release = "UPDATE turns SET owner = NULL WHERE owner = ? AND id IS NOT ?";
-        let _ = recorder
+        recorder
             .blobs
-            .commit(false, |db| db.execute(release, (recorder.owner(), recorder.turn)));
+            .commit(false, |db| db.execute(release, (recorder.owner(), recorder.turn)))
+            .or_warn();
     }
 }
 

@@ -1,4 +1,5 @@
-//! Where a conversation takes place: the project, whether it is registered, and the settings in force.
+//! The `Workspace`: the project, whether it is registered, and the settings in force. It also
+//! decides which folders may be write roots, and how a path is shown to the user and the model.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,6 +8,7 @@ use super::capabilities::Capabilities;
 use super::policy_file::Policy;
 use super::worktree;
 use crate::config::{Dirs, Settings};
+use crate::diagnostics::OrLog;
 use crate::policy::environment::Variables;
 use crate::policy::rules;
 use crate::policy::tables::{CacheEntry, TABLES, expand, locate};
@@ -18,7 +20,7 @@ use crate::store::{Project, Store};
 pub struct Workspace {
     pub dirs: Dirs,
     pub settings: Settings,
-    /// Of the back end that the settings name.
+    /// The capabilities of the back end that the settings name.
     pub capabilities: Capabilities,
     /// The user's own environment.
     pub variables: Variables,
@@ -27,7 +29,7 @@ pub struct Workspace {
     pub project: Project,
     pub registration: Registration,
     pub other_projects: Vec<Project>,
-    /// It takes the place of the write roots and the allowed hosts.
+    /// A policy file, which takes the place of the write roots and the allowed hosts.
     pub policy: Option<Arc<Policy>>,
     /// Text with an injection hit is in the model's context.
     pub tainted: bool,
@@ -35,6 +37,7 @@ pub struct Workspace {
     pub opened: Vec<PathBuf>,
 }
 
+/// Whether the user has made the folder a project, and so a write root.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Registration {
     Registered,
@@ -132,7 +135,7 @@ impl Workspace {
         let own = Some(&self.project).filter(|_| self.registration != Registration::Home);
         let others = self.other_projects.iter().map(|project| project.path.clone());
         let roots = (self.project.git_dirs.iter().cloned())
-            .chain(self.configured_roots().unwrap_or_default())
+            .chain(self.configured_roots().or_log().unwrap_or_default())
             .chain(others);
         let numbered = (1..).zip(roots).map(|(number, root)| (format!("ROOT_{number}"), root));
         own.map(|own| ("WORKSPACE".to_owned(), own.path.clone()))
@@ -155,13 +158,13 @@ impl Workspace {
             .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
     }
 
-    /// Those of `sandbox.write_roots` that exist.
+    /// The folders of `sandbox.write_roots` that exist.
     pub fn configured_roots(&self) -> Result<Vec<PathBuf>, Problem> {
         let checked = |entry: &String| {
             let path = self.dirs.expand(entry).canonicalize().ok()?;
             Some(
                 match unfit_as_root(&path, &self.dirs, &self.variables)
-                    .or_else(|| (!path.is_dir()).then(|| "it is not a folder".into()))
+                    .or_else(|| (!path.is_dir()).then_some(Unfit::NoFolder))
                 {
                     Some(why) => Err(Problem::usage(format!(
                         "sandbox.write_roots cannot hold {entry}: {why}"
@@ -299,7 +302,7 @@ pub fn describe_project(
     dirs: &Dirs,
     variables: &Variables,
 ) -> Result<Project, Problem> {
-    let refuse = |why: String| {
+    let refuse = |why: Unfit| {
         Problem::usage(format!("{} cannot be a project: {why}", dirs.show(folder)))
             .fix("change to the folder of the code that you are working on")
     };
@@ -311,22 +314,34 @@ pub fn describe_project(
     Ok(Project { path: folder.to_owned(), git_dirs })
 }
 
-fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<String> {
+/// Why a folder cannot be a write root.
+#[derive(Debug, thiserror::Error)]
+enum Unfit {
+    #[error("it is not a folder")]
+    NoFolder,
+    #[error("the home folder, or one above it, is never a write root")]
+    Home,
+    #[error("it holds Backstay's own files")]
+    Own,
+    #[error("it belongs to the kernel")]
+    Kernel,
+    #[error("it is hidden from commands ({0})")]
+    Secret(&'static str),
+}
+
+fn unfit_as_root(folder: &Path, dirs: &Dirs, variables: &Variables) -> Option<Unfit> {
     let holds = |path: &Path| {
         folder.starts_with(path) || path.canonicalize().is_ok_and(|real| folder.starts_with(real))
     };
     if dirs.home.starts_with(folder) {
-        return Some("the home folder, or one above it, is never a write root".to_owned());
+        return Some(Unfit::Home);
     }
     if holds(&dirs.config) || holds(&dirs.data) {
-        return Some("it holds Backstay's own files".to_owned());
+        return Some(Unfit::Own);
     }
     if ["/proc", "/sys"].iter().any(|top| folder.starts_with(top)) || folder == Path::new("/dev") {
-        return Some("it belongs to the kernel".to_owned());
+        return Some(Unfit::Kernel);
     }
     let secrets = locate(&TABLES.secrets, dirs, variables);
-    secrets
-        .iter()
-        .find(|(path, _)| holds(path))
-        .map(|(_, reason)| format!("it is hidden from commands ({reason})"))
+    secrets.iter().find(|(path, _)| holds(path)).map(|(_, reason)| Unfit::Secret(reason))
 }

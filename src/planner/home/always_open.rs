@@ -18,7 +18,7 @@ use crate::secrets::scrub;
 use crate::workspace::{Workspace, repository};
 
 /// Only this many entries of a folder are looked at, so that a crowded one does not slow each start.
-pub const MAX_LISTED: usize = 2000;
+const MAX_LISTED: usize = 2000;
 
 /// A larger program is not one that somebody wrote a token into.
 const MAX_SCRIPT: u64 = 32 << 10;
@@ -46,6 +46,7 @@ pub struct AlwaysOpen {
     pub links: Vec<PathBuf>,
 }
 
+/// A tool's config, or a script of the user's, of which commands get a copy.
 pub struct SettingsFile {
     pub identity: Identity,
     pub shown: Arc<[u8]>,
@@ -53,10 +54,10 @@ pub struct SettingsFile {
     pub is_executable: bool,
 }
 
-/// Gathers it. `closure` has nothing open yet.
+/// Gathers an `AlwaysOpen`. `closure` has nothing open yet.
 pub struct Finder<'a> {
     pub workspace: &'a Workspace,
-    pub closure: &'a Closure,
+    closure: &'a Closure,
     pub found: AlwaysOpen,
 }
 
@@ -148,7 +149,7 @@ impl Finder<'_> {
         }
     }
 
-    /// They are readable also where they get no layer.
+    /// Tool caches are readable also where they get no layer.
     fn add_caches(&mut self) {
         for (path, entry) in self.workspace.caches() {
             let Some((real, Surveyed::Folder(_))) = self.follow(&path) else { continue };

@@ -2,6 +2,9 @@
 //!
 //! `closed` says what starts closed. `always_open` finds what opens for every command, and `leads` where the
 //! project leads. `opener` adds what the user and the exits have named, and has all of it searched for masks.
+//!
+//! Start at `Home::openings`, which the planner calls for each plan. `sandbox::backend::closing`
+//! then turns the result into mounts.
 
 mod always_open;
 mod closed;
@@ -25,6 +28,7 @@ use opener::{MAX_ENTRIES, NamedBy, Opener, Openings};
 
 use super::index::{Index, Search};
 use super::scope::Scope;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::exit::Grant;
@@ -39,6 +43,7 @@ use crate::workspace::{Workspace, repository, worktree};
 /// opens when a call names it.
 const PROJECTS_AT_START: usize = 10_000;
 
+/// What the planner keeps of the closed folders from one plan to the next.
 pub struct Home {
     known: Known,
     leads: Leads,
@@ -55,7 +60,7 @@ struct Known {
     /// What is closed where anything is, with nothing open. Leads are judged by it also with no sandbox,
     /// since what a command leaves then counts in a later conversation that has one.
     usual: Closure,
-    /// The same, or nothing.
+    /// `usual`, or empty where the workspace closes nothing.
     closure: Closure,
     always_open: AlwaysOpen,
     outside_sources: Vec<PathBuf>,
@@ -165,13 +170,13 @@ impl Home {
             .chain(self.known.outside_sources.iter().cloned())
             .collect();
         for lead in self.leads.within(&own) {
-            let _ = opener.add(&lead.target, lead.search, MAX_ENTRIES);
+            opener.add(&lead.target, lead.search, MAX_ENTRIES).or_log();
             opener.found.links.extend(lead.links.iter().cloned());
         }
         for path in
             self.already_open.iter().map(PathBuf::as_path).chain(workspace.repository_around())
         {
-            let _ = opener.add(path, Search::Opened, usize::MAX);
+            opener.add(path, Search::Opened, usize::MAX).or_log();
         }
         let read_roots = workspace.read_roots()?;
         let named = [
@@ -180,7 +185,9 @@ impl Home {
             (&scope.opened, NamedBy::Line),
         ];
         for (paths, by) in named {
-            paths.iter().for_each(|path| drop(opener.add_named(path, by)));
+            for path in paths {
+                opener.add_named(path, by).or_log();
+            }
         }
         for grant in &scope.grants {
             if let Grant::Open(path) | Grant::Read(path) = grant {
@@ -204,7 +211,7 @@ impl Home {
             let read = index
                 .cover_up_to(&project.path, Search::Opened, limit)
                 .map(Option::unwrap_or_default)
-                .ok();
+                .or_log();
             self.project_entries_left =
                 self.project_entries_left.saturating_sub(read.unwrap_or(limit));
             if read.is_some() {

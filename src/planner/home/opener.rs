@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::always_open::AlwaysOpen;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::planner::index::{Contents, Index, Search, TooLarge};
 use crate::policy::closure::Closure;
@@ -45,9 +46,10 @@ pub enum NamedBy {
     Line,
 }
 
+/// Gathers the `Openings` of one call.
 pub struct Opener<'a> {
     pub workspace: &'a Workspace,
-    /// With nothing open.
+    /// The closed folders, with nothing open.
     pub closure: &'a Closure,
     pub always_open: &'a AlwaysOpen,
     pub index: &'a mut Index,
@@ -58,7 +60,7 @@ impl Opener<'_> {
     pub fn add_always_open(&mut self) {
         for (path, search) in &self.always_open.opened {
             // One that is too large stays closed, and a result names it.
-            let _ = self.search_and_open(path, *search, MAX_ENTRIES);
+            self.search_and_open(path, *search, MAX_ENTRIES).or_log();
         }
         self.found.links.extend(self.always_open.links.iter().cloned());
     }
@@ -196,7 +198,7 @@ fn why_masked(
     (!names.is_unmasked(path.parent()?, path, is_dir)).then_some(reason)
 }
 
-/// The same for a closed path that an exit names, which no search has seen.
+/// `why_masked`, for a closed path that an exit names, which no search has seen.
 pub fn closed_credential(path: &Path, names: &Names, workspace: &Workspace) -> Option<Reason> {
     path.symlink_metadata().ok()?;
     why_masked(path, Search::Opened, names, &mut Contents::new(&workspace.dirs.home))

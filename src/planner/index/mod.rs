@@ -1,5 +1,9 @@
 //! The masks, floors and repositories in the write roots and in all that is opened. One walk finds them and
 //! inotify keeps them current, so a call costs what changed and not the size of the project.
+//!
+//! Start at `Index::cover`, which adds a root, and `Index::examine`, which judges one entry.
+//! `search` says how deep a root is searched, `place` what kind of folder an entry lies in, and
+//! `contents` reads the files whose names tell nothing.
 
 mod contents;
 mod place;
@@ -19,6 +23,7 @@ pub use contents::{Contents, holds_credential};
 use place::{Kind, Place, reaching};
 pub use search::Search;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, is_locked};
 use crate::fs::watcher::Watcher;
 use crate::policy::home_tables;
@@ -26,6 +31,7 @@ use crate::policy::names::Names;
 use crate::policy::reason::Reason;
 use crate::workspace::worktree;
 
+/// What the index notes of a path, other than a mask.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Found {
     Floor(&'static str),
@@ -44,7 +50,9 @@ pub struct FoundMask {
 }
 
 /// A folder had more entries than its caller would wait for, and so is not covered.
-pub struct TooLarge;
+#[derive(Debug, thiserror::Error)]
+#[error("{} has too many entries to search", .0.display())]
+pub struct TooLarge(PathBuf);
 
 /// The entries that are read in and below each folder of a cache, so that one tool cannot use up the search.
 const ENTRIES_PER_TOOL: usize = 100;
@@ -58,7 +66,8 @@ pub struct Index {
     /// Folders past the kernel's limit on watches, which each refresh reads again.
     unwatched: BTreeSet<PathBuf>,
     roots: BTreeMap<PathBuf, Search>,
-    /// Each with the limit that it passed, so that it is not walked again for that one.
+    /// The folders that could not be searched, each with the limit that it passed, so that it is
+    /// not walked again for that one.
     too_large: HashMap<PathBuf, usize>,
     found: BTreeMap<PathBuf, Found>,
     masks: BTreeMap<PathBuf, FoundMask>,
@@ -95,7 +104,8 @@ impl Index {
         self.cover_up_to(root, search, usize::MAX).is_ok_and(|read| read.is_some())
     }
 
-    /// The same, unless it has more than `limit` entries. If it was news, gives how many it has.
+    /// Like `cover`, unless it has more than `limit` entries. If it was news, gives how many it
+    /// has.
     pub fn cover_up_to(
         &mut self,
         root: &Path,
@@ -105,7 +115,7 @@ impl Index {
         if self.roots.get(root).is_some_and(|known| *known >= search) {
             return Ok(None);
         } else if self.too_large.get(root).is_some_and(|passed| *passed >= limit) {
-            return Err(TooLarge);
+            return Err(TooLarge(root.to_owned()));
         }
         let before = self.roots.insert(root.to_owned(), search);
         self.new_names += 1;
@@ -117,7 +127,7 @@ impl Index {
         self.roots.extend(before.map(|search| (root.to_owned(), search)));
         self.too_large.insert(root.to_owned(), limit);
         self.drop_unreached();
-        Err(TooLarge)
+        Err(TooLarge(root.to_owned()))
     }
 
     /// Frees the watches and masks that no root accounts for.
@@ -125,7 +135,9 @@ impl Index {
         let roots = &self.roots;
         let is_reached = |folder: &Path| reaching(roots, folder).next().is_some();
         for (watch, _) in self.watched.extract_if(|_, folder| !is_reached(folder)) {
-            self.inotify.as_ref().map(|inotify| inotify.rm_watch(watch));
+            if let Some(inotify) = self.inotify.as_ref() {
+                inotify.rm_watch(watch).or_log();
+            }
         }
         self.unwatched.retain(|folder| is_reached(folder));
         self.masks.retain(|path, _| path.parent().is_some_and(is_reached));

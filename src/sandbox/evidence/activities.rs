@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use super::activity::{Activity, Contents, read_contents};
 use super::record::Records;
+use crate::diagnostics::OrLog;
 use crate::policy::plan::Plan;
 use crate::sync::lock;
 
-/// Each is shared with its command for as long as that runs.
+/// Each activity is shared with its command for as long as that runs.
 #[derive(Default)]
 pub struct Activities {
     each: Mutex<Vec<Arc<Mutex<Activity>>>>,
@@ -74,6 +75,6 @@ impl Activities {
             }
         }
         // Unsaved, it is only doubted again after a kill.
-        let _ = self.save();
+        self.save().or_warn();
     }
 }

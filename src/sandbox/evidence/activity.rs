@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
@@ -20,6 +21,7 @@ const MAX_TOGETHER: u64 = 64 << 20;
 /// The files and links at and below a path, less the masks.
 pub type Contents = BTreeMap<PathBuf, FileState>;
 
+/// One file of a floor, with enough to compare it and to put it back.
 #[derive(Clone)]
 pub struct FileState {
     /// `None` for a large file or a special one.
@@ -51,7 +53,7 @@ impl FileState {
 pub fn read_contents(top: &Path, plan: &Plan) -> Contents {
     let mut contents = Contents::new();
     let mut room = MAX_TOGETHER;
-    let Ok(root) = files::open_root() else { return contents };
+    let Some(root) = files::open_root().or_warn() else { return contents };
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
         let Ok(held) = Handle::open(&root, &path) else { continue };
@@ -79,7 +81,7 @@ fn read_version(held: &Handle) -> Option<Version> {
     Some(Version { bytes, is_link: false }).filter(|it| it.bytes.len() as u64 <= MAX_FILE)
 }
 
-/// Of one command, or of several together.
+/// What the guard must know of one command, or of several together.
 #[derive(Default, Clone)]
 pub struct Activity {
     /// Each floor that was lifted, moved or removed, or that is newer than the command and has no mount in

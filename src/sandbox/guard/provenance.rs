@@ -4,6 +4,9 @@
 //! A commit is a command's if a ref came to point to it during a call, unless one of the user's remotes
 //! offers it. The store remembers that, so that a later turn cannot check out what an earlier one committed.
 //! Whatever cannot be found out vouches for nothing.
+//!
+//! A commit that only the reflog still has passes too, as does the file that a known version's LFS
+//! pointer names. A floor from a remote that a command added does not, however harmless it is.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -12,6 +15,7 @@ use std::sync::Arc;
 
 use super::baseline::{Baseline, Since, in_worktree};
 use super::git_helper::GitHelper;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::effects::{Address, Port};
 use crate::policy::exit::Grant;
@@ -31,11 +35,11 @@ use crate::workspace::{Workspace, repository, worktree};
 const MAX_FILES: usize = 5000;
 const MAX_STORED: usize = 256 << 10;
 
-/// Each takes the tips as its input.
+/// The commits that the tips lead to. This script and the next two take the tips as their input.
 const HISTORY: &str = r#"tips=$(cat); { echo "$tips"; git rev-list --ignore-missing --max-count=100000 --stdin <<<"$tips"; } | git cat-file --batch"#;
 const CHANGES: &str = r#"git log --ignore-missing --stdin --full-history --max-count=2000 --no-show-signature --no-renames -m --root -z --name-only --format=/%H -- "$@""#;
 const ANY_CHANGE: &str = r#"GIT_LITERAL_PATHSPECS=0 git rev-list --ignore-missing --stdin --full-history --max-count=1 -- "$@""#;
-/// It takes names such as `COMMIT:PATH`.
+/// This script takes names such as `COMMIT:PATH`.
 const OBJECTS: &str = "git cat-file --batch-check='%(objectname)' | sort -u | git cat-file --batch";
 
 pub struct Provenance<'a> {
@@ -71,7 +75,7 @@ impl<'a> Provenance<'a> {
         let has_moved = self.tips != self.baseline.tips
             && (since == Since::Call || self.activity.has_moved_refs);
         if (has_moved || self.activity.has_fetched || !self.activity.lifted.is_empty())
-            && self.store_changes(plan, has_moved).is_err()
+            && self.store_changes(plan, has_moved).or_warn().is_none()
         {
             // The new tips would pass for the user's.
             self.tips.0.clear();
@@ -219,7 +223,7 @@ impl<'a> Provenance<'a> {
                 .extend(state.version.as_ref().map(|it| (path.as_path(), it)));
         }
         for (top, files_there) in by_worktree {
-            let passed = self.vouch_in(top, &files_there, plan).unwrap_or_default();
+            let passed = self.vouch_in(top, &files_there, plan).or_warn().unwrap_or_default();
             let stamps = files.iter().filter(|(path, _)| passed.contains(path.as_path()));
             self.vouched.extend(stamps.map(|(path, state)| ((*path).clone(), state.stamp)));
         }
@@ -339,7 +343,8 @@ impl<'a> Provenance<'a> {
         Ok(versions)
     }
 
-    /// Those that the store does not know yet came about outside any call, and so are the user's.
+    /// The tips that the store does not know yet came about outside any call, and so are the
+    /// user's.
     fn tips_of(
         &self,
         store: &Store,

@@ -1,13 +1,16 @@
-//! The folder in which planted files wait for the user's word.
+//! Moves a planted file to `quarantine/` in the data folder, where it waits for the user's word,
+//! and puts back what it replaced. Nothing is deleted, so the user can release it.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use super::baseline::{Baseline, in_worktree};
 use super::git_helper::GitHelper;
 use super::offence::{Offence, Planted};
 use super::suspects::harmless_part;
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Content, replace};
 use crate::planner::{Scope, View};
@@ -21,13 +24,14 @@ use crate::workspace::{Workspace, repository};
 
 const MAX_EXCERPT: usize = 2000;
 
+/// A planted path that the guard has moved, or has failed to.
 #[derive(Debug, Clone)]
 pub struct Quarantined {
     pub path: PathBuf,
     pub reason: Offence,
     /// Where it is now; or why it could not be moved.
-    pub kept_at: Result<PathBuf, String>,
-    /// Its start if it is a file, or else its names.
+    pub kept_at: Result<PathBuf, Arc<io::Error>>,
+    /// The file's start, or a folder's names.
     pub excerpt: String,
     /// The tracked paths, each ended by a NUL, that git was told to pass over, so that it sees no change.
     passed_over: Vec<u8>,
@@ -54,11 +58,10 @@ pub fn take(
     let mut item = move_away(path.clone(), reason, baseline, view);
     if let Some(rest) = rest.filter(|_| item.kept_at.is_ok()) {
         // Without it the repository only lacks its settings, so a failure loses nothing.
-        let _ = write(&path, Content::bytes(&rest));
+        write(&path, Content::bytes(&rest)).or_warn();
     }
     if let (Ok(_), Some(earlier)) = (&item.kept_at, earlier) {
-        item.kept_at =
-            put_back(&path, &earlier).map_err(|error| error.to_string()).and(item.kept_at);
+        item.kept_at = put_back(&path, &earlier).map_err(Arc::new).and(item.kept_at);
     }
     // Otherwise the next `git commit -a` would take back what a commit has just brought.
     if let Some(((top, _), unchanged)) = worktree.zip(unchanged).filter(|(_, it)| !it.is_empty())
@@ -100,7 +103,7 @@ pub fn resume(
     Some(Quarantined {
         path: path.to_owned(),
         reason,
-        kept_at: restored.map(|()| kept.to_owned()).map_err(|error| error.to_string()),
+        kept_at: restored.map(|()| kept.to_owned()).map_err(Arc::new),
         excerpt: excerpt(kept, view),
         passed_over: Vec::new(),
     })
@@ -149,7 +152,7 @@ fn move_away(path: PathBuf, reason: Offence, baseline: &Baseline, view: &View) -
         relocate(&path, &kept).map(|()| kept)
     };
     Quarantined {
-        kept_at: moved().map_err(|error| error.to_string()),
+        kept_at: moved().map_err(Arc::new),
         path,
         reason,
         excerpt,
@@ -187,7 +190,7 @@ impl Quarantined {
 
     /// Puts it back, since the user wants it.
     pub fn release(&self, sandbox: &Sandbox) -> Result<(), Problem> {
-        let kept = self.kept_at.as_ref().map_err(Problem::failed)?;
+        let kept = self.kept_at.as_ref().map_err(|error| Problem::failed(error.to_string()))?;
         relocate(kept, &self.path).map_err(|error| {
             Problem::caused(format!("cannot move {} back", kept.display()), &error)
         })?;

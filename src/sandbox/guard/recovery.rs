@@ -2,6 +2,9 @@
 //!
 //! Its baselines are read back, and enforced as usual. The one difference is that the user has had
 //! time to work since, so file times decide what its commands can have written.
+//!
+//! A file that a command made is still the command's after the user appends to it or changes its
+//! mode. The record stays until the user has been told, so a second kill loses nothing.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -13,6 +16,7 @@ use super::baseline::{Baseline, Since};
 use super::lifetime::Lifetime;
 use super::offence::Offence;
 use super::quarantine::{self, Quarantined};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::Scope;
 use crate::policy::exit::Grant;
@@ -80,7 +84,7 @@ pub fn recover(sandbox: &Sandbox, workspace: &Workspace) -> Result<Recovered, Pr
 
 fn lock_if_abandoned(folder: &Path) -> Option<File> {
     let owner: u32 = folder.file_name()?.to_str()?.split('-').next()?.parse().ok()?;
-    let lock = File::open(folder).ok()?;
+    let lock = File::open(folder).or_log()?;
     for _ in 0..LOCK_TRIES {
         if lock.try_lock().is_ok() {
             return folder.exists().then_some(lock);
@@ -186,7 +190,8 @@ impl StoredBaseline {
         view.map(|_| found)
     }
 
-    /// One under which the floors of all its write roots are found, whatever this start may write.
+    /// A scope under which the floors of all its write roots are found, whatever this start may
+    /// write.
     fn scope(&self, usual: &Plan) -> Scope {
         let grants = self.header.write_grants.iter().map(Path::new);
         let others = self.write_roots().filter(|root| !usual.enforced_at(root).1.writes_through());
@@ -233,7 +238,7 @@ impl StoredBaseline {
 
     fn tips(&self) -> Tips {
         let read = |name: &String| {
-            let text = fs::read(self.path.with_file_name(name)).unwrap_or_default();
+            let text = fs::read(self.path.with_file_name(name)).or_warn().unwrap_or_default();
             Arc::new(crate::sandbox::evidence::tips::ids_in(&text, 0))
         };
         let repositories = self.header.repositories.iter().map(|stored| {

@@ -30,8 +30,8 @@ impl Tips {
     }
 }
 
-/// Also the detached heads, and the entries of the stash.
-pub fn loose(common: &Path) -> Ids {
+/// The ids in the loose refs, and also the detached heads, and the entries of the stash.
+fn loose(common: &Path) -> Ids {
     let read = |file: &Path, column| ids_in(&files::read_small(file).unwrap_or_default(), column);
     let folder = common.join("refs");
     let refs = files::walk(&folder).flatten().map(|entry| entry.path());
@@ -42,14 +42,15 @@ pub fn loose(common: &Path) -> Ids {
         .collect()
 }
 
-/// Of every worktree, since a command can write them all and a later conversation may start in any.
+/// The git folder of every worktree, since a command can write them all and a later conversation
+/// may start in any.
 fn git_dirs(common: &Path) -> impl Iterator<Item = PathBuf> {
     let linked = std::fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten();
     linked.map(|entry| entry.path()).chain([common.to_owned()])
 }
 
 /// Only git can read a reftable.
-pub fn packed(common: &Path, top: &Path, helper: &GitHelper) -> Arc<Ids> {
+fn packed(common: &Path, top: &Path, helper: &GitHelper) -> Arc<Ids> {
     const LIST: &str = "git for-each-ref --format='%(objectname)'; git rev-parse HEAD; git stash list --format=%H; true";
     let reftable = common.join("reftable/tables.list");
     if reftable.exists() {

@@ -1,4 +1,6 @@
-//! A running command: its output, and its end.
+//! A running command, on Backstay's side. A back end starts a `launcher`, and `start` gives that
+//! its command. Start reading at `Process::wait`, which serves the command's output, journal and
+//! time limit until the launcher reports, and gives a `Finished`.
 
 pub mod finished;
 pub mod launcher;
@@ -22,6 +24,7 @@ use super::egress::traffic::Observer;
 use super::grants::stage::Stage;
 use super::jail::wire::{Ending, Report};
 use super::journal::{JournalReader, Listener};
+use crate::diagnostics::OrLog;
 use crate::fs::observer::FsObserver;
 use crate::net::{ExitRequests, Gateway};
 use crate::secrets::scrub::Paced;
@@ -120,7 +123,8 @@ impl Process {
         let mut stopping = Stopping::default();
         let mut buffer = vec![0; 64 << 10];
         let mut pump = |output: &mut Option<PipeReader>, observer: &mut Observer| {
-            let count = output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).unwrap_or(0));
+            let count =
+                output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).or_warn().unwrap_or(0));
             output.take_if(|_| count == 0);
             sink(&observer.pass(&buffer[..count]));
             count

@@ -1,4 +1,6 @@
-//! Tries each guarantee for real, on a made-up home: in the sandbox, and then outside as a control.
+//! `backstay sandbox check`: tries each guarantee for real, on a made-up home, in the sandbox and
+//! then outside as a control. The guarantees are the shell lines of `assets/guarantees.toml`. Start
+//! at `run`.
 
 mod attempts;
 
@@ -20,6 +22,7 @@ use super::handle::Sandbox;
 use super::launch::{Invocation, Launch};
 use super::process::finished::{Cut, Finished};
 use crate::config::{Dirs, Settings};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::Scope;
 use crate::policy::environment::Variables;
@@ -55,7 +58,7 @@ struct Guarantee {
     says: String,
     expect: Expect,
     line: String,
-    /// Must succeed outside afterwards.
+    /// A line that must succeed outside afterwards.
     then: Option<String>,
     #[serde(default)]
     needs_unix_diag: bool,
@@ -131,7 +134,7 @@ pub fn run(workspace: &Workspace) -> Result<Report, Problem> {
     let mut times = Vec::new();
     for _ in 0..LAUNCHES {
         let started = Instant::now();
-        times.extend(fixture.run(&sandbox, ":", true).ok().map(|_| started.elapsed()));
+        times.extend(fixture.run(&sandbox, ":", true).or_warn().map(|_| started.elapsed()));
     }
     times.sort();
     report.lacking = lacking;

@@ -16,7 +16,7 @@ use crate::undo::{renames, show};
 
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
-    /// Of one conversation, oldest first.
+    /// All of one conversation, oldest first.
     pub turns: Vec<Turn>,
     pub(super) part: Part,
 }
@@ -73,7 +73,7 @@ impl Selection {
 }
 
 impl History<'_> {
-    /// Of this conversation, or else of that of the project's newest turn.
+    /// The last turns of this conversation, or else of that of the project's newest turn.
     pub fn select(
         &self,
         conversation: Option<&str>,
@@ -188,7 +188,7 @@ impl History<'_> {
         let [Ok(Some(text)), Ok(Some(with)), Ok(Some(without)), Ok(Some(original))] = texts else {
             return Ok(version);
         };
-        let merged = merge::merge(&with, &without, &text);
+        let merged = merge::three_way(&with, &without, &text);
         // Where a later turn has rewritten the hunk's lines, those go too.
         let merged = merged.overruled.unwrap_or(merged.bytes);
         // A version from before the hunk lacks it already, and could only get its old lines twice.

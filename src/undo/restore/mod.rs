@@ -1,5 +1,10 @@
 //! Works out the steps that take a list of changes back, given what is on disk now. It writes to no
 //! file of the user's, and saves each one that a step would replace.
+//!
+//! Start at `plan`, which goes through the changes from the newest. A path that is as the turn left
+//! it gets its old state. A text file that the user has edited since goes to `merge`, and anything
+//! else is `Left`, with the reason. `repository` and `refs` then cancel the steps that would leave
+//! git's state broken, and `apply` takes the rest.
 
 pub mod apply;
 mod formats;
@@ -21,6 +26,7 @@ use crate::problem::Problem;
 
 const EDITED: &str = "you have changed it since";
 
+/// The steps that take changes back, and the changes that cannot be.
 #[derive(Default)]
 pub struct Restore {
     pub steps: Vec<Change>,
@@ -229,10 +235,9 @@ impl Planner<'_> {
             self.leave(path, EDITED);
             return Ok(None);
         }
-        let merged = merge::merge(&base, &target, &current);
+        let merged = merge::three_way(&base, &target, &current);
         let stored = blobs.put_bytes(&merged.bytes, have.class, mode)?;
-        let entry =
-            Entry { mode, attributes, ..*have }.holding_new((stored.hash, stored.stamp.size));
+        let entry = Entry { mode, attributes, ..*have }.holding_new(stored.content());
         if let Some(overruled) = merged.overruled {
             self.left.push(Left {
                 path: path.to_owned(),
@@ -248,7 +253,7 @@ impl Planner<'_> {
     fn verify(&mut self, changes: &[Change]) -> Result<(), Problem> {
         let steps: Vec<Change> =
             self.slots.values().filter(|slot| slot.differs()).cloned().collect();
-        let unheld = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| -> HashSet<_> {
+        let left_out = |side: fn(&Change) -> (Option<Entry>, Option<Entry>)| -> HashSet<_> {
             steps
                 .iter()
                 .map(side)
@@ -258,8 +263,8 @@ impl Planner<'_> {
                 .map(|entry| entry.stamp.of_content())
                 .collect()
         };
-        let going = unheld(|step| (step.before, step.after));
-        let coming = unheld(|step| (step.after, step.before));
+        let going = left_out(|step| (step.before, step.after));
+        let coming = left_out(|step| (step.after, step.before));
         let is_file = |entry: &Entry| entry.kind == Kind::File;
         let at_hand: HashSet<_> =
             steps.iter().filter_map(|it| Some(it.before.filter(is_file)?.hash)).collect();

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::compare::Snapshot;
 use super::watch::ChangedFolders;
+use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::fs::{Attributes, links};
@@ -21,7 +22,7 @@ use crate::problem::Problem;
 use crate::undo::entry::{self, Class, Entry, Kind, Stamp, Totals, Tree};
 use crate::undo::store::BlobStore;
 use crate::undo::store::encoding::Stored;
-use crate::undo::store::layout::megabytes;
+use crate::undo::store::megabytes;
 use crate::workspace::worktree::ignore_rules;
 
 /// An ignored folder with more entries is left out whole, or every scan would pay for it.
@@ -29,6 +30,7 @@ const MAX_IGNORED_ENTRIES: u64 = 20_000;
 pub const MAX_PATH: usize = 3900;
 const MAX_DEPTH: usize = 200;
 
+/// What a snapshot is taken of, and with.
 pub struct Scan<'a> {
     pub blobs: &'a BlobStore,
     pub plan: &'a Plan,
@@ -53,6 +55,7 @@ struct Walk<'a> {
     left_out: Vec<(u64, i64)>,
 }
 
+/// A new snapshot, and what its scan ran into.
 pub struct Taken {
     pub entry: Option<Entry>,
     /// A changed file has other names, whose folders saw no event.
@@ -109,7 +112,7 @@ pub fn with_attributes(blobs: &BlobStore, handle: &Handle, entry: Entry) -> Resu
     if !matches!(entry.kind, Kind::File | Kind::Folder | Kind::TooLarge) {
         return Ok(entry);
     }
-    Ok(Entry { attributes: blobs.put_attributes(Attributes::of(handle).ok())?, ..entry })
+    Ok(Entry { attributes: blobs.put_attributes(Attributes::of(handle).or_log())?, ..entry })
 }
 
 /// How large a file may be.
@@ -151,7 +154,7 @@ pub fn save(
             blobs.fingerprint(file, limits.read)?
         }
         Ok(file) => blobs.put_file(file, limits.read)?,
-        Err(_) => unchanged.map(|old| (old.hash, old.stamp.size)),
+        Err(_) => unchanged.map(Entry::content),
     };
     Ok(held(Kind::File, saved))
 }
@@ -411,7 +414,7 @@ fn read_rules(folder: &Handle, path: &Path) -> (Gitignore, Option<Stamp>) {
         [".git/info/exclude", ".gitignore"].map(|name| Handle::open(folder, name.as_ref()).ok());
     let mut text = Vec::new();
     for file in files.iter().flatten().filter_map(|file| file.reader().ok()) {
-        let _ = file.take(1 << 20).read_to_end(&mut text);
+        file.take(1 << 20).read_to_end(&mut text).or_warn();
         text.push(b'\n');
     }
     (ignore_rules(path, &text), files[1].as_ref().map(|file| Stamp::of(&file.metadata)))

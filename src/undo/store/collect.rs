@@ -8,8 +8,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::encoding::Stored;
-use super::layout::{self, megabytes};
+use super::layout;
+use super::room::megabytes;
 use super::{BlobStore, CHUNK, damaged, whole_files};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::undo::entry::{AttributeSet, Change, Entry, Hash, Kind, Role, Tree};
 
@@ -87,7 +89,7 @@ fn owners(blobs: &BlobStore) -> Result<Vec<String>, Problem> {
 
 fn used(blobs: &BlobStore) -> Result<u64, Problem> {
     let query = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-    let whole_files = super::size_of_files(&blobs.folder.join(layout::FOLDER));
+    let whole_files = super::size_of_files(&blobs.folder.join(layout::WHOLE_FILES));
     Ok(number(blobs, query)?.cast_unsigned() + whole_files)
 }
 
@@ -100,7 +102,7 @@ fn sweep(blobs: &BlobStore) -> Result<bool, Problem> {
     let mut unwanted = column(blobs, "SELECT hash FROM blobs")?;
     unwanted
         .retain(|hash| !Hash::try_from(&hash[..]).is_ok_and(|hash| wanted.blobs.contains(&hash)));
-    let listed = fs::read_dir(blobs.folder.join(layout::FOLDER)).into_iter().flatten();
+    let listed = fs::read_dir(blobs.folder.join(layout::WHOLE_FILES)).into_iter().flatten();
     let mut files: Vec<PathBuf> = listed
         .flatten()
         .filter(|file| !wanted.whole_files.contains(&*file.file_name().to_string_lossy()))
@@ -112,7 +114,7 @@ fn sweep(blobs: &BlobStore) -> Result<bool, Problem> {
             return Ok(false);
         }
         for file in files.drain(files.len().saturating_sub(BATCH)..) {
-            let _ = fs::remove_file(file);
+            fs::remove_file(file).or_log();
         }
         let mut batch = unwanted.drain(unwanted.len().saturating_sub(BATCH)..);
         // A wait for another writer would be one with our lock held.
@@ -121,7 +123,7 @@ fn sweep(blobs: &BlobStore) -> Result<bool, Problem> {
             let mut remove = db.prepare_cached("DELETE FROM blobs WHERE hash = ?")?;
             batch.try_for_each(|hash| remove.execute([hash]).map(drop))
         });
-        if removed.is_err() {
+        if removed.or_log().is_none() {
             return Ok(false);
         }
     }
@@ -175,7 +177,7 @@ fn remove_leftovers(blobs: &BlobStore) -> Result<(), Problem> {
         for entry in fs::read_dir(&blobs.folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.starts_with("owner-") && !blobs.is_alive(&name) {
-                let _ = fs::remove_file(entry.path());
+                fs::remove_file(entry.path()).or_log();
             }
             let is_unclaimed =
                 |owner: &str| !blobs.is_alive(owner) && !owners.iter().any(|known| known == owner);

@@ -1,4 +1,8 @@
-//! The content store: compressed blobs under their hashes, in SQLite.
+//! Undo's store in the data folder, which several Backstays share. Contents are compressed blobs
+//! under their hashes, in SQLite.
+//!
+//! Start at `BlobStore::put` and `BlobStore::commit`. `records` has the tables of turns and
+//! operations, `encoding` the format of entries, and `collect` removes what is old.
 
 pub mod collect;
 pub mod encoding;
@@ -22,11 +26,12 @@ use rusqlite::{Connection, OptionalExtension};
 use encoding::Stored;
 use layout::folder;
 pub use locks::ExclusiveLock;
-pub use room::release_if_full;
+pub use room::{megabytes, release_if_full};
 pub use waits::Waits;
 
-use super::entry::{AttributeSet, Class, Entry, Hash, Kind, Stamp, Tree};
+use super::entry::{AttributeSet, Class, ContentId, Entry, Hash, Kind, Stamp, Tree};
 use crate::config::UndoSettings;
+use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
 use crate::problem::Problem;
 use crate::secrets::stored;
@@ -59,7 +64,7 @@ pub struct BlobStore {
 
 /// The bytes that the store's contents take on disk.
 pub fn size_on_disk(data: &Path) -> u64 {
-    size_of_files(&folder(data)) + size_of_files(&folder(data).join(layout::FOLDER))
+    size_of_files(&folder(data)) + size_of_files(&folder(data).join(layout::WHOLE_FILES))
 }
 
 fn size_of_files(folder: &Path) -> u64 {
@@ -155,7 +160,7 @@ impl BlobStore {
     }
 
     /// `None` if it is missing or damaged. A damaged one is dropped, so that the next scan stores it again.
-    pub fn get(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
+    fn get(&self, hash: &Hash) -> Result<Option<Vec<u8>>, Problem> {
         const LARGEST: usize = 1 << 30;
         let stored = || {
             self.query(|db| {
@@ -187,16 +192,12 @@ impl BlobStore {
 
     /// The hash and size of what `reader` holds; `None` if it cannot be read, or holds a stored
     /// secret or over `limit` bytes.
-    pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<(Hash, u64)>, Problem> {
+    pub fn put_file(&self, reader: impl Read, limit: u64) -> Result<Option<ContentId>, Problem> {
         self.chunk_unless_secret(reader, limit, |chunk| self.put(chunk))
     }
 
-    /// The same, but the bytes are not stored.
-    pub fn fingerprint(
-        &self,
-        reader: impl Read,
-        limit: u64,
-    ) -> Result<Option<(Hash, u64)>, Problem> {
+    /// Like `put_file`, but the bytes are not stored.
+    pub fn fingerprint(&self, reader: impl Read, limit: u64) -> Result<Option<ContentId>, Problem> {
         self.chunk_unless_secret(reader, limit, |chunk| Ok(*blake3::hash(chunk).as_bytes()))
     }
 
@@ -205,7 +206,7 @@ impl BlobStore {
         reader: impl Read,
         limit: u64,
         put: impl Fn(&[u8]) -> Result<Hash, Problem>,
-    ) -> Result<Option<(Hash, u64)>, Problem> {
+    ) -> Result<Option<ContentId>, Problem> {
         let secrets = stored::loaded();
         let mut window = Vec::new();
         let mut is_secret = false;
@@ -221,14 +222,15 @@ impl BlobStore {
         reader: impl Read,
         limit: u64,
         mut put: impl FnMut(&[u8]) -> Result<Hash, Problem>,
-    ) -> Result<Option<(Hash, u64)>, Problem> {
+    ) -> Result<Option<ContentId>, Problem> {
         let mut reader = reader;
         let mut hashes = Vec::new();
         let mut size = 0;
         let mut chunk = Vec::with_capacity(16 << 10);
         loop {
             chunk.clear();
-            let Ok(count) = reader.by_ref().take(CHUNK as u64).read_to_end(&mut chunk) else {
+            let Some(count) = reader.by_ref().take(CHUNK as u64).read_to_end(&mut chunk).or_warn()
+            else {
                 return Ok(None);
             };
             size += count as u64;
@@ -239,23 +241,22 @@ impl BlobStore {
                 hashes.push(put(&chunk)?);
             }
             if count < CHUNK {
-                return Ok(Some((
-                    if let [only] = hashes[..] { only } else { self.put(hashes.as_flattened())? },
-                    size,
-                )));
+                let hash =
+                    if let [only] = hashes[..] { only } else { self.put(hashes.as_flattened())? };
+                return Ok(Some(ContentId { hash, size }));
             }
         }
     }
 
     /// An entry for bytes that no file holds yet.
     pub fn put_bytes(&self, bytes: &[u8], class: Class, mode: u32) -> Result<Entry, Problem> {
-        let (hash, size) =
+        let ContentId { hash, size } =
             self.chunk(bytes, u64::MAX, |chunk| self.put(chunk))?.ok_or_else(damaged)?;
         Ok(Entry::new(Kind::File, class, mode, hash, Stamp { size, ..Stamp::default() }))
     }
 
     /// The blobs that make up a file or link.
-    pub fn chunks(&self, entry: &Entry) -> Result<Option<Vec<Hash>>, Problem> {
+    fn chunks(&self, entry: &Entry) -> Result<Option<Vec<Hash>>, Problem> {
         if entry.stamp.size <= CHUNK as u64 {
             return Ok(Some(vec![entry.hash]));
         }
@@ -308,7 +309,7 @@ impl BlobStore {
         if entry.is_held() && self.holds(entry)? { self.read(entry) } else { Ok(None) }
     }
 
-    /// The same, but only for a regular file of at most `limit` bytes.
+    /// Like `read_if_held`, but only for a regular file of at most `limit` bytes.
     pub fn read_file(&self, entry: Option<Entry>, limit: u64) -> Result<Option<Vec<u8>>, Problem> {
         let file = entry.filter(|entry| entry.kind == Kind::File && entry.stamp.size <= limit);
         file.map_or(Ok(None), |file| self.read_if_held(&file))

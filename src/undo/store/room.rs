@@ -8,12 +8,18 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::BlobStore;
-use super::layout::{RESERVE, megabytes};
+use super::layout::RESERVE;
+use crate::diagnostics::OrLog;
 use crate::fs::files::free_space;
 use crate::problem::Problem;
 
 /// Enough to record a call that changes some 20,000 files.
 const MAX_RESERVED: u64 = 16 << 20;
+
+/// A limit of the settings, in bytes.
+pub fn megabytes(count: u64) -> u64 {
+    count.saturating_mul(1 << 20)
+}
 
 /// Gives the reserve back to a disk that has filled, and says whether it did. `data` is the data folder.
 pub fn release_if_full(data: &Path) -> bool {
@@ -30,7 +36,8 @@ impl BlobStore {
         (free.saturating_sub(spoken_for) / 2).saturating_sub(self.waiting_bytes.get() as u64)
     }
 
-    /// The same for what an undo replaces. It may go below the floor, but must leave room for the restore.
+    /// Like `room`, for what an undo replaces. It may go below the floor, but must leave room for
+    /// the restore.
     pub fn room_for_undo(&self) -> u64 {
         let free = free_space(&self.folder).unwrap_or(u64::MAX);
         (free / 8).saturating_sub(self.waiting_bytes.get() as u64)
@@ -45,7 +52,7 @@ impl BlobStore {
         let made = File::create(&path)
             .and_then(|file| Ok(nix::fcntl::posix_fallocate(&file, 0, size.cast_signed())?));
         made.map_err(|error| {
-            let _ = fs::remove_file(&path);
+            fs::remove_file(&path).or_log();
             let what = format!("cannot reserve room in {}", self.folder.display());
             Problem::unwritable(what, &error, "check that you can write that folder")
         })

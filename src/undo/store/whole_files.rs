@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::AT_FDCWD;
 
-use super::layout::FOLDER;
+use super::layout::WHOLE_FILES;
 use super::{BlobStore, CHUNK};
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::problem::Problem;
-use crate::undo::entry::{Entry, Hash};
+use crate::undo::entry::{ContentId, Entry, Hash};
 
 /// The size tells a large file from a small one that holds the large one's list of chunks.
 pub(super) fn name(hash: &Hash, size: u64) -> String {
@@ -24,27 +25,27 @@ pub(super) fn name(hash: &Hash, size: u64) -> String {
 
 impl BlobStore {
     pub(super) fn whole_file(&self, hash: &Hash, size: u64) -> PathBuf {
-        self.folder.join(FOLDER).join(name(hash, size))
+        self.folder.join(WHOLE_FILES).join(name(hash, size))
     }
 
     /// Stores a file that the journal has kept, and that nothing writes any more. As `put_file`
     /// does, it gives the hash and the size.
-    pub fn take_in(&self, mut file: File) -> Result<Option<(Hash, u64)>, Problem> {
-        let Ok(found) = file.metadata() else { return Ok(None) };
+    pub fn take_in(&self, mut file: File) -> Result<Option<ContentId>, Problem> {
+        let Some(found) = file.metadata().or_warn() else { return Ok(None) };
         // A small file packs well, and through another name a file could change.
         let is_better_copied = found.len() <= CHUNK as u64 || found.nlink() > 1;
         if !is_better_copied || found.len() > self.room() {
-            let Some((hash, size)) = self.fingerprint(&file, u64::MAX)? else { return Ok(None) };
-            if self.link_in(&file, &hash, size).is_ok() {
-                return Ok(Some((hash, size)));
+            let Some(content) = self.fingerprint(&file, u64::MAX)? else { return Ok(None) };
+            if self.link_in(&file, &content.hash, content.size).or_log().is_some() {
+                return Ok(Some(content));
             }
         }
-        file.rewind().map_or(Ok(None), |()| self.put_file(file, u64::MAX))
+        file.rewind().or_warn().map_or(Ok(None), |()| self.put_file(file, u64::MAX))
     }
 
     /// Gives the file a name in the store, unless its content has one.
     pub fn link_in(&self, file: &File, hash: &Hash, size: u64) -> io::Result<()> {
-        files::create_private_folder(&self.folder.join(FOLDER))?;
+        files::create_private_folder(&self.folder.join(WHOLE_FILES))?;
         match files::link(file.as_fd(), AT_FDCWD, &self.whole_file(hash, size)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             // The next durable commit flushes the name, and not the bytes.
@@ -69,13 +70,13 @@ impl BlobStore {
     }
 
     pub fn forget_whole_file(&self, entry: &Entry) {
-        let _ = fs::remove_file(self.whole_file(&entry.hash, entry.stamp.size));
+        fs::remove_file(self.whole_file(&entry.hash, entry.stamp.size)).or_log();
     }
 
     /// The next chunk of a whole file, if it still has this hash.
     pub(super) fn next_chunk(file: &File, hash: &Hash) -> Option<Vec<u8>> {
         let mut chunk = Vec::new();
-        file.take(CHUNK as u64).read_to_end(&mut chunk).ok()?;
+        file.take(CHUNK as u64).read_to_end(&mut chunk).or_warn()?;
         (blake3::hash(&chunk).as_bytes() == hash).then_some(chunk)
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::config::CacheMode;
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::layers::{HomeLayer, HomeOverlay};
 use crate::policy::plan::Plan;
@@ -20,7 +21,8 @@ pub struct Caches {
     layers: PathBuf,
     mount_points: PathBuf,
     present: Vec<Cache>,
-    /// Their tools are pointed at private folders, since nothing can be mounted on a missing path.
+    /// The caches that do not exist yet. Their tools are pointed at private folders, since nothing
+    /// can be mounted on a missing path.
     missing: Vec<(PathBuf, &'static CacheEntry)>,
     /// The home folder, if it is to have a private layer.
     home: Option<Cache>,
@@ -87,11 +89,11 @@ impl Caches {
 
     /// Layers are never flushed to disk, so those from before a crash cannot be trusted.
     fn drop_if_rebooted(&self) {
-        let boot = fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+        let boot = fs::read("/proc/sys/kernel/random/boot_id").or_warn().unwrap_or_default();
         let marker = self.layers.with_extension("boot");
         if fs::read(&marker).ok().as_ref() != Some(&boot) {
             self.drop_layers();
-            let _ = fs::write(marker, boot);
+            fs::write(marker, boot).or_warn();
         }
     }
 

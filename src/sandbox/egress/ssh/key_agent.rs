@@ -14,14 +14,15 @@ use tempfile::TempDir;
 
 use super::UserSsh;
 use super::keys::{Key, Private};
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::net::{LentKeys, UnusableKey};
-use crate::sandbox::egress::host_helper::HostHelper;
+use crate::sandbox::egress::host_helper::{HelperError, HostHelper};
 use crate::workspace::Workspace;
 
 const SOCKET: &str = "agent";
 /// The shell ends the agent when its own input closes, and that happens even if Backstay is killed.
-const KEEPER: &str = r#""$0" -D -a "$1" </dev/null & read -r _; kill $!"#;
+const RUN_AGENT: &str = r#""$0" -D -a "$1" </dev/null & read -r _; kill $!"#;
 const START_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, thiserror::Error)]
@@ -30,14 +31,14 @@ enum KeyError {
         "it has a passphrase, and nothing can ask for that here. The user must add it to their SSH agent with `ssh-add`, outside Backstay, which must be started with that agent's SSH_AUTH_SOCK"
     )]
     Locked,
-    #[error("{0}")]
-    Program(String),
+    #[error(transparent)]
+    Program(#[from] HelperError),
     #[error("ssh-agent did not start: {0}")]
     Start(#[from] io::Error),
 }
 
 struct KeyAgent {
-    keeper: Child,
+    shell: Child,
     /// Within the data folder, which no command can see.
     folder: TempDir,
     /// A socket's path has room for only about a hundred bytes, so it is reached through this.
@@ -85,22 +86,23 @@ fn add(
         Some(agent) => agent,
         None => agent.insert(KeyAgent::start(host, workspace)?),
     };
-    let mut command = host.command("ssh-add").map_err(KeyError::Program)?;
+    let mut command = host.command("ssh-add")?;
     command.arg("-q").arg(key).current_dir(agent.folder.path());
     command.env("SSH_AUTH_SOCK", SOCKET).env("SSH_ASKPASS_REQUIRE", "never");
-    host.finish("ssh-add", command, b"").map(drop).map_err(KeyError::Program)
+    host.finish("ssh-add", command, b"")?;
+    Ok(())
 }
 
 impl KeyAgent {
     fn start(host: &HostHelper, workspace: &Workspace) -> Result<Self, KeyError> {
-        let program = host.command("ssh-agent").map_err(KeyError::Program)?;
+        let program = host.command("ssh-agent")?;
         let folder = tempfile::tempdir_in(&workspace.dirs.data)?;
         let held = File::open(folder.path())?;
-        let mut keeper = host.command("sh").map_err(KeyError::Program)?;
-        keeper.args(["-c", KEEPER]).arg(program.get_program()).arg(SOCKET);
-        keeper.current_dir(folder.path());
-        keeper.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let agent = Self { keeper: keeper.spawn()?, folder, held };
+        let mut shell = host.command("sh")?;
+        shell.args(["-c", RUN_AGENT]).arg(program.get_program()).arg(SOCKET);
+        shell.current_dir(folder.path());
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let agent = Self { shell: shell.spawn()?, folder, held };
         let started = Instant::now();
         while let Err(error) = UnixStream::connect(agent.socket()) {
             if started.elapsed() > START_PATIENCE || host.is_stopped() {
@@ -118,7 +120,7 @@ impl KeyAgent {
 
 impl Drop for KeyAgent {
     fn drop(&mut self) {
-        // The wait closes the keeper's input first.
-        let _ = self.keeper.wait();
+        // The wait closes the shell's input first.
+        self.shell.wait().or_log();
     }
 }

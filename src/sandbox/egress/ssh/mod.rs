@@ -1,6 +1,9 @@
 //! Makes ssh work in the sandbox as it does outside, although `~/.ssh` is hidden there. Commands
 //! get a filtered copy of the user's config and the public halves of the keys. A call can borrow
 //! signatures by the private halves, which stay on the host.
+//!
+//! Start at `UserSsh`, which reads the user's files. `copy` writes the sandbox's config, and
+//! `key_agent` lends the keys.
 
 mod copy;
 mod key_agent;
@@ -16,6 +19,7 @@ pub use key_agent::lend_keys;
 pub use known_hosts::identify;
 pub use named_keys::show_named_keys;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::ssh_config::{SshConfig, matches_wildcards};
 use crate::workspace::Workspace;
@@ -90,7 +94,7 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn new(workspace: &'a Workspace) -> Self {
-        let mut roots = workspace.configured_roots().unwrap_or_default();
+        let mut roots = workspace.configured_roots().or_log().unwrap_or_default();
         roots.extend(workspace.project_folders());
         Self { workspace, folder: workspace.dirs.home.join(".ssh"), roots }
     }

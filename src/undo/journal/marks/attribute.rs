@@ -1,4 +1,13 @@
 //! Which of a scan's changes are the commands', and which the user's.
+//!
+//! A change is the turn's if a command touched that path, or renamed a folder above it. What the
+//! user makes or renames, and a command then deletes, comes back as the user had it. A file that
+//! both wrote is split at the user's save:
+//!
+//! ```text
+//! snapshot   a command   the user   a command      the turn's changes
+//! A          A → B       B → C      C → D          A → B, C → D
+//! ```
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -6,6 +15,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Found, Mark, Marks, Version};
+use crate::diagnostics::OrLog;
 use crate::fs::files::Handle;
 use crate::problem::Problem;
 use crate::undo::entry::{self, Change, Class, Entry, Kind, Role, Stamp};
@@ -20,7 +30,7 @@ impl Marks {
         mut changes: Vec<Change>,
         before: Snapshot,
         after: Snapshot,
-        keep: &PreImages,
+        preimages: &PreImages,
     ) -> Result<(Vec<Change>, Vec<Change>), Problem> {
         let renamed = self.renamed_by_user(&changes, before)?;
         // What the user saved and a command then took away differs in neither snapshot.
@@ -61,7 +71,7 @@ impl Marks {
                 self.paths.get(path).filter(|_| !self.claimed.iter().any(is_claimed))
             {
                 change.before = renamed.get(path).copied().or(change.before);
-                self.narrow(&mut change, mark, before, keep)?;
+                self.narrow(&mut change, mark, before, preimages)?;
                 let earlier = split_at_saves(&mut change, mark, before.blobs)?;
                 theirs.extend((!earlier.is_empty()).then(|| seen.clone()));
                 ours.extend(earlier.into_iter().filter(Change::differs));
@@ -115,10 +125,10 @@ impl Marks {
         change: &mut Change,
         mark: &Mark,
         before: Snapshot,
-        keep: &PreImages,
+        preimages: &PreImages,
     ) -> Result<(), Problem> {
         change.before = found(mark, change, before)?;
-        let has_other_name = Handle::open(&keep.host, &change.path)
+        let has_other_name = Handle::open(&preimages.host, &change.path)
             .is_ok_and(|now| now.metadata.is_file() && now.metadata.nlink() > 1);
         let is_known = is_plain(change) && !has_other_name && !self.is_below_move(&change.path);
         match (mark.left.as_ref().filter(|_| is_known), change.after) {
@@ -182,7 +192,7 @@ fn found(mark: &Mark, change: &Change, before: Snapshot) -> Result<Option<Entry>
         (Some(Found::Nothing), Some(old)) if !old.is_dir() => None,
         (Some(Found::Copy(place, mode, attributes)), old) => {
             let blobs = before.blobs;
-            let copy = File::open(place).ok().map(|copy| blobs.take_in(copy)).transpose()?;
+            let copy = File::open(place).or_warn().map(|copy| blobs.take_in(copy)).transpose()?;
             let Some(content) = copy.flatten() else { return Ok(old) };
             let attributes = blobs.put_attributes(attributes.clone())?;
             Some(Entry { mode: *mode, attributes, ..template(change) }.holding(content))

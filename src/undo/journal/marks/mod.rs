@@ -1,4 +1,8 @@
-//! Which paths the commands touched, what they found there and what they left.
+//! Which paths the commands touched, what they found there and what they left. The user may edit
+//! the same files meanwhile, and a scan alone cannot tell the two apart.
+//!
+//! Start at `Marks::note`. `settle` copies a file once a command has finished with it, and
+//! `attribute` gives the verdict.
 
 mod attribute;
 mod settle;
@@ -10,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::allowance::Allowance;
 use super::preimages::PreImages;
+use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
 use crate::fs::ctime::coarse_now;
 use crate::fs::event::{FsAction, FsEvent};
@@ -35,7 +40,7 @@ pub struct Marks {
     moves: HashSet<PathBuf>,
     /// What Backstay writes itself, with all below it and the folders on the way.
     claimed: Vec<PathBuf>,
-    /// What the pages before had in `paths` and `moves`. A file's time of birth is too coarse to tell
+    /// What the earlier journals had in `paths` and `moves`. A file's time of birth is too coarse to tell
     /// whether it came just before this journal or just after.
     earlier_paths: HashSet<blake3::Hash>,
     earlier_moves: HashSet<PathBuf>,
@@ -111,7 +116,7 @@ impl Marks {
         &mut self,
         touch: &FsEvent,
         target: Option<&Handle>,
-        keep: &mut PreImages,
+        preimages: &mut PreImages,
         allowance: &mut Allowance,
     ) {
         let path = &touch.path;
@@ -131,7 +136,7 @@ impl Marks {
                 _ if is_new => Some(Found::Nothing),
                 Some(file) if file.metadata.is_dir() => None,
                 Some(file) => self
-                    .copy_if_newer(path, file, keep, allowance)
+                    .copy_if_newer(path, file, preimages, allowance)
                     .or(Some(Found::Known(Stamp::of(&file.metadata)))),
                 None => None,
             };
@@ -166,7 +171,7 @@ impl Marks {
         &self,
         path: &Path,
         file: &Handle,
-        keep: &PreImages,
+        preimages: &PreImages,
         allowance: &mut Allowance,
     ) -> Option<Found> {
         let metadata = &file.metadata;
@@ -174,16 +179,16 @@ impl Marks {
         let is_newer = Stamp::of(metadata).changed >= self.taken_at && metadata.is_file();
         if !is_newer
             || self.written.contains(&inode)
-            || keep.kept.contains_key(&inode)
-            || keep.is_masked(path, file)
+            || preimages.kept.contains_key(&inode)
+            || preimages.is_masked(path, file)
             || super::preimages::holds_secret(file)
         {
             return None;
         }
-        let place = keep.place("found", self.paths.len() as u64);
-        allowance.spend(inode, metadata.len(), &keep.settings).then_some(())?;
-        keep.copy(file.reader().ok()?, metadata.len(), allowance, &place).ok()?;
-        Some(Found::Copy(place, metadata.mode(), Attributes::of(file).ok()))
+        let place = preimages.place("found", self.paths.len() as u64);
+        allowance.spend(inode, metadata.len(), &preimages.settings).then_some(())?;
+        preimages.copy(file.reader().ok()?, metadata.len(), allowance, &place).or_log()?;
+        Some(Found::Copy(place, metadata.mode(), Attributes::of(file).or_log()))
     }
 
     /// The marks go along with a folder. They also stay, since the rename may fail.
@@ -225,9 +230,9 @@ impl Marks {
     }
 
     /// The touches whose effect may be still to come.
-    pub fn unfinished(&self, keep: &PreImages) -> Vec<FsEvent> {
+    pub fn unfinished(&self, preimages: &PreImages) -> Vec<FsEvent> {
         let is_open = |path: &Path| {
-            Handle::open(&keep.host, path)
+            Handle::open(&preimages.host, path)
                 .and_then(|file| file.reader())
                 .is_ok_and(|file| has_writer(&file))
         };
@@ -236,7 +241,7 @@ impl Marks {
             .iter()
             .filter(|(path, mark)| mark.was_opened && mark.left.is_none() && is_open(path));
         let in_flight = self.recent().filter(|touch| {
-            let now = Handle::open(&keep.host, &touch.path).ok().map(|found| found.metadata);
+            let now = Handle::open(&preimages.host, &touch.path).ok().map(|found| found.metadata);
             match touch.act {
                 // A new file has its name a moment before it counts as open.
                 FsAction::Create => now.is_none_or(|new| new.is_file() && new.len() == 0),
@@ -259,13 +264,15 @@ impl Marks {
     }
 }
 
+/// A small file's content at one moment.
 pub struct Version {
-    pub bytes: Vec<u8>,
-    pub mode: u32,
+    bytes: Vec<u8>,
+    mode: u32,
 }
 
+/// The user's save of a file, between two touches by commands.
 pub struct Save {
     /// What the command had left.
-    pub over: Option<Version>,
-    pub saved: Version,
+    over: Option<Version>,
+    saved: Version,
 }

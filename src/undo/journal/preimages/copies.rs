@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::AT_FDCWD;
 
 use super::{Kept, PreImages, holds_secret};
+use crate::diagnostics::OrLog;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::lease::has_writer;
@@ -17,7 +18,7 @@ use crate::problem::is_out_of_room;
 use crate::undo::entry::{Entry, Stamp};
 use crate::undo::journal::allowance::Allowance;
 use crate::undo::restore::merge::MAX_MERGED;
-use crate::undo::store::layout::megabytes;
+use crate::undo::store::megabytes;
 
 impl PreImages {
     pub(super) fn keep_bytes(
@@ -87,7 +88,11 @@ impl PreImages {
     /// A link takes no room, but the undo that brings the turn's files back may.
     fn link(&self, file: &File, allowance: &Allowance, place: &Path) -> bool {
         self.free_space() >= allowance.total().max(megabytes(self.settings.min_free_mb))
-            && self.make_folder().and_then(|()| files::link(file.as_fd(), AT_FDCWD, place)).is_ok()
+            && self
+                .make_folder()
+                .and_then(|()| files::link(file.as_fd(), AT_FDCWD, place))
+                .or_log()
+                .is_some()
     }
 
     /// The kernel clones the file where the file system can.
@@ -111,7 +116,8 @@ impl PreImages {
             fs::rename(&partial, place)
         });
         written.map_err(|error| {
-            let _ = fs::remove_file(&partial);
+            tracing::warn!("cannot keep a copy in {}: {error}", self.folder.display());
+            fs::remove_file(&partial).or_log();
             if is_out_of_room(&error) { LossCause::DiskFull } else { LossCause::Unreadable }
         })
     }
@@ -127,7 +133,7 @@ impl PreImages {
         files::create_private_folder(&self.folder)
     }
 
-    /// It lies beside the pages' folders, since it outlasts them.
+    /// A spare copy lies beside the journals' folders, since it outlasts them.
     fn spare(&self, inode: u64) -> PathBuf {
         self.folder.with_file_name(format!("spare-{inode}"))
     }
@@ -136,13 +142,14 @@ impl PreImages {
     pub fn open_kept(&self, entry: &Entry) -> Option<File> {
         let inode = entry.stamp.inode;
         let kept = self.kept.get(&inode)?;
-        let file = File::open(self.place("file", inode)).ok()?;
+        let file = File::open(self.place("file", inode)).or_warn()?;
         let now = Stamp::of(&file.metadata().ok()?);
         kept.linked.is_none_or(|then| then.of_content() == now.of_content()).then_some(file)
     }
 
-    /// Only once all that it kept is in the store, or not needed. The copies of files that were
-    /// opened and not written serve the next call that opens them.
+    /// Removes the journal's folder, which is safe only once all that it kept is in the store, or
+    /// not needed. The copies of files that were opened and not written serve the next call that
+    /// opens them.
     pub fn discard(&self, allowance: &mut Allowance) {
         for inode in &self.unused {
             if let Some(Kept { linked: None, stamp: Some(stamp) }) = self.kept.get(inode)

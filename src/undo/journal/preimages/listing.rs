@@ -7,6 +7,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use super::PreImages;
+use crate::diagnostics::OrLog;
 use crate::fs::Attributes;
 use crate::fs::files::Handle;
 use crate::fs::observer::LossCause;
@@ -18,7 +19,7 @@ use crate::undo::store::encoding::Stored;
 pub type Listing = Vec<(OsString, (Entry, OsString))>;
 
 impl PreImages {
-    /// Notes what an unheld folder holds, before any name in it changes.
+    /// Notes what a left-out folder holds, before any name in it changes.
     pub(super) fn open(&mut self, path: &Path, folder: &Handle) -> Result<(), LossCause> {
         let inode = folder.metadata.ino();
         let Some(class) = self
@@ -27,7 +28,7 @@ impl PreImages {
         else {
             return Ok(());
         };
-        let listing = self.list(path, folder, class).map_err(|_| LossCause::Unreadable)?;
+        let listing = self.list(path, folder, class).or_log().ok_or(LossCause::Unreadable)?;
         self.write(listing.encode().as_slice(), &self.place("list", inode))?;
         self.learn(inode, &listing);
         Ok(())
@@ -39,7 +40,8 @@ impl PreImages {
             .iter()
             .map(|(_, (entry, _))| entry)
             .filter(|entry| entry.kind == Kind::TooLarge);
-        self.unheld.extend(entries.map(|entry| ((entry.stamp.inode, entry.is_dir()), entry.class)));
+        self.left_out
+            .extend(entries.map(|entry| ((entry.stamp.inode, entry.is_dir()), entry.class)));
     }
 
     pub fn list(&self, path: &Path, folder: &Handle, class: Class) -> io::Result<Listing> {

@@ -1,9 +1,12 @@
 //! Takes a restore's steps. Each is atomic and checks what it replaces, so after a kill or a failure
 //! the same steps can simply be taken again.
+//!
+//! Start at `run`. `Phase` gives the order, and `Run::take` is one step.
 
 pub mod failure;
 mod file;
 mod links;
+mod parent;
 mod refs;
 mod times;
 
@@ -13,10 +16,12 @@ use std::path::Path;
 use nix::fcntl::{RenameFlags, renameat2};
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use failure::{Failure, Failures, TEMPORARY, in_parent};
+use failure::{Failure, Failures};
 use links::Links;
+use parent::{TEMPORARY, in_parent};
 use times::Times;
 
+use crate::diagnostics::OrLog;
 use crate::fs::files::{self, Handle};
 use crate::suspend;
 use crate::undo::disk::Disk;
@@ -220,6 +225,6 @@ impl<'a> Run<'a> {
 pub fn clear_temporaries(disk: &Disk, steps: &[Change]) {
     for folder in steps.iter().filter_map(|step| Handle::open(&disk.host, step.path.parent()?).ok())
     {
-        let _ = unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir);
+        unlinkat(folder, TEMPORARY, UnlinkatFlags::NoRemoveDir).or_log();
     }
 }
