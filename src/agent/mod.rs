@@ -1,5 +1,9 @@
 //! A conversation: its turns, its history, and the commands that a front end sends it. Each call that the
 //! model makes goes to `call`. A front end sends commands and receives events, and nothing else.
+//!
+//! Start at `session::serving`, which takes the commands. A prompt becomes a `turn`, which runs the
+//! `model_loop`; `batch` runs the calls of one answer, and `caller` is their way into `call`. `context`
+//! holds what the model is given, `commands` the slash commands, and `log` stores each event.
 
 mod batch;
 mod budget;

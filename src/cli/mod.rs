@@ -1,4 +1,8 @@
 //! The command line: a file for each subcommand.
+//!
+//! `main` first tells whether this process is the re-executed side of a sandbox. Otherwise `dispatch`
+//! turns the flags into an `App`, from which each subcommand gets its workspace. `interactive` and
+//! `exec` are the two front ends.
 
 mod app;
 mod config;

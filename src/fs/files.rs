@@ -1,4 +1,7 @@
 //! Host-side file access that a command cannot redirect: by descriptor, and through no link.
+//!
+//! `openat2` with `RESOLVE_NO_SYMLINKS` does that in one call. A crate such as cap-std would not help,
+//! since a link can lead into the private `/tmp`, and so must be resolved against the plan in any case.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata, OpenOptions};

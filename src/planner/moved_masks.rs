@@ -2,6 +2,8 @@
 //!
 //! After `mv .aws old`, no name says that `old/config` is a secret. So each mask is held open,
 //! which tells where it is now, and its inode is stored for the next start.
+//!
+//! Masks are followed and not pinned, so that `git mv` works on a folder with a `.env` in it.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -1,12 +1,13 @@
 //! Plans as tables: what is on the disk, what differs from a usual call, and what a command gets at each path.
 
+use Gets::*;
+
 use super::fixture::{MadeUpHome, state_in};
 use super::*;
 use crate::config::GitMode;
 use crate::policy::region::Presence;
 use crate::store::Project;
 use crate::workspace::Registration;
-use Gets::*;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Gets {

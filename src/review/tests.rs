@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
-use super::{Case, Opening, Reviewer, Ruling};
+use super::verdict::Ruling;
+use super::{Case, Opening, Reviewer};
 use crate::config::{Api, Dirs, Settings};
 use crate::model;
 use crate::protocol::ExitKind;

@@ -1,5 +1,8 @@
 //! The tools that the model calls. Each implements `Tool`: it says what a call needs, and runs it once
 //! `call` has had that allowed. `registry` lists them.
+//!
+//! Start at `tool`, and read `skill` as the smallest example. A tool is given a `Context` for the call
+//! and the `Toolbox` of the conversation, and gives an `Outcome`.
 
 mod arguments;
 mod context;

@@ -19,6 +19,7 @@ use crate::policy::command::Handles;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Region};
 use crate::problem::Problem;
+use crate::protocol::notes::BLOCKED;
 use crate::sandbox::blocks::{self, report};
 use crate::sandbox::{Invocation, Launch, Role, Sandbox, backend};
 use crate::secrets::stored::HANDLE;
@@ -156,7 +157,7 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
             .map(String::as_str)
             .chain(["/tmp"]);
         notes.push(format!(
-            "blocked by the sandbox: run_python can write only {}",
+            "{BLOCKED}run_python can write only {}",
             folders.collect::<Vec<_>>().join(", ")
         ));
     }

@@ -1,5 +1,10 @@
 //! Follows a running turn: a snapshot before each call that can write, and the changes after it.
 //! The journal says which of those are the commands'. Without it, all are, while a call or a job runs.
+//!
+//! A turn is a list of changes that is gathered call by call, so what the user saves between calls is
+//! not in it. An undo's steps are such a list too, and redo is their undo. A call's changes come from a
+//! scan of the folders that it touched. The journal sees only attempts, so it filters those changes and
+//! does not make them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;

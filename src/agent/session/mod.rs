@@ -1,4 +1,7 @@
 //! A conversation's state.
+//!
+//! It lives on the agent's one thread, so its parts are cells, and none is borrowed across an `await`.
+//! `opening` fills it in, and `serving` is the loop that drives it.
 
 mod asking;
 pub mod ongoing;

@@ -4,28 +4,31 @@ use serde_json::json;
 
 use crate::cli::app::App;
 use crate::cli::print;
-use crate::problem::{Cause, Problem};
-use crate::sandbox::{backend, selftest};
+use crate::problem::Problem;
+use crate::sandbox::selftest;
 
 pub fn run(app: &App, as_json: bool) -> Result<u8, Problem> {
     let (workspace, _) = app.workspace()?;
     let report = selftest::run(&workspace)?;
     let backend = workspace.settings.sandbox.backend;
     let ready = report.checks.iter().all(|check| check.result.is_ok());
-    let profile = report
-        .checks
-        .iter()
-        .any(|check| check.result.as_ref().is_err_and(|problem| problem.is(Cause::AppArmor)))
-        .then(|| backend::apparmor_steps(&workspace));
+    let profile = report.apparmor_steps(&workspace);
     let launch_ms = report.launch.map(|launch| (launch.as_secs_f64() * 10_000.0).round() / 10.0);
     if as_json {
         let checks = report.checks.iter().map(|check| match &check.result {
             Ok(detail) => json!({"name": check.name, "ok": true, "detail": detail, "fix": null}),
             Err(problem) => json!({"name": check.name, "ok": false, "detail": problem.message, "fix": problem.fix}),
         });
-        print::json(
-            &json!({"ready": ready, "backend": backend.name(), "checks": checks.collect::<Vec<_>>(), "not_enforced": report.lacking.iter().map(|(name, detail)| json!({"name": name, "detail": detail})).collect::<Vec<_>>(), "launch_ms": launch_ms, "apparmor_profile": profile}),
-        );
+        let lacking =
+            report.lacking.iter().map(|(name, detail)| json!({"name": name, "detail": detail}));
+        print::json(&json!({
+            "ready": ready,
+            "backend": backend.name(),
+            "checks": checks.collect::<Vec<_>>(),
+            "not_enforced": lacking.collect::<Vec<_>>(),
+            "launch_ms": launch_ms,
+            "apparmor_profile": profile,
+        }));
     } else {
         for check in &report.checks {
             print::out(match &check.result {

@@ -1,4 +1,7 @@
 //! `backstay sandbox`.
+//!
+//! `run` makes one call of the user's own program, and `explain_commands` assesses and routes lines
+//! without running them. Both are clients of `call`.
 
 mod allow;
 mod check;

@@ -16,10 +16,10 @@ use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::check::Flaw;
+use super::check::{self, Flaw};
 use super::containers::DockerMode;
+use super::keys;
 use super::settings::Settings;
-use super::{check, keys};
 use crate::problem::Problem;
 
 const VERSION: u64 = 1;

@@ -3,6 +3,9 @@
 //! When a token is lent in mid-call, git's open connections to that host end, and git connects
 //! again. The host is verified against the user's roots and the CA file of the tool that borrows
 //! (`Audience::roots`).
+//!
+//! Git and `gh` mark their connections with a proxy user name, and only those are opened for a lent
+//! token. On loopback, any connection to that port is.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -4,9 +4,8 @@ use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::pattern::{self, MAX_PATHS};
+use super::pattern::{self, MAX_PATHS, PatternError};
 use crate::fs::files;
-use crate::planner::policy_file::pattern::PatternError;
 use crate::policy::file::{Document, PathRule};
 use crate::problem::Problem;
 use crate::workspace::Workspace;

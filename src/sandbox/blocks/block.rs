@@ -2,6 +2,7 @@
 
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Region};
+use crate::protocol::notes::BLOCKED;
 
 pub const MAX_NAMED: usize = 5;
 
@@ -102,11 +103,7 @@ impl Block {
             WayOn::None => "It cannot be opened".to_owned(),
             WayOn::Refused => "Do not ask for it again".to_owned(),
         };
-        format!(
-            "{}{}. {advice}",
-            if self.is_remark { "" } else { "blocked by the sandbox: " },
-            self.what
-        )
+        format!("{}{}. {advice}", if self.is_remark { "" } else { BLOCKED }, self.what)
     }
 }
 

@@ -3,13 +3,13 @@
 
 use std::path::{Path, PathBuf};
 
+use super::block::{Block, Need, WayOn};
+use super::differences::lacks_its_start;
+use super::from_output::Complaints;
+use super::worktrees;
 use crate::planner::View;
 use crate::policy::exit::Exit;
 use crate::policy::region::Backing;
-use crate::sandbox::blocks::block::{Block, Need, WayOn};
-use crate::sandbox::blocks::differences::lacks_its_start;
-use crate::sandbox::blocks::from_output::Complaints;
-use crate::sandbox::blocks::worktrees;
 use crate::sandbox::jail::wire::BlockedWrite;
 use crate::sandbox::process::finished::Finished;
 

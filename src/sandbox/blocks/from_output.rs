@@ -11,12 +11,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use super::block::{Block, MAX_NAMED, Need, WayOn};
+use super::mentions::{mentions, mentions_whole};
 use crate::planner::View;
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Presence, Region};
-use crate::sandbox::blocks::block::{Block, MAX_NAMED, Need, WayOn};
-use crate::sandbox::blocks::mentions::{mentions, mentions_whole};
 use crate::sandbox::jail::listeners;
 use crate::sandbox::process::finished::Finished;
 

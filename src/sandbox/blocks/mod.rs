@@ -20,16 +20,16 @@ mod worktrees;
 
 use std::path::Path;
 
-use crate::planner::View;
-use crate::policy::exit::Grant;
-use crate::sandbox::process::finished::Finished;
+pub use block::Block;
 use block::{MAX_NAMED, Need, WayOn};
 use differences::lacks_its_start;
-use from_output::Complaints;
-
-pub use block::Block;
 pub use from_journal::{final_name, seen_write};
+use from_output::Complaints;
 pub use from_output::has_refused_write;
+
+use super::process::finished::Finished;
+use crate::planner::View;
+use crate::policy::exit::Grant;
 
 /// All that differed from a run outside, and that the command's caller should hear of.
 pub fn find(view: &View, finished: &Finished, command: &str, output: &str) -> Vec<Block> {

@@ -1,10 +1,9 @@
 //! Uses the user's logins on the host, for a call that may borrow them. Neither a key nor a token
 //! enters the sandbox: the proxy hands out a stand-in for each token that this returns.
 
-use std::fs;
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::{fs, io};
 
 use tokio_util::sync::CancellationToken;
 

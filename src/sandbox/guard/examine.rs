@@ -6,14 +6,14 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
+use super::baseline::Baseline;
+use super::offence::{Offence, Planted};
+use super::quarantine;
+use super::suspects::{Suspect, harmful_setting};
 use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::planner::View;
 use crate::sandbox::evidence::activity::{Activity, Contents, FileState, read_contents};
-use crate::sandbox::guard::baseline::Baseline;
-use crate::sandbox::guard::offence::{Offence, Planted};
-use crate::sandbox::guard::quarantine;
-use crate::sandbox::guard::suspects::{Suspect, harmful_setting};
 
 /// Gives those of the files whose content no command authored.
 type Vouch<'a> = &'a mut dyn FnMut(&[(&PathBuf, &FileState)]) -> HashSet<PathBuf>;

@@ -1,5 +1,9 @@
 //! The first process of a sandbox. It starts the command, watches over it, and takes its whole tree
 //! down with it. For a run outside it does the same, without confining anything.
+//!
+//! A call ends when this process is alone; the kernel takes the namespaces apart in the background. It
+//! keeps `CAP_SYS_ADMIN` in the sandbox's user namespace, to name the caller as the sender of a message
+//! that the supervisor sends for it. The command has no capability.
 
 use std::fs::File;
 use std::io::Write;

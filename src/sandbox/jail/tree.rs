@@ -1,5 +1,13 @@
 //! Mounts the tree that a call sees. Every mount goes from descriptor to descriptor, and no link is
 //! followed, so a swapped path cannot redirect one and a missing path is never created.
+//!
+//! That is why we mount the tree, and not bubblewrap. Its binds go by path, follow links and create a
+//! missing target, which would leave files in the project. The same code mends a running job's tree,
+//! and overlays need no recent bubblewrap.
+//!
+//! The folder above a floor is pinned on the read-only tree that lies hidden below the write root. The
+//! kernel refuses to rename a mount point wherever in the namespace it is one, while a visible bind
+//! would make `git mv` across it fail with `EXDEV`.
 
 use std::fs::{self, File};
 use std::io;

@@ -2,7 +2,7 @@
 //! and `wanted_exits` lists what it would have had to ask for. The layers themselves are part of
 //! the plan, so start at `planner::rehearsal`.
 
-mod exits;
+pub mod exits;
 mod renames;
 
 pub use exits::wanted_exits;

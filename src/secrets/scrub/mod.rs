@@ -12,7 +12,7 @@ mod span;
 mod stream;
 #[cfg(test)]
 mod tests;
-mod values;
+pub mod values;
 mod weak;
 
 use std::borrow::Cow;

@@ -214,7 +214,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
         reach: Reach::of(&view, &finished.traffic.reached),
         blocked: stopped.chain(hosts).collect(),
         wanted: if context.is_rehearsal {
-            sandbox::rehearsal::wanted_exits(&view, &finished)
+            sandbox::rehearsal::exits::wanted_exits(&view, &finished)
         } else {
             Vec::new()
         },

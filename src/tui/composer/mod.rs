@@ -2,6 +2,8 @@
 //!
 //! `Composer` is the layer, and the place to start. `field` edits the text, and also serves the
 //! dialog's note and the searches. `menu` completes commands and files.
+//!
+//! It is our own, since folded pastes and movement by grapheme did not fit a text-area widget.
 
 mod field;
 mod menu;

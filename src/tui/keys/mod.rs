@@ -3,7 +3,7 @@
 //! actions and keys for hints.
 
 mod map;
-pub(super) mod table;
+pub mod table;
 
 pub use map::{action, keys_of, remap};
 use table::bindings;

@@ -3,6 +3,9 @@
 //!
 //! Start at `interpret`, which gives each such change a `Role`. `refs` reads loose, packed and
 //! reftable refs alike, and `index` joins a split index.
+//!
+//! Undo writes a reftable and joins a split index itself, since git on the host would obey a repository
+//! that a command has written.
 
 mod index;
 pub mod objects;

@@ -12,8 +12,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::reader::{Reader, common_dir};
-use crate::git::reftable;
-use crate::git::reftable::Stack;
+use crate::git::reftable::{self, Stack};
 use crate::problem::Problem;
 use crate::undo::entry::{Class, Entry, Kind, Stamp};
 

@@ -20,9 +20,8 @@ use crate::undo::entry::{Class, Entry, Kind, Stamp, Totals, Tree};
 use crate::undo::restore::merge::MAX_MERGED;
 use crate::undo::snapshot::compare::{self, Snapshot};
 use crate::undo::snapshot::scan::MAX_PATH;
-use crate::undo::store::BlobStore;
 use crate::undo::store::encoding::Stored;
-use crate::undo::store::megabytes;
+use crate::undo::store::{BlobStore, megabytes};
 
 /// A move of no more than this is followed file by file even with no room for copies. Undo then takes
 /// each file's bytes from its new place.

@@ -20,9 +20,8 @@ use crate::fs::{Attributes, links};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::undo::entry::{self, Class, Entry, Kind, Stamp, Totals, Tree};
-use crate::undo::store::BlobStore;
 use crate::undo::store::encoding::Stored;
-use crate::undo::store::megabytes;
+use crate::undo::store::{BlobStore, megabytes};
 use crate::workspace::worktree::ignore_rules;
 
 /// An ignored folder with more entries is left out whole, or every scan would pay for it.

@@ -8,9 +8,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::encoding::Stored;
-use super::layout;
 use super::room::megabytes;
-use super::{BlobStore, CHUNK, damaged, whole_files};
+use super::{BlobStore, CHUNK, damaged, layout, whole_files};
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::undo::entry::{AttributeSet, Change, Entry, Hash, Kind, Role, Tree};

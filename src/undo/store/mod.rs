@@ -3,6 +3,9 @@
 //!
 //! Start at `BlobStore::put` and `BlobStore::commit`. `records` has the tables of turns and
 //! operations, `encoding` the format of entries, and `collect` removes what is old.
+//!
+//! Blobs are rows so that one transaction makes a snapshot durable, where a file for each would need a
+//! flush each. A folder's tree holds its entries' stamps, so the last snapshot is also the stat cache.
 
 pub mod collect;
 pub mod encoding;

@@ -1,4 +1,6 @@
 //! A conversation's namespaces: its loopback, its temporary folders and its cache overlays.
+//!
+//! What holds them is descriptors, and no process. Those cost no memory, and cannot outlive Backstay.
 
 use std::ffi::OsString;
 use std::fs;

@@ -1,4 +1,10 @@
 //! A sandbox that is started while the model thinks. It serves only a call whose plan is the one that it was made from.
+//!
+//! Its confined bash waits for the command on a pipe. A call is planned afresh, and gets the spare only
+//! if the plan, the variables, the identity of the working folder and of each mounted file, and the
+//! kernel's mount table are as they were. With a variable such as `BASH_ENV` or `LD_PRELOAD`, bash
+//! could run code before its call. The spare then waits without bash, and the command travels in a
+//! variable.
 
 use std::ffi::OsString;
 use std::io::PipeReader;

@@ -10,6 +10,8 @@
 //!
 //! Start at `Mediator::rule`. A program that opens a floor to read and write, as a formatter does,
 //! gets it to read, and fails only when it writes.
+//!
+//! A staged copy would not do for git, which writes in place and reads back.
 
 mod config;
 mod staging;
