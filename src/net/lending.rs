@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::agent::HostKey;
+use super::agent::host_key::HostKey;
 use super::agent::keys::{LentKeys, SshServer};
-use super::bound::Audience;
+use super::bound::binding::Audience;
 use crate::protocol::{Host, Login};
 
 /// Uses the user's logins, on the host. It blocks, until `stop` at the latest.

@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex};
 use tokio_util::sync::CancellationToken;
 
 use super::bound::binding::Binding;
+use super::bound::tokens::Tokens;
 use super::gate::Gate;
 use super::upstream::Upstream;
-use super::{bound, internet, lending};
+use super::{internet, lending};
 
 pub(super) struct Routes {
     pub password: String,
@@ -17,7 +18,7 @@ pub(super) struct Routes {
     pub internet: Box<dyn internet::Internet>,
     pub lender: Arc<dyn lending::Lender>,
     pub bindings: Vec<Binding>,
-    pub tokens: Mutex<bound::Tokens>,
+    pub tokens: Mutex<Tokens>,
     pub closing: CancellationToken,
 }
 

@@ -5,7 +5,7 @@
 //! signed. Any other signature is a question of its own. A commit's signature, as jj makes it
 //! through the agent, follows the question about git's signing key. Start with `Relay::serve`.
 
-mod host_key;
+pub mod host_key;
 pub mod keys;
 mod sessions;
 pub mod wire;

@@ -12,7 +12,7 @@
 mod authority;
 pub mod binding;
 mod exchange;
-mod tokens;
+pub mod tokens;
 mod verifier;
 
 use std::io::{self, Cursor};
