@@ -15,6 +15,9 @@ use crate::undo::Undo;
 
 const MAX_VIEWS: usize = 8;
 
+/// The newest last.
+type RecentViews = Vec<(Scope, Arc<View>)>;
+
 /// Its methods block.
 pub struct Toolbox {
     // Jobs and servers are stopped before their sandbox goes.
@@ -24,8 +27,8 @@ pub struct Toolbox {
     pub versions: Versions,
     pub fetcher: Fetcher,
     pub undo: Undo,
-    /// The newest last. `None` unless `reuse_views` was called.
-    views: Mutex<Option<Vec<(Scope, Arc<View>)>>>,
+    /// `None` unless `reuse_views` was called.
+    views: Mutex<Option<RecentViews>>,
     pub sandbox: Sandbox,
 }
 

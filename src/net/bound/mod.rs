@@ -26,7 +26,6 @@ pub use authority::certificate;
 pub use binding::Audience;
 use binding::{Binding, Caller, Kind};
 use exchange::Exchange;
-pub use tokens::Tokens;
 
 use super::gate::Why;
 use super::routes::Routes;

@@ -204,7 +204,7 @@ fn ssh_signature(
         &["-Y", "sign", "-n", "git", "-f", &key.to_string_lossy(), &file.to_string_lossy()],
         b"",
     )?;
-    Ok(fs::read_to_string(file.with_extension("sig")).map(signature).map_err(failed)?)
+    fs::read_to_string(file.with_extension("sig")).map(signature).map_err(failed)
 }
 
 /// The key must not sign a release or a mail.
