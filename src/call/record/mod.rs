@@ -34,9 +34,11 @@ pub async fn run(
     context: Context,
     client: &impl Client,
 ) -> Result<Recorded, Failure> {
+    let mut watch = Stopwatch::start();
     if let Some(work) = assessed.request.delegated()
         && let Some(outcome) = client.delegate(&assessed.call, work).await
     {
+        watch.lap("run_ms");
         return Ok(outcome.into());
     }
     let assessor = runner.assessor.clone();
