@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use reqwest::Url;
 use serde_json::Value;
 
+use super::tool_names::{BUILT_IN, is_mcp_tool};
 use crate::problem::Problem;
 
 /// Far above any use, and low enough that no conversion to bytes or to a deadline overflows.
@@ -74,12 +75,10 @@ fn text(key: &str, text: &str, value: &Value) -> Result<(), Flaw> {
             require(rooted, value, "is a relative path", root_fix)
         }
         "tools.enabled" | "screen.approve_tools" => {
-            let names = super::tool_names::tool_names();
-            let is_tool = names.iter().any(|name| name == text)
-                || text == "mcp"
-                || super::tool_names::is_mcp_tool(text);
+            let is_tool =
+                BUILT_IN.iter().any(|name| name == text) || text == "mcp" || is_mcp_tool(text);
             static FIX: LazyLock<String> = LazyLock::new(|| {
-                let names = super::tool_names::tool_names().join(", ");
+                let names = BUILT_IN.join(", ");
                 format!("the tools are {names}, and mcp, mcp__SERVER or mcp__SERVER__TOOL")
             });
             require(is_tool, value, "is no tool", &FIX)

@@ -24,8 +24,8 @@ use crate::workspace::Workspace;
 const MAX_PATHS: usize = 2000;
 
 pub fn gating<'a>(tool: &'a str, workspace: &'a Workspace) -> Result<Gating<'a>, Failure> {
-    Ok(Gating::new(tool, &workspace.settings, &workspace.project.path, &workspace.dirs.home)
-        .map_err(|error| error.to_string())?)
+    Gating::new(tool, &workspace.settings, &workspace.project.path, &workspace.dirs.home)
+        .map_err(Failure::error)
 }
 
 /// The exit of a call whose arguments no rule can name.

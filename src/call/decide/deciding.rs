@@ -60,11 +60,11 @@ impl<C: Client> Decider<'_, C> {
     }
 
     pub async fn decide(&self, batch: &ExitBatch) -> Result<Consent, Denial> {
-        let routing = self.route(batch);
-        let routed = || batch.exits.iter().zip(&routing.exits);
         if self.client.conditions().is_rehearsal && !batch.exits.is_empty() {
             return Err(foresight::withhold(self, batch).await);
         }
+        let routing = self.route(batch);
+        let routed = || batch.exits.iter().zip(&routing.exits);
         if let Some(Route::Barred(_)) = routing.open {
             let barred = routed().filter_map(|(exit, route)| match route {
                 Route::Barred(why) => Some((exit, why.to_string())),

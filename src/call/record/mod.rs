@@ -78,7 +78,10 @@ fn run_recorded(
     let work = || {
         let ran =
             settle_shortfall(tools, request, context).and_then(|()| request.run(tools, context));
-        ran.inspect(|outcome| outcome.exit_code.map_or((), |_| on_exit()))
+        if ran.as_ref().is_ok_and(|outcome| outcome.exit_code.is_some()) {
+            on_exit();
+        }
+        ran
     };
     let covered = match recorder.around(scope, &context.granted, &context.stop, work) {
         Ok(covered) => covered,

@@ -103,7 +103,7 @@ impl Fetcher {
                 () = run_out(&web) => Err(format!("no whole answer in {} s", PATIENCE.as_secs()).into()),
             }
         });
-        let runtime = net::serving::runtime().map_err(|error| error.to_string())?;
+        let runtime = net::serving::runtime().map_err(Failure::error)?;
         let outcome = match runtime.block_on(fetching) {
             Some(download) => download
                 .and_then(|it| self.read(it, request, context))

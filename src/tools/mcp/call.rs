@@ -92,7 +92,7 @@ fn run(toolbox: &Toolbox, request: &Mcp, context: &Context) -> Result<Outcome, F
     let cut =
         |status, why: &str| Outcome::with_status(status, format!("{why}; it may be done in part"));
     let (status, mut text, images) = match net::serving::runtime()
-        .map_err(|error| error.to_string())?
+        .map_err(Failure::error)?
         .block_on(calling)
     {
         None => return Ok(cut(CallStatus::Interrupted, "interrupted by the user")),

@@ -3,9 +3,6 @@
 //! rmcp's own transport drops a line that it cannot read, so the request that the line answers
 //! would wait out its time limit. This one gives that request an error in the answer's place.
 //! Other lines that are no message are skipped, since many servers log to their standard output.
-//!
-//! A line that is no message is ignored. A malformed answer fails its own call if its id can be read,
-//! and otherwise all that wait for the server.
 
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, PipeReader, PipeWriter};

@@ -123,7 +123,7 @@ fn start(
         state.forget_variables();
     }
     let trust = secrets.has_bound.then(|| sandbox::Trust::of(workspace)).transpose();
-    let trust = trust.map_err(|error| error.to_string())?;
+    let trust = trust.map_err(Failure::error)?;
     let folder = state.folder(workspace);
     let (output, streams) = streams(input)?;
     // Any variable may hold a secret by the end, and so may the folder's name.

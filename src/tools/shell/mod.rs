@@ -36,7 +36,7 @@ pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
     if shell.command.trim().is_empty() || shell.command.contains('\0') {
         return Err(arguments::bad(name, "command is empty, or holds a NUL"));
     }
-    let handles = Handles::read(&shell.command).map_err(|error| error.to_string())?;
+    let handles = Handles::read(&shell.command).map_err(Failure::error)?;
     let Needs { write, sockets, devices, read, .. } = &shell.needs;
     arguments::check_paths(
         name,

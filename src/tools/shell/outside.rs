@@ -43,7 +43,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         // The filters start where the command does.
         let filters = Filters::start(toolbox, &format!("{}{text}", parts.cd), &folder, context)?;
         if !parts.pipes_errors {
-            streams[2] = filters.errors.try_clone().map_err(|error| error.to_string())?;
+            streams[2] = filters.errors.try_clone().map_err(Failure::error)?;
         }
         Ok(filters)
     });
