@@ -6,6 +6,7 @@ use super::session::Session;
 use super::session::ongoing::Running;
 use super::undoing;
 use crate::planner::Rehearsal;
+use crate::policy::assessment::Assessment;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Rehearsed};
 use crate::text::listed;
@@ -45,7 +46,10 @@ pub async fn finish(session: &Session, title: String) -> Result<Option<Rehearsed
         result
     });
     let result = result.await.flatten();
-    session.runner.withhold_for("", layers.exits_of_jobs(), &session.caller()).await;
+    let of_jobs =
+        Assessment { takes_rules: true, exits: layers.exits_of_jobs(), ..Assessment::default() };
+    let foreseen = session.runner.route_ahead(of_jobs, &session.caller());
+    session.runner.withhold_for("", &foreseen, &session.caller()).await;
     drop(layers);
     let is_wanted = match &result {
         Ok(result) => present(session, &title, result).await,

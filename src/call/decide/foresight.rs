@@ -27,32 +27,20 @@ pub struct Foreseen {
 impl Runner {
     /// The first two steps of a `shell` call of this line, up to the point where somebody would be asked. It blocks.
     pub fn foresee(&self, line: &str, client: &impl Client) -> Result<Foreseen, Failure> {
-        let conditions = client.conditions();
         let arguments = json!({"command": line});
         let request = tools::parse("shell", &arguments)?;
         if request.shell_line().is_some_and(|shell| !shell.handles.names.is_empty()) {
-            stored::load_once(&conditions.workspace.dirs);
+            stored::load_once(&client.conditions().workspace.dirs);
         }
         let call = Pending::new("", "shell", arguments, Ok(request.clone())).call;
         let (context, _) = context::for_call(&call, &*request, client);
         let found = self.assessor.assess(call, request, &context, Purpose::Foresee)?.found;
-        let batch = ExitBatch::before_call(found.exits.clone());
-        let routing =
-            self.route(&batch, &found, &conditions, &client.answers(), &TurnAnswers::default());
-        Ok(Foreseen { found, routing })
+        Ok(self.route_ahead(found, client))
     }
 
-    /// Records exits that no call of a rehearsal has named, such as those that a job ran into. `line` is the command.
-    pub async fn withhold_for(&self, line: &str, exits: Vec<Exit>, client: &impl Client) {
-        let call = Call {
-            id: String::new(),
-            tool: "shell".into(),
-            arguments: Default::default(),
-            title: line.into(),
-            task: None,
-        };
-        let found = Assessment { takes_rules: true, ..Assessment::default() };
-        let batch = ExitBatch::before_call(exits);
+    /// Routes exits that no call of the running turn is waiting for.
+    pub fn route_ahead(&self, found: Assessment, client: &impl Client) -> Foreseen {
+        let batch = ExitBatch::before_call(found.exits.clone());
         let routing = self.route(
             &batch,
             &found,
@@ -60,7 +48,19 @@ impl Runner {
             &client.answers(),
             &TurnAnswers::default(),
         );
-        self.record_foreseen(&call, &batch.exits, &routing, client).await;
+        Foreseen { found, routing }
+    }
+
+    /// Records exits that no call of a rehearsal has named, such as those that a job ran into. `line` is the command.
+    pub async fn withhold_for(&self, line: &str, foreseen: &Foreseen, client: &impl Client) {
+        let call = Call {
+            id: String::new(),
+            tool: "shell".into(),
+            arguments: Default::default(),
+            title: line.into(),
+            task: None,
+        };
+        self.record_foreseen(&call, &foreseen.found.exits, &foreseen.routing, client).await;
     }
 
     /// Records each exit once for its call, and gives the summaries of all.

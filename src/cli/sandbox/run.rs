@@ -189,7 +189,7 @@ async fn rehearse(
     let sandbox = &runner.tools.sandbox;
     let layers = sandbox.begin_rehearsal()?;
     match runner.foresee(&program.line, client) {
-        Ok(foreseen) => runner.withhold_for(&program.line, foreseen.found.exits, client).await,
+        Ok(foreseen) => runner.withhold_for(&program.line, &foreseen, client).await,
         Err(Failure::Problem(problem)) => return Err(problem),
         Err(failure) => print::notes([format!("as a shell call, it would not run: {failure}")]),
     }
