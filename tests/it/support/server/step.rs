@@ -30,6 +30,7 @@ enum Ending {
     /// Closes the connection with everything sent but the events that end the answer.
     Cut,
     OutputLimit,
+    Refusal(String),
     Error(String, String),
     Status(u16, String),
 }
@@ -132,6 +133,10 @@ impl Step {
         Self { ending: Ending::OutputLimit, ..self }
     }
 
+    pub fn then_refusal(self, explanation: &str) -> Self {
+        Self { ending: Ending::Refusal(explanation.into()), ..self }
+    }
+
     pub fn then_error(self, kind: &str, message: &str) -> Self {
         Self { ending: Ending::Error(kind.into(), message.into()), ..self }
     }
@@ -167,6 +172,7 @@ impl Step {
         }
         match &self.ending {
             Ending::Error(kind, message) => send(answer.error(kind, message))?,
+            Ending::Refusal(explanation) => send(answer.refuse(explanation))?,
             Ending::Cut => {}
             ending => send(answer.finish(matches!(ending, Ending::OutputLimit)))?,
         }

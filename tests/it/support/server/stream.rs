@@ -176,6 +176,33 @@ impl Answer {
         }
     }
 
+    /// Ends the answer. OpenAI's protocols explain a refusal in the message, and Anthropic's beside the stop reason.
+    pub fn refuse(&mut self, explanation: &str) -> String {
+        match self.api {
+            Api::Chat => chunk(json!({"refusal": explanation})) + &self.finish(false),
+            Api::Responses => {
+                let item = json!({
+                    "type": "message", "id": format!("msg_{}_refusal", self.request),
+                    "role": "assistant", "status": "completed",
+                    "content": [{"type": "refusal", "refusal": explanation}],
+                });
+                self.open(json!({"type": "message", "content": []}))
+                    + &self.item_delta("refusal", explanation)
+                    + &self.close(item)
+                    + &self.finish(false)
+            }
+            Api::Anthropic => {
+                let details =
+                    json!({"type": "refusal", "category": null, "explanation": explanation});
+                event(json!({
+                    "type": "message_delta",
+                    "delta": {"stop_reason": "refusal", "stop_details": details},
+                    "usage": {"output_tokens": 20},
+                })) + &event(json!({"type": "message_stop"}))
+            }
+        }
+    }
+
     fn open(&self, block: Value) -> String {
         let index = self.blocks.len();
         event(match self.api {
