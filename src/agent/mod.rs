@@ -26,6 +26,7 @@ mod stream;
 mod task;
 mod turn;
 mod undoing;
+mod unfinished;
 
 use tokio::sync::{mpsc, oneshot};
 

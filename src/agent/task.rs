@@ -7,6 +7,7 @@ use super::context::{compaction, prompt};
 use super::model_loop::{self, Dialogue, Next};
 use super::progress::Progress;
 use super::session::Session;
+use super::unfinished::Unfinished;
 use super::{batch, stream};
 use crate::model::{Request, ToolSpec};
 use crate::problem::{Cause, Problem};
@@ -32,10 +33,14 @@ pub fn run<'a>(
                 "interrupted by the user; it may be done in part",
             ),
             Ok(()) => Outcome::ok(task.report, counted(task.calls_made, "call")),
-            Err(problem) => Outcome::with_status(
-                CallStatus::Failed,
-                format!("the task ended early, and may be done in part: {}", problem.message),
-            ),
+            Err(problem) => {
+                let mut output =
+                    format!("the task ended early, and may be done in part: {}", problem.message);
+                if !task.report.is_empty() {
+                    output += &format!("\nIts last words:\n{}", task.report);
+                }
+                Outcome::with_status(CallStatus::Failed, output)
+            }
         };
         Outcome { reach: progress.reach, ..outcome }
     })
@@ -106,7 +111,10 @@ impl Dialogue for Task<'_> {
         if calls == 0 || reply.stop == Stop::Interrupted {
             self.report = reply.texts().collect::<Vec<_>>().join("\n");
             self.report.truncate(self.report.floor_char_boundary(MAX_REPORT));
-            return Ok(Next::Done);
+            return match Unfinished::of(&reply) {
+                Some(unfinished) => Err(Problem::failed(unfinished.message())),
+                None => Ok(Next::Done),
+            };
         }
         self.calls_made += calls;
         self.history.apply(&Event::Reply { reply });

@@ -7,6 +7,7 @@ use super::context::{attachments, guidance, prompt};
 use super::model_loop::{self, Dialogue, Next};
 use super::progress::Progress;
 use super::session::Session;
+use super::unfinished::Unfinished;
 use super::{hooks, mcp, rehearsing, stream, task, undoing};
 use crate::config::DEFAULT_PROFILE;
 use crate::diagnostics::OrLog;
@@ -121,39 +122,27 @@ impl Dialogue for Turn<'_> {
     async fn hear(&mut self, reply: Reply, progress: &mut Progress) -> Result<Next, Problem> {
         let session = self.session;
         let has_calls = reply.calls().next().is_some();
-        let remark = remark(&reply);
+        let is_cut = reply.stop == Stop::Length;
+        let unfinished = Unfinished::of(&reply);
         if reply.stop != Stop::Interrupted || !reply.blocks.is_empty() {
             session.log.record(Event::Reply { reply }).await;
         }
-        if let Some(remark) = remark {
-            session.log.notice(Level::Warning, remark).await;
-        }
         session.log.check()?;
-        let has_more = has_calls || !session.steering.borrow().is_empty();
-        Ok(if has_more || hooks::at_turn_end(session, progress).await? {
-            Next::GoOn
-        } else {
-            Next::Done
-        })
+        if has_calls || !session.steering.borrow().is_empty() {
+            let cut = is_cut.then(|| "the answer was cut at the model's output limit".to_owned());
+            if let Some(remark) = unfinished.map(|it| it.message()).or(cut) {
+                session.log.notice(Level::Warning, remark).await;
+            }
+            return Ok(Next::GoOn);
+        }
+        if let Some(unfinished) = unfinished {
+            return Err(unfinished.problem(session.attached));
+        }
+        Ok(if hooks::at_turn_end(session, progress).await? { Next::GoOn } else { Next::Done })
     }
 
     /// The conversation's history has taken each as it was recorded.
     fn take_results(&mut self, _: Vec<CallResult>) {}
-}
-
-fn remark(reply: &Reply) -> Option<&'static str> {
-    let has_calls = reply.calls().next().is_some();
-    match reply.stop {
-        Stop::Length if has_calls => Some("the answer was cut at the model's output limit"),
-        Stop::Length => {
-            Some("the answer was cut at the model's output limit; say `continue` to go on")
-        }
-        Stop::Refusal => Some("the provider declined to answer"),
-        Stop::Finished if !has_calls && reply.texts().next().is_none() => {
-            Some("the model gave an empty answer")
-        }
-        _ => None,
-    }
 }
 
 async fn next_reply(

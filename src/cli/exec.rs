@@ -128,6 +128,7 @@ fn read_prompt(given: String) -> Result<String, Problem> {
 }
 
 /// Runs one turn and returns the exit status. The turn ends early on a signal, or when `show` has no reader.
+/// The status is then 1 even if the model had finished, since its answer may be what was not written.
 pub async fn drive(
     handle: Handle,
     prompt: Command,
@@ -137,15 +138,16 @@ pub async fn drive(
     let mut signalled = pin!(termination()?);
     let _ = commands.send(prompt);
     let mut commands = Some(commands);
-    let mut status = 1;
+    let mut is_done = false;
+    let mut is_read = true;
     loop {
         tokio::select! {
             _ = &mut signalled, if commands.is_some() => commands = None,
             event = events.recv() => {
-                let Some(event) = event else { return Ok(status) };
-                let is_read = show(&event);
+                let Some(event) = event else { return Ok(u8::from(!(is_done && is_read))) };
+                is_read &= show(&event);
                 if let Event::TurnFinished { outcome, .. } = event {
-                    status = u8::from(outcome != Outcome::Done);
+                    is_done = outcome == Outcome::Done;
                 }
                 commands.take_if(|_| !is_read || matches!(event, Event::TurnFinished { .. }));
             }

@@ -10,6 +10,9 @@ pub struct Reply {
     pub blocks: Vec<Block>,
     pub usage: Usage,
     pub stop: Stop,
+    /// The provider's own words on why it stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 impl Reply {
