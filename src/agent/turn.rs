@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use super::context::compaction::{self, Trigger};
-use super::context::{attachments, guidance, prompt};
+use super::context::{attachments, guidance, piped_input, prompt};
 use super::model_loop::{self, Dialogue, Next};
+use super::output_schema::Misfit;
 use super::progress::Progress;
 use super::session::Session;
 use super::unfinished::Unfinished;
@@ -17,6 +18,8 @@ use crate::protocol::{CallResult, Event, Level, Outcome, Reply, Stop};
 
 /// A retry after compaction has a smaller budget, so a second compaction can succeed where the first did not.
 const COMPACTIONS_PER_STEP: usize = 2;
+/// The turn fails at this many answers in a row that do not fit the output schema.
+const MAX_MISFITS: usize = 3;
 
 pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let log = &session.log;
@@ -63,6 +66,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
         session.with_tools(|tools| tools.port_summary()).await.or_warn().unwrap_or_default();
     tally.serving = ports.addresses;
     tally.listening = ports.unpublished;
+    piped_input::warn_of_rest(session).await;
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
     session.with_tools(|tools| tools.undo.collect()).await.or_warn();
     crate::sandbox::jail::trim_memory();
@@ -96,7 +100,8 @@ async fn steps(
     guidance::tell(session, &mut progress.folders).await?;
     progress.unattached.push(title.clone());
     let command = guidance::command(session, &title).await?;
-    model_loop::run(session, &mut Turn { session, command, is_rehearsal }, progress).await
+    let mut turn = Turn { session, command, is_rehearsal, misfits: 0 };
+    model_loop::run(session, &mut turn, progress).await
 }
 
 struct Turn<'a> {
@@ -104,6 +109,29 @@ struct Turn<'a> {
     /// The source and the text of the Markdown command that started it.
     command: Option<(String, String)>,
     is_rehearsal: bool,
+    /// How many answers in a row have not fitted the output schema.
+    misfits: usize,
+}
+
+impl Turn<'_> {
+    async fn ask_again(&mut self, misfit: Misfit) -> Result<Next, Problem> {
+        let log = &self.session.log;
+        self.misfits += 1;
+        if self.misfits == MAX_MISFITS {
+            return Err(Problem::failed(format!(
+                "the answer does not fit the schema after {MAX_MISFITS} tries: {misfit}"
+            ))
+            .fix("describe the fields in the schema or the prompt, loosen the schema, or name another model with --model"));
+        }
+        let said =
+            format!("the answer does not fit the schema, so the model is asked again: {misfit}");
+        log.notice(Level::Warning, said).await;
+        let text = format!(
+            "<backstay>Your last message does not fit the output schema:\n{misfit}\nAnswer again with the whole JSON value, and no other words.</backstay>"
+        );
+        log.record(Event::Context { text }).await;
+        Ok(Next::GoOn)
+    }
 }
 
 impl Dialogue for Turn<'_> {
@@ -116,6 +144,7 @@ impl Dialogue for Turn<'_> {
         if !self.is_rehearsal && session.wants_override() {
             session.runner.offer_override(&session.caller()).await;
         }
+        piped_input::attach(session).await?;
         next_reply(session, progress, self.command.as_ref()).await
     }
 
@@ -124,6 +153,8 @@ impl Dialogue for Turn<'_> {
         let has_calls = reply.calls().next().is_some();
         let is_cut = reply.stop == Stop::Length;
         let unfinished = Unfinished::of(&reply);
+        let schema = session.output_schema.as_ref().filter(|_| reply.stop == Stop::Finished);
+        let misfit = schema.and_then(|schema| schema.check(&reply).err());
         if reply.stop != Stop::Interrupted || !reply.blocks.is_empty() {
             session.log.record(Event::Reply { reply }).await;
         }
@@ -138,6 +169,10 @@ impl Dialogue for Turn<'_> {
         if let Some(unfinished) = unfinished {
             return Err(unfinished.problem(session.attached));
         }
+        if let Some(misfit) = misfit {
+            return self.ask_again(misfit).await;
+        }
+        self.misfits = 0;
         Ok(if hooks::at_turn_end(session, progress).await? { Next::GoOn } else { Next::Done })
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{policy_flags, readiness};
-use crate::agent::{Budget, Models, Setup};
+use crate::agent::{Budget, Models, Script, Setup};
 use crate::config::{DEFAULT_PROFILE, Dirs, Flags};
 use crate::model::Endpoint;
 use crate::problem::Problem;
@@ -108,6 +108,7 @@ impl App {
         Setup {
             models: Models::connect(endpoint, &workspace.settings),
             budget: Budget::default(),
+            script: Script::default(),
             workspace,
             resume,
             attached,

@@ -1,26 +1,33 @@
 //! `backstay exec`: one turn with nobody attached, as text or as JSON lines.
 
 use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 use std::pin::pin;
+use std::sync::Arc;
 
 use serde_json::json;
 
 use super::app::{App, Resume, no_model};
+use super::exec_output::{Form, Output};
 use super::json_lines::JsonLines;
 use super::plain::Plain;
 use super::runtime::termination;
-use super::{print, rehearsal};
+use super::{print, rehearsal, slash, stdin};
+use crate::agent::OutputSchema;
 use crate::problem::Problem;
 use crate::protocol::{Command, Event, Handle, MAX_PROMPT, Outcome};
 use crate::{agent, model};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What to do; `-` reads it from stdin
+    /// What to do; `-` reads it from stdin, which is otherwise attached as untrusted text
     prompt: String,
     /// Print one JSON object a line
     #[arg(long)]
     pub json: bool,
+    /// Print only the last answer, as JSON that fits this JSON Schema
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    output_schema: Option<PathBuf>,
     /// Fail rather than make more than N requests to the model
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_steps: Option<u32>,
@@ -39,74 +46,59 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(app: &mut App, args: Args, resume: Resume) -> Result<u8, Problem> {
-    let started = async {
-        args.rehearsal.check()?;
-        let prompt = read_prompt(args.prompt)?;
-        let (workspace, resume) = app.conversation(resume)?;
-        let endpoint =
-            model::resolve(&workspace.settings, &app.dirs).await?.ok_or_else(no_model)?;
-        let setup = app.setup(workspace, endpoint, resume, false);
-        let budget = agent::Budget::new(args.max_steps, args.max_cost);
-        Ok((
-            prompt,
-            agent::start(agent::Setup { is_dry: args.rehearsal.dry_run, budget, ..setup })?,
-        ))
-    };
-    let (prompt, started) = started.await.inspect_err(|problem: &Problem| {
+    let turn = start(app, &args, resume).await.inspect_err(|problem| {
         if args.json {
             print::json(&json!({"type": "error", "message": problem.message, "fix": problem.fix}));
         }
+    });
+    let Turn { handle, prompt, mut output } = turn?;
+    let status = drive(handle, prompt, |event| output.show(event)).await?;
+    Ok(args.rehearsal.status(&output.report, status))
+}
+
+/// A turn that is ready to run.
+struct Turn {
+    handle: Handle,
+    prompt: Command,
+    output: Output,
+}
+
+async fn start(app: &mut App, args: &Args, resume: Resume) -> Result<Turn, Problem> {
+    args.rehearsal.check()?;
+    let output_schema =
+        args.output_schema.as_ref().map(|file| read_schema(app, file)).transpose()?;
+    let prompt = read_prompt(&args.prompt)?;
+    let (workspace, resume) = app.conversation(resume)?;
+    slash::check(&prompt, &workspace)?;
+    let endpoint = model::resolve(&workspace.settings, &app.dirs).await?.ok_or_else(no_model)?;
+    // The wait for input comes last, so that a mistake above is told at once.
+    let piped = if args.prompt == "-" { None } else { stdin::gather().await? };
+    let is_dry = args.rehearsal.dry_run;
+    let started = agent::start(agent::Setup {
+        is_dry,
+        budget: agent::Budget::new(args.max_steps, args.max_cost),
+        script: agent::Script { piped, output_schema: output_schema.clone() },
+        ..app.setup(workspace, endpoint, resume, false)
     })?;
-    if args.rehearsal.dry_run {
-        return rehearse(started, prompt, args.json, &args.rehearsal).await;
-    }
-    let prompt = Command::Prompt(prompt);
-    if args.json {
-        let mut lines = JsonLines::new(started.conversation);
-        drive(started.handle, prompt, |event| lines.of(event).iter().all(print::json)).await
+    let form = if args.json {
+        Form::Json(JsonLines::new(started.conversation))
     } else {
-        let mut plain = Plain::new(print::err);
-        drive(started.handle, prompt, |event| plain.show(event)).await
-    }
-}
-
-async fn rehearse(
-    started: agent::Started,
-    prompt: String,
-    json: bool,
-    flags: &rehearsal::Flags,
-) -> Result<u8, Problem> {
-    let mut lines = JsonLines::new(started.conversation);
-    let mut plain = Plain::new(print::err);
-    let mut report = rehearsal::Report::default();
-    let mut has_result = false;
-    let show = |event: &Event| {
-        match event {
-            Event::Exit(exit) => report.exits.push(exit.clone()),
-            Event::Rehearsed(result) => (report.result, has_result) = (result.clone(), true),
-            _ => {}
-        }
-        let is_last = matches!(event, Event::TurnFinished { .. });
-        if !json {
-            // Its line would say that files have changed.
-            return is_last || plain.show(event);
-        }
-        lines.of(event).into_iter().all(|mut line| {
-            if is_last {
-                line["rehearsal"] = report.json();
-            }
-            print::json(&line)
-        })
+        Form::Text(Plain::new(print::err))
     };
-    let status = drive(started.handle, Command::Rehearse(prompt), show).await?;
-    if has_result && !json {
-        report.print();
-    }
-    Ok(flags.status(&report, status))
+    Ok(Turn {
+        handle: started.handle,
+        prompt: if is_dry { Command::Rehearse(prompt) } else { Command::Prompt(prompt) },
+        output: Output::new(form, is_dry, output_schema),
+    })
 }
 
-fn read_prompt(given: String) -> Result<String, Problem> {
-    let mut prompt = given;
+fn read_schema(app: &App, file: &Path) -> Result<Arc<OutputSchema>, Problem> {
+    let path = app.path(Some(file.to_owned()))?;
+    OutputSchema::read(&path).map(Arc::new).map_err(|bad| bad.problem(file))
+}
+
+fn read_prompt(given: &str) -> Result<String, Problem> {
+    let mut prompt = given.to_owned();
     if prompt == "-" {
         let mut bytes = Vec::new();
         io::stdin()

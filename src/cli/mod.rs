@@ -7,6 +7,7 @@
 mod app;
 mod config;
 mod exec;
+mod exec_output;
 mod history;
 mod input;
 mod interactive;
@@ -27,7 +28,9 @@ mod runtime;
 mod sandbox;
 mod screen;
 mod secret;
+mod slash;
 mod status;
+mod stdin;
 mod terminal;
 mod tour;
 mod undo;

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::print;
 use crate::problem::Problem;
 use crate::protocol::{ExitRecord, Rehearsed};
 use crate::tui;
@@ -47,20 +46,21 @@ impl Flags {
 }
 
 impl Report {
-    pub fn print(&self) {
+    /// Returns whether `write` took all of it.
+    pub fn print(&self, write: fn(String) -> bool) -> bool {
         let result = &self.result;
         let diff = tui::diff_text(&result.diffs, false);
         let verdict =
             format!("rehearsal: would change {}", result.phrase().as_deref().unwrap_or("nothing"));
-        let lines = (diff.lines().map(str::to_owned).chain([verdict]))
+        (diff.lines().map(str::to_owned).chain([verdict]))
             .chain(result.tally.remarks().into_iter().map(|(remark, _)| remark))
             .chain(
                 self.exits
                     .iter()
                     .map(|exit| format!("exit {}: {}", exit.kind.name(), exit.summary)),
             )
-            .chain(self.exits.is_empty().then(|| "no exit would be needed".to_owned()));
-        let _ = lines.into_iter().all(print::out);
+            .chain(self.exits.is_empty().then(|| "no exit would be needed".to_owned()))
+            .all(write)
     }
 
     pub fn json(&self) -> Value {

@@ -107,6 +107,7 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         workspace,
         models: agent::Models::fixed(model.clone(), Reviewer::new(model, Duration::from_secs(60))),
         budget: agent::Budget::default(),
+        script: agent::Script::default(),
         resume: None,
         attached,
         greeting,

@@ -17,6 +17,7 @@ pub mod mcp;
 mod outcome;
 mod output;
 mod pictures;
+pub mod piped_input;
 mod plan;
 pub mod process;
 pub mod python;

@@ -36,6 +36,7 @@ mod theme;
 mod transcript;
 
 pub use event_loop::run;
+pub use keys::{has_command, is_command_word};
 pub use layout::diff::diff_text;
 pub use preferences::Preferences;
 pub use theme::{Themes, has_colours};

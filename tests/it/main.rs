@@ -20,6 +20,7 @@ mod rehearsal;
 mod same;
 mod sandbox;
 mod screen;
+mod scripts;
 mod secrets;
 mod shell_tool;
 mod stopping;

@@ -104,7 +104,9 @@ fn a_call_that_the_output_limit_cut_never_runs() {
     for api in Api::ALL {
         let cut = Step::text("Writing.").and_call("shell", json!({"command": "touch made"}));
         let (world, _server) = start(api, vec![cut.then_output_limit(), Step::text("Done.")]);
-        assert_has(&world.run(&["exec", "go"]).stdout, "Writing.");
+        let ran = world.run(&["exec", "go"]);
+        assert_has(&ran.stdout, "Writing.");
+        ran.fails(1);
         assert!(!world.path("made").exists());
     }
 }

@@ -57,7 +57,19 @@ pub async fn tell(session: &Session, folders: &mut Folders) -> Result<(), Proble
             log.record(Event::Instructions { source, text }).await;
         }
     }
+    tell_output_schema(session).await;
     Ok(())
+}
+
+/// The source names the turn, so that a later turn with the same schema is told it again.
+async fn tell_output_schema(session: &Session) {
+    let Some(schema) = &session.output_schema else { return };
+    let log = &session.log;
+    let source = format!("the output schema of turn {}", log.history.borrow().turns);
+    let is_known = log.history.borrow().instructions().contains_key(&*source);
+    if !is_known {
+        log.record(Event::Instructions { source, text: schema.instructions() }).await;
+    }
 }
 
 /// The source and text of the Markdown command that a prompt such as `/review src` names, if it names one.

@@ -6,4 +6,5 @@ pub mod guidance;
 pub mod history;
 pub mod hook_reports;
 pub mod mentions;
+pub mod piped_input;
 pub mod prompt;

@@ -22,6 +22,8 @@ use super::budget::Budget;
 use super::file_finder::FileFinder;
 use super::log::Log;
 use super::models::Models;
+use super::output_schema::OutputSchema;
+use super::piped::Piped;
 use super::setup::Setup;
 use crate::call::Runner;
 use crate::call::filter::path_aliases::PathAliases;
@@ -41,6 +43,9 @@ pub struct Session {
     pub budget: Budget,
     /// What the user has said during the turn, and the model has yet to hear.
     pub steering: RefCell<Vec<String>>,
+    /// `None` once the model has all of it.
+    pub piped: RefCell<Option<Piped>>,
+    pub output_schema: Option<Arc<OutputSchema>>,
     pub runner: Runner,
     pub mcp: ongoing::Memory,
     /// Chosen at the first turn, and then kept, so that providers can cache them.
@@ -77,6 +82,8 @@ impl Session {
             models: RefCell::new(setup.models),
             budget: setup.budget,
             steering: RefCell::default(),
+            piped: RefCell::new(setup.script.piped),
+            output_schema: setup.script.output_schema,
             runner: Runner::new(toolbox),
             mcp: ongoing::Memory::default(),
             tools: OnceCell::new(),

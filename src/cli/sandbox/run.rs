@@ -135,7 +135,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         print::json(&object);
     } else {
         print::notes(report.result.warnings());
-        report.print();
+        report.print(print::out);
     }
     Ok(args.rehearsal.status(&report, status))
 }

@@ -39,7 +39,8 @@ pub struct Scrubber {
 impl Scrubber {
     pub const PAUSE: Duration = Duration::from_millis(100);
 
-    fn of_output() -> Self {
+    /// Marks known values, and strings that look like credentials.
+    pub fn of_output() -> Self {
         Self { values: None, cover: Cover::Mark, held: Vec::new(), shown: 0 }
     }
 

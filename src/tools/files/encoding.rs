@@ -23,7 +23,7 @@ pub const ESCAPES_NOTE: &str = r"[this file is not UTF-8: here and in your edits
 const CARRIER_BASE: u32 = 0x10_ff00;
 const ESCAPE_LENGTH: usize = r"\xe9".len();
 /// A file is binary if it has a NUL this near its start.
-const BINARY_SAMPLE: usize = 8192;
+pub const BINARY_SAMPLE: usize = 8192;
 
 pub struct Text {
     /// Without the byte order mark.

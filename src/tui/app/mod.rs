@@ -322,7 +322,7 @@ fn too_large(what: &str) -> String {
 
 /// A prompt may begin with a path, such as `/etc/hosts is wrong`.
 fn is_command(text: &str) -> bool {
-    split(text).0.strip_prefix('/').is_some_and(|name| name.chars().all(keys::is_name_character))
+    keys::is_command_word(split(text).0)
 }
 
 fn split(text: &str) -> (&str, &str) {

@@ -46,6 +46,16 @@ pub fn commands(start: &str) -> impl Iterator<Item = &'static Binding> {
     bindings().filter(move |binding| start.starts_with('/') && binding.word().starts_with(start))
 }
 
+/// Whether the screen has a command of just this name, which is given with its slash.
+pub fn has_command(word: &str) -> bool {
+    commands(word).any(|command| command.word() == word)
+}
+
+/// Whether a prompt's first word has the form of a command. A path such as `/etc/hosts` has not.
+pub fn is_command_word(word: &str) -> bool {
+    word.strip_prefix('/').is_some_and(|name| name.chars().all(is_name_character))
+}
+
 /// Whether a command's name can hold it.
 pub fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || "-_".contains(character)

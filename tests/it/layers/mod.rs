@@ -44,7 +44,7 @@ fn obedient_server(world: &World, more: &str) -> String {
 
 const OBEY: &str = "mcp__any__run";
 
-const PYTHON_IMAGE: &str = "[python]\nimage = \"backstay-test-python\"\n";
+pub const PYTHON_IMAGE: &str = "[python]\nimage = \"backstay-test-python\"\n";
 
 fn offered(talk: &Talk) -> Vec<String> {
     let name = |tool: &Value| tool["function"]["name"].as_str().unwrap().to_owned();
