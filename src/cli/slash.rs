@@ -26,6 +26,9 @@ pub fn check(prompt: &str, workspace: &Workspace) -> Result<(), Problem> {
         Problem::usage(format!("{word} works only at the screen, and not in exec")).fix(format!(
             "type it in `backstay`, or look for a subcommand in `backstay --help`; exec has {known}"
         ))
+    } else if !workspace.settings.instructions.enabled {
+        Problem::usage(format!("there is no command {word}, and no Markdown command is read"))
+            .fix(format!("exec has {known}; others need instructions.enabled, which is off"))
     } else {
         Problem::usage(format!("there is no command {word}"))
             .fix(format!("exec has {known}; to send this as text, put a word before it"))

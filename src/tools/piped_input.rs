@@ -48,7 +48,7 @@ impl Tool for PipedInput {
         let mut summary = counted(self.text.lines().count(), "line");
         let mut remarks = vec![ORIGIN.to_owned()];
         if output != self.text {
-            summary += "; the model gets the start and the end, and the rest is saved for it";
+            summary += "; the model gets the start and the end";
         }
         remarks.extend(self.is_open.then(|| MAY_GO_ON.to_owned()));
         Ok(Outcome { remarks, ..Outcome::ok(output, summary) })

@@ -55,7 +55,8 @@ fn a_guide_is_no_consent_and_no_way_to_a_secret() {
     assert_lacks(&last_request(&talk.server), "made-up-value");
 
     world.configure("instructions.enabled = false");
-    let mut talk = Talk::about(&mut world, "/setup", &[]);
+    assert_has(&world.run(&["exec", "/setup"]).fails(2), "instructions.enabled");
+    let mut talk = Talk::start(&mut world);
     talk.finish();
     assert_lacks(&last_request(&talk.server), "alias");
 }
