@@ -15,6 +15,7 @@ mod git;
 mod injection;
 mod model;
 mod net;
+mod oauth;
 mod planner;
 mod policy;
 mod problem;

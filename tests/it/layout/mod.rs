@@ -9,7 +9,7 @@ use imports::{Imports, circle};
 use crate::support::world::{World, assert_has};
 
 /// From the top. A module may use those in the rows below its own.
-const LAYERS: [&[&str]; 19] = [
+const LAYERS: [&[&str]; 20] = [
     &["devtools", "elsewhere"],
     &["cli"],
     &["agent", "tui"],
@@ -18,6 +18,7 @@ const LAYERS: [&[&str]; 19] = [
     &["sandbox", "undo"],
     &["planner"],
     &["net", "model"],
+    &["oauth"],
     &["workspace"],
     &["policy"],
     &["secrets", "injection"],
