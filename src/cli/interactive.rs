@@ -1,8 +1,10 @@
 //! `backstay` and `backstay resume`: the full-screen front end, after a set-up screen if need be.
 
 use super::app::{App, Resume, no_model};
+use super::runtime::termination;
 use super::terminal::{has_terminal, preferences};
-use super::{print, tour};
+use super::{chatgpt, print, tour};
+use crate::model::chatgpt::AccountChoice;
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
 use crate::protocol::Command;
@@ -91,6 +93,11 @@ async fn find_model(
                         .await;
                 stored.unwrap_or_else(|error| Err(Problem::caused("cannot store the key", &error)))
             }
+            // The screen has taken over the signals, so Ctrl-C would otherwise do nothing.
+            Choice::ChatGpt => tokio::select! {
+                _ = termination()? => return Ok(None),
+                signed_in = chatgpt::sign_in(&app.dirs, AccountChoice::Last) => signed_in,
+            },
             Choice::Start(at) => {
                 print::err(format!("starting {}…", servers[at]));
                 installed[at].start(&workspace.settings, &app.dirs).await

@@ -1,30 +1,48 @@
-//! `backstay login`
+//! `backstay login`: stores or removes a server's key. `chatgpt` has the sign-in that takes no key.
 
 use std::io::{self, IsTerminal, Read};
 
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::terminal;
 
-use super::print;
+use super::runtime::block_on;
+use super::{chatgpt, print};
 use crate::config::{self, Dirs, Flags, credentials};
 use crate::model;
+use crate::model::chatgpt::AccountChoice;
 use crate::problem::Problem;
 
+const CHATGPT: &str = "chatgpt";
 const MAX_INPUT_BYTES: u64 = 64 * 1024;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A provider such as anthropic, or a server's URL [default: the configured server]
+    /// A provider such as anthropic, a server's URL, or chatgpt to use your ChatGPT plan [default: the configured server]
     #[arg(value_name = "PROVIDER|URL")]
     server: Option<String>,
-    /// Remove the stored key
+    /// Remove the stored key, or sign out of ChatGPT
     #[arg(long)]
     remove: bool,
+    /// With chatgpt: a saved account to sign in to, or `new` to add one [default: the last one]
+    #[arg(long, value_name = "NAME", conflicts_with = "remove")]
+    account: Option<String>,
+    /// With chatgpt: test the stored sign-in
+    #[arg(long, conflicts_with_all = ["remove", "account"])]
+    check: bool,
 }
 
 pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
     let settings = config::load(dirs, flags)?.model;
-    let of_provider = settings.provider.as_ref().map(|name| {
+    let named = args.server.as_ref().or(settings.provider.as_ref());
+    if named.is_some_and(|name| name.eq_ignore_ascii_case(CHATGPT)) {
+        return with_chatgpt(&args, dirs);
+    }
+    if args.check || args.account.is_some() {
+        return Err(Problem::usage("--account and --check are only for a sign-in with ChatGPT")
+            .fix("put them after `backstay login chatgpt`"));
+    }
+    let provider = settings.provider.as_ref().filter(|name| !name.eq_ignore_ascii_case(CHATGPT));
+    let of_provider = provider.map(|name| {
         settings.providers.iter().find(|own| own.name == *name).map_or(name, |own| &own.base_url)
     });
     let configured = of_provider.or(settings.base_url.as_ref());
@@ -32,7 +50,10 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
     let server = match (&args.server, &configured) {
         (Some(name), _) => model::server_named(name)?,
         (None, Some(server)) => server.clone(),
-        (None, None) => choose_provider()?,
+        (None, None) => match choose_provider()? {
+            name if name.eq_ignore_ascii_case(CHATGPT) => return with_chatgpt(&args, dirs),
+            name => model::server_named(&name)?,
+        },
     };
     let said = if !args.remove {
         model::store_key(dirs, &server, &read_secret(&format!("Key for {server}"))?)?
@@ -50,8 +71,27 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
     Ok(())
 }
 
+fn with_chatgpt(args: &Args, dirs: &Dirs) -> Result<(), Problem> {
+    let choice = match args.account.as_deref() {
+        None => AccountChoice::Last,
+        Some("new") => AccountChoice::New,
+        Some(label) => AccountChoice::Saved(label),
+    };
+    let said = if args.remove {
+        block_on(chatgpt::sign_out(dirs))?
+    } else if args.check {
+        block_on(chatgpt::check(dirs))?
+    } else {
+        block_on(chatgpt::sign_in(dirs, choice))?
+    };
+    print::out(said);
+    Ok(())
+}
+
+/// What the user typed.
 fn choose_provider() -> Result<String, Problem> {
-    let names: Vec<String> = model::hosted().iter().map(|p| p.name.to_lowercase()).collect();
+    let mut names: Vec<String> = model::hosted().iter().map(|p| p.name.to_lowercase()).collect();
+    names.push(CHATGPT.to_owned());
     let names = names.join(", ");
     if !io::stdin().is_terminal() {
         return Err(Problem::usage("no server is named, so the key would have no owner")
@@ -60,7 +100,7 @@ fn choose_provider() -> Result<String, Problem> {
     eprint!("Provider ({names}) or URL: ");
     let mut line = String::new();
     io::stdin().read_line(&mut line).map_err(unread)?;
-    model::server_named(line.trim())
+    Ok(line.trim().to_owned())
 }
 
 /// From stdin, or unseen from a terminal.

@@ -5,12 +5,14 @@
 //! `exec` are the two front ends.
 
 mod app;
+mod chatgpt;
 mod config;
 mod exec;
 mod history;
 mod input;
 mod interactive;
 mod json_lines;
+mod lines;
 mod log_file;
 mod login;
 mod manual;
@@ -130,7 +132,7 @@ enum Command {
     /// Read and change settings
     #[command(subcommand)]
     Config(config::Action),
-    /// Store a provider's key
+    /// Store a provider's key, or sign in with ChatGPT
     Login(login::Args),
     /// Store secrets that commands can use and the model never sees
     #[command(subcommand)]
@@ -161,7 +163,12 @@ pub fn main() -> ExitCode {
         [tui::own_shell::ARGUMENT, line] => return tui::own_shell::main(line),
         _ => {}
     }
-    dispatch(Cli::parse()).map_or_else(
+    let outcome = dispatch(Cli::parse());
+    let announce = || print::notes(["waiting to store the renewed ChatGPT sign-in".to_owned()]);
+    if let Err(problem) = crate::model::chatgpt::finish_renewals(announce) {
+        print::err(format!("warning: {problem}"));
+    }
+    outcome.map_or_else(
         |problem| {
             tracing::error!("{problem}");
             print::err(format!("error: {problem}"));

@@ -10,12 +10,13 @@
 //! | `settings`, and a file for each larger section | the shape and the defaults |
 //! | `parse/`, `check`, `keys` | text to settings, with a line and a fix for each mistake |
 //! | `edit`, `saved_rules` | changes to the file that keep the user's own layout |
-//! | `credentials`, `secret_store`, `mcp_trust` | the private files, over `private_index` and `keyring` |
+//! | `credentials`, `chatgpt_store`, `secret_store`, `mcp_trust` | the private files, over `private_index` and `keyring` |
 //!
 //!
 //! A new setting is a field, a rule in `check` if its type does not say enough, and an entry in
 //! `config.example.toml`. The manual's page is `docs/reference/configuration.md`.
 
+pub mod chatgpt_store;
 mod check;
 mod containers;
 pub mod credentials;

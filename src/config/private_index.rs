@@ -1,5 +1,5 @@
-//! A versioned JSON file in the data folder that only the user can read. Keys, secrets and trust in
-//! MCP servers each have one.
+//! A versioned JSON file in the data folder that only the user can read. Keys, secrets, the ChatGPT
+//! sign-in and trust in MCP servers each have one.
 
 use std::io;
 use std::path::PathBuf;

@@ -7,6 +7,7 @@
 //! `failure` decides what an error means and whether another attempt can help.
 
 mod catalog;
+pub mod chatgpt;
 mod client;
 mod cut;
 mod endpoint;

@@ -1,4 +1,4 @@
-//! The first-run screen: store a key, name a server, or take the tour.
+//! The first-run screen: store a key, name a server, sign in with ChatGPT, or take the tour.
 
 use ratatui::Frame;
 use ratatui::layout::{Margin, Position};
@@ -26,13 +26,15 @@ pub enum Choice {
     },
     /// Starts an installed server, given by its place in `run`'s list.
     Start(usize),
+    ChatGpt,
     Tour,
     Quit,
 }
 
-const WAYS: [(&str, &str); 4] = [
+const WAYS: [(&str, &str); 5] = [
     ("Store an API key", "for a hosted model"),
     ("Name a server", "Ollama, llama.cpp, vLLM or the like"),
+    ("Continue with ChatGPT", "use your ChatGPT plan"),
     ("Take the tour", "a scripted model; needs no account"),
     ("Quit", ""),
 ];
@@ -169,7 +171,8 @@ impl<'a> Setup<'a> {
             Step::Way => match self.selected - self.starts.len() {
                 0 => self.go(Step::Provider),
                 1 => self.go(Step::Url),
-                2 => return Some(Choice::Tour),
+                2 => return Some(Choice::ChatGpt),
+                3 => return Some(Choice::Tour),
                 _ => return Some(Choice::Quit),
             },
             Step::Provider => {
@@ -235,7 +238,7 @@ impl<'a> Setup<'a> {
             let chosen = index == self.selected;
             let mark = if chosen { pointer.clone() } else { Rich::blank(2) };
             let name =
-                Rich::new(&format!("{name:<18}"), if chosen { theme().strong } else { PLAIN });
+                Rich::new(&format!("{name:<23}"), if chosen { theme().strong } else { PLAIN });
             let gutter = mark.with(&format!("{} ", index + 1), theme().dim);
             focus = if chosen { lines.len() } else { focus };
             lines.extend(Para::lines(

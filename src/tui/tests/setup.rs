@@ -41,7 +41,7 @@ fn a_server_needs_an_address_and_may_name_a_model() {
 
 #[test]
 fn it_shows_the_last_failure_and_offers_the_tour_and_a_way_out() {
-    let (choice, screen) = drive(Some("the keyring is locked"), &["9", "3"]);
+    let (choice, screen) = drive(Some("the keyring is locked"), &["9", "4"]);
     assert!(screen.contains("error: the keyring is locked"), "{screen}");
     assert_eq!(choice, Some(Choice::Tour));
     assert_eq!(drive(None, &["1", "esc", "esc"]).0, Some(Choice::Quit));
