@@ -1,6 +1,7 @@
 //! The one integration-test binary. Every test drives the real `backstay`.
 
 mod backends;
+mod chatgpt;
 mod closed;
 mod commands;
 mod config;

@@ -1,3 +1,4 @@
+pub mod chatgpt;
 mod deadline;
 pub mod disk;
 pub mod samples;
