@@ -40,7 +40,7 @@ impl Attempt {
         let state = CsrfToken::new_random_len(32);
         let nonce = CsrfToken::new_random_len(32).into_secret();
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        scrub::learn("sign-in code", verifier.secret());
+        scrub::learn("login code", verifier.secret());
         let callback = Callback::listen(callback_path, state.secret()).await.map_err(|error| {
             Problem::caused("cannot listen on 127.0.0.1 for the browser's answer", &error)
                 .fix("check that the loopback interface is up")

@@ -103,7 +103,7 @@ impl Callback {
             return Err(WrongAddress::OtherAttempt);
         }
         match answer.parameter("code") {
-            Some(code) => scrub::learn("sign-in code", &code),
+            Some(code) => scrub::learn("login code", &code),
             None if answer.refusal().is_none() => return Err(WrongAddress::NoCode),
             None => {}
         }

@@ -93,7 +93,7 @@ fn granted(
         scopes: response.scope.map(|scope| scope.split(' ').map(str::to_owned).collect()),
     };
     let tokens = [&granted.access_token, &granted.refresh_token, &granted.id_token];
-    tokens.into_iter().flatten().for_each(|token| scrub::learn("sign-in token", token));
+    tokens.into_iter().flatten().for_each(|token| scrub::learn("login token", token));
     Ok(granted)
 }
 

@@ -133,7 +133,7 @@ mod tests {
         assert_eq!(plan.access_token(None).await.unwrap().expose(), "made-up-first");
         assert_eq!(plan.access_token(Some(&first)).await.unwrap().expose(), "made-up-second");
         assert!(!format!("{plan:?}").contains("made-up"));
-        assert_eq!(crate::secrets::scrub::output("made-up-second"), "[scrubbed: sign-in token]");
+        assert_eq!(crate::secrets::scrub::output("made-up-second"), "[scrubbed: login token]");
 
         store(serde_json::Value::Null);
         assert_eq!(plan.access_token(None).await, Err(signed_out()));

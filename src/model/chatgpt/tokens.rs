@@ -22,7 +22,7 @@ pub fn received(access: String, refresh: String, lifetime: Option<Duration>) -> 
 pub fn load(store: &Locked, id: &RegistrationId) -> Result<Option<Tokens>, Problem> {
     let tokens = store.tokens(id)?;
     for token in tokens.iter().flat_map(|tokens| [&tokens.access, &tokens.refresh]) {
-        scrub::learn("sign-in token", token);
+        scrub::learn("login token", token);
     }
     Ok(tokens)
 }
