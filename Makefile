@@ -1,4 +1,4 @@
-.PHONY: run test test-quick test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run catalog test test-quick test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -28,6 +28,10 @@ test-live:
 # Installs from git and from the packaged crate, and runs the tour with each.
 test-install:
 	@scripts/test-install
+
+# Writes the catalogue of hosted models anew, from its sources' newest releases.
+catalog:
+	@scripts/make-catalog
 
 # A tarball with the binary, the completions and the man page.
 dist:
@@ -92,8 +96,8 @@ lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
 	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts tests/field/servers) tests/field/fixtures/*.sh
-	target/tools/pip-ruff/bin/ruff check --no-cache tests benches
-	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests benches
-	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness tests/field tests/manual
+	target/tools/pip-ruff/bin/ruff check --no-cache tests benches scripts
+	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests benches scripts
+	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness tests/field tests/manual scripts/catalog
 	target/tools/npm/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --module node16 \
 		--skipLibCheck --typeRoots target/tools/npm/node_modules/@types --types node assets/*.cjs
