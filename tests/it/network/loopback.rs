@@ -95,6 +95,8 @@ fn a_browser_reaches_a_jobs_server_once_it_is_published() {
     eventually("it closes", || TcpStream::connect(("127.0.0.1", other)).is_err());
 
     drop(taken);
+    // A child that another test is starting holds the socket until its `exec`.
+    eventually("it is free", || TcpStream::connect(("127.0.0.1", port)).is_err());
     user.terminal.submit(&format!("/ports {port}")).wait_for(&format!("http://127.0.0.1:{port}"));
     assert_eq!(world.outside(&format!("curl -sS localhost:{port}/page")).ok(), "from the job\n");
     user.terminal.submit("/quit").exit_code();

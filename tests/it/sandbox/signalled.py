@@ -22,12 +22,13 @@ def start_mkdir(name):
         except OSError as error:
             os._exit(error.errno)
         os._exit(0)
-    wait_for(lambda: is_asleep(Path(f"/proc/{child}")))
+    # A call that was received before it began to wait sleeps as D, which only a kill ends.
+    wait_for(lambda: is_asleep(Path(f"/proc/{child}"), "SD"))
     return child
 
 
-def is_asleep(task):
-    return (task / "stat").read_text().rsplit(") ", 1)[1][0] == "S"
+def is_asleep(task, states="S"):
+    return (task / "stat").read_text().rsplit(") ", 1)[1][0] in states
 
 
 signal.signal(signal.SIGUSR1, lambda *_: None)
