@@ -12,6 +12,8 @@ mod devtools;
 mod diagnostics;
 mod fs;
 mod git;
+mod host_programs;
+mod https;
 mod injection;
 mod model;
 mod net;

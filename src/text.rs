@@ -31,6 +31,20 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// `950`, `12.3k`, `1.0M`.
+pub fn tokens(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// `$1.25`, or `<$0.01` for what would round to nothing.
+pub fn dollars(amount: f64) -> String {
+    if amount > 0.0 && amount < 0.005 { "<$0.01".to_owned() } else { format!("${amount:.2}") }
+}
+
 /// At most this many bytes of the text, and `…` if there were more.
 pub fn clipped(text: &str, bytes: usize) -> String {
     let end = text.floor_char_boundary(bytes);

@@ -1,5 +1,6 @@
 //! Runs the calls of one answer, and notices a model that only repeats what fails.
 
+use super::context::mcp_tools;
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
@@ -68,6 +69,8 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
         "" => Value::Object(Default::default()),
         written => serde_json::from_str(written).unwrap_or_else(|_| written.into()),
     };
+    let meant = mcp_tools::meant(&arguments).filter(|_| call.name == mcp_tools::CALLER);
+    let (name, arguments) = meant.unwrap_or((call.name.clone(), arguments));
     let workspace = session.workspace();
     let has = |tool: &str| {
         let is_offered = || session.mcp.tools.borrow().iter().any(|it| it.name == tool);
@@ -76,12 +79,19 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
             && (tool != "apply_patch" || workspace.settings.model.apply_patch != Some(false))
             && !(task.is_some() && NOT_IN_TASKS.contains(&tool))
     };
-    let request = if has(&call.name) {
-        tools::parse(&call.name, &arguments)
+    let request = if has(&name) {
+        tools::parse(&name, &arguments)
+    } else if name == mcp_tools::CALLER {
+        Err("name must be that of an announced tool, which starts with mcp__, and arguments an object".to_owned().into())
+    } else if session.log.history.borrow().thread.mcp_tools.known(&name).is_some() {
+        Err(format!(
+            "there is no tool called {name} now: its server is not running, or no longer offers it"
+        )
+        .into())
     } else {
-        let offered = session.tools().into_iter().map(|tool| tool.name);
+        let offered = session.current_tools().into_iter().map(|tool| tool.name);
         let names = offered.filter(|name| has(name)).collect::<Vec<_>>().join(", ");
-        Err(format!("there is no tool called {}; the tools are {names}", call.name).into())
+        Err(format!("there is no tool called {name}; the tools are {names}").into())
     };
-    Pending::new(&call.id, &call.name, arguments, request).within(task)
+    Pending::new(&call.id, &name, arguments, request).within(task)
 }

@@ -20,10 +20,6 @@ impl Budget {
         Self { steps, cost, steps_taken: Cell::new(0) }
     }
 
-    pub fn needs_prices(&self) -> bool {
-        self.cost.is_some()
-    }
-
     /// Before each request for the next step, of the turn or of a task in it.
     pub(super) fn take_step(
         &self,
@@ -39,11 +35,13 @@ impl Budget {
         let Some(most) = self.cost else { return Ok(()) };
         let reviewer = Some(models.reviewer.name()).filter(|_| workspace.settings.reviewer.enabled);
         let mut names = [models.model.name()].into_iter().chain(reviewer);
-        if let Some(name) = names.find(|name| models.price(name, &workspace.settings).is_none()) {
+        if let Some(name) = names
+            .find(|name| !models.is_on_plan() && models.price(name, &workspace.settings).is_none())
+        {
             return Err(Problem::usage(format!("--max-cost needs the price of {name}, which is unknown"))
                 .fix("add a [[model.prices]] with model, input and output, in dollars for a million tokens"));
         }
-        match models.cost(&log.spent_here.borrow(), &workspace.settings) {
+        match models.total(&log.spent_here.borrow(), &workspace.settings) {
             Some(cost) if cost >= most => Err(Problem::failed(format!(
                 "stopped at --max-cost {most}, having spent ${cost:.4}"
             ))

@@ -1,7 +1,8 @@
 //! Stores each event, and only then shows it.
 
+use super::spending::Spending;
+use crate::protocol::Purpose;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use tokio::sync::mpsc;
@@ -16,8 +17,8 @@ pub struct Log {
     pub conversation: String,
     project: PathBuf,
     pub history: RefCell<History>,
-    /// By model, since this process opened the conversation.
-    pub spent_here: RefCell<BTreeMap<String, Usage>>,
+    /// Since this process opened the conversation.
+    pub spent_here: RefCell<Spending>,
     pub events: mpsc::Sender<Event>,
     /// A conversation is stored from its first turn on, so a mere start leaves nothing behind.
     begun: Cell<bool>,
@@ -78,7 +79,7 @@ impl Log {
 
     pub async fn record(&self, event: Event) {
         let event = super::scrubbing::event(event);
-        super::context::history::count(&mut self.spent_here.borrow_mut(), &event);
+        self.spent_here.borrow_mut().count(&event);
         match self.store_event(&event) {
             Ok(()) => self.history.borrow_mut().apply(&event),
             Err(problem) => *self.failure.borrow_mut() = Some(problem),
@@ -107,9 +108,9 @@ impl Log {
         self.record(Event::Notice { level, text: text.into() }).await;
     }
 
-    pub async fn spend(&self, model: &str, usage: Usage) {
+    pub async fn spend(&self, model: &str, usage: Usage, purpose: Purpose) {
         if usage != Usage::default() {
-            self.record(Event::Spent { model: model.to_owned(), usage }).await;
+            self.record(Event::Spent { model: model.to_owned(), usage, purpose }).await;
         }
     }
 

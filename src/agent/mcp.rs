@@ -6,8 +6,8 @@ use super::session::Session;
 use super::undoing;
 use crate::call::filter::screening;
 use crate::config::{McpServer, McpTrust};
-use crate::model::ToolSpec;
 use crate::problem::Problem;
+use crate::protocol::ToolSpec;
 use crate::protocol::{Ask, Confirm, Event, Level, Mode};
 use crate::secrets::scrub;
 use crate::tools::mcp::catalog::{self, Hold, ServerEntry};
@@ -39,6 +39,8 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
             warn(session, format!("MCP server {}: {why}", entry.name)).await;
         }
     }
+    let may_run = |entry: &ServerEntry| !matches!(entry.hold, Some(Hold::Off(_) | Hold::Faulty(_)));
+    session.mcp.has_servers.set(entries.iter().any(may_run));
     let writers = match session.mode() {
         Mode::Plan => Writers::ReadOnly,
         _ if is_in_turn => Writers::Start,
@@ -148,6 +150,22 @@ pub async fn gather(session: &Session) {
     }
     session.mcp.tools.replace(tools);
     session.mcp.offers.replace(offers);
+}
+
+/// Tells the model of the tools that it does not know yet.
+pub async fn offer(session: &Session) {
+    if !session.mcp.has_servers.get() {
+        return;
+    }
+    let mut tools = session.mcp.tools.borrow().clone();
+    let is_late = {
+        let known = &session.log.history.borrow().thread.mcp_tools;
+        tools.retain(|tool| known.known(&tool.name) != Some(tool));
+        known.declared().is_some()
+    };
+    if !is_late || !tools.is_empty() {
+        session.log.record(Event::McpTools { tools, is_late }).await;
+    }
 }
 
 async fn warn(session: &Session, text: String) {

@@ -24,6 +24,7 @@ mod scrubbing;
 mod secrets;
 mod session;
 mod setup;
+mod spending;
 mod stream;
 mod task;
 mod turn;
@@ -49,6 +50,9 @@ use crate::workspace::Folder;
 
 /// A front end that falls this far behind makes the core wait.
 const EVENT_QUEUE: usize = 256;
+/// As the main thread has. A review within a call within a task nests deeper than a thread's usual 2 MB
+/// allow in a debug build.
+const STACK_BYTES: usize = 8 << 20;
 
 pub struct Started {
     pub conversation: String,
@@ -101,6 +105,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     };
     std::thread::Builder::new()
         .name("agent".into())
+        .stack_size(STACK_BYTES)
         .spawn(core)
         .map_err(|error| Problem::caused("cannot start a thread", &error))?;
     Ok(Started { conversation, handle: Handle { commands, events: event_queue }, left_with })

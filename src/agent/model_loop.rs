@@ -34,6 +34,8 @@ pub async fn run(
     progress: &mut Progress,
 ) -> Result<(), Problem> {
     while !session.stop().is_cancelled() {
+        // Boxed, since the rare questions to a server would make every step's future larger.
+        Box::pin(session.learn_of_model()).await;
         session.budget.take_step(&session.models.borrow(), &session.log, &session.workspace())?;
         let reply = dialogue.next_reply(progress).await?;
         let calls: Vec<_> = reply.calls().cloned().collect();

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::config::{Price, Settings};
-use crate::model::{self, Endpoint, Listed, Model};
+use super::spending::Spending;
+use crate::config::{Cost, ModelSettings, Price, Settings};
+use crate::model::{self, Endpoint, Facts, Listed, Model};
 use crate::problem::Problem;
 use crate::protocol::Usage;
 use crate::review::Reviewer;
@@ -12,26 +13,33 @@ use crate::review::Reviewer;
 pub struct Models {
     pub(super) model: Arc<dyn Model>,
     pub(super) reviewer: Reviewer,
-    pub(super) effort: Option<String>,
+    /// What `model` was connected with. Its effort is the one in force.
+    pub(super) settings: ModelSettings,
+    pub(super) facts: Facts,
     /// `None` for a scripted model.
-    pub endpoint: Option<Endpoint>,
+    pub(super) endpoint: Option<Endpoint>,
     /// The server before any `/model`, whose model `reviewer.model` names.
-    pub first_server: Option<String>,
-    /// As servers have listed them.
-    pub prices: Vec<Price>,
-    pub has_looked: bool,
+    first_server: Option<String>,
+    /// As servers have listed them, and of each model that has been in use.
+    prices: BTreeMap<String, Price>,
 }
 
 impl Models {
     pub fn connect(endpoint: Endpoint, settings: &Settings) -> Self {
         endpoint.hide_key();
         let reviewer = Reviewer::connect(endpoint.clone(), settings);
+        let facts = endpoint.facts();
         Self {
-            effort: settings.model.reasoning_effort.clone(),
-            prices: endpoint.price.iter().cloned().collect(),
+            settings: settings.model.clone(),
+            prices: facts
+                .price
+                .iter()
+                .map(|price| (endpoint.model.clone(), price.clone()))
+                .collect(),
+            facts,
             endpoint: Some(endpoint.clone()),
-            first_server: Some(endpoint.base_url.clone()),
-            ..Self::fixed(model::connect(endpoint, settings), reviewer)
+            first_server: Some(endpoint.base_url().to_owned()),
+            ..Self::fixed(model::connect(endpoint, &settings.model), reviewer)
         }
     }
 
@@ -39,31 +47,77 @@ impl Models {
         Self {
             model,
             reviewer,
-            effort: None,
+            settings: ModelSettings::default(),
+            facts: Facts::default(),
             endpoint: None,
             first_server: None,
-            prices: Vec::new(),
-            has_looked: false,
+            prices: BTreeMap::new(),
         }
     }
 
-    pub(super) fn context_window(&self) -> Option<u64> {
-        self.endpoint.as_ref()?.context_window
+    /// Moves to another model, or to another effort. `settings` are the user's as they are now.
+    pub(super) fn switch_to(
+        &mut self,
+        endpoint: Endpoint,
+        effort: Option<String>,
+        settings: &Settings,
+    ) {
+        let mut settings = settings.clone();
+        if self.first_server.as_deref().is_some_and(|first| first != endpoint.base_url()) {
+            settings.reviewer.model = None;
+        }
+        settings.model.reasoning_effort = effort;
+        self.prices.remove(&endpoint.model);
+        let mut next = Self::connect(endpoint, &settings);
+        next.first_server = self.first_server.take();
+        next.prices.append(&mut self.prices);
+        *self = next;
     }
 
-    pub(super) fn price<'a>(&'a self, model: &str, settings: &'a Settings) -> Option<&'a Price> {
-        settings.model.prices.iter().chain(&self.prices).find(|price| price.model == model)
+    /// Takes in the endpoint in use, now that its server has told more, and that server's list.
+    pub(super) fn learn(&mut self, endpoint: Endpoint, listed: &[Listed]) {
+        let priced = listed.iter().filter_map(|it| Some((it.id.clone(), it.facts.price.clone()?)));
+        self.prices.extend(priced);
+        let facts = endpoint.facts();
+        if facts != self.facts {
+            if facts.price.is_none() {
+                self.prices.remove(&endpoint.model);
+            }
+            self.model = model::connect(endpoint.clone(), &self.settings);
+            self.facts = facts;
+        }
+        self.endpoint = Some(endpoint);
+    }
+
+    pub(super) fn price(&self, model: &str, settings: &Settings) -> Option<Price> {
+        let configured = settings.model.prices.iter().find(|price| price.model == model);
+        let known = configured.or(self.prices.get(model)).cloned();
+        known.or_else(|| self.endpoint.as_ref()?.list_price(model))
+    }
+
+    /// `None` if the model's price is unknown.
+    pub(super) fn cost(
+        &self,
+        model: &str,
+        requests: &[Usage],
+        settings: &Settings,
+    ) -> Option<Cost> {
+        let price = self.price(model, settings);
+        requests
+            .iter()
+            .filter(|usage| !usage.on_plan)
+            .map(|usage| Some(price.as_ref()?.of(*usage)))
+            .sum()
     }
 
     /// In dollars; `None` if any price is unknown.
-    pub(super) fn cost(&self, spent: &BTreeMap<String, Usage>, settings: &Settings) -> Option<f64> {
-        spent.iter().map(|(model, usage)| Some(self.price(model, settings)?.of(*usage))).sum()
+    pub(super) fn total(&self, spent: &Spending, settings: &Settings) -> Option<f64> {
+        let costs = spent.groups().map(|(model, _, requests)| self.cost(model, requests, settings));
+        Some(costs.sum::<Option<Cost>>()?.total())
     }
 
-    pub fn learn(&mut self, listed: &[Listed]) {
-        self.endpoint.iter_mut().for_each(|endpoint| endpoint.learn(listed));
-        self.prices.retain(|known| !listed.iter().any(|it| it.id == known.model));
-        self.prices.extend(listed.iter().filter_map(|model| model.price.clone()));
+    pub(super) fn is_on_plan(&self) -> bool {
+        self.endpoint.as_ref().is_some_and(Endpoint::is_on_plan)
     }
 
     pub fn endpoint(&self) -> Result<Endpoint, Problem> {

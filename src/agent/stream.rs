@@ -1,5 +1,6 @@
 //! One request to the model, shown as it comes and ended by an interrupt.
 
+use crate::protocol::Purpose;
 use std::pin::pin;
 
 use futures_util::FutureExt;
@@ -16,9 +17,13 @@ pub async fn aloud(session: &Session, request: &Request<'_>) -> Result<Reply, Pr
 }
 
 /// For an answer that is not for the user. Only its tokens are recorded.
-pub async fn quietly(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
+pub async fn quietly(
+    session: &Session,
+    request: &Request<'_>,
+    purpose: Purpose,
+) -> Result<Reply, Problem> {
     let reply = stream(session, request, false).await?;
-    session.log.spend(reply.model(), reply.usage).await;
+    session.log.spend(reply.model(), reply.usage, purpose).await;
     Ok(reply)
 }
 
@@ -68,6 +73,14 @@ async fn stream(
             Some(Progress::Warning(warning)) => {
                 log.notice(Level::Warning, warning).await;
                 continue;
+            }
+            Some(Progress::Wasted(usage)) => {
+                log.spend(model.name(), usage, Purpose::Wasted).await;
+                continue;
+            }
+            Some(Progress::Amending) => {
+                text.clear();
+                (Some(Event::Discard), "thinking".to_owned())
             }
             Some(Progress::Retrying { attempt, of, wait, cause }) => {
                 text.clear();

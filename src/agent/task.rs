@@ -1,5 +1,6 @@
 //! The `task` tool: a fresh context whose calls take the same path, in the same turn.
 
+use crate::protocol::Purpose;
 use futures_util::future::LocalBoxFuture;
 
 use super::context::history::History;
@@ -9,8 +10,9 @@ use super::progress::Progress;
 use super::session::Session;
 use super::unfinished::Unfinished;
 use super::{batch, stream};
-use crate::model::{Request, ToolSpec};
+use crate::model::Request;
 use crate::problem::{Cause, Problem};
+use crate::protocol::ToolSpec;
 use crate::protocol::{Call, CallResult, CallStatus, Event, Reply, Stop};
 use crate::text::counted;
 use crate::tools::Outcome;
@@ -63,7 +65,7 @@ impl<'a> Task<'a> {
         let mut history = History::default();
         history.path_aliases = session.log.history.borrow().path_aliases.clone();
         history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
-        let mut tools = session.tools();
+        let mut tools = session.current_tools();
         tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
         Self { session, call, history, tools, steps: 0, calls_made: 0, report: String::new() }
     }
@@ -98,7 +100,7 @@ impl Dialogue for Task<'_> {
         let messages = &mut history.thread.messages;
         loop {
             let request = Request { system: &system, tools, messages, cache_key: &cache_key };
-            match stream::quietly(session, &request).await {
+            match stream::quietly(session, &request, Purpose::Task).await {
                 Err(problem)
                     if problem.is(Cause::ContextOverflow) && compaction::shed(messages) => {}
                 reply => return reply,

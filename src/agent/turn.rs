@@ -1,5 +1,6 @@
 //! One turn: its start, the model loop over the conversation's own history, and the lines that end it.
 
+use super::context::window;
 use std::path::PathBuf;
 
 use super::context::compaction::{self, Trigger};
@@ -89,7 +90,6 @@ async fn steps(
         log.notice(Level::Warning, warning).await;
     }
     session.choose_tools().await?;
-    session.learn_of_model().await;
     session.show_status().await;
     if is_rehearsal {
         rehearsing::begin(session).await?;
@@ -192,7 +192,7 @@ async fn next_reply(
     }
     mcp::gather(session).await;
     let mut is_compacted =
-        compaction::is_due(session) && compaction::run(session, Trigger::Filling).await?;
+        window::is_full(session) && compaction::run(session, Trigger::Filling).await?;
     let mut overflows = 0;
     loop {
         if is_compacted || progress.folders.has_new() {
@@ -202,6 +202,7 @@ async fn next_reply(
             log.record(Event::Instructions { source: source.clone(), text: text.clone() }).await;
         }
         progress.has_asked = true;
+        mcp::offer(session).await;
         session.heed_hits().await?;
         let text = session.context();
         if text != log.history.borrow().context {
@@ -233,7 +234,7 @@ async fn ask_model(session: &Session) -> Result<Reply, Problem> {
     log.show(Event::Activity("thinking".into())).await;
     // The history is lent out while nothing can add to it.
     let messages = std::mem::take(&mut log.history.borrow_mut().thread.messages);
-    let tools = session.tools();
+    let tools = session.declared_tools();
     let request = Request {
         system: &prompt::system(&tools),
         tools: &tools,

@@ -121,5 +121,5 @@ impl App {
 
 pub fn no_model() -> Problem {
     Problem::usage("no model is set up")
-        .fix("run `backstay login`, set a provider's key such as ANTHROPIC_API_KEY, or name a server in BACKSTAY_BASE_URL; `backstay tour` needs none")
+        .fix("run `backstay login`, set a provider's key such as ANTHROPIC_API_KEY, or name a server in BACKSTAY_BASE_URL or with --provider; `backstay tour` needs none")
 }

@@ -70,7 +70,8 @@ async fn start(app: &mut App, args: &Args, resume: Resume) -> Result<Turn, Probl
     let prompt = read_prompt(&args.prompt)?;
     let (workspace, resume) = app.conversation(resume)?;
     slash::check(&prompt, &workspace)?;
-    let endpoint = model::resolve(&workspace.settings, &app.dirs).await?.ok_or_else(no_model)?;
+    let endpoint =
+        model::resolve(&workspace.settings.model, &workspace).await?.ok_or_else(no_model)?;
     // The wait for input comes last, so that a mistake above is told at once.
     let piped = if args.prompt == "-" { None } else { stdin::gather().await? };
     let is_dry = args.rehearsal.dry_run;

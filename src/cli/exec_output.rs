@@ -57,8 +57,8 @@ impl Output {
                 }
                 print::json(&line)
             }),
-            (Form::Text(_), Event::Reply { reply }) if self.schema.is_some() => {
-                self.show_other_words(reply)
+            (Form::Text(plain), Event::Reply { reply }) if self.schema.is_some() => {
+                plain.show_thoughts(reply) && self.show_other_words(reply)
             }
             // The line that ends a turn would say that files have changed.
             (Form::Text(_), _) if is_last && self.is_dry => self.finish_text(),

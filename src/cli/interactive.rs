@@ -12,6 +12,7 @@ use crate::store::Store;
 use crate::tui::setup::Choice;
 use crate::workspace::Workspace;
 use crate::{agent, config, tui};
+use std::time::Duration;
 
 pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
     let picks = matches!(resume, Resume::Pick);
@@ -54,6 +55,16 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
     Ok(())
 }
 
+/// A key's command or a server's list can take a while, and there is no screen yet.
+async fn resolve_aloud(workspace: &Workspace) -> Result<Option<Endpoint>, Problem> {
+    let mut resolving = std::pin::pin!(model::resolve(&workspace.settings.model, workspace));
+    if let Ok(found) = tokio::time::timeout(Duration::from_secs(1), &mut resolving).await {
+        return found;
+    }
+    print::err("waiting for the model server's key or its list of models; ctrl-c stops");
+    resolving.await
+}
+
 /// Shows the set-up screen until there is a model, and gives a line on what that did. `None` if the user leaves.
 async fn find_model(
     app: &App,
@@ -62,7 +73,7 @@ async fn find_model(
     let mut error = None;
     let mut stored = None;
     loop {
-        match model::resolve(&workspace.settings, &app.dirs).await {
+        match resolve_aloud(workspace).await {
             Ok(Some(endpoint)) => return Ok(Some((endpoint, stored))),
             Ok(None) if stored.is_some() => return Err(no_model()),
             Ok(None) => {}
@@ -100,10 +111,10 @@ async fn find_model(
             },
             Choice::Start(at) => {
                 print::err(format!("starting {}…", servers[at]));
-                installed[at].start(&workspace.settings, &app.dirs).await
+                installed[at].start(workspace).await
             }
             Choice::Server { url, model } => {
-                model::name_server(&app.dirs, &url, model.as_deref()).await
+                model::name_server(workspace, &url, model.as_deref()).await
             }
         };
         match saved {

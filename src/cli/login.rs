@@ -7,12 +7,11 @@ use crossterm::terminal;
 
 use super::runtime::block_on;
 use super::{chatgpt, print};
-use crate::config::{self, Dirs, Flags, credentials};
+use crate::config::{self, Dirs, Flags, NamedProvider, credentials};
 use crate::model;
-use crate::model::chatgpt::AccountChoice;
+use crate::model::chatgpt::{AccountChoice, NAME as CHATGPT, Plan};
 use crate::problem::Problem;
 
-const CHATGPT: &str = "chatgpt";
 const MAX_INPUT_BYTES: u64 = 64 * 1024;
 
 #[derive(clap::Args)]
@@ -42,19 +41,31 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
             .fix("put them after `backstay login chatgpt`"));
     }
     let provider = settings.provider.as_ref().filter(|name| !name.eq_ignore_ascii_case(CHATGPT));
-    let of_provider = provider.map(|name| {
-        settings.providers.iter().find(|own| own.name == *name).map_or(name, |own| &own.base_url)
-    });
-    let configured = of_provider.or(settings.base_url.as_ref());
-    let configured = configured.map(|name| model::server_named(name)).transpose()?;
+    let own = |name: &str| settings.providers.iter().find(|own| own.name == name);
+    let server_of = |name: &str| model::server_named(own(name).map_or(name, |own| &own.base_url));
+    let chosen = provider.or(settings.base_url.as_ref());
+    let configured = match chosen.map(|name| server_of(name)).transpose() {
+        // A cloud's name gives no address, which is no matter when the server is named in full.
+        Err(_) if args.server.is_some() => None,
+        configured => configured?,
+    };
     let server = match (&args.server, &configured) {
-        (Some(name), _) => model::server_named(name)?,
+        (Some(name), _) => server_of(name)?,
         (None, Some(server)) => server.clone(),
         (None, None) => match choose_provider()? {
             name if name.eq_ignore_ascii_case(CHATGPT) => return with_chatgpt(&args, dirs),
-            name => model::server_named(&name)?,
+            name => server_of(&name)?,
         },
     };
+    let has_own_key =
+        |own: &&NamedProvider| own.key_variable.is_some() || own.key_command.is_some();
+    if let Some(own) = named.and_then(|name| own(name)).filter(has_own_key).filter(|_| !args.remove)
+    {
+        print::err(format!(
+            "note: the provider {} has a key_variable or a key_command, which comes before a stored key",
+            own.name
+        ));
+    }
     let said = if !args.remove {
         model::store_key(dirs, &server, &read_secret(&format!("Key for {server}"))?)?
     } else if credentials::remove(dirs, &server)? {
@@ -63,6 +74,11 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
         format!("No key is stored for {server}.")
     };
     print::out(said);
+    if configured.is_none() && !args.remove && Plan::stored(dirs)?.is_some() {
+        print::err(
+            "note: your ChatGPT plan comes before any key; --provider or model.provider chooses the key's server",
+        );
+    }
     if let Some(other) = configured.filter(|other| *other != server && !args.remove) {
         print::err(format!(
             "note: Backstay is set to use {other}; model.provider, model.base_url or BACKSTAY_BASE_URL says so"

@@ -18,6 +18,7 @@ mod log_file;
 mod login;
 mod manual;
 mod mcp;
+mod model_status;
 mod plain;
 mod policy;
 mod policy_flags;
@@ -117,6 +118,9 @@ enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Also try the model with one request, in which it is to call a tool
+        #[arg(long)]
+        probe: bool,
     },
     /// Register the folders that commands can write
     #[command(subcommand)]
@@ -205,7 +209,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
     let resume = if cli.newest { Resume::Newest } else { Resume::No };
     let done = |()| 0;
     match cli.command {
-        None if cli.dry_run => block_on(status::run(&app, cli.json, true)),
+        None if cli.dry_run => block_on(status::run(&app, cli.json, status::Check::SetUp)),
         None => block_on(interactive::run(&mut app, cli.prompt, resume)).map(done),
         Some(Command::Resume { id }) => block_on(interactive::run(
             &mut app,
@@ -215,7 +219,10 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         .map(done),
         Some(Command::Exec(args)) => block_on(exec::run(&mut app, args, resume)),
         Some(Command::History(args)) => history::run(&app, &args).map(done),
-        Some(Command::Status { json }) => block_on(status::run(&app, json, false)),
+        Some(Command::Status { json, probe }) => {
+            let check = if probe { status::Check::Model } else { status::Check::Nothing };
+            block_on(status::run(&app, json, check))
+        }
         Some(Command::Undo(args)) => undo::undo(&app, &args),
         Some(Command::Redo(args)) => undo::redo(&app, &args),
         Some(Command::Reviewer(action)) => block_on(reviewer::run(&app, action)),

@@ -1,13 +1,15 @@
 //! A turn's events as text, for `exec` and for the tour without a terminal.
 
+use crate::protocol::Reply;
 use std::collections::HashMap;
 
 use super::print;
 use crate::problem::Problem;
 use crate::protocol::{CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader};
-use crate::text::counted;
+use crate::text::{clipped, counted};
 use crate::tui;
 
+const SHOWN_THOUGHT: usize = 400;
 const SHOWN_LINES: usize = 8;
 const SHOWN_DIFF_LINES: usize = 40;
 
@@ -24,9 +26,18 @@ impl Plain {
         Self { progress, titles: HashMap::new(), last: String::new() }
     }
 
+    /// The last line of each thought. That is where a model such as Claude says what it will do next.
+    pub fn show_thoughts(&self, reply: &Reply) -> bool {
+        let mut lines = reply.thoughts().filter_map(|thought| thought.trim().lines().next_back());
+        lines.all(|line| (self.progress)(format!("~ {}", clipped(line, SHOWN_THOUGHT))))
+    }
+
     pub fn show(&mut self, event: &Event) -> bool {
         let text = match event {
-            Event::Reply { reply } => return reply.texts().all(|text| print::out(text.trim_end())),
+            Event::Reply { reply } => {
+                return self.show_thoughts(reply)
+                    && reply.texts().all(|text| print::out(text.trim_end()));
+            }
             Event::Call(call) => {
                 self.titles.insert(call.id.clone(), call.title.clone());
                 self.last.clone_from(&call.id);

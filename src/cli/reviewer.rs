@@ -21,9 +21,10 @@ pub enum Action {
 
 /// The status is 0 if the reviewer passes the short test, whose cases come first.
 pub async fn run(app: &App, Action::Test { sample }: Action) -> Result<u8, Problem> {
-    let settings = crate::config::load(&app.dirs, &app.flags)?;
-    let endpoint = model::resolve(&settings, &app.dirs).await?.ok_or_else(no_model)?;
-    let reviewer = Reviewer::connect(endpoint, &settings);
+    let (workspace, _) = app.workspace()?;
+    let endpoint =
+        model::resolve(&workspace.settings.model, &workspace).await?.ok_or_else(no_model)?;
+    let reviewer = Reviewer::connect(endpoint, &workspace.settings);
     let mut results = Vec::new();
     for case in eval::cases().iter().take(sample.map_or(usize::MAX, Into::into)) {
         let verdict = eval::judge(&reviewer, case).await;

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::app::App;
-use super::print;
+use super::app::{App, no_model};
+use super::{model_status, print};
 use crate::config::NetworkMode;
 use crate::model;
 use crate::problem::Problem;
@@ -12,13 +12,28 @@ use crate::sandbox::Sandbox;
 use crate::sandbox::backend::{self, kernel};
 use crate::workspace::{Folder, Registration, rules};
 
-/// `is_check` makes a missing sandbox or a broken model set-up fail.
-pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem> {
+/// What must be right for the status to be 0.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Check {
+    Nothing,
+    /// The sandbox starts, and the model's set-up is not broken.
+    SetUp,
+    /// The model answers a request.
+    Model,
+}
+
+pub async fn run(app: &App, as_json: bool, check: Check) -> Result<u8, Problem> {
     let (workspace, store) = app.workspace_under_policy()?;
     let dirs = &workspace.dirs;
     let settings = &workspace.settings;
     let roots = workspace.configured_roots()?;
-    let endpoint = model::resolve(settings, dirs).await;
+    let mut endpoint = model::resolve(&settings.model, &workspace).await;
+    let probed = match &mut endpoint {
+        _ if check != Check::Model => None,
+        Ok(Some(found)) => Some(model_status::probe(found, &settings.model).await),
+        Ok(None) => Some(Err(no_model())),
+        Err(problem) => Some(Err(problem.clone())),
+    };
     let unavailable = Sandbox::start(workspace.clone(), Folder::temporary()?, store)?.probe().err();
     let unavailable = super::readiness::check_tools(&workspace).err().or(unavailable);
     let mode = workspace.mode_in_force(settings.permissions.mode, unavailable.is_none());
@@ -55,10 +70,8 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
         print::json(&json!({
             "config": {"path": config.to_string_lossy(), "exists": config.exists()},
             "data": dirs.data.to_string_lossy(),
-            "model": found.map(|found| json!({
-                "name": found.model, "api": found.api, "base_url": found.base_url, "source": found.source,
-                "key_source": found.key_source, "context_window": found.context_window,
-            })),
+            "model": found.map(|found| model_status::json(found, &settings.model)),
+            "probe": probed.as_ref().map(model_status::probe_json),
             "model_error": problem(endpoint.as_ref().err()),
             "project": {"path": workspace.project.path.to_string_lossy(), "registered": registered},
             "undo": {"bytes": undo_size, "max_mb": settings.undo.max_mb},
@@ -78,18 +91,9 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
         }));
     } else {
         let model = match &endpoint {
-            Ok(Some(found)) => {
-                let key = found
-                    .key_source
-                    .as_ref()
-                    .map_or_else(|| "no key".to_owned(), |source| format!("key from {source}"));
-                format!(
-                    "{} at {} ({}), from {}; {key}",
-                    found.model,
-                    found.base_url,
-                    found.api.name(),
-                    found.source
-                )
+            Ok(Some(found)) => model_status::text(found, &settings.model),
+            Ok(None) if !settings.model.providers.is_empty() => {
+                "none; --provider or model.provider chooses one of your model.providers".to_owned()
             }
             Ok(None) => {
                 "none; `backstay login` stores a key, and `backstay tour` needs none".to_owned()
@@ -181,13 +185,14 @@ pub async fn run(app: &App, as_json: bool, is_check: bool) -> Result<u8, Problem
                 ),
             ),
         ];
-        for (label, text) in rows {
+        let probe = probed.as_ref().map(|probed| ("probe", model_status::probe_text(probed)));
+        for (label, text) in rows.into_iter().chain(probe) {
             print::out(format!("{label:<9}{}", text.replace("\n  ", "\n         ")));
         }
     }
-    Ok(if is_check {
-        endpoint.err().or(unavailable).map_or(0, |problem| problem.status)
-    } else {
-        0
-    })
+    let failure = match check {
+        Check::SetUp => endpoint.err().or(unavailable),
+        Check::Nothing | Check::Model => probed.and_then(Result::err),
+    };
+    Ok(failure.map_or(0, |problem| problem.status))
 }

@@ -207,7 +207,9 @@ pub fn server_url(text: &str) -> Result<String, Flaw> {
         return Err(Flaw::new("the URL holds a user name or password", fix));
     }
     if url.query().is_some() || url.fragment().is_some() {
-        return Err(Flaw::new("the URL has a part after ? or #", example));
+        let fix =
+            "remove it; a [[model.providers]] takes parameters as query = { name = \"value\" }";
+        return Err(Flaw::new("the URL has a part after ? or #", fix));
     }
     // People paste the address of the endpoint as often as that of the server.
     let url = url.as_str().trim_end_matches('/');

@@ -7,7 +7,8 @@ use super::containers::{DockerSettings, PythonSettings};
 use super::layers::{
     CommandSettings, FileSettings, ScreenSettings, ToolSettings, WorkspaceSettings,
 };
-use super::providers::{Api, NamedProvider, Price};
+use super::prices::Price;
+use super::providers::{Api, NamedProvider};
 use super::rules::Rule;
 use crate::protocol::Mode;
 
@@ -54,12 +55,12 @@ pub struct ModelSettings {
     pub api: Option<Api>,
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
-    /// Passed on as written, since each provider has its own levels.
+    /// In the provider's words. A level that the model is known to lack becomes its nearest.
     pub reasoning_effort: Option<String>,
     /// Whether the model is offered `apply_patch`. Unset: OpenAI's models are.
     pub apply_patch: Option<bool>,
-    /// Whether the model is sent images.
-    pub images: bool,
+    /// Whether the model is sent images. Unset: unless it is known to take none.
+    pub images: Option<bool>,
     pub retries: u32,
     /// How long a server may send no event. Unset: it depends on whether the server is local.
     pub timeout_s: Option<u64>,
@@ -104,7 +105,7 @@ impl Default for ModelSettings {
             max_output_tokens: None,
             reasoning_effort: None,
             apply_patch: None,
-            images: true,
+            images: None,
             retries: 5,
             timeout_s: None,
         }

@@ -1,70 +1,70 @@
-//! The real `Model`: asks a server for one answer, within deadlines and a bounded number of
-//! attempts.
+//! The real `Model`: asks a server for one answer, in a bounded number of attempts.
 //!
 //! Text is reported as it streams, but tool calls come only with the whole answer. So no call runs
 //! from an answer that breaks off, and a retry repeats nothing. When a server rejects an optional
-//! field, old reasoning or an image, the client remembers that and tries again without it.
+//! field, old reasoning, an image or a protocol that we only guessed, the client tries again without
+//! it, and remembers that if it helped.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::sleep;
 
+use super::attempt::Attempt;
+use super::cut;
 use super::endpoint::Endpoint;
+use super::facts::Facts;
 use super::failure::{Failure, Remedy};
-use super::http::Server;
 use super::types::{Model, Progress, Request};
-use super::wire::images::{self, Unseen};
-use super::wire::{self, Fault, Outgoing, Reader};
-use super::{cut, providers};
-use crate::config::{ModelSettings, Settings};
-use crate::diagnostics::OrLog;
+use super::wire::{self, Encoded, Optional, Outgoing, Refused, images};
+use crate::config::{Api, ModelSettings};
 use crate::problem::Problem;
 use crate::protocol::Reply;
+use crate::sync::lock;
 
 const HOSTED_WAIT: Duration = Duration::from_secs(600);
 /// On a CPU, reading a long prompt takes many minutes, and nothing is sent meanwhile.
 const NEARBY_WAIT: Duration = Duration::from_secs(3600);
-/// Silence for this long is worth a word to the user.
-const LONG_SILENCE: Duration = Duration::from_secs(90);
-/// How long to wait for the token counts that follow a finished answer.
-const TRAILER_WAIT: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
+/// How Mistral's servers refuse what its models' templates cannot hold.
+const LOOSE_TURNS: [&str; 2] = ["after role 'tool'", "with a length of 9"];
 
 /// Makes no request yet.
-pub fn connect(endpoint: Endpoint, settings: &Settings) -> Arc<dyn Model> {
+pub fn connect(endpoint: Endpoint, settings: &ModelSettings) -> Arc<dyn Model> {
     let usual = if endpoint.is_nearby() { NEARBY_WAIT } else { HOSTED_WAIT };
-    let unseen = Unseen { all: !settings.model.images, ..Unseen::default() };
+    let facts = endpoint.facts();
+    let mut refused = Refused::default();
+    refused.images.all = facts.images == Some(false);
     Arc::new(Client {
-        server: endpoint.server(),
-        origin: format!("{} {} {}", endpoint.api.name(), endpoint.base_url, endpoint.model),
-        patience: settings.model.timeout_s.map_or(usual, Duration::from_secs),
-        settings: settings.model.clone(),
+        patience: settings.timeout_s.map_or(usual, Duration::from_secs),
+        retries: settings.retries,
+        effort: settings.reasoning_effort.clone(),
+        learned: Mutex::new(Learned { api: endpoint.api(), has_switched: false, refused }),
+        warned: Mutex::default(),
+        facts,
         endpoint,
-        learned: Mutex::new(Learned { unseen, ..Learned::default() }),
     })
 }
 
 struct Client {
     endpoint: Endpoint,
-    server: Server,
-    origin: String,
+    facts: Facts,
     patience: Duration,
-    settings: ModelSettings,
+    retries: u32,
+    /// As the user named it.
+    effort: Option<String>,
     learned: Mutex<Learned>,
+    warned: Mutex<Vec<&'static str>>,
 }
 
-/// What this server has rejected so far, and what the user has been warned of.
-#[derive(Default)]
+/// How this server wants to be asked.
+#[derive(Clone)]
 struct Learned {
-    refused_fields: Vec<&'static str>,
-    /// A conversation, and how many of its messages hold reasoning that the server rejects.
-    stale: (String, usize),
-    unseen: Unseen,
-    warned: Vec<&'static str>,
+    api: Api,
+    has_switched: bool,
+    refused: Refused,
 }
 
 type Sink = UnboundedSender<Progress>;
@@ -80,54 +80,59 @@ impl Model for Client {
         progress: Sink,
     ) -> BoxFuture<'a, Result<Reply, Problem>> {
         Box::pin(async move {
-            let url = &self.server.url;
-            if self.server.exposes_key() {
+            if self.endpoint.server.exposes_key() {
+                let url = self.endpoint.base_url();
                 self.warn_once(&progress, "plain", format!("the key goes to {url} unencrypted"));
             }
-            let rejected = self.learned().unseen.rejected.clone();
-            let reply = self.persist(request, &progress).await;
-            if reply.is_err() {
-                // Doing without the images did not help, so they were not the cause.
-                self.learned().unseen.rejected = rejected;
-            }
-            let mut reply = reply?;
-            if images::all(request.messages).any(|image| self.learned().unseen.covers(image)) {
-                let warning =
-                    "an image was rejected, or model.images is off; the model goes on without it";
-                self.warn_once(&progress, "images", warning.to_owned());
-            }
-            reply.origin.clone_from(&self.origin);
+            // An amendment that did not help was not the cause, so only a success keeps them.
+            let mut learned = lock(&self.learned).clone();
+            let mut reply = self.persist(request, &mut learned, &progress).await?;
             wire::make_ids_unique(&mut reply, request.messages);
-            if providers::at(url).is_none() && cut::was_cut(request, &reply) {
-                let warning = format!(
-                    "the server cut the prompt to {} tokens, so the model missed part of the \
-                     conversation. Give it a larger context (Ollama: OLLAMA_CONTEXT_LENGTH; \
-                     llama.cpp: --ctx-size), or start a new conversation",
-                    reply.usage.input
-                );
-                self.warn_once(&progress, "cut", warning);
-            }
+            self.warn_of_losses(request, &reply, &learned.refused, &progress);
+            *lock(&self.learned) = learned;
             Ok(reply)
         })
     }
 }
 
 impl Client {
-    async fn persist(&self, request: &Request<'_>, progress: &Sink) -> Result<Reply, Problem> {
+    async fn persist(
+        &self,
+        request: &Request<'_>,
+        learned: &mut Learned,
+        progress: &Sink,
+    ) -> Result<Reply, Problem> {
+        let server = &self.endpoint.server;
+        let is_slow = || {
+            let limit = self.patience.as_secs();
+            let warning = format!("{} is slow to answer; waiting for up to {limit} s", server.url);
+            self.warn_once(progress, "slow", warning);
+        };
+        let report = |update| drop(progress.send(update));
+        let model = &self.endpoint.model;
+        let once =
+            Attempt { server, model, patience: self.patience, report: &report, is_slow: &is_slow };
         let mut attempt = 0;
         loop {
-            let body = self.body(request);
-            let Failure { mut problem, remedy } = match self.attempt(&body, progress).await {
-                Ok(reply) => return Ok(reply),
+            let sent = self.encode(request, learned);
+            let Failure { mut problem, remedy } = match once.run(&sent).await {
+                Ok(reply) => {
+                    return Ok(Reply {
+                        origin: self.origin(sent.api),
+                        bound_to: sent.digest,
+                        ..reply
+                    });
+                }
                 Err(failure) => failure,
             };
-            let retries = self.settings.retries;
             let (of, wait) = match remedy {
-                Remedy::Retry(wait) => (retries, wait.unwrap_or_else(|| backoff(attempt))),
-                Remedy::RetryOnce => (retries.min(1), backoff(attempt)),
+                Remedy::Retry(wait) => (self.retries, wait.unwrap_or_else(|| backoff(attempt))),
+                Remedy::RetryOnce => (self.retries.min(1), backoff(attempt)),
                 // Each amendment can be made only once, so these retries need no limit.
-                remedy if self.amend(&remedy, request, &body) => {
-                    (retries.max(attempt + 1), Duration::ZERO)
+                remedy if self.amend(&remedy, request, &sent, learned) => {
+                    tracing::info!("amending the request: {}", problem.message);
+                    report(Progress::Amending);
+                    continue;
                 }
                 _ => return Err(problem),
             };
@@ -138,121 +143,102 @@ impl Client {
                 }
                 return Err(problem);
             }
-            progress.send(Progress::Retrying { attempt, of, wait, cause: problem.message }).ok();
+            report(Progress::Retrying { attempt, of, wait, cause: problem.message });
             sleep(wait).await;
         }
     }
 
-    fn body(&self, request: &Request) -> Value {
-        let learned = self.learned();
-        let (conversation, stale) = &learned.stale;
+    fn origin(&self, api: Api) -> String {
+        format!("{} {} {}", api.name(), self.endpoint.base_url(), self.endpoint.model)
+    }
+
+    fn fitted_effort(&self) -> Option<&str> {
+        self.facts.effort(self.effort.as_deref()?)
+    }
+
+    fn encode(&self, request: &Request, learned: &Learned) -> Encoded {
         let outgoing = Outgoing {
             request,
             model: &self.endpoint.model,
-            origin: &self.origin,
-            stale: if conversation == request.cache_key { *stale } else { 0 },
-            max_output: self.settings.max_output_tokens,
-            context_window: self.endpoint.context_window,
-            effort: self.settings.reasoning_effort.as_deref(),
-            quirk: providers::at(&self.server.url).and_then(|provider| provider.quirk),
-            unseen: &learned.unseen,
+            origin: &self.origin(learned.api),
+            facts: &self.facts,
+            max_output: self.endpoint.chosen_max_output(),
+            effort: self.fitted_effort(),
+            dialect: self.endpoint.dialect(),
+            cloud: self.endpoint.server.cloud,
+            refused: &learned.refused,
         };
-        let mut body = wire::encode(self.endpoint.api, &outgoing);
-        for field in &learned.refused_fields {
-            wire::do_without(&mut body, field);
-        }
-        body
+        wire::encode(learned.api, &outgoing)
     }
 
     /// Learns from a rejection, and tells whether the request is now another one.
-    fn amend(&self, remedy: &Remedy, request: &Request, body: &Value) -> bool {
-        match remedy {
-            Remedy::DropReasoning => {
-                self.learned().stale = (request.cache_key.to_owned(), request.messages.len());
-            }
-            Remedy::Amend(words) => match wire::refused_field(body, words) {
-                Some(field) => self.learned().refused_fields.push(field),
-                // Servers have no common words for refusing an image.
-                None => {
-                    self.learned().unseen.rejected.extend(images::all(request.messages).cloned())
+    fn amend(
+        &self,
+        remedy: &Remedy,
+        request: &Request,
+        sent: &Encoded,
+        learned: &mut Learned,
+    ) -> bool {
+        let refused = &mut learned.refused;
+        let may_switch = self.endpoint.fixed_api().is_none() && !learned.has_switched;
+        match (remedy, sent.api) {
+            (Remedy::UseResponses, Api::Chat) if may_switch => learned.api = Api::Responses,
+            (Remedy::OtherRoute, Api::Responses) if may_switch => learned.api = Api::Chat,
+            (Remedy::DropReasoning, _) => {
+                // If that alone changes the request, the rest of the reasoning may stay.
+                refused.unbound_reasoning |= sent.api == Api::Anthropic;
+                if self.encode(request, learned) == *sent {
+                    learned.refused.add_replies_in(&sent.body, request.messages);
                 }
+            }
+            (Remedy::Amend(words), _) if LOOSE_TURNS.iter().any(|sign| words.contains(sign)) => {
+                refused.loose_turns = true;
+            }
+            (Remedy::Amend(words), _) => match Optional::named(&sent.body, words) {
+                Some(part) => refused.parts.push(part),
+                // Servers have no common words for refusing an image.
+                None => refused.images.rejected.extend(images::all(request.messages).cloned()),
             },
             _ => return false,
         }
-        self.body(request) != *body
+        learned.has_switched |= learned.api != sent.api;
+        self.encode(request, learned) != *sent
     }
 
-    async fn attempt(&self, body: &Value, progress: &Sink) -> Result<Reply, Failure> {
-        let mut heard = Instant::now();
-        let sending = self.server.send(wire::path(self.endpoint.api), Some(body));
-        let mut response = self.within(heard, progress, sending).await??;
-        let mut reader = Reader::new(self.endpoint.api);
-        let mut report = |update| drop(progress.send(update));
-        while !reader.has_ended() {
-            let chunk = if reader.is_whole() {
-                let trailer = timeout_at(heard + TRAILER_WAIT, response.chunk()).await;
-                trailer
-                    .or_log()
-                    .and_then(|chunk| chunk.map_err(reqwest::Error::without_url).or_log())
-                    .flatten()
-            } else {
-                self.within(heard, progress, response.chunk()).await?.map_err(Failure::broken)?
-            };
-            let Some(chunk) = chunk else { break };
-            if reader.feed(&chunk, &mut report).map_err(|fault| self.explain(fault))? {
-                heard = Instant::now();
+    /// Tells the user where the model did not get what they meant it to.
+    fn warn_of_losses(&self, request: &Request, reply: &Reply, refused: &Refused, progress: &Sink) {
+        let model = self.name();
+        if images::all(request.messages).any(|image| refused.images.covers(image)) {
+            let warning = format!(
+                "an image was rejected, {model} takes none, or model.images is off; the model goes on without it"
+            );
+            self.warn_once(progress, "images", warning);
+        }
+        if let Some(wanted) = &self.effort {
+            let is_refused = refused.parts.iter().any(|part| part.holds_effort());
+            let used = self.fitted_effort().filter(|_| !is_refused).unwrap_or("its default");
+            if !used.eq_ignore_ascii_case(wanted) {
+                let warning = format!("{model} does not take the effort {wanted}, and uses {used}");
+                self.warn_once(progress, "effort", warning);
             }
         }
-        reader.finish(&mut report).map_err(|fault| self.explain(fault))
-    }
-
-    /// Waits until the server has been silent for too long since `heard`.
-    async fn within<T>(
-        &self,
-        heard: Instant,
-        progress: &Sink,
-        work: impl Future<Output = T>,
-    ) -> Result<T, Failure> {
-        let url = &self.server.url;
-        let limit = self.patience.as_secs();
-        let mut work = std::pin::pin!(work);
-        if self.patience > LONG_SILENCE {
-            if let Ok(done) = timeout_at(heard + LONG_SILENCE, &mut work).await {
-                return Ok(done);
-            }
-            let warning = format!("{url} is slow to answer; waiting for up to {limit} s");
-            self.warn_once(progress, "slow", warning);
-        }
-        let stalled = |_| Failure::stalled(url, self.patience);
-        timeout_at(heard + self.patience, work).await.map_err(stalled)
-    }
-
-    fn explain(&self, fault: Fault) -> Failure {
-        let url = &self.server.url;
-        match fault {
-            Fault::Cut(cause) => Failure::cut(cause),
-            Fault::Reported(error) => self.server.refusal(None, &error.to_string(), None),
-            Fault::TooLarge => Failure::lasting(
-                Problem::failed(format!("{url} sent an answer too large to be a real one"))
-                    .fix("set model.max_output_tokens, so that a model stuck in a loop stops"),
-            ),
-            Fault::Foreign => Failure::lasting(
-                Problem::failed(format!("{url} sent no {} event stream", self.endpoint.api.name()))
-                    .fix("check that the URL has its /v1, and that model.api is the server's"),
-            ),
+        if !self.endpoint.is_hosted() && cut::was_cut(request, reply) {
+            let warning = format!(
+                "the server cut the prompt to {} tokens, so the model missed part of the \
+                 conversation. Give it a larger context (Ollama: OLLAMA_CONTEXT_LENGTH; \
+                 llama.cpp: --ctx-size), or start a new conversation",
+                reply.usage.input
+            );
+            self.warn_once(progress, "cut", warning);
         }
     }
 
     fn warn_once(&self, progress: &Sink, topic: &'static str, warning: String) {
-        let warned = &mut self.learned().warned;
+        let mut warned = lock(&self.warned);
         if !warned.contains(&topic) {
             warned.push(topic);
             progress.send(Progress::Warning(warning)).ok();
         }
-    }
-
-    fn learned(&self) -> MutexGuard<'_, Learned> {
-        crate::sync::lock(&self.learned)
     }
 }
 

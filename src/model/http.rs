@@ -1,47 +1,90 @@
-//! One server over HTTP: its key, its proxy and its roots of trust.
+//! One server over HTTP: its credential, its proxy and its roots of trust.
 
-use std::net::IpAddr;
+use crate::https::{self, is_nearby};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
+use reqwest::Client;
+use reqwest::Response;
+use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
-use reqwest::{Client, Response, Url, redirect};
 use serde_json::Value;
 
-use super::failure::{Failure, Refusal};
-use crate::config::credentials::FoundKey;
-use crate::config::{Api, variable};
+use super::clouds::Cloud;
+use super::credential::Credential;
+use super::extras::Extras;
+use super::failure::{Failure, Remedy};
+use super::refusal::Refusal;
+use crate::config::Api;
+use crate::config::credentials::Key;
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
+use crate::secrets::scrub;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(30);
 const MAX_ERROR_BYTES: usize = 64 * 1024;
-const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 
-/// An HTTP client that is tied to one base URL, so that its key can go nowhere else.
+/// An HTTP client that is tied to one server, so that its key can go nowhere else.
 pub struct Server {
     pub url: String,
-    api: Api,
-    key: Option<FoundKey>,
+    pub cloud: Option<Cloud>,
+    pub credential: Credential,
+    pub extras: Extras,
     /// Built on first use: reading the system's roots takes longer than the rest of a start.
     client: OnceLock<Result<Client, Problem>>,
 }
 
+/// One request to a `Server`.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    /// It decides the header of the key.
+    pub api: Api,
+    /// From the server's root if it starts with `/`, and otherwise from its URL.
+    pub path: &'a str,
+    pub query: &'a [(&'a str, &'a str)],
+    /// Makes it a POST.
+    pub body: Option<&'a Value>,
+    /// For a cloud, whose address for an answer depends on it.
+    pub model: &'a str,
+}
+
+impl<'a> Call<'a> {
+    pub fn get(api: Api, path: &'a str) -> Self {
+        Self { api, path, query: &[], body: None, model: "" }
+    }
+}
+
 impl Server {
-    pub fn new(url: &str, api: Api, key: Option<FoundKey>) -> Self {
-        Self { url: url.to_owned(), api, key, client: OnceLock::new() }
+    pub fn new(url: &str, cloud: Option<Cloud>, credential: Credential, extras: Extras) -> Self {
+        Self { url: url.to_owned(), cloud, credential, extras, client: OnceLock::new() }
     }
 
-    /// A POST when there is a body. Any status but success is a failure.
-    pub async fn send(&self, path: &str, json: Option<&Value>) -> Result<Response, Failure> {
-        let client = self.client.get_or_init(|| self.build()).clone().map_err(Failure::lasting)?;
-        let url = format!("{}/{path}", self.url);
-        let request = match json {
-            Some(json) => {
-                client.post(url).header(CONTENT_TYPE, "application/json").body(json.to_string())
+    /// Any status but success is a failure. A token that has run out is renewed, once.
+    pub async fn send(&self, call: Call<'_>) -> Result<Response, Failure> {
+        let key = self.credential.key(None).await.map_err(Failure::lasting)?;
+        match self.send_with(call, key.as_ref()).await {
+            Err(failure) if failure.remedy == Remedy::NewKey && self.credential.renews() => {
+                let renewed = self.credential.key(key.as_ref()).await.map_err(Failure::lasting)?;
+                if renewed == key {
+                    Err(failure)
+                } else {
+                    self.send_with(call, renewed.as_ref()).await
+                }
             }
-            None => client.get(url),
+            sent => sent,
+        }
+    }
+
+    async fn send_with(&self, call: Call<'_>, key: Option<&Key>) -> Result<Response, Failure> {
+        let client = self.client.get_or_init(|| self.build()).clone().map_err(Failure::lasting)?;
+        let address = self.address(call).map_err(Failure::lasting)?;
+        let request = match call.body {
+            Some(json) => {
+                client.post(address).header(CONTENT_TYPE, "application/json").body(json.to_string())
+            }
+            None => client.get(address),
         };
+        let request = request.headers(self.headers(call.api, key).map_err(Failure::lasting)?);
         let response =
             request.send().await.map_err(|error| Failure::unreached(&self.url, error))?;
         let status = response.status();
@@ -49,73 +92,95 @@ impl Server {
             return Ok(response);
         }
         let wait = retry_after(response.headers());
+        let is_final = response.headers().get("x-should-retry").is_some_and(|it| it == "false");
         let text = match response.headers().get(LOCATION).filter(|_| status.is_redirection()) {
-            Some(target) => format!("moved to {}", String::from_utf8_lossy(target.as_bytes())),
+            Some(target) => {
+                let target = String::from_utf8_lossy(target.as_bytes());
+                // A log-in page's query can hold a token.
+                format!("moved to {}", target.split('?').next().unwrap_or_default())
+            }
             None => body(response, MAX_ERROR_BYTES).await.or_log().unwrap_or_default(),
         };
-        Err(self.refusal(Some(status.as_u16()), &text, wait))
+        let mut failure = self.refusal(call.api, Some(status.as_u16()), &without(&text, key), wait);
+        if is_final && matches!(failure.remedy, Remedy::Retry(_)) {
+            failure.remedy = Remedy::None;
+        }
+        Err(failure)
+    }
+
+    fn address(&self, call: Call) -> Result<Url, Problem> {
+        let Call { api, path, model, .. } = call;
+        let address = match self.cloud {
+            _ if path.starts_with('/') => Url::parse(&self.url).and_then(|url| url.join(path)),
+            Some(cloud) => Url::parse(&cloud.address(&self.url, api, model, path)),
+            None => Url::parse(&format!("{}/{path}", self.url)),
+        };
+        let mut address = address.map_err(|error| Problem::caused(&self.url, &error))?;
+        let own = self.extras.query.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in own.chain(call.query.iter().copied()) {
+            address.query_pairs_mut().append_pair(name, value);
+        }
+        Ok(address)
     }
 
     /// What the server said against a request, with a status or in mid-stream.
-    pub fn refusal(&self, status: Option<u16>, text: &str, wait: Option<Duration>) -> Failure {
-        // Some servers quote the key that they reject. One as short as `none` is a placeholder.
-        let text = match &self.key {
-            Some(FoundKey { key, .. }) if key.expose().len() > 5 => {
-                text.replace("\\/", "/").replace(key.expose(), "[key]")
-            }
-            _ => text.to_owned(),
-        };
-        let key_source = self.key.as_ref().map(|found| found.source.as_str());
-        Refusal { url: &self.url, status, text: &text, wait, key_source }.judge()
+    pub fn refusal(
+        &self,
+        api: Api,
+        status: Option<u16>,
+        text: &str,
+        wait: Option<Duration>,
+    ) -> Failure {
+        // Some servers quote the key that they reject.
+        let text = scrub::values(&text.replace("\\/", "/")).into_owned();
+        let text = self.extras.secrets.iter().fold(text, |text, secret| hidden(&text, secret));
+        let mut key_fix = self.credential.fix(&self.url);
+        if !self.extras.secrets.is_empty() {
+            key_fix += "; or check the headers that you set";
+        }
+        let key_fix = &key_fix;
+        let was_responses = api == Api::Responses;
+        Refusal { url: &self.url, status, text: &text, wait, key_fix, was_responses }.judge()
     }
 
     pub fn exposes_key(&self) -> bool {
-        self.key.is_some() && self.url.starts_with("http://") && !is_nearby(&self.url)
+        let has_secret = self.credential.source().is_some() || !self.extras.secrets.is_empty();
+        has_secret && self.url.starts_with("http://") && !is_nearby(&self.url)
     }
 
     fn build(&self) -> Result<Client, Problem> {
-        // This fails only when a crypto provider is installed already.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        let mut builder = Client::builder()
-            .user_agent(concat!("backstay/", env!("CARGO_PKG_VERSION")))
-            .default_headers(self.headers()?)
-            // A redirect would carry the key and the user's code to a server that nobody chose.
-            .redirect(redirect::Policy::none())
-            // A request can start before the last answer's connection is free, and then opens another.
-            .pool_max_idle_per_host(1)
-            .connect_timeout(CONNECT_WAIT);
-        let direct = address(&self.url).is_some_and(|ip| ip.is_loopback() || ip.is_unspecified());
-        if direct {
-            builder = builder.no_proxy();
-        }
-        let mut proxies = PROXY_VARIABLES.into_iter().filter_map(variable);
-        if self.url.starts_with("http://") && (direct || !proxies.any(|p| p.starts_with("https"))) {
-            builder = builder.tls_certs_only([]);
-        }
-        builder.build().map_err(|error| {
-            Problem::caused("cannot set up TLS", &error)
-                .fix("install your system's ca-certificates, or point SSL_CERT_FILE at a PEM file")
-        })
+        // A request can start before the last answer's connection is free, and then opens another.
+        https::client(
+            &self.url,
+            Client::builder().pool_max_idle_per_host(1).connect_timeout(CONNECT_WAIT),
+        )
     }
 
-    fn headers(&self) -> Result<HeaderMap, Problem> {
+    fn headers(&self, api: Api, key: Option<&Key>) -> Result<HeaderMap, Problem> {
         let mut headers = HeaderMap::new();
-        if self.api == Api::Anthropic {
+        if api == Api::Anthropic && self.cloud != Some(Cloud::Vertex) {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        if let Some(FoundKey { key, source }) = &self.key {
-            let (name, text) = match self.api {
-                Api::Anthropic => ("x-api-key", key.expose().to_owned()),
-                _ => ("authorization", format!("Bearer {}", key.expose())),
-            };
-            let mut value = HeaderValue::try_from(text)
-                .map_err(|error| Problem::caused(format_args!("the key from {source}"), &error))?;
+        for (name, text) in key.iter().flat_map(|key| self.credential.headers(key, api, self.cloud))
+        {
+            let mut value =
+                HeaderValue::try_from(text).map_err(|error| Problem::caused("the key", &error))?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }
+        // The user's own replace ours, as they do in the providers' SDKs.
+        headers.extend(self.extras.headers.clone());
         Ok(headers)
     }
+}
+
+fn without(text: &str, key: Option<&Key>) -> String {
+    hidden(&text.replace("\\/", "/"), key.map_or("", Key::expose))
+}
+
+/// A secret as short as `none` is a placeholder.
+fn hidden(text: &str, secret: &str) -> String {
+    if secret.len() > 5 { text.replace(secret, "[key]") } else { text.to_owned() }
 }
 
 /// The start of a body, up to about `limit` bytes.
@@ -127,29 +192,6 @@ pub async fn body(mut response: Response, limit: usize) -> Result<String, Failur
         bytes.extend_from_slice(&chunk);
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// On this machine or a private network, going by the URL alone.
-pub fn is_nearby(url: &str) -> bool {
-    match address(url) {
-        Some(IpAddr::V4(ip)) => ip.is_loopback() || ip.is_private() || ip.is_unspecified(),
-        Some(IpAddr::V6(ip)) => ip.is_loopback() || ip.is_unique_local(),
-        None => host(url).is_some_and(|host| match host.rsplit_once('.') {
-            Some((_, ending)) => ["local", "lan", "internal"].contains(&ending),
-            None => true,
-        }),
-    }
-}
-
-fn host(url: &str) -> Option<String> {
-    Some(Url::parse(url).ok()?.host_str()?.trim_matches(['[', ']']).to_owned())
-}
-
-fn address(url: &str) -> Option<IpAddr> {
-    match host(url)?.as_str() {
-        "localhost" => Some([127, 0, 0, 1].into()),
-        host => host.parse().ok(),
-    }
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

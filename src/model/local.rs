@@ -8,8 +8,8 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::providers::{self, LocalServer};
-use crate::config::{Dirs, Settings};
 use crate::problem::Problem;
+use crate::workspace::Workspace;
 
 const LOOKS: u32 = 80;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
@@ -44,7 +44,8 @@ impl Installed {
 
     /// Starts the server, and returns once it offers a model. It outlives Backstay, as a server
     /// that the user started would.
-    pub async fn start(&self, settings: &Settings, dirs: &Dirs) -> Result<String, Problem> {
+    pub async fn start(&self, workspace: &Workspace) -> Result<String, Problem> {
+        let dirs = &workspace.dirs;
         let name = self.name();
         let log = dirs.xdg_state.join("backstay/model-server.log");
         let spawn = || {
@@ -52,6 +53,12 @@ impl Installed {
             let output = File::create(&log)?;
             Command::new(&self.program)
                 .args(self.server.start.iter().flatten().skip(1))
+                .envs(
+                    self.server
+                        .variables
+                        .iter()
+                        .filter(|(name, _)| std::env::var_os(name).is_none()),
+                )
                 .current_dir(&dirs.home)
                 .stdin(Stdio::null())
                 .stderr(output.try_clone()?)
@@ -68,7 +75,7 @@ impl Installed {
             self.server.needs.as_deref().unwrap_or_default()
         );
         for _ in 0..LOOKS {
-            if super::endpoint::resolve(settings, dirs).await?.is_some() {
+            if super::search::resolve(&workspace.settings.model, workspace).await?.is_some() {
                 return Ok(format!(
                     "Started {name} as process {id}, which goes on when you leave; its log is {log}."
                 ));

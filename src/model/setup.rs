@@ -1,11 +1,13 @@
 //! Sets up a model, for the first-run screen and `backstay login`: stores a key, or checks a server
 //! and saves it in the config.
 
-use super::endpoint::{Search, checked, key_name};
-use super::{catalog, http, providers};
+use super::access::{Access, Origin, checked, key_name};
+use super::search::Search;
+use super::{listing, providers};
 use crate::config::credentials::{self, Key};
 use crate::config::{self, Dirs, ModelSettings};
 use crate::problem::Problem;
+use crate::workspace::Workspace;
 
 /// The name under which the key of this provider, or of the server at this URL, is stored.
 pub fn server_named(name: &str) -> Result<String, Problem> {
@@ -16,10 +18,17 @@ pub fn server_named(name: &str) -> Result<String, Problem> {
     if name.contains("://") {
         return checked(name, "the server").map(|url| key_name(&url));
     }
+    if let Some(cloud) = providers::named(name) {
+        return Err(Problem::usage(format!(
+            "the address of {} depends on your account",
+            cloud.name
+        ))
+        .fix(format!("name it in full: backstay login {}", cloud.url)));
+    }
     // The text is not repeated, since people put the key itself here.
     let names: Vec<String> = known.iter().map(|provider| provider.name.to_lowercase()).collect();
     Err(Problem::usage("that is neither a known provider nor a URL")
-        .fix(format!("name one of {}, or a server's URL with its /v1", names.join(", "))))
+        .fix(format!("name one of {}, chatgpt, or a server's URL with its /v1", names.join(", "))))
 }
 
 /// Gives a sentence that says where the key went.
@@ -28,26 +37,30 @@ pub fn store_key(dirs: &Dirs, provider: &str, key: &str) -> Result<String, Probl
 }
 
 /// Checks that the server answers, and makes it the configured one.
-pub async fn name_server(dirs: &Dirs, url: &str, model: Option<&str>) -> Result<String, Problem> {
+pub async fn name_server(
+    workspace: &Workspace,
+    url: &str,
+    model: Option<&str>,
+) -> Result<String, Problem> {
+    let dirs = &workspace.dirs;
     let url = completed(url)?;
     let name = model.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
     let settings = ModelSettings { name, ..ModelSettings::default() };
-    let search = Search { settings: &settings, dirs, variables: &config::variable };
-    let endpoint = search.unnamed(&url, "the config", search.key(&url).await?);
-    let models = catalog::list(&endpoint.server(), catalog::WAIT).await?;
-    let endpoint = search.finish(endpoint, &models)?;
-    // An earlier server's protocol and window would be wrong for this one.
-    let window = endpoint.context_window.map(|tokens| tokens.to_string());
+    let access = Access { settings: &settings, workspace, variables: &config::variable };
+    let endpoint = access.endpoint(&url, "the config", Origin::Bare).await?;
+    let models = listing::list(&endpoint.server, endpoint.api(), listing::WAIT).await?;
+    let endpoint = Search(access).choose_model(endpoint, Some(&models))?;
     config::change(
         dirs,
         &[
             ("model.base_url", Some(&url)),
             ("model.name", Some(&endpoint.model)),
-            ("model.api", Some(endpoint.api.name())),
-            ("model.context_window", window.as_deref()),
+            // An earlier server's protocol and window would be wrong for this one.
+            ("model.api", None),
+            ("model.context_window", None),
         ],
     )?;
-    let unlisted = catalog::find(&models, Some(&endpoint.model)).is_none();
+    let unlisted = listing::find(&models, Some(&endpoint.model)).is_none();
     let caveat = if unlisted { ", although the server does not list it" } else { "" };
     let file = dirs.show(&dirs.config_file());
     Ok(format!("Saved {} at {url} in {file}{caveat}.", endpoint.model))
@@ -57,7 +70,8 @@ pub async fn name_server(dirs: &Dirs, url: &str, model: Option<&str>) -> Result<
 fn completed(typed: &str) -> Result<String, Problem> {
     let mut url = typed.trim().to_owned();
     if !url.contains("://") {
-        let scheme = if http::is_nearby(&format!("http://{url}")) { "http" } else { "https" };
+        let scheme =
+            if crate::https::is_nearby(&format!("http://{url}")) { "http" } else { "https" };
         url = format!("{scheme}://{url}");
     }
     let url = checked(&url, "the server")?;

@@ -4,12 +4,10 @@
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::problem::Problem;
-use crate::protocol::{Image, Reply};
+use crate::protocol::{Image, Reply, ToolSpec, Usage};
 
 pub trait Model: Send + Sync {
     fn name(&self) -> &str;
@@ -29,13 +27,6 @@ pub struct Request<'a> {
     pub messages: &'a [Message],
     /// The same for a whole conversation, so that a provider can route it to its cache.
     pub cache_key: &'a str,
-}
-
-#[derive(Debug, Clone, PartialEq, Deserialize)]
-pub struct ToolSpec {
-    pub name: String,
-    pub description: String,
-    pub parameters: Value,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -68,6 +59,10 @@ pub enum Progress {
         wait: Duration,
         cause: String,
     },
+    /// The attempt failed and what it streamed is void. The next one starts at once, with a request that suits the server.
+    Amending,
+    /// The tokens of an attempt that failed, which are paid for all the same.
+    Wasted(Usage),
     /// Something that the user should know, such as a server that cut the prompt.
     Warning(String),
 }

@@ -1,11 +1,10 @@
-//! The HTTP client of a log-in. It follows no redirect, which would carry a code or a token to a
-//! server that nobody chose. It takes the user's proxy and roots of trust from the environment.
+//! The requests of a log-in, and what their failures mean.
 
 use std::time::Duration;
 
 use oauth2::{HttpRequest, HttpResponse};
+use reqwest::RequestBuilder;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{RequestBuilder, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::{Host, Url, form_urlencoded};
@@ -26,25 +25,9 @@ pub struct Http {
 
 impl Http {
     pub fn new(server: &Url) -> Result<Self, Problem> {
-        // This fails only when a crypto provider is installed already.
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds anywhere")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("backstay/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            // The user can take minutes between two requests, and a kept connection dies meanwhile.
-            .pool_max_idle_per_host(0)
-            .timeout(REQUEST_WAIT);
-        if is_loopback(server) {
-            builder = builder.no_proxy();
-            if server.scheme() == "http" {
-                builder = builder.tls_certs_only([]);
-            }
-        }
-        let client = builder.build().map_err(|error| {
-            Problem::caused("cannot set up TLS", &error)
-                .fix("install your system's ca-certificates, or point SSL_CERT_FILE at a PEM file")
-        })?;
+        // The user can take minutes between two requests, and a kept connection dies meanwhile.
+        let builder = reqwest::Client::builder().pool_max_idle_per_host(0).timeout(REQUEST_WAIT);
+        let client = crate::https::client(server.as_str(), builder)?;
         Ok(Self { client, server: server.origin().ascii_serialization() })
     }
 

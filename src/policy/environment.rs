@@ -202,6 +202,8 @@ pub fn is_withheld(name: &OsStr, value: &OsStr) -> bool {
     // A model's limit, as in `MAX_TOKENS=4096`.
     let is_count = name.ends_with("_TOKENS") && value.to_string_lossy().parse::<u32>().is_ok();
     (looks_secret(&name) && !(is_switch || is_count))
+        // As `ANTHROPIC_CUSTOM_HEADERS`, which holds a gateway's key under any header's name.
+        || name.ends_with("_CUSTOM_HEADERS")
         || leads_to_host(&name)
         || redact::holds_credential(&value.to_string_lossy())
 }

@@ -68,9 +68,11 @@ pub enum Command {
     SetMode(Mode),
     /// Answered by `Event::Job`.
     Job(JobAction),
-    /// `Ports` and `Mcp` are answered by `Event::Job` too.
+    /// These four are answered by `Event::Job` too, `Context` once no turn runs.
     Ports(PortAction),
     Mcp,
+    Cost,
+    Context,
 }
 
 /// What the user can do to a job.

@@ -7,9 +7,10 @@ use super::call::{Call, CallResult, ExitRecord};
 use super::changes::{FileDiff, Review, Span};
 use super::permit::Permit;
 use super::question::Question;
-use super::reply::{Reply, Usage};
+use super::reply::{Purpose, Reply, Usage};
 use super::status::{PlanStep, Status};
 use super::tally::{Rehearsed, Tally};
+use super::tool_spec::ToolSpec;
 
 /// A variant's name is its stored tag, so it cannot be renamed. The variants with `#[serde(skip)]`
 /// are only for the moment, and are never stored.
@@ -55,6 +56,8 @@ pub enum Event {
     Spent {
         model: String,
         usage: Usage,
+        #[serde(default)]
+        purpose: Purpose,
     },
     /// One whole answer. It replaces the deltas before it; after an interrupt it holds the text so far.
     Reply {
@@ -96,6 +99,12 @@ pub enum Event {
     },
     /// The user has cleared the injection hits so far.
     Trusted,
+    /// The MCP tools that every request declares from now on, or if `is_late` those that a message
+    /// announces. Not shown.
+    McpTools {
+        tools: Vec<ToolSpec>,
+        is_late: bool,
+    },
 
     #[serde(skip)]
     Review(Box<Review>),
@@ -148,7 +157,7 @@ pub enum Event {
     /// At most one is open at a time. `TurnFinished` closes it, if no answer has.
     #[serde(skip)]
     Question(Question),
-    /// Plain text that answers a `Command::Job`, `Ports` or `Mcp`.
+    /// Plain text that answers a `Command::Job`, `Ports`, `Mcp`, `Cost` or `Context`.
     #[serde(skip)]
     Job(String),
     #[serde(skip)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// Anthropic's limits on size and side are the lowest. It allows 5 MiB of base64.
 const MAX_BYTES: usize = 3_750_000;
-const MAX_SIDE: usize = 8000;
+const MAX_READ_SIDE: usize = 8000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Image {
@@ -26,13 +26,16 @@ const SHRINK: &str = "make a smaller copy with a command, and read that";
 pub enum ImageError {
     #[error("the image is over 3.75 MB; {SHRINK}")]
     TooManyBytes,
-    #[error("the image has a side of over {MAX_SIDE} pixels; {SHRINK}")]
+    #[error("the image has a side of over {MAX_READ_SIDE} pixels; {SHRINK}")]
     SideTooLong,
     #[error("the image is damaged")]
     Damaged,
 }
 
 impl Image {
+    /// Anthropic takes no longer side once a request has over 20 images.
+    pub const MAX_SIDE: usize = 2000;
+
     /// `None` unless the bytes are in a format that every provider takes.
     pub fn read(bytes: &[u8]) -> Option<Result<Self, ImageError>> {
         let media_type = match imagesize::image_type(bytes).ok()? {
@@ -45,7 +48,7 @@ impl Image {
 
         Some(match imagesize::blob_size(bytes) {
             _ if bytes.len() > MAX_BYTES => Err(ImageError::TooManyBytes),
-            Ok(size) if size.width.max(size.height) > MAX_SIDE => Err(ImageError::SideTooLong),
+            Ok(size) if size.width.max(size.height) > MAX_READ_SIDE => Err(ImageError::SideTooLong),
             Ok(size) if size.width.min(size.height) > 0 => Ok(Self {
                 media_type: media_type.to_owned(),
                 base64: STANDARD.encode(bytes).into(),

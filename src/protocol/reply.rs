@@ -13,6 +13,9 @@ pub struct Reply {
     /// The provider's own words on why it stopped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// A digest of the request that it answers, if its reasoning is valid only after that very request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound_to: Option<String>,
 }
 
 impl Reply {
@@ -24,6 +27,14 @@ impl Reply {
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.blocks.iter().filter_map(|block| match block {
             Block::ToolCall(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// As much of its reasoning as the provider shows.
+    pub fn thoughts(&self) -> impl Iterator<Item = &str> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Reasoning { text, .. } if !text.trim().is_empty() => Some(text.as_str()),
             _ => None,
         })
     }
@@ -82,15 +93,24 @@ pub struct Usage {
     /// The part of the prompt that was written to a cache, where that has a price of its own.
     #[serde(default)]
     pub cache_written: u64,
+    /// A subscription paid for them, so they have no price.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_plan: bool,
 }
 
 impl Usage {
+    /// The part of the prompt that no cache was read or written for.
+    pub fn fresh(self) -> u64 {
+        self.input.saturating_sub(self.cached).saturating_sub(self.cache_written)
+    }
+
     pub fn plus(self, more: Self) -> Self {
         Self {
             input: self.input.saturating_add(more.input),
             cached: self.cached.saturating_add(more.cached),
             output: self.output.saturating_add(more.output),
             cache_written: self.cache_written.saturating_add(more.cache_written),
+            on_plan: self.on_plan || more.on_plan,
         }
     }
 }
@@ -106,4 +126,20 @@ pub enum Stop {
     /// The provider declined or filtered the answer.
     Refusal,
     Interrupted,
+}
+
+/// What a request to a model was for. It is a stored format.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// A step of the conversation itself.
+    Step,
+    Task,
+    Review,
+    Summary,
+    /// An attempt that broke off.
+    Wasted,
+    /// Format 1 does not say.
+    #[default]
+    Other,
 }

@@ -3,8 +3,6 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-use super::reply::Usage;
-
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Status {
     pub mode: Mode,
@@ -21,9 +19,7 @@ pub struct Status {
     pub context_used: u64,
     pub context_window: Option<u64>,
     pub effort: Option<String>,
-    /// Of every request so far, with their cost in dollars if each price is known.
-    pub spent: Usage,
-    pub cost: Option<f64>,
+    pub cost: Spent,
     pub plan: Vec<PlanStep>,
     /// The Markdown commands, with their descriptions.
     pub commands: Vec<(String, String)>,
@@ -35,6 +31,18 @@ pub struct Status {
     pub running_jobs: usize,
     /// The user's earlier prompts in this project, oldest first. Only the first `Status` has them.
     pub earlier_prompts: Vec<String>,
+}
+
+/// What every request so far has cost.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Spent {
+    #[default]
+    Nothing,
+    Dollars(f64),
+    /// A subscription pays for the model in use.
+    OnPlan,
+    /// Some model's price is unknown.
+    Unknown,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]

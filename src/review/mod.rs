@@ -21,7 +21,7 @@ use serde_json::Value;
 pub use fitness::{Fitness, Outcome};
 pub use verdict::{Ruling, Verdict};
 
-use crate::config::Settings;
+use crate::config::{ModelSettings, Settings};
 use crate::model::{self, Endpoint, Message, Model, Request};
 use crate::problem::Problem;
 use crate::protocol::{ExitKind, Stop, Usage};
@@ -84,27 +84,22 @@ impl Reviewer {
     /// A reviewer on the conversation's server, with `reviewer.model` or else the conversation's
     /// model.
     pub fn connect(mut endpoint: Endpoint, settings: &Settings) -> Self {
-        let mut settings = settings.clone();
         let sponsor = match settings.reviewer.model {
             Some(_) => Sponsor::User,
             None if endpoint.is_hosted() => Sponsor::Provider,
-            None => Sponsor::Nobody(endpoint.base_url.clone()),
+            None => Sponsor::Nobody(endpoint.base_url().to_owned()),
         };
-        if let Some(other) = settings.reviewer.model.clone().filter(|name| *name != endpoint.model)
-        {
-            endpoint.model = other;
-            endpoint.context_window = None;
-            settings.model.max_output_tokens = None;
+        if let Some(other) = &settings.reviewer.model {
+            endpoint = endpoint.with_model(other);
         }
-        // A command is waiting, and the user can answer sooner than a retry would.
-        settings.model.retries = 0;
-        settings.model.reasoning_effort = None;
-        let mut line = |nearby_silence| {
+        let line = |nearby_silence| {
             let usual = if endpoint.is_nearby() { nearby_silence } else { HOSTED_SILENCE_S };
             let silence = settings.reviewer.timeout_s.unwrap_or(usual);
-            settings.model.timeout_s = Some(silence);
+            // A command is waiting, and the user can answer sooner than a retry would.
+            let asking =
+                ModelSettings { retries: 0, timeout_s: Some(silence), ..ModelSettings::default() };
             let deadline = Duration::from_secs(silence) * WHOLE_ANSWER;
-            Line { model: model::connect(endpoint.clone(), &settings), deadline }
+            Line { model: model::connect(endpoint.clone(), &asking), deadline }
         };
         Self::on(line(NEARBY_SILENCE_S), line(NEARBY_TEST_SILENCE_S), sponsor)
     }

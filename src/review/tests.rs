@@ -55,7 +55,17 @@ async fn the_request_holds_the_prompt_and_the_case_and_nothing_else() {
     // The conversation's effort must not reach the reviewer, for which a command is waiting.
     settings.model.reasoning_effort = Some("high".into());
     let home = tempfile::tempdir().unwrap();
-    let endpoint = model::resolve(&settings, &Dirs::under(home.path())).await.unwrap().unwrap();
+    let capabilities = crate::sandbox::backend::capabilities(&settings);
+    let dirs = Dirs::under(home.path());
+    let app = home.path().join("app");
+    let workspace = crate::workspace::Workspace::alone(
+        dirs,
+        settings.clone(),
+        capabilities,
+        Default::default(),
+        app,
+    );
+    let endpoint = model::resolve(&settings.model, &workspace).await.unwrap().unwrap();
     let reviewer = Reviewer::connect(endpoint, &settings);
 
     let case = Case {

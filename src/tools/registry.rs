@@ -7,7 +7,7 @@ use super::outcome::Failure;
 use super::tool::Request;
 use super::{fetch, files, job, mcp, plan, python, shell, skill, task};
 use crate::config::{TOOL_SPECS, is_mcp_tool};
-use crate::model::ToolSpec;
+use crate::protocol::ToolSpec;
 
 /// It is given the tool's name, and the arguments that the model wrote.
 type Parser = fn(&str, &Value) -> Result<Request, Failure>;

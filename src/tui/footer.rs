@@ -3,14 +3,13 @@
 
 use super::layout::Rich;
 use super::theme::{PLAIN, theme};
-use crate::protocol::{Mode, Status, Usage};
-use crate::text::counted;
+use crate::protocol::{Mode, Spent, Status};
+use crate::text::{counted, dollars, tokens};
 
 /// Each step gives up a little more than the one before.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Squeeze {
     None,
-    NoTokens,
     ShortContext,
     NoUnknownCost,
     ShortProject,
@@ -25,7 +24,6 @@ pub fn line(status: &Status, columns: usize) -> Rich {
     use Squeeze::*;
     [
         None,
-        NoTokens,
         ShortContext,
         NoUnknownCost,
         ShortProject,
@@ -99,7 +97,7 @@ fn model(status: &Status, squeeze: Squeeze) -> Rich {
     if let Some(effort) = status.effort.as_ref().filter(|_| squeeze < Squeeze::ShortModel) {
         line.push(&format!(" ({effort})"), theme().dim);
     }
-    let parts = [context(status, squeeze), spending(status, squeeze), cost(status, squeeze)];
+    let parts = [context(status, squeeze), cost(status, squeeze)];
     for part in parts.into_iter().flatten() {
         line.push(if line.is_empty() { "" } else { " · " }, theme().dim);
         line.append(&part);
@@ -123,33 +121,15 @@ fn context(status: &Status, squeeze: Squeeze) -> Option<Rich> {
     )
 }
 
-fn spending(status: &Status, squeeze: Squeeze) -> Option<Rich> {
-    let Usage { input, cached, output, .. } = status.spent;
-    let hits =
-        cached.saturating_mul(100).checked_div(input).filter(|_| squeeze == Squeeze::None)?;
-    Some(Rich::new(
-        &format!("{} in, {hits}% cached, {} out", tokens(input), tokens(output)),
-        theme().dim,
-    ))
-}
-
 fn cost(status: &Status, squeeze: Squeeze) -> Option<Rich> {
     let text = match status.cost {
-        _ if status.spent == Usage::default() => return None,
-        Some(dollars) if dollars > 0.0 && dollars < 0.005 => "<$0.01".to_owned(),
-        Some(dollars) => format!("${dollars:.2}"),
-        None if squeeze < Squeeze::NoUnknownCost => "cost unknown".to_owned(),
-        None => return None,
+        Spent::Nothing => return None,
+        Spent::Dollars(amount) => dollars(amount),
+        Spent::OnPlan => "ChatGPT plan".to_owned(),
+        Spent::Unknown if squeeze < Squeeze::NoUnknownCost => "cost unknown".to_owned(),
+        Spent::Unknown => return None,
     };
     Some(Rich::new(&text, theme().dim))
-}
-
-fn tokens(count: u64) -> String {
-    match count {
-        ..1000 => count.to_string(),
-        1000..1_000_000 => format!("{:.1}k", count as f64 / 1e3),
-        _ => format!("{:.1}M", count as f64 / 1e6),
-    }
 }
 
 fn last_part(path: &str) -> &str {

@@ -1,6 +1,7 @@
 //! The `Workspace`: the project, whether it is registered, and the settings in force. It also
 //! decides which folders may be write roots, and how a path is shown to the user and the model.
 
+use crate::config::NamedProvider;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -66,8 +67,8 @@ impl Workspace {
             None => (unregistered(), Registration::Unregistered),
         };
         let mut variables = Variables(std::env::vars_os().collect());
-        // Its name need not look secret.
-        for name in settings.model.providers.iter().filter_map(|it| it.key_variable.as_ref()) {
+        // Their names need not look secret.
+        for name in settings.model.providers.iter().flat_map(NamedProvider::variables) {
             variables.0.remove(std::ffi::OsStr::new(name));
         }
         Ok(Self {

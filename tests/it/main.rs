@@ -17,6 +17,7 @@ mod lines;
 mod models;
 mod network;
 mod policy_files;
+mod providers;
 mod rehearsal;
 mod same;
 mod sandbox;

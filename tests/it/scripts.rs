@@ -243,7 +243,7 @@ fn a_signal_ends_the_wait_for_input() {
 /// Each last reply that is no finished answer, with the cause that is given for it.
 fn unfinished() -> [(Step, &'static str); 5] {
     [
-        (Step::default().then_refusal("Not this."), "declined to answer"),
+        (Step::default().then_refusal("Not this."), "declined to answer: Not this."),
         (Step::text(" \n"), "empty answer"),
         (Step::default().thinking("hm"), "empty answer"),
         (Step::text("Half of").then_output_limit(), "output limit"),

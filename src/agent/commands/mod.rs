@@ -5,3 +5,4 @@ pub mod conversations;
 pub mod export;
 pub mod models;
 pub mod permissions;
+pub mod usage;

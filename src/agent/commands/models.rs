@@ -1,64 +1,54 @@
 //! `/model` and `/effort`: lists what the servers offer, and moves the conversation to the user's choice.
 
+use crate::text::tokens;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use crate::agent::models::Models;
 use crate::agent::session::Session;
 use crate::config::Settings;
 use crate::diagnostics::OrLog;
-use crate::model::{self, Endpoint, Listed};
+use crate::model::{self, EFFORTS, Endpoint, Facts, Listed};
 use crate::problem::Problem;
-use crate::protocol::{Level, Pick};
+use crate::protocol::{Event, Level, Pick};
 
 const LIST_WAIT: Duration = Duration::from_secs(8);
 
-/// A turn waits for this one.
+/// A turn waits for the list, and the catalogue has this model anyway.
 const GLANCE_WAIT: Duration = Duration::from_secs(2);
 
 const USUAL_EFFORT: &str = "default";
 
-const EFFORTS: [&str; 6] = [USUAL_EFFORT, "minimal", "low", "medium", "high", "xhigh"];
+/// Below this many tokens, our instructions and one file fill a window.
+const SMALL_WINDOW: u64 = 8000;
 
 impl Session {
-    /// Once: asks a provider for its prices and the model's window. A failure leaves them unknown.
+    /// Asks the server what it knows of the model, unless it has told all. A failure leaves that unknown.
     pub async fn learn_of_model(&self) {
-        let endpoint = {
-            let mut models = self.models.borrow_mut();
-            let is_first = !std::mem::replace(&mut models.has_looked, true);
-            let lacks_price =
-                models.price(models.model.name(), &self.workspace().settings).is_none();
-            let is_worth =
-                |it: &Endpoint| it.is_hosted() || (lacks_price && self.budget.needs_prices());
-            models.endpoint.clone().filter(|it| is_first && is_worth(it))
+        let endpoint = self.models.borrow().endpoint.clone();
+        let Some(mut endpoint) = endpoint.filter(Endpoint::has_questions) else { return };
+        self.log.show(Event::Activity("connecting to the model".into())).await;
+        let wait = if endpoint.facts().price.is_some() { GLANCE_WAIT } else { LIST_WAIT };
+        let Some(listed) = self.stop().run_until_cancelled(endpoint.ask(wait)).await else {
+            return;
         };
-        if let Some(endpoint) = endpoint
-            && let Some(Ok(listed)) =
-                self.stop().run_until_cancelled(endpoint.models(GLANCE_WAIT)).await
+        let is_ours_to_mend =
+            endpoint.is_nearby() && self.workspace().settings.model.context_window.is_none();
+        if let Some(window) =
+            endpoint.facts().window.filter(|it| *it < SMALL_WINDOW && is_ours_to_mend)
         {
-            self.models.borrow_mut().learn(&listed);
+            let warning = format!(
+                "the server gives {} a window of only {window} tokens, so the conversation is compacted very often. Start it with a larger one (Ollama: OLLAMA_CONTEXT_LENGTH=32768; llama.cpp: --ctx-size 32768)",
+                endpoint.model
+            );
+            self.log.notice(Level::Warning, warning).await;
         }
+        self.models.borrow_mut().learn(endpoint, &listed);
+        self.show_status().await;
     }
 
     fn switch_to(&self, endpoint: Endpoint, effort: Option<String>) {
-        let mut settings = self.workspace().settings.clone();
-        let mut models = self.models.borrow_mut();
-        let first_server = models.first_server.take();
-        if first_server.as_ref().is_some_and(|first| *first != endpoint.base_url) {
-            settings.reviewer.model = None;
-        }
-        if settings.model.name.as_ref().is_some_and(|name| *name != endpoint.model) {
-            settings.model.max_output_tokens = None;
-        }
-        settings.model.reasoning_effort = effort;
-        let prices = std::mem::take(&mut models.prices);
-        *models = Models {
-            first_server,
-            prices,
-            has_looked: true,
-            ..Models::connect(endpoint, &settings)
-        };
+        self.models.borrow_mut().switch_to(endpoint, effort, &self.workspace().settings);
     }
 }
 
@@ -75,10 +65,10 @@ pub async fn choose(session: &Session, wanted: &str) -> Result<(), Problem> {
     endpoint.learn(&listed);
     let is_unlisted = !listed.is_empty() && !listed.iter().any(|it| it.id == endpoint.model);
     let caveat = if is_unlisted { ", although the server does not list it" } else { "" };
-    let said = format!("the model is now {} at {}{caveat}", endpoint.model, endpoint.base_url);
-    let effort = session.models.borrow().effort.clone();
-    session.switch_to(endpoint, effort);
-    session.models.borrow_mut().learn(&listed);
+    let said = format!("the model is now {} at {}{caveat}", endpoint.model, endpoint.base_url());
+    let effort = session.models.borrow().settings.reasoning_effort.clone();
+    session.switch_to(endpoint.clone(), effort);
+    session.models.borrow_mut().learn(endpoint, &listed);
     session.tell(Level::Info, said).await;
     Ok(())
 }
@@ -87,12 +77,13 @@ async fn named(session: &Session, wanted: &str) -> Result<Offer, Problem> {
     let (first, rest) = wanted.split_once('/').map_or((wanted, None), |(a, b)| (a, Some(b)));
     let is_provider =
         session.workspace().settings.model.providers.iter().any(|own| own.name == first)
-            || model::hosted().iter().any(|known| known.name.eq_ignore_ascii_case(wanted));
+            || model::provider_named(wanted).is_some()
+            || first.eq_ignore_ascii_case(model::chatgpt::NAME);
     let current = session.models.borrow().endpoint()?;
     let endpoint = if is_provider {
         of_provider(session, first, rest).await?
     } else {
-        with_model(current, wanted)
+        current.with_model(wanted)
     };
     let listed = endpoint.models(LIST_WAIT).await.or_log().unwrap_or_default();
     Ok((endpoint, listed))
@@ -104,19 +95,12 @@ async fn of_provider(
     name: Option<&str>,
 ) -> Result<Endpoint, Problem> {
     let workspace = session.workspace();
-    let mut settings = workspace.settings.clone();
-    settings.model.provider = None;
-    settings.model.move_to(provider);
-    settings.model.name = name.map(str::to_owned);
-    let found = model::resolve(&settings, &workspace.dirs).await?;
+    let mut settings = workspace.settings.model.clone();
+    settings.provider = None;
+    settings.move_to(provider);
+    settings.name = name.map(str::to_owned);
+    let found = model::resolve(&settings, &workspace).await?;
     found.ok_or_else(|| Problem::failed(format!("the provider {provider} has no model")))
-}
-
-fn with_model(mut endpoint: Endpoint, name: &str) -> Endpoint {
-    if endpoint.model != name {
-        (endpoint.model, endpoint.context_window, endpoint.price) = (name.to_owned(), None, None);
-    }
-    endpoint
 }
 
 /// From the current server and each of the user's own.
@@ -131,8 +115,16 @@ async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
         let listed = endpoint.models(LIST_WAIT).await?;
         Ok::<Offer, Problem>((endpoint, listed))
     };
+    // One slow key command must not keep the others' models from the user.
+    let offer = async |provider: Option<&str>| {
+        let late = |_| {
+            let name = provider.unwrap_or(current.base_url());
+            Problem::failed(format!("{name} did not list its models in {} s", LIST_WAIT.as_secs()))
+        };
+        tokio::time::timeout(LIST_WAIT, offer(provider)).await.map_err(late)?
+    };
     let others = workspace.settings.model.providers.iter();
-    let others = others.filter(|own| own.base_url.trim_end_matches('/') != current.base_url);
+    let others = others.filter(|own| own.base_url.trim_end_matches('/') != current.base_url());
     let names: Vec<Option<&str>> =
         [None].into_iter().chain(others.map(|own| Some(&*own.name))).collect();
     let mut offers = Vec::new();
@@ -145,7 +137,7 @@ async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
                     (
                         offers.len(),
                         model.id.clone(),
-                        describe(model, *name, is_now, &workspace.settings),
+                        describe(&offered.0, model, *name, is_now, &workspace.settings),
                     )
                 };
                 rows.extend(offered.1.iter().map(row));
@@ -160,17 +152,25 @@ async fn pick(session: &Session) -> Result<Option<Offer>, Problem> {
     let picked = session.pick("Which model?", rows.iter().map(|row| row.2.clone()).collect()).await;
     Ok(picked.map(|at| {
         let (endpoint, listed) = offers.swap_remove(rows[at].0);
-        (with_model(endpoint, &rows[at].1), listed)
+        (endpoint.with_model(&rows[at].1), listed)
     }))
 }
 
-fn describe(model: &Listed, provider: Option<&str>, is_now: bool, settings: &Settings) -> Pick {
+fn describe(
+    server: &Endpoint,
+    model: &Listed,
+    provider: Option<&str>,
+    is_now: bool,
+    settings: &Settings,
+) -> Pick {
+    let mut endpoint = server.clone().with_model(&model.id);
+    endpoint.learn(std::slice::from_ref(model));
+    let facts = endpoint.facts();
     let price = settings.model.prices.iter().find(|price| price.model == model.id);
     let details = [
         is_now.then(|| "now".to_owned()),
-        model.context_window.map(|tokens| format!("{}k context", tokens / 1000)),
-        price
-            .or(model.price.as_ref())
+        facts.window.map(|window| format!("{} context", tokens(window))),
+        (price.or(facts.price.as_ref()).filter(|_| !endpoint.is_on_plan()))
             .map(|it| format!("${:.2} in, ${:.2} out", it.input, it.output)),
     ];
     Pick {
@@ -182,22 +182,50 @@ fn describe(model: &Listed, provider: Option<&str>, is_now: bool, settings: &Set
 
 /// `/effort`
 pub async fn choose_effort(session: &Session, wanted: &str) -> Result<(), Problem> {
+    session.learn_of_model().await;
     let endpoint = session.models.borrow().endpoint()?;
-    let now = session.models.borrow().effort.clone().unwrap_or_else(|| USUAL_EFFORT.to_owned());
-    let row = |level: &str| Pick {
-        label: level.to_owned(),
+    let facts = endpoint.facts();
+    let model = endpoint.model.clone();
+    if facts.reasons() == Some(false) && wanted != USUAL_EFFORT {
+        return Err(Problem::failed(format!("{model} takes no effort level"))
+            .fix("choose a model that reasons, with /model"));
+    }
+    let wanted = match wanted {
+        "" => match pick_effort(session, &facts).await {
+            Some(level) => level,
+            None => return Ok(()),
+        },
+        named => named.to_owned(),
+    };
+    let level = facts.effort(&wanted).unwrap_or(USUAL_EFFORT);
+    session.switch_to(endpoint, Some(level.to_owned()).filter(|level| level != USUAL_EFFORT));
+    let mut said = format!("the reasoning effort is now {level}");
+    if !level.eq_ignore_ascii_case(&wanted) {
+        said += &format!(", since {model} does not take {wanted}");
+    }
+    let is_unheard_of =
+        |levels: &&Vec<String>| level != USUAL_EFFORT && !levels.iter().any(|it| it == level);
+    if let Some(levels) = facts.efforts.as_ref().filter(is_unheard_of) {
+        said += &format!(", although {model} is known to take only {}", levels.join(", "));
+    }
+    session.tell(Level::Info, said).await;
+    Ok(())
+}
+
+/// Among the levels that the model takes, or all that there are if that is unknown.
+async fn pick_effort(session: &Session, facts: &Facts) -> Option<String> {
+    let chosen = session.models.borrow().settings.reasoning_effort.clone();
+    let now = chosen.as_deref().and_then(|level| facts.effort(level)).unwrap_or(USUAL_EFFORT);
+    let mut levels = facts.efforts.clone().unwrap_or_else(|| EFFORTS.map(str::to_owned).into());
+    levels.insert(0, USUAL_EFFORT.to_owned());
+    // The picker opens on its first row, where enter must change nothing.
+    levels.sort_by_key(|level| level != now);
+    let row = |level: &String| Pick {
+        label: level.clone(),
         detail: if level == now { "now" } else { "" }.to_owned(),
         ..Pick::default()
     };
-    let level = match wanted {
-        "" => match session.pick("How hard should the model think?", EFFORTS.map(row).into()).await
-        {
-            Some(at) => EFFORTS[at],
-            None => return Ok(()),
-        },
-        named => named,
-    };
-    session.switch_to(endpoint, Some(level.to_owned()).filter(|level| level != USUAL_EFFORT));
-    session.tell(Level::Info, format!("the reasoning effort is now {level}")).await;
-    Ok(())
+    let at =
+        session.pick("How hard should the model think?", levels.iter().map(row).collect()).await?;
+    Some(levels.swap_remove(at))
 }

@@ -5,6 +5,8 @@
 //! longest lose their middle. An injection hit outlasts a compaction if the model copied the passage
 //! into its plan, or into a step that stays.
 
+use super::window::{BYTES_PER_TOKEN, Window, droppable, size, tail};
+use crate::protocol::{Purpose, Reply};
 use std::fmt::Write;
 
 use super::hook_reports;
@@ -15,73 +17,12 @@ use crate::model::{Message, Request};
 use crate::problem::{Cause, Problem};
 use crate::protocol::{Event, Level, Stop};
 
-const PROMPT: &str = include_str!("../../../assets/compaction-prompt.md");
-/// Fewer than is usual, so that an estimate errs on the safe side.
-const BYTES_PER_TOKEN: usize = 3;
-/// About what providers count for a screenshot.
-const IMAGE_TOKENS: usize = 1600;
-const FULL_PERCENT: usize = 80;
 /// Taken where the model's own is unknown.
 const USUAL_WINDOW: usize = 100_000;
+const PROMPT: &str = include_str!("../../../assets/compaction-prompt.md");
 /// Each has a quarter of the room of the one before.
 const ATTEMPTS: usize = 3;
 const SHED: &str = "[this output was dropped to make room]";
-
-pub fn size(message: &Message) -> usize {
-    match message {
-        Message::User { text, .. } => text.len() + droppable(message),
-        Message::Assistant(_) => droppable(message),
-    }
-}
-
-/// The part that a compaction does not bring back.
-fn droppable(message: &Message) -> usize {
-    match message {
-        Message::User { results, .. } => results
-            .iter()
-            .map(|it| it.output.len() + it.images.len() * IMAGE_TOKENS * BYTES_PER_TOKEN)
-            .sum(),
-        Message::Assistant(reply) => {
-            reply.texts().chain(reply.calls().map(|call| &*call.arguments)).map(str::len).sum()
-        }
-    }
-}
-
-/// In bytes.
-fn window(session: &Session) -> Option<usize> {
-    let tokens = session.models.borrow().context_window()?;
-    Some((tokens as usize).saturating_mul(BYTES_PER_TOKEN))
-}
-
-/// Whether the next request would nearly fill the window, and a compaction would help.
-pub fn is_due(session: &Session) -> bool {
-    let Some(window) = window(session) else { return false };
-    let history = session.log.history.borrow();
-    let messages = &history.thread.messages;
-    let usage = history.usage;
-    let used = match usage.input.saturating_add(usage.output) as usize {
-        0 => messages.iter().map(size).sum(),
-        counted => {
-            counted.saturating_mul(BYTES_PER_TOKEN).saturating_add(messages.last().map_or(0, size))
-        }
-    };
-    used / FULL_PERCENT > window / 100 && tail(messages, window / 8) + 1 < messages.len()
-}
-
-/// How many of the last messages fit, starting with an answer.
-fn tail(messages: &[Message], room: usize) -> usize {
-    let mut used = 0;
-    let mut kept = 0;
-    for (count, message) in (1..).zip(messages.iter().rev()) {
-        used += size(message);
-        if used > room {
-            break;
-        } else if matches!(message, Message::Assistant(_)) {
-            kept = count;
-        }
-    }
-    kept
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Trigger<'a> {
@@ -103,12 +44,18 @@ pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem>
         return Ok(false);
     }
     let before: usize = messages.iter().map(size).sum();
-    let room = window(session).unwrap_or(USUAL_WINDOW * BYTES_PER_TOKEN);
-    let room = if cause == Trigger::Overflow { room.min(before) } else { room };
-    let kept = if matches!(cause, Trigger::Asked(_)) { 0 } else { tail(&messages, room / 8) };
+    let window = Window::of(session);
+    let most = if cause == Trigger::Overflow { before } else { usize::MAX };
+    let whole =
+        window.map_or(USUAL_WINDOW, |it| it.whole).saturating_mul(BYTES_PER_TOKEN).min(most);
+    let room = window.map_or(whole, Window::room).min(most);
+    let kept = match cause {
+        Trigger::Asked(_) => 0,
+        _ => tail(&messages, room / 8, &session.models.borrow().facts),
+    };
     let old = &messages[..messages.len() - kept];
     log.show(Event::Activity("compacting the conversation".into())).await;
-    let summary = match summarise(session, old, &hits, room / 2, cause).await {
+    let summary = match summarise(session, old, &hits, whole / 2, cause).await {
         _ if session.stop().is_cancelled() => return Ok(false),
         // The user can try again, with all of it still there.
         Err(problem)
@@ -124,10 +71,12 @@ pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem>
         }
         Ok(summary) => summary,
     };
+    let summary =
+        shortened(&summary, room / 8) + &bound_thoughts(&messages[old.len()..], room / 16);
     // Otherwise an injection could outlive the hit that made approvals strict.
     let is_tainted = !hits.is_empty() && screening::is_suspect(&summary, &session.workspace());
     let summary = if is_tainted { "(none: it held a possible prompt injection)" } else { &summary };
-    let text = replacement(session, &shortened(summary, room / 8), room / 4);
+    let text = replacement(session, summary, room / 4);
     let after = text.len() + messages[old.len()..].iter().map(size).sum::<usize>();
     let keeps_hits = !hits.is_empty() && has_copied_hit(session, &messages[old.len()..]);
     log.record(Event::Compacted { text, kept, keeps_hits }).await;
@@ -141,6 +90,20 @@ pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem>
     log.notice(Level::Info, said).await;
     session.show_status().await;
     Ok(true)
+}
+
+/// The reasoning of the steps that stay, where it was bound to the messages that go. The server would
+/// refuse it as reasoning now, so it stays as notes.
+fn bound_thoughts(kept: &[Message], room: usize) -> String {
+    let replies = kept.iter().filter_map(|message| match message {
+        Message::Assistant(reply) if reply.bound_to.is_some() => Some(reply),
+        _ => None,
+    });
+    let thoughts = replies.flat_map(Reply::thoughts).collect::<Vec<_>>().join("\n");
+    if thoughts.is_empty() {
+        return thoughts;
+    }
+    format!("\n\nYour notes during the steps that follow:\n{}", shortened(&thoughts, room))
 }
 
 /// Whether the model's own words that outlast a compaction, its plan and its last answers, may repeat a hit.
@@ -181,7 +144,7 @@ async fn summarise(
             messages: &messages,
             cache_key: "backstay-summary",
         };
-        match stream::quietly(session, &request).await {
+        match stream::quietly(session, &request, Purpose::Summary).await {
             Err(problem) if problem.is(Cause::ContextOverflow) && attempt < ATTEMPTS => {
                 (attempt, room) = (attempt + 1, room / 4)
             }
@@ -221,6 +184,9 @@ fn record(messages: &[Message], hits: &[String], room: usize, longest_output: us
                     add("user", &text, longest.saturating_mul(8));
                 }
                 Message::Assistant(reply) => {
+                    reply
+                        .thoughts()
+                        .for_each(|thought| add("note", thought, longest.min(longest_output)));
                     reply
                         .texts()
                         .for_each(|said| add("assistant", said, longest.saturating_mul(4)));

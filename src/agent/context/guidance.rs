@@ -33,7 +33,7 @@ impl Folders {
         self.all.insert(session.workspace().folder.clone());
         self.looked_at = self.all.len();
         let folders: Vec<PathBuf> = self.all.iter().cloned().collect();
-        let has_skills = session.tools().iter().any(|tool| tool.name == "skill");
+        let has_skills = session.built_in_tools().iter().any(|tool| tool.name == "skill");
         let read = session.with_library(move |library| {
             let skills = has_skills.then(|| library.skills()).into_iter().flatten();
             let list: String =

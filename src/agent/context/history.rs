@@ -1,6 +1,8 @@
 //! Folds events into the messages that the model gets. After any event, they are a history that a
 //! strict server accepts, so no kill can leave one that needs repair.
 
+use super::mcp_tools::{self, McpTools};
+use crate::agent::spending::Spending;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -24,8 +26,7 @@ pub struct History {
     pub profile: Option<String>,
     /// Of the last answer, while the messages have only grown since.
     pub usage: Usage,
-    /// Of every request, by model.
-    pub spent: BTreeMap<String, Usage>,
+    pub spent: Spending,
     /// The last undo or redo that it has heard of.
     pub operation: i64,
     /// Who decided the latest exit.
@@ -45,6 +46,7 @@ pub struct History {
 pub struct Thread {
     pub messages: Vec<Message>,
     pub plan: Vec<PlanStep>,
+    pub mcp_tools: McpTools,
     starts: Vec<Start>,
     /// The instructions among the messages: their turn, their source and their text.
     told: Vec<(u32, String, String)>,
@@ -100,7 +102,7 @@ impl History {
     }
 
     pub fn apply(&mut self, event: &Event) {
-        count(&mut self.spent, event);
+        self.spent.count(event);
         if let Event::Exit(exit) = event
             && exit.allowed
             && exit.kind == crate::protocol::ExitKind::Host
@@ -158,6 +160,11 @@ impl History {
                     "<instructions from={source:?}>\n{}\n</instructions>",
                     text.trim()
                 ));
+            }
+            Event::McpTools { tools, is_late: false } => self.thread.mcp_tools.declare(tools),
+            Event::McpTools { tools, is_late: true } => {
+                self.thread.mcp_tools.announce(self.turns, tools);
+                self.say(&mcp_tools::announcement(tools));
             }
             Event::Plan { steps } => self.thread.plan.clone_from(steps),
             Event::Compacted { text, kept, keeps_hits } => self.compact(text, *kept, *keeps_hits),
@@ -237,6 +244,7 @@ impl History {
             vec![Message::User { results: Vec::new(), text: self.path_aliases.cover(text) }];
         thread.messages.extend(tail);
         thread.told.clear();
+        thread.mcp_tools = McpTools::default();
         (self.context, self.usage) = Default::default();
     }
 
@@ -280,19 +288,6 @@ impl History {
     }
 }
 
-/// Adds the tokens of the request that an event stands for to its model's.
-pub fn count(spent: &mut BTreeMap<String, Usage>, event: &Event) {
-    let (model, usage) = match event {
-        Event::Reply { reply } => (reply.model(), reply.usage),
-        Event::Spent { model, usage } => (model.as_str(), *usage),
-        _ => return,
-    };
-    if usage != Usage::default() {
-        let sum = spent.entry(model.to_owned()).or_default();
-        *sum = sum.plus(usage);
-    }
-}
-
 impl Thread {
     fn cut_before(&mut self, turn: u32) {
         // A summary that holds something of that turn must go too.
@@ -310,5 +305,6 @@ impl Thread {
             self.plan = start.plan;
         }
         self.told.retain(|(told_in, ..)| *told_in < turn);
+        self.mcp_tools.forget_from(turn);
     }
 }

@@ -5,6 +5,8 @@ pub mod compaction;
 pub mod guidance;
 pub mod history;
 pub mod hook_reports;
+pub mod mcp_tools;
 pub mod mentions;
 pub mod piped_input;
 pub mod prompt;
+pub mod window;

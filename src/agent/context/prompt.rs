@@ -2,9 +2,9 @@
 //! them; what does change comes with the user's messages.
 
 use crate::config::NetworkMode;
-use crate::model::ToolSpec;
 use crate::policy::environment::leads_to_host;
 use crate::protocol::Mode;
+use crate::protocol::ToolSpec;
 use crate::sandbox::backend;
 use crate::secrets::stored::{self, HANDLE, Secret};
 use crate::workspace::{Registration, Workspace};

@@ -28,8 +28,8 @@ use super::setup::Setup;
 use crate::call::Runner;
 use crate::call::filter::path_aliases::PathAliases;
 use crate::config::Settings;
-use crate::model::ToolSpec;
 use crate::problem::Problem;
+use crate::protocol::ToolSpec;
 use crate::protocol::{Answer, Ask, Command, Event, Level, Mode, Permit, Pick, PickList};
 use crate::sandbox::backend;
 use crate::sandbox::jail::trim_memory;
@@ -160,6 +160,7 @@ impl Session {
         self.with_tools(move |tools| tools.sandbox.move_to(moved)).await??;
         self.log.history.borrow_mut().path_aliases = PathAliases::of(&workspace, &self.scratch);
         self.workspace.replace(Arc::new(workspace));
+        self.models.borrow().endpoint.iter().for_each(|it| it.follow(self.workspace()));
         Ok(())
     }
 
@@ -222,13 +223,33 @@ impl Session {
         self.with_tools(move |toolbox| work(&Library { toolbox, workspace: &workspace })).await
     }
 
-    /// Those that the model is offered.
-    pub fn tools(&self) -> Vec<ToolSpec> {
+    /// Our own tools that the model is offered.
+    pub fn built_in_tools(&self) -> Vec<ToolSpec> {
         let mut tools = self.tools.get().cloned().unwrap_or_default();
         let by_name = || super::context::prompt::knows_patches(self.models.borrow().model.name());
         let patches = self.workspace().settings.model.apply_patch.unwrap_or_else(by_name);
         tools.retain(|tool| patches || tool.name != "apply_patch");
-        tools.extend(self.mcp.tools.borrow().iter().cloned());
+        tools
+    }
+
+    /// Those that can be called now.
+    pub fn current_tools(&self) -> Vec<ToolSpec> {
+        [self.built_in_tools(), self.mcp.tools.borrow().clone()].concat()
+    }
+
+    /// Those that the conversation's requests declare. `context::mcp_tools` says why they differ.
+    pub fn declared_tools(&self) -> Vec<ToolSpec> {
+        let mut tools = self.built_in_tools();
+        if self.mcp.has_servers.get() {
+            let history = self.log.history.borrow();
+            let current = self.mcp.tools.borrow();
+            let declared = history.thread.mcp_tools.declared().unwrap_or(&current);
+            let workspace = self.workspace();
+            tools.push(super::context::mcp_tools::caller());
+            tools.extend(
+                declared.iter().filter(|it| workspace.settings.tools.has(&it.name)).cloned(),
+            );
+        }
         tools
     }
 

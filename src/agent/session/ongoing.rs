@@ -1,12 +1,12 @@
 //! What a conversation keeps from one command to the next for its review screen, its rehearsal and its MCP servers.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::config::McpServer;
-use crate::model::ToolSpec;
 use crate::planner::Rehearsal;
+use crate::protocol::ToolSpec;
 use crate::tools::Toolbox;
 use crate::tools::mcp::offer::Offer;
 use crate::undo::{Listing, Selection};
@@ -29,7 +29,9 @@ pub struct Running {
 
 #[derive(Default)]
 pub struct Memory {
-    /// What the model is offered, and what that was made from.
+    /// Whether any server may offer tools, now or later.
+    pub has_servers: Cell<bool>,
+    /// The tools that can be called now, and what they were made from.
     pub tools: RefCell<Vec<ToolSpec>>,
     pub offers: RefCell<Vec<Offer>>,
     pub asked_about: RefCell<Vec<(String, McpServer)>>,

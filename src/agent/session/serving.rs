@@ -6,7 +6,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
-use crate::agent::commands::{changes, conversations, export, permissions};
+use crate::agent::commands::{changes, conversations, export, permissions, usage};
 use crate::agent::context::compaction;
 use crate::agent::models::Models;
 use crate::agent::{mcp, turn, undoing};
@@ -102,6 +102,7 @@ impl Session {
             Command::Effort(wanted) => {
                 crate::agent::commands::models::choose_effort(self, &wanted).await
             }
+            Command::Context => usage::show_context(self).await,
             Command::Export(file) => export::run(self, &file).await,
             Command::Resume => conversations::resume(self).await,
             Command::Fork => conversations::fork(self).await,
@@ -173,6 +174,7 @@ impl Session {
                 | Command::Fork
                 | Command::Model(_)
                 | Command::Effort(_)
+                | Command::Context
                 | Command::Override),
             ) => self.waiting.borrow_mut().push_back(command),
             Arrival::Command(Command::Status) => self.tell_status().await,
@@ -219,6 +221,7 @@ impl Session {
                 let answer = self.with_tools(move |tools| tools.jobs.act(&action)).await;
                 self.log.show(Event::Job(answer.unwrap_or_else(|problem| problem.message))).await;
             }
+            Arrival::Command(Command::Cost) => self.log.show(Event::Job(usage::cost(self))).await,
             Arrival::Command(Command::Mcp) => self.log.show(Event::Job(mcp::listing(self))).await,
             Arrival::Command(Command::Ports(action)) => {
                 let answer =

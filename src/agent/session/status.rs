@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::config::{DEFAULT_PROFILE, NetworkMode};
-use crate::protocol::{Event, Level, Status, Usage};
+use crate::protocol::{Event, Level, Spent, Status};
 use crate::sandbox::backend;
 
 impl Session {
@@ -33,7 +33,6 @@ impl Session {
         let history = self.log.history.borrow();
         let models = self.models.borrow();
         let workspace = self.workspace();
-        let usage = history.usage;
         let contained = self.is_contained();
         let contained = contained && workspace.capabilities.confines;
         Status {
@@ -54,13 +53,21 @@ impl Session {
             project: workspace.dirs.show(&workspace.folder),
             branch: workspace.branch(),
             model: models.model.name().to_owned(),
-            effort: models.effort.clone(),
-            spent: history.spent.values().fold(Usage::default(), |sum, more| sum.plus(*more)),
-            cost: models.cost(&history.spent, &workspace.settings),
+            effort: models
+                .settings
+                .reasoning_effort
+                .as_deref()
+                .and_then(|it| models.facts.effort(it))
+                .map(str::to_owned),
+            cost: match models.total(&history.spent, &workspace.settings) {
+                Some(0.0) if models.is_on_plan() => Spent::OnPlan,
+                _ if history.spent.is_empty() => Spent::Nothing,
+                total => total.map_or(Spent::Unknown, Spent::Dollars),
+            },
             plan: history.thread.plan.clone(),
             commands: self.commands.borrow().clone(),
-            context_used: usage.input.saturating_add(usage.output),
-            context_window: models.context_window(),
+            context_used: crate::agent::context::window::used(self),
+            context_window: models.facts.window,
             is_rehearsal: self.is_rehearsing(),
             profile: Some(&workspace.settings.permissions.profile)
                 .filter(|name| *name != DEFAULT_PROFILE)

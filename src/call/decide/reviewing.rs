@@ -8,6 +8,7 @@ use crate::call::client::{Client, Conditions};
 use crate::policy::assessment::ExitBatch;
 use crate::policy::why::Denial;
 use crate::problem::Problem;
+use crate::protocol::Purpose;
 use crate::protocol::{Event, ExitKind, Judge, Level, Permit, Usage};
 use crate::review::{Case, Fitness, Opening, Reviewer, Ruling, Verdict};
 
@@ -87,7 +88,13 @@ fn case(batch: &ExitBatch, assessed: &Assessed, conditions: &Conditions, said: &
 async fn record_spent(client: &impl Client, reviewer: &Reviewer) {
     let usage = reviewer.take_spent();
     if usage != Usage::default() {
-        client.record(Event::Spent { model: reviewer.name().to_owned(), usage }).await;
+        client
+            .record(Event::Spent {
+                model: reviewer.name().to_owned(),
+                usage,
+                purpose: Purpose::Review,
+            })
+            .await;
     }
 }
 

@@ -9,7 +9,8 @@ use crate::config::check::Flaw;
 use crate::config::hooks::Hook;
 use crate::config::layers::ToolRule;
 use crate::config::mcp::{self, McpServer};
-use crate::config::providers::{NamedProvider, Price};
+use crate::config::prices::Price;
+use crate::config::providers::NamedProvider;
 use crate::config::rules::{self, Rule};
 use crate::config::secrets;
 
@@ -58,6 +59,10 @@ impl Source<'_> {
                 self.fault(item.span().start, format!("{one} in `{key}` is wrong: {flaw}"), fix)
             };
             let rule = T::deserialize(ValueDeserializer::from(item.clone())).map_err(|error| {
+                // The parser's words for a wrong type quote the value, which may be a header's token.
+                if key == "model.providers" && error.message().starts_with("invalid type") {
+                    return wrong("a field has the wrong type", shape);
+                }
                 wrong(&error.message().replace("u16", "a port from 1 to 65535"), shape)
             })?;
             check(&rule).map_err(|flaw| wrong(&flaw.message, flaw.fix))?;

@@ -20,3 +20,6 @@ pub use renewal::finish_renewals;
 pub use service::USAGE_URL;
 pub use sign_in::{AccountChoice, SignIn};
 pub use sign_out::sign_out;
+
+/// For `--provider`, `/model` and `login`.
+pub const NAME: &str = "chatgpt";

@@ -1,50 +1,88 @@
-//! Anthropic's Messages protocol: encodes a request, with marks for the prompt cache, and decodes
-//! the stream of content blocks.
+//! Requests in Anthropic's Messages protocol, with marks for the prompt cache.
 
 use serde_json::{Value, json};
 
-use super::decoder::{Decoder, Fault, MAX_BLOCKS, Report, show};
-use super::json::{count, object, text};
+use super::json::object;
 use super::outgoing::Outgoing;
-use crate::model::types::{Message, Progress};
-use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
+use crate::model::facts::Thinking;
+use crate::model::types::Message;
+use crate::protocol::Block;
 
 /// The protocol demands a limit. Every current Claude model allows this one.
-const MAX_OUTPUT: u64 = 32_000;
+const USUAL_MAX_OUTPUT: u64 = 32_000;
+const MIN_BUDGET: u64 = 1024;
 
 pub fn encode(outgoing: &Outgoing) -> Value {
+    let Outgoing { request, facts, .. } = outgoing;
+    let fitting = facts.window.map_or(USUAL_MAX_OUTPUT, |window| window.div_ceil(4));
+    let limit = facts.max_output.unwrap_or(fitting.min(USUAL_MAX_OUTPUT));
+    let mut body = json!({
+        "model": outgoing.model,
+        "max_tokens": limit,
+        "system": [{"type": "text", "text": request.system}],
+        "messages": null,
+        "stream": true,
+    });
+    body["messages"] = outgoing.history().into_iter().map(message).collect();
+    if !request.tools.is_empty() {
+        let tools = request.tools.iter().map(|tool| {
+            let mut sent = json!({
+                "name": tool.name, "description": tool.description, "input_schema": tool.parameters,
+            });
+            // Otherwise a file that the model writes arrives in one piece, after minutes of silence.
+            if outgoing.is_claude() {
+                sent["eager_input_streaming"] = true.into();
+            }
+            sent
+        });
+        body["tools"] = tools.collect();
+    }
+    ask_to_think(&mut body, outgoing, limit);
+    body
+}
+
+/// Current models hide their thinking unless asked, and their notes between calls are part of it.
+fn ask_to_think(body: &mut Value, outgoing: &Outgoing, limit: u64) {
+    // A model that is newer than the catalogue is like the newest in it.
+    let likely = (outgoing.is_claude() || outgoing.effort.is_some()).then_some(Thinking::Adaptive);
+    match (outgoing.facts.thinking.or(likely), outgoing.effort) {
+        (Some(Thinking::Adaptive), effort) => {
+            body["thinking"] = json!({"type": "adaptive", "display": "summarized"});
+            if let Some(effort) = effort {
+                let effort = if matches!(effort, "none" | "minimal") { "low" } else { effort };
+                body["output_config"] = json!({"effort": effort});
+            }
+        }
+        (Some(Thinking::Budget), Some(effort)) if effort != "none" && limit >= 2 * MIN_BUDGET => {
+            let budget: u64 = match effort {
+                "minimal" | "low" => 2048,
+                "medium" => 8192,
+                _ => 24_576,
+            };
+            body["thinking"] = json!({"type": "enabled", "budget_tokens": budget.min(limit / 2)});
+        }
+        _ => {}
+    }
+}
+
+pub fn mark_for_cache(body: &mut Value) {
     let mark = json!({"type": "ephemeral"});
-    let mut messages: Vec<Value> = outgoing.history().into_iter().map(message).collect();
+    body["system"][0]["cache_control"] = mark.clone();
+    let messages = body["messages"].as_array_mut().into_iter().flatten();
     // The last mark writes the cache. The one before it is where the previous request wrote it,
     // which the server would not find by itself behind a long run of calls.
-    for message in messages.iter_mut().rev().filter(|message| message["role"] == "user").take(2) {
+    for message in messages.rev().filter(|message| message["role"] == "user").take(2) {
         if let Some(block) = message["content"].as_array_mut().and_then(|blocks| blocks.last_mut())
         {
             block["cache_control"] = mark.clone();
         }
     }
-    let fitting = outgoing.context_window.map_or(MAX_OUTPUT, |window| window.div_ceil(4));
-    let mut body = json!({
-        "model": outgoing.model,
-        "max_tokens": outgoing.max_output.unwrap_or(fitting.min(MAX_OUTPUT)),
-        "system": [{"type": "text", "text": outgoing.request.system, "cache_control": mark}],
-        "messages": null,
-        "stream": true,
-    });
-    body["messages"] = messages.into();
-    if !outgoing.request.tools.is_empty() {
-        let tools = outgoing.request.tools.iter().map(|tool| {
-            let name = &tool.name;
-            let description = &tool.description;
-            json!({"name": name, "description": description, "input_schema": tool.parameters})
-        });
-        body["tools"] = tools.collect();
-    }
-    if let Some(effort) = outgoing.effort {
-        body["thinking"] = json!({"type": "adaptive", "display": "summarized"});
-        body["output_config"] = json!({"effort": effort});
-    }
-    body
+}
+
+/// Vertex has the model in the address, and the protocol's version in the body.
+pub fn fit_to_vertex(body: &mut Value) {
+    body.as_object_mut().map(|body| body.shift_remove("model"));
+    body["anthropic_version"] = "vertex-2023-10-16".into();
 }
 
 fn message(message: Message) -> Value {
@@ -59,9 +97,11 @@ fn message(message: Message) -> Value {
                     true => result.output.into(),
                     false => [json!({"type": "text", "text": result.output})].into_iter().chain(images).collect(),
                 };
+                // An error may hold only text.
+                let is_error = result.is_error && result.images.is_empty();
                 json!({
                     "type": "tool_result", "tool_use_id": result.call_id,
-                    "content": content, "is_error": result.is_error,
+                    "content": content, "is_error": is_error,
                 })
             });
             let words = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
@@ -78,128 +118,5 @@ fn message(message: Message) -> Value {
             });
             json!({"role": "assistant", "content": Value::from_iter(blocks)})
         }
-    }
-}
-
-#[derive(Default)]
-pub struct Stream {
-    parts: Vec<Part>,
-    /// Tokens that were new, written to the cache, read from it, and put out.
-    tokens: [u64; 4],
-    stop: Option<Stop>,
-    ended: bool,
-}
-
-/// A content block as it started, and what has been added to it since.
-struct Part {
-    index: Option<u64>,
-    start: Value,
-    body: String,
-    signature: String,
-}
-
-impl Decoder for Stream {
-    fn event(&mut self, event: &Value, report: Report) -> Result<bool, Fault> {
-        let index = event["index"].as_u64();
-        match text(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"]),
-            "content_block_start" if self.parts.len() == MAX_BLOCKS => return Err(Fault::TooLarge),
-            "content_block_start" => {
-                let start = &event["content_block"];
-                if start["type"] == "tool_use" {
-                    show(report, Progress::Calling, text(&start["name"]));
-                }
-                let (body, signature) = Default::default();
-                let mut part = Part { index, start: start.clone(), body, signature };
-                part.add(start, report);
-                self.parts.push(part);
-            }
-            "content_block_delta" => {
-                let part =
-                    self.parts.iter_mut().rfind(|part| index.is_none() || part.index == index);
-                let part = part.ok_or(Fault::Cut("a piece belongs to no block"))?;
-                part.add(&event["delta"], report);
-            }
-            "message_delta" => {
-                self.count(&event["usage"]);
-                self.stop = match text(&event["delta"]["stop_reason"]) {
-                    "" => self.stop,
-                    "max_tokens" | "model_context_window_exceeded" => Some(Stop::Length),
-                    "refusal" => Some(Stop::Refusal),
-                    _ => Some(Stop::Finished),
-                };
-            }
-            "message_stop" => self.ended = true,
-            _ => return Ok(false),
-        }
-        Ok(true)
-    }
-
-    fn is_whole(&self) -> bool {
-        self.stop.is_some()
-    }
-
-    fn has_ended(&self) -> bool {
-        self.ended
-    }
-
-    fn reply(self: Box<Self>) -> Reply {
-        let [fresh, written, cached, output] = self.tokens;
-        Reply {
-            blocks: self.parts.into_iter().filter_map(Part::block).collect(),
-            usage: Usage {
-                input: fresh + written + cached,
-                cached,
-                output,
-                cache_written: written,
-            },
-            stop: self.stop.unwrap_or_default(),
-            ..Reply::default()
-        }
-    }
-}
-
-impl Stream {
-    /// The counts are running totals, and an event may give only some of them.
-    fn count(&mut self, usage: &Value) {
-        let fields = ["input", "cache_creation_input", "cache_read_input", "output"];
-        for (tokens, field) in self.tokens.iter_mut().zip(fields) {
-            let given = count(&usage[format!("{field}_tokens")]);
-            *tokens = if given > 0 { given } else { *tokens };
-        }
-    }
-}
-
-impl Part {
-    fn add(&mut self, piece: &Value, report: Report) {
-        show(report, Progress::Text, text(&piece["text"]));
-        show(report, Progress::Reasoning, text(&piece["thinking"]));
-        self.body.extend(["text", "thinking", "partial_json"].map(|field| text(&piece[field])));
-        self.signature += text(&piece["signature"]);
-    }
-
-    fn block(self) -> Option<Block> {
-        let Self { mut start, body, signature, .. } = self;
-        Some(match text(&start["type"]) {
-            "text" => Block::Text { text: body, provider: Value::Null },
-            "thinking" => {
-                start["thinking"] = body.as_str().into();
-                start["signature"] = signature.into();
-                Block::Reasoning { text: body, provider: start }
-            }
-            "redacted_thinking" => Block::Reasoning { text: String::new(), provider: start },
-            "tool_use" => Block::ToolCall(ToolCall {
-                id: text(&start["id"]).to_owned(),
-                name: text(&start["name"]).to_owned(),
-                // Some servers put the whole input into the block's start.
-                arguments: if body.is_empty() {
-                    super::json::arguments(&start["input"])
-                } else {
-                    body
-                },
-                provider: Value::Null,
-            }),
-            _ => return None,
-        })
     }
 }

@@ -15,6 +15,10 @@ pub struct Stream {
     text: String,
     reasoning: String,
     reasoning_field: Option<&'static str>,
+    /// Mistral's reasoning is a part of the content. This is that part without its text.
+    thinking_part: Option<Value>,
+    /// Gemini's last piece was a thought, so the next may start with the tag that closes it.
+    is_in_thought: bool,
     /// OpenRouter's signed or encrypted reasoning.
     details: Vec<Map<String, Value>>,
     /// Each with the index that the server gave it.
@@ -22,24 +26,21 @@ pub struct Stream {
     usage: Usage,
     refused: bool,
     stop: Option<Stop>,
+    reason: Option<String>,
 }
 
 impl Decoder for Stream {
     fn event(&mut self, event: &Value, report: Report) -> Result<bool, Fault> {
-        let usage = &event["usage"];
-        if count(&usage["prompt_tokens"]) > 0 {
-            self.usage = Usage {
-                input: count(&usage["prompt_tokens"]),
-                cached: count(&usage["prompt_tokens_details"]["cached_tokens"])
-                    .max(count(&usage["prompt_cache_hit_tokens"])),
-                output: count(&usage["completion_tokens"]),
-                cache_written: count(&usage["prompt_tokens_details"]["cache_write_tokens"]),
-            };
+        let mut counts = [&event["usage"], &event["x_groq"]["usage"]].into_iter().map(usage);
+        self.usage = counts.find(|usage| usage.input > 0).unwrap_or(self.usage);
+        if let error @ Value::String(_) = &event["x_groq"]["error"] {
+            return Err(Fault::Reported(error.clone()));
         }
         let choice = &event["choices"][0];
         let alive = self.delta(&choice["delta"], report)?;
+        let finish = text(&choice["finish_reason"]);
         // Gemini adds its own reason after a colon.
-        self.stop = match text(&choice["finish_reason"]).split(':').next().unwrap_or_default() {
+        self.stop = match finish.split(':').next().unwrap_or_default() {
             "" => return Ok(alive),
             "function_call_filter" => return Err(Fault::Cut("the model wrote a malformed call")),
             "error" | "abort" | "insufficient_system_resource" => {
@@ -48,8 +49,12 @@ impl Decoder for Stream {
                     error => Fault::Reported(error.clone()),
                 });
             }
-            "length" | "model_length" => Some(Stop::Length),
-            "content_filter" => Some(Stop::Refusal),
+            "model_length" | "model_context_window_exceeded" => return Err(Fault::WindowFull),
+            "length" | "max_tokens" => Some(Stop::Length),
+            "content_filter" | "refusal" => {
+                self.reason = Some(finish.to_owned());
+                Some(Stop::Refusal)
+            }
             _ => self.stop.or(Some(Stop::Finished)),
         };
         Ok(true)
@@ -71,19 +76,44 @@ impl Decoder for Stream {
         }
     }
 
+    fn usage(&self) -> Usage {
+        self.usage
+    }
+
     fn reply(self: Box<Self>) -> Reply {
-        let provider = match self.reasoning_field {
+        let provider = match (self.reasoning_field, self.thinking_part) {
             _ if !self.details.is_empty() => json!({"reasoning_details": self.details}),
-            Some(field) => json!({field: self.reasoning}),
-            None => Value::Null,
+            (Some(field), _) => json!({field: self.reasoning}),
+            (None, Some(mut part)) => {
+                part["thinking"] = json!([{"type": "text", "text": self.reasoning}]);
+                json!({"content": [part]})
+            }
+            (None, None) => Value::Null,
         };
+        let reason = self.refused.then(|| self.text.clone()).or(self.reason);
         let mut blocks = vec![
             Block::Reasoning { text: self.reasoning, provider },
             Block::Text { text: self.text, provider: Value::Null },
         ];
         blocks.extend(self.calls.into_iter().map(|(_, call)| Block::ToolCall(call)));
         let stop = if self.refused { Stop::Refusal } else { self.stop.unwrap_or_default() };
-        Reply { blocks, usage: self.usage, stop, ..Reply::default() }
+        Reply { blocks, usage: self.usage, stop, reason, ..Reply::default() }
+    }
+}
+
+fn usage(usage: &Value) -> Usage {
+    let details = &usage["prompt_tokens_details"];
+    let input = count(&usage["prompt_tokens"]);
+    let cached =
+        [&details["cached_tokens"], &usage["prompt_cache_hit_tokens"], &usage["num_cached_tokens"]];
+    Usage {
+        input,
+        cached: cached.into_iter().map(count).max().unwrap_or_default(),
+        // Gemini and xAI count thinking only in the total.
+        output: count(&usage["completion_tokens"])
+            .max(count(&usage["total_tokens"]).saturating_sub(input)),
+        cache_written: count(&details["cache_write_tokens"]),
+        ..Usage::default()
     }
 }
 
@@ -92,14 +122,36 @@ impl Stream {
         let mut alive = false;
         if let Some(field) = REASONING_FIELDS.into_iter().find(|f| !text(&delta[f]).is_empty()) {
             self.reasoning_field = Some(field);
-            self.reasoning += text(&delta[field]);
-            alive |= show(report, Progress::Reasoning, text(&delta[field]));
+            alive |= self.think(text(&delta[field]), report);
         }
         self.refused |= !text(&delta["refusal"]).is_empty();
+        for part in list(&delta["content"]).iter().filter(|part| part["type"] == "thinking") {
+            let whole =
+                self.thinking_part.get_or_insert(json!({"type": "thinking", "closed": true}));
+            if part["signature"].is_string() {
+                whole["signature"] = part["signature"].clone();
+            }
+            for piece in list(&part["thinking"]) {
+                alive |= self.think(text(&piece["text"]), report);
+            }
+        }
         let parts = list(&delta["content"]).iter().map(|part| &part["text"]);
-        for piece in parts.chain([&delta["content"], &delta["refusal"]]).map(text) {
-            self.text += piece;
-            alive |= show(report, Progress::Text, piece);
+        let pieces = parts.chain([&delta["content"], &delta["refusal"]]).map(text);
+        for piece in pieces.filter(|piece| !piece.is_empty()) {
+            let is_thought = delta["extra_content"]["google"]["thought"] == true;
+            let was_thought = std::mem::replace(&mut self.is_in_thought, is_thought);
+            if is_thought {
+                self.think(
+                    piece.trim_start_matches("<thought>").trim_end_matches("</thought>"),
+                    report,
+                );
+            } else {
+                let piece =
+                    piece.strip_prefix("</thought>").filter(|_| was_thought).unwrap_or(piece);
+                self.text += piece;
+                show(report, Progress::Text, piece);
+            }
+            alive = true;
         }
         for detail in list(&delta["reasoning_details"]).iter().filter_map(Value::as_object) {
             self.detail(detail)?;
@@ -110,6 +162,11 @@ impl Stream {
             alive = true;
         }
         Ok(alive)
+    }
+
+    fn think(&mut self, piece: &str, report: Report) -> bool {
+        self.reasoning += piece;
+        show(report, Progress::Reasoning, piece)
     }
 
     /// Joins the pieces of a detail, since its signature is over the whole text.

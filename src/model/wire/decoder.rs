@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::model::types::Progress;
-use crate::protocol::Reply;
+use crate::protocol::{Reply, Usage};
 
 pub(super) const MAX_BLOCKS: usize = 1024;
 
@@ -13,6 +13,8 @@ pub enum Fault {
     Cut(&'static str),
     /// The server's own error.
     Reported(Value),
+    /// The prompt and the answer so far fill the window.
+    WindowFull,
     TooLarge,
     /// A web page, say, or an answer that was not streamed.
     Foreign,
@@ -32,6 +34,9 @@ pub(super) trait Decoder: Send {
 
     /// The server sent `[DONE]`.
     fn closed(&mut self) {}
+
+    /// The tokens that the server has counted so far.
+    fn usage(&self) -> Usage;
 
     fn reply(self: Box<Self>) -> Reply;
 }

@@ -1,5 +1,6 @@
 //! Which images a request carries. The model is told of each that it does not get.
 
+use crate::model::facts::Facts;
 use std::collections::HashSet;
 
 use serde_json::Value;
@@ -7,15 +8,17 @@ use serde_json::Value;
 use crate::model::types::{Message, ToolResult};
 use crate::protocol::Image;
 
-/// With more images than this in a request, Anthropic takes only small ones.
-const MAX_IMAGES: usize = 20;
+/// Anthropic's limit for its smaller models, and the lowest but for a few providers' own.
+const MAX_IMAGES: usize = 100;
+/// With more images than this in a request, Anthropic takes only those within `Image::MAX_SIDE`.
+const MAX_WITH_LARGE: usize = 20;
 /// The bytes of base64 in one request. Gemini takes 20 MB.
 const MAX_TOGETHER: usize = 16 << 20;
 const UNSEEN: &str = "\n[You cannot see this image: this model takes none, or its server rejected this one. Say so, and go on without it.]";
 const DROPPED: &str = "\n[The image was dropped to make room; read it again if you need it.]";
 
 /// The images that this server is not to be sent.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Unseen {
     pub all: bool,
     pub rejected: HashSet<Image>,
@@ -35,10 +38,41 @@ pub fn all(messages: &[Message]) -> impl Iterator<Item = &Image> {
     results.flat_map(|result| &result.images)
 }
 
+/// What a run of images takes of a request's room for them.
+#[derive(Default)]
+pub struct Load {
+    count: usize,
+    bytes: usize,
+    /// A stored conversation can hold one from before images were scaled.
+    has_large: bool,
+}
+
+impl Load {
+    pub fn add(&mut self, message: &Message) {
+        all(std::slice::from_ref(message)).for_each(|image| self.add_image(image));
+    }
+
+    fn add_image(&mut self, image: &Image) {
+        self.count += 1;
+        self.bytes += image.base64.len();
+        self.has_large |= image.width.max(image.height) > Image::MAX_SIDE;
+    }
+
+    /// Whether this many times the load fit into one request.
+    pub fn fits(&self, times: usize, facts: &Facts) -> bool {
+        let most = facts.max_images.unwrap_or(MAX_IMAGES);
+        let most = if self.has_large { most.min(MAX_WITH_LARGE) } else { most };
+        facts.images == Some(false)
+            || (self.count * times <= most && self.bytes * times <= MAX_TOGETHER)
+    }
+}
+
 /// Drops the images that the server rejects or has no room for. The newest stay.
-pub(super) fn thin_out(messages: &mut [Message], unseen: &Unseen) {
-    let mut count = 0;
-    let mut bytes = 0;
+///
+/// That changes old messages, so a conversation is compacted before it comes to this. A task is not,
+/// and one step can bring too many by itself.
+pub(super) fn thin_out(messages: &mut [Message], unseen: &Unseen, facts: &Facts) {
+    let mut load = Load::default();
     for message in messages.iter_mut().rev() {
         let Message::User { results, .. } = message else { continue };
         for result in results.iter_mut().rev() {
@@ -46,9 +80,8 @@ pub(super) fn thin_out(messages: &mut [Message], unseen: &Unseen) {
                 let remark = if unseen.covers(image) {
                     Some(UNSEEN)
                 } else {
-                    count += 1;
-                    bytes += image.base64.len();
-                    (count > MAX_IMAGES || bytes > MAX_TOGETHER).then_some(DROPPED)
+                    load.add_image(image);
+                    (!load.fits(1, facts)).then_some(DROPPED)
                 };
                 result.output.extend(remark);
                 remark.is_none()
@@ -82,9 +115,11 @@ mod tests {
             let result = ToolResult { images: vec![image], ..ToolResult::default() };
             Message::User { results: vec![result], text: String::new() }
         };
-        let mut messages: Vec<Message> = (0..22).map(message).collect();
-        thin_out(&mut messages, &Unseen::default());
-        assert!(all(&messages).map(|image| image.width).eq(2..22));
-        assert!(format!("{:?}", messages[1]).contains("dropped to make room"));
+        for (widths, kept) in [(0..102, 2..102), (3000..3022, 3002..3022)] {
+            let mut messages: Vec<Message> = widths.map(message).collect();
+            thin_out(&mut messages, &Unseen::default(), &Facts::default());
+            assert!(all(&messages).map(|image| image.width).eq(kept));
+            assert!(format!("{:?}", messages[1]).contains("dropped to make room"));
+        }
     }
 }

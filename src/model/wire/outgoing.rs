@@ -4,43 +4,61 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::images::{self, Unseen};
-use crate::model::providers::Quirk;
+use super::images;
+use super::refused::Refused;
+use crate::model::clouds::Cloud;
+use crate::model::facts::Facts;
+use crate::model::providers::Dialect;
 use crate::model::types::{Message, Request, ToolResult};
 use crate::protocol::{Block, Reply, ToolCall};
 
 /// OpenAI's limit, the lowest of the three protocols.
 const MAX_PORTABLE_ID: usize = 40;
 const MAX_NAME: usize = 64;
+const SHORT_ID: usize = 9;
 
 /// A request, with all that its encoding depends on.
 pub struct Outgoing<'a> {
     pub request: &'a Request<'a>,
     pub model: &'a str,
     pub origin: &'a str,
-    /// The provider data of this many leading messages is not replayed.
-    pub stale: usize,
+    pub facts: &'a Facts,
+    /// The output limit, if the user has set one.
     pub max_output: Option<u64>,
-    pub context_window: Option<u64>,
     pub effort: Option<&'a str>,
-    pub quirk: Option<Quirk>,
-    pub unseen: &'a Unseen,
+    pub dialect: Option<Dialect>,
+    pub cloud: Option<Cloud>,
+    pub refused: &'a Refused,
 }
 
 impl Outgoing<'_> {
+    pub(super) fn is_claude(&self) -> bool {
+        self.model.to_lowercase().contains("claude")
+    }
+
+    /// Mistral's models take only short ids and no user after a tool, whoever serves them.
+    pub(super) fn has_strict_turns(&self) -> bool {
+        let is_mistrals = self.model.to_lowercase().contains("stral");
+        is_mistrals || self.dialect == Some(Dialect::Mistral) || self.refused.loose_turns
+    }
+
     /// The messages to send: without another model's reasoning and provider data, and with no part
     /// that is empty or malformed.
     pub(super) fn history(&self) -> Vec<Message> {
-        let mut own = false;
-        let messages = self.request.messages.iter().enumerate();
-        let mut history: Vec<Message> = messages
-            .map(|(index, message)| match message {
+        let mut ids = Ids::Portable;
+        let mut history: Vec<Message> = (self.request.messages.iter())
+            .map(|message| match message {
                 Message::Assistant(reply) => {
-                    own = reply.origin == self.origin && index >= self.stale;
-                    Message::Assistant(sendable_reply(reply, own))
+                    let own = reply.origin == self.origin;
+                    ids = match own {
+                        _ if self.has_strict_turns() => Ids::Short,
+                        true => Ids::Own,
+                        false => Ids::Portable,
+                    };
+                    Message::Assistant(sendable_reply(reply, own && !self.refused.has(reply), ids))
                 }
                 Message::User { results, text } => Message::User {
-                    results: results.iter().map(|result| sendable_result(result, own)).collect(),
+                    results: results.iter().map(|result| sendable_result(result, ids)).collect(),
                     text: match (text.trim(), results.is_empty()) {
                         ("", true) => "(empty message)".to_owned(),
                         ("", false) => String::new(),
@@ -49,12 +67,12 @@ impl Outgoing<'_> {
                 },
             })
             .collect();
-        images::thin_out(&mut history, self.unseen);
+        images::thin_out(&mut history, &self.refused.images, self.facts);
         history
     }
 }
 
-fn sendable_reply(reply: &Reply, own: bool) -> Reply {
+fn sendable_reply(reply: &Reply, own: bool, ids: Ids) -> Reply {
     let kept = |provider: &Value| if own { provider.clone() } else { Value::Null };
     let mut blocks: Vec<Block> = (reply.blocks.iter())
         .filter_map(|block| match block {
@@ -66,7 +84,7 @@ fn sendable_reply(reply: &Reply, own: bool) -> Reply {
                 (own && !provider.is_null()).then(|| block.clone())
             }
             Block::ToolCall(call) => Some(Block::ToolCall(ToolCall {
-                id: sendable_id(&call.id, own),
+                id: sendable_id(&call.id, ids),
                 name: sendable_name(&call.name),
                 // The call's result has already told the model what was wrong with them.
                 arguments: super::json::object(&call.arguments)
@@ -86,10 +104,10 @@ fn sendable_reply(reply: &Reply, own: bool) -> Reply {
     Reply { blocks, ..Reply::default() }
 }
 
-fn sendable_result(result: &ToolResult, own: bool) -> ToolResult {
+fn sendable_result(result: &ToolResult, ids: Ids) -> ToolResult {
     let output = if result.output.trim().is_empty() { "(no output)" } else { &result.output };
     ToolResult {
-        call_id: sendable_id(&result.call_id, own),
+        call_id: sendable_id(&result.call_id, ids),
         output: output.to_owned(),
         is_error: result.is_error,
         images: result.images.clone(),
@@ -100,14 +118,24 @@ fn is_plain(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
 
-/// A model gets its own ids back, since some read meaning into them. Others get a stable stand-in.
-fn sendable_id(id: &str, own: bool) -> String {
-    if own || (id.len() <= MAX_PORTABLE_ID && id.chars().all(is_plain)) {
-        return id.to_owned();
-    }
-    // FNV-1a, which unlike the standard hasher stays the same from one release to the next.
-    let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    format!("call_{:016x}", id.bytes().fold(0xcbf2_9ce4_8422_2325, step))
+/// Which ids of calls a server takes.
+#[derive(Clone, Copy)]
+enum Ids {
+    /// A model gets its own back, since some read meaning into them.
+    Own,
+    Portable,
+    /// Nine letters and digits.
+    Short,
+}
+
+/// An id that does not fit gets a stand-in, the same in every request.
+fn sendable_id(id: &str, ids: Ids) -> String {
+    let fits = match ids {
+        Ids::Own => true,
+        Ids::Portable => id.len() <= MAX_PORTABLE_ID && id.chars().all(is_plain),
+        Ids::Short => id.len() == SHORT_ID && id.chars().all(|c| c.is_ascii_alphanumeric()),
+    };
+    if fits { id.to_owned() } else { blake3::hash(id.as_bytes()).to_hex()[..SHORT_ID].to_owned() }
 }
 
 fn sendable_name(name: &str) -> String {

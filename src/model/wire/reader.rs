@@ -4,14 +4,26 @@ use serde_json::Value;
 
 use super::decoder::{Decoder, Fault, Report};
 use super::json::{object, text};
-use super::{anthropic, chat_stream, responses};
+use super::{anthropic_stream, chat_stream, responses_stream};
 use crate::config::Api;
 use crate::model::sse;
-use crate::protocol::{Block, Reply, Stop};
+use crate::protocol::{Block, Reply, Stop, Usage};
 
 /// The longest real answers, at some 300 bytes of framing for a token, stay well below this.
 const MAX_STREAM_BYTES: usize = 128 << 20;
 const MAX_OPENING_BYTES: usize = 64 * 1024;
+/// The events that Anthropic and OpenAI send while a model thinks unseen.
+const PINGS: [&str; 2] = ["ping", "keepalive"];
+
+/// The strongest sign of life in some bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Heard {
+    /// Comments or empty pieces, which any proxy on the way may send.
+    Nothing,
+    /// The provider's own sign that the model works on an answer that it has begun.
+    Ping,
+    Progress,
+}
 
 pub struct Reader {
     parser: sse::Parser,
@@ -19,6 +31,7 @@ pub struct Reader {
     received: usize,
     /// The body so far, until it proves to be an event stream.
     opening: Option<Vec<u8>>,
+    has_begun: bool,
     closed: bool,
 }
 
@@ -26,15 +39,21 @@ impl Reader {
     pub fn new(api: Api) -> Self {
         let decoder: Box<dyn Decoder> = match api {
             Api::Chat => Box::<chat_stream::Stream>::default(),
-            Api::Responses => Box::<responses::Stream>::default(),
-            Api::Anthropic => Box::<anthropic::Stream>::default(),
+            Api::Responses => Box::<responses_stream::Stream>::default(),
+            Api::Anthropic => Box::<anthropic_stream::Stream>::default(),
         };
         let parser = sse::Parser::default();
-        Self { parser, decoder, received: 0, opening: Some(Vec::new()), closed: false }
+        Self {
+            parser,
+            decoder,
+            received: 0,
+            opening: Some(Vec::new()),
+            has_begun: false,
+            closed: false,
+        }
     }
 
-    /// Tells whether the bytes held more than keep-alives.
-    pub fn feed(&mut self, bytes: &[u8], report: Report) -> Result<bool, Fault> {
+    pub fn feed(&mut self, bytes: &[u8], report: Report) -> Result<Heard, Fault> {
         self.received += bytes.len();
         if self.received > MAX_STREAM_BYTES {
             return Err(Fault::TooLarge);
@@ -42,11 +61,15 @@ impl Reader {
         if let Some(opening) = self.opening.as_mut().filter(|held| held.len() < MAX_OPENING_BYTES) {
             opening.extend_from_slice(bytes);
         }
-        let mut alive = false;
+        let mut heard = Heard::Nothing;
         for event in self.parser.feed(bytes).map_err(|_| Fault::TooLarge)? {
-            alive |= self.event(&event, report)?;
+            heard = heard.max(self.event(&event, report)?);
         }
-        Ok(alive)
+        Ok(heard)
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.decoder.usage()
     }
 
     pub fn is_whole(&self) -> bool {
@@ -59,7 +82,8 @@ impl Reader {
 
     pub fn finish(mut self, report: Report) -> Result<Reply, Fault> {
         if let Some(event) = self.parser.finish()
-            && let Err(fault @ Fault::Reported(_)) = self.event(&event, report)
+            && let Err(fault @ (Fault::Reported(_) | Fault::WindowFull)) =
+                self.event(&event, report)
         {
             return Err(fault);
         }
@@ -74,16 +98,20 @@ impl Reader {
         })
     }
 
-    fn event(&mut self, event: &sse::Event, report: Report) -> Result<bool, Fault> {
+    fn event(&mut self, event: &sse::Event, report: Report) -> Result<Heard, Fault> {
         self.opening = None;
         let data = event.data.trim();
-        if self.has_ended() || data.is_empty() || event.name == "ping" {
-            return Ok(false);
+        let ping = if self.has_begun { Heard::Ping } else { Heard::Nothing };
+        if PINGS.contains(&event.name.as_str()) {
+            return Ok(ping);
+        }
+        if self.has_ended() || data.is_empty() {
+            return Ok(Heard::Nothing);
         }
         if data == "[DONE]" {
             self.closed = true;
             self.decoder.closed();
-            return Ok(true);
+            return Ok(Heard::Progress);
         }
         let mut value = match serde_json::from_str(data) {
             Ok(value @ Value::Object(_)) => value,
@@ -97,7 +125,12 @@ impl Reader {
         if text(&value["type"]) == "error" || !value["error"].is_null() {
             return Err(Fault::Reported(value));
         }
-        self.decoder.event(&value, report)
+        if PINGS.contains(&text(&value["type"])) {
+            return Ok(ping);
+        }
+        let has_progressed = self.decoder.event(&value, report)?;
+        self.has_begun |= has_progressed;
+        Ok(if has_progressed { Heard::Progress } else { Heard::Nothing })
     }
 }
 

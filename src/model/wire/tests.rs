@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::providers::Quirk;
+use crate::model::facts::Facts;
+use crate::model::providers::Dialect;
 use crate::model::types::{Message, Request, ToolResult};
 use crate::protocol::{Block, Reply, Stop, ToolCall, Usage};
 
@@ -157,44 +158,57 @@ fn keep_alives_are_no_sign_of_progress_and_a_page_is_no_stream() {
     let idle =
         ": hi\n\n".to_owned() + &sse(&[json!({"type": "ping"}), delta(json!({"content": ""}))]);
     for api in APIS {
-        assert_eq!(Reader::new(api).feed(idle.as_bytes(), &mut drop), Ok(false));
+        assert_eq!(Reader::new(api).feed(idle.as_bytes(), &mut drop), Ok(Heard::Nothing));
         assert_eq!(read(api, &[b"<html>\n\n</html>"]), Err(Fault::Foreign));
         assert!(matches!(read(api, &[b"{\"error\": \"no\"}"]), Err(Fault::Reported(_))));
     }
 }
 
-fn sent(api: Api, reply: &Reply, origin: &str, quirk: Option<Quirk>) -> Value {
-    let result = |call: &ToolCall| ToolResult {
-        call_id: call.id.clone(),
-        output: "".into(),
-        is_error: false,
-        images: Vec::new(),
-    };
-    let messages = [
-        Message::User { results: Vec::new(), text: "go".into() },
-        Message::Assistant(Reply { origin: "maker".into(), ..reply.clone() }),
-        Message::User { results: reply.calls().map(result).collect(), text: String::new() },
+#[test]
+fn a_ping_counts_once_the_answer_has_begun() {
+    let begun = [
+        (Api::Anthropic, "message_start", "ping"),
+        (Api::Responses, "response.created", "keepalive"),
     ];
-    let request = &Request { system: "be good", tools: &[], messages: &messages, cache_key: "k" };
-    let stale = 0;
-    let max_output = Some(9);
-    let context_window = None;
-    let effort = None;
-    let model = "anthropic/any";
-    encode(
-        api,
-        &Outgoing {
-            request,
-            model,
+    for (api, start, ping) in begun {
+        let mut reader = Reader::new(api);
+        let mut feed =
+            |kind| reader.feed(sse(&[json!({"type": kind})]).as_bytes(), &mut drop).unwrap();
+        assert_eq!(
+            [ping, start, ping].map(&mut feed),
+            [Heard::Nothing, Heard::Progress, Heard::Ping]
+        );
+    }
+}
+
+/// The request that follows `reply`, which a server of the origin `maker` gave.
+fn sent(api: Api, reply: &Reply, origin: &str, dialect: Option<Dialect>) -> Value {
+    let encoded = |messages: &[Message]| {
+        let outgoing = Outgoing {
+            request: &Request { system: "be good", tools: &[], messages, cache_key: "k" },
+            model: if api == Api::Anthropic || dialect == Some(Dialect::OpenRouter) {
+                "claude-any"
+            } else {
+                "any"
+            },
             origin,
-            stale,
-            max_output,
-            context_window,
-            effort,
-            quirk,
-            unseen: &Default::default(),
-        },
-    )
+            facts: &Facts::default(),
+            max_output: Some(9),
+            effort: None,
+            dialect,
+            cloud: None,
+            refused: &Refused::default(),
+        };
+        encode(api, &outgoing)
+    };
+    let result = |call: &ToolCall| ToolResult { call_id: call.id.clone(), ..ToolResult::default() };
+    let mut messages = vec![Message::User { results: Vec::new(), text: "go".into() }];
+    let bound_to = encoded(&messages).digest;
+    messages.extend([
+        Message::Assistant(Reply { origin: "maker".into(), bound_to, ..reply.clone() }),
+        Message::User { results: reply.calls().map(result).collect(), text: String::new() },
+    ]);
+    encoded(&messages).body
 }
 
 #[test]
@@ -206,35 +220,35 @@ fn sealed_reasoning_and_odd_ids_go_only_to_their_maker() {
         assert!(own.contains(if api == Api::Responses { "commentary" } else { "\"hm\"" }), "{own}");
         for other in APIS.map(|other| sent(other, &reply, "another", None).to_string()) {
             assert!(!other.contains("SEAL") && !other.contains("t.a:0"), "{other}");
-            assert_eq!(other.matches(":\"call_").count(), 2, "{other}");
+            let stand_in = &blake3::hash(b"t.a:0").to_hex()[..9];
+            assert_eq!(other.matches(stand_in).count(), 2, "{other}");
         }
     }
 }
 
 #[test]
-fn each_providers_quirk_is_met() {
+fn each_providers_dialect_is_met() {
     let extra = json!({"google": {"thought_signature": "SEAL"}});
     let call = json!({"id": "c", "function": {"name": "a"}, "extra_content": extra});
     let events = [delta(json!({"reasoning_content": "hm", "tool_calls": [call]})), finish("stop")];
     let reply = whole(Api::Chat, &events);
-    let messages = |origin, quirk| sent(Api::Chat, &reply, origin, Some(quirk))["messages"].take();
+    let messages =
+        |origin, dialect| sent(Api::Chat, &reply, origin, Some(dialect))["messages"].take();
     let signature = |origin| {
-        let call = &messages(origin, Quirk::SignedCalls)[2]["tool_calls"][0];
+        let call = &messages(origin, Dialect::Google)[2]["tool_calls"][0];
         call["extra_content"]["google"]["thought_signature"].clone()
     };
     assert_eq!(["maker", "other"].map(signature), ["SEAL", "skip_thought_signature_validator"]);
-    let reasoning =
-        |origin| messages(origin, Quirk::ReasoningContent)[2]["reasoning_content"].take();
+    let reasoning = |origin| messages(origin, Dialect::DeepSeek)[2]["reasoning_content"].take();
     assert_eq!(["maker", "other"].map(reasoning), ["hm", ""]);
-    assert_eq!(messages("maker", Quirk::CacheMarks).to_string().matches("ephemeral").count(), 2);
+    assert_eq!(messages("maker", Dialect::OpenRouter).to_string().matches("ephemeral").count(), 3);
 }
 
 #[test]
 fn the_output_limit_takes_its_newer_name_when_a_server_asks() {
     let mut body = sent(Api::Chat, &Reply::default(), "maker", None);
-    assert_eq!(refused_field(&body, "max_tokens is too large"), None);
-    let field = refused_field(&body, "use 'max_completion_tokens' instead").unwrap();
-    do_without(&mut body, field);
+    assert_eq!(Optional::named(&body, "max_tokens is too large"), None);
+    Optional::named(&body, "use 'max_completion_tokens' instead").unwrap().remove(&mut body);
     assert_eq!((body.get("max_tokens"), &body["max_completion_tokens"]), (None, &json!(9)));
 }
 
@@ -259,4 +273,43 @@ fn geminis_finish_reasons_are_not_taken_for_a_finished_answer() {
     assert_eq!((reply.stop, reply.calls().count()), (Stop::Refusal, 0));
     let malformed = sse(&[finish("function_call_filter: MALFORMED_FUNCTION_CALL")]);
     assert!(matches!(read(Api::Chat, &[malformed.as_bytes()]), Err(Fault::Cut(_))));
+}
+
+#[test]
+fn thoughts_in_the_content_are_reasoning_and_no_part_of_the_answer() {
+    let flagged =
+        |text| delta(json!({"content": text, "extra_content": {"google": {"thought": true}}}));
+    let gemini = [
+        flagged("<thought>h"),
+        flagged("m"),
+        delta(json!({"content": "</thought>Yes"})),
+        finish("stop"),
+    ];
+    let part = |text| {
+        delta(
+            json!({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]}),
+        )
+    };
+    let mistral = [part("h"), part("m"), delta(json!({"content": "Yes"})), finish("stop")];
+    let replies = [gemini, mistral].map(|events| whole(Api::Chat, &events));
+    for reply in &replies {
+        assert_eq!(Vec::from_iter(reply.thoughts().chain(reply.texts())), ["hm", "Yes"]);
+    }
+    let content = |reply| sent(Api::Chat, reply, "maker", None)["messages"][2]["content"].take();
+    assert_eq!(content(&replies[0]), "Yes");
+    let thinking =
+        json!({"type": "thinking", "closed": true, "thinking": [{"type": "text", "text": "hm"}]});
+    assert_eq!(content(&replies[1]), json!([thinking, {"type": "text", "text": "Yes"}]));
+}
+
+#[test]
+fn tokens_are_counted_wherever_a_provider_puts_them() {
+    let counts = json!({"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 20});
+    for event in [json!({"usage": counts}), json!({"x_groq": {"usage": counts}})] {
+        let usage = whole(Api::Chat, &[event, finish("stop")]).usage;
+        assert_eq!((usage.input, usage.output), (10, 10));
+    }
+    let counts = json!({"input_tokens": 10, "input_tokens_details": {"cache_write_tokens": 7}});
+    let done = json!({"type": "response.completed", "response": {"usage": counts}});
+    assert_eq!(whole(Api::Responses, &[done]).usage.cache_written, 7);
 }

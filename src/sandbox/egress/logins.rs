@@ -7,8 +7,9 @@ use std::{fs, io};
 
 use tokio_util::sync::CancellationToken;
 
-use super::host_helper::{HelperError, HostHelper};
+use super::host_helper::HostHelper;
 use super::{certificates, ssh};
+use crate::host_programs::HelperError;
 use crate::net::lending::{Answer, Lender, Lent, Loan};
 use crate::net::{Audience, HostKey, LentKeys, SshServer, UnusableKey};
 use crate::planner::git_logins;

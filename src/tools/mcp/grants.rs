@@ -1,9 +1,7 @@
 //! What a server's config opens for it, set against the disk and the user's variables.
 
+use crate::config::references;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use crate::fs::files;
 use crate::planner::View;
@@ -17,11 +15,6 @@ use crate::protocol::ExitKind;
 use crate::secrets::scrub;
 use crate::tools::outcome::Failure;
 use crate::workspace::{Registration, Workspace};
-
-static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
-        .expect("a built-in pattern compiles")
-});
 
 /// Fills in `${NAME}` and `${NAME:-default}`, and has the secrets among them scrubbed from now on.
 pub struct Filler {
@@ -40,20 +33,10 @@ impl Filler {
                 "a server gets no stored secret; pass a variable of yours as ${NAME}",
             ));
         }
-        let mut filled = String::new();
-        let mut done = 0;
-        for found in VARIABLE.captures_iter(text) {
-            let place = found.get_match();
-            let name = &found[1];
-            let own =
-                self.variables.get(name).and_then(|it| it.to_str()).filter(|it| !it.is_empty());
-            let value = own.or(found.get(2).map(|default| default.as_str())).map(str::to_owned);
-            let value = value.ok_or_else(|| format!("it needs ${name}, which is not set"))?;
-            self.note(name, &value);
-            filled.extend([&text[done..place.start()], &value]);
-            done = place.end();
-        }
-        Ok(filled + &text[done..])
+        let variables = self.variables.clone();
+        let variable = |name: &str| Some(variables.get(name)?.to_str()?.to_owned());
+        references::fill(text, variable, |name, value| self.note(name, value))
+            .map_err(|unset| unset.to_string().into())
     }
 
     /// For the value of a variable or a header, whose own name can show that it is a secret.

@@ -50,7 +50,7 @@ impl App {
             (Action::Quit, "") => self.effects.push_back(Effect::Quit),
             (Action::Rehearse, "") => return Err(usage()),
             (Action::Rewind | Action::Redo | Action::Trust | Action::Permissions, "")
-            | (Action::New | Action::Resume | Action::Fork, "")
+            | (Action::New | Action::Resume | Action::Fork | Action::Context, "")
             | (
                 Action::Rehearse
                 | Action::Diff
@@ -70,6 +70,8 @@ impl App {
             }
             (Action::Rehearse, prompt) => self.send(Command::Rehearse(prompt.to_owned())),
             (Action::Status, "") => self.send(Command::Status),
+            (Action::Cost, "") => self.send(Command::Cost),
+            (Action::Context, "") => self.send(Command::Context),
             (Action::Mcp, "") => self.send(Command::Mcp),
             (Action::Diff, _) => self.send(Command::Diff(extent(rest).ok_or_else(usage)?)),
             (Action::New, "") => self.send(Command::New),

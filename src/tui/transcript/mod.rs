@@ -105,6 +105,7 @@ impl Transcript {
             Event::Instructions { .. }
             | Event::Compacted { .. }
             | Event::Spent { .. }
+            | Event::McpTools { .. }
             | Event::Busy(_)
             | Event::Files(_)
             | Event::Switch(_)

@@ -105,7 +105,8 @@ fn the_set_up_screen_shows_a_refusal_and_then_signs_in() {
     eventually("a second address", || terminal.output().matches("Ctrl-C cancels").count() == 2);
     let answer = visit(&shown_address(&terminal)).location;
     terminal.submit(&answer);
-    eventually("the sign-in", || world.read(STORE).contains("made-up-refresh"));
+    terminal.wait_for("Describe a change");
+    terminal.wait_for("· ChatGPT plan");
     check(&world).ok();
 }
 

@@ -201,8 +201,9 @@ fn an_http_server_is_reached_through_the_proxy() {
     assert_has(&user.server.results()[0], "42");
 
     world.configure(&format!("network.mode = 'none'\n{config}"));
-    assert_has(&user.turn("again", vec![]), "network.mode is none");
-    assert_lacks(&user.server.requests().pop().unwrap()["tools"].to_string(), "mcp__");
+    let sum = Step::call("mcp__far__get-sum", json!({"a": 1, "b": 2}));
+    assert_has(&user.turn("again", vec![sum]), "network.mode is none");
+    assert_has(&user.server.results()[1], "its server is not running");
     node.wait().unwrap();
 }
 

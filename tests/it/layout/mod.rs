@@ -9,7 +9,7 @@ use imports::{Imports, circle};
 use crate::support::world::{World, assert_has};
 
 /// From the top. A module may use those in the rows below its own.
-const LAYERS: [&[&str]; 20] = [
+const LAYERS: [&[&str]; 21] = [
     &["devtools", "elsewhere"],
     &["cli"],
     &["agent", "tui"],
@@ -19,6 +19,7 @@ const LAYERS: [&[&str]; 20] = [
     &["planner"],
     &["net", "model"],
     &["oauth"],
+    &["host_programs", "https"],
     &["workspace"],
     &["policy"],
     &["secrets", "injection"],

@@ -1,12 +1,16 @@
 //! A scripted model server on loopback that is as strict as the real providers.
 //! A request that it rejects fails the test when the server is dropped.
 
+mod binding;
+mod front;
+mod incoming;
+mod providers;
 mod step;
 mod stream;
 mod strict;
 
 use std::collections::VecDeque;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -14,6 +18,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
+pub use self::incoming::Incoming;
 pub use self::step::Step;
 use super::world::World;
 
@@ -68,7 +73,13 @@ struct State {
     verdicts: VecDeque<Step>,
     usual_verdict: Option<String>,
     reviews: Vec<Value>,
+    received: Vec<Incoming>,
+    beside: Option<Beside>,
+    gate: Option<Gatekeeper>,
 }
+
+type Beside = Box<dyn FnMut(&Incoming) -> Option<(u16, Value)> + Send>;
+type Gatekeeper = Box<dyn Fn(&Incoming) -> Result<Api, String> + Send>;
 
 impl ModelServer {
     pub fn start(api: Api, script: Vec<Step>) -> Self {
@@ -107,6 +118,31 @@ impl ModelServer {
     pub fn patient(self) -> Self {
         self.0.state().patient = true;
         self
+    }
+
+    /// Lets `answer` see each request first. What it answers, with a status, takes no step.
+    pub fn beside(
+        self,
+        answer: impl FnMut(&Incoming) -> Option<(u16, Value)> + Send + 'static,
+    ) -> Self {
+        self.0.state().beside = Some(Box::new(answer));
+        self
+    }
+
+    /// From now on `gate` checks a POST's route and credentials, and names its protocol.
+    pub fn behind(self, gate: impl Fn(&Incoming) -> Result<Api, String> + Send + 'static) -> Self {
+        self.0.state().gate = Some(Box::new(gate));
+        self
+    }
+
+    /// Stands in for `https://HOST`, through a proxy that the world is given and that reaches nothing else.
+    pub fn pose_as(&self, host: &str, world: &mut World) {
+        front::start(host, self.0.address, world);
+    }
+
+    /// Every request so far, of any kind.
+    pub fn received(&self) -> Vec<Incoming> {
+        self.0.state().received.clone()
     }
 
     pub fn url(&self) -> String {
@@ -182,45 +218,6 @@ impl Drop for ModelServer {
     }
 }
 
-struct Incoming {
-    line: String,
-    headers: Vec<(String, String)>,
-    body: Vec<u8>,
-}
-
-impl Incoming {
-    fn read(connection: &TcpStream) -> io::Result<Self> {
-        let mut reader = BufReader::new(connection);
-        let mut lines = Vec::new();
-        loop {
-            let mut line = String::new();
-            if reader.read_line(&mut line)? == 0 {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            if line.trim().is_empty() {
-                break;
-            }
-            lines.push(line.trim().to_owned());
-        }
-        let headers = lines
-            .iter()
-            .skip(1)
-            .filter_map(|line| line.split_once(':'))
-            .map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
-            .collect();
-        let line = lines.into_iter().next().unwrap_or_default();
-        let mut incoming = Self { line, headers, body: Vec::new() };
-        let length = incoming.header("content-length").map_or(0, |value| value.parse().unwrap());
-        incoming.body.resize(length, 0);
-        reader.read_exact(&mut incoming.body)?;
-        Ok(incoming)
-    }
-
-    fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
-    }
-}
-
 impl Shared {
     fn state(&self) -> std::sync::MutexGuard<'_, State> {
         self.state.lock().unwrap()
@@ -229,31 +226,43 @@ impl Shared {
     fn serve(&self, mut connection: TcpStream) -> io::Result<()> {
         connection.set_nodelay(true)?;
         let incoming = Incoming::read(&connection)?;
-        let mut words = incoming.line.split(' ');
-        let method = words.next().unwrap_or("");
-        let target = words.next().unwrap_or("");
+        let mut state = self.state();
+        state.received.push(incoming.clone());
+        if let Some((status, body)) = state.beside.as_mut().and_then(|answer| answer(&incoming)) {
+            return respond(&mut connection, status, &[], &body.to_string());
+        }
+        let gated = state.gate.as_ref().map(|gate| gate(&incoming));
+        drop(state);
+        let target = incoming.target();
         // A client that takes this server for its proxy names the whole URL.
         let path = target.find("/v1/").map_or(target, |start| &target[start..]);
-        if let Err(reason) = self.authorise(&incoming) {
-            return self.reject(&mut connection, 401, reason);
+        let path = path.split('?').next().unwrap_or(path);
+        if !incoming.is_post()
+            && (gated.is_some() || target.starts_with("/api/") || path != "/v1/models")
+        {
+            return respond(&mut connection, 404, &[], "{}");
         }
-        if method == "GET" {
-            return match path.split('?').next() {
-                Some("/v1/models") => {
-                    let list = json!({"data": [{"id": "text-embedding-tiny"}, {"id": "scripted"}]});
-                    respond(&mut connection, 200, &[], &list.to_string())
-                }
-                _ => respond(&mut connection, 404, &[], "{}"),
-            };
+        let api = match gated.unwrap_or_else(|| self.authorise(&incoming).map(|()| self.api)) {
+            Ok(api) => api,
+            Err(reason) => return self.reject(&mut connection, 401, reason),
+        };
+        if !incoming.is_post() {
+            let list = json!({"data": [{"id": "text-embedding-tiny"}, {"id": "scripted"}]});
+            return respond(&mut connection, 200, &[], &list.to_string());
         }
-        if method != "POST" || path != self.api.path() {
+        if self.state().gate.is_none() && path != api.path() {
             return self.reject(&mut connection, 404, format!("no route for {}", incoming.line));
         }
         let Ok(body) = serde_json::from_slice::<Value>(&incoming.body) else {
             return self.reject(&mut connection, 400, "the body is not JSON".into());
         };
-        let signer = format!("{}/{}", self.address, body["model"].as_str().unwrap_or(""));
-        let verdict = strict::check(self.api, &body, &signer);
+        let model = providers::model(&incoming, &body);
+        let signer = format!("{}/{model}", self.address);
+        let verdict = strict::check(api, &body, &signer)
+            .and_then(|()| providers::check(api, &incoming, &body))
+            .and_then(|()| binding::check(api, &body));
+        let seal = binding::seal(api, &body);
+        let hides_thinking = providers::hides_thinking(api, &model, &body);
         let is_review = body.get("tools").is_none();
         let must_wait = |state: &State| !is_review && state.patient && state.script.is_empty();
         while verdict.is_ok() && must_wait(&self.state()) {
@@ -280,7 +289,9 @@ impl Shared {
             let reason = verdict.err().unwrap_or_else(|| "the script has no more steps".into());
             return self.reject(&mut connection, 400, format!("request {number}: {reason}"));
         };
-        let answer = stream::Answer::new(self.api, signer, number, incoming.body.len());
+        let mut answer = stream::Answer::new(api, signer, number, incoming.body.len());
+        answer.seal = seal;
+        answer.hides_thinking = hides_thinking;
         if step.play(answer, &mut connection)? {
             io::copy(&mut connection, &mut io::sink()).ok();
             self.state().hang_ups += 1;

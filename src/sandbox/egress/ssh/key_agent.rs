@@ -16,8 +16,9 @@ use super::UserSsh;
 use super::keys::{Key, Private};
 use crate::diagnostics::OrLog;
 use crate::fs::files;
+use crate::host_programs::HelperError;
 use crate::net::{LentKeys, UnusableKey};
-use crate::sandbox::egress::host_helper::{HelperError, HostHelper};
+use crate::sandbox::egress::host_helper::HostHelper;
 use crate::workspace::Workspace;
 
 const SOCKET: &str = "agent";

@@ -1,11 +1,13 @@
 //! As much HTTP as the sign-in service needs: one request and one response on each connection.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
 use url::form_urlencoded;
+
+use crate::support::server::Incoming;
 
 pub type Fields = HashMap<String, String>;
 
@@ -26,21 +28,15 @@ pub struct Response {
 
 impl Request {
     pub fn read(stream: &mut TcpStream) -> Option<Self> {
-        let mut reader = BufReader::new(stream);
-        let mut lines = reader.by_ref().lines().map_while(Result::ok);
-        let first = lines.next()?;
-        let mut words = first.split(' ');
-        let method = words.next()?.to_owned();
-        let target = words.next()?;
-        let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let headers: Fields = lines
-            .map_while(|line| {
-                line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()))
-            })
-            .collect();
-        let length = headers.get("content-length").map_or(Ok(0), |length| length.parse()).ok()?;
-        let body = std::io::read_to_string(reader.take(length)).ok()?;
-        Some(Self { method, path: path.to_owned(), query: query.to_owned(), headers, body })
+        let incoming = Incoming::read(stream).ok()?;
+        let (path, query) = incoming.target().split_once('?').unwrap_or((incoming.target(), ""));
+        Some(Self {
+            method: incoming.line.split(' ').next()?.to_owned(),
+            path: path.to_owned(),
+            query: query.to_owned(),
+            headers: incoming.headers.iter().cloned().collect(),
+            body: String::from_utf8(incoming.body.clone()).ok()?,
+        })
     }
 }
 

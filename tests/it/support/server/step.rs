@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::net::TcpStream;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -17,6 +17,8 @@ pub struct Step {
     calls: Vec<(String, String)>,
     call_id: Option<String>,
     prompt_tokens: Option<u64>,
+    /// For how long it only pings, once the answer has begun.
+    pinging: Duration,
     headers: Vec<(String, String)>,
     ending: Ending,
 }
@@ -30,6 +32,7 @@ enum Ending {
     /// Closes the connection with everything sent but the events that end the answer.
     Cut,
     OutputLimit,
+    WindowFull,
     Refusal(String),
     Error(String, String),
     Status(u16, String),
@@ -133,6 +136,14 @@ impl Step {
         Self { ending: Ending::OutputLimit, ..self }
     }
 
+    pub fn then_window_full(self) -> Self {
+        Self { ending: Ending::WindowFull, ..self }
+    }
+
+    pub fn after_pings(self, pinging: Duration) -> Self {
+        Self { pinging, ..self }
+    }
+
     pub fn then_refusal(self, explanation: &str) -> Self {
         Self { ending: Ending::Refusal(explanation.into()), ..self }
     }
@@ -157,6 +168,11 @@ impl Step {
         }
         answer.prompt_tokens = self.prompt_tokens.unwrap_or(answer.prompt_tokens);
         send(answer.start())?;
+        let started = Instant::now();
+        while started.elapsed() < self.pinging {
+            send(answer.ping())?;
+            std::thread::sleep(Duration::from_millis(50));
+        }
         if let Some(thinking) = &self.thinking {
             send(answer.thinking(thinking))?;
         }
@@ -173,6 +189,7 @@ impl Step {
         match &self.ending {
             Ending::Error(kind, message) => send(answer.error(kind, message))?,
             Ending::Refusal(explanation) => send(answer.refuse(explanation))?,
+            Ending::WindowFull => send(answer.overflow())?,
             Ending::Cut => {}
             ending => send(answer.finish(matches!(ending, Ending::OutputLimit)))?,
         }

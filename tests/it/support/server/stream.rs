@@ -10,6 +10,9 @@ pub struct Answer {
     signer: String,
     request: usize,
     pub prompt_tokens: u64,
+    /// What binds its thinking to the request.
+    pub seal: String,
+    pub hides_thinking: bool,
     text: Option<String>,
     /// Finished blocks; for Responses, the output items.
     blocks: Vec<Value>,
@@ -27,7 +30,17 @@ fn chunk(delta: Value) -> String {
 impl Answer {
     pub fn new(api: Api, signer: String, request: usize, bytes: usize) -> Self {
         let prompt_tokens = bytes as u64 / 4;
-        Self { api, signer, request, prompt_tokens, text: None, blocks: Vec::new(), calls: 0 }
+        Self {
+            api,
+            signer,
+            request,
+            prompt_tokens,
+            seal: String::new(),
+            hides_thinking: false,
+            text: None,
+            blocks: Vec::new(),
+            calls: 0,
+        }
     }
 
     pub fn start(&self) -> String {
@@ -43,7 +56,8 @@ impl Answer {
     }
 
     pub fn thinking(&mut self, text: &str) -> String {
-        let signed = signature(&self.signer, text);
+        let text = if self.hides_thinking { "" } else { text };
+        let signed = signature(&self.signer, text) + &self.seal;
         match self.api {
             Api::Chat => chunk(json!({
                 "reasoning": text,
@@ -129,6 +143,23 @@ impl Answer {
                     + &self.block_delta("input_json_delta", "partial_json", head)
                     + &self.block_delta("input_json_delta", "partial_json", tail)
                     + &self.close(Value::Null)
+            }
+        }
+    }
+
+    pub fn ping(&self) -> String {
+        event(json!({"type": if self.api == Api::Anthropic { "ping" } else { "keepalive" }}))
+    }
+
+    /// Ends the answer because the prompt and the answer fill the window.
+    pub fn overflow(&self) -> String {
+        match self.api {
+            Api::Anthropic => {
+                self.finish(true).replace("max_tokens", "model_context_window_exceeded")
+            }
+            Api::Chat => self.finish(true).replace("length", "model_length"),
+            Api::Responses => {
+                self.error("context_length_exceeded", "Your input exceeds the context window")
             }
         }
     }

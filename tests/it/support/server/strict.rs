@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Api;
 
-type Verdict = Result<(), String>;
+pub type Verdict = Result<(), String>;
 
 /// Binds reasoning to its text and to the server and model that made it.
 pub fn signature(signer: &str, text: &str) -> String {
@@ -17,10 +17,11 @@ pub fn signature(signer: &str, text: &str) -> String {
 }
 
 pub fn check(api: Api, body: &Value, signer: &str) -> Verdict {
-    filled(&body["model"], "model")?;
     require(body["stream"] == true, "stream must be true")?;
     require(body.get("tools").is_none() || !list(&body["tools"]).is_empty(), "tools is empty")?;
-    for tool in list(&body["tools"]) {
+    let namespaced = list(&body["tools"]).iter().flat_map(|tool| list(&tool["tools"]));
+    for tool in list(&body["tools"]).iter().filter(|it| it["type"] != "namespace").chain(namespaced)
+    {
         let (spec, schema) = match api {
             Api::Chat => (&tool["function"], "parameters"),
             Api::Responses => (tool, "parameters"),
@@ -198,11 +199,15 @@ impl History<'_> {
 
     fn signed(&self, reasoning: &Value, signed: &Value) -> Verdict {
         let expected = signature(self.signer, &text(reasoning));
-        require(*signed == expected, "reasoning was altered, or another model made it")
+        // What follows binds it to its request, which `binding` checks.
+        require(
+            text(signed).split('.').next() == Some(&expected),
+            "reasoning was altered, or another model made it",
+        )
     }
 }
 
-fn require(holds: bool, reason: &str) -> Verdict {
+pub fn require(holds: bool, reason: &str) -> Verdict {
     if holds { Ok(()) } else { Err(reason.to_owned()) }
 }
 
@@ -216,7 +221,7 @@ fn identifier(value: &Value, what: &str) -> Verdict {
     require(plain, &format!("{what} must match [a-zA-Z0-9_-]+, unlike {value}"))
 }
 
-fn list(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
