@@ -2,7 +2,6 @@
 //! server's `key_command`. Neither the program, nor its folder or variables, may come from anywhere
 //! that a command can write.
 
-use regex::{Captures, Regex};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +12,7 @@ use std::time::Duration;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
+use regex::{Captures, Regex};
 use tokio_util::sync::CancellationToken;
 
 use crate::diagnostics::OrLog;

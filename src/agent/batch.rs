@@ -1,11 +1,11 @@
 //! Runs the calls of one answer, and notices a model that only repeats what fails.
 
-use super::context::mcp_tools;
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
 use serde_json::Value;
 
+use super::context::mcp_tools;
 use super::hooks;
 use super::progress::Progress;
 use super::session::Session;

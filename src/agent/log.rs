@@ -1,15 +1,14 @@
 //! Stores each event, and only then shows it.
 
-use super::spending::Spending;
-use crate::protocol::Purpose;
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 
 use tokio::sync::mpsc;
 
 use super::context::history::History;
+use super::spending::Spending;
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, Usage};
+use crate::protocol::{Event, Level, Purpose, Usage};
 use crate::store::Store;
 
 pub struct Log {

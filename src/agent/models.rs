@@ -89,9 +89,13 @@ impl Models {
         self.endpoint = Some(endpoint);
     }
 
+    /// The effort in force: the user's choice, fitted to the levels that the model takes.
+    pub(super) fn effort(&self) -> Option<&str> {
+        self.facts.effort(self.settings.reasoning_effort.as_deref()?)
+    }
+
     pub(super) fn price(&self, model: &str, settings: &Settings) -> Option<Price> {
-        let configured = settings.model.prices.iter().find(|price| price.model == model);
-        let known = configured.or(self.prices.get(model)).cloned();
+        let known = settings.model.price_of(model).or(self.prices.get(model)).cloned();
         known.or_else(|| self.endpoint.as_ref()?.list_price(model))
     }
 

@@ -1,6 +1,5 @@
 //! One request to the model, shown as it comes and ended by an interrupt.
 
-use crate::protocol::Purpose;
 use std::pin::pin;
 
 use futures_util::FutureExt;
@@ -10,7 +9,7 @@ use tokio::sync::mpsc;
 use super::session::Session;
 use crate::model::{Progress, Request};
 use crate::problem::Problem;
-use crate::protocol::{Block, Event, Level, Reply, Stop};
+use crate::protocol::{Block, Event, Level, Purpose, Reply, Stop};
 
 pub async fn aloud(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
     stream(session, request, true).await

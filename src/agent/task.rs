@@ -1,6 +1,5 @@
 //! The `task` tool: a fresh context whose calls take the same path, in the same turn.
 
-use crate::protocol::Purpose;
 use futures_util::future::LocalBoxFuture;
 
 use super::context::history::History;
@@ -12,8 +11,7 @@ use super::unfinished::Unfinished;
 use super::{batch, stream};
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
-use crate::protocol::ToolSpec;
-use crate::protocol::{Call, CallResult, CallStatus, Event, Reply, Stop};
+use crate::protocol::{Call, CallResult, CallStatus, Event, Purpose, Reply, Stop, ToolSpec};
 use crate::text::counted;
 use crate::tools::Outcome;
 

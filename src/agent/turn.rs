@@ -1,9 +1,9 @@
 //! One turn: its start, the model loop over the conversation's own history, and the lines that end it.
 
-use super::context::window;
 use std::path::PathBuf;
 
 use super::context::compaction::{self, Trigger};
+use super::context::window;
 use super::context::{attachments, guidance, piped_input, prompt};
 use super::model_loop::{self, Dialogue, Next};
 use super::output_schema::Misfit;

@@ -1,5 +1,7 @@
 //! `backstay` and `backstay resume`: the full-screen front end, after a set-up screen if need be.
 
+use std::time::Duration;
+
 use super::app::{App, Resume, no_model};
 use super::runtime::termination;
 use super::terminal::{has_terminal, preferences};
@@ -12,7 +14,6 @@ use crate::store::Store;
 use crate::tui::setup::Choice;
 use crate::workspace::Workspace;
 use crate::{agent, config, tui};
-use std::time::Duration;
 
 pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Result<(), Problem> {
     let picks = matches!(resume, Resume::Pick);

@@ -1,15 +1,11 @@
 //! The model's part of `backstay status`: what is known of it, and the result of `--probe`.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use crate::config::{ModelSettings, Price};
-use crate::model::{self, Endpoint, Probed};
+use crate::config::ModelSettings;
+use crate::model::{self, Endpoint, LIST_WAIT, Probed};
 use crate::problem::Problem;
 use crate::text::tokens;
-
-const LIST_WAIT: Duration = Duration::from_secs(8);
 
 /// Asks the server about the model, as a conversation does, and then for one answer.
 pub async fn probe(endpoint: &mut Endpoint, settings: &ModelSettings) -> Result<Probed, Problem> {
@@ -18,18 +14,13 @@ pub async fn probe(endpoint: &mut Endpoint, settings: &ModelSettings) -> Result<
     model::probe(endpoint.clone(), settings).await
 }
 
-fn price(endpoint: &Endpoint, settings: &ModelSettings) -> Option<Price> {
-    let configured = settings.prices.iter().find(|price| price.model == endpoint.model);
-    configured.cloned().or(endpoint.facts().price).filter(|_| !endpoint.is_on_plan())
-}
-
 pub fn json(endpoint: &Endpoint, settings: &ModelSettings) -> Value {
     let facts = endpoint.facts();
     json!({
         "name": endpoint.model, "api": endpoint.api(), "base_url": endpoint.base_url(),
         "source": endpoint.source, "key_source": endpoint.key_source(),
         "context_window": facts.window, "max_output_tokens": facts.max_output,
-        "images": facts.images, "efforts": facts.efforts, "price": price(endpoint, settings),
+        "images": facts.images, "efforts": facts.efforts, "price": endpoint.price(settings),
     })
 }
 
@@ -46,7 +37,7 @@ pub fn text(endpoint: &Endpoint, settings: &ModelSettings) -> String {
     let facts = endpoint.facts();
     let known = [
         facts.window.map(|window| format!("a window of {} tokens", tokens(window))),
-        price(endpoint, settings).map(|price| {
+        endpoint.price(settings).map(|price| {
             format!("${:.2} in and ${:.2} out for a million", price.input, price.output)
         }),
         facts.efforts.filter(|all| !all.is_empty()).map(|all| format!("effort {}", all.join(", "))),

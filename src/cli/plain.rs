@@ -1,11 +1,12 @@
 //! A turn's events as text, for `exec` and for the tour without a terminal.
 
-use crate::protocol::Reply;
 use std::collections::HashMap;
 
 use super::print;
 use crate::problem::Problem;
-use crate::protocol::{CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader};
+use crate::protocol::{
+    CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader, Reply,
+};
 use crate::text::{clipped, counted};
 use crate::tui;
 

@@ -69,6 +69,11 @@ pub struct ModelSettings {
 }
 
 impl ModelSettings {
+    /// The price that the user has set for this model.
+    pub fn price_of(&self, model: &str) -> Option<&Price> {
+        self.prices.iter().find(|price| price.model == model)
+    }
+
     /// Switches to this model, and drops a window that was set for another. A window that was set
     /// without a model's name holds for any.
     pub fn choose(&mut self, name: String) {

@@ -1,10 +1,10 @@
 //! One attempt at an answer: sends the request, and reads the stream within its deadlines.
 
-use super::credential::Credential;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::credential::Credential;
 use super::failure::Failure;
 use super::http::{Call, Server};
 use super::types::Progress;

@@ -1,6 +1,6 @@
 //! What proves to a server who is asking, and the headers that carry it.
 
-use super::chatgpt::Plan;
+use super::chatgpt::{Plan, SIGN_IN_AGAIN};
 use super::clouds::Cloud;
 use super::key_command::KeyCommand;
 use crate::config::Api;
@@ -86,7 +86,7 @@ impl Credential {
             Self::Command(command) => {
                 format!("check what {} prints; its tool may need a new log-in", command.source)
             }
-            Self::Plan(_) => "sign in again with `backstay login chatgpt`".to_owned(),
+            Self::Plan(_) => SIGN_IN_AGAIN.to_owned(),
             // A variable beats a stored key, so `login` would not help.
             Self::Key(found) | Self::Token(found) if is_variable(&found.source) => {
                 format!("check the key in {}", found.source)

@@ -1,12 +1,11 @@
 //! A server, a model on it, and all that is known of that model.
 
-use super::credential::Credential;
-use crate::workspace::Workspace;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::catalog;
 use super::clouds::Cloud;
+use super::credential::Credential;
 use super::facts::Facts;
 use super::http::Server;
 use super::listing::{self, Listed};
@@ -15,6 +14,10 @@ use super::providers::{Dialect, Provider, host_of};
 use crate::config::{Api, ModelSettings, Price};
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
+use crate::workspace::Workspace;
+
+/// How long a server has to list its models, when the user needs the list.
+pub const LIST_WAIT: Duration = Duration::from_secs(8);
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -126,6 +129,12 @@ impl Endpoint {
     /// The output limit that the user has set. Most protocols need none.
     pub(super) fn chosen_max_output(&self) -> Option<u64> {
         self.configured.max_output
+    }
+
+    /// What this model costs: the user's own price, or else the known one. A plan has none.
+    pub fn price(&self, settings: &ModelSettings) -> Option<Price> {
+        let price = settings.price_of(&self.model).cloned().or_else(|| self.facts().price);
+        price.filter(|_| !self.is_on_plan())
     }
 
     /// The catalogue's price for any model of this server.

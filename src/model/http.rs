@@ -1,6 +1,5 @@
 //! One server over HTTP: its credential, its proxy and its roots of trust.
 
-use crate::https::{self, is_nearby};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
@@ -18,6 +17,7 @@ use super::refusal::Refusal;
 use crate::config::Api;
 use crate::config::credentials::Key;
 use crate::diagnostics::OrLog;
+use crate::https::{self, is_nearby};
 use crate::problem::Problem;
 use crate::secrets::scrub;
 

@@ -1,6 +1,5 @@
 //! A provider's `key_command`: the user's own command, which prints a key or a short-lived token.
 
-use crate::sync::lock;
 use std::os::unix::process::CommandExt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
@@ -11,6 +10,7 @@ use crate::config::credentials::Key;
 use crate::host_programs::{self, HelperError, HostPrograms};
 use crate::problem::Problem;
 use crate::secrets::scrub;
+use crate::sync::lock;
 use crate::workspace::Workspace;
 
 /// The clouds' tools hand out a token that they have cached, which may have little time left.

@@ -41,7 +41,7 @@ mod wire;
 
 pub use client::connect;
 pub use cut::was_cut;
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, LIST_WAIT};
 pub use facts::{EFFORTS, Facts};
 pub use listing::Listed;
 pub use probe::{Probed, probe};

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::client::connect;
 use super::endpoint::Endpoint;
 use super::types::{Message, Progress, Request};
+use super::wire::json::object;
 use crate::config::ModelSettings;
 use crate::problem::Problem;
 use crate::protocol::{Stop, ToolSpec, Usage};
@@ -41,9 +42,7 @@ pub async fn probe(endpoint: Endpoint, settings: &ModelSettings) -> Result<Probe
     let (progress, mut reports) = tokio::sync::mpsc::unbounded_channel();
     let started = Instant::now();
     let reply = model.complete(&request, progress).await?;
-    let has_object =
-        |arguments: &str| serde_json::from_str(arguments).is_ok_and(|it: Value| it.is_object());
-    if !reply.calls().any(|call| call.name == TOOL && has_object(&call.arguments)) {
+    if !reply.calls().any(|call| call.name == TOOL && object(&call.arguments).is_some()) {
         let said = reply.reason.clone().unwrap_or_else(|| reply.texts().collect());
         let (what, fix) = match reply.stop {
             Stop::Refusal => ("declined", "try another --model"),

@@ -4,13 +4,13 @@
 //! other errors. `Refusal::judge` is the one place that reads their words; everything after it acts
 //! on a `Remedy` or a `Cause`.
 
-use super::chatgpt::USAGE_URL;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
 use serde_json::Value;
 
+use super::chatgpt::USAGE_URL;
 use super::failure::{Failure, Remedy};
 use crate::problem::Problem;
 use crate::text::clipped;

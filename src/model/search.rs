@@ -7,12 +7,12 @@
 //! 4. A local server is running, and serves that model.
 //! 5. Any server has a key, or any local one is running.
 
-use super::chatgpt::{NAME as CHATGPT, Plan};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 
 use super::access::{Access, Origin, checked};
+use super::chatgpt::{NAME as CHATGPT, Plan};
 use super::credential::Credential;
 use super::endpoint::Endpoint;
 use super::extras::Extras;

@@ -23,7 +23,6 @@ mod reply;
 mod status;
 pub mod tally;
 mod tool_spec;
-pub use tool_spec::ToolSpec;
 pub mod untrusted;
 
 pub use call::{Call, CallResult, CallStatus, ExitRecord, Hit, HitAction, Judge, Seen};
@@ -40,3 +39,4 @@ pub use question::{Answer, Ask, Confirm, ExitView, Pick, PickList, Question, Ter
 pub use reply::{Block, Purpose, Reply, Stop, ToolCall, Usage};
 pub use status::{Mode, Notify, PlanStep, Spent, Status, StepStatus};
 pub use tally::{Rehearsed, Tally};
+pub use tool_spec::ToolSpec;

@@ -77,6 +77,16 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// A call that we make in the model's name, so that its result can carry an attachment.
+    pub fn for_attachment(name: &str, arguments: &Value) -> Self {
+        Self {
+            id: Self::fresh_id(),
+            name: name.to_owned(),
+            arguments: arguments.to_string(),
+            provider: Value::Null,
+        }
+    }
+
     /// Nine letters and digits suit every server, and Mistral's templates take nothing else.
     pub fn fresh_id() -> String {
         std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()
@@ -102,6 +112,11 @@ impl Usage {
     /// The part of the prompt that no cache was read or written for.
     pub fn fresh(self) -> u64 {
         self.input.saturating_sub(self.cached).saturating_sub(self.cache_written)
+    }
+
+    /// The prompt and the answer together.
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
     }
 
     pub fn plus(self, more: Self) -> Self {

@@ -1,13 +1,13 @@
 //! The `Workspace`: the project, whether it is registered, and the settings in force. It also
 //! decides which folders may be write roots, and how a path is shown to the user and the model.
 
-use crate::config::NamedProvider;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::capabilities::Capabilities;
 use super::policy_file::Policy;
 use super::worktree;
+use crate::config::NamedProvider;
 use crate::config::{Dirs, Settings};
 use crate::diagnostics::OrLog;
 use crate::policy::environment::Variables;

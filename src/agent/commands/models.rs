@@ -1,6 +1,5 @@
 //! `/model` and `/effort`: lists what the servers offer, and moves the conversation to the user's choice.
 
-use crate::text::tokens;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -8,11 +7,10 @@ use futures_util::future::join_all;
 use crate::agent::session::Session;
 use crate::config::Settings;
 use crate::diagnostics::OrLog;
-use crate::model::{self, EFFORTS, Endpoint, Facts, Listed};
+use crate::model::{self, EFFORTS, Endpoint, Facts, LIST_WAIT, Listed};
 use crate::problem::Problem;
 use crate::protocol::{Event, Level, Pick};
-
-const LIST_WAIT: Duration = Duration::from_secs(8);
+use crate::text::tokens;
 
 /// A turn waits for the list, and the catalogue has this model anyway.
 const GLANCE_WAIT: Duration = Duration::from_secs(2);
@@ -25,17 +23,18 @@ const SMALL_WINDOW: u64 = 8000;
 impl Session {
     /// Asks the server what it knows of the model, unless it has told all. A failure leaves that unknown.
     pub async fn learn_of_model(&self) {
-        let endpoint = self.models.borrow().endpoint.clone();
-        let Some(mut endpoint) = endpoint.filter(Endpoint::has_questions) else { return };
+        let asking =
+            self.models.borrow().endpoint.as_ref().filter(|it| it.has_questions()).cloned();
+        let Some(mut endpoint) = asking else { return };
         self.log.show(Event::Activity("connecting to the model".into())).await;
         let wait = if endpoint.facts().price.is_some() { GLANCE_WAIT } else { LIST_WAIT };
         let Some(listed) = self.stop().run_until_cancelled(endpoint.ask(wait)).await else {
             return;
         };
-        let is_ours_to_mend =
+        let user_can_enlarge =
             endpoint.is_nearby() && self.workspace().settings.model.context_window.is_none();
         if let Some(window) =
-            endpoint.facts().window.filter(|it| *it < SMALL_WINDOW && is_ours_to_mend)
+            endpoint.facts().window.filter(|it| *it < SMALL_WINDOW && user_can_enlarge)
         {
             let warning = format!(
                 "the server gives {} a window of only {window} tokens, so the conversation is compacted very often. Start it with a larger one (Ollama: OLLAMA_CONTEXT_LENGTH=32768; llama.cpp: --ctx-size 32768)",
@@ -166,12 +165,11 @@ fn describe(
     let mut endpoint = server.clone().with_model(&model.id);
     endpoint.learn(std::slice::from_ref(model));
     let facts = endpoint.facts();
-    let price = settings.model.prices.iter().find(|price| price.model == model.id);
+    let price = endpoint.price(&settings.model);
     let details = [
         is_now.then(|| "now".to_owned()),
         facts.window.map(|window| format!("{} context", tokens(window))),
-        (price.or(facts.price.as_ref()).filter(|_| !endpoint.is_on_plan()))
-            .map(|it| format!("${:.2} in, ${:.2} out", it.input, it.output)),
+        price.map(|it| format!("${:.2} in, ${:.2} out", it.input, it.output)),
     ];
     Pick {
         label: provider.map_or(model.id.clone(), |provider| format!("{provider}/{}", model.id)),
@@ -214,15 +212,14 @@ pub async fn choose_effort(session: &Session, wanted: &str) -> Result<(), Proble
 
 /// Among the levels that the model takes, or all that there are if that is unknown.
 async fn pick_effort(session: &Session, facts: &Facts) -> Option<String> {
-    let chosen = session.models.borrow().settings.reasoning_effort.clone();
-    let now = chosen.as_deref().and_then(|level| facts.effort(level)).unwrap_or(USUAL_EFFORT);
+    let now = session.models.borrow().effort().unwrap_or(USUAL_EFFORT).to_owned();
     let mut levels = facts.efforts.clone().unwrap_or_else(|| EFFORTS.map(str::to_owned).into());
     levels.insert(0, USUAL_EFFORT.to_owned());
     // The picker opens on its first row, where enter must change nothing.
-    levels.sort_by_key(|level| level != now);
+    levels.sort_by_key(|level| *level != now);
     let row = |level: &String| Pick {
         label: level.clone(),
-        detail: if level == now { "now" } else { "" }.to_owned(),
+        detail: if *level == now { "now" } else { "" }.to_owned(),
         ..Pick::default()
     };
     let at =

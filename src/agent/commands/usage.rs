@@ -1,6 +1,5 @@
 //! `/cost` and `/context`: where the money and the window went.
 
-use crate::model::chatgpt::USAGE_URL;
 use std::collections::{BTreeMap, HashMap};
 
 use crate::agent::context::prompt;
@@ -8,6 +7,7 @@ use crate::agent::context::window::{self, IMAGE_BYTES, Window};
 use crate::agent::session::Session;
 use crate::config::{Cost, is_mcp_tool};
 use crate::model::Message;
+use crate::model::chatgpt::USAGE_URL;
 use crate::problem::Problem;
 use crate::protocol::{Event, Purpose, Usage};
 use crate::text::{counted, dollars, tokens};
@@ -83,7 +83,7 @@ pub async fn show_context(session: &Session) -> Result<(), Problem> {
     parts.sort_by_key(|(_, bytes)| std::cmp::Reverse(*bytes));
     let bytes = parts.iter().map(|(_, bytes)| *bytes as u64).sum::<u64>().max(1);
     let usage = session.log.history.borrow().usage;
-    let (about, used) = match usage.input.saturating_add(usage.output) {
+    let (about, used) = match usage.total() {
         0 => ("About ", bytes / USUAL_BYTES_PER_TOKEN),
         counted => ("", counted),
     };

@@ -43,13 +43,8 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
         }
         wanted.push(call);
     }
-    let call = |(name, arguments): (&str, Value)| ToolCall {
-        id: ToolCall::fresh_id(),
-        name: name.to_owned(),
-        arguments: arguments.to_string(),
-        provider: Value::Null,
-    };
-    let calls: Vec<ToolCall> = wanted.into_iter().map(call).collect();
+    let calls: Vec<ToolCall> =
+        wanted.iter().map(|(name, arguments)| ToolCall::for_attachment(name, arguments)).collect();
     if calls.is_empty() {
         return Ok(false);
     }

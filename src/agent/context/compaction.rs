@@ -5,17 +5,16 @@
 //! longest lose their middle. An injection hit outlasts a compaction if the model copied the passage
 //! into its plan, or into a step that stays.
 
-use super::window::{BYTES_PER_TOKEN, Window, droppable, size, tail};
-use crate::protocol::{Purpose, Reply};
 use std::fmt::Write;
 
 use super::hook_reports;
+use super::window::{BYTES_PER_TOKEN, Window, droppable, size, tail};
 use crate::agent::session::Session;
 use crate::agent::stream;
 use crate::call::filter::screening;
 use crate::model::{Message, Request};
 use crate::problem::{Cause, Problem};
-use crate::protocol::{Event, Level, Stop};
+use crate::protocol::{Event, Level, Purpose, Reply, Stop};
 
 /// Taken where the model's own is unknown.
 const USUAL_WINDOW: usize = 100_000;

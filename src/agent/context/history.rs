@@ -1,12 +1,12 @@
 //! Folds events into the messages that the model gets. After any event, they are a history that a
 //! strict server accepts, so no kill can leave one that needs repair.
 
-use super::mcp_tools::{self, McpTools};
-use crate::agent::spending::Spending;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::hook_reports;
+use super::mcp_tools::{self, McpTools};
+use crate::agent::spending::Spending;
 use crate::call::filter::path_aliases::PathAliases;
 use crate::model::{Message, ToolResult};
 use crate::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Stop, Usage};

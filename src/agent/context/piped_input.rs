@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::agent::session::Session;
 use crate::call::Pending;
@@ -27,12 +27,7 @@ pub async fn attach(session: &Session) -> Result<(), Problem> {
     if input.text.trim().is_empty() {
         return Ok(());
     }
-    let call = ToolCall {
-        id: ToolCall::fresh_id(),
-        name: NAME.to_owned(),
-        arguments: "{}".to_owned(),
-        provider: Value::Null,
-    };
+    let call = ToolCall::for_attachment(NAME, &json!({}));
     let pending = Pending::new(&call.id, NAME, json!({}), Ok(Arc::new(input)));
     let reply = Reply { blocks: vec![Block::ToolCall(call)], ..Reply::default() };
     session.log.record(Event::Reply { reply }).await;

@@ -3,8 +3,7 @@
 
 use crate::config::NetworkMode;
 use crate::policy::environment::leads_to_host;
-use crate::protocol::Mode;
-use crate::protocol::ToolSpec;
+use crate::protocol::{Mode, ToolSpec};
 use crate::sandbox::backend;
 use crate::secrets::stored::{self, HANDLE, Secret};
 use crate::workspace::{Registration, Workspace};

@@ -71,7 +71,7 @@ pub fn droppable(message: &Message) -> usize {
 /// The tokens of the conversation as it stands: the server's count, or after a compaction an estimate.
 pub fn used(session: &Session) -> u64 {
     let history = session.log.history.borrow();
-    let counted = history.usage.input.saturating_add(history.usage.output);
+    let counted = history.usage.total();
     if counted > 0 || history.spent.is_empty() {
         return counted;
     }
@@ -97,7 +97,7 @@ pub fn is_full(session: &Session) -> bool {
     let Some(window) = Window::of(session) else { return false };
     let is_counted =
         |message: &Message| matches!(message, Message::Assistant(it) if it.usage == history.usage);
-    let (counted, since) = match history.usage.input.saturating_add(history.usage.output) as usize {
+    let (counted, since) = match history.usage.total() as usize {
         0 => (window.fixed, &messages[..]),
         counted => (counted, messages.rsplit(is_counted).next().unwrap_or_default()),
     };

@@ -53,12 +53,7 @@ impl Session {
             project: workspace.dirs.show(&workspace.folder),
             branch: workspace.branch(),
             model: models.model.name().to_owned(),
-            effort: models
-                .settings
-                .reasoning_effort
-                .as_deref()
-                .and_then(|it| models.facts.effort(it))
-                .map(str::to_owned),
+            effort: models.effort().map(str::to_owned),
             cost: match models.total(&history.spent, &workspace.settings) {
                 Some(0.0) if models.is_on_plan() => Spent::OnPlan,
                 _ if history.spent.is_empty() => Spent::Nothing,

@@ -8,8 +8,7 @@ use crate::call::client::{Client, Conditions};
 use crate::policy::assessment::ExitBatch;
 use crate::policy::why::Denial;
 use crate::problem::Problem;
-use crate::protocol::Purpose;
-use crate::protocol::{Event, ExitKind, Judge, Level, Permit, Usage};
+use crate::protocol::{Event, ExitKind, Judge, Level, Permit, Purpose, Usage};
 use crate::review::{Case, Fitness, Opening, Reviewer, Ruling, Verdict};
 
 /// `None` if it allowed them. Otherwise the user is to decide, and this says why.

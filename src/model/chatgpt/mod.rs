@@ -17,7 +17,7 @@ mod tokens;
 
 pub use plan::Plan;
 pub use renewal::finish_renewals;
-pub use service::USAGE_URL;
+pub use service::{SIGN_IN_AGAIN, USAGE_URL};
 pub use sign_in::{AccountChoice, SignIn};
 pub use sign_out::sign_out;
 

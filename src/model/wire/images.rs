@@ -1,10 +1,10 @@
 //! Which images a request carries. The model is told of each that it does not get.
 
-use crate::model::facts::Facts;
 use std::collections::HashSet;
 
 use serde_json::Value;
 
+use crate::model::facts::Facts;
 use crate::model::types::{Message, ToolResult};
 use crate::protocol::Image;
 

@@ -1,8 +1,8 @@
 //! What a server's config opens for it, set against the disk and the user's variables.
 
-use crate::config::references;
 use std::path::{Path, PathBuf};
 
+use crate::config::references;
 use crate::fs::files;
 use crate::planner::View;
 use crate::policy::command::Handles;

@@ -1,7 +1,8 @@
 //! `/model`, `/effort`, named providers, the cost, and starting a local server.
 
-use serde_json::json;
 use std::net::TcpListener;
+
+use serde_json::json;
 
 use super::last_request;
 use crate::support::server::{Api, KEY, ModelServer, Step};

@@ -1,10 +1,10 @@
 //! Gateways and clouds: `headers`, `query` and `key_command`, and Azure, Bedrock and Vertex.
 
-use crate::support::terminal::Terminal;
 use serde_json::json;
 
 use super::{bearer, gate, hosted, status, works};
 use crate::support::server::{Api, KEY, ModelServer, Step};
+use crate::support::terminal::Terminal;
 use crate::support::world::{World, assert_has, assert_lacks};
 
 const PASS: &str = "made-up-gateway-pass-81c4";
