@@ -33,15 +33,22 @@ pub struct Args {
 pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
     let settings = config::load(dirs, flags)?.model;
     let named = args.server.as_ref().or(settings.provider.as_ref());
-    if named.is_some_and(|name| name.eq_ignore_ascii_case(CHATGPT)) {
+    let own = |name: &str| settings.providers.iter().find(|own| own.name == name);
+    // The user's own provider of that name comes first, as it does when a model is chosen.
+    let means_plan = |name: &str| name.eq_ignore_ascii_case(CHATGPT) && own(name).is_none();
+    if named.is_some_and(|name| means_plan(name)) {
         return with_chatgpt(&args, dirs);
     }
     if args.check || args.account.is_some() {
-        return Err(Problem::usage("--account and --check are only for a sign-in with ChatGPT")
-            .fix("put them after `backstay login chatgpt`"));
+        let fix = match own(CHATGPT) {
+            Some(_) => "rename your provider chatgpt, since its name hides the sign-in",
+            None => "put them after `backstay login chatgpt`",
+        };
+        return Err(
+            Problem::usage("--account and --check are only for a sign-in with ChatGPT").fix(fix)
+        );
     }
-    let provider = settings.provider.as_ref().filter(|name| !name.eq_ignore_ascii_case(CHATGPT));
-    let own = |name: &str| settings.providers.iter().find(|own| own.name == name);
+    let provider = settings.provider.as_ref().filter(|name| !means_plan(name));
     let server_of = |name: &str| model::server_named(own(name).map_or(name, |own| &own.base_url));
     let chosen = provider.or(settings.base_url.as_ref());
     let configured = match chosen.map(|name| server_of(name)).transpose() {
@@ -53,7 +60,7 @@ pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
         (Some(name), _) => server_of(name)?,
         (None, Some(server)) => server.clone(),
         (None, None) => match choose_provider()? {
-            name if name.eq_ignore_ascii_case(CHATGPT) => return with_chatgpt(&args, dirs),
+            name if means_plan(&name) => return with_chatgpt(&args, dirs),
             name => server_of(&name)?,
         },
     };

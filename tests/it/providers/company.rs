@@ -83,6 +83,25 @@ fn a_key_that_is_stored_by_a_providers_name_goes_with_that_providers_headers() {
 }
 
 #[test]
+fn a_provider_of_the_users_that_is_called_chatgpt_gets_a_key_and_no_sign_in() {
+    let world = World::new();
+    let server = ModelServer::start(Api::Chat, Vec::new());
+    let url = server.url();
+    world.configure(&format!(
+        "model.provider = 'chatgpt'\n[[model.providers]]\nname = 'chatgpt'\nbase_url = '{url}'"
+    ));
+    for login in [&["login"][..], &["login", "chatgpt"]] {
+        let removing = [login, &["--remove"]].concat();
+        assert_has(&world.run(&removing).ok(), &format!("No key is stored for {url}"));
+        let key = std::fs::File::open(world.write("~/key", KEY)).unwrap();
+        assert!(world.backstay(login).stdin(key).output().unwrap().status.success());
+        works(&world, &server, &[]);
+        world.run(&removing).ok();
+    }
+    assert_has(&world.run(&["login", "chatgpt", "--check"]).fails(2), "rename");
+}
+
+#[test]
 fn a_wrong_entry_is_named_and_its_value_is_not_repeated() {
     let world = World::new();
     for (entry, said) in [
@@ -157,12 +176,25 @@ fn a_key_command_runs_nothing_that_the_model_can_write() {
     configure(&world, &server.url(), "key_command = 'mint'");
     works(&world, &server, &[]);
     world.set_env("NAME", "app");
-    for line in
-        ["sh ~/app/mint", "sh $HOME/${NAME}/mint", "cd ~ && sh app/mint", "cd; cd app; ./mint"]
-    {
+    for line in [
+        "sh ~/app/mint",
+        "sh $HOME/${NAME}/mint",
+        "cd ~ && sh app/mint",
+        "cd; cd app; ./mint",
+        "sh ${UNSET:-~/app/mint}",
+        "sh \"${UNSET-${HOME}}/${UNSET:=$NAME}/mint\"",
+        "sh ${NAME:+~/app}/mint",
+        "sh ${HOME%/}/app/mint",
+        "sh ~/a?[o-q]/mint",
+        "sh $HOME/*/mint",
+        "top=~; sh $top/$NAME/mint",
+        "NAME=$HOME; sh $NAME/app/mint",
+    ] {
         configure(&world, &server.url(), &format!("key_command = '{line}'"));
         assert_has(&world.run(&["exec", "go"]).fails(1), "commands can write ~/app");
     }
+    configure(&world, &server.url(), "key_command = 'sh ${UNSET:-~/bin}/mi*'");
+    works(&world, &server, &[]);
     configure(&world, &server.url(), "key_command = './mint'");
     world.run(&["exec", "go"]).fails(1);
     assert!(!world.path("~/escaped").exists());

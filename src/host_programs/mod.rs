@@ -2,17 +2,18 @@
 //! server's `key_command`. Neither the program, nor its folder or variables, may come from anywhere
 //! that a command can write.
 
+mod line_words;
+
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::time::Duration;
 
+use globset::GlobBuilder;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use regex::{Captures, Regex};
 use tokio_util::sync::CancellationToken;
 
 use crate::diagnostics::OrLog;
@@ -119,25 +120,35 @@ impl<'a> HostPrograms<'a> {
 
     /// Checks each word of a shell line that could name a file or a program, with each of these in front.
     pub fn check_line(&self, line: &str, prefixes: &[&str]) -> Result<(), HelperError> {
-        static VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)\}?").expect("a test uses it")
-        });
-        let value = |found: &Captures| {
-            self.environment.get(&found[1]).unwrap_or_default().to_string_lossy()
-        };
-        let line = VARIABLE.replace_all(line, value);
-        let quoted = shlex::split(&line).unwrap_or_default();
-        let bare = line.split(|c: char| c.is_whitespace() || "\"'`=;|&<>(){}".contains(c));
-        let words: Vec<&str> =
-            quoted.iter().map(String::as_str).chain(bare).filter(|word| !word.is_empty()).collect();
+        let words = line_words::of(line, &self.environment);
         let names = words
             .iter()
             .flat_map(|word| prefixes.iter().map(move |prefix| format!("{prefix}{word}")));
         names.filter_map(|name| self.find(&name)).try_for_each(|path| self.check(&path))?;
-        if !words.iter().any(|word| ["cd", "pushd", "-C", "--chdir"].contains(word)) {
+        words.iter().try_for_each(|word| self.check_wildcards(word))?;
+        if words.iter().any(|word| ["cd", "pushd", "-C", "--chdir"].contains(&word.as_str())) {
+            self.check_from_each_folder(&words)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a pattern such as `~/code/*/key.sh` if a write root fits its start, since a command could
+    /// create the rest.
+    fn check_wildcards(&self, word: &str) -> Result<(), HelperError> {
+        let pattern = self.workspace.dirs.expand(word);
+        if !pattern.is_absolute() || !word.contains(['*', '?', '[']) {
             return Ok(());
         }
-        // A relative word can then count from any folder that the line leads to.
+        let fits = |root: &&PathBuf| {
+            let start: PathBuf = pattern.iter().take(root.iter().count()).collect();
+            let glob = GlobBuilder::new(&start.to_string_lossy()).literal_separator(true).build();
+            glob.is_ok_and(|glob| glob.compile_matcher().is_match(root))
+        };
+        self.roots.iter().find(fits).map_or(Ok(()), |root| self.check(root))
+    }
+
+    /// In a line that changes its folder, a relative word can count from any folder that the line leads to.
+    fn check_from_each_folder(&self, words: &[String]) -> Result<(), HelperError> {
         let mut places = vec![PathBuf::from("/"), self.workspace.dirs.home.clone()];
         for word in words {
             let mut reached: Vec<PathBuf> =
