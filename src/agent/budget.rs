@@ -7,6 +7,8 @@ use super::models::Models;
 use crate::problem::Problem;
 use crate::workspace::Workspace;
 
+const GO_ON: &str = "`backstay exec --continue PROMPT` goes on from here";
+
 #[derive(Default)]
 pub struct Budget {
     steps: Option<u32>,
@@ -27,11 +29,20 @@ impl Budget {
         log: &Log,
         workspace: &Workspace,
     ) -> Result<(), Problem> {
-        let go_on = "`backstay exec --continue PROMPT` goes on from here";
         if let Some(most) = self.steps.filter(|most| self.steps_taken.get() >= *most) {
-            return Err(Problem::failed(format!("stopped at --max-steps {most}")).fix(go_on));
+            return Err(Problem::failed(format!("stopped at --max-steps {most}")).fix(GO_ON));
         }
         self.steps_taken.update(|taken| taken.saturating_add(1));
+        self.check_cost(models, log, workspace)
+    }
+
+    /// Also before a retry, since an answer that broke off is paid for.
+    pub(super) fn check_cost(
+        &self,
+        models: &Models,
+        log: &Log,
+        workspace: &Workspace,
+    ) -> Result<(), Problem> {
         let Some(most) = self.cost else { return Ok(()) };
         let reviewer = Some(models.reviewer.name()).filter(|_| workspace.settings.reviewer.enabled);
         let mut names = [models.model.name()].into_iter().chain(reviewer);
@@ -45,7 +56,7 @@ impl Budget {
             Some(cost) if cost >= most => Err(Problem::failed(format!(
                 "stopped at --max-cost {most}, having spent ${cost:.4}"
             ))
-            .fix(go_on)),
+            .fix(GO_ON)),
             _ => Ok(()),
         }
     }

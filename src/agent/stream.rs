@@ -84,6 +84,7 @@ async fn stream(
             Some(Progress::Retrying { attempt, of, wait, cause }) => {
                 text.clear();
                 log.show(Event::Discard).await;
+                session.budget.check_cost(&session.models.borrow(), log, &session.workspace())?;
                 let seconds = wait.as_secs_f32().ceil();
                 log.notice(
                     Level::Warning,

@@ -56,6 +56,7 @@ fn an_answer_that_broke_off_counts_towards_the_budget() {
     let broken = Step::text("Half").prompt_tokens(500_000).then_cut();
     server.replace(vec![broken, Step::shell("true"), Step::text("Never.")]);
     assert_has(&world.run(&["exec", "--max-cost", "0.5", "go"]).fails(1), "having spent $1.0");
+    assert_eq!(server.received().iter().filter(|request| request.is_post()).count(), 1);
 }
 
 #[test]
