@@ -212,8 +212,11 @@ impl Origins {
                 (Some(ended), _) => ended >= looked,
                 (None, None) => now - it.touched_at < 25 * LEEWAY,
                 (None, Some(held)) => {
-                    it.touched_at.max(files::changed_at(&held.metadata)) >= unseen_since
-                        || held.reader().is_ok_and(|file| has_writer(&file))
+                    // The file's time is read last, so that it shows the write of a writer that has just left.
+                    let is_open = held.reader().is_ok_and(|file| has_writer(&file));
+                    let changed_at =
+                        path.symlink_metadata().map_or(0, |now| files::changed_at(&now));
+                    is_open || it.touched_at.max(changed_at) >= unseen_since
                 }
             }
         });
