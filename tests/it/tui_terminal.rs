@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
+use serde_json::json;
 
 use crate::support::server::Step;
 use crate::support::terminal::{ENTER, FRAME_END, FRAME_START, PAGE_UP, Terminal, scripted};
@@ -101,10 +102,21 @@ fn colours_are_the_basic_ones_and_no_color_leaves_only_attributes() {
 
 #[test]
 fn a_gigabyte_of_output_leaves_memory_bounded() {
-    let flood = "yes $(printf %0999d 0) | head -c 1000000000; echo; echo the end";
-    let (world, _server) = scripted(vec![Step::shell(flood), Step::text("survived")]);
+    let flood =
+        r#"for n in $(seq 10); do yes "part $n $(printf %0990d 0)" | head -c 100000000; done"#;
+    let call = Step::call("shell", json!({"command": flood, "timeout_s": 3600}));
+    let (world, server) = scripted(vec![call, Step::text("survived")]);
     let terminal = Terminal::backstay(&world, &["go"]);
+    // Each part has a deadline of its own, so that a hang fails and a slow machine does not.
+    for part in 1..=10 {
+        terminal.wait_until(&format!("part {part}"), |screen| {
+            screen.contains("survived")
+                || (part..=10).any(|reached| screen.contains(&format!("part {reached} 0")))
+        });
+    }
     terminal.wait_for_end("survived");
+    // All but the head and the tail, which are some 24,000 bytes.
+    assert_has(&server.results()[0], "\n[99997");
     assert!(process_status(&terminal, "VmHWM:") < 150 * 1024);
 }
 

@@ -131,9 +131,9 @@ impl Terminal {
     }
 
     pub fn screen(&self) -> String {
-        let rows: Vec<_> =
-            self.emulator().rows(0, u16::MAX).map(|row| row.trim_end().to_owned()).collect();
-        rows.join("\n")
+        let seen = self.seen();
+        let rows = seen.parser.screen().rows(0, u16::MAX);
+        rows.map(|row| row.trim_end().to_owned()).collect::<Vec<_>>().join("\n")
     }
 
     /// All that the program has written.
