@@ -31,6 +31,8 @@ pub enum Cause {
     NoWorkingFolder,
     /// The request is larger than the model's window, which a compaction mends.
     ContextOverflow,
+    /// `--max-cost` is reached, so nothing may stand in for the request that was not made.
+    OverBudget,
 }
 
 impl Problem {

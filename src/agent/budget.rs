@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::log::Log;
 use super::models::Models;
-use crate::problem::Problem;
+use crate::problem::{Cause, Problem};
 use crate::workspace::Workspace;
 
 const GO_ON: &str = "`backstay exec --continue PROMPT` goes on from here";
@@ -56,7 +56,8 @@ impl Budget {
             Some(cost) if cost >= most => Err(Problem::failed(format!(
                 "stopped at --max-cost {most}, having spent ${cost:.4}"
             ))
-            .fix(GO_ON)),
+            .fix(GO_ON)
+            .with_cause(Cause::OverBudget)),
             _ => Ok(()),
         }
     }

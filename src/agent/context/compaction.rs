@@ -57,6 +57,7 @@ pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem>
     let summary = match summarise(session, old, &hits, whole / 2, cause).await {
         _ if session.stop().is_cancelled() => return Ok(false),
         // The user can try again, with all of it still there.
+        Err(problem) if problem.is(Cause::OverBudget) => return Err(problem),
         Err(problem)
             if matches!(cause, Trigger::Asked(_)) && !problem.is(Cause::ContextOverflow) =>
         {

@@ -60,6 +60,18 @@ fn an_answer_that_broke_off_counts_towards_the_budget() {
 }
 
 #[test]
+fn a_budget_that_runs_out_in_a_summary_stops_the_turn_and_drops_nothing() {
+    let (world, server) = built_in("anthropic");
+    let too_long = Step::status(400, "invalid_request_error", "prompt is too long");
+    server.replace(vec![Step::shell("seq 100000 103000"), too_long, Step::text("Went on.")]);
+    server.push_verdict(Step::text("Half").prompt_tokens(500_000).then_cut());
+    let stopped = world.run(&["exec", "--max-cost", "0.5", "go"]).fails(1);
+    assert_has(&stopped, "error: stopped at --max-cost");
+    assert_has(&world.run(&["exec", "--continue", "more"]).ok(), "Went on.");
+    assert_has(&server.requests().last().unwrap().to_string(), "101500");
+}
+
+#[test]
 fn a_server_that_says_not_to_retry_is_obeyed() {
     let (world, server) = built_in("anthropic");
     server.push(Step::status(500, "api_error", "no").header("x-should-retry", "false"));
