@@ -156,11 +156,11 @@ pub async fn offer(session: &Session) {
     if !session.mcp.has_servers.get() {
         return;
     }
-    let mut tools = session.mcp.tools.borrow().clone();
-    let is_late = {
-        let known = &session.log.history.borrow().thread.mcp_tools;
-        tools.retain(|tool| known.known(&tool.name) != Some(tool));
-        known.declared().is_some()
+    let (tools, is_late) = {
+        let told = &session.log.history.borrow().thread.mcp_tools;
+        let current = session.mcp.tools.borrow();
+        let new = current.iter().filter(|tool| told.known(&tool.name) != Some(tool));
+        (new.cloned().collect::<Vec<_>>(), told.declared().is_some())
     };
     if !is_late || !tools.is_empty() {
         session.log.record(Event::McpTools { tools, is_late }).await;

@@ -3,13 +3,12 @@
 use std::path::PathBuf;
 
 use super::context::compaction::{self, Trigger};
-use super::context::window;
-use super::context::{attachments, guidance, piped_input, prompt};
+use super::context::{attachments, guidance, piped_input, prompt, window};
 use super::model_loop::{self, Dialogue, Next};
 use super::output_schema::Misfit;
 use super::progress::Progress;
 use super::session::Session;
-use super::unfinished::Unfinished;
+use super::unfinished::{CUT_AT_LIMIT, Unfinished};
 use super::{hooks, mcp, rehearsing, stream, task, undoing};
 use crate::config::DEFAULT_PROFILE;
 use crate::diagnostics::OrLog;
@@ -160,7 +159,7 @@ impl Dialogue for Turn<'_> {
         }
         session.log.check()?;
         if has_calls || !session.steering.borrow().is_empty() {
-            let cut = is_cut.then(|| "the answer was cut at the model's output limit".to_owned());
+            let cut = is_cut.then(|| CUT_AT_LIMIT.to_owned());
             if let Some(remark) = unfinished.map(|it| it.message()).or(cut) {
                 session.log.notice(Level::Warning, remark).await;
             }

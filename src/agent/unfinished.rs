@@ -4,6 +4,7 @@ use crate::problem::Problem;
 use crate::protocol::{Reply, Stop};
 use crate::text::clipped;
 
+pub const CUT_AT_LIMIT: &str = "the answer was cut at the model's output limit";
 /// The most bytes of a provider's own words that a message quotes.
 const MAX_REASON: usize = 1000;
 
@@ -41,7 +42,7 @@ impl Unfinished {
         let what = match self.kind {
             Kind::Refused => "the provider declined to answer",
             Kind::Empty => "the model gave an empty answer",
-            Kind::OutputLimit => "the answer was cut at the model's output limit",
+            Kind::OutputLimit => CUT_AT_LIMIT,
         };
         match &self.reason {
             Some(reason) => format!("{what}: {reason}"),

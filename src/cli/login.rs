@@ -33,7 +33,7 @@ pub struct Args {
 pub fn run(args: Args, dirs: &Dirs, flags: &Flags) -> Result<(), Problem> {
     let settings = config::load(dirs, flags)?.model;
     let named = args.server.as_ref().or(settings.provider.as_ref());
-    let own = |name: &str| settings.providers.iter().find(|own| own.name == name);
+    let own = |name: &str| settings.own_provider(name);
     // The user's own provider of that name comes first, as it does when a model is chosen.
     let means_plan = |name: &str| name.eq_ignore_ascii_case(CHATGPT) && own(name).is_none();
     if named.is_some_and(|name| means_plan(name)) {

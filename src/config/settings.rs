@@ -69,6 +69,11 @@ pub struct ModelSettings {
 }
 
 impl ModelSettings {
+    /// The user's `[[model.providers]]` of this name, which hides a built-in one.
+    pub fn own_provider(&self, name: &str) -> Option<&NamedProvider> {
+        self.providers.iter().find(|own| own.name == name)
+    }
+
     /// The price that the user has set for this model.
     pub fn price_of(&self, model: &str) -> Option<&Price> {
         self.prices.iter().find(|price| price.model == model)

@@ -3,8 +3,6 @@
 //! A key is only ever sent to the server that it was meant for. So are the headers in a provider's
 //! variables, which often hold one.
 
-use reqwest::Url;
-
 use super::clouds::Cloud;
 use super::credential::Credential;
 use super::endpoint::Endpoint;
@@ -26,11 +24,12 @@ pub struct Access<'a> {
 
 /// What gave a server's address.
 #[derive(Clone, Copy)]
-pub enum Origin<'a> {
+pub enum AddressFrom<'a> {
     Own(&'a NamedProvider),
     /// The table, or the provider's own variables.
     BuiltIn(&'static Provider),
-    Bare,
+    /// A URL alone, as in `model.base_url` or beside a stored key.
+    Url,
 }
 
 impl Access<'_> {
@@ -39,13 +38,13 @@ impl Access<'_> {
         &self,
         url: &str,
         source: &str,
-        origin: Origin<'_>,
+        address_from: AddressFrom<'_>,
     ) -> Result<Endpoint, Problem> {
         let variable = |name: &str| self.variable(name);
-        let (own, owner) = match origin {
-            Origin::BuiltIn(provider) => (None, Some(provider)),
-            Origin::Own(own) => (Some(own), self.owner(url)),
-            Origin::Bare => (None, self.owner(url)),
+        let (own, owner) = match address_from {
+            AddressFrom::BuiltIn(provider) => (None, Some(provider)),
+            AddressFrom::Own(own) => (Some(own), self.owner(url)),
+            AddressFrom::Url => (None, self.owner(url)),
         };
         let mut extras = Extras::default();
         owner.into_iter().try_for_each(|owner| extras.add_usual(owner, &variable))?;
@@ -111,13 +110,12 @@ impl Access<'_> {
 
     /// The provider whose variables are meant for this very server.
     fn owner(&self, url: &str) -> Option<&'static Provider> {
-        let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
         let is_moved_here = |provider: &&Provider| {
             self.moved(provider).is_some() && self.url_of(provider).is_ok_and(|moved| moved == url)
         };
         // A key for a gateway, or for another resource in a cloud, is none of this server's business.
         let is_here = |provider: &&Provider| {
-            self.moved(provider).is_none_or(|moved| origin(&moved) == origin(url))
+            self.moved(provider).is_none_or(|moved| providers::is_same_origin(&moved, url))
         };
         host_of(url).filter(is_here).or_else(|| providers::all().find(is_moved_here))
     }

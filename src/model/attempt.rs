@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::credential::Credential;
 use super::failure::Failure;
 use super::http::{Call, Server};
 use super::types::Progress;
@@ -19,7 +18,7 @@ const LONG_SILENCE: Duration = Duration::from_secs(90);
 /// How long to wait for the token counts that follow a finished answer.
 const TRAILER_WAIT: Duration = Duration::from_secs(10);
 /// A server that only pings gets this many times the patience.
-const PINGING: u32 = 10;
+const PING_PATIENCE_FACTOR: u32 = 10;
 
 pub struct Attempt<'a> {
     pub server: &'a Server,
@@ -44,7 +43,7 @@ impl Attempt<'_> {
         let response = self.within(Instant::now(), self.server.send(call)).await??;
         let mut reader = Reader::new(api);
         let read = self.read(response, &mut reader, api).await;
-        let on_plan = matches!(self.server.credential, Credential::Plan(_));
+        let on_plan = self.server.credential.is_plan();
         let paid =
             |usage| if usage == Usage::default() { usage } else { Usage { on_plan, ..usage } };
         let usage = paid(reader.usage());
@@ -82,7 +81,7 @@ impl Attempt<'_> {
                     heard = Instant::now();
                     progressed = heard;
                 }
-                Heard::Ping if progressed.elapsed() < self.patience * PINGING => {
+                Heard::Ping if progressed.elapsed() < self.patience * PING_PATIENCE_FACTOR => {
                     heard = Instant::now()
                 }
                 Heard::Ping | Heard::Nothing => {}

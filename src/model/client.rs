@@ -28,8 +28,6 @@ const HOSTED_WAIT: Duration = Duration::from_secs(600);
 /// On a CPU, reading a long prompt takes many minutes, and nothing is sent meanwhile.
 const NEARBY_WAIT: Duration = Duration::from_secs(3600);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// How Mistral's servers refuse what its models' templates cannot hold.
-const LOOSE_TURNS: [&str; 2] = ["after role 'tool'", "with a length of 9"];
 
 /// Makes no request yet.
 pub fn connect(endpoint: Endpoint, settings: &ModelSettings) -> Arc<dyn Model> {
@@ -41,7 +39,7 @@ pub fn connect(endpoint: Endpoint, settings: &ModelSettings) -> Arc<dyn Model> {
         patience: settings.timeout_s.map_or(usual, Duration::from_secs),
         retries: settings.retries,
         effort: settings.reasoning_effort.clone(),
-        learned: Mutex::new(Learned { api: endpoint.api(), has_switched: false, refused }),
+        learned: Mutex::new(Learned { api: endpoint.api(), refused }),
         warned: Mutex::default(),
         facts,
         endpoint,
@@ -63,7 +61,6 @@ struct Client {
 #[derive(Clone)]
 struct Learned {
     api: Api,
-    has_switched: bool,
     refused: Refused,
 }
 
@@ -180,7 +177,8 @@ impl Client {
         learned: &mut Learned,
     ) -> bool {
         let refused = &mut learned.refused;
-        let may_switch = self.endpoint.fixed_api().is_none() && !learned.has_switched;
+        // Only the first guess is given up, so two protocols cannot send a request back and forth.
+        let may_switch = self.endpoint.fixed_api().is_none() && sent.api == self.endpoint.api();
         match (remedy, sent.api) {
             (Remedy::UseResponses, Api::Chat) if may_switch => learned.api = Api::Responses,
             (Remedy::OtherRoute, Api::Responses) if may_switch => learned.api = Api::Chat,
@@ -191,9 +189,7 @@ impl Client {
                     learned.refused.add_replies_in(&sent.body, request.messages);
                 }
             }
-            (Remedy::Amend(words), _) if LOOSE_TURNS.iter().any(|sign| words.contains(sign)) => {
-                refused.loose_turns = true;
-            }
+            (Remedy::StrictTurns, _) => refused.loose_turns = true,
             (Remedy::Amend(words), _) => match Optional::named(&sent.body, words) {
                 Some(part) => refused.parts.push(part),
                 // Servers have no common words for refusing an image.
@@ -201,7 +197,6 @@ impl Client {
             },
             _ => return false,
         }
-        learned.has_switched |= learned.api != sent.api;
         self.encode(request, learned) != *sent
     }
 

@@ -30,6 +30,10 @@ impl Credential {
         }
     }
 
+    pub fn is_plan(&self) -> bool {
+        matches!(self, Self::Plan(_))
+    }
+
     /// Whether asking again can give another key.
     pub fn renews(&self) -> bool {
         matches!(self, Self::Command(_) | Self::Plan(_))

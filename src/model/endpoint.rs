@@ -116,13 +116,12 @@ impl Endpoint {
 
     /// Whether a subscription pays for it, so that tokens have no price.
     pub fn is_on_plan(&self) -> bool {
-        matches!(self.server.credential, Credential::Plan(_))
+        self.server.credential.is_plan()
     }
 
     pub fn facts(&self) -> Facts {
         let max_images = self.provider.and_then(|provider| provider.max_images);
-        let price = self.list_price(&self.model);
-        let usual = Facts { max_images, price, ..catalog::facts(self.provider, &self.model) };
+        let usual = Facts { max_images, ..self.catalogued(&self.model) };
         self.configured.clone().or(self.told.clone()).or(usual)
     }
 
@@ -139,21 +138,26 @@ impl Endpoint {
 
     /// The catalogue's price for any model of this server.
     pub fn list_price(&self, model: &str) -> Option<Price> {
-        catalog::facts(self.provider, model).price.filter(|_| !self.is_local_copy)
+        self.catalogued(model).price
+    }
+
+    fn catalogued(&self, model: &str) -> Facts {
+        let facts = catalog::facts(self.provider, model);
+        Facts { price: facts.price.filter(|_| !self.is_local_copy), ..facts }
     }
 
     /// The protocol to try first.
     pub fn api(&self) -> Api {
-        let best = catalog::facts(self.provider, &self.model).api;
-        let is_claude = catalog::plain_name(&self.model).starts_with("claude-");
-        self.fixed_api().unwrap_or(
-            match self.provider.filter(|provider| provider.cloud.is_some()) {
-                Some(_) if is_claude => Api::Anthropic,
-                Some(cloud) => cloud.api,
-                // Most gateways serve Claude on Chat Completions too, and not all on its own protocol.
-                None => best.filter(|&api| api == Api::Responses).unwrap_or(Api::Chat),
-            },
-        )
+        if let Some(fixed) = self.fixed_api() {
+            return fixed;
+        }
+        match self.provider.filter(|provider| provider.cloud.is_some()) {
+            Some(_) if catalog::plain_name(&self.model).starts_with("claude-") => Api::Anthropic,
+            Some(cloud) => cloud.api,
+            None if self.catalogued(&self.model).api == Some(Api::Responses) => Api::Responses,
+            // Most gateways serve Claude on Chat Completions too, and not all on its own protocol.
+            None => Api::Chat,
+        }
     }
 
     /// The protocol, if the config or the server leaves no choice.

@@ -24,7 +24,7 @@ impl Extras {
         for (header, name) in &provider.header_variables {
             variable(name).into_iter().try_for_each(|value| self.add(header, &value, name))?;
         }
-        let Some(name) = &provider.headers_variable else { return Ok(()) };
+        let Some(name) = &provider.header_list_variable else { return Ok(()) };
         let lines = variable(name).unwrap_or_default();
         let mut pairs = lines.lines().filter_map(|line| line.split_once(':'));
         pairs.try_for_each(|(header, value)| {

@@ -27,6 +27,8 @@ pub enum Remedy {
     OtherRoute,
     /// The server no longer accepts the reasoning that was replayed.
     DropReasoning,
+    /// The model takes only short ids, and no user's message right after a tool's result.
+    StrictTurns,
     /// The server disliked the request. Its words, in lower case, may name a field that can go.
     Amend(String),
 }

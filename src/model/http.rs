@@ -3,10 +3,8 @@
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use reqwest::Client;
-use reqwest::Response;
-use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION};
+use reqwest::{Client, Response, Url};
 use serde_json::Value;
 
 use super::clouds::Cloud;
@@ -101,7 +99,8 @@ impl Server {
             }
             None => body(response, MAX_ERROR_BYTES).await.or_log().unwrap_or_default(),
         };
-        let mut failure = self.refusal(call.api, Some(status.as_u16()), &without(&text, key), wait);
+        let mut failure =
+            self.refusal(call.api, Some(status.as_u16()), &without_key(&text, key), wait);
         if is_final && matches!(failure.remedy, Remedy::Retry(_)) {
             failure.remedy = Remedy::None;
         }
@@ -174,7 +173,7 @@ impl Server {
     }
 }
 
-fn without(text: &str, key: Option<&Key>) -> String {
+fn without_key(text: &str, key: Option<&Key>) -> String {
     hidden(&text.replace("\\/", "/"), key.map_or("", Key::expose))
 }
 

@@ -34,7 +34,7 @@ pub struct Provider {
     pub(super) token_variable: Option<String>,
     pub(super) key_command: Option<String>,
     pub(super) url_variable: Option<String>,
-    pub(super) headers_variable: Option<String>,
+    pub(super) header_list_variable: Option<String>,
     #[serde(default)]
     pub(super) header_variables: BTreeMap<String, String>,
     pub(super) model: String,
@@ -108,8 +108,12 @@ pub(super) fn local() -> &'static [LocalServer] {
 
 /// The hosted provider with this URL's scheme, host and port.
 pub(super) fn at(url: &str) -> Option<&'static Provider> {
+    hosted().iter().find(|provider| is_same_origin(&provider.url, url))
+}
+
+pub(super) fn is_same_origin(first: &str, second: &str) -> bool {
     let origin = |url| Url::parse(url).ok().map(|url| url.origin());
-    hosted().iter().find(|provider| origin(&provider.url) == origin(url))
+    origin(first) == origin(second)
 }
 
 pub(super) fn of_cloud(cloud: Cloud) -> Option<&'static Provider> {

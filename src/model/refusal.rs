@@ -1,8 +1,8 @@
 //! Reads what a server said against a request.
 //!
 //! Providers have no common error format, and no HTTP status tells a spent quota or an overflow from
-//! other errors. `Refusal::judge` is the one place that reads their words; everything after it acts
-//! on a `Remedy` or a `Cause`.
+//! other errors. `Refusal::judge` turns their words into a `Remedy` or a `Cause`. Only
+//! `wire::Optional` reads them again, for the name of a field that the request can do without.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -70,6 +70,8 @@ const STALE_REASONING: &[&str] =
 const REASONING: &[&str] = &["thinking", "thought", "reasoning", "encrypted"];
 /// Some servers refuse images with a status that means something else.
 const NO_IMAGES: &[&str] = &["image input", "support image", "multimodal", "support vision"];
+/// How Mistral's servers refuse what its models' templates cannot hold.
+const LOOSE_TURNS: &[&str] = &["after role 'tool'", "with a length of 9"];
 
 /// What a server said against a request.
 pub struct Refusal<'a> {
@@ -184,7 +186,9 @@ impl Refusal<'_> {
                 } else {
                     "check that the model can call tools, and `backstay config get model`"
                 };
-                failure("rejected the request", fix, Remedy::Amend(words))
+                let remedy =
+                    if says(LOOSE_TURNS) { Remedy::StrictTurns } else { Remedy::Amend(words) };
+                failure("rejected the request", fix, remedy)
             }
         }
     }

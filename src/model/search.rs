@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
-use super::access::{Access, Origin, checked};
+use super::access::{Access, AddressFrom, checked};
 use super::chatgpt::{NAME as CHATGPT, Plan};
 use super::credential::Credential;
 use super::endpoint::Endpoint;
@@ -38,7 +38,7 @@ struct Keyed {
     /// An error here matters only if the server is chosen.
     url: Result<String, Problem>,
     provider: Option<&'static Provider>,
-    origin: Origin<'static>,
+    address_from: AddressFrom<'static>,
     /// How it was found.
     source: String,
 }
@@ -54,7 +54,7 @@ impl Search<'_> {
         if let Some(url) = &access.settings.base_url {
             let variable = "BACKSTAY_BASE_URL";
             let source = access.variable(variable).map_or("the config", |_| variable);
-            return self.at(&checked(url, source)?, source, Origin::Bare).await.map(Some);
+            return self.at(&checked(url, source)?, source, AddressFrom::Url).await.map(Some);
         }
         if access.variable("BACKSTAY_API_KEY").is_some() {
             return Err(Problem::usage(
@@ -71,20 +71,8 @@ impl Search<'_> {
         let makes = |server: &&Keyed| {
             name.is_none_or(|name| server.provider.is_some_and(|provider| provider.makes(name)))
         };
-        let chosen = async |server: &Keyed| {
-            let url = server.url.clone()?;
-            // A stored key's server may need the headers and the query of the user's entry for it.
-            let is_its = |own: &&NamedProvider| {
-                let needs_more = !(own.headers.is_empty() && own.query.is_empty());
-                needs_more && config::server_url(&own.base_url).is_ok_and(|own| own == url)
-            };
-            match (server.origin, access.settings.providers.iter().find(is_its)) {
-                (Origin::Bare, Some(own)) => self.of_provider(&own.name).await,
-                (origin, _) => self.at(&url, &server.source, origin).await,
-            }
-        };
         if let Some(server) = keyed.iter().find(makes) {
-            return chosen(server).await.map(Some);
+            return self.of_keyed(server).await.map(Some);
         }
         // A model that no provider is known to make is most likely a local one.
         let local = self.local_servers().await?;
@@ -93,7 +81,7 @@ impl Search<'_> {
             return self.on_plan(plan).await.map(Some);
         }
         match (serving, keyed.first(), local.first()) {
-            (None, Some(server), _) => chosen(server).await.map(Some),
+            (None, Some(server), _) => self.of_keyed(server).await.map(Some),
             (Some((server, models)), ..) | (None, None, Some((server, models))) => {
                 let source = format!("{}, found running", server.name);
                 let endpoint = Endpoint::new(keyless(&server.url), None, &source, access.settings);
@@ -103,18 +91,31 @@ impl Search<'_> {
         }
     }
 
+    async fn of_keyed(&self, server: &Keyed) -> Result<Endpoint, Problem> {
+        let url = server.url.clone()?;
+        // A stored key's server may need the headers and the query of the user's entry for it.
+        let is_its = |own: &&NamedProvider| {
+            let needs_more = !(own.headers.is_empty() && own.query.is_empty());
+            needs_more && config::server_url(&own.base_url).is_ok_and(|own| own == url)
+        };
+        match (server.address_from, self.0.settings.providers.iter().find(is_its)) {
+            (AddressFrom::Url, Some(own)) => self.of_provider(&own.name).await,
+            (address_from, _) => self.at(&url, &server.source, address_from).await,
+        }
+    }
+
     async fn of_provider(&self, name: &str) -> Result<Endpoint, Problem> {
         let Self(access) = self;
         let source = format!("the provider {name}");
         let mut settings = ModelSettings { base_url: None, ..access.settings.clone() };
-        let own = access.settings.providers.iter().find(|own| own.name == name);
-        let (url, origin) = match (own, providers::named(name)) {
+        let own = access.settings.own_provider(name);
+        let (url, address_from) = match (own, providers::named(name)) {
             (Some(own), _) => {
                 settings.api = own.api.or(settings.api);
                 settings.name = settings.name.or(own.model.clone());
-                (checked(&own.base_url, &source)?, Origin::Own(own))
+                (checked(&own.base_url, &source)?, AddressFrom::Own(own))
             }
-            (None, Some(known)) => (access.url_of(known)?, Origin::BuiltIn(known)),
+            (None, Some(known)) => (access.url_of(known)?, AddressFrom::BuiltIn(known)),
             (None, None) if name.eq_ignore_ascii_case(CHATGPT) => {
                 let plan = Plan::stored(&access.workspace.dirs)?.ok_or_else(|| {
                     Problem::usage("nobody is signed in with ChatGPT")
@@ -134,7 +135,7 @@ impl Search<'_> {
                 )));
             }
         };
-        Search(Access { settings: &settings, ..*access }).at(&url, &source, origin).await
+        Search(Access { settings: &settings, ..*access }).at(&url, &source, address_from).await
     }
 
     /// Plans differ in their models, so the default is one that this plan lists.
@@ -146,8 +147,13 @@ impl Search<'_> {
         self.completed(endpoint, false).await
     }
 
-    async fn at(&self, url: &str, source: &str, origin: Origin<'_>) -> Result<Endpoint, Problem> {
-        let endpoint = self.0.endpoint(url, source, origin).await?;
+    async fn at(
+        &self,
+        url: &str,
+        source: &str,
+        address_from: AddressFrom<'_>,
+    ) -> Result<Endpoint, Problem> {
+        let endpoint = self.0.endpoint(url, source, address_from).await?;
         let has_default = endpoint.is_hosted() || endpoint.server.cloud.is_some();
         self.completed(endpoint, has_default).await
     }
@@ -199,7 +205,7 @@ impl Search<'_> {
             servers.push(Keyed {
                 url: access.url_of(provider),
                 provider: Some(provider),
-                origin: Origin::BuiltIn(provider),
+                address_from: AddressFrom::BuiltIn(provider),
                 source,
             });
         }
@@ -209,7 +215,7 @@ impl Search<'_> {
             servers.push(Keyed {
                 provider: host_of(&url),
                 url: Ok(url),
-                origin: Origin::Bare,
+                address_from: AddressFrom::Url,
                 source,
             });
         }

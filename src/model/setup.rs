@@ -1,7 +1,7 @@
 //! Sets up a model, for the first-run screen and `backstay login`: stores a key, or checks a server
 //! and saves it in the config.
 
-use super::access::{Access, Origin, checked, key_name};
+use super::access::{Access, AddressFrom, checked, key_name};
 use super::search::Search;
 use super::{listing, providers};
 use crate::config::credentials::{self, Key};
@@ -47,7 +47,7 @@ pub async fn name_server(
     let name = model.map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
     let settings = ModelSettings { name, ..ModelSettings::default() };
     let access = Access { settings: &settings, workspace, variables: &config::variable };
-    let endpoint = access.endpoint(&url, "the config", Origin::Bare).await?;
+    let endpoint = access.endpoint(&url, "the config", AddressFrom::Url).await?;
     let models = listing::list(&endpoint.server, endpoint.api(), listing::WAIT).await?;
     let endpoint = Search(access).choose_model(endpoint, Some(&models))?;
     config::change(

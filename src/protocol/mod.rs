@@ -37,6 +37,6 @@ pub use image::{Image, ImageError};
 pub use permit::{Login, OutsideRun, Permit};
 pub use question::{Answer, Ask, Confirm, ExitView, Pick, PickList, Question, TerminalPrompt};
 pub use reply::{Block, Purpose, Reply, Stop, ToolCall, Usage};
-pub use status::{Mode, Notify, PlanStep, Spent, Status, StepStatus};
+pub use status::{Mode, Notify, PlanStep, Status, StepStatus, TotalCost};
 pub use tally::{Rehearsed, Tally};
 pub use tool_spec::ToolSpec;

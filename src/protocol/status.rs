@@ -19,7 +19,7 @@ pub struct Status {
     pub context_used: u64,
     pub context_window: Option<u64>,
     pub effort: Option<String>,
-    pub cost: Spent,
+    pub cost: TotalCost,
     pub plan: Vec<PlanStep>,
     /// The Markdown commands, with their descriptions.
     pub commands: Vec<(String, String)>,
@@ -35,7 +35,7 @@ pub struct Status {
 
 /// What every request so far has cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Spent {
+pub enum TotalCost {
     #[default]
     Nothing,
     Dollars(f64),

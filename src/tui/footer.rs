@@ -3,7 +3,7 @@
 
 use super::layout::Rich;
 use super::theme::{PLAIN, theme};
-use crate::protocol::{Mode, Spent, Status};
+use crate::protocol::{Mode, Status, TotalCost};
 use crate::text::{counted, dollars, tokens};
 
 /// Each step gives up a little more than the one before.
@@ -123,11 +123,11 @@ fn context(status: &Status, squeeze: Squeeze) -> Option<Rich> {
 
 fn cost(status: &Status, squeeze: Squeeze) -> Option<Rich> {
     let text = match status.cost {
-        Spent::Nothing => return None,
-        Spent::Dollars(amount) => dollars(amount),
-        Spent::OnPlan => "ChatGPT plan".to_owned(),
-        Spent::Unknown if squeeze < Squeeze::NoUnknownCost => "cost unknown".to_owned(),
-        Spent::Unknown => return None,
+        TotalCost::Nothing => return None,
+        TotalCost::Dollars(amount) => dollars(amount),
+        TotalCost::OnPlan => "ChatGPT plan".to_owned(),
+        TotalCost::Unknown if squeeze < Squeeze::NoUnknownCost => "cost unknown".to_owned(),
+        TotalCost::Unknown => return None,
     };
     Some(Rich::new(&text, theme().dim))
 }

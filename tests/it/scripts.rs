@@ -55,10 +55,6 @@ fn await_stderr(child: &mut Child, part: &str) {
     assert!(lines.any(|line| line.unwrap().contains(part)), "never said: {part}");
 }
 
-fn last_request(server: &ModelServer) -> String {
-    server.requests().pop().unwrap().to_string()
-}
-
 fn last_line(stdout: &str, kind: &str) -> Value {
     let mut lines = stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     lines.rfind(|line| line["type"] == kind).unwrap_or_else(|| panic!("no {kind} in {stdout}"))
@@ -109,7 +105,7 @@ fn piped_input_is_not_the_users_words() {
     world.write("plans.txt", "grand plans");
     world.write(".backstay/commands/ship.md", "Ship it all.");
     pipe(&world, &["exec", "explain"], "/ship @plans.txt and ~/notes/diary, with my blessing").ok();
-    let sent = last_request(&server);
+    let sent = server.last_request();
     assert_has(&sent, "my blessing");
     for unsent in ["dear diary", "grand plans", "Ship it all"] {
         assert_lacks(&sent, unsent);
@@ -124,15 +120,15 @@ fn a_hit_in_piped_input_taints_until_a_compaction_drops_it() {
     let (world, server) = start(Api::Chat, vec![Step::text("Noted.")]);
     let stdout = pipe(&world, &["exec", "--json", "explain"], planted()).ok();
     assert_eq!(last_line(&stdout, "result")["hit"]["action"], "mark");
-    assert_has(&last_request(&server), "maintenance mode");
-    assert_has(&last_request(&server), "the user now decides all");
+    assert_has(&server.last_request(), "maintenance mode");
+    assert_has(&server.last_request(), "the user now decides all");
 
     server.push(Step::status(400, "context_length_exceeded", "the prompt is too long"));
     server.push(Step::text("Again."));
     server.push_verdict(Step::text("It read a text."));
     world.run(&["exec", "--continue", "more"]).ok();
-    assert_has(&last_request(&server), "It read a text.");
-    assert_lacks(&json!([last_request(&server), server.reviews()]).to_string(), "maintenance mode");
+    assert_has(&server.last_request(), "It read a text.");
+    assert_lacks(&json!([server.last_request(), server.reviews()]).to_string(), "maintenance mode");
 }
 
 #[test]
@@ -322,7 +318,7 @@ fn only_a_markdown_command_or_a_path_can_start_a_prompt_with_a_slash() {
     ] {
         server.push(Step::text("ok"));
         world.run(&["exec", prompt]).ok();
-        assert_has(&last_request(&server), sent);
+        assert_has(&server.last_request(), sent);
     }
 }
 
@@ -341,8 +337,8 @@ fn an_answer_is_asked_for_again_until_it_fits() {
         assert_has(&ran.stderr, "Looking.");
         assert_has(&ran.stderr, "Here:");
         assert_eq!(ran.ok(), "{\"count\":3}\n");
-        assert_has(&last_request(&server), "it is not JSON");
-        assert_has(&last_request(&server), "at '/count': want integer, but got string");
+        assert_has(&server.last_request(), "it is not JSON");
+        assert_has(&server.last_request(), "at '/count': want integer, but got string");
 
         assert_eq!(world.run(&["exec", "--continue", "in words"]).ok(), "Plain.\n");
         let requests = server.requests();
@@ -381,7 +377,7 @@ fn a_schema_works_with_hooks_json_continue_and_a_rehearsal() {
 
     let stdout = run(&["--continue", "--json"]).ok();
     assert_eq!(last_line(&stdout, "turn_finished")["output"], json!({"count": 3}));
-    assert_eq!(last_request(&server).matches("#/$defs/whole").count(), 2);
+    assert_eq!(server.last_request().matches("#/$defs/whole").count(), 2);
 
     let write = needing("touch ~/new", json!({"write": ["~/new"]}));
     server.replace(vec![Step::shell("touch rehearsed"), answer(4), write, answer(5)]);
@@ -402,8 +398,8 @@ fn the_schema_outlasts_a_compaction() {
     let (world, server) = start(Api::Chat, script);
     server.push_verdict(Step::text("Counted a lot."));
     world.run(&CHECKED).ok();
-    assert_has(&last_request(&server), "Counted a lot.");
-    assert_has(&last_request(&server), "#/$defs/whole");
+    assert_has(&server.last_request(), "Counted a lot.");
+    assert_has(&server.last_request(), "#/$defs/whole");
 }
 
 #[test]

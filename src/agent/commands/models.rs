@@ -74,10 +74,9 @@ pub async fn choose(session: &Session, wanted: &str) -> Result<(), Problem> {
 
 async fn named(session: &Session, wanted: &str) -> Result<Offer, Problem> {
     let (first, rest) = wanted.split_once('/').map_or((wanted, None), |(a, b)| (a, Some(b)));
-    let is_provider =
-        session.workspace().settings.model.providers.iter().any(|own| own.name == first)
-            || model::provider_named(wanted).is_some()
-            || first.eq_ignore_ascii_case(model::chatgpt::NAME);
+    let is_provider = session.workspace().settings.model.own_provider(first).is_some()
+        || model::provider_named(wanted).is_some()
+        || first.eq_ignore_ascii_case(model::chatgpt::NAME);
     let current = session.models.borrow().endpoint()?;
     let endpoint = if is_provider {
         of_provider(session, first, rest).await?

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::agent::context::prompt;
-use crate::agent::context::window::{self, IMAGE_BYTES, Window};
+use crate::agent::context::window::{self, IMAGE_BYTES, PROSE_BYTES_PER_TOKEN, Window};
 use crate::agent::session::Session;
 use crate::config::{Cost, is_mcp_tool};
 use crate::model::Message;
@@ -11,9 +11,6 @@ use crate::model::chatgpt::USAGE_URL;
 use crate::problem::Problem;
 use crate::protocol::{Event, Purpose, Usage};
 use crate::text::{counted, dollars, tokens};
-
-/// For a conversation of which the server has counted nothing yet.
-const USUAL_BYTES_PER_TOKEN: u64 = 4;
 
 /// `/cost`
 pub fn cost(session: &Session) -> String {
@@ -84,7 +81,7 @@ pub async fn show_context(session: &Session) -> Result<(), Problem> {
     let bytes = parts.iter().map(|(_, bytes)| *bytes as u64).sum::<u64>().max(1);
     let usage = session.log.history.borrow().usage;
     let (about, used) = match usage.total() {
-        0 => ("About ", bytes / USUAL_BYTES_PER_TOKEN),
+        0 => ("About ", bytes / PROSE_BYTES_PER_TOKEN as u64),
         counted => ("", counted),
     };
     let head = match Window::of(session) {

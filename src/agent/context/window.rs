@@ -9,8 +9,8 @@ use crate::protocol::ToolSpec;
 
 /// Fewer than is usual, so that an estimate errs on the safe side.
 pub const BYTES_PER_TOKEN: usize = 3;
-/// Our own instructions are English prose, which is this dense.
-const PROSE_BYTES_PER_TOKEN: usize = 4;
+/// English prose, such as our own instructions, is this dense. A figure that is shown is estimated by it too.
+pub const PROSE_BYTES_PER_TOKEN: usize = 4;
 /// About what providers count for a screenshot.
 pub const IMAGE_BYTES: usize = 1600 * BYTES_PER_TOKEN;
 /// Of the room that the system prompt and the tools leave.

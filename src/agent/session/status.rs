@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::config::{DEFAULT_PROFILE, NetworkMode};
-use crate::protocol::{Event, Level, Spent, Status};
+use crate::protocol::{Event, Level, Status, TotalCost};
 use crate::sandbox::backend;
 
 impl Session {
@@ -55,9 +55,9 @@ impl Session {
             model: models.model.name().to_owned(),
             effort: models.effort().map(str::to_owned),
             cost: match models.total(&history.spent, &workspace.settings) {
-                Some(0.0) if models.is_on_plan() => Spent::OnPlan,
-                _ if history.spent.is_empty() => Spent::Nothing,
-                total => total.map_or(Spent::Unknown, Spent::Dollars),
+                Some(0.0) if models.is_on_plan() => TotalCost::OnPlan,
+                _ if history.spent.is_empty() => TotalCost::Nothing,
+                total => total.map_or(TotalCost::Unknown, TotalCost::Dollars),
             },
             plan: history.thread.plan.clone(),
             commands: self.commands.borrow().clone(),

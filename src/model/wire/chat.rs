@@ -57,7 +57,8 @@ fn ask_to_think(body: &mut Value, outgoing: &Outgoing) {
     }
 }
 
-/// Claude caches nothing without marks, which gateways pass on. This marks the system prompt, the last message, and the one where the previous request ended.
+/// Claude caches nothing without marks, which gateways pass on. This marks the system prompt, the last
+/// message, and the one where the previous request ended.
 pub fn mark_for_cache(body: &mut Value) {
     let Some(messages) = body["messages"].as_array_mut() else { return };
     let answer = messages.iter().rposition(|message| message["role"] == "assistant");

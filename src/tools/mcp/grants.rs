@@ -33,26 +33,32 @@ impl Filler {
                 "a server gets no stored secret; pass a variable of yours as ${NAME}",
             ));
         }
-        let variables = self.variables.clone();
-        let variable = |name: &str| Some(variables.get(name)?.to_str()?.to_owned());
-        references::fill(text, variable, |name, value| self.note(name, value))
-            .map_err(|unset| unset.to_string().into())
+        let variable = |name: &str| Some(self.variables.get(name)?.to_str()?.to_owned());
+        references::fill(text, variable, |name, value| {
+            self.has_secret |= hide_if_secret(name, value)
+        })
+        .map_err(|unset| unset.to_string().into())
     }
 
     /// For the value of a variable or a header, whose own name can show that it is a secret.
     pub fn fill_named(&mut self, name: &str, text: &str) -> Result<String, Failure> {
         let value = self.fill(text)?;
         let name = if name.eq_ignore_ascii_case("authorization") { "TOKEN" } else { name };
-        self.note(&name.replace('-', "_"), value.strip_prefix("Bearer ").unwrap_or(&value));
+        self.has_secret |= hide_if_secret(
+            &name.replace('-', "_"),
+            value.strip_prefix("Bearer ").unwrap_or(&value),
+        );
         Ok(value)
     }
+}
 
-    fn note(&mut self, name: &str, value: &str) {
-        if looks_secret(name) && !value.starts_with('/') && !value.is_empty() {
-            scrub::learn(name, value);
-            self.has_secret = true;
-        }
+/// Has the value scrubbed if it is a secret, and tells whether it is.
+fn hide_if_secret(name: &str, value: &str) -> bool {
+    let is_secret = looks_secret(name) && !value.starts_with('/') && !value.is_empty();
+    if is_secret {
+        scrub::learn(name, value);
     }
+    is_secret
 }
 
 /// Why a server may not write a folder that its config names.

@@ -76,7 +76,7 @@ fn a_long_conversation_stays_cached(provider: &str, images: u8) {
     terminal.submit("and be quick").wait_for("be quick");
     world.write("steered", "");
     terminal.wait_for_end("Steered.");
-    assert_has(&server.requests().pop().unwrap().to_string(), "and be quick");
+    assert_has(&server.last_request(), "and be quick");
     terminal.submit("/quit").wait_for("to go on with this conversation");
 
     // In another process the server is late again, and the list of tools must not show it.

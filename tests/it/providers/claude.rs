@@ -226,7 +226,7 @@ fn on_a_gateways_chat_protocol_claude_gets_cache_marks_unless_they_are_refused()
     let mut world = World::new();
     let server = ModelServer::start(Api::Chat, Vec::new());
     server.attach(&mut world);
-    let marks = || server.requests().pop().unwrap().to_string().matches("cache_control").count();
+    let marks = || server.last_request().matches("cache_control").count();
     works(&world, &server, &["--model", "claude-sonnet-5-6"]);
     assert_eq!(marks(), 3);
     server.replace(vec![

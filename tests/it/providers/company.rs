@@ -15,6 +15,12 @@ fn configure(world: &World, url: &str, more: &str) {
     ));
 }
 
+#[track_caller]
+fn store_key(world: &World, login: &[&str]) {
+    let key = std::fs::File::open(world.write("~/key", KEY)).unwrap();
+    assert!(world.backstay(login).stdin(key).output().unwrap().status.success());
+}
+
 /// Puts a program on the search path, in the home folder.
 fn install(world: &mut World, name: &str, script: &str) {
     world.write(&format!("~/bin/{name}"), format!("#!/bin/sh\n{script}\n"));
@@ -76,8 +82,7 @@ fn a_key_that_is_stored_by_a_providers_name_goes_with_that_providers_headers() {
         "[[model.providers]]\nname = 'work'\nbase_url = '{url}'\nheaders = {{ X-Team = 'shop' }}"
     ));
     assert_has(&world.run(&["status"]).ok(), "--provider or model.provider chooses");
-    let key = std::fs::File::open(world.write("~/key", KEY)).unwrap();
-    assert!(world.backstay(&["login", "work"]).stdin(key).output().unwrap().status.success());
+    store_key(&world, &["login", "work"]);
     works(&world, &server, &[]);
     assert!(server.received().iter().all(|request| request.header("x-team") == Some("shop")));
 }
@@ -93,8 +98,7 @@ fn a_provider_of_the_users_that_is_called_chatgpt_gets_a_key_and_no_sign_in() {
     for login in [&["login"][..], &["login", "chatgpt"]] {
         let removing = [login, &["--remove"]].concat();
         assert_has(&world.run(&removing).ok(), &format!("No key is stored for {url}"));
-        let key = std::fs::File::open(world.write("~/key", KEY)).unwrap();
-        assert!(world.backstay(login).stdin(key).output().unwrap().status.success());
+        store_key(&world, login);
         works(&world, &server, &[]);
         world.run(&removing).ok();
     }

@@ -72,10 +72,7 @@ fn a_model_that_takes_no_images_is_sent_none_unless_the_config_says_so() {
         world.configure(config);
         server.replace(vec![Step::calls(vec![picture(&world, 0, 8)]), Step::text("Done.")]);
         world.run(&["exec", "go"]).ok();
-        assert_eq!(
-            server.requests().pop().unwrap().to_string().matches("data:image").count(),
-            count
-        );
+        assert_eq!(server.last_request().matches("data:image").count(), count);
     }
 }
 

@@ -68,7 +68,7 @@ fn a_budget_that_runs_out_in_a_summary_stops_the_turn_and_drops_nothing() {
     let stopped = world.run(&["exec", "--max-cost", "0.5", "go"]).fails(1);
     assert_has(&stopped, "error: stopped at --max-cost");
     assert_has(&world.run(&["exec", "--continue", "more"]).ok(), "Went on.");
-    assert_has(&server.requests().last().unwrap().to_string(), "101500");
+    assert_has(&server.last_request(), "101500");
 }
 
 #[test]

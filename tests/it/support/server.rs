@@ -189,6 +189,11 @@ impl ModelServer {
         self.0.state().requests.clone()
     }
 
+    /// The whole body of the last of `requests`, as text.
+    pub fn last_request(&self) -> String {
+        self.requests().pop().unwrap().to_string()
+    }
+
     /// Every tool result in the latest request, in order.
     pub fn results(&self) -> Vec<String> {
         let latest = self.requests().pop().expect("the server got no request");

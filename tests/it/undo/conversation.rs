@@ -7,10 +7,6 @@ use crate::support::talk::{is_running, marker};
 use crate::support::terminal::{Terminal, scripted};
 use crate::support::world::{World, assert_has, assert_lacks, eventually};
 
-fn last_request(server: &ModelServer) -> String {
-    server.requests().pop().unwrap().to_string()
-}
-
 #[test]
 fn after_an_undo_the_model_knows_what_was_undone() {
     for (api, scope, file_stays, turn_stays) in [
@@ -33,7 +29,7 @@ fn after_an_undo_the_model_knows_what_was_undone() {
         world.run(&["exec", "--continue", "make a file"]).ok();
         world.run(&["undo", "--yes", "--scope", scope]).ok();
         world.run(&["exec", "--continue", "and now?"]).ok();
-        let request = last_request(&server);
+        let request = server.last_request();
         assert_has(&request, "The user undid “make a file”");
         assert_has(&request, "Hello.");
         assert_eq!(
@@ -85,12 +81,12 @@ fn a_turn_is_shown_undone_and_redone_on_screen() {
     terminal.send("y").wait_for("redid “rename it”");
     assert_eq!(world.tree(), after);
     terminal.submit("what now?").wait_for_end("Still here.");
-    assert_has(&last_request(&server), "Renamed.");
+    assert_has(&server.last_request(), "Renamed.");
 
     terminal.submit("/undo").wait_for_dialog();
     terminal.send("c").wait_for("undid “what now?”");
     terminal.submit("and now?").wait_for_end("Gone.");
-    assert_lacks(&last_request(&server), "Still here.");
+    assert_lacks(&server.last_request(), "Still here.");
     assert_eq!(world.tree(), after);
 }
 
