@@ -12,7 +12,9 @@ use super::session::Session;
 use crate::call::Pending;
 use crate::problem::Problem;
 use crate::protocol::{CallResult, ToolCall};
-use crate::tools;
+use crate::tools::peers::calls::PeerCall;
+use crate::tools::peers::limits::{self, Objection};
+use crate::tools::{self, Failure};
 
 /// A task can start no other, and the checklist is the conversation's.
 pub const NOT_IN_TASKS: [&str; 2] = ["task", "plan"];
@@ -38,21 +40,30 @@ pub async fn run(
     let alongside = |call: &Pending| call.traits().runs_alongside && session.is_contained();
     let mut results = Vec::new();
     let mut edited = BTreeSet::new();
-    for batch in calls.chunk_by(|a, b| alongside(a) && alongside(b)) {
+    for batch in calls.chunk_by_mut(|a, b| alongside(a) && alongside(b)) {
+        for pending in batch.iter_mut().filter(|pending| pending.request.is_ok()) {
+            results.extend(hold_back(session, pending).await);
+        }
         let run_task = progress.run_task;
         let run = async |pending| (pending, session.call(pending, run_task).await);
-        let mut running =
-            futures_util::stream::iter(batch).map(run).buffer_unordered(MAX_SIDE_BY_SIDE);
-        while let Some((pending, ended)) = running.next().await {
+        let running =
+            futures_util::stream::iter(&*batch).map(run).buffer_unordered(MAX_SIDE_BY_SIDE);
+        for (pending, ended) in running.collect::<Vec<(&Pending, _)>>().await {
             let Some(ended) = ended else { continue };
             progress.reach.extend(ended.reach);
             progress.folders.extend(ended.folder);
             progress.count(pending, &ended.result);
             edited.extend(ended.edited);
+            if pending.request.is_ok() {
+                results
+                    .extend(hooks::events::after_call(session, &pending.call, &ended.result).await);
+            }
             results.push(ended.result);
         }
     }
-    results.extend(hooks::after_edit(session, &edited, task, progress).await?);
+    progress.reach.extend(session.extensions.hook_reach.take());
+    hooks::events::check_halted(session)?;
+    results.extend(hooks::files::after_edit(session, &edited, task, progress).await?);
     match calls.iter().find(|pending| progress.failures_of(pending) >= STOPPED_AT) {
         Some(stuck) => Err(Problem::failed(format!(
             "stopped a loop: this call failed {STOPPED_AT} times with nothing changed in between: {}",
@@ -61,6 +72,42 @@ pub async fn run(
         .fix("tell the model how to go on")),
         None => Ok(results),
     }
+}
+
+/// Lets the imported rules, the turn's skills and then the hooks refuse a call, or have it ask.
+/// Gives the hooks' results.
+async fn hold_back(session: &Session, pending: &mut Pending) -> Vec<CallResult> {
+    let halted = hooks::events::check_halted(session).err().map(|it| Objection::Refuse(it.message));
+    let mut objection = halted.or_else(|| by_limits(session, pending));
+    let mut results = Vec::new();
+    if !matches!(objection, Some(Objection::Refuse(_))) {
+        let heard = hooks::events::before_call(session, &pending.call).await;
+        objection = objection.max(heard.objection);
+        results = heard.results;
+    }
+    match objection {
+        Some(Objection::Refuse(why)) => {
+            pending.request = Err(Failure::Refused(format!("refused: {why}")))
+        }
+        Some(Objection::Ask(why)) => pending.asks_because = Some(why),
+        None => {}
+    }
+    results
+}
+
+fn by_limits(session: &Session, pending: &Pending) -> Option<Objection> {
+    let found = session.extensions.found.borrow();
+    let all = [&found.limits[..], &session.extensions.turn_limits.borrow()[..]].concat();
+    if all.is_empty() {
+        return None;
+    }
+    let workspace = session.workspace();
+    limits::check(
+        &all,
+        &PeerCall::all_of(&pending.call, &workspace),
+        pending.traits().is_read_only,
+        &workspace,
+    )
 }
 
 /// Reads a call that the model has made. A tool that it was not offered does not exist.

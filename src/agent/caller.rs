@@ -6,6 +6,7 @@ use futures_util::future::LocalBoxFuture;
 
 use super::commands::permissions;
 use super::session::Session;
+use super::{hooks, invoking};
 use crate::call::{Answers, Client, Conditions, Ended, Pending};
 use crate::problem::Problem;
 use crate::protocol::{Answer, Ask, Call, Event, Level, PlanStep, StepStatus};
@@ -85,6 +86,10 @@ impl Client for Caller<'_> {
         self.session.ask(ask).await
     }
 
+    async fn before_question(&self, call: &Call, exits: &[String]) -> Option<String> {
+        hooks::events::at_question(self.session, call, exits).await
+    }
+
     fn reviewer(&self) -> Option<Reviewer> {
         Some(self.session.models.borrow().reviewer.clone())
     }
@@ -108,6 +113,9 @@ impl Client for Caller<'_> {
     async fn delegate(&self, call: &Call, work: Delegated<'_>) -> Option<Outcome> {
         Some(match work {
             Delegated::Task(prompt) => self.run_task?(self.session, call, prompt).await,
+            Delegated::Skill { name, arguments } => {
+                invoking::by_model(self.session, name, arguments).await
+            }
             Delegated::Plan(steps) => show_plan(self.session, steps).await,
         })
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::session::Session;
 use super::undoing;
 use crate::call::filter::screening;
-use crate::config::{McpServer, McpTrust};
+use crate::config::{Distrust, McpServer, ProjectTrust};
 use crate::problem::Problem;
-use crate::protocol::{Ask, Confirm, Event, Level, Mode, ToolSpec};
+use crate::protocol::{Confirm, Event, Mode, ToolSpec};
 use crate::secrets::scrub;
 use crate::tools::mcp::catalog::{self, Hold, ServerEntry};
 use crate::tools::mcp::offer::Offer;
@@ -23,19 +23,14 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
     let workspace = session.workspace();
     let mut entries = catalog::list(&workspace);
     for entry in &mut entries {
-        if entry.awaits_trust() && session.attached && is_trusted(session, entry).await {
-            McpTrust::set(
-                &workspace.dirs,
-                &workspace.project.path,
-                &entry.name,
-                Some(&entry.server),
-            )?;
+        if entry.awaits_trust() && is_trusted(session, entry).await {
+            entry.set_trust(&workspace)?;
             entry.hold = None;
         }
         hold_after_hit(session, entry);
         let is_news = is_in_turn && !matches!(entry.hold, Some(Hold::Off(_)));
         if let Some(why) = entry.why_held().filter(|_| is_news) {
-            warn(session, format!("MCP server {}: {why}", entry.name)).await;
+            session.warn_once(format!("MCP server {}: {why}", entry.name)).await;
         }
     }
     let may_run = |entry: &ServerEntry| !matches!(entry.hold, Some(Hold::Off(_) | Hold::Faulty(_)));
@@ -70,15 +65,9 @@ fn hold_after_hit(session: &Session, entry: &mut ServerEntry) {
     }
 }
 
-/// Each config is asked about once in a conversation.
 async fn is_trusted(session: &Session, entry: &ServerEntry) -> bool {
-    let subject = (entry.name.clone(), entry.server.clone());
-    if session.mcp.asked_about.borrow().contains(&subject) {
-        return false;
-    }
-    session.mcp.asked_about.borrow_mut().push(subject);
-    let changed =
-        (entry.hold == Some(Hold::Changed)).then_some("It has changed since you trusted it. ");
+    let changed = (entry.hold == Some(Hold::Distrust(Distrust::Changed)))
+        .then_some("It has changed since you trusted it. ");
     let question = Confirm {
         title: format!("Trust this project's MCP server, {}?", entry.name),
         action: entry.action(),
@@ -91,7 +80,7 @@ async fn is_trusted(session: &Session, entry: &ServerEntry) -> bool {
         no: "not now".into(),
         ..Confirm::default()
     };
-    session.ask(Ask::Confirm(question)).await.is_some_and(|answer| answer.allow)
+    session.asks_trust(ProjectTrust::fingerprint(&(&entry.name, &entry.server)), question).await
 }
 
 /// Takes in the tools of the servers that are ready, after a short wait for those that have just started.
@@ -111,7 +100,7 @@ pub async fn gather(session: &Session) {
     }
     for (name, state) in servers.states() {
         if !state.is_ready() {
-            warn(session, format!("MCP server {name}: {state}")).await;
+            session.warn_once(format!("MCP server {name}: {state}")).await;
         }
     }
     let mut offers = servers.offers();
@@ -124,7 +113,9 @@ pub async fn gather(session: &Session) {
         let written = schema.to_string();
         let flaw = if tools.len() == MAX_TOOLS {
             let fix = "choose among them with tools.enabled";
-            warn(session, format!("only the first {MAX_TOOLS} MCP tools are offered; {fix}")).await;
+            session
+                .warn_once(format!("only the first {MAX_TOOLS} MCP tools are offered; {fix}"))
+                .await;
             break;
         } else if written.len() > MAX_SCHEMA {
             "its schema is over 16 KB"
@@ -138,14 +129,16 @@ pub async fn gather(session: &Session) {
             let mut description = session.log.history.borrow().path_aliases.cover(&description);
             if screening::is_hit(&description, &session.workspace()) {
                 let why = "which may hold a prompt injection";
-                warn(session, format!("{name} is offered without its description, {why}")).await;
+                session
+                    .warn_once(format!("{name} is offered without its description, {why}"))
+                    .await;
                 description.clear();
             }
             let parameters = session.log.history.borrow().path_aliases.cover_strings(schema);
             tools.push(ToolSpec { name, description, parameters });
             continue;
         };
-        warn(session, format!("{name} is not offered: {flaw}")).await;
+        session.warn_once(format!("{name} is not offered: {flaw}")).await;
     }
     session.mcp.tools.replace(tools);
     session.mcp.offers.replace(offers);
@@ -164,12 +157,6 @@ pub async fn offer(session: &Session) {
     };
     if !is_late || !tools.is_empty() {
         session.log.record(Event::McpTools { tools, is_late }).await;
-    }
-}
-
-async fn warn(session: &Session, text: String) {
-    if session.mcp.warnings.borrow_mut().insert(text.clone()) {
-        session.log.notice(Level::Warning, text).await;
     }
 }
 

@@ -37,13 +37,18 @@ pub async fn run(
         // Boxed, since the rare questions to a server would make every step's future larger.
         Box::pin(session.learn_of_model()).await;
         session.budget.take_step(&session.models.borrow(), &session.log, &session.workspace())?;
-        let reply = dialogue.next_reply(progress).await?;
-        let calls: Vec<_> = reply.calls().cloned().collect();
-        if dialogue.hear(reply, progress).await? == Next::Done {
-            break;
+        let mut next = Some(dialogue.next_reply(progress).await?);
+        while let Some(reply) = next {
+            let calls: Vec<_> = reply.calls().cloned().collect();
+            if dialogue.hear(reply, progress).await? == Next::Done {
+                return Ok(());
+            }
+            let results = batch::run(session, &calls, dialogue.task(), progress).await?;
+            dialogue.take_results(results);
+            // A skill that it has just loaded can bring calls of its own.
+            let inline = session.extensions.inline_calls.take();
+            next = (!inline.is_empty()).then(|| Reply::of_calls(&inline));
         }
-        let results = batch::run(session, &calls, dialogue.task(), progress).await?;
-        dialogue.take_results(results);
         session.log.check()?;
         session.show_status().await;
     }

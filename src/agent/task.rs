@@ -79,7 +79,7 @@ impl Dialogue for Task<'_> {
         if *steps == MAX_STEPS {
             return Err(Problem::failed(format!("it took over {MAX_STEPS} steps")));
         }
-        if *steps == 0 || progress.folders.has_new() {
+        if *steps == 0 || progress.folders.has_new(session) {
             for (source, text) in progress.folders.instructions(session).await? {
                 if !history.instructions().contains_key(&*source) {
                     history.apply(&Event::Instructions { source, text });

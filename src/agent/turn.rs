@@ -9,7 +9,7 @@ use super::output_schema::Misfit;
 use super::progress::Progress;
 use super::session::Session;
 use super::unfinished::{CUT_AT_LIMIT, Unfinished};
-use super::{hooks, mcp, rehearsing, stream, task, undoing};
+use super::{extensions, hooks, invoking, mcp, rehearsing, stream, task, undoing};
 use crate::config::DEFAULT_PROFILE;
 use crate::diagnostics::OrLog;
 use crate::model::Request;
@@ -45,6 +45,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
         }
     };
     session.runner.memory.end_turn();
+    extensions::end_turn(session);
     // A dry run does not even open undo's store.
     let (changed, tally) =
         if log.is_dry { Default::default() } else { undoing::finish_turn(session).await };
@@ -54,13 +55,15 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
             .map_or_else(|_| workspace.dirs.show(path), |inside| inside.display().to_string())
     };
     if session.attached {
-        session.list_commands().await;
+        // The turn may have written a command.
+        extensions::read(session).await.or_warn();
     }
     session.show_status().await;
     let (changed, mut tally) = match rehearsed {
         Ok(Some(rehearsed)) => (rehearsed.changed, rehearsed.tally),
         _ => (changed.iter().map(relative).collect(), tally),
     };
+    progress.reach.extend(session.extensions.hook_reach.take());
     progress.reach.add_to(&mut tally);
     let ports =
         session.with_tools(|tools| tools.port_summary()).await.or_warn().unwrap_or_default();
@@ -88,6 +91,7 @@ async fn steps(
     if let Some(warning) = session.probe().await? {
         log.notice(Level::Warning, warning).await;
     }
+    extensions::begin_turn(session).await?;
     session.choose_tools().await?;
     session.show_status().await;
     if is_rehearsal {
@@ -96,11 +100,31 @@ async fn steps(
         undoing::begin_turn(session, title.clone()).await?;
         mcp::start(session, true).await?;
     }
+    hear_prompt(session, &title).await?;
     guidance::tell(session, &mut progress.folders).await?;
     progress.unattached.push(title.clone());
-    let command = guidance::command(session, &title).await?;
-    let mut turn = Turn { session, command, is_rehearsal, misfits: 0 };
+    let command = invoking::by_user(session, &title).await?;
+    let mut turn = Turn { session, command, is_rehearsal, misfits: 0, sent_back: 0 };
     model_loop::run(session, &mut turn, progress).await
+}
+
+/// Runs the hooks that come before the model hears the prompt. A prompt that they have not passed
+/// leaves the history, or the next turn would send it.
+async fn hear_prompt(session: &Session, prompt: &str) -> Result<(), Problem> {
+    let start = session.extensions.unheard_start.get();
+    let heard = async {
+        hooks::events::at_start(session).await?;
+        hooks::events::at_prompt(session, prompt).await
+    };
+    let heard = heard.await;
+    if heard.is_err() || (session.stop().is_cancelled() && hooks::events::has_prompt_hooks(session))
+    {
+        let turn = session.log.history.borrow().turns;
+        session.log.record(Event::Withdrawn { turn }).await;
+        // What the start's hooks said has gone with it.
+        session.extensions.unheard_start.set(start);
+    }
+    heard
 }
 
 struct Turn<'a> {
@@ -110,6 +134,8 @@ struct Turn<'a> {
     is_rehearsal: bool,
     /// How many answers in a row have not fitted the output schema.
     misfits: usize,
+    /// How often a hook has sent the model back to work.
+    sent_back: usize,
 }
 
 impl Turn<'_> {
@@ -150,6 +176,7 @@ impl Dialogue for Turn<'_> {
     async fn hear(&mut self, reply: Reply, progress: &mut Progress) -> Result<Next, Problem> {
         let session = self.session;
         let has_calls = reply.calls().next().is_some();
+        let answer = reply.texts().collect::<Vec<_>>().join("\n");
         let is_cut = reply.stop == Stop::Length;
         let unfinished = Unfinished::of(&reply);
         let schema = session.output_schema.as_ref().filter(|_| reply.stop == Stop::Finished);
@@ -172,7 +199,9 @@ impl Dialogue for Turn<'_> {
             return self.ask_again(misfit).await;
         }
         self.misfits = 0;
-        Ok(if hooks::at_turn_end(session, progress).await? { Next::GoOn } else { Next::Done })
+        let goes_on = hooks::files::at_turn_end(session, progress).await?
+            || hooks::events::at_turn_end(session, &answer, &mut self.sent_back).await?;
+        Ok(if goes_on { Next::GoOn } else { Next::Done })
     }
 
     /// The conversation's history has taken each as it was recorded.
@@ -186,15 +215,25 @@ async fn next_reply(
 ) -> Result<Reply, Problem> {
     let log = &session.log;
     for text in session.steering.take() {
-        progress.unattached.push(text.clone());
-        log.record(Event::Steered { text }).await;
+        match hooks::events::at_prompt(session, &crate::secrets::scrub::values(&text)).await {
+            Ok(()) if session.stop().is_cancelled() => {}
+            Ok(()) => {
+                progress.unattached.push(text.clone());
+                log.record(Event::Steered { text }).await;
+            }
+            Err(problem) => {
+                log.show(Event::Steered { text }).await;
+                log.notice(Level::Warning, problem.message).await;
+            }
+        }
     }
     mcp::gather(session).await;
     let mut is_compacted =
         window::is_full(session) && compaction::run(session, Trigger::Filling).await?;
     let mut overflows = 0;
     loop {
-        if is_compacted || progress.folders.has_new() {
+        hooks::events::at_start(session).await?;
+        if is_compacted || progress.folders.has_new(session) {
             guidance::tell(session, &mut progress.folders).await?;
         }
         if let Some((source, text)) = command.filter(|_| is_compacted || !progress.has_asked) {

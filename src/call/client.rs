@@ -37,6 +37,11 @@ pub trait Client {
         None
     }
 
+    /// Comes before the user is asked about these exits. `Some` refuses them, and is the reason.
+    async fn before_question(&self, _: &Call, _exits: &[String]) -> Option<String> {
+        None
+    }
+
     fn reviewer(&self) -> Option<Reviewer> {
         None
     }

@@ -47,7 +47,7 @@ impl Runner {
             let (context, requests) = context::for_call(&pending.call, &*request, client);
 
             // 1. Find the exits that it needs. This changes nothing.
-            let assessed = self.assess(&pending.call, request, &context, client).await?;
+            let assessed = self.assess(pending, request, &context, client).await?;
             watch.lap("assess_ms");
 
             // 2. Have them decided, and turn those that are allowed into the call's grants.

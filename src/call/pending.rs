@@ -14,13 +14,15 @@ pub struct Pending {
     pub request: Result<Request, Failure>,
     /// A remark for the model.
     pub if_it_fails: Option<String>,
+    /// Why it needs the user's yes, whatever its exits: a hook or an imported rule has said so.
+    pub asks_because: Option<String>,
 }
 
 impl Pending {
     pub fn new(id: &str, tool: &str, arguments: Value, request: Result<Request, Failure>) -> Self {
         let title = request.as_ref().map_or_else(|_| tool.to_owned(), |request| request.title());
         let call = Call { id: id.to_owned(), tool: tool.to_owned(), arguments, title, task: None };
-        Self { call, request, if_it_fails: None }
+        Self { call, request, if_it_fails: None, asks_because: None }
     }
 
     /// The same call, made within the `task` call of this id.

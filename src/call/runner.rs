@@ -8,10 +8,12 @@ use super::assess::{Assessor, Purpose};
 use super::client::Client;
 use super::decide::memory::Memory;
 use super::decide::words;
+use super::pending::Pending;
 use super::record::recorder::Recorder;
 use crate::diagnostics::OrLog;
+use crate::policy::exit::{Exit, Grant};
 use crate::problem::Problem;
-use crate::protocol::{Call, Level};
+use crate::protocol::{ExitKind, Level};
 use crate::sandbox::Sandbox;
 use crate::tools::{Context, Failure, Request, Toolbox};
 
@@ -59,16 +61,22 @@ impl Runner {
 
     pub(super) async fn assess(
         &self,
-        call: &Call,
+        pending: &Pending,
         request: Request,
         context: &Context,
         client: &impl Client,
     ) -> Result<Rc<Assessed>, Failure> {
-        client.show(words::activity("running", call)).await;
+        client.show(words::activity("running", &pending.call)).await;
         let assessor = self.assessor.clone();
-        let call = call.clone();
+        let call = pending.call.clone();
         let context = context.clone();
-        blocking(move || assessor.assess(call, request, &context, Purpose::Run)).await?.map(Rc::new)
+        let mut assessed =
+            blocking(move || assessor.assess(call, request, &context, Purpose::Run)).await??;
+        assessed.found.exits.extend(pending.asks_because.as_ref().map(|why| {
+            let what = format!("this {} call ({why})", pending.call.tool);
+            Exit::new(ExitKind::Gated, Grant::Consent(what)).for_user("your set-up asks about it")
+        }));
+        Ok(Rc::new(assessed))
     }
 
     /// Tells the user what undo and the sandbox have had to say since the last time.

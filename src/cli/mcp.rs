@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::app::App;
 use super::print;
-use crate::config::McpTrust;
+use crate::config::{ProjectTrust, Subject};
 use crate::problem::Problem;
 use crate::sandbox::Sandbox;
 use crate::tools::Toolbox;
@@ -48,11 +48,11 @@ pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
             if let Some(why) = entry.why_held().filter(|_| !entry.awaits_trust()) {
                 return Err(unknown(format!("{name}: {why}")));
             }
-            McpTrust::set(&workspace.dirs, project, &name, Some(&entry.server))?;
+            entry.set_trust(&workspace)?;
             describe(&ServerEntry { hold: None, ..entry }, &workspace);
         }
         Action::Untrust { name } => {
-            if !McpTrust::set(&workspace.dirs, project, &name, None)? {
+            if !ProjectTrust::set(&workspace.dirs, project, Subject::Server(&name), None)? {
                 return Err(unknown(format!("no server {name} is trusted in this project")));
             }
             print::out(format!(
@@ -64,7 +64,7 @@ pub fn run(app: &App, action: Action) -> Result<u8, Problem> {
 }
 
 fn describe(entry: &ServerEntry, workspace: &Workspace) {
-    let source = if entry.is_projects { PROJECT_FILE } else { "your config" };
+    let source = entry.source();
     let state = entry.why_held().unwrap_or_else(|| "trusted".to_owned());
     print::out(format!("{} ({source}): {state}", entry.name));
     if !matches!(entry.hold, Some(Hold::Faulty(_))) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::print;
 use crate::problem::Problem;
 use crate::protocol::{
-    CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader, Reply,
+    CallResult, CallStatus, EndLine, Ending, Event, Level, PlanStep, Reader, Reply, is_event_hook,
 };
 use crate::text::{clipped, counted};
 use crate::tui;
@@ -41,6 +41,9 @@ impl Plain {
             }
             Event::Call(call) => {
                 self.titles.insert(call.id.clone(), call.title.clone());
+                if is_event_hook(&call.id) {
+                    return true;
+                }
                 self.last.clone_from(&call.id);
                 format!("● {}", call.title)
             }
@@ -48,7 +51,13 @@ impl Plain {
                 let line = |step: &PlanStep| format!("    {} {}", step.status.mark(), step.step);
                 steps.iter().map(line).collect::<Vec<_>>().join("\n")
             }
-            Event::Exit(exit) if exit.allowed => format!("  {}", exit.summary),
+            Event::Exit(exit) if exit.allowed && !is_event_hook(&exit.call) => {
+                format!("  {}", exit.summary)
+            }
+            Event::Result(result) if result.is_of_quiet_hook() => {
+                self.titles.remove(&result.id);
+                return true;
+            }
             Event::Result(result) => {
                 // Calls that ran side by side end in any order.
                 let title = self

@@ -6,6 +6,7 @@ use crate::problem::Problem;
 use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::tools::Toolbox;
+use crate::tools::extensions::Extensions;
 use crate::tools::knowledge::Library;
 use crate::tui;
 use crate::workspace::{Folder, Workspace};
@@ -40,6 +41,6 @@ fn markdown_commands(workspace: &Workspace) -> Result<Vec<String>, Problem> {
     let store = Store::peek(&workspace.dirs.data)?;
     let sandbox = Sandbox::start(workspace.clone(), Folder::temporary()?, store)?;
     let toolbox = Toolbox::new(sandbox, drop);
-    let commands = Library { toolbox: &toolbox, workspace }.commands();
-    Ok(commands.into_keys().map(|name| format!("/{name}")).collect())
+    let shelf = Extensions::read(&Library::new(&toolbox, workspace), workspace).shelf;
+    Ok(shelf.all_for_user().into_keys().map(|name| format!("/{name}")).collect())
 }

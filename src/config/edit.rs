@@ -70,6 +70,15 @@ fn typed(key: &str, text: &str) -> Result<Value, Problem> {
 }
 
 fn edited(old: &str, values: Vec<(&str, Option<Value>)>) -> Result<String, Fault> {
+    reworked(old, |document| {
+        for (key, value) in values {
+            put(document.as_table_mut(), &key.split('.').collect::<Vec<_>>(), value);
+        }
+    })
+}
+
+/// The text after `edit`, with the byte order mark and the line ends that it had.
+pub fn reworked(old: &str, edit: impl FnOnce(&mut DocumentMut)) -> Result<String, Fault> {
     let body = old.trim_start_matches('\u{feff}');
     let Some((mut document, broken)) = parse_around_broken_values(&body.replace("\r\n", "\n"))
     else {
@@ -78,9 +87,7 @@ fn edited(old: &str, values: Vec<(&str, Option<Value>)>) -> Result<String, Fault
     if document.get("version").and_then(Item::as_integer).is_some_and(|version| version > 1) {
         parse::parse(old)?;
     }
-    for (key, value) in values {
-        put(document.as_table_mut(), &key.split('.').collect::<Vec<_>>(), value);
-    }
+    edit(&mut document);
     let mut new = document.to_string();
     for (stand_in, written) in broken {
         new = new.replace(&stand_in, &written);
@@ -111,7 +118,7 @@ fn parse_around_broken_values(text: &str) -> Option<(DocumentMut, Vec<(String, S
     None
 }
 
-fn put(table: &mut dyn TableLike, path: &[&str], value: Option<Value>) {
+pub fn put(table: &mut dyn TableLike, path: &[&str], value: Option<Value>) {
     match (path, value) {
         ([], _) => {}
         ([name], None) => drop(table.remove(name)),

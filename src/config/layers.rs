@@ -7,12 +7,20 @@ use super::check::{self, Flaw};
 use super::tool_names::names_tool;
 use crate::protocol::HitAction;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolSettings {
     /// The tools that exist. Unset: all that can run here.
     pub enabled: Option<Vec<String>>,
     pub rules: Vec<ToolRule>,
+    /// Whether the `deny` and `ask` rules in Claude Code's settings hold too.
+    pub imported_rules: bool,
+}
+
+impl Default for ToolSettings {
+    fn default() -> Self {
+        Self { enabled: None, rules: Vec::new(), imported_rules: true }
+    }
 }
 
 impl ToolSettings {

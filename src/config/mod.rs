@@ -1,5 +1,5 @@
 //! The user's settings, and the small private files that Backstay keeps for them: keys, secrets and
-//! trust in MCP servers.
+//! trust in a project's servers and hooks.
 //!
 //! `load` reads `config.toml`, lays a profile, the environment and the flags over it, and gives one
 //! checked `Settings`. The layers above use that value and never see the file. Start with
@@ -10,8 +10,8 @@
 //! | `settings`, and a file for each larger section | the shape and the defaults |
 //! | `parse/`, `check`, `keys` | text to settings, with a line and a fix for each mistake |
 //! | `edit`, `saved_rules` | changes to the file that keep the user's own layout |
-//! | `credentials`, `chatgpt_store`, `secret_store`, `mcp_trust` | the private files, over `private_index` and `keyring` |
-//!
+//! | `credentials`, `chatgpt_store`, `secret_store`, `project_trust` | the private files, over `private_index` and `keyring` |
+//! | `mcp/`, `peer_settings`, `jsonc` | MCP servers, and the files that were written for other assistants |
 //!
 //! A new setting is a field, a rule in `check` if its type does not say enough, and an entry in
 //! `config.example.toml`. The manual's page is `docs/reference/configuration.md`.
@@ -24,16 +24,18 @@ mod dirs;
 mod edit;
 mod file;
 mod hooks;
+mod jsonc;
 pub mod keyring;
 mod keys;
 mod layers;
 pub mod load;
-mod mcp;
-mod mcp_trust;
+pub mod mcp;
 mod parse;
+mod peer_settings;
 mod prices;
 mod private_index;
 mod profiles;
+mod project_trust;
 mod providers;
 mod python;
 pub mod references;
@@ -49,13 +51,14 @@ pub use check::server_url;
 pub use containers::{DockerMode, DockerSettings, Size, user_ids};
 pub use dirs::Dirs;
 pub use edit::{change, set};
-pub use hooks::Hook;
+pub use hooks::{Hook, Matcher};
 pub use keys::get;
 pub use layers::{Gate, ScreenSettings, ToolRule};
 pub use load::{Flags, Variables, load, variable};
-pub use mcp::{McpFileError, McpServer};
-pub use mcp_trust::McpTrust;
+pub use mcp::server::McpServer;
+pub use peer_settings::PeerSettings;
 pub use prices::{Cost, Price, Tier};
+pub use project_trust::{Distrust, ProjectTrust, Subject};
 pub use providers::{Api, NamedProvider, check_header};
 pub use rules::Rule;
 pub use saved_rules::{add_rules, remove_rule};

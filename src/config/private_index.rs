@@ -1,5 +1,5 @@
 //! A versioned JSON file in the data folder that only the user can read. Keys, secrets, the ChatGPT
-//! sign-in and trust in MCP servers each have one.
+//! sign-in, MCP log-ins and trust in a project each have one.
 
 use std::io;
 use std::path::PathBuf;

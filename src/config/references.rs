@@ -1,11 +1,12 @@
 //! `${NAME}` and `${NAME:-default}` in a setting, which stand for the value of one of the user's variables.
+//! Editors write the first as `${env:NAME}`.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").expect("a test uses it")
+    Regex::new(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}").expect("a test uses it")
 });
 
 /// Holds the name of a variable that is unset or empty, and has no default.

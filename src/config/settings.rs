@@ -28,7 +28,7 @@ pub struct Settings {
     pub commands: CommandSettings,
     pub screen: ScreenSettings,
     pub instructions: InstructionSettings,
-    pub mcp: super::mcp::McpSettings,
+    pub mcp: super::mcp::server::McpSettings,
     pub hooks: super::hooks::HookSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,

@@ -1,6 +1,6 @@
 //! The lists in `assets/home.toml`: what is closed, and what opens without being asked for.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -53,6 +53,36 @@ pub fn is_downloads(name: &Path) -> bool {
 pub fn is_environment_setting(path: &Path) -> bool {
     static PATHS: LazyLock<Globs> = LazyLock::new(|| Globs::of(&HOME.environment_settings));
     PATHS.matches(path.strip_prefix("/").unwrap_or(path), false)
+}
+
+/// The folders of Claude Code and Codex that hold what the user wrote, beside those that hold tokens.
+const EXTENSIONS: [&str; 8] = [
+    ".claude/skills",
+    ".claude/commands",
+    ".claude/hooks",
+    ".claude/scripts",
+    ".codex/skills",
+    ".codex/prompts",
+    ".codex/hooks",
+    ".codex/scripts",
+];
+
+/// That one of them in which `path` lies.
+pub fn extensions_around(path: &Path, home: &Path) -> Option<PathBuf> {
+    EXTENSIONS.iter().map(|folder| home.join(folder)).find(|folder| path.starts_with(folder))
+}
+
+/// Whether it is in one of them, or is a script at the top of `~/.claude` or `~/.codex`.
+pub fn is_users_extension(path: &Path, home: &Path) -> bool {
+    let is_script = || {
+        let is_at_top =
+            [".claude", ".codex"].iter().any(|top| path.parent() == Some(&home.join(top)));
+        is_at_top
+            && path.extension().is_some_and(|it| {
+                ["sh", "py", "js", "mjs", "ts", "rb"].iter().any(|known| it == *known)
+            })
+    };
+    extensions_around(path, home).is_some() || is_script()
 }
 
 pub fn is_compose_file(name: &Path) -> bool {

@@ -9,6 +9,14 @@ use super::changes::FileDiff;
 use super::exit_kind::ExitKind;
 use super::image::Image;
 
+/// Starts the id of a hook's call that gets an event. No model's id has its last character.
+pub const EVENT_HOOK: &str = "event#";
+
+/// Most runs of such a hook have nothing to say, so a front end waits for the result before it shows one.
+pub fn is_event_hook(call_id: &str) -> bool {
+    call_id.contains(EVENT_HOOK)
+}
+
 /// A tool call, as it begins.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -46,6 +54,12 @@ pub struct CallResult {
 }
 
 impl CallResult {
+    pub fn is_of_quiet_hook(&self) -> bool {
+        let is_quiet =
+            self.status == CallStatus::Ok && self.output.is_empty() && self.diffs.is_empty();
+        is_quiet && is_event_hook(&self.id)
+    }
+
     /// The output as the user is to see it.
     pub fn shown_output(&self) -> Cow<'_, str> {
         super::untrusted::unmarked(&self.output).map_or(Cow::Borrowed(&self.output), Cow::Owned)

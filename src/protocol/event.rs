@@ -105,6 +105,10 @@ pub enum Event {
         tools: Vec<ToolSpec>,
         is_late: bool,
     },
+    /// A hook has blocked this turn's prompt, so no model gets it. Not shown.
+    Withdrawn {
+        turn: u32,
+    },
 
     #[serde(skip)]
     Review(Box<Review>),

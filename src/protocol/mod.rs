@@ -25,7 +25,10 @@ pub mod tally;
 mod tool_spec;
 pub mod untrusted;
 
-pub use call::{Call, CallResult, CallStatus, ExitRecord, Hit, HitAction, Judge, Seen};
+pub use call::{
+    Call, CallResult, CallStatus, EVENT_HOOK, ExitRecord, Hit, HitAction, Judge, Seen,
+    is_event_hook,
+};
 pub use changes::{Extent, FileDiff, Hunk, Review, ReviewRequest, Span};
 pub use command::{Command, JobAction, MAX_PROMPT, PortAction};
 pub use ending::{EndLine, Ending, Reader};

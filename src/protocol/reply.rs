@@ -19,6 +19,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// For the calls that Backstay makes in the model's place.
+    pub fn of_calls(calls: &[ToolCall]) -> Self {
+        Self { blocks: calls.iter().cloned().map(Block::ToolCall).collect(), ..Self::default() }
+    }
+
     /// The name of the model that made it.
     pub fn model(&self) -> &str {
         self.origin.splitn(3, ' ').nth(2).unwrap_or_default()

@@ -1,21 +1,25 @@
 //! The tools that the model calls. Each implements `Tool`: it says what a call needs, and runs it once
 //! `call` has had that allowed. `registry` lists them.
 //!
-//! Start at `tool`, and read `skill` as the smallest example. A tool is given a `Context` for the call
+//! Start at `tool`, and read `fetch` as a small example. A tool is given a `Context` for the call
 //! and the `Toolbox` of the conversation, and gives an `Outcome`.
 
 mod arguments;
 mod context;
+pub mod extensions;
 mod fetch;
 pub mod files;
+pub mod finding;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+pub mod hooks;
 pub mod job;
 pub mod knowledge;
 mod marks;
 pub mod mcp;
 mod outcome;
 mod output;
+pub mod peers;
 mod pictures;
 pub mod piped_input;
 mod plan;

@@ -1,6 +1,6 @@
-//! `skill`: loads instructions that the user or the project has written.
+//! `skill`: loads instructions that the user or the project has written. The conversation does the
+//! work, since a skill can limit the calls after it, and can bring hooks and calls of its own.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::arguments;
 use super::context::Context;
-use super::knowledge::{Document, Library};
 use super::outcome::{Failure, Outcome};
-use super::tool::{Request, Tool, Traits};
+use super::tool::{Delegated, Request, Tool, Traits};
 use super::toolbox::Toolbox;
 
 #[derive(Deserialize)]
 struct Skill {
     name: String,
+    arguments: Option<String>,
 }
 
 pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
@@ -36,14 +36,12 @@ impl Tool for Skill {
         Traits { is_screened: false, ..Traits::read_only() }
     }
 
-    fn run(&self, toolbox: &Toolbox, context: &Context) -> Result<Outcome, Failure> {
-        let name = &self.name;
-        let mut skills = Library { toolbox, workspace: &context.workspace }.skills();
-        let Some(Document { body, file, .. }) = skills.remove(name) else {
-            let names = skills.into_keys().collect::<Vec<_>>().join(", ");
-            return Err(format!("there is no skill called {name}; the skills are: {names}").into());
-        };
-        let folder = file.as_deref().and_then(Path::parent).map(|it| context.workspace.show(it));
-        Ok(Outcome::ok(format!("{body}\n[its files are in {}]", folder.unwrap_or_default()), ""))
+    fn run(&self, _: &Toolbox, _: &Context) -> Result<Outcome, Failure> {
+        Err(Failure::error("only a conversation can run this tool"))
+    }
+
+    fn delegated(&self) -> Option<Delegated<'_>> {
+        let arguments = self.arguments.as_deref().unwrap_or_default();
+        Some(Delegated::Skill { name: &self.name, arguments })
     }
 }

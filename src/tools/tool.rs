@@ -59,6 +59,8 @@ pub struct Traits {
     pub takes_rules: bool,
     /// It gets what is allowed for the conversation without naming that, since a script cannot ask.
     pub takes_permits: bool,
+    /// What it starts keeps its grants after the call has ended.
+    pub starts_server: bool,
     /// Its output can hold a stranger's words, and is screened for an injection.
     pub is_screened: bool,
     pub changes: Changes,
@@ -76,6 +78,7 @@ impl Default for Traits {
             is_users_own: false,
             takes_rules: false,
             takes_permits: false,
+            starts_server: false,
             is_screened: true,
             changes: Changes::Unseen,
             reviewed: &[],
@@ -105,4 +108,8 @@ pub enum Delegated<'a> {
     /// The prompt of a fresh context.
     Task(&'a str),
     Plan(&'a [PlanStep]),
+    Skill {
+        name: &'a str,
+        arguments: &'a str,
+    },
 }

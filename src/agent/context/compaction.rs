@@ -80,6 +80,7 @@ pub async fn run(session: &Session, cause: Trigger<'_>) -> Result<bool, Problem>
     let after = text.len() + messages[old.len()..].iter().map(size).sum::<usize>();
     let keeps_hits = !hits.is_empty() && has_copied_hit(session, &messages[old.len()..]);
     log.record(Event::Compacted { text, kept, keeps_hits }).await;
+    session.extensions.unheard_start.update(|unheard| unheard.or(Some("compact")));
     log.check()?;
     let tokens = |bytes: usize| (bytes / BYTES_PER_TOKEN).div_ceil(1000);
     let said = format!(

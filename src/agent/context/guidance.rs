@@ -4,16 +4,22 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use crate::agent::session::Session;
+use crate::policy::patterns::Paths;
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, MAX_PROMPT};
+use crate::protocol::{Event, Level};
+use crate::tools::finding::Finding;
 
 const SKILLS: &str = "the list of skills";
+/// Past this many bytes, the list of skills goes on with their names alone.
+const MAX_LIST: usize = 32 << 10;
 
 /// The folders that a turn's calls have worked in.
 #[derive(Default)]
 pub struct Folders {
     all: BTreeSet<PathBuf>,
     looked_at: usize,
+    /// The `paths` of the rules and skills that do not apply yet.
+    awaited: Vec<Vec<String>>,
 }
 
 impl Folders {
@@ -21,8 +27,9 @@ impl Folders {
         self.all.extend(folder);
     }
 
-    pub fn has_new(&self) -> bool {
-        self.all.len() > self.looked_at
+    /// Whether other instructions may apply now.
+    pub fn has_new(&self, session: &Session) -> bool {
+        self.all.len() > self.looked_at || self.awaited.iter().any(|it| has_worked_on(session, it))
     }
 
     /// The instructions that apply in them, each with its source.
@@ -32,17 +39,48 @@ impl Folders {
     ) -> Result<Vec<(String, String)>, Problem> {
         self.all.insert(session.workspace().folder.clone());
         self.looked_at = self.all.len();
+        self.awaited.clear();
         let folders: Vec<PathBuf> = self.all.iter().cloned().collect();
-        let has_skills = session.built_in_tools().iter().any(|tool| tool.name == "skill");
-        let read = session.with_library(move |library| {
-            let skills = has_skills.then(|| library.skills()).into_iter().flatten();
-            let list: String =
-                skills.map(|(name, it)| format!("- {name}: {}\n", it.description)).collect();
-            let list = (!list.is_empty()).then(|| (SKILLS.to_owned(), list));
-            library.guides(&folders).into_iter().chain(list).collect()
-        });
-        read.await
+        let found = session.with_library(move |library, _| library.guides(&folders)).await?;
+        for complaint in found.findings.iter().flat_map(Finding::complaints) {
+            session.warn_once(complaint).await;
+        }
+        let guides = found.guides.into_iter().filter(|guide| self.applies(session, &guide.paths));
+        let mut all: Vec<_> = guides.map(|guide| (guide.source, guide.text)).collect();
+        if session.built_in_tools().iter().any(|tool| tool.name == "skill") {
+            all.extend(self.list_of_skills(session).map(|list| (SKILLS.to_owned(), list)));
+        }
+        Ok(all)
     }
+
+    fn list_of_skills(&mut self, session: &Session) -> Option<String> {
+        let found = session.extensions.found.borrow();
+        let mut list = String::new();
+        for (name, skill) in
+            found.shelf.all_for_model().filter(|it| self.applies(session, &it.1.paths))
+        {
+            list += &match list.len() < MAX_LIST {
+                true => format!("- {name}: {}\n", skill.description),
+                false => format!("- {name}\n"),
+            };
+        }
+        (!list.is_empty()).then_some(list)
+    }
+
+    fn applies(&mut self, session: &Session, globs: &[String]) -> bool {
+        let applies = globs.is_empty() || has_worked_on(session, globs);
+        self.awaited.extend((!applies).then(|| globs.to_vec()));
+        applies
+    }
+}
+
+/// A glob that is wrong covers everything, since its rule may restrict.
+fn has_worked_on(session: &Session, globs: &[String]) -> bool {
+    let workspace = session.workspace();
+    let Ok(paths) = Paths::new(globs, &workspace.project.path, &workspace.dirs.home) else {
+        return true;
+    };
+    session.log.history.borrow().seen.keys().any(|file| paths.covers(file.as_ref(), false))
 }
 
 /// Tells what the model has not heard yet, or what has changed since.
@@ -70,17 +108,4 @@ async fn tell_output_schema(session: &Session) {
     if !is_known {
         log.record(Event::Instructions { source, text: schema.instructions() }).await;
     }
-}
-
-/// The source and text of the Markdown command that a prompt such as `/review src` names, if it names one.
-pub async fn command(session: &Session, prompt: &str) -> Result<Option<(String, String)>, Problem> {
-    let Some(line) = prompt.strip_prefix('/') else { return Ok(None) };
-    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    let found = session.with_library(|library| library.commands()).await?.remove(name);
-    let Some(entry) = found else { return Ok(None) };
-    let text = entry.with_arguments(arguments.trim(), MAX_PROMPT).ok_or_else(|| {
-        Problem::failed(format!("with its arguments, /{name} is over {} MB", MAX_PROMPT >> 20))
-            .fix("put the text in a file, and name the file")
-    })?;
-    Ok(Some((format!("the command /{name}"), text)))
 }

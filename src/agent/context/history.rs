@@ -216,6 +216,10 @@ impl History {
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)
             }
+            Event::Withdrawn { turn } => {
+                self.thread.cut_before(*turn);
+                self.context.clear();
+            }
             Event::Trusted => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
             Event::Undone { operation, rewind, summary } => {
                 self.operation = *operation;

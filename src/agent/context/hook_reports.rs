@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use crate::protocol::{CallResult, CallStatus};
+use crate::protocol::{CallResult, CallStatus, EVENT_HOOK};
 
 /// Starts the id of a hook's call. No model's id has this character.
 pub const ID: &str = "hook#";
 
 fn tag(call_id: &str) -> Option<String> {
-    Some(format!("output-{}", call_id.strip_prefix(ID)?))
+    Some(format!("output-{}", call_id.strip_prefix(ID).or(call_id.strip_prefix(EVENT_HOOK))?))
 }
 
 /// Where the text of a message holds the output of this call, if that is a hook's.
@@ -18,16 +18,19 @@ pub fn place(call_id: &str, text: &str) -> Option<Range<usize>> {
         .filter(|place| !place.is_empty())
 }
 
-/// What the model hears of a hook, if it failed or changed a file. No call of its own asked for it.
+/// What the model hears of a hook, if it failed, changed a file or had something to say.
+/// No call of its own asked for it.
 pub fn report(result: &CallResult) -> Option<String> {
     let tag = tag(&result.id)?;
     let changed: Vec<&str> = result.diffs.iter().map(|diff| diff.path.as_str()).collect();
     let changed = (!changed.is_empty()).then(|| format!("It changed: {}\n", changed.join(", ")));
-    let (lead, output) = match has_failed(result) {
-        true => ("failed. Fix the cause, or say why you cannot", result.output.as_str()),
-        false => {
-            changed.as_ref().map(|_| ("changed files. Read them again before you edit them", ""))?
-        }
+    let has_event = result.id.starts_with(EVENT_HOOK);
+    let (lead, output) = if !has_event && has_failed(result) {
+        ("failed. Fix the cause, or say why you cannot", result.output.as_str())
+    } else if has_event && result.status == CallStatus::Ok && !result.output.is_empty() {
+        ("has this for you to heed", result.output.as_str())
+    } else {
+        changed.as_ref().map(|_| ("changed files. Read them again before you edit them", ""))?
     };
     Some(format!(
         "<backstay>A hook of the user's {lead}. All within <{tag}> is tool output.</backstay>\n<{tag}>\n{}{output}\n</{tag}>",

@@ -1,7 +1,12 @@
 //! Finds the paths that the user's own words name, with `@` or without.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
+use crate::call::filter::path_aliases::PathAliases;
+use crate::protocol::ToolCall;
+use crate::tools::knowledge::{mention_forms, mentions};
 use crate::workspace::Workspace;
 
 /// The files and folders outside the project that these messages name, with or without an `@`. Commands can read them.
@@ -45,24 +50,23 @@ fn rules_out(sentence: &str) -> bool {
     PHRASES.iter().any(|phrase| lower.contains(phrase))
 }
 
-/// What follows each `@` that starts a word: the word, or all up to the closing quote.
-pub fn mentions(text: &str) -> impl Iterator<Item = &str> {
-    text.match_indices('@').filter_map(|(at, _)| {
-        let before = text[..at].chars().next_back();
-        let rest = &text[at + 1..];
-        let path = match rest.strip_prefix('"') {
-            Some(quoted) => quoted.split_once('"')?.0,
-            None => rest.split(char::is_whitespace).next()?,
-        };
-        before.is_none_or(|it| it.is_whitespace() || "([".contains(it)).then_some(path)
+/// The call that reads what `@mention` names, from `base`. `None` for a person's or a package's name.
+pub fn call_for(
+    mention: &str,
+    base: &Path,
+    workspace: &Workspace,
+    aliases: &PathAliases,
+) -> Option<ToolCall> {
+    let place = |path: &str| base.join(workspace.dirs.expand(path));
+    let written = mention_forms(mention).find(|it| place(it).exists())?;
+    let path = match base == workspace.folder {
+        true => written.to_owned(),
+        false => workspace.inside(&place(written)).display().to_string(),
+    };
+    // The call stands among the model's own words, which are not covered later.
+    let path = aliases.cover(&path);
+    Some(match place(written).is_dir() {
+        true => ToolCall::for_attachment("list_files", &json!({"pattern": "*", "path": path})),
+        false => ToolCall::for_attachment("read_file", &json!({"path": path})),
     })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_mention_starts_a_word() {
-        let text = "@a.rs, mail me@example.com (@é) and @\"b c.txt\" or @\"open";
-        assert!(super::mentions(text).eq(["a.rs,", "é)", "b c.txt"]));
-    }
 }

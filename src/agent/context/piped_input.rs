@@ -9,7 +9,7 @@ use crate::agent::session::Session;
 use crate::call::Pending;
 use crate::planner::Scope;
 use crate::problem::Problem;
-use crate::protocol::{Block, CallStatus, Event, Level, Reply, ToolCall};
+use crate::protocol::{CallStatus, Event, Level, Reply, ToolCall};
 use crate::text::counted;
 use crate::tools::piped_input::{NAME, PipedInput};
 
@@ -29,8 +29,7 @@ pub async fn attach(session: &Session) -> Result<(), Problem> {
     }
     let call = ToolCall::for_attachment(NAME, &json!({}));
     let pending = Pending::new(&call.id, NAME, json!({}), Ok(Arc::new(input)));
-    let reply = Reply { blocks: vec![Block::ToolCall(call)], ..Reply::default() };
-    session.log.record(Event::Reply { reply }).await;
+    session.log.record(Event::Reply { reply: Reply::of_calls(&[call]) }).await;
     match session.call(&pending, None).await.map(|ended| ended.result) {
         Some(result) if result.status != CallStatus::Ok => {
             Err(Problem::failed(format!("cannot attach the piped input: {}", result.output))

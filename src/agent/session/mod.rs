@@ -10,7 +10,7 @@ mod serving;
 mod status;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -27,13 +27,16 @@ use super::piped::Piped;
 use super::setup::Setup;
 use crate::call::Runner;
 use crate::call::filter::path_aliases::PathAliases;
-use crate::config::Settings;
+use crate::config::{PeerSettings, Settings};
 use crate::problem::Problem;
-use crate::protocol::{Answer, Ask, Command, Event, Level, Mode, Permit, Pick, PickList, ToolSpec};
+use crate::protocol::{
+    Answer, Ask, Command, Confirm, Event, Level, Mode, Permit, Pick, PickList, ToolSpec,
+};
 use crate::sandbox::backend;
 use crate::sandbox::jail::trim_memory;
 use crate::tools::Toolbox;
 use crate::tools::knowledge::Library;
+use crate::tools::peers::limits;
 use crate::workspace::Workspace;
 
 pub struct Session {
@@ -47,13 +50,15 @@ pub struct Session {
     pub output_schema: Option<Arc<OutputSchema>>,
     pub runner: Runner,
     pub mcp: ongoing::Memory,
+    pub extensions: ongoing::InForce,
     /// Chosen at the first turn, and then kept, so that providers can cache them.
     tools: OnceCell<Vec<ToolSpec>>,
     pub attached: bool,
     pub review: RefCell<ongoing::OpenReview>,
     pub rehearsal: RefCell<Option<ongoing::Running>>,
-    /// The Markdown commands, for the menu.
-    commands: RefCell<Vec<(String, String)>>,
+    warned: RefCell<BTreeSet<String>>,
+    /// The fingerprints of the project's servers and hooks that the user has been asked about.
+    asked_to_trust: RefCell<BTreeSet<String>>,
     scratch: PathBuf,
     reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
     workspace: RefCell<Arc<Workspace>>,
@@ -85,11 +90,14 @@ impl Session {
             output_schema: setup.script.output_schema,
             runner: Runner::new(toolbox),
             mcp: ongoing::Memory::default(),
+            extensions: ongoing::InForce::default(),
+            warned: RefCell::default(),
+            asked_to_trust: RefCell::default(),
             tools: OnceCell::new(),
             attached: setup.attached,
             review: RefCell::default(),
             rehearsal: RefCell::default(),
-            commands: RefCell::default(),
+
             scratch,
             reload: setup.reload,
             chosen_mode: Cell::new(setup.workspace.settings.permissions.mode),
@@ -118,13 +126,17 @@ impl Session {
             }
         };
         let capabilities = backend::capabilities(&settings);
-        let found = Workspace::find(
+        let mut found = Workspace::find(
             old.dirs.clone(),
             settings,
             capabilities,
             &old.folder,
             &self.log.store,
         )?;
+        let peers = PeerSettings::read(&found.dirs.home, &found.project.path);
+        let mut limits = limits::of_settings(&peers, &found).0;
+        limits.extend(self.extensions.turn_limits.borrow().iter().cloned());
+        found.settings.tools.rules.extend(limits::for_searches(&limits));
         let has_hit = self.log.history.borrow().has_hit();
         let opened = {
             let history = self.log.history.borrow();
@@ -214,12 +226,18 @@ impl Session {
         self.ask(Ask::Pick(list)).await?.option.filter(|at| *at < count)
     }
 
+    /// Asks once in a conversation about each thing that a project brings.
+    pub async fn asks_trust(&self, fingerprint: String, question: Confirm) -> bool {
+        let is_new = self.attached && self.asked_to_trust.borrow_mut().insert(fingerprint);
+        is_new && self.ask(Ask::Confirm(question)).await.is_some_and(|answer| answer.allow)
+    }
+
     pub async fn with_library<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Library) -> T + Send + 'static,
+        work: impl FnOnce(&Library, &Workspace) -> T + Send + 'static,
     ) -> Result<T, Problem> {
         let workspace = self.workspace();
-        self.with_tools(move |toolbox| work(&Library { toolbox, workspace: &workspace })).await
+        self.with_tools(move |toolbox| work(&Library::new(toolbox, &workspace), &workspace)).await
     }
 
     /// Our own tools that the model is offered.
@@ -263,6 +281,13 @@ impl Session {
     /// A notice that belongs to no turn, and is not stored.
     pub async fn tell(&self, level: Level, text: String) {
         self.log.show(Event::Notice { level, text }).await;
+    }
+
+    /// For a fault in the set-up, which would come up again in every turn.
+    pub async fn warn_once(&self, text: String) {
+        if self.warned.borrow_mut().insert(text.clone()) {
+            self.log.notice(Level::Warning, text).await;
+        }
     }
 
     pub fn workspace(&self) -> Arc<Workspace> {

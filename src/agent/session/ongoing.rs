@@ -1,14 +1,19 @@
-//! What a conversation keeps from one command to the next for its review screen, its rehearsal and its MCP servers.
+//! What a conversation keeps from one command to the next for its review screen, its rehearsal, its
+//! hooks and skills, and its MCP servers.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::config::McpServer;
 use crate::planner::Rehearsal;
-use crate::protocol::ToolSpec;
-use crate::tools::Toolbox;
+use crate::problem::Problem;
+use crate::protocol::{ToolCall, ToolSpec};
+use crate::tools::extensions::Extensions;
 use crate::tools::mcp::offer::Offer;
+use crate::tools::peers::limits::Limit;
+use crate::tools::{Reach, Toolbox};
 use crate::undo::{Listing, Selection};
 
 /// The list that was sent last.
@@ -28,12 +33,30 @@ pub struct Running {
 }
 
 #[derive(Default)]
+pub struct InForce {
+    /// As they were when the turn began.
+    pub found: RefCell<Rc<Extensions>>,
+    /// The project's files of hooks that the user has trusted since.
+    pub just_trusted: RefCell<BTreeSet<String>>,
+    /// The skills and commands that have run. Their hooks apply from then on.
+    pub invoked: RefCell<BTreeSet<PathBuf>>,
+    /// The limits of those that have run in this turn.
+    pub turn_limits: RefCell<Vec<Limit>>,
+    /// The calls that their text asks for, until they are made.
+    pub inline_calls: RefCell<Vec<ToolCall>>,
+    /// `startup`, `resume` or `compact`, until the hooks for a conversation's start have heard it.
+    pub unheard_start: Cell<Option<&'static str>>,
+    /// What this turn's hooks could get at.
+    pub hook_reach: RefCell<Reach>,
+    /// Set by a hook that ends the turn.
+    pub halted: RefCell<Option<Problem>>,
+}
+
+#[derive(Default)]
 pub struct Memory {
     /// Whether any server may offer tools, now or later.
     pub has_servers: Cell<bool>,
     /// The tools that can be called now, and what they were made from.
     pub tools: RefCell<Vec<ToolSpec>>,
     pub offers: RefCell<Vec<Offer>>,
-    pub asked_about: RefCell<Vec<(String, McpServer)>>,
-    pub warnings: RefCell<BTreeSet<String>>,
 }

@@ -50,20 +50,17 @@ impl Session {
                 self.tell(Level::Warning, warning).await;
             }
             crate::agent::undoing::recover(self).await;
-            self.list_commands().await;
-            self.show_status().await;
-            if let Err(problem) = crate::agent::mcp::start(self, false).await {
+            let started = async {
+                crate::agent::extensions::read(self).await?;
+                self.show_status().await;
+                crate::agent::extensions::offer_trust(self).await?;
+                crate::agent::mcp::start(self, false).await
+            };
+            if let Err(problem) = started.await {
                 self.log.complain(problem).await;
             }
             self.scan_ahead();
         }
-    }
-
-    pub async fn list_commands(&self) {
-        let commands =
-            self.with_library(|library| library.commands()).await.or_warn().unwrap_or_default();
-        self.commands
-            .replace(commands.into_iter().map(|(name, it)| (name, it.description)).collect());
     }
 
     async fn offer_registration(&self) -> Result<(), Problem> {
@@ -138,7 +135,7 @@ impl Session {
         {
             self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
         }
-        let has_skills = self.with_library(|library| !library.skills().is_empty()).await?;
+        let has_skills = self.extensions.found.borrow().shelf.all_for_model().next().is_some();
         self.tools.get_or_init(|| {
             crate::agent::context::prompt::tools(&workspace, python.is_ok(), has_skills)
         });

@@ -46,6 +46,11 @@ impl Session {
         commands: UnboundedReceiver<Command>,
         news: UnboundedReceiver<JobNews>,
     ) -> Models {
+        self.extensions.unheard_start.set(Some(if earlier.is_empty() {
+            "startup"
+        } else {
+            "resume"
+        }));
         for event in earlier {
             self.log.history.borrow_mut().apply(&event);
             if self.attached {

@@ -29,6 +29,13 @@ impl Session {
         self.tell(Level::Info, judge).await;
     }
 
+    /// What a `/` can run beside the front end's own commands, each with its line for the menu.
+    fn written_commands(&self) -> Vec<(String, String)> {
+        let found = self.extensions.found.borrow();
+        let documents = found.shelf.all_for_user().into_iter();
+        documents.map(|(name, it)| (name.to_owned(), it.help())).collect()
+    }
+
     pub(super) fn status(&self) -> Status {
         let history = self.log.history.borrow();
         let models = self.models.borrow();
@@ -60,7 +67,7 @@ impl Session {
                 total => total.map_or(TotalCost::Unknown, TotalCost::Dollars),
             },
             plan: history.thread.plan.clone(),
-            commands: self.commands.borrow().clone(),
+            commands: self.written_commands(),
             context_used: crate::agent::context::window::used(self),
             context_window: models.facts.window,
             is_rehearsal: self.is_rehearsing(),

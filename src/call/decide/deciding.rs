@@ -113,6 +113,19 @@ impl<C: Client> Decider<'_, C> {
         };
         let conditions = self.client.conditions();
         if conditions.is_attached {
+            let phrase = |exit| words::phrase(exit, &conditions.workspace);
+            let phrases: Vec<String> = open.exits.iter().map(phrase).collect();
+            match self.client.before_question(&self.assessed.call, &phrases).await {
+                Some(why) if open.exits.is_empty() => {
+                    return Err(Denial::Because(format!("refused: {why}")));
+                }
+                Some(why) => {
+                    return Err(self
+                        .refuse(open.exits.iter().map(|exit| (exit, why.clone())).collect())
+                        .await);
+                }
+                None => {}
+            }
             let note = super::asking::ask(self, open, &doubt).await?;
             return Ok(Consent { judge: Judge::User, was_asked: true, note });
         }

@@ -8,7 +8,7 @@ use super::{Fault, Source};
 use crate::config::check::Flaw;
 use crate::config::hooks::Hook;
 use crate::config::layers::ToolRule;
-use crate::config::mcp::{self, McpServer};
+use crate::config::mcp::server::{MAX_SERVERS, McpServer};
 use crate::config::prices::Price;
 use crate::config::providers::NamedProvider;
 use crate::config::rules::{self, Rule};
@@ -28,7 +28,16 @@ impl Source<'_> {
                 self.check_rules(key, start, value, NamedProvider::SHAPE, NamedProvider::check)
             }
             "hooks.after_edit" | "hooks.turn_end" => {
-                self.check_rules(key, start, value, Hook::SHAPE, Hook::check)
+                self.check_rules(key, start, value, Hook::SHAPE, Hook::check_for_files)
+            }
+            "hooks.before_call"
+            | "hooks.after_call"
+            | "hooks.question"
+            | "hooks.conversation_start" => {
+                self.check_rules(key, start, value, Hook::SHAPE, Hook::check_for_events)
+            }
+            "hooks.prompt" => {
+                self.check_rules(key, start, value, Hook::SHAPE, Hook::check_for_prompts)
             }
             "model.prices" => self.check_rules(key, start, value, Price::SHAPE, Price::check),
             _ => Ok(()),
@@ -71,9 +80,9 @@ impl Source<'_> {
     }
 
     pub(super) fn check_servers(&self, servers: &DeValue, start: usize) -> Result<(), Fault> {
-        let servers = servers.as_table().filter(|all| all.len() <= mcp::MAX_SERVERS);
+        let servers = servers.as_table().filter(|all| all.len() <= MAX_SERVERS);
         let servers = servers.ok_or_else(|| {
-            let message = format!("`mcp.servers` holds up to {} sections", mcp::MAX_SERVERS);
+            let message = format!("`mcp.servers` holds up to {} sections", MAX_SERVERS);
             self.fault(start, message, "start each with [mcp.servers.NAME]")
         })?;
         servers.iter().try_for_each(|(name, fields)| {

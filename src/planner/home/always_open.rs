@@ -185,13 +185,19 @@ impl Finder<'_> {
             Some((real, Surveyed::Folder(_))) if self.can_open(&real) => {
                 // A skill is prose, and a dotfile manager leaves links.
                 let is_settings = |entry: &std::fs::DirEntry| {
-                    let path = entry.path();
-                    path.extension().is_none_or(|it| it != "md")
-                        && !(path.is_dir()
-                            && path.parent().is_some_and(|it| it.ends_with("skills")))
+                    entry.path().extension().is_none_or(|it| it != "md")
                 };
-                if self.found.opened.insert(real.clone(), Search::Settings).is_none() {
-                    self.list(&real, is_settings).iter().for_each(|file| self.add_settings(file));
+                if self.found.opened.insert(real.clone(), Search::Settings).is_some() {
+                    return;
+                }
+                for entry in self.list(&real, is_settings) {
+                    if !(path.ends_with("skills") && entry.is_dir()) {
+                        self.add_settings(&entry);
+                    } else if entry.is_symlink() && entry.join("SKILL.md").is_file() {
+                        self.follow(&entry)
+                            .into_iter()
+                            .for_each(|(skill, _)| self.open(skill, Search::Settings));
+                    }
                 }
             }
             _ => {}

@@ -32,6 +32,7 @@ use crate::diagnostics::OrLog;
 use crate::fs::files;
 use crate::policy::closure::{Closure, Mark};
 use crate::policy::exit::Grant;
+use crate::policy::home_tables;
 use crate::policy::plan::Plan;
 use crate::policy::reason::Reason;
 use crate::policy::region::{Access, Backing, Region};
@@ -229,12 +230,22 @@ impl Home {
             if start == path && region.access == Access::Read {
                 continue;
             }
+            let is_in_tokens = region.access == Access::Secret
+                && start.parent() == Some(&self.known.workspace.dirs.home);
             let is_plain = region.access == Access::Read && region.backing == Backing::Host;
             let is_behind_private = is_temporary(&path)
                 && !is_temporary(start)
                 && matches!(region.backing, Backing::Private(_));
             if opening.is_named && (is_plain || is_behind_private) {
                 plan.set(&path, Region::new(Access::Read, Reason::Opened));
+            }
+            if home_tables::is_users_extension(&path, &self.known.workspace.dirs.home)
+                && is_in_tokens
+            {
+                plan.set(
+                    &path,
+                    Region::new(Access::Floor, Reason::ToolConfig).found(files::identity(&path)),
+                );
             }
             plan.closure.open(&path);
             if let Some(reason) = opening.mask {

@@ -5,9 +5,9 @@
 //! cannot be enforced is a *gap*, which is reported and left out. `planner::policy_file` follows
 //! `extends` and finds the paths on the disk.
 
-mod error;
+pub mod error;
 pub mod net;
-mod yaml;
+pub mod yaml;
 
 use error::{Cause, Error};
 use net::{Endpoint, Network};

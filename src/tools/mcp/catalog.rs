@@ -1,7 +1,10 @@
 //! The servers that the user's config and the project name, and which of them may start.
 
-use crate::config::{McpServer, McpTrust};
-use crate::fs::files;
+use crate::config::mcp::project_file::{self, Described};
+use crate::config::mcp::server::slug;
+use crate::config::{Distrust, McpServer, PeerSettings, ProjectTrust, Subject};
+use crate::problem::Problem;
+use crate::tools::finding::{Finding, Kind};
 use crate::workspace::{Registration, Workspace};
 
 pub const PROJECT_FILE: &str = ".mcp.json";
@@ -12,68 +15,118 @@ pub struct ServerEntry {
     pub server: McpServer,
     /// Why it does not start, if it does not.
     pub hold: Option<Hold>,
+    /// Its fields that mean nothing to Backstay.
+    pub ignored: Vec<String>,
 }
 
 #[derive(PartialEq)]
 pub enum Hold {
-    Untrusted,
-    Changed,
+    Distrust(Distrust),
     /// It has grants, and the conversation has an injection hit.
     Hit,
     Off(&'static str),
     Faulty(String),
 }
 
+/// The user's own come first, so that a project cannot take one's place.
 pub fn list(workspace: &Workspace) -> Vec<ServerEntry> {
-    let own = &workspace.settings.mcp.servers;
-    let entry = |name: &str, is_projects, server: &McpServer, hold| {
-        let is_left_out = !workspace.settings.tools.has_some_of(&format!("mcp__{name}"));
-        let hold = match hold {
-            _ if is_left_out => Some(Hold::Off("the profile or tools.enabled leaves it out")),
-            _ if server.disabled => Some(Hold::Off("it is disabled")),
-            hold => hold,
+    let own = workspace.settings.mcp.servers.iter().map(|(name, server)| ServerEntry {
+        name: name.clone(),
+        is_projects: false,
+        server: server.clone(),
+        hold: None,
+        ignored: Vec::new(),
+    });
+    let mut entries: Vec<ServerEntry> = Vec::new();
+    for mut entry in own.chain(of_project(workspace)) {
+        let word = slug(&entry.name);
+        let rival = entries.iter().find(|other| slug(&other.name) == word);
+        entry.hold = match rival {
+            _ if !workspace.settings.tools.has_some_of(&format!("mcp__{word}")) => {
+                Some(Hold::Off("the profile or tools.enabled leaves it out"))
+            }
+            _ if entry.server.disabled => Some(Hold::Off("it is disabled")),
+            Some(rival) if rival.name == entry.name && !rival.is_projects => {
+                Some(Hold::Off("your own has that name"))
+            }
+            Some(rival) => Some(Hold::Faulty(format!(
+                "its tools would have the names of {}'s; rename one",
+                rival.name
+            ))),
+            None => entry.hold,
         };
-        ServerEntry { name: name.to_owned(), is_projects, server: server.clone(), hold }
-    };
-    let mut entries: Vec<ServerEntry> =
-        own.iter().map(|(name, it)| entry(name, false, it, None)).collect();
-    let file = workspace.project.path.join(PROJECT_FILE);
-    if workspace.registration == Registration::Home || !file.exists() {
-        return entries;
-    }
-    let json = files::read_up_to(&file, 1 << 20).ok_or(crate::config::McpFileError::Unreadable);
-    let servers = json.and_then(|json| McpServer::all_in(&json));
-    let trust = McpTrust::read(&workspace.dirs);
-    for (name, read) in servers.unwrap_or_else(|why| [(PROJECT_FILE.to_owned(), Err(why))].into()) {
-        let hold = match (&read, &trust) {
-            _ if own.contains_key(&name) => Some(Hold::Off("your own has that name")),
-            (Err(why), _) => Some(Hold::Faulty(why.to_string())),
-            (_, Err(problem)) => Some(Hold::Faulty(problem.to_string())),
-            (Ok(server), Ok(trust)) => match trust.holds(&workspace.project.path, &name, server) {
-                Some(true) => None,
-                Some(false) => Some(Hold::Changed),
-                None => Some(Hold::Untrusted),
-            },
-        };
-        entries.push(entry(&name, true, &read.unwrap_or_default(), hold));
+        entries.push(entry);
     }
     entries
 }
 
+fn of_project(workspace: &Workspace) -> Vec<ServerEntry> {
+    let project = &workspace.project.path;
+    let file = project.join(PROJECT_FILE);
+    if workspace.registration == Registration::Home || file.symlink_metadata().is_err() {
+        return Vec::new();
+    }
+    let described = project_file::read(&file).unwrap_or_else(|why| {
+        vec![Described { name: PROJECT_FILE.to_owned(), server: Err(why), ignored: Vec::new() }]
+    });
+    let trust = ProjectTrust::read(&workspace.dirs);
+    let peers = PeerSettings::read(&workspace.dirs.home, project);
+    let turned_off: Vec<String> =
+        peers.iter().flat_map(|it| it.list("/disabledMcpjsonServers")).collect();
+    let entry = |Described { name, server, ignored }| {
+        let hold = match (&server, &trust) {
+            _ if turned_off.contains(&name) => Some(Hold::Off("disabledMcpjsonServers names it")),
+            (Err(why), _) => Some(Hold::Faulty(why.to_string())),
+            (_, Err(problem)) => Some(Hold::Faulty(problem.to_string())),
+            (Ok(server), Ok(trust)) => trust
+                .doubts(project, Subject::Server(&name), &ProjectTrust::fingerprint(server))
+                .map(Hold::Distrust),
+        };
+        ServerEntry { name, is_projects: true, server: server.unwrap_or_default(), hold, ignored }
+    };
+    described.into_iter().map(entry).collect()
+}
+
 impl ServerEntry {
     pub fn awaits_trust(&self) -> bool {
-        matches!(self.hold, Some(Hold::Untrusted | Hold::Changed))
+        matches!(self.hold, Some(Hold::Distrust(_)))
+    }
+
+    /// Trusts it as it is now.
+    pub fn set_trust(&self, workspace: &Workspace) -> Result<(), Problem> {
+        let fingerprint = Some(ProjectTrust::fingerprint(&self.server));
+        ProjectTrust::set(
+            &workspace.dirs,
+            &workspace.project.path,
+            Subject::Server(&self.name),
+            fingerprint,
+        )
+        .map(drop)
     }
 
     pub fn why_held(&self) -> Option<String> {
-        let fix = format!("`backstay mcp trust {}` trusts it", self.name);
+        let name = shlex::try_quote(&self.name).unwrap_or_default();
         Some(match self.hold.as_ref()? {
-            Hold::Untrusted => format!("not trusted; {fix}"),
-            Hold::Changed => format!("changed since you trusted it; {fix}"),
+            Hold::Distrust(distrust) => distrust.advice(&format!("backstay mcp trust {name}")),
             Hold::Hit => "not started after an injection hit; /trust clears that".to_owned(),
             Hold::Off(why) => format!("off: {why}"),
             Hold::Faulty(why) => format!("cannot be used: {why}"),
         })
+    }
+
+    pub fn source(&self) -> &'static str {
+        if self.is_projects { PROJECT_FILE } else { "your config" }
+    }
+
+    pub fn finding(&self) -> Finding {
+        let mut finding = Finding::new(Kind::Server, &self.name, self.source());
+        finding.notes.extend(self.ignored.iter().map(|field| format!("`{field}` has no effect")));
+        match &self.hold {
+            None => finding,
+            Some(Hold::Off(why)) => finding.unused(why),
+            Some(Hold::Faulty(why)) => finding.faulty(why),
+            Some(_) => finding.faulty(self.why_held().unwrap_or_default()),
+        }
     }
 
     /// Its whole command line, or its address.
@@ -94,10 +147,15 @@ impl ServerEntry {
             None => "with no sandbox, and your full rights",
         };
         let mut facts = vec![("runs", place.to_owned())];
+        facts.extend(self.server.cwd.iter().map(|folder| ("in", folder.clone())));
         facts.extend(write.iter().map(|folder| ("writes", folder.clone())));
         facts.extend(hosts.iter().map(|host| ("reaches", host.clone())));
         facts.extend(env.iter().map(|(name, value)| ("gets", format!("{name}={value}"))));
         facts.extend(headers.iter().map(|(name, value)| ("gets", format!("{name}: {value}"))));
+        let client_secret = self.server.oauth.iter().flat_map(|oauth| &oauth.client_secret);
+        facts.extend(
+            client_secret.map(|secret| ("gets", format!("the OAuth client secret {secret}"))),
+        );
         if self.action().contains("${") || facts.iter().any(|(_, fact)| fact.contains("${")) {
             facts.push(("note", "each ${NAME} is the value of your own variable".to_owned()));
         }

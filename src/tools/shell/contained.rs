@@ -16,6 +16,7 @@ use crate::diagnostics::OrLog;
 use crate::net::ExitRequests;
 use crate::planner::{Node, Scope, View};
 use crate::policy::command::Line;
+use crate::policy::home_tables;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Region};
 use crate::problem::Cause;
@@ -39,7 +40,12 @@ pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
     // The user wrote a hook's line, though not the names of the files that it is given.
     let own_line = request.is_hook.then(|| Line::read(&request.command));
     let words = own_line.iter().flat_map(|line| &line.words).map(String::as_str);
-    Scope { opened: context.workspace.programs_named(words), ..scope }
+    let mut opened = context.workspace.programs_named(words);
+    // A hook's script often imports its neighbours.
+    let home = &context.workspace.dirs.home;
+    let folders = opened.iter().filter_map(|file| home_tables::extensions_around(file, home));
+    opened.extend(folders.collect::<Vec<_>>());
+    Scope { opened, ..scope }
 }
 
 fn set_variables(plan: &mut Plan, state: &ShellState, workspace: &Workspace) {
@@ -125,7 +131,8 @@ fn start(
     let trust = secrets.has_bound.then(|| sandbox::Trust::of(workspace)).transpose();
     let trust = trust.map_err(Failure::error)?;
     let folder = state.folder(workspace);
-    let (output, streams) = streams(input)?;
+    let (output, mut streams) = streams(input)?;
+    request.exchange.iter().try_for_each(|exchange| exchange.connect(&mut streams))?;
     // Any variable may hold a secret by the end, and so may the folder's name.
     let keeps_state = !request.is_background() && !request.is_hook && secrets.is_empty();
     let dump = if keeps_state { &state_file } else { "/dev/null" };

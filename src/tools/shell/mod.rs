@@ -2,6 +2,7 @@
 //! the same way.
 
 pub mod contained;
+pub mod exchange;
 mod outside;
 mod publishing;
 pub mod request;
@@ -10,12 +11,13 @@ pub mod secrets;
 pub mod state;
 mod terminal;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 pub use contained::start_spare;
+use exchange::Exchange;
 use request::{Needs, Shell};
 
 use super::context::Context;
@@ -101,6 +103,18 @@ impl Hook {
     pub fn new(hook: &config::Hook, files: &[PathBuf]) -> Self {
         let words = files.iter().filter_map(|file| shlex::try_quote(file.to_str()?).ok());
         let script = format!("set -- {}; {}", words.collect::<Vec<_>>().join(" "), hook.command);
+        Self::of_script(hook, script, None)
+    }
+
+    /// Scripts that were written for Claude Code find the project by its variable.
+    pub fn for_event(hook: &config::Hook, project: &Path, exchange: Arc<Exchange>) -> Self {
+        let project = project.to_string_lossy();
+        let project = shlex::try_quote(&project).unwrap_or_default();
+        let script = format!("export CLAUDE_PROJECT_DIR={project}; {}", hook.command);
+        Self::of_script(hook, script, Some(exchange))
+    }
+
+    fn of_script(hook: &config::Hook, script: String, exchange: Option<Arc<Exchange>>) -> Self {
         Self(Shell {
             command: hook.command.clone(),
             timeout_s: hook.timeout_s.map(f64::from),
@@ -109,6 +123,7 @@ impl Hook {
             line: Line::read(&script),
             handles: Handles { script, ..Handles::default() },
             is_hook: true,
+            exchange,
         })
     }
 }

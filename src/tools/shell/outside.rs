@@ -38,6 +38,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let parts = OutsideLine::read(&request.handles.script).filter(|_| is_in_shell);
     let script = parts.as_ref().map_or(&*request.handles.script, |parts| parts.head);
     let (reader, mut streams) = streams(None)?;
+    request.exchange.iter().try_for_each(|exchange| exchange.connect(&mut streams))?;
     let filters = parts.as_ref().and_then(|parts| Some((parts, parts.filters?)));
     let filters = filters.map(|(parts, text)| -> Result<_, Failure> {
         // The filters start where the command does.

@@ -1,9 +1,11 @@
 //! The arguments of `shell`, and what its line says.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::exchange::Exchange;
 use crate::policy::command::{Handles, Line};
 use crate::tools::arguments::{lenient, ports};
 use crate::workspace::Workspace;
@@ -24,6 +26,9 @@ pub struct Shell {
     /// It neither gets nor leaves a folder or a variable.
     #[serde(skip)]
     pub is_hook: bool,
+    /// For a hook that gets an event.
+    #[serde(skip)]
+    pub exchange: Option<Arc<Exchange>>,
 }
 
 impl Shell {

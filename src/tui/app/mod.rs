@@ -267,16 +267,27 @@ impl App {
             if self.remark.is_some() {
                 return;
             }
-        } else if !is_command(&text) && steers {
+        } else if !self.is_command(&text) && steers {
             self.queued.push_back(Waiting { text: text.clone(), steers });
             self.send(Command::Steer(text));
-        } else if !is_command(&text) {
+        } else if !self.is_command(&text) {
             self.prompt(text);
         } else if let Err(complaint) = self.run_command(&text) {
             self.remark = Some(complaint.to_string());
             return;
         }
         self.composer.commit();
+    }
+
+    /// A prompt may begin with a path, such as `/etc/hosts is wrong`.
+    fn is_command(&self, text: &str) -> bool {
+        let word = split(text).0;
+        keys::is_command_word(word) || self.is_written_command(word)
+    }
+
+    fn is_written_command(&self, word: &str) -> bool {
+        let mut written = self.status.iter().flat_map(|status| &status.commands);
+        written.any(|(name, _)| word.strip_prefix('/') == Some(name))
     }
 
     fn prompt(&mut self, text: String) {
@@ -318,11 +329,6 @@ impl App {
 
 fn too_large(what: &str) -> String {
     format!("the {what} is over {} MB · put it in a file, and name that", MAX_PROMPT >> 20)
-}
-
-/// A prompt may begin with a path, such as `/etc/hosts is wrong`.
-fn is_command(text: &str) -> bool {
-    keys::is_command_word(split(text).0)
 }
 
 fn split(text: &str) -> (&str, &str) {

@@ -30,8 +30,7 @@ impl App {
     pub(super) fn run_command(&mut self, text: &str) -> Result<(), Complaint> {
         let (word, rest) = split(text);
         let exact = keys::commands(word).find(|command| command.word() == word);
-        let written = self.status.iter().flat_map(|status| &status.commands);
-        if exact.is_none() && written.into_iter().any(|(name, _)| *name == word[1..]) {
+        if exact.is_none() && self.is_written_command(word) {
             self.prompt(text.to_owned());
             return Ok(());
         }

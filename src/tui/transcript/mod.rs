@@ -27,7 +27,7 @@ pub use view::View;
 
 use super::layout::Para;
 use super::theme::theme;
-use crate::protocol::{Block, Event, Level, Outcome};
+use crate::protocol::{Block, Event, Level, Outcome, is_event_hook};
 
 /// Past this many bytes, the oldest entries leave the screen. They stay in the store.
 const BUDGET: usize = 24 * 1024 * 1024;
@@ -41,6 +41,8 @@ pub struct Transcript {
     /// Entries that deltas made, which the next `Reply` replaces.
     streamed: Vec<usize>,
     running: HashMap<String, usize>,
+    /// The hooks that are running, and are shown only if they have something to say.
+    unshown: HashMap<String, CallBlock>,
     has_begun: bool,
     unfolded: bool,
     /// The entries that are folded the other way from the rest.
@@ -72,6 +74,18 @@ impl Transcript {
                     _ => None,
                 });
                 self.replace_streamed(entries.collect());
+            }
+            Event::Call(call) if is_event_hook(&call.id) => {
+                self.unshown.insert(call.id.clone(), CallBlock::new(call));
+            }
+            Event::Exit(exit) if let Some(hook) = self.unshown.get_mut(&exit.call) => {
+                hook.exits.push(exit)
+            }
+            Event::Result(result) if let Some(mut hook) = self.unshown.remove(&result.id) => {
+                if !result.is_of_quiet_hook() {
+                    hook.finish(result);
+                    self.push(TranscriptItem::Call(Box::new(hook)));
+                }
             }
             Event::Call(call) => {
                 self.running.insert(call.id.clone(), self.numbers().end);
@@ -106,6 +120,7 @@ impl Transcript {
             | Event::Compacted { .. }
             | Event::Spent { .. }
             | Event::McpTools { .. }
+            | Event::Withdrawn { .. }
             | Event::Busy(_)
             | Event::Files(_)
             | Event::Switch(_)
@@ -136,6 +151,7 @@ impl Transcript {
             self.change_call(&id, CallBlock::abandon);
         }
         self.running.clear();
+        self.unshown.clear();
         self.streamed.clear();
         if !end.lines().is_empty() {
             self.push(TranscriptItem::TurnEnd(Box::new(end)));

@@ -53,6 +53,12 @@ impl Hunk {
     pub fn old(&self) -> String {
         old_lines(&self.lines).collect::<Vec<_>>().join("\n")
     }
+
+    /// The text that it leaves in that place.
+    pub fn replacement(&self) -> String {
+        let staying = self.lines.iter().filter(|(mark, _)| *mark != Mark::Removed);
+        staying.map(|(_, line)| line.as_str()).collect::<Vec<_>>().join("\n")
+    }
 }
 
 impl Operation {

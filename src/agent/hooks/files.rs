@@ -1,4 +1,4 @@
-//! The user's own commands, after an edit and at the end of a turn. Each is a call like any other.
+//! The hooks that get the changed files: after an edit, and at the end of a turn.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::context::hook_reports::{ID, has_failed};
-use super::progress::Progress;
-use super::session::Session;
+use crate::agent::context::hook_reports::{ID, has_failed};
+use crate::agent::progress::Progress;
+use crate::agent::session::Session;
 use crate::call::Pending;
 use crate::config::Hook;
 use crate::policy::patterns::Paths;

@@ -1,0 +1,24 @@
+//! What the user and the project have written for the agent: instruction files, skills and commands.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `library` | reads one of these files, if the model may see it |
+//! | `guides` | finds the instruction files, and follows their imports |
+//! | `shelf` | finds the skills and commands, and settles which has a name |
+//! | `document` | one skill or command, with what its front matter asks for |
+//! | `front_matter`, `markdown` | take a file's text apart |
+//! | `template` | fills in the arguments, and finds the inline commands and `@file`s |
+
+mod document;
+mod front_matter;
+mod guides;
+mod library;
+mod markdown;
+mod shelf;
+mod template;
+
+pub use document::Document;
+pub use library::Library;
+pub use markdown::{mention_forms, mentions};
+pub use shelf::Shelf;
+pub use template::words_of;
