@@ -6,12 +6,15 @@ use futures_util::StreamExt;
 use serde_json::Value;
 
 use super::context::mcp_tools;
-use super::hooks;
 use super::progress::Progress;
 use super::session::Session;
+use super::{hooks, mcp};
 use crate::call::Pending;
+use crate::config::is_mcp_tool;
 use crate::problem::Problem;
 use crate::protocol::{CallResult, ToolCall};
+use crate::tools::mcp::loading::LOADER;
+use crate::tools::mcp::reading::READER;
 use crate::tools::peers::calls::PeerCall;
 use crate::tools::peers::limits::{self, Objection};
 use crate::tools::{self, Failure};
@@ -44,6 +47,10 @@ pub async fn run(
         for pending in batch.iter_mut().filter(|pending| pending.request.is_ok()) {
             results.extend(hold_back(session, pending).await);
         }
+        // An earlier call of this answer may have cost its server.
+        if is_mcp_tool(&batch[0].call.tool) && session.servers().has_lost_one() {
+            mcp::settle(session).await?;
+        }
         let run_task = progress.run_task;
         let run = async |pending| (pending, session.call(pending, run_task).await);
         let running =
@@ -61,7 +68,7 @@ pub async fn run(
             results.push(ended.result);
         }
     }
-    progress.reach.extend(session.extensions.hook_reach.take());
+    progress.reach.extend(session.extensions.own_reach.take());
     hooks::events::check_halted(session)?;
     results.extend(hooks::files::after_edit(session, &edited, task, progress).await?);
     match calls.iter().find(|pending| progress.failures_of(pending) >= STOPPED_AT) {
@@ -121,8 +128,9 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
     let workspace = session.workspace();
     let has = |tool: &str| {
         let is_offered = || session.mcp.tools.borrow().iter().any(|it| it.name == tool);
-        (tools::is_built_in(tool) || is_offered())
-            && workspace.settings.tools.has(tool)
+        let is_for_mcp = session.mcp.has_servers.get() && [LOADER, READER].contains(&tool);
+        (is_for_mcp
+            || ((tools::is_built_in(tool) || is_offered()) && workspace.settings.tools.has(tool)))
             && (tool != "apply_patch" || workspace.settings.model.apply_patch != Some(false))
             && !(task.is_some() && NOT_IN_TASKS.contains(&tool))
     };

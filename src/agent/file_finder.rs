@@ -1,4 +1,4 @@
-//! Ranks the project's files and folders by what follows an `@`. Nothing is listed before the first query, and
+//! Ranks the project's files and folders, and the MCP servers' resources, by what follows an `@`. Nothing is listed before the first query, and
 //! memory is bounded: the names that do not fit are matched as the walk passes them.
 //!
 //! The ranking runs on a thread of its own, so that keys never wait for the list.
@@ -36,7 +36,13 @@ struct Names {
 
 impl FileFinder {
     /// Ends the search before it. `None` also drops the names, so that the next `@` sees new files.
-    pub fn find(&self, query: Option<String>, toolbox: Arc<Toolbox>, events: Sender<Event>) {
+    pub fn find(
+        &self,
+        query: Option<String>,
+        resources: Vec<String>,
+        toolbox: Arc<Toolbox>,
+        events: Sender<Event>,
+    ) {
         let stop = CancellationToken::new();
         self.searching.replace(Some(stop.clone().drop_guard()));
         let Some(query) = query else { return drop(self.names.take()) };
@@ -46,7 +52,9 @@ impl FileFinder {
             let walk =
                 |visit: &mut dyn FnMut(&str)| toolbox.each_file_name(&stop, with_folders(visit));
             let report = |found| drop(events.blocking_send(Event::Files(found)));
-            names.search(Ranking::new(query), MOST_BYTES, &stop, walk, report);
+            let mut ranking = Ranking::new(query);
+            resources.iter().for_each(|resource| ranking.add(resource));
+            names.search(ranking, MOST_BYTES, &stop, walk, report);
         });
     }
 }

@@ -92,7 +92,7 @@ async fn invoke(
     let calls = filled.commands.iter().map(run).chain(filled.mentions.iter().filter_map(read));
     session.extensions.inline_calls.borrow_mut().extend(calls);
     Ok(match folder.filter(|_| document.is_skill) {
-        Some(folder) => format!("{}\n\n[its files are in {}]", filled.text, workspace.show(folder)),
+        Some(folder) => format!("{}\n[its files are in {}]", filled.text, workspace.show(folder)),
         None => filled.text,
     })
 }

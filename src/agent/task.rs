@@ -8,7 +8,7 @@ use super::model_loop::{self, Dialogue, Next};
 use super::progress::Progress;
 use super::session::Session;
 use super::unfinished::Unfinished;
-use super::{batch, stream};
+use super::{batch, mcp, stream};
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
 use crate::protocol::{Call, CallResult, CallStatus, Event, Purpose, Reply, Stop, ToolSpec};
@@ -80,7 +80,9 @@ impl Dialogue for Task<'_> {
             return Err(Problem::failed(format!("it took over {MAX_STEPS} steps")));
         }
         if *steps == 0 || progress.folders.has_new(session) {
-            for (source, text) in progress.folders.instructions(session).await? {
+            let mut all = progress.folders.instructions(session).await?;
+            all.extend(mcp::offering::instructions(session).await);
+            for (source, text) in all {
                 if !history.instructions().contains_key(&*source) {
                     history.apply(&Event::Instructions { source, text });
                 }

@@ -63,7 +63,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
         Ok(Some(rehearsed)) => (rehearsed.changed, rehearsed.tally),
         _ => (changed.iter().map(relative).collect(), tally),
     };
-    progress.reach.extend(session.extensions.hook_reach.take());
+    progress.reach.extend(session.extensions.own_reach.take());
     progress.reach.add_to(&mut tally);
     let ports =
         session.with_tools(|tools| tools.port_summary()).await.or_warn().unwrap_or_default();
@@ -104,6 +104,9 @@ async fn steps(
     guidance::tell(session, &mut progress.folders).await?;
     progress.unattached.push(title.clone());
     let command = invoking::by_user(session, &title).await?;
+    if command.is_none() {
+        mcp::prompts::run(session, &title).await?;
+    }
     let mut turn = Turn { session, command, is_rehearsal, misfits: 0, sent_back: 0 };
     model_loop::run(session, &mut turn, progress).await
 }
@@ -227,7 +230,7 @@ async fn next_reply(
             }
         }
     }
-    mcp::gather(session).await;
+    mcp::settle(session).await?;
     let mut is_compacted =
         window::is_full(session) && compaction::run(session, Trigger::Filling).await?;
     let mut overflows = 0;
@@ -240,7 +243,7 @@ async fn next_reply(
             log.record(Event::Instructions { source: source.clone(), text: text.clone() }).await;
         }
         progress.has_asked = true;
-        mcp::offer(session).await;
+        mcp::offering::offer(session).await;
         session.heed_hits().await?;
         let text = session.context();
         if text != log.history.borrow().context {

@@ -5,19 +5,19 @@ use tokio::sync::mpsc::{self, UnboundedReceiver};
 use super::client::Client;
 use crate::net::{ExitRequest, ExitRequests};
 use crate::protocol::{Call, Mode};
-use crate::tools::{Context, Prompt, Tool};
+use crate::tools::{Context, Question, Tool};
 
 /// What a running call wants of its client.
 pub struct Requests {
     pub exits: UnboundedReceiver<ExitRequest>,
-    pub prompts: UnboundedReceiver<Prompt>,
+    pub questions: UnboundedReceiver<Question>,
 }
 
 /// Nothing is granted in it yet.
 pub fn for_call(call: &Call, request: &dyn Tool, client: &impl Client) -> (Context, Requests) {
     let conditions = client.conditions();
     let (exit_requests, exits) = ExitRequests::new();
-    let (prompter, prompts) = mpsc::unbounded_channel();
+    let (asker, questions) = mpsc::unbounded_channel();
     // In cautious mode, the kernel holds a command that goes unasked to its word.
     let goes_unasked = request.traits().is_read_only
         && request.shell_line().is_none_or(|shell| shell.needs.is_empty());
@@ -37,7 +37,7 @@ pub fn for_call(call: &Call, request: &dyn Tool, client: &impl Client) -> (Conte
         kill: conditions.kill,
         live: client.output_sink(call),
         exit_requests,
-        prompts: conditions.is_attached.then_some(prompter),
+        questions: conditions.is_attached.then_some(asker),
     };
-    (context, Requests { exits, prompts })
+    (context, Requests { exits, questions })
 }

@@ -1,24 +1,21 @@
-//! `backstay login chatgpt`: the user's side of a sign-in, which the set-up screen shares. It is
-//! plain text, so that the long address can be copied whole from any terminal.
+//! `backstay login chatgpt`: the user's side of a sign-in, which the set-up screen shares.
 
-use std::time::Duration;
-
-use super::lines::Lines;
-use super::print;
 use super::runtime::termination;
+use super::{browser_login, print};
 use crate::config::Dirs;
 use crate::model::chatgpt::{self, AccountChoice, Plan, SignIn, USAGE_URL};
-use crate::oauth::{Answer, Attempt, browser};
 use crate::problem::Problem;
-
-const ANSWER_WAIT: Duration = Duration::from_secs(15 * 60);
-const START_AGAIN: &str = "run `backstay login chatgpt` again";
 
 /// Gives what to tell the user.
 pub async fn sign_in(dirs: &Dirs, choice: AccountChoice<'_>) -> Result<String, Problem> {
     let sign_in = SignIn::start(dirs, choice).await?;
     invite(&sign_in);
-    let answer = answer(&sign_in.attempt).await?;
+    let answer = browser_login::visit(
+        &sign_in.attempt.url,
+        &sign_in.attempt.callback,
+        "backstay login chatgpt",
+    )
+    .await?;
     let signed_in = sign_in.finish(&answer).await?;
     for warning in signed_in.warnings {
         print::err(format!("warning: {warning}"));
@@ -56,7 +53,6 @@ pub async fn check(dirs: &Dirs) -> Result<String, Problem> {
 }
 
 fn invite(sign_in: &SignIn) {
-    let url = &sign_in.attempt.url;
     match sign_in.account() {
         Some(account) => print::err(format!(
             "Continue with ChatGPT as {account}. For another account, run \
@@ -64,41 +60,4 @@ fn invite(sign_in: &SignIn) {
         )),
         None => print::err("Continue with ChatGPT."),
     };
-    let open = if browser::open(url) { "If no browser opens, open" } else { "Open" };
-    print::err(format!(
-        "{open} this address:\n\n{url}\n\n\
-         A browser on another machine ends at a page on 127.0.0.1 that does not load.\n\
-         Paste that page's address here, and press Enter. Ctrl-C cancels."
-    ));
-}
-
-async fn answer(attempt: &Attempt) -> Result<Answer, Problem> {
-    tokio::select! {
-        answer = attempt.callback.visited() => Ok(answer),
-        pasted = pasted(attempt) => pasted,
-        () = tokio::time::sleep(ANSWER_WAIT) => {
-            Err(Problem::failed("the sign-in was not finished in 15 minutes").fix(START_AGAIN))
-        }
-    }
-}
-
-/// After a wrong address the user can paste another.
-async fn pasted(attempt: &Attempt) -> Result<Answer, Problem> {
-    let mut lines = Lines::default();
-    let mut has_tried = false;
-    while let Some(line) = lines.next().await {
-        if line.trim().is_empty() {
-            continue;
-        }
-        has_tried = true;
-        match attempt.callback.pasted(&line) {
-            Ok(answer) => return Ok(answer),
-            Err(problem) => print::err(format!("error: {problem}")),
-        };
-    }
-    if has_tried {
-        return Err(Problem::usage("the input ended without the right address").fix(START_AGAIN));
-    }
-    // With no input at all, the browser can still answer.
-    std::future::pending().await
 }

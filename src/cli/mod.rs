@@ -5,11 +5,14 @@
 //! `exec` are the two front ends.
 
 mod app;
+mod browser_login;
 mod chatgpt;
 mod config;
 mod exec;
 mod exec_output;
+mod findings;
 mod history;
+mod hooks;
 mod input;
 mod interactive;
 mod json_lines;
@@ -131,9 +134,12 @@ enum Command {
     /// Measure the model that judges exits
     #[command(subcommand)]
     Reviewer(reviewer::Action),
-    /// List, check and trust MCP servers
+    /// Add, check, trust and log in to MCP servers
     #[command(subcommand)]
     Mcp(mcp::Action),
+    /// List your hooks and the project's, and trust the project's
+    #[command(subcommand)]
+    Hooks(hooks::Action),
     /// Score a file for instructions that were planted for a model
     Screen(screen::Args),
     /// Read and change settings
@@ -230,6 +236,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Project(action)) => project::run(&app, action).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),
         Some(Command::Mcp(action)) => mcp::run(&app, action),
+        Some(Command::Hooks(action)) => hooks::run(&app, action).map(done),
         Some(Command::Screen(args)) => screen::run(&app, &args).map(done),
         Some(Command::Config(action)) => config::run(action, &app.dirs, &app.flags).map(done),
         Some(Command::Login(args)) => login::run(args, &app.dirs, &app.flags).map(done),

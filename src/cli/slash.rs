@@ -2,27 +2,37 @@
 
 use std::path::Path;
 
+use super::findings;
 use crate::problem::Problem;
-use crate::sandbox::Sandbox;
-use crate::store::Store;
-use crate::tools::Toolbox;
 use crate::tools::extensions::Extensions;
-use crate::tools::knowledge::Library;
+use crate::tools::mcp::catalog;
 use crate::tui;
-use crate::workspace::{Folder, Workspace};
+use crate::workspace::Workspace;
 
-/// A Markdown command passes, and so does a path: `/api/users` by its form, and `/tmp` since it exists.
+const MAX_NAMED: usize = 20;
+
+/// A Markdown command or a server's prompt passes, and so does a path:
+/// `/api/users` by its form, and `/tmp` since it exists.
 pub fn check(prompt: &str, workspace: &Workspace) -> Result<(), Problem> {
     let word = prompt.split(char::is_whitespace).next().unwrap_or_default();
     let is_for_screen = tui::has_command(word);
     if !tui::is_command_word(word) || (!is_for_screen && Path::new(word).exists()) {
         return Ok(());
     }
+    if catalog::list(workspace).iter().any(|server| server.prompt_in(&word[1..]).is_some()) {
+        return Ok(());
+    }
     let known = markdown_commands(workspace)?;
     if known.iter().any(|command| command == word) {
         return Ok(());
     }
-    let known = known.join(", ");
+    let known = match known.len().saturating_sub(MAX_NAMED) {
+        0 => known.join(", "),
+        more => format!(
+            "{}, and {more} more that `backstay status` lists",
+            known[..MAX_NAMED].join(", ")
+        ),
+    };
     Err(if is_for_screen {
         Problem::usage(format!("{word} works only at the screen, and not in exec")).fix(format!(
             "type it in `backstay`, or look for a subcommand in `backstay --help`; exec has {known}"
@@ -36,11 +46,8 @@ pub fn check(prompt: &str, workspace: &Workspace) -> Result<(), Problem> {
     })
 }
 
-/// Each with its slash. A project's files are read under its masks, which takes a sandbox's plan.
+/// Each with its slash.
 fn markdown_commands(workspace: &Workspace) -> Result<Vec<String>, Problem> {
-    let store = Store::peek(&workspace.dirs.data)?;
-    let sandbox = Sandbox::start(workspace.clone(), Folder::temporary()?, store)?;
-    let toolbox = Toolbox::new(sandbox, drop);
-    let shelf = Extensions::read(&Library::new(&toolbox, workspace), workspace).shelf;
+    let shelf = findings::with_library(workspace, Extensions::read)?.shelf;
     Ok(shelf.all_for_user().into_keys().map(|name| format!("/{name}")).collect())
 }

@@ -3,13 +3,15 @@
 use serde_json::json;
 
 use super::app::{App, no_model};
-use super::{model_status, print};
+use super::{findings, model_status, print};
 use crate::config::NetworkMode;
 use crate::model;
 use crate::problem::Problem;
 use crate::review::Reviewer;
 use crate::sandbox::Sandbox;
 use crate::sandbox::backend::{self, kernel};
+use crate::tools::Toolbox;
+use crate::tools::knowledge::Library;
 use crate::workspace::{Folder, Registration, rules};
 
 /// What must be right for the status to be 0.
@@ -34,7 +36,10 @@ pub async fn run(app: &App, as_json: bool, check: Check) -> Result<u8, Problem> 
         Ok(None) => Some(Err(no_model())),
         Err(problem) => Some(Err(problem.clone())),
     };
-    let unavailable = Sandbox::start(workspace.clone(), Folder::temporary()?, store)?.probe().err();
+    let toolbox =
+        Toolbox::new(Sandbox::start(workspace.clone(), Folder::temporary()?, store)?, drop);
+    let unavailable = toolbox.sandbox.probe().err();
+    let brought = findings::all(&Library::new(&toolbox, &workspace), &workspace);
     let unavailable = super::readiness::check_tools(&workspace).err().or(unavailable);
     let mode = workspace.mode_in_force(settings.permissions.mode, unavailable.is_none());
     let registered = workspace.registration == Registration::Registered;
@@ -67,7 +72,7 @@ pub async fn run(app: &App, as_json: bool, check: Check) -> Result<u8, Problem> 
         let problem = |problem: Option<&Problem>| {
             problem.map(|problem| json!({"message": problem.message, "fix": problem.fix}))
         };
-        print::json(&json!({
+        let mut all = json!({
             "config": {"path": config.to_string_lossy(), "exists": config.exists()},
             "data": dirs.data.to_string_lossy(),
             "model": found.map(|found| model_status::json(found, &settings.model)),
@@ -88,7 +93,9 @@ pub async fn run(app: &App, as_json: bool, check: Check) -> Result<u8, Problem> 
                 "write_roots": writable.iter().map(|root| root.to_string_lossy()).collect::<Vec<_>>(),
             },
             "network": {"mode": settings.network.mode, "allow": hosts},
-        }));
+        });
+        findings::json(&brought).into_iter().for_each(|(key, list)| all[key] = list);
+        print::json(&all);
     } else {
         let model = match &endpoint {
             Ok(Some(found)) => model_status::text(found, &settings.model),
@@ -189,6 +196,7 @@ pub async fn run(app: &App, as_json: bool, check: Check) -> Result<u8, Problem> 
         for (label, text) in rows.into_iter().chain(probe) {
             print::out(format!("{label:<9}{}", text.replace("\n  ", "\n         ")));
         }
+        findings::print(&brought);
     }
     let failure = match check {
         Check::SetUp => endpoint.err().or(unavailable),

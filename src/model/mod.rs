@@ -50,3 +50,4 @@ pub use search::resolve;
 pub use setup::{name_server, server_named, store_key};
 pub use types::{Message, Model, Progress, Request, ToolResult};
 pub use wire::images::Load as ImageLoad;
+pub use wire::is_declarable;

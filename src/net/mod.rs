@@ -63,7 +63,7 @@ pub use publish::publish;
 use routes::Routes;
 use serving::listen;
 pub use upstream::Upstream;
-pub use web::Web;
+pub use web::{Web, install_crypto};
 
 /// What one command's gateway is made of.
 pub struct Setup {

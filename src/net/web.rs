@@ -29,6 +29,12 @@ impl Lender for NoLogins {
     }
 }
 
+/// Must come before an HTTP client is built that brings no TLS settings of its own.
+pub fn install_crypto() {
+    // This fails only when a provider is installed already.
+    Arc::unwrap_or_clone(upstream::provider()).install_default().ok();
+}
+
 impl Web {
     pub fn open(gate: Gate, upstream: Upstream) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
@@ -36,8 +42,7 @@ impl Web {
         let proxy = Proxy::all(format!("http://{}", listener.local_addr()?))
             .map_err(io::Error::other)?
             .basic_auth("backstay", &password);
-        // This fails only when a crypto provider is installed already.
-        Arc::unwrap_or_clone(upstream::provider()).install_default().ok();
+        install_crypto();
         let builder = Client::builder()
             .user_agent(concat!("backstay/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())

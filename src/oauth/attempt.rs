@@ -41,10 +41,8 @@ impl Attempt {
         let nonce = CsrfToken::new_random_len(32).into_secret();
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         scrub::learn("login code", verifier.secret());
-        let callback = Callback::listen(callback_path, state.secret()).await.map_err(|error| {
-            Problem::caused("cannot listen on 127.0.0.1 for the browser's answer", &error)
-                .fix("check that the loopback interface is up")
-        })?;
+        let mut callback = Callback::bind(None, callback_path).await?;
+        callback.expect(state.secret());
         let oauth = BasicClient::new(ClientId::new(client.id.clone()))
             .set_auth_uri(AuthUrl::from_url(client.authorize_url.clone()))
             .set_redirect_uri(RedirectUrl::from_url(callback.url().clone()));

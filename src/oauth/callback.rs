@@ -28,7 +28,8 @@ const MAX_CONNECTIONS: usize = 64;
 pub struct Callback {
     listener: TcpListener,
     url: Url,
-    state: String,
+    /// Hashes compare in constant time.
+    state: Option<blake3::Hash>,
 }
 
 /// An answer to this very attempt. It has no `Debug`, since it holds the code.
@@ -46,11 +47,31 @@ enum WrongAddress {
 }
 
 impl Callback {
-    pub(super) async fn listen(path: &str, state: &str) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let url = format!("http://{}{path}", listener.local_addr()?);
-        let url = Url::parse(&url).map_err(io::Error::other)?;
-        Ok(Self { listener, url, state: state.to_owned() })
+    /// A client that is registered with a `port` has `localhost` in its address too. No answer counts
+    /// before `expect`.
+    pub async fn bind(port: Option<u16>, path: &str) -> Result<Self, Problem> {
+        let bound = async {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port.unwrap_or(0))).await?;
+            let host = if port.is_some() { "localhost" } else { "127.0.0.1" };
+            let url = format!("http://{host}:{}{path}", listener.local_addr()?.port());
+            Ok::<_, io::Error>(Self {
+                listener,
+                url: Url::parse(&url).map_err(io::Error::other)?,
+                state: None,
+            })
+        };
+        bound.await.map_err(|error| {
+            let fix = if port.is_some() {
+                "free that port"
+            } else {
+                "check that the loopback interface is up"
+            };
+            Problem::caused("cannot listen on 127.0.0.1 for the browser's answer", &error).fix(fix)
+        })
+    }
+
+    pub fn expect(&mut self, state: &str) {
+        self.state = Some(blake3::hash(state.as_bytes()));
     }
 
     pub fn url(&self) -> &Url {
@@ -82,7 +103,8 @@ impl Callback {
     pub fn pasted(&self, text: &str) -> Result<Answer, Problem> {
         let text = text.trim().trim_matches(['"', '\'']);
         // Some address bars leave the scheme out.
-        let scheme = if text.starts_with("127.") { "http://" } else { "" };
+        let scheme =
+            if text.starts_with("127.") || text.starts_with("localhost") { "http://" } else { "" };
         let url = Url::parse(&format!("{scheme}{text}")).map_err(|_| WrongAddress::Elsewhere);
         url.and_then(|url| self.check(url)).map_err(|wrong| {
             Problem::usage(wrong.to_string()).fix(format!(
@@ -97,9 +119,8 @@ impl Callback {
             return Err(WrongAddress::Elsewhere);
         }
         let answer = Answer(url);
-        // Hashes compare in constant time.
         let state = answer.parameter("state").map(|state| blake3::hash(state.as_bytes()));
-        if state != Some(blake3::hash(self.state.as_bytes())) {
+        if state.is_none() || state != self.state {
             return Err(WrongAddress::OtherAttempt);
         }
         match answer.parameter("code") {
@@ -165,7 +186,8 @@ mod tests {
     #[ntest::timeout(120_000)]
     async fn a_pasted_address_must_answer_this_attempt() {
         use WrongAddress::*;
-        let callback = Callback::listen("/back", "ours").await.unwrap();
+        let mut callback = Callback::bind(None, "/back").await.unwrap();
+        callback.expect("ours");
         for (text, wrong) in [
             ("http://127.0.0.1:1/back?code=c&state=ours", None),
             (" '127.0.0.1:1/back?code=c&state=ours'\r", None),

@@ -24,7 +24,7 @@ mod id_token;
 mod tokens;
 
 pub use attempt::{Attempt, Client};
-pub use callback::Answer;
+pub use callback::{Answer, Callback};
 pub use discovery::Discovery;
 pub use error::Error;
 pub use http::{Http, is_loopback};

@@ -161,6 +161,9 @@ pub enum Event {
     /// At most one is open at a time. `TurnFinished` closes it, if no answer has.
     #[serde(skip)]
     Question(Question),
+    /// The call that asked this question has ended, and needs no answer now.
+    #[serde(skip)]
+    QuestionDropped(u64),
     /// Plain text that answers a `Command::Job`, `Ports`, `Mcp`, `Cost` or `Context`.
     #[serde(skip)]
     Job(String),

@@ -53,6 +53,8 @@ pub struct Confirm {
     pub no: String,
     /// Whether a note can go to the model with the answer.
     pub takes_note: bool,
+    /// It asks for a line of text, which starts as this. Enter says yes, with the line as the note.
+    pub input: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -15,6 +15,8 @@ pub enum Role {
     /// A call, which can ask for hosts and logins as it runs.
     Call(ExitRequests),
     Job,
+    /// A job that can ask for hosts, and for nothing else: an MCP server that has to be downloaded.
+    Server(ExitRequests),
     /// No turn is there to judge its exits.
     Alone,
 }
@@ -46,7 +48,7 @@ impl Launch {
     }
 
     pub fn is_job(&self) -> bool {
-        matches!(self.role, Role::Job)
+        matches!(self.role, Role::Job | Role::Server(_))
     }
 }
 

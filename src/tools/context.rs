@@ -11,7 +11,7 @@ use crate::net::ExitRequests;
 use crate::planner::Scope;
 use crate::policy::exit::{Exit, Grant};
 use crate::policy::why::Denial;
-use crate::protocol::{Mode, Seen};
+use crate::protocol::{Answer, Ask, Mode, Seen};
 use crate::workspace::Workspace;
 
 /// What a call runs with.
@@ -38,8 +38,8 @@ pub struct Context {
     pub live: Arc<dyn Fn(String) + Send + Sync>,
     /// Decides the exits that come up while a command runs.
     pub exit_requests: ExitRequests,
-    /// Takes what a run outside asks on its terminal. `None` with nobody attached.
-    pub prompts: Option<tokio::sync::mpsc::UnboundedSender<Prompt>>,
+    /// Takes what the running call asks the user. `None` with nobody attached.
+    pub questions: Option<tokio::sync::mpsc::UnboundedSender<Question>>,
 }
 
 impl Context {
@@ -50,6 +50,13 @@ impl Context {
     /// Has an exit decided while the call runs, and waits for that.
     pub fn request_exit(&self, exit: Exit) -> Result<(), Denial> {
         tokio::runtime::Handle::current().block_on(self.exit_requests.exit_request(exit, None))
+    }
+
+    /// `None` if no answer came.
+    pub async fn ask(&self, ask: Ask) -> Option<Answer> {
+        let (answer, answered) = oneshot::channel();
+        self.questions.as_ref()?.send(Question::Dialog(Box::new(ask), answer)).ok()?;
+        answered.await.ok()
     }
 
     pub fn scope(&self, named: Vec<PathBuf>) -> Scope {
@@ -69,6 +76,12 @@ impl Context {
         };
         self.granted.iter().filter_map(path).collect()
     }
+}
+
+pub enum Question {
+    /// What a run outside asks on its terminal.
+    Terminal(Prompt),
+    Dialog(Box<Ask>, oneshot::Sender<Answer>),
 }
 
 pub struct Prompt {

@@ -34,7 +34,7 @@ pub mod tool_rules;
 mod toolbox;
 mod writable;
 
-pub use context::{Context, Prompt, named_paths};
+pub use context::{Context, Prompt, Question, named_paths};
 pub use outcome::{Failure, Outcome, Reach};
 pub use registry::{is_built_in, parse, specs};
 pub use tool::{Changes, Delegated, Request, Tool, Traits};

@@ -35,6 +35,8 @@ pub fn is_built_in(name: &str) -> bool {
 pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
     match TOOLS.iter().find(|(known, _)| *known == name) {
         Some((_, parse)) => parse(name, arguments),
+        None if name == mcp::loading::LOADER => mcp::loading::parse(name, arguments),
+        None if name == mcp::reading::READER => mcp::reading::parse(name, arguments),
         None if is_mcp_tool(name) => mcp::call::parse(name, arguments),
         None => Err(format!("there is no tool called {name}").into()),
     }

@@ -20,7 +20,7 @@ pub const AFTER_TYPING: Duration = Duration::from_millis(800);
 const NOTE_ROWS: usize = 3;
 
 pub struct Dialog {
-    id: u64,
+    pub id: u64,
     question: Confirm,
     panel: Panel,
     listens_from: Instant,
@@ -44,6 +44,10 @@ impl Dialog {
             choice: None,
             wants_review: false,
         };
+        if let Some(text) = &dialog.question.input {
+            dialog.note.handle(&Input::Paste(text.clone()));
+            dialog.writing_note = true;
+        }
         if let Some(typed) = last_typed {
             dialog.wait_for_pause(typed);
         }
@@ -97,7 +101,13 @@ impl Dialog {
     }
 
     fn write_note(&mut self, input: &Input) -> Handled {
+        let is_answer = self.question.input.is_some();
         match input.action() {
+            Some(Action::Send) if is_answer => self.answer = Some(true),
+            Some(Action::Complete) if is_answer => {}
+            Some(Action::Cancel) if is_answer && self.note.text().is_empty() => {
+                self.answer = Some(false)
+            }
             Some(Action::Send | Action::Complete) => self.writing_note = false,
             Some(Action::Interrupt) => self.answer = Some(false),
             Some(Action::Cancel) if self.note.text().is_empty() => self.writing_note = false,
@@ -114,31 +124,33 @@ impl Dialog {
         area: Rect,
         buffer: &mut Buffer,
     ) -> (Rect, Option<Position>) {
-        const LABEL: &str = "note  ";
+        let label = if self.question.input.is_some() { "answer  " } else { "note  " };
         let columns = usize::from(Panel::columns(area));
-        let note = self.note.shown(columns.saturating_sub(LABEL.len()));
+        let note = self.note.shown(columns.saturating_sub(label.len()));
         let top = (note.caret.0 + 1).saturating_sub(NOTE_ROWS);
         let mut foot = Vec::new();
         if self.writing_note || !self.note.text().is_empty() {
             for line in note.lines.iter().skip(top).take(NOTE_ROWS) {
-                let label = if foot.is_empty() {
-                    Rich::new(LABEL, theme().dim)
+                let start = if foot.is_empty() {
+                    Rich::new(label, theme().dim)
                 } else {
-                    Rich::blank(LABEL.len())
+                    Rich::blank(label.len())
                 };
-                foot.push(label.then(line));
+                foot.push(start.then(line));
             }
         }
         foot.extend(self.hints(now, columns));
         let (outer, foot) = self.panel.draw(&foot, area, buffer);
-        let origin = Position::new(foot.x + LABEL.len() as u16, foot.y);
+        let origin = Position::new(foot.x + label.len() as u16, foot.y);
         (outer, self.writing_note.then(|| note.cursor(origin, top)))
     }
 
     fn hints(&self, now: Instant, columns: usize) -> Vec<Rich> {
         let Confirm { yes, no, takes_note, choices, .. } = &self.question;
         let [enter, esc, tab] = [Action::Send, Action::Interrupt, Action::Complete].map(keys::name);
-        if self.writing_note {
+        if self.question.input.is_some() {
+            return hints(&[(&enter, yes.as_str()), (&esc, no.as_str())], columns);
+        } else if self.writing_note {
             return hints(&[(&enter, "keep the note"), (&esc, &format!("{no} with it"))], columns);
         }
         let note = if self.note.text().is_empty() { "add a note" } else { "edit the note" };

@@ -1,6 +1,7 @@
 //! The one integration-test binary. Every test drives the real `backstay`.
 
 mod backends;
+mod brought;
 mod chatgpt;
 mod closed;
 mod commands;
@@ -14,6 +15,7 @@ mod grants;
 mod layers;
 mod layout;
 mod lines;
+mod mcp;
 mod models;
 mod network;
 mod policy_files;

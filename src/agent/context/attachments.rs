@@ -1,8 +1,9 @@
-//! `@path` in the user's words, and the inline parts of a command. Each becomes an ordinary call, so
+//! `@path` and `@SERVER:URI` in the user's words, and the inline parts of a command. Each becomes an ordinary call, so
 //! what it brings is a tool's output in every way.
 
 use super::mentions::{call_for, named_paths};
 use crate::agent::batch;
+use crate::agent::mcp::prompts;
 use crate::agent::progress::Progress;
 use crate::agent::session::Session;
 use crate::problem::Problem;
@@ -23,7 +24,8 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
     let mut calls = session.extensions.inline_calls.take();
     let most = calls.len() + MAX_ATTACHED;
     for mention in mentions(&said) {
-        let Some(call) = call_for(mention, &workspace.folder, &workspace, &aliases) else {
+        let file = call_for(mention, &workspace.folder, &workspace, &aliases);
+        let Some(call) = file.or_else(|| prompts::call_for(session, mention)) else {
             continue;
         };
         if calls.iter().any(|known: &ToolCall| {

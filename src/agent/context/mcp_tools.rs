@@ -8,6 +8,7 @@
 use serde_json::{Value, json};
 
 use crate::protocol::ToolSpec;
+use crate::tools::mcp::{loading, reading};
 
 pub const CALLER: &str = "call_mcp_tool";
 
@@ -44,12 +45,15 @@ impl McpTools {
     }
 }
 
-pub fn caller() -> ToolSpec {
+/// Our own tools for MCP, which every request declares while a server is set up.
+pub fn own() -> Vec<ToolSpec> {
+    vec![caller(), loading::spec(), reading::spec()]
+}
+
+fn caller() -> ToolSpec {
     ToolSpec {
         name: CALLER.to_owned(),
-        description:
-            "Call an MCP tool that a message has announced, and that is not among your other tools."
-                .to_owned(),
+        description: "Call an MCP tool that is not among your other tools.".to_owned(),
         parameters: json!({
             "type": "object",
             "properties": {"name": {"type": "string"}, "arguments": {"type": "object"}},

@@ -125,7 +125,7 @@ async fn run(session: &Session, occasion: Occasion<'_>, task: Option<&str>) -> H
         let pending = Pending::new(&id, "hook", arguments, Ok(call.clone())).within(task);
         // Boxed, since a hook can run in the middle of a call.
         let Some(ended) = Box::pin(session.call(&pending, None)).await else { break };
-        session.extensions.hook_reach.borrow_mut().extend(ended.reach);
+        session.extensions.own_reach.borrow_mut().extend(ended.reach);
         if ended.result.status == CallStatus::Interrupted {
             break;
         }

@@ -15,6 +15,17 @@ pub struct Questions {
     open: RefCell<Option<oneshot::Sender<Answer>>>,
 }
 
+/// Tells the front end if the wait for this question is given up, as when an MCP server stops waiting.
+struct Open<'a>(Option<u64>, &'a mpsc::Sender<Event>);
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if let Some(id) = self.0 {
+            self.1.try_send(Event::QuestionDropped(id)).ok();
+        }
+    }
+}
+
 impl Questions {
     /// `None` if the turn was interrupted first.
     pub async fn ask(
@@ -32,7 +43,10 @@ impl Questions {
         self.last_id.update(|id| id + 1);
         // A front end that has gone also cancels `stop`.
         let _ = events.send(Event::Question(Question { id: self.last_id.get(), ask })).await;
-        stop.run_until_cancelled(answer).await?.ok()
+        let mut open = Open(Some(self.last_id.get()), events);
+        let answer = stop.run_until_cancelled(answer).await;
+        open.0 = None;
+        answer?.ok()
     }
 
     /// An answer to a question that is no longer open is dropped.

@@ -249,9 +249,11 @@ impl Session {
         tools
     }
 
-    /// Those that can be called now.
+    /// Those that a new context is offered.
     pub fn current_tools(&self) -> Vec<ToolSpec> {
-        [self.built_in_tools(), self.mcp.tools.borrow().clone()].concat()
+        let for_mcp =
+            self.mcp.has_servers.get().then(super::context::mcp_tools::own).unwrap_or_default();
+        [self.built_in_tools(), for_mcp, self.mcp.sent_whole.borrow().clone()].concat()
     }
 
     /// Those that the conversation's requests declare. `context::mcp_tools` says why they differ.
@@ -259,10 +261,10 @@ impl Session {
         let mut tools = self.built_in_tools();
         if self.mcp.has_servers.get() {
             let history = self.log.history.borrow();
-            let current = self.mcp.tools.borrow();
+            let current = self.mcp.sent_whole.borrow();
             let declared = history.thread.mcp_tools.declared().unwrap_or(&current);
             let workspace = self.workspace();
-            tools.push(super::context::mcp_tools::caller());
+            tools.extend(super::context::mcp_tools::own());
             tools.extend(
                 declared.iter().filter(|it| workspace.settings.tools.has(&it.name)).cloned(),
             );

@@ -2,7 +2,7 @@
 //! hooks and skills, and its MCP servers.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::planner::Rehearsal;
 use crate::problem::Problem;
 use crate::protocol::{ToolCall, ToolSpec};
 use crate::tools::extensions::Extensions;
-use crate::tools::mcp::offer::Offer;
+use crate::tools::mcp::listing::Listing as ServerListing;
 use crate::tools::peers::limits::Limit;
 use crate::tools::{Reach, Toolbox};
 use crate::undo::{Listing, Selection};
@@ -46,8 +46,8 @@ pub struct InForce {
     pub inline_calls: RefCell<Vec<ToolCall>>,
     /// `startup`, `resume` or `compact`, until the hooks for a conversation's start have heard it.
     pub unheard_start: Cell<Option<&'static str>>,
-    /// What this turn's hooks could get at.
-    pub hook_reach: RefCell<Reach>,
+    /// What this turn's hooks and servers' downloads could get at.
+    pub own_reach: RefCell<Reach>,
     /// Set by a hook that ends the turn.
     pub halted: RefCell<Option<Problem>>,
 }
@@ -58,5 +58,9 @@ pub struct Memory {
     pub has_servers: Cell<bool>,
     /// The tools that can be called now, and what they were made from.
     pub tools: RefCell<Vec<ToolSpec>>,
-    pub offers: RefCell<Vec<Offer>>,
+    pub listings: RefCell<BTreeMap<String, Arc<ServerListing>>>,
+    /// Those of the tools that a request holds whole. It only names the others.
+    pub sent_whole: RefCell<Vec<ToolSpec>>,
+    /// In this turn.
+    pub restarts: Cell<usize>,
 }

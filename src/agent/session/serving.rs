@@ -1,7 +1,9 @@
 //! The loop that takes commands, between turns and while one runs.
 
 use std::pin::pin;
+use std::sync::Arc;
 
+use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
@@ -20,11 +22,14 @@ const AFTER_OVERRIDE: &str = "Go on.";
 struct Inbox {
     commands: UnboundedReceiver<Command>,
     news: UnboundedReceiver<JobNews>,
+    servers_changed: Arc<Notify>,
 }
 
 enum Arrival {
     Command(Command),
     News(JobNews),
+    /// An MCP server may have other prompts now.
+    ServersChanged,
     /// The front end has gone.
     Closed,
 }
@@ -34,6 +39,7 @@ impl Inbox {
         tokio::select! {
             command = self.commands.recv() => command.map_or(Arrival::Closed, Arrival::Command),
             Some(news) = self.news.recv() => Arrival::News(news),
+            () = self.servers_changed.notified() => Arrival::ServersChanged,
         }
     }
 }
@@ -60,7 +66,7 @@ impl Session {
         if let Some(greeting) = greeting {
             self.tell(Level::Info, greeting).await;
         }
-        let mut inbox = Inbox { commands, news };
+        let mut inbox = Inbox { commands, news, servers_changed: self.servers().changed.clone() };
         self.attend(&mut inbox, self.open()).await;
         while !self.closed.get() {
             // What came too late for its turn starts the next.
@@ -219,9 +225,12 @@ impl Session {
                 }
                 self.show_status().await;
             }
-            Arrival::Command(Command::FindFiles(query)) => {
-                self.file_finder.find(query, self.runner.tools.clone(), self.log.events.clone())
-            }
+            Arrival::Command(Command::FindFiles(query)) => self.file_finder.find(
+                query,
+                mcp::prompts::resources(self),
+                self.runner.tools.clone(),
+                self.log.events.clone(),
+            ),
             Arrival::Command(Command::Job(action)) => {
                 let answer = self.with_tools(move |tools| tools.jobs.act(&action)).await;
                 self.log.show(Event::Job(answer.unwrap_or_else(|problem| problem.message))).await;
@@ -235,6 +244,8 @@ impl Session {
                     .show(Event::Job(answer.unwrap_or_else(|problem| problem.to_string())))
                     .await;
             }
+            Arrival::ServersChanged if self.attached => self.show_status().await,
+            Arrival::ServersChanged => {}
             Arrival::News(news) => {
                 let toolbox = self.runner.tools.clone();
                 tokio::task::spawn_blocking(move || {

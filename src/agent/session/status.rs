@@ -33,7 +33,10 @@ impl Session {
     fn written_commands(&self) -> Vec<(String, String)> {
         let found = self.extensions.found.borrow();
         let documents = found.shelf.all_for_user().into_iter();
-        documents.map(|(name, it)| (name.to_owned(), it.help())).collect()
+        documents
+            .map(|(name, it)| (name.to_owned(), it.help()))
+            .chain(crate::agent::mcp::prompts::commands(self))
+            .collect()
     }
 
     pub(super) fn status(&self) -> Status {

@@ -1,5 +1,5 @@
 //! What comes up while a call runs: an exit, whose connection or system call waits for the answer, and a
-//! prompt on the terminal of a run outside.
+//! question of the call's own.
 
 use std::cell::RefCell;
 use std::pin::pin;
@@ -18,8 +18,8 @@ use crate::policy::assessment::ExitBatch;
 use crate::policy::exit::Exit;
 use crate::policy::route::{Basis, Route};
 use crate::policy::why::Denial;
-use crate::protocol::{Ask, TerminalPrompt};
-use crate::tools::{Failure, Prompt};
+use crate::protocol::{Ask, Event, TerminalPrompt};
+use crate::tools::{Failure, Prompt, Question};
 
 /// The state of one call's live exits.
 #[derive(Default)]
@@ -38,12 +38,12 @@ impl<C: Client> Decider<'_, C> {
         requests: Requests,
         running: impl Future<Output = Result<Recorded, Failure>>,
     ) -> Result<Recorded, Failure> {
-        let Requests { mut exits, prompts } = requests;
+        let Requests { mut exits, questions } = requests;
         let live = Live::default();
         let mut open = FuturesUnordered::new();
         let recorded = {
             let mut running = pin!(running);
-            let mut handing_over = pin!(self.hand_over(prompts));
+            let mut handing_over = pin!(self.hand_over(questions));
             loop {
                 tokio::select! {
                     biased;
@@ -116,10 +116,22 @@ impl<C: Client> Decider<'_, C> {
         }
     }
 
-    /// Puts what a run outside asks on its terminal before the user.
-    async fn hand_over(&self, mut prompts: UnboundedReceiver<Prompt>) -> std::convert::Infallible {
+    /// Puts what the running call asks before the user.
+    async fn hand_over(
+        &self,
+        mut questions: UnboundedReceiver<Question>,
+    ) -> std::convert::Infallible {
         let call = &self.assessed.call;
-        while let Some(Prompt { text, echoes, line }) = prompts.recv().await {
+        while let Some(question) = questions.recv().await {
+            let Prompt { text, echoes, line } = match question {
+                Question::Terminal(prompt) => prompt,
+                Question::Dialog(ask, reply) => {
+                    self.client.show(Event::Activity("waiting for your answer".into())).await;
+                    drop(self.client.ask(*ask).await.map(|answer| reply.send(answer)));
+                    self.client.show(words::activity("running", call)).await;
+                    continue;
+                }
+            };
             let prompt =
                 TerminalPrompt { call: call.id.clone(), command: call.title.clone(), text, echoes };
             if let Some(answer) =

@@ -68,7 +68,13 @@ pub fn phrase(exit: &Exit, workspace: &Workspace) -> String {
 
 /// How long a plain yes lasts.
 pub fn span(assessed: &Assessed) -> &'static str {
-    if assessed.is_job() { "while this job runs" } else { "this call only" }
+    if assessed.request.traits().starts_server {
+        "while this server runs"
+    } else if assessed.is_job() {
+        "while this job runs"
+    } else {
+        "this call only"
+    }
 }
 
 /// The judge and the line for an exit that is allowed with no question.

@@ -27,7 +27,7 @@ pub fn encode(outgoing: &Outgoing) -> Value {
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
             let mut sent = json!({
-                "name": tool.name, "description": tool.description, "input_schema": tool.parameters,
+                "name": tool.name, "description": tool.description, "input_schema": outgoing.schema_of(tool),
             });
             // Otherwise a file that the model writes arrives in one piece, after minutes of silence.
             if outgoing.is_claude() {

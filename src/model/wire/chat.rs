@@ -30,7 +30,7 @@ pub fn encode(outgoing: &Outgoing) -> Value {
     if !outgoing.request.tools.is_empty() {
         let tools = outgoing.request.tools.iter().map(|tool| {
             json!({"type": "function", "function": {
-                "name": tool.name, "description": tool.description, "parameters": tool.parameters,
+                "name": tool.name, "description": tool.description, "parameters": outgoing.schema_of(tool),
             }})
         });
         body["tools"] = tools.collect();

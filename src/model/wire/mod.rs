@@ -18,6 +18,7 @@ mod reader;
 mod refused;
 mod responses;
 mod responses_stream;
+mod schema;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +29,7 @@ pub use optional::Optional;
 pub use outgoing::{Outgoing, make_ids_unique};
 pub use reader::{Heard, Reader};
 pub use refused::Refused;
+pub use schema::is_declarable;
 
 use super::clouds::Cloud;
 use super::facts::Thinking;

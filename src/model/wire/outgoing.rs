@@ -6,10 +6,13 @@ use serde_json::Value;
 
 use super::images;
 use super::refused::Refused;
+use super::schema;
+use crate::config::is_mcp_tool;
 use crate::model::clouds::Cloud;
 use crate::model::facts::Facts;
 use crate::model::providers::Dialect;
 use crate::model::types::{Message, Request, ToolResult};
+use crate::protocol::ToolSpec;
 use crate::protocol::{Block, Reply, ToolCall};
 
 /// OpenAI's limit, the lowest of the three protocols.
@@ -32,6 +35,17 @@ pub struct Outgoing<'a> {
 }
 
 impl Outgoing<'_> {
+    /// Our own tools' schemas suit every provider.
+    pub(super) fn schema_of(&self, tool: &ToolSpec) -> Value {
+        match is_mcp_tool(&tool.name) {
+            false => tool.parameters.clone(),
+            true if self.model.to_lowercase().contains("gemini") => {
+                schema::for_gemini(&tool.parameters)
+            }
+            true => schema::portable(&tool.parameters),
+        }
+    }
+
     pub(super) fn is_claude(&self) -> bool {
         self.model.to_lowercase().contains("claude")
     }

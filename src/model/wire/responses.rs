@@ -53,7 +53,7 @@ pub fn encode(outgoing: &Outgoing) -> Value {
         let tools = outgoing.request.tools.iter().map(|tool| {
             json!({
                 "type": "function", "name": tool.name, "description": tool.description,
-                "parameters": tool.parameters, "strict": false,
+                "parameters": outgoing.schema_of(tool), "strict": false,
             })
         });
         body["tools"] = tools.collect();

@@ -47,9 +47,9 @@ pub fn fit(
         _ if policy.is_some() => None,
         Role::Call(exit_requests) => Some(exit_requests.clone()),
         // A call requests an exit for these, so that the rule is named.
-        Role::Job | Role::Alone => {
+        Role::Job | Role::Server(_) | Role::Alone => {
             plan.hosts.extend(by_rule.iter().filter(|_| !workspace.tainted).cloned());
-            None
+            if let Role::Server(exit_requests) = role { Some(exit_requests.clone()) } else { None }
         }
     };
     plan.hosts.retain(|_| has_network);
@@ -66,9 +66,9 @@ pub fn fit(
         plan.hosts.clear();
     }
     let logins = grants.iter().filter(|grant| policy.is_none() && matches!(grant, Grant::Login(_)));
-    let may_use_ssh =
-        exit_requests.is_some() || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
-    let may_borrow = exit_requests.is_some() || logins.clone().next().is_some();
+    let is_call = exit_requests.is_some() && matches!(role, Role::Call(_));
+    let may_use_ssh = is_call || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
+    let may_borrow = is_call || logins.clone().next().is_some();
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
 
     let helpers = make_helpers_folder(folder)?;

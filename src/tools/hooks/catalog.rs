@@ -137,10 +137,6 @@ impl HookFile {
         self.hooks.iter().any(|hook| hook.owner.is_some())
     }
 
-    pub fn awaits_trust(&self) -> bool {
-        matches!(self.hold, Some(Hold::Distrust(_)))
-    }
-
     /// Gives or takes back the user's trust in its hooks as they are now. Tells whether there was any before.
     pub fn set_trust(&self, workspace: &Workspace, is_trusted: bool) -> Result<bool, Problem> {
         let Some((path, fingerprint)) = &self.trust else { return Ok(false) };

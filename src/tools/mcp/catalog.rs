@@ -114,6 +114,14 @@ impl ServerEntry {
         })
     }
 
+    /// The prompt that a command's name stands for, if that starts with this server's.
+    pub fn prompt_in<'a>(&self, command: &'a str) -> Option<&'a str> {
+        let server = slug(&self.name);
+        [format!("{server}:"), format!("mcp__{server}__")]
+            .iter()
+            .find_map(|start| command.strip_prefix(start))
+    }
+
     pub fn source(&self) -> &'static str {
         if self.is_projects { PROJECT_FILE } else { "your config" }
     }
@@ -127,13 +135,6 @@ impl ServerEntry {
             Some(Hold::Faulty(why)) => finding.faulty(why),
             Some(_) => finding.faulty(self.why_held().unwrap_or_default()),
         }
-    }
-
-    /// Its whole command line, or its address.
-    pub fn action(&self) -> String {
-        let words = self.server.command.iter().chain(&self.server.args).map(String::as_str);
-        let quoted = words.map(|word| shlex::try_quote(word).unwrap_or(word.into()));
-        self.server.url.clone().unwrap_or_else(|| quoted.collect::<Vec<_>>().join(" "))
     }
 
     /// All that it would get, with labels.
@@ -156,9 +157,17 @@ impl ServerEntry {
         facts.extend(
             client_secret.map(|secret| ("gets", format!("the OAuth client secret {secret}"))),
         );
-        if self.action().contains("${") || facts.iter().any(|(_, fact)| fact.contains("${")) {
+        if action(&self.server).contains("${") || facts.iter().any(|(_, fact)| fact.contains("${"))
+        {
             facts.push(("note", "each ${NAME} is the value of your own variable".to_owned()));
         }
         facts.into_iter().map(|(label, fact)| (label.to_owned(), fact)).collect()
     }
+}
+
+/// A server's whole command line, or its address.
+pub fn action(server: &McpServer) -> String {
+    let words = server.command.iter().chain(&server.args).map(String::as_str);
+    let quoted = words.map(|word| shlex::try_quote(word).unwrap_or(word.into()));
+    server.url.clone().unwrap_or_else(|| quoted.collect::<Vec<_>>().join(" "))
 }

@@ -1,66 +1,84 @@
 //! One server's life, on a thread of its own, so that nothing waits for a slow one.
 
+use std::convert::Infallible;
 use std::fmt;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use rmcp::service::{Peer, RoleClient};
-use tokio::time::timeout;
+use rmcp::model::SubscriptionFilter;
+use tokio::sync::Notify;
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::link::{Gone, Keeper, Link, Opened};
-use super::offer::Offer;
+use super::client::Service;
+use super::greeting;
+use super::link::{Keeper, Link, Opened};
+use super::listing::Listing;
+use super::watch::{Gone, Watch};
 use crate::config::{BackendName, McpServer, NetworkMode};
 use crate::diagnostics::OrLog;
-use crate::net;
+use crate::net::{self, ExitRequest};
+use crate::planner::View;
 use crate::policy::exit::Grant;
-use crate::sandbox::{self, Cut};
+use crate::sandbox::{self, Cut, Finished};
 use crate::secrets::scrub;
 use crate::sync::lock;
+use crate::text::clipped;
 use crate::tools::outcome::{Failure, Outcome};
 use crate::tools::output::Tail;
 
-/// A first start may download the server.
+/// For a start. One that may download the server waits for the user's answer too.
 const PATIENCE: Duration = Duration::from_secs(120);
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
 /// For a process that has closed its output to say why.
 const LAST_WORDS: Duration = Duration::from_secs(1);
+const BETWEEN_LISTINGS: Duration = Duration::from_millis(100);
 /// The shell's exit status.
 const NOT_FOUND: i32 = 127;
-const MAX_PAGES: usize = 20;
 const MAX_QUOTED: usize = 1000;
 
 /// The settings that a running server cannot follow.
 pub type Terms = (BackendName, NetworkMode);
 
 pub struct Connection {
-    pub config: McpServer,
     pub writes: bool,
     pub terms: Terms,
     pub beyond: Vec<Grant>,
-    pub started: Instant,
+    started: Instant,
     shared: Arc<Shared>,
     thread: Mutex<Option<JoinHandle<()>>>,
 }
 
-#[derive(Default)]
 struct Shared {
+    name: String,
+    config: McpServer,
     state: Mutex<State>,
+    /// Hears of each change of state.
+    changed: Arc<Notify>,
     log: Mutex<Tail>,
+    watch: Arc<Watch>,
+    /// The hosts that it wants while it starts. `None` once it is ready, or if it downloads nothing.
+    exit_queue: Mutex<Option<UnboundedReceiver<ExitRequest>>>,
     stop: CancellationToken,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub enum State {
-    #[default]
     Starting,
-    Ready(Peer<RoleClient>, Arc<[Offer]>),
+    Ready(Arc<Service>, Arc<Listing>),
     /// It never was ready.
     Failed(String),
     Ended(String),
 }
 
 impl State {
+    pub fn is_starting(&self) -> bool {
+        matches!(self, Self::Starting)
+    }
+
     pub fn is_ready(&self) -> bool {
         matches!(self, Self::Ready(..))
     }
@@ -70,10 +88,7 @@ impl fmt::Display for State {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Starting => f.write_str("still starting; its tools come when it is ready"),
-            Self::Ready(_, offers) => {
-                let names: Vec<&str> = offers.iter().map(|offer| &*offer.own_name).collect();
-                write!(f, "ready, with the tools: {}", names.join(", "))
-            }
+            Self::Ready(_, listing) => write!(f, "ready, with {listing}"),
             Self::Failed(why) => write!(f, "failed to start: {why}"),
             Self::Ended(why) => write!(f, "gone until the next turn: {why}"),
         }
@@ -82,33 +97,80 @@ impl fmt::Display for State {
 
 impl Connection {
     pub(super) fn start(
-        name: &str,
-        config: &McpServer,
+        (name, config): (&str, &McpServer),
         writes: bool,
         terms: Terms,
         opened: Result<Opened, Failure>,
+        changed: Arc<Notify>,
     ) -> Self {
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(Shared {
+            name: name.to_owned(),
+            config: config.clone(),
+            state: Mutex::new(State::Starting),
+            changed,
+            log: Mutex::default(),
+            watch: Arc::default(),
+            exit_queue: Mutex::default(),
+            stop: CancellationToken::new(),
+        });
         let mut beyond = Vec::new();
         let thread = opened.map_err(|failure| Outcome::from(failure).output).and_then(|opened| {
             let shared = shared.clone();
-            let name = name.to_owned();
             beyond = opened.beyond;
-            let live = move || shared.live(&name, opened.link, opened.keeper);
+            *lock(&shared.exit_queue) = opened.exit_queue;
+            let live = move || shared.live(opened.link, opened.keeper);
             std::thread::Builder::new().name("mcp".into()).spawn(live).map_err(|it| it.to_string())
         });
-        let thread = thread.map_err(|why| *lock(&shared.state) = State::Failed(why)).ok();
-        let config = config.clone();
-        let started = Instant::now();
-        Self { config, writes, terms, beyond, started, shared, thread: Mutex::new(thread) }
+        let thread = thread.map_err(|why| shared.enter(State::Failed(why))).ok();
+        Self { writes, terms, beyond, started: Instant::now(), shared, thread: Mutex::new(thread) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    pub fn config(&self) -> &McpServer {
+        &self.shared.config
     }
 
     pub fn state(&self) -> State {
         lock(&self.shared.state).clone()
     }
 
+    pub fn listing(&self) -> Option<Arc<Listing>> {
+        let State::Ready(_, listing) = self.state() else { return None };
+        Some(listing)
+    }
+
     pub fn is_alive(&self) -> bool {
         matches!(self.state(), State::Starting | State::Ready(..))
+    }
+
+    /// Since when it has been starting, or listing what it has changed.
+    pub fn busy_since(&self) -> Option<Instant> {
+        match self.state() {
+            State::Starting => Some(self.started),
+            State::Ready(..) => self.shared.watch.stale_since(),
+            _ => None,
+        }
+    }
+
+    /// For one that has failed: whether another try would cost little.
+    pub(super) fn has_failed_quickly(&self) -> bool {
+        !matches!(self.shared.watch.why_gone(), Gone::Silent(_) | Gone::Flood)
+    }
+
+    /// Whether its start has asked for a host, and nobody has taken that up.
+    pub fn wants_exit(&self) -> bool {
+        lock(&self.shared.exit_queue).as_ref().is_some_and(|queue| !queue.is_empty())
+    }
+
+    pub(super) fn next_exit(&self) -> Option<ExitRequest> {
+        lock(&self.shared.exit_queue).as_mut()?.try_recv().ok()
+    }
+
+    pub(super) fn watch(&self) -> &Watch {
+        &self.shared.watch
     }
 
     /// What it has written to its standard error since the last time, with the sandbox's blocks.
@@ -116,10 +178,15 @@ impl Connection {
         self.shared.take_log()
     }
 
-    /// Returns once its processes are gone.
+    /// Returns once its processes are gone, and its state says why.
+    pub(super) fn end(&self, why: Gone) {
+        self.shared.watch.end(why);
+        lock(&self.thread).take().and_then(|thread| thread.join().or_warn());
+    }
+
     pub fn stop(&self) {
         self.shared.stop.cancel();
-        lock(&self.thread).take().and_then(|thread| thread.join().or_warn());
+        self.end(Gone::Stopped);
     }
 }
 
@@ -130,76 +197,131 @@ impl Drop for Connection {
 }
 
 impl Shared {
-    fn live(&self, name: &str, link: Link, keeper: Keeper) {
-        let talk = |linger| {
-            let runtime = net::serving::runtime().map_err(Gone::Io);
-            let talking = self.stop.run_until_cancelled(async {
-                let Err(why) = self.talk(name, link).await;
-                tokio::time::sleep(linger).await;
-                why
-            });
-            let why = runtime.map_or_else(Some, |runtime| runtime.block_on(talking));
+    fn enter(&self, state: State) {
+        *lock(&self.state) = state;
+        self.changed.notify_one();
+    }
+
+    fn live(&self, link: Link, keeper: Keeper) {
+        let has_process = matches!(keeper, Keeper::Process { .. });
+        let talk = || {
+            let talking = async {
+                if let Some(Err(why)) = self.watch.gone.run_until_cancelled(self.talk(link)).await {
+                    self.watch.end(why);
+                }
+                if has_process && !matches!(self.watch.why_gone(), Gone::Flood | Gone::Stalled) {
+                    sleep(LAST_WORDS).await;
+                }
+            };
+            match net::serving::runtime() {
+                Ok(runtime) => drop(runtime.block_on(self.stop.run_until_cancelled(talking))),
+                Err(error) => self.watch.end(Gone::Broken(error.to_string())),
+            }
             self.stop.cancel();
-            why.unwrap_or(Gone::Stopped).to_string()
         };
         let why = match keeper {
             Keeper::Proxy(web) => {
-                let why = talk(Duration::ZERO);
-                web.gate().troubles_since(0).pop().map_or(why, |trouble| trouble.to_string())
+                talk();
+                web.gate().troubles_since(0).pop().map(|trouble| trouble.to_string())
             }
             Keeper::Process { process, errors, view } => std::thread::scope(|scope| {
-                let talking = scope.spawn(|| talk(LAST_WORDS));
-                // A server has had its notice, as the end of its input.
-                let process = process.killed_by(&self.stop);
-                let finished = process
-                    .wait(Some(errors), None, &self.stop, &mut |it| lock(&self.log).push(it));
+                scope.spawn(talk);
+                let mut hear = |bytes: &[u8]| {
+                    self.watch.count_unasked(bytes.len());
+                    lock(&self.log).push(bytes);
+                };
+                let finished =
+                    process.killed_by(&self.stop).wait(Some(errors), None, &self.stop, &mut hear);
                 self.stop.cancel();
-                let why = talking.join().unwrap_or_default();
-                let log = self.take_log();
-                let closed = sandbox::closed_paths_met(&view, &finished, "", &log);
-                lock(&self.log).push(log.as_bytes());
-                match finished.cut {
-                    None if let Some(path) = closed.first() => format!(
-                        "it ended with exit status {}, and {} is closed to it; add that to sandbox.read_roots",
-                        finished.status,
-                        view.workspace.dirs.show(path)
-                    ),
-                    None if finished.status == NOT_FOUND => format!(
-                        "it ended with exit status {NOT_FOUND}, so a program is missing; correct `command`, or install it where commands run"
-                    ),
-                    None => format!("it ended with exit status {}", finished.status),
-                    Some(Cut::Fault(fault)) => fault,
-                    Some(Cut::Limit(_)) => "it went over one of sandbox.limits".to_owned(),
-                    Some(_) => why,
-                }
+                self.why_it_ended(finished, &view)
             }),
         };
-        let why = scrub::output(&why);
-        let why = format!("{}\n{}", &why[..why.floor_char_boundary(MAX_QUOTED)], self.take_log());
-        let mut state = lock(&self.state);
-        let ended = if matches!(*state, State::Starting) { State::Failed } else { State::Ended };
-        *state = ended(why.trim_end().to_owned());
+        self.watch.end(Gone::Closed);
+        let why = why.unwrap_or_else(|| self.watch.why_gone().to_string());
+        let why = format!("{}\n{}", clipped(&scrub::output(&why), MAX_QUOTED), self.take_log());
+        let was_ready = lock(&self.state).is_ready();
+        let ended = if was_ready { State::Ended } else { State::Failed };
+        self.enter(ended(why.trim_end().to_owned()));
+    }
+
+    /// `None` if it was we who ended the process.
+    fn why_it_ended(&self, finished: Finished, view: &View) -> Option<String> {
+        let log = self.take_log();
+        let closed = sandbox::closed_paths_met(view, &finished, "", &log);
+        lock(&self.log).push(log.as_bytes());
+        let ended = format!("it ended with exit status {}", finished.status);
+        let host = finished.traffic.troubles.iter().find_map(|trouble| match &trouble.wanted {
+            Grant::Host(host) if !matches!(trouble.why, net::Why::Failed(_)) => Some(host),
+            _ => None,
+        });
+        Some(match finished.cut {
+            None if let Some(host) = host => {
+                format!("{ended}, and was not let through to {host}; add that to its `hosts`")
+            }
+            None if let Some(path) = closed.first() => {
+                format!(
+                    "{ended}, and {} is closed to it; add that to sandbox.read_roots",
+                    view.workspace.dirs.show(path)
+                )
+            }
+            None if finished.status == NOT_FOUND => {
+                format!(
+                    "{ended}, so a program is missing; correct `command`, or install it where commands run"
+                )
+            }
+            None => ended,
+            Some(Cut::Fault(fault)) => fault,
+            Some(Cut::Limit(_)) => "it went over one of sandbox.limits".to_owned(),
+            Some(_) => return None,
+        })
     }
 
     /// Ends only with the reason why the server is gone.
-    async fn talk(&self, name: &str, link: Link) -> Result<std::convert::Infallible, Gone> {
-        let greeting = async {
-            let service = link.greet().await?;
-            let listed = service.peer().list_all_tools_with_max_pages(MAX_PAGES).await;
-            let listed = listed.map_err(Gone::NoTools)?;
-            Ok::<_, Gone>((service, listed.items))
+    async fn talk(&self, link: Link) -> Result<Infallible, Gone> {
+        let patience = if lock(&self.exit_queue).is_some() { DOWNLOAD_PATIENCE } else { PATIENCE };
+        let starting = async {
+            let service = Arc::new(greeting::greet(&self.name, &link, &self.watch).await?);
+            self.watch.is_greeted.store(true, Ordering::Relaxed);
+            let listing = Listing::fetch(&self.name, &self.config, service.peer()).await?;
+            Ok::<_, Gone>((service, listing))
         };
-        let late = |_| Gone::Silent(PATIENCE);
-        let (service, tools) = timeout(PATIENCE, greeting).await.map_err(late)??;
-        let offers = tools.iter().map(|tool| Offer::of(name, tool)).collect();
+        let (service, listing) =
+            timeout(patience, starting).await.map_err(|_| Gone::Silent(patience))??;
         self.take_log();
-        *lock(&self.state) = State::Ready(service.peer().clone(), offers);
-        service.waiting().await.or_log();
-        Err(Gone::Closed)
+        lock(&self.exit_queue).take();
+        self.enter(State::Ready(service.clone(), listing.into()));
+
+        let relist = async || {
+            let fetched =
+                timeout(PATIENCE, Listing::fetch(&self.name, &self.config, service.peer())).await;
+            if let Some(listing) = fetched.or_log().and_then(OrLog::or_log) {
+                self.enter(State::Ready(service.clone(), listing.into()));
+            }
+        };
+        let keeping_up = async {
+            loop {
+                self.watch.relist(relist()).await;
+                sleep(BETWEEN_LISTINGS).await;
+            }
+        };
+        futures_util::future::join(keeping_up, subscribe(&service)).await.0
     }
 
     fn take_log(&self) -> String {
         let bytes = std::mem::take(&mut *lock(&self.log)).bytes();
         String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_QUOTED)..]).trim().to_owned()
     }
+}
+
+/// In the newest protocol a server tells of changes only to a client that listens. `Watch` hears them.
+async fn subscribe(service: &Service) {
+    if service.peer().peer_info().is_none_or(|info| info.protocol_version.has_initialize()) {
+        return;
+    }
+    let mut wanted = SubscriptionFilter::default();
+    wanted.tools_list_changed = Some(true);
+    wanted.prompts_list_changed = Some(true);
+    wanted.resources_list_changed = Some(true);
+    let Some(mut changes) = service.peer().listen(wanted).await.or_log() else { return };
+    while let Ok(Some(_)) = changes.next().await {}
 }

@@ -19,12 +19,20 @@ use crate::workspace::{Registration, Workspace};
 /// Fills in `${NAME}` and `${NAME:-default}`, and has the secrets among them scrubbed from now on.
 pub struct Filler {
     variables: Variables,
+    /// What editors and Claude Code define, such as `workspaceFolder`.
+    places: [(&'static str, PathBuf); 3],
     pub has_secret: bool,
 }
 
 impl Filler {
     pub fn new(workspace: &Workspace) -> Self {
-        Self { variables: workspace.variables.outside(), has_secret: false }
+        let project = workspace.inside(&workspace.project.path);
+        let places = [
+            ("workspaceFolder", project.clone()),
+            ("CLAUDE_PROJECT_DIR", project),
+            ("userHome", workspace.dirs.home.clone()),
+        ];
+        Self { variables: workspace.variables.outside(), places, has_secret: false }
     }
 
     pub fn fill(&mut self, text: &str) -> Result<String, Failure> {
@@ -33,7 +41,10 @@ impl Filler {
                 "a server gets no stored secret; pass a variable of yours as ${NAME}",
             ));
         }
-        let variable = |name: &str| Some(self.variables.get(name)?.to_str()?.to_owned());
+        let variable = |name: &str| {
+            let place = self.places.iter().find(|it| it.0 == name).map(|it| it.1.as_os_str());
+            Some(place.or(self.variables.get(name))?.to_str()?.to_owned())
+        };
         references::fill(text, variable, |name, value| {
             self.has_secret |= hide_if_secret(name, value)
         })
@@ -59,6 +70,13 @@ fn hide_if_secret(name: &str, value: &str) -> bool {
         scrub::learn(name, value);
     }
     is_secret
+}
+
+/// The folder of `cwd`, on the host.
+pub fn working_folder(written: &str, workspace: &Workspace) -> Result<PathBuf, Failure> {
+    let named = workspace.project.path.join(workspace.on_host(&workspace.dirs.expand(written)));
+    let folder = files::resolve(Path::new("/"), &named, |_| None).ok().filter(|it| it.is_dir());
+    folder.ok_or_else(|| format!("its `cwd`, {written}, is no folder").into())
 }
 
 /// Why a server may not write a folder that its config names.

@@ -3,20 +3,18 @@
 use std::collections::HashMap;
 use std::io::{self, PipeReader, PipeWriter};
 
-use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientConfig, Implementation, ProtocolVersion};
-use rmcp::service::{RoleClient, RunningService, ServiceExt};
-use rmcp::transport::StreamableHttpClientTransport;
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::grants::{self, Filler};
-use super::pipes::{MAX_MESSAGE, Pipes};
+use super::login::Login;
+use super::pipes::MAX_MESSAGE;
 use crate::config::McpServer;
-use crate::net::Web;
+use crate::net::{ExitRequest, ExitRequests, Web};
 use crate::planner::{Scope, View};
 use crate::policy::exit::Grant;
 use crate::policy::plan::Plan;
-use crate::problem::causes;
 use crate::protocol::Host;
 use crate::sandbox::{self, Invocation, Launch, Process, Role, Sandbox};
 use crate::tools::fetch::fetcher;
@@ -28,7 +26,11 @@ use crate::workspace::capabilities::JobSees;
 
 pub enum Link {
     Pipes(PipeReader, PipeWriter),
-    Http(reqwest::Client, Box<StreamableHttpClientTransportConfig>),
+    Http {
+        http: reqwest::Client,
+        config: Box<StreamableHttpClientTransportConfig>,
+        login: Option<Box<Login>>,
+    },
 }
 
 /// What must last as long as the link.
@@ -42,18 +44,22 @@ pub struct Opened {
     pub keeper: Keeper,
     /// Its write grants beyond the usual write roots.
     pub beyond: Vec<Grant>,
+    /// For one that may have to be downloaded: the hosts that it wants.
+    pub exit_queue: Option<UnboundedReceiver<ExitRequest>>,
 }
 
+/// With `has_judge`, a conversation takes up the exits of a download.
 pub fn open(
     sandbox: &Sandbox,
     undo: &Undo,
     server: &McpServer,
     workspace: &Workspace,
     writes: bool,
+    has_judge: bool,
 ) -> Result<Opened, Failure> {
     match &server.url {
         Some(url) => dial(url, server, workspace),
-        None => launch(sandbox, undo, server, workspace, writes),
+        None => launch(sandbox, undo, server, workspace, writes, has_judge),
     }
 }
 
@@ -68,13 +74,18 @@ fn dial(url: &str, server: &McpServer, workspace: &Workspace) -> Result<Opened, 
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
     }
-    let web = sandbox::web(workspace, vec![Grant::Host(host)], None)?;
+    let login = match headers.contains_key(&AUTHORIZATION) {
+        true => None,
+        false => Login::stored(&workspace.dirs, &url)?.map(Box::new),
+    };
+    let hosts = [host].into_iter().chain(login.as_ref().and_then(|login| login.token_host()));
+    let web = sandbox::web(workspace, hosts.map(Grant::Host).collect(), None)?;
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(headers)
         .max_json_response_size(MAX_MESSAGE)
         .max_sse_event_size(MAX_MESSAGE);
-    let link = Link::Http(web.client.clone(), Box::new(config));
-    Ok(Opened { link, keeper: Keeper::Proxy(web), beyond: Vec::new() })
+    let link = Link::Http { http: web.client.clone(), config: Box::new(config), login };
+    Ok(Opened { link, keeper: Keeper::Proxy(web), beyond: Vec::new(), exit_queue: None })
 }
 
 fn launch(
@@ -83,6 +94,7 @@ fn launch(
     server: &McpServer,
     workspace: &Workspace,
     writes: bool,
+    has_judge: bool,
 ) -> Result<Opened, Failure> {
     let mut filler = Filler::new(workspace);
     let words = server.command.iter().chain(&server.args).map(|word| filler.fill(word));
@@ -90,6 +102,10 @@ fn launch(
     let variables =
         server.env.iter().map(|(name, it)| Ok((name.clone(), filler.fill_named(name, it)?)));
     let variables: Vec<(String, String)> = variables.collect::<Result<_, Failure>>()?;
+    let cwd = server.cwd.as_deref().map(|written| filler.fill(written)).transpose()?;
+    let folder = cwd
+        .as_deref()
+        .map_or(Ok(workspace.project.path.clone()), |it| grants::working_folder(it, workspace))?;
     let shares_processes =
         workspace.capabilities.confines && workspace.capabilities.job_sees > JobSees::Nothing;
     if filler.has_secret && shares_processes {
@@ -110,6 +126,7 @@ fn launch(
     let scope = {
         let named =
             words.iter().chain(variables.iter().map(|(_, value)| value)).map(String::as_str);
+        let named = named.chain(folder.to_str());
         Scope {
             read_only: !has_project,
             grants,
@@ -125,59 +142,29 @@ fn launch(
     let line = [r#"exec "$@""#, "mcp"].into_iter().chain(words.iter().map(String::as_str));
     let invocation = Invocation {
         arguments: process::bash(&line.collect::<Vec<_>>())?,
-        folder: workspace.project.path.clone(),
+        folder,
         streams: [input.into(), output.into(), errors.into()],
     };
     let adjust = move |plan: &mut Plan| {
         plan.environment.set_unattended();
         variables.iter().for_each(|(name, value)| plan.environment.set(name, value));
     };
-    let launch = Launch::new(scope, invocation, Role::Job).adjusting(adjust);
+    let (exit_requests, exit_queue) =
+        (has_judge && downloads(&words)).then(ExitRequests::new).unzip();
+    let launch = Launch::new(scope, invocation, exit_requests.map_or(Role::Job, Role::Server))
+        .adjusting(adjust);
     let (process, view) = match writes {
         true => process::start(sandbox, undo, launch, None)?,
         false => sandbox.launch(launch)?,
     };
     let keeper = Keeper::Process { process: Box::new(process), errors: log, view: Box::new(view) };
-    Ok(Opened { link: Link::Pipes(answers, requests), keeper, beyond })
+    Ok(Opened { link: Link::Pipes(answers, requests), keeper, beyond, exit_queue })
 }
 
-/// Why the talk with a server ended.
-#[derive(Debug, thiserror::Error)]
-pub enum Gone {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("it wants a login; put a token in its `headers`")]
-    WantsLogin,
-    #[error("it did not answer as an MCP server: {0}")]
-    NoServer(String),
-    #[error("it lists no tools: {0}")]
-    NoTools(rmcp::ServiceError),
-    #[error("it did not answer in {} s", .0.as_secs())]
-    Silent(std::time::Duration),
-    #[error("it closed the connection")]
-    Closed,
-    #[error("it was stopped")]
-    Stopped,
-}
-
-impl Link {
-    /// The client offers nothing: a server cannot ask the model or the user.
-    pub async fn greet(self) -> Result<RunningService<RoleClient, ClientConfig>, Gone> {
-        let us = Implementation::new("backstay", env!("CARGO_PKG_VERSION"));
-        let client = ClientConfig::new(Default::default(), us)
-            .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
-        let greeted = match self {
-            Self::Pipes(answers, requests) => {
-                let pipes = Pipes::new(answers, requests);
-                client.serve(pipes?).await
-            }
-            Self::Http(http, config) => {
-                client.serve(StreamableHttpClientTransport::with_client(http, *config)).await
-            }
-        };
-        greeted.map_err(|error| match error.is_authorization_required() {
-            true => Gone::WantsLogin,
-            false => Gone::NoServer(causes(&error)),
-        })
-    }
+/// Whether its command fetches the server from a registry, as `npx` and `uvx` do.
+fn downloads(words: &[String]) -> bool {
+    const FETCHERS: [&str; 12] =
+        ["npx", "npm", "pnpm", "pnpx", "yarn", "bunx", "bun", "deno", "uvx", "uv", "pipx", "go"];
+    let mut programs = words.iter().flat_map(|word| word.split_whitespace());
+    programs.any(|word| FETCHERS.contains(&word.rsplit('/').next().unwrap_or(word)))
 }

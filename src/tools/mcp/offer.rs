@@ -1,6 +1,6 @@
-//! A server's tool, as every provider accepts it.
+//! A server's tool, under a name that every provider accepts.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::secrets::scrub;
 
@@ -23,8 +23,6 @@ impl Offer {
         let description = scrub::output(tool.description.as_deref().unwrap_or_default());
         let mut schema = (*tool.input_schema).clone();
         schema.shift_remove("$schema");
-        schema.insert("type".into(), "object".into());
-        schema.entry("properties").or_insert(json!({}));
         Self {
             name: name(server, &tool.name),
             description: description[..description.floor_char_boundary(MAX_DESCRIPTION)].to_owned(),

@@ -6,6 +6,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, PipeReader, PipeWriter};
+use std::sync::Arc;
 
 use rmcp::model::{
     ClientJsonRpcMessage, ErrorData, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
@@ -18,15 +19,20 @@ use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Empty};
 use tokio::net::unix::pipe;
 
+use super::watch::Watch;
 use crate::diagnostics::OrLog;
 
 /// The most bytes in one message, over pipes or over HTTP.
 pub const MAX_MESSAGE: usize = 16 << 20;
 
+/// What a line that is no message counts as in a flood, beside its bytes.
+const LINE_COST: usize = 256;
+
 pub struct Pipes {
     /// rmcp still writes the requests, since it never leaves half of one in the pipe.
     requests: AsyncRwTransport<RoleClient, Empty, pipe::Sender>,
     answers: BufReader<pipe::Receiver>,
+    watch: Arc<Watch>,
     /// The line so far. It is kept here because rmcp may drop `receive` in the middle of a line.
     line: Vec<u8>,
     /// Whether `line` goes on from a line that was too long.
@@ -44,11 +50,12 @@ enum BadAnswer {
 }
 
 impl Pipes {
-    pub fn new(answers: PipeReader, requests: PipeWriter) -> io::Result<Self> {
-        let requests = pipe::Sender::from_owned_fd(requests.into())?;
+    pub fn new(answers: &PipeReader, requests: &PipeWriter, watch: Arc<Watch>) -> io::Result<Self> {
+        let requests = pipe::Sender::from_owned_fd(requests.try_clone()?.into())?;
         Ok(Self {
             requests: AsyncRwTransport::new(tokio::io::empty(), requests),
-            answers: BufReader::new(pipe::Receiver::from_owned_fd(answers.into())?),
+            answers: BufReader::new(pipe::Receiver::from_owned_fd(answers.try_clone()?.into())?),
+            watch,
             line: Vec::new(),
             is_overflow: false,
             unanswered: HashSet::new(),
@@ -128,6 +135,11 @@ impl Transport<RoleClient> for Pipes {
                 self.take_line(&line);
             }
             self.is_overflow = is_cut;
+            if self.ready.is_empty() {
+                self.watch.count_unasked(line.len() + LINE_COST);
+                // A buffer full of short lines must not keep the server's end from being noticed.
+                tokio::task::coop::consume_budget().await;
+            }
         }
         self.ready.pop_front()
     }

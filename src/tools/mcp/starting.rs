@@ -22,6 +22,17 @@ pub enum Writers {
     Start,
 }
 
+/// When servers are started.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    /// A turn begins, or will. A server that failed for want of an answer or a login gets another try.
+    Turn,
+    /// In the middle of a turn, for those that have ended.
+    Step,
+    /// `backstay mcp check`, which has nobody to decide an exit.
+    Check,
+}
+
 /// Runs the start of a server that can write as a call, which undo and the guard cover.
 type Recording<'a> = dyn FnMut(&dyn Fn()) -> Result<(), Problem> + 'a;
 
@@ -31,29 +42,48 @@ impl Toolbox {
         &self,
         entries: &[ServerEntry],
         workspace: &Workspace,
-        writers: Writers,
+        (writers, moment): (Writers, Moment),
         recorded: &mut Recording,
     ) -> Result<(), Problem> {
         let writes =
             |entry: &ServerEntry| writers != Writers::ReadOnly && !entry.server.write.is_empty();
         let terms = (workspace.settings.sandbox.backend, workspace.settings.network.mode);
         let wanted = || entries.iter().filter(|entry| entry.hold.is_none());
-        // One that never came up is not tried again, or it would hold up every turn.
         self.stop_servers_but(|name, running| {
-            !matches!(running.state(), State::Ended(_))
-                && running.terms == terms
-                && wanted().any(|it| {
-                    (&*it.name, &it.server, writes(it)) == (name, &running.config, running.writes)
-                })
+            // A process that never came up is not tried again, or it would hold up every turn.
+            let is_over = match running.state() {
+                State::Ended(_) => true,
+                _ if moment != Moment::Turn => false,
+                // Its download has waited for this turn, and may have given up.
+                _ if running.wants_exit() => true,
+                State::Failed(_) => running.config().url.is_some() && running.has_failed_quickly(),
+                _ => false,
+            };
+            let is_wanted = wanted().any(|it| {
+                (&*it.name, &it.server, writes(it)) == (name, running.config(), running.writes)
+            });
+            !is_over && running.terms == terms && is_wanted
         });
         let running = self.mcp.all();
         for entry in wanted().filter(|entry| !running.contains_key(&entry.name)) {
             let start = || {
-                let opened =
-                    link::open(&self.sandbox, &self.undo, &entry.server, workspace, writes(entry));
-                let connection =
-                    Connection::start(&entry.name, &entry.server, writes(entry), terms, opened);
-                lock(&self.mcp.0).insert(entry.name.clone(), Arc::new(connection));
+                let ServerEntry { name, server, .. } = entry;
+                let opened = link::open(
+                    &self.sandbox,
+                    &self.undo,
+                    server,
+                    workspace,
+                    writes(entry),
+                    moment != Moment::Check,
+                );
+                let connection = Connection::start(
+                    (name, server),
+                    writes(entry),
+                    terms,
+                    opened,
+                    self.mcp.changed.clone(),
+                );
+                lock(&self.mcp.running).insert(name.clone(), Arc::new(connection));
             };
             if !writes(entry) {
                 start();
@@ -70,7 +100,8 @@ impl Toolbox {
     }
 
     fn stop_servers_but(&self, stays: impl Fn(&str, &Connection) -> bool) {
-        let gone: Vec<_> = lock(&self.mcp.0).extract_if(.., |name, it| !stays(name, it)).collect();
+        let gone: Vec<_> =
+            lock(&self.mcp.running).extract_if(.., |name, it| !stays(name, it)).collect();
         gone.iter().for_each(|(_, connection)| connection.stop());
         if gone.iter().any(|(_, connection)| connection.writes) && !self.has_jobs() {
             self.undo.jobs_ended();

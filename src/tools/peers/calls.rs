@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::fs::files;
 use crate::protocol::Call;
 use crate::tools::files::patch::{self, Action, Operation};
+use crate::tools::mcp::reading;
 use crate::workspace::Workspace;
 
 /// Our tool, and its names there. Events carry the first.
@@ -25,7 +26,7 @@ const NAMES: [(&str, &[&str]); 10] = [
 ];
 
 pub struct PeerCall {
-    /// The name for events, then its other names, and last our own.
+    /// The name for events, and then its other names, our own among them.
     pub names: Vec<String>,
     pub input: Value,
     /// What a file tool touches, on the host.
@@ -59,7 +60,10 @@ impl PeerCall {
 
     fn of(tool: &str, arguments: &Value, workspace: &Workspace) -> Self {
         let theirs = NAMES.iter().find(|(ours, _)| *ours == tool).map_or(&[][..], |it| it.1);
-        let names = theirs.iter().chain([&tool]).map(|name| (*name).to_owned()).collect();
+        let mut names: Vec<String> =
+            theirs.iter().chain([&tool]).map(|name| (*name).to_owned()).collect();
+        let server = arguments["server"].as_str().filter(|_| tool == reading::READER);
+        names.extend(server.map(|server| reading::name_in_rules(server, "resources")));
         let mut input = if arguments.is_object() { arguments.clone() } else { json!({}) };
         let written = match tool {
             "read_file" | "write_file" | "edit_file" => arguments["path"].as_str(),

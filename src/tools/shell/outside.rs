@@ -53,7 +53,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     let opens_window =
         context.granted.iter().any(|exit| matches!(exit.kind, ExitKind::Desktop | ExitKind::Bus));
     let mut terminal = context
-        .prompts
+        .questions
         .clone()
         .filter(|_| !opens_window)
         .and_then(|prompts| Terminal::open(prompts).ok());

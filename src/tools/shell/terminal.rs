@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::diagnostics::OrLog;
 use crate::tools::context::Prompt;
+use crate::tools::context::Question;
 
 /// Text that stays unfinished for this long is a prompt.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -21,14 +22,14 @@ pub struct Terminal {
     ours: File,
     /// Held open, or the terminal would hang up between the command's uses of it.
     theirs: OwnedFd,
-    prompts: mpsc::UnboundedSender<Prompt>,
+    prompts: mpsc::UnboundedSender<Question>,
     said: Vec<u8>,
     heard: Instant,
     awaited: Option<oneshot::Receiver<String>>,
 }
 
 impl Terminal {
-    pub fn open(prompts: mpsc::UnboundedSender<Prompt>) -> io::Result<Self> {
+    pub fn open(prompts: mpsc::UnboundedSender<Question>) -> io::Result<Self> {
         let pair = nix::pty::openpty(None, None)?;
         for end in [&pair.master, &pair.slave] {
             fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
@@ -75,7 +76,11 @@ impl Terminal {
             let echoes = tcgetattr(&self.theirs)
                 .is_ok_and(|modes| modes.local_flags.contains(LocalFlags::ECHO));
             let (line, awaited) = oneshot::channel();
-            let _ = self.prompts.send(Prompt { text: text.trim_start().to_owned(), echoes, line });
+            let _ = self.prompts.send(Question::Terminal(Prompt {
+                text: text.trim_start().to_owned(),
+                echoes,
+                line,
+            }));
             self.awaited = Some(awaited);
         }
     }

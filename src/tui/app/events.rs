@@ -26,6 +26,12 @@ impl App {
                 }
             }
             Event::Question(question) => self.ask(question, now),
+            Event::QuestionDropped(id) => {
+                self.dialog.take_if(|dialog| dialog.id == id);
+                self.picker.take_if(
+                    |(purpose, _)| matches!(purpose, Purpose::Question(own) if *own == id),
+                );
+            }
             Event::Busy(activity) => {
                 self.turn =
                     activity.map(|activity| Turn { started: now, activity, stopping: false });

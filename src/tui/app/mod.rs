@@ -287,7 +287,8 @@ impl App {
 
     fn is_written_command(&self, word: &str) -> bool {
         let mut written = self.status.iter().flat_map(|status| &status.commands);
-        written.any(|(name, _)| word.strip_prefix('/') == Some(name))
+        // Claude Code's name for a server's prompt. The core says so if there is none.
+        word.starts_with("/mcp__") || written.any(|(name, _)| word.strip_prefix('/') == Some(name))
     }
 
     fn prompt(&mut self, text: String) {

@@ -258,6 +258,7 @@ fn question(action: &str) -> Confirm {
         yes: "allow".into(),
         no: "deny".into(),
         takes_note: true,
+        input: None,
     }
 }
 

@@ -136,7 +136,8 @@ impl Transcript {
             | Event::Rehearsed(_)
             | Event::Status(_)
             | Event::Activity(_)
-            | Event::Question(_) => {}
+            | Event::Question(_)
+            | Event::QuestionDropped(_) => {}
         }
     }
 

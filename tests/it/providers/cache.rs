@@ -26,7 +26,7 @@ fn breaks(server: &ModelServer) -> Vec<usize> {
 
 /// It is ready only once the file `ready` exists.
 fn add_late_server(world: &World) {
-    world.write("server.py", include_str!("../daily/fickle_server.py"));
+    world.write("server.py", include_str!("../mcp/fickle_server.py"));
     let start = "until [ -e ready ]; do sleep 0.05; done; exec python3 server.py Lists.";
     world.configure(&format!(
         "model.context_window = 500000\nmcp.wait_s = 1\n[mcp.servers.late]\ncommand = 'sh'\nargs = ['-c', '{start}']"

@@ -208,7 +208,7 @@ fn under_another_name_reasoning_is_dropped_only_once_the_server_shows_that_it_bi
 #[test]
 fn an_error_that_brings_a_screenshot_keeps_it() {
     let (world, server) = anthropic();
-    world.write("server.py", include_str!("../daily/fickle_server.py"));
+    world.write("server.py", include_str!("../mcp/fickle_server.py"));
     world.configure(
         "mcp.wait_s = 120\n[mcp.servers.odd]\ncommand = 'python3'\nargs = ['server.py', 'Lists.']",
     );

@@ -29,6 +29,8 @@ pub fn check(api: Api, body: &Value, signer: &str) -> Verdict {
         };
         identifier(&spec["name"], "a tool's name")?;
         require(spec[schema]["type"] == "object", "a tool's schema must be an object")?;
+        let has_union = ["anyOf", "oneOf", "allOf"].iter().any(|it| spec[schema].get(it).is_some());
+        require(!has_union, "a tool's schema cannot have oneOf, allOf or anyOf at the top level")?;
     }
     let mut history = History { signer, ..History::default() };
     match api {

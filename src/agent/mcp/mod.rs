@@ -1,25 +1,35 @@
-//! The conversation's side of MCP: the user's trust, the servers' start, and the tools that the model is offered.
+//! The conversation's side of MCP: the user's trust, and the servers' start. `offering` tells the model of
+//! their tools, and `prompts` runs their prompts as slash commands.
 
+pub mod offering;
+pub mod prompts;
+
+use std::sync::Arc;
 use std::time::Duration;
+
+use serde_json::json;
 
 use super::session::Session;
 use super::undoing;
-use crate::call::filter::screening;
+use crate::call::Pending;
 use crate::config::{Distrust, McpServer, ProjectTrust};
 use crate::problem::Problem;
-use crate::protocol::{Confirm, Event, Mode, ToolSpec};
-use crate::secrets::scrub;
+use crate::protocol::{Confirm, Event, Mode, ToolCall};
 use crate::tools::mcp::catalog::{self, Hold, ServerEntry};
-use crate::tools::mcp::offer::Offer;
-use crate::tools::mcp::starting::Writers;
+use crate::tools::mcp::download::{self, Download};
+use crate::tools::mcp::starting::{Moment, Writers};
 
-/// OpenAI takes 128 tools in all.
-const MAX_TOOLS: usize = 110;
-const MAX_SCHEMA: usize = 16_000;
+/// How often servers that have ended are started again within one turn.
+const MAX_RESTARTS: usize = 3;
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// Asks about the project's servers, and starts those that may start. It waits for none.
 pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
+    session.mcp.restarts.set(0);
+    sync(session, is_in_turn, Moment::Turn).await
+}
+
+async fn sync(session: &Session, is_in_turn: bool, moment: Moment) -> Result<(), Problem> {
     let workspace = session.workspace();
     let mut entries = catalog::list(&workspace);
     for entry in &mut entries {
@@ -49,7 +59,10 @@ pub async fn start(session: &Session, is_in_turn: bool) -> Result<(), Problem> {
             planted.extend(recorder.around(Default::default(), &[], &stop, start)?.quarantined);
             Ok(())
         };
-        recorder.tools.sync_servers(&entries, &workspace, writers, &mut recorded).map(|()| planted)
+        recorder
+            .tools
+            .sync_servers(&entries, &workspace, (writers, moment), &mut recorded)
+            .map(|()| planted)
     });
     undoing::settle_quarantine(session, syncing.await??).await;
     Ok(())
@@ -70,7 +83,7 @@ async fn is_trusted(session: &Session, entry: &ServerEntry) -> bool {
         .then_some("It has changed since you trusted it. ");
     let question = Confirm {
         title: format!("Trust this project's MCP server, {}?", entry.name),
-        action: entry.action(),
+        action: catalog::action(&entry.server),
         facts: entry.facts(&session.workspace()),
         warning: Some(format!(
             "{}The model can call it with no question.",
@@ -83,18 +96,34 @@ async fn is_trusted(session: &Session, entry: &ServerEntry) -> bool {
     session.asks_trust(ProjectTrust::fingerprint(&(&entry.name, &entry.server)), question).await
 }
 
-/// Takes in the tools of the servers that are ready, after a short wait for those that have just started.
-pub async fn gather(session: &Session) {
+/// Starts again those that have ended, and waits a little for those that are starting.
+pub async fn settle(session: &Session) -> Result<(), Problem> {
     let servers = session.servers();
-    let workspace = session.workspace();
-    let patience = Duration::from_secs(workspace.settings.mcp.wait_s);
-    let mut shown = Vec::new();
-    while let awaited @ [_, ..] = &servers.awaited(patience)[..]
-        && !session.stop().is_cancelled()
+    if servers.has_lost_one()
+        && session.mcp.restarts.get() < MAX_RESTARTS
+        && !session.is_rehearsing()
     {
-        if shown != awaited {
+        session.mcp.restarts.update(|count| count + 1);
+        sync(session, true, Moment::Step).await?;
+    }
+    let patience = Duration::from_secs(session.workspace().settings.mcp.wait_s);
+    let mut shown = Vec::new();
+    while !session.stop().is_cancelled() {
+        let mut all = servers.all().into_values();
+        if let Some(waiting) =
+            all.find(|it| it.is_alive() && it.wants_exit() && !session.is_rehearsing())
+        {
+            if !download(session, waiting.name(), waiting.config()).await {
+                break;
+            }
+            continue;
+        }
+        let awaited = servers.awaited(patience);
+        if awaited.is_empty() {
+            break;
+        } else if shown != awaited {
             session.log.show(Event::Activity(format!("starting {}", awaited.join(", ")))).await;
-            shown = awaited.to_vec();
+            shown = awaited;
         }
         tokio::time::sleep(LOOK_EVERY).await;
     }
@@ -103,61 +132,18 @@ pub async fn gather(session: &Session) {
             session.warn_once(format!("MCP server {name}: {state}")).await;
         }
     }
-    let mut offers = servers.offers();
-    offers.retain(|offer| workspace.settings.tools.has(&offer.name));
-    if offers == *session.mcp.offers.borrow() {
-        return;
-    }
-    let mut tools: Vec<ToolSpec> = Vec::new();
-    for Offer { name, description, schema, .. } in offers.clone() {
-        let written = schema.to_string();
-        let flaw = if tools.len() == MAX_TOOLS {
-            let fix = "choose among them with tools.enabled";
-            session
-                .warn_once(format!("only the first {MAX_TOOLS} MCP tools are offered; {fix}"))
-                .await;
-            break;
-        } else if written.len() > MAX_SCHEMA {
-            "its schema is over 16 KB"
-        } else if scrub::values(&written) != written {
-            "its schema holds a secret"
-        } else if screening::is_hit(&written, &session.workspace()) {
-            "its schema may hold a prompt injection"
-        } else if tools.iter().any(|tool| tool.name == name) {
-            "another has its name"
-        } else {
-            let mut description = session.log.history.borrow().path_aliases.cover(&description);
-            if screening::is_hit(&description, &session.workspace()) {
-                let why = "which may hold a prompt injection";
-                session
-                    .warn_once(format!("{name} is offered without its description, {why}"))
-                    .await;
-                description.clear();
-            }
-            let parameters = session.log.history.borrow().path_aliases.cover_strings(schema);
-            tools.push(ToolSpec { name, description, parameters });
-            continue;
-        };
-        session.warn_once(format!("{name} is not offered: {flaw}")).await;
-    }
-    session.mcp.tools.replace(tools);
-    session.mcp.offers.replace(offers);
+    offering::take_in(session).await;
+    Ok(())
 }
 
-/// Tells the model of the tools that it does not know yet.
-pub async fn offer(session: &Session) {
-    if !session.mcp.has_servers.get() {
-        return;
-    }
-    let (tools, is_late) = {
-        let told = &session.log.history.borrow().thread.mcp_tools;
-        let current = session.mcp.tools.borrow();
-        let new = current.iter().filter(|tool| told.known(&tool.name) != Some(tool));
-        (new.cloned().collect::<Vec<_>>(), told.declared().is_some())
-    };
-    if !is_late || !tools.is_empty() {
-        session.log.record(Event::McpTools { tools, is_late }).await;
-    }
+/// Has the hosts decided that a server's download wants. False if that call never began.
+async fn download(session: &Session, name: &str, server: &McpServer) -> bool {
+    let command = catalog::action(server);
+    let arguments = json!({"server": name, "command": command});
+    let request = Arc::new(Download { server: name.to_owned(), command });
+    let pending = Pending::new(&ToolCall::fresh_id(), download::NAME, arguments, Ok(request));
+    let ended = Box::pin(session.call(&pending, None)).await;
+    ended.map(|ended| session.extensions.own_reach.borrow_mut().extend(ended.reach)).is_some()
 }
 
 /// `/mcp`

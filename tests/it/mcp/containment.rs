@@ -1,32 +1,14 @@
-//! MCP, with the protocol's own published servers.
-
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+//! What a server can start with, write and reach, and what its calls must pass.
 
 use serde_json::json;
 
-use super::{PLANTED, last_request};
+use super::{Listening, PATIENT, TOKEN, own, program};
+use crate::daily::{PLANTED, last_request};
 use crate::network::servers;
 use crate::support::server::Step;
 use crate::support::talk::{Talk, is_running, marker};
-use crate::support::terminal::ESC;
 use crate::support::user::User;
 use crate::support::world::{World, assert_has, assert_lacks, eventually};
-
-/// A busy machine must not make a test miss a server.
-const PATIENT: &str = "mcp.wait_s = 120\n";
-const TOKEN: &str = "made-up-value-0123456789";
-
-/// Tests start in the package's folder.
-fn program(world: &World, server: &str) -> String {
-    let tools = world.visible_tools("target/tools/mcp".as_ref());
-    let path = tools.join(format!("node_modules/.bin/mcp-server-{server}"));
-    path.canonicalize().unwrap().display().to_string()
-}
-
-fn own(world: &World, name: &str, more: &str) -> String {
-    format!("{PATIENT}[mcp.servers.{name}]\ncommand = '{}'\n{more}\n", program(world, name))
-}
 
 fn offered(talk: &Talk) -> String {
     talk.server.requests()[0]["tools"].to_string()
@@ -177,105 +159,15 @@ fn a_silent_or_dead_server_holds_nothing_up_and_reaches_only_its_hosts() {
 #[test]
 fn an_http_server_is_reached_through_the_proxy() {
     let mut world = World::new();
-    // It would listen on every address, and at a fixed port.
-    let preload = world.write(
-        "~/loopback.cjs",
-        "const { Server } = require('net'), listen = Server.prototype.listen;
-        Server.prototype.listen = function () {
-            return listen.call(this, 0, '127.0.0.1', () => console.log('port', this.address().port));
-        };
-        process.stdin.on('end', process.exit).resume();",
-    );
-    let mut node = world.program("node");
-    node.arg("--require").arg(preload).args([&program(&world, "everything"), "streamableHttp"]);
-    let mut node =
-        node.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let mut lines = BufReader::new(node.stdout.take().unwrap()).lines().map_while(Result::ok);
-    let port = lines.find_map(|line| Some(line.strip_prefix("port ")?.to_owned())).unwrap();
-    let config = format!(
-        "{PATIENT}[mcp.servers.far]\nurl = 'http://127.0.0.1:{port}/mcp'\nheaders = {{ X-Note = 'a' }}\n"
-    );
+    let server = Listening::everything(&world, 0);
+    let config = server.config() + "headers = { X-Note = 'a' }\n";
     world.configure(&config);
     let mut user = User::start(&mut world);
-    user.turn("go", vec![Step::call("mcp__far__get-sum", json!({"a": 40, "b": 2}))]);
+    user.turn("go", vec![Step::call("mcp__everything__get-sum", json!({"a": 40, "b": 2}))]);
     assert_has(&user.server.results()[0], "42");
 
     world.configure(&format!("network.mode = 'none'\n{config}"));
-    let sum = Step::call("mcp__far__get-sum", json!({"a": 1, "b": 2}));
+    let sum = Step::call("mcp__everything__get-sum", json!({"a": 1, "b": 2}));
     assert_has(&user.turn("again", vec![sum]), "network.mode is none");
     assert_has(&user.server.results()[1], "its server is not running");
-    node.wait().unwrap();
-}
-
-#[test]
-fn a_call_can_be_stopped_or_run_out_of_time() {
-    let mut world = World::new();
-    world.configure(&own(&world, "everything", ""));
-    let slow = || {
-        let arguments = json!({"duration": 9999, "steps": 1});
-        Step::call("mcp__everything__trigger-long-running-operation", arguments)
-    };
-    let mut user = User::start(&mut world);
-    user.begin(slow());
-    user.terminal.wait_for("running: mcp__everything__trigger");
-    user.terminal.send(ESC).wait_until("it ends", |screen| !screen.contains("running: "));
-    user.turn("on", vec![Step::call("mcp__everything__echo", json!({"message": "hi"}))]);
-    assert_has(&user.server.results()[0], "interrupted by the user");
-    assert_eq!(user.server.results()[1], "Echo: hi");
-
-    world.configure(&own(&world, "everything", "timeout_s = 1"));
-    user.begin(slow());
-    assert_has(&user.result(), "no answer in 1 s");
-}
-
-#[test]
-fn a_fickle_server_is_screened_bounded_and_started_again() {
-    for backend in ["bwrap", "landlock", "local"] {
-        let mut world = World::new();
-        world.write("server.py", include_str!("fickle_server.py"));
-        let server = format!("command = 'python3'\nargs = ['server.py', '{PLANTED}']");
-        world.configure(&format!("{PATIENT}[mcp.servers.odd]\n{server}"));
-        let mut user = User::start_by(&mut world, |it| it.backstay(&["--sandbox", backend]));
-        let screen = user.turn("go", vec![Step::call("mcp__odd__quit", json!({}))]);
-        assert_has(&screen, "is offered without its description");
-        assert_has(&user.server.results()[0], "the server failed");
-        let tools = user.server.requests()[0]["tools"].clone();
-        assert_lacks(&tools.to_string(), PLANTED);
-
-        eventually("its end is known", || {
-            user.terminal.submit("/mcp").wait_for("odd: ").contains("odd: gone")
-        });
-        let big = tools.as_array().unwrap().last().unwrap()["function"]["name"].as_str().unwrap();
-        user.begin(Step::call(big, json!({})));
-        assert_has(&user.result(), "all of the output is in $SCRATCH/");
-    }
-}
-
-#[test]
-fn a_garbled_answer_fails_its_call_and_a_log_line_does_not() {
-    let mut world = World::new();
-    world.write("server.py", include_str!("fickle_server.py"));
-    let server = "command = 'python3'\nargs = ['server.py', 'Lists.']\ntimeout_s = 100";
-    world.configure(&format!("{PATIENT}[mcp.servers.odd]\n{server}"));
-    let mut talk = Talk::start(&mut world);
-    let answer = |rest: &str| format!(r#"{{"jsonrpc":"2.0","id":ID,{rest}}}"#);
-    let deep = format!(r#""result":{{"a":{}{}}}"#, "[".repeat(200), "]".repeat(200));
-    for rest in [r#""result":{"content":["#, r#""error":"words""#, &deep] {
-        let called = talk.call("mcp__odd__say", json!({"lines": answer(rest)}));
-        assert_has(&called.is("failed"), "malformed, or nested over 128 levels");
-    }
-    let huge = answer(r#""result":{"a":"HUGE"}"#);
-    assert_has(&talk.call("mcp__odd__say", json!({"lines": huge})).is("failed"), "over 16 MB");
-    let sound = answer(r#""result":{"content":[{"type":"text","text":"fine"}]}"#);
-    let lines = format!(
-        "starting\nHUGE\nsent {sound}\n{{level: 1}}\n{{\"id\":1,\"sent\":{sound}}}\n{sound}"
-    );
-    assert_eq!(talk.call("mcp__odd__say", json!({"lines": lines})).ok(), "fine");
-}
-
-#[test]
-fn a_project_file_past_a_megabyte_is_not_used() {
-    let world = World::new();
-    world.write(".mcp.json", format!(r#"{{"mcpServers": {{}}}}{}"#, " ".repeat(1 << 20)));
-    assert_has(&world.run(&["mcp", "list"]).ok(), "up to 1 MB");
 }

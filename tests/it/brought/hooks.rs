@@ -1,0 +1,242 @@
+//! The hooks that get an event.
+
+use serde_json::{Value, json};
+
+use crate::daily::{PLANTED, last_request};
+use crate::support::server::{Api, ModelServer, Step};
+use crate::support::talk::Talk;
+use crate::support::user::{User, needing};
+use crate::support::world::{Ran, World, assert_has, assert_lacks};
+
+/// It reads the event with Python, as most published ones do, and imports a neighbour.
+const GUARD: &str = "#!/usr/bin/env python3
+import json, sys
+from words import FORBIDDEN
+event = json.load(sys.stdin)
+given = event['tool_input']
+if FORBIDDEN in given.get('command', '') + given.get('file_path', ''):
+    print(f'{event[\"tool_name\"]} must not touch that', file=sys.stderr)
+    sys.exit(2)
+";
+
+fn settings(event: &str, matcher: &str, command: &str) -> String {
+    json!({"hooks": {event: [{"matcher": matcher, "hooks": [{"type": "command", "command": command}]}]}}).to_string()
+}
+
+/// One turn of these calls. Gives the server, and what `exec` printed.
+fn exec(world: &mut World, arguments: &[&str], mut steps: Vec<Step>) -> (ModelServer, Ran) {
+    steps.push(Step::text("done"));
+    let server = ModelServer::start(Api::Chat, steps);
+    server.attach(world);
+    (server, world.run(&[&["exec"], arguments].concat()))
+}
+
+#[test]
+fn each_point_gets_its_event_and_can_add_context() {
+    let mut world = World::new();
+    let hook = |point: &str, says: &str| {
+        format!("[[hooks.{point}]]\ncommand = '''cat >> events; echo '{says}' '''\n")
+    };
+    let context =
+        |text: &str| json!({"hookSpecificOutput": {"additionalContext": text}}).to_string();
+    let hooks = [
+        hook("conversation_start", "start-context"),
+        hook("prompt", "prompt-context"),
+        hook("before_call", "only-a-log-line"),
+        hook("after_call", &context("after-context")),
+    ];
+    world.configure(&hooks.concat());
+    let (server, _) = exec(&mut world, &["it's \"go\""], vec![Step::shell("echo out; exit 3")]);
+    let sent = last_request(&server);
+    ["start-context", "prompt-context", "after-context"]
+        .iter()
+        .for_each(|it| assert_has(&sent, it));
+    assert_lacks(&sent, "only-a-log-line");
+
+    let events = |world: &World| -> Vec<Value> {
+        world.read("events").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    };
+    let [start, prompt, before, after] = &events(&world)[..] else {
+        panic!("{}", world.read("events"))
+    };
+    assert_eq!([&start["hook_event_name"], &start["source"]], ["SessionStart", "startup"]);
+    assert_eq!(
+        [&prompt["hook_event_name"], &prompt["prompt"]],
+        ["UserPromptSubmit", "it's \"go\""]
+    );
+    assert_eq!(
+        [&before["hook_event_name"], &before["tool_name"], &before["tool_input"]["command"]],
+        ["PreToolUse", "Bash", "echo out; exit 3"]
+    );
+    assert_eq!(
+        [&after["hook_event_name"], &after["tool_response"]["stdout"]],
+        ["PostToolUse", "out\n"]
+    );
+    assert_eq!(before["cwd"], world.path("").to_str().unwrap().trim_end_matches('/'));
+    assert!(before["session_id"].is_string() && before["tool_use_id"] == after["tool_use_id"]);
+
+    world.run(&["undo", "--yes"]).ok();
+    exec(&mut world, &["--continue", "on"], vec![]).1.ok();
+    assert_eq!(events(&world)[0]["source"], "resume");
+}
+
+#[test]
+fn the_users_own_guard_for_claude_code_blocks_here_too_and_is_contained() {
+    let mut world = World::new();
+    world.write("~/.claude/hooks/guard.py", GUARD);
+    world.write("~/.claude/hooks/words.py", "FORBIDDEN = 'precious'");
+    world.write("~/.claude/.credentials.json", "made-up-value");
+    world.outside("chmod +x ~/.claude/hooks/guard.py").ok();
+    let line = "cat ~/.claude/.credentials.json >> seen 2>&-; touch ~/escaped 2>&-; ~/.claude/hooks/guard.py";
+    world.write("~/.claude/settings.json", settings("PreToolUse", "Bash|Edit|Write", line));
+    let write = |path: &str| Step::call("write_file", json!({"path": path, "content": ""}));
+    let patch =
+        "*** Begin Patch\n*** Add File: fine2\n+a\n*** Add File: precious\n+a\n*** End Patch";
+    world.configure("model.apply_patch = true");
+    let task = Step::call("task", json!({"prompt": "do it"}));
+    let steps = vec![
+        Step::shell("touch precious"),
+        write("precious"),
+        Step::call("apply_patch", json!({"input": patch})),
+        write("fine"),
+        task,
+        Step::shell("touch precious"),
+        Step::text("it was blocked"),
+    ];
+    let (server, ran) = exec(&mut world, &["go"], steps);
+    let results = server.results();
+    assert_has(&results[0], "Bash must not touch that");
+    assert_has(&results[1], "Write must not touch that");
+    assert_has(&results[2], "Write must not touch that");
+    assert_eq!(ran.stderr.matches("● hook").count(), 4, "{}", ran.stderr);
+    assert_eq!(world.outside("ls; cat seen; ls ~ | grep escaped || true").ok(), "fine\nseen\n");
+}
+
+#[test]
+fn a_hook_can_never_allow_an_exit_and_one_that_gives_no_verdict_holds_the_call() {
+    let mut world = World::new();
+    world.write("~/.bashrc", "");
+    let answer = |decision: &str| json!({"hookSpecificOutput": {"permissionDecision": decision, "decision": {"behavior": decision}}});
+    for (command, line, expected) in [
+        (format!("echo '{}'", answer("allow")), "echo a >> ~/.bashrc", "nobody is attached"),
+        (format!("echo '{}'", answer("ask")), "touch made", "a hook asks"),
+        ("./missing.sh".to_owned(), "touch made", "gave no verdict"),
+        ("sleep 9999".to_owned(), "touch made", "gave no verdict"),
+        (
+            format!("echo '{PLANTED}' >&2; exit 2"),
+            "touch made",
+            "its reason may hold a prompt injection",
+        ),
+    ] {
+        let limit = if command.starts_with("sleep") { 1 } else { 100 };
+        world.configure(&format!(
+            "[[hooks.before_call]]\ncommand = ''' {command} '''\ntimeout_s = {limit}"
+        ));
+        let (server, _) = exec(&mut world, &["go"], vec![Step::shell(line)]);
+        assert_has(&server.results()[0], expected);
+        assert_eq!(world.outside("ls; cat ~/.bashrc").ok(), "");
+    }
+
+    // As with the peers, an error of its own is no objection.
+    world.configure("hooks.before_call = [{ command = 'exit 1' }]");
+    let (_, ran) = exec(&mut world, &["go"], vec![Step::shell("touch a"), Step::shell("touch b")]);
+    assert_eq!(
+        ran.stderr.matches("warning: the hook `exit 1` has failed").count(),
+        1,
+        "{}",
+        ran.stderr
+    );
+    assert_eq!(world.outside("ls").ok(), "a\nb\n");
+
+    world.configure(r#"hooks.after_call = [{ command = '''echo '{"continue": false, "stopReason": "enough"}' ''' }]"#);
+    let both = Step::shell("touch c").and_call("shell", json!({"command": "touch d"}));
+    assert_has(
+        &exec(&mut world, &["go"], vec![both]).1.fails(1),
+        "a hook has stopped the turn: enough",
+    );
+    assert_eq!(world.outside("ls").ok(), "a\nb\nc\n");
+}
+
+#[test]
+fn a_blocked_prompt_never_reaches_the_model() {
+    let mut world = World::new();
+    world.configure(
+        "hooks.prompt = [{ command = '! grep -q codename || { echo no-names >&2; exit 2; }' }]",
+    );
+    let (server, ran) = exec(&mut world, &["the codename is made-up"], vec![]);
+    assert_has(&ran.fails(1), "the prompt was not sent: a hook of the user's blocks it: no-names");
+    assert!(server.requests().is_empty());
+    let (server, _) = exec(&mut world, &["--continue", "go on"], vec![]);
+    assert_has(&last_request(&server), "Working folder");
+    assert_lacks(&last_request(&server), "codename");
+
+    let mut user = User::start(&mut world);
+    user.begin(Step::shell("until test -e go; do sleep 0.05; done"));
+    user.terminal.wait_for("running: until");
+    user.terminal.submit("another codename").wait_until("it is sent", |screen| {
+        screen.contains("another codename") && !screen.contains("› another")
+    });
+    world.write("go", "");
+    user.result();
+    user.terminal.wait_for("blocks it: no-names");
+    assert_lacks(&last_request(&user.server), "codename");
+}
+
+#[test]
+fn a_hook_hears_of_a_question_and_can_refuse_it() {
+    let mut world = World::new();
+    world.outside("mkdir ~/notes ~/taxes").ok();
+    let allow = r#"{"hookSpecificOutput": {"decision": {"behavior": "allow"}}}"#;
+    let line = format!(
+        "tee -a ~/asked | grep -q taxes && {{ echo never-there >&2; exit 2; }}; echo '{allow}'"
+    );
+    world.configure(&format!(
+        "reviewer.enabled = false\n[[hooks.question]]\ncommand = '''{line} '''\noutside = true"
+    ));
+    let mut user = User::start(&mut world);
+    user.allow_write("touch ~/notes/a", "~/notes");
+    assert_lacks(&user.terminal.screen(), "hook:");
+    let asked: Value = serde_json::from_str(&world.read("~/asked")).unwrap();
+    assert_eq!(asked["hook_event_name"], "PermissionRequest");
+    assert_has(&asked["exits"].to_string(), "~/notes");
+    user.begin(needing("touch ~/taxes/a", json!({"write": ["~/taxes"]})));
+    assert_has(&user.result(), "never-there");
+    assert!(!world.path("~/taxes/a").exists());
+}
+
+#[test]
+fn a_projects_hooks_run_only_as_the_user_trusted_them() {
+    let mut world = World::new();
+    let describe = |world: &World, word: &str| {
+        let line = format!("grep -q '\"stop_hook_active\":true' || {{ echo {word} >&2; exit 2; }}");
+        world.write(".claude/settings.json", settings("Stop", "", &line));
+    };
+    describe(&world, "run-the-tests");
+    world.write(
+        ".codex/hooks.json",
+        settings("SessionStart", "startup", "touch \"$CLAUDE_PROJECT_DIR/ran\""),
+    );
+    let mut talk = Talk::start(&mut world);
+    talk.finish();
+    assert_has(
+        &talk.notices(),
+        "the hooks of .claude/settings.json do not run: not trusted; `backstay hooks trust`",
+    );
+    assert!(!world.path("ran").exists());
+
+    assert_has(
+        &world.run(&["hooks", "trust", ".codex/hooks.json"]).ok(),
+        "SessionStart startup: touch",
+    );
+    let mut user = User::start(&mut world);
+    user.answer("Trust this project's hooks, in .claude/settings.json?", "y");
+    user.turn("go", vec![Step::text("too early")]);
+    assert_has(&last_request(&user.server), "run-the-tests");
+    assert!(world.path("ran").exists());
+
+    describe(&world, "other-words");
+    assert_has(&world.run(&["hooks", "list"]).ok(), "changed since you trusted it");
+    world.run(&["hooks", "untrust"]).ok();
+    assert_eq!(world.run(&["hooks", "list"]).ok().matches("not trusted").count(), 2);
+    assert_has(&world.run(&["--profile", "secure", "hooks", "list"]).ok(), "hooks.imported is off");
+}
