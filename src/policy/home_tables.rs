@@ -55,34 +55,27 @@ pub fn is_environment_setting(path: &Path) -> bool {
     PATHS.matches(path.strip_prefix("/").unwrap_or(path), false)
 }
 
-/// The folders of Claude Code and Codex that hold what the user wrote, beside those that hold tokens.
-const EXTENSIONS: [&str; 8] = [
-    ".claude/skills",
-    ".claude/commands",
-    ".claude/hooks",
-    ".claude/scripts",
-    ".codex/skills",
-    ".codex/prompts",
-    ".codex/hooks",
-    ".codex/scripts",
-];
+/// The folders of Claude Code and Codex. They hold tokens, and also what the user wrote for those assistants.
+const PEER_FOLDERS: [&str; 2] = [".claude", ".codex"];
+const EXTENSIONS: [&str; 5] = ["skills", "commands", "prompts", "hooks", "scripts"];
 
-/// That one of them in which `path` lies.
+/// The folder of hooks, skills or the like in which `path` lies, within one of those.
 pub fn extensions_around(path: &Path, home: &Path) -> Option<PathBuf> {
-    EXTENSIONS.iter().map(|folder| home.join(folder)).find(|folder| path.starts_with(folder))
+    let mut all =
+        PEER_FOLDERS.iter().flat_map(|top| EXTENSIONS.map(|name| home.join(top).join(name)));
+    all.find(|folder| path.starts_with(folder))
 }
 
-/// Whether it is in one of them, or is a script at the top of `~/.claude` or `~/.codex`.
-pub fn is_users_extension(path: &Path, home: &Path) -> bool {
-    let is_script = || {
-        let is_at_top =
-            [".claude", ".codex"].iter().any(|top| path.parent() == Some(&home.join(top)));
-        is_at_top
-            && path.extension().is_some_and(|it| {
-                ["sh", "py", "js", "mjs", "ts", "rb"].iter().any(|known| it == *known)
-            })
-    };
-    extensions_around(path, home).is_some() || is_script()
+/// Whether `folder` is one of those, and `path` in it is the user's own writing: it lies in such a
+/// folder, or is a script at the top. Both are free of links.
+pub fn is_users_extension(path: &Path, folder: &Path, home: &Path) -> bool {
+    let is_script = path
+        .extension()
+        .is_some_and(|it| ["sh", "py", "js", "mjs", "ts", "rb"].iter().any(|known| it == *known));
+    let is_own = EXTENSIONS.iter().any(|name| path.starts_with(folder.join(name)))
+        || (is_script && path.parent() == Some(folder));
+    is_own
+        && PEER_FOLDERS.iter().any(|top| home.join(top).canonicalize().is_ok_and(|it| it == folder))
 }
 
 pub fn is_compose_file(name: &Path) -> bool {

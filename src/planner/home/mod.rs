@@ -230,8 +230,8 @@ impl Home {
             if start == path && region.access == Access::Read {
                 continue;
             }
-            let is_in_tokens = region.access == Access::Secret
-                && start.parent() == Some(&self.known.workspace.dirs.home);
+            let is_extension = region.access == Access::Secret
+                && home_tables::is_users_extension(&path, start, &self.known.workspace.dirs.home);
             let is_plain = region.access == Access::Read && region.backing == Backing::Host;
             let is_behind_private = is_temporary(&path)
                 && !is_temporary(start)
@@ -239,12 +239,11 @@ impl Home {
             if opening.is_named && (is_plain || is_behind_private) {
                 plan.set(&path, Region::new(Access::Read, Reason::Opened));
             }
-            if home_tables::is_users_extension(&path, &self.known.workspace.dirs.home)
-                && is_in_tokens
-            {
+            if is_extension {
                 plan.set(
                     &path,
-                    Region::new(Access::Floor, Reason::ToolConfig).found(files::identity(&path)),
+                    Region::new(Access::Floor, Reason::from("an assistant runs code from it"))
+                        .found(files::identity(&path)),
                 );
             }
             plan.closure.open(&path);

@@ -111,7 +111,10 @@ pub fn hide_without_mounts(plan: &mut Plan) {
 pub fn add_stubs(plan: &mut Plan, judged: &Plan) {
     for (link, text) in &judged.closure.links {
         // A stage has its folder's links already.
-        if plan.above(link).reason == Reason::Closed && plan.at(link).0 != link {
+        let above = plan.above(link);
+        let is_ours = above.reason == Reason::Closed
+            || matches!(above.backing, Backing::Stub { is_dir: true, .. });
+        if is_ours && plan.at(link).0 != link {
             plan.set(
                 link,
                 Region::new(Access::Read, Reason::Closed).backed(Backing::Link(text.clone())),

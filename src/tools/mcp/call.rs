@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use rmcp::model::CallToolRequestParams;
-use serde_json::{Map, Value};
+use rmcp::ServiceError;
+use rmcp::model::{CallToolRequestParams, ClientRequest, CustomRequest, ErrorCode};
+use serde_json::{Map, Value, json};
 
+use super::client::Service;
 use super::{content, request};
 use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
@@ -54,9 +56,40 @@ impl Tool for Mcp {
         let call =
             CallToolRequestParams::new(offer.own_name).with_arguments(self.arguments.clone());
         let answered =
-            request::make(&connection, context, async |service| service.call_tool(call).await)?;
+            request::make(&connection, context, async |service| call_tool(service, call).await)?;
         content::outcome(answered, &connection, toolbox)
     }
+}
+
+/// In the protocol of November 2025 a tool can insist on being a task, and rmcp drops the field that says so.
+async fn call_tool(service: &Service, call: CallToolRequestParams) -> Result<Value, ServiceError> {
+    let mut as_task = json!(call);
+    let answer = service.call_tool(call).await.map(|result| json!(result));
+    let has_tasks =
+        service.peer().peer_info().is_some_and(|it| it.capabilities.extra.contains_key("tasks"));
+    // The official SDK gives that refusal as the tool's own error.
+    let insists = has_tasks
+        && match &answer {
+            Ok(result) => {
+                result["isError"] == true
+                    && result["content"][0]["text"]
+                        .as_str()
+                        .is_some_and(|it| it.starts_with("MCP error -32601"))
+            }
+            Err(error) => {
+                matches!(error, ServiceError::McpError(it) if it.code == ErrorCode::METHOD_NOT_FOUND)
+            }
+        };
+    if !insists {
+        return answer;
+    }
+    let send = async |method: &str, given: Value| {
+        let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(given)));
+        service.peer().send_request(request).await.map(|result| json!(result))
+    };
+    as_task["task"] = json!({});
+    let started = send("tools/call", as_task).await?;
+    send("tasks/result", json!({"taskId": started["task"]["taskId"]})).await
 }
 
 /// What keeps the call from running, where no sandbox could.

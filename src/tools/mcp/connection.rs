@@ -1,44 +1,21 @@
-//! One server's life, on a thread of its own, so that nothing waits for a slow one.
+//! The handle of one server. Its life runs on a thread of its own, so that nothing waits for a slow one.
 
-use std::convert::Infallible;
-use std::fmt;
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use rmcp::model::SubscriptionFilter;
 use tokio::sync::Notify;
-use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
 
-use super::client::Service;
-use super::greeting;
-use super::link::{Keeper, Link, Opened};
+use super::life::{Life, State};
+use super::link::Opened;
 use super::listing::Listing;
 use super::watch::{Gone, Watch};
 use crate::config::{BackendName, McpServer, NetworkMode};
 use crate::diagnostics::OrLog;
-use crate::net::{self, ExitRequest};
-use crate::planner::View;
+use crate::net::ExitRequest;
 use crate::policy::exit::Grant;
-use crate::sandbox::{self, Cut, Finished};
-use crate::secrets::scrub;
 use crate::sync::lock;
-use crate::text::clipped;
 use crate::tools::outcome::{Failure, Outcome};
-use crate::tools::output::Tail;
-
-/// For a start. One that may download the server waits for the user's answer too.
-const PATIENCE: Duration = Duration::from_secs(120);
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(600);
-/// For a process that has closed its output to say why.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-const BETWEEN_LISTINGS: Duration = Duration::from_millis(100);
-/// The shell's exit status.
-const NOT_FOUND: i32 = 127;
-const MAX_QUOTED: usize = 1000;
 
 /// The settings that a running server cannot follow.
 pub type Terms = (BackendName, NetworkMode);
@@ -48,93 +25,42 @@ pub struct Connection {
     pub terms: Terms,
     pub beyond: Vec<Grant>,
     started: Instant,
-    shared: Arc<Shared>,
+    life: Arc<Life>,
     thread: Mutex<Option<JoinHandle<()>>>,
-}
-
-struct Shared {
-    name: String,
-    config: McpServer,
-    state: Mutex<State>,
-    /// Hears of each change of state.
-    changed: Arc<Notify>,
-    log: Mutex<Tail>,
-    watch: Arc<Watch>,
-    /// The hosts that it wants while it starts. `None` once it is ready, or if it downloads nothing.
-    exit_queue: Mutex<Option<UnboundedReceiver<ExitRequest>>>,
-    stop: CancellationToken,
-}
-
-#[derive(Clone)]
-pub enum State {
-    Starting,
-    Ready(Arc<Service>, Arc<Listing>),
-    /// It never was ready.
-    Failed(String),
-    Ended(String),
-}
-
-impl State {
-    pub fn is_starting(&self) -> bool {
-        matches!(self, Self::Starting)
-    }
-
-    pub fn is_ready(&self) -> bool {
-        matches!(self, Self::Ready(..))
-    }
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Starting => f.write_str("still starting; its tools come when it is ready"),
-            Self::Ready(_, listing) => write!(f, "ready, with {listing}"),
-            Self::Failed(why) => write!(f, "failed to start: {why}"),
-            Self::Ended(why) => write!(f, "gone until the next turn: {why}"),
-        }
-    }
 }
 
 impl Connection {
     pub(super) fn start(
-        (name, config): (&str, &McpServer),
+        name: &str,
+        config: &McpServer,
         writes: bool,
         terms: Terms,
         opened: Result<Opened, Failure>,
         changed: Arc<Notify>,
     ) -> Self {
-        let shared = Arc::new(Shared {
-            name: name.to_owned(),
-            config: config.clone(),
-            state: Mutex::new(State::Starting),
-            changed,
-            log: Mutex::default(),
-            watch: Arc::default(),
-            exit_queue: Mutex::default(),
-            stop: CancellationToken::new(),
-        });
+        let life = Arc::new(Life::new(name, config, changed));
         let mut beyond = Vec::new();
         let thread = opened.map_err(|failure| Outcome::from(failure).output).and_then(|opened| {
-            let shared = shared.clone();
+            let life = life.clone();
             beyond = opened.beyond;
-            *lock(&shared.exit_queue) = opened.exit_queue;
-            let live = move || shared.live(opened.link, opened.keeper);
+            *lock(&life.exit_queue) = opened.exit_queue;
+            let live = move || life.live(opened.link, opened.keeper);
             std::thread::Builder::new().name("mcp".into()).spawn(live).map_err(|it| it.to_string())
         });
-        let thread = thread.map_err(|why| shared.enter(State::Failed(why))).ok();
-        Self { writes, terms, beyond, started: Instant::now(), shared, thread: Mutex::new(thread) }
+        let thread = thread.map_err(|why| life.enter(State::Failed(why))).ok();
+        Self { writes, terms, beyond, started: Instant::now(), life, thread: Mutex::new(thread) }
     }
 
     pub fn name(&self) -> &str {
-        &self.shared.name
+        &self.life.name
     }
 
     pub fn config(&self) -> &McpServer {
-        &self.shared.config
+        &self.life.config
     }
 
     pub fn state(&self) -> State {
-        lock(&self.shared.state).clone()
+        lock(&self.life.state).clone()
     }
 
     pub fn listing(&self) -> Option<Arc<Listing>> {
@@ -150,42 +76,42 @@ impl Connection {
     pub fn busy_since(&self) -> Option<Instant> {
         match self.state() {
             State::Starting => Some(self.started),
-            State::Ready(..) => self.shared.watch.stale_since(),
+            State::Ready(..) => self.life.watch.stale_since(),
             _ => None,
         }
     }
 
     /// For one that has failed: whether another try would cost little.
     pub(super) fn has_failed_quickly(&self) -> bool {
-        !matches!(self.shared.watch.why_gone(), Gone::Silent(_) | Gone::Flood)
+        !matches!(self.life.watch.why_gone(), Gone::Silent(_) | Gone::Flood)
     }
 
     /// Whether its start has asked for a host, and nobody has taken that up.
     pub fn wants_exit(&self) -> bool {
-        lock(&self.shared.exit_queue).as_ref().is_some_and(|queue| !queue.is_empty())
+        lock(&self.life.exit_queue).as_ref().is_some_and(|queue| !queue.is_empty())
     }
 
     pub(super) fn next_exit(&self) -> Option<ExitRequest> {
-        lock(&self.shared.exit_queue).as_mut()?.try_recv().ok()
+        lock(&self.life.exit_queue).as_mut()?.try_recv().ok()
     }
 
     pub(super) fn watch(&self) -> &Watch {
-        &self.shared.watch
+        &self.life.watch
     }
 
     /// What it has written to its standard error since the last time, with the sandbox's blocks.
     pub fn take_log(&self) -> String {
-        self.shared.take_log()
+        self.life.take_log()
     }
 
     /// Returns once its processes are gone, and its state says why.
     pub(super) fn end(&self, why: Gone) {
-        self.shared.watch.end(why);
+        self.life.watch.end(why);
         lock(&self.thread).take().and_then(|thread| thread.join().or_warn());
     }
 
     pub fn stop(&self) {
-        self.shared.stop.cancel();
+        self.life.stop.cancel();
         self.end(Gone::Stopped);
     }
 }
@@ -194,134 +120,4 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.stop();
     }
-}
-
-impl Shared {
-    fn enter(&self, state: State) {
-        *lock(&self.state) = state;
-        self.changed.notify_one();
-    }
-
-    fn live(&self, link: Link, keeper: Keeper) {
-        let has_process = matches!(keeper, Keeper::Process { .. });
-        let talk = || {
-            let talking = async {
-                if let Some(Err(why)) = self.watch.gone.run_until_cancelled(self.talk(link)).await {
-                    self.watch.end(why);
-                }
-                if has_process && !matches!(self.watch.why_gone(), Gone::Flood | Gone::Stalled) {
-                    sleep(LAST_WORDS).await;
-                }
-            };
-            match net::serving::runtime() {
-                Ok(runtime) => drop(runtime.block_on(self.stop.run_until_cancelled(talking))),
-                Err(error) => self.watch.end(Gone::Broken(error.to_string())),
-            }
-            self.stop.cancel();
-        };
-        let why = match keeper {
-            Keeper::Proxy(web) => {
-                talk();
-                web.gate().troubles_since(0).pop().map(|trouble| trouble.to_string())
-            }
-            Keeper::Process { process, errors, view } => std::thread::scope(|scope| {
-                scope.spawn(talk);
-                let mut hear = |bytes: &[u8]| {
-                    self.watch.count_unasked(bytes.len());
-                    lock(&self.log).push(bytes);
-                };
-                let finished =
-                    process.killed_by(&self.stop).wait(Some(errors), None, &self.stop, &mut hear);
-                self.stop.cancel();
-                self.why_it_ended(finished, &view)
-            }),
-        };
-        self.watch.end(Gone::Closed);
-        let why = why.unwrap_or_else(|| self.watch.why_gone().to_string());
-        let why = format!("{}\n{}", clipped(&scrub::output(&why), MAX_QUOTED), self.take_log());
-        let was_ready = lock(&self.state).is_ready();
-        let ended = if was_ready { State::Ended } else { State::Failed };
-        self.enter(ended(why.trim_end().to_owned()));
-    }
-
-    /// `None` if it was we who ended the process.
-    fn why_it_ended(&self, finished: Finished, view: &View) -> Option<String> {
-        let log = self.take_log();
-        let closed = sandbox::closed_paths_met(view, &finished, "", &log);
-        lock(&self.log).push(log.as_bytes());
-        let ended = format!("it ended with exit status {}", finished.status);
-        let host = finished.traffic.troubles.iter().find_map(|trouble| match &trouble.wanted {
-            Grant::Host(host) if !matches!(trouble.why, net::Why::Failed(_)) => Some(host),
-            _ => None,
-        });
-        Some(match finished.cut {
-            None if let Some(host) = host => {
-                format!("{ended}, and was not let through to {host}; add that to its `hosts`")
-            }
-            None if let Some(path) = closed.first() => {
-                format!(
-                    "{ended}, and {} is closed to it; add that to sandbox.read_roots",
-                    view.workspace.dirs.show(path)
-                )
-            }
-            None if finished.status == NOT_FOUND => {
-                format!(
-                    "{ended}, so a program is missing; correct `command`, or install it where commands run"
-                )
-            }
-            None => ended,
-            Some(Cut::Fault(fault)) => fault,
-            Some(Cut::Limit(_)) => "it went over one of sandbox.limits".to_owned(),
-            Some(_) => return None,
-        })
-    }
-
-    /// Ends only with the reason why the server is gone.
-    async fn talk(&self, link: Link) -> Result<Infallible, Gone> {
-        let patience = if lock(&self.exit_queue).is_some() { DOWNLOAD_PATIENCE } else { PATIENCE };
-        let starting = async {
-            let service = Arc::new(greeting::greet(&self.name, &link, &self.watch).await?);
-            self.watch.is_greeted.store(true, Ordering::Relaxed);
-            let listing = Listing::fetch(&self.name, &self.config, service.peer()).await?;
-            Ok::<_, Gone>((service, listing))
-        };
-        let (service, listing) =
-            timeout(patience, starting).await.map_err(|_| Gone::Silent(patience))??;
-        self.take_log();
-        lock(&self.exit_queue).take();
-        self.enter(State::Ready(service.clone(), listing.into()));
-
-        let relist = async || {
-            let fetched =
-                timeout(PATIENCE, Listing::fetch(&self.name, &self.config, service.peer())).await;
-            if let Some(listing) = fetched.or_log().and_then(OrLog::or_log) {
-                self.enter(State::Ready(service.clone(), listing.into()));
-            }
-        };
-        let keeping_up = async {
-            loop {
-                self.watch.relist(relist()).await;
-                sleep(BETWEEN_LISTINGS).await;
-            }
-        };
-        futures_util::future::join(keeping_up, subscribe(&service)).await.0
-    }
-
-    fn take_log(&self) -> String {
-        let bytes = std::mem::take(&mut *lock(&self.log)).bytes();
-        String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(MAX_QUOTED)..]).trim().to_owned()
-    }
-}
-
-/// In the newest protocol a server tells of changes only to a client that listens. `Watch` hears them.
-async fn subscribe(service: &Service) {
-    if service.peer().peer_info().is_none_or(|info| info.protocol_version.has_initialize()) {
-        return;
-    }
-    let mut wanted = SubscriptionFilter::default();
-    wanted.tools_list_changed = Some(true);
-    wanted.prompts_list_changed = Some(true);
-    wanted.resources_list_changed = Some(true);
-    let Some(mut changes) = service.peer().listen(wanted).await.or_log() else { return };
-    while let Ok(Some(_)) = changes.next().await {}
 }

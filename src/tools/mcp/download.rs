@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::connection::State;
+use super::life::State;
 use crate::policy::assessment::Assessment;
 use crate::policy::exit::Grant;
 use crate::policy::why::Denial;

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::io::{self, PipeReader, PipeWriter};
+use std::sync::Arc;
 
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -23,6 +25,9 @@ use crate::tools::process;
 use crate::undo::Undo;
 use crate::workspace::Workspace;
 use crate::workspace::capabilities::JobSees;
+
+/// After 1, 2 and 4 seconds.
+const MAX_RETRIES: usize = 3;
 
 pub enum Link {
     Pipes(PipeReader, PipeWriter),
@@ -80,10 +85,14 @@ fn dial(url: &str, server: &McpServer, workspace: &Workspace) -> Result<Opened, 
     };
     let hosts = [host].into_iter().chain(login.as_ref().and_then(|login| login.token_host()));
     let web = sandbox::web(workspace, hosts.map(Grant::Host).collect(), None)?;
-    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .custom_headers(headers)
         .max_json_response_size(MAX_MESSAGE)
         .max_sse_event_size(MAX_MESSAGE);
+    // rmcp would try for ever to take up a broken stream, and its call would wait.
+    let mut retries = ExponentialBackoff::default();
+    retries.max_times = Some(MAX_RETRIES);
+    config.retry_config = Arc::new(retries);
     let link = Link::Http { http: web.client.clone(), config: Box::new(config), login };
     Ok(Opened { link, keeper: Keeper::Proxy(web), beyond: Vec::new(), exit_queue: None })
 }
@@ -149,8 +158,8 @@ fn launch(
         plan.environment.set_unattended();
         variables.iter().for_each(|(name, value)| plan.environment.set(name, value));
     };
-    let (exit_requests, exit_queue) =
-        (has_judge && downloads(&words)).then(ExitRequests::new).unzip();
+    let (exit_requests, exit_queue) = downloads(&words).then(ExitRequests::new).unzip();
+    let exit_queue = exit_queue.filter(|_| has_judge);
     let launch = Launch::new(scope, invocation, exit_requests.map_or(Role::Job, Role::Server))
         .adjusting(adjust);
     let (process, view) = match writes {

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `catalog`, `starting`, `servers` | which servers may start, their start, and those that run |
 //! | `link`, `grants`, `pipes`, `login` | the way to one: its sandbox or its address, and what it gets |
-//! | `connection`, `greeting`, `watch` | its life, from the first message to the reason why it is gone |
+//! | `connection`, `life`, `greeting`, `watch` | its life, from the first message to the reason why it is gone |
 //! | `listing`, `offer` | its tools, prompts and resources |
 //! | `call`, `reading`, `loading`, `download` | the calls: a tool, a resource or prompt, schemas, a start |
 //! | `request`, `client`, `elicitation`, `content` | one request, what the server says meanwhile, and its answer |
@@ -18,6 +18,7 @@ pub mod download;
 mod elicitation;
 mod grants;
 mod greeting;
+mod life;
 mod link;
 pub mod listing;
 pub mod loading;

@@ -12,8 +12,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::client::{Attendant, Service};
-use super::connection::{Connection, State};
+use super::connection::Connection;
 use super::elicitation;
+use super::life::State;
 use super::watch::Gone;
 use crate::net;
 use crate::problem::causes;

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use super::catalog::ServerEntry;
-use super::connection::{Connection, State};
+use super::connection::Connection;
+use super::life::State;
 use super::listing::Listing;
 use super::offer::Offer;
 use crate::config::mcp::server::slug;

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use super::catalog::ServerEntry;
-use super::connection::{Connection, State};
+use super::connection::Connection;
+use super::life::State;
 use super::link;
 use crate::problem::Problem;
 use crate::sync::lock;
@@ -77,7 +78,8 @@ impl Toolbox {
                     moment != Moment::Check,
                 );
                 let connection = Connection::start(
-                    (name, server),
+                    name,
+                    server,
                     writes(entry),
                     terms,
                     opened,

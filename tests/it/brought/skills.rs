@@ -56,7 +56,7 @@ fn a_manual_skill_runs_only_by_its_name_and_a_broken_one_spoils_no_other() {
 #[test]
 fn the_users_skills_have_their_scripts_in_the_sandbox_and_the_tokens_beside_them_stay_hidden() {
     for backend in ["bwrap", "landlock"] {
-        for linked in ["", "skills", "skills/own"] {
+        for linked in ["", ".claude", ".claude/skills", ".claude/skills/own"] {
             let mut world = World::new();
             world.write(
                 "~/.claude/skills/own/SKILL.md",
@@ -75,7 +75,11 @@ fn the_users_skills_have_their_scripts_in_the_sandbox_and_the_tokens_beside_them
             }
             world.outside("chmod +x ~/.claude/skills/own/scripts/run.sh").ok();
             if !linked.is_empty() {
-                world.outside(&format!("mv ~/.claude/{linked} ~/dotfiles/it; ln -s ~/dotfiles/it ~/.claude/{linked}")).ok();
+                world
+                    .outside(&format!(
+                        "mv ~/{linked} ~/dotfiles/it; ln -s ~/dotfiles/it ~/{linked}"
+                    ))
+                    .ok();
             }
             println!("{backend}, with a link at {linked:?}");
             let mut talk = Talk::with(&mut world, &["--sandbox", backend]);

@@ -81,7 +81,10 @@ fn a_login_opens_the_server_and_no_command_or_model_gets_its_token() {
 
     let mut talk = Talk::start(&mut world);
     assert_eq!(talk.call("mcp__far__greet", json!({"name": "you"})).ok(), "Hello, you!");
-    assert_has(&talk.call("mcp__far__greet", json!({"name": token})).ok(), "[scrubbed");
+    assert_has(
+        &talk.call("mcp__far__greet", json!({"name": token})).is("refused"),
+        "a secret's value",
+    );
     talk.finish();
     assert_lacks(&world.inside(&format!("cat {LOGINS}; env")).stdout, &token);
 

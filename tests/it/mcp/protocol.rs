@@ -90,6 +90,7 @@ fn each_tool_and_resource_of_the_reference_server_works() {
                 json!({"name": "hi.gz", "data": data}),
                 "demo://resource/session/hi.gz",
             ),
+            ("simulate-research-query", json!({"topic": "tides"}), "Research Report: tides"),
             ("toggle-simulated-logging", json!({}), "Started"),
             ("toggle-subscriber-updates", json!({}), "Started"),
             ("trigger-long-running-operation", json!({"duration": 0.1, "steps": 2}), "completed"),
