@@ -111,7 +111,7 @@ fn by_limits(session: &Session, pending: &Pending) -> Option<Objection> {
     let workspace = session.workspace();
     limits::check(
         &all,
-        &PeerCall::all_of(&pending.call, &workspace),
+        &PeerCall::all_of(&pending.call, &session.runner.tools, &workspace),
         pending.traits().is_read_only,
         &workspace,
     )

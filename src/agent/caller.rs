@@ -57,8 +57,10 @@ impl Client for Caller<'_> {
 
     fn answers(&self) -> Answers {
         let history = self.session.log.history.borrow();
+        let unheard = self.session.extensions.unheard_prompt.borrow();
+        let heard = history.user_words().into_iter().filter(|it| Some(*it) != unheard.as_deref());
         Answers {
-            said: history.user_words().into_iter().map(str::to_owned).collect(),
+            said: heard.map(str::to_owned).collect(),
             known_hosts: history.known_hosts.clone(),
         }
     }

@@ -26,7 +26,7 @@ pub async fn begin_turn(session: &Session) -> Result<(), Problem> {
     for complaint in findings.flat_map(Finding::complaints) {
         session.warn_once(complaint).await;
     }
-    for file in found.hook_files.iter().filter(|it| !it.has_owner() && !runs(session, it)) {
+    for file in found.hook_files.iter().filter(|it| !it.has_owner && !runs(session, it)) {
         if let Some(why) = file.complaint() {
             session.warn_once(format!("the hooks of {} do not run: {why}", file.source)).await;
         }
@@ -44,7 +44,7 @@ pub fn end_turn(session: &Session) {
 /// A skill's hooks are asked about when it is to run.
 pub async fn offer_trust(session: &Session) -> Result<(), Problem> {
     let found = session.extensions.found.borrow().clone();
-    for file in found.hook_files.iter().filter(|file| !file.has_owner()) {
+    for file in found.hook_files.iter().filter(|file| !file.has_owner) {
         offer_trust_in(session, file).await?;
     }
     Ok(())

@@ -8,7 +8,7 @@ use super::context::mentions;
 use super::extensions;
 use super::session::Session;
 use crate::problem::Problem;
-use crate::protocol::ToolCall;
+use crate::protocol::{Event, ToolCall};
 use crate::tools::knowledge::Document;
 use crate::tools::peers::limits::{self, Limit};
 use crate::tools::{Failure, Outcome};
@@ -79,7 +79,9 @@ async fn invoke(
     if binds_searches {
         session.refresh().await?;
     }
-    session.extensions.invoked.borrow_mut().extend(document.file.clone());
+    if let Some(file) = document.file.as_ref().filter(|_| document.hooks.is_some()) {
+        session.log.record(Event::Invoked { source: workspace.show(file) }).await;
+    }
 
     // The calls stand among the model's own words, which are not covered later.
     let aliases = session.log.history.borrow().path_aliases.clone();

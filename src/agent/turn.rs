@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::context::compaction::{self, Trigger};
 use super::context::{attachments, guidance, piped_input, prompt, window};
+use super::hooks::prompts::{hear_prompt, title_until_heard, withdraw_if_hooked};
 use super::model_loop::{self, Dialogue, Next};
 use super::output_schema::Misfit;
 use super::progress::Progress;
@@ -27,6 +28,10 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let unscrubbed = super::secrets::load(session).await;
     let prompt = crate::secrets::scrub::values(&prompt).into_owned();
     undoing::catch_up(session).await;
+    let cut_off = log.history.borrow().cut_off_turn();
+    if let Some(turn) = cut_off {
+        withdraw_if_hooked(session, turn).await;
+    }
     let turn = log.history.borrow().turns + 1;
     log.record(Event::TurnStarted { turn, prompt: prompt.clone() }).await;
     if let Some(warning) = unscrubbed {
@@ -81,6 +86,23 @@ async fn steps(
     is_rehearsal: bool,
     progress: &mut Progress,
 ) -> Result<(), Problem> {
+    if let Err(problem) = prepare(session, &title, is_rehearsal).await {
+        let turn = session.log.history.borrow().turns;
+        withdraw_if_hooked(session, turn).await;
+        return Err(problem);
+    }
+    hear_prompt(session, &title).await?;
+    guidance::tell(session, &mut progress.folders).await?;
+    progress.unattached.push(title.clone());
+    let command = invoking::by_user(session, &title).await?;
+    if command.is_none() {
+        mcp::prompts::run(session, &title).await?;
+    }
+    let mut turn = Turn { session, command, is_rehearsal, misfits: 0, sent_back: 0 };
+    model_loop::run(session, &mut turn, progress).await
+}
+
+async fn prepare(session: &Session, title: &str, is_rehearsal: bool) -> Result<(), Problem> {
     let log = &session.log;
     log.show(Event::Activity("starting".into())).await;
     session.refresh().await?;
@@ -95,39 +117,10 @@ async fn steps(
     session.choose_tools().await?;
     session.show_status().await;
     if is_rehearsal {
-        rehearsing::begin(session).await?;
-    } else {
-        undoing::begin_turn(session, title.clone()).await?;
-        mcp::start(session, true).await?;
+        return rehearsing::begin(session).await;
     }
-    hear_prompt(session, &title).await?;
-    guidance::tell(session, &mut progress.folders).await?;
-    progress.unattached.push(title.clone());
-    let command = invoking::by_user(session, &title).await?;
-    if command.is_none() {
-        mcp::prompts::run(session, &title).await?;
-    }
-    let mut turn = Turn { session, command, is_rehearsal, misfits: 0, sent_back: 0 };
-    model_loop::run(session, &mut turn, progress).await
-}
-
-/// Runs the hooks that come before the model hears the prompt. A prompt that they have not passed
-/// leaves the history, or the next turn would send it.
-async fn hear_prompt(session: &Session, prompt: &str) -> Result<(), Problem> {
-    let start = session.extensions.unheard_start.get();
-    let heard = async {
-        hooks::events::at_start(session).await?;
-        hooks::events::at_prompt(session, prompt).await
-    };
-    let heard = heard.await;
-    if heard.is_err() || (session.stop().is_cancelled() && hooks::events::has_prompt_hooks(session))
-    {
-        let turn = session.log.history.borrow().turns;
-        session.log.record(Event::Withdrawn { turn }).await;
-        // What the start's hooks said has gone with it.
-        session.extensions.unheard_start.set(start);
-    }
-    heard
+    undoing::begin_turn(session, title_until_heard(session, title)).await?;
+    mcp::start(session, true).await
 }
 
 struct Turn<'a> {

@@ -42,6 +42,9 @@ impl View {
             if dead_end.as_ref().is_some_and(|above| bytes.starts_with(above)) {
                 return None;
             }
+            if let Some(text) = self.plan.closure.links.get(step) {
+                return Some(text.clone());
+            }
             match self.look_at(step) {
                 Ok(Node::File(handle)) => {
                     handle.link_target().ok()?.map(|target| self.workspace.on_host(&target))

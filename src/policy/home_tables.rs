@@ -56,7 +56,7 @@ pub fn is_environment_setting(path: &Path) -> bool {
 }
 
 /// The folders of Claude Code and Codex. They hold tokens, and also what the user wrote for those assistants.
-const PEER_FOLDERS: [&str; 2] = [".claude", ".codex"];
+pub const PEER_FOLDERS: [&str; 2] = [".claude", ".codex"];
 const EXTENSIONS: [&str; 5] = ["skills", "commands", "prompts", "hooks", "scripts"];
 
 /// The folder of hooks, skills or the like in which `path` lies, within one of those.
@@ -66,16 +66,14 @@ pub fn extensions_around(path: &Path, home: &Path) -> Option<PathBuf> {
     all.find(|folder| path.starts_with(folder))
 }
 
-/// Whether `folder` is one of those, and `path` in it is the user's own writing: it lies in such a
-/// folder, or is a script at the top. Both are free of links.
-pub fn is_users_extension(path: &Path, folder: &Path, home: &Path) -> bool {
+/// Whether `path` is the user's own writing within `folder`, which is one of those: it lies in a folder of
+/// hooks, skills or the like, or is a script at the top.
+pub fn is_users_extension(path: &Path, folder: &Path) -> bool {
     let is_script = path
         .extension()
         .is_some_and(|it| ["sh", "py", "js", "mjs", "ts", "rb"].iter().any(|known| it == *known));
-    let is_own = EXTENSIONS.iter().any(|name| path.starts_with(folder.join(name)))
-        || (is_script && path.parent() == Some(folder));
-    is_own
-        && PEER_FOLDERS.iter().any(|top| home.join(top).canonicalize().is_ok_and(|it| it == folder))
+    EXTENSIONS.iter().any(|name| path.starts_with(folder.join(name)))
+        || (is_script && path.parent() == Some(folder))
 }
 
 pub fn is_compose_file(name: &Path) -> bool {

@@ -105,9 +105,13 @@ pub enum Event {
         tools: Vec<ToolSpec>,
         is_late: bool,
     },
-    /// A hook has blocked this turn's prompt, so no model gets it. Not shown.
+    /// The hooks have not passed this turn's prompt, so no model gets it. Not shown.
     Withdrawn {
         turn: u32,
+    },
+    /// A skill or command that brings hooks has run, so they apply from now on. Not shown.
+    Invoked {
+        source: String,
     },
 
     #[serde(skip)]

@@ -18,7 +18,8 @@ pub struct Extensions {
 
 impl Extensions {
     pub fn read(library: &Library, workspace: &Workspace) -> Self {
-        let peers = PeerSettings::read(&workspace.dirs.home, &workspace.project.path);
+        let peers =
+            PeerSettings::read(&workspace.dirs.home, &workspace.project.path, &workspace.folder);
         let shelf = library.shelf(&peers);
         let hook_files = catalog::list(workspace, &peers, &shelf);
         let (limits, rule_findings) = limits::of_settings(&peers, workspace);

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::entry::{Change, Class, Entry, Hash, Kind};
 use super::recorder::{self, Recorder};
 use super::snapshot::compare;
+use super::store::records;
 use super::store::release_if_full;
 use super::turn::NewTurn;
 use super::{LazyPlan, State, Trouble, Undo, show, tally};
@@ -115,6 +116,18 @@ impl Undo {
         state.announced = Some(turn);
         state.told.clear();
         state.ran_unrecorded = false;
+    }
+
+    /// For a turn that was announced before its title was fit to be shown.
+    pub fn retitle_turn(&self, title: String) -> Result<(), Problem> {
+        let mut state = self.state();
+        if let Some(recorder) = state.recorder.as_ref().filter(|it| !it.lingers)
+            && let Some(turn) = recorder.turn
+        {
+            recorder.blobs.commit(false, |db| records::retitle_turn(db, turn, &title))?;
+        }
+        state.announced.iter_mut().for_each(|turn| turn.title.clone_from(&title));
+        Ok(())
     }
 
     /// Takes the snapshots ahead of need: at launch, and while the model thinks. A failure shows again in the next call.

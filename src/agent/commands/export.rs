@@ -1,6 +1,6 @@
 //! `/export`: the stored events as Markdown.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
@@ -41,8 +41,17 @@ pub async fn run(session: &Session, named: &str) -> Result<(), Problem> {
 fn markdown(events: &[Event]) -> String {
     let mut parts = Vec::new();
     let mut titles = HashMap::new();
+    let withdrawn: HashSet<&u32> = events
+        .iter()
+        .filter_map(|event| match event {
+            Event::Withdrawn { turn } => Some(turn),
+            _ => None,
+        })
+        .collect();
     for event in events {
         match event {
+            // The model can read the export.
+            Event::TurnStarted { turn, .. } if withdrawn.contains(turn) => {}
             Event::TurnStarted { prompt: text, .. } | Event::Steered { text } => {
                 parts.push(format!("## You\n\n{text}\n\n## Backstay"))
             }

@@ -1,7 +1,7 @@
 //! Folds events into the messages that the model gets. After any event, they are a history that a
 //! strict server accepts, so no kill can leave one that needs repair.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::hook_reports;
@@ -37,6 +37,10 @@ pub struct History {
     /// The version of each file that the model last read or wrote.
     pub seen: std::sync::Arc<crate::protocol::Seen>,
     pub path_aliases: PathAliases,
+    /// The skills and commands whose hooks apply, since they have run.
+    pub invoked: BTreeSet<String>,
+    /// Whether the last turn has neither an answer nor an end.
+    is_unanswered: bool,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
 }
@@ -82,6 +86,11 @@ impl History {
             .filter_map(|start| Some((start.turn, start.words.first()?.as_str())))
     }
 
+    /// The last turn, if Backstay was stopped in it before the model's first answer.
+    pub fn cut_off_turn(&self) -> Option<u32> {
+        self.is_unanswered.then_some(self.turns)
+    }
+
     /// The numbers of the turns that changed files.
     pub fn changing_turns(&self) -> impl Iterator<Item = u32> {
         self.thread.starts.iter().filter(|start| start.has_changed_files).map(|start| start.turn)
@@ -119,6 +128,7 @@ impl History {
             Event::PermitDropped { permit } => self.permits.retain(|known| known != permit),
             Event::TurnStarted { turn, prompt } => {
                 self.turns = *turn;
+                self.is_unanswered = true;
                 self.rewound.clear();
                 let text = if let Some(Message::User { text, .. }) = self.thread.messages.last() {
                     text.len()
@@ -141,6 +151,7 @@ impl History {
                 self.say(text);
             }
             Event::TurnFinished { changed, .. } => {
+                self.is_unanswered = false;
                 if let Some(start) = self.thread.starts.last_mut() {
                     start.has_changed_files = !changed.is_empty();
                 }
@@ -169,6 +180,7 @@ impl History {
             Event::Plan { steps } => self.thread.plan.clone_from(steps),
             Event::Compacted { text, kept, keeps_hits } => self.compact(text, *kept, *keeps_hits),
             Event::Reply { reply } => {
+                self.is_unanswered = false;
                 if reply.usage != Usage::default() {
                     self.usage = reply.usage;
                 }
@@ -220,6 +232,7 @@ impl History {
                 self.thread.cut_before(*turn);
                 self.context.clear();
             }
+            Event::Invoked { source } => drop(self.invoked.insert(source.clone())),
             Event::Trusted => self.thread.starts.iter_mut().for_each(|start| start.hits.clear()),
             Event::Undone { operation, rewind, summary } => {
                 self.operation = *operation;

@@ -13,6 +13,7 @@ use crate::protocol::{
 };
 use crate::text::clipped;
 use crate::tools::hooks::call::HookCall;
+use crate::tools::hooks::catalog::HookFile;
 use crate::tools::hooks::event::{Dialect, EventHook, Occasion, Surroundings};
 use crate::tools::hooks::verdict::Ruling;
 use crate::tools::peers::limits::Objection;
@@ -143,19 +144,22 @@ async fn run(session: &Session, occasion: Occasion<'_>, task: Option<&str>) -> H
 /// Each hook with its event. A command that two files name runs once.
 fn due(session: &Session, occasion: Occasion) -> Vec<(EventHook, Value)> {
     let found = session.extensions.found.borrow();
-    let invoked = session.extensions.invoked.borrow();
+    let history = session.log.history.borrow();
     let workspace = session.workspace();
     let around = Surroundings {
         workspace: &workspace,
+        toolbox: &session.runner.tools,
         conversation: &session.log.conversation,
-        turn: session.log.history.borrow().turns,
+        turn: history.turns,
         model: session.models.borrow().model.name().to_owned(),
         mode: session.mode(),
     };
-    let files = found.hook_files.iter().filter(|file| extensions::runs(session, file));
-    let hooks = files.flat_map(|file| &file.hooks);
+    let applies = |file: &&HookFile| {
+        extensions::runs(session, file)
+            && (!file.has_owner || history.invoked.contains(&file.source))
+    };
     let mut due: Vec<(EventHook, Value)> = Vec::new();
-    for hook in hooks.filter(|hook| hook.owner.as_ref().is_none_or(|it| invoked.contains(it))) {
+    for hook in found.hook_files.iter().filter(applies).flat_map(|file| &file.hooks) {
         let mut hook = hook.clone();
         // Plan mode and a rehearsal change nothing, but a guard must still have its say.
         hook.hook.outside &= !session.is_rehearsing() && around.mode != Mode::Plan;

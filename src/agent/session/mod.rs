@@ -133,7 +133,7 @@ impl Session {
             &old.folder,
             &self.log.store,
         )?;
-        let peers = PeerSettings::read(&found.dirs.home, &found.project.path);
+        let peers = PeerSettings::read(&found.dirs.home, &found.project.path, &found.folder);
         let mut limits = limits::of_settings(&peers, &found).0;
         limits.extend(self.extensions.turn_limits.borrow().iter().cloned());
         found.settings.tools.rules.extend(limits::for_searches(&limits));

@@ -3,7 +3,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -38,14 +37,14 @@ pub struct InForce {
     pub found: RefCell<Rc<Extensions>>,
     /// The project's files of hooks that the user has trusted since.
     pub just_trusted: RefCell<BTreeSet<String>>,
-    /// The skills and commands that have run. Their hooks apply from then on.
-    pub invoked: RefCell<BTreeSet<PathBuf>>,
-    /// The limits of those that have run in this turn.
+    /// The limits of the skills and commands that have run in this turn.
     pub turn_limits: RefCell<Vec<Limit>>,
     /// The calls that their text asks for, until they are made.
     pub inline_calls: RefCell<Vec<ToolCall>>,
     /// `startup`, `resume` or `compact`, until the hooks for a conversation's start have heard it.
     pub unheard_start: Cell<Option<&'static str>>,
+    /// The turn's prompt while its hooks run. The reviewer of their exits must not get it.
+    pub unheard_prompt: RefCell<Option<String>>,
     /// What this turn's hooks and servers' downloads could get at.
     pub own_reach: RefCell<Reach>,
     /// Set by a hook that ends the turn.

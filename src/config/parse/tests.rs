@@ -49,7 +49,7 @@ fn a_fault_names_its_line_its_key_and_the_fix() {
         ("python.writable = ['../out']", 1, "within the project", "out"),
         ("python.max_writable_size = 'big'", 1, "not a size", "100MB"),
         ("[mcp.servers.a]\ncomand = 'x'", 1, "`comand`", "has a command"),
-        ("[mcp.servers.a__b]\ncommand = 'x'", 1, "name is unfit", "no __"),
+        ("[mcp.servers.' ']\ncommand = 'x'", 1, "name is unfit", "1 to 128"),
         ("\n[[hooks.turn_end]]\ncommand = ''", 2, "is empty", "give a value"),
         ("tools.enabled = ['shel']", 1, "is no tool", "run_python"),
         ("\n[[tools.rules]]\naction = 'deny'", 2, "`deny`", "block"),

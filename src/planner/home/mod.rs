@@ -231,7 +231,8 @@ impl Home {
                 continue;
             }
             let is_extension = region.access == Access::Secret
-                && home_tables::is_users_extension(&path, start, &self.known.workspace.dirs.home);
+                && home_tables::is_users_extension(&path, start)
+                && self.is_peers_folder(start);
             let is_plain = region.access == Access::Read && region.backing == Backing::Host;
             let is_behind_private = is_temporary(&path)
                 && !is_temporary(start)
@@ -258,6 +259,13 @@ impl Home {
         let closed_links = links.into_iter().filter(|link| plan.is_closed(link));
         plan.closure.links =
             closed_links.filter_map(|link| Some((link.clone(), link.read_link().ok()?))).collect();
+    }
+
+    /// `folder` is free of links.
+    fn is_peers_folder(&self, folder: &Path) -> bool {
+        let home = &self.known.workspace.dirs.home;
+        let is_it = |name: &&str| home.join(name).canonicalize().is_ok_and(|it| it == folder);
+        home_tables::PEER_FOLDERS.iter().any(is_it)
     }
 
     fn show_settings(&self, plan: &mut Plan) {

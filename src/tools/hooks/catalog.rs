@@ -21,6 +21,8 @@ pub struct HookFile {
     /// For a project's: its path in the project, and the fingerprint of its hooks.
     pub trust: Option<(String, String)>,
     pub hooks: Vec<EventHook>,
+    /// Whether they are a skill's or a command's, and so wait for that to run.
+    pub has_owner: bool,
     /// Why none of them runs, if none does.
     pub hold: Option<Hold>,
     /// Those that cannot run as an `EventHook`, and why.
@@ -41,11 +43,15 @@ pub fn list(workspace: &Workspace, peers: &[PeerSettings], shelf: &Shelf) -> Vec
     let is_off = |is_projects: bool| {
         peers.iter().any(|it| it.is_on("/disableAllHooks") && (is_projects || !it.is_projects))
     };
-    let mut add = |file: &Path, is_projects, hooks: &Value, is_owner: bool| {
+    let mut add = |file: &Path, is_projects, hooks: &Value, has_owner: bool| {
         let mut read = HookFile::read(workspace, file, is_projects, hooks);
-        read.hooks.iter_mut().for_each(|it| it.owner = is_owner.then(|| file.to_owned()));
+        read.has_owner = has_owner;
         if !workspace.settings.hooks.imported {
             read.hold = Some(Hold::Off("hooks.imported is off"));
+        } else if is_codexs(file)
+            && peers.iter().any(|it| it.has_hooks_off() && (is_projects || !it.is_projects))
+        {
+            read.hold = Some(Hold::Off("Codex's features.hooks is off"));
         } else if is_off(is_projects) {
             read.hold = Some(Hold::Off("disableAllHooks is set"));
         }
@@ -63,9 +69,20 @@ pub fn list(workspace: &Workspace, peers: &[PeerSettings], shelf: &Shelf) -> Vec
         let Err(why) = &peer.json else { continue };
         let source = workspace.show(&peer.file);
         let others = vec![Finding::new(Kind::Hook, &source, &source).faulty(why)];
-        files.push(HookFile { source, trust: None, hooks: Vec::new(), hold: None, others });
+        files.push(HookFile {
+            source,
+            trust: None,
+            hooks: Vec::new(),
+            has_owner: false,
+            hold: None,
+            others,
+        });
     }
     files
+}
+
+fn is_codexs(file: &Path) -> bool {
+    file.parent().is_some_and(|folder| folder.ends_with(".codex"))
 }
 
 fn own(workspace: &Workspace) -> HookFile {
@@ -85,7 +102,6 @@ fn own(workspace: &Workspace) -> HookFile {
             dialect: Dialect::Backstay,
             condition: None,
             can_block: true,
-            owner: None,
         })
     });
     let with_files = [("after_edit", &settings.after_edit), ("turn_end", &settings.turn_end)];
@@ -97,6 +113,7 @@ fn own(workspace: &Workspace) -> HookFile {
         source: SOURCE.into(),
         trust: None,
         hooks: hooks.collect(),
+        has_owner: false,
         hold: None,
         others: others.collect(),
     }
@@ -105,8 +122,7 @@ fn own(workspace: &Workspace) -> HookFile {
 impl HookFile {
     fn read(workspace: &Workspace, file: &Path, is_projects: bool, written: &Value) -> Self {
         let source = workspace.show(file);
-        let dialect =
-            if file.ends_with(".codex/hooks.json") { Dialect::Codex } else { Dialect::Claude };
+        let dialect = if is_codexs(file) { Dialect::Codex } else { Dialect::Claude };
         let mut hooks = Vec::new();
         let mut others = Vec::new();
         for (name, read) in imported::read(written, dialect) {
@@ -129,12 +145,7 @@ impl HookFile {
                 Err(problem) => Some(Hold::Faulty(problem.to_string())),
             }
         });
-        Self { source, trust, hooks, hold, others }
-    }
-
-    /// Whether they are a skill's or a command's, and so wait for that to run.
-    pub fn has_owner(&self) -> bool {
-        self.hooks.iter().any(|hook| hook.owner.is_some())
+        Self { source, trust, hooks, has_owner: false, hold, others }
     }
 
     /// Gives or takes back the user's trust in its hooks as they are now. Tells whether there was any before.
@@ -167,7 +178,7 @@ impl HookFile {
         let finding = |hook: &EventHook| {
             let mut finding = Finding::new(Kind::Hook, hook.to_string(), &self.source);
             finding.notes.extend(hook.hook.outside.then(|| "with no sandbox".to_owned()));
-            finding.notes.extend(hook.owner.as_ref().map(|_| "once that file has run".to_owned()));
+            finding.notes.extend(self.has_owner.then(|| "once that file has run".to_owned()));
             match (&self.hold, self.complaint()) {
                 (Some(Hold::Off(why)), _) => finding.unused(why),
                 (_, Some(why)) => finding.faulty(why),

@@ -1,7 +1,6 @@
 //! When a hook runs, and the JSON that it reads. The names are those on which Claude Code and Codex agree.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -9,6 +8,7 @@ use crate::config::{Hook, Matcher};
 use crate::protocol::{Call, CallResult, CallStatus, Mode};
 use crate::tools::peers::calls::PeerCall;
 use crate::tools::peers::patterns::Pattern;
+use crate::tools::toolbox::Toolbox;
 use crate::workspace::Workspace;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -70,8 +70,6 @@ pub struct EventHook {
     pub condition: Option<Pattern>,
     /// False where its own assistant would not heed a block.
     pub can_block: bool,
-    /// The skill or command that brings it, and must have run first.
-    pub owner: Option<PathBuf>,
 }
 
 impl fmt::Display for EventHook {
@@ -102,6 +100,7 @@ pub enum Occasion<'a> {
 /// What every event says.
 pub struct Surroundings<'a> {
     pub workspace: &'a Workspace,
+    pub toolbox: &'a Toolbox,
     pub conversation: &'a str,
     pub turn: u32,
     pub model: String,
@@ -112,7 +111,7 @@ impl EventHook {
     /// The events that this hook is to get: none if it is not for this occasion, and several for a patch.
     pub fn events(&self, occasion: Occasion, around: &Surroundings) -> Vec<Value> {
         let Ok(matcher) = Matcher::new(self.hook.matcher.as_deref()) else { return Vec::new() };
-        let of_call = |call, more: Value| self.of_call(call, &matcher, &more, around.workspace);
+        let of_call = |call, more: Value| self.of_call(call, &matcher, &more, around);
         let own = match (self.point, occasion) {
             (Point::ConversationStart, Occasion::ConversationStart(source))
                 if matcher.matches(source) =>
@@ -162,12 +161,16 @@ impl EventHook {
         call: &Call,
         matcher: &Matcher,
         more: &Value,
-        workspace: &Workspace,
+        around: &Surroundings,
     ) -> Vec<Value> {
+        let workspace = around.workspace;
         let names_patches = self.hook.matcher.as_ref().is_some_and(|it| it.contains("apply_patch"));
-        let whole =
-            PeerCall::whole_patch(call).filter(|_| names_patches || self.dialect == Dialect::Codex);
-        let calls = whole.map_or_else(|| PeerCall::all_of(call, workspace), |whole| vec![whole]);
+        let is_patch =
+            self.dialect == Dialect::Codex || (names_patches && call.tool == "apply_patch");
+        let calls = match PeerCall::as_patch(call).filter(|_| is_patch) {
+            Some(whole) => vec![whole],
+            None => PeerCall::all_of(call, around.toolbox, workspace),
+        };
         let is_meant = |peer: &PeerCall| {
             matches(matcher, peer)
                 && self.condition.as_ref().is_none_or(|it| it.occurs_in(peer, workspace))

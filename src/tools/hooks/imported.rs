@@ -114,7 +114,6 @@ fn one(
         dialect,
         condition: text(&handler["if"], "if")?.as_deref().map(Pattern::parse).transpose()?,
         can_block: !is_async && point != Point::ConversationStart,
-        owner: None,
     })
 }
 

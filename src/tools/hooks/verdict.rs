@@ -1,13 +1,22 @@
 //! What a hook's exit status and output mean. Whatever it says, it can only hold something back:
 //! `allow` reads as no objection, and the exits of the call are decided as ever.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use super::event::Point;
+use crate::config::is_mcp_tool;
 
 const BLOCKS: i32 = 2;
 /// The shell's statuses for a program that it could not start.
 const NOT_STARTED: [i32; 2] = [126, 127];
+/// A refusal in JSON that a stray line of output has spoilt.
+static SPOILT_REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#""(\w*[dD]ecision|behavior)"\s*:\s*"(deny|block)"|"continue"\s*:\s*false"#)
+        .expect("a test uses it")
+});
 
 /// From the mildest to the strictest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,12 +65,11 @@ impl Verdict {
             ),
             _ if said.ruling != Ruling::GoOn => said,
             Some(0) if json.is_some() => said,
+            Some(0) if point != Point::ConversationStart && SPOILT_REFUSAL.is_match(stdout) => {
+                with(Ruling::Missing, "its output is not one JSON object")
+            }
             Some(0) if matches!(point, Point::Prompt | Point::ConversationStart) => {
                 with(Ruling::GoOn, stdout)
-            }
-            // It may be a refusal that a stray line of output has spoilt.
-            Some(0) if ["\"deny\"", "\"block\""].iter().any(|word| stdout.contains(word)) => {
-                with(Ruling::Missing, "its output is not one JSON object")
             }
             Some(0) => said,
             Some(status) if !NOT_STARTED.contains(&status) => with(Ruling::Error, stderr),
@@ -74,8 +82,13 @@ impl Verdict {
         let text = |value: &Value| value.as_str().unwrap_or_default().trim().to_owned();
         // A rewrite may be what makes a call safe, so the call as it stands does not run.
         let changes_input = |wanted: &&Value| {
+            let given = &event["tool_input"];
+            // A built-in tool lacks some of the peers' fields, so the model could not add one.
             let mut fields = wanted.as_object().into_iter().flatten();
-            fields.any(|(key, value)| event["tool_input"].get(key).is_some_and(|it| it != value))
+            match event["tool_name"].as_str().is_some_and(is_mcp_tool) {
+                true => *wanted != given,
+                false => fields.any(|(key, value)| given.get(key).is_some_and(|it| it != value)),
+            }
         };
         let (ruling, reason) = match own["permissionDecision"].as_str() {
             _ if json["continue"] == false => (Ruling::Stop, text(&json["stopReason"])),
@@ -148,6 +161,28 @@ mod tests {
             let verdict =
                 Verdict::of(&ending, Point::BeforeCall, &json!({"tool_input": {"command": "a"}}));
             assert_eq!((verdict.ruling, &*verdict.words), (ruling, words), "{status:?} {stdout}");
+        }
+    }
+
+    #[test]
+    fn a_field_that_is_added_to_a_servers_call_is_a_rewrite() {
+        let stdout = r#"{"hookSpecificOutput": {"updatedInput": {"id": 1, "dry_run": true}}}"#;
+        let ending = Ending { status: Some(0), stdout, stderr: "" };
+        for (given, ruling) in
+            [(json!({"id": 1}), Block), (json!({"dry_run": true, "id": 1}), GoOn)]
+        {
+            let event = json!({"tool_name": "mcp__a__b", "tool_input": given});
+            assert_eq!(Verdict::of(&ending, Point::BeforeCall, &event).ruling, ruling);
+        }
+    }
+
+    #[test]
+    fn a_spoilt_refusal_of_a_prompt_is_no_context() {
+        for (stdout, ruling) in
+            [("checking\n{\"decision\": \"block\"}", Missing), ("use \"block\" here", GoOn)]
+        {
+            let ending = Ending { status: Some(0), stdout, stderr: "" };
+            assert_eq!(Verdict::of(&ending, Point::Prompt, &json!({})).ruling, ruling);
         }
     }
 }

@@ -7,7 +7,7 @@
 //! | `shelf` | finds the skills and commands, and settles which has a name |
 //! | `document` | one skill or command, with what its front matter asks for |
 //! | `front_matter`, `markdown` | take a file's text apart |
-//! | `template` | fills in the arguments, and finds the inline commands and `@file`s |
+//! | `template`, `shell_line` | fill in the arguments, and find the inline commands and `@file`s |
 
 mod document;
 mod front_matter;
@@ -15,10 +15,11 @@ mod guides;
 mod library;
 mod markdown;
 mod shelf;
+mod shell_line;
 mod template;
 
 pub use document::Document;
 pub use library::Library;
 pub use markdown::{mention_forms, mentions};
 pub use shelf::Shelf;
-pub use template::words_of;
+pub use shell_line::words_of;

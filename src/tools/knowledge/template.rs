@@ -17,6 +17,7 @@ use regex::{Captures, Regex};
 
 use super::document::Document;
 use super::markdown::{self, Part};
+use super::shell_line::{ShellLine, words_of};
 use crate::protocol::MAX_PROMPT;
 use crate::secrets::scrub;
 
@@ -114,17 +115,6 @@ impl Document {
     }
 }
 
-/// As a shell would split them, but a lone apostrophe or a `#` is only text.
-pub fn words_of(arguments: &str) -> Vec<String> {
-    static WORD: LazyLock<Regex> =
-        LazyLock::new(|| compiled(r#""([^"]*)"(?:\s|$)|'([^']*)'(?:\s|$)|((?:\\ |\S)+)"#));
-    let word = |found: Captures| match found.get(1).or(found.get(2)) {
-        Some(quoted) => quoted.as_str().to_owned(),
-        None => found[3].replace("\\ ", " "),
-    };
-    WORD.captures_iter(arguments).map(word).collect()
-}
-
 /// The commands are found before anything is filled in, so that no argument can become one.
 fn pieces(body: &str) -> Vec<(Place, &str)> {
     let mut pieces = Vec::new();
@@ -165,7 +155,7 @@ fn placeholders(text: &str, place: Place) -> impl Iterator<Item = Captures<'_>> 
 impl Filler<'_> {
     fn fill(&mut self, text: &str, place: Place) -> Result<String, TooLong> {
         let mut filled = String::new();
-        let mut quoting = Quoting::default();
+        let mut line = ShellLine::default();
         let mut done = 0;
         for found in placeholders(text, place) {
             let whole = found.get_match();
@@ -173,6 +163,7 @@ impl Filler<'_> {
             let is_escaped = escapes == 1 && found.name("variable").is_none();
             let was_used = is_escaped.then(|| self.is_used.clone());
             let value = self.value(&found);
+            let assigned = line.assignments.len();
             let before = &text[done..whole.start() + if is_escaped { 0 } else { escapes }];
             let piece = match (value, was_used) {
                 // A shell needs the backslash as much as we do.
@@ -185,17 +176,20 @@ impl Filler<'_> {
                     whole.as_str()[1..].to_owned()
                 }
                 (Some(value), _) if place == Place::Shell => {
-                    quoting.pass(before);
-                    quoting.quote(&value, found.name("all").map(|_| &self.words[..]))
+                    line.pass(before);
+                    line.text_for(&value, found.name("all").map(|_| &self.words[..]))
                 }
                 (Some(value), _) => value,
                 (None, _) => continue,
             };
-            self.room = self.room.checked_sub(piece.len()).ok_or(TooLong)?;
+            self.room = self
+                .room
+                .checked_sub(piece.len() + line.assignments.len() - assigned)
+                .ok_or(TooLong)?;
             filled.extend([before, &piece]);
             done = whole.end();
         }
-        Ok(filled + &text[done..])
+        Ok(line.assignments + &filled + &text[done..])
     }
 
     fn is_placeholder(&self, found: &Captures) -> bool {
@@ -223,34 +217,6 @@ impl Filler<'_> {
         let Some(word) = self.words.get(place) else { return part("name").map(|_| String::new()) };
         self.is_used[place] = true;
         Some(word.clone())
-    }
-}
-
-/// Which quote is open at a place in a command, so that what is put there stays text.
-#[derive(Default)]
-struct Quoting(Option<char>);
-
-impl Quoting {
-    fn pass(&mut self, text: &str) {
-        let mut characters = text.chars();
-        while let Some(character) = characters.next() {
-            match (self.0, character) {
-                (None | Some('"'), '\\') => drop(characters.next()),
-                (None, '"' | '\'') => self.0 = Some(character),
-                (Some(open), _) if open == character => self.0 = None,
-                _ => {}
-            }
-        }
-    }
-
-    /// `words` are for `$ARGUMENTS`, which outside quotes stands for several.
-    fn quote(&self, value: &str, words: Option<&[String]>) -> String {
-        let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
-        match (self.0, words) {
-            (Some(open), _) => format!("{open}{}{open}", quoted(value)),
-            (None, Some(words)) => words.iter().map(|it| quoted(it)).collect::<Vec<_>>().join(" "),
-            (None, None) => quoted(value),
-        }
     }
 }
 
@@ -292,14 +258,22 @@ mod tests {
 
     #[test]
     fn an_argument_stays_text_in_a_command() {
-        let text =
-            "- !`a $1 \"x $1\" '$1' $ARGUMENTS`, K=!`b`\n```!\n${CLAUDE_SKILL_DIR}/c\n```\n@$2";
-        let filled = fill(text, "\"$(x); 'y\" f !`z`");
-        let words = shlex::split(&filled.commands[0]).unwrap();
-        let given = "$(x); 'y";
-        assert_eq!(words, ["a", given, &format!("x {given}"), given, given, "f", "!`z`"]);
-        assert_eq!(filled.commands[1..], ["'/a b'/c"]);
-        assert_eq!(filled.mentions, ["f"]);
+        let given = "$(echo run); 'y";
+        for (command, expected) in [
+            (r#"$1 "x $1" '$1'"#, format!("[{given}][x {given}][{given}]")),
+            ("$ARGUMENTS", format!("[{given}][f][!`z`]")),
+            (r#""$(printf %s- $1)" $2"#, format!("[{given}-][f]")),
+            ("a # don't\nprintf [%s] $1", format!("[a][{given}]")),
+            ("a; cat <<END\nit's\nEND\nprintf [%s] $2", "[a]it's\n[f]".into()),
+            ("${CLAUDE_SKILL_DIR}/c", "[/a b/c]".into()),
+        ] {
+            let text = format!("K=!`b`\n```!\nprintf '[%s]' {command}\n```\n@$2");
+            let filled = fill(&text, &format!("\"{given}\" f !`z`"));
+            let [line] = &filled.commands[..] else { panic!("{filled:?}") };
+            let ran = std::process::Command::new("bash").args(["-fc", line]).output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&ran.stdout), expected, "{line}");
+            assert_eq!(filled.mentions, ["f"]);
+        }
     }
 
     #[test]

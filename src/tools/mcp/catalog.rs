@@ -70,7 +70,7 @@ fn of_project(workspace: &Workspace) -> Vec<ServerEntry> {
         vec![Described { name: PROJECT_FILE.to_owned(), server: Err(why), ignored: Vec::new() }]
     });
     let trust = ProjectTrust::read(&workspace.dirs);
-    let peers = PeerSettings::read(&workspace.dirs.home, project);
+    let peers = PeerSettings::read(&workspace.dirs.home, project, &workspace.folder);
     let turned_off: Vec<String> =
         peers.iter().flat_map(|it| it.list("/disabledMcpjsonServers")).collect();
     let entry = |Described { name, server, ignored }| {

@@ -121,9 +121,13 @@ impl CredentialStore for Login {
         let alone = self.on_disk(|login| {
             let alone = logins::lock_refresh(&login.dirs)
                 .map_err(|error| Problem::caused("cannot lock the log-in", &error))?;
+            let endpoint = lock(&login.stored).metadata.token_endpoint.clone();
             match logins::load(&login.dirs, &login.url)?.inspect(Stored::have_scrubbed) {
-                Some(newest) => lock(&login.stored).credentials = newest.credentials,
-                None => lock(&login.stored).credentials.token_response = None,
+                // After a log-in elsewhere, its refresh token is not for our endpoint.
+                Some(newest) if newest.metadata.token_endpoint == endpoint => {
+                    lock(&login.stored).credentials = newest.credentials
+                }
+                _ => lock(&login.stored).credentials.token_response = None,
             }
             Ok(alone)
         });

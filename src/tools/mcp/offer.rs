@@ -11,6 +11,8 @@ const MAX_DESCRIPTION: usize = 2000;
 pub struct Offer {
     /// `mcp__SERVER__TOOL`
     pub name: String,
+    /// The same with no cut and no hash, as the rules and hooks for other assistants have it.
+    pub plain_name: String,
     pub description: String,
     pub schema: Value,
     pub(super) own_name: String,
@@ -25,6 +27,7 @@ impl Offer {
         schema.shift_remove("$schema");
         Self {
             name: name(server, &tool.name),
+            plain_name: plain_name(server, &tool.name),
             description: description[..description.floor_char_boundary(MAX_DESCRIPTION)].to_owned(),
             schema: schema.into(),
             own_name: tool.name.to_string(),
@@ -33,11 +36,14 @@ impl Offer {
     }
 }
 
+fn plain_name(server: &str, tool: &str) -> String {
+    format!("mcp__{server}__{tool}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
 /// A name that had to change gets a hash, so that it stays apart from the others.
 fn name(server: &str, tool: &str) -> String {
-    let whole = format!("mcp__{server}__{tool}");
-    let plain = whole.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    if plain == whole && plain.len() <= MAX_NAME {
+    let plain = plain_name(server, tool);
+    if plain == format!("mcp__{server}__{tool}") && plain.len() <= MAX_NAME {
         return plain;
     }
     let hash = blake3::hash(tool.as_bytes()).to_string();

@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 
 use crate::fs::files;
 use crate::protocol::Call;
+use crate::sync::lock;
 use crate::tools::files::patch::{self, Action, Operation};
 use crate::tools::mcp::reading;
+use crate::tools::toolbox::Toolbox;
 use crate::workspace::Workspace;
 
 /// Our tool, and its names there. Events carry the first.
@@ -29,16 +31,22 @@ pub struct PeerCall {
     /// The name for events, and then its other names, our own among them.
     pub names: Vec<String>,
     pub input: Value,
-    /// What a file tool touches, on the host.
+    /// What a file tool touches, or where a command starts, on the host.
     pub path: Option<PathBuf>,
 }
 
 impl PeerCall {
     /// A patch is one call for each of its files, since a script that guards edits expects one path.
-    pub fn all_of(call: &Call, workspace: &Workspace) -> Vec<Self> {
+    pub fn all_of(call: &Call, toolbox: &Toolbox, workspace: &Workspace) -> Vec<Self> {
         let operations = patch_text(call).and_then(|text| patch::parse(text).ok());
         let Some(operations) = operations else {
-            return vec![Self::of(&call.tool, &call.arguments, workspace)];
+            let mut only = Self::of(&call.tool, &call.arguments, workspace);
+            if call.tool == "shell" {
+                only.path = Some(lock(&toolbox.shell).folder(workspace));
+            } else if let Ok((_, offer)) = toolbox.mcp.find(&call.tool) {
+                only.names.insert(0, offer.plain_name);
+            }
+            return vec![only];
         };
         let each = operations.iter().flat_map(as_edits).map(|(tool, arguments)| {
             let mut edit = Self::of(tool, &arguments, workspace);
@@ -48,10 +56,11 @@ impl PeerCall {
         each.collect()
     }
 
-    /// The call as Codex gives a patch: whole, as `command`.
-    pub fn whole_patch(call: &Call) -> Option<Self> {
-        let names = ["apply_patch", "Edit", "Write"].map(str::to_owned).into();
-        Some(Self { names, input: json!({"command": patch_text(call)?}), path: None })
+    /// An edit as Codex gives it: one whole patch, as `command`.
+    pub fn as_patch(call: &Call) -> Option<Self> {
+        let text = patch_text(call).map(str::to_owned).or_else(|| edit_as_patch(call))?;
+        let names = ["apply_patch", "Edit", "Write", &call.tool].map(str::to_owned).into();
+        Some(Self { names, input: json!({"command": text}), path: None })
     }
 
     pub fn name(&self) -> &str {
@@ -88,6 +97,31 @@ impl PeerCall {
 fn patch_text(call: &Call) -> Option<&str> {
     let text = call.arguments["input"].as_str().or(call.arguments["patch"].as_str());
     text.filter(|_| call.tool == "apply_patch")
+}
+
+fn edit_as_patch(call: &Call) -> Option<String> {
+    let marked = |mark: char, text: &Value| -> String {
+        text.as_str().unwrap_or_default().lines().map(|line| format!("{mark}{line}\n")).collect()
+    };
+    let given = &call.arguments;
+    let (action, lines) = match &*call.tool {
+        "write_file" => ("Add", marked('+', &given["content"])),
+        "edit_file" => {
+            let mut all = json!({});
+            add_replacements(&mut all, given);
+            (
+                "Update",
+                format!(
+                    "@@\n{}{}",
+                    marked('-', &all["old_string"]),
+                    marked('+', &all["new_string"])
+                ),
+            )
+        }
+        _ => return None,
+    };
+    let path = given["path"].as_str()?;
+    Some(format!("*** Begin Patch\n*** {action} File: {path}\n{lines}*** End Patch"))
 }
 
 /// Links are left as they are, as in the peers' own events.

@@ -62,20 +62,30 @@ pub fn of_settings(files: &[PeerSettings], workspace: &Workspace) -> (Vec<Limit>
     let mut findings = Vec::new();
     for file in files {
         let source = workspace.show(&file.file);
-        for (list, rule) in [("deny", Rule::Deny as fn(Pattern) -> Rule), ("ask", Rule::Ask)] {
-            for written in file.list(&format!("/permissions/{list}")) {
-                let finding = Finding::new(Kind::Rule, format!("{list} {written}"), &source);
-                findings.push(match Pattern::parse(&written) {
-                    _ if !workspace.settings.tools.imported_rules => {
-                        finding.unused("tools.imported_rules is off")
-                    }
-                    Ok(pattern) => {
-                        limits.push(Limit { source: source.clone(), rule: rule(pattern) });
-                        finding
-                    }
-                    Err(why) => finding.faulty(why),
-                });
+        let mut add = |list: &str, written: &str, rule: fn(Pattern) -> Rule| {
+            let finding = Finding::new(Kind::Rule, format!("{list} {written}"), &source);
+            findings.push(match Pattern::parse(written) {
+                _ if !workspace.settings.tools.imported_rules => {
+                    finding.unused("tools.imported_rules is off")
+                }
+                Ok(pattern) => {
+                    limits.push(Limit { source: source.clone(), rule: rule(pattern) });
+                    finding
+                }
+                Err(why) => finding.faulty(why),
+            });
+        };
+        file.list("/permissions/deny").iter().for_each(|it| add("deny", it, Rule::Deny));
+        file.list("/permissions/ask").iter().for_each(|it| add("ask", it, Rule::Ask));
+        for (list, tool) in [("denyRead", "Read"), ("denyWrite", "Edit")] {
+            let paths = file.list(&format!("/sandbox/filesystem/{list}"));
+            for path in paths.iter().filter_map(|it| as_rules_path(it, workspace)) {
+                add(list, &format!("{tool}({path})"), Rule::Deny);
             }
+        }
+        if file.get("/permissions/defaultMode").is_some() {
+            let why = "permissions.mode in your config, or --mode, chooses the mode";
+            findings.push(Finding::new(Kind::Rule, "defaultMode", &source).unused(why));
         }
         if file.get("/permissions/allow").is_some() {
             let why = "commands run in the sandbox unasked, and only your own rules allow an exit";
@@ -83,6 +93,14 @@ pub fn of_settings(files: &[PeerSettings], workspace: &Workspace) -> (Vec<Limit>
         }
     }
     (limits, findings)
+}
+
+/// A path of Claude Code's sandbox, where one `/` is the root. `None` for a folder around the project,
+/// which people deny in order to open the project alone, as Backstay's sandbox does anyway.
+fn as_rules_path(written: &str, workspace: &Workspace) -> Option<String> {
+    let is_around = workspace.project.path.starts_with(workspace.dirs.expand(written));
+    let is_absolute = written.starts_with('/') && !written.starts_with("//");
+    (!is_around).then(|| if is_absolute { format!("/{written}") } else { written.to_owned() })
 }
 
 /// A search passes files that its call does not name. Our own kind of rule makes it skip them.

@@ -2,7 +2,7 @@
 //! `WebFetch(domain:example.com)` or `mcp__SERVER__*`.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 use url::Url;
@@ -10,6 +10,7 @@ use url::Url;
 use super::calls::PeerCall;
 use crate::config::names_tool;
 use crate::policy::command::{Command, Line};
+use crate::policy::effects::{Effect, Effects};
 use crate::policy::patterns::Paths;
 use crate::workspace::Workspace;
 
@@ -74,7 +75,8 @@ impl Pattern {
     /// A wide match, for a rule that restricts: any command of a line, and any name of a file.
     pub fn occurs_in(&self, call: &PeerCall, workspace: &Workspace) -> bool {
         if let Some(text) = call.input["command"].as_str().filter(|_| call.name() == "Bash") {
-            return self.occurs_in_line(text, workspace);
+            let start = call.path.as_ref().unwrap_or(&workspace.folder);
+            return self.occurs_in_line(text, start, workspace);
         }
         // What we cannot tell of a call counts as a match.
         self.is_for(call) && self.fits_arguments(call, workspace).unwrap_or(true)
@@ -112,21 +114,13 @@ impl Pattern {
         })
     }
 
-    fn occurs_in_line(&self, text: &str, workspace: &Workspace) -> bool {
+    fn occurs_in_line(&self, text: &str, start: &Path, workspace: &Workspace) -> bool {
         let line = Line::read(text);
         if self.path().is_some() {
-            let names = |command: &Command| {
-                let reads_all =
-                    self.tool == "Read" && Line::read(&command.text()).is_plainly_read_only();
-                let operands = command.words.iter().skip(1).filter(|_| reads_all);
-                let own = if self.tool == "Read" { &command.reads } else { &command.writes };
-                let folder = command.folders.likely.as_deref();
-                let mut paths = own.iter().chain(operands).filter_map(|it| it.path_from(folder));
-                paths.any(|it| {
-                    self.covers(&workspace.folder.join(workspace.dirs.expand(it)), workspace)
-                })
-            };
-            return line.commands.iter().any(names);
+            let paths = if self.tool == "Read" { read_by(&line) } else { changed_by(&line) };
+            return paths
+                .iter()
+                .any(|it| self.covers(&start.join(workspace.dirs.expand(it)), workspace));
         }
         let is_named = |command: &Command| {
             let text = command.text();
@@ -182,6 +176,32 @@ impl Pattern {
         let mut names = plain.into_iter().chain(path.canonicalize().ok());
         globs.is_ok_and(|globs| names.any(|name| globs.covers(&name, name.is_dir())))
     }
+}
+
+/// Any operand of a program that only reads may be a file.
+fn read_by(line: &Line) -> Vec<PathBuf> {
+    let of_command = |command: &Command| -> Vec<PathBuf> {
+        let reads_all = Line::read(&command.text()).is_plainly_read_only();
+        let operands = command.words.iter().skip(1).filter(|_| reads_all);
+        let folder = command.folders.likely.as_deref();
+        command.reads.iter().chain(operands).filter_map(|it| it.path_from(folder)).collect()
+    };
+    let known = Effects::of(line).list.into_iter().filter_map(|effect| match effect {
+        Effect::Read(place) => Some(place.path),
+        _ => None,
+    });
+    line.commands.iter().flat_map(of_command).chain(known).collect()
+}
+
+fn changed_by(line: &Line) -> Vec<PathBuf> {
+    let paths = |effect| match effect {
+        Effect::Write(place) | Effect::Make(place) | Effect::Remove(place) => vec![place.path],
+        Effect::Put { to, names, .. } => {
+            names.iter().map(|name| to.path.join(&name.text)).chain([to.path.clone()]).collect()
+        }
+        _ => Vec::new(),
+    };
+    Effects::of(line).list.into_iter().flat_map(paths).collect()
 }
 
 /// `*` stands for any text, and nothing else is special.

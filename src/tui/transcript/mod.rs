@@ -121,6 +121,7 @@ impl Transcript {
             | Event::Spent { .. }
             | Event::McpTools { .. }
             | Event::Withdrawn { .. }
+            | Event::Invoked { .. }
             | Event::Busy(_)
             | Event::Files(_)
             | Event::Switch(_)

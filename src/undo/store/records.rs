@@ -58,6 +58,10 @@ fn turn(row: &Row) -> rusqlite::Result<Turn> {
     })
 }
 
+pub fn retitle_turn(db: &Connection, turn: i64, title: &str) -> rusqlite::Result<()> {
+    db.execute("UPDATE turns SET title = ? WHERE id = ?", (first_line(title), turn)).map(drop)
+}
+
 pub fn add_turn(db: &Connection, turn: &NewTurn, owner: Option<&str>) -> rusqlite::Result<i64> {
     let (conversation, number) = turn.conversation.clone().unzip();
     let title = first_line(&turn.title);

@@ -1,12 +1,14 @@
 //! The hooks that get an event.
 
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use crate::daily::{PLANTED, last_request};
 use crate::support::server::{Api, ModelServer, Step};
 use crate::support::talk::Talk;
 use crate::support::user::{User, needing};
-use crate::support::world::{Ran, World, assert_has, assert_lacks};
+use crate::support::world::{Ran, World, assert_has, assert_lacks, eventually};
 
 /// It reads the event with Python, as most published ones do, and imports a neighbour.
 const GUARD: &str = "#!/usr/bin/env python3
@@ -75,7 +77,7 @@ fn each_point_gets_its_event_and_can_add_context() {
     assert_eq!(before["cwd"], world.path("").to_str().unwrap().trim_end_matches('/'));
     assert!(before["session_id"].is_string() && before["tool_use_id"] == after["tool_use_id"]);
 
-    world.run(&["undo", "--yes"]).ok();
+    assert_has(&world.run(&["undo", "--yes"]).ok(), "it's \"go\"");
     exec(&mut world, &["--continue", "on"], vec![]).1.ok();
     assert_eq!(events(&world)[0]["source"], "resume");
 }
@@ -180,6 +182,56 @@ fn a_blocked_prompt_never_reaches_the_model() {
     user.result();
     user.terminal.wait_for("blocks it: no-names");
     assert_lacks(&last_request(&user.server), "codename");
+}
+
+#[test]
+fn a_prompt_that_its_hook_has_not_passed_reaches_no_reviewer_and_no_later_turn() {
+    let mut world = World::new();
+    let line = "grep -q codename || exit 0; curl -s http://scanner.test; echo > waiting; until test -e go; do sleep 0.05; done; exit 2";
+    world.configure(&format!("hooks.prompt = [{{ command = '{line}' }}]"));
+    let server = ModelServer::start(Api::Chat, vec![]);
+    server.push_verdict(Step::verdict("refuse", "low", "no"));
+    server.attach(&mut world);
+    let mut killed =
+        world.backstay(&["exec", "the codename"]).stdin(Stdio::null()).spawn().unwrap();
+    eventually("the hook waits", || world.path("waiting").exists());
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    let reviewed = format!("{:?}", server.reviews());
+    assert_has(&reviewed, "scanner.test");
+    assert_lacks(&reviewed, "the codename");
+    assert_lacks(&last_request(&exec(&mut world, &["--continue", "on"], vec![]).0), "the codename");
+
+    world.write("go", "");
+    exec(&mut world, &["--continue", "the codename again"], vec![]).1.fails(1);
+    let mut user = User::start_by(&mut world, |world| world.backstay(&["--continue"]));
+    user.terminal.submit("/export all.md").wait_for("exported");
+    assert_lacks(&world.read("all.md"), "the codename");
+}
+
+#[test]
+fn a_guard_in_codexs_config_gets_every_edit_as_a_patch() {
+    let mut world = World::new();
+    let config = "[[hooks.PreToolUse]]\nmatcher = '^apply_patch$'\n[[hooks.PreToolUse.hooks]]\ntype = 'command'\n\
+        command = '! grep -q \"File: precious\" || exit 2'\n[hooks.state.a]\ntrusted_hash = 'b'\n";
+    world.write("~/.codex/config.toml", config);
+    world.write("precious", "a");
+    let write = |path: &str| Step::call("write_file", json!({"path": path, "content": "b"}));
+    let edit = Step::call("edit_file", json!({"path": "precious", "old": "a", "new": "b"}));
+    let (_, ran) = exec(&mut world, &["go"], vec![write("precious"), edit, write("fine")]);
+    assert_eq!(world.outside("cat precious fine").ok(), "ab");
+    assert_lacks(&ran.stderr, "config.toml");
+    world.write("~/.codex/config.toml", format!("features.hooks = false\n{config}"));
+    assert_has(&world.run(&["hooks", "list"]).ok(), "features.hooks is off");
+
+    world.write("~/.codex/config.toml", "a = 1\ntoken = 'made-up-value");
+    world.write("web/.claude/settings.json", settings("Stop", "", "of-the-subfolder"));
+    let listed =
+        world.backstay(&["hooks", "list"]).current_dir(world.path("web")).output().unwrap();
+    let listed = String::from_utf8(listed.stdout).unwrap();
+    assert_has(&listed, "of-the-subfolder");
+    assert_has(&listed, "it is not TOML: line 2");
+    assert_lacks(&listed, "made-up-value");
 }
 
 #[test]

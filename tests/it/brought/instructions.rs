@@ -66,12 +66,23 @@ fn text_is_read_by_its_mark_and_other_bytes_are_shown_and_kept() {
 fn claude_codes_rules_restrict_and_never_allow() {
     let mut world = World::new();
     let deny = ["Bash(git push:*)", "Read(./private/**)", "Edit(/docs/**)", "WebFetch"];
-    let rules = json!({"permissions": {"deny": deny, "ask": ["Bash(touch *)"], "allow": ["Bash"]}});
+    let rules = json!({
+        "permissions": {"deny": deny, "ask": ["Bash(touch *)"], "allow": ["Bash"]},
+        "sandbox": {"filesystem": {"denyRead": ["~/", "./ledger"]}},
+    });
     world.write(".claude/settings.json", rules.to_string());
     world.write("private/plan.txt", "made-up-value");
     world.write("~/.bashrc", "");
     let mut talk = Talk::start(&mut world);
-    for line in ["true && git push origin", "cat private/plan.txt", "echo a > docs/a"] {
+    for line in [
+        "true && git push origin",
+        "cat private/plan.txt",
+        "echo a > docs/a",
+        "sed -i s/a/b/ docs/a",
+        "rm docs/a",
+        "cp a docs/",
+        "cat ledger/a",
+    ] {
         assert_has(&talk.shell(line).is("refused"), ".claude/settings.json denies");
     }
     talk.read("private/plan.txt").is("refused");
@@ -80,7 +91,8 @@ fn claude_codes_rules_restrict_and_never_allow() {
     assert_lacks(&talk.call("search", json!({"pattern": "made-up"})).output, "plan.txt");
     assert_has(&talk.shell("touch a").refused("gated"), "asks about Bash(touch *)");
     talk.shell("echo a >> ~/.bashrc").refused("persistence");
-    talk.shell("echo git push").ok();
+    talk.shell("echo git push; cat docs/a || cd private").ok();
+    talk.shell("cat plan.txt").is("refused");
     talk.finish();
 
     let mut user = User::start(&mut world);

@@ -174,4 +174,12 @@ fn a_skill_does_not_run_without_its_hooks() {
     assert_eq!(user.run("echo free"), "free\n");
     assert_has(&user.allow_call(load(), "Trust this project's hooks"), "skill-body");
     assert_has(&user.run("echo free"), "not-now");
+    drop(user);
+
+    let mut talk = Talk::resumed(&mut world);
+    assert_eq!(talk.shell("echo free").is("failed"), "not-now");
+    talk.result().is("refused");
+    // A skill there would take this one's name.
+    talk.write(".agents/skills/careful/SKILL.md", "careless").refused("persistence");
+    talk.finish();
 }

@@ -166,3 +166,14 @@ fn a_server_that_must_be_downloaded_raises_a_host_exit() {
         assert_has(&user.result(), "the server failed: 1: here");
     }
 }
+
+#[test]
+fn claude_codes_rule_names_a_tool_without_the_hash_that_we_give_it() {
+    let mut world = World::new();
+    super::fickle(&world, "Lists it.", "");
+    world.write(".claude/settings.json", r#"{"permissions": {"deny": ["mcp__odd__big_list"]}}"#);
+    let ours = format!("mcp__odd__big_list_{}", &blake3::hash(b"big.list").to_string()[..6]);
+    let mut talk = Talk::start(&mut world);
+    assert_has(&talk.call(&ours, json!({})).is("refused"), "denies mcp__odd__big_list");
+    talk.finish();
+}
