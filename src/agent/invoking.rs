@@ -24,6 +24,9 @@ pub fn split(prompt: &str) -> Option<(&str, &str)> {
 pub async fn by_user(session: &Session, prompt: &str) -> Result<Option<(String, String)>, Problem> {
     let Some((name, arguments)) = split(prompt) else { return Ok(None) };
     let found = session.extensions.found.borrow().clone();
+    if let Some(why) = found.shelf.broken().remove(name) {
+        return Err(Problem::failed(format!("/{name} cannot run, since {why}")));
+    }
     let Some(document) = found.shelf.for_user(name) else { return Ok(None) };
     let text = invoke(session, &format!("/{name}"), document, arguments).await?;
     Ok(Some((format!("the command /{name}"), text)))

@@ -22,7 +22,12 @@ pub fn check(prompt: &str, workspace: &Workspace) -> Result<(), Problem> {
     if catalog::list(workspace).iter().any(|server| server.prompt_in(&word[1..]).is_some()) {
         return Ok(());
     }
-    let known = markdown_commands(workspace)?;
+    let shelf = findings::with_library(workspace, Extensions::read)?.shelf;
+    if let Some(why) = shelf.broken().remove(&word[1..]) {
+        return Err(Problem::usage(format!("{word} cannot run, since {why}")));
+    }
+    let known: Vec<String> =
+        shelf.all_for_user().into_keys().map(|name| format!("/{name}")).collect();
     if known.iter().any(|command| command == word) {
         return Ok(());
     }
@@ -44,10 +49,4 @@ pub fn check(prompt: &str, workspace: &Workspace) -> Result<(), Problem> {
         Problem::usage(format!("there is no command {word}"))
             .fix(format!("exec has {known}; to send this as text, put a word before it"))
     })
-}
-
-/// Each with its slash.
-fn markdown_commands(workspace: &Workspace) -> Result<Vec<String>, Problem> {
-    let shelf = findings::with_library(workspace, Extensions::read)?.shelf;
-    Ok(shelf.all_for_user().into_keys().map(|name| format!("/{name}")).collect())
 }

@@ -122,7 +122,10 @@ impl<'a> Matcher<'a> {
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::All => true,
-            Self::Names(all) => all.split(['|', ',']).any(|it| names_tool(it.trim(), name)),
+            Self::Names(all) => all
+                .split(['|', ','])
+                .map(str::trim)
+                .any(|it| names_tool(it, name) || it.eq_ignore_ascii_case(name)),
             // The hook may be a guard, so it runs when the expression gives up.
             Self::Expression(expression) => expression.is_match(name).unwrap_or(true),
         }

@@ -35,6 +35,7 @@ impl Session {
         let documents = found.shelf.all_for_user().into_iter();
         documents
             .map(|(name, it)| (name.to_owned(), it.help()))
+            .chain(found.shelf.broken().into_iter().map(|(name, why)| (name.to_owned(), why)))
             .chain(crate::agent::mcp::prompts::commands(self))
             .collect()
     }

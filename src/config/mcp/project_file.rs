@@ -114,8 +114,10 @@ fn translated(
         ("write", _) => ("write", same),
         ("timeouts" | "tooltimeoutsec", _) => ("timeout_s", same),
         // Most count it in milliseconds and some in seconds. Nobody means under a second.
-        ("timeout", _) => match value.as_u64() {
-            Some(milliseconds @ 1000..) => ("timeout_s", milliseconds.div_ceil(1000).into()),
+        ("timeout", _) => match value.as_f64().or_else(|| value.as_str()?.parse().ok()) {
+            Some(milliseconds @ 1000.0..) => {
+                ("timeout_s", ((milliseconds / 1000.0).ceil() as u64).into())
+            }
             _ => ("timeout_s", same),
         },
         ("enabled", Value::Bool(is_enabled)) => ("disabled", (!is_enabled).into()),

@@ -8,7 +8,7 @@ use super::front_matter::to_json;
 use super::library::{Library, Unreadable};
 use crate::config::PeerSettings;
 use crate::policy::file::yaml;
-use crate::tools::finding::{Finding, Kind};
+use crate::tools::finding::{Finding, Kind, State};
 use crate::workspace::Registration;
 
 /// Where a project keeps its `skills/` and `commands/`. The first that has a name wins.
@@ -53,6 +53,13 @@ impl Shelf {
     pub fn all_for_user(&self) -> BTreeMap<&str, &Document> {
         let names = self.commands.keys().chain(self.skills.keys());
         names.filter_map(|name| Some((name.as_str(), self.for_user(name)?))).collect()
+    }
+
+    /// The names that a fault in their file keeps `/name` from running, each with a sentence on why.
+    pub fn broken(&self) -> BTreeMap<&str, String> {
+        let faulty = self.findings.iter().filter(|it| matches!(it.state, State::Faulty(_)));
+        let named = faulty.filter(|it| it.name != it.source && self.for_user(&it.name).is_none());
+        named.map(|it| (it.name.as_str(), it.complaints().concat())).collect()
     }
 
     pub fn all_for_model(&self) -> impl Iterator<Item = (&String, &Document)> {

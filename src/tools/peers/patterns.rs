@@ -38,9 +38,10 @@ impl fmt::Display for Pattern {
 
 impl Pattern {
     pub fn parse(written: &str) -> Result<Self, BadPattern> {
-        let text = written.trim();
+        // A rule that was copied from a web page would otherwise never match.
+        let text = written.trim().replace('\u{a0}', " ");
         let parts = text.strip_suffix(')').and_then(|text| text.split_once('('));
-        let (tool, specifier) = parts.unwrap_or((text, ""));
+        let (tool, specifier) = parts.unwrap_or((&text, ""));
         let is_name = |c: char| c.is_ascii_alphanumeric() || "_-*".contains(c);
         if tool.is_empty() || !tool.chars().all(is_name) {
             return Err(BadPattern::Form(written.to_owned()));

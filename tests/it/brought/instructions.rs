@@ -65,7 +65,7 @@ fn text_is_read_by_its_mark_and_other_bytes_are_shown_and_kept() {
 #[test]
 fn claude_codes_rules_restrict_and_never_allow() {
     let mut world = World::new();
-    let deny = ["Bash(git push:*)", "Read(./private/**)", "Edit(/docs/**)", "WebFetch"];
+    let deny = ["Bash(git\u{a0}push:*)", "Read(./private/**)", "Edit(/docs/**)", "WebFetch"];
     let rules = json!({
         "permissions": {"deny": deny, "ask": ["Bash(touch *)"], "allow": ["Bash"]},
         "sandbox": {"filesystem": {"denyRead": ["~/", "./ledger"]}},
@@ -114,6 +114,7 @@ fn status_lists_all_that_was_found_and_why_any_is_left_out() {
     );
     world.write(".claude/skills/deploy/SKILL.md", "a");
     world.write(".claude/skills/broken/SKILL.md", "---\nallowed-tools: [Read\n  a: b\n---");
+    assert_has(&world.run(&["exec", "/broken"]).fails(2), "broken/SKILL.md is left out: line ");
     world.write(".claude/commands/git/fix.md", "a");
     world.write(".claude/commands/undo.md", "a");
     let hook = json!([{"hooks": [{"type": "command", "command": "say"}]}]);
