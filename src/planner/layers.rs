@@ -42,8 +42,14 @@ pub struct HomeOverlay {
 }
 
 impl HomeLayer {
-    /// Puts it in the place of the empty folder that hides the home.
-    pub fn cover(&self, plan: &mut Plan, workspace: &Workspace) -> io::Result<()> {
+    /// Puts it in the place of the empty folder that hides the home. `is_in_use` says whether a running
+    /// job or server has something mounted at or below a path, which it would lose with the mount point.
+    pub fn cover(
+        &self,
+        plan: &mut Plan,
+        workspace: &Workspace,
+        is_in_use: &dyn Fn(&Path) -> bool,
+    ) -> io::Result<()> {
         let (start, region) = plan.at(&self.home);
         if start != self.home
             || region.reason != Reason::Closed
@@ -68,7 +74,7 @@ impl HomeLayer {
         let inner =
             plan.within(&self.home).skip(1).map(|(path, region)| (path.to_owned(), region.clone()));
         let inner: Vec<(PathBuf, Region)> = inner.collect();
-        self.drop_unused_mount_points(&own, &inner)?;
+        self.drop_unused_mount_points(&own, &inner, is_in_use)?;
         for (path, region) in inner {
             let inside = path.strip_prefix(&self.home).unwrap_or(&path);
             let above = plan.above(&path);
@@ -86,6 +92,13 @@ impl HomeLayer {
             let holds_mounts =
                 || plan.within(&path).any(|(_, below)| below.presence != Presence::Absent);
             if !is_in_layer || (region.presence == Presence::Absent && holds_mounts()) {
+                continue;
+            }
+            // Such a stub is mounted over the other's mount point.
+            if matches!(region.backing, Backing::Stub { mode: 0, .. })
+                && Handle::open(&own, inside).is_ok_and(|it| it.metadata.mode() & 0o777 != 0)
+                && is_in_use(&path)
+            {
                 continue;
             }
             make_way(&own, inside, &path, &region)?;
@@ -121,6 +134,7 @@ impl HomeLayer {
         &self,
         own: &Handle,
         inner: &[(PathBuf, Region)],
+        is_in_use: &dyn Fn(&Path) -> bool,
     ) -> io::Result<()> {
         let mounted = inner.iter().filter(|(_, region)| region.presence != Presence::Absent);
         let now: Vec<&[u8]> = mounted
@@ -133,16 +147,21 @@ impl HomeLayer {
         if before == now.join(&0) {
             return Ok(());
         }
+        let mut kept = now.clone();
         for unused in before.split(|byte| *byte == 0).filter(|path| !now.contains(path)) {
             let inside = Path::new(OsStr::from_bytes(unused));
             let is_ours = |it: Handle| {
                 it.metadata.is_file() && it.metadata.len() == 0 && it.metadata.mode() & 0o200 == 0
             };
-            if Handle::open(own, inside).is_ok_and(is_ours) {
+            if !Handle::open(own, inside).is_ok_and(is_ours) {
+                continue;
+            } else if is_in_use(&self.home.join(inside)) {
+                kept.push(unused);
+            } else {
                 remove(own, inside);
             }
         }
-        fs::write(list, now.join(&0))
+        fs::write(list, kept.join(&0))
     }
 
     /// Makes an empty twin of each folder in which a program keeps its state, since it counts on finding that.

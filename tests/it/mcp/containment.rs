@@ -171,3 +171,19 @@ fn an_http_server_is_reached_through_the_proxy() {
     assert_has(&user.turn("again", vec![sum]), "network.mode is none");
     assert_has(&user.server.results()[1], "its server is not running");
 }
+
+#[test]
+fn a_server_keeps_its_files_in_the_home_while_commands_cannot_read_them() {
+    let mut world = World::new();
+    world.write("~/notes/a.txt", "for-the-server");
+    let notes = world.path("~/notes");
+    world.configure(&own(&world, "filesystem", &format!("args = [{notes:?}]")));
+    let mut talk = Talk::start(&mut world);
+    for _ in 0..2 {
+        let read =
+            talk.call("mcp__filesystem__read_text_file", json!({"path": notes.join("a.txt")}));
+        assert_has(&read.ok(), "for-the-server");
+        assert_has(&talk.unread("cat ~/notes/a.txt").is("failed"), "Permission denied");
+    }
+    talk.finish();
+}

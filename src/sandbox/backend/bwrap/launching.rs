@@ -1,5 +1,6 @@
 //! The state of the bwrap back end, and a launch from it: from nothing, or from the spare sandbox.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::namespaces::NamespaceHolder;
@@ -134,9 +135,10 @@ impl Bwrap {
             if !has_jobs {
                 layers::cover_read_only_roots(&mut staged);
             }
+            let is_in_use = |path: &Path| self.watched.iter().any(|it| it.has_open(path));
             view.home_layer
                 .iter()
-                .try_for_each(|layer| layer.cover(&mut staged, &view.workspace))
+                .try_for_each(|layer| layer.cover(&mut staged, &view.workspace, &is_in_use))
                 .map_err(|error| {
                     Problem::caused("cannot set up the home folder's layer", &error)
                 })?;

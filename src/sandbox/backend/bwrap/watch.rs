@@ -73,6 +73,11 @@ impl Watched {
         }
     }
 
+    /// Whether it still runs, and has this path open or something below it.
+    pub fn has_open(&self, path: &Path) -> bool {
+        self.is_running() && self.plan.leads_to_open(path)
+    }
+
     pub fn is_running(&self) -> bool {
         self.fault.strong_count() > 0
     }
