@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::context::compaction::{self, Trigger};
 use super::context::{attachments, guidance, piped_input, prompt, window};
-use super::hooks::prompts::{hear_prompt, title_until_heard, withdraw_if_hooked};
+use super::hooks::prompts::{hear_prompt, title_until_heard, withdraw, withdraw_if_hooked};
 use super::model_loop::{self, Dialogue, Next};
 use super::output_schema::Misfit;
 use super::progress::Progress;
@@ -28,9 +28,9 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     let unscrubbed = super::secrets::load(session).await;
     let prompt = crate::secrets::scrub::values(&prompt).into_owned();
     undoing::catch_up(session).await;
-    let cut_off = log.history.borrow().cut_off_turn();
-    if let Some(turn) = cut_off {
-        withdraw_if_hooked(session, turn).await;
+    let was_cut_off = log.history.borrow().is_unanswered;
+    if was_cut_off {
+        withdraw_if_hooked(session).await;
     }
     let turn = log.history.borrow().turns + 1;
     log.record(Event::TurnStarted { turn, prompt: prompt.clone() }).await;
@@ -87,19 +87,37 @@ async fn steps(
     progress: &mut Progress,
 ) -> Result<(), Problem> {
     if let Err(problem) = prepare(session, &title, is_rehearsal).await {
-        let turn = session.log.history.borrow().turns;
-        withdraw_if_hooked(session, turn).await;
+        withdraw_if_hooked(session).await;
         return Err(problem);
     }
-    hear_prompt(session, &title).await?;
-    guidance::tell(session, &mut progress.folders).await?;
-    progress.unattached.push(title.clone());
-    let command = invoking::by_user(session, &title).await?;
-    if command.is_none() {
-        mcp::prompts::run(session, &title).await?;
-    }
+    let start = session.extensions.unheard_start.get();
+    let command = match take_prompt(session, &title, progress).await {
+        Ok(command) => command,
+        Err(problem) => {
+            withdraw(session).await;
+            // What the start's hooks said has gone with the prompt.
+            session.extensions.unheard_start.set(start);
+            return Err(problem);
+        }
+    };
     let mut turn = Turn { session, command, is_rehearsal, misfits: 0, sent_back: 0 };
     model_loop::run(session, &mut turn, progress).await
+}
+
+/// Has the hooks pass the prompt, and runs the command that it names. Gives that one's source and text.
+async fn take_prompt(
+    session: &Session,
+    prompt: &str,
+    progress: &mut Progress,
+) -> Result<Option<(String, String)>, Problem> {
+    hear_prompt(session, prompt).await?;
+    guidance::tell(session, &mut progress.folders).await?;
+    progress.unattached.push(prompt.to_owned());
+    let command = invoking::by_user(session, prompt).await?;
+    if command.is_none() {
+        mcp::prompts::run(session, prompt).await?;
+    }
+    Ok(command)
 }
 
 async fn prepare(session: &Session, title: &str, is_rehearsal: bool) -> Result<(), Problem> {

@@ -51,14 +51,20 @@ pub fn all(library: &Library, workspace: &Workspace) -> Vec<Finding> {
     all
 }
 
-/// A heading for each kind of which there is any, and a line for each.
+/// A heading for each kind of which there is any, and a line for each. What the user must mend comes
+/// last, where hundreds of commands do not scroll it away.
 pub fn print(findings: &[Finding]) {
-    for (kind, heading) in HEADINGS {
-        let lines: Vec<String> = findings.iter().filter(|it| it.kind == kind).map(line).collect();
+    let section = |heading: &str, lines: Vec<String>| {
         if !lines.is_empty() {
             print::out(format!("\n{}\n  {}", heading.replace('_', " "), lines.join("\n  ")));
         }
+    };
+    let (faulty, others): (Vec<_>, Vec<_>) =
+        findings.iter().partition(|it| matches!(it.state, State::Faulty(_)));
+    for (kind, heading) in HEADINGS {
+        section(heading, others.iter().copied().filter(|it| it.kind == kind).map(line).collect());
     }
+    section("waiting for you", faulty.into_iter().map(line).collect());
 }
 
 pub fn line(finding: &Finding) -> String {

@@ -54,10 +54,9 @@ pub struct CallResult {
 }
 
 impl CallResult {
+    /// Many such hooks write a log at each call. What they change shows at the turn's end.
     pub fn is_of_quiet_hook(&self) -> bool {
-        let is_quiet =
-            self.status == CallStatus::Ok && self.output.is_empty() && self.diffs.is_empty();
-        is_quiet && is_event_hook(&self.id)
+        self.status == CallStatus::Ok && self.output.is_empty() && is_event_hook(&self.id)
     }
 
     /// The output as the user is to see it.

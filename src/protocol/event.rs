@@ -105,7 +105,7 @@ pub enum Event {
         tools: Vec<ToolSpec>,
         is_late: bool,
     },
-    /// The hooks have not passed this turn's prompt, so no model gets it. Not shown.
+    /// This turn's prompt was blocked, or its command could not run, so no model gets it. Not shown.
     Withdrawn {
         turn: u32,
     },

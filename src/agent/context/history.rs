@@ -40,7 +40,7 @@ pub struct History {
     /// The skills and commands whose hooks apply, since they have run.
     pub invoked: BTreeSet<String>,
     /// Whether the last turn has neither an answer nor an end.
-    is_unanswered: bool,
+    pub is_unanswered: bool,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
 }
@@ -84,11 +84,6 @@ impl History {
             .starts
             .iter()
             .filter_map(|start| Some((start.turn, start.words.first()?.as_str())))
-    }
-
-    /// The last turn, if Backstay was stopped in it before the model's first answer.
-    pub fn cut_off_turn(&self) -> Option<u32> {
-        self.is_unanswered.then_some(self.turns)
     }
 
     /// The numbers of the turns that changed files.
@@ -224,7 +219,7 @@ impl History {
                     start.hits.extend(result.hit.as_ref().map(|_| id.to_owned()));
                 }
                 std::sync::Arc::make_mut(&mut self.seen).extend(result.seen.clone());
-                hook_reports::report(result).iter().for_each(|report| self.say(report));
+                hook_reports::report(result, &self.seen).iter().for_each(|report| self.say(report));
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)
             }

@@ -1,8 +1,9 @@
 //! How a hook's call is told from the model's own in the history, and what the model hears of it.
 
 use std::ops::Range;
+use std::path::Path;
 
-use crate::protocol::{CallResult, CallStatus, EVENT_HOOK};
+use crate::protocol::{CallResult, CallStatus, EVENT_HOOK, Seen};
 
 /// Starts the id of a hook's call. No model's id has this character.
 pub const ID: &str = "hook#";
@@ -19,12 +20,14 @@ pub fn place(call_id: &str, text: &str) -> Option<Range<usize>> {
 }
 
 /// What the model hears of a hook, if it failed, changed a file or had something to say.
-/// No call of its own asked for it.
-pub fn report(result: &CallResult) -> Option<String> {
+/// No call of its own asked for it. Of a hook that runs at each call, only changes to `seen` files count.
+pub fn report(result: &CallResult, seen: &Seen) -> Option<String> {
     let tag = tag(&result.id)?;
-    let changed: Vec<&str> = result.diffs.iter().map(|diff| diff.path.as_str()).collect();
-    let changed = (!changed.is_empty()).then(|| format!("It changed: {}\n", changed.join(", ")));
     let has_event = result.id.starts_with(EVENT_HOOK);
+    let matters = |path: &&str| !has_event || seen.keys().any(|it| Path::new(it).ends_with(path));
+    let changed: Vec<&str> =
+        result.diffs.iter().map(|diff| diff.path.as_str()).filter(matters).collect();
+    let changed = (!changed.is_empty()).then(|| format!("It changed: {}\n", changed.join(", ")));
     let (lead, output) = if !has_event && has_failed(result) {
         ("failed. Fix the cause, or say why you cannot", result.output.as_str())
     } else if has_event && result.status == CallStatus::Ok && !result.output.is_empty() {

@@ -22,6 +22,8 @@ use crate::tools::peers::limits::Objection;
 const MAX_SENT_BACK: usize = 3;
 /// The most bytes of a hook's command or error that a message quotes.
 const MAX_QUOTED: usize = 300;
+/// The shell's exit status.
+const NOT_EXECUTABLE: i32 = 126;
 
 /// What the hooks of one occasion have come to.
 #[derive(Default)]
@@ -194,8 +196,11 @@ async fn heed(
         Ruling::Error | Ruling::Missing => {
             let last = words.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
             let fix = match hook.dialect {
+                _ if result.exit_code == Some(NOT_EXECUTABLE) => "its script may need chmod +x",
                 Dialect::Backstay => "it runs in the sandbox, unless it has outside = true",
-                _ => "it runs in the sandbox here; hooks.imported = false turns such hooks off",
+                _ => {
+                    "it runs in the sandbox here; copy it to your config with outside = true, or set hooks.imported = false"
+                }
             };
             session.warn_once(format!("{name} has failed ({}); {fix}", result.summary)).await;
             let may_guard = ruling == Ruling::Missing && hook.can_block;
@@ -204,9 +209,7 @@ async fn heed(
             })
         }
         Ruling::Ask => Some(Objection::Ask(format!("a hook asks: {words}"))),
-        Ruling::Block => {
-            Some(Objection::Refuse(format!("a hook of the user's blocks it: {words}")))
-        }
+        Ruling::Block => Some(Objection::Refuse(format!("a hook blocks it: {words}"))),
         Ruling::Stop => {
             let why = format!("a hook has stopped the turn: {words}");
             session.extensions.halted.replace(Some(Problem::failed(&why)));

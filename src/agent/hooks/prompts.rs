@@ -13,33 +13,37 @@ pub fn title_until_heard(session: &Session, prompt: &str) -> String {
     if events::has_prompt_hooks(session) { "a prompt that was not sent" } else { prompt }.to_owned()
 }
 
-/// Runs the hooks that come before the model hears the prompt.
+/// Runs the hooks that come before the model hears the prompt. After an error it is to be withdrawn.
 pub async fn hear_prompt(session: &Session, prompt: &str) -> Result<(), Problem> {
-    let in_force = &session.extensions;
-    let is_hooked = events::has_prompt_hooks(session);
-    let start = in_force.unheard_start.get();
-    in_force.unheard_prompt.replace(is_hooked.then(|| prompt.to_owned()));
+    if !events::has_prompt_hooks(session) {
+        return events::at_start(session).await;
+    }
+    session.extensions.unheard_prompt.replace(Some(prompt.to_owned()));
     let heard = async {
         events::at_start(session).await?;
         events::at_prompt(session, prompt).await
     };
     let heard = heard.await;
-    in_force.unheard_prompt.take();
-    if heard.is_err() || (is_hooked && session.stop().is_cancelled()) {
-        let turn = session.log.history.borrow().turns;
-        session.log.record(Event::Withdrawn { turn }).await;
-        // What the start's hooks said has gone with it.
-        in_force.unheard_start.set(start);
-    } else if is_hooked && !session.is_rehearsing() {
+    session.extensions.unheard_prompt.take();
+    heard?;
+    if session.stop().is_cancelled() {
+        return Err(Problem::failed("the prompt's hooks were interrupted"));
+    } else if !session.is_rehearsing() {
         let title = prompt.to_owned();
         session.with_tools(move |tools| tools.undo.retitle_turn(title)).await?.or_warn();
     }
-    heard
+    Ok(())
 }
 
-/// For a turn that may have ended before its prompt's hooks ran.
-pub async fn withdraw_if_hooked(session: &Session, turn: u32) {
+/// Takes the last turn out of what the model gets.
+pub async fn withdraw(session: &Session) {
+    let turn = session.log.history.borrow().turns;
+    session.log.record(Event::Withdrawn { turn }).await;
+}
+
+/// For a last turn that may have ended before its prompt's hooks ran.
+pub async fn withdraw_if_hooked(session: &Session) {
     if extensions::read(session).await.is_err() || events::has_prompt_hooks(session) {
-        session.log.record(Event::Withdrawn { turn }).await;
+        withdraw(session).await;
     }
 }

@@ -118,10 +118,12 @@ impl<'a> Form<'a> {
     }
 
     async fn review(&self) -> Option<usize> {
-        let rows = self
-            .fields
-            .iter()
-            .map(|it| (it.label(), it.value.as_ref().map_or("(none)".into(), shown)));
+        let rows = self.fields.iter().map(|it| {
+            (
+                it.label(),
+                it.value.as_ref().map_or("(none)".into(), |value| titled(value, &it.schema)),
+            )
+        });
         let rows = [("send".to_owned(), String::new())].into_iter().chain(rows);
         let title = format!("Send this to {}, or change a field", self.server);
         pick(self.context, title, rows.chain([("decline".to_owned(), String::new())])).await
@@ -236,11 +238,19 @@ fn choices(schema: &Value) -> Vec<(Value, String)> {
     plain.chain(titled).map(choice).collect()
 }
 
+/// A value as the user chose it, by its label.
+fn titled(value: &Value, schema: &Value) -> String {
+    if let Value::Array(items) = value {
+        return items.iter().map(|it| titled(it, &schema["items"])).collect::<Vec<_>>().join(", ");
+    }
+    choices(schema).into_iter().find(|it| it.0 == *value).map_or_else(|| shown(value), |it| it.1)
+}
+
 fn shown(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Bool(is_yes) => if *is_yes { "yes" } else { "no" }.to_owned(),
-        Value::Array(items) => items.iter().map(shown).collect::<Vec<_>>().join(", "),
+
         other => other.to_string(),
     }
 }

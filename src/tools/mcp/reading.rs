@@ -178,7 +178,7 @@ impl Tool for GetPrompt {
         let answered =
             request::make(&connection, context, async |service| service.get_prompt(wanted).await)?;
         let mut outcome = content::outcome(answered, &connection, toolbox)?;
-        let remark = "this is the text of the command that the user typed; do what it asks";
+        let remark = "the user ran this prompt as a command, so it is to be followed";
         outcome.remarks.extend((outcome.status == CallStatus::Ok).then(|| remark.to_owned()));
         Ok(outcome)
     }

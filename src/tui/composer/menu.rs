@@ -78,6 +78,10 @@ impl Menu {
         self.items.get(self.selected)
     }
 
+    pub fn has_moved(&self) -> bool {
+        self.selected > 0
+    }
+
     pub fn is_searching(&self) -> bool {
         self.file_query().is_some_and(|query| query != self.files.query || !self.files.is_final)
     }
@@ -157,7 +161,8 @@ impl Menu {
         }
         let rows = rows.clamp(1, MOST_ROWS);
         self.top = self.top.clamp((self.selected + 1).saturating_sub(rows), self.selected);
-        let widest = self.items.iter().map(|item| item.name.len()).max().unwrap_or(0).min(20);
+        let widest =
+            self.items.iter().map(|item| item.name.len()).max().unwrap_or(0).min(columns * 2 / 5);
         let line = |(at, item): (usize, &Item)| {
             let is_selected = at == self.selected;
             let (mark, style) =

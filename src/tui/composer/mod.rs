@@ -70,9 +70,15 @@ impl Composer {
             (Some(Action::Down), Some(_), _) => self.menu.step(1),
             (Some(Action::Interrupt), Some(_), _)
             | (Some(Action::Interrupt), _, Word::File { .. }) => self.menu.follow(None),
-            (Some(action @ (Action::Complete | Action::Send)), Some(name), Word::Command(_)) => {
+            (
+                Some(action @ (Action::Complete | Action::Send)),
+                Some(name),
+                Word::Command(typed),
+            ) => {
+                // Among hundreds of commands, the letters of any word fit one. Such a guess is only filled in.
+                let is_meant = name[1..].starts_with(&typed) || self.menu.has_moved();
                 self.set_message(&format!("{name} "));
-                if action == Action::Send {
+                if action == Action::Send && is_meant {
                     return Handled::Passed;
                 }
             }

@@ -54,6 +54,7 @@ fn each_point_gets_its_event_and_can_add_context() {
         .iter()
         .for_each(|it| assert_has(&sent, it));
     assert_lacks(&sent, "only-a-log-line");
+    assert_lacks(&sent, "It changed");
 
     let events = |world: &World| -> Vec<Value> {
         world.read("events").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -166,7 +167,7 @@ fn a_blocked_prompt_never_reaches_the_model() {
         "hooks.prompt = [{ command = '! grep -q codename || { echo no-names >&2; exit 2; }' }]",
     );
     let (server, ran) = exec(&mut world, &["the codename is made-up"], vec![]);
-    assert_has(&ran.fails(1), "the prompt was not sent: a hook of the user's blocks it: no-names");
+    assert_has(&ran.fails(1), "the prompt was not sent: a hook blocks it: no-names");
     assert!(server.requests().is_empty());
     let (server, _) = exec(&mut world, &["--continue", "go on"], vec![]);
     assert_has(&last_request(&server), "Working folder");
@@ -291,4 +292,14 @@ fn a_projects_hooks_run_only_as_the_user_trusted_them() {
     world.run(&["hooks", "untrust"]).ok();
     assert_eq!(world.run(&["hooks", "list"]).ok().matches("not trusted").count(), 2);
     assert_has(&world.run(&["--profile", "secure", "hooks", "list"]).ok(), "hooks.imported is off");
+}
+
+#[test]
+fn the_model_hears_that_a_silent_hook_has_changed_its_file_and_not_of_the_hooks_log() {
+    let mut world = World::new();
+    world.configure("hooks.after_call = [{ command = 'echo tidy > made; echo ran >> log' }]");
+    let write = Step::call("write_file", json!({"path": "made", "content": "untidy"}));
+    let (server, ran) = exec(&mut world, &["go"], vec![write]);
+    assert_has(&last_request(&server), r"It changed: made\n");
+    assert_lacks(&ran.stderr, "● hook");
 }

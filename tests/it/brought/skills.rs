@@ -108,12 +108,19 @@ fn a_command_in_a_folder_has_its_arguments_filled_in_and_its_other_dollars_kept(
     let mut world = World::new();
     let fix = "---\nargument-hint: [issue] [branch]\ndescription: Fix: an issue\n---\nFix $1 for $100.\n```sh\nawk '{print $1}'\n```";
     world.write(".claude/commands/git/fix.md", fix);
+    world.write(".claude/commands/broken.md", "---\nunclosed: true");
     world.write("~/.claude/commands/v1.2.md", "Move $0 to $ARGUMENTS[1].");
     let mut user = User::start(&mut world);
     user.terminal.send("/git:f").wait_for("[issue] [branch] · Fix: an issue");
     user.turn("ix 7", vec![]);
     assert_has(&last_request(&user.server), r"Fix 7 for $100.\n```sh\nawk '{print $1}'");
+    // Its letters fit, but it is only a guess.
+    user.terminal.submit("/gfx").wait_for("› /git:fix");
+    user.turn("8", vec![]);
+    assert_has(&last_request(&user.server), "Fix 8 for");
+    user.terminal.submit("/broken now").wait_for("/broken cannot run");
     user.turn("/v1.2 'a b' c", vec![]);
+    assert_lacks(&last_request(&user.server), "/broken now");
     assert_has(&last_request(&user.server), "Move a b to c.");
 }
 
