@@ -108,7 +108,7 @@ impl Life {
                 if let Some(Err(why)) = self.watch.gone.run_until_cancelled(self.talk(link)).await {
                     self.watch.end(why);
                 }
-                if has_process && !matches!(self.watch.why_gone(), Gone::Flood | Gone::Stalled) {
+                if has_process && !self.is_given_up() {
                     sleep(LAST_WORDS).await;
                 }
             };
@@ -136,11 +136,18 @@ impl Life {
             }),
         };
         self.watch.end(Gone::Closed);
-        let why = why.unwrap_or_else(|| self.watch.why_gone().to_string());
+        let why = why
+            .filter(|_| !self.is_given_up())
+            .unwrap_or_else(|| self.watch.why_gone().to_string());
         let why = format!("{}\n{}", clipped(&scrub::output(&why), MAX_QUOTED), self.take_log());
         let was_ready = lock(&self.state).is_ready();
         let ended = if was_ready { State::Ended } else { State::Failed };
         self.enter(ended(why.trim_end().to_owned()));
+    }
+
+    /// Whether we have closed its pipes for a fault, so that how its process ends tells nothing.
+    fn is_given_up(&self) -> bool {
+        matches!(self.watch.why_gone(), Gone::Flood | Gone::Stalled)
     }
 
     /// `None` if it was we who ended the process.

@@ -75,8 +75,10 @@ impl Composer {
                 Some(name),
                 Word::Command(typed),
             ) => {
-                // Among hundreds of commands, the letters of any word fit one. Such a guess is only filled in.
-                let is_meant = name[1..].starts_with(&typed) || self.menu.has_moved();
+                // Among hundreds of commands, a few letters always fit some long name. That guess is only filled in.
+                let is_meant = name[1..].starts_with(&typed)
+                    || 2 * typed.len() > name.len()
+                    || self.menu.has_moved();
                 self.set_message(&format!("{name} "));
                 if action == Action::Send && is_meant {
                     return Handled::Passed;

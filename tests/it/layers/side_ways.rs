@@ -251,6 +251,7 @@ fn a_packages_guide_is_no_instruction() {
 #[test]
 fn a_wrong_field_of_a_projects_server_is_named() {
     let world = World::new();
-    world.write(".mcp.json", r#"{"mcpServers": {"db": {"command": "a", "env": {"PORT": 5432}}}}"#);
-    assert_has(&world.run(&["mcp", "list"]).ok(), "`env` is wrong: invalid type: integer `5432`");
+    world
+        .write(".mcp.json", r#"{"mcpServers": {"db": {"command": "a", "env": {"PORT": [5432]}}}}"#);
+    assert_has(&world.run(&["mcp", "list"]).ok(), "`env` has the wrong type");
 }
