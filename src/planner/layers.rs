@@ -94,7 +94,7 @@ impl HomeLayer {
             if !is_in_layer || (region.presence == Presence::Absent && holds_mounts()) {
                 continue;
             }
-            // Such a stub is mounted over the other's mount point.
+            // A running job's mount point must stay, so here the stub is mounted over it.
             if matches!(region.backing, Backing::Stub { mode: 0, .. })
                 && Handle::open(&own, inside).is_ok_and(|it| it.metadata.mode() & 0o777 != 0)
                 && is_in_use(&path)

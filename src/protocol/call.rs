@@ -12,7 +12,7 @@ use super::image::Image;
 /// Starts the id of a hook's call that gets an event. No model's id has its last character.
 pub const EVENT_HOOK: &str = "event#";
 
-/// Most runs of such a hook have nothing to say, so a front end waits for the result before it shows one.
+/// Most runs of an event hook have nothing to say, so a front end waits for the result before it shows one.
 pub fn is_event_hook(call_id: &str) -> bool {
     call_id.contains(EVENT_HOOK)
 }
@@ -54,7 +54,8 @@ pub struct CallResult {
 }
 
 impl CallResult {
-    /// Many such hooks write a log at each call. What they change shows at the turn's end.
+    /// Whether an event hook had nothing to say. Its changes do not count, since many write a log at
+    /// each call, and the turn's end names them.
     pub fn is_of_quiet_hook(&self) -> bool {
         self.status == CallStatus::Ok && self.output.is_empty() && is_event_hook(&self.id)
     }

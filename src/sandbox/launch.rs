@@ -21,6 +21,13 @@ pub enum Role {
     Alone,
 }
 
+impl Role {
+    /// Whether it outlives the call that starts it.
+    pub fn is_job(&self) -> bool {
+        matches!(self, Self::Job | Self::Server(_))
+    }
+}
+
 /// A command to start in the sandbox.
 pub struct Launch {
     pub scope: Scope,
@@ -48,7 +55,7 @@ impl Launch {
     }
 
     pub fn is_job(&self) -> bool {
-        matches!(self.role, Role::Job | Role::Server(_))
+        self.role.is_job()
     }
 }
 

@@ -61,7 +61,7 @@ async fn sync(session: &Session, is_in_turn: bool, moment: Moment) -> Result<(),
         };
         recorder
             .tools
-            .sync_servers(&entries, &workspace, (writers, moment), &mut recorded)
+            .sync_servers(&entries, &workspace, writers, moment, &mut recorded)
             .map(|()| planted)
     });
     undoing::settle_quarantine(session, syncing.await??).await;

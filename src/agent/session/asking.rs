@@ -16,12 +16,16 @@ pub struct Questions {
 }
 
 /// Tells the front end if the wait for this question is given up, as when an MCP server stops waiting.
-struct Open<'a>(Option<u64>, &'a mpsc::Sender<Event>);
+struct OpenQuestion<'a> {
+    /// `None` once the wait has ended by itself.
+    id: Option<u64>,
+    events: &'a mpsc::Sender<Event>,
+}
 
-impl Drop for Open<'_> {
+impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
-        if let Some(id) = self.0 {
-            self.1.try_send(Event::QuestionDropped(id)).ok();
+        if let Some(id) = self.id {
+            self.events.try_send(Event::QuestionDropped(id)).ok();
         }
     }
 }
@@ -43,9 +47,9 @@ impl Questions {
         self.last_id.update(|id| id + 1);
         // A front end that has gone also cancels `stop`.
         let _ = events.send(Event::Question(Question { id: self.last_id.get(), ask })).await;
-        let mut open = Open(Some(self.last_id.get()), events);
+        let mut open = OpenQuestion { id: Some(self.last_id.get()), events };
         let answer = stop.run_until_cancelled(answer).await;
-        open.0 = None;
+        open.id = None;
         answer?.ok()
     }
 

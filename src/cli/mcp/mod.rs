@@ -149,12 +149,7 @@ fn check(workspace: &Workspace) -> Result<u8, Problem> {
         return Ok(0);
     }
     let toolbox = Toolbox::new(Sandbox::passing(workspace.clone())?, drop);
-    toolbox.sync_servers(
-        entries,
-        workspace,
-        (Writers::ReadOnly, Moment::Check),
-        &mut |_| Ok(()),
-    )?;
+    toolbox.sync_servers(entries, workspace, Writers::ReadOnly, Moment::Check, &mut |_| Ok(()))?;
     while !toolbox.mcp.states().values().all(|state| !state.is_starting()) {
         std::thread::sleep(Duration::from_millis(20));
     }

@@ -12,8 +12,7 @@ use crate::model::clouds::Cloud;
 use crate::model::facts::Facts;
 use crate::model::providers::Dialect;
 use crate::model::types::{Message, Request, ToolResult};
-use crate::protocol::ToolSpec;
-use crate::protocol::{Block, Reply, ToolCall};
+use crate::protocol::{Block, Reply, ToolCall, ToolSpec};
 
 /// OpenAI's limit, the lowest of the three protocols.
 const MAX_PORTABLE_ID: usize = 40;

@@ -43,7 +43,8 @@ impl Toolbox {
         &self,
         entries: &[ServerEntry],
         workspace: &Workspace,
-        (writers, moment): (Writers, Moment),
+        writers: Writers,
+        moment: Moment,
         recorded: &mut Recording,
     ) -> Result<(), Problem> {
         let writes =

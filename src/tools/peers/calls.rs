@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use crate::config::is_mcp_tool;
 use crate::fs::files;
 use crate::protocol::Call;
 use crate::sync::lock;
@@ -43,7 +44,9 @@ impl PeerCall {
             let mut only = Self::of(&call.tool, &call.arguments, workspace);
             if call.tool == "shell" {
                 only.path = Some(lock(&toolbox.shell).folder(workspace));
-            } else if let Ok((_, offer)) = toolbox.mcp.find(&call.tool) {
+            } else if is_mcp_tool(&call.tool)
+                && let Ok((_, offer)) = toolbox.mcp.find(&call.tool)
+            {
                 only.names.insert(0, offer.plain_name);
             }
             return vec![only];

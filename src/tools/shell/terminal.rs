@@ -11,8 +11,7 @@ use nix::sys::termios::{LocalFlags, tcgetattr};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::diagnostics::OrLog;
-use crate::tools::context::Prompt;
-use crate::tools::context::Question;
+use crate::tools::context::{Prompt, Question};
 
 /// Text that stays unfinished for this long is a prompt.
 const SETTLE: Duration = Duration::from_millis(100);
