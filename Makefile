@@ -95,7 +95,7 @@ lint:
 	@scripts/install-missing lint
 	cargo fmt --check
 	cargo clippy --locked --all-targets --all-features -- -D warnings
-	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts tests/field/servers) tests/field/fixtures/*.sh
+	shellcheck -x .ci/run $$(grep -rlE '^#!.*sh$$' scripts tests/field/servers) tests/field/fixtures/*.sh assets/tour/*.sh
 	target/tools/pip-ruff/bin/ruff check --no-cache tests benches scripts
 	target/tools/pip-ruff/bin/ruff format --no-cache --line-length 100 --check tests benches scripts
 	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness tests/field tests/manual scripts/catalog

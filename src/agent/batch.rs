@@ -1,30 +1,34 @@
-//! Runs the calls of one answer, and notices a model that only repeats what fails.
+//! Runs the calls of one answer, and notices a model that only repeats what fails, also with edits in
+//! between that lead back to where it was.
 
 use std::collections::BTreeSet;
 
 use futures_util::StreamExt;
 use serde_json::Value;
 
+use super::checks::diagnostics;
 use super::context::mcp_tools;
-use super::progress::Progress;
+use super::progress::{Attempt, Progress};
 use super::session::Session;
-use super::{hooks, mcp};
+use super::{hooks, mcp, planning};
 use crate::call::Pending;
 use crate::config::is_mcp_tool;
 use crate::problem::Problem;
 use crate::protocol::{CallResult, ToolCall};
+use crate::text::first_line;
 use crate::tools::mcp::loading::LOADER;
 use crate::tools::mcp::reading::READER;
 use crate::tools::peers::calls::PeerCall;
 use crate::tools::peers::limits::{self, Objection};
 use crate::tools::{self, Failure};
 
-/// A task can start no other, and the checklist is the conversation's.
-pub const NOT_IN_TASKS: [&str; 2] = ["task", "plan"];
+/// A task can start no other, and the checklist and the user are the conversation's.
+pub const NOT_IN_TASKS: [&str; 3] = ["task", "plan", "ask_user"];
 const MAX_SIDE_BY_SIDE: usize = 8;
 /// The model is told at this failure of one call, and the turn ends at that one.
 const WARNED_AT: usize = 3;
 const STOPPED_AT: usize = 5;
+const LOOPING: &str = "this very call keeps failing on these very files, and any edits in between have only led back here; the turn ends if you go on, so try another way or say what blocks you";
 
 /// `task` is the id of the call within which they are made.
 pub async fn run(
@@ -34,18 +38,22 @@ pub async fn run(
     progress: &mut Progress,
 ) -> Result<Vec<CallResult>, Problem> {
     let mut calls: Vec<Pending> = calls.iter().map(|it| read(it, task, session)).collect();
-    for pending in calls.iter_mut().filter(|it| progress.failures_of(it) + 1 >= WARNED_AT) {
-        pending.if_it_fails = Some(
-            "this very call keeps failing, and nothing has changed in between; the turn ends if you go on, so try another way or say what blocks you".into(),
-        );
-    }
     // Without a sandbox every command is a question, and questions come one at a time.
     let alongside = |call: &Pending| call.traits().runs_alongside && session.is_contained();
     let mut results = Vec::new();
     let mut edited = BTreeSet::new();
+    let mut stuck = None;
     for batch in calls.chunk_by_mut(|a, b| alongside(a) && alongside(b)) {
         for pending in batch.iter_mut().filter(|pending| pending.request.is_ok()) {
             results.extend(hold_back(session, pending).await);
+        }
+        if task.is_none() && batch[0].traits().is_edit {
+            planning::offer_before_edit(session, &batch[0].call.title).await;
+        }
+        let files = session.record.borrow().fingerprint;
+        for pending in batch.iter_mut() {
+            let is_loop = progress.failures_of(&Attempt::new(pending, files)) + 1 >= WARNED_AT;
+            pending.if_it_fails = is_loop.then(|| LOOPING.to_owned());
         }
         // An earlier call of this answer may have cost its server.
         if is_mcp_tool(&batch[0].call.tool) && session.servers().has_lost_one() {
@@ -57,9 +65,11 @@ pub async fn run(
             futures_util::stream::iter(&*batch).map(run).buffer_unordered(MAX_SIDE_BY_SIDE);
         for (pending, ended) in running.collect::<Vec<(&Pending, _)>>().await {
             let Some(ended) = ended else { continue };
+            if progress.count(Attempt::new(pending, files), pending, &ended) >= STOPPED_AT {
+                stuck = Some(first_line(&pending.call.title));
+            }
             progress.reach.extend(ended.reach);
             progress.folders.extend(ended.folder);
-            progress.count(pending, &ended.result);
             edited.extend(ended.edited);
             if pending.request.is_ok() {
                 results
@@ -71,10 +81,10 @@ pub async fn run(
     progress.reach.extend(session.extensions.own_reach.take());
     hooks::events::check_halted(session)?;
     results.extend(hooks::files::after_edit(session, &edited, task, progress).await?);
-    match calls.iter().find(|pending| progress.failures_of(pending) >= STOPPED_AT) {
-        Some(stuck) => Err(Problem::failed(format!(
-            "stopped a loop: this call failed {STOPPED_AT} times with nothing changed in between: {}",
-            stuck.call.title.lines().next().unwrap_or_default()
+    results.extend(diagnostics::report(session, task).await);
+    match stuck {
+        Some(title) => Err(Problem::failed(format!(
+            "stopped a loop: this call failed {STOPPED_AT} times on the very same files: {title}"
         ))
         .fix("tell the model how to go on")),
         None => Ok(results),
@@ -124,7 +134,8 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
         written => serde_json::from_str(written).unwrap_or_else(|_| written.into()),
     };
     let meant = mcp_tools::meant(&arguments).filter(|_| call.name == mcp_tools::CALLER);
-    let (name, arguments) = meant.unwrap_or((call.name.clone(), arguments));
+    let (name, mut arguments) = meant.unwrap_or((call.name.clone(), arguments));
+    tools::fit_arguments(&name, &mut arguments);
     let workspace = session.workspace();
     let has = |tool: &str| {
         let is_offered = || session.mcp.tools.borrow().iter().any(|it| it.name == tool);

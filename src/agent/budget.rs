@@ -36,6 +36,12 @@ impl Budget {
         self.check_cost(models, log, workspace)
     }
 
+    /// Whether a step that only we want would leave room for one more. Ours must not fail a finished turn.
+    pub(super) fn has_room(&self, models: &Models, log: &Log, workspace: &Workspace) -> bool {
+        self.steps.is_none_or(|most| self.steps_taken.get().saturating_add(2) <= most)
+            && self.check_cost(models, log, workspace).is_ok()
+    }
+
     /// Also before a retry, since an answer that broke off is paid for.
     pub(super) fn check_cost(
         &self,

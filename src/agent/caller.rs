@@ -8,10 +8,11 @@ use super::commands::permissions;
 use super::session::Session;
 use super::{hooks, invoking};
 use crate::call::{Answers, Client, Conditions, Ended, Pending};
+use crate::diagnostics::OrLog;
 use crate::problem::Problem;
-use crate::protocol::{Answer, Ask, Call, Event, Level, PlanStep, StepStatus};
+use crate::protocol::{Answer, Ask, Call, Confirm, Event, Level, Mode, PlanStep, StepStatus};
 use crate::review::Reviewer;
-use crate::tools::{Delegated, Outcome};
+use crate::tools::{Delegated, Failure, Outcome};
 
 /// Runs a `task` call with this prompt. The turn supplies it, and a task's own calls have none.
 pub type RunTask = for<'a> fn(&'a Session, &'a Call, &'a str) -> LocalBoxFuture<'a, Outcome>;
@@ -29,6 +30,7 @@ impl Session {
     /// `None` if it never began. The history already answers such a call.
     pub async fn call(&self, pending: &Pending, run_task: Option<RunTask>) -> Option<Ended> {
         let ended = self.runner.run(pending, &Caller { session: self, run_task }).await?;
+        self.record.borrow_mut().note(pending, &ended, self.mode_of_calls() == Mode::Plan);
         if ended.result.hit.is_some() {
             self.show_status().await;
         }
@@ -42,7 +44,7 @@ impl Client for Caller<'_> {
         let history = session.log.history.borrow();
         Conditions {
             workspace: session.workspace(),
-            mode: session.mode(),
+            mode: session.mode_of_calls(),
             is_contained: session.is_contained(),
             is_rehearsal: session.is_rehearsing(),
             is_attached: session.attached,
@@ -118,6 +120,9 @@ impl Client for Caller<'_> {
             Delegated::Skill { name, arguments } => {
                 invoking::by_model(self.session, name, arguments).await
             }
+            Delegated::Question { question, choices } => {
+                ask_user(self.session, question, choices).await
+            }
             Delegated::Plan(steps) => show_plan(self.session, steps).await,
         })
     }
@@ -128,4 +133,35 @@ async fn show_plan(session: &Session, steps: &[PlanStep]) -> Outcome {
     session.show_status().await;
     let done = steps.iter().filter(|step| step.status == StepStatus::Completed).count();
     Outcome::ok("the user sees the plan", format!("{done} of {} done", steps.len()))
+}
+
+async fn ask_user(session: &Session, question: &str, choices: &[String]) -> Outcome {
+    const DECIDE: &str = "Decide for yourself, take the choice that is easiest to reverse, and say in your report what you assumed.";
+    if !session.attached {
+        return Outcome::ok(format!("Nobody is there to answer. {DECIDE}"), "nobody is attached");
+    }
+    let dialog = Confirm {
+        title: "The model asks".into(),
+        action: question.to_owned(),
+        options: choices.to_vec(),
+        input: Some(String::new()),
+        yes: "answer".into(),
+        no: "let it decide".into(),
+        ..Confirm::default()
+    };
+    session.log.show(Event::Activity("waiting for your answer".into())).await;
+    let Some(answer) = session.ask(Ask::Confirm(dialog)).await else {
+        return Failure::Interrupted.into();
+    };
+    match (answer.option.and_then(|at| choices.get(at)), answer.note) {
+        // These are the model's words, so the reviewer never gets them as the user's.
+        (Some(choice), _) => Outcome::ok(format!("The user picked: {choice}"), ""),
+        (None, Some(typed)) => {
+            session.log.record(Event::Answered { text: typed.clone() }).await;
+            // It may name a path, which that opens.
+            session.refresh().await.or_warn();
+            Outcome::ok(format!("The user answered: {typed}"), "")
+        }
+        (None, None) => Outcome::ok(format!("The user gave no answer. {DECIDE}"), ""),
+    }
 }

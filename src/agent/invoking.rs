@@ -9,7 +9,7 @@ use super::extensions;
 use super::session::Session;
 use crate::problem::Problem;
 use crate::protocol::{Event, ToolCall};
-use crate::tools::knowledge::Document;
+use crate::tools::knowledge::{Document, REVIEW, VERIFY};
 use crate::tools::peers::limits::{self, Limit};
 use crate::tools::{Failure, Outcome};
 
@@ -20,16 +20,33 @@ pub fn split(prompt: &str) -> Option<(&str, &str)> {
     Some((name, arguments.trim()))
 }
 
-/// The source and the text of the command or skill that the prompt names, if it names one.
-pub async fn by_user(session: &Session, prompt: &str) -> Result<Option<(String, String)>, Problem> {
+/// What a prompt that starts with a slash stands for.
+pub enum Invoked {
+    /// A command or a skill, for the model to follow.
+    Instructions { source: String, text: String },
+    /// With the brief for the fresh context.
+    Review(String),
+    /// With the test command, if one was named.
+    Verify(String),
+}
+
+/// `None` unless the prompt names a command or a skill.
+pub async fn by_user(session: &Session, prompt: &str) -> Result<Option<Invoked>, Problem> {
     let Some((name, arguments)) = split(prompt) else { return Ok(None) };
     let found = session.extensions.found.borrow().clone();
     if let Some(why) = found.shelf.broken().remove(name) {
         return Err(Problem::failed(format!("/{name} cannot run, since {why}")));
     }
     let Some(document) = found.shelf.for_user(name) else { return Ok(None) };
+    let is_built_in = document.file.is_none();
+    if is_built_in && name == VERIFY {
+        return Ok(Some(Invoked::Verify(arguments.to_owned())));
+    }
     let text = invoke(session, &format!("/{name}"), document, arguments).await?;
-    Ok(Some((format!("the command /{name}"), text)))
+    Ok(Some(match is_built_in && name == REVIEW {
+        true => Invoked::Review(text),
+        false => Invoked::Instructions { source: format!("the command /{name}"), text },
+    }))
 }
 
 /// The `skill` tool.

@@ -38,10 +38,16 @@ pub fn read_events(store: &Store, conversation: &str) -> Result<Vec<Event>, Prob
     })
 }
 
-/// Format 1 has no `foreseen`. Only a foreseen exit's summary starts with these words there.
+/// Format 1 has no `foreseen` and no `job`. There, only such an event's summary starts with these words.
 fn migrated(mut event: Event) -> Event {
-    if let Event::Exit(exit) = &mut event {
-        exit.foreseen |= !exit.allowed && exit.summary.starts_with("would need ");
+    match &mut event {
+        Event::Exit(exit) => {
+            exit.foreseen |= !exit.allowed && exit.summary.starts_with("would need ")
+        }
+        Event::Result(result) if result.job.is_none() => {
+            result.job = result.summary.strip_prefix("job ").and_then(|id| id.parse().ok())
+        }
+        _ => {}
     }
     event
 }

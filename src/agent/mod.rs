@@ -3,11 +3,12 @@
 //!
 //! Start at `session::serving`, which takes the commands. A prompt becomes a `turn`, which runs the
 //! `model_loop`; `batch` runs the calls of one answer, and `caller` is their way into `call`. `context`
-//! holds what the model is given, `commands` the slash commands, and `log` stores each event.
+//! holds what the model is given, `checks` the proof of its work, `commands` the slash commands, and `log` stores each event.
 
 mod batch;
 mod budget;
 mod caller;
+mod checks;
 mod commands;
 mod context;
 mod extensions;
@@ -20,6 +21,7 @@ mod model_loop;
 mod models;
 mod output_schema;
 mod piped;
+mod planning;
 mod progress;
 mod rehearsing;
 mod scrubbing;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::caller::RunTask;
 use super::context::guidance::Folders;
-use crate::call::Pending;
-use crate::protocol::{CallResult, CallStatus};
+use crate::call::{Ended, Pending};
+use crate::protocol::CallStatus;
 use crate::tools::Reach;
 
 /// What a turn or a task has come to so far.
@@ -19,8 +19,23 @@ pub struct Progress {
     /// The user's words whose `@path`s are yet to be attached.
     pub unattached: Vec<String>,
     pub hook_failures: Failures,
-    /// The calls that have failed since anything last changed.
-    failures: Vec<(String, serde_json::Value)>,
+    /// The calls that have failed. A change to files clears none, since the files may come back to what they were.
+    failures: Vec<Attempt>,
+}
+
+/// A call, and the files as they were before it.
+#[derive(PartialEq)]
+pub struct Attempt {
+    tool: String,
+    arguments: serde_json::Value,
+    /// `TurnRecord::fingerprint`
+    files: u64,
+}
+
+impl Attempt {
+    pub fn new(Pending { call, .. }: &Pending, files: u64) -> Self {
+        Self { tool: call.tool.clone(), arguments: call.arguments.clone(), files }
+    }
 }
 
 impl Progress {
@@ -28,20 +43,24 @@ impl Progress {
         Self { run_task: Some(run_task), ..Self::default() }
     }
 
-    pub fn failures_of(&self, Pending { call, .. }: &Pending) -> usize {
-        self.failures
-            .iter()
-            .filter(|(tool, given)| *tool == call.tool && *given == call.arguments)
-            .count()
+    pub fn failures_of(&self, attempt: &Attempt) -> usize {
+        self.failures.iter().filter(|it| *it == attempt).count()
     }
 
-    pub fn count(&mut self, pending: &Pending, result: &CallResult) {
-        let has_failed = result.status != CallStatus::Ok;
-        if !result.diffs.is_empty() || (!has_failed && !pending.traits().is_read_only) {
+    /// Gives how often this attempt has failed by now.
+    pub fn count(&mut self, attempt: Attempt, pending: &Pending, ended: &Ended) -> usize {
+        let is_tracked = ended.passage.as_ref().is_some_and(|passage| !passage.own.is_empty());
+        // As an install does, or a server that starts.
+        let may_have_mended =
+            !ended.has_failed && !pending.traits().is_read_only && ended.checks.is_empty();
+        if !is_tracked && (may_have_mended || !ended.result.diffs.is_empty()) {
             self.failures.clear();
-        } else if has_failed && result.status != CallStatus::Interrupted {
-            self.failures.push((pending.call.tool.clone(), pending.call.arguments.clone()));
+        } else if ended.has_failed && ended.result.status != CallStatus::Interrupted {
+            let count = self.failures_of(&attempt) + 1;
+            self.failures.push(attempt);
+            return count;
         }
+        0
     }
 }
 

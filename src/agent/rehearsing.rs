@@ -15,6 +15,13 @@ const BEGUN: &str = "<backstay>This turn is a rehearsal. Work as usual: your cha
 const MAX_SHOWN_DIFFS: usize = 200;
 
 pub async fn begin(session: &Session) -> Result<(), Problem> {
+    open(session).await?;
+    session.log.record(Event::Context { text: BEGUN.into() }).await;
+    Ok(())
+}
+
+/// From here on, calls work on a throw-away copy.
+pub async fn open(session: &Session) -> Result<(), Problem> {
     session.stop_scanning();
     let begun = session.with_tools(|tools| {
         if tools.jobs.running() > 0 {
@@ -29,9 +36,20 @@ pub async fn begin(session: &Session) -> Result<(), Problem> {
     });
     session.rehearsal.replace(Some(begun.await??));
     session.runner.memory.withheld.take();
-    session.log.record(Event::Context { text: BEGUN.into() }).await;
     session.show_status().await;
     Ok(())
+}
+
+/// Drops the copy with no question.
+pub async fn discard(session: &Session) -> Result<(), Problem> {
+    let Some(Running { layers, restore_shell }) = session.rehearsal.take() else { return Ok(()) };
+    let ended = session.with_tools(move |tools| {
+        tools.jobs.stop_since(0);
+        tools.sandbox.end_rehearsal();
+        restore_shell(tools);
+        drop(layers);
+    });
+    ended.await
 }
 
 /// Shows the result, and applies it if the user says so. With nobody attached, it gives the result.

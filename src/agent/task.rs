@@ -9,14 +9,18 @@ use super::progress::Progress;
 use super::session::Session;
 use super::unfinished::Unfinished;
 use super::{batch, mcp, stream};
+use crate::call::Pending;
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
-use crate::protocol::{Call, CallResult, CallStatus, Event, Purpose, Reply, Stop, ToolSpec};
+use crate::protocol::{
+    Call, CallResult, CallStatus, Event, Purpose, Reply, Stop, ToolCall, ToolSpec,
+};
 use crate::text::counted;
 use crate::tools::Outcome;
 
 const MAX_STEPS: usize = 100;
 const MAX_REPORT: usize = 32 << 10;
+const REVIEWERS_TOOLS: [&str; 5] = ["shell", "read_file", "search", "list_files", "find_symbol"];
 const BRIEF: &str = "<backstay>Another assistant has handed you this task, and is not the user. Do just that, and end with a full report: it sees only your last message.</backstay>";
 
 pub fn run<'a>(
@@ -26,7 +30,7 @@ pub fn run<'a>(
 ) -> LocalBoxFuture<'a, Outcome> {
     Box::pin(async move {
         let mut progress = Progress::default();
-        let mut task = Task::new(session, call, prompt);
+        let mut task = Task::new(session, &call.id, prompt);
         let outcome = match model_loop::run(session, &mut task, &mut progress).await {
             _ if session.stop().is_cancelled() => Outcome::with_status(
                 CallStatus::Interrupted,
@@ -46,9 +50,32 @@ pub fn run<'a>(
     })
 }
 
+/// A task that no call has asked for, and that has only the tools that look. It starts with the result of
+/// `attachment`. Gives its report.
+pub async fn review(
+    session: &Session,
+    brief: &str,
+    attachment: Pending,
+    turn: &mut Progress,
+) -> Result<String, Problem> {
+    let id = ToolCall::fresh_id();
+    let mut task = Task::new(session, &id, brief);
+    task.tools.retain(|tool| REVIEWERS_TOOLS.contains(&&*tool.name));
+    let made = ToolCall::for_attachment(&attachment.call.tool, &attachment.call.arguments);
+    let made = ToolCall { id: attachment.call.id.clone(), ..made };
+    task.history.apply(&Event::Reply { reply: Reply::of_calls(&[made]) });
+    let ended = session.call(&attachment.within(Some(&id)), None).await;
+    task.take_results(Vec::from_iter(ended.map(|it| it.result)));
+    let mut progress = Progress::default();
+    let ran = model_loop::run(session, &mut task, &mut progress).await;
+    turn.reach.extend(progress.reach);
+    ran.map(|()| task.report)
+}
+
 struct Task<'a> {
     session: &'a Session,
-    call: &'a Call,
+    /// The id within which its calls are made.
+    id: &'a str,
     /// It is not stored, and the conversation's model never sees it.
     history: History,
     tools: Vec<ToolSpec>,
@@ -59,19 +86,21 @@ struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
-    fn new(session: &'a Session, call: &'a Call, prompt: &str) -> Self {
+    fn new(session: &'a Session, id: &'a str, prompt: &str) -> Self {
         let mut history = History::default();
         history.path_aliases = session.log.history.borrow().path_aliases.clone();
         history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
+        let bearings = session.bearings.borrow().told.clone();
+        bearings.into_iter().for_each(|text| history.apply(&Event::Bearings { text }));
         let mut tools = session.current_tools();
         tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
-        Self { session, call, history, tools, steps: 0, calls_made: 0, report: String::new() }
+        Self { session, id, history, tools, steps: 0, calls_made: 0, report: String::new() }
     }
 }
 
 impl Dialogue for Task<'_> {
     fn task(&self) -> Option<&str> {
-        Some(&self.call.id)
+        Some(self.id)
     }
 
     async fn next_reply(&mut self, progress: &mut Progress) -> Result<Reply, Problem> {

@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::checks::{diagnostics, receipt, verify};
+use super::commands::review;
 use super::context::compaction::{self, Trigger};
-use super::context::{attachments, guidance, piped_input, prompt, window};
+use super::context::{attachments, bearings, guidance, job_news, piped_input, prompt, window};
 use super::hooks::prompts::{hear_prompt, title_until_heard, withdraw, withdraw_if_hooked};
+use super::invoking::Invoked;
 use super::model_loop::{self, Dialogue, Next};
 use super::output_schema::Misfit;
 use super::progress::Progress;
@@ -15,14 +18,15 @@ use crate::config::DEFAULT_PROFILE;
 use crate::diagnostics::OrLog;
 use crate::model::Request;
 use crate::problem::{Cause, Problem};
-use crate::protocol::{CallResult, Event, Level, Outcome, Reply, Stop};
+use crate::protocol::{Block, CallResult, Event, Level, Outcome, Reply, Stop};
 
 /// A retry after compaction has a smaller budget, so a second compaction can succeed where the first did not.
 const COMPACTIONS_PER_STEP: usize = 2;
 /// The turn fails at this many answers in a row that do not fit the output schema.
 const MAX_MISFITS: usize = 3;
 
-pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
+/// Says whether the model has finished it.
+pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) -> bool {
     let log = &session.log;
     log.recover();
     let unscrubbed = super::secrets::load(session).await;
@@ -39,6 +43,8 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     }
     let mut progress = Progress::of_turn(task::run);
     let stepped = steps(session, prompt.clone(), is_rehearsal, &mut progress).await;
+    job_news::tell(session).await;
+    let receipt = receipt::take(session).await;
     let rehearsed = rehearsing::finish(session, prompt).await;
     let outcome = match stepped.and(rehearsed.as_ref().map(drop).map_err(Problem::clone)) {
         _ if session.stop().is_cancelled() => Outcome::Interrupted,
@@ -70,6 +76,8 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     };
     progress.reach.extend(session.extensions.own_reach.take());
     progress.reach.add_to(&mut tally);
+    // A rehearsal that the user has dropped leaves nothing to vouch for.
+    tally.receipt = receipt.filter(|_| !is_rehearsal || !changed.is_empty());
     let ports =
         session.with_tools(|tools| tools.port_summary()).await.or_warn().unwrap_or_default();
     tally.serving = ports.addresses;
@@ -78,6 +86,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) {
     log.record(Event::TurnFinished { outcome, changed, tally }).await;
     session.with_tools(|tools| tools.undo.collect()).await.or_warn();
     crate::sandbox::jail::trim_memory();
+    outcome == Outcome::Done && progress.has_asked
 }
 
 async fn steps(
@@ -100,16 +109,35 @@ async fn steps(
             return Err(problem);
         }
     };
-    let mut turn = Turn { session, command, is_rehearsal, misfits: 0, sent_back: 0 };
+    let command = match command {
+        None => None,
+        Some(Invoked::Instructions { source, text }) => Some((source, text)),
+        Some(Invoked::Review(brief)) => {
+            bearings::tell(session).await;
+            return answer(session, review::run(session, &brief, progress).await?).await;
+        }
+        Some(Invoked::Verify(command)) => {
+            return answer(session, verify::run(session, &command).await?).await;
+        }
+    };
+    let mut turn =
+        Turn { session, command, is_rehearsal, misfits: 0, sent_back: 0, was_reminded: false };
     model_loop::run(session, &mut turn, progress).await
 }
 
-/// Has the hooks pass the prompt, and runs the command that it names. Gives that one's source and text.
+/// Ends a turn that the conversation's model had no part in. It finds the text among its own answers.
+async fn answer(session: &Session, text: String) -> Result<(), Problem> {
+    let blocks = vec![Block::Text { text, provider: Default::default() }];
+    session.log.record(Event::Reply { reply: Reply { blocks, ..Reply::default() } }).await;
+    session.log.check()
+}
+
+/// Has the hooks pass the prompt, and fills in the command that it names.
 async fn take_prompt(
     session: &Session,
     prompt: &str,
     progress: &mut Progress,
-) -> Result<Option<(String, String)>, Problem> {
+) -> Result<Option<Invoked>, Problem> {
     hear_prompt(session, prompt).await?;
     guidance::tell(session, &mut progress.folders).await?;
     progress.unattached.push(prompt.to_owned());
@@ -131,6 +159,8 @@ async fn prepare(session: &Session, title: &str, is_rehearsal: bool) -> Result<(
     if let Some(warning) = session.probe().await? {
         log.notice(Level::Warning, warning).await;
     }
+    bearings::start(session);
+    diagnostics::forget(session);
     extensions::begin_turn(session).await?;
     session.choose_tools().await?;
     session.show_status().await;
@@ -150,9 +180,30 @@ struct Turn<'a> {
     misfits: usize,
     /// How often a hook has sent the model back to work.
     sent_back: usize,
+    /// Whether it has been told that its code is unchecked.
+    was_reminded: bool,
 }
 
 impl Turn<'_> {
+    /// Whether the model must hear of new errors or of unchecked code before it finishes.
+    async fn lacks_proof(&mut self) -> bool {
+        let session = self.session;
+        if !session.budget.has_room(&session.models.borrow(), &session.log, &session.workspace()) {
+            return false;
+        }
+        job_news::tell(session).await;
+        let unchecked = receipt::unchecked_code(session).await;
+        if !unchecked.is_empty() {
+            diagnostics::wait_for_last(session).await;
+        }
+        if diagnostics::report(session, None).await.is_some() {
+            return true;
+        }
+        let reminds = !self.was_reminded && receipt::remind(session, &unchecked).await;
+        self.was_reminded |= reminds;
+        reminds
+    }
+
     async fn ask_again(&mut self, misfit: Misfit) -> Result<Next, Problem> {
         let log = &self.session.log;
         self.misfits += 1;
@@ -214,6 +265,7 @@ impl Dialogue for Turn<'_> {
         }
         self.misfits = 0;
         let goes_on = hooks::files::at_turn_end(session, progress).await?
+            || self.lacks_proof().await
             || hooks::events::at_turn_end(session, &answer, &mut self.sent_back).await?;
         Ok(if goes_on { Next::GoOn } else { Next::Done })
     }
@@ -256,6 +308,8 @@ async fn next_reply(
         progress.has_asked = true;
         mcp::offering::offer(session).await;
         session.heed_hits().await?;
+        bearings::tell(session).await;
+        job_news::tell(session).await;
         let text = session.context();
         if text != log.history.borrow().context {
             log.record(Event::Context { text }).await;

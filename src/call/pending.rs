@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::policy::checks::RanCheck;
 use crate::problem::Problem;
 use crate::protocol::{Call, CallResult};
 use crate::tools::{Failure, Reach, Request, Traits};
+use crate::undo::Passage;
 
 pub struct Pending {
     pub call: Call,
@@ -42,6 +44,8 @@ impl Pending {
 
 pub struct Ended {
     pub result: CallResult,
+    /// Also if only a check in it has, or if it has brought new errors.
+    pub has_failed: bool,
     pub reach: Reach,
     /// Where it worked, so that the guides of that folder apply.
     pub folder: Option<PathBuf>,
@@ -49,4 +53,7 @@ pub struct Ended {
     pub edited: Vec<PathBuf>,
     /// The error that ended it, if Backstay itself failed.
     pub problem: Option<Problem>,
+    pub checks: Vec<RanCheck>,
+    /// `None` if no snapshot lies on each side of it.
+    pub passage: Option<Passage>,
 }

@@ -79,12 +79,15 @@ impl Runner {
         Ok(Rc::new(assessed))
     }
 
-    /// Tells the user what undo and the sandbox have had to say since the last time.
+    /// Tells the user what undo, the sandbox and the language servers have had to say since the last time.
     pub async fn pass_on_notices(&self, client: &impl Client) {
-        let notices =
-            self.with_tools(|tools| [tools.undo.notices(), tools.sandbox.notices()].concat());
-        for notice in notices.await.or_warn().unwrap_or_default() {
-            client.notice(Level::Warning, notice).await;
+        let notices = self.with_tools(|tools| {
+            let warnings = tools.undo.notices().into_iter().chain(tools.sandbox.notices());
+            let asides = tools.lsp.notices().into_iter().map(|text| (Level::Info, text));
+            warnings.map(|text| (Level::Warning, text)).chain(asides).collect::<Vec<_>>()
+        });
+        for (level, text) in notices.await.or_warn().unwrap_or_default() {
+            client.notice(level, text).await;
         }
     }
 }

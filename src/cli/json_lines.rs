@@ -37,7 +37,7 @@ impl JsonLines {
             Event::Result(result) => json!({
                 "type": "result", "id": result.id, "status": result.status, "output": result.output,
                 "exit_code": result.exit_code, "duration_ms": result.duration_ms, "blocked": result.blocked,
-                "hit": result.hit,
+                "hit": result.hit, "diagnostics": result.diagnostics,
             }),
             Event::Notice { level, text } => {
                 json!({"type": "notice", "level": level, "text": text})
@@ -50,11 +50,13 @@ impl JsonLines {
             }
             Event::TurnFinished { outcome, changed, tally } => {
                 let (added, removed) = tally.lines.unzip();
+                let receipt = tally.receipt.clone().unwrap_or_default();
                 json!({
                     "type": "turn_finished", "outcome": outcome, "changed": changed, "usage": self.usage,
                     "added": added, "removed": removed, "lost": tally.lost, "uncovered": tally.uncovered, "runs_later": tally.runs_later,
                     "skipped": tally.skipped, "foreign": tally.foreign, "writable": tally.writable, "hosts": tally.hosts,
                     "ran_outside": tally.ran_outside, "serving": tally.serving, "listening": tally.listening,
+                    "checks": receipt.checks, "weakened": receipt.weakened,
                 })
             }
             _ => return Vec::new(),

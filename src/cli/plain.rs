@@ -94,20 +94,23 @@ fn result_text(result: &CallResult) -> String {
     let hidden = lines.len().saturating_sub(SHOWN_DIFF_LINES);
     let more = (hidden > 0).then(|| format!("… {}", counted(hidden, "more line")));
     // An edit's output says no more than its diff.
-    let output = (result.exit_code.is_some() || lines.is_empty()).then(|| output_text(result));
+    let has_output =
+        result.exit_code.is_some() || (lines.is_empty() && result.diagnostics.is_empty());
+    let output = has_output.then(|| output_text(result));
     output
         .into_iter()
         .chain(lines.iter().take(SHOWN_DIFF_LINES).map(|line| (*line).to_owned()))
         .chain(more)
+        .chain(result.diagnostics.iter().map(|error| format!("✗ {error}")))
         .collect::<Vec<_>>()
         .join("\n")
 }
 
 fn output_text(result: &CallResult) -> String {
-    if result.status == CallStatus::Ok && !result.summary.is_empty() {
+    if result.status == CallStatus::Ok && !result.summary.is_empty() && result.exit_code.is_none() {
         return result.summary.clone();
     }
-    let output = result.shown_output();
+    let output = result.output_without_errors();
     let lines: Vec<&str> = output.lines().collect();
     match lines.len().saturating_sub(SHOWN_LINES) {
         0 => lines.join("\n"),

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::app::App;
 use super::plain::Plain;
 use super::{exec, print, terminal};
-use crate::config::{self, Dirs, Settings};
+use crate::config::{self, Dirs, LanguageServer, Settings};
 use crate::model::{Message, Model, Progress, Request};
 use crate::policy::environment::Variables;
 use crate::problem::Problem;
@@ -25,7 +25,9 @@ use crate::store::Store;
 use crate::workspace::{Folder, Workspace};
 use crate::{agent, tui};
 
-const FILES: [(&str, &str); 9] = [
+const SERVER: &str = "tools/shell-server.sh";
+const FILES: [(&str, &str); 10] = [
+    (SERVER, include_str!("../../assets/tour/shell-server.sh")),
     ("teashop/total.sh", include_str!("../../assets/tour/project/total.sh")),
     ("teashop/test.sh", include_str!("../../assets/tour/project/test.sh")),
     ("teashop/peek.sh", include_str!("../../assets/tour/project/peek.sh")),
@@ -80,6 +82,13 @@ pub async fn run(app: &App) -> Result<u8, Problem> {
         theirs.bwrap.map(|path| app.dirs.expand(path).to_string_lossy().into_owned());
     (settings.sandbox.backend, settings.permissions.mode) =
         (theirs.backend, app.flags.mode.unwrap_or_default());
+    settings.lsp.servers.push(LanguageServer {
+        name: "bash-syntax".into(),
+        command: vec!["bash".into(), home.join(SERVER).display().to_string()],
+        extensions: vec!["sh".into()],
+        checks_on_save: true,
+        ..LanguageServer::default()
+    });
     let mut variables = Variables(std::env::vars_os().filter(|(name, _)| name == "PATH").collect());
     variables.set("HOME", &home);
     let workspace = Workspace::alone(

@@ -30,6 +30,8 @@ pub struct Settings {
     pub instructions: InstructionSettings,
     pub mcp: super::mcp::server::McpSettings,
     pub hooks: super::hooks::HookSettings,
+    pub lsp: super::lsp::LspSettings,
+    pub checks: CheckSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,
     pub python: PythonSettings,
@@ -132,6 +134,21 @@ pub struct InstructionSettings {
 impl Default for InstructionSettings {
     fn default() -> Self {
         Self { enabled: true }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CheckSettings {
+    /// More commands that count as tests, written as in `assets/checks.toml`.
+    pub commands: Vec<String>,
+    /// Whether a model that finishes with unchecked code is told so.
+    pub remind: bool,
+}
+
+impl Default for CheckSettings {
+    fn default() -> Self {
+        Self { commands: Vec::new(), remind: true }
     }
 }
 

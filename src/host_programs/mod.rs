@@ -187,10 +187,27 @@ pub fn finish(
     input: &[u8],
     stop: &CancellationToken,
 ) -> Result<String, HelperError> {
-    match wait_for(command, input, stop) {
+    let output = finish_bytes(name, command, input, MAX_OUTPUT, stop)?;
+    Ok(String::from_utf8_lossy(&output).into_owned())
+}
+
+/// Like `finish`, for up to `most` bytes of output that is no text.
+pub fn finish_bytes(
+    name: &str,
+    command: Command,
+    input: &[u8],
+    most: u64,
+    stop: &CancellationToken,
+) -> Result<Vec<u8>, HelperError> {
+    match wait_for(command, input, most, stop) {
         Ok((true, output, _)) => Ok(output),
         Ok((false, _, errors)) => {
-            let said: String = errors.trim().replace('\n', "; ").chars().take(400).collect();
+            let said: String = String::from_utf8_lossy(&errors)
+                .trim()
+                .replace('\n', "; ")
+                .chars()
+                .take(400)
+                .collect();
             Err(HelperError::Failed { program: name.to_owned(), said })
         }
         Err(error) => Err(HelperError::NotStarted { program: name.to_owned(), error }),
@@ -200,8 +217,9 @@ pub fn finish(
 fn wait_for(
     mut command: Command,
     input: &[u8],
+    most: u64,
     stop: &CancellationToken,
-) -> io::Result<(bool, String, String)> {
+) -> io::Result<(bool, Vec<u8>, Vec<u8>)> {
     // Files, since an agent that it starts would keep a pipe open.
     let file = || memfd_create("helper", MFdFlags::MFD_CLOEXEC).map(File::from);
     let mut given = file()?;
@@ -220,11 +238,11 @@ fn wait_for(
         }
         std::thread::sleep(Duration::from_millis(5));
     };
-    let read = |mut file: File| -> io::Result<String> {
+    let read = |mut file: File| -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         file.rewind()?;
-        file.take(MAX_OUTPUT).read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        file.take(most).read_to_end(&mut bytes)?;
+        Ok(bytes)
     };
     Ok((status.success(), read(output)?, read(errors)?))
 }

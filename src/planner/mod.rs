@@ -174,6 +174,13 @@ impl Planner {
         Ok(opened)
     }
 
+    /// For text from outside the sandbox, where every mask can be read.
+    pub fn scrub_masks(&self) {
+        let held = self.moved_masks.current();
+        let masks = self.index.masks();
+        masks.keys().chain(held.keys()).for_each(|mask| mask_values::scrub_values_of(mask));
+    }
+
     /// Must come before a call with this scope can write, so that a kill leaves word of it.
     pub fn begin_writing(&mut self, scope: &Scope) -> Result<(), Problem> {
         if self.workspace.policy.is_none() {

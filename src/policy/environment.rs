@@ -140,15 +140,21 @@ impl Variables {
         lacking.map(|name| name.to_string_lossy().into_owned())
     }
 
-    /// The values of secret-like variables, which must not pass under another name either.
-    fn secret_values(&self, settings: &SandboxSettings) -> Vec<String> {
+    /// The names and values of the secret-like variables.
+    pub fn secrets(&self, settings: &SandboxSettings) -> impl Iterator<Item = (String, String)> {
         let secrets = self.0.iter().filter(|(name, _)| {
             looks_secret(&name.to_string_lossy())
                 && !is_kept(name, settings)
                 && !is_git_setting(name)
         });
-        let values = secrets.map(|(_, value)| value.to_string_lossy().into_owned());
-        values.filter(|value| value.len() >= 12 && !value.starts_with('/')).collect()
+        let texts =
+            secrets.map(|(name, value)| (name.display().to_string(), value.display().to_string()));
+        texts.filter(|(_, value)| value.len() >= 12 && !value.starts_with('/'))
+    }
+
+    /// Those values must not pass under another name either.
+    fn secret_values(&self, settings: &SandboxSettings) -> Vec<String> {
+        self.secrets(settings).map(|(_, value)| value).collect()
     }
 
     /// Keeps programs from waiting on a pager, an editor or a password when nobody can answer.

@@ -11,6 +11,7 @@
 //! | `environment`, `credential_file`, `env_file`, `redact`, `ssh_config` | which secrets are kept from it? |
 //! | `command`, `effects`, `predict` | which exits will a shell line need? |
 //! | `deletes`, `hazards`, `install` | does the line destroy something, or install? |
+//! | `checks` | does it test, build or lint, and which files are tests? |
 //! | `route`, `rules`, `permit`, `gating` | who decides, and is there a standing answer? |
 //! | `git_config`, `git_objects`, `version` | may the guard accept a change to a floor? |
 //! | `file` | what does a policy file allow? |
@@ -22,6 +23,7 @@
 //! them for users.
 
 pub mod assessment;
+pub mod checks;
 pub mod closure;
 pub mod command;
 pub mod credential_file;

@@ -51,6 +51,12 @@ pub struct CallResult {
     /// The versions of files that the model knows from this call.
     #[serde(default, skip_serializing_if = "Seen::is_empty")]
     pub seen: Seen,
+    /// The job that it has left.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<u32>,
+    /// A line for each new error that a language server has found. `output` has them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnostics: Vec<String>,
 }
 
 impl CallResult {

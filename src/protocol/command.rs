@@ -16,6 +16,15 @@ pub enum Command {
     Rehearse(String),
     /// Stops the stream, the running command's whole tree and any open question, and drops waiting prompts.
     Interrupt,
+    /// Lets the running command go on as a job.
+    Background,
+    /// Gives the model the output of the user's own command, with its next step.
+    Share {
+        command: String,
+        output: String,
+    },
+    /// Saves the clipboard's image. Answered by `Event::Mention`.
+    PasteImage,
     Answer {
         question: u64,
         allow: bool,

@@ -113,6 +113,23 @@ pub enum Event {
     Invoked {
         source: String,
     },
+    /// What the model is told of the project at the start. Not shown.
+    Bearings {
+        text: String,
+    },
+    /// Something that the model is told once, in Backstay's own words. Not shown.
+    Remark {
+        text: String,
+    },
+    /// A job that the model knew of runs no more. `text` tells it so, unless a result has. Not shown.
+    JobEnded {
+        job: u32,
+        text: Option<String>,
+    },
+    /// What the user typed in answer to `ask_user`. A choice that they only picked is not their word. Not shown.
+    Answered {
+        text: String,
+    },
 
     #[serde(skip)]
     Review(Box<Review>),
@@ -134,6 +151,9 @@ pub enum Event {
     /// Text for the user to edit and send.
     #[serde(skip)]
     Draft(String),
+    /// A mention to put into the draft, at its caret.
+    #[serde(skip)]
+    Mention(String),
     /// A rehearsal's result, when nobody is attached.
     #[serde(skip)]
     Rehearsed(Rehearsed),

@@ -10,21 +10,31 @@ pub const NO_OUTPUT: &str = "no output";
 /// How a note about something that the sandbox blocked starts.
 pub const BLOCKED: &str = "blocked by the sandbox: ";
 
+/// How the list of a language server's new errors starts. It comes last but for our remarks.
+pub const NEW_ERRORS: &str = "[new errors, by ";
+
 /// The note for a command that failed.
 pub fn exit_status(code: i32) -> String {
     format!("exit status {code}")
 }
 
 impl CallResult {
-    /// The output without the notes that `exit_code` and `blocked` already stand for.
-    pub fn output_without_notes(&self) -> String {
+    /// The output up to the errors that `diagnostics` has too.
+    pub fn output_without_errors(&self) -> String {
         let shown = self.shown_output();
+        let errors = shown.rfind(NEW_ERRORS).filter(|_| !self.diagnostics.is_empty());
+        errors.map_or(&*shown, |at| shown[..at].trim_end()).to_owned()
+    }
+
+    /// The output without the notes that `exit_code`, `blocked` and `diagnostics` already stand for.
+    pub fn output_without_notes(&self) -> String {
+        let shown = &*self.output_without_errors();
         let output = match self.exit_code {
             Some(0) if shown == format!("[{NO_OUTPUT}]") => "",
             Some(code @ 1..) => {
-                shown.strip_suffix(&format!("[{}]", exit_status(code))).unwrap_or(&shown)
+                shown.strip_suffix(&format!("[{}]", exit_status(code))).unwrap_or(shown)
             }
-            _ => &shown,
+            _ => shown,
         };
         let is_about_block = |line: &&str| {
             !self.blocked.is_empty()

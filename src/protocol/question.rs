@@ -55,6 +55,8 @@ pub struct Confirm {
     pub takes_note: bool,
     /// It asks for a line of text, which starts as this. Enter says yes, with the line as the note.
     pub input: Option<String>,
+    /// With `input`: answers that the user can pick instead of typing one, by `Command::Pick`.
+    pub options: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

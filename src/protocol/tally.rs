@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::changes::FileDiff;
+use super::receipt::Receipt;
 use crate::text::{counted, listed};
 
 /// What a turn did, beyond the names of its files. It is part of a stored format.
@@ -32,6 +33,9 @@ pub struct Tally {
     pub serving: Vec<String>,
     /// The ports on which a job listens, and that are not published.
     pub listening: Vec<u16>,
+    /// `None` if it neither changed code nor ran a check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<Receipt>,
 }
 
 impl Tally {

@@ -110,6 +110,23 @@ impl Sandbox {
         self.ask(move |worker| worker.launch(launch))
     }
 
+    /// Lets a call's running command go on as a job.
+    pub fn make_job(&self, process: &mut Process) {
+        process.become_job();
+        let fault = Arc::downgrade(&process.fault);
+        let made = self.ask(move |worker| {
+            worker.jobs_started += 1;
+            worker.backend.make_job(&fault);
+            Ok(())
+        });
+        made.or_warn();
+    }
+
+    /// Keeps the secret values of the project's masks out of all output from now on.
+    pub fn scrub_masks(&self) -> Result<(), Problem> {
+        self.ask(|worker| worker.view(&Scope::default()).map(|_| worker.planner.scrub_masks()))
+    }
+
     /// Starts the next call's sandbox ahead of need, and does not wait.
     pub fn start_spare(&self, scope: Scope, role: Role, shell: Option<CuedShell>) {
         self.post(Box::new(move |worker| {

@@ -5,6 +5,7 @@ use std::io::PipeReader;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
+use super::jail::wire::TerminalOrder;
 use crate::net::ExitRequests;
 use crate::planner::Scope;
 use crate::policy::plan::Plan;
@@ -17,6 +18,8 @@ pub enum Role {
     Job,
     /// A job that can ask for hosts, and for nothing else: an MCP server that has to be downloaded.
     Server(ExitRequests),
+    /// Backstay's own look at the project, as by a language server. It is a job that reaches no host at all.
+    Observer,
     /// No turn is there to judge its exits.
     Alone,
 }
@@ -24,7 +27,7 @@ pub enum Role {
 impl Role {
     /// Whether it outlives the call that starts it.
     pub fn is_job(&self) -> bool {
-        matches!(self, Self::Job | Self::Server(_))
+        matches!(self, Self::Job | Self::Server(_) | Self::Observer)
     }
 }
 
@@ -83,4 +86,12 @@ pub struct Invocation {
     pub arguments: Vec<OsString>,
     pub folder: PathBuf,
     pub streams: [OwnedFd; 3],
+    /// Its `Process` then has our end of that terminal.
+    pub terminal: Option<TerminalOrder>,
+}
+
+impl Invocation {
+    pub fn new(arguments: Vec<OsString>, folder: PathBuf, streams: [OwnedFd; 3]) -> Self {
+        Self { arguments, folder, streams, terminal: None }
+    }
 }

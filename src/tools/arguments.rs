@@ -46,6 +46,31 @@ pub fn without_nulls(value: &mut Value) {
     }
 }
 
+/// Some models send a list or an object as JSON text, or a list's only item bare. `schema` says
+/// where one belongs, so a string that only looks like JSON stays a string.
+pub fn fit(value: &mut Value, schema: &Value) {
+    let is_list = schema["type"] == "array";
+    if !is_list && schema["type"] != "object" {
+        return;
+    }
+    let parsed = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    if let Some(parsed) = parsed.filter(|it| it.is_array() || it.is_object()) {
+        *value = parsed;
+    }
+    // JSON text that does not parse is no item, and must be reported as it is.
+    let is_broken = value.as_str().is_some_and(|text| text.trim_start().starts_with(['[', '{']));
+    match value {
+        Value::Null => {}
+        Value::String(text) if text.is_empty() && is_list => *value = Value::Null,
+        Value::Array(items) => items.iter_mut().for_each(|item| fit(item, &schema["items"])),
+        _ if is_list && !is_broken => *value = Value::Array(vec![value.take()]),
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(name, field)| fit(field, &schema["properties"][name]))
+        }
+        _ => {}
+    }
+}
+
 pub fn read<T: DeserializeOwned>(tool: &str, arguments: &Value) -> Result<T, Failure> {
     if !arguments.is_object() {
         return Err(format!("the arguments of {tool} are not a JSON object; call it again").into());

@@ -5,6 +5,9 @@
 //! and the `Toolbox` of the conversation, and gives an `Outcome`.
 
 mod arguments;
+mod ask_user;
+pub mod bearings;
+mod checks;
 mod context;
 pub mod extensions;
 mod fetch;
@@ -12,16 +15,17 @@ pub mod files;
 pub mod finding;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+pub mod given;
 pub mod hooks;
 pub mod job;
 pub mod knowledge;
+pub mod lsp;
 mod marks;
 pub mod mcp;
 mod outcome;
 mod output;
 pub mod peers;
 mod pictures;
-pub mod piped_input;
 mod plan;
 pub mod process;
 pub mod python;
@@ -36,6 +40,7 @@ mod writable;
 
 pub use context::{Context, Prompt, Question, named_paths};
 pub use outcome::{Failure, Outcome, Reach};
-pub use registry::{is_built_in, parse, specs};
+pub use output::create_in_scratch;
+pub use registry::{fit_arguments, is_built_in, parse, specs};
 pub use tool::{Changes, Delegated, Request, Tool, Traits};
 pub use toolbox::Toolbox;

@@ -3,11 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::lsp::Findings;
 use crate::planner::View;
+use crate::policy::checks::RanCheck;
 use crate::policy::exit::Exit;
 use crate::policy::why::Denial;
 use crate::problem::Problem;
 use crate::protocol::{CallStatus, FileDiff, Host, Image, Seen, Tally};
+use crate::undo::Passage;
 
 #[derive(Debug, Default)]
 pub struct Outcome {
@@ -32,6 +35,12 @@ pub struct Outcome {
     /// The error that ended it, if Backstay itself failed.
     pub problem: Option<Problem>,
     pub seen: Seen,
+    /// The job that it leaves.
+    pub job: Option<u32>,
+    pub checks: Vec<RanCheck>,
+    pub passage: Option<Passage>,
+    /// A line for each error that a language server has found in its change. They are in `output` too.
+    pub diagnostics: Vec<String>,
 }
 
 impl Outcome {
@@ -41,6 +50,26 @@ impl Outcome {
 
     pub fn with_status(status: CallStatus, output: impl Into<String>) -> Self {
         Self { status, output: output.into(), ..Self::default() }
+    }
+
+    pub fn add_findings(&mut self, findings: Findings) {
+        if !findings.lines.is_empty() {
+            let separator =
+                if self.output.is_empty() || self.output.ends_with('\n') { "" } else { "\n" };
+            self.output += &format!("{separator}{}", findings.text());
+            self.diagnostics = findings.lines;
+        }
+    }
+
+    /// Also tells of a check whose failure the line's own status hides, as a pipe into `tail` does.
+    pub fn with_checks(mut self, checks: Vec<RanCheck>) -> Self {
+        let hidden = checks.iter().filter(|check| !check.passed && self.status == CallStatus::Ok);
+        for check in hidden {
+            self.remarks
+                .push(format!("`{}` failed, although the line as a whole did not", check.command));
+            self.summary = "a check in it failed".to_owned();
+        }
+        Self { checks, ..self }
     }
 }
 

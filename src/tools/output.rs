@@ -41,6 +41,13 @@ impl Tail {
     pub fn bytes(&self) -> Vec<u8> {
         self.bytes.iter().copied().collect()
     }
+
+    /// With a note on what was dropped.
+    pub fn text(&self) -> String {
+        let gap =
+            (self.dropped > 0).then(|| format!("[{} earlier bytes left out]\n", self.dropped));
+        gap.unwrap_or_default() + &String::from_utf8_lossy(&self.bytes())
+    }
 }
 
 pub struct Capture<'a> {
@@ -70,7 +77,9 @@ impl<'a> Capture<'a> {
         if self.head.len() + self.tail.bytes.len() + bytes.len() > HEAD + TAIL
             && let Some(scratch) = self.scratch.take()
         {
-            self.saved = create_log(&scratch).ok().map(|(name, file)| (name, file, 0));
+            self.saved = create_in_scratch(&scratch, "output", "log")
+                .ok()
+                .map(|(name, file)| (name, file, 0));
             self.save(&[self.head.clone(), self.tail.bytes()].concat());
         }
         self.save(bytes);
@@ -136,12 +145,16 @@ impl<'a> Capture<'a> {
 }
 
 /// Commands can write the scratch folder, so only a new file will do, and never a link.
-fn create_log(scratch: &Path) -> io::Result<(String, File)> {
+pub fn create_in_scratch(
+    scratch: &Path,
+    stem: &str,
+    extension: &str,
+) -> io::Result<(String, File)> {
     let folder = files::Handle::open(files::open_root()?, scratch)?;
     let flags = OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
     let mut number = 1;
     loop {
-        let name = format!("output-{number}.log");
+        let name = format!("{stem}-{number}.{extension}");
         match openat(&folder, name.as_str(), flags, Mode::from_bits_retain(0o600)) {
             Err(nix::errno::Errno::EEXIST) => number += 1,
             opened => return Ok((name, opened?.into())),

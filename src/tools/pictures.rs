@@ -9,7 +9,8 @@ use super::outcome::{Failure, Outcome};
 use crate::protocol::{Image, ImageError};
 use crate::secrets::scrub;
 
-const JPEG_QUALITY: u8 = 90;
+/// Only sheer noise needs more than the first.
+const JPEG_QUALITIES: [u8; 3] = [90, 70, 40];
 
 /// `None` if the bytes are no image.
 pub fn read(bytes: &[u8]) -> Option<Result<Image, Failure>> {
@@ -37,7 +38,7 @@ pub fn outcome(bytes: &[u8]) -> Option<Result<Outcome, Failure>> {
 
 /// An image is scaled before it is first sent, since changing it later would empty the provider's cache.
 fn fitted(image: Image, bytes: &[u8]) -> Result<Image, ImageError> {
-    if image.width.max(image.height) <= Image::MAX_SIDE {
+    if image.fits() {
         return Ok(image);
     }
     let scaled = scale(bytes).map_err(|_| ImageError::Damaged)?;
@@ -46,27 +47,37 @@ fn fitted(image: Image, bytes: &[u8]) -> Result<Image, ImageError> {
         write(&mut bytes).map_err(|_| ImageError::Damaged)?;
         Image::read(&bytes).unwrap_or(Err(ImageError::Damaged))
     };
-    let as_jpeg = || {
-        encode(&|bytes| {
-            scaled.to_rgb8().write_with_encoder(JpegEncoder::new_with_quality(bytes, JPEG_QUALITY))
-        })
-    };
-    if image.media_type == "image/jpeg" {
-        return as_jpeg();
-    }
     // A screenshot's text stays sharp as a PNG, and a photograph is too large as one.
-    encode(&|bytes| scaled.write_to(Cursor::new(bytes), ImageFormat::Png)).or_else(|_| as_jpeg())
+    if image.media_type != "image/jpeg" {
+        let png = encode(&|bytes| scaled.write_to(Cursor::new(bytes), ImageFormat::Png))?;
+        if png.fits() {
+            return Ok(png);
+        }
+    }
+    let opaque = scaled.to_rgb8();
+    for quality in JPEG_QUALITIES {
+        let jpeg = encode(&|bytes| {
+            opaque.write_with_encoder(JpegEncoder::new_with_quality(bytes, quality))
+        })?;
+        if jpeg.fits() {
+            return Ok(jpeg);
+        }
+    }
+    Err(ImageError::TooLarge)
 }
 
 fn scale(bytes: &[u8]) -> ImageResult<DynamicImage> {
     let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
     let orientation = decoder.orientation()?;
-    let side = Image::MAX_SIDE as u32;
     // One pixel format, so that the binary holds the scaling code once.
     let whole = DynamicImage::from_decoder(decoder)?.into_rgba8();
-    let shrunk = |length: u32| (length * side / whole.width().max(whole.height())).max(1);
-    let small = image::imageops::thumbnail(&whole, shrunk(whole.width()), shrunk(whole.height()));
-    let mut small = DynamicImage::from(small);
+    let longest = u64::from(whole.width().max(whole.height()));
+    let side = longest.min(Image::MAX_SIDE as u64);
+    let shrunk = |length: u32| (u64::from(length) * side / longest).max(1) as u32;
+    let mut small = DynamicImage::from(match side < longest {
+        true => image::imageops::thumbnail(&whole, shrunk(whole.width()), shrunk(whole.height())),
+        false => whole,
+    });
     small.apply_orientation(orientation);
     Ok(small)
 }

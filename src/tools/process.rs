@@ -12,9 +12,10 @@ use std::time::Duration;
 use super::context::Context;
 use super::outcome::{Failure, Outcome};
 use super::output::Capture;
+use crate::diagnostics::OrLog;
 use crate::fs::observer::FsObserver;
 use crate::net::ExitRequests;
-use crate::planner::View;
+use crate::planner::{Node, View};
 use crate::problem::Problem;
 use crate::protocol::CallStatus;
 use crate::sandbox::blocks::report;
@@ -77,6 +78,17 @@ pub fn collect(
     let finished =
         process.wait(Some(output), Some(limit), &context.stop, &mut |bytes| capture.push(bytes));
     (capture.text(), finished)
+}
+
+/// Reads and removes a file in which a command's shell has left word for us. Empty if there is none.
+pub fn take_file(view: &View, file: &Path) -> Vec<u8> {
+    let bytes = view.read_small(file).unwrap_or_default();
+    if let (Some(Ok(Node::File(folder))), Some(name)) =
+        (file.parent().map(|folder| view.open(folder)), file.file_name())
+    {
+        nix::unistd::unlinkat(folder, name, nix::unistd::UnlinkatFlags::NoRemoveDir).or_log();
+    }
+    bytes
 }
 
 pub fn outcome(

@@ -118,11 +118,11 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
     let file = format!("{OWN_FOLDER}/code.py");
     let code = request.code.clone();
     let (reader, streams) = process::streams(None)?;
-    let invocation = Invocation {
-        arguments: vec![program.into(), "-B".into(), (&file).into()],
-        folder: workspace.folder.clone(),
+    let invocation = Invocation::new(
+        vec![program.into(), "-B".into(), (&file).into()],
+        workspace.folder.clone(),
         streams,
-    };
+    );
     let restriction = writable.clone();
     let place = workspace.clone();
     let adjust = move |plan: &mut Plan| {

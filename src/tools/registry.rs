@@ -1,11 +1,13 @@
 //! The list of tools. A new one is a file that implements `Tool`, a row here, and its description for
 //! the model in `assets/tools.json`.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use super::outcome::Failure;
 use super::tool::Request;
-use super::{fetch, files, job, mcp, plan, python, shell, skill, task};
+use super::{ask_user, fetch, files, job, lsp, mcp, plan, python, shell, skill, task};
 use crate::config::{TOOL_SPECS, is_mcp_tool};
 use crate::protocol::ToolSpec;
 
@@ -21,8 +23,10 @@ const TOOLS: &[(&str, Parser)] = &[
     ("apply_patch", files::parse),
     ("search", files::parse),
     ("list_files", files::parse),
+    ("find_symbol", lsp::lookup::parse),
     ("fetch_url", fetch::parse),
     ("plan", plan::parse),
+    ("ask_user", ask_user::parse),
     ("task", task::parse),
     ("skill", skill::parse),
     ("run_python", python::parse),
@@ -42,9 +46,19 @@ pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
     }
 }
 
+static SPECS: LazyLock<Vec<ToolSpec>> =
+    LazyLock::new(|| serde_json::from_str(TOOL_SPECS).expect("the built-in tools parse"));
+
 /// The built-in tools, as the model is offered them.
 pub fn specs() -> Vec<ToolSpec> {
-    serde_json::from_str(TOOL_SPECS).expect("the built-in tools parse")
+    SPECS.clone()
+}
+
+/// Gives a built-in tool's arguments the shape that it declares. It comes before any rule or hook reads them.
+pub fn fit_arguments(name: &str, arguments: &mut Value) {
+    if let Some(spec) = SPECS.iter().find(|spec| spec.name == name) {
+        super::arguments::fit(arguments, &spec.parameters);
+    }
 }
 
 #[cfg(test)]

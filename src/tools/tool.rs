@@ -51,6 +51,8 @@ pub trait Tool: Send + Sync {
 #[derive(Clone, Copy)]
 pub struct Traits {
     pub is_read_only: bool,
+    /// It is a file tool that writes.
+    pub is_edit: bool,
     /// Its order among the calls of one answer cannot matter.
     pub runs_alongside: bool,
     /// The user wrote it, and no model.
@@ -74,6 +76,7 @@ impl Default for Traits {
     fn default() -> Self {
         Self {
             is_read_only: false,
+            is_edit: false,
             runs_alongside: false,
             is_users_own: false,
             takes_rules: false,
@@ -108,6 +111,10 @@ pub enum Delegated<'a> {
     /// The prompt of a fresh context.
     Task(&'a str),
     Plan(&'a [PlanStep]),
+    Question {
+        question: &'a str,
+        choices: &'a [String],
+    },
     Skill {
         name: &'a str,
         arguments: &'a str,

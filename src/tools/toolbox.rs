@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex};
 
 use super::fetch::fetcher::Fetcher;
 use super::files::seen::Versions;
-use super::job::table::{JobNews, Jobs};
+use super::job::JobNews;
+use super::job::table::Jobs;
+use super::lsp::LanguageServers;
 use super::mcp::servers::Servers;
 use super::shell::state::ShellState;
 use crate::planner::{Scope, View};
@@ -23,6 +25,7 @@ pub struct Toolbox {
     // Jobs and servers are stopped before their sandbox goes.
     pub jobs: Jobs,
     pub mcp: Servers,
+    pub lsp: LanguageServers,
     pub shell: Mutex<ShellState>,
     pub versions: Versions,
     pub fetcher: Fetcher,
@@ -38,6 +41,7 @@ impl Toolbox {
         Self {
             jobs: Jobs::new(Arc::new(news)),
             mcp: Servers::default(),
+            lsp: LanguageServers::default(),
             shell: Mutex::default(),
             versions: Versions::default(),
             fetcher: Fetcher::default(),

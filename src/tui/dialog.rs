@@ -28,6 +28,8 @@ pub struct Dialog {
     writing_note: bool,
     answer: Option<bool>,
     choice: Option<char>,
+    /// The option under the pointer.
+    option: usize,
     wants_review: bool,
 }
 
@@ -42,6 +44,7 @@ impl Dialog {
             writing_note: false,
             answer: None,
             choice: None,
+            option: 0,
             wants_review: false,
         };
         if let Some(text) = &dialog.question.input {
@@ -60,14 +63,18 @@ impl Dialog {
 
     /// When it will begin to take keys, if it does not yet.
     pub fn deaf_until(&self, now: Instant) -> Option<Instant> {
-        (now < self.listens_from && !self.writing_note).then_some(self.listens_from)
+        // A line that is asked for has the keys at once, unless Enter alone would answer.
+        let has_keys = self.writing_note && self.question.options.is_empty();
+        (now < self.listens_from && !has_keys).then_some(self.listens_from)
     }
 
     pub fn answer(&self) -> Option<Command> {
         let note = Some(self.note.text().trim().to_owned()).filter(|note| !note.is_empty());
         let question = self.id;
         let chosen = self.choice.map(|key| Command::Choose { question, key });
-        chosen.or(self.answer.map(|allow| Command::Answer { question, allow, note }))
+        let picked = self.picked().filter(|_| self.answer == Some(true));
+        let picked = picked.map(|option| Command::Pick { question, option });
+        chosen.or(picked).or(self.answer.map(|allow| Command::Answer { question, allow, note }))
     }
 
     /// Once for each time that the user asks to look through the changes.
@@ -76,10 +83,10 @@ impl Dialog {
     }
 
     pub fn handle(&mut self, input: &Input, now: Instant) -> Handled {
-        if self.writing_note {
-            return self.write_note(input);
-        }
         let listening = self.deaf_until(now).is_none();
+        if self.writing_note && listening {
+            return self.pick(input).or(|| self.write_note(input));
+        }
         match input {
             Input::Action(Action::Interrupt) => self.answer = Some(false),
             Input::Character('y' | 'Y') if listening => self.answer = Some(true),
@@ -98,6 +105,28 @@ impl Dialog {
             _ => return self.panel.handle(input),
         }
         Handled::Consumed
+    }
+
+    /// Until an answer is typed, the arrows move among the options.
+    fn pick(&mut self, input: &Input) -> Handled {
+        let count = self.question.options.len();
+        let option = match input {
+            _ if !self.note.text().is_empty() || count == 0 => return Handled::Passed,
+            Input::Action(Action::Up) => self.option.saturating_sub(1),
+            Input::Action(Action::Down) => self.option + 1,
+            _ => return Handled::Passed,
+        };
+        self.option = option.min(count - 1);
+        Handled::Consumed
+    }
+
+    /// The option that Enter would take: the one whose number is typed, or with nothing typed the one under the pointer.
+    fn picked(&self) -> Option<usize> {
+        let option = match self.note.text().trim() {
+            "" => self.option,
+            typed => typed.parse::<usize>().ok()?.checked_sub(1)?,
+        };
+        (option < self.question.options.len()).then_some(option)
     }
 
     fn write_note(&mut self, input: &Input) -> Handled {
@@ -128,10 +157,20 @@ impl Dialog {
         let columns = usize::from(Panel::columns(area));
         let note = self.note.shown(columns.saturating_sub(label.len()));
         let top = (note.caret.0 + 1).saturating_sub(NOTE_ROWS);
-        let mut foot = Vec::new();
+        let options = self.question.options.iter().enumerate().map(|(at, option)| {
+            let (mark, style) =
+                if self.picked() == Some(at) { ('›', theme().strong) } else { (' ', PLAIN) };
+            Para::new(
+                Rich::new(&format!("{mark} {} ", at + 1), theme().accent.bold()),
+                Rich::exact(option, style),
+                Flow::Prose,
+            )
+        });
+        let mut foot = Para::lines(&options.collect::<Vec<_>>(), columns);
+        let option_rows = foot.len();
         if self.writing_note || !self.note.text().is_empty() {
             for line in note.lines.iter().skip(top).take(NOTE_ROWS) {
-                let start = if foot.is_empty() {
+                let start = if foot.len() == option_rows {
                     Rich::new(label, theme().dim)
                 } else {
                     Rich::blank(label.len())
@@ -141,7 +180,7 @@ impl Dialog {
         }
         foot.extend(self.hints(now, columns));
         let (outer, foot) = self.panel.draw(&foot, area, buffer);
-        let origin = Position::new(foot.x + label.len() as u16, foot.y);
+        let origin = Position::new(foot.x + label.len() as u16, foot.y + option_rows as u16);
         (outer, self.writing_note.then(|| note.cursor(origin, top)))
     }
 
@@ -149,7 +188,12 @@ impl Dialog {
         let Confirm { yes, no, takes_note, choices, .. } = &self.question;
         let [enter, esc, tab] = [Action::Send, Action::Interrupt, Action::Complete].map(keys::name);
         if self.question.input.is_some() {
-            return hints(&[(&enter, yes.as_str()), (&esc, no.as_str())], columns);
+            let steps = format!("{} or a number", keys::up_and_down());
+            let picks = (!self.question.options.is_empty()).then_some((&*steps, "pick, or type"));
+            let keys = Vec::from_iter(
+                picks.into_iter().chain([(&*enter, yes.as_str()), (&*esc, no.as_str())]),
+            );
+            return self.once_listening(hints(&keys, columns), now);
         } else if self.writing_note {
             return hints(&[(&enter, "keep the note"), (&esc, &format!("{no} with it"))], columns);
         }
@@ -159,7 +203,10 @@ impl Dialog {
         keys.extend(choices.iter().map(|(key, label)| (key.as_str(), label.as_str())));
         keys.extend(self.question.review.as_ref().map(|_| ("d", "diffs")));
         keys.extend([("n", no.as_str())].into_iter().chain(takes_note.then_some((&*tab, note))));
-        let mut lines = hints(&keys, columns);
+        self.once_listening(hints(&keys, columns), now)
+    }
+
+    fn once_listening(&self, mut lines: Vec<Rich>, now: Instant) -> Vec<Rich> {
         if self.deaf_until(now).is_some() {
             // As many rows as the keys will take, so that the box does not jump.
             lines.fill(Rich::default());

@@ -6,18 +6,17 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
-use tokio::time::{sleep_until, timeout};
+use tokio::time::sleep_until;
 
 use super::app::{App, Effect};
 use super::editor::Editor;
-use super::input::Input;
 use super::layout::highlight;
 use super::own_shell::{News, OwnShell};
 use super::preferences::Preferences;
 use super::screen::{Screen, Signals};
 use super::theme::has_colours;
 use super::transcript::TranscriptItem;
-use super::{Options, handover, notify};
+use super::{Options, bursts, handover, notify};
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::{Handle, Switch};
@@ -26,8 +25,6 @@ use crate::text::inert;
 /// The least time between frames, and between two that echo keys.
 const FRAME: Duration = Duration::from_millis(16);
 const ECHO: Duration = Duration::from_millis(2);
-/// Keys closer together than this were not typed.
-const BURST: Duration = Duration::from_millis(8);
 
 /// Shows a conversation until the user leaves, then waits for the core to end. Gives the one
 /// to open next, and the screen to show it on.
@@ -124,10 +121,7 @@ async fn converse(
             _ = signals.next() => return Ok(None),
             event = screen.event() => {
                 let Some(event) = event else { return Ok(None) };
-                let mut inputs = Vec::from_iter(Input::read(event));
-                if app.is_asking() && let Ok(Some(event)) = timeout(BURST, screen.event()).await {
-                    inputs.extend(Input::read(event));
-                }
+                let inputs = bursts::gather(event, &mut screen, app.is_asking()).await;
                 app.inputs(&inputs, Instant::now());
                 gap = if has_echoed { ECHO } else { Duration::ZERO };
                 has_key = true;

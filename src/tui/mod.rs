@@ -9,8 +9,10 @@
 //! styles.
 
 mod app;
+mod bursts;
 mod composer;
 mod dialog;
+mod dropped;
 mod editor;
 mod event_loop;
 mod footer;

@@ -1,5 +1,5 @@
-//! Runs `!COMMAND` in the user's own shell, with no sandbox. The core never hears of it, so neither
-//! a model nor a file can start one, and its output reaches no model and no store.
+//! Runs `!COMMAND` in the user's own shell, with no sandbox. The core has no part in that, so neither
+//! a model nor a file can start one. Its output reaches no model and no store, unless the user shares it.
 
 use std::ffi::OsString;
 use std::io::{self, Read};

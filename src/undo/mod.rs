@@ -8,6 +8,7 @@
 //! | `journal` | keeps what a snapshot left out, and tells the commands' changes from the user's |
 //! | `git` | reads changes in a git folder by their meaning |
 //! | `store` | holds contents, turns and operations on disk |
+//! | `versions` | tells others what has changed between two moments |
 //! | `history` | lists the turns, and undoes or redoes them |
 //! | `restore` | plans and takes the steps back, around what the user has done since |
 //!
@@ -33,6 +34,7 @@ mod snapshot;
 mod store;
 mod tally;
 mod turn;
+mod versions;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -48,6 +50,7 @@ pub use store::records::{Operation, Turn};
 use store::{BlobStore, Waits};
 pub use store::{content_hash, release_if_full, size_on_disk};
 pub use turn::NewTurn;
+pub use versions::{Moment, Passage, Rewrite, Version};
 
 use crate::diagnostics::OrLog;
 use crate::policy::plan::Plan;
@@ -157,6 +160,26 @@ impl Undo {
     /// The bytes of a small file that a snapshot has held.
     pub fn content(&self, hash: &Hash) -> Option<Vec<u8>> {
         self.state().recorder.as_ref()?.blobs.find(hash).or_warn()?
+    }
+
+    /// `None` if the store no longer has one of the two.
+    pub fn changes_between(
+        &self,
+        project: &Path,
+        from: Moment,
+        to: Moment,
+    ) -> Option<Vec<Rewrite>> {
+        versions::between(&self.state().recorder.as_ref()?.blobs, project, from, to).or_log()
+    }
+
+    /// `None` unless it is a regular file of at most a megabyte, which the store holds.
+    pub fn bytes_of(&self, version: Version) -> Option<Vec<u8>> {
+        self.state().recorder.as_ref()?.blobs.read_file(Some(version.0), 1 << 20).or_log()?
+    }
+
+    /// Like `bytes_of`, for a file that may not be there, and that counts only as text.
+    pub fn text_of(&self, version: Option<Version>) -> Option<String> {
+        Some(String::from_utf8_lossy(&self.bytes_of(version?)?).into_owned())
     }
 
     /// The undos and redos after `seen` that a conversation should hear of. It waits for no scan.

@@ -21,12 +21,14 @@ use super::snapshot::watch::ChangedFolders;
 use super::store::encoding::Stored;
 use super::store::{BlobStore, records};
 use super::turn::NewTurn;
+use super::versions::Moment;
 use crate::diagnostics::OrLog;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle};
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
 use crate::store::bytes;
+use crate::workspace::Workspace;
 
 pub struct Recorder {
     pub blobs: BlobStore,
@@ -331,6 +333,11 @@ impl Recorder {
         base.map_or(Ok(None), |(root, base)| {
             Snapshot { blobs: &self.blobs, root, entry: base.entry }.get(path)
         })
+    }
+
+    /// The project as the running turn last saw it.
+    pub fn moment(&self, workspace: &Workspace) -> Option<Moment> {
+        self.entry_at(&workspace.project.path).or_log()?.map(Moment)
     }
 
     fn kept_folder(&self) -> PathBuf {

@@ -15,6 +15,7 @@ use super::recorder::{self, Recorder};
 use super::snapshot::compare;
 use super::store::{records, release_if_full};
 use super::turn::NewTurn;
+use super::versions::{Moment, Passage, Rewrite};
 use super::{LazyPlan, State, Trouble, Undo, show, tally};
 use crate::diagnostics::OrLog;
 use crate::fs::observer::LossCause;
@@ -28,7 +29,10 @@ use crate::workspace::Workspace;
 const MAX_CALL_DIFFS: usize = 20;
 
 /// The roots that a running call can write.
-pub struct Ticket(Vec<PathBuf>);
+pub struct Ticket {
+    roots: Vec<PathBuf>,
+    before: Option<Moment>,
+}
 
 /// What a call changed.
 #[derive(Default)]
@@ -36,6 +40,8 @@ pub struct Recorded {
     pub diffs: Vec<FileDiff>,
     /// Each file that it changed or removed, with its content's hash before and after.
     pub rewritten: Vec<(PathBuf, Hash, Option<Hash>)>,
+    /// `None` where the project has no snapshot.
+    pub passage: Option<Passage>,
 }
 
 impl Undo {
@@ -174,6 +180,16 @@ impl Undo {
         Some(gaps.ok()?.into_iter().map(unsaved).collect())
     }
 
+    /// The project as it is now, with what the user and jobs have changed since the last call.
+    /// `None` in a turn that has no snapshot of it.
+    pub fn now(&self, view: &View, has_jobs: bool) -> Option<Moment> {
+        let mut state = self.state();
+        let recorder = state.recorder.as_mut()?;
+        let roots = recorder::roots(&view.plan);
+        recorder.advance(&roots, &view.plan, has_jobs, &CancellationToken::new()).or_log()?;
+        recorder.moment(&view.workspace)
+    }
+
     fn tell_of_snapshot(&self, state: &mut State, failure: Option<Problem>) {
         let short = state.recorder.as_ref().filter(|recorder| recorder.lacks_room);
         match (failure, short.map(|recorder| recorder.blobs.shortage())) {
@@ -243,13 +259,23 @@ impl Undo {
             journal_state.unsaved_roots.extend(unsaved.clone());
             unsaved
         };
+        let before = state
+            .recorder
+            .as_ref()
+            .filter(|_| saved.is_ok())
+            .and_then(|it| it.moment(&view.workspace));
         state.ran_unrecorded |= !unsaved.is_empty();
         self.tell_of_snapshot(&mut state, saved.err().filter(|_| !unsaved.is_empty()));
-        Some(Ticket(roots))
+        Some(Ticket { roots, before })
     }
 
     /// `view` is one made after the call, and so knows the masks that it made.
-    pub fn after_call(&self, Ticket(roots): Ticket, view: &View, has_jobs: bool) -> Recorded {
+    pub fn after_call(
+        &self,
+        Ticket { roots, before }: Ticket,
+        view: &View,
+        has_jobs: bool,
+    ) -> Recorded {
         let was_saved = {
             let mut journal_state = self.journal.state();
             journal_state.may_go_unsaved = false;
@@ -276,8 +302,12 @@ impl Undo {
                 let changes = recorder.advance(&roots, &view.plan, has_jobs, &never)?;
                 let files = show::own_files(&recorder.blobs, &changes)?;
                 let diffs = show::diffs(&recorder.blobs, &view.workspace, &files, MAX_CALL_DIFFS)?;
+                let passage = before
+                    .zip(recorder.moment(&view.workspace))
+                    .map(|(before, after)| Passage { before, after, own: Rewrite::all_of(&files) });
                 Ok(Recorded {
                     diffs,
+                    passage,
                     rewritten: changes.into_iter().filter_map(rewritten).collect(),
                 })
             },

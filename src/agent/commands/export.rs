@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 
+use super::markdown::{contained, escaped, fenced, quoted, verbatim};
 use crate::agent::session::Session;
 use crate::problem::Problem;
 use crate::protocol::{CallStatus, Event, Level};
@@ -53,10 +54,10 @@ fn markdown(events: &[Event]) -> String {
             // The model can read the export.
             Event::TurnStarted { turn, .. } if withdrawn.contains(turn) => {}
             Event::TurnStarted { prompt: text, .. } | Event::Steered { text } => {
-                parts.push(format!("## You\n\n{text}\n\n## Backstay"))
+                parts.push(format!("## You\n\n{}\n\n## Backstay", verbatim(text)))
             }
             Event::Reply { reply } => {
-                parts.extend(reply.texts().map(|text| text.trim().to_owned()))
+                parts.extend(reply.texts().map(|text| contained(text.trim())))
             }
             Event::Call(call) => drop(titles.insert(&call.id, &call.title)),
             Event::Result(result) => {
@@ -87,8 +88,12 @@ fn markdown(events: &[Event]) -> String {
                 }
             }
             Event::Plan { steps } => {
-                let lines: Vec<_> =
-                    steps.iter().map(|it| format!("- {} {}", it.status.mark(), it.step)).collect();
+                let lines: Vec<_> = steps
+                    .iter()
+                    .map(|it| {
+                        format!("- {} {}", it.status.mark(), escaped(&it.step.replace('\n', " ")))
+                    })
+                    .collect();
                 parts.push(lines.join("\n"));
             }
             Event::Exit(exit) => parts.push(quoted(&exit.summary)),
@@ -96,22 +101,14 @@ fn markdown(events: &[Event]) -> String {
                 parts.push(quoted(text))
             }
             Event::Error { message, .. } => parts.push(quoted(&format!("error: {message}"))),
-            Event::TurnFinished { changed, .. } if !changed.is_empty() => {
-                parts.push(quoted(&format!("changed {}", listed(changed))))
+            Event::TurnFinished { changed, tally, .. } => {
+                parts.extend(
+                    (!changed.is_empty()).then(|| quoted(&format!("changed {}", listed(changed)))),
+                );
+                parts.extend(tally.receipt.iter().map(|receipt| quoted(&receipt.forms()[0])));
             }
             _ => {}
         }
     }
     parts.join("\n\n") + "\n"
-}
-
-fn quoted(text: &str) -> String {
-    format!("> {}", text.replace('\n', "\n> "))
-}
-
-/// The fence is longer than any run of backticks within.
-fn fenced(language: &str, text: &str) -> String {
-    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat((longest + 1).max(3));
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }

@@ -3,6 +3,9 @@
 pub mod changes;
 pub mod conversations;
 pub mod export;
+mod markdown;
 pub mod models;
 pub mod permissions;
+pub mod review;
+pub mod sharing;
 pub mod usage;

@@ -1,14 +1,22 @@
-//! `@path` and `@SERVER:URI` in the user's words, and the inline parts of a command. Each becomes an ordinary call, so
+//! `@path` and `@SERVER:URI` in the user's words, the inline parts of a command, and the output that the user shares. Each becomes an ordinary call, so
 //! what it brings is a tool's output in every way.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::json;
 
 use super::mentions::{call_for, named_paths};
 use crate::agent::batch;
+use crate::agent::commands::sharing;
 use crate::agent::mcp::prompts;
 use crate::agent::progress::Progress;
 use crate::agent::session::Session;
+use crate::call::Pending;
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, Reply, ToolCall};
-use crate::tools::knowledge::mentions;
+use crate::protocol::{CallResult, Event, Level, Reply, ToolCall};
+use crate::tools::given::Given;
+use crate::tools::knowledge::{mention_forms, mentions};
 
 const MAX_ATTACHED: usize = 16;
 
@@ -20,11 +28,20 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
     if named_paths(&[&said], &workspace).iter().any(|path| !workspace.opened.contains(path)) {
         session.refresh().await?;
     }
+    let shared = session.shared.take();
+    let has_shared = !shared.is_empty();
+    if has_shared {
+        sharing::learn_secrets(session).await?;
+    }
+    for given in shared {
+        attach_given(session, given).await;
+    }
     let aliases = log.history.borrow().path_aliases.clone();
     let mut calls = session.extensions.inline_calls.take();
     let most = calls.len() + MAX_ATTACHED;
     for mention in mentions(&said) {
         let file = call_for(mention, &workspace.folder, &workspace, &aliases);
+        let file = file.or_else(|| in_scratch(mention, &session.scratch));
         let Some(call) = file.or_else(|| prompts::call_for(session, mention)) else {
             continue;
         };
@@ -41,9 +58,28 @@ pub async fn attach(session: &Session, progress: &mut Progress) -> Result<bool, 
         calls.push(call);
     }
     if calls.is_empty() {
-        return Ok(false);
+        return Ok(has_shared);
     }
     log.record(Event::Reply { reply: Reply::of_calls(&calls) }).await;
     batch::run(session, &calls, None, progress).await?;
     Ok(true)
+}
+
+/// Makes a call in the model's name, whose result is this text.
+pub async fn attach_given(session: &Session, given: Given) -> Option<CallResult> {
+    let call = ToolCall::for_attachment(given.name, &json!({}));
+    let pending = Pending::new(&call.id, given.name, json!({}), Ok(Arc::new(given)));
+    session.log.record(Event::Reply { reply: Reply::of_calls(&[call]) }).await;
+    Some(session.call(&pending, None).await?.result)
+}
+
+/// As the clipboard's images are mentioned.
+fn in_scratch(mention: &str, scratch: &Path) -> Option<ToolCall> {
+    let is_there = |form: &&str| {
+        form.strip_prefix("$SCRATCH/").is_some_and(|name| scratch.join(name).is_file())
+    };
+    Some(ToolCall::for_attachment(
+        "read_file",
+        &json!({"path": mention_forms(mention).find(is_there)?}),
+    ))
 }

@@ -7,7 +7,7 @@
 
 use std::fmt::Write;
 
-use super::hook_reports;
+use super::side_results;
 use super::window::{BYTES_PER_TOKEN, Window, droppable, size, tail};
 use crate::agent::session::Session;
 use crate::agent::stream;
@@ -178,7 +178,7 @@ fn record(messages: &[Message], hits: &[String], room: usize, longest_output: us
                     }
                     let mut text = text.clone();
                     for id in hits {
-                        if let Some(place) = hook_reports::place(id, &text) {
+                        if let Some(place) = side_results::place(id, &text) {
                             text.replace_range(place, "");
                         }
                     }

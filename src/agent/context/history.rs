@@ -4,12 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::hook_reports;
 use super::mcp_tools::{self, McpTools};
+use super::side_results;
 use crate::agent::spending::Spending;
 use crate::call::filter::path_aliases::PathAliases;
 use crate::model::{Message, ToolResult};
-use crate::protocol::{CallStatus, Event, Image, Judge, PlanStep, Rewind, Stop, Usage};
+use crate::protocol::{
+    CallStatus, Check, CheckKind, Event, Image, Judge, PlanStep, Rewind, Stop, Usage,
+};
 
 const NOT_RUN: &str = "This call was not run: the turn ended first.";
 const CUT: &str = "<backstay>Your answer was cut at the output limit, and a call that it cut was not run. Work in smaller steps.</backstay>";
@@ -41,6 +43,10 @@ pub struct History {
     pub invoked: BTreeSet<String>,
     /// Whether the last turn has neither an answer nor an end.
     pub is_unanswered: bool,
+    /// The jobs that the model takes to be running.
+    pub jobs: BTreeSet<u32>,
+    /// The last test that a turn ran, or rather the last that passed in that turn.
+    pub last_test: Option<Check>,
     /// What each rewind took out, while a redo can still put it back.
     rewound: Vec<Thread>,
 }
@@ -54,6 +60,8 @@ pub struct Thread {
     starts: Vec<Start>,
     /// The instructions among the messages: their turn, their source and their text.
     told: Vec<(u32, String, String)>,
+    /// The turn in which the bearings were told, while they are among the messages.
+    bearings_turn: Option<u32>,
     /// As it was before its last compaction.
     uncompacted: Option<Arc<Thread>>,
 }
@@ -62,7 +70,7 @@ pub struct Thread {
 #[derive(Clone)]
 struct Start {
     turn: u32,
-    /// The prompt, what was said during the turn, and the notes in its dialogs.
+    /// The prompt, what was said during the turn, the notes in its dialogs, and typed answers.
     words: Vec<String>,
     /// The calls whose results had an injection hit that the user has not cleared.
     hits: Vec<String>,
@@ -145,7 +153,11 @@ impl History {
                 self.context.clone_from(text);
                 self.say(text);
             }
-            Event::TurnFinished { changed, .. } => {
+            Event::TurnFinished { changed, tally, .. } => {
+                let checks = tally.receipt.iter().flat_map(|receipt| &receipt.checks);
+                let test =
+                    checks.filter(|it| it.kind == CheckKind::Test).max_by_key(|it| it.passed);
+                self.last_test = test.cloned().or(self.last_test.take());
                 self.is_unanswered = false;
                 if let Some(start) = self.thread.starts.last_mut() {
                     start.has_changed_files = !changed.is_empty();
@@ -153,12 +165,18 @@ impl History {
             }
             Event::Profile { name } => self.profile = Some(name.clone()),
             Event::Steered { text } => {
-                self.thread
-                    .starts
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|it| it.words.push(text.clone()));
+                self.thread.add_words(text);
                 self.say(text);
+            }
+            Event::Answered { text } => self.thread.add_words(text),
+            Event::Bearings { text } => {
+                self.thread.bearings_turn = Some(self.turns);
+                self.say(text);
+            }
+            Event::Remark { text } => self.say(text),
+            Event::JobEnded { job, text } => {
+                self.jobs.remove(job);
+                text.iter().for_each(|text| self.say(text));
             }
             Event::Instructions { source, text } => {
                 self.thread.told.push((self.turns, source.clone(), text.clone()));
@@ -199,9 +217,7 @@ impl History {
             }
             Event::Exit(exit) => {
                 self.last_judge = Some(exit.judge);
-                if let Some(start) = self.thread.starts.last_mut() {
-                    start.words.extend(exit.note.clone());
-                }
+                exit.note.iter().for_each(|note| self.thread.add_words(note));
                 if exit.overrides {
                     let note = exit
                         .note
@@ -218,8 +234,9 @@ impl History {
                     let id = result.id.split_once('/').map_or(&*result.id, |(task, _)| task);
                     start.hits.extend(result.hit.as_ref().map(|_| id.to_owned()));
                 }
+                self.jobs.extend(result.job);
                 std::sync::Arc::make_mut(&mut self.seen).extend(result.seen.clone());
-                hook_reports::report(result, &self.seen).iter().for_each(|report| self.say(report));
+                side_results::report(result, &self.seen).iter().for_each(|report| self.say(report));
                 let is_error = result.status != CallStatus::Ok;
                 self.answer(&result.id, &result.output, is_error, &result.images)
             }
@@ -246,7 +263,7 @@ impl History {
             tail.iter().any(|message| match message {
                 Message::User { results, text } => {
                     results.iter().any(|it| it.call_id == *id)
-                        || hook_reports::place(id, text).is_some()
+                        || side_results::place(id, text).is_some()
                 }
                 Message::Assistant(_) => false,
             })
@@ -256,6 +273,7 @@ impl History {
             vec![Message::User { results: Vec::new(), text: self.path_aliases.cover(text) }];
         thread.messages.extend(tail);
         thread.told.clear();
+        thread.bearings_turn = None;
         thread.mcp_tools = McpTools::default();
         (self.context, self.usage) = Default::default();
     }
@@ -301,6 +319,14 @@ impl History {
 }
 
 impl Thread {
+    pub fn has_bearings(&self) -> bool {
+        self.bearings_turn.is_some()
+    }
+
+    fn add_words(&mut self, typed: &str) {
+        self.starts.last_mut().into_iter().for_each(|start| start.words.push(typed.to_owned()));
+    }
+
     fn cut_before(&mut self, turn: u32) {
         // A summary that holds something of that turn must go too.
         let has_turn =
@@ -317,6 +343,7 @@ impl Thread {
             self.plan = start.plan;
         }
         self.told.retain(|(told_in, ..)| *told_in < turn);
+        self.bearings_turn.take_if(|told_in| *told_in >= turn);
         self.mcp_tools.forget_from(turn);
     }
 }

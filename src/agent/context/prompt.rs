@@ -16,13 +16,22 @@ pub fn system(tools: &[ToolSpec]) -> String {
     include_str!("../../../assets/system-prompt.md").replace("LIMITS", limits)
 }
 
-pub fn tools(workspace: &Workspace, has_python: bool, has_skills: bool) -> Vec<ToolSpec> {
+/// What some tools need, and not every machine or project has.
+#[derive(Clone, Copy)]
+pub struct Available {
+    pub python: bool,
+    pub skills: bool,
+    pub language_servers: bool,
+}
+
+pub fn tools(workspace: &Workspace, available: Available) -> Vec<ToolSpec> {
     let mut tools = crate::tools::specs();
     tools.retain(|tool| match tool.name.as_str() {
         name if !workspace.settings.tools.has(name) => false,
-        "skill" => has_skills,
+        "skill" => available.skills,
+        "find_symbol" => available.language_servers,
         "fetch_url" => workspace.settings.network.mode != NetworkMode::None,
-        "run_python" => has_python,
+        "run_python" => available.python,
         _ => true,
     });
     if let Some(python) = tools.iter_mut().find(|tool| tool.name == "run_python") {
@@ -179,7 +188,8 @@ mod tests {
             Default::default(),
             "/made-up/home/app".into(),
         );
-        let tools = tools(&workspace, true, true);
+        let tools =
+            tools(&workspace, Available { python: true, skills: true, language_servers: true });
         let in_words =
             |tool: &ToolSpec| format!("{}: {}\n{}\n", tool.name, tool.description, tool.parameters);
         let contexts = [Mode::Auto, Mode::Cautious, Mode::Plan]

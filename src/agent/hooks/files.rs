@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::agent::context::hook_reports::{ID, has_failed};
+use crate::agent::context::side_results::{ID, has_failed};
 use crate::agent::progress::Progress;
 use crate::agent::session::Session;
 use crate::call::Pending;

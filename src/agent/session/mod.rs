@@ -19,6 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use asking::Questions;
 
 use super::budget::Budget;
+use super::checks::record::TurnRecord;
 use super::file_finder::FileFinder;
 use super::log::Log;
 use super::models::Models;
@@ -35,6 +36,7 @@ use crate::protocol::{
 use crate::sandbox::backend;
 use crate::sandbox::jail::trim_memory;
 use crate::tools::Toolbox;
+use crate::tools::given::Given;
 use crate::tools::knowledge::Library;
 use crate::tools::peers::limits;
 use crate::workspace::Workspace;
@@ -47,6 +49,13 @@ pub struct Session {
     pub steering: RefCell<Vec<String>>,
     /// `None` once the model has all of it.
     pub piped: RefCell<Option<Piped>>,
+    /// The output that the user has shared, and that the model has yet to get.
+    pub shared: RefCell<Vec<Given>>,
+    pub record: RefCell<TurnRecord>,
+    pub bearings: RefCell<ongoing::Bearings>,
+    pub planning: ongoing::Planning,
+    /// During `/review`, calls find the project read-only whatever the mode.
+    pub is_reviewing: Cell<bool>,
     pub output_schema: Option<Arc<OutputSchema>>,
     pub runner: Runner,
     pub mcp: ongoing::Memory,
@@ -59,7 +68,7 @@ pub struct Session {
     warned: RefCell<BTreeSet<String>>,
     /// The fingerprints of the project's servers and hooks that the user has been asked about.
     asked_to_trust: RefCell<BTreeSet<String>>,
-    scratch: PathBuf,
+    pub scratch: PathBuf,
     reload: Box<dyn Fn() -> Result<Settings, Problem> + Send>,
     workspace: RefCell<Arc<Workspace>>,
     chosen_mode: Cell<Mode>,
@@ -87,6 +96,11 @@ impl Session {
             budget: setup.budget,
             steering: RefCell::default(),
             piped: RefCell::new(setup.script.piped),
+            shared: RefCell::default(),
+            record: RefCell::default(),
+            bearings: RefCell::default(),
+            planning: ongoing::Planning::default(),
+            is_reviewing: Cell::new(false),
             output_schema: setup.script.output_schema,
             runner: Runner::new(toolbox),
             mcp: ongoing::Memory::default(),
@@ -193,7 +207,7 @@ impl Session {
             crate::tools::shell::start_spare(
                 &self.runner.tools,
                 self.workspace(),
-                self.mode() == Mode::Plan,
+                self.mode_of_calls() == Mode::Plan,
             );
         }
     }
@@ -272,6 +286,16 @@ impl Session {
         tools
     }
 
+    /// Whether the user has already said what comes next.
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.borrow().is_empty() || !self.steering.borrow().is_empty()
+    }
+
+    pub fn queue(&self, command: Command) {
+        self.waiting.borrow_mut().push_back(command);
+        self.planning.user_went_on.notify_waiters();
+    }
+
     pub fn has_jobs(&self) -> bool {
         self.runner.tools.jobs.running() > 0
     }
@@ -316,11 +340,15 @@ impl Session {
         self.workspace().mode_in_force(self.chosen_mode.get(), self.is_contained())
     }
 
+    pub fn mode_of_calls(&self) -> Mode {
+        if self.is_reviewing.get() { Mode::Plan } else { self.mode() }
+    }
+
     /// What the model is told of its surroundings now.
     pub fn context(&self) -> String {
         super::context::prompt::context(
             &self.workspace(),
-            self.mode(),
+            self.mode_of_calls(),
             self.is_contained(),
             self.attached,
         )

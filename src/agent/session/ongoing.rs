@@ -1,10 +1,15 @@
 //! What a conversation keeps from one command to the next for its review screen, its rehearsal, its
-//! hooks and skills, and its MCP servers.
+//! hooks and skills, its MCP servers, its bearings and plan mode.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+use tokio_util::sync::DropGuard;
 
 use crate::planner::Rehearsal;
 use crate::problem::Problem;
@@ -62,4 +67,29 @@ pub struct Memory {
     pub sent_whole: RefCell<Vec<ToolSpec>>,
     /// In this turn.
     pub restarts: Cell<usize>,
+}
+
+#[derive(Default)]
+pub struct Bearings {
+    pub gathering: Option<Gathering>,
+    /// As this Backstay last told them. A task gets the same.
+    pub told: Option<String>,
+}
+
+pub struct Gathering {
+    pub lines: JoinHandle<Vec<String>>,
+    pub started: Instant,
+    /// As it was then.
+    pub branch: Option<String>,
+    /// Whether a step has already waited its time for them.
+    pub was_awaited: bool,
+    pub _stop: DropGuard,
+}
+
+#[derive(Default)]
+pub struct Planning {
+    /// The last turn in which the user was offered to leave it.
+    pub offered_in: Cell<u32>,
+    /// Hears of each message, command or change of mode.
+    pub user_went_on: Notify,
 }

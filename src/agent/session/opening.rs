@@ -1,6 +1,7 @@
 //! What a conversation finds out before its first turn: the project's standing, the sandbox, the tools.
 
 use super::Session;
+use crate::agent::context::prompt::{self, Available};
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Status};
@@ -59,6 +60,7 @@ impl Session {
             if let Err(problem) = started.await {
                 self.log.complain(problem).await;
             }
+            crate::agent::context::bearings::start(self);
             self.scan_ahead();
         }
     }
@@ -136,9 +138,10 @@ impl Session {
             self.log.notice(Level::Warning, format!("run_python is not offered: {problem}")).await;
         }
         let has_skills = self.extensions.found.borrow().shelf.all_for_model().next().is_some();
-        self.tools.get_or_init(|| {
-            crate::agent::context::prompt::tools(&workspace, python.is_ok(), has_skills)
-        });
+        let has_servers = self.is_contained() && crate::tools::lsp::has_any(&workspace);
+        let available =
+            Available { python: python.is_ok(), skills: has_skills, language_servers: has_servers };
+        self.tools.get_or_init(|| prompt::tools(&workspace, available));
         Ok(())
     }
 }

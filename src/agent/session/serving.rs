@@ -3,17 +3,18 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
-use crate::agent::commands::{changes, conversations, export, permissions, usage};
+use crate::agent::commands::{changes, conversations, export, permissions, sharing, usage};
 use crate::agent::context::compaction;
 use crate::agent::models::Models;
-use crate::agent::{mcp, turn, undoing};
+use crate::agent::{mcp, planning, turn, undoing};
 use crate::protocol::{Answer, Command, Event, Level, ReviewRequest, Switch};
-use crate::tools::job::table::JobNews;
+use crate::tools::job::JobNews;
 
 /// What the model hears from the user when an override starts a turn. It consents to nothing.
 const AFTER_OVERRIDE: &str = "Go on.";
@@ -77,10 +78,15 @@ impl Session {
             let next = self.waiting.borrow_mut().pop_front();
             match next {
                 Some(Command::Prompt(prompt)) => {
-                    self.attend(&mut inbox, turn::run(&self, prompt, false)).await
+                    let turn = async {
+                        if turn::run(&self, prompt, false).await {
+                            planning::offer_after_turn(&self).await;
+                        }
+                    };
+                    self.attend(&mut inbox, turn).await
                 }
                 Some(Command::Rehearse(prompt)) => {
-                    self.attend(&mut inbox, turn::run(&self, prompt, true)).await
+                    self.attend(&mut inbox, turn::run(&self, prompt, true).map(drop)).await
                 }
                 Some(Command::Override) => {
                     let overriding = async {
@@ -95,6 +101,7 @@ impl Session {
             }
         }
         self.stop_scanning();
+        self.bearings.take();
         undoing::close(&self).await;
         self.models.into_inner()
     }
@@ -187,7 +194,17 @@ impl Session {
                 | Command::Effort(_)
                 | Command::Context
                 | Command::Override),
-            ) => self.waiting.borrow_mut().push_back(command),
+            ) => self.queue(command),
+            Arrival::Command(Command::Background) => {
+                if !self.runner.tools.jobs.release_running() {
+                    let text = "no running command can go on as a job: a hook cannot, nor a command with a secret or outside the sandbox";
+                    self.tell(Level::Info, text.to_owned()).await;
+                }
+            }
+            Arrival::Command(Command::Share { command, output }) => {
+                sharing::share(self, &command, output)
+            }
+            Arrival::Command(Command::PasteImage) => sharing::paste_image(self).await,
             Arrival::Command(Command::Status) => self.tell_status().await,
             Arrival::Command(Command::Interrupt) | Arrival::Closed => {
                 self.closed.set(self.closed.get() || matches!(arrival, Arrival::Closed));
@@ -214,16 +231,8 @@ impl Session {
                 Answer { allow: true, option: Some(option), ..Answer::default() },
             ),
             Arrival::Command(Command::SetMode(mode)) => {
-                self.chosen_mode.set(mode);
-                if self.mode() != mode {
-                    let why = if self.is_contained() {
-                        "this is not a project folder"
-                    } else {
-                        "there is no sandbox"
-                    };
-                    self.tell(Level::Info, format!("the mode stays cautious, since {why}")).await;
-                }
-                self.show_status().await;
+                self.planning.user_went_on.notify_waiters();
+                self.set_mode(mode).await
             }
             Arrival::Command(Command::FindFiles(query)) => self.file_finder.find(
                 query,
@@ -252,8 +261,9 @@ impl Session {
                     toolbox.unpublish_if_idle();
                     (!toolbox.has_jobs()).then(|| toolbox.undo.jobs_ended())
                 });
-                self.tell(if news.is_fault { Level::Warning } else { Level::Info }, news.text)
-                    .await;
+                if let Some(text) = news.text {
+                    self.tell(if news.is_fault { Level::Warning } else { Level::Info }, text).await;
+                }
                 self.show_status().await;
             }
         }

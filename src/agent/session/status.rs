@@ -2,12 +2,26 @@
 
 use super::Session;
 use crate::config::{DEFAULT_PROFILE, NetworkMode};
-use crate::protocol::{Event, Level, Status, TotalCost};
+use crate::protocol::{Event, Level, Mode, Status, TotalCost};
 use crate::sandbox::backend;
 
 impl Session {
     pub async fn show_status(&self) {
         self.log.show(Event::Status(self.status())).await;
+    }
+
+    /// It applies from the next call on.
+    pub async fn set_mode(&self, mode: Mode) {
+        self.chosen_mode.set(mode);
+        if self.mode() != mode {
+            let why = if self.is_contained() {
+                "this is not a project folder"
+            } else {
+                "there is no sandbox"
+            };
+            self.tell(Level::Info, format!("the mode stays cautious, since {why}")).await;
+        }
+        self.show_status().await;
     }
 
     /// `/status`

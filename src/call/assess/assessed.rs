@@ -27,6 +27,6 @@ impl Assessed {
     }
 
     pub fn is_job(&self) -> bool {
-        self.request.shell_line().is_some_and(|shell| shell.is_background())
+        self.request.shell_line().is_some_and(|shell| shell.is_job())
     }
 }

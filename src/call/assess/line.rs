@@ -90,7 +90,7 @@ impl Reader<'_> {
         let overwrites = deletes::overwrites(line, &folder, &workspace.dirs.home);
         let is_online = workspace.settings.network.mode != NetworkMode::None;
         let install = InstallLine::read(&request.command, line)
-            .filter(|_| is_online && !request.is_background() && !context.read_only);
+            .filter(|_| is_online && !request.is_job() && !context.read_only);
         let is_confined = context.contained && workspace.capabilities.confines;
         // Most lines name nothing that could be an exit, and need no plan to tell.
         if is_confined
@@ -139,7 +139,7 @@ impl Reader<'_> {
             let baseline_time = self.installs.baseline_time(&tools.sandbox)?;
             self.installs.allowance(&install, &machine, baseline_time, tools.has_jobs())
         });
-        if request.is_background() {
+        if request.is_job() {
             fit_to_job(&mut found.exits, workspace);
         }
         if view.plan.at(&folder).1.backing != Backing::Host {

@@ -79,7 +79,7 @@ fn obstacle(
     let revealing = if is_bound { JobSees::Variables } else { JobSees::Processes };
     let shares_processes = capabilities.confines && capabilities.job_sees >= revealing;
     [
-        (shell.is_background(), "a job outlives its call, and so gets no secret"),
+        (shell.is_job(), "a job or a terminal outlives its call, and so gets no secret"),
         (
             is_bound && (is_outside || !capabilities.confines),
             "only the sandbox's proxy can put a bound secret in, and this command would not go through it",

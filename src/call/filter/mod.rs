@@ -33,9 +33,10 @@ pub async fn deliver(
     let finding = is_foreign
         .then(|| screening::screen(&mut outcome.output, &pending.call, &conditions))
         .flatten();
-    outcome
-        .remarks
-        .extend(pending.if_it_fails.clone().filter(|_| outcome.status != CallStatus::Ok));
+    let has_failed = outcome.status != CallStatus::Ok
+        || outcome.checks.iter().any(|it| !it.passed)
+        || !outcome.diagnostics.is_empty();
+    outcome.remarks.extend(pending.if_it_fails.clone().filter(|_| has_failed));
     // One can hold the user's note, and a task's model gets this very result, not the stored one.
     let remarks = outcome.remarks.iter().map(|remark| scrub::values(remark));
     outcome.output.extend(remarks.map(|remark| format!("\n[{remark}]")));
@@ -54,6 +55,8 @@ pub async fn deliver(
         images: if is_shown { outcome.images } else { Vec::new() },
         hit,
         seen: outcome.seen,
+        job: outcome.job,
+        diagnostics: if is_shown { outcome.diagnostics } else { Vec::new() },
     };
     watch.lap("filter_ms");
     tracing::Span::current().record("status", tracing::field::debug(result.status));
@@ -62,10 +65,13 @@ pub async fn deliver(
         client.notice(Level::Warning, warning).await;
     }
     Ended {
+        has_failed,
         result,
         reach: outcome.reach,
         folder: outcome.folder,
         edited: outcome.edited,
         problem: outcome.problem,
+        checks: outcome.checks,
+        passage: outcome.passage,
     }
 }

@@ -10,8 +10,15 @@ pub fn outcome(mut outcome: Outcome) -> Outcome {
         let sides = diff.hunks.iter_mut().flat_map(|hunk| [&mut hunk.old, &mut hunk.new]);
         sides.chain([&mut diff.path, &mut diff.note])
     });
+    let checks = outcome.checks.iter_mut().map(|check| &mut check.command);
     let own = [&mut outcome.output, &mut outcome.summary];
-    for text in own.into_iter().chain(&mut outcome.blocked).chain(diffs) {
+    for text in own
+        .into_iter()
+        .chain(&mut outcome.blocked)
+        .chain(&mut outcome.diagnostics)
+        .chain(checks)
+        .chain(diffs)
+    {
         if let Cow::Owned(scrubbed) = scrub::output(text) {
             *text = scrubbed;
         }

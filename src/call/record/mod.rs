@@ -14,6 +14,7 @@ use crate::policy::reason::Reason;
 use crate::sandbox::guard::Quarantined;
 use crate::sync::lock;
 use crate::tools::files::seen;
+use crate::tools::lsp::Surroundings;
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox};
 
 pub struct Recorded {
@@ -52,6 +53,22 @@ pub async fn run(
         let mut recorded = run_recorded(&recorder, &*request, &context, || {
             install.iter().for_each(|install| assessor.installs.note_made(install));
         });
+        let tools = &recorder.tools;
+        if install.is_some() {
+            // They would not notice the new packages, which lie in ignored folders.
+            tools.lsp.stop_all();
+        } else if let Some(passage) = &recorded.outcome.passage
+            && context.contained
+            && !request.traits().is_users_own
+        {
+            let around = Surroundings {
+                sandbox: &tools.sandbox,
+                undo: &tools.undo,
+                workspace: &context.workspace,
+            };
+            let findings = tools.lsp.after_call(passage, around, &context.stop);
+            recorded.outcome.add_findings(findings);
+        }
         recorded.outcome.reach.ran_outside |= context.is_outside();
         recorded
     })
@@ -98,6 +115,7 @@ fn run_recorded(
     if outcome.diffs.is_empty() {
         outcome.diffs = covered.changes.diffs;
     }
+    outcome.passage = covered.changes.passage;
     Recorded { outcome, quarantined: covered.quarantined }
 }
 

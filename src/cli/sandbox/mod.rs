@@ -9,7 +9,8 @@ mod explain;
 mod explain_commands;
 mod judges;
 mod program;
-pub mod run;
+pub mod relay;
+mod run;
 
 use std::path::PathBuf;
 

@@ -4,8 +4,12 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
+
+use super::relay::Relay;
 use crate::call::assess::losses;
 use crate::cli::print;
+use crate::diagnostics::OrLog;
 use crate::fs::observer::FsObserver;
 use crate::planner::{Scope, View};
 use crate::policy::assessment::Assessment;
@@ -25,6 +29,7 @@ pub struct UsersProgram {
     pub invocation: Mutex<Option<Invocation>>,
     /// Somebody at the terminal can end it themselves, so it has no time limit.
     pub is_attended: bool,
+    pub relay: Option<Relay>,
     pub learner: Option<Learner>,
     /// Set once it has run.
     pub finished: Mutex<Option<(Finished, View)>>,
@@ -81,10 +86,18 @@ impl Tool for UsersProgram {
         let journal: Arc<dyn FsObserver> = tools.undo.journal.clone();
         let observer =
             self.learner.iter().fold(journal, |journal, learner| learner.beside(journal));
-        let (process, view) = process::start_observed(&tools.sandbox, observer, launch, None)?;
+        let (mut process, view) = process::start_observed(&tools.sandbox, observer, launch, None)?;
         let limit = Duration::from_secs(context.workspace.settings.sandbox.limits.timeout_s);
-        let finished =
-            process.wait(None, (!self.is_attended).then_some(limit), &context.stop, &mut |_| {});
+        let limit = (!self.is_attended).then_some(limit);
+        let pty = process.terminal.take();
+        let ended = CancellationToken::new();
+        let finished = std::thread::scope(|scope| {
+            if let Some((relay, pty)) = self.relay.as_ref().zip(pty.as_ref()) {
+                scope.spawn(|| relay.run(pty, &ended).or_log());
+            }
+            let _ended = ended.clone().drop_guard();
+            process.wait(None, limit, &context.stop, &mut |_| {})
+        });
         let mut outcome = Outcome::default();
         if context.is_rehearsal {
             outcome.wanted = wanted_exits(&view, &finished);

@@ -8,6 +8,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use super::program::UsersProgram;
+use super::relay::Relay;
 use crate::call::{Pending, Runner, Unattended, quarantine};
 use crate::cli::app::App;
 use crate::cli::runtime::termination;
@@ -86,16 +87,18 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         return Err(Problem::failed("cannot pass on the standard streams")
             .fix("redirect them from and to /dev/null, and do not close them"));
     };
+    let streams = [input, output, errors];
+    let relay = Relay::for_streams(&streams);
     let invocation = Invocation {
-        arguments: args.command,
-        folder: workspace.folder.clone(),
-        streams: [input, output, errors],
+        terminal: relay.as_ref().map(|relay| relay.order),
+        ..Invocation::new(args.command, workspace.folder.clone(), streams)
     };
     let program = Arc::new(UsersProgram {
         line: shlex::try_join(words.iter().map(String::as_str)).unwrap_or_default(),
         scope,
         invocation: Mutex::new(Some(invocation)),
         is_attended: io::stdin().is_terminal(),
+        relay,
         learner,
         finished: Mutex::default(),
     });

@@ -8,6 +8,7 @@ use super::{Fault, Source};
 use crate::config::check::Flaw;
 use crate::config::hooks::Hook;
 use crate::config::layers::ToolRule;
+use crate::config::lsp::LanguageServer;
 use crate::config::mcp::server::{MAX_SERVERS, McpServer};
 use crate::config::prices::Price;
 use crate::config::providers::NamedProvider;
@@ -39,6 +40,9 @@ impl Source<'_> {
             "hooks.prompt" => {
                 self.check_rules(key, start, value, Hook::SHAPE, Hook::check_for_prompts)
             }
+            "lsp.servers" => {
+                self.check_rules(key, start, value, LanguageServer::SHAPE, LanguageServer::check)
+            }
             "model.prices" => self.check_rules(key, start, value, Price::SHAPE, Price::check),
             _ => Ok(()),
         }
@@ -52,7 +56,7 @@ impl Source<'_> {
         shape: &'static str,
         check: fn(&T) -> Result<(), Flaw>,
     ) -> Result<(), Fault> {
-        let (one, many) = match key.starts_with("model.") || key.starts_with("hooks.") {
+        let (one, many) = match ["model.", "hooks.", "lsp."].iter().any(|it| key.starts_with(it)) {
             true => ("an entry", "entries"),
             false => ("a rule", "rules"),
         };

@@ -36,6 +36,7 @@ pub use file_programs::{DdOperand, Find, Placement};
 pub use handles::Handles;
 pub use outside_line::OutsideLine;
 use table::ProgramFacts;
+pub use walk::parse;
 pub use word::{Form, Word};
 
 const SYSTEM_FOLDERS: [&str; 5] = ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin"];

@@ -1,7 +1,7 @@
 //! The lines that end a turn, for every front end: at most three, however much happened.
 //!
-//! One line says what changed, and one what is served. What the user must heed gets the lines that
-//! are left. Each such remark has several forms, and the widest is shortened until all of them fit:
+//! One line says what changed, one what was checked, and one what is served. What the user must heed
+//! gets the lines that are left, and if none is, the receipt moves into the first line. Each such remark has several forms, and the widest is shortened until all of them fit:
 //!
 //! ```text
 //! undo cannot bring back: data.db, dump.sql
@@ -15,6 +15,7 @@
 use ratatui::text::Span;
 
 use super::event::Outcome;
+use super::receipt::Receipt;
 use super::tally::Tally;
 use crate::text::inert;
 
@@ -64,11 +65,18 @@ impl Ending<'_> {
         // The word has a line to itself only where that takes none from a remark.
         let shares_line = is_interrupted && has_changes && remarks.len() >= room;
         let has_own_line = is_interrupted && !shares_line;
+        // Half a turn has claimed nothing.
+        let receipt = self.tally.receipt.as_ref().filter(|_| !is_interrupted);
+        let has_receipt_line = receipt.is_some() && room > remarks.len().min(1);
 
         let mut lines = Vec::new();
         lines.extend(has_own_line.then(|| EndLine::dim(INTERRUPTED.to_owned())));
-        lines.extend(self.changed_line(reader, shares_line));
-        let room = room - usize::from(has_own_line);
+        let guest = receipt.filter(|_| !has_receipt_line);
+        let start = guest.map(Receipt::terse).or(shares_line.then(|| INTERRUPTED.to_owned()));
+        let is_warning = guest.is_some_and(Receipt::is_warning);
+        lines.extend(self.changed_line(reader, start).map(|line| EndLine { is_warning, ..line }));
+        lines.extend(receipt.filter(|_| has_receipt_line).map(receipt_line));
+        let room = room - usize::from(has_own_line) - usize::from(has_receipt_line);
         lines.extend(fit(remarks, room));
         if lines.len() + usize::from(ports.is_some()) < MAX_LINES {
             lines.extend(self.meanwhile_line());
@@ -86,16 +94,17 @@ impl Ending<'_> {
             .chain([("the sandbox could write", &*tally.writable), ("network", &tally.hosts)]);
         let lists = lists.filter(|(_, names)| !names.is_empty());
         let lines = lists.map(|(label, names)| one_line(&format!("{label}: {}", names.join(", "))));
-        lines.chain(tally.ran_outside.then(|| RAN_OUTSIDE.to_owned())).collect()
+        let checks = tally.receipt.iter().flat_map(Receipt::details).map(|line| one_line(&line));
+        lines.chain(checks).chain(tally.ran_outside.then(|| RAN_OUTSIDE.to_owned())).collect()
     }
 
-    fn changed_line(&self, reader: Reader, says_interrupted: bool) -> Option<EndLine> {
+    /// `start` has found no line of its own.
+    fn changed_line(&self, reader: Reader, start: Option<String>) -> Option<EndLine> {
         let commands = match reader {
             Reader::FullScreen => " · /diff · /undo",
             Reader::Shell => " · backstay diff · backstay undo",
         };
-        let start =
-            if says_interrupted { [INTERRUPTED, SEPARATOR].concat() } else { String::new() };
+        let start = start.map(|start| start + SEPARATOR).unwrap_or_default();
         let whole = format!("{start}changed {}", self.tally.phrase(self.changed.len())?);
         // Ignored files and git's state are routine, and give way to the files' names.
         let files =
@@ -169,6 +178,12 @@ impl Ending<'_> {
         }
         forms.into_iter().find(|line| width(&line.text()) <= WIDTH)
     }
+}
+
+fn receipt_line(receipt: &Receipt) -> EndLine {
+    let mut forms = receipt.forms().into_iter().map(|form| one_line(&form));
+    let lead = forms.find(|form| width(form) <= WIDTH).unwrap_or_default();
+    EndLine { lead, aside: String::new(), is_warning: receipt.is_warning() }
 }
 
 impl EndLine {

@@ -54,6 +54,7 @@ pub fn write_given_files(
             arguments: invocation.arguments.iter().map(place).collect::<io::Result<_>>()?,
             folder: view.workspace.inside(&invocation.folder),
             streams: [input?, output?, errors?],
+            terminal: invocation.terminal,
         })
     };
     let bundles = certificates::VARIABLES.iter().filter_map(|name| {

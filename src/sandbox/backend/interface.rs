@@ -55,11 +55,11 @@ pub trait Backend: Send {
         let name = settings.sandbox.backend.name();
         let scope =
             Scope { read_only: settings.permissions.mode == Mode::Plan, ..Scope::default() };
-        let invocation = Invocation {
-            arguments: vec![bash()?.into(), "-c".into(), ":".into()],
-            folder: "/".into(),
-            streams: null_streams()?,
-        };
+        let invocation = Invocation::new(
+            vec![bash()?.into(), "-c".into(), ":".into()],
+            "/".into(),
+            null_streams()?,
+        );
         let (process, _) = self.launch(planner, Launch::new(scope, invocation, Role::Alone))?;
         let has_journal = process.has_journal();
         match process.wait(None, Some(PROBE_PATIENCE), &CancellationToken::new(), &mut |_| {}).status {
@@ -130,6 +130,9 @@ pub trait Backend: Send {
     }
 
     fn mend(&mut self, _: &mut Planner) {}
+
+    /// The running command that `fault` stands for has become a job.
+    fn make_job(&mut self, _fault: &Weak<OnceLock<String>>) {}
 
     /// Makes the floors that have appeared since read-only for running jobs. Says whether any job runs.
     fn protect_new_floors(&mut self, _: &mut Planner) -> bool {

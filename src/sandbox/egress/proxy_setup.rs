@@ -38,8 +38,10 @@ pub fn fit(
     role: &Role,
     grants: &[Grant],
 ) -> io::Result<(Proxy, net::Setup)> {
-    let has_network = workspace.settings.network.mode == NetworkMode::Proxy;
-    let policy = workspace.policy.as_ref().map(|policy| policy.network.clone());
+    let is_offline = matches!(role, Role::Observer);
+    let has_network = workspace.settings.network.mode == NetworkMode::Proxy && !is_offline;
+    let policy =
+        workspace.policy.as_ref().filter(|_| !is_offline).map(|policy| policy.network.clone());
     let by_rule =
         if has_network && policy.is_none() { workspace.ruled_hosts() } else { Vec::new() };
     let exit_requests = match role {
@@ -47,7 +49,7 @@ pub fn fit(
         _ if policy.is_some() => None,
         Role::Call(exit_requests) => Some(exit_requests.clone()),
         // A call requests an exit for these, so that the rule is named.
-        Role::Job | Role::Server(_) | Role::Alone => {
+        Role::Job | Role::Server(_) | Role::Observer | Role::Alone => {
             plan.hosts.extend(by_rule.iter().filter(|_| !workspace.tainted).cloned());
             if let Role::Server(exit_requests) = role { Some(exit_requests.clone()) } else { None }
         }

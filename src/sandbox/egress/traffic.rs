@@ -27,6 +27,11 @@ impl Observer {
         }
     }
 
+    /// From here on, blocks go into the output as they happen.
+    pub fn name_blocks(&mut self) {
+        self.named.get_or_insert(0);
+    }
+
     /// Leaves out the time spent waiting for a decision. It must be called often.
     pub fn time_used(&mut self) -> Duration {
         let passed = std::mem::replace(&mut self.looked, Instant::now()).elapsed();

@@ -6,7 +6,7 @@
 //! that the supervisor sends for it. The command has no capability.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -16,6 +16,8 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::pty::{OpenptyResult, Winsize, openpty};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, wait};
@@ -30,6 +32,7 @@ use super::supervisor::Supervisor;
 use super::watchdog::{self, Watchdog};
 use super::wire::{
     Channel, Ending, Failure, FailureKind, Order, PROXY_VARIABLES, Program, Proxy, Report, Step,
+    TerminalOrder,
 };
 use super::{confine, interrupt, process_table, sys};
 use crate::net::own;
@@ -55,9 +58,11 @@ pub fn run(
         }
         None => streams,
     };
-    let streams = <[OwnedFd; 3]>::try_from(streams)
+    let mut streams = <[OwnedFd; 3]>::try_from(streams)
         .map_err(|_| "they are not three")
         .step("take the streams")?;
+    let terminal = program.terminal.map(|order| open_terminal(order, &mut streams));
+    let (master, terminal) = terminal.transpose().step("make a terminal")?.unzip();
     let mut command = command(program, &streams)?;
     let proxy = program.confinement.as_ref().and_then(|confinement| confinement.proxy.as_ref());
     let proxy = proxy.or(program.guest.as_ref().and_then(|guest| guest.proxy.as_ref()));
@@ -73,7 +78,7 @@ pub fn run(
         .map(|confinement| Arc::new(Supervisor::new(confinement, forwards.take(), recorder)));
     let masks = program.confinement.as_ref().map(|confinement| &confinement.masks);
     let masks = masks.filter(|masks| !masks.is_empty()).map(|masks| MaskOpens::watch(masks));
-    let mut handed = Vec::new();
+    let mut handed = Vec::from_iter(master);
     let started = match (&program.confinement, &supervisor) {
         (Some(confinement), Some(supervisor)) => {
             let has_namespaces = confinement.unshared.is_none();
@@ -84,17 +89,19 @@ pub fn run(
             handed.extend(listener);
             let processes =
                 has_namespaces.then(|| confinement.processes.saturating_add(PROCESS_SLACK));
-            if lead_session() {
+            if lead_session() && terminal.is_none() {
                 sys::detach_within_session(&mut command, processes);
             } else {
                 sys::detach(&mut command, processes);
             }
+            terminal.iter().for_each(|terminal| sys::control_by(&mut command, terminal.as_fd()));
             confine::spawn(command, &streams, confinement, supervisor)?
         }
         _ => {
             handed.extend(listener);
             forwards.into_iter().for_each(Forwards::relay);
             sys::detach(&mut command, None);
+            terminal.iter().for_each(|terminal| sys::control_by(&mut command, terminal.as_fd()));
             { command }.spawn()
         }
     };
@@ -107,14 +114,14 @@ pub fn run(
     channel.send(&report, &handed.iter().map(AsFd::as_fd).collect::<Vec<_>>()).step("report")?;
     drop(handed);
     let mut ending = match started {
-        Ok(child) => watch(channel, Pid::from_raw(child.id() as i32), program)?,
+        Ok(child) => watch(channel, Pid::from_raw(child.id() as i32), program, supervisor.clone())?,
         Err(error) => {
             let _ = writeln!(
                 errors,
                 "backstay: cannot run {}: {error}",
                 program.arguments[0].display()
             );
-            let status = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+            let status = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
             Ending { status, ..Ending::default() }
         }
     };
@@ -123,6 +130,24 @@ pub fn run(
     }
     ending.opened_masks = masks.map(MaskOpens::opened).unwrap_or_default();
     channel.send(&Report::Finished(ending), &[]).step("report")
+}
+
+/// Gives Backstay's end and the command's. It is made in here so that the command finds it in `/dev/pts`.
+fn open_terminal(
+    order: TerminalOrder,
+    streams: &mut [OwnedFd; 3],
+) -> io::Result<(OwnedFd, OwnedFd)> {
+    let size = Winsize { ws_row: order.rows, ws_col: order.columns, ws_xpixel: 0, ws_ypixel: 0 };
+    let OpenptyResult { master, slave } = openpty(&size, None)?;
+    for end in [&master, &slave] {
+        fcntl(end, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    for (stream, _) in
+        streams.iter_mut().zip(order.replaces).filter(|(_, is_replaced)| *is_replaced)
+    {
+        *stream = slave.try_clone()?;
+    }
+    Ok((master, slave))
 }
 
 /// Makes this process the leader of a session with no terminal, which the command can then share.
@@ -207,7 +232,12 @@ enum News {
 /// Waits until the command ends, Backstay hangs up, or a limit is passed. After an interrupt it
 /// waits for all that got the signal, so that traps can run to their end. Otherwise it waits a
 /// little for the command's helpers, before it ends whatever is left.
-fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, Failure> {
+fn watch(
+    channel: &Channel,
+    command: Pid,
+    program: &Program,
+    supervisor: Option<Arc<Supervisor>>,
+) -> Result<Ending, Failure> {
     let confinement =
         program.confinement.as_ref().filter(|confinement| confinement.unshared.is_none());
     let (ended, endings) = mpsc::channel();
@@ -215,8 +245,14 @@ fn watch(channel: &Channel, command: Pid, program: &Program) -> Result<Ending, F
     let listening = Channel::from(channel.as_fd().try_clone_to_owned().step("copy the channel")?);
     thread::Builder::new()
         .spawn(move || {
-            while let Ok(Some((Order::Interrupt, _))) = listening.receive() {
-                let _ = ordered.send(News::Interrupt);
+            loop {
+                match listening.receive() {
+                    Ok(Some((Order::Interrupt, _))) => drop(ordered.send(News::Interrupt)),
+                    Ok(Some((Order::BecomeJob, _))) => {
+                        supervisor.iter().for_each(|it| it.hold_all())
+                    }
+                    _ => break,
+                }
             }
             ordered.send(News::HungUp)
         })

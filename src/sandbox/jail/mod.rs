@@ -79,7 +79,7 @@ fn carry_out(channel: &Channel) -> Result<(), Failure> {
         Order::Wait => waiting::for_program(channel),
         Order::Run(program) => init::run(channel, descriptors, &program, || Ok(())),
         Order::StandBy(program) => waiting::for_cue(channel, descriptors, &program),
-        Order::Interrupt => Err("no program runs").step("interrupt"),
+        Order::Interrupt | Order::BecomeJob => Err("no program runs").step("pass on the order"),
         Order::Cue(_) => Err("no program stands by").step("give the cue"),
     }
 }

@@ -136,6 +136,14 @@ impl Supervisor {
         })
     }
 
+    /// For a command that has become a job.
+    pub fn hold_all(&self) {
+        self.with_recorder(|recorder| {
+            recorder.holds_all = true;
+            recorder.flush()
+        });
+    }
+
     /// Sends the journal's last entries, and adds what was seen of the command to its ending.
     pub fn finish(&self, ending: &mut Ending) {
         ending.blocked_sockets = lock(&self.blocked).iter().cloned().collect();

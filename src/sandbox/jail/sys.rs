@@ -49,6 +49,18 @@ pub fn detach_within_session(command: &mut Command, processes: Option<u64>) {
     start_apart(command, processes, || setpgid(Pid::from_raw(0), Pid::from_raw(0)));
 }
 
+/// Makes this the controlling terminal of a child that `detach` has given a session. It must stay
+/// open until the child has started.
+pub fn control_by(command: &mut Command, terminal: BorrowedFd) {
+    let terminal = terminal.as_raw_fd();
+    // SAFETY: between fork and exec the closure makes one system call, which takes only numbers.
+    unsafe {
+        command.pre_exec(move || {
+            Ok(Errno::result(libc::ioctl(terminal, libc::TIOCSCTTY, 0)).map(drop)?)
+        });
+    }
+}
+
 fn start_apart(command: &mut Command, processes: Option<u64>, part: fn() -> Result<()>) {
     // SAFETY: between fork and exec the closure only makes system calls, and allocates nothing.
     unsafe {

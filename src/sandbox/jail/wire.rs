@@ -45,6 +45,8 @@ pub enum Order {
     Cue(String),
     /// Sends SIGINT to the running command. `init` reports once all of it has ended, or at a hang-up.
     Interrupt,
+    /// The running command goes on as a job, so its journal must hold every call.
+    BecomeJob,
 }
 
 /// A mount in the holder, which lasts for the conversation.
@@ -137,6 +139,16 @@ pub struct Program {
     /// `None` runs it with the user's full rights.
     pub confinement: Option<Confinement>,
     pub guest: Option<Guest>,
+    pub terminal: Option<TerminalOrder>,
+}
+
+/// A pty that `init` makes in the sandbox, as the command's controlling terminal.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct TerminalOrder {
+    pub rows: u16,
+    pub columns: u16,
+    /// For each standard stream, whether the terminal takes its place.
+    pub replaces: [bool; 3],
 }
 
 /// For a command that we do not confine, and whose tree still ends with it.
@@ -243,7 +255,7 @@ pub struct BlockedWrite {
 /// A launcher's answer to an `Order`.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
-    /// From `init`, it comes with its mount namespace and the proxy's listener.
+    /// From `init`, it comes with our end of its terminal, its mount namespace and the proxy's listener.
     Ready,
     /// Like `Ready`, and last comes the journal's stream.
     Recording,

@@ -90,11 +90,11 @@ impl Policy {
             return Ok(());
         }
         sandbox.move_to(under(self))?;
-        let invocation = Invocation {
-            arguments: vec![system_program("true").unwrap_or_else(|| "/bin/true".into()).into()],
-            folder: workspace.folder.clone(),
-            streams: null_streams()?,
-        };
+        let invocation = Invocation::new(
+            vec![system_program("true").unwrap_or_else(|| "/bin/true".into()).into()],
+            workspace.folder.clone(),
+            null_streams()?,
+        );
         let (process, _) =
             sandbox.launch(Launch::new(Scope::default(), invocation, Role::Alone))?;
         process.wait(None, Some(Duration::from_secs(60)), &Default::default(), &mut |_| {});

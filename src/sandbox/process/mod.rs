@@ -4,10 +4,11 @@
 
 pub mod finished;
 pub mod launcher;
+pub mod pty;
 mod start;
 mod stopping;
 
-use std::io::{PipeReader, Read};
+use std::io::{ErrorKind, PipeReader, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -17,12 +18,13 @@ use tokio_util::sync::CancellationToken;
 
 use finished::{Cut, Finished};
 use launcher::Launcher;
+use pty::Pty;
 pub use start::{memory_limit_mb, piped, program};
 use stopping::Stopping;
 
 use super::egress::traffic::Observer;
 use super::grants::stage::Stage;
-use super::jail::wire::{Ending, Report};
+use super::jail::wire::{Ending, Order, Report};
 use super::journal::{JournalReader, Listener};
 use crate::diagnostics::OrLog;
 use crate::fs::observer::FsObserver;
@@ -34,12 +36,32 @@ use crate::workspace::Workspace;
 const TICK_MS: u8 = 25;
 /// Output that is still in the pipe when a command ends is never more than this.
 const MAX_LEFT_IN_PIPE: usize = 2 << 20;
+const BUFFER: usize = 64 << 10;
+
+pub enum Waited {
+    Ended(Box<Finished>),
+    Released(Box<Process>),
+}
+
+/// How a wait's loop ended, and what the rest of that wait needs.
+struct Served {
+    has_report: bool,
+    had_journal: bool,
+    cut: Option<Cut>,
+    observer: Observer,
+    buffer: Vec<u8>,
+}
 
 pub struct Process {
     launcher: Launcher,
-    /// A spare's shell started before its call, and so with a pipe of its own.
+    /// It is the caller's pipe, unless a spare's shell has started with one of its own.
     own_output: Option<PipeReader>,
+    /// Our end of the terminal that its invocation asked for.
+    pub terminal: Option<Pty>,
+    /// Until the first wait, which hands it to the `observer`.
     gateway: Option<Gateway>,
+    observer: Option<Observer>,
+    scrubber: Paced,
     journal_reader: JournalReader,
     started_at: i64,
     /// Whether blocks go into its output as they happen, since no result follows.
@@ -103,46 +125,66 @@ impl Process {
         stop: &CancellationToken,
         sink: &mut dyn FnMut(&[u8]),
     ) -> Finished {
-        let mut scrubber = Paced::default();
-        let finished =
-            self.wait_unscrubbed(output, limit, stop, &mut |bytes| sink(&scrubber.pass(bytes)));
-        sink(&scrubber.finish());
-        finished
+        let never = CancellationToken::new();
+        match self.wait_or_release(output, limit, stop, &never, sink) {
+            Waited::Ended(finished) => *finished,
+            Waited::Released(_) => unreachable!("nothing can cancel `never`"),
+        }
     }
 
-    fn wait_unscrubbed(
+    /// Like `wait`, and gives the command back, still running, once `release` is cancelled.
+    pub fn wait_or_release(
         mut self,
         output: Option<PipeReader>,
         limit: Option<Duration>,
         stop: &CancellationToken,
+        release: &CancellationToken,
         sink: &mut dyn FnMut(&[u8]),
-    ) -> Finished {
-        let mut output = self.own_output.take().or(output);
-        let mut observer = Observer::new(self.gateway.take(), self.names_blocks);
-        let has_journal = self.has_journal();
-        let mut stopping = Stopping::default();
-        let mut buffer = vec![0; 64 << 10];
-        let mut pump = |output: &mut Option<PipeReader>, observer: &mut Observer| {
-            let count =
-                output.as_mut().map_or(0, |pipe| pipe.read(&mut buffer).or_warn().unwrap_or(0));
-            output.take_if(|_| count == 0);
-            sink(&observer.pass(&buffer[..count]));
-            count
+    ) -> Waited {
+        self.own_output = self.own_output.take().or(output);
+        let mut scrubber = std::mem::take(&mut self.scrubber);
+        let mut scrubbed = |bytes: &[u8]| sink(&scrubber.pass(bytes));
+        let Some(served) = self.serve(limit, stop, release, &mut scrubbed) else {
+            return Waited::Released(Box::new(Self { scrubber, ..self }));
         };
-        let reported = loop {
+        let finished = self.conclude(served, &mut scrubbed);
+        sink(&scrubber.finish());
+        Waited::Ended(Box::new(finished))
+    }
+
+    /// For a command that was released. It is the worker's part to mend its mounts as a job's.
+    pub(super) fn become_job(&mut self) {
+        // A launcher that has just ended takes no order, and the next wait says so.
+        self.launcher.channel.send(&Order::BecomeJob, &[]).or_log();
+        self.observer.iter_mut().for_each(Observer::name_blocks);
+        // The turn's second Esc is not meant for a job.
+        self.kill = CancellationToken::new();
+    }
+
+    /// Serves the command until it has ended. `None` if it was released first.
+    fn serve(
+        &mut self,
+        limit: Option<Duration>,
+        stop: &CancellationToken,
+        release: &CancellationToken,
+        sink: &mut dyn FnMut(&[u8]),
+    ) -> Option<Served> {
+        let new = || Observer::new(self.gateway.take(), self.names_blocks);
+        let mut observer = self.observer.take().unwrap_or_else(new);
+        let had_journal = self.has_journal();
+        let mut stopping = Stopping::default();
+        let mut buffer = vec![0; BUFFER];
+        let has_report = loop {
             let watched = [
                 Some(self.launcher.channel.as_fd()),
-                output.as_ref().map(AsFd::as_fd),
+                self.own_output.as_ref().map(AsFd::as_fd),
                 self.journal_reader.descriptor(),
             ];
             let [has_report, has_output, _] = readable(watched, TICK_MS);
             self.journal_reader.serve();
-            if has_output {
-                pump(&mut output, &mut observer);
-            } else {
-                // Lets the sink pass on what it has held back.
-                pump(&mut None, &mut observer);
-            }
+            // With no output, this lets the sink pass on what it has held back.
+            let count = if has_output { read_some(&mut self.own_output, &mut buffer) } else { 0 };
+            sink(&observer.pass(&buffer[..count]));
             if has_report || stopping.is_overdue() {
                 break has_report;
             }
@@ -160,10 +202,19 @@ impl Process {
             if let Some(reason) = reason {
                 stopping.advance(reason, self.kill.is_cancelled(), &self.launcher.channel);
                 self.journal_reader.stop_asking();
+            } else if release.is_cancelled() {
+                self.observer = Some(observer);
+                return None;
             }
         };
-        let mut cut = stopping.cut;
-        let ending = match reported.then(|| self.launcher.channel.receive()) {
+        Some(Served { has_report, had_journal, cut: stopping.cut, observer, buffer })
+    }
+
+    /// Takes the launcher's report and the last of the output.
+    fn conclude(mut self, served: Served, sink: &mut dyn FnMut(&[u8])) -> Finished {
+        let Served { has_report, had_journal, mut cut, mut observer, mut buffer } = served;
+        let mut output = self.own_output.take();
+        let ending = match has_report.then(|| self.launcher.channel.receive()) {
             Some(Ok(Some((Report::Finished(ending), _)))) => {
                 match ending.is_last {
                     // This much ends the first process's own threads and ports.
@@ -175,7 +226,7 @@ impl Process {
             other => {
                 let why = match other {
                     Some(Ok(Some((Report::Failed(failure), _)))) => failure.message,
-                    _ if has_journal => {
+                    _ if had_journal => {
                         "the sandbox's first process, which keeps its journal, died".to_owned()
                     }
                     _ => "the process that watches over it died".to_owned(),
@@ -195,7 +246,9 @@ impl Process {
         while drained < MAX_LEFT_IN_PIPE
             && readable([output.as_ref().map(AsFd::as_fd)], 0) == [true]
         {
-            drained += pump(&mut output, &mut observer);
+            let count = read_some(&mut output, &mut buffer);
+            sink(&observer.pass(&buffer[..count]));
+            drained += count;
         }
         let (rest, traffic) = observer.finish();
         sink(&rest);
@@ -206,7 +259,7 @@ impl Process {
             cut: cut.or(ending.limit.map(Cut::Limit)),
             left_running: ending.left_running,
             blocked_sockets: ending.blocked_sockets,
-            blocked_writes: has_journal.then_some(ending.blocked_writes),
+            blocked_writes: had_journal.then_some(ending.blocked_writes),
             seen: self.journal_reader.finish(traffic.used()),
             opened_masks: ending.opened_masks.into_iter().map(Into::into).collect(),
             new_links: ending.new_links.into_iter().map(Into::into).collect(),
@@ -218,6 +271,16 @@ impl Process {
                 .collect(),
         }
     }
+}
+
+/// Drops the pipe at its end. A terminal gives an error there.
+fn read_some(output: &mut Option<PipeReader>, buffer: &mut [u8]) -> usize {
+    let count = match output.as_mut().map(|pipe| pipe.read(buffer)) {
+        Some(Err(error)) if error.kind() == ErrorKind::WouldBlock => return 0,
+        read => read.and_then(OrLog::or_log).unwrap_or(0),
+    };
+    output.take_if(|_| count == 0);
+    count
 }
 
 fn readable<const N: usize>(descriptors: [Option<BorrowedFd>; N], timeout_ms: u8) -> [bool; N] {

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Process;
 use super::launcher::Launcher;
+use super::pty::Pty;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files;
 use crate::net::{self, Gateway};
@@ -20,6 +21,7 @@ use crate::policy::environment::Variables;
 use crate::sandbox::jail::wire::{Failure, Guest, Order, Program, Report, Step};
 use crate::sandbox::journal::JournalReader;
 use crate::sandbox::launch::Invocation;
+use crate::secrets::scrub::Paced;
 use crate::workspace::Workspace;
 
 /// What a launcher is to run, with no confinement yet.
@@ -30,6 +32,7 @@ pub fn program(invocation: &Invocation, environment: &Variables) -> Program {
         folder: invocation.folder.clone().into(),
         confinement: None,
         guest: None,
+        terminal: invocation.terminal,
     }
 }
 
@@ -80,16 +83,21 @@ impl Process {
         network: Option<net::Setup>,
     ) -> Result<Self, Failure> {
         let started_at = coarse_now();
+        let has_terminal = matches!(&order, Order::Run(program) if program.terminal.is_some());
         launcher.order(&order, streams)?;
         let (launcher, report, mut handed) = launcher.hear()?;
         let journal_reader =
             JournalReader::new(handed.pop_if(|_| matches!(report, Report::Recording)));
         let mut handed = handed.into_iter();
+        let terminal = has_terminal.then(|| handed.next()).flatten().map(Pty::from);
         let namespace = is_confined.then(|| handed.next()).flatten();
         let gateway = handed.next().zip(network).map(|(port, setup)| Gateway::open(port, setup));
         Ok(Self {
             launcher,
             own_output: None,
+            terminal,
+            observer: None,
+            scrubber: Paced::default(),
             gateway: gateway.transpose().step("start the proxy")?,
             journal_reader,
             started_at,
@@ -123,23 +131,22 @@ pub fn piped(
     given.rewind()?;
     let (reader, writer) = io::pipe()?;
     let streams = [given.into(), writer.into(), File::create("/dev/null")?.into()];
-    Ok((reader, Invocation { arguments, folder: folder.to_owned(), streams }))
+    Ok((reader, Invocation::new(arguments, folder.to_owned(), streams)))
 }
 
 impl Process {
     /// A helper's whole output, unscrubbed. `None` if it failed.
-    pub fn collect(self, output: PipeReader) -> Option<Vec<u8>> {
+    pub fn collect(mut self, output: PipeReader) -> Option<Vec<u8>> {
         const MAX_OUTPUT: usize = 256 << 20;
         let mut all = Vec::new();
         let stop = CancellationToken::new();
-        let finished = self.wait_unscrubbed(
-            Some(output),
-            Some(Duration::from_secs(60)),
-            &stop,
-            &mut |bytes| {
-                if all.len() > MAX_OUTPUT { stop.cancel() } else { all.extend(bytes) }
-            },
-        );
+        let mut sink = |bytes: &[u8]| {
+            if all.len() > MAX_OUTPUT { stop.cancel() } else { all.extend(bytes) }
+        };
+        self.own_output = Some(output);
+        let served =
+            self.serve(Some(Duration::from_secs(60)), &stop, &CancellationToken::new(), &mut sink)?;
+        let finished = self.conclude(served, &mut sink);
         (finished.status == 0 && finished.cut.is_none()).then_some(all)
     }
 }

@@ -258,11 +258,11 @@ impl Fixture {
             script.into(),
             if contained { shown.clone() } else { self.binary.clone() }.into(),
         ];
-        let invocation = Invocation {
+        let invocation = Invocation::new(
             arguments,
-            folder: self.workspace.folder.clone(),
-            streams: [input.into(), null()?, null()?],
-        };
+            self.workspace.folder.clone(),
+            [input.into(), null()?, null()?],
+        );
         let region = Region::new(Access::Read, "it makes the attempts")
             .backed(Backing::Private(self.binary.clone()));
         let process = match contained {

@@ -6,13 +6,11 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
+use super::nearest::nearest;
 use super::request::Replacement;
 use crate::secrets::scrub;
 use crate::tools::marks;
 use crate::tools::outcome::Failure;
-
-/// The search for the nearest text gives up after this many lines.
-const MAX_COMPARED: usize = 50_000;
 
 /// Why a replacement was not made.
 #[derive(Debug, thiserror::Error)]
@@ -210,45 +208,6 @@ fn reindent(line: &str, pairs: &[(&str, &str)]) -> String {
             format!("{}{body}", &real[..real.len().saturating_sub(back)])
         }
     }
-}
-
-/// The stretch of the file that is most like `old`.
-pub fn nearest(plain: &str, old: &str) -> String {
-    let clip = |line: &'_ str| line[..line.floor_char_boundary(300)].to_owned();
-    let lines: Vec<String> = plain.lines().take(MAX_COMPARED).map(clip).collect();
-    let wanted: Vec<String> = old.lines().take(20).map(clip).collect();
-    let Some((offset, anchor)) =
-        wanted.iter().enumerate().max_by_key(|(_, line)| line.trim().len())
-    else {
-        return String::new();
-    };
-    let likeness = |a: &str, b: &str| strsim::sorensen_dice(a.trim(), b.trim());
-    let mut candidates: Vec<(f64, usize)> = lines
-        .iter()
-        .enumerate()
-        .map(|(at, line)| (likeness(line, anchor), at.saturating_sub(offset)))
-        .collect();
-    candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let score = |start: usize| {
-        lines[start..].iter().zip(&wanted).map(|(line, wanted)| likeness(line, wanted)).sum::<f64>()
-    };
-    let best = candidates
-        .iter()
-        .take(30)
-        .filter(|(alike, _)| *alike > 0.3)
-        .map(|(_, start)| *start)
-        .rev()
-        .max_by(|a, b| score(*a).total_cmp(&score(*b)));
-    let Some(start) = best else {
-        return "Nothing in the file is like it; read the file first.".into();
-    };
-    let shown = lines
-        .iter()
-        .enumerate()
-        .skip(start)
-        .take(wanted.len())
-        .map(|(at, line)| format!("\n{}\t{line}", at + 1));
-    format!("The nearest text is:{}", shown.collect::<String>())
 }
 
 /// An edit holds the whole file in memory, a few times over.

@@ -8,6 +8,7 @@ pub mod encoding;
 mod fence;
 mod find;
 mod names;
+mod nearest;
 pub mod patch;
 mod read;
 mod request;
@@ -60,6 +61,7 @@ impl Tool for File {
     fn traits(&self) -> Traits {
         Traits {
             is_read_only: !self.writes(),
+            is_edit: self.writes(),
             runs_alongside: !self.writes(),
             changes: Changes::Announced,
             reviewed: &["path", "content", "old", "new", "all", "edits", "input", "patch"],

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::encoding::{self, Text};
 use crate::planner::View;
-use crate::protocol::Seen;
+use crate::protocol::{Image, Seen};
 use crate::secrets::scrub::Scrubbing;
 use crate::text::counted;
 use crate::tools::outcome::{Failure, Outcome};
@@ -32,6 +32,10 @@ pub fn page(
     let mut file = super::target::open(view, path).map_err(unreadable)?;
     let mut start = Vec::new();
     file.by_ref().take(MAX_DECODED).read_to_end(&mut start).map_err(unreadable)?;
+    if Image::media_type_of(&start).is_some() {
+        let rest = Image::MAX_FILE as u64 + 1 - MAX_DECODED;
+        file.by_ref().take(rest).read_to_end(&mut start).map_err(unreadable)?;
+    }
     if let Some(picture) = pictures::outcome(&start) {
         return picture;
     }

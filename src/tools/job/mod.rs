@@ -1,19 +1,45 @@
 //! `job`: lists, reads, feeds and stops the commands that `shell` left running.
+//!
+//! `table` keeps them, `starting` has the ways in which a call leaves one, and `running` follows
+//! each. `screen` and `keys` serve a job that has a terminal.
 
+mod keys;
+mod running;
+pub mod screen;
+mod starting;
 pub mod table;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 
-use table::JobCall;
+pub use running::JobNews;
 
+use super::arguments::lenient;
 use super::context::Context;
 use super::outcome::{Failure, Outcome};
 use super::tool::{Changes, Request, Tool, Traits};
 use super::toolbox::Toolbox;
 use super::{arguments, marks, tool_rules};
 use crate::policy::assessment::Assessment;
+use crate::protocol::CallStatus;
+use crate::sync::lock;
+
+const MAX_WAIT_S: u64 = 600;
+
+#[derive(serde::Deserialize)]
+struct JobCall {
+    action: String,
+    #[serde(default, deserialize_with = "lenient")]
+    id: Option<u32>,
+    #[serde(alias = "input")]
+    text: Option<String>,
+    #[serde(default)]
+    keys: Vec<String>,
+    #[serde(default, deserialize_with = "lenient")]
+    wait_s: Option<u64>,
+}
 
 pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
     Ok(Arc::new(arguments::read::<JobCall>(name, arguments)?))
@@ -25,7 +51,8 @@ impl Tool for JobCall {
     }
 
     fn title(&self) -> String {
-        let details = self.id.iter().map(u32::to_string).chain(self.text.clone());
+        let details =
+            self.id.iter().map(u32::to_string).chain(self.text.clone()).chain(self.keys.clone());
         ["job".to_owned(), self.action.clone()]
             .into_iter()
             .chain(details)
@@ -38,7 +65,7 @@ impl Tool for JobCall {
         Traits {
             is_read_only: self.action != "input",
             changes: Changes::Announced,
-            reviewed: &["input"],
+            reviewed: &["text", "input", "keys"],
             ..Traits::default()
         }
     }
@@ -58,6 +85,44 @@ impl Tool for JobCall {
     }
 
     fn run(&self, toolbox: &Toolbox, context: &Context) -> Result<Outcome, Failure> {
-        toolbox.jobs.call(self, &context.stop)
+        let jobs = &toolbox.jobs;
+        let find = || jobs.find(self.id.ok_or_else(|| format!("job {} needs an id", self.action))?);
+        let patience = self.wait_s.map(|seconds| Duration::from_secs(seconds.min(MAX_WAIT_S)));
+        let job = match self.action.as_str() {
+            "list" => return Ok(Outcome::ok(jobs.list(), "")),
+            "output" => {
+                let job = find()?;
+                job.wait_until(patience.unwrap_or_default(), &context.stop, |state| {
+                    state.is_settled() || (state.has_unread() && !state.is_drawing())
+                });
+                job
+            }
+            "input" if self.text.is_none() && self.keys.is_empty() => {
+                return Err(Failure::error("job input needs a text, or keys"));
+            }
+            "input" => {
+                let job = find()?;
+                job.feed(self.text.as_deref().unwrap_or_default(), &self.keys)?;
+                if !lock(&job.state).has_terminal() {
+                    return Ok(Outcome::ok(format!("sent to job {}", job.id), ""));
+                }
+                job.let_settle(patience, &context.stop);
+                job
+            }
+            "stop" => find().inspect(|job| job.end())?,
+            other => {
+                return Err(format!(
+                    "job has no action {other:?}; use list, output, input or stop"
+                )
+                .into());
+            }
+        };
+        if context.stop.is_cancelled() && job.is_running() {
+            return Ok(Outcome::with_status(
+                CallStatus::Interrupted,
+                "interrupted by the user; the job goes on",
+            ));
+        }
+        Ok(Outcome::ok(job.read(), ""))
     }
 }

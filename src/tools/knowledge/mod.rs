@@ -21,5 +21,5 @@ mod template;
 pub use document::Document;
 pub use library::Library;
 pub use markdown::{mention_forms, mentions};
-pub use shelf::Shelf;
+pub use shelf::{REVIEW, Shelf, VERIFY};
 pub use shell_line::words_of;

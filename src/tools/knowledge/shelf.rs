@@ -22,6 +22,13 @@ const MAX_FILES: usize = 1000;
 const MAX_LOOKED_AT: usize = 20_000;
 const MAX_DEPTH: usize = 6;
 const INIT: &str = include_str!("../../../assets/init-command.md");
+/// Backstay carries these out itself. Many people have their own command of such a name, and that comes first.
+const OWN_WORK: [(&str, &str); 2] = [
+    (REVIEW, include_str!("../../../assets/review-command.md")),
+    (VERIFY, include_str!("../../../assets/verify-command.md")),
+];
+pub const REVIEW: &str = "review";
+pub const VERIFY: &str = "verify";
 
 #[derive(Default)]
 pub struct Shelf {
@@ -97,6 +104,11 @@ impl Library<'_> {
             }
         }
         note_shared_names(&mut shelf);
+        for (name, text) in OWN_WORK {
+            if shelf.for_user(name).is_none() && !shelf.broken().contains_key(name) {
+                shelf.commands.extend(Document::parse(text).ok().map(|it| (name.to_owned(), it)));
+            }
+        }
         shelf
     }
 

@@ -149,11 +149,11 @@ fn launch(
     let (answers, output) = pipe()?;
     let (log, errors) = pipe()?;
     let line = [r#"exec "$@""#, "mcp"].into_iter().chain(words.iter().map(String::as_str));
-    let invocation = Invocation {
-        arguments: process::bash(&line.collect::<Vec<_>>())?,
+    let invocation = Invocation::new(
+        process::bash(&line.collect::<Vec<_>>())?,
         folder,
-        streams: [input.into(), output.into(), errors.into()],
-    };
+        [input.into(), output.into(), errors.into()],
+    );
     let adjust = move |plan: &mut Plan| {
         plan.environment.set_unattended();
         variables.iter().for_each(|(name, value)| plan.environment.set(name, value));

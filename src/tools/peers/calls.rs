@@ -15,7 +15,7 @@ use crate::tools::toolbox::Toolbox;
 use crate::workspace::Workspace;
 
 /// Our tool, and its names there. Events carry the first.
-const NAMES: [(&str, &[&str]); 10] = [
+const NAMES: [(&str, &[&str]); 12] = [
     ("shell", &["Bash"]),
     ("read_file", &["Read"]),
     ("write_file", &["Write"]),
@@ -25,6 +25,8 @@ const NAMES: [(&str, &[&str]); 10] = [
     ("fetch_url", &["WebFetch"]),
     ("task", &["Agent", "Task"]),
     ("plan", &["TodoWrite"]),
+    ("find_symbol", &["LSP"]),
+    ("ask_user", &["AskUserQuestion"]),
     ("skill", &["Skill"]),
 ];
 

@@ -14,7 +14,7 @@ use super::secrets::Given;
 use super::state::{MAX_VALUE, ShellState};
 use crate::diagnostics::OrLog;
 use crate::net::ExitRequests;
-use crate::planner::{Node, Scope, View};
+use crate::planner::{Scope, View};
 use crate::policy::command::Line;
 use crate::policy::home_tables;
 use crate::policy::plan::Plan;
@@ -23,15 +23,21 @@ use crate::problem::Cause;
 use crate::protocol::ExitKind;
 use crate::sandbox::blocks::{self, report};
 use crate::sandbox::egress::traffic;
-use crate::sandbox::{self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Process, Role};
+use crate::sandbox::{
+    self, COMMAND_VARIABLE, CuedShell, Invocation, Launch, Process, Role, TerminalOrder, Waited,
+};
 use crate::sync::lock;
+use crate::tools::checks::CheckWatch;
 use crate::tools::context::{Context, named_paths};
-use crate::tools::job::table::NewJob;
+use crate::tools::job::screen;
+use crate::tools::job::table::{Jobs, NewJob};
 use crate::tools::outcome::{Failure, Outcome, Reach};
+use crate::tools::output::Capture;
 use crate::tools::process::{self, bash, outcome, streams};
 use crate::tools::toolbox::Toolbox;
 use crate::tools::writable::Writable;
 use crate::workspace::Workspace;
+use crate::workspace::capabilities::JobSees;
 use crate::workspace::locations::OWN_FOLDER;
 
 pub fn scope(request: &Shell, folder: &Path, context: &Context) -> Scope {
@@ -63,7 +69,7 @@ pub fn start_spare(toolbox: &Toolbox, workspace: Arc<Workspace>, read_only: bool
         let (output, streams) = streams(None)?;
         let arguments = bash(&[&script::on_cue(), "bash"])?;
         Ok(CuedShell {
-            invocation: Invocation { arguments, folder: state.folder(&workspace), streams },
+            invocation: Invocation::new(arguments, state.folder(&workspace), streams),
             output,
             adjust: Box::new(move |plan| set_variables(plan, &state, &workspace)),
         })
@@ -81,6 +87,8 @@ struct Started {
     /// Where the shell leaves its folder and variables.
     state_file: String,
     writable: Option<Writable>,
+    checks: Option<CheckWatch>,
+    has_secret: bool,
 }
 
 pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outcome, Failure> {
@@ -88,27 +96,39 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
     if !capabilities.confines && context.read_only && !request.line.is_plainly_read_only() {
         return Err(Failure::Refused("refused: with no sandbox to keep the project read-only, only plainly read-only commands run in this mode".into()));
     }
-    if !request.is_background() {
-        return Ok(finish(start(toolbox, request, None, context)?, toolbox, request, context));
+    let is_capped =
+        capabilities.writable.as_ref().is_some_and(|folders| folders.max_size.is_some());
+    if !request.is_job() {
+        let started = start(toolbox, request, None, context)?;
+        let may_become_job =
+            !(is_capped || request.is_hook || started.has_secret || context.is_rehearsal);
+        return wait(started, may_become_job, toolbox, request, context);
     }
-    if capabilities.writable.as_ref().is_some_and(|folders| folders.max_size.is_some()) {
+    if is_capped {
         return Err(Failure::error(
-            "with docker.max_writable_size there are no jobs, since what one writes could not be trimmed",
+            "with docker.max_writable_size there are no jobs or terminals, since what one writes could not be trimmed",
         ));
     }
-    let (input, feed) = toolbox.jobs.make_input()?;
-    let Started { process, view, output, .. } = start(toolbox, request, Some(input), context)?;
+    toolbox.jobs.check_room()?;
+    let (input, feed) = (!request.has_terminal()).then(Jobs::make_input).transpose()?.unzip();
+    let Started { process, view, output, checks, .. } = start(toolbox, request, input, context)?;
     // It may reach them at any time from now on.
     let reach = Reach::of(&view, &view.plan.hosts);
     let job = NewJob {
         command: &request.command,
         process,
         view,
-        output,
+        output: Some(output),
         input: feed,
-        limit: request.asked_limit(),
+        limit: request.asked_limit().filter(|_| request.is_background()),
+        checks,
     };
-    let mut started = toolbox.jobs.start(job, context)?;
+    let mut started = match request.is_background() {
+        true => toolbox.jobs.start_in_background(job, context)?,
+        false => {
+            toolbox.jobs.start_on_terminal(job, request.time_limit(&context.workspace), context)?
+        }
+    };
     started.remarks.extend(toolbox.publish(request, context));
     Ok(Outcome { reach, ..started })
 }
@@ -134,15 +154,25 @@ fn start(
     let (output, mut streams) = streams(input)?;
     request.exchange.iter().try_for_each(|exchange| exchange.connect(&mut streams))?;
     // Any variable may hold a secret by the end, and so may the folder's name.
-    let keeps_state = !request.is_background() && !request.is_hook && secrets.is_empty();
+    let keeps_state = !request.is_job() && !request.is_hook && secrets.is_empty();
     let dump = if keeps_state { &state_file } else { "/dev/null" };
+    let checks = CheckWatch::of(request, &folder, &state_file, workspace);
+    let arguments = bash(&[&script::at_once(), "bash", &command_file, dump, &state_file])?;
+    let has_terminal = request.has_terminal();
+    let terminal =
+        TerminalOrder { rows: screen::ROWS, columns: screen::COLUMNS, replaces: [true; 3] };
     let invocation = Invocation {
-        arguments: bash(&[&script::at_once(), "bash", &command_file, dump])?,
-        folder: folder.clone(),
-        streams,
+        terminal: has_terminal.then_some(terminal),
+        ..Invocation::new(arguments, folder.clone(), streams)
     };
-    let command = request.handles.script.clone();
+    let line = checks.as_ref().map_or(&request.handles.script, |checks| &checks.script);
+    let command = if has_terminal { script::on_terminal(line) } else { line.clone() };
     let cue = script::cue(dump, &command).filter(|_| keeps_state);
+    let has_secret = !secrets.is_empty();
+    if has_secret && workspace.capabilities.job_sees > JobSees::Nothing {
+        // A language server runs the project's code, which could watch this call.
+        toolbox.lsp.stop_all();
+    }
     let writable = workspace.capabilities.writable.as_ref();
     let writable =
         writable.map(|folders| Writable::open(folders, workspace, toolbox, context)).transpose()?;
@@ -152,6 +182,9 @@ fn start(
     let adjust = move |plan: &mut Plan| {
         restriction.iter().for_each(|writable| writable.restrict(plan, &place));
         set_variables(plan, &state, &place);
+        if has_terminal {
+            plan.environment.set("TERM", "xterm-256color");
+        }
         plan.environment.0.extend(secrets.variables.0.clone());
         trust.iter().for_each(|trust| trust.apply(plan));
         plan.removable.clone_from(&removable);
@@ -164,11 +197,13 @@ fn start(
         }
     };
     // Nobody can decide for a job, which outlives its turn.
-    let judge = (!request.is_background()).then(|| context.exit_requests.clone());
+    let judge = (!request.is_job()).then(|| context.exit_requests.clone());
     let role = judge.clone().map_or(Role::Job, Role::Call);
     let launch = Launch::new(scope(request, &folder, context), invocation, role).adjusting(adjust);
     match process::start(&toolbox.sandbox, &toolbox.undo, Launch { cue, ..launch }, judge) {
-        Ok((process, view)) => Ok(Started { process, view, output, folder, state_file, writable }),
+        Ok((process, view)) => {
+            Ok(Started { process, view, output, folder, state_file, writable, checks, has_secret })
+        }
         // To run it somewhere else instead could do harm.
         Err(problem) if folder != workspace.folder && problem.is(Cause::NoWorkingFolder) => {
             lock(&toolbox.shell).forget_folder();
@@ -184,11 +219,48 @@ fn start(
 }
 
 /// Waits for the command, and names all that differed from a run outside.
-fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Context) -> Outcome {
-    let Started { process, view, output, folder, state_file, writable } = started;
+fn wait(
+    started: Started,
+    may_become_job: bool,
+    toolbox: &Toolbox,
+    request: &Shell,
+    context: &Context,
+) -> Result<Outcome, Failure> {
+    let Started { process, view, output, folder, state_file, writable, checks, .. } = started;
     let workspace = &context.workspace;
-    let (output, finished) =
-        process::collect(process, output, request.time_limit(workspace), &view.scratch, context);
+    let release = match may_become_job && toolbox.jobs.check_room().is_ok() {
+        true => toolbox.jobs.offer_release(),
+        false => Arc::default(),
+    };
+    let mut capture = Capture::new(&view.scratch, &*context.live);
+    let limit = Some(request.time_limit(workspace));
+    let waited = process.killed_by(&context.kill).wait_or_release(
+        Some(output),
+        limit,
+        &context.stop,
+        &release,
+        &mut |bytes| capture.push(bytes),
+    );
+    let output = capture.text();
+    let finished = match waited {
+        Waited::Ended(finished) => *finished,
+        Waited::Released(mut process) => {
+            toolbox.sandbox.make_job(&mut process);
+            let reach = Reach::of(&view, &view.plan.hosts);
+            let command = &request.command;
+            let job = NewJob {
+                command,
+                process: *process,
+                view,
+                output: None,
+                input: None,
+                limit: None,
+                checks,
+            };
+            return Ok(Outcome { reach, ..toolbox.jobs.adopt(job, &output, context)? });
+        }
+    };
+    let checks = checks.map(|watch| watch.results(&view, &finished)).unwrap_or_default();
     let blocks = blocks::find(&view, &finished, &request.command, &output);
     let carried = match request.is_hook {
         true => Vec::new(),
@@ -217,7 +289,7 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
     // These tell the model what to do, and in the output they would be taken for an injection.
     let mut remarks = traffic::notes(workspace, &finished, &output);
     remarks.extend(toolbox.publish(request, context));
-    Outcome {
+    let outcome = Outcome {
         reach: Reach::of(&view, &finished.traffic.reached),
         blocked: stopped.chain(hosts).collect(),
         wanted: if context.is_rehearsal {
@@ -228,7 +300,8 @@ fn finish(started: Started, toolbox: &Toolbox, request: &Shell, context: &Contex
         folder: Some(folder),
         remarks,
         ..outcome(output, notes, finished, workspace)
-    }
+    };
+    Ok(outcome.with_checks(checks))
 }
 
 /// Keeps the shell's folder and variables for the next call, and says what the model should know of that.
@@ -239,12 +312,7 @@ fn carry_over(
     context: &Context,
     before: &Path,
 ) -> Vec<String> {
-    let dump = view.read_small(file).unwrap_or_default();
-    if let (Some(Ok(Node::File(folder))), Some(name)) =
-        (file.parent().map(|folder| view.open(folder)), file.file_name())
-    {
-        nix::unistd::unlinkat(folder, name, nix::unistd::UnlinkatFlags::NoRemoveDir).or_log();
-    }
+    let dump = process::take_file(view, file);
     let mut state = lock(&toolbox.shell);
     let has_read_mask = context
         .granted

@@ -67,7 +67,7 @@ impl Tool for Shell {
     }
 
     fn traits(&self) -> Traits {
-        let is_read_only = self.line.is_plainly_read_only() && !self.is_background();
+        let is_read_only = self.line.is_plainly_read_only() && !self.is_job();
         let runs_alongside =
             is_read_only && self.needs.is_empty() && !self.line.programs().contains(&"cd");
         Traits { is_read_only, runs_alongside, ..of_commands() }
@@ -119,6 +119,7 @@ impl Hook {
             command: hook.command.clone(),
             timeout_s: hook.timeout_s.map(f64::from),
             background: None,
+            tty: None,
             needs: Needs { outside: Some(hook.outside), ..Needs::default() },
             line: Line::read(&script),
             handles: Handles { script, ..Handles::default() },

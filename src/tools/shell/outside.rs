@@ -59,7 +59,7 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         .and_then(|prompts| Terminal::open(prompts).ok());
     let attached = terminal.as_ref().and_then(|terminal| terminal.attach(script).ok());
     let arguments = bash(&[&super::script::outside(attached.as_deref().unwrap_or(script))])?;
-    let invocation = Invocation { arguments, folder, streams };
+    let invocation = Invocation::new(arguments, folder, streams);
     let process = toolbox.sandbox.launch_outside(invocation, environment)?.killed_by(&context.kill);
     let mut capture = Capture::new(&scratch, &*context.live);
     let Some(Filters { process: filters, mut input, output, .. }) = filters else {
@@ -113,8 +113,7 @@ impl Filters {
         let (read_end, input) = std::io::pipe().map_err(failed)?;
         let (output, streams) = streams(Some(read_end.into()))?;
         let errors = streams[2].try_clone().map_err(failed)?;
-        let invocation =
-            Invocation { arguments: bash(&[text])?, folder: folder.to_owned(), streams };
+        let invocation = Invocation::new(bash(&[text])?, folder.to_owned(), streams);
         let scope = Scope { read_only: true, ..Scope::default() };
         let launch = Launch::new(scope, invocation, Role::Alone);
         let (process, _) =

@@ -17,6 +17,8 @@ pub struct Shell {
     pub timeout_s: Option<f64>,
     #[serde(default, deserialize_with = "lenient")]
     pub background: Option<bool>,
+    #[serde(default, deserialize_with = "lenient")]
+    pub tty: Option<bool>,
     #[serde(default)]
     pub needs: Needs,
     #[serde(skip)]
@@ -52,6 +54,15 @@ impl Shell {
 
     pub fn is_background(&self) -> bool {
         self.background == Some(true)
+    }
+
+    pub fn has_terminal(&self) -> bool {
+        self.tty == Some(true)
+    }
+
+    /// Whether it may outlive its call, and so is judged as a job. One with a terminal does if it waits for input.
+    pub fn is_job(&self) -> bool {
+        self.is_background() || self.has_terminal()
     }
 }
 

@@ -29,17 +29,25 @@ fn around(take: &str) -> String {
     format!("{save}; {take}; {ON_INTERRUPT}; {run}")
 }
 
-/// Its arguments are the file of a command that is too long for a variable, and the file for its state.
+/// Its arguments are the file of a command that is too long for a variable, the file for its state, and
+/// the start of the name of the file for its checks.
 pub fn at_once() -> String {
     around(
-        r#"__before=; __state=$2; __command=${BACKSTAY_COMMAND-$(<"$1")}; unset BACKSTAY_COMMAND; set --"#,
+        r#"__before=; __state=$2; __checks=$3.checks; __command=${BACKSTAY_COMMAND-$(<"$1")}; unset BACKSTAY_COMMAND; set --"#,
     )
 }
 
 /// It does nothing until it has read a whole cue.
 pub fn on_cue() -> String {
     let read = "IFS= read -rd '' __state && IFS= read -rd '' __command || exit";
-    around(&format!("__before=$({HIDE}; {LIST}); {read}; exec <>/dev/null; SECONDS=0"))
+    around(&format!(
+        "__before=$({HIDE}; {LIST}); {read}; __checks=$__state.checks; exec <>/dev/null; SECONDS=0"
+    ))
+}
+
+/// On a terminal, Ctrl-C is a key of the program that runs, and must not end the line.
+pub fn on_terminal(command: &str) -> String {
+    format!("trap - INT; {command}")
 }
 
 /// For a run outside, whose shell owns a terminal. The shell's exit hangs that terminal up, and

@@ -16,6 +16,10 @@ pub enum Complaint {
     TurnIsRunning(&'static str),
     #[error("your last command still runs · {} stops it", keys::name(Action::Interrupt))]
     OwnCommandIsRunning,
+    #[error("no command of the model's is running")]
+    NoCommandIsRunning,
+    #[error("no !command has output to share")]
+    NothingToShare,
     #[error("there is no earlier prompt yet")]
     NoEarlierPrompt,
     #[error("there is nothing to browse yet")]

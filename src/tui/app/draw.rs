@@ -12,7 +12,7 @@
 //! Since the plan stands here, a folded update of it in the transcript shows only the current
 //! step.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ratatui::Frame;
 use ratatui::buffer::Buffer;
@@ -28,6 +28,8 @@ use crate::tui::transcript::plan_line;
 use crate::tui::{footer, help};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+/// The key is named once a turn has run this long.
+const OFFERS_BACKGROUND: Duration = Duration::from_secs(5);
 const MOST_QUEUED: usize = 3;
 
 /// Takes up to `rows` from the bottom of `area`.
@@ -107,7 +109,9 @@ impl App {
         now: Instant,
         buffer: &mut Buffer,
     ) -> Option<Position> {
-        if let Some(dialog) = &mut self.dialog {
+        if let Some(dialog) =
+            self.leaving.as_mut().and_then(|it| it.dialog.as_mut()).or(self.dialog.as_mut())
+        {
             let (covered, note) = dialog.draw(now, area, buffer);
             caret = note.or(dialog.deaf_until(now).and(caret));
             take(&mut area, covered.height.into());
@@ -198,8 +202,17 @@ impl App {
                 seconds => format!("{}m {:02}s", seconds / 60, seconds % 60),
             };
             let how = if turn.stopping { " at once" } else { "" };
+            let may_background = elapsed >= OFFERS_BACKGROUND
+                && !turn.stopping
+                && self.transcript.has_running_command();
+            let background =
+                may_background.then(|| format!(" · {} background", keys::name(Action::Background)));
             let right = Rich::new(
-                &format!("  {time} · {} stops{how}", keys::name(Action::Interrupt)),
+                &format!(
+                    "  {time}{} · {} stops{how}",
+                    background.unwrap_or_default(),
+                    keys::name(Action::Interrupt)
+                ),
                 theme().dim,
             );
             let activity = if turn.stopping { "stopping" } else { &turn.activity };

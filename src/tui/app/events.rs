@@ -52,6 +52,7 @@ impl App {
                 }
                 self.follow_review();
             }
+            Event::Mention(text) => self.composer.insert_word(&text),
             Event::Draft(text) => self.add_to_draft(&text),
             Event::Error { .. } => {
                 // The review screen would hide the error.
@@ -120,6 +121,7 @@ impl App {
     /// Makes way for a question.
     fn close_layers(&mut self) {
         self.help = None;
+        self.leaving = None;
         self.review = None;
         self.close_picker();
         self.stop_reading();

@@ -8,6 +8,7 @@
 mod complaint;
 mod draw;
 mod events;
+mod leaving;
 mod own_command;
 mod pending;
 mod picking;
@@ -74,12 +75,15 @@ pub struct App {
     view: View,
     review: Option<ReviewScreen>,
     dialog: Option<Dialog>,
+    leaving: Option<leaving::Leaving>,
     /// A command that waits for the terminal.
     handover: Option<(u64, TerminalPrompt)>,
     help: Option<Help>,
     picker: Option<(pending::Purpose, Picker)>,
     search: Option<pending::Search>,
     own_command: Option<pending::OwnCommand>,
+    /// The entry of the last `!command`, until its output is shared.
+    shareable: Option<usize>,
     /// What the core was last asked to find.
     file_query: Option<String>,
     is_out_of_focus: bool,
@@ -117,7 +121,10 @@ impl App {
 
     /// When the screen will change with no input or event. `None` while idle.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
-        match (&self.dialog, &self.turn) {
+        match (
+            self.leaving.as_ref().and_then(|it| it.dialog.as_ref()).or(self.dialog.as_ref()),
+            &self.turn,
+        ) {
             (Some(dialog), _) => dialog.deaf_until(now),
             (None, turn) => {
                 turn.as_ref().filter(|_| self.picker.is_none()).map(|_| now + SPINNER_STEP)
@@ -168,7 +175,8 @@ impl App {
             self.remark = Some(too_large("paste"));
             return;
         }
-        self.review_layer(input)
+        self.leaving_layer(input, now)
+            .or(|| self.review_layer(input))
             .or(|| self.dialog_layer(input, now))
             .or(|| self.picker_layer(input))
             .or(|| self.help_layer(input))
@@ -176,6 +184,7 @@ impl App {
             .or(|| self.composer_layer(input, now))
             .or(|| self.view.handle(input, &mut self.transcript))
             .or(|| self.base_layer(input, about_to_quit));
+        self.open_leaving(now);
         let query = self.composer.menu.file_query();
         if query != self.file_query.as_deref() {
             self.file_query = query.map(str::to_owned);
@@ -235,9 +244,14 @@ impl App {
             Some(Action::Interrupt) => self.view.follow(),
             Some(Action::Cancel) if !about_to_quit => {
                 self.about_to_quit = true;
-                self.remark = Some(format!("{} again to leave", keys::name(Action::Cancel)));
+                let jobs = self
+                    .running_jobs()
+                    .map(|jobs| format!(", and stop {jobs}"))
+                    .unwrap_or_default();
+                self.remark = Some(format!("{} again to leave{jobs}", keys::name(Action::Cancel)));
             }
-            Some(Action::Cancel | Action::DeleteOrQuit) => self.effects.push_back(Effect::Quit),
+            Some(Action::Cancel) => self.effects.push_back(Effect::Quit),
+            Some(Action::DeleteOrQuit) => self.leave(Effect::Quit),
             Some(Action::NextMode) => self.set_mode(match self.mode() {
                 Mode::Auto => Mode::Cautious,
                 Mode::Cautious => Mode::Plan,

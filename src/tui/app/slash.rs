@@ -18,6 +18,18 @@ impl App {
             Action::History | Action::Browse | Action::Search if self.is_asking() => {
                 Err(Complaint::QuestionIsOpen)
             }
+            Action::Background if !self.transcript.has_running_command() => {
+                Err(Complaint::NoCommandIsRunning)
+            }
+            Action::Background | Action::PasteImage => {
+                self.send(if action == Action::Background {
+                    Command::Background
+                } else {
+                    Command::PasteImage
+                });
+                Ok(())
+            }
+            Action::Share => self.share_own_output(),
             Action::History => self.offer_history(),
             Action::Browse => self.start_browsing(),
             Action::Search => self.run_command("/find"),
@@ -46,7 +58,7 @@ impl App {
             (Action::Find, text) => self.start_search(text),
             (Action::Theme, "") => self.effects.push_back(Effect::ListThemes),
             (Action::Theme, name) => self.effects.push_back(Effect::ChooseTheme(name.to_owned())),
-            (Action::Quit, "") => self.effects.push_back(Effect::Quit),
+            (Action::Quit, "") => self.leave(Effect::Quit),
             (Action::Rehearse, "") => return Err(usage()),
             (Action::Rewind | Action::Redo | Action::Trust | Action::Permissions, "")
             | (Action::New | Action::Resume | Action::Fork | Action::Context, "")
@@ -73,9 +85,9 @@ impl App {
             (Action::Context, "") => self.send(Command::Context),
             (Action::Mcp, "") => self.send(Command::Mcp),
             (Action::Diff, _) => self.send(Command::Diff(extent(rest).ok_or_else(usage)?)),
-            (Action::New, "") => self.send(Command::New),
-            (Action::Resume, "") => self.send(Command::Resume),
-            (Action::Fork, "") => self.send(Command::Fork),
+            (Action::New, "") => self.leave(Effect::Send(Command::New)),
+            (Action::Resume, "") => self.leave(Effect::Send(Command::Resume)),
+            (Action::Fork, "") => self.leave(Effect::Send(Command::Fork)),
             (Action::Compact, focus) => self.send(Command::Compact(focus.to_owned())),
             (Action::Export, file) => self.send(Command::Export(file.to_owned())),
             (Action::Model, name) => self.send(Command::Model(name.to_owned())),

@@ -16,6 +16,7 @@ use ratatui::layout::{Position, Rect};
 pub use field::{Field, Shown};
 use menu::{Menu, Word};
 
+use super::dropped;
 use super::input::{Handled, Input};
 use super::keys::Action;
 use super::layout::{Rich, paint};
@@ -55,6 +56,14 @@ impl Composer {
     pub fn set_message(&mut self, text: &str) {
         self.field.set(text);
         self.is_shell = false;
+        self.menu.follow(None);
+    }
+
+    /// Puts text at the caret, apart from the word before it.
+    pub fn insert_word(&mut self, text: &str) {
+        let is_apart =
+            self.field.before_caret().chars().next_back().is_none_or(char::is_whitespace);
+        self.field.handle(&Input::Paste(format!("{}{text}", if is_apart { "" } else { " " })));
         self.menu.follow(None);
     }
 
@@ -123,6 +132,12 @@ impl Composer {
             }
             Input::Action(Action::Send) if self.field.take_backslash() => {
                 return self.edit(&Input::Action(Action::Newline));
+            }
+            Input::Paste(text)
+                if !self.is_shell
+                    && let Some(mentions) = dropped::attachments(text) =>
+            {
+                self.insert_word(&mentions)
             }
             Input::Action(Action::Up) => self.step(-1),
             Input::Action(Action::Down) => self.step(1),

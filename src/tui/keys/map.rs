@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+use super::layouts;
 use super::table::{Action, Binding, bindings};
 use crate::problem::Problem;
 use crate::tui::fuzzy::suggest;
@@ -36,6 +37,9 @@ const TWINS: [(&str, &str); 3] = [("ctrl-i", "tab"), ("ctrl-m", "enter"), ("ctrl
 /// Without these, a turn could not be started or stopped.
 const NEEDED: [Action; 3] = [Action::Send, Action::Interrupt, Action::Cancel];
 
+/// These lose their usual key to an action that the user has given it, and that is no conflict.
+const YIELDING: [Action; 3] = [Action::Background, Action::Share, Action::PasteImage];
+
 thread_local! {
     /// Only the front end's thread reads keys.
     static KEYS: RefCell<Vec<(String, Action)>> = RefCell::new(bindings().flat_map(usual).collect());
@@ -57,6 +61,11 @@ pub fn remap(changes: &BTreeMap<String, Vec<String>>) -> Result<(), Problem> {
     let mut keys: Vec<(String, Action)> = Vec::new();
     for (binding, name) in bindings().zip(&names) {
         let chosen = match changes.get(name) {
+            None if YIELDING.contains(&binding.action) => {
+                let given = changes.values().flatten().filter_map(|key| canonical(key, name).ok());
+                let given: Vec<String> = given.collect();
+                usual(binding).into_iter().filter(|key| !given.contains(&key.0)).collect()
+            }
             None => usual(binding),
             Some(written) if written.is_empty() && NEEDED.contains(&binding.action) => {
                 return Err(Problem::usage(format!("`{name}` has no key")).fix("give it one"));
@@ -124,12 +133,15 @@ pub fn action(key: &KeyEvent) -> Option<Action> {
         (KeyCode::BackTab, _) => ("tab".to_owned(), key.modifiers | KeyModifiers::SHIFT),
         _ => return None,
     };
-    let lookup = |held| {
-        let name = spelled(held, &base);
+    let lookup = |held, base: &str| {
+        let name = spelled(held, base);
         KEYS.with_borrow(|keys| keys.iter().find(|key| key.0 == name).map(|key| key.1))
     };
+    let in_latin: String = base.chars().map(layouts::latin).collect();
     // Shift is often still down from the last capital.
-    lookup(held).or_else(|| lookup(held - KeyModifiers::SHIFT))
+    [base, in_latin]
+        .iter()
+        .find_map(|base| lookup(held, base).or_else(|| lookup(held - KeyModifiers::SHIFT, base)))
 }
 
 pub fn keys_of(action: Action) -> Vec<String> {

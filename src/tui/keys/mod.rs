@@ -2,6 +2,7 @@
 //! `/help` all read it; start there. `map` lays the user's changes over it, and this file names
 //! actions and keys for hints.
 
+mod layouts;
 mod map;
 pub mod table;
 

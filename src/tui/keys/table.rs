@@ -37,6 +37,9 @@ pub enum Action {
     Interrupt,
     Cancel,
     Suspend,
+    Background,
+    Share,
+    PasteImage,
     NextMode,
     Help,
     Mode,
@@ -113,6 +116,8 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
     ("Conversation", &[
         bind(Action::Send, &["enter"], "send; during a turn, steer it"),
         bind(Action::Interrupt, &["esc"], "stop the turn and its command"),
+        bind(Action::Background, &["ctrl-x"], "let the running command go on as a job"),
+        bind(Action::Share, &["alt-s"], "give the model the output of your last !command"),
         bind(Action::NextMode, &["shift-tab"], "next mode: auto, cautious, plan"),
         bind(Action::Cancel, &["ctrl-c"], "clear the draft, else stop; twice to leave"),
         bind(Action::DeleteOrQuit, &["ctrl-d"], "delete; with no draft, leave"),
@@ -133,6 +138,7 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
     ("Writing", &[
         bind(Action::Newline, &["ctrl-j", "alt-enter", "shift-enter"], "new line; so is \\ then enter"),
         bind(Action::Editor, &["ctrl-g"], "edit the draft in $VISUAL or $EDITOR"),
+        bind(Action::PasteImage, &["ctrl-v", "alt-v"], "attach the image on the clipboard"),
         bind(Action::History, &["ctrl-r"], "search your earlier prompts"),
         bind(Action::Complete, &["tab"], "complete; during a turn, queue for the next"),
         bind(Action::Up, &["up", "ctrl-p"], "row above, then earlier prompts"),

@@ -225,6 +225,8 @@ fn result(id: &str, output: &str) -> CallResult {
         exit_code: Some(0),
         duration_ms: 1400,
         seen: Default::default(),
+        job: None,
+        diagnostics: Vec::new(),
         diffs: Vec::new(),
     }
 }
@@ -259,6 +261,7 @@ fn question(action: &str) -> Confirm {
         no: "deny".into(),
         takes_note: true,
         input: None,
+        options: Vec::new(),
     }
 }
 

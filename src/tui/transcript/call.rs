@@ -97,6 +97,8 @@ impl CallBlock {
             duration_ms: 0,
             diffs: Vec::new(),
             seen: Default::default(),
+            job: None,
+            diagnostics: Vec::new(),
         }
     }
 
@@ -155,13 +157,25 @@ impl CallBlock {
                 add_output(&self.live.text, self.live.dropped_lines, shown, &mut paras);
             }
         }
+        for error in self.result.iter().flat_map(|result| &result.diagnostics) {
+            let mark = Rich::blank(2).with("✗ ", theme().bad);
+            Para::new(mark, Rich::exact(error, PLAIN), Flow::Prose).add_to(&mut paras);
+        }
         paras
     }
 
     fn folded_lines(&self, result: &CallResult) -> usize {
         let only_looks = matches!(
             &*self.tool,
-            "read_file" | "search" | "list_files" | "fetch_url" | "plan" | "skill"
+            "read_file"
+                | "search"
+                | "list_files"
+                | "find_symbol"
+                | "fetch_url"
+                | "plan"
+                | "skill"
+                | "change"
+                | "shared_output"
         );
         match result.status {
             CallStatus::Ok if only_looks => 0,
@@ -181,6 +195,7 @@ impl CallBlock {
             return diff::totals(sums.0, sums.1);
         }
         let (mark, word, style) = match result.status {
+            CallStatus::Ok if self.tool == "diagnostics" => ("", "", theme().dim),
             CallStatus::Ok => ("✓", "", theme().good),
             CallStatus::Failed => ("✗", "", theme().bad),
             CallStatus::Refused => ("✗", "refused", theme().bad),

@@ -122,6 +122,11 @@ impl Transcript {
             | Event::McpTools { .. }
             | Event::Withdrawn { .. }
             | Event::Invoked { .. }
+            | Event::Bearings { .. }
+            | Event::Remark { .. }
+            | Event::JobEnded { .. }
+            | Event::Answered { .. }
+            | Event::Mention(_)
             | Event::Busy(_)
             | Event::Files(_)
             | Event::Switch(_)
@@ -231,6 +236,11 @@ impl Transcript {
             TranscriptItem::Call(call) if call.is_command() => Some(call.title.as_str()),
             _ => None,
         })
+    }
+
+    pub fn has_running_command(&self) -> bool {
+        let mut running = self.running.values().filter_map(|number| self.entry(*number));
+        running.any(|entry| matches!(entry, TranscriptItem::Call(call) if call.is_command()))
     }
 
     /// The next entry that is worth choosing: a dim remark is not, nor a discarded stream.

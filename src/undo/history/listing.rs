@@ -8,6 +8,7 @@ use crate::problem::Problem;
 use crate::protocol::{FileDiff, Span, tally};
 use crate::undo::entry::{Change, FileChange, Role};
 use crate::undo::restore::merge::lines;
+use crate::undo::versions::Rewrite;
 use crate::undo::{patch, show};
 
 #[derive(Default)]
@@ -24,6 +25,10 @@ pub struct Listing {
 impl Listing {
     pub fn len(&self) -> usize {
         self.files.len()
+    }
+
+    pub fn rewrites(&self) -> Vec<Rewrite> {
+        Rewrite::all_of(&self.files)
     }
 
     fn file(&self, at: usize) -> Result<&FileChange, Problem> {

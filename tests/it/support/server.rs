@@ -25,6 +25,8 @@ use super::world::World;
 /// The only key that the server accepts.
 pub const KEY: &str = "made-up-key-5d1c9a7e";
 
+pub const REMINDER: &str = "No test, build or linter has run";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Api {
     Chat,
@@ -69,6 +71,8 @@ struct State {
     rejections: Vec<String>,
     hang_ups: usize,
     patient: bool,
+    /// Whether a reminder of unchecked code takes a step of the script. Otherwise it is waved off.
+    heeds_reminders: bool,
     /// For requests without tools. When it runs out, the reviewer gives `usual_verdict`.
     verdicts: VecDeque<Step>,
     usual_verdict: Option<String>,
@@ -118,6 +122,10 @@ impl ModelServer {
     pub fn patient(self) -> Self {
         self.0.state().patient = true;
         self
+    }
+
+    pub fn heed_reminders(&self) {
+        self.0.state().heeds_reminders = true;
     }
 
     /// Lets `answer` see each request first. What it answers, with a status, takes no step.
@@ -269,7 +277,8 @@ impl Shared {
         let seal = binding::seal(api, &body);
         let hides_thinking = providers::hides_thinking(api, &model, &body);
         let is_review = body.get("tools").is_none();
-        let must_wait = |state: &State| !is_review && state.patient && state.script.is_empty();
+        let is_waved_off = is_reminder(&body) && !self.state().heeds_reminders;
+        let must_wait = |state: &State| !is_review && !is_waved_off && state.patient && state.script.is_empty();
         while verdict.is_ok() && must_wait(&self.state()) {
             if self.stopped.load(Ordering::SeqCst) {
                 return Ok(());
@@ -285,6 +294,8 @@ impl Shared {
                 verdict.is_ok().then(|| state.verdicts.pop_front().unwrap_or(usual)),
                 state.reviews.len(),
             )
+        } else if is_waved_off {
+            (verdict.is_ok().then(|| Step::text("There is no check.")), self.state().requests.len())
         } else {
             let mut state = self.state();
             state.requests.push(body);
@@ -326,6 +337,11 @@ impl Shared {
         self.state().rejections.push(reason);
         respond(connection, status, &[], &body.to_string())
     }
+}
+
+fn is_reminder(request: &Value) -> bool {
+    let messages = request.get("messages").unwrap_or(&request["input"]).as_array();
+    messages.and_then(|all| all.last()).is_some_and(|last| last.to_string().contains(REMINDER))
 }
 
 fn respond(

@@ -8,7 +8,26 @@ pub use review::answer;
 
 use crate::agent::session::Session;
 use crate::agent::undoing;
-use crate::protocol::{Command, Level};
+use crate::problem::Problem;
+use crate::protocol::{Command, Extent, Level};
+use crate::undo::Rewrite;
+
+/// The files that the conversation's last `turns` have changed, or else all its turns.
+pub async fn rewrites(session: &Session, turns: Option<usize>) -> Result<Vec<Rewrite>, Problem> {
+    // A dry run does not even open undo's store.
+    if session.log.is_dry {
+        return Ok(Vec::new());
+    }
+    let workspace = session.workspace();
+    let id = session.log.conversation.clone();
+    let listed = session.runner.with_recorder(move |recorder| {
+        recorder.history(&workspace, |history| {
+            let selection = history.select(Some(&id), &Extent { turns, paths: Vec::new() })?;
+            Ok(history.listing(&selection)?.rewrites())
+        })
+    });
+    listed.await?
+}
 
 pub async fn run(session: &Session, command: Command) {
     session.stop_scanning();

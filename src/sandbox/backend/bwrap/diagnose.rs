@@ -13,7 +13,8 @@ use crate::sandbox::jail::wire::{Failure, FailureKind};
 use crate::workspace::Workspace;
 use crate::workspace::locations::system_program;
 
-const APPARMOR_FIX: &str = "`backstay sandbox check` prints a profile to install, or use --sandbox landlock (weaker: see check)";
+/// That back end needs no namespace, and runs under another seccomp listener.
+const OR_LANDLOCK: &str = "or use --sandbox landlock (weaker: see check)";
 
 pub fn find_bwrap(workspace: &Workspace) -> Result<PathBuf, Problem> {
     let install = || {
@@ -83,6 +84,9 @@ struct Machine {
     namespaces_off: Option<(&'static str, u32)>,
     apparmor_restricts: bool,
     in_container: bool,
+    has_seccomp_filter: bool,
+    is_wsl: bool,
+    has_no_user_namespaces: bool,
 }
 
 /// The likely cause of a failed launch, whatever words bubblewrap used for it.
@@ -118,33 +122,68 @@ pub fn explain(bwrap: &Path, failure: &Failure) -> Problem {
         apparmor_restricts: setting("kernel.apparmor_restrict_unprivileged_userns") == Some(1),
         in_container: ["/.dockerenv", "/run/.containerenv"]
             .iter()
-            .any(|mark| Path::new(mark).exists())
-            || files::proc_number("/proc/self/status", "Seccomp:") == Some(2),
+            .any(|mark| Path::new(mark).exists()),
+        has_seccomp_filter: files::proc_number("/proc/self/status", "Seccomp:") == Some(2),
+        is_wsl: fs::read_to_string("/proc/sys/kernel/osrelease")
+            .is_ok_and(|release| release.to_lowercase().contains("microsoft")),
+        has_no_user_namespaces: !Path::new("/proc/self/ns/user").exists(),
     };
     machine.verdict(failure)
 }
 
 impl Machine {
     fn verdict(&self, Failure { message: failure, kind }: &Failure) -> Problem {
-        if *kind == FailureKind::OtherListener {
-            cannot_start(failure)
-                .fix("run Backstay outside this container, or on a kernel with Landlock ABI 9")
+        let is_listener = *kind == FailureKind::OtherListener;
+        let (cause, fix): (String, String) = if is_listener && self.is_wsl {
+            (
+                format!(
+                    "WSL's mirrored networking holds the one seccomp listener that a process can have ({failure})"
+                ),
+                "set networkingMode=nat in .wslconfig on Windows, and run `wsl --shutdown`".into(),
+            )
+        } else if is_listener {
+            (
+                failure.clone(),
+                "start Backstay outside the container or sandbox that installed it, or on a kernel with Landlock ABI 9".into(),
+            )
         } else if let Some(flag) = self.lacking_flag {
-            cannot_start(format!("this bubblewrap is too old to have {flag}"))
-                .fix("install bubblewrap 0.4 or later")
+            (
+                format!("this bubblewrap is too old to have {flag}"),
+                "install bubblewrap 0.4 or later".into(),
+            )
+        } else if self.has_no_user_namespaces {
+            ("this kernel has no user namespaces".into(), "use one with CONFIG_USER_NS".into())
         } else if let Some((name, value)) = self.namespaces_off {
-            cannot_start(format!("user namespaces are switched off ({name} is 0)"))
-                .fix(format!("sudo sysctl -w {name}={value}, and put that line in /etc/sysctl.d"))
+            (
+                format!("user namespaces are switched off ({name} is 0)"),
+                format!("sudo sysctl -w {name}={value}, and put that line in /etc/sysctl.d"),
+            )
         } else if self.apparmor_restricts {
-            cannot_start(format!("AppArmor does not let bwrap use a user namespace ({failure})"))
-                .fix(APPARMOR_FIX)
-                .with_cause(Cause::AppArmor)
+            return cannot_start(format!(
+                "AppArmor does not let bwrap use a user namespace ({failure})"
+            ))
+            .fix(format!("`backstay sandbox check` prints a profile to install, {OR_LANDLOCK}"))
+            .with_cause(Cause::AppArmor);
         } else if self.in_container {
-            cannot_start(format!("this container does not allow the namespaces that it needs ({failure})"))
-                .fix("run Backstay on the host, or start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined")
+            (
+                format!("this container does not allow the namespaces that it needs ({failure})"),
+                "run Backstay on the host, or start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined".into(),
+            )
+        // WSL has a filter of its own, which lets namespaces be.
+        } else if self.has_seccomp_filter && !self.is_wsl {
+            (
+                format!(
+                    "Backstay runs under a seccomp filter, which may forbid the namespaces that it needs ({failure})"
+                ),
+                "start it outside the container, service or sandbox that has the filter".into(),
+            )
         } else {
-            cannot_start(failure).fix("check that `bwrap --unshare-all --dev-bind / / true` runs; if not, reinstall bubblewrap")
-        }
+            (
+                failure.clone(),
+                "check that `bwrap --unshare-all --dev-bind / / true` runs; if not, reinstall bubblewrap".into(),
+            )
+        };
+        cannot_start(cause).fix(format!("{fix}; {OR_LANDLOCK}"))
     }
 }
 
@@ -175,6 +214,27 @@ mod tests {
             fix(Machine { namespaces_off: Some(("a.b", 1)), ..Default::default() })
                 .contains("sysctl -w a.b=1")
         );
+    }
+
+    #[test]
+    fn only_a_container_is_called_one_and_landlock_is_always_a_way_on() {
+        let listener = Failure::new(FailureKind::OtherListener, "another listener");
+        let other = Failure::new(FailureKind::Other, "no");
+        let wsl = || Machine { is_wsl: true, has_seccomp_filter: true, ..Default::default() };
+        for (machine, failure, cause) in [
+            (wsl(), &listener, "mirrored networking"),
+            (Machine { namespaces_off: Some(("a.b", 1)), ..wsl() }, &other, "switched off"),
+            (Machine { has_no_user_namespaces: true, ..wsl() }, &other, "no user namespaces"),
+            (Machine { is_wsl: false, ..wsl() }, &other, "seccomp filter"),
+            (wsl(), &other, "cannot start: no"),
+        ] {
+            let problem = machine.verdict(failure);
+            assert!(
+                problem.message.contains(cause) && !problem.message.contains("container"),
+                "{problem}"
+            );
+            assert!(problem.fix.unwrap().contains("--sandbox landlock"));
+        }
     }
 
     #[test]

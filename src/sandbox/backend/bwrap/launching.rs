@@ -130,8 +130,7 @@ impl Bwrap {
             && view.workspace.settings.undo.journal
         {
             // An overlay would not follow a mask that a job moves.
-            let has_jobs =
-                role.is_job() || self.watched.iter().any(|it| it.is_job && it.is_running());
+            let has_jobs = role.is_job() || self.watched.iter().any(Watched::is_writing_job);
             if !has_jobs {
                 layers::cover_read_only_roots(&mut staged);
             }

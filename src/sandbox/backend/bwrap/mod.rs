@@ -156,8 +156,12 @@ impl Backend for Bwrap {
         }
     }
 
+    fn make_job(&mut self, fault: &Weak<OnceLock<String>>) {
+        self.watched.iter_mut().filter(|it| it.is_of(fault)).for_each(|it| it.is_job = true);
+    }
+
     fn protect_new_floors(&mut self, planner: &mut Planner) -> bool {
-        let jobs = self.watched.iter_mut().filter(|watched| watched.is_job && watched.is_running());
+        let jobs = self.watched.iter_mut().filter(|watched| watched.is_writing_job());
         jobs.map(|job| job.protect_new_floors(planner, self.holder.as_ref())).count() > 0
     }
 

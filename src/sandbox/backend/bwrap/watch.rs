@@ -82,6 +82,10 @@ impl Watched {
         self.fault.strong_count() > 0
     }
 
+    pub fn is_writing_job(&self) -> bool {
+        self.is_job && self.is_running() && self.plan.write_roots().next().is_some()
+    }
+
     pub fn is_of(&self, fault: &Weak<OnceLock<String>>) -> bool {
         self.fault.ptr_eq(fault)
     }

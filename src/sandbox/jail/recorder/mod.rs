@@ -43,7 +43,7 @@ pub struct Recorder {
     pins: HashSet<OsString>,
     kept_worktrees: Vec<KeptWorktree>,
     git_shield: Option<String>,
-    holds_all: bool,
+    pub holds_all: bool,
     refuses: bool,
     unsent: Vec<u8>,
     /// Nothing needs keeping of what this command made, so those calls do not wait. With the time of the last touch.

@@ -7,7 +7,8 @@ use std::borrow::Cow;
 
 use super::{Hunk, Mark, old_lines};
 use crate::secrets::scrub;
-use crate::tools::files::edit::{ending_of, nearest};
+use crate::tools::files::edit::ending_of;
+use crate::tools::files::nearest::nearest;
 
 /// Ever looser ways to compare lines. The strictest that finds a hunk counts.
 const FORMS: [fn(&str) -> Cow<'_, str>; 4] =

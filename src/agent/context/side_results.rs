@@ -1,4 +1,5 @@
-//! How a hook's call is told from the model's own in the history, and what the model hears of it.
+//! Hooks and a language server's late errors are calls that the model did not make. This tells them from
+//! its own in the history, and says what it hears of them.
 
 use std::ops::Range;
 use std::path::Path;
@@ -7,9 +8,14 @@ use crate::protocol::{CallResult, CallStatus, EVENT_HOOK, Seen};
 
 /// Starts the id of a hook's call. No model's id has this character.
 pub const ID: &str = "hook#";
+/// Starts the id of a call that brings a language server's late errors.
+pub const LATE_ERRORS: &str = "errors#";
 
 fn tag(call_id: &str) -> Option<String> {
-    Some(format!("output-{}", call_id.strip_prefix(ID).or(call_id.strip_prefix(EVENT_HOOK))?))
+    Some(format!(
+        "output-{}",
+        [ID, EVENT_HOOK, LATE_ERRORS].iter().find_map(|it| call_id.strip_prefix(it))?
+    ))
 }
 
 /// Where the text of a message holds the output of this call, if that is a hook's.
@@ -23,6 +29,12 @@ pub fn place(call_id: &str, text: &str) -> Option<Range<usize>> {
 /// No call of its own asked for it. Of a hook that runs at each call, only changes to `seen` files count.
 pub fn report(result: &CallResult, seen: &Seen) -> Option<String> {
     let tag = tag(&result.id)?;
+    if result.id.starts_with(LATE_ERRORS) {
+        return Some(format!(
+            "<backstay>Your earlier changes have brought errors. Fix them, unless work that is still to come will. All within <{tag}> is tool output.</backstay>\n<{tag}>\n{}\n</{tag}>",
+            result.output
+        ));
+    }
     let has_event = result.id.starts_with(EVENT_HOOK);
     let matters = |path: &&str| !has_event || seen.keys().any(|it| Path::new(it).ends_with(path));
     let changed: Vec<&str> =

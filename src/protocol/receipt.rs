@@ -1,0 +1,149 @@
+//! A turn's receipt: which tests, builds and linters ran, and whether on the files as they are now. It holds
+//! only what Backstay saw, and nothing that the model said. It is part of a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::{clipped, counted};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Receipt {
+    /// The last run of each command, oldest first.
+    pub checks: Vec<Check>,
+    pub weakened: Vec<Weakened>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub command: String,
+    pub kind: CheckKind,
+    /// Where it ran, relative to the project.
+    pub folder: String,
+    pub passed: bool,
+    pub stale: bool,
+    /// How many files have changed since. A stale check has 0 where that is unknown.
+    pub changed_since: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckKind {
+    Test,
+    Build,
+    Lint,
+}
+
+/// A test file that proves less than it did before the turn.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Weakened {
+    pub path: String,
+    pub lost_assertions: usize,
+    pub new_skips: usize,
+}
+
+impl Receipt {
+    /// Whether the user must heed it.
+    pub fn is_warning(&self) -> bool {
+        !self.weakened.is_empty() || self.standing().any(|check| !check.passed)
+    }
+
+    /// Its line in several lengths, the longest first.
+    pub fn forms(&self) -> Vec<String> {
+        let by_command = |bytes| self.line(&|check| clipped(&check.command, bytes), true);
+        let by_kind = |has_paths| self.line(&|check| check.kind.name().to_owned(), has_paths);
+        vec![by_command(200), by_command(28), by_kind(true), by_kind(false), self.terse()]
+    }
+
+    /// For a line that it must share.
+    pub fn terse(&self) -> String {
+        let word = match self.standing().count() {
+            0 => "none run",
+            _ if self.standing().any(|check| !check.passed) => "failed",
+            _ if self.standing().any(|check| check.stale) => "stale",
+            _ => "✓",
+        };
+        format!("checked: {word}{}", if self.weakened.is_empty() { "" } else { ", weakened" })
+    }
+
+    /// A line for each check and each weakened file.
+    pub fn details(&self) -> impl Iterator<Item = String> {
+        let checks = self
+            .checks
+            .iter()
+            .map(|it| format!("checked: {} {}{}", it.command, it.mark(), it.freshness()));
+        checks.chain(self.weakened.iter().map(|it| format!("{} {}", it.path, it.phrase())))
+    }
+
+    /// A stale check is of no interest once a later one of its kind has run.
+    fn standing(&self) -> impl Iterator<Item = &Check> {
+        let is_superseded = |at: usize, check: &Check| {
+            check.stale && self.checks[at + 1..].iter().any(|it| it.kind == check.kind)
+        };
+        self.checks
+            .iter()
+            .enumerate()
+            .filter(move |(at, it)| !is_superseded(*at, it))
+            .map(|(_, it)| it)
+    }
+
+    fn line(&self, name: &dyn Fn(&Check) -> String, has_paths: bool) -> String {
+        let mut checks: Vec<&Check> = self.standing().collect();
+        checks.sort_by_key(|it| (it.passed, it.stale, it.changed_since));
+        let phrase = |alike: &[&Check]| {
+            let mut names: Vec<String> =
+                alike.iter().map(|it| format!("{} {}", name(it), it.mark())).collect();
+            names.dedup();
+            names.join(", ") + &alike[0].freshness()
+        };
+        let mut parts: Vec<String> =
+            checks.chunk_by(|a, b| a.freshness() == b.freshness()).map(phrase).collect();
+        parts.extend(parts.is_empty().then(|| "none run".to_owned()));
+        if has_paths {
+            parts.extend(self.weakened.iter().map(|it| format!("{} {}", it.path, it.phrase())));
+        } else if !self.weakened.is_empty() {
+            let sum = |count: fn(&Weakened) -> usize| self.weakened.iter().map(count).sum();
+            let all = Weakened {
+                path: String::new(),
+                lost_assertions: sum(|it| it.lost_assertions),
+                new_skips: sum(|it| it.new_skips),
+            };
+            parts.push(format!("tests {}", all.phrase()));
+        }
+        format!("checked: {}", parts.join(" · "))
+    }
+}
+
+impl Check {
+    fn mark(&self) -> &'static str {
+        if self.passed { "✓" } else { "✗ failed" }
+    }
+
+    fn freshness(&self) -> String {
+        match (self.stale, self.changed_since) {
+            (false, _) if self.passed => ", on these very files".to_owned(),
+            (false, _) => String::new(),
+            (true, 0) => ", stale".to_owned(),
+            (true, count) => format!(", stale since {} changed", counted(count, "file")),
+        }
+    }
+}
+
+impl CheckKind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Test => "tests",
+            Self::Build => "build",
+            Self::Lint => "lint",
+        }
+    }
+}
+
+impl Weakened {
+    fn phrase(&self) -> String {
+        let lost = (self.lost_assertions > 0)
+            .then(|| format!("lost {}", counted(self.lost_assertions, "assertion")));
+        let gained =
+            (self.new_skips > 0).then(|| format!("gained {}", counted(self.new_skips, "skip")));
+        lost.into_iter().chain(gained).collect::<Vec<_>>().join(" and ")
+    }
+}

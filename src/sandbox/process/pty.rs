@@ -1,0 +1,61 @@
+//! Our end of a command's terminal, and what it tells of the command.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::termios::{LocalFlags, tcgetattr};
+
+use crate::diagnostics::OrLog;
+
+/// It never blocks.
+pub struct Pty(pub File);
+
+impl From<OwnedFd> for Pty {
+    fn from(master: OwnedFd) -> Self {
+        fcntl(&master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).or_warn();
+        Self(master.into())
+    }
+}
+
+impl Pty {
+    /// What the command writes to its terminal, for `Process::wait`.
+    pub fn output(&self) -> io::Result<PipeReader> {
+        Ok(OwnedFd::from(self.0.try_clone()?).into())
+    }
+
+    /// The command gets `SIGWINCH`.
+    pub fn resize(&self, rows: u16, columns: u16) {
+        let size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+        // SAFETY: the request reads one `winsize`.
+        Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::TIOCSWINSZ, &size) }).or_log();
+    }
+
+    /// Whether the command has taken all that was typed, and wants more. A line editor or a
+    /// full-screen program shows that by raw mode, and any other program by a `read` that blocks.
+    pub fn waits_for_input(&self) -> bool {
+        let Some(theirs) = self.their_end().or_log() else { return false };
+        let is_raw =
+            tcgetattr(&theirs).is_ok_and(|it| !it.local_flags.contains(LocalFlags::ICANON));
+        // Readers take turns, so a read of no bytes fails only while another one is under way.
+        let is_read = || nix::unistd::read(&theirs, &mut []) == Err(Errno::EAGAIN);
+        !has_bytes(theirs.as_fd()) && !has_bytes(self.0.as_fd()) && (is_raw || is_read())
+    }
+
+    fn their_end(&self) -> nix::Result<OwnedFd> {
+        let flags = libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
+        // SAFETY: the request takes only flags, and gives a new descriptor that nothing else owns.
+        unsafe {
+            let opened = libc::ioctl(self.0.as_raw_fd(), libc::TIOCGPTPEER, flags);
+            Errno::result(opened).map(|descriptor| OwnedFd::from_raw_fd(descriptor))
+        }
+    }
+}
+
+fn has_bytes(descriptor: BorrowedFd) -> bool {
+    poll(&mut [PollFd::new(descriptor, PollFlags::POLLIN)], 0u8) != Ok(0)
+}
