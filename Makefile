@@ -1,4 +1,4 @@
-.PHONY: run catalog test test-quick test-field test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run catalog test test-quick test-field test-servers test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -16,6 +16,12 @@ test-quick:
 test-field:
 	@scripts/test-field $(FILTER)
 	@scripts/test-field --home-toolchains $(FILTER)
+
+# Diagnostics and lookups with rust-analyzer and gopls too. `make test` has three other servers.
+test-servers:
+	@scripts/install-missing test
+	@scripts/install-missing servers
+	cargo test --locked --features more-servers --test it finishing::servers
 
 # The sandbox on Linux 6.1 and 6.12, in QEMU. FILTER=NAME picks tests.
 test-kernels:

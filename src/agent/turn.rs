@@ -77,7 +77,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) -> bool 
     progress.reach.extend(session.extensions.own_reach.take());
     progress.reach.add_to(&mut tally);
     // A rehearsal that the user has dropped leaves nothing to vouch for.
-    tally.receipt = receipt.filter(|_| !is_rehearsal || !changed.is_empty());
+    tally.receipt = receipt.filter(|_| !(is_rehearsal && session.attached && changed.is_empty()));
     let ports =
         session.with_tools(|tools| tools.port_summary()).await.or_warn().unwrap_or_default();
     tally.serving = ports.addresses;
@@ -159,7 +159,10 @@ async fn prepare(session: &Session, title: &str, is_rehearsal: bool) -> Result<(
     if let Some(warning) = session.probe().await? {
         log.notice(Level::Warning, warning).await;
     }
-    bearings::start(session);
+    // A look at the real project leaves its masks in the store, and a rehearsal leaves nothing.
+    if !is_rehearsal {
+        bearings::start(session);
+    }
     diagnostics::forget(session);
     extensions::begin_turn(session).await?;
     session.choose_tools().await?;

@@ -107,7 +107,7 @@ impl Receipt {
                 lost_assertions: sum(|it| it.lost_assertions),
                 new_skips: sum(|it| it.new_skips),
             };
-            parts.push(format!("tests {}", all.phrase()));
+            parts.push(all.phrase());
         }
         format!("checked: {}", parts.join(" · "))
     }

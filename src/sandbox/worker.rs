@@ -1,6 +1,7 @@
 //! The thread that plans and starts every command. It outlives them all, which matters because the
 //! kernel ends a sandbox with the thread that started it. All that is the same for every back end is here.
 
+use super::launch::Role;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -167,11 +168,12 @@ impl Worker {
         }
         self.open()?;
         let is_job = launch.is_job();
+        let is_observer = matches!(launch.role, Role::Observer);
         let launched = self.backend.launch(&mut self.planner, launch);
         let (mut process, view) = launched.inspect_err(|_| self.is_proven = false)?;
         self.note_started(process.has_journal());
         process.names_blocks = is_job;
-        self.jobs_started += usize::from(is_job);
+        self.jobs_started += usize::from(is_job && !is_observer);
         if may_write {
             self.planner.writers.push(Arc::downgrade(&process.fault));
         }

@@ -11,8 +11,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::gates::{Readable, may_run_unasked};
 use super::process;
-use super::tool_rules::{Readable, may_run_unasked};
 use crate::diagnostics::OrLog;
 use crate::planner::{Node, Scope, View};
 use crate::policy::plan::Plan;

@@ -15,6 +15,7 @@ pub mod files;
 pub mod finding;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzz;
+pub mod gates;
 pub mod given;
 pub mod hooks;
 pub mod job;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use url::Url;
 
+use super::gates::{by_both_names, gating};
 use super::outcome::Failure;
 use super::toolbox::Toolbox;
 use crate::config::Gate;
-use crate::fs::files;
 use crate::planner::{Scope, View};
 use crate::policy::command::Line;
 use crate::policy::effects::{Effect, Effects};
@@ -23,74 +23,15 @@ use crate::workspace::Workspace;
 /// A line with more is asked about, where paths matter.
 const MAX_PATHS: usize = 2000;
 
-pub fn gating<'a>(tool: &'a str, workspace: &'a Workspace) -> Result<Gating<'a>, Failure> {
-    Gating::new(tool, &workspace.settings, &workspace.project.path, &workspace.dirs.home)
-        .map_err(Failure::error)
-}
-
 /// The exit of a call whose arguments no rule can name.
 pub fn of_tool(tool: &str, workspace: &Workspace) -> Result<Option<Exit>, Failure> {
     let gating = gating(tool, workspace)?;
     Ok(gating.exit(gating.of_tool(), None))
 }
 
-/// Whether Backstay may run programs in the project on its own, as it does for the bearings and for
-/// language servers. They can run the project's code, so only where the model's commands could too.
-pub fn may_run_unasked(workspace: &Workspace) -> bool {
-    workspace.capabilities.confines
-        && workspace.settings.tools.has("shell")
-        && gating("shell", workspace).is_ok_and(|it| it.of_tool().0 == Gate::Allow)
-}
-
-/// For what Backstay tells the model of files that no call has named.
-pub struct Readable<'a> {
-    pub view: &'a View,
-    gating: Option<Gating<'a>>,
-}
-
-impl<'a> Readable<'a> {
-    pub fn new(tool: &'a str, view: &'a View) -> Self {
-        let gating =
-            gating(tool, &view.workspace).ok().filter(|_| view.workspace.settings.tools.has(tool));
-        Self { view, gating }
-    }
-
-    /// Whether the tool would show this path with no question.
-    pub fn has(&self, path: &Path) -> bool {
-        let Some(gating) = &self.gating else { return false };
-        let (ruling, real) =
-            by_both_names(path, self.view, |it, is_dir| gating.of_mention(it, is_dir));
-        let workspace = &self.view.workspace;
-        ruling.and(gating.of_path(&real, real.is_dir())).0 == Gate::Allow
-            && !self.view.plan.at(&real).1.access.is_hidden()
-            && !self.view.plan.is_closed(&real)
-            && (!workspace.settings.files.workspace_only
-                || real.starts_with(&workspace.project.path))
-    }
-
-    /// The first megabyte.
-    pub fn text(&self, path: &Path) -> Option<String> {
-        let bytes = self.has(path).then(|| self.view.read_small(path))??;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    }
-}
-
 /// The tools whose work this one can do, and whose limits so bind it too.
 pub fn done_by(tool: &str) -> &'static [&'static str] {
     if tool == "apply_patch" { &["write_file", "edit_file"] } else { &[] }
-}
-
-/// The rules' answer for a path, both as it is written and as it resolves.
-pub fn by_both_names(
-    written: &Path,
-    view: &View,
-    judge: impl Fn(&Path, bool) -> Ruling,
-) -> (Ruling, PathBuf) {
-    let anchored = view.anchor(written);
-    let literal = files::resolve(&view.workspace.folder, &anchored, |_| None).unwrap_or(anchored);
-    let real = view.resolve(written).unwrap_or_else(|_| literal.clone());
-    let is_dir = real.is_dir();
-    (judge(&real, is_dir).and(judge(&literal, is_dir)), real)
 }
 
 /// For a line that starts in `folder`.

@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
-use futures_util::future::poll_immediate;
 use tokio::time::timeout;
 
 use super::dropped;
@@ -30,11 +29,11 @@ pub async fn gather(first: Event, screen: &mut Screen, is_wary: bool) -> Vec<Inp
         if !burst.take(event) {
             break;
         }
-        next = match burst.keys.len() {
-            1 if !is_wary => poll_immediate(screen.event()).await.flatten(),
-            _ if burst.is_paste() => timeout(GAP_IN_PASTE, screen.event()).await.ok().flatten(),
-            _ => timeout(GAP, screen.event()).await.ok().flatten(),
-        };
+        next = screen.next_at_once();
+        if next.is_none() && (is_wary || burst.keys.len() > 1) {
+            let gap = if burst.is_paste() { GAP_IN_PASTE } else { GAP };
+            next = timeout(gap, screen.event()).await.ok().flatten();
+        }
     }
     burst.inputs()
 }

@@ -58,7 +58,10 @@ impl Dialog {
     }
 
     pub fn wait_for_pause(&mut self, typed: Instant) {
-        self.listens_from = self.listens_from.max(typed + AFTER_TYPING);
+        // An input method sends a whole word at once, and it belongs to the answer that is being typed.
+        if !(self.writing_note && typed >= self.listens_from) {
+            self.listens_from = self.listens_from.max(typed + AFTER_TYPING);
+        }
     }
 
     /// When it will begin to take keys, if it does not yet.

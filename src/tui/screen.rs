@@ -1,5 +1,6 @@
 //! The real terminal: taking it over, painting whole frames, and giving it back however we end.
 
+use std::time::Duration;
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
@@ -80,6 +81,13 @@ impl Screen {
     /// `None` when the terminal has gone.
     pub async fn event(&mut self) -> Option<Event> {
         self.events.next().await?.or_warn()
+    }
+
+    /// An event that has come already, for straight after `event`. The stream cannot tell: it asks with
+    /// no time at all, and crossterm then leaves even what it has read to a thread.
+    pub fn next_at_once(&mut self) -> Option<Event> {
+        let is_there = crossterm::event::poll(Duration::from_micros(200)).or_warn()?;
+        is_there.then(crossterm::event::read)?.or_warn()
     }
 
     pub fn draw(&mut self, paint: impl FnOnce(&mut Frame)) -> Result<(), Problem> {

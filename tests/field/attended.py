@@ -59,10 +59,12 @@ def run_attended(world: World, backstay: list[str], script: Script) -> Turn:
             user.answer_until(lambda: True)
         except ProgramEnded as error:
             raise BrokenRun(f"Backstay ended at:\n{user.screen.text()}") from error
+        # Leaving a job behind asks once more, which is no question of the workflow's.
+        questions = user.questions.copy()
         terminal.submit("/quit")
         with suppress(ProgramEnded):
-            user.wait(lambda: terminal.process.poll() is not None)
-    return Turn([read_result(output) for output in script.outputs or []], user.questions)
+            user.answer_until(lambda: terminal.process.poll() is not None)
+    return Turn([read_result(output) for output in script.outputs or []], questions)
 
 
 def read_result(output: str) -> Result:

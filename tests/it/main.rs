@@ -11,6 +11,7 @@ mod diagnostic_log;
 mod exits;
 mod faults;
 mod file_tools;
+mod finishing;
 mod grants;
 mod layers;
 mod layout;

@@ -306,7 +306,7 @@ fn only_a_markdown_command_or_a_path_can_start_a_prompt_with_a_slash() {
     world.write(".backstay/commands/ship.md", "Ship $ARGUMENTS now.");
     let said = world.run(&["exec", "/nosuch thing"]).fails(2);
     assert_has(&said, "there is no command /nosuch");
-    assert_has(&said, "/init, /ship");
+    assert_has(&said, "/init, /review, /ship");
     assert_has(&world.run(&["exec", "/undo"]).fails(2), "/undo works only at the screen");
     assert_has(&pipe(&world, &["exec", "--json", "-"], "/shi\n").stdout, "no command /shi");
     assert!(server.requests().is_empty());

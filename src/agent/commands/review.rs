@@ -8,8 +8,8 @@ use crate::call::Pending;
 use crate::planner::Scope;
 use crate::problem::Problem;
 use crate::protocol::ToolCall;
+use crate::tools::gates::Readable;
 use crate::tools::given::Given;
-use crate::tools::tool_rules::Readable;
 use crate::tools::{self, Toolbox};
 use crate::undo::Rewrite;
 

@@ -26,7 +26,7 @@ use crate::policy::gating::Ruling;
 use crate::policy::hazards;
 use crate::policy::why::Why;
 use crate::protocol::{Call, ExitKind};
-use crate::tools::{Context, Failure, Request, Tool, Toolbox, tool_rules};
+use crate::tools::{Context, Failure, Request, Tool, Toolbox, gates, tool_rules};
 use crate::workspace::Workspace;
 
 /// Its methods block.
@@ -109,7 +109,7 @@ fn add_cautions(
     let is_asked = found.exits.iter().any(|exit| matches!(exit.grant, Grant::Consent(_)));
     if workspace.tainted && (is_listed || found.acts_unseen) && !is_asked && !found.leaves() {
         found.exits.extend(
-            tool_rules::gating(name, workspace)?.exit(Ruling(Gate::Approve, Why::Tainted), None),
+            gates::gating(name, workspace)?.exit(Ruling(Gate::Approve, Why::Tainted), None),
         );
     }
     Ok(())

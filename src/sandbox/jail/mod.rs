@@ -31,7 +31,7 @@ mod seccomp;
 mod stragglers;
 mod streams;
 mod supervisor;
-mod sys;
+pub(super) mod sys;
 mod target;
 pub mod tree;
 mod waiting;

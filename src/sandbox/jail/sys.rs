@@ -61,6 +61,22 @@ pub fn control_by(command: &mut Command, terminal: BorrowedFd) {
     }
 }
 
+pub fn resize_terminal(master: BorrowedFd, rows: u16, columns: u16) -> Result<()> {
+    let size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the request reads one `winsize`.
+    Errno::result(unsafe { libc::ioctl(master.as_raw_fd(), libc::TIOCSWINSZ, &size) }).map(drop)
+}
+
+/// The command's end of a pty, to read with no blocking. It needs no path, so it works across sandboxes.
+pub fn open_terminal_peer(master: BorrowedFd) -> Result<OwnedFd> {
+    let flags = libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
+    // SAFETY: the request takes only flags, and gives a new descriptor that nothing else owns.
+    unsafe {
+        let opened = libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags);
+        Errno::result(opened).map(|descriptor| OwnedFd::from_raw_fd(descriptor))
+    }
+}
+
 fn start_apart(command: &mut Command, processes: Option<u64>, part: fn() -> Result<()>) {
     // SAFETY: between fork and exec the closure only makes system calls, and allocates nothing.
     unsafe {

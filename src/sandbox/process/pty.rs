@@ -1,9 +1,8 @@
 //! Our end of a command's terminal, and what it tells of the command.
-#![allow(unsafe_code)]
 
 use std::fs::File;
 use std::io::{self, PipeReader};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
@@ -11,6 +10,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::{LocalFlags, tcgetattr};
 
 use crate::diagnostics::OrLog;
+use crate::sandbox::jail::sys;
 
 /// It never blocks.
 pub struct Pty(pub File);
@@ -30,29 +30,18 @@ impl Pty {
 
     /// The command gets `SIGWINCH`.
     pub fn resize(&self, rows: u16, columns: u16) {
-        let size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: the request reads one `winsize`.
-        Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::TIOCSWINSZ, &size) }).or_log();
+        sys::resize_terminal(self.0.as_fd(), rows, columns).or_log();
     }
 
     /// Whether the command has taken all that was typed, and wants more. A line editor or a
     /// full-screen program shows that by raw mode, and any other program by a `read` that blocks.
     pub fn waits_for_input(&self) -> bool {
-        let Some(theirs) = self.their_end().or_log() else { return false };
+        let Some(theirs) = sys::open_terminal_peer(self.0.as_fd()).or_log() else { return false };
         let is_raw =
             tcgetattr(&theirs).is_ok_and(|it| !it.local_flags.contains(LocalFlags::ICANON));
         // Readers take turns, so a read of no bytes fails only while another one is under way.
         let is_read = || nix::unistd::read(&theirs, &mut []) == Err(Errno::EAGAIN);
         !has_bytes(theirs.as_fd()) && !has_bytes(self.0.as_fd()) && (is_raw || is_read())
-    }
-
-    fn their_end(&self) -> nix::Result<OwnedFd> {
-        let flags = libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_CLOEXEC;
-        // SAFETY: the request takes only flags, and gives a new descriptor that nothing else owns.
-        unsafe {
-            let opened = libc::ioctl(self.0.as_raw_fd(), libc::TIOCGPTPEER, flags);
-            Errno::result(opened).map(|descriptor| OwnedFd::from_raw_fd(descriptor))
-        }
     }
 }
 

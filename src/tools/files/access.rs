@@ -15,8 +15,8 @@ use crate::policy::region::{Access, Backing};
 use crate::protocol::ExitKind;
 use crate::sandbox::Sandbox;
 use crate::tools::context::{self, Context};
+use crate::tools::gates;
 use crate::tools::outcome::{Failure, Outcome};
-use crate::tools::tool_rules;
 use crate::tools::toolbox::Toolbox;
 
 const UNQUOTED: &str =
@@ -137,7 +137,7 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
 
 /// The rules' strictest answer to a read of these.
 fn reading(view: &View, targets: &[Target]) -> Result<Gate, Failure> {
-    let gating = tool_rules::gating("read_file", &view.workspace)?;
+    let gating = gates::gating("read_file", &view.workspace)?;
     Ok(targets.iter().map(|it| gating.of_path(&it.path, false).0).max().unwrap_or(Gate::Allow))
 }
 

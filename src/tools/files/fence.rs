@@ -10,7 +10,7 @@ use crate::policy::gating::{Gating, Ruling};
 use crate::policy::why::Why;
 use crate::protocol::ExitKind;
 use crate::tools::outcome::Failure;
-use crate::tools::tool_rules;
+use crate::tools::{gates, tool_rules};
 
 pub struct Fence<'a> {
     request: &'a File,
@@ -24,18 +24,17 @@ impl<'a> Fence<'a> {
     pub fn new(request: &'a File, written: &str, view: &'a View) -> Result<Self, Failure> {
         let judge = |gating: &Gating| {
             // A link's own name can restrict, and only its target can allow.
-            let (by_name, real) =
-                tool_rules::by_both_names(written.as_ref(), view, |path, is_dir| {
-                    gating.of_mention(path, is_dir)
-                });
+            let (by_name, real) = gates::by_both_names(written.as_ref(), view, |path, is_dir| {
+                gating.of_mention(path, is_dir)
+            });
             gating.of_path(&real, real.is_dir()).and(by_name)
         };
-        let gating = tool_rules::gating(request.tool(), &view.workspace)?;
+        let gating = gates::gating(request.tool(), &view.workspace)?;
         let mut ruling = judge(&gating);
         // What is moved can be read under its new name.
         let reading = request.removes(written).then_some(&"read_file");
         for tool in tool_rules::done_by(request.tool()).iter().chain(reading) {
-            ruling = ruling.and(judge(&tool_rules::gating(tool, &view.workspace)?));
+            ruling = ruling.and(judge(&gates::gating(tool, &view.workspace)?));
         }
         Ok(Self { request, view, gating, ruling })
     }

@@ -11,7 +11,7 @@ use crate::planner::{Scope, View, closed_credential};
 use crate::policy::region::Access;
 use crate::problem::Problem;
 use crate::tools::files::encoding::{ESCAPES_NOTE, Text};
-use crate::tools::tool_rules;
+use crate::tools::gates;
 use crate::tools::toolbox::Toolbox;
 use crate::workspace::Workspace;
 
@@ -77,9 +77,8 @@ impl<'a> Library<'a> {
     /// As `read_file` would read it, and only within the project.
     fn projects_bytes(&self, file: &Path) -> Result<Vec<u8>, Unreadable> {
         let view = self.view()?;
-        let gating = tool_rules::gating("read_file", self.workspace).or(Err(Unreadable::Hidden))?;
-        let (ruling, real) =
-            tool_rules::by_both_names(file, view, |it, _| gating.of_mention(it, false));
+        let gating = gates::gating("read_file", self.workspace).or(Err(Unreadable::Hidden))?;
+        let (ruling, real) = gates::by_both_names(file, view, |it, _| gating.of_mention(it, false));
         if !real.starts_with(&self.workspace.project.path) {
             return Err(Unreadable::Outside);
         } else if ruling.0 != Gate::Allow || view.plan.at(&real).1.access.is_hidden() {

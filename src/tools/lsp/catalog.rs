@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::config::LanguageServer;
-use crate::tools::tool_rules::may_run_unasked;
+use crate::tools::gates::may_run_unasked;
 use crate::workspace::Workspace;
 
 /// Where a project keeps its own tools. They come first on a server's `PATH`, which is also how

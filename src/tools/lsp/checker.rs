@@ -20,7 +20,7 @@ use super::importers;
 use super::wire::{Diagnostic, Gone, Heard, Position, Range, Wire};
 use crate::config::LanguageServer;
 use crate::planner::View;
-use crate::tools::tool_rules::Readable;
+use crate::tools::gates::Readable;
 use crate::undo::Rewrite;
 
 /// A server that has said nothing new for this long has said it all.

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::tools::tool_rules::Readable;
+use crate::tools::gates::Readable;
 
 const MAX_LOOKED_AT: usize = 20_000;
 const MAX_READ: usize = 3000;

@@ -18,9 +18,9 @@ use crate::planner::{Scope, View};
 use crate::text::{clipped, counted};
 use crate::tools::arguments::{self, lenient};
 use crate::tools::context::Context;
+use crate::tools::gates::Readable;
 use crate::tools::outcome::{Failure, Outcome};
 use crate::tools::tool::{Request, Tool, Traits};
-use crate::tools::tool_rules::Readable;
 use crate::tools::toolbox::Toolbox;
 
 pub const NAME: &str = "find_symbol";

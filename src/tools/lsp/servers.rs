@@ -17,7 +17,7 @@ use crate::planner::Scope;
 use crate::sandbox::Sandbox;
 use crate::secrets::scrub;
 use crate::sync::lock;
-use crate::tools::tool_rules::{Readable, may_run_unasked};
+use crate::tools::gates::{Readable, may_run_unasked};
 use crate::undo::{Moment, Passage, Rewrite, Undo};
 use crate::workspace::Workspace;
 

@@ -2,18 +2,12 @@
 
 use std::time::Instant;
 
-use super::{App, Effect};
+use super::{App, Effect, Leaving};
 use crate::protocol::{Command, Confirm};
 use crate::text::counted;
 use crate::tui::dialog::Dialog;
 use crate::tui::input::{Handled, Input};
 use crate::tui::keys::Action;
-
-/// The question, and what a yes does. Its dialog is made when the time is known.
-pub(super) struct Leaving {
-    pub dialog: Option<Dialog>,
-    effect: Effect,
-}
 
 impl App {
     /// Such as `3 jobs`.

@@ -65,6 +65,12 @@ struct Waiting {
     steers: bool,
 }
 
+/// The question before jobs are left, and what a yes does. Its dialog is made when the time is known.
+struct Leaving {
+    dialog: Option<Dialog>,
+    effect: Effect,
+}
+
 #[derive(Default)]
 pub struct App {
     pub transcript: Transcript,
@@ -75,7 +81,7 @@ pub struct App {
     view: View,
     review: Option<ReviewScreen>,
     dialog: Option<Dialog>,
-    leaving: Option<leaving::Leaving>,
+    leaving: Option<Leaving>,
     /// A command that waits for the terminal.
     handover: Option<(u64, TerminalPrompt)>,
     help: Option<Help>,

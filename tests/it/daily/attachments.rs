@@ -85,5 +85,5 @@ fn a_model_that_takes_no_image_is_told_so_and_goes_on() {
     let mut user = User::start(&mut world);
     assert_has(&user.turn("see @shot.png @wide.png", vec![]), "the model goes on without");
     assert_lacks(&last_request(&user.server), PNG);
-    assert_has(&user.server.results()[1], "over 8000 pixels");
+    assert_has(&user.server.results()[1], "the image is damaged");
 }

@@ -99,6 +99,7 @@ fn a_browser_reaches_a_jobs_server_once_it_is_published() {
     eventually("it is free", || TcpStream::connect(("127.0.0.1", port)).is_err());
     user.terminal.submit(&format!("/ports {port}")).wait_for(&format!("http://127.0.0.1:{port}"));
     assert_eq!(world.outside(&format!("curl -sS localhost:{port}/page")).ok(), "from the job\n");
-    user.terminal.submit("/quit").exit_code();
+    user.terminal.submit("/quit").wait_for_dialog();
+    user.terminal.send("y").exit_code();
     assert!(TcpStream::connect(("127.0.0.1", port)).is_err());
 }

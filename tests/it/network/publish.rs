@@ -79,7 +79,8 @@ fn a_turn_ends_with_the_offer_and_then_with_the_address() {
     user.turn("let me see it", vec![Step::call("shell", publish)]);
     let address = address_in(&user.server.results().pop().unwrap());
     user.terminal.wait_for(&format!("serving http://{address}"));
-    user.terminal.submit("/quit").exit_code();
+    user.terminal.submit("/quit").wait_for_dialog();
+    user.terminal.send("y").exit_code();
 
     let resumed = User::start_by(&mut world, |world| world.backstay(&["--continue"]));
     assert_lacks(&resumed.terminal.wait_for("let me see it"), "serving http");

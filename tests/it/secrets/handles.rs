@@ -31,7 +31,10 @@ fn the_model_sees_names_and_no_reviewer_hands_out_a_value() {
     talk.shell("echo $SECRET:A > got").refused("secret_use");
     assert_has(&talk.shell("touch got; echo $SECRET:B").is("failed"), "called B; the names are A.");
     assert_has(&talk.shell("cat > got <<'E'\n$SECRET:A\nE").is("failed"), "delimiter unquoted");
-    assert_has(&talk.job("echo $SECRET:A > got").refused("secret_use"), "a job outlives its call");
+    assert_has(
+        &talk.job("echo $SECRET:A > got").refused("secret_use"),
+        "a job or a terminal outlives its call",
+    );
     let python = talk.call("run_python", json!({"code": "print('$SECRET:A')"}));
     assert_has(&python.is("failed"), "works only in shell");
     assert_eq!(talk.shell("echo \"$BACKSTAY_SECRET_A\"").ok(), "\n");

@@ -278,7 +278,8 @@ impl Shared {
         let hides_thinking = providers::hides_thinking(api, &model, &body);
         let is_review = body.get("tools").is_none();
         let is_waved_off = is_reminder(&body) && !self.state().heeds_reminders;
-        let must_wait = |state: &State| !is_review && !is_waved_off && state.patient && state.script.is_empty();
+        let must_wait =
+            |state: &State| !is_review && !is_waved_off && state.patient && state.script.is_empty();
         while verdict.is_ok() && must_wait(&self.state()) {
             if self.stopped.load(Ordering::SeqCst) {
                 return Ok(());

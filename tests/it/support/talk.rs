@@ -73,7 +73,10 @@ impl Talk {
     #[track_caller]
     pub fn result(&mut self) -> Called {
         let from = self.events.len();
-        let result = self.until("result");
+        // A language server's late errors are a result too, of no call of the test's.
+        let is_late = |result: &Value| result["id"].as_str().unwrap().starts_with("errors#");
+        let result =
+            std::iter::repeat_with(|| self.until("result")).find(|it| !is_late(it)).unwrap();
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let exits = self.events[from..].iter().filter(|event| event["type"] == "exit");
         Called {

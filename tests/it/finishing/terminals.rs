@@ -1,0 +1,148 @@
+//! Commands with a terminal, and what becomes of jobs.
+
+use serde_json::{Value, json};
+
+use super::last_message;
+use crate::support::server::Step;
+use crate::support::talk::{Talk, is_running, marker};
+use crate::support::terminal::Terminal;
+use crate::support::user::User;
+use crate::support::world::{World, assert_has, assert_lacks, binary, eventually};
+
+fn on_terminal(talk: &mut Talk, command: &str) -> crate::support::talk::Called {
+    talk.call("shell", json!({"command": command, "tty": true}))
+}
+
+#[track_caller]
+fn send(talk: &mut Talk, mut input: Value) -> String {
+    input["action"] = "input".into();
+    input["id"] = 1.into();
+    input["wait_s"] = 15.into();
+    talk.call("job", input).ok()
+}
+
+#[test]
+fn a_debugger_step_is_one_call_and_control_keys_reach_it() {
+    for backend in ["bwrap", "landlock", "local"] {
+        let mut world = World::new();
+        world.write("slow.py", "import time\ntotal = 6 * 7\nprint('napping')\ntime.sleep(9999)\n");
+        let mut talk = Talk::with(&mut world, &["--sandbox", backend]);
+        assert_has(
+            &on_terminal(&mut talk, "python3 -m pdb slow.py; echo after").ok(),
+            "(Pdb)\n[job 1 waits for input]",
+        );
+        assert_has(&send(&mut talk, json!({"text": "until 3"})), "-> print('napping')");
+        assert_eq!(
+            send(&mut talk, json!({"text": "p total"})),
+            "(Pdb) p total\n42\n(Pdb)\n[job 1 waits for input]"
+        );
+        let mut screen =
+            talk.call("job", json!({"action": "input", "id": 1, "text": "c", "wait_s": 0})).ok();
+        while !screen.lines().any(|line| line == "napping") {
+            screen = talk.call("job", json!({"action": "output", "id": 1, "wait_s": 15})).ok();
+        }
+        assert_has(&send(&mut talk, json!({"keys": ["ctrl-c"]})), "Program interrupted");
+        assert_has(&send(&mut talk, json!({"text": "\u{3}"})), "[job 1 ");
+        talk.finish();
+    }
+}
+
+#[test]
+fn a_command_that_needs_no_input_ends_in_its_call_and_one_that_reads_becomes_a_job() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    let line = r"tty; stty size; printf 'half\rwhole\033[1;31m.\033[0m'; sleep 0.7; echo >/dev/tty ' done'; exit 3";
+    let output = on_terminal(&mut talk, line).is("failed");
+    assert_eq!(output, "/dev/pts/0\n40 160\nwhole. done\n[exit status 3]");
+    let timed = json!({"command": "sleep 9999", "tty": true, "timeout_s": 1});
+    talk.call("shell", timed).is("timed_out");
+    assert_has(
+        &on_terminal(&mut talk, "echo Name?; read -r name; echo $name > name.txt").ok(),
+        "[job 1 waits",
+    );
+    let unknown = talk.call("job", json!({"action": "input", "id": 1, "keys": ["hyper-x"]}));
+    assert_has(&unknown.is("failed"), "is no key");
+    let typed = send(&mut talk, json!({"text": "Adx", "keys": ["backspace", "a", "enter"]}));
+    assert_has(&typed, "[job 1 ended with exit status 0]");
+    assert_eq!(talk.finish()["changed"], json!(["name.txt"]));
+    assert_eq!(world.read("name.txt"), "Ada\n");
+    assert_lacks(&talk.server.last_request(), "Job 1");
+}
+
+#[test]
+fn after_a_resume_the_model_hears_once_that_its_jobs_are_gone() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    talk.job("sleep 9999").ok();
+    talk.finish();
+    for is_told in [true, false] {
+        let mut talk = Talk::resumed(&mut world);
+        talk.finish();
+        assert_eq!(last_message(&talk.server.requests()[0]).contains("Job 1 is gone"), is_told);
+    }
+}
+
+#[test]
+fn one_key_makes_a_job_of_a_running_command_and_leaving_then_asks() {
+    let mut world = World::new();
+    world.write("a.txt", "the user's\n");
+    let mut user = User::start(&mut world);
+    let sleep = marker();
+    let line = "echo made > b.txt; echo be$((1))gun; until test -e go; do sleep 0.05; done; \
+        cat .env; echo later | tee a.txt b.txt; sleep";
+    user.begin(Step::shell(&format!("{line} {sleep}")));
+    user.terminal.wait_for("be1gun");
+    user.terminal.send("\x18");
+    assert_has(&user.result(), "be1gun\n[job 1 is running]");
+
+    // As for any job, a new mask holds and undo has its changes.
+    world.write(".env", "TOKEN=made-up-value-123456\n");
+    user.run("touch go");
+    eventually("the job's last step", || is_running(&sleep));
+    user.begin(Step::call("job", json!({"action": "output", "id": 1, "wait_s": 15})));
+    assert_eq!(user.result(), "later\n[job 1 is running]");
+
+    user.terminal.submit("/quit");
+    user.answer("Leave, and stop 1 job?", "n");
+    assert!(is_running(&sleep));
+    user.terminal.submit("/quit").wait_for_dialog();
+    assert_eq!(user.terminal.send("y").exit_code(), 0);
+    assert!(!is_running(&sleep));
+    world.run(&["undo", "--all", "--yes"]).ok();
+    assert_eq!(world.read("a.txt"), "the user's\n");
+    assert!(!world.path("b.txt").exists());
+}
+
+#[test]
+fn sandbox_run_has_a_terminal_that_resizes_and_cannot_type_into_the_users() {
+    let world = World::new();
+    world.write(
+        "ask.py",
+        "import fcntl, getpass, os, signal, termios\n\
+         signal.signal(signal.SIGWINCH, lambda *_: print('now', *os.get_terminal_size(2), flush=True))\n\
+         for descriptor in (0, 2, os.open('/dev/tty', os.O_RDWR)):\n  \
+           try: fcntl.ioctl(descriptor, termios.TIOCSTI, b'X'); print('typed')\n  \
+           except OSError: pass\n\
+         print('got', getpass.getpass('Word: ')[::-1])\n",
+    );
+    for (rest, resizes) in [("", true), ("</dev/null | cat", false)] {
+        let line = format!(
+            "'{}' sandbox run -- python3 ask.py {rest}; read -r next; echo \"then [$next]\"",
+            binary().display()
+        );
+        let mut terminal =
+            Terminal::start(&world, world.program("bash").args(["-c", &line]), 100, 30);
+        terminal.wait_for("Word:");
+        if resizes {
+            terminal.resize(90, 20);
+            terminal.wait_for("now 90 20");
+        }
+        terminal.submit("sesame").wait_for("got emases");
+        eventually("the end of the run", || {
+            crate::support::world::descendants(terminal.pid().as_raw() as u32).is_empty()
+        });
+        let screen = terminal.submit("mine").wait_for("then [mine]");
+        assert_lacks(&screen, "typed");
+        assert!(!resizes || !screen.contains("sesame"), "{screen}");
+    }
+}
