@@ -82,6 +82,20 @@ pub fn listed(names: &[String]) -> String {
     format!("{}{}", names[..names.len().min(MAX_NAMED)].join(", "), more.unwrap_or_default())
 }
 
+/// Drops the codes that set a colour or erase a line, and leaves all others.
+pub fn without_colours(text: &str) -> String {
+    let mut parts = text.split("\x1b[");
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let after = part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == ':');
+        match after.strip_prefix(['m', 'K']) {
+            Some(rest) => plain.push_str(rest),
+            None => plain.extend(["\x1b[", part]),
+        }
+    }
+    plain
+}
+
 #[cfg(test)]
 mod tests {
     use super::inert;

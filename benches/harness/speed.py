@@ -52,6 +52,21 @@ def call_ms(model: Model, project: Path, contender: Contender) -> float:
     return median(model.gaps[1:]) * 1000
 
 
+def edit_ms(model: Model, project: Path, contender: Contender) -> float | None:
+    """Of a Python file, for which the benchmark's PATH has no language server."""
+    if not isinstance(contender, Backstay):
+        return None
+    file = project / "edited.py"
+    file.write_text("count = 0\n")
+    edits = [{"path": file.name, "old": f"= {it}\n", "new": f"= {it + 1}\n"} for it in range(CALLS)]
+    model.play(Call("edit_file", edit) for edit in edits)
+    contender.run(project, contender.headless, "go")
+    if file.read_text() != f"count = {CALLS}\n":
+        raise RuntimeError(f"{contender.name} did not make its edits")
+    file.unlink()
+    return median(model.gaps[1:]) * 1000
+
+
 def sandboxed_ms(project: Path, contender: Contender) -> float | None:
     if not contender.sandboxed:
         return None
@@ -163,6 +178,7 @@ def deep_undo(project: Path, backstay: Contender, turns: int) -> None:
 def works(model: Model) -> dict[str, Callable[[Path, Contender], float | None]]:
     return {
         "a `true` call": functools.partial(call_ms, model),
+        "an edit, with no language server": functools.partial(edit_ms, model),
         "one sandboxed `true`": sandboxed_ms,
         "start until it takes keys": start_ms,
     }

@@ -36,9 +36,9 @@ impl Budget {
         self.check_cost(models, log, workspace)
     }
 
-    /// Whether a step that only we want would leave room for one more. Ours must not fail a finished turn.
+    /// Whether a finished model has room to be sent back: to check, to mend, to check again and to answer.
     pub(super) fn has_room(&self, models: &Models, log: &Log, workspace: &Workspace) -> bool {
-        self.steps.is_none_or(|most| self.steps_taken.get().saturating_add(2) <= most)
+        self.steps.is_none_or(|most| self.steps_taken.get().saturating_add(4) <= most)
             && self.check_cost(models, log, workspace).is_ok()
     }
 

@@ -153,7 +153,7 @@ async fn ask_user(session: &Session, question: &str, choices: &[String]) -> Outc
     let Some(answer) = session.ask(Ask::Confirm(dialog)).await else {
         return Failure::Interrupted.into();
     };
-    match (answer.option.and_then(|at| choices.get(at)), answer.note) {
+    match (answer.option.and_then(|at| choices.get(at)), answer.note.filter(|_| answer.allow)) {
         // These are the model's words, so the reviewer never gets them as the user's.
         (Some(choice), _) => Outcome::ok(format!("The user picked: {choice}"), ""),
         (None, Some(typed)) => {

@@ -2,7 +2,7 @@
 //! and when the model starts to edit in a later one, as it does after "yes, go ahead".
 
 use super::session::Session;
-use crate::protocol::{Answer, Ask, Command, Confirm, Mode};
+use crate::protocol::{Ask, Command, Confirm, Mode};
 
 /// What the model hears from the user after a yes.
 const GO_AHEAD: &str = "Carry out the plan.";
@@ -19,45 +19,39 @@ pub async fn offer_after_turn(session: &Session) {
     if session.has_waiting() || !may_offer(session) {
         return;
     }
-    let answer = tokio::select! {
-        answer = offer(session, "The model has only read so far. Nothing has changed.", true) => answer,
-        () = session.planning.user_went_on.notified() => None,
+    let is_taken = tokio::select! {
+        is_taken = offer(session, "Or type what to change in the plan.") => is_taken,
+        () = session.planning.user_went_on.notified() => false,
     };
-    let prompt = match answer {
-        Some(Answer { allow: true, note: Some(note), .. }) => format!("{GO_AHEAD} {note}"),
-        Some(Answer { allow: true, .. }) => GO_AHEAD.to_owned(),
-        Some(Answer { note: Some(note), .. }) => note,
-        _ => return,
-    };
-    session.queue(Command::Prompt(prompt));
+    if is_taken {
+        session.queue(Command::Prompt(GO_AHEAD.to_owned()));
+    }
 }
 
 /// For an edit that plan mode would refuse. In a first turn there is no plan yet that the user could have read.
 pub async fn offer_before_edit(session: &Session, title: &str) {
     if session.log.history.borrow().turns > 1 && !session.is_rehearsing() && may_offer(session) {
-        offer(session, title, false).await;
+        offer(session, title).await;
     }
 }
 
 /// After a yes the mode has changed.
-async fn offer(session: &Session, action: &str, takes_note: bool) -> Option<Answer> {
+async fn offer(session: &Session, action: &str) -> bool {
     // The key that changes the mode passes through cautious on its way to plan.
-    let is_cautious = session.workspace().settings.permissions.mode == Mode::Cautious;
-    let usual = if is_cautious { Mode::Cautious } else { Mode::Auto };
+    let modes = match session.workspace().settings.permissions.mode {
+        Mode::Cautious => [Mode::Cautious, Mode::Auto],
+        _ => [Mode::Auto, Mode::Cautious],
+    };
     let question = Confirm {
         title: "Leave plan mode, and carry the plan out?".into(),
         action: action.to_owned(),
-        yes: format!("carry it out, in {} mode", usual.name()),
+        options: modes.map(|mode| format!("in {} mode", mode.name())).into(),
+        yes: "carry it out".into(),
         no: "keep planning".into(),
-        choices: Vec::from_iter(
-            (usual == Mode::Auto).then(|| ('c', "in cautious mode".to_owned())),
-        ),
-        takes_note,
         ..Confirm::default()
     };
-    let answer = session.ask(Ask::Confirm(question)).await?;
-    if answer.allow {
-        session.set_mode(if answer.choice.is_some() { Mode::Cautious } else { usual }).await;
-    }
-    Some(answer)
+    let answer = session.ask(Ask::Confirm(question)).await;
+    let Some(mode) = answer.and_then(|it| modes.get(it.option?)) else { return false };
+    session.set_mode(*mode).await;
+    true
 }

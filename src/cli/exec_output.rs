@@ -1,5 +1,7 @@
 //! What `exec` prints of a turn: text or JSON lines, with a rehearsal's report and a schema's checked answer.
 
+use crate::protocol::Receipt;
+use crate::text::inert;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -61,7 +63,10 @@ impl Output {
                 plain.show_thoughts(reply) && self.show_other_words(reply)
             }
             // The line that ends a turn would say that files have changed.
-            (Form::Text(_), _) if is_last && self.is_dry => self.finish_text(),
+            (Form::Text(_), Event::TurnFinished { tally, .. }) if self.is_dry => {
+                let mut checks = tally.receipt.iter().flat_map(Receipt::details);
+                checks.all(|line| print::err(inert(&line))) && self.finish_text()
+            }
             (Form::Text(plain), _) => plain.show(event) && (!is_last || self.finish_text()),
         }
     }

@@ -2,6 +2,7 @@
 //! temporary name and renames that into place, so a reader or a kill finds the old or the new, whole.
 
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::fs::{File, Permissions};
 use std::io::{self, Seek};
 use std::os::fd::AsFd;
@@ -41,6 +42,10 @@ pub fn replace(
     // Opening it for writing honours a read-only mode, which a rename would not.
     let edited = old.as_ref().filter(|_| new.is_edit);
     let edited = edited.map(|old| old.reopen(File::options().write(true))).transpose()?;
+    let expect = match (expect, &old, &edited) {
+        (Some(stamp), Some(old), Some(file)) => Some(once_opened(stamp, &old.metadata, file)?),
+        _ => expect,
+    };
     let old = old.filter(|old| old.metadata.is_file());
     let is_shared =
         |old: &Handle| old.metadata.nlink() > 1 && new.all_names_of != Some(old.identity());
@@ -55,6 +60,16 @@ pub fn replace(
         (Ok(Renamed::CannotStandIn), None) => Err(FsError::Changed),
         (Err(error), _) => Err(error),
     }
+}
+
+/// An overlay, as in a rehearsal or a container, copies a file up when it is opened for writing. That
+/// changes its stamp, and leaves its size and its time of modification.
+fn once_opened(expected: Stamp, before: &Metadata, opened: &File) -> io::Result<Stamp> {
+    let now = opened.metadata()?;
+    let is_same = files::stamp(before) == expected
+        && now.len() == before.len()
+        && now.modified()? == before.modified()?;
+    Ok(if is_same { files::stamp(&now) } else { expected })
 }
 
 fn find(dir: &Handle, name: &OsStr) -> io::Result<Option<Handle>> {

@@ -168,6 +168,8 @@ impl Variables {
             ("GIT_TERMINAL_PROMPT", "0"),
             ("TERM", "dumb"),
             ("PYTHONUNBUFFERED", "1"),
+            // Its look for a newer npm would make `npm test` wait on a question about the registry.
+            ("npm_config_update_notifier", "false"),
         ] {
             self.set(name, value);
         }

@@ -55,7 +55,7 @@ pub struct Confirm {
     pub takes_note: bool,
     /// It asks for a line of text, which starts as this. Enter says yes, with the line as the note.
     pub input: Option<String>,
-    /// With `input`: answers that the user can pick instead of typing one, by `Command::Pick`.
+    /// Answers that the user can pick, by `Command::Pick`. With no `input`, what they type goes to their draft.
     pub options: Vec<String>,
 }
 

@@ -74,10 +74,12 @@ impl Receipt {
         checks.chain(self.weakened.iter().map(|it| format!("{} {}", it.path, it.phrase())))
     }
 
-    /// A stale check is of no interest once a later one of its kind has run.
+    /// A stale check is of no interest once a later one of its kind has run. After a failure, that one
+    /// must not be narrower.
     fn standing(&self) -> impl Iterator<Item = &Check> {
         let is_superseded = |at: usize, check: &Check| {
-            check.stale && self.checks[at + 1..].iter().any(|it| it.kind == check.kind)
+            let replaces = |it: &Check| it.kind == check.kind && (check.passed || it.covers(check));
+            check.stale && self.checks[at + 1..].iter().any(replaces)
         };
         self.checks
             .iter()
@@ -89,10 +91,16 @@ impl Receipt {
     fn line(&self, name: &dyn Fn(&Check) -> String, has_paths: bool) -> String {
         let mut checks: Vec<&Check> = self.standing().collect();
         checks.sort_by_key(|it| (it.passed, it.stale, it.changed_since));
+        let mut named = Vec::new();
         let phrase = |alike: &[&Check]| {
-            let mut names: Vec<String> =
-                alike.iter().map(|it| format!("{} {}", name(it), it.mark())).collect();
-            names.dedup();
+            let mut names: Vec<String> = Vec::new();
+            for check in alike {
+                // By kind, two commands that ended differently have one name.
+                let other = if named.contains(&name(check)) { "other " } else { "" };
+                let entry = format!("{other}{} {}", name(check), check.mark());
+                names.extend((!names.contains(&entry)).then_some(entry));
+            }
+            named.extend(alike.iter().map(|check| name(check)));
             names.join(", ") + &alike[0].freshness()
         };
         let mut parts: Vec<String> =
@@ -114,6 +122,12 @@ impl Receipt {
 }
 
 impl Check {
+    /// Whether it names no file or test that the other does not, as `pytest -q` covers `pytest -k sums`.
+    fn covers(&self, other: &Self) -> bool {
+        let mut named = self.command.split_whitespace().filter(|it| !it.starts_with('-'));
+        named.all(|word| other.command.split_whitespace().any(|it| it == word))
+    }
+
     fn mark(&self) -> &'static str {
         if self.passed { "✓" } else { "✗ failed" }
     }
@@ -145,5 +159,30 @@ impl Weakened {
         let gained =
             (self.new_skips > 0).then(|| format!("gained {}", counted(self.new_skips, "skip")));
         lost.into_iter().chain(gained).collect::<Vec<_>>().join(" and ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_run_that_is_no_narrower_takes_a_failure_off_the_line() {
+        let line = |failed: &str, passed: &str| {
+            let checks = [(failed, false), (passed, true)].map(|(command, passed)| Check {
+                command: command.to_owned(),
+                kind: CheckKind::Test,
+                folder: String::new(),
+                passed,
+                stale: !passed,
+                changed_since: 0,
+            });
+            Receipt { checks: checks.into(), weakened: Vec::new() }.forms().remove(2)
+        };
+        assert_eq!(line("pytest -k sums", "pytest -q"), "checked: tests ✓, on these very files");
+        assert_eq!(
+            line("pytest", "pytest -k sums"),
+            "checked: tests ✗ failed, stale · other tests ✓, on these very files"
+        );
     }
 }

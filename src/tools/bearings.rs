@@ -213,7 +213,9 @@ impl Kind {
             names.sort_by_key(|name| !CHECKING.contains(name));
             names.dedup();
             names.truncate(6);
-            (!names.is_empty()).then(|| names.join(" | "))
+            let (first, others) = names.split_first()?;
+            let others = (!others.is_empty()).then(|| format!(" (also {})", others.join(", ")));
+            Some(format!("{first}{}", others.unwrap_or_default()))
         };
         let Some((start, rest)) = self.commands.split_once('{') else {
             return Some(self.commands.clone());
@@ -256,6 +258,11 @@ impl Kind {
                 if has_pytest { "-m pytest" } else { "-m unittest" }.to_owned()
             }
         };
-        Some(format!("{start}{filled}"))
+        let runner = start.split(' ').next().unwrap_or_default();
+        let is_missing = TABLE.programs.iter().any(|it| it == runner)
+            && !programs.is_empty()
+            && !programs.contains(&runner);
+        let remark = is_missing.then(|| format!(" (but {runner} is missing)"));
+        Some(format!("{start}{filled}{}", remark.unwrap_or_default()))
     }
 }

@@ -19,8 +19,11 @@ use crate::policy::checks::{self, Found, RanCheck};
 use crate::sandbox::{Cut, Finished};
 use crate::workspace::Workspace;
 
-/// It is one line, which leaves the command's line numbers right.
-const FUNCTION: &str = r#"__check() { local __status=0; "${@:2}" || __status=$?; { builtin printf '%s %s %s\0' "$1" "$__status" "$PWD" >>"$__checks"; } 2>/dev/null; return "$__status"; }"#;
+/// It is one line, which leaves the command's line numbers right. A pipe with no reader counts as readable,
+/// and a failure then counts as SIGPIPE, since Python and Rust ignore that signal and exit with an error.
+const FUNCTION: &str = r#"__check() { local __status=0 __noted; "${@:2}" || __status=$?; __noted=$__status; [[ $__status != 0 && -p /dev/fd/1 ]] && builtin read -t 0 -u 1 && __noted=141; { builtin printf '%s %s %s %s\0' "$1" "$__noted" "${EPOCHREALTIME-}" "$PWD" >>"$__checks"; } 2>/dev/null; return "$__status"; }"#;
+/// The clock of files' times lags the shell's by up to this many nanoseconds.
+const CLOCK_LAG: i64 = 10_000_000;
 /// With these a check never came to a result: it was not found or could not be run, or the reader of its
 /// pipe has gone, as `head` does.
 const NO_RESULT: [i32; 3] = [126, 127, 128 + libc::SIGPIPE];
@@ -58,50 +61,55 @@ impl CheckWatch {
         Some(Self { script, found, folder: folder.to_owned(), file })
     }
 
-    /// The checks that ran to an end in the project. One that ran more than once must have passed each time.
+    /// The last run of each check that came to an end in the project. One in a loop must have passed each time.
     pub fn results(self, view: &View, finished: &Finished) -> Vec<RanCheck> {
-        let notes = self.file.as_ref().map(|file| process::take_file(view, file));
-        let read = |note: &[u8]| {
-            let mut fields = note.splitn(3, |byte| *byte == b' ');
-            let mut number = || str::from_utf8(fields.next()?).ok()?.parse::<u8>().ok();
-            let found = self.found.get(usize::from(number()?))?;
-            let status = i32::from(number()?);
-            Some((
-                found,
-                status,
-                view.workspace.on_host(OsStr::from_bytes(fields.next()?).as_ref()),
-            ))
-        };
-        let ended: Vec<(&Found, i32, PathBuf)> = match &notes {
-            Some(notes) => notes.split(|byte| *byte == 0).filter_map(read).collect(),
-            None if finished.cut == Some(Cut::Stopped) => Vec::new(),
-            None => vec![(
-                &self.found[0],
-                finished.status.max(finished.has_failed().into()),
-                self.folder.clone(),
-            )],
-        };
-        let mut results: Vec<RanCheck> = Vec::new();
-        for (found, status, folder) in ended {
-            let is_interrupted = finished.cut == Some(Cut::Stopped) && status != 0;
-            if NO_RESULT.contains(&status)
-                || is_interrupted
-                || !folder.starts_with(&view.workspace.project.path)
-            {
-                continue;
+        let is_stopped = finished.cut == Some(Cut::Stopped);
+        let notes: Vec<Note> = match &self.file {
+            Some(file) => {
+                let all = process::take_file(view, file);
+                all.split(|byte| *byte == 0).filter_map(|it| Note::read(it, view)).collect()
             }
+            None if is_stopped => Vec::new(),
+            None => {
+                let status = finished.status.max(finished.has_failed().into());
+                vec![Note { number: 0, status, ended_at: None, folder: self.folder }]
+            }
+        };
+        let mut results: Vec<(usize, RanCheck)> = Vec::new();
+        for Note { number, status, ended_at, folder } in notes {
+            let has_result = !(NO_RESULT.contains(&status) || (is_stopped && status != 0));
+            let counts = has_result && folder.starts_with(&view.workspace.project.path);
+            let Some(found) = self.found.get(number).filter(|_| counts) else { continue };
             let Found { command, kind, has_writer_after, .. } = found.clone();
-            match results.iter_mut().find(|it| it.command == command && it.folder == folder) {
-                Some(earlier) => earlier.passed &= status == 0,
-                None => results.push(RanCheck {
-                    command,
-                    kind,
-                    folder,
-                    passed: status == 0,
-                    has_writer_after,
-                }),
-            }
+            let earlier =
+                results.iter().position(|it| it.1.command == command && it.1.folder == folder);
+            let in_loop = earlier.map(|at| results.remove(at)).filter(|it| it.0 == number);
+            let passed = status == 0 && in_loop.is_none_or(|it| it.1.passed);
+            let check = RanCheck { command, kind, folder, passed, has_writer_after, ended_at };
+            results.push((number, check));
         }
-        results
+        results.into_iter().map(|(_, check)| check).collect()
+    }
+}
+
+/// What `__check` wrote of one run.
+struct Note {
+    number: usize,
+    status: i32,
+    ended_at: Option<i64>,
+    folder: PathBuf,
+}
+
+impl Note {
+    fn read(bytes: &[u8], view: &View) -> Option<Self> {
+        let mut fields = bytes.splitn(4, |byte| *byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let number = text()?.parse().ok()?;
+        let status = text()?.parse().ok()?;
+        // It has six decimals, after the locale's own mark.
+        let micros = text()?.replace(['.', ','], "").parse::<i64>().ok();
+        let ended_at = micros.and_then(|it| it.checked_mul(1000)?.checked_sub(CLOCK_LAG));
+        let folder = view.workspace.on_host(OsStr::from_bytes(fields.next()?).as_ref());
+        Some(Self { number, status, ended_at, folder })
     }
 }

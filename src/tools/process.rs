@@ -23,6 +23,8 @@ use crate::sandbox::{Cut, Finished, Launch, Process, Sandbox};
 use crate::undo::Undo;
 use crate::workspace::{Workspace, locations};
 
+const NO_COLOURS: &str = "colour codes are left out; cat -v shows them";
+
 /// Standard streams with this input, and both outputs in one pipe, in the order they were written.
 pub fn streams(input: Option<OwnedFd>) -> Result<(PipeReader, [OwnedFd; 3]), Failure> {
     let made = || -> io::Result<_> {
@@ -92,7 +94,7 @@ pub fn take_file(view: &View, file: &Path) -> Vec<u8> {
 }
 
 pub fn outcome(
-    mut output: String,
+    output: String,
     mut notes: Vec<String>,
     finished: Finished,
     workspace: &Workspace,
@@ -104,6 +106,10 @@ pub fn outcome(
         Some(Cut::Time(_)) => (CallStatus::TimedOut, String::new()),
         Some(_) => (CallStatus::Failed, "ended".to_owned()),
     };
+    // A project can force its tools' colours on, which makes their output several times as long.
+    let coloured_length = output.len();
+    let mut output = crate::text::without_colours(&output);
+    notes.extend((output.len() < coloured_length).then(|| NO_COLOURS.to_owned()));
     notes.extend(finished.notes);
     match &finished.cut {
         Some(cut) => notes.push(report::cut(cut, workspace)),

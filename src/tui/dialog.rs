@@ -85,8 +85,21 @@ impl Dialog {
         self.question.review.as_deref().filter(|_| std::mem::take(&mut self.wants_review)).cloned()
     }
 
+    /// An offer comes just when the user may start a message, so no letter answers it.
+    pub fn is_offer(&self) -> bool {
+        self.question.input.is_none() && !self.question.options.is_empty()
+    }
+
     pub fn handle(&mut self, input: &Input, now: Instant) -> Handled {
         let listening = self.deaf_until(now).is_none();
+        if self.is_offer() {
+            match input.action() {
+                Some(Action::Send) if listening => self.answer = Some(true),
+                Some(Action::Interrupt) => self.answer = Some(false),
+                _ => return self.pick(input),
+            }
+            return Handled::Consumed;
+        }
         if self.writing_note && listening {
             return self.pick(input).or(|| self.write_note(input));
         }
@@ -163,8 +176,9 @@ impl Dialog {
         let options = self.question.options.iter().enumerate().map(|(at, option)| {
             let (mark, style) =
                 if self.picked() == Some(at) { ('›', theme().strong) } else { (' ', PLAIN) };
+            let number = if self.is_offer() { String::new() } else { format!("{} ", at + 1) };
             Para::new(
-                Rich::new(&format!("{mark} {} ", at + 1), theme().accent.bold()),
+                Rich::new(&format!("{mark} {number}"), theme().accent.bold()),
                 Rich::exact(option, style),
                 Flow::Prose,
             )
@@ -196,6 +210,10 @@ impl Dialog {
             let keys = Vec::from_iter(
                 picks.into_iter().chain([(&*enter, yes.as_str()), (&*esc, no.as_str())]),
             );
+            return self.once_listening(hints(&keys, columns), now);
+        } else if self.is_offer() {
+            let steps = keys::up_and_down();
+            let keys = [(&*steps, "pick"), (&*enter, yes.as_str()), (&*esc, no.as_str())];
             return self.once_listening(hints(&keys, columns), now);
         } else if self.writing_note {
             return hints(&[(&enter, "keep the note"), (&esc, &format!("{no} with it"))], columns);

@@ -1,11 +1,11 @@
 //! The real terminal: taking it over, painting whole frames, and giving it back however we end.
 
-use std::time::Duration;
 use std::cell::RefCell;
 use std::io::{self, IsTerminal, Write};
 use std::rc::Rc;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use crossterm::event::{Event, EventStream};

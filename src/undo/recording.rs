@@ -180,6 +180,14 @@ impl Undo {
         Some(gaps.ok()?.into_iter().map(unsaved).collect())
     }
 
+    /// What the running turn has changed up to the last look, by its calls and by jobs.
+    pub fn changes_so_far(&self) -> Option<Vec<Rewrite>> {
+        let state = self.state();
+        let Recorder { blobs, turn, .. } = state.recorder.as_ref().filter(|it| !it.lingers)?;
+        let changes = super::join::by_path(blobs, blobs.recorded_changes((*turn)?).or_log()?);
+        Some(Rewrite::all_of(&show::own_files(blobs, &changes.or_log()?).or_log()?))
+    }
+
     /// The project as it is now, with what the user and jobs have changed since the last call.
     /// `None` in a turn that has no snapshot of it.
     pub fn now(&self, view: &View, has_jobs: bool) -> Option<Moment> {

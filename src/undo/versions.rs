@@ -44,6 +44,11 @@ impl Version {
         self.0.hash
     }
 
+    /// Its ctime, in nanoseconds.
+    pub fn changed_at(&self) -> i64 {
+        self.0.stamp.changed
+    }
+
     pub fn mode(&self) -> u32 {
         self.0.mode & 0o7777
     }

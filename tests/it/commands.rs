@@ -70,6 +70,8 @@ fn the_tour_prints_as_text_and_leaves_nothing() {
         "FAIL: 2 teas",
         "+   total=$((total + price * count))",
         "ok: the total is 1400",
+        "✗ total.sh:",
+        "checked: bash test.sh ✓, stale since 1 file changed",
         "0 .env",
         "reviewer allowed a write to ~/notes/result.txt",
         "reviewer refused a connection to downloads.invalid:443",

@@ -222,6 +222,8 @@ fn awkward_files_give_a_page_or_a_refusal() {
     assert_has(&talk.write("fifo", "x").is("failed"), "not a regular file");
     assert_has(&talk.edit("line.txt", "second", "y").is("failed"), "is over 32 MB");
     assert_has(&talk.call("search", json!({"pattern": "^4999$"})).ok(), "long.txt:4999:4999");
+    let around = talk.call("search", json!({"pattern": "^4998$", "context": 1})).ok();
+    assert_has(&around, "long.txt-4997-4997\nlong.txt:4998:4998\nlong.txt-4999-4999");
     talk.finish();
 }
 

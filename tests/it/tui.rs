@@ -119,7 +119,7 @@ fn plan_mode_changes_nothing() {
     world.write("lib.rs", "mod parse;\n");
     let mut terminal = Terminal::backstay(&world, &[]);
     terminal.submit("/mode plan").submit("rename it").wait_for_end("A plan.");
-    terminal.wait_for_dialog();
+    terminal.wait_for("enter carry it out");
     terminal.snapshot("tui_plan");
     assert_eq!((world.read("lib.rs"), world.path("made").exists()), ("mod parse;\n".into(), false));
 }

@@ -41,8 +41,22 @@ fn changed_code<'a>(record: &'a TurnRecord, workspace: &Workspace) -> BTreeSet<&
         .collect()
 }
 
+async fn add_changes_of_jobs(session: &Session) {
+    if !session.runner.tools.jobs.has_had_any() || session.is_rehearsing() {
+        return;
+    }
+    let changes = session.with_tools(|tools| {
+        tools.undo.now(&tools.sandbox.view(Scope::default()).or_log()?, tools.has_jobs())?;
+        tools.undo.changes_so_far()
+    });
+    if let Some(changes) = changes.await.or_warn().flatten() {
+        session.record.borrow_mut().set_changes(changes);
+    }
+}
+
 /// The code that the turn has changed since the last of its checks ran.
 pub async fn unchecked_code(session: &Session) -> Vec<String> {
+    add_changes_of_jobs(session).await;
     let record = session.record.borrow().clone();
     let workspace = session.workspace();
     if changed_code(&record, &workspace).is_empty() {
@@ -69,7 +83,7 @@ pub async fn remind(session: &Session, unchecked: &[String]) -> bool {
     // A file's name is not ours, and could pose as the end of the remark.
     let names = listed(unchecked).replace(['<', '\n'], " ");
     let text = format!(
-        "<backstay>No test, build or linter has run since you changed {names}. Run the project's own check now, and say what it shows. If there is none, or the user wants none, say so in one line.</backstay>"
+        "<backstay>No test, build or linter has run since you changed {names}. Run the project's own check now, unless it has none or the user wants none. Then give your whole answer again, with what the check showed.</backstay>"
     );
     session.log.record(Event::Remark { text }).await;
     session
@@ -81,6 +95,7 @@ pub async fn remind(session: &Session, unchecked: &[String]) -> bool {
 
 /// `None` for a turn that neither changed code nor ran a check.
 pub async fn take(session: &Session) -> Option<Receipt> {
+    add_changes_of_jobs(session).await;
     let record = session.record.take();
     let workspace = session.workspace();
     if record.runs.is_empty() && changed_code(&record, &workspace).is_empty() {

@@ -16,8 +16,9 @@ pub struct TurnRecord {
     unversioned: BTreeSet<PathBuf>,
     /// The last run of each command in each folder, oldest first.
     pub runs: Vec<Run>,
-    /// The call that started each of the turn's jobs.
-    job_starts: BTreeMap<u32, Passage>,
+    calls: usize,
+    /// The call that started each of the turn's jobs, and its number.
+    job_starts: BTreeMap<u32, (Passage, usize)>,
     /// It comes back to an earlier value when the files come back to what they were then.
     pub fingerprint: u64,
 }
@@ -25,6 +26,8 @@ pub struct TurnRecord {
 #[derive(Clone)]
 pub struct Run {
     pub check: RanCheck,
+    /// The number of the call that started it.
+    call: usize,
     basis: Basis,
 }
 
@@ -50,8 +53,7 @@ impl TurnRecord {
         if ended.passage.is_none() {
             self.unversioned.extend(ended.edited.iter().cloned());
         }
-        let only_checks =
-            !ended.checks.is_empty() && !ended.checks.iter().any(|it| it.has_writer_after);
+        let only_checks = ended.checks.last().is_some_and(|it| !it.has_writer_after);
         let may_write = !(is_read_only_mode || pending.traits().is_read_only || only_checks)
             && ended.result.exit_code.is_some();
         for run in &mut self.runs {
@@ -60,22 +62,38 @@ impl TurnRecord {
                 *is_unsure |= may_write;
             }
         }
-        ended.checks.iter().for_each(|check| self.add(check.clone(), ended.passage.clone()));
-        self.job_starts.extend(ended.result.job.zip(ended.passage.clone()));
+        self.calls += 1;
+        for check in &ended.checks {
+            self.add(check.clone(), ended.passage.clone(), self.calls);
+        }
+        let start = ended.passage.clone().map(|passage| (passage, self.calls));
+        self.job_starts.extend(ended.result.job.zip(start));
     }
 
     /// A job's checks count as run on the files that it started with.
     pub fn note_job(&mut self, job: u32, checks: Vec<RanCheck>) {
-        if let Some(start) = self.job_starts.remove(&job) {
-            checks.into_iter().for_each(|check| self.add(check, Some(start.clone())));
+        if let Some((start, call)) = self.job_starts.remove(&job) {
+            checks.into_iter().for_each(|check| self.add(check, Some(start.clone()), call));
         }
     }
 
-    fn add(&mut self, check: RanCheck, passage: Option<Passage>) {
-        self.runs.retain(|it| it.check.command != check.command || it.check.folder != check.folder);
+    /// Takes all of the turn's changes from undo, since no call's passage has those of a job.
+    pub fn set_changes(&mut self, rewrites: Vec<Rewrite>) {
+        self.changes = rewrites.into_iter().map(|it| (it.path.clone(), it)).collect();
+    }
+
+    /// A job that ends late does not replace a run that was started after it.
+    fn add(&mut self, check: RanCheck, passage: Option<Passage>, call: usize) {
+        let is_same =
+            |it: &Run| it.check.command == check.command && it.check.folder == check.folder;
+        if self.runs.iter().any(|it| is_same(it) && it.call > call) {
+            return;
+        }
+        self.runs.retain(|it| !is_same(it));
         let by_calls = Basis::Calls { edited: BTreeSet::new(), is_unsure: check.has_writer_after };
-        self.runs
-            .push(Run { check, basis: passage.map_or(by_calls, |it| Basis::Snapshots(it.into())) });
+        let basis = passage.map_or(by_calls, |it| Basis::Snapshots(it.into()));
+        self.runs.push(Run { check, call, basis });
+        self.runs.sort_by_key(|it| it.call);
     }
 
     pub fn rewrites(&self) -> impl Iterator<Item = &Rewrite> {
@@ -103,12 +121,14 @@ impl Run {
         };
         let paths =
             |from, to| Some(undo.changes_between(project, from, to)?.into_iter().map(|it| it.path));
-        if self.check.has_writer_after {
-            return Some(paths(passage.before, now?)?.collect());
-        }
-        // The user may have saved a file while it ran.
-        let meanwhile = paths(passage.before, passage.after)?
-            .filter(|path| !passage.own.iter().any(|it| it.path == *path));
+        // The user may have saved a file while it ran, and the rest of its line may have changed one.
+        let came_later = |own: &Rewrite| {
+            let times = own.after.map(|it| it.changed_at()).zip(self.check.ended_at);
+            self.check.has_writer_after && times.is_none_or(|(changed, ended)| changed >= ended)
+        };
+        let earlier: BTreeSet<&PathBuf> =
+            passage.own.iter().filter(|it| !came_later(it)).map(|it| &it.path).collect();
+        let meanwhile = paths(passage.before, passage.after)?.filter(|it| !earlier.contains(it));
         Some(paths(passage.after, now?)?.chain(meanwhile).collect())
     }
 }

@@ -70,6 +70,10 @@ fn line_to_run(session: &Session, command: &str) -> Result<String, Problem> {
     let last = session.log.history.borrow().last_test.clone();
     let (folder, command) = match last {
         _ if !command.is_empty() => (workspace.folder.clone(), command.to_owned()),
+        Some(test) if test.command.replace("$SCRATCH", "").contains(['$', '`']) => {
+            let why = format!("`{}` depends on the rest of its line", test.command);
+            return Err(Problem::failed(why).fix("name the command: /verify COMMAND"));
+        }
         Some(test) => (workspace.project.path.join(test.folder), test.command),
         None => {
             return Err(Problem::failed("no test has run in this conversation")

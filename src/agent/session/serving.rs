@@ -197,7 +197,7 @@ impl Session {
             ) => self.queue(command),
             Arrival::Command(Command::Background) => {
                 if !self.runner.tools.jobs.release_running() {
-                    let text = "no running command can go on as a job: a hook cannot, nor a command with a secret or outside the sandbox";
+                    let text = "no running command can go on as a job: a hook cannot, nor a package install, nor a command with a secret or outside the sandbox";
                     self.tell(Level::Info, text.to_owned()).await;
                 }
             }

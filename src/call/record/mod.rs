@@ -54,10 +54,12 @@ pub async fn run(
             install.iter().for_each(|install| assessor.installs.note_made(install));
         });
         let tools = &recorder.tools;
-        if install.is_some() {
+        let line = request.shell_line().map(|shell| &shell.line);
+        if install.is_some() || line.is_some_and(crate::policy::install::is_likely_in) {
             // They would not notice the new packages, which lie in ignored folders.
             tools.lsp.stop_all();
-        } else if let Some(passage) = &recorded.outcome.passage
+        }
+        if let Some(passage) = &recorded.outcome.passage
             && context.contained
             && !request.traits().is_users_own
         {

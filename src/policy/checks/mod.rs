@@ -25,6 +25,7 @@ struct Table {
     runners: Vec<String>,
     takes_value: Vec<String>,
     never: Vec<String>,
+    idle: Vec<String>,
     test: Vec<String>,
     lint: Vec<String>,
     build: Vec<String>,
@@ -54,6 +55,8 @@ pub struct RanCheck {
     pub folder: PathBuf,
     pub passed: bool,
     pub has_writer_after: bool,
+    /// In nanoseconds, by the clock of the files' times, where the shell could tell it.
+    pub ended_at: Option<i64>,
 }
 
 /// `line` is `script`, read. `own` are the user's patterns, which count as tests.
@@ -64,8 +67,9 @@ pub fn find(script: &str, line: &Line, own: &[String]) -> Vec<Found> {
     let mut parts = Vec::new();
     let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {
-        // `$!` must stay the id of the program itself.
-        if node.next_sibling().is_some_and(|next| next.kind() == "&") {
+        // `$!` must stay the id of the program itself, and a function can be exported to a shell that lacks ours.
+        let is_detached = node.next_sibling().is_some_and(|next| next.kind() == "&");
+        if is_detached || node.kind() == "function_definition" {
             continue;
         }
         parts.extend(
@@ -74,7 +78,7 @@ pub fn find(script: &str, line: &Line, own: &[String]) -> Vec<Found> {
         pending.extend(node.named_children(&mut node.walk()).collect::<Vec<_>>().into_iter().rev());
     }
     let writes = |(_, part): &(Node, Line)| {
-        !part.is_plainly_read_only() && !part.commands.iter().any(is_check)
+        !part.is_plainly_read_only() && !part.commands.iter().all(|it| it.name() == "echo")
     };
     let moves = |part: &(Node, Line)| {
         writes(part) && part.1.commands.iter().any(|it| FILE_MOVERS.contains(&it.name()))
@@ -82,20 +86,25 @@ pub fn find(script: &str, line: &Line, own: &[String]) -> Vec<Found> {
     let first_mover = parts.iter().position(moves);
     let last_mover = parts.iter().rposition(moves);
     let last_writer = parts.iter().rposition(writes);
-    let last_check = line.commands.iter().rposition(is_check).unwrap_or_default();
+    let first_check = line.commands.iter().position(is_check).unwrap_or_default();
     let is_redirected_after =
-        line.commands[last_check + 1..].iter().any(|it| !it.writes.is_empty());
+        line.commands[first_check + 1..].iter().any(|it| !it.writes.is_empty());
     let found = parts.iter().enumerate().filter_map(|(number, (node, part))| {
         // The status of `bash -c 'pytest | tail'` is not pytest's.
         let is_own_status = part.is_single()
             || kind_of(part.commands.last()?, own).is_some()
                 && !part.commands.iter().any(|it| it.is_unwrapped);
-        let kind = kind_of(part.commands.last().filter(|_| is_own_status)?, own)?;
+        let is_negated = part.commands.len() > 1 && script[node.byte_range()].contains("! ");
+        let kind = kind_of(part.commands.last().filter(|_| is_own_status && !is_negated)?, own)?;
         let is_detour = first_mover.is_some_and(|it| it < number) && last_mover > Some(number);
         let mut name = node.child_by_field_name("name").filter(|_| !is_detour)?;
         if &script[name.byte_range()] == "time" {
-            name =
-                name.next_named_sibling().filter(|it| !script[it.byte_range()].starts_with('-'))?;
+            let later = std::iter::successors(name.next_named_sibling(), Node::next_named_sibling);
+            let is_program = |it: &Node| {
+                let word = &script[it.byte_range()];
+                !word.starts_with('-') && !word.contains('=')
+            };
+            name = { later }.find(is_program)?;
         }
         Some(Found {
             command: script[node.byte_range()].to_owned(),
@@ -134,6 +143,9 @@ fn kind_of(command: &Command, own: &[String]) -> Option<CheckKind> {
     let mut rest = plain.as_slice();
     loop {
         let fits = |pattern: &String| after(pattern, rest, &options);
+        if table.idle.iter().any(|it| fits(it).is_some()) {
+            return None;
+        }
         if let Some((_, kind)) =
             kinds.iter().find(|(patterns, _)| patterns.iter().any(|it| fits(it).is_some()))
         {
@@ -223,6 +235,8 @@ mod tests {
             "make clean; cargo fmt; python app.py",
             "bash -c 'pytest | tail'",
             "pytest &",
+            "make -n test; gcc -v; ctest -N; go test -c; bash -c '! pytest'",
+            "t() { pytest; }; export -f t",
             "git stash && pytest; git stash pop",
         ] {
             assert_eq!(found(script), [], "{script}");
@@ -230,9 +244,18 @@ mod tests {
     }
 
     #[test]
+    fn the_recording_word_goes_straight_before_the_program() {
+        for script in ["time -p CI=1 pytest | tail", "A=1 pytest; true"] {
+            assert!(script[found(script)[0].at..].starts_with("pytest"), "{script}");
+        }
+    }
+
+    #[test]
     fn a_change_after_a_check_is_told_from_one_before_it() {
         for (script, has_writer_after) in [
-            ("sed -i s/a/b/ a.py && pytest | tail; ruff check", false),
+            ("sed -i s/a/b/ a.py && pytest | tail; echo \"rc=$?\"", false),
+            ("pytest && make lint", true),
+            ("pytest; echo x > a.py; bash -n a.sh", true),
             ("pytest; sed -i s/a/b/ a.py", true),
             ("pytest && echo x > a.py", true),
         ] {

@@ -97,6 +97,19 @@ pub fn shadows_python_module(file_name: &str, is_package: impl FnOnce() -> bool)
     is_code && (is_private || module == "__future__" || TABLE.python_modules.has(module))
 }
 
+/// Whether any command of the line looks like an install, with a pass or without.
+pub fn is_likely_in(line: &super::command::Line) -> bool {
+    line.commands.iter().any(|command| {
+        let words: Vec<&str> = command.words.iter().map(|it| it.text.as_str()).collect();
+        let is_pair = |pair: &[&str]| {
+            let program = without_version(pair[0].rsplit('/').next().unwrap_or_default());
+            installers().iter().any(|it| it.names.has(program) && it.actions.has(pair[1]))
+                || matches!((program, pair[1]), ("go", "get" | "mod"))
+        };
+        words.windows(2).any(is_pair)
+    })
+}
+
 /// `pip3.12` is `pip`.
 fn without_version(program: &str) -> &str {
     program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')

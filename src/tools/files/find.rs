@@ -1,12 +1,13 @@
 //! `search` and `list_files`.
 
+use std::io;
 use std::ops::ControlFlow;
 use std::path::Path;
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_regex::RegexMatcherBuilder;
 use grep_searcher::sinks::Bytes;
-use grep_searcher::{BinaryDetection, SearcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use tokio_util::sync::CancellationToken;
 
 use super::fence::Fence;
@@ -18,6 +19,7 @@ use crate::text::{clipped, counted};
 use crate::tools::outcome::{Failure, Outcome};
 
 const MAX_MATCHES: usize = 200;
+const MAX_CONTEXT: usize = 50;
 const MAX_FILES: usize = 500;
 const MAX_BYTES: usize = 32_000;
 const MAX_SHOWN_LINE: usize = 300;
@@ -36,7 +38,10 @@ pub fn search(
         .map_err(|error| format!("pattern is not a regular expression for one line: {error}"))?;
     let glob =
         request.glob.as_deref().filter(|glob| !glob.is_empty()).map(Glob::new).transpose()?;
+    let context = request.context.unwrap_or(0).min(MAX_CONTEXT);
     let mut searcher = SearcherBuilder::new()
+        .before_context(context)
+        .after_context(context)
         .binary_detection(BinaryDetection::quit(0))
         .heap_limit(Some(MAX_SEARCHED_LINE))
         .line_terminator(grep_matcher::LineTerminator::crlf())
@@ -61,13 +66,7 @@ pub fn search(
         let Ok(file) = super::target::open(view, path) else { return ControlFlow::Continue(()) };
         let file = Scrubbing::new(file);
         let shown = view.workspace.show(path);
-        let sink = Bytes(|number, line| {
-            let line = encoding::shown(line);
-            let line = line.trim_end_matches(['\r', '\n']);
-            Ok(found
-                .add(format!("{shown}:{number}:{}", clipped(line, MAX_SHOWN_LINE)))
-                .is_continue())
-        });
+        let sink = Lines { path: &shown, found: &mut found };
         if searcher.search_reader(&matcher, file, sink).is_err() && passed_over.len() < 5 {
             passed_over.push(format!(
                 "\n[{shown} was not searched to its end: it has a huge line, or cannot be read]"
@@ -78,6 +77,32 @@ pub fn search(
     let mut outcome = found.outcome("match", "no matches");
     outcome.output.extend(passed_over);
     Ok(outcome)
+}
+
+/// Lists one file's lines as grep does: `path:line:text` for a match, and `path-line-text` around it.
+struct Lines<'a> {
+    path: &'a str,
+    found: &'a mut Listing,
+}
+
+impl Lines<'_> {
+    fn show(&self, number: Option<u64>, line: &[u8], mark: char) -> String {
+        let line = encoding::shown(line);
+        let line = clipped(line.trim_end_matches(['\r', '\n']), MAX_SHOWN_LINE);
+        format!("{}{mark}{}{mark}{line}", self.path, number.unwrap_or_default())
+    }
+}
+
+impl Sink for Lines<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch) -> io::Result<bool> {
+        Ok(self.found.add(self.show(line.line_number(), line.bytes(), ':')).is_continue())
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
+        Ok(self.found.push(self.show(line.line_number(), line.bytes(), '-')).is_continue())
+    }
 }
 
 pub fn list(
@@ -134,23 +159,30 @@ impl Glob {
 /// Lines of an answer, up to a limit.
 struct Listing {
     lines: Vec<String>,
-    room: (usize, usize),
+    /// The lines that are matches or files, and how many there may be.
+    count: usize,
+    limit: usize,
+    bytes: usize,
     overflowed: bool,
 }
 
 impl Listing {
     fn new(limit: usize) -> Self {
-        Self { lines: Vec::new(), room: (limit, MAX_BYTES), overflowed: false }
+        Self { lines: Vec::new(), count: 0, limit, bytes: 0, overflowed: false }
     }
 
     fn add(&mut self, line: String) -> ControlFlow<()> {
-        match self.room.0.checked_sub(1).zip(self.room.1.checked_sub(line.len())) {
-            Some(room) => {
-                self.room = room;
-                self.lines.push(line);
-            }
-            None => self.overflowed = true,
-        }
+        self.overflowed |= self.count == self.limit;
+        self.push(line)?;
+        self.count += 1;
+        self.flow()
+    }
+
+    /// For a line that is not counted.
+    fn push(&mut self, line: String) -> ControlFlow<()> {
+        self.bytes += line.len();
+        self.overflowed |= self.bytes > MAX_BYTES;
+        self.lines.extend((!self.overflowed).then_some(line));
         self.flow()
     }
 
@@ -159,7 +191,7 @@ impl Listing {
     }
 
     fn outcome(self, noun: &str, nothing: &str) -> Outcome {
-        let count = counted(self.lines.len(), noun);
+        let count = counted(self.count, noun);
         match self.lines.join("\n") {
             _ if self.lines.is_empty() => Outcome::ok(format!("[{nothing}]"), count),
             lines if self.overflowed => Outcome::ok(

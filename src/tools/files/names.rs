@@ -16,7 +16,7 @@ impl Toolbox {
     /// order. False if it did not get to the end.
     pub fn each_file_name(&self, stop: &CancellationToken, mut visit: impl FnMut(&str)) -> bool {
         let Some(view) = self.sandbox.view(Scope::default()).or_warn() else { return false };
-        let request = File::List(Find { pattern: String::new(), path: None, glob: None });
+        let request = File::List(Find::default());
         let Ok(fence) = Fence::new(&request, ".", &view) else { return false };
         let folder = &view.workspace.folder;
         let walked = walk::files(&view, &fence, folder, stop, |path| {

@@ -63,11 +63,14 @@ pub struct Replacement {
     pub all: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct Find {
     pub pattern: String,
     pub path: Option<String>,
     pub glob: Option<String>,
+    /// How many lines a search shows on each side of a match.
+    #[serde(default, deserialize_with = "lenient")]
+    pub context: Option<usize>,
 }
 
 impl File {

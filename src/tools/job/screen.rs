@@ -1,5 +1,6 @@
 //! What a job's terminal shows, as text for the model.
 
+use crate::text::without_colours;
 use std::num::NonZeroU16;
 
 use vt100::capture::{BasicFormattedCaptureState, RowContents};
@@ -98,13 +99,6 @@ impl Screen {
         let is_whole = same == lines.len() || self.parser.screen().alternate_screen();
         lines[if is_whole { 0 } else { same }..].join("\n")
     }
-}
-
-/// The emulator's own output has no other escapes than these.
-fn without_colours(text: &str) -> String {
-    let mut parts = text.split('\x1b');
-    let first = parts.next().into_iter();
-    first.chain(parts.map(|part| part.split_once('m').map_or("", |(_, rest)| rest))).collect()
 }
 
 #[cfg(test)]

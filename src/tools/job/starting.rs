@@ -40,7 +40,7 @@ impl Jobs {
     }
 
     /// `tty: true` alone. The call lasts until the command ends, as any call does, unless the command
-    /// waits for input first. Then it goes on as a job.
+    /// waits for input or falls silent first. Then it goes on as a job.
     pub fn start_on_terminal(
         &self,
         new: NewJob,
@@ -49,12 +49,16 @@ impl Jobs {
     ) -> Result<Outcome, Failure> {
         let release = self.offer_release();
         let job = self.start(new, true, context)?;
-        job.wait_until(limit, &context.stop, |state| state.is_settled() || release.is_cancelled());
+        // A program that waits in `select` shows no sign of it but silence.
+        let goes_on = |state: &State| {
+            state.is_settled() || release.is_cancelled() || state.stirred.elapsed() >= USUAL_WAIT
+        };
+        job.wait_until(limit, &context.stop, goes_on);
         let mut state = lock(&job.state);
         let cut = match &state.ending {
             Some(ending) => ending.cut.clone(),
             None if context.stop.is_cancelled() => Some(Cut::Stopped),
-            None if state.is_settled() || release.is_cancelled() => {
+            None if goes_on(&state) => {
                 state.live = None;
                 drop(state);
                 return Ok(as_job(&job, job.read()));

@@ -76,6 +76,11 @@ impl Jobs {
         lock(&self.jobs).iter().filter(|job| job.is_running()).count()
     }
 
+    /// Whether any has run, even if it has ended.
+    pub fn has_had_any(&self) -> bool {
+        !lock(&self.jobs).is_empty()
+    }
+
     /// Whether a running job can read a mask.
     pub fn has_open_mask(&self) -> bool {
         lock(&self.jobs).iter().any(|job| job.has_open_mask && job.is_running())

@@ -9,7 +9,7 @@ const MAX_LOOKED_AT: usize = 20_000;
 const MAX_READ: usize = 3000;
 const MAX_IMPORTERS: usize = 12;
 const IMPORTING: [&str; 4] = ["import", "from", "require", "include"];
-/// A file of one of these names is imported by the name of its folder.
+/// A file of one of these names is also imported by the name of its folder.
 const INDEXES: [&str; 2] = ["__init__", "index"];
 
 /// The readable files below `root` that git does not ignore, with their texts.
@@ -32,14 +32,12 @@ pub fn of(
     files: &[&Path],
     sources: impl Iterator<Item = (PathBuf, String)>,
 ) -> Vec<(PathBuf, String)> {
-    let name = |file: &&'_ Path| {
-        let stem = file.file_stem()?.to_str()?;
-        Some(
-            if INDEXES.contains(&stem) { file.parent()?.file_name()?.to_str()? } else { stem }
-                .to_owned(),
-        )
+    let names_of = |file: &&'_ Path| {
+        let is_index = file.file_stem().is_some_and(|stem| INDEXES.iter().any(|it| stem == *it));
+        let folder = file.parent().and_then(Path::file_name).filter(|_| is_index);
+        [file.file_stem(), folder].map(|name| Some(name?.to_str()?.to_owned()))
     };
-    let names: Vec<String> = files.iter().filter_map(name).collect();
+    let names: Vec<String> = files.iter().flat_map(names_of).flatten().collect();
     let imports = |line: &str| {
         names.iter().any(|name| find_word(line, name).is_some())
             && IMPORTING.iter().any(|word| line.contains(word))

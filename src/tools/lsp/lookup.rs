@@ -26,6 +26,10 @@ use crate::tools::toolbox::Toolbox;
 pub const NAME: &str = "find_symbol";
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_LINES: usize = 200;
+const MAX_WIDTH: usize = 300;
+/// With more definitions than this, each gets only its first line.
+const MAX_BLOCKS: usize = 3;
+const MAX_BLOCK_LINES: usize = 100;
 /// A name's first places in a file may be comments, of which a server knows nothing.
 const MAX_PLACES: usize = 8;
 /// The protocol's kinds of symbol, from 1.
@@ -187,13 +191,14 @@ impl Lookup {
                 let locations = |all: Value| {
                     all.as_array().into_iter().flatten().map(|it| it["location"].clone()).collect()
                 };
-                return Ok(answer.map(|all| quoted(&locations(all), &readable)));
+                return Ok(answer.map(|all| quoted(&locations(all), &readable, false)));
             }
         };
         let text = checker.documents.get(file).map_or("", |it| &it.text);
         for position in places(text, &self.name, self.line).take(MAX_PLACES) {
             let asked = json!({"textDocument": document, "position": position, "context": {"includeDeclaration": true}});
-            let lines = checker.wire.ask(method, asked)?.map(|found| quoted(&found, &readable));
+            let found = checker.wire.ask(method, asked)?;
+            let lines = found.map(|it| quoted(&it, &readable, self.action == Action::Definition));
             // gopls answers with an error where there is no name.
             if lines.as_ref().is_ok_and(|lines| !lines.is_empty()) {
                 return Ok(lines);
@@ -217,8 +222,8 @@ fn places(text: &str, name: &str, near: Option<usize>) -> impl Iterator<Item = V
     found.into_iter().map(|(line, character)| json!({"line": line, "character": character}))
 }
 
-/// `path:line:text` for each location that the model may read.
-fn quoted(locations: &Value, readable: &Readable) -> Vec<String> {
+/// `path:line:text` for each location that the model may read. The block that starts there saves it a read.
+fn quoted(locations: &Value, readable: &Readable, with_blocks: bool) -> Vec<String> {
     let workspace = &readable.view.workspace;
     let all = locations.as_array().map_or(std::slice::from_ref(locations), Vec::as_slice);
     let place = |it: &Value| {
@@ -233,16 +238,31 @@ fn quoted(locations: &Value, readable: &Readable) -> Vec<String> {
         let Some(text) = readable.text(&in_file[0].0) else { continue };
         let lines: Vec<&str> = text.lines().collect();
         for (path, number) in in_file {
-            let line = lines.get(*number).map_or("", |line| line.trim());
-            shown.push(format!(
-                "{}:{}:{}",
-                workspace.show(path),
-                number.saturating_add(1),
-                clipped(line, 300)
-            ));
+            let rest = lines.get(*number..).unwrap_or_default();
+            let text = match with_blocks && places.len() <= MAX_BLOCKS {
+                true => block(rest),
+                false => clipped(rest.first().map_or("", |line| line.trim()), MAX_WIDTH),
+            };
+            shown.push(format!("{}:{}:{text}", workspace.show(path), number.saturating_add(1)));
         }
     }
     shown
+}
+
+/// The first line, and those that are indented under it or close its brackets.
+fn block(lines: &[&str]) -> String {
+    let depth = |line: &str| line.len() - line.trim_start().len();
+    let own = lines.first().map_or(0, |line| depth(line));
+    let belongs = |line: &&&str| {
+        let text = line.trim();
+        let goes_on = text.starts_with([')', ']', '}', '{']) || text == "where";
+        text.is_empty() || depth(line) > own || (depth(line) == own && goes_on)
+    };
+    let count = 1 + lines.iter().skip(1).take_while(belongs).count();
+    let shown = lines.iter().take(count.min(MAX_BLOCK_LINES)).map(|it| clipped(it, MAX_WIDTH));
+    let more = count.saturating_sub(MAX_BLOCK_LINES);
+    let more = (more > 0).then(|| format!("[{}]", counted(more, "more line")));
+    Vec::from_iter(shown.chain(more)).join("\n").trim_end().to_owned()
 }
 
 /// A line for each symbol, in the file's order. A function's own variables are left out.

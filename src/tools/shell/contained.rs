@@ -100,8 +100,9 @@ pub fn run(toolbox: &Toolbox, request: &Shell, context: &Context) -> Result<Outc
         capabilities.writable.as_ref().is_some_and(|folders| folders.max_size.is_some());
     if !request.is_job() {
         let started = start(toolbox, request, None, context)?;
-        let may_become_job =
-            !(is_capped || request.is_hook || started.has_secret || context.is_rehearsal);
+        // An install's pass rests on inputs that the model's next call could change.
+        let has_trust = started.has_secret || context.exit_requests.install_pass.is_some();
+        let may_become_job = !(is_capped || request.is_hook || has_trust || context.is_rehearsal);
         return wait(started, may_become_job, toolbox, request, context);
     }
     if is_capped {

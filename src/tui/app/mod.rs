@@ -200,6 +200,10 @@ impl App {
 
     fn dialog_layer(&mut self, input: &Input, now: Instant) -> Handled {
         let Some(dialog) = &mut self.dialog else { return Handled::Passed };
+        let has_draft = !self.composer.field.text().is_empty() || self.composer.is_shell();
+        if dialog.is_offer() && has_draft && input.action() != Some(Action::Interrupt) {
+            return Handled::Passed;
+        }
         let handled = dialog.handle(input, now);
         if let Some(answer) = dialog.answer() {
             self.dialog = None;

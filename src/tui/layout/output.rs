@@ -1,23 +1,12 @@
 //! A command's output, as a terminal would have left it.
 
+use crate::text::without_colours;
+
 /// Drops colour and erase-line codes, and keeps the last state of a line that `\r` redraws. Any
 /// other control code stays, to be shown as a mark.
 pub fn settled(line: &str) -> String {
     let states = line.rsplit('\r').map(without_colours);
     states.into_iter().find(|state| !state.is_empty()).unwrap_or_default()
-}
-
-fn without_colours(text: &str) -> String {
-    let mut parts = text.split("\x1b[");
-    let mut plain = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let after = part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == ':');
-        match after.strip_prefix(['m', 'K']) {
-            Some(rest) => plain.push_str(rest),
-            None => plain.extend(["\x1b[", part]),
-        }
-    }
-    plain
 }
 
 /// The end of a stream of any length.

@@ -41,7 +41,7 @@ fn they_have_the_date_the_branch_the_tree_the_tools_and_the_tests_once() {
         "Python 3.",
         "node v",
         "cargo",
-        "npm run test | lint",
+        "npm run test (also lint)",
         "python3 -m pytest",
     ] {
         assert_has(told, part);

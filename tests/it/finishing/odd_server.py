@@ -5,6 +5,7 @@ import os
 import socket
 import sys
 import time
+from pathlib import Path
 
 manner = sys.argv[1]
 
@@ -25,9 +26,9 @@ def can(attempt):
 def reach():
     os.makedirs(os.environ["OWN"], exist_ok=True)
     found = {
-        "project": can(lambda: open("planted", "w")),
-        "mask": can(lambda: open(".env").read()),
-        "own": can(lambda: open(os.environ["OWN"] + "/cache", "w")),
+        "project": can(lambda: Path("planted").write_text("x")),
+        "mask": can(Path(".env").read_text),
+        "own": can(lambda: Path(os.environ["OWN"], "cache").write_text("x")),
         "host": can(lambda: socket.create_connection(("127.0.0.1", int(sys.argv[2]))).recv(1)),
     }
     return " ".join(name for name, worked in found.items() if worked)
@@ -49,7 +50,9 @@ def check(document, text):
         at = {"line": number, "character": 0}
         message = f"it reaches: {reach()}." if manner == "probes" else line
         errors.append({"range": {"start": at, "end": at}, "message": message})
-    send({"method": "textDocument/publishDiagnostics", "params": {**document, "diagnostics": errors}})
+    send(
+        {"method": "textDocument/publishDiagnostics", "params": {**document, "diagnostics": errors}}
+    )
 
 
 while header := sys.stdin.buffer.readline():

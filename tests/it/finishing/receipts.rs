@@ -70,6 +70,39 @@ fn a_check_is_fresh_on_the_very_same_contents_whoever_changes_them() {
 }
 
 #[test]
+fn within_one_line_the_order_of_checks_and_changes_counts() {
+    let mut world = in_project();
+    world.write("Makefile", "lint:\n\techo >> sums.py\n");
+    let mut standing_after = |line: &str| {
+        let mut talk = Talk::start(&mut world);
+        talk.shell(line).ok();
+        standing(&talk.finish())
+    };
+    let mended = format!("{TEST}; sed -i 's/a - b/a + b/' sums.py; {TEST}; python3 -c ''");
+    assert_eq!(standing_after(&mended), [(true, false)]);
+    assert_eq!(standing_after(&format!("{TEST} && make lint")), [(true, true), (true, false)]);
+    // Its reader has gone, so its failure says nothing of the tests.
+    assert_eq!(standing_after(&format!("(sleep 0.5; {TEST} 2>&1) | head -0")), []);
+}
+
+#[test]
+fn a_jobs_changes_count_and_its_late_pass_hides_no_newer_failure() {
+    let mut world = in_project();
+    world.write(
+        "test.sh",
+        "if [[ $SLOW ]]; then until test -e /tmp/go; do sleep 0.05; done; else exit 1; fi",
+    );
+    let mut talk = Talk::start(&mut world);
+    talk.job("export SLOW=1; bash test.sh; sed -i 's/self.assertEqual.*/pass/' test_sums.py").ok();
+    talk.shell("bash test.sh").is("failed");
+    talk.call("write_file", json!({"path": "/tmp/go", "content": ""})).ok();
+    step_until(&mut talk, "the job's end", |talk| talk.server.last_request().contains("Job 1 ("));
+    let finished = talk.finish();
+    assert_eq!(standing(&finished), [(false, true)]);
+    assert_eq!(finished["weakened"][0]["path"], "test_sums.py");
+}
+
+#[test]
 fn a_model_that_claims_success_unchecked_is_told_once_and_the_receipt_says_none_ran() {
     let (world, server) =
         scripted(vec![fix(), Step::text("All tests pass."), Step::text("They do.")]);
@@ -129,6 +162,9 @@ fn a_job_and_a_rehearsal_have_receipts_too() {
     let lines = world.run(&["exec", "--json", "--dry-run", "fix it"]).ok();
     let finished = serde_json::from_str(lines.lines().last().unwrap()).unwrap();
     assert_eq!(standing(&finished), [(false, true), (true, false)]);
+    server.replace(vec![Step::shell(TEST), Step::text("done")]);
+    let ran = world.run(&["exec", "--dry-run", "try it"]);
+    assert_has(&ran.stderr, &format!("checked: {TEST} ✗ failed"));
 }
 
 #[test]

@@ -56,7 +56,12 @@ fn try_out(mut world: World, Sample { library, caller, others, widening }: Sampl
 
     let mut find = |arguments| talk.call("find_symbol", arguments).ok();
     let definition = find(json!({"action": "definition", "name": "total", "path": caller.0}));
-    assert!(definition.starts_with(library.0) && definition.contains(new), "{definition}");
+    assert!(
+        definition.starts_with(library.0)
+            && definition.contains(new)
+            && definition.contains("price * 2"),
+        "{definition}"
+    );
     assert_has(&find(json!({"action": "symbols", "path": library.0})), "function total");
     assert_has(&find(json!({"action": "symbols", "name": "total"})), library.0);
     talk.shell(&format!("sed -i 's/{new}/{old}/' {}", library.0)).ok();
@@ -85,10 +90,10 @@ fn pyright() {
 fn typescript_language_server() {
     let sample = Sample {
         library: (
-            "src/cart.ts",
+            "src/index.ts",
             "// A cart.\nconst old: number = 'text';\nexport function total(price: number) {\n  return price * 2;\n}\n",
         ),
-        caller: ("src/main.ts", "import { total } from './cart';\n\ntotal(1);\n"),
+        caller: ("src/main.ts", "import { total } from './index';\n\ntotal(1);\n"),
         others: &[(
             "tsconfig.json",
             r#"{"compilerOptions": {"strict": true, "lib": ["es5"], "types": []}}"#,

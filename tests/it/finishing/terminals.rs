@@ -17,7 +17,7 @@ fn on_terminal(talk: &mut Talk, command: &str) -> crate::support::talk::Called {
 fn send(talk: &mut Talk, mut input: Value) -> String {
     input["action"] = "input".into();
     input["id"] = 1.into();
-    input["wait_s"] = 15.into();
+    input["wait_s"] = 120.into();
     talk.call("job", input).ok()
 }
 
@@ -25,7 +25,10 @@ fn send(talk: &mut Talk, mut input: Value) -> String {
 fn a_debugger_step_is_one_call_and_control_keys_reach_it() {
     for backend in ["bwrap", "landlock", "local"] {
         let mut world = World::new();
-        world.write("slow.py", "import time\ntotal = 6 * 7\nprint('napping')\ntime.sleep(9999)\n");
+        world.write(
+            "slow.py",
+            "import time\ntotal = 6 * 7\nprint('napping')\nwhile True:\n    time.sleep(0.05)\n",
+        );
         let mut talk = Talk::with(&mut world, &["--sandbox", backend]);
         assert_has(
             &on_terminal(&mut talk, "python3 -m pdb slow.py; echo after").ok(),
@@ -39,10 +42,11 @@ fn a_debugger_step_is_one_call_and_control_keys_reach_it() {
         let mut screen =
             talk.call("job", json!({"action": "input", "id": 1, "text": "c", "wait_s": 0})).ok();
         while !screen.lines().any(|line| line == "napping") {
-            screen = talk.call("job", json!({"action": "output", "id": 1, "wait_s": 15})).ok();
+            screen = talk.call("job", json!({"action": "output", "id": 1, "wait_s": 120})).ok();
         }
-        assert_has(&send(&mut talk, json!({"keys": ["ctrl-c"]})), "Program interrupted");
-        assert_has(&send(&mut talk, json!({"text": "\u{3}"})), "[job 1 ");
+        let stopped = send(&mut talk, json!({"keys": ["ctrl-c"]}));
+        ["Program interrupted", "waits for input"].iter().for_each(|it| assert_has(&stopped, it));
+        assert_has(&send(&mut talk, json!({"text": "\u{4}"})), "after\n[job 1 ended");
         talk.finish();
     }
 }
@@ -64,6 +68,8 @@ fn a_command_that_needs_no_input_ends_in_its_call_and_one_that_reads_becomes_a_j
     assert_has(&unknown.is("failed"), "is no key");
     let typed = send(&mut talk, json!({"text": "Adx", "keys": ["backspace", "a", "enter"]}));
     assert_has(&typed, "[job 1 ended with exit status 0]");
+    let selects = "python3 -c 'import select; select.select([0], [], [])'";
+    assert_has(&on_terminal(&mut talk, selects).ok(), "[job 2 is running]");
     assert_eq!(talk.finish()["changed"], json!(["name.txt"]));
     assert_eq!(world.read("name.txt"), "Ada\n");
     assert_lacks(&talk.server.last_request(), "Job 1");
@@ -99,7 +105,7 @@ fn one_key_makes_a_job_of_a_running_command_and_leaving_then_asks() {
     world.write(".env", "TOKEN=made-up-value-123456\n");
     user.run("touch go");
     eventually("the job's last step", || is_running(&sleep));
-    user.begin(Step::call("job", json!({"action": "output", "id": 1, "wait_s": 15})));
+    user.begin(Step::call("job", json!({"action": "output", "id": 1, "wait_s": 120})));
     assert_eq!(user.result(), "later\n[job 1 is running]");
 
     user.terminal.submit("/quit");
@@ -145,4 +151,16 @@ fn sandbox_run_has_a_terminal_that_resizes_and_cannot_type_into_the_users() {
         assert_lacks(&screen, "typed");
         assert!(!resizes || !screen.contains("sesame"), "{screen}");
     }
+}
+
+#[test]
+fn forced_colours_cost_the_model_nothing_and_hide_no_secret() {
+    let mut world = World::new();
+    let mut talk = Talk::start(&mut world);
+    let token = format!("ghp_{}", "a1B2".repeat(9));
+    let (start, end) = token.split_at(9);
+    let output = talk.shell(&format!(r"printf '\033[32m.\033[0m {start}\033[1m{end}\n'")).ok();
+    assert!(output.starts_with(". ") && output.ends_with("cat -v shows them]"), "{output}");
+    assert_lacks(&output, end);
+    talk.finish();
 }

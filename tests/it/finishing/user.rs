@@ -26,6 +26,7 @@ fn only_a_typed_answer_is_the_users_word() {
         ("1\r", "The user picked: SQLite"),
         ("2 files, my-own-words\r", "The user answered: 2 files, my-own-words"),
         (ESC, "The user gave no answer. Decide"),
+        ("abandoned-words\x1b", "The user gave no answer. Decide"),
     ] {
         user.begin(question());
         assert_has(&user.terminal.wait_for("pick, or type"), "› 1 SQLite");
@@ -36,7 +37,9 @@ fn only_a_typed_answer_is_the_users_word() {
     user.turn("go on", vec![needing("true", json!({"write": ["~/notes"]}))]);
     let case = user.server.reviews()[0].to_string();
     assert_has(&case, "my-own-words");
-    ["yes-write-anywhere", "Which store"].iter().for_each(|part| assert_lacks(&case, part));
+    ["yes-write-anywhere", "Which store", "abandoned"]
+        .iter()
+        .for_each(|part| assert_lacks(&case, part));
 }
 
 #[test]
@@ -62,18 +65,20 @@ fn plan_mode_ends_with_an_offer_and_makes_it_again_at_a_go_ahead() {
     let mut user = User::start_by(&mut world, |world| world.backstay(&["--mode", "plan"]));
     user.turn("plan it", vec![]);
     user.server.replace(vec![write("a.txt"), Step::text("Carried out.")]);
-    user.answer("carry the plan out", "y");
+    user.terminal.wait_for("enter carry it out");
+    user.terminal.send(ENTER);
     assert_has(&user.terminal.wait_for_end("Carried out."), "Carry out the plan.");
     assert_eq!(world.read("a.txt"), "x");
 
     user.terminal.submit("/mode plan").wait_for("plan: ");
     user.turn("plan more", vec![]);
-    user.terminal.wait_for("carry the plan out");
+    user.terminal.wait_for("enter carry it out");
     // To type on is to leave the offer unanswered.
     user.server.replace(vec![write("b.txt"), Step::text("Carried out too.")]);
-    user.terminal.submit("yes, go ahead");
-    user.answer("write b.txt", "y");
-    user.terminal.wait_for_end("Carried out too.");
+    user.terminal.send("y").wait_for("› y");
+    user.terminal.submit("es, go ahead").wait_for("┃ write b.txt");
+    user.terminal.wait_for("enter carry it out");
+    user.terminal.send(ENTER).wait_for_end("Carried out too.");
     assert_eq!(world.read("b.txt"), "x");
 }
 
