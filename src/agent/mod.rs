@@ -29,6 +29,7 @@ mod secrets;
 mod session;
 mod setup;
 mod spending;
+mod step;
 mod stream;
 mod task;
 mod turn;

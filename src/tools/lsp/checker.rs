@@ -233,7 +233,8 @@ impl Checker {
         }
         self.owed_since = None;
         let verdict = self.judge_published(view);
-        self.doubt = None;
+        let has_checked = self.wire.heard().check_failure.is_none();
+        self.doubt.take_if(|_| has_checked);
         Ok(Some(verdict))
     }
 

@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use super::catalog;
 use super::checker::{Checker, Update};
 use super::importers::{self, find_word};
+use super::places::{outline, quoted};
 use super::server::{Question, Work};
 use super::servers::{Surroundings, catch_up};
-use super::wire::{Gone, path_of};
+use super::wire::Gone;
 use crate::planner::{Scope, View};
-use crate::text::{clipped, counted};
+use crate::text::counted;
 use crate::tools::arguments::{self, lenient};
 use crate::tools::context::Context;
 use crate::tools::gates::Readable;
@@ -26,16 +27,8 @@ use crate::tools::toolbox::Toolbox;
 pub const NAME: &str = "find_symbol";
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_LINES: usize = 200;
-const MAX_WIDTH: usize = 300;
-/// With more definitions than this, each gets only its first line.
-const MAX_BLOCKS: usize = 3;
-const MAX_BLOCK_LINES: usize = 100;
 /// A name's first places in a file may be comments, of which a server knows nothing.
 const MAX_PLACES: usize = 8;
-/// The protocol's kinds of symbol, from 1.
-const KINDS: &str = "file module namespace package class method property field constructor enum interface function \
-    variable constant string number boolean array object key null member struct event operator parameter";
-
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Action {
@@ -158,7 +151,7 @@ impl Lookup {
         let is_source = |path: &Path| catalog::for_file(path, workspace).next().is_some();
         let has_name = |text: &str| match self.action {
             Action::Symbols => text.contains(&self.name),
-            _ => places(text, &self.name, None).next().is_some(),
+            _ => positions(text, &self.name, None).next().is_some(),
         };
         let found =
             importers::sources(&named, &readable, is_source).find(|(_, text)| has_name(text));
@@ -195,7 +188,7 @@ impl Lookup {
             }
         };
         let text = checker.documents.get(file).map_or("", |it| &it.text);
-        for position in places(text, &self.name, self.line).take(MAX_PLACES) {
+        for position in positions(text, &self.name, self.line).take(MAX_PLACES) {
             let asked = json!({"textDocument": document, "position": position, "context": {"includeDeclaration": true}});
             let found = checker.wire.ask(method, asked)?;
             let lines = found.map(|it| quoted(&it, &readable, self.action == Action::Definition));
@@ -209,7 +202,7 @@ impl Lookup {
 }
 
 /// The positions of a name outside line comments, the nearest to line `near` first.
-fn places(text: &str, name: &str, near: Option<usize>) -> impl Iterator<Item = Value> + use<> {
+fn positions(text: &str, name: &str, near: Option<usize>) -> impl Iterator<Item = Value> + use<> {
     let is_code =
         |line: &str| !["//", "# ", "* ", "/*"].iter().any(|it| line.trim_start().starts_with(it));
     let lines = text.lines().enumerate().filter(|(_, line)| is_code(line));
@@ -220,74 +213,4 @@ fn places(text: &str, name: &str, near: Option<usize>) -> impl Iterator<Item = V
         .collect();
     found.sort_by_key(|(number, _)| (number + 1).abs_diff(near.unwrap_or(0)));
     found.into_iter().map(|(line, character)| json!({"line": line, "character": character}))
-}
-
-/// `path:line:text` for each location that the model may read. The block that starts there saves it a read.
-fn quoted(locations: &Value, readable: &Readable, with_blocks: bool) -> Vec<String> {
-    let workspace = &readable.view.workspace;
-    let all = locations.as_array().map_or(std::slice::from_ref(locations), Vec::as_slice);
-    let place = |it: &Value| {
-        let line = usize::try_from(it["range"]["start"]["line"].as_u64()?).ok()?;
-        Some((workspace.on_host(&path_of(&it["uri"])?), line))
-    };
-    let mut places: Vec<(PathBuf, usize)> = all.iter().filter_map(place).collect();
-    places.sort();
-    places.dedup();
-    let mut shown = Vec::new();
-    for in_file in places.chunk_by(|a, b| a.0 == b.0) {
-        let Some(text) = readable.text(&in_file[0].0) else { continue };
-        let lines: Vec<&str> = text.lines().collect();
-        for (path, number) in in_file {
-            let rest = lines.get(*number..).unwrap_or_default();
-            let text = match with_blocks && places.len() <= MAX_BLOCKS {
-                true => block(rest),
-                false => clipped(rest.first().map_or("", |line| line.trim()), MAX_WIDTH),
-            };
-            shown.push(format!("{}:{}:{text}", workspace.show(path), number.saturating_add(1)));
-        }
-    }
-    shown
-}
-
-/// The first line, and those that are indented under it or close its brackets.
-fn block(lines: &[&str]) -> String {
-    let depth = |line: &str| line.len() - line.trim_start().len();
-    let own = lines.first().map_or(0, |line| depth(line));
-    let belongs = |line: &&&str| {
-        let text = line.trim();
-        let goes_on = text.starts_with([')', ']', '}', '{']) || text == "where";
-        text.is_empty() || depth(line) > own || (depth(line) == own && goes_on)
-    };
-    let count = 1 + lines.iter().skip(1).take_while(belongs).count();
-    let shown = lines.iter().take(count.min(MAX_BLOCK_LINES)).map(|it| clipped(it, MAX_WIDTH));
-    let more = count.saturating_sub(MAX_BLOCK_LINES);
-    let more = (more > 0).then(|| format!("[{}]", counted(more, "more line")));
-    Vec::from_iter(shown.chain(more)).join("\n").trim_end().to_owned()
-}
-
-/// A line for each symbol, in the file's order. A function's own variables are left out.
-fn outline(symbols: &Value, depth: usize) -> Vec<String> {
-    let line_of = |it: &Value| {
-        it.get("selectionRange").unwrap_or(&it["location"]["range"])["start"]["line"]
-            .as_u64()
-            .unwrap_or(0)
-    };
-    let mut symbols: Vec<&Value> = symbols.as_array().into_iter().flatten().collect();
-    symbols.sort_by_key(|it| line_of(it));
-    let mut lines = Vec::new();
-    for symbol in symbols {
-        let number =
-            symbol["kind"].as_u64().and_then(|it| usize::try_from(it).ok()?.checked_sub(1));
-        let kind = number.and_then(|at| KINDS.split(' ').nth(at)).unwrap_or("symbol");
-        let name = clipped(symbol["name"].as_str().unwrap_or_default(), 200);
-        lines.push(format!(
-            "{}\t{}{kind} {name}",
-            line_of(symbol).saturating_add(1),
-            "  ".repeat(depth)
-        ));
-        if !["function", "method", "constructor"].contains(&kind) {
-            lines.extend(outline(&symbol["children"], depth + 1));
-        }
-    }
-    lines
 }

@@ -7,11 +7,11 @@
 //! |---|---|
 //! | `catalog` | which server a file has, and whether that is installed |
 //! | `servers` | the conversation's running servers, and what they have to say |
-//! | `server` | one of them: its launch and its threads |
+//! | `server`, `launch` | one of them: its threads, and its sandbox |
 //! | `wire` | its messages |
 //! | `documents`, `importers` | the files that it has open |
 //! | `checker`, `errors` | its errors before and after a change, and which are new |
-//! | `lookup` | the tool |
+//! | `lookup`, `places` | the tool, and its lines |
 
 mod catalog;
 mod checker;
@@ -19,7 +19,9 @@ mod documents;
 mod errors;
 mod findings;
 mod importers;
+mod launch;
 pub mod lookup;
+mod places;
 mod server;
 mod servers;
 mod wire;

@@ -207,9 +207,16 @@ impl State {
         self.tell(server, format!("no diagnostics from {server}: {why}"));
     }
 
-    /// Takes out the servers that have gone.
+    /// Takes out the servers that have gone, and tells of those that cannot check.
     fn bury(&mut self) {
         for server in std::mem::take(&mut self.running) {
+            if let Some(why) = server.check_failure() {
+                let name = &server.name;
+                self.tell(
+                    name,
+                    format!("few diagnostics from {name} until a build has run: {why}"),
+                );
+            }
             match server.why_gone() {
                 Some(why) => self.fail(&server.name, &why),
                 None => self.running.push(server),

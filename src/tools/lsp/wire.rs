@@ -85,6 +85,8 @@ pub struct Heard {
     working: HashSet<String>,
     /// rust-analyzer says whether it has loaded the project.
     pub is_loading: bool,
+    /// Why its `cargo check` cannot start, as when `Cargo.lock` would have to be written.
+    pub check_failure: Option<String>,
     /// Whether it answers `textDocument/diagnostic`.
     pub can_pull: bool,
     /// Counts what it has published, begun and ended.
@@ -122,6 +124,7 @@ impl Wire {
             published: BTreeMap::new(),
             working: HashSet::new(),
             is_loading: false,
+            check_failure: None,
             can_pull: false,
             news: 0,
             last_news: Instant::now(),
@@ -279,7 +282,14 @@ impl Wire {
             }
             ("$/progress", Some("begin")) => _ = heard.working.insert(params["token"].to_string()),
             ("$/progress", Some("end")) => _ = heard.working.remove(&params["token"].to_string()),
-            ("experimental/serverStatus", _) => heard.is_loading = params["quiescent"] == false,
+            ("experimental/serverStatus", _) => {
+                heard.is_loading = params["quiescent"] == false;
+                let message = params["message"].as_str().unwrap_or_default();
+                heard.check_failure = message.split_once("failed to start").map(|(_, rest)| {
+                    let cause = rest.lines().find(|line| line.starts_with("error"));
+                    clipped(cause.unwrap_or(rest), 160)
+                });
+            }
             _ => return,
         }
         heard.news += 1;

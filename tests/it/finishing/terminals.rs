@@ -164,3 +164,22 @@ fn forced_colours_cost_the_model_nothing_and_hide_no_secret() {
     assert_lacks(&output, end);
     talk.finish();
 }
+
+#[test]
+fn a_container_has_terminals_receipts_and_the_users_own_language_server() {
+    for mode in ["exec", "run"] {
+        let mut world = World::in_docker(&format!(
+            "mode = '{mode}'\n[[lsp.servers]]\nname = 'syntax'\ncommand = ['bash', 'server']\n\
+             extensions = ['sh']\nchecks_on_save = true"
+        ));
+        world.write("server", include_str!("../../../assets/tour/shell-server.sh"));
+        let mut talk = Talk::start(&mut world);
+        assert_has(&on_terminal(&mut talk, "read -r name; echo \"hi $name\"").ok(), "[job 1 waits");
+        assert_has(&send(&mut talk, json!({"text": "Ada"})), "hi Ada");
+        talk.write("test.sh", "echo )\n").ok();
+        super::step_until(&mut talk, "the error", |talk| !super::errors(talk).is_empty());
+        assert_has(&super::errors(&talk)[0], "test.sh:1:1: syntax error");
+        talk.shell("bash test.sh | cat").ok();
+        assert_eq!(talk.finish()["checks"][0]["passed"], false);
+    }
+}
