@@ -9,7 +9,7 @@ use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has, assert_lacks};
 
 /// An entry for `odd_server.py`, for the files whose extension is its manner.
-fn odd(world: &World, manner: &str, port: u16) -> String {
+pub fn odd(world: &World, manner: &str, port: u16) -> String {
     world.write("server.py", include_str!("odd_server.py"));
     format!(
         "[[lsp.servers]]\nname = '{manner}'\ncommand = ['python3', 'server.py', '{manner}', '{port}']\n\

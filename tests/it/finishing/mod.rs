@@ -32,6 +32,16 @@ fn step_until(talk: &mut Talk, what: &str, done: impl Fn(&Talk) -> bool) {
     });
 }
 
+/// Waits for more errors than the `known` ones.
+#[track_caller]
+fn next_errors(talk: &mut Talk, known: usize) -> Vec<String> {
+    step_until(talk, "new errors", |talk| {
+        assert!(!talk.notices().contains("no diagnostics"), "{}", talk.notices());
+        errors(talk).len() > known
+    });
+    errors(talk).split_off(known)
+}
+
 /// The text of the newest request's last message.
 fn last_message(request: &Value) -> String {
     request["messages"].as_array().unwrap().last().unwrap()["content"].to_string()

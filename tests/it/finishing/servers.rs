@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{errors, step_until};
+use super::{errors, next_errors};
 use crate::support::talk::Talk;
 use crate::support::world::{World, assert_has};
 
@@ -21,15 +21,6 @@ fn with_tools(folder: &str, programs: &str) -> World {
     let path = world.env.iter().find(|it| it.0 == "PATH").unwrap().1.clone();
     world.set_env("PATH", format!("{}:{}", programs.display(), path.display()));
     world
-}
-
-#[track_caller]
-fn next_errors(talk: &mut Talk, known: usize) -> Vec<String> {
-    step_until(talk, "new errors", |talk| {
-        assert!(!talk.notices().contains("no diagnostics"), "{}", talk.notices());
-        errors(talk).len() > known
-    });
-    errors(talk).split_off(known)
 }
 
 fn try_out(mut world: World, Sample { library, caller, others, widening }: Sample) {
@@ -146,7 +137,9 @@ fn rust_analyzer_says_that_it_lacks_a_lock_file_and_checks_after_a_build() {
     crate::support::samples::cargo_project(&world);
     let mut talk = Talk::start(&mut world);
     talk.edit("src/lib.rs", "a - b", "a + b").ok();
-    step_until(&mut talk, "the line", |talk| talk.notices().contains("until a build has run"));
+    super::step_until(&mut talk, "the line", |talk| {
+        talk.notices().contains("until a build has run")
+    });
     talk.shell("cargo check --offline").ok();
     talk.edit("src/lib.rs", "a + b", "a + missing").ok();
     assert_has(&next_errors(&mut talk, 0)[0], "missing");

@@ -168,18 +168,16 @@ fn forced_colours_cost_the_model_nothing_and_hide_no_secret() {
 #[test]
 fn a_container_has_terminals_receipts_and_the_users_own_language_server() {
     for mode in ["exec", "run"] {
-        let mut world = World::in_docker(&format!(
-            "mode = '{mode}'\n[[lsp.servers]]\nname = 'syntax'\ncommand = ['bash', 'server']\n\
-             extensions = ['sh']\nchecks_on_save = true"
-        ));
-        world.write("server", include_str!("../../../assets/tour/shell-server.sh"));
+        let mut world = World::with_engine();
+        let docker = format!("docker = {{ image = 'backstay-test-python', mode = '{mode}' }}");
+        let server = super::diagnostics::odd(&world, "plain", 0);
+        world.configure(&format!("sandbox.backend = 'docker'\n{docker}\n{server}"));
         let mut talk = Talk::start(&mut world);
         assert_has(&on_terminal(&mut talk, "read -r name; echo \"hi $name\"").ok(), "[job 1 waits");
         assert_has(&send(&mut talk, json!({"text": "Ada"})), "hi Ada");
-        talk.write("test.sh", "echo )\n").ok();
-        super::step_until(&mut talk, "the error", |talk| !super::errors(talk).is_empty());
-        assert_has(&super::errors(&talk)[0], "test.sh:1:1: syntax error");
-        talk.shell("bash test.sh | cat").ok();
+        talk.write("a.plain", "BAD\n").ok();
+        assert_eq!(super::next_errors(&mut talk, 0), ["a.plain:1:1: BAD"]);
+        talk.shell("python3 -m unittest missing | cat").ok();
         assert_eq!(talk.finish()["checks"][0]["passed"], false);
     }
 }
