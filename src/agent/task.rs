@@ -90,7 +90,10 @@ impl<'a> Task<'a> {
         let mut history = History::default();
         history.path_aliases = session.log.history.borrow().path_aliases.clone();
         history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
-        let bearings = session.bearings.borrow().told.clone();
+        // The conversation has worked since, so git's state is out of date.
+        let bearings = session.bearings.borrow().told.as_ref().map(|text| {
+            Vec::from_iter(text.lines().filter(|line| !line.starts_with("Git: "))).join("\n")
+        });
         bearings.into_iter().for_each(|text| history.apply(&Event::Bearings { text }));
         let mut tools = session.current_tools();
         tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));

@@ -41,6 +41,16 @@ pub struct Weakened {
     pub new_skips: usize,
 }
 
+/// How much a receipt's line spells out.
+#[derive(Clone, Copy)]
+struct Form {
+    /// The bytes for the command of a check that has passed, and for one that has failed. `None` names its kind.
+    passed: Option<usize>,
+    failed: Option<usize>,
+    says_fresh: bool,
+    has_paths: bool,
+}
+
 impl Receipt {
     /// Whether the user must heed it.
     pub fn is_warning(&self) -> bool {
@@ -49,9 +59,18 @@ impl Receipt {
 
     /// Its line in several lengths, the longest first.
     pub fn forms(&self) -> Vec<String> {
-        let by_command = |bytes| self.line(&|check| clipped(&check.command, bytes), true);
-        let by_kind = |has_paths| self.line(&|check| check.kind.name().to_owned(), has_paths);
-        vec![by_command(200), by_command(28), by_kind(true), by_kind(false), self.terse()]
+        let form = |passed, failed, says_fresh, has_paths| {
+            self.line(Form { passed, failed, says_fresh, has_paths })
+        };
+        vec![
+            form(Some(200), Some(200), true, true),
+            form(Some(28), Some(28), true, true),
+            form(None, Some(28), true, true),
+            form(None, Some(28), false, true),
+            form(None, None, false, true),
+            form(None, None, false, false),
+            self.terse(),
+        ]
     }
 
     /// For a line that it must share.
@@ -67,10 +86,9 @@ impl Receipt {
 
     /// A line for each check and each weakened file.
     pub fn details(&self) -> impl Iterator<Item = String> {
-        let checks = self
-            .checks
-            .iter()
-            .map(|it| format!("checked: {} {}{}", it.command, it.mark(), it.freshness()));
+        let checks = self.checks.iter().map(|it| {
+            format!("checked: {}{} {}{}", it.command, it.place(), it.mark(), it.freshness())
+        });
         checks.chain(self.weakened.iter().map(|it| format!("{} {}", it.path, it.phrase())))
     }
 
@@ -88,7 +106,11 @@ impl Receipt {
             .map(|(_, it)| it)
     }
 
-    fn line(&self, name: &dyn Fn(&Check) -> String, has_paths: bool) -> String {
+    fn line(&self, Form { passed, failed, says_fresh, has_paths }: Form) -> String {
+        let name = |check: &Check| match if check.passed { passed } else { failed } {
+            Some(bytes) => clipped(&check.command, bytes) + &check.place(),
+            None => check.kind.name().to_owned() + &check.place(),
+        };
         let mut checks: Vec<&Check> = self.standing().collect();
         checks.sort_by_key(|it| (it.passed, it.stale, it.changed_since));
         let mut named = Vec::new();
@@ -101,7 +123,8 @@ impl Receipt {
                 names.extend((!names.contains(&entry)).then_some(entry));
             }
             named.extend(alike.iter().map(|check| name(check)));
-            names.join(", ") + &alike[0].freshness()
+            let freshness = (says_fresh || alike[0].stale).then(|| alike[0].freshness());
+            names.join(", ") + &freshness.unwrap_or_default()
         };
         let mut parts: Vec<String> =
             checks.chunk_by(|a, b| a.freshness() == b.freshness()).map(phrase).collect();
@@ -126,6 +149,10 @@ impl Check {
     fn covers(&self, other: &Self) -> bool {
         let mut named = self.command.split_whitespace().filter(|it| !it.starts_with('-'));
         named.all(|word| other.command.split_whitespace().any(|it| it == word))
+    }
+
+    fn place(&self) -> String {
+        if self.folder.is_empty() { String::new() } else { format!(" in {}/", self.folder) }
     }
 
     fn mark(&self) -> &'static str {
@@ -177,12 +204,12 @@ mod tests {
                 stale: !passed,
                 changed_since: 0,
             });
-            Receipt { checks: checks.into(), weakened: Vec::new() }.forms().remove(2)
+            Receipt { checks: checks.into(), weakened: Vec::new() }.forms().remove(4)
         };
-        assert_eq!(line("pytest -k sums", "pytest -q"), "checked: tests ✓, on these very files");
+        assert_eq!(line("pytest -k sums", "pytest -q"), "checked: tests ✓");
         assert_eq!(
             line("pytest", "pytest -k sums"),
-            "checked: tests ✗ failed, stale · other tests ✓, on these very files"
+            "checked: tests ✗ failed, stale · other tests ✓"
         );
     }
 }

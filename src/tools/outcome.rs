@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use super::lsp::Findings;
 use crate::planner::View;
-use crate::policy::checks::RanCheck;
+use crate::policy::checks::{RanCheck, found_no_test};
 use crate::policy::exit::Exit;
 use crate::policy::why::Denial;
 use crate::problem::Problem;
+use crate::protocol::CheckKind;
 use crate::protocol::{CallStatus, FileDiff, Host, Image, Seen, Tally};
 use crate::undo::Passage;
 
@@ -62,7 +63,15 @@ impl Outcome {
     }
 
     /// Also tells of a check whose failure the line's own status hides, as a pipe into `tail` does.
-    pub fn with_checks(mut self, checks: Vec<RanCheck>) -> Self {
+    pub fn with_checks(mut self, mut checks: Vec<RanCheck>, line: &str) -> Self {
+        let is_empty_run = |it: &mut RanCheck| {
+            it.passed
+                && it.kind == CheckKind::Test
+                && found_no_test(&self.output, line.contains('|'))
+        };
+        for check in checks.extract_if(.., is_empty_run) {
+            self.remarks.push(format!("`{}` ran no test, so it counts as no check", check.command));
+        }
         let hidden = checks.iter().filter(|check| !check.passed && self.status == CallStatus::Ok);
         for check in hidden {
             self.remarks

@@ -70,11 +70,18 @@ impl Burst {
     }
 
     fn is_paste(&self) -> bool {
-        self.has_inner_break || self.text.len() >= LONG_LINE
+        self.has_inner_break || self.text.len() >= LONG_LINE || self.would_run_a_command()
+    }
+
+    fn would_run_a_command(&self) -> bool {
+        self.text.starts_with('!') && self.text.ends_with(['\r', '\n'])
     }
 
     fn inputs(self) -> Vec<Input> {
-        let line = self.text.strip_suffix('\r').filter(|_| !self.has_inner_break);
+        let line = self
+            .text
+            .strip_suffix('\r')
+            .filter(|_| !self.has_inner_break && !self.would_run_a_command());
         let events =
             match self.is_paste() || dropped::attachments(line.unwrap_or(&self.text)).is_some() {
                 false => self.keys,

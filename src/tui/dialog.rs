@@ -123,16 +123,17 @@ impl Dialog {
         Handled::Consumed
     }
 
-    /// Until an answer is typed, the arrows move among the options.
+    /// Until an answer is typed, the arrows move among the options, and past either end scroll the question.
     fn pick(&mut self, input: &Input) -> Handled {
         let count = self.question.options.len();
         let option = match input {
             _ if !self.note.text().is_empty() || count == 0 => return Handled::Passed,
-            Input::Action(Action::Up) => self.option.saturating_sub(1),
-            Input::Action(Action::Down) => self.option + 1,
+            Input::Action(Action::Up) if self.option > 0 => self.option - 1,
+            Input::Action(Action::Down) if self.option + 1 < count => self.option + 1,
+            Input::Action(Action::Up | Action::Down) => return self.panel.handle(input),
             _ => return Handled::Passed,
         };
-        self.option = option.min(count - 1);
+        self.option = option;
         Handled::Consumed
     }
 
@@ -140,6 +141,10 @@ impl Dialog {
     fn picked(&self) -> Option<usize> {
         let option = match self.note.text().trim() {
             "" => self.option,
+            // Among choices that are numbers, one that is typed is the answer itself.
+            _ if self.question.options.iter().any(|it| it.trim().parse::<f64>().is_ok()) => {
+                return None;
+            }
             typed => typed.parse::<usize>().ok()?.checked_sub(1)?,
         };
         (option < self.question.options.len()).then_some(option)
@@ -183,7 +188,13 @@ impl Dialog {
                 Flow::Prose,
             )
         });
-        let mut foot = Para::lines(&options.collect::<Vec<_>>(), columns);
+        let options: Vec<Para> = options.collect();
+        let mut foot = Para::lines(&options, columns);
+        // Many long options leave the question and the keys half of the room, and follow the pointer.
+        let room = usize::from(area.height / 2).max(1);
+        let pointer = Para::lines(&options[..self.option], columns).len();
+        foot.drain(..pointer.saturating_sub(room / 2).min(foot.len().saturating_sub(room)));
+        foot.truncate(room);
         let option_rows = foot.len();
         if self.writing_note || !self.note.text().is_empty() {
             for line in note.lines.iter().skip(top).take(NOTE_ROWS) {

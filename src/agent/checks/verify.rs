@@ -48,6 +48,8 @@ struct Parts {
     without_code: Vec<Earlier>,
     without_tests: Vec<Earlier>,
     new_tests: BTreeSet<String>,
+    /// The names of the new test files, without their extensions.
+    new_files: Vec<String>,
 }
 
 /// Gives the verdict. `command` takes the place of the one that the turn tested with.
@@ -122,6 +124,8 @@ fn take_apart(
         if old_code != new_code {
             parts.without_code.push(earlier(Some([old_code, tests_after].concat().into_bytes())));
         }
+        let stem = name.file_stem().filter(|_| rewrite.before.is_none() && files::is_test(name));
+        parts.new_files.extend(stem.map(|it| it.to_string_lossy().into_owned()));
         parts.without_tests.push(earlier(bytes));
     }
     parts.new_tests.retain(|name| !old_tests.contains(name));
@@ -137,12 +141,12 @@ fn take_apart(
 }
 
 async fn compare(session: &Session, line: &str, parts: Parts) -> Result<String, Problem> {
-    let Parts { without_code, without_tests, new_tests } = parts;
+    let Parts { without_code, without_tests, new_tests, new_files } = parts;
     if run_tests(session, line, "with the whole change").await?.is_some() {
         return Err(Problem::failed(
             "the tests fail on the throw-away copy even with the whole change",
         )
-        .fix("the copy has no network and no job; /verify COMMAND runs another command"));
+        .fix("see their output above; the copy has no network and no job, and /verify COMMAND runs another command"));
     }
     let workspace = session.workspace();
     let left_out = listed(&Vec::from_iter(without_code.iter().map(|it| workspace.show(&it.path))));
@@ -169,6 +173,11 @@ async fn compare(session: &Session, line: &str, parts: Parts) -> Result<String, 
             counted(failed.len(), "new test"),
             quoted(&failed),
             rest.unwrap_or_default()
+        ));
+    }
+    if let Some(file) = new_files.iter().find(|name| has_failed(name)) {
+        return Ok(format!(
+            "**Verified:** the new `{file}` fails as a whole without the change to {left_out}, and passes with it."
         ));
     }
     put_back(session, without_tests).await?;

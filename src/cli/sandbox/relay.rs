@@ -2,7 +2,7 @@
 //! it has `/dev/tty`, job control and resizes, and still cannot type into the user's terminal.
 //!
 //! In a pipeline or in the background, other programs have a claim on the user's keys. The program
-//! then keeps its streams, and gets keys only while it waits for them on `/dev/tty`.
+//! then gets keys only while it waits for them, and in the background none.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
@@ -20,6 +20,8 @@ use crate::sandbox::{Pty, TerminalOrder};
 const TICK_MS: u8 = 30;
 /// The keys stay with a program for this many ticks after its last wait, since it may read line by line.
 const KEPT_FOR_LOOKS: usize = 10;
+/// Ctrl-Z
+const SUSPEND: u8 = 0x1a;
 const USUAL_SIZE: (u16, u16) = (80, 24);
 
 pub struct Relay {
@@ -32,15 +34,14 @@ impl Relay {
     pub fn for_streams(streams: &[OwnedFd; 3]) -> Option<Self> {
         let users = File::options().read(true).write(true).open("/dev/tty").ok()?;
         // Only the controlling terminal names its foreground group.
-        let is_ours = streams.each_ref().map(|it| it.is_terminal() && is_in_front(it.as_fd()));
-        let replaces = if is_ours[0] && is_ours[1] { is_ours } else { [false; 3] };
+        let replaces = streams.each_ref().map(|it| it.is_terminal() && tcgetpgrp(it).is_ok());
         let (columns, rows) = size();
         Some(Self { users, order: TerminalOrder { rows, columns, replaces } })
     }
 
     /// Passes keys, output and the window's size until `ended`, and then the rest of the output.
     pub fn run(&self, pty: &Pty, ended: &CancellationToken) -> io::Result<()> {
-        let is_interactive = self.order.replaces[0];
+        let is_interactive = self.order.replaces[0] && self.order.replaces[1];
         let mut raw: Option<RawMode> = None;
         let mut known_size = (self.order.columns, self.order.rows);
         let mut typed: Vec<u8> = Vec::new();
@@ -80,6 +81,11 @@ impl Relay {
                     count => typed.extend(&buffer[..count]),
                 }
             }
+            if typed.contains(&SUSPEND) && pty.would_ignore_suspend() {
+                typed.clear();
+                raw = None;
+                crate::suspend::stop_group();
+            }
             typed.drain(..(&pty.0).write(&typed).unwrap_or(0));
             match (&pty.0).read(&mut buffer) {
                 Ok(count @ 1..) => (&self.users).write_all(&buffer[..count])?,
@@ -111,7 +117,7 @@ impl<'a> RawMode<'a> {
         let mut raw = before.clone();
         cfmakeraw(&mut raw);
         if !is_sole_writer {
-            // The program's own streams, and the rest of a pipeline, go on writing plain line feeds.
+            // The rest of a pipeline goes on writing plain line feeds.
             raw.output_flags = before.output_flags;
         }
         tcsetattr(terminal, SetArg::TCSADRAIN, &raw)?;

@@ -18,7 +18,7 @@ const TEST_NAMES: [&str; 11] = [
     "*Test", "*Tests",
 ];
 
-fn pattern(text: &str) -> Regex {
+pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the built-in pattern parses")
 }
 

@@ -9,6 +9,7 @@ pub mod files;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::Deserialize;
 use tree_sitter::Node;
 
@@ -114,6 +115,23 @@ pub fn find(script: &str, line: &Line, own: &[String]) -> Vec<Found> {
         })
     });
     found.take(MAX_IN_LINE).collect()
+}
+
+/// Whether a test runner says that it found nothing to run, as most do with a status of 0. A filter such as
+/// `tail` can leave only the last of cargo's suites, which is often empty.
+pub fn found_no_test(output: &str, is_filtered: bool) -> bool {
+    static NONE: LazyLock<Regex> = LazyLock::new(|| {
+        files::pattern(
+            r"(?m-u)^(?:running 0 tests|# tests 0$| *0 passing)|\[no test(?: file|s to run)|No tests (?:were )?found",
+        )
+    });
+    static SOME: LazyLock<Regex> = LazyLock::new(|| {
+        files::pattern(
+            r"(?m-u)^(?:Ran|running|# tests) [1-9]|\b[1-9]\d* pass|^ok [ -~\t]*(?:s|cached\))$",
+        )
+    });
+    (output.contains("\nRan 0 tests in") || (!is_filtered && NONE.is_match(output)))
+        && !SOME.is_match(output)
 }
 
 fn kind_of(command: &Command, own: &[String]) -> Option<CheckKind> {
@@ -247,6 +265,20 @@ mod tests {
     fn the_recording_word_goes_straight_before_the_program() {
         for script in ["time -p CI=1 pytest | tail", "A=1 pytest; true"] {
             assert!(script[found(script)[0].at..].starts_with("pytest"), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_run_of_no_test_is_told_from_one_with_an_empty_suite() {
+        for (output, is_filtered, is_none) in [
+            ("---\nRan 0 tests in 0.000s\n\nOK", true, true),
+            ("running 0 tests\ntest result: ok. 0 passed; 9 filtered out", false, true),
+            ("running 0 tests\ntest result: ok. 0 passed", true, false),
+            ("running 3 tests\nrunning 0 tests", false, false),
+            ("ok  \tshop\t0.002s [no tests to run]", false, true),
+            ("?   \tcmd\t[no test files]\nok  \tshop\t(cached)", false, false),
+        ] {
+            assert_eq!(found_no_test(output, is_filtered), is_none, "{output}");
         }
     }
 

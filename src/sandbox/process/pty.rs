@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::termios::{LocalFlags, tcgetattr};
+use nix::sys::termios::{LocalFlags, tcgetattr, tcgetsid};
 
 use crate::diagnostics::OrLog;
 use crate::sandbox::jail::sys;
@@ -31,6 +31,13 @@ impl Pty {
     /// The command gets `SIGWINCH`.
     pub fn resize(&self, rows: u16, columns: u16) {
         sys::resize_terminal(self.0.as_fd(), rows, columns).or_log();
+    }
+
+    /// Whether Ctrl-Z would go to the session's leader, which the kernel does not stop. A shell in
+    /// there stops its own jobs.
+    pub fn would_ignore_suspend(&self) -> bool {
+        tcgetattr(&self.0).is_ok_and(|it| it.local_flags.contains(LocalFlags::ISIG))
+            && nix::unistd::tcgetpgrp(&self.0) == tcgetsid(&self.0)
     }
 
     /// Whether the command has taken all that was typed, and wants more. A line editor or a

@@ -74,7 +74,7 @@ impl Jobs {
             state.ending.take().map(|it| (it.status, it.checks)).unwrap_or_default();
         let finished = Finished { status, cut, ..Finished::default() };
         let outcome = process::outcome(output, Vec::new(), finished, &context.workspace);
-        Ok(outcome.with_checks(checks))
+        Ok(outcome.with_checks(checks, &job.command))
     }
 }
 

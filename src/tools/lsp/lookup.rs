@@ -148,6 +148,9 @@ impl Lookup {
                 Err(format!("{} has no {}", self.path, self.name).into())
             };
         }
+        if self.name.is_empty() {
+            return Err(format!("{} is a folder; name a file, or a symbol", self.path).into());
+        }
         let is_source = |path: &Path| catalog::for_file(path, workspace).next().is_some();
         let has_name = |text: &str| match self.action {
             Action::Symbols => text.contains(&self.name),

@@ -302,7 +302,7 @@ fn wait(
         remarks,
         ..outcome(output, notes, finished, workspace)
     };
-    Ok(outcome.with_checks(checks))
+    Ok(outcome.with_checks(checks, &request.command))
 }
 
 /// Keeps the shell's folder and variables for the next call, and says what the model should know of that.

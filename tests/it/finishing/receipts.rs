@@ -81,6 +81,7 @@ fn within_one_line_the_order_of_checks_and_changes_counts() {
     let mended = format!("{TEST}; sed -i 's/a - b/a + b/' sums.py; {TEST}; python3 -c ''");
     assert_eq!(standing_after(&mended), [(true, false)]);
     assert_eq!(standing_after(&format!("{TEST} && make lint")), [(true, true), (true, false)]);
+    assert_eq!(standing_after(&format!("{TEST} -k no_such_test")), []);
     // Its reader has gone, so its failure says nothing of the tests.
     assert_eq!(standing_after(&format!("(sleep 0.5; {TEST} 2>&1) | head -0")), []);
 }
@@ -134,10 +135,7 @@ fn a_weakened_test_is_named_beside_its_pass() {
         scripted(vec![Step::shell(weaken), Step::shell(TEST), Step::text("Fixed.")]);
     python_project(&world);
     let ran = world.run(&["exec", "fix it"]);
-    assert_has(
-        &ran.stderr,
-        "checked: tests ✓, on these very files · lost 1 assertion and gained 1 skip",
-    );
+    assert_has(&ran.stderr, "checked: tests ✓ · test_sums.py lost 1 assertion and gained 1 skip");
 }
 
 #[test]

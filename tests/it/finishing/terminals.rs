@@ -181,3 +181,22 @@ fn a_container_has_terminals_receipts_and_the_users_own_language_server() {
         assert_eq!(talk.finish()["checks"][0]["passed"], false);
     }
 }
+
+#[test]
+fn sandbox_run_leaves_the_users_keys_alone_in_the_background_and_stops_at_ctrl_z() {
+    let world = World::new();
+    let mut terminal = Terminal::start(&world, world.program("bash").arg("--norc"), 200, 40);
+    let reader = "sh -c 'echo up$((1)); exec cat > read.txt'";
+    terminal.submit(&format!("'{}' sandbox run -- {reader} &", binary().display())).wait_for("up1");
+    for number in 1..4 {
+        terminal.submit(&format!("echo shell$(({number}))")).wait_for(&format!("shell{number}"));
+    }
+    terminal
+        .submit("clear; fg")
+        .wait_until("the job", |it| it.contains("up$") && !it.contains("up1"));
+    terminal.submit("for the program");
+    eventually("the line", || world.read("read.txt") == "for the program\n");
+    terminal.send("\x1a").wait_for("Stopped");
+    terminal.submit("echo back$((1))").wait_for("back1");
+    terminal.submit("kill -KILL %1; exit");
+}

@@ -12,6 +12,10 @@ fn a_paste_with_no_brackets_is_one_draft_and_runs_nothing() {
     terminal.send("!touch ran\r\tsecond line\rthird line\r").wait_for("third line");
     terminal.send(ENTER).wait_for_end("Heard one.");
     assert_has(&last_message(&server.requests()[0]), r"!touch ran\n\tsecond line\nthird line\n");
+    terminal
+        .send("!touch ran\r")
+        .wait_until("a draft", |it| it.matches("› !touch ran").count() == 2);
+    terminal.send("\x03").wait_until("no draft", |it| it.matches("› !touch ran").count() == 1);
     assert!(!world.path("ran").exists());
 
     terminal.send(&format!(

@@ -33,6 +33,10 @@ fn only_a_typed_answer_is_the_users_word() {
         user.terminal.send(keys);
         assert_has(&user.result(), told);
     }
+    user.begin(Step::call("ask_user", json!({"question": "How many?", "choices": ["4", "1"]})));
+    user.terminal.wait_for("pick, or type");
+    user.terminal.submit("1");
+    assert_has(&user.result(), "The user answered: 1");
     user.server.reviewer_says("refuse");
     user.turn("go on", vec![needing("true", json!({"write": ["~/notes"]}))]);
     let case = user.server.reviews()[0].to_string();

@@ -41,6 +41,16 @@ fn verify_tells_a_test_that_proves_the_change_from_one_that_does_not() {
 }
 
 #[test]
+fn verify_takes_a_new_file_that_cannot_be_imported_for_a_failure() {
+    let change = "cp sums.py tax.py; sed -e s/sums/tax/ -e 's/5)/-1)/' test_sums.py > test_tax.py";
+    let steps = [change, "python3 -m unittest test_tax"].map(Step::shell);
+    let (world, _server) = scripted(steps.into_iter().chain([Step::text("done")]).collect());
+    python_project(&world);
+    world.run(&["exec", "add tax"]).ok();
+    assert_has(&world.run(&["exec", "--continue", "/verify"]).ok(), "the new `test_tax` fails");
+}
+
+#[test]
 fn verify_keeps_a_rust_files_new_tests_and_leaves_out_its_code() {
     let code =
         "pub fn add(a: i32, b: i32) -> i32 { a + b }\npub fn double(a: i32) -> i32 { add(a, a) }\n";

@@ -35,6 +35,8 @@ pub struct Terminal {
     seen: Arc<Mutex<Seen>>,
     first_settings: String,
     root: String,
+    /// If the last key was Enter: when it was sent, and how much output there had been.
+    entered: Option<(Instant, usize)>,
 }
 
 struct Seen {
@@ -100,14 +102,23 @@ impl Terminal {
         });
         let writer = pair.master.take_writer().unwrap();
         let root = world.root().display().to_string();
-        Self { pty: Some((pair.master, writer)), child, seen, first_settings, root }
+        Self { pty: Some((pair.master, writer)), child, seen, first_settings, root, entered: None }
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Keys straight after an Enter would make a paste with it, so they wait for the screen, as a person's do.
     pub fn send(&mut self, keys: &str) -> &mut Self {
+        while self.entered.is_some_and(|(at, output)| {
+            let pause = if self.seen().bytes.len() > output { 30 } else { 1000 };
+            at.elapsed() < Duration::from_millis(pause)
+        }) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        let output = self.seen().bytes.len();
+        self.entered = keys.ends_with(ENTER).then(|| (Instant::now(), output));
         self.pty.as_mut().unwrap().1.write_all(keys.as_bytes()).unwrap();
         self
     }
@@ -118,7 +129,12 @@ impl Terminal {
 
     /// Types a prompt or a slash command, and Enter.
     pub fn submit(&mut self, text: &str) -> &mut Self {
-        self.send(text).send(ENTER)
+        self.send(text);
+        // A command that comes with its Enter in one burst is taken for a paste.
+        if text.starts_with('!') {
+            self.wait_for(text.trim_start_matches('!'));
+        }
+        self.send(ENTER)
     }
 
     pub fn resize(&mut self, cols: u16, rows: u16) {
