@@ -7,8 +7,6 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::fits_glob;
-
 const CODE: &str = "c cc cpp cxx h hpp cs clj cljs dart erl ex exs fs go groovy hs java jl js jsx cjs mjs kt kts lua m ml \
     nim php pl pm py pyi pyx r rb rs scala sh bash svelte swift ts tsx cts mts vue zig";
 const TEST_FOLDERS: [&str; 6] = ["test", "tests", "__tests__", "spec", "testdata", "__snapshots__"];
@@ -38,6 +36,14 @@ static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
         r#"\bdef (test[0-9A-Za-z_]*)|\bfunc (Test[0-9A-Za-z_]*)|(?:#\[[a-z_:]*test[^\]]*\]|@Test)[^(){}]*?([0-9A-Za-z_]+) *\(|\b(?:it|test)\(\s*(?:'([^'\n]+)'|"([^"\n]+)")"#,
     )
 });
+
+/// The pattern may hold one `*`.
+pub(super) fn fits_glob(pattern: &str, word: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => word.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == word,
+    }
+}
 
 pub fn is_code(path: &Path) -> bool {
     path.extension().is_some_and(|extension| CODE.split(' ').any(|known| extension == known))

@@ -189,18 +189,10 @@ fn after<'a, 'b>(
         let is_program = number == 0 && !wanted.contains('/');
         let word =
             if is_program { word.rsplit('/').next()? } else { word.trim_start_matches("./") };
-        fits_glob(wanted, word).then_some(())?;
+        files::fits_glob(wanted, word).then_some(())?;
         words = rest;
     }
     Some(words)
-}
-
-/// The pattern may hold one `*`.
-fn fits_glob(pattern: &str, word: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => word.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == word,
-    }
 }
 
 #[cfg(test)]

@@ -28,7 +28,11 @@ def start_mkdir(name):
 
 
 def is_asleep(task, states="S"):
-    return (task / "stat").read_text().rsplit(") ", 1)[1][0] in states
+    try:
+        return (task / "stat").read_text().rsplit(") ", 1)[1][0] in states
+    except (FileNotFoundError, ProcessLookupError):
+        # A thread of the supervisor can end between the listing and this look.
+        return False
 
 
 signal.signal(signal.SIGUSR1, lambda *_: None)

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::world::{Ran, World, eventually};
+use crate::support::world::{Ran, World, binary, eventually};
 
 /// Backstay is stopped, so the first held call waits for it, as it would for a large file to be
 /// kept or for the user's answer. The calls behind that one are then signalled.
@@ -31,8 +31,9 @@ fn a_command_shares_a_session_with_its_supervisor_and_with_nothing_else() {
     let world = World::new();
     let check = "import os; print(os.getsid(0) == os.getppid(), os.getpgid(0) == os.getpid())";
     for backend in ["bwrap", "landlock"] {
-        let ran =
-            world.run(&["--sandbox", backend, "sandbox", "run", "--", "python3", "-c", check]);
+        // Where the tests have a terminal, the command would get one too, and with it a session.
+        let run = format!("'{}' --sandbox {backend} sandbox run", binary().display());
+        let ran = world.outside(&format!("setsid -w {run} -- python3 -c '{check}'"));
         assert_eq!(ran.ok(), "True True\n", "{backend}");
     }
 }
