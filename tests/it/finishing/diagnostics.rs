@@ -97,6 +97,9 @@ fn a_server_reaches_only_its_own_folder_and_tells_nothing_of_a_denied_file() {
         step_until(&mut talk, "the error", |talk| !errors(talk).is_empty());
         talk.finish();
         assert_eq!(errors(&talk), ["a.probes:1:1: it reaches: own."]);
-        assert_eq!(world.outside("find ~/.local -name cache -path '*.probes-*'").ok(), "");
+        assert_lacks(
+            &world.outside("ls -A ~/.local/share/backstay/conversations/*/scratch").ok(),
+            "probes",
+        );
     }
 }
