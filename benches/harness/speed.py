@@ -103,7 +103,8 @@ def make_long_conversation(model: Model, project: Path, backstay: Contender, mes
     with closing(sqlite3.connect(path)) as store, store:
         newest = "SELECT conversation FROM events ORDER BY number DESC LIMIT 1"
         query = f"SELECT conversation, at, kind, body FROM events WHERE conversation = ({newest})"
-        events = store.execute(f"{query} AND kind != 'context' ORDER BY number").fetchall()
+        each_turn = "kind NOT IN ('context', 'bearings')"
+        events = store.execute(f"{query} AND {each_turn} ORDER BY number").fetchall()
         for turn in range(2, messages // 4 + 1):
             for conversation, at, kind, body in events:
                 event = json.loads(re.sub(r"call_\d+", f"copy_{turn}", body))

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::fetch::fetcher::Fetcher;
 use super::files::seen::Versions;
-use super::job::JobNews;
+use super::job::running::JobNews;
 use super::job::table::Jobs;
 use super::lsp::LanguageServers;
 use super::mcp::servers::Servers;

@@ -14,7 +14,7 @@ use crate::agent::context::compaction;
 use crate::agent::models::Models;
 use crate::agent::{mcp, planning, turn, undoing};
 use crate::protocol::{Answer, Command, Event, Level, ReviewRequest, Switch};
-use crate::tools::job::JobNews;
+use crate::tools::job::running::JobNews;
 
 /// What the model hears from the user when an override starts a turn. It consents to nothing.
 const AFTER_OVERRIDE: &str = "Go on.";

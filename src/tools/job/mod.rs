@@ -4,7 +4,7 @@
 //! each. `screen` and `keys` serve a job that has a terminal.
 
 mod keys;
-mod running;
+pub mod running;
 pub mod screen;
 mod starting;
 pub mod table;
@@ -13,8 +13,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-
-pub use running::JobNews;
 
 use super::arguments::lenient;
 use super::context::Context;

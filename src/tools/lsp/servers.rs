@@ -27,6 +27,7 @@ const MAX_RUNNING: usize = 8;
 /// A call that changes more source files, as a checkout does, has written none of them.
 const MAX_EDITS: usize = 40;
 const MAX_SHOWN: usize = 12;
+const FIRST_IN_FILE: usize = 3;
 /// A server that has failed this often is not started again.
 const MAX_FAILURES: usize = 2;
 
@@ -114,11 +115,17 @@ impl LanguageServers {
     /// The new errors that the model has yet to hear of.
     pub fn take_findings(&self, workspace: &Workspace) -> Findings {
         let mut findings = Findings::default();
+        let mut all = Vec::new();
         for server in &lock(&self.state).running {
             let errors = server.take_errors();
             findings.servers.extend((!errors.is_empty()).then(|| server.name.clone()));
-            findings.lines.extend(errors.iter().map(|error| error.show(workspace)));
+            all.extend(errors);
         }
+        // Where they do not all fit, one file's errors must not crowd out the other files.
+        let in_files = all.chunk_by(|a, b| a.path == b.path);
+        let mut ranked = Vec::from_iter(in_files.flat_map(|errors| errors.iter().enumerate()));
+        ranked.sort_by_key(|(rank, _)| all.len() > MAX_SHOWN + 1 && *rank >= FIRST_IN_FILE);
+        findings.lines = ranked.iter().map(|(_, error)| error.show(workspace)).collect();
         if findings.lines.len() > MAX_SHOWN + 1 {
             let more = findings.lines.split_off(MAX_SHOWN).len();
             findings.lines.push(format!("and {more} more"));

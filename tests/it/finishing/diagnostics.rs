@@ -103,3 +103,14 @@ fn a_server_reaches_only_its_own_folder_and_tells_nothing_of_a_denied_file() {
         );
     }
 }
+
+#[test]
+fn many_errors_in_one_file_leave_room_for_the_next_file() {
+    let mut world = World::new();
+    world.configure(&odd(&world, "plain", 0));
+    let mut talk = Talk::start(&mut world);
+    talk.shell("seq -f 'BAD %g' 30 > a.plain; echo BAD > b.plain").ok();
+    let found = super::next_errors(&mut talk, 0);
+    assert_eq!([&found[3], &found[12]], ["b.plain:1:1: BAD", "and 19 more"]);
+    talk.finish();
+}
