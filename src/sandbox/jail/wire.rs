@@ -298,7 +298,7 @@ pub struct Failure {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum FailureKind {
-    /// The files changed after the plan was made, so a new plan may succeed.
+    /// Files or mounts changed during the launch, so another may succeed.
     Stale,
     NoWorkingFolder,
     /// The kernel allows one seccomp listener, and a container around us has it.

@@ -20,6 +20,10 @@ use crate::sandbox::jail::wire::{Channel, Failure, FailureKind, Order, Report, S
 /// Only a broken machine takes this long to start a sandbox.
 const PATIENCE_MS: u32 = 120_000;
 
+/// How bubblewrap fails when one of the host's mounts goes away under it, as a container's does at
+/// its end. No command has run by then.
+const MOUNT_WENT_AWAY: &str = "bwrap: Can't bind mount";
+
 /// A launcher that has yet to start.
 pub struct PendingLauncher {
     ours: Channel,
@@ -102,7 +106,12 @@ impl Launcher {
         {
             Some((Report::Failed(failure), _)) => Err(failure),
             Some((report, descriptors)) => Ok((launcher, report, descriptors)),
-            None => Err(Failure::new(FailureKind::Other, launcher.last_words())),
+            None => {
+                let said = launcher.last_words();
+                let is_stale = said.starts_with(MOUNT_WENT_AWAY);
+                let kind = if is_stale { FailureKind::Stale } else { FailureKind::Other };
+                Err(Failure::new(kind, said))
+            }
         }
     }
 

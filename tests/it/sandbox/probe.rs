@@ -182,3 +182,20 @@ fn explain_agrees_with_a_real_command() {
         }
     }
 }
+
+/// The words are bubblewrap's own, from a start during which a container ended.
+#[test]
+fn a_mount_that_goes_away_during_a_start_costs_neither_the_sandbox_nor_the_command() {
+    let mut world = World::new();
+    world.stand_in_bwrap(
+        r#"rmdir "$0.failed" 2>/dev/null && exec bwrap "$@"
+mkdir "$0.failed"
+echo "bwrap: Can't bind mount / on /: Unable to apply mount flags: remount \"/newroot/merged\": Invalid argument" >&2
+exit 1"#,
+    );
+    assert_eq!(world.inside("echo ran").ok(), "ran\n");
+    let mut talk = Talk::start(&mut world);
+    talk.shell("echo once >> log").ok();
+    talk.shell("echo twice >> log").ok();
+    assert_eq!(world.read("log"), "once\ntwice\n");
+}

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::namespaces::NamespaceHolder;
+use super::namespaces::{NamespaceHolder, again_if_stale};
 use super::orders;
 use crate::diagnostics::OrLog;
 use crate::planner::Namespaces;
@@ -41,9 +41,11 @@ pub fn capture(
     let (reader, invocation) =
         process::piped(arguments, "/".as_ref(), input).step("make a pipe")?;
     let call = folder.for_call();
-    let launcher = holder.enter(orders::entry(&plan, &[], None, holder, folder, &call.path))?;
-    let program = orders::program(&plan, workspace, holder, folder, &invocation, None, false);
-    let process = Process::start(launcher, program, &invocation, None)?;
+    let program = || orders::program(&plan, workspace, holder, folder, &invocation, None, false);
+    let process = again_if_stale(|| {
+        let entry = orders::entry(&plan, &[], None, holder, folder, &call.path);
+        Process::start(holder.enter(entry)?, program(), &invocation, None)
+    })?;
     let had_journal = process.has_journal();
     Ok(process.collect(reader).map(|output| Captured { output, had_journal }))
 }

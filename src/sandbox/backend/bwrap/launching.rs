@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::namespaces::NamespaceHolder;
+use super::namespaces::{ATTEMPTS, NamespaceHolder, again_if_stale};
 use super::spare::{Layout, ShellStart, Spare, StandingBy};
 use super::watch::Watched;
 use super::{diagnose, helpers, orders};
@@ -23,9 +23,6 @@ use crate::sandbox::process::Process;
 use crate::sandbox::process::launcher::{self, Launcher};
 use crate::workspace::folder::Leftovers;
 use crate::workspace::locations::bash;
-
-/// How often a plan is made again when files move between it and its launch.
-const ATTEMPTS: usize = 4;
 
 #[derive(Default)]
 pub struct Bwrap {
@@ -62,8 +59,9 @@ impl Bwrap {
         }
         let bwrap = diagnose::find_bwrap(&planner.workspace)?;
         kernel::check_landlock()?;
-        let holder = NamespaceHolder::start(bwrap.clone(), &planner.workspace, &planner.folder)
-            .map_err(|failure| diagnose::explain(&bwrap, &failure))?;
+        let start = || NamespaceHolder::start(bwrap.clone(), &planner.workspace, &planner.folder);
+        let holder =
+            again_if_stale(start).map_err(|failure| diagnose::explain(&bwrap, &failure))?;
         self.holder = Some(holder);
         self.spare = None;
         planner.folder.expire_others(planner.workspace.settings.sandbox.cache_days);

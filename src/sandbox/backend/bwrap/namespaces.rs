@@ -10,10 +10,23 @@ use std::sync::Arc;
 
 use super::caches::Caches;
 use crate::sandbox::egress::ports::Ports;
-use crate::sandbox::jail::wire::{EntryOrder, Failure, Order, Report, Step, Volume};
+use crate::sandbox::jail::wire::{EntryOrder, Failure, FailureKind, Order, Report, Step, Volume};
 use crate::sandbox::process::launcher::{Launcher, PendingLauncher};
 use crate::workspace::locations::TEMPORARY;
 use crate::workspace::{Folder, Workspace};
+
+/// How often a launch is tried while files or mounts move under it.
+pub const ATTEMPTS: usize = 4;
+
+pub fn again_if_stale<T>(launch: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+    for _ in 1..ATTEMPTS {
+        match launch() {
+            Err(failure) if failure.kind == FailureKind::Stale => {}
+            other => return other,
+        }
+    }
+    launch()
+}
 
 /// Keeps the namespaces alive by their descriptors, with no process in them.
 pub struct NamespaceHolder {
