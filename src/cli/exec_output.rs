@@ -1,7 +1,5 @@
 //! What `exec` prints of a turn: text or JSON lines, with a rehearsal's report and a schema's checked answer.
 
-use crate::protocol::Receipt;
-use crate::text::inert;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -11,7 +9,8 @@ use super::plain::Plain;
 use super::print;
 use super::rehearsal::Report;
 use crate::agent::OutputSchema;
-use crate::protocol::{Event, Outcome, Reply};
+use crate::protocol::{Event, Outcome, Receipt, Reply};
+use crate::text::inert;
 
 pub enum Form {
     Text(Plain),

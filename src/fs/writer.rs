@@ -2,8 +2,7 @@
 //! temporary name and renames that into place, so a reader or a kill finds the old or the new, whole.
 
 use std::ffi::OsStr;
-use std::fs::Metadata;
-use std::fs::{File, Permissions};
+use std::fs::{File, Metadata, Permissions};
 use std::io::{self, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};

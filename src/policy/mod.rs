@@ -42,6 +42,7 @@ pub mod hazards;
 pub mod home_tables;
 pub mod install;
 pub mod kept_worktree;
+mod matching;
 pub mod names;
 mod path_map;
 pub mod patterns;

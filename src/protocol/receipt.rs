@@ -47,7 +47,9 @@ struct Form {
     /// The bytes for the command of a check that has passed, and for one that has failed. `None` names its kind.
     passed: Option<usize>,
     failed: Option<usize>,
+    /// Whether it says so when a check ran on the final files.
     says_fresh: bool,
+    /// Whether it names each weakened file, or sums them up.
     has_paths: bool,
 }
 
@@ -59,18 +61,15 @@ impl Receipt {
 
     /// Its line in several lengths, the longest first.
     pub fn forms(&self) -> Vec<String> {
-        let form = |passed, failed, says_fresh, has_paths| {
-            self.line(Form { passed, failed, says_fresh, has_paths })
-        };
-        vec![
-            form(Some(200), Some(200), true, true),
-            form(Some(28), Some(28), true, true),
-            form(None, Some(28), true, true),
-            form(None, Some(28), false, true),
-            form(None, None, false, true),
-            form(None, None, false, false),
-            self.terse(),
-        ]
+        let whole =
+            Form { passed: Some(200), failed: Some(200), says_fresh: true, has_paths: true };
+        let clipped = Form { passed: Some(28), failed: Some(28), ..whole };
+        let passes_by_kind = Form { passed: None, ..clipped };
+        let only_stale_said = Form { says_fresh: false, ..passes_by_kind };
+        let all_by_kind = Form { failed: None, ..only_stale_said };
+        let no_paths = Form { has_paths: false, ..all_by_kind };
+        let forms = [whole, clipped, passes_by_kind, only_stale_said, all_by_kind, no_paths];
+        forms.into_iter().map(|form| self.line(form)).chain([self.terse()]).collect()
     }
 
     /// For a line that it must share.

@@ -1,7 +1,6 @@
 //! The thread that plans and starts every command. It outlives them all, which matters because the
 //! kernel ends a sandbox with the thread that started it. All that is the same for every back end is here.
 
-use super::launch::Role;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -11,7 +10,7 @@ use super::egress::ports::Ports;
 use super::evidence::activities::Activities;
 use super::journal::followers::Followers;
 use super::journal::mediator::Lift;
-use super::launch::Launch;
+use super::launch::{Launch, Role};
 use super::process::Process;
 use crate::planner::open_masks::OpenMasks;
 use crate::planner::origins::Exposure;

@@ -19,6 +19,8 @@ use crate::policy::checks::{self, Found, RanCheck};
 use crate::sandbox::{Cut, Finished};
 use crate::workspace::Workspace;
 
+/// `__check NUMBER COMMAND…` runs a check, and appends a `Note` to the file that `$__checks` names.
+///
 /// It is one line, which leaves the command's line numbers right. A pipe with no reader counts as readable,
 /// and a failure then counts as SIGPIPE, since Python and Rust ignore that signal and exit with an error.
 const FUNCTION: &str = r#"__check() { local __status=0 __noted; "${@:2}" || __status=$?; __noted=$__status; [[ $__status != 0 && -p /dev/fd/1 ]] && builtin read -t 0 -u 1 && __noted=141; { builtin printf '%s %s %s %s\0' "$1" "$__noted" "${EPOCHREALTIME-}" "$PWD" >>"$__checks"; } 2>/dev/null; return "$__status"; }"#;

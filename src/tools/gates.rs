@@ -28,6 +28,13 @@ pub fn by_both_names(
     (judge(&real, is_dir).and(judge(&literal, is_dir)), real)
 }
 
+/// The rules' answer to a file tool's use of a path, and where that resolves. A link's own name can restrict,
+/// and only its target can allow.
+pub fn of_file(gating: &Gating, written: &Path, view: &View) -> (Ruling, PathBuf) {
+    let (by_name, real) = by_both_names(written, view, |it, is_dir| gating.of_mention(it, is_dir));
+    (gating.of_path(&real, real.is_dir()).and(by_name), real)
+}
+
 /// Whether Backstay may run programs in the project on its own, as it does for the bearings and for
 /// language servers. They can run the project's code, so only where the model's commands could too.
 pub fn may_run_unasked(workspace: &Workspace) -> bool {
@@ -52,10 +59,9 @@ impl<'a> Readable<'a> {
     /// Whether the tool would show this path with no question.
     pub fn has(&self, path: &Path) -> bool {
         let Some(gating) = &self.gating else { return false };
-        let (ruling, real) =
-            by_both_names(path, self.view, |it, is_dir| gating.of_mention(it, is_dir));
+        let (ruling, real) = of_file(gating, path, self.view);
         let workspace = &self.view.workspace;
-        ruling.and(gating.of_path(&real, real.is_dir())).0 == Gate::Allow
+        ruling.0 == Gate::Allow
             && !self.view.plan.at(&real).1.access.is_hidden()
             && !self.view.plan.is_closed(&real)
             && (!workspace.settings.files.workspace_only

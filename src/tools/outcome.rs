@@ -9,8 +9,7 @@ use crate::policy::checks::{RanCheck, found_no_test};
 use crate::policy::exit::Exit;
 use crate::policy::why::Denial;
 use crate::problem::Problem;
-use crate::protocol::CheckKind;
-use crate::protocol::{CallStatus, FileDiff, Host, Image, Seen, Tally};
+use crate::protocol::{CallStatus, CheckKind, FileDiff, Host, Image, Seen, Tally};
 use crate::undo::Passage;
 
 #[derive(Debug, Default)]
@@ -62,7 +61,7 @@ impl Outcome {
         }
     }
 
-    /// Also tells of a check whose failure the line's own status hides, as a pipe into `tail` does.
+    /// Drops a test run that found no test, and tells of a check whose failure the line's own status hides, as a pipe into `tail` does.
     pub fn with_checks(mut self, mut checks: Vec<RanCheck>, line: &str) -> Self {
         let is_empty_run = |it: &mut RanCheck| {
             it.passed

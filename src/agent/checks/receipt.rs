@@ -11,22 +11,29 @@ use crate::policy::checks::files::{self, Tests};
 use crate::protocol::{Check, Event, Level, Receipt, Weakened};
 use crate::text::listed;
 use crate::tools::Toolbox;
+use crate::undo::Moment;
 use crate::workspace::Workspace;
 
 /// A turn that has changed more files has not written them by hand.
 const MAX_COMPARED: usize = 500;
 
-/// For each run, the files that have changed since.
+/// Scans the project. A rehearsal has no snapshots.
+fn look(tools: &Toolbox) -> Option<Moment> {
+    let view = tools.sandbox.view(Scope::default()).or_log().filter(|it| it.rehearsal.is_none())?;
+    tools.undo.now(&view, tools.has_jobs())
+}
+
+/// For each run, the files that have changed since. `looked` is a scan that has just been made.
 fn changes_since(
     record: &TurnRecord,
+    looked: Option<Moment>,
     tools: &Toolbox,
     workspace: &Workspace,
 ) -> Vec<Option<BTreeSet<PathBuf>>> {
-    let view =
-        (!record.runs.is_empty()).then(|| tools.sandbox.view(Scope::default()).or_log()).flatten();
-    let now = view
-        .filter(|it| it.rehearsal.is_none())
-        .and_then(|it| tools.undo.now(&it, tools.has_jobs()));
+    if record.runs.is_empty() {
+        return Vec::new();
+    }
+    let now = looked.or_else(|| look(tools));
     record
         .runs
         .iter()
@@ -41,22 +48,20 @@ fn changed_code<'a>(record: &'a TurnRecord, workspace: &Workspace) -> BTreeSet<&
         .collect()
 }
 
-async fn add_changes_of_jobs(session: &Session) {
+/// Gives the scan that this took, if it took one.
+async fn add_changes_of_jobs(session: &Session) -> Option<Moment> {
     if !session.runner.tools.jobs.has_had_any() || session.is_rehearsing() {
-        return;
+        return None;
     }
-    let changes = session.with_tools(|tools| {
-        tools.undo.now(&tools.sandbox.view(Scope::default()).or_log()?, tools.has_jobs())?;
-        tools.undo.changes_so_far()
-    });
-    if let Some(changes) = changes.await.or_warn().flatten() {
-        session.record.borrow_mut().set_changes(changes);
-    }
+    let found = session.with_tools(|tools| Some((look(tools)?, tools.undo.changes_so_far()?)));
+    let (now, changes) = found.await.or_warn()??;
+    session.record.borrow_mut().set_changes(changes);
+    Some(now)
 }
 
 /// The code that the turn has changed since the last of its checks ran.
 pub async fn unchecked_code(session: &Session) -> Vec<String> {
-    add_changes_of_jobs(session).await;
+    let looked = add_changes_of_jobs(session).await;
     let record = session.record.borrow().clone();
     let workspace = session.workspace();
     if changed_code(&record, &workspace).is_empty() {
@@ -64,7 +69,7 @@ pub async fn unchecked_code(session: &Session) -> Vec<String> {
     }
     let unchecked = session.with_tools(move |tools| {
         let mut code = changed_code(&record, &workspace);
-        for since in changes_since(&record, tools, &workspace).into_iter().flatten() {
+        for since in changes_since(&record, looked, tools, &workspace).into_iter().flatten() {
             code.retain(|path| since.contains(*path));
         }
         code.into_iter().map(|path| workspace.show(path)).collect()
@@ -95,14 +100,14 @@ pub async fn remind(session: &Session, unchecked: &[String]) -> bool {
 
 /// `None` for a turn that neither changed code nor ran a check.
 pub async fn take(session: &Session) -> Option<Receipt> {
-    add_changes_of_jobs(session).await;
+    let looked = add_changes_of_jobs(session).await;
     let record = session.record.take();
     let workspace = session.workspace();
     if record.runs.is_empty() && changed_code(&record, &workspace).is_empty() {
         return None;
     }
     let receipt = session.with_tools(move |tools| {
-        let runs = record.runs.iter().zip(changes_since(&record, tools, &workspace));
+        let runs = record.runs.iter().zip(changes_since(&record, looked, tools, &workspace));
         let checks = runs.map(|(run, since)| Check {
             command: run.check.command.clone(),
             kind: run.check.kind,

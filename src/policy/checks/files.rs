@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::policy::matching::{fits_wildcard, pattern};
+
 const CODE: &str = "c cc cpp cxx h hpp cs clj cljs dart erl ex exs fs go groovy hs java jl js jsx cjs mjs kt kts lua m ml \
     nim php pl pm py pyi pyx r rb rs scala sh bash svelte swift ts tsx cts mts vue zig";
 const TEST_FOLDERS: [&str; 6] = ["test", "tests", "__tests__", "spec", "testdata", "__snapshots__"];
@@ -15,10 +17,6 @@ const TEST_NAMES: [&str; 11] = [
     "test", "tests", "conftest", "test_*", "*_test", "*_tests", "*.test", "*.spec", "*_spec",
     "*Test", "*Tests",
 ];
-
-pub(super) fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the built-in pattern parses")
-}
 
 static ASSERTION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
@@ -37,14 +35,6 @@ static TEST_NAME: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The pattern may hold one `*`.
-pub(super) fn fits_glob(pattern: &str, word: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => word.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == word,
-    }
-}
-
 pub fn is_code(path: &Path) -> bool {
     path.extension().is_some_and(|extension| CODE.split(' ').any(|known| extension == known))
 }
@@ -54,7 +44,7 @@ pub fn is_test(path: &Path) -> bool {
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let mut folders = path.parent().into_iter().flatten();
     folders.any(|folder| TEST_FOLDERS.iter().any(|known| folder == *known))
-        || (is_code(path) && TEST_NAMES.iter().any(|name| fits_glob(name, &stem)))
+        || (is_code(path) && TEST_NAMES.iter().any(|name| fits_wildcard(name, &stem)))
 }
 
 /// A file's code and its tests. Only a Rust file has both: its tests are a module at its end.

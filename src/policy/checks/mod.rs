@@ -14,6 +14,7 @@ use serde::Deserialize;
 use tree_sitter::Node;
 
 use super::command::{self, Command, Line};
+use super::matching::{fits_wildcard, pattern};
 use crate::protocol::CheckKind;
 
 /// A line with more has the rest go unrecorded.
@@ -100,12 +101,13 @@ pub fn find(script: &str, line: &Line, own: &[String]) -> Vec<Found> {
         let is_detour = first_mover.is_some_and(|it| it < number) && last_mover > Some(number);
         let mut name = node.child_by_field_name("name").filter(|_| !is_detour)?;
         if &script[name.byte_range()] == "time" {
-            let later = std::iter::successors(name.next_named_sibling(), Node::next_named_sibling);
+            let mut later =
+                std::iter::successors(name.next_named_sibling(), Node::next_named_sibling);
             let is_program = |it: &Node| {
                 let word = &script[it.byte_range()];
                 !word.starts_with('-') && !word.contains('=')
             };
-            name = { later }.find(is_program)?;
+            name = later.find(is_program)?;
         }
         Some(Found {
             command: script[node.byte_range()].to_owned(),
@@ -121,14 +123,12 @@ pub fn find(script: &str, line: &Line, own: &[String]) -> Vec<Found> {
 /// `tail` can leave only the last of cargo's suites, which is often empty.
 pub fn found_no_test(output: &str, is_filtered: bool) -> bool {
     static NONE: LazyLock<Regex> = LazyLock::new(|| {
-        files::pattern(
+        pattern(
             r"(?m-u)^(?:running 0 tests|# tests 0$| *0 passing)|\[no test(?: file|s to run)|No tests (?:were )?found",
         )
     });
     static SOME: LazyLock<Regex> = LazyLock::new(|| {
-        files::pattern(
-            r"(?m-u)^(?:Ran|running|# tests) [1-9]|\b[1-9]\d* pass|^ok [ -~\t]*(?:s|cached\))$",
-        )
+        pattern(r"(?m-u)^(?:Ran|running|# tests) [1-9]|\b[1-9]\d* pass|^ok [ -~\t]*(?:s|cached\))$")
     });
     (output.contains("\nRan 0 tests in") || (!is_filtered && NONE.is_match(output)))
         && !SOME.is_match(output)
@@ -189,7 +189,7 @@ fn after<'a, 'b>(
         let is_program = number == 0 && !wanted.contains('/');
         let word =
             if is_program { word.rsplit('/').next()? } else { word.trim_start_matches("./") };
-        files::fits_glob(wanted, word).then_some(())?;
+        fits_wildcard(wanted, word).then_some(())?;
         words = rest;
     }
     Some(words)

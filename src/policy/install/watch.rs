@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{TABLE, without_version};
+use crate::policy::matching::fits_wildcard;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Watch {
@@ -27,7 +28,7 @@ pub struct Watch {
 impl Watch {
     /// Whether a program of this name never starts a package's script.
     pub fn is_launcher(program: &str) -> bool {
-        TABLE.launchers.iter().any(|pattern| fits(pattern, without_version(program)))
+        TABLE.launchers.iter().any(|pattern| fits_wildcard(pattern, without_version(program)))
     }
 
     /// Whether a write to this file shows that the installer is about to run a package's code itself.
@@ -35,7 +36,9 @@ impl Watch {
         let parts: Vec<_> = file.iter().map(|part| part.to_string_lossy()).collect();
         TABLE.script_signs.iter().any(|sign| {
             let mut runs = parts.windows(sign.split('/').count());
-            runs.any(|run| sign.split('/').zip(run).all(|(pattern, part)| fits(pattern, part)))
+            runs.any(|run| {
+                sign.split('/').zip(run).all(|(pattern, part)| fits_wildcard(pattern, part))
+            })
         })
     }
 
@@ -44,14 +47,9 @@ impl Watch {
         TABLE.probes.iter().any(|probe| {
             let mut words =
                 [without_version(program)].into_iter().chain(arguments.iter().map(String::as_str));
-            probe.iter().all(|pattern| words.next().is_some_and(|word| fits(pattern, word)))
+            probe
+                .iter()
+                .all(|pattern| words.next().is_some_and(|word| fits_wildcard(pattern, word)))
         })
-    }
-}
-
-fn fits(pattern: &str, word: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => word.starts_with(start) && word.ends_with(end),
-        None => pattern == word,
     }
 }

@@ -19,11 +19,8 @@ pub use values::without_secret_values;
 
 use super::env_file;
 use super::env_file::names::looks_secret;
+use super::matching::pattern;
 use crate::secrets::scrub::{self, user_infos};
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a built-in pattern compiles")
-}
 
 static XML_SECRET: LazyLock<Regex> = LazyLock::new(|| {
     pattern(

@@ -38,7 +38,7 @@ pub fn rest_of(path: &Path, read: impl FnOnce() -> Option<Vec<u8>>) -> Option<Ve
 /// A file that is known to have held a secret is judged more strictly than one that may have none.
 fn could_hold_secret(path: &Path, rest: &str, whole: &str) -> bool {
     static OPTION: LazyLock<Regex> = LazyLock::new(|| {
-        super::pattern(
+        crate::policy::matching::pattern(
             r#"(--(password|requirepass|token)[ =",']+|redis-cli.*[ "']-a[ "',]+|mysql.*[ "']-p["']?)[A-Za-z0-9]"#,
         )
     });

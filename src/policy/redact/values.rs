@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::pattern;
 use crate::policy::env_file::{self, Holds};
+use crate::policy::matching::pattern;
 use crate::secrets::scrub;
 
 /// What leads up to a value, with the name in it as fish, csh or all others write it; and the value.

@@ -22,13 +22,7 @@ pub struct Fence<'a> {
 
 impl<'a> Fence<'a> {
     pub fn new(request: &'a File, written: &str, view: &'a View) -> Result<Self, Failure> {
-        let judge = |gating: &Gating| {
-            // A link's own name can restrict, and only its target can allow.
-            let (by_name, real) = gates::by_both_names(written.as_ref(), view, |path, is_dir| {
-                gating.of_mention(path, is_dir)
-            });
-            gating.of_path(&real, real.is_dir()).and(by_name)
-        };
+        let judge = |gating: &Gating| gates::of_file(gating, written.as_ref(), view).0;
         let gating = gates::gating(request.tool(), &view.workspace)?;
         let mut ruling = judge(&gating);
         // What is moved can be read under its new name.

@@ -1,10 +1,10 @@
 //! What a job's terminal shows, as text for the model.
 
-use crate::text::without_colours;
 use std::num::NonZeroU16;
 
 use vt100::capture::{BasicFormattedCaptureState, RowContents};
 
+use crate::text::without_colours;
 use crate::tools::output::Tail;
 
 pub const ROWS: u16 = 40;

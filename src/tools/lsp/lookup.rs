@@ -29,6 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_LINES: usize = 200;
 /// A name's first places in a file may be comments, of which a server knows nothing.
 const MAX_PLACES: usize = 8;
+
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Action {

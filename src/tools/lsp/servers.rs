@@ -27,6 +27,7 @@ const MAX_RUNNING: usize = 8;
 /// A call that changes more source files, as a checkout does, has written none of them.
 const MAX_EDITS: usize = 40;
 const MAX_SHOWN: usize = 12;
+/// Where not all errors fit, this many of each file come before the rest.
 const FIRST_IN_FILE: usize = 3;
 /// A server that has failed this often is not started again.
 const MAX_FAILURES: usize = 2;
@@ -121,12 +122,12 @@ impl LanguageServers {
             findings.servers.extend((!errors.is_empty()).then(|| server.name.clone()));
             all.extend(errors);
         }
-        // Where they do not all fit, one file's errors must not crowd out the other files.
+        let is_cut = all.len() > MAX_SHOWN + 1;
         let in_files = all.chunk_by(|a, b| a.path == b.path);
         let mut ranked = Vec::from_iter(in_files.flat_map(|errors| errors.iter().enumerate()));
-        ranked.sort_by_key(|(rank, _)| all.len() > MAX_SHOWN + 1 && *rank >= FIRST_IN_FILE);
+        ranked.sort_by_key(|(rank, _)| is_cut && *rank >= FIRST_IN_FILE);
         findings.lines = ranked.iter().map(|(_, error)| error.show(workspace)).collect();
-        if findings.lines.len() > MAX_SHOWN + 1 {
+        if is_cut {
             let more = findings.lines.split_off(MAX_SHOWN).len();
             findings.lines.push(format!("and {more} more"));
         }
@@ -136,14 +137,14 @@ impl LanguageServers {
     /// The dim lines for the user since the last time.
     pub fn notices(&self) -> Vec<String> {
         let mut state = lock(&self.state);
-        state.bury();
+        state.note_failures();
         std::mem::take(&mut state.notices)
     }
 
     /// They start again when they are next needed.
     pub fn stop_all(&self) {
         let mut state = lock(&self.state);
-        state.bury();
+        state.note_failures();
         state.running.clear();
     }
 
@@ -167,7 +168,7 @@ impl LanguageServers {
             );
         }
         let mut state = lock(&self.state);
-        state.bury();
+        state.note_failures();
         let is_running = |it: &&Arc<Server>| {
             candidates.iter().any(|(spec, root)| it.name == spec.name && it.root == *root)
         };
@@ -215,7 +216,7 @@ impl State {
     }
 
     /// Takes out the servers that have gone, and tells of those that cannot check.
-    fn bury(&mut self) {
+    fn note_failures(&mut self) {
         for server in std::mem::take(&mut self.running) {
             if let Some(why) = server.check_failure() {
                 let name = &server.name;

@@ -81,9 +81,15 @@ fn a_model_that_takes_no_image_is_told_so_and_goes_on() {
     world.configure("model.images = false");
     let mut wide = STANDARD.decode(PNG).unwrap();
     wide[18] = 0x30;
-    world.write("wide.png", wide);
+    world.write("wide.png", &wide);
+    wide[22] = 0x30;
+    world.write("huge.png", wide);
     let mut user = User::start(&mut world);
-    assert_has(&user.turn("see @shot.png @wide.png", vec![]), "the model goes on without");
+    assert_has(
+        &user.turn("see @shot.png @wide.png @huge.png", vec![]),
+        "the model goes on without",
+    );
     assert_lacks(&last_request(&user.server), PNG);
     assert_has(&user.server.results()[1], "the image is damaged");
+    assert_has(&user.server.results()[2], "100 megapixels");
 }

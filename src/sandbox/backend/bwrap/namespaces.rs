@@ -18,6 +18,7 @@ use crate::workspace::{Folder, Workspace};
 /// How often a launch is tried while files or mounts move under it.
 pub const ATTEMPTS: usize = 4;
 
+/// Tries a launch up to `ATTEMPTS` times, while it fails only because something moved.
 pub fn again_if_stale<T>(launch: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
     for _ in 1..ATTEMPTS {
         match launch() {
