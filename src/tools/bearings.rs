@@ -154,7 +154,11 @@ fn git(status: &[&str], view: &View) -> Vec<String> {
     let [head, changes @ .., "end"] = status else {
         return Vec::from_iter(view.workspace.branch().map(|branch| format!("on {branch}")));
     };
-    let branch = format!("on {}", head.trim_start_matches("## "));
+    let head = head.trim_start_matches("## ");
+    let branch = match head.strip_prefix("No commits yet on ") {
+        Some(name) => format!("on {name} with no commit yet"),
+        None => format!("on {head}"),
+    };
     let state = match changes.len() {
         0 => "clean".to_owned(),
         1000.. => "1000 or more uncommitted changes".to_owned(),

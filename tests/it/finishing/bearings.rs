@@ -51,6 +51,14 @@ fn they_have_the_date_the_branch_the_tree_the_tools_and_the_tests_once() {
 }
 
 #[test]
+fn a_new_repository_has_its_branch_named_plainly() {
+    let (world, server) = scripted(vec![Step::text("done")]);
+    world.outside("git init -qb trunk").ok();
+    world.run(&["exec", "go"]).ok();
+    assert_has(&bearings(&server)[0], "Git: on trunk with no commit yet, clean");
+}
+
+#[test]
 fn a_large_or_hostile_project_stays_within_the_budget_and_the_rules() {
     let (world, server) = scripted(vec![Step::text("done")]);
     world.configure("files.denied_patterns = ['a-private*']");
