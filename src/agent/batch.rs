@@ -43,7 +43,20 @@ pub async fn run(
     let mut results = Vec::new();
     let mut edited = BTreeSet::new();
     let mut stuck = None;
-    for batch in calls.chunk_by_mut(|a, b| alongside(a) && alongside(b)) {
+    let is_task = |call: &Pending| call.call.tool == "task";
+    let together =
+        |a: &Pending, b: &Pending| (alongside(a) && alongside(b)) || (is_task(a) && is_task(b));
+    for batch in calls.chunk_by_mut(together) {
+        let at_once = match is_task(&batch[0]) {
+            true => session.workspace().settings.tools.parallel_tasks,
+            false => MAX_SIDE_BY_SIDE,
+        };
+        if task.is_none() && is_task(&batch[0]) && at_once.min(batch.len()) > 1 {
+            for pending in batch.iter_mut() {
+                session.tasks.numbered.update(|count| count + 1);
+                pending.call.task_number = Some(session.tasks.numbered.get());
+            }
+        }
         for pending in batch.iter_mut().filter(|pending| pending.request.is_ok()) {
             results.extend(hold_back(session, pending).await);
         }
@@ -61,8 +74,7 @@ pub async fn run(
         }
         let run_task = progress.run_task;
         let run = async |pending| (pending, session.call(pending, run_task).await);
-        let running =
-            futures_util::stream::iter(&*batch).map(run).buffer_unordered(MAX_SIDE_BY_SIDE);
+        let running = futures_util::stream::iter(&*batch).map(run).buffer_unordered(at_once);
         for (pending, ended) in running.collect::<Vec<(&Pending, _)>>().await {
             let Some(ended) = ended else { continue };
             if progress.count(Attempt::new(pending, files), pending, &ended) >= STOPPED_AT {
@@ -91,7 +103,7 @@ pub async fn run(
     }
 }
 
-/// Lets the imported rules, the turn's skills and then the hooks refuse a call, or have it ask.
+/// Lets the imported rules, the turn's skills, the task's agent and then the hooks refuse a call, or have it ask.
 /// Gives the hooks' results.
 async fn hold_back(session: &Session, pending: &mut Pending) -> Vec<CallResult> {
     let halted = hooks::events::check_halted(session).err().map(|it| Objection::Refuse(it.message));
@@ -115,16 +127,19 @@ async fn hold_back(session: &Session, pending: &mut Pending) -> Vec<CallResult> 
 fn by_limits(session: &Session, pending: &Pending) -> Option<Objection> {
     let found = session.extensions.found.borrow();
     let all = [&found.limits[..], &session.extensions.turn_limits.borrow()[..]].concat();
-    if all.is_empty() {
+    let agent = session.tasks.agent_of(pending.call.task.as_deref());
+    if all.is_empty() && agent.is_none() {
         return None;
     }
     let workspace = session.workspace();
-    limits::check(
-        &all,
-        &PeerCall::all_of(&pending.call, &session.runner.tools, &workspace),
-        pending.traits().is_read_only,
-        &workspace,
-    )
+    let task = session.tasks.find(pending.call.task.as_deref());
+    let copy = task.and_then(|task| task.copy.borrow().clone());
+    // A command starts in the folder of the shell that runs it.
+    let has_own_shell = copy.as_ref().filter(|_| pending.call.tool == "shell");
+    let runner = has_own_shell.map_or(&session.runner, |copy| &copy.runner);
+    let calls = PeerCall::all_of(&pending.call, &runner.tools, &workspace);
+    let by_agent = agent.and_then(|agent| agent.objection(&pending.call.tool, &calls, &workspace));
+    limits::check(&all, &calls, pending.traits().is_read_only, &workspace).max(by_agent)
 }
 
 /// Reads a call that the model has made. A tool that it was not offered does not exist.
@@ -137,6 +152,7 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
     let (name, mut arguments) = meant.unwrap_or((call.name.clone(), arguments));
     tools::fit_arguments(&name, &mut arguments);
     let workspace = session.workspace();
+    let agent = session.tasks.agent_of(task);
     let has = |tool: &str| {
         let is_offered = || session.mcp.tools.borrow().iter().any(|it| it.name == tool);
         let is_for_mcp = session.mcp.has_servers.get() && [LOADER, READER].contains(&tool);
@@ -144,11 +160,17 @@ fn read(call: &ToolCall, task: Option<&str>, session: &Session) -> Pending {
             || ((tools::is_built_in(tool) || is_offered()) && workspace.settings.tools.has(tool)))
             && (tool != "apply_patch" || workspace.settings.model.apply_patch != Some(false))
             && !(task.is_some() && NOT_IN_TASKS.contains(&tool))
+            && agent.as_ref().is_none_or(|agent| agent.has_tool(tool, &workspace))
     };
     let request = if has(&name) {
         tools::parse(&name, &arguments)
     } else if name == mcp_tools::CALLER {
         Err("name must be that of an announced tool, which starts with mcp__, and arguments an object".to_owned().into())
+    } else if let Some(agent) = agent.as_ref().filter(|it| !it.has_tool(&name, &workspace)) {
+        Err(Failure::Refused(format!(
+            "refused: the agent {} has no tool called {name}",
+            agent.name
+        )))
     } else if session.log.history.borrow().thread.mcp_tools.known(&name).is_some() {
         Err(format!(
             "there is no tool called {name} now: its server is not running, or no longer offers it"

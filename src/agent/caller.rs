@@ -1,40 +1,58 @@
 //! The conversation as a client of the path of a call.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use futures_util::future::LocalBoxFuture;
+use tokio_util::sync::CancellationToken;
 
 use super::commands::permissions;
 use super::session::Session;
+use super::session::tasks::RunningTask;
 use super::{hooks, invoking};
 use crate::call::{Answers, Client, Conditions, Ended, Pending};
 use crate::diagnostics::OrLog;
 use crate::problem::Problem;
 use crate::protocol::{Answer, Ask, Call, Confirm, Event, Level, Mode, PlanStep, StepStatus};
 use crate::review::Reviewer;
-use crate::tools::{Delegated, Failure, Outcome};
+use crate::tools::{Brief, Delegated, Failure, Outcome};
 
-/// Runs a `task` call with this prompt. The turn supplies it, and a task's own calls have none.
-pub type RunTask = for<'a> fn(&'a Session, &'a Call, &'a str) -> LocalBoxFuture<'a, Outcome>;
+/// Runs a `task` call. The turn supplies it, and a task's own calls have none.
+pub type RunTask = for<'a> fn(&'a Session, &'a Call, &'a Brief) -> LocalBoxFuture<'a, Outcome>;
 
 pub struct Caller<'a> {
     session: &'a Session,
+    /// The one within which the call is made.
+    task: Option<Rc<RunningTask>>,
     run_task: Option<RunTask>,
+    /// Whether an interrupt lets the call go on.
+    must_finish: bool,
 }
 
 impl Session {
     pub fn caller(&self) -> Caller<'_> {
-        Caller { session: self, run_task: None }
+        Caller { session: self, task: None, run_task: None, must_finish: false }
     }
 
-    /// `None` if it never began. The history already answers such a call.
-    pub async fn call(&self, pending: &Pending, run_task: Option<RunTask>) -> Option<Ended> {
-        let ended = self.runner.run(pending, &Caller { session: self, run_task }).await?;
-        self.record.borrow_mut().note(pending, &ended, self.mode_of_calls() == Mode::Plan);
-        if ended.result.hit.is_some() {
-            self.show_status().await;
-        }
+    pub fn caller_of(&self, call: &Call, run_task: Option<RunTask>) -> Caller<'_> {
+        Caller { task: self.tasks.find(call.task.as_deref()), run_task, ..self.caller() }
+    }
+
+    /// Makes a call on the real files, whatever copy its task has. `None` if it never began.
+    pub async fn call_as(&self, caller: &Caller<'_>, pending: &Pending) -> Option<Ended> {
+        let ended = self.runner.run(pending, caller).await?;
+        self.record.borrow_mut().note(pending, &ended, caller.mode() == Mode::Plan);
         Some(ended)
+    }
+}
+
+impl Caller<'_> {
+    pub fn finishing(self) -> Self {
+        Self { must_finish: true, ..self }
+    }
+
+    fn mode(&self) -> Mode {
+        self.session.mode_within(self.task.as_ref().map(|task| &*task.call.id))
     }
 }
 
@@ -44,7 +62,7 @@ impl Client for Caller<'_> {
         let history = session.log.history.borrow();
         Conditions {
             workspace: session.workspace(),
-            mode: session.mode_of_calls(),
+            mode: self.mode(),
             is_contained: session.is_contained(),
             is_rehearsal: session.is_rehearsing(),
             is_attached: session.attached,
@@ -52,7 +70,7 @@ impl Client for Caller<'_> {
             seen: history.seen.clone(),
             permits: history.permits.clone(),
             path_aliases: history.path_aliases.clone(),
-            stop: session.stop(),
+            stop: if self.must_finish { CancellationToken::new() } else { session.stop() },
             kill: session.kill(),
         }
     }
@@ -67,11 +85,24 @@ impl Client for Caller<'_> {
         }
     }
 
-    async fn record(&self, event: Event) {
+    async fn record(&self, mut event: Event) {
+        if let (Event::Call(call), Some(task)) = (&mut event, &self.task) {
+            call.task_number = task.call.task_number;
+        }
+        let has_hit = matches!(&event, Event::Result(result) if result.hit.is_some());
         self.session.log.record(event).await;
+        if has_hit {
+            self.session.show_status().await;
+        }
     }
 
     async fn show(&self, event: Event) {
+        let event = match (event, &self.task) {
+            (Event::Activity(text), Some(task)) if task.is_beside_others() => {
+                Event::TaskActivity { task: task.call.id.clone(), text }
+            }
+            (event, _) => event,
+        };
         self.session.log.show(event).await;
     }
 
@@ -86,7 +117,14 @@ impl Client for Caller<'_> {
         self.session.log.check()
     }
 
-    async fn ask(&self, ask: Ask) -> Option<Answer> {
+    async fn ask(&self, mut ask: Ask) -> Option<Answer> {
+        match (&mut ask, self.task.as_ref().map(|task| task.call.task_label())) {
+            (Ask::Permission { dialog, .. } | Ask::Confirm(dialog), Some(label)) => {
+                dialog.facts.insert(0, ("asked by".into(), label))
+            }
+            (Ask::Terminal(prompt), Some(label)) => prompt.command += &format!(" ({label})"),
+            _ => {}
+        }
         self.session.ask(ask).await
     }
 
@@ -116,9 +154,9 @@ impl Client for Caller<'_> {
 
     async fn delegate(&self, call: &Call, work: Delegated<'_>) -> Option<Outcome> {
         Some(match work {
-            Delegated::Task(prompt) => self.run_task?(self.session, call, prompt).await,
+            Delegated::Task(brief) => self.run_task?(self.session, call, brief).await,
             Delegated::Skill { name, arguments } => {
-                invoking::by_model(self.session, name, arguments).await
+                invoking::by_model(self.session, name, arguments, call.task.as_deref()).await
             }
             Delegated::Question { question, choices } => {
                 ask_user(self.session, question, choices).await

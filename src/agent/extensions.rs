@@ -1,5 +1,6 @@
 //! Reads the skills, commands, hooks and imported rules for a turn, and has the user trust a project's hooks.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use super::session::Session;
@@ -39,6 +40,8 @@ pub fn end_turn(session: &Session) {
     session.extensions.turn_limits.take();
     session.extensions.inline_calls.take();
     session.extensions.halted.take();
+    session.tasks.numbered.take();
+    session.tasks.snapshot.take();
 }
 
 /// A skill's hooks are asked about when it is to run.
@@ -81,4 +84,22 @@ pub async fn offer_trust_in(session: &Session, file: &HookFile) -> Result<(), Pr
 
 pub fn runs(session: &Session, file: &HookFile) -> bool {
     file.hold.is_none() || session.extensions.just_trusted.borrow().contains(&file.source)
+}
+
+/// The hooks of a skill, command or agent may be all that makes it safe, so it does not run without them.
+pub async fn require_hooks(
+    session: &Session,
+    title: &str,
+    file: Option<&Path>,
+) -> Result<(), Problem> {
+    let found = session.extensions.found.borrow().clone();
+    let source = file.map(|file| session.workspace().show(file));
+    let Some(file) = found.hook_files.iter().find(|it| Some(&it.source) == source.as_ref()) else {
+        return Ok(());
+    };
+    offer_trust_in(session, file).await?;
+    match file.complaint().filter(|_| !runs(session, file)) {
+        Some(why) => Err(Problem::failed(format!("{title} cannot run without its hooks: {why}"))),
+        None => Ok(()),
+    }
 }

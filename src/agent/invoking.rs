@@ -42,7 +42,7 @@ pub async fn by_user(session: &Session, prompt: &str) -> Result<Option<Invoked>,
     if is_built_in && name == VERIFY {
         return Ok(Some(Invoked::Verify(arguments.to_owned())));
     }
-    let text = invoke(session, &format!("/{name}"), document, arguments).await?;
+    let text = invoke(session, &format!("/{name}"), document, arguments, None).await?;
     Ok(Some(match is_built_in && name == REVIEW {
         true => Invoked::Review(text),
         false => Invoked::Instructions { source: format!("the command /{name}"), text },
@@ -50,7 +50,12 @@ pub async fn by_user(session: &Session, prompt: &str) -> Result<Option<Invoked>,
 }
 
 /// The `skill` tool.
-pub async fn by_model(session: &Session, name: &str, arguments: &str) -> Outcome {
+pub async fn by_model(
+    session: &Session,
+    name: &str,
+    arguments: &str,
+    task: Option<&str>,
+) -> Outcome {
     let found = session.extensions.found.borrow().clone();
     let name = name.trim_start_matches('/');
     let Some((_, skill)) = found.shelf.all_for_model().find(|(known, _)| *known == name) else {
@@ -65,7 +70,7 @@ pub async fn by_model(session: &Session, name: &str, arguments: &str) -> Outcome
         }
         .into();
     };
-    match invoke(session, &format!("the skill {name}"), skill, arguments).await {
+    match invoke(session, &format!("the skill {name}"), skill, arguments, task).await {
         Ok(text) => Outcome::ok(text, "loaded"),
         Err(problem) => Failure::error(problem).into(),
     }
@@ -76,8 +81,9 @@ async fn invoke(
     title: &str,
     document: &Document,
     arguments: &str,
+    task: Option<&str>,
 ) -> Result<String, Problem> {
-    require_hooks(session, title, document).await?;
+    extensions::require_hooks(session, title, document.file.as_deref()).await?;
     let workspace = session.workspace();
     let inside = |path: &Path| workspace.inside(path).display().to_string();
     let folder = document.file.as_deref().and_then(Path::parent);
@@ -112,23 +118,9 @@ async fn invoke(
         bases.find_map(|base| mentions::call_for(mention, base, &workspace, &aliases))
     };
     let calls = filled.commands.iter().map(run).chain(filled.mentions.iter().filter_map(read));
-    session.extensions.inline_calls.borrow_mut().extend(calls);
+    session.with_inline_calls(task, |inline| inline.extend(calls));
     Ok(match folder.filter(|_| document.is_skill) {
         Some(folder) => format!("{}\n[its files are in {}]", filled.text, workspace.show(folder)),
         None => filled.text,
     })
-}
-
-/// Its hooks may be all that makes it safe, so it does not run without them.
-async fn require_hooks(session: &Session, title: &str, document: &Document) -> Result<(), Problem> {
-    let found = session.extensions.found.borrow().clone();
-    let source = document.file.as_ref().map(|file| session.workspace().show(file));
-    let Some(file) = found.hook_files.iter().find(|it| Some(&it.source) == source.as_ref()) else {
-        return Ok(());
-    };
-    extensions::offer_trust_in(session, file).await?;
-    match file.complaint().filter(|_| !extensions::runs(session, file)) {
-        Some(why) => Err(Problem::failed(format!("{title} cannot run without its hooks: {why}"))),
-        None => Ok(()),
-    }
 }

@@ -2,7 +2,7 @@
 //! model makes goes to `call`. A front end sends commands and receives events, and nothing else.
 //!
 //! Start at `session::serving`, which takes the commands. A prompt becomes a `turn`, which runs the
-//! `model_loop`; `batch` runs the calls of one answer, and `caller` is their way into `call`. `context`
+//! `model_loop`; `batch` runs the calls of one answer, and `caller` is their way into `call`, by `side_by_side` for those of tasks that run at once. `context`
 //! holds what the model is given, `checks` the proof of its work, `commands` the slash commands, and `log` stores each event.
 
 mod batch;
@@ -28,6 +28,7 @@ mod scrubbing;
 mod secrets;
 mod session;
 mod setup;
+mod side_by_side;
 mod spending;
 mod step;
 mod stream;
@@ -52,6 +53,7 @@ use crate::sandbox::Sandbox;
 use crate::store::Store;
 use crate::tools::Toolbox;
 use crate::workspace::Folder;
+use crate::workspace::inheritance::Heir;
 
 /// A front end that falls this far behind makes the core wait.
 const EVENT_QUEUE: usize = 256;
@@ -94,6 +96,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Problem::caused("cannot start the runtime", &error))?;
     let (leave, left_with) = oneshot::channel();
+    let in_use = setup.workspace.heir.as_ref().and_then(Heir::mark_in_use);
     let core = move || {
         let greeting = setup.greeting.clone();
         let models = runtime.block_on(session::Session::new(setup, log, toolbox, scratch).serve(
@@ -105,6 +108,7 @@ pub fn start(setup: Setup) -> Result<Started, Problem> {
         let _ = leave.send(models);
         // A scan is just stopping, and a name lookup cannot be cancelled at all.
         runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+        drop(in_use);
         // The front end learns last, once the jobs are stopped and the folders removed.
         drop(events);
     };

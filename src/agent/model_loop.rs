@@ -46,7 +46,7 @@ pub async fn run(
             let results = batch::run(session, &calls, dialogue.task(), progress).await?;
             dialogue.take_results(results);
             // A skill that it has just loaded can bring calls of its own.
-            let inline = session.extensions.inline_calls.take();
+            let inline = session.with_inline_calls(dialogue.task(), std::mem::take);
             next = (!inline.is_empty()).then(|| Reply::of_calls(&inline));
         }
         session.log.check()?;

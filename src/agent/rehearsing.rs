@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::session::Session;
 use super::session::ongoing::Running;
 use super::undoing;
-use crate::planner::Rehearsal;
+use crate::planner::Overlays;
 use crate::policy::assessment::Assessment;
 use crate::problem::Problem;
 use crate::protocol::{Ask, Confirm, Event, Level, Rehearsed};
@@ -119,7 +119,7 @@ async fn present(session: &Session, title: &str, result: &Rehearsed) -> bool {
     session.ask(Ask::Confirm(question)).await.is_some_and(|answer| answer.allow)
 }
 
-async fn apply(session: &Session, title: String, layers: Arc<Rehearsal>) -> Result<(), Problem> {
+async fn apply(session: &Session, title: String, layers: Arc<Overlays>) -> Result<(), Problem> {
     session.log.show(Event::Activity("applying the rehearsal".into())).await;
     undoing::begin_turn(session, title).await?;
     let (left, planted) =

@@ -49,7 +49,7 @@ pub async fn next_reply(
         session.heed_hits().await?;
         bearings::tell(session).await;
         job_news::tell(session).await;
-        let text = session.context();
+        let text = session.context(None);
         if text != log.history.borrow().context {
             log.record(Event::Context { text }).await;
         }

@@ -1,40 +1,45 @@
 //! One request to the model, shown as it comes and ended by an interrupt.
 
 use std::pin::pin;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde_json::Value;
 use tokio::sync::mpsc;
 
 use super::session::Session;
-use crate::model::{Progress, Request};
+use crate::model::{Model, Progress, Request};
 use crate::problem::Problem;
 use crate::protocol::{Block, Event, Level, Purpose, Reply, Stop};
 
 pub async fn aloud(session: &Session, request: &Request<'_>) -> Result<Reply, Problem> {
-    stream(session, request, true).await
+    let model = session.models.borrow().model.clone();
+    stream(session, &*model, request, true).await
 }
 
-/// For an answer that is not for the user. Only its tokens are recorded.
+/// For an answer that is not for the user. Only its tokens are recorded. With no `model`, the
+/// conversation's answers.
 pub async fn quietly(
     session: &Session,
+    model: Option<Arc<dyn Model>>,
     request: &Request<'_>,
     purpose: Purpose,
 ) -> Result<Reply, Problem> {
-    let reply = stream(session, request, false).await?;
+    let model = model.unwrap_or_else(|| session.models.borrow().model.clone());
+    let reply = stream(session, &*model, request, false).await?;
     session.log.spend(reply.model(), reply.usage, purpose).await;
     Ok(reply)
 }
 
 async fn stream(
     session: &Session,
+    model: &dyn Model,
     request: &Request<'_>,
     is_shown: bool,
 ) -> Result<Reply, Problem> {
     let log = &session.log;
     let stop = session.stop();
     let (progress, mut reports) = mpsc::unbounded_channel();
-    let model = session.models.borrow().model.clone();
     let mut completion = pin!(model.complete(request, progress));
     // The request is made first, since a spare's start slows every other thread.
     let mut result = if stop.is_cancelled() { None } else { completion.as_mut().now_or_never() };

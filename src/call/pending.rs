@@ -23,7 +23,14 @@ pub struct Pending {
 impl Pending {
     pub fn new(id: &str, tool: &str, arguments: Value, request: Result<Request, Failure>) -> Self {
         let title = request.as_ref().map_or_else(|_| tool.to_owned(), |request| request.title());
-        let call = Call { id: id.to_owned(), tool: tool.to_owned(), arguments, title, task: None };
+        let call = Call {
+            id: id.to_owned(),
+            tool: tool.to_owned(),
+            arguments,
+            title,
+            task: None,
+            task_number: None,
+        };
         Self { call, request, if_it_fails: None, asks_because: None }
     }
 

@@ -21,7 +21,7 @@ pub struct Runner {
     pub tools: Arc<Toolbox>,
     pub assessor: Arc<Assessor>,
     pub recorder: Arc<Recorder>,
-    pub memory: Memory,
+    pub memory: Rc<Memory>,
 }
 
 impl Runner {
@@ -32,7 +32,7 @@ impl Runner {
             assessor: Arc::new(Assessor::new(tools.clone())),
             recorder: Arc::new(Recorder::new(tools.clone())),
             tools,
-            memory: Memory::default(),
+            memory: Rc::default(),
         }
     }
 

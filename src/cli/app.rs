@@ -27,6 +27,8 @@ pub struct App {
     pub flags: Flags,
     pub policy: policy_flags::Flags,
     pub folder: PathBuf,
+    /// What was done for the flags, which the first conversation tells.
+    pub greeting: Option<String>,
 }
 
 impl App {

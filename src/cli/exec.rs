@@ -12,7 +12,7 @@ use super::exec_output::{Form, Output};
 use super::json_lines::JsonLines;
 use super::plain::Plain;
 use super::runtime::termination;
-use super::{print, rehearsal, slash, stdin};
+use super::{print, rehearsal, slash, stdin, worktree};
 use crate::agent::OutputSchema;
 use crate::problem::Problem;
 use crate::protocol::{Command, Event, Handle, MAX_PROMPT, Outcome};
@@ -46,13 +46,15 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 }
 
 pub async fn run(app: &mut App, args: Args, resume: Resume) -> Result<u8, Problem> {
+    print::notes(app.greeting.take());
     let turn = start(app, &args, resume).await.inspect_err(|problem| {
         if args.json {
             print::json(&json!({"type": "error", "message": problem.message, "fix": problem.fix}));
         }
     });
-    let Turn { handle, prompt, mut output } = turn?;
+    let Turn { handle, prompt, mut output, checkout } = turn?;
     let status = drive(handle, prompt, |event| output.show(event)).await?;
+    print::notes(checkout.map(|checkout| worktree::tell_kept(&checkout, app)));
     Ok(args.rehearsal.status(&output.report, status))
 }
 
@@ -61,6 +63,7 @@ struct Turn {
     handle: Handle,
     prompt: Command,
     output: Output,
+    checkout: Option<worktree::Checkout>,
 }
 
 async fn start(app: &mut App, args: &Args, resume: Resume) -> Result<Turn, Problem> {
@@ -75,6 +78,7 @@ async fn start(app: &mut App, args: &Args, resume: Resume) -> Result<Turn, Probl
     // The wait for input comes last, so that a mistake above is told at once.
     let piped = if args.prompt == "-" { None } else { stdin::gather().await? };
     let is_dry = args.rehearsal.dry_run;
+    let checkout = worktree::Checkout::around(&workspace);
     let started = agent::start(agent::Setup {
         is_dry,
         budget: agent::Budget::new(args.max_steps, args.max_cost),
@@ -87,6 +91,7 @@ async fn start(app: &mut App, args: &Args, resume: Resume) -> Result<Turn, Probl
         Form::Text(Plain::new(print::err))
     };
     Ok(Turn {
+        checkout,
         handle: started.handle,
         prompt: if is_dry { Command::Rehearse(prompt) } else { Command::Prompt(prompt) },
         output: Output::new(form, is_dry, output_schema),

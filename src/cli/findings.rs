@@ -16,10 +16,11 @@ use crate::tools::mcp::catalog::{self, ServerEntry};
 use crate::tui;
 use crate::workspace::{Folder, Workspace};
 
-const HEADINGS: [(Kind, &str); 6] = [
+const HEADINGS: [(Kind, &str); 7] = [
     (Kind::Instructions, "instructions"),
     (Kind::Skill, "skills"),
     (Kind::Command, "commands"),
+    (Kind::Agent, "agents"),
     (Kind::Hook, "hooks"),
     (Kind::Rule, "imported_rules"),
     (Kind::Server, "servers"),
@@ -41,7 +42,8 @@ pub fn all(library: &Library, workspace: &Workspace) -> Vec<Finding> {
     for mut finding in found.shelf.findings {
         let name = format!("/{}", finding.name);
         finding.notes.extend(
-            tui::has_command(&name).then(|| format!("at the screen, {name} is Backstay's own")),
+            (finding.kind != Kind::Agent && tui::has_command(&name))
+                .then(|| format!("at the screen, {name} is Backstay's own")),
         );
         all.push(finding);
     }

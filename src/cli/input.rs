@@ -22,8 +22,17 @@ pub(super) fn open(
 
 /// `None` if no answer came.
 pub fn agrees(question: &str) -> Option<bool> {
-    write!(io::stdout(), "{question} [y/N] ").and_then(|()| io::stdout().flush()).ok()?;
+    answer(&format!("{question} [y/N]")).map(|answer| ["y", "yes"].contains(&&*answer))
+}
+
+/// The first letter of the answer.
+pub fn choice(question: &str) -> Option<char> {
+    answer(question)?.chars().next()
+}
+
+fn answer(question: &str) -> Option<String> {
+    write!(io::stdout(), "{question} ").and_then(|()| io::stdout().flush()).ok()?;
     let mut answer = String::new();
     let count = io::stdin().read_line(&mut answer).ok()?;
-    (count > 0).then(|| ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    (count > 0).then(|| answer.trim().to_lowercase())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::app::{App, Resume, no_model};
 use super::runtime::termination;
 use super::terminal::{has_terminal, preferences};
-use super::{chatgpt, print, tour};
+use super::{chatgpt, print, tour, worktree};
 use crate::model::chatgpt::AccountChoice;
 use crate::model::{self, Endpoint};
 use crate::problem::Problem;
@@ -26,17 +26,29 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
     let Some((endpoint, mut greeting)) = find_model(app, &mut workspace).await? else {
         return Ok(());
     };
+    greeting = app.greeting.take().or(greeting);
+    let mut checkouts: Vec<worktree::Checkout> = Vec::new();
     let first = (picks && resume.is_none()).then_some(Command::Resume);
     let mut options = tui::Options { prompt, first, ..Default::default() };
     let mut models = agent::Models::connect(endpoint.clone(), &workspace.settings);
     let conversation = loop {
         options.folder.clone_from(&workspace.folder);
+        let checkout = worktree::Checkout::around(&workspace);
+        checkouts.extend(checkout.filter(|new| checkouts.iter().all(|known| known.top != new.top)));
         let setup = app.setup(workspace, endpoint.clone(), resume, true);
         let setup = agent::Setup { greeting: greeting.or(setup.greeting), models, ..setup };
         let agent::Started { conversation, handle, left_with } = agent::start(setup)?;
-        let Some((switch, screen)) = tui::run(handle, options, &mut preferences).await? else {
+        let Some((mut switch, screen)) = tui::run(handle, options, &mut preferences).await? else {
             break conversation;
         };
+        if let Some(name) = &switch.worktree {
+            switch.greeting = worktree::enter(app, name, true).await.unwrap_or_else(|problem| {
+                let is_stored =
+                    Store::peek(&app.dirs.data).and_then(|it| it.project_of(&conversation));
+                switch.conversation = is_stored.ok().flatten().map(|_| conversation.clone());
+                Some(problem.to_string())
+            });
+        }
         (workspace, resume) =
             app.conversation(switch.conversation.map_or(Resume::No, Resume::Id))?;
         // What /model and /effort chose holds for the next conversation too.
@@ -46,7 +58,13 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
         greeting = switch.greeting;
         options = tui::Options { draft: switch.draft, screen: Some(screen), ..Default::default() };
     };
-    if Store::peek(&app.dirs.data)?.project_of(&conversation)?.is_some() {
+    for checkout in &checkouts {
+        worktree::offer_ending(checkout, app).await?;
+    }
+    if Store::peek(&app.dirs.data)?
+        .project_of(&conversation)?
+        .is_some_and(|project| project.exists())
+    {
         let profile: String =
             app.flags.profile.iter().map(|name| format!(" --profile {name}")).collect();
         print::out(format!(

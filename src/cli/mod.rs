@@ -40,6 +40,7 @@ mod stdin;
 mod terminal;
 mod tour;
 mod undo;
+mod worktree;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -93,6 +94,9 @@ struct Cli {
     /// Start in this folder
     #[arg(short = 'C', global = true, help_heading = SHARED, value_name = "DIR", value_hint = ValueHint::DirPath)]
     folder: Option<PathBuf>,
+    /// Work in the project's git worktree of this name; a conversation makes it if need be
+    #[arg(long, global = true, help_heading = SHARED, value_name = "NAME")]
+    worktree: Option<String>,
     #[command(flatten)]
     policy: policy_flags::Flags,
     #[command(subcommand)]
@@ -128,6 +132,9 @@ enum Command {
     /// Register the folders that commands can write
     #[command(subcommand)]
     Project(project::Action),
+    /// List, merge and remove the worktrees that --worktree has made
+    #[command(subcommand)]
+    Worktree(worktree::Action),
     /// Test the sandbox, ask it about a path, or run a command in it
     #[command(subcommand)]
     Sandbox(sandbox::Action),
@@ -210,9 +217,23 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
     };
     let dirs = Dirs::from_env()?;
     log_file::start(&dirs)?;
-    let mut app =
-        App { dirs, flags, policy: cli.policy, folder: cli.folder.unwrap_or_else(|| ".".into()) };
+    let mut app = App {
+        dirs,
+        flags,
+        policy: cli.policy,
+        folder: cli.folder.unwrap_or_else(|| ".".into()),
+        greeting: None,
+    };
     let resume = if cli.newest { Resume::Newest } else { Resume::No };
+    if let Some(name) = &cli.worktree {
+        let starts_conversation = match &cli.command {
+            None => !cli.dry_run && terminal::has_terminal(),
+            Some(Command::Exec(args)) => !args.rehearsal.dry_run,
+            _ => false,
+        };
+        app.greeting =
+            block_on(worktree::enter(&mut app, name, starts_conversation && !cli.newest))?;
+    }
     let done = |()| 0;
     match cli.command {
         None if cli.dry_run => block_on(status::run(&app, cli.json, status::Check::SetUp)),
@@ -234,6 +255,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         Some(Command::Reviewer(action)) => block_on(reviewer::run(&app, action)),
         Some(Command::Diff(args)) => undo::diff(&app, &args).map(done),
         Some(Command::Project(action)) => project::run(&app, action).map(done),
+        Some(Command::Worktree(action)) => block_on(worktree::run(&app, action)).map(done),
         Some(Command::Sandbox(action)) => sandbox::run(&app, action),
         Some(Command::Mcp(action)) => mcp::run(&app, action),
         Some(Command::Hooks(action)) => hooks::run(&app, action).map(done),

@@ -40,12 +40,12 @@ impl Plain {
                     && reply.texts().all(|text| print::out(text.trim_end()));
             }
             Event::Call(call) => {
-                self.titles.insert(call.id.clone(), call.title.clone());
+                self.titles.insert(call.id.clone(), call.numbered_title());
                 if is_event_hook(&call.id) {
                     return true;
                 }
                 self.last.clone_from(&call.id);
-                format!("● {}", call.title)
+                format!("● {}", call.numbered_title())
             }
             Event::Plan { steps } => {
                 let line = |step: &PlanStep| format!("    {} {}", step.status.mark(), step.step);

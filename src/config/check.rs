@@ -40,6 +40,10 @@ pub fn value(key: &str, value: &Value) -> Result<(), Flaw> {
         ("model.retries", Value::Number(number)) => {
             require(number.as_u64() <= Some(100), value, "is too large", "use at most 100")
         }
+        ("tools.parallel_tasks", Value::Number(number)) => {
+            let fits = number.as_u64().is_some_and(|number| (1..=16).contains(&number));
+            require(fits, value, "is out of range", "use a number from 1 to 16")
+        }
         ("docker.max_writable_size" | "python.max_writable_size", Value::Number(_)) => Ok(()),
         ("screen.threshold", Value::Number(number)) => {
             let fits = number.as_f64().is_some_and(|number| number > 0.0 && number <= 1.0);

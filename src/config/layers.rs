@@ -15,11 +15,13 @@ pub struct ToolSettings {
     pub rules: Vec<ToolRule>,
     /// Whether the `deny` and `ask` rules in Claude Code's settings hold too.
     pub imported_rules: bool,
+    /// How many `task` calls of one answer run at once.
+    pub parallel_tasks: usize,
 }
 
 impl Default for ToolSettings {
     fn default() -> Self {
-        Self { enabled: None, rules: Vec::new(), imported_rules: true }
+        Self { enabled: None, rules: Vec::new(), imported_rules: true, parallel_tasks: 4 }
     }
 }
 

@@ -98,8 +98,8 @@ impl Planner {
         }
         let tracking =
             |path: &Path| self.tracked.files.get(path).copied().filter(|_| namespaces.is_some());
-        // A rehearsal moves no real file, and leaves no record.
-        let is_real = self.rehearsal.is_none();
+        // A call on overlays moves no real file, and a rehearsal leaves no record.
+        let is_real = self.overlays.is_none();
         let hides_nothing = |path: &PathBuf, masked: &mut Masked| match tracking(path) {
             Some(Tracking::Held) => true,
             // A source file that shares a password with `.env` is no copy of it.

@@ -31,9 +31,9 @@ mod namespaces;
 pub mod open_masks;
 mod openings;
 pub mod origins;
+mod overlays;
 mod policy_file;
 pub mod protections;
-mod rehearsal;
 mod roots;
 mod scope;
 mod second_names;
@@ -54,7 +54,7 @@ use index::Index;
 use moved_masks::MovedMasks;
 pub use namespaces::Namespaces;
 use origins::Origins;
-pub use rehearsal::Rehearsal;
+pub use overlays::{OverlayUse, Overlays};
 pub use scope::Scope;
 use tracked::Tracked;
 pub use view::{Node, View};
@@ -79,7 +79,7 @@ pub struct Planner {
     /// While it is set, every plan has throw-away write roots. It outlasts the namespaces that hold its
     /// layers, so that losing those fails the next plan and does not open the real files.
     /// It is dropped before `folder`, which can then remove the folders above them both.
-    pub rehearsal: Option<Arc<rehearsal::Rehearsal>>,
+    pub overlays: Option<Arc<Overlays>>,
     pub folder: Folder,
     pub index: Index,
     /// False once a command has been seen to start without one.
@@ -115,7 +115,7 @@ impl Planner {
             index,
             origins: Arc::default(),
             writers: Vec::new(),
-            rehearsal: None,
+            overlays: None,
             notices: Vec::new(),
             has_warned_of_watches: false,
             has_tool_written: false,
@@ -247,7 +247,7 @@ impl Planner {
             scratch: self.folder.scratch(),
             host,
             holder,
-            rehearsal: None,
+            overlays: None,
             home_layer,
         })
     }
@@ -260,12 +260,12 @@ impl Planner {
         call: &Path,
     ) -> Result<View, Problem> {
         let mut view = self.real_view(scope, namespaces, call)?;
-        if let Some(rehearsal) = &self.rehearsal {
-            if !scope.grants.is_empty() {
-                return Err(Problem::failed("a rehearsal grants no exit"));
+        if let Some(overlays) = &self.overlays {
+            if !scope.grants.iter().all(|grant| overlays.used_for.takes(grant)) {
+                return Err(Problem::failed(format!("{} grants no such exit", overlays.used_for)));
             }
-            rehearsal.cover(&mut view.plan, &view.workspace, namespaces)?;
-            view.rehearsal = Some(rehearsal.clone());
+            overlays.cover(&mut view.plan, &view.workspace, namespaces)?;
+            view.overlays = Some(overlays.clone());
         }
         if self.index.is_partly_unwatched()
             && !std::mem::replace(&mut self.has_warned_of_watches, true)
@@ -275,7 +275,7 @@ impl Planner {
         Ok(view)
     }
 
-    /// Like `view`, with no rehearsal's layers.
+    /// Like `view`, with no overlays.
     pub fn real_view(
         &mut self,
         scope: &Scope,
@@ -308,7 +308,7 @@ impl Planner {
         plan.is_mediated = self.has_journal
             && workspace.policy.is_none()
             && workspace.settings.undo.journal
-            && self.rehearsal.is_none()
+            && self.overlays.is_none()
             && workspace.capabilities.has_supervisor;
         let paths: Vec<&Path> = roots.iter().map(|(path, _)| path.as_path()).collect();
         show_surroundings(plan, paths.iter().copied().chain([workspace.dirs.home.as_path()]));

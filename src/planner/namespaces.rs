@@ -26,6 +26,9 @@ pub trait Namespaces {
     /// Shows `lower` at `at`, with all writes going to `layer`.
     fn mount_overlay(&self, at: &Path, lower: &Path, layer: &Path) -> Result<(), Problem>;
 
+    /// Makes the overlay at `at` forget the names that it has looked up below itself.
+    fn refresh_overlay(&self, at: &Path) -> Result<(), Problem>;
+
     /// Runs a program such as git under a read-only copy of the plan, since a repository can make git
     /// run anything. Gives its output, or `None` if it failed.
     fn run_helper(

@@ -63,7 +63,10 @@ impl Planner {
                 }),
                 WriteProjects::None => false,
             };
-            if wanted && workspace.registration == Registration::Registered {
+            if wanted
+                && workspace.registration == Registration::Registered
+                && !workspace.is_sibling(&project.path)
+            {
                 roots.extend(with_git(project, "it is in another registered project"));
             }
         }

@@ -21,7 +21,7 @@ pub struct View {
     pub host: Arc<OwnedFd>,
     /// The root as the conversation's namespaces show it, or else the host's.
     pub(super) holder: Arc<OwnedFd>,
-    pub rehearsal: Option<Arc<super::rehearsal::Rehearsal>>,
+    pub overlays: Option<Arc<super::overlays::Overlays>>,
     pub home_layer: Option<super::layers::HomeLayer>,
 }
 
@@ -99,7 +99,7 @@ impl View {
         let (base, real) = self.backing(path)?;
         let handle = Handle::open(base, &real)?;
         // In an overlay a file has another identity.
-        let real = self.rehearsal.as_ref().and_then(|_| files::identity(path));
+        let real = self.overlays.as_ref().and_then(|_| files::identity(path));
         if real.into_iter().chain([handle.identity()]).any(|identity| self.plan.hides(identity)) {
             return Err(io::Error::new(
                 io::ErrorKind::PermissionDenied,
@@ -153,7 +153,7 @@ impl View {
         if self.plan.at(path).1.backing == Backing::Transient {
             return Err(io::Error::other("this cache keeps no writes between calls"));
         }
-        self.rehearsal.iter().for_each(|rehearsal| rehearsal.touch(path));
+        self.overlays.iter().for_each(|overlays| overlays.touch(path));
         let (base, real) = self.backing(path)?;
         Ok((
             files::make_parent(base, &real)?.0,
@@ -165,7 +165,7 @@ impl View {
         let (start, region) = self.plan.at(path);
         match &region.backing {
             Backing::Host | Backing::Transient => {
-                match self.rehearsal.as_ref().and_then(|rehearsal| rehearsal.place(path)) {
+                match self.overlays.as_ref().and_then(|overlays| overlays.place(path)) {
                     Some(place) => Ok((&*self.holder, place)),
                     None => Ok((&*self.host, path.to_owned())),
                 }

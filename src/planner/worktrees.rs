@@ -34,12 +34,15 @@ pub(super) fn keep_whole(view: &mut View) {
             let region = Region::new(Access::Read, "without it, git would prune its worktree");
             plan.set(link, region.showing(Vec::new()));
         }
+        let is_made_by_us =
+            top.parent().and_then(Path::extension).is_some_and(|it| it == "worktrees");
+        let is_sealed = is_read_only && (is_made_by_us || view.workspace.is_sibling(&top));
         // The main worktree cannot be removed, so only being read-only matters there.
         let matters = is_read_only || !git_dir.starts_with(&top);
         // The launcher's order is JSON, which holds only text.
         let is_text = |path: &PathBuf| path.to_str().is_some();
         if let Some(obstacle) = obstacle.filter(|it| matters && is_text(it) && is_text(&git_dir)) {
-            plan.kept_worktrees.push(KeptWorktree { git_dir, top, obstacle });
+            plan.kept_worktrees.push(KeptWorktree { git_dir, top, obstacle, is_sealed });
         }
     }
 }

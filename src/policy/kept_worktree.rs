@@ -12,6 +12,8 @@ pub struct KeptWorktree {
     pub top: PathBuf,
     /// What a grant must open: `top` if it is read-only, or else a mask in it, which stops a removal.
     pub obstacle: PathBuf,
+    /// Another conversation may be at work in it, so its index and `HEAD` are as read-only as its files.
+    pub is_sealed: bool,
 }
 
 impl KeptWorktree {

@@ -64,7 +64,9 @@ pub struct Plan {
     pub environment: Variables,
     /// Set under a policy file: the only places of the host from which programs run.
     pub executable: Option<Vec<PathBuf>>,
-    /// The write roots are throw-away copies, and nothing opens.
+    /// The write roots are copy-on-write layers.
+    pub is_overlaid: bool,
+    /// Those layers are thrown away, and nothing opens.
     pub is_rehearsal: bool,
 }
 
@@ -99,6 +101,7 @@ impl Plan {
             hosts: Vec::new(),
             sockets: Vec::new(),
             devices: Vec::new(),
+            is_overlaid: false,
             is_rehearsal: false,
             environment,
             executable: None,

@@ -28,6 +28,25 @@ pub struct Call {
     /// The id of the `task` call within which it is made.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
+    /// For a `task` call that runs beside others, and for the calls within it: its number in the turn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_number: Option<u32>,
+}
+
+impl Call {
+    /// The title, with the number that tells a task from those beside it: `task 2: find the bug`.
+    pub fn numbered_title(&self) -> String {
+        match (self.task_number, self.title.strip_prefix("task")) {
+            (Some(number), Some(rest)) if self.task.is_none() => format!("task {number}{rest}"),
+            (Some(number), _) => format!("[{number}] {}", self.title),
+            (None, _) => self.title.clone(),
+        }
+    }
+
+    /// A `task` call on one line.
+    pub fn task_label(&self) -> String {
+        crate::text::clipped(self.numbered_title().lines().next().unwrap_or_default(), 60)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

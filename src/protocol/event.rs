@@ -169,6 +169,12 @@ pub enum Event {
     /// What the status row shows while a turn runs.
     #[serde(skip)]
     Activity(String),
+    /// The same for one `task` call, by its id. Its `Result` ends it.
+    #[serde(skip)]
+    TaskActivity {
+        task: String,
+        text: String,
+    },
     #[serde(skip)]
     TextDelta(String),
     #[serde(skip)]
@@ -210,6 +216,8 @@ pub struct Switch {
     pub conversation: Option<String>,
     pub draft: Option<String>,
     pub greeting: Option<String>,
+    /// The worktree in which it is to start. Empty: one with a name of its own.
+    pub worktree: Option<String>,
 }
 
 /// What an undo or a redo does to the conversation that the model sees.

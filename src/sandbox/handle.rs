@@ -1,7 +1,7 @@
 //! A conversation's sandbox, as the rest of Backstay holds it. The work is done on the thread of `worker`.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
 
 use super::egress::ports::PortSummary;
@@ -10,7 +10,7 @@ use super::launch::{CuedShell, Invocation, Launch, Role};
 use super::process::Process;
 use super::worker::{self, Task, Worker};
 use crate::diagnostics::OrLog;
-use crate::planner::{self, Rehearsal, Scope, View, origins};
+use crate::planner::{self, OverlayUse, Overlays, Scope, View, origins};
 use crate::policy::environment::Variables;
 use crate::policy::plan::Plan;
 use crate::problem::Problem;
@@ -24,6 +24,9 @@ pub struct Sandbox {
     tasks: Option<Arc<mpsc::Sender<Task>>>,
     pub activities: Arc<activities::Activities>,
     origins: Arc<origins::Origins>,
+    /// Set in a task's handle, whose every view and launch has these in the place of the write roots.
+    pub copy: Option<Arc<Overlays>>,
+    /// `None` in a task's handle, which must go before the conversation's.
     thread: Option<JoinHandle<()>>,
 }
 
@@ -41,6 +44,7 @@ impl Sandbox {
             tasks: Some(tasks),
             activities,
             origins,
+            copy: None,
             thread: Some(thread.map_err(|error| Problem::caused("cannot start a thread", &error))?),
         })
     }
@@ -53,6 +57,10 @@ impl Sandbox {
     }
 
     fn post(&self, task: Task) {
+        let task: Task = match self.copy.clone() {
+            Some(copy) => Box::new(move |worker| worker.on(copy, task)),
+            None => task,
+        };
         if let Some(tasks) = &self.tasks {
             let _ = tasks.send(task);
         }
@@ -88,13 +96,49 @@ impl Sandbox {
     }
 
     /// From here on, every view and launch has throw-away write roots.
-    pub fn begin_rehearsal(&self) -> Result<std::sync::Arc<Rehearsal>, Problem> {
-        self.ask(Worker::begin_rehearsal)
+    pub fn begin_rehearsal(&self) -> Result<Arc<Overlays>, Problem> {
+        self.ask(|worker| {
+            let overlays = worker.make_overlays(OverlayUse::Rehearsal)?;
+            Ok(worker.planner.overlays.insert(overlays).clone())
+        })
     }
 
-    /// The rehearsal's layers go with the last `Rehearsal` or `View` that holds them.
+    /// The rehearsal's layers go with the last `Overlays` or `View` that holds them.
     pub fn end_rehearsal(&self) {
-        self.post(Box::new(Worker::end_rehearsal));
+        self.post(Box::new(|worker| worker.planner.overlays = None));
+    }
+
+    /// A task's handle: the same sandbox, on a copy-on-write view of the write roots.
+    pub fn on_copy(&self) -> Result<Self, Problem> {
+        Ok(Self {
+            tasks: self.tasks.clone(),
+            activities: self.activities.clone(),
+            origins: self.origins.clone(),
+            copy: Some(self.ask(|worker| worker.make_overlays(OverlayUse::Task))?),
+            thread: None,
+        })
+    }
+
+    /// For a task's handle, after the real files have changed.
+    pub fn refresh_copy(&self) -> Result<(), Problem> {
+        self.ask(|worker| {
+            worker
+                .planner
+                .overlays
+                .iter()
+                .try_for_each(|it| it.refresh(worker.backend.namespaces()))
+        })
+    }
+
+    /// For as long as the result is held, what appears in the write roots counts as a command's work. So
+    /// a link that Backstay brings over from an overlay opens no closed folder.
+    pub fn write_as_command(&self, scope: Scope) -> Result<Arc<OnceLock<String>>, Problem> {
+        self.ask(move |worker| {
+            worker.planner.begin_writing(&scope)?;
+            let writer = Arc::new(OnceLock::new());
+            worker.planner.writers.push(Arc::downgrade(&writer));
+            Ok(writer)
+        })
     }
 
     /// For when the settings or the project's standing have changed.
@@ -178,8 +222,11 @@ impl Sandbox {
         environment: Variables,
     ) -> Result<Process, Problem> {
         self.ask(move |worker| {
-            if worker.planner.rehearsal.is_some() {
-                return Err(Problem::failed("a rehearsal runs nothing outside the sandbox"));
+            if let Some(overlays) = &worker.planner.overlays {
+                return Err(Problem::failed(format!(
+                    "{} runs nothing outside the sandbox",
+                    overlays.used_for
+                )));
             }
             Ok(Process::outside(&invocation, &environment)?)
         })

@@ -13,7 +13,8 @@
 //! | `evidence`, `guard` | note what happened to the floors, and quarantine what was planted |
 //! | `blocks` | tells the model what was refused, and what to ask for |
 //!
-//! `selftest`, `policy_file` and `rehearsal` serve `sandbox check`, policy files and rehearsals.
+//! `selftest` and `policy_file` serve `sandbox check` and policy files. `overlay_renames` and `wanted_exits`
+//! serve commands that run on `planner::Overlays`.
 //! `docs/internals/threat-model.md` says what all this must withstand.
 
 pub mod backend;
@@ -26,11 +27,12 @@ mod handle;
 pub mod jail;
 pub mod journal;
 mod launch;
+mod overlay_renames;
 mod own_files;
 pub mod policy_file;
 mod process;
-pub mod rehearsal;
 pub mod selftest;
+mod wanted_exits;
 mod worker;
 
 pub use blocks::differences::closed_paths_met;
@@ -44,3 +46,4 @@ pub use launch::{COMMAND_VARIABLE, CuedShell, Invocation, Launch, Role};
 pub use process::finished::{Cut, Finished};
 pub use process::pty::Pty;
 pub use process::{Process, Waited};
+pub use wanted_exits::wanted_exits;

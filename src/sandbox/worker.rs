@@ -14,7 +14,7 @@ use super::launch::{Launch, Role};
 use super::process::Process;
 use crate::planner::open_masks::OpenMasks;
 use crate::planner::origins::Exposure;
-use crate::planner::{Planner, Rehearsal, Scope, View};
+use crate::planner::{OverlayUse, Overlays, Planner, Scope, View};
 use crate::policy::exit::Grant;
 use crate::problem::Problem;
 use crate::workspace::Workspace;
@@ -126,7 +126,8 @@ impl Worker {
         self.planner.has_journal = has_journal;
     }
 
-    pub fn begin_rehearsal(&mut self) -> Result<Arc<Rehearsal>, Problem> {
+    /// Mounts new overlays, which no plan uses yet.
+    pub fn make_overlays(&mut self, used_for: OverlayUse) -> Result<Arc<Overlays>, Problem> {
         if !self.planner.workspace.capabilities.overlays_host {
             return Err(Problem::failed(
                 "cannot rehearse, since only the bwrap sandbox has overlays",
@@ -138,13 +139,17 @@ impl Worker {
             .backend
             .namespaces()
             .ok_or_else(|| Problem::failed("the sandbox is not running"))?;
-        let rehearsal = Arc::new(Rehearsal::new(&self.planner.workspace, namespaces)?);
-        self.planner.rehearsal = Some(rehearsal.clone());
-        self.view(&Scope::default()).map(|_| rehearsal).inspect_err(|_| self.end_rehearsal())
+        let overlays = Arc::new(Overlays::new(used_for, &self.planner.workspace, namespaces)?);
+        self.on(overlays.clone(), |worker| worker.view(&Scope::default()))?;
+        Ok(overlays)
     }
 
-    pub fn end_rehearsal(&mut self) {
-        self.planner.rehearsal = None;
+    /// Does one piece of work with these overlays in every plan.
+    pub fn on<T>(&mut self, overlays: Arc<Overlays>, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.planner.overlays.replace(overlays);
+        let done = work(self);
+        self.planner.overlays = before;
+        done
     }
 
     pub fn view(&mut self, scope: &Scope) -> Result<View, Problem> {
@@ -161,7 +166,7 @@ impl Worker {
         let scope = &launch.scope;
         let has_secret = scope.grants.iter().filter_map(Grant::secret).any(|used| !used.is_bound());
         let may_write =
-            self.planner.rehearsal.is_none() && !(scope.read_only && scope.grants.is_empty());
+            self.planner.overlays.is_none() && !(scope.read_only && scope.grants.is_empty());
         if may_write {
             self.planner.begin_writing(scope)?;
         }
@@ -176,7 +181,7 @@ impl Worker {
         if may_write {
             self.planner.writers.push(Arc::downgrade(&process.fault));
         }
-        if view.rehearsal.is_none() {
+        if view.overlays.is_none() {
             process.follow(self.followers(&process, &view, Exposure { open_masks, has_secret }));
         }
         Ok((process, view))

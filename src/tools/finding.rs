@@ -19,6 +19,7 @@ pub struct Finding {
 pub enum Kind {
     Instructions,
     Skill,
+    Agent,
     Command,
     Hook,
     Rule,

@@ -43,5 +43,5 @@ pub use context::{Context, Prompt, Question, named_paths};
 pub use outcome::{Failure, Outcome, Reach};
 pub use output::create_in_scratch;
 pub use registry::{fit_arguments, is_built_in, parse, specs};
-pub use tool::{Changes, Delegated, Request, Tool, Traits};
+pub use tool::{Brief, Changes, Delegated, Request, Tool, Traits};
 pub use toolbox::Toolbox;

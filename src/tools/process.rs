@@ -40,7 +40,7 @@ pub fn bash(arguments: &[&str]) -> Result<Vec<OsString>, Failure> {
     Ok([locations::bash()?.into()].into_iter().chain(fixed).collect())
 }
 
-/// Starts a command whose changes undo hears of before they are made. In a rehearsal its layers hear
+/// Starts a command whose changes undo hears of before they are made. On overlays, those hear
 /// of them instead. `judge` decides on a change that cannot be kept; without one, that is refused.
 pub fn start(
     sandbox: &Sandbox,
@@ -59,8 +59,8 @@ pub fn start_observed(
     judge: Option<ExitRequests>,
 ) -> Result<(Process, View), Problem> {
     let (process, view) = sandbox.launch(launch)?;
-    let process = match view.rehearsal.clone() {
-        Some(rehearsal) => process.recorded(rehearsal, None, view.workspace.clone()),
+    let process = match view.overlays.clone() {
+        Some(overlays) => process.recorded(overlays, None, view.workspace.clone()),
         None => process.recorded(observer, judge, view.workspace.clone()),
     };
     Ok((process, view))

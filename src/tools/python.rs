@@ -91,7 +91,7 @@ fn run(toolbox: &Toolbox, request: &Python, context: &Context) -> Result<Outcome
         // Its sandbox is its own, and would show the real files.
         let limit = "run_python does not run in a rehearsal; use python3 in process";
         let view = toolbox.sandbox.view(Scope::default())?;
-        view.rehearsal.iter().for_each(|rehearsal| rehearsal.note_limit(limit.into()));
+        view.overlays.iter().for_each(|rehearsal| rehearsal.note_limit(limit.into()));
         return Err(Failure::Refused(format!("refused: {limit}")));
     }
     let workspace = strict(&context.workspace)?;

@@ -3,35 +3,30 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::arguments;
 use super::context::Context;
 use super::outcome::{Failure, Outcome};
-use super::tool::{Delegated, Request, Tool, Traits};
+use super::tool::{Brief, Delegated, Request, Tool, Traits};
 use super::toolbox::Toolbox;
 
-#[derive(Deserialize)]
-struct Task {
-    prompt: String,
-}
-
 pub fn parse(name: &str, arguments: &Value) -> Result<Request, Failure> {
-    let task: Task = arguments::read(name, arguments)?;
+    let task: Brief = arguments::read(name, arguments)?;
     if task.prompt.trim().is_empty() {
         return Err(arguments::bad(name, "prompt is empty"));
     }
     Ok(Arc::new(task))
 }
 
-impl Tool for Task {
+impl Tool for Brief {
     fn name(&self) -> &str {
         "task"
     }
 
     fn title(&self) -> String {
-        format!("task: {}", self.prompt.trim())
+        let agent = self.agent.as_ref().map(|name| format!(" for {name}")).unwrap_or_default();
+        format!("task{agent}: {}", self.prompt.trim())
     }
 
     fn traits(&self) -> Traits {
@@ -44,6 +39,6 @@ impl Tool for Task {
     }
 
     fn delegated(&self) -> Option<Delegated<'_>> {
-        Some(Delegated::Task(&self.prompt))
+        Some(Delegated::Task(self))
     }
 }

@@ -55,6 +55,10 @@ pub struct Traits {
     pub is_edit: bool,
     /// Its order among the calls of one answer cannot matter.
     pub runs_alongside: bool,
+    /// It takes the files from the sandbox's plan alone, and leaves nothing running. So a task's copy can stand in for them.
+    pub works_on_copy: bool,
+    /// It carries out what earlier calls were allowed, so cautious mode does not ask again.
+    pub is_approved: bool,
     /// The user wrote it, and no model.
     pub is_users_own: bool,
     /// Saved rules answer for its exits.
@@ -78,6 +82,8 @@ impl Default for Traits {
             is_read_only: false,
             is_edit: false,
             runs_alongside: false,
+            works_on_copy: false,
+            is_approved: false,
             is_users_own: false,
             takes_rules: false,
             takes_permits: false,
@@ -107,16 +113,18 @@ pub enum Changes {
     Announced,
 }
 
+/// The arguments of a `task` call.
+#[derive(serde::Deserialize)]
+pub struct Brief {
+    pub prompt: String,
+    /// A custom agent's name. Models that know Claude Code use the other name.
+    #[serde(default, alias = "subagent_type")]
+    pub agent: Option<String>,
+}
+
 pub enum Delegated<'a> {
-    /// The prompt of a fresh context.
-    Task(&'a str),
+    Task(&'a Brief),
     Plan(&'a [PlanStep]),
-    Question {
-        question: &'a str,
-        choices: &'a [String],
-    },
-    Skill {
-        name: &'a str,
-        arguments: &'a str,
-    },
+    Question { question: &'a str, choices: &'a [String] },
+    Skill { name: &'a str, arguments: &'a str },
 }

@@ -46,6 +46,7 @@ pub use history::{History, Listing, Preview, Selection, UndoRequest};
 pub use journal::Journal;
 use recorder::Recorder;
 pub use recording::Recorded;
+pub use restore::merge;
 pub use store::records::{Operation, Turn};
 use store::{BlobStore, Waits};
 pub use store::{content_hash, release_if_full, size_on_disk};

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::capabilities::Capabilities;
+use super::inheritance::{self, Heir};
 use super::policy_file::Policy;
 use super::worktree;
 use crate::config::{Dirs, NamedProvider, Settings};
@@ -28,7 +29,11 @@ pub struct Workspace {
     pub folder: PathBuf,
     pub project: Project,
     pub registration: Registration,
+    /// Set if the project is a worktree that has its registration from another.
+    pub heir: Option<Heir>,
     pub other_projects: Vec<Project>,
+    /// Where the registered projects have their linked worktrees, in which conversations can write too.
+    pub worktrees: Vec<PathBuf>,
     /// A policy file, which takes the place of the write roots and the allowed hosts.
     pub policy: Option<Arc<Policy>>,
     /// Text with an injection hit is in the model's context.
@@ -58,14 +63,20 @@ impl Workspace {
         let folder = real_folder(folder)?;
         let mut other_projects = store.projects()?;
         other_projects.retain(|project| !dirs.home.starts_with(&project.path));
+        let mut worktrees = inheritance::all_worktrees(&other_projects);
+        worktrees.retain(|top| !dirs.home.starts_with(top));
+        let variables = Variables(std::env::vars_os().collect());
+        let heir = inheritance::heir_at(&folder, &other_projects)
+            .filter(|heir| unfit_as_root(&heir.top, &dirs, &variables).is_none());
         let nearest = other_projects.iter().rposition(|project| folder.starts_with(&project.path));
         let unregistered = || Project { path: folder.clone(), git_dirs: Vec::new() };
         let (project, registration) = match nearest {
+            _ if let Some(heir) = &heir => (heir.project.clone(), Registration::Registered),
             Some(index) => (other_projects.remove(index), Registration::Registered),
             None if dirs.home.starts_with(&folder) => (unregistered(), Registration::Home),
             None => (unregistered(), Registration::Unregistered),
         };
-        let mut variables = Variables(std::env::vars_os().collect());
+        let mut variables = variables;
         // Their names need not look secret.
         for name in settings.model.providers.iter().flat_map(NamedProvider::variables) {
             variables.0.remove(std::ffi::OsStr::new(name));
@@ -78,7 +89,9 @@ impl Workspace {
             folder,
             project,
             registration,
+            heir,
             other_projects,
+            worktrees,
             policy: None,
             tainted: false,
             opened: Vec::new(),
@@ -102,11 +115,25 @@ impl Workspace {
             folder,
             project,
             registration: Registration::Registered,
+            heir: None,
             other_projects: Vec::new(),
+            worktrees: Vec::new(),
             policy: None,
             tainted: false,
             opened: Vec::new(),
         }
+    }
+
+    /// The project whose rules and trust hold here.
+    pub fn origin(&self) -> &Path {
+        self.heir.as_ref().map_or(&self.project.path, |heir| &heir.origin)
+    }
+
+    /// Whether this is another checkout of a worktree's repository, or a folder around it or in it.
+    pub fn is_sibling(&self, path: &Path) -> bool {
+        self.heir.as_ref().is_some_and(|heir| {
+            heir.origin.starts_with(path) || inheritance::are_siblings(path, &heir.top)
+        })
     }
 
     /// The hosts that every command reaches with no exit. After an injection hit there are none.
@@ -147,15 +174,29 @@ impl Workspace {
     /// The folder of each project, and of the working one unless it holds the home folder.
     pub fn project_paths(&self) -> impl Iterator<Item = &Path> {
         let own = (self.registration != Registration::Home).then_some(&self.project);
-        self.other_projects.iter().chain(own).map(|project| project.path.as_path())
+        self.other_projects
+            .iter()
+            .chain(own)
+            .map(|project| &project.path)
+            .chain(&self.worktrees)
+            .map(PathBuf::as_path)
     }
 
-    /// Each project and its git folders, whatever the mode. The home folder is never among them.
+    /// Each project, its git folders and its worktrees, whatever the mode. The home folder is never among them.
     pub fn project_folders(&self) -> impl Iterator<Item = PathBuf> {
         let projects = self.other_projects.iter().chain([&self.project]);
         projects
             .filter(|project| !self.dirs.home.starts_with(&project.path))
             .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
+            .chain(self.worktrees.iter().cloned())
+    }
+
+    /// Whether it lies in a write root, or in another project that a call can make one by naming it.
+    pub fn is_writable_when_named(&self, path: &Path) -> bool {
+        let others = self.other_projects.iter().filter(|project| !self.is_sibling(&project.path));
+        let projects = others.chain([&self.project]).flat_map(|it| it.git_dirs.iter().chain([&it.path]));
+        let configured = self.configured_roots().unwrap_or_default();
+        projects.chain(&configured).any(|root| path.starts_with(root))
     }
 
     /// The folders of `sandbox.write_roots` that exist.

@@ -8,6 +8,7 @@
 pub mod capabilities;
 pub mod current;
 pub mod folder;
+pub mod inheritance;
 pub mod locations;
 mod named_paths;
 pub mod packages;

@@ -65,7 +65,7 @@ pub fn proposal(exit: &Exit, workspace: &Workspace) -> Option<Rule> {
         Grant::Device(path) => vec![Rule::Device { path: written(path)? }],
         Grant::Socket(path) => vec![Rule::Socket { path: written(path)? }],
         Grant::Write(path) => {
-            let project = Some(written(&workspace.project.path)?);
+            let project = Some(written(workspace.origin())?);
             // Where a file's folder is too wide, as the home folder is, the rule names the file.
             let places = [path.parent().filter(|_| !path.is_dir()), Some(path)];
             let places = places.into_iter().flatten().filter_map(written);
@@ -75,7 +75,7 @@ pub fn proposal(exit: &Exit, workspace: &Workspace) -> Option<Rule> {
     };
     candidates.into_iter().find(|rule| {
         rule.check().is_ok()
-            && load(rule, workspace).is_ok_and(|opens| opens.allows(exit, &workspace.project.path))
+            && load(rule, workspace).is_ok_and(|opens| opens.allows(exit, workspace.origin()))
     })
 }
 

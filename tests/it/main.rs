@@ -19,6 +19,7 @@ mod lines;
 mod mcp;
 mod models;
 mod network;
+mod parallel;
 mod policy_files;
 mod providers;
 mod rehearsal;

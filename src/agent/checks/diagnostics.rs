@@ -16,6 +16,10 @@ const LAST_WAIT: Duration = Duration::from_secs(5);
 
 /// Makes a call of them, if there are any. `task` is the id of the call within which it is made.
 pub async fn report(session: &Session, task: Option<&str>) -> Option<CallResult> {
+    // They are about the real files, which the conversation hears of once its tasks have ended.
+    if session.tasks.find(task).is_some_and(|it| it.is_beside_others() && !it.hold.initialized()) {
+        return None;
+    }
     let findings = session.runner.tools.lsp.take_findings(&session.workspace());
     if findings.lines.is_empty() {
         return None;

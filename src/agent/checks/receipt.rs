@@ -19,7 +19,7 @@ const MAX_COMPARED: usize = 500;
 
 /// Scans the project. A rehearsal has no snapshots.
 fn look(tools: &Toolbox) -> Option<Moment> {
-    let view = tools.sandbox.view(Scope::default()).or_log().filter(|it| it.rehearsal.is_none())?;
+    let view = tools.sandbox.view(Scope::default()).or_log().filter(|it| it.overlays.is_none())?;
     tools.undo.now(&view, tools.has_jobs())
 }
 

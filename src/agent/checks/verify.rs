@@ -215,7 +215,7 @@ async fn put_back(session: &Session, files: Vec<Earlier>) -> Result<(), Problem>
         let view = tools.sandbox.view(Scope::default())?;
         // With no layer over it, this would be the user's own file.
         let is_covered =
-            |path: &Path| view.rehearsal.as_ref().is_some_and(|it| it.place(path).is_some());
+            |path: &Path| view.overlays.as_ref().is_some_and(|it| it.place(path).is_some());
         files.iter().try_for_each(|file| {
             let written = if is_covered(&file.path) {
                 write(&view, file)

@@ -56,7 +56,12 @@ pub async fn fork(session: &Session) -> Result<(), Problem> {
     let greeting = format!(
         "forked from before turn {turn}; the files stay as they are, and /resume leads back"
     );
-    let switch = Switch { conversation: Some(id), draft: Some(prompt), greeting: Some(greeting) };
+    let switch = Switch {
+        conversation: Some(id),
+        draft: Some(prompt),
+        greeting: Some(greeting),
+        worktree: None,
+    };
     log.show(Event::Switch(switch)).await;
     Ok(())
 }

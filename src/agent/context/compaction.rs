@@ -145,7 +145,7 @@ async fn summarise(
             messages: &messages,
             cache_key: "backstay-summary",
         };
-        match stream::quietly(session, &request, Purpose::Summary).await {
+        match stream::quietly(session, None, &request, Purpose::Summary).await {
             Err(problem) if problem.is(Cause::ContextOverflow) && attempt < ATTEMPTS => {
                 (attempt, room) = (attempt + 1, room / 4)
             }

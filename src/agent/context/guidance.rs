@@ -10,7 +10,8 @@ use crate::protocol::{Event, Level};
 use crate::tools::finding::Finding;
 
 const SKILLS: &str = "the list of skills";
-/// Past this many bytes, the list of skills goes on with their names alone.
+const AGENTS: &str = "the list of agents for task";
+/// Past this many bytes, a list goes on with names alone.
 const MAX_LIST: usize = 32 << 10;
 
 /// The folders that a turn's calls have worked in.
@@ -55,16 +56,8 @@ impl Folders {
 
     fn list_of_skills(&mut self, session: &Session) -> Option<String> {
         let found = session.extensions.found.borrow();
-        let mut list = String::new();
-        for (name, skill) in
-            found.shelf.all_for_model().filter(|it| self.applies(session, &it.1.paths))
-        {
-            list += &match list.len() < MAX_LIST {
-                true => format!("- {name}: {}\n", skill.description),
-                false => format!("- {name}\n"),
-            };
-        }
-        (!list.is_empty()).then_some(list)
+        let skills = found.shelf.all_for_model().filter(|it| self.applies(session, &it.1.paths));
+        list(skills.map(|(name, skill)| (name, &skill.description)))
     }
 
     fn applies(&mut self, session: &Session, globs: &[String]) -> bool {
@@ -72,6 +65,24 @@ impl Folders {
         self.awaited.extend((!applies).then(|| globs.to_vec()));
         applies
     }
+}
+
+/// A line for each name and its description.
+fn list<'a>(entries: impl Iterator<Item = (&'a String, &'a String)>) -> Option<String> {
+    let mut list = String::new();
+    for (name, description) in entries {
+        list += &match list.len() < MAX_LIST {
+            true => format!("- {name}: {description}\n"),
+            false => format!("- {name}\n"),
+        };
+    }
+    (!list.is_empty()).then_some(list)
+}
+
+fn list_of_agents(session: &Session) -> Option<String> {
+    let found = session.extensions.found.borrow();
+    let agents = found.shelf.agents.iter().map(|(name, agent)| (name, &agent.description));
+    list(agents).filter(|_| session.workspace().settings.tools.has("task"))
 }
 
 /// A glob that is wrong covers everything, since its rule may restrict.
@@ -86,10 +97,11 @@ fn has_worked_on(session: &Session, globs: &[String]) -> bool {
 /// Tells what the model has not heard yet, or what has changed since.
 pub async fn tell(session: &Session, folders: &mut Folders) -> Result<(), Problem> {
     let log = &session.log;
-    for (source, text) in folders.instructions(session).await? {
+    let agents = list_of_agents(session).map(|list| (AGENTS.to_owned(), list));
+    for (source, text) in folders.instructions(session).await?.into_iter().chain(agents) {
         let is_known = log.history.borrow().instructions().get(&*source) == Some(&&*text);
         if !is_known {
-            if source != SKILLS {
+            if ![SKILLS, AGENTS].contains(&&*source) {
                 log.notice(Level::Info, format!("following {source}")).await;
             }
             log.record(Event::Instructions { source, text }).await;

@@ -55,7 +55,7 @@ pub async fn at_prompt(session: &Session, prompt: &str) -> Result<(), Problem> {
 }
 
 pub fn has_prompt_hooks(session: &Session) -> bool {
-    !due(session, Occasion::Prompt("")).is_empty()
+    !due(session, Occasion::Prompt(""), None).is_empty()
 }
 
 async fn sends_anyway(session: &Session, why: &str) -> bool {
@@ -120,14 +120,21 @@ pub fn check_halted(session: &Session) -> Result<(), Problem> {
 /// One after another, and all of them: one may only keep a log of what another blocks.
 async fn run(session: &Session, occasion: Occasion<'_>, task: Option<&str>) -> Heard {
     let mut heard = Heard::default();
-    for (hook, event) in due(session, occasion) {
+    for (hook, event) in due(session, occasion, task) {
         let command = &hook.hook.command;
         let id = format!("{EVENT_HOOK}{}", ToolCall::fresh_id());
         let arguments = json!({"command": command, "event": hook.point.event()});
         let call = Arc::new(HookCall::new(hook.clone(), event, &session.workspace()));
         let pending = Pending::new(&id, "hook", arguments, Ok(call.clone())).within(task);
         // Boxed, since a hook can run in the middle of a call.
-        let Some(ended) = Box::pin(session.call(&pending, None)).await else { break };
+        let ended = match occasion {
+            // That call is still on its task's copy, which must not be merged under it.
+            Occasion::Question(..) => {
+                Box::pin(session.call_as(&session.caller_of(&pending.call, None), &pending)).await
+            }
+            _ => Box::pin(session.call(&pending, None)).await,
+        };
+        let Some(ended) = ended else { break };
         session.extensions.own_reach.borrow_mut().extend(ended.reach);
         if ended.result.status == CallStatus::Interrupted {
             break;
@@ -144,7 +151,7 @@ async fn run(session: &Session, occasion: Occasion<'_>, task: Option<&str>) -> H
 }
 
 /// Each hook with its event. A command that two files name runs once.
-fn due(session: &Session, occasion: Occasion) -> Vec<(EventHook, Value)> {
+fn due(session: &Session, occasion: Occasion, task: Option<&str>) -> Vec<(EventHook, Value)> {
     let found = session.extensions.found.borrow();
     let history = session.log.history.borrow();
     let workspace = session.workspace();
@@ -156,9 +163,12 @@ fn due(session: &Session, occasion: Occasion) -> Vec<(EventHook, Value)> {
         model: session.models.borrow().model.name().to_owned(),
         mode: session.mode(),
     };
+    let agents_file = session.tasks.agent_of(task).map(|agent| workspace.show(&agent.file));
     let applies = |file: &&HookFile| {
         extensions::runs(session, file)
-            && (!file.has_owner || history.invoked.contains(&file.source))
+            && (!file.has_owner
+                || history.invoked.contains(&file.source)
+                || agents_file.as_ref() == Some(&file.source))
     };
     let mut due: Vec<(EventHook, Value)> = Vec::new();
     for hook in found.hook_files.iter().filter(applies).flat_map(|file| &file.hooks) {

@@ -69,8 +69,9 @@ async fn run(
     {
         return Ok(None);
     }
-    // A rehearsal's files are not on the disk.
-    let is_there = |file: &&PathBuf| session.is_rehearsing() || file.exists();
+    // The files of a rehearsal, or of a task's copy, are not on the disk.
+    let has_copy = session.tasks.find(task).is_some_and(|it| it.copy.borrow().is_some());
+    let is_there = |file: &&PathBuf| session.is_rehearsing() || has_copy || file.exists();
     let place = |file: &PathBuf| if hook.outside { file.clone() } else { workspace.inside(file) };
     let files: Vec<PathBuf> = files.iter().filter(is_there).map(place).collect();
     let id = format!("{ID}{}", ToolCall::fresh_id());

@@ -8,6 +8,7 @@ pub mod ongoing;
 mod opening;
 mod serving;
 mod status;
+pub mod tasks;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeSet, VecDeque};
@@ -31,7 +32,7 @@ use crate::call::filter::path_aliases::PathAliases;
 use crate::config::{PeerSettings, Settings};
 use crate::problem::Problem;
 use crate::protocol::{
-    Answer, Ask, Command, Confirm, Event, Level, Mode, Permit, Pick, PickList, ToolSpec,
+    Answer, Ask, Command, Confirm, Event, Level, Mode, Permit, Pick, PickList, ToolCall, ToolSpec,
 };
 use crate::sandbox::backend;
 use crate::sandbox::jail::trim_memory;
@@ -58,6 +59,7 @@ pub struct Session {
     pub is_reviewing: Cell<bool>,
     pub output_schema: Option<Arc<OutputSchema>>,
     pub runner: Runner,
+    pub tasks: tasks::Tasks,
     pub mcp: ongoing::Memory,
     pub extensions: ongoing::InForce,
     /// Chosen at the first turn, and then kept, so that providers can cache them.
@@ -103,6 +105,7 @@ impl Session {
             is_reviewing: Cell::new(false),
             output_schema: setup.script.output_schema,
             runner: Runner::new(toolbox),
+            tasks: tasks::Tasks::default(),
             mcp: ongoing::Memory::default(),
             extensions: ongoing::InForce::default(),
             warned: RefCell::default(),
@@ -203,7 +206,9 @@ impl Session {
 
     /// While the model thinks.
     pub fn start_spare(&self) {
-        if self.workspace().settings.tools.has("shell") {
+        // A task's copy takes no spare.
+        let has_copies = self.tasks.running.borrow().values().any(|it| it.is_beside_others());
+        if self.workspace().settings.tools.has("shell") && !has_copies {
             crate::tools::shell::start_spare(
                 &self.runner.tools,
                 self.workspace(),
@@ -286,6 +291,18 @@ impl Session {
         tools
     }
 
+    /// The calls that a skill or command has asked for, within a task or else in the conversation.
+    pub fn with_inline_calls<T>(
+        &self,
+        task: Option<&str>,
+        work: impl FnOnce(&mut Vec<ToolCall>) -> T,
+    ) -> T {
+        match self.tasks.find(task) {
+            Some(task) => work(&mut task.inline_calls.borrow_mut()),
+            None => work(&mut self.extensions.inline_calls.borrow_mut()),
+        }
+    }
+
     /// Whether the user has already said what comes next.
     pub fn has_waiting(&self) -> bool {
         !self.waiting.borrow().is_empty() || !self.steering.borrow().is_empty()
@@ -340,15 +357,24 @@ impl Session {
         self.workspace().mode_in_force(self.chosen_mode.get(), self.is_contained())
     }
 
+    /// That of a task's calls, which its agent may narrow.
+    pub fn mode_within(&self, task: Option<&str>) -> Mode {
+        if self.tasks.find(task).is_some_and(|it| it.is_read_only()) {
+            Mode::Plan
+        } else {
+            self.mode_of_calls()
+        }
+    }
+
     pub fn mode_of_calls(&self) -> Mode {
         if self.is_reviewing.get() { Mode::Plan } else { self.mode() }
     }
 
     /// What the model is told of its surroundings now.
-    pub fn context(&self) -> String {
+    pub fn context(&self, task: Option<&str>) -> String {
         super::context::prompt::context(
             &self.workspace(),
-            self.mode_of_calls(),
+            self.mode_within(task),
             self.is_contained(),
             self.attached,
         )

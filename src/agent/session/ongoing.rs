@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
-use crate::planner::Rehearsal;
+use crate::planner::Overlays;
 use crate::problem::Problem;
 use crate::protocol::{ToolCall, ToolSpec};
 use crate::tools::extensions::Extensions;
@@ -32,7 +32,7 @@ pub struct OpenReview {
 }
 
 pub struct Running {
-    pub layers: Arc<Rehearsal>,
+    pub layers: Arc<Overlays>,
     pub restore_shell: Box<dyn FnOnce(&Toolbox) + Send>,
 }
 

@@ -62,7 +62,7 @@ pub fn loss(
         return None;
     } else if deletes.iter().any(|delete| delete.reach == Reach::Shred) {
         return Some(shredding());
-    } else if context.is_rehearsal || purpose == Purpose::Foresee {
+    } else if view.overlays.is_some() || purpose == Purpose::Foresee {
         return None;
     }
     let undo = &toolbox.undo;

@@ -49,7 +49,7 @@ impl Places {
             caches.push(path);
         }
         let top = |place: &PathBuf| temporary_top(place).map(Path::to_owned);
-        let shown = roots.iter().chain([&workspace.dirs.home]).filter_map(top).collect();
+        let shown = roots.iter().filter(|root| !workspace.worktrees.contains(root)).chain([&workspace.dirs.home]).filter_map(top).collect();
         let own = [real(workspace.dirs.data.join("conversations")), locations::OWN_FOLDER.into()];
         Self { roots, caches, kept, shown, own }
     }
@@ -121,7 +121,7 @@ impl Facts for Machine<'_> {
                 && path.starts_with(&workspace.project.path))
             || (workspace.registration == Registration::Registered
                 && workspace.settings.sandbox.write_projects != WriteProjects::None
-                && self.places.is_in_root(path))
+                && workspace.is_writable_when_named(path))
     }
 
     fn is_closed_off(&self, path: &Path) -> bool {

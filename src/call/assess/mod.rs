@@ -32,14 +32,19 @@ use crate::workspace::Workspace;
 /// Its methods block.
 pub struct Assessor {
     tools: Arc<Toolbox>,
-    pub installs: Installs,
+    pub installs: Arc<Installs>,
     /// A temporary file that was made since is taken for one of the conversation's own.
     opened: SystemTime,
 }
 
 impl Assessor {
     pub fn new(tools: Arc<Toolbox>) -> Self {
-        Self { tools, installs: Installs::default(), opened: SystemTime::now() }
+        Self { tools, installs: Arc::default(), opened: SystemTime::now() }
+    }
+
+    /// The same conversation's, for a task that has tools of its own.
+    pub fn with_tools(&self, tools: Arc<Toolbox>) -> Self {
+        Self { tools, installs: self.installs.clone(), opened: self.opened }
     }
 
     pub fn assess(
@@ -81,7 +86,8 @@ impl Assessor {
         }
         let traits = request.traits();
         found.takes_rules = traits.takes_rules;
-        found.is_models_change = !traits.is_read_only && !traits.is_users_own;
+        found.is_models_change =
+            !traits.is_read_only && !traits.is_users_own && !traits.is_approved;
         Ok(Assessed { call, request, found, install, mode: context.mode })
     }
 

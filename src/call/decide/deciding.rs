@@ -84,7 +84,10 @@ impl<C: Client> Decider<'_, C> {
             }
         }
         let consent = match routing.open {
-            Some(route) => self.put_to_judge(&open, route).await?,
+            Some(route) => match self.put_to_judge(&open, route).await? {
+                Some(consent) => consent,
+                None => return Box::pin(self.decide(batch)).await,
+            },
             None => {
                 let judge = settled.last().map_or(Judge::Rule, |(_, judge, _)| *judge);
                 Consent { judge, was_asked: false, note: None }
@@ -103,12 +106,24 @@ impl<C: Client> Decider<'_, C> {
     }
 
     /// The reviewer has the first word on what is routed to it, and the user gets what it leaves open.
-    async fn put_to_judge(&self, open: &ExitBatch, route: Route) -> Result<Consent, Denial> {
+    /// `None` if an answer to another call's question has changed the route meanwhile.
+    async fn put_to_judge(
+        &self,
+        open: &ExitBatch,
+        route: Route,
+    ) -> Result<Option<Consent>, Denial> {
+        let routed = self.route(open).exits;
         let doubt = match route {
             Route::User(why) => Doubt::Routed(why),
             _ => match reviewing::review(self, open).await? {
                 Some(doubt) => Doubt::Reviewer(doubt),
-                None => return Ok(Consent { judge: Judge::Reviewer, was_asked: true, note: None }),
+                None => {
+                    return Ok(Some(Consent {
+                        judge: Judge::Reviewer,
+                        was_asked: true,
+                        note: None,
+                    }));
+                }
             },
         };
         let conditions = self.client.conditions();
@@ -126,8 +141,14 @@ impl<C: Client> Decider<'_, C> {
                 }
                 None => {}
             }
+            let _alone = self.runner.memory.asking.lock().await;
+            let is_settled = |route: &Route| matches!(route, Route::Allowed(_) | Route::Barred(_));
+            let now = self.route(open).exits;
+            if now != routed && now.iter().any(is_settled) {
+                return Ok(None);
+            }
             let note = super::asking::ask(self, open, &doubt).await?;
-            return Ok(Consent { judge: Judge::User, was_asked: true, note });
+            return Ok(Some(Consent { judge: Judge::User, was_asked: true, note }));
         }
         if open.exits.is_empty() {
             return Err(Denial::Because(format!("refused: in cautious mode {NOBODY}")));

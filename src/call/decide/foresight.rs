@@ -59,6 +59,7 @@ impl Runner {
             arguments: Default::default(),
             title: line.into(),
             task: None,
+            task_number: None,
         };
         self.record_foreseen(&call, &foreseen.found.exits, &foreseen.routing, client).await;
     }

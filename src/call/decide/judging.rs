@@ -55,7 +55,7 @@ impl Runner {
         let standing = Standing {
             settings: &workspace.settings,
             mode: conditions.mode,
-            project: &workspace.project.path,
+            project: workspace.origin(),
             tainted: workspace.tainted,
             said: &answers.said,
             rules: &rules,

@@ -20,6 +20,8 @@ pub struct Memory {
     pub(super) state: RefCell<State>,
     /// The last refusal that the user can override. It outlasts its turn.
     pub(super) refused: RefCell<Option<Refused>>,
+    /// Held from a question about exits until its answer is recorded, since that may settle the next.
+    pub(super) asking: tokio::sync::Mutex<()>,
     /// The exits that the running rehearsal would have needed.
     pub withheld: RefCell<Vec<ExitRecord>>,
 }

@@ -8,7 +8,7 @@ pub mod foresight;
 pub mod judging;
 mod live;
 pub mod memory;
-mod permits;
+pub(super) mod permits;
 mod reviewing;
 mod saving;
 pub mod words;

@@ -86,8 +86,9 @@ fn run_recorded(
     on_exit: impl FnOnce(),
 ) -> Recorded {
     let tools = &*recorder.tools;
-    // A rehearsal changes no real file.
-    let Some(scope) = request.scope(tools, context).filter(|_| !context.is_rehearsal) else {
+    // A call on overlays changes no real file.
+    let is_real = !context.is_rehearsal && tools.sandbox.copy.is_none();
+    let Some(scope) = request.scope(tools, context).filter(|_| is_real) else {
         let mut watch = Stopwatch::start();
         let outcome = request.run(tools, context).unwrap_or_else(Outcome::from);
         watch.lap("run_ms");

@@ -123,6 +123,11 @@ impl Recorder {
         Ok(Covered { value: Some(value?), changes, quarantined: tell() })
     }
 
+    /// For what the guard took out where nobody can be asked. The next call hands it on.
+    pub fn tell_later(&self, quarantined: Vec<Quarantined>) {
+        lock(&self.untold).extend(quarantined);
+    }
+
     /// Makes the view that was just checked the jobs' next baseline, so that nothing slips in between.
     /// A job that the call has started keeps the call's grants.
     fn leave_to_jobs(&self, checked: &View, scope: &Scope, starts_job: bool) {

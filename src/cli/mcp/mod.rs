@@ -122,7 +122,7 @@ fn trust(workspace: &Workspace, name: &str) -> Result<(), Problem> {
 }
 
 fn untrust(workspace: &Workspace, name: &str) -> Result<(), Problem> {
-    if !ProjectTrust::set(&workspace.dirs, &workspace.project.path, Subject::Server(name), None)? {
+    if !ProjectTrust::set(&workspace.dirs, workspace.origin(), Subject::Server(name), None)? {
         return Err(unknown(format!("no server {name} is trusted in this project")));
     }
     print::out(format!("{name} is no longer trusted; a conversation stops it at its next turn"));

@@ -16,7 +16,7 @@ use crate::policy::assessment::Assessment;
 use crate::problem::Problem;
 use crate::sandbox::blocks::{self, report};
 use crate::sandbox::policy_file::Learner;
-use crate::sandbox::rehearsal::wanted_exits;
+use crate::sandbox::wanted_exits;
 use crate::sandbox::{Cut, Finished, Invocation, Launch, Role, backend};
 use crate::sync::lock;
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, process};

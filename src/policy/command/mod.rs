@@ -133,6 +133,10 @@ impl Command {
 }
 
 impl Line {
+    pub fn may_change_repository(&self) -> bool {
+        self.commands.iter().any(|command| readers::changes_repository(&command.words))
+    }
+
     pub fn is_plainly_read_only(&self) -> bool {
         self.plain
             && !self.commands.is_empty()

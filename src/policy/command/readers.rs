@@ -78,3 +78,19 @@ fn gives(word: &str, option: &str) -> bool {
     let is_cluster = word.starts_with('-') && !word.starts_with("--");
     word.starts_with(option) || (is_cluster && option.len() == 2 && word.contains(&option[1..]))
 }
+
+/// Whether it is a git command that may change its repository, as `git -C lib commit` does.
+pub fn changes_repository(words: &[Word]) -> bool {
+    let mut words = words.iter().map(|word| word.known().unwrap_or_default());
+    if words.next().is_none_or(|program| program.rsplit('/').next() != Some("git")) {
+        return false;
+    }
+    while let Some(word) = words.next() {
+        match word {
+            "-C" | "-c" => drop(words.next()),
+            option if option.starts_with('-') => {}
+            action => return !GIT_READERS.contains(&action),
+        }
+    }
+    false
+}

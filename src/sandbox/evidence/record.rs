@@ -72,7 +72,7 @@ pub struct Record {
 impl Records {
     /// `None` where commands can write nothing of the user's.
     pub fn begin(&self, baseline: &Noted, data: &Path) -> io::Result<Option<Arc<Record>>> {
-        if baseline.plan.is_rehearsal || baseline.plan.write_roots().next().is_none() {
+        if baseline.plan.is_overlaid || baseline.plan.write_roots().next().is_none() {
             return Ok(None);
         }
         let mut state = lock(&self.0);

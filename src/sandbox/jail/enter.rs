@@ -49,6 +49,7 @@ pub fn prepare(
                 let _ = umount2(at.as_os_str(), MntFlags::MNT_DETACH);
                 tree::mount_overlay(at.as_ref(), lower.as_ref(), layer.as_ref())
             }
+            Volume::Refreshed { at } => refresh_overlay(at),
         };
         mounted.err().map(|error| error.to_string())
     });
@@ -57,10 +58,9 @@ pub fn prepare(
 
 /// An overlay remembers each name that it has looked up, and would go on showing a file that the
 /// user has since replaced. A remount makes it forget those that nothing holds.
-fn refresh_overlay(at: &std::ffi::OsStr) -> Result<(), Failure> {
+fn refresh_overlay(at: &std::ffi::OsStr) -> std::io::Result<()> {
     let flags = MsFlags::MS_REMOUNT | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
-    mount(None::<&str>, at, None::<&str>, flags, None::<&str>)
-        .step("refresh the home folder's layer")
+    Ok(mount(None::<&str>, at, None::<&str>, flags, None::<&str>)?)
 }
 
 /// Builds the call's tree and becomes bubblewrap. Only a failure returns.
@@ -68,7 +68,12 @@ pub fn call(namespaces: &[OwnedFd], entry: &EntryOrder) -> Result<(), Failure> {
     // No limit on processes binds root, so there the watchdog must outrun a fork loop.
     let _ = sys::set_niceness(if nix::unistd::geteuid().is_root() { -20 } else { sys::niceness() });
     join(namespaces)?;
-    entry.refreshed.as_deref().map(refresh_overlay).transpose()?;
+    entry
+        .refreshed
+        .as_deref()
+        .map(refresh_overlay)
+        .transpose()
+        .step("refresh the home folder's layer")?;
     unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
     for (layer, root) in &entry.swaps {
         let swapped = || -> std::io::Result<()> {
@@ -76,7 +81,7 @@ pub fn call(namespaces: &[OwnedFd], entry: &EntryOrder) -> Result<(), Failure> {
             let open = |path: &Path| files::Handle::open(&host, path)?.without_link();
             Ok(sys::attach(sys::clone_tree(open(layer.as_ref())?)?, open(root.as_ref())?)?)
         };
-        swapped().step("put the rehearsal's layer in place")?;
+        swapped().step("put an overlay in place")?;
     }
     let mut builder = Builder::new(Path::new(&entry.work))?;
     let root = builder.read_only_root()?;
@@ -104,7 +109,7 @@ pub fn protect(
     refreshed: Option<&std::ffi::OsStr>,
 ) -> Result<(), Failure> {
     join(namespaces)?;
-    refreshed.map(refresh_overlay).transpose()?;
+    refreshed.map(refresh_overlay).transpose().step("refresh the home folder's layer")?;
     unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
     let mut builder = Builder::new(Path::new(work))?;
     let host = files::open_root().step("open the root")?;

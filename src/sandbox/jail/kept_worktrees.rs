@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use super::path_calls::Attempt;
+use super::target::Target;
 use crate::policy::kept_worktree::KeptWorktree;
 
 /// What stands in the way of the work that `attempt` begins, if anything does.
 pub fn obstacle<'a>(kept: &'a [KeptWorktree], attempt: &Attempt, pid: u32) -> Option<&'a Path> {
     let stops = |worktree: &&KeptWorktree| match attempt {
+        _ if worktree.is_sealed && changes_state(&worktree.git_dir, attempt) => true,
         // Whatever changes a worktree's files locks its index first.
         Attempt::Open { file, creates: true, .. } => {
             worktree.is_read_only()
@@ -24,6 +26,21 @@ pub fn obstacle<'a>(kept: &'a [KeptWorktree], attempt: &Attempt, pid: u32) -> Op
         _ => false,
     };
     kept.iter().find(stops).map(|worktree| worktree.obstacle.as_path())
+}
+
+/// Whether it would change the index or `HEAD` in this git folder. `git gc` locks each `HEAD`, and changes none.
+fn changes_state(git_dir: &Path, attempt: &Attempt) -> bool {
+    let is_state = |target: &Target| {
+        let inside = target.path.strip_prefix(git_dir).ok().and_then(Path::to_str);
+        inside.is_some_and(|name| ["", "HEAD", "index", "index.lock", "gitdir"].contains(&name))
+    };
+    match attempt {
+        Attempt::Open { file, .. } | Attempt::Remove(file) | Attempt::Link { to: file, .. } => {
+            is_state(file)
+        }
+        Attempt::Rename { from, to, .. } => is_state(from) || is_state(to),
+        _ => false,
+    }
 }
 
 /// Whether the process is a git that locks the index only to refresh it, and does without.

@@ -63,6 +63,10 @@ pub enum Volume {
         lower: OsString,
         layer: OsString,
     },
+    /// The overlay that is there, whose lower folder has changed.
+    Refreshed {
+        at: OsString,
+    },
 }
 
 /// The tree that a launcher mounts, and the bubblewrap that it then runs.
@@ -70,7 +74,7 @@ pub enum Volume {
 pub struct EntryOrder {
     /// An empty folder to build the tree on.
     pub work: OsString,
-    /// A rehearsal's layers, each with the write root that it stands in for.
+    /// The overlays, each with the write root that it stands in for.
     pub swaps: Vec<(OsString, OsString)>,
     /// An overlay whose lower folder the user may have changed since a command last looked.
     pub refreshed: Option<OsString>,

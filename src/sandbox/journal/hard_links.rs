@@ -125,7 +125,7 @@ impl Shared {
 
 /// For a command of whose writes nobody will hear in time.
 pub fn unshare_ahead(plan: &Plan, workspace: &Workspace) -> Result<(), Problem> {
-    if plan.is_rehearsal {
+    if plan.is_overlaid {
         return Ok(());
     }
     HardLinks::new(plan)

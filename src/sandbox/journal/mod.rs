@@ -230,7 +230,7 @@ impl JournalReader {
         (!is_allowed(&self.decided, &exit)).then(|| Ruling::Needs(Box::new(exit)))
     }
 
-    /// A rehearsal has no followers, and needs no copy: its overlay makes one.
+    /// A command on overlays has no followers, and needs no copy: its overlay makes one.
     fn unshare(&mut self, path: &Path) -> io::Result<Ruling> {
         let shared = match &mut self.followers {
             Some(followers) if followers.can_write(path) => {

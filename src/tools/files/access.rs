@@ -195,7 +195,7 @@ pub fn run(toolbox: &Toolbox, request: &File, context: &Context) -> Result<Outco
             let edited = change.make(toolbox, context)?;
             edited
                 .iter()
-                .filter(|_| view.rehearsal.is_none())
+                .filter(|_| view.overlays.is_none())
                 .for_each(|path| toolbox.sandbox.note_written(path));
             let seen = change.seen(context);
             Outcome {

@@ -217,7 +217,7 @@ impl<'a> Change<'a> {
             self.drafts.iter().filter(|it| it.before.is_some() || it.after.is_some()).collect();
         // A moved file is never in neither place.
         drafts.sort_by_key(|draft| draft.after.is_none());
-        for draft in drafts.iter().filter(|_| view.rehearsal.is_none()) {
+        for draft in drafts.iter().filter(|_| view.overlays.is_none()) {
             if let Err(loss) = toolbox.undo.journal.announce(&draft.path) {
                 let refusal = |why| {
                     format!("refused: undo cannot keep {}: {}; {why}", draft.shown, loss.why.text())

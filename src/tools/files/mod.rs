@@ -63,6 +63,7 @@ impl Tool for File {
             is_read_only: !self.writes(),
             is_edit: self.writes(),
             runs_alongside: !self.writes(),
+            works_on_copy: true,
             changes: Changes::Announced,
             reviewed: &["path", "content", "old", "new", "all", "edits", "input", "patch"],
             question: "Make this edit?",

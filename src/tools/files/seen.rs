@@ -47,7 +47,7 @@ fn known(seen: &Seen, path: &Path) -> Option<Hash> {
 
 /// Only there does undo tell a command's change from the user's.
 fn is_followed(view: &View, path: &Path) -> bool {
-    view.rehearsal.is_none() && view.plan.enforced_at(path).1.writes_through()
+    view.overlays.is_none() && view.plan.enforced_at(path).1.writes_through()
 }
 
 impl Versions {
@@ -65,7 +65,7 @@ impl Versions {
             is_whole || known(seen, path).is_none() || lock(&self.described).contains(&hash);
         // In `plan` mode nothing is writable, and yet that is where files are read.
         let is_in_project =
-            view.rehearsal.is_none() && path.starts_with(&view.workspace.project.path);
+            view.overlays.is_none() && path.starts_with(&view.workspace.project.path);
         if !counts || !(is_in_project || is_followed(view, path)) {
             return Seen::new();
         }

@@ -65,6 +65,9 @@ pub fn list(workspace: &Workspace, peers: &[PeerSettings], shelf: &Shelf) -> Vec
             add(file, document.is_projects, hooks, true);
         }
     }
+    for agent in shelf.agents.values() {
+        agent.hooks.iter().for_each(|hooks| add(&agent.file, agent.is_projects, hooks, true));
+    }
     for peer in peers {
         let Err(why) = &peer.json else { continue };
         let source = workspace.show(&peer.file);
@@ -139,9 +142,9 @@ impl HookFile {
             .then(|| (in_project, ProjectTrust::fingerprint(written)));
         let hold = trust.as_ref().and_then(|(path, fingerprint)| {
             match ProjectTrust::read(&workspace.dirs) {
-                Ok(trust) => {
-                    trust.doubts(project, Subject::Hooks(path), fingerprint).map(Hold::Distrust)
-                }
+                Ok(trust) => trust
+                    .doubts(workspace.origin(), Subject::Hooks(path), fingerprint)
+                    .map(Hold::Distrust),
                 Err(problem) => Some(Hold::Faulty(problem.to_string())),
             }
         });
@@ -152,12 +155,7 @@ impl HookFile {
     pub fn set_trust(&self, workspace: &Workspace, is_trusted: bool) -> Result<bool, Problem> {
         let Some((path, fingerprint)) = &self.trust else { return Ok(false) };
         let fingerprint = is_trusted.then(|| fingerprint.clone());
-        ProjectTrust::set(
-            &workspace.dirs,
-            &workspace.project.path,
-            Subject::Hooks(path),
-            fingerprint,
-        )
+        ProjectTrust::set(&workspace.dirs, workspace.origin(), Subject::Hooks(path), fingerprint)
     }
 
     /// Why its hooks do not run, if that is not what the user has chosen.

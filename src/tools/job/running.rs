@@ -134,8 +134,8 @@ impl Job {
                 self.changed.notify_all();
             }
         });
-        if let Some(rehearsal) = &view.rehearsal {
-            rehearsal.note_exits_of_job(crate::sandbox::rehearsal::wanted_exits(view, &finished));
+        if let Some(rehearsal) = &view.overlays {
+            rehearsal.note_exits_of_job(crate::sandbox::wanted_exits(view, &finished));
         }
         let words = match &finished.cut {
             None => format!("ended with exit status {}", finished.status),

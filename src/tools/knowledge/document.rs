@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::front_matter::{BadFrontMatter, FrontMatter};
 use crate::secrets::scrub;
 use crate::tools::peers::limits::Rule;
-use crate::tools::peers::patterns::{BadPattern, Pattern};
+use crate::tools::peers::patterns::{BadPattern, GENERAL_AGENT, Pattern};
 
 /// Claude Code's limit, in characters. The specification's is 1,024.
 const MAX_DESCRIPTION: usize = 1536;
@@ -53,6 +53,8 @@ pub enum BadDocument {
     Misspelt { written: String, meant: &'static str },
     #[error("its commands are for {0}, and Backstay runs only bash")]
     OtherShell(String),
+    #[error("`maxTurns` must be a whole number")]
+    MaxTurns,
     #[error("it is empty")]
     Empty,
 }
@@ -66,20 +68,12 @@ impl Document {
 
     pub(super) fn parse(text: &str) -> Result<Self, BadDocument> {
         let (fields, body) = FrontMatter::split(text)?;
-        refuse_misspellings(&fields)?;
+        refuse_misspellings(&fields, &RESTRICTING)?;
         if let Some(shell) = fields.text("shell")?.filter(|shell| shell != "bash") {
             return Err(BadDocument::OtherShell(shell));
         }
         let body = body.trim();
-        let first_line = || Some(body.lines().next()?.trim_matches(['#', ' ']).to_owned());
-        let written = fields.text("description")?.or_else(first_line).ok_or(BadDocument::Empty)?;
-        let parts: Vec<String> = [written].into_iter().chain(fields.text("when-to-use")?).collect();
-        let mut description = scrub::output(&parts.join(" ")).into_owned();
-        let mut warnings = Vec::new();
-        if let Some((end, _)) = description.char_indices().nth(MAX_DESCRIPTION) {
-            description.truncate(end);
-            warnings.push(format!("its description is cut at {MAX_DESCRIPTION} characters"));
-        }
+        let (description, warnings) = description(&fields, body)?;
         let names = fields.list("arguments")?.unwrap_or_default();
         let names = names.iter().flat_map(|it| it.split([' ', ','])).filter(|it| !it.is_empty());
         let unused = WITHOUT_EFFECT.iter().filter(|key| fields.get(key).is_some());
@@ -103,9 +97,30 @@ impl Document {
     }
 }
 
-fn refuse_misspellings(fields: &FrontMatter) -> Result<(), BadDocument> {
-    for key in fields.keys().filter(|key| !RESTRICTING.contains(key)) {
-        let near = RESTRICTING.into_iter().min_by_key(|known| strsim::levenshtein(key, known));
+/// Comes with the warnings about it.
+pub(super) fn description(
+    fields: &FrontMatter,
+    body: &str,
+) -> Result<(String, Vec<String>), BadDocument> {
+    let first_line = || Some(body.lines().next()?.trim_matches(['#', ' ']).to_owned());
+    let written = fields.text("description")?.or_else(first_line).ok_or(BadDocument::Empty)?;
+    let parts: Vec<String> = [written].into_iter().chain(fields.text("when-to-use")?).collect();
+    let mut description = scrub::output(&parts.join(" ")).into_owned();
+    let mut warnings = Vec::new();
+    if let Some((end, _)) = description.char_indices().nth(MAX_DESCRIPTION) {
+        description.truncate(end);
+        warnings.push(format!("its description is cut at {MAX_DESCRIPTION} characters"));
+    }
+    Ok((description, warnings))
+}
+
+pub(super) fn refuse_misspellings(
+    fields: &FrontMatter,
+    restricting: &[&'static str],
+) -> Result<(), BadDocument> {
+    // `hooks` is as near to `tools` as a slip of the hand.
+    for key in fields.keys().filter(|key| !restricting.contains(key) && *key != "hooks") {
+        let near = restricting.iter().copied().min_by_key(|known| strsim::levenshtein(key, known));
         if let Some(meant) = near.filter(|known| strsim::levenshtein(key, known) <= 2) {
             return Err(BadDocument::Misspelt { written: key.to_owned(), meant });
         }
@@ -113,14 +128,18 @@ fn refuse_misspellings(fields: &FrontMatter) -> Result<(), BadDocument> {
     Ok(())
 }
 
+pub(super) fn patterns(
+    fields: &FrontMatter,
+    key: &str,
+) -> Result<Option<Vec<Pattern>>, BadDocument> {
+    let Some(items) = fields.list(key)? else { return Ok(None) };
+    Ok(Some(Pattern::parse_list(&items.join(","))?))
+}
+
 fn rules(fields: &FrontMatter) -> Result<Vec<Rule>, BadDocument> {
-    let patterns = |key| -> Result<Option<Vec<Pattern>>, BadDocument> {
-        let Some(items) = fields.list(key)? else { return Ok(None) };
-        Ok(Some(Pattern::parse_list(&items.join(","))?))
-    };
     // Such an agent has fewer tools than the conversation, as `Explore` has none that write.
-    let has_own_agent = fields.text("agent")?.is_some_and(|agent| agent != "general-purpose");
-    let allowed = patterns("allowed-tools")?.or(has_own_agent.then(Vec::new));
-    let denied = patterns("disallowed-tools")?.unwrap_or_default();
+    let has_own_agent = fields.text("agent")?.is_some_and(|agent| agent != GENERAL_AGENT);
+    let allowed = patterns(fields, "allowed-tools")?.or(has_own_agent.then(Vec::new));
+    let denied = patterns(fields, "disallowed-tools")?.unwrap_or_default();
     Ok(denied.into_iter().map(Rule::Deny).chain(allowed.map(Rule::Only)).collect())
 }

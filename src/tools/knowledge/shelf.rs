@@ -1,8 +1,10 @@
-//! Finds the skills and commands in the user's folders and the project's, and settles which has a name.
+//! Finds the skills, commands and agents in the user's folders and the project's, and settles which has a name.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::agent::Agent;
 use super::document::{BadDocument, Document};
 use super::front_matter::to_json;
 use super::library::{Library, Unreadable};
@@ -11,7 +13,7 @@ use crate::policy::file::yaml;
 use crate::tools::finding::{Finding, Kind, State};
 use crate::workspace::Registration;
 
-/// Where a project keeps its `skills/` and `commands/`. The first that has a name wins.
+/// Where a project keeps its `skills/`, `commands/` and `agents/`. The first that has a name wins.
 const PROJECT_FOLDERS: [&str; 4] = [".backstay", ".agents", ".claude", ".codex"];
 /// The same in the home folder, after Backstay's own config folder.
 const HOME_FOLDERS: [&str; 3] = [".agents", ".claude", ".codex"];
@@ -34,6 +36,7 @@ pub const VERIFY: &str = "verify";
 pub struct Shelf {
     pub skills: BTreeMap<String, Document>,
     pub commands: BTreeMap<String, Document>,
+    pub agents: BTreeMap<String, Arc<Agent>>,
     pub findings: Vec<Finding>,
 }
 
@@ -64,7 +67,10 @@ impl Shelf {
 
     /// The names that a fault in their file keeps `/name` from running, each with a sentence on why.
     pub fn broken(&self) -> BTreeMap<&str, String> {
-        let faulty = self.findings.iter().filter(|it| matches!(it.state, State::Faulty(_)));
+        let faulty = self
+            .findings
+            .iter()
+            .filter(|it| it.kind != Kind::Agent && matches!(it.state, State::Faulty(_)));
         let named = faulty.filter(|it| it.name != it.source && self.for_user(&it.name).is_none());
         named.map(|it| (it.name.as_str(), it.complaints().concat())).collect()
     }
@@ -81,9 +87,12 @@ impl Library<'_> {
         shelf.commands.extend(Document::parse(INIT).ok().map(|init| ("init".to_owned(), init)));
 
         for (folder, is_projects) in self.folders() {
-            for (kind, top) in
-                [(Kind::Skill, "skills"), (Kind::Command, "commands"), (Kind::Command, "prompts")]
-            {
+            for (kind, top) in [
+                (Kind::Skill, "skills"),
+                (Kind::Command, "commands"),
+                (Kind::Command, "prompts"),
+                (Kind::Agent, "agents"),
+            ] {
                 // Only Codex calls its commands prompts.
                 if top == "prompts" && !folder.ends_with(".codex") {
                     continue;
@@ -99,7 +108,13 @@ impl Library<'_> {
                 }
                 for (name, file) in walk.found {
                     let finding = Finding::new(kind, name, workspace.show(&file));
-                    self.shelve(&mut shelf, finding, file, is_projects, peers);
+                    match kind {
+                        _ if !workspace.settings.instructions.enabled => {
+                            shelf.findings.push(finding.unused("instructions.enabled is off"))
+                        }
+                        Kind::Agent => self.shelve_agent(&mut shelf, finding, file, is_projects),
+                        _ => self.shelve(&mut shelf, finding, file, is_projects, peers),
+                    }
                 }
             }
         }
@@ -140,9 +155,6 @@ impl Library<'_> {
         let setting = |peer: &PeerSettings| peer.get("/skillOverrides")?.get(&name).cloned();
         let overrides: Vec<_> = peers.iter().filter_map(setting).collect();
         let finding = match known.get(&name).map(|winner| &winner.file) {
-            _ if !self.workspace.settings.instructions.enabled => {
-                finding.unused("instructions.enabled is off")
-            }
             _ if overrides.iter().any(|it| it == "off") => {
                 finding.unused("skillOverrides turns it off")
             }
@@ -165,6 +177,32 @@ impl Library<'_> {
             },
         };
         shelf.findings.push(finding);
+    }
+
+    fn shelve_agent(&self, shelf: &mut Shelf, finding: Finding, file: PathBuf, is_projects: bool) {
+        let read = || -> Result<_, Unusable> {
+            let mut read = self.read(&file, is_projects)?;
+            read.cut_at(MAX_TEXT);
+            Ok((Agent::parse(&read.text, &finding.name, file, is_projects)?, read.warnings))
+        };
+        shelf.findings.push(match read() {
+            Err(why) => finding.faulty(why),
+            Ok((None, _)) => finding.unused("it has no front matter"),
+            Ok((Some(agent), warnings)) => {
+                let finding = Finding {
+                    name: agent.name.clone(),
+                    notes: agent.notes.clone(),
+                    warnings: [warnings, agent.warnings.clone()].concat(),
+                    ..finding
+                };
+                let agent = Arc::new(agent);
+                match shelf.agents.entry(agent.name.clone()).or_insert(agent.clone()) {
+                    winner if Arc::ptr_eq(winner, &agent) => finding,
+                    winner => finding
+                        .unused(format!("{} has its name", self.workspace.show(&winner.file))),
+                }
+            }
+        });
     }
 
     fn document(
@@ -219,7 +257,7 @@ fn notes(finding: &Finding, document: &Document) -> Vec<String> {
 /// Where a skill and a command have one name, says which of them `/name` does not run.
 fn note_shared_names(shelf: &mut Shelf) {
     let mut findings = std::mem::take(&mut shelf.findings);
-    for finding in &mut findings {
+    for finding in findings.iter_mut().filter(|it| it.kind != Kind::Agent) {
         let name = &finding.name;
         let (Some(skill), Some(_)) = (shelf.skills.get(name), shelf.commands.get(name)) else {
             continue;
@@ -233,7 +271,7 @@ fn note_shared_names(shelf: &mut Shelf) {
     shelf.findings = findings;
 }
 
-/// Lists the files of one `skills/` or `commands/`, each with its name.
+/// Lists the files of one `skills/`, `commands/` or `agents/`, each with its name.
 struct Walk {
     kind: Kind,
     found: Vec<(String, PathBuf)>,
@@ -269,7 +307,7 @@ impl Walk {
                 }
             } else if self.kind == Kind::Skill && !path.exists() {
                 self.found.push((name, path.clone()));
-            } else if self.kind == Kind::Command && name.to_lowercase().ends_with(".md") {
+            } else if self.kind != Kind::Skill && name.to_lowercase().ends_with(".md") {
                 let stem = &name[..name.len() - ".md".len()];
                 // Some suites write `git/git:fix.md`.
                 self.found.push((

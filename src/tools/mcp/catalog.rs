@@ -79,7 +79,11 @@ fn of_project(workspace: &Workspace) -> Vec<ServerEntry> {
             (Err(why), _) => Some(Hold::Faulty(why.to_string())),
             (_, Err(problem)) => Some(Hold::Faulty(problem.to_string())),
             (Ok(server), Ok(trust)) => trust
-                .doubts(project, Subject::Server(&name), &ProjectTrust::fingerprint(server))
+                .doubts(
+                    workspace.origin(),
+                    Subject::Server(&name),
+                    &ProjectTrust::fingerprint(server),
+                )
                 .map(Hold::Distrust),
         };
         ServerEntry { name, is_projects: true, server: server.unwrap_or_default(), hold, ignored }
@@ -97,7 +101,7 @@ impl ServerEntry {
         let fingerprint = Some(ProjectTrust::fingerprint(&self.server));
         ProjectTrust::set(
             &workspace.dirs,
-            &workspace.project.path,
+            workspace.origin(),
             Subject::Server(&self.name),
             fingerprint,
         )

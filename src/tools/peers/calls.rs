@@ -72,7 +72,7 @@ impl PeerCall {
         &self.names[0]
     }
 
-    fn of(tool: &str, arguments: &Value, workspace: &Workspace) -> Self {
+    pub fn of(tool: &str, arguments: &Value, workspace: &Workspace) -> Self {
         let theirs = NAMES.iter().find(|(ours, _)| *ours == tool).map_or(&[][..], |it| it.1);
         let mut names: Vec<String> =
             theirs.iter().chain([&tool]).map(|name| (*name).to_owned()).collect();
@@ -91,6 +91,9 @@ impl PeerCall {
         }
         match tool {
             "shell" => input["run_in_background"] = (arguments["background"] == true).into(),
+            "task" if arguments["agent"].is_string() => {
+                input["subagent_type"] = arguments["agent"].clone()
+            }
             "skill" => input["skill"] = arguments["name"].clone(),
             "edit_file" => add_replacements(&mut input, arguments),
             _ => {}

@@ -14,6 +14,9 @@ use crate::policy::effects::{Effect, Effects};
 use crate::policy::patterns::Paths;
 use crate::workspace::Workspace;
 
+/// What Claude Code calls a task with no custom agent.
+pub const GENERAL_AGENT: &str = "general-purpose";
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Pattern {
     tool: String,
@@ -101,7 +104,13 @@ impl Pattern {
             || (!own.is_empty() && !line.is_partial && line.commands.iter().all(is_covered))
     }
 
-    fn is_for(&self, call: &PeerCall) -> bool {
+    /// Whether it has nothing in parentheses.
+    pub fn names_any_call(&self) -> bool {
+        self.specifier.is_none()
+    }
+
+    /// Whether it names the call's tool, whatever the arguments.
+    pub fn is_for(&self, call: &PeerCall) -> bool {
         let family: &[&str] = match (&*self.tool, &self.specifier) {
             ("Edit", _) => &["Write"],
             ("Read", Some(_)) => &["Grep", "Glob"],
@@ -152,8 +161,11 @@ impl Pattern {
                 Some(fits(&domain, url.host_str()?.trim_end_matches('.')))
             }
             (_, "Skill") => Some(self.fits_command(call.input["skill"].as_str()?)),
-            // It names a kind of agent, and a task is the general one.
-            (_, "Agent") => Some(specifier == "general-purpose"),
+            // It names kinds of agent, and a task that names none is the general one.
+            (_, "Agent") => {
+                let kind = call.input["subagent_type"].as_str().unwrap_or(GENERAL_AGENT);
+                Some(specifier.split(',').any(|named| named.trim() == kind))
+            }
             _ => None,
         }
     }

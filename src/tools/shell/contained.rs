@@ -277,7 +277,7 @@ fn wait(
     let mut notes: Vec<String> = blocks.iter().map(|block| block.advice(next)).collect();
     notes.extend(report::full_folders(&view));
     notes.extend(writable.iter().flat_map(|writable| writable.tidy(toolbox, workspace)));
-    notes.extend(view.rehearsal.iter().flat_map(|rehearsal| rehearsal.untold_limits()));
+    notes.extend(view.overlays.iter().flat_map(|overlays| overlays.untold_limits()));
     if finished.left_running {
         notes.push(
             "processes that were still running ended with the call; to keep one, use background"
@@ -294,7 +294,7 @@ fn wait(
         reach: Reach::of(&view, &finished.traffic.reached),
         blocked: stopped.chain(hosts).collect(),
         wanted: if context.is_rehearsal {
-            sandbox::rehearsal::exits::wanted_exits(&view, &finished)
+            sandbox::wanted_exits(&view, &finished)
         } else {
             Vec::new()
         },

@@ -70,7 +70,8 @@ impl Tool for Shell {
         let is_read_only = self.line.is_plainly_read_only() && !self.is_job();
         let runs_alongside =
             is_read_only && self.needs.is_empty() && !self.line.programs().contains(&"cd");
-        Traits { is_read_only, runs_alongside, ..of_commands() }
+        let works_on_copy = !self.is_job() && !self.line.may_change_repository();
+        Traits { is_read_only, runs_alongside, works_on_copy, ..of_commands() }
     }
 
     fn assess(&self, _: &Toolbox, _: &Context) -> Result<Assessment, Failure> {
@@ -139,7 +140,7 @@ impl Tool for Hook {
     }
 
     fn traits(&self) -> Traits {
-        Traits { is_users_own: true, ..of_commands() }
+        Traits { is_users_own: true, works_on_copy: true, ..of_commands() }
     }
 
     fn assess(&self, _: &Toolbox, context: &Context) -> Result<Assessment, Failure> {

@@ -59,6 +59,9 @@ impl App {
 
         let mut lines = vec![self.rule(columns)];
         lines.extend(self.plan_lines(columns, usize::from(area.height / 4)));
+        if self.turn.is_some() && self.dialog.is_none() {
+            lines.extend(self.task_rows.lines(columns));
+        }
         lines.extend(self.queue_lines(columns));
         lines.extend(self.status_lines(columns, now));
         if self.remark.is_none()

@@ -10,6 +10,7 @@ use crate::tui::picker::Picker;
 
 impl App {
     pub fn event(&mut self, event: Event, now: Instant) {
+        self.task_rows.follow(&event);
         match event {
             Event::Status(mut status) => {
                 if self.status.is_none() {

@@ -15,6 +15,7 @@ mod picking;
 mod reading;
 mod reviewing;
 mod slash;
+mod task_rows;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -96,6 +97,7 @@ pub struct App {
     /// `None` until the stored events have been replayed.
     status: Option<Status>,
     turn: Option<Turn>,
+    task_rows: task_rows::TaskRows,
     /// Messages that the core has and the model has not.
     queued: VecDeque<Waiting>,
     last_typed: Option<Instant>,

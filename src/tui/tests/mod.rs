@@ -206,6 +206,7 @@ fn reply(text: &str) -> Event {
 fn call(id: &str, tool: &str, title: &str) -> Event {
     Event::Call(Call {
         task: None,
+        task_number: None,
         id: id.into(),
         tool: tool.into(),
         arguments: Default::default(),

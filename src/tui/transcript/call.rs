@@ -38,7 +38,9 @@ pub fn plan_line(step: &PlanStep) -> Rich {
 }
 
 impl CallBlock {
-    pub fn new(Call { id, tool, title, task, .. }: Call) -> Self {
+    pub fn new(call: Call) -> Self {
+        let title = call.numbered_title();
+        let Call { id, tool, task, .. } = call;
         Self {
             id,
             tool,
@@ -56,7 +58,8 @@ impl CallBlock {
         let id = String::new();
         let tool = "shell".to_owned();
         let title = line.to_owned();
-        let call = Call { id, tool, title, arguments: Default::default(), task: None };
+        let call =
+            Call { id, tool, title, arguments: Default::default(), task: None, task_number: None };
         Self { is_own: true, ..Self::new(call) }
     }
 

@@ -142,6 +142,7 @@ impl Transcript {
             | Event::Rehearsed(_)
             | Event::Status(_)
             | Event::Activity(_)
+            | Event::TaskActivity { .. }
             | Event::Question(_)
             | Event::QuestionDropped(_) => {}
         }

@@ -9,7 +9,7 @@ mod step;
 mod stream;
 mod strict;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -67,6 +67,8 @@ struct Shared {
 struct State {
     key: Option<String>,
     script: VecDeque<Step>,
+    /// By its prompt, the script of each task that runs beside others.
+    task_scripts: BTreeMap<String, VecDeque<Step>>,
     requests: Vec<Value>,
     rejections: Vec<String>,
     hang_ups: usize,
@@ -170,6 +172,22 @@ impl ModelServer {
 
     pub fn push(&self, step: Step) {
         self.0.state().script.push_back(step);
+    }
+
+    /// Adds to the script of the task with this prompt. Its requests wait for their steps.
+    pub fn push_for_task(&self, prompt: &str, steps: impl IntoIterator<Item = Step>) {
+        self.0.state().task_scripts.entry(prompt.to_owned()).or_default().extend(steps);
+    }
+
+    /// The body of every request so far of the task with this prompt.
+    pub fn requests_of_task(&self, prompt: &str) -> Vec<Value> {
+        self.requests().into_iter().filter(|request| is_of_task(request, prompt)).collect()
+    }
+
+    /// Every tool result in that task's latest request.
+    pub fn results_of_task(&self, prompt: &str) -> Vec<String> {
+        let latest = self.requests_of_task(prompt).pop();
+        latest.map(|request| strict::results(self.0.api, &request)).unwrap_or_default()
     }
 
     /// The reviewer's answer from now on: `allow`, `refuse` or, as at first, `unsure`.
@@ -278,8 +296,16 @@ impl Shared {
         let hides_thinking = providers::hides_thinking(api, &model, &body);
         let is_review = body.get("tools").is_none();
         let is_waved_off = is_reminder(&body) && !self.state().heeds_reminders;
-        let must_wait =
-            |state: &State| !is_review && !is_waved_off && state.patient && state.script.is_empty();
+        let task =
+            self.state().task_scripts.keys().find(|prompt| is_of_task(&body, prompt)).cloned();
+        let task = task.filter(|_| !is_review);
+        if task.is_some() {
+            self.state().requests.push(body.clone());
+        }
+        let must_wait = |state: &State| match &task {
+            Some(task) => state.task_scripts[task].is_empty(),
+            None => !is_review && !is_waved_off && state.patient && state.script.is_empty(),
+        };
         while verdict.is_ok() && must_wait(&self.state()) {
             if self.stopped.load(Ordering::SeqCst) {
                 return Ok(());
@@ -295,6 +321,10 @@ impl Shared {
                 verdict.is_ok().then(|| state.verdicts.pop_front().unwrap_or(usual)),
                 state.reviews.len(),
             )
+        } else if let Some(task) = &task {
+            let mut state = self.state();
+            let step = state.task_scripts.get_mut(task).and_then(VecDeque::pop_front);
+            (step.filter(|_| verdict.is_ok()), fastrand::usize(1000..1 << 30))
         } else if is_waved_off {
             (verdict.is_ok().then(|| Step::text("There is no check.")), self.state().requests.len())
         } else {
@@ -338,6 +368,12 @@ impl Shared {
         self.state().rejections.push(reason);
         respond(connection, status, &[], &body.to_string())
     }
+}
+
+fn is_of_task(request: &Value, prompt: &str) -> bool {
+    let messages = request.get("messages").unwrap_or(&request["input"]).as_array();
+    let first = messages.and_then(|all| all.iter().find(|message| message["role"] == "user"));
+    first.is_some_and(|it| it.to_string().contains(&format!("\"{prompt}\\n\\n<backstay>Another")))
 }
 
 fn is_reminder(request: &Value) -> bool {

@@ -68,11 +68,15 @@ impl Namespaces for NamespaceHolder {
     }
 
     fn mount_overlay(&self, at: &Path, lower: &Path, layer: &Path) -> Result<(), Problem> {
-        let volume = Volume::Overlay { at: at.into(), lower: lower.into(), layer: layer.into() };
-        match self.prepare(vec![volume])?.pop() {
-            Some(None) => Ok(()),
-            failure => Err(Problem::failed(failure.flatten().unwrap_or_default())),
-        }
+        self.prepare_one(Volume::Overlay {
+            at: at.into(),
+            lower: lower.into(),
+            layer: layer.into(),
+        })
+    }
+
+    fn refresh_overlay(&self, at: &Path) -> Result<(), Problem> {
+        self.prepare_one(Volume::Refreshed { at: at.into() })
     }
 
     fn run_helper(

@@ -142,7 +142,7 @@ impl Bwrap {
         }
         let pins = Vec::from_iter(view.plan.pins());
         let entry =
-            orders::entry(&staged, &pins, view.rehearsal.as_deref(), holder, folder, &call.path);
+            orders::entry(&staged, &pins, view.overlays.as_deref(), holder, folder, &call.path);
         Ok(Fitted { layout: Layout::new(&staged, entry), view, staged, stages, proxy, setup })
     }
 

@@ -130,7 +130,7 @@ impl Backend for Bwrap {
         role: &Role,
         shell: Option<CuedShell>,
     ) {
-        if self.spare.is_none() && self.holder.is_some() && planner.rehearsal.is_none() {
+        if self.spare.is_none() && self.holder.is_some() && planner.overlays.is_none() {
             // A failure shows again in the call.
             self.spare = self.make_spare(planner, scope, role, shell).or_log();
         }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::caches::Caches;
+use crate::problem::Problem;
 use crate::sandbox::egress::ports::Ports;
 use crate::sandbox::jail::wire::{EntryOrder, Failure, FailureKind, Order, Report, Step, Volume};
 use crate::sandbox::process::launcher::{Launcher, PendingLauncher};
@@ -107,11 +108,14 @@ impl NamespaceHolder {
         Ok(failures)
     }
 
-    /// Mounts the volumes, and gives why each failed.
-    pub fn prepare(&self, volumes: Vec<Volume>) -> Result<Vec<Option<String>>, Failure> {
-        self.prepare_by(Launcher::start()?, volumes)
+    pub fn prepare_one(&self, volume: Volume) -> Result<(), Problem> {
+        match self.prepare_by(Launcher::start()?, vec![volume])?.pop() {
+            Some(None) => Ok(()),
+            failure => Err(Problem::failed(failure.flatten().unwrap_or_default())),
+        }
     }
 
+    /// Mounts the volumes, and gives why each failed.
     fn prepare_by(
         &self,
         launcher: Launcher,

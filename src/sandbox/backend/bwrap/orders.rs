@@ -7,7 +7,7 @@ use std::path::Path;
 use super::mounts;
 use super::namespaces::NamespaceHolder;
 use crate::fs::files::{self, Handle};
-use crate::planner::Rehearsal;
+use crate::planner::Overlays;
 use crate::policy::plan::Plan;
 use crate::policy::region::{Access, Backing, Presence, Region};
 use crate::sandbox::jail::wire::{Confinement, EntryOrder, Mount, Program, Proxy, Target};
@@ -19,14 +19,14 @@ use crate::workspace::{Folder, Workspace};
 pub fn entry(
     plan: &Plan,
     pins: &[&Path],
-    rehearsal: Option<&Rehearsal>,
+    overlays: Option<&Overlays>,
     holder: &NamespaceHolder,
     folder: &Folder,
     call: &Path,
 ) -> EntryOrder {
     let work = folder.work();
     let mut mounts = mounts::all(plan, call);
-    let swaps = rehearsal.map(|rehearsal| swap_in_layers(rehearsal, &mut mounts, holder));
+    let swaps = overlays.map(|overlays| swap_in_layers(overlays, &mut mounts, holder));
     EntryOrder {
         swaps: swaps.unwrap_or_default(),
         refreshed: holder.refreshed(),
@@ -37,15 +37,15 @@ pub fn entry(
     }
 }
 
-/// Fits a call's mounts to a rehearsal's layers, and gives each layer with the root that it replaces.
+/// Fits a call's mounts to the overlays, and gives each layer with the root that it replaces.
 fn swap_in_layers(
-    rehearsal: &Rehearsal,
+    overlays: &Overlays,
     mounts: &mut [Mount],
     holder: &NamespaceHolder,
 ) -> Vec<(OsString, OsString)> {
     for mount in mounts {
         let at = Path::new(&mount.at);
-        let (Target::Same(identity), Some(place)) = (mount.target, rehearsal.place(at)) else {
+        let (Target::Same(identity), Some(place)) = (mount.target, overlays.place(at)) else {
             continue;
         };
         // In an overlay a file has another identity, and may be missing where the host's is new.
@@ -56,7 +56,7 @@ fn swap_in_layers(
             mount.target = Target::IfExists;
         }
     }
-    rehearsal.layers().into_iter().map(|layer| (layer.merged.into(), layer.root.into())).collect()
+    overlays.layers().into_iter().map(|layer| (layer.merged.into(), layer.root.into())).collect()
 }
 
 /// What runs in a sandbox that has the plan's tree.

@@ -202,6 +202,7 @@ impl Watched {
                 && known.is_some()
                 && !path.ancestors().any(|above| self.may_vanish.contains(above))
                 && files::identity(path).is_none()
+                && !is_of_removed_worktree(path)
         });
         if let Some((path, _)) = lost.next() {
             return Err(Problem::failed(format!(
@@ -220,8 +221,8 @@ impl Watched {
                 });
             // A new mount hides those below it, so they are made again too.
             let is_below = covered.is_some_and(|folder| path.starts_with(folder));
-            // In a rehearsal, a write root's mount would be the real one.
-            if (fell || is_below) && !(planner.rehearsal.is_some() && region.writes_through()) {
+            // On overlays, a write root's mount would be the real one.
+            if (fell || is_below) && !(self.plan.is_overlaid && region.writes_through()) {
                 covered = covered.filter(|_| is_below).or(Some(path));
                 mounts.extend(mounts::one(&plan, path, region, &call.path).map(|mount| {
                     match mount.target {
@@ -252,4 +253,11 @@ impl Watched {
         self.protected.retain(|path, _| plan.at(path).0 == path || files::identity(path).is_none());
         Ok(())
     }
+}
+
+/// Whether this floor lay in the git folder of a worktree that is gone. A command can make such a folder anyway.
+fn is_of_removed_worktree(floor: &Path) -> bool {
+    floor.parent().is_some_and(|folder| {
+        folder.parent().is_some_and(|all| all.ends_with("worktrees")) && !folder.exists()
+    })
 }

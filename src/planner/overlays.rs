@@ -1,8 +1,9 @@
-//! A throw-away layer over each write root. The plan stays the real one, so masks and floors lie
-//! where they always do; only what stands behind its paths is swapped.
+//! A copy-on-write layer over each write root, for a rehearsal or for a task that runs beside others. The
+//! plan stays the real one, so masks and floors lie where they always do; only what stands behind its
+//! paths is swapped.
 //!
-//! The layers lie in the data folder. What a killed rehearsal leaves there goes at a later start,
-//! once it is a minute old.
+//! The layers lie in the data folder. What a killed Backstay leaves there goes at a later start, once it
+//! is a minute old.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -13,18 +14,41 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::namespaces::Namespaces;
 use crate::fs::ctime::coarse_now;
 use crate::fs::files::{self, Handle, Stamp};
-use crate::policy::exit::Exit;
+use crate::policy::exit::{Exit, Grant};
 use crate::policy::plan::Plan;
 use crate::policy::region::{Presence, Region};
 use crate::problem::Problem;
 use crate::sync::lock;
 use crate::workspace::{Folder, Workspace};
 
-pub struct Rehearsal {
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum OverlayUse {
+    Rehearsal,
+    Task,
+}
+
+impl OverlayUse {
+    /// Whether a call on the layers can have this grant. Any other would change or expose a real file, or act on one.
+    pub fn takes(self, grant: &Grant) -> bool {
+        self == Self::Task && matches!(grant, Grant::Host(_) | Grant::Open(_) | Grant::Consent(_))
+    }
+}
+
+impl std::fmt::Display for OverlayUse {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Rehearsal => "a rehearsal",
+            Self::Task => "a task that runs beside others",
+        })
+    }
+}
+
+pub struct Overlays {
+    pub used_for: OverlayUse,
     /// The holder that the layers are mounted in.
     pub holder: Arc<OwnedFd>,
-    /// When the rehearsal began, by the clock that file times come from.
-    began: i64,
+    /// When they were made, by the clock that file times come from.
+    pub began: i64,
     state: Mutex<State>,
     /// Removing it also unmounts the layers.
     folder: Folder,
@@ -37,7 +61,7 @@ pub struct State {
     masks: HashMap<PathBuf, Region>,
     /// What stays where it is, and so keeps the folders above it from being copied.
     pub fixed: BTreeSet<PathBuf>,
-    /// What the real path held when the rehearsal first touched it.
+    /// What the real path held when a call on the layers first touched it.
     touched: HashMap<PathBuf, Option<Stamp>>,
     limits: Vec<String>,
     /// How many of them a call's result has named.
@@ -63,9 +87,14 @@ impl State {
     }
 }
 
-impl Rehearsal {
-    pub fn new(workspace: &Workspace, holder: &dyn Namespaces) -> Result<Self, Problem> {
+impl Overlays {
+    pub fn new(
+        used_for: OverlayUse,
+        workspace: &Workspace,
+        holder: &dyn Namespaces,
+    ) -> Result<Self, Problem> {
         Ok(Self {
+            used_for,
             holder: holder.root().clone(),
             began: coarse_now(),
             state: Mutex::default(),
@@ -84,10 +113,7 @@ impl Rehearsal {
         workspace: &Workspace,
         holder: Option<&dyn Namespaces>,
     ) -> Result<(), Problem> {
-        let holder = holder.filter(|holder| Arc::ptr_eq(holder.root(), &self.holder));
-        let holder = holder.ok_or_else(|| {
-            Problem::failed("the rehearsal's sandbox has ended").fix("rehearse again")
-        })?;
+        let holder = self.own_holder(holder)?;
         let mut state = self.state();
         let projects = workspace.other_projects.iter().chain([&workspace.project]);
         let possible: BTreeSet<PathBuf> = projects
@@ -100,7 +126,11 @@ impl Rehearsal {
             }
             // The outermost, since a later call may name it, and layers cannot nest.
             let top = possible.iter().find(|top| root.starts_with(top)).ok_or_else(|| {
-                Problem::failed(format!("a rehearsal cannot open {}", workspace.dirs.show(root)))
+                Problem::failed(format!(
+                    "{} cannot open {}",
+                    self.used_for,
+                    workspace.dirs.show(root)
+                ))
             })?;
             let layer = self.mount(top, state.layers.len(), holder).map_err(|why| {
                 Problem::failed(format!("cannot rehearse, since {} takes no overlay: {why}", workspace.dirs.show(top)))
@@ -129,8 +159,25 @@ impl Rehearsal {
             }
         }
         state.fixed.extend(plan.links().iter().cloned());
-        plan.is_rehearsal = true;
+        plan.is_overlaid = true;
+        plan.is_rehearsal = self.used_for == OverlayUse::Rehearsal;
         Ok(())
+    }
+
+    fn own_holder<'a>(
+        &self,
+        holder: Option<&'a dyn Namespaces>,
+    ) -> Result<&'a dyn Namespaces, Problem> {
+        holder.filter(|holder| Arc::ptr_eq(holder.root(), &self.holder)).ok_or_else(|| {
+            Problem::failed(format!("the sandbox of {} has ended", self.used_for))
+                .fix("start it again")
+        })
+    }
+
+    /// Makes the layers show the real files as they are now, where they have no version of their own.
+    pub fn refresh(&self, holder: Option<&dyn Namespaces>) -> Result<(), Problem> {
+        let holder = self.own_holder(holder)?;
+        self.layers().iter().try_for_each(|layer| holder.refresh_overlay(&layer.merged))
     }
 
     fn mount(&self, root: &Path, number: usize, holder: &dyn Namespaces) -> Result<Layer, Problem> {
@@ -159,7 +206,7 @@ impl Rehearsal {
         self.state().touched.entry(path.to_owned()).or_insert_with(stamp);
     }
 
-    /// Whether the real path, which holds `now`, has changed since the rehearsal began.
+    /// Whether the real path, which holds `now`, has changed since the layers were made.
     pub fn is_outdated(&self, path: &Path, now: Option<&fs::Metadata>) -> bool {
         let stamp = now.map(files::stamp);
         let time = |(_, _, seconds, nanos): Stamp| seconds.saturating_mul(1_000_000_000) + nanos;
@@ -179,7 +226,7 @@ impl Rehearsal {
         self.state().of_jobs.clone()
     }
 
-    /// What failed only because this is a rehearsal.
+    /// What failed only because of the layers.
     pub fn limits(&self) -> Vec<String> {
         self.state().limits.clone()
     }

@@ -15,18 +15,19 @@ use crate::diagnostics::OrLog;
 use crate::fs::event::{FsAction, FsEvent};
 use crate::fs::files::{self, Handle};
 use crate::fs::observer::{FsObserver, Loss};
-use crate::planner::Rehearsal;
+use crate::planner::Overlays;
 
 const MAX_DEPTH: usize = 200;
 
-impl FsObserver for Rehearsal {
+impl FsObserver for Overlays {
     fn see(&self, touch: &FsEvent) -> Result<(), Loss> {
         self.touch(&touch.path);
         if let (FsAction::Move(_), true) = (&touch.act, touch.is_held)
             && let Err(why) = self.free(&touch.path)
         {
             self.note_limit(format!(
-                "a rehearsal cannot rename the folder {}, since {why}; that is no failure of the command",
+                "{} cannot rename the folder {}, since {why}; that is no failure of the command",
+                self.used_for,
                 touch.path.display()
             ));
         }
@@ -36,11 +37,11 @@ impl FsObserver for Rehearsal {
     fn rest(&self) {}
 
     fn lose_sight(&self) {
-        self.note_limit("with no journal, a rehearsal cannot rename a folder (\"Invalid cross-device link\" is no failure of the command), and lists no blocked writes".into());
+        self.note_limit(format!("with no journal, {} cannot rename a folder (\"Invalid cross-device link\" is no failure of the command), and lists no blocked writes", self.used_for));
     }
 }
 
-impl Rehearsal {
+impl Overlays {
     fn free(&self, path: &Path) -> io::Result<()> {
         let Some(place) = self.place(path) else { return Ok(()) };
         let Some((parent, name)) = place.parent().zip(place.file_name()) else { return Ok(()) };

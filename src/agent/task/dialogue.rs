@@ -1,92 +1,41 @@
-//! The `task` tool: a fresh context whose calls take the same path, in the same turn.
+//! A task's side of the model loop: its own history, tools and model.
 
-use futures_util::future::LocalBoxFuture;
+use std::sync::Arc;
 
-use super::context::history::History;
-use super::context::{compaction, prompt};
-use super::model_loop::{self, Dialogue, Next};
-use super::progress::Progress;
-use super::session::Session;
-use super::unfinished::Unfinished;
-use super::{batch, mcp, stream};
-use crate::call::Pending;
-use crate::model::Request;
+use crate::agent::context::history::History;
+use crate::agent::context::{compaction, prompt};
+use crate::agent::model_loop::{Dialogue, Next};
+use crate::agent::progress::Progress;
+use crate::agent::session::Session;
+use crate::agent::unfinished::Unfinished;
+use crate::agent::{batch, mcp, stream};
+use crate::model::{Model, Request};
 use crate::problem::{Cause, Problem};
-use crate::protocol::{
-    Call, CallResult, CallStatus, Event, Purpose, Reply, Stop, ToolCall, ToolSpec,
-};
-use crate::text::counted;
-use crate::tools::Outcome;
+use crate::protocol::{CallResult, Event, Purpose, Reply, Stop, ToolSpec};
 
 const MAX_STEPS: usize = 100;
 const MAX_REPORT: usize = 32 << 10;
-const REVIEWERS_TOOLS: [&str; 5] = ["shell", "read_file", "search", "list_files", "find_symbol"];
 const BRIEF: &str = "<backstay>Another assistant has handed you this task, and is not the user. Do just that, and end with a full report: it sees only your last message.</backstay>";
+const ON_COPY: &str = "<backstay>Other tasks work on this project at the same time. You have your own copy of its files, which is merged when you end; until then, running servers do not see your changes. Keep to your own files, and leave git's state alone unless you are asked.</backstay>";
 
-pub fn run<'a>(
-    session: &'a Session,
-    call: &'a Call,
-    prompt: &'a str,
-) -> LocalBoxFuture<'a, Outcome> {
-    Box::pin(async move {
-        let mut progress = Progress::default();
-        let mut task = Task::new(session, &call.id, prompt);
-        let outcome = match model_loop::run(session, &mut task, &mut progress).await {
-            _ if session.stop().is_cancelled() => Outcome::with_status(
-                CallStatus::Interrupted,
-                "interrupted by the user; it may be done in part",
-            ),
-            Ok(()) => Outcome::ok(task.report, counted(task.calls_made, "call")),
-            Err(problem) => {
-                let mut output =
-                    format!("the task ended early, and may be done in part: {}", problem.message);
-                if !task.report.is_empty() {
-                    output += &format!("\nIts last words:\n{}", task.report);
-                }
-                Outcome::with_status(CallStatus::Failed, output)
-            }
-        };
-        Outcome { reach: progress.reach, ..outcome }
-    })
-}
-
-/// A task that no call has asked for, and that has only the tools that look. It starts with the result of
-/// `attachment`. Gives its report.
-pub async fn review(
-    session: &Session,
-    brief: &str,
-    attachment: Pending,
-    turn: &mut Progress,
-) -> Result<String, Problem> {
-    let id = ToolCall::fresh_id();
-    let mut task = Task::new(session, &id, brief);
-    task.tools.retain(|tool| REVIEWERS_TOOLS.contains(&&*tool.name));
-    let made = ToolCall::for_attachment(&attachment.call.tool, &attachment.call.arguments);
-    let made = ToolCall { id: attachment.call.id.clone(), ..made };
-    task.history.apply(&Event::Reply { reply: Reply::of_calls(&[made]) });
-    let ended = session.call(&attachment.within(Some(&id)), None).await;
-    task.take_results(Vec::from_iter(ended.map(|it| it.result)));
-    let mut progress = Progress::default();
-    let ran = model_loop::run(session, &mut task, &mut progress).await;
-    turn.reach.extend(progress.reach);
-    ran.map(|()| task.report)
-}
-
-struct Task<'a> {
+pub struct Task<'a> {
     session: &'a Session,
     /// The id within which its calls are made.
     id: &'a str,
     /// It is not stored, and the conversation's model never sees it.
-    history: History,
-    tools: Vec<ToolSpec>,
+    pub history: History,
+    pub tools: Vec<ToolSpec>,
+    /// `None` for the conversation's.
+    pub model: Option<Arc<dyn Model>>,
     steps: usize,
-    calls_made: usize,
+    max_steps: usize,
+    pub calls_made: usize,
     /// The text of its last answer.
-    report: String,
+    pub report: String,
 }
 
 impl<'a> Task<'a> {
-    fn new(session: &'a Session, id: &'a str, prompt: &str) -> Self {
+    pub fn new(session: &'a Session, id: &'a str, prompt: &str) -> Self {
         let mut history = History::default();
         history.path_aliases = session.log.history.borrow().path_aliases.clone();
         history.apply(&Event::TurnStarted { turn: 1, prompt: format!("{prompt}\n\n{BRIEF}") });
@@ -97,7 +46,28 @@ impl<'a> Task<'a> {
         bearings.into_iter().for_each(|text| history.apply(&Event::Bearings { text }));
         let mut tools = session.current_tools();
         tools.retain(|tool| !batch::NOT_IN_TASKS.contains(&&*tool.name));
-        Self { session, id, history, tools, steps: 0, calls_made: 0, report: String::new() }
+        let running = session.tasks.find(Some(id));
+        if running.as_ref().is_some_and(|task| task.copy.borrow().is_some()) {
+            history.apply(&Event::Remark { text: ON_COPY.into() });
+        }
+        let mut max_steps = MAX_STEPS;
+        if let Some(agent) = running.and_then(|task| task.agent.clone()) {
+            tools.retain(|tool| agent.has_tool(&tool.name, &session.workspace()));
+            max_steps = agent.max_steps.map_or(max_steps, |own| own.min(max_steps));
+            let source = format!("your role, the agent {}", agent.name);
+            history.apply(&Event::Instructions { source, text: agent.prompt.clone() });
+        }
+        Self {
+            session,
+            id,
+            history,
+            tools,
+            model: None,
+            max_steps,
+            steps: 0,
+            calls_made: 0,
+            report: String::new(),
+        }
     }
 }
 
@@ -107,9 +77,9 @@ impl Dialogue for Task<'_> {
     }
 
     async fn next_reply(&mut self, progress: &mut Progress) -> Result<Reply, Problem> {
-        let Self { session, history, tools, steps, .. } = self;
-        if *steps == MAX_STEPS {
-            return Err(Problem::failed(format!("it took over {MAX_STEPS} steps")));
+        let Self { session, history, id, tools, model, steps, max_steps, .. } = self;
+        if steps == max_steps {
+            return Err(Problem::failed(format!("it took over {max_steps} steps")));
         }
         if *steps == 0 || progress.folders.has_new(session) {
             let mut all = progress.folders.instructions(session).await?;
@@ -122,17 +92,21 @@ impl Dialogue for Task<'_> {
         }
         *steps += 1;
         session.heed_hits().await?;
-        let text = session.context();
+        let text = session.context(Some(id));
         if text != history.context {
             history.apply(&Event::Context { text });
         }
-        session.log.show(Event::Activity("working on a task".into())).await;
+        let activity = match session.tasks.find(Some(id)).is_some_and(|it| it.is_beside_others()) {
+            true => Event::TaskActivity { task: (*id).to_owned(), text: "thinking".into() },
+            false => Event::Activity("working on a task".into()),
+        };
+        session.log.show(activity).await;
         let system = prompt::system(tools);
         let cache_key = format!("{}-task", session.log.conversation);
         let messages = &mut history.thread.messages;
         loop {
             let request = Request { system: &system, tools, messages, cache_key: &cache_key };
-            match stream::quietly(session, &request, Purpose::Task).await {
+            match stream::quietly(session, model.clone(), &request, Purpose::Task).await {
                 Err(problem)
                     if problem.is(Cause::ContextOverflow) && compaction::shed(messages) => {}
                 reply => return reply,

@@ -1,4 +1,4 @@
-//! Reads a rehearsal's layers against the real files.
+//! Reads the layers of a rehearsal or a task against the real files.
 
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
@@ -6,11 +6,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use crate::fs::files::{self, Handle};
-use crate::planner::Rehearsal;
+use crate::planner::{Overlays, Scope};
 use crate::policy::plan::Plan;
 use crate::policy::region::Presence;
+use crate::workspace::Workspace;
 
 pub struct Change {
     pub path: PathBuf,
@@ -20,6 +22,10 @@ pub struct Change {
     pub after: Option<Metadata>,
     /// Whether the real path has changed meanwhile.
     pub is_outdated: bool,
+    /// The time that the new file gets. Build tools compare these.
+    pub modified: Option<SystemTime>,
+    /// The bytes to write in the place of the layer's, which are these merged with the real file's.
+    pub merged: Option<Vec<u8>>,
 }
 
 impl Change {
@@ -30,6 +36,14 @@ impl Change {
     pub fn is_folder(&self) -> bool {
         self.sides().all(Metadata::is_dir)
     }
+}
+
+/// Names every root that has a layer.
+pub fn scope(overlays: &Overlays, workspace: &Workspace) -> Scope {
+    let layers = overlays.layers();
+    let projects = workspace.other_projects.iter().map(|project| project.path.clone());
+    let named = projects.filter(|path| layers.iter().any(|layer| path.starts_with(&layer.root)));
+    Scope { named: named.collect(), ..Scope::default() }
 }
 
 pub fn hold(path: &Path) -> io::Result<Handle> {
@@ -55,11 +69,11 @@ fn is_open(plan: &Plan, path: &Path) -> bool {
 }
 
 /// Each folder comes before what is in it. What cannot be read is noted as a limit.
-pub fn find(rehearsal: &Rehearsal, plan: &Plan) -> Vec<Change> {
+pub fn find(overlays: &Overlays, plan: &Plan) -> Vec<Change> {
     let mut changes = Vec::new();
     // The flags say that the layer hides all that the real folder holds, and that this folder may
     // have been moved there meanwhile, which the times of its files would not show.
-    let mut pending: Vec<_> = rehearsal
+    let mut pending: Vec<_> = overlays
         .layers()
         .into_iter()
         .map(|layer| (layer.root, layer.upper, false, false))
@@ -87,22 +101,29 @@ pub fn find(rehearsal: &Rehearsal, plan: &Plan) -> Vec<Change> {
             }
 
             let [before, after] = [old, new].map(|held| held.map(|held| held.metadata));
-            let is_outdated = rehearsal.is_outdated(&path, before.as_ref())
-                || (may_be_new && before.is_some() && !rehearsal.has_touched(&path));
+            let is_outdated = overlays.is_outdated(&path, before.as_ref())
+                || (may_be_new && before.is_some() && !overlays.has_touched(&path));
             pending.extend(
                 names
                     .iter()
                     .map(|name| (path.join(name), source.join(name), hides, hides && is_outdated)),
             );
-            let change =
-                Change { path: path.clone(), source: source.clone(), before, after, is_outdated };
+            let change = Change {
+                path: path.clone(),
+                source: source.clone(),
+                modified: after.as_ref().and_then(|new| new.modified().ok()),
+                merged: None,
+                before,
+                after,
+                is_outdated,
+            };
             if is_open(plan, &path) && differs(&change) {
                 changes.push(change);
             }
             Ok(())
         };
         if let Err(error) = step() {
-            rehearsal.note_limit(format!("changes at {} are left out: {error}", path.display()));
+            overlays.note_limit(format!("changes at {} are left out: {error}", path.display()));
         }
     }
     changes.sort_by(|a, b| a.path.cmp(&b.path));

@@ -1,8 +1,5 @@
 //! What a rehearsal would change, and applying that as a turn.
 
-mod apply;
-mod changes;
-
 use std::collections::HashMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -11,12 +8,12 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::Gitignore;
 use tokio_util::sync::CancellationToken;
 
-use changes::Change;
-
-use super::record::recorder::Recorder;
+use super::apply::{self, Obstacle};
+use super::changes::{self, Change};
+use crate::call::record::recorder::Recorder;
 use crate::diagnostics::OrLog;
 use crate::fs::files;
-use crate::planner::{Rehearsal, Scope, View};
+use crate::planner::{Overlays, Scope, View};
 use crate::policy::names;
 use crate::problem::Problem;
 use crate::protocol::{FileDiff, Rehearsed};
@@ -28,20 +25,13 @@ use crate::text::counted;
 const MAX_COMPARED: u64 = 8 << 20;
 const MAX_DIFFS: usize = 3000;
 
-/// Names every root that has a layer.
-fn scope(rehearsal: &Rehearsal, view: &View) -> Scope {
-    let layers = rehearsal.layers();
-    let projects = view.workspace.other_projects.iter().map(|project| project.path.clone());
-    let named = projects.filter(|path| layers.iter().any(|layer| path.starts_with(&layer.root)));
-    Scope { named: named.collect(), ..Scope::default() }
-}
-
 impl Rehearsed {
     /// While the sandbox still rehearses, and once nothing runs in it.
-    pub fn of(sandbox: &Sandbox, rehearsal: &Rehearsal) -> Result<Self, Problem> {
-        let view = sandbox.view(scope(rehearsal, &sandbox.view(Scope::default())?))?;
+    pub fn of(sandbox: &Sandbox, overlays: &Overlays) -> Result<Self, Problem> {
+        let view =
+            sandbox.view(changes::scope(overlays, &sandbox.view(Scope::default())?.workspace))?;
         let workspace = &view.workspace;
-        let changes = changes::find(rehearsal, &view.plan);
+        let changes = changes::find(overlays, &view.plan);
         let mut result = Self::default();
         let mut rules = HashMap::new();
         let mut ignored = 0;
@@ -90,7 +80,7 @@ impl Rehearsed {
         result.tally.others =
             others.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect();
         result.tally.lines = (result.changed.len() <= MAX_DIFFS).then_some(lines);
-        result.limits = rehearsal.limits();
+        result.limits = overlays.limits();
         Ok(result)
     }
 }
@@ -152,14 +142,19 @@ fn diff(view: &View, change: &Change) -> FileDiff {
 impl Recorder {
     /// As a call of the announced turn, once the sandbox has ended the rehearsal. Gives a sentence
     /// for each path that it left alone, and what the guard took.
-    pub fn apply(&self, rehearsal: &Rehearsal) -> Result<(Vec<String>, Vec<Quarantined>), Problem> {
+    pub fn apply(&self, overlays: &Overlays) -> Result<(Vec<String>, Vec<Quarantined>), Problem> {
         let sandbox = &self.tools.sandbox;
-        let scope = scope(rehearsal, &sandbox.view(Scope::default())?);
+        let scope = changes::scope(overlays, &sandbox.view(Scope::default())?.workspace);
         let work = || {
             let view = sandbox.view(scope.clone())?;
-            let left = apply::apply(&self.tools.undo, &view, &changes::find(rehearsal, &view.plan));
-            let say =
-                |(path, why): (PathBuf, String)| format!("{} ({why})", view.workspace.show(&path));
+            let left =
+                apply::apply(&self.tools, &view, &scope, &changes::find(overlays, &view.plan))?;
+            let say = |(path, why): (PathBuf, Obstacle)| match why {
+                Obstacle::ChangedMeanwhile => {
+                    format!("{} (it changed during the rehearsal)", view.workspace.show(&path))
+                }
+                _ => format!("{} ({why})", view.workspace.show(&path)),
+            };
             Ok::<_, Problem>(left.into_iter().map(say).collect())
         };
         let covered = self.around(scope.clone(), &[], &CancellationToken::new(), work)?;
