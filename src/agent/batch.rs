@@ -105,7 +105,7 @@ pub async fn run(
 
 /// Lets the imported rules, the turn's skills, the task's agent and then the hooks refuse a call, or have it ask.
 /// Gives the hooks' results.
-async fn hold_back(session: &Session, pending: &mut Pending) -> Vec<CallResult> {
+pub async fn hold_back(session: &Session, pending: &mut Pending) -> Vec<CallResult> {
     let halted = hooks::events::check_halted(session).err().map(|it| Objection::Refuse(it.message));
     let mut objection = halted.or_else(|| by_limits(session, pending));
     let mut results = Vec::new();

@@ -212,6 +212,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         model: cli.model,
         profile: cli.profile,
         recalled_profile: None,
+        mcp_servers: Default::default(),
         provider: cli.provider,
         effort: cli.effort,
     };

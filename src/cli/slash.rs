@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::findings;
 use crate::problem::Problem;
+use crate::protocol::slash::is_command_word;
 use crate::tools::extensions::Extensions;
 use crate::tools::mcp::catalog;
 use crate::tui;
@@ -16,7 +17,7 @@ const MAX_NAMED: usize = 20;
 pub fn check(prompt: &str, workspace: &Workspace) -> Result<(), Problem> {
     let word = prompt.split(char::is_whitespace).next().unwrap_or_default();
     let is_for_screen = tui::has_command(word);
-    if !tui::is_command_word(word) || (!is_for_screen && Path::new(word).exists()) {
+    if !is_command_word(word) || (!is_for_screen && Path::new(word).exists()) {
         return Ok(());
     }
     if catalog::list(workspace).iter().any(|server| server.prompt_in(&word[1..]).is_some()) {

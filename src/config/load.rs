@@ -1,9 +1,12 @@
 //! Resolves the settings, once, at the start. Flags beat the environment, which beats the profile,
 //! which beats `config.toml`.
 
+use std::collections::BTreeMap;
+
 use clap::ValueEnum;
 
 use super::dirs::Dirs;
+use super::mcp::server::McpServer;
 use super::settings::{BackendName, Settings};
 use super::{check, file, keys, parse, profiles};
 use crate::problem::Problem;
@@ -20,6 +23,8 @@ pub struct Flags {
     pub recalled_profile: Option<String>,
     pub provider: Option<String>,
     pub effort: Option<String>,
+    /// An editor's servers, for one conversation. One of the user's own with the same name beats each.
+    pub mcp_servers: BTreeMap<String, McpServer>,
 }
 
 /// The environment, as a function so that a test can give its own.
@@ -81,6 +86,9 @@ fn overlay(
         (Some(backend), _) => settings.sandbox.backend = backend,
         (None, Some(name)) => settings.sandbox.backend = choice("BACKSTAY_SANDBOX", &name)?,
         (None, None) => {}
+    }
+    for (name, server) in &flags.mcp_servers {
+        settings.mcp.servers.entry(name.clone()).or_insert_with(|| server.clone());
     }
     settings.permissions.mode = flags.mode.unwrap_or(settings.permissions.mode);
     Ok(settings)

@@ -1,5 +1,7 @@
 //! What a front end asks of the core.
 
+use std::path::PathBuf;
+
 use super::changes::{Extent, ReviewRequest};
 use super::status::Mode;
 
@@ -23,6 +25,8 @@ pub enum Command {
         command: String,
         output: String,
     },
+    /// What the model gets with its next step, in place of any that it has yet to get.
+    Attach(Vec<Attachment>),
     /// Saves the clipboard's image. Answered by `Event::Mention`.
     PasteImage,
     Answer {
@@ -51,6 +55,8 @@ pub enum Command {
     /// Switches to this model, or with `Effort` to this level. Empty: asks which.
     Model(String),
     Effort(String),
+    /// Answered by `Event::Models`, also during a turn.
+    ListModels,
     /// `Undo`, `Redo`, `Rewind` and `Diff` work between turns, on this conversation's changes. The
     /// first three ask before they act.
     Undo(Extent),
@@ -82,6 +88,19 @@ pub enum Command {
     Mcp,
     Cost,
     Context,
+    /// Each is answered by an `Event::Settled`, once no work runs and none waits. An interrupt drops none.
+    Settle,
+}
+
+/// What comes with a prompt, and is not the user's own word.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Attachment {
+    /// A file or a folder to read, by its absolute path.
+    Path(PathBuf),
+    /// A file or a part of it, as an editor has it. It is shown only if `read_file` would show that file.
+    Buffer { path: PathBuf, content: Vec<u8> },
+    /// Text or an image that is no file's. `source` says where it is from.
+    Other { source: String, content: Vec<u8> },
 }
 
 /// What the user can do to a job.

@@ -8,7 +8,7 @@ use super::changes::{FileDiff, Review, Span};
 use super::permit::Permit;
 use super::question::Question;
 use super::reply::{Purpose, Reply, Usage};
-use super::status::{PlanStep, Status};
+use super::status::{ModelChoices, PlanStep, Status};
 use super::tally::{Rehearsed, Tally};
 use super::tool_spec::ToolSpec;
 
@@ -160,6 +160,11 @@ pub enum Event {
     /// What the footer shows. Sent at the start and on every change.
     #[serde(skip)]
     Status(Status),
+    #[serde(skip)]
+    Models(ModelChoices),
+    /// All that was asked for before a `Command::Settle` has ended.
+    #[serde(skip)]
+    Settled,
     /// Work that is no turn has begun, or with `None` ended. It can be interrupted.
     #[serde(skip)]
     Busy(Option<String>),

@@ -4,7 +4,7 @@
 //! Most events are also stored, so whatever here derives `Serialize` is a stored format: add variants and
 //! defaulted fields, and change none.
 //!
-//! Start with `command` and `event`. `ending` and `notes` hold the wording that every front end
+//! Start with `command` and `event`. `ending`, `notes` and `slash` hold the wording that every front end
 //! shares.
 
 mod call;
@@ -21,6 +21,7 @@ mod permit;
 mod question;
 mod receipt;
 mod reply;
+pub mod slash;
 mod status;
 pub mod tally;
 mod tool_spec;
@@ -31,7 +32,7 @@ pub use call::{
     is_event_hook,
 };
 pub use changes::{Extent, FileDiff, Hunk, Review, ReviewRequest, Span};
-pub use command::{Command, JobAction, MAX_PROMPT, PortAction};
+pub use command::{Attachment, Command, JobAction, MAX_PROMPT, PortAction};
 pub use ending::{EndLine, Ending, Reader};
 pub use event::{Event, FoundFiles, Level, Outcome, Rewind, Switch};
 pub use exit_kind::ExitKind;
@@ -42,6 +43,8 @@ pub use permit::{Login, OutsideRun, Permit};
 pub use question::{Answer, Ask, Confirm, ExitView, Pick, PickList, Question, TerminalPrompt};
 pub use receipt::{Check, CheckKind, Receipt, Weakened};
 pub use reply::{Block, Purpose, Reply, Stop, ToolCall, Usage};
-pub use status::{Mode, Notify, PlanStep, Status, StepStatus, TotalCost};
+pub use status::{
+    Mode, ModelChoices, Notify, PlanStep, Status, StepStatus, TotalCost, USUAL_EFFORT,
+};
 pub use tally::{Rehearsed, Tally};
 pub use tool_spec::ToolSpec;

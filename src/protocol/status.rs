@@ -3,6 +3,8 @@
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::question::Pick;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Status {
     pub mode: Mode,
@@ -33,6 +35,27 @@ pub struct Status {
     pub earlier_prompts: Vec<String>,
 }
 
+impl Status {
+    /// Whether a prompt that starts with this word runs a Markdown command or a server's prompt.
+    pub fn has_command(&self, word: &str) -> bool {
+        // Claude Code's name for a server's prompt. The core says so if there is none.
+        word.starts_with("/mcp__")
+            || self.commands.iter().any(|(name, _)| word.strip_prefix('/') == Some(name))
+    }
+}
+
+/// What `Command::Model` and `Command::Effort` can be given, for a front end with menus of its own.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ModelChoices {
+    /// Those that the server in use lists. Each label is a model's name.
+    pub models: Vec<Pick>,
+    /// The levels of the model in use, after `USUAL_EFFORT`. Empty if it does not reason.
+    pub efforts: Vec<String>,
+}
+
+/// The level that leaves the effort to the provider.
+pub const USUAL_EFFORT: &str = "default";
+
 /// What every request so far has cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum TotalCost {
@@ -58,6 +81,31 @@ pub enum Mode {
 }
 
 impl Mode {
+    pub const ALL: [Self; 3] = [Self::Auto, Self::Cautious, Self::Plan];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|mode| mode.name() == name)
+    }
+
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Auto => "commands and edits run at once; only what would leave the sandbox asks",
+            Self::Cautious => {
+                "asks before each edit, and each command that is not plainly read-only"
+            }
+            Self::Plan => "the project is read-only; the model explores and proposes",
+        }
+    }
+
+    /// Every mode as a Markdown list, in which this one is marked.
+    pub fn listing(self) -> String {
+        let lines = Self::ALL.map(|mode| {
+            let current = if mode == self { " (now)" } else { "" };
+            format!("- **{}**{current}: {}", mode.name(), mode.description())
+        });
+        lines.join("\n")
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",

@@ -73,14 +73,6 @@ fn table(bindings: &[&Binding], columns: usize) -> Vec<Para> {
     paras
 }
 
-pub fn describe(mode: Mode) -> &'static str {
-    match mode {
-        Mode::Auto => "commands and edits run at once; only what would leave the sandbox asks",
-        Mode::Cautious => "asks before each edit, and each command that is not plainly read-only",
-        Mode::Plan => "the project is read-only; the model explores and proposes",
-    }
-}
-
 pub fn welcome(status: Option<&Status>) -> Vec<Para> {
     let name = Rich::new("Backstay", theme().accent.bold())
         .with(concat!(" ", env!("CARGO_PKG_VERSION")), theme().dim);

@@ -38,7 +38,7 @@ mod theme;
 mod transcript;
 
 pub use event_loop::run;
-pub use keys::{has_command, is_command_word};
+pub use keys::has_command;
 pub use layout::diff::diff_text;
 pub use preferences::Preferences;
 pub use theme::{Themes, has_colours};

@@ -29,7 +29,7 @@ pub async fn report(session: &Session, task: Option<&str>) -> Option<CallResult>
         title: "new errors in the earlier changes".to_owned(),
         text: findings.text(),
         diagnostics: findings.lines,
-        remarks: Vec::new(),
+        ..Given::default()
     };
     let id = format!("{LATE_ERRORS}{}", ToolCall::fresh_id());
     let pending = Pending::new(&id, given.name, json!({}), Ok(Arc::new(given))).within(task);

@@ -9,13 +9,11 @@ use crate::config::Settings;
 use crate::diagnostics::OrLog;
 use crate::model::{self, EFFORTS, Endpoint, Facts, LIST_WAIT, Listed};
 use crate::problem::Problem;
-use crate::protocol::{Event, Level, Pick};
+use crate::protocol::{Event, Level, ModelChoices, Pick, USUAL_EFFORT};
 use crate::text::tokens;
 
 /// A turn waits for the list, and the catalogue has this model anyway.
 const GLANCE_WAIT: Duration = Duration::from_secs(2);
-
-const USUAL_EFFORT: &str = "default";
 
 /// Below this many tokens, our instructions and one file fill a window.
 const SMALL_WINDOW: u64 = 8000;
@@ -177,6 +175,25 @@ fn describe(
     }
 }
 
+/// Asks only the server in use, since another's key could take a command that asks the user.
+pub async fn list(session: &Session) {
+    let mut choices = ModelChoices::default();
+    let endpoint = session.models.borrow().endpoint.clone();
+    if let Some(mut endpoint) = endpoint {
+        let listing = tokio::time::timeout(LIST_WAIT, endpoint.models(LIST_WAIT)).await;
+        let listed = listing.or_log().and_then(OrLog::or_log).unwrap_or_default();
+        let settings = &session.workspace().settings;
+        choices.models =
+            listed.iter().map(|model| describe(&endpoint, model, None, false, settings)).collect();
+        endpoint.learn(&listed);
+        let facts = endpoint.facts();
+        if facts.reasons() != Some(false) {
+            choices.efforts = effort_levels(&facts);
+        }
+    }
+    session.log.show(Event::Models(choices)).await;
+}
+
 /// `/effort`
 pub async fn choose_effort(session: &Session, wanted: &str) -> Result<(), Problem> {
     session.learn_of_model().await;
@@ -209,11 +226,16 @@ pub async fn choose_effort(session: &Session, wanted: &str) -> Result<(), Proble
     Ok(())
 }
 
-/// Among the levels that the model takes, or all that there are if that is unknown.
-async fn pick_effort(session: &Session, facts: &Facts) -> Option<String> {
-    let now = session.models.borrow().effort().unwrap_or(USUAL_EFFORT).to_owned();
+/// The levels that the model takes, or all that there are if that is unknown.
+fn effort_levels(facts: &Facts) -> Vec<String> {
     let mut levels = facts.efforts.clone().unwrap_or_else(|| EFFORTS.map(str::to_owned).into());
     levels.insert(0, USUAL_EFFORT.to_owned());
+    levels
+}
+
+async fn pick_effort(session: &Session, facts: &Facts) -> Option<String> {
+    let now = session.models.borrow().effort().unwrap_or(USUAL_EFFORT).to_owned();
+    let mut levels = effort_levels(facts);
     // The picker opens on its first row, where enter must change nothing.
     levels.sort_by_key(|level| *level != now);
     let row = |level: &String| Pick {

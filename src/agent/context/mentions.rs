@@ -64,9 +64,13 @@ pub fn call_for(
         false => workspace.inside(&place(written)).display().to_string(),
     };
     // The call stands among the model's own words, which are not covered later.
-    let path = aliases.cover(&path);
-    Some(match place(written).is_dir() {
+    Some(reading(&aliases.cover(&path), place(written).is_dir()))
+}
+
+/// The call that attaches a file, or a folder's names.
+pub fn reading(path: &str, is_dir: bool) -> ToolCall {
+    match is_dir {
         true => ToolCall::for_attachment("list_files", &json!({"pattern": "*", "path": path})),
         false => ToolCall::for_attachment("read_file", &json!({"path": path})),
-    })
+    }
 }

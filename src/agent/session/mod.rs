@@ -52,6 +52,7 @@ pub struct Session {
     pub piped: RefCell<Option<Piped>>,
     /// The output that the user has shared, and that the model has yet to get.
     pub shared: RefCell<Vec<Given>>,
+    pub attachments: RefCell<Vec<crate::protocol::Attachment>>,
     pub record: RefCell<TurnRecord>,
     pub bearings: RefCell<ongoing::Bearings>,
     pub planning: ongoing::Planning,
@@ -99,6 +100,7 @@ impl Session {
             steering: RefCell::default(),
             piped: RefCell::new(setup.script.piped),
             shared: RefCell::default(),
+            attachments: RefCell::default(),
             record: RefCell::default(),
             bearings: RefCell::default(),
             planning: ongoing::Planning::default(),

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
-use crate::agent::commands::{changes, conversations, export, permissions, sharing, usage};
+use crate::agent::commands::{changes, conversations, export, models, permissions, sharing, usage};
 use crate::agent::context::compaction;
 use crate::agent::models::Models;
 use crate::agent::{mcp, planning, turn, undoing};
@@ -24,6 +24,8 @@ struct Inbox {
     commands: UnboundedReceiver<Command>,
     news: UnboundedReceiver<JobNews>,
     servers_changed: Arc<Notify>,
+    /// How many `Command::Settle`s have no answer yet.
+    unsettled: usize,
 }
 
 enum Arrival {
@@ -38,7 +40,10 @@ enum Arrival {
 impl Inbox {
     async fn next(&mut self) -> Arrival {
         tokio::select! {
-            command = self.commands.recv() => command.map_or(Arrival::Closed, Arrival::Command),
+            command = self.commands.recv() => {
+                self.unsettled += usize::from(command == Some(Command::Settle));
+                command.map_or(Arrival::Closed, Arrival::Command)
+            }
             Some(news) = self.news.recv() => Arrival::News(news),
             () = self.servers_changed.notified() => Arrival::ServersChanged,
         }
@@ -67,7 +72,8 @@ impl Session {
         if let Some(greeting) = greeting {
             self.tell(Level::Info, greeting).await;
         }
-        let mut inbox = Inbox { commands, news, servers_changed: self.servers().changed.clone() };
+        let servers_changed = self.servers().changed.clone();
+        let mut inbox = Inbox { commands, news, servers_changed, unsettled: 0 };
         self.attend(&mut inbox, self.open()).await;
         while !self.closed.get() {
             // What came too late for its turn starts the next.
@@ -97,6 +103,10 @@ impl Session {
                     self.attend(&mut inbox, overriding).await
                 }
                 Some(command) => self.attend(&mut inbox, self.between_turns(command)).await,
+                None if inbox.unsettled > 0 => {
+                    inbox.unsettled -= 1;
+                    self.log.show(Event::Settled).await
+                }
                 None => self.handle(inbox.next().await).await,
             }
         }
@@ -115,11 +125,9 @@ impl Session {
             }
             Command::Model(wanted) => {
                 busy("asking for the list of models").await;
-                crate::agent::commands::models::choose(self, &wanted).await
+                models::choose(self, &wanted).await
             }
-            Command::Effort(wanted) => {
-                crate::agent::commands::models::choose_effort(self, &wanted).await
-            }
+            Command::Effort(wanted) => models::choose_effort(self, &wanted).await,
             Command::Context => usage::show_context(self).await,
             Command::Export(file) => export::run(self, &file).await,
             Command::Resume => conversations::resume(self).await,
@@ -204,6 +212,10 @@ impl Session {
             Arrival::Command(Command::Share { command, output }) => {
                 sharing::share(self, &command, output)
             }
+            Arrival::Command(Command::Attach(all)) => drop(self.attachments.replace(all)),
+            Arrival::Command(Command::ListModels) => models::list(self).await,
+            // The inbox has counted it.
+            Arrival::Command(Command::Settle) => {}
             Arrival::Command(Command::PasteImage) => sharing::paste_image(self).await,
             Arrival::Command(Command::Status) => self.tell_status().await,
             Arrival::Command(Command::Interrupt) | Arrival::Closed => {

@@ -135,6 +135,20 @@ fn exit_for(request: &File, view: &View, path: &Path) -> Result<Option<Exit>, Fa
     }
 }
 
+/// Whether the call can have its files just as they are: with no exit that it lacks, and no value hidden.
+/// A credential's name counts too, since a file that is not saved yet has no mask.
+pub fn is_unhidden(sandbox: &Sandbox, request: &File, context: &Context) -> Result<bool, Failure> {
+    let (view, targets) = locate(sandbox, request, context)?;
+    let hides_values = |Target { path, .. }: &Target| {
+        let region = view.plan.at(path).1;
+        region.is_redacted_mask()
+            || region.is_redacted_floor()
+            || view.plan.names.has_credential_name(path)
+    };
+    let exits = exits_for(request, &view, &targets)?;
+    Ok(exits.iter().all(|exit| context.granted.contains(exit)) && !targets.iter().any(hides_values))
+}
+
 /// The rules' strictest answer to a read of these.
 fn reading(view: &View, targets: &[Target]) -> Result<Gate, Failure> {
     let gating = gates::gating("read_file", &view.workspace)?;

@@ -2,6 +2,7 @@
 //! the host, and see and change only what a command could.
 
 mod access;
+mod buffer;
 mod change;
 mod edit;
 pub mod encoding;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use buffer::Buffer;
 use request::{File, MAX_PATTERN};
 
 use super::arguments;

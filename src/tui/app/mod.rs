@@ -23,12 +23,13 @@ use std::time::{Duration, Instant};
 use super::Options;
 use super::composer::Composer;
 use super::dialog::{AFTER_TYPING, Dialog};
-use super::help::{self, Help};
+use super::help::Help;
 use super::input::{Handled, Input};
 use super::keys::{self, Action};
 use super::picker::Picker;
 use super::review::ReviewScreen;
 use super::transcript::{Transcript, View};
+use crate::protocol::slash::{is_command_word, split};
 use crate::protocol::{Command, MAX_PROMPT, Mode, Status, Switch, TerminalPrompt};
 
 const SPINNER_STEP: Duration = Duration::from_millis(100);
@@ -308,13 +309,11 @@ impl App {
     /// A prompt may begin with a path, such as `/etc/hosts is wrong`.
     fn is_command(&self, text: &str) -> bool {
         let word = split(text).0;
-        keys::is_command_word(word) || self.is_written_command(word)
+        is_command_word(word) || self.is_written_command(word)
     }
 
     fn is_written_command(&self, word: &str) -> bool {
-        let mut written = self.status.iter().flat_map(|status| &status.commands);
-        // Claude Code's name for a server's prompt. The core says so if there is none.
-        word.starts_with("/mcp__") || written.any(|(name, _)| word.strip_prefix('/') == Some(name))
+        self.status.as_ref().unwrap_or(&Status::default()).has_command(word)
     }
 
     fn prompt(&mut self, text: String) {
@@ -345,7 +344,7 @@ impl App {
         if let Some(status) = &mut self.status {
             status.mode = mode;
         }
-        self.remark = Some(format!("{}: {}", mode.name(), help::describe(mode)));
+        self.remark = Some(format!("{}: {}", mode.name(), mode.description()));
         self.send(Command::SetMode(mode));
     }
 
@@ -356,9 +355,4 @@ impl App {
 
 fn too_large(what: &str) -> String {
     format!("the {what} is over {} MB · put it in a file, and name that", MAX_PROMPT >> 20)
-}
-
-fn split(text: &str) -> (&str, &str) {
-    text.split_once(char::is_whitespace)
-        .map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }

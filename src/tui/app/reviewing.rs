@@ -1,7 +1,7 @@
-//! The review screen as a layer, and the arguments of `/diff` and `/undo`.
+//! The review screen as a layer.
 
 use super::App;
-use crate::protocol::{Extent, Review};
+use crate::protocol::Review;
 use crate::tui::input::{Handled, Input};
 use crate::tui::review::{Outcome, ReviewScreen};
 
@@ -38,23 +38,4 @@ impl App {
         let whole = if draft.is_empty() { text.to_owned() } else { format!("{draft}\n{text}") };
         self.composer.set_message(&whole);
     }
-}
-
-/// Reads `[--all | --turns N] [PATH…]`, with a shell's quoting.
-pub fn extent(arguments: &str) -> Option<Extent> {
-    let mut extent = Extent::default();
-    let mut words = shlex::split(arguments)?.into_iter();
-    let count = |word: &str| word.parse().ok().filter(|count| *count > 0);
-    while let Some(word) = words.next() {
-        match word.split_once('=').unwrap_or((&word, "")) {
-            ("--all", "") => extent.turns = None,
-            ("--turns", "") => extent.turns = Some(count(&words.next()?)?),
-            ("--turns", number) => extent.turns = Some(count(number)?),
-            ("--", "") => extent.paths.extend(words.by_ref().map(Into::into)),
-            _ if word.starts_with('-') => return None,
-            // As the menu completes a path.
-            _ => extent.paths.push(word.strip_prefix('@').unwrap_or(&word).into()),
-        }
-    }
-    Some(extent)
 }

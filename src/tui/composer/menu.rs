@@ -1,6 +1,7 @@
 //! The list above the draft: the commands that a `/` could become, or the files that an `@` could.
 
 use crate::protocol::FoundFiles;
+use crate::protocol::slash::is_name_character;
 use crate::tui::layout::Rich;
 use crate::tui::theme::{PLAIN, theme};
 use crate::tui::{fuzzy, keys};
@@ -25,7 +26,7 @@ impl Word {
     pub fn at_caret(draft: &str, before: &str) -> Option<Self> {
         if let Some(name) = draft.strip_prefix('/')
             && name.len() <= LONGEST_QUERY
-            && name.chars().all(keys::is_name_character)
+            && name.chars().all(is_name_character)
         {
             return Some(Self::Command(name.to_owned()));
         }

@@ -52,19 +52,6 @@ pub fn has_command(word: &str) -> bool {
     commands(word).any(|command| command.word() == word)
 }
 
-/// Whether a prompt's first word has the form of a command. A path such as `/etc/hosts` or `/notes.txt`
-/// has not, so a name with a dot runs only if it is known.
-pub fn is_command_word(word: &str) -> bool {
-    word.strip_prefix('/').is_some_and(|name| {
-        name.chars().all(is_name_character) && !name.contains('.') && !name.ends_with(':')
-    })
-}
-
-/// Whether a command's name can hold it.
-pub fn is_name_character(character: char) -> bool {
-    character.is_alphanumeric() || "-_.:".contains(character)
-}
-
 /// What a hint calls the action.
 pub fn name(action: Action) -> String {
     let command = commands("/").find(|binding| binding.action == action).map(Binding::word);

@@ -1,5 +1,7 @@
 //! The one table of actions, with the keys and slash commands that trigger them. Help and completion read it too.
 
+use crate::protocol::slash::{self, Slash};
+
 /// What a key or a slash command asks for. The config names each in snake case.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -82,32 +84,36 @@ const fn bind(action: Action, triggers: &'static [&'static str], help: &'static 
     Binding { action, triggers, help }
 }
 
+const fn shared(action: Action, slash: &'static Slash) -> Binding {
+    bind(action, std::slice::from_ref(&slash.usage), slash.help)
+}
+
 #[rustfmt::skip]
 pub const GROUPS: &[(&str, &[Binding])] = &[
     ("Commands", &[
         bind(Action::Help, &["/help"], "show keys and commands"),
-        bind(Action::Mode, &["/mode [auto|cautious|plan]"], "show or set the mode"),
-        bind(Action::Diff, &["/diff [--all|--turns N] [PATH]"], "review the last turn's changes, or more"),
-        bind(Action::Allow, &["/allow"], "override the reviewer's last refusal"),
-        bind(Action::Permissions, &["/permissions"], "list and drop what you allowed for this conversation"),
-        bind(Action::Trust, &["/trust"], "clear an injection hit: approvals are as before"),
-        bind(Action::Undo, &["/undo [--all|--turns N] [PATH]"], "take back files, conversation or both"),
-        bind(Action::Redo, &["/redo"], "reverse the last undo"),
-        bind(Action::Rehearse, &["/rehearse PROMPT"], "try a turn on a copy, then apply or drop it"),
-        bind(Action::Rewind, &["/rewind"], "go back to before any turn"),
+        shared(Action::Mode, &slash::MODE),
+        shared(Action::Diff, &slash::DIFF),
+        shared(Action::Allow, &slash::ALLOW),
+        shared(Action::Permissions, &slash::PERMISSIONS),
+        shared(Action::Trust, &slash::TRUST),
+        shared(Action::Undo, &slash::UNDO),
+        shared(Action::Redo, &slash::REDO),
+        shared(Action::Rehearse, &slash::REHEARSE),
+        shared(Action::Rewind, &slash::REWIND),
         bind(Action::New, &["/new"], "start another conversation"),
         bind(Action::Resume, &["/resume"], "go on with an earlier conversation"),
         bind(Action::Fork, &["/fork"], "branch off from before one of your messages"),
-        bind(Action::Compact, &["/compact [FOCUS]"], "shorten the conversation to a summary"),
-        bind(Action::Export, &["/export [FILE]"], "write the conversation as Markdown"),
-        bind(Action::Model, &["/model [NAME]"], "list the models, or switch to one"),
-        bind(Action::Effort, &["/effort [LEVEL]"], "set how hard the model thinks"),
-        bind(Action::Cost, &["/cost"], "show where the money went"),
-        bind(Action::Context, &["/context"], "show what fills the model's window"),
-        bind(Action::Status, &["/status"], "show the model, the sandbox and who judges exits"),
-        bind(Action::Jobs, &["/jobs [output|input|stop N]"], "list background jobs, or act on one"),
-        bind(Action::Ports, &["/ports [publish|unpublish N]"], "let your browser reach a job's port"),
-        bind(Action::Mcp, &["/mcp"], "show the state of the MCP servers"),
+        shared(Action::Compact, &slash::COMPACT),
+        shared(Action::Export, &slash::EXPORT),
+        shared(Action::Model, &slash::MODEL),
+        shared(Action::Effort, &slash::EFFORT),
+        shared(Action::Cost, &slash::COST),
+        shared(Action::Context, &slash::CONTEXT),
+        shared(Action::Status, &slash::STATUS),
+        shared(Action::Jobs, &slash::JOBS),
+        shared(Action::Ports, &slash::PORTS),
+        shared(Action::Mcp, &slash::MCP),
         bind(Action::Copy, &["/copy [answer|code|command]"], "copy the last one from its source"),
         bind(Action::Find, &["/find [TEXT]"], "search the conversation"),
         bind(Action::Theme, &["/theme [NAME]"], "try the themes, and keep one"),

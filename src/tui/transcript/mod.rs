@@ -127,6 +127,8 @@ impl Transcript {
             | Event::JobEnded { .. }
             | Event::Answered { .. }
             | Event::Mention(_)
+            | Event::Models(_)
+            | Event::Settled
             | Event::Busy(_)
             | Event::Files(_)
             | Event::Switch(_)
