@@ -107,3 +107,4 @@ lint:
 	PYTHONPATH=target/tools/pip-mypy PATH=/usr/local/bin:/usr/bin:/bin python3 -m mypy --strict --cache-dir target/mypy benches/harness tests/field tests/manual scripts/catalog
 	target/tools/npm/node_modules/.bin/tsc --noEmit --strict --allowJs --checkJs --target es2022 --module node16 \
 		--skipLibCheck --typeRoots target/tools/npm/node_modules/@types --types node assets/*.cjs
+	target/tools/npm/node_modules/.bin/tsc --project tests/it/acp

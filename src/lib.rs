@@ -3,6 +3,7 @@
 // The one boundary: on any other system, `elsewhere.rs` is the whole program.
 #![cfg(target_os = "linux")]
 
+mod acp;
 mod agent;
 mod call;
 mod cli;

@@ -22,6 +22,7 @@ pub enum Resume {
 }
 
 /// What the global flags and the environment say.
+#[derive(Clone)]
 pub struct App {
     pub dirs: Dirs,
     pub flags: Flags,

@@ -1,9 +1,10 @@
 //! The command line: a file for each subcommand.
 //!
 //! `main` first tells whether this process is the re-executed side of a sandbox. Otherwise `dispatch`
-//! turns the flags into an `App`, from which each subcommand gets its workspace. `interactive` and
-//! `exec` are the two front ends.
+//! turns the flags into an `App`, from which each subcommand gets its workspace. `interactive`, `exec`
+//! and `acp` start the front ends.
 
+mod acp;
 mod app;
 mod browser_login;
 mod chatgpt;
@@ -112,6 +113,8 @@ enum Command {
         /// As `backstay history` shows it
         id: Option<String>,
     },
+    /// Serve an editor or a program by the Agent Client Protocol, on stdin and stdout
+    Acp,
     /// List the project's conversations and turns, with each exit and who judged it
     History(history::Args),
     /// Take back the project's last turn, or more, or only some paths
@@ -211,10 +214,9 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         sandbox: cli.sandbox,
         model: cli.model,
         profile: cli.profile,
-        recalled_profile: None,
-        mcp_servers: Default::default(),
         provider: cli.provider,
         effort: cli.effort,
+        ..Flags::default()
     };
     let dirs = Dirs::from_env()?;
     log_file::start(&dirs)?;
@@ -246,6 +248,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         ))
         .map(done),
         Some(Command::Exec(args)) => block_on(exec::run(&mut app, args, resume)),
+        Some(Command::Acp) => block_on(acp::run(app, cli.newest)).map(done),
         Some(Command::History(args)) => history::run(&app, &args).map(done),
         Some(Command::Status { json, probe }) => {
             let check = if probe { status::Check::Model } else { status::Check::Nothing };

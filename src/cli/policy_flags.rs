@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default)]
 #[group(id = "policy_flags")]
 pub struct Flags {
     /// Let commands and file tools reach only what this policy file allows

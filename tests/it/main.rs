@@ -1,5 +1,6 @@
 //! The one integration-test binary. Every test drives the real `backstay`.
 
+mod acp;
 mod backends;
 mod brought;
 mod chatgpt;

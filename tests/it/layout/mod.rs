@@ -12,7 +12,7 @@ use crate::support::world::{World, assert_has};
 const LAYERS: [&[&str]; 21] = [
     &["devtools", "elsewhere"],
     &["cli"],
-    &["agent", "tui"],
+    &["agent", "tui", "acp"],
     &["call"],
     &["tools", "review"],
     &["sandbox", "undo"],
@@ -32,7 +32,7 @@ const LAYERS: [&[&str]; 21] = [
     &["diagnostics"],
     &["sync", "text"],
 ];
-/// All that the full screen may use, so that another front end can do with the same.
+/// All that `tui` and `acp` may use, so that another front end can do with the same.
 const FOR_FRONT_ENDS: [&str; 6] = ["protocol", "suspend", "problem", "diagnostics", "sync", "text"];
 
 /// Each source file's path within `src`, and its text without its unit tests.
@@ -72,7 +72,7 @@ fn upward(imports: &Imports) -> Vec<String> {
         let own = row(&module[0]);
         for other in used.iter().filter(|other| other[0] != module[0]) {
             if row(&other[0]) <= own
-                || (module[0] == "tui" && !FOR_FRONT_ENDS.contains(&&*other[0]))
+                || (["tui", "acp"].contains(&&*module[0]) && !FOR_FRONT_ENDS.contains(&&*other[0]))
             {
                 wrong.push(format!("{} uses {}", module.join("/"), other.join("/")));
             }

@@ -44,9 +44,9 @@ fn fickle(world: &World, argument: &str, more: &str) {
 }
 
 /// A server for Node that listens on loopback until it is dropped.
-struct Listening {
+pub struct Listening {
     node: Child,
-    port: u16,
+    pub port: u16,
 }
 
 impl Listening {
@@ -68,7 +68,7 @@ impl Listening {
         Self { node, port }
     }
 
-    fn everything(world: &World, port: u16) -> Self {
+    pub fn everything(world: &World, port: u16) -> Self {
         Self::start(world, &[&program(world, "everything"), "streamableHttp"], &[("PORT", port)])
     }
 
