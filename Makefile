@@ -1,4 +1,4 @@
-.PHONY: run catalog test test-quick test-field test-servers test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
+.PHONY: run catalog test test-quick test-field test-servers test-wrap test-install dist bench soak fuzz test-kernels test-live bench-undo bench-growth bench-journal bench-interrupts bench-explain bench-proxy eval-reviewer eval-injection eval-scrub lint
 
 # Installs what is missing, builds, and starts Backstay.
 run:
@@ -22,6 +22,11 @@ test-servers:
 	@scripts/install-missing test
 	@scripts/install-missing servers
 	cargo test --locked --features more-servers --test it finishing::servers
+
+# The real Claude Code, Codex CLI, opencode and Gemini CLI under `backstay wrap`. FILTER=NAME picks among them.
+test-wrap:
+	@scripts/install-missing assistants
+	@PATH=$(CURDIR)/target/tools/assistants/node_modules/.bin:$$PATH scripts/bench wrapped $(FILTER)
 
 # The sandbox on Linux 6.1 and 6.12, in QEMU. FILTER=NAME picks tests.
 test-kernels:
@@ -48,9 +53,10 @@ bench:
 	@scripts/bench speed $(if $(SCALE),--scale $(SCALE)) $(if $(PARTS),--parts $(PARTS))
 
 # 2,000 mixed calls with interrupts, in four instances. It fails if anything grows.
-# Then undo: 2,000 random histories and 2,000 kills, with no byte lost.
+# Then eight worktrees and eight writing tasks at once, and undo's 2,000 random histories and 2,000 kills, with no byte lost.
 soak:
 	@scripts/bench soak
+	@scripts/bench parallel
 	@scripts/soak-undo
 
 # Each fuzz target for SECONDS, or only those in TARGETS.

@@ -7,8 +7,8 @@ import subprocess
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from model import Call, Json
 from terminal import Terminal
+from wires import Call, Json
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from statistics import median
 
 from contenders import Backstay, make_project
-from model import Call, Model
+from model import Model
+from wires import Call
 
 # The cost of a unit of work may rise this much from the smallest case to the largest.
 TOLERANCE = 2.0

@@ -1,27 +1,14 @@
-"""A scripted model on loopback. It speaks Chat Completions and Responses, and notes when it is asked."""
+"""A scripted model on loopback. It speaks the protocols in `wires`, and notes what it hears and when."""
 
 import itertools
 import json
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
-Json = dict[str, Any]
-IDS = itertools.count()
-
-
-@dataclass
-class Call:
-    tool: str
-    arguments: Json
-
-
-# A call, or a text in the pieces in which it is sent.
-Answer = Call | Iterable[str]
+from wires import Answer, Json, Wire, calls_of, wire_for
 
 
 class Model:
@@ -33,6 +20,8 @@ class Model:
         # For each call: the seconds from the end of its answer to the end of the next request.
         self.gaps: list[float] = []
         self.called: float | None = None
+        # Each request's head and body go here, if it is a list.
+        self.heard: list[tuple[bytes, bytes]] | None = None
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}/v1"
         threading.Thread(target=self.accept, daemon=True).start()
@@ -54,24 +43,28 @@ class Model:
             threading.Thread(target=self.serve, args=(client,), daemon=True).start()
 
     def serve(self, client: socket.socket) -> None:
-        with client, client.makefile("rb") as reader, suppress(ConnectionError):
-            while line := reader.readline():
-                length = 0
-                while header := reader.readline().strip().lower():
-                    if header.startswith(b"content-length:"):
+        with client, client.makefile("rb") as reader, suppress(OSError):
+            while head := reader.readline():
+                wire, length = wire_for(head), 0
+                while (header := reader.readline()).strip():
+                    head += header
+                    if header.lower().startswith(b"content-length:"):
                         length = int(header.partition(b":")[2])
                 body = reader.read(length)
                 if len(body) < length:
                     return
-                if line.startswith(b"POST") and (b"/responses" in line or b"/chat/" in line):
-                    self.answer(client, b"/responses" in line, body)
+                if self.heard is not None:
+                    self.heard.append((head, body))
+                if wire:
+                    self.answer(client, wire, body)
                 else:
                     client.sendall(b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n")
 
-    def answer(self, client: socket.socket, is_responses: bool, body: bytes) -> None:
+    def answer(self, client: socket.socket, wire: Wire, body: bytes) -> None:
         asked = time.perf_counter()
         request = json.loads(body)
-        if request.get("tools"):
+        # Codex lists them among the input.
+        if request.get("tools") or b'"additional_tools"' in body:
             if self.called is not None:
                 self.gaps.append(asked - self.called)
             self.called = None
@@ -81,51 +74,11 @@ class Model:
         time.sleep(max(0.0, asked + self.thinking_s - time.perf_counter()))
         head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
         client.sendall(head + b"Transfer-Encoding: chunked\r\n\r\n")
-        events = responses(answer) if is_responses else chat(answer)
-        chunks = (b"%x\r\n%s\r\n" % (len(event), event) for event in events)
-        if isinstance(answer, Call):
+        chunks = (b"%x\r\n%s\r\n" % (len(event), event) for event in wire(answer))
+        if calls_of(answer):
             whole = b"".join(chunks) + b"0\r\n\r\n"
             self.called = time.perf_counter()
             client.sendall(whole)
         else:
             for chunk in itertools.chain(chunks, [b"0\r\n\r\n"]):
                 client.sendall(chunk)
-
-
-def chat(answer: Answer) -> Iterator[bytes]:
-    def event(delta: Json, stop: str | None = None) -> bytes:
-        choice = {"index": 0, "delta": delta, "finish_reason": stop}
-        data: Json = {"id": "c", "model": "bench", "choices": [choice]}
-        if stop:
-            data["usage"] = {"prompt_tokens": 10, "completion_tokens": 10, "total_tokens": 20}
-        return f"data: {json.dumps(data)}\n\n".encode()
-
-    if isinstance(answer, Call):
-        function = {"name": answer.tool, "arguments": json.dumps(answer.arguments)}
-        call = {"index": 0, "id": f"call_{next(IDS)}", "type": "function", "function": function}
-        yield event({"role": "assistant", "tool_calls": [call]})
-    else:
-        yield from (event({"content": piece}) for piece in answer)
-    yield event({}, "tool_calls" if isinstance(answer, Call) else "stop")
-    yield b"data: [DONE]\n\n"
-
-
-def responses(answer: Answer) -> Iterator[bytes]:
-    def event(kind: str, **fields: object) -> bytes:
-        data = json.dumps({"type": f"response.{kind}", **fields})
-        return f"event: response.{kind}\ndata: {data}\n\n".encode()
-
-    number = next(IDS)
-    item: Json = {"id": f"item_{number}", "status": "completed"}
-    if isinstance(answer, Call):
-        item |= {"type": "function_call", "call_id": f"call_{number}", "name": answer.tool}
-        item["arguments"] = json.dumps(answer.arguments)
-    else:
-        content = [{"type": "output_text", "text": "".join(answer), "annotations": []}]
-        item |= {"type": "message", "role": "assistant", "content": content}
-    usage = {"input_tokens": 10, "output_tokens": 10, "total_tokens": 20}
-    yield event("created", response={"id": f"r{number}"})
-    yield event("output_item.added", output_index=0, item=item)
-    yield event("output_item.done", output_index=0, item=item)
-    done = {"id": f"r{number}", "status": "completed", "output": [item], "usage": usage}
-    yield event("completed", response=done)

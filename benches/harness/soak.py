@@ -10,7 +10,8 @@ from pathlib import Path
 from threading import Barrier
 
 from contenders import Backstay, make_project
-from model import Answer, Call, Model
+from model import Model
+from wires import Answer, Call
 from terminal import Terminal, family, resident_mib, status
 
 INSTANCES = 4

@@ -18,7 +18,8 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from contenders import Backstay, Codex, Contender, Opencode, make_project
-from model import Call, Json, Model
+from model import Model
+from wires import Call, Json
 from terminal import PROBE, cpu_ms, resident_mib, status
 
 # The machine's speed drifts, so all that is compared takes turns, this many times.

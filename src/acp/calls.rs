@@ -59,7 +59,8 @@ impl Calls {
     }
 
     pub fn begin(&mut self, call: Call) -> Option<SessionUpdate> {
-        let title = if call.task.is_some() { format!("task: {}", call.title) } else { call.title };
+        let title = call.numbered_title();
+        let title = if call.task.is_some() { format!("task: {title}") } else { title };
         let line = call.arguments["offset"].as_u64().and_then(|line| line.try_into().ok());
         let path = call.arguments["path"].as_str().filter(|_| names_a_file(&call.tool));
         let location = path.map(|path| ToolCallLocation::new(self.place.absolute(path)).line(line));

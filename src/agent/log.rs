@@ -100,13 +100,7 @@ impl Log {
             self.store.add_conversation(&self.conversation, &self.project)?;
             self.begun.set(true);
         }
-        let body = serde_json::to_value(event)
-            .map_err(|error| Problem::caused("cannot store an event", &error))?;
-        self.store.append(
-            &self.conversation,
-            body["type"].as_str().unwrap_or_default(),
-            &body.to_string(),
-        )
+        self.store.append_event(&self.conversation, event)
     }
 
     pub async fn notice(&self, level: Level, text: impl Into<String>) {

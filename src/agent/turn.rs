@@ -1,7 +1,5 @@
 //! One turn: its start, the model loop over the conversation's own history, and the lines that end it.
 
-use std::path::PathBuf;
-
 use super::checks::{diagnostics, receipt, verify};
 use super::commands::review;
 use super::context::{bearings, guidance, job_news, piped_input};
@@ -57,10 +55,6 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) -> bool 
     let (changed, tally) =
         if log.is_dry { Default::default() } else { undoing::finish_turn(session).await };
     let workspace = session.workspace();
-    let relative = |path: &PathBuf| {
-        path.strip_prefix(&workspace.project.path)
-            .map_or_else(|_| workspace.dirs.show(path), |inside| inside.display().to_string())
-    };
     if session.attached {
         // The turn may have written a command.
         extensions::read(session).await.or_warn();
@@ -68,7 +62,7 @@ pub async fn run(session: &Session, prompt: String, is_rehearsal: bool) -> bool 
     session.show_status().await;
     let (changed, mut tally) = match rehearsed {
         Ok(Some(rehearsed)) => (rehearsed.changed, rehearsed.tally),
-        _ => (changed.iter().map(relative).collect(), tally),
+        _ => (changed.iter().map(|path| workspace.show_in_project(path)).collect(), tally),
     };
     progress.reach.extend(session.extensions.own_reach.take());
     progress.reach.add_to(&mut tally);

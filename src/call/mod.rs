@@ -21,6 +21,7 @@ pub use decide::foresight::Foreseen;
 use decide::judging::Decider;
 pub use overlays::TaskCopy;
 pub use pending::{Ended, Pending};
+pub use record::recorder::Recorder;
 pub use runner::Runner;
 pub use unattended::Unattended;
 

@@ -33,6 +33,16 @@ impl Unattended {
         };
         Self { conditions, said: Vec::new(), listener: Box::new(drop) }
     }
+
+    /// One in a sandbox, whose notices go to `tell`.
+    pub fn printing(workspace: Workspace, tell: impl Fn([String; 1]) + 'static) -> Self {
+        let listener = Box::new(move |event| {
+            if let Event::Notice { text, .. } = event {
+                tell([text]);
+            }
+        });
+        Self { listener, ..Self::new(workspace, true) }
+    }
 }
 
 impl Client for Unattended {

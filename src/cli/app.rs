@@ -9,7 +9,7 @@ use crate::model::Endpoint;
 use crate::problem::Problem;
 use crate::sandbox::backend;
 use crate::sandbox::policy_file::Proof;
-use crate::store::Store;
+use crate::store::{Store, WRAPPED};
 use crate::workspace::Workspace;
 use crate::workspace::current::real_folder;
 
@@ -80,17 +80,19 @@ impl App {
         project: &Path,
         store: &Store,
     ) -> Result<Option<String>, Problem> {
+        let own = || {
+            let all = store.conversations(project)?.into_iter();
+            Ok::<_, Problem>(Vec::from_iter(all.filter(|id| !id.starts_with(WRAPPED))))
+        };
         match resume {
             Resume::No => Ok(None),
             Resume::Id(id) => Ok(Some(id)),
-            Resume::Pick if store.conversations(project)?.len() > 1 => Ok(None),
-            Resume::Newest | Resume::Pick => {
-                store.conversations(project)?.pop().map(Some).ok_or_else(|| {
-                    let project = self.dirs.show(project);
-                    Problem::failed(format!("{project} has no conversation to continue"))
-                        .fix("start one without --continue or resume")
-                })
-            }
+            Resume::Pick if own()?.len() > 1 => Ok(None),
+            Resume::Newest | Resume::Pick => own()?.pop().map(Some).ok_or_else(|| {
+                let project = self.dirs.show(project);
+                Problem::failed(format!("{project} has no conversation to continue"))
+                    .fix("start one without --continue or resume")
+            }),
         }
     }
 

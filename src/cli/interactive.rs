@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
+
 use super::app::{App, Resume, no_model};
 use super::runtime::termination;
 use super::terminal::{has_terminal, preferences};
@@ -31,6 +33,7 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
     let first = (picks && resume.is_none()).then_some(Command::Resume);
     let mut options = tui::Options { prompt, first, ..Default::default() };
     let mut models = agent::Models::connect(endpoint.clone(), &workspace.settings);
+    let signalled = termination()?;
     let conversation = loop {
         options.folder.clone_from(&workspace.folder);
         let checkout = worktree::Checkout::around(&workspace);
@@ -58,7 +61,9 @@ pub async fn run(app: &mut App, prompt: Option<String>, resume: Resume) -> Resul
         greeting = switch.greeting;
         options = tui::Options { draft: switch.draft, screen: Some(screen), ..Default::default() };
     };
-    for checkout in &checkouts {
+    // Ctrl-C in a `!command` reaches us too, and ends nothing.
+    let must_end = signalled.now_or_never().is_some_and(|signal| signal != libc::SIGINT);
+    for checkout in checkouts.iter().filter(|_| !must_end) {
         worktree::offer_ending(checkout, app).await?;
     }
     if Store::peek(&app.dirs.data)?

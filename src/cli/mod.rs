@@ -18,6 +18,7 @@ mod input;
 mod interactive;
 mod json_lines;
 mod lines;
+mod live_turns;
 mod log_file;
 mod login;
 mod manual;
@@ -42,6 +43,7 @@ mod terminal;
 mod tour;
 mod undo;
 mod worktree;
+mod wrap;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -108,6 +110,8 @@ struct Cli {
 enum Command {
     /// Run one turn with nobody attached
     Exec(exec::Args),
+    /// Run Claude Code, Codex CLI, opencode or Gemini CLI in the sandbox, with undo
+    Wrap(wrap::Args),
     /// Open a stored conversation; with no ID, pick one of the project's
     Resume {
         /// As `backstay history` shows it
@@ -232,6 +236,7 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         let starts_conversation = match &cli.command {
             None => !cli.dry_run && terminal::has_terminal(),
             Some(Command::Exec(args)) => !args.rehearsal.dry_run,
+            Some(Command::Wrap(_)) => true,
             _ => false,
         };
         app.greeting =
@@ -249,6 +254,10 @@ fn dispatch(mut cli: Cli) -> Result<u8, Problem> {
         .map(done),
         Some(Command::Exec(args)) => block_on(exec::run(&mut app, args, resume)),
         Some(Command::Acp) => block_on(acp::run(app, cli.newest)).map(done),
+        Some(Command::Wrap(args)) => {
+            print::notes(app.greeting.take());
+            block_on(wrap::run(&app, args))
+        }
         Some(Command::History(args)) => history::run(&app, &args).map(done),
         Some(Command::Status { json, probe }) => {
             let check = if probe { status::Check::Model } else { status::Check::Nothing };

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use tokio_util::sync::CancellationToken;
 
 use super::app::App;
+use super::live_turns::{self, Request};
 use super::{input, print, terminal};
 use crate::diagnostics::OrLog;
 use crate::planner::Scope;
@@ -73,10 +74,12 @@ struct Project {
 }
 
 impl Project {
-    fn find(app: &App) -> Result<Self, Problem> {
+    fn find(app: &App, request: Request) -> Result<Self, Problem> {
         // An undo may be what frees the disk, and the stores need room to open.
         undo::release_if_full(&app.dirs.data);
-        Ok(Self::at(app.workspace()?.0))
+        let (workspace, _) = app.workspace()?;
+        live_turns::ask(request, &workspace);
+        Ok(Self::at(workspace))
     }
 
     fn at(workspace: Workspace) -> Self {
@@ -185,7 +188,7 @@ pub fn undo(app: &App, args: &UndoArgs) -> Result<u8, Problem> {
         return Err(Problem::usage("a conversation cannot be taken back for some paths only")
             .fix("leave out the paths, or --scope"));
     }
-    let project = Project::find(app)?;
+    let project = Project::find(app, Request::Release)?;
     let request = project.with(|history| match history.undo_to_finish(None)? {
         Some(unfinished) => Ok(unfinished),
         None => project.request(history, &args.extent.extent(), args.scope),
@@ -205,14 +208,14 @@ pub fn last_turn(workspace: Workspace) -> Result<u8, Problem> {
 }
 
 pub fn redo(app: &App, confirmation: &Confirmation) -> Result<u8, Problem> {
-    let project = Project::find(app)?;
+    let project = Project::find(app, Request::Release)?;
     let request = project.with(|history| history.next_redo(None))?;
     project.confirm_and_perform(&request.ok_or_else(|| project.nothing("redo"))?, confirmation)
 }
 
 pub fn diff(app: &App, args: &ExtentArgs) -> Result<(), Problem> {
     let extent = args.extent();
-    Project::find(app)?.with(|history| {
+    Project::find(app, Request::Record)?.with(|history| {
         warn(history.finish_killed()?);
         let selection = history.select(None, &extent)?;
         let listing = history.listing(&selection)?;

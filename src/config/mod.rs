@@ -32,7 +32,7 @@ pub mod load;
 mod lsp;
 pub mod mcp;
 mod parse;
-mod peer_settings;
+pub mod peer_settings;
 mod prices;
 mod private_index;
 mod profiles;
@@ -47,11 +47,13 @@ mod secrets;
 mod settings;
 mod terminal;
 mod tool_names;
+mod wrap;
 
 pub use check::server_url;
 pub use containers::{DockerMode, DockerSettings, Size, user_ids};
 pub use dirs::Dirs;
 pub use edit::{change, set};
+pub use file::replace as replace_file;
 pub use hooks::{Hook, Matcher};
 pub use keys::get;
 pub use layers::{Gate, ScreenSettings, ToolRule};
@@ -70,3 +72,4 @@ pub use settings::{
     SandboxSettings, Settings, UndoSettings, WriteProjects,
 };
 pub use tool_names::{TOOL_SPECS, is_mcp_tool, names_tool};
+pub use wrap::{Assistant, FolderTrust, MixedFile};

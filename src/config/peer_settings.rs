@@ -27,7 +27,8 @@ pub enum Unreadable {
     Toml { line: usize, cause: String },
 }
 
-fn parse(file: &Path) -> Result<Option<Value>, Unreadable> {
+/// A JSON or TOML file, by its ending. `None` if it is not there.
+pub fn parse(file: &Path) -> Result<Option<Value>, Unreadable> {
     if file.extension().is_none_or(|ending| ending != "toml") {
         return Ok(jsonc::read(file)?.map(Value::Object));
     }

@@ -31,6 +31,7 @@ pub struct Settings {
     pub mcp: super::mcp::server::McpSettings,
     pub hooks: super::hooks::HookSettings,
     pub lsp: super::lsp::LspSettings,
+    pub wrap: super::wrap::WrapSettings,
     pub checks: CheckSettings,
     pub undo: UndoSettings,
     pub docker: DockerSettings,

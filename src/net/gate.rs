@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared, WeakShared};
@@ -46,7 +47,8 @@ pub struct Gate {
 enum State {
     /// The connections that wait own the request, so it ends with the last of them.
     Waiting(WeakShared<Asking>),
-    Answered(Result<(), Denial>),
+    /// With the `ExitRequests::turn` of the answer.
+    Answered(Result<(), Denial>, u32),
 }
 
 /// What a command reached, and what it wanted and did not get.
@@ -257,16 +259,23 @@ impl Gate {
                 };
                 for (_, state) in lock(&self.asked).iter_mut().filter(|(known, _)| *known == wanted)
                 {
-                    *state = State::Answered(answer.clone());
+                    *state = State::Answered(answer.clone(), self.turn());
                 }
                 answer
             }
         };
         answer.iter().for_each(|()| note_allowed());
         answer.map_err(|reason| {
+            if reason == Denial::Unneeded {
+                return Trouble { wanted, why: Why::Refused(reason) };
+            }
             let led = leads_from.map(|name| format!("{name} leads to this private address; "));
             self.note(wanted, Why::Refused(reason.after(&led.unwrap_or_default())))
         })
+    }
+
+    fn turn(&self) -> u32 {
+        self.exit_requests.as_ref().map_or(0, |requests| requests.turn.load(Ordering::Relaxed))
     }
 
     /// The request to wait for, which is `new` unless one is under way; or else the answer.
@@ -277,7 +286,12 @@ impl Gate {
             .find(|(known, _)| known == wanted)
             .map(|(_, state)| (state, state.pending()))
         {
-            Some((State::Answered(answer), _)) => return Err(answer.clone()),
+            // A no that was given within a turn holds for later ones too.
+            Some((State::Answered(answer, turn), _))
+                if *turn == self.turn() || (answer.is_err() && *turn > 0) =>
+            {
+                return Err(answer.clone());
+            }
             Some((_, Some(exit_request))) => return Ok(exit_request),
             _ => {}
         }
@@ -297,7 +311,7 @@ impl State {
     fn pending(&self) -> Option<Shared<Asking>> {
         match self {
             Self::Waiting(exit_request) => exit_request.upgrade(),
-            Self::Answered(_) => None,
+            Self::Answered(..) => None,
         }
     }
 }

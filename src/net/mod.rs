@@ -56,7 +56,7 @@ pub use agent::keys::{LentKeys, SshServer, UnusableKey};
 pub use agent::wire::take_ssh_string;
 pub use bound::binding::{Binding, Kind};
 pub use bound::{Audience, certificate};
-pub use exit_requests::{ExitRequest, ExitRequests};
+pub use exit_requests::{ExitRequest, ExitRequests, Unneeded};
 pub use gate::{Gate, Traffic, Trouble, Why};
 pub use install_pass::{InstallPass, SeenIndex, Stage, Steering, Terms};
 pub use publish::publish;

@@ -44,6 +44,7 @@ mod tracked;
 pub mod version_control;
 mod view;
 pub mod worktrees;
+mod wrapped;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
@@ -155,7 +156,7 @@ impl Planner {
             held.contains_key(*path)
                 || self.index.masks().contains_key(*path)
                 || self.home.redacts(path)
-                || (!self.workspace.could_write(path)
+                || (!self.workspace.is_in_root(path)
                     && closed_credential(path, &self.index.names, &self.workspace).is_some())
         };
         let mut opened = Vec::new();
@@ -352,6 +353,7 @@ impl Planner {
         let (open, shut): (Vec<_>, Vec<_>) =
             masks.into_iter().partition(|(path, _)| is_granted(path));
         version_control::shield(&mut view, &shut, &open, &global);
+        workspace.wrapped.iter().for_each(|it| wrapped::add(&mut view.plan, it));
         // Git tidies up in the background after a commit or a merge, and the call's end would kill that half way.
         view.plan.environment.set_git("gc.autoDetach", "false");
         match &workspace.policy {

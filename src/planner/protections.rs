@@ -266,7 +266,7 @@ pub(super) fn protect(plan: &mut Plan, survey: &mut Survey, path: &Path, region:
 }
 
 /// The paths that an absolute pattern stands for. A wildcard matches within one name.
-fn matches_of(pattern: &Path) -> Vec<PathBuf> {
+pub fn matches_of(pattern: &Path) -> Vec<PathBuf> {
     let mut paths = vec![PathBuf::new()];
     for part in pattern {
         let glob = part

@@ -39,6 +39,14 @@ impl Closure {
         self.marks.insert(path.into(), mark);
     }
 
+    /// Takes away the marks at `path` and below it.
+    pub fn unmark_within(&mut self, path: &Path) {
+        let marked = Vec::from_iter(self.marks.within(path).map(|(it, _)| it.to_owned()));
+        for path in marked {
+            self.marks.remove(&path);
+        }
+    }
+
     /// Opens a path, unless a closed folder such as a home starts just there.
     pub fn open(&mut self, path: &Path) {
         if self.top_of(path).is_some_and(|(top, _)| top != path) {

@@ -215,7 +215,9 @@ impl Plan {
         parents
             .chain(self.links.iter().map(PathBuf::as_path))
             .flat_map(Path::ancestors)
-            .filter(|path| self.above(path).writes_through() && self.enforced_at(path).0 != *path)
+            .filter(|path| {
+                self.above(path).writes_real_files() && self.enforced_at(path).0 != *path
+            })
             .collect()
     }
 

@@ -33,6 +33,10 @@ pub enum Reason {
     /// The same, under a layer for tools' caches.
     CacheLayer,
     HomeLayer,
+    /// A wrapped assistant's real folder.
+    WrappedState,
+    /// What stands in for a part of it that would run later.
+    WrappedPrivate,
     /// Undo could not take a change back.
     Loss(LossCause),
     /// A reason that steers nothing, such as one from `assets/paths.toml`.
@@ -57,6 +61,8 @@ impl Reason {
             Self::WouldRecordMask => "a masked file would be committed as empty",
             Self::ReadOnlyMode | Self::CacheLayer => "this mode keeps it read-only",
             Self::HomeLayer => "it lies in the conversation's private layer over the home folder",
+            Self::WrappedState => "the wrapped assistant keeps its state there",
+            Self::WrappedPrivate => "the wrapped assistant has its own version of it",
             Self::Loss(cause) => cause.text(),
             Self::Stated(text) => text,
         }

@@ -118,6 +118,16 @@ impl Region {
         self.access.is_hidden() && !self.is_redacted_mask()
     }
 
+    /// Like `writes_through`, and also where undo does not follow.
+    pub fn writes_real_files(&self) -> bool {
+        self.writes_through() || self.reason == Reason::WrappedState
+    }
+
+    /// Whether its mount keeps a real file from the command, and must be made again if that is replaced.
+    pub fn shields(&self) -> bool {
+        self.access.is_protected() || self.reason == Reason::WrappedPrivate
+    }
+
     /// Whether writes here land in the user's own files.
     pub fn writes_through(&self) -> bool {
         self.access == Access::Write && self.backing == Backing::Host

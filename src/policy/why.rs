@@ -58,6 +58,8 @@ pub enum Denial {
     WithWayOn(String),
     #[error("the turn was interrupted")]
     Interrupted,
+    #[error("the wrapped program works without it, so the user was not asked")]
+    Unneeded,
 }
 
 impl Denial {

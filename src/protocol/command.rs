@@ -52,6 +52,8 @@ pub enum Command {
     New,
     Resume,
     Fork,
+    /// Like `New`, in the git worktree of this name. Empty: in a new one.
+    Worktree(String),
     /// Switches to this model, or with `Effort` to this level. Empty: asks which.
     Model(String),
     Effort(String),

@@ -187,6 +187,14 @@ impl Sandbox {
         self.ask(|worker| Ok(worker.protect_new_floors())).or_warn().unwrap_or(true)
     }
 
+    /// Brings the masks and floors of what runs up to date now, and not at the next of its regular looks.
+    pub fn mend(&self) -> Result<(), Problem> {
+        self.ask(|worker| {
+            worker.mend();
+            Ok(())
+        })
+    }
+
     /// Takes what now lies at `path` for the user's own, also where a running job has a floor lifted.
     pub fn accept_floors(&self, path: &Path, plan: &Plan) {
         self.activities.accept(path, plan);

@@ -18,6 +18,8 @@ pub enum Role {
     Job,
     /// A job that can ask for hosts, and for nothing else: an MCP server that has to be downloaded.
     Server(ExitRequests),
+    /// A job that can ask for all that a call can, and gets its keys: the program of `backstay wrap`.
+    Wrapped(ExitRequests),
     /// Backstay's own look at the project, as by a language server. It is a job that reaches no host at all.
     Observer,
     /// No turn is there to judge its exits.
@@ -27,7 +29,7 @@ pub enum Role {
 impl Role {
     /// Whether it outlives the call that starts it.
     pub fn is_job(&self) -> bool {
-        matches!(self, Self::Job | Self::Server(_) | Self::Observer)
+        matches!(self, Self::Job | Self::Server(_) | Self::Wrapped(_) | Self::Observer)
     }
 }
 

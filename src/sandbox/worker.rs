@@ -79,7 +79,7 @@ impl Worker {
         }
     }
 
-    fn mend(&mut self) {
+    pub fn mend(&mut self) {
         self.retired.retain(|backend| backend.has_mounts_to_mend());
         for backend in self.retired.iter_mut().chain([&mut self.backend]) {
             backend.mend(&mut self.planner);

@@ -6,7 +6,10 @@ use rusqlite::OptionalExtension;
 
 use super::{Store, bytes, now_ms, path};
 use crate::problem::Problem;
+use crate::protocol::Event;
 
+/// Starts the id of a run of `backstay wrap`, which has turns but no messages to go on with.
+pub const WRAPPED: &str = "wrap-";
 const EARLIER_PROMPTS: u32 = 500;
 
 /// How much of a conversation's prompts can be searched.
@@ -30,10 +33,10 @@ impl Store {
                 "SELECT id, max(at), count(*),
                     substr(group_concat(coalesce(body ->> 'prompt', ''), char(10) ORDER BY number), 1, ?)
                  FROM conversations JOIN events ON conversation = id
-                 WHERE project = ? AND kind = 'turn_started' AND json_valid(body)
+                 WHERE project = ? AND kind = 'turn_started' AND json_valid(body) AND instr(id, ?) != 1
                  GROUP BY id ORDER BY max(number) DESC",
             )?;
-            let rows = query.query_map((SEARCHED, bytes(project)), |row| {
+            let rows = query.query_map((SEARCHED, bytes(project), WRAPPED), |row| {
                 let age = now_ms() - row.get::<_, i64>(1)?;
                 Ok(Overview { id: row.get(0)?, age, turns: row.get(2)?, prompts: row.get(3)? })
             });
@@ -66,6 +69,12 @@ impl Store {
             db.execute("INSERT OR IGNORE INTO conversations VALUES (?, ?)", (id, bytes(project)))
         })?;
         Ok(())
+    }
+
+    pub fn append_event(&self, conversation: &str, event: &Event) -> Result<(), Problem> {
+        let body = serde_json::to_value(event)
+            .map_err(|error| Problem::caused("cannot store an event", &error))?;
+        self.append(conversation, body["type"].as_str().unwrap_or_default(), &body.to_string())
     }
 
     pub fn append(&self, conversation: &str, kind: &str, body: &str) -> Result<(), Problem> {

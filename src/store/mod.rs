@@ -16,6 +16,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+pub use conversations::WRAPPED;
 pub use database::{Database, Format};
 pub use masks::MaskRecord;
 pub use projects::Project;

@@ -154,6 +154,7 @@ impl From<Denial> for Failure {
             "Do not work around this; do what you can without it, and say what remains.";
         match denial {
             Denial::Interrupted => Self::Interrupted,
+            Denial::Unneeded => Self::Refused(denial.to_string()),
             Denial::WithWayOn(why) => Self::Refused(why),
             Denial::Because(why) | Denial::Naming(why) => {
                 Self::Refused(format!("{why}\n{CARRY_ON}"))

@@ -67,6 +67,8 @@ pub struct Traits {
     pub takes_permits: bool,
     /// What it starts keeps its grants after the call has ended.
     pub starts_server: bool,
+    /// It runs through many turns, and a plain yes lasts for one.
+    pub spans_turns: bool,
     /// Its output can hold a stranger's words, and is screened for an injection.
     pub is_screened: bool,
     pub changes: Changes,
@@ -88,6 +90,7 @@ impl Default for Traits {
             takes_rules: false,
             takes_permits: false,
             starts_server: false,
+            spans_turns: false,
             is_screened: true,
             changes: Changes::Unseen,
             reviewed: &[],

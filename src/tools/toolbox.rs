@@ -1,5 +1,6 @@
 //! All that a conversation's tools keep from one call to the next.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use super::fetch::fetcher::Fetcher;
@@ -30,6 +31,8 @@ pub struct Toolbox {
     pub versions: Versions,
     pub fetcher: Fetcher,
     pub undo: Undo,
+    /// Set while the program of `backstay wrap` runs, which is like a job in all but its streams.
+    pub has_wrapped: AtomicBool,
     /// `None` unless `reuse_views` was called.
     views: Mutex<Option<RecentViews>>,
     pub sandbox: Sandbox,
@@ -46,6 +49,7 @@ impl Toolbox {
             versions: Versions::default(),
             fetcher: Fetcher::default(),
             undo: Undo::default(),
+            has_wrapped: AtomicBool::new(false),
             views: Mutex::default(),
             sandbox,
         }
@@ -72,7 +76,7 @@ impl Toolbox {
 
     /// Whether anything can write between calls.
     pub fn has_jobs(&self) -> bool {
-        self.jobs.running() > 0 || self.mcp.has_writers()
+        self.jobs.running() > 0 || self.mcp.has_writers() || self.has_wrapped.load(Ordering::SeqCst)
     }
 
     /// Gives what puts the shell's folder and variables back as they are now.

@@ -24,6 +24,7 @@ mod help;
 mod input;
 mod keys;
 mod layout;
+mod lone_dialog;
 mod notify;
 pub mod own_shell;
 mod panel;
@@ -40,6 +41,7 @@ mod transcript;
 pub use event_loop::run;
 pub use keys::has_command;
 pub use layout::diff::diff_text;
+pub use lone_dialog::LoneDialog;
 pub use preferences::Preferences;
 pub use theme::{Themes, has_colours};
 

@@ -8,6 +8,7 @@ use super::capabilities::Capabilities;
 use super::inheritance::{self, Heir};
 use super::policy_file::Policy;
 use super::worktree;
+use super::wrapped::Wrapped;
 use crate::config::{Dirs, NamedProvider, Settings};
 use crate::diagnostics::OrLog;
 use crate::policy::environment::Variables;
@@ -36,6 +37,8 @@ pub struct Workspace {
     pub worktrees: Vec<PathBuf>,
     /// A policy file, which takes the place of the write roots and the allowed hosts.
     pub policy: Option<Arc<Policy>>,
+    /// Set under `backstay wrap`.
+    pub wrapped: Option<Arc<Wrapped>>,
     /// Text with an injection hit is in the model's context.
     pub tainted: bool,
     /// The paths that the user's messages name, and that `read` exits have opened for the conversation.
@@ -93,6 +96,7 @@ impl Workspace {
             other_projects,
             worktrees,
             policy: None,
+            wrapped: None,
             tainted: false,
             opened: Vec::new(),
         })
@@ -119,9 +123,15 @@ impl Workspace {
             other_projects: Vec::new(),
             worktrees: Vec::new(),
             policy: None,
+            wrapped: None,
             tainted: false,
             opened: Vec::new(),
         }
+    }
+
+    /// A short name for the project's own folders in the data folder.
+    pub fn project_key(&self) -> String {
+        blake3::hash(crate::store::bytes(&self.project.path)).to_hex()[..16].to_owned()
     }
 
     /// The project whose rules and trust hold here.
@@ -184,17 +194,22 @@ impl Workspace {
 
     /// Each project, its git folders and its worktrees, whatever the mode. The home folder is never among them.
     pub fn project_folders(&self) -> impl Iterator<Item = PathBuf> {
+        self.registered_folders().chain(self.worktrees.iter().cloned())
+    }
+
+    /// The same, less the worktrees that this conversation is not in.
+    pub fn registered_folders(&self) -> impl Iterator<Item = PathBuf> {
         let projects = self.other_projects.iter().chain([&self.project]);
         projects
             .filter(|project| !self.dirs.home.starts_with(&project.path))
             .flat_map(|project| project.git_dirs.iter().chain([&project.path]).cloned())
-            .chain(self.worktrees.iter().cloned())
     }
 
     /// Whether it lies in a write root, or in another project that a call can make one by naming it.
     pub fn is_writable_when_named(&self, path: &Path) -> bool {
         let others = self.other_projects.iter().filter(|project| !self.is_sibling(&project.path));
-        let projects = others.chain([&self.project]).flat_map(|it| it.git_dirs.iter().chain([&it.path]));
+        let projects =
+            others.chain([&self.project]).flat_map(|it| it.git_dirs.iter().chain([&it.path]));
         let configured = self.configured_roots().unwrap_or_default();
         projects.chain(&configured).any(|root| path.starts_with(root))
     }
@@ -220,10 +235,13 @@ impl Workspace {
 
     /// Whether a command of some conversation can write there with no grant.
     pub fn could_write(&self, path: &Path) -> bool {
-        let mut configured =
-            self.settings.sandbox.write_roots.iter().map(|root| self.dirs.expand(root));
-        self.project_folders().any(|folder| path.starts_with(folder))
-            || configured.any(|root| path.starts_with(root))
+        self.is_in_root(path) || self.worktrees.iter().any(|top| path.starts_with(top))
+    }
+
+    /// Whether it lies in a project or a configured write root. Those are searched for masks, and need no opening.
+    pub fn is_in_root(&self, path: &Path) -> bool {
+        let configured = self.settings.sandbox.write_roots.iter().map(|root| self.dirs.expand(root));
+        self.registered_folders().chain(configured).any(|root| path.starts_with(root))
     }
 
     /// `sandbox.read_roots`, as they are written.
@@ -290,6 +308,12 @@ impl Workspace {
             }
             _ => self.dirs.show(path),
         }
+    }
+
+    /// A path as a turn's end lists it: relative within the project.
+    pub fn show_in_project(&self, path: &Path) -> String {
+        let inside = path.strip_prefix(&self.project.path);
+        inside.map_or_else(|_| self.dirs.show(path), |inside| inside.display().to_string())
     }
 
     /// Where commands find a path of the host. In a container, the project has another place.

@@ -17,6 +17,7 @@ pub mod registries;
 pub mod repository;
 pub mod rules;
 pub mod worktree;
+pub mod wrapped;
 
 pub use current::{Registration, Workspace};
 pub use folder::Folder;

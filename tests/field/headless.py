@@ -2,7 +2,7 @@
 
 import json
 
-from model import Json
+from wires import Json
 from outcome import Result, Turn, status_of
 from script import Script
 from world import World

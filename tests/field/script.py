@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Literal
 
-from model import Answer, Call, Json, Model
+from model import Model
+from wires import Answer, Call, Json
 from workflow import Step
 from world import World
 

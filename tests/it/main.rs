@@ -37,3 +37,4 @@ mod tui;
 mod tui_terminal;
 mod turns;
 mod undo;
+mod wrap;

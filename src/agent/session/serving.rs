@@ -132,6 +132,10 @@ impl Session {
             Command::Export(file) => export::run(self, &file).await,
             Command::Resume => conversations::resume(self).await,
             Command::Fork => conversations::fork(self).await,
+            Command::Worktree(name) => {
+                let switch = Switch { worktree: Some(name), ..Switch::default() };
+                return self.log.show(Event::Switch(switch)).await;
+            }
             Command::New => return self.log.show(Event::Switch(Switch::default())).await,
             Command::Permissions => {
                 permissions::manage(self).await;
@@ -198,6 +202,7 @@ impl Session {
                 | Command::New
                 | Command::Resume
                 | Command::Fork
+                | Command::Worktree(_)
                 | Command::Model(_)
                 | Command::Effort(_)
                 | Command::Context

@@ -28,6 +28,8 @@ pub struct Places {
     caches: Vec<PathBuf>,
     /// The caches' own programs and config, which stay read-only.
     kept: Vec<PathBuf>,
+    /// The projects' worktrees, which conversations that run in them can write.
+    worktrees: Vec<PathBuf>,
     /// A home or project in `/tmp` shows through the private one.
     shown: Vec<PathBuf>,
     own: [PathBuf; 2],
@@ -35,7 +37,7 @@ pub struct Places {
 
 impl Places {
     pub fn of(workspace: &Workspace) -> Self {
-        let mut roots: Vec<PathBuf> = workspace.project_folders().collect();
+        let mut roots: Vec<PathBuf> = workspace.registered_folders().collect();
         roots.extend(workspace.configured_roots().unwrap_or_default());
         let mut caches = Vec::new();
         let mut kept = Vec::new();
@@ -49,13 +51,13 @@ impl Places {
             caches.push(path);
         }
         let top = |place: &PathBuf| temporary_top(place).map(Path::to_owned);
-        let shown = roots.iter().filter(|root| !workspace.worktrees.contains(root)).chain([&workspace.dirs.home]).filter_map(top).collect();
+        let shown = roots.iter().chain([&workspace.dirs.home]).filter_map(top).collect();
         let own = [real(workspace.dirs.data.join("conversations")), locations::OWN_FOLDER.into()];
-        Self { roots, caches, kept, shown, own }
+        Self { roots, worktrees: workspace.worktrees.clone(), caches, kept, shown, own }
     }
 
     pub fn is_in_root(&self, path: &Path) -> bool {
-        self.roots.iter().any(|root| path.starts_with(root))
+        self.roots.iter().chain(&self.worktrees).any(|root| path.starts_with(root))
     }
 
     pub fn is_in_cache(&self, path: &Path) -> bool {
@@ -70,7 +72,7 @@ impl Places {
 
     /// In a write root, `/tmp`, `$SCRATCH` or a cache.
     pub fn holds(&self, path: &Path) -> bool {
-        self.is_in_root(path)
+        self.roots.iter().any(|root| path.starts_with(root))
             || self.is_in_cache(path)
             || self.is_temporary(path)
             || self.own.iter().any(|it| path.starts_with(it))

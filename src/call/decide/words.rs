@@ -70,6 +70,8 @@ pub fn phrase(exit: &Exit, workspace: &Workspace) -> String {
 pub fn span(assessed: &Assessed) -> &'static str {
     if assessed.request.traits().starts_server {
         "while this server runs"
+    } else if assessed.request.traits().spans_turns {
+        "until your next prompt"
     } else if assessed.is_job() {
         "while this job runs"
     } else {

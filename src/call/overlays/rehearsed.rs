@@ -65,11 +65,7 @@ impl Rehearsed {
                     .tally
                     .runs_later
                     .extend(change.after.as_ref().is_some_and(runs).then_some(shown));
-                let inside = path.strip_prefix(&workspace.project.path);
-                result.changed.push(inside.map_or_else(
-                    |_| workspace.dirs.show(path),
-                    |inside| inside.display().to_string(),
-                ));
+                result.changed.push(workspace.show_in_project(path));
             }
         }
         let others = [

@@ -8,7 +8,7 @@ mod check;
 mod explain;
 mod explain_commands;
 mod judges;
-mod program;
+pub mod program;
 pub mod relay;
 mod run;
 

@@ -1,6 +1,8 @@
 //! The program of `backstay sandbox run`, as a tool. The user chose it, so it has no exit to decide. Its
 //! streams are the caller's own, and what the sandbox has to say goes to stderr.
 
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,6 +22,9 @@ use crate::sandbox::wanted_exits;
 use crate::sandbox::{Cut, Finished, Invocation, Launch, Role, backend};
 use crate::sync::lock;
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, process};
+
+/// As timeout(1) has it.
+const TIMED_OUT: u8 = 124;
 
 pub struct UsersProgram {
     /// The command as a shell would take it.
@@ -102,7 +107,7 @@ impl Tool for UsersProgram {
         if context.is_rehearsal {
             outcome.wanted = wanted_exits(&view, &finished);
         } else {
-            self.tell_of_blocks(&view, &finished);
+            tell_of_blocks(&self.line, &view, &finished);
         }
         let cut = finished.cut.iter().filter(|cut| **cut != Cut::Stopped);
         print::notes(cut.map(|cut| report::cut(cut, &view.workspace)));
@@ -111,26 +116,44 @@ impl Tool for UsersProgram {
     }
 }
 
-impl UsersProgram {
-    fn tell_of_blocks(&self, view: &View, finished: &Finished) {
-        print::notes(finished.notes.clone());
-        print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
-        // A program that succeeds has done without what it could not write, and its streams are passed on as they are.
-        let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
-        print::notes(blocks::find(view, finished, &self.line, "").into_iter().filter_map(
-            |block| {
-                // What is said of a read is a whole sentence.
-                match block.is_remark || block.is_of_read() {
-                    true => Some(block.what),
-                    false => is_refused.then(|| format!("blocked {}", block.what)),
-                }
-            },
-        ));
-        print::notes(report::closed_in_scripts(view, finished, &self.line));
-        if is_refused {
-            let ownership =
-                backend::choose(&view.workspace.settings).ownership_warning(&view.workspace);
-            print::notes(report::full_folders(view).into_iter().chain(ownership));
+pub fn tell_of_blocks(line: &str, view: &View, finished: &Finished) {
+    print::notes(finished.notes.clone());
+    print::notes(finished.traffic.troubles.iter().map(ToString::to_string));
+    // A program that succeeds has done without what it could not write, and its streams are passed on as they are.
+    let is_refused = finished.status != 0 || !finished.seen.refused.is_empty();
+    print::notes(blocks::find(view, finished, line, "").into_iter().filter_map(|block| {
+        // What is said of a read is a whole sentence.
+        match block.is_remark || block.is_of_read() {
+            true => Some(block.what),
+            false => is_refused.then(|| format!("blocked {}", block.what)),
         }
+    }));
+    print::notes(report::closed_in_scripts(view, finished, line));
+    if is_refused {
+        let ownership =
+            backend::choose(&view.workspace.settings).ownership_warning(&view.workspace);
+        print::notes(report::full_folders(view).into_iter().chain(ownership));
+    }
+}
+
+/// Backstay's own standard streams, for a program. With `output_to_errors`, stdout stays Backstay's.
+pub fn own_streams(output_to_errors: bool) -> Result<[OwnedFd; 3], Problem> {
+    let output = io::stdout();
+    let errors = io::stderr();
+    let output = if output_to_errors { errors.as_fd() } else { output.as_fd() };
+    match [io::stdin().as_fd(), output, errors.as_fd()].map(|stream| stream.try_clone_to_owned()) {
+        [Ok(input), Ok(output), Ok(errors)] => Ok([input, output, errors]),
+        _ => Err(Problem::failed("cannot pass on the standard streams")
+            .fix("redirect them from and to /dev/null, and do not close them")),
+    }
+}
+
+/// As a shell would give it. `signal` is the one that told Backstay to end.
+pub fn exit_status(finished: &Finished, signal: Option<i32>) -> u8 {
+    match (signal, &finished.cut) {
+        (Some(signal), _) => 128 + signal as u8,
+        (None, Some(Cut::Time(_))) => TIMED_OUT,
+        (None, Some(_)) => (finished.status as u8).max(1),
+        (None, None) => finished.status as u8,
     }
 }

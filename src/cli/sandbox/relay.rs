@@ -6,7 +6,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::termios::{SetArg, Termios, cfmakeraw, tcgetattr, tcsetattr};
@@ -25,7 +25,7 @@ const SUSPEND: u8 = 0x1a;
 const USUAL_SIZE: (u16, u16) = (80, 24);
 
 pub struct Relay {
-    users: File,
+    pub users: File,
     pub order: TerminalOrder,
 }
 
@@ -39,9 +39,14 @@ impl Relay {
         Some(Self { users, order: TerminalOrder { rows, columns, replaces } })
     }
 
+    /// Whether the program has the user's terminal to itself.
+    pub fn is_interactive(&self) -> bool {
+        self.order.replaces[0] && self.order.replaces[1]
+    }
+
     /// Passes keys, output and the window's size until `ended`, and then the rest of the output.
     pub fn run(&self, pty: &Pty, ended: &CancellationToken) -> io::Result<()> {
-        let is_interactive = self.order.replaces[0] && self.order.replaces[1];
+        let is_interactive = self.is_interactive();
         let mut raw: Option<RawMode> = None;
         let mut known_size = (self.order.columns, self.order.rows);
         let mut typed: Vec<u8> = Vec::new();
@@ -51,7 +56,7 @@ impl Relay {
             let is_last = ended.is_cancelled();
             let wants_keys = is_interactive || pty.waits_for_input();
             idle_looks = if wants_keys { 0 } else { idle_looks + 1 };
-            if !is_in_front(self.users.as_fd()) {
+            if !is_in_front(&self.users) {
                 // The shell has put its own modes back.
                 raw.take().into_iter().for_each(std::mem::forget);
             } else if wants_keys && raw.is_none() {
@@ -96,23 +101,23 @@ impl Relay {
     }
 }
 
-fn is_in_front(terminal: BorrowedFd) -> bool {
+pub fn is_in_front(terminal: &File) -> bool {
     tcgetpgrp(terminal) == Ok(getpgrp())
 }
 
 /// Columns and rows.
-fn size() -> (u16, u16) {
+pub fn size() -> (u16, u16) {
     crossterm::terminal::window_size().map_or(USUAL_SIZE, |size| (size.columns, size.rows))
 }
 
 /// Dropping it gives the terminal its modes back.
-struct RawMode<'a> {
+pub struct RawMode<'a> {
     terminal: &'a File,
     before: Termios,
 }
 
 impl<'a> RawMode<'a> {
-    fn enter(terminal: &'a File, is_sole_writer: bool) -> io::Result<Self> {
+    pub fn enter(terminal: &'a File, is_sole_writer: bool) -> io::Result<Self> {
         let before = tcgetattr(terminal)?;
         let mut raw = before.clone();
         cfmakeraw(&mut raw);

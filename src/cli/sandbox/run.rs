@@ -2,12 +2,11 @@
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
-use super::program::UsersProgram;
+use super::program::{UsersProgram, exit_status, own_streams};
 use super::relay::Relay;
 use crate::call::{Pending, Runner, Unattended, quarantine};
 use crate::cli::app::App;
@@ -16,18 +15,15 @@ use crate::cli::{print, rehearsal};
 use crate::planner::Scope;
 use crate::policy::command::Line;
 use crate::problem::Problem;
-use crate::protocol::{Event, Mode, Rehearsed};
+use crate::protocol::{Mode, Rehearsed};
 use crate::sandbox::policy_file::{Learner, Proof};
-use crate::sandbox::{Cut, Invocation, Role, Sandbox};
+use crate::sandbox::{Invocation, Role, Sandbox};
 use crate::store::Store;
 use crate::sync::lock;
 use crate::tools::{Failure, Tool, named_paths};
 use crate::undo::NewTurn;
 use crate::workspace::Folder;
 use crate::workspace::current::real_folder;
-
-/// As timeout(1) has it.
-const TIMED_OUT: u8 = 124;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,16 +74,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         opened: workspace.paths_named(all.iter().map(String::as_str)),
         grants: Vec::new(),
     };
-    let output = io::stdout();
-    let errors = io::stderr();
-    let output = if args.json { errors.as_fd() } else { output.as_fd() };
-    let streams =
-        [io::stdin().as_fd(), output, errors.as_fd()].map(|stream| stream.try_clone_to_owned());
-    let [Ok(input), Ok(output), Ok(errors)] = streams else {
-        return Err(Problem::failed("cannot pass on the standard streams")
-            .fix("redirect them from and to /dev/null, and do not close them"));
-    };
-    let streams = [input, output, errors];
+    let streams = own_streams(args.json)?;
     let relay = Relay::for_streams(&streams);
     let invocation = Invocation {
         terminal: relay.as_ref().map(|relay| relay.order),
@@ -102,14 +89,9 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         learner,
         finished: Mutex::default(),
     });
-    let mut client = Unattended::new(workspace, true);
+    let mut client = Unattended::printing(workspace, print::notes);
     client.conditions.is_rehearsal = is_dry;
     client.said = vec![program.line.clone()];
-    client.listener = Box::new(|event| {
-        if let Event::Notice { text, .. } = event {
-            print::notes([text]);
-        }
-    });
     turn.title.clone_from(&program.line);
     let mut running = pin!(async {
         match is_dry {
@@ -125,12 +107,7 @@ pub async fn run(app: &App, args: Args) -> Result<u8, Problem> {
         }
     };
     let finished = lock(&program.finished).take().map(|(finished, _)| finished).unwrap_or_default();
-    let status = match (signal, finished.cut) {
-        (Some(signal), _) => 128 + signal as u8,
-        (None, Some(Cut::Time(_))) => TIMED_OUT,
-        (None, Some(_)) => (finished.status as u8).max(1),
-        (None, None) => finished.status as u8,
-    };
+    let status = exit_status(&finished, signal);
     let Some(report) = report else { return Ok(status) };
     if args.json {
         let mut object = report.json();

@@ -1,7 +1,9 @@
 //! Runs git for `--worktree`. A repository can make git run anything, so each script is a call in the sandbox,
 //! under the guard, and a turn that `undo` takes back if it changes the user's files.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use crate::planner::Scope;
 use crate::policy::assessment::Assessment;
 use crate::policy::exit::Grant;
 use crate::problem::Problem;
-use crate::protocol::{CallStatus, Event};
+use crate::protocol::CallStatus;
 use crate::sandbox::{Invocation, Launch, Role, Sandbox, backend};
 use crate::tools::{Changes, Context, Failure, Outcome, Tool, Toolbox, Traits, process};
 use crate::undo::NewTurn;
@@ -44,13 +46,10 @@ impl Script {
         self.turn.iter().for_each(|title| {
             runner.tools.undo.announce_turn(NewTurn::new(&workspace, None, title.clone()))
         });
-        let mut client = Unattended::new(workspace.clone(), true);
-        let notices = std::rc::Rc::new(std::cell::RefCell::new(String::new()));
+        let notices = Rc::new(RefCell::new(String::new()));
         let heard = notices.clone();
-        client.listener = Box::new(move |event| {
-            if let Event::Notice { text, .. } = event {
-                *heard.borrow_mut() += &format!("\n{text}");
-            }
+        let client = Unattended::printing(workspace.clone(), move |[text]| {
+            *heard.borrow_mut() += &format!("\n{text}")
         });
         let pending = Pending::new("", "git", Default::default(), Ok(Arc::new(self)));
         let ended = runner.run(&pending, &client).await;

@@ -7,6 +7,7 @@ mod git;
 pub use checkout::Checkout;
 
 use super::app::App;
+use super::runtime::termination;
 use super::{input, print, terminal};
 use crate::problem::Problem;
 use crate::text::listed;
@@ -178,14 +179,22 @@ pub async fn offer_ending(checkout: &Checkout, app: &App) -> Result<(), Problem>
     } else {
         "k keep it, r remove it"
     };
-    let is_sure = || {
-        unmerged
-            .as_ref()
-            .is_none_or(|it| input::agrees(&format!("Lose {it} for good?")) == Some(true))
+    let choose = {
+        let unmerged = unmerged.clone();
+        let is_sure = |it| input::agrees(&format!("Lose {it} for good?")) == Some(true);
+        move || {
+            input::choice(&format!("{choices} [k]"))
+                .filter(|key| *key != 'r' || unmerged.is_none_or(is_sure))
+        }
     };
-    match input::choice(&format!("{choices} [k]")) {
+    // The screen has taken over the signals, so Ctrl-C would otherwise do nothing.
+    let choice = tokio::select! {
+        _ = termination()? => None,
+        choice = tokio::task::spawn_blocking(choose) => choice.ok().flatten(),
+    };
+    match choice {
         Some('m') => merge(checkout, app, Some(&work.ignored)).await,
-        Some('r') if is_sure() => remove(checkout, unmerged.is_some(), app).await,
+        Some('r') => remove(checkout, unmerged.is_some(), app).await,
         _ => {
             print::out(tell_kept(checkout, app));
             Ok(())

@@ -14,6 +14,7 @@ use crate::config::prices::Price;
 use crate::config::providers::NamedProvider;
 use crate::config::rules::{self, Rule};
 use crate::config::secrets;
+use crate::config::wrap::Assistant;
 
 impl Source<'_> {
     pub(super) fn check_entries(
@@ -43,6 +44,9 @@ impl Source<'_> {
             "lsp.servers" => {
                 self.check_rules(key, start, value, LanguageServer::SHAPE, LanguageServer::check)
             }
+            "wrap.programs" => {
+                self.check_rules(key, start, value, Assistant::SHAPE, Assistant::check)
+            }
             "model.prices" => self.check_rules(key, start, value, Price::SHAPE, Price::check),
             _ => Ok(()),
         }
@@ -56,10 +60,11 @@ impl Source<'_> {
         shape: &'static str,
         check: fn(&T) -> Result<(), Flaw>,
     ) -> Result<(), Fault> {
-        let (one, many) = match ["model.", "hooks.", "lsp."].iter().any(|it| key.starts_with(it)) {
-            true => ("an entry", "entries"),
-            false => ("a rule", "rules"),
-        };
+        let (one, many) =
+            match ["model.", "hooks.", "lsp.", "wrap."].iter().any(|it| key.starts_with(it)) {
+                true => ("an entry", "entries"),
+                false => ("a rule", "rules"),
+            };
         let not_a_list = || {
             self.fault(
                 start,

@@ -48,9 +48,11 @@ pub enum ExchangeError {
     #[error("a secret or a lent token is bound to it, so a request's Host header must name it")]
     OtherHost,
     #[error(
-        "a secret or a lent token is bound to it, so this call cannot use WebSockets, CONNECT or TRACE there"
+        "a secret or a lent token is bound to it, so this call cannot use CONNECT or TRACE there"
     )]
     Unscrubbable,
+    #[error("a secret or a lent token is bound to it, so this call cannot use WebSockets there")]
+    Upgrade,
     #[error("its secret holds a line break or control character, which no header can")]
     UnfitSecret,
     #[error(
@@ -114,8 +116,10 @@ impl Exchange {
         {
             return Err(ExchangeError::OtherHost);
         }
-        let upgrade = request.headers().get(header::UPGRADE).is_some_and(|to| to != "h2c");
-        if upgrade || [Method::CONNECT, Method::TRACE].contains(request.method()) {
+        if request.headers().get(header::UPGRADE).is_some_and(|to| to != "h2c") {
+            return Err(ExchangeError::Upgrade);
+        }
+        if [Method::CONNECT, Method::TRACE].contains(request.method()) {
             return Err(ExchangeError::Unscrubbable);
         }
         Ok(())
@@ -172,10 +176,14 @@ async fn swap_back(
     Ok(Response::from_parts(head, Full::from(body).map_err(|never| match never {}).boxed_unsync()))
 }
 
-pub fn refusal(trouble: &Trouble) -> Answer {
+pub fn refusal(trouble: &Trouble, cause: &ExchangeError) -> Answer {
     let body = Full::from(format!("{trouble}\n")).map_err(|never| match never {});
     let mut answer = Response::new(body.boxed_unsync());
-    *answer.status_mut() = StatusCode::BAD_GATEWAY;
+    *answer.status_mut() = match cause {
+        // On this status Codex goes on without WebSockets at once. On any other it tries again for seconds.
+        ExchangeError::Upgrade => StatusCode::UPGRADE_REQUIRED,
+        _ => StatusCode::BAD_GATEWAY,
+    };
     answer.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     answer
 }

@@ -150,6 +150,7 @@ impl Routes {
                 Ok::<_, io::Error>(exchange.pass(request).await.unwrap_or_else(|cause| {
                     exchange::refusal(
                         &self.gate.note(Grant::Host(host.clone()), Why::Failed(cause.to_string())),
+                        &cause,
                     )
                 }))
             }

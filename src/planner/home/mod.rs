@@ -133,7 +133,7 @@ impl Home {
     pub fn begin_writing(&mut self, index: &Index, grants: &[Grant]) -> Result<(), Problem> {
         for grant in grants {
             if let Grant::Write(path) = grant
-                && !self.known.workspace.could_write(path)
+                && !self.known.workspace.is_in_root(path)
                 && self.known.closure.top_of(path).is_some()
             {
                 self.already_open.insert(path.clone());

@@ -110,7 +110,7 @@ impl Opener<'_> {
         // Anyone can put a link in a temporary folder, and a command can in a write root.
         let is_steered = |link: &PathBuf| workspace.could_write(link) || in_hosts_temporary(link);
         let found = files::locate(named)
-            .filter(|(real, links)| !(links.iter().any(is_steered) || workspace.could_write(real)));
+            .filter(|(real, links)| !(links.iter().any(is_steered) || workspace.is_in_root(real)));
         let Some((real, links)) = found else { return Ok(()) };
         let in_container = workspace.capabilities.image.is_some();
         let is_wanted = match by {

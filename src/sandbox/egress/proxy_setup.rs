@@ -47,7 +47,7 @@ pub fn fit(
     let exit_requests = match role {
         // Nobody widens a policy, so there is nobody to ask.
         _ if policy.is_some() => None,
-        Role::Call(exit_requests) => Some(exit_requests.clone()),
+        Role::Call(exit_requests) | Role::Wrapped(exit_requests) => Some(exit_requests.clone()),
         // A call requests an exit for these, so that the rule is named.
         Role::Job | Role::Server(_) | Role::Observer | Role::Alone => {
             plan.hosts.extend(by_rule.iter().filter(|_| !workspace.tainted).cloned());
@@ -68,7 +68,7 @@ pub fn fit(
         plan.hosts.clear();
     }
     let logins = grants.iter().filter(|grant| policy.is_none() && matches!(grant, Grant::Login(_)));
-    let is_call = exit_requests.is_some() && matches!(role, Role::Call(_));
+    let is_call = exit_requests.is_some() && matches!(role, Role::Call(_) | Role::Wrapped(_));
     let may_use_ssh = is_call || logins.clone().any(|it| *it == Grant::Login(Login::SshAgent));
     let may_borrow = is_call || logins.clone().next().is_some();
     let granted = plan.hosts.iter().cloned().map(Grant::Host).chain(logins.cloned()).collect();
@@ -112,12 +112,25 @@ pub fn fit(
         plan.environment.set("NODE_DISABLE_COMPILE_CACHE", "1");
         plan.environment.set("DISABLE_V8_COMPILE_CACHE", "1");
     }
+    let mut bindings = bindings(grants);
+    let wrapped = workspace.wrapped.iter().filter(|_| matches!(role, Role::Wrapped(_)));
+    for key in wrapped.flat_map(|wrapped| &wrapped.keys) {
+        let stand_in = stored::stand_in(&key.variable);
+        plan.environment.set(&key.variable, &stand_in);
+        let hosts = key.hosts.clone();
+        bindings.push(net::Binding {
+            stand_in,
+            hosts,
+            value: key.value.clone(),
+            kind: net::Kind::Secret,
+        });
+    }
     let setup = net::Setup {
         password: password.clone(),
         gate: Gate::new(granted, exit_requests, has_network).under(policy.clone()),
         upstream: Upstream::of(&workspace.variables),
         lender: Arc::new(Logins::new(workspace.clone(), plan.clone(), helpers)),
-        bindings: bindings(grants),
+        bindings,
         agent,
     };
     let policy = policy.filter(|_| has_network);

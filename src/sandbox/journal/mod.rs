@@ -113,7 +113,12 @@ pub fn order(plan: &Plan, is_job: bool) -> Journal {
         Some((path.into(), zone))
     });
     let own = ["/dev/pts", "/sys"].map(|path| (path.into(), Zone::Private));
-    let pins = plan.pins().into_iter().filter(|_| plan.is_mediated).map(Into::into).collect();
+    let pins = plan
+        .pins()
+        .into_iter()
+        .filter(|pin| plan.is_mediated && plan.above(pin).writes_through())
+        .map(Into::into)
+        .collect();
     Journal {
         zones: zones.chain(own).collect(),
         pins,

@@ -68,7 +68,8 @@ impl App {
                 | Action::Compact
                 | Action::Export
                 | Action::Model
-                | Action::Effort,
+                | Action::Effort
+                | Action::Worktree,
                 _,
             ) if self.turn.is_some() || !self.queued.is_empty() => {
                 return Err(Complaint::TurnIsRunning(command.word()));
@@ -81,6 +82,9 @@ impl App {
             (Action::New, "") => self.leave(Effect::Send(Command::New)),
             (Action::Resume, "") => self.leave(Effect::Send(Command::Resume)),
             (Action::Fork, "") => self.leave(Effect::Send(Command::Fork)),
+            (Action::Worktree, name) if !name.contains(char::is_whitespace) => {
+                self.leave(Effect::Send(Command::Worktree(name.to_owned())))
+            }
             (Action::Mode, "") => {
                 self.transcript.push(TranscriptItem::Guide(self.mode().listing()))
             }

@@ -12,7 +12,6 @@ fn repository() -> World {
     world.write("a.txt", "one\ntwo\nthree\n");
     world.write(".vscode/settings.json", "{}");
     world.write(".gitignore", "*.log\n");
-    world.write(".mcp.json", r#"{"mcpServers": {"s": {"command": "true", "disabled": true}}}"#);
     world.init_git();
     world
 }
@@ -30,6 +29,8 @@ fn a_worktree_inherits_cannot_write_its_siblings_and_has_its_own_undo() {
     world.configure(
         "[[sandbox.allow]]\nkind = \"write\"\nunder = \"~/notes\"\nproject = \"~/app\"\n",
     );
+    world.write(".mcp.json", r#"{"mcpServers": {"s": {"command": "true"}}}"#);
+    world.outside("git add .mcp.json; git commit -q --amend --no-edit").ok();
     world.run(&["mcp", "trust", "s"]).ok();
     work(&mut world, "b", "echo b > b.txt");
     let mut talk = Talk::with(&mut world, &["--worktree", "a"]);
@@ -37,6 +38,10 @@ fn a_worktree_inherits_cannot_write_its_siblings_and_has_its_own_undo() {
     talk.shell("echo a > ~/notes/a").ok();
     talk.shell("echo a > a.txt; git commit -qam a; git gc -q").ok();
     talk.shell("echo x > ~/app/a.txt").refused("write");
+    talk.server.reviewer_says("allow");
+    let reading = json!({"command": "cat ../b/b.txt", "needs": {"read": ["../b"]}});
+    assert_eq!(talk.call("shell", reading).ok(), "b\n");
+    talk.server.reviewer_says("deny");
     let before =
         world.outside("git worktree list; git status -s; git -C ../app.worktrees/b status -s").ok();
     for line in [
@@ -119,6 +124,21 @@ fn the_end_offers_to_merge_and_unmerged_work_goes_only_after_a_second_yes() {
     }
     assert_eq!(world.read("b.txt"), "b");
     assert!(!world.path("~/app.worktrees").exists());
+}
+
+#[test]
+fn the_slash_command_moves_to_a_worktree_and_a_signal_keeps_it() {
+    let mut world = repository();
+    let mut user = User::start_by(&mut world, |world| world.backstay(&[]));
+    user.terminal.submit("/worktree ../x").wait_for("cannot name a worktree");
+    user.terminal.submit("/worktree fix").wait_for("made the worktree ~/app.worktrees/fix");
+    user.turn("go", vec![Step::call("write_file", json!({"path": "b.txt", "content": "b"}))]);
+    user.terminal.submit("/quit").wait_for("[k]");
+    user.terminal.send("\x03").wait_for("kept the worktree");
+    assert_eq!(user.terminal.exit_code(), 0);
+    drop(user);
+    assert_eq!(world.read("~/app.worktrees/fix/b.txt"), "b");
+    assert!(!world.path("b.txt").exists());
 }
 
 #[test]

@@ -46,11 +46,11 @@ impl Watched {
         generation: u64,
     ) -> Self {
         let matters = |path: &Path, access, identity: Option<Identity>| match access {
-            Access::Write | Access::Read => false,
+            Access::Write | Access::Read => identity.is_some() && plan.at(path).1.shields(),
             _ if plan.is_in_closed(path) => false,
             Access::Floor => {
                 identity.is_some()
-                    && (plan.above(path).writes_through() || plan.at(path).1.is_redacted_floor())
+                    && (plan.above(path).writes_real_files() || plan.at(path).1.is_redacted_floor())
             }
             _ => true,
         };
@@ -214,7 +214,7 @@ impl Watched {
         let mut covered: Option<&Path> = None;
         for (path, region) in plan.regions().filter(|(path, _)| !self.plan.is_in_closed(path)) {
             let known = self.protected.get(path).map(|(identity, _)| *identity);
-            let fell = region.access.is_protected()
+            let fell = region.shields()
                 && region.presence.identity().is_some_and(|identity| match known {
                     Some(known) => known != Some(identity),
                     None => self.is_job && region.access != Access::Floor,
@@ -238,10 +238,8 @@ impl Watched {
             self.mount(mounts, planner, holder).map_err(|why| {
                 Problem::failed(format!("a mask or floor fell away: {}", why.message))
             })?;
-            for (path, region) in mended
-                .iter()
-                .map(|path| plan.at(path))
-                .filter(|(_, region)| region.access.is_protected())
+            for (path, region) in
+                mended.iter().map(|path| plan.at(path)).filter(|(_, region)| region.shields())
             {
                 self.protected.insert(
                     path.to_owned(),

@@ -1,0 +1,188 @@
+//! Finds a wrapped program's folders on the disk, and makes them ready.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::placeholders::{Placeholders, make_file};
+use crate::config::{Assistant, peer_settings};
+use crate::diagnostics::OrLog;
+use crate::fs::files;
+use crate::planner::protections::matches_of;
+use crate::policy::tables;
+use crate::problem::Problem;
+use crate::workspace::Workspace;
+use crate::workspace::wrapped::Wrapped;
+
+/// Scripts that the user keeps beside a program's state, for its settings to name.
+const SCRIPTS: &str = "*.{sh,bash,py,js,mjs,cjs,ts,rb,pl}";
+
+pub struct State {
+    pub paths: Wrapped,
+    /// Its files of settings, as far as they can be read.
+    pub settings: Vec<Value>,
+    /// Backstay's folder for this program in this project.
+    pub own: PathBuf,
+    pub placeholders: Placeholders,
+}
+
+/// Where `moved_by` has put its first folder.
+pub fn moved_folder(assistant: &Assistant, workspace: &Workspace) -> Option<PathBuf> {
+    workspace.variables.paths(assistant.moved_by.as_ref()?).into_iter().next()
+}
+
+pub fn expand(entry: &str, workspace: &Workspace) -> Option<PathBuf> {
+    tables::expand(entry, &workspace.dirs, &workspace.variables).into_iter().next()
+}
+
+pub fn prepare(assistant: &Assistant, workspace: &Workspace) -> Result<State, Problem> {
+    let own = workspace
+        .dirs
+        .data
+        .join("wrapped/private")
+        .join(&assistant.name)
+        .join(workspace.project_key());
+    let mut paths = Wrapped::default();
+    let own = make_folder(&own, &mut Vec::new())?;
+    let shared = workspace.dirs.data.join("wrapped");
+    let mut placeholders = Placeholders::open(&shared).map_err(|error| unmade(&shared, &error))?;
+    let mut moved = moved_folder(assistant, workspace);
+    for entry in &assistant.state {
+        let Some(folder) = moved.take().or_else(|| expand(entry, workspace)) else { continue };
+        let folder = make_folder(&folder, &mut paths.links)?;
+        let dirs = &workspace.dirs;
+        let kept_out = [&dirs.home, &dirs.config, &dirs.data, &workspace.project.path];
+        if kept_out
+            .iter()
+            .any(|it| files::locate(it).is_some_and(|(real, _)| real.starts_with(&folder)))
+        {
+            return Err(Problem::usage(format!("{} cannot keep its state in {}, which holds the home folder, the project or Backstay's own files", assistant.name, dirs.show(&folder)))
+                .fix("give it a folder of its own"));
+        }
+        paths.state.push(folder);
+    }
+    let first = paths.state.first().cloned().unwrap_or_default();
+    let place = |entry: &String| match entry.starts_with(['~', '$', '/']) {
+        true => expand(entry, workspace),
+        false => Some(first.join(entry).components().collect()),
+    };
+    for (entry, path) in assistant.floors.iter().filter_map(|entry| Some((entry, place(entry)?))) {
+        if entry.contains('*') {
+            paths.floors.extend(matches_of(&path).into_iter().filter(|it| it.exists()));
+        } else {
+            placeholders
+                .make(&path, entry.ends_with('/'))
+                .map_err(|error| unmade(&path, &error))?;
+            paths.floors.push(path);
+        }
+    }
+    for (entry, path) in assistant.private.iter().filter_map(|entry| Some((entry, place(entry)?))) {
+        let stand_in =
+            make_folder(&own.join(entry.replace(['/', '$', '~'], "_")), &mut Vec::new())?;
+        paths.private.push((make_folder(&path, &mut paths.links)?, stand_in));
+    }
+    for entry in &assistant.needs.files {
+        let in_project =
+            workspace.folder.ancestors().take_while(|it| it.starts_with(&workspace.project.path));
+        let files = match entry.starts_with(['~', '$', '/']) {
+            true => Vec::from_iter(expand(entry, workspace)),
+            // A project's link could lead anywhere.
+            false => in_project
+                .map(|it| it.join(entry))
+                .filter(|it| !it.parent().is_some_and(Path::is_symlink))
+                .collect(),
+        };
+        for file in files.iter().filter(|it| it.parent().is_some_and(Path::is_dir)) {
+            make_file(file, &assistant.needs.text).or_log();
+        }
+    }
+    let settings = read_settings(&paths.floors);
+    for folder in &paths.state {
+        paths.floors.extend(matches_of(&folder.join(SCRIPTS)).into_iter().filter(|it| it.exists()));
+        paths.floors.extend(named_in_commands(folder, &settings));
+    }
+    Ok(State { paths, settings, own, placeholders })
+}
+
+fn unmade(path: &Path, error: &io::Error) -> Problem {
+    Problem::unwritable(
+        format!("cannot make {}", path.display()),
+        error,
+        "check that you can write the folder around it",
+    )
+}
+
+/// Gives its real path, and adds the links on the way there to `links`.
+fn make_folder(path: &Path, links: &mut Vec<PathBuf>) -> Result<PathBuf, Problem> {
+    files::create_private_folder(path).map_err(|error| unmade(path, &error))?;
+    let (real, way) =
+        files::locate(path).ok_or_else(|| unmade(path, &io::ErrorKind::NotFound.into()))?;
+    links.extend(way);
+    Ok(real)
+}
+
+/// The JSON and TOML files among the floors, and those directly in a floor that is a program's whole config folder.
+fn read_settings(floors: &[PathBuf]) -> Vec<Value> {
+    let within = floors.iter().flat_map(|floor| matches_of(&floor.join("*.{json,jsonc}")));
+    let is_settings = |file: &PathBuf| {
+        file.is_file()
+            && file.extension().is_some_and(|it| it == "json" || it == "jsonc" || it == "toml")
+    };
+    let files = floors.iter().cloned().chain(within).filter(is_settings);
+    files.filter_map(|file| peer_settings::parse(&file).or_log()?).collect()
+}
+
+/// Each object in a tree, the tree's own too.
+pub fn objects(tree: &Value) -> Vec<&serde_json::Map<String, Value>> {
+    let below: Vec<&Value> = match tree {
+        Value::Object(fields) => fields.values().collect(),
+        Value::Array(items) => items.iter().collect(),
+        _ => Vec::new(),
+    };
+    tree.as_object().into_iter().chain(below.into_iter().flat_map(objects)).collect()
+}
+
+/// The entries of a state folder that a command in the settings names, as a status line's does its script.
+fn named_in_commands(folder: &Path, settings: &[Value]) -> Vec<PathBuf> {
+    let is_command = |key: &str| ["command", "args", "notify", "apiKeyHelper"].contains(&key);
+    let fields = settings.iter().flat_map(objects).flatten();
+    let commands: String =
+        fields.filter(|(key, _)| is_command(key)).map(|(_, it)| it.to_string()).collect();
+    let start = format!("{}/", folder.file_name().unwrap_or_default().display());
+    let ends_name = |c: char| c.is_whitespace() || "/\\\"';&|)".contains(c);
+    let names = commands.split(&start).skip(1).filter_map(|rest| rest.split(ends_name).next());
+    // A log or a folder of state that a hook is told to write stays writable.
+    let runs = |path: &PathBuf| {
+        let has_script = || matches_of(&path.join(SCRIPTS)).iter().any(|it| it.exists());
+        path.is_dir() && has_script() || path.is_file() && path.extension().is_none()
+    };
+    names
+        .filter(|name| !name.is_empty() && *name != "..")
+        .map(|name| folder.join(name))
+        .filter(runs)
+        .collect()
+}
+
+/// Removes the links that have appeared in the state since `since`, and that lead out of it. Outside the
+/// sandbox, the program would write through one. Gives their paths.
+pub fn remove_new_links(paths: &Wrapped, since: i64) -> Vec<PathBuf> {
+    let is_in =
+        |places: &[PathBuf], path: &Path| places.iter().any(|place| path.starts_with(place));
+    let private = Vec::from_iter(paths.private.iter().map(|(real, _)| real.clone()));
+    // The program cannot have written these, so a link in them is the user's.
+    let is_open = |path: &Path| {
+        is_in(&paths.state, path) && !is_in(&paths.floors, path) && !is_in(&private, path)
+    };
+    let entries = paths.state.iter().flat_map(|folder| files::walk(folder)).flatten();
+    let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+    let new = links.filter(|link| link.metadata().is_ok_and(|it| files::changed_at(&it) >= since));
+    let leads_out = |link: &PathBuf| {
+        is_open(link) && files::locate(link).is_none_or(|(real, _)| !is_open(&real))
+    };
+    new.map(|link| link.path())
+        .filter(leads_out)
+        .filter(|link| fs::remove_file(link).or_warn().is_some())
+        .collect()
+}
